@@ -1,0 +1,93 @@
+//! One legend under all panels, where it can cover no data.
+
+use super::style::{INK, LEGEND_SIZE, LINE_SPACING};
+use super::{Look, marks};
+use crate::scene::font::{self, DIGIT_HEIGHT};
+use crate::scene::{Anchor, Rect, Shape, TextStyle};
+
+const SAMPLE_WIDTH: f32 = 18.0;
+const TEXT_INDENT: f32 = SAMPLE_WIDTH + 5.0;
+const COLUMN_GAP: f32 = 14.0;
+const ROW_GAP: f32 = 2.5;
+const TOP_GAP: f32 = 6.0;
+const LINE_HEIGHT: f32 = LEGEND_SIZE * LINE_SPACING;
+
+struct Entry {
+    lines: Vec<String>,
+    look: Look,
+}
+
+/// Entries in reading order, in as few rows as fit.
+pub struct Legend {
+    entries: Vec<Entry>,
+    column_widths: Vec<f32>,
+}
+
+impl Legend {
+    pub fn new(entries: &[(String, Look)], room: f32) -> Self {
+        let wrap = |label: &str| font::wrap(label, LEGEND_SIZE, room - TEXT_INDENT);
+        let entries = entries.iter().map(|(label, look)| Entry { lines: wrap(label), look: *look }).collect();
+        let mut legend = Self { entries, column_widths: vec![0.0] };
+        for rows in 1..=legend.entries.len() {
+            let columns = legend.entries.len().div_ceil(rows);
+            legend.column_widths = (0..columns).map(|column| legend.column_width(column, columns)).collect();
+            if legend.width() <= room {
+                break;
+            }
+        }
+        legend
+    }
+
+    fn column_width(&self, column: usize, columns: usize) -> f32 {
+        let lines = self.entries.iter().skip(column).step_by(columns).flat_map(|entry| &entry.lines);
+        TEXT_INDENT + lines.map(|line| font::width(line, LEGEND_SIZE)).fold(0.0, f32::max)
+    }
+
+    fn width(&self) -> f32 {
+        self.column_widths.iter().map(|width| width + COLUMN_GAP).sum::<f32>() - COLUMN_GAP
+    }
+
+    pub fn height(&self) -> f32 {
+        let rows: f32 = self.entries.chunks(self.column_widths.len()).map(row_height).sum();
+        if self.entries.is_empty() { 0.0 } else { TOP_GAP + rows - ROW_GAP }
+    }
+
+    /// Draws the legend under `panels`, as near to centred on `centre` as their width allows.
+    pub fn draw(&self, shapes: &mut Vec<Shape>, centre: f32, panels: Rect) {
+        let start = (centre - self.width() / 2.0).min(panels.right - self.width()).max(panels.left);
+        let mut top = panels.bottom + TOP_GAP;
+        for row in self.entries.chunks(self.column_widths.len()) {
+            let mut left = start;
+            for (entry, width) in row.iter().zip(&self.column_widths) {
+                entry.draw(shapes, left, top + LINE_HEIGHT / 2.0);
+                left += width + COLUMN_GAP;
+            }
+            top += row_height(row);
+        }
+    }
+}
+
+fn row_height(row: &[Entry]) -> f32 {
+    row.iter().map(|entry| entry.lines.len()).max().unwrap_or(0).max(1) as f32 * LINE_HEIGHT + ROW_GAP
+}
+
+impl Entry {
+    fn draw(&self, shapes: &mut Vec<Shape>, left: f32, middle: f32) {
+        let right = left + SAMPLE_WIDTH;
+        if let Some(color) = self.look.band {
+            shapes.push(Shape::Polygon(
+                Rect { left, top: middle - 3.5, right, bottom: middle + 3.5 }.corners(),
+                color,
+            ));
+        }
+        shapes.push(Shape::Line(vec![(left, middle), (right, middle)], self.look.pen));
+        if self.look.markers {
+            shapes.extend(marks::marker(((left + right) / 2.0, middle), &self.look));
+        }
+        for (index, line) in self.lines.iter().enumerate() {
+            let baseline = middle + DIGIT_HEIGHT * LEGEND_SIZE / 2.0 + LINE_HEIGHT * index as f32;
+            let style = TextStyle::new(LEGEND_SIZE, INK, Anchor::Start);
+            shapes.push(Shape::text(line, (left + TEXT_INDENT, baseline), style));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Fits an axis to its data and maps values to lengths along it.
+
+use super::style::TICK_SIZE;
+use super::ticks::{self, Tick};
+use super::{Axis, Panel};
+use crate::scene::font;
+
+/// Beyond this, the length of an axis would overflow.
+const LARGEST: f64 = 1e300;
+
+pub struct Scale {
+    /// The ends, as logarithms on a log axis.
+    low: f64,
+    high: f64,
+    log: bool,
+    length: f32,
+    pub ticks: Vec<Tick>,
+}
+
+impl Scale {
+    pub fn horizontal(panel: &Panel, length: f32) -> Self {
+        let values = panel.traces.iter().flat_map(|trace| &trace.line).map(|point| point.0);
+        let mut scale = Self::fit(&panel.x, values, length, 0.0);
+        if panel.x.range.is_none() && !scale.log {
+            // Training starts at zero, and an axis that just misses a round end reads badly.
+            if (0.0..0.2 * scale.high).contains(&scale.low) {
+                scale.low = 0.0;
+            }
+            let stretched = ticks::linear(scale.low, scale.high + 0.03 * (scale.high - scale.low), 8);
+            scale.high = stretched.last().map_or(scale.high, |tick| tick.value.max(scale.high));
+        }
+        for most in (2..=((length / 38.0) as usize).clamp(3, 8)).rev() {
+            scale.place_ticks(most);
+            if scale.labels_are_apart() {
+                break;
+            }
+        }
+        scale
+    }
+
+    pub fn vertical(panel: &Panel, length: f32) -> Self {
+        let lines = panel.traces.iter().flat_map(|trace| &trace.line).map(|point| point.1);
+        let bands = panel.traces.iter().flat_map(|trace| &trace.band).flat_map(|point| [point.1, point.2]);
+        let levels = panel.levels.iter().map(|level| level.0);
+        let mut scale = Self::fit(&panel.y, lines.chain(bands).chain(levels), length, 0.04);
+        scale.place_ticks(((length / 21.0) as usize).clamp(3, 7));
+        scale
+    }
+
+    fn fit(axis: &Axis, values: impl Iterator<Item = f64>, length: f32, padding: f64) -> Self {
+        let warp = |value: f64| if axis.log { value.log10() } else { value };
+        let (low, high) = axis.range.map(|(low, high)| (warp(low), warp(high))).unwrap_or_else(|| {
+            let shown =
+                values.chain(axis.includes.iter().copied()).map(warp).filter(|value| value.is_finite());
+            let shown = shown.map(|value| (value.clamp(-LARGEST, LARGEST), value.clamp(-LARGEST, LARGEST)));
+            let (low, high) = shown.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
+            let room = match high - low {
+                span if span > 1e-9 * high.abs() && span > 1.0 / LARGEST => padding * span,
+                _ if axis.log || high.abs() < 1.0 / LARGEST => 0.5,
+                _ => 0.1 * high.abs(),
+            };
+            (low - room, high + room)
+        });
+        Self { low, high, log: axis.log, length, ticks: Vec::new() }
+    }
+
+    fn place_ticks(&mut self, most: usize) {
+        self.ticks = if self.log {
+            let [low, high] = [self.low, self.high].map(|end| 10_f64.powf(end.clamp(-305.0, 305.0)));
+            ticks::logarithmic(low, high, most)
+        } else {
+            ticks::linear(self.low, self.high, most)
+        };
+    }
+
+    fn labels_are_apart(&self) -> bool {
+        let labelled: Vec<&Tick> = self.ticks.iter().filter(|tick| !tick.label.is_empty()).collect();
+        labelled.windows(2).all(|pair| {
+            let halves: f32 = pair.iter().map(|tick| font::width(&tick.label, TICK_SIZE) / 2.0).sum();
+            self.offset(pair[1].value) - self.offset(pair[0].value) >= halves + TICK_SIZE
+        })
+    }
+
+    /// The distance of `value` from the low end; NaN if the axis has no place for it.
+    pub fn offset(&self, value: f64) -> f32 {
+        let warped = if self.log { value.log10() } else { value };
+        if !warped.is_finite() {
+            return f32::NAN;
+        }
+        // Viewers misdraw coordinates that lie very far outside the page.
+        ((warped - self.low) / (self.high - self.low)).clamp(-20.0, 20.0) as f32 * self.length
+    }
+}

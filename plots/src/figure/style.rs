@@ -1,0 +1,34 @@
+//! The type sizes, inks and palette that all figures share.
+
+use crate::scene::{Color, Pen};
+
+pub const TITLE_SIZE: f32 = 9.5;
+pub const LABEL_SIZE: f32 = 9.0;
+pub const TICK_SIZE: f32 = 8.0;
+pub const LEGEND_SIZE: f32 = 8.5;
+pub const LINE_SPACING: f32 = 1.25;
+
+pub const INK: Color = Color::hex(0x1a1a1a);
+pub const SOFT_INK: Color = Color::hex(0x404040);
+pub const AXIS_PEN: Pen = Pen::solid(SOFT_INK, 0.6);
+pub const GRID_PEN: Pen = Pen::solid(Color::hex(0xe6e6e6), 0.5);
+
+/// Okabe and Ito's colours, which stay apart under colour blindness. Their yellow is left out,
+/// since a thin yellow line vanishes on white.
+pub const PALETTE: [Color; 7] = [
+    Color::hex(0x0072b2),
+    Color::hex(0xd55e00),
+    Color::hex(0x009e73),
+    Color::hex(0xcc79a7),
+    Color::hex(0xe69f00),
+    Color::hex(0x56b4e9),
+    Color::hex(0x000000),
+];
+
+const DASHES: [&[f32]; 4] = [&[], &[5.0, 2.0], &[1.4, 1.4], &[6.0, 1.6, 1.4, 1.6]];
+
+/// The pen of a group's curve: the colours in turn, then again with each kind of dash.
+pub fn curve_pen(group: usize) -> Pen {
+    let dashes = DASHES[group / PALETTE.len() % DASHES.len()];
+    Pen { color: PALETTE[group % PALETTE.len()], width: 1.4, dashes }
+}

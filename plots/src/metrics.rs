@@ -1,0 +1,214 @@
+//! A run's `metrics.csv` and the event file that mirrors it.
+//!
+//! The CSV file is the record. The event file is made again from it whenever a run is opened, so a
+//! kill at any moment leaves nothing that the next opening does not put right.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::events::{EventWriter, WRITER_MARK, fresh_file_name, now};
+use crate::output::Draft;
+
+pub(crate) const METRICS_FILE: &str = "metrics.csv";
+const STEP_COLUMN: &str = "env_steps";
+
+/// Appends one row for each update to `metrics.csv` and to TensorBoard's event file.
+pub struct MetricsWriter {
+    table: File,
+    path: PathBuf,
+    events: EventWriter,
+    /// The caller's columns, then any that only an earlier release wrote.
+    header: Vec<String>,
+    row_length: usize,
+    rows: usize,
+}
+
+impl MetricsWriter {
+    /// Opens the logs in `folder` and drops all but their first `kept_rows` rows.
+    pub fn open(folder: &Path, columns: &[&str], kept_rows: usize) -> Result<Self> {
+        ensure!(columns.contains(&STEP_COLUMN), "the metrics need a column named {STEP_COLUMN}");
+        if let Some(name) = columns.iter().find(|name| name.contains([',', '"', '\n'])) {
+            anyhow::bail!("the metric name {name:?} holds a comma, a quote or a line end");
+        }
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let path = folder.join(METRICS_FILE);
+        let (header, rows, table) = rewrite_table(&path, columns, kept_rows)
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        let events = rewrite_events(folder, &path)
+            .with_context(|| format!("cannot write the event file in {}", folder.display()))?;
+        Ok(Self { table, path, events, header, row_length: columns.len(), rows })
+    }
+
+    /// Appends a row, with a value or `None` for each column.
+    pub fn write(&mut self, row: &[Option<f64>]) -> Result<()> {
+        ensure!(
+            row.len() == self.row_length,
+            "a row has {} values for {} columns",
+            row.len(),
+            self.row_length
+        );
+        let cells = (0..self.header.len()).map(|column| row.get(column).copied().flatten());
+        self.table
+            .write_all(line(cells).as_bytes())
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.rows += 1;
+        log_row(&mut self.events, now(), &self.header, row)
+    }
+
+    /// Puts the rows so far on disk. Call it before saving a checkpoint that counts them.
+    pub fn sync(&mut self) -> Result<()> {
+        self.table.sync_data().with_context(|| format!("cannot sync {}", self.path.display()))
+    }
+
+    /// The rows in the file: those kept and those written since.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+}
+
+/// The shortest digits that read back as the same number.
+pub(crate) fn exact_text(value: f64) -> String {
+    if value == 0.0 || (1e-5..1e16).contains(&value.abs()) {
+        format!("{value}")
+    } else {
+        format!("{value:e}")
+    }
+}
+
+fn line(cells: impl Iterator<Item = Option<f64>>) -> String {
+    cells.map(|cell| cell.map(exact_text).unwrap_or_default()).collect::<Vec<_>>().join(",") + "\n"
+}
+
+/// Replaces the table by its first `kept_rows` rows; returns its header, its rows and its handle.
+fn rewrite_table(path: &Path, columns: &[&str], kept_rows: usize) -> Result<(Vec<String>, usize, File)> {
+    let mut saved = if kept_rows == 0 { SavedRows::default() } else { SavedRows::open(path)? };
+    let mut header: Vec<String> = columns.iter().map(|&name| name.to_owned()).collect();
+    header.extend(saved.header.iter().filter(|name| !columns.contains(&name.as_str())).cloned());
+    let sources: Vec<_> = header.iter().map(|name| saved.column(name)).collect();
+
+    let draft = Draft::create(path.with_file_name(".metrics.partial"))?;
+    let mut buffer = BufWriter::new(&draft.file);
+    writeln!(buffer, "{}", header.join(","))?;
+    let mut rows = 0;
+    while rows < kept_rows
+        && let Some(row) = saved.next_row()?
+    {
+        buffer.write_all(line(sources.iter().map(|&source| row[source?])).as_bytes())?;
+        rows += 1;
+    }
+    buffer.flush()?;
+    drop(buffer);
+    Ok((header, rows, draft.publish(path)?))
+}
+
+fn rewrite_events(folder: &Path, table: &Path) -> Result<EventWriter> {
+    let mut saved = SavedRows::open(table)?;
+    let seconds_column = saved.column("seconds");
+    let seconds = |row: &[Option<f64>]| seconds_column.and_then(|column| row[column]).unwrap_or(0.0);
+    // Dating the last kept row now keeps the pause out of TensorBoard's time axis.
+    let mut start = now();
+    while let Some(row) = saved.next_row()? {
+        start = now() - seconds(&row);
+    }
+
+    // TensorBoard would read a draft with "tfevents" in its name.
+    let draft = Draft::create(folder.join(".events.partial"))?;
+    let path = folder.join(fresh_file_name());
+    let mut events = EventWriter::begin(draft.file.try_clone()?, path.clone(), start)?;
+    let mut saved = SavedRows::open(table)?;
+    while let Some(row) = saved.next_row()? {
+        log_row(&mut events, start + seconds(&row), &saved.header, &row)?;
+    }
+
+    // Replacing the old file and then renaming it never shows two files, and the new name makes a
+    // running TensorBoard open it.
+    let mut earlier = own_event_files(folder)?;
+    let replaced = earlier.pop().unwrap_or_else(|| path.clone());
+    earlier.iter().try_for_each(fs::remove_file)?;
+    draft.publish(&replaced)?;
+    fs::rename(&replaced, &path)?;
+    Ok(events)
+}
+
+fn own_event_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with("events.out.tfevents.") && name.contains(WRITER_MARK) {
+            files.push(entry.path());
+        }
+    }
+    Ok(files)
+}
+
+fn log_row(events: &mut EventWriter, wall_time: f64, header: &[String], row: &[Option<f64>]) -> Result<()> {
+    let filled = header.iter().zip(row).filter_map(|(name, cell)| Some((name.as_str(), (*cell)?)));
+    let step = filled.clone().find(|(name, _)| *name == STEP_COLUMN).map_or(0.0, |(_, step)| step);
+    events.scalars(wall_time, step as u64, filled.filter(|(name, _)| *name != STEP_COLUMN))
+}
+
+/// The whole lines of a table that we wrote, one at a time. A missing file has none.
+#[derive(Default)]
+pub(crate) struct SavedRows {
+    reader: Option<BufReader<File>>,
+    header: Vec<String>,
+    line_number: usize,
+}
+
+impl SavedRows {
+    pub fn open(path: &Path) -> Result<Self> {
+        let reader = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            file => Some(BufReader::new(file?)),
+        };
+        let mut saved = Self { reader, ..Self::default() };
+        if let Some(header) = saved.next_line()? {
+            saved.header = header.split(',').map(|name| name.trim_matches('"').to_owned()).collect();
+            ensure!(
+                saved.column(STEP_COLUMN).is_some(),
+                "its first line has no {STEP_COLUMN} among names separated by commas; \
+                 restore the file, or move it away to resume without the earlier rows"
+            );
+        }
+        Ok(saved)
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.header.iter().position(|column| column == name)
+    }
+
+    pub fn next_row(&mut self) -> Result<Option<Vec<Option<f64>>>> {
+        let Some(line) = self.next_line()? else { return Ok(None) };
+        let cells = line.split(',').map(|cell| (!cell.is_empty()).then(|| cell.parse()).transpose());
+        match cells.collect::<Result<Vec<_>, _>>() {
+            Ok(row) if row.len() == self.header.len() => Ok(Some(row)),
+            _ => anyhow::bail!(
+                "line {} is not {} numbers separated by commas; \
+                 mend it, or move the file away to resume without the earlier rows",
+                self.line_number,
+                self.header.len()
+            ),
+        }
+    }
+
+    fn next_line(&mut self) -> Result<Option<String>> {
+        let Some(reader) = &mut self.reader else { return Ok(None) };
+        loop {
+            let mut bytes = Vec::new();
+            reader.read_until(b'\n', &mut bytes)?;
+            if !bytes.ends_with(b"\n") {
+                return Ok(None);
+            }
+            self.line_number += 1;
+            let text = String::from_utf8_lossy(&bytes);
+            let text = text.trim_start_matches('\u{feff}').trim();
+            if !text.is_empty() {
+                return Ok(Some(text.to_owned()));
+            }
+        }
+    }
+}

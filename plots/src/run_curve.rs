@@ -1,0 +1,53 @@
+//! A run's own `curve.png`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::figure::style::curve_pen;
+use crate::figure::{Axis, Figure, Look, Panel, Trace};
+use crate::metrics::{METRICS_FILE, SavedRows};
+use crate::output::{check_output, write_atomically};
+use crate::scene::{Pen, raster};
+
+/// Draws return and success against environment steps, in training and on validation episodes.
+pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
+    check_output(out, &["png"])?;
+    let path = run.join(METRICS_FILE);
+    ensure!(path.is_file(), "cannot read {}", path.display());
+    let read = |name: &str| -> Result<Vec<(f64, f64)>> {
+        let mut saved = SavedRows::open(&path)?;
+        let mut points = Vec::new();
+        if let (Some(x), Some(y)) = (saved.column("env_steps"), saved.column(name)) {
+            while let Some(row) = saved.next_row()? {
+                points.extend(row[x].zip(row[y]));
+            }
+        }
+        Ok(points)
+    };
+    let training = Look::line(curve_pen(0));
+    let faint = Look::line(Pen::solid(training.pen.color.faded(0.25), 0.6));
+    let validation = Look { markers: true, ..Look::line(curve_pen(1)) };
+    let mut panels = Vec::new();
+    for (name, label, includes) in [("return", "Return", vec![]), ("success", "Success rate", vec![0.0, 1.0])]
+    {
+        let sampled = read(name).with_context(|| format!("cannot read {}", path.display()))?;
+        let reach = sampled.len() / 50;
+        let smooth = (0..sampled.len()).map(|at| {
+            let near = &sampled[at.saturating_sub(reach)..(at + reach + 1).min(sampled.len())];
+            (sampled[at].0, near.iter().map(|point| point.1).sum::<f64>() / near.len() as f64)
+        });
+        let smooth = smooth.collect();
+        let lines = [(sampled, faint), (smooth, training), (read(&format!("val_{name}"))?, validation)];
+        panels.push(Panel {
+            x: Axis { label: "Environment steps".to_owned(), ..Axis::default() },
+            y: Axis { label: label.to_owned(), includes, ..Axis::default() },
+            traces: lines.into_iter().map(|(line, look)| Trace { line, band: Vec::new(), look }).collect(),
+            ..Panel::default()
+        });
+    }
+    let legend =
+        vec![("Training, sampled".to_owned(), training), ("Validation, greedy".to_owned(), validation)];
+    let figure = Figure { title: None, panels, columns: 2, legend, size: None };
+    write_atomically(out, &raster::png(&figure.scene()?, 216.0)?)
+}
