@@ -1,0 +1,108 @@
+//! Fetches MuJoCo's C library from its makers' wheel and leaves it in `OUT_DIR`, to be embedded.
+
+use std::io::{Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use sha2::{Digest, Sha256};
+
+const VERSION: &str = "3.17.0";
+const LOCAL_COPY: &str = "ZPOLICY_MUJOCO";
+
+/// Operating system, processor, pip's platform tag and the SHA-256 of the CPython 3.11 wheel.
+const WHEELS: [[&str; 4]; 3] = [
+    [
+        "linux",
+        "x86_64",
+        "manylinux_2_28_x86_64",
+        "d66928d86a2d1b601bbaa4dc11db50214d17d5301bb8afd84721313b67ff0874",
+    ],
+    [
+        "linux",
+        "aarch64",
+        "manylinux_2_28_aarch64",
+        "91a70ed9979c383ff1f5c03f25cc2e1280a8254c1a8e558d5dd7f4184f01efc9",
+    ],
+    [
+        "macos",
+        "aarch64",
+        "macosx_11_0_arm64",
+        "6c324addca24a24a7b0beff2ec49300e9d4481fd8ccd611514ba7ea8e4a5e870",
+    ],
+];
+
+fn main() -> ExitCode {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed={LOCAL_COPY}");
+    println!("cargo::rustc-env=MUJOCO_VERSION={VERSION}");
+    let Err(error) = provide_library() else { return ExitCode::SUCCESS };
+    eprintln!(
+        "zpolicy could not get MuJoCo {VERSION}: {error:#}\n\n\
+         To supply it by hand, run this on a like machine that has a network:\n    \
+         python3 -m pip download --no-deps mujoco=={VERSION}\n\
+         Then build with {LOCAL_COPY} set to the full path of that wheel, or of a libmujoco {VERSION}."
+    );
+    ExitCode::FAILURE
+}
+
+fn provide_library() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let library = match env::var_os(LOCAL_COPY).filter(|path| !path.is_empty()) {
+        Some(path) => read_local_copy(Path::new(&path))?,
+        None => library_in_wheel(&download_wheel(&out)?)?,
+    };
+    Ok(fs::write(out.join("libmujoco"), library)?)
+}
+
+fn read_local_copy(path: &Path) -> Result<Vec<u8>> {
+    println!("cargo::rerun-if-changed={}", path.display());
+    let bytes = fs::read(path).with_context(|| format!("cannot read {LOCAL_COPY}={}", path.display()))?;
+    if bytes.starts_with(b"PK") { library_in_wheel(&bytes) } else { Ok(bytes) }
+}
+
+/// Goes through pip, so that the user's index, proxy and certificate settings hold.
+fn download_wheel(out: &Path) -> Result<Vec<u8>> {
+    let (os, arch) = (env::var("CARGO_CFG_TARGET_OS")?, env::var("CARGO_CFG_TARGET_ARCH")?);
+    let Some([.., platform, expected]) = WHEELS.iter().find(|wheel| wheel[0] == os && wheel[1] == arch) else {
+        bail!("no wheel is known for {os} on {arch}");
+    };
+    let folder = tempfile::tempdir_in(out)?;
+    let output = find_pip()?
+        .args(["download", "--no-deps", "--only-binary=:all:", "--python-version", "3.11"])
+        .args(["--platform", platform, &format!("mujoco=={VERSION}"), "--dest"])
+        .arg(folder.path())
+        .output()?;
+    ensure!(output.status.success(), "pip failed:\n{}", String::from_utf8_lossy(&output.stderr).trim());
+    let wheel = fs::read(fs::read_dir(folder.path())?.next().context("pip saved no file")??.path())?;
+    let found: String = Sha256::digest(&wheel).iter().map(|byte| format!("{byte:02x}")).collect();
+    ensure!(found == *expected, "the wheel's SHA-256 is {found}, not {expected}");
+    Ok(wheel)
+}
+
+fn find_pip() -> Result<Command> {
+    let spellings: [&[&str]; 4] = [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
+    let command = |words: &[&str]| {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
+        command
+    };
+    spellings
+        .into_iter()
+        .find(|words| command(words).arg("--version").output().is_ok_and(|output| output.status.success()))
+        .map(command)
+        .context("pip, which downloads it, is not installed (Debian and Ubuntu: apt install python3-pip)")
+}
+
+fn library_in_wheel(wheel: &[u8]) -> Result<Vec<u8>> {
+    let mut archive = zip::ZipArchive::new(Cursor::new(wheel)).context("the wheel is damaged")?;
+    for name in [format!("mujoco/libmujoco.so.{VERSION}"), format!("mujoco/libmujoco.{VERSION}.dylib")] {
+        if let Ok(mut file) = archive.by_name(&name) {
+            let mut library = Vec::new();
+            file.read_to_end(&mut library).context("the wheel is damaged")?;
+            return Ok(library);
+        }
+    }
+    bail!("the wheel holds no libmujoco {VERSION}")
+}

@@ -1,0 +1,124 @@
+//! What the rest of zpolicy knows of a simulator.
+
+use anyhow::Result;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+/// The family of placements that an episode belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    Train { seed: u64 },
+    Demonstration { seed: u64 },
+    Val,
+    Test,
+}
+
+/// Names the start of one episode. `Val` and `Test` hold no seed, so they are the same in every run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub split: Split,
+    pub episode: u64,
+}
+
+impl Placement {
+    /// The episode's own random stream. The split is part of the key, so no two splits share one.
+    pub(crate) fn stream(self) -> ChaCha8Rng {
+        let (family, seed) = match self.split {
+            Split::Train { seed } => (0, seed),
+            Split::Demonstration { seed } => (1, seed),
+            Split::Val => (2, 0),
+            Split::Test => (3, 0),
+        };
+        let mut key = [0; 32];
+        for (bytes, word) in key.chunks_exact_mut(8).zip([family, seed, self.episode]) {
+            bytes.copy_from_slice(&word.to_le_bytes());
+        }
+        ChaCha8Rng::from_seed(key)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Actuation {
+    /// An action of 1 asks for this joint speed, in rad/s.
+    Velocity { max_speed: f32 },
+    /// +1 closes and −1 opens.
+    Gripper,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ActionColumn {
+    pub name: String,
+    pub actuation: Actuation,
+}
+
+/// Neighbouring observation columns that belong together, such as `pot_position`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObservationGroup {
+    pub name: String,
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub name: String,
+    pub observations: Vec<ObservationGroup>,
+    pub actions: Vec<ActionColumn>,
+    /// Control steps a second.
+    pub rate_hz: f64,
+    /// Control steps until the time limit.
+    pub horizon: usize,
+    /// Taken from the reward of each skill that an agent uses.
+    pub skill_cost: f32,
+}
+
+impl Spec {
+    pub fn observation_size(&self) -> usize {
+        self.observations.iter().map(|group| group.columns.len()).sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The task is over, and no more reward could follow.
+    Terminal,
+    /// The horizon cut the episode short.
+    TimeLimit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    pub reward: f32,
+    /// Whether the task's goal holds now. An episode succeeds if it holds at the last step.
+    pub success: bool,
+    pub end: Option<End>,
+}
+
+/// Enough to continue an episode exactly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub steps: usize,
+    pub state: Vec<f64>,
+}
+
+pub trait Environment: Send {
+    fn spec(&self) -> &Spec;
+
+    fn reset(&mut self, placement: Placement) -> Result<()>;
+
+    /// One control step. Actions follow [`Spec::actions`] and are clipped to ±1.
+    fn step(&mut self, action: &[f32]) -> Result<Step>;
+
+    /// Appends the observation, in the order of [`Spec::observations`].
+    fn observe(&self, observation: &mut Vec<f32>);
+
+    /// Writes the measured pose of each action column: a joint's angle, or 1 for an open gripper
+    /// and 0 for a closed one.
+    fn measure_pose(&self, pose: &mut [f32]);
+
+    /// Writes the scripted expert's next action. The expert plans from the start of the episode.
+    fn expert_action(&mut self, action: &mut [f32]) -> Result<()>;
+
+    fn snapshot(&self) -> Option<Snapshot>;
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<()>;
+}

@@ -1,0 +1,93 @@
+//! Inverse kinematics for one arm.
+
+use glam::{DQuat, DVec3};
+
+use crate::mujoco::{Body, Joint, Simulation, Site};
+
+const ITERATIONS: usize = 40;
+/// Radians that a joint may turn in one iteration.
+const MAX_STEP: f64 = 0.3;
+/// Metres of position error that weigh as much as one radian of orientation error.
+const ORIENTATION_WEIGHT: f64 = 0.2;
+/// Keeps steps short where the arm is nearly straight.
+const DAMPING: f64 = 2e-3;
+/// Pull toward the preferred posture, which makes the answer a smooth function of the target.
+const POSTURE_WEIGHT: f64 = 1e-4;
+
+#[derive(Clone)]
+pub struct Chain {
+    pub joints: Vec<Joint>,
+    /// The point that is placed.
+    pub tip: Site,
+    /// The body that is oriented.
+    pub hand: Body,
+}
+
+impl Chain {
+    pub fn angles(&self, simulation: &Simulation) -> Vec<f64> {
+        self.joints.iter().map(|joint| simulation.positions()[joint.position]).collect()
+    }
+
+    pub fn set_angles(&self, simulation: &mut Simulation, angles: &[f64]) {
+        for (joint, angle) in self.joints.iter().zip(angles) {
+            simulation.positions_mut()[joint.position] = angle.clamp(joint.range[0], joint.range[1]);
+        }
+        simulation.refresh_frames();
+    }
+
+    /// The same arm with only the joints nearest the base free to move.
+    pub fn first_joints(&self, count: usize) -> Self {
+        Self { joints: self.joints[..count].to_vec(), ..*self }
+    }
+
+    /// Moves the arm in `scratch` as near to a position, and to a rotation if one is given, as it
+    /// goes while staying close to `posture`. Returns the angles.
+    pub fn solve(&self, scratch: &mut Simulation, position: DVec3, rotation: Option<DQuat>, posture: &[f64]) -> Vec<f64> {
+        self.set_angles(scratch, posture);
+        for _ in 0..ITERATIONS {
+            let mut angles = self.angles(scratch);
+            let step = self.step(scratch, position, rotation, posture);
+            let largest = step.iter().fold(0.0, |largest: f64, change| largest.max(change.abs()));
+            let scale = MAX_STEP / largest.max(MAX_STEP);
+            angles.iter_mut().zip(&step).for_each(|(angle, change)| *angle += scale * change);
+            self.set_angles(scratch, &angles);
+            if largest < 1e-4 {
+                break;
+            }
+        }
+        self.angles(scratch)
+    }
+
+    /// One step of damped least squares.
+    fn step(&self, scratch: &Simulation, position: DVec3, rotation: Option<DQuat>, posture: &[f64]) -> Vec<f64> {
+        let offset = position - scratch.site_position(self.tip);
+        let turn = rotation.map_or(DQuat::IDENTITY, |rotation| rotation * scratch.body_orientation(self.hand).inverse());
+        let turn = if turn.w < 0.0 { -turn } else { turn }.to_scaled_axis();
+        let turn_weight = if rotation.is_some() { ORIENTATION_WEIGHT.powi(2) } else { 0.0 };
+        let jacobian = scratch.site_jacobian(self.tip);
+        let columns: Vec<_> = self.joints.iter().map(|joint| jacobian[joint.velocity]).collect();
+        let dot = |a: (DVec3, DVec3), b: (DVec3, DVec3)| a.0.dot(b.0) + turn_weight * a.1.dot(b.1);
+
+        let angles = self.angles(scratch);
+        let equations = columns.iter().enumerate().map(|(i, &column)| {
+            let mut row: Vec<f64> = columns.iter().map(|&other| dot(column, other)).collect();
+            row[i] += DAMPING + POSTURE_WEIGHT;
+            row.push(dot(column, (offset, turn)) + POSTURE_WEIGHT * (posture[i] - angles[i]));
+            row
+        });
+        solve_positive_definite(equations.collect())
+    }
+}
+
+/// Gauss-Jordan elimination on rows of `[A | b]`. A positive definite `A` needs no pivoting.
+fn solve_positive_definite(mut rows: Vec<Vec<f64>>) -> Vec<f64> {
+    let size = rows.len();
+    for i in 0..size {
+        let pivot = rows[i].clone();
+        for (_, row) in rows.iter_mut().enumerate().filter(|(k, _)| *k != i) {
+            let factor = row[i] / pivot[i];
+            row.iter_mut().zip(&pivot).for_each(|(value, above)| *value -= factor * above);
+        }
+    }
+    rows.iter().enumerate().map(|(i, row)| row[size] / row[i]).collect()
+}

@@ -1,0 +1,29 @@
+//! The only code that calls MuJoCo. Everything it exports is safe.
+#![allow(unsafe_code)]
+
+#[allow(non_camel_case_types, non_snake_case, non_upper_case_globals, dead_code)]
+#[allow(unsafe_op_in_unsafe_fn, clippy::all)]
+#[rustfmt::skip]
+mod bindings;
+mod library;
+mod model;
+mod simulation;
+
+pub use model::{Body, Geom, Joint, Model, Site};
+pub use simulation::{Hit, Simulation};
+
+pub const MUJOCO_VERSION: &str = env!("MUJOCO_VERSION");
+
+/// Views a MuJoCo array, whose pointer may be null when it is empty.
+///
+/// # Safety
+/// `pointer` must hold `length` values for as long as the slice is used.
+unsafe fn view<'a, T>(pointer: *const T, length: usize) -> &'a [T] {
+    if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(pointer, length) } }
+}
+
+/// # Safety
+/// As for [`view`], and nothing else may use the array meanwhile.
+unsafe fn view_mut<'a, T>(pointer: *mut T, length: usize) -> &'a mut [T] {
+    if length == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(pointer, length) } }
+}

@@ -1,0 +1,275 @@
+//! The changing state of one model.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use glam::{DQuat, DVec3};
+
+use super::bindings::*;
+use super::library::guarded;
+use super::{Body, Geom, Model, Site, view, view_mut};
+
+/// What a ray met first.
+#[derive(Clone, Copy)]
+pub struct Hit {
+    pub geom: Geom,
+    /// In lengths of the ray's direction.
+    pub distance: f64,
+    pub normal: DVec3,
+}
+
+pub struct Simulation {
+    model: Arc<Model>,
+    raw: NonNull<mjData>,
+}
+
+// SAFETY: the data is owned, and written only through `&mut self`.
+unsafe impl Send for Simulation {}
+
+/// Accessors for an array of `mjData` whose length is a size of `mjModel`.
+macro_rules! array {
+    ($read:ident $(, $write:ident)?: [$item:ty] = $field:ident[$size:ident]) => {
+        pub fn $read(&self) -> &[$item] {
+            // SAFETY: mjdata.h gives this length for the array, which lives as long as `self`.
+            unsafe { view(self.raw().$field.cast(), self.model.raw().$size as usize) }
+        }
+        array!(@write $($write)?: $item, $field, $size);
+    };
+    (@write : $($rest:tt)*) => {};
+    (@write $write:ident: $item:ty, $field:ident, $size:ident) => {
+        pub fn $write(&mut self) -> &mut [$item] {
+            // SAFETY: as for reading, and `self` is borrowed uniquely.
+            unsafe { view_mut(self.raw().$field.cast(), self.model.raw().$size as usize) }
+        }
+    };
+}
+
+impl Simulation {
+    pub fn new(model: &Arc<Model>) -> Result<Self> {
+        // SAFETY: the model is valid, and is kept alive beside its data.
+        let raw = guarded(|| unsafe { model.api.mj_makeData(model.raw()) })?;
+        Ok(Self { model: model.clone(), raw: NonNull::new(raw).context("no memory for a simulation")? })
+    }
+
+    fn raw(&self) -> &mjData {
+        // SAFETY: the pointer is valid until drop.
+        unsafe { self.raw.as_ref() }
+    }
+
+    fn parts(&mut self) -> (&'static Mujoco, *const mjModel, *mut mjData) {
+        (self.model.api, self.model.raw(), self.raw.as_ptr())
+    }
+
+    pub fn model(&self) -> &Arc<Model> {
+        &self.model
+    }
+
+    array!(positions, positions_mut: [f64] = qpos[nq]);
+    array!(velocities: [f64] = qvel[nv]);
+    array!(bias_forces: [f64] = qfrc_bias[nv]);
+    array!(body_positions: [[f64; 3]] = xpos[nbody]);
+    array!(body_quaternions: [[f64; 4]] = xquat[nbody]);
+    array!(site_positions: [[f64; 3]] = site_xpos[nsite]);
+    array!(@write controls_mut: f64, ctrl, nu);
+    array!(@write applied_forces_mut: f64, qfrc_applied, nv);
+    array!(@write mocap_positions_mut: [f64; 3], mocap_pos, nmocap);
+
+    pub fn time(&self) -> f64 {
+        self.raw().time
+    }
+
+    pub fn body_position(&self, body: Body) -> DVec3 {
+        self.body_positions()[body.0].into()
+    }
+
+    pub fn body_orientation(&self, body: Body) -> DQuat {
+        let [w, x, y, z] = self.body_quaternions()[body.0];
+        DQuat::from_xyzw(x, y, z, w)
+    }
+
+    pub fn site_position(&self, site: Site) -> DVec3 {
+        self.site_positions()[site.0].into()
+    }
+
+    /// Moves a body that has `mocap="true"`.
+    pub fn move_marker(&mut self, body: Body, position: DVec3) {
+        let index = self.model.mocap_index(body);
+        self.mocap_positions_mut()[index] = position.into();
+    }
+
+    /// Whether any geom of `first` is in contact with any of `second`.
+    pub fn touching(&self, first: &[Geom], second: &[Geom]) -> bool {
+        // SAFETY: the array holds `ncon` contacts.
+        let contacts = unsafe { view(self.raw().contact, self.raw().ncon as usize) };
+        contacts.iter().any(|contact| {
+            let [a, b] = contact.geom.map(|id| Geom(id as usize));
+            (first.contains(&a) && second.contains(&b)) || (first.contains(&b) && second.contains(&a))
+        })
+    }
+
+    /// Returns to the model's initial state. Call [`Self::refresh`] before reading or advancing.
+    pub fn reset(&mut self) {
+        let (api, model, data) = self.parts();
+        // SAFETY: here and below, `data` was made for `model`.
+        unsafe { api.mj_resetData(model, data) }
+    }
+
+    /// Computes frames, contacts and bias forces from the positions and velocities.
+    pub fn refresh(&mut self) -> Result<()> {
+        let (api, model, data) = self.parts();
+        guarded(|| unsafe { api.mj_step1(model, data) })?;
+        self.check_stability()
+    }
+
+    /// Computes only frames, which is enough for kinematics and rays.
+    pub fn refresh_frames(&mut self) {
+        let (api, model, data) = self.parts();
+        unsafe {
+            api.mj_kinematics(model, data);
+            api.mj_comPos(model, data);
+        }
+    }
+
+    /// Takes physics steps from a refreshed state. Each runs MuJoCo's second half and then its
+    /// first, so what is read afterwards belongs to the new state at no extra cost.
+    pub fn advance(&mut self, steps: usize) -> Result<()> {
+        let (api, model, data) = self.parts();
+        guarded(|| {
+            for _ in 0..steps {
+                unsafe {
+                    api.mj_step2(model, data);
+                    api.mj_step1(model, data);
+                }
+            }
+        })?;
+        self.check_stability()
+    }
+
+    /// MuJoCo answers a NaN by resetting silently, and only counts that it did.
+    fn check_stability(&self) -> Result<()> {
+        let causes = [
+            (mjWARN_BADCTRL, "a control is NaN or huge"),
+            (mjWARN_BADQPOS, "a position is NaN or huge"),
+            (mjWARN_BADQVEL, "a velocity is NaN or huge"),
+            (mjWARN_BADQACC, "an acceleration is NaN or huge"),
+            (mjWARN_INERTIA, "the inertia matrix is singular"),
+            (mjWARN_CONTACTFULL, "there are too many contacts"),
+            (mjWARN_CNSTRFULL, "there are too many constraints"),
+        ];
+        for (kind, cause) in causes {
+            if self.raw().warning[kind as usize].number > 0 {
+                bail!("the simulation became unstable: {cause}");
+            }
+        }
+        Ok(())
+    }
+
+    /// All that the next step depends on, the solver's warm start included.
+    pub fn state(&self) -> Vec<f64> {
+        let mut state = vec![0.0; self.state_size()];
+        let (api, model) = (self.model.api, self.model.raw());
+        // SAFETY: the buffer has the size that MuJoCo asks for.
+        unsafe { api.mj_getState(model, self.raw(), state.as_mut_ptr(), mjSTATE_INTEGRATION as i32) };
+        state
+    }
+
+    /// Call [`Self::refresh`] afterwards.
+    pub fn set_state(&mut self, state: &[f64]) -> Result<()> {
+        let size = self.state_size();
+        ensure!(state.len() == size, "the state has {} numbers, but this model's has {size}", state.len());
+        self.reset();
+        let (api, model, data) = self.parts();
+        // SAFETY: the length was checked.
+        unsafe { api.mj_setState(model, data, state.as_ptr(), mjSTATE_INTEGRATION as i32) };
+        Ok(())
+    }
+
+    fn state_size(&self) -> usize {
+        unsafe { self.model.api.mj_stateSize(self.model.raw(), mjSTATE_INTEGRATION as i32) as usize }
+    }
+
+    /// For each velocity, the linear and angular velocity that one unit of it gives the site.
+    pub fn site_jacobian(&self, site: Site) -> Vec<(DVec3, DVec3)> {
+        assert!(site.0 < self.site_positions().len(), "the site belongs to another model");
+        let count = self.velocities().len();
+        let (mut linear, mut angular) = (vec![0.0; 3 * count], vec![0.0; 3 * count]);
+        let (api, model) = (self.model.api, self.model.raw());
+        // SAFETY: both buffers are 3 × nv, and the id was checked.
+        unsafe { api.mj_jacSite(model, self.raw(), linear.as_mut_ptr(), angular.as_mut_ptr(), site.0 as i32) };
+        let column = |rows: &[f64], i: usize| DVec3::new(rows[i], rows[count + i], rows[2 * count + i]);
+        (0..count).map(|i| (column(&linear, i), column(&angular, i))).collect()
+    }
+
+    /// Casts rays from one point at the geoms of the chosen groups.
+    pub fn cast_rays(&mut self, origin: DVec3, rays: &[DVec3], groups: [u8; 6]) -> Result<Vec<Option<Hit>>> {
+        let count = i32::try_from(rays.len())?;
+        let directions: Vec<[f64; 3]> = rays.iter().map(DVec3::to_array).collect();
+        let (mut geoms, mut distances) = (vec![-1; rays.len()], vec![0.0; rays.len()]);
+        let mut normals = vec![[0.0; 3]; rays.len()];
+        let (api, model, data) = self.parts();
+        // SAFETY: every buffer holds `count` entries.
+        guarded(|| unsafe {
+            api.mj_multiRay(
+                model,
+                data,
+                origin.to_array().as_ptr(),
+                directions.as_ptr().cast(),
+                groups.as_ptr(),
+                true,
+                -1,
+                geoms.as_mut_ptr(),
+                distances.as_mut_ptr(),
+                normals.as_mut_ptr().cast(),
+                count,
+                1e3,
+            )
+        })?;
+        let hit = |i: usize| Hit { geom: Geom(geoms[i] as usize), distance: distances[i], normal: normals[i].into() };
+        Ok((0..rays.len()).map(|i| (distances[i] >= 0.0 && geoms[i] >= 0).then(|| hit(i))).collect())
+    }
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        // SAFETY: the data is owned and not used again.
+        unsafe { self.model.api.mj_deleteData(self.raw.as_ptr()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ball_on_a_spring(options: &str, stiffness: f64) -> Result<Simulation> {
+        Simulation::new(&Model::from_xml(&format!(
+            r#"<mujoco>{options}<worldbody><body><joint name="slide" type="slide" stiffness="{stiffness}"/>
+            <geom size="0.1"/></body></worldbody></mujoco>"#
+        ))?)
+    }
+
+    #[test]
+    fn a_blow_up_is_an_error_and_not_a_silent_reset() {
+        let mut simulation = ball_on_a_spring(r#"<option timestep="0.1"/>"#, 1e9).unwrap();
+        simulation.refresh().unwrap();
+        let error = simulation.advance(100).unwrap_err().to_string();
+        assert!(error.contains("unstable") && error.contains("NaN or huge"), "{error}");
+    }
+
+    #[test]
+    fn a_fatal_error_is_returned_and_the_process_lives() {
+        let simulation = ball_on_a_spring("", 1.0).unwrap();
+        let (api, model) = (simulation.model.api, simulation.model.raw());
+        let error = guarded(|| unsafe { api.mj_stateSize(model, -1) }).unwrap_err().to_string();
+        assert!(error.starts_with("MuJoCo failed") && error.contains("signature"), "{error}");
+        assert!(!std::path::Path::new("MUJOCO_LOG.TXT").exists());
+    }
+
+    #[test]
+    fn bad_models_and_names_are_explained() {
+        let error = ball_on_a_spring("<opton/>", 1.0).err().unwrap().to_string();
+        assert!(error.contains("opton"), "{error}");
+        let error = ball_on_a_spring("", 1.0).unwrap().model().joint("hinge").unwrap_err().to_string();
+        assert!(error.contains("`hinge`") && error.contains("It has: slide"), "{error}");
+    }
+}

@@ -1,0 +1,25 @@
+//! The threads that step environments.
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+
+/// Starts the pool, with the calling thread as a member. `None` takes every core.
+pub fn start_threads(threads: Option<usize>) -> Result<()> {
+    let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread();
+    pool.build_global().with_context(|| format!("cannot start {threads} threads. Lower --threads"))
+}
+
+pub fn thread_count() -> usize {
+    rayon::current_num_threads()
+}
+
+/// Runs `work` on every item, one item to a job, since an episode that grasps costs several times
+/// one that does not. The error is the first item's that failed, whichever thread met it first.
+pub fn for_each_parallel<T: Send>(
+    items: &mut [T],
+    work: impl Fn(usize, &mut T) -> Result<()> + Sync,
+) -> Result<()> {
+    let jobs = items.par_iter_mut().enumerate().with_max_len(1);
+    jobs.map(|(index, item)| work(index, item)).reduce(|| Ok(()), Result::and)
+}

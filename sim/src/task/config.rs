@@ -1,0 +1,51 @@
+//! The `task.*` settings.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::tasks::TASKS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Physics {
+    Fast,
+    Exact,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RewardKind {
+    Guided,
+    Shaped,
+    Sparse,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TaskConfig {
+    /// The task. It also chooses the defaults of the other keys.
+    #[schemars(extend("enum" = TASKS.iter().map(|task| task.name).collect::<Vec<_>>(), "fixed" = true))]
+    pub name: String,
+    /// `exact` is the published simulation. `fast` takes longer steps and collides simpler shapes.
+    pub physics: Physics,
+    /// `shaped` and `sparse` are the published rewards. `guided` adds terms that lead to success.
+    pub reward: RewardKind,
+    /// Control steps in an episode. `auto` fits `policy.max_skills` if that is set, and otherwise
+    /// the length of a typical demonstration.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub horizon: Option<usize>,
+    /// End the episode at the first step that succeeds.
+    pub end_on_success: bool,
+}
+
+impl Default for TaskConfig {
+    fn default() -> Self {
+        Self {
+            name: TASKS[0].name.to_owned(),
+            physics: Physics::Fast,
+            reward: RewardKind::Guided,
+            horizon: None,
+            end_on_success: false,
+        }
+    }
+}

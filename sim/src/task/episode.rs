@@ -1,0 +1,122 @@
+//! Runs a task's parts as an environment.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rand_chacha::ChaCha8Rng;
+
+use super::Task;
+use crate::environment::{End, Environment, Placement, Snapshot, Spec, Split, Step};
+use crate::expert::Plan;
+use crate::mujoco::Simulation;
+
+pub struct Episode {
+    task: Arc<Task>,
+    simulation: Simulation,
+    stream: ChaCha8Rng,
+    steps: usize,
+    /// The weighted sum of the terms that pay their change, as of the latest state.
+    potential: f64,
+    plan: Option<Plan>,
+}
+
+impl Episode {
+    pub fn new(task: Arc<Task>) -> Result<Self> {
+        let placement = Placement { split: Split::Val, episode: 0 };
+        let simulation = Simulation::new(&task.model)?;
+        let mut episode = Self { task, simulation, stream: placement.stream(), steps: 0, potential: 0.0, plan: None };
+        episode.reset(placement)?;
+        Ok(episode)
+    }
+
+    fn start_at(&mut self, steps: usize) -> Result<()> {
+        self.simulation.refresh()?;
+        (self.steps, self.potential, self.plan) = (steps, self.sum_terms(true), None);
+        Ok(())
+    }
+
+    fn sum_terms(&self, pays_change: bool) -> f64 {
+        let terms = self.task.parts.rewards.iter().filter(|term| term.pays_change == pays_change);
+        terms.map(|term| term.weight * (term.measure)(&self.simulation)).sum()
+    }
+}
+
+impl Environment for Episode {
+    fn spec(&self) -> &Spec {
+        &self.task.spec
+    }
+
+    fn reset(&mut self, placement: Placement) -> Result<()> {
+        self.stream = placement.stream();
+        self.simulation.reset();
+        for reset in &self.task.parts.resets {
+            reset(&mut self.simulation, &mut self.stream);
+        }
+        self.start_at(0)
+    }
+
+    fn step(&mut self, action: &[f32]) -> Result<Step> {
+        let Task { spec, parts, config, substeps, .. } = &*self.task;
+        let expected = spec.actions.len();
+        ensure!(action.len() == expected, "{} takes {expected} actions, not {}", spec.name, action.len());
+        if let Some(index) = action.iter().position(|value| value.is_nan()) {
+            bail!("the action for {} is NaN at step {}", spec.actions[index].name, self.steps + 1);
+        }
+        for (drive, &value) in parts.drives.iter().zip(action) {
+            drive.apply(&mut self.simulation, value);
+        }
+        self.steps += 1;
+        self.simulation.advance(*substeps).with_context(|| {
+            format!("{} failed at step {}; try task.physics=exact or gentler actions", spec.name, self.steps)
+        })?;
+
+        let potential = self.sum_terms(true);
+        let reward = (self.sum_terms(false) + potential - self.potential) as f32;
+        self.potential = potential;
+        let success = (parts.success)(&self.simulation);
+        let end = if success && config.end_on_success {
+            Some(End::Terminal)
+        } else {
+            (self.steps >= spec.horizon).then_some(End::TimeLimit)
+        };
+        Ok(Step { reward, success, end })
+    }
+
+    fn observe(&self, observation: &mut Vec<f32>) {
+        for part in &self.task.parts.observations {
+            (part.write)(&self.simulation, observation);
+        }
+    }
+
+    fn measure_pose(&self, pose: &mut [f32]) {
+        for (value, drive) in pose.iter_mut().zip(&self.task.parts.drives) {
+            *value = drive.pose(&self.simulation);
+        }
+    }
+
+    fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
+        let mut measured = vec![0.0; action.len()];
+        self.measure_pose(&mut measured);
+        let plan = match &mut self.plan {
+            Some(plan) => plan,
+            unplanned => {
+                ensure!(self.steps == 0, "the scripted expert can only start at the beginning of an episode");
+                let mut scratch = Simulation::new(self.simulation.model())?;
+                scratch.set_state(&self.simulation.state())?;
+                scratch.refresh_frames();
+                unplanned.insert((self.task.parts.expert)(&mut scratch, &mut self.stream))
+            }
+        };
+        plan.act(&self.task.spec, self.steps, &measured, action);
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Option<Snapshot> {
+        Some(Snapshot { steps: self.steps, state: self.simulation.state() })
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.simulation.set_state(&snapshot.state)?;
+        self.start_at(snapshot.steps)
+    }
+}

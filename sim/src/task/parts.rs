@@ -1,0 +1,166 @@
+//! The named pieces that tasks are made of.
+
+use anyhow::Result;
+use glam::{DQuat, DVec3};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use crate::environment::{ActionColumn, Actuation, ObservationGroup};
+use crate::mujoco::{Body, Joint, Model, Simulation, Site};
+
+pub type Condition = Box<dyn Fn(&Simulation) -> bool + Send + Sync>;
+pub type Reset = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng) + Send + Sync>;
+type Measure = Box<dyn Fn(&Simulation) -> f64 + Send + Sync>;
+type Writer = Box<dyn Fn(&Simulation, &mut Vec<f32>) + Send + Sync>;
+
+/// How one action column reaches the actuators.
+pub struct Drive {
+    name: String,
+    /// Each actuator's index, its control at an action of 0, and the change for an action of 1.
+    actuators: Vec<(usize, f64, f64)>,
+    kind: DriveKind,
+}
+
+enum DriveKind {
+    Velocity(Joint),
+    /// Open while the first finger's position less the second's is at least `open_gap`.
+    Gripper { fingers: [Joint; 2], open_gap: f64 },
+}
+
+impl Drive {
+    /// A gravity-compensated joint, with a velocity actuator of the same name.
+    pub fn velocity(model: &Model, name: &str) -> Result<Self> {
+        let (actuators, kind) = (vec![scaled(model, name, 1.0)?], DriveKind::Velocity(model.joint(name)?));
+        Ok(Self { name: name.to_owned(), actuators, kind })
+    }
+
+    /// Two fingers with position actuators of the same names. The first closes toward negative.
+    pub fn gripper(model: &Model, name: &str, fingers: [&str; 2], open_gap: f64) -> Result<Self> {
+        let actuators = vec![scaled(model, fingers[0], -1.0)?, scaled(model, fingers[1], 1.0)?];
+        let fingers = [model.joint(fingers[0])?, model.joint(fingers[1])?];
+        Ok(Self { name: name.to_owned(), actuators, kind: DriveKind::Gripper { fingers, open_gap } })
+    }
+
+    pub fn column(&self) -> ActionColumn {
+        let actuation = match self.kind {
+            DriveKind::Velocity(_) => Actuation::Velocity { max_speed: self.actuators[0].2 as f32 },
+            DriveKind::Gripper { .. } => Actuation::Gripper,
+        };
+        ActionColumn { name: self.name.clone(), actuation }
+    }
+
+    pub fn apply(&self, simulation: &mut Simulation, action: f32) {
+        for &(index, middle, reach) in &self.actuators {
+            simulation.controls_mut()[index] = middle + reach * f64::from(action.clamp(-1.0, 1.0));
+        }
+        if let DriveKind::Velocity(joint) = self.kind {
+            simulation.applied_forces_mut()[joint.velocity] = simulation.bias_forces()[joint.velocity];
+        }
+    }
+
+    pub fn pose(&self, simulation: &Simulation) -> f32 {
+        let position = |joint: Joint| simulation.positions()[joint.position];
+        match self.kind {
+            DriveKind::Velocity(joint) => position(joint) as f32,
+            DriveKind::Gripper { fingers: [a, b], open_gap } => f32::from(position(a) - position(b) >= open_gap),
+        }
+    }
+}
+
+fn scaled(model: &Model, actuator: &str, sign: f64) -> Result<(usize, f64, f64)> {
+    let (index, [low, high]) = model.actuator(actuator)?;
+    Ok((index, (high + low) / 2.0, sign * (high - low) / 2.0))
+}
+
+pub struct Observation {
+    pub group: ObservationGroup,
+    pub write: Writer,
+}
+
+impl Observation {
+    fn new(name: &str, columns: &[impl AsRef<str>], write: Writer) -> Self {
+        let columns = columns.iter().map(|column| format!("{name}.{}", column.as_ref())).collect();
+        Self { group: ObservationGroup { name: name.to_owned(), columns }, write }
+    }
+
+    /// One number for each named joint.
+    pub fn joints(name: &str, model: &Model, names: &[String], read: fn(&Simulation, Joint) -> f64) -> Result<Self> {
+        let joints = names.iter().map(|name| model.joint(name)).collect::<Result<Vec<_>>>()?;
+        let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
+            out.extend(joints.iter().map(|&joint| read(simulation, joint) as f32));
+        };
+        Ok(Self::new(name, names, Box::new(write)))
+    }
+
+    /// A site's position in the world.
+    pub fn position(name: &str, site: Site) -> Self {
+        Self::vector(name, move |simulation| simulation.site_position(site))
+    }
+
+    /// The vector from one site to another, in the world's axes.
+    pub fn offset(name: &str, from: Site, to: Site) -> Self {
+        Self::vector(name, move |simulation| simulation.site_position(to) - simulation.site_position(from))
+    }
+
+    /// A body's orientation in the world, as a quaternion in xyzw order.
+    pub fn orientation(name: &str, body: Body) -> Self {
+        let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
+            out.extend(simulation.body_orientation(body).as_quat().to_array());
+        };
+        Self::new(name, &["x", "y", "z", "w"], Box::new(write))
+    }
+
+    fn vector(name: &str, read: impl Fn(&Simulation) -> DVec3 + Send + Sync + 'static) -> Self {
+        let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
+            out.extend(read(simulation).as_vec3().to_array());
+        };
+        Self::new(name, &["x", "y", "z"], Box::new(write))
+    }
+}
+
+pub struct RewardTerm {
+    pub name: String,
+    pub weight: f64,
+    /// Pays the measure's change over a step, so that an episode earns its last value less its first.
+    pub pays_change: bool,
+    pub measure: Measure,
+}
+
+impl RewardTerm {
+    /// Pays the weighted measure at every step.
+    pub fn level(name: &str, weight: f64, measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static) -> Self {
+        Self { name: name.to_owned(), weight, pays_change: false, measure: Box::new(measure) }
+    }
+
+    pub fn change(name: &str, weight: f64, measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static) -> Self {
+        Self { pays_change: true, ..Self::level(name, weight, measure) }
+    }
+}
+
+pub fn distance(simulation: &Simulation, a: Site, b: Site) -> f64 {
+    simulation.site_position(a).distance(simulation.site_position(b))
+}
+
+pub fn uniform(stream: &mut ChaCha8Rng, [low, high]: [f64; 2]) -> f64 {
+    low + (high - low) * stream.random::<f64>()
+}
+
+/// Starts the named joints at fixed positions.
+pub fn set_joints(model: &Model, values: Vec<(String, f64)>) -> Result<Reset> {
+    let slots = values.iter().map(|(name, value)| Ok((model.joint(name)?.position, *value)));
+    let slots = slots.collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move |simulation, _| {
+        for &(index, value) in &slots {
+            simulation.positions_mut()[index] = value;
+        }
+    }))
+}
+
+/// Stands a free body at a uniformly drawn x, y and yaw.
+pub fn place_upright(joint: Joint, x: [f64; 2], y: [f64; 2], height: f64, yaw: [f64; 2]) -> Reset {
+    Box::new(move |simulation, stream| {
+        let (x, y, turn) = (uniform(stream, x), uniform(stream, y), DQuat::from_rotation_z(uniform(stream, yaw)));
+        let pose = [x, y, height, turn.w, turn.x, turn.y, turn.z];
+        simulation.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
+    })
+}

@@ -1,0 +1,135 @@
+//! Baxter brings both hands to their goals. Skills cost a little, so it pays to stop on arrival.
+
+use anyhow::Result;
+use glam::DVec3;
+use rand_chacha::ChaCha8Rng;
+
+use super::TaskEntry;
+use crate::baxter::{self, Arm, HOME, SIDES};
+use crate::expert::Plan;
+use crate::mujoco::{Body, Model, Simulation, Site};
+use crate::render::Camera;
+use crate::task::parts::{Observation, RewardTerm, distance, uniform};
+use crate::task::{Looks, Parts, Physics, RewardKind};
+
+pub const ENTRY: TaskEntry = TaskEntry {
+    name: "baxter-reach",
+    summary: "bring both hands within 10 cm of their goals, with few skills",
+    defaults: r#"
+        skills = { length = 5, latent = 4, steps = 1500 }
+        train = { episodes = 12800 }
+    "#,
+    rate_hz: 10.0,
+    horizon: 30,
+    model,
+    parts,
+};
+
+const TOLERANCE: f64 = 0.1;
+const SKILL_COST: f32 = 0.1;
+/// Goals are where the hands would be if both shoulders swung outward by one drawn angle, and
+/// each rose by one of its own.
+const SWING: [f64; 2] = [0.2, 2.1];
+const RISE: [f64; 2] = [0.0, 0.5];
+
+fn model(physics: Physics, looks: Looks) -> String {
+    let markers = SIDES.map(|side| {
+        format!(
+            r#"<body name="{side}_goal" mocap="true">
+<site name="{side}_goal"/>
+<geom class="look" size="0.04" rgba="0.1 0.62 0.42 1"/>
+</body>"#
+        )
+    });
+    baxter::scene(ENTRY.name, physics, looks, &markers.join("\n"))
+}
+
+#[derive(Clone)]
+struct Hand {
+    arm: Arm,
+    marker: Body,
+    goal: Site,
+}
+
+impl Hand {
+    fn new(model: &Model, side: &str, arm: Arm) -> Result<Self> {
+        let name = format!("{side}_goal");
+        Ok(Self { arm, marker: model.body(&name)?, goal: model.site(&name)? })
+    }
+
+    fn distance(&self, simulation: &Simulation) -> f64 {
+        distance(simulation, self.arm.chain.tip, self.goal)
+    }
+}
+
+fn arrived(hands: &[Hand; 2], simulation: &Simulation) -> bool {
+    hands.iter().all(|hand| hand.distance(simulation) < TOLERANCE)
+}
+
+fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
+    let [right, left] = baxter::arms(model)?;
+    let hands = [Hand::new(model, "right", right)?, Hand::new(model, "left", left)?];
+    let mut observations = baxter::observations(model)?;
+    for (side, hand) in SIDES.into_iter().zip(&hands) {
+        observations.push(Observation::position(&format!("{side}_goal_pos"), hand.goal));
+        observations.push(Observation::offset(&format!("{side}_hand_to_goal"), hand.arm.chain.tip, hand.goal));
+    }
+    let (placed, judged) = (hands.clone(), hands.clone());
+    Ok(Parts {
+        drives: baxter::drives(model)?,
+        resets: vec![baxter::go_home(model)?, Box::new(move |simulation, stream| place_goals(simulation, stream, &placed))],
+        observations,
+        rewards: rewards(reward, &hands),
+        success: Box::new(move |simulation| arrived(&judged, simulation)),
+        skill_cost: SKILL_COST,
+        expert: Box::new(move |scratch, stream| plan_reach(scratch, stream, &hands)),
+        camera: Camera { eye: DVec3::new(3.6, -0.7, 2.2), target: DVec3::new(0.1, 0.0, 1.15), field_of_view: 0.55 },
+    })
+}
+
+fn place_goals(simulation: &mut Simulation, stream: &mut ChaCha8Rng, hands: &[Hand; 2]) {
+    let swing = uniform(stream, SWING);
+    for ((hand, home), outward) in hands.iter().zip(HOME).zip([-1.0, 1.0]) {
+        let mut angles = home;
+        angles[0] += outward * swing;
+        angles[1] -= uniform(stream, RISE);
+        hand.arm.chain.set_angles(simulation, &angles);
+        simulation.move_marker(hand.marker, simulation.site_position(hand.arm.chain.tip));
+        hand.arm.chain.set_angles(simulation, &home);
+    }
+}
+
+/// Every term pays its change, so waiting at the goal earns nothing.
+fn rewards(kind: RewardKind, hands: &[Hand; 2]) -> Vec<RewardTerm> {
+    let both = hands.clone();
+    let mut terms = vec![RewardTerm::change("arrived", 1.0, move |simulation| f64::from(arrived(&both, simulation)))];
+    for (side, hand) in SIDES.into_iter().zip(hands) {
+        if kind != RewardKind::Sparse {
+            let hand = hand.clone();
+            terms.push(RewardTerm::change(&format!("{side}_approach"), 1.0, move |simulation| -hand.distance(simulation)));
+        }
+        if kind == RewardKind::Guided {
+            let hand = hand.clone();
+            let near = move |simulation: &Simulation| 1.0 - (3.0 * hand.distance(simulation)).tanh();
+            terms.push(RewardTerm::change(&format!("{side}_near"), 0.5, near));
+        }
+    }
+    terms
+}
+
+/// Swings and raises each shoulder until the hand lies in its goal's direction.
+fn plan_reach(scratch: &mut Simulation, stream: &mut ChaCha8Rng, hands: &[Hand; 2]) -> Plan {
+    let start = hands.each_ref().map(|hand| hand.arm.chain.angles(scratch));
+    let end = hands.each_ref().map(|hand| {
+        let goal = scratch.site_position(hand.goal);
+        let shoulder = hand.arm.chain.first_joints(2);
+        let posture = shoulder.angles(scratch);
+        shoulder.solve(scratch, goal, None, &posture);
+        hand.arm.chain.angles(scratch)
+    });
+    let (start, end) = (baxter::pose(&start, 1.0), baxter::pose(&end, 1.0));
+    let travel = start.iter().zip(&end).map(|(from, to)| (to - from).abs()).fold(0.0, f64::max);
+    let mut plan = Plan::starting_at(start);
+    plan.then(travel / uniform(stream, [1.0, 1.5]), end);
+    plan
+}

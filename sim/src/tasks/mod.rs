@@ -1,0 +1,33 @@
+//! The built-in tasks. A new task is a new file and a line in [`TASKS`].
+
+mod baxter_lift;
+mod baxter_reach;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result};
+
+use crate::mujoco::Model;
+use crate::task::{Looks, Parts, Physics, RewardKind};
+
+/// The first is the default.
+pub static TASKS: &[TaskEntry] = &[baxter_lift::ENTRY, baxter_reach::ENTRY];
+
+pub struct TaskEntry {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// Settings that suit this task, as TOML. They lie over the defaults and under the user's.
+    pub defaults: &'static str,
+    pub(crate) rate_hz: f64,
+    /// Control steps that the scripted expert needs, with time to spare.
+    pub(crate) horizon: usize,
+    pub(crate) model: fn(Physics, Looks) -> String,
+    pub(crate) parts: fn(&Model, RewardKind) -> Result<Parts>,
+}
+
+pub fn find_task(name: &str) -> Result<&'static TaskEntry> {
+    TASKS.iter().find(|task| task.name == name).with_context(|| {
+        let names: Vec<_> = TASKS.iter().map(|task| task.name).collect();
+        format!("there is no task `{name}`. The tasks are {}", names.join(", "))
+    })
+}

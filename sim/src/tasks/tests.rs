@@ -1,0 +1,155 @@
+use super::TASKS;
+use crate::{End, Environment, Physics, Placement, RewardKind, Split, Step, Task, TaskConfig};
+
+fn environment(config: TaskConfig) -> Box<dyn Environment> {
+    Task::new(&config).unwrap().environment().unwrap()
+}
+
+fn named(name: &str) -> TaskConfig {
+    TaskConfig { name: name.into(), ..Default::default() }
+}
+
+fn observation(environment: &dyn Environment) -> Vec<f32> {
+    let mut observation = Vec::new();
+    environment.observe(&mut observation);
+    observation
+}
+
+fn start(environment: &mut dyn Environment, split: Split, episode: u64) -> Vec<f32> {
+    environment.reset(Placement { split, episode }).unwrap();
+    observation(environment)
+}
+
+/// The expert's actions and what each step answered.
+fn run_expert(environment: &mut dyn Environment, episode: u64) -> Vec<(Vec<f32>, Step)> {
+    start(environment, Split::Val, episode);
+    let mut steps: Vec<(Vec<f32>, Step)> = Vec::new();
+    while steps.last().is_none_or(|(_, step)| step.end.is_none()) {
+        let mut action = vec![0.0; environment.spec().actions.len()];
+        environment.expert_action(&mut action).unwrap();
+        let step = environment.step(&action).unwrap();
+        steps.push((action, step));
+    }
+    steps
+}
+
+#[test]
+fn every_expert_succeeds_under_both_physics_and_standing_still_does_not() {
+    for task in TASKS {
+        for (physics, episodes) in [(Physics::Fast, 40), (Physics::Exact, 6)] {
+            let mut environment = environment(TaskConfig { physics, ..named(task.name) });
+            let failures: Vec<_> =
+                (0..episodes).filter(|&episode| !run_expert(&mut *environment, episode).last().unwrap().1.success).collect();
+            assert!(failures.is_empty(), "{} on {physics:?} fails {failures:?}", task.name);
+
+            start(&mut *environment, Split::Val, 0);
+            let still = vec![0.0; environment.spec().actions.len()];
+            assert!((0..task.horizon).all(|_| !environment.step(&still).unwrap().success));
+        }
+    }
+}
+
+#[test]
+fn every_column_has_its_own_name() {
+    for task in TASKS {
+        let environment = environment(named(task.name));
+        let spec = environment.spec();
+        let names: std::collections::BTreeSet<_> = spec.observations.iter().flat_map(|group| &group.columns).collect();
+        assert_eq!(names.len(), observation(&*environment).len());
+    }
+}
+
+#[test]
+fn a_snapshot_continues_exactly_in_another_environment() {
+    for task in TASKS {
+        let (mut first, mut second) = (environment(named(task.name)), environment(named(task.name)));
+        let steps = run_expert(&mut *first, 3);
+        let (before, after) = steps.split_at(steps.len() * 2 / 3);
+        let finished = first.snapshot();
+
+        start(&mut *first, Split::Val, 3);
+        before.iter().for_each(|(action, step)| assert_eq!(first.step(action).unwrap(), *step));
+        second.restore(&first.snapshot().unwrap()).unwrap();
+        after.iter().for_each(|(action, step)| assert_eq!(second.step(action).unwrap(), *step));
+        assert_eq!(second.snapshot(), finished);
+    }
+}
+
+#[test]
+fn splits_share_no_placement() {
+    for task in TASKS {
+        let mut environment = environment(named(task.name));
+        let splits = [0, 1, 2, 3].map(|seed| Split::Train { seed });
+        let splits = splits.into_iter().chain([Split::Demonstration { seed: 0 }, Split::Val, Split::Test]);
+        let mut seen = std::collections::HashSet::new();
+        for (split, episode) in splits.flat_map(|split| (0..100).map(move |episode| (split, episode))) {
+            let bits: Vec<u32> = start(&mut *environment, split, episode).iter().map(|value| value.to_bits()).collect();
+            assert!(seen.insert(bits), "{split:?} {episode} repeats another placement");
+        }
+    }
+}
+
+#[test]
+fn a_time_limit_differs_from_a_true_end() {
+    let steps = run_expert(&mut *environment(named("baxter-reach")), 0);
+    assert_eq!((steps.len(), steps[29].1.end), (30, Some(End::TimeLimit)));
+    let steps = run_expert(&mut *environment(TaskConfig { end_on_success: true, ..named("baxter-reach") }), 0);
+    assert!(steps.len() < 30);
+    assert_eq!(steps.last().unwrap().1.end, Some(End::Terminal));
+}
+
+#[test]
+fn the_lift_has_the_published_sizes_and_placements() {
+    let mut environment = environment(named("baxter-lift"));
+    assert_eq!((environment.spec().observation_size(), environment.spec().actions.len()), (85, 16));
+    let starts: Vec<_> = (0..500).map(|episode| start(&mut *environment, Split::Test, episode)).collect();
+    let spans = |read: &dyn Fn(&[f32]) -> f32, low: f32, high: f32| {
+        let values = || starts.iter().map(|start| read(start));
+        let margin = 0.02 * (high - low);
+        assert!((low..low + margin).contains(&values().fold(f32::MAX, f32::min)));
+        assert!((high - margin..high).contains(&values().fold(f32::MIN, f32::max)));
+    };
+    spans(&|start| start[60], 0.70, 0.81);
+    spans(&|start| start[61], -0.015, 0.015);
+    spans(&|start| 2.0 * start[65].asin() / std::f32::consts::PI, -0.15, 0.15);
+}
+
+#[test]
+fn the_lift_pays_the_published_rewards() {
+    let lift = |reward| environment(TaskConfig { reward, ..named("baxter-lift") });
+    let mut shaped = lift(RewardKind::Shaped);
+    let reward = shaped.step(&[0.0; 16]).unwrap().reward;
+    let seen = observation(&*shaped);
+    let reach = |offset: &[f32]| 0.5 * (1.0 - glam::Vec3::from_slice(offset).length().tanh());
+    assert!((reward - reach(&seen[79..82]) - reach(&seen[82..85])).abs() < 1e-6);
+    // Both hands touch, and the pot is over 25 cm up.
+    assert_eq!(run_expert(&mut *shaped, 0)[59].1.reward, 3.0);
+    for (_, step) in run_expert(&mut *lift(RewardKind::Sparse), 0) {
+        assert_eq!(step.reward, f32::from(step.success));
+    }
+}
+
+#[test]
+fn plus_one_closes_a_gripper_and_an_arm_action_is_a_share_of_its_top_speed() {
+    let mut environment = environment(TaskConfig { physics: Physics::Exact, ..named("baxter-reach") });
+    let mut action = [0.0; 16];
+    (action[6], action[14], action[15]) = (0.25, 1.0, -1.0);
+    for _ in 0..5 {
+        environment.step(&action).unwrap();
+    }
+    let mut pose = [0.0; 16];
+    environment.measure_pose(&mut pose);
+    assert_eq!(pose[14..], [0.0, 1.0]);
+    assert!((pose[6] - (-1.297 + 0.5)).abs() < 0.02, "{}", pose[6]);
+}
+
+#[test]
+fn nan_actions_and_states_are_errors() {
+    let mut environment = environment(named("baxter-lift"));
+    let mut action = [0.0; 16];
+    action[8] = f32::NAN;
+    assert!(environment.step(&action).unwrap_err().to_string().contains("left_s1 is NaN"));
+    let mut snapshot = environment.snapshot().unwrap();
+    snapshot.state[3] = f64::NAN;
+    assert!(environment.restore(&snapshot).unwrap_err().to_string().contains("unstable"));
+}
