@@ -1,0 +1,219 @@
+// The CUDA form of every kernel in src/fused and src/adam.rs, where the shapes are documented.
+// NVRTC compiles this at run time. It is also C, so that tests can run it on the host: threads
+// share no memory and never wait for one another.
+
+typedef unsigned long long Index;
+
+typedef struct {
+    const float *in[5];
+    float *out;
+    Index size[4];
+    Index threads;
+    float scalar[4];
+} Call;
+
+#ifdef __CUDACC__
+#define HELPER static __device__ __forceinline__
+#define ENTRY(name)                                                 \
+    extern "C" __global__ void name(const Call call) {              \
+        Index thread = (Index)blockIdx.x * blockDim.x + threadIdx.x; \
+        if (thread < call.threads) name##_thread(call, thread);     \
+    }
+#else
+#include <math.h>
+#define HELPER static inline
+// Backwards, so that a kernel that relies on the order of its threads fails its test.
+#define ENTRY(name)                                                 \
+    void name(const Call call, unsigned blocks, unsigned block) {   \
+        for (Index thread = (Index)blocks * block; thread-- > 0;)   \
+            if (thread < call.threads) name##_thread(call, thread); \
+    }
+#endif
+
+#define KERNEL(name)                                   \
+    HELPER void name##_thread(const Call c, Index i); \
+    ENTRY(name)                                        \
+    HELPER void name##_thread(const Call c, Index i)
+
+#define LN_TAU 1.8378770664f
+#define VARIANCE_FLOOR 1e-12f
+
+HELPER float relu(float x) { return x < 0.0f ? 0.0f : x; }
+HELPER float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
+HELPER float softplus(float x) { return relu(x) + log1pf(expf(-fabsf(x))); }
+HELPER float limit(float x, float bound) { return x < -bound ? -bound : x > bound ? bound : x; }
+
+// ---- linear.rs: a thread for each value, or for each column of a sum
+
+KERNEL(bias_activation) {
+    float x = c.out[i] + c.in[0][i % c.size[0]];
+    c.out[i] = c.size[1] == 1 ? relu(x) : c.size[1] == 2 ? tanhf(x) : x;
+}
+
+KERNEL(activation_backward) {
+    float y = c.in[0][i], gradient = c.in[1][i];
+    c.out[i] = c.size[0] == 1 ? (y > 0.0f ? gradient : 0.0f) : gradient * (1.0f - y * y);
+}
+
+KERNEL(column_sums) {
+    float sum = 0.0f;
+    for (Index row = 0; row < c.size[0]; row++) sum += c.in[0][row * c.size[1] + i];
+    c.out[i] = sum;
+}
+
+// ---- lstm.rs: a thread for each unit of each row
+
+KERNEL(lstm_cell) {
+    Index width = c.size[0], plane = c.threads, first = i / width * 4 * width + i % width;
+    float gate[4];
+    for (int k = 0; k < 4; k++) {
+        float x = c.in[0][first + k * width] + c.in[1][first + k * width];
+        gate[k] = k == 2 ? tanhf(x) : sigmoid(x);
+        c.out[3 * plane + first + k * width] = gate[k];
+    }
+    float cell = gate[1] * c.in[2][i] + gate[0] * gate[2], squashed = tanhf(cell);
+    c.out[i] = gate[3] * squashed;
+    c.out[plane + i] = cell;
+    c.out[2 * plane + i] = squashed;
+}
+
+KERNEL(lstm_cell_backward) {
+    Index width = c.size[0], plane = c.threads, first = i / width * 4 * width + i % width;
+    const float *gates = c.in[0] + 3 * plane + first;
+    float input = gates[0], forget = gates[width], candidate = gates[2 * width], output = gates[3 * width];
+    float squashed = c.in[0][2 * plane + i], d_hidden = c.in[2][i] + c.in[3][i];
+    float d_cell = c.in[4][i] + d_hidden * output * (1.0f - squashed * squashed);
+    c.out[first] = d_cell * candidate * input * (1.0f - input);
+    c.out[first + width] = d_cell * c.in[1][i] * forget * (1.0f - forget);
+    c.out[first + 2 * width] = d_cell * input * (1.0f - candidate * candidate);
+    c.out[first + 3 * width] = d_hidden * squashed * output * (1.0f - output);
+    c.out[4 * plane + i] = d_cell * forget;
+}
+
+// ---- gaussian.rs: a thread for each row, and backward for each value
+
+KERNEL(gaussian) {
+    Index rows = c.threads, width = c.size[0];
+    float log_probability = 0.0f, kl = 0.0f;
+    for (Index k = i * width; k < (i + 1) * width; k++) {
+        float mean = c.in[0][k], variance = c.scalar[0] * softplus(c.in[1][k]) + VARIANCE_FLOOR;
+        float z = c.size[1] ? mean + sqrtf(variance) * c.in[2][k] : c.in[2][k];
+        log_probability -= 0.5f * ((z - mean) * (z - mean) / variance + logf(variance) + LN_TAU);
+        kl += 0.5f * (variance + mean * mean - 1.0f - logf(variance));
+        c.out[2 * rows + k] = z;
+    }
+    c.out[i] = log_probability;
+    c.out[rows + i] = kl;
+}
+
+KERNEL(gaussian_backward) {
+    Index width = c.size[0], rows = c.threads / width, row = i / width;
+    float mean = c.in[0][i], variance = c.scalar[0] * softplus(c.in[1][i]) + VARIANCE_FLOOR;
+    float offset = c.in[2][2 * rows + i] - mean, pull = offset / variance;
+    float d_log_probability = c.in[3][row], d_kl = c.in[3][rows + row];
+    float d_z = c.size[1] ? c.in[3][2 * rows + i] : 0.0f;
+    float d_variance = 0.5f * (d_log_probability * (pull * offset - 1.0f) / variance +
+                               d_kl * (1.0f - 1.0f / variance) + d_z * pull);
+    c.out[i] = d_log_probability * pull + d_kl * mean + d_z;
+    c.out[c.threads + i] = d_variance * c.scalar[0] * sigmoid(c.in[1][i]);
+}
+
+// ---- stop.rs: a thread for each row
+
+KERNEL(stop_choice) {
+    float lead = c.in[0][2 * i + 1] - c.in[0][2 * i], probability = sigmoid(lead);
+    int stop = c.in[1][i] < probability;
+    c.out[i] = -softplus(stop ? -lead : lead);
+    c.out[c.threads + i] = probability;
+    c.out[2 * c.threads + i] = stop;
+}
+
+KERNEL(stop_choice_backward) {
+    float d_lead = c.in[1][i] * (c.in[0][2 * c.threads + i] - c.in[0][c.threads + i]);
+    c.out[2 * i] = -d_lead;
+    c.out[2 * i + 1] = d_lead;
+}
+
+// ---- differences.rs: a thread for each action of each segment, and backward for each segment
+
+KERNEL(differences) {
+    Index length = c.size[0], columns = c.size[1], actions = c.size[2], row = i / actions, action = i % actions;
+    const float *poses = c.in[0] + row * length * columns + (Index)c.in[2][action];
+    float *out = c.out + row * length * actions + action, reference = c.in[1][i], bound = c.in[2][actions + action];
+    for (Index step = 0; step < length; step++) {
+        float pose = poses[step * columns], change = limit(pose - reference, bound);
+        out[step * actions] = bound < 0.0f ? pose : change;
+        reference = fabsf(change) < bound ? pose : reference + change;
+    }
+}
+
+KERNEL(differences_backward) {
+    Index length = c.size[0], columns = c.size[1], actions = c.size[2];
+    for (Index action = 0; action < actions; action++) {
+        float *d_poses = c.out + i * length * columns + (Index)c.in[2][action];
+        float d_reference = 0.0f, bound = c.in[2][actions + action];
+        for (Index step = length; step-- > 0;) {
+            Index k = (i * length + step) * actions + action;
+            if (bound < 0.0f) {
+                d_poses[step * columns] += c.in[1][k];
+            } else if (fabsf(c.in[0][k]) < bound) {
+                d_poses[step * columns] += c.in[1][k] + d_reference;
+                d_reference = -c.in[1][k];
+            }
+        }
+        c.out[c.threads * length * columns + i * actions + action] = d_reference;
+    }
+}
+
+// ---- policy_loss.rs: a thread for each episode, and backward for each of its skills
+
+KERNEL(masked_returns) {
+    float later = 0.0f;
+    for (Index skill = c.size[0]; skill-- > 0;) {
+        Index k = skill * c.threads + i;
+        later = c.in[1][k] != 0.0f ? c.in[0][k] + c.scalar[0] * later : 0.0f;
+        c.out[k] = later;
+    }
+}
+
+KERNEL(loss_terms) {
+    Index plane = c.size[0] * c.threads;
+    float z = 0.0f, stop = 0.0f, kl = 0.0f;
+    for (Index k = i; k < plane; k += c.threads) {
+        if (c.in[3][2 * plane + k] == 0.0f) continue;
+        z -= c.in[3][k] * c.in[0][k];
+        stop -= c.in[3][plane + k] * c.in[1][k];
+        kl += c.in[2][k];
+    }
+    c.out[i] = z;
+    c.out[c.threads + i] = stop;
+    c.out[2 * c.threads + i] = kl;
+}
+
+KERNEL(loss_terms_backward) {
+    Index plane = c.threads, episodes = c.size[0], episode = i % episodes;
+    int used = c.in[0][2 * plane + i] != 0.0f;
+    c.out[i] = used ? -c.in[0][i] * c.in[1][episode] : 0.0f;
+    c.out[plane + i] = used ? -c.in[0][plane + i] * c.in[1][episodes + episode] : 0.0f;
+    c.out[2 * plane + i] = used ? c.in[1][2 * episodes + episode] : 0.0f;
+}
+
+// ---- squared_error.rs: a thread for each partial sum
+
+KERNEL(squares) {
+    float sum = 0.0f;
+    for (Index k = i; k < c.size[0]; k += c.threads) sum += c.in[0][k] * c.in[0][k];
+    c.out[i] = sum;
+}
+
+// ---- adam.rs: a thread for each weight
+
+KERNEL(adam_moments) {
+    float gradient = c.in[0][i] * c.scalar[0], *first = c.out + i, *second = c.out + c.threads + i;
+    *first += c.scalar[1] * (gradient - *first);
+    *second += c.scalar[2] * (gradient * gradient - *second);
+}
+
+KERNEL(adam_weights) {
+    c.out[i] -= c.scalar[0] * c.in[0][i] / (sqrtf(c.in[1][i]) * c.scalar[1] + c.scalar[2]);
+}

@@ -1,0 +1,49 @@
+//! Where tensors live.
+
+use anyhow::{Context, Result, bail};
+use candle_core::{Device, Tensor};
+
+/// Opens `cpu`, `cuda` or `cuda:N`.
+pub fn open_device(name: &str) -> Result<Device> {
+    let ordinal = match name.to_ascii_lowercase().as_str() {
+        "cpu" => return Ok(Device::Cpu),
+        "cuda" => Some(0),
+        other => other.strip_prefix("cuda:").and_then(|number| number.parse::<u16>().ok()),
+    };
+    let Some(ordinal) = ordinal else { bail!("`{name}` is not a device. Use cpu, or cuda:N such as cuda:0") };
+    if !cfg!(feature = "cuda") {
+        bail!("this build cannot use {name}. Rebuild with `--features cuda`, or use --device cpu");
+    }
+    Device::new_cuda(ordinal.into())
+        .with_context(|| format!("cannot open {name}. Check the GPUs with nvidia-smi, or use --device cpu"))
+}
+
+/// Networks this small run slower on candle's thread pool, and a sum split among threads would
+/// depend on their number. candle reads only the environment, so call this first in `main`.
+#[allow(unsafe_code)]
+pub fn keep_tensor_work_on_calling_thread() {
+    for name in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"] {
+        // SAFETY: no other thread exists yet to read the environment.
+        unsafe { std::env::set_var(name, "1") };
+    }
+}
+
+/// A tensor's values, row by row.
+pub fn to_host(tensor: &Tensor) -> Result<Vec<f32>> {
+    Ok(tensor.detach().flatten_all()?.to_vec1()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_or_absent_device_is_explained() {
+        assert!(open_device("CPU").unwrap().is_cpu());
+        for name in ["gpu", "cuda:", "cuda:-1", "cuda:99999999999"] {
+            assert!(open_device(name).unwrap_err().to_string().contains("is not a device"));
+        }
+        let error = open_device("cuda:4000").unwrap_err().to_string();
+        assert!(error.contains("cuda:4000") && error.contains("--device cpu"), "{error}");
+    }
+}

@@ -1,0 +1,87 @@
+//! From decoded poses to the steps of a reference that chases them, in the robot's column order.
+
+use candle_core::{Device, Result, Tensor, bail};
+
+use super::expect_shape;
+use crate::launch::{Launch, kernel, with_gradient};
+
+/// Where each action finds its pose, and how far its reference may move in one step.
+#[derive(Clone)]
+pub struct ColumnMap {
+    /// [2, actions]: the pose columns, then the bounds, with −1 for none.
+    table: Tensor,
+    columns_needed: usize,
+}
+
+impl ColumnMap {
+    /// One entry for each action. An entry with no bound is passed on as it is, not differenced.
+    pub fn new(entries: &[(usize, Option<f32>)], device: &Device) -> Result<Self> {
+        let columns = entries.iter().map(|(column, _)| *column as f32);
+        let table = columns.chain(entries.iter().map(|(_, bound)| bound.unwrap_or(-1.0))).collect();
+        let columns_needed = entries.iter().map(|(column, _)| column + 1).max().unwrap_or(0);
+        Ok(Self { table: Tensor::from_vec(table, (2, entries.len()), device)?, columns_needed })
+    }
+}
+
+/// `poses` is [segments, length, columns], and the references start at `start` [segments, actions].
+/// Returns their changes, [segments, length, actions].
+pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) -> Result<Tensor> {
+    let ((segments, length, columns), table) = (poses.dims3()?, map.table.clone());
+    let actions = table.dim(1)?;
+    expect_shape("the start", start, (segments, actions))?;
+    if columns < map.columns_needed {
+        bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
+    }
+    let (sizes, threads) = ([length, columns, actions], segments * actions);
+    let launch = Launch { kernel: differences(), inputs: &[poses, start, &table], sizes: &sizes, scalars: &[], threads };
+    let out = launch.output((segments, length, actions))?;
+    with_gradient(out.clone(), [poses, start], move |gradient| {
+        let (inputs, count) = ([&out, gradient, &table], segments * length * columns);
+        let launch = Launch { kernel: differences_backward(), inputs: &inputs, sizes: &sizes, scalars: &[], threads: segments };
+        let both = launch.output(count + threads)?;
+        let d_poses = both.narrow(0, 0, count)?.reshape((segments, length, columns))?;
+        Ok([Some(d_poses), Some(both.narrow(0, count, threads)?.reshape((segments, actions))?)])
+    })
+}
+
+kernel! {
+    fn differences(call, out) {
+        let ([poses, start, table, ..], [length, columns, actions, _]) = (call.inputs, call.sizes);
+        let (sources, bounds) = (&table[..actions], &table[actions..][..actions]);
+        let mut references = start.to_vec();
+        for (row, (out, poses)) in out.chunks_exact_mut(actions).zip(poses.chunks_exact(columns)).enumerate() {
+            for (out, &source) in out.iter_mut().zip(sources) {
+                *out = poses[source as usize];
+            }
+            let references = &mut references[row / length * actions..][..actions];
+            for ((out, reference), &bound) in out.iter_mut().zip(references).zip(bounds) {
+                let (pose, wanted) = (*out, *out - *reference);
+                let change = if wanted.abs() > bound { bound.copysign(wanted) } else { wanted };
+                *out = if bound < 0.0 { pose } else { change };
+                // Landing on the pose itself keeps rounding from adding up along the segment.
+                *reference = if change.abs() < bound { pose } else { *reference + change };
+            }
+        }
+    }
+}
+
+kernel! {
+    fn differences_backward(call, out) {
+        let ([changes, gradient, table, ..], [length, columns, actions, _]) = (call.inputs, call.sizes);
+        let rows = changes.len() / actions;
+        let (d_poses, d_references) = out.split_at_mut(rows * columns);
+        for row in (0..rows).rev() {
+            for action in 0..actions {
+                let (k, bound) = (row * actions + action, table[actions + action]);
+                let d_pose = &mut d_poses[row * columns + table[action] as usize];
+                let d_reference = &mut d_references[row / length * actions + action];
+                if bound < 0.0 {
+                    *d_pose += gradient[k];
+                } else if changes[k].abs() < bound {
+                    *d_pose += gradient[k] + *d_reference;
+                    *d_reference = -gradient[k];
+                }
+            }
+        }
+    }
+}

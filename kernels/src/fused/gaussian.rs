@@ -1,0 +1,109 @@
+//! A diagonal Gaussian: a sample, its log-probability and the KL divergence to N(0, I), in one pass.
+
+use candle_core::{Result, Tensor};
+
+use super::{expect_shape, planes, planes_mut};
+use crate::launch::{Launch, kernel, with_gradient};
+use crate::math::{ln, sigmoid, softplus};
+
+/// The spread whose softplus is 1: ln(e − 1).
+pub const UNIT_VARIANCE: f32 = 0.541_324_85;
+/// Added to every variance, so that a collapsed one gives large numbers and not NaN.
+const VARIANCE_FLOOR: f32 = 1e-12;
+const LN_TAU: f32 = 1.837_877;
+
+/// Its variance is `scale` × softplus(`spread`). Both tensors are [rows, width].
+pub struct Gaussian {
+    pub mean: Tensor,
+    pub spread: Tensor,
+    pub scale: f32,
+}
+
+pub struct GaussianOutput {
+    /// [rows, width]. A sample carries its reparameterised gradient.
+    pub z: Tensor,
+    /// [rows]. z counts as a constant in it, or else the mean would get no gradient.
+    pub log_probability: Tensor,
+    /// [rows]
+    pub kl: Tensor,
+}
+
+impl Gaussian {
+    /// `noise` [rows, width] is standard normal, or zero for the mean.
+    pub fn sample(&self, noise: &Tensor) -> Result<GaussianOutput> {
+        self.run(noise, true)
+    }
+
+    /// Judges a `z` [rows, width] that was drawn before.
+    pub fn score(&self, z: &Tensor) -> Result<GaussianOutput> {
+        self.run(z, false)
+    }
+
+    fn run(&self, given: &Tensor, is_noise: bool) -> Result<GaussianOutput> {
+        let (rows, width) = self.mean.dims2()?;
+        expect_shape("the spread", &self.spread, (rows, width))?;
+        expect_shape("z", given, (rows, width))?;
+        let (mean, spread) = (self.mean.detach(), self.spread.detach());
+        let (sizes, scalars) = ([width, is_noise.into()], [self.scale]);
+        let inputs = [&mean, &spread, given];
+        let launch = Launch { kernel: gaussian(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads: rows };
+        let out = launch.output(rows * (2 + width))?;
+        let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
+            let (inputs, threads) = ([&mean, &spread, &out, gradient], rows * width);
+            let launch = Launch { kernel: gaussian_backward(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads };
+            let both = launch.output((2, rows, width))?;
+            Ok([Some(both.get(0)?), Some(both.get(1)?)])
+        })?;
+        Ok(GaussianOutput {
+            log_probability: out.narrow(0, 0, rows)?,
+            kl: out.narrow(0, rows, rows)?,
+            z: out.narrow(0, 2 * rows, rows * width)?.reshape((rows, width))?,
+        })
+    }
+}
+
+kernel! {
+    /// Writes the log-probabilities, the divergences, and z.
+    fn gaussian(call, out) {
+        let ([width, is_noise, ..], [scale, ..], count) = (call.sizes, call.scalars, call.inputs[0].len());
+        let [mean, spread, given] = [0, 1, 2].map(|index| &call.inputs[index][..count]);
+        let (sums, z) = out.split_at_mut(out.len() - count);
+        // Rows are too short to vectorise, so the terms are computed flat and summed afterwards.
+        let (mut terms, z) = (vec![0.0; 2 * count], &mut z[..count]);
+        let [log_probability, kl] = planes_mut(&mut terms, count);
+        for k in 0..count {
+            let variance = scale * softplus(spread[k]) + VARIANCE_FLOOR;
+            z[k] = if is_noise == 1 { mean[k] + variance.sqrt() * given[k] } else { given[k] };
+            let (offset, log_variance) = (z[k] - mean[k], ln(variance));
+            log_probability[k] = -0.5 * (offset * offset / variance + log_variance + LN_TAU);
+            kl[k] = 0.5 * (variance + mean[k] * mean[k] - 1.0 - log_variance);
+        }
+        for (sum, row) in sums.iter_mut().zip(terms.chunks_exact(width)) {
+            *sum = row.iter().sum();
+        }
+    }
+}
+
+kernel! {
+    fn gaussian_backward(call, out) {
+        let ([width, is_noise, ..], [scale, ..], count) = (call.sizes, call.scalars, call.inputs[0].len());
+        let [mean, spread, forward, gradient, _] = call.inputs;
+        let sums = 2 * count / width;
+        let [mean, spread, z, d_z] = [mean, spread, &forward[sums..], &gradient[sums..]].map(|all| &all[..count]);
+        let mut spread_out = vec![0.0; 2 * count];
+        for (row, &value) in spread_out.chunks_exact_mut(width).zip(gradient) {
+            row.fill(value);
+        }
+        let ([d_log_probability, d_kl], [d_mean, d_spread]) = (planes(&spread_out, count), planes_mut(out, count));
+        for k in 0..count {
+            let variance = scale * softplus(spread[k]) + VARIANCE_FLOOR;
+            let (offset, d_z) = (z[k] - mean[k], if is_noise == 1 { d_z[k] } else { 0.0 });
+            let pull = offset / variance;
+            let d_variance = d_log_probability[k] * (pull * offset - 1.0) / variance
+                + d_kl[k] * (1.0 - 1.0 / variance)
+                + d_z * pull;
+            d_mean[k] = d_log_probability[k] * pull + d_kl[k] * mean[k] + d_z;
+            d_spread[k] = 0.5 * d_variance * scale * sigmoid(spread[k]);
+        }
+    }
+}

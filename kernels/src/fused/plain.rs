@@ -1,0 +1,105 @@
+//! Each fused operation in candle's own, as the standard for tests and the peer for timings.
+
+use candle_core::{D, Result, Tensor};
+
+use super::{Activation, Gaussian, GaussianOutput, LstmState};
+
+fn sigmoid(x: &Tensor) -> Result<Tensor> {
+    x.affine(0.5, 0.0)?.tanh()?.affine(0.5, 0.5)
+}
+
+/// The rounding of 1 + u is divided out, since candle has no log1p.
+fn softplus(x: &Tensor) -> Result<Tensor> {
+    let small = x.abs()?.neg()?.exp()?;
+    let sum = (&small + 1.0)?;
+    let correction = (small - (&sum - 1.0)?)?.div(&sum)?;
+    x.relu()? + sum.log()? + correction.detach()
+}
+
+pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activation) -> Result<Tensor> {
+    let sum = input.matmul(&weight.t()?)?.broadcast_add(bias)?;
+    match activation {
+        Activation::None => Ok(sum),
+        Activation::Relu => sum.relu(),
+        Activation::Tanh => sum.tanh(),
+    }
+}
+
+pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(Tensor, LstmState)> {
+    let (batch, mut state, mut outputs) = (start.hidden.dim(0)?, start.clone(), Vec::new());
+    for first in (0..driven.dim(0)?).step_by(batch) {
+        let gates = (driven.narrow(0, first, batch)? + state.hidden.matmul(&recurrent.t()?)?)?.chunk(4, 1)?;
+        let cell = ((sigmoid(&gates[1])? * &state.cell)? + (sigmoid(&gates[0])? * gates[2].tanh()?)?)?;
+        state = LstmState { hidden: (sigmoid(&gates[3])? * cell.tanh()?)?, cell };
+        outputs.push(state.hidden.clone());
+    }
+    Ok((Tensor::cat(&outputs, 0)?, state))
+}
+
+pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<GaussianOutput> {
+    let Gaussian { mean, spread, scale } = gaussian;
+    let variance = softplus(spread)?.affine((*scale).into(), 1e-12)?;
+    let z = if is_noise { (mean + (variance.sqrt()? * given)?)? } else { given.clone() };
+    let misfit = (z.detach() - mean)?.sqr()?.div(&variance)?;
+    let log_probability = (misfit + variance.log()?)?.affine(-0.5, -0.5 * std::f64::consts::TAU.ln())?.sum(1)?;
+    let kl = ((&variance + mean.sqr()?)? - variance.log()?)?.affine(0.5, -0.5)?.sum(1)?;
+    Ok(GaussianOutput { z, log_probability, kl })
+}
+
+/// The log-probability of the choice, the probability of stopping, and the choice.
+pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<[Tensor; 3]> {
+    let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?.detach())?;
+    let log_softmax = shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)?;
+    let [go_on, stop] = [0, 1].map(|index| log_softmax.get_on_dim(1, index));
+    let (go_on, stop) = (go_on?, stop?);
+    let probability = stop.exp()?.detach();
+    let stops = threshold.lt(&probability)?;
+    Ok([stops.where_cond(&stop, &go_on)?, probability, stops.to_dtype(logits.dtype())?])
+}
+
+pub fn reference_differences(poses: &Tensor, start: &Tensor, entries: &[(usize, Option<f32>)]) -> Result<Tensor> {
+    let device = poses.device();
+    let order = Tensor::from_iter(entries.iter().map(|entry| entry.0 as u32), device)?;
+    let bounds = Tensor::from_iter(entries.iter().map(|entry| entry.1.unwrap_or(0.0)), device)?;
+    let passed = Tensor::from_iter(entries.iter().map(|entry| u8::from(entry.1.is_none())), device)?;
+    let poses = poses.index_select(&order, D::Minus1)?;
+    let (mut reference, mut changes) = (start.clone(), Vec::new());
+    for step in 0..poses.dim(1)? {
+        let pose = poses.get_on_dim(1, step)?;
+        let change = (&pose - &reference)?.broadcast_minimum(&bounds)?.broadcast_maximum(&bounds.neg()?)?;
+        changes.push(passed.broadcast_as(pose.shape())?.where_cond(&pose, &change)?);
+        reference = (reference + change)?;
+    }
+    Tensor::stack(&changes, 1)
+}
+
+pub fn returns_to_go(rewards: &Tensor, mask: &Tensor, discount: f32) -> Result<Tensor> {
+    let mut returns = vec![rewards.get(0)?.zeros_like()?];
+    for skill in (0..rewards.dim(0)?).rev() {
+        let later = returns[0].affine(discount.into(), 0.0)?;
+        returns.insert(0, ((rewards.get(skill)? + later)? * mask.get(skill)?)?);
+    }
+    Tensor::stack(&returns[..returns.len() - 1], 0)
+}
+
+pub fn episode_losses([z, stop, kl]: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
+    let mask = weights.get(2)?;
+    let sum = |term: &Tensor, weight: Tensor| (term.reshape(mask.shape())? * weight * &mask)?.sum(0);
+    let terms = [sum(z, weights.get(0)?.neg()?)?, sum(stop, weights.get(1)?.neg()?)?, sum(kl, mask.clone())?];
+    Tensor::stack(&terms, 0)
+}
+
+pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor> {
+    (prediction - target)?.sqr()?.mean_all()
+}
+
+/// Step number `step`, from 1, on the weights and their two moments.
+pub fn adam([weights, first, second]: [Tensor; 3], gradient: &Tensor, step: i32, rate: f64, max_norm: f64) -> Result<[Tensor; 3]> {
+    let norm = f64::from(gradient.sqr()?.sum_all()?.to_scalar::<f32>()?).sqrt();
+    let gradient = (gradient * (max_norm / (norm + 1e-6)).min(1.0))?;
+    let first = ((first * 0.9)? + (&gradient * 0.1)?)?;
+    let second = ((second * 0.999)? + (gradient.sqr()? * 0.001)?)?;
+    let divisor = ((&second / (1.0 - 0.999f64.powi(step)))?.sqrt()? + 1e-8)?;
+    let change = ((&first * (rate / (1.0 - 0.9f64.powi(step))))? / divisor)?;
+    Ok([(weights - change)?, first, second])
+}

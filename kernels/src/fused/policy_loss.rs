@@ -1,0 +1,83 @@
+//! Returns and the policy-gradient loss over episodes of unequal length. A mask is 1 for a skill
+//! that ran and 0 after its episode's end, and what lies under a 0 is never read into a result.
+
+use candle_core::{Result, Tensor};
+
+use super::{expect_shape, planes, planes_mut};
+use crate::launch::{Launch, kernel, with_gradient};
+
+/// `rewards`, `mask` and the result are [skills, episodes]. Returns are data, and carry no gradient.
+pub fn returns_to_go(rewards: &Tensor, mask: &Tensor, discount: f32) -> Result<Tensor> {
+    let (skills, threads) = rewards.dims2()?;
+    expect_shape("the mask", mask, (skills, threads))?;
+    Launch { kernel: masked_returns(), inputs: &[rewards, mask], sizes: &[skills], scalars: &[discount], threads }
+        .output((skills, threads))
+}
+
+/// `terms` are log p(z), log p(stop) and the KL, each [skills × episodes]. `weights`
+/// [3, skills, episodes] holds z's advantage, the stop's advantage and the mask. Returns, as
+/// [3, episodes], −Σ advantage × log p for z and for the stop, and Σ KL.
+pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
+    let (_, skills, episodes) = weights.dims3()?;
+    expect_shape("the weights", weights, (3, skills, episodes))?;
+    terms.iter().try_for_each(|term| expect_shape("a loss term", term, skills * episodes))?;
+    let inputs = [terms[0], terms[1], terms[2], weights];
+    let launch = Launch { kernel: loss_terms(), inputs: &inputs, sizes: &[skills], scalars: &[], threads: episodes };
+    let (out, weights) = (launch.output((3, episodes))?, weights.detach());
+    with_gradient(out, terms, move |gradient| {
+        let (inputs, threads) = ([&weights, gradient], skills * episodes);
+        let launch = Launch { kernel: loss_terms_backward(), inputs: &inputs, sizes: &[episodes], scalars: &[], threads };
+        let all = launch.output((3, threads))?;
+        Ok([Some(all.get(0)?), Some(all.get(1)?), Some(all.get(2)?)])
+    })
+}
+
+kernel! {
+    fn masked_returns(call, out) {
+        let ([rewards, mask, ..], [discount, ..]) = (call.inputs, call.scalars);
+        let episodes = out.len() / call.sizes[0];
+        let mut later = vec![0.0; episodes];
+        let rows = out.rchunks_exact_mut(episodes).zip(rewards.rchunks_exact(episodes)).zip(mask.rchunks_exact(episodes));
+        for ((out, rewards), mask) in rows {
+            for ((later, reward), &used) in later.iter_mut().zip(rewards).zip(mask) {
+                *later = if used != 0.0 { reward + discount * *later } else { 0.0 };
+            }
+            out.copy_from_slice(&later);
+        }
+    }
+}
+
+kernel! {
+    fn loss_terms(call, out) {
+        let ([z, stop, kl, weights, _], episodes) = (call.inputs, out.len() / 3);
+        let [z_advantage, stop_advantage, mask] = planes(weights, z.len());
+        let [z_loss, stop_loss, kl_loss] = planes_mut(out, episodes);
+        for first in (0..z.len()).step_by(episodes) {
+            let [z, stop, kl, z_advantage, stop_advantage, mask] =
+                [z, stop, kl, z_advantage, stop_advantage, mask].map(|all| &all[first..][..episodes]);
+            for k in 0..episodes {
+                let used = |value: f32| if mask[k] != 0.0 { value } else { 0.0 };
+                z_loss[k] -= used(z_advantage[k] * z[k]);
+                stop_loss[k] -= used(stop_advantage[k] * stop[k]);
+                kl_loss[k] += used(kl[k]);
+            }
+        }
+    }
+}
+
+kernel! {
+    fn loss_terms_backward(call, out) {
+        let ([weights, gradient, ..], [episodes, ..], count) = (call.inputs, call.sizes, out.len() / 3);
+        let ([z_advantage, stop_advantage, mask], [d_z, d_stop, d_kl]) = (planes(weights, count), planes(gradient, episodes));
+        let [z, stop, kl] = planes_mut(out, count);
+        for first in (0..count).step_by(episodes) {
+            let [z_advantage, stop_advantage, mask] = [z_advantage, stop_advantage, mask].map(|all| &all[first..][..episodes]);
+            let [z, stop, kl] = [&mut *z, &mut *stop, &mut *kl].map(|all| &mut all[first..][..episodes]);
+            for k in 0..episodes {
+                let used = |value: f32| if mask[k] != 0.0 { value } else { 0.0 };
+                (z[k], stop[k]) = (used(-z_advantage[k] * d_z[k]), used(-stop_advantage[k] * d_stop[k]));
+                kl[k] = used(d_kl[k]);
+            }
+        }
+    }
+}

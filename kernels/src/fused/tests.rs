@@ -1,0 +1,193 @@
+//! Each operation against its plain form on the CPU. `ZPOLICY_TEST_DEVICE=cuda:0` runs the fused
+//! side on a GPU.
+
+use std::sync::LazyLock;
+
+use candle_core::{Device, Result, Shape, Tensor, Var};
+
+use super::*;
+use crate::{Stream, open_device, to_host};
+
+/// Below, between and above the vector widths and the CUDA block.
+const SIZES: [(usize, usize); 5] = [(1, 1), (3, 7), (5, 20), (131, 3), (17, 67)];
+/// Ordinary inputs, and ones that saturate every exponential.
+const SCALES: [f32; 2] = [1.0, 60.0];
+
+pub fn device() -> &'static Device {
+    static DEVICE: LazyLock<Device> =
+        LazyLock::new(|| open_device(&std::env::var("ZPOLICY_TEST_DEVICE").unwrap_or("cpu".into())).unwrap());
+    &DEVICE
+}
+
+pub fn assert_close(what: &str, found: &[f32], expected: &[f32]) {
+    assert_eq!(found.len(), expected.len(), "{what}");
+    // A sum that cancels is as uncertain as its terms, so the typical size counts as well.
+    let mut sizes: Vec<_> = expected.iter().map(|value| value.abs()).filter(|size| size.is_finite()).collect();
+    sizes.sort_by(f32::total_cmp);
+    let typical = sizes.get(sizes.len() / 2).map_or(1.0, |size| size.max(1.0));
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        let close = (found - expected).abs() <= 1e-4 * expected.abs().max(typical);
+        assert!(close || (found.is_nan() && expected.is_nan()), "{what}[{index}] is {found}, not {expected}");
+    }
+}
+
+pub fn random(name: &str, shape: impl Into<Shape>, scale: f32) -> Tensor {
+    let shape = shape.into();
+    let values = Stream::new(0, name, shape.elem_count() as u64).normals(shape.elem_count());
+    Tensor::from_vec(values, shape, &Device::Cpu).unwrap().affine(scale.into(), 0.0).unwrap()
+}
+
+type Form<'a> = &'a dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>;
+
+/// Compares every output, and the gradient of a random mix of them for the first `tracked` inputs.
+fn compare(what: &str, inputs: &[Tensor], tracked: usize, fused: Form, plain: Form) {
+    let run = |form: Form, device: &Device| -> Result<Vec<Tensor>> {
+        let mut inputs = inputs.iter().map(|input| input.to_device(device)).collect::<Result<Vec<_>>>()?;
+        for input in &mut inputs[..tracked] {
+            *input = Var::from_tensor(input)?.into_inner();
+        }
+        let mut results = form(&inputs)?;
+        let mut mix = Tensor::new(0f32, device)?;
+        for (index, output) in results.iter().enumerate() {
+            mix = (mix + (output * random(&format!("mix {index}"), output.shape(), 1.0).to_device(device)?)?.sum_all()?)?;
+        }
+        let gradients = mix.backward()?;
+        results.extend(inputs[..tracked].iter().map(|input| gradients.get(input).expect("no gradient").clone()));
+        Ok(results)
+    };
+    let (found, expected) = (run(fused, device()).unwrap(), run(plain, &Device::Cpu).unwrap());
+    assert_eq!(found.len(), expected.len());
+    for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
+        let (what, values) = (format!("{what}, result {index} of shape {:?}", found.shape()), to_host(found).unwrap());
+        assert_eq!(found.shape(), expected.shape(), "{what}");
+        assert!(values.iter().all(|value| value.is_finite()), "{what} is not finite");
+        assert_close(&what, &values, &to_host(expected).unwrap());
+    }
+}
+
+fn cases() -> impl Iterator<Item = (usize, usize, f32)> {
+    SIZES.into_iter().flat_map(|(rows, width)| SCALES.map(|scale| (rows, width, scale)))
+}
+
+/// [skills, episodes], for episodes of every length from 1 up.
+fn mask(skills: usize, episodes: usize) -> Tensor {
+    let values = (0..skills * episodes).map(|k| f32::from(k / episodes <= k % episodes % skills));
+    Tensor::from_vec(values.collect(), (skills, episodes), &Device::Cpu).unwrap()
+}
+
+#[test]
+fn linear_matches() {
+    for (rows, width, scale) in cases() {
+        for activation in [Activation::None, Activation::Relu, Activation::Tanh] {
+            let inputs = [random("x", (rows, 5), 1.0), random("w", (width, 5), 1.0), random("b", width, scale)];
+            let fused = |t: &[Tensor]| Ok(vec![linear(&t[0], &t[1], &t[2], activation)?]);
+            compare("linear", &inputs, 3, &fused, &|t| Ok(vec![plain::linear(&t[0], &t[1], &t[2], activation)?]));
+        }
+    }
+}
+
+#[test]
+fn lstm_matches() {
+    for ((batch, width, scale), steps) in cases().flat_map(|case| [(case, 1), (case, 5)]) {
+        let inputs = [
+            random("gates", (steps * batch, 4 * width), scale),
+            random("weights", (4 * width, width), 0.2),
+            random("hidden", (batch, width), 0.5),
+            random("cell", (batch, width), scale.sqrt()),
+        ];
+        let run = |form: fn(&Tensor, &Tensor, &LstmState) -> Result<(Tensor, LstmState)>, t: &[Tensor]| {
+            let (outputs, last) = form(&t[0], &t[1], &LstmState { hidden: t[2].clone(), cell: t[3].clone() })?;
+            Ok(vec![outputs, last.hidden.detach(), last.cell.detach()])
+        };
+        compare("lstm", &inputs, 2, &|t| run(lstm, t), &|t| run(plain::lstm, t));
+    }
+}
+
+#[test]
+fn gaussian_matches() {
+    for ((rows, width, scale), is_noise) in cases().flat_map(|case| [(case, true), (case, false)]) {
+        // Far below zero the variance is too small for `z − mean` to keep any digits.
+        let spread = random("spread", (rows, width), scale).maximum(if is_noise { -3.0 } else { -12.0 }).unwrap();
+        let inputs = [random("mean", (rows, width), scale.sqrt()), spread, random("given", (rows, width), 1.0)];
+        let of = |t: &[Tensor]| Gaussian { mean: t[0].clone(), spread: t[1].clone(), scale: 0.7 };
+        let all = |out: GaussianOutput| vec![out.z, out.log_probability, out.kl];
+        let fused = |t: &[Tensor]| if is_noise { of(t).sample(&t[2]) } else { of(t).score(&t[2]) }.map(all);
+        compare("gaussian", &inputs, 2, &fused, &|t| plain::gaussian(&of(t), &t[2], is_noise).map(all));
+    }
+}
+
+#[test]
+fn a_collapsed_variance_stays_finite() {
+    let row = |values: [f32; 3]| Var::new(&[values], device()).unwrap().into_inner();
+    let gaussian = Gaussian { mean: row([0.0; 3]), spread: row([-1e4, -90.0, 1e4]), scale: 1.0 };
+    let out = gaussian.sample(&row([0.5; 3]).detach()).unwrap();
+    let loss = (out.log_probability + out.kl).unwrap();
+    let gradients = loss.backward().unwrap();
+    for tensor in [&loss, gradients.get(&gaussian.mean).unwrap(), gradients.get(&gaussian.spread).unwrap()] {
+        assert!(to_host(tensor).unwrap().iter().all(|value| value.is_finite()));
+    }
+}
+
+#[test]
+fn stop_head_matches() {
+    for (rows, _, scale) in cases() {
+        // Thresholds on both sides of [0, 1] force the unlikely choice too.
+        let inputs = [random("logits", (rows, 2), scale), (random("threshold", rows, 1.0) + 0.5).unwrap()];
+        let fused = |t: &[Tensor]| stop_head(&t[0], &t[1]).map(|out| vec![out.log_probability, out.probability, out.stop]);
+        compare("stop", &inputs, 1, &fused, &|t| plain::stop_head(&t[0], &t[1]).map(Vec::from));
+    }
+}
+
+#[test]
+fn reference_differences_match() {
+    for (segments, actions, scale) in cases() {
+        let bounds = [Some(0.8), Some(f32::MAX), None];
+        let entries: Vec<_> = (0..actions).map(|action| ((5 * action + 2) % (actions + 2), bounds[action % 3])).collect();
+        let inputs = [random("poses", (segments, 9, actions + 2), scale), random("start", (segments, actions), 1.0)];
+        let fused = |t: &[Tensor]| Ok(vec![reference_differences(&t[0], &t[1], &ColumnMap::new(&entries, device())?)?]);
+        compare("differences", &inputs, 2, &fused, &|t| Ok(vec![plain::reference_differences(&t[0], &t[1], &entries)?]));
+    }
+}
+
+#[test]
+fn returns_and_losses_match() {
+    for (episodes, skills, scale) in cases() {
+        let inputs = [random("rewards", (skills, episodes), scale), mask(skills, episodes)];
+        let fused = |t: &[Tensor]| Ok(vec![returns_to_go(&t[0], &t[1], 0.9)?]);
+        compare("returns", &inputs, 0, &fused, &|t| Ok(vec![plain::returns_to_go(&t[0], &t[1], 0.9)?]));
+
+        let advantage = |name| random(name, (skills, episodes), scale);
+        let mut inputs = Vec::from(["z", "stop", "kl"].map(|name| random(name, skills * episodes, 1.0)));
+        inputs.push(Tensor::stack(&[advantage("a"), advantage("b"), mask(skills, episodes)], 0).unwrap());
+        let fused = |t: &[Tensor]| Ok(vec![episode_losses([&t[0], &t[1], &t[2]], &t[3])?]);
+        compare("losses", &inputs, 3, &fused, &|t| Ok(vec![plain::episode_losses([&t[0], &t[1], &t[2]], &t[3])?]));
+    }
+}
+
+#[test]
+fn mean_squared_error_matches() {
+    for (rows, width, scale) in cases() {
+        let inputs = [random("prediction", (rows, width), scale), random("target", (rows, width), 1.0)];
+        let fused = |t: &[Tensor]| Ok(vec![mean_squared_error(&t[0], &t[1])?]);
+        compare("error", &inputs, 1, &fused, &|t| Ok(vec![plain::mean_squared_error(&t[0], &t[1])?]));
+    }
+}
+
+#[test]
+fn nothing_under_the_mask_reaches_a_result() {
+    let mask = Tensor::new(&[[1f32], [0.0]], device()).unwrap();
+    let values = Tensor::new(&[[2f32], [f32::NAN]], device()).unwrap();
+    assert_eq!(to_host(&returns_to_go(&values, &mask, 1.0).unwrap()).unwrap(), [2.0, 0.0]);
+    let (term, weights) = (values.flatten_all().unwrap(), Tensor::stack(&[&values, &values, &mask], 0).unwrap());
+    assert_eq!(to_host(&episode_losses([&term; 3], &weights).unwrap()).unwrap(), [-4.0, -4.0, 2.0]);
+}
+
+#[test]
+fn a_wrong_shape_is_refused_before_any_kernel_runs() {
+    let (x, w) = (random("x", (2, 3), 1.0), random("w", (4, 3), 1.0));
+    assert!(linear(&x, &w, &random("b", 5, 1.0), Activation::None).is_err());
+    assert!(lstm(&x, &w, &LstmState::zeros(2, 3, &Device::Cpu).unwrap()).is_err());
+    assert!(Gaussian { mean: x.clone(), spread: x.clone(), scale: 1.0 }.score(&w).is_err());
+    let map = ColumnMap::new(&[(0, None), (1, None), (3, None)], &Device::Cpu).unwrap();
+    assert!(reference_differences(&random("poses", (2, 5, 3), 1.0), &x, &map).is_err());
+}

@@ -1,0 +1,80 @@
+//! The one custom operation: it gives a fused result its backward pass.
+
+use candle_core::backend::BackendStorage;
+use candle_core::{CpuStorage, CudaStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail};
+
+type Gradients = [Option<Tensor>; 3];
+
+/// Makes `value`, which kernels computed from up to three `inputs`, differentiable. `backward`
+/// takes the gradient of `value` and returns that of each input; one that tracks none may get `None`.
+pub fn with_gradient<const N: usize>(
+    value: Tensor,
+    inputs: [&Tensor; N],
+    backward: impl Fn(&Tensor) -> Result<[Option<Tensor>; N]> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    if !inputs.iter().any(|input| input.track_op()) {
+        return Ok(value);
+    }
+    let backward = Box::new(move |gradient: &Tensor| {
+        let mut found = backward(gradient)?.into_iter();
+        Ok(std::array::from_fn(|_| found.next().flatten()))
+    });
+    let [first, second, third] = std::array::from_fn(|index| inputs[index.min(N - 1)]);
+    first.apply_op3(second, third, Fused { value, backward })
+}
+
+struct Fused {
+    value: Tensor,
+    backward: Box<dyn Fn(&Tensor) -> Result<Gradients> + Send + Sync>,
+}
+
+impl Fused {
+    fn copy<S: BackendStorage>(&self, unwrap: impl Fn(&Storage) -> Option<&S>) -> Result<(S, Shape)> {
+        let (storage, layout) = self.value.storage_and_layout();
+        match (unwrap(&storage), layout.contiguous_offsets()) {
+            (Some(storage), Some((0, _))) => Ok((storage.try_clone(layout)?, layout.shape().clone())),
+            _ => bail!("a fused result must start its storage, on its inputs' device"),
+        }
+    }
+}
+
+impl CustomOp3 for Fused {
+    fn name(&self) -> &'static str {
+        "fused"
+    }
+
+    fn cpu_fwd(
+        &self,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
+        self.copy(|storage| if let Storage::Cpu(storage) = storage { Some(storage) } else { None })
+    }
+
+    fn cuda_fwd(
+        &self,
+        _: &CudaStorage,
+        _: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+    ) -> Result<(CudaStorage, Shape)> {
+        self.copy(|storage| if let Storage::Cuda(storage) = storage { Some(storage) } else { None })
+    }
+
+    fn bwd(
+        &self,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+        Ok((self.backward)(gradient)?.into())
+    }
+}

@@ -1,0 +1,143 @@
+//! Runs a kernel on whichever device holds its tensors, and joins its result to candle's graph.
+
+#[cfg(feature = "cuda")]
+mod cuda;
+mod gradient;
+#[cfg(test)]
+mod host;
+
+use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
+
+pub use gradient::with_gradient;
+
+/// A kernel's arguments as its CPU form sees them. `Call` in `cuda/kernels.cu` is the same.
+pub struct Call<'a> {
+    pub inputs: [&'a [f32]; 5],
+    pub sizes: [usize; 4],
+    pub scalars: [f32; 4],
+}
+
+pub struct Kernel {
+    /// Also the name of the function in `cuda/kernels.cu`.
+    pub name: &'static str,
+    pub cpu: fn(&Call, &mut [f32]),
+}
+
+/// Defines a [`Kernel`] whose CPU form is compiled for several vector widths.
+macro_rules! kernel {
+    ($(#[$doc:meta])* fn $name:ident($call:ident, $out:ident) $body:block) => {
+        $(#[$doc])*
+        fn $name() -> $crate::launch::Kernel {
+            #[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
+            fn cpu($call: &$crate::launch::Call, $out: &mut [f32]) $body
+            $crate::launch::Kernel { name: stringify!($name), cpu }
+        }
+    };
+}
+pub(crate) use kernel;
+
+/// One use of a kernel. Its maker has checked that `sizes` describe the tensors.
+pub struct Launch<'a> {
+    pub kernel: Kernel,
+    pub inputs: &'a [&'a Tensor],
+    pub sizes: &'a [usize],
+    pub scalars: &'a [f32],
+    /// CUDA threads that have work to do.
+    pub threads: usize,
+}
+
+impl Launch<'_> {
+    pub fn output(&self, shape: impl Into<Shape>) -> Result<Tensor> {
+        let out = Tensor::zeros(shape, DType::F32, self.inputs[0].device())?;
+        self.update(&out)?;
+        Ok(out)
+    }
+
+    /// Lets the kernel change `out` in place. It must share no storage with an input.
+    pub fn update(&self, out: &Tensor) -> Result<()> {
+        let name = self.kernel.name;
+        if !self.inputs.iter().all(|input| input.device().same_device(out.device())) {
+            bail!("the tensors of {name} are on different devices");
+        }
+        if self.threads == 0 {
+            return Ok(());
+        }
+        let inputs = self.inputs.iter().map(|input| input.detach().contiguous());
+        out.inplace_op1(&Ready { launch: self, inputs: inputs.collect::<Result<_>>()? })
+    }
+}
+
+struct Ready<'a> {
+    launch: &'a Launch<'a>,
+    inputs: Vec<Tensor>,
+}
+
+impl InplaceOp1 for Ready<'_> {
+    fn name(&self) -> &'static str {
+        self.launch.kernel.name
+    }
+
+    fn cpu_fwd(&self, out: &mut CpuStorage, layout: &Layout) -> Result<()> {
+        let held: Vec<_> = self.inputs.iter().map(Tensor::storage_and_layout).collect();
+        let (sizes, scalars) = (padded(self.launch.sizes), padded(self.launch.scalars));
+        let mut call = Call { inputs: Default::default(), sizes, scalars };
+        for (slot, (storage, layout)) in call.inputs.iter_mut().zip(&held) {
+            let Storage::Cpu(storage) = &**storage else { bail!("{} needs CPU tensors", self.name()) };
+            *slot = &storage.as_slice()?[span(layout)?];
+        }
+        let CpuStorage::F32(out) = out else { bail!("{} writes only f32", self.name()) };
+        let out = &mut out[span(layout)?];
+        #[cfg(test)]
+        let from_cuda_source = host::run(self.launch, &call, out);
+        (self.launch.kernel.cpu)(&call, out);
+        #[cfg(test)]
+        host::assert_same(self.name(), from_cuda_source, out);
+        Ok(())
+    }
+
+    #[cfg(feature = "cuda")]
+    fn cuda_fwd(&self, out: &mut candle_core::CudaStorage, layout: &Layout) -> Result<()> {
+        cuda::run(self.launch, &self.inputs, out, layout)
+    }
+}
+
+fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
+    let Some((start, end)) = layout.contiguous_offsets() else { bail!("a kernel needs contiguous tensors") };
+    Ok(start..end)
+}
+
+fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {
+    let mut all = [T::default(); N];
+    all[..values.len()].copy_from_slice(values);
+    all
+}
+
+/// What the GPU and the host's run of the same source have in common.
+#[cfg(any(test, feature = "cuda"))]
+mod grid {
+    pub const SOURCE: &str = include_str!("../../cuda/kernels.cu");
+    pub const BLOCK: u32 = 128;
+
+    /// `Call` in the source, with addresses for pointers.
+    #[repr(C)]
+    #[derive(Clone, Copy)]
+    pub struct RawCall {
+        inputs: [u64; 5],
+        out: u64,
+        sizes: [u64; 4],
+        threads: u64,
+        scalars: [f32; 4],
+    }
+
+    impl RawCall {
+        pub fn new(launch: &super::Launch, inputs: &[u64], out: u64) -> Self {
+            let sizes = super::padded::<_, 4>(launch.sizes).map(|size| size as u64);
+            let (inputs, scalars) = (super::padded(inputs), super::padded(launch.scalars));
+            Self { inputs, out, sizes, threads: launch.threads as u64, scalars }
+        }
+
+        pub fn blocks(&self) -> u32 {
+            self.threads.div_ceil(BLOCK.into()) as u32
+        }
+    }
+}

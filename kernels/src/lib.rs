@@ -1,0 +1,19 @@
+//! Network building blocks, seeded noise, the optimiser, tensor files, and fused operations for
+//! the CPU and CUDA. Every tensor that a network touches is `f32`.
+
+mod adam;
+mod device;
+pub mod fused;
+mod launch;
+mod layers;
+mod math;
+mod parameters;
+mod random;
+mod storage;
+
+pub use adam::{Adam, AdamStep};
+pub use device::{keep_tensor_work_on_calling_thread, open_device, to_host};
+pub use layers::{Linear, Lstm, Mlp};
+pub use parameters::{Parameters, State};
+pub use random::Stream;
+pub use storage::{Damaged, Format, TensorFile, sha256, write_atomically};

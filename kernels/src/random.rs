@@ -1,0 +1,57 @@
+//! Random numbers that depend on a seed, a purpose and an index, and on nothing else.
+
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
+use sha2::{Digest, Sha256};
+
+pub struct Stream(ChaCha8Rng);
+
+impl Stream {
+    /// `index` counts episodes or updates, so a counter is all that a checkpoint needs to hold.
+    pub fn new(seed: u64, purpose: &str, index: u64) -> Self {
+        let key = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(index.to_le_bytes());
+        Self(ChaCha8Rng::from_seed(key.chain_update(purpose).finalize().into()))
+    }
+
+    /// In [0, 1).
+    pub fn uniform(&mut self) -> f32 {
+        self.0.random()
+    }
+
+    /// In [−bound, bound).
+    pub fn symmetric(&mut self, bound: f32) -> f32 {
+        bound * (2.0 * self.uniform() - 1.0)
+    }
+
+    pub fn normal(&mut self) -> f32 {
+        self.0.sample(StandardNormal)
+    }
+
+    pub fn normals(&mut self, count: usize) -> Vec<f32> {
+        (0..count).map(|_| self.normal()).collect()
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound as u64) as usize
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        items.shuffle(&mut self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_part_of_the_key_changes_the_stream() {
+        let draw = |seed, purpose, index| Stream::new(seed, purpose, index).normals(4);
+        assert_eq!(draw(1, "z", 2), draw(1, "z", 2));
+        for other in [draw(2, "z", 1), draw(0, "z", 2), draw(1, "stop", 2), draw(1, "z", 3)] {
+            assert_ne!(draw(1, "z", 2), other);
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Tensor files: safetensors with a versioned JSON header and a checksum, written atomically.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use candle_core::Device;
+use safetensors::{SafeTensors, View};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::State;
+
+/// The one key of the safetensors metadata. Several would be written in a random order.
+const METADATA_KEY: &str = "zpolicy";
+const MAX_BYTES: u64 = 4 << 30;
+
+/// A kind of file, and the newest version of it that this program knows.
+#[derive(Clone, Copy)]
+pub struct Format {
+    pub name: &'static str,
+    pub version: u32,
+}
+
+impl Format {
+    pub fn check_version(self, found: u32) -> Result<()> {
+        let Self { name, version } = self;
+        ensure!(found <= version, "it has {name} format {found}, and this zpolicy reads up to format {version}. Upgrade zpolicy");
+        Ok(())
+    }
+}
+
+/// The error for a file whose bytes are not those that were written.
+#[derive(Debug)]
+pub struct Damaged(String);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "it is cut off, damaged or not a safetensors file ({}). Copy it again from its source", self.0)
+    }
+}
+
+impl std::error::Error for Damaged {}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    format: String,
+    version: u32,
+    #[serde(default)]
+    sha256: String,
+    #[serde(default)]
+    header: Value,
+}
+
+#[derive(Clone)]
+pub struct TensorFile {
+    pub header: Value,
+    pub tensors: State,
+}
+
+impl TensorFile {
+    pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
+        let (name, version) = (format.name.to_owned(), format.version);
+        let envelope = Envelope { format: name, version, sha256: self.checksum(), header: self.header.clone() };
+        let metadata = HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&envelope)?)]);
+        Ok(safetensors::serialize(&self.tensors.0, Some(metadata))?)
+    }
+
+    pub fn write(&self, path: &Path, format: Format) -> Result<()> {
+        write_atomically(path, &self.to_bytes(format)?)
+    }
+
+    pub fn read(path: &Path, format: Format) -> Result<Self> {
+        let read = || {
+            let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+            let facts = file.metadata()?;
+            ensure!(facts.is_file(), "it is not a file");
+            ensure!(facts.len() <= MAX_BYTES, "it is larger than the limit of {} GiB", MAX_BYTES >> 30);
+            file.read_to_end(&mut bytes)?;
+            Self::from_bytes(&bytes, format)
+        };
+        read().with_context(|| format!("cannot read the {} file {}", format.name, path.display()))
+    }
+
+    fn from_bytes(bytes: &[u8], format: Format) -> Result<Self> {
+        let damaged = |cause: &dyn std::fmt::Display| anyhow!(Damaged(cause.to_string()));
+        let (_, layout) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(&error))?;
+        let Some(text) = layout.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY)) else {
+            return Err(damaged(&"it has no zpolicy header"));
+        };
+        let envelope: Envelope = serde_json::from_str(text).map_err(|error| damaged(&error))?;
+        if envelope.format != format.name {
+            bail!("it is a {} file. Give a {} file instead", envelope.format, format.name);
+        }
+        format.check_version(envelope.version)?;
+        let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu).map_err(|error| damaged(&error))?;
+        let file = Self { header: envelope.header, tensors: State(tensors.into_iter().collect()) };
+        if file.checksum() != envelope.sha256 {
+            return Err(damaged(&"its checksum does not match"));
+        }
+        Ok(file)
+    }
+
+    /// Of the header's compact JSON, then each tensor's name, type, shape and bytes, in name order.
+    fn checksum(&self) -> String {
+        let mut hasher = Sha256::new_with_prefix(self.header.to_string());
+        for (name, tensor) in &self.tensors.0 {
+            let sizes: Vec<_> = tensor.dims().iter().map(usize::to_string).collect();
+            hasher.update(format!("\n{name} {} {}\n", tensor.dtype().as_str(), sizes.join(",")));
+            hasher.update(View::data(tensor));
+        }
+        hex(&hasher.finalize())
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// After a crash or a full disk, `path` holds either all its old bytes or all the new ones. A
+/// crash can leave a hidden file that ends in `.partial` beside it.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let name = path.file_name().with_context(|| format!("{} is not a file's name", path.display()))?;
+    let partial = folder.join(format!(".{}.{}.partial", name.display(), std::process::id()));
+    let write = || {
+        let mut file = File::create(&partial)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&partial, path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().map_err(|error| {
+        let _ = fs::remove_file(&partial);
+        let fix = match error.kind() {
+            std::io::ErrorKind::NotFound => "Create its folder first",
+            _ => "Check the free space and the permissions there",
+        };
+        anyhow!("cannot write {}: {error}. {fix}", path.display())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT: Format = Format { name: "sample", version: 2 };
+
+    fn sample() -> Vec<u8> {
+        let mut tensors = State::default();
+        tensors.put_numbers("numbers", &[0.1, -7.0]).unwrap();
+        TensorFile { header: serde_json::json!({"rate": 0.1, "name": "é"}), tensors }.to_bytes(FORMAT).unwrap()
+    }
+
+    #[test]
+    fn no_cut_or_flipped_bit_changes_what_is_read() {
+        let bytes = sample();
+        assert_eq!(TensorFile::from_bytes(&bytes, FORMAT).unwrap().to_bytes(FORMAT).unwrap(), bytes);
+        for index in 0..bytes.len() {
+            assert!(TensorFile::from_bytes(&bytes[..index], FORMAT).err().unwrap().is::<Damaged>());
+            let mut flipped = bytes.clone();
+            flipped[index] ^= 1 << (index % 8);
+            if let Ok(file) = TensorFile::from_bytes(&flipped, FORMAT) {
+                assert_eq!(file.to_bytes(FORMAT).unwrap(), bytes, "byte {index}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_newer_version_and_another_kind_are_refused_by_name() {
+        let error = TensorFile::from_bytes(&sample(), Format { version: 1, ..FORMAT }).err().unwrap();
+        assert!(error.to_string().contains("sample format 2") && !error.is::<Damaged>(), "{error}");
+        let error = TensorFile::from_bytes(&sample(), Format { name: "other", ..FORMAT }).err().unwrap();
+        assert!(error.to_string().contains("it is a sample file"), "{error}");
+    }
+}
