@@ -1,0 +1,99 @@
+//! The `skills.*` settings.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DecoderKind {
+    Mlp,
+    Lstm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ActionRule {
+    Tracking,
+    Published,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SkillsConfig {
+    /// A skill file to use in place of pretraining. It brings its own decoder and sizes.
+    #[schemars(extend("fixed" = true, "path" = true, "unset" = "none"))]
+    pub file: Option<PathBuf>,
+    /// Demonstrations to pretrain on: a path or a list. `builtin:human-lifts` is in the program.
+    #[schemars(extend("fixed" = true, "path" = true))]
+    pub demos: Vec<PathBuf>,
+    /// Episodes of the scripted expert to add. `auto` is 200, or 0 if you bring demonstrations.
+    #[schemars(range(min = 0, max = 100_000), extend("fixed" = true))]
+    pub scripted: Option<usize>,
+    /// Cut each demonstration off after the last moment at which the task's goal holds.
+    #[schemars(extend("fixed" = true))]
+    pub trim: bool,
+    /// `lstm` is the published decoder, fed z at its first step and zeros after.
+    #[schemars(extend("fixed" = true))]
+    pub decoder: DecoderKind,
+    /// Poses in a segment, one for each control step.
+    #[schemars(range(min = 2, max = 1000), extend("fixed" = true))]
+    pub length: usize,
+    /// The size of z.
+    #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
+    pub latent: usize,
+    /// Units in each layer of the encoder and the decoder.
+    #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
+    pub width: usize,
+    /// Layers of the decoder.
+    #[schemars(range(min = 1, max = 16), extend("fixed" = true))]
+    pub layers: usize,
+    /// Adam steps of pretraining.
+    #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
+    pub steps: usize,
+    /// Segments in each step.
+    #[schemars(range(min = 1, max = 8192), extend("fixed" = true))]
+    pub batch: usize,
+    /// Adam's first learning rate. It falls to zero along half a cosine.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
+    pub learning_rate: f64,
+    /// The weight of the mean KL of one latent, beside the mean squared error of normalised poses.
+    #[schemars(range(min = 0, max = 1000), extend("fixed" = true))]
+    pub kl_weight: f64,
+    /// The share of the demonstrations that is kept out of pretraining, to measure its error on.
+    #[schemars(range(min = 0, max = 0.5), extend("fixed" = true))]
+    pub held_out: f64,
+    /// `tracking` follows the decoded poses. `published` sends their raw differences.
+    pub actions: ActionRule,
+    /// With tracking, how fast the reference may move toward a decoded pose, in rad/s.
+    #[schemars(range(min = 0.001, max = 1000))]
+    pub max_speed: f32,
+    /// With tracking, the share of the pose error that one control step corrects.
+    #[schemars(range(min = 0, max = 1))]
+    pub gain: f32,
+}
+
+impl Default for SkillsConfig {
+    fn default() -> Self {
+        Self {
+            file: None,
+            demos: Vec::new(),
+            scripted: None,
+            trim: true,
+            decoder: DecoderKind::Mlp,
+            length: 10,
+            latent: 8,
+            width: 128,
+            layers: 2,
+            steps: 3000,
+            batch: 128,
+            learning_rate: 3e-3,
+            kl_weight: 0.01,
+            held_out: 0.1,
+            actions: ActionRule::Tracking,
+            max_speed: 1.5,
+            gain: 0.5,
+        }
+    }
+}
