@@ -1,14 +1,25 @@
 //! Metric files, written and read; statistics over seeds; figures; video encoding.
 
+mod curves;
+mod escape;
 mod events;
 mod figure;
 mod metrics;
+mod options;
 mod output;
+mod plot;
+mod report;
 mod run_curve;
+mod runs;
 mod scene;
 mod video;
 
 pub use events::EventWriter;
 pub use metrics::MetricsWriter;
+pub use options::{
+    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,
+};
+pub use plot::{Plotted, plot};
+pub use report::report;
 pub use run_curve::draw_run_curve;
 pub use video::{Frame, StripStep, add_strips, check_video_path, write_video};

@@ -25,6 +25,17 @@ pub fn check_output(path: &Path, extensions: &[&'static str]) -> Result<&'static
     Ok(extension)
 }
 
+/// Refuses an output that is one of `inputs`, by any path or link.
+pub fn check_not_input<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Ok(target) = output.canonicalize() else { return Ok(()) };
+    ensure!(
+        !inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target)),
+        "cannot write {}: it is one of the files being read; choose another name",
+        output.display()
+    );
+    Ok(())
+}
+
 /// Writes `bytes` to `path`. A failure leaves what was there before.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::curves::smooth;
 use crate::figure::style::curve_pen;
 use crate::figure::{Axis, Figure, Look, Panel, Trace};
 use crate::metrics::{METRICS_FILE, SavedRows};
+use crate::options::Smoothing;
 use crate::output::{check_output, write_atomically};
 use crate::scene::{Pen, raster};
 
@@ -32,17 +34,16 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     for (name, label, includes) in [("return", "Return", vec![]), ("success", "Success rate", vec![0.0, 1.0])]
     {
         let sampled = read(name).with_context(|| format!("cannot read {}", path.display()))?;
-        let reach = sampled.len() / 50;
-        let smooth = (0..sampled.len()).map(|at| {
-            let near = &sampled[at.saturating_sub(reach)..(at + reach + 1).min(sampled.len())];
-            (sampled[at].0, near.iter().map(|point| point.1).sum::<f64>() / near.len() as f64)
-        });
-        let smooth = smooth.collect();
-        let lines = [(sampled, faint), (smooth, training), (read(&format!("val_{name}"))?, validation)];
+        let mut smoothed = sampled.clone();
+        smooth(&mut smoothed, Smoothing::Window(sampled.len() / 50 * 2 + 1));
+        let lines = [(sampled, faint), (smoothed, training), (read(&format!("val_{name}"))?, validation)];
         panels.push(Panel {
             x: Axis { label: "Environment steps".to_owned(), ..Axis::default() },
             y: Axis { label: label.to_owned(), includes, ..Axis::default() },
-            traces: lines.into_iter().map(|(line, look)| Trace { line, band: Vec::new(), look }).collect(),
+            traces: lines
+                .into_iter()
+                .map(|(line, look)| Trace { line: line.into(), band: Vec::new(), look })
+                .collect(),
             ..Panel::default()
         });
     }

@@ -28,6 +28,25 @@ pub struct Value {
     pub simple_value: Option<f32>,
     #[prost(message, optional, boxed, tag = "4")]
     pub image: Option<Box<Image>>,
+    #[prost(message, optional, boxed, tag = "8")]
+    pub tensor: Option<Box<Tensor>>,
+}
+
+#[derive(Message)]
+pub struct Tensor {
+    #[prost(int32, tag = "1")]
+    pub dtype: i32,
+    /// The elements as little-endian bytes, unless one of the lists below has them.
+    #[prost(bytes = "vec", tag = "4")]
+    pub content: Vec<u8>,
+    #[prost(float, repeated, tag = "5")]
+    pub floats: Vec<f32>,
+    #[prost(double, repeated, tag = "6")]
+    pub doubles: Vec<f64>,
+    #[prost(int32, repeated, tag = "7")]
+    pub integers: Vec<i32>,
+    #[prost(int64, repeated, tag = "10")]
+    pub long_integers: Vec<i64>,
 }
 
 #[derive(Message)]

@@ -6,6 +6,8 @@ mod scale;
 pub mod style;
 pub mod ticks;
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 
 use crate::scene::font::{self, DIGIT_HEIGHT};
@@ -65,7 +67,7 @@ impl Look {
 
 /// A curve. A value that is not finite leaves a gap.
 pub struct Trace {
-    pub line: Vec<(f64, f64)>,
+    pub line: Arc<Vec<(f64, f64)>>,
     /// `(x, low, high)`.
     pub band: Vec<(f64, f64, f64)>,
     pub look: Look,

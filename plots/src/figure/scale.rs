@@ -19,7 +19,7 @@ pub struct Scale {
 
 impl Scale {
     pub fn horizontal(panel: &Panel, length: f32) -> Self {
-        let values = panel.traces.iter().flat_map(|trace| &trace.line).map(|point| point.0);
+        let values = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.0);
         let mut scale = Self::fit(&panel.x, values, length, 0.0);
         if panel.x.range.is_none() && !scale.log {
             // Training starts at zero, and an axis that just misses a round end reads badly.
@@ -39,7 +39,7 @@ impl Scale {
     }
 
     pub fn vertical(panel: &Panel, length: f32) -> Self {
-        let lines = panel.traces.iter().flat_map(|trace| &trace.line).map(|point| point.1);
+        let lines = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.1);
         let bands = panel.traces.iter().flat_map(|trace| &trace.band).flat_map(|point| [point.1, point.2]);
         let levels = panel.levels.iter().map(|level| level.0);
         let mut scale = Self::fit(&panel.y, lines.chain(bands).chain(levels), length, 0.04);

@@ -32,3 +32,13 @@ pub fn curve_pen(group: usize) -> Pen {
     let dashes = DASHES[group / PALETTE.len() % DASHES.len()];
     Pen { color: PALETTE[group % PALETTE.len()], width: 1.4, dashes }
 }
+
+pub const DISTINCT_PENS: usize = PALETTE.len() * DASHES.len();
+pub const BAND_OPACITY: f32 = 0.2;
+
+/// The pen of a baseline: grey, so that it is taken for no group.
+pub fn level_pen(baseline: usize) -> Pen {
+    let broken = &DASHES[1..];
+    let color = [SOFT_INK, Color::hex(0x999999)][baseline / broken.len() % 2];
+    Pen { color, width: 0.9, dashes: broken[baseline % broken.len()] }
+}

@@ -81,6 +81,11 @@ pub fn compact(value: f64) -> String {
     format!("{}{suffix}", digits.trim_end_matches('0').trim_end_matches('.')).replace('-', "−")
 }
 
+/// Like [`compact`], to three digits.
+pub fn rounded(value: f64) -> String {
+    compact(format!("{value:.2e}").parse().unwrap_or(value))
+}
+
 fn scientific(value: f64) -> String {
     let text = format!("{value:e}");
     let Some((mantissa, exponent)) = text.split_once('e').filter(|_| value != 0.0) else {

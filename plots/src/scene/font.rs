@@ -33,6 +33,10 @@ pub fn layout(text: &str) -> Vec<Glyph> {
     glyphs
 }
 
+pub fn has_letters(text: &str) -> bool {
+    text.chars().all(|character| FACE.glyph_index(character).is_some())
+}
+
 fn kerning(left: GlyphId, right: GlyphId) -> f32 {
     let tables = FACE.tables().kern.into_iter().flat_map(|kern| kern.subtables);
     tables

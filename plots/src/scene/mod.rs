@@ -3,7 +3,9 @@
 //! Lengths are in points, from the top left corner.
 
 pub mod font;
+pub mod pdf;
 pub mod raster;
+pub mod svg;
 
 pub type Position = (f32, f32);
 
@@ -141,4 +143,14 @@ pub struct Scene {
     pub width: f32,
     pub height: f32,
     pub shapes: Vec<Shape>,
+}
+
+impl Scene {
+    /// The texts that hold a letter which the built-in font lacks.
+    pub fn unprintable_texts(&self) -> impl Iterator<Item = &str> {
+        self.shapes.iter().filter_map(|shape| match shape {
+            Shape::Text(text) if !font::has_letters(&text.content) => Some(text.content.as_str()),
+            _ => None,
+        })
+    }
 }

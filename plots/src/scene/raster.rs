@@ -77,7 +77,7 @@ fn polyline(points: &[Position]) -> Option<Path> {
     builder.finish()
 }
 
-fn outline(text: &Text) -> Option<Path> {
+pub(super) fn outline(text: &Text) -> Option<Path> {
     let mut tracer = Tracer { builder: PathBuilder::new(), offset: 0.0 };
     for glyph in font::layout(&text.content) {
         tracer.offset = glyph.offset / font::in_ems(1.0_f32);

@@ -1,6 +1,7 @@
 //! Frames to GIF and MP4, and the strip drawn under them.
 
 mod gif;
+mod mp4;
 mod palette;
 mod strip;
 
@@ -12,6 +13,7 @@ use crate::output::{check_output, write_atomically};
 pub(crate) use gif::encode_gif;
 pub use strip::{StripStep, add_strips};
 
+const FORMATS: [&str; 2] = ["gif", "mp4"];
 const LONGEST_SIDE: usize = 8192;
 
 /// One picture of a video.
@@ -25,13 +27,15 @@ pub struct Frame {
 
 /// Refuses a path that [`write_video`] would refuse, so that nothing is rendered in vain.
 pub fn check_video_path(path: &Path) -> Result<()> {
-    check_output(path, &["gif"]).map(drop)
+    check_output(path, &FORMATS).map(drop)
 }
 
 /// Writes a GIF or an MP4, by the path's extension.
 pub fn write_video(path: &Path, frames: &[Frame], frames_per_second: f64) -> Result<()> {
-    check_video_path(path)?;
-    let bytes = encode_gif(frames, frames_per_second);
+    let bytes = match check_output(path, &FORMATS)? {
+        "gif" => encode_gif(frames, frames_per_second),
+        _ => mp4::encode_mp4(frames, frames_per_second),
+    };
     write_atomically(path, &bytes.with_context(|| format!("cannot write {}", path.display()))?)
 }
 

@@ -1,0 +1,82 @@
+//! Puts the runs of a group on one x axis and combines them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::statistics::{Bootstrap, Estimate};
+use crate::options::CurveOptions;
+use crate::runs::{Series, value_at};
+
+/// Finer than a printed panel can show.
+const MOST_POINTS: usize = 2000;
+
+pub struct Aligned {
+    pub line: Arc<Series>,
+    /// For each point of the line; empty for a single run.
+    pub spread: Vec<Estimate>,
+}
+
+impl Aligned {
+    pub fn points(&self) -> impl DoubleEndedIterator<Item = (f64, Estimate)> {
+        let estimate = |at: usize, value| self.spread.get(at).copied().unwrap_or(Estimate::exact(value));
+        self.line.iter().enumerate().map(move |(at, &(x, value))| (x, estimate(at, value)))
+    }
+}
+
+/// Each run is read between its own points and never past its ends. No run is empty.
+pub fn align(mut runs: Vec<Series>, options: &CurveOptions) -> Aligned {
+    if runs.len() == 1 {
+        return Aligned { line: Arc::new(runs.remove(0)), spread: Vec::new() };
+    }
+    let grid = grid(&runs, options);
+    let values_at = |x: &f64| -> Vec<f64> {
+        runs.iter().filter_map(|run| value_at(run, *x)).filter(|value| value.is_finite()).collect()
+    };
+    let values: Vec<Vec<f64>> = grid.par_iter().map(values_at).collect();
+    let mut places_by_count: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (place, values) in values.iter().enumerate() {
+        places_by_count.entry(values.len()).or_default().push(place);
+    }
+    let mut spread = vec![Estimate::exact(f64::NAN); grid.len()];
+    for (count, places) in places_by_count {
+        let bootstrap = Bootstrap::new(count, options);
+        let estimates: Vec<_> = places.par_iter().map(|&place| bootstrap.estimate(&values[place])).collect();
+        places.into_iter().zip(estimates).for_each(|(place, estimate)| spread[place] = estimate);
+    }
+    let line = grid.into_iter().zip(&spread).map(|(x, estimate)| (x, estimate.value)).collect();
+    Aligned { line: Arc::new(line), spread }
+}
+
+/// The x of every run's points, or an even choice of them if they are many, and every run's ends.
+fn grid(runs: &[Series], options: &CurveOptions) -> Vec<f64> {
+    let mut spans: Vec<(f64, f64)> = runs.iter().map(|run| (run[0].0, run[run.len() - 1].0)).collect();
+    spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let chosen = |run: &Series| {
+        run.iter().step_by(run.len().div_ceil(MOST_POINTS)).map(|point| point.0).collect::<Vec<_>>()
+    };
+    let all = rising(runs.iter().flat_map(chosen).collect());
+    let mut grid: Vec<f64> = all.iter().copied().step_by(all.len().div_ceil(MOST_POINTS)).collect();
+
+    let mut covered = spans[0].1;
+    for &(start, end) in &spans {
+        grid.extend([start, end]);
+        if start > covered {
+            // No run has a value here, so the line breaks.
+            grid.push(covered.midpoint(start));
+        }
+        covered = covered.max(end);
+    }
+    if options.common_range {
+        let shared = spans.iter().fold(spans[0], |a, b| (a.0.max(b.0), a.1.min(b.1)));
+        grid.retain(|x| (shared.0..=shared.1).contains(x));
+    }
+    rising(grid)
+}
+
+fn rising(mut values: Vec<f64>) -> Vec<f64> {
+    values.sort_unstable_by(f64::total_cmp);
+    values.dedup();
+    values
+}

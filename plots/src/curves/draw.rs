@@ -1,0 +1,137 @@
+//! Turns curves into a figure.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Curve, Curves};
+use crate::figure::style::{BAND_OPACITY, DISTINCT_PENS, SOFT_INK, curve_pen, level_pen};
+use crate::figure::{Axis, Figure, Look, Panel, Trace};
+use crate::options::FigureOptions;
+use crate::runs::names;
+use crate::scene::Pen;
+
+const THIN_WIDTH: f32 = 0.55;
+
+impl Curves {
+    pub fn figure(&self, options: &FigureOptions, warnings: &mut Vec<String>) -> Result<Figure> {
+        for (log, range) in [(options.log_x, options.x_range), (options.log_y, options.y_range)] {
+            ensure!(!log || range.is_none_or(|range| range.0.0 > 0.0), "a log axis needs a range above zero");
+        }
+        ensure!(options.y_labels.len() <= self.metrics.len(), "give at most one --y-label for each metric");
+        if self.groups.len() > DISTINCT_PENS {
+            warnings
+                .push(format!("only {DISTINCT_PENS} groups can look different; merge some with --group-by"));
+        }
+        let mut legend: Vec<(String, Look)> = Vec::new();
+        for (group, label) in self.groups.iter().enumerate() {
+            let has_band = self.curves.iter().any(|curve| curve.group == group && curve.runs > 1);
+            legend.push((label.clone(), look(group, has_band)));
+        }
+        let mut levels = vec![Vec::new(); self.metrics.len()];
+        let mut level_names: Vec<&String> = Vec::new();
+        for baseline in &options.baselines {
+            let name = &baseline.name;
+            ensure!(
+                !options.log_y || baseline.value > 0.0,
+                "a log axis has no place for the baseline {name}"
+            );
+            let metric =
+                baseline.metric.as_deref().map_or(Some(0), |metric| names::find(metric, &self.metrics));
+            let metric = metric.with_context(|| {
+                format!("the baseline {name} is for none of the plotted metrics: {}", self.metrics.join(", "))
+            })?;
+            let kind = level_names.iter().position(|known| *known == name).unwrap_or_else(|| {
+                legend.push((name.clone(), Look::line(level_pen(level_names.len()))));
+                level_names.push(name);
+                level_names.len() - 1
+            });
+            levels[metric].push((baseline.value, level_pen(kind)));
+        }
+        if self.curves.iter().any(|curve| curve.thins_at.is_some()) {
+            legend.push(("Fewer runs".to_owned(), Look::line(Pen::solid(SOFT_INK, THIN_WIDTH))));
+        }
+
+        let mut panels = Vec::new();
+        for (metric, levels) in levels.iter().enumerate() {
+            for panel in 0..self.panels.len() {
+                panels
+                    .push(Panel { levels: levels.clone(), ..self.panel(metric, panel, options, warnings)? });
+            }
+        }
+        let columns = options.columns.unwrap_or(match (self.metrics.len(), self.panels.len()) {
+            (2.., tasks @ 2..=4) => tasks,
+            _ if panels.len() == 4 => 2,
+            _ => 3,
+        });
+        Ok(Figure {
+            title: options.title.clone(),
+            panels,
+            columns,
+            legend,
+            size: options.size.map(|size| size.0),
+        })
+    }
+
+    fn panel(
+        &self,
+        metric: usize,
+        panel: usize,
+        options: &FigureOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Panel> {
+        let name = &self.metrics[metric];
+        let curves: Vec<&Curve> =
+            self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel)).collect();
+        let points =
+            || curves.iter().flat_map(|curve| curve.aligned.line.iter()).filter(|point| !point.1.is_nan());
+        let hidden =
+            points().filter(|(x, y)| options.log_x && *x <= 0.0 || options.log_y && *y <= 0.0).count();
+        if hidden > 0 {
+            ensure!(
+                hidden < points().count(),
+                "a log axis needs values above zero, and {name} has none; use a linear one"
+            );
+            warnings.push(format!(
+                "a log axis has no place for zero or less: {hidden} points of {name} are not drawn"
+            ));
+        }
+        let is_rate =
+            names::plain(name).contains("success") && points().all(|point| (0.0..=1.0).contains(&point.1));
+        Ok(Panel {
+            title: self.panels[panel].clone(),
+            x: Axis {
+                label: options.x_label.clone().unwrap_or_else(|| names::label(&self.x)),
+                log: options.log_x,
+                range: options.x_range.map(|range| range.0),
+                includes: Vec::new(),
+            },
+            y: Axis {
+                label: options.y_labels.get(metric).cloned().unwrap_or_else(|| names::label(name)),
+                log: options.log_y,
+                range: options.y_range.map(|range| range.0),
+                includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },
+            },
+            traces: curves.iter().flat_map(|curve| traces(curve)).collect(),
+            levels: Vec::new(),
+        })
+    }
+}
+
+fn look(group: usize, has_band: bool) -> Look {
+    let pen = curve_pen(group);
+    Look { band: has_band.then_some(pen.color.faded(BAND_OPACITY)), ..Look::line(pen) }
+}
+
+/// The line goes on thinner from where the first run ends early.
+fn traces(curve: &Curve) -> Vec<Trace> {
+    let (line, look) = (&curve.aligned.line, look(curve.group, curve.runs > 1));
+    let band =
+        line.iter().zip(&curve.aligned.spread).map(|(point, spread)| (point.0, spread.low, spread.high));
+    let whole = Trace { line: line.clone(), band: band.collect(), look };
+    let Some(end) = curve.thins_at else { return vec![whole] };
+    let full = line.partition_point(|point| point.0 <= end);
+    let thin = Look::line(Pen { width: THIN_WIDTH, ..look.pen });
+    vec![
+        Trace { line: line[..full].to_vec().into(), ..whole },
+        Trace { line: line[full - 1..].to_vec().into(), band: Vec::new(), look: thin },
+    ]
+}

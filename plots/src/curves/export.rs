@@ -1,0 +1,62 @@
+//! The plotted numbers as CSV, and their summary as JSON.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Curve, Curves};
+use crate::escape::spreadsheet;
+use crate::metrics::exact_text;
+
+pub const EXPORT_COLUMNS: [&str; 6] = ["group", "x", "value", "low", "high", "runs"];
+
+impl Curves {
+    /// Adds the columns `metric` and `panel` where there are several of them.
+    pub fn csv(&self) -> Result<Vec<u8>> {
+        let several = [self.metrics.len() > 1, self.panels.len() > 1];
+        let extra = |cells: [&str; 2]| -> Vec<String> {
+            cells
+                .into_iter()
+                .zip(several)
+                .filter(|(_, shown)| *shown)
+                .map(|(cell, _)| spreadsheet(cell))
+                .collect()
+        };
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        writer
+            .write_record(EXPORT_COLUMNS.map(str::to_owned).into_iter().chain(extra(["metric", "panel"])))?;
+        for curve in &self.curves {
+            let group = spreadsheet(&self.groups[curve.group]);
+            let place = extra([&self.metrics[curve.metric], &self.panels[curve.panel]]);
+            for (x, at) in curve.aligned.points() {
+                let numbers = [x, at.value, at.low, at.high, at.runs as f64].map(exact_text);
+                writer.write_record([&group].into_iter().chain(&numbers).chain(&place))?;
+            }
+        }
+        Ok(writer.into_inner()?)
+    }
+
+    pub fn summary(&self) -> Value {
+        let curve = |curve: &Curve| {
+            let drawn = || curve.aligned.points().filter(|(_, at)| at.runs > 0);
+            let last = drawn().next_back();
+            json!({
+                "group": self.groups[curve.group],
+                "metric": self.metrics[curve.metric],
+                "panel": self.panels[curve.panel],
+                "runs": curve.runs,
+                "points": drawn().count(),
+                "last_x": last.map(|(x, _)| x),
+                "last": last.map(|(_, at)| at.value),
+                "final": curve.score,
+                "threshold": curve.arrival,
+            })
+        };
+        json!({
+            "x": self.x,
+            "statistic": self.options.statistic.name(),
+            "confidence": self.options.confidence.0,
+            "runs": self.runs.len(),
+            "curves": self.curves.iter().map(curve).collect::<Vec<_>>(),
+        })
+    }
+}

@@ -1,0 +1,271 @@
+//! From runs to one curve for each group, metric and panel.
+
+mod align;
+mod draw;
+mod export;
+mod group;
+mod score;
+mod smooth;
+mod statistics;
+mod tabulate;
+
+use std::collections::HashSet;
+
+use anyhow::{Result, anyhow, ensure};
+use rayon::prelude::*;
+
+use crate::figure::ticks::rounded;
+use crate::options::CurveOptions;
+use crate::runs::{self, Place, Request, Run, Series, names};
+use align::Aligned;
+pub use export::EXPORT_COLUMNS;
+pub use group::{Membership, keys_of};
+use score::Arrival;
+pub use smooth::smooth;
+use statistics::Estimate;
+pub use tabulate::Table;
+
+const MOST_GROUPS: usize = 200;
+const MOST_PANELS: usize = 64;
+/// Seeds seldom stop on the very same step. One that misses this share of its group's length is early.
+const EARLY_SHARE: f64 = 0.02;
+
+pub struct Curves {
+    pub options: CurveOptions,
+    pub x: String,
+    pub metrics: Vec<String>,
+    pub panels: Vec<String>,
+    pub groups: Vec<String>,
+    /// By metric, then panel, then group.
+    pub curves: Vec<Curve>,
+    /// Their series have moved into the curves.
+    pub runs: Vec<(Run, Membership)>,
+}
+
+/// The three numbers are places in the lists of [`Curves`].
+pub struct Curve {
+    pub metric: usize,
+    pub panel: usize,
+    pub group: usize,
+    pub runs: usize,
+    aligned: Aligned,
+    /// Where the first run stops, if that is early.
+    thins_at: Option<f64>,
+    score: Estimate,
+    arrival: Option<Arrival>,
+}
+
+impl Curves {
+    /// Reads the metrics that `options` names, and refuses one that no run has.
+    pub fn read(places: &[Place], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Self> {
+        let mut metrics = options.metrics.clone();
+        if metrics.is_empty() {
+            metrics.push(names::RETURN.to_owned());
+        }
+        let mut x = options.x.clone().unwrap_or_else(|| names::STEPS.to_owned());
+        let mut said = Vec::new();
+        let mut runs = runs::load(places, Request { x: &x, metrics: &metrics }, &mut said)?;
+        let present = present_names(&runs);
+
+        if runs.iter().flat_map(|run| &run.series).all(Vec::is_empty) {
+            // The defaults give way to what the runs do have.
+            let asked = (x.clone(), metrics.clone());
+            let values: Vec<_> = present.iter().filter(|name| names::is_measurement(name)).collect();
+            if let ([], [only]) = (&options.metrics[..], &values[..]) {
+                metrics = vec![(*only).clone()];
+            }
+            let axis = names::AXES.into_iter().find(|axis| names::find(axis, &present).is_some());
+            if let Some(axis) = axis.filter(|_| options.x.is_none() && places.iter().all(Place::is_table)) {
+                x = axis.to_owned();
+            }
+            if (&x, &metrics) != (&asked.0, &asked.1) {
+                said.clear();
+                runs = runs::load(places, Request { x: &x, metrics: &metrics }, &mut said)?;
+            }
+        }
+        warnings.append(&mut said);
+        for (index, metric) in metrics.iter().enumerate() {
+            if !runs.iter().any(|run| has_values(&run.series[index])) {
+                return Err(explain_absence(&runs, &present, metric, &x));
+            }
+        }
+        Self::combine(runs, x, metrics, options, warnings)
+    }
+
+    pub fn combine(
+        mut runs: Vec<Run>,
+        x: String,
+        metrics: Vec<String>,
+        options: &CurveOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        ensure!(options.threshold.is_none_or(f64::is_finite), "the threshold must be a finite number");
+        for (index, metric) in metrics.iter().enumerate() {
+            warn_of_missing_values(&mut runs, index, metric, &x, warnings);
+        }
+        runs.retain(|run| run.series.iter().any(|series| !series.is_empty()));
+        let mut members = group::assign(&runs, options, warnings)?;
+        let panels = distinct(members.iter().map(|member| &member.panel));
+        let groups = relabel(&mut members, &options.labels)?;
+        ensure!(
+            groups.len() <= MOST_GROUPS,
+            "the runs make {} groups, over {MOST_GROUPS}; use --group-by",
+            groups.len()
+        );
+        let panel_count = panels.len() * metrics.len();
+        ensure!(
+            panel_count <= MOST_PANELS,
+            "{panel_count} panels are over {MOST_PANELS}; plot fewer runs or metrics"
+        );
+
+        let mut curves = Vec::new();
+        for (metric, panel, group) in triples(metrics.len(), panels.len(), groups.len()) {
+            let is_member =
+                |member: &Membership| member.panel == panels[panel] && member.group == groups[group];
+            let chosen = runs
+                .iter_mut()
+                .zip(&members)
+                .filter(|(run, member)| is_member(member) && !run.series[metric].is_empty());
+            let (titles, mut series): (Vec<String>, Vec<Series>) =
+                chosen.map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric]))).unzip();
+            if series.is_empty() {
+                continue;
+            }
+            let thins_at =
+                warn_of_early_ends(&titles, &series, &x, warnings).filter(|_| !options.common_range);
+            let score = score::final_score(&series, options);
+            if let Some(smoothing) = options.smoothing {
+                series.par_iter_mut().for_each(|series| smooth(series, smoothing));
+            }
+            let threshold = options.threshold.filter(|_| metric == 0);
+            let arrival = threshold.map(|level| score::arrival(&series, level, options.lower_is_better));
+            let aligned = align::align(series, options);
+            ensure!(
+                !aligned.line.is_empty(),
+                "the runs of {} share no {x}; leave out --common-range",
+                groups[group]
+            );
+            curves.push(Curve {
+                metric,
+                panel,
+                group,
+                runs: titles.len(),
+                aligned,
+                thins_at,
+                score,
+                arrival,
+            });
+        }
+        let mut seen = HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        let runs = runs.into_iter().zip(members).collect();
+        Ok(Self { options: options.clone(), x, metrics, panels, groups, curves, runs })
+    }
+}
+
+fn triples(a: usize, b: usize, c: usize) -> impl Iterator<Item = (usize, usize, usize)> {
+    (0..a * b * c).map(move |index| (index / (b * c), index / c % b, index % c))
+}
+
+pub fn has_values(series: &Series) -> bool {
+    series.iter().any(|point| !point.1.is_nan())
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut names: Vec<String> = names.collect::<HashSet<_>>().into_iter().cloned().collect();
+    names.sort_by(|a, b| names::natural_order(a, b));
+    names
+}
+
+fn present_names(runs: &[Run]) -> Vec<String> {
+    distinct(runs.iter().flat_map(|run| &run.present))
+}
+
+/// Returns the groups in the legend's order.
+fn relabel(members: &mut [Membership], labels: &[String]) -> Result<Vec<String>> {
+    let groups = distinct(members.iter().map(|member| &member.group));
+    if labels.is_empty() {
+        return Ok(groups);
+    }
+    ensure!(
+        labels.len() == groups.len() && distinct(labels.iter()).len() == groups.len(),
+        "give a different --label for each of the {} groups, in this order: {}",
+        groups.len(),
+        groups.join("; ")
+    );
+    for member in members {
+        let place = groups.iter().position(|group| *group == member.group).unwrap_or_default();
+        member.group.clone_from(&labels[place]);
+    }
+    Ok(labels.to_vec())
+}
+
+/// Names the first few, and counts the rest.
+fn list(names: &[String]) -> String {
+    const SHOWN: usize = 8;
+    match names.len().saturating_sub(SHOWN) {
+        0 => names.join(", "),
+        rest => format!("{} and {rest} more", names[..SHOWN].join(", ")),
+    }
+}
+
+fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> anyhow::Error {
+    let paths =
+        list(&distinct(runs.iter().map(|run| run.path.display().to_string()).collect::<Vec<_>>().iter()));
+    let names = present.join(", ");
+    if present.is_empty() {
+        anyhow!("found no points in {paths}: nothing has been logged there yet")
+    } else if names::find(metric, present).is_none() {
+        anyhow!("found no metric {metric} in {paths}; choose a --metric from: {names}")
+    } else {
+        anyhow!(
+            "found no values of {metric} against {x} in {paths}; wait until some are logged, \
+             or choose another --metric or --x from: {names}"
+        )
+    }
+}
+
+/// Also empties a series that is all gaps, so that it counts as no run.
+fn warn_of_missing_values(runs: &mut [Run], index: usize, metric: &str, x: &str, warnings: &mut Vec<String>) {
+    let (mut lacking, mut gapped) = (Vec::new(), Vec::new());
+    for run in runs {
+        let series = &run.series[index];
+        if !has_values(series) {
+            lacking.push(run.title());
+            run.series[index].clear();
+        } else if let Some(first) = series.iter().find(|point| point.1.is_nan()) {
+            let count = series.iter().filter(|point| point.1.is_nan()).count();
+            gapped.push(format!(
+                "{} ({count} of {} points, the first at {x} {})",
+                run.title(),
+                series.len(),
+                first.0
+            ));
+        }
+    }
+    if !lacking.is_empty() {
+        warnings.push(format!("left out for lack of {metric} against {x}: {}", list(&lacking)));
+    }
+    if !gapped.is_empty() {
+        warnings.push(format!("{metric} is NaN or infinite, which leaves a gap, in {}", list(&gapped)));
+    }
+}
+
+/// Returns the first end, if any is early.
+fn warn_of_early_ends(
+    titles: &[String],
+    runs: &[Series],
+    x: &str,
+    warnings: &mut Vec<String>,
+) -> Option<f64> {
+    let ends = || runs.iter().map(|run| run[run.len() - 1].0);
+    let (start, last) = (runs.iter().map(|run| run[0].0).reduce(f64::min)?, ends().reduce(f64::max)?);
+    let early = titles.iter().zip(ends()).filter(|(_, end)| last - end > EARLY_SHARE * (last - start));
+    let early: Vec<String> =
+        early.map(|(title, end)| format!("{title} ends early at {}", rounded(end))).collect();
+    if early.is_empty() {
+        return None;
+    }
+    warnings.push(format!("{} of {} {x}; no run is extended", list(&early), rounded(last)));
+    ends().reduce(f64::min)
+}

@@ -1,0 +1,39 @@
+//! How well a group ends, and how soon it reaches a threshold.
+
+use serde::Serialize;
+
+use super::statistics::{Bootstrap, Estimate};
+use crate::options::CurveOptions;
+use crate::runs::Series;
+
+/// One point is too noisy to judge a run by.
+const FINAL_SHARE: usize = 10;
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Arrival {
+    /// The median x over all runs, unless half of them or more never arrive.
+    pub x: Option<f64>,
+    pub runs: usize,
+}
+
+/// The statistic, over runs, of the mean of the last tenth of each run's points.
+pub fn final_score(runs: &[Series], options: &CurveOptions) -> Estimate {
+    let finals: Vec<f64> = runs.iter().map(|run| final_mean(run)).filter(|mean| mean.is_finite()).collect();
+    Bootstrap::new(finals.len(), options).estimate(&finals)
+}
+
+fn final_mean(run: &[(f64, f64)]) -> f64 {
+    let last = run.iter().rev().take(run.len().div_ceil(FINAL_SHARE));
+    let values: Vec<f64> = last.map(|point| point.1).filter(|value| !value.is_nan()).collect();
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+pub fn arrival(runs: &[Series], threshold: f64, lower_is_better: bool) -> Arrival {
+    let arrives =
+        |point: &&(f64, f64)| if lower_is_better { point.1 <= threshold } else { point.1 >= threshold };
+    let mut times: Vec<f64> = runs.iter().filter_map(|run| Some(run.iter().find(arrives)?.0)).collect();
+    times.sort_by(f64::total_cmp);
+    // Runs that never arrive count as later than all others; leaving them out would flatter the group.
+    let x = times.get(runs.len() / 2).map(|later| later.midpoint(times[(runs.len() - 1) / 2]));
+    Arrival { x, runs: times.len() }
+}

@@ -1,0 +1,53 @@
+//! Smooths one run. A gap stays a gap, and counts toward no neighbour.
+
+use crate::options::Smoothing;
+
+pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
+    let mut values: Vec<&mut f64> =
+        series.iter_mut().map(|point| &mut point.1).filter(|value| !value.is_nan()).collect();
+    match smoothing {
+        Smoothing::Window(points) => {
+            let sums = Sums::new(values.iter().map(|value| **value).collect());
+            let count = values.len();
+            for (at, value) in values.iter_mut().enumerate() {
+                let (start, end) = (at.saturating_sub(points / 2), (at + points.div_ceil(2)).min(count));
+                **value = sums.between(start, end) / (end - start) as f64;
+            }
+        }
+        Smoothing::Exponential(weight) => {
+            let (mut sum, mut total_weight) = (0.0, 0.0);
+            for value in values {
+                sum = weight * sum + *value;
+                total_weight = weight * total_weight + 1.0;
+                *value = sum / total_weight;
+            }
+        }
+    }
+}
+
+/// A tree of partial sums. A running sum would let one huge loss swamp every small value after it.
+struct Sums(Vec<f64>);
+
+impl Sums {
+    fn new(values: Vec<f64>) -> Self {
+        let mut tree = [vec![0.0; values.len()], values].concat();
+        for node in (1..tree.len() / 2).rev() {
+            tree[node] = tree[2 * node] + tree[2 * node + 1];
+        }
+        Self(tree)
+    }
+
+    fn between(&self, start: usize, end: usize) -> f64 {
+        let (mut start, mut end, mut sum) = (start + self.0.len() / 2, end + self.0.len() / 2, 0.0);
+        while start < end {
+            if start % 2 == 1 {
+                sum += self.0[start];
+            }
+            if end % 2 == 1 {
+                sum += self.0[end - 1];
+            }
+            (start, end) = (start.div_ceil(2), end / 2);
+        }
+        sum
+    }
+}

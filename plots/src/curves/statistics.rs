@@ -1,0 +1,85 @@
+//! A statistic over runs, with its percentile bootstrap interval.
+//!
+//! The mean, the median and the interquartile mean are all means of what is left after trimming both
+//! ends. So each resample is a fixed set of weights on the sorted values, drawn once for a whole curve.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
+
+use crate::options::{CurveOptions, Statistic};
+
+/// As many as rliable takes for a curve.
+const RESAMPLES: usize = 2000;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+    pub runs: usize,
+}
+
+impl Estimate {
+    /// Of one run, or of none if `value` is NaN.
+    pub fn exact(value: f64) -> Self {
+        Self { value, low: value, high: value, runs: usize::from(!value.is_nan()) }
+    }
+}
+
+/// Estimates from a fixed number of runs.
+pub struct Bootstrap {
+    trimmed: usize,
+    confidence: f64,
+    /// For each rank, its weight in each resample.
+    weights: Vec<[f64; RESAMPLES]>,
+}
+
+impl Bootstrap {
+    pub fn new(runs: usize, options: &CurveOptions) -> Self {
+        let trimmed = match options.statistic {
+            Statistic::Mean => 0,
+            Statistic::Median => runs.saturating_sub(1) / 2,
+            Statistic::InterquartileMean => runs / 4,
+        };
+        let mut random = ChaCha8Rng::seed_from_u64(options.seed);
+        let mut weights = vec![[0.0; RESAMPLES]; runs];
+        for resample in 0..RESAMPLES {
+            let mut ranks: Vec<u32> = (0..runs).map(|_| random.random_range(0..runs as u32)).collect();
+            ranks.sort_unstable();
+            let kept = &ranks[trimmed..runs - trimmed];
+            kept.iter().for_each(|&rank| weights[rank as usize][resample] += 1.0 / kept.len() as f64);
+        }
+        Self { trimmed, confidence: options.confidence.0, weights }
+    }
+
+    pub fn estimate(&self, values: &[f64]) -> Estimate {
+        let mut sorted = values.to_vec();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let [least, .., most] = sorted[..] else {
+            return Estimate::exact(sorted.first().copied().unwrap_or(f64::NAN));
+        };
+        let mut resampled = [0.0; RESAMPLES];
+        for (value, weights) in sorted.iter().zip(&self.weights) {
+            resampled.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight * value);
+        }
+        let kept = &sorted[self.trimmed..sorted.len() - self.trimmed];
+        let tail = (1.0 - self.confidence) / 2.0;
+        // Rounding would otherwise give equal values an interval, or a rate a bound above one.
+        let [value, low, high] = [
+            kept.iter().sum::<f64>() / kept.len() as f64,
+            quantile(&mut resampled, tail),
+            quantile(&mut resampled, 1.0 - tail),
+        ]
+        .map(|number| number.clamp(least, most));
+        Estimate { value, low: low.min(value), high: high.max(value), runs: sorted.len() }
+    }
+}
+
+/// Interpolates between order statistics, as NumPy does by default.
+fn quantile(values: &mut [f64], share: f64) -> f64 {
+    let place = share * (values.len() - 1) as f64;
+    let (_, &mut below, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
+    let above = above.iter().copied().reduce(f64::min).unwrap_or(below);
+    below + (above - below) * place.fract()
+}

@@ -1,0 +1,142 @@
+//! The table of final scores and times to a threshold, as Markdown, LaTeX or HTML.
+
+use super::score::Arrival;
+use super::statistics::Estimate;
+use super::{Curve, Curves};
+use crate::escape;
+use crate::figure::ticks::rounded;
+use crate::runs::names;
+
+const BLANK: &str = "n/a";
+
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// The first columns hold names and are set left; the rest hold numbers and are set right.
+    pub name_columns: usize,
+    /// What the numbers are.
+    pub note: String,
+}
+
+impl Curves {
+    pub fn scores(&self) -> Table {
+        let has_panels = self.panels.len() > 1;
+        let mut header: Vec<String> = has_panels.then(|| "Panel".to_owned()).into_iter().collect();
+        header.extend(["Group", "Runs"].map(str::to_owned));
+        header.extend(self.metrics.iter().map(|metric| names::label(metric)));
+        let mut note = format!(
+            "Each score is the {} over runs of the mean of the last tenth of each run's points, with a {}% \
+             bootstrap interval.",
+            self.options.statistic.name(),
+            rounded(100.0 * self.options.confidence.0)
+        );
+        if let Some(threshold) = self.options.threshold {
+            let (x, metric) = (names::label(&self.x), names::label(&self.metrics[0]).to_lowercase());
+            let sign = if self.options.lower_is_better { '≤' } else { '≥' };
+            header.push(format!("{x} to {metric} {sign} {}", threshold.to_string().replace('-', "−")));
+            note += " The last column is the median over runs, with the number of runs that got there.";
+        }
+
+        let decimals: Vec<usize> = (0..self.metrics.len()).map(|metric| self.decimals(metric)).collect();
+        let mut rows = Vec::new();
+        for (_, panel, group) in super::triples(1, self.panels.len(), self.groups.len()) {
+            let curves: Vec<&Curve> =
+                self.curves.iter().filter(|curve| (curve.panel, curve.group) == (panel, group)).collect();
+            let Some(runs) = curves.iter().map(|curve| curve.runs).max() else { continue };
+            let mut row: Vec<String> = has_panels.then(|| self.panels[panel].clone()).into_iter().collect();
+            row.extend([self.groups[group].clone(), runs.to_string()]);
+            for (metric, &decimals) in decimals.iter().enumerate() {
+                let curve = curves.iter().find(|curve| curve.metric == metric);
+                row.push(curve.map_or(BLANK.to_owned(), |curve| score_text(curve.score, runs, decimals)));
+            }
+            if self.options.threshold.is_some() {
+                let arrival = curves.iter().find_map(|curve| Some(arrival_text(curve.arrival?, curve.runs)));
+                row.push(arrival.unwrap_or(BLANK.to_owned()));
+            }
+            rows.push(row);
+        }
+        Table { header, rows, name_columns: 1 + usize::from(has_panels), note }
+    }
+
+    /// Enough for three digits of the column's largest score, and two of its smallest.
+    fn decimals(&self, metric: usize) -> usize {
+        let scores =
+            self.curves.iter().filter(|curve| curve.metric == metric).map(|curve| curve.score.value.abs());
+        let powers = || scores.clone().filter(|score| *score > 0.0).map(|score| score.log10().floor() as i32);
+        let for_largest = powers().max().map_or(2, |power| 2 - power);
+        let for_smallest = powers().min().map_or(0, |power| 1 - power);
+        for_smallest.clamp(for_largest, for_largest + 2).clamp(0, 15) as usize
+    }
+}
+
+fn score_text(score: Estimate, group_runs: usize, decimals: usize) -> String {
+    let [value, low, high] =
+        [score.value, score.low, score.high].map(|number| format!("{number:.decimals$}").replace('-', "−"));
+    let text = match score.runs {
+        0 => return BLANK.to_owned(),
+        1 => value,
+        _ => format!("{value} [{low}, {high}]"),
+    };
+    if score.runs < group_runs { format!("{text} ({}/{group_runs})", score.runs) } else { text }
+}
+
+fn arrival_text(arrival: Arrival, runs: usize) -> String {
+    format!("{} ({}/{runs})", arrival.x.map_or("not reached".to_owned(), rounded), arrival.runs)
+}
+
+impl Table {
+    pub fn markdown(&self) -> String {
+        let line = |cells: &[String]| format!("| {} |\n", escaped(cells, escape::markdown).join(" | "));
+        let rule = format!("| {} |\n", self.sides("---", "---:").join(" | "));
+        // An interval's brackets start no link, and read better bare.
+        let rows: String = self
+            .rows
+            .iter()
+            .map(|row| {
+                let (names, numbers) = row.split_at(self.name_columns);
+                format!(
+                    "| {} | {} |\n",
+                    escaped(names, escape::markdown).join(" | "),
+                    numbers.join(" | ").replace('−', "-")
+                )
+            })
+            .collect();
+        format!("{}{rule}{rows}\n{}\n", line(&self.header), self.note)
+    }
+
+    /// A bare `tabular`, for `\input` inside the paper's own `table`.
+    pub fn latex(&self) -> String {
+        let line = |cells: &Vec<String>| escaped(cells, escape::latex).join(" & ") + " \\\\\n";
+        format!(
+            "% Needs \\usepackage{{booktabs}}.\n% {}\n\\begin{{tabular}}{{{}}}\n\\toprule\n{}\\midrule\n{}\
+             \\bottomrule\n\\end{{tabular}}\n",
+            self.note,
+            self.sides("l", "r").concat(),
+            line(&self.header),
+            self.rows.iter().map(line).collect::<String>()
+        )
+    }
+
+    pub fn html(&self) -> String {
+        let line = |cells: &[String], tag: &str| {
+            let cells = escaped(cells, escape::markup).into_iter().zip(self.sides("", " class=\"number\""));
+            let cells: String = cells.map(|(cell, class)| format!("<{tag}{class}>{cell}</{tag}>")).collect();
+            format!("<tr>{cells}</tr>\n")
+        };
+        format!(
+            "<div class=\"table\"><table>\n<thead>{}</thead>\n<tbody>\n{}</tbody></table></div>\n\
+             <p class=\"note\">{}</p>\n",
+            line(&self.header, "th"),
+            self.rows.iter().map(|row| line(row, "td")).collect::<String>(),
+            escape::markup(&self.note)
+        )
+    }
+
+    fn sides(&self, left: &'static str, right: &'static str) -> Vec<&'static str> {
+        (0..self.header.len()).map(|column| if column < self.name_columns { left } else { right }).collect()
+    }
+}
+
+fn escaped(cells: &[String], escape: fn(&str) -> String) -> Vec<String> {
+    cells.iter().map(|cell| escape(cell)).collect()
+}

@@ -1,0 +1,211 @@
+//! What a plot can be asked for, and the words that ask for it.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+
+/// Which numbers to plot.
+#[derive(Clone, Debug, Default)]
+pub struct CurveOptions {
+    /// Run folders, folders of them, event files or CSV files.
+    pub paths: Vec<PathBuf>,
+    /// A panel for each; without any, the return.
+    pub metrics: Vec<String>,
+    /// `steps`, `episodes`, `seconds`, or a column or tag; without it, the first that the runs have.
+    pub x: Option<String>,
+    pub group_by: Grouping,
+    /// `folder`, `none` or a setting; without it, the task.
+    pub panel_by: Option<String>,
+    /// Replace the groups' labels, in order.
+    pub labels: Vec<String>,
+    pub statistic: Statistic,
+    pub confidence: Confidence,
+    /// Of the bootstrap.
+    pub seed: u64,
+    pub smoothing: Option<Smoothing>,
+    /// Keep only the stretch that every run of a group covers.
+    pub common_range: bool,
+    /// Count the time until each run reaches this value of the first metric.
+    pub threshold: Option<f64>,
+    pub lower_is_better: bool,
+}
+
+/// How to draw them.
+#[derive(Clone, Debug, Default)]
+pub struct FigureOptions {
+    pub title: Option<String>,
+    pub x_label: Option<String>,
+    /// For each metric, in order.
+    pub y_labels: Vec<String>,
+    pub log_x: bool,
+    pub log_y: bool,
+    pub x_range: Option<Range>,
+    pub y_range: Option<Range>,
+    pub baselines: Vec<Baseline>,
+    pub columns: Option<usize>,
+    pub size: Option<Size>,
+    /// Of a PNG; 300 without it.
+    pub dots_per_inch: Option<u16>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Grouping {
+    /// By the settings that differ; runs with no settings by their paths, less any seed number.
+    #[default]
+    Auto,
+    /// By the folder that holds each run.
+    Folder,
+    Run,
+    Settings(Vec<String>),
+}
+
+impl FromStr for Grouping {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text {
+            "auto" | "settings" => Self::Auto,
+            "folder" => Self::Folder,
+            "run" | "none" => Self::Run,
+            keys => Self::Settings(keys.split(',').map(|key| key.trim().to_owned()).collect()),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Statistic {
+    #[default]
+    Mean,
+    Median,
+    InterquartileMean,
+}
+
+impl Statistic {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Mean => "mean",
+            Self::Median => "median",
+            Self::InterquartileMean => "interquartile mean",
+        }
+    }
+}
+
+impl FromStr for Statistic {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text.to_lowercase().as_str() {
+            "mean" => Self::Mean,
+            "median" => Self::Median,
+            "iqm" => Self::InterquartileMean,
+            _ => bail!("choose mean, median or iqm"),
+        })
+    }
+}
+
+/// The share of resamples inside an interval.
+#[derive(Clone, Copy, Debug)]
+pub struct Confidence(pub(crate) f64);
+
+impl Default for Confidence {
+    fn default() -> Self {
+        Self(0.95)
+    }
+}
+
+impl FromStr for Confidence {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let share = number(text)?;
+        ensure!((0.5..=0.99).contains(&share), "give a share from 0.5 to 0.99, such as 0.95");
+        Ok(Self(share))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Smoothing {
+    /// The mean of this many points around each one.
+    Window(usize),
+    /// TensorBoard's moving average, with this weight on the past.
+    Exponential(f64),
+}
+
+impl FromStr for Smoothing {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match number(text)? {
+            weight @ 0.0..1.0 => Self::Exponential(weight),
+            points @ 1.0.. if points.fract() == 0.0 => Self::Window(points as usize),
+            _ => bail!("give a whole number of points, such as 25, or a weight below 1, such as 0.9"),
+        })
+    }
+}
+
+/// A level line, written `[NAME=]VALUE[@METRIC]`.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    pub(crate) name: String,
+    pub(crate) value: f64,
+    /// Without it, the first metric.
+    pub(crate) metric: Option<String>,
+}
+
+impl FromStr for Baseline {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, level) = text.rsplit_once('=').unwrap_or(("Baseline", text));
+        let (value, metric) =
+            level.split_once('@').map_or((level, None), |(value, metric)| (value, Some(metric)));
+        let value =
+            number(value).ok().context("write NAME=VALUE, as in scripted=0.8 or scripted=0.8@success")?;
+        Ok(Self { name: name.to_owned(), value, metric: metric.map(str::to_owned) })
+    }
+}
+
+/// The ends of an axis, written `LOW,HIGH`.
+#[derive(Clone, Copy, Debug)]
+pub struct Range(pub(crate) (f64, f64));
+
+impl FromStr for Range {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
+        let (low, high) = (number(low)?, number(high)?);
+        ensure!(
+            high - low > 1e-9 * high.abs().max(1e-100),
+            "give the low end first, and a higher one second"
+        );
+        Ok(Self((low, high)))
+    }
+}
+
+/// A figure's size, written `WIDTHxHEIGHT` in inches and held in points.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub(crate) (f32, f32));
+
+impl FromStr for Size {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (width, height) =
+            text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
+        let sides = [number(width)?, number(height)?];
+        ensure!(
+            sides.iter().all(|side| (1.0..=40.0).contains(side)),
+            "each side is 1 to 40 inches, as in 5.5x3"
+        );
+        Ok(Self((72.0 * sides[0] as f32, 72.0 * sides[1] as f32)))
+    }
+}
+
+/// Takes `250k` and `1.5M`, as the ticks write them.
+fn number(text: &str) -> Result<f64> {
+    let spelt = text.trim().replace('k', "e3").replace('M', "e6").replace('B', "e9");
+    let value = spelt.parse().ok().filter(|value: &f64| value.abs() < 1e100);
+    value.with_context(|| format!("{text:?} is not a number"))
+}

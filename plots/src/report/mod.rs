@@ -1,0 +1,112 @@
+//! One HTML page about some runs, which needs no other file and runs no script.
+
+mod tables;
+mod videos;
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::curves::{Curves, has_values};
+use crate::escape::markup;
+use crate::figure::ticks::rounded;
+use crate::options::{CurveOptions, FigureOptions, Smoothing};
+use crate::output::{check_output, write_atomically};
+use crate::runs::{self, Place, Request, names};
+use crate::scene::svg::svg;
+
+const USUAL_METRICS: [&str; 4] = [names::RETURN, "success", "val_return", "val_success"];
+
+/// Writes the runs' curves, scores, settings and videos to `out`, and returns a summary of them.
+///
+/// Without metrics in `options`, it shows return and success, in training and in validation.
+pub fn report(
+    options: &CurveOptions,
+    title: Option<&str>,
+    out: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<Value> {
+    check_output(out, &["html"])?;
+    let places = runs::discover(&options.paths, warnings)?;
+    let curves = read_curves(&places, options, warnings)?;
+    let figure = curves.figure(&FigureOptions::default(), warnings)?.scene()?;
+    let (gallery, video_count) = videos::gallery(&curves.runs, warnings);
+
+    let mut body = format!(
+        "<h2>Curves</h2>\n<figure class=\"curves\" style=\"max-width: {:.0}px\">{}</figure>\n<p class=\"note\">{}</p>\n\
+         <h2>Final scores</h2>\n{}",
+        1.8 * figure.width,
+        svg(&figure),
+        caption(options),
+        curves.scores().html()
+    );
+    let (differing, shared) = tables::settings(&curves.runs);
+    for (heading, table) in [
+        ("Runs", tables::summaries(&curves.runs, warnings)),
+        ("Evaluations", tables::evaluations(&curves.runs, warnings)),
+        ("Settings that differ", differing),
+    ] {
+        if !table.rows.is_empty() {
+            body += &format!("<h2>{heading}</h2>\n{}", table.html());
+        }
+    }
+    if !shared.rows.is_empty() {
+        body += &format!(
+            "<details><summary>Settings that all runs share</summary>\n{}</details>\n",
+            shared.html()
+        );
+    }
+    if video_count > 0 {
+        body += &format!("<h2>Videos</h2>\n{gallery}");
+    }
+    if !warnings.is_empty() {
+        let items: String =
+            warnings.iter().map(|warning| format!("<li>{}</li>\n", markup(warning))).collect();
+        body += &format!("<h2>Warnings</h2>\n<ul>\n{items}</ul>\n");
+    }
+
+    let title = markup(title.unwrap_or(&curves.runs[0].0.name[0]));
+    let page = format!(
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n\
+         <style>\n{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n{body}</body>\n</html>\n",
+        include_str!("page.css")
+    );
+    write_atomically(out, page.as_bytes())?;
+    let mut summary = curves.summary();
+    summary["videos"] = video_count.into();
+    Ok(summary)
+}
+
+fn read_curves(places: &[Place], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Curves> {
+    if options.metrics.is_empty() {
+        let x = options.x.as_deref().unwrap_or(names::STEPS);
+        let (mut metrics, mut said) = (USUAL_METRICS.map(str::to_owned).to_vec(), Vec::new());
+        let mut runs = runs::load(places, Request { x, metrics: &metrics }, &mut said)?;
+        for index in (0..metrics.len()).rev() {
+            if !runs.iter().any(|run| has_values(&run.series[index])) {
+                metrics.remove(index);
+                runs.iter_mut().for_each(|run| drop(run.series.remove(index)));
+            }
+        }
+        if !metrics.is_empty() {
+            warnings.append(&mut said);
+            return Curves::combine(runs, x.to_owned(), metrics, options, warnings);
+        }
+    }
+    Curves::read(places, options, warnings)
+}
+
+fn caption(options: &CurveOptions) -> String {
+    let smoothing = match options.smoothing {
+        None => "Nothing is smoothed".to_owned(),
+        Some(Smoothing::Window(points)) => format!("Each run is smoothed over {points} points"),
+        Some(Smoothing::Exponential(weight)) => format!("Each run is smoothed with a weight of {weight}"),
+    };
+    format!(
+        "A line is the {} of a group's runs, and its band a {}% bootstrap interval. {smoothing}.",
+        options.statistic.name(),
+        rounded(100.0 * options.confidence.0)
+    )
+}

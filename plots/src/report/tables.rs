@@ -1,0 +1,128 @@
+//! The report's tables of what each run's folder records.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::curves::{Membership, Table, keys_of};
+use crate::figure::ticks::rounded;
+use crate::runs::{Run, Settings};
+
+const LARGEST_RECORD: u64 = 16 << 20;
+
+/// The files in a run's `eval` folder that have one of `extensions`, by name.
+pub fn evaluation_files(run: &Run, extensions: &[&str]) -> Vec<PathBuf> {
+    let entries = WalkDir::new(run.path.join("eval")).max_depth(3).sort_by_file_name().into_iter().flatten();
+    let is_wanted = |path: &PathBuf| {
+        path.is_file()
+            && extensions.iter().any(|wanted| path.extension().is_some_and(|found| found == *wanted))
+    };
+    entries.map(walkdir::DirEntry::into_path).filter(is_wanted).collect()
+}
+
+fn read_record(path: &Path, warnings: &mut Vec<String>) -> Option<Value> {
+    let read = || -> Result<Value> {
+        anyhow::ensure!(path.metadata()?.len() <= LARGEST_RECORD, "it is over {} MB", LARGEST_RECORD >> 20);
+        Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
+    };
+    read().map_err(|error| warnings.push(format!("left out {}: {error}", path.display()))).ok()
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Number(number) if !number.is_f64() => number.to_string(),
+        Value::Array(items) => format!("[{}]", items.iter().map(cell).collect::<Vec<_>>().join(", ")),
+        other => other.as_f64().map_or_else(|| other.to_string(), rounded),
+    }
+}
+
+fn success(record: &Value) -> String {
+    let rate = |value: &Value| value.as_f64().map(|rate| format!("{rate:.2}"));
+    let interval = &record["success_interval"];
+    match [&record["success"], &interval[0], &interval[1]].map(rate) {
+        [Some(rate), Some(low), Some(high)] => format!("{rate} [{low}, {high}]"),
+        [rate, ..] => rate.unwrap_or_default(),
+    }
+}
+
+fn table(header: &[&str], rows: Vec<Vec<String>>, name_columns: usize, note: &str) -> Table {
+    Table {
+        header: header.iter().map(|&name| name.to_owned()).collect(),
+        rows,
+        name_columns,
+        note: note.to_owned(),
+    }
+}
+
+pub fn summaries(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
+    let mut rows = Vec::new();
+    let mut has_numbers = false;
+    for (run, member) in runs {
+        let path = run.path.join("summary.json");
+        let record = path.is_file().then(|| read_record(&path, warnings)).flatten().unwrap_or_default();
+        has_numbers |= record.is_object();
+        let mut row = vec![run.title(), member.group.clone()];
+        row.extend(["episodes", "env_steps", "seconds"].map(|key| cell(&record[key])));
+        row.push(record["success_before"].as_f64().map(|rate| format!("{rate:.2}")).unwrap_or_default());
+        row.extend([success(&record), cell(&record["return"])]);
+        rows.push(row);
+    }
+    if !has_numbers {
+        rows.iter_mut().for_each(|row| row.truncate(2));
+        return table(&["Run", "Group"], rows, 2, "");
+    }
+    let header = ["Run", "Group", "Episodes", "Steps", "Seconds", "Success before", "Success", "Return"];
+    table(
+        &header,
+        rows,
+        2,
+        "Success and return are greedy, on validation episodes. A blank run has not finished.",
+    )
+}
+
+pub fn evaluations(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
+    let mut rows = Vec::new();
+    for (run, _) in runs {
+        for path in evaluation_files(run, &["json"]) {
+            let Some(record) = read_record(&path, warnings).filter(|record| record["episodes"].is_number())
+            else {
+                continue;
+            };
+            let name = path.strip_prefix(run.path.join("eval")).unwrap_or(&path).with_extension("");
+            let mut row = vec![run.title(), name.display().to_string()];
+            row.extend(["split", "physics", "episodes"].map(|key| cell(&record[key])));
+            row.extend([success(&record), cell(&record["return"]), cell(&record["skills_used"])]);
+            rows.push(row);
+        }
+    }
+    table(
+        &["Run", "Evaluation", "Split", "Physics", "Episodes", "Success", "Return", "Skills used"],
+        rows,
+        4,
+        "",
+    )
+}
+
+/// The settings that differ between runs, and those that do not.
+pub fn settings(runs: &[(Run, Membership)]) -> (Table, Table) {
+    let known: Vec<(&Run, &Settings)> =
+        runs.iter().filter_map(|(run, _)| Some((run, run.settings.as_ref()?))).collect();
+    let keys = keys_of(known.iter().map(|(run, _)| *run));
+    let is_shared =
+        |key: &&String| known.iter().all(|(_, settings)| settings.get(key) == known[0].1.get(key));
+    let (shared, differing): (Vec<&String>, Vec<&String>) = keys.iter().partition(is_shared);
+    let value = |settings: &Settings, key: &str| settings.get(key).unwrap_or_default().to_owned();
+
+    let header: Vec<&str> = ["Run"].into_iter().chain(differing.iter().map(|key| key.as_str())).collect();
+    let row = |(run, settings): &(&Run, &Settings)| {
+        [run.title()].into_iter().chain(differing.iter().map(|key| value(settings, key))).collect()
+    };
+    let rows = if differing.is_empty() { Vec::new() } else { known.iter().map(row).collect() };
+    let shared = shared.into_iter().map(|key| vec![key.clone(), value(known[0].1, key)]).collect();
+    (table(&header, rows, header.len(), ""), table(&["Setting", "Value"], shared, 2, ""))
+}

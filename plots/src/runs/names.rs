@@ -1,0 +1,89 @@
+//! What different tools call the same metric or axis.
+
+use std::cmp::Ordering;
+
+pub const RETURN: &str = "return";
+pub const STEPS: &str = "steps";
+pub const EPISODES: &str = "episodes";
+pub const SECONDS: &str = "seconds";
+pub const UPDATES: &str = "updates";
+/// The axes that are tried, in this order, when none is named.
+pub const AXES: [&str; 4] = [STEPS, EPISODES, SECONDS, UPDATES];
+
+/// Our name, then those of other tools from the most telling to the least.
+const SYNONYMS: [&str; 6] = [
+    "return rollout/ep_rew_mean charts/episodic_return reward/reward episode_return episodic_return \
+     episode_reward episode_reward_mean ep_rew_mean train/mean_reward mean_reward reward r",
+    "success rollout/success_rate success_rate is_success",
+    "steps env_steps step global_step time/total_timesteps total_timesteps timesteps_total timesteps \
+     timestep environment_steps total_steps frames _step x",
+    "episodes episode time/episodes episodes_total",
+    "seconds time/time_elapsed time_elapsed time_total_s _runtime wall_time time t",
+    "updates update iteration iterations time/iterations training_iteration epoch",
+];
+
+/// Letter case and the choice of space, hyphen or underscore do not count.
+pub fn plain(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_")
+}
+
+/// How well `name` answers to `wanted`; lower is better.
+pub fn rank(wanted: &str, name: &str) -> Option<usize> {
+    if wanted == name {
+        return Some(0);
+    }
+    let (wanted, name) = (plain(wanted), plain(name));
+    if wanted == name {
+        return Some(1);
+    }
+    let synonyms = SYNONYMS.iter().find(|names| names.split(' ').next() == Some(&wanted))?;
+    synonyms.split(' ').position(|synonym| synonym == name).map(|place| place + 2)
+}
+
+/// The place of the name that best answers to `wanted`.
+pub fn find(wanted: &str, names: &[String]) -> Option<usize> {
+    let ranked = names.iter().enumerate().filter_map(|(place, name)| Some((rank(wanted, name)?, place)));
+    ranked.min().map(|(_, place)| place)
+}
+
+/// Which of [`AXES`] a column or tag is.
+pub fn axis_of(name: &str) -> Option<&'static str> {
+    AXES.into_iter().find(|axis| rank(axis, name).is_some())
+}
+
+/// Columns that say which run a row belongs to, from the widest division to the narrowest.
+pub const GROUP_COLUMNS: [&str; 8] =
+    ["metric", "group", "method", "algorithm", "algo", "agent", "run", "seed"];
+pub const TASK_COLUMNS: [&str; 4] = ["task", "env", "env_id", "panel"];
+
+pub fn is_measurement(name: &str) -> bool {
+    axis_of(name).is_none() && !GROUP_COLUMNS.iter().chain(&TASK_COLUMNS).any(|column| plain(name) == *column)
+}
+
+/// Words for an axis of a figure or a column of a table.
+pub fn label(name: &str) -> String {
+    let known = match plain(name).as_str() {
+        STEPS | "env_steps" => "Environment steps",
+        EPISODES => "Episodes",
+        SECONDS => "Seconds",
+        UPDATES => "Updates",
+        RETURN | "r" => "Return",
+        "l" => "Episode length",
+        "success" => "Success rate",
+        "val_return" => "Validation return",
+        "val_success" => "Validation success rate",
+        _ => name,
+    };
+    known.to_owned()
+}
+
+/// Orders numbers inside names by their value, so that `lr=0.03` precedes `lr=0.1` and `2` precedes `10`.
+pub fn natural_order(a: &str, b: &str) -> Ordering {
+    fn pieces(text: &str) -> impl Iterator<Item = (Option<f64>, &[u8])> {
+        let numeric = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let value =
+            move |piece: &[u8]| str::from_utf8(piece).ok().filter(|_| numeric(&piece[0]))?.parse().ok();
+        text.as_bytes().chunk_by(move |a, b| numeric(a) == numeric(b)).map(move |piece| (value(piece), piece))
+    }
+    pieces(a).partial_cmp(pieces(b)).unwrap_or_else(|| a.cmp(b))
+}

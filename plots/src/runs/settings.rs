@@ -1,0 +1,94 @@
+//! The settings that a run was started with, as dotted keys and their values.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{names, text};
+
+/// Ours, Sample Factory's old and new, and Ray's.
+const FILES: [&str; 4] = ["config.toml", "config.json", "cfg.json", "params.json"];
+const TASK_KEYS: [&str; 4] = ["task.name", "env", "env_id", "env_name"];
+
+#[derive(Clone)]
+pub struct Settings {
+    /// Runs are compared only with those whose settings come from a file of the same name.
+    pub file: &'static str,
+    pub values: Vec<(String, String)>,
+}
+
+impl Settings {
+    /// Looks in the run's folder, and above it if the run keeps its logs in a hidden one.
+    pub fn read(run: &Path, warnings: &mut Vec<String>) -> Option<Self> {
+        let is_hidden = |folder: &&Path| folder.file_name().is_some_and(|name| name == ".summary");
+        let folder = run.ancestors().take(2).find(is_hidden).and_then(Path::parent).unwrap_or(run);
+        let file = FILES.into_iter().find(|file| folder.join(file).is_file())?;
+        let path = folder.join(file);
+        match parse(&path) {
+            Ok(tree) => {
+                let mut values = Vec::new();
+                flatten("", &tree, &mut values);
+                Some(Self { file, values })
+            }
+            Err(error) => {
+                let cause = format!("{error:#}");
+                let cause = cause.lines().next().unwrap_or_default();
+                warnings
+                    .push(format!("cannot read {} ({cause}); the run is grouped by folder", path.display()));
+                None
+            }
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.values.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn task(&self) -> Option<String> {
+        TASK_KEYS.iter().find_map(|key| self.get(key)).map(str::to_owned)
+    }
+
+    pub fn names_task(key: &str) -> bool {
+        TASK_KEYS.contains(&key)
+    }
+
+    /// Whether a key may differ between repeats of one experiment.
+    pub fn is_incidental(key: &str) -> bool {
+        const BOOKKEEPING: &str = "seed out threads device checkpoint_seconds experiment exp_name run_name \
+            run_id train_dir log_dir logdir output_dir command_line git_hash timestamp";
+        let key = names::plain(key);
+        let last = key.rsplit('.').next().unwrap_or_default();
+        BOOKKEEPING.split(' ').any(|name| name == last)
+            || last.ends_with("_seed")
+            || ["wandb", "cli_args."].iter().any(|start| key.starts_with(start))
+    }
+}
+
+fn parse(path: &Path) -> Result<Value> {
+    let text = text::read(path)?;
+    if path.extension().is_some_and(|ending| ending == "toml") {
+        Ok(toml::from_str(&text)?)
+    } else {
+        Ok(serde_json::from_str(&text)?)
+    }
+}
+
+fn flatten(key: &str, tree: &Value, values: &mut Vec<(String, String)>) {
+    let Value::Object(table) = tree else { return values.push((key.to_owned(), spell(tree))) };
+    for (name, branch) in table {
+        flatten(&if key.is_empty() { name.clone() } else { format!("{key}.{name}") }, branch, values);
+    }
+}
+
+/// Spells `1` and `1.0` alike, so that they make one group.
+fn spell(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Number(number) if number.is_f64() => {
+            number.as_f64().map(crate::metrics::exact_text).unwrap_or_default()
+        }
+        Value::Array(items) => format!("[{}]", items.iter().map(spell).collect::<Vec<_>>().join(", ")),
+        other => other.to_string(),
+    }
+}

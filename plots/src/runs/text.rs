@@ -1,0 +1,33 @@
+//! Text files in the encodings that editors and spreadsheets save.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+const LARGEST_MEGABYTES: u64 = 512;
+
+/// Returns the text with `\n` for every kind of line end.
+pub fn read(path: &Path) -> Result<String> {
+    ensure!(
+        path.metadata()?.len() <= LARGEST_MEGABYTES << 20,
+        "it is over {LARGEST_MEGABYTES} MB; keep fewer of its rows or columns"
+    );
+    let bytes = fs::read(path)?;
+    ensure!(!bytes.starts_with(b"PK\x03\x04"), "it is a workbook or a ZIP archive; save the table as CSV");
+    ensure!(!bytes.starts_with(b"\x1f\x8b"), "it is compressed with gzip; unpack it first");
+    let wide = |decode: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks::<2>().0.iter().copied().map(decode).collect::<Vec<_>>())
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => wide(u16::from_be_bytes),
+        // What is not UTF-8 is most often Latin-1, whose bytes are code points.
+        _ => String::from_utf8(bytes)
+            .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect()),
+    };
+    // A crash can leave zeros at the end of a file, and DOS programs end one with Ctrl-Z.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
+    ensure!(!text.contains('\0'), "it is not text; name a run folder, an event file or a CSV file");
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,38 @@
+//! `zpolicy report`: one HTML page about some runs.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::plot::CurveArguments;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    curves: CurveArguments,
+    /// The page to write, ending in .html
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The page's heading [default: the folder that holds the runs]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// Print one JSON object that sums up the page
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { curves, out, title, json } = arguments;
+    let mut warnings = Vec::new();
+    let summary = zpolicy_plots::report(&curves.into(), title.as_deref(), &out, &mut warnings);
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let mut summary = summary?;
+    summary["warnings"] = warnings.into();
+    if json {
+        writeln!(stdout(), "{summary}")?;
+    } else {
+        writeln!(stdout(), "{}", out.display())?;
+    }
+    Ok(())
+}
