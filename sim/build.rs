@@ -65,7 +65,8 @@ fn read_local_copy(path: &Path) -> Result<Vec<u8>> {
 /// Goes through pip, so that the user's index, proxy and certificate settings hold.
 fn download_wheel(out: &Path) -> Result<Vec<u8>> {
     let (os, arch) = (env::var("CARGO_CFG_TARGET_OS")?, env::var("CARGO_CFG_TARGET_ARCH")?);
-    let Some([.., platform, expected]) = WHEELS.iter().find(|wheel| wheel[0] == os && wheel[1] == arch) else {
+    let Some([.., platform, expected]) = WHEELS.iter().find(|wheel| wheel[0] == os && wheel[1] == arch)
+    else {
         bail!("no wheel is known for {os} on {arch}");
     };
     let folder = tempfile::tempdir_in(out)?;

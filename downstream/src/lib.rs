@@ -1,0 +1,24 @@
+//! Everything that needs both skills and a simulator: z-policies, rollouts, learners, evaluation
+//! and checkpoints.
+
+mod agents;
+pub mod checkpoint;
+mod demonstrations;
+mod episode;
+mod evaluation;
+mod learners;
+mod playback;
+mod policy;
+pub mod recording;
+mod rollout;
+mod trainer;
+
+pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
+pub use demonstrations::{Gathered, gather_demonstrations, poses_in_task, scripted_count};
+pub use episode::{Ending, Episode, Trace};
+pub use evaluation::{Score, Tally, run_episodes};
+pub use learners::{LEARNERS, LearnerConfig};
+pub use playback::Playback;
+pub use policy::PolicyConfig;
+pub use rollout::{Rollouts, TimeSpent};
+pub use trainer::{Counters, Setup, Trainer, Update};

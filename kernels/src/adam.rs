@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 
-use crate::launch::{Launch, kernel};
 use crate::fused::sum_of_squares;
+use crate::launch::{Launch, kernel};
 use crate::{Parameters, State};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
@@ -25,14 +25,20 @@ pub struct AdamStep {
 
 impl Adam {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        Ok(Self { moments: Tensor::zeros((2, parameters.count()), DType::F32, parameters.device())?, steps: 0.0 })
+        Ok(Self {
+            moments: Tensor::zeros((2, parameters.count()), DType::F32, parameters.device())?,
+            steps: 0.0,
+        })
     }
 
     /// Applies a vector from [`Parameters::gradient`] and returns its norm before clipping. One
     /// that is not finite is refused, and changes nothing.
     pub fn step(&mut self, parameters: &Parameters, gradient: &Tensor, settings: AdamStep) -> Result<f64> {
         let count = self.moments.dim(1)?;
-        ensure!(gradient.dims1()? == count && parameters.count() == count, "the gradient is another network's");
+        ensure!(
+            gradient.dims1()? == count && parameters.count() == count,
+            "the gradient is another network's"
+        );
         let norm = f64::from(sum_of_squares(gradient)?.to_scalar::<f32>()?).sqrt();
         ensure!(norm.is_finite(), "the gradient is {}", if norm.is_nan() { "NaN" } else { "infinite" });
         let clip = settings.max_norm.map_or(1.0, |max_norm| (max_norm / (norm + 1e-6)).min(1.0));
@@ -42,12 +48,14 @@ impl Adam {
 
         self.steps += 1.0;
         let [first_bias, second_bias] = BETAS.map(|beta| 1.0 - beta.powf(self.steps));
-        let scalars = [(settings.learning_rate / first_bias) as f32, second_bias.sqrt().recip() as f32, EPSILON];
+        let scalars =
+            [(settings.learning_rate / first_bias) as f32, second_bias.sqrt().recip() as f32, EPSILON];
         let (first, second, mut offset) = (self.moments.get(0)?, self.moments.get(1)?, 0);
         for (_, weight) in parameters.iter() {
             let threads = weight.elem_count();
             let inputs = [&first.narrow(0, offset, threads)?, &second.narrow(0, offset, threads)?];
-            Launch { kernel: adam_weights(), inputs: &inputs, sizes: &[], scalars: &scalars, threads }.update(weight)?;
+            Launch { kernel: adam_weights(), inputs: &inputs, sizes: &[], scalars: &scalars, threads }
+                .update(weight)?;
             offset += threads;
         }
         Ok(norm)
@@ -95,8 +103,8 @@ mod tests {
 
     use super::*;
     use crate::fused::plain;
-    use crate::to_host;
     use crate::fused::tests::{assert_close, device, random};
+    use crate::to_host;
 
     const SETTINGS: AdamStep = AdamStep { learning_rate: 0.1, max_norm: Some(5.0) };
 

@@ -18,7 +18,13 @@ impl Linear {
     }
 
     /// A layer whose outputs start near `centre`: its weights are `gain` times the usual size.
-    pub fn near(parameters: &mut Parameters, name: &str, (inputs, outputs): (usize, usize), centre: f32, gain: f32) -> Result<Self> {
+    pub fn near(
+        parameters: &mut Parameters,
+        name: &str,
+        (inputs, outputs): (usize, usize),
+        centre: f32,
+        gain: f32,
+    ) -> Result<Self> {
         let bound = gain / (inputs as f32).sqrt();
         Ok(Self {
             weight: parameters.create(&format!("{name}.weight"), (outputs, inputs), 0.0, bound)?,
@@ -41,7 +47,12 @@ impl Linear {
 pub struct Mlp(Vec<Linear>);
 
 impl Mlp {
-    pub fn new(parameters: &mut Parameters, name: &str, sizes: &[usize], activation: Activation) -> Result<Self> {
+    pub fn new(
+        parameters: &mut Parameters,
+        name: &str,
+        sizes: &[usize],
+        activation: Activation,
+    ) -> Result<Self> {
         let layer = |(index, pair): (usize, &[usize])| {
             Ok(Linear::new(parameters, &format!("{name}.{index}"), pair[0], pair[1])?.then(activation))
         };
@@ -60,7 +71,13 @@ pub struct Lstm {
 }
 
 impl Lstm {
-    pub fn new(parameters: &mut Parameters, name: &str, inputs: usize, width: usize, layers: usize) -> Result<Self> {
+    pub fn new(
+        parameters: &mut Parameters,
+        name: &str,
+        inputs: usize,
+        width: usize,
+        layers: usize,
+    ) -> Result<Self> {
         let layer = |index: usize| {
             let mut create = |part: &str, shape: &[usize]| {
                 parameters.create(&format!("{name}.{part}_l{index}"), shape, 0.0, 1.0 / (width as f32).sqrt())

@@ -12,6 +12,7 @@ mod random;
 mod storage;
 
 pub use adam::{Adam, AdamStep};
+pub use candle_core::Device;
 pub use device::{keep_tensor_work_on_calling_thread, open_device, to_host};
 pub use layers::{Linear, Lstm, Mlp};
 pub use parameters::{Parameters, State};

@@ -21,7 +21,8 @@ impl State {
     /// The stored tensor on the device of `like`, whose shape and type it must have.
     pub fn get_like(&self, name: &str, like: &Tensor) -> Result<Tensor> {
         let tensor = self.get(name)?;
-        let [found, needed] = [tensor, like].map(|tensor| format!("{:?} {:?}", tensor.dtype(), tensor.dims()));
+        let [found, needed] =
+            [tensor, like].map(|tensor| format!("{:?} {:?}", tensor.dtype(), tensor.dims()));
         ensure!(found == needed, "the tensor `{name}` is {found}, but these settings need {needed}");
         Ok(tensor.copy()?.to_device(like.device())?)
     }
@@ -68,7 +69,10 @@ impl Parameters {
         let (shape, mut stream) = (shape.into(), Stream::new(self.seed, name, 0));
         let values = (0..shape.elem_count()).map(|_| centre + stream.symmetric(bound)).collect();
         let variable = Var::from_vec(values, shape, &self.device)?;
-        ensure!(self.variables.insert(name.to_owned(), variable.clone()).is_none(), "two weights are named {name}");
+        ensure!(
+            self.variables.insert(name.to_owned(), variable.clone()).is_none(),
+            "two weights are named {name}"
+        );
         Ok(variable.into_inner())
     }
 
@@ -106,6 +110,8 @@ impl Parameters {
         if let Some(name) = state.0.keys().find(|name| !self.variables.contains_key(*name)) {
             anyhow::bail!("the tensor `{name}` has no place in a network of these settings");
         }
-        self.variables.iter().try_for_each(|(name, variable)| Ok(variable.set(&state.get_like(name, variable)?)?))
+        self.variables
+            .iter()
+            .try_for_each(|(name, variable)| Ok(variable.set(&state.get_like(name, variable)?)?))
     }
 }

@@ -28,7 +28,10 @@ pub struct Format {
 impl Format {
     pub fn check_version(self, found: u32) -> Result<()> {
         let Self { name, version } = self;
-        ensure!(found <= version, "it has {name} format {found}, and this zpolicy reads up to format {version}. Upgrade zpolicy");
+        ensure!(
+            found <= version,
+            "it has {name} format {found}, and this zpolicy reads up to format {version}. Upgrade zpolicy"
+        );
         Ok(())
     }
 }
@@ -39,7 +42,11 @@ pub struct Damaged(String);
 
 impl std::fmt::Display for Damaged {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "it is cut off, damaged or not a safetensors file ({}). Copy it again from its source", self.0)
+        write!(
+            formatter,
+            "it is cut off, damaged or not a safetensors file ({}). Copy it again from its source",
+            self.0
+        )
     }
 }
 
@@ -64,7 +71,8 @@ pub struct TensorFile {
 impl TensorFile {
     pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
         let (name, version) = (format.name.to_owned(), format.version);
-        let envelope = Envelope { format: name, version, sha256: self.checksum(), header: self.header.clone() };
+        let envelope =
+            Envelope { format: name, version, sha256: self.checksum(), header: self.header.clone() };
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&envelope)?)]);
         Ok(safetensors::serialize(&self.tensors.0, Some(metadata))?)
     }
@@ -96,7 +104,8 @@ impl TensorFile {
             bail!("it is a {} file. Give a {} file instead", envelope.format, format.name);
         }
         format.check_version(envelope.version)?;
-        let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu).map_err(|error| damaged(&error))?;
+        let tensors =
+            candle_core::safetensors::load_buffer(bytes, &Device::Cpu).map_err(|error| damaged(&error))?;
         let file = Self { header: envelope.header, tensors: State(tensors.into_iter().collect()) };
         if file.checksum() != envelope.sha256 {
             return Err(damaged(&"its checksum does not match"));
@@ -156,7 +165,9 @@ mod tests {
     fn sample() -> Vec<u8> {
         let mut tensors = State::default();
         tensors.put_numbers("numbers", &[0.1, -7.0]).unwrap();
-        TensorFile { header: serde_json::json!({"rate": 0.1, "name": "é"}), tensors }.to_bytes(FORMAT).unwrap()
+        TensorFile { header: serde_json::json!({"rate": 0.1, "name": "é"}), tensors }
+            .to_bytes(FORMAT)
+            .unwrap()
     }
 
     #[test]

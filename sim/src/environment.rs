@@ -13,6 +13,17 @@ pub enum Split {
     Test,
 }
 
+impl Split {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Train { .. } => "train",
+            Self::Demonstration { .. } => "demonstration",
+            Self::Val => "val",
+            Self::Test => "test",
+        }
+    }
+}
+
 /// Names the start of one episode. `Val` and `Test` hold no seed, so they are the same in every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {
@@ -34,6 +45,12 @@ impl Placement {
             bytes.copy_from_slice(&word.to_le_bytes());
         }
         ChaCha8Rng::from_seed(key)
+    }
+}
+
+impl std::fmt::Display for Placement {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} episode {}", self.split.name(), self.episode)
     }
 }
 

@@ -42,7 +42,13 @@ impl Chain {
 
     /// Moves the arm in `scratch` as near to a position, and to a rotation if one is given, as it
     /// goes while staying close to `posture`. Returns the angles.
-    pub fn solve(&self, scratch: &mut Simulation, position: DVec3, rotation: Option<DQuat>, posture: &[f64]) -> Vec<f64> {
+    pub fn solve(
+        &self,
+        scratch: &mut Simulation,
+        position: DVec3,
+        rotation: Option<DQuat>,
+        posture: &[f64],
+    ) -> Vec<f64> {
         self.set_angles(scratch, posture);
         for _ in 0..ITERATIONS {
             let mut angles = self.angles(scratch);
@@ -59,9 +65,16 @@ impl Chain {
     }
 
     /// One step of damped least squares.
-    fn step(&self, scratch: &Simulation, position: DVec3, rotation: Option<DQuat>, posture: &[f64]) -> Vec<f64> {
+    fn step(
+        &self,
+        scratch: &Simulation,
+        position: DVec3,
+        rotation: Option<DQuat>,
+        posture: &[f64],
+    ) -> Vec<f64> {
         let offset = position - scratch.site_position(self.tip);
-        let turn = rotation.map_or(DQuat::IDENTITY, |rotation| rotation * scratch.body_orientation(self.hand).inverse());
+        let turn = rotation
+            .map_or(DQuat::IDENTITY, |rotation| rotation * scratch.body_orientation(self.hand).inverse());
         let turn = if turn.w < 0.0 { -turn } else { turn }.to_scaled_axis();
         let turn_weight = if rotation.is_some() { ORIENTATION_WEIGHT.powi(2) } else { 0.0 };
         let jacobian = scratch.site_jacobian(self.tip);

@@ -17,5 +17,5 @@ pub use environment::{
 pub use mujoco::MUJOCO_VERSION;
 pub use parallel::{for_each_parallel, start_threads, thread_count};
 pub use render::{Picture, Renderer};
-pub use task::{Physics, RewardKind, Task, TaskConfig};
+pub use task::{BarePhysics, Physics, RewardKind, Task, TaskConfig};
 pub use tasks::{TASKS, TaskEntry, find_task};

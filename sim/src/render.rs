@@ -64,8 +64,11 @@ impl Renderer {
         let centres: Vec<_> = (0..width * height).map(|pixel| ray(pixel, (0.0, 0.0))).collect();
         let mut samples = self.trace(&mut simulation, &centres)?;
         let edges = edge_pixels(&samples, width);
-        let extra: Vec<_> = edges.iter().flat_map(|&pixel| EDGE_SAMPLES.map(|offset| ray(pixel, offset))).collect();
-        for (&pixel, more) in edges.iter().zip(self.trace(&mut simulation, &extra)?.chunks(EDGE_SAMPLES.len())) {
+        let extra: Vec<_> =
+            edges.iter().flat_map(|&pixel| EDGE_SAMPLES.map(|offset| ray(pixel, offset))).collect();
+        for (&pixel, more) in
+            edges.iter().zip(self.trace(&mut simulation, &extra)?.chunks(EDGE_SAMPLES.len()))
+        {
             let total = samples[pixel].colour + more.iter().map(|sample| sample.colour).sum::<Vec3>();
             samples[pixel].colour = total / (1 + more.len()) as f32;
         }
@@ -76,18 +79,20 @@ impl Renderer {
     /// A point is in shadow if the lamp's ray toward it stops short.
     fn trace(&self, simulation: &mut Simulation, rays: &[DVec3]) -> Result<Vec<Sample>> {
         let hits = simulation.cast_rays(self.camera.eye, rays, VISIBLE_GROUPS)?;
-        let from_lamp = |(ray, hit): (&DVec3, &Option<Hit>)| hit.map(|hit| self.camera.eye + *ray * hit.distance - LAMP);
+        let from_lamp =
+            |(ray, hit): (&DVec3, &Option<Hit>)| hit.map(|hit| self.camera.eye + *ray * hit.distance - LAMP);
         let beams: Vec<_> = rays.iter().zip(&hits).filter_map(from_lamp).collect();
         let directions: Vec<_> = beams.iter().map(|beam| beam.normalize()).collect();
         let blockers = simulation.cast_rays(LAMP, &directions, VISIBLE_GROUPS)?;
         let mut lighting = beams.iter().zip(blockers);
-        let sample = |(&ray, hit): (&DVec3, Option<Hit>)| match hit.and_then(|hit| Some((hit, lighting.next()?))) {
-            Some((hit, (beam, blocker))) => {
-                let lit = blocker.is_none_or(|blocker| blocker.distance > beam.length() - 2e-3);
-                Sample { geom: Some(hit.geom), colour: self.shade(ray, hit, -beam.normalize(), lit) }
-            }
-            None => Sample { geom: None, colour: SKY },
-        };
+        let sample =
+            |(&ray, hit): (&DVec3, Option<Hit>)| match hit.and_then(|hit| Some((hit, lighting.next()?))) {
+                Some((hit, (beam, blocker))) => {
+                    let lit = blocker.is_none_or(|blocker| blocker.distance > beam.length() - 2e-3);
+                    Sample { geom: Some(hit.geom), colour: self.shade(ray, hit, -beam.normalize(), lit) }
+                }
+                None => Sample { geom: None, colour: SKY },
+            };
         Ok(rays.iter().zip(hits).map(sample).collect())
     }
 
@@ -95,7 +100,8 @@ impl Renderer {
         let [red, green, blue, _] = self.model.geom_colour(hit.geom);
         let ambient = 0.52 + 0.16 * hit.normal.z + 0.18 * hit.normal.dot(-ray).max(0.0);
         let direct = if lit { 0.36 * hit.normal.dot(to_lamp).max(0.0) } else { 0.0 };
-        let gloss = if lit { 0.22 * hit.normal.dot((to_lamp - ray).normalize()).max(0.0).powi(40) } else { 0.0 };
+        let gloss =
+            if lit { 0.22 * hit.normal.dot((to_lamp - ray).normalize()).max(0.0).powi(40) } else { 0.0 };
         let surface = Vec3::new(red, green, blue) * (ambient + direct) as f32 + gloss as f32;
         // Haze hides the floor's horizon.
         let haze = ((hit.distance - 4.5) / 4.0).clamp(0.0, 1.0);

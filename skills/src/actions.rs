@@ -19,16 +19,23 @@ pub struct Robot {
 
 impl Robot {
     /// For each action, the index of its pose among `columns`. Refuses poses of another robot.
-    pub fn find_columns<'a>(&self, columns: impl Iterator<Item = &'a crate::demos::Column> + Clone) -> Result<Vec<usize>> {
+    pub fn find_columns<'a>(
+        &self,
+        columns: impl Iterator<Item = &'a crate::demos::Column> + Clone,
+    ) -> Result<Vec<usize>> {
         let find = |(name, speed): &(String, Option<f32>)| {
             let role = if speed.is_some() { Role::Joint } else { Role::Gripper };
             columns.clone().position(|column| column.name == *name && column.role == role)
         };
-        let missing: Vec<_> = self.actions.iter().filter(|action| find(action).is_none()).map(|action| &*action.0).collect();
+        let missing: Vec<_> =
+            self.actions.iter().filter(|action| find(action).is_none()).map(|action| &*action.0).collect();
         if !missing.is_empty() {
-            let present: Vec<_> = columns.filter(|column| column.role.is_pose()).map(|column| &*column.name).collect();
+            let present: Vec<_> =
+                columns.filter(|column| column.role.is_pose()).map(|column| &*column.name).collect();
             let (task, missing, present) = (&self.name, missing.join(", "), present.join(", "));
-            bail!("they are for another robot: {task} needs {missing}, and they have {present}. Use this robot's demonstrations");
+            bail!(
+                "they are for another robot: {task} needs {missing}, and they have {present}. Use this robot's demonstrations"
+            );
         }
         Ok(self.actions.iter().filter_map(find).collect())
     }
@@ -60,7 +67,8 @@ impl MotionPlanner {
             ActionRule::Tracking => speed.map(|_| config.max_speed / rate_hz),
             ActionRule::Published => Some(f32::MAX),
         };
-        let entries: Vec<_> = order.iter().zip(&robot.actions).map(|(&column, action)| (column, bound(action.1))).collect();
+        let entries: Vec<_> =
+            order.iter().zip(&robot.actions).map(|(&column, action)| (column, bound(action.1))).collect();
         Ok(Self {
             rule: config.actions,
             gain: config.gain,
@@ -78,7 +86,9 @@ impl MotionPlanner {
         // As published, the first segment is not joined to the robot, so it gives one action less.
         let skipped = usize::from(is_first && self.rule == ActionRule::Published);
         if skipped == 1 {
-            references.copy_from_slice(&to_host(&poses.get_on_dim(1, 0)?.contiguous()?.index_select(&self.order, 1)?)?);
+            references.copy_from_slice(&to_host(
+                &poses.get_on_dim(1, 0)?.contiguous()?.index_select(&self.order, 1)?,
+            )?);
         }
         let start = Tensor::from_slice(references, (episodes, actions), poses.device())?;
         let changes = to_host(&reference_differences(poses, &start, &self.map)?)?;
@@ -91,10 +101,16 @@ impl MotionPlanner {
                 changes: changes.to_vec(),
                 done: skipped * actions,
             };
-            changes.chunks_exact(actions).for_each(|step| reference.iter_mut().zip(step).for_each(|(at, change)| *at += change));
+            changes
+                .chunks_exact(actions)
+                .for_each(|step| reference.iter_mut().zip(step).for_each(|(at, change)| *at += change));
             motion
         };
-        Ok(changes.chunks_exact(length * actions).zip(references.chunks_exact_mut(actions)).map(motion).collect())
+        Ok(changes
+            .chunks_exact(length * actions)
+            .zip(references.chunks_exact_mut(actions))
+            .map(motion)
+            .collect())
     }
 }
 
@@ -121,7 +137,9 @@ impl Motion {
             *value = match (self.rule, self.per_radian[i]) {
                 (ActionRule::Published, Some(_)) => change,
                 (ActionRule::Published, None) => 1.0 - 2.0 * change,
-                (ActionRule::Tracking, Some(scale)) => (change + self.gain * (self.reference[i] - *value)) * scale,
+                (ActionRule::Tracking, Some(scale)) => {
+                    (change + self.gain * (self.reference[i] - *value)) * scale
+                }
                 (ActionRule::Tracking, None) => (1.0 - 2.0 * change).signum(),
             };
             self.reference[i] += change;
@@ -172,13 +190,19 @@ mod tests {
 
     #[test]
     fn the_published_rule_differences_everything_and_joins_later_segments() {
-        assert_eq!(actions(ActionRule::Published), [[1.2, 0.4], [2.8, -0.2], [-1.0, -0.2], [1.2, 0.4], [2.8, -0.2]]);
+        assert_eq!(
+            actions(ActionRule::Published),
+            [[1.2, 0.4], [2.8, -0.2], [-1.0, -0.2], [1.2, 0.4], [2.8, -0.2]]
+        );
     }
 
     #[test]
     fn another_robot_or_rate_is_refused_by_name() {
         let error = |change: fn(&mut Robot)| planner(ActionRule::Tracking, change).err().unwrap().to_string();
-        assert!(error(|robot| robot.actions[1].0 = "knee".into()).contains("arm needs knee, and they have shoulder, hand"));
+        assert!(
+            error(|robot| robot.actions[1].0 = "knee".into())
+                .contains("arm needs knee, and they have shoulder, hand")
+        );
         assert!(error(|robot| robot.rate_hz = 20.0).contains("10 Hz, and arm at 20 Hz"));
     }
 }

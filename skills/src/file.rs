@@ -52,15 +52,20 @@ impl Skills {
     /// With untrained weights.
     pub(crate) fn new(description: Description, seed: u64, device: &Device) -> Result<Self> {
         let Description { architecture, columns, mean, scale, .. } = &description;
-        ensure!(mean.len() == columns.len() && scale.len() == columns.len(), "the normalisation does not fit the columns");
-        let normalisation = Tensor::new(vec![mean.repeat(architecture.length), scale.repeat(architecture.length)], device)?;
+        ensure!(
+            mean.len() == columns.len() && scale.len() == columns.len(),
+            "the normalisation does not fit the columns"
+        );
+        let normalisation =
+            Tensor::new(vec![mean.repeat(architecture.length), scale.repeat(architecture.length)], device)?;
         let model = Model::new(Parameters::new(seed, device), *architecture, columns.len())?;
         Ok(Self { description, model, normalisation })
     }
 
     pub fn read(path: &Path, device: &Device) -> Result<Self> {
         let file = TensorFile::read(path, SKILLS_FORMAT)?;
-        Self::from_file(&file, device).with_context(|| format!("cannot read the skill file {}", path.display()))
+        Self::from_file(&file, device)
+            .with_context(|| format!("cannot read the skill file {}", path.display()))
     }
 
     pub fn from_file(file: &TensorFile, device: &Device) -> Result<Self> {
@@ -70,7 +75,10 @@ impl Skills {
     }
 
     pub fn to_file(&self) -> Result<TensorFile> {
-        Ok(TensorFile { header: serde_json::to_value(&self.description)?, tensors: self.model.parameters.save()? })
+        Ok(TensorFile {
+            header: serde_json::to_value(&self.description)?,
+            tensors: self.model.parameters.save()?,
+        })
     }
 
     /// Makes `config` tell the truth about this decoder.
@@ -86,7 +94,9 @@ impl Skills {
     /// `z` [segments, latent] to poses [segments, length, columns].
     pub fn decode(&self, z: &Tensor) -> Result<Tensor> {
         let normalised = self.model.decoder.forward(&z.detach())?.detach();
-        let poses = normalised.broadcast_mul(&self.normalisation.get(1)?)?.broadcast_add(&self.normalisation.get(0)?)?;
+        let poses = normalised
+            .broadcast_mul(&self.normalisation.get(1)?)?
+            .broadcast_add(&self.normalisation.get(0)?)?;
         Ok(poses.reshape((z.dim(0)?, self.description.architecture.length, ()))?)
     }
 }

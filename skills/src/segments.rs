@@ -32,11 +32,14 @@ pub struct Segments {
 impl Segments {
     /// The columns are the first source's poses.
     pub fn new(sources: &[Demonstrations], config: &SkillsConfig, seed: u64) -> Result<Self> {
-        let first = sources.first().context("there is nothing to pretrain on. Set skills.demos or skills.scripted")?;
+        let first = sources
+            .first()
+            .context("there is nothing to pretrain on. Set skills.demos or skills.scripted")?;
         let columns: Vec<_> = first.columns.iter().filter(|column| column.role.is_pose()).cloned().collect();
         ensure!(!columns.is_empty(), "{} has no driven joints, so there are no poses to learn", first.source);
         let (mut poses, length) = (Array2::zeros((0, columns.len())), config.length);
-        let (mut training, mut held_out, mut described, mut too_short) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        let (mut training, mut held_out, mut described, mut too_short) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
         for (index, source) in sources.iter().enumerate() {
             let order = column_order(source, &columns, &first.source)?;
             let lengths: Vec<_> = source.episodes.iter().map(|episode| episode.rows()).collect();
@@ -44,13 +47,15 @@ impl Segments {
             let (mut held, trained_before, first_row) = (Vec::new(), training.len(), poses.nrows());
             for (episode, stretch) in source.episodes.iter().zip(stretches) {
                 let offset = poses.nrows();
-                let starts = |rows: Range<usize>| offset + rows.start..offset + (rows.end + 1).saturating_sub(length);
+                let starts =
+                    |rows: Range<usize>| offset + rows.start..offset + (rows.end + 1).saturating_sub(length);
                 training.extend(starts(0..stretch.start).chain(starts(stretch.end..episode.rows())));
                 held.extend(starts(stretch));
                 too_short += usize::from(episode.rows() < length);
                 poses.append(Axis(0), episode.values.select(Axis(1), &order).as_standard_layout().view())?;
             }
-            let bytes: Vec<_> = poses.iter().skip(first_row * columns.len()).flat_map(|value| value.to_le_bytes()).collect();
+            let bytes: Vec<_> =
+                poses.iter().skip(first_row * columns.len()).flat_map(|value| value.to_le_bytes()).collect();
             described.push(Source {
                 name: source.source.clone(),
                 credit: source.credit.clone(),
@@ -62,10 +67,14 @@ impl Segments {
             });
             held_out.push(held);
         }
-        ensure!(!training.is_empty(), "no demonstration has {length} rows in a stretch. Lower skills.length or skills.held_out");
+        ensure!(
+            !training.is_empty(),
+            "no demonstration has {length} rows in a stretch. Lower skills.length or skills.held_out"
+        );
 
         // Rows from the middle of the training segments, so that nothing held out leaks in.
-        let sample = poses.select(Axis(0), &training.iter().map(|start| start + length / 2).collect::<Vec<_>>());
+        let sample =
+            poses.select(Axis(0), &training.iter().map(|start| start + length / 2).collect::<Vec<_>>());
         let mean = sample.mean_axis(Axis(0)).context("there are no rows")?;
         let scale = sample.std_axis(Axis(0), 0.0).mapv(|deviation| deviation.max(MIN_SCALE));
         let poses = ((poses - &mean) / &scale).as_standard_layout().into_owned();
@@ -82,7 +91,12 @@ impl Segments {
 fn column_order(source: &Demonstrations, columns: &[Column], first: &str) -> Result<Vec<usize>> {
     let find = |column: &Column| {
         let index = source.columns.iter().position(|other| other == column);
-        index.with_context(|| format!("{} lacks {}, which {first} has. Pretrain on one robot at a time", source.source, column.name))
+        index.with_context(|| {
+            format!(
+                "{} lacks {}, which {first} has. Pretrain on one robot at a time",
+                source.source, column.name
+            )
+        })
     };
     columns.iter().map(find).collect()
 }
@@ -97,9 +111,12 @@ fn held_out_rows(lengths: &[usize], config: &SkillsConfig, stream: &mut Stream) 
             stretches[episode] = 0..lengths[episode];
         }
     } else if config.held_out > 0.0 {
-        for (stretch, &rows) in stretches.iter_mut().zip(lengths).filter(|(_, rows)| **rows >= 4 * config.length) {
+        for (stretch, &rows) in
+            stretches.iter_mut().zip(lengths).filter(|(_, rows)| **rows >= 4 * config.length)
+        {
             // Early on, since few demonstrations can ill spare their ends, where the task is done.
-            let (count, start) = (((config.held_out * rows as f64) as usize).max(config.length), stream.below(rows / 2));
+            let (count, start) =
+                (((config.held_out * rows as f64) as usize).max(config.length), stream.below(rows / 2));
             *stretch = start..start + count;
         }
     }
@@ -116,7 +133,9 @@ pub(crate) mod tests {
         let episode = |index: usize| Episode {
             name: format!("demo_{index}"),
             times: (0..rows).map(|row| row as f64 / 10.0).collect(),
-            values: Array2::from_shape_fn((rows, 2), |(row, joint)| (0.2 * row as f32 + (index + joint) as f32).sin() + 2.0),
+            values: Array2::from_shape_fn((rows, 2), |(row, joint)| {
+                (0.2 * row as f32 + (index + joint) as f32).sin() + 2.0
+            }),
         };
         Demonstrations {
             source: "swings".into(),

@@ -33,11 +33,23 @@ pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) ->
         bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
     }
     let (sizes, threads) = ([length, columns, actions], segments * actions);
-    let launch = Launch { kernel: differences(), inputs: &[poses, start, &table], sizes: &sizes, scalars: &[], threads };
+    let launch = Launch {
+        kernel: differences(),
+        inputs: &[poses, start, &table],
+        sizes: &sizes,
+        scalars: &[],
+        threads,
+    };
     let out = launch.output((segments, length, actions))?;
     with_gradient(out.clone(), [poses, start], move |gradient| {
         let (inputs, count) = ([&out, gradient, &table], segments * length * columns);
-        let launch = Launch { kernel: differences_backward(), inputs: &inputs, sizes: &sizes, scalars: &[], threads: segments };
+        let launch = Launch {
+            kernel: differences_backward(),
+            inputs: &inputs,
+            sizes: &sizes,
+            scalars: &[],
+            threads: segments,
+        };
         let both = launch.output(count + threads)?;
         let d_poses = both.narrow(0, 0, count)?.reshape((segments, length, columns))?;
         Ok([Some(d_poses), Some(both.narrow(0, count, threads)?.reshape((segments, actions))?)])

@@ -46,11 +46,18 @@ impl Gaussian {
         let (mean, spread) = (self.mean.detach(), self.spread.detach());
         let (sizes, scalars) = ([width, is_noise.into()], [self.scale]);
         let inputs = [&mean, &spread, given];
-        let launch = Launch { kernel: gaussian(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads: rows };
+        let launch =
+            Launch { kernel: gaussian(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads: rows };
         let out = launch.output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
             let (inputs, threads) = ([&mean, &spread, &out, gradient], rows * width);
-            let launch = Launch { kernel: gaussian_backward(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads };
+            let launch = Launch {
+                kernel: gaussian_backward(),
+                inputs: &inputs,
+                sizes: &sizes,
+                scalars: &scalars,
+                threads,
+            };
             let both = launch.output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;

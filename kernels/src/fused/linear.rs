@@ -20,16 +20,29 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
     let ((rows, width), kind) = (y.dims2()?, activation as usize);
     expect_shape("a bias", bias, width)?;
     let threads = rows * width;
-    Launch { kernel: bias_activation(), inputs: &[bias], sizes: &[width, kind], scalars: &[], threads }.update(&y)?;
+    Launch { kernel: bias_activation(), inputs: &[bias], sizes: &[width, kind], scalars: &[], threads }
+        .update(&y)?;
 
     let input_is_tracked = input.track_op();
     with_gradient(y.clone(), [input, weight, bias], move |gradient| {
         let d_sum = match activation {
             Activation::None => gradient.contiguous()?,
-            _ => Launch { kernel: activation_backward(), inputs: &[&y, gradient], sizes: &[kind], scalars: &[], threads }
-                .output((rows, width))?,
+            _ => Launch {
+                kernel: activation_backward(),
+                inputs: &[&y, gradient],
+                sizes: &[kind],
+                scalars: &[],
+                threads,
+            }
+            .output((rows, width))?,
         };
-        let d_bias = Launch { kernel: column_sums(), inputs: &[&d_sum], sizes: &[rows, width], scalars: &[], threads: width };
+        let d_bias = Launch {
+            kernel: column_sums(),
+            inputs: &[&d_sum],
+            sizes: &[rows, width],
+            scalars: &[],
+            threads: width,
+        };
         let d_input = input_is_tracked.then(|| d_sum.matmul(&w)).transpose()?;
         Ok([d_input, Some(d_sum.t()?.matmul(&x)?), Some(d_bias.output(width)?)])
     })

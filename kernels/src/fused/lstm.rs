@@ -41,7 +41,8 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
         states.push(LstmState { hidden: out.get(0)?, cell: out.get(1)? });
         saved.push(out);
     }
-    let hiddens = |states: &[LstmState]| Tensor::cat(&states.iter().map(|state| &state.hidden).collect::<Vec<_>>(), 0);
+    let hiddens =
+        |states: &[LstmState]| Tensor::cat(&states.iter().map(|state| &state.hidden).collect::<Vec<_>>(), 0);
     let (outputs, last) = (hiddens(&states[1..])?, states[steps].clone());
 
     let outputs = with_gradient(outputs, [driven, recurrent], move |gradient| {
@@ -49,7 +50,13 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
         let mut d_gates = Vec::new();
         for step in (0..steps).rev() {
             let inputs = [&saved[step], &states[step].cell, &at(gradient, step)?, &later.hidden, &later.cell];
-            let launch = Launch { kernel: lstm_cell_backward(), inputs: &inputs, sizes: &[width], scalars: &[], threads };
+            let launch = Launch {
+                kernel: lstm_cell_backward(),
+                inputs: &inputs,
+                sizes: &[width],
+                scalars: &[],
+                threads,
+            };
             let out = launch.output((5, batch, width))?;
             let gates = out.narrow(0, 0, 4)?.reshape((batch, 4 * width))?;
             if step > 0 {

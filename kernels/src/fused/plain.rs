@@ -41,7 +41,8 @@ pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<G
     let variance = softplus(spread)?.affine((*scale).into(), 1e-12)?;
     let z = if is_noise { (mean + (variance.sqrt()? * given)?)? } else { given.clone() };
     let misfit = (z.detach() - mean)?.sqr()?.div(&variance)?;
-    let log_probability = (misfit + variance.log()?)?.affine(-0.5, -0.5 * std::f64::consts::TAU.ln())?.sum(1)?;
+    let log_probability =
+        (misfit + variance.log()?)?.affine(-0.5, -0.5 * std::f64::consts::TAU.ln())?.sum(1)?;
     let kl = ((&variance + mean.sqr()?)? - variance.log()?)?.affine(0.5, -0.5)?.sum(1)?;
     Ok(GaussianOutput { z, log_probability, kl })
 }
@@ -57,7 +58,11 @@ pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<[Tensor; 3]> {
     Ok([stops.where_cond(&stop, &go_on)?, probability, stops.to_dtype(logits.dtype())?])
 }
 
-pub fn reference_differences(poses: &Tensor, start: &Tensor, entries: &[(usize, Option<f32>)]) -> Result<Tensor> {
+pub fn reference_differences(
+    poses: &Tensor,
+    start: &Tensor,
+    entries: &[(usize, Option<f32>)],
+) -> Result<Tensor> {
     let device = poses.device();
     let order = Tensor::from_iter(entries.iter().map(|entry| entry.0 as u32), device)?;
     let bounds = Tensor::from_iter(entries.iter().map(|entry| entry.1.unwrap_or(0.0)), device)?;
@@ -94,7 +99,13 @@ pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor
 }
 
 /// Step number `step`, from 1, on the weights and their two moments.
-pub fn adam([weights, first, second]: [Tensor; 3], gradient: &Tensor, step: i32, rate: f64, max_norm: f64) -> Result<[Tensor; 3]> {
+pub fn adam(
+    [weights, first, second]: [Tensor; 3],
+    gradient: &Tensor,
+    step: i32,
+    rate: f64,
+    max_norm: f64,
+) -> Result<[Tensor; 3]> {
     let norm = f64::from(gradient.sqr()?.sum_all()?.to_scalar::<f32>()?).sqrt();
     let gradient = (gradient * (max_norm / (norm + 1e-6)).min(1.0))?;
     let first = ((first * 0.9)? + (&gradient * 0.1)?)?;

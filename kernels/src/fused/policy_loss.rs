@@ -10,8 +10,14 @@ use crate::launch::{Launch, kernel, with_gradient};
 pub fn returns_to_go(rewards: &Tensor, mask: &Tensor, discount: f32) -> Result<Tensor> {
     let (skills, threads) = rewards.dims2()?;
     expect_shape("the mask", mask, (skills, threads))?;
-    Launch { kernel: masked_returns(), inputs: &[rewards, mask], sizes: &[skills], scalars: &[discount], threads }
-        .output((skills, threads))
+    Launch {
+        kernel: masked_returns(),
+        inputs: &[rewards, mask],
+        sizes: &[skills],
+        scalars: &[discount],
+        threads,
+    }
+    .output((skills, threads))
 }
 
 /// `terms` are log p(z), log p(stop) and the KL, each [skills × episodes]. `weights`
@@ -22,11 +28,18 @@ pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
     expect_shape("the weights", weights, (3, skills, episodes))?;
     terms.iter().try_for_each(|term| expect_shape("a loss term", term, skills * episodes))?;
     let inputs = [terms[0], terms[1], terms[2], weights];
-    let launch = Launch { kernel: loss_terms(), inputs: &inputs, sizes: &[skills], scalars: &[], threads: episodes };
+    let launch =
+        Launch { kernel: loss_terms(), inputs: &inputs, sizes: &[skills], scalars: &[], threads: episodes };
     let (out, weights) = (launch.output((3, episodes))?, weights.detach());
     with_gradient(out, terms, move |gradient| {
         let (inputs, threads) = ([&weights, gradient], skills * episodes);
-        let launch = Launch { kernel: loss_terms_backward(), inputs: &inputs, sizes: &[episodes], scalars: &[], threads };
+        let launch = Launch {
+            kernel: loss_terms_backward(),
+            inputs: &inputs,
+            sizes: &[episodes],
+            scalars: &[],
+            threads,
+        };
         let all = launch.output((3, threads))?;
         Ok([Some(all.get(0)?), Some(all.get(1)?), Some(all.get(2)?)])
     })

@@ -16,7 +16,13 @@ pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor
 /// A scalar without a gradient.
 pub(crate) fn sum_of_squares(values: &Tensor) -> Result<Tensor> {
     const LANES: usize = 256;
-    let launch = Launch { kernel: squares(), inputs: &[values], sizes: &[values.elem_count()], scalars: &[], threads: LANES };
+    let launch = Launch {
+        kernel: squares(),
+        inputs: &[values],
+        sizes: &[values.elem_count()],
+        scalars: &[],
+        threads: LANES,
+    };
     launch.output(LANES)?.sum_all()
 }
 

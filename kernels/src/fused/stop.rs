@@ -20,11 +20,23 @@ pub struct StopOutput {
 pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<StopOutput> {
     let rows = threshold.dims1()?;
     expect_shape("the stop logits", logits, (rows, 2))?;
-    let launch = Launch { kernel: stop_choice(), inputs: &[logits, threshold], sizes: &[], scalars: &[], threads: rows };
+    let launch = Launch {
+        kernel: stop_choice(),
+        inputs: &[logits, threshold],
+        sizes: &[],
+        scalars: &[],
+        threads: rows,
+    };
     let out = launch.output((3, rows))?;
     let (probability, stop) = (out.get(1)?, out.get(2)?);
     let log_probability = with_gradient(out.get(0)?, [logits], move |gradient| {
-        let launch = Launch { kernel: stop_choice_backward(), inputs: &[&out, gradient], sizes: &[], scalars: &[], threads: rows };
+        let launch = Launch {
+            kernel: stop_choice_backward(),
+            inputs: &[&out, gradient],
+            sizes: &[],
+            scalars: &[],
+            threads: rows,
+        };
         Ok([Some(launch.output((rows, 2))?)])
     })?;
     Ok(StopOutput { log_probability, probability, stop })

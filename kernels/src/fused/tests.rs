@@ -22,7 +22,8 @@ pub fn device() -> &'static Device {
 pub fn assert_close(what: &str, found: &[f32], expected: &[f32]) {
     assert_eq!(found.len(), expected.len(), "{what}");
     // A sum that cancels is as uncertain as its terms, so the typical size counts as well.
-    let mut sizes: Vec<_> = expected.iter().map(|value| value.abs()).filter(|size| size.is_finite()).collect();
+    let mut sizes: Vec<_> =
+        expected.iter().map(|value| value.abs()).filter(|size| size.is_finite()).collect();
     sizes.sort_by(f32::total_cmp);
     let typical = sizes.get(sizes.len() / 2).map_or(1.0, |size| size.max(1.0));
     for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
@@ -49,16 +50,20 @@ fn compare(what: &str, inputs: &[Tensor], tracked: usize, fused: Form, plain: Fo
         let mut results = form(&inputs)?;
         let mut mix = Tensor::new(0f32, device)?;
         for (index, output) in results.iter().enumerate() {
-            mix = (mix + (output * random(&format!("mix {index}"), output.shape(), 1.0).to_device(device)?)?.sum_all()?)?;
+            mix = (mix
+                + (output * random(&format!("mix {index}"), output.shape(), 1.0).to_device(device)?)?
+                    .sum_all()?)?;
         }
         let gradients = mix.backward()?;
-        results.extend(inputs[..tracked].iter().map(|input| gradients.get(input).expect("no gradient").clone()));
+        results
+            .extend(inputs[..tracked].iter().map(|input| gradients.get(input).expect("no gradient").clone()));
         Ok(results)
     };
     let (found, expected) = (run(fused, device()).unwrap(), run(plain, &Device::Cpu).unwrap());
     assert_eq!(found.len(), expected.len());
     for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
-        let (what, values) = (format!("{what}, result {index} of shape {:?}", found.shape()), to_host(found).unwrap());
+        let (what, values) =
+            (format!("{what}, result {index} of shape {:?}", found.shape()), to_host(found).unwrap());
         assert_eq!(found.shape(), expected.shape(), "{what}");
         assert!(values.iter().all(|value| value.is_finite()), "{what} is not finite");
         assert_close(&what, &values, &to_host(expected).unwrap());
@@ -79,9 +84,12 @@ fn mask(skills: usize, episodes: usize) -> Tensor {
 fn linear_matches() {
     for (rows, width, scale) in cases() {
         for activation in [Activation::None, Activation::Relu, Activation::Tanh] {
-            let inputs = [random("x", (rows, 5), 1.0), random("w", (width, 5), 1.0), random("b", width, scale)];
+            let inputs =
+                [random("x", (rows, 5), 1.0), random("w", (width, 5), 1.0), random("b", width, scale)];
             let fused = |t: &[Tensor]| Ok(vec![linear(&t[0], &t[1], &t[2], activation)?]);
-            compare("linear", &inputs, 3, &fused, &|t| Ok(vec![plain::linear(&t[0], &t[1], &t[2], activation)?]));
+            compare("linear", &inputs, 3, &fused, &|t| {
+                Ok(vec![plain::linear(&t[0], &t[1], &t[2], activation)?])
+            });
         }
     }
 }
@@ -96,7 +104,8 @@ fn lstm_matches() {
             random("cell", (batch, width), scale.sqrt()),
         ];
         let run = |form: fn(&Tensor, &Tensor, &LstmState) -> Result<(Tensor, LstmState)>, t: &[Tensor]| {
-            let (outputs, last) = form(&t[0], &t[1], &LstmState { hidden: t[2].clone(), cell: t[3].clone() })?;
+            let (outputs, last) =
+                form(&t[0], &t[1], &LstmState { hidden: t[2].clone(), cell: t[3].clone() })?;
             Ok(vec![outputs, last.hidden.detach(), last.cell.detach()])
         };
         compare("lstm", &inputs, 2, &|t| run(lstm, t), &|t| run(plain::lstm, t));
@@ -107,8 +116,10 @@ fn lstm_matches() {
 fn gaussian_matches() {
     for ((rows, width, scale), is_noise) in cases().flat_map(|case| [(case, true), (case, false)]) {
         // Far below zero the variance is too small for `z − mean` to keep any digits.
-        let spread = random("spread", (rows, width), scale).maximum(if is_noise { -3.0 } else { -12.0 }).unwrap();
-        let inputs = [random("mean", (rows, width), scale.sqrt()), spread, random("given", (rows, width), 1.0)];
+        let spread =
+            random("spread", (rows, width), scale).maximum(if is_noise { -3.0 } else { -12.0 }).unwrap();
+        let inputs =
+            [random("mean", (rows, width), scale.sqrt()), spread, random("given", (rows, width), 1.0)];
         let of = |t: &[Tensor]| Gaussian { mean: t[0].clone(), spread: t[1].clone(), scale: 0.7 };
         let all = |out: GaussianOutput| vec![out.z, out.log_probability, out.kl];
         let fused = |t: &[Tensor]| if is_noise { of(t).sample(&t[2]) } else { of(t).score(&t[2]) }.map(all);
@@ -133,7 +144,9 @@ fn stop_head_matches() {
     for (rows, _, scale) in cases() {
         // Thresholds on both sides of [0, 1] force the unlikely choice too.
         let inputs = [random("logits", (rows, 2), scale), (random("threshold", rows, 1.0) + 0.5).unwrap()];
-        let fused = |t: &[Tensor]| stop_head(&t[0], &t[1]).map(|out| vec![out.log_probability, out.probability, out.stop]);
+        let fused = |t: &[Tensor]| {
+            stop_head(&t[0], &t[1]).map(|out| vec![out.log_probability, out.probability, out.stop])
+        };
         compare("stop", &inputs, 1, &fused, &|t| plain::stop_head(&t[0], &t[1]).map(Vec::from));
     }
 }
@@ -142,10 +155,16 @@ fn stop_head_matches() {
 fn reference_differences_match() {
     for (segments, actions, scale) in cases() {
         let bounds = [Some(0.8), Some(f32::MAX), None];
-        let entries: Vec<_> = (0..actions).map(|action| ((5 * action + 2) % (actions + 2), bounds[action % 3])).collect();
-        let inputs = [random("poses", (segments, 9, actions + 2), scale), random("start", (segments, actions), 1.0)];
-        let fused = |t: &[Tensor]| Ok(vec![reference_differences(&t[0], &t[1], &ColumnMap::new(&entries, device())?)?]);
-        compare("differences", &inputs, 2, &fused, &|t| Ok(vec![plain::reference_differences(&t[0], &t[1], &entries)?]));
+        let entries: Vec<_> =
+            (0..actions).map(|action| ((5 * action + 2) % (actions + 2), bounds[action % 3])).collect();
+        let inputs =
+            [random("poses", (segments, 9, actions + 2), scale), random("start", (segments, actions), 1.0)];
+        let fused = |t: &[Tensor]| {
+            Ok(vec![reference_differences(&t[0], &t[1], &ColumnMap::new(&entries, device())?)?])
+        };
+        compare("differences", &inputs, 2, &fused, &|t| {
+            Ok(vec![plain::reference_differences(&t[0], &t[1], &entries)?])
+        });
     }
 }
 
@@ -160,7 +179,9 @@ fn returns_and_losses_match() {
         let mut inputs = Vec::from(["z", "stop", "kl"].map(|name| random(name, skills * episodes, 1.0)));
         inputs.push(Tensor::stack(&[advantage("a"), advantage("b"), mask(skills, episodes)], 0).unwrap());
         let fused = |t: &[Tensor]| Ok(vec![episode_losses([&t[0], &t[1], &t[2]], &t[3])?]);
-        compare("losses", &inputs, 3, &fused, &|t| Ok(vec![plain::episode_losses([&t[0], &t[1], &t[2]], &t[3])?]));
+        compare("losses", &inputs, 3, &fused, &|t| {
+            Ok(vec![plain::episode_losses([&t[0], &t[1], &t[2]], &t[3])?])
+        });
     }
 }
 
@@ -178,7 +199,8 @@ fn nothing_under_the_mask_reaches_a_result() {
     let mask = Tensor::new(&[[1f32], [0.0]], device()).unwrap();
     let values = Tensor::new(&[[2f32], [f32::NAN]], device()).unwrap();
     assert_eq!(to_host(&returns_to_go(&values, &mask, 1.0).unwrap()).unwrap(), [2.0, 0.0]);
-    let (term, weights) = (values.flatten_all().unwrap(), Tensor::stack(&[&values, &values, &mask], 0).unwrap());
+    let (term, weights) =
+        (values.flatten_all().unwrap(), Tensor::stack(&[&values, &values, &mask], 0).unwrap());
     assert_eq!(to_host(&episode_losses([&term; 3], &weights).unwrap()).unwrap(), [-4.0, -4.0, 2.0]);
 }
 

@@ -42,7 +42,8 @@ pub fn run(launch: &Launch, inputs: &[Tensor], out: &mut CudaStorage, layout: &L
     guards.push(guard);
 
     let call = RawCall::new(launch, &addresses, address + offset(layout)?);
-    let grid = LaunchConfig { grid_dim: (call.blocks(), 1, 1), block_dim: (BLOCK, 1, 1), shared_mem_bytes: 0 };
+    let grid =
+        LaunchConfig { grid_dim: (call.blocks(), 1, 1), block_dim: (BLOCK, 1, 1), shared_mem_bytes: 0 };
     // SAFETY: every kernel takes one `Call`, and stays inside the sizes that its caller checked.
     unsafe { function.builder().arg(&call).launch(grid) }.w()?;
     Ok(())

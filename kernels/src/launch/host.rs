@@ -20,7 +20,10 @@ fn library() -> &'static Library {
         let (source, library) = (folder.path().join("kernels.c"), folder.path().join("kernels.so"));
         std::fs::write(&source, SOURCE).unwrap();
         let mut compiler = Command::new("cc");
-        compiler.args(["-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-o"]).args([&library, &source]).arg("-lm");
+        compiler
+            .args(["-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-o"])
+            .args([&library, &source])
+            .arg("-lm");
         assert!(compiler.status().expect("these tests need a C compiler named cc").success());
         unsafe { Library::new(library.as_os_str()) }.unwrap()
     })

@@ -12,8 +12,10 @@ use crate::task::parts::{Drive, Observation, Reset, set_joints};
 
 /// The order of the arms in actions and in the robot's observation.
 pub const SIDES: [&str; 2] = ["right", "left"];
-pub const HOME: [[f64; 7]; 2] =
-    [[0.535, -0.093, 0.038, 0.166, 0.643, 1.960, -1.297], [-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158]];
+pub const HOME: [[f64; 7]; 2] = [
+    [0.535, -0.093, 0.038, 0.166, 0.643, 1.960, -1.297],
+    [-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158],
+];
 const JOINTS: [&str; 7] = ["s0", "s1", "e0", "e1", "w0", "w1", "w2"];
 const FINGER_START: f64 = 0.020833;
 /// The fingers' positions differ by 0.023 when they rest open.
@@ -54,7 +56,8 @@ pub fn pose(angles: &[Vec<f64>; 2], openness: f64) -> Vec<f64> {
 
 pub fn go_home(model: &Model) -> Result<Reset> {
     let arms = SIDES.into_iter().zip(HOME).flat_map(|(side, home)| joint_names(side).into_iter().zip(home));
-    let fingers = SIDES.into_iter().flat_map(|side| finger_names(side).into_iter().zip([FINGER_START, -FINGER_START]));
+    let fingers =
+        SIDES.into_iter().flat_map(|side| finger_names(side).into_iter().zip([FINGER_START, -FINGER_START]));
     set_joints(model, arms.chain(fingers).collect())
 }
 
@@ -65,12 +68,23 @@ pub fn observations(model: &Model) -> Result<Vec<Observation>> {
     }
     let joints = SIDES.map(joint_names).concat();
     let mut parts = vec![
-        Observation::joints("joint_sin", model, &joints, |simulation, joint| position(simulation, joint).sin())?,
-        Observation::joints("joint_cos", model, &joints, |simulation, joint| position(simulation, joint).cos())?,
-        Observation::joints("joint_vel", model, &joints, |simulation, joint| simulation.velocities()[joint.velocity])?,
+        Observation::joints("joint_sin", model, &joints, |simulation, joint| {
+            position(simulation, joint).sin()
+        })?,
+        Observation::joints("joint_cos", model, &joints, |simulation, joint| {
+            position(simulation, joint).cos()
+        })?,
+        Observation::joints("joint_vel", model, &joints, |simulation, joint| {
+            simulation.velocities()[joint.velocity]
+        })?,
     ];
     for (side, arm) in SIDES.into_iter().zip(arms(model)?) {
-        parts.push(Observation::joints(&format!("{side}_gripper_qpos"), model, &finger_names(side), position)?);
+        parts.push(Observation::joints(
+            &format!("{side}_gripper_qpos"),
+            model,
+            &finger_names(side),
+            position,
+        )?);
         parts.push(Observation::position(&format!("{side}_eef_pos"), arm.chain.tip));
         parts.push(Observation::orientation(&format!("{side}_eef_quat"), arm.chain.hand));
     }

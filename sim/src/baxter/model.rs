@@ -34,7 +34,10 @@ const LINKS: [Link; 7] = [
         range: [-1.70168, 1.70168],
         actuator: (60.0, 2.0),
         cylinder: (0.1361, 0.1361),
-        shapes: &[("cylinder", "0 0 -0.04 0 0 0.07", 0.085, DARK), ("capsule", "0 0 0.12 0.03 0 0.25", 0.08, RED)],
+        shapes: &[
+            ("cylinder", "0 0 -0.04 0 0 0.07", 0.085, DARK),
+            ("capsule", "0 0 0.12 0.03 0 0.25", 0.08, RED),
+        ],
     },
     Link {
         name: "lower_shoulder",
@@ -52,7 +55,10 @@ const LINKS: [Link; 7] = [
         range: [-3.05418, 3.05418],
         actuator: (20.0, 2.0),
         cylinder: (-0.0535, 0.0535),
-        shapes: &[("cylinder", "0 0 -0.07 0 0 0.01", 0.068, DARK), ("capsule", "0 0 0.04 0.02 0 0.23", 0.065, RED)],
+        shapes: &[
+            ("cylinder", "0 0 -0.07 0 0 0.01", 0.068, DARK),
+            ("capsule", "0 0 0.04 0.02 0 0.23", 0.065, RED),
+        ],
     },
     Link {
         name: "lower_elbow",
@@ -70,7 +76,10 @@ const LINKS: [Link; 7] = [
         range: [-3.059, 3.059],
         actuator: (5.0, 4.0),
         cylinder: (-0.044, 0.044),
-        shapes: &[("cylinder", "0 0 -0.08 0 0 0.01", 0.056, DARK), ("capsule", "0 0 0.03 0.005 0 0.24", 0.052, RED)],
+        shapes: &[
+            ("cylinder", "0 0 -0.08 0 0 0.01", 0.056, DARK),
+            ("capsule", "0 0 0.03 0.005 0 0.24", 0.052, RED),
+        ],
     },
     Link {
         name: "lower_forearm",
@@ -79,7 +88,10 @@ const LINKS: [Link; 7] = [
         range: [-1.5708, 2.094],
         actuator: (5.0, 4.0),
         cylinder: (0.0, 0.05),
-        shapes: &[("cylinder", "0 0 -0.06 0 0 0.06", 0.048, DARK), ("capsule", "0.03 0 0 0.1 0 0", 0.047, RED)],
+        shapes: &[
+            ("cylinder", "0 0 -0.06 0 0 0.06", 0.048, DARK),
+            ("capsule", "0.03 0 0 0.1 0 0", 0.047, RED),
+        ],
     },
     Link {
         name: "wrist",
@@ -101,7 +113,8 @@ pub fn scene(name: &str, physics: Physics, looks: Looks, contents: &str) -> Stri
     let discard = looks == Looks::Dropped;
     let [right, left] = SIDES.map(|side| arm(side, physics));
     let body = body(physics);
-    let exclusions = SIDES.map(|side| format!(r#"<exclude body1="{side}_upper_shoulder" body2="{side}_upper_elbow"/>"#));
+    let exclusions =
+        SIDES.map(|side| format!(r#"<exclude body1="{side}_upper_shoulder" body2="{side}_upper_elbow"/>"#));
     let (exclusions, actuators) = (exclusions.join("\n"), actuators());
     format!(
         r#"<mujoco model="{name}">
@@ -172,9 +185,13 @@ fn arm(side: &str, physics: Physics) -> String {
         let Link { name, frame, inertial, range: [low, high], cylinder: (centre, half_length), .. } = link;
         lines.push(format!(r#"<body name="{side}_{name}" {frame}>"#));
         lines.push(format!("<inertial {inertial}/>"));
-        lines.push(format!(r#"<joint name="{side}_{joint}" axis="0 0 1" range="{low} {high}" armature="0.01"/>"#));
+        lines.push(format!(
+            r#"<joint name="{side}_{joint}" axis="0 0 1" range="{low} {high}" armature="0.01"/>"#
+        ));
         if physics == Physics::Exact || *name == "wrist" {
-            lines.push(format!(r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#));
+            lines.push(format!(
+                r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#
+            ));
         }
         lines.extend(link.shapes.iter().map(|(kind, ends, radius, colour)| {
             format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)
@@ -206,7 +223,8 @@ fn finger(name: &str, joint: &str, sign: f64, physics: Physics) -> String {
     // Without the armature, the stiff finger actuators diverge at 20 ms steps.
     let armature = if physics == Physics::Fast { 2 } else { 0 };
     let range = finger_range(sign);
-    let [base, blade, pad, root_x, root_y] = [0.01, 0.01725, 0.01275, -0.005, -0.003].map(|offset| sign * offset);
+    let [base, blade, pad, root_x, root_y] =
+        [0.01, 0.01725, 0.01275, -0.005, -0.003].map(|offset| sign * offset);
     format!(
         r#"<body name="{name}" pos="0 {base} 0.02">
 <inertial mass="0.03" pos="0 {} 0.025" diaginertia="0.02004 0.02004 0.02"/>

@@ -28,7 +28,10 @@ fn load() -> Result<Mujoco> {
             Err(error) => failures.push(format!("{}: {error:#}", folder.display())),
         }
     }
-    bail!("cannot load MuJoCo ({}). Set TMPDIR to a writable folder that allows programs", failures.join("; "))
+    bail!(
+        "cannot load MuJoCo ({}). Set TMPDIR to a writable folder that allows programs",
+        failures.join("; ")
+    )
 }
 
 /// The copy is private and is deleted once mapped, so no cache can go stale.

@@ -49,7 +49,8 @@ impl Model {
             if spec.is_null() {
                 return Err(text(error.as_ptr()));
             }
-            let model = NonNull::new(api.mj_compile(spec, null())).ok_or_else(|| text(api.mjs_getError(spec)));
+            let model =
+                NonNull::new(api.mj_compile(spec, null())).ok_or_else(|| text(api.mjs_getError(spec)));
             api.mj_deleteSpec(spec);
             model
         })?;
@@ -98,7 +99,8 @@ impl Model {
     /// Every geom whose name starts with `prefix`.
     pub fn geoms(&self, prefix: &str) -> Result<Vec<Geom>> {
         let names = self.names(mjOBJ_GEOM, self.raw().ngeom);
-        let found: Vec<Geom> = (0..names.len()).filter(|&id| names[id].starts_with(prefix)).map(Geom).collect();
+        let found: Vec<Geom> =
+            (0..names.len()).filter(|&id| names[id].starts_with(prefix)).map(Geom).collect();
         if found.is_empty() {
             bail!("the model has no geom whose name starts with `{prefix}`");
         }

@@ -75,10 +75,6 @@ impl Simulation {
     array!(@write applied_forces_mut: f64, qfrc_applied, nv);
     array!(@write mocap_positions_mut: [f64; 3], mocap_pos, nmocap);
 
-    pub fn time(&self) -> f64 {
-        self.raw().time
-    }
-
     pub fn body_position(&self, body: Body) -> DVec3 {
         self.body_positions()[body.0].into()
     }
@@ -146,6 +142,12 @@ impl Simulation {
         self.check_stability()
     }
 
+    /// Plain `mj_step`, which needs no refresh and leaves frames one step behind.
+    pub fn step(&mut self, steps: usize) -> Result<()> {
+        let (api, model, data) = self.parts();
+        guarded(|| (0..steps).for_each(|_| unsafe { api.mj_step(model, data) }))
+    }
+
     /// MuJoCo answers a NaN by resetting silently, and only counts that it did.
     fn check_stability(&self) -> Result<()> {
         let causes = [
@@ -196,7 +198,9 @@ impl Simulation {
         let (mut linear, mut angular) = (vec![0.0; 3 * count], vec![0.0; 3 * count]);
         let (api, model) = (self.model.api, self.model.raw());
         // SAFETY: both buffers are 3 × nv, and the id was checked.
-        unsafe { api.mj_jacSite(model, self.raw(), linear.as_mut_ptr(), angular.as_mut_ptr(), site.0 as i32) };
+        unsafe {
+            api.mj_jacSite(model, self.raw(), linear.as_mut_ptr(), angular.as_mut_ptr(), site.0 as i32)
+        };
         let column = |rows: &[f64], i: usize| DVec3::new(rows[i], rows[count + i], rows[2 * count + i]);
         (0..count).map(|i| (column(&linear, i), column(&angular, i))).collect()
     }
@@ -225,7 +229,11 @@ impl Simulation {
                 1e3,
             )
         })?;
-        let hit = |i: usize| Hit { geom: Geom(geoms[i] as usize), distance: distances[i], normal: normals[i].into() };
+        let hit = |i: usize| Hit {
+            geom: Geom(geoms[i] as usize),
+            distance: distances[i],
+            normal: normals[i].into(),
+        };
         Ok((0..rays.len()).map(|i| (distances[i] >= 0.0 && geoms[i] >= 0).then(|| hit(i))).collect())
     }
 }

@@ -24,7 +24,8 @@ impl Episode {
     pub fn new(task: Arc<Task>) -> Result<Self> {
         let placement = Placement { split: Split::Val, episode: 0 };
         let simulation = Simulation::new(&task.model)?;
-        let mut episode = Self { task, simulation, stream: placement.stream(), steps: 0, potential: 0.0, plan: None };
+        let mut episode =
+            Self { task, simulation, stream: placement.stream(), steps: 0, potential: 0.0, plan: None };
         episode.reset(placement)?;
         Ok(episode)
     }

@@ -1,5 +1,6 @@
 //! A task: a model, and the named parts that reset, observe and reward it.
 
+mod bare;
 mod config;
 mod episode;
 pub mod parts;
@@ -9,9 +10,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use rand_chacha::ChaCha8Rng;
 
+pub use bare::BarePhysics;
 pub use config::{Physics, RewardKind, TaskConfig};
 
-use crate::environment::{Environment, Spec};
+use crate::environment::{Environment, Snapshot, Spec};
 use crate::expert::Plan;
 use crate::mujoco::{Model, Simulation};
 use crate::render::{Camera, Renderer};
@@ -97,13 +99,13 @@ impl Task {
         &state[..self.model.flat_state_size()]
     }
 
-    /// Whether the goal holds in each of some recorded states, whose positions are looked up by
-    /// name. `None` if the recording lacks one of the model's positions.
-    pub fn success_in_recording(
+    /// Each of some recorded states, whose positions are looked up by name, and whether the goal
+    /// holds in it. `None` if the recording lacks one of the model's positions.
+    pub fn pose_recording(
         &self,
         rows: usize,
         column: impl Fn(&str) -> Option<Vec<f64>>,
-    ) -> Result<Option<Vec<bool>>> {
+    ) -> Result<Option<Vec<(Snapshot, bool)>>> {
         let names = self.model.position_names();
         let Some(columns) = names.iter().map(|name| column(name)).collect::<Option<Vec<_>>>() else {
             return Ok(None);
@@ -112,7 +114,7 @@ impl Task {
         let judge = |row: usize| {
             simulation.positions_mut().iter_mut().zip(&columns).for_each(|(q, column)| *q = column[row]);
             simulation.refresh_frames();
-            (self.parts.success)(&simulation)
+            (Snapshot { steps: row, state: simulation.state() }, (self.parts.success)(&simulation))
         };
         Ok(Some((0..rows).map(judge).collect()))
     }

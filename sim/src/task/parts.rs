@@ -24,7 +24,10 @@ pub struct Drive {
 enum DriveKind {
     Velocity(Joint),
     /// Open while the first finger's position less the second's is at least `open_gap`.
-    Gripper { fingers: [Joint; 2], open_gap: f64 },
+    Gripper {
+        fingers: [Joint; 2],
+        open_gap: f64,
+    },
 }
 
 impl Drive {
@@ -62,7 +65,9 @@ impl Drive {
         let position = |joint: Joint| simulation.positions()[joint.position];
         match self.kind {
             DriveKind::Velocity(joint) => position(joint) as f32,
-            DriveKind::Gripper { fingers: [a, b], open_gap } => f32::from(position(a) - position(b) >= open_gap),
+            DriveKind::Gripper { fingers: [a, b], open_gap } => {
+                f32::from(position(a) - position(b) >= open_gap)
+            }
         }
     }
 }
@@ -84,7 +89,12 @@ impl Observation {
     }
 
     /// One number for each named joint.
-    pub fn joints(name: &str, model: &Model, names: &[String], read: fn(&Simulation, Joint) -> f64) -> Result<Self> {
+    pub fn joints(
+        name: &str,
+        model: &Model,
+        names: &[String],
+        read: fn(&Simulation, Joint) -> f64,
+    ) -> Result<Self> {
         let joints = names.iter().map(|name| model.joint(name)).collect::<Result<Vec<_>>>()?;
         let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
             out.extend(joints.iter().map(|&joint| read(simulation, joint) as f32));
@@ -128,11 +138,19 @@ pub struct RewardTerm {
 
 impl RewardTerm {
     /// Pays the weighted measure at every step.
-    pub fn level(name: &str, weight: f64, measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static) -> Self {
+    pub fn level(
+        name: &str,
+        weight: f64,
+        measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static,
+    ) -> Self {
         Self { name: name.to_owned(), weight, pays_change: false, measure: Box::new(measure) }
     }
 
-    pub fn change(name: &str, weight: f64, measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static) -> Self {
+    pub fn change(
+        name: &str,
+        weight: f64,
+        measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static,
+    ) -> Self {
         Self { pays_change: true, ..Self::level(name, weight, measure) }
     }
 }
@@ -159,7 +177,8 @@ pub fn set_joints(model: &Model, values: Vec<(String, f64)>) -> Result<Reset> {
 /// Stands a free body at a uniformly drawn x, y and yaw.
 pub fn place_upright(joint: Joint, x: [f64; 2], y: [f64; 2], height: f64, yaw: [f64; 2]) -> Reset {
     Box::new(move |simulation, stream| {
-        let (x, y, turn) = (uniform(stream, x), uniform(stream, y), DQuat::from_rotation_z(uniform(stream, yaw)));
+        let (x, y, turn) =
+            (uniform(stream, x), uniform(stream, y), DQuat::from_rotation_z(uniform(stream, yaw)));
         let pose = [x, y, height, turn.w, turn.x, turn.y, turn.z];
         simulation.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
     })

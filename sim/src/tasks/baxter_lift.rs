@@ -17,7 +17,7 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-lift",
     summary: "grasp a pot by both handles and lift it 15 cm, upright",
-    defaults: "",
+    defaults: r#"skills.demos = ["builtin:human-lifts"]"#,
     rate_hz: 10.0,
     horizon: 60,
     model,
@@ -44,7 +44,9 @@ fn model(physics: Physics, looks: Looks) -> String {
         ("0.0575 0 0", "0.0125 0.07 0.07"),
         ("-0.0575 0 0", "0.0125 0.07 0.07"),
     ]
-    .map(|(centre, size)| format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="0.13 0.42 0.68 1" {walls}/>"#))
+    .map(|(centre, size)| {
+        format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="0.13 0.42 0.68 1" {walls}/>"#)
+    })
     .join("\n");
     let (left, right) = (handle("left", 1.0), handle("right", -1.0));
     let contents = format!(
@@ -144,7 +146,11 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         success: Box::new(move |simulation| pot.is_lifted(simulation)),
         skill_cost: 0.0,
         expert: Box::new(move |scratch, stream| plan_lift(scratch, stream, pot, &hands)),
-        camera: Camera { eye: DVec3::new(2.75, -1.15, 1.85), target: DVec3::new(0.5, 0.0, 1.17), field_of_view: 0.5 },
+        camera: Camera {
+            eye: DVec3::new(2.75, -1.15, 1.85),
+            target: DVec3::new(0.5, 0.0, 1.17),
+            field_of_view: 0.5,
+        },
     })
 }
 
@@ -160,7 +166,9 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
     let each_hand = |name: &str, weight: f64, measure: fn(&Hand, &Simulation) -> f64| {
         [0, 1].map(|side| {
             let hand = hands[side].clone();
-            RewardTerm::level(&format!("{}_{name}", SIDES[side]), weight, move |simulation| measure(&hand, simulation))
+            RewardTerm::level(&format!("{}_{name}", SIDES[side]), weight, move |simulation| {
+                measure(&hand, simulation)
+            })
         })
     };
     let lift = move |simulation: &Simulation| (pot.upright_elevation(simulation) - 0.05).clamp(0.0, 0.2);
@@ -172,7 +180,9 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
         terms.extend(each_hand("near", knob("K_NEAR", 0.5), |hand, simulation| {
             1.0 - (10.0 * distance(simulation, hand.arm.chain.tip, hand.grasp)).tanh()
         }));
-        terms.extend(each_hand("hold", knob("K_HOLD", 0.5), |hand, simulation| f64::from(hand.fingers_touching(simulation) == 2)));
+        terms.extend(each_hand("hold", knob("K_HOLD", 0.5), |hand, simulation| {
+            f64::from(hand.fingers_touching(simulation) == 2)
+        }));
         let rise = move |simulation: &Simulation| pot.upright_elevation(simulation).clamp(0.0, 0.05);
         terms.extend([RewardTerm::level("rise", 10.0, rise), lifted]);
     }
@@ -181,11 +191,13 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
 
 /// Comes from above, closes and lifts, at a pace drawn for each episode.
 fn plan_lift(scratch: &mut Simulation, stream: &mut ChaCha8Rng, pot: Pot, hands: &[Hand; 2]) -> Plan {
-    const POSTURES: [[f64; 7]; 2] = [[0.9, -0.4, 0.0, 0.9, 0.0, 0.8, 0.1], [-0.9, -0.4, 0.0, 0.9, 0.0, 0.8, -0.1]];
+    const POSTURES: [[f64; 7]; 2] =
+        [[0.9, -0.4, 0.0, 0.9, 0.0, 0.8, 0.1], [-0.9, -0.4, 0.0, 0.9, 0.0, 0.8, -0.1]];
     // The far placements are out of reach of a vertical hand.
     const FORWARD_TILT: f64 = 0.3;
 
-    let mut plan = Plan::starting_at(baxter::pose(&hands.each_ref().map(|hand| hand.arm.chain.angles(scratch)), 1.0));
+    let mut plan =
+        Plan::starting_at(baxter::pose(&hands.each_ref().map(|hand| hand.arm.chain.angles(scratch)), 1.0));
     let rotation = scratch.body_orientation(pot.0) * DQuat::from_rotation_y(PI - FORWARD_TILT);
     let mut go_to = |seconds: f64, height: f64, openness: f64| {
         let angles = [0, 1].map(|side| {

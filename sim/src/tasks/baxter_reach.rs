@@ -72,18 +72,29 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     let mut observations = baxter::observations(model)?;
     for (side, hand) in SIDES.into_iter().zip(&hands) {
         observations.push(Observation::position(&format!("{side}_goal_pos"), hand.goal));
-        observations.push(Observation::offset(&format!("{side}_hand_to_goal"), hand.arm.chain.tip, hand.goal));
+        observations.push(Observation::offset(
+            &format!("{side}_hand_to_goal"),
+            hand.arm.chain.tip,
+            hand.goal,
+        ));
     }
     let (placed, judged) = (hands.clone(), hands.clone());
     Ok(Parts {
         drives: baxter::drives(model)?,
-        resets: vec![baxter::go_home(model)?, Box::new(move |simulation, stream| place_goals(simulation, stream, &placed))],
+        resets: vec![
+            baxter::go_home(model)?,
+            Box::new(move |simulation, stream| place_goals(simulation, stream, &placed)),
+        ],
         observations,
         rewards: rewards(reward, &hands),
         success: Box::new(move |simulation| arrived(&judged, simulation)),
         skill_cost: SKILL_COST,
         expert: Box::new(move |scratch, stream| plan_reach(scratch, stream, &hands)),
-        camera: Camera { eye: DVec3::new(3.6, -0.7, 2.2), target: DVec3::new(0.1, 0.0, 1.15), field_of_view: 0.55 },
+        camera: Camera {
+            eye: DVec3::new(3.6, -0.7, 2.2),
+            target: DVec3::new(0.1, 0.0, 1.15),
+            field_of_view: 0.55,
+        },
     })
 }
 
@@ -102,11 +113,14 @@ fn place_goals(simulation: &mut Simulation, stream: &mut ChaCha8Rng, hands: &[Ha
 /// Every term pays its change, so waiting at the goal earns nothing.
 fn rewards(kind: RewardKind, hands: &[Hand; 2]) -> Vec<RewardTerm> {
     let both = hands.clone();
-    let mut terms = vec![RewardTerm::change("arrived", 1.0, move |simulation| f64::from(arrived(&both, simulation)))];
+    let mut terms =
+        vec![RewardTerm::change("arrived", 1.0, move |simulation| f64::from(arrived(&both, simulation)))];
     for (side, hand) in SIDES.into_iter().zip(hands) {
         if kind != RewardKind::Sparse {
             let hand = hand.clone();
-            terms.push(RewardTerm::change(&format!("{side}_approach"), 1.0, move |simulation| -hand.distance(simulation)));
+            terms.push(RewardTerm::change(&format!("{side}_approach"), 1.0, move |simulation| {
+                -hand.distance(simulation)
+            }));
         }
         if kind == RewardKind::Guided {
             let hand = hand.clone();

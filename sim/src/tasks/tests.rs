@@ -38,8 +38,9 @@ fn every_expert_succeeds_under_both_physics_and_standing_still_does_not() {
     for task in TASKS {
         for (physics, episodes) in [(Physics::Fast, 40), (Physics::Exact, 6)] {
             let mut environment = environment(TaskConfig { physics, ..named(task.name) });
-            let failures: Vec<_> =
-                (0..episodes).filter(|&episode| !run_expert(&mut *environment, episode).last().unwrap().1.success).collect();
+            let failures: Vec<_> = (0..episodes)
+                .filter(|&episode| !run_expert(&mut *environment, episode).last().unwrap().1.success)
+                .collect();
             assert!(failures.is_empty(), "{} on {physics:?} fails {failures:?}", task.name);
 
             start(&mut *environment, Split::Val, 0);
@@ -54,7 +55,8 @@ fn every_column_has_its_own_name() {
     for task in TASKS {
         let environment = environment(named(task.name));
         let spec = environment.spec();
-        let names: std::collections::BTreeSet<_> = spec.observations.iter().flat_map(|group| &group.columns).collect();
+        let names: std::collections::BTreeSet<_> =
+            spec.observations.iter().flat_map(|group| &group.columns).collect();
         assert_eq!(names.len(), observation(&*environment).len());
     }
 }
@@ -83,7 +85,8 @@ fn splits_share_no_placement() {
         let splits = splits.into_iter().chain([Split::Demonstration { seed: 0 }, Split::Val, Split::Test]);
         let mut seen = std::collections::HashSet::new();
         for (split, episode) in splits.flat_map(|split| (0..100).map(move |episode| (split, episode))) {
-            let bits: Vec<u32> = start(&mut *environment, split, episode).iter().map(|value| value.to_bits()).collect();
+            let bits: Vec<u32> =
+                start(&mut *environment, split, episode).iter().map(|value| value.to_bits()).collect();
             assert!(seen.insert(bits), "{split:?} {episode} repeats another placement");
         }
     }
@@ -93,7 +96,8 @@ fn splits_share_no_placement() {
 fn a_time_limit_differs_from_a_true_end() {
     let steps = run_expert(&mut *environment(named("baxter-reach")), 0);
     assert_eq!((steps.len(), steps[29].1.end), (30, Some(End::TimeLimit)));
-    let steps = run_expert(&mut *environment(TaskConfig { end_on_success: true, ..named("baxter-reach") }), 0);
+    let steps =
+        run_expert(&mut *environment(TaskConfig { end_on_success: true, ..named("baxter-reach") }), 0);
     assert!(steps.len() < 30);
     assert_eq!(steps.last().unwrap().1.end, Some(End::Terminal));
 }

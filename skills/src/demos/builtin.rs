@@ -9,7 +9,8 @@ use super::{Column, Demonstrations, Episode, Role};
 
 pub const HUMAN_LIFTS: &str = "builtin:human-lifts";
 const TABLE: &str = include_str!("../../data/human-lifts.csv");
-const CREDIT: &str = "two teleoperated lifts from robosuite 0.3.0, MIT licence, © 2018 Stanford Vision and Learning Lab";
+const CREDIT: &str =
+    "two teleoperated lifts from robosuite 0.3.0, MIT licence, © 2018 Stanford Vision and Learning Lab";
 
 pub fn read(name: &Path) -> Result<Demonstrations> {
     ensure!(name == Path::new(HUMAN_LIFTS), "the only built-in demonstrations are {HUMAN_LIFTS}");
@@ -21,7 +22,8 @@ pub fn read(name: &Path) -> Result<Demonstrations> {
         _ => Role::State,
     };
     let names = reader.headers()?.iter().skip(2).enumerate();
-    let columns: Vec<_> = names.map(|(index, name)| Column { name: name.to_owned(), role: role(index) }).collect();
+    let columns: Vec<_> =
+        names.map(|(index, name)| Column { name: name.to_owned(), role: role(index) }).collect();
     let rows: Vec<Vec<f64>> = reader.deserialize().collect::<Result<_, _>>()?;
     let episode = |rows: &[Vec<f64>]| {
         let table = Array2::from_shape_vec((rows.len(), 2 + columns.len()), rows.concat())?;

@@ -17,13 +17,15 @@ pub fn state_layout(xml: &str) -> Result<StateLayout> {
     let driven: Vec<_> = actuators.filter_map(|actuator| actuator.attribute("joint")).collect();
     // MuJoCo numbers bodies in the document's order, and joints body by body, wherever a joint
     // stands among its body's children.
-    let bodies = sections("worldbody").flat_map(|world| world.descendants()).filter(|node| node.has_tag_name("body"));
+    let bodies =
+        sections("worldbody").flat_map(|world| world.descendants()).filter(|node| node.has_tag_name("body"));
     let is_joint = |node: &Node| node.has_tag_name("joint") || node.has_tag_name("freejoint");
 
     let mut layout = StateLayout { positions: Vec::new(), velocities: 0 };
     for (index, joint) in bodies.flat_map(|body| body.children().filter(is_joint)).enumerate() {
         let name = joint.attribute("name").map_or(format!("joint{index}"), str::to_owned);
-        let kind = if joint.has_tag_name("freejoint") { "free" } else { joint.attribute("type").unwrap_or("hinge") };
+        let kind =
+            if joint.has_tag_name("freejoint") { "free" } else { joint.attribute("type").unwrap_or("hinge") };
         let (parts, velocities): (&[&str], usize) = match kind {
             "free" => (&[".x", ".y", ".z", ".qw", ".qx", ".qy", ".qz"], 6),
             "ball" => (&[".qw", ".qx", ".qy", ".qz"], 3),

@@ -91,7 +91,10 @@ fn read_file(path: &Path) -> Result<Demonstrations> {
     if start.starts_with(b"version https://git-lfs") {
         bail!("it is a Git LFS pointer, not the data. Run `git lfs pull`");
     }
-    bail!("it is {}. Give a demo.hdf5 in robosuite's layout", if start.is_empty() { "empty" } else { "not HDF5" })
+    bail!(
+        "it is {}. Give a demo.hdf5 in robosuite's layout",
+        if start.is_empty() { "empty" } else { "not HDF5" }
+    )
 }
 
 impl Demonstrations {
@@ -112,29 +115,38 @@ impl Demonstrations {
 
     /// Refuses what cannot be used, and warns of what is odd.
     fn check(&mut self) -> Result<()> {
-        ensure!(self.episodes.iter().any(|episode| !episode.times.is_empty()), "it holds no episode with any rows");
+        ensure!(
+            self.episodes.iter().any(|episode| !episode.times.is_empty()),
+            "it holds no episode with any rows"
+        );
         for Episode { name, times, values } in &self.episodes {
             if let Some(row) = times.iter().position(|time| !time.is_finite()) {
                 bail!("{name}, row {}: the time is {}. Remove the row or the episode", row + 1, times[row]);
             }
             if let Some(row) = times.windows(2).position(|pair| pair[1] < pair[0]) {
                 let (from, to) = (times[row], times[row + 1]);
-                bail!("{name}, row {}: time runs back from {from} s to {to} s. Split the episode there", row + 2);
+                bail!(
+                    "{name}, row {}: time runs back from {from} s to {to} s. Split the episode there",
+                    row + 2
+                );
             }
-            if let Some(((row, column), value)) = values.indexed_iter().find(|(_, value)| !value.is_finite()) {
+            if let Some(((row, column), value)) = values.indexed_iter().find(|(_, value)| !value.is_finite())
+            {
                 let column = &self.columns[column].name;
                 bail!("{name}, row {}: {column} is {value}. Remove the row or the episode", row + 1);
             }
         }
         let repeats = self.time_steps().filter(|&step| step == 0.0).count();
         if repeats > 0 {
-            self.warnings.push(format!("{repeats} rows repeat the time before them; the last of each is used"));
+            self.warnings
+                .push(format!("{repeats} rows repeat the time before them; the last of each is used"));
         }
         let moving = || self.time_steps().filter(|&step| step > 0.0).map(|step| 1e3 * step);
         let (shortest, longest) = (moving().fold(f64::MAX, f64::min), moving().fold(0.0, f64::max));
         if longest > 1.05 * shortest {
             let range = format!("{shortest:.1} to {longest:.1} ms");
-            self.warnings.push(format!("time steps are uneven, from {range}; rows are resampled by the clock"));
+            self.warnings
+                .push(format!("time steps are uneven, from {range}; rows are resampled by the clock"));
         }
         Ok(())
     }
@@ -142,9 +154,11 @@ impl Demonstrations {
     /// Rows at `rate_hz` from each episode's first time. Grippers and actions hold their last
     /// value, and other columns are interpolated.
     pub fn resampled(self, rate_hz: f64) -> Result<Self> {
-        let holds: Vec<_> = self.columns.iter().map(|column| matches!(column.role, Role::Gripper | Role::Action)).collect();
+        let holds: Vec<_> =
+            self.columns.iter().map(|column| matches!(column.role, Role::Gripper | Role::Action)).collect();
         let episodes = self.episodes.into_iter().map(|episode| episode.resampled(rate_hz, &holds));
-        let episodes = episodes.collect::<Result<_>>().with_context(|| format!("cannot resample {}", self.source))?;
+        let episodes =
+            episodes.collect::<Result<_>>().with_context(|| format!("cannot resample {}", self.source))?;
         Ok(Self { episodes, ..self })
     }
 }
@@ -181,7 +195,8 @@ impl Episode {
             let before = self.times.partition_point(|stored| stored - first <= time + SLACK) - 1;
             let after = (before + 1).min(self.rows() - 1);
             let span = self.times[after] - self.times[before];
-            let share = if span > 0.0 { ((first + time - self.times[before]) / span).max(0.0) as f32 } else { 0.0 };
+            let share =
+                if span > 0.0 { ((first + time - self.times[before]) / span).max(0.0) as f32 } else { 0.0 };
             for (column, value) in row.iter_mut().enumerate() {
                 let (from, to) = (self.values[[before, column]], self.values[[after, column]]);
                 *value = if holds[column] { from } else { from + share * (to - from) };

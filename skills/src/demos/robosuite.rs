@@ -30,16 +30,24 @@ enum Origin {
 pub fn read(path: &Path) -> Result<Demonstrations> {
     let file = Hdf5File::open(path).map_err(damaged)?;
     let (groups, _) = file.root_group().and_then(|root| root.member_names()).map_err(damaged)?;
-    ensure!(groups.iter().any(|name| name == "data"), "it has no `data` group. Give a file in robosuite's layout");
+    ensure!(
+        groups.iter().any(|name| name == "data"),
+        "it has no `data` group. Give a file in robosuite's layout"
+    );
     let mut groups = file.group("data").and_then(|data| data.groups()).map_err(damaged)?;
-    let number = |group: &Group| group.name().rsplit('_').next().and_then(|digits| digits.parse::<u64>().ok());
+    let number =
+        |group: &Group| group.name().rsplit('_').next().and_then(|digits| digits.parse::<u64>().ok());
     groups.sort_by_cached_key(|group| (number(group), group.name().to_owned()));
     let first = groups.first().context("its `data` group holds no episode")?;
 
     let layout = read_layout(path, first).with_context(|| first.name().to_owned())?;
     let (columns, origins): (Vec<_>, Vec<_>) = choose_columns(&layout).into_iter().unzip();
     let read_episode = |group: &Group| {
-        ensure!(read_layout(path, group)? == layout, "its joints differ from {}'s. Keep one robot to a file", first.name());
+        ensure!(
+            read_layout(path, group)? == layout,
+            "its joints differ from {}'s. Keep one robot to a file",
+            first.name()
+        );
         episode(group.name(), &read_states(group)?, &layout, &origins)
     };
     let episodes = groups.iter().map(|group| read_episode(group).with_context(|| group.name().to_owned()));
@@ -65,22 +73,32 @@ fn read_layout(path: &Path, group: &Group) -> Result<StateLayout> {
     }
     let file = path.with_file_name("models").join(Path::new(&model).file_name().unwrap_or_default());
     let xml = std::fs::read_to_string(&file).map_err(|error| {
-        anyhow!("cannot read its model {}: {error}. Keep the models folder beside the HDF5 file", file.display())
+        anyhow!(
+            "cannot read its model {}: {error}. Keep the models folder beside the HDF5 file",
+            file.display()
+        )
     })?;
     state_layout(&xml).with_context(|| file.display().to_string())
 }
 
 fn read_states(group: &Group) -> Result<Array2<f64>> {
     let (_, names) = group.member_names().map_err(damaged)?;
-    ensure!(names.iter().any(|name| name == "states"), "it has no `states` array. Give a file in robosuite's layout");
+    ensure!(
+        names.iter().any(|name| name == "states"),
+        "it has no `states` array. Give a file in robosuite's layout"
+    );
     let states = group.dataset("states").map_err(damaged)?;
-    let &[rows, columns] = states.shape() else { bail!("its states have the shape {:?}, not rows × columns", states.shape()) };
+    let &[rows, columns] = states.shape() else {
+        bail!("its states have the shape {:?}, not rows × columns", states.shape())
+    };
     ensure!(
         rows.saturating_mul(columns.max(1)) <= MAX_VALUES as u64,
         "its states are {rows} × {columns}, over the limit of {MAX_VALUES} values. Split the episode"
     );
     let values = match states.dtype() {
-        Datatype::FloatingPoint { size: 4, .. } => states.read_array::<f32>().map(|values| values.mapv(f64::from)),
+        Datatype::FloatingPoint { size: 4, .. } => {
+            states.read_array::<f32>().map(|values| values.mapv(f64::from))
+        }
         Datatype::FloatingPoint { size: 8, .. } => states.read_array::<f64>(),
         _ => bail!("its states are not 32-bit or 64-bit floats. Save them as either"),
     };

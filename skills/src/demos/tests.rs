@@ -15,7 +15,9 @@ fn write(folder: &Path, episodes: &[(&str, &[[f64; 2]])]) -> PathBuf {
     let mut file = FileBuilder::new();
     let mut data = file.create_group("data");
     for (name, rows) in episodes {
-        let state = |&[time, angle]: &[f64; 2]| [time, angle, 7.0, if angle < 1.0 { 0.03 } else { 0.0 }, 0.0, 0.0, 0.0, 0.0, 0.0];
+        let state = |&[time, angle]: &[f64; 2]| {
+            [time, angle, 7.0, if angle < 1.0 { 0.03 } else { 0.0 }, 0.0, 0.0, 0.0, 0.0, 0.0]
+        };
         let mut group = data.create_group(name);
         group.set_attr("model_file", AttrValue::String(MODEL.to_owned()));
         let states: Vec<_> = rows.iter().flat_map(state).collect();
@@ -74,7 +76,9 @@ fn a_missing_foreign_or_cut_off_file_is_explained() {
         std::fs::write(&path, &whole[..length]).unwrap();
         assert!(error(&path).contains("cut off"), "{length}: {}", error(&path));
     }
-    for (bytes, expected) in [("", "empty"), ("a,b", "not HDF5"), ("version https://git-lfs.github.com", "LFS")] {
+    for (bytes, expected) in
+        [("", "empty"), ("a,b", "not HDF5"), ("version https://git-lfs.github.com", "LFS")]
+    {
         std::fs::write(&path, bytes).unwrap();
         assert!(error(&path).contains(expected));
     }
@@ -97,7 +101,10 @@ fn no_damaged_byte_panics() {
 #[test]
 fn the_built_in_lifts_are_in_the_published_order_with_their_credit() {
     let lifts = read(Path::new(HUMAN_LIFTS)).unwrap();
-    assert_eq!([0, 7, 14, 15].map(|index| names(&lifts)[index]), ["left_s0", "right_s0", "left_gripper", "right_gripper"]);
+    assert_eq!(
+        [0, 7, 14, 15].map(|index| names(&lifts)[index]),
+        ["left_s0", "right_s0", "left_gripper", "right_gripper"]
+    );
     assert_eq!((lifts.episodes.len(), lifts.rate_hz()), (2, Some(10.0)));
     assert!(lifts.credit.unwrap().contains("Stanford Vision and Learning Lab"));
 }
@@ -109,7 +116,8 @@ fn shared(path: &str) -> PathBuf {
 #[test]
 #[ignore = "needs ../shared/data"]
 fn shared_data_gives_its_expected_rows() {
-    let expected: serde_json::Value = serde_json::from_slice(&std::fs::read(shared("expected.json")).unwrap()).unwrap();
+    let expected: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(shared("expected.json")).unwrap()).unwrap();
     let samples = expected.as_object().unwrap().iter().filter(|(path, _)| path.starts_with("robosuite"));
     let check = |(path, facts): (&String, &serde_json::Value)| {
         let rows: Vec<_> = read(&shared(path)).unwrap().episodes.iter().map(Episode::rows).collect();

@@ -45,7 +45,9 @@ impl Model {
             spread: Linear::near(&mut parameters, "encoder.variance", (width, latent), -3.0, 1.0)?,
             decoder: match architecture.decoder {
                 DecoderKind::Mlp => Box::new(mlp::MlpDecoder::new(&mut parameters, architecture, columns)?),
-                DecoderKind::Lstm => Box::new(lstm::LstmDecoder::new(&mut parameters, architecture, columns)?),
+                DecoderKind::Lstm => {
+                    Box::new(lstm::LstmDecoder::new(&mut parameters, architecture, columns)?)
+                }
             },
             parameters,
         })
@@ -53,6 +55,10 @@ impl Model {
 
     pub fn encode(&self, segments: &Tensor) -> Result<Gaussian> {
         let features = self.trunk.forward(segments)?;
-        Ok(Gaussian { mean: self.mean.forward(&features)?, spread: self.spread.forward(&features)?, scale: 1.0 })
+        Ok(Gaussian {
+            mean: self.mean.forward(&features)?,
+            spread: self.spread.forward(&features)?,
+            scale: 1.0,
+        })
     }
 }

@@ -1,0 +1,73 @@
+//! The one checkpoint format: a tensor file that holds all that a run needs to go on.
+
+mod retention;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use candle_core::Device;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use zpolicy_kernels::{Format, State, TensorFile};
+use zpolicy_skills::Skills;
+
+pub use retention::{Retention, best};
+
+use crate::{Counters, Score, Trainer};
+
+const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+
+/// Where a run stood.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    #[serde(flatten)]
+    pub counters: Counters,
+    /// Of work, pretraining included and pauses not.
+    pub seconds: f64,
+    /// The validation of these very weights, if there was one.
+    pub validation: Option<Score>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// The validation before any training.
+    pub before: Score,
+    /// Every resolved setting.
+    pub config: Value,
+    /// The keys that were set on the command line.
+    pub overridden: Vec<String>,
+}
+
+pub struct Checkpoint {
+    pub header: Header,
+    /// The tensors of [`Trainer::save`], and the skills' under `skills`.
+    pub tensors: State,
+    skills_header: Value,
+}
+
+impl Checkpoint {
+    pub fn write(path: &Path, header: &Header, trainer: &Trainer) -> Result<()> {
+        let (skills, mut tensors) = (trainer.skills.to_file()?, trainer.save()?);
+        tensors.nest("skills", skills.tensors);
+        let mut header = serde_json::to_value(header)?;
+        header["skills"] = skills.header;
+        TensorFile { header, tensors }.write(path, FORMAT)
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let TensorFile { header, tensors } = TensorFile::read(path, FORMAT)?;
+        let skills_header = header["skills"].clone();
+        let header = serde_json::from_value(header)
+            .with_context(|| format!("cannot read the header of {}", path.display()))?;
+        Ok(Self { header, tensors, skills_header })
+    }
+
+    pub fn skills(&self, device: &Device) -> Result<Skills> {
+        Skills::from_file(
+            &TensorFile { header: self.skills_header.clone(), tensors: self.tensors.part("skills") },
+            device,
+        )
+    }
+}

@@ -1,0 +1,75 @@
+//! Which checkpoints to keep. Every list here is in the order of training.
+
+use super::Standing;
+
+pub struct Retention {
+    pub latest: usize,
+    /// The first checkpoint in each span of this many seconds is a milestone.
+    pub milestone_seconds: f64,
+}
+
+impl Retention {
+    /// The episode counts of the checkpoints that may go. Those from `awaited_from` episodes on
+    /// stay, since an evaluation is still to read them.
+    pub fn expired(&self, saved: &[Standing], awaited_from: Option<u64>) -> Vec<u64> {
+        let (best, span) =
+            (best(saved), |index: usize| (saved[index].seconds / self.milestone_seconds).floor());
+        let is_kept = |index: usize| {
+            index + self.latest >= saved.len()
+                || Some(index) == best
+                || index == 0
+                || span(index) > span(index - 1)
+                || awaited_from.is_some_and(|first| saved[index].counters.episodes >= first)
+        };
+        (0..saved.len())
+            .filter(|&index| !is_kept(index))
+            .map(|index| saved[index].counters.episodes)
+            .collect()
+    }
+}
+
+/// The index of the earliest checkpoint that no other beats in validation.
+pub fn best(saved: &[Standing]) -> Option<usize> {
+    let scored = saved.iter().enumerate().filter_map(|(index, standing)| Some((index, standing.validation?)));
+    scored.reduce(|best, next| if next.1.beats(&best.1) { next } else { best }).map(|(index, _)| index)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Counters, Score};
+
+    /// Saves every 10 s, pruning each time, with the best score at the fourth save.
+    fn kept(awaited_from: Option<u64>) -> Vec<u64> {
+        let (retention, mut saved) = (Retention { latest: 2, milestone_seconds: 60.0 }, Vec::new());
+        for episodes in 0..16 {
+            let success = if episodes == 3 { 0.9 } else { 0.5 };
+            let score = Score {
+                episodes: 10,
+                success,
+                success_interval: [0.0, 1.0],
+                mean_return: episodes as f64,
+                skills_used: 1.0,
+            };
+            let counters = Counters { episodes, ..Counters::default() };
+            saved.push(Standing {
+                counters,
+                seconds: 10.0 * episodes as f64,
+                validation: (episodes % 3 == 0).then_some(score),
+            });
+            let expired = retention.expired(&saved, awaited_from);
+            saved.retain(|standing| !expired.contains(&standing.counters.episodes));
+        }
+        saved.iter().map(|standing| standing.counters.episodes).collect()
+    }
+
+    #[test]
+    fn the_latest_the_best_and_the_milestones_stay() {
+        assert_eq!(kept(None), [0, 3, 6, 12, 14, 15]);
+    }
+
+    #[test]
+    fn what_a_watcher_has_not_read_stays() {
+        assert_eq!(kept(Some(11)), [0, 3, 6, 11, 12, 13, 14, 15]);
+    }
+}

@@ -1,0 +1,175 @@
+//! From returns to advantages.
+
+use anyhow::Result;
+use candle_core::Tensor;
+use zpolicy_kernels::fused::{Activation, mean_squared_error};
+use zpolicy_kernels::{Adam, AdamStep, Linear, Mlp, Parameters, State, to_host};
+
+use super::config::BaselineKind;
+use super::table::Table;
+use crate::policy::ZPolicy;
+
+const CRITIC_WIDTH: usize = 64;
+const CRITIC_STEP: AdamStep = AdamStep { learning_rate: 0.003, max_norm: Some(1.0) };
+
+pub enum Baseline {
+    Published { running_mean: f64 },
+    Mean,
+    Learned(Box<Critic>),
+}
+
+/// Both advantages are [skills × episodes].
+pub struct Advantages {
+    pub z: Vec<f32>,
+    pub stop: Vec<f32>,
+    /// The critic's loss, and its gradient.
+    pub critic: Option<(f64, Tensor)>,
+}
+
+impl Baseline {
+    pub fn new(kind: BaselineKind, policy: &ZPolicy, seed: u64) -> Result<Self> {
+        Ok(match kind {
+            BaselineKind::Published => Self::Published { running_mean: 0.0 },
+            BaselineKind::Mean => Self::Mean,
+            BaselineKind::Learned => Self::Learned(Box::new(Critic::new(policy, seed)?)),
+        })
+    }
+
+    /// `returns` and `stop_bonus` are [skills × episodes], and `inputs` are the policy's.
+    pub fn advantages(
+        &mut self,
+        table: &Table,
+        returns: Vec<f32>,
+        stop_bonus: &[f32],
+        inputs: &Tensor,
+    ) -> Result<Advantages> {
+        if let Self::Published { running_mean } = self {
+            *running_mean = 0.9 * *running_mean + 0.1 * table.mean(returns.iter().copied());
+            let stop = returns
+                .iter()
+                .zip(stop_bonus)
+                .map(|(value, bonus)| value + bonus - *running_mean as f32)
+                .collect();
+            return Ok(Advantages { z: returns, stop, critic: None });
+        }
+        // A stop takes effect after its skill, so that skill's reward is only noise to it.
+        let own = table.numbers(|segment| segment.reward);
+        let later = returns
+            .iter()
+            .zip(own)
+            .zip(stop_bonus)
+            .map(|((value, own), bonus)| value - own + bonus)
+            .collect();
+        let [mut z, mut stop] =
+            [returns, later].map(|values| standardised(table, less_mean_of_others(table, values)));
+        let critic = match self {
+            Self::Learned(critic) => Some(critic.subtract(table, inputs, [&mut z, &mut stop])?),
+            _ => None,
+        };
+        Ok(Advantages { z: standardised(table, z), stop: standardised(table, stop), critic })
+    }
+
+    pub fn apply(&mut self, gradient: Option<&Tensor>) -> Result<()> {
+        if let (Self::Learned(critic), Some(gradient)) = (self, gradient) {
+            critic.adam.step(&critic.parameters, gradient, CRITIC_STEP)?;
+        }
+        Ok(())
+    }
+
+    pub fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        match self {
+            Self::Published { running_mean } => state.put_numbers("running_mean", &[*running_mean])?,
+            Self::Mean => {}
+            Self::Learned(critic) => {
+                state.nest("weights", critic.parameters.save()?);
+                state.nest("adam", critic.adam.save()?);
+            }
+        }
+        Ok(state)
+    }
+
+    pub fn load(&mut self, state: &State) -> Result<()> {
+        match self {
+            Self::Published { running_mean } => {
+                state.read_numbers("running_mean", std::slice::from_mut(running_mean))
+            }
+            Self::Mean => Ok(()),
+            Self::Learned(critic) => {
+                critic.parameters.load(&state.part("weights"))?;
+                critic.adam.load(&state.part("adam"))
+            }
+        }
+    }
+}
+
+/// Leaving an episode out of its own baseline keeps the gradient unbiased. An episode that alone
+/// reached a skill has nothing to be compared with, and gets 0.
+fn less_mean_of_others(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
+    for (values, cells) in values.chunks_mut(table.episodes).zip(table.cells.chunks(table.episodes)) {
+        let count = cells.iter().flatten().count() as f32;
+        let sum: f32 = values.iter().zip(cells).filter_map(|(value, cell)| cell.map(|_| value)).sum();
+        for (value, cell) in values.iter_mut().zip(cells) {
+            *value =
+                if cell.is_some() && count > 1.0 { *value - (sum - *value) / (count - 1.0) } else { 0.0 };
+        }
+    }
+    values
+}
+
+/// Scales to a root mean square of 1, so that no setting depends on the size of the rewards.
+fn standardised(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
+    if std::env::var("K_PER").is_ok() {
+        for (values, cells) in values.chunks_mut(table.episodes).zip(table.cells.chunks(table.episodes)) {
+            let size = (values.iter().map(|v| v * v).sum::<f32>() / cells.iter().flatten().count() as f32)
+                .sqrt()
+                .max(1e-6);
+            values.iter_mut().for_each(|value| *value /= size);
+        }
+        return values;
+    }
+    let size = table.mean(values.iter().map(|value| value * value)).sqrt().max(1e-6) as f32;
+    values.iter_mut().for_each(|value| *value /= size);
+    values
+}
+
+/// Predicts both advantages from what the policy saw before it chose.
+pub struct Critic {
+    parameters: Parameters,
+    trunk: Mlp,
+    output: Linear,
+    adam: Adam,
+}
+
+impl Critic {
+    fn new(policy: &ZPolicy, seed: u64) -> Result<Self> {
+        let mut parameters = Parameters::new(seed, policy.parameters.device());
+        let sizes = [policy.input_size() + 1, CRITIC_WIDTH, CRITIC_WIDTH];
+        let trunk = Mlp::new(&mut parameters, "critic.trunk", &sizes, Activation::Relu)?;
+        let output = Linear::near(&mut parameters, "critic.output", (CRITIC_WIDTH, 2), 0.0, 0.1)?;
+        Ok(Self { adam: Adam::new(&parameters)?, parameters, trunk, output })
+    }
+
+    /// Takes its predictions from `targets`, and returns its loss and gradient.
+    fn subtract(&self, table: &Table, inputs: &Tensor, targets: [&mut Vec<f32>; 2]) -> Result<(f64, Tensor)> {
+        let (cells, device) = (table.cells.len(), inputs.device());
+        // How well the skill before did is the best single hint of how well the next will.
+        let mut earlier =
+            standardised(table, less_mean_of_others(table, table.numbers(|segment| segment.reward)));
+        earlier.rotate_right(table.episodes);
+        earlier[..table.episodes].fill(0.0);
+        let inputs = Tensor::cat(&[inputs, &Tensor::from_vec(earlier, (cells, 1), device)?], 1)?;
+        let predictions = self.output.forward(&self.trunk.forward(&inputs)?)?;
+
+        // Padding takes its own prediction as its target, and so has no error.
+        let mut wanted = to_host(&predictions)?;
+        for (column, values) in targets.into_iter().enumerate() {
+            for cell in (0..cells).filter(|&cell| table.cells[cell].is_some()) {
+                let predicted = std::mem::replace(&mut wanted[2 * cell + column], values[cell]);
+                values[cell] -= predicted;
+            }
+        }
+        let loss = mean_squared_error(&predictions, &Tensor::from_vec(wanted, (cells, 2), device)?)?;
+        Ok((loss.to_scalar::<f32>()?.into(), self.parameters.gradient(&loss)?))
+    }
+}

@@ -1,0 +1,103 @@
+//! REINFORCE over skills. It lowers, averaged over a batch of episodes,
+//!
+//! −w₁ Σ Aₜ log p(zₜ) − w₂ Σ A′ₜ log p(stopₜ) + w₃ Σ KLₜ
+//!
+//! where Aₜ and A′ₜ are the reward to go less a baseline.
+
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use zpolicy_kernels::fused::{episode_losses, returns_to_go, stop_head};
+use zpolicy_kernels::{Adam, AdamStep, State, to_host};
+
+use super::baseline::Baseline;
+use super::table::Table;
+use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Schedule};
+use crate::episode::{Batch, Choice};
+use crate::policy::ZPolicy;
+
+pub const ENTRY: LearnerEntry = LearnerEntry {
+    name: "reinforce",
+    is_exact: true,
+    metrics: &["loss", "z_loss", "stop_loss", "kl_loss", "baseline_loss", "z_entropy"],
+    build: |config, policy, seed| Ok(Box::new(Reinforce::new(config, policy, seed)?)),
+};
+
+struct Reinforce {
+    config: LearnerConfig,
+    baseline: Baseline,
+    adam: Adam,
+}
+
+impl Reinforce {
+    fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
+        let baseline = Baseline::new(config.baseline, policy, seed)?;
+        ensure!(
+            config.batch > 1 || matches!(baseline, Baseline::Published { .. }),
+            "this baseline compares the episodes of a batch. Raise learner.batch, or set learner.baseline=published"
+        );
+        Ok(Self { config: config.clone(), baseline, adam: Adam::new(&policy.parameters)? })
+    }
+}
+
+impl Learner for Reinforce {
+    fn gradients(&mut self, policy: &ZPolicy, batch: &Batch, schedule: Schedule) -> Result<Gradients> {
+        let (config, device) = (&self.config, policy.parameters.device());
+        let table = Table::new(&batch.episodes, device);
+        let inputs = table.inputs(policy)?;
+        let heads = policy.forward(&inputs, &mut policy.blank_memory(table.episodes)?)?;
+        let z = heads.z.score(&table.z()?)?;
+        let replayed = table.tensor(|segment| if segment.choice.stop { -1.0 } else { 2.0 })?;
+        let stop = stop_head(&heads.stop_logits, &replayed.flatten_all()?)?;
+
+        let rewards = table.tensor(|segment| segment.reward)?;
+        let returns = to_host(&returns_to_go(&rewards, &table.tensor(|_| 1.0)?, config.discount as f32)?)?;
+        let bonus = table.numbers(|segment| schedule.stop_entropy as f32 * surprise(&segment.choice));
+        let mut advantages = self.baseline.advantages(&table, returns, &bonus, &inputs)?;
+        if !policy.config.variable_nseg {
+            advantages.stop.fill(0.0);
+        }
+
+        let weights = [advantages.z, advantages.stop, table.numbers(|_| 1.0)].concat();
+        let weights = Tensor::from_vec(weights, (3, table.skills, table.episodes), device)?;
+        let terms = episode_losses([&z.log_probability, &stop.log_probability, &z.kl], &weights)?.mean(1)?;
+        let mix = [config.z_weight, config.stop_weight, config.kl_weight].map(|weight| weight as f32);
+        let loss = (&terms * Tensor::new(&mix, device)?)?.sum_all()?;
+
+        let (critic_loss, critic_gradient) = advantages.critic.unzip();
+        let entropy = -table.mean(table.numbers(|segment| segment.choice.log_probability));
+        let losses = [loss.to_scalar()?].into_iter().chain(to_host(&terms)?).map(f64::from);
+        Ok(Gradients {
+            metrics: losses.chain([critic_loss.unwrap_or(0.0), entropy]).collect(),
+            vectors: [policy.parameters.gradient(&loss)?].into_iter().chain(critic_gradient).collect(),
+        })
+    }
+
+    fn apply(&mut self, policy: &ZPolicy, gradients: &Gradients, schedule: Schedule) -> Result<f64> {
+        let settings =
+            AdamStep { learning_rate: schedule.learning_rate, max_norm: self.config.max_gradient_norm };
+        let norm = self.adam.step(&policy.parameters, &gradients.vectors[0], settings)?;
+        self.baseline.apply(gradients.vectors.get(1))?;
+        Ok(norm)
+    }
+
+    fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        state.nest("adam", self.adam.save()?);
+        state.nest("baseline", self.baseline.save()?);
+        Ok(state)
+    }
+
+    fn load(&mut self, state: &State) -> Result<()> {
+        self.adam.load(&state.part("adam"))?;
+        self.baseline.load(&state.part("baseline"))
+    }
+}
+
+/// −log of the chance of the stop that was chosen. Rewarding it raises the stop's entropy.
+fn surprise(choice: &Choice) -> f32 {
+    let chance = choice.stop_probability.map_or(1.0, |stop| if choice.stop { stop } else { 1.0 - stop });
+    -chance.max(f32::EPSILON).ln()
+}

@@ -1,0 +1,43 @@
+//! The `policy.*` settings.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyConfig {
+    /// The most skills in an episode. `auto` is as many as fill `task.horizon`.
+    #[schemars(range(min = 1, max = 50_000))]
+    pub max_skills: Option<usize>,
+    /// Let the stop head end an episode, and train it.
+    pub variable_nseg: bool,
+    /// Units in each LSTM layer.
+    #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
+    pub width: usize,
+    /// LSTM layers.
+    #[schemars(range(min = 1, max = 16), extend("fixed" = true))]
+    pub layers: usize,
+    /// Units in the linear layer between the LSTM and z's mean and variance.
+    #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
+    pub head_width: usize,
+    /// One-hot inputs that count the skills used so far. `auto` is `max_skills`, up to 64.
+    #[schemars(range(min = 0, max = 1024), extend("fixed" = true))]
+    pub clock: Option<usize>,
+    /// Scale each observation by its running mean and deviation.
+    #[schemars(extend("fixed" = true))]
+    pub normalise: bool,
+}
+
+impl Default for PolicyConfig {
+    fn default() -> Self {
+        Self {
+            max_skills: None,
+            variable_nseg: false,
+            width: 64,
+            layers: 1,
+            head_width: 64,
+            clock: None,
+            normalise: true,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Running means and deviations of observations.
+
+use anyhow::Result;
+use zpolicy_kernels::State;
+
+/// A column that hardly moves would otherwise have its noise blown up.
+const MIN_DEVIATION: f64 = 0.01;
+/// In deviations.
+const CLIP: f32 = 5.0;
+
+pub struct Normaliser {
+    count: f64,
+    means: Vec<f64>,
+    /// Sums of squared distances from the means.
+    squares: Vec<f64>,
+}
+
+impl Normaliser {
+    pub fn new(columns: usize) -> Self {
+        Self { count: 0.0, means: vec![0.0; columns], squares: vec![0.0; columns] }
+    }
+
+    /// Welford's update.
+    pub fn add(&mut self, observation: &[f32]) {
+        self.count += 1.0;
+        let share = self.count.recip();
+        for ((mean, squares), &value) in self.means.iter_mut().zip(&mut self.squares).zip(observation) {
+            let offset = f64::from(value) - *mean;
+            *mean += offset * share;
+            *squares += offset * (f64::from(value) - *mean);
+        }
+    }
+
+    /// A function that normalises one observation. Until one was added, it changes nothing.
+    pub fn scaler(&self) -> impl Fn(&mut [f32]) {
+        let scale = |squares: &f64| (squares / self.count).sqrt().max(MIN_DEVIATION).recip() as f32;
+        let scales: Vec<_> = self.squares.iter().filter(|_| self.count > 0.0).map(scale).collect();
+        move |observation| {
+            for ((value, &mean), scale) in observation.iter_mut().zip(&self.means).zip(&scales) {
+                *value = ((*value - mean as f32) * scale).clamp(-CLIP, CLIP);
+            }
+        }
+    }
+
+    pub fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        state.put_numbers("count", &[self.count])?;
+        state.put_numbers("means", &self.means)?;
+        state.put_numbers("squares", &self.squares)?;
+        Ok(state)
+    }
+
+    pub fn load(&mut self, state: &State) -> Result<()> {
+        state.read_numbers("count", std::slice::from_mut(&mut self.count))?;
+        state.read_numbers("means", &mut self.means)?;
+        state.read_numbers("squares", &mut self.squares)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_are_standardised_floored_and_clipped() {
+        let mut normaliser = Normaliser::new(3);
+        let mut seen = [9.0, 7.02, 100.0];
+        normaliser.scaler()(&mut seen);
+        assert_eq!(seen, [9.0, 7.02, 100.0]);
+        normaliser.add(&[1.0, 7.0, 0.0]);
+        normaliser.add(&[5.0, 7.0, 2.0]);
+        normaliser.scaler()(&mut seen);
+        assert_eq!(seen.map(|value| (value * 100.0).round()), [300.0, 200.0, 500.0]);
+    }
+}

@@ -1,0 +1,142 @@
+//! Episodes in robomimic's HDF5 layout, with all that is needed to play them again exactly.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
+use hdf5_reader::{H5Type, Hdf5File};
+use serde_json::{Value, json};
+use zpolicy_kernels::{Format, write_atomically};
+use zpolicy_sim::{MUJOCO_VERSION, Snapshot, Task, TaskConfig};
+
+use crate::{Ending, Episode, Playback};
+
+const FORMAT: Format = Format { name: "recording", version: 1 };
+/// A file is built in memory, at about 3 kB a step.
+pub const MAX_STEPS: usize = 1_000_000;
+/// robomimic's number for an environment with Gym's interface.
+const GYM_TYPE: u32 = 2;
+
+pub struct Recorder {
+    task: Arc<Task>,
+    file: FileBuilder,
+    data: GroupBuilder,
+    episodes: usize,
+    steps: usize,
+}
+
+impl Recorder {
+    pub fn new(task: &Arc<Task>) -> Self {
+        let mut file = FileBuilder::new();
+        Self { task: task.clone(), data: file.create_group("data"), file, episodes: 0, steps: 0 }
+    }
+
+    pub fn add(&mut self, episode: &Episode) -> Result<()> {
+        let trace = episode.trace.as_ref().context("the episode was not traced")?;
+        let (playback, rows) = (Playback::new(&self.task, &trace.start, &trace.actions)?, episode.steps());
+        let mut demo = self.data.create_group(&format!("demo_{}", self.episodes));
+        demo.set_attr("num_samples", AttrValue::I64(rows as i64));
+        demo.set_attr("model_file", AttrValue::VarLenString(self.task.xml()));
+        demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
+        demo.set_attr("success", AttrValue::I64(episode.success.into()));
+
+        let states = flat_states(&self.task, &playback);
+        let rewards: Vec<_> = playback.steps.iter().map(|step| step.reward).collect();
+        let mut dones = vec![0; rows];
+        dones[rows - 1] = i64::from(episode.success || episode.ending == Ending::Terminal);
+        demo.create_dataset("states").with_f64_data(&states).with_shape(&shape(rows, &states));
+        demo.create_dataset("actions").with_f32_data(&trace.actions).with_shape(&shape(rows, &trace.actions));
+        demo.create_dataset("rewards").with_f32_data(&rewards);
+        demo.create_dataset("dones").with_i64_data(&dones);
+        demo.create_dataset("initial_state").with_f64_data(&trace.start.state);
+        let size = self.task.spec().observation_size();
+        for (name, values) in
+            [("obs", &playback.observations[..rows * size]), ("next_obs", &playback.observations[size..])]
+        {
+            let group = self.observations(demo.create_group(name), values);
+            demo.add_group(group);
+        }
+        self.data.add_group(demo.finish());
+        (self.episodes, self.steps) = (self.episodes + 1, self.steps + rows);
+        Ok(())
+    }
+
+    /// One array for each of the task's observation groups.
+    fn observations(&self, mut group: GroupBuilder, values: &[f32]) -> FinishedGroup {
+        let (rows, mut first) = (values.chunks(self.task.spec().observation_size()), 0);
+        for part in &self.task.spec().observations {
+            let cut: Vec<_> =
+                rows.clone().flat_map(|row| &row[first..][..part.columns.len()]).copied().collect();
+            group.create_dataset(&part.name).with_f32_data(&cut).with_shape(&shape(rows.len(), &cut));
+            first += part.columns.len();
+        }
+        group.finish()
+    }
+
+    pub fn write(mut self, path: &Path) -> Result<()> {
+        let arguments = json!({
+            "env_name": self.task.spec().name,
+            "type": GYM_TYPE,
+            "env_kwargs": self.task.config(),
+            "zpolicy_format": FORMAT.version,
+            "mujoco_version": MUJOCO_VERSION,
+        });
+        self.data.set_attr("total", AttrValue::I64(self.steps as i64));
+        self.data.set_attr("env_args", AttrValue::VarLenString(arguments.to_string()));
+        self.file.add_group(self.data.finish());
+        write_atomically(path, &self.file.finish()?)
+    }
+}
+
+fn shape<T>(rows: usize, values: &[T]) -> [u64; 2] {
+    [rows as u64, (values.len() / rows) as u64]
+}
+
+/// The state before each step.
+fn flat_states(task: &Task, playback: &Playback) -> Vec<f64> {
+    playback.snapshots[..playback.steps.len()]
+        .iter()
+        .flat_map(|snapshot| task.flat_state(&snapshot.state))
+        .copied()
+        .collect()
+}
+
+/// A file that [`Recorder`] wrote.
+pub struct Recording {
+    pub task: TaskConfig,
+    file: Hdf5File,
+}
+
+impl Recording {
+    /// `None` for any other file.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let Ok(file) = Hdf5File::open(path) else { return Ok(None) };
+        let text = file.group("data").and_then(|data| data.attribute("env_args")?.read_string());
+        let arguments: Value = serde_json::from_str(&text.unwrap_or_default()).unwrap_or_default();
+        let Some(version) = arguments["zpolicy_format"].as_u64() else { return Ok(None) };
+        let read = || {
+            FORMAT.check_version(version.try_into()?)?;
+            anyhow::Ok(Some(Self { task: serde_json::from_value(arguments["env_kwargs"].clone())?, file }))
+        };
+        read().with_context(|| format!("cannot read the recording {}", path.display()))
+    }
+
+    /// Steps the stored actions from the stored start, and checks every state bit for bit.
+    pub fn replay(&self, task: &Arc<Task>, episode: &str) -> Result<Playback> {
+        let start = Snapshot { steps: 0, state: self.array(episode, "initial_state")? };
+        let playback = Playback::new(task, &start, &self.array(episode, "actions")?)?;
+        let is_exact = flat_states(task, &playback) == self.array::<f64>(episode, "states")?;
+        ensure!(
+            is_exact,
+            "its actions lead to other states here, as they may on another platform or MuJoCo version"
+        );
+        Ok(playback)
+    }
+
+    fn array<T: H5Type>(&self, episode: &str, name: &str) -> Result<Vec<T>> {
+        let path = format!("data/{episode}/{name}");
+        let values = self.file.dataset(&path).and_then(|dataset| dataset.read_array::<T>());
+        Ok(values.with_context(|| format!("cannot read {path}"))?.into_iter().collect())
+    }
+}

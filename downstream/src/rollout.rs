@@ -1,0 +1,218 @@
+//! The one rollout loop. Episodes advance together a skill at a time: the agent chooses for all of
+//! them at once, and then each skill runs on a physics thread.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use zpolicy_sim::{End, Environment, Placement, Task, for_each_parallel};
+
+use crate::agents::{Agent, Skill};
+use crate::episode::{Ending, Episode, Segment, Trace};
+
+/// Wall-clock time by stage, summed over all calls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimeSpent {
+    pub resetting: Duration,
+    pub choosing: Duration,
+    pub stepping: Duration,
+    pub learning: Duration,
+}
+
+/// Environments, kept from one batch to the next.
+pub struct Rollouts {
+    task: Arc<Task>,
+    environments: Vec<Box<dyn Environment>>,
+    /// Whether episodes keep their [`Trace`].
+    pub traced: bool,
+    pub time: TimeSpent,
+}
+
+impl Rollouts {
+    pub fn new(task: &Arc<Task>) -> Self {
+        Self { task: task.clone(), environments: Vec::new(), traced: false, time: TimeSpent::default() }
+    }
+
+    /// One episode for each placement, in their order.
+    pub fn run(&mut self, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
+        while self.environments.len() < placements.len() {
+            self.environments.push(self.task.environment()?);
+        }
+        let mut clock = Instant::now();
+        let mut lap = || {
+            let previous = std::mem::replace(&mut clock, Instant::now());
+            clock - previous
+        };
+        let lanes = self.environments.iter_mut().zip(placements);
+        let mut lanes: Vec<_> =
+            lanes.map(|(environment, &placement)| Lane::new(&mut **environment, placement)).collect();
+        for_each_parallel(&mut lanes, |_, lane| lane.reset(self.traced))?;
+        agent.begin(placements)?;
+        self.time.resetting += lap();
+
+        while lanes.iter().any(|lane| lane.is_open) {
+            let observations: Vec<_> = lanes.iter().map(|lane| &lane.episode.last_observation[..]).collect();
+            let poses: Vec<_> = lanes.iter().map(|lane| &lane.pose[..]).collect();
+            let skills = agent.choose(&observations, &poses)?;
+            let mut running: Vec<_> = lanes.iter_mut().zip(skills).filter(|(lane, _)| lane.is_open).collect();
+            self.time.choosing += lap();
+
+            let max_skills = agent.max_skills();
+            for_each_parallel(&mut running, |_, (lane, skill)| {
+                lane.perform(skill, max_skills).with_context(|| format!("in {}", lane.episode.placement))
+            })?;
+            self.time.stepping += lap();
+        }
+        Ok(lanes.into_iter().map(|lane| lane.episode).collect())
+    }
+}
+
+/// An environment and its episode so far.
+struct Lane<'a> {
+    environment: &'a mut dyn Environment,
+    episode: Episode,
+    pose: Vec<f32>,
+    is_open: bool,
+}
+
+impl<'a> Lane<'a> {
+    fn new(environment: &'a mut dyn Environment, placement: Placement) -> Self {
+        let episode = Episode {
+            placement,
+            segments: Vec::new(),
+            ending: Ending::SkillLimit,
+            success: false,
+            last_observation: Vec::new(),
+            trace: None,
+        };
+        Self { pose: vec![0.0; environment.spec().actions.len()], environment, episode, is_open: true }
+    }
+
+    fn reset(&mut self, traced: bool) -> Result<()> {
+        self.environment.reset(self.episode.placement)?;
+        self.environment.observe(&mut self.episode.last_observation);
+        self.environment.measure_pose(&mut self.pose);
+        if traced {
+            let start = self.environment.snapshot().context("this environment cannot be recorded")?;
+            self.episode.trace = Some(Trace { start, actions: Vec::new(), poses: Vec::new() });
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, Skill { choice, controller }: &mut Skill, max_skills: usize) -> Result<()> {
+        let Self { environment, episode, pose, .. } = self;
+        let (mut action, mut end) = (vec![0.0; pose.len()], None);
+        let (mut steps, mut reward) = (0, -environment.spec().skill_cost);
+        while end.is_none() && !controller.is_finished() {
+            controller.act(*environment, &mut action)?;
+            if let Some(trace) = &mut episode.trace {
+                environment.measure_pose(pose);
+                trace.poses.extend(&*pose);
+                trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
+            }
+            let step = environment.step(&action)?;
+            (steps, reward, episode.success, end) = (steps + 1, reward + step.reward, step.success, step.end);
+        }
+        let ending = match end {
+            Some(End::Terminal) => Some(Ending::Terminal),
+            _ if choice.stop => Some(Ending::Stopped),
+            Some(End::TimeLimit) => Some(Ending::TimeLimit),
+            None => (episode.segments.len() + 1 >= max_skills).then_some(Ending::SkillLimit),
+        };
+        let next = Vec::with_capacity(episode.last_observation.len());
+        let observation = std::mem::replace(&mut episode.last_observation, next);
+        episode.segments.push(Segment { observation, choice: std::mem::take(choice), steps, reward });
+        environment.observe(&mut episode.last_observation);
+        environment.measure_pose(pose);
+        if let Some(ending) = ending {
+            (episode.ending, self.is_open) = (ending, false);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_sim::{Split, TaskConfig};
+
+    use super::*;
+    use crate::Playback;
+    use crate::agents::Controller;
+    use crate::episode::Choice;
+
+    /// The scripted expert, cut into skills of four steps.
+    struct Chopped {
+        stop_on: Option<usize>,
+        max_skills: usize,
+        chosen: usize,
+    }
+
+    struct StepsLeft(usize);
+
+    impl Controller for StepsLeft {
+        fn is_finished(&self) -> bool {
+            self.0 == 0
+        }
+
+        fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
+            self.0 -= 1;
+            environment.expert_action(action)
+        }
+    }
+
+    impl Agent for Chopped {
+        fn begin(&mut self, _: &[Placement]) -> Result<()> {
+            Ok(())
+        }
+
+        fn choose(&mut self, observations: &[&[f32]], _: &[&[f32]]) -> Result<Vec<Skill>> {
+            self.chosen += 1;
+            let choice = Choice { stop: self.stop_on == Some(self.chosen), ..Choice::default() };
+            Ok(observations
+                .iter()
+                .map(|_| Skill { choice: choice.clone(), controller: Box::new(StepsLeft(4)) })
+                .collect())
+        }
+
+        fn max_skills(&self) -> usize {
+            self.max_skills
+        }
+    }
+
+    fn run(end_on_success: bool, stop_on: Option<usize>, max_skills: usize) -> Vec<(Episode, Playback)> {
+        let task =
+            Task::new(&TaskConfig { name: "baxter-reach".into(), end_on_success, ..Default::default() })
+                .unwrap();
+        let mut rollouts = Rollouts::new(&task);
+        rollouts.traced = true;
+        let placements: Vec<_> = (0..8).map(|episode| Placement { split: Split::Val, episode }).collect();
+        let episodes = rollouts.run(&mut Chopped { stop_on, max_skills, chosen: 0 }, &placements).unwrap();
+        let play = |trace: &Trace| Playback::new(&task, &trace.start, &trace.actions).unwrap();
+        episodes.into_iter().map(|episode| (episode.clone(), play(&episode.trace.unwrap()))).collect()
+    }
+
+    #[test]
+    fn each_kind_of_end_is_told_apart() {
+        let ends = |stop_on, max_skills| {
+            let (episode, _) = &run(false, stop_on, max_skills)[0];
+            (episode.ending, episode.segments.len(), episode.steps())
+        };
+        assert_eq!(ends(Some(2), 99), (Ending::Stopped, 2, 8));
+        assert_eq!(ends(None, 3), (Ending::SkillLimit, 3, 12));
+        assert_eq!(ends(None, 99), (Ending::TimeLimit, 8, 30));
+    }
+
+    #[test]
+    fn a_terminal_state_ends_a_segment_there_and_its_reward_is_the_sum_of_its_steps() {
+        let episodes = run(true, None, 99);
+        assert!(episodes.iter().any(|(episode, _)| episode.steps() % 4 != 0));
+        for (episode, playback) in episodes {
+            assert!(episode.ending == Ending::Terminal && episode.success);
+            assert_eq!(playback.steps.iter().position(|step| step.success), Some(episode.steps() - 1));
+            for (segment, steps) in episode.segments.iter().zip(playback.steps.chunks(4)) {
+                assert_eq!(segment.reward, steps.iter().fold(-0.1, |sum, step| sum + step.reward));
+            }
+            assert!(playback.observations.ends_with(&episode.last_observation));
+        }
+    }
+}

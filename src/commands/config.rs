@@ -1,0 +1,26 @@
+//! `zpolicy config`
+
+use anyhow::Result;
+
+use crate::config::{Config, Layer, preset_or_file, reference, split_words, to_toml};
+use crate::console::report;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A preset or a TOML file, then any settings
+    #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
+    words: Vec<String>,
+    /// Print Markdown tables, as in the manual
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (source, overrides) = split_words(&arguments.words)?;
+    let config = Config::new(&preset_or_file(source)?.under(&overrides))?;
+    let text = if arguments.markdown { reference(&config)? } else { to_toml(&config)? };
+    report(arguments.json, &Layer::of(&config)?.to_json(), &text)
+}

@@ -1,0 +1,220 @@
+//! One evaluation, and the files that it leaves.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use zpolicy_downstream::recording::{MAX_STEPS, Recorder};
+use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
+use zpolicy_kernels::{sha256, write_atomically};
+use zpolicy_plots::{EventWriter, write_video};
+use zpolicy_sim::Physics;
+
+use crate::actor::Actor;
+use crate::console::{Log, percent};
+use crate::film::{DEFAULT_SIZE, Film};
+
+#[derive(Serialize)]
+pub struct Verdict {
+    #[serde(flatten)]
+    score: Score,
+    task: String,
+    split: &'static str,
+    physics: Physics,
+    agent: &'static str,
+    checkpoint: Option<String>,
+    trained_episodes: Option<u64>,
+    trained_env_steps: Option<u64>,
+    /// Settings that differ from the checkpoint's.
+    changes: Vec<String>,
+    /// The file with a row for each episode.
+    rows: Option<String>,
+    #[serde(skip)]
+    label: String,
+}
+
+impl Verdict {
+    pub fn line(&self) -> String {
+        let (Score { success, mean_return, .. }, [low, high]) =
+            (self.score, self.score.success_interval.map(percent));
+        let trained = self.trained_episodes.unwrap_or(0);
+        format!(
+            "{trained:>9} episodes: success {} ({low} to {high}), return {mean_return:.2}",
+            percent(success)
+        )
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (Score { episodes, success, mean_return, skills_used, .. }, Self { task, split, agent, .. }) =
+            (self.score, self);
+        let ([low, high], physics) = (self.score.success_interval.map(percent), physics_name(self.physics));
+        writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
+        writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
+        writeln!(formatter, "episodes    {episodes} of {task}: {split}, {physics} physics, {agent}")?;
+        self.checkpoint.iter().try_for_each(|path| writeln!(formatter, "checkpoint  {path}"))?;
+        self.rows.iter().try_for_each(|path| writeln!(formatter, "rows        {path}"))
+    }
+}
+
+fn physics_name(physics: Physics) -> String {
+    format!("{physics:?}").to_lowercase()
+}
+
+pub struct Judge {
+    folder: PathBuf,
+    /// If not, as in a colleague's read-only run, failing to write there is only a warning.
+    folder_was_chosen: bool,
+    record: Option<PathBuf>,
+    events: Option<EventWriter>,
+    log: Log,
+}
+
+impl Judge {
+    pub fn new(chosen: Option<PathBuf>, usual: PathBuf, record: Option<PathBuf>) -> Self {
+        Self {
+            folder_was_chosen: chosen.is_some(),
+            folder: chosen.unwrap_or(usual),
+            record,
+            events: None,
+            log: Log::default(),
+        }
+    }
+
+    pub fn judge(&mut self, actor: &Actor, checkpoint: Option<(&Path, Counters)>) -> Result<Verdict> {
+        let (eval, task) = (&actor.config.eval, &actor.task);
+        let steps = eval.episodes * task.spec().horizon;
+        ensure!(
+            self.record.is_none() || steps <= MAX_STEPS,
+            "a recording holds up to {MAX_STEPS} steps, not {steps}. Lower --episodes"
+        );
+        let (mut rollouts, mut recorder) =
+            (Rollouts::new(task), self.record.as_ref().map(|_| Recorder::new(task)));
+        rollouts.traced = recorder.is_some() || eval.videos > 0;
+        let (mut tally, mut extremes) = (Tally::default(), Vec::new());
+        let mut rows = "episode,success,return,skills_used,env_steps,ending\n".to_owned();
+        self.log.start_bar("evaluating", 0, eval.episodes as u64);
+        run_episodes(&mut rollouts, &mut *actor.agent(), eval.split(), eval.episodes, |episode| {
+            let (number, success, reward) =
+                (episode.placement.episode, u8::from(episode.success), episode.total_reward());
+            rows += &format!(
+                "{number},{success},{reward},{},{},{}\n",
+                episode.segments.len(),
+                episode.steps(),
+                episode.ending.name()
+            );
+            tally.add(&episode);
+            recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
+            keep_extremes(&mut extremes, episode, eval.videos);
+            self.log.advance_bar(number + 1, String::new(), "");
+            Ok(())
+        })?;
+        self.log.end_bar();
+        recorder.zip(self.record.as_ref()).map_or(Ok(()), |(recorder, path)| recorder.write(path))?;
+
+        let mut verdict = Verdict {
+            score: tally.score(),
+            task: task.spec().name.clone(),
+            split: eval.split().name(),
+            physics: task.config().physics,
+            agent: actor.name(),
+            checkpoint: checkpoint.map(|(path, _)| path.display().to_string()),
+            trained_episodes: checkpoint.map(|(_, counters)| counters.episodes),
+            trained_env_steps: checkpoint.map(|(_, counters)| counters.env_steps),
+            changes: actor.changes.iter().map(|change| format!("{}={}", change.key, change.to)).collect(),
+            rows: None,
+            label: label(actor),
+        };
+        let subject = checkpoint
+            .and_then(|(path, _)| path.file_stem())
+            .map_or(verdict.task.clone(), |stem| stem.display().to_string());
+        let stem = format!("{subject}-{}", verdict.label);
+        let written = self.write_scores(&stem, &rows, &mut verdict);
+        self.tolerate(written)?;
+        self.film(actor, &extremes, &stem, &verdict)?;
+        Ok(verdict)
+    }
+
+    /// Adds a point to TensorBoard's curves.
+    pub fn chart(&mut self, verdict: &Verdict) -> Result<()> {
+        let points = [("success", verdict.score.success), ("return", verdict.score.mean_return)];
+        let step = verdict.trained_env_steps.unwrap_or(0);
+        let written = points.into_iter().try_for_each(|(name, value)| {
+            self.events()?.scalar(&format!("{}/{name}", verdict.label), step, value)
+        });
+        self.tolerate(written)
+    }
+
+    fn tolerate(&mut self, written: Result<()>) -> Result<()> {
+        match written {
+            Err(error) if !self.folder_was_chosen => {
+                self.log.warn(&format!("{error:#}. To keep the results, choose a folder with --out"))
+            }
+            other => other?,
+        }
+        Ok(())
+    }
+
+    fn events(&mut self) -> Result<&mut EventWriter> {
+        let events = self.events.take().map_or_else(|| EventWriter::create(&self.folder), Ok)?;
+        Ok(self.events.insert(events))
+    }
+
+    fn write_scores(&self, stem: &str, rows: &str, verdict: &mut Verdict) -> Result<()> {
+        std::fs::create_dir_all(&self.folder)
+            .with_context(|| format!("cannot create {}", self.folder.display()))?;
+        let path = self.folder.join(format!("{stem}.csv"));
+        write_atomically(&path, rows.as_bytes())?;
+        verdict.rows = Some(path.display().to_string());
+        write_atomically(
+            &path.with_extension("json"),
+            format!("{:#}\n", serde_json::to_value(&*verdict)?).as_bytes(),
+        )
+    }
+
+    fn film(&mut self, actor: &Actor, extremes: &[Episode], stem: &str, verdict: &Verdict) -> Result<()> {
+        let (task, count) = (&actor.task, actor.config.eval.videos);
+        let best =
+            extremes.iter().take(count).zip(1..).map(|(episode, rank)| (episode, format!("best-{rank}")));
+        let worst = extremes
+            .iter()
+            .rev()
+            .take(count)
+            .zip(1..)
+            .map(|(episode, rank)| (episode, format!("worst-{rank}")));
+        for (episode, name) in best.chain(worst) {
+            let (frames, rate) =
+                (Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE)?, task.spec().rate_hz);
+            let path = self.folder.join(format!("{stem}-{name}.gif"));
+            write_video(&path, &frames, rate)?;
+            self.events()?.video(
+                &format!("{}/{name}", verdict.label),
+                verdict.trained_env_steps.unwrap_or(0),
+                &frames,
+                rate,
+            )?;
+            self.log.say(&format!("wrote {}", path.display()));
+        }
+        Ok(())
+    }
+}
+
+/// Names an evaluation's conditions, so that one under other conditions replaces none of its files.
+fn label(actor: &Actor) -> String {
+    let (eval, physics) = (&actor.config.eval, physics_name(actor.config.task.physics));
+    let named = ["eval.split", "eval.sample", "eval.videos", "task.physics"];
+    let others: String =
+        actor.changes.iter().filter(|change| !named.contains(&change.key)).map(ToString::to_string).collect();
+    let mark = if others.is_empty() { others } else { format!("-{}", &sha256(others.as_bytes())[..6]) };
+    format!("{}-{physics}-{}{mark}", eval.split().name(), actor.name())
+}
+
+/// Keeps the `count` best and the `count` worst episodes, best first: by success, then by return.
+fn keep_extremes(kept: &mut Vec<Episode>, episode: Episode, count: usize) {
+    let rank = |episode: &Episode| (episode.success, episode.total_reward());
+    kept.insert(kept.partition_point(|other| rank(other) >= rank(&episode)), episode);
+    if kept.len() > 2 * count {
+        kept.remove(count);
+    }
+}

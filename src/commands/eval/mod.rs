@@ -1,0 +1,143 @@
+//! `zpolicy eval`: chooses what to evaluate, and reports it.
+
+mod judge;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use zpolicy_kernels::Device;
+
+use super::check_new_output;
+use crate::actor::{Actor, ActorArguments, Request};
+use crate::console::{Log, report};
+use crate::machine::Machine;
+use crate::run::{RunFolder, Watcher, find_checkpoint};
+use judge::{Judge, Verdict};
+
+const POLL: Duration = Duration::from_millis(100);
+/// How long `--watch` waits for a run that is started at the same moment.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    actor: ActorArguments,
+    /// How many episodes [default: 100]
+    #[arg(long, value_name = "N")]
+    episodes: Option<u64>,
+    /// Evaluate every Nth checkpoint of the run, from its first, and its last
+    #[arg(long, value_name = "N", conflicts_with_all = ["checkpoint", "agent", "record"], value_parser = clap::value_parser!(u32).range(1..))]
+    every: Option<u32>,
+    /// Evaluate each checkpoint of a live run as it appears, until the run ends
+    #[arg(long, conflicts_with_all = ["checkpoint", "agent", "record"])]
+    watch: bool,
+    /// Save the episodes in robomimic's layout
+    #[arg(long, value_name = "FILE.hdf5")]
+    record: Option<PathBuf>,
+    /// Replace the recording if it exists
+    #[arg(long, requires = "record")]
+    force: bool,
+    /// Film the N best and the N worst episodes, to GIF files and to TensorBoard
+    #[arg(long, value_name = "N")]
+    videos: Option<u64>,
+    /// The folder for rows, scores and videos [default: RUN/eval, or runs/eval for an agent]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let mut request = arguments.actor.request()?;
+    request.overrides.set_if_given("eval.episodes", arguments.episodes)?;
+    request.overrides.set_if_given("eval.videos", arguments.videos)?;
+    arguments.record.iter().try_for_each(|path| check_new_output(path, &["hdf5", "h5"], arguments.force))?;
+    let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
+    let judge = |usual: PathBuf| Judge::new(arguments.out.clone(), usual, arguments.record.clone());
+
+    if arguments.watch || arguments.every.is_some() {
+        let folder = open_run(&path, arguments.watch)?;
+        let verdicts = follow(&folder, &arguments, &request, &device, judge(folder.file("eval")))?;
+        let last = verdicts.last().with_context(|| format!("{} has no whole checkpoint", path.display()))?;
+        let mut object = serde_json::to_value(last)?;
+        object["checkpoints"] = serde_json::to_value(&verdicts)?;
+        return if arguments.json { report(true, &object, "") } else { Ok(()) };
+    }
+    let verdict = match arguments.actor.agent {
+        Some(baseline) => judge("runs/eval".into()).judge(&Actor::baseline(baseline, &request)?, None)?,
+        None => {
+            let (file, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
+            let folder = file.parent().unwrap_or(&file);
+            let run = folder.parent().filter(|_| folder.ends_with("checkpoints")).unwrap_or(folder);
+            let actor = Actor::policy(&checkpoint, &request, &device)?;
+            judge(run.join("eval")).judge(&actor, Some((&file, checkpoint.header.standing.counters)))?
+        }
+    };
+    report(arguments.json, &serde_json::to_value(&verdict)?, &verdict.to_string())
+}
+
+fn open_run(path: &Path, may_wait: bool) -> Result<RunFolder> {
+    ensure!(!path.is_file(), "--watch and --every need a run folder, and {} is a file", path.display());
+    let started = Instant::now();
+    loop {
+        match RunFolder::open(path) {
+            Err(_) if may_wait && started.elapsed() < PATIENCE => std::thread::sleep(POLL),
+            opened => return opened,
+        }
+    }
+}
+
+/// Goes through a run's checkpoints in order, printing a line for each.
+fn follow(
+    folder: &RunFolder,
+    arguments: &Arguments,
+    request: &Request,
+    device: &Device,
+    mut judge: Judge,
+) -> Result<Vec<Verdict>> {
+    let mut watcher = match Watcher::new(folder) {
+        Err(_) if !folder.is_being_written() => None,
+        watcher => Some(watcher?),
+    };
+    let (every, mut log) = (arguments.every.unwrap_or(1), Log::default());
+    let (mut verdicts, mut seen, mut next, mut passed_over) = (Vec::new(), 0, 0, None);
+    let mut evaluate = |count: u64, checkpoint| {
+        let actor = Actor::policy(&checkpoint, request, device)?;
+        let counters = checkpoint.header.standing.counters;
+        let verdict = judge.judge(&actor, Some((&folder.checkpoint_path(count), counters)))?;
+        judge.chart(&verdict)?;
+        if arguments.json {
+            crate::console::note(&verdict.line())
+        } else {
+            report(false, &Default::default(), &verdict.line())?
+        }
+        verdicts.push(verdict);
+        anyhow::Ok(())
+    };
+    loop {
+        // Asked before the listing, so that the listing holds the last checkpoint of a run that has ended.
+        let is_live = arguments.watch && folder.is_being_written();
+        let fresh: Vec<_> = folder.checkpoint_counts()?.into_iter().filter(|&count| count >= next).collect();
+        for count in fresh {
+            if let Some(checkpoint) = folder.read_checkpoint(count, &mut log)? {
+                passed_over = Some((count, checkpoint));
+                if let Some((count, checkpoint)) = passed_over.take_if(|_| seen % every == 0) {
+                    evaluate(count, checkpoint)?;
+                }
+                seen += 1;
+            }
+            next = count + 1;
+            watcher.iter_mut().try_for_each(|watcher| watcher.await_from(next))?;
+        }
+        if !is_live {
+            break;
+        }
+        std::thread::sleep(POLL);
+    }
+    passed_over.into_iter().try_for_each(|(count, checkpoint)| evaluate(count, checkpoint))?;
+    Ok(verdicts)
+}

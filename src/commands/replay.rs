@@ -1,0 +1,121 @@
+//! `zpolicy replay`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use zpolicy_downstream::recording::Recording;
+use zpolicy_downstream::{Rollouts, poses_in_task};
+use zpolicy_plots::{StripStep, check_video_path, write_video};
+use zpolicy_sim::{Placement, Task};
+use zpolicy_skills::demos;
+
+use crate::actor::{Actor, ActorArguments, Request};
+use crate::config::Config;
+use crate::console::{Log, note, report};
+use crate::film::{DEFAULT_SIZE, Film};
+use crate::machine::Machine;
+use crate::run::{RunFolder, find_checkpoint};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    actor: ActorArguments,
+    #[arg(long, value_name = "FILE.gif|mp4")]
+    out: PathBuf,
+    /// Which placement or demonstration, counted from 0
+    #[arg(long, value_name = "N", default_value = "0")]
+    episode: usize,
+    /// Of the scene above the strip, in pixels [default: 480x360]
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = parse_size)]
+    size: Option<(usize, usize)>,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
+    let side = |text: &str| text.trim().parse().ok().filter(|side| (64..=4096).contains(side));
+    let sides = text.split_once(['x', 'X', '×']).and_then(|(width, height)| side(width).zip(side(height)));
+    sides.ok_or("give two sides of 64 to 4096 pixels, such as 640x480")
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let request = arguments.actor.request()?;
+    check_video_path(&arguments.out)?;
+    let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
+    let is_policy =
+        path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(&path);
+    let (task, film, is_exact) = match arguments.actor.agent {
+        Some(baseline) => act(&Actor::baseline(baseline, &request)?, arguments.episode)?,
+        None if is_policy => {
+            let (_, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
+            act(&Actor::policy(&checkpoint, &request, &device)?, arguments.episode)?
+        }
+        None => demonstration(&path, &request, arguments.episode)?,
+    };
+    let frames = film.render(&task, arguments.size.unwrap_or(DEFAULT_SIZE))?;
+    write_video(&arguments.out, &frames, task.spec().rate_hz)?;
+
+    let (out, success) =
+        (arguments.out.display().to_string(), film.shots.last().is_some_and(|(_, strip)| strip.success));
+    let text = format!(
+        "wrote {out}: {}, {} frames, {} at the end",
+        film.title,
+        frames.len(),
+        if success { "success" } else { "no success" }
+    );
+    report(
+        arguments.json,
+        &json!({"out": out, "frames": frames.len(), "success": success, "simulated": is_exact}),
+        &text,
+    )
+}
+
+/// The task, the film, and whether its states were simulated and not just read.
+type Shown = (Arc<Task>, Film, bool);
+
+fn act(actor: &Actor, episode: usize) -> Result<Shown> {
+    let mut rollouts = Rollouts::new(&actor.task);
+    rollouts.traced = true;
+    let episodes = rollouts.run(
+        &mut *actor.agent(),
+        &[Placement { split: actor.config.eval.split(), episode: episode as u64 }],
+    )?;
+    Ok((actor.task.clone(), Film::of_episode(&actor.task, &episodes[0])?, true))
+}
+
+fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> {
+    let (source, recording) = (demos::read(path)?, Recording::open(path)?);
+    let task = match &recording {
+        Some(recording) => Task::new(&recording.task)?,
+        None => Task::new(&Config::new(&request.file.clone().under(&request.overrides))?.task)?,
+    };
+    let source = source.resampled(task.spec().rate_hz)?;
+    let count = source.episodes.len();
+    let episode = source.episodes.get(index).with_context(|| {
+        format!("{} has {count} episodes. Give --episode 0 to {}", path.display(), count - 1)
+    })?;
+    match recording.map(|recording| recording.replay(&task, &episode.name)) {
+        Some(Ok(playback)) => return Ok((task, Film::of_playback(episode.name.clone(), playback), true)),
+        Some(Err(error)) => note(&format!(
+            "warning: {} of {}: {error:#}. Its stored states are shown",
+            episode.name,
+            path.display()
+        )),
+        None => {}
+    }
+    let states = poses_in_task(&task, &source, episode)?.with_context(|| {
+        format!(
+            "{} lacks joints that {} has, so it cannot be shown there. Set task.name",
+            path.display(),
+            task.spec().name
+        )
+    })?;
+    let shots =
+        states.into_iter().map(|(snapshot, success)| (snapshot, StripStep { success, ..Default::default() }));
+    Ok((task, Film { title: episode.name.clone(), shots: shots.collect() }, false))
+}

@@ -1,0 +1,89 @@
+//! `zpolicy skills`
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use zpolicy_skills::{SKILLS_FORMAT, Source};
+
+use super::check_new_output;
+use crate::config::{Config, Layer, preset_or_file};
+use crate::console::{Log, report};
+use crate::machine::Machine;
+use crate::pretraining::{describe_source, pretrain_skills};
+use crate::signals::StopRequest;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Train an encoder and a decoder on segments of demonstrations
+    Pretrain(Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Demonstrations, and any settings. With no path, the task's own demonstrations are used
+    #[arg(value_name = "PATH | KEY=VALUE")]
+    words: Vec<String>,
+    #[arg(long, value_name = "FILE.safetensors")]
+    out: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    /// A preset or a TOML file of settings
+    #[arg(long, value_name = "PRESET|FILE.toml")]
+    config: Option<String>,
+    /// The same as seed=N
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Command::Pretrain(arguments): Command) -> Result<()> {
+    let started = Instant::now();
+    let (paths, words): (Vec<_>, Vec<_>) =
+        arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
+    let mut chosen = preset_or_file(arguments.config.as_deref())?;
+    if !paths.is_empty() {
+        chosen.set("skills.demos", paths)?;
+        chosen.set("skills.scripted", 0)?;
+    }
+    chosen.set_if_given("seed", arguments.seed)?;
+    let config = Config::new(&chosen.under(&Layer::from_words(&words)?))?;
+    ensure!(
+        config.skills.file.is_none(),
+        "skills.file stands in for pretraining, so it has no use here. Set skills.file=none"
+    );
+    check_new_output(&arguments.out, &["safetensors"], arguments.force)?;
+
+    let skills = pretrain_skills(
+        &config,
+        false,
+        &arguments.machine.start()?,
+        &mut Log::default(),
+        &StopRequest::default(),
+    )?;
+    skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
+    let (sources, out) = (&skills.description.sources, arguments.out.display().to_string());
+    let lines: Vec<_> = sources.iter().map(describe_source).chain([format!("wrote {out}")]).collect();
+    let mut object = serde_json::to_value(&skills.description)?;
+    object["held_out_error_rad"] = pooled_error(sources);
+    object["seconds"] = started.elapsed().as_secs_f64().into();
+    object["out"] = out.into();
+    report(arguments.json, &object, &lines.join("\n"))
+}
+
+/// The root mean square over every held-out segment, or null if there is none.
+fn pooled_error(sources: &[Source]) -> Value {
+    let measured = sources
+        .iter()
+        .filter_map(|source| Some((source.held_out_error_rad?, source.held_out_segments as f64)));
+    let (squares, count) = measured.fold((0.0, 0.0), |(squares, total), (error, count)| {
+        (squares + count * error * error, total + count)
+    });
+    (count > 0.0).then(|| (squares / count).sqrt()).into()
+}

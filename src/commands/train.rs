@@ -1,0 +1,58 @@
+//! `zpolicy train`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::config::{preset_or_file, split_words};
+use crate::console::{percent, report};
+use crate::machine::Machine;
+use crate::run::{Summary, resume, start};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A preset (a task's name, or reference) or a TOML file, then any settings
+    #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
+    words: Vec<String>,
+    /// The run folder, which must be new or empty [default: runs/TASK-N]
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    /// Continue this run from its last checkpoint
+    #[arg(long, value_name = "RUN", conflicts_with = "out")]
+    resume: Option<PathBuf>,
+    /// The same as seed=N
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (source, mut overrides) = split_words(&arguments.words)?;
+    overrides.set_if_given("seed", arguments.seed)?;
+    let device = arguments.machine.start()?;
+    let mut run = match (&arguments.resume, source) {
+        (Some(_), Some(source)) => {
+            bail!("--resume uses the run's own settings, not {source}. Give changes as key=value")
+        }
+        (Some(path), None) => resume(path, &overrides, &device)?,
+        (None, _) => start(preset_or_file(source)?, &overrides, arguments.out.as_deref(), &device)?,
+    };
+    let summary = run.train()?;
+    let Summary { episodes, env_steps, seconds, return_before, mean_return, folder, .. } = &summary;
+    let ([low, high], folder) = (summary.success_interval.map(percent), folder.display().to_string());
+    let text = format!(
+        "success  {} before, {} after (95% interval {low} to {high}), greedy on val\n\
+         return   {return_before:.2} before, {mean_return:.2} after\n\
+         trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
+         run      {folder}",
+        percent(summary.success_before),
+        percent(summary.success),
+    );
+    let mut object = serde_json::to_value(&summary)?;
+    object["run"] = folder.into();
+    report(arguments.json, &object, &text)
+}

@@ -1,0 +1,158 @@
+//! The settings as a flat list of keys, read off their JSON schema.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow, bail};
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use super::Config;
+
+pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
+    let generator =
+        SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let mut keys = Vec::new();
+    collect("", generator.into_root_schema_for::<Config>().as_value(), &mut keys);
+    keys
+});
+
+pub struct Key {
+    /// Such as `task.physics`.
+    pub name: String,
+    pub help: String,
+    pub kind: Kind,
+    /// The word for having no value, where that is allowed: `auto` or `none`.
+    pub unset: Option<String>,
+    /// Whether it cannot change once a run has begun.
+    pub is_fixed: bool,
+}
+
+pub enum Kind {
+    Switch,
+    Whole { low: f64, high: f64 },
+    Real { low: f64, high: f64 },
+    Word(Vec<String>),
+    Path,
+    Paths,
+}
+
+fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
+    if let Some(properties) = schema["properties"].as_object() {
+        for (part, schema) in properties {
+            collect(format!("{name}.{part}").trim_start_matches('.'), schema, keys);
+        }
+        return;
+    }
+    let is = |kind: &str| {
+        schema["type"] == kind || schema["type"].as_array().is_some_and(|all| all.contains(&kind.into()))
+    };
+    let bound = |end: &str| schema[end].as_f64().unwrap_or_else(|| panic!("{name} needs a range"));
+    let kind = match schema["enum"].as_array() {
+        Some(words) => Kind::Word(words.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
+        None if is("boolean") => Kind::Switch,
+        None if is("integer") => Kind::Whole { low: bound("minimum"), high: bound("maximum") },
+        None if is("number") => Kind::Real { low: bound("minimum"), high: bound("maximum") },
+        None if is("array") => Kind::Paths,
+        None => Kind::Path,
+    };
+    keys.push(Key {
+        name: name.to_owned(),
+        help: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
+        kind,
+        unset: is("null").then(|| schema["unset"].as_str().unwrap_or("auto").to_owned()),
+        is_fixed: schema["fixed"] == true,
+    });
+}
+
+/// Letter case, and hyphens for underscores, are forgiven.
+pub fn find_key(name: &str) -> Result<&'static Key> {
+    let wanted = name.trim().to_lowercase().replace('-', "_");
+    KEYS.iter().find(|key| key.name == wanted).ok_or_else(|| {
+        if ["threads", "device", "out"].contains(&&*wanted) {
+            return anyhow!("`{name}` is not a setting. Use the flag --{wanted}");
+        }
+        let short: String = wanted.chars().take(100).collect();
+        let last = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
+        // The right name in the wrong section is as near as a slip of two letters.
+        let distance = |key: &&Key| {
+            let within_section = 2 + 2 * strsim::osa_distance(&last(&short), &last(&key.name));
+            let whole = strsim::osa_distance(&short, &key.name);
+            (whole.min(within_section), whole)
+        };
+        let nearest = KEYS.iter().min_by_key(distance).map_or("", |key| &key.name);
+        anyhow!("there is no key `{short}`. Did you mean `{nearest}`? `zpolicy config` lists them all")
+    })
+}
+
+impl Key {
+    /// What a value may be, in words.
+    pub fn allowed(&self) -> String {
+        let values = match &self.kind {
+            Kind::Switch => "true or false".to_owned(),
+            Kind::Whole { low, high } => format!("a whole number from {low} to {high}"),
+            Kind::Real { low, high } => format!("a number from {low} to {high}"),
+            Kind::Word(words) => format!("one of {}", words.join(", ")),
+            Kind::Path => "a path".to_owned(),
+            Kind::Paths => "a path or a list of paths".to_owned(),
+        };
+        self.unset.as_ref().map_or(values.clone(), |unset| format!("{values}, or {unset}"))
+    }
+
+    /// Checks a value, and gives it the key's type. Any value may come as text.
+    pub fn accept(&self, value: Value) -> Result<Value> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let word = text.trim().to_lowercase();
+        if self.unset.as_ref().is_some_and(|unset| value.is_null() || word == *unset) {
+            return Ok(Value::Null);
+        }
+        let number = |low: f64, high: f64| {
+            word.replace('_', "").parse().ok().filter(|number| (low..=high).contains(number))
+        };
+        let is_path = |value: &Value| value.as_str().is_some_and(|path| !path.is_empty());
+        let accepted = match &self.kind {
+            Kind::Switch => match &*word {
+                "true" | "yes" | "on" | "1" => Some(true.into()),
+                "false" | "no" | "off" | "0" => Some(false.into()),
+                _ => None,
+            },
+            &Kind::Whole { low, high } => {
+                number(low, high).filter(|number| number.fract() == 0.0).map(|number| (number as u64).into())
+            }
+            &Kind::Real { low, high } => number(low, high).map(Value::from),
+            Kind::Word(words) => words
+                .iter()
+                .find(|known| **known == word.replace('_', "-"))
+                .map(|known| known.as_str().into()),
+            Kind::Path => is_path(&value).then_some(value),
+            Kind::Paths => match value {
+                Value::Array(paths) => paths.iter().all(is_path).then(|| paths.into()),
+                _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+                _ => is_path(&value).then(|| vec![value].into()),
+            },
+        };
+        let Some(accepted) = accepted else {
+            let is_number = matches!(self.kind, Kind::Whole { .. } | Kind::Real { .. });
+            let hint = if is_number && text.contains(',') {
+                ". Write numbers as 0.5 or 10000, with no comma"
+            } else {
+                ""
+            };
+            bail!(
+                "{} must be {}, not `{}`{hint}",
+                self.name,
+                self.allowed(),
+                text.chars().take(100).collect::<String>()
+            );
+        };
+        Ok(accepted)
+    }
+
+    /// The value as TOML, on one line.
+    pub fn show(&self, value: &Value) -> String {
+        match (value, &self.unset) {
+            (Value::Null, Some(unset)) => format!("\"{unset}\""),
+            // JSON's numbers, strings and lists are TOML's too, but for this one character.
+            _ => value.to_string().replace('\u{7f}', "\\u007f"),
+        }
+    }
+}

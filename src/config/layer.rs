@@ -1,0 +1,199 @@
+//! One source of settings: a file, a command line or a checkpoint.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+use toml::de::{DeTable, DeValue};
+use zpolicy_skills::demos::is_builtin;
+
+use super::Config;
+use super::keys::{KEYS, Key, Kind, find_key};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Checked values, by key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Layer(pub BTreeMap<&'static str, Value>);
+
+impl Layer {
+    /// Every key.
+    pub fn of(config: &Config) -> Result<Self> {
+        // By way of text, an `f32` keeps its short form.
+        Self::from_json(&serde_json::from_str(&serde_json::to_string(config)?)?)
+    }
+
+    /// From a JSON object with one member for each section. A key that it lacks is left out.
+    pub fn from_json(sections: &Value) -> Result<Self> {
+        let mut layer = Self::default();
+        for key in KEYS.iter() {
+            if let Some(value) = sections.pointer(&format!("/{}", key.name.replace('.', "/"))) {
+                layer.set(&key.name, value.clone())?;
+            }
+        }
+        Ok(layer)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut sections = Value::Null;
+        for (name, value) in &self.0 {
+            *name.split('.').fold(&mut sections, |node, part| &mut node[part]) = value.clone();
+        }
+        sections
+    }
+
+    /// From words such as `task.physics=exact`. A later one wins.
+    pub fn from_words(words: &[String]) -> Result<Self> {
+        let mut layer = Self::default();
+        for word in words {
+            let (name, text) = word
+                .split_once('=')
+                .with_context(|| format!("`{word}` is not key=value. Put no space around the ="))?;
+            // A shell leaves lists and quotes for us to read. All else is taken as typed.
+            let parsed = text.starts_with(['[', '"', '\'']).then(|| DeValue::parse(text).ok()).flatten();
+            let bare_list =
+                || Some(text.strip_prefix('[')?.strip_suffix(']')?.split(',').map(str::trim).collect());
+            layer.set(
+                name,
+                parsed
+                    .map(|value| to_json(value.get_ref()))
+                    .or_else(bare_list)
+                    .unwrap_or_else(|| text.into()),
+            )?;
+        }
+        layer.with_paths_from(Path::new(""))
+    }
+
+    /// Paths stay as they are written.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)
+                .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+                .map_err(|error| anyhow!("{error}. Check the path"))?;
+            ensure!(
+                bytes.len() as u64 <= MAX_FILE_BYTES,
+                "it is over the limit of 1 MiB. Give a TOML file of settings"
+            );
+            Self::from_toml(&decode(&bytes))
+        };
+        read().with_context(|| format!("cannot read the settings in {}", path.display()))
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let line = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        let table = DeTable::parse(&text).map_err(|error| {
+            let number = line(error.span().map_or(0, |span| span.start));
+            let shown: String =
+                text.lines().nth(number - 1).unwrap_or_default().trim().chars().take(100).collect();
+            anyhow!(
+                "line {number}, {shown:?}: {}. Write TOML, such as `physics = \"exact\"` under `[task]`",
+                error.message()
+            )
+        })?;
+        let (mut layer, mut tables) = (Self::default(), vec![(String::new(), table.get_ref())]);
+        while let Some((prefix, table)) = tables.pop() {
+            for (part, value) in table {
+                let name = format!("{prefix}{}", part.get_ref());
+                if let DeValue::Table(inner) = value.get_ref() {
+                    tables.push((name + ".", inner));
+                    continue;
+                }
+                let place = || format!("line {}", line(part.span().start));
+                let is_new = layer.set(&name, to_json(value.get_ref())).with_context(place)?;
+                ensure!(is_new, "{}: {name} is set twice. Remove one of them", place());
+            }
+        }
+        Ok(layer)
+    }
+
+    /// Returns whether the key was unset before.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<bool> {
+        let key = find_key(name)?;
+        Ok(self.0.insert(&key.name, key.accept(value.into())?).is_none())
+    }
+
+    /// For a flag that stands for a key.
+    pub fn set_if_given(&mut self, name: &str, value: Option<impl Into<Value>>) -> Result<()> {
+        value.map_or(Ok(()), |value| self.set(name, value).map(drop))
+    }
+
+    /// In the order of the reference.
+    pub fn entries(&self) -> impl Iterator<Item = (&'static Key, &Value)> {
+        KEYS.iter().filter_map(|key| Some((key, self.0.get(&*key.name)?)))
+    }
+
+    pub fn only(&self, keep: impl Fn(&Key) -> bool) -> Self {
+        Self(
+            self.entries()
+                .filter(|(key, _)| keep(key))
+                .map(|(key, value)| (&*key.name, value.clone()))
+                .collect(),
+        )
+    }
+
+    /// This layer with `upper` laid over it.
+    pub fn under(mut self, upper: &Self) -> Self {
+        self.0.extend(upper.0.clone());
+        self
+    }
+
+    /// Makes every path absolute, taking a relative one from `folder`.
+    pub fn with_paths_from(mut self, folder: &Path) -> Result<Self> {
+        for key in KEYS.iter().filter(|key| matches!(key.kind, Kind::Path | Kind::Paths)) {
+            let paths = match self.0.get_mut(&*key.name) {
+                Some(Value::Array(paths)) => &mut paths[..],
+                Some(path) => std::slice::from_mut(path),
+                None => continue,
+            };
+            for value in paths {
+                if let Some(path) = value.as_str().map(Path::new).filter(|path| !is_builtin(path)) {
+                    let Some(whole) = absolute(path, folder)?.to_str().map(Value::from) else {
+                        bail!("the path of {} is not Unicode text. Rename its folder", key.name);
+                    };
+                    *value = whole;
+                }
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// A shell does not always expand `~` after an `=`, and a file never does.
+fn absolute(path: &Path, folder: &Path) -> Result<PathBuf> {
+    let at_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    let joined = std::path::absolute(at_home.unwrap_or_else(|| folder.join(path)))?;
+    Ok(joined.canonicalize().unwrap_or(joined))
+}
+
+/// Reads UTF-8, the UTF-16 that Windows PowerShell writes, and otherwise Latin-1.
+fn decode(bytes: &[u8]) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest)
+            .map_or_else(|_| rest.iter().map(|&byte| char::from(byte)).collect(), str::to_owned),
+    }
+}
+
+/// Numbers become text, which [`Key::accept`] reads.
+fn to_json(value: &DeValue) -> Value {
+    match value {
+        DeValue::String(text) => text.as_ref().into(),
+        DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
+            .map_or_else(|_| number.to_string(), |number| number.to_string())
+            .into(),
+        DeValue::Float(number) => number.as_str().into(),
+        DeValue::Boolean(switch) => (*switch).into(),
+        DeValue::Datetime(time) => time.to_string().into(),
+        DeValue::Array(items) => items.iter().map(|item| to_json(item.get_ref())).collect(),
+        DeValue::Table(_) => Value::Object(Default::default()),
+    }
+}

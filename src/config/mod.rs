@@ -1,0 +1,134 @@
+//! Settings in layers: the defaults, the task's defaults, a preset or file, then `key=value`.
+
+mod keys;
+mod layer;
+mod render;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+use zpolicy_downstream::{Setup, Trainer};
+use zpolicy_sim::{TASKS, Task, TaskConfig, find_task};
+use zpolicy_skills::Skills;
+
+pub use layer::Layer;
+pub use render::{reference, to_toml};
+pub use settings::{Config, SplitName};
+
+/// Each task's name is a preset too.
+const PRESETS: &[(&str, &str)] =
+    &[("default", ""), ("reference", include_str!("../../presets/reference.toml"))];
+/// The most one-hot inputs that `policy.clock=auto` gives.
+const MAX_AUTO_CLOCK: usize = 64;
+
+/// Splits a command's words into a leading name or path, if there is one, and its settings.
+pub fn split_words(words: &[String]) -> Result<(Option<&str>, Layer)> {
+    match words {
+        [first, rest @ ..] if !first.contains('=') || Path::new(first).exists() => {
+            if let Ok(key) = keys::find_key(first)
+                && !rest.is_empty()
+                && !Path::new(first).exists()
+            {
+                bail!("`{first}` is a key. Write {}=VALUE, with no spaces", key.name);
+            }
+            Ok((Some(first), Layer::from_words(rest)?))
+        }
+        _ => Ok((None, Layer::from_words(words)?)),
+    }
+}
+
+/// A preset by name, or a file whose relative paths start from its own folder.
+pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
+    let Some(name) = name else { return Ok(Layer::default()) };
+    if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
+        return Layer::from_toml(text);
+    }
+    let (path, mut task) = (Path::new(name), Layer::default());
+    if task.set("task.name", name).is_ok() {
+        return Ok(task);
+    }
+    if path.is_dir() {
+        bail!("{name} is a folder. Continue a run with --resume {name}, or repeat it from its config.toml");
+    }
+    if !path.exists() {
+        let names: Vec<_> =
+            PRESETS.iter().map(|preset| preset.0).chain(TASKS.iter().map(|task| task.name)).collect();
+        bail!("{name} is neither a file nor a preset. The presets are {}", names.join(", "));
+    }
+    Layer::read(path)?.with_paths_from(path.parent().unwrap_or(path))
+}
+
+/// A setting that differs from a run's saved one.
+pub struct Change {
+    pub key: &'static str,
+    pub is_fixed: bool,
+    pub from: String,
+    pub to: String,
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} from {} to {}", self.key, self.from, self.to)
+    }
+}
+
+impl Config {
+    /// Lays `chosen` over the defaults.
+    pub fn new(chosen: &Layer) -> Result<Self> {
+        let default_task = TaskConfig::default().name;
+        let task = find_task(chosen.0.get("task.name").and_then(Value::as_str).unwrap_or(&default_task))?;
+        Ok(serde_json::from_value(Layer::from_toml(task.defaults)?.under(chosen).to_json())?)
+    }
+
+    /// Lays `changes` over a run's settings. The horizon and the number of skills go on fitting
+    /// each other if they did before and only one of them changes.
+    pub fn changed(&self, changes: &Layer) -> Result<Self> {
+        let mut config = Self::new(&Layer::of(self)?.under(changes))?;
+        let fitting = self.task.horizon.map(|horizon| horizon.div_ceil(self.skills.length));
+        if fitting == self.policy.max_skills {
+            if config.task.horizon != self.task.horizon && !changes.0.contains_key("policy.max_skills") {
+                config.policy.max_skills = None;
+            } else if config.policy.max_skills != self.policy.max_skills
+                && !changes.0.contains_key("task.horizon")
+            {
+                config.task.horizon = None;
+            }
+        }
+        Ok(config)
+    }
+
+    pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {
+        let (old, new) = (Layer::of(saved)?, Layer::of(self)?);
+        let differing = old.entries().zip(new.entries()).filter(|((_, from), (_, to))| from != to);
+        let change = |((key, from), (_, to)): ((&'static keys::Key, _), (_, _))| Change {
+            key: &key.name,
+            is_fixed: key.is_fixed,
+            from: key.show(from),
+            to: key.show(to),
+        };
+        Ok(differing.map(change).collect())
+    }
+
+    /// Works out each `auto` for these skills, and builds an untrained trainer on them.
+    pub fn trainer(&mut self, skills: Skills) -> Result<Trainer> {
+        skills.describe_in(&mut self.skills);
+        let length = self.skills.length;
+        let usual = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?.spec().horizon;
+        let suited = usual.max(skills.description.typical_steps).next_multiple_of(length);
+        let horizon =
+            *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));
+        let max_skills = *self.policy.max_skills.get_or_insert(horizon.div_ceil(length));
+        self.policy.clock.get_or_insert(max_skills.min(MAX_AUTO_CLOCK));
+        // What was worked out must be in range too.
+        Layer::of(self)?;
+        let Self { seed, skills: skills_config, policy, learner, .. } = &*self;
+        Trainer::new(
+            &Setup { task: &Task::new(&self.task)?, skills: skills_config, policy, learner, seed: *seed },
+            skills,
+        )
+    }
+}

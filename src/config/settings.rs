@@ -1,0 +1,107 @@
+//! Every setting. The doc comments and ranges here and in each crate's section are the one source
+//! of validation, of `zpolicy config`'s comments and of the manual's reference.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zpolicy_downstream::{LearnerConfig, PolicyConfig};
+use zpolicy_sim::{Split, TaskConfig};
+use zpolicy_skills::SkillsConfig;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Every random number derives from it, but for the `val` and `test` placements.
+    #[schemars(range(min = 0, max = 9_007_199_254_740_991_u64), extend("fixed" = true))]
+    pub seed: u64,
+    pub task: TaskConfig,
+    pub skills: SkillsConfig,
+    pub policy: PolicyConfig,
+    pub learner: LearnerConfig,
+    pub train: TrainConfig,
+    pub eval: EvalConfig,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TrainConfig {
+    /// Episodes to train for, rounded up to whole batches.
+    #[schemars(range(min = 0, max = 1_000_000_000_000_u64))]
+    pub episodes: u64,
+    /// End training once validation reaches this success rate.
+    #[schemars(range(min = 0, max = 1), extend("unset" = "none"))]
+    pub stop_at_success: Option<f64>,
+    /// A run or checkpoint whose skills and policy a new run starts from, with a fresh optimiser
+    /// and schedule. To continue a run, use `--resume`.
+    #[schemars(extend("fixed" = true, "path" = true, "unset" = "none"))]
+    pub init_from: Option<PathBuf>,
+    /// Episodes of training between greedy validations, which pick the best checkpoint.
+    #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
+    pub validate_every: u64,
+    /// `val` episodes in each validation.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub validation_episodes: usize,
+    /// Seconds between checkpoints. 0 saves after every update.
+    #[schemars(range(min = 0, max = 1_000_000_000))]
+    pub checkpoint_seconds: f64,
+    /// How many of the latest checkpoints to keep, beside the best and the milestones.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub keep_latest: usize,
+    /// The first checkpoint in each span of this many seconds is kept for good.
+    #[schemars(range(min = 0.001, max = 1_000_000_000))]
+    pub milestone_seconds: f64,
+    /// Draw `curve.png` and `policy.gif` at the end.
+    pub pictures: bool,
+}
+
+impl Default for TrainConfig {
+    fn default() -> Self {
+        Self {
+            episodes: 12_800,
+            stop_at_success: None,
+            init_from: None,
+            validate_every: 1600,
+            validation_episodes: 100,
+            checkpoint_seconds: 5.0,
+            keep_latest: 3,
+            milestone_seconds: 600.0,
+            pictures: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SplitName {
+    Val,
+    Test,
+    Train,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct EvalConfig {
+    /// The fixed list of placements to evaluate on. `train` is taken as `val`.
+    pub split: SplitName,
+    /// Episodes to evaluate, from the start of the list.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub episodes: usize,
+    /// Sample z and the stop as training does, and not greedily.
+    pub sample: bool,
+    /// Film this many of the best episodes, and as many of the worst.
+    #[schemars(range(min = 0, max = 100))]
+    pub videos: usize,
+}
+
+impl Default for EvalConfig {
+    fn default() -> Self {
+        Self { split: SplitName::Val, episodes: 100, sample: false, videos: 0 }
+    }
+}
+
+impl EvalConfig {
+    pub fn split(&self) -> Split {
+        if self.split == SplitName::Test { Split::Test } else { Split::Val }
+    }
+}

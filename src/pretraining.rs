@@ -1,0 +1,47 @@
+//! From settings to pretrained skills, with progress on the way.
+
+use anyhow::Result;
+use zpolicy_downstream::gather_demonstrations;
+use zpolicy_kernels::Device;
+use zpolicy_skills::{Pretraining, Skills, Source, pretrain};
+
+use crate::config::Config;
+use crate::console::Log;
+use crate::signals::StopRequest;
+
+/// With `must_fit`, demonstrations of another robot than the task's are refused.
+pub fn pretrain_skills(
+    config: &Config,
+    must_fit: bool,
+    device: &Device,
+    log: &mut Log,
+    stop: &StopRequest,
+) -> Result<Skills> {
+    let gathered = gather_demonstrations(&config.task, &config.skills, config.seed, must_fit)?;
+    gathered.warnings.iter().for_each(|warning| log.warn(warning));
+    let job = Pretraining {
+        sources: &gathered.sources,
+        rate_hz: gathered.rate_hz,
+        typical_steps: gathered.typical_steps,
+        config: &config.skills,
+        seed: config.seed,
+        device,
+    };
+    log.start_bar("pretraining", 0, config.skills.steps as u64);
+    let mut done = 0;
+    let (skills, warnings) = pretrain(&job, &mut || {
+        done += 1;
+        log.advance_bar(done, String::new(), "");
+        Ok(stop.check()?)
+    })?;
+    log.end_bar();
+    warnings.iter().for_each(|warning| log.warn(warning));
+    Ok(skills)
+}
+
+pub fn describe_source(source: &Source) -> String {
+    let error = source
+        .held_out_error_rad
+        .map_or("nothing held out".to_owned(), |error| format!("held-out error {error:.3} rad"));
+    format!("skills from {}: {} episodes, {error}", source.name, source.episodes)
+}

@@ -1,0 +1,192 @@
+//! The files of a run folder, and the lock that admits one writer.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use zpolicy_kernels::{Format, write_atomically};
+use zpolicy_sim::MUJOCO_VERSION;
+
+use crate::config::{Config, to_toml};
+
+const FORMAT: Format = Format { name: "run", version: 1 };
+const LOCK: &str = ".lock";
+pub const CONFIG: &str = "config.toml";
+pub const MANIFEST: &str = "run.json";
+pub const SKILLS: &str = "skills.safetensors";
+pub const INITIAL: &str = "initial.safetensors";
+pub const LOG: &str = "log.txt";
+pub const SUMMARY: &str = "summary.json";
+pub const CHECKPOINTS: &str = "checkpoints";
+
+#[derive(Clone)]
+pub struct RunFolder(pub PathBuf);
+
+/// The right to write a run. The system gives it up when the process ends, however it ends.
+pub struct WriterLock {
+    _file: File,
+}
+
+impl RunFolder {
+    /// Makes `out`, or takes it if it is empty. Without `out`, takes the next free number in `runs`.
+    pub fn create(out: Option<&Path>, task: &str) -> Result<(Self, WriterLock)> {
+        let parent = out.unwrap_or(Path::new("runs"));
+        let made = fs::create_dir_all(parent)
+            .and_then(|()| out.map_or_else(|| numbered(parent, task), |out| Ok(out.to_owned())));
+        let folder =
+            Self(made.with_context(|| {
+                format!("cannot create a run in {}. Choose another --out", parent.display())
+            })?);
+        // The first check leaves no lock file in a stranger's folder, and the second settles a race.
+        folder.check_is_vacant()?;
+        let lock = folder.lock()?;
+        folder.check_is_vacant()?;
+        Ok((folder, lock))
+    }
+
+    fn check_is_vacant(&self) -> Result<()> {
+        let path = self.0.display();
+        ensure!(
+            !self.file(CONFIG).exists(),
+            "{path} already holds a run. Continue it with --resume {path}, or choose another --out"
+        );
+        let is_ours = |name: &String| name == LOCK || is_partial(name);
+        ensure!(
+            names_in(&self.0)?.iter().all(is_ours),
+            "{path} already exists and is not empty. Choose another --out"
+        );
+        Ok(())
+    }
+
+    pub fn looks_like_one(path: &Path) -> bool {
+        path.join(CONFIG).is_file() || path.join(CHECKPOINTS).is_dir()
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = Self(path.to_owned());
+        ensure!(path.exists(), "there is no run at {}. Check the path", path.display());
+        ensure!(
+            Self::looks_like_one(path),
+            "{} is not a run folder: it has no {CONFIG} and no {CHECKPOINTS}. Give the folder that `zpolicy train` made",
+            path.display()
+        );
+        // Checkpoints carry their own version, so a run whose manifest is lost still opens.
+        let manifest: Value =
+            serde_json::from_slice(&fs::read(folder.file(MANIFEST)).unwrap_or_default()).unwrap_or_default();
+        let version =
+            manifest["format_version"].as_u64().map_or(0, |version| version.try_into().unwrap_or(u32::MAX));
+        FORMAT
+            .check_version(version)
+            .with_context(|| format!("cannot open {}", folder.file(MANIFEST).display()))?;
+        Ok(folder)
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub fn lock(&self) -> Result<WriterLock> {
+        let path = self.file(LOCK);
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        // A watcher takes the lock for an instant to see whether the run is live.
+        for _ in 0..25 {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+                Err(TryLockError::Error(error)) => {
+                    crate::console::note(&format!(
+                        "warning: cannot lock {}: {error}. Start no second writer",
+                        path.display()
+                    ));
+                    return Ok(WriterLock { _file: file });
+                }
+                Ok(()) => return Ok(WriterLock { _file: file }),
+            }
+        }
+        bail!(
+            "{} is locked: another zpolicy is training in it. Stop that one, or wait for it to end",
+            self.0.display()
+        )
+    }
+
+    pub fn is_being_written(&self) -> bool {
+        is_locked(&self.file(LOCK))
+    }
+
+    /// Removes what a killed writer left half written.
+    pub fn remove_partial_files(&self, _: &WriterLock) -> Result<()> {
+        for folder in [self.0.clone(), self.file(CHECKPOINTS)] {
+            names_in(&folder)?
+                .iter()
+                .filter(|name| is_partial(name))
+                .try_for_each(|name| fs::remove_file(folder.join(name)))?;
+        }
+        Ok(())
+    }
+
+    /// Takes back a run that failed before its first checkpoint, so that the command can be retried.
+    pub fn discard(&self, _: &WriterLock) {
+        for name in [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK] {
+            let _ = fs::remove_file(self.file(name));
+        }
+        let _ = fs::remove_dir(self.file(CHECKPOINTS));
+        let _ = fs::remove_dir(&self.0);
+    }
+
+    pub fn write_config(&self, config: &Config) -> Result<()> {
+        write_atomically(&self.file(CONFIG), to_toml(config)?.as_bytes())
+    }
+
+    pub fn write_manifest(&self, inputs: Vec<Value>) -> Result<()> {
+        let manifest = json!({
+            "format_version": FORMAT.version,
+            "program_version": env!("CARGO_PKG_VERSION"),
+            "command": command_line(),
+            "mujoco_version": MUJOCO_VERSION,
+            "platform": format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
+            "inputs": inputs,
+        });
+        write_atomically(&self.file(MANIFEST), format!("{manifest:#}\n").as_bytes())
+    }
+}
+
+pub fn command_line() -> Vec<String> {
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    ["zpolicy".to_owned()].into_iter().chain(words).collect()
+}
+
+fn numbered(parent: &Path, task: &str) -> std::io::Result<PathBuf> {
+    let mut number = 1;
+    loop {
+        let path = parent.join(format!("{task}-{number}"));
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            made => return made.map(|()| path),
+        }
+    }
+}
+
+/// A missing folder has none.
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let list = || match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect::<std::io::Result<_>>(),
+    };
+    list().with_context(|| format!("cannot list {}", folder.display()))
+}
+
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+fn is_partial(name: &str) -> bool {
+    name.starts_with('.') && name.ends_with(".partial")
+}

@@ -1,0 +1,229 @@
+//! The training loop, with its metrics, validations and checkpoints.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Serialize;
+use zpolicy_downstream::checkpoint::{Header, Retention, Standing, best};
+use zpolicy_downstream::{Counters, Draws, Episode, Rollouts, Tally, Trainer, run_episodes};
+use zpolicy_kernels::write_atomically;
+use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
+use zpolicy_sim::{Split, Task};
+
+use super::folder::SUMMARY;
+use super::speed::{self, Speedometer};
+use super::start::Writer;
+use crate::config::Config;
+use crate::console::percent;
+use crate::film::{DEFAULT_SIZE, Film};
+
+const COLUMNS: [&str; 8] =
+    ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
+
+/// How a run ended. Success and return are greedy, on `val`.
+#[derive(Serialize)]
+pub struct Summary {
+    pub episodes: u64,
+    pub env_steps: u64,
+    pub seconds: f64,
+    pub success_before: f64,
+    pub success: f64,
+    pub success_interval: [f64; 2],
+    pub return_before: f64,
+    #[serde(rename = "return")]
+    pub mean_return: f64,
+    pub skills_used: f64,
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+pub struct Run {
+    pub config: Config,
+    pub trainer: Trainer,
+    /// Wall-clock time spent on checkpoints, and on validation.
+    pub saving: Duration,
+    pub validating: Duration,
+    writer: Writer,
+    header: Header,
+    saved: Vec<Standing>,
+    metrics: MetricsWriter,
+    speedometer: Speedometer,
+    earlier_seconds: f64,
+    last_save: Instant,
+    /// Of sampled episodes, smoothed for the progress bar.
+    recent_success: Option<f64>,
+}
+
+impl Run {
+    pub(super) fn new(
+        writer: Writer,
+        config: Config,
+        trainer: Trainer,
+        header: Header,
+        saved: Vec<Standing>,
+    ) -> Result<Self> {
+        let Standing { counters, seconds, .. } = header.standing;
+        let columns = [&COLUMNS[..], &trainer.metric_names(), &speed::COLUMNS].concat();
+        let mut run = Self {
+            metrics: MetricsWriter::open(&writer.folder.0, &columns, counters.updates as usize)?,
+            speedometer: Speedometer::new(
+                seconds + writer.started.elapsed().as_secs_f64(),
+                counters.env_steps,
+            ),
+            earlier_seconds: seconds,
+            last_save: Instant::now(),
+            saving: Duration::ZERO,
+            validating: Duration::ZERO,
+            recent_success: None,
+            config,
+            trainer,
+            writer,
+            header,
+            saved,
+        };
+        // A summary would pass an unfinished run off as finished.
+        let _ = std::fs::remove_file(run.writer.folder.file(SUMMARY));
+        if run.saved.is_empty() {
+            run.save()?;
+        }
+        Ok(run)
+    }
+
+    pub fn train(&mut self) -> Result<Summary> {
+        let (done, total) = (self.header.standing.counters.episodes, self.config.train.episodes);
+        self.writer.log.start_bar("training", done, total);
+        let mut train = || {
+            while !self.is_finished() {
+                if let Err(interrupted) = self.writer.stop.check() {
+                    self.save()?;
+                    return Err(interrupted.into());
+                }
+                self.update()?;
+            }
+            self.finish()
+        };
+        train().map_err(|error| self.writer.explain(error))
+    }
+
+    fn is_finished(&self) -> bool {
+        let (Standing { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
+        let reached =
+            validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= goal);
+        counters.episodes >= train.episodes || reached
+    }
+
+    fn seconds(&self) -> f64 {
+        self.earlier_seconds + self.writer.started.elapsed().as_secs_f64()
+    }
+
+    /// One update, with its row of metrics and whatever falls due after it.
+    pub fn update(&mut self) -> Result<Vec<Episode>> {
+        let (update, counters) = (self.trainer.update()?, self.trainer.counters());
+        let period = |counters: Counters| counters.episodes / self.config.train.validate_every;
+        let is_due = period(counters) > period(self.header.standing.counters);
+        (self.header.standing.counters, self.header.standing.validation) = (counters, None);
+        if is_due {
+            self.validate()?;
+        }
+
+        let mut tally = Tally::default();
+        update.episodes.iter().for_each(|episode| tally.add(episode));
+        let (sampled, validation, seconds) = (tally.score(), self.header.standing.validation, self.seconds());
+        let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
+        let counts = [counters.episodes as f64, counters.env_steps as f64, (seconds * 1e3).round() / 1e3];
+        let mut row: Vec<_> = counts
+            .into_iter()
+            .chain([sampled.mean_return, sampled.success, sampled.skills_used])
+            .map(Some)
+            .collect();
+        row.extend([validation.map(|score| score.mean_return), validation.map(|score| score.success)]);
+        row.extend(update.metrics.into_iter().chain(rates).map(Some));
+        self.metrics.write(&row)?;
+
+        let success =
+            self.recent_success.map_or(sampled.success, |recent| 0.8 * recent + 0.2 * sampled.success);
+        self.recent_success = Some(success);
+        let brief = format!("success {:.0}%, {} steps/s,", 100.0 * success, rates[0]);
+        let detail = format!(" {} over a minute, {} over five,", rates[1], rates[2]);
+        self.writer.log.advance_bar(counters.episodes, brief, &detail);
+
+        let record = || best(&self.saved).and_then(|index| self.saved[index].validation);
+        let is_best = validation.is_some_and(|score| record().is_none_or(|record| score.beats(&record)));
+        if is_best || self.last_save.elapsed().as_secs_f64() >= self.config.train.checkpoint_seconds {
+            self.save()?;
+        }
+        Ok(update.episodes)
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let score = self.trainer.validate(self.config.train.validation_episodes)?;
+        self.header.standing.validation = Some(score);
+        let (episodes, seconds, success) =
+            (self.header.standing.counters.episodes, self.seconds(), percent(score.success));
+        self.writer.log.say(&format!(
+            "after {episodes} episodes and {seconds:.0} s: success {success}, return {:.2}",
+            score.mean_return
+        ));
+        self.validating += started.elapsed();
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let (started, train) = (Instant::now(), &self.config.train);
+        let retention = Retention { latest: train.keep_latest, milestone_seconds: train.milestone_seconds };
+        self.header.standing.seconds = self.seconds();
+        self.metrics.sync()?;
+        self.writer.folder.save_checkpoint(&self.header, &self.trainer, &retention, &mut self.saved)?;
+        self.saving += started.elapsed();
+        self.last_save = Instant::now();
+        Ok(())
+    }
+
+    /// The last validation stays out of the metrics, whose rows must not depend on where a run stopped.
+    fn finish(&mut self) -> Result<Summary> {
+        self.writer.log.end_bar();
+        if self.header.standing.validation.is_none() {
+            self.validate()?;
+        }
+        self.save()?;
+        let (Standing { counters, seconds, validation }, before) = (self.header.standing, self.header.before);
+        let (score, folder) = (validation.unwrap_or(before), &self.writer.folder);
+        let summary = Summary {
+            episodes: counters.episodes,
+            env_steps: counters.env_steps,
+            seconds,
+            success_before: before.success,
+            success: score.success,
+            success_interval: score.success_interval,
+            return_before: before.mean_return,
+            mean_return: score.mean_return,
+            skills_used: score.skills_used,
+            folder: folder.0.clone(),
+        };
+        write_atomically(
+            &folder.file(SUMMARY),
+            format!("{:#}\n", serde_json::to_value(&summary)?).as_bytes(),
+        )?;
+        let (saving, own) = (self.saving.as_secs_f64(), seconds - self.earlier_seconds);
+        self.writer.log.record(&format!("saving took {saving:.3} s of {own:.1} s"));
+        if self.config.train.pictures
+            && let Err(error) = self.draw_pictures()
+        {
+            self.writer.log.warn(&format!("the run is saved, but not all its pictures: {error:#}"));
+        }
+        Ok(summary)
+    }
+
+    fn draw_pictures(&self) -> Result<()> {
+        let (folder, task) = (&self.writer.folder, Task::new(&self.config.task)?);
+        draw_run_curve(&folder.0, &folder.file("curve.png"))?;
+        let mut rollouts = Rollouts::new(&task);
+        rollouts.traced = true;
+        run_episodes(&mut rollouts, &mut self.trainer.agent(Draws::Greedy), Split::Val, 1, |episode| {
+            let frames = Film::of_episode(&task, &episode)?.render(&task, DEFAULT_SIZE)?;
+            write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
+        })
+    }
+}

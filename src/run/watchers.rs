@@ -1,0 +1,39 @@
+//! How an evaluation that follows a run stops it from pruning checkpoints too soon.
+//!
+//! A watcher holds a locked file whose text is the first episode
+//! count that it still awaits. A dead watcher's file is unlocked, and so is ignored.
+
+use std::fs;
+use std::io::{Seek, Write};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use super::folder::{RunFolder, is_locked, names_in};
+
+const PREFIX: &str = ".watcher-";
+
+pub struct Watcher(NamedTempFile);
+
+impl Watcher {
+    /// Awaits every checkpoint.
+    pub fn new(run: &RunFolder) -> Result<Self> {
+        let file = NamedTempFile::with_prefix_in(PREFIX, &run.0)
+            .and_then(|file| file.as_file().lock().map(|()| file));
+        file.map(Self)
+            .with_context(|| format!("cannot write in {}, so checkpoints could be missed", run.0.display()))
+    }
+
+    pub fn await_from(&mut self, episodes: u64) -> Result<()> {
+        self.0.rewind()?;
+        Ok(self.0.write_all(format!("{episodes:020}").as_bytes())?)
+    }
+}
+
+/// The lowest episode count that a live watcher awaits.
+pub fn awaited_from(run: &RunFolder) -> Result<Option<u64>> {
+    let paths =
+        names_in(&run.0)?.into_iter().filter(|name| name.starts_with(PREFIX)).map(|name| run.file(&name));
+    let awaited = |path| fs::read_to_string(path).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+    Ok(paths.filter(|path| is_locked(path)).map(awaited).min())
+}

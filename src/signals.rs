@@ -1,0 +1,59 @@
+//! Turns Ctrl-C and TERM into a request to stop at the next safe point.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+/// Wrappers such as `timeout` pass a signal on twice, which must not count as impatience.
+const ECHO: Duration = Duration::from_millis(500);
+
+/// The error that a signal causes.
+#[derive(Debug)]
+pub struct Interrupted(u8);
+
+impl Interrupted {
+    /// As a shell reports death by that signal.
+    pub fn exit_status(&self) -> u8 {
+        128 + self.0
+    }
+}
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "stopped by signal {}", self.0)
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+#[derive(Default)]
+pub struct StopRequest(Arc<AtomicUsize>);
+
+impl StopRequest {
+    /// A second Ctrl-C ends the process at once.
+    pub fn listen() -> Result<Self> {
+        let (mut signals, request) = (Signals::new([SIGINT, SIGTERM])?, Self::default());
+        let received = request.0.clone();
+        std::thread::spawn(move || {
+            let mut first: Option<Instant> = None;
+            for signal in &mut signals {
+                if signal == SIGINT && first.get_or_insert_with(Instant::now).elapsed() > ECHO {
+                    std::process::exit(128 + signal);
+                }
+                received.store(signal as usize, Ordering::Relaxed);
+            }
+        });
+        Ok(request)
+    }
+
+    pub fn check(&self) -> Result<(), Interrupted> {
+        match self.0.load(Ordering::Relaxed) {
+            0 => Ok(()),
+            signal => Err(Interrupted(signal as u8)),
+        }
+    }
+}
