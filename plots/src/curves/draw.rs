@@ -91,7 +91,7 @@ impl Curves {
                 "a log axis needs values above zero, and {name} has none; use a linear one"
             );
             warnings.push(format!(
-                "a log axis has no place for zero or less: {hidden} points of {name} are not drawn"
+                "a log axis has no place for zero or less: it hides {hidden} of the points of {name}"
             ));
         }
         let is_rate =

@@ -2,7 +2,7 @@
 
 use super::scale::Scale;
 use super::{Look, Panel};
-use crate::scene::{Color, Position, Rect, Shape};
+use crate::scene::{Color, Pen, Position, Rect, Shape};
 
 /// The width of one dot at 300 to the inch.
 const DOT: f32 = 0.24;
@@ -31,11 +31,12 @@ pub fn draw(shapes: &mut Vec<Shape>, panel: &Panel, plot: Rect, x: &Scale, y: &S
     }
     for trace in &panel.traces {
         let points: Vec<Position> = trace.line.iter().map(|&(at, value)| place(at, value)).collect();
+        let pen = fitting_pen(&points, trace.look.pen);
         for piece in points.split(is_gap) {
             match piece {
                 [] => {}
                 [alone] => marks.push(Shape::disc(*alone, 1.2 * trace.look.pen.width, trace.look.pen.color)),
-                _ => marks.push(Shape::Line(thin_out(piece), trace.look.pen)),
+                _ => marks.push(Shape::Line(thin_out(piece), pen)),
             }
         }
         if trace.look.markers {
@@ -50,6 +51,16 @@ pub fn draw(shapes: &mut Vec<Shape>, panel: &Panel, plot: Rect, x: &Scale, y: &S
     } else {
         shapes.append(&mut marks);
     }
+}
+
+/// A noisy curve at full width would print as a solid block.
+fn fitting_pen(points: &[Position], pen: Pen) -> Pen {
+    let moves = points.windows(2).map(|pair| (pair[1].0 - pair[0].0, (pair[1].1 - pair[0].1).abs()));
+    let (across, up_and_down) = moves
+        .filter(|step| !(step.0 + step.1).is_nan())
+        .fold((0.0, 0.0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
+    let is_noisy = points.len() > 50 && up_and_down > 6.0 * across;
+    if is_noisy { Pen { width: pen.width / 2.0, ..pen } } else { pen }
 }
 
 pub fn marker(at: Position, look: &Look) -> [Shape; 2] {

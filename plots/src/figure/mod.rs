@@ -17,7 +17,7 @@ use scale::Scale;
 use style::{AXIS_PEN, GRID_PEN, INK, LABEL_SIZE, LINE_SPACING, SOFT_INK, TICK_SIZE, TITLE_SIZE};
 
 const MARGIN: f32 = 5.0;
-const COLUMN_GAP: f32 = 8.0;
+const COLUMN_GAP: f32 = 12.0;
 const ROW_GAP: f32 = 10.0;
 const TICK_LENGTH: f32 = 3.0;
 const TICK_LABEL_GAP: f32 = 2.5;
