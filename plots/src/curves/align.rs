@@ -11,6 +11,8 @@ use crate::runs::{Series, value_at};
 
 /// Finer than a printed panel can show.
 const MOST_POINTS: usize = 2000;
+/// Runs whose ends lie within this share of their group's length count as ending together.
+pub const RAGGED_SHARE: f64 = 0.02;
 
 pub struct Aligned {
     pub line: Arc<Series>,
@@ -68,10 +70,14 @@ fn grid(runs: &[Series], options: &CurveOptions) -> Vec<f64> {
         }
         covered = covered.max(end);
     }
-    if options.common_range {
-        let shared = spans.iter().fold(spans[0], |a, b| (a.0.max(b.0), a.1.min(b.1)));
-        grid.retain(|x| (shared.0..=shared.1).contains(x));
-    }
+    // Seeds seldom start and stop on the very same step, and the few points that only some of them
+    // have there would put a hook on the line.
+    let first = spans[0].0;
+    let slack =
+        if options.common_range { f64::INFINITY } else { RAGGED_SHARE * covered - RAGGED_SHARE * first };
+    let start = spans.iter().map(|span| span.0).filter(|start| start - first <= slack).fold(first, f64::max);
+    let end = spans.iter().map(|span| span.1).filter(|end| covered - end <= slack).fold(covered, f64::min);
+    grid.retain(|x| (start..=end).contains(x));
     rising(grid)
 }
 

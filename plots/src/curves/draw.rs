@@ -79,6 +79,7 @@ impl Curves {
         warnings: &mut Vec<String>,
     ) -> Result<Panel> {
         let name = &self.metrics[metric];
+        let place = if self.panels.len() > 1 { format!(" in {}", self.panels[panel]) } else { String::new() };
         let curves: Vec<&Curve> =
             self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel)).collect();
         let points =
@@ -88,10 +89,10 @@ impl Curves {
         if hidden > 0 {
             ensure!(
                 hidden < points().count(),
-                "a log axis needs values above zero, and {name} has none; use a linear one"
+                "a log axis needs values above zero, and {name} has none{place}; use a linear one"
             );
             warnings.push(format!(
-                "a log axis has no place for zero or less: it hides {hidden} of the points of {name}"
+                "a log axis has no place for zero or less: it hides {hidden} of the points of {name}{place}"
             ));
         }
         let is_rate =
@@ -132,6 +133,6 @@ fn traces(curve: &Curve) -> Vec<Trace> {
     let thin = Look::line(Pen { width: THIN_WIDTH, ..look.pen });
     vec![
         Trace { line: line[..full].to_vec().into(), ..whole },
-        Trace { line: line[full - 1..].to_vec().into(), band: Vec::new(), look: thin },
+        Trace { line: line[full.saturating_sub(1)..].to_vec().into(), band: Vec::new(), look: thin },
     ]
 }

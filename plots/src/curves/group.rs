@@ -58,6 +58,7 @@ pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) 
                 let kin: Vec<usize> = (0..runs.len()).filter(|&run| has_file(&runs[run])).collect();
                 label_by_settings(runs, &kin, &panels, &is_panel, &mut labels, warnings);
             }
+            warn_of_repeated_seeds(runs, &panels, &labels, warnings);
             labels
         }
     };
@@ -107,6 +108,23 @@ fn label_by_settings(
             };
             labels[run] = join(&runs[run].name[..(0..runs[run].name.len()).take_while(is_shared).count()]);
         }
+    }
+}
+
+/// A copy of a run would narrow the interval.
+fn warn_of_repeated_seeds(runs: &[Run], panels: &[String], groups: &[String], warnings: &mut Vec<String>) {
+    let mut seen = HashSet::new();
+    let repeats = runs
+        .iter()
+        .zip(panels.iter().zip(groups))
+        .filter(|(run, place)| value(run, "seed").is_some_and(|seed| !seen.insert((*place, seed))));
+    let repeats: Vec<String> = repeats.map(|(run, _)| run.title()).collect();
+    if !repeats.is_empty() {
+        warnings.push(format!(
+            "another run has the same settings and seed as {}; if they differ in some other way, \
+             use --group-by folder",
+            super::list(&repeats)
+        ));
     }
 }
 

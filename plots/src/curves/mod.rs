@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use crate::figure::ticks::rounded;
 use crate::options::CurveOptions;
 use crate::runs::{self, Place, Request, Run, Series, names};
-use align::Aligned;
+use align::{Aligned, RAGGED_SHARE};
 pub use export::EXPORT_COLUMNS;
 pub use group::{Membership, keys_of};
 use score::Arrival;
@@ -27,8 +27,6 @@ pub use tabulate::Table;
 
 const MOST_GROUPS: usize = 200;
 const MOST_PANELS: usize = 64;
-/// Seeds seldom stop on the very same step. One that misses this share of its group's length is early.
-const EARLY_SHARE: f64 = 0.02;
 
 pub struct Curves {
     pub options: CurveOptions,
@@ -260,7 +258,7 @@ fn warn_of_early_ends(
 ) -> Option<f64> {
     let ends = || runs.iter().map(|run| run[run.len() - 1].0);
     let (start, last) = (runs.iter().map(|run| run[0].0).reduce(f64::min)?, ends().reduce(f64::max)?);
-    let early = titles.iter().zip(ends()).filter(|(_, end)| last - end > EARLY_SHARE * (last - start));
+    let early = titles.iter().zip(ends()).filter(|(_, end)| last - end > RAGGED_SHARE * (last - start));
     let early: Vec<String> =
         early.map(|(title, end)| format!("{title} ends early at {}", rounded(end))).collect();
     if early.is_empty() {

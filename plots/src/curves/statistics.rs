@@ -44,9 +44,12 @@ impl Bootstrap {
         };
         let mut random = ChaCha8Rng::seed_from_u64(options.seed);
         let mut weights = vec![[0.0; RESAMPLES]; runs];
-        for resample in 0..RESAMPLES {
+        let resamples = std::iter::repeat_with(|| {
             let mut ranks: Vec<u32> = (0..runs).map(|_| random.random_range(0..runs as u32)).collect();
             ranks.sort_unstable();
+            ranks
+        });
+        for (resample, ranks) in resamples.take(RESAMPLES).enumerate() {
             let kept = &ranks[trimmed..runs - trimmed];
             kept.iter().for_each(|&rank| weights[rank as usize][resample] += 1.0 / kept.len() as f64);
         }

@@ -21,7 +21,9 @@ pub struct Table {
 impl Curves {
     pub fn scores(&self) -> Table {
         let has_panels = self.panels.len() > 1;
-        let mut header: Vec<String> = has_panels.then(|| "Panel".to_owned()).into_iter().collect();
+        let panel_heading =
+            if self.options.panel_by.as_ref().is_none_or(|by| by == "task") { "Task" } else { "Panel" };
+        let mut header: Vec<String> = has_panels.then(|| panel_heading.to_owned()).into_iter().collect();
         header.extend(["Group", "Runs"].map(str::to_owned));
         header.extend(self.metrics.iter().map(|metric| names::label(metric)));
         let mut note = format!(
@@ -58,13 +60,13 @@ impl Curves {
         Table { header, rows, name_columns: 1 + usize::from(has_panels), note }
     }
 
-    /// Enough for three digits of the column's largest score, and two of its smallest.
+    /// Enough for three digits of each score in the column, but no more than five of its largest.
     fn decimals(&self, metric: usize) -> usize {
         let scores =
             self.curves.iter().filter(|curve| curve.metric == metric).map(|curve| curve.score.value.abs());
         let powers = || scores.clone().filter(|score| *score > 0.0).map(|score| score.log10().floor() as i32);
         let for_largest = powers().max().map_or(2, |power| 2 - power);
-        let for_smallest = powers().min().map_or(0, |power| 1 - power);
+        let for_smallest = powers().min().map_or(0, |power| 2 - power);
         for_smallest.clamp(for_largest, for_largest + 2).clamp(0, 15) as usize
     }
 }

@@ -29,9 +29,12 @@ pub fn draw(shapes: &mut Vec<Shape>, panel: &Panel, plot: Rect, x: &Scale, y: &S
             marks.push(Shape::Line(vec![(plot.left, level), (plot.right, level)], pen));
         }
     }
+    // All curves thin together, so that none stands out. A faint one is a backdrop and does not count.
+    let mut solid = panel.traces.iter().filter(|trace| trace.look.pen.color.opacity == 1.0);
+    let has_noise = solid.any(|trace| is_noisy(trace.line.iter().map(|&(at, value)| place(at, value))));
     for trace in &panel.traces {
         let points: Vec<Position> = trace.line.iter().map(|&(at, value)| place(at, value)).collect();
-        let pen = fitting_pen(&points, trace.look.pen);
+        let pen = Pen { width: trace.look.pen.width * if has_noise { 0.6 } else { 1.0 }, ..trace.look.pen };
         for piece in points.split(is_gap) {
             match piece {
                 [] => {}
@@ -53,14 +56,16 @@ pub fn draw(shapes: &mut Vec<Shape>, panel: &Panel, plot: Rect, x: &Scale, y: &S
     }
 }
 
-/// A noisy curve at full width would print as a solid block.
-fn fitting_pen(points: &[Position], pen: Pen) -> Pen {
-    let moves = points.windows(2).map(|pair| (pair[1].0 - pair[0].0, (pair[1].1 - pair[0].1).abs()));
-    let (across, up_and_down) = moves
-        .filter(|step| !(step.0 + step.1).is_nan())
-        .fold((0.0, 0.0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
-    let is_noisy = points.len() > 50 && up_and_down > 6.0 * across;
-    if is_noisy { Pen { width: pen.width / 2.0, ..pen } } else { pen }
+/// Whether a curve would print as a solid block at full width.
+fn is_noisy(points: impl Iterator<Item = Position>) -> bool {
+    let mut points = points.filter(|point| !(point.0 + point.1).is_nan());
+    let Some(first) = points.next() else { return false };
+    let (mut last, mut count, mut up_and_down) = (first, 1, 0.0);
+    for point in points {
+        up_and_down += (point.1 - last.1).abs();
+        (last, count) = (point, count + 1);
+    }
+    count > 50 && up_and_down > 6.0 * (last.0 - first.0)
 }
 
 pub fn marker(at: Position, look: &Look) -> [Shape; 2] {

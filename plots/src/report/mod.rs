@@ -12,7 +12,7 @@ use crate::curves::{Curves, has_values};
 use crate::escape::markup;
 use crate::figure::ticks::rounded;
 use crate::options::{CurveOptions, FigureOptions, Smoothing};
-use crate::output::{check_output, write_atomically};
+use crate::output::{check_not_input, check_output, write_atomically};
 use crate::runs::{self, Place, Request, names};
 use crate::scene::svg::svg;
 
@@ -29,13 +29,14 @@ pub fn report(
 ) -> Result<Value> {
     check_output(out, &["html"])?;
     let places = runs::discover(&options.paths, warnings)?;
+    check_not_input(out, places.iter().flat_map(Place::files))?;
     let curves = read_curves(&places, options, warnings)?;
     let figure = curves.figure(&FigureOptions::default(), warnings)?.scene()?;
     let (gallery, video_count) = videos::gallery(&curves.runs, warnings);
 
     let mut body = format!(
-        "<h2>Curves</h2>\n<figure class=\"curves\" style=\"max-width: {:.0}px\">{}</figure>\n<p class=\"note\">{}</p>\n\
-         <h2>Final scores</h2>\n{}",
+        "<h2>Curves</h2>\n<figure class=\"curves\" style=\"max-width: {:.0}px\">{}</figure>\n\
+         <p class=\"note\">{}</p>\n<h2>Final scores</h2>\n{}",
         1.8 * figure.width,
         svg(&figure),
         caption(options),

@@ -47,7 +47,8 @@ pub fn gallery(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> (Strin
             format!("<img alt=\"{name}\" src=\"data:image/gif;base64,{data}\">")
         } else {
             format!(
-                "<video controls autoplay loop muted playsinline src=\"data:video/mp4;base64,{data}\"></video>"
+                "<video controls autoplay loop muted playsinline \
+                 src=\"data:video/mp4;base64,{data}\"></video>"
             )
         };
         figures[place].push(format!("<figure>{player}<figcaption>{name}</figcaption></figure>\n"));

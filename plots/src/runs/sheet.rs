@@ -87,7 +87,11 @@ impl Sheet {
                 warn(format!("line {line} is cut short and is left out"));
                 break;
             }
-            if lines.is_empty() && !row.iter().any(|cell| Cell::parse(cell).is_number()) {
+            if lines.is_empty()
+                && !row.iter().any(|cell| {
+                    cell.contains(|letter: char| letter.is_ascii_digit()) && Cell::parse(cell).is_number()
+                })
+            {
                 // Units, or a rule under the header.
                 continue;
             }
@@ -99,6 +103,17 @@ impl Sheet {
             super::check_size(lines.len() * columns.len())?;
             cells.iter_mut().zip(parsed).for_each(|(column, cell)| column.push(cell));
             visit(&row);
+        }
+        for (&column, cells) in columns.iter().zip(&cells) {
+            // A column that is mostly empty is a metric that is logged now and then.
+            let empty: Vec<_> = lines.iter().zip(cells).filter(|(_, cell)| **cell == Cell::Empty).collect();
+            if let Some((line, _)) = empty.first().filter(|_| 3 * empty.len() <= lines.len()) {
+                let name = &self.header[column];
+                warn(format!(
+                    "rows with no {name} are left out ({} in all, the first on line {line})",
+                    empty.len()
+                ));
+            }
         }
         let numbers =
             columns.iter().zip(cells).map(|(&column, cells)| self.resolve(column, cells, &lines, file_mark));

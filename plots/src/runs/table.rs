@@ -58,17 +58,15 @@ fn curves(sheet: &Sheet, path: &Path, request: Request, warnings: &mut Vec<Strin
     let found = metrics.iter().enumerate().filter(|(_, column)| column.is_some());
     for ((metric, _), values) in found.zip(&read.numbers[1..]) {
         let name = &request.metrics[metric];
-        let mut unplaced = None;
-        for (row, value) in values.iter().enumerate() {
-            match (read.numbers[0][row].filter(|x| x.is_finite()), *value) {
-                (Some(x), Some(value)) => logs[owners[row]].series[metric].push((x, value)),
-                (None, Some(_)) => unplaced = unplaced.or(Some(read.lines[row])),
-                (_, None) => {}
-            }
+        for ((x, value), &owner) in read.numbers[0].iter().zip(values).zip(&owners) {
+            logs[owner].series[metric].extend(x.filter(|x| x.is_finite()).zip(*value));
         }
-        if let Some(line) = unplaced {
-            let (path, x) = (path.display(), &sheet.header[x]);
-            warnings.push(format!("{path}: rows with no {x} are left out; the first is on line {line}"));
+        let is_unplaced =
+            |&row: &usize| values[row].is_some() && !read.numbers[0][row].is_some_and(f64::is_finite);
+        if let Some(row) = (0..values.len()).find(is_unplaced) {
+            let (path, x, line) = (path.display(), &sheet.header[x], read.lines[row]);
+            warnings
+                .push(format!("{path}: values of {name} with no {x} are left out, the first on line {line}"));
         }
         if logs.iter_mut().map(|log| settle(&mut log.series[metric])).filter(|&repeats| repeats).count() > 0 {
             warnings.push(repeat_warning(path, name));

@@ -23,21 +23,23 @@ struct History {
 }
 
 impl History {
-    /// Joins the file just read to those before it, and returns how many points it leaves behind.
+    /// Joins the file just read to those before it, and returns whether that looks unlike a resumed run.
     ///
     /// A restart goes back to a checkpoint, so all that was logged from there on is void. Its clock
     /// goes on from that point, without the pause.
-    fn end_file(&mut self) -> usize {
+    fn end_file(&mut self) -> bool {
         let Some(restart) = self.this_file.iter().map(|scalar| scalar.step).reduce(f64::min) else {
-            return 0;
+            return false;
         };
         let reached = self.this_file.iter().map(|scalar| scalar.step).fold(restart, f64::max);
-        let abandoned = self.earlier_files.iter().filter(|scalar| scalar.step > reached).count();
+        let stops_sooner = self.earlier_files.iter().any(|scalar| scalar.step > reached);
+        let had_curve = self.earlier_files.len() > 1;
         self.earlier_files.retain(|scalar| scalar.step < restart);
+        let starts_over = had_curve && self.earlier_files.is_empty();
         let elapsed = self.earlier_files.last().map_or(0.0, |scalar| scalar.seconds);
         let added = std::mem::take(&mut self.this_file).into_iter();
         self.earlier_files.extend(added.map(|scalar| Scalar { seconds: elapsed + scalar.seconds, ..scalar }));
-        abandoned
+        stops_sooner || starts_over
     }
 }
 
@@ -66,10 +68,10 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
             check_size(kept)
         });
         warnings.extend(faults.with_context(|| cannot_read(path))?);
-        if tags.histories.iter_mut().flatten().map(History::end_file).sum::<usize>() > 0 {
+        if tags.histories.iter_mut().flatten().map(History::end_file).filter(|&odd| odd).count() > 0 {
             warnings.push(format!(
-                "{} restarts the run and stops sooner than the file before it, whose later points are left \
-                 out; if they are separate runs, give each a folder",
+                "{} restarts the run and replaces what earlier files logged from its first step on; \
+                 if they are separate runs, give each a folder",
                 path.display()
             ));
         }

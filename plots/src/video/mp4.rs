@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use mp4::{AvcConfig, MediaConfig, Mp4Config, Mp4Sample, Mp4Writer, TrackConfig, TrackType};
 use openh264::OpenH264API;
 use openh264::encoder::{
-    BitRate, Encoder, EncoderConfig, FrameRate, FrameType, IntraFramePeriod, QpRange, RateControlMode,
-    VuiConfig,
+    Encoder, EncoderConfig, FrameRate, FrameType, IntraFramePeriod, MatrixCoefficients, QpRange,
+    RateControlMode, VuiConfig,
 };
 use openh264::formats::{RgbSliceU8, YUVBuffer};
 
@@ -74,9 +74,9 @@ pub fn encode_mp4(frames: &[Frame], frames_per_second: f64) -> Result<Vec<u8>> {
 
 fn settings(frames_per_second: f64) -> EncoderConfig {
     EncoderConfig::new()
-        .rate_control_mode(RateControlMode::Quality)
+        // The modes that aim at a bit rate print a warning unless they may drop frames.
+        .rate_control_mode(RateControlMode::Bufferbased)
         .qp(QpRange::new(QUANTISER, QUANTISER))
-        .bitrate(BitRate::from_bps(4_000_000))
         .skip_frames(false)
         .adaptive_quantization(false)
         .background_detection(false)
@@ -84,7 +84,7 @@ fn settings(frames_per_second: f64) -> EncoderConfig {
         .intra_frame_period(IntraFramePeriod::from_num_frames(60))
         .num_threads(1)
         // The matrix that the conversion from RGB uses.
-        .vui(VuiConfig::bt709().matrix_coefficients(openh264::encoder::MatrixCoefficients::Smpte170M))
+        .vui(VuiConfig::bt709().matrix_coefficients(MatrixCoefficients::Smpte170M))
 }
 
 /// Repeats the last column and row to fill `width` by `height`.

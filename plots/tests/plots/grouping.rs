@@ -51,6 +51,14 @@ fn a_run_named_twice_counts_once() {
 }
 
 #[test]
+fn a_repeated_seed_is_reported() {
+    let mut study = Study::new();
+    ["first", "second"].iter().for_each(|name| study.add_run(name, "seed = 3", &[1.0]));
+    assert_eq!(groups(&mut study), ["|runs|2"]);
+    assert_says(&study.warnings, &["same settings and seed as second"]);
+}
+
+#[test]
 fn each_task_gets_a_panel() {
     let mut study = Study::new();
     for (task, horizon) in [("lift", 200), ("reach", 50)] {

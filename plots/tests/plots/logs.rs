@@ -23,6 +23,15 @@ fn the_later_file_of_a_restart_wins() {
 }
 
 #[test]
+fn two_whole_runs_in_one_folder_are_reported() {
+    let mut study = Study::new();
+    log(&study, "a", &[(1, 1.0), (2, 2.0)]);
+    log(&study, "a", &[(1, 10.0), (2, 20.0)]);
+    assert_eq!(study.points(), [(1.0, 10.0), (2.0, 20.0)]);
+    assert_says(&study.warnings, &["give each a folder"]);
+}
+
+#[test]
 fn a_file_cut_anywhere_gives_its_whole_records() {
     let mut study = Study::new();
     let path = log(&study, "a", &[(1, 1.0), (2, 2.0)]);

@@ -55,6 +55,15 @@ fn a_run_that_ends_early_is_not_extended() {
 }
 
 #[test]
+fn runs_that_end_almost_together_are_cut_where_all_have_data() {
+    let mut study = Study::new();
+    study.write("seed_0.csv", "step,return\n10,0\n1000,0\n");
+    study.write("seed_1.csv", "step,return\n12,8\n1005,8\n");
+    assert_eq!(study.points(), [(12.0, 4.0), (1000.0, 4.0)]);
+    assert_eq!(study.warnings, "");
+}
+
+#[test]
 fn runs_on_one_line_give_that_line_whatever_their_steps() {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     for _ in 0..10 {

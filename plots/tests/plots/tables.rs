@@ -28,7 +28,7 @@ fn every_way_of_saving_a_table_plots_the_same() {
         "step,return\n1000,\"-1,5\"\n2000,\"0,25\"\n3000,\"1234,5\"\n",
         ",step,return\n0,1000,-1.5\n1,2000,0.25\n2,3000,1234.5\n",
         "step,return\n3000,1234.5\n2000,0.25\n1000,-1.5\n",
-        "step,return\n1000,-1.5\n1500,\nstep,return\n2000,0.25\n3000,1234.5\n",
+        "step,return\n1000,-1.5\nstep,return\n2000,0.25\n3000,1234.5\n",
         "Wall time,Step,Value\n1.7e9,1000,-1.5\n1.8e9,2000,0.25\n1.9e9,3000,1234.5\n",
     ] {
         let mut study = Study::of(table);
@@ -47,6 +47,16 @@ fn a_nan_is_a_gap_with_a_warning() {
         // Two pieces of curve, and the legend's sample.
         assert_eq!(study.text("svg").matches("stroke=\"#0072b2\"").count(), 3);
     }
+}
+
+#[test]
+fn an_empty_cell_is_no_point_and_is_reported_unless_the_column_is_sparse() {
+    let mut study = Study::of("step,return,val_return\n1,5,\n2,,\n3,7,9\n");
+    assert_eq!(study.points(), [(1.0, 5.0), (3.0, 7.0)]);
+    assert_says(&study.warnings, &["rows with no return", "line 3"]);
+    study.options.metrics = vec!["val_return".to_owned()];
+    assert_eq!(study.points(), [(3.0, 9.0)]);
+    assert_eq!(study.warnings, "");
 }
 
 #[test]
