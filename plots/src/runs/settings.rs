@@ -55,8 +55,9 @@ impl Settings {
 
     /// Whether a key may differ between repeats of one experiment.
     pub fn is_incidental(key: &str) -> bool {
-        const BOOKKEEPING: &str = "seed out threads device checkpoint_seconds experiment exp_name run_name \
-            run_id train_dir log_dir logdir output_dir command_line git_hash timestamp";
+        const BOOKKEEPING: &str = "seed out threads device checkpoint_seconds milestone_seconds \
+            keep_latest pictures experiment exp_name run_name run_id train_dir log_dir logdir output_dir \
+            command_line git_hash timestamp";
         let key = names::plain(key);
         let last = key.rsplit('.').next().unwrap_or_default();
         BOOKKEEPING.split(' ').any(|name| name == last)
