@@ -108,7 +108,9 @@ const LINKS: [Link; 7] = [
 pub fn scene(name: &str, physics: Physics, looks: Looks, contents: &str) -> String {
     let stepping = match physics {
         Physics::Exact => r#"timestep="0.002""#,
-        Physics::Fast => r#"timestep="0.02" integrator="implicitfast""#,
+        // This integrator lets the contact solver see the actuators' damping, which keeps a grasp
+        // at long steps. At 33 ms it slips.
+        Physics::Fast => r#"timestep="0.025" integrator="discrete""#,
     };
     let discard = looks == Looks::Dropped;
     let [right, left] = SIDES.map(|side| arm(side, physics));
@@ -188,10 +190,8 @@ fn arm(side: &str, physics: Physics) -> String {
         lines.push(format!(
             r#"<joint name="{side}_{joint}" axis="0 0 1" range="{low} {high}" armature="0.01"/>"#
         ));
-        if physics == Physics::Exact || *name == "wrist" {
-            lines.push(format!(
-                r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#
-            ));
+        if physics == Physics::Exact {
+            lines.push(format!(r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#));
         }
         lines.extend(link.shapes.iter().map(|(kind, ends, radius, colour)| {
             format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)
@@ -206,10 +206,18 @@ fn gripper(side: &str, physics: Physics) -> String {
     let [left_joint, right_joint] = finger_names(side);
     let left = finger(&format!("{side}_finger_l"), &left_joint, 1.0, physics);
     let right = finger(&format!("{side}_finger_r"), &right_joint, -1.0, physics);
+    // Capsules meet in one point by a formula, where cylinders need a search and boxes give four.
+    let hulls = match physics {
+        Physics::Exact => r#"<geom class="hull" type="cylinder" quat="0 0 1 1" size="0.029 0.05" margin="0"/>"#,
+        Physics::Fast => {
+            r#"<geom class="hull" type="capsule" pos="0 0 -0.13855" size="0.06 0.03"/>
+<geom class="hull" type="capsule" fromto="0 -0.025 0.006 0 0.025 0.006" size="0.029" margin="0"/>"#
+        }
+    };
     format!(
         r#"<body pos="0 0 0.13855">
 <inertial mass="0.3001" pos="0 0 0" diaginertia="2e-8 2e-8 3e-8"/>
-<geom class="hull" type="cylinder" quat="0 0 1 1" size="0.029 0.05" margin="0"/>
+{hulls}
 <geom class="look" type="cylinder" quat="0 0 1 1" size="0.029 0.05" rgba="{DARK}"/>
 <site name="{side}_grip" pos="0 0 0.095"/>
 {left}
@@ -220,18 +228,26 @@ fn gripper(side: &str, physics: Physics) -> String {
 
 /// `sign` is the finger's side of the gripper, along y.
 fn finger(name: &str, joint: &str, sign: f64, physics: Physics) -> String {
-    // Without the armature, the stiff finger actuators diverge at 20 ms steps.
-    let armature = if physics == Physics::Fast { 2 } else { 0 };
+    let (boxes, capsule) = match physics {
+        Physics::Exact => (r#"class="finger""#.to_owned(), String::new()),
+        Physics::Fast => {
+            // Its inner side and its tip are the pad's.
+            let y = sign * 0.01625;
+            let shape = format!(r#"type="capsule" fromto="0 {y} 0.01 0 {y} 0.071" size="0.0075" group="3""#);
+            (format!(r#"class="look" type="box" rgba="{GREY}""#), format!(r#"<geom name="{name}_hull" class="finger" {shape}/>"#))
+        }
+    };
     let range = finger_range(sign);
     let [base, blade, pad, root_x, root_y] =
         [0.01, 0.01725, 0.01275, -0.005, -0.003].map(|offset| sign * offset);
     format!(
         r#"<body name="{name}" pos="0 {base} 0.02">
 <inertial mass="0.03" pos="0 {} 0.025" diaginertia="0.02004 0.02004 0.02"/>
-<joint name="{joint}" type="slide" axis="0 1 0" range="{range}" damping="100" armature="{armature}"/>
-<geom name="{name}_blade" class="finger" pos="0 {blade} 0.04" size="0.005 0.00675 0.0375"/>
-<geom name="{name}_root" class="finger" pos="{root_x} {root_y} 0.0083" size="0.005 0.025 0.0085"/>
-<geom name="{name}_pad" class="finger" pos="0 {pad} 0.06" size="0.004 0.004 0.0185"/>
+<joint name="{joint}" type="slide" axis="0 1 0" range="{range}" damping="100"/>
+<geom name="{name}_blade" {boxes} pos="0 {blade} 0.04" size="0.005 0.00675 0.0375"/>
+<geom name="{name}_root" {boxes} pos="{root_x} {root_y} 0.0083" size="0.005 0.025 0.0085"/>
+<geom name="{name}_pad" {boxes} pos="0 {pad} 0.06" size="0.004 0.004 0.0185"/>
+{capsule}
 </body>"#,
         sign * 0.00575
     )

@@ -48,7 +48,7 @@ fn model(physics: Physics, looks: Looks) -> String {
         format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="0.13 0.42 0.68 1" {walls}/>"#)
     })
     .join("\n");
-    let (left, right) = (handle("left", 1.0), handle("right", -1.0));
+    let (left, right) = (handle("left", 1.0, physics), handle("right", -1.0, physics));
     let contents = format!(
         r#"<geom name="table" type="box" pos="0.85 0 0.4" size="0.4 0.4 0.4" rgba="0.84 0.73 0.58 1" {COLLIDES_AS_SCENERY}/>
 <body name="pot" pos="0.75 0 {RESTING_HEIGHT}">
@@ -63,13 +63,23 @@ fn model(physics: Physics, looks: Looks) -> String {
     baxter::scene(ENTRY.name, physics, looks, &contents)
 }
 
-fn handle(side: &str, sign: f64) -> String {
-    let [bar, strut, site] = [0.16, 0.115, 0.155].map(|y| sign * y);
-    let solid = format!(r#"type="box" rgba="0.96 0.66 0.13 1" {COLLIDES_AS_OBJECT}"#);
+fn handle(side: &str, sign: f64, physics: Physics) -> String {
+    let [bar, strut, site, wall] = [0.16, 0.115, 0.155, 0.07].map(|y| sign * y);
+    let capsule = |(part, [x1, y1, x2, y2]): (&str, [f64; 4])| {
+        let shape = format!(r#"type="capsule" fromto="{x1} {y1} 0.06 {x2} {y2} 0.06" size="0.01" mass="0""#);
+        format!(r#"<geom name="{side}_handle_{part}_hull" {shape} group="3" {COLLIDES_AS_OBJECT}/>"#)
+    };
+    let ends = [("bar", [-0.045, bar, 0.045, bar]), ("far", [0.045, wall, 0.045, bar]), ("near", [-0.045, wall, -0.045, bar])];
+    let (boxes, capsules) = match physics {
+        Physics::Exact => (COLLIDES_AS_OBJECT, String::new()),
+        Physics::Fast => (r#"class="look""#, ends.map(capsule).join("\n")),
+    };
+    let solid = format!(r#"type="box" rgba="0.96 0.66 0.13 1" {boxes}"#);
     format!(
         r#"<geom name="{side}_handle_bar" pos="0 {bar} 0.06" size="0.055 0.01 0.01" {solid}/>
 <geom name="{side}_handle_far" pos="0.045 {strut} 0.06" size="0.01 0.045 0.01" {solid}/>
 <geom name="{side}_handle_near" pos="-0.045 {strut} 0.06" size="0.01 0.045 0.01" {solid}/>
+{capsules}
 <site name="{side}_handle" pos="0 {site} 0.06"/>
 <site name="{side}_grasp" pos="0 {bar} 0.04"/>"#
     )
@@ -184,7 +194,7 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
             f64::from(hand.fingers_touching(simulation) == 2)
         }));
         let rise = move |simulation: &Simulation| pot.upright_elevation(simulation).clamp(0.0, 0.05);
-        terms.extend([RewardTerm::level("rise", 10.0, rise), lifted]);
+        terms.extend([RewardTerm::level("rise", knob("K_RISE", 10.0), rise), lifted]);
     }
     terms
 }
