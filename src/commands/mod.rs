@@ -1,9 +1,12 @@
 //! One file for each command.
 
+mod bench;
 mod config;
 mod demos;
 mod eval;
+mod plot;
 mod replay;
+mod report;
 mod skills;
 mod task;
 mod train;
@@ -20,6 +23,12 @@ pub enum Command {
     Eval(eval::Arguments),
     /// Film a policy, a baseline agent or a demonstration
     Replay(replay::Arguments),
+    /// Draw curves over seeds, from our runs or another tool's
+    Plot(Box<plot::Arguments>),
+    /// Write one HTML page of curves, scores, settings and videos
+    Report(report::Arguments),
+    /// Time the training loop beside bare physics
+    Bench(bench::Arguments),
     /// Print every setting, with a comment on each
     Config(config::Arguments),
     /// Look into demonstrations
@@ -39,6 +48,9 @@ impl Command {
             Self::Train(arguments) => train::run(arguments),
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),
+            Self::Plot(arguments) => plot::run(*arguments),
+            Self::Report(arguments) => report::run(arguments),
+            Self::Bench(arguments) => bench::run(arguments),
             Self::Config(arguments) => config::run(arguments),
             Self::Demos(command) => demos::run(command),
             Self::Skills(command) => skills::run(command),

@@ -1,12 +1,13 @@
 //! `zpolicy plot`: curves over seeds, as a figure, numbers or a table.
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use zpolicy_plots::{
     Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,
 };
+
+use crate::console::{note, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -147,13 +148,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { curves, figure, out, json } = arguments;
     let mut warnings = Vec::new();
     let plotted = zpolicy_plots::plot(&curves.into(), &figure.into(), &out, &mut warnings);
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut plotted = plotted?;
     plotted.summary["warnings"] = warnings.into();
-    if json {
-        writeln!(stdout(), "{}", plotted.summary)?;
-    } else {
-        write!(stdout(), "{}", plotted.table)?;
-    }
-    Ok(())
+    report(json, &plotted.summary, &plotted.table)
 }

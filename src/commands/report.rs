@@ -1,11 +1,11 @@
 //! `zpolicy report`: one HTML page about some runs.
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::plot::CurveArguments;
+use crate::console::{note, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,13 +26,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { curves, out, title, json } = arguments;
     let mut warnings = Vec::new();
     let summary = zpolicy_plots::report(&curves.into(), title.as_deref(), &out, &mut warnings);
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut summary = summary?;
     summary["warnings"] = warnings.into();
-    if json {
-        writeln!(stdout(), "{summary}")?;
-    } else {
-        writeln!(stdout(), "{}", out.display())?;
-    }
-    Ok(())
+    report(json, &summary, &out.display().to_string())
 }

@@ -41,9 +41,8 @@ pub struct Summary {
 pub struct Run {
     pub config: Config,
     pub trainer: Trainer,
-    /// Wall-clock time spent on checkpoints, and on validation.
+    /// Wall-clock time spent on checkpoints.
     pub saving: Duration,
-    pub validating: Duration,
     writer: Writer,
     header: Header,
     saved: Vec<Standing>,
@@ -74,7 +73,6 @@ impl Run {
             earlier_seconds: seconds,
             last_save: Instant::now(),
             saving: Duration::ZERO,
-            validating: Duration::ZERO,
             recent_success: None,
             config,
             trainer,
@@ -95,10 +93,6 @@ impl Run {
         self.writer.log.start_bar("training", done, total);
         let mut train = || {
             while !self.is_finished() {
-                if let Err(interrupted) = self.writer.stop.check() {
-                    self.save()?;
-                    return Err(interrupted.into());
-                }
                 self.update()?;
             }
             self.finish()
@@ -119,6 +113,10 @@ impl Run {
 
     /// One update, with its row of metrics and whatever falls due after it.
     pub fn update(&mut self) -> Result<Vec<Episode>> {
+        if let Err(interrupted) = self.writer.stop.check() {
+            self.save()?;
+            return Err(interrupted.into());
+        }
         let (update, counters) = (self.trainer.update()?, self.trainer.counters());
         let period = |counters: Counters| counters.episodes / self.config.train.validate_every;
         let is_due = period(counters) > period(self.header.standing.counters);
@@ -157,7 +155,6 @@ impl Run {
     }
 
     fn validate(&mut self) -> Result<()> {
-        let started = Instant::now();
         let score = self.trainer.validate(self.config.train.validation_episodes)?;
         self.header.standing.validation = Some(score);
         let (episodes, seconds, success) =
@@ -166,7 +163,6 @@ impl Run {
             "after {episodes} episodes and {seconds:.0} s: success {success}, return {:.2}",
             score.mean_return
         ));
-        self.validating += started.elapsed();
         Ok(())
     }
 

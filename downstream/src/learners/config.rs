@@ -23,7 +23,7 @@ pub struct LearnerConfig {
     #[schemars(range(min = 1, max = 16_384))]
     pub batch: usize,
     /// Adam's first learning rate.
-    #[schemars(range(min = 0, max = 1_000_000))]
+    #[schemars(range(min = 0, max = 1))]
     pub learning_rate: f64,
     /// The share of the learning rate that is left at the end of the decay.
     #[schemars(range(min = 0, max = 1))]

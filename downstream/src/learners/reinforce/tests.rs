@@ -1,1 +1,138 @@
+//! The `reference` preset against `published.safetensors`, which `scripts/reference_vectors.py` makes.
 
+use std::collections::HashMap;
+
+use candle_core::Device;
+use zpolicy_sim::{Placement, Split, Task, TaskConfig};
+use zpolicy_skills::demos::{self, HUMAN_LIFTS};
+use zpolicy_skills::{MotionPlanner, Pretraining, Skills, SkillsConfig, pretrain};
+
+use super::*;
+use crate::PolicyConfig;
+use crate::demonstrations::robot;
+use crate::episode::{Ending, Episode, Segment};
+
+fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
+    let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
+    let mut values = serde_json::to_value(table.remove(section).unwrap()).unwrap();
+    values
+        .as_object_mut()
+        .unwrap()
+        .values_mut()
+        .filter(|value| *value == "none")
+        .for_each(|value| drop(value.take()));
+    serde_json::from_value(values).unwrap()
+}
+
+/// The script's formula for weights.
+fn fill(state: &mut State, prefix: &str) {
+    for (name, weight) in
+        state.0.iter_mut().filter_map(|(name, weight)| Some((name.strip_prefix(prefix)?, weight)))
+    {
+        let first: usize = name.bytes().map(usize::from).sum();
+        let values = (first..first + weight.elem_count())
+            .map(|index| (0.3 * ((index * index % 1009) as f64).sin()) as f32);
+        *weight = Tensor::from_vec(values.collect(), weight.shape(), &Device::Cpu).unwrap();
+    }
+}
+
+/// The script's decoder, with the published columns and no normalisation.
+fn published_skills(config: &SkillsConfig) -> Skills {
+    let (sources, config) =
+        (&[demos::read(HUMAN_LIFTS.as_ref()).unwrap()], &SkillsConfig { steps: 0, ..config.clone() });
+    let job =
+        Pretraining { sources, rate_hz: 10.0, typical_steps: 60, config, seed: 0, device: &Device::Cpu };
+    let mut file = pretrain(&job, &mut || Ok(())).unwrap().0.to_file().unwrap();
+    (file.header["mean"], file.header["scale"]) = ([0.0; 16].into(), [1.0; 16].into());
+    fill(&mut file.tensors, "decoder.");
+    Skills::from_file(&file, &Device::Cpu).unwrap()
+}
+
+/// To 1e-5, relative for numbers above 1.
+fn assert_close(name: &str, found: &[f32], expected: &[f32]) {
+    assert_eq!(found.len(), expected.len(), "{name}");
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!(
+            (found - expected).abs() <= 1e-5 * expected.abs().max(1.0),
+            "{name}[{index}] is {found}, not {expected}"
+        );
+    }
+}
+
+#[test]
+fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_one_step() {
+    let file =
+        candle_core::safetensors::load_buffer(include_bytes!("published.safetensors"), &Device::Cpu).unwrap();
+    let expected: HashMap<_, _> =
+        file.iter().map(|(name, tensor)| (name.as_str(), to_host(tensor).unwrap())).collect();
+    let (skills_config, config): (SkillsConfig, LearnerConfig) = (preset("skills"), preset("learner"));
+    let (skills, task) = (published_skills(&skills_config), Task::new(&TaskConfig::default()).unwrap());
+    let planner = MotionPlanner::new(&skills, &robot(task.spec()), &skills_config).unwrap();
+    let policy_config = PolicyConfig { variable_nseg: true, ..preset("policy") };
+    let mut policy = ZPolicy::new(&policy_config, 85, skills_config.latent, 0, &Device::Cpu).unwrap();
+    let (mut weights, schedule) = (policy.parameters.save().unwrap(), config.schedule(0));
+    assert_eq!(schedule, config.schedule(u64::MAX));
+    fill(&mut weights, "");
+    policy.parameters.load(&weights).unwrap();
+    policy.exploration = schedule.exploration as f32;
+
+    let (mut memory, mut reference) = (policy.blank_memory(1).unwrap(), [0.0; 16]);
+    let (mut found, mut segments) = (HashMap::<&str, Vec<f32>>::new(), Vec::new());
+    for (skill, observation) in expected["observations"].chunks(85).enumerate() {
+        let heads =
+            policy.forward(&policy.inputs([(skill, observation)].into_iter()).unwrap(), &mut memory).unwrap();
+        let drawn =
+            heads.z.sample(&file["noise"].reshape(((), 64)).unwrap().narrow(0, skill, 1).unwrap()).unwrap();
+        let stop = stop_head(&heads.stop_logits, &file["thresholds"].narrow(0, skill, 1).unwrap()).unwrap();
+        let names = ["z", "log_probability", "kl", "stop_probability", "stop_log_probability"];
+        for (name, tensor) in names.into_iter().zip([
+            &drawn.z,
+            &drawn.log_probability,
+            &drawn.kl,
+            &stop.probability,
+            &stop.log_probability,
+        ]) {
+            found.entry(name).or_default().extend(to_host(tensor).unwrap());
+        }
+        let motion =
+            &mut planner.plan(&skills.decode(&drawn.z).unwrap(), &mut reference, skill == 0).unwrap()[0];
+        while !motion.is_finished() {
+            let mut action = [0.0; 16];
+            motion.step(&mut action);
+            found.entry("actions").or_default().extend(action);
+        }
+        let choice = Choice {
+            z: to_host(&drawn.z).unwrap(),
+            stop: to_host(&stop.stop).unwrap() == [1.0],
+            ..Choice::default()
+        };
+        segments.push(Segment {
+            observation: observation.to_vec(),
+            choice,
+            steps: 10,
+            reward: expected["rewards"][skill],
+        });
+    }
+
+    let placement = Placement { split: Split::Val, episode: 0 };
+    let episode = Episode {
+        placement,
+        segments,
+        ending: Ending::Stopped,
+        success: false,
+        last_observation: Vec::new(),
+        trace: None,
+    };
+    let mut learner = Reinforce::new(&config, &policy, 0).unwrap();
+    let gradients =
+        learner.gradients(&policy, &Batch { version: 0, episodes: vec![episode] }, schedule).unwrap();
+    learner.apply(&policy, &gradients, schedule).unwrap();
+    found.insert("losses", gradients.metrics[..4].iter().map(|&loss| loss as f32).collect());
+    found.insert("gradient", to_host(&gradients.vectors[0]).unwrap());
+    found.insert(
+        "weights_after",
+        policy.parameters.iter().flat_map(|(_, weight)| to_host(weight).unwrap()).collect(),
+    );
+    assert_eq!(found["actions"].len(), (9 + 3 * 10) * 16);
+    found.iter().for_each(|(name, values)| assert_close(name, values, &expected[name]));
+}

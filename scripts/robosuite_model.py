@@ -1,0 +1,28 @@
+"""Loads the model that robosuite 0.3.0 saved with its BaxterLift demonstrations."""
+
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import mujoco
+
+HANDS = ("right_wrist", "left_wrist")
+
+
+def load(folder: Path, fast: bool = False) -> mujoco.MjModel:
+    """Without its meshes. `fast` takes 20 ms implicit steps, and only hands and wrists collide."""
+    root = ElementTree.parse(folder / "models/model_1.xml").getroot()
+    for parent in list(root.iter()):
+        parent.attrib.pop("material", None)
+        for child in list(parent):
+            if child.tag in ("size", "asset") or "mesh" in child.attrib:
+                parent.remove(child)
+    if fast:
+        next(root.iter("option")).attrib.update(timestep="0.02", integrator="implicitfast")
+        for joint in root.iter("joint"):
+            if "finger" in joint.get("name", ""):
+                joint.set("armature", "2")
+        robot = next(body for body in root.iter("body") if body.get("name") == "base")
+        kept = {geom for body in robot.iter("body") if body.get("name") in HANDS for geom in body.iter("geom")}
+        for geom in set(robot.iter("geom")) - kept:
+            geom.attrib.update(contype="0", conaffinity="0")
+    return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))

@@ -1,0 +1,156 @@
+//! `zpolicy bench`: the real training loop, in turns with bare physics on the very same episodes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, json};
+use zpolicy_downstream::{Episode, Playback, TimeSpent};
+use zpolicy_kernels::Device;
+use zpolicy_sim::{BarePhysics, Task, for_each_parallel, thread_count};
+
+use crate::config::{Config, Layer, preset_or_file, split_words};
+use crate::console::{Log, note, percent, report};
+use crate::machine::Machine;
+use crate::run::{Run, RunFolder, find_checkpoint, resume, start};
+
+/// Seconds of training in one turn. Short turns let a drifting machine slow both sides alike.
+const TURN_SECONDS: f64 = 0.5;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A preset or a TOML file, then any settings
+    #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
+    words: Vec<String>,
+    /// Time this run's or checkpoint's policy, in place of first training one that succeeds
+    #[arg(long, value_name = "RUN")]
+    from: Option<PathBuf>,
+    /// How long to time the training loop for
+    #[arg(long, value_name = "N", default_value = "5", value_parser = clap::value_parser!(u16).range(1..=3600))]
+    seconds: u16,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default)]
+struct Measured {
+    updates: f64,
+    episodes: f64,
+    successes: f64,
+    steps: f64,
+    loop_seconds: f64,
+    bare_seconds: f64,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (source, overrides) = split_words(&arguments.words)?;
+    let (chosen, device) = (preset_or_file(source)?.under(&overrides), arguments.machine.start()?);
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR")?;
+    let mut run = prepare(scratch.path(), arguments.from.as_deref(), &chosen, &device)?;
+    let (task, train) = (Task::new(&run.config.task)?, run.config.train.clone());
+
+    // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
+    let started = Instant::now();
+    run.trainer.validate(train.validation_episodes)?;
+    let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
+    run.config.train.validate_every = u64::MAX;
+    (run.trainer.rollouts.traced, run.trainer.rollouts.time) = (true, TimeSpent::default());
+    let mut measured = Measured::default();
+    while measured.loop_seconds < arguments.seconds.into() {
+        take_turns(&mut run, &task, &mut measured)?;
+    }
+
+    let TimeSpent { resetting, choosing, stepping, learning } = run.trainer.rollouts.time;
+    let [resetting, choosing, stepping, learning, saving] =
+        [resetting, choosing, stepping, learning, run.saving].map(|time| time.as_secs_f64());
+    let Measured { updates, episodes, successes, steps, loop_seconds, bare_seconds } = measured;
+    let validating = validation_per_episode * episodes;
+    let total = loop_seconds + validating;
+    let stages = [
+        ("stepping", stepping),
+        ("validating", validating),
+        ("learning", learning),
+        ("choosing", choosing),
+        ("resetting", resetting),
+        ("saving", saving),
+        ("logging", loop_seconds - stepping - learning - choosing - resetting - saving),
+    ];
+    let (threads, share) = (thread_count(), bare_seconds / total);
+    let mut text = format!(
+        "training loop  {:.0} steps/s, {} of bare physics\nbare physics   {:.0} steps/s\n\
+         measured on    {episodes} episodes, of which {} succeed, with {threads} threads\n\nwhere the time goes\n",
+        steps / total,
+        percent(share),
+        steps / bare_seconds,
+        percent(successes / episodes),
+    );
+    text.extend(stages.map(|(stage, seconds)| format!("  {stage:<12}{:>5.1}%\n", 100.0 * seconds / total)));
+    let object = json!({
+        "env_steps_per_second": steps / total,
+        "physics_steps_per_second": steps / bare_seconds,
+        "threads": threads,
+        "share_of_physics": share,
+        "physics": run.config.task.physics,
+        "episodes": episodes as u64,
+        "success": successes / episodes,
+        "update_seconds": learning / updates,
+        "time_shares": stages.into_iter().map(|(stage, seconds)| (stage.to_owned(), (seconds / total).into())).collect::<Map<_, _>>(),
+    });
+    report(arguments.json, &object, &text)
+}
+
+/// A run in `scratch` whose policy does the task, since a grasp costs more than waving does.
+fn prepare(scratch: &Path, from: Option<&Path>, chosen: &Layer, device: &Device) -> Result<Run> {
+    let folder = RunFolder(scratch.join("run"));
+    if let Some(path) = from {
+        let (file, checkpoint) = find_checkpoint(path, None, &mut Log::default())?;
+        std::fs::create_dir_all(folder.file("checkpoints"))?;
+        std::fs::copy(file, folder.checkpoint_path(checkpoint.header.standing.counters.episodes))?;
+        return resume(&folder.0, chosen, device);
+    }
+    note("first training a policy to time, on fast physics; --from RUN skips this");
+    let warm_up = Layer::from_toml(
+        "task.physics = 'fast'\n[train]\nstop_at_success = 0.9\nvalidate_every = 800\npictures = false",
+    )?;
+    let usual_batch =
+        chosen.only(|key| key.name != "learner.batch" || chosen.0.contains_key("learner.baseline"));
+    start(usual_batch.under(&warm_up), &Layer::default(), Some(&folder.0), device)?.train()?;
+    let asked = Layer::of(&Config::new(chosen)?)?;
+    resume(
+        &folder.0,
+        &asked.only(|key| warm_up.0.contains_key(&*key.name) || key.name == "learner.batch"),
+        device,
+    )
+}
+
+fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Result<()> {
+    let (started, mut episodes) = (Instant::now(), Vec::new());
+    while started.elapsed().as_secs_f64() < TURN_SECONDS {
+        episodes.extend(run.update()?);
+        measured.updates += 1.0;
+    }
+    measured.loop_seconds += started.elapsed().as_secs_f64();
+    measured.episodes += episodes.len() as f64;
+    measured.successes += episodes.iter().filter(|episode| episode.success).count() as f64;
+    measured.steps += episodes.iter().map(Episode::steps).sum::<usize>() as f64;
+
+    let mut replays: Vec<_> = episodes.iter().map(|_| None).collect();
+    for_each_parallel(&mut replays, |index, replay| {
+        let trace = episodes[index].trace.as_ref().context("the episode was not traced")?;
+        let playback = Playback::new(task, &trace.start, &trace.actions)?;
+        ensure!(
+            playback.observations.ends_with(&episodes[index].last_observation),
+            "the episode did not replay"
+        );
+        *replay = Some(BarePhysics::new(task, &playback.snapshots)?);
+        Ok(())
+    })?;
+    let started = Instant::now();
+    for_each_parallel(&mut replays, |_, replay| replay.iter_mut().try_for_each(BarePhysics::run))?;
+    measured.bare_seconds += started.elapsed().as_secs_f64();
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! What a run folder withstands.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Desk, TINY, stderr};
+
+#[test]
+fn a_damaged_checkpoint_falls_back_to_the_one_before() {
+    let desk = Desk::with_run("train.episodes=24 train.checkpoint_seconds=0");
+    desk.json("train run/config.toml --out whole");
+    let paths = desk.checkpoints("run");
+    let [.., flipped, cut] = &paths[..] else { panic!("{paths:?}") };
+    let mut bytes = fs::read(flipped).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(flipped, &bytes).unwrap();
+    fs::write(cut, &bytes[..bytes.len() / 2]).unwrap();
+
+    let (score, notes) = desk.json_and_notes("eval run --episodes 1");
+    assert!(score["trained_episodes"] == 16 && notes.matches("damaged").count() == 2, "{notes}");
+    desk.refuses("eval run --checkpoint 24", &["episode-000000024", "cut off"]);
+    let (_, notes) = desk.json_and_notes("train --resume run");
+    assert!(notes.contains("warning") && notes.contains("at 16 episodes"), "{notes}");
+    desk.assert_same_runs("whole", "run");
+    assert!(cut.with_extension("damaged").exists());
+
+    desk.checkpoints("run").iter().for_each(|path| fs::write(path, "").unwrap());
+    desk.refuses("train --resume run", &["every checkpoint"]);
+    assert_eq!(desk.table("run/metrics.csv").len(), 6);
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let desk = Desk::with_run("train.episodes=4");
+    let path = desk.checkpoints("run").pop().unwrap();
+    let (mut bytes, mark) = (fs::read(&path).unwrap(), br#"\"version\":1"#);
+    let at = bytes.windows(mark.len()).position(|window| window == mark).unwrap();
+    bytes[at + mark.len() - 1] = b'7';
+    fs::write(&path, bytes).unwrap();
+    for command in ["eval run", "train --resume run"] {
+        desk.refuses(command, &["checkpoint format 7", "Upgrade"]);
+    }
+    desk.write(
+        "run/run.json",
+        desk.read("run/run.json").replace("\"format_version\": 1", "\"format_version\": 9"),
+    );
+    desk.refuses("eval run", &["run.json", "run format 9"]);
+}
+
+#[test]
+fn the_first_the_best_and_the_latest_few_are_kept() {
+    let desk = Desk::with_run(
+        "train.episodes=200 train.checkpoint_seconds=0 train.keep_latest=2 learner.learning_rate=0.1",
+    );
+    let rows = desk.table("run/metrics.csv");
+    let score = |row: &&std::collections::BTreeMap<String, String>| {
+        ["val_success", "val_return"].map(|name| row[name].parse::<f64>().ok())
+    };
+    let best = rows.iter().rev().max_by(|a, b| score(a).partial_cmp(&score(b)).unwrap()).unwrap();
+    let chosen = desk.json("eval run --checkpoint best --episodes 3");
+    assert!(
+        [best["episodes"].as_str(), "0", "200"].contains(&chosen["trained_episodes"].to_string().as_str())
+    );
+    assert!([chosen["success"].as_f64(), chosen["return"].as_f64()] >= score(&best));
+    let kept = std::collections::BTreeSet::from([0, chosen["trained_episodes"].as_u64().unwrap(), 196, 200]);
+    let names =
+        kept.iter().map(|count| desk.path(&format!("run/checkpoints/episode-{count:09}.safetensors")));
+    assert_eq!(desk.checkpoints("run"), names.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_write_that_fails_part_way_leaves_the_last_checkpoint_whole() {
+    let desk = Desk::with_run("train.episodes=8");
+    let before = desk.state("run");
+    // A limit on the size of files stands in for a full disk. Only a checkpoint is over it.
+    let mut limited = Command::new("bash");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 64; exec \"$0\" train --resume run train.episodes=16"]);
+    let output = limited.arg(env!("CARGO_BIN_EXE_zpolicy")).current_dir(desk.path("")).output().unwrap();
+    assert!(output.status.code() == Some(1) && stderr(&output).contains("free space"), "{}", stderr(&output));
+    assert!(desk.state("run") == before);
+    desk.json("train --resume run");
+    desk.json("train run/config.toml --out whole");
+    desk.assert_same_runs("whole", "run");
+}
+
+#[test]
+fn a_second_writer_is_refused_and_a_dead_one_blocks_nobody() {
+    let desk = Desk::new();
+    let first = desk.spawn(&format!("train {TINY} train.episodes=100000000 --out run"));
+    desk.wait_for_rows("run", 1);
+    desk.refuses("train --resume run", &["another zpolicy"]);
+    desk.refuses(&format!("train {TINY} --out run"), &["already holds a run", "--resume"]);
+    drop(first);
+    desk.json("train --resume run train.episodes=1");
+}
+
+#[test]
+fn nothing_that_exists_is_overwritten() {
+    let desk = Desk::new();
+    desk.write("notes.txt", "mine");
+    desk.refuses(&format!("train {TINY} --out ."), &["not empty"]);
+    desk.refuses(&format!("train {TINY} --out notes.txt"), &["notes.txt"]);
+    assert_eq!((fs::read_dir(desk.path("")).unwrap().count(), &*desk.read("notes.txt")), (1, "mine"));
+    for run in ["runs/baxter-reach-1", "runs/baxter-reach-2"] {
+        assert_eq!(desk.json(&format!("train {TINY} train.episodes=1"))["run"], run);
+    }
+}
+
+#[test]
+fn divergence_ends_the_run_and_spoils_no_checkpoint() {
+    let desk = Desk::with_run("train.episodes=4");
+    desk.refuses(
+        "train --resume run train.episodes=4000 learner.learning_rate=1e30",
+        &["learner.learning_rate", "update"],
+    );
+    assert!(desk.state("run").values().flatten().all(|&bits| f64::from_bits(bits).is_finite()));
+    desk.json("train --resume run train.episodes=8 learner.learning_rate=0.001");
+}

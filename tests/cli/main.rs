@@ -1,0 +1,9 @@
+//! Tests through the command line, in one program so that they link once.
+
+mod checkpoints;
+mod commands;
+mod eval;
+mod learning;
+mod plot;
+mod resume;
+mod support;

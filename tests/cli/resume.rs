@@ -1,0 +1,155 @@
+//! Runs that repeat, stop and go on.
+
+use std::fs;
+
+use zpolicy_downstream::LEARNERS;
+
+use crate::support::{Desk, TINY, in_checkout, stderr};
+
+#[test]
+fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
+    for learner in LEARNERS.iter().filter(|learner| learner.is_exact) {
+        let (desk, settings) = (Desk::new(), format!("{TINY} learner.name={}", learner.name));
+        desk.json(&format!("train {settings} train.episodes=60 --threads 1 --out whole"));
+        desk.json(&format!("train {settings} train.episodes=10 --threads 2 --out broken"));
+        desk.json("train --resume broken train.episodes=32 --threads 3");
+        assert!(desk.state("whole") != desk.state("broken"));
+        desk.json("train --resume broken train.episodes=60 --threads 2");
+        desk.assert_same_runs("whole", "broken");
+    }
+}
+
+#[test]
+fn the_other_baselines_resume_bit_for_bit() {
+    for baseline in ["mean", "published"] {
+        let desk = Desk::with_run(&format!("learner.baseline={baseline} train.episodes=8"));
+        desk.json("train run/config.toml train.episodes=20 --out whole");
+        desk.json("train --resume run train.episodes=20");
+        desk.assert_same_runs("whole", "run");
+    }
+}
+
+#[test]
+fn a_run_repeats_from_its_folder_after_a_move_and_another_seed_differs() {
+    let desk = Desk::with_run("train.episodes=12 --seed 5");
+    desk.json(&format!(
+        "train {TINY} train.episodes=12 skills.file=run/skills.safetensors --seed 6 --out other"
+    ));
+    assert_ne!(desk.table("run/metrics.csv"), desk.table("other/metrics.csv"));
+    for run in ["run", "other"] {
+        fs::rename(desk.path(run), desk.path(&format!("moved-{run}"))).unwrap();
+        desk.json(&format!("train moved-{run}/config.toml --out again-{run}"));
+        desk.assert_same_runs(&format!("moved-{run}"), &format!("again-{run}"));
+    }
+    desk.json("train --resume moved-other train.episodes=16");
+}
+
+#[test]
+fn signals_save_and_a_kill_loses_nothing_that_a_resume_does_not_redo() {
+    let desk = Desk::new();
+    let mut words = format!("train {TINY} train.episodes=100000000 train.checkpoint_seconds=1000 --out run");
+    let mut rows = 0;
+    for (signal, status) in [("INT", Some(130)), ("KILL", None), ("TERM", Some(143))] {
+        let training = desk.spawn(&words);
+        desk.wait_for_rows("run", rows + 6);
+        training.signal(signal);
+        let output = training.finish();
+        assert_eq!(output.status.code(), status, "{}", stderr(&output));
+        rows = desk.table("run/metrics.csv").len();
+        if status.is_some() {
+            assert!(stderr(&output).contains("--resume run"));
+            assert!(
+                desk.checkpoints("run")
+                    .pop()
+                    .unwrap()
+                    .ends_with(format!("episode-{:09}.safetensors", 4 * rows))
+            );
+        }
+        words = "train --resume run".to_owned();
+    }
+    desk.json(&format!("train --resume run train.episodes={}", 4 * rows + 8));
+    desk.json("train run/config.toml --out whole");
+    desk.assert_same_runs("whole", "run");
+
+    let steps = desk.python(
+        "from tensorboard.backend.event_processing.event_accumulator import EventAccumulator as E\n\
+         print(*(point.step for point in E('run', {'scalars': 0}).Reload().Scalars('return')))",
+    );
+    let expected: Vec<_> =
+        desk.table("run/metrics.csv").into_iter().map(|row| row["env_steps"].clone()).collect();
+    assert_eq!(steps.trim(), expected.join(" "));
+}
+
+#[test]
+fn a_run_stopped_before_its_first_checkpoint_starts_again() {
+    let desk = Desk::with_run("train.episodes=8");
+    fs::create_dir(desk.path("early")).unwrap();
+    desk.write(
+        "early/config.toml",
+        desk.command(&format!("config {TINY} train.episodes=8")).output().unwrap().stdout,
+    );
+    desk.write("early/.skills.safetensors.1.partial", "cut");
+    desk.json("train --resume early");
+    desk.assert_same_runs("run", "early");
+    assert!(!desk.path("early/.skills.safetensors.1.partial").exists());
+}
+
+#[test]
+fn a_resume_logs_each_change_and_refuses_one_that_cannot_work() {
+    let desk = Desk::with_run("train.episodes=4");
+    let before = desk.read("run/config.toml");
+    desk.refuses("train --resume run policy.width=9 train.episodes=8", &["policy.width from 8 to 9"]);
+    desk.refuses("train --resume run --seed 1", &["seed from 0 to 1"]);
+    assert_eq!(desk.read("run/config.toml"), before);
+
+    desk.write("run/config.toml", before.replace("keep_latest = 3", "keep_latest = 7"));
+    desk.json("train --resume run learner.batch=6 train.episodes=10");
+    for change in
+        ["learner.batch from 4 to 6", "train.episodes from 4 to 10", "train.keep_latest from 3 to 7"]
+    {
+        assert!(desk.read("run/log.txt").contains(&format!("changed {change}")), "{change}");
+    }
+    assert_eq!(desk.json("train --resume run train.episodes=11")["episodes"], 16);
+}
+
+#[test]
+fn starting_from_weights_takes_the_policy_and_nothing_else() {
+    let desk = Desk::with_run("train.episodes=12");
+    let summary = desk.json("train train.init_from=run train.episodes=0 train.validation_episodes=3 train.pictures=false --out new");
+    assert_eq!(
+        (&summary["episodes"], &summary["return"]),
+        (&0.into(), &desk.json("eval run --episodes 3")["return"])
+    );
+    let (old, new) = (desk.state("run"), desk.state("new"));
+    for (name, bits) in &new {
+        assert_eq!(*bits == old[name], !name.starts_with("learner."), "{name}");
+    }
+    desk.refuses("train train.init_from=run policy.width=9 --out wide", &["does not fit"]);
+}
+
+#[test]
+fn a_run_of_format_1_opens_evaluates_and_resumes() {
+    let desk = Desk::new();
+    let copied = std::process::Command::new("cp")
+        .arg("-R")
+        .args([in_checkout("tests/fixtures/run-format-1"), desk.path("run")])
+        .status();
+    assert!(copied.unwrap().success());
+    let (summary, rows): (serde_json::Value, _) =
+        (serde_json::from_str(&desk.read("run/summary.json")).unwrap(), desk.table("run/metrics.csv"));
+    let score = desk.json("eval run --episodes 20");
+    // Another processor rounds differently.
+    assert!(
+        (score["return"].as_f64().unwrap() - summary["return"].as_f64().unwrap()).abs() < 0.02,
+        "{score}"
+    );
+    assert!(summary["return"].as_f64().unwrap() > summary["return_before"].as_f64().unwrap() + 0.5);
+
+    let resumed = desk
+        .json(&format!("train --resume run train.episodes={}", summary["episodes"].as_u64().unwrap() + 1));
+    assert_eq!(resumed["return_before"], summary["return_before"]);
+    assert_eq!(desk.table("run/metrics.csv").split_last().unwrap().1, rows);
+    desk.json("train run/config.toml skills.file=run/skills.safetensors train.episodes=1 --out reused");
+    assert_eq!(desk.json("demos inspect run/episodes.hdf5")["episodes"], 1);
+    desk.json("replay run/episodes.hdf5 --size 64x64 --out old.gif");
+}
