@@ -83,3 +83,22 @@ pub struct Batch {
     pub version: u64,
     pub episodes: Vec<Episode>,
 }
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// One segment for each reward.
+    pub fn with_rewards(rewards: &[f32]) -> Episode {
+        let segment =
+            |&reward| Segment { observation: Vec::new(), choice: Choice::default(), steps: 1, reward };
+        Episode {
+            placement: Placement { split: zpolicy_sim::Split::Val, episode: 0 },
+            segments: rewards.iter().map(segment).collect(),
+            ending: Ending::Stopped,
+            success: false,
+            last_observation: Vec::new(),
+            trace: None,
+        }
+    }
+}

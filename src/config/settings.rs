@@ -58,11 +58,11 @@ pub struct TrainConfig {
 impl Default for TrainConfig {
     fn default() -> Self {
         Self {
-            episodes: 12_800,
+            episodes: 6400,
             stop_at_success: None,
             init_from: None,
             validate_every: 1600,
-            validation_episodes: 100,
+            validation_episodes: 50,
             checkpoint_seconds: 5.0,
             keep_latest: 3,
             milestone_seconds: 600.0,
@@ -84,7 +84,7 @@ pub enum SplitName {
 pub struct EvalConfig {
     /// The fixed list of placements to evaluate on. `train` is taken as `val`.
     pub split: SplitName,
-    /// Episodes to evaluate, from the start of the list.
+    /// Episodes to evaluate, from the start of the list. Also those before and after training.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub episodes: usize,
     /// Sample z and the stop as training does, and not greedily.

@@ -186,7 +186,7 @@ fn begin(
     folder.write_manifest(inputs)?;
     folder.write_config(&config)?;
 
-    let before = trainer.validate(config.train.validation_episodes)?;
+    let before = trainer.validate(config.eval.episodes)?;
     log.say(&format!(
         "before training: success {}, return {:.2}",
         percent(before.success),

@@ -180,12 +180,11 @@ impl Run {
     /// The last validation stays out of the metrics, whose rows must not depend on where a run stopped.
     fn finish(&mut self) -> Result<Summary> {
         self.writer.log.end_bar();
-        if self.header.standing.validation.is_none() {
-            self.validate()?;
-        }
+        let score = self.trainer.validate(self.config.eval.episodes)?;
+        self.header.standing.validation.get_or_insert(score);
         self.save()?;
-        let (Standing { counters, seconds, validation }, before) = (self.header.standing, self.header.before);
-        let (score, folder) = (validation.unwrap_or(before), &self.writer.folder);
+        let (Standing { counters, seconds, .. }, before) = (self.header.standing, self.header.before);
+        let folder = &self.writer.folder;
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,

@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use zpolicy_kernels::{Format, TensorFile};
+
 use crate::support::{Desk, TINY, stderr};
 
 #[test]
@@ -107,12 +109,18 @@ fn nothing_that_exists_is_overwritten() {
 }
 
 #[test]
-fn divergence_ends_the_run_and_spoils_no_checkpoint() {
-    let desk = Desk::with_run("train.episodes=4");
-    desk.refuses(
-        "train --resume run train.episodes=4000 learner.learning_rate=1e30",
-        &["learner.learning_rate", "update"],
-    );
-    assert!(desk.state("run").values().flatten().all(|&bits| f64::from_bits(bits).is_finite()));
-    desk.json("train --resume run train.episodes=8 learner.learning_rate=0.001");
+fn a_nan_ends_the_run_with_its_cause_and_is_never_saved() {
+    const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+    for (tensor, cause) in [
+        ("policy.weights.variance.bias", "output is NaN"),
+        ("learner.baseline.weights.critic.output.bias", "loss is NaN"),
+    ] {
+        let desk = Desk::with_run("train.episodes=4 train.checkpoint_seconds=0");
+        let paths = desk.checkpoints("run");
+        let mut file = TensorFile::read(&paths[1], FORMAT).unwrap();
+        file.tensors.put(tensor, &(&file.tensors.0[tensor] * f64::NAN).unwrap()).unwrap();
+        file.write(&paths[1], FORMAT).unwrap();
+        desk.refuses("train --resume run train.episodes=40", &[cause, "learner.learning_rate"]);
+        assert_eq!((desk.checkpoints("run"), desk.table("run/metrics.csv").len()), (paths, 1));
+    }
 }

@@ -31,7 +31,7 @@ fn pretraining_reports_its_error_and_its_file_trains_a_policy() {
 #[test]
 fn the_reference_preset_trains_one_episode_at_a_time_with_nine_actions_first() {
     let desk = Desk::new();
-    let small = "skills.steps=1 skills.scripted=0 train.validation_episodes=1 train.pictures=false";
+    let small = "skills.steps=1 skills.scripted=0 eval.episodes=1 train.pictures=false";
     desk.json(&format!("train reference {small} task.physics=fast train.episodes=2 --out run"));
     let steps: Vec<_> =
         desk.table("run/metrics.csv").into_iter().map(|row| row["env_steps"].clone()).collect();
@@ -67,7 +67,7 @@ fn bad_input_is_explained_and_leaves_no_run() {
 #[test]
 fn bench_replays_the_loops_episodes_in_bare_physics() {
     let desk = Desk::new();
-    let timing = desk.json("bench skills.steps=50 skills.scripted=5 train.episodes=1 train.validation_episodes=2 --seconds 1 --threads 2");
+    let timing = desk.json("bench skills.steps=50 skills.scripted=5 train.episodes=1 eval.episodes=2 train.validation_episodes=2 --seconds 1 --threads 2");
     assert!(
         number(&timing, "env_steps_per_second") > 0.0 && number(&timing, "physics_steps_per_second") > 0.0
     );
@@ -85,7 +85,7 @@ fn shared_data_is_inspected_and_another_robots_skills_are_refused() {
     for source in ["skills.file=sawyer.safetensors", "skills.demos=data/SawyerLift"] {
         desk.refuses(&format!("train {source} --out run"), &["another robot", "right_s0", "right_j0"]);
     }
-    let summary = desk.json("train skills.demos=data/BaxterLift train.episodes=320 train.validation_episodes=10 train.pictures=false --out run");
+    let summary = desk.json("train skills.demos=data/BaxterLift train.episodes=320 eval.episodes=10 train.pictures=false --out run");
     assert!(number(&summary, "return") > number(&summary, "return_before"), "{summary}");
     assert!(
         !desk.read("run/run.json").contains("scripted") && number(&summary, "env_steps") >= 320.0 * 180.0

@@ -115,7 +115,8 @@ fn a_resume_logs_each_change_and_refuses_one_that_cannot_work() {
 #[test]
 fn starting_from_weights_takes_the_policy_and_nothing_else() {
     let desk = Desk::with_run("train.episodes=12");
-    let summary = desk.json("train train.init_from=run train.episodes=0 train.validation_episodes=3 train.pictures=false --out new");
+    let summary = desk
+        .json("train train.init_from=run train.episodes=0 eval.episodes=3 train.pictures=false --out new");
     assert_eq!(
         (&summary["episodes"], &summary["return"]),
         (&0.into(), &desk.json("eval run --episodes 3")["return"])

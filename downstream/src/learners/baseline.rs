@@ -117,19 +117,14 @@ fn less_mean_of_others(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
     values
 }
 
-/// Scales to a root mean square of 1, so that no setting depends on the size of the rewards.
+/// Scales each skill's values to a root mean square of 1. Then no setting depends on the size of
+/// the rewards, and the approach is learned as fast as the lift, whose rewards are far larger.
 fn standardised(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
-    if std::env::var("K_PER").is_ok() {
-        for (values, cells) in values.chunks_mut(table.episodes).zip(table.cells.chunks(table.episodes)) {
-            let size = (values.iter().map(|v| v * v).sum::<f32>() / cells.iter().flatten().count() as f32)
-                .sqrt()
-                .max(1e-6);
-            values.iter_mut().for_each(|value| *value /= size);
-        }
-        return values;
+    for (values, cells) in values.chunks_mut(table.episodes).zip(table.cells.chunks(table.episodes)) {
+        let squares: f32 = values.iter().map(|value| value * value).sum();
+        let size = (squares / cells.iter().flatten().count() as f32).sqrt().max(1e-6);
+        values.iter_mut().for_each(|value| *value /= size);
     }
-    let size = table.mean(values.iter().map(|value| value * value)).sqrt().max(1e-6) as f32;
-    values.iter_mut().for_each(|value| *value /= size);
     values
 }
 
@@ -171,5 +166,22 @@ impl Critic {
         }
         let loss = mean_squared_error(&predictions, &Tensor::from_vec(wanted, (cells, 2), device)?)?;
         Ok((loss.to_scalar::<f32>()?.into(), self.parameters.gradient(&loss)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::Device;
+
+    use super::*;
+    use crate::episode::tests::with_rewards;
+
+    #[test]
+    fn an_episode_is_compared_with_the_others_that_reached_the_same_skill() {
+        let episodes = [&[1.0, 5.0, 9.0][..], &[2.0], &[6.0, 3.0]].map(with_rewards);
+        let table = Table::new(&episodes, &Device::Cpu);
+        let centred = less_mean_of_others(&table, table.numbers(|segment| segment.reward));
+        assert_eq!(centred, [-3.0, -1.5, 4.5, 2.0, 0.0, -2.0, 0.0, 0.0, 0.0]);
+        assert_eq!(standardised(&table, centred)[3..], [1.0, 0.0, -1.0, 0.0, 0.0, 0.0]);
     }
 }

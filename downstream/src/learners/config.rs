@@ -67,16 +67,16 @@ impl Default for LearnerConfig {
         Self {
             name: LEARNERS[0].name.to_owned(),
             batch: 32,
-            learning_rate: 0.003,
-            final_rate_share: 0.2,
+            learning_rate: 0.004,
+            final_rate_share: 0.04,
             exploration: 0.8,
             final_exploration: 0.2,
-            decay_episodes: 12_800,
-            discount: 0.8,
+            decay_episodes: 6400,
+            discount: 0.6,
             baseline: BaselineKind::Learned,
             z_weight: 1.0,
             stop_weight: 1.0,
-            kl_weight: 0.0,
+            kl_weight: 0.05,
             stop_entropy: 0.02,
             max_gradient_norm: Some(1.0),
         }
@@ -92,12 +92,12 @@ pub struct Schedule {
 }
 
 impl LearnerConfig {
-    /// The learning rate and the entropy reward fall in a straight line, and exploration by a
-    /// constant ratio.
+    /// The learning rate and exploration fall by a constant ratio: a step that suits a wide
+    /// Gaussian throws a narrow one off. The entropy reward falls in a straight line.
     pub(crate) fn schedule(&self, episodes: u64) -> Schedule {
         let done = (episodes as f64 / self.decay_episodes as f64).min(1.0);
         Schedule {
-            learning_rate: self.learning_rate * (1.0 - done * (1.0 - self.final_rate_share)),
+            learning_rate: self.learning_rate * self.final_rate_share.powf(done),
             exploration: self.exploration * (self.final_exploration / self.exploration).powf(done),
             stop_entropy: self.stop_entropy * (1.0 - done),
         }

@@ -23,6 +23,9 @@ pub struct PolicyConfig {
     /// One-hot inputs that count the skills used so far. `auto` is `max_skills`, up to 64.
     #[schemars(range(min = 0, max = 1024), extend("fixed" = true))]
     pub clock: Option<usize>,
+    /// Add a linear map from the inputs straight to z's mean. It learns to aim sooner than the LSTM.
+    #[schemars(extend("fixed" = true))]
+    pub direct: bool,
     /// Scale each observation by its running mean and deviation.
     #[schemars(extend("fixed" = true))]
     pub normalise: bool,
@@ -37,6 +40,7 @@ impl Default for PolicyConfig {
             layers: 1,
             head_width: 64,
             clock: None,
+            direct: true,
             normalise: true,
         }
     }

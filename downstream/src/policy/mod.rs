@@ -23,6 +23,7 @@ pub struct ZPolicy {
     lstm: Lstm,
     hidden: Linear,
     mean: Linear,
+    direct: Option<Linear>,
     variance: Linear,
     stop: Linear,
 }
@@ -44,8 +45,11 @@ impl ZPolicy {
     ) -> Result<Self> {
         let &PolicyConfig { width, layers, head_width, clock, .. } = config;
         let mut parameters = Parameters::new(seed, device);
+        let inputs = observation_size + clock.unwrap_or(0);
+        let direct = || Linear::near(&mut parameters, "direct", (inputs, latent), 0.0, 0.01);
         Ok(Self {
-            lstm: Lstm::new(&mut parameters, "lstm", observation_size + clock.unwrap_or(0), width, layers)?,
+            direct: config.direct.then(direct).transpose()?,
+            lstm: Lstm::new(&mut parameters, "lstm", inputs, width, layers)?,
             hidden: Linear::new(&mut parameters, "hidden", width, head_width)?,
             mean: Linear::new(&mut parameters, "mean", head_width, latent)?,
             variance: Linear::new(&mut parameters, "variance", head_width, latent)?,
@@ -85,7 +89,10 @@ impl ZPolicy {
     pub fn forward(&self, inputs: &Tensor, memory: &mut [LstmState]) -> Result<Heads> {
         let recalled = self.lstm.forward(inputs, memory)?;
         let hidden = self.hidden.forward(&recalled)?;
-        let (mean, spread) = (self.mean.forward(&hidden)?, self.variance.forward(&hidden)?);
+        let (mut mean, spread) = (self.mean.forward(&hidden)?, self.variance.forward(&hidden)?);
+        if let Some(direct) = &self.direct {
+            mean = (mean + direct.forward(inputs)?)?;
+        }
         let z = Gaussian { mean, spread, scale: self.exploration.powi(2) };
         Ok(Heads { z, stop_logits: self.stop.forward(&recalled)? })
     }

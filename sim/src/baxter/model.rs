@@ -191,7 +191,9 @@ fn arm(side: &str, physics: Physics) -> String {
             r#"<joint name="{side}_{joint}" axis="0 0 1" range="{low} {high}" armature="0.01"/>"#
         ));
         if physics == Physics::Exact {
-            lines.push(format!(r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#));
+            lines.push(format!(
+                r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#
+            ));
         }
         lines.extend(link.shapes.iter().map(|(kind, ends, radius, colour)| {
             format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)
@@ -208,7 +210,9 @@ fn gripper(side: &str, physics: Physics) -> String {
     let right = finger(&format!("{side}_finger_r"), &right_joint, -1.0, physics);
     // Capsules meet in one point by a formula, where cylinders need a search and boxes give four.
     let hulls = match physics {
-        Physics::Exact => r#"<geom class="hull" type="cylinder" quat="0 0 1 1" size="0.029 0.05" margin="0"/>"#,
+        Physics::Exact => {
+            r#"<geom class="hull" type="cylinder" quat="0 0 1 1" size="0.029 0.05" margin="0"/>"#
+        }
         Physics::Fast => {
             r#"<geom class="hull" type="capsule" pos="0 0 -0.13855" size="0.06 0.03"/>
 <geom class="hull" type="capsule" fromto="0 -0.025 0.006 0 0.025 0.006" size="0.029" margin="0"/>"#
@@ -234,7 +238,10 @@ fn finger(name: &str, joint: &str, sign: f64, physics: Physics) -> String {
             // Its inner side and its tip are the pad's.
             let y = sign * 0.01625;
             let shape = format!(r#"type="capsule" fromto="0 {y} 0.01 0 {y} 0.071" size="0.0075" group="3""#);
-            (format!(r#"class="look" type="box" rgba="{GREY}""#), format!(r#"<geom name="{name}_hull" class="finger" {shape}/>"#))
+            (
+                format!(r#"class="look" type="box" rgba="{GREY}""#),
+                format!(r#"<geom name="{name}_hull" class="finger" {shape}/>"#),
+            )
         }
     };
     let range = finger_range(sign);

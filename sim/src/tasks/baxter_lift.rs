@@ -69,7 +69,11 @@ fn handle(side: &str, sign: f64, physics: Physics) -> String {
         let shape = format!(r#"type="capsule" fromto="{x1} {y1} 0.06 {x2} {y2} 0.06" size="0.01" mass="0""#);
         format!(r#"<geom name="{side}_handle_{part}_hull" {shape} group="3" {COLLIDES_AS_OBJECT}/>"#)
     };
-    let ends = [("bar", [-0.045, bar, 0.045, bar]), ("far", [0.045, wall, 0.045, bar]), ("near", [-0.045, wall, -0.045, bar])];
+    let ends = [
+        ("bar", [-0.045, bar, 0.045, bar]),
+        ("far", [0.045, wall, 0.045, bar]),
+        ("near", [-0.045, wall, -0.045, bar]),
+    ];
     let (boxes, capsules) = match physics {
         Physics::Exact => (COLLIDES_AS_OBJECT, String::new()),
         Physics::Fast => (r#"class="look""#, ends.map(capsule).join("\n")),
@@ -164,10 +168,6 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     })
 }
 
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
 fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
     let lifted = RewardTerm::level("lifted", 1.0, move |simulation| f64::from(pot.is_lifted(simulation)));
     if kind == RewardKind::Sparse {
@@ -187,14 +187,14 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
     if kind == RewardKind::Guided {
         // The published terms pay nothing for closing a hand or for the first 5 cm, so hovering
         // at the handles is a local optimum of them.
-        terms.extend(each_hand("near", knob("K_NEAR", 0.5), |hand, simulation| {
+        terms.extend(each_hand("near", 0.5, |hand, simulation| {
             1.0 - (10.0 * distance(simulation, hand.arm.chain.tip, hand.grasp)).tanh()
         }));
-        terms.extend(each_hand("hold", knob("K_HOLD", 0.5), |hand, simulation| {
+        terms.extend(each_hand("hold", 0.5, |hand, simulation| {
             f64::from(hand.fingers_touching(simulation) == 2)
         }));
         let rise = move |simulation: &Simulation| pot.upright_elevation(simulation).clamp(0.0, 0.05);
-        terms.extend([RewardTerm::level("rise", knob("K_RISE", 10.0), rise), lifted]);
+        terms.extend([RewardTerm::level("rise", 30.0, rise), lifted]);
     }
     terms
 }

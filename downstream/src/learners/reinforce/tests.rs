@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use candle_core::Device;
-use zpolicy_sim::{Placement, Split, Task, TaskConfig};
+use zpolicy_sim::{Task, TaskConfig};
 use zpolicy_skills::demos::{self, HUMAN_LIFTS};
 use zpolicy_skills::{MotionPlanner, Pretraining, Skills, SkillsConfig, pretrain};
 
 use super::*;
 use crate::PolicyConfig;
 use crate::demonstrations::robot;
-use crate::episode::{Ending, Episode, Segment};
+use crate::episode::tests::with_rewards;
+use crate::episode::{Episode, Segment};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
@@ -114,15 +115,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         });
     }
 
-    let placement = Placement { split: Split::Val, episode: 0 };
-    let episode = Episode {
-        placement,
-        segments,
-        ending: Ending::Stopped,
-        success: false,
-        last_observation: Vec::new(),
-        trace: None,
-    };
+    let episode = Episode { segments, ..with_rewards(&[]) };
     let mut learner = Reinforce::new(&config, &policy, 0).unwrap();
     let gradients =
         learner.gradients(&policy, &Batch { version: 0, episodes: vec![episode] }, schedule).unwrap();
