@@ -14,8 +14,25 @@ import robosuite_model
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-JOINTS = [f"{side}_{joint}" for side in ("right", "left") for joint in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")]
-HOME = [0.535, -0.093, 0.038, 0.166, 0.643, 1.96, -1.297, -0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158]
+JOINTS = [
+    f"{side}_{joint}" for side in ("right", "left") for joint in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")
+]
+HOME = [
+    0.535,
+    -0.093,
+    0.038,
+    0.166,
+    0.643,
+    1.96,
+    -1.297,
+    -0.518,
+    -0.026,
+    -0.076,
+    0.175,
+    -0.748,
+    1.641,
+    -0.158,
+]
 POT_OUT_OF_REACH = [3, 0, 0.07, 1, 0, 0, 0]
 MAX_HAND_ERROR, MAX_ANGLE_ERROR = 1e-3, 0.02
 POSES, RUNS, STEPS = 1000, 50, 20
@@ -78,7 +95,9 @@ def main() -> None:
             f"{physics}: hands within {1e3 * hand:.4f} mm over {POSES} poses; joints within "
             f"{max(errors):.5f} rad after 2 s, over {len(errors)} of {RUNS} runs that stay free of contact"
         )
-        if physics == "exact" and (hand > MAX_HAND_ERROR or max(errors) > MAX_ANGLE_ERROR or len(errors) < RUNS):
+        if physics == "exact" and (
+            hand > MAX_HAND_ERROR or max(errors) > MAX_ANGLE_ERROR or len(errors) < RUNS
+        ):
             sys.exit("the models differ")
 
 

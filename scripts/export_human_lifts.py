@@ -30,7 +30,9 @@ def resample(states: NDArray[np.float64]) -> NDArray[np.float64]:
     after = np.minimum(before + 1, len(clock) - 1)
     share = np.clip((times - clock[before]) / np.maximum(clock[after] - clock[before], 1e-9), 0, 1)
     stored = dict(zip(STORED, states[:, 1:].T, strict=False))
-    table = {name: column[before] + share * (column[after] - column[before]) for name, column in stored.items()}
+    table = {
+        name: column[before] + share * (column[after] - column[before]) for name, column in stored.items()
+    }
     settled = np.maximum(before, np.argmax(states[:, 0] >= SETTLING_TIME))
     for side, (left, right) in FINGERS.items():
         table[f"{side}_gripper"] = (stored[left] - stored[right])[settled] >= OPEN_GAP

@@ -64,7 +64,7 @@ def episode(policy: Policy, decoder: Decoder, observations: Tensor, noise: Tenso
         previous = poses[-1:]
         step = {
             "z": z,
-            "log_probability": gaussian.log_prob(z),  # type: ignore[no-untyped-call]
+            "log_probability": gaussian.log_prob(z),
             "kl": torch.distributions.kl_divergence(gaussian, prior),
             "stop_probability": chances[1],
             "stop_log_probability": chances[int(threshold < chances[1])].log(),
@@ -89,7 +89,7 @@ def main() -> None:
     kl_loss = found["kl"].sum()
     loss = 1.0 * z_loss + 0.1 * stop_loss + 0.0 * kl_loss
     optimiser = torch.optim.Adam(policy.parameters(), lr=1e-4)
-    loss.backward()  # type: ignore[no-untyped-call]
+    loss.backward()
     weights = [weight for _, weight in sorted(policy.named_parameters())]
     found["gradient"] = torch.cat([weight.grad.flatten() for weight in weights if weight.grad is not None])
     optimiser.step()

@@ -22,7 +22,9 @@ def load(folder: Path, fast: bool = False) -> mujoco.MjModel:
             if "finger" in joint.get("name", ""):
                 joint.set("armature", "2")
         robot = next(body for body in root.iter("body") if body.get("name") == "base")
-        kept = {geom for body in robot.iter("body") if body.get("name") in HANDS for geom in body.iter("geom")}
+        kept = {
+            geom for body in robot.iter("body") if body.get("name") in HANDS for geom in body.iter("geom")
+        }
         for geom in set(robot.iter("geom")) - kept:
             geom.attrib.update(contype="0", conaffinity="0")
     return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
