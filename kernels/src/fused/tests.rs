@@ -1,8 +1,6 @@
 //! Each operation against its plain form on the CPU. `ZPOLICY_TEST_DEVICE=cuda:0` runs the fused
 //! side on a GPU.
 
-use std::sync::LazyLock;
-
 use candle_core::{Device, Result, Shape, Tensor, Var};
 
 use super::*;
@@ -13,10 +11,16 @@ const SIZES: [(usize, usize); 5] = [(1, 1), (3, 7), (5, 20), (131, 3), (17, 67)]
 /// Ordinary inputs, and ones that saturate every exponential.
 const SCALES: [f32; 2] = [1.0, 60.0];
 
+/// One for each test's thread: candle gives each thread its own CUDA stream, and streams that run
+/// at once must not share a device's cuBLAS handle.
 pub fn device() -> &'static Device {
-    static DEVICE: LazyLock<Device> =
-        LazyLock::new(|| open_device(&std::env::var("ZPOLICY_TEST_DEVICE").unwrap_or("cpu".into())).unwrap());
-    &DEVICE
+    thread_local! {
+        static DEVICE: &'static Device = {
+            let name = std::env::var("ZPOLICY_TEST_DEVICE").unwrap_or("cpu".into());
+            Box::leak(Box::new(open_device(&name).unwrap()))
+        };
+    }
+    DEVICE.with(|device| *device)
 }
 
 pub fn assert_close(what: &str, found: &[f32], expected: &[f32]) {
@@ -50,9 +54,9 @@ fn compare(what: &str, inputs: &[Tensor], tracked: usize, fused: Form, plain: Fo
         let mut results = form(&inputs)?;
         let mut mix = Tensor::new(0f32, device)?;
         for (index, output) in results.iter().enumerate() {
-            mix = (mix
-                + (output * random(&format!("mix {index}"), output.shape(), 1.0).to_device(device)?)?
-                    .sum_all()?)?;
+            let shares = random(&format!("mix {index}"), output.shape(), 1.0).to_device(device)?;
+            // Flat, because summing a scalar makes candle allocate zero bytes, which CUDA may refuse.
+            mix = (mix + (output * shares)?.flatten_all()?.sum_all()?)?;
         }
         let gradients = mix.backward()?;
         results

@@ -3,7 +3,7 @@
 use candle_core::backend::BackendStorage;
 use candle_core::{CpuStorage, CudaStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail};
 
-type Gradients = [Option<Tensor>; 3];
+type Backward = Box<dyn Fn(&Tensor) -> Result<[Option<Tensor>; 3]> + Send + Sync>;
 
 /// Makes `value`, which kernels computed from up to three `inputs`, differentiable. `backward`
 /// takes the gradient of `value` and returns that of each input; one that tracks none may get `None`.
@@ -25,7 +25,7 @@ pub fn with_gradient<const N: usize>(
 
 struct Fused {
     value: Tensor,
-    backward: Box<dyn Fn(&Tensor) -> Result<Gradients> + Send + Sync>,
+    backward: Backward,
 }
 
 impl Fused {
