@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# Usage: run_check.sh [cuda:N|cpu], from the archive that build_check.sh makes.
+# Tests the kernels, moves a training run between the device and the CPU, and prints timings.
+# PYTHON may name an interpreter that has PyTorch.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+device=${1:-cuda:0}
+python=${PYTHON:-python3}
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+fail() {
+    echo "error: $1" >&2
+    exit 1
+}
+
+# number KEY JSON
+number() {
+    grep -oP "\"$1\":\K[-+.0-9eE]+" <<<"$2" || fail "no $1 in $2"
+}
+
+# require CONDITION MESSAGE
+require() {
+    awk "BEGIN { exit !($1) }" || fail "$2: $1 is false"
+}
+
+# train_to EPISODES DEVICE ARGUMENTS...
+train_to() {
+    local summary before
+    summary=$("$here/zpolicy" train "${@:3}" "train.episodes=$1" --device "$2" --json)
+    require "$(number episodes "$summary") == $1" "training on $2 ended elsewhere"
+    before=$(number return_before "$summary")
+    require "$(number return "$summary") > $before + ${before#-}" "the return on $2 has not doubled"
+}
+
+compare_evaluations() {
+    local there on_cpu
+    there=$(number return "$("$here/zpolicy" eval "$work/run" --device "$device" --json)")
+    on_cpu=$(number return "$("$here/zpolicy" eval "$work/run" --device cpu --json)")
+    echo "the checkpoint's return is $there on $device and $on_cpu on cpu"
+    require "($there - $on_cpu)^2 <= (0.01 * $on_cpu)^2" "the two returns are over 1% apart"
+}
+
+[[ -x $here/zpolicy ]] || fail "run the copy of this script in the archive that build_check.sh makes"
+toolkit=${CUDA_HOME:-/usr/local/cuda}
+python_libraries=${LD_LIBRARY_PATH:-}
+export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$toolkit/lib64:$toolkit/lib
+if missing=$(ldd "$here/zpolicy" 2>&1 | grep 'not found'); then
+    fail "these need NVIDIA's driver, and CUDA 13 in CUDA_HOME or on LD_LIBRARY_PATH:"$'\n'"$missing"
+fi
+
+echo "== Opening $device"
+"$here/zpolicy" eval --agent scripted task.name=baxter-reach --episodes 1 --device "$device" \
+    --out "$work/scripted" >/dev/null
+
+echo "== Each kernel on $device against its plain form on the CPU"
+ZPOLICY_TEST_DEVICE=$device "$here/kernel-tests" --test-threads 1
+
+echo "== Training on $device, resuming on the CPU, and resuming on $device"
+train_to 3200 "$device" baxter-reach train.pictures=false --out "$work/run"
+compare_evaluations
+train_to 3520 cpu --resume "$work/run"
+compare_evaluations
+train_to 3840 "$device" --resume "$work/run"
+
+echo "== A few steps of the published settings, whose decoder and actions take other paths"
+"$here/zpolicy" train reference task.name=baxter-reach policy.variable_nseg=true skills.steps=20 \
+    train.episodes=4 train.validation_episodes=4 train.pictures=false \
+    --device "$device" --out "$work/reference"
+
+echo "== Timings on $device"
+# zpolicy's allocator keeps freed memory. This makes glibc's do so too, for all three forms.
+export MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_MMAP_THRESHOLD_=33554432
+table=$("$here/timings" "$device" "$work/timings.json")
+# PyTorch brings its own CUDA libraries.
+export LD_LIBRARY_PATH=$python_libraries
+if "$python" -c 'import sys, torch; sys.exit(sys.argv[1] != "cpu" and not torch.cuda.is_available())' \
+    "$device" 2>/dev/null; then
+    "$python" "$here/time_pytorch.py" "$device" "$work/timings.json"
+else
+    echo "$table"
+    echo "PyTorch is skipped: $python has no torch for $device. Set PYTHON to an interpreter that has."
+fi
+echo "== Every check passed on $device"
