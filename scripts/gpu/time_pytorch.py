@@ -142,7 +142,7 @@ OPERATIONS: list[Callable[..., Form]] = [
 
 def check_same_work(operation: str, form: Form, expected: Sequence[float]) -> None:
     found = [result.detach().double().abs().sum().item() for result in form()]
-    if not all(math.isclose(*pair, rel_tol=1e-3) for pair in zip(found, expected, strict=True)):
+    if not all(math.isclose(*pair, rel_tol=1e-4) for pair in zip(found, expected, strict=True)):
         raise SystemExit(f"PyTorch's {operation} gives {found}, but the fused one gives {expected}")
 
 

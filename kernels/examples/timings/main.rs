@@ -46,7 +46,7 @@ fn main() -> Result<()> {
 
 fn measure(Case { operation, sizes, mut fused, mut plain }: Case, device: &Device) -> Result<Row> {
     let (found, expected) = (fingerprint(&mut fused)?, fingerprint(&mut plain)?);
-    let is_close = |(found, expected): (&f64, &f64)| (found - expected).abs() <= 1e-3 * expected;
+    let is_close = |(found, expected): (&f64, &f64)| (found - expected).abs() <= 1e-4 * expected;
     ensure!(
         found.len() == expected.len() && found.iter().zip(&expected).all(is_close),
         "the two forms of {operation} disagree: {found:?} and {expected:?}"
