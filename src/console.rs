@@ -81,7 +81,7 @@ impl Log {
     /// `brief` fits beside the bar, and `detail` follows it in the log.
     pub fn advance_bar(&mut self, done: u64, brief: String, detail: &str) {
         self.bar.set_position(done);
-        if self.last_status.elapsed() >= STATUS_PERIOD {
+        if self.last_status.elapsed() >= STATUS_PERIOD && self.bar.length().is_some() {
             self.last_status = Instant::now();
             let (title, total, left) =
                 (self.bar.prefix(), self.bar.length().unwrap_or(0), self.bar.eta().as_secs());

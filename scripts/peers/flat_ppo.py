@@ -1,5 +1,6 @@
 """Stable-Baselines3's PPO on the same lift and reward, one action a step, without skills."""
 
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ class LiftVector(VecEnv):
 
 
 def time_to_success(model: Path, cap_seconds: float, seed: int = 0) -> tuple[float, float]:
-    """Trains until greedy success is 90% or the cap. Returns the seconds, checks aside, and the best success."""
+    """Trains to 90% greedy success or the cap. Returns its seconds, checks aside, and its best success."""
     training = VecNormalize(LiftVector(BatchedLift(model, ENVIRONMENTS, seed)))
     ppo = PPO(
         "MlpPolicy",
@@ -81,8 +82,6 @@ def time_to_success(model: Path, cap_seconds: float, seed: int = 0) -> tuple[flo
                 ppo.predict(training.normalize_obs(held_out.observe()), deterministic=True)[0]
             )
         best = max(best, float(held_out.success.mean()))
-        print(
-            f"PPO at {seconds:.0f} s, {ppo.num_timesteps} steps: success {held_out.success.mean():.0%}, return {total.mean():.0f}",
-            flush=True,
-        )
+        score = f"success {held_out.success.mean():.0%}, return {total.mean():.0f}"
+        print(f"PPO at {seconds:.0f} s, {ppo.num_timesteps} steps: {score}", file=sys.stderr)
     return seconds, best

@@ -62,6 +62,22 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     Layer::read(path)?.with_paths_from(path.parent().unwrap_or(path))
 }
 
+/// A run stores its horizon and its number of skills as they were worked out. They go on fitting
+/// each other when `changes` moves only one of them, or the length of a skill.
+pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
+    const KEYS: [&str; 3] = ["task.horizon", "policy.max_skills", "skills.length"];
+    if let [Some(horizon), Some(count), Some(length)] = KEYS.map(|key| lower.0.get(key)?.as_u64())
+        && horizon.div_ceil(length) == count
+    {
+        match KEYS.map(|key| changes.0.get(key).is_some_and(|value| *value != lower.0[key])) {
+            [false, true, _] => lower.0.insert(KEYS[0], Value::Null),
+            [true, _, _] | [_, _, true] => lower.0.insert(KEYS[1], Value::Null),
+            _ => None,
+        };
+    }
+    lower.under(changes)
+}
+
 /// A setting that differs from a run's saved one.
 pub struct Change {
     pub key: &'static str,
@@ -84,21 +100,9 @@ impl Config {
         Ok(serde_json::from_value(Layer::from_toml(task.defaults)?.under(chosen).to_json())?)
     }
 
-    /// Lays `changes` over a run's settings. The horizon and the number of skills go on fitting
-    /// each other if they did before and only one of them changes.
+    /// Lays `changes` over a run's settings.
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
-        let mut config = Self::new(&Layer::of(self)?.under(changes))?;
-        let fitting = self.task.horizon.map(|horizon| horizon.div_ceil(self.skills.length));
-        if fitting == self.policy.max_skills {
-            if config.task.horizon != self.task.horizon && !changes.0.contains_key("policy.max_skills") {
-                config.policy.max_skills = None;
-            } else if config.policy.max_skills != self.policy.max_skills
-                && !changes.0.contains_key("task.horizon")
-            {
-                config.task.horizon = None;
-            }
-        }
-        Ok(config)
+        Self::new(&lay_over(Layer::of(self)?, changes))
     }
 
     pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {

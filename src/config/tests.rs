@@ -105,6 +105,7 @@ fn the_horizon_and_the_number_of_skills_keep_fitting_each_other() {
             .unwrap()
     };
     assert_eq!(limits("task.horizon=90"), (Some(90), None));
+    assert_eq!(limits("skills.length=5"), (Some(60), None));
     assert_eq!(limits("policy.max_skills=2"), (None, Some(2)));
     assert_eq!(limits("policy.max_skills=2 task.horizon=60"), (Some(60), Some(2)));
 }

@@ -13,7 +13,7 @@ use zpolicy_skills::{SKILLS_FORMAT, Skills};
 use super::checkpoints::find_checkpoint;
 use super::folder::{CHECKPOINTS, CONFIG, INITIAL, LOG, RunFolder, SKILLS, WriterLock, command_line};
 use super::training::Run;
-use crate::config::{Config, Layer};
+use crate::config::{Config, Layer, lay_over};
 use crate::console::{Log, percent};
 use crate::pretraining::{describe_source, pretrain_skills};
 use crate::signals::{Interrupted, StopRequest};
@@ -52,7 +52,7 @@ impl Writer {
 
 /// `chosen` is a preset or a file, and `overrides` the command line.
 pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Device) -> Result<Run> {
-    let (stop, mut chosen) = (StopRequest::listen()?, chosen.under(overrides));
+    let (stop, mut chosen) = (StopRequest::listen()?, lay_over(chosen, overrides));
     if let Some(path) = Config::new(&chosen)?.train.init_from {
         let (_, source) = find_checkpoint(&path, None, &mut Log::default()).context("train.init_from")?;
         let is_inherited =
