@@ -99,7 +99,7 @@ class Lift:
             np.where(touching > 0, 1, 1 - np.tanh(to_handle)) + 1 - np.tanh(10 * to_grasp) + (touching == 2)
         )
         lifting = 10 * (elevation - 0.05).clip(0, 0.2) + 30 * elevation.clip(0, 0.05) + self.success
-        return np.asarray(0.5 * each_hand.sum(1) + lifting - 2 * tilt.clip(0, np.pi / 6))
+        return np.asarray(0.5 * each_hand.sum(1) + lifting)
 
     def observe(self) -> Array:
         positions, velocities = self.state[:, 1:27], self.state[:, 27:52]

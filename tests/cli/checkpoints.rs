@@ -72,11 +72,11 @@ fn the_first_the_best_and_the_latest_few_are_kept() {
 
 #[test]
 fn a_write_that_fails_part_way_leaves_the_last_checkpoint_whole() {
-    let desk = Desk::with_run("train.episodes=8");
+    let desk = Desk::with_run("train.episodes=8 policy.width=600");
     let before = desk.state("run");
-    // A limit on the size of files stands in for a full disk. Only a checkpoint is over it.
+    // A limit on the size of files stands in for a full disk. MuJoCo's library is under it.
     let mut limited = Command::new("bash");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 64; exec \"$0\" train --resume run train.episodes=16"]);
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 16000; exec \"$0\" train --resume run train.episodes=16"]);
     let output = limited.arg(env!("CARGO_BIN_EXE_zpolicy")).current_dir(desk.path("")).output().unwrap();
     assert!(output.status.code() == Some(1) && stderr(&output).contains("free space"), "{}", stderr(&output));
     assert!(desk.state("run") == before);

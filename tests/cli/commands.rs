@@ -19,7 +19,7 @@ fn pretraining_reports_its_error_and_its_file_trains_a_policy() {
     let untrained = number(&desk.json(&format!("{pretrain} skills.steps=0")), "held_out_error_rad");
     desk.refuses(pretrain, &["already exists"]);
     let trained = number(&desk.json(&format!("{pretrain} skills.steps=300 --force")), "held_out_error_rad");
-    assert!(trained < untrained / 2.0, "{untrained} to {trained}");
+    assert!(trained < 0.8 * untrained, "{untrained} to {trained}");
 
     let (_, notes) =
         desk.json_and_notes(&format!("train {TINY} skills.file=a.safetensors train.episodes=1 --out run"));

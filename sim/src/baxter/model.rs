@@ -235,9 +235,11 @@ fn finger(name: &str, joint: &str, sign: f64, physics: Physics) -> String {
     let (boxes, capsule) = match physics {
         Physics::Exact => (r#"class="finger""#.to_owned(), String::new()),
         Physics::Fast => {
-            // Its inner side and its tip are the pad's.
+            // Its inner side and its tip are the pad's, and its one contact resists twist as a flat pad does.
             let y = sign * 0.01625;
-            let shape = format!(r#"type="capsule" fromto="0 {y} 0.01 0 {y} 0.071" size="0.0075" group="3""#);
+            let shape = format!(
+                r#"type="capsule" fromto="0 {y} 0.01 0 {y} 0.071" size="0.0075" condim="4" friction="0 0.004 0" group="3""#
+            );
             (
                 format!(r#"class="look" type="box" rgba="{GREY}""#),
                 format!(r#"<geom name="{name}_hull" class="finger" {shape}/>"#),

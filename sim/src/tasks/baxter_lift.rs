@@ -64,26 +64,27 @@ fn model(physics: Physics, looks: Looks) -> String {
 }
 
 fn handle(side: &str, sign: f64, physics: Physics) -> String {
-    let [bar, strut, site, wall] = [0.16, 0.115, 0.155, 0.07].map(|y| sign * y);
-    let capsule = |(part, [x1, y1, x2, y2]): (&str, [f64; 4])| {
-        let shape = format!(r#"type="capsule" fromto="{x1} {y1} 0.06 {x2} {y2} 0.06" size="0.01" mass="0""#);
-        format!(r#"<geom name="{side}_handle_{part}_hull" {shape} group="3" {COLLIDES_AS_OBJECT}/>"#)
-    };
-    let ends = [
-        ("bar", [-0.045, bar, 0.045, bar]),
-        ("far", [0.045, wall, 0.045, bar]),
-        ("near", [-0.045, wall, -0.045, bar]),
+    let [bar, strut, site] = [0.16, 0.115, 0.155].map(|y| sign * y);
+    // In one long step a finger passes through a thin strut, and a policy learns to count on that.
+    // So the fast struts are thicker than the real ones.
+    let hulls = [
+        ("bar", format!(r#"type="capsule" fromto="-0.045 {bar} 0.06 0.045 {bar} 0.06" size="0.01""#)),
+        ("far", format!(r#"type="box" pos="0.048 {strut} 0.05" size="0.017 0.045 0.02""#)),
+        ("near", format!(r#"type="box" pos="-0.048 {strut} 0.05" size="0.017 0.045 0.02""#)),
     ];
-    let (boxes, capsules) = match physics {
+    let hull = |(part, shape)| {
+        format!(r#"<geom name="{side}_handle_{part}_hull" {shape} mass="0" group="3" {COLLIDES_AS_OBJECT}/>"#)
+    };
+    let (boxes, hulls) = match physics {
         Physics::Exact => (COLLIDES_AS_OBJECT, String::new()),
-        Physics::Fast => (r#"class="look""#, ends.map(capsule).join("\n")),
+        Physics::Fast => (r#"class="look""#, hulls.map(hull).join("\n")),
     };
     let solid = format!(r#"type="box" rgba="0.96 0.66 0.13 1" {boxes}"#);
     format!(
         r#"<geom name="{side}_handle_bar" pos="0 {bar} 0.06" size="0.055 0.01 0.01" {solid}/>
 <geom name="{side}_handle_far" pos="0.045 {strut} 0.06" size="0.01 0.045 0.01" {solid}/>
 <geom name="{side}_handle_near" pos="-0.045 {strut} 0.06" size="0.01 0.045 0.01" {solid}/>
-{capsules}
+{hulls}
 <site name="{side}_handle" pos="0 {site} 0.06"/>
 <site name="{side}_grasp" pos="0 {bar} 0.04"/>"#
     )

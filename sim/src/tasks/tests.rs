@@ -92,6 +92,17 @@ fn splits_share_no_placement() {
     }
 }
 
+/// Scores from different releases compare only while these lists stay as they are.
+#[test]
+fn the_val_and_test_placements_are_pinned() {
+    let mut environment = environment(named("baxter-lift"));
+    let mut pot_x = |split, episode| (1e5 * start(&mut *environment, split, episode)[60]).round();
+    assert_eq!(
+        [pot_x(Split::Val, 0), pot_x(Split::Val, 99), pot_x(Split::Test, 0)],
+        [80741.0, 79673.0, 78170.0]
+    );
+}
+
 #[test]
 fn a_time_limit_differs_from_a_true_end() {
     let steps = run_expert(&mut *environment(named("baxter-reach")), 0);
