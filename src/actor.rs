@@ -54,14 +54,25 @@ pub struct Request {
 
 impl ActorArguments {
     pub fn request(&self) -> Result<Request> {
-        let (path, mut overrides) = split_words(&self.words)?;
+        let (path, mut overrides) = match &self.words[..] {
+            // A policy needs a path first, so this is a folder such as lr=0.1.
+            [first, rest @ ..]
+                if first
+                    .split_once('=')
+                    .is_some_and(|(name, _)| !name.contains('.') || name.contains('/'))
+                    && self.agent.is_none() =>
+            {
+                (Some(first.as_str()), Layer::from_words(rest)?)
+            }
+            words => split_words(words)?,
+        };
         overrides.set_if_given("eval.split", self.split.as_deref())?;
         overrides.set_if_given("eval.sample", self.sample.then_some(true))?;
         overrides.set_if_given("seed", self.seed)?;
         match (path, self.agent) {
             (None, None) => bail!("give a run folder, a checkpoint, or --agent random|scripted"),
             (Some(path), Some(_)) => bail!(
-                "--agent takes no run, so {path} has no use. For its task, add --config {path}/config.toml"
+                "--agent takes no run, so {path} has no use. Choose the task with task.name=NAME, or --config RUN/config.toml"
             ),
             _ => Ok(Request {
                 path: path.map(PathBuf::from),
@@ -82,6 +93,8 @@ pub struct Actor {
     pub task: Arc<Task>,
     /// From the checkpoint's settings, or for a baseline from the defaults.
     pub changes: Vec<Change>,
+    /// Tells apart runs whose settings are the same but whose skill files or first weights are not.
+    pub origin: String,
     mind: Mind,
 }
 
@@ -89,14 +102,19 @@ impl Actor {
     pub fn baseline(baseline: Baseline, request: &Request) -> Result<Self> {
         let chosen = request.file.clone().under(&request.overrides);
         let defaults = Config::new(&chosen.only(|key| key.name == "task.name"))?;
-        Self::new(Config::new(&chosen)?, &defaults, Mind::Baseline(baseline))
+        let mut config = Config::new(&chosen)?;
+        // A baseline gets the time that a policy of these settings would.
+        config.task.horizon =
+            config.task.horizon.or(config.policy.max_skills.map(|count| count * config.skills.length));
+        Self::new(config, &defaults, String::new(), Mind::Baseline(baseline))
     }
 
     /// The request's overrides win, then the checkpoint's, then the request's file, then the
     /// checkpoint's other settings.
     pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
         let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
-        let file = request.file.only(|key| !checkpoint.header.overridden.contains(&key.name));
+        let file =
+            request.file.only(|key| !checkpoint.header.overridden.contains(&key.name) && !key.is_path());
         let mut config = saved.changed(&file.under(&request.overrides))?;
         if let Some(change) =
             config.changes_from(&saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
@@ -107,15 +125,20 @@ impl Actor {
         trainer
             .load(&checkpoint.tensors, checkpoint.header.standing.counters)
             .context("cannot load the checkpoint")?;
-        Self::new(config, &saved, Mind::Policy(Box::new(trainer)))
+        Self::new(
+            config,
+            &saved,
+            checkpoint.header.before.mean_return.to_string(),
+            Mind::Policy(Box::new(trainer)),
+        )
     }
 
-    fn new(mut config: Config, base: &Config, mind: Mind) -> Result<Self> {
+    fn new(mut config: Config, base: &Config, origin: String, mind: Mind) -> Result<Self> {
         if config.eval.split == SplitName::Train {
             note("warning: training placements are never evaluated, so the val split is used");
             config.eval.split = SplitName::Val;
         }
-        Ok(Self { task: Task::new(&config.task)?, changes: config.changes_from(base)?, config, mind })
+        Ok(Self { task: Task::new(&config.task)?, changes: config.changes_from(base)?, config, origin, mind })
     }
 
     pub fn name(&self) -> &'static str {

@@ -13,7 +13,8 @@ use zpolicy_sim::{MUJOCO_VERSION, Snapshot, Task, TaskConfig};
 use crate::{Ending, Episode, Playback};
 
 const FORMAT: Format = Format { name: "recording", version: 1 };
-/// A file is built in memory, at about 3 kB a step.
+/// A file is built in memory, at about 130 kB an episode and 3 kB a step.
+pub const MAX_EPISODES: usize = 10_000;
 pub const MAX_STEPS: usize = 1_000_000;
 /// robomimic's number for an environment with Gym's interface.
 const GYM_TYPE: u32 = 2;

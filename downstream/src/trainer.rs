@@ -17,6 +17,9 @@ use crate::learners::{Learner, LearnerConfig, find_learner};
 use crate::policy::{PolicyConfig, ZPolicy};
 use crate::rollout::Rollouts;
 
+/// Bounds the memory of an update.
+const MAX_BATCH_SKILLS: usize = 500_000;
+
 pub struct Setup<'a> {
     pub task: &'a Arc<Task>,
     pub skills: &'a SkillsConfig,
@@ -55,6 +58,11 @@ impl Trainer {
     /// With an untrained policy, on the device that holds the skills.
     pub fn new(setup: &Setup, skills: Skills) -> Result<Self> {
         let (spec, entry) = (setup.task.spec(), find_learner(&setup.learner.name)?);
+        let cells = setup.learner.batch * setup.policy.max_skills.unwrap_or(1);
+        ensure!(
+            cells <= MAX_BATCH_SKILLS,
+            "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
+        );
         let planner =
             MotionPlanner::new(&skills, &robot(spec), setup.skills).context("cannot use these skills")?;
         let latent = skills.description.architecture.latent;
@@ -132,13 +140,13 @@ impl Trainer {
         Ok([gradients.metrics, vec![norm, schedule.learning_rate]].concat())
     }
 
-    /// The greedy policy's score on the first `count` validation episodes.
-    pub fn validate(&mut self, count: usize) -> Result<Score> {
+    /// The greedy policy's score on the first `count` validation episodes. Stops if `go_on` fails.
+    pub fn validate(&mut self, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
         let (mut agent, mut tally) =
             (SkilledAgent::new(&self.policy, &self.skills, &self.planner, Draws::Greedy), Tally::default());
         run_episodes(&mut self.rollouts, &mut agent, Split::Val, count, |episode| {
             tally.add(&episode);
-            Ok(())
+            go_on()
         })?;
         Ok(tally.score())
     }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::metrics::METRICS_FILE;
+
 /// Refuses an output that could not be written, before any slow work, and returns which of
 /// `extensions` it has.
 pub fn check_output(path: &Path, extensions: &[&'static str]) -> Result<&'static str> {
@@ -13,6 +15,11 @@ pub fn check_output(path: &Path, extensions: &[&'static str]) -> Result<&'static
     let Some(extension) = extensions.iter().find(|known| found.eq_ignore_ascii_case(known)) else {
         bail!("cannot write {}: end its name with .{}", path.display(), extensions.join(" or ."));
     };
+    ensure!(
+        !(path.ends_with(METRICS_FILE) && path.with_file_name("run.json").exists()),
+        "cannot write {}: it is a run's own record; choose another name",
+        path.display()
+    );
     ensure!(!path.is_dir(), "cannot write {}: it is a folder; name a file", path.display());
     if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         ensure!(

@@ -21,7 +21,7 @@ class BareStepping:
         starts, controls = [], []
         with h5py.File(recording) as file:
             for demo in file["data"].values():
-                states, grips = demo["states"][:], demo["actions"][:, [14, 14, 15, 15]] * [1, -1, 1, -1]
+                states, grips = demo["states"][:], demo["actions"][:][:, [14, 14, 15, 15]] * [1, -1, 1, -1]
                 angles = states[:, 1 + ARMS]
                 mujoco.mj_resetData(model, data)
                 mujoco.mj_setState(model, data, states[0], FULL_STATE)

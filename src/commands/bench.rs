@@ -55,7 +55,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
     let started = Instant::now();
-    run.trainer.validate(train.validation_episodes)?;
+    run.trainer.validate(train.validation_episodes, || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
     run.config.train.validate_every = u64::MAX;
     (run.trainer.rollouts.traced, run.trainer.rollouts.time) = (true, TimeSpent::default());
@@ -138,8 +138,8 @@ fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Resul
     measured.successes += episodes.iter().filter(|episode| episode.success).count() as f64;
     measured.steps += episodes.iter().map(Episode::steps).sum::<usize>() as f64;
 
-    let mut replays: Vec<_> = episodes.iter().map(|_| None).collect();
-    for_each_parallel(&mut replays, |index, replay| {
+    let mut replays: Vec<_> = episodes.iter().map(|_| (None, 0.0)).collect();
+    for_each_parallel(&mut replays, |index, (replay, _)| {
         let trace = episodes[index].trace.as_ref().context("the episode was not traced")?;
         let playback = Playback::new(task, &trace.start, &trace.actions)?;
         ensure!(
@@ -149,8 +149,14 @@ fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Resul
         *replay = Some(BarePhysics::new(task, &playback.snapshots)?);
         Ok(())
     })?;
-    let started = Instant::now();
-    for_each_parallel(&mut replays, |_, replay| replay.iter_mut().try_for_each(BarePhysics::run))?;
-    measured.bare_seconds += started.elapsed().as_secs_f64();
+    for_each_parallel(&mut replays, |_, (replay, seconds)| {
+        let started = Instant::now();
+        replay.iter_mut().try_for_each(BarePhysics::run)?;
+        *seconds = started.elapsed().as_secs_f64();
+        Ok(())
+    })?;
+    // The limit has no idle thread, so the episodes' times are shared out evenly.
+    measured.bare_seconds +=
+        replays.iter().map(|(_, seconds)| seconds).sum::<f64>() / thread_count().min(replays.len()) as f64;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 use zpolicy_downstream::recording::Recording;
 use zpolicy_downstream::{Rollouts, poses_in_task};
@@ -55,6 +55,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             let (_, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
             act(&Actor::policy(&checkpoint, &request, &device)?, arguments.episode)?
         }
+        None if arguments.actor.checkpoint.is_some() => {
+            bail!("--checkpoint needs a run folder, and {} is none", path.display())
+        }
         None => demonstration(&path, &request, arguments.episode)?,
     };
     let frames = film.render(&task, arguments.size.unwrap_or(DEFAULT_SIZE))?;
@@ -91,6 +94,9 @@ fn act(actor: &Actor, episode: usize) -> Result<Shown> {
 fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> {
     let (source, recording) = (demos::read(path)?, Recording::open(path)?);
     let task = match &recording {
+        Some(_) if !(request.overrides.0.is_empty() && request.file.0.is_empty()) => {
+            bail!("{} replays under the settings that it was recorded with. Leave yours out", path.display())
+        }
         Some(recording) => Task::new(&recording.task)?,
         None => Task::new(&Config::new(&request.file.clone().under(&request.overrides))?.task)?,
     };

@@ -85,6 +85,10 @@ pub fn find_key(name: &str) -> Result<&'static Key> {
 }
 
 impl Key {
+    pub fn is_path(&self) -> bool {
+        matches!(self.kind, Kind::Path | Kind::Paths)
+    }
+
     /// What a value may be, in words.
     pub fn allowed(&self) -> String {
         let values = match &self.kind {

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use zpolicy_skills::demos::is_builtin;
 
 use super::Config;
-use super::keys::{KEYS, Key, Kind, find_key};
+use super::keys::{KEYS, Key, find_key};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -144,7 +144,7 @@ impl Layer {
 
     /// Makes every path absolute, taking a relative one from `folder`.
     pub fn with_paths_from(mut self, folder: &Path) -> Result<Self> {
-        for key in KEYS.iter().filter(|key| matches!(key.kind, Kind::Path | Kind::Paths)) {
+        for key in KEYS.iter().filter(|key| key.is_path()) {
             let paths = match self.0.get_mut(&*key.name) {
                 Some(Value::Array(paths)) => &mut paths[..],
                 Some(path) => std::slice::from_mut(path),

@@ -9,7 +9,7 @@ mod tests;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use zpolicy_downstream::{Setup, Trainer};
 use zpolicy_sim::{TASKS, Task, TaskConfig, find_task};
@@ -100,9 +100,10 @@ impl Config {
         Ok(serde_json::from_value(Layer::from_toml(task.defaults)?.under(chosen).to_json())?)
     }
 
-    /// Lays `changes` over a run's settings.
+    /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
-        Self::new(&lay_over(Layer::of(self)?, changes))
+        let is_auto = |key: &keys::Key| key.is_fixed && !key.is_path() && changes.0[&*key.name].is_null();
+        Self::new(&lay_over(Layer::of(self)?, &changes.only(|key| !is_auto(key))))
     }
 
     pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {
@@ -127,8 +128,8 @@ impl Config {
             *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));
         let max_skills = *self.policy.max_skills.get_or_insert(horizon.div_ceil(length));
         self.policy.clock.get_or_insert(max_skills.min(MAX_AUTO_CLOCK));
-        // What was worked out must be in range too.
-        Layer::of(self)?;
+        Layer::of(self)
+            .context("the horizon that policy.max_skills and skills.length give is too long. Lower either")?;
         let Self { seed, skills: skills_config, policy, learner, .. } = &*self;
         Trainer::new(
             &Setup { task: &Task::new(&self.task)?, skills: skills_config, policy, learner, seed: *seed },

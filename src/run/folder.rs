@@ -1,7 +1,8 @@
 //! The files of a run folder, and the lock that admits one writer.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ pub const MANIFEST: &str = "run.json";
 pub const SKILLS: &str = "skills.safetensors";
 pub const INITIAL: &str = "initial.safetensors";
 pub const LOG: &str = "log.txt";
+pub const METRICS: &str = "metrics.csv";
 pub const SUMMARY: &str = "summary.json";
 pub const CHECKPOINTS: &str = "checkpoints";
 
@@ -27,7 +29,7 @@ pub struct RunFolder(pub PathBuf);
 
 /// The right to write a run. The system gives it up when the process ends, however it ends.
 pub struct WriterLock {
-    _file: File,
+    file: File,
 }
 
 impl RunFolder {
@@ -50,7 +52,7 @@ impl RunFolder {
     fn check_is_vacant(&self) -> Result<()> {
         let path = self.0.display();
         ensure!(
-            !self.file(CONFIG).exists(),
+            !(self.file(CONFIG).exists() && self.was_started()),
             "{path} already holds a run. Continue it with --resume {path}, or choose another --out"
         );
         let is_ours = |name: &String| name == LOCK || is_partial(name);
@@ -74,14 +76,42 @@ impl RunFolder {
             path.display()
         );
         // Checkpoints carry their own version, so a run whose manifest is lost still opens.
-        let manifest: Value =
-            serde_json::from_slice(&fs::read(folder.file(MANIFEST)).unwrap_or_default()).unwrap_or_default();
+        let manifest = folder.manifest();
         let version =
             manifest["format_version"].as_u64().map_or(0, |version| version.try_into().unwrap_or(u32::MAX));
         FORMAT
             .check_version(version)
             .with_context(|| format!("cannot open {}", folder.file(MANIFEST).display()))?;
         Ok(folder)
+    }
+
+    /// Whether zpolicy has written here. A folder that only holds a `config.toml` is somebody's own.
+    pub fn was_started(&self) -> bool {
+        [LOCK, MANIFEST, CHECKPOINTS].iter().any(|name| self.file(name).exists())
+    }
+
+    /// Null if it is missing or unreadable.
+    pub fn manifest(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.file(MANIFEST)).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// How many rows of the metrics come from the first `episodes` episodes.
+    pub fn metric_rows(&self, episodes: u64) -> usize {
+        let Ok(file) = File::open(self.file(METRICS)) else { return 0 };
+        let lines = BufReader::new(file).lines().map_while(Result::ok);
+        let counts = lines.filter_map(|line| line.split_once(',')?.0.parse::<u64>().ok());
+        counts.take_while(|&count| count <= episodes).count()
+    }
+
+    /// Files are written by path, so after a rename they would land in another folder.
+    pub fn check_is_still_ours(&self, lock: &WriterLock) -> Result<()> {
+        let identity = |facts: fs::Metadata| (facts.dev(), facts.ino());
+        ensure!(
+            fs::metadata(self.file(LOCK)).map(identity).ok() == Some(identity(lock.file.metadata()?)),
+            "{} was moved or removed during training. Continue with --resume at its new place",
+            self.0.display()
+        );
+        Ok(())
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -104,9 +134,9 @@ impl RunFolder {
                         "warning: cannot lock {}: {error}. Start no second writer",
                         path.display()
                     ));
-                    return Ok(WriterLock { _file: file });
+                    return Ok(WriterLock { file });
                 }
-                Ok(()) => return Ok(WriterLock { _file: file }),
+                Ok(()) => return Ok(WriterLock { file }),
             }
         }
         bail!(

@@ -2,13 +2,16 @@
 
 mod checkpoints;
 mod folder;
+mod resume;
 mod speed;
 mod start;
 mod training;
 mod watchers;
+mod writer;
 
 pub use checkpoints::{Which, find_checkpoint};
-pub use folder::RunFolder;
-pub use start::{resume, start};
+pub use folder::{RunFolder, names_in};
+pub use resume::resume;
+pub use start::start;
 pub use training::{Run, Summary};
 pub use watchers::Watcher;

@@ -13,13 +13,17 @@ use zpolicy_sim::{Split, Task};
 
 use super::folder::SUMMARY;
 use super::speed::{self, Speedometer};
-use super::start::Writer;
+use super::writer::Writer;
 use crate::config::Config;
 use crate::console::percent;
 use crate::film::{DEFAULT_SIZE, Film};
 
 const COLUMNS: [&str; 8] =
     ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
+
+/// An update cannot be saved until its validation has ended. A signal waits this long for that, and
+/// then leaves the run at its last checkpoint.
+const VALIDATION_GRACE: Duration = Duration::from_secs(5);
 
 /// How a run ended. Success and return are greedy, on `val`.
 #[derive(Serialize)]
@@ -36,6 +40,15 @@ pub struct Summary {
     pub skills_used: f64,
     #[serde(skip)]
     pub folder: PathBuf,
+}
+
+/// What starting or resuming hands to the loop.
+pub(super) struct Ready {
+    pub config: Config,
+    pub trainer: Trainer,
+    pub header: Header,
+    /// The checkpoints in the folder.
+    pub saved: Vec<Standing>,
 }
 
 pub struct Run {
@@ -55,17 +68,15 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn new(
-        writer: Writer,
-        config: Config,
-        trainer: Trainer,
-        header: Header,
-        saved: Vec<Standing>,
-    ) -> Result<Self> {
+    pub(super) fn new(writer: Writer, Ready { config, trainer, header, saved }: Ready) -> Result<Self> {
         let Standing { counters, seconds, .. } = header.standing;
         let columns = [&COLUMNS[..], &trainer.metric_names(), &speed::COLUMNS].concat();
         let mut run = Self {
-            metrics: MetricsWriter::open(&writer.folder.0, &columns, counters.updates as usize)?,
+            metrics: MetricsWriter::open(
+                &writer.folder.0,
+                &columns,
+                writer.folder.metric_rows(counters.episodes),
+            )?,
             speedometer: Speedometer::new(
                 seconds + writer.started.elapsed().as_secs_f64(),
                 counters.env_steps,
@@ -146,8 +157,10 @@ impl Run {
         let detail = format!(" {} over a minute, {} over five,", rates[1], rates[2]);
         self.writer.log.advance_bar(counters.episodes, brief, &detail);
 
-        let record = || best(&self.saved).and_then(|index| self.saved[index].validation);
-        let is_best = validation.is_some_and(|score| record().is_none_or(|record| score.beats(&record)));
+        let is_best = validation.is_some() && {
+            let candidates = [&self.saved[..], &[self.header.standing]].concat();
+            best(&candidates) == Some(self.saved.len())
+        };
         if is_best || self.last_save.elapsed().as_secs_f64() >= self.config.train.checkpoint_seconds {
             self.save()?;
         }
@@ -155,7 +168,10 @@ impl Run {
     }
 
     fn validate(&mut self) -> Result<()> {
-        let score = self.trainer.validate(self.config.train.validation_episodes)?;
+        let started = Instant::now();
+        let go_on =
+            || if started.elapsed() < VALIDATION_GRACE { Ok(()) } else { Ok(self.writer.stop.check()?) };
+        let score = self.trainer.validate(self.config.train.validation_episodes, go_on)?;
         self.header.standing.validation = Some(score);
         let (episodes, seconds, success) =
             (self.header.standing.counters.episodes, self.seconds(), percent(score.success));
@@ -170,6 +186,7 @@ impl Run {
         let (started, train) = (Instant::now(), &self.config.train);
         let retention = Retention { latest: train.keep_latest, milestone_seconds: train.milestone_seconds };
         self.header.standing.seconds = self.seconds();
+        self.writer.folder.check_is_still_ours(&self.writer.lock)?;
         self.metrics.sync()?;
         self.writer.folder.save_checkpoint(&self.header, &self.trainer, &retention, &mut self.saved)?;
         self.saving += started.elapsed();
@@ -180,10 +197,12 @@ impl Run {
     /// The last validation stays out of the metrics, whose rows must not depend on where a run stopped.
     fn finish(&mut self) -> Result<Summary> {
         self.writer.log.end_bar();
-        let score = self.trainer.validate(self.config.eval.episodes)?;
-        self.header.standing.validation.get_or_insert(score);
+        if self.header.standing.validation.is_none() {
+            self.validate()?;
+        }
         self.save()?;
-        let (Standing { counters, seconds, .. }, before) = (self.header.standing, self.header.before);
+        let score = self.trainer.validate(self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
+        let (counters, before, seconds) = (self.header.standing.counters, self.header.before, self.seconds());
         let folder = &self.writer.folder;
         let summary = Summary {
             episodes: counters.episodes,

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use zpolicy_kernels::{Format, TensorFile};
 
-use crate::support::{Desk, TINY, stderr};
+use crate::support::{Desk, TINY, number, stderr};
 
 #[test]
 fn a_damaged_checkpoint_falls_back_to_the_one_before() {
@@ -52,22 +52,37 @@ fn a_newer_format_is_refused_by_name() {
 #[test]
 fn the_first_the_best_and_the_latest_few_are_kept() {
     let desk = Desk::with_run(
-        "train.episodes=200 train.checkpoint_seconds=0 train.keep_latest=2 learner.learning_rate=0.1",
+        "train.episodes=208 train.checkpoint_seconds=0 train.keep_latest=2 learner.learning_rate=0.1 eval.episodes=9",
     );
-    let rows = desk.table("run/metrics.csv");
-    let score = |row: &&std::collections::BTreeMap<String, String>| {
-        ["val_success", "val_return"].map(|name| row[name].parse::<f64>().ok())
-    };
-    let best = rows.iter().rev().max_by(|a, b| score(a).partial_cmp(&score(b)).unwrap()).unwrap();
-    let chosen = desk.json("eval run --checkpoint best --episodes 3");
-    assert!(
-        [best["episodes"].as_str(), "0", "200"].contains(&chosen["trained_episodes"].to_string().as_str())
-    );
-    assert!([chosen["success"].as_f64(), chosen["return"].as_f64()] >= score(&best));
-    let kept = std::collections::BTreeSet::from([0, chosen["trained_episodes"].as_u64().unwrap(), 196, 200]);
+    let untrained = desk.json("eval run --checkpoint 0 --episodes 3");
+    let mut scores = vec![(0, [number(&untrained, "success"), number(&untrained, "return")])];
+    for row in desk.table("run/metrics.csv").iter().filter(|row| !row["val_return"].is_empty()) {
+        scores.push((
+            row["episodes"].parse().unwrap(),
+            ["val_success", "val_return"].map(|name| row[name].parse().unwrap()),
+        ));
+    }
+    let (best, _) =
+        scores.into_iter().reduce(|best, next| if next.1 > best.1 { next } else { best }).unwrap();
+    assert_eq!(desk.json("eval run --checkpoint best")["trained_episodes"], best);
+    let kept = std::collections::BTreeSet::from([0u64, best, 204, 208]);
     let names =
         kept.iter().map(|count| desk.path(&format!("run/checkpoints/episode-{count:09}.safetensors")));
     assert_eq!(desk.checkpoints("run"), names.collect::<Vec<_>>());
+
+    desk.json("train --resume run task.reward=sparse train.episodes=212");
+    assert_eq!(desk.json("eval run --checkpoint best")["trained_episodes"], 212);
+}
+
+#[test]
+fn a_run_that_is_moved_while_it_trains_stops_and_resumes_there() {
+    let desk = Desk::new();
+    let training =
+        desk.spawn(&format!("train {TINY} train.episodes=100000000 train.checkpoint_seconds=0.2 --out run"));
+    desk.wait_for_rows("run", 1);
+    fs::rename(desk.path("run"), desk.path("moved")).unwrap();
+    assert_eq!(training.finish().status.code(), Some(1));
+    desk.json("train --resume moved train.episodes=8");
 }
 
 #[test]

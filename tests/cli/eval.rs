@@ -45,6 +45,21 @@ fn episodes_are_fixed_and_only_sampling_depends_on_the_seed() {
 }
 
 #[test]
+fn runs_that_differ_only_in_their_skill_files_are_kept_apart() {
+    let desk = Desk::with_run("train.episodes=0");
+    desk.json(&format!("train {TINY} train.episodes=0 seed=1 --out other"));
+    let rows = ["run", "other"].map(|source| {
+        desk.json(&format!(
+            "train {TINY} train.episodes=8 skills.file={source}/skills.safetensors --out lr=1/{source}"
+        ));
+        desk.json(&format!("eval lr=1/{source} --out scores"))["rows"].clone()
+    });
+    assert_ne!(rows[0], rows[1]);
+    assert_eq!(desk.json("plot lr=1")["curves"].as_array().unwrap().len(), 2);
+    desk.refuses("eval lr=2", &["no run at lr=2"]);
+}
+
+#[test]
 fn overrides_beat_the_checkpoints_overrides_which_beat_the_file() {
     let desk = Desk::with_run("train.episodes=4 eval.episodes=2");
     desk.write("eval.toml", "eval.episodes = 3\neval.split = 'test'");
@@ -123,6 +138,11 @@ with h5py.File('lifts.hdf5', 'r+') as file:
         assert_eq!(notes.contains("demo_2"), !is_exact, "{notes}");
     }
     desk.json("skills pretrain lifts.hdf5 skills.steps=1 --out skills.safetensors");
+    let bytes = std::fs::read(desk.path("lifts.hdf5")).unwrap();
+    for length in [5000, bytes.len() / 2, bytes.len() - 1] {
+        desk.write("cut.hdf5", &bytes[..length]);
+        desk.refuses("demos inspect cut.hdf5", &["cut.hdf5", "cut off"]);
+    }
     desk.refuses("eval --agent random --record lifts.hdf5", &["already exists", "--force"]);
 }
 
@@ -131,10 +151,11 @@ fn videos_reach_the_disk_and_tensorboard() {
     let desk = Desk::with_run("train.episodes=4 task.horizon=2 train.pictures=true");
     desk.json("eval run --episodes 4 --videos 1 --out judged");
     let tags = desk.python(
-        "from tensorboard.backend.event_processing.event_accumulator import EventAccumulator as E\n\
-         print(*sorted(E('judged').Reload().Tags()['images']))",
+        "import glob\n\
+         from tensorboard.backend.event_processing.event_accumulator import EventAccumulator as E\n\
+         print(*sorted(E(*glob.glob('judged/*-videos')).Reload().Tags()['images']))",
     );
-    assert!(tags.contains("/best-1") && tags.contains("/worst-1"), "{tags}");
+    assert!(tags.trim() == "best-1 worst-1", "{tags}");
     desk.json("replay run --out run.mp4");
     assert_eq!(
         desk.json("replay builtin:human-lifts --episode 1 --size 64x64 --out human.gif")["success"],

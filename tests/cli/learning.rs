@@ -6,7 +6,7 @@ use crate::support::{Desk, number};
 fn the_stop_head_spends_more_skills_on_farther_goals() {
     let desk = Desk::new();
     let summary = desk.json("train baxter-reach policy.variable_nseg=true train.pictures=false --out run");
-    assert!(number(&summary, "success_before") <= 0.1 && number(&summary, "success") >= 0.8, "{summary}");
+    assert!(number(&summary, "success_before") <= 0.1 && number(&summary, "success") >= 0.9, "{summary}");
     let score = desk.json("eval run --split test --episodes 90 --record episodes.hdf5");
     let order = desk.python(
         "import h5py, numpy\n\

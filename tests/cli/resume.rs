@@ -88,6 +88,9 @@ fn a_run_stopped_before_its_first_checkpoint_starts_again() {
         "early/config.toml",
         desk.command(&format!("config {TINY} train.episodes=8")).output().unwrap().stdout,
     );
+    desk.refuses("train --resume early", &["settings but no run"]);
+    desk.refuses(&format!("train {TINY} --out early"), &["not empty"]);
+    desk.write("early/.lock", "");
     desk.write("early/.skills.safetensors.1.partial", "cut");
     desk.json("train --resume early");
     desk.assert_same_runs("run", "early");
@@ -113,6 +116,39 @@ fn a_resume_logs_each_change_and_refuses_one_that_cannot_work() {
 }
 
 #[test]
+fn the_settings_that_started_a_run_are_accepted_again() {
+    let desk = Desk::with_run("train.episodes=4");
+    let settings = format!("{TINY} skills.file=run/skills.safetensors train.episodes=4");
+    desk.write("mine.toml", desk.command(&format!("config {settings}")).output().unwrap().stdout);
+    desk.json("train mine.toml --out second");
+    assert_eq!(desk.json("eval second --config mine.toml")["changes"], serde_json::json!([]));
+    let again = desk
+        .json("train --resume second skills.file=run/skills.safetensors policy.clock=auto train.episodes=8");
+    assert_eq!(again["episodes"], 8);
+    desk.refuses("train --resume second skills.file=other.safetensors", &["skills.file"]);
+    desk.json("train --resume second train.episodes=1");
+    assert_eq!(desk.json("config second/config.toml")["train"]["episodes"], 8);
+}
+
+#[test]
+fn lost_rows_or_checkpoints_cost_no_more_than_themselves() {
+    let desk = Desk::with_run("train.episodes=8 train.checkpoint_seconds=0");
+    fs::remove_file(desk.path("run/metrics.csv")).unwrap();
+    let (_, notes) = desk.json_and_notes("train --resume run train.episodes=16");
+    assert!(notes.contains("0 of its 2 rows"), "{notes}");
+    fs::remove_file(desk.checkpoints("run").pop().unwrap()).unwrap();
+    desk.json("train --resume run");
+    let episodes: Vec<_> =
+        desk.table("run/metrics.csv").into_iter().map(|row| row["episodes"].clone()).collect();
+    assert_eq!(episodes, ["12", "16"]);
+
+    fs::remove_dir_all(desk.path("run/checkpoints")).unwrap();
+    desk.refuses("train --resume run", &["damaged or missing"]);
+    desk.refuses("plot run --out run/metrics.csv", &["run's own record"]);
+    assert_eq!(desk.table("run/metrics.csv").len(), 2);
+}
+
+#[test]
 fn starting_from_weights_takes_the_policy_and_nothing_else() {
     let desk = Desk::with_run("train.episodes=12");
     let summary = desk
@@ -125,6 +161,14 @@ fn starting_from_weights_takes_the_policy_and_nothing_else() {
     for (name, bits) in &new {
         assert_eq!(*bits == old[name], !name.starts_with("learner."), "{name}");
     }
+    let (_, notes) = desk.json_and_notes(
+        "train train.init_from=run skills.steps=5 train.episodes=0 train.pictures=false --out same",
+    );
+    assert!(
+        notes.contains("skills.steps=5 has no effect")
+            && desk.read("same/config.toml").contains("steps = 20"),
+        "{notes}"
+    );
     desk.refuses("train train.init_from=run policy.width=9 --out wide", &["does not fit"]);
 }
 

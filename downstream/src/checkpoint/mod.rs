@@ -26,6 +26,9 @@ pub struct Standing {
     pub seconds: f64,
     /// The validation of these very weights, if there was one.
     pub validation: Option<Score>,
+    /// Rises when a resume changes what validation measures. Only scores by one yardstick compare.
+    #[serde(default)]
+    pub yardstick: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

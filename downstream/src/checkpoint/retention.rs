@@ -12,11 +12,12 @@ impl Retention {
     /// The episode counts of the checkpoints that may go. Those from `awaited_from` episodes on
     /// stay, since an evaluation is still to read them.
     pub fn expired(&self, saved: &[Standing], awaited_from: Option<u64>) -> Vec<u64> {
-        let (best, span) =
-            (best(saved), |index: usize| (saved[index].seconds / self.milestone_seconds).floor());
+        let span = |index: usize| (saved[index].seconds / self.milestone_seconds).floor();
+        let eras = saved.chunk_by(|a, b| a.yardstick == b.yardstick);
+        let bests: Vec<_> = eras.filter_map(|era| Some(era[best(era)?].counters)).collect();
         let is_kept = |index: usize| {
             index + self.latest >= saved.len()
-                || Some(index) == best
+                || bests.contains(&saved[index].counters)
                 || index == 0
                 || span(index) > span(index - 1)
                 || awaited_from.is_some_and(|first| saved[index].counters.episodes >= first)
@@ -28,10 +29,15 @@ impl Retention {
     }
 }
 
-/// The index of the earliest checkpoint that no other beats in validation.
+/// The index of the earliest checkpoint that no other beats in validation, by the latest yardstick.
 pub fn best(saved: &[Standing]) -> Option<usize> {
-    let scored = saved.iter().enumerate().filter_map(|(index, standing)| Some((index, standing.validation?)));
-    scored.reduce(|best, next| if next.1.beats(&best.1) { next } else { best }).map(|(index, _)| index)
+    let scored = saved
+        .iter()
+        .enumerate()
+        .filter_map(|(index, standing)| Some((index, standing.yardstick, standing.validation?)));
+    scored
+        .reduce(|best, next| if next.1 > best.1 || next.2.beats(&best.2) { next } else { best })
+        .map(|best| best.0)
 }
 
 #[cfg(test)]
@@ -40,7 +46,7 @@ mod tests {
     use crate::{Counters, Score};
 
     /// Saves every 10 s, pruning each time, with the best score at the fourth save.
-    fn kept(awaited_from: Option<u64>) -> Vec<u64> {
+    fn kept(awaited_from: Option<u64>, era: u64) -> Vec<u64> {
         let (retention, mut saved) = (Retention { latest: 2, milestone_seconds: 60.0 }, Vec::new());
         for episodes in 0..16 {
             let success = if episodes == 3 { 0.9 } else { 0.5 };
@@ -56,6 +62,7 @@ mod tests {
                 counters,
                 seconds: 10.0 * episodes as f64,
                 validation: (episodes % 3 == 0).then_some(score),
+                yardstick: (episodes / era) as u32,
             });
             let expired = retention.expired(&saved, awaited_from);
             saved.retain(|standing| !expired.contains(&standing.counters.episodes));
@@ -65,11 +72,16 @@ mod tests {
 
     #[test]
     fn the_latest_the_best_and_the_milestones_stay() {
-        assert_eq!(kept(None), [0, 3, 6, 12, 14, 15]);
+        assert_eq!(kept(None, 99), [0, 3, 6, 12, 14, 15]);
+    }
+
+    #[test]
+    fn each_yardstick_keeps_its_own_best() {
+        assert_eq!(kept(None, 5), [0, 3, 6, 9, 12, 14, 15]);
     }
 
     #[test]
     fn what_a_watcher_has_not_read_stays() {
-        assert_eq!(kept(Some(11)), [0, 3, 6, 11, 12, 13, 14, 15]);
+        assert_eq!(kept(Some(11), 99), [0, 3, 6, 11, 12, 13, 14, 15]);
     }
 }

@@ -19,8 +19,8 @@ pub struct LearnerConfig {
     /// The learning rule.
     #[schemars(extend("enum" = LEARNERS.iter().map(|learner| learner.name).collect::<Vec<_>>(), "fixed" = true))]
     pub name: String,
-    /// Episodes in each update. They run side by side, so this is also the number of environments.
-    #[schemars(range(min = 1, max = 16_384))]
+    /// Episodes in each update. They run side by side, in environments of about 0.2 MB each.
+    #[schemars(range(min = 1, max = 4096))]
     pub batch: usize,
     /// Adam's first learning rate.
     #[schemars(range(min = 0, max = 1))]
@@ -54,7 +54,8 @@ pub struct LearnerConfig {
     /// The weight of z's KL divergence to N(0, I).
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
-    /// A reward for an unlikely choice of stop, per nat. It falls to zero over the decay.
+    /// A reward for an unlikely choice of stop, per nat, so that later skills get tried and learned.
+    /// It falls to zero over the decay.
     #[schemars(range(min = 0, max = 1000))]
     pub stop_entropy: f64,
     /// A longer gradient is scaled down to this.
@@ -77,7 +78,7 @@ impl Default for LearnerConfig {
             z_weight: 1.0,
             stop_weight: 1.0,
             kl_weight: 0.05,
-            stop_entropy: 0.02,
+            stop_entropy: 0.4,
             max_gradient_norm: Some(1.0),
         }
     }

@@ -97,13 +97,16 @@ impl Curves {
         }
         let is_rate =
             names::plain(name).contains("success") && points().all(|point| (0.0..=1.0).contains(&point.1));
+        // A task's metrics share their x axis.
+        let lines = self.curves.iter().filter(|curve| curve.panel == panel).map(|curve| &curve.aligned.line);
+        let ends = lines.flat_map(|line| line.first().into_iter().chain(line.last())).map(|point| point.0);
         Ok(Panel {
             title: self.panels[panel].clone(),
             x: Axis {
                 label: options.x_label.clone().unwrap_or_else(|| names::label(&self.x)),
                 log: options.log_x,
                 range: options.x_range.map(|range| range.0),
-                includes: Vec::new(),
+                includes: ends.collect(),
             },
             y: Axis {
                 label: options.y_labels.get(metric).cloned().unwrap_or_else(|| names::label(name)),

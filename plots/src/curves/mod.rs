@@ -218,7 +218,7 @@ fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> a
     } else {
         anyhow!(
             "found no values of {metric} against {x} in {paths}; wait until some are logged, \
-             or choose another --metric or --x from: {names}"
+             or choose another --metric or --x (the names there are {names})"
         )
     }
 }

@@ -29,6 +29,7 @@ impl Settings {
             Ok(tree) => {
                 let mut values = Vec::new();
                 flatten("", &tree, &mut values);
+                name_copies_by_content(folder, &mut values);
                 Some(Self { file, values })
             }
             Err(error) => {
@@ -56,13 +57,28 @@ impl Settings {
     /// Whether a key may differ between repeats of one experiment.
     pub fn is_incidental(key: &str) -> bool {
         const BOOKKEEPING: &str = "seed out threads device checkpoint_seconds milestone_seconds \
-            keep_latest pictures experiment exp_name run_name run_id train_dir log_dir logdir output_dir \
+            keep_latest pictures videos experiment exp_name run_name run_id train_dir log_dir logdir output_dir \
             command_line git_hash timestamp";
         let key = names::plain(key);
         let last = key.rsplit('.').next().unwrap_or_default();
         BOOKKEEPING.split(' ').any(|name| name == last)
             || last.ends_with("_seed")
             || ["wandb", "cli_args."].iter().any(|start| key.starts_with(start))
+    }
+}
+
+/// Every run gives its copy of a skill file or of first weights the same name, so the start of the
+/// file's hash stands in for it.
+fn name_copies_by_content(folder: &Path, values: &mut [(String, String)]) {
+    let is_copy = |(key, value): &&mut (String, String)| {
+        ["skills.file", "train.init_from"].contains(&key.as_str()) && value != "none"
+    };
+    for (_, value) in values.iter_mut().filter(is_copy) {
+        if let Some(hash) =
+            parse(&folder.join("run.json")).unwrap_or_default()["inputs"][0]["sha256"].as_str()
+        {
+            *value = hash.chars().take(8).collect();
+        }
     }
 }
 

@@ -85,7 +85,14 @@ fn read_file(path: &Path) -> Result<Demonstrations> {
     let mut start = Vec::new();
     std::fs::File::open(&file)?.take(4096).read_to_end(&mut start)?;
     // HDF5 puts its signature at the start, or after a user block of 512 × 2ⁿ bytes.
-    if [0, 512, 1024, 2048].iter().any(|&at| start.get(at..at + 8) == Some(b"\x89HDF\r\n\x1a\n")) {
+    if let Some(at) =
+        [0, 512, 1024, 2048].into_iter().find(|&at| start.get(at..at + 8) == Some(b"\x89HDF\r\n\x1a\n"))
+    {
+        let (found, whole) = (file.metadata()?.len(), stated_length(&start[at..]).unwrap_or(0));
+        ensure!(
+            found >= whole,
+            "the file is cut off, at {found} of its {whole} bytes. Copy it again from its source"
+        );
         return robosuite::read(&file);
     }
     if start.starts_with(b"version https://git-lfs") {
@@ -95,6 +102,18 @@ fn read_file(path: &Path) -> Result<Demonstrations> {
         "it is {}. Give a demo.hdf5 in robosuite's layout",
         if start.is_empty() { "empty" } else { "not HDF5" }
     )
+}
+
+/// The end of the file, which is the third address in an HDF5 superblock of any version.
+fn stated_length(superblock: &[u8]) -> Option<u64> {
+    let (size_at, first_address) = match superblock.get(8)? {
+        0 => (13, 24),
+        1 => (13, 28),
+        _ => (9, 12),
+    };
+    let size = usize::from(*superblock.get(size_at)?).min(8);
+    let bytes = superblock.get(first_address + 2 * size..)?.get(..size)?;
+    Some(bytes.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte)))
 }
 
 impl Demonstrations {

@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use zpolicy_downstream::recording::{MAX_STEPS, Recorder};
+use zpolicy_downstream::recording::{MAX_EPISODES, MAX_STEPS, Recorder};
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
 use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, write_video};
 use zpolicy_sim::Physics;
 
 use crate::actor::Actor;
+use crate::config::Layer;
 use crate::console::{Log, percent};
 use crate::film::{DEFAULT_SIZE, Film};
+use crate::run::names_in;
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -86,8 +88,8 @@ impl Judge {
         let (eval, task) = (&actor.config.eval, &actor.task);
         let steps = eval.episodes * task.spec().horizon;
         ensure!(
-            self.record.is_none() || steps <= MAX_STEPS,
-            "a recording holds up to {MAX_STEPS} steps, not {steps}. Lower --episodes"
+            self.record.is_none() || (steps <= MAX_STEPS && eval.episodes <= MAX_EPISODES),
+            "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower --episodes"
         );
         let (mut rollouts, mut recorder) =
             (Rollouts::new(task), self.record.as_ref().map(|_| Recorder::new(task)));
@@ -124,7 +126,7 @@ impl Judge {
             trained_env_steps: checkpoint.map(|(_, counters)| counters.env_steps),
             changes: actor.changes.iter().map(|change| format!("{}={}", change.key, change.to)).collect(),
             rows: None,
-            label: label(actor),
+            label: label(actor)?,
         };
         let subject = checkpoint
             .and_then(|(path, _)| path.file_stem())
@@ -140,8 +142,8 @@ impl Judge {
     pub fn chart(&mut self, verdict: &Verdict) -> Result<()> {
         let points = [("success", verdict.score.success), ("return", verdict.score.mean_return)];
         let step = verdict.trained_env_steps.unwrap_or(0);
-        let written = points.into_iter().try_for_each(|(name, value)| {
-            self.events()?.scalar(&format!("{}/{name}", verdict.label), step, value)
+        let written = self.curves(&verdict.label).and_then(|events| {
+            points.into_iter().try_for_each(|(name, value)| events.scalar(name, step, value))
         });
         self.tolerate(written)
     }
@@ -156,8 +158,8 @@ impl Judge {
         Ok(())
     }
 
-    fn events(&mut self) -> Result<&mut EventWriter> {
-        let events = self.events.take().map_or_else(|| EventWriter::create(&self.folder), Ok)?;
+    fn curves(&mut self, label: &str) -> Result<&mut EventWriter> {
+        let events = self.events.take().map_or_else(|| fresh_events(&self.folder.join(label)), Ok)?;
         Ok(self.events.insert(events))
     }
 
@@ -175,6 +177,10 @@ impl Judge {
 
     fn film(&mut self, actor: &Actor, extremes: &[Episode], stem: &str, verdict: &Verdict) -> Result<()> {
         let (task, count) = (&actor.task, actor.config.eval.videos);
+        if count == 0 {
+            return Ok(());
+        }
+        let mut events = fresh_events(&self.folder.join(format!("{stem}-videos")))?;
         let best =
             extremes.iter().take(count).zip(1..).map(|(episode, rank)| (episode, format!("best-{rank}")));
         let worst = extremes
@@ -188,26 +194,29 @@ impl Judge {
                 (Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE)?, task.spec().rate_hz);
             let path = self.folder.join(format!("{stem}-{name}.gif"));
             write_video(&path, &frames, rate)?;
-            self.events()?.video(
-                &format!("{}/{name}", verdict.label),
-                verdict.trained_env_steps.unwrap_or(0),
-                &frames,
-                rate,
-            )?;
+            events.video(&name, verdict.trained_env_steps.unwrap_or(0), &frames, rate)?;
             self.log.say(&format!("wrote {}", path.display()));
         }
         Ok(())
     }
 }
 
-/// Names an evaluation's conditions, so that one under other conditions replaces none of its files.
-fn label(actor: &Actor) -> String {
+/// Names a run and the conditions of its evaluation, so that only a repeat replaces its files.
+fn label(actor: &Actor) -> Result<String> {
     let (eval, physics) = (&actor.config.eval, physics_name(actor.config.task.physics));
-    let named = ["eval.split", "eval.sample", "eval.videos", "task.physics"];
-    let others: String =
-        actor.changes.iter().filter(|change| !named.contains(&change.key)).map(ToString::to_string).collect();
-    let mark = if others.is_empty() { others } else { format!("-{}", &sha256(others.as_bytes())[..6]) };
-    format!("{}-{physics}-{}{mark}", eval.split().name(), actor.name())
+    let conditions =
+        Layer::of(&actor.config)?.only(|key| !key.name.starts_with("train.") && key.name != "eval.videos");
+    let mark = sha256(format!("{}{}", conditions.to_json(), actor.origin).as_bytes());
+    Ok(format!("{}-{physics}-{}-{}", eval.split().name(), actor.name(), &mark[..6]))
+}
+
+/// Starts the folder's only event file, since TensorBoard would show a repeat's points twice.
+fn fresh_events(folder: &Path) -> Result<EventWriter> {
+    for name in names_in(folder)?.iter().filter(|name| name.starts_with("events.out.tfevents.")) {
+        std::fs::remove_file(folder.join(name))
+            .with_context(|| format!("cannot replace {name} in {}", folder.display()))?;
+    }
+    EventWriter::create(folder)
 }
 
 /// Keeps the `count` best and the `count` worst episodes, best first: by success, then by return.

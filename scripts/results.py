@@ -1,0 +1,123 @@
+"""Measures the learning results in docs/results.md, and prints each as a Markdown table.
+
+Usage: python scripts/results.py PROGRAM FOLDER lift | reach | human PATH/TO/BaxterLift
+The runs stay in FOLDER.
+"""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+PROGRAM, FOLDER = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
+ON_TEST = ["--split", "test", "task.physics=exact"]
+
+
+def zpolicy(*words: str | Path) -> Any:
+    """The command's JSON object, with its peak memory added as `megabytes`."""
+    process = subprocess.Popen([PROGRAM, *words, "--json"], stdout=subprocess.PIPE)
+    assert process.stdout
+    text, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"zpolicy {words} failed")
+    return json.loads(text) | {"megabytes": usage.ru_maxrss * 1024 / 1e6}
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*names: str) -> None:
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def share(score: Any) -> str:
+    return f"{score['success']:.0%}"
+
+
+def lift() -> None:
+    header(
+        "seed",
+        "before",
+        "after",
+        "95% interval",
+        "after, on `fast`",
+        "90% on `val` at",
+        "whole run",
+        "memory",
+    )
+    for seed in range(5):
+        run = FOLDER / f"lift-{seed}"
+        trained = zpolicy("train", f"seed={seed}", "--out", run)
+        before, after = (zpolicy("eval", run, "--checkpoint", which, *ON_TEST) for which in ("0", "last"))
+        with (run / "metrics.csv").open() as file:
+            times = [
+                line["seconds"] for line in csv.DictReader(file) if float(line["val_success"] or 0) >= 0.9
+            ]
+        interval = "{:.0%} to {:.0%}".format(*after["success_interval"])
+        fast, reached = (
+            share(zpolicy("eval", run, "--split", "test")),
+            f"{float(times[0]):.0f} s" if times else "never",
+        )
+        cost = f"{trained['seconds']:.0f} s", f"{trained['megabytes']:.0f} MB"
+        row(seed, share(before), share(after), interval, fast, reached, *cost)
+
+
+def human() -> None:
+    header("seed", "return before", "return after", "success before", "success after", "whole run")
+    for seed in range(3):
+        run = FOLDER / f"human-{seed}"
+        trained = zpolicy("train", f"skills.demos={sys.argv[4]}", f"seed={seed}", "--out", run)
+        before, after = (
+            zpolicy("eval", run, "--checkpoint", which, "--split", "test") for which in ("0", "last")
+        )
+        row(
+            seed,
+            f"{before['return']:.0f}",
+            f"{after['return']:.0f}",
+            share(before),
+            share(after),
+            f"{trained['seconds']:.0f} s",
+        )
+
+
+def reach() -> None:
+    fixed = range(1, 7)
+    header(
+        "seed",
+        "before",
+        "after",
+        "skills, near",
+        "skills, far",
+        "return",
+        *(f"{count} fixed" for count in fixed),
+    )
+    for seed in range(3):
+        run, settings = FOLDER / f"reach-{seed}", ["baxter-reach", f"seed={seed}", "train.pictures=false"]
+        zpolicy("train", *settings, "policy.variable_nseg=true", "--out", run)
+        before = zpolicy("eval", run, "--checkpoint", "0", *ON_TEST)
+        after = zpolicy("eval", run, *ON_TEST, "--record", run / "test.hdf5")
+        with h5py.File(run / "test.hdf5") as file:
+            starts = [file[f"data/demo_{episode}/obs"] for episode in range(100)]
+            far = [
+                sum(np.linalg.norm(start[f"{side}_hand_to_goal"][0]) for side in ("left", "right"))
+                for start in starts
+            ]
+        used = np.loadtxt(after["rows"], delimiter=",", skiprows=1, usecols=3)[np.argsort(np.array(far))]
+        returns = [after["return"]]
+        for count in fixed:
+            zpolicy("train", *settings, f"policy.max_skills={count}", "--out", f"{run}-fixed-{count}")
+            returns.append(zpolicy("eval", f"{run}-fixed-{count}", *ON_TEST)["return"])
+        thirds = f"{used[:33].mean():.2f}", f"{used[-33:].mean():.2f}"
+        row(seed, share(before), share(after), *thirds, *(f"{value:.3f}" for value in returns))
+
+
+if __name__ == "__main__":
+    {"lift": lift, "reach": reach, "human": human}[sys.argv[3]]()

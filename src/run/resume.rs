@@ -1,0 +1,126 @@
+//! Picks a run up from its last whole checkpoint.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use zpolicy_downstream::checkpoint::{Checkpoint, Standing};
+use zpolicy_kernels::Device;
+
+use super::folder::{CHECKPOINTS, CONFIG, METRICS, RunFolder, names_in};
+use super::start::begin;
+use super::training::{Ready, Run};
+use super::writer::Writer;
+use crate::config::{Change, Config, Layer};
+use crate::signals::StopRequest;
+
+pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
+    let (stop, folder) = (StopRequest::listen()?, RunFolder::open(path)?);
+    ensure!(
+        folder.was_started(),
+        "{0} holds settings but no run. Start one with `zpolicy train {0}/{CONFIG}`",
+        path.display()
+    );
+    let lock = folder.lock()?;
+    let mut writer = Writer::new(folder, lock, stop)?;
+    match pick_up(&mut writer, overrides, device) {
+        Ok(ready) => Run::new(writer, ready),
+        Err(error) => Err(writer.explain(error)),
+    }
+}
+
+fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Ready> {
+    let (folder, saved) = (writer.folder.clone(), writer.folder.standings(&mut writer.log)?);
+    let Some(last) = saved.last() else {
+        let (place, config) = (folder.file(CHECKPOINTS), folder.file(CONFIG));
+        ensure!(
+            folder.checkpoint_counts()?.is_empty() && folder.metric_rows(u64::MAX) == 0,
+            "every checkpoint in {} is damaged or missing. Restore one, or repeat the run with `zpolicy train {}`",
+            place.display(),
+            config.display()
+        );
+        writer.log.say("the run has no checkpoint yet, so it starts from the beginning");
+        let config = Config::new(&Layer::read(&config)?.with_paths_from(&folder.0)?.under(overrides))?;
+        return begin(writer, config, overrides, device);
+    };
+    let checkpoint = Checkpoint::read(&folder.checkpoint_path(last.counters.episodes))?;
+    let ready = continue_from(writer, checkpoint, saved, overrides, device)?;
+    folder.set_aside_all_but(&ready.saved)?;
+    save_events_if_rows_are_lost(writer, &ready.header.standing)?;
+    Ok(ready)
+}
+
+/// The checkpoint's settings, under any edit to `config.toml`, under the command line.
+fn continue_from(
+    writer: &mut Writer,
+    checkpoint: Checkpoint,
+    saved: Vec<Standing>,
+    overrides: &Layer,
+    device: &Device,
+) -> Result<Ready> {
+    let (stored, counters) =
+        (Layer::from_json(&checkpoint.header.config)?, checkpoint.header.standing.counters);
+    let (old, path) = (Config::new(&stored)?, writer.folder.file(CONFIG));
+    let mut asked = if path.exists() { Layer::read(&path)? } else { Layer::default() };
+    asked.0.retain(|key, value| stored.0.get(key) != Some(value));
+    let mut asked = asked.under(overrides);
+    // A requeued job names again the input that the run has copied in.
+    let input = writer.folder.manifest()["inputs"][0]["name"].as_str().unwrap_or_default().to_owned();
+    let is_input = |path: &str| Path::new(&input).starts_with(path);
+    asked.0.retain(|key, value| {
+        !(["skills.file", "train.init_from"].contains(key) && value.as_str().is_some_and(is_input))
+    });
+
+    let mut config = old.changed(&asked)?;
+    if let Some(change) = config.changes_from(&old)?.iter().find(|change| change.is_fixed) {
+        bail!("cannot change {change} in a run that has begun. Leave it as it was, or start a new run");
+    }
+    if config.train.episodes < counters.episodes && config.train.episodes != old.train.episodes {
+        writer.log.warn(&format!(
+            "the run is already past train.episodes={}, which counts from its start",
+            config.train.episodes
+        ));
+        config.train.episodes = counters.episodes;
+    }
+    let (mut trainer, mut header) = (config.trainer(checkpoint.skills(device)?)?, checkpoint.header);
+    trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
+
+    writer.log.say(&format!("resuming {} at {} episodes", writer.folder.0.display(), counters.episodes));
+    let changes = config.changes_from(&old)?;
+    changes.iter().for_each(|change| writer.log.say(&format!("changed {change}")));
+    if changes.iter().any(alters_validation) {
+        (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
+    }
+    header.config = Layer::of(&config)?.to_json();
+    header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
+    header.overridden.sort();
+    header.overridden.dedup();
+    writer.folder.write_config(&config)?;
+    Ok(Ready { config, trainer, header, saved })
+}
+
+fn alters_validation(change: &Change) -> bool {
+    ["task.", "skills.", "policy.", "train.validation_episodes"]
+        .iter()
+        .any(|start| change.key.starts_with(start))
+}
+
+/// The event file is about to be rebuilt from `metrics.csv`, and may hold the only copy of some rows.
+fn save_events_if_rows_are_lost(writer: &mut Writer, standing: &Standing) -> Result<()> {
+    let (folder, updates) = (&writer.folder, standing.counters.updates);
+    let rows = folder.metric_rows(standing.counters.episodes);
+    let events: Vec<_> =
+        names_in(&folder.0)?.into_iter().filter(|name| name.starts_with("events.out.tfevents.")).collect();
+    if (rows as u64) < updates && !events.is_empty() {
+        for name in events {
+            // TensorBoard reads any file with "tfevents" in its name.
+            let copy = folder.file(&name.replace("events.out.tfevents.", "earlier-events."));
+            fs::copy(folder.file(&name), &copy)
+                .with_context(|| format!("cannot write {}", copy.display()))?;
+        }
+        writer.log.warn(&format!(
+            "{METRICS} has {rows} of its {updates} rows. The old event file is kept as earlier-events.*"
+        ));
+    }
+    Ok(())
+}
