@@ -103,7 +103,10 @@ impl Config {
     /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
         let is_auto = |key: &keys::Key| key.is_fixed && !key.is_path() && changes.0[&*key.name].is_null();
-        Self::new(&lay_over(Layer::of(self)?, &changes.only(|key| !is_auto(key))))
+        let is_unused = |key: &keys::Key| {
+            self.skills.file.is_some() && ["skills.demos", "skills.scripted"].contains(&&*key.name)
+        };
+        Self::new(&lay_over(Layer::of(self)?, &changes.only(|key| !is_auto(key) && !is_unused(key))))
     }
 
     pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {

@@ -26,6 +26,7 @@ struct Link {
     shapes: &'static [(&'static str, &'static str, f64, &'static str)],
 }
 
+#[expect(clippy::approx_constant, reason = "the published limit is rounded")]
 const LINKS: [Link; 7] = [
     Link {
         name: "upper_shoulder",
