@@ -5,37 +5,16 @@ The runs stay in FOLDER.
 """
 
 import csv
-import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from command import Program, header, row
 
-PROGRAM, FOLDER = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
+zpolicy, FOLDER = Program(Path(sys.argv[1])), Path(sys.argv[2])
 ON_TEST = ["--split", "test", "task.physics=exact"]
-
-
-def zpolicy(*words: str | Path) -> Any:
-    """The command's JSON object, with its peak memory added as `megabytes`."""
-    process = subprocess.Popen([PROGRAM, *words, "--json"], stdout=subprocess.PIPE)
-    assert process.stdout
-    text, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"zpolicy {words} failed")
-    return json.loads(text) | {"megabytes": usage.ru_maxrss * 1024 / 1e6}
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*names: str) -> None:
-    row(*names)
-    row(*["---"] * len(names))
 
 
 def share(score: Any) -> str:

@@ -5,9 +5,7 @@ Usage, from the scripts folder: python -m peers PROGRAM [--robosuite PATH/TO/Bax
 
 import argparse
 import csv
-import json
 import statistics
-import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -16,6 +14,7 @@ from typing import Any
 import mujoco
 import robosuite_model
 import torch
+from command import Program, header, row
 
 from .bare import BareStepping
 from .flat_ppo import time_to_success
@@ -27,7 +26,7 @@ SECONDS, PRETRAINING_STEPS = 4, 2000
 
 class Comparison:
     def __init__(self, program: Path, folder: Path, robosuite: Path | None) -> None:
-        self.program, self.folder = program.resolve(), folder
+        self.program, self.folder = Program(program, folder), folder
         self.figures: dict[str, list[float]] = defaultdict(list)
         self.zpolicy("train train.pictures=false --threads 2 --out run")
         self.checkpoint = max((folder / "run/checkpoints").iterdir())
@@ -44,12 +43,7 @@ class Comparison:
             self.models = {name: BareStepping(model, folder / "lifts.hdf5") for name, model in models.items()}
 
     def zpolicy(self, words: str) -> Any:
-        done = subprocess.run(
-            [self.program, *words.split(), "--json"], cwd=self.folder, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        return json.loads(done.stdout)
+        return self.program(*words.split())
 
     def note(self, name: str, value: float) -> float:
         self.figures[name].append(value)
@@ -109,7 +103,7 @@ class Comparison:
 
     def race(self, minutes: float) -> None:
         with (self.folder / "run/metrics.csv").open() as file:
-            rows = [row for row in csv.DictReader(file) if float(row["val_success"] or 0) >= 0.9]
+            rows = [line for line in csv.DictReader(file) if float(line["val_success"] or 0) >= 0.9]
         ours = self.note("seconds to 90%, zpolicy", float(rows[0]["seconds"]) if rows else float("inf"))
         seconds, success = time_to_success(self.folder / "fast.xml", 60 * minutes)
         self.note("seconds to 90% or to the cap, Stable-Baselines3", seconds)
@@ -133,9 +127,9 @@ def main() -> None:
             comparison.round(seed)
         if arguments.ppo_minutes:
             comparison.race(arguments.ppo_minutes)
-    print("| measure | median | lowest | highest |\n| --- | --- | --- | --- |")
+    header("measure", "median", "lowest", "highest")
     for name, values in comparison.figures.items():
-        print(f"| {name} | {statistics.median(values):.5g} | {min(values):.5g} | {max(values):.5g} |")
+        row(name, *(f"{pick(values):.5g}" for pick in (statistics.median, min, max)))
 
 
 if __name__ == "__main__":

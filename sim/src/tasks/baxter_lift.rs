@@ -65,12 +65,12 @@ fn model(physics: Physics, looks: Looks) -> String {
 
 fn handle(side: &str, sign: f64, physics: Physics) -> String {
     let [bar, strut, site] = [0.16, 0.115, 0.155].map(|y| sign * y);
-    // In one long step a finger passes through a thin strut, and a policy learns to count on that.
-    // So the fast struts are thicker than the real ones.
+    // In one long step a round fingertip slips past a thin strut, and a policy learns to count on that.
+    // So the fast struts are wider and taller than the real ones.
     let hulls = [
         ("bar", format!(r#"type="capsule" fromto="-0.045 {bar} 0.06 0.045 {bar} 0.06" size="0.01""#)),
-        ("far", format!(r#"type="box" pos="0.048 {strut} 0.05" size="0.017 0.045 0.02""#)),
-        ("near", format!(r#"type="box" pos="-0.048 {strut} 0.05" size="0.017 0.045 0.02""#)),
+        ("far", format!(r#"type="box" pos="0.048 {strut} 0.054" size="0.017 0.045 0.024""#)),
+        ("near", format!(r#"type="box" pos="-0.048 {strut} 0.054" size="0.017 0.045 0.024""#)),
     ];
     let hull = |(part, shape)| {
         format!(r#"<geom name="{side}_handle_{part}_hull" {shape} mass="0" group="3" {COLLIDES_AS_OBJECT}/>"#)

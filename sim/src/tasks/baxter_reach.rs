@@ -32,6 +32,7 @@ pub const ENTRY: TaskEntry = TaskEntry {
 };
 
 const TOLERANCE: f64 = 0.1;
+const MARGIN: f64 = 0.02;
 const SKILL_COST: f32 = 0.1;
 /// Goals are where the hands would be if both shoulders swung outward by one drawn angle, and
 /// each rose by one of its own.
@@ -121,6 +122,15 @@ fn rewards(kind: RewardKind, hands: &[Hand; 2]) -> Vec<RewardTerm> {
     let both = hands.clone();
     let mut terms =
         vec![RewardTerm::change("arrived", 1.0, move |simulation| f64::from(arrived(&both, simulation)))];
+    if kind == RewardKind::Guided {
+        // Without a margin, a policy stops on the very edge of the tolerance.
+        let both = hands.clone();
+        let inside = move |simulation: &Simulation| {
+            let farthest = both.iter().map(|hand| hand.distance(simulation)).fold(0.0, f64::max);
+            ((TOLERANCE - farthest) / MARGIN).clamp(0.0, 1.0)
+        };
+        terms.push(RewardTerm::change("margin", 0.3, inside));
+    }
     for (side, hand) in SIDES.into_iter().zip(hands) {
         if kind != RewardKind::Sparse {
             let hand = hand.clone();

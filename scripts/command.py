@@ -1,0 +1,34 @@
+"""What the measuring scripts share: running zpolicy, and printing Markdown tables."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+
+class Program:
+    def __init__(self, path: Path, folder: Path | None = None) -> None:
+        self.path, self.folder = path.resolve(), folder
+
+    def __call__(self, *words: str | Path) -> Any:
+        """The command's JSON object, with its peak memory added as `megabytes`."""
+        process = subprocess.Popen([self.path, *words, "--json"], stdout=subprocess.PIPE, cwd=self.folder)
+        assert process.stdout
+        text, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"zpolicy {words} failed")
+        # Linux counts in kibibytes, and macOS in bytes.
+        return json.loads(text) | {
+            "megabytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        }
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*names: str) -> None:
+    row(*names)
+    row(*["---"] * len(names))
