@@ -20,9 +20,8 @@ class Program:
         if status:
             sys.exit(f"zpolicy {words} failed")
         # Linux counts in kibibytes, and macOS in bytes.
-        return json.loads(text) | {
-            "megabytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        }
+        unit = 1 if sys.platform == "darwin" else 1024
+        return json.loads(text) | {"megabytes": usage.ru_maxrss * unit / 1e6}
 
 
 def row(*cells: object) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from command import Program, header, row
 
-DONE_EPISODES, MORE_EPISODES = 8000, 1920
+DONE_EPISODES, MORE_EPISODES = 12_800, 1920
 
 
 def main() -> None:
@@ -30,11 +30,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             settings = ["baxter-reach", "policy.variable_nseg=true", f"train.episodes={episodes}", *quiet]
             trained = zpolicy("train", *settings, "--out", folder)
-            row(
-                episodes,
-                f"{trained['megabytes']:.0f} MB",
-                Path(folder, "log.txt").read_text().splitlines()[-1],
-            )
+            saving = Path(folder, "log.txt").read_text().splitlines()[-1]
+            row(episodes, f"{trained['megabytes']:.0f} MB", saving)
 
 
 if __name__ == "__main__":

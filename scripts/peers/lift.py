@@ -98,6 +98,9 @@ class Lift:
         each_hand = (
             np.where(touching > 0, 1, 1 - np.tanh(to_handle)) + 1 - np.tanh(10 * to_grasp) + (touching == 2)
         )
+        offsets = hands[..., :3] - hands[..., 6:9]
+        off_cone = np.linalg.norm(offsets[..., :2], axis=2) - 0.5 * (offsets[..., 2] - 0.04).clip(0)
+        each_hand -= 0.4 * (off_cone / 0.05).clip(0, 1)
         lifting = 10 * (elevation - 0.05).clip(0, 0.2) + 30 * elevation.clip(0, 0.05) + self.success
         return np.asarray(0.5 * each_hand.sum(1) + lifting)
 

@@ -58,7 +58,7 @@ pub struct TrainConfig {
 impl Default for TrainConfig {
     fn default() -> Self {
         Self {
-            episodes: 8000,
+            episodes: 12_800,
             stop_at_success: None,
             init_from: None,
             validate_every: 1600,

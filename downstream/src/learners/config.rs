@@ -72,7 +72,7 @@ impl Default for LearnerConfig {
             final_rate_share: 0.04,
             exploration: 0.8,
             final_exploration: 0.2,
-            decay_episodes: 8000,
+            decay_episodes: 12_800,
             discount: 0.6,
             baseline: BaselineKind::Learned,
             z_weight: 1.0,

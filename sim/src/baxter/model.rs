@@ -152,18 +152,18 @@ pub fn scene(name: &str, physics: Physics, looks: Looks, contents: &str) -> Stri
 
 /// The pedestal, torso and head.
 fn body(physics: Physics) -> String {
-    let hulls = match physics {
+    let pedestal = match physics {
         Physics::Fast => "",
         Physics::Exact => {
             r#"<geom class="hull" type="box" pos="-0.04 0 -0.8" size="0.46 0.425 0.16"/>
 <geom class="hull" type="capsule" pos="0 0 -0.35" size="0.165 0.25"/>
-<geom class="hull" pos="0.04 -0.04 0.75" size="0.22"/>
-<geom class="hull" pos="0.04 0.04 0.75" size="0.22"/>
 "#
         }
     };
     format!(
-        r#"{hulls}<geom class="look" type="box" pos="-0.04 0 -0.86" size="0.4 0.36 0.04" rgba="{DARK}"/>
+        r#"{pedestal}<geom class="hull" pos="0.04 -0.04 0.75" size="0.22"/>
+<geom class="hull" pos="0.04 0.04 0.75" size="0.22"/>
+<geom class="look" type="box" pos="-0.04 0 -0.86" size="0.4 0.36 0.04" rgba="{DARK}"/>
 <geom class="look" type="cylinder" fromto="0 0 -0.83 0 0 0" size="0.1" rgba="{GREY}"/>
 <geom class="look" type="capsule" fromto="0.02 -0.2 0.05 0.02 0.2 0.05" size="0.11" rgba="{DARK}"/>
 <geom class="look" type="capsule" fromto="-0.02 0 0.12 -0.02 0 0.42" size="0.165" rgba="{DARK}"/>
@@ -195,6 +195,9 @@ fn arm(side: &str, physics: Physics) -> String {
             lines.push(format!(
                 r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#
             ));
+        } else if *name == "lower_elbow" {
+            // A raised elbow meets the head, which turns the hand aside.
+            lines.push(r#"<geom class="hull" type="capsule" size="0.06 0.035"/>"#.to_owned());
         }
         lines.extend(link.shapes.iter().map(|(kind, ends, radius, colour)| {
             format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)

@@ -126,6 +126,13 @@ impl Hand {
         self.arm.fingers.iter().filter(|finger| simulation.touching(finger, &self.handle_geoms)).count()
     }
 
+    /// From 0 to 1: how far the hand is outside a cone above its handle. A hand that sweeps in from
+    /// the side catches a strut.
+    fn aiming_error(&self, simulation: &Simulation) -> f64 {
+        let offset = simulation.site_position(self.arm.chain.tip) - simulation.site_position(self.grasp);
+        ((offset.truncate().length() - 0.5 * (offset.z - 0.04).max(0.0)) / 0.05).clamp(0.0, 1.0)
+    }
+
     fn published_reach(&self, simulation: &Simulation) -> f64 {
         match self.fingers_touching(simulation) {
             0 => 1.0 - distance(simulation, self.arm.chain.tip, self.handle).tanh(),
@@ -194,6 +201,7 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
         terms.extend(each_hand("hold", 0.5, |hand, simulation| {
             f64::from(hand.fingers_touching(simulation) == 2)
         }));
+        terms.extend(each_hand("aim", -0.2, Hand::aiming_error));
         let rise = move |simulation: &Simulation| pot.upright_elevation(simulation).clamp(0.0, 0.05);
         terms.extend([RewardTerm::level("rise", 30.0, rise), lifted]);
     }
