@@ -1,6 +1,6 @@
 """Measures the learning results in docs/results.md, and prints each as a Markdown table.
 
-Usage: python scripts/results.py PROGRAM FOLDER lift | reach | human PATH/TO/BaxterLift
+Usage: python scripts/results.py PROGRAM FOLDER lift | reach | human PATH/TO/BaxterLift [KEY=VALUE ...]
 The runs stay in FOLDER.
 """
 
@@ -32,7 +32,7 @@ def lift() -> None:
         "whole run",
         "memory",
     )
-    for seed in range(5):
+    for seed in range(3):
         run = FOLDER / f"lift-{seed}"
         trained = zpolicy("train", f"seed={seed}", "--out", run)
         before, after = (zpolicy("eval", run, "--checkpoint", which, *ON_TEST) for which in ("0", "last"))
@@ -53,7 +53,7 @@ def human() -> None:
     header("seed", "return before", "return after", "success before", "success after", "whole run")
     for seed in range(3):
         run = FOLDER / f"human-{seed}"
-        trained = zpolicy("train", f"skills.demos={sys.argv[4]}", f"seed={seed}", "--out", run)
+        trained = zpolicy("train", f"skills.demos={sys.argv[4]}", *sys.argv[5:], f"seed={seed}", "--out", run)
         before, after = (
             zpolicy("eval", run, "--checkpoint", which, "--split", "test") for which in ("0", "last")
         )

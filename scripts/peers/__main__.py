@@ -5,6 +5,7 @@ Usage, from the scripts folder: python -m peers PROGRAM [--robosuite PATH/TO/Bax
 
 import argparse
 import csv
+import shutil
 import statistics
 import tempfile
 from collections import defaultdict
@@ -21,20 +22,23 @@ from .flat_ppo import time_to_success
 from .lift import BatchedLift, SingleLift
 from .reinforce import Reinforce, pretraining_step_seconds
 
-SECONDS, PRETRAINING_STEPS = 4, 2000
+SECONDS, PRETRAINING_STEPS = 2, 1000
 
 
 class Comparison:
-    def __init__(self, program: Path, folder: Path, robosuite: Path | None) -> None:
+    def __init__(self, program: Path, folder: Path, robosuite: Path | None, run: Path | None) -> None:
         self.program, self.folder = Program(program, folder), folder
         self.figures: dict[str, list[float]] = defaultdict(list)
-        self.zpolicy("train train.pictures=false --threads 2 --out run")
+        if run:
+            shutil.copytree(run, folder / "run")
+        else:
+            self.zpolicy("train train.pictures=false --threads 2 --out run")
         self.checkpoint = max((folder / "run/checkpoints").iterdir())
         for physics in ("fast", "exact"):
             self.zpolicy(f"task export baxter-lift task.physics={physics} --out {physics}.xml")
         self.models: dict[str, BareStepping] = {}
         if robosuite:
-            self.zpolicy("eval --agent scripted task.physics=exact --episodes 100 --record lifts.hdf5")
+            self.zpolicy("eval --agent scripted task.physics=exact --episodes 50 --record lifts.hdf5")
             ours = (folder / "fast.xml").read_text().replace('discardvisual="false"', 'discardvisual="true"')
             models = {
                 "our fast model": mujoco.MjModel.from_xml_string(ours),
@@ -117,12 +121,13 @@ def main() -> None:
     parser.add_argument(
         "--robosuite", type=Path, help="robosuite 0.3.0's BaxterLift demonstrations, for its model"
     )
+    parser.add_argument("--run", type=Path, help="a finished default run, in place of training one")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--ppo-minutes", type=float, default=30, help="0 leaves Stable-Baselines3 out")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        comparison = Comparison(arguments.program, Path(folder), arguments.robosuite)
+        comparison = Comparison(arguments.program, Path(folder), arguments.robosuite, arguments.run)
         for seed in range(arguments.rounds):
             comparison.round(seed)
         if arguments.ppo_minutes:

@@ -161,8 +161,8 @@ fn body(physics: Physics) -> String {
         }
     };
     format!(
-        r#"{pedestal}<geom class="hull" pos="0.04 -0.04 0.75" size="0.22"/>
-<geom class="hull" pos="0.04 0.04 0.75" size="0.22"/>
+        r#"{pedestal}<geom class="hull" pos="0.04 -0.04 0.75" size="0.22" conaffinity="7"/>
+<geom class="hull" pos="0.04 0.04 0.75" size="0.22" conaffinity="7"/>
 <geom class="look" type="box" pos="-0.04 0 -0.86" size="0.4 0.36 0.04" rgba="{DARK}"/>
 <geom class="look" type="cylinder" fromto="0 0 -0.83 0 0 0" size="0.1" rgba="{GREY}"/>
 <geom class="look" type="capsule" fromto="0.02 -0.2 0.05 0.02 0.2 0.05" size="0.11" rgba="{DARK}"/>
@@ -196,8 +196,12 @@ fn arm(side: &str, physics: Physics) -> String {
                 r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#
             ));
         } else if *name == "lower_elbow" {
-            // A raised elbow meets the head, which turns the hand aside.
-            lines.push(r#"<geom class="hull" type="capsule" size="0.06 0.035"/>"#.to_owned());
+            // A raised elbow meets the head, which turns the hand aside. Only the head takes class 4.
+            // With friction, the long step would jolt the pot out of the hand.
+            let shape = format!(r#"type="cylinder" size="0.06 {half_length}""#);
+            lines.push(format!(
+                r#"<geom class="hull" {shape} contype="4" conaffinity="0" condim="1" priority="1"/>"#
+            ));
         }
         lines.extend(link.shapes.iter().map(|(kind, ends, radius, colour)| {
             format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)

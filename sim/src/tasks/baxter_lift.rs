@@ -210,8 +210,9 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
 
 /// Comes from above, closes and lifts, at a pace drawn for each episode.
 fn plan_lift(scratch: &mut Simulation, stream: &mut ChaCha8Rng, pot: Pot, hands: &[Hand; 2]) -> Plan {
+    // The elbows are rolled outward, clear of the head.
     const POSTURES: [[f64; 7]; 2] =
-        [[0.9, -0.4, 0.0, 0.9, 0.0, 0.8, 0.1], [-0.9, -0.4, 0.0, 0.9, 0.0, 0.8, -0.1]];
+        [[0.9, -0.4, 0.8, 0.9, 0.0, 0.8, 0.1], [-0.9, -0.4, -0.8, 0.9, 0.0, 0.8, -0.1]];
     // The far placements are out of reach of a vertical hand.
     const FORWARD_TILT: f64 = 0.3;
 
