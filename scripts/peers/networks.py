@@ -74,7 +74,8 @@ class Trained:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         self.policy, self.critic, self.decoder = Policy(), Critic(), Decoder()
         prefixes = ("policy.weights.", "learner.baseline.weights.critic.", "skills.decoder.")
-        for network, prefix in zip((self.policy, self.critic, self.decoder), prefixes, strict=True):
+        networks: list[nn.Module] = [self.policy, self.critic, self.decoder]
+        for network, prefix in zip(networks, prefixes, strict=True):
             network.load_state_dict({name: tensors[prefix + name] for name in network.state_dict()})
         self.count, self.means, self.squares = (
             tensors[f"policy.normaliser.{name}"] for name in ("count", "means", "squares")

@@ -32,7 +32,7 @@ class Reinforce:
         self.order = [self.trained.columns.index(name) for name in ACTIONS]
         self.scale = settings["final_exploration"] ** 2
         rate = settings["learning_rate"] * settings["final_rate_share"]
-        self.networks = (self.trained.policy, self.trained.critic)
+        self.networks: list[torch.nn.Module] = [self.trained.policy, self.trained.critic]
         groups = [
             {"params": network.parameters(), "lr": lr}
             for network, lr in zip(self.networks, (rate, 3e-3), strict=True)
