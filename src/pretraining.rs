@@ -17,7 +17,7 @@ pub fn pretrain_skills(
     log: &mut Log,
     stop: &StopRequest,
 ) -> Result<Skills> {
-    let gathered = gather_demonstrations(&config.task, &config.skills, config.seed, must_fit)?;
+    let gathered = gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit)?;
     gathered.warnings.iter().for_each(|warning| log.warn(warning));
     let job = Pretraining {
         sources: &gathered.sources,

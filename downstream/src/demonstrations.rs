@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use ndarray::Array2;
 use zpolicy_sim::{Actuation, Physics, Snapshot, Spec, Split, Task, TaskConfig};
-use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
+use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Robot, SkillsConfig};
 
 use crate::{Rollouts, ScriptedAgent, run_episodes};
@@ -40,6 +40,7 @@ pub fn scripted_count(config: &SkillsConfig) -> usize {
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
 pub fn gather_demonstrations(
     task: &TaskConfig,
+    reading: &DemosConfig,
     config: &SkillsConfig,
     seed: u64,
     must_fit: bool,
@@ -59,7 +60,7 @@ pub fn gather_demonstrations(
     };
     let mut lengths = Vec::new();
     for path in &config.demos {
-        let mut source = demos::read(path)?.resampled(task.spec().rate_hz)?;
+        let mut source = demos::load(path, reading, task.spec().rate_hz)?;
         if must_fit {
             robot(task.spec()).find_columns(source.columns.iter()).with_context(|| cannot_use(path))?;
         }

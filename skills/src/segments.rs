@@ -35,7 +35,7 @@ impl Segments {
         let first = sources
             .first()
             .context("there is nothing to pretrain on. Set skills.demos or skills.scripted")?;
-        let columns: Vec<_> = first.columns.iter().filter(|column| column.role.is_pose()).cloned().collect();
+        let columns = first.learned_columns();
         ensure!(!columns.is_empty(), "{} has no driven joints, so there are no poses to learn", first.source);
         let (mut poses, length) = (Array2::zeros((0, columns.len())), config.length);
         let (mut training, mut held_out, mut described, mut too_short) =

@@ -34,6 +34,7 @@ pub enum Kind {
     Word(Vec<String>),
     Path,
     Paths,
+    Texts,
 }
 
 fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
@@ -52,7 +53,8 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
         None if is("boolean") => Kind::Switch,
         None if is("integer") => Kind::Whole { low: bound("minimum"), high: bound("maximum") },
         None if is("number") => Kind::Real { low: bound("minimum"), high: bound("maximum") },
-        None if is("array") => Kind::Paths,
+        None if is("array") && schema["path"] == true => Kind::Paths,
+        None if is("array") => Kind::Texts,
         None => Kind::Path,
     };
     keys.push(Key {
@@ -98,6 +100,7 @@ impl Key {
             Kind::Word(words) => format!("one of {}", words.join(", ")),
             Kind::Path => "a path".to_owned(),
             Kind::Paths => "a path or a list of paths".to_owned(),
+            Kind::Texts => "a list, such as [a, b] or a,b".to_owned(),
         };
         self.unset.as_ref().map_or(values.clone(), |unset| format!("{values}, or {unset}"))
     }
@@ -132,6 +135,11 @@ impl Key {
                 Value::Array(paths) => paths.iter().all(is_path).then(|| paths.into()),
                 _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
                 _ => is_path(&value).then(|| vec![value].into()),
+            },
+            Kind::Texts => match value {
+                Value::Array(items) => items.iter().all(Value::is_string).then(|| items.into()),
+                _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+                _ => Some(text.split(',').map(str::trim).collect()),
             },
         };
         let Some(accepted) = accepted else {

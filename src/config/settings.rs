@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use zpolicy_downstream::{LearnerConfig, PolicyConfig};
 use zpolicy_sim::{Split, TaskConfig};
 use zpolicy_skills::SkillsConfig;
+use zpolicy_skills::demos::DemosConfig;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +17,7 @@ pub struct Config {
     #[schemars(range(min = 0, max = 9_007_199_254_740_991_u64), extend("fixed" = true))]
     pub seed: u64,
     pub task: TaskConfig,
+    pub demos: DemosConfig,
     pub skills: SkillsConfig,
     pub policy: PolicyConfig,
     pub learner: LearnerConfig,

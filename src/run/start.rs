@@ -24,8 +24,9 @@ pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Devi
     let mut config = Config::new(&chosen)?;
     if let Some(path) = &config.train.init_from {
         let (_, source) = find_checkpoint(path, None, &mut Log::default()).context("train.init_from")?;
-        let is_inherited =
-            |name: &str| ["task.", "skills.", "policy."].iter().any(|section| name.starts_with(section));
+        let is_inherited = |name: &str| {
+            ["task.", "demos.", "skills.", "policy."].iter().any(|section| name.starts_with(section))
+        };
         let inherited = Layer::from_json(&source.header.config)?
             .only(|key| is_inherited(&key.name) && key.name != "skills.file");
         config = Config::new(&inherited)?.changed(&chosen)?;

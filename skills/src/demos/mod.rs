@@ -1,6 +1,7 @@
 //! Demonstrations: episodes of named, tagged columns with times.
 
 mod builtin;
+mod config;
 mod mjcf;
 mod robosuite;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use ndarray::{Array2, ArrayView1, s};
 use serde::{Deserialize, Serialize};
 
 pub use builtin::HUMAN_LIFTS;
+pub use config::DemosConfig;
 
 /// Values in one episode, as stored or resampled: 1 GiB of them.
 const MAX_VALUES: usize = 1 << 28;
@@ -74,6 +76,11 @@ pub fn read(path: &Path) -> Result<Demonstrations> {
     read().with_context(|| format!("cannot read the demonstrations in {}", path.display()))
 }
 
+/// Reads demonstrations to learn from, at `rate_hz`.
+pub fn load(path: &Path, _: &DemosConfig, rate_hz: f64) -> Result<Demonstrations> {
+    read(path)?.resampled(rate_hz)
+}
+
 pub fn is_builtin(path: &Path) -> bool {
     path.to_string_lossy().starts_with("builtin:")
 }
@@ -117,6 +124,11 @@ fn stated_length(superblock: &[u8]) -> Option<u64> {
 }
 
 impl Demonstrations {
+    /// The columns that skills are made of.
+    pub fn learned_columns(&self) -> Vec<Column> {
+        self.columns.iter().filter(|column| column.role.is_pose()).cloned().collect()
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
