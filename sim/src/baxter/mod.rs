@@ -39,6 +39,10 @@ pub fn arms(model: &Model) -> Result<[Arm; 2]> {
     Ok([arm(SIDES[0])?, arm(SIDES[1])?])
 }
 
+pub fn chains(model: &Model) -> Result<Vec<(&'static str, Chain)>> {
+    Ok(SIDES.into_iter().zip(arms(model)?.map(|arm| arm.chain)).collect())
+}
+
 /// Right arm, left arm, right gripper, left gripper.
 pub fn drives(model: &Model) -> Result<Vec<Drive>> {
     let joints = SIDES.into_iter().flat_map(joint_names).map(|name| Drive::velocity(model, &name));

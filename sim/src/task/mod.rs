@@ -15,6 +15,7 @@ pub use config::{Physics, RewardKind, TaskConfig};
 
 use crate::environment::{Environment, Snapshot, Spec};
 use crate::expert::Plan;
+use crate::kinematics::Chain;
 use crate::mujoco::{Model, Simulation};
 use crate::render::{Camera, Renderer};
 use crate::tasks::{TaskEntry, find_task};
@@ -26,6 +27,8 @@ pub type Expert = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng) -> Plan + Send + 
 /// What a task's file supplies for its compiled model.
 pub struct Parts {
     pub drives: Vec<Drive>,
+    /// Each arm's side, such as `left`, and its joints.
+    pub arms: Vec<(&'static str, Chain)>,
     pub resets: Vec<Reset>,
     pub observations: Vec<Observation>,
     pub rewards: Vec<RewardTerm>,

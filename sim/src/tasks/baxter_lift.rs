@@ -162,6 +162,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     let placement = place_upright(model.joint("pot")?, [0.70, 0.81], [-0.015, 0.015], RESTING_HEIGHT, yaw);
     Ok(Parts {
         drives: baxter::drives(model)?,
+        arms: baxter::chains(model)?,
         resets: vec![baxter::go_home(model)?, placement],
         observations,
         rewards: rewards(reward, pot, &hands),

@@ -88,6 +88,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     let (placed, judged) = (hands.clone(), hands.clone());
     Ok(Parts {
         drives: baxter::drives(model)?,
+        arms: baxter::chains(model)?,
         resets: vec![
             baxter::go_home(model)?,
             Box::new(move |simulation, stream| place_goals(simulation, stream, &placed)),
