@@ -1,8 +1,8 @@
 //! Tensor files: safetensors with a versioned JSON header and a checksum, written atomically.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,6 +11,7 @@ use safetensors::{SafeTensors, View};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+pub use zpolicy_files::write_atomically;
 
 use crate::State;
 
@@ -131,29 +132,6 @@ pub fn sha256(bytes: &[u8]) -> String {
 
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// After a crash or a full disk, `path` holds either all its old bytes or all the new ones. A
-/// crash can leave a hidden file that ends in `.partial` beside it.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let name = path.file_name().with_context(|| format!("{} is not a file's name", path.display()))?;
-    let partial = folder.join(format!(".{}.{}.partial", name.display(), std::process::id()));
-    let write = || {
-        let mut file = File::create(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&partial, path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(|error| {
-        let _ = fs::remove_file(&partial);
-        let fix = match error.kind() {
-            std::io::ErrorKind::NotFound => "Create its folder first",
-            _ => "Check the free space and the permissions there",
-        };
-        anyhow!("cannot write {}: {error}. {fix}", path.display())
-    })
 }
 
 #[cfg(test)]

@@ -8,9 +8,9 @@ use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use zpolicy_files::Draft;
 
 use crate::events::{EventWriter, WRITER_MARK, fresh_file_name, now};
-use crate::output::Draft;
 
 pub(crate) const METRICS_FILE: &str = "metrics.csv";
 const STEP_COLUMN: &str = "env_steps";

@@ -1,10 +1,9 @@
-//! Files that appear whole or not at all.
+//! Checks on where a figure, a table or a video is to be written.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+pub use zpolicy_files::write_atomically;
 
 use crate::metrics::METRICS_FILE;
 
@@ -41,43 +40,4 @@ pub fn check_not_input<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a P
         output.display()
     );
     Ok(())
-}
-
-/// Writes `bytes` to `path`. A failure leaves what was there before.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let mut draft = Draft::create(path.with_file_name(format!(".{name}.partial")))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    draft.file.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
-    draft.publish(path)?;
-    Ok(())
-}
-
-/// A file under a temporary name, removed unless it is published.
-pub(crate) struct Draft {
-    pub file: File,
-    path: PathBuf,
-}
-
-impl Draft {
-    /// Callers give a fixed `path`, so that the next attempt replaces what a killed process left.
-    pub fn create(path: PathBuf) -> std::io::Result<Self> {
-        Ok(Self { file: File::create(&path)?, path })
-    }
-
-    /// Moves the draft to `path` and returns a handle that appends to it.
-    pub fn publish(self, path: &Path) -> Result<File> {
-        self.file
-            .sync_all()
-            .and_then(|()| fs::rename(&self.path, path))
-            .and_then(|()| self.file.try_clone())
-            .with_context(|| format!("cannot write {}", path.display()))
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        // A published draft is already gone, and an abandoned one has its own error to report.
-        let _ = fs::remove_file(&self.path);
-    }
 }

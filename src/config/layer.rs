@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
+use zpolicy_files::decode;
 use zpolicy_skills::demos::is_builtin;
 
 use super::Config;
@@ -78,7 +79,7 @@ impl Layer {
                 bytes.len() as u64 <= MAX_FILE_BYTES,
                 "it is over the limit of 1 MiB. Give a TOML file of settings"
             );
-            Self::from_toml(&decode(&bytes))
+            Self::from_toml(&decode(bytes))
         };
         read().with_context(|| format!("cannot read the settings in {}", path.display()))
     }
@@ -168,19 +169,6 @@ fn absolute(path: &Path, folder: &Path) -> Result<PathBuf> {
     let at_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let joined = std::path::absolute(at_home.unwrap_or_else(|| folder.join(path)))?;
     Ok(joined.canonicalize().unwrap_or(joined))
-}
-
-/// Reads UTF-8, the UTF-16 that Windows PowerShell writes, and otherwise Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest)
-            .map_or_else(|_| rest.iter().map(|&byte| char::from(byte)).collect(), str::to_owned),
-    }
 }
 
 /// Numbers become text, which [`Key::accept`] reads.

@@ -1,6 +1,5 @@
 //! Finds runs, ours and other tools', and reads their curves.
 
-mod cell;
 mod discover;
 mod monitor;
 pub mod names;
@@ -8,7 +7,6 @@ mod settings;
 mod sheet;
 mod table;
 mod tensorboard;
-mod text;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};

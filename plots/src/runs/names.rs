@@ -1,6 +1,6 @@
 //! What different tools call the same metric or axis.
 
-use std::cmp::Ordering;
+pub use zpolicy_files::{natural_order, plain};
 
 pub const RETURN: &str = "return";
 pub const STEPS: &str = "steps";
@@ -21,11 +21,6 @@ const SYNONYMS: [&str; 6] = [
     "seconds time/time_elapsed time_elapsed time_total_s _runtime wall_time time t",
     "updates update iteration iterations time/iterations training_iteration epoch",
 ];
-
-/// Letter case and the choice of space, hyphen or underscore do not count.
-pub fn plain(name: &str) -> String {
-    name.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_")
-}
 
 /// How well `name` answers to `wanted`; lower is better.
 pub fn rank(wanted: &str, name: &str) -> Option<usize> {
@@ -75,15 +70,4 @@ pub fn label(name: &str) -> String {
         _ => name,
     };
     known.to_owned()
-}
-
-/// Orders numbers inside names by their value, so that `lr=0.03` precedes `lr=0.1` and `2` precedes `10`.
-pub fn natural_order(a: &str, b: &str) -> Ordering {
-    fn pieces(text: &str) -> impl Iterator<Item = (Option<f64>, &[u8])> {
-        let numeric = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
-        let value =
-            move |piece: &[u8]| str::from_utf8(piece).ok().filter(|_| numeric(&piece[0]))?.parse().ok();
-        text.as_bytes().chunk_by(move |a, b| numeric(a) == numeric(b)).map(move |piece| (value(piece), piece))
-    }
-    pieces(a).partial_cmp(pieces(b)).unwrap_or_else(|| a.cmp(b))
 }

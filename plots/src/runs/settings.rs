@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{names, text};
+use super::names;
 
 /// Ours, Sample Factory's old and new, and Ray's.
 const FILES: [&str; 4] = ["config.toml", "config.json", "cfg.json", "params.json"];
@@ -83,7 +83,7 @@ fn name_copies_by_content(folder: &Path, values: &mut [(String, String)]) {
 }
 
 fn parse(path: &Path) -> Result<Value> {
-    let text = text::read(path)?;
+    let text = zpolicy_files::read_text(path, "a TOML or JSON file")?;
     if path.extension().is_some_and(|ending| ending == "toml") {
         Ok(toml::from_str(&text)?)
     } else {

@@ -1,0 +1,13 @@
+//! What every reader and writer of files shares: text as people save it, tables, and atomic writes.
+
+mod atomic;
+mod cell;
+mod names;
+mod sheet;
+mod text;
+
+pub use atomic::{Draft, write_atomically, write_atomically_with};
+pub use cell::Cell;
+pub use names::{natural_order, plain};
+pub use sheet::{Row, Sheet};
+pub use text::{decode, read_text};

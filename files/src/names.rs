@@ -1,0 +1,19 @@
+//! Comparing names as people do.
+
+use std::cmp::Ordering;
+
+/// Letter case and the choice of space, hyphen or underscore do not count.
+pub fn plain(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_")
+}
+
+/// Orders numbers inside names by their value, so that `lr=0.03` precedes `lr=0.1` and `2` precedes `10`.
+pub fn natural_order(a: &str, b: &str) -> Ordering {
+    fn pieces(text: &str) -> impl Iterator<Item = (Option<f64>, &[u8])> {
+        let numeric = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let value =
+            move |piece: &[u8]| str::from_utf8(piece).ok().filter(|_| numeric(&piece[0]))?.parse().ok();
+        text.as_bytes().chunk_by(move |a, b| numeric(a) == numeric(b)).map(move |piece| (value(piece), piece))
+    }
+    pieces(a).partial_cmp(pieces(b)).unwrap_or_else(|| a.cmp(b))
+}
