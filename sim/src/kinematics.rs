@@ -73,9 +73,7 @@ impl Chain {
         posture: &[f64],
     ) -> Vec<f64> {
         let offset = position - scratch.site_position(self.tip);
-        let turn = rotation
-            .map_or(DQuat::IDENTITY, |rotation| rotation * scratch.body_orientation(self.hand).inverse());
-        let turn = if turn.w < 0.0 { -turn } else { turn }.to_scaled_axis();
+        let turn = rotation.map_or(DVec3::ZERO, |to| turn_between(scratch.body_orientation(self.hand), to));
         let turn_weight = if rotation.is_some() { ORIENTATION_WEIGHT.powi(2) } else { 0.0 };
         let jacobian = scratch.site_jacobian(self.tip);
         let columns: Vec<_> = self.joints.iter().map(|joint| jacobian[joint.velocity]).collect();
@@ -92,15 +90,22 @@ impl Chain {
     }
 }
 
+/// The shortest turn from one orientation to another: its axis in the world, times its angle.
+pub fn turn_between(from: DQuat, to: DQuat) -> DVec3 {
+    let turn = to * from.inverse();
+    if turn.w < 0.0 { -turn } else { turn }.to_scaled_axis()
+}
+
 /// Gauss-Jordan elimination on rows of `[A | b]`. A positive definite `A` needs no pivoting.
-fn solve_positive_definite(mut rows: Vec<Vec<f64>>) -> Vec<f64> {
+pub fn solve_positive_definite(mut rows: Vec<Vec<f64>>) -> Vec<f64> {
     let size = rows.len();
     for i in 0..size {
-        let pivot = rows[i].clone();
+        let pivot = std::mem::take(&mut rows[i]);
         for (_, row) in rows.iter_mut().enumerate().filter(|(k, _)| *k != i) {
             let factor = row[i] / pivot[i];
             row.iter_mut().zip(&pivot).for_each(|(value, above)| *value -= factor * above);
         }
+        rows[i] = pivot;
     }
     rows.iter().enumerate().map(|(i, row)| row[size] / row[i]).collect()
 }

@@ -4,6 +4,7 @@
 mod baxter;
 mod environment;
 mod expert;
+mod hands;
 mod kinematics;
 mod mujoco;
 mod parallel;
@@ -14,6 +15,7 @@ mod tasks;
 pub use environment::{
     ActionColumn, Actuation, End, Environment, ObservationGroup, Placement, Snapshot, Spec, Split, Step,
 };
+pub use hands::Hands;
 pub use mujoco::MUJOCO_VERSION;
 pub use parallel::{for_each_parallel, start_threads, thread_count};
 pub use render::{Picture, Renderer};

@@ -13,8 +13,9 @@ use rand_chacha::ChaCha8Rng;
 pub use bare::BarePhysics;
 pub use config::{Physics, RewardKind, TaskConfig};
 
-use crate::environment::{Environment, Snapshot, Spec};
+use crate::environment::{Environment, Placement, Snapshot, Spec, Split};
 use crate::expert::Plan;
+use crate::hands::Hands;
 use crate::kinematics::Chain;
 use crate::mujoco::{Model, Simulation};
 use crate::render::{Camera, Renderer};
@@ -91,6 +92,18 @@ impl Task {
 
     pub fn environment(self: &Arc<Self>) -> Result<Box<dyn Environment>> {
         Ok(Box::new(episode::Episode::new(self.clone())?))
+    }
+
+    pub fn hands(&self) -> Result<Hands> {
+        let mut scratch = Simulation::new(&self.model)?;
+        let mut stream = Placement { split: Split::Val, episode: 0 }.stream();
+        self.parts.resets.iter().for_each(|reset| reset(&mut scratch, &mut stream));
+        Hands::new(scratch, &self.parts.arms, &self.spec)
+    }
+
+    /// The names of the positions that follow the time in [`Self::flat_state`].
+    pub fn position_names(&self) -> Vec<String> {
+        self.model.position_names()
     }
 
     pub fn renderer(&self) -> Result<Renderer> {
