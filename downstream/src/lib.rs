@@ -7,6 +7,7 @@ mod demonstrations;
 mod episode;
 mod evaluation;
 mod learners;
+mod multiply;
 mod playback;
 mod policy;
 pub mod recording;
@@ -18,6 +19,7 @@ pub use demonstrations::{Gathered, gather_demonstrations, poses_in_task, scripte
 pub use episode::{Ending, Episode, Trace};
 pub use evaluation::{Score, Tally, run_episodes};
 pub use learners::{LEARNERS, LearnerConfig};
+pub use multiply::{Multiplied, multiply};
 pub use playback::Playback;
 pub use policy::PolicyConfig;
 pub use rollout::{Rollouts, TimeSpent};

@@ -20,6 +20,8 @@ pub const MAX_STEPS: usize = 1_000_000;
 const GYM_TYPE: u32 = 2;
 
 pub struct Recorder {
+    /// Who made the data that the episodes derive from, and under which licence.
+    pub credit: Option<String>,
     task: Arc<Task>,
     file: FileBuilder,
     data: GroupBuilder,
@@ -30,7 +32,14 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(task: &Arc<Task>) -> Self {
         let mut file = FileBuilder::new();
-        Self { task: task.clone(), data: file.create_group("data"), file, episodes: 0, steps: 0 }
+        Self {
+            credit: None,
+            task: task.clone(),
+            data: file.create_group("data"),
+            file,
+            episodes: 0,
+            steps: 0,
+        }
     }
 
     pub fn add(&mut self, episode: &Episode) -> Result<()> {
@@ -85,6 +94,9 @@ impl Recorder {
         });
         self.data.set_attr("total", AttrValue::I64(self.steps as i64));
         self.data.set_attr("env_args", AttrValue::VarLenString(arguments.to_string()));
+        if let Some(credit) = self.credit {
+            self.data.set_attr("credit", AttrValue::VarLenString(credit));
+        }
         self.file.add_group(self.data.finish());
         write_atomically(path, &self.file.finish()?)
     }
