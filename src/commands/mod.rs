@@ -4,6 +4,7 @@ mod bench;
 mod config;
 mod demos;
 mod eval;
+mod multiply;
 mod plot;
 mod replay;
 mod report;

@@ -4,6 +4,7 @@ mod checkpoints;
 mod commands;
 mod eval;
 mod learning;
+mod multiply;
 mod plot;
 mod resume;
 mod support;

@@ -1,0 +1,120 @@
+//! `zpolicy demos multiply`
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use zpolicy_downstream::multiply;
+use zpolicy_downstream::recording::{MAX_EPISODES, MAX_STEPS, Recorder};
+use zpolicy_sim::{Task, start_threads};
+use zpolicy_skills::demos::{self, Demonstrations};
+
+use super::check_new_output;
+use crate::config::{Config, Layer};
+use crate::console::{Log, percent, report};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Demonstrations, and any settings. With no path, the task's own demonstrations are used
+    #[arg(value_name = "PATH | KEY=VALUE")]
+    words: Vec<String>,
+    /// How many episodes to make, each at its own placement
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    count: u32,
+    #[arg(long, value_name = "FILE.hdf5")]
+    out: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    /// The same as seed=N
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Threads for the physics. Results do not depend on it [default: every core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let started = Instant::now();
+    let (paths, words): (Vec<_>, Vec<_>) =
+        arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
+    let mut chosen = Layer::default();
+    chosen.set_if_given("skills.demos", Some(paths).filter(|paths| !paths.is_empty()))?;
+    chosen.set_if_given("seed", arguments.seed)?;
+    let config = Config::new(&chosen.under(&Layer::from_words(&words)?))?;
+    check_new_output(&arguments.out, &["hdf5", "h5"], arguments.force)?;
+    start_threads(arguments.threads.map(usize::from))?;
+    let (task, count) = (Task::new(&config.task)?, arguments.count as usize);
+    ensure!(
+        count <= MAX_EPISODES && count * task.spec().horizon <= MAX_STEPS,
+        "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower --count"
+    );
+
+    let mut log = Log::default();
+    let source = read_together(&config, task.spec().rate_hz, &mut log)?;
+    let (mut recorder, mut done, mut recorded_steps) = (Recorder::new(&task), 0, 0);
+    recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
+    log.start_bar("multiplying", 0, count as u64);
+    let mut made = multiply(&task, &source, count, config.seed, |episode| {
+        (done, recorded_steps) = (done + 1, recorded_steps + episode.steps());
+        log.advance_bar(done, String::new(), "");
+        recorder.add(&episode)
+    })?;
+    log.end_bar();
+    // The recorder steps each episode again, for its states and observations.
+    made.env_steps += recorded_steps;
+    ensure!(
+        made.episodes > 0,
+        "all {} placements were given up. Raise --count, or give other demonstrations",
+        made.given_up
+    );
+    if made.given_up > 0 {
+        log.warn(&format!(
+            "{} placements were given up, so the episodes favour the easier ones",
+            made.given_up
+        ));
+    }
+    let (out, credit) = (arguments.out.display().to_string(), recorder.credit.clone());
+    recorder.write(&arguments.out)?;
+
+    let text = format!(
+        "wrote {out}: {} episodes from {} tries and {} steps, covering {} of the placements",
+        made.episodes,
+        made.tries,
+        made.env_steps,
+        percent(made.coverage())
+    );
+    let mut object = serde_json::to_value(made)?;
+    object["coverage"] = made.coverage().into();
+    object["seconds"] = started.elapsed().as_secs_f64().into();
+    object["credit"] = credit.into();
+    object["out"] = out.into();
+    report(arguments.json, &object, &text)
+}
+
+/// The episodes of every path as one source.
+fn read_together(config: &Config, rate_hz: f64, log: &mut Log) -> Result<Demonstrations> {
+    let mut sources = config.skills.demos.iter().map(|path| {
+        let source = demos::load(path, &config.demos, rate_hz)?;
+        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+        anyhow::Ok(source)
+    });
+    let none = || format!("{} has no demonstrations of its own. Give the path of some", config.task.name);
+    let mut all = sources.next().with_context(none)??;
+    for source in sources {
+        let source = source?;
+        ensure!(
+            source.columns == all.columns,
+            "{} has other columns than {}. Multiply them one at a time",
+            source.source,
+            all.source
+        );
+        all.source = format!("{} and {}", all.source, source.source);
+        all.credit = all.credit.into_iter().chain(source.credit).reduce(|a, b| format!("{a}; {b}"));
+        all.episodes.extend(source.episodes);
+    }
+    Ok(all)
+}
