@@ -21,9 +21,15 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Move a few demonstrations to many placements, and keep those that succeed
+    Multiply(super::multiply::Arguments),
 }
 
-pub fn run(Command::Inspect { path, json }: Command) -> Result<()> {
+pub fn run(command: Command) -> Result<()> {
+    let (path, json) = match command {
+        Command::Inspect { path, json } => (path, json),
+        Command::Multiply(arguments) => return super::multiply::run(arguments),
+    };
     let found = demos::read(&path)?;
     let rows: Vec<_> = found.episodes.iter().map(Episode::rows).collect();
     let range = |index: usize| {
