@@ -132,8 +132,14 @@ pub trait Environment: Send {
     /// and 0 for a closed one.
     fn measure_pose(&self, pose: &mut [f32]);
 
-    /// Writes the scripted expert's next action. The expert plans from the start of the episode.
+    /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
+    /// actions are taken, and plans anew after any other.
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()>;
+
+    /// The poses, [steps × actions], that the expert would head for in each of the next control
+    /// steps, in the units of [`Self::measure_pose`]. It plans from the present state and changes
+    /// nothing. Under a load the poses lead the arm by as much as tracking falls behind.
+    fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>>;
 
     fn snapshot(&self) -> Option<Snapshot>;
 

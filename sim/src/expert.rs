@@ -3,22 +3,63 @@
 use crate::environment::{Actuation, Spec};
 
 /// The share of the pose error that one control step corrects.
-const GAIN: f64 = 0.5;
+pub const GAIN: f64 = 0.5;
 
 /// Poses to pass through, with one value for each action column: an angle, or a gripper's openness.
 pub struct Plan {
     /// Seconds from the start, and the pose due then.
     waypoints: Vec<(f64, Vec<f64>)>,
+    /// Whether the last pose is to be kept. If not, the expert plans again when it is due.
+    is_finished: bool,
 }
 
 impl Plan {
     pub fn starting_at(pose: Vec<f64>) -> Self {
-        Self { waypoints: vec![(0.0, pose)] }
+        Self { waypoints: vec![(0.0, pose)], is_finished: true }
     }
 
     pub fn then(&mut self, seconds: f64, pose: Vec<f64>) {
-        let start = self.waypoints.last().map_or(0.0, |(time, _)| *time);
-        self.waypoints.push((start + seconds, pose));
+        self.waypoints.push((self.seconds() + seconds, pose));
+    }
+
+    /// `speed` is the fastest joint's, in rad/s.
+    pub fn then_at_speed(&mut self, speed: f64, pose: Vec<f64>) {
+        self.then(travel(self.last_pose(), &pose) / speed, pose);
+    }
+
+    pub fn unfinished(self) -> Self {
+        Self { is_finished: false, ..self }
+    }
+
+    /// The rest of the plan after `time`, starting from another pose.
+    pub fn joined(self, time: f64, pose: Vec<f64>) -> Self {
+        let later = self.waypoints.into_iter().filter(|(due, _)| *due > time);
+        let waypoints = [(0.0, pose)].into_iter().chain(later.map(|(due, pose)| (due - time, pose)));
+        Self { waypoints: waypoints.collect(), ..self }
+    }
+
+    /// When the last pose is due.
+    pub fn seconds(&self) -> f64 {
+        self.waypoints[self.waypoints.len() - 1].0
+    }
+
+    pub fn last_pose(&self) -> &[f64] {
+        &self.waypoints[self.waypoints.len() - 1].1
+    }
+
+    /// Whether the plan says what to do in control step `step`.
+    pub fn covers(&self, spec: &Spec, step: usize) -> bool {
+        self.is_finished || (step + 1) as f64 / spec.rate_hz <= self.seconds()
+    }
+
+    /// The pose due after each control step, [steps × actions], with each gripper open or shut.
+    pub fn poses(&self, spec: &Spec, steps: usize) -> Vec<f32> {
+        let pose = |step: usize| self.pose_at(step as f64 / spec.rate_hz).into_iter().zip(&spec.actions);
+        let values = (1..=steps).flat_map(pose).map(|(value, column)| match column.actuation {
+            Actuation::Velocity { .. } => value as f32,
+            Actuation::Gripper => f32::from(value >= 0.5),
+        });
+        values.collect()
     }
 
     /// Writes the action for control step `step`, given the `measured` pose.
@@ -43,4 +84,9 @@ impl Plan {
         let share = (time - start) / (end - start);
         from.iter().zip(to).map(|(from, to)| from + share * (to - from)).collect()
     }
+}
+
+/// The largest turn of any joint between two sets of angles.
+pub fn travel(from: &[f64], to: &[f64]) -> f64 {
+    from.iter().zip(to).map(|(from, to)| (to - from).abs()).fold(0.0, f64::max)
 }

@@ -8,6 +8,8 @@ mod kinematics;
 mod mujoco;
 mod parallel;
 mod render;
+mod robot;
+mod sawyer;
 mod task;
 mod tasks;
 

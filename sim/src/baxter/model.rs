@@ -1,16 +1,14 @@
 //! Writes Baxter as MJCF. Frames, masses, limits, gains and collision sizes are the figures of
 //! robosuite 0.3.0. The shapes that only show are ours.
 
-use super::{JOINTS, SIDES, finger_names};
+use super::{BAXTER, SIDES};
+use crate::robot::gripper::{self, Fingers};
+use crate::robot::scene::{DARK, GREY, RED, RobotXml, Shape, look, velocity_actuator};
 use crate::task::{Looks, Physics};
 
-/// Collision classes for a task's own geoms. Hands meet both, and objects meet scenery.
-pub const COLLIDES_AS_SCENERY: &str = r#"contype="1" conaffinity="0""#;
-pub const COLLIDES_AS_OBJECT: &str = r#"contype="2" conaffinity="3""#;
-
-const RED: &str = "0.72 0.11 0.1 1";
-const DARK: &str = "0.17 0.17 0.19 1";
-const GREY: &str = "0.62 0.63 0.66 1";
+/// Metres along the wrist's z to its flange, and to the centre of a gripper's palm.
+const FLANGE: f64 = 0.11355;
+const PALM: f64 = 0.13855;
 
 struct Link {
     name: &'static str,
@@ -22,8 +20,7 @@ struct Link {
     actuator: (f64, f64),
     /// The collision cylinder, 6 cm in radius along z: its centre and half length.
     cylinder: (f64, f64),
-    /// Type, end points, radius and colour of each shape that shows.
-    shapes: &'static [(&'static str, &'static str, f64, &'static str)],
+    shapes: &'static [Shape],
 }
 
 #[expect(clippy::approx_constant, reason = "the published limit is rounded")]
@@ -105,49 +102,39 @@ const LINKS: [Link; 7] = [
     },
 ];
 
-/// A whole model: Baxter on a floor, with `contents` added to the world.
+/// A whole model: Baxter with its grippers on a floor, with `contents` added to the world.
 pub fn scene(name: &str, physics: Physics, looks: Looks, contents: &str) -> String {
-    let stepping = match physics {
-        Physics::Exact => r#"timestep="0.002""#,
-        // This integrator lets the contact solver see the actuators' damping, which keeps a grasp
-        // at long steps. At 33 ms it slips.
-        Physics::Fast => r#"timestep="0.025" integrator="discrete""#,
-    };
-    let discard = looks == Looks::Dropped;
-    let [right, left] = SIDES.map(|side| arm(side, physics));
-    let body = body(physics);
+    let hands = SIDES.map(|side| hand(side, physics));
+    robot(physics, hands, SIDES.map(gripper::actuators).concat()).scene(name, physics, looks, contents)
+}
+
+/// A whole model: Baxter with a body fixed to each flange in place of its gripper, right then left.
+pub fn scene_with_tools(name: &str, physics: Physics, looks: Looks, tools: [&str; 2]) -> String {
+    // The hand's point stays where a gripper has it, so that skills of hand poses carry over.
+    let grip = PALM + gripper::LENGTH;
+    let hands = [0, 1].map(|arm| {
+        let (side, tool) = (SIDES[arm], tools[arm]);
+        format!(r#"<site name="{side}_grip" pos="0 0 {grip}"/><frame pos="0 0 {FLANGE}">{tool}</frame>"#)
+    });
+    // A tool reaches any link, so none goes without its published shape.
+    let robot = robot(Physics::Exact, hands, Vec::new());
+    RobotXml { merges_bodies: false, ..robot }.scene(name, physics, looks, "")
+}
+
+fn robot(hulls: Physics, hands: [String; 2], hand_actuators: Vec<String>) -> RobotXml {
+    let [right, left] = [0, 1].map(|side| arm(SIDES[side], hulls, &hands[side]));
     let exclusions =
         SIDES.map(|side| format!(r#"<exclude body1="{side}_upper_shoulder" body2="{side}_upper_elbow"/>"#));
-    let (exclusions, actuators) = (exclusions.join("\n"), actuators());
-    format!(
-        r#"<mujoco model="{name}">
-<compiler angle="radian" fusestatic="true" discardvisual="{discard}"/>
-<option cone="elliptic" impratio="20" {stepping}/>
-<size memory="2M"/>
-<default>
-<default class="look"><geom contype="0" conaffinity="0" group="2"/></default>
-<default class="hull"><geom contype="3" conaffinity="3" group="3" margin="0.001"/></default>
-<default class="finger"><geom type="box" contype="0" conaffinity="3" friction="0 0 0" rgba="{GREY}"/></default>
-</default>
-<worldbody>
-<light pos="1.8 1 4" dir="-0.3 -0.25 -1"/>
-<geom name="floor" type="plane" size="0 0 1" rgba="0.9 0.91 0.93 1" {COLLIDES_AS_SCENERY}/>
-<body name="torso" pos="0 0 0.913">
-{body}
-{right}
-{left}
-</body>
-{contents}
-</worldbody>
-<contact>
-{exclusions}
-</contact>
-<actuator>
-{actuators}
-</actuator>
-</mujoco>
-"#
-    )
+    let actuators = SIDES.into_iter().flat_map(|side| {
+        let joints = LINKS.iter().zip(BAXTER.joints);
+        joints.map(move |(link, joint)| velocity_actuator(&format!("{side}_{joint}"), link.actuator))
+    });
+    RobotXml {
+        bodies: [body(hulls), right, left].join("\n"),
+        exclusions: exclusions.join("\n"),
+        actuators: actuators.chain(hand_actuators).collect::<Vec<_>>().join("\n"),
+        merges_bodies: true,
+    }
 }
 
 /// The pedestal, torso and head.
@@ -180,11 +167,11 @@ fn body(physics: Physics) -> String {
     )
 }
 
-fn arm(side: &str, physics: Physics) -> String {
+fn arm(side: &str, physics: Physics, hand: &str) -> String {
     let sign = if side == "left" { 1.0 } else { -1.0 };
     let (y, turn) = (sign * 0.219645, sign * 0.382684);
     let mut lines = vec![format!(r#"<body pos="0.024645 {y} 0.118588" quat="0.923879 0 0 {turn}">"#)];
-    for (link, joint) in LINKS.iter().zip(JOINTS) {
+    for (link, joint) in LINKS.iter().zip(BAXTER.joints) {
         let Link { name, frame, inertial, range: [low, high], cylinder: (centre, half_length), .. } = link;
         lines.push(format!(r#"<body name="{side}_{name}" {frame}>"#));
         lines.push(format!("<inertial {inertial}/>"));
@@ -203,89 +190,19 @@ fn arm(side: &str, physics: Physics) -> String {
                 r#"<geom class="hull" {shape} contype="4" conaffinity="0" condim="1" priority="1"/>"#
             ));
         }
-        lines.extend(link.shapes.iter().map(|(kind, ends, radius, colour)| {
-            format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)
-        }));
+        lines.extend(link.shapes.iter().map(look));
     }
-    lines.push(gripper(side, physics));
+    lines.push(hand.to_owned());
     lines.push("</body>".repeat(LINKS.len() + 1));
     lines.join("\n")
 }
 
-fn gripper(side: &str, physics: Physics) -> String {
-    let [left_joint, right_joint] = finger_names(side);
-    let left = finger(&format!("{side}_finger_l"), &left_joint, 1.0, physics);
-    let right = finger(&format!("{side}_finger_r"), &right_joint, -1.0, physics);
+fn hand(side: &str, physics: Physics) -> String {
     // Capsules meet in one point by a formula, where cylinders need a search and boxes give four.
-    let hulls = match physics {
-        Physics::Exact => {
-            r#"<geom class="hull" type="cylinder" quat="0 0 1 1" size="0.029 0.05" margin="0"/>"#
-        }
-        Physics::Fast => {
-            r#"<geom class="hull" type="capsule" pos="0 0 -0.13855" size="0.06 0.03"/>
-<geom class="hull" type="capsule" fromto="0 -0.025 0.006 0 0.025 0.006" size="0.029" margin="0"/>"#
-        }
-    };
-    format!(
-        r#"<body pos="0 0 0.13855">
-<inertial mass="0.3001" pos="0 0 0" diaginertia="2e-8 2e-8 3e-8"/>
-{hulls}
-<geom class="look" type="cylinder" quat="0 0 1 1" size="0.029 0.05" rgba="{DARK}"/>
-<site name="{side}_grip" pos="0 0 0.095"/>
-{left}
-{right}
-</body>"#
-    )
-}
-
-/// `sign` is the finger's side of the gripper, along y.
-fn finger(name: &str, joint: &str, sign: f64, physics: Physics) -> String {
-    let (boxes, capsule) = match physics {
-        Physics::Exact => (r#"class="finger""#.to_owned(), String::new()),
-        Physics::Fast => {
-            // Its inner side and its tip are the pad's, and its one contact resists twist as a flat pad does.
-            let y = sign * 0.01625;
-            let shape = format!(
-                r#"type="capsule" fromto="0 {y} 0.01 0 {y} 0.071" size="0.0075" condim="4" friction="0 0.004 0" group="3""#
-            );
-            (
-                format!(r#"class="look" type="box" rgba="{GREY}""#),
-                format!(r#"<geom name="{name}_hull" class="finger" {shape}/>"#),
-            )
-        }
-    };
-    let range = finger_range(sign);
-    let [base, blade, pad, root_x, root_y] =
-        [0.01, 0.01725, 0.01275, -0.005, -0.003].map(|offset| sign * offset);
-    format!(
-        r#"<body name="{name}" pos="0 {base} 0.02">
-<inertial mass="0.03" pos="0 {} 0.025" diaginertia="0.02004 0.02004 0.02"/>
-<joint name="{joint}" type="slide" axis="0 1 0" range="{range}" damping="100"/>
-<geom name="{name}_blade" {boxes} pos="0 {blade} 0.04" size="0.005 0.00675 0.0375"/>
-<geom name="{name}_root" {boxes} pos="{root_x} {root_y} 0.0083" size="0.005 0.025 0.0085"/>
-<geom name="{name}_pad" {boxes} pos="0 {pad} 0.06" size="0.004 0.004 0.0185"/>
-{capsule}
-</body>"#,
-        sign * 0.00575
-    )
-}
-
-fn finger_range(sign: f64) -> &'static str {
-    if sign > 0.0 { "-0.0115 0.020833" } else { "-0.020833 0.0115" }
-}
-
-fn actuators() -> String {
-    let joints = SIDES.into_iter().flat_map(|side| {
-        LINKS.iter().zip(JOINTS).map(move |(Link { actuator: (gain, speed), .. }, joint)| {
-            format!(r#"<velocity name="{side}_{joint}" joint="{side}_{joint}" kv="{gain}" ctrlrange="-{speed} {speed}"/>"#)
-        })
-    });
-    // Each finger's control range is the other's joint range, so a closing finger keeps pressing.
-    let fingers = SIDES.into_iter().flat_map(|side| {
-        let [left, right] = finger_names(side);
-        [(right, finger_range(1.0)), (left, finger_range(-1.0))].map(|(joint, range)| {
-            format!(r#"<position name="{joint}" joint="{joint}" kp="10000" ctrlrange="{range}" forcerange="-20 20"/>"#)
-        })
-    });
-    joints.chain(fingers).collect::<Vec<_>>().join("\n")
+    const CAPSULES: &str = r#"<geom class="hull" type="capsule" pos="0 0 -0.13855" size="0.06 0.03"/>
+<geom class="hull" type="capsule" fromto="0 -0.025 0.006 0 0.025 0.006" size="0.029" margin="0"/>"#;
+    match physics {
+        Physics::Exact => gripper::body(side, PALM, gripper::PALM, Fingers::Published),
+        Physics::Fast => gripper::body(side, PALM, CAPSULES, Fingers::Round),
+    }
 }

@@ -75,6 +75,11 @@ impl Simulation {
     array!(@write applied_forces_mut: f64, qfrc_applied, nv);
     array!(@write mocap_positions_mut: [f64; 3], mocap_pos, nmocap);
 
+    /// Seconds since the reset.
+    pub fn time(&self) -> f64 {
+        self.raw().time
+    }
+
     pub fn body_position(&self, body: Body) -> DVec3 {
         self.body_positions()[body.0].into()
     }

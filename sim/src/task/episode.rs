@@ -10,6 +10,8 @@ use crate::environment::{End, Environment, Placement, Snapshot, Spec, Split, Ste
 use crate::expert::Plan;
 use crate::mujoco::Simulation;
 
+const MAX_EXPERT_STEPS: usize = 100_000;
+
 pub struct Episode {
     task: Arc<Task>,
     simulation: Simulation,
@@ -17,7 +19,14 @@ pub struct Episode {
     steps: usize,
     /// The weighted sum of the terms that pay their change, as of the latest state.
     potential: f64,
-    plan: Option<Plan>,
+    following: Option<Following>,
+}
+
+/// A plan of the expert's, for as long as its actions are taken.
+struct Following {
+    plan: Plan,
+    first_step: usize,
+    latest_action: Vec<f32>,
 }
 
 impl Episode {
@@ -25,15 +34,23 @@ impl Episode {
         let placement = Placement { split: Split::Val, episode: 0 };
         let simulation = Simulation::new(&task.model)?;
         let mut episode =
-            Self { task, simulation, stream: placement.stream(), steps: 0, potential: 0.0, plan: None };
+            Self { task, simulation, stream: placement.stream(), steps: 0, potential: 0.0, following: None };
         episode.reset(placement)?;
         Ok(episode)
     }
 
     fn start_at(&mut self, steps: usize) -> Result<()> {
         self.simulation.refresh()?;
-        (self.steps, self.potential, self.plan) = (steps, self.sum_terms(true), None);
+        (self.steps, self.potential, self.following) = (steps, self.sum_terms(true), None);
         Ok(())
+    }
+
+    fn plan(&self, steps: usize) -> Result<Plan> {
+        let mut scratch = Simulation::new(self.simulation.model())?;
+        scratch.set_state(&self.simulation.state())?;
+        scratch.refresh()?;
+        let seconds = steps as f64 / self.task.spec.rate_hz;
+        Ok((self.task.parts.expert)(&mut scratch, &mut self.stream.clone(), seconds))
     }
 
     fn sum_terms(&self, pays_change: bool) -> f64 {
@@ -66,6 +83,7 @@ impl Environment for Episode {
         for (drive, &value) in parts.drives.iter().zip(action) {
             drive.apply(&mut self.simulation, value);
         }
+        self.following.take_if(|following| following.latest_action != action);
         self.steps += 1;
         self.simulation.advance(*substeps).with_context(|| {
             format!("{} failed at step {}; try task.physics=exact or gentler actions", spec.name, self.steps)
@@ -98,18 +116,23 @@ impl Environment for Episode {
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
         let mut measured = vec![0.0; action.len()];
         self.measure_pose(&mut measured);
-        let plan = match &mut self.plan {
-            Some(plan) => plan,
-            unplanned => {
-                ensure!(self.steps == 0, "the scripted expert can only start at the beginning of an episode");
-                let mut scratch = Simulation::new(self.simulation.model())?;
-                scratch.set_state(&self.simulation.state())?;
-                scratch.refresh_frames();
-                unplanned.insert((self.task.parts.expert)(&mut scratch, &mut self.stream))
-            }
+        let (spec, steps) = (&self.task.spec, self.steps);
+        let mut following = match self.following.take() {
+            Some(following) if following.plan.covers(spec, steps - following.first_step) => following,
+            _ => Following { plan: self.plan(1)?, first_step: steps, latest_action: Vec::new() },
         };
-        plan.act(&self.task.spec, self.steps, &measured, action);
+        following.plan.act(spec, steps - following.first_step, &measured, action);
+        following.latest_action = action.to_vec();
+        self.following = Some(following);
         Ok(())
+    }
+
+    fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>> {
+        ensure!(
+            steps <= MAX_EXPERT_STEPS,
+            "the expert plans up to {MAX_EXPERT_STEPS} steps ahead, not {steps}"
+        );
+        Ok(self.plan(steps)?.poses(&self.task.spec, steps))
     }
 
     fn snapshot(&self) -> Option<Snapshot> {

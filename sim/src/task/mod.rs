@@ -21,8 +21,9 @@ use crate::render::{Camera, Renderer};
 use crate::tasks::{TaskEntry, find_task};
 use parts::{Condition, Drive, Observation, Reset, RewardTerm};
 
-/// Plans an episode from its first state, which it may change freely: the simulation is a copy.
-pub type Expert = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng) -> Plan + Send + Sync>;
+/// Plans at least the given seconds ahead from a state, which it may change freely: the simulation
+/// is a copy. The stream gives the same draws throughout an episode.
+pub type Expert = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng, f64) -> Plan + Send + Sync>;
 
 /// What a task's file supplies for its compiled model.
 pub struct Parts {

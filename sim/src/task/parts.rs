@@ -4,6 +4,7 @@ use anyhow::Result;
 use glam::{DQuat, DVec3};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
 
 use crate::environment::{ActionColumn, Actuation, ObservationGroup};
 use crate::mujoco::{Body, Joint, Model, Simulation, Site};
@@ -114,17 +115,24 @@ impl Observation {
 
     /// A body's orientation in the world, as a quaternion in xyzw order.
     pub fn orientation(name: &str, body: Body) -> Self {
+        Self::numbers(name, ["x", "y", "z", "w"], move |simulation| {
+            simulation.body_orientation(body).to_array()
+        })
+    }
+
+    pub fn numbers<const COUNT: usize>(
+        name: &str,
+        columns: [&str; COUNT],
+        read: impl Fn(&Simulation) -> [f64; COUNT] + Send + Sync + 'static,
+    ) -> Self {
         let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
-            out.extend(simulation.body_orientation(body).as_quat().to_array());
+            out.extend(read(simulation).map(|value| value as f32));
         };
-        Self::new(name, &["x", "y", "z", "w"], Box::new(write))
+        Self::new(name, &columns, Box::new(write))
     }
 
     fn vector(name: &str, read: impl Fn(&Simulation) -> DVec3 + Send + Sync + 'static) -> Self {
-        let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
-            out.extend(read(simulation).as_vec3().to_array());
-        };
-        Self::new(name, &["x", "y", "z"], Box::new(write))
+        Self::numbers(name, ["x", "y", "z"], move |simulation| read(simulation).to_array())
     }
 }
 
@@ -174,12 +182,26 @@ pub fn set_joints(model: &Model, values: Vec<(String, f64)>) -> Result<Reset> {
     }))
 }
 
+/// Adds normal noise to each joint's start, within its limits.
+pub fn jitter_joints(joints: Vec<Joint>, deviation: f64) -> Reset {
+    Box::new(move |simulation, stream| {
+        for Joint { position, range: [low, high], .. } in &joints {
+            let angle = &mut simulation.positions_mut()[*position];
+            *angle = (*angle + deviation * stream.sample::<f64, _>(StandardNormal)).clamp(*low, *high);
+        }
+    })
+}
+
 /// Stands a free body at a uniformly drawn x, y and yaw.
 pub fn place_upright(joint: Joint, x: [f64; 2], y: [f64; 2], height: f64, yaw: [f64; 2]) -> Reset {
     Box::new(move |simulation, stream| {
-        let (x, y, turn) =
-            (uniform(stream, x), uniform(stream, y), DQuat::from_rotation_z(uniform(stream, yaw)));
-        let pose = [x, y, height, turn.w, turn.x, turn.y, turn.z];
-        simulation.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
+        let position = DVec3::new(uniform(stream, x), uniform(stream, y), height);
+        stand_upright(simulation, joint, position, uniform(stream, yaw));
     })
+}
+
+pub fn stand_upright(simulation: &mut Simulation, joint: Joint, position: DVec3, yaw: f64) {
+    let turn = DQuat::from_rotation_z(yaw);
+    let pose = [position.x, position.y, position.z, turn.w, turn.x, turn.y, turn.z];
+    simulation.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
 }

@@ -5,10 +5,11 @@ use glam::DVec3;
 use rand_chacha::ChaCha8Rng;
 
 use super::TaskEntry;
-use crate::baxter::{self, Arm, HOME, SIDES};
+use crate::baxter::{self, BAXTER, HOME, SIDES};
 use crate::expert::Plan;
 use crate::mujoco::{Body, Model, Simulation, Site};
 use crate::render::Camera;
+use crate::robot::Arm;
 use crate::task::parts::{Observation, RewardTerm, distance, uniform};
 use crate::task::{Looks, Parts, Physics, RewardKind};
 
@@ -59,7 +60,8 @@ struct Hand {
 }
 
 impl Hand {
-    fn new(model: &Model, side: &str, arm: Arm) -> Result<Self> {
+    fn new(model: &Model, side: &str) -> Result<Self> {
+        let arm = BAXTER.arm(model, side)?;
         let name = format!("{side}_goal");
         Ok(Self { arm, marker: model.body(&name)?, goal: model.site(&name)? })
     }
@@ -74,9 +76,8 @@ fn arrived(hands: &[Hand; 2], simulation: &Simulation) -> bool {
 }
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
-    let [right, left] = baxter::arms(model)?;
-    let hands = [Hand::new(model, "right", right)?, Hand::new(model, "left", left)?];
-    let mut observations = baxter::observations(model)?;
+    let hands = [Hand::new(model, "right")?, Hand::new(model, "left")?];
+    let mut observations = BAXTER.observations(model)?;
     for (side, hand) in SIDES.into_iter().zip(&hands) {
         observations.push(Observation::position(&format!("{side}_goal_pos"), hand.goal));
         observations.push(Observation::offset(
@@ -87,17 +88,17 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     }
     let (placed, judged) = (hands.clone(), hands.clone());
     Ok(Parts {
-        drives: baxter::drives(model)?,
-        arms: baxter::chains(model)?,
+        drives: BAXTER.drives(model)?,
+        arms: BAXTER.chains(model)?,
         resets: vec![
-            baxter::go_home(model)?,
+            BAXTER.go_home(model)?,
             Box::new(move |simulation, stream| place_goals(simulation, stream, &placed)),
         ],
         observations,
         rewards: rewards(reward, &hands),
         success: Box::new(move |simulation| arrived(&judged, simulation)),
         skill_cost: SKILL_COST,
-        expert: Box::new(move |scratch, stream| plan_reach(scratch, stream, &hands)),
+        expert: Box::new(move |scratch, stream, _| plan_reach(scratch, stream, &hands)),
         camera: Camera {
             eye: DVec3::new(3.6, -0.7, 2.2),
             target: DVec3::new(0.1, 0.0, 1.15),
@@ -148,19 +149,16 @@ fn rewards(kind: RewardKind, hands: &[Hand; 2]) -> Vec<RewardTerm> {
     terms
 }
 
-/// Swings and raises each shoulder until the hand lies in its goal's direction.
+/// Swings and raises each shoulder of the home pose until the hand lies in its goal's direction.
 fn plan_reach(scratch: &mut Simulation, stream: &mut ChaCha8Rng, hands: &[Hand; 2]) -> Plan {
     let start = hands.each_ref().map(|hand| hand.arm.chain.angles(scratch));
-    let end = hands.each_ref().map(|hand| {
-        let goal = scratch.site_position(hand.goal);
-        let shoulder = hand.arm.chain.first_joints(2);
-        let posture = shoulder.angles(scratch);
-        shoulder.solve(scratch, goal, None, &posture);
-        hand.arm.chain.angles(scratch)
+    let end = [0, 1].map(|side| {
+        let Hand { arm, goal, .. } = &hands[side];
+        arm.chain.set_angles(scratch, &HOME[side]);
+        arm.chain.first_joints(2).solve(scratch, scratch.site_position(*goal), None, &HOME[side][..2]);
+        arm.chain.angles(scratch)
     });
-    let (start, end) = (baxter::pose(&start, 1.0), baxter::pose(&end, 1.0));
-    let travel = start.iter().zip(&end).map(|(from, to)| (to - from).abs()).fold(0.0, f64::max);
-    let mut plan = Plan::starting_at(start);
-    plan.then(travel / uniform(stream, [1.0, 1.5]), end);
+    let mut plan = Plan::starting_at(baxter::pose(&start, 1.0));
+    plan.then_at_speed(uniform(stream, [1.0, 1.5]), baxter::pose(&end, 1.0));
     plan
 }

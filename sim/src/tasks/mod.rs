@@ -1,7 +1,11 @@
 //! The built-in tasks. A new task is a new file and a line in [`TASKS`].
 
 mod baxter_lift;
+mod baxter_peg_in_hole;
+mod baxter_play;
 mod baxter_reach;
+mod sawyer_lift;
+mod sawyer_stack;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +15,14 @@ use crate::mujoco::Model;
 use crate::task::{Looks, Parts, Physics, RewardKind};
 
 /// The first is the default.
-pub static TASKS: &[TaskEntry] = &[baxter_lift::ENTRY, baxter_reach::ENTRY];
+pub static TASKS: &[TaskEntry] = &[
+    baxter_lift::ENTRY,
+    baxter_reach::ENTRY,
+    baxter_peg_in_hole::ENTRY,
+    baxter_play::ENTRY,
+    sawyer_lift::ENTRY,
+    sawyer_stack::ENTRY,
+];
 
 pub struct TaskEntry {
     pub name: &'static str,

@@ -1,17 +1,19 @@
 //! Baxter grasps a pot by both handles and lifts it: robosuite 0.3.0's `BaxterLift`.
 
+mod expert;
+
 use std::f64::consts::{FRAC_PI_6, PI};
 
 use anyhow::Result;
-use glam::{DQuat, DVec3};
-use rand_chacha::ChaCha8Rng;
+use glam::DVec3;
 
 use super::TaskEntry;
-use crate::baxter::{self, Arm, COLLIDES_AS_OBJECT, COLLIDES_AS_SCENERY, SIDES};
-use crate::expert::Plan;
+use crate::baxter::{self, BAXTER, SIDES};
 use crate::mujoco::{Body, Geom, Model, Simulation, Site};
 use crate::render::Camera;
-use crate::task::parts::{Observation, RewardTerm, distance, place_upright, uniform};
+use crate::robot::Arm;
+use crate::robot::scene::{AMBER, BLUE, COLLIDES_AS_OBJECT, table};
+use crate::task::parts::{Observation, RewardTerm, distance, place_upright};
 use crate::task::{Looks, Parts, Physics, RewardKind};
 
 pub const ENTRY: TaskEntry = TaskEntry {
@@ -44,13 +46,12 @@ fn model(physics: Physics, looks: Looks) -> String {
         ("0.0575 0 0", "0.0125 0.07 0.07"),
         ("-0.0575 0 0", "0.0125 0.07 0.07"),
     ]
-    .map(|(centre, size)| {
-        format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="0.13 0.42 0.68 1" {walls}/>"#)
-    })
+    .map(|(centre, size)| format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="{BLUE}" {walls}/>"#))
     .join("\n");
     let (left, right) = (handle("left", 1.0, physics), handle("right", -1.0, physics));
+    let table = table(0.85);
     let contents = format!(
-        r#"<geom name="table" type="box" pos="0.85 0 0.4" size="0.4 0.4 0.4" rgba="0.84 0.73 0.58 1" {COLLIDES_AS_SCENERY}/>
+        r#"{table}
 <body name="pot" pos="0.75 0 {RESTING_HEIGHT}">
 <joint name="pot" type="free"/>
 <site name="pot"/>
@@ -79,7 +80,7 @@ fn handle(side: &str, sign: f64, physics: Physics) -> String {
         Physics::Exact => (COLLIDES_AS_OBJECT, String::new()),
         Physics::Fast => (r#"class="look""#, hulls.map(hull).join("\n")),
     };
-    let solid = format!(r#"type="box" rgba="0.96 0.66 0.13 1" {boxes}"#);
+    let solid = format!(r#"type="box" rgba="{AMBER}" {boxes}"#);
     format!(
         r#"<geom name="{side}_handle_bar" pos="0 {bar} 0.06" size="0.055 0.01 0.01" {solid}/>
 <geom name="{side}_handle_far" pos="0.045 {strut} 0.06" size="0.01 0.045 0.01" {solid}/>
@@ -116,14 +117,15 @@ struct Hand {
 }
 
 impl Hand {
-    fn new(model: &Model, side: &str, arm: Arm) -> Result<Self> {
+    fn new(model: &Model, side: &str) -> Result<Self> {
+        let arm = BAXTER.arm(model, side)?;
         let handle = format!("{side}_handle");
         let grasp = model.site(&format!("{side}_grasp"))?;
         Ok(Self { arm, handle: model.site(&handle)?, handle_geoms: model.geoms(&handle)?, grasp })
     }
 
     fn fingers_touching(&self, simulation: &Simulation) -> usize {
-        self.arm.fingers.iter().filter(|finger| simulation.touching(finger, &self.handle_geoms)).count()
+        self.arm.gripper.fingers_touching(simulation, &self.handle_geoms)
     }
 
     /// From 0 to 1: how far the hand is outside a cone above its handle. A hand that sweeps in from
@@ -143,11 +145,10 @@ impl Hand {
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     let pot = Pot(model.body("pot")?);
-    let [right, left] = baxter::arms(model)?;
-    let hands = [Hand::new(model, "right", right)?, Hand::new(model, "left", left)?];
+    let hands = [Hand::new(model, "right")?, Hand::new(model, "left")?];
     let [right, left] = &hands;
 
-    let mut observations = baxter::observations(model)?;
+    let mut observations = BAXTER.observations(model)?;
     observations.extend([
         Observation::position("pot_pos", model.site("pot")?),
         Observation::orientation("pot_quat", pot.0),
@@ -161,14 +162,14 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     let yaw = [-0.15 * PI, 0.15 * PI];
     let placement = place_upright(model.joint("pot")?, [0.70, 0.81], [-0.015, 0.015], RESTING_HEIGHT, yaw);
     Ok(Parts {
-        drives: baxter::drives(model)?,
-        arms: baxter::chains(model)?,
-        resets: vec![baxter::go_home(model)?, placement],
+        drives: BAXTER.drives(model)?,
+        arms: BAXTER.chains(model)?,
+        resets: vec![BAXTER.go_home(model)?, placement],
         observations,
         rewards: rewards(reward, pot, &hands),
         success: Box::new(move |simulation| pot.is_lifted(simulation)),
         skill_cost: 0.0,
-        expert: Box::new(move |scratch, stream| plan_lift(scratch, stream, pot, &hands)),
+        expert: Box::new(move |scratch, stream, _| expert::plan(scratch, stream, pot, &hands)),
         camera: Camera {
             eye: DVec3::new(2.75, -1.15, 1.85),
             target: DVec3::new(0.5, 0.0, 1.17),
@@ -207,33 +208,4 @@ fn rewards(kind: RewardKind, pot: Pot, hands: &[Hand; 2]) -> Vec<RewardTerm> {
         terms.extend([RewardTerm::level("rise", 30.0, rise), lifted]);
     }
     terms
-}
-
-/// Comes from above, closes and lifts, at a pace drawn for each episode.
-fn plan_lift(scratch: &mut Simulation, stream: &mut ChaCha8Rng, pot: Pot, hands: &[Hand; 2]) -> Plan {
-    // The elbows are rolled outward, clear of the head.
-    const POSTURES: [[f64; 7]; 2] =
-        [[0.9, -0.4, 0.8, 0.9, 0.0, 0.8, 0.1], [-0.9, -0.4, -0.8, 0.9, 0.0, 0.8, -0.1]];
-    // The far placements are out of reach of a vertical hand.
-    const FORWARD_TILT: f64 = 0.3;
-
-    let mut plan =
-        Plan::starting_at(baxter::pose(&hands.each_ref().map(|hand| hand.arm.chain.angles(scratch)), 1.0));
-    let rotation = scratch.body_orientation(pot.0) * DQuat::from_rotation_y(PI - FORWARD_TILT);
-    let mut go_to = |seconds: f64, height: f64, openness: f64| {
-        let angles = [0, 1].map(|side| {
-            let target = scratch.site_position(hands[side].grasp) + height * DVec3::Z;
-            hands[side].arm.chain.solve(scratch, target, Some(rotation), &POSTURES[side])
-        });
-        plan.then(seconds, baxter::pose(&angles, openness));
-    };
-    go_to(uniform(stream, [1.1, 1.7]), 0.12, 1.0);
-    go_to(uniform(stream, [0.5, 0.9]), 0.0, 1.0);
-    go_to(uniform(stream, [0.1, 0.4]), 0.0, 1.0);
-    go_to(uniform(stream, [0.4, 0.7]), 0.0, 0.0);
-    let seconds = uniform(stream, [0.9, 1.5]);
-    for height in [0.12, 0.24, 0.36] {
-        go_to(seconds / 3.0, height, 0.0);
-    }
-    plan
 }

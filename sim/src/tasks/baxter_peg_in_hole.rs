@@ -1,0 +1,234 @@
+//! Baxter puts the peg on its right hand through the plate on its left: robosuite 0.3.0's
+//! `BaxterPegInHole`.
+
+use anyhow::Result;
+use glam::{DQuat, DVec3};
+use rand_chacha::ChaCha8Rng;
+
+use super::TaskEntry;
+use crate::baxter::{self, BAXTER_WITH_TOOLS, HOME};
+use crate::expert::{Plan, travel};
+use crate::kinematics::Chain;
+use crate::mujoco::{Body, Model, Simulation, Site};
+use crate::render::Camera;
+use crate::robot::scene::{AMBER, BLUE, COLLIDES_AS_OBJECT};
+use crate::task::parts::{Observation, RewardTerm, distance, jitter_joints, uniform};
+use crate::task::{Looks, Parts, Physics, RewardKind};
+
+pub const ENTRY: TaskEntry = TaskEntry {
+    name: "baxter-peg-in-hole",
+    summary: "put the peg on one hand through the plate on the other",
+    defaults: "skills.length = 5",
+    rate_hz: 10.0,
+    horizon: 40,
+    model,
+    parts,
+};
+
+/// robosuite draws it from 0.015 to 0.03.
+const PEG_RADIUS: f64 = 0.0225;
+const PEG_HALF_LENGTH: f64 = 0.13;
+/// robosuite always starts at home. This deviation of each joint, in radians, is ours.
+const START_JITTER: f64 = 0.05;
+
+fn model(physics: Physics, looks: Looks) -> String {
+    let peg = format!(
+        r#"<body name="peg" pos="0 0 0.15">
+<site name="peg"/>
+<geom type="cylinder" size="{PEG_RADIUS} {PEG_HALF_LENGTH}" rgba="{AMBER}" {COLLIDES_AS_OBJECT}/>
+</body>"#
+    );
+    let boards = [
+        ("0 0 0", "0.06 0.17 0.02"),
+        ("0.22 0 0", "0.06 0.17 0.02"),
+        ("0.11 0.11 0", "0.05 0.06 0.02"),
+        ("0.11 -0.11 0", "0.05 0.06 0.02"),
+    ]
+    .map(|(centre, size)| {
+        format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="{BLUE}" {COLLIDES_AS_OBJECT}/>"#)
+    })
+    .join("\n");
+    // The published measures take the hole to be 1 cm from its middle.
+    let plate = format!(
+        r#"<body name="plate" pos="0.11 0 0.18" quat="0 0 1 1">
+<site name="plate"/>
+<site name="hole" pos="0.1 0 0"/>
+{boards}
+</body>"#
+    );
+    baxter::scene_with_tools(ENTRY.name, physics, looks, [&peg, &plate])
+}
+
+/// The peg lies along its body's z, and passes through the plate along the plate's z.
+#[derive(Clone, Copy)]
+struct Tools {
+    peg: Body,
+    peg_centre: Site,
+    plate: Body,
+    plate_origin: Site,
+    hole: Site,
+}
+
+impl Tools {
+    fn to_hole(self, simulation: &Simulation) -> DVec3 {
+        simulation.site_position(self.hole) - simulation.site_position(self.peg_centre)
+    }
+
+    /// How far the hole lies ahead of the peg's centre, along the peg: robosuite's `t`.
+    fn ahead(self, simulation: &Simulation) -> f64 {
+        self.to_hole(simulation).dot(axis(simulation, self.peg))
+    }
+
+    /// The hole's distance from the peg's line: robosuite's `d`.
+    fn aside(self, simulation: &Simulation) -> f64 {
+        self.to_hole(simulation).cross(axis(simulation, self.peg)).length()
+    }
+
+    /// The cosine between the peg and the plate's normal, whichever way they face.
+    fn alignment(self, simulation: &Simulation) -> f64 {
+        axis(simulation, self.peg).dot(axis(simulation, self.plate)).abs()
+    }
+
+    fn is_inserted(self, simulation: &Simulation) -> bool {
+        self.aside(simulation) < 0.06
+            && (-0.12..=0.14).contains(&self.ahead(simulation))
+            && self.alignment(simulation) > 0.95
+    }
+
+    /// How far the peg's tip is in front of the plate's middle plane.
+    fn clearance(self, simulation: &Simulation) -> f64 {
+        let from_tip = self.to_hole(simulation) - PEG_HALF_LENGTH * axis(simulation, self.peg);
+        from_tip.dot(axis(simulation, self.plate))
+    }
+
+    /// The way left to a peg that is centred in the hole, if it must enter by its tip.
+    fn way_left(self, simulation: &Simulation) -> f64 {
+        let (ahead, aside) = (self.ahead(simulation), self.aside(simulation));
+        let withdrawal = (PEG_HALF_LENGTH + 0.03 - ahead).max(0.0);
+        let is_beside = ((aside - 0.04) / 0.03).clamp(0.0, 1.0);
+        aside + ahead.abs() + 2.0 * is_beside * withdrawal
+    }
+}
+
+fn axis(simulation: &Simulation, body: Body) -> DVec3 {
+    simulation.body_orientation(body) * DVec3::Z
+}
+
+fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
+    let robot = BAXTER_WITH_TOOLS;
+    let tools = Tools {
+        peg: model.body("peg")?,
+        peg_centre: model.site("peg")?,
+        plate: model.body("plate")?,
+        plate_origin: model.site("plate")?,
+        hole: model.site("hole")?,
+    };
+    let mut observations = robot.observations(model)?;
+    observations.extend([
+        Observation::position("plate_pos", tools.plate_origin),
+        Observation::orientation("plate_quat", tools.plate),
+        Observation::offset("plate_to_peg", tools.plate_origin, tools.peg_centre),
+        Observation::orientation("peg_quat", tools.peg),
+        Observation::numbers("peg_fit", ["cos", "ahead", "aside"], move |simulation| {
+            [tools.alignment(simulation), tools.ahead(simulation), tools.aside(simulation)]
+        }),
+    ]);
+    let arms = [robot.chain(model, "right")?, robot.chain(model, "left")?];
+    let joints = arms.iter().flat_map(|arm| arm.joints.clone()).collect();
+    Ok(Parts {
+        drives: robot.drives(model)?,
+        arms: robot.chains(model)?,
+        resets: vec![robot.go_home(model)?, jitter_joints(joints, START_JITTER)],
+        observations,
+        rewards: rewards(reward, tools),
+        success: Box::new(move |simulation| tools.is_inserted(simulation)),
+        skill_cost: 0.0,
+        expert: Box::new(move |scratch, stream, _| plan_insertion(scratch, stream, tools, &arms)),
+        camera: Camera {
+            eye: DVec3::new(2.8, -1.25, 1.95),
+            target: DVec3::new(0.5, 0.0, 1.2),
+            field_of_view: 0.48,
+        },
+    })
+}
+
+fn rewards(kind: RewardKind, tools: Tools) -> Vec<RewardTerm> {
+    let term = |name: &str, weight: f64, measure: fn(Tools, &Simulation) -> f64| {
+        RewardTerm::level(name, weight, move |simulation| measure(tools, simulation))
+    };
+    let mut terms = vec![term("inserted", 1.0, |tools, simulation| tools.is_inserted(simulation).into())];
+    if kind != RewardKind::Sparse {
+        terms.extend([
+            term("reach", 1.0, |tools, simulation| {
+                1.0 - distance(simulation, tools.peg_centre, tools.plate_origin).tanh()
+            }),
+            term("aside", 1.0, |tools, simulation| 1.0 - tools.aside(simulation).tanh()),
+            term("ahead", 1.0, |tools, simulation| 1.0 - tools.ahead(simulation).abs().tanh()),
+            term("align", 1.0, Tools::alignment),
+        ]);
+    }
+    if kind == RewardKind::Guided {
+        // The published terms pay most of their worth for a peg that lies along the plate's edge.
+        terms.extend([
+            term("thread", 3.0, |tools, simulation| 1.0 - (2.0 * tools.way_left(simulation)).tanh()),
+            term("square", 1.0, |tools, simulation| {
+                ((tools.alignment(simulation) - 0.8) / 0.18).clamp(0.0, 1.0)
+            }),
+        ]);
+    }
+    terms
+}
+
+/// Lines the peg up before the hole and pushes it in, at a pace drawn for each episode.
+fn plan_insertion(
+    scratch: &mut Simulation,
+    stream: &mut ChaCha8Rng,
+    tools: Tools,
+    arms: &[Chain; 2],
+) -> Plan {
+    /// Where the hole is held, and the way that the peg passes through it.
+    const MEETING: DVec3 = DVec3::new(0.76, 0.03, 1.0);
+    const THROUGH: DVec3 = DVec3::new(-0.28, 0.6, -0.75);
+    /// Values of [`Tools::ahead`].
+    const WITHDRAWN: f64 = 0.3;
+    const LINED_UP: f64 = 0.22;
+    const INSERTED: f64 = 0.03;
+
+    let (speed, insertion_speed) = (uniform(stream, [0.4, 0.7]), uniform(stream, [0.18, 0.3]));
+    let start = arms.each_ref().map(|arm| arm.angles(scratch));
+    let (ahead, aside) = (tools.ahead(scratch), tools.aside(scratch));
+    let is_aimed =
+        aside < 0.03 + 0.02 * f64::from(ahead < PEG_HALF_LENGTH) && tools.alignment(scratch) > 0.97;
+    let is_in_front = tools.clearance(scratch) > 0.03;
+
+    // The angles that put a point of a tool at a position, turned from home by as little as can be.
+    let through = THROUGH.normalize();
+    let mut hold = |side: usize, tool: Body, point: Site, position: DVec3| {
+        let arm = Chain { tip: point, hand: tool, ..arms[side].clone() };
+        arm.set_angles(scratch, &HOME[side]);
+        let rotation =
+            DQuat::from_rotation_arc(axis(scratch, tool), through) * scratch.body_orientation(tool);
+        arm.solve(scratch, position, Some(rotation), &HOME[side])
+    };
+    let left = hold(1, tools.plate, tools.hole, MEETING);
+    let mut pose_at =
+        |ahead: f64| [hold(0, tools.peg, tools.peg_centre, MEETING - ahead * through), left.clone()].concat();
+
+    let mut plan = Plan::starting_at(start.concat());
+    let mut from = ahead;
+    if !is_aimed {
+        if !is_in_front {
+            plan.then_at_speed(speed, pose_at(WITHDRAWN));
+        }
+        plan.then_at_speed(speed, pose_at(LINED_UP));
+        from = LINED_UP;
+    }
+    for stop in [0.12, INSERTED] {
+        if stop < from - 0.03 || stop == INSERTED {
+            let (pose, seconds) = (pose_at(stop), (from - stop).abs() / insertion_speed);
+            plan.then(seconds.max(travel(plan.last_pose(), &pose) / speed), pose);
+            from = stop;
+        }
+    }
+    plan
+}
