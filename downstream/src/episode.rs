@@ -2,6 +2,15 @@
 
 use zpolicy_sim::{Placement, Snapshot};
 
+/// What an agent knows when it chooses.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Situation {
+    /// Not normalised.
+    pub observation: Vec<f32>,
+    /// The means and then the spreads of the skill prior, or nothing if the agent does not use it.
+    pub prior: Vec<f32>,
+}
+
 /// What an agent decided at the start of a skill.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {
@@ -13,17 +22,29 @@ pub struct Choice {
     pub stop: bool,
     /// `None` unless the stop head is in use.
     pub stop_probability: Option<f32>,
+    /// The z that an advisor would have chosen, if there is one.
+    pub label: Vec<f32>,
+}
+
+impl Choice {
+    /// Of the stop that was chosen, or 0 if the stop head is not in use.
+    pub fn stop_log_probability(&self) -> f32 {
+        let chance = self.stop_probability.map_or(1.0, |stop| if self.stop { stop } else { 1.0 - stop });
+        chance.max(f32::EPSILON).ln()
+    }
 }
 
 /// One skill as it ran.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Segment {
-    /// At its start, not normalised.
-    pub observation: Vec<f32>,
+    /// At its start.
+    pub situation: Situation,
     pub choice: Choice,
     pub steps: usize,
     /// The sum over its steps, less the task's cost of a skill.
     pub reward: f32,
+    /// What a residual policy did, as one segment for each step.
+    pub corrections: Vec<Segment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +56,11 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// Whether the episode was only cut short, so that a value must stand in for the rest of it.
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::SkillLimit | Self::TimeLimit)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Stopped => "stopped",
@@ -53,6 +79,8 @@ pub struct Trace {
     pub actions: Vec<f32>,
     /// [steps × actions]: the measured pose before each action.
     pub poses: Vec<f32>,
+    /// [steps × observation size], also before each action.
+    pub observations: Vec<f32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,11 +91,22 @@ pub struct Episode {
     /// Whether the goal held at the last step.
     pub success: bool,
     /// For a learner that bootstraps past a limit.
-    pub last_observation: Vec<f32>,
+    pub last: Situation,
     pub trace: Option<Trace>,
 }
 
 impl Episode {
+    /// Before its first skill.
+    pub fn new(placement: Placement) -> Self {
+        let (segments, last) = Default::default();
+        Self { placement, segments, ending: Ending::SkillLimit, success: false, last, trace: None }
+    }
+
+    /// After `skills` skills.
+    pub fn situation(&self, skills: usize) -> &Situation {
+        self.segments.get(skills).map_or(&self.last, |segment| &segment.situation)
+    }
+
     pub fn total_reward(&self) -> f64 {
         self.segments.iter().map(|segment| f64::from(segment.reward)).sum()
     }
@@ -90,15 +129,8 @@ pub(crate) mod tests {
 
     /// One segment for each reward.
     pub fn with_rewards(rewards: &[f32]) -> Episode {
-        let segment =
-            |&reward| Segment { observation: Vec::new(), choice: Choice::default(), steps: 1, reward };
-        Episode {
-            placement: Placement { split: zpolicy_sim::Split::Val, episode: 0 },
-            segments: rewards.iter().map(segment).collect(),
-            ending: Ending::Stopped,
-            success: false,
-            last_observation: Vec::new(),
-            trace: None,
-        }
+        let segments = rewards.iter().map(|&reward| Segment { steps: 1, reward, ..Segment::default() });
+        let empty = Episode::new(Placement { split: zpolicy_sim::Split::Val, episode: 0 });
+        Episode { segments: segments.collect(), ending: Ending::Stopped, ..empty }
     }
 }

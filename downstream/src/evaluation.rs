@@ -40,6 +40,9 @@ pub struct Score {
     #[serde(rename = "return")]
     pub mean_return: f64,
     pub skills_used: f64,
+    /// Of all the episodes together.
+    #[serde(default)]
+    pub env_steps: u64,
 }
 
 impl Score {
@@ -54,6 +57,7 @@ pub struct Tally {
     episodes: usize,
     successes: usize,
     skills: usize,
+    steps: usize,
     reward: f64,
 }
 
@@ -62,6 +66,7 @@ impl Tally {
         self.episodes += 1;
         self.successes += usize::from(episode.success);
         self.skills += episode.segments.len();
+        self.steps += episode.steps();
         self.reward += episode.total_reward();
     }
 
@@ -73,6 +78,7 @@ impl Tally {
             success_interval: wilson_interval(self.successes, self.episodes),
             mean_return: self.reward / count,
             skills_used: self.skills as f64 / count,
+            env_steps: self.steps as u64,
         }
     }
 }

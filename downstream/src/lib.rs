@@ -1,13 +1,16 @@
 //! Everything that needs both skills and a simulator: z-policies, rollouts, learners, evaluation
 //! and checkpoints.
 
+mod advisors;
 mod agents;
 pub mod checkpoint;
 mod demonstrations;
 mod episode;
 mod evaluation;
+mod hierarchy;
 mod learners;
 mod multiply;
+mod performer;
 mod playback;
 mod policy;
 pub mod recording;
@@ -18,7 +21,7 @@ pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
 pub use demonstrations::{Gathered, gather_demonstrations, poses_in_task, scripted_count};
 pub use episode::{Ending, Episode, Trace};
 pub use evaluation::{Score, Tally, run_episodes};
-pub use learners::{LEARNERS, LearnerConfig};
+pub use learners::{LEARNERS, LearnerConfig, find_learner};
 pub use multiply::{Multiplied, multiply};
 pub use playback::Playback;
 pub use policy::PolicyConfig;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use zpolicy_sim::{End, Environment, Placement, Task, for_each_parallel};
+use zpolicy_sim::{End, Environment, Placement, Snapshot, Task, for_each_parallel};
 
 use crate::agents::{Agent, Skill};
-use crate::episode::{Ending, Episode, Segment, Trace};
+use crate::episode::{Ending, Episode, Segment, Situation, Trace};
 
 /// Wall-clock time by stage, summed over all calls.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +35,11 @@ impl Rollouts {
 
     /// One episode for each placement, in their order.
     pub fn run(&mut self, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
+        self.run_from(None, agent, placements)
+    }
+
+    /// With a `start`, every episode goes on from that state and not from its placement.
+    pub fn run_from(&mut self, start: Option<&Snapshot>, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
         while self.environments.len() < placements.len() {
             self.environments.push(self.task.environment()?);
         }
@@ -46,18 +51,20 @@ impl Rollouts {
         let lanes = self.environments.iter_mut().zip(placements);
         let mut lanes: Vec<_> =
             lanes.map(|(environment, &placement)| Lane::new(&mut **environment, placement)).collect();
-        for_each_parallel(&mut lanes, |_, lane| lane.reset(self.traced))?;
+        for_each_parallel(&mut lanes, |_, lane| lane.reset(start, self.traced))?;
         agent.begin(placements)?;
         self.time.resetting += lap();
 
-        while lanes.iter().any(|lane| lane.is_open) {
-            let observations: Vec<_> = lanes.iter().map(|lane| &lane.episode.last_observation[..]).collect();
-            let poses: Vec<_> = lanes.iter().map(|lane| &lane.pose[..]).collect();
-            let skills = agent.choose(&observations, &poses)?;
+        let max_skills = agent.max_skills();
+        loop {
+            agent.perceive(&mut lanes)?;
+            if !lanes.iter().any(|lane| lane.is_open) {
+                break;
+            }
+            let skills = agent.choose(&mut lanes)?;
             let mut running: Vec<_> = lanes.iter_mut().zip(skills).filter(|(lane, _)| lane.is_open).collect();
             self.time.choosing += lap();
 
-            let max_skills = agent.max_skills();
             for_each_parallel(&mut running, |_, (lane, skill)| {
                 lane.perform(skill, max_skills).with_context(|| format!("in {}", lane.episode.placement))
             })?;
@@ -68,49 +75,51 @@ impl Rollouts {
 }
 
 /// An environment and its episode so far.
-struct Lane<'a> {
-    environment: &'a mut dyn Environment,
-    episode: Episode,
-    pose: Vec<f32>,
-    is_open: bool,
+pub struct Lane<'a> {
+    /// An agent may read it, and must not step it.
+    pub environment: &'a mut dyn Environment,
+    /// Its `last` situation is the present one.
+    pub episode: Episode,
+    /// As measured now.
+    pub pose: Vec<f32>,
+    pub is_open: bool,
 }
 
 impl<'a> Lane<'a> {
     fn new(environment: &'a mut dyn Environment, placement: Placement) -> Self {
-        let episode = Episode {
-            placement,
-            segments: Vec::new(),
-            ending: Ending::SkillLimit,
-            success: false,
-            last_observation: Vec::new(),
-            trace: None,
-        };
-        Self { pose: vec![0.0; environment.spec().actions.len()], environment, episode, is_open: true }
+        let pose = vec![0.0; environment.spec().actions.len()];
+        Self { environment, episode: Episode::new(placement), pose, is_open: true }
     }
 
-    fn reset(&mut self, traced: bool) -> Result<()> {
-        self.environment.reset(self.episode.placement)?;
-        self.environment.observe(&mut self.episode.last_observation);
+    fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {
+        match start {
+            Some(snapshot) => self.environment.restore(snapshot)?,
+            None => self.environment.reset(self.episode.placement)?,
+        }
+        self.environment.observe(&mut self.episode.last.observation);
         self.environment.measure_pose(&mut self.pose);
         if traced {
             let start = self.environment.snapshot().context("this environment cannot be recorded")?;
-            self.episode.trace = Some(Trace { start, actions: Vec::new(), poses: Vec::new() });
+            let (actions, poses, observations) = Default::default();
+            self.episode.trace = Some(Trace { start, actions, poses, observations });
         }
         Ok(())
     }
 
     fn perform(&mut self, Skill { choice, controller }: &mut Skill, max_skills: usize) -> Result<()> {
         let Self { environment, episode, pose, .. } = self;
-        let (mut action, mut end) = (vec![0.0; pose.len()], None);
+        let (mut action, mut end, mut corrections) = (vec![0.0; pose.len()], None, Vec::new());
         let (mut steps, mut reward) = (0, -environment.spec().skill_cost);
         while end.is_none() && !controller.is_finished() {
             controller.act(*environment, &mut action)?;
             if let Some(trace) = &mut episode.trace {
                 environment.measure_pose(pose);
+                environment.observe(&mut trace.observations);
                 trace.poses.extend(&*pose);
                 trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
             }
             let step = environment.step(&action)?;
+            corrections.extend(controller.take_correction().map(|made| Segment { reward: step.reward, ..made }));
             (steps, reward, episode.success, end) = (steps + 1, reward + step.reward, step.success, step.end);
         }
         let ending = match end {
@@ -119,10 +128,10 @@ impl<'a> Lane<'a> {
             Some(End::TimeLimit) => Some(Ending::TimeLimit),
             None => (episode.segments.len() + 1 >= max_skills).then_some(Ending::SkillLimit),
         };
-        let next = Vec::with_capacity(episode.last_observation.len());
-        let observation = std::mem::replace(&mut episode.last_observation, next);
-        episode.segments.push(Segment { observation, choice: std::mem::take(choice), steps, reward });
-        environment.observe(&mut episode.last_observation);
+        let next = Situation { observation: Vec::with_capacity(episode.last.observation.len()), prior: Vec::new() };
+        let situation = std::mem::replace(&mut episode.last, next);
+        episode.segments.push(Segment { situation, choice: std::mem::take(choice), steps, reward, corrections });
+        environment.observe(&mut episode.last.observation);
         environment.measure_pose(pose);
         if let Some(ending) = ending {
             (episode.ending, self.is_open) = (ending, false);
@@ -165,10 +174,10 @@ mod tests {
             Ok(())
         }
 
-        fn choose(&mut self, observations: &[&[f32]], _: &[&[f32]]) -> Result<Vec<Skill>> {
+        fn choose(&mut self, lanes: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
             self.chosen += 1;
             let choice = Choice { stop: self.stop_on == Some(self.chosen), ..Choice::default() };
-            Ok(observations
+            Ok(lanes
                 .iter()
                 .map(|_| Skill { choice: choice.clone(), controller: Box::new(StepsLeft(4)) })
                 .collect())
@@ -212,7 +221,7 @@ mod tests {
             for (segment, steps) in episode.segments.iter().zip(playback.steps.chunks(4)) {
                 assert_eq!(segment.reward, steps.iter().fold(-0.1, |sum, step| sum + step.reward));
             }
-            assert!(playback.observations.ends_with(&episode.last_observation));
+            assert!(playback.observations.ends_with(&episode.last.observation));
         }
     }
 }

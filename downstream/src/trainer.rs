@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::State;
 use zpolicy_sim::{Placement, Split, Task};
-use zpolicy_skills::{MotionPlanner, Skills, SkillsConfig};
+use zpolicy_skills::{Skills, SkillsConfig};
 
-use crate::agents::{Agent, Draws, SkilledAgent};
-use crate::demonstrations::robot;
+use crate::advisors::{Advised, Search};
+use crate::agents::{Agent, Draws, Residual, SkilledAgent};
 use crate::episode::{Batch, Episode};
 use crate::evaluation::{Score, Tally, run_episodes};
-use crate::learners::{Learner, LearnerConfig, find_learner};
-use crate::policy::{PolicyConfig, ZPolicy};
+use crate::hierarchy::Hierarchy;
+use crate::learners::{Discount, LEARNERS, Learner, LearnerConfig, LearnerEntry, Lesson, PPO, find_learner, learn};
+use crate::policy::PolicyConfig;
 use crate::rollout::Rollouts;
 
 /// Bounds the memory of an update.
@@ -33,6 +34,7 @@ pub struct Setup<'a> {
 pub struct Counters {
     pub updates: u64,
     pub episodes: u64,
+    /// Those that a planner imagined are included.
     pub env_steps: u64,
 }
 
@@ -43,13 +45,14 @@ pub struct Update {
 }
 
 pub struct Trainer {
-    pub skills: Skills,
     pub rollouts: Rollouts,
+    task: Arc<Task>,
     counters: Counters,
-    planner: MotionPlanner,
-    policy: ZPolicy,
+    hierarchy: Hierarchy,
+    entry: &'static LearnerEntry,
     learner: Box<dyn Learner>,
-    learner_metrics: &'static [&'static str],
+    /// PPO over single steps, whatever trains the z-policy.
+    residual_learner: Option<Box<dyn Learner>>,
     config: LearnerConfig,
     seed: u64,
 }
@@ -57,30 +60,46 @@ pub struct Trainer {
 impl Trainer {
     /// With an untrained policy, on the device that holds the skills.
     pub fn new(setup: &Setup, skills: Skills) -> Result<Self> {
-        let (spec, entry) = (setup.task.spec(), find_learner(&setup.learner.name)?);
+        let entry = find_learner(&setup.learner.name)?;
         let cells = setup.learner.batch * setup.policy.max_skills.unwrap_or(1);
         ensure!(
             cells <= MAX_BATCH_SKILLS,
             "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
         );
-        let planner =
-            MotionPlanner::new(&skills, &robot(spec), setup.skills).context("cannot use these skills")?;
-        let latent = skills.description.architecture.latent;
-        let policy =
-            ZPolicy::new(setup.policy, spec.observation_size(), latent, setup.seed, skills.device())?;
+        let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.learns_to_stop).map(|entry| entry.name).collect();
+        ensure!(
+            entry.learns_to_stop || !setup.policy.variable_nseg,
+            "{} does not learn when to stop. Set policy.variable_nseg=false, or use {}",
+            entry.name,
+            able.join(" or ")
+        );
+        let hierarchy = Hierarchy::new(setup, skills)?;
+        let residual_learner = |residual: &Residual| (PPO.build)(&residual_config(setup.learner), &residual.policy, setup.seed);
         let mut trainer = Self {
-            learner: (entry.build)(setup.learner, &policy, setup.seed)?,
-            learner_metrics: entry.metrics,
+            learner: (entry.build)(setup.learner, &hierarchy.policy, setup.seed)?,
+            residual_learner: hierarchy.residual.as_ref().map(residual_learner).transpose()?,
             rollouts: Rollouts::new(setup.task),
+            task: setup.task.clone(),
             counters: Counters::default(),
             config: setup.learner.clone(),
             seed: setup.seed,
-            skills,
-            planner,
-            policy,
+            hierarchy,
+            entry,
         };
         trainer.set_counters(Counters::default());
         Ok(trainer)
+    }
+
+    pub fn task(&self) -> &Arc<Task> {
+        &self.task
+    }
+
+    pub fn skills(&self) -> &Skills {
+        &self.hierarchy.skills
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.hierarchy.warnings()
     }
 
     pub fn counters(&self) -> Counters {
@@ -89,15 +108,22 @@ impl Trainer {
 
     fn set_counters(&mut self, counters: Counters) {
         self.counters = counters;
-        self.policy.exploration = self.config.schedule(counters.episodes).exploration as f32;
+        self.hierarchy.policy.exploration = self.config.schedule(counters.episodes).exploration as f32;
+        if let Some(residual) = &mut self.hierarchy.residual {
+            residual.policy.exploration = residual_config(&self.config).schedule(counters.episodes).exploration as f32;
+        }
     }
 
     pub fn metric_names(&self) -> Vec<&'static str> {
-        [self.learner_metrics, &["gradient_norm", "learning_rate"]].concat()
+        let imagined = self.entry.advisor.map(|_| "imagined_steps");
+        let residual = self.residual_learner.as_ref().map(|_| "residual_size");
+        self.entry.metrics.iter().copied().chain(["gradient_norm", "learning_rate"]).chain(imagined).chain(residual).collect()
     }
 
-    pub fn agent(&self, draws: Draws) -> impl Agent {
-        SkilledAgent::new(&self.policy, &self.skills, &self.planner, draws)
+    /// With `plans`, it searches in copies of the simulator before each skill, as the planner does.
+    pub fn agent(&self, draws: Draws, plans: bool) -> impl Agent {
+        let advisor = plans.then(|| Box::new(Search::new(&self.task, &self.config, self.seed)) as _);
+        Advised { agent: SkilledAgent::new(&self.hierarchy, draws), advisor }
     }
 
     /// Collects one batch and learns from it.
@@ -105,45 +131,46 @@ impl Trainer {
         let Counters { updates, episodes, env_steps } = self.counters;
         let (split, next) = (Split::Train { seed: self.seed }, episodes + self.config.batch as u64);
         let placements: Vec<_> = (episodes..next).map(|episode| Placement { split, episode }).collect();
-        let mut agent =
-            SkilledAgent::new(&self.policy, &self.skills, &self.planner, Draws::Sampled { seed: self.seed });
+        let mut agent = Advised {
+            agent: SkilledAgent::new(&self.hierarchy, Draws::Sampled { seed: self.seed }),
+            advisor: self.entry.advisor.map(|build| build(&self.task, &self.config, self.config.schedule(episodes), self.seed)),
+        };
         let batch = Batch { version: updates, episodes: self.rollouts.run(&mut agent, &placements)? };
 
-        let started = Instant::now();
-        let metrics =
-            self.learn(&batch).with_context(|| format!("training diverged in update {}", updates + 1))?;
-        let steps: usize = batch.episodes.iter().map(Episode::steps).sum();
-        self.set_counters(Counters {
-            updates: updates + 1,
-            episodes: next,
-            env_steps: env_steps + steps as u64,
-        });
+        let (started, imagined) = (Instant::now(), agent.imagined_steps());
+        let diverged = || format!("training diverged in update {}", updates + 1);
+        let mut metrics = self.teach_policy(&batch).with_context(diverged)?;
+        metrics.extend(self.entry.advisor.map(|_| imagined as f64));
+        metrics.extend(self.teach_residual(&batch).with_context(diverged)?);
+        let steps = imagined + batch.episodes.iter().map(Episode::steps).sum::<usize>() as u64;
+        self.set_counters(Counters { updates: updates + 1, episodes: next, env_steps: env_steps + steps });
         self.rollouts.time.learning += started.elapsed();
         Ok(Update { episodes: batch.episodes, metrics })
     }
 
-    fn learn(&mut self, batch: &Batch) -> Result<Vec<f64>> {
-        const FIX: &str = "Lower learner.learning_rate, or set learner.max_gradient_norm";
-        ensure!(batch.version == self.counters.updates, "the batch was collected with other weights");
-        let schedule = self.config.schedule(self.counters.episodes);
-        let gradients = self.learner.gradients(&self.policy, batch, schedule)?;
-        if let Some((name, value)) =
-            self.learner_metrics.iter().zip(&gradients.metrics).find(|(_, value)| !value.is_finite())
-        {
-            bail!("{name} is {value}. {FIX}");
-        }
-        let norm = self
-            .learner
-            .apply(&self.policy, &gradients, schedule)
-            .map_err(|error| anyhow::anyhow!("{error}. {FIX}"))?;
-        self.policy.update_normaliser(&batch.episodes);
-        Ok([gradients.metrics, vec![norm, schedule.learning_rate]].concat())
+    fn teach_policy(&mut self, batch: &Batch) -> Result<Vec<f64>> {
+        let (Hierarchy { policy, skills, .. }, schedule) = (&mut self.hierarchy, self.config.schedule(self.counters.episodes));
+        let lesson = Lesson { policy, batch, schedule, discount: Discount::new(&self.config, skills) };
+        let metrics = learn(&mut *self.learner, self.entry.metrics, &lesson)?;
+        policy.update_normaliser(&batch.episodes);
+        Ok([metrics, vec![schedule.adam.learning_rate]].concat())
+    }
+
+    /// Returns the mean size of the corrections, as a share of the most allowed.
+    fn teach_residual(&mut self, batch: &Batch) -> Result<Option<f64>> {
+        let (Some(residual), Some(learner)) = (&mut self.hierarchy.residual, &mut self.residual_learner) else { return Ok(None) };
+        let batch = &Batch { version: batch.version, episodes: batch.episodes.iter().map(Residual::own_episode).collect() };
+        let schedule = residual_config(&self.config).schedule(self.counters.episodes);
+        let discount = Discount::new(&self.config, &self.hierarchy.skills);
+        learn(&mut **learner, PPO.metrics, &Lesson { policy: &residual.policy, batch, schedule, discount })?;
+        residual.policy.update_normaliser(&batch.episodes);
+        let changes = || batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
+        Ok(Some(changes().map(|change| f64::from(change.tanh().abs())).sum::<f64>() / changes().count() as f64))
     }
 
     /// The greedy policy's score on the first `count` validation episodes. Stops if `go_on` fails.
     pub fn validate(&mut self, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
-        let (mut agent, mut tally) =
-            (SkilledAgent::new(&self.policy, &self.skills, &self.planner, Draws::Greedy), Tally::default());
+        let (mut agent, mut tally) = (SkilledAgent::new(&self.hierarchy, Draws::Greedy), Tally::default());
         run_episodes(&mut self.rollouts, &mut agent, Split::Val, count, |episode| {
             tally.add(&episode);
             go_on()
@@ -153,8 +180,12 @@ impl Trainer {
 
     pub fn save(&self) -> Result<State> {
         let mut state = State::default();
-        state.nest("policy", self.policy.save()?);
+        state.nest("policy", self.hierarchy.policy.save()?);
         state.nest("learner", self.learner.save()?);
+        if let (Some(residual), Some(learner)) = (&self.hierarchy.residual, &self.residual_learner) {
+            state.nest("residual", residual.policy.save()?);
+            state.nest("residual_learner", learner.save()?);
+        }
         Ok(state)
     }
 
@@ -162,11 +193,30 @@ impl Trainer {
     pub fn load(&mut self, state: &State, counters: Counters) -> Result<()> {
         self.load_policy(state)?;
         self.set_counters(counters);
+        self.residual_learner.iter_mut().try_for_each(|learner| learner.load(&state.part("residual_learner")))?;
         self.learner.load(&state.part("learner"))
     }
 
-    /// Takes only the policy's weights and its normaliser.
+    /// Takes only the policies' weights and normalisers. A residual that `state` lacks stays at zero.
     pub fn load_policy(&mut self, state: &State) -> Result<()> {
-        self.policy.load(&state.part("policy"))
+        let stored = state.part("residual");
+        if let Some(residual) = self.hierarchy.residual.as_mut().filter(|_| !stored.0.is_empty()) {
+            residual.policy.load(&stored)?;
+        }
+        self.hierarchy.policy.load(&state.part("policy"))
+    }
+}
+
+/// The residual shares the run's batch and the length of its decay.
+fn residual_config(run: &LearnerConfig) -> LearnerConfig {
+    LearnerConfig {
+        batch: run.batch,
+        minibatches: run.batch.min(2),
+        decay_episodes: run.decay_episodes,
+        epochs: 2,
+        learning_rate: 5e-4,
+        final_rate_share: 0.2,
+        kl_weight: 0.001,
+        ..LearnerConfig::default()
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use candle_core::backprop::GradStore;
 use candle_core::{Device, Shape, Tensor, Var};
 
 use crate::Stream;
@@ -92,12 +93,24 @@ impl Parameters {
     /// The gradient of `loss` as one vector, in the order of [`Self::iter`]. It is zero for a
     /// weight that the loss does not use.
     pub fn gradient(&self, loss: &Tensor) -> Result<Tensor> {
-        let found = loss.backward()?;
+        self.gradient_in(&loss.backward()?)
+    }
+
+    /// The same, from a backward pass that several networks share.
+    pub fn gradient_in(&self, found: &GradStore) -> Result<Tensor> {
         let parts = self.iter().map(|(_, weight)| match found.get(weight) {
             Some(gradient) => gradient.detach().flatten_all(),
             None => weight.zeros_like()?.flatten_all(),
         });
         Ok(Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)?)
+    }
+
+    /// Moves each weight a `share` of the way to its twin in `other`.
+    pub fn blend(&self, other: &Self, share: f64) -> Result<()> {
+        for (own, (_, others)) in self.variables.values().zip(other.iter()) {
+            own.set(&((own.detach() * (1.0 - share))? + (others.detach() * share)?)?)?;
+        }
+        Ok(())
     }
 
     pub fn save(&self) -> Result<State> {

@@ -6,10 +6,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum DecoderKind {
     Mlp,
     Lstm,
+    ClosedLoop,
+    Dmp,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Space {
+    Joints,
+    Hands,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -34,12 +44,19 @@ pub struct SkillsConfig {
     /// Cut each demonstration off after the last moment at which the task's goal holds.
     #[schemars(extend("fixed" = true))]
     pub trim: bool,
-    /// `lstm` is the published decoder, fed z at its first step and zeros after.
+    /// `hands` learns the hands' poses in place of joint angles, and follows them by inverse kinematics.
+    #[schemars(extend("fixed" = true))]
+    pub space: Space,
+    /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`
+    /// is dynamic movement primitives. `none` is flat control, one action a step.
     #[schemars(extend("fixed" = true))]
     pub decoder: DecoderKind,
     /// Poses in a segment, one for each control step.
-    #[schemars(range(min = 2, max = 1000), extend("fixed" = true))]
+    #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     pub length: usize,
+    /// Makes skills of variable length, from this many poses up to `skills.length`.
+    #[schemars(range(min = 1, max = 500), extend("fixed" = true, "unset" = "none"))]
+    pub min_length: Option<usize>,
     /// The size of z.
     #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
     pub latent: usize,
@@ -52,6 +69,9 @@ pub struct SkillsConfig {
     /// Adam steps of pretraining.
     #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
     pub steps: usize,
+    /// Adam steps for the prior over z. 0 trains none.
+    #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
+    pub prior_steps: usize,
     /// Segments in each step.
     #[schemars(range(min = 1, max = 8192), extend("fixed" = true))]
     pub batch: usize,
@@ -64,6 +84,9 @@ pub struct SkillsConfig {
     /// The share of the demonstrations that is kept out of pretraining, to measure its error on.
     #[schemars(range(min = 0, max = 0.5), extend("fixed" = true))]
     pub held_out: f64,
+    /// Rules that drive the robot's columns from the skills', such as `left_s0=-right_s0`,
+    /// `right_gripper=grip/100` or `left_w2=hold`. Other columns are matched by name.
+    pub map: Vec<String>,
     /// `tracking` follows the decoded poses. `published` sends their raw differences.
     pub actions: ActionRule,
     /// With tracking, how fast the reference may move toward a decoded pose, in rad/s.
@@ -81,16 +104,20 @@ impl Default for SkillsConfig {
             demos: Vec::new(),
             scripted: None,
             trim: true,
+            space: Space::Joints,
             decoder: DecoderKind::Mlp,
             length: 10,
+            min_length: None,
             latent: 8,
             width: 128,
             layers: 2,
             steps: 3000,
+            prior_steps: 2000,
             batch: 128,
             learning_rate: 3e-3,
             kl_weight: 0.01,
             held_out: 0.1,
+            map: Vec::new(),
             actions: ActionRule::Tracking,
             max_speed: 1.5,
             gain: 0.5,

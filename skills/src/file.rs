@@ -3,17 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Format, Parameters, TensorFile};
+use zpolicy_kernels::{Format, Parameters, TensorFile, to_host};
 
-use crate::SkillsConfig;
-use crate::demos::Column;
+use crate::demos::{Column, Role};
 use crate::model::{Architecture, Model};
+use crate::prior::{Prior, PriorDescription};
+use crate::{DecoderKind, SkillsConfig, Space};
 
-pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 1 };
+/// Format 1 lacks the fields below that have defaults, and the tensors that go with them.
+pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 2 };
+const KEPT: &str = "held_out";
 
-/// All of a skill file but its weights.
+/// All of a skill file but its tensors.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     pub architecture: Architecture,
@@ -25,41 +28,92 @@ pub struct Description {
     /// The median length of a demonstration before trimming, in control steps.
     pub typical_steps: usize,
     pub sources: Vec<Source>,
+    /// As pretrained. It sets the noise that boundaries are found under.
+    #[serde(default)]
+    pub kl_weight: f64,
+    #[serde(default)]
+    pub prior: Option<PriorDescription>,
+    /// The rows in each held-out stretch that the file keeps.
+    #[serde(default)]
+    pub kept_stretches: Vec<usize>,
 }
 
-/// What was pretrained on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What was pretrained on. Errors are root mean squares on held-out segments.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Source {
     pub name: String,
     pub credit: Option<String>,
     pub episodes: usize,
     /// Of the resampled poses, as little-endian `f32`.
     pub sha256: String,
+    /// Control steps of a simulator that it took to make them.
+    pub simulated_steps: u64,
     pub training_segments: usize,
     pub held_out_segments: usize,
-    /// The root mean square error of the joints on held-out segments.
+    /// Over all joints.
     pub held_out_error_rad: Option<f64>,
+    /// Over the joints that move, or without joints over the columns that do, in their own units.
+    pub moving_error: Option<f64>,
+    pub moving_columns: usize,
+    /// The same for PCA with as many components as z has.
+    pub pca_error: Option<f64>,
 }
 
 pub struct Skills {
     pub description: Description,
     pub(crate) model: Model,
+    pub(crate) prior: Option<Prior>,
+    /// [rows × columns]: some normalised held-out poses.
+    pub(crate) kept: Vec<f32>,
     /// [2, length × columns]: the means, and the scales.
-    normalisation: Tensor,
+    pub(crate) normalisation: Tensor,
+}
+
+impl Description {
+    /// For a decoder that was not trained here, and writes its columns as they are.
+    pub(crate) fn unnormalised(architecture: Architecture, columns: Vec<Column>, rate_hz: f64) -> Self {
+        Self {
+            mean: vec![0.0; columns.len()],
+            scale: vec![1.0; columns.len()],
+            architecture,
+            columns,
+            rate_hz,
+            typical_steps: 0,
+            sources: Vec::new(),
+            kl_weight: 0.0,
+            prior: None,
+            kept_stretches: Vec::new(),
+        }
+    }
+
+    pub fn space(&self) -> Space {
+        if self.columns.iter().any(|column| column.role == Role::Hand) { Space::Hands } else { Space::Joints }
+    }
 }
 
 impl Skills {
     /// With untrained weights.
     pub(crate) fn new(description: Description, seed: u64, device: &Device) -> Result<Self> {
-        let Description { architecture, columns, mean, scale, .. } = &description;
+        let Description { architecture, columns, mean, scale, prior, .. } = &description;
         ensure!(
             mean.len() == columns.len() && scale.len() == columns.len(),
             "the normalisation does not fit the columns"
         );
         let normalisation =
             Tensor::new(vec![mean.repeat(architecture.length), scale.repeat(architecture.length)], device)?;
-        let model = Model::new(Parameters::new(seed, device), *architecture, columns.len())?;
-        Ok(Self { description, model, normalisation })
+        let model = Model::new(Parameters::new(seed, device), architecture, columns.len())?;
+        let prior = prior.as_ref().map(|own| Prior::new(&description, own, seed, device)).transpose()?;
+        Ok(Self { description, model, prior, kept: Vec::new(), normalisation })
+    }
+
+    /// Flat control: each skill is one step long, and its z is the action.
+    pub fn none(actions: impl Iterator<Item = String>, rate_hz: f64, device: &Device) -> Result<Self> {
+        let columns: Vec<_> = actions.map(|name| Column { name, role: Role::Action }).collect();
+        let SkillsConfig { width, layers, .. } = SkillsConfig::default();
+        let (decoder, latent) = (DecoderKind::None, columns.len());
+        let architecture = Architecture { decoder, length: 1, latent, width, layers, min_length: None, imported: None };
+        Self::new(Description::unnormalised(architecture, columns, rate_hz), 0, device)
     }
 
     pub fn read(path: &Path, device: &Device) -> Result<Self> {
@@ -69,34 +123,37 @@ impl Skills {
     }
 
     pub fn from_file(file: &TensorFile, device: &Device) -> Result<Self> {
-        let skills = Self::new(serde_json::from_value(file.header.clone())?, 0, device)?;
-        skills.model.parameters.load(&file.tensors)?;
+        let mut skills = Self::new(serde_json::from_value(file.header.clone())?, 0, device)?;
+        let mut weights = file.tensors.clone();
+        weights.0.retain(|name, _| name != KEPT && !name.starts_with("prior."));
+        skills.model.parameters.load(&weights)?;
+        skills.prior.iter().try_for_each(|prior| prior.parameters.load(&file.tensors.part("prior")))?;
+        let shape = (skills.description.kept_stretches.iter().sum(), skills.description.columns.len());
+        if shape.0 > 0 {
+            skills.kept = to_host(&file.tensors.get_like(KEPT, &Tensor::zeros(shape, DType::F32, &Device::Cpu)?)?)?;
+        }
         Ok(skills)
     }
 
     pub fn to_file(&self) -> Result<TensorFile> {
-        Ok(TensorFile {
-            header: serde_json::to_value(&self.description)?,
-            tensors: self.model.parameters.save()?,
-        })
+        let mut tensors = self.model.parameters.save()?;
+        if let Some(prior) = &self.prior {
+            tensors.nest("prior", prior.parameters.save()?);
+        }
+        if !self.kept.is_empty() {
+            tensors.put(KEPT, &Tensor::from_slice(&self.kept, ((), self.description.columns.len()), &Device::Cpu)?)?;
+        }
+        Ok(TensorFile { header: serde_json::to_value(&self.description)?, tensors })
     }
 
     /// Makes `config` tell the truth about this decoder.
     pub fn describe_in(&self, config: &mut SkillsConfig) {
-        let Architecture { decoder, length, latent, width, layers } = self.description.architecture;
-        *config = SkillsConfig { decoder, length, latent, width, layers, ..config.clone() };
+        let Architecture { decoder, length, latent, width, layers, min_length, .. } = self.description.architecture;
+        let space = self.description.space();
+        *config = SkillsConfig { decoder, length, latent, width, layers, min_length, space, ..config.clone() };
     }
 
     pub fn device(&self) -> &Device {
         self.model.parameters.device()
-    }
-
-    /// `z` [segments, latent] to poses [segments, length, columns].
-    pub fn decode(&self, z: &Tensor) -> Result<Tensor> {
-        let normalised = self.model.decoder.forward(&z.detach())?.detach();
-        let poses = normalised
-            .broadcast_mul(&self.normalisation.get(1)?)?
-            .broadcast_add(&self.normalisation.get(0)?)?;
-        Ok(poses.reshape((z.dim(0)?, self.description.architecture.length, ()))?)
     }
 }

@@ -2,14 +2,20 @@
 //! segment to actions. Angles are in radians and times in seconds. This crate knows no simulator.
 
 mod actions;
+mod boundaries;
+mod coding;
 mod config;
 pub mod demos;
 mod file;
+mod link;
 mod model;
 mod pretrain;
+mod prior;
 mod segments;
 
-pub use actions::{Motion, MotionPlanner, Robot};
-pub use config::{ActionRule, DecoderKind, SkillsConfig};
+pub use actions::{Motion, MotionPlanner, Tracker};
+pub use coding::{Decoded, Feedback, Reconstruction};
+pub use config::{ActionRule, DecoderKind, SkillsConfig, Space};
 pub use file::{Description, SKILLS_FORMAT, Skills, Source};
+pub use link::Link;
 pub use pretrain::{Pretraining, pretrain};

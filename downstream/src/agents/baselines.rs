@@ -6,6 +6,7 @@ use zpolicy_sim::{Environment, Placement};
 
 use super::{Agent, Controller, Skill, stream};
 use crate::episode::Choice;
+use crate::rollout::Lane;
 
 /// Draws every action uniformly, at every step.
 pub struct RandomAgent {
@@ -28,8 +29,8 @@ impl Agent for RandomAgent {
         Ok(())
     }
 
-    fn choose(&mut self, _: &[&[f32]], _: &[&[f32]]) -> Result<Vec<Skill>> {
-        Ok(self.placements.iter().map(|&placement| endless(stream(self.seed, placement))).collect())
+    fn choose(&mut self, _: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
+        Ok(self.placements.iter().map(|&placement| endless(stream(self.seed, "acting", placement))).collect())
     }
 
     fn max_skills(&self) -> usize {
@@ -42,8 +43,8 @@ impl Agent for ScriptedAgent {
         Ok(())
     }
 
-    fn choose(&mut self, observations: &[&[f32]], _: &[&[f32]]) -> Result<Vec<Skill>> {
-        Ok(observations.iter().map(|_| endless(ScriptedAgent)).collect())
+    fn choose(&mut self, lanes: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
+        Ok(lanes.iter().map(|_| endless(ScriptedAgent)).collect())
     }
 
     fn max_skills(&self) -> usize {
@@ -51,7 +52,7 @@ impl Agent for ScriptedAgent {
     }
 }
 
-fn endless(controller: impl Controller + 'static) -> Skill {
+fn endless(controller: impl Controller + 'static) -> Skill<'static> {
     Skill { choice: Choice::default(), controller: Box::new(controller) }
 }
 

@@ -1,15 +1,17 @@
-//! A z-policy acting through an open-loop decoder.
+//! A z-policy acting through its skills.
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{LstmState, stop_head};
 use zpolicy_kernels::{Stream, to_host};
-use zpolicy_sim::{Environment, Placement};
-use zpolicy_skills::{Motion, MotionPlanner, Skills};
+use zpolicy_sim::Placement;
 
 use super::{Agent, Controller, Skill, stream};
+use crate::advisors::Advice;
 use crate::episode::Choice;
-use crate::policy::ZPolicy;
+use crate::hierarchy::Hierarchy;
+use crate::performer::SingleAction;
+use crate::rollout::Lane;
 
 #[derive(Clone, Copy)]
 pub enum Draws {
@@ -21,58 +23,58 @@ pub enum Draws {
 }
 
 pub struct SkilledAgent<'a> {
-    policy: &'a ZPolicy,
-    skills: &'a Skills,
-    planner: &'a MotionPlanner,
+    pub hierarchy: &'a Hierarchy,
     draws: Draws,
     /// One for each episode, or none when greedy.
     streams: Vec<Stream>,
+    /// For a fork: the noise of each skill to come, [episodes × latent], the next one last.
+    given_noise: Option<Vec<Vec<f32>>>,
     memory: Vec<LstmState>,
     /// [episodes × actions]
     references: Vec<f32>,
-    skills_chosen: usize,
+    pub skills_chosen: usize,
 }
 
 impl<'a> SkilledAgent<'a> {
-    pub fn new(policy: &'a ZPolicy, skills: &'a Skills, planner: &'a MotionPlanner, draws: Draws) -> Self {
-        let (streams, memory, references) = Default::default();
-        Self { policy, skills, planner, draws, streams, memory, references, skills_chosen: 0 }
+    pub fn new(hierarchy: &'a Hierarchy, draws: Draws) -> Self {
+        let (streams, given_noise, memory, references, skills_chosen) = Default::default();
+        Self { hierarchy, draws, streams, given_noise, memory, references, skills_chosen }
+    }
+
+    /// An agent for copies of one episode as it stands now. It chooses a skill for each entry of
+    /// `noise` [copies × latent], in deviations from the policy's mean.
+    pub fn fork(&self, episode: usize, actions: usize, mut noise: Vec<Vec<f32>>) -> Result<Self> {
+        let copies = noise[0].len() / self.hierarchy.policy.latent;
+        noise.reverse();
+        Ok(Self {
+            given_noise: Some(noise),
+            memory: self.memory.iter().map(|state| state.copies_of(episode, copies)).collect::<Result<_, _>>()?,
+            references: self.references.chunks(actions).nth(episode).unwrap_or_default().repeat(copies),
+            skills_chosen: self.skills_chosen,
+            ..Self::new(self.hierarchy, Draws::Greedy)
+        })
     }
 
     /// The noise for z [episodes, latent], and the thresholds for stopping [episodes].
     fn draw(&mut self, episodes: usize, latent: usize) -> Result<(Tensor, Tensor)> {
-        let (mut noise, mut thresholds) = (vec![0.0; episodes * latent], vec![0.5; episodes]);
+        let given = self.given_noise.as_mut().and_then(Vec::pop);
+        let (mut noise, mut thresholds) = (given.unwrap_or_else(|| vec![0.0; episodes * latent]), vec![0.5; episodes]);
         for ((stream, noise), threshold) in
             self.streams.iter_mut().zip(noise.chunks_mut(latent)).zip(&mut thresholds)
         {
             noise.fill_with(|| stream.normal());
             *threshold = stream.uniform();
         }
-        let device = self.skills.device();
+        let device = self.hierarchy.skills.device();
         Ok((Tensor::from_vec(noise, (episodes, latent), device)?, Tensor::new(thresholds, device)?))
     }
-}
 
-impl Agent for SkilledAgent<'_> {
-    fn begin(&mut self, placements: &[Placement]) -> Result<()> {
-        if let Draws::Sampled { seed } = self.draws {
-            self.streams = placements.iter().map(|&placement| stream(seed, placement)).collect();
-        }
-        (self.memory, self.skills_chosen) = (self.policy.blank_memory(placements.len())?, 0);
-        Ok(())
-    }
-
-    fn choose(&mut self, observations: &[&[f32]], poses: &[&[f32]]) -> Result<Vec<Skill>> {
-        let (episodes, latent) = (observations.len(), self.skills.description.architecture.latent);
-        let is_first = self.skills_chosen == 0;
-        if is_first {
-            self.references = poses.concat();
-        }
-        let inputs =
-            self.policy.inputs(observations.iter().map(|&observation| (self.skills_chosen, observation)))?;
-        let heads = self.policy.forward(&inputs, &mut self.memory)?;
-        self.skills_chosen += 1;
-        let (noise, thresholds) = self.draw(episodes, latent)?;
+    /// Also returns every z as one tensor.
+    fn decide(&mut self, lanes: &[Lane]) -> Result<(Vec<Choice>, Tensor)> {
+        let (policy, episodes) = (&self.hierarchy.policy, lanes.len());
+        let inputs = policy.inputs(lanes.iter().map(|lane| (self.skills_chosen, &lane.episode.last)))?;
+        let heads = policy.forward(&inputs, &mut self.memory)?;
+        let (noise, thresholds) = self.draw(episodes, policy.latent)?;
         let (drawn, stop) = (heads.z.sample(&noise)?, stop_head(&heads.stop_logits, &thresholds)?);
 
         // One tensor, so that a GPU sends it all in one transfer.
@@ -83,33 +85,75 @@ impl Agent for SkilledAgent<'_> {
             numbers.iter().all(|number| number.is_finite()),
             "the z-policy's output is NaN or infinite. Lower learner.learning_rate"
         );
-        let motions = self.planner.plan(&self.skills.decode(&drawn.z)?, &mut self.references, is_first)?;
-        let may_stop = self.policy.config.variable_nseg;
-        let skill = |(episode, motion): (usize, Motion)| {
-            let choice = Choice {
-                z: numbers[3 * episodes + episode * latent..][..latent].to_vec(),
-                log_probability: numbers[episode],
-                stop: may_stop && numbers[2 * episodes + episode] == 1.0,
-                stop_probability: may_stop.then_some(numbers[episodes + episode]),
-            };
-            Skill { choice, controller: Box::new(motion) }
+        let may_stop = policy.config.variable_nseg;
+        let choice = |episode: usize| Choice {
+            z: numbers[3 * episodes + episode * policy.latent..][..policy.latent].to_vec(),
+            log_probability: numbers[episode],
+            stop: may_stop && numbers[2 * episodes + episode] == 1.0,
+            stop_probability: may_stop.then_some(numbers[episodes + episode]),
+            label: Vec::new(),
         };
-        Ok(motions.into_iter().enumerate().map(skill).collect())
+        Ok(((0..episodes).map(choice).collect(), drawn.z))
     }
 
-    fn max_skills(&self) -> usize {
-        self.policy.config.max_skills.unwrap_or(usize::MAX)
+    /// `advice` is empty, or has an entry for each lane.
+    pub fn choose_advised(&mut self, lanes: &[Lane], advice: Vec<Advice>) -> Result<Vec<Skill<'_>>> {
+        let Hierarchy { skills, performer, residual, .. } = self.hierarchy;
+        let (mut choices, mut z) = self.decide(lanes)?;
+        if !advice.is_empty() {
+            for (choice, Advice { z, is_followed }) in choices.iter_mut().zip(advice) {
+                if is_followed {
+                    choice.z.clone_from(&z);
+                }
+                choice.label = z;
+            }
+            z = Tensor::new(choices.iter().map(|choice| &choice.z[..]).collect::<Vec<_>>(), z.device())?;
+        }
+        let (number, is_first) = (self.skills_chosen, self.skills_chosen == 0);
+        self.skills_chosen += 1;
+        if is_first {
+            self.references = lanes.iter().flat_map(|lane| &lane.pose).copied().collect();
+        }
+        let controllers: Vec<Box<dyn Controller>> = match performer {
+            Some(performer) => performer.controllers(skills, &z, &self.hierarchy.sense(lanes)?, &mut self.references, is_first)?,
+            None => choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect(),
+        };
+        let mut chosen = Vec::new();
+        for ((choice, mut controller), lane) in choices.into_iter().zip(controllers).zip(lanes) {
+            if let Some(residual) = residual {
+                let noise = match self.draws {
+                    Draws::Greedy => None,
+                    Draws::Sampled { seed } => Some(stream(seed, &format!("correcting skill {number}"), lane.episode.placement)),
+                };
+                controller = residual.correcting(controller, noise);
+            }
+            chosen.push(Skill { choice, controller });
+        }
+        Ok(chosen)
     }
 }
 
-impl Controller for Motion {
-    fn is_finished(&self) -> bool {
-        Motion::is_finished(self)
+impl Agent for SkilledAgent<'_> {
+    fn begin(&mut self, placements: &[Placement]) -> Result<()> {
+        if let Draws::Sampled { seed } = self.draws {
+            self.streams = placements.iter().map(|&placement| stream(seed, "acting", placement)).collect();
+        }
+        if self.given_noise.is_none() {
+            (self.memory, self.skills_chosen) = (self.hierarchy.policy.blank_memory(placements.len())?, 0);
+        }
+        Ok(())
     }
 
-    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        environment.measure_pose(action);
-        self.step(action);
-        Ok(())
+    fn perceive(&self, lanes: &mut [Lane]) -> Result<()> {
+        self.hierarchy.consult_prior(lanes)
+    }
+
+    fn choose(&mut self, lanes: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
+        self.choose_advised(lanes, Vec::new())
+    }
+
+    fn max_skills(&self) -> usize {
+        let most = self.hierarchy.policy.config.max_skills.unwrap_or(usize::MAX);
+        self.given_noise.as_ref().map_or(most, |noise| noise.len().min(most - self.skills_chosen))
     }
 }

@@ -15,7 +15,8 @@ pub use retention::{Retention, best};
 
 use crate::{Counters, Score, Trainer};
 
-const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+/// Format 1 holds skills of format 1, and lacks the fields that have defaults.
+const FORMAT: Format = Format { name: "checkpoint", version: 2 };
 
 /// Where a run stood.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Standing {
     /// Rises when a resume changes what validation measures. Only scores by one yardstick compare.
     #[serde(default)]
     pub yardstick: u32,
+    /// Control steps spent on validation so far.
+    #[serde(default)]
+    pub validation_steps: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +56,7 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn write(path: &Path, header: &Header, trainer: &Trainer) -> Result<()> {
-        let (skills, mut tensors) = (trainer.skills.to_file()?, trainer.save()?);
+        let (skills, mut tensors) = (trainer.skills().to_file()?, trainer.save()?);
         tensors.nest("skills", skills.tensors);
         let mut header = serde_json::to_value(header)?;
         header["skills"] = skills.header;

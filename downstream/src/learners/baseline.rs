@@ -2,20 +2,22 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
-use zpolicy_kernels::fused::{Activation, mean_squared_error};
-use zpolicy_kernels::{Adam, AdamStep, Linear, Mlp, Parameters, State, to_host};
+use zpolicy_kernels::fused::mean_squared_error;
+use zpolicy_kernels::{State, to_host};
 
 use super::config::BaselineKind;
+use super::network::Network;
 use super::table::Table;
 use crate::policy::ZPolicy;
 
 const CRITIC_WIDTH: usize = 64;
-const CRITIC_STEP: AdamStep = AdamStep { learning_rate: 0.003, max_norm: Some(1.0) };
+const CRITIC_RATE: f64 = 0.003;
 
 pub enum Baseline {
     Published { running_mean: f64 },
     Mean,
-    Learned(Box<Critic>),
+    /// Predicts both advantages from what the policy saw before it chose.
+    Learned(Box<Network>),
 }
 
 /// Both advantages are [skills × episodes].
@@ -31,7 +33,8 @@ impl Baseline {
         Ok(match kind {
             BaselineKind::Published => Self::Published { running_mean: 0.0 },
             BaselineKind::Mean => Self::Mean,
-            BaselineKind::Learned => Self::Learned(Box::new(Critic::new(policy, seed)?)),
+            BaselineKind::Learned => {let sizes = [policy.input_size() + 1, CRITIC_WIDTH, 2];
+Self::Learned(Box::new(Network::new("critic", sizes, seed, policy.parameters.device())?))}
         })
     }
 
@@ -63,7 +66,7 @@ impl Baseline {
         let [mut z, mut stop] =
             [returns, later].map(|values| standardised(table, less_mean_of_others(table, values)));
         let critic = match self {
-            Self::Learned(critic) => Some(critic.subtract(table, inputs, [&mut z, &mut stop])?),
+            Self::Learned(critic) => Some(subtract(critic, table, inputs, [&mut z, &mut stop])?),
             _ => None,
         };
         Ok(Advantages { z: standardised(table, z), stop: standardised(table, stop), critic })
@@ -71,7 +74,7 @@ impl Baseline {
 
     pub fn apply(&mut self, gradient: Option<&Tensor>) -> Result<()> {
         if let (Self::Learned(critic), Some(gradient)) = (self, gradient) {
-            critic.adam.step(&critic.parameters, gradient, CRITIC_STEP)?;
+            critic.step(gradient, CRITIC_RATE)?;
         }
         Ok(())
     }
@@ -81,10 +84,7 @@ impl Baseline {
         match self {
             Self::Published { running_mean } => state.put_numbers("running_mean", &[*running_mean])?,
             Self::Mean => {}
-            Self::Learned(critic) => {
-                state.nest("weights", critic.parameters.save()?);
-                state.nest("adam", critic.adam.save()?);
-            }
+            Self::Learned(critic) => state = critic.save()?,
         }
         Ok(state)
     }
@@ -95,10 +95,7 @@ impl Baseline {
                 state.read_numbers("running_mean", std::slice::from_mut(running_mean))
             }
             Self::Mean => Ok(()),
-            Self::Learned(critic) => {
-                critic.parameters.load(&state.part("weights"))?;
-                critic.adam.load(&state.part("adam"))
-            }
+            Self::Learned(critic) => critic.load(state),
         }
     }
 }
@@ -128,25 +125,8 @@ fn standardised(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
     values
 }
 
-/// Predicts both advantages from what the policy saw before it chose.
-pub struct Critic {
-    parameters: Parameters,
-    trunk: Mlp,
-    output: Linear,
-    adam: Adam,
-}
-
-impl Critic {
-    fn new(policy: &ZPolicy, seed: u64) -> Result<Self> {
-        let mut parameters = Parameters::new(seed, policy.parameters.device());
-        let sizes = [policy.input_size() + 1, CRITIC_WIDTH, CRITIC_WIDTH];
-        let trunk = Mlp::new(&mut parameters, "critic.trunk", &sizes, Activation::Relu)?;
-        let output = Linear::near(&mut parameters, "critic.output", (CRITIC_WIDTH, 2), 0.0, 0.1)?;
-        Ok(Self { adam: Adam::new(&parameters)?, parameters, trunk, output })
-    }
-
-    /// Takes its predictions from `targets`, and returns its loss and gradient.
-    fn subtract(&self, table: &Table, inputs: &Tensor, targets: [&mut Vec<f32>; 2]) -> Result<(f64, Tensor)> {
+    /// Takes the critic's predictions from `targets`, and returns its loss and gradient.
+    fn subtract(critic: &Network, table: &Table, inputs: &Tensor, targets: [&mut Vec<f32>; 2]) -> Result<(f64, Tensor)> {
         let (cells, device) = (table.cells.len(), inputs.device());
         // How well the skill before did is the best single hint of how well the next will.
         let mut earlier =
@@ -154,7 +134,7 @@ impl Critic {
         earlier.rotate_right(table.episodes);
         earlier[..table.episodes].fill(0.0);
         let inputs = Tensor::cat(&[inputs, &Tensor::from_vec(earlier, (cells, 1), device)?], 1)?;
-        let predictions = self.output.forward(&self.trunk.forward(&inputs)?)?;
+        let predictions = critic.forward(&inputs)?;
 
         // Padding takes its own prediction as its target, and so has no error.
         let mut wanted = to_host(&predictions)?;
@@ -165,8 +145,7 @@ impl Critic {
             }
         }
         let loss = mean_squared_error(&predictions, &Tensor::from_vec(wanted, (cells, 2), device)?)?;
-        Ok((loss.to_scalar::<f32>()?.into(), self.parameters.gradient(&loss)?))
-    }
+        Ok((loss.to_scalar::<f32>()?.into(), critic.parameters.gradient(&loss)?))
 }
 
 #[cfg(test)]

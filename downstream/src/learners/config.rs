@@ -1,9 +1,14 @@
 //! The `learner.*` settings, and the schedule that they describe.
 
+use anyhow::Result;
+use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zpolicy_kernels::AdamStep;
+use zpolicy_kernels::fused::{Gaussian, GaussianOutput};
 
 use super::LEARNERS;
+use crate::policy::Inputs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -13,10 +18,17 @@ pub enum BaselineKind {
     Published,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum KlTarget {
+    Standard,
+    Prior,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LearnerConfig {
-    /// The learning rule.
+    /// The learning rule. It also chooses the defaults of other keys.
     #[schemars(extend("enum" = LEARNERS.iter().map(|learner| learner.name).collect::<Vec<_>>(), "fixed" = true))]
     pub name: String,
     /// Episodes in each update. They run side by side, in environments of about 0.2 MB each.
@@ -38,22 +50,25 @@ pub struct LearnerConfig {
     /// `train.episodes`, so a run that is extended equals one that was planned longer.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub decay_episodes: u64,
-    /// What a reward is worth for each skill that it lies ahead.
+    /// What a reward is worth for each skill of full length that it lies ahead.
     #[schemars(range(min = 0, max = 1))]
     pub discount: f64,
-    /// `mean` takes the other episodes' mean return at the same skill. `learned` adds a network's
+    /// For `reinforce`: `mean` takes the other episodes' mean return at the same skill. `learned` adds a network's
     /// correction to it. `published` has a running mean for the stop and none for z.
     #[schemars(extend("fixed" = true))]
     pub baseline: BaselineKind,
-    /// The weight of z's term in the loss.
+    /// For `reinforce`: the weight of z's term in the loss.
     #[schemars(range(min = 0, max = 1000))]
     pub z_weight: f64,
-    /// The weight of the stop's term.
+    /// For `reinforce`: the weight of the stop's term.
     #[schemars(range(min = 0, max = 1000))]
     pub stop_weight: f64,
-    /// The weight of z's KL divergence to N(0, I).
+    /// For `reinforce` and `ppo`: the weight of z's KL divergence to its target.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
+    /// What z's KL divergence is measured to: `standard` is N(0, I), and `prior` the skills' own.
+    #[schemars(extend("fixed" = true))]
+    pub kl_target: KlTarget,
     /// A reward for an unlikely choice of stop, per nat, so that later skills get tried and learned.
     /// It falls to zero over the decay.
     #[schemars(range(min = 0, max = 1000))]
@@ -61,6 +76,39 @@ pub struct LearnerConfig {
     /// A longer gradient is scaled down to this.
     #[schemars(range(min = 0.000_001, max = 1_000_000), extend("unset" = "none"))]
     pub max_gradient_norm: Option<f64>,
+    /// For `ppo`: passes over each batch.
+    #[schemars(range(min = 1, max = 1000))]
+    pub epochs: usize,
+    /// For `ppo`: the parts that a pass splits the batch's episodes into.
+    #[schemars(range(min = 1, max = 4096))]
+    pub minibatches: usize,
+    /// For `ppo`: how far from 1 the probability ratio may pay.
+    #[schemars(range(min = 0.001, max = 10))]
+    pub clip: f64,
+    /// For `ppo`: λ of generalised advantage estimation, for each skill.
+    #[schemars(range(min = 0, max = 1))]
+    pub gae_lambda: f64,
+    /// For learners that replay (`sac`, `bc`, `dagger`, `planner`): the skills kept. Checkpoints hold them.
+    #[schemars(range(min = 1, max = 2_000_000))]
+    pub replay: usize,
+    /// For learners that replay: the skills in a gradient step.
+    #[schemars(range(min = 1, max = 65536))]
+    pub replay_batch: usize,
+    /// For learners that replay: gradient steps after each batch.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub gradient_steps: usize,
+    /// For `sac`: the KL divergence that its temperature aims at, in nats for each number of z.
+    #[schemars(range(min = 0.001, max = 1000))]
+    pub target_kl: f64,
+    /// For `planner`: sequences of skills that are imagined at once.
+    #[schemars(range(min = 2, max = 4096))]
+    pub candidates: usize,
+    /// For `planner`: rounds of imagining before each choice.
+    #[schemars(range(min = 1, max = 100))]
+    pub iterations: usize,
+    /// For `planner`: skills in each imagined sequence.
+    #[schemars(range(min = 1, max = 1000))]
+    pub lookahead: usize,
 }
 
 impl Default for LearnerConfig {
@@ -78,16 +126,30 @@ impl Default for LearnerConfig {
             z_weight: 1.0,
             stop_weight: 1.0,
             kl_weight: 0.05,
+kl_target: KlTarget::Standard,
             stop_entropy: 0.4,
             max_gradient_norm: Some(1.0),
+epochs: 4,
+minibatches: 2,
+clip: 0.2,
+gae_lambda: 0.9,
+replay: 50_000,
+replay_batch: 128,
+gradient_steps: 48,
+target_kl: 0.5,
+candidates: 16,
+iterations: 2,
+lookahead: 2,
         }
     }
 }
 
 /// The values that change as training goes on.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Schedule {
-    pub learning_rate: f64,
+    /// From 0 to 1 over the decay.
+    pub progress: f64,
+    pub adam: AdamStep,
     pub exploration: f64,
     pub stop_entropy: f64,
 }
@@ -98,9 +160,18 @@ impl LearnerConfig {
     pub(crate) fn schedule(&self, episodes: u64) -> Schedule {
         let done = (episodes as f64 / self.decay_episodes as f64).min(1.0);
         Schedule {
-            learning_rate: self.learning_rate * self.final_rate_share.powf(done),
+progress: done,
+adam: AdamStep { learning_rate: self.learning_rate * self.final_rate_share.powf(done), max_norm: self.max_gradient_norm },
             exploration: self.exploration * (self.final_exploration / self.exploration).powf(done),
             stop_entropy: self.stop_entropy * (1.0 - done),
         }
+    }
+
+    /// The KL divergence of `z` to its target, as [rows]. `scored` is any of its outputs.
+    pub(crate) fn divergence(&self, z: &Gaussian, scored: &GaussianOutput, inputs: &Inputs) -> Result<Tensor> {
+        Ok(match (self.kl_target, &inputs.prior) {
+            (KlTarget::Prior, Some(prior)) => z.divergence_from(prior)?,
+            _ => scored.kl.clone(),
+        })
     }
 }

@@ -10,19 +10,22 @@ mod tests;
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{episode_losses, returns_to_go, stop_head};
-use zpolicy_kernels::{Adam, AdamStep, State, to_host};
+use zpolicy_kernels::{Adam, State, to_host};
 
 use super::baseline::Baseline;
 use super::table::Table;
-use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Schedule};
-use crate::episode::{Batch, Choice};
+use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson};
 use crate::policy::ZPolicy;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "reinforce",
     is_exact: true,
+    learns_to_stop: true,
+    defaults: "",
+    flat_defaults: "learner = { discount = 0.95, kl_weight = 0.0 }",
     metrics: &["loss", "z_loss", "stop_loss", "kl_loss", "baseline_loss", "z_entropy"],
     build: |config, policy, seed| Ok(Box::new(Reinforce::new(config, policy, seed)?)),
+    advisor: None,
 };
 
 struct Reinforce {
@@ -43,26 +46,25 @@ impl Reinforce {
 }
 
 impl Learner for Reinforce {
-    fn gradients(&mut self, policy: &ZPolicy, batch: &Batch, schedule: Schedule) -> Result<Gradients> {
+    fn gradients(&mut self, &Lesson { policy, batch, schedule, .. }: &Lesson, _: usize) -> Result<Gradients> {
         let (config, device) = (&self.config, policy.parameters.device());
         let table = Table::new(&batch.episodes, device);
-        let inputs = table.inputs(policy)?;
-        let heads = policy.forward(&inputs, &mut policy.blank_memory(table.episodes)?)?;
-        let z = heads.z.score(&table.z()?)?;
-        let replayed = table.tensor(|segment| if segment.choice.stop { -1.0 } else { 2.0 })?;
-        let stop = stop_head(&heads.stop_logits, &replayed.flatten_all()?)?;
+        let (inputs, heads) = table.replay(policy)?;
+        let z = heads.z.score(&table.vectors(|choice| &choice.z)?)?;
+        let (stop, kl) = (stop_head(&heads.stop_logits, &table.stops()?)?, config.divergence(&heads.z, &z, &inputs)?);
 
         let rewards = table.tensor(|segment| segment.reward)?;
         let returns = to_host(&returns_to_go(&rewards, &table.tensor(|_| 1.0)?, config.discount as f32)?)?;
-        let bonus = table.numbers(|segment| schedule.stop_entropy as f32 * surprise(&segment.choice));
-        let mut advantages = self.baseline.advantages(&table, returns, &bonus, &inputs)?;
+        // Rewarding an unlikely choice of stop raises its entropy.
+        let bonus = table.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());
+        let mut advantages = self.baseline.advantages(&table, returns, &bonus, &inputs.values)?;
         if !policy.config.variable_nseg {
             advantages.stop.fill(0.0);
         }
 
         let weights = [advantages.z, advantages.stop, table.numbers(|_| 1.0)].concat();
         let weights = Tensor::from_vec(weights, (3, table.skills, table.episodes), device)?;
-        let terms = episode_losses([&z.log_probability, &stop.log_probability, &z.kl], &weights)?.mean(1)?;
+        let terms = episode_losses([&z.log_probability, &stop.log_probability, &kl], &weights)?.mean(1)?;
         let mix = [config.z_weight, config.stop_weight, config.kl_weight].map(|weight| weight as f32);
         let loss = (&terms * Tensor::new(&mix, device)?)?.sum_all()?;
 
@@ -75,10 +77,8 @@ impl Learner for Reinforce {
         })
     }
 
-    fn apply(&mut self, policy: &ZPolicy, gradients: &Gradients, schedule: Schedule) -> Result<f64> {
-        let settings =
-            AdamStep { learning_rate: schedule.learning_rate, max_norm: self.config.max_gradient_norm };
-        let norm = self.adam.step(&policy.parameters, &gradients.vectors[0], settings)?;
+    fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {
+        let norm = self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)?;
         self.baseline.apply(gradients.vectors.get(1))?;
         Ok(norm)
     }
@@ -94,10 +94,4 @@ impl Learner for Reinforce {
         self.adam.load(&state.part("adam"))?;
         self.baseline.load(&state.part("baseline"))
     }
-}
-
-/// −log of the chance of the stop that was chosen. Rewarding it raises the stop's entropy.
-fn surprise(choice: &Choice) -> f32 {
-    let chance = choice.stop_probability.map_or(1.0, |stop| if choice.stop { stop } else { 1.0 - stop });
-    -chance.max(f32::EPSILON).ln()
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 
-use crate::episode::{Episode, Segment};
-use crate::policy::ZPolicy;
+use crate::episode::{Choice, Episode, Segment};
+use crate::policy::{Heads, Inputs, ZPolicy};
 
 pub struct Table<'a> {
     pub skills: usize,
@@ -15,7 +15,8 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(episodes: &'a [Episode], device: &'a Device) -> Self {
+    pub fn new(episodes: impl IntoIterator<Item = &'a Episode>, device: &'a Device) -> Self {
+        let episodes = Vec::from_iter(episodes);
         let skills = episodes.iter().map(|episode| episode.segments.len()).max().unwrap_or(0);
         let cells =
             (0..skills).flat_map(|skill| episodes.iter().map(move |episode| episode.segments.get(skill)));
@@ -32,6 +33,18 @@ impl<'a> Table<'a> {
         Ok(Tensor::from_vec(self.numbers(read), (self.skills, self.episodes), self.device)?)
     }
 
+    /// [cells], from an episode's number in this table and a skill's number in that.
+    pub fn gather(&self, read: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
+        let number = |(index, cell): (usize, &Option<_>)| cell.map_or(0.0, |_| read(index % self.episodes, index / self.episodes));
+        Ok(Tensor::from_iter(self.cells.iter().enumerate().map(number), self.device)?)
+    }
+
+    /// [cells]: weights that average over the cells that are not padding.
+    pub fn shares(&self) -> Result<Tensor> {
+        let share = (self.cells.iter().flatten().count() as f32).recip();
+        self.gather(|_, _| share)
+    }
+
     /// The mean over the cells that are not padding.
     pub fn mean(&self, values: impl IntoIterator<Item = f32>) -> f64 {
         let used = || self.cells.iter().flatten().count() as f64;
@@ -39,17 +52,23 @@ impl<'a> Table<'a> {
             / used()
     }
 
-    /// [skills × episodes, input size]
-    pub fn inputs(&self, policy: &ZPolicy) -> Result<Tensor> {
-        policy.inputs(
-            self.filled().enumerate().map(|(cell, segment)| (cell / self.episodes, &segment.observation[..])),
-        )
+    /// Runs the policy over whole episodes, each from the blank memory that it began with.
+    pub fn replay(&self, policy: &ZPolicy) -> Result<(Inputs, Heads)> {
+        let rows = self.filled().enumerate().map(|(cell, segment)| (cell / self.episodes, &segment.situation));
+        let inputs = policy.inputs(rows)?;
+        let heads = policy.forward(&inputs, &mut policy.blank_memory(self.episodes)?)?;
+        Ok((inputs, heads))
     }
 
-    /// [skills × episodes, latent]
-    pub fn z(&self) -> Result<Tensor> {
-        let values: Vec<_> = self.filled().flat_map(|segment| segment.choice.z.iter().copied()).collect();
+    /// [cells, latent]
+    pub fn vectors(&self, read: impl Fn(&Choice) -> &[f32]) -> Result<Tensor> {
+        let values: Vec<_> = self.filled().flat_map(|segment| read(&segment.choice)).copied().collect();
         Ok(Tensor::from_vec(values, (self.cells.len(), ()), self.device)?)
+    }
+
+    /// [cells]: thresholds that make the stop head repeat each choice.
+    pub fn stops(&self) -> Result<Tensor> {
+        Ok(self.tensor(|segment| if segment.choice.stop { -1.0 } else { 2.0 })?.flatten_all()?)
     }
 
     /// Padding repeats the first segment, since masked rows must still be finite.

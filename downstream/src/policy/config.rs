@@ -11,13 +11,16 @@ pub struct PolicyConfig {
     pub max_skills: Option<usize>,
     /// Let the stop head end an episode, and train it.
     pub variable_nseg: bool,
-    /// Units in each LSTM layer.
+    /// Remember the episode in an LSTM. Otherwise the layers are plain ones, with tanh.
+    #[schemars(extend("fixed" = true))]
+    pub recurrent: bool,
+    /// Units in each layer.
     #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
     pub width: usize,
-    /// LSTM layers.
+    /// Layers before the heads.
     #[schemars(range(min = 1, max = 16), extend("fixed" = true))]
     pub layers: usize,
-    /// Units in the linear layer between the LSTM and z's mean and variance.
+    /// Units in the linear layer between those and z's mean and variance.
     #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
     pub head_width: usize,
     /// One-hot inputs that count the skills used so far. `auto` is `max_skills`, up to 64.
@@ -29,6 +32,12 @@ pub struct PolicyConfig {
     /// Scale each observation by its running mean and deviation.
     #[schemars(extend("fixed" = true))]
     pub normalise: bool,
+    /// Start as the skills' prior over z, and learn what to add to it.
+    #[schemars(extend("fixed" = true))]
+    pub from_prior: bool,
+    /// Adds a residual policy, which corrects each joint's action by up to about this much.
+    #[schemars(range(min = 0.001, max = 2), extend("fixed" = true, "unset" = "none"))]
+    pub residual: Option<f32>,
 }
 
 impl Default for PolicyConfig {
@@ -36,12 +45,15 @@ impl Default for PolicyConfig {
         Self {
             max_skills: None,
             variable_nseg: false,
+            recurrent: true,
             width: 64,
             layers: 1,
             head_width: 64,
             clock: None,
             direct: true,
             normalise: true,
+from_prior: false,
+residual: None,
         }
     }
 }

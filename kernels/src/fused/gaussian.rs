@@ -39,6 +39,24 @@ impl Gaussian {
         self.run(z, false)
     }
 
+    pub fn detach(&self) -> Self {
+        Self { mean: self.mean.detach(), spread: self.spread.detach(), scale: self.scale }
+    }
+
+    /// KL(self ‖ other), as [rows]. It is off the hot path, so it is made of plain operations.
+    pub fn divergence_from(&self, other: &Self) -> Result<Tensor> {
+        let (own, others) = (self.variance()?, other.variance()?);
+        let squares = ((&self.mean - &other.mean)?.sqr()? + &own)?;
+        ((((squares / &others)? + (others / own)?.log()?)? - 1.0)? * 0.5)?.sum(1)
+    }
+
+    fn variance(&self) -> Result<Tensor> {
+        // Below −12, 1 + eˣ rounds too coarsely for its logarithm. There softplus is eˣ.
+        let middle = (self.spread.clamp(-12.0, 20.0)?.exp()? + 1.0)?.log()?;
+        let low = (self.spread.clamp(-60.0, -12.0)?.exp()? - (-12f64).exp())?;
+        ((middle + low)? + (&self.spread - 20.0)?.relu()?)?.affine(self.scale.into(), VARIANCE_FLOOR.into())
+    }
+
     fn run(&self, given: &Tensor, is_noise: bool) -> Result<GaussianOutput> {
         let (rows, width) = self.mean.dims2()?;
         expect_shape("the spread", &self.spread, (rows, width))?;

@@ -18,6 +18,12 @@ impl LstmState {
         let zeros = Tensor::zeros((batch, width), DType::F32, device)?;
         Ok(Self { hidden: zeros.clone(), cell: zeros })
     }
+
+    /// A batch in which every row is this one's `row`.
+    pub fn copies_of(&self, row: usize, count: usize) -> Result<Self> {
+        let copies = |all: &Tensor| all.narrow(0, row, 1)?.repeat((count, 1));
+        Ok(Self { hidden: copies(&self.hidden)?, cell: copies(&self.cell)? })
+    }
 }
 
 /// `driven` [steps × batch, 4 × width] is the input's share of the gates, biases included, step by

@@ -27,6 +27,8 @@ pub enum Role {
     Joint,
     /// A pose: 1 for an open gripper and 0 for a closed one.
     Gripper,
+    /// A pose: part of a hand's position or of its quaternion.
+    Hand,
     Action,
     Observation,
     /// Any other position of the simulator.
@@ -35,7 +37,7 @@ pub enum Role {
 
 impl Role {
     pub fn is_pose(self) -> bool {
-        matches!(self, Self::Joint | Self::Gripper)
+        matches!(self, Self::Joint | Self::Gripper | Self::Hand)
     }
 }
 

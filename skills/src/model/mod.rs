@@ -1,64 +1,131 @@
-//! The variational encoder and the decoders. All work on normalised segments, laid flat as
-//! [segments, length × columns].
+//! The variational encoder and the decoders. All work on normalised poses, with a segment laid
+//! flat as [segments, length × columns]. `before` is the pose that precedes it, [segments, columns].
 
+mod closed_loop;
+mod dmp;
+mod encoder;
 mod lstm;
 mod mlp;
+mod stop;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::{Activation, Gaussian};
-use zpolicy_kernels::{Linear, Mlp, Parameters};
+use zpolicy_kernels::Parameters;
+
+pub use closed_loop::ClosedLoopDecoder;
+pub use encoder::Encoder;
+pub use mlp::Nonlinearity;
+pub use stop::StopHead;
 
 use crate::DecoderKind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Architecture {
     pub decoder: DecoderKind,
+    /// The most poses in a segment.
     pub length: usize,
     pub latent: usize,
     pub width: usize,
     pub layers: usize,
+    /// The fewest poses in a segment, if the decoder chooses their number.
+    #[serde(default)]
+    pub min_length: Option<usize>,
+    #[serde(default)]
+    pub imported: Option<Imported>,
+}
+
+/// How a decoder from PyTorch differs from ours. It comes with no encoder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Imported {
+    Mlp { hidden: Vec<usize>, nonlinearity: Nonlinearity },
+    Lstm { z_at_every_step: bool },
+}
+
+impl Architecture {
+    /// Whether a segment depends on the pose before it, so that z need not say where it begins.
+    pub fn sees_start(&self) -> bool {
+        self.min_length.is_some() || matches!(self.decoder, DecoderKind::Dmp | DecoderKind::ClosedLoop)
+    }
 }
 
 pub trait Decoder: Send + Sync {
-    /// [segments, latent] to [segments, length × columns].
-    fn forward(&self, z: &Tensor) -> Result<Tensor>;
+    /// `z` is [segments, latent].
+    fn forward(&self, z: &Tensor, before: &Tensor) -> Result<Tensor>;
+
+    /// For training: a decoder with feedback reads `seen`, the true pose before each of its own.
+    fn forward_seeing(&self, z: &Tensor, before: &Tensor, _seen: &Tensor) -> Result<Tensor> {
+        self.forward(z, before)
+    }
+}
+
+/// Makes a decoder that reads only z continue from the pose before.
+struct FromStart {
+    changes: Box<dyn Decoder>,
+    length: usize,
+}
+
+impl Decoder for FromStart {
+    fn forward(&self, z: &Tensor, before: &Tensor) -> Result<Tensor> {
+        let changes = self.changes.forward(&Tensor::cat(&[z, before], 1)?, before)?;
+        Ok((changes + at_every_step(before, self.length)?)?)
+    }
+}
+
+/// [segments, width] to [segments, length × width].
+pub fn at_every_step(values: &Tensor, length: usize) -> Result<Tensor> {
+    let (segments, width) = values.dims2()?;
+    Ok(values.unsqueeze(1)?.broadcast_as((segments, length, width))?.flatten_from(1)?)
 }
 
 pub struct Model {
     pub parameters: Parameters,
-    trunk: Mlp,
-    mean: Linear,
-    spread: Linear,
+    encoder: Option<Encoder>,
     pub decoder: Box<dyn Decoder>,
+    pub stop: Option<StopHead>,
+}
+
+/// With no skills, z is the action itself.
+struct Identity;
+
+impl Decoder for Identity {
+    fn forward(&self, z: &Tensor, _: &Tensor) -> Result<Tensor> {
+        Ok(z.clone())
+    }
 }
 
 impl Model {
-    pub fn new(mut parameters: Parameters, architecture: Architecture, columns: usize) -> Result<Self> {
-        let Architecture { length, latent, width, .. } = architecture;
-        let sizes = [length * columns, width, width];
+    pub fn new(mut parameters: Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
+        let weights = &mut parameters;
+        let has_encoder = architecture.imported.is_none() && architecture.decoder != DecoderKind::None;
+        let inputs = architecture.latent + if architecture.sees_start() { columns } else { 0 };
+        let open_loop = |changes: Box<dyn Decoder>| match architecture.sees_start() {
+            true => Box::new(FromStart { changes, length: architecture.length }),
+            false => changes,
+        };
         Ok(Self {
-            trunk: Mlp::new(&mut parameters, "encoder.trunk", &sizes, Activation::Relu)?,
-            mean: Linear::new(&mut parameters, "encoder.mean", width, latent)?,
-            // Starting with little noise lets the decoder learn to read z before the KL silences it.
-            spread: Linear::near(&mut parameters, "encoder.variance", (width, latent), -3.0, 1.0)?,
+            encoder: has_encoder.then(|| Encoder::new(weights, architecture, columns)).transpose()?,
             decoder: match architecture.decoder {
-                DecoderKind::Mlp => Box::new(mlp::MlpDecoder::new(&mut parameters, architecture, columns)?),
-                DecoderKind::Lstm => {
-                    Box::new(lstm::LstmDecoder::new(&mut parameters, architecture, columns)?)
+                DecoderKind::Mlp => {
+                    open_loop(Box::new(mlp::MlpDecoder::new(weights, architecture, inputs, columns)?))
                 }
+                DecoderKind::Lstm => {
+                    open_loop(Box::new(lstm::LstmDecoder::new(weights, architecture, inputs, columns)?))
+                }
+                DecoderKind::ClosedLoop => Box::new(ClosedLoopDecoder::new(weights, architecture, columns)?),
+                DecoderKind::Dmp => Box::new(dmp::DmpDecoder::new(weights, architecture, columns)?),
+                DecoderKind::None => Box::new(Identity),
             },
+            stop: StopHead::new(weights, architecture, columns)?,
             parameters,
         })
     }
 
-    pub fn encode(&self, segments: &Tensor) -> Result<Gaussian> {
-        let features = self.trunk.forward(segments)?;
-        Ok(Gaussian {
-            mean: self.mean.forward(&features)?,
-            spread: self.spread.forward(&features)?,
-            scale: 1.0,
-        })
+    pub fn encoder(&self) -> Result<&Encoder> {
+        match &self.encoder {
+            Some(encoder) => Ok(encoder),
+            None => bail!("these skills have no encoder. Make them with `zpolicy skills pretrain`"),
+        }
     }
 }

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use candle_core::Device;
 use zpolicy_sim::{Task, TaskConfig};
 use zpolicy_skills::demos::{self, HUMAN_LIFTS};
-use zpolicy_skills::{MotionPlanner, Pretraining, Skills, SkillsConfig, pretrain};
+use zpolicy_skills::{Link, MotionPlanner, Space, Tracker, Pretraining, Skills, SkillsConfig, pretrain};
 
 use super::*;
 use crate::PolicyConfig;
-use crate::demonstrations::robot;
+use crate::learners::Discount;
+use crate::performer::{PoseSpace, speeds};
 use crate::episode::tests::with_rewards;
-use crate::episode::{Episode, Segment};
+use crate::episode::{Batch, Choice, Episode, Segment, Situation};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
@@ -40,7 +41,7 @@ fn fill(state: &mut State, prefix: &str) {
 /// The script's decoder, with the published columns and no normalisation.
 fn published_skills(config: &SkillsConfig) -> Skills {
     let (sources, config) =
-        (&[demos::read(HUMAN_LIFTS.as_ref()).unwrap()], &SkillsConfig { steps: 0, ..config.clone() });
+        (&[demos::read(HUMAN_LIFTS.as_ref()).unwrap()], &SkillsConfig { steps: 0, prior_steps: 0, ..config.clone() });
     let job =
         Pretraining { sources, rate_hz: 10.0, typical_steps: 60, config, seed: 0, device: &Device::Cpu };
     let mut file = pretrain(&job, &mut || Ok(())).unwrap().0.to_file().unwrap();
@@ -68,11 +69,14 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         file.iter().map(|(name, tensor)| (name.as_str(), to_host(tensor).unwrap())).collect();
     let (skills_config, config): (SkillsConfig, LearnerConfig) = (preset("skills"), preset("learner"));
     let (skills, task) = (published_skills(&skills_config), Task::new(&TaskConfig::default()).unwrap());
-    let planner = MotionPlanner::new(&skills, &robot(task.spec()), &skills_config).unwrap();
+    let robot = PoseSpace::new(&task, Space::Joints).unwrap().columns;
+    let link = Link::new(&skills.description.columns, &robot, "Baxter", &[]).unwrap();
+    let tracker = Tracker::new(speeds(task.spec()), 10.0, &skills_config);
+    let planner = MotionPlanner::new(&link, &tracker, &Device::Cpu).unwrap();
     let policy_config = PolicyConfig { variable_nseg: true, ..preset("policy") };
     let mut policy = ZPolicy::new(&policy_config, 85, skills_config.latent, 0, &Device::Cpu).unwrap();
     let (mut weights, schedule) = (policy.parameters.save().unwrap(), config.schedule(0));
-    assert_eq!(schedule, config.schedule(u64::MAX));
+    assert_eq!(schedule.adam.learning_rate, config.schedule(u64::MAX).adam.learning_rate);
     fill(&mut weights, "");
     policy.parameters.load(&weights).unwrap();
     policy.exploration = schedule.exploration as f32;
@@ -80,8 +84,9 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let (mut memory, mut reference) = (policy.blank_memory(1).unwrap(), [0.0; 16]);
     let (mut found, mut segments) = (HashMap::<&str, Vec<f32>>::new(), Vec::new());
     for (skill, observation) in expected["observations"].chunks(85).enumerate() {
+        let situation = Situation { observation: observation.to_vec(), prior: Vec::new() };
         let heads =
-            policy.forward(&policy.inputs([(skill, observation)].into_iter()).unwrap(), &mut memory).unwrap();
+            policy.forward(&policy.inputs([(skill, &situation)].into_iter()).unwrap(), &mut memory).unwrap();
         let drawn =
             heads.z.sample(&file["noise"].reshape(((), 64)).unwrap().narrow(0, skill, 1).unwrap()).unwrap();
         let stop = stop_head(&heads.stop_logits, &file["thresholds"].narrow(0, skill, 1).unwrap()).unwrap();
@@ -96,7 +101,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
             found.entry(name).or_default().extend(to_host(tensor).unwrap());
         }
         let motion =
-            &mut planner.plan(&skills.decode(&drawn.z).unwrap(), &mut reference, skill == 0).unwrap()[0];
+            &mut planner.plan(&tracker, &skills.decode(&drawn.z, &[0.0; 16]).unwrap(), &mut reference, skill == 0).unwrap()[0];
         while !motion.is_finished() {
             let mut action = [0.0; 16];
             motion.step(&mut action);
@@ -108,7 +113,8 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
             ..Choice::default()
         };
         segments.push(Segment {
-            observation: observation.to_vec(),
+            situation,
+ corrections: Vec::new(),
             choice,
             steps: 10,
             reward: expected["rewards"][skill],
@@ -117,9 +123,10 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
 
     let episode = Episode { segments, ..with_rewards(&[]) };
     let mut learner = Reinforce::new(&config, &policy, 0).unwrap();
-    let gradients =
-        learner.gradients(&policy, &Batch { version: 0, episodes: vec![episode] }, schedule).unwrap();
-    learner.apply(&policy, &gradients, schedule).unwrap();
+    let batch = &Batch { version: 0, episodes: vec![episode] };
+    let lesson = Lesson { policy: &policy, batch, schedule, discount: Discount::new(&config, &skills) };
+    let gradients = learner.gradients(&lesson, 0).unwrap();
+    learner.apply(&lesson, &gradients).unwrap();
     found.insert("losses", gradients.metrics[..4].iter().map(|&loss| loss as f32).collect());
     found.insert("gradient", to_host(&gradients.vectors[0]).unwrap());
     found.insert(

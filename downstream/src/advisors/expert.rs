@@ -1,0 +1,42 @@
+//! The scripted expert as an advisor: the z that encodes its next poses, or its next action.
+
+use anyhow::Result;
+use zpolicy_kernels::to_host;
+use zpolicy_sim::for_each_parallel;
+
+use super::{Advice, Advisor};
+use crate::agents::{SkilledAgent, stream};
+use crate::hierarchy::Hierarchy;
+use crate::rollout::Lane;
+
+pub struct Expert {
+    /// The chance that it, and not the policy, chooses a skill.
+    pub share: f64,
+    pub seed: u64,
+}
+
+impl Advisor for Expert {
+    fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>> {
+        let Hierarchy { skills, performer, policy, .. } = agent.hierarchy;
+        let (length, is_flat) = (skills.description.architecture.length, performer.is_none());
+        let mut answers: Vec<_> = lanes.iter_mut().map(|lane| (lane.pose.clone(), lane)).collect();
+        for_each_parallel(&mut answers, |_, (answer, lane)| {
+            if is_flat {
+                return lane.environment.expert_action(answer);
+            }
+            answer.extend(lane.environment.expert_poses(length)?);
+            Ok(())
+        })?;
+        let mut z: Vec<_> = answers.into_iter().flat_map(|(answer, _)| answer).collect();
+        if let Some(performer) = performer {
+            // Each lane's present pose is the row before its segment.
+            let spans: Vec<_> = (0..lanes.len()).map(|lane| lane * (length + 1) + 1..(lane + 1) * (length + 1)).collect();
+            z = to_host(&skills.encode(&performer.sense(z.chunks(lanes[0].pose.len()))?, &spans)?)?;
+        }
+        let advice = |(z, lane): (&[f32], &Lane)| {
+            let mut coin = stream(self.seed, &format!("sharing skill {}", agent.skills_chosen), lane.episode.placement);
+            Advice { z: z.to_vec(), is_followed: f64::from(coin.uniform()) < self.share }
+        };
+        Ok(z.chunks(policy.latent).zip(&*lanes).map(advice).collect())
+    }
+}

@@ -1,0 +1,182 @@
+//! Splits demonstrations into stretches to train on, and stretches that share no row with those.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use ndarray::{Array1, Array2, Axis};
+use zpolicy_kernels::{Stream, sha256};
+
+use crate::demos::{Column, Demonstrations};
+use crate::segments::Poses;
+use crate::{SkillsConfig, Source};
+
+/// With fewer episodes than this, a source holds out a stretch of each and not whole episodes.
+const MANY_EPISODES: usize = 10;
+/// Radians. Without a floor, the sensor noise of a still joint would weigh as much as a motion.
+const MIN_SCALE: f32 = 0.05;
+
+pub struct Corpus {
+    pub columns: Vec<Column>,
+    /// Every episode of every source, in order.
+    pub poses: Poses,
+    pub mean: Array1<f32>,
+    pub scale: Array1<f32>,
+    /// The stretches to train on, each at least a segment long.
+    pub training: Vec<Range<usize>>,
+    /// The first row of each whole segment in those.
+    pub starts: Vec<usize>,
+    /// The other stretches, source by source.
+    pub held_out: Vec<Vec<Range<usize>>>,
+    pub sources: Vec<Source>,
+    pub too_short: usize,
+}
+
+/// The first row of each whole segment in `stretches`.
+pub fn starts_in(stretches: &[Range<usize>], length: usize) -> Vec<usize> {
+    stretches.iter().flat_map(|rows| rows.start..rows.end + 1 - length).collect()
+}
+
+impl Corpus {
+    /// The columns are the first source's.
+    pub fn new(sources: &[Demonstrations], config: &SkillsConfig, seed: u64) -> Result<Self> {
+        let first = sources
+            .first()
+            .context("there is nothing to pretrain on. Set skills.demos or skills.scripted")?;
+        let columns = first.learned_columns();
+        ensure!(!columns.is_empty(), "{} has no poses or actions to learn. Set demos.columns", first.source);
+        let (mut poses, length) = (Array2::zeros((0, columns.len())), config.length);
+        let (mut training, mut held_out, mut described, mut too_short) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
+        for (index, source) in sources.iter().enumerate() {
+            let order = column_order(source, &columns, &first.source)?;
+            let lengths: Vec<_> = source.episodes.iter().map(|episode| episode.rows()).collect();
+            let stretches = held_out_rows(&lengths, config, &mut Stream::new(seed, "held out", index as u64));
+            let (mut held, trained_before, first_row) = (Vec::new(), training.len(), poses.nrows());
+            for (episode, stretch) in source.episodes.iter().zip(stretches) {
+                let offset = poses.nrows();
+                let usable = |rows: Range<usize>| (rows.len() >= length).then(|| offset + rows.start..offset + rows.end);
+                training.extend(usable(0..stretch.start).into_iter().chain(usable(stretch.end..episode.rows())));
+                held.extend(usable(stretch));
+                too_short += usize::from(episode.rows() < length);
+                poses.append(Axis(0), episode.values.select(Axis(1), &order).as_standard_layout().view())?;
+            }
+            let bytes: Vec<_> =
+                poses.iter().skip(first_row * columns.len()).flat_map(|value| value.to_le_bytes()).collect();
+            described.push(Source {
+                name: source.source.clone(),
+                credit: source.credit.clone(),
+                episodes: lengths.len(),
+                sha256: sha256(&bytes),
+                training_segments: starts_in(&training[trained_before..], length).len(),
+                held_out_segments: starts_in(&held, length).len(),
+                ..Source::default()
+            });
+            held_out.push(held);
+        }
+        let starts = starts_in(&training, length);
+        ensure!(
+            !starts.is_empty(),
+            "no demonstration has {length} rows in a stretch. Lower skills.length or skills.held_out"
+        );
+
+        // Rows from the middle of the training segments, so that nothing held out leaks in.
+        let sample = poses.select(Axis(0), &starts.iter().map(|start| start + length / 2).collect::<Vec<_>>());
+        let mean = sample.mean_axis(Axis(0)).context("there are no rows")?;
+        let scale = sample.std_axis(Axis(0), 0.0).mapv(|deviation| deviation.max(MIN_SCALE));
+        ensure!(
+            scale.iter().all(|scale| scale.is_finite()),
+            "{} holds values too large to average. Look at their ranges with `zpolicy demos inspect`",
+            first.source
+        );
+        let mut openings: Vec<_> = training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
+        openings.sort_unstable();
+        let values = ((poses - &mean) / &scale).iter().copied().collect();
+        let poses = Poses { values, columns: columns.len(), openings };
+        Ok(Self { columns, poses, mean, scale, training, starts, held_out, sources: described, too_short })
+    }
+}
+
+fn column_order(source: &Demonstrations, columns: &[Column], first: &str) -> Result<Vec<usize>> {
+    let find = |column: &Column| {
+        let index = source.columns.iter().position(|other| other == column);
+        index.with_context(|| {
+            format!(
+                "{} lacks {}, which {first} has. Pretrain on one robot at a time",
+                source.source, column.name
+            )
+        })
+    };
+    columns.iter().map(find).collect()
+}
+
+/// For each episode, the rows that are held out.
+fn held_out_rows(lengths: &[usize], config: &SkillsConfig, stream: &mut Stream) -> Vec<Range<usize>> {
+    let mut stretches = vec![0..0; lengths.len()];
+    if lengths.len() >= MANY_EPISODES {
+        let mut order: Vec<_> = (0..lengths.len()).collect();
+        stream.shuffle(&mut order);
+        for &episode in &order[..(config.held_out * lengths.len() as f64).ceil() as usize] {
+            stretches[episode] = 0..lengths[episode];
+        }
+    } else if config.held_out > 0.0 {
+        for (stretch, &rows) in
+            stretches.iter_mut().zip(lengths).filter(|(_, rows)| **rows >= 4 * config.length)
+        {
+            // Early on, since few demonstrations can ill spare their ends, where the task is done.
+            let (count, start) =
+                (((config.held_out * rows as f64) as usize).max(config.length), stream.below(rows / 2));
+            *stretch = start..start + count;
+        }
+    }
+    stretches
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::demos::{Episode, Role};
+
+    /// Two joints that swing at a phase of the episode's own.
+    pub fn swings(episodes: usize, rows: usize) -> Demonstrations {
+        let episode = |index: usize| Episode {
+            name: format!("demo_{index}"),
+            times: (0..rows).map(|row| row as f64 / 10.0).collect(),
+            values: Array2::from_shape_fn((rows, 2), |(row, joint)| {
+                (0.2 * row as f32 + (index + joint) as f32).sin() + 2.0
+            }),
+        };
+        Demonstrations {
+            source: "swings".into(),
+            format: "test",
+            credit: None,
+            columns: ["shoulder", "elbow"].map(|name| Column { name: name.into(), role: Role::Joint }).into(),
+            episodes: (0..episodes).map(episode).collect(),
+            warnings: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn no_segment_spans_two_episodes_or_shares_a_row_with_a_held_out_one() {
+        for (episodes, seed) in [1, 3, 25].into_iter().zip(0..) {
+            let corpus = Corpus::new(&[swings(episodes, 57)], &SkillsConfig::default(), seed).unwrap();
+            assert!(!corpus.held_out[0].is_empty());
+            for &start in &corpus.starts {
+                assert_eq!(start / 57, (start + 9) / 57);
+                assert!(corpus.held_out[0].iter().all(|held| start >= held.end || start + 10 <= held.start));
+                assert!(corpus.held_out[0].iter().all(|held| !held.contains(&corpus.poses.row_before(start))));
+            }
+        }
+    }
+
+    #[test]
+    fn sources_are_joined_by_name_and_a_foreign_one_is_refused() {
+        let mut swapped = swings(1, 20);
+        swapped.columns.reverse();
+        swapped.episodes[0].values.invert_axis(Axis(1));
+        let corpus = Corpus::new(&[swings(1, 20), swapped.clone()], &SkillsConfig::default(), 0).unwrap();
+        assert_eq!(corpus.poses.row(3), corpus.poses.row(23));
+        swapped.columns[0].name = "knee".into();
+        let error = Corpus::new(&[swings(1, 20), swapped], &SkillsConfig::default(), 0).err().unwrap();
+        assert!(error.to_string().contains("lacks elbow"), "{error}");
+    }
+}

@@ -1,0 +1,74 @@
+//! Reconstruction errors on held-out segments, beside those of PCA with as many components as z has.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use ndarray::Array2;
+use zpolicy_kernels::to_host;
+
+use super::corpus::{Corpus, starts_in};
+use super::pca::Pca;
+use crate::Skills;
+use crate::demos::Role;
+
+/// Radians. A joint moves if it spans more than this within some stretch.
+const MOVING_RANGE: f32 = 0.1;
+/// PCA is fitted to this many segments at most, evenly spread, of up to this many values.
+const PCA_SEGMENTS: usize = 20_000;
+const PCA_SIZE: usize = 2048;
+const SEGMENTS_AT_ONCE: usize = 512;
+
+/// Fills in each source's errors. The decoder reads the encoder's mean.
+pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
+    let (length, width) = (skills.description.architecture.length, corpus.columns.len());
+    let joints: Vec<_> = (0..width).filter(|&column| corpus.columns[column].role == Role::Joint).collect();
+    let moving = moving_columns(corpus, &joints);
+    let table = |starts: &[usize]| {
+        Array2::from_shape_fn((starts.len(), length * moving.len()), |(segment, cell)| {
+            let (row, column) = (starts[segment] + cell / moving.len(), moving[cell % moving.len()]);
+            f64::from(corpus.poses.row(row)[column] * corpus.scale[column])
+        })
+    };
+    let pca = (1..=PCA_SIZE).contains(&(length * moving.len())).then(|| {
+        let spread: Vec<_> = corpus.starts.iter().copied().step_by(corpus.starts.len().div_ceil(PCA_SEGMENTS)).collect();
+        Pca::fit(table(&spread), skills.description.architecture.latent)
+    });
+
+    for (index, stretches) in corpus.held_out.iter().enumerate() {
+        let (starts, mut squares, mut pca_squares) = (starts_in(stretches, length), vec![0.0; width], 0.0);
+        for starts in starts.chunks(SEGMENTS_AT_ONCE) {
+            let spans: Vec<_> = starts.iter().map(|&start| start..start + length).collect();
+            let segments = corpus.poses.cut(&spans, length, skills.device())?;
+            let z = skills.model.encoder()?.forward(&segments)?.mean;
+            let errors = to_host(&(skills.model.decoder.forward(&z, &segments.before)? - segments.poses)?)?;
+            for (cell, error) in errors.into_iter().enumerate() {
+                squares[cell % width] += f64::from(error * corpus.scale[cell % width]).powi(2);
+            }
+            pca_squares += pca.as_ref().map_or(0.0, |pca| pca.residuals(&table(starts)).mapv(|error| error * error).sum());
+        }
+        let root_mean = |sum: f64, columns: usize| {
+            let count = starts.len() * length * columns;
+            (count > 0).then(|| (sum / count as f64).sqrt())
+        };
+        let over = |columns: &[usize]| root_mean(columns.iter().map(|&column| squares[column]).sum(), columns.len());
+        let source = &mut skills.description.sources[index];
+        (source.held_out_error_rad, source.moving_error) = (over(&joints), over(&moving));
+        source.pca_error = pca.as_ref().and(root_mean(pca_squares, moving.len()));
+        source.moving_columns = moving.len();
+    }
+    Ok(())
+}
+
+/// The joints that move. Without joints, whatever changes but the grippers.
+fn moving_columns(corpus: &Corpus, joints: &[usize]) -> Vec<usize> {
+    let range = |column: usize, rows: &Range<usize>| {
+        let values = || rows.clone().map(|row| corpus.poses.row(row)[column]);
+        (values().fold(f32::MIN, f32::max) - values().fold(f32::MAX, f32::min)) * corpus.scale[column]
+    };
+    let moves = |column: usize, least: f32| corpus.training.iter().any(|rows| range(column, rows) > least);
+    if joints.is_empty() {
+        let others = (0..corpus.columns.len()).filter(|&column| corpus.columns[column].role != Role::Gripper);
+        return others.filter(|&column| moves(column, 0.0)).collect();
+    }
+    joints.iter().copied().filter(|&column| moves(column, MOVING_RANGE)).collect()
+}

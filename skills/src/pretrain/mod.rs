@@ -1,0 +1,149 @@
+//! Trains a skill model on demonstrations, then its prior, and measures both on held-out data.
+
+mod corpus;
+mod errors;
+mod pca;
+mod prior;
+mod spans;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::f64::consts::PI;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{Device, Tensor};
+use zpolicy_kernels::fused::mean_squared_error;
+use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream};
+
+use crate::demos::Demonstrations;
+use crate::model::Architecture;
+use crate::segments::Segments;
+use crate::{DecoderKind, Description, Skills, SkillsConfig};
+use corpus::Corpus;
+use spans::Spans;
+
+/// The held-out rows that a skill file keeps, to be shown with it.
+const KEPT_ROWS: usize = 1000;
+/// In each column's deviations: how far, at most, a closed-loop decoder is pushed off the
+/// demonstration in training. It learns to come back, and to read z and not just go on.
+const DISTURBANCE: f32 = 0.3;
+
+pub struct Pretraining<'a> {
+    /// Already resampled to `rate_hz`.
+    pub sources: &'a [Demonstrations],
+    pub rate_hz: f64,
+    pub typical_steps: usize,
+    pub config: &'a SkillsConfig,
+    pub seed: u64,
+    pub device: &'a Device,
+}
+
+type AfterStep<'a> = &'a mut dyn FnMut() -> Result<()>;
+
+/// Calls `after_step` after each step of the model and of the prior, and stops if that fails.
+/// Returns the skills and warnings.
+pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec<String>)> {
+    let &Pretraining { sources, rate_hz, typical_steps, config, seed, device } = job;
+    let &SkillsConfig { decoder, length, latent, width, layers, min_length, .. } = config;
+    ensure!(decoder != DecoderKind::None, "skills.decoder=none has nothing to pretrain. Choose a decoder");
+    ensure!(
+        min_length.is_none_or(|shortest| 2 * shortest <= length),
+        "skills.min_length may be at most half of skills.length, so that any demonstration can be cut. Lower it to {}",
+        length / 2
+    );
+    let corpus = Corpus::new(sources, config, seed)?;
+    let description = Description {
+        architecture: Architecture { decoder, length, latent, width, layers, min_length, imported: None },
+        columns: corpus.columns.clone(),
+        rate_hz,
+        mean: corpus.mean.to_vec(),
+        scale: corpus.scale.to_vec(),
+        typical_steps,
+        sources: corpus.sources.clone(),
+        kl_weight: config.kl_weight,
+        prior: None,
+        kept_stretches: Vec::new(),
+    };
+    let mut skills = Skills::new(description, seed, device)?;
+    let mut spans = Spans::new(&corpus, config, seed);
+    let mut stream = Stream::new(seed, "pretraining", 0);
+    descend(&skills.model.parameters, config.steps, config.learning_rate, after_step, |step| {
+        let (drawn, found) = spans.draw(&skills, step, &mut stream)?;
+        loss(&skills, &corpus.poses.cut(&drawn, length, device)?, found, &mut stream)
+    })?;
+    errors::measure(&mut skills, &corpus)?;
+    if config.prior_steps > 0 {
+        prior::train(&mut skills, &corpus, job, &spans.found(), after_step)?;
+    }
+    keep_held_out(&mut skills, &corpus);
+
+    let short = format!(
+        "{} episodes are shorter than a segment of {length} rows, and were left out",
+        corpus.too_short
+    );
+    Ok((skills, Vec::from_iter((corpus.too_short > 0).then_some(short))))
+}
+
+/// Adam, with a learning rate that falls to zero along half a cosine.
+fn descend(
+    parameters: &Parameters,
+    steps: usize,
+    first_rate: f64,
+    after_step: AfterStep,
+    mut loss: impl FnMut(usize) -> Result<Tensor>,
+) -> Result<()> {
+    let mut adam = Adam::new(parameters)?;
+    for step in 0..steps {
+        let learning_rate = first_rate * 0.5 * (1.0 + (PI * step as f64 / steps as f64).cos());
+        let settings = AdamStep { learning_rate, max_norm: Some(1.0) };
+        adam.step(parameters, &parameters.gradient(&loss(step)?)?, settings).with_context(|| {
+            format!("pretraining diverged at step {}; lower skills.learning_rate", step + 1)
+        })?;
+        after_step()?;
+    }
+    Ok(())
+}
+
+/// The negative evidence lower bound, scaled so that its first term is a mean squared error. Only
+/// the first `found` segments end where a skill was found to end, so only they teach the stop.
+fn loss(skills: &Skills, segments: &Segments, found: usize, stream: &mut Stream) -> Result<Tensor> {
+    let (model, Description { architecture, columns, kl_weight, .. }) = (&skills.model, &skills.description);
+    let (Segments { poses, before, lengths }, device) = (segments, skills.device());
+    let (count, latent) = (lengths.len(), architecture.latent);
+    let noise = Tensor::from_vec(stream.normals(count * latent), (count, latent), device)?;
+    let posterior = model.encoder()?.forward(segments)?.sample(&noise)?;
+
+    let decoded = if architecture.decoder == DecoderKind::ClosedLoop {
+        let mut pushes = stream.normals(poses.elem_count());
+        for row in pushes.chunks_mut(columns.len()) {
+            let size = DISTURBANCE * stream.uniform();
+            row.iter_mut().for_each(|push| *push *= size);
+        }
+        let seen = (segments.seen()? + Tensor::from_vec(pushes, poses.shape(), device)?)?;
+        model.decoder.forward_seeing(&posterior.z, before, &seen)?
+    } else {
+        model.decoder.forward(&posterior.z, before)?
+    };
+    let (mut error, mut nats) = (mean_squared_error(&decoded, poses)?, posterior.kl.mean_all()?);
+    if let Some(stop) = &model.stop {
+        let used = segments.steps_used(columns.len())?;
+        error = mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?;
+        let ends = stop.log_probability(&posterior.z, before, lengths)?;
+        let is_found = Tensor::from_iter((0..count).map(|index| f32::from(index < found)), device)?;
+        nats = (nats - (ends * is_found)?.mean_all()?)?;
+    }
+    Ok((error + (nats * (kl_weight / latent as f64))?)?)
+}
+
+/// Takes stretches from each source in turn.
+fn keep_held_out(skills: &mut Skills, corpus: &Corpus) {
+    let (length, mut room) = (skills.description.architecture.length, KEPT_ROWS);
+    let turns = corpus.held_out.iter().map(Vec::len).max().unwrap_or(0);
+    for stretch in (0..turns).flat_map(|turn| corpus.held_out.iter().filter_map(move |held| held.get(turn))) {
+        let rows = stretch.len().min((KEPT_ROWS / 4).max(length));
+        let Some(left) = room.checked_sub(rows) else { break };
+        (stretch.start..stretch.start + rows).for_each(|row| skills.kept.extend(corpus.poses.row(row)));
+        skills.description.kept_stretches.push(rows);
+        room = left;
+    }
+}

@@ -1,0 +1,84 @@
+//! Which rows each step of pretraining learns from.
+//!
+//! Skills of variable length are trained by variational EM. The model first learns spans that
+//! begin and end anywhere. Then stretches are cut, in turn, by a draw from the posterior over
+//! boundaries, and the model learns those cuts.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use zpolicy_kernels::Stream;
+
+use super::corpus::Corpus;
+use crate::boundaries::Lattice;
+use crate::{Skills, SkillsConfig};
+
+/// The share of the steps that come before the first cut.
+const WARM_UP: f64 = 0.3;
+const STEPS_BETWEEN_CUTS: usize = 50;
+/// Rows that are cut each time.
+const ROWS_TO_CUT: usize = 1500;
+/// One span in this many still lies anywhere, or no other cut than the last could ever win.
+const FREE_ONE_IN: usize = 4;
+
+pub struct Spans<'a> {
+    corpus: &'a Corpus,
+    config: &'a SkillsConfig,
+    /// The training stretches in the order that they are cut, each with its latest skills.
+    cuts: Vec<(Range<usize>, Vec<Range<usize>>)>,
+    stretches_cut: usize,
+    pool: Vec<Range<usize>>,
+}
+
+impl<'a> Spans<'a> {
+    pub fn new(corpus: &'a Corpus, config: &'a SkillsConfig, seed: u64) -> Self {
+        let mut cuts = Vec::new();
+        for stretch in &corpus.training {
+            // Equal pieces, so that a recording of hours costs no more at a time than a short one.
+            let pieces = (stretch.len() / ROWS_TO_CUT.max(config.length)).max(1);
+            let edge = |piece: usize| stretch.start + piece * stretch.len() / pieces;
+            cuts.extend((0..pieces).map(|piece| (edge(piece)..edge(piece + 1), Vec::new())));
+        }
+        Stream::new(seed, "cutting", 0).shuffle(&mut cuts);
+        Self { corpus, config, cuts, stretches_cut: 0, pool: Vec::new() }
+    }
+
+    /// The skills that were found. Empty for skills of one length.
+    pub fn found(self) -> Vec<Range<usize>> {
+        self.pool
+    }
+
+    /// A batch, and how many spans at its front are found skills.
+    pub fn draw(&mut self, skills: &Skills, step: usize, stream: &mut Stream) -> Result<(Vec<Range<usize>>, usize)> {
+        let &SkillsConfig { batch, length, min_length, steps, .. } = self.config;
+        if min_length.is_some() && step as f64 >= WARM_UP * steps as f64 && step.is_multiple_of(STEPS_BETWEEN_CUTS) {
+            self.cut_more(skills, stream)?;
+        }
+        let found = if self.pool.is_empty() { 0 } else { batch - batch / FREE_ONE_IN };
+        let span = |index: usize| {
+            if index < found {
+                return self.pool[stream.below(self.pool.len())].clone();
+            }
+            let start = self.corpus.starts[stream.below(self.corpus.starts.len())];
+            let Some(shortest) = min_length else { return start..start + length };
+            let rows = shortest + stream.below(length - shortest + 1);
+            let start = start + stream.below(2) * (length - rows);
+            start..start + rows
+        };
+        Ok(((0..batch).map(span).collect(), found))
+    }
+
+    fn cut_more(&mut self, skills: &Skills, stream: &mut Stream) -> Result<()> {
+        let (count, mut rows) = (self.cuts.len(), 0);
+        for _ in 0..count {
+            let (stretch, found) = &mut self.cuts[self.stretches_cut % count];
+            *found = Lattice::new(skills, &self.corpus.poses, stretch.clone())?.sample(stream);
+            (self.stretches_cut, rows) = (self.stretches_cut + 1, rows + stretch.len());
+            if rows >= ROWS_TO_CUT {
+                break;
+            }
+        }
+        self.pool = self.cuts.iter().flat_map(|(_, found)| found.iter().cloned()).collect();
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+use std::f32::consts::PI;
+
+use ndarray::Array2;
+use zpolicy_kernels::to_host;
+
+pub use super::corpus::tests::swings;
+use super::*;
+use crate::SKILLS_FORMAT;
+use crate::demos::{Column, Episode, Role};
+
+fn small(decoder: DecoderKind, steps: usize) -> SkillsConfig {
+    let sizes = SkillsConfig { latent: 3, width: 32, batch: 32, learning_rate: 0.01, ..Default::default() };
+    SkillsConfig { decoder, steps, prior_steps: steps, ..sizes }
+}
+
+fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skills {
+    let job = Pretraining { sources: &[source], rate_hz: 10.0, typical_steps: 40, config, seed, device: &Device::Cpu };
+    pretrain(&job, &mut || Ok(())).unwrap().0
+}
+
+#[test]
+fn every_decoder_learns_with_every_weight_and_survives_its_file() {
+    let decoders = [DecoderKind::Mlp, DecoderKind::Lstm, DecoderKind::ClosedLoop, DecoderKind::Dmp];
+    for (decoder, min_length) in decoders.into_iter().flat_map(|decoder| [(decoder, None), (decoder, Some(5))]) {
+        let [before, after] = [0, 500].map(|steps| pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1));
+        let [from, to] = [&before, &after].map(|skills| skills.description.sources[0].moving_error.unwrap());
+        assert!(from > 0.5 && to < 0.1, "{decoder:?}, {min_length:?}: {from} to {to}");
+        for ((name, old), (_, new)) in before.model.parameters.iter().zip(after.model.parameters.iter()) {
+            assert_ne!(to_host(old).unwrap(), to_host(new).unwrap(), "{name} got no gradient");
+        }
+
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("skills.safetensors");
+        after.to_file().unwrap().write(&path, SKILLS_FORMAT).unwrap();
+        let read = Skills::read(&path, &Device::Cpu).unwrap();
+        let outputs = |skills: &Skills| {
+            let held_out = &skills.held_out()[0];
+            (skills.reconstruct(held_out).unwrap().poses, to_host(&skills.prior(held_out, None).unwrap().mean).unwrap())
+        };
+        assert_eq!((outputs(&read), &read.description), (outputs(&after), &after.description));
+        assert!(outputs(&read).0.iter().all(|pose| (0.7..3.3).contains(pose)), "poses are not in radians");
+    }
+}
+
+#[test]
+fn still_joints_do_not_flatter_the_error_and_pca_is_exact_on_a_plane() {
+    let mut source = swings(20, 40);
+    source.columns.push(Column { name: "still".into(), role: Role::Joint });
+    for (index, episode) in source.episodes.iter_mut().enumerate() {
+        episode.values.push_column(ndarray::Array1::from_elem(40, 0.001 * index as f32).view()).unwrap();
+    }
+    let errors = &pretrained(source, &small(DecoderKind::Mlp, 0), 0).description.sources[0];
+    let ratio = errors.moving_error.unwrap() / errors.held_out_error_rad.unwrap();
+    assert!(errors.moving_columns == 2 && (ratio - 1.5f64.sqrt()).abs() < 0.01, "{errors:?}");
+    assert!(errors.pca_error.unwrap() < 1e-5, "{errors:?}");
+}
+
+#[test]
+fn a_closed_loop_decoder_comes_back_to_its_path() {
+    let skills = pretrained(swings(20, 40), &small(DecoderKind::ClosedLoop, 800), 0);
+    let (path, feedback) = (&skills.held_out()[0], skills.feedback().unwrap().unwrap());
+    let z = to_host(&skills.encode(path, std::slice::from_ref(&(1..11))).unwrap()).unwrap();
+    let end = |push: f32| {
+        let step = |pose: Vec<f32>, step| {
+            let pose: Vec<_> = pose.iter().map(|value| value + if step == 3 { push } else { 0.0 }).collect();
+            feedback.next(&z, &pose, step).unwrap()
+        };
+        (0..10).fold(path[..2].to_vec(), step)
+    };
+    assert!((end(0.0)[0] - path[20]).abs() < 0.15 && (end(0.3)[0] - end(0.0)[0]).abs() < 0.1);
+}
+
+#[test]
+fn the_prior_reads_the_observation_and_does_without_it() {
+    // Each episode runs up or down, and only the observation tells which.
+    let mut source = swings(40, 20);
+    source.columns[1] = Column { name: "way".into(), role: Role::Observation };
+    for (index, episode) in source.episodes.iter_mut().enumerate() {
+        let way = if index % 2 == 0 { 1.0 } else { -1.0 };
+        episode.values = Array2::from_shape_fn((20, 2), |(row, column)| way * [0.1 * row as f32 - 1.0, 1.0][column]);
+    }
+    let skills = pretrained(source, &small(DecoderKind::Mlp, 600), 0);
+    let last_pose = |way: Option<&[f32]>| {
+        let prior = skills.prior(&[0.0], way).unwrap();
+        to_host(&skills.decode(&prior.mean, &[0.0]).unwrap().poses).unwrap()[9]
+    };
+    let found = [Some(&[1.0][..]), Some(&[-1.0]), None].map(last_pose);
+    assert!(found[0] > 0.6 && found[1] < -0.6 && found[2].abs() < 0.5, "{found:?}");
+}
+
+/// Episodes of six strokes in four joints. Each stroke is one of five curves, of a drawn length
+/// and size, and they join without a pause. Also returns the rows at which later strokes begin.
+fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usize>>) {
+    let mut shapes = Stream::new(0, "strokes", 0);
+    let curves: Vec<_> = (0..5).map(|_| shapes.normals(8)).collect();
+    let (mut source, mut boundaries) = (swings(0, 0), Vec::new());
+    source.columns = (0..4).map(|joint| Column { name: format!("j{joint}"), role: Role::Joint }).collect();
+    for index in 0..episodes {
+        let (mut pose, mut values, mut ends, mut kind) = (stream.normals(4), Vec::new(), Vec::new(), stream.below(5));
+        for _ in 0..6 {
+            kind = (kind + 1 + stream.below(4)) % 5;
+            let (length, size, start) = (7 + stream.below(9), 0.5 + stream.symmetric(0.1), pose.clone());
+            for time in (1..=length).map(|step| step as f32 / length as f32) {
+                let (line, bow) = curves[kind].split_at(4);
+                pose = (0..4).map(|j| start[j] + size * (line[j] * time + 0.4 * bow[j] * (PI * time).sin())).collect();
+                values.extend(pose.iter().map(|value| value + 0.01 * stream.normal()));
+            }
+            ends.push(values.len() / 4);
+        }
+        let rows = ends.pop().unwrap();
+        let (times, values) = ((0..rows).map(|row| row as f64 / 10.0).collect(), Array2::from_shape_vec((rows, 4), values));
+        source.episodes.push(Episode { name: format!("demo_{index}"), times, values: values.unwrap() });
+        boundaries.push(ends);
+    }
+    (source, boundaries)
+}
+
+/// On new episodes: the F1 of the cuts within two steps, and the mean error of the stop's length.
+fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
+    let ((source, truth), [mut hits, mut found, mut skills_cut, mut slips]) = (strokes(40, stream), [0; 4]);
+    for (episode, truth) in source.episodes.iter().zip(&truth) {
+        let poses = episode.values.as_slice().unwrap();
+        let spans = skills.reconstruct(poses).unwrap().spans;
+        // True boundaries are 7 apart, so no cut can be counted for two.
+        hits += truth.iter().filter(|&&row| spans[1..].iter().any(|span| span.start.abs_diff(row) <= 2)).count();
+        let before: Vec<_> = spans.iter().flat_map(|span| &poses[4 * span.start.saturating_sub(1)..][..4]).copied().collect();
+        let lengths = skills.decode(&skills.encode(poses, &spans).unwrap(), &before).unwrap().lengths;
+        slips += spans.iter().zip(lengths).map(|(span, length)| span.len().abs_diff(length)).sum::<usize>();
+        (found, skills_cut) = (found + spans.len() - 1, skills_cut + spans.len());
+    }
+    (2.0 * hits as f64 / (found + truth.concat().len()) as f64, slips as f64 / skills_cut as f64)
+}
+
+#[test]
+fn pretraining_finds_where_known_primitives_begin_and_end() {
+    let seeds = std::env::var("BOUNDARY_SEEDS").map_or(1, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        let mut stream = Stream::new(seed, "episodes", 0);
+        let source = strokes(100, &mut stream).0;
+        let [before, after] = [0, SkillsConfig::default().steps].map(|steps| {
+            let config = SkillsConfig { length: 20, min_length: Some(4), steps, prior_steps: 0, ..Default::default() };
+            judge_cuts(&pretrained(source.clone(), &config, seed), &mut Stream::new(seed, "new episodes", 0))
+        });
+        println!("seed {seed}: F1 and the stop's error in steps are {before:.2?} before, and {after:.2?} after");
+        assert!(before.0 < 0.6 && after.0 >= 0.8 && after.1 < 1.5);
+    }
+}
