@@ -1,11 +1,15 @@
-"""Checks that our Baxter moves as robosuite 0.3.0's does. Exits with 1 if it does not.
+"""Checks that our robots move as robosuite 0.3.0's do. Exits with 1 if one does not.
 
-Usage: python scripts/compare_with_robosuite.py PROGRAM PATH/TO/BaxterLift
+Usage: python scripts/compare_with_robosuite.py PROGRAM FOLDER...
+
+Each folder is BaxterLift, BaxterPegInHole, SawyerLift or SawyerStack, from
+robosuite/models/assets/demonstrations in robosuite 0.3.0's wheel.
 """
 
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import mujoco
@@ -14,51 +18,59 @@ import robosuite_model
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-JOINTS = [
-    f"{side}_{joint}" for side in ("right", "left") for joint in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")
-]
-HOME = [
-    0.535,
-    -0.093,
-    0.038,
-    0.166,
-    0.643,
-    1.96,
-    -1.297,
-    -0.518,
-    -0.026,
-    -0.076,
-    0.175,
-    -0.748,
-    1.641,
-    -0.158,
-]
-POT_OUT_OF_REACH = [3, 0, 0.07, 1, 0, 0, 0]
 MAX_HAND_ERROR, MAX_ANGLE_ERROR = 1e-3, 0.02
 POSES, RUNS, STEPS = 1000, 50, 20
 
 
-class Baxter:
-    def __init__(self, model: mujoco.MjModel, grip_sites: list[str]) -> None:
-        self.model, self.data, self.grip_sites = model, mujoco.MjData(model), grip_sites
-        self.positions = [model.joint(name).qposadr[0] for name in JOINTS]
-        self.velocities = [model.joint(name).dofadr[0] for name in JOINTS]
+@dataclass
+class Task:
+    name: str
+    home: list[float]
+    # The sites on the hands, as we name them and as robosuite does.
+    our_sites: list[str]
+    their_sites: list[str]
+
+
+BAXTER_HOME = [
+    *(0.535, -0.093, 0.038, 0.166, 0.643, 1.96, -1.297),
+    *(-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158),
+]
+SAWYER_HOME = [-0.5538, -0.8208, 0.4155, 1.8409, -0.4955, 0.6482, 1.9628]
+TASKS = {
+    "BaxterLift": Task("baxter-lift", BAXTER_HOME, ["right_grip", "left_grip"], ["grip_site", "l_g_grip_site"]),
+    "BaxterPegInHole": Task("baxter-peg-in-hole", BAXTER_HOME, ["peg", "plate"], ["cylinder", "hole"]),
+    "SawyerLift": Task("sawyer-lift", SAWYER_HOME, ["right_grip"], ["grip_site"]),
+    "SawyerStack": Task("sawyer-stack", SAWYER_HOME, ["right_grip"], ["grip_site"]),
+}
+
+
+class Robot:
+    def __init__(self, model: mujoco.MjModel, home: list[float], sites: list[str]) -> None:
+        self.model, self.data, self.home, self.sites = model, mujoco.MjData(model), np.array(home), sites
+        # The arms' actuators come first.
+        self.joints = model.actuator_trnid[: len(home), 0]
+        self.positions, self.velocities = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
+        self.objects = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value)
+
+    def joint_names(self) -> list[str]:
+        return [self.model.joint(index).name for index in range(self.model.njnt)]
 
     def pose(self, angles: Array) -> Array:
-        """Returns both hands' positions."""
+        """Returns the sites' positions. Loose objects are put out of reach."""
         mujoco.mj_resetData(self.model, self.data)
         self.data.qpos[self.positions] = angles
-        self.data.qpos[-7:] = POT_OUT_OF_REACH
+        for index, start in enumerate(self.model.jnt_qposadr[self.objects]):
+            self.data.qpos[start : start + 3] = [3, index, 0.07]
         mujoco.mj_forward(self.model, self.data)
-        return np.array([self.data.site(name).xpos for name in self.grip_sites])
+        return np.array([self.data.site(name).xpos for name in self.sites])
 
     def move(self, actions: Array) -> Array | None:
-        """Returns the joint angles after actions [steps, 14], or None if the robot touched anything."""
-        model, data = self.model, self.data
-        self.pose(np.array(HOME))
-        resting = {model.body("pot").id, 0}
+        """Returns the joint angles after actions [steps, joints], or None if the robot touched anything."""
+        model, data, count = self.model, self.data, len(self.home)
+        self.pose(self.home)
+        resting = {0, *model.jnt_bodyid[self.objects]}
         for action in actions:
-            data.ctrl[:14] = action * model.actuator_ctrlrange[:14, 1]
+            data.ctrl[:count] = action * model.actuator_ctrlrange[:count, 1]
             data.qfrc_applied[self.velocities] = data.qfrc_bias[self.velocities]
             for _ in range(round(0.1 / model.opt.timestep)):
                 mujoco.mj_step(model, data)
@@ -67,38 +79,49 @@ class Baxter:
         return np.array(data.qpos[self.positions])
 
 
-def exported(program: str, physics: str) -> Baxter:
+def exported(program: str, task: Task, physics: str) -> Robot:
     with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/lift.xml"
-        command = [program, "task", "export", "baxter-lift", f"task.physics={physics}", "--out", path]
+        path = f"{folder}/task.xml"
+        command = [program, "task", "export", task.name, f"task.physics={physics}", "--out", path]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return Baxter(mujoco.MjModel.from_xml_path(path), ["right_grip", "left_grip"])
+        return Robot(mujoco.MjModel.from_xml_path(path), task.home, task.our_sites)
 
 
-def main() -> None:
-    theirs = Baxter(robosuite_model.load(Path(sys.argv[2])), ["grip_site", "l_g_grip_site"])
-    random = np.random.default_rng(0)
-    low, high = np.array([theirs.model.joint(name).range for name in JOINTS]).T
-    poses = random.uniform(low, high, (POSES, len(JOINTS)))
+def compare(program: str, folder: Path) -> None:
+    task = TASKS[folder.name]
+    theirs = Robot(robosuite_model.load(folder), task.home, task.their_sites)
+    random, count = np.random.default_rng(0), len(task.home)
+    low, high = theirs.model.jnt_range[theirs.joints].T
+    poses = random.uniform(low, high, (POSES, count))
     runs: list[tuple[Array, Array]] = []
     while len(runs) < RUNS:
-        actions = random.uniform(-0.2, 0.2, 14) + random.uniform(-0.5, 0.5, (STEPS, 14))
+        actions = random.uniform(-0.2, 0.2, count) + random.uniform(-0.5, 0.5, (STEPS, count))
         if (angles := theirs.move(actions)) is not None:
             runs.append((actions, angles))
 
     for physics in ("exact", "fast"):
-        ours = exported(sys.argv[1], physics)
+        ours = exported(program, task, physics)
+        if ours.joint_names() != theirs.joint_names():
+            sys.exit(f"{task.name} has the joints {ours.joint_names()}, not {theirs.joint_names()}")
         hand = max(np.linalg.norm(ours.pose(pose) - theirs.pose(pose), axis=1).max() for pose in poses)
         ends = [(ours.move(actions), angles) for actions, angles in runs]
         errors = [np.abs(found - angles).max() for found, angles in ends if found is not None]
         print(
-            f"{physics}: hands within {1e3 * hand:.4f} mm over {POSES} poses; joints within "
+            f"{task.name}, {physics}: hands within {1e3 * hand:.4f} mm over {POSES} poses; joints within "
             f"{max(errors):.5f} rad after 2 s, over {len(errors)} of {RUNS} runs that stay free of contact"
         )
         if physics == "exact" and (
             hand > MAX_HAND_ERROR or max(errors) > MAX_ANGLE_ERROR or len(errors) < RUNS
         ):
             sys.exit("the models differ")
+
+
+def main() -> None:
+    folders = [Path(word) for word in sys.argv[2:]]
+    if not folders or any(folder.name not in TASKS for folder in folders):
+        sys.exit(__doc__)
+    for folder in folders:
+        compare(sys.argv[1], folder)
 
 
 if __name__ == "__main__":

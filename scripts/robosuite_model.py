@@ -1,4 +1,4 @@
-"""Loads the model that robosuite 0.3.0 saved with its BaxterLift demonstrations."""
+"""Loads the model that robosuite 0.3.0 saved with one of its sets of demonstrations."""
 
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -6,16 +6,23 @@ from pathlib import Path
 import mujoco
 
 HANDS = ("right_wrist", "left_wrist")
+# The middle of the radii that robosuite draws, and the half length.
+PEG_SIZE = "0.0225 0.13"
 
 
 def load(folder: Path, fast: bool = False) -> mujoco.MjModel:
-    """Without its meshes. `fast` takes 20 ms implicit steps, and only hands and wrists collide."""
+    """Without its meshes. `fast`, for Baxter, takes 20 ms implicit steps and collides only hands and wrists."""
     root = ElementTree.parse(folder / "models/model_1.xml").getroot()
     for parent in list(root.iter()):
         parent.attrib.pop("material", None)
         for child in list(parent):
             if child.tag in ("size", "asset") or "mesh" in child.attrib:
                 parent.remove(child)
+    for peg in root.findall(".//geom[@name='cylinder']"):
+        peg.set("size", PEG_SIZE)
+    if root.find(".//body[@name='right_l0']") is not None:
+        # Sawyer's first link is tangent to its base, and rounding decides whether they rub.
+        ElementTree.SubElement(next(root.iter("contact")), "exclude", body1="right_arm_base_link", body2="right_l0")
     if fast:
         next(root.iter("option")).attrib.update(timestep="0.02", integrator="implicitfast")
         for joint in root.iter("joint"):

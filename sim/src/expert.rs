@@ -4,6 +4,8 @@ use crate::environment::{Actuation, Spec};
 
 /// The share of the pose error that one control step corrects.
 pub const GAIN: f64 = 0.5;
+/// The seconds in a control step of the tasks whose experts plan step by step.
+pub const TICK: f64 = 0.1;
 
 /// Poses to pass through, with one value for each action column: an angle, or a gripper's openness.
 pub struct Plan {
@@ -31,8 +33,10 @@ impl Plan {
         Self { is_finished: false, ..self }
     }
 
-    /// The rest of the plan after `time`, starting from another pose.
-    pub fn joined(self, time: f64, pose: Vec<f64>) -> Self {
+    /// The rest of the plan after `time`, starting from other `angles`, which come first in a pose.
+    pub fn joined(self, time: f64, angles: &[f64]) -> Self {
+        let mut pose = self.pose_at(time);
+        pose[..angles.len()].copy_from_slice(angles);
         let later = self.waypoints.into_iter().filter(|(due, _)| *due > time);
         let waypoints = [(0.0, pose)].into_iter().chain(later.map(|(due, pose)| (due - time, pose)));
         Self { waypoints: waypoints.collect(), ..self }

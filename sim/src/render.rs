@@ -42,7 +42,8 @@ struct Sample {
 }
 
 impl Renderer {
-    pub(crate) fn new(model: Arc<Model>, camera: Camera) -> Self {
+    pub(crate) fn new(mut model: Arc<Model>, camera: Camera) -> Self {
+        Arc::get_mut(&mut model).expect("a renderer has a model of its own").drop_body_bounds();
         Self { model, camera }
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use super::bindings::*;
 use super::library::{guarded, library};
-use super::view;
+use super::{view, view_mut};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Body(pub(super) usize);
@@ -33,7 +33,7 @@ pub struct Model {
     raw: NonNull<mjModel>,
 }
 
-// SAFETY: a model is never written after it is compiled.
+// SAFETY: a model is never written once it is shared.
 unsafe impl Send for Model {}
 unsafe impl Sync for Model {}
 
@@ -94,6 +94,21 @@ impl Model {
         // SAFETY: the array is nu × 2.
         let ranges = unsafe { view(raw.actuator_ctrlrange.cast::<[f64; 2]>(), raw.nu as usize) };
         Ok((id, ranges[id]))
+    }
+
+    /// An actuator's force for each unit of error.
+    pub fn actuator_gain(&self, name: &str) -> Result<f64> {
+        let (raw, (id, _)) = (self.raw(), self.actuator(name)?);
+        // SAFETY: the array is nactuator × 10 (mjNGAIN).
+        Ok(unsafe { view(raw.actuator_gainprm.cast::<[f64; 10]>(), raw.nactuator as usize)[id][0] })
+    }
+
+    /// Rays skip a body whose bounds they miss, and its bounds hold only the geoms that collide.
+    /// Without bounds, rays meet every geom. The model is then fit only for drawing.
+    pub fn drop_body_bounds(&mut self) {
+        let raw = self.raw();
+        // SAFETY: the array has one entry for each body, and `self` is borrowed uniquely.
+        unsafe { view_mut(raw.body_bvhadr, raw.nbody as usize) }.fill(-1);
     }
 
     /// Every geom whose name starts with `prefix`.

@@ -24,6 +24,17 @@ pub struct Robot {
 pub struct Arm {
     pub chain: Chain,
     pub gripper: Gripper,
+    /// Each joint's actuator's, in N m s/rad.
+    gains: Vec<f64>,
+}
+
+impl Arm {
+    /// The speed that each joint loses to a weight in the hand, which nothing compensates.
+    pub fn sag(&self, simulation: &Simulation, newtons: f64) -> Vec<f64> {
+        let jacobian = simulation.site_jacobian(self.chain.tip);
+        let joints = self.chain.joints.iter().zip(&self.gains);
+        joints.map(|(joint, gain)| newtons * jacobian[joint.velocity].0.z / gain).collect()
+    }
 }
 
 impl Robot {
@@ -38,7 +49,9 @@ impl Robot {
     }
 
     pub fn arm(&self, model: &Model, side: &str) -> Result<Arm> {
-        Ok(Arm { chain: self.chain(model, side)?, gripper: Gripper::new(model, side)? })
+        let gains =
+            self.joint_names(side).iter().map(|name| model.actuator_gain(name)).collect::<Result<_>>()?;
+        Ok(Arm { chain: self.chain(model, side)?, gripper: Gripper::new(model, side)?, gains })
     }
 
     /// Every arm's joints, and then every gripper.

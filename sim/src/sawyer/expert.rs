@@ -9,22 +9,21 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use glam::{DQuat, DVec3};
 use rand_chacha::ChaCha8Rng;
 
-use super::model::gains;
 use super::{Cube, HOME, TABLE_X};
-use crate::expert::{GAIN, Plan};
+use crate::expert::{GAIN, Plan, TICK};
 use crate::mujoco::Simulation;
 use crate::robot::Arm;
 use crate::task::Expert;
 use crate::task::parts::uniform;
 
-/// Seconds between imagined states.
-const TICK: f64 = 0.1;
 /// The share of the way to its goal that a joint covers in a tick, drawn for each episode.
-const PULL: [f64; 2] = [0.2, 0.28];
+const PULL: [f64; 2] = [0.15, 0.21];
 /// The last joint's damping halves its speed.
 const JOINT_PULLS: [f64; 7] = [1.0, 1.0, 1.0, 1.0, 1.0, 1.4, 2.0];
+/// The share of a change of speed that is asked for twice, against the lag of the heavy joints.
+const PUSHES: [f64; 7] = [0.8, 0.8, 0.8, 0.8, 0.0, 0.0, 0.0];
 /// Radians in a tick.
-const MAX_TURN: f64 = 0.12;
+const MAX_TURN: f64 = 0.08;
 const CLOSING_TICKS: usize = 2;
 /// Where the fingertips belong, from the cube's centre.
 const GRASP: DVec3 = DVec3::new(0.0, 0.0, -0.006);
@@ -71,6 +70,8 @@ impl Job {
         let mut angles = arm.chain.angles(scratch);
         let mut plan = Plan::starting_at(pose(&angles, state.is_open));
         let (mut goal, mut lead) = (HOME.to_vec(), [0.0; 7]);
+        let mut latest: [f64; 7] =
+            std::array::from_fn(|i| TICK * scratch.velocities()[arm.chain.joints[i].velocity]);
         while plan.seconds() < seconds {
             let hand = scratch.site_position(arm.chain.tip);
             let misturn = scratch.body_orientation(arm.chain.hand).angle_between(rotation);
@@ -79,16 +80,21 @@ impl Job {
 
             let turns: [f64; 7] = std::array::from_fn(|i| pull * JOINT_PULLS[i] * (goal[i] - angles[i]));
             let scale = MAX_TURN / turns.iter().fold(MAX_TURN, |largest, turn| largest.max(turn.abs()));
-            angles.iter_mut().zip(turns).for_each(|(angle, turn)| *angle += scale * turn);
+            let turns = turns.map(|turn| scale * turn);
+            angles.iter_mut().zip(turns).for_each(|(angle, turn)| *angle += turn);
             arm.chain.set_angles(scratch, &angles);
 
-            let mut sag = [0.0; 7];
+            let mut load = 0.0;
             if state.ticks_closing >= CLOSING_TICKS {
                 state.cube += scratch.site_position(arm.chain.tip) - hand;
-                sag = self.sag(scratch);
+                load = cube.weight();
             }
-            // The plan leads the hand by as much as its follower falls behind under the load.
-            lead = std::array::from_fn(|i| (1.0 - GAIN) * lead[i] + sag[i] * TICK);
+            let sag = arm.sag(scratch, load);
+            // The plan leads the hand by as much as its follower falls behind.
+            lead = std::array::from_fn(|i| {
+                (1.0 - GAIN) * lead[i] + sag[i] * TICK + PUSHES[i] * (turns[i] - latest[i])
+            });
+            latest = turns;
             let led: Vec<_> = angles.iter().zip(lead).map(|(angle, lead)| angle + lead).collect();
             plan.then(TICK, pose(&led, state.is_open));
         }
@@ -107,7 +113,7 @@ impl Job {
             state.is_open = false;
             // It rises clear of the other cube before it moves across, and comes down over it.
             let across = if is_stacking { ((above + 0.03) / 0.035).clamp(0.0, 1.0) } else { 1.0 };
-            let height = if is_stacking { (3.0 * (aside - 0.012)).clamp(-0.008, 0.035) } else { 0.0 };
+            let height = if is_stacking { (4.0 * (aside - 0.012)).clamp(-0.008, 0.05) } else { 0.0 };
             return hand + (target - state.cube) * DVec3::new(across, across, 1.0) + height * DVec3::Z;
         }
         if is_stacking && aside < 0.024 && above.abs() < 0.012 {
@@ -120,8 +126,8 @@ impl Job {
         state.is_open = aside > if state.is_open { 0.01 } else { 0.016 } || above > 0.012;
         state.ticks_closing = if state.is_open { 0 } else { state.ticks_closing + 1 };
         // Once the fingers are down beside the cube, it keeps them in line.
-        let allowed = if above < 0.022 { 0.014 } else { 0.007 };
-        let height = (4.0 * (aside - allowed)).clamp(0.0, HOVER);
+        let allowed = if above < 0.018 { 0.014 } else { 0.004 };
+        let height = (6.0 * (aside - allowed)).clamp(0.0, HOVER);
         grasp + height * DVec3::Z
     }
 
@@ -155,13 +161,6 @@ impl Job {
         };
         let other = square - FRAC_PI_2;
         pointing_down(if cost(other) < cost(square) { other } else { square })
-    }
-
-    /// The speed that each joint loses to the cube's weight, which nothing compensates.
-    fn sag(&self, scratch: &Simulation) -> [f64; 7] {
-        let (chain, gains) = (&self.arm.chain, gains());
-        let jacobian = scratch.site_jacobian(chain.tip);
-        std::array::from_fn(|i| self.cube.weight() * jacobian[chain.joints[i].velocity].0.z / gains[i])
     }
 }
 

@@ -29,7 +29,7 @@ pub const SAWYER: Robot = Robot {
 };
 
 pub const CAMERA: Camera =
-    Camera { eye: DVec3::new(2.1, -0.85, 1.6), target: DVec3::new(0.4, 0.0, 1.12), field_of_view: 0.5 };
+    Camera { eye: DVec3::new(1.85, -1.3, 1.6), target: DVec3::new(0.35, 0.0, 1.16), field_of_view: 0.5 };
 
 /// The published start: the hand above the table's centre, give or take 0.02 rad in each joint.
 pub fn start_near_home(model: &Model) -> Result<[Reset; 2]> {

@@ -95,18 +95,14 @@ const LINKS: [Link; 7] = [
     },
 ];
 
-/// The torque with which each joint's actuator answers a speed error of 1 rad/s.
-pub fn gains() -> [f64; 7] {
-    LINKS.map(|link| link.actuator.0)
-}
-
 /// A whole model: Sawyer at its table, with `contents` added to the world.
 pub fn scene(name: &str, physics: Physics, looks: Looks, contents: &str) -> String {
     let joints = LINKS.iter().zip(SAWYER.joints);
     let actuators = joints.map(|(link, joint)| velocity_actuator(&format!("{SIDE}_{joint}"), link.actuator));
     let robot = RobotXml {
         bodies: format!("{}\n{}", pedestal(physics), arm(physics)),
-        exclusions: String::new(),
+        // The first link's sphere is tangent to the base. Rounding would make them a brake at some angles.
+        exclusions: format!(r#"<exclude body1="torso" body2="{SIDE}_l0"/>"#),
         actuators: actuators.chain(gripper::actuators(SIDE)).collect::<Vec<_>>().join("\n"),
         merges_bodies: false,
     };

@@ -50,11 +50,11 @@ fn parts(model: &Model, _: RewardKind) -> Result<Parts> {
         success: Box::new(|_| true),
         skill_cost: 0.0,
         expert: Box::new(move |scratch, stream, seconds| {
-            let present = baxter::pose(&[right.angles(scratch), left.angles(scratch)], 1.0);
+            let present = [right.angles(scratch), left.angles(scratch)].concat();
             let now = scratch.time();
             // The same draws give the same game, which a robot that has strayed rejoins.
             let until = now + seconds.max(ENTRY.horizon as f64 / ENTRY.rate_hz);
-            play(scratch, stream, &right, until).joined(now, present).unfinished()
+            play(scratch, stream, &right, until).joined(now, &present).unfinished()
         }),
         camera: Camera {
             eye: DVec3::new(3.6, -0.9, 2.0),

@@ -13,9 +13,9 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-lift",
     summary: "grasp a cube and hold it off the table",
-    defaults: "skills = { length = 5, latent = 8 }",
+    defaults: "skills.length = 5",
     rate_hz: 10.0,
-    horizon: 50,
+    horizon: 40,
     model,
     parts,
 };

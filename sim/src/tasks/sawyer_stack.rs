@@ -17,9 +17,9 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-stack",
     summary: "set a cube on a larger one and let go",
-    defaults: "skills = { length = 5, latent = 8 }",
+    defaults: "skills.length = 5",
     rate_hz: 10.0,
-    horizon: 80,
+    horizon: 70,
     model,
     parts,
 };

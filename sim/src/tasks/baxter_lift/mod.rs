@@ -28,6 +28,7 @@ pub const ENTRY: TaskEntry = TaskEntry {
 
 /// The height of the pot's centre when it stands on the table.
 const RESTING_HEIGHT: f64 = 0.87;
+const PLACEMENT_X: [f64; 2] = [0.70, 0.81];
 const SUCCESS_ELEVATION: f64 = 0.15;
 
 fn model(physics: Physics, looks: Looks) -> String {
@@ -160,7 +161,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         Observation::offset("right_hand_to_handle", right.arm.chain.tip, right.handle),
     ]);
     let yaw = [-0.15 * PI, 0.15 * PI];
-    let placement = place_upright(model.joint("pot")?, [0.70, 0.81], [-0.015, 0.015], RESTING_HEIGHT, yaw);
+    let placement = place_upright(model.joint("pot")?, PLACEMENT_X, [-0.015, 0.015], RESTING_HEIGHT, yaw);
     Ok(Parts {
         drives: BAXTER.drives(model)?,
         arms: BAXTER.chains(model)?,

@@ -1,5 +1,14 @@
-use super::TASKS;
+mod experts;
+mod published;
+
+use super::{TASKS, TaskEntry};
+use crate::task::Looks;
 use crate::{End, Environment, Physics, Placement, RewardKind, Split, Step, Task, TaskConfig};
+
+/// Every task but play, which always starts at home and always succeeds.
+fn tasks_with_goals() -> impl Iterator<Item = &'static TaskEntry> {
+    TASKS.iter().filter(|task| task.name != "baxter-play")
+}
 
 fn environment(config: TaskConfig) -> Box<dyn Environment> {
     Task::new(&config).unwrap().environment().unwrap()
@@ -34,23 +43,6 @@ fn run_expert(environment: &mut dyn Environment, episode: u64) -> Vec<(Vec<f32>,
 }
 
 #[test]
-fn every_expert_succeeds_under_both_physics_and_standing_still_does_not() {
-    for task in TASKS {
-        for (physics, episodes) in [(Physics::Fast, 40), (Physics::Exact, 6)] {
-            let mut environment = environment(TaskConfig { physics, ..named(task.name) });
-            let failures: Vec<_> = (0..episodes)
-                .filter(|&episode| !run_expert(&mut *environment, episode).last().unwrap().1.success)
-                .collect();
-            assert!(failures.is_empty(), "{} on {physics:?} fails {failures:?}", task.name);
-
-            start(&mut *environment, Split::Val, 0);
-            let still = vec![0.0; environment.spec().actions.len()];
-            assert!((0..task.horizon).all(|_| !environment.step(&still).unwrap().success));
-        }
-    }
-}
-
-#[test]
 fn every_column_has_its_own_name() {
     for task in TASKS {
         let environment = environment(named(task.name));
@@ -59,6 +51,31 @@ fn every_column_has_its_own_name() {
             spec.observations.iter().flat_map(|group| &group.columns).collect();
         assert_eq!(names.len(), observation(&*environment).len());
     }
+}
+
+#[test]
+fn every_arm_is_named_and_has_its_seven_actions() {
+    for task in TASKS {
+        let model = crate::mujoco::Model::from_xml(&(task.model)(Physics::Fast, Looks::Dropped)).unwrap();
+        let parts = (task.parts)(&model, RewardKind::Sparse).unwrap();
+        assert!(!parts.arms.is_empty());
+        for ((side, chain), drives) in parts.arms.iter().zip(parts.drives.chunks(7)) {
+            for (joint, name) in chain.joints.iter().zip(drives.iter().map(|drive| drive.column().name)) {
+                assert!(name.starts_with(side));
+                assert_eq!(model.joint(&name).unwrap().position, joint.position);
+            }
+        }
+    }
+}
+
+#[test]
+fn both_physics_draw_the_same_robot() {
+    let [fast, exact] = [Physics::Fast, Physics::Exact].map(|physics| {
+        let task = Task::new(&TaskConfig { physics, ..named("sawyer-lift") }).unwrap();
+        let snapshot = task.environment().unwrap().snapshot().unwrap();
+        task.renderer().unwrap().draw(&snapshot, 64, 48).unwrap().pixels
+    });
+    assert!(fast == exact);
 }
 
 #[test]
@@ -79,7 +96,7 @@ fn a_snapshot_continues_exactly_in_another_environment() {
 
 #[test]
 fn splits_share_no_placement() {
-    for task in TASKS {
+    for task in tasks_with_goals() {
         let mut environment = environment(named(task.name));
         let splits = [0, 1, 2, 3].map(|seed| Split::Train { seed });
         let splits = splits.into_iter().chain([Split::Demonstration { seed: 0 }, Split::Val, Split::Test]);
@@ -111,37 +128,6 @@ fn a_time_limit_differs_from_a_true_end() {
         run_expert(&mut *environment(TaskConfig { end_on_success: true, ..named("baxter-reach") }), 0);
     assert!(steps.len() < 30);
     assert_eq!(steps.last().unwrap().1.end, Some(End::Terminal));
-}
-
-#[test]
-fn the_lift_has_the_published_sizes_and_placements() {
-    let mut environment = environment(named("baxter-lift"));
-    assert_eq!((environment.spec().observation_size(), environment.spec().actions.len()), (85, 16));
-    let starts: Vec<_> = (0..500).map(|episode| start(&mut *environment, Split::Test, episode)).collect();
-    let spans = |read: &dyn Fn(&[f32]) -> f32, low: f32, high: f32| {
-        let values = || starts.iter().map(|start| read(start));
-        let margin = 0.02 * (high - low);
-        assert!((low..low + margin).contains(&values().fold(f32::MAX, f32::min)));
-        assert!((high - margin..high).contains(&values().fold(f32::MIN, f32::max)));
-    };
-    spans(&|start| start[60], 0.70, 0.81);
-    spans(&|start| start[61], -0.015, 0.015);
-    spans(&|start| 2.0 * start[65].asin() / std::f32::consts::PI, -0.15, 0.15);
-}
-
-#[test]
-fn the_lift_pays_the_published_rewards() {
-    let lift = |reward| environment(TaskConfig { reward, ..named("baxter-lift") });
-    let mut shaped = lift(RewardKind::Shaped);
-    let reward = shaped.step(&[0.0; 16]).unwrap().reward;
-    let seen = observation(&*shaped);
-    let reach = |offset: &[f32]| 0.5 * (1.0 - glam::Vec3::from_slice(offset).length().tanh());
-    assert!((reward - reach(&seen[79..82]) - reach(&seen[82..85])).abs() < 1e-6);
-    // Both hands touch, and the pot is over 25 cm up.
-    assert_eq!(run_expert(&mut *shaped, 0)[59].1.reward, 3.0);
-    for (_, step) in run_expert(&mut *lift(RewardKind::Sparse), 0) {
-        assert_eq!(step.reward, f32::from(step.success));
-    }
 }
 
 #[test]

@@ -1,18 +1,18 @@
 //! Baxter puts the peg on its right hand through the plate on its left: robosuite 0.3.0's
 //! `BaxterPegInHole`.
 
+mod expert;
+
 use anyhow::Result;
-use glam::{DQuat, DVec3};
+use glam::DVec3;
 use rand_chacha::ChaCha8Rng;
 
 use super::TaskEntry;
-use crate::baxter::{self, BAXTER_WITH_TOOLS, HOME};
-use crate::expert::{Plan, travel};
-use crate::kinematics::Chain;
+use crate::baxter::{self, BAXTER_WITH_TOOLS};
 use crate::mujoco::{Body, Model, Simulation, Site};
 use crate::render::Camera;
 use crate::robot::scene::{AMBER, BLUE, COLLIDES_AS_OBJECT};
-use crate::task::parts::{Observation, RewardTerm, distance, jitter_joints, uniform};
+use crate::task::parts::{Observation, RewardTerm, distance, jitter_joints};
 use crate::task::{Looks, Parts, Physics, RewardKind};
 
 pub const ENTRY: TaskEntry = TaskEntry {
@@ -38,14 +38,19 @@ fn model(physics: Physics, looks: Looks) -> String {
 <geom type="cylinder" size="{PEG_RADIUS} {PEG_HALF_LENGTH}" rgba="{AMBER}" {COLLIDES_AS_OBJECT}/>
 </body>"#
     );
+    // In one long step a rammed peg sinks a centimetre into the plate, which would pass for inserted.
+    let (half_thickness, density) = match physics {
+        Physics::Exact => (0.02, 1000.0),
+        Physics::Fast => (0.03, 2000.0 / 3.0),
+    };
     let boards = [
-        ("0 0 0", "0.06 0.17 0.02"),
-        ("0.22 0 0", "0.06 0.17 0.02"),
-        ("0.11 0.11 0", "0.05 0.06 0.02"),
-        ("0.11 -0.11 0", "0.05 0.06 0.02"),
+        ("0 0 0", "0.06 0.17"),
+        ("0.22 0 0", "0.06 0.17"),
+        ("0.11 0.11 0", "0.05 0.06"),
+        ("0.11 -0.11 0", "0.05 0.06"),
     ]
     .map(|(centre, size)| {
-        format!(r#"<geom type="box" pos="{centre}" size="{size}" rgba="{BLUE}" {COLLIDES_AS_OBJECT}/>"#)
+        format!(r#"<geom type="box" pos="{centre}" size="{size} {half_thickness}" density="{density}" rgba="{BLUE}" {COLLIDES_AS_OBJECT}/>"#)
     })
     .join("\n");
     // The published measures take the hole to be 1 cm from its middle.
@@ -135,15 +140,25 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     ]);
     let arms = [robot.chain(model, "right")?, robot.chain(model, "left")?];
     let joints = arms.iter().flat_map(|arm| arm.joints.clone()).collect();
+    let (go_home, jitter) = (robot.go_home(model)?, jitter_joints(joints, START_JITTER));
+    // The peg's tip is near the plate at home, so some draws would start with one inside the other.
+    let start = move |simulation: &mut Simulation, stream: &mut ChaCha8Rng| loop {
+        go_home(simulation, stream);
+        jitter(simulation, stream);
+        simulation.refresh_frames();
+        if tools.clearance(simulation) > 0.05 {
+            break;
+        }
+    };
     Ok(Parts {
         drives: robot.drives(model)?,
         arms: robot.chains(model)?,
-        resets: vec![robot.go_home(model)?, jitter_joints(joints, START_JITTER)],
+        resets: vec![Box::new(start)],
         observations,
         rewards: rewards(reward, tools),
         success: Box::new(move |simulation| tools.is_inserted(simulation)),
         skill_cost: 0.0,
-        expert: Box::new(move |scratch, stream, _| plan_insertion(scratch, stream, tools, &arms)),
+        expert: Box::new(move |scratch, stream, _| expert::plan(scratch, stream, tools, &arms)),
         camera: Camera {
             eye: DVec3::new(2.8, -1.25, 1.95),
             target: DVec3::new(0.5, 0.0, 1.2),
@@ -177,58 +192,4 @@ fn rewards(kind: RewardKind, tools: Tools) -> Vec<RewardTerm> {
         ]);
     }
     terms
-}
-
-/// Lines the peg up before the hole and pushes it in, at a pace drawn for each episode.
-fn plan_insertion(
-    scratch: &mut Simulation,
-    stream: &mut ChaCha8Rng,
-    tools: Tools,
-    arms: &[Chain; 2],
-) -> Plan {
-    /// Where the hole is held, and the way that the peg passes through it.
-    const MEETING: DVec3 = DVec3::new(0.76, 0.03, 1.0);
-    const THROUGH: DVec3 = DVec3::new(-0.28, 0.6, -0.75);
-    /// Values of [`Tools::ahead`].
-    const WITHDRAWN: f64 = 0.3;
-    const LINED_UP: f64 = 0.22;
-    const INSERTED: f64 = 0.03;
-
-    let (speed, insertion_speed) = (uniform(stream, [0.4, 0.7]), uniform(stream, [0.18, 0.3]));
-    let start = arms.each_ref().map(|arm| arm.angles(scratch));
-    let (ahead, aside) = (tools.ahead(scratch), tools.aside(scratch));
-    let is_aimed =
-        aside < 0.03 + 0.02 * f64::from(ahead < PEG_HALF_LENGTH) && tools.alignment(scratch) > 0.97;
-    let is_in_front = tools.clearance(scratch) > 0.03;
-
-    // The angles that put a point of a tool at a position, turned from home by as little as can be.
-    let through = THROUGH.normalize();
-    let mut hold = |side: usize, tool: Body, point: Site, position: DVec3| {
-        let arm = Chain { tip: point, hand: tool, ..arms[side].clone() };
-        arm.set_angles(scratch, &HOME[side]);
-        let rotation =
-            DQuat::from_rotation_arc(axis(scratch, tool), through) * scratch.body_orientation(tool);
-        arm.solve(scratch, position, Some(rotation), &HOME[side])
-    };
-    let left = hold(1, tools.plate, tools.hole, MEETING);
-    let mut pose_at =
-        |ahead: f64| [hold(0, tools.peg, tools.peg_centre, MEETING - ahead * through), left.clone()].concat();
-
-    let mut plan = Plan::starting_at(start.concat());
-    let mut from = ahead;
-    if !is_aimed {
-        if !is_in_front {
-            plan.then_at_speed(speed, pose_at(WITHDRAWN));
-        }
-        plan.then_at_speed(speed, pose_at(LINED_UP));
-        from = LINED_UP;
-    }
-    for stop in [0.12, INSERTED] {
-        if stop < from - 0.03 || stop == INSERTED {
-            let (pose, seconds) = (pose_at(stop), (from - stop).abs() / insertion_speed);
-            plan.then(seconds.max(travel(plan.last_pose(), &pose) / speed), pose);
-            from = stop;
-        }
-    }
-    plan
 }
