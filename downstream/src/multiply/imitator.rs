@@ -15,9 +15,11 @@ use crate::episode::Choice;
 
 /// In rad/s. Skills track up to 1.5 by default, so they can follow what is recorded.
 const MAX_SPEED: f32 = 1.5;
-/// The share of the way to the reference that one control step goes. The lag smooths the recorded
-/// motion, which a skill's tracking would otherwise set swinging.
-const GAIN: f32 = 0.5;
+/// The shares of a joint's error, and of that error's latest change, that one control step corrects.
+/// They are gentle, since Sawyer overshoots at a skill's gain and a swing that is recorded grows when
+/// a skill tracks it.
+const GAIN: f32 = 0.3;
+const DAMPING: f32 = 0.4;
 /// The most of the horizon that the moves may fill. They are hurried to fit.
 const BUSY_SHARE: f32 = 0.9;
 
@@ -58,6 +60,8 @@ pub struct Imitator {
     steps: f32,
     /// The pose that the robot tracks. It is empty before the first step.
     reference: Vec<f32>,
+    /// The reference less the measured pose, at the step before.
+    errors: Vec<f32>,
 }
 
 impl Imitator {
@@ -66,9 +70,9 @@ impl Imitator {
         let pace = (spec.rate_hz as f32).min(BUSY_SHARE * spec.horizon as f32 / seconds);
         let stages =
             carries.iter().flat_map(|carry| [Stage::Take(carry.clone()), Stage::Deliver(carry.clone())]);
-        let (moves, hands, steps, reference) = Default::default();
+        let (moves, hands, steps, reference, errors) = Default::default();
         let (scene, stages) = (Scene::new(task)?, stages.collect());
-        Ok(Self { scene, style, stream, pace, stages, moves, hands, steps, reference })
+        Ok(Self { scene, style, stream, pace, stages, moves, hands, steps, reference, errors })
     }
 
     fn plan_next_stage(&mut self, environment: &dyn Environment) -> Result<()> {
@@ -114,7 +118,7 @@ impl Controller for Imitator {
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         environment.measure_pose(action);
         if self.reference.is_empty() {
-            self.reference = action.to_vec();
+            (self.reference, self.errors) = (action.to_vec(), vec![0.0; action.len()]);
         }
         if self.moves.is_empty() {
             self.plan_next_stage(environment)?;
@@ -125,7 +129,9 @@ impl Controller for Imitator {
         for (i, (value, column)) in action.iter_mut().zip(&spec.actions).enumerate() {
             *value = match column.actuation {
                 Actuation::Velocity { max_speed } => {
-                    GAIN * (self.reference[i] - *value) * rate_hz / max_speed
+                    let error = self.reference[i] - *value;
+                    let change = error - std::mem::replace(&mut self.errors[i], error);
+                    (GAIN * error + DAMPING * change) * rate_hz / max_speed
                 }
                 Actuation::Gripper => 1.0 - 2.0 * self.reference[i],
             };

@@ -30,6 +30,8 @@ const MAX_SOURCES: usize = 10;
 const AUDITION: u64 = 10;
 /// Metres by which grasps are scattered then, and at most on a later try.
 const SCATTER: f32 = 0.01;
+/// A tidy recipe leaves more room at the goal, which its successes alone do not show.
+const TIDY_WEIGHT: usize = 2;
 const TRIES_FOR_A_PLACEMENT: usize = 12;
 /// Placements that are tried side by side.
 const CHUNK: usize = 50;
@@ -116,7 +118,8 @@ impl<'t> Trials<'t> {
             for carries in shown {
                 let episodes = self.run((carries, is_tidy), SCATTER, "audition", &numbers)?;
                 let successes = episodes.iter().filter(|episode| episode.success).count();
-                scored.extend((successes > 0).then_some((successes, (&carries[..], is_tidy))));
+                let score = successes * if is_tidy { TIDY_WEIGHT } else { 1 };
+                scored.extend((score > 0).then_some((score, (&carries[..], is_tidy))));
             }
         }
         ensure!(
@@ -125,7 +128,7 @@ impl<'t> Trials<'t> {
             self.tally.tries,
             self.task.spec().name
         );
-        scored.sort_by_key(|&(successes, _)| Reverse(successes));
+        scored.sort_by_key(|&(score, _)| Reverse(score));
         Ok(scored.into_iter().map(|(_, recipe)| recipe).collect())
     }
 

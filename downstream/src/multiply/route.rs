@@ -43,7 +43,7 @@ pub struct Move {
 /// One way to repeat a demonstration.
 #[derive(Clone, Copy)]
 pub struct Style {
-    /// Hands and objects are squared with each other's axes, an object is taken by whichever of its
+    /// Hands and objects are squared and centred on each other, an object is taken by whichever of its
     /// four sides is nearest, and a last lift goes straight up. Otherwise all is as demonstrated.
     pub is_tidy: bool,
     /// Metres by which each grasp is shifted at random. It is turned too, by that over [`TURN_COST`].
@@ -114,6 +114,7 @@ pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) 
     }
 }
 
+/// Squared with its parent's axes, and on their planes where it was nearly so.
 fn tidied(frame: Frame) -> Frame {
     let slip = |offset: f32| if offset.abs() < OFF_CENTRE { offset } else { 0.0 };
     frame.squared().shifted(-Vec3::new(slip(frame.position.x), slip(frame.position.y), 0.0))

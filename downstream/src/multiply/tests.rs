@@ -93,3 +93,15 @@ fn demonstrations_without_a_carry_or_without_the_object_are_refused() {
     let blind = error(|source| source.columns.last_mut().unwrap().name = "other".into());
     assert!(blind.contains("lack the positions pot.qz of baxter-lift"), "{blind}");
 }
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn sawyers_lifts_and_stacks_in_the_shared_data_cover_every_placement() {
+    let data = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/robosuite-0.3");
+    for (name, folder) in [("sawyer-lift", "SawyerLift"), ("sawyer-stack", "SawyerStack")] {
+        let task = Task::new(&TaskConfig { name: name.into(), ..Default::default() }).unwrap();
+        let source = demos::load(&data.join(folder), &DemosConfig::default(), 10.0).unwrap();
+        let (made, _) = multiplied(&task, &source, 50).unwrap();
+        assert!(made.given_up == 0 && made.first_tries >= 45, "{name}: {made:?}");
+    }
+}
