@@ -4,16 +4,20 @@
 mod baxter;
 mod environment;
 mod expert;
+mod hands;
 mod kinematics;
 mod mujoco;
 mod parallel;
 mod render;
+mod robot;
+mod sawyer;
 mod task;
 mod tasks;
 
 pub use environment::{
     ActionColumn, Actuation, End, Environment, ObservationGroup, Placement, Snapshot, Spec, Split, Step,
 };
+pub use hands::Hands;
 pub use mujoco::MUJOCO_VERSION;
 pub use parallel::{for_each_parallel, start_threads, thread_count};
 pub use render::{Picture, Renderer};
