@@ -3,6 +3,43 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TimeUnit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct DemosConfig {}
+pub struct DemosConfig {
+    /// The columns to learn, in order: names, patterns with `*`, or pose spaces such as `right-arm`
+    /// and `arms-grippers`. With none, the poses are learned, or else the actions.
+    #[schemars(extend("fixed" = true))]
+    pub columns: Vec<String>,
+    /// Columns to leave out altogether: names, or patterns with `*`.
+    #[schemars(extend("fixed" = true))]
+    pub ignore: Vec<String>,
+    /// Names for the columns of a bare array, or of a table with no header. One may be `time`.
+    #[schemars(extend("fixed" = true))]
+    pub names: Vec<String>,
+    /// Rows a second, for data with no clock.
+    #[schemars(range(min = 0.001, max = 1_000_000), extend("fixed" = true, "unset" = "none"))]
+    pub rate_hz: Option<f64>,
+    /// Rows in one control step, for data with no clock and no `demos.rate_hz`. `auto` is 20 for
+    /// MIME, as published, and 1 for a dump of an environment.
+    #[schemars(range(min = 1, max = 1_000_000), extend("fixed" = true))]
+    pub every: Option<usize>,
+    /// The unit of a time column whose header states none.
+    #[schemars(extend("fixed" = true))]
+    pub time_unit: Option<TimeUnit>,
+    /// Whether joint angles of no stated unit are in degrees. `auto` takes radians, and asks if an
+    /// angle is beyond a whole turn.
+    #[schemars(extend("fixed" = true))]
+    pub degrees: Option<bool>,
+    /// In a folder, leave out the files that cannot be read, with a warning.
+    #[schemars(extend("fixed" = true))]
+    pub skip_bad: bool,
+}

@@ -1,23 +1,33 @@
 //! Demonstrations: episodes of named, tagged columns with times.
+//!
+//! `discover` finds the files, a reader in `formats` turns each into frames, and `intake` checks and
+//! resamples every frame as it comes, so that a data set is never in memory at its stored rate.
 
-mod builtin;
+mod choose;
 mod config;
-mod mjcf;
-mod robosuite;
+mod discover;
+mod formats;
+mod frame;
+mod grippers;
+mod intake;
+mod labels;
+mod resample;
+mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use ndarray::{Array2, ArrayView1, s};
 use serde::{Deserialize, Serialize};
 
-pub use builtin::HUMAN_LIFTS;
-pub use config::DemosConfig;
+pub use config::{DemosConfig, TimeUnit};
+pub use formats::HUMAN_LIFTS;
+use intake::{Intake, Keep};
+pub use survey::Summary;
 
-/// Values in one episode, as stored or resampled: 1 GiB of them.
+/// Values in one array or episode, as stored or resampled: 1 GiB of them.
 const MAX_VALUES: usize = 1 << 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,142 +67,91 @@ pub struct Episode {
 }
 
 /// The episodes of one source, which share their columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Demonstrations {
     pub source: String,
     pub format: &'static str,
     /// Who made the data and under which licence, where that is known.
     pub credit: Option<String>,
     pub columns: Vec<Column>,
+    /// The names of the columns to learn, if the user chose any.
+    pub chosen: Vec<String>,
     pub episodes: Vec<Episode>,
     pub warnings: Vec<String>,
 }
 
-/// Reads a file, a folder that holds `demo.hdf5`, or [`HUMAN_LIFTS`].
+/// Reads a file, a folder or [`HUMAN_LIFTS`] as stored, with the default settings. Rows with no
+/// clock have their numbers as times.
 pub fn read(path: &Path) -> Result<Demonstrations> {
-    let read = || {
-        let mut found = if is_builtin(path) { builtin::read(path)? } else { read_file(path)? };
-        found.check()?;
-        anyhow::Ok(found)
-    };
-    read().with_context(|| format!("cannot read the demonstrations in {}", path.display()))
+    Ok(discover::gather(&[path], &DemosConfig::default(), Keep::Stored)?.into_demonstrations(path))
 }
 
 /// Reads demonstrations to learn from, at `rate_hz`.
-pub fn load(path: &Path, _: &DemosConfig, rate_hz: f64) -> Result<Demonstrations> {
-    read(path)?.resampled(rate_hz)
+pub fn load(path: &Path, config: &DemosConfig, rate_hz: f64) -> Result<Demonstrations> {
+    Ok(discover::gather(&[path], config, Keep::Resampled(rate_hz))?.into_demonstrations(path))
+}
+
+/// Checks every row and keeps none. A setting that `load` would ask for is a warning here.
+pub fn inspect(path: &Path, config: &DemosConfig) -> Result<Summary> {
+    Ok(discover::gather(&[path], config, Keep::Nothing)?.summary())
+}
+
+/// Writes the episodes of all `paths` to one archive, as stored or at `rate_hz`.
+pub fn convert(
+    paths: &[PathBuf],
+    config: &DemosConfig,
+    rate_hz: Option<f64>,
+    credits: &[String],
+    out: &Path,
+) -> Result<Summary> {
+    let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
+    let mut intake = discover::gather(&paths, config, rate_hz.map_or(Keep::Stored, Keep::Resampled))?;
+    credits.iter().for_each(|credit| intake.credit(credit));
+    formats::write_archive(&intake, out)?;
+    let mut summary = intake.summary();
+    summary.rows = intake.batch.episodes.iter().map(Episode::rows).collect();
+    summary.rate_hz = rate_hz.or(summary.rate_hz);
+    Ok(summary)
 }
 
 pub fn is_builtin(path: &Path) -> bool {
     path.to_string_lossy().starts_with("builtin:")
 }
 
-fn read_file(path: &Path) -> Result<Demonstrations> {
-    ensure!(path.exists(), "there is no such file or folder. Check the path");
-    let file = if path.is_dir() { path.join("demo.hdf5") } else { path.to_owned() };
-    ensure!(file.is_file(), "it holds no demo.hdf5. Give the HDF5 file itself");
-    let mut start = Vec::new();
-    std::fs::File::open(&file)?.take(4096).read_to_end(&mut start)?;
-    // HDF5 puts its signature at the start, or after a user block of 512 × 2ⁿ bytes.
-    if let Some(at) =
-        [0, 512, 1024, 2048].into_iter().find(|&at| start.get(at..at + 8) == Some(b"\x89HDF\r\n\x1a\n"))
-    {
-        let (found, whole) = (file.metadata()?.len(), stated_length(&start[at..]).unwrap_or(0));
-        ensure!(
-            found >= whole,
-            "the file is cut off, at {found} of its {whole} bytes. Copy it again from its source"
-        );
-        return robosuite::read(&file);
+impl Intake<'_> {
+    fn into_demonstrations(self, path: &Path) -> Demonstrations {
+        let Summary { format, credit, warnings, .. } = self.summary();
+        let (columns, episodes) = (self.batch.columns, self.batch.episodes);
+        let source = path.display().to_string();
+        Demonstrations { source, format, credit, columns, chosen: self.chosen, episodes, warnings }
     }
-    if start.starts_with(b"version https://git-lfs") {
-        bail!("it is a Git LFS pointer, not the data. Run `git lfs pull`");
-    }
-    bail!(
-        "it is {}. Give a demo.hdf5 in robosuite's layout",
-        if start.is_empty() { "empty" } else { "not HDF5" }
-    )
-}
-
-/// The end of the file, which is the third address in an HDF5 superblock of any version.
-fn stated_length(superblock: &[u8]) -> Option<u64> {
-    let (size_at, first_address) = match superblock.get(8)? {
-        0 => (13, 24),
-        1 => (13, 28),
-        _ => (9, 12),
-    };
-    let size = usize::from(*superblock.get(size_at)?).min(8);
-    let bytes = superblock.get(first_address + 2 * size..)?.get(..size)?;
-    Some(bytes.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte)))
 }
 
 impl Demonstrations {
-    /// The columns that skills are made of.
+    /// The columns that skills are made of: the chosen ones, or else the poses, or else the actions.
     pub fn learned_columns(&self) -> Vec<Column> {
-        self.columns.iter().filter(|column| column.role.is_pose()).cloned().collect()
+        choose::learned(&self.columns, &self.chosen)
     }
 
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    /// The reciprocal of the median time step. `None` if no episode has two distinct times.
+    /// The reciprocal of the usual time step. `None` if no episode has two distinct times.
     pub fn rate_hz(&self) -> Option<f64> {
-        let mut steps: Vec<_> = self.time_steps().filter(|&step| step > 0.0).collect();
-        steps.sort_by(f64::total_cmp);
-        steps.get(steps.len() / 2).map(|step| (1e6 / step).round() / 1e6)
-    }
-
-    fn time_steps(&self) -> impl Iterator<Item = f64> {
-        self.episodes.iter().flat_map(|episode| episode.times.windows(2).map(|pair| pair[1] - pair[0]))
-    }
-
-    /// Refuses what cannot be used, and warns of what is odd.
-    fn check(&mut self) -> Result<()> {
-        ensure!(
-            self.episodes.iter().any(|episode| !episode.times.is_empty()),
-            "it holds no episode with any rows"
-        );
-        for Episode { name, times, values } in &self.episodes {
-            if let Some(row) = times.iter().position(|time| !time.is_finite()) {
-                bail!("{name}, row {}: the time is {}. Remove the row or the episode", row + 1, times[row]);
-            }
-            if let Some(row) = times.windows(2).position(|pair| pair[1] < pair[0]) {
-                let (from, to) = (times[row], times[row + 1]);
-                bail!(
-                    "{name}, row {}: time runs back from {from} s to {to} s. Split the episode there",
-                    row + 2
-                );
-            }
-            if let Some(((row, column), value)) = values.indexed_iter().find(|(_, value)| !value.is_finite())
-            {
-                let column = &self.columns[column].name;
-                bail!("{name}, row {}: {column} is {value}. Remove the row or the episode", row + 1);
-            }
-        }
-        let repeats = self.time_steps().filter(|&step| step == 0.0).count();
-        if repeats > 0 {
-            self.warnings
-                .push(format!("{repeats} rows repeat the time before them; the last of each is used"));
-        }
-        let moving = || self.time_steps().filter(|&step| step > 0.0).map(|step| 1e3 * step);
-        let (shortest, longest) = (moving().fold(f64::MAX, f64::min), moving().fold(0.0, f64::max));
-        if longest > 1.05 * shortest {
-            let range = format!("{shortest:.1} to {longest:.1} ms");
-            self.warnings
-                .push(format!("time steps are uneven, from {range}; rows are resampled by the clock"));
-        }
-        Ok(())
+        let mut steps = survey::Steps::default();
+        self.episodes.iter().for_each(|episode| steps.add(&episode.times));
+        steps.rate_hz()
     }
 
     /// Rows at `rate_hz` from each episode's first time. Grippers and actions hold their last
     /// value, and other columns are interpolated.
     pub fn resampled(self, rate_hz: f64) -> Result<Self> {
-        let holds: Vec<_> =
-            self.columns.iter().map(|column| matches!(column.role, Role::Gripper | Role::Action)).collect();
-        let episodes = self.episodes.into_iter().map(|episode| episode.resampled(rate_hz, &holds));
-        let episodes =
-            episodes.collect::<Result<_>>().with_context(|| format!("cannot resample {}", self.source))?;
-        Ok(Self { episodes, ..self })
+        let resample = |Episode { name, times, values }| {
+            resample::by_clock(name, &times, rate_hz, &self.columns, |row, column| values[[row, column]])
+        };
+        let episodes = self.episodes.into_iter().map(resample).collect::<Result<_>>();
+        Ok(Self { episodes: episodes.with_context(|| format!("cannot resample {}", self.source))?, ..self })
     }
 }
 
@@ -208,33 +167,5 @@ impl Episode {
     pub fn truncate(&mut self, rows: usize) {
         self.times.truncate(rows);
         self.values.slice_collapse(s![..self.times.len(), ..]);
-    }
-
-    fn resampled(self, rate_hz: f64, holds: &[bool]) -> Result<Self> {
-        // Clocks that add up steps run a rounding error early or late.
-        const SLACK: f64 = 1e-6;
-        let (Some(first), Some(last)) = (self.times.first(), self.times.last()) else { return Ok(self) };
-        let rows = ((last - first + SLACK) * rate_hz).floor() + 1.0;
-        ensure!(
-            rows * holds.len() as f64 <= MAX_VALUES as f64 && rows <= 1000.0 * self.rows() as f64,
-            "{} spans {:.3e} s in {} rows. Check that its times are in seconds",
-            self.name,
-            last - first,
-            self.rows()
-        );
-        let times: Vec<_> = (0..rows as usize).map(|row| row as f64 / rate_hz).collect();
-        let mut values = Array2::zeros((times.len(), holds.len()));
-        for (mut row, time) in values.rows_mut().into_iter().zip(&times) {
-            let before = self.times.partition_point(|stored| stored - first <= time + SLACK) - 1;
-            let after = (before + 1).min(self.rows() - 1);
-            let span = self.times[after] - self.times[before];
-            let share =
-                if span > 0.0 { ((first + time - self.times[before]) / span).max(0.0) as f32 } else { 0.0 };
-            for (column, value) in row.iter_mut().enumerate() {
-                let (from, to) = (self.values[[before, column]], self.values[[after, column]]);
-                *value = if holds[column] { from } else { from + share * (to - from) };
-            }
-        }
-        Ok(Self { name: self.name, times, values })
     }
 }

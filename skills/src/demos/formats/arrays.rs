@@ -1,0 +1,213 @@
+//! Named arrays, from HDF5, NumPy or Parquet, as the columns of a frame.
+
+use anyhow::{Context, Result, bail, ensure};
+use zpolicy_files::plain;
+
+use crate::demos::choose::{excerpt, listed};
+use crate::demos::frame::{Frame, Series};
+use crate::demos::intake::Intake;
+use crate::demos::{MAX_VALUES, Role, grippers, labels};
+
+/// A wider array is a picture or a point cloud.
+pub const MAX_COLUMNS: usize = 4096;
+/// Values for each byte of a file. Deflate packs at most 1,032 bytes into one.
+const MAX_PACKING: u64 = 1100;
+
+pub struct Array {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// Row by row.
+    pub values: Vec<f64>,
+}
+
+/// How many values a file may still declare.
+pub struct Budget(u64);
+
+impl Budget {
+    pub fn of_file(bytes: u64) -> Self {
+        Self(bytes.saturating_mul(MAX_PACKING))
+    }
+
+    /// Call it before taking memory. Returns the number of values.
+    pub fn spend(&mut self, name: &str, shape: &[u64]) -> Result<usize> {
+        let extent = shape.iter().fold(1_u64, |count, &size| count.saturating_mul(size.max(1)));
+        let name = excerpt(name);
+        ensure!(
+            extent <= MAX_VALUES as u64,
+            "{name} declares the shape {shape:?}, over the limit of {MAX_VALUES} values. If that is real, split the file"
+        );
+        self.0 = self.0.checked_sub(extent).with_context(|| {
+            format!("{name} declares the shape {shape:?}, far more than the file can hold. Copy it again from its source")
+        })?;
+        Ok(shape.iter().product::<u64>() as usize)
+    }
+}
+
+/// A kind of number as NumPy spells it: `f`, `i`, `u` or `b`, with its size in bytes.
+#[derive(Clone, Copy)]
+pub struct Number {
+    pub kind: char,
+    pub size: usize,
+    pub is_big_endian: bool,
+}
+
+impl Number {
+    pub fn is_known(self) -> bool {
+        matches!((self.kind, self.size), ('f', 2 | 4 | 8) | ('i' | 'u', 1 | 2 | 4 | 8) | ('b', 1))
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> Vec<f64> {
+        let spare = 64 - 8 * self.size;
+        let number = |bytes: &[u8]| {
+            let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
+            let bits = if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
+            match (self.kind, self.size) {
+                ('f', 8) => f64::from_bits(bits),
+                ('f', 4) => f32::from_bits(bits as u32).into(),
+                ('f', _) => half::f16::from_bits(bits as u16).into(),
+                ('i', _) => ((bits << spare) as i64 >> spare) as f64,
+                _ => bits as f64,
+            }
+        };
+        bytes.chunks_exact(self.size).map(number).collect()
+    }
+}
+
+impl Array {
+    pub fn rows(&self) -> usize {
+        self.shape.first().copied().unwrap_or(0)
+    }
+
+    pub fn width(&self) -> usize {
+        self.shape.iter().skip(1).product()
+    }
+
+    pub fn column(&self, index: usize) -> Vec<f64> {
+        self.values.iter().skip(index).step_by(self.width()).copied().collect()
+    }
+
+    /// The columns are `NAME.0`, `NAME.1` and so on, or `NAME` if there is one.
+    pub fn into_series(self, role: impl Fn(&str) -> Role) -> Vec<Series> {
+        let series = |index| {
+            let name = if self.width() == 1 { self.name.clone() } else { format!("{}.{index}", self.name) };
+            Series::new(&name, role(&name), self.column(index))
+        };
+        (0..self.width()).map(series).collect()
+    }
+
+    pub fn is_actions(&self) -> bool {
+        labels::role(&self.name, Role::State) == Role::Action
+    }
+}
+
+/// The arrays that have `rows` rows. Actions may lack the last, which then repeats the one before.
+pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<Vec<Array>> {
+    let (mut kept, mut others) = (Vec::new(), Vec::new());
+    for mut array in arrays {
+        if array.is_actions() && array.rows() + 1 == rows && rows > 1 {
+            array.values.extend_from_within(array.values.len() - array.width()..);
+            array.shape[0] = rows;
+        }
+        if array.rows() == rows && array.shape.len() <= 2 && (1..=MAX_COLUMNS).contains(&array.width()) && !array.shape.is_empty() {
+            kept.push(array);
+        } else if ["actions", "observations", "terminals", "timeouts"].contains(&&*array.name) && array.rows() != rows {
+            bail!(
+                "{} has {} rows where {rows} are expected. Save them with equal lengths, or leave it out with demos.ignore",
+                array.name,
+                array.rows()
+            );
+        } else if !array.values.is_empty() {
+            others.push(array.name);
+        }
+    }
+    if !others.is_empty() {
+        intake.warn(format!("arrays that are not one vector a row are left out: {}", listed(others)));
+    }
+    Ok(kept)
+}
+
+/// Gives bare columns the names in `demos.names`, or else numbers.
+pub fn name_bare(series: &mut [Series], intake: &mut Intake) -> Result<()> {
+    let names = &intake.config.names;
+    ensure!(
+        names.is_empty() || names.len() == series.len(),
+        "it has {} columns, and demos.names has {} names. Give one for each",
+        series.len(),
+        names.len()
+    );
+    for (series, name) in series.iter_mut().zip(names) {
+        (series.name, series.role) = (plain(name), labels::role(name, Role::Joint));
+    }
+    if names.is_empty() {
+        intake.warn("its columns have no names, so all are taken as joints. To name them, set demos.names");
+    }
+    Ok(())
+}
+
+/// Arrays that run side by side through all their episodes, as in D4RL. The first axis of
+/// three-dimensional ones counts episodes. Returns whether they are a dump of an environment.
+pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<bool> {
+    arrays.retain(|array| !intake.ignores(&array.name));
+    let mut take = |names: &[&str], is_scalar: bool| {
+        let is_wanted = |array: &mut Array| names.contains(&&*array.name) && (!is_scalar || array.values.len() == 1);
+        arrays.extract_if(.., is_wanted).last().map(|array| array.values)
+    };
+    let (rate_hz, ends) = (take(&["rate_hz", "fps", "hz"], true), take(&["episode_ends"], false));
+    let is_dump = arrays.iter().any(Array::is_actions);
+    let main = arrays.iter().filter(|array| (1..=3).contains(&array.shape.len())).max_by_key(|array| {
+        let is_data = !labels::is_time(&array.name) && !labels::is_bookkeeping(&array.name);
+        (array.is_actions(), is_data, array.shape.len() > 1, array.shape.len() == 2, array.values.len())
+    });
+    let main = main.context("it holds no array of rows × columns. Save the demonstrations as one")?;
+    let (main_name, shape) = (main.name.clone(), main.shape.clone());
+    ensure!(
+        shape.len() == 1 || shape[shape.len() - 1] <= MAX_COLUMNS,
+        "{} has the shape {shape:?}, with over {MAX_COLUMNS} columns. If time runs along the last axis, transpose it",
+        excerpt(&main_name)
+    );
+    let mut rows = shape[0];
+    if let [episodes, length, _] = shape[..] {
+        rows = episodes * length;
+        for array in arrays.iter_mut().filter(|array| array.shape.starts_with(&shape[..2])) {
+            array.shape.splice(..2, [rows]);
+        }
+    } else if is_dump && arrays.iter().any(|array| array.name.starts_with("obs") && array.rows() == rows + 1) {
+        // The observation after the last action.
+        rows += 1;
+        arrays.retain(|array| !labels::is_bookkeeping(&array.name));
+    }
+    let mut series = Vec::new();
+    for array in aligned(arrays, rows, intake)? {
+        let is_main = array.name == main_name && !is_dump;
+        let usual = if is_dump { Role::Observation } else { Role::Joint };
+        let mut columns = array.into_series(|name| labels::role(name, usual));
+        if is_main && (main_name == "column" || !intake.config.names.is_empty() && columns.len() > 1) {
+            name_bare(&mut columns, intake)?;
+        }
+        series.extend(columns);
+    }
+    let mut frame = Frame { every: is_dump.then_some(1), ..Frame::new(name, series) };
+    if let [_, length, _] = shape[..] {
+        frame.split(|row| (row + 1) % length == 0);
+    } else if let Some(ends) = ends {
+        ensure!(ends.is_sorted(), "its episode_ends do not rise. Give the row after each episode's last");
+        frame.split(|row| ends.binary_search_by(|end| end.total_cmp(&(row as f64 + 1.0))).is_ok());
+    }
+    frame.times = rate_hz.and_then(|rate_hz| steady_times(frame.rows(), rate_hz[0]));
+    labels::interpret(&mut frame, intake)?;
+    grippers::rescale_baxters(&mut frame.series, intake);
+    intake.add(frame)?;
+    Ok(is_dump)
+}
+
+/// `None` if the rate makes no sense.
+pub fn steady_times(rows: usize, rate_hz: f64) -> Option<Vec<f64>> {
+    (1e-3..=1e6).contains(&rate_hz).then(|| (0..rows).map(|row| row as f64 / rate_hz).collect())
+}
+
+/// Whether these are names such as `demo_0` and `demo_1`, one for each episode.
+pub fn are_numbered<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
+    let stem = |name: &'a str| Some(name.trim_end_matches(|letter: char| letter.is_ascii_digit())).filter(|stem| *stem != name);
+    let stems: Vec<_> = names.into_iter().map(stem).collect();
+    stems.first().is_some_and(|first| first.is_some() && stems.iter().all(|stem| stem == first))
+}

@@ -1,0 +1,36 @@
+//! The demonstrations inside the program. `scripts/export_human_lifts.py` makes their table.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::demos::Role;
+use crate::demos::frame::{Frame, Series};
+use crate::demos::intake::Intake;
+
+pub const HUMAN_LIFTS: &str = "builtin:human-lifts";
+const TABLE: &str = include_str!("../../../data/human-lifts.csv");
+const CREDIT: &str =
+    "two teleoperated lifts from robosuite 0.3.0, MIT licence, © 2018 Stanford Vision and Learning Lab";
+
+pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
+    ensure!(name == Path::new(HUMAN_LIFTS), "the only built-in demonstrations are {HUMAN_LIFTS}");
+    let mut reader = csv::Reader::from_reader(TABLE.as_bytes());
+    // After `episode` and `time` come 14 joints, 2 grippers and the other positions.
+    let role = |index| match index {
+        0..14 => Role::Joint,
+        14..16 => Role::Gripper,
+        _ => Role::State,
+    };
+    let names = reader.headers()?.clone();
+    let rows: Vec<Vec<f64>> = reader.deserialize().collect::<Result<_, _>>()?;
+    intake.format = "builtin";
+    intake.credit(CREDIT);
+    for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
+        let column = |index: usize| rows.iter().map(|row| row[index]).collect();
+        let series = |(index, name)| Series { has_unit: true, ..Series::new(name, role(index), column(2 + index)) };
+        let frame = Frame::new(&format!("demo_{}", rows[0][0]), names.iter().skip(2).enumerate().map(series).collect());
+        intake.add(Frame { times: Some(column(1)), ..frame })?;
+    }
+    Ok(())
+}

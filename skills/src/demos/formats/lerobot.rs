@@ -1,0 +1,94 @@
+//! LeRobot: `meta/info.json` describes the Parquet files under `data/`. Each holds one episode in
+//! version 2 and many in version 3, and both number their rows' episodes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+
+use super::arrays::{Array, add_flat, aligned};
+use super::{parquet, read_companion};
+use crate::demos::choose::excerpt;
+use crate::demos::frame::{Frame, Series};
+use crate::demos::intake::Intake;
+use crate::demos::{Role, labels};
+
+pub const INFO: &str = "meta/info.json";
+const STATE: &str = "observation.state";
+/// Seconds by which LeRobot lets a stamp differ from its frame's time.
+const TOLERANCE: f64 = 1e-4;
+
+/// A Parquet file outside a data set is read as a plain table.
+pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
+    let arrays = parquet::read(path, |name| !intake.ignores(name) && !name.starts_with("__index"))?;
+    let whole_path = std::path::absolute(path)?;
+    let Some(root) = whole_path.ancestors().skip(1).take(4).find(|folder| folder.join(INFO).is_file()) else {
+        intake.format = "parquet";
+        return add_flat("", arrays, intake).map(drop);
+    };
+    let parse = |text: String| serde_json::from_str(&text).map_err(|error| anyhow!("{error}. Copy it again from its source"));
+    let info: Value = read_companion(&root.join(INFO)).and_then(parse).context(INFO)?;
+    intake.format = "lerobot";
+    intake.promised_episodes = info["total_episodes"].as_u64().map(|count| count as usize);
+    credit_from_card(root, intake);
+
+    let rows = arrays.first().map_or(0, Array::rows);
+    let mut arrays = aligned(arrays, rows, intake)?;
+    arrays.retain(|array| !labels::is_bookkeeping(&array.name));
+    let series = arrays.into_iter().flat_map(|array| named(&info["features"][&array.name]["names"], array));
+    let mut frame = Frame::new("", series.collect());
+    if let Some(numbers) = frame.take(|name| name == "episode_index").first() {
+        frame.range(numbers)?;
+        frame.split_by(&numbers.values);
+    }
+    let stamps = frame.take(|name| name == "timestamp").pop().map(|series| series.values);
+    let steady = info["fps"].as_f64().filter(|&fps| fps > 0.0).map(|fps| {
+        frame.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / fps).collect::<Vec<_>>()
+    });
+    // Stamps are 32-bit, so the stated rate is the more exact where the two agree.
+    frame.times = match (stamps, steady) {
+        (Some(stamps), Some(steady)) if stamps.iter().zip(&steady).all(|(a, b)| (a - b).abs() < TOLERANCE) => Some(steady),
+        (stamps, steady) => stamps.or(steady),
+    };
+    intake.add(frame)
+}
+
+/// The state's columns are poses under their own names. Others carry their feature's name too.
+fn named(names: &Value, array: Array) -> Vec<Series> {
+    let (feature, names) = (array.name.clone(), flatten(names));
+    let role = match labels::role(&feature, Role::State) {
+        _ if feature == STATE => Role::Joint,
+        Role::Action => Role::Action,
+        _ if feature.starts_with("observation") => Role::Observation,
+        _ => Role::State,
+    };
+    let mut series = array.into_series(|_| role);
+    let is_usable = names.len() == series.len() && names.iter().enumerate().all(|(index, name)| !names[..index].contains(name));
+    for (series, name) in series.iter_mut().zip(names).filter(|_| is_usable) {
+        if feature == STATE {
+            (series.name, series.role) = (name.to_owned(), labels::role(name, Role::Joint));
+        } else if name != feature {
+            series.name = format!("{feature}.{name}");
+        }
+    }
+    series
+}
+
+/// Names come as a list, as a list in a list, or under a key such as `motors`.
+fn flatten(names: &Value) -> Vec<&str> {
+    match names {
+        Value::String(name) => vec![name],
+        Value::Array(items) => items.iter().flat_map(flatten).collect(),
+        Value::Object(groups) => groups.values().flat_map(flatten).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The data set's card states its licence in its front matter.
+fn credit_from_card(root: &Path, intake: &mut Intake) {
+    let card = read_companion(&root.join("README.md")).unwrap_or_default();
+    if let Some(licence) = card.lines().find_map(|line| line.strip_prefix("license:")) {
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        intake.credit(&format!("the LeRobot data set {name}, licence {}", excerpt(licence)));
+    }
+}

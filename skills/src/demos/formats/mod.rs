@@ -1,0 +1,71 @@
+//! One reader for each format, chosen by a file's content.
+
+mod archive;
+mod arrays;
+mod builtin;
+mod hdf5;
+mod lerobot;
+mod mime;
+mod mjcf;
+mod numpy;
+mod parquet;
+mod robosuite;
+mod rostopic;
+mod table;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use zpolicy_files::read_text;
+
+use super::intake::Intake;
+use super::is_builtin;
+pub use archive::write as write_archive;
+pub use builtin::HUMAN_LIFTS;
+pub use lerobot::INFO as LEROBOT_INFO;
+pub use mime::JOINTS as MIME_JOINTS;
+
+pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
+    if is_builtin(path) {
+        return builtin::read(path, intake);
+    }
+    let start = first_bytes(path)?;
+    if let Some(superblock) = hdf5::superblock(&start) {
+        return hdf5::read(path, superblock, intake);
+    }
+    match start[..] {
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_npy(path, intake),
+        [b'P', b'K', 3, 4, ..] => numpy::read_npz(path, intake),
+        [b'P', b'A', b'R', b'1', ..] => lerobot::read(path, intake),
+        [0x80, 2..=5, ..] => bail!("it is a Python pickle, which only Python can open. Save its arrays with numpy.savez"),
+        _ if start.starts_with(b"#ROSBAG") => {
+            bail!("it is a ROS bag. Export it with `rostopic echo -b FILE.bag -p /joint_states > joints.csv`")
+        }
+        _ => {
+            let text = read_text(path, "an HDF5, Parquet or NumPy file, or a table")?;
+            if mime::is_dictionaries(&text) { mime::read(path, &text, intake) } else { table::read(text, intake) }
+        }
+    }
+}
+
+/// Refuses what stands where a file's data should be.
+fn first_bytes(path: &Path) -> Result<Vec<u8>> {
+    ensure!(path.is_file(), "it is not a regular file. Save the data to one first");
+    let mut start = Vec::with_capacity(4096);
+    File::open(path)?.take(4096).read_to_end(&mut start)?;
+    ensure!(!start.is_empty(), "it is empty. Copy it again from its source");
+    ensure!(!start.starts_with(b"version https://git-lfs"), "it is a Git LFS pointer, not the data. Run `git lfs pull`");
+    Ok(start)
+}
+
+/// A text file that goes with the one being read.
+fn read_companion(path: &Path) -> Result<String> {
+    first_bytes(path)?;
+    read_text(path, "the data set's own file")
+}
+
+fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("the file is cut off or damaged ({error}). Copy it again from its source")
+}

@@ -1,0 +1,96 @@
+//! The columns of numbers, and of lists of numbers, in a Parquet file.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use parquet::basic::Type;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::DataType;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::ColumnDescriptor;
+
+use super::arrays::{Array, Budget};
+use super::damaged;
+use crate::demos::choose::excerpt;
+
+/// One leaf column as Parquet stores it.
+#[derive(Default)]
+struct Leaf {
+    /// Those that are not null.
+    values: Vec<f64>,
+    /// For each entry, how much of its path is not null, and 0 where it begins a row.
+    definitions: Vec<i16>,
+    repetitions: Vec<i16>,
+}
+
+/// A null becomes a NaN. Columns of other types, pictures among them, are never read.
+pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>> {
+    let mut budget = Budget::of_file(path.metadata()?.len());
+    let file = SerializedFileReader::new(File::open(path)?).map_err(damaged)?;
+    let (metadata, mut arrays) = (file.metadata(), Vec::new());
+    let schema = metadata.file_metadata().schema_descr();
+    for (index, column) in schema.columns().iter().enumerate() {
+        let parts = column.path().parts();
+        let name = if column.max_rep_level() == 0 { parts.join(".") } else { parts[0].clone() };
+        let is_numbers = matches!(column.physical_type(), Type::BOOLEAN | Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE);
+        if !is_numbers || column.max_rep_level() > 1 || !is_wanted(&name) {
+            continue;
+        }
+        let chunks = || metadata.row_groups().iter().map(|group| group.column(index));
+        budget.spend(&name, &[chunks().fold(0, |sum: u64, chunk| sum.saturating_add(chunk.num_values() as u64))])?;
+        let mut leaf = Leaf::default();
+        for (group, chunk) in chunks().enumerate() {
+            // The library panics on these.
+            let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset(), chunk.compressed_size()];
+            ensure!(offsets.iter().all(|&offset| offset >= 0), damaged("a column starts before the file does"));
+            let reader = file.get_row_group(group).and_then(|group| group.get_column_reader(index)).map_err(damaged)?;
+            let most = chunk.num_values() as usize;
+            match reader {
+                ColumnReader::BoolColumnReader(reader) => leaf.extend(reader, most, f64::from),
+                ColumnReader::Int32ColumnReader(reader) => leaf.extend(reader, most, f64::from),
+                ColumnReader::Int64ColumnReader(reader) => leaf.extend(reader, most, |value| value as f64),
+                ColumnReader::FloatColumnReader(reader) => leaf.extend(reader, most, f64::from),
+                ColumnReader::DoubleColumnReader(reader) => leaf.extend(reader, most, |value| value),
+                _ => Ok(()),
+            }?;
+        }
+        let array = leaf.into_array(name, column)?;
+        ensure!(array.rows() as i64 == metadata.file_metadata().num_rows(), damaged("a column lacks rows"));
+        arrays.push(array);
+    }
+    Ok(arrays)
+}
+
+impl Leaf {
+    fn extend<T: DataType>(&mut self, mut reader: ColumnReaderImpl<T>, most: usize, number: fn(T::T) -> f64) -> Result<()> {
+        let mut values = Vec::new();
+        reader.read_records(most, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values).map_err(damaged)?;
+        self.values.extend(values.into_iter().map(number));
+        Ok(())
+    }
+
+    fn into_array(self, name: String, column: &ColumnDescriptor) -> Result<Array> {
+        let mut values = self.values;
+        if column.max_def_level() > 0 {
+            let mut present = values.into_iter();
+            let value = |&level| if level == column.max_def_level() { present.next() } else { None };
+            values = self.definitions.iter().map(value).map(|value| value.unwrap_or(f64::NAN)).collect();
+        }
+        if column.max_rep_level() == 0 {
+            return Ok(Array { name, shape: vec![values.len()], values });
+        }
+        let widths: Vec<_> = self.repetitions.chunk_by(|_, &next| next != 0).map(<[i16]>::len).collect();
+        let width = widths.first().copied().unwrap_or(0);
+        if let Some(row) = widths.iter().position(|&other| other != width) {
+            bail!(
+                "row {}: {} has {} values, and {width} in the first row. Remove the row, or leave the column out with demos.ignore",
+                row + 1,
+                excerpt(&name),
+                widths[row]
+            );
+        }
+        ensure!(values.len() == widths.len() * width, damaged("a column lacks values"));
+        Ok(Array { name, shape: vec![widths.len(), width], values })
+    }
+}

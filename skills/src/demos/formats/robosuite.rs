@@ -1,0 +1,129 @@
+//! HDF5 with a group `data/demo_N` for each episode: robosuite, robomimic, Isaac Lab and our own
+//! recordings. With a `model_file`, `states` holds a time, MuJoCo's positions and its velocities.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hdf5_reader::group::Group;
+use serde_json::Value;
+
+use super::arrays::{Array, Budget, aligned, steady_times};
+use super::hdf5::{arrays_in, episodes_in, text_attribute};
+use super::mjcf::{StateLayout, state_layout};
+use super::read_companion;
+use crate::demos::choose::excerpt;
+use crate::demos::frame::{Frame, Series};
+use crate::demos::intake::Intake;
+use crate::demos::{Role, grippers, labels};
+
+/// robosuite 0.3 splits its actions over these.
+const COMMANDS: [&str; 6] = ["joint_velocities", "gripper_actuations", "right_dpos", "right_dquat", "left_dpos", "left_dquat"];
+const ARTICULATIONS: &str = "states/articulation/";
+
+pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+    let arguments = text_attribute(data, "env_args")?;
+    intake.format = if arguments.is_some() { "robomimic" } else { "robosuite" };
+    let arguments: Value = serde_json::from_str(&arguments.unwrap_or_default()).unwrap_or_default();
+    if arguments["zpolicy_format"].is_u64() {
+        intake.format = "robosuite";
+    }
+    text_attribute(data, "credit")?.iter().for_each(|credit| intake.credit(credit));
+    let groups = episodes_in(data)?;
+    ensure!(!groups.is_empty(), "its `data` group holds no episode. Give a file with a group for each, such as data/demo_0");
+    for group in &groups {
+        let name = excerpt(group.name());
+        let mut read = || episode(path, group, arrays_in(group, budget, intake)?, &arguments, intake);
+        // A frame's own errors name its episode.
+        let Some(frame) = read().with_context(|| name.clone())? else {
+            intake.warn(format!("{name} holds no rows, and is left out"));
+            continue;
+        };
+        intake.add(frame)?;
+    }
+    Ok(())
+}
+
+fn episode(path: &Path, group: &Group, mut arrays: Vec<Array>, arguments: &Value, intake: &mut Intake) -> Result<Option<Frame>> {
+    arrays.retain(|array| !array.values.is_empty() && !array.shape.is_empty() && !labels::is_bookkeeping(&array.name));
+    let leading = arrays.iter().max_by_key(|array| (array.name == "states", array.name == "actions", array.rows()));
+    let Some(rows) = leading.map(Array::rows) else { return Ok(None) };
+    let (mut series, mut times) = (Vec::new(), None);
+    if let Some(index) = arrays.iter().position(|array| array.name == "states") {
+        match read_layout(path, group)? {
+            Some(layout) => {
+                let states = arrays.remove(index);
+                series = positions(&states, &layout)?;
+                series.extend(grippers::from_fingers(&series, Some(times.insert(states.column(0)))));
+                if !series.iter().any(|series| series.role == Role::Gripper) {
+                    intake.warn("no gripper of a known kind was found, so the poses are joints alone");
+                }
+            }
+            None => intake.warn("it has no `model_file` attribute, so its states have no names"),
+        }
+    }
+    let is_isaac = arrays.iter().any(|array| array.name.starts_with(ARTICULATIONS));
+    let has_poses = is_isaac || !series.is_empty();
+    for array in aligned(arrays, rows, intake)? {
+        let robot = array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
+        if let Some(robot) = robot.filter(|name| name.contains("robot")) {
+            intake.format = "isaac-lab";
+            series.extend(articulation(robot, &array, arguments));
+            continue;
+        }
+        let role = match labels::role(&array.name, Role::State) {
+            Role::Joint if !has_poses && array.name.starts_with("obs/") => Role::Joint,
+            _ if array.name.starts_with("obs/") => Role::Observation,
+            _ if array.is_actions() || COMMANDS.contains(&&*array.name) => Role::Action,
+            _ => Role::State,
+        };
+        series.extend(array.into_series(|_| role));
+    }
+    let simulation = &arguments["sim_args"];
+    let isaac_rate = || Some(1.0 / (simulation["dt"].as_f64()? * simulation["decimation"].as_f64()?));
+    let rate_hz = arguments["env_kwargs"]["control_freq"].as_f64().or_else(isaac_rate);
+    let times = times.or_else(|| steady_times(rows, rate_hz?));
+    Ok(Some(Frame { times, every: Some(1), ..Frame::new(group.name(), series) }))
+}
+
+/// The attribute holds the model, or in robosuite 0.3 names it in `models/`.
+fn read_layout(path: &Path, group: &Group) -> Result<Option<StateLayout>> {
+    let Some(model) = text_attribute(group, "model_file")? else { return Ok(None) };
+    if model.trim_start().starts_with('<') {
+        return state_layout(&model).map(Some).context("its `model_file` attribute");
+    }
+    let file = path.with_file_name("models").join(Path::new(&model).file_name().unwrap_or_default());
+    let xml = read_companion(&file).map_err(|error| match file.exists() {
+        true => error.context(file.display().to_string()),
+        false => anyhow!("its model {} is missing. Keep the models folder beside the HDF5 file", file.display()),
+    })?;
+    state_layout(&xml).map(Some).with_context(|| file.display().to_string())
+}
+
+fn positions(states: &Array, layout: &StateLayout) -> Result<Vec<Series>> {
+    let (positions, velocities) = (layout.positions.len(), layout.velocities);
+    ensure!(
+        states.width() > positions + velocities,
+        "its states have {} columns, but its model has a time, {positions} positions and {velocities} velocities. \
+         Check that the model belongs to this recording",
+        states.width()
+    );
+    let series = |(index, (name, is_driven)): (usize, &(String, bool))| Series {
+        has_unit: true,
+        ..Series::new(name, if *is_driven { Role::Joint } else { Role::State }, states.column(1 + index))
+    };
+    let mut series: Vec<_> = layout.positions.iter().enumerate().map(series).collect();
+    series.sort_by_key(|series| !series.name.starts_with("left"));
+    Ok(series)
+}
+
+/// Isaac Lab stores no names of joints. A Franka's last two are its fingers.
+fn articulation(robot: &str, joints: &Array, arguments: &Value) -> Vec<Series> {
+    let is_franka = joints.width() == 9 && arguments["env_name"].as_str().is_some_and(|name| name.contains("Franka"));
+    let joint = |index| {
+        let role = if is_franka && index >= 7 { Role::State } else { Role::Joint };
+        Series { has_unit: true, ..Series::new(format!("{robot}_joint{}", index + 1), role, joints.column(index)) }
+    };
+    let opening = || grippers::share(&joints.column(7), grippers::FRANKA_TRAVEL);
+    let gripper = is_franka.then(|| Series::new(format!("{robot}_gripper"), Role::Gripper, opening()));
+    (0..joints.width()).map(joint).chain(gripper).collect()
+}

@@ -1,0 +1,176 @@
+//! Tables of text: Baxter's recorder files, and plain ones with any separator.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use zpolicy_files::{Cell, Row, Sheet, plain};
+
+use super::arrays::{MAX_COLUMNS, name_bare};
+use super::rostopic;
+use crate::demos::choose::{excerpt, listed};
+use crate::demos::frame::{Frame, Series};
+use crate::demos::intake::Intake;
+use crate::demos::{Role, grippers, labels};
+
+pub const CUT_OFF: &str = "the file is cut off there. Remove that line, or copy the file again";
+
+/// One column while it is read.
+#[derive(Default)]
+struct Cells {
+    name: String,
+    /// NaN where a cell holds no number.
+    values: Vec<f64>,
+    numbers: usize,
+    /// The line and text of the first cell that holds none.
+    first_other: Option<(usize, String)>,
+    has_text: bool,
+    has_dates: bool,
+    /// For a column that names episodes with text.
+    labels: HashMap<String, f64>,
+}
+
+pub fn read(text: String, intake: &mut Intake) -> Result<()> {
+    let sheet = Sheet::new(text, |name| labels::is_time(&column_name(name)));
+    ensure!(!sheet.is_blank(), "it is empty. Copy it again from its source");
+    let mark = decimal_mark(&sheet)?;
+    if rostopic::is_joint_states(&sheet) {
+        return rostopic::read(&sheet, mark, intake);
+    }
+    let (columns, lines) = read_cells(&sheet, mark, intake)?;
+    let has_numbers = columns.iter().any(|column| column.numbers > 0);
+    ensure!(has_numbers, "it holds no rows of numbers. Give a table, or an HDF5, Parquet or NumPy file");
+    let (mut series, mut unread) = (Vec::new(), Vec::new());
+    for (index, column) in columns.into_iter().enumerate() {
+        let is_counter = index == 0 && column.values.windows(2).all(|pair| pair[1] > pair[0] && pair[1].fract() == 0.0);
+        let name = match column.name {
+            // pandas writes its index under no name.
+            name if name.is_empty() && is_counter && !sheet.header.is_empty() => continue,
+            name if name.is_empty() => format!("column.{index}"),
+            name if column.has_dates => name + "_s",
+            name => name,
+        };
+        match column.first_other {
+            _ if intake.ignores(&name) && !sheet.header.is_empty() => {}
+            Some(_) if column.numbers == 0 && !labels::is_time(&name) => unread.extend(column.has_text.then_some(name)),
+            Some(_) if labels::is_bookkeeping(&name) => {}
+            Some((line, text)) => bail!(
+                "line {line}: {} is {}. Put a number there, remove the row, or leave the column out with demos.ignore",
+                excerpt(&name),
+                if text.is_empty() { "empty".to_owned() } else { format!("`{text}`, not a number") }
+            ),
+            None => series.push(Series::new(&name, labels::role(&name, Role::Joint), column.values)),
+        }
+    }
+    if !unread.is_empty() {
+        intake.warn(format!("columns of text are left out: {}", listed(unread)));
+    }
+    if sheet.header.is_empty() {
+        name_bare(&mut series, intake)?;
+    }
+    let mut frame = Frame { lines, ..Frame::new("", series) };
+    labels::interpret(&mut frame, intake)?;
+    let is_baxters = grippers::rescale_baxters(&mut frame.series, intake);
+    intake.format = if is_baxters && frame.times.is_some() { "baxter-recorder" } else { "csv" };
+    intake.add(frame)
+}
+
+/// MATLAB's comments begin with `%`, and so does the name of ROS's clock.
+fn column_name(cell: &str) -> String {
+    let name = plain(cell);
+    if name == "%time" { name } else { plain(cell.trim_start_matches('%')) }
+}
+
+/// The first decimal mark that some cell's spelling proves.
+fn decimal_mark(sheet: &Sheet) -> Result<Option<char>> {
+    let mut mark = None;
+    sheet.visit_rows(|row| {
+        mark = row.cells.iter().find_map(|cell| Cell::parse(cell).decimal_mark());
+        Ok(mark.is_none())
+    })?;
+    Ok(mark)
+}
+
+/// The columns, and each row's line.
+fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<(Vec<Cells>, Vec<usize>)> {
+    let mut columns: Vec<_> = sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
+    let (mut lines, mut shortest_ending) = (Vec::new(), usize::MAX);
+    sheet.visit_rows(|row| {
+        if lines.is_empty() && !row.has_numbers() && row.cells.iter().all(|cell| !Cell::parse(cell).is_number()) {
+            for (column, cell) in columns.iter_mut().zip(row.cells) {
+                let unit = cell.trim_matches([' ', '(', ')', '[', ']']);
+                if labels::is_unit(unit) {
+                    column.name = format!("{}_{}", column.name, unit.to_lowercase());
+                }
+            }
+            return Ok(true);
+        }
+        if columns.is_empty() {
+            columns.resize_with(row.cells.len(), Cells::default);
+        }
+        check_width(sheet, &row, &columns)?;
+        for (index, column) in columns.iter_mut().enumerate() {
+            column.push(sheet, row.cells.get(index).unwrap_or_default().trim(), mark, row.line)?;
+        }
+        let ending = row.cells.iter().next_back().map_or(0, str::len);
+        if !row.is_ended && lines.len() >= 3 && ending + 1 < shortest_ending {
+            intake.warn(format!("line {} ends in a short number and no line end, so the file may be cut off", row.line));
+        }
+        shortest_ending = shortest_ending.min(ending);
+        lines.push(row.line);
+        Ok(true)
+    })?;
+    Ok((columns, lines))
+}
+
+fn check_width(sheet: &Sheet, row: &Row, columns: &[Cells]) -> Result<()> {
+    let (line, found, width) = (row.line, row.cells.len(), columns.len());
+    ensure!(width <= MAX_COLUMNS, "it has {width} columns, over the limit of {MAX_COLUMNS}. If time runs across, transpose it");
+    let lacks_cells = columns.iter().skip(found).any(|column| !column.name.is_empty() || column.numbers > 0);
+    ensure!(!lacks_cells || row.is_ended, "line {line} has {found} of {width} cells: {CUT_OFF}");
+    let has_more = row.cells.iter().skip(width).any(|cell| !cell.trim().is_empty());
+    ensure!(
+        !lacks_cells && !has_more,
+        "line {line} has {found} cells where {width} are expected. Mend or remove that row{}",
+        if has_more && sheet.separator == b',' { ". With decimal commas, separate the cells with semicolons" } else { "" }
+    );
+    Ok(())
+}
+
+impl Cells {
+    fn push(&mut self, sheet: &Sheet, text: &str, mark: Option<char>, line: usize) -> Result<()> {
+        let mut value = sheet.settle(Cell::parse(text), mark, line, &self.name)?;
+        if value.is_none() && !text.is_empty() {
+            if labels::is_episode(&self.name) {
+                let next = self.labels.len() as f64;
+                value = Some(*self.labels.entry(text.to_owned()).or_insert(next));
+            } else if labels::is_time(&self.name) {
+                value = clock_seconds(text);
+                self.has_dates = true;
+            }
+        }
+        if value.is_none() {
+            self.has_text |= !text.is_empty();
+            self.first_other.get_or_insert_with(|| (line, excerpt(text)));
+        }
+        self.numbers += usize::from(value.is_some());
+        self.values.push(value.unwrap_or(f64::NAN));
+        Ok(())
+    }
+}
+
+/// Reads `14:05:09.25`, alone or after a date such as `2024-03-01`. Only differences count, so a
+/// time zone is passed over.
+fn clock_seconds(text: &str) -> Option<f64> {
+    let (date, time) = text.split_once(['T', ' ']).unwrap_or(("2000-01-01", text));
+    let numbers = |text: &str, separator| {
+        let parts = text.split(separator).map(|part: &str| part.trim().replace(',', ".").parse().ok());
+        <[f64; 3]>::try_from(parts.collect::<Option<Vec<_>>>()?).ok()
+    };
+    let [year, month, day] = numbers(date, '-').filter(|[year, ..]| *year >= 1000.0)?;
+    let [hours, minutes, seconds] = numbers(time.split(['Z', '+', '-']).next()?, ':')?;
+    // Years that begin in March end with their leap day.
+    let (year, month) = if month <= 2.0 { (year - 2001.0, month + 9.0) } else { (year - 2000.0, month - 3.0) };
+    let leap_days = (year / 4.0).floor() - (year / 100.0).floor() + (year / 400.0).floor();
+    let days = 365.0 * year + leap_days + ((153.0 * month + 2.0) / 5.0).floor() + day + 59.0;
+    Some(((days * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
+}

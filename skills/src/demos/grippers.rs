@@ -1,0 +1,72 @@
+//! Grippers as 1 open and 0 closed, from what each robot records.
+
+use super::frame::Series;
+use super::intake::Intake;
+use super::{Role, labels};
+
+/// Metres that one finger travels.
+const RETHINK_TRAVEL: f64 = 0.020833;
+pub const FRANKA_TRAVEL: f64 = 0.04;
+/// In simulation Rethink's fingers close past each other's zero and record no command, so the
+/// gripper counts as closed when their positions differ by less than this many metres.
+const OPEN_GAP: f64 = 0.02;
+/// Seconds that the simulated fingers take to reach their open rest after a reset.
+const SETTLING_TIME: f64 = 0.25;
+
+pub fn is_finger(name: &str) -> bool {
+    ["_l_finger_joint", "_r_finger_joint", "_finger_joint1", "_finger_joint2"].iter().any(|end| name.ends_with(end))
+}
+
+/// A gripper for each pair of Rethink's or Franka's fingers. `simulated` holds MuJoCo's times.
+pub fn from_fingers(series: &[Series], simulated: Option<&[f64]>) -> Vec<Series> {
+    let find = |name: String| series.iter().find(|series| series.name == name);
+    let gripper = |first: &Series| {
+        let (hand, values) = if let Some(hand) = first.name.strip_suffix("_finger_joint1") {
+            (hand, share(&first.values, FRANKA_TRAVEL))
+        } else {
+            let hand = first.name.strip_suffix("_l_finger_joint")?;
+            match simulated {
+                Some(times) => (hand, openness(times, first, find(format!("{hand}_r_finger_joint"))?)),
+                None => (hand, share(&first.values, RETHINK_TRAVEL)),
+            }
+        };
+        let name = match hand {
+            "l_gripper" => "left_gripper".to_owned(),
+            "r_gripper" => "right_gripper".to_owned(),
+            _ if hand.contains("gripper") => hand.to_owned(),
+            _ => format!("{hand}_gripper"),
+        };
+        find(name.clone()).is_none().then(|| Series::new(name, Role::Gripper, values))
+    };
+    let mut grippers: Vec<_> = series.iter().filter_map(gripper).collect();
+    grippers.sort_by(|a, b| a.name.cmp(&b.name));
+    grippers
+}
+
+pub fn share(positions: &[f64], open: f64) -> Vec<f64> {
+    positions.iter().map(|position| (position / open).clamp(0.0, 1.0)).collect()
+}
+
+/// While the fingers settle they take the state that they settle into.
+fn openness(times: &[f64], left: &Series, right: &Series) -> Vec<f64> {
+    let settled = times.iter().position(|&time| time >= SETTLING_TIME).unwrap_or(0);
+    let rows = (0..times.len()).map(|row| row.max(settled));
+    rows.map(|row| f64::from(left.values[row] - right.values[row] >= OPEN_GAP)).collect()
+}
+
+/// Baxter's software counts a gripper from 0 closed to 100 open. Returns whether these are Baxter's.
+pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
+    let joints = || series.iter().filter(|series| series.role == Role::Joint);
+    if joints().count() == 0 || !joints().all(|joint| labels::is_baxters(&joint.name)) {
+        return false;
+    }
+    let grippers = series.iter_mut().filter(|series| series.role == Role::Gripper && labels::is_baxters(&series.name));
+    let values: Vec<_> = grippers.flat_map(|series| &mut series.values).collect();
+    let highest = values.iter().fold(0.0, |highest, value| f64::max(highest, **value));
+    if highest > 1.0 {
+        values.into_iter().for_each(|value| *value /= 100.0);
+    } else if highest > 0.0 {
+        intake.warn("its grippers never pass 1, so 1 is taken as open, and not Baxter's 100");
+    }
+    true
+}

@@ -1,0 +1,165 @@
+//! What the names of columns say: times, episodes, units and roles.
+
+use anyhow::{Result, bail};
+
+use super::frame::{Frame, Series};
+use super::intake::Intake;
+use super::survey::Steps;
+use super::{Role, TimeUnit, grippers};
+
+/// Baxter's poses in the published order.
+const BAXTER: [&str; 16] = [
+    "left_s0", "left_s1", "left_e0", "left_e1", "left_w0", "left_w1", "left_w2", "right_s0", "right_s1",
+    "right_e0", "right_e1", "right_w0", "right_w1", "right_w2", "left_gripper", "right_gripper",
+];
+const TIMES: &str = "time t times timestamp timestamps time_stamp stamp %time __time seconds secs elapsed \
+                     elapsed_time sim_time datetime field.header.stamp";
+const EPISODES: &str = "episode episode_index episode_id ep demo demo_id demonstration traj traj_id trajectory \
+                        trajectory_id trial";
+const ENDS: &str = "terminals terminal terminations terminated timeouts truncations truncated dones done";
+const BOOKKEEPING: &str = "index step steps timestep frame frame_index row sample seq field.header.seq task_index \
+                           reward rewards success unnamed:_0";
+const MEASURED: &str = "vel velocity velocities speed qvel qd dq acc accel acceleration effort efforts torque \
+                        torques tau force current eef ee tcp object";
+
+fn is_among(name: &str, list: &str) -> bool {
+    list.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+}
+
+pub fn is_baxters(name: &str) -> bool {
+    BAXTER.contains(&name)
+}
+
+/// Other names come last.
+pub fn published_place(name: &str) -> usize {
+    BAXTER.iter().position(|known| *known == name).unwrap_or(BAXTER.len())
+}
+
+pub fn is_time(name: &str) -> bool {
+    is_among(split_unit(name).0, TIMES)
+}
+
+pub fn is_episode(name: &str) -> bool {
+    is_among(name, EPISODES)
+}
+
+/// Columns that are neither learned nor observed.
+pub fn is_bookkeeping(name: &str) -> bool {
+    is_among(name, BOOKKEEPING) || is_among(name, ENDS) || name.starts_with("next_") || name.starts_with("next.")
+}
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Time(TimeUnit),
+    Degrees,
+    Radians,
+}
+
+fn unit(word: &str) -> Option<Unit> {
+    Some(match &*word.to_lowercase() {
+        "s" | "sec" | "secs" | "seconds" => Unit::Time(TimeUnit::S),
+        "ms" | "msec" | "milliseconds" => Unit::Time(TimeUnit::Ms),
+        "us" | "µs" | "μs" | "usec" | "microseconds" => Unit::Time(TimeUnit::Us),
+        "ns" | "nsec" | "nanoseconds" => Unit::Time(TimeUnit::Ns),
+        "deg" | "degree" | "degrees" | "°" => Unit::Degrees,
+        "rad" | "radian" | "radians" => Unit::Radians,
+        _ => return None,
+    })
+}
+
+pub fn is_unit(word: &str) -> bool {
+    unit(word).is_some()
+}
+
+/// Parts `time (ms)`, `time[ms]` or `elbow_deg` into a name and a unit.
+fn split_unit(name: &str) -> (&str, Option<Unit>) {
+    let parts = name.trim_end_matches([')', ']']).rsplit_once(['(', '[', '_', '/', ' ']);
+    let parts = parts.map(|(stem, word)| (stem.trim_end_matches(['_', ' ']), unit(word)));
+    match parts {
+        Some((stem, Some(Unit::Time(_)))) if !is_among(stem, TIMES) => (name, None),
+        Some((stem, unit @ Some(_))) if !stem.is_empty() => (stem, unit),
+        _ => (name, None),
+    }
+}
+
+/// The role that a name suggests, or else `usual`.
+pub fn role(name: &str, usual: Role) -> Role {
+    let name = name.to_lowercase();
+    let words: Vec<_> = name.split(|letter: char| !letter.is_alphabetic()).collect();
+    let has = |list: &str| words.iter().any(|word| is_among(word, list));
+    let is_angle = !name.contains("grip") && (has("qpos") || has("joint joints") && has("pos position positions"));
+    if has("action actions acts cmd command") {
+        Role::Action
+    } else if is_among(words[0], "info infos") || is_among(&name, "head_pan head_nod torso_t0") || grippers::is_finger(&name) {
+        Role::State
+    } else if has(MEASURED) {
+        Role::Observation
+    } else if is_angle && !has("sin cos") {
+        Role::Joint
+    } else if is_among(words[0], "obs observation observations") {
+        Role::Observation
+    } else if name.contains("_hand.") {
+        Role::Hand
+    } else if name.contains("grip") {
+        Role::Gripper
+    } else {
+        usual
+    }
+}
+
+/// Finds the clock, the episodes and the units of a frame whose format does not define them.
+pub fn interpret(frame: &mut Frame, intake: &mut Intake) -> Result<()> {
+    frame.series.retain(|series| !intake.ignores(&series.name));
+    let ends = frame.take(|name| is_among(name, ENDS));
+    if let Some(numbers) = frame.take(is_episode).first() {
+        frame.range(numbers)?;
+        frame.split_by(&numbers.values);
+    } else if !ends.is_empty() && frame.episodes.len() == 1 {
+        ends.iter().try_for_each(|flags| frame.range(flags).map(drop))?;
+        frame.split(|row| ends.iter().any(|flags| flags.values[row] != 0.0));
+    }
+    frame.take(is_bookkeeping);
+    if let Some(clock) = frame.take(is_time).into_iter().next() {
+        let per_second = match time_unit(frame, &clock, intake)? {
+            TimeUnit::S => 1.0,
+            TimeUnit::Ms => 1e3,
+            TimeUnit::Us => 1e6,
+            TimeUnit::Ns => 1e9,
+        };
+        frame.times = Some(clock.values.iter().map(|time| time / per_second).collect());
+    }
+    for series in &mut frame.series {
+        let (stem, Some(unit)) = split_unit(&series.name) else { continue };
+        (series.name, series.has_unit) = (stem.to_owned(), true);
+        if matches!(unit, Unit::Degrees) {
+            series.values.iter_mut().for_each(|angle| *angle = angle.to_radians());
+        }
+    }
+    Ok(())
+}
+
+fn time_unit(frame: &Frame, clock: &Series, intake: &mut Intake) -> Result<TimeUnit> {
+    match (split_unit(&clock.name).1, intake.config.time_unit) {
+        (Some(Unit::Time(unit)), _) | (None, Some(unit)) => return Ok(unit),
+        (Some(_), _) => bail!("{} is in no unit of time. Rename the column", clock.name),
+        (None, None) if is_among(&clock.name, "%time field.header.stamp") => return Ok(TimeUnit::Ns),
+        (None, None) => {}
+    }
+    // A date of this century, counted from 1970, has a size of its own in each unit.
+    let first = clock.values.first().copied().unwrap_or(0.0);
+    let dates = [(1e3, TimeUnit::Ms, "milli"), (1e6, TimeUnit::Us, "micro"), (1e9, TimeUnit::Ns, "nano")];
+    if let Some((_, unit, prefix)) = dates.into_iter().find(|(scale, ..)| (9e8..4e9).contains(&(first / scale))) {
+        intake.warn(format!("its times are taken as {prefix}seconds since 1970. If they are not, set demos.time_unit"));
+        return Ok(unit);
+    }
+    let mut steps = Steps::default();
+    frame.episodes.iter().for_each(|(_, rows)| steps.add(&clock.values[rows.clone()]));
+    if let Some(step) = steps.usual().filter(|&step| step >= 1.0) {
+        intake.ask(format!(
+            "{name} steps by {step}, which is slow for seconds. Set demos.time_unit to s, ms, us or ns; or, if it \
+             counts rows, set demos.ignore={name} and demos.rate_hz",
+            name = clock.name
+        ))?;
+    }
+    Ok(TimeUnit::S)
+}

@@ -1,0 +1,80 @@
+//! What is known of a data set without keeping its rows.
+
+use serde::Serialize;
+
+use super::Column;
+
+/// Where some episodes came from.
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+pub struct Origin {
+    pub path: String,
+    pub format: String,
+    pub episodes: usize,
+}
+
+#[derive(Debug)]
+pub struct Summary {
+    pub format: &'static str,
+    /// For each episode.
+    pub rows: Vec<usize>,
+    pub columns: Vec<Column>,
+    /// Each column's lowest and highest value.
+    pub ranges: Vec<[f32; 2]>,
+    pub learned: Vec<Column>,
+    /// `None` with no clock.
+    pub rate_hz: Option<f64>,
+    pub sources: Vec<Origin>,
+    pub credit: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The time steps of many episodes.
+#[derive(Default)]
+pub struct Steps {
+    /// For each episode that advances, its shortest, median and longest step, and their number.
+    episodes: Vec<([f64; 3], usize)>,
+    repeats: usize,
+}
+
+impl Steps {
+    pub fn add(&mut self, times: &[f64]) {
+        let mut steps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0).collect();
+        self.repeats += times.len().saturating_sub(1) - steps.len();
+        steps.sort_unstable_by(f64::total_cmp);
+        if let (Some(&shortest), Some(&longest)) = (steps.first(), steps.last()) {
+            self.episodes.push(([shortest, steps[steps.len() / 2], longest], steps.len()));
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.episodes.extend(other.episodes);
+        self.repeats += other.repeats;
+    }
+
+    /// The median of the episodes' median steps, weighted by their lengths.
+    pub fn usual(&self) -> Option<f64> {
+        let mut medians: Vec<_> = self.episodes.iter().map(|&([_, median, _], count)| (median, count)).collect();
+        medians.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (half, mut seen) = (medians.iter().map(|(_, count)| count).sum::<usize>() / 2, 0);
+        medians.into_iter().find_map(|(median, count)| {
+            seen += count;
+            (seen > half).then_some(median)
+        })
+    }
+
+    pub fn rate_hz(&self) -> Option<f64> {
+        self.usual().map(|step| (1e6 / step).round() / 1e6)
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let (shortest, longest) = self.episodes.iter().fold((f64::MAX, 0.0), |(low, high), (steps, _)| {
+            (low.min(1e3 * steps[0]), f64::max(high, 1e3 * steps[2]))
+        });
+        let repeats = (self.repeats > 0)
+            .then(|| format!("{} rows repeat the time before them; the last of each is used", self.repeats));
+        let uneven = (longest > 1.05 * shortest).then(|| {
+            format!("time steps are uneven, from {shortest:.1} to {longest:.1} ms; rows are resampled by the clock")
+        });
+        repeats.into_iter().chain(uneven)
+    }
+}
