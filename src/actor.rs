@@ -138,11 +138,16 @@ impl Actor {
             note("warning: training placements are never evaluated, so the val split is used");
             config.eval.split = SplitName::Val;
         }
-        Ok(Self { task: Task::new(&config.task)?, changes: config.changes_from(base)?, config, origin, mind })
+        let task = match &mind {
+            Mind::Policy(trainer) => trainer.task().clone(),
+            Mind::Baseline(_) => Task::new(&config.task)?,
+        };
+        Ok(Self { task, changes: config.changes_from(base)?, config, origin, mind })
     }
 
     pub fn name(&self) -> &'static str {
         match self.mind {
+            Mind::Policy(_) if self.config.eval.plan => "planning",
             Mind::Policy(_) if self.config.eval.sample => "sampled",
             Mind::Policy(_) => "greedy",
             Mind::Baseline(Baseline::Random) => "random",
@@ -153,10 +158,10 @@ impl Actor {
     pub fn agent(&self) -> Box<dyn Agent + '_> {
         let seed = self.config.seed;
         match &self.mind {
-            Mind::Policy(trainer) if self.config.eval.sample => {
-                Box::new(trainer.agent(Draws::Sampled { seed }))
+            Mind::Policy(trainer) => {
+                let draws = if self.config.eval.sample { Draws::Sampled { seed } } else { Draws::Greedy };
+                Box::new(trainer.agent(draws, self.config.eval.plan))
             }
-            Mind::Policy(trainer) => Box::new(trainer.agent(Draws::Greedy)),
             Mind::Baseline(Baseline::Random) => Box::new(RandomAgent::new(seed)),
             Mind::Baseline(Baseline::Scripted) => Box::new(ScriptedAgent),
         }

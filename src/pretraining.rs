@@ -27,21 +27,31 @@ pub fn pretrain_skills(
         seed: config.seed,
         device,
     };
-    log.start_bar("pretraining", 0, config.skills.steps as u64);
+    log.start_bar("pretraining", 0, (config.skills.steps + config.skills.prior_steps) as u64);
     let mut done = 0;
-    let (skills, warnings) = pretrain(&job, &mut || {
+    let (mut skills, warnings) = pretrain(&job, &mut || {
         done += 1;
         log.advance_bar(done, String::new(), "");
         Ok(stop.check()?)
     })?;
     log.end_bar();
     warnings.iter().for_each(|warning| log.warn(warning));
+    for (source, steps) in skills.description.sources.iter_mut().zip(gathered.simulated_steps) {
+        source.simulated_steps = steps;
+    }
     Ok(skills)
 }
 
 pub fn describe_source(source: &Source) -> String {
-    let error = source
-        .held_out_error_rad
-        .map_or("nothing held out".to_owned(), |error| format!("held-out error {error:.3} rad"));
+    let (unit, kind) = if source.held_out_error_rad.is_some() { (" rad", "joints") } else { ("", "columns") };
+    let error = match (source.moving_error, source.held_out_error_rad) {
+        (Some(error), _) => {
+            let peer = source.pca_error.map_or(String::new(), |error| format!(" (PCA {error:.4})"));
+            format!("held-out error {error:.4}{unit} on {} moving {kind}{peer}", source.moving_columns)
+        }
+        (None, Some(error)) => format!("held-out error {error:.3} rad"),
+        (None, None) if source.held_out_segments > 0 => "nothing in them moves".to_owned(),
+        (None, None) => "nothing held out".to_owned(),
+    };
     format!("skills from {}: {} episodes, {error}", source.name, source.episodes)
 }

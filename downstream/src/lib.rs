@@ -18,7 +18,7 @@ mod rollout;
 mod trainer;
 
 pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
-pub use demonstrations::{Gathered, gather_demonstrations, poses_in_task, scripted_count};
+pub use demonstrations::{Gathered, as_one, gather_demonstrations, poses_in_task, scripted_count};
 pub use episode::{Ending, Episode, Trace};
 pub use evaluation::{Score, Tally, run_episodes};
 pub use learners::{LEARNERS, LearnerConfig, find_learner};

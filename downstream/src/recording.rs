@@ -14,8 +14,8 @@ use crate::{Ending, Episode, Playback};
 
 const FORMAT: Format = Format { name: "recording", version: 1 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
-pub const MAX_EPISODES: usize = 10_000;
-pub const MAX_STEPS: usize = 1_000_000;
+const MAX_EPISODES: usize = 10_000;
+const MAX_STEPS: usize = 1_000_000;
 /// robomimic's number for an environment with Gym's interface.
 const GYM_TYPE: u32 = 2;
 
@@ -30,16 +30,14 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(task: &Arc<Task>) -> Self {
+    /// Refuses up front what would not fit. `flag` is where the user asked for `episodes`.
+    pub fn new(task: &Arc<Task>, episodes: usize, flag: &str) -> Result<Self> {
+        ensure!(
+            episodes <= MAX_EPISODES && episodes * task.spec().horizon <= MAX_STEPS,
+            "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
+        );
         let mut file = FileBuilder::new();
-        Self {
-            credit: None,
-            task: task.clone(),
-            data: file.create_group("data"),
-            file,
-            episodes: 0,
-            steps: 0,
-        }
+        Ok(Self { credit: None, task: task.clone(), data: file.create_group("data"), file, episodes: 0, steps: 0 })
     }
 
     pub fn add(&mut self, episode: &Episode) -> Result<()> {

@@ -38,9 +38,15 @@ pub struct SkillsConfig {
     /// Demonstrations to pretrain on: a path or a list. `builtin:human-lifts` is in the program.
     #[schemars(extend("fixed" = true, "path" = true))]
     pub demos: Vec<PathBuf>,
-    /// Episodes of the scripted expert to add. `auto` is 200, or 0 if you bring demonstrations.
+    /// Episodes of the scripted expert to add. `auto` is 200, or 0 if you bring or multiply demonstrations.
     #[schemars(range(min = 0, max = 100_000), extend("fixed" = true))]
     pub scripted: Option<usize>,
+    /// Tasks of the same robot whose experts each give that many episodes, in place of the task's own.
+    #[schemars(extend("fixed" = true))]
+    pub scripted_tasks: Vec<String>,
+    /// Multiply the demonstrations into this many episodes, and pretrain on those in their place.
+    #[schemars(range(min = 0, max = 100_000), extend("fixed" = true))]
+    pub multiply: usize,
     /// Cut each demonstration off after the last moment at which the task's goal holds.
     #[schemars(extend("fixed" = true))]
     pub trim: bool,
@@ -103,6 +109,8 @@ impl Default for SkillsConfig {
             file: None,
             demos: Vec::new(),
             scripted: None,
+scripted_tasks: Vec::new(),
+multiply: 0,
             trim: true,
             space: Space::Joints,
             decoder: DecoderKind::Mlp,

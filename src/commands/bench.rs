@@ -10,7 +10,7 @@ use zpolicy_downstream::{Episode, Playback, TimeSpent};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{BarePhysics, Task, for_each_parallel, thread_count};
 
-use crate::config::{Config, Layer, preset_or_file, split_words};
+use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::console::{Log, note, percent, report};
 use crate::machine::Machine;
 use crate::run::{Run, RunFolder, find_checkpoint, resume, start};
@@ -48,10 +48,10 @@ struct Measured {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (source, overrides) = split_words(&arguments.words)?;
-    let (chosen, device) = (preset_or_file(source)?.under(&overrides), arguments.machine.start()?);
+    let (chosen, device) = (lay_over(preset_or_file(source)?, &overrides), arguments.machine.start()?);
     let scratch = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR")?;
     let mut run = prepare(scratch.path(), arguments.from.as_deref(), &chosen, &device)?;
-    let (task, train) = (Task::new(&run.config.task)?, run.config.train.clone());
+    let (task, train) = (run.trainer.task().clone(), run.config.train.clone());
 
     // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
     let started = Instant::now();
@@ -143,7 +143,7 @@ fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Resul
         let trace = episodes[index].trace.as_ref().context("the episode was not traced")?;
         let playback = Playback::new(task, &trace.start, &trace.actions)?;
         ensure!(
-            playback.observations.ends_with(&episodes[index].last_observation),
+            playback.observations.ends_with(&episodes[index].last.observation),
             "the episode did not replay"
         );
         *replay = Some(BarePhysics::new(task, &playback.snapshots)?);

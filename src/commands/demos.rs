@@ -23,12 +23,15 @@ pub enum Command {
     },
     /// Move a few demonstrations to many placements, and keep those that succeed
     Multiply(super::multiply::Arguments),
+    /// Save a scripted agent's or a policy's episodes as demonstrations
+    Record(super::record::Arguments),
 }
 
 pub fn run(command: Command) -> Result<()> {
     let (path, json) = match command {
         Command::Inspect { path, json } => (path, json),
         Command::Multiply(arguments) => return super::multiply::run(arguments),
+        Command::Record(arguments) => return super::record::run(arguments),
     };
     let found = demos::read(&path)?;
     let rows: Vec<_> = found.episodes.iter().map(Episode::rows).collect();

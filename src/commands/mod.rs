@@ -6,6 +6,7 @@ mod demos;
 mod eval;
 mod multiply;
 mod plot;
+mod record;
 mod replay;
 mod report;
 mod skills;

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use zpolicy_downstream::multiply;
-use zpolicy_downstream::recording::{MAX_EPISODES, MAX_STEPS, Recorder};
+use anyhow::Result;
+use zpolicy_downstream::{as_one, multiply};
+use zpolicy_downstream::recording::Recorder;
 use zpolicy_sim::{Task, start_threads};
-use zpolicy_skills::demos::{self, Demonstrations};
+use zpolicy_skills::demos;
 
 use super::check_new_output;
 use crate::config::{Config, Layer};
@@ -48,14 +48,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     check_new_output(&arguments.out, &["hdf5", "h5"], arguments.force)?;
     start_threads(arguments.threads.map(usize::from))?;
     let (task, count) = (Task::new(&config.task)?, arguments.count as usize);
-    ensure!(
-        count <= MAX_EPISODES && count * task.spec().horizon <= MAX_STEPS,
-        "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower --count"
-    );
+    let mut recorder = Recorder::new(&task, count, "--count")?;
 
     let mut log = Log::default();
-    let source = read_together(&config, task.spec().rate_hz, &mut log)?;
-    let (mut recorder, mut done, mut recorded_steps) = (Recorder::new(&task), 0, 0);
+    let load = |path: &PathBuf| {
+        let source = demos::load(path, &config.demos, task.spec().rate_hz)?;
+        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+        Ok(source)
+    };
+    let source = as_one(config.skills.demos.iter().map(load).collect::<Result<_>>()?, &task)?;
+    let (mut done, mut recorded_steps) = (0, 0);
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
     log.start_bar("multiplying", 0, count as u64);
     let mut made = multiply(&task, &source, count, config.seed, |episode| {
@@ -66,17 +68,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     log.end_bar();
     // The recorder steps each episode again, for its states and observations.
     made.env_steps += recorded_steps;
-    ensure!(
-        made.episodes > 0,
-        "all {} placements were given up. Raise --count, or give other demonstrations",
-        made.given_up
-    );
-    if made.given_up > 0 {
-        log.warn(&format!(
-            "{} placements were given up, so the episodes favour the easier ones",
-            made.given_up
-        ));
-    }
+    made.warning().iter().for_each(|warning| log.warn(warning));
     let (out, credit) = (arguments.out.display().to_string(), recorder.credit.clone());
     recorder.write(&arguments.out)?;
 
@@ -93,28 +85,4 @@ pub fn run(arguments: Arguments) -> Result<()> {
     object["credit"] = credit.into();
     object["out"] = out.into();
     report(arguments.json, &object, &text)
-}
-
-/// The episodes of every path as one source.
-fn read_together(config: &Config, rate_hz: f64, log: &mut Log) -> Result<Demonstrations> {
-    let mut sources = config.skills.demos.iter().map(|path| {
-        let source = demos::load(path, &config.demos, rate_hz)?;
-        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
-        anyhow::Ok(source)
-    });
-    let none = || format!("{} has no demonstrations of its own. Give the path of some", config.task.name);
-    let mut all = sources.next().with_context(none)??;
-    for source in sources {
-        let source = source?;
-        ensure!(
-            source.columns == all.columns,
-            "{} has other columns than {}. Multiply them one at a time",
-            source.source,
-            all.source
-        );
-        all.source = format!("{} and {}", all.source, source.source);
-        all.credit = all.credit.into_iter().chain(source.credit).reduce(|a, b| format!("{a}; {b}"));
-        all.episodes.extend(source.episodes);
-    }
-    Ok(all)
 }

@@ -11,7 +11,7 @@ use crate::run::{Summary, resume, start};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A preset (a task's name, or reference) or a TOML file, then any settings
+    /// A preset (a task's name, two-demos or reference) or a TOML file, then any settings
     #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
     words: Vec<String>,
     /// The run folder, which must be new or empty [default: runs/TASK-N]
@@ -48,9 +48,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "success  {} before, {} after (95% interval {low} to {high}), greedy on val\n\
          return   {return_before:.2} before, {mean_return:.2} after\n\
          trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
+         besides  {} steps for demonstrations, {} for validation\n\
          run      {folder}",
         percent(summary.success_before),
         percent(summary.success),
+        summary.preparation_steps,
+        summary.validation_steps,
     );
     let mut object = serde_json::to_value(&summary)?;
     object["run"] = folder.into();

@@ -1,4 +1,4 @@
-//! Settings in layers: the defaults, the task's defaults, a preset or file, then `key=value`.
+//! Settings in layers: the defaults, the task's and the learner's defaults, a preset or file, then `key=value`.
 
 mod keys;
 mod layer;
@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use zpolicy_downstream::{Setup, Trainer};
+use zpolicy_downstream::{LearnerConfig, Setup, Trainer, find_learner};
 use zpolicy_sim::{TASKS, Task, TaskConfig, find_task};
 use zpolicy_skills::Skills;
 
@@ -21,7 +21,7 @@ pub use settings::{Config, SplitName};
 
 /// Each task's name is a preset too.
 const PRESETS: &[(&str, &str)] =
-    &[("default", ""), ("reference", include_str!("../../presets/reference.toml"))];
+    &[("default", ""), ("two-demos", include_str!("../../presets/two-demos.toml")), ("reference", include_str!("../../presets/reference.toml"))];
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
@@ -65,9 +65,10 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
 /// A run stores its horizon and its number of skills as they were worked out. They go on fitting
 /// each other when `changes` moves only one of them, or the length of a skill.
 pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
+    let shortest = lower.0.get("skills.min_length").and_then(Value::as_u64);
     const KEYS: [&str; 3] = ["task.horizon", "policy.max_skills", "skills.length"];
     if let [Some(horizon), Some(count), Some(length)] = KEYS.map(|key| lower.0.get(key)?.as_u64())
-        && horizon.div_ceil(length) == count
+        && horizon.div_ceil(shortest.unwrap_or(length)) == count
     {
         match KEYS.map(|key| changes.0.get(key).is_some_and(|value| *value != lower.0[key])) {
             [false, true, _] => lower.0.insert(KEYS[0], Value::Null),
@@ -95,16 +96,22 @@ impl std::fmt::Display for Change {
 impl Config {
     /// Lays `chosen` over the defaults.
     pub fn new(chosen: &Layer) -> Result<Self> {
-        let default_task = TaskConfig::default().name;
-        let task = find_task(chosen.0.get("task.name").and_then(Value::as_str).unwrap_or(&default_task))?;
-        Ok(serde_json::from_value(Layer::from_toml(task.defaults)?.under(chosen).to_json())?)
+        let word = |layer: &Layer, key: &str| layer.0.get(key).and_then(Value::as_str).map(str::to_owned);
+        let task = find_task(&word(chosen, "task.name").unwrap_or(TaskConfig::default().name))?;
+        let of_task = Layer::from_toml(task.defaults)?;
+        let named = word(chosen, "learner.name").or(word(&of_task, "learner.name"));
+        let learner = find_learner(&named.unwrap_or(LearnerConfig::default().name))?;
+        let is_flat = word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none");
+        let flat = Layer::from_toml(if is_flat { learner.flat_defaults } else { "" })?;
+        let defaults = of_task.under(&Layer::from_toml(learner.defaults)?).under(&flat);
+        Ok(serde_json::from_value(defaults.under(chosen).to_json())?)
     }
 
     /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
         let is_auto = |key: &keys::Key| key.is_fixed && !key.is_path() && changes.0[&*key.name].is_null();
         let is_unused = |key: &keys::Key| {
-            self.skills.file.is_some() && ["skills.demos", "skills.scripted"].contains(&&*key.name)
+            self.skills.file.is_some() && ["skills.demos", "skills.scripted", "skills.scripted_tasks", "skills.multiply"].contains(&&*key.name)
         };
         Self::new(&lay_over(Layer::of(self)?, &changes.only(|key| !is_auto(key) && !is_unused(key))))
     }
@@ -129,7 +136,7 @@ impl Config {
         let suited = usual.max(skills.description.typical_steps).next_multiple_of(length);
         let horizon =
             *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));
-        let max_skills = *self.policy.max_skills.get_or_insert(horizon.div_ceil(length));
+        let max_skills = *self.policy.max_skills.get_or_insert(horizon.div_ceil(self.skills.min_length.unwrap_or(length)));
         self.policy.clock.get_or_insert(max_skills.min(MAX_AUTO_CLOCK));
         Layer::of(self)
             .context("the horizon that policy.max_skills and skills.length give is too long. Lower either")?;

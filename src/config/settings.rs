@@ -31,6 +31,10 @@ pub struct TrainConfig {
     /// Episodes to train for, rounded up to whole batches.
     #[schemars(range(min = 0, max = 1_000_000_000_000_u64))]
     pub episodes: u64,
+    /// End training after this many seconds of work, pretraining included. Where such a run ends
+    /// depends on the machine.
+    #[schemars(range(min = 0, max = 1_000_000_000), extend("unset" = "none"))]
+    pub seconds: Option<f64>,
     /// End training once validation reaches this success rate.
     #[schemars(range(min = 0, max = 1), extend("unset" = "none"))]
     pub stop_at_success: Option<f64>,
@@ -61,7 +65,8 @@ impl Default for TrainConfig {
     fn default() -> Self {
         Self {
             episodes: 12_800,
-            stop_at_success: None,
+            seconds: None,
+stop_at_success: None,
             init_from: None,
             validate_every: 1600,
             validation_episodes: 50,
@@ -91,6 +96,8 @@ pub struct EvalConfig {
     pub episodes: usize,
     /// Sample z and the stop as training does, and not greedily.
     pub sample: bool,
+    /// Search in copies of the simulator before each skill, with the `planner`'s settings.
+    pub plan: bool,
     /// Film this many of the best episodes, and as many of the worst.
     #[schemars(range(min = 0, max = 100))]
     pub videos: usize,
@@ -98,7 +105,7 @@ pub struct EvalConfig {
 
 impl Default for EvalConfig {
     fn default() -> Self {
-        Self { split: SplitName::Val, episodes: 100, sample: false, videos: 0 }
+        Self { split: SplitName::Val, episodes: 100, sample: false, plan: false, videos: 0 }
     }
 }
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, Standing};
 use zpolicy_downstream::{Trainer, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
-use zpolicy_skills::{SKILLS_FORMAT, Skills};
+use zpolicy_sim::Task;
+use zpolicy_skills::{DecoderKind, SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
 use super::folder::{INITIAL, RunFolder, SKILLS};
@@ -55,10 +56,11 @@ pub(super) fn begin(
     let asked = config.clone();
     let (mut trainer, mut inputs) = untrained(writer, &mut config, device)?;
     let Writer { folder, log, stop, .. } = writer;
-    for source in &trainer.skills.description.sources {
+    for source in &trainer.skills().description.sources {
         log.say(&describe_source(source));
         inputs.push(json!({"name": source.name, "sha256": source.sha256, "credit": source.credit}));
     }
+    trainer.warnings().iter().for_each(|warning| log.warn(warning));
     for change in config.changes_from(&asked)? {
         if overrides.0.contains_key(change.key)
             && change.from != "\"auto\""
@@ -70,7 +72,7 @@ pub(super) fn begin(
             ));
         }
     }
-    trainer.skills.to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
+    trainer.skills().to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
     folder.write_manifest(inputs)?;
     folder.write_config(&config)?;
 
@@ -80,9 +82,10 @@ pub(super) fn begin(
         percent(before.success),
         before.mean_return
     ));
-    let validation = Some(trainer.validate(config.train.validation_episodes, || Ok(stop.check()?))?);
+    let validation = trainer.validate(config.train.validation_episodes, || Ok(stop.check()?))?;
+    let validation_steps = before.env_steps + validation.env_steps;
     let header = Header {
-        standing: Standing { validation, ..Standing::default() },
+        standing: Standing { validation: Some(validation), validation_steps, ..Standing::default() },
         before,
         config: Layer::of(&config)?.to_json(),
         overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
@@ -112,9 +115,14 @@ fn untrained(writer: &mut Writer, config: &mut Config, device: &Device) -> Resul
     } else if let Some(path) = config.skills.file.clone() {
         let trainer =
             config.trainer(Skills::read(&path, device)?).with_context(|| path.display().to_string())?;
-        (config.skills.file, config.skills.demos, config.skills.scripted) =
-            (Some(SKILLS.into()), Vec::new(), Some(0));
+        let skills = &mut config.skills;
+        (skills.file, skills.scripted, skills.multiply) = (Some(SKILLS.into()), Some(0), 0);
+        (skills.demos, skills.scripted_tasks) = Default::default();
         Ok((trainer, vec![copy_in(&path, folder.file(SKILLS))?]))
+    } else if config.skills.decoder == DecoderKind::None {
+        let task = Task::new(&config.task)?;
+        let actions = task.spec().actions.iter().map(|action| action.name.clone());
+        Ok((config.trainer(Skills::none(actions, task.spec().rate_hz, device)?)?, Vec::new()))
     } else {
         config.skills.scripted = Some(scripted_count(&config.skills));
         Ok((config.trainer(pretrain_skills(config, true, device, log, stop)?)?, Vec::new()))

@@ -9,7 +9,7 @@ use zpolicy_downstream::checkpoint::{Header, Retention, Standing, best};
 use zpolicy_downstream::{Counters, Draws, Episode, Rollouts, Tally, Trainer, run_episodes};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
-use zpolicy_sim::{Split, Task};
+use zpolicy_sim::Split;
 
 use super::folder::SUMMARY;
 use super::speed::{self, Speedometer};
@@ -30,6 +30,9 @@ const VALIDATION_GRACE: Duration = Duration::from_secs(5);
 pub struct Summary {
     pub episodes: u64,
     pub env_steps: u64,
+    /// Control steps that it took to make the skills' demonstrations, here or when they were pretrained.
+    pub preparation_steps: u64,
+    pub validation_steps: u64,
     pub seconds: f64,
     pub success_before: f64,
     pub success: f64,
@@ -115,7 +118,7 @@ impl Run {
         let (Standing { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
         let reached =
             validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= goal);
-        counters.episodes >= train.episodes || reached
+        counters.episodes >= train.episodes || reached || train.seconds.is_some_and(|budget| self.seconds() >= budget)
     }
 
     fn seconds(&self) -> f64 {
@@ -173,6 +176,7 @@ impl Run {
             || if started.elapsed() < VALIDATION_GRACE { Ok(()) } else { Ok(self.writer.stop.check()?) };
         let score = self.trainer.validate(self.config.train.validation_episodes, go_on)?;
         self.header.standing.validation = Some(score);
+        self.header.standing.validation_steps += score.env_steps;
         let (episodes, seconds, success) =
             (self.header.standing.counters.episodes, self.seconds(), percent(score.success));
         self.writer.log.say(&format!(
@@ -207,6 +211,8 @@ impl Run {
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
+            preparation_steps: self.trainer.skills().description.sources.iter().map(|source| source.simulated_steps).sum(),
+            validation_steps: self.header.standing.validation_steps + score.env_steps,
             seconds,
             success_before: before.success,
             success: score.success,
@@ -231,12 +237,12 @@ impl Run {
     }
 
     fn draw_pictures(&self) -> Result<()> {
-        let (folder, task) = (&self.writer.folder, Task::new(&self.config.task)?);
+        let (folder, task) = (&self.writer.folder, self.trainer.task());
         draw_run_curve(&folder.0, &folder.file("curve.png"))?;
-        let mut rollouts = Rollouts::new(&task);
+        let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        run_episodes(&mut rollouts, &mut self.trainer.agent(Draws::Greedy), Split::Val, 1, |episode| {
-            let frames = Film::of_episode(&task, &episode)?.render(&task, DEFAULT_SIZE)?;
+        run_episodes(&mut rollouts, &mut self.trainer.agent(Draws::Greedy, false), Split::Val, 1, |episode| {
+            let frames = Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE)?;
             write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
         })
     }

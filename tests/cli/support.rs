@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use zpolicy_downstream::checkpoint::Checkpoint;
 
 /// A run that takes a moment and learns little.
-pub const TINY: &str = "baxter-reach skills.steps=20 skills.scripted=4 skills.width=8 policy.width=8 \
+pub const TINY: &str = "baxter-reach skills.steps=20 skills.prior_steps=5 skills.scripted=4 skills.width=8 policy.width=8 \
     policy.head_width=8 policy.variable_nseg=true learner.batch=4 learner.decay_episodes=40 \
     train.validation_episodes=3 eval.episodes=3 train.validate_every=16 train.pictures=false";
 

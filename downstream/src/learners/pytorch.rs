@@ -1,0 +1,86 @@
+//! Losses and their gradients against `pytorch.safetensors`, which `scripts/learner_vectors.py` makes.
+
+use std::collections::HashMap;
+
+use candle_core::{Device, Tensor, Var};
+use zpolicy_kernels::fused::Gaussian;
+use zpolicy_kernels::to_host;
+
+use super::{KlTarget, LearnerConfig, cloning, ppo, sac};
+use crate::policy::{Heads, Inputs};
+
+/// To 1e-5, relative for numbers above 1.
+pub fn assert_close(name: &str, found: &[f32], expected: &[f32]) {
+    assert_eq!(found.len(), expected.len(), "{name}");
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!(
+            (found - expected).abs() <= 1e-5 * expected.abs().max(1.0),
+            "{name}[{index}] is {found}, not {expected}"
+        );
+    }
+}
+
+struct Vectors(HashMap<String, Tensor>);
+
+impl Vectors {
+    fn new() -> Self {
+        let file = candle_core::safetensors::load_buffer(include_bytes!("pytorch.safetensors"), &Device::Cpu);
+        Self(file.unwrap().into_iter().map(|(name, values)| (name, Var::from_tensor(&values).unwrap().into_inner())).collect())
+    }
+
+    fn get(&self, name: &str) -> Tensor {
+        self.0[name].clone()
+    }
+
+    fn policy(&self) -> Gaussian {
+        Gaussian { mean: self.get("mean"), spread: self.get("spread"), scale: 0.7 * 0.7 }
+    }
+
+    fn prior(&self) -> Gaussian {
+        Gaussian { mean: self.get("prior_mean"), spread: self.get("prior_spread"), scale: 1.0 }
+    }
+
+    fn check(&self, name: &str, loss: &Tensor, inputs: &[&str]) {
+        let found = loss.backward().unwrap();
+        let gradients = inputs.iter().flat_map(|input| to_host(found.get(&self.0[*input]).unwrap()).unwrap());
+        let all: Vec<_> = to_host(loss).unwrap().into_iter().chain(gradients).collect();
+        assert_close(name, &all, &to_host(&self.0[name]).unwrap());
+    }
+}
+
+#[test]
+fn ppo_matches_pytorch_with_the_stop_in_its_ratio_and_padding_masked() {
+    let given = Vectors::new();
+    let config = LearnerConfig { clip: 0.2, kl_weight: 0.3, kl_target: KlTarget::Prior, ..Default::default() };
+    let minibatch = ppo::Minibatch {
+        z: given.get("z"),
+        stops: Some(given.get("stops")),
+        old_log_probability: given.get("old"),
+        advantages: given.get("advantages"),
+        shares: given.get("shares"),
+    };
+    let heads = Heads { z: given.policy(), stop_logits: given.get("logits") };
+    let inputs = Inputs { values: given.get("noise"), prior: Some(given.prior()) };
+    let losses = ppo::losses(&config, 0.1, &heads, &inputs, &minibatch).unwrap();
+    given.check("ppo", &losses.total, &["mean", "spread", "logits"]);
+}
+
+#[test]
+fn sac_matches_pytorch_in_both_of_its_losses() {
+    let given = Vectors::new();
+    let z = given.policy().sample(&given.get("noise")).unwrap().z;
+    let values = ["first_slope", "second_slope"].map(|name| (&z * given.get(name)).unwrap().sum(1).unwrap());
+    let soft = sac::soft_value(&values, &given.policy().divergence_from(&given.prior()).unwrap(), 0.25).unwrap();
+    given.check("sac_policy", &soft.mean_all().unwrap().neg().unwrap(), &["mean", "spread"]);
+
+    let (critics, [rewards, discounts, later]) = (["first_q", "second_q"], ["rewards", "discounts", "later"].map(|name| given.get(name)));
+    let loss = sac::critic_loss(&critics.map(|name| given.get(name)), &rewards, &discounts, &later).unwrap();
+    given.check("sac_critics", &loss, &critics);
+}
+
+#[test]
+fn cloning_matches_pytorch() {
+    let given = Vectors::new();
+    let loss = cloning::loss(&given.policy(), &given.get("labels"), &given.get("shares")).unwrap();
+    given.check("cloning", &loss, &["mean", "spread"]);
+}

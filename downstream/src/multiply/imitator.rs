@@ -12,6 +12,7 @@ use super::route::{self, Move, Style};
 use super::scene::Scene;
 use crate::agents::{Agent, Controller, Skill};
 use crate::episode::Choice;
+use crate::rollout::Lane;
 
 /// In rad/s. Skills track up to 1.5 by default, so they can follow what is recorded.
 const MAX_SPEED: f32 = 1.5;
@@ -31,7 +32,7 @@ impl Agent for Imitators {
         Ok(())
     }
 
-    fn choose(&mut self, _: &[&[f32]], _: &[&[f32]]) -> Result<Vec<Skill>> {
+    fn choose(&mut self, _: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
         let skill = |imitator| Skill { choice: Choice::default(), controller: Box::new(imitator) };
         Ok(self.0.drain(..).map(skill).collect())
     }

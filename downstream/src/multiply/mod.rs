@@ -55,6 +55,11 @@ impl Multiplied {
     pub fn coverage(&self) -> f64 {
         self.episodes as f64 / (self.episodes + self.given_up).max(1) as f64
     }
+
+    pub fn warning(&self) -> Option<String> {
+        let given_up = self.given_up;
+        (given_up > 0).then(|| format!("{given_up} placements were given up, so the episodes favour the easier ones"))
+    }
 }
 
 /// Hands `count` traced successes to `each`, in the order of their placements. A placement that is
@@ -76,6 +81,8 @@ pub fn multiply(
         let numbers = (first as u64..).take(CHUNK.min(count - trials.tally.episodes));
         trials.cover(&recipes, numbers.collect())?.into_iter().try_for_each(&mut each)?;
     }
+    let Multiplied { episodes, given_up, .. } = trials.tally;
+    ensure!(episodes > 0, "{}: all {given_up} placements were given up. Ask for more, or give other demonstrations", cannot());
     Ok(trials.tally)
 }
 

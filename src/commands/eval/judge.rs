@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
-use zpolicy_downstream::recording::{MAX_EPISODES, MAX_STEPS, Recorder};
+use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
 use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, write_video};
@@ -20,6 +20,8 @@ use crate::run::names_in;
 pub struct Verdict {
     #[serde(flatten)]
     score: Score,
+    /// Control steps that were simulated on the side, with `eval.plan`.
+    imagined_steps: u64,
     task: String,
     split: &'static str,
     physics: Physics,
@@ -55,6 +57,9 @@ impl std::fmt::Display for Verdict {
         writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
         writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
         writeln!(formatter, "episodes    {episodes} of {task}: {split}, {physics} physics, {agent}")?;
+        if self.imagined_steps > 0 {
+            writeln!(formatter, "imagined    {} steps", self.imagined_steps)?;
+        }
         self.checkpoint.iter().try_for_each(|path| writeln!(formatter, "checkpoint  {path}"))?;
         self.rows.iter().try_for_each(|path| writeln!(formatter, "rows        {path}"))
     }
@@ -86,18 +91,13 @@ impl Judge {
 
     pub fn judge(&mut self, actor: &Actor, checkpoint: Option<(&Path, Counters)>) -> Result<Verdict> {
         let (eval, task) = (&actor.config.eval, &actor.task);
-        let steps = eval.episodes * task.spec().horizon;
-        ensure!(
-            self.record.is_none() || (steps <= MAX_STEPS && eval.episodes <= MAX_EPISODES),
-            "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower --episodes"
-        );
-        let (mut rollouts, mut recorder) =
-            (Rollouts::new(task), self.record.as_ref().map(|_| Recorder::new(task)));
+        let mut recorder = self.record.as_ref().map(|_| Recorder::new(task, eval.episodes, "--episodes")).transpose()?;
+        let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent());
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());
         let mut rows = "episode,success,return,skills_used,env_steps,ending\n".to_owned();
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
-        run_episodes(&mut rollouts, &mut *actor.agent(), eval.split(), eval.episodes, |episode| {
+        run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
             let (number, success, reward) =
                 (episode.placement.episode, u8::from(episode.success), episode.total_reward());
             rows += &format!(
@@ -117,6 +117,7 @@ impl Judge {
 
         let mut verdict = Verdict {
             score: tally.score(),
+            imagined_steps: agent.imagined_steps(),
             task: task.spec().name.clone(),
             split: eval.split().name(),
             physics: task.config().physics,

@@ -10,6 +10,7 @@ use zpolicy_skills::{Link, MotionPlanner, Space, Tracker, Pretraining, Skills, S
 use super::*;
 use crate::PolicyConfig;
 use crate::learners::Discount;
+use crate::learners::pytorch::assert_close;
 use crate::performer::{PoseSpace, speeds};
 use crate::episode::tests::with_rewards;
 use crate::episode::{Batch, Choice, Episode, Segment, Situation};
@@ -48,17 +49,6 @@ fn published_skills(config: &SkillsConfig) -> Skills {
     (file.header["mean"], file.header["scale"]) = ([0.0; 16].into(), [1.0; 16].into());
     fill(&mut file.tensors, "decoder.");
     Skills::from_file(&file, &Device::Cpu).unwrap()
-}
-
-/// To 1e-5, relative for numbers above 1.
-fn assert_close(name: &str, found: &[f32], expected: &[f32]) {
-    assert_eq!(found.len(), expected.len(), "{name}");
-    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!(
-            (found - expected).abs() <= 1e-5 * expected.abs().max(1.0),
-            "{name}[{index}] is {found}, not {expected}"
-        );
-    }
 }
 
 #[test]

@@ -1,0 +1,102 @@
+//! What a task's model adds to demonstrations: where they succeed, what they saw, and where the hands were.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use ndarray::{Array2, Axis, concatenate};
+use zpolicy_sim::{Snapshot, Spec, Task};
+use zpolicy_skills::Space;
+use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
+
+use crate::performer::PoseSpace;
+
+/// The task's state at each row of an episode, and whether its goal holds there. `None` if the
+/// demonstrations lack some of the task's positions.
+pub fn poses_in_task(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Episode,
+) -> Result<Option<Vec<(Snapshot, bool)>>> {
+    let column = |name: &str| {
+        Some(episode.column(source.column_index(name)?).iter().map(|&value| value.into()).collect())
+    };
+    task.pose_recording(episode.rows(), column)
+}
+
+/// People often let go, or tip the object over, before the recording stops.
+pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
+    for index in 0..source.episodes.len() {
+        let states = poses_in_task(task, source, &source.episodes[index])?.unwrap_or_default();
+        if let Some(last) = states.iter().rposition(|(_, success)| *success) {
+            source.episodes[index].truncate(last + 1);
+        }
+    }
+    Ok(())
+}
+
+pub fn observation_columns(spec: &Spec) -> impl Iterator<Item = Column> {
+    let names = spec.observations.iter().flat_map(|group| &group.columns);
+    names.map(|name| Column { name: name.clone(), role: Role::Observation })
+}
+
+/// Puts the task's observation in place of the stored one, if the demonstrations hold its positions.
+/// What positions do not settle, such as a speed or a goal, comes out constant and is left out.
+pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
+    let (mut environment, size, mut seen) = (task.environment()?, task.spec().observation_size(), Vec::new());
+    for episode in &source.episodes {
+        let Some(states) = poses_in_task(task, source, episode)? else { return Ok(()) };
+        let mut values = Vec::with_capacity(states.len() * size);
+        for (state, _) in &states {
+            // A state that the simulator refuses, such as one of another scale, still has poses to learn.
+            let Ok(()) = environment.restore(state) else { return Ok(()) };
+            environment.observe(&mut values);
+        }
+        seen.push(Array2::from_shape_vec((states.len(), size), values)?);
+    }
+    let varies = |&column: &usize| {
+        let mut values = seen.iter().flat_map(|episode| episode.column(column));
+        values.next().is_some_and(|first| values.any(|value| value != first))
+    };
+    let (varying, names): (Vec<_>, Vec<_>) = ((0..size).filter(varies).collect(), observation_columns(task.spec()).collect());
+    let learned = source.learned_columns();
+    replace(
+        source,
+        |column| column.role == Role::Observation && !learned.contains(column),
+        varying.iter().map(|&column| names[column].clone()).collect(),
+        seen.iter().map(|episode| episode.select(Axis(1), &varying)).collect(),
+    )
+}
+
+/// Turns joint angles into hand poses. Demonstrations that have hand poses stay as they are.
+pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
+    if source.learned_columns().iter().any(|column| column.role == Role::Hand) {
+        return Ok(());
+    }
+    let (joints, hands) = (PoseSpace::new(task, Space::Joints)?, PoseSpace::new(task, Space::Hands)?);
+    let find = |column: &Column| {
+        source.column_index(&column.name).with_context(|| {
+            format!("they lack {}, which {} needs to place its hands. Set skills.space=joints, or task.name", column.name, task.spec().name)
+        })
+    };
+    let order = joints.columns.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let measure = |episode: &demos::Episode| {
+        let mut values = Vec::with_capacity(episode.rows() * hands.columns.len());
+        for row in episode.values.rows() {
+            values.extend(hands.measure(&order.iter().map(|&column| row[column]).collect::<Vec<_>>())?);
+        }
+        Ok(Array2::from_shape_vec((episode.rows(), hands.columns.len()), values)?)
+    };
+    let values = source.episodes.iter().map(measure).collect::<Result<_>>()?;
+    replace(source, |column| column.role != Role::Observation, hands.columns.clone(), values)
+}
+
+/// Takes some columns out and adds `columns`, whose `values` are [rows, columns] for each episode.
+fn replace(source: &mut Demonstrations, goes: impl Fn(&Column) -> bool, columns: Vec<Column>, values: Vec<Array2<f32>>) -> Result<()> {
+    let kept: Vec<_> = (0..source.columns.len()).filter(|&index| !goes(&source.columns[index])).collect();
+    for (episode, added) in source.episodes.iter_mut().zip(values) {
+        episode.values = concatenate(Axis(1), &[episode.values.select(Axis(1), &kept).view(), added.view()])?;
+    }
+    source.columns.retain(|column| !goes(column));
+    source.columns.extend(columns);
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! All that skills are pretrained on for a task: files, their multiples, and scripted episodes.
+
+mod in_task;
+mod simulated;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use zpolicy_sim::{Physics, Task, TaskConfig};
+use zpolicy_skills::demos::{self, Demonstrations, DemosConfig};
+use zpolicy_skills::{Link, SkillsConfig, Space};
+
+pub use in_task::poses_in_task;
+
+use crate::performer::PoseSpace;
+
+const DEFAULT_SCRIPTED: usize = 200;
+
+#[derive(Default)]
+pub struct Gathered {
+    /// Resampled to `rate_hz`, which is the task's.
+    pub sources: Vec<Demonstrations>,
+    /// For each source, the control steps that it took to make.
+    pub simulated_steps: Vec<u64>,
+    pub rate_hz: f64,
+    /// The median length before trimming, in control steps. Other tasks' episodes do not count.
+    pub typical_steps: usize,
+    pub warnings: Vec<String>,
+}
+
+/// `skills.scripted`, with `auto` worked out.
+pub fn scripted_count(config: &SkillsConfig) -> usize {
+    let only_ours = config.multiply == 0 && config.demos.iter().all(|path| demos::is_builtin(path));
+    config.scripted.unwrap_or(if only_ours { DEFAULT_SCRIPTED } else { 0 })
+}
+
+/// With `must_fit`, demonstrations of another robot than the task's are refused.
+pub fn gather_demonstrations(
+    task: &TaskConfig,
+    reading: &DemosConfig,
+    config: &SkillsConfig,
+    seed: u64,
+    must_fit: bool,
+) -> Result<Gathered> {
+    // Demonstrators get the time that they need, however long the policy's episodes are.
+    let unhurried = |name: &str| {
+        Task::new(&TaskConfig { name: name.into(), horizon: None, end_on_success: false, physics: Physics::Fast, ..task.clone() })
+    };
+    let task = unhurried(&task.name)?;
+    let (mut gathered, mut lengths) = (Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() }, Vec::new());
+    let mut files = Vec::new();
+    for path in &config.demos {
+        let source = demos::load(path, reading, gathered.rate_hz)?;
+        gathered.warnings.extend(source.warnings.iter().map(|warning| format!("{}: {warning}", source.source)));
+        files.push(source);
+    }
+    if config.multiply > 0 {
+        let (source, made) = simulated::multiplied(&task, &as_one(files, &task)?, config.multiply, seed)?;
+        gathered.warnings.extend(made.warning());
+        lengths.extend(source.episodes.iter().map(demos::Episode::rows));
+        gathered.add(source, made.env_steps as u64, &task, config)?;
+    } else {
+        for mut source in files {
+            lengths.extend(source.episodes.iter().map(demos::Episode::rows));
+            prepare(&task, &mut source, config, must_fit).with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            gathered.add(source, 0, &task, config)?;
+        }
+    }
+    let count = scripted_count(config);
+    if count > 0 && config.scripted_tasks.is_empty() {
+        let (source, steps) = simulated::scripted(&task, count, seed)?;
+        lengths.extend(source.episodes.iter().map(demos::Episode::rows));
+        gathered.add(source, steps, &task, config)?;
+    }
+    for name in config.scripted_tasks.iter().filter(|_| count > 0) {
+        let other = unhurried(name).context("skills.scripted_tasks")?;
+        let (source, steps) = simulated::scripted(&other, count, seed)?;
+        gathered.add(source, steps, &other, config)?;
+    }
+    lengths.sort_unstable();
+    gathered.typical_steps = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
+    Ok(gathered)
+}
+
+impl Gathered {
+    fn add(&mut self, mut source: Demonstrations, steps: u64, task: &Arc<Task>, config: &SkillsConfig) -> Result<()> {
+        if config.space == Space::Hands {
+            in_task::to_hands(task, &mut source).with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+        }
+        self.sources.push(source);
+        self.simulated_steps.push(steps);
+        Ok(())
+    }
+}
+
+fn prepare(task: &Arc<Task>, source: &mut Demonstrations, config: &SkillsConfig, must_fit: bool) -> Result<()> {
+    if must_fit && config.space == Space::Joints {
+        Link::new(&source.learned_columns(), &PoseSpace::new(task, Space::Joints)?.columns, &task.spec().name, &config.map)?;
+    }
+    if config.trim {
+        in_task::trim(task, source)?;
+    }
+    if config.prior_steps > 0 {
+        in_task::observe(task, source)?;
+    }
+    Ok(())
+}
+
+/// The episodes of several sources as one, to be multiplied.
+pub fn as_one(sources: Vec<Demonstrations>, task: &Task) -> Result<Demonstrations> {
+    let mut sources = sources.into_iter();
+    let none = || format!("{} has no demonstrations of its own to multiply. Give some in skills.demos", task.spec().name);
+    let mut all = sources.next().with_context(none)?;
+    for source in sources {
+        ensure!(
+            source.columns == all.columns,
+            "{} has other columns than {}. Multiply them one at a time",
+            source.source,
+            all.source
+        );
+        all.source = format!("{} and {}", all.source, source.source);
+        all.credit = all.credit.into_iter().chain(source.credit).reduce(|a, b| format!("{a}; {b}"));
+        all.episodes.extend(source.episodes);
+    }
+    Ok(all)
+}

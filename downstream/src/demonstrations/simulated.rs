@@ -1,0 +1,55 @@
+//! Demonstrations that are made in the simulator. Joints are as measured, and grippers as commanded.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use ndarray::Array2;
+use zpolicy_sim::{Split, Task};
+use zpolicy_skills::Space;
+use zpolicy_skills::demos::{self, Demonstrations, Role};
+
+use super::in_task::observation_columns;
+use crate::performer::PoseSpace;
+use crate::{Episode, Multiplied, Rollouts, ScriptedAgent, multiply, run_episodes};
+
+/// The expert's successes among `count` tries, and the control steps of all the tries.
+pub fn scripted(task: &Arc<Task>, count: usize, seed: u64) -> Result<(Demonstrations, u64)> {
+    let mut source = empty(task, "scripted", &task.spec().name)?;
+    let (mut rollouts, mut steps) = (Rollouts::new(task), 0);
+    rollouts.traced = true;
+    run_episodes(&mut rollouts, &mut ScriptedAgent, Split::Demonstration { seed }, count, |episode| {
+        steps += episode.steps() as u64;
+        add_success(&mut source, task, episode);
+        Ok(())
+    })?;
+    ensure!(!source.episodes.is_empty(), "the scripted expert failed all {count} episodes. Raise skills.scripted");
+    Ok((source, steps))
+}
+
+pub fn multiplied(task: &Arc<Task>, shown: &Demonstrations, count: usize, seed: u64) -> Result<(Demonstrations, Multiplied)> {
+    let mut source = Demonstrations { credit: shown.credit.clone(), ..empty(task, "multiplied", &shown.source)? };
+    let made = multiply(task, shown, count, seed, |episode| {
+        add_success(&mut source, task, episode);
+        Ok(())
+    })?;
+    Ok((source, made))
+}
+
+fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonstrations> {
+    let mut columns = PoseSpace::new(task, Space::Joints)?.columns;
+    columns.extend(observation_columns(task.spec()));
+    let (source, (credit, episodes, warnings)) = (format!("{format} {origin}"), Default::default());
+    Ok(Demonstrations { source, format, credit, columns, episodes, warnings })
+}
+
+fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
+    let (spec, rows, name) = (task.spec(), episode.steps(), format!("demo_{}", episode.placement.episode));
+    let Some(trace) = episode.trace.filter(|_| episode.success) else { return };
+    let (poses, seen) = (spec.actions.len(), spec.observation_size());
+    let values = Array2::from_shape_fn((rows, poses + seen), |(row, column)| match source.columns[column].role {
+        Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
+        Role::Joint => trace.poses[row * poses + column],
+        _ => trace.observations[row * seen + column - poses],
+    });
+    source.episodes.push(demos::Episode { name, times: (0..rows).map(|row| row as f64 / spec.rate_hz).collect(), values });
+}

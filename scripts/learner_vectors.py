@@ -1,0 +1,65 @@
+"""Works the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
+
+Usage: python scripts/learner_vectors.py
+"""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.distributions import Categorical, Independent, Normal, kl_divergence
+from torch.nn.functional import mse_loss, softplus
+
+OUT = Path(__file__).parent.parent / "downstream/src/learners/pytorch.safetensors"
+ROWS, LATENT = 24, 5
+EXPLORATION, CLIP, KL_WEIGHT, STOP_ENTROPY, ALPHA = 0.7, 0.2, 0.3, 0.1, 0.25
+
+
+def gaussian(mean: Tensor, spread: Tensor, factor: float) -> Independent:
+    return Independent(Normal(mean, factor * softplus(spread).sqrt()), 1)
+
+
+def with_gradients(name: str, loss: Tensor, inputs: list[Tensor]) -> dict[str, Tensor]:
+    gradients = torch.autograd.grad(loss, inputs, retain_graph=True)
+    return {name: torch.cat([loss[None], *(gradient.flatten() for gradient in gradients)])}
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    wide = ["mean", "spread", "prior_mean", "prior_spread", "noise", "labels", "first_slope", "second_slope"]
+    given = {name: torch.randn(ROWS, LATENT) for name in wide}
+    given |= {name: torch.randn(ROWS) for name in ["advantages", "rewards", "later", "first_q", "second_q"]}
+    given |= {"logits": torch.randn(ROWS, 2), "discounts": torch.rand(ROWS) * (torch.rand(ROWS) > 0.3)}
+    mean, spread, logits, *qs = (
+        given[name].requires_grad_() for name in ["mean", "spread", "logits", "first_q", "second_q"]
+    )
+    policy, stop = gaussian(mean, spread, EXPLORATION), Categorical(logits=logits)
+    kl = kl_divergence(policy, gaussian(given["prior_mean"], given["prior_spread"], 1.0))
+    z, stops, used = mean + policy.stddev * given["noise"], stop.sample(), torch.rand(ROWS) > 0.2
+
+    # The old probabilities put ratios on both sides of the clip.
+    log_probability = policy.log_prob(z.detach()) + stop.log_prob(stops)
+    old = log_probability.detach() + 0.3 * torch.randn(ROWS)
+    ratio = (log_probability - old).exp()
+    gain = torch.min(ratio * given["advantages"], ratio.clamp(1 - CLIP, 1 + CLIP) * given["advantages"])
+    ppo = (KL_WEIGHT * kl - gain - STOP_ENTROPY * stop.entropy())[used].mean()
+
+    # Critics that are linear in z.
+    first, second = ((z * given[name]).sum(1) for name in ["first_slope", "second_slope"])
+    sac_policy = (ALPHA * kl - torch.min(first, second)).mean()
+    targets = given["rewards"] + given["discounts"] * given["later"]
+    sac_critics = mse_loss(qs[0], targets) + mse_loss(qs[1], targets)
+
+    cloning = kl_divergence(Independent(Normal(given["labels"], EXPLORATION), 1), policy)[used].mean()
+
+    given |= {"z": z, "stops": 2.0 - 3.0 * stops, "old": old, "shares": used / used.sum()}
+    given |= with_gradients("ppo", ppo, [mean, spread, logits])
+    given |= with_gradients("sac_policy", sac_policy, [mean, spread])
+    given |= with_gradients("sac_critics", sac_critics, qs)
+    given |= with_gradients("cloning", cloning, [mean, spread])
+    save_file({name: tensor.detach().contiguous() for name, tensor in given.items()}, OUT)
+
+
+if __name__ == "__main__":
+    main()

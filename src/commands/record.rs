@@ -1,0 +1,77 @@
+//! `zpolicy demos record`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use zpolicy_downstream::recording::Recorder;
+use zpolicy_downstream::{Rollouts, run_episodes};
+use zpolicy_sim::Split;
+
+use super::check_new_output;
+use crate::actor::{Actor, ActorArguments};
+use crate::console::{Log, report};
+use crate::machine::Machine;
+use crate::run::find_checkpoint;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    actor: ActorArguments,
+    /// How many episodes to run. Their placements are in neither val nor test
+    #[arg(long, value_name = "N", default_value = "100", value_parser = clap::value_parser!(u32).range(1..))]
+    episodes: u32,
+    /// Save the episodes that fail too
+    #[arg(long)]
+    keep_failures: bool,
+    #[arg(long, value_name = "FILE.hdf5")]
+    out: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (request, mut log) = (arguments.actor.request()?, Log::default());
+    ensure!(
+        !request.overrides.0.contains_key("eval.split"),
+        "demonstrations have placements of their own. To record val or test, use `zpolicy eval --record`"
+    );
+    check_new_output(&arguments.out, &["hdf5", "h5"], arguments.force)?;
+    let device = arguments.machine.start()?;
+    let actor = match arguments.actor.agent {
+        Some(baseline) => Actor::baseline(baseline, &request)?,
+        None => {
+            let path = request.path.clone().unwrap_or_default();
+            Actor::policy(&find_checkpoint(&path, arguments.actor.checkpoint, &mut log)?.1, &request, &device)?
+        }
+    };
+    let (task, tries) = (&actor.task, arguments.episodes as usize);
+    let (mut recorder, mut rollouts) = (Recorder::new(task, tries, "--episodes")?, Rollouts::new(task));
+    recorder.credit = Some(format!("zpolicy's {} agent in {}", actor.name(), task.spec().name));
+    rollouts.traced = true;
+    let (split, mut saved, mut successes) = (Split::Demonstration { seed: actor.config.seed }, 0, 0);
+    log.start_bar("recording", 0, tries as u64);
+    run_episodes(&mut rollouts, &mut *actor.agent(), split, tries, |episode| {
+        log.advance_bar(episode.placement.episode + 1, String::new(), "");
+        successes += usize::from(episode.success);
+        if episode.success || arguments.keep_failures {
+            saved += 1;
+            recorder.add(&episode)?;
+        }
+        Ok(())
+    })?;
+    log.end_bar();
+    ensure!(saved > 0, "all {tries} episodes failed. To save them anyway, add --keep-failures");
+    recorder.write(&arguments.out)?;
+
+    let (out, agent) = (arguments.out.display().to_string(), actor.name());
+    let text = format!("wrote {out}: {saved} episodes of the {agent} agent, which succeeded in {successes} of {tries}");
+    let object = json!({"episodes": saved, "tries": tries, "successes": successes, "agent": agent, "out": out});
+    report(arguments.json, &object, &text)
+}
