@@ -31,13 +31,16 @@ impl Hierarchy {
     /// With untrained policies, on the device that holds the skills.
     pub fn new(setup: &Setup, skills: Skills) -> Result<Self> {
         let (spec, latent) = (setup.task.spec(), skills.description.architecture.latent);
-        let performer = Performer::new(&skills, setup.task, setup.skills).context("cannot use these skills")?;
+        let performer =
+            Performer::new(&skills, setup.task, setup.skills).context("cannot use these skills")?;
         let prior = if setup.policy.from_prior || setup.learner.kl_target == KlTarget::Prior {
             let prior = skills.description.prior.as_ref().context(
                 "these skills have no prior over z. Pretrain them with skills.prior_steps above 0, \
                  or set policy.from_prior=false and learner.kl_target=standard",
             )?;
-            let find = |name| spec.observations.iter().flat_map(|group| &group.columns).position(|known| known == name);
+            let find = |name| {
+                spec.observations.iter().flat_map(|group| &group.columns).position(|known| known == name)
+            };
             let found = prior.observations.iter().map(find).collect::<Option<Vec<_>>>();
             found.filter(|columns| !columns.is_empty()).map_or(PriorUse::PoseAlone, PriorUse::Observing)
         } else {
@@ -58,10 +61,14 @@ impl Hierarchy {
 
     /// What a user should know of how these skills fit the task.
     pub fn warnings(&self) -> Vec<String> {
-        let absent = self.performer.iter().map(|performer| &performer.link.absent).filter(|absent| !absent.is_empty());
-        let held = absent.map(|absent| format!("the skills lack {}, which are held still. See skills.map", absent.join(", ")));
-        let blind = matches!(self.prior, PriorUse::PoseAlone)
-            .then(|| "the prior was not trained on this task's observation, so it reads the pose alone".to_owned());
+        let absent =
+            self.performer.iter().map(|performer| &performer.link.absent).filter(|absent| !absent.is_empty());
+        let held = absent.map(|absent| {
+            format!("the skills lack {}, which are held still. See skills.map", absent.join(", "))
+        });
+        let blind = matches!(self.prior, PriorUse::PoseAlone).then(|| {
+            "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
+        });
         held.chain(blind).collect()
     }
 

@@ -26,7 +26,8 @@ impl PoseSpace {
     pub fn new(task: &Arc<Task>, space: Space) -> Result<Self> {
         let role = |speed: Option<f32>| if speed.is_some() { Role::Joint } else { Role::Gripper };
         let named = task.spec().actions.iter().zip(speeds(task.spec()));
-        let mut columns: Vec<_> = named.map(|(action, speed)| Column { name: action.name.clone(), role: role(speed) }).collect();
+        let mut columns: Vec<_> =
+            named.map(|(action, speed)| Column { name: action.name.clone(), role: role(speed) }).collect();
         let grippers = (0..columns.len()).filter(|&index| columns[index].role == Role::Gripper).collect();
         if space == Space::Joints {
             return Ok(Self { columns, hands: None, grippers });
@@ -49,7 +50,8 @@ impl PoseSpace {
 
     /// The pose, in the order of the actions, that leads from `pose` toward `target` in this space.
     fn approach(&self, target: Vec<f32>, pose: &[f32], max_step: f32) -> Result<Vec<f32>> {
-        let (mut next, (wanted, openness)) = (pose.to_vec(), target.split_at(target.len() - self.grippers.len()));
+        let (mut next, (wanted, openness)) =
+            (pose.to_vec(), target.split_at(target.len() - self.grippers.len()));
         if !self.with_hands(|hands| hands.follow(wanted, &mut next, max_step))? {
             return Ok(target);
         }
@@ -93,8 +95,15 @@ impl Performer {
     pub fn new(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Option<Self>> {
         let (description, spec) = (&skills.description, task.spec());
         if description.architecture.decoder == DecoderKind::None {
-            let same_actions = description.columns.iter().map(|column| &column.name).eq(spec.actions.iter().map(|action| &action.name));
-            ensure!(same_actions, "they are the flat actions of another robot. Set skills.decoder=none in place of the file");
+            let same_actions = description
+                .columns
+                .iter()
+                .map(|column| &column.name)
+                .eq(spec.actions.iter().map(|action| &action.name));
+            ensure!(
+                same_actions,
+                "they are the flat actions of another robot. Set skills.decoder=none in place of the file"
+            );
             return Ok(None);
         }
         let space = PoseSpace::new(task, description.space())?;
@@ -142,7 +151,8 @@ impl Performer {
             let motions = planner.plan(&self.tracker, &decoded, references, is_first)?;
             return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
         }
-        let (episodes, plans) = (z.dim(0)?, to_host(if self.feedback.is_some() { z } else { &decoded.poses })?);
+        let (episodes, plans) =
+            (z.dim(0)?, to_host(if self.feedback.is_some() { z } else { &decoded.poses })?);
         let references = references.chunks_exact_mut(references.len() / episodes);
         let lanes = plans.chunks_exact(plans.len() / episodes).zip(decoded.lengths).zip(references);
         let following = |((plan, length), reference): ((&[f32], _), _)| {
@@ -185,11 +195,17 @@ impl Controller for Following<'_> {
         environment.measure_pose(action);
         let pose = match feedback {
             Some(decoder) => decoder.next(&self.plan, &self.performer.sense([&*action])?, self.steps)?,
-            None => self.plan.chunks(usual_pose.len()).nth(self.steps).context("the skill has ended")?.to_vec(),
+            None => {
+                self.plan.chunks(usual_pose.len()).nth(self.steps).context("the skill has ended")?.to_vec()
+            }
         };
         let mut target = space.measure(self.reference)?;
         link.to_robot(&pose, &mut target);
-        tracker.step_toward(&space.approach(target, self.reference, tracker.max_step)?, self.reference, action);
+        tracker.step_toward(
+            &space.approach(target, self.reference, tracker.max_step)?,
+            self.reference,
+            action,
+        );
         self.steps += 1;
         Ok(())
     }

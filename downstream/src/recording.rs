@@ -37,7 +37,14 @@ impl Recorder {
             "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
         );
         let mut file = FileBuilder::new();
-        Ok(Self { credit: None, task: task.clone(), data: file.create_group("data"), file, episodes: 0, steps: 0 })
+        Ok(Self {
+            credit: None,
+            task: task.clone(),
+            data: file.create_group("data"),
+            file,
+            episodes: 0,
+            steps: 0,
+        })
     }
 
     pub fn add(&mut self, episode: &Episode) -> Result<()> {

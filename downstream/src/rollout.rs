@@ -39,7 +39,12 @@ impl Rollouts {
     }
 
     /// With a `start`, every episode goes on from that state and not from its placement.
-    pub fn run_from(&mut self, start: Option<&Snapshot>, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
+    pub fn run_from(
+        &mut self,
+        start: Option<&Snapshot>,
+        agent: &mut dyn Agent,
+        placements: &[Placement],
+    ) -> Result<Vec<Episode>> {
         while self.environments.len() < placements.len() {
             self.environments.push(self.task.environment()?);
         }
@@ -119,7 +124,8 @@ impl<'a> Lane<'a> {
                 trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
             }
             let step = environment.step(&action)?;
-            corrections.extend(controller.take_correction().map(|made| Segment { reward: step.reward, ..made }));
+            corrections
+                .extend(controller.take_correction().map(|made| Segment { reward: step.reward, ..made }));
             (steps, reward, episode.success, end) = (steps + 1, reward + step.reward, step.success, step.end);
         }
         let ending = match end {
@@ -128,9 +134,16 @@ impl<'a> Lane<'a> {
             Some(End::TimeLimit) => Some(Ending::TimeLimit),
             None => (episode.segments.len() + 1 >= max_skills).then_some(Ending::SkillLimit),
         };
-        let next = Situation { observation: Vec::with_capacity(episode.last.observation.len()), prior: Vec::new() };
+        let next =
+            Situation { observation: Vec::with_capacity(episode.last.observation.len()), prior: Vec::new() };
         let situation = std::mem::replace(&mut episode.last, next);
-        episode.segments.push(Segment { situation, choice: std::mem::take(choice), steps, reward, corrections });
+        episode.segments.push(Segment {
+            situation,
+            choice: std::mem::take(choice),
+            steps,
+            reward,
+            corrections,
+        });
         environment.observe(&mut episode.last.observation);
         environment.measure_pose(pose);
         if let Some(ending) = ending {

@@ -14,7 +14,9 @@ use crate::agents::{Agent, Draws, Residual, SkilledAgent};
 use crate::episode::{Batch, Episode};
 use crate::evaluation::{Score, Tally, run_episodes};
 use crate::hierarchy::Hierarchy;
-use crate::learners::{Discount, LEARNERS, Learner, LearnerConfig, LearnerEntry, Lesson, PPO, find_learner, learn};
+use crate::learners::{
+    Discount, LEARNERS, Learner, LearnerConfig, LearnerEntry, Lesson, PPO, find_learner, learn,
+};
 use crate::policy::PolicyConfig;
 use crate::rollout::Rollouts;
 
@@ -66,7 +68,8 @@ impl Trainer {
             cells <= MAX_BATCH_SKILLS,
             "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
         );
-        let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.learns_to_stop).map(|entry| entry.name).collect();
+        let able: Vec<_> =
+            LEARNERS.iter().filter(|entry| entry.learns_to_stop).map(|entry| entry.name).collect();
         ensure!(
             entry.learns_to_stop || !setup.policy.variable_nseg,
             "{} does not learn when to stop. Set policy.variable_nseg=false, or use {}",
@@ -74,7 +77,8 @@ impl Trainer {
             able.join(" or ")
         );
         let hierarchy = Hierarchy::new(setup, skills)?;
-        let residual_learner = |residual: &Residual| (PPO.build)(&residual_config(setup.learner), &residual.policy, setup.seed);
+        let residual_learner =
+            |residual: &Residual| (PPO.build)(&residual_config(setup.learner), &residual.policy, setup.seed);
         let mut trainer = Self {
             learner: (entry.build)(setup.learner, &hierarchy.policy, setup.seed)?,
             residual_learner: hierarchy.residual.as_ref().map(residual_learner).transpose()?,
@@ -110,14 +114,22 @@ impl Trainer {
         self.counters = counters;
         self.hierarchy.policy.exploration = self.config.schedule(counters.episodes).exploration as f32;
         if let Some(residual) = &mut self.hierarchy.residual {
-            residual.policy.exploration = residual_config(&self.config).schedule(counters.episodes).exploration as f32;
+            residual.policy.exploration =
+                residual_config(&self.config).schedule(counters.episodes).exploration as f32;
         }
     }
 
     pub fn metric_names(&self) -> Vec<&'static str> {
         let imagined = self.entry.advisor.map(|_| "imagined_steps");
         let residual = self.residual_learner.as_ref().map(|_| "residual_size");
-        self.entry.metrics.iter().copied().chain(["gradient_norm", "learning_rate"]).chain(imagined).chain(residual).collect()
+        self.entry
+            .metrics
+            .iter()
+            .copied()
+            .chain(["gradient_norm", "learning_rate"])
+            .chain(imagined)
+            .chain(residual)
+            .collect()
     }
 
     /// With `plans`, it searches in copies of the simulator before each skill, as the planner does.
@@ -133,7 +145,10 @@ impl Trainer {
         let placements: Vec<_> = (episodes..next).map(|episode| Placement { split, episode }).collect();
         let mut agent = Advised {
             agent: SkilledAgent::new(&self.hierarchy, Draws::Sampled { seed: self.seed }),
-            advisor: self.entry.advisor.map(|build| build(&self.task, &self.config, self.config.schedule(episodes), self.seed)),
+            advisor: self
+                .entry
+                .advisor
+                .map(|build| build(&self.task, &self.config, self.config.schedule(episodes), self.seed)),
         };
         let batch = Batch { version: updates, episodes: self.rollouts.run(&mut agent, &placements)? };
 
@@ -149,7 +164,8 @@ impl Trainer {
     }
 
     fn teach_policy(&mut self, batch: &Batch) -> Result<Vec<f64>> {
-        let (Hierarchy { policy, skills, .. }, schedule) = (&mut self.hierarchy, self.config.schedule(self.counters.episodes));
+        let (Hierarchy { policy, skills, .. }, schedule) =
+            (&mut self.hierarchy, self.config.schedule(self.counters.episodes));
         let lesson = Lesson { policy, batch, schedule, discount: Discount::new(&self.config, skills) };
         let metrics = learn(&mut *self.learner, self.entry.metrics, &lesson)?;
         policy.update_normaliser(&batch.episodes);
@@ -158,14 +174,23 @@ impl Trainer {
 
     /// Returns the mean size of the corrections, as a share of the most allowed.
     fn teach_residual(&mut self, batch: &Batch) -> Result<Option<f64>> {
-        let (Some(residual), Some(learner)) = (&mut self.hierarchy.residual, &mut self.residual_learner) else { return Ok(None) };
-        let batch = &Batch { version: batch.version, episodes: batch.episodes.iter().map(Residual::own_episode).collect() };
+        let (Some(residual), Some(learner)) = (&mut self.hierarchy.residual, &mut self.residual_learner)
+        else {
+            return Ok(None);
+        };
+        let batch = &Batch {
+            version: batch.version,
+            episodes: batch.episodes.iter().map(Residual::own_episode).collect(),
+        };
         let schedule = residual_config(&self.config).schedule(self.counters.episodes);
         let discount = Discount::new(&self.config, &self.hierarchy.skills);
         learn(&mut **learner, PPO.metrics, &Lesson { policy: &residual.policy, batch, schedule, discount })?;
         residual.policy.update_normaliser(&batch.episodes);
-        let changes = || batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
-        Ok(Some(changes().map(|change| f64::from(change.tanh().abs())).sum::<f64>() / changes().count() as f64))
+        let changes =
+            || batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
+        Ok(Some(
+            changes().map(|change| f64::from(change.tanh().abs())).sum::<f64>() / changes().count() as f64,
+        ))
     }
 
     /// The greedy policy's score on the first `count` validation episodes. Stops if `go_on` fails.
@@ -193,7 +218,9 @@ impl Trainer {
     pub fn load(&mut self, state: &State, counters: Counters) -> Result<()> {
         self.load_policy(state)?;
         self.set_counters(counters);
-        self.residual_learner.iter_mut().try_for_each(|learner| learner.load(&state.part("residual_learner")))?;
+        self.residual_learner
+            .iter_mut()
+            .try_for_each(|learner| learner.load(&state.part("residual_learner")))?;
         self.learner.load(&state.part("learner"))
     }
 

@@ -22,7 +22,12 @@ impl Tracker {
     /// `speeds` holds the rad/s that each action of 1 asks for, or `None` for a gripper.
     pub fn new(speeds: impl Iterator<Item = Option<f32>>, rate_hz: f64, config: &SkillsConfig) -> Self {
         let per_radian = speeds.map(|speed| Some(rate_hz as f32 / speed?)).collect();
-        Self { rule: config.actions, gain: config.gain, max_step: config.max_speed / rate_hz as f32, per_radian }
+        Self {
+            rule: config.actions,
+            gain: config.gain,
+            max_step: config.max_speed / rate_hz as f32,
+            per_radian,
+        }
     }
 
     /// One step toward a pose that was not known in advance. `action` comes in holding the measured pose.
@@ -141,9 +146,11 @@ mod tests {
 
     /// The skills' columns are a shoulder and a hand. The robot has them the other way round, and an elbow.
     fn parts(rule: ActionRule, map: &[String]) -> (Link, Tracker) {
-        let [shoulder, hand, elbow] = [("shoulder", Role::Joint), ("hand", Role::Gripper), ("elbow", Role::Joint)]
-            .map(|(name, role)| Column { name: name.into(), role });
-        let link = Link::new(&[shoulder.clone(), hand.clone()], &[hand, shoulder, elbow], "arm", map).unwrap();
+        let [shoulder, hand, elbow] =
+            [("shoulder", Role::Joint), ("hand", Role::Gripper), ("elbow", Role::Joint)]
+                .map(|(name, role)| Column { name: name.into(), role });
+        let link =
+            Link::new(&[shoulder.clone(), hand.clone()], &[hand, shoulder, elbow], "arm", map).unwrap();
         let config = SkillsConfig { actions: rule, ..Default::default() };
         (link, Tracker::new([None, Some(2.0), Some(2.0)].into_iter(), 10.0, &config))
     }
@@ -172,13 +179,19 @@ mod tests {
     fn tracking_limits_the_reference_and_corrects_half_the_error() {
         // The reference goes to 0.1, 0.25, 0.3, 0.15, 0.3 and 0.3, and one radian a step is 5.
         let expected = [[-1.0, 0.5], [-1.0, 1.0], [1.0, 0.875], [-1.0, 0.0], [-1.0, 1.125], [1.0, 0.75]];
-        assert_eq!(actions(ActionRule::Tracking, &[]), expected.map(|[hand, shoulder]| [hand, shoulder, 0.0]));
+        assert_eq!(
+            actions(ActionRule::Tracking, &[]),
+            expected.map(|[hand, shoulder]| [hand, shoulder, 0.0])
+        );
     }
 
     #[test]
     fn the_published_rule_differences_everything_and_joins_later_segments() {
         let expected = [[1.2, 0.4], [2.8, -0.2], [-1.0, -0.2], [1.2, 0.4], [2.8, -0.2]];
-        assert_eq!(actions(ActionRule::Published, &[]), expected.map(|[hand, shoulder]| [hand, shoulder, 0.0]));
+        assert_eq!(
+            actions(ActionRule::Published, &[]),
+            expected.map(|[hand, shoulder]| [hand, shoulder, 0.0])
+        );
     }
 
     #[test]

@@ -26,11 +26,14 @@ impl Lattice {
     /// `rows` must be at least as long as the shortest skill.
     pub fn new(skills: &Skills, poses: &Poses, rows: Range<usize>) -> Result<Self> {
         let (model, architecture) = (&skills.model, &skills.description.architecture);
-        let (stop, shortest) = model.stop.as_ref().zip(architecture.min_length).context("the skills have one length")?;
+        let (stop, shortest) =
+            model.stop.as_ref().zip(architecture.min_length).context("the skills have one length")?;
         let (longest, size) = (architecture.length, architecture.length * poses.columns);
         // The training loss is the bound for Gaussian noise of half this variance.
-        let twice_variance = size as f64 * skills.description.kl_weight.max(MIN_KL_WEIGHT) / architecture.latent as f64;
-        let spans = rows.clone().flat_map(|start| (shortest..=longest).map(move |length| start..start + length));
+        let twice_variance =
+            size as f64 * skills.description.kl_weight.max(MIN_KL_WEIGHT) / architecture.latent as f64;
+        let spans =
+            rows.clone().flat_map(|start| (shortest..=longest).map(move |length| start..start + length));
         let spans: Vec<_> = spans.filter(|span| span.end <= rows.end).collect();
 
         let mut endings = vec![Vec::new(); rows.len() + 1];
@@ -39,10 +42,14 @@ impl Lattice {
             let posterior = model.encoder()?.forward(&segments)?;
             let at_mean = posterior.sample(&posterior.mean.zeros_like()?)?;
             let errors = to_host(&(model.decoder.forward(&at_mean.z, &segments.before)? - &segments.poses)?)?;
-            let nats = to_host(&(stop.log_probability(&at_mean.z, &segments.before, &segments.lengths)? - at_mean.kl)?)?;
+            let nats = to_host(
+                &(stop.log_probability(&at_mean.z, &segments.before, &segments.lengths)? - at_mean.kl)?,
+            )?;
             for ((span, errors), nats) in spans.iter().zip(errors.chunks(size)).zip(nats) {
-                let squares: f32 = errors[..span.len() * poses.columns].iter().map(|error| error * error).sum();
-                endings[span.end - rows.start].push((span.len(), f64::from(nats) - f64::from(squares) / twice_variance));
+                let squares: f32 =
+                    errors[..span.len() * poses.columns].iter().map(|error| error * error).sum();
+                endings[span.end - rows.start]
+                    .push((span.len(), f64::from(nats) - f64::from(squares) / twice_variance));
             }
         }
         Ok(Self { first_row: rows.start, endings })
@@ -50,7 +57,9 @@ impl Lattice {
 
     /// A draw from the posterior: forward filtering, then backward sampling by Gumbel's trick.
     pub fn sample(&self, stream: &mut Stream) -> Vec<Range<usize>> {
-        let log_sum = |a: f64, b: f64| if a == f64::NEG_INFINITY { b } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() };
+        let log_sum = |a: f64, b: f64| {
+            if a == f64::NEG_INFINITY { b } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
+        };
         self.walk_back(&self.forward(log_sum), || -(-f64::from(stream.uniform().max(1e-12)).ln()).ln())
     }
 
@@ -91,7 +100,13 @@ mod tests {
     #[test]
     fn cuts_are_drawn_in_proportion_to_their_bounds() {
         // Four rows are cut as 2 + 2 with weight 1 × 3, or left whole with weight 1.
-        let endings = vec![vec![], vec![], vec![(2, 0.0)], vec![(2, 9.0), (3, 9.0)], vec![(2, 3f64.ln()), (3, 9.0), (4, 0.0)]];
+        let endings = vec![
+            vec![],
+            vec![],
+            vec![(2, 0.0)],
+            vec![(2, 9.0), (3, 9.0)],
+            vec![(2, 3f64.ln()), (3, 9.0), (4, 0.0)],
+        ];
         let (lattice, mut stream) = (Lattice { first_row: 10, endings }, Stream::new(0, "test", 0));
         assert_eq!(lattice.best(), [10..12, 12..14]);
         let halved = (0..4000).filter(|_| lattice.sample(&mut stream).len() == 2).count();

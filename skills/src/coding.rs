@@ -74,25 +74,33 @@ impl Skills {
         let before = spans.iter().map(|span| &poses[stretch.row_before(span.start) * width..][..width]);
         let z = self.encode(poses, &spans)?;
         let decoded = to_host(&self.decode(&z, &before.collect::<Vec<_>>().concat())?.poses)?;
-        let used = decoded.chunks(length * width).zip(&spans).map(|(poses, span)| &poses[..span.len() * width]);
+        let used =
+            decoded.chunks(length * width).zip(&spans).map(|(poses, span)| &poses[..span.len() * width]);
         Ok(Reconstruction { poses: used.collect::<Vec<_>>().concat(), z: to_host(&z)?, spans })
     }
 
     fn stretch(&self, poses: &[f32]) -> Poses {
-        Poses { values: self.description.normalised(poses), columns: self.description.columns.len(), openings: vec![0] }
+        Poses {
+            values: self.description.normalised(poses),
+            columns: self.description.columns.len(),
+            openings: vec![0],
+        }
     }
 
     /// The held-out stretches that the file keeps, each [rows × columns].
     pub fn held_out(&self) -> Vec<Vec<f32>> {
         let mut rest = &self.kept[..];
-        let take = |rows: &usize| Some(self.description.denormalised(rest.split_off(..rows * self.description.columns.len())?));
+        let take = |rows: &usize| {
+            Some(self.description.denormalised(rest.split_off(..rows * self.description.columns.len())?))
+        };
         self.description.kept_stretches.iter().filter_map(take).collect()
     }
 
     /// The prior at each of `poses` [rows × columns]. `observations`, if given, holds the prior's
     /// own columns for each row.
     pub fn prior(&self, poses: &[f32], observations: Option<&[f32]>) -> Result<Gaussian> {
-        let (prior, own) = self.prior.as_ref().zip(self.description.prior.as_ref()).context("these skills have no prior")?;
+        let (prior, own) =
+            self.prior.as_ref().zip(self.description.prior.as_ref()).context("these skills have no prior")?;
         let (width, seen, mut inputs) = (self.description.columns.len(), own.observations.len(), Vec::new());
         for (row, pose) in self.description.normalised(poses).chunks(width).enumerate() {
             own.write_input(pose, observations.map(|all| &all[row * seen..][..seen]), &mut inputs);
@@ -106,7 +114,8 @@ impl Skills {
             return Ok(None);
         }
         let (description, mut parameters) = (self.description.clone(), Parameters::new(0, &Device::Cpu));
-        let decoder = ClosedLoopDecoder::new(&mut parameters, &description.architecture, description.columns.len())?;
+        let decoder =
+            ClosedLoopDecoder::new(&mut parameters, &description.architecture, description.columns.len())?;
         let mut weights = self.model.parameters.save()?;
         weights.0.retain(|name, _| name.starts_with("decoder."));
         parameters.load(&weights)?;

@@ -112,7 +112,8 @@ impl Skills {
         let columns: Vec<_> = actions.map(|name| Column { name, role: Role::Action }).collect();
         let SkillsConfig { width, layers, .. } = SkillsConfig::default();
         let (decoder, latent) = (DecoderKind::None, columns.len());
-        let architecture = Architecture { decoder, length: 1, latent, width, layers, min_length: None, imported: None };
+        let architecture =
+            Architecture { decoder, length: 1, latent, width, layers, min_length: None, imported: None };
         Self::new(Description::unnormalised(architecture, columns, rate_hz), 0, device)
     }
 
@@ -130,7 +131,8 @@ impl Skills {
         skills.prior.iter().try_for_each(|prior| prior.parameters.load(&file.tensors.part("prior")))?;
         let shape = (skills.description.kept_stretches.iter().sum(), skills.description.columns.len());
         if shape.0 > 0 {
-            skills.kept = to_host(&file.tensors.get_like(KEPT, &Tensor::zeros(shape, DType::F32, &Device::Cpu)?)?)?;
+            skills.kept =
+                to_host(&file.tensors.get_like(KEPT, &Tensor::zeros(shape, DType::F32, &Device::Cpu)?)?)?;
         }
         Ok(skills)
     }
@@ -141,16 +143,21 @@ impl Skills {
             tensors.nest("prior", prior.parameters.save()?);
         }
         if !self.kept.is_empty() {
-            tensors.put(KEPT, &Tensor::from_slice(&self.kept, ((), self.description.columns.len()), &Device::Cpu)?)?;
+            tensors.put(
+                KEPT,
+                &Tensor::from_slice(&self.kept, ((), self.description.columns.len()), &Device::Cpu)?,
+            )?;
         }
         Ok(TensorFile { header: serde_json::to_value(&self.description)?, tensors })
     }
 
     /// Makes `config` tell the truth about this decoder.
     pub fn describe_in(&self, config: &mut SkillsConfig) {
-        let Architecture { decoder, length, latent, width, layers, min_length, .. } = self.description.architecture;
+        let Architecture { decoder, length, latent, width, layers, min_length, .. } =
+            self.description.architecture;
         let space = self.description.space();
-        *config = SkillsConfig { decoder, length, latent, width, layers, min_length, space, ..config.clone() };
+        *config =
+            SkillsConfig { decoder, length, latent, width, layers, min_length, space, ..config.clone() };
     }
 
     pub fn device(&self) -> &Device {

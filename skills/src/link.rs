@@ -24,17 +24,26 @@ impl Link {
     /// Refuses skills that would move none of the robot's arms.
     pub fn new(skills: &[Column], robot: &[Column], robot_name: &str, map: &[String]) -> Result<Self> {
         let by_name = |wanted: &Column| {
-            let same = |column: &Column| column.name.eq_ignore_ascii_case(&wanted.name) && column.role == wanted.role;
+            let same = |column: &Column| {
+                column.name.eq_ignore_ascii_case(&wanted.name) && column.role == wanted.role
+            };
             Some(Wire { column: skills.iter().position(same)?, scale: 1.0, offset: 0.0 })
         };
-        let (mut wires, mut is_mapped): (Vec<_>, _) = (robot.iter().map(by_name).collect(), vec![false; robot.len()]);
+        let (mut wires, mut is_mapped): (Vec<_>, _) =
+            (robot.iter().map(by_name).collect(), vec![false; robot.len()]);
         for rule in map {
             let mut apply = || {
-                let (target, source) = rule.split_once('=').context("it has no =. Write ROBOT_COLUMN=SKILL_COLUMN")?;
-                let Some(index) = robot.iter().position(|column| column.name.eq_ignore_ascii_case(target.trim())) else {
+                let (target, source) =
+                    rule.split_once('=').context("it has no =. Write ROBOT_COLUMN=SKILL_COLUMN")?;
+                let Some(index) =
+                    robot.iter().position(|column| column.name.eq_ignore_ascii_case(target.trim()))
+                else {
                     bail!("{robot_name} has no {}. It has {}", target.trim(), names(robot));
                 };
-                ensure!(!std::mem::replace(&mut is_mapped[index], true), "an earlier rule sets it too. Remove one");
+                ensure!(
+                    !std::mem::replace(&mut is_mapped[index], true),
+                    "an earlier rule sets it too. Remove one"
+                );
                 wires[index] = parse(source, skills)?;
                 Ok(())
             };
@@ -81,7 +90,8 @@ fn parse(text: &str, skills: &[Column]) -> Result<Option<Wire>> {
     let read = |column: usize| {
         let name = squeezed(&skills[column].name);
         text.match_indices(&name).find_map(|(at, _)| {
-            let ((first_offset, first_scale), (scale, offset)) = (prefix(&text[..at])?, suffix(&text[at + name.len()..])?);
+            let ((first_offset, first_scale), (scale, offset)) =
+                (prefix(&text[..at])?, suffix(&text[at + name.len()..])?);
             let wire = Wire { column, scale: first_scale * scale, offset: first_offset + offset };
             (wire.scale.is_normal() && wire.offset.is_finite()).then_some(wire)
         })
@@ -120,15 +130,17 @@ fn prefix(text: &str) -> Option<(f32, f32)> {
 
 /// The scale and the offset that stand after a name.
 fn suffix(text: &str) -> Option<(f32, f32)> {
-    cuts(text).filter(|(_, last)| last.is_empty() || last.starts_with(['+', '-'])).find_map(|(factor, last)| {
-        let scale = match factor.split_at_checked(1) {
-            None if factor.is_empty() => 1.0,
-            Some(("*", number)) => number.parse().ok()?,
-            Some(("/", number)) => number.parse::<f32>().ok()?.recip(),
-            _ => return None,
-        };
-        Some((scale, offset(last)?))
-    })
+    cuts(text).filter(|(_, last)| last.is_empty() || last.starts_with(['+', '-'])).find_map(
+        |(factor, last)| {
+            let scale = match factor.split_at_checked(1) {
+                None if factor.is_empty() => 1.0,
+                Some(("*", number)) => number.parse().ok()?,
+                Some(("/", number)) => number.parse::<f32>().ok()?.recip(),
+                _ => return None,
+            };
+            Some((scale, offset(last)?))
+        },
+    )
 }
 
 #[cfg(test)]
@@ -144,7 +156,12 @@ mod tests {
 
     fn link(map: &[&str]) -> Result<Link> {
         let map: Vec<_> = map.iter().map(|&rule| rule.to_owned()).collect();
-        Link::new(&columns(&["j1", "j10", "arm/j-2", "Grip 1"]), &columns(&["a", "b", "c", "gripper"]), "arm", &map)
+        Link::new(
+            &columns(&["j1", "j10", "arm/j-2", "Grip 1"]),
+            &columns(&["a", "b", "c", "gripper"]),
+            "arm",
+            &map,
+        )
     }
 
     #[test]
@@ -153,7 +170,10 @@ mod tests {
         let (mut robot, mut skills) = ([9.0; 4], [7.0; 4]);
         link.to_robot(&[1.0, 2.0, 3.0, 25.0], &mut robot);
         link.to_skills(&robot, &mut skills);
-        assert_eq!((robot, skills, link.absent), ([-2.0, 5.5, 9.0, 0.75], [7.0, 2.0, 3.0, 25.0], vec!["c".into()]));
+        assert_eq!(
+            (robot, skills, link.absent),
+            ([-2.0, 5.5, 9.0, 0.75], [7.0, 2.0, 3.0, 25.0], vec!["c".into()])
+        );
     }
 
     #[test]
@@ -173,12 +193,18 @@ mod tests {
         for _ in 0..500 {
             let wire = Wire { column: stream.below(2), scale: stream.normal(), offset: stream.normal() };
             let (name, Wire { scale, offset, .. }) = (&skills[wire.column].name, wire);
-            for text in [format!("{scale:e}*{name}{offset:+e}"), format!("{offset}{scale:+} * {name}"), format!("{name}*{scale}{offset:+}")] {
+            for text in [
+                format!("{scale:e}*{name}{offset:+e}"),
+                format!("{offset}{scale:+} * {name}"),
+                format!("{name}*{scale}{offset:+}"),
+            ] {
                 assert_eq!(parse(&text, &skills).unwrap(), Some(wire), "{text}");
             }
             let pieces = ["j1", "é", "é-1", "-", "+", "*", "/", "1", "e", ".", " "];
             let text: String = (0..stream.below(7)).map(|_| pieces[stream.below(pieces.len())]).collect();
-            assert!(parse(&text, &skills).map_or(true, |wire| wire.is_some_and(|wire| wire.scale.is_normal())));
+            assert!(
+                parse(&text, &skills).map_or(true, |wire| wire.is_some_and(|wire| wire.scale.is_normal()))
+            );
         }
     }
 }

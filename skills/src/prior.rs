@@ -48,9 +48,14 @@ impl PriorDescription {
 
 impl Prior {
     pub fn new(skills: &Description, own: &PriorDescription, seed: u64, device: &Device) -> Result<Self> {
-        let (width, latent, seen) = (skills.architecture.width, skills.architecture.latent, own.observations.len());
-        ensure!(own.mean.len() == seen && own.scale.len() == seen, "the prior's normalisation does not fit it");
-        let (mut parameters, sizes) = (Parameters::new(seed, device), [skills.columns.len() + seen + 1, width, width]);
+        let (width, latent, seen) =
+            (skills.architecture.width, skills.architecture.latent, own.observations.len());
+        ensure!(
+            own.mean.len() == seen && own.scale.len() == seen,
+            "the prior's normalisation does not fit it"
+        );
+        let (mut parameters, sizes) =
+            (Parameters::new(seed, device), [skills.columns.len() + seen + 1, width, width]);
         Ok(Self {
             trunk: Mlp::new(&mut parameters, "trunk", &sizes, Activation::Relu)?,
             mean: Linear::new(&mut parameters, "mean", width, latent)?,
@@ -61,7 +66,12 @@ impl Prior {
 
     /// `inputs` holds `rows` rows from [`PriorDescription::write_input`].
     pub fn forward(&self, inputs: Vec<f32>, rows: usize) -> Result<Gaussian> {
-        let features = self.trunk.forward(&Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?)?;
-        Ok(Gaussian { mean: self.mean.forward(&features)?, spread: self.spread.forward(&features)?, scale: 1.0 })
+        let features =
+            self.trunk.forward(&Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?)?;
+        Ok(Gaussian {
+            mean: self.mean.forward(&features)?,
+            spread: self.spread.forward(&features)?,
+            scale: 1.0,
+        })
     }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use zpolicy_downstream::{as_one, multiply};
 use zpolicy_downstream::recording::Recorder;
+use zpolicy_downstream::{as_one, multiply};
 use zpolicy_sim::{Task, start_threads};
 use zpolicy_skills::demos;
 

@@ -48,7 +48,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(baseline) => Actor::baseline(baseline, &request)?,
         None => {
             let path = request.path.clone().unwrap_or_default();
-            Actor::policy(&find_checkpoint(&path, arguments.actor.checkpoint, &mut log)?.1, &request, &device)?
+            Actor::policy(
+                &find_checkpoint(&path, arguments.actor.checkpoint, &mut log)?.1,
+                &request,
+                &device,
+            )?
         }
     };
     let (task, tries) = (&actor.task, arguments.episodes as usize);
@@ -71,7 +75,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     recorder.write(&arguments.out)?;
 
     let (out, agent) = (arguments.out.display().to_string(), actor.name());
-    let text = format!("wrote {out}: {saved} episodes of the {agent} agent, which succeeded in {successes} of {tries}");
-    let object = json!({"episodes": saved, "tries": tries, "successes": successes, "agent": agent, "out": out});
+    let text = format!(
+        "wrote {out}: {saved} episodes of the {agent} agent, which succeeded in {successes} of {tries}"
+    );
+    let object =
+        json!({"episodes": saved, "tries": tries, "successes": successes, "agent": agent, "out": out});
     report(arguments.json, &object, &text)
 }

@@ -20,8 +20,11 @@ pub use render::{reference, to_toml};
 pub use settings::{Config, SplitName};
 
 /// Each task's name is a preset too.
-const PRESETS: &[(&str, &str)] =
-    &[("default", ""), ("two-demos", include_str!("../../presets/two-demos.toml")), ("reference", include_str!("../../presets/reference.toml"))];
+const PRESETS: &[(&str, &str)] = &[
+    ("default", ""),
+    ("two-demos", include_str!("../../presets/two-demos.toml")),
+    ("reference", include_str!("../../presets/reference.toml")),
+];
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
@@ -111,7 +114,9 @@ impl Config {
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
         let is_auto = |key: &keys::Key| key.is_fixed && !key.is_path() && changes.0[&*key.name].is_null();
         let is_unused = |key: &keys::Key| {
-            self.skills.file.is_some() && ["skills.demos", "skills.scripted", "skills.scripted_tasks", "skills.multiply"].contains(&&*key.name)
+            self.skills.file.is_some()
+                && ["skills.demos", "skills.scripted", "skills.scripted_tasks", "skills.multiply"]
+                    .contains(&&*key.name)
         };
         Self::new(&lay_over(Layer::of(self)?, &changes.only(|key| !is_auto(key) && !is_unused(key))))
     }
@@ -136,7 +141,8 @@ impl Config {
         let suited = usual.max(skills.description.typical_steps).next_multiple_of(length);
         let horizon =
             *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));
-        let max_skills = *self.policy.max_skills.get_or_insert(horizon.div_ceil(self.skills.min_length.unwrap_or(length)));
+        let max_skills =
+            *self.policy.max_skills.get_or_insert(horizon.div_ceil(self.skills.min_length.unwrap_or(length)));
         self.policy.clock.get_or_insert(max_skills.min(MAX_AUTO_CLOCK));
         Layer::of(self)
             .context("the horizon that policy.max_skills and skills.length give is too long. Lower either")?;

@@ -66,7 +66,7 @@ impl Default for TrainConfig {
         Self {
             episodes: 12_800,
             seconds: None,
-stop_at_success: None,
+            stop_at_success: None,
             init_from: None,
             validate_every: 1600,
             validation_episodes: 50,

@@ -118,7 +118,9 @@ impl Run {
         let (Standing { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
         let reached =
             validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= goal);
-        counters.episodes >= train.episodes || reached || train.seconds.is_some_and(|budget| self.seconds() >= budget)
+        counters.episodes >= train.episodes
+            || reached
+            || train.seconds.is_some_and(|budget| self.seconds() >= budget)
     }
 
     fn seconds(&self) -> f64 {
@@ -211,7 +213,14 @@ impl Run {
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
-            preparation_steps: self.trainer.skills().description.sources.iter().map(|source| source.simulated_steps).sum(),
+            preparation_steps: self
+                .trainer
+                .skills()
+                .description
+                .sources
+                .iter()
+                .map(|source| source.simulated_steps)
+                .sum(),
             validation_steps: self.header.standing.validation_steps + score.env_steps,
             seconds,
             success_before: before.success,

@@ -9,10 +9,13 @@ use crate::support::{Desk, TINY, in_checkout, stderr};
 #[test]
 fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
     for learner in LEARNERS.iter().filter(|learner| learner.is_exact) {
-        let (desk, settings) = (Desk::new(), format!(
-            "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.candidates=2 policy.residual=0.1",
-            learner.name, learner.learns_to_stop
-        ));
+        let (desk, settings) = (
+            Desk::new(),
+            format!(
+                "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.candidates=2 policy.residual=0.1",
+                learner.name, learner.learns_to_stop
+            ),
+        );
         desk.json(&format!("train {settings} train.episodes=60 --threads 1 --out whole"));
         desk.json(&format!("train {settings} train.episodes=10 --threads 2 --out broken"));
         desk.json("train --resume broken train.episodes=32 --threads 3");

@@ -30,11 +30,13 @@ impl Advisor for Expert {
         let mut z: Vec<_> = answers.into_iter().flat_map(|(answer, _)| answer).collect();
         if let Some(performer) = performer {
             // Each lane's present pose is the row before its segment.
-            let spans: Vec<_> = (0..lanes.len()).map(|lane| lane * (length + 1) + 1..(lane + 1) * (length + 1)).collect();
+            let spans: Vec<_> =
+                (0..lanes.len()).map(|lane| lane * (length + 1) + 1..(lane + 1) * (length + 1)).collect();
             z = to_host(&skills.encode(&performer.sense(z.chunks(lanes[0].pose.len()))?, &spans)?)?;
         }
         let advice = |(z, lane): (&[f32], &Lane)| {
-            let mut coin = stream(self.seed, &format!("sharing skill {}", agent.skills_chosen), lane.episode.placement);
+            let mut coin =
+                stream(self.seed, &format!("sharing skill {}", agent.skills_chosen), lane.episode.placement);
             Advice { z: z.to_vec(), is_followed: f64::from(coin.uniform()) < self.share }
         };
         Ok(z.chunks(policy.latent).zip(&*lanes).map(advice).collect())

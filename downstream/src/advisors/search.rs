@@ -36,16 +36,24 @@ impl Search {
         let LearnerConfig { candidates, iterations, lookahead, .. } = self.config;
         let (latent, placement) = (agent.hierarchy.policy.latent, lane.episode.placement);
         let discount = Discount::new(&self.config, &agent.hierarchy.skills);
-        let start = lane.environment.snapshot().context("a planner needs an environment whose state can be copied")?;
+        let start = lane
+            .environment
+            .snapshot()
+            .context("a planner needs an environment whose state can be copied")?;
         let mut stream = stream(self.seed, &format!("planning skill {}", agent.skills_chosen), placement);
         let (mut spread, mut best) = (vec![(0.0, 1.0); lookahead * latent], (f32::MIN, Vec::new()));
         for _ in 0..iterations {
             // The first candidate is the mean itself, so the search never does worse than the policy.
             let mut draw = |candidate: usize| -> Vec<f32> {
-                spread.iter().map(|(mean, deviation)| mean + f32::from(candidate > 0) * deviation * stream.normal()).collect()
+                spread
+                    .iter()
+                    .map(|(mean, deviation)| mean + f32::from(candidate > 0) * deviation * stream.normal())
+                    .collect()
             };
             let offsets: Vec<_> = (0..candidates).map(&mut draw).collect();
-            let of_skill = |skill: usize| offsets.iter().flat_map(|all| &all[skill * latent..][..latent]).copied().collect();
+            let of_skill = |skill: usize| {
+                offsets.iter().flat_map(|all| &all[skill * latent..][..latent]).copied().collect()
+            };
             let mut fork = agent.fork(index, lane.pose.len(), (0..lookahead).map(of_skill).collect())?;
             let futures = self.imagination.run_from(Some(&start), &mut fork, &vec![placement; candidates])?;
             self.imagined_steps += futures.iter().map(Episode::steps).sum::<usize>() as u64;
@@ -67,7 +75,9 @@ fn refit(candidates: &[Vec<f32>], scores: &[f32]) -> (usize, Vec<(f32, f32)>) {
     elites.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
     elites.truncate(candidates.len().div_ceil(ELITE_ONE_IN));
     let fit = |number: usize| {
-        let average = |of: &dyn Fn(f32) -> f32| elites.iter().map(|&elite| of(candidates[elite][number])).sum::<f32>() / elites.len() as f32;
+        let average = |of: &dyn Fn(f32) -> f32| {
+            elites.iter().map(|&elite| of(candidates[elite][number])).sum::<f32>() / elites.len() as f32
+        };
         let mean = average(&|value| value);
         (mean, average(&|value| (value - mean).powi(2)).sqrt().max(MIN_DEVIATION))
     };
@@ -77,7 +87,11 @@ fn refit(candidates: &[Vec<f32>], scores: &[f32]) -> (usize, Vec<(f32, f32)>) {
 impl Advisor for Search {
     fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>> {
         let advice = |(index, lane): (usize, &Lane)| {
-            let z = if lane.is_open { self.search(agent, index, lane)? } else { vec![0.0; agent.hierarchy.policy.latent] };
+            let z = if lane.is_open {
+                self.search(agent, index, lane)?
+            } else {
+                vec![0.0; agent.hierarchy.policy.latent]
+            };
             Ok(Advice { z, is_followed: true })
         };
         lanes.iter().enumerate().map(advice).collect()

@@ -21,25 +21,43 @@ pub struct Residual {
 
 impl Residual {
     pub fn new(spec: &Spec, size: f32, seed: u64) -> Result<Self> {
-        let joints: Vec<_> = speeds(spec).enumerate().filter_map(|(index, speed)| speed.map(|_| index)).collect();
+        let joints: Vec<_> =
+            speeds(spec).enumerate().filter_map(|(index, speed)| speed.map(|_| index)).collect();
         // With no prior to add to, `from_prior` only starts the corrections at zero.
-        let config = PolicyConfig { recurrent: false, layers: 2, direct: false, from_prior: true, ..PolicyConfig::default() };
+        let config = PolicyConfig {
+            recurrent: false,
+            layers: 2,
+            direct: false,
+            from_prior: true,
+            ..PolicyConfig::default()
+        };
         let inputs = spec.observation_size() + spec.actions.len();
         Ok(Self { policy: ZPolicy::new(&config, inputs, joints.len(), seed, &Device::Cpu)?, joints, size })
     }
 
     /// Without `noise`, it is greedy.
-    pub fn correcting<'a>(&'a self, skill: Box<dyn Controller + 'a>, noise: Option<Stream>) -> Box<dyn Controller + 'a> {
+    pub fn correcting<'a>(
+        &'a self,
+        skill: Box<dyn Controller + 'a>,
+        noise: Option<Stream>,
+    ) -> Box<dyn Controller + 'a> {
         Box::new(Corrected { residual: self, skill, noise, latest: None })
     }
 
     /// The episode as this policy lived it, with a segment for each step.
     pub fn own_episode(episode: &Episode) -> Episode {
-        let segments: Vec<_> = episode.segments.iter().flat_map(|segment| &segment.corrections).cloned().collect();
+        let segments: Vec<_> =
+            episode.segments.iter().flat_map(|segment| &segment.corrections).cloned().collect();
         // No action was decoded for the last state, so the one before stands in for it.
         let mut last = segments.last().map(|step| step.situation.clone()).unwrap_or_default();
         last.observation.iter_mut().zip(&episode.last.observation).for_each(|(old, new)| *old = *new);
-        Episode { segments, last, ending: episode.ending, success: episode.success, ..Episode::new(episode.placement) }
+        Episode {
+            segments,
+            last,
+            ending: episode.ending,
+            success: episode.success,
+            ..Episode::new(episode.placement)
+        }
     }
 }
 
@@ -61,10 +79,17 @@ impl Controller for Corrected<'_> {
         environment.observe(&mut situation.observation);
         situation.observation.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
 
-        let noise = self.noise.as_mut().map_or_else(|| vec![0.0; joints.len()], |stream| stream.normals(joints.len()));
+        let noise = self
+            .noise
+            .as_mut()
+            .map_or_else(|| vec![0.0; joints.len()], |stream| stream.normals(joints.len()));
         let heads = policy.forward(&policy.inputs([(0, &situation)].into_iter())?, &mut [])?;
         let drawn = heads.z.sample(&Tensor::from_vec(noise, (1, ()), &Device::Cpu)?)?;
-        let choice = Choice { z: to_host(&drawn.z)?, log_probability: to_host(&drawn.log_probability)?[0], ..Choice::default() };
+        let choice = Choice {
+            z: to_host(&drawn.z)?,
+            log_probability: to_host(&drawn.log_probability)?[0],
+            ..Choice::default()
+        };
         joints.iter().zip(&choice.z).for_each(|(&joint, change)| action[joint] += size * change.tanh());
         self.latest = Some(Segment { situation, choice, steps: 1, ..Segment::default() });
         Ok(())

@@ -48,7 +48,11 @@ impl<'a> SkilledAgent<'a> {
         noise.reverse();
         Ok(Self {
             given_noise: Some(noise),
-            memory: self.memory.iter().map(|state| state.copies_of(episode, copies)).collect::<Result<_, _>>()?,
+            memory: self
+                .memory
+                .iter()
+                .map(|state| state.copies_of(episode, copies))
+                .collect::<Result<_, _>>()?,
             references: self.references.chunks(actions).nth(episode).unwrap_or_default().repeat(copies),
             skills_chosen: self.skills_chosen,
             ..Self::new(self.hierarchy, Draws::Greedy)
@@ -58,7 +62,8 @@ impl<'a> SkilledAgent<'a> {
     /// The noise for z [episodes, latent], and the thresholds for stopping [episodes].
     fn draw(&mut self, episodes: usize, latent: usize) -> Result<(Tensor, Tensor)> {
         let given = self.given_noise.as_mut().and_then(Vec::pop);
-        let (mut noise, mut thresholds) = (given.unwrap_or_else(|| vec![0.0; episodes * latent]), vec![0.5; episodes]);
+        let (mut noise, mut thresholds) =
+            (given.unwrap_or_else(|| vec![0.0; episodes * latent]), vec![0.5; episodes]);
         for ((stream, noise), threshold) in
             self.streams.iter_mut().zip(noise.chunks_mut(latent)).zip(&mut thresholds)
         {
@@ -115,15 +120,25 @@ impl<'a> SkilledAgent<'a> {
             self.references = lanes.iter().flat_map(|lane| &lane.pose).copied().collect();
         }
         let controllers: Vec<Box<dyn Controller>> = match performer {
-            Some(performer) => performer.controllers(skills, &z, &self.hierarchy.sense(lanes)?, &mut self.references, is_first)?,
-            None => choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect(),
+            Some(performer) => performer.controllers(
+                skills,
+                &z,
+                &self.hierarchy.sense(lanes)?,
+                &mut self.references,
+                is_first,
+            )?,
+            None => {
+                choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect()
+            }
         };
         let mut chosen = Vec::new();
         for ((choice, mut controller), lane) in choices.into_iter().zip(controllers).zip(lanes) {
             if let Some(residual) = residual {
                 let noise = match self.draws {
                     Draws::Greedy => None,
-                    Draws::Sampled { seed } => Some(stream(seed, &format!("correcting skill {number}"), lane.episode.placement)),
+                    Draws::Sampled { seed } => {
+                        Some(stream(seed, &format!("correcting skill {number}"), lane.episode.placement))
+                    }
                 };
                 controller = residual.correcting(controller, noise);
             }

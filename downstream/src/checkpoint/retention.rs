@@ -56,7 +56,7 @@ mod tests {
                 success_interval: [0.0, 1.0],
                 mean_return: episodes as f64,
                 skills_used: 1.0,
-env_steps: 10,
+                env_steps: 10,
             };
             let counters = Counters { episodes, ..Counters::default() };
             saved.push(Standing {
@@ -64,7 +64,7 @@ env_steps: 10,
                 seconds: 10.0 * episodes as f64,
                 validation: (episodes % 3 == 0).then_some(score),
                 yardstick: (episodes / era) as u32,
-validation_steps: 0,
+                validation_steps: 0,
             });
             let expired = retention.expired(&saved, awaited_from);
             saved.retain(|standing| !expired.contains(&standing.counters.episodes));

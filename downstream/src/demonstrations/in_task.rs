@@ -57,7 +57,8 @@ pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
         let mut values = seen.iter().flat_map(|episode| episode.column(column));
         values.next().is_some_and(|first| values.any(|value| value != first))
     };
-    let (varying, names): (Vec<_>, Vec<_>) = ((0..size).filter(varies).collect(), observation_columns(task.spec()).collect());
+    let (varying, names): (Vec<_>, Vec<_>) =
+        ((0..size).filter(varies).collect(), observation_columns(task.spec()).collect());
     let learned = source.learned_columns();
     replace(
         source,
@@ -75,7 +76,11 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
     let (joints, hands) = (PoseSpace::new(task, Space::Joints)?, PoseSpace::new(task, Space::Hands)?);
     let find = |column: &Column| {
         source.column_index(&column.name).with_context(|| {
-            format!("they lack {}, which {} needs to place its hands. Set skills.space=joints, or task.name", column.name, task.spec().name)
+            format!(
+                "they lack {}, which {} needs to place its hands. Set skills.space=joints, or task.name",
+                column.name,
+                task.spec().name
+            )
         })
     };
     let order = joints.columns.iter().map(find).collect::<Result<Vec<_>>>()?;
@@ -91,7 +96,12 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
 }
 
 /// Takes some columns out and adds `columns`, whose `values` are [rows, columns] for each episode.
-fn replace(source: &mut Demonstrations, goes: impl Fn(&Column) -> bool, columns: Vec<Column>, values: Vec<Array2<f32>>) -> Result<()> {
+fn replace(
+    source: &mut Demonstrations,
+    goes: impl Fn(&Column) -> bool,
+    columns: Vec<Column>,
+    values: Vec<Array2<f32>>,
+) -> Result<()> {
     let kept: Vec<_> = (0..source.columns.len()).filter(|&index| !goes(&source.columns[index])).collect();
     for (episode, added) in source.episodes.iter_mut().zip(values) {
         episode.values = concatenate(Axis(1), &[episode.values.select(Axis(1), &kept).view(), added.view()])?;

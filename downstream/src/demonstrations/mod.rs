@@ -44,14 +44,23 @@ pub fn gather_demonstrations(
 ) -> Result<Gathered> {
     // Demonstrators get the time that they need, however long the policy's episodes are.
     let unhurried = |name: &str| {
-        Task::new(&TaskConfig { name: name.into(), horizon: None, end_on_success: false, physics: Physics::Fast, ..task.clone() })
+        Task::new(&TaskConfig {
+            name: name.into(),
+            horizon: None,
+            end_on_success: false,
+            physics: Physics::Fast,
+            ..task.clone()
+        })
     };
     let task = unhurried(&task.name)?;
-    let (mut gathered, mut lengths) = (Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() }, Vec::new());
+    let (mut gathered, mut lengths) =
+        (Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() }, Vec::new());
     let mut files = Vec::new();
     for path in &config.demos {
         let source = demos::load(path, reading, gathered.rate_hz)?;
-        gathered.warnings.extend(source.warnings.iter().map(|warning| format!("{}: {warning}", source.source)));
+        gathered
+            .warnings
+            .extend(source.warnings.iter().map(|warning| format!("{}: {warning}", source.source)));
         files.push(source);
     }
     if config.multiply > 0 {
@@ -62,7 +71,8 @@ pub fn gather_demonstrations(
     } else {
         for mut source in files {
             lengths.extend(source.episodes.iter().map(demos::Episode::rows));
-            prepare(&task, &mut source, config, must_fit).with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            prepare(&task, &mut source, config, must_fit)
+                .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
             gathered.add(source, 0, &task, config)?;
         }
     }
@@ -83,9 +93,16 @@ pub fn gather_demonstrations(
 }
 
 impl Gathered {
-    fn add(&mut self, mut source: Demonstrations, steps: u64, task: &Arc<Task>, config: &SkillsConfig) -> Result<()> {
+    fn add(
+        &mut self,
+        mut source: Demonstrations,
+        steps: u64,
+        task: &Arc<Task>,
+        config: &SkillsConfig,
+    ) -> Result<()> {
         if config.space == Space::Hands {
-            in_task::to_hands(task, &mut source).with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            in_task::to_hands(task, &mut source)
+                .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
         }
         self.sources.push(source);
         self.simulated_steps.push(steps);
@@ -93,9 +110,19 @@ impl Gathered {
     }
 }
 
-fn prepare(task: &Arc<Task>, source: &mut Demonstrations, config: &SkillsConfig, must_fit: bool) -> Result<()> {
+fn prepare(
+    task: &Arc<Task>,
+    source: &mut Demonstrations,
+    config: &SkillsConfig,
+    must_fit: bool,
+) -> Result<()> {
     if must_fit && config.space == Space::Joints {
-        Link::new(&source.learned_columns(), &PoseSpace::new(task, Space::Joints)?.columns, &task.spec().name, &config.map)?;
+        Link::new(
+            &source.learned_columns(),
+            &PoseSpace::new(task, Space::Joints)?.columns,
+            &task.spec().name,
+            &config.map,
+        )?;
     }
     if config.trim {
         in_task::trim(task, source)?;
@@ -109,7 +136,12 @@ fn prepare(task: &Arc<Task>, source: &mut Demonstrations, config: &SkillsConfig,
 /// The episodes of several sources as one, to be multiplied.
 pub fn as_one(sources: Vec<Demonstrations>, task: &Task) -> Result<Demonstrations> {
     let mut sources = sources.into_iter();
-    let none = || format!("{} has no demonstrations of its own to multiply. Give some in skills.demos", task.spec().name);
+    let none = || {
+        format!(
+            "{} has no demonstrations of its own to multiply. Give some in skills.demos",
+            task.spec().name
+        )
+    };
     let mut all = sources.next().with_context(none)?;
     for source in sources {
         ensure!(

@@ -22,12 +22,21 @@ pub fn scripted(task: &Arc<Task>, count: usize, seed: u64) -> Result<(Demonstrat
         add_success(&mut source, task, episode);
         Ok(())
     })?;
-    ensure!(!source.episodes.is_empty(), "the scripted expert failed all {count} episodes. Raise skills.scripted");
+    ensure!(
+        !source.episodes.is_empty(),
+        "the scripted expert failed all {count} episodes. Raise skills.scripted"
+    );
     Ok((source, steps))
 }
 
-pub fn multiplied(task: &Arc<Task>, shown: &Demonstrations, count: usize, seed: u64) -> Result<(Demonstrations, Multiplied)> {
-    let mut source = Demonstrations { credit: shown.credit.clone(), ..empty(task, "multiplied", &shown.source)? };
+pub fn multiplied(
+    task: &Arc<Task>,
+    shown: &Demonstrations,
+    count: usize,
+    seed: u64,
+) -> Result<(Demonstrations, Multiplied)> {
+    let mut source =
+        Demonstrations { credit: shown.credit.clone(), ..empty(task, "multiplied", &shown.source)? };
     let made = multiply(task, shown, count, seed, |episode| {
         add_success(&mut source, task, episode);
         Ok(())
@@ -46,10 +55,15 @@ fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
     let (spec, rows, name) = (task.spec(), episode.steps(), format!("demo_{}", episode.placement.episode));
     let Some(trace) = episode.trace.filter(|_| episode.success) else { return };
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
-    let values = Array2::from_shape_fn((rows, poses + seen), |(row, column)| match source.columns[column].role {
-        Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
-        Role::Joint => trace.poses[row * poses + column],
-        _ => trace.observations[row * seen + column - poses],
+    let values =
+        Array2::from_shape_fn((rows, poses + seen), |(row, column)| match source.columns[column].role {
+            Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
+            Role::Joint => trace.poses[row * poses + column],
+            _ => trace.observations[row * seen + column - poses],
+        });
+    source.episodes.push(demos::Episode {
+        name,
+        times: (0..rows).map(|row| row as f64 / spec.rate_hz).collect(),
+        values,
     });
-    source.episodes.push(demos::Episode { name, times: (0..rows).map(|row| row as f64 / spec.rate_hz).collect(), values });
 }

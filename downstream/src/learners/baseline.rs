@@ -14,7 +14,9 @@ const CRITIC_WIDTH: usize = 64;
 const CRITIC_RATE: f64 = 0.003;
 
 pub enum Baseline {
-    Published { running_mean: f64 },
+    Published {
+        running_mean: f64,
+    },
     Mean,
     /// Predicts both advantages from what the policy saw before it chose.
     Learned(Box<Network>),
@@ -33,8 +35,10 @@ impl Baseline {
         Ok(match kind {
             BaselineKind::Published => Self::Published { running_mean: 0.0 },
             BaselineKind::Mean => Self::Mean,
-            BaselineKind::Learned => {let sizes = [policy.input_size() + 1, CRITIC_WIDTH, 2];
-Self::Learned(Box::new(Network::new("critic", sizes, seed, policy.parameters.device())?))}
+            BaselineKind::Learned => {
+                let sizes = [policy.input_size() + 1, CRITIC_WIDTH, 2];
+                Self::Learned(Box::new(Network::new("critic", sizes, seed, policy.parameters.device())?))
+            }
         })
     }
 
@@ -125,27 +129,32 @@ fn standardised(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
     values
 }
 
-    /// Takes the critic's predictions from `targets`, and returns its loss and gradient.
-    fn subtract(critic: &Network, table: &Table, inputs: &Tensor, targets: [&mut Vec<f32>; 2]) -> Result<(f64, Tensor)> {
-        let (cells, device) = (table.cells.len(), inputs.device());
-        // How well the skill before did is the best single hint of how well the next will.
-        let mut earlier =
-            standardised(table, less_mean_of_others(table, table.numbers(|segment| segment.reward)));
-        earlier.rotate_right(table.episodes);
-        earlier[..table.episodes].fill(0.0);
-        let inputs = Tensor::cat(&[inputs, &Tensor::from_vec(earlier, (cells, 1), device)?], 1)?;
-        let predictions = critic.forward(&inputs)?;
+/// Takes the critic's predictions from `targets`, and returns its loss and gradient.
+fn subtract(
+    critic: &Network,
+    table: &Table,
+    inputs: &Tensor,
+    targets: [&mut Vec<f32>; 2],
+) -> Result<(f64, Tensor)> {
+    let (cells, device) = (table.cells.len(), inputs.device());
+    // How well the skill before did is the best single hint of how well the next will.
+    let mut earlier =
+        standardised(table, less_mean_of_others(table, table.numbers(|segment| segment.reward)));
+    earlier.rotate_right(table.episodes);
+    earlier[..table.episodes].fill(0.0);
+    let inputs = Tensor::cat(&[inputs, &Tensor::from_vec(earlier, (cells, 1), device)?], 1)?;
+    let predictions = critic.forward(&inputs)?;
 
-        // Padding takes its own prediction as its target, and so has no error.
-        let mut wanted = to_host(&predictions)?;
-        for (column, values) in targets.into_iter().enumerate() {
-            for cell in (0..cells).filter(|&cell| table.cells[cell].is_some()) {
-                let predicted = std::mem::replace(&mut wanted[2 * cell + column], values[cell]);
-                values[cell] -= predicted;
-            }
+    // Padding takes its own prediction as its target, and so has no error.
+    let mut wanted = to_host(&predictions)?;
+    for (column, values) in targets.into_iter().enumerate() {
+        for cell in (0..cells).filter(|&cell| table.cells[cell].is_some()) {
+            let predicted = std::mem::replace(&mut wanted[2 * cell + column], values[cell]);
+            values[cell] -= predicted;
         }
-        let loss = mean_squared_error(&predictions, &Tensor::from_vec(wanted, (cells, 2), device)?)?;
-        Ok((loss.to_scalar::<f32>()?.into(), critic.parameters.gradient(&loss)?))
+    }
+    let loss = mean_squared_error(&predictions, &Tensor::from_vec(wanted, (cells, 2), device)?)?;
+    Ok((loss.to_scalar::<f32>()?.into(), critic.parameters.gradient(&loss)?))
 }
 
 #[cfg(test)]

@@ -31,7 +31,9 @@ pub const BC: LearnerEntry = LearnerEntry {
 
 pub const DAGGER: LearnerEntry = LearnerEntry {
     name: "dagger",
-    advisor: Some(|_, _, schedule, seed| Box::new(Expert { share: 1.0 - schedule.progress / HANDOVER, seed })),
+    advisor: Some(|_, _, schedule, seed| {
+        Box::new(Expert { share: 1.0 - schedule.progress / HANDOVER, seed })
+    }),
     ..BC
 };
 
@@ -70,17 +72,22 @@ impl Learner for Cloning {
     }
 
     fn gradients(&mut self, &Lesson { policy, batch, .. }: &Lesson, step: usize) -> Result<Gradients> {
-        let (mut stream, mut episodes, mut skills) = (Stream::new(self.seed, &format!("replay {step}"), batch.version), Vec::new(), 0);
+        let (mut stream, mut episodes, mut skills) =
+            (Stream::new(self.seed, &format!("replay {step}"), batch.version), Vec::new(), 0);
         while skills < self.config.replay_batch {
             let episode = self.replay.episode(&mut stream);
             skills += episode.segments.len();
             episodes.push(episode);
         }
         let table = Table::new(episodes, policy.parameters.device());
-        let (z, labels, shares) = (table.replay(policy)?.1.z, table.vectors(|choice| &choice.label)?, table.shares()?);
+        let (z, labels, shares) =
+            (table.replay(policy)?.1.z, table.vectors(|choice| &choice.label)?, table.shares()?);
         let loss = loss(&z, &labels, &shares)?;
         let error = ((z.mean.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
-        Ok(Gradients { metrics: numbers([&loss, &error])?, vectors: vec![policy.parameters.gradient(&loss)?] })
+        Ok(Gradients {
+            metrics: numbers([&loss, &error])?,
+            vectors: vec![policy.parameters.gradient(&loss)?],
+        })
     }
 
     fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {

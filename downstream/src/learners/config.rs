@@ -126,20 +126,20 @@ impl Default for LearnerConfig {
             z_weight: 1.0,
             stop_weight: 1.0,
             kl_weight: 0.05,
-kl_target: KlTarget::Standard,
+            kl_target: KlTarget::Standard,
             stop_entropy: 0.4,
             max_gradient_norm: Some(1.0),
-epochs: 4,
-minibatches: 2,
-clip: 0.2,
-gae_lambda: 0.9,
-replay: 50_000,
-replay_batch: 128,
-gradient_steps: 48,
-target_kl: 0.5,
-candidates: 16,
-iterations: 2,
-lookahead: 2,
+            epochs: 4,
+            minibatches: 2,
+            clip: 0.2,
+            gae_lambda: 0.9,
+            replay: 50_000,
+            replay_batch: 128,
+            gradient_steps: 48,
+            target_kl: 0.5,
+            candidates: 16,
+            iterations: 2,
+            lookahead: 2,
         }
     }
 }
@@ -160,15 +160,23 @@ impl LearnerConfig {
     pub(crate) fn schedule(&self, episodes: u64) -> Schedule {
         let done = (episodes as f64 / self.decay_episodes as f64).min(1.0);
         Schedule {
-progress: done,
-adam: AdamStep { learning_rate: self.learning_rate * self.final_rate_share.powf(done), max_norm: self.max_gradient_norm },
+            progress: done,
+            adam: AdamStep {
+                learning_rate: self.learning_rate * self.final_rate_share.powf(done),
+                max_norm: self.max_gradient_norm,
+            },
             exploration: self.exploration * (self.final_exploration / self.exploration).powf(done),
             stop_entropy: self.stop_entropy * (1.0 - done),
         }
     }
 
     /// The KL divergence of `z` to its target, as [rows]. `scored` is any of its outputs.
-    pub(crate) fn divergence(&self, z: &Gaussian, scored: &GaussianOutput, inputs: &Inputs) -> Result<Tensor> {
+    pub(crate) fn divergence(
+        &self,
+        z: &Gaussian,
+        scored: &GaussianOutput,
+        inputs: &Inputs,
+    ) -> Result<Tensor> {
         Ok(match (self.kl_target, &inputs.prior) {
             (KlTarget::Prior, Some(prior)) => z.divergence_from(prior)?,
             _ => scored.kl.clone(),

@@ -41,7 +41,8 @@ impl Discount {
     pub fn advantages(self, episode: &Episode, values: &[f32], lambda: f32) -> Vec<f32> {
         let (mut later, mut advantages) = (0.0, vec![0.0; episode.segments.len()]);
         for (skill, segment) in episode.segments.iter().enumerate().rev() {
-            later = segment.reward + self.across(episode, skill) * (values[skill + 1] + lambda * later) - values[skill];
+            later = segment.reward + self.across(episode, skill) * (values[skill + 1] + lambda * later)
+                - values[skill];
             advantages[skill] = later;
         }
         advantages
@@ -59,7 +60,12 @@ mod tests {
         let (discount, mut episode) = (Discount { per_step: 0.5 }, with_rewards(&[1.0, 4.0]));
         episode.segments[0].steps = 2;
         assert_eq!(discount.returns(&episode), [2.0, 4.0]);
-        let ends = [(Ending::Terminal, 2.0), (Ending::Stopped, 2.0), (Ending::TimeLimit, 10.0), (Ending::SkillLimit, 10.0)];
+        let ends = [
+            (Ending::Terminal, 2.0),
+            (Ending::Stopped, 2.0),
+            (Ending::TimeLimit, 10.0),
+            (Ending::SkillLimit, 10.0),
+        ];
         for (ending, last) in ends {
             episode.ending = ending;
             assert_eq!(discount.advantages(&episode, &[3.0, 2.0, 16.0], 0.5), [-1.5 + last / 8.0, last]);

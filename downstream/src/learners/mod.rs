@@ -99,7 +99,9 @@ pub fn learn(learner: &mut dyn Learner, names: &[&str], lesson: &Lesson) -> Resu
     let (steps, mut means) = (learner.prepare(lesson)?, vec![0.0; names.len() + 1]);
     for step in 0..steps {
         let gradients = learner.gradients(lesson, step)?;
-        if let Some((name, value)) = names.iter().zip(&gradients.metrics).find(|(_, value)| !value.is_finite()) {
+        if let Some((name, value)) =
+            names.iter().zip(&gradients.metrics).find(|(_, value)| !value.is_finite())
+        {
             bail!("{name} is {value}. {FIX}");
         }
         let norm = learner.apply(lesson, &gradients).map_err(|error| anyhow::anyhow!("{error}. {FIX}"))?;

@@ -17,7 +17,8 @@ impl Network {
     /// Networks of different names start from different weights.
     pub fn new(name: &str, [inputs, width, outputs]: [usize; 3], seed: u64, device: &Device) -> Result<Self> {
         let mut parameters = Parameters::new(seed, device);
-        let trunk = Mlp::new(&mut parameters, &format!("{name}.trunk"), &[inputs, width, width], Activation::Relu)?;
+        let trunk =
+            Mlp::new(&mut parameters, &format!("{name}.trunk"), &[inputs, width, width], Activation::Relu)?;
         let output = Linear::near(&mut parameters, &format!("{name}.output"), (width, outputs), 0.0, 0.1)?;
         Ok(Self { adam: Adam::new(&parameters)?, parameters, trunk, output })
     }

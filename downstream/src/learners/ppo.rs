@@ -52,56 +52,87 @@ impl Ppo {
             config.batch,
             config.minibatches
         );
-        let critic = Network::new("critic", [policy.input_size(), CRITIC_WIDTH, 1], seed, policy.parameters.device())?;
+        let critic =
+            Network::new("critic", [policy.input_size(), CRITIC_WIDTH, 1], seed, policy.parameters.device())?;
         let (adam, (advantages, targets, minibatches)) = (Adam::new(&policy.parameters)?, Default::default());
-        Ok(Self { config: config.clone(), seed, adam, critic, returns: Normaliser::new(1), advantages, targets, minibatches })
+        Ok(Self {
+            config: config.clone(),
+            seed,
+            adam,
+            critic,
+            returns: Normaliser::new(1),
+            advantages,
+            targets,
+            minibatches,
+        })
     }
 }
 
 impl Learner for Ppo {
     fn prepare(&mut self, &Lesson { policy, batch, discount, .. }: &Lesson) -> Result<usize> {
-        batch.episodes.iter().flat_map(|episode| discount.returns(episode)).for_each(|value| self.returns.add(&[value]));
+        batch
+            .episodes
+            .iter()
+            .flat_map(|episode| discount.returns(episode))
+            .for_each(|value| self.returns.add(&[value]));
         let (size, lambda) = (self.returns.size(), self.config.gae_lambda as f32);
-        let situations = batch.episodes.iter().flat_map(|episode| (0..=episode.segments.len()).map(|skills| (skills, episode.situation(skills))));
+        let situations = batch.episodes.iter().flat_map(|episode| {
+            (0..=episode.segments.len()).map(|skills| (skills, episode.situation(skills)))
+        });
         let inputs = policy.inputs(situations.collect::<Vec<_>>().into_iter())?;
-        let mut values = to_host(&self.critic.forward(&inputs.values)?)?.into_iter().map(|value| value * size);
+        let mut values =
+            to_host(&self.critic.forward(&inputs.values)?)?.into_iter().map(|value| value * size);
         (self.advantages, self.targets) = Default::default();
         for episode in &batch.episodes {
             let values: Vec<_> = values.by_ref().take(episode.segments.len() + 1).collect();
             let advantages = discount.advantages(episode, &values, lambda);
-            self.targets.push(advantages.iter().zip(values).map(|(advantage, value)| (advantage + value) / size).collect());
+            self.targets.push(
+                advantages.iter().zip(values).map(|(advantage, value)| (advantage + value) / size).collect(),
+            );
             self.advantages.push(advantages);
         }
         standardise_by_skill(&mut self.advantages);
 
-        let (mut order, mut stream) = (Vec::from_iter(0..batch.episodes.len()), Stream::new(self.seed, "minibatches", batch.version));
+        let (mut order, mut stream) =
+            (Vec::from_iter(0..batch.episodes.len()), Stream::new(self.seed, "minibatches", batch.version));
         let count = self.config.minibatches;
         self.minibatches.clear();
         for _ in 0..self.config.epochs {
             stream.shuffle(&mut order);
-            self.minibatches.extend((0..count).map(|first| order.iter().copied().skip(first).step_by(count).collect()));
+            self.minibatches
+                .extend((0..count).map(|first| order.iter().copied().skip(first).step_by(count).collect()));
         }
         Ok(self.minibatches.len())
     }
 
-    fn gradients(&mut self, &Lesson { policy, batch, schedule, .. }: &Lesson, step: usize) -> Result<Gradients> {
+    fn gradients(
+        &mut self,
+        &Lesson { policy, batch, schedule, .. }: &Lesson,
+        step: usize,
+    ) -> Result<Gradients> {
         let chosen = &self.minibatches[step];
-        let table = Table::new(chosen.iter().map(|&index| &batch.episodes[index]), policy.parameters.device());
+        let table =
+            Table::new(chosen.iter().map(|&index| &batch.episodes[index]), policy.parameters.device());
         let (inputs, heads) = table.replay(policy)?;
         let minibatch = Minibatch {
             z: table.vectors(|choice| &choice.z)?,
             stops: policy.config.variable_nseg.then(|| table.stops()).transpose()?,
-            old_log_probability: table.tensor(|segment| segment.choice.log_probability + segment.choice.stop_log_probability())?.flatten_all()?,
+            old_log_probability: table
+                .tensor(|segment| segment.choice.log_probability + segment.choice.stop_log_probability())?
+                .flatten_all()?,
             advantages: table.gather(|episode, skill| self.advantages[chosen[episode]][skill])?,
             shares: table.shares()?,
         };
-        let Losses { total, clipped, kl, log_ratio } = losses(&self.config, schedule.stop_entropy, &heads, &inputs, &minibatch)?;
-        let errors = self.critic.forward(&inputs.values)?.squeeze(1)? - table.gather(|episode, skill| self.targets[chosen[episode]][skill])?;
+        let Losses { total, clipped, kl, log_ratio } =
+            losses(&self.config, schedule.stop_entropy, &heads, &inputs, &minibatch)?;
+        let errors = self.critic.forward(&inputs.values)?.squeeze(1)?
+            - table.gather(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
         let log_ratios = to_host(&log_ratio)?;
         let drift = table.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
-        let clipped_share = table.mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.config.clip as f32)));
+        let clipped_share =
+            table.mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.config.clip as f32)));
         Ok(Gradients {
             vectors: vec![policy.parameters.gradient(&total)?, self.critic.parameters.gradient(&value_loss)?],
             metrics: [numbers([&clipped, &kl, &value_loss])?, vec![drift, clipped_share]].concat(),
@@ -157,17 +188,25 @@ pub(super) struct Losses {
     log_ratio: Tensor,
 }
 
-pub(super) fn losses(config: &LearnerConfig, stop_entropy: f64, heads: &Heads, inputs: &Inputs, minibatch: &Minibatch) -> Result<Losses> {
+pub(super) fn losses(
+    config: &LearnerConfig,
+    stop_entropy: f64,
+    heads: &Heads,
+    inputs: &Inputs,
+    minibatch: &Minibatch,
+) -> Result<Losses> {
     let Minibatch { z, stops, old_log_probability, advantages, shares } = minibatch;
     let (scored, mean) = (heads.z.score(z)?, |values: Tensor| (values * shares)?.sum_all());
     let kl = mean(config.divergence(&heads.z, &scored, inputs)?)?;
     let (mut log_probability, mut penalty) = (scored.log_probability, (&kl * config.kl_weight)?);
     if let Some(stops) = stops {
         // 1 − threshold replays the other choice.
-        let [made, other] = [stops.clone(), (1.0 - stops)?].map(|choices| stop_head(&heads.stop_logits, &choices));
+        let [made, other] =
+            [stops.clone(), (1.0 - stops)?].map(|choices| stop_head(&heads.stop_logits, &choices));
         let (made, other) = (made?.log_probability, other?.log_probability);
         let negative_entropy = ((made.exp()? * &made)? + (other.exp()? * &other)?)?;
-        (log_probability, penalty) = ((log_probability + made)?, (penalty + mean(negative_entropy)? * stop_entropy)?);
+        (log_probability, penalty) =
+            ((log_probability + made)?, (penalty + mean(negative_entropy)? * stop_entropy)?);
     }
     let log_ratio = (log_probability - old_log_probability)?.minimum(MAX_LOG_RATIO)?;
     let ratio = log_ratio.exp()?;

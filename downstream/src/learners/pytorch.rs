@@ -25,7 +25,12 @@ struct Vectors(HashMap<String, Tensor>);
 impl Vectors {
     fn new() -> Self {
         let file = candle_core::safetensors::load_buffer(include_bytes!("pytorch.safetensors"), &Device::Cpu);
-        Self(file.unwrap().into_iter().map(|(name, values)| (name, Var::from_tensor(&values).unwrap().into_inner())).collect())
+        Self(
+            file.unwrap()
+                .into_iter()
+                .map(|(name, values)| (name, Var::from_tensor(&values).unwrap().into_inner()))
+                .collect(),
+        )
     }
 
     fn get(&self, name: &str) -> Tensor {
@@ -51,7 +56,8 @@ impl Vectors {
 #[test]
 fn ppo_matches_pytorch_with_the_stop_in_its_ratio_and_padding_masked() {
     let given = Vectors::new();
-    let config = LearnerConfig { clip: 0.2, kl_weight: 0.3, kl_target: KlTarget::Prior, ..Default::default() };
+    let config =
+        LearnerConfig { clip: 0.2, kl_weight: 0.3, kl_target: KlTarget::Prior, ..Default::default() };
     let minibatch = ppo::Minibatch {
         z: given.get("z"),
         stops: Some(given.get("stops")),
@@ -70,10 +76,12 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
     let given = Vectors::new();
     let z = given.policy().sample(&given.get("noise")).unwrap().z;
     let values = ["first_slope", "second_slope"].map(|name| (&z * given.get(name)).unwrap().sum(1).unwrap());
-    let soft = sac::soft_value(&values, &given.policy().divergence_from(&given.prior()).unwrap(), 0.25).unwrap();
+    let soft =
+        sac::soft_value(&values, &given.policy().divergence_from(&given.prior()).unwrap(), 0.25).unwrap();
     given.check("sac_policy", &soft.mean_all().unwrap().neg().unwrap(), &["mean", "spread"]);
 
-    let (critics, [rewards, discounts, later]) = (["first_q", "second_q"], ["rewards", "discounts", "later"].map(|name| given.get(name)));
+    let (critics, [rewards, discounts, later]) =
+        (["first_q", "second_q"], ["rewards", "discounts", "later"].map(|name| given.get(name)));
     let loss = sac::critic_loss(&critics.map(|name| given.get(name)), &rewards, &discounts, &later).unwrap();
     given.check("sac_critics", &loss, &critics);
 }

@@ -51,12 +51,14 @@ impl Learner for Reinforce {
         let table = Table::new(&batch.episodes, device);
         let (inputs, heads) = table.replay(policy)?;
         let z = heads.z.score(&table.vectors(|choice| &choice.z)?)?;
-        let (stop, kl) = (stop_head(&heads.stop_logits, &table.stops()?)?, config.divergence(&heads.z, &z, &inputs)?);
+        let (stop, kl) =
+            (stop_head(&heads.stop_logits, &table.stops()?)?, config.divergence(&heads.z, &z, &inputs)?);
 
         let rewards = table.tensor(|segment| segment.reward)?;
         let returns = to_host(&returns_to_go(&rewards, &table.tensor(|_| 1.0)?, config.discount as f32)?)?;
         // Rewarding an unlikely choice of stop raises its entropy.
-        let bonus = table.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());
+        let bonus =
+            table.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());
         let mut advantages = self.baseline.advantages(&table, returns, &bonus, &inputs.values)?;
         if !policy.config.variable_nseg {
             advantages.stop.fill(0.0);

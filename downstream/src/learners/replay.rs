@@ -47,12 +47,17 @@ impl Replay {
     pub fn save(&self) -> Result<State> {
         let (mut state, episodes) = (State::default(), || self.episodes.iter());
         let segments = || episodes().flat_map(|episode| &episode.segments);
-        let situations = || episodes().flat_map(|episode| (0..=episode.segments.len()).map(|skills| episode.situation(skills)));
+        let situations = || {
+            episodes()
+                .flat_map(|episode| (0..=episode.segments.len()).map(|skills| episode.situation(skills)))
+        };
         let mut put = |name: &str, rows: Vec<&[f32]>| match rows.first() {
             Some(first) if !first.is_empty() => state.put(name, &Tensor::new(rows, &Device::Cpu)?),
             _ => Ok(()),
         };
-        let ends: Vec<_> = episodes().map(|episode| [episode.segments.len() as f32, episode.ending.is_limit().into()]).collect();
+        let ends: Vec<_> = episodes()
+            .map(|episode| [episode.segments.len() as f32, episode.ending.is_limit().into()])
+            .collect();
         let outcomes: Vec<_> = segments().map(|segment| [segment.steps as f32, segment.reward]).collect();
         put("episodes", ends.iter().map(|row| &row[..]).collect())?;
         put("outcomes", outcomes.iter().map(|row| &row[..]).collect())?;
@@ -64,19 +69,38 @@ impl Replay {
     }
 
     pub fn load(&mut self, state: &State) -> Result<()> {
-        let rows = |name: &str| anyhow::Ok(state.0.get(name).map(Tensor::to_vec2::<f32>).transpose()?.unwrap_or_default().into_iter());
-        let (mut outcomes, mut observations, mut priors) = (rows("outcomes")?, rows("observations")?, rows("priors")?);
+        let rows = |name: &str| {
+            anyhow::Ok(
+                state.0.get(name).map(Tensor::to_vec2::<f32>).transpose()?.unwrap_or_default().into_iter(),
+            )
+        };
+        let (mut outcomes, mut observations, mut priors) =
+            (rows("outcomes")?, rows("observations")?, rows("priors")?);
         let (mut z, mut labels) = (rows("z")?, rows("labels")?);
-        let mut situation = || Situation { observation: observations.next().unwrap_or_default(), prior: priors.next().unwrap_or_default() };
+        let mut situation = || Situation {
+            observation: observations.next().unwrap_or_default(),
+            prior: priors.next().unwrap_or_default(),
+        };
         self.episodes.clear();
         for end in rows("episodes")? {
             let mut episode = Episode::new(Placement { split: Split::Val, episode: 0 });
             for outcome in outcomes.by_ref().take(end[0] as usize) {
-                let choice = Choice { z: z.next().unwrap_or_default(), label: labels.next().unwrap_or_default(), ..Choice::default() };
+                let choice = Choice {
+                    z: z.next().unwrap_or_default(),
+                    label: labels.next().unwrap_or_default(),
+                    ..Choice::default()
+                };
                 let (steps, reward) = (outcome[0] as usize, outcome[1]);
-                episode.segments.push(Segment { situation: situation(), choice, steps, reward, ..Segment::default() });
+                episode.segments.push(Segment {
+                    situation: situation(),
+                    choice,
+                    steps,
+                    reward,
+                    ..Segment::default()
+                });
             }
-            (episode.last, episode.ending) = (situation(), if end[1] == 1.0 { Ending::TimeLimit } else { Ending::Terminal });
+            (episode.last, episode.ending) =
+                (situation(), if end[1] == 1.0 { Ending::TimeLimit } else { Ending::Terminal });
             ensure!(!episode.last.observation.is_empty(), "the replay buffer is incomplete");
             self.episodes.push_back(episode);
         }
@@ -92,7 +116,9 @@ mod tests {
     #[test]
     fn the_oldest_episodes_make_room() {
         let mut replay = Replay::new(4);
-        let first_rewards = |replay: &Replay| replay.episodes.iter().map(|episode| episode.segments[0].reward).collect::<Vec<_>>();
+        let first_rewards = |replay: &Replay| {
+            replay.episodes.iter().map(|episode| episode.segments[0].reward).collect::<Vec<_>>()
+        };
         replay.add(&[&[1.0, 1.0][..], &[2.0, 2.0], &[3.0]].map(with_rewards));
         assert_eq!(first_rewards(&replay), [2.0, 3.0]);
         replay.add(&[with_rewards(&[4.0; 9])]);

@@ -60,7 +60,10 @@ struct Sac {
 
 impl Sac {
     fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        ensure!(!policy.config.recurrent, "sac replays single skills, with no memory. Set policy.recurrent=false");
+        ensure!(
+            !policy.config.recurrent,
+            "sac replays single skills, with no memory. Set policy.recurrent=false"
+        );
         let sizes = [policy.input_size() + policy.latent, CRITIC_WIDTH, 1];
         let network = |name| Network::new(name, sizes, seed, policy.parameters.device());
         Ok(Self {
@@ -78,7 +81,11 @@ impl Sac {
     /// A drawn z [rows, latent], and the policy's KL [rows].
     fn draw(&self, policy: &ZPolicy, inputs: &Inputs, stream: &mut Stream) -> Result<(Tensor, Tensor)> {
         let z = policy.forward(inputs, &mut [])?.z;
-        let drawn = z.sample(&Tensor::from_vec(stream.normals(z.mean.elem_count()), z.mean.shape(), z.mean.device())?)?;
+        let drawn = z.sample(&Tensor::from_vec(
+            stream.normals(z.mean.elem_count()),
+            z.mean.shape(),
+            z.mean.device(),
+        )?)?;
         Ok((drawn.z.clone(), self.config.divergence(&z, &drawn, inputs)?))
     }
 }
@@ -95,27 +102,50 @@ pub(super) fn soft_value([first, second]: &[Tensor; 2], kl: &Tensor, alpha: f64)
 }
 
 /// `discounts` is 0 where an episode truly ended.
-pub(super) fn critic_loss(values: &[Tensor; 2], rewards: &Tensor, discounts: &Tensor, later: &Tensor) -> Result<Tensor> {
+pub(super) fn critic_loss(
+    values: &[Tensor; 2],
+    rewards: &Tensor,
+    discounts: &Tensor,
+    later: &Tensor,
+) -> Result<Tensor> {
     let targets = (rewards + (discounts * later.detach())?)?;
     Ok((mean_squared_error(&values[0], &targets)? + mean_squared_error(&values[1], &targets)?)?)
 }
 
 impl Learner for Sac {
     fn prepare(&mut self, &Lesson { batch, discount, .. }: &Lesson) -> Result<usize> {
-        batch.episodes.iter().flat_map(|episode| discount.returns(episode)).for_each(|value| self.returns.add(&[value]));
+        batch
+            .episodes
+            .iter()
+            .flat_map(|episode| discount.returns(episode))
+            .for_each(|value| self.returns.add(&[value]));
         self.replay.add(&batch.episodes);
         Ok(self.config.gradient_steps)
     }
 
-    fn gradients(&mut self, &Lesson { policy, batch, discount, .. }: &Lesson, step: usize) -> Result<Gradients> {
+    fn gradients(
+        &mut self,
+        &Lesson { policy, batch, discount, .. }: &Lesson,
+        step: usize,
+    ) -> Result<Gradients> {
         let (alpha, device) = (self.log_alpha.exp(), policy.parameters.device());
         let mut stream = Stream::new(self.seed, &format!("replay {step}"), batch.version);
         let skills: Vec<_> = (0..self.config.replay_batch).map(|_| self.replay.skill(&mut stream)).collect();
-        let [now, next] = [0, 1].map(|ahead| policy.inputs(skills.iter().map(|&(episode, skill)| (skill + ahead, episode.situation(skill + ahead)))));
-        let (now, next, segments) = (now?, next?, skills.iter().map(|&(episode, skill)| &episode.segments[skill]));
-        let taken = Tensor::new(segments.clone().map(|segment| &segment.choice.z[..]).collect::<Vec<_>>(), device)?;
-        let rewards = Tensor::from_iter(segments.map(|segment| segment.reward / self.returns.size()), device)?;
-        let discounts = Tensor::from_iter(skills.iter().map(|&(episode, skill)| discount.across(episode, skill)), device)?;
+        let [now, next] = [0, 1].map(|ahead| {
+            policy.inputs(
+                skills.iter().map(|&(episode, skill)| (skill + ahead, episode.situation(skill + ahead))),
+            )
+        });
+        let (now, next, segments) =
+            (now?, next?, skills.iter().map(|&(episode, skill)| &episode.segments[skill]));
+        let taken =
+            Tensor::new(segments.clone().map(|segment| &segment.choice.z[..]).collect::<Vec<_>>(), device)?;
+        let rewards =
+            Tensor::from_iter(segments.map(|segment| segment.reward / self.returns.size()), device)?;
+        let discounts = Tensor::from_iter(
+            skills.iter().map(|&(episode, skill)| discount.across(episode, skill)),
+            device,
+        )?;
 
         let (z, kl) = self.draw(policy, &next, &mut stream)?;
         let later = soft_value(&values(&self.targets, &next, &z)?, &kl, alpha)?;
@@ -127,18 +157,24 @@ impl Learner for Sac {
         let (kl, found) = (kl.detach().mean_all()?, q_loss.backward()?);
         let [first, second] = self.critics.each_ref().map(|critic| critic.parameters.gradient_in(&found));
         Ok(Gradients {
-            metrics: [numbers([&policy_loss, &q_loss, &predicted[0].mean_all()?, &kl])?, vec![alpha]].concat(),
+            metrics: [numbers([&policy_loss, &q_loss, &predicted[0].mean_all()?, &kl])?, vec![alpha]]
+                .concat(),
             vectors: vec![policy.parameters.gradient(&policy_loss)?, first?, second?, kl.unsqueeze(0)?],
         })
     }
 
     fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {
-        for ((critic, target), gradient) in self.critics.iter_mut().zip(&self.targets).zip(&gradients.vectors[1..]) {
+        for ((critic, target), gradient) in
+            self.critics.iter_mut().zip(&self.targets).zip(&gradients.vectors[1..])
+        {
             critic.step(gradient, CRITIC_RATE)?;
             target.parameters.blend(&critic.parameters, TARGET_SHARE)?;
         }
-        let excess = f64::from(gradients.vectors[3].to_vec1::<f32>()?[0]) / (self.config.target_kl * policy.latent as f64) - 1.0;
-        self.log_alpha = (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
+        let excess = f64::from(gradients.vectors[3].to_vec1::<f32>()?[0])
+            / (self.config.target_kl * policy.latent as f64)
+            - 1.0;
+        self.log_alpha =
+            (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
         self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)
     }
 

@@ -35,7 +35,9 @@ impl<'a> Table<'a> {
 
     /// [cells], from an episode's number in this table and a skill's number in that.
     pub fn gather(&self, read: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
-        let number = |(index, cell): (usize, &Option<_>)| cell.map_or(0.0, |_| read(index % self.episodes, index / self.episodes));
+        let number = |(index, cell): (usize, &Option<_>)| {
+            cell.map_or(0.0, |_| read(index % self.episodes, index / self.episodes))
+        };
         Ok(Tensor::from_iter(self.cells.iter().enumerate().map(number), self.device)?)
     }
 
@@ -54,7 +56,8 @@ impl<'a> Table<'a> {
 
     /// Runs the policy over whole episodes, each from the blank memory that it began with.
     pub fn replay(&self, policy: &ZPolicy) -> Result<(Inputs, Heads)> {
-        let rows = self.filled().enumerate().map(|(cell, segment)| (cell / self.episodes, &segment.situation));
+        let rows =
+            self.filled().enumerate().map(|(cell, segment)| (cell / self.episodes, &segment.situation));
         let inputs = policy.inputs(rows)?;
         let heads = policy.forward(&inputs, &mut policy.blank_memory(self.episodes)?)?;
         Ok((inputs, heads))

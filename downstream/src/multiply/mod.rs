@@ -58,7 +58,8 @@ impl Multiplied {
 
     pub fn warning(&self) -> Option<String> {
         let given_up = self.given_up;
-        (given_up > 0).then(|| format!("{given_up} placements were given up, so the episodes favour the easier ones"))
+        (given_up > 0)
+            .then(|| format!("{given_up} placements were given up, so the episodes favour the easier ones"))
     }
 }
 
@@ -82,7 +83,11 @@ pub fn multiply(
         trials.cover(&recipes, numbers.collect())?.into_iter().try_for_each(&mut each)?;
     }
     let Multiplied { episodes, given_up, .. } = trials.tally;
-    ensure!(episodes > 0, "{}: all {given_up} placements were given up. Ask for more, or give other demonstrations", cannot());
+    ensure!(
+        episodes > 0,
+        "{}: all {given_up} placements were given up. Ask for more, or give other demonstrations",
+        cannot()
+    );
     Ok(trials.tally)
 }
 

@@ -1,11 +1,11 @@
 //! The hands and the loose objects of a task, as frames in the world.
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_sim::{Environment, Hands, Task};
+use zpolicy_sim::{ActionColumn, Environment, Hands, Task};
 use zpolicy_skills::demos::{Demonstrations, Episode};
 
 use super::frame::Frame;
-use crate::demonstrations::{poses_in_task, robot};
+use crate::demonstrations::poses_in_task;
 
 /// One moment of a demonstration.
 pub struct Moment {
@@ -62,7 +62,11 @@ impl Scene {
         source: &Demonstrations,
         episode: &Episode,
     ) -> Result<Vec<Moment>> {
-        let columns = robot(task.spec()).find_columns(source.columns.iter())?;
+        let find = |action: &ActionColumn| {
+            let (name, task) = (&action.name, &task.spec().name);
+            source.column_index(name).with_context(|| format!("they are for another robot: they lack {name} of {task}. Set task.name to the task that they show"))
+        };
+        let columns = task.spec().actions.iter().map(find).collect::<Result<Vec<_>>>()?;
         let states = poses_in_task(task, source, episode)?.with_context(|| {
             let mut missing = task.position_names();
             missing.retain(|name| source.column_index(name).is_none());

@@ -52,8 +52,8 @@ impl Default for PolicyConfig {
             clock: None,
             direct: true,
             normalise: true,
-from_prior: false,
-residual: None,
+            from_prior: false,
+            residual: None,
         }
     }
 }

@@ -53,7 +53,8 @@ fn response(input: usize, length: usize) -> Vec<f32> {
     let (period, mut position, mut speed) = (1.0 / (length * SUBSTEPS) as f64, 0.0, 0.0);
     let step = |step: usize| {
         for substep in step * SUBSTEPS..(step + 1) * SUBSTEPS {
-            speed += period * (STIFFNESS * (pull(substep as f64 * period) - position) - 2.0 * STIFFNESS.sqrt() * speed);
+            speed += period
+                * (STIFFNESS * (pull(substep as f64 * period) - position) - 2.0 * STIFFNESS.sqrt() * speed);
             position += period * speed;
         }
         position as f32
@@ -78,7 +79,10 @@ mod tests {
     fn the_unforced_path_is_the_critically_damped_springs() {
         for (step, position) in (1..).zip(response(0, 10)) {
             let phase = STIFFNESS.sqrt() * f64::from(step) / 10.0;
-            assert!((f64::from(position) - (1.0 - (1.0 + phase) * (-phase).exp())).abs() < 3e-3, "step {step}");
+            assert!(
+                (f64::from(position) - (1.0 - (1.0 + phase) * (-phase).exp())).abs() < 3e-3,
+                "step {step}"
+            );
         }
     }
 }

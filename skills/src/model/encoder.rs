@@ -18,7 +18,8 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(parameters: &mut Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
-        let (&Architecture { length, latent, width, .. }, sees_start) = (architecture, architecture.sees_start());
+        let (&Architecture { length, latent, width, .. }, sees_start) =
+            (architecture, architecture.sees_start());
         let inputs = length * columns + if sees_start { columns + length } else { 0 };
         Ok(Self {
             trunk: Mlp::new(parameters, "encoder.trunk", &[inputs, width, width], Activation::Relu)?,
@@ -38,6 +39,10 @@ impl Encoder {
         } else {
             self.trunk.forward(poses)?
         };
-        Ok(Gaussian { mean: self.mean.forward(&features)?, spread: self.spread.forward(&features)?, scale: 1.0 })
+        Ok(Gaussian {
+            mean: self.mean.forward(&features)?,
+            spread: self.spread.forward(&features)?,
+            scale: 1.0,
+        })
     }
 }

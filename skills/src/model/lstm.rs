@@ -14,7 +14,12 @@ pub struct LstmDecoder {
 }
 
 impl LstmDecoder {
-    pub fn new(parameters: &mut Parameters, architecture: &Architecture, inputs: usize, columns: usize) -> Result<Self> {
+    pub fn new(
+        parameters: &mut Parameters,
+        architecture: &Architecture,
+        inputs: usize,
+        columns: usize,
+    ) -> Result<Self> {
         let &Architecture { length, width, layers, .. } = architecture;
         Ok(Self {
             lstm: Lstm::new(parameters, "decoder.lstm", inputs, width, layers)?,

@@ -45,7 +45,8 @@ impl MlpDecoder {
         };
         let mut trunk = Vec::new();
         for (index, width) in hidden.into_iter().enumerate() {
-            trunk.push(Linear::new(parameters, &format!("decoder.trunk.{index}"), inputs, width)?.then(fused));
+            trunk
+                .push(Linear::new(parameters, &format!("decoder.trunk.{index}"), inputs, width)?.then(fused));
             inputs = width;
         }
         let output = Linear::new(parameters, "decoder.output", inputs, architecture.length * columns)?;

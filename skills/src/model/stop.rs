@@ -17,8 +17,13 @@ pub struct StopHead {
 
 impl StopHead {
     /// `None` for skills of one length.
-    pub fn new(parameters: &mut Parameters, architecture: &Architecture, columns: usize) -> Result<Option<Self>> {
-        let &Architecture { length: longest, latent, width, min_length: Some(shortest), .. } = architecture else {
+    pub fn new(
+        parameters: &mut Parameters,
+        architecture: &Architecture,
+        columns: usize,
+    ) -> Result<Option<Self>> {
+        let &Architecture { length: longest, latent, width, min_length: Some(shortest), .. } = architecture
+        else {
             return Ok(None);
         };
         Ok(Some(Self {
@@ -37,11 +42,14 @@ impl StopHead {
     /// log p(length | z), as [segments].
     pub fn log_probability(&self, z: &Tensor, before: &Tensor, lengths: &[usize]) -> Result<Tensor> {
         let per_step = |value: &dyn Fn(usize, usize) -> f32| {
-            let cells = lengths.iter().flat_map(|&length| (1..=self.longest).map(move |step| value(step, length)));
+            let cells =
+                lengths.iter().flat_map(|&length| (1..=self.longest).map(move |step| value(step, length)));
             Tensor::from_iter(cells, z.device())
         };
         let replayed = per_step(&|step, length| if step == length { -1.0 } else { 2.0 })?;
-        let is_free = per_step(&|step, length| f32::from(step >= self.shortest && step <= length.min(self.longest - 1)))?;
+        let is_free = per_step(&|step, length| {
+            f32::from(step >= self.shortest && step <= length.min(self.longest - 1))
+        })?;
         let choices = stop_head(&self.logits(z, before)?, &replayed)?.log_probability;
         Ok((choices * is_free)?.reshape(((), self.longest))?.sum(1)?)
     }

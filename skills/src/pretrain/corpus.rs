@@ -54,8 +54,11 @@ impl Corpus {
             let (mut held, trained_before, first_row) = (Vec::new(), training.len(), poses.nrows());
             for (episode, stretch) in source.episodes.iter().zip(stretches) {
                 let offset = poses.nrows();
-                let usable = |rows: Range<usize>| (rows.len() >= length).then(|| offset + rows.start..offset + rows.end);
-                training.extend(usable(0..stretch.start).into_iter().chain(usable(stretch.end..episode.rows())));
+                let usable = |rows: Range<usize>| {
+                    (rows.len() >= length).then(|| offset + rows.start..offset + rows.end)
+                };
+                training
+                    .extend(usable(0..stretch.start).into_iter().chain(usable(stretch.end..episode.rows())));
                 held.extend(usable(stretch));
                 too_short += usize::from(episode.rows() < length);
                 poses.append(Axis(0), episode.values.select(Axis(1), &order).as_standard_layout().view())?;
@@ -80,7 +83,8 @@ impl Corpus {
         );
 
         // Rows from the middle of the training segments, so that nothing held out leaks in.
-        let sample = poses.select(Axis(0), &starts.iter().map(|start| start + length / 2).collect::<Vec<_>>());
+        let sample =
+            poses.select(Axis(0), &starts.iter().map(|start| start + length / 2).collect::<Vec<_>>());
         let mean = sample.mean_axis(Axis(0)).context("there are no rows")?;
         let scale = sample.std_axis(Axis(0), 0.0).mapv(|deviation| deviation.max(MIN_SCALE));
         ensure!(
@@ -88,7 +92,8 @@ impl Corpus {
             "{} holds values too large to average. Look at their ranges with `zpolicy demos inspect`",
             first.source
         );
-        let mut openings: Vec<_> = training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
+        let mut openings: Vec<_> =
+            training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
         openings.sort_unstable();
         let values = ((poses - &mean) / &scale).iter().copied().collect();
         let poses = Poses { values, columns: columns.len(), openings };
@@ -163,7 +168,9 @@ pub(crate) mod tests {
             for &start in &corpus.starts {
                 assert_eq!(start / 57, (start + 9) / 57);
                 assert!(corpus.held_out[0].iter().all(|held| start >= held.end || start + 10 <= held.start));
-                assert!(corpus.held_out[0].iter().all(|held| !held.contains(&corpus.poses.row_before(start))));
+                assert!(
+                    corpus.held_out[0].iter().all(|held| !held.contains(&corpus.poses.row_before(start)))
+                );
             }
         }
     }

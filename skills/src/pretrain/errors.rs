@@ -30,7 +30,8 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
         })
     };
     let pca = (1..=PCA_SIZE).contains(&(length * moving.len())).then(|| {
-        let spread: Vec<_> = corpus.starts.iter().copied().step_by(corpus.starts.len().div_ceil(PCA_SEGMENTS)).collect();
+        let spread: Vec<_> =
+            corpus.starts.iter().copied().step_by(corpus.starts.len().div_ceil(PCA_SEGMENTS)).collect();
         Pca::fit(table(&spread), skills.description.architecture.latent)
     });
 
@@ -44,13 +45,16 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
             for (cell, error) in errors.into_iter().enumerate() {
                 squares[cell % width] += f64::from(error * corpus.scale[cell % width]).powi(2);
             }
-            pca_squares += pca.as_ref().map_or(0.0, |pca| pca.residuals(&table(starts)).mapv(|error| error * error).sum());
+            pca_squares += pca
+                .as_ref()
+                .map_or(0.0, |pca| pca.residuals(&table(starts)).mapv(|error| error * error).sum());
         }
         let root_mean = |sum: f64, columns: usize| {
             let count = starts.len() * length * columns;
             (count > 0).then(|| (sum / count as f64).sqrt())
         };
-        let over = |columns: &[usize]| root_mean(columns.iter().map(|&column| squares[column]).sum(), columns.len());
+        let over =
+            |columns: &[usize]| root_mean(columns.iter().map(|&column| squares[column]).sum(), columns.len());
         let source = &mut skills.description.sources[index];
         (source.held_out_error_rad, source.moving_error) = (over(&joints), over(&moving));
         source.pca_error = pca.as_ref().and(root_mean(pca_squares, moving.len()));

@@ -18,7 +18,8 @@ impl Pca {
         let mean = samples.sum_axis(Axis(0)) / samples.nrows() as f64;
         let centred = samples - &mean;
         let covariance = centred.t().dot(&centred);
-        let mut components = Array2::from_shape_simple_fn((count.min(size), size), || f64::from(stream.normal()));
+        let mut components =
+            Array2::from_shape_simple_fn((count.min(size), size), || f64::from(stream.normal()));
         let mut captured = 0.0;
         orthonormalise(&mut components);
         for _ in 0..MAX_ITERATIONS {
@@ -46,7 +47,8 @@ fn orthonormalise(rows: &mut Array2<f64>) {
         let mut row = rows.row(index).to_owned();
         let first_length = row.dot(&row).sqrt();
         for earlier in rows.rows().into_iter().take(index) {
-            row.scaled_add(-row.dot(&earlier), &earlier);
+            let overlap = row.dot(&earlier);
+            row.scaled_add(-overlap, &earlier);
         }
         let length = row.dot(&row).sqrt();
         rows.row_mut(index).assign(&(row * if length > 1e-9 * first_length { length.recip() } else { 0.0 }));
@@ -63,7 +65,8 @@ mod tests {
     fn the_widest_directions_are_kept() {
         // About (1, 1, 1), they spread 5 along (3, 4, 0) / 5 and 1 along the last axis.
         let samples = array![[4.0, 5.0, 1.0], [-2.0, -3.0, 1.0], [1.0, 1.0, 2.0], [1.0, 1.0, 0.0]];
-        let left = |count| Pca::fit(samples.clone(), count).residuals(&samples).mapv(|value| value * value).sum();
+        let left =
+            |count| Pca::fit(samples.clone(), count).residuals(&samples).mapv(|value| value * value).sum();
         assert!((left(1) - 2.0).abs() < 1e-6 && left(2) < 1e-12 && left(9) < 1e-12);
     }
 }

@@ -35,13 +35,21 @@ impl<'a> Observations<'a> {
     fn new(sources: &'a [Demonstrations], corpus: &Corpus) -> Self {
         let seen = |source: &'a Demonstrations| {
             let columns = source.columns.iter().filter(|column| column.role == Role::Observation);
-            columns.filter(|column| !corpus.columns.contains(column)).map(|column| &column.name).collect::<Vec<_>>()
+            columns
+                .filter(|column| !corpus.columns.contains(column))
+                .map(|column| &column.name)
+                .collect::<Vec<_>>()
         };
         let lists = sources.iter().map(seen).filter(|names| !names.is_empty());
-        let shared = lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
+        let shared =
+            lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
         let names: Vec<String> = shared.unwrap_or_default().into_iter().cloned().collect();
         let order = |source: &Demonstrations| {
-            names.iter().map(|name| source.column_index(name)).collect::<Option<_>>().filter(|_| !names.is_empty())
+            names
+                .iter()
+                .map(|name| source.column_index(name))
+                .collect::<Option<_>>()
+                .filter(|_| !names.is_empty())
         };
         let (orders, mut episodes, mut first_row) = (sources.iter().map(order).collect(), Vec::new(), 0);
         for (index, source) in sources.iter().enumerate() {
@@ -54,18 +62,33 @@ impl<'a> Observations<'a> {
     }
 
     fn at(&self, row: usize) -> Option<Vec<f32>> {
-        let (first_row, episode, source) = self.episodes[self.episodes.partition_point(|entry| entry.0 <= row) - 1];
-        Some(self.orders[source].as_ref()?.iter().map(|&column| episode.values[[row - first_row, column]]).collect())
+        let (first_row, episode, source) =
+            self.episodes[self.episodes.partition_point(|entry| entry.0 <= row) - 1];
+        Some(
+            self.orders[source]
+                .as_ref()?
+                .iter()
+                .map(|&column| episode.values[[row - first_row, column]])
+                .collect(),
+        )
     }
 
     fn describe(&self, corpus: &Corpus) -> Result<PriorDescription> {
         let rows: Vec<_> = evenly(&corpus.starts).filter_map(|row| self.at(row)).collect();
         let sample = Array2::from_shape_vec((rows.len(), self.names.len()), rows.concat())?;
         let (mean, scale) = match sample.mean_axis(Axis(0)) {
-            Some(mean) => (mean.to_vec(), sample.std_axis(Axis(0), 0.0).mapv(|scale| scale.max(MIN_SCALE)).to_vec()),
+            Some(mean) => {
+                (mean.to_vec(), sample.std_axis(Axis(0), 0.0).mapv(|scale| scale.max(MIN_SCALE)).to_vec())
+            }
             None => (vec![0.0; self.names.len()], vec![1.0; self.names.len()]),
         };
-        Ok(PriorDescription { observations: self.names.clone(), mean, scale, held_out_kl: None, held_out_kl_to_standard: None })
+        Ok(PriorDescription {
+            observations: self.names.clone(),
+            mean,
+            scale,
+            held_out_kl: None,
+            held_out_kl_to_standard: None,
+        })
     }
 }
 
@@ -74,7 +97,13 @@ fn evenly(starts: &[usize]) -> impl Iterator<Item = usize> {
 }
 
 /// `found` holds the skills of variable length, if there are any. Otherwise one may begin anywhere.
-pub fn train(skills: &mut Skills, corpus: &Corpus, job: &Pretraining, found: &[Range<usize>], after_step: AfterStep) -> Result<()> {
+pub fn train(
+    skills: &mut Skills,
+    corpus: &Corpus,
+    job: &Pretraining,
+    found: &[Range<usize>],
+    after_step: AfterStep,
+) -> Result<()> {
     let (observations, length) = (Observations::new(job.sources, corpus), job.config.length);
     let mut description = observations.describe(corpus)?;
     let prior = Prior::new(&skills.description, &description, job.seed, job.device)?;
@@ -109,9 +138,11 @@ pub fn train(skills: &mut Skills, corpus: &Corpus, job: &Pretraining, found: &[R
         Ok(posterior(&spans)?.divergence_from(&prior.forward(inputs, spans.len())?)?.mean_all()?)
     })?;
 
-    let held_out: Vec<_> = evenly(&starts_in(&corpus.held_out.concat(), length)).map(|start| start..start + length).collect();
+    let held_out: Vec<_> =
+        evenly(&starts_in(&corpus.held_out.concat(), length)).map(|start| start..start + length).collect();
     if !held_out.is_empty() {
-        let (posterior, guess) = (posterior(&held_out)?, prior.forward(inputs(&held_out, |_| false), held_out.len())?);
+        let (posterior, guess) =
+            (posterior(&held_out)?, prior.forward(inputs(&held_out, |_| false), held_out.len())?);
         let [own, standard] = [posterior.divergence_from(&guess)?, posterior.score(&posterior.mean)?.kl]
             .map(|nats| nats.mean_all()?.to_scalar::<f32>().map(f64::from));
         (description.held_out_kl, description.held_out_kl_to_standard) = (Some(own?), Some(standard?));

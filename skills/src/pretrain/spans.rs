@@ -49,9 +49,17 @@ impl<'a> Spans<'a> {
     }
 
     /// A batch, and how many spans at its front are found skills.
-    pub fn draw(&mut self, skills: &Skills, step: usize, stream: &mut Stream) -> Result<(Vec<Range<usize>>, usize)> {
+    pub fn draw(
+        &mut self,
+        skills: &Skills,
+        step: usize,
+        stream: &mut Stream,
+    ) -> Result<(Vec<Range<usize>>, usize)> {
         let &SkillsConfig { batch, length, min_length, steps, .. } = self.config;
-        if min_length.is_some() && step as f64 >= WARM_UP * steps as f64 && step.is_multiple_of(STEPS_BETWEEN_CUTS) {
+        if min_length.is_some()
+            && step as f64 >= WARM_UP * steps as f64
+            && step.is_multiple_of(STEPS_BETWEEN_CUTS)
+        {
             self.cut_more(skills, stream)?;
         }
         let found = if self.pool.is_empty() { 0 } else { batch - batch / FREE_ONE_IN };

@@ -14,15 +14,26 @@ fn small(decoder: DecoderKind, steps: usize) -> SkillsConfig {
 }
 
 fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skills {
-    let job = Pretraining { sources: &[source], rate_hz: 10.0, typical_steps: 40, config, seed, device: &Device::Cpu };
+    let job = Pretraining {
+        sources: &[source],
+        rate_hz: 10.0,
+        typical_steps: 40,
+        config,
+        seed,
+        device: &Device::Cpu,
+    };
     pretrain(&job, &mut || Ok(())).unwrap().0
 }
 
 #[test]
 fn every_decoder_learns_with_every_weight_and_survives_its_file() {
     let decoders = [DecoderKind::Mlp, DecoderKind::Lstm, DecoderKind::ClosedLoop, DecoderKind::Dmp];
-    for (decoder, min_length) in decoders.into_iter().flat_map(|decoder| [(decoder, None), (decoder, Some(5))]) {
-        let [before, after] = [0, 500].map(|steps| pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1));
+    for (decoder, min_length) in
+        decoders.into_iter().flat_map(|decoder| [(decoder, None), (decoder, Some(5))])
+    {
+        let [before, after] = [0, 500].map(|steps| {
+            pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1)
+        });
         let [from, to] = [&before, &after].map(|skills| skills.description.sources[0].moving_error.unwrap());
         assert!(from > 0.5 && to < 0.1, "{decoder:?}, {min_length:?}: {from} to {to}");
         for ((name, old), (_, new)) in before.model.parameters.iter().zip(after.model.parameters.iter()) {
@@ -35,7 +46,10 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
         let read = Skills::read(&path, &Device::Cpu).unwrap();
         let outputs = |skills: &Skills| {
             let held_out = &skills.held_out()[0];
-            (skills.reconstruct(held_out).unwrap().poses, to_host(&skills.prior(held_out, None).unwrap().mean).unwrap())
+            (
+                skills.reconstruct(held_out).unwrap().poses,
+                to_host(&skills.prior(held_out, None).unwrap().mean).unwrap(),
+            )
         };
         assert_eq!((outputs(&read), &read.description), (outputs(&after), &after.description));
         assert!(outputs(&read).0.iter().all(|pose| (0.7..3.3).contains(pose)), "poses are not in radians");
@@ -77,7 +91,8 @@ fn the_prior_reads_the_observation_and_does_without_it() {
     source.columns[1] = Column { name: "way".into(), role: Role::Observation };
     for (index, episode) in source.episodes.iter_mut().enumerate() {
         let way = if index % 2 == 0 { 1.0 } else { -1.0 };
-        episode.values = Array2::from_shape_fn((20, 2), |(row, column)| way * [0.1 * row as f32 - 1.0, 1.0][column]);
+        episode.values =
+            Array2::from_shape_fn((20, 2), |(row, column)| way * [0.1 * row as f32 - 1.0, 1.0][column]);
     }
     let skills = pretrained(source, &small(DecoderKind::Mlp, 600), 0);
     let last_pose = |way: Option<&[f32]>| {
@@ -96,19 +111,23 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
     let (mut source, mut boundaries) = (swings(0, 0), Vec::new());
     source.columns = (0..4).map(|joint| Column { name: format!("j{joint}"), role: Role::Joint }).collect();
     for index in 0..episodes {
-        let (mut pose, mut values, mut ends, mut kind) = (stream.normals(4), Vec::new(), Vec::new(), stream.below(5));
+        let (mut pose, mut values, mut ends, mut kind) =
+            (stream.normals(4), Vec::new(), Vec::new(), stream.below(5));
         for _ in 0..6 {
             kind = (kind + 1 + stream.below(4)) % 5;
             let (length, size, start) = (7 + stream.below(9), 0.5 + stream.symmetric(0.1), pose.clone());
             for time in (1..=length).map(|step| step as f32 / length as f32) {
                 let (line, bow) = curves[kind].split_at(4);
-                pose = (0..4).map(|j| start[j] + size * (line[j] * time + 0.4 * bow[j] * (PI * time).sin())).collect();
+                pose = (0..4)
+                    .map(|j| start[j] + size * (line[j] * time + 0.4 * bow[j] * (PI * time).sin()))
+                    .collect();
                 values.extend(pose.iter().map(|value| value + 0.01 * stream.normal()));
             }
             ends.push(values.len() / 4);
         }
         let rows = ends.pop().unwrap();
-        let (times, values) = ((0..rows).map(|row| row as f64 / 10.0).collect(), Array2::from_shape_vec((rows, 4), values));
+        let (times, values) =
+            ((0..rows).map(|row| row as f64 / 10.0).collect(), Array2::from_shape_vec((rows, 4), values));
         source.episodes.push(Episode { name: format!("demo_{index}"), times, values: values.unwrap() });
         boundaries.push(ends);
     }
@@ -122,8 +141,10 @@ fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
         let poses = episode.values.as_slice().unwrap();
         let spans = skills.reconstruct(poses).unwrap().spans;
         // True boundaries are 7 apart, so no cut can be counted for two.
-        hits += truth.iter().filter(|&&row| spans[1..].iter().any(|span| span.start.abs_diff(row) <= 2)).count();
-        let before: Vec<_> = spans.iter().flat_map(|span| &poses[4 * span.start.saturating_sub(1)..][..4]).copied().collect();
+        hits +=
+            truth.iter().filter(|&&row| spans[1..].iter().any(|span| span.start.abs_diff(row) <= 2)).count();
+        let before: Vec<_> =
+            spans.iter().flat_map(|span| &poses[4 * span.start.saturating_sub(1)..][..4]).copied().collect();
         let lengths = skills.decode(&skills.encode(poses, &spans).unwrap(), &before).unwrap().lengths;
         slips += spans.iter().zip(lengths).map(|(span, length)| span.len().abs_diff(length)).sum::<usize>();
         (found, skills_cut) = (found + spans.len() - 1, skills_cut + spans.len());
@@ -138,10 +159,13 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
         let mut stream = Stream::new(seed, "episodes", 0);
         let source = strokes(100, &mut stream).0;
         let [before, after] = [0, SkillsConfig::default().steps].map(|steps| {
-            let config = SkillsConfig { length: 20, min_length: Some(4), steps, prior_steps: 0, ..Default::default() };
+            let config =
+                SkillsConfig { length: 20, min_length: Some(4), steps, prior_steps: 0, ..Default::default() };
             judge_cuts(&pretrained(source.clone(), &config, seed), &mut Stream::new(seed, "new episodes", 0))
         });
-        println!("seed {seed}: F1 and the stop's error in steps are {before:.2?} before, and {after:.2?} after");
+        println!(
+            "seed {seed}: F1 and the stop's error in steps are {before:.2?} before, and {after:.2?} after"
+        );
         assert!(before.0 < 0.6 && after.0 >= 0.8 && after.1 < 1.5);
     }
 }

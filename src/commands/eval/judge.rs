@@ -91,7 +91,8 @@ impl Judge {
 
     pub fn judge(&mut self, actor: &Actor, checkpoint: Option<(&Path, Counters)>) -> Result<Verdict> {
         let (eval, task) = (&actor.config.eval, &actor.task);
-        let mut recorder = self.record.as_ref().map(|_| Recorder::new(task, eval.episodes, "--episodes")).transpose()?;
+        let mut recorder =
+            self.record.as_ref().map(|_| Recorder::new(task, eval.episodes, "--episodes")).transpose()?;
         let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent());
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use candle_core::Device;
 use zpolicy_sim::{Task, TaskConfig};
 use zpolicy_skills::demos::{self, HUMAN_LIFTS};
-use zpolicy_skills::{Link, MotionPlanner, Space, Tracker, Pretraining, Skills, SkillsConfig, pretrain};
+use zpolicy_skills::{Link, MotionPlanner, Pretraining, Skills, SkillsConfig, Space, Tracker, pretrain};
 
 use super::*;
 use crate::PolicyConfig;
+use crate::episode::tests::with_rewards;
+use crate::episode::{Batch, Choice, Episode, Segment, Situation};
 use crate::learners::Discount;
 use crate::learners::pytorch::assert_close;
 use crate::performer::{PoseSpace, speeds};
-use crate::episode::tests::with_rewards;
-use crate::episode::{Batch, Choice, Episode, Segment, Situation};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
@@ -41,8 +41,10 @@ fn fill(state: &mut State, prefix: &str) {
 
 /// The script's decoder, with the published columns and no normalisation.
 fn published_skills(config: &SkillsConfig) -> Skills {
-    let (sources, config) =
-        (&[demos::read(HUMAN_LIFTS.as_ref()).unwrap()], &SkillsConfig { steps: 0, prior_steps: 0, ..config.clone() });
+    let (sources, config) = (
+        &[demos::read(HUMAN_LIFTS.as_ref()).unwrap()],
+        &SkillsConfig { steps: 0, prior_steps: 0, ..config.clone() },
+    );
     let job =
         Pretraining { sources, rate_hz: 10.0, typical_steps: 60, config, seed: 0, device: &Device::Cpu };
     let mut file = pretrain(&job, &mut || Ok(())).unwrap().0.to_file().unwrap();
@@ -90,8 +92,9 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         ]) {
             found.entry(name).or_default().extend(to_host(tensor).unwrap());
         }
-        let motion =
-            &mut planner.plan(&tracker, &skills.decode(&drawn.z, &[0.0; 16]).unwrap(), &mut reference, skill == 0).unwrap()[0];
+        let motion = &mut planner
+            .plan(&tracker, &skills.decode(&drawn.z, &[0.0; 16]).unwrap(), &mut reference, skill == 0)
+            .unwrap()[0];
         while !motion.is_finished() {
             let mut action = [0.0; 16];
             motion.step(&mut action);
@@ -104,7 +107,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         };
         segments.push(Segment {
             situation,
- corrections: Vec::new(),
+            corrections: Vec::new(),
             choice,
             steps: 10,
             reward: expected["rewards"][skill],
