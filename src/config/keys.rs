@@ -38,8 +38,8 @@ pub enum Kind {
 }
 
 fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
-    if let Some(properties) = schema["properties"].as_object() {
-        for (part, schema) in properties {
+    if schema["type"] == "object" {
+        for (part, schema) in schema["properties"].as_object().into_iter().flatten() {
             collect(format!("{name}.{part}").trim_start_matches('.'), schema, keys);
         }
         return;
