@@ -31,7 +31,8 @@ pub struct Row<'a> {
 impl Sheet {
     /// `is_axis` knows the names of columns such as the time, which mark a line as the header.
     pub fn new(text: String, is_axis: fn(&str) -> bool) -> Self {
-        let headers = SEPARATORS.into_iter().flat_map(|separator| possible_headers(&text, separator, is_axis));
+        let headers =
+            SEPARATORS.into_iter().flat_map(|separator| possible_headers(&text, separator, is_axis));
         if let Some(Header { separator, start, end, names, .. }) = headers.max_by_key(Header::merit) {
             return Self { text, separator, header_start: start, body_start: end, header: names };
         }
@@ -40,7 +41,13 @@ impl Sheet {
             let numbers = row_of_numbers(first, separator).unwrap_or(0);
             (numbers > 1, separator != b',' && separator != b' ', numbers)
         });
-        Self { text, separator: separator.unwrap_or(b','), header_start: 0, body_start: 0, header: Vec::new() }
+        Self {
+            text,
+            separator: separator.unwrap_or(b','),
+            header_start: 0,
+            body_start: 0,
+            header: Vec::new(),
+        }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -73,7 +80,13 @@ impl Sheet {
     }
 
     /// A cell's number, if it has one. `decimal_mark` is the one that other cells prove.
-    pub fn settle(&self, cell: Cell, decimal_mark: Option<char>, line: usize, name: &str) -> Result<Option<f64>> {
+    pub fn settle(
+        &self,
+        cell: Cell,
+        decimal_mark: Option<char>,
+        line: usize,
+        name: &str,
+    ) -> Result<Option<f64>> {
         match cell {
             Cell::Empty | Cell::Text => Ok(None),
             Cell::Number(value, _) => Ok(Some(value)),

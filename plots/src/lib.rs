@@ -19,6 +19,7 @@ pub use metrics::MetricsWriter;
 pub use options::{
     Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,
 };
+pub use output::{check_not_input, check_output};
 pub use plot::{Plotted, plot};
 pub use report::report;
 pub use run_curve::draw_run_curve;

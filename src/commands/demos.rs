@@ -2,77 +2,167 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use serde_json::json;
-use zpolicy_skills::demos::{self, Episode};
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use zpolicy_plots::check_not_input;
+use zpolicy_sim::start_threads;
+use zpolicy_skills::demos::{self, Column, DemosConfig, Summary};
 
-use crate::console::report;
+use super::{check_new_output, paths_and_settings};
+use crate::config::{Config, Layer, preset_or_file};
+use crate::console::{Log, report};
 
 /// Episodes whose row counts the text lists.
 const LISTED: usize = 12;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the format, episodes, columns and rate, and anything suspect
-    Inspect {
-        /// A demo.hdf5, its folder, or builtin:human-lifts
-        path: PathBuf,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+    /// Print the format, episodes, columns, ranges and rate, and anything suspect
+    Inspect(Reading),
+    /// Write demonstrations as one portable archive, with their sources and credits
+    Convert(Conversion),
     /// Move a few demonstrations to many placements, and keep those that succeed
     Multiply(super::multiply::Arguments),
     /// Save a scripted agent's or a policy's episodes as demonstrations
     Record(super::record::Arguments),
 }
 
-pub fn run(command: Command) -> Result<()> {
-    let (path, json) = match command {
-        Command::Inspect { path, json } => (path, json),
-        Command::Multiply(arguments) => return super::multiply::run(arguments),
-        Command::Record(arguments) => return super::record::run(arguments),
-    };
-    let found = demos::read(&path)?;
-    let rows: Vec<_> = found.episodes.iter().map(Episode::rows).collect();
-    let range = |index: usize| {
-        let values = found.episodes.iter().flat_map(|episode| episode.column(index));
-        values.fold([f32::MAX, f32::MIN], |[low, high], &value| [low.min(value), high.max(value)])
-    };
-    let ranges: Vec<_> = (0..found.columns.len()).map(range).collect();
+#[derive(clap::Args)]
+pub struct Reading {
+    /// A file, a folder or builtin:human-lifts, and any demos.* settings
+    #[arg(value_name = "PATH | KEY=VALUE", required = true)]
+    words: Vec<String>,
+    /// A preset or a TOML file, for its demos.* settings
+    #[arg(long, value_name = "PRESET|FILE.toml")]
+    config: Option<String>,
+    /// Files to read at once [default: one for every core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
 
-    let counts: Vec<_> = rows
-        .iter()
-        .take(LISTED)
-        .map(usize::to_string)
-        .chain((rows.len() > LISTED).then(|| "…".to_owned()))
-        .collect();
-    let rate = found.rate_hz().map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"));
-    let mut text = format!(
-        "format    {}\nepisodes  {}\nrows      {}\nrate      {rate}\n",
-        found.format,
-        rows.len(),
-        counts.join(", ")
-    );
-    text.extend(found.credit.iter().map(|credit| format!("credit    {credit}\n")));
-    text.extend(found.warnings.iter().map(|warning| format!("warning   {warning}\n")));
-    let width = found.columns.iter().map(|column| column.name.len()).fold(6, usize::max);
-    text += &format!("\n{:<width$}  {:<8}{:>9}{:>9}\n", "column", "role", "lowest", "highest");
-    for (column, [low, high]) in found.columns.iter().zip(&ranges) {
-        let (name, role) =
-            (column.name.escape_debug().to_string(), format!("{:?}", column.role).to_lowercase());
-        text += &format!("{name:<width$}  {role:<8}{low:>9.3}{high:>9.3}\n");
+#[derive(clap::Args)]
+pub struct Conversion {
+    #[command(flatten)]
+    reading: Reading,
+    #[arg(long, value_name = "FILE.npz")]
+    out: PathBuf,
+    /// Resample to this many rows a second [default: keep the rows as stored]
+    #[arg(long, value_name = "HZ")]
+    resample: Option<f64>,
+    /// Who made the data, and under which licence. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    credit: Vec<String>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Inspect(reading) => inspect(&reading),
+        Command::Convert(conversion) => convert(&conversion),
+        Command::Multiply(arguments) => super::multiply::run(arguments),
+        Command::Record(arguments) => super::record::run(arguments),
     }
-    let object = json!({
+}
+
+impl Reading {
+    fn start(&self) -> Result<(Vec<PathBuf>, DemosConfig)> {
+        let (paths, words) = paths_and_settings(self.words.clone());
+        ensure!(!paths.is_empty(), "no demonstrations are named. Give a file or a folder");
+        let settings = Layer::from_words(&words)?;
+        if let Some(key) = settings.0.keys().find(|key| !key.starts_with("demos.")) {
+            bail!("{key} has no say in how demonstrations are read. Give only demos.* settings");
+        }
+        let config = Config::new(&preset_or_file(self.config.as_deref())?.under(&settings))?;
+        start_threads(self.threads.map(usize::from))?;
+        Ok((paths.into_iter().map(PathBuf::from).collect(), config.demos))
+    }
+}
+
+fn inspect(reading: &Reading) -> Result<()> {
+    let (paths, config) = reading.start()?;
+    let found = demos::inspect(&paths, &config)?;
+    report(reading.json, &to_json(&found), &(overview(&found) + &column_table(&found)))
+}
+
+fn convert(Conversion { reading, out, resample, credit, force }: &Conversion) -> Result<()> {
+    let (paths, config) = reading.start()?;
+    ensure!(
+        resample.is_none_or(|rate| (1e-3..=1e6).contains(&rate)),
+        "--resample must be from 0.001 to 1000000 Hz"
+    );
+    check_not_input(out, &paths)?;
+    check_new_output(out, &["npz"], *force)?;
+    let written = demos::convert(&paths, &config, *resample, credit, out)?;
+    let mut log = Log::default();
+    written.warnings.iter().for_each(|warning| log.warn(warning));
+    let mut object = to_json(&written);
+    object["out"] = out.display().to_string().into();
+    let (episodes, rows) = (written.rows.len(), written.rows.iter().sum::<usize>());
+    let text = format!(
+        "wrote {}: {episodes} episodes, {rows} rows, {} columns",
+        out.display(),
+        written.columns.len()
+    );
+    report(reading.json, &object, &text)
+}
+
+fn to_json(found: &Summary) -> Value {
+    let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+    json!({
         "format": found.format,
-        "episodes": rows.len(),
-        "rows": rows,
-        "columns": found.columns.iter().map(|column| &column.name).collect::<Vec<_>>(),
+        "episodes": found.rows.len(),
+        "rows": found.rows,
+        "columns": names(&found.columns),
         "roles": found.columns.iter().map(|column| column.role).collect::<Vec<_>>(),
-        "ranges": ranges,
-        "rate_hz": found.rate_hz(),
+        "ranges": found.ranges,
+        "learned": names(&found.learned),
+        "rate_hz": found.rate_hz,
+        "sources": found.sources,
         "credit": found.credit,
         "warnings": found.warnings,
-    });
-    report(json, &object, &text)
+    })
+}
+
+fn overview(found: &Summary) -> String {
+    let rows = &found.rows;
+    let mut counts = rows.iter().take(LISTED).map(usize::to_string).collect::<Vec<_>>().join(", ");
+    if let (true, Some(least), Some(most)) = (rows.len() > LISTED, rows.iter().min(), rows.iter().max()) {
+        counts += &format!(", … ({least} to {most} each, {} in all)", rows.iter().sum::<usize>());
+    }
+    let mut lines = vec![
+        ("format", found.format.to_owned()),
+        ("episodes", rows.len().to_string()),
+        ("rows", counts),
+        ("rate", found.rate_hz.map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"))),
+        ("learned", format!("{} of {} columns", found.learned.len(), found.columns.len())),
+    ];
+    let sources = found.sources.iter().filter(|source| source.format != found.format);
+    lines.extend(sources.map(|source| ("source", format!("{} ({})", source.path, source.format))));
+    lines.extend(found.credit.iter().map(|credit| ("credit", credit.clone())));
+    lines.extend(found.warnings.iter().map(|warning| ("warning", warning.clone())));
+    lines
+        .iter()
+        .map(|(label, text)| format!("{label:<10}{}\n", text.replace(char::is_control, " ")))
+        .collect()
+}
+
+fn column_table(found: &Summary) -> String {
+    let width = found.columns.iter().map(|column| column.name.chars().count()).fold(6, usize::max).min(80);
+    let mut text = format!("\n{:<width$}  {:<11}{:>10} {:>10}\n", "column", "role", "lowest", "highest");
+    for (column, [low, high]) in found.columns.iter().zip(&found.ranges) {
+        let (name, role) =
+            (column.name.escape_debug().to_string(), format!("{:?}", column.role).to_lowercase());
+        let note = match (found.learned.contains(column), high - low < 0.01) {
+            (true, true) => "  learned, but still",
+            (true, false) => "  learned",
+            (false, _) => "",
+        };
+        text += &format!("{name:<width$}  {role:<11}{low:>10.3} {high:>10.3}{note}\n");
+    }
+    text
 }

@@ -16,6 +16,7 @@ mod train;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use zpolicy_plots::check_output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -61,25 +62,8 @@ impl Command {
     }
 }
 
-/// Refuses an output before the work that would fill it. The extension keeps a slip of the hand
-/// from replacing a file of another kind.
-fn check_output(path: &Path, extensions: &[&str]) -> Result<()> {
-    let shown = path.display();
-    let fits = path
-        .extension()
-        .is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)));
-    ensure!(fits, "cannot write {shown}: its name must end in .{}", extensions.join(" or ."));
-    ensure!(!path.is_dir(), "cannot write {shown}: it is a folder. Give a file's name");
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(
-        folder.is_none_or(Path::is_dir),
-        "cannot write {shown}: its folder does not exist. Create it first"
-    );
-    Ok(())
-}
-
 /// For outputs that may be the only copy of some work.
-fn check_new_output(path: &Path, extensions: &[&str], may_replace: bool) -> Result<()> {
+fn check_new_output(path: &Path, extensions: &[&'static str], may_replace: bool) -> Result<()> {
     check_output(path, extensions)?;
     ensure!(
         may_replace || !path.exists(),
@@ -87,4 +71,9 @@ fn check_new_output(path: &Path, extensions: &[&str], may_replace: bool) -> Resu
         path.display()
     );
     Ok(())
+}
+
+/// A word with an `=` is a setting, unless a file has that name.
+fn paths_and_settings(words: Vec<String>) -> (Vec<String>, Vec<String>) {
+    words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists())
 }

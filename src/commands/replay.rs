@@ -92,15 +92,16 @@ fn act(actor: &Actor, episode: usize) -> Result<Shown> {
 }
 
 fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> {
-    let (source, recording) = (demos::read(path)?, Recording::open(path)?);
+    let (recording, config) =
+        (Recording::open(path)?, Config::new(&request.file.clone().under(&request.overrides))?);
     let task = match &recording {
         Some(_) if !(request.overrides.0.is_empty() && request.file.0.is_empty()) => {
             bail!("{} replays under the settings that it was recorded with. Leave yours out", path.display())
         }
         Some(recording) => Task::new(&recording.task)?,
-        None => Task::new(&Config::new(&request.file.clone().under(&request.overrides))?.task)?,
+        None => Task::new(&config.task)?,
     };
-    let source = source.resampled(task.spec().rate_hz)?;
+    let source = demos::load(path, &config.demos, task.spec().rate_hz)?;
     let count = source.episodes.len();
     let episode = source.episodes.get(index).with_context(|| {
         format!("{} has {count} episodes. Give --episode 0 to {}", path.display(), count - 1)

@@ -1,6 +1,6 @@
 //! `zpolicy skills`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -45,8 +45,7 @@ pub struct Arguments {
 
 pub fn run(Command::Pretrain(arguments): Command) -> Result<()> {
     let started = Instant::now();
-    let (paths, words): (Vec<_>, Vec<_>) =
-        arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
+    let (paths, words) = super::paths_and_settings(arguments.words);
     let mut chosen = preset_or_file(arguments.config.as_deref())?;
     if !paths.is_empty() {
         chosen.set("skills.demos", paths)?;

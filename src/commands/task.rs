@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use zpolicy_kernels::write_atomically;
+use zpolicy_plots::check_output;
 use zpolicy_sim::{TASKS, Task, TaskConfig};
 
-use super::check_output;
 use crate::config::{Config, Layer};
 use crate::console::report;
 

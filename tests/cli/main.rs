@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod commands;
+mod demos;
 mod eval;
 mod learning;
 mod multiply;

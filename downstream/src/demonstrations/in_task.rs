@@ -92,6 +92,7 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
         Ok(Array2::from_shape_vec((episode.rows(), hands.columns.len()), values)?)
     };
     let values = source.episodes.iter().map(measure).collect::<Result<_>>()?;
+    source.chosen.clear();
     replace(source, |column| column.role != Role::Observation, hands.columns.clone(), values)
 }
 

@@ -47,8 +47,7 @@ pub fn multiplied(
 fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonstrations> {
     let mut columns = PoseSpace::new(task, Space::Joints)?.columns;
     columns.extend(observation_columns(task.spec()));
-    let (source, (credit, episodes, warnings)) = (format!("{format} {origin}"), Default::default());
-    Ok(Demonstrations { source, format, credit, columns, episodes, warnings })
+    Ok(Demonstrations { source: format!("{format} {origin}"), format, columns, ..Demonstrations::default() })
 }
 
 fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {

@@ -28,7 +28,11 @@ const LISTED: usize = 40;
 
 pub fn learned(columns: &[Column], chosen: &[String]) -> Vec<Column> {
     if !chosen.is_empty() {
-        return chosen.iter().filter_map(|name| columns.iter().find(|one| one.name == *name)).cloned().collect();
+        return chosen
+            .iter()
+            .filter_map(|name| columns.iter().find(|one| one.name == *name))
+            .cloned()
+            .collect();
     }
     let has_poses = columns.iter().any(|column| column.role.is_pose());
     let is_learned = |role: Role| if has_poses { role.is_pose() } else { role == Role::Action };
@@ -42,14 +46,20 @@ pub fn resolve(words: &[String], columns: &[Column]) -> Result<Vec<String>> {
         let is_column = columns.iter().any(|column| matches(word, &column.name));
         let space = SPACES.iter().find(|(name, _)| !is_column && plain(name) == plain(word));
         for (role, pattern) in space.map_or(vec![(None, word.as_str())], |(_, parts)| parts.to_vec()) {
-            let fits = |column: &&Column| role.is_none_or(|role| role == column.role) && matches(pattern, &column.name);
+            let fits = |column: &&Column| {
+                role.is_none_or(|role| role == column.role) && matches(pattern, &column.name)
+            };
             ensure!(
                 columns.iter().any(|column| fits(&column)),
                 "demos.columns asks for `{word}`, but the columns are {}. {}",
                 listed(columns.iter().map(|column| &column.name)),
                 match role {
-                    Some(Role::Hand) => "To work out the hands' poses from joints, set skills.space=hands".to_owned(),
-                    _ => format!("Give names, patterns with *, or one of {}", listed(SPACES.map(|space| space.0))),
+                    Some(Role::Hand) =>
+                        "To work out the hands' poses from joints, set skills.space=hands".to_owned(),
+                    _ => format!(
+                        "Give names, patterns with *, or one of {}",
+                        listed(SPACES.map(|space| space.0))
+                    ),
                 }
             );
             for column in columns.iter().filter(fits) {
@@ -68,7 +78,9 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     let mut pieces = pattern.split('*');
     let Some(rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     let Some(last) = pieces.next_back() else { return rest.is_empty() || rest.starts_with(['.', '/']) };
-    pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
+    pieces
+        .try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))
+        .is_some_and(|rest| rest.ends_with(last))
 }
 
 pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {

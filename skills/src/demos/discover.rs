@@ -19,13 +19,13 @@ const MAX_DEPTH: usize = 16;
 const ENDINGS: [&str; 4] = ["hdf5 h5 hdf", "parquet", "npz npy", "csv tsv txt dat rec log "];
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
-pub fn gather<'a>(paths: &[&Path], config: &'a DemosConfig, keep: Keep) -> Result<Intake<'a>> {
-    let cannot_read = |paths: &[&Path]| {
+pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep) -> Result<Intake<'a>> {
+    let cannot_read = |paths: &[PathBuf]| {
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         format!("cannot read the demonstrations in {}", names.join(", "))
     };
     let mut all = Intake::new(config, keep);
-    for &path in paths {
+    for path in paths {
         let mut add = || {
             let found = read_path(path, Intake::new(config, keep))?;
             if paths.len() > 1 {
@@ -34,7 +34,7 @@ pub fn gather<'a>(paths: &[&Path], config: &'a DemosConfig, keep: Keep) -> Resul
             all = found;
             Ok(())
         };
-        add().with_context(|| cannot_read(&[path]))?;
+        add().with_context(|| cannot_read(std::slice::from_ref(path)))?;
     }
     all.finish().with_context(|| cannot_read(paths))?;
     Ok(all)
@@ -55,7 +55,11 @@ fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
         episode.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     }
     if intake.sources.is_empty() {
-        intake.sources.push(Origin { path: path.display().to_string(), format: intake.format.into(), episodes });
+        intake.sources.push(Origin {
+            path: path.display().to_string(),
+            format: intake.format.into(),
+            episodes,
+        });
     }
     Ok(intake)
 }
@@ -64,7 +68,10 @@ fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     let name = |file: &Path| file.strip_prefix(folder).unwrap_or(file).display().to_string();
     let (files, others) = data_files(folder)?;
     if !others.is_empty() {
-        intake.warn(format!("files of other kinds are left out: {}", listed(others.iter().map(|file| name(file)))));
+        intake.warn(format!(
+            "files of other kinds are left out: {}",
+            listed(others.iter().map(|file| name(file)))
+        ));
     }
     if let [file] = &files[..] {
         return formats::read(file, intake).with_context(|| name(file));
@@ -105,7 +112,10 @@ fn data_files(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let is_hidden = entry.depth() > 0 && (name.starts_with(['.', '~']) || name == "__macosx");
         if entry.file_type().is_dir() {
             // robosuite's and MIME's folders hold one file that leads to the rest.
-            let own = ["demo.hdf5", formats::MIME_JOINTS].iter().map(|own| path.join(own)).find(|own| own.is_file());
+            let own = ["demo.hdf5", formats::MIME_JOINTS]
+                .iter()
+                .map(|own| path.join(own))
+                .find(|own| own.is_file());
             let is_beside_lerobots_data =
                 entry.depth() > 0 && name != "data" && path.with_file_name(formats::LEROBOT_INFO).is_file();
             if is_hidden || is_beside_lerobots_data {

@@ -14,7 +14,9 @@ const OPEN_GAP: f64 = 0.02;
 const SETTLING_TIME: f64 = 0.25;
 
 pub fn is_finger(name: &str) -> bool {
-    ["_l_finger_joint", "_r_finger_joint", "_finger_joint1", "_finger_joint2"].iter().any(|end| name.ends_with(end))
+    ["_l_finger_joint", "_r_finger_joint", "_finger_joint1", "_finger_joint2"]
+        .iter()
+        .any(|end| name.ends_with(end))
 }
 
 /// A gripper for each pair of Rethink's or Franka's fingers. `simulated` holds MuJoCo's times.
@@ -60,7 +62,8 @@ pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
     if joints().count() == 0 || !joints().all(|joint| labels::is_baxters(&joint.name)) {
         return false;
     }
-    let grippers = series.iter_mut().filter(|series| series.role == Role::Gripper && labels::is_baxters(&series.name));
+    let grippers =
+        series.iter_mut().filter(|series| series.role == Role::Gripper && labels::is_baxters(&series.name));
     let values: Vec<_> = grippers.flat_map(|series| &mut series.values).collect();
     let highest = values.iter().fold(0.0, |highest, value| f64::max(highest, **value));
     if highest > 1.0 {

@@ -9,8 +9,22 @@ use super::{Role, TimeUnit, grippers};
 
 /// Baxter's poses in the published order.
 const BAXTER: [&str; 16] = [
-    "left_s0", "left_s1", "left_e0", "left_e1", "left_w0", "left_w1", "left_w2", "right_s0", "right_s1",
-    "right_e0", "right_e1", "right_w0", "right_w1", "right_w2", "left_gripper", "right_gripper",
+    "left_s0",
+    "left_s1",
+    "left_e0",
+    "left_e1",
+    "left_w0",
+    "left_w1",
+    "left_w2",
+    "right_s0",
+    "right_s1",
+    "right_e0",
+    "right_e1",
+    "right_w0",
+    "right_w1",
+    "right_w2",
+    "left_gripper",
+    "right_gripper",
 ];
 const TIMES: &str = "time t times timestamp timestamps time_stamp stamp %time __time seconds secs elapsed \
                      elapsed_time sim_time datetime field.header.stamp";
@@ -45,7 +59,10 @@ pub fn is_episode(name: &str) -> bool {
 
 /// Columns that are neither learned nor observed.
 pub fn is_bookkeeping(name: &str) -> bool {
-    is_among(name, BOOKKEEPING) || is_among(name, ENDS) || name.starts_with("next_") || name.starts_with("next.")
+    is_among(name, BOOKKEEPING)
+        || is_among(name, ENDS)
+        || name.starts_with("next_")
+        || name.starts_with("next.")
 }
 
 #[derive(Clone, Copy)]
@@ -87,10 +104,14 @@ pub fn role(name: &str, usual: Role) -> Role {
     let name = name.to_lowercase();
     let words: Vec<_> = name.split(|letter: char| !letter.is_alphabetic()).collect();
     let has = |list: &str| words.iter().any(|word| is_among(word, list));
-    let is_angle = !name.contains("grip") && (has("qpos") || has("joint joints") && has("pos position positions"));
+    let is_angle =
+        !name.contains("grip") && (has("qpos") || has("joint joints") && has("pos position positions"));
     if has("action actions acts cmd command") {
         Role::Action
-    } else if is_among(words[0], "info infos") || is_among(&name, "head_pan head_nod torso_t0") || grippers::is_finger(&name) {
+    } else if is_among(words[0], "info infos")
+        || is_among(&name, "head_pan head_nod torso_t0")
+        || grippers::is_finger(&name)
+    {
         Role::State
     } else if has(MEASURED) {
         Role::Observation
@@ -148,8 +169,12 @@ fn time_unit(frame: &Frame, clock: &Series, intake: &mut Intake) -> Result<TimeU
     // A date of this century, counted from 1970, has a size of its own in each unit.
     let first = clock.values.first().copied().unwrap_or(0.0);
     let dates = [(1e3, TimeUnit::Ms, "milli"), (1e6, TimeUnit::Us, "micro"), (1e9, TimeUnit::Ns, "nano")];
-    if let Some((_, unit, prefix)) = dates.into_iter().find(|(scale, ..)| (9e8..4e9).contains(&(first / scale))) {
-        intake.warn(format!("its times are taken as {prefix}seconds since 1970. If they are not, set demos.time_unit"));
+    if let Some((_, unit, prefix)) =
+        dates.into_iter().find(|(scale, ..)| (9e8..4e9).contains(&(first / scale)))
+    {
+        intake.warn(format!(
+            "its times are taken as {prefix}seconds since 1970. If they are not, set demos.time_unit"
+        ));
         return Ok(unit);
     }
     let mut steps = Steps::default();

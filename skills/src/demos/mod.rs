@@ -83,17 +83,17 @@ pub struct Demonstrations {
 /// Reads a file, a folder or [`HUMAN_LIFTS`] as stored, with the default settings. Rows with no
 /// clock have their numbers as times.
 pub fn read(path: &Path) -> Result<Demonstrations> {
-    Ok(discover::gather(&[path], &DemosConfig::default(), Keep::Stored)?.into_demonstrations(path))
+    Ok(discover::gather(&[path.into()], &DemosConfig::default(), Keep::Stored)?.into_demonstrations(path))
 }
 
 /// Reads demonstrations to learn from, at `rate_hz`.
 pub fn load(path: &Path, config: &DemosConfig, rate_hz: f64) -> Result<Demonstrations> {
-    Ok(discover::gather(&[path], config, Keep::Resampled(rate_hz))?.into_demonstrations(path))
+    Ok(discover::gather(&[path.into()], config, Keep::Resampled(rate_hz))?.into_demonstrations(path))
 }
 
 /// Checks every row and keeps none. A setting that `load` would ask for is a warning here.
-pub fn inspect(path: &Path, config: &DemosConfig) -> Result<Summary> {
-    Ok(discover::gather(&[path], config, Keep::Nothing)?.summary())
+pub fn inspect(paths: &[PathBuf], config: &DemosConfig) -> Result<Summary> {
+    Ok(discover::gather(paths, config, Keep::Nothing)?.summary())
 }
 
 /// Writes the episodes of all `paths` to one archive, as stored or at `rate_hz`.
@@ -104,8 +104,7 @@ pub fn convert(
     credits: &[String],
     out: &Path,
 ) -> Result<Summary> {
-    let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
-    let mut intake = discover::gather(&paths, config, rate_hz.map_or(Keep::Stored, Keep::Resampled))?;
+    let mut intake = discover::gather(paths, config, rate_hz.map_or(Keep::Stored, Keep::Resampled))?;
     credits.iter().for_each(|credit| intake.credit(credit));
     formats::write_archive(&intake, out)?;
     let mut summary = intake.summary();

@@ -38,7 +38,8 @@ pub struct Steps {
 
 impl Steps {
     pub fn add(&mut self, times: &[f64]) {
-        let mut steps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0).collect();
+        let mut steps: Vec<_> =
+            times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0).collect();
         self.repeats += times.len().saturating_sub(1) - steps.len();
         steps.sort_unstable_by(f64::total_cmp);
         if let (Some(&shortest), Some(&longest)) = (steps.first(), steps.last()) {
@@ -53,7 +54,8 @@ impl Steps {
 
     /// The median of the episodes' median steps, weighted by their lengths.
     pub fn usual(&self) -> Option<f64> {
-        let mut medians: Vec<_> = self.episodes.iter().map(|&([_, median, _], count)| (median, count)).collect();
+        let mut medians: Vec<_> =
+            self.episodes.iter().map(|&([_, median, _], count)| (median, count)).collect();
         medians.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (half, mut seen) = (medians.iter().map(|(_, count)| count).sum::<usize>() / 2, 0);
         medians.into_iter().find_map(|(median, count)| {

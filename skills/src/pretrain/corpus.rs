@@ -153,10 +153,9 @@ pub(crate) mod tests {
         Demonstrations {
             source: "swings".into(),
             format: "test",
-            credit: None,
             columns: ["shoulder", "elbow"].map(|name| Column { name: name.into(), role: Role::Joint }).into(),
             episodes: (0..episodes).map(episode).collect(),
-            warnings: Vec::new(),
+            ..Demonstrations::default()
         }
     }
 

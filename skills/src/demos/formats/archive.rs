@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ndarray_npy::npy::header::{Header, Layout};
 use ndarray_npy::WritableElement;
+use ndarray_npy::npy::header::{Header, Layout};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use zip::write::SimpleFileOptions;
@@ -83,7 +83,11 @@ fn put<T: WritableElement>(
 
 pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
     let mut text = Vec::new();
-    zip.by_name(MANIFEST).map_err(damaged)?.take(MAX_MANIFEST_BYTES).read_to_end(&mut text).map_err(damaged)?;
+    zip.by_name(MANIFEST)
+        .map_err(damaged)?
+        .take(MAX_MANIFEST_BYTES)
+        .read_to_end(&mut text)
+        .map_err(damaged)?;
     let manifest: Value = serde_json::from_slice(&text).map_err(damaged)?;
     FORMAT.check_version(manifest["version"].as_u64().unwrap_or(0).try_into().unwrap_or(u32::MAX))?;
     let manifest: Manifest = serde_json::from_value(manifest).map_err(damaged)?;
@@ -95,14 +99,19 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
         let values = read_values(&mut member, number, count)?;
         check_end(&mut member).map(|()| values)
     };
-    let lengths: Vec<_> = whole("lengths", manifest.episodes.len())?.iter().map(|&rows| rows as usize).collect();
-    let (rows, width) = (lengths.iter().fold(0, |sum: usize, &rows| sum.saturating_add(rows)), manifest.columns.len());
+    let lengths: Vec<_> =
+        whole("lengths", manifest.episodes.len())?.iter().map(|&rows| rows as usize).collect();
+    let (rows, width) =
+        (lengths.iter().fold(0, |sum: usize, &rows| sum.saturating_add(rows)), manifest.columns.len());
     let mut times = whole("times", rows)?.into_iter();
     let (mut member, number) = open(zip, "values", &[rows, width])?;
     for (name, &rows) in manifest.episodes.iter().zip(&lengths) {
         let values = read_values(&mut member, number, budget.spend(name, &[rows as u64, width as u64])?)?;
         let array = Array { name: String::new(), shape: vec![rows, width], values };
-        let series = |(index, column): (usize, &Column)| Series { has_unit: true, ..Series::new(&column.name, column.role, array.column(index)) };
+        let series = |(index, column): (usize, &Column)| Series {
+            has_unit: true,
+            ..Series::new(&column.name, column.role, array.column(index))
+        };
         let frame = Frame::new(name, manifest.columns.iter().enumerate().map(series).collect());
         let times = Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none());
         intake.add(Frame { times, every: manifest.every, ..frame })?;
@@ -118,5 +127,8 @@ fn open<'a>(zip: &'a mut Zip, name: &str, shape: &[usize]) -> Result<(impl Read 
     let mut member = zip.by_name(&format!("{name}.npy")).map_err(damaged)?;
     let header = read_header(&mut member)?;
     let number = number(&header).filter(|_| header.shape == shape && !header.layout.is_fortran());
-    Ok((member, number.with_context(|| format!("its {name} do not fit its manifest. Convert the data again"))?))
+    Ok((
+        member,
+        number.with_context(|| format!("its {name} do not fit its manifest. Convert the data again"))?,
+    ))
 }

@@ -60,7 +60,8 @@ impl Number {
         let spare = 64 - 8 * self.size;
         let number = |bytes: &[u8]| {
             let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
-            let bits = if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
+            let bits =
+                if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
             match (self.kind, self.size) {
                 ('f', 8) => f64::from_bits(bits),
                 ('f', 4) => f32::from_bits(bits as u32).into(),
@@ -108,9 +109,15 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
             array.values.extend_from_within(array.values.len() - array.width()..);
             array.shape[0] = rows;
         }
-        if array.rows() == rows && array.shape.len() <= 2 && (1..=MAX_COLUMNS).contains(&array.width()) && !array.shape.is_empty() {
+        if array.rows() == rows
+            && array.shape.len() <= 2
+            && (1..=MAX_COLUMNS).contains(&array.width())
+            && !array.shape.is_empty()
+        {
             kept.push(array);
-        } else if ["actions", "observations", "terminals", "timeouts"].contains(&&*array.name) && array.rows() != rows {
+        } else if ["actions", "observations", "terminals", "timeouts"].contains(&&*array.name)
+            && array.rows() != rows
+        {
             bail!(
                 "{} has {} rows where {rows} are expected. Save them with equal lengths, or leave it out with demos.ignore",
                 array.name,
@@ -149,7 +156,8 @@ pub fn name_bare(series: &mut [Series], intake: &mut Intake) -> Result<()> {
 pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<bool> {
     arrays.retain(|array| !intake.ignores(&array.name));
     let mut take = |names: &[&str], is_scalar: bool| {
-        let is_wanted = |array: &mut Array| names.contains(&&*array.name) && (!is_scalar || array.values.len() == 1);
+        let is_wanted =
+            |array: &mut Array| names.contains(&&*array.name) && (!is_scalar || array.values.len() == 1);
         arrays.extract_if(.., is_wanted).last().map(|array| array.values)
     };
     let (rate_hz, ends) = (take(&["rate_hz", "fps", "hz"], true), take(&["episode_ends"], false));
@@ -171,7 +179,8 @@ pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Resu
         for array in arrays.iter_mut().filter(|array| array.shape.starts_with(&shape[..2])) {
             array.shape.splice(..2, [rows]);
         }
-    } else if is_dump && arrays.iter().any(|array| array.name.starts_with("obs") && array.rows() == rows + 1) {
+    } else if is_dump && arrays.iter().any(|array| array.name.starts_with("obs") && array.rows() == rows + 1)
+    {
         // The observation after the last action.
         rows += 1;
         arrays.retain(|array| !labels::is_bookkeeping(&array.name));
@@ -207,7 +216,9 @@ pub fn steady_times(rows: usize, rate_hz: f64) -> Option<Vec<f64>> {
 
 /// Whether these are names such as `demo_0` and `demo_1`, one for each episode.
 pub fn are_numbered<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
-    let stem = |name: &'a str| Some(name.trim_end_matches(|letter: char| letter.is_ascii_digit())).filter(|stem| *stem != name);
+    let stem = |name: &'a str| {
+        Some(name.trim_end_matches(|letter: char| letter.is_ascii_digit())).filter(|stem| *stem != name)
+    };
     let stems: Vec<_> = names.into_iter().map(stem).collect();
     stems.first().is_some_and(|first| first.is_some() && stems.iter().all(|stem| stem == first))
 }

@@ -21,7 +21,10 @@ const UNREAD: [&str; 5] = ["next_obs", "next_observations", "initial_state", "me
 
 /// HDF5 puts its signature at the start, or after a user block of 512 × 2ⁿ bytes.
 pub fn superblock(start: &[u8]) -> Option<&[u8]> {
-    [0, 512, 1024, 2048].into_iter().filter_map(|at| start.get(at..)).find(|rest| rest.starts_with(b"\x89HDF\r\n\x1a\n"))
+    [0, 512, 1024, 2048]
+        .into_iter()
+        .filter_map(|at| start.get(at..))
+        .find(|rest| rest.starts_with(b"\x89HDF\r\n\x1a\n"))
 }
 
 /// The end of the file, which is the third address in a superblock of any version.
@@ -38,7 +41,10 @@ fn stated_length(superblock: &[u8]) -> Option<u64> {
 
 pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
     let (found, whole) = (path.metadata()?.len(), stated_length(superblock).unwrap_or(0));
-    ensure!(found >= whole, "the file is cut off, at {found} of its {whole} bytes. Copy it again from its source");
+    ensure!(
+        found >= whole,
+        "the file is cut off, at {found} of its {whole} bytes. Copy it again from its source"
+    );
     let root = Hdf5File::open(path).and_then(|file| file.root_group()).map_err(damaged)?;
     let ((groups, datasets), budget) = (root.member_names().map_err(damaged)?, &mut Budget::of_file(found));
     if groups.iter().any(|name| name == "data") {
@@ -66,7 +72,8 @@ fn describe_minari(path: &Path, intake: &mut Intake) {
     let text = read_companion(&path.with_file_name("metadata.json")).unwrap_or_default();
     let metadata: Value = serde_json::from_str(&text).unwrap_or_default();
     intake.promised_episodes = metadata["total_episodes"].as_u64().map(|count| count as usize);
-    let authors = metadata["author"].as_array().map_or(std::slice::from_ref(&metadata["author"]), Vec::as_slice);
+    let authors =
+        metadata["author"].as_array().map_or(std::slice::from_ref(&metadata["author"]), Vec::as_slice);
     let authors: Vec<_> = authors.iter().filter_map(Value::as_str).collect();
     if let Some(name) = metadata["dataset_id"].as_str().filter(|_| !authors.is_empty()) {
         intake.credit(&format!("Minari's {}, by {}", excerpt(name), listed(authors)));
@@ -90,7 +97,9 @@ pub fn arrays_in(top: &Group, budget: &mut Budget, intake: &mut Intake) -> Resul
     let (mut arrays, mut unread) = (Vec::new(), Vec::new());
     let (mut pending, mut visited) = (vec![(String::new(), top.members().map_err(damaged)?)], 0);
     while let Some((prefix, (groups, datasets))) = pending.pop() {
-        let path = |name: &str| Some(format!("{prefix}{name}")).filter(|path| !UNREAD.contains(&&**path) && !intake.ignores(path));
+        let path = |name: &str| {
+            Some(format!("{prefix}{name}")).filter(|path| !UNREAD.contains(&&**path) && !intake.ignores(path))
+        };
         for (name, dataset) in datasets.iter().filter_map(|dataset| Some((path(dataset.name())?, dataset))) {
             let is_vectors = match *dataset.shape() {
                 [] | [_] => true,
@@ -113,7 +122,10 @@ pub fn arrays_in(top: &Group, budget: &mut Budget, intake: &mut Intake) -> Resul
     }
     if !unread.is_empty() {
         unread.sort();
-        intake.warn(format!("pictures, text and other arrays that are not vectors are left out: {}", listed(unread)));
+        intake.warn(format!(
+            "pictures, text and other arrays that are not vectors are left out: {}",
+            listed(unread)
+        ));
     }
     arrays.sort_by(|a, b| natural_order(&a.name, &b.name));
     Ok(arrays)
@@ -128,7 +140,8 @@ fn number(datatype: &Datatype) -> Option<Number> {
         Datatype::Enum { base, .. } => return number(base),
         _ => return None,
     };
-    Some(Number { kind, size: usize::from(*size), is_big_endian: cfg!(target_endian = "big") }).filter(|number| number.is_known())
+    Some(Number { kind, size: usize::from(*size), is_big_endian: cfg!(target_endian = "big") })
+        .filter(|number| number.is_known())
 }
 
 fn read_array(name: String, dataset: &Dataset, number: Number, budget: &mut Budget) -> Result<Array> {
@@ -136,7 +149,9 @@ fn read_array(name: String, dataset: &Dataset, number: Number, budget: &mut Budg
     let bytes = if count == 0 { Ok(Vec::new()) } else { dataset.read_native_bytes() };
     let values = number.decode(&bytes.map_err(|error| match error.to_string() {
         cause if cause.contains("unsupported filter") => {
-            anyhow!("it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression")
+            anyhow!(
+                "it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression"
+            )
         }
         cause => damaged(cause),
     })?);

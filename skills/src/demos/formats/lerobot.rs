@@ -26,7 +26,9 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         intake.format = "parquet";
         return add_flat("", arrays, intake).map(drop);
     };
-    let parse = |text: String| serde_json::from_str(&text).map_err(|error| anyhow!("{error}. Copy it again from its source"));
+    let parse = |text: String| {
+        serde_json::from_str(&text).map_err(|error| anyhow!("{error}. Copy it again from its source"))
+    };
     let info: Value = read_companion(&root.join(INFO)).and_then(parse).context(INFO)?;
     intake.format = "lerobot";
     intake.promised_episodes = info["total_episodes"].as_u64().map(|count| count as usize);
@@ -43,11 +45,20 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     }
     let stamps = frame.take(|name| name == "timestamp").pop().map(|series| series.values);
     let steady = info["fps"].as_f64().filter(|&fps| fps > 0.0).map(|fps| {
-        frame.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / fps).collect::<Vec<_>>()
+        frame
+            .episodes
+            .iter()
+            .flat_map(|(_, rows)| 0..rows.len())
+            .map(|row| row as f64 / fps)
+            .collect::<Vec<_>>()
     });
     // Stamps are 32-bit, so the stated rate is the more exact where the two agree.
     frame.times = match (stamps, steady) {
-        (Some(stamps), Some(steady)) if stamps.iter().zip(&steady).all(|(a, b)| (a - b).abs() < TOLERANCE) => Some(steady),
+        (Some(stamps), Some(steady))
+            if stamps.iter().zip(&steady).all(|(a, b)| (a - b).abs() < TOLERANCE) =>
+        {
+            Some(steady)
+        }
         (stamps, steady) => stamps.or(steady),
     };
     intake.add(frame)
@@ -63,7 +74,8 @@ fn named(names: &Value, array: Array) -> Vec<Series> {
         _ => Role::State,
     };
     let mut series = array.into_series(|_| role);
-    let is_usable = names.len() == series.len() && names.iter().enumerate().all(|(index, name)| !names[..index].contains(name));
+    let is_usable = names.len() == series.len()
+        && names.iter().enumerate().all(|(index, name)| !names[..index].contains(name));
     for (series, name) in series.iter_mut().zip(names).filter(|_| is_usable) {
         if feature == STATE {
             (series.name, series.role) = (name.to_owned(), labels::role(name, Role::Joint));

@@ -57,7 +57,11 @@ fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 fn number(text: &str) -> Option<f64> {
     text.parse().ok().or_else(|| {
         // NumPy 2 prints its numbers as `np.float64(0.5)`.
-        let bare = text.trim().strip_suffix(')').and_then(|call| call.split_once('(')).map_or(text, |(_, inner)| inner);
+        let bare = text
+            .trim()
+            .strip_suffix(')')
+            .and_then(|call| call.split_once('('))
+            .map_or(text, |(_, inner)| inner);
         match Cell::parse(bare) {
             Cell::Number(value, _) | Cell::Ambiguous { fraction: value, .. } => Some(value),
             _ => None,
@@ -83,9 +87,12 @@ fn read_joints(text: &str) -> Result<Frame> {
     for (line, content) in filled_lines(text) {
         let malformed = || match !content.ends_with('}') && text.ends_with(content) {
             true => format!("line {line} is incomplete: {CUT_OFF}"),
-            false => format!("line {line} is not a dictionary such as {{'left_s0': 0.1, …}}. Mend or remove it"),
+            false => {
+                format!("line {line} is not a dictionary such as {{'left_s0': 0.1, …}}. Mend or remove it")
+            }
         };
-        let mut rest = content.strip_prefix('{').filter(|rest| rest.ends_with('}')).with_context(malformed)?;
+        let mut rest =
+            content.strip_prefix('{').filter(|rest| rest.ends_with('}')).with_context(malformed)?;
         let (mut entry, mut joints) = (0, 0);
         while rest.len() > 1 {
             if !keys.get(entry).is_some_and(|(key, _)| rest.starts_with(key)) {
@@ -93,7 +100,8 @@ fn read_joints(text: &str) -> Result<Frame> {
                     break;
                 }
                 let (key, name) = split_key(rest).with_context(malformed)?;
-                let place = place_of(name, &mut series, lines.first().copied()).with_context(|| format!("line {line}"))?;
+                let place = place_of(name, &mut series, lines.first().copied())
+                    .with_context(|| format!("line {line}"))?;
                 keys.truncate(entry);
                 keys.push((key, place));
             }
@@ -102,9 +110,17 @@ fn read_joints(text: &str) -> Result<Frame> {
             let end = memchr2(b',', b'}', rest.as_bytes()).with_context(malformed)?;
             if let Some(Series { name, values, .. }) = place.map(|place| &mut series[place]) {
                 let Some(value) = number(&rest[..end]) else {
-                    bail!("line {line}: {} is `{}`, not a number. Mend or remove it", excerpt(name), excerpt(&rest[..end]))
+                    bail!(
+                        "line {line}: {} is `{}`, not a number. Mend or remove it",
+                        excerpt(name),
+                        excerpt(&rest[..end])
+                    )
                 };
-                ensure!(values.len() == lines.len(), "line {line} has {} twice. Mend or remove it", excerpt(name));
+                ensure!(
+                    values.len() == lines.len(),
+                    "line {line} has {} twice. Mend or remove it",
+                    excerpt(name)
+                );
                 values.push(value);
                 joints += 1;
             }
@@ -113,7 +129,10 @@ fn read_joints(text: &str) -> Result<Frame> {
         if joints > 0 {
             if joints < series.len() {
                 let absent = series.iter().find(|series| series.values.len() == lines.len());
-                bail!("line {line} lacks {}. Mend or remove it", excerpt(absent.map_or("a joint", |series| &series.name)));
+                bail!(
+                    "line {line} lacks {}. Mend or remove it",
+                    excerpt(absent.map_or("a joint", |series| &series.name))
+                );
             }
             lines.push(line);
         }

@@ -39,13 +39,19 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_npy(path, intake),
         [b'P', b'K', 3, 4, ..] => numpy::read_npz(path, intake),
         [b'P', b'A', b'R', b'1', ..] => lerobot::read(path, intake),
-        [0x80, 2..=5, ..] => bail!("it is a Python pickle, which only Python can open. Save its arrays with numpy.savez"),
+        [0x80, 2..=5, ..] => {
+            bail!("it is a Python pickle, which only Python can open. Save its arrays with numpy.savez")
+        }
         _ if start.starts_with(b"#ROSBAG") => {
             bail!("it is a ROS bag. Export it with `rostopic echo -b FILE.bag -p /joint_states > joints.csv`")
         }
         _ => {
             let text = read_text(path, "an HDF5, Parquet or NumPy file, or a table")?;
-            if mime::is_dictionaries(&text) { mime::read(path, &text, intake) } else { table::read(text, intake) }
+            if mime::is_dictionaries(&text) {
+                mime::read(path, &text, intake)
+            } else {
+                table::read(text, intake)
+            }
         }
     }
 }
@@ -56,7 +62,10 @@ fn first_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::with_capacity(4096);
     File::open(path)?.take(4096).read_to_end(&mut start)?;
     ensure!(!start.is_empty(), "it is empty. Copy it again from its source");
-    ensure!(!start.starts_with(b"version https://git-lfs"), "it is a Git LFS pointer, not the data. Run `git lfs pull`");
+    ensure!(
+        !start.starts_with(b"version https://git-lfs"),
+        "it is a Git LFS pointer, not the data. Run `git lfs pull`"
+    );
     Ok(start)
 }
 

@@ -29,7 +29,11 @@ pub fn read_npy(path: &Path, intake: &mut Intake) -> Result<()> {
     let Some(number) = number(&header) else {
         bail!(
             "it holds {}, not plain numbers. Save one array of floats for each episode with numpy.savez",
-            if header.type_descriptor.to_string().contains("|O") { "pickled Python objects" } else { "text or records" }
+            if header.type_descriptor.to_string().contains("|O") {
+                "pickled Python objects"
+            } else {
+                "text or records"
+            }
         )
     };
     let array = Array { name: BARE.to_owned(), ..read_array("it", &header, number, &mut file, &mut budget)? };
@@ -46,7 +50,9 @@ pub fn read_npz(path: &Path, intake: &mut Intake) -> Result<()> {
     let (mut arrays, mut unread) = (Vec::new(), Vec::new());
     for index in 0..zip.len() {
         let mut member = zip.by_index(index).map_err(damaged)?;
-        let Some(name) = member.name().map_err(damaged)?.strip_suffix(".npy").map(str::to_owned) else { continue };
+        let Some(name) = member.name().map_err(damaged)?.strip_suffix(".npy").map(str::to_owned) else {
+            continue;
+        };
         if intake.ignores(&name) {
             continue;
         }
@@ -85,7 +91,8 @@ pub fn read_header(reader: &mut impl Read) -> Result<Header> {
     bytes.resize(end + length, 0);
     reader.read_exact(&mut bytes[12..]).map_err(damaged)?;
     let deepest = bytes[end..].iter().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"([{".contains(byte))).saturating_sub(usize::from(b")]}".contains(byte)));
+        *depth =
+            (*depth + usize::from(b"([{".contains(byte))).saturating_sub(usize::from(b")]}".contains(byte)));
         Some(*depth)
     });
     ensure!(deepest.max() <= Some(4), "it holds nested records. Save plain arrays of floats");
@@ -95,7 +102,8 @@ pub fn read_header(reader: &mut impl Read) -> Result<Header> {
 pub fn number(header: &Header) -> Option<Number> {
     let mut letters = header.type_descriptor.as_string()?.chars();
     let (order, kind) = (letters.next()?, letters.next()?);
-    Some(Number { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' }).filter(|number| number.is_known())
+    Some(Number { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' })
+        .filter(|number| number.is_known())
 }
 
 /// Memory grows with the bytes that arrive, not with the count that was declared.
@@ -103,7 +111,10 @@ pub fn read_values(reader: &mut impl Read, number: Number, count: usize) -> Resu
     let mut bytes = Vec::new();
     reader.take((count * number.size) as u64).read_to_end(&mut bytes).map_err(damaged)?;
     let found = bytes.len() / number.size;
-    ensure!(found == count, "the file is cut off, after {found} of {count} values. Copy it again from its source");
+    ensure!(
+        found == count,
+        "the file is cut off, after {found} of {count} values. Copy it again from its source"
+    );
     Ok(number.decode(&bytes))
 }
 
@@ -116,7 +127,13 @@ pub fn check_end(reader: &mut impl Read) -> Result<()> {
     Ok(())
 }
 
-fn read_array(name: &str, header: &Header, number: Number, reader: &mut impl Read, budget: &mut Budget) -> Result<Array> {
+fn read_array(
+    name: &str,
+    header: &Header,
+    number: Number,
+    reader: &mut impl Read,
+    budget: &mut Budget,
+) -> Result<Array> {
     let count = budget.spend(name, &header.shape.iter().map(|&size| size as u64).collect::<Vec<_>>())?;
     let mut values = read_values(reader, number, count)?;
     check_end(reader)?;

@@ -33,18 +33,34 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
     for (index, column) in schema.columns().iter().enumerate() {
         let parts = column.path().parts();
         let name = if column.max_rep_level() == 0 { parts.join(".") } else { parts[0].clone() };
-        let is_numbers = matches!(column.physical_type(), Type::BOOLEAN | Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE);
+        let is_numbers = matches!(
+            column.physical_type(),
+            Type::BOOLEAN | Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE
+        );
         if !is_numbers || column.max_rep_level() > 1 || !is_wanted(&name) {
             continue;
         }
         let chunks = || metadata.row_groups().iter().map(|group| group.column(index));
-        budget.spend(&name, &[chunks().fold(0, |sum: u64, chunk| sum.saturating_add(chunk.num_values() as u64))])?;
+        budget.spend(
+            &name,
+            &[chunks().fold(0, |sum: u64, chunk| sum.saturating_add(chunk.num_values() as u64))],
+        )?;
         let mut leaf = Leaf::default();
         for (group, chunk) in chunks().enumerate() {
             // The library panics on these.
-            let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset(), chunk.compressed_size()];
-            ensure!(offsets.iter().all(|&offset| offset >= 0), damaged("a column starts before the file does"));
-            let reader = file.get_row_group(group).and_then(|group| group.get_column_reader(index)).map_err(damaged)?;
+            let offsets = [
+                chunk.dictionary_page_offset().unwrap_or(0),
+                chunk.data_page_offset(),
+                chunk.compressed_size(),
+            ];
+            ensure!(
+                offsets.iter().all(|&offset| offset >= 0),
+                damaged("a column starts before the file does")
+            );
+            let reader = file
+                .get_row_group(group)
+                .and_then(|group| group.get_column_reader(index))
+                .map_err(damaged)?;
             let most = chunk.num_values() as usize;
             match reader {
                 ColumnReader::BoolColumnReader(reader) => leaf.extend(reader, most, f64::from),
@@ -63,9 +79,16 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
 }
 
 impl Leaf {
-    fn extend<T: DataType>(&mut self, mut reader: ColumnReaderImpl<T>, most: usize, number: fn(T::T) -> f64) -> Result<()> {
+    fn extend<T: DataType>(
+        &mut self,
+        mut reader: ColumnReaderImpl<T>,
+        most: usize,
+        number: fn(T::T) -> f64,
+    ) -> Result<()> {
         let mut values = Vec::new();
-        reader.read_records(most, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values).map_err(damaged)?;
+        reader
+            .read_records(most, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values)
+            .map_err(damaged)?;
         self.values.extend(values.into_iter().map(number));
         Ok(())
     }

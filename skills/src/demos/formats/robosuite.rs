@@ -17,7 +17,8 @@ use crate::demos::intake::Intake;
 use crate::demos::{Role, grippers, labels};
 
 /// robosuite 0.3 splits its actions over these.
-const COMMANDS: [&str; 6] = ["joint_velocities", "gripper_actuations", "right_dpos", "right_dquat", "left_dpos", "left_dquat"];
+const COMMANDS: [&str; 6] =
+    ["joint_velocities", "gripper_actuations", "right_dpos", "right_dquat", "left_dpos", "left_dquat"];
 const ARTICULATIONS: &str = "states/articulation/";
 
 pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
@@ -29,7 +30,10 @@ pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake)
     }
     text_attribute(data, "credit")?.iter().for_each(|credit| intake.credit(credit));
     let groups = episodes_in(data)?;
-    ensure!(!groups.is_empty(), "its `data` group holds no episode. Give a file with a group for each, such as data/demo_0");
+    ensure!(
+        !groups.is_empty(),
+        "its `data` group holds no episode. Give a file with a group for each, such as data/demo_0"
+    );
     for group in &groups {
         let name = excerpt(group.name());
         let mut read = || episode(path, group, arrays_in(group, budget, intake)?, &arguments, intake);
@@ -43,9 +47,18 @@ pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake)
     Ok(())
 }
 
-fn episode(path: &Path, group: &Group, mut arrays: Vec<Array>, arguments: &Value, intake: &mut Intake) -> Result<Option<Frame>> {
-    arrays.retain(|array| !array.values.is_empty() && !array.shape.is_empty() && !labels::is_bookkeeping(&array.name));
-    let leading = arrays.iter().max_by_key(|array| (array.name == "states", array.name == "actions", array.rows()));
+fn episode(
+    path: &Path,
+    group: &Group,
+    mut arrays: Vec<Array>,
+    arguments: &Value,
+    intake: &mut Intake,
+) -> Result<Option<Frame>> {
+    arrays.retain(|array| {
+        !array.values.is_empty() && !array.shape.is_empty() && !labels::is_bookkeeping(&array.name)
+    });
+    let leading =
+        arrays.iter().max_by_key(|array| (array.name == "states", array.name == "actions", array.rows()));
     let Some(rows) = leading.map(Array::rows) else { return Ok(None) };
     let (mut series, mut times) = (Vec::new(), None);
     if let Some(index) = arrays.iter().position(|array| array.name == "states") {
@@ -64,7 +77,8 @@ fn episode(path: &Path, group: &Group, mut arrays: Vec<Array>, arguments: &Value
     let is_isaac = arrays.iter().any(|array| array.name.starts_with(ARTICULATIONS));
     let has_poses = is_isaac || !series.is_empty();
     for array in aligned(arrays, rows, intake)? {
-        let robot = array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
+        let robot =
+            array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
         if let Some(robot) = robot.filter(|name| name.contains("robot")) {
             intake.format = "isaac-lab";
             series.extend(articulation(robot, &array, arguments));
@@ -94,7 +108,9 @@ fn read_layout(path: &Path, group: &Group) -> Result<Option<StateLayout>> {
     let file = path.with_file_name("models").join(Path::new(&model).file_name().unwrap_or_default());
     let xml = read_companion(&file).map_err(|error| match file.exists() {
         true => error.context(file.display().to_string()),
-        false => anyhow!("its model {} is missing. Keep the models folder beside the HDF5 file", file.display()),
+        false => {
+            anyhow!("its model {} is missing. Keep the models folder beside the HDF5 file", file.display())
+        }
     })?;
     state_layout(&xml).map(Some).with_context(|| file.display().to_string())
 }
@@ -118,10 +134,14 @@ fn positions(states: &Array, layout: &StateLayout) -> Result<Vec<Series>> {
 
 /// Isaac Lab stores no names of joints. A Franka's last two are its fingers.
 fn articulation(robot: &str, joints: &Array, arguments: &Value) -> Vec<Series> {
-    let is_franka = joints.width() == 9 && arguments["env_name"].as_str().is_some_and(|name| name.contains("Franka"));
+    let is_franka =
+        joints.width() == 9 && arguments["env_name"].as_str().is_some_and(|name| name.contains("Franka"));
     let joint = |index| {
         let role = if is_franka && index >= 7 { Role::State } else { Role::Joint };
-        Series { has_unit: true, ..Series::new(format!("{robot}_joint{}", index + 1), role, joints.column(index)) }
+        Series {
+            has_unit: true,
+            ..Series::new(format!("{robot}_joint{}", index + 1), role, joints.column(index))
+        }
     };
     let opening = || grippers::share(&joints.column(7), grippers::FRANKA_TRAVEL);
     let gripper = is_franka.then(|| Series::new(format!("{robot}_gripper"), Role::Gripper, opening()));

@@ -36,17 +36,28 @@ pub fn read(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<()
     intake.format = "rostopic";
     let joints = read_joints(sheet, mark, intake)?;
     // Grippers publish apart from the arms, so every joint is put on the clock of the busiest arm joint.
-    let busiest = joints.iter().rev().max_by_key(|joint| (labels::role(&joint.name, Role::Joint) == Role::Joint, joint.times.len()));
+    let busiest = joints
+        .iter()
+        .rev()
+        .max_by_key(|joint| (labels::role(&joint.name, Role::Joint) == Role::Joint, joint.times.len()));
     let lead = busiest.context("it holds no message. Record the topic again")?;
-    ensure!(lead.times.len() * joints.len() <= MAX_VALUES, "it has over {MAX_VALUES} values. Split the recording");
+    ensure!(
+        lead.times.len() * joints.len() <= MAX_VALUES,
+        "it has over {MAX_VALUES} values. Split the recording"
+    );
     let mut series = Vec::new();
     for joint in &joints {
         let own = Frame::new("", vec![Series::new(&joint.name, Role::Joint, joint.positions.clone())]);
         let own = Frame { times: Some(joint.times.clone()), lines: joint.lines.clone(), ..own };
         own.check_times()?;
         own.range(&own.series[0])?;
-        let latest = |time: &f64| joint.positions[joint.times.partition_point(|own| own <= time).saturating_sub(1)];
-        let values = if joint.lines == lead.lines { joint.positions.clone() } else { lead.times.iter().map(latest).collect() };
+        let latest =
+            |time: &f64| joint.positions[joint.times.partition_point(|own| own <= time).saturating_sub(1)];
+        let values = if joint.lines == lead.lines {
+            joint.positions.clone()
+        } else {
+            lead.times.iter().map(latest).collect()
+        };
         series.push(Series::new(&joint.name, labels::role(&joint.name, Role::Joint), values));
     }
     grippers::rescale_baxters(&mut series, intake);
@@ -56,7 +67,8 @@ pub fn read(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<()
 
 fn read_joints(sheet: &Sheet, mark: Option<char>, intake: &Intake) -> Result<Vec<Joint>> {
     let first_name = find(sheet, "field.name0").unwrap_or(0);
-    let clocks: Vec<_> = ["field.header.stamp", "%time"].iter().filter_map(|name| find(sheet, name)).collect();
+    let clocks: Vec<_> =
+        ["field.header.stamp", "%time"].iter().filter_map(|name| find(sheet, name)).collect();
     let (mut joints, mut places, mut origin) = (Vec::<Joint>::new(), HashMap::new(), None);
     sheet.visit_rows(|row| {
         let (line, mut cells) = (row.line, Vec::from_iter(row.cells.iter().skip(first_name).map(str::trim)));
@@ -64,7 +76,10 @@ fn read_joints(sheet: &Sheet, mark: Option<char>, intake: &Intake) -> Result<Vec
         let count = cells.iter().take_while(|cell| Cell::parse(cell) == Cell::Text).count();
         let fields = cells.len().checked_div(count).unwrap_or(0);
         let ragged = || match row.is_ended {
-            true => format!("line {line} names {count} joints and has {} values. Mend or remove that row", cells.len() - count),
+            true => format!(
+                "line {line} names {count} joints and has {} values. Mend or remove that row",
+                cells.len() - count
+            ),
             false => format!("line {line} is incomplete: {CUT_OFF}"),
         };
         ensure!((2..=4).contains(&fields) && cells.len() == fields * count, ragged());
@@ -87,7 +102,10 @@ fn read_joints(sheet: &Sheet, mark: Option<char>, intake: &Intake) -> Result<Vec
             joint.lines.push(line);
             joint.positions.push(position);
         }
-        ensure!(joints.len() <= MAX_COLUMNS, "it names over {MAX_COLUMNS} joints. Check that it holds joint states");
+        ensure!(
+            joints.len() <= MAX_COLUMNS,
+            "it names over {MAX_COLUMNS} joints. Check that it holds joint states"
+        );
         Ok(true)
     })?;
     Ok(joints)

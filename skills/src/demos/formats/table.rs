@@ -41,7 +41,8 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     ensure!(has_numbers, "it holds no rows of numbers. Give a table, or an HDF5, Parquet or NumPy file");
     let (mut series, mut unread) = (Vec::new(), Vec::new());
     for (index, column) in columns.into_iter().enumerate() {
-        let is_counter = index == 0 && column.values.windows(2).all(|pair| pair[1] > pair[0] && pair[1].fract() == 0.0);
+        let is_counter =
+            index == 0 && column.values.windows(2).all(|pair| pair[1] > pair[0] && pair[1].fract() == 0.0);
         let name = match column.name {
             // pandas writes its index under no name.
             name if name.is_empty() && is_counter && !sheet.header.is_empty() => continue,
@@ -51,7 +52,9 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
         };
         match column.first_other {
             _ if intake.ignores(&name) && !sheet.header.is_empty() => {}
-            Some(_) if column.numbers == 0 && !labels::is_time(&name) => unread.extend(column.has_text.then_some(name)),
+            Some(_) if column.numbers == 0 && !labels::is_time(&name) => {
+                unread.extend(column.has_text.then_some(name))
+            }
             Some(_) if labels::is_bookkeeping(&name) => {}
             Some((line, text)) => bail!(
                 "line {line}: {} is {}. Put a number there, remove the row, or leave the column out with demos.ignore",
@@ -92,10 +95,14 @@ fn decimal_mark(sheet: &Sheet) -> Result<Option<char>> {
 
 /// The columns, and each row's line.
 fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<(Vec<Cells>, Vec<usize>)> {
-    let mut columns: Vec<_> = sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
+    let mut columns: Vec<_> =
+        sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
     let (mut lines, mut shortest_ending) = (Vec::new(), usize::MAX);
     sheet.visit_rows(|row| {
-        if lines.is_empty() && !row.has_numbers() && row.cells.iter().all(|cell| !Cell::parse(cell).is_number()) {
+        if lines.is_empty()
+            && !row.has_numbers()
+            && row.cells.iter().all(|cell| !Cell::parse(cell).is_number())
+        {
             for (column, cell) in columns.iter_mut().zip(row.cells) {
                 let unit = cell.trim_matches([' ', '(', ')', '[', ']']);
                 if labels::is_unit(unit) {
@@ -113,7 +120,10 @@ fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<
         }
         let ending = row.cells.iter().next_back().map_or(0, str::len);
         if !row.is_ended && lines.len() >= 3 && ending + 1 < shortest_ending {
-            intake.warn(format!("line {} ends in a short number and no line end, so the file may be cut off", row.line));
+            intake.warn(format!(
+                "line {} ends in a short number and no line end, so the file may be cut off",
+                row.line
+            ));
         }
         shortest_ending = shortest_ending.min(ending);
         lines.push(row.line);
@@ -124,14 +134,21 @@ fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<
 
 fn check_width(sheet: &Sheet, row: &Row, columns: &[Cells]) -> Result<()> {
     let (line, found, width) = (row.line, row.cells.len(), columns.len());
-    ensure!(width <= MAX_COLUMNS, "it has {width} columns, over the limit of {MAX_COLUMNS}. If time runs across, transpose it");
+    ensure!(
+        width <= MAX_COLUMNS,
+        "it has {width} columns, over the limit of {MAX_COLUMNS}. If time runs across, transpose it"
+    );
     let lacks_cells = columns.iter().skip(found).any(|column| !column.name.is_empty() || column.numbers > 0);
     ensure!(!lacks_cells || row.is_ended, "line {line} has {found} of {width} cells: {CUT_OFF}");
     let has_more = row.cells.iter().skip(width).any(|cell| !cell.trim().is_empty());
     ensure!(
         !lacks_cells && !has_more,
         "line {line} has {found} cells where {width} are expected. Mend or remove that row{}",
-        if has_more && sheet.separator == b',' { ". With decimal commas, separate the cells with semicolons" } else { "" }
+        if has_more && sheet.separator == b',' {
+            ". With decimal commas, separate the cells with semicolons"
+        } else {
+            ""
+        }
     );
     Ok(())
 }
@@ -169,7 +186,8 @@ fn clock_seconds(text: &str) -> Option<f64> {
     let [year, month, day] = numbers(date, '-').filter(|[year, ..]| *year >= 1000.0)?;
     let [hours, minutes, seconds] = numbers(time.split(['Z', '+', '-']).next()?, ':')?;
     // Years that begin in March end with their leap day.
-    let (year, month) = if month <= 2.0 { (year - 2001.0, month + 9.0) } else { (year - 2000.0, month - 3.0) };
+    let (year, month) =
+        if month <= 2.0 { (year - 2001.0, month + 9.0) } else { (year - 2000.0, month - 3.0) };
     let leap_days = (year / 4.0).floor() - (year / 100.0).floor() + (year / 400.0).floor();
     let days = 365.0 * year + leap_days + ((153.0 * month + 2.0) / 5.0).floor() + day + 59.0;
     Some(((days * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)

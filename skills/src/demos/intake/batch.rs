@@ -30,14 +30,19 @@ impl Batch {
         if let Some(twin) = frame.series.iter().find(|series| !names.insert(&series.name)) {
             bail!("two columns are named {}. Rename one", excerpt(&twin.name));
         }
-        let columns = frame.series.iter().map(|series| Column { name: series.name.clone(), role: series.role });
+        let columns =
+            frame.series.iter().map(|series| Column { name: series.name.clone(), role: series.role });
         let every = frame.every.filter(|_| frame.times.is_none() && keep == Keep::Stored);
         let mut batch = Self { columns: columns.collect(), ranges, every, ..Self::default() };
         for (name, rows) in frame.episodes {
             let value = |row: usize, column: usize| frame.series[column].values[rows.start + row] as f32;
             let picked = |name, times: Vec<f64>, every: usize| {
                 let shape = (times.len(), frame.series.len());
-                Episode { name, times, values: Array2::from_shape_fn(shape, |(row, column)| value(every * row, column)) }
+                Episode {
+                    name,
+                    times,
+                    values: Array2::from_shape_fn(shape, |(row, column)| value(every * row, column)),
+                }
             };
             let counted = |count: usize, rate_hz: f64| (0..count).map(|row| row as f64 / rate_hz).collect();
             let times = frame.times.as_ref().map(|times| &times[rows.clone()]);
@@ -47,8 +52,12 @@ impl Batch {
                 (Keep::Nothing, ..) => continue,
                 (Keep::Stored, Some(times), _) => picked(name, times.to_vec(), 1),
                 (Keep::Stored, None, _) => picked(name, counted(rows.len(), 1.0), 1),
-                (Keep::Resampled(rate_hz), Some(times), _) => resample::by_clock(name, times, rate_hz, &batch.columns, value)?,
-                (Keep::Resampled(rate_hz), None, every) => picked(name, counted(rows.len().div_ceil(every), rate_hz), every),
+                (Keep::Resampled(rate_hz), Some(times), _) => {
+                    resample::by_clock(name, times, rate_hz, &batch.columns, value)?
+                }
+                (Keep::Resampled(rate_hz), None, every) => {
+                    picked(name, counted(rows.len().div_ceil(every), rate_hz), every)
+                }
             });
         }
         Ok(batch)
@@ -88,8 +97,11 @@ impl Batch {
             columns.iter().enumerate().map(|(index, column)| (&*column.name, index)).collect()
         }
         let (our_places, their_places) = (places(&self.columns), places(theirs));
-        for (verb, columns, known) in [("lacks", &self.columns[..], &their_places), ("adds", theirs, &our_places)] {
-            let odd: Vec<_> = columns.iter().map(|column| &*column.name).filter(|name| !known.contains_key(name)).collect();
+        for (verb, columns, known) in
+            [("lacks", &self.columns[..], &their_places), ("adds", theirs, &our_places)]
+        {
+            let odd: Vec<_> =
+                columns.iter().map(|column| &*column.name).filter(|name| !known.contains_key(name)).collect();
             ensure!(
                 odd.is_empty(),
                 "beside the episodes before it, it {verb} {}. Keep one robot to a data set, or leave those \

@@ -76,10 +76,14 @@ impl<'a> Intake<'a> {
 
     pub fn add(&mut self, mut frame: Frame) -> Result<()> {
         frame.series.retain(|series| !self.ignores(&series.name));
-        ensure!(!frame.series.is_empty(), "it has no columns of numbers but times and counters. Check the file and demos.ignore");
+        ensure!(
+            !frame.series.is_empty(),
+            "it has no columns of numbers but times and counters. Check the file and demos.ignore"
+        );
         frame.series.sort_by_key(|series| (series.role as u8, labels::published_place(&series.name)));
         if self.config.degrees == Some(true) {
-            let angles = frame.series.iter_mut().filter(|series| series.role == Role::Joint && !series.has_unit);
+            let angles =
+                frame.series.iter_mut().filter(|series| series.role == Role::Joint && !series.has_unit);
             angles.flat_map(|series| &mut series.values).for_each(|angle| *angle = angle.to_radians());
         }
         let ranges = frame.series.iter().map(|series| frame.range(series)).collect::<Result<Vec<_>>>()?;
@@ -93,7 +97,8 @@ impl<'a> Intake<'a> {
 
     fn check_angles(&mut self, frame: &Frame, ranges: &[[f32; 2]]) -> Result<()> {
         let joints = || frame.series.iter().zip(ranges).filter(|(series, _)| series.role == Role::Joint);
-        let is_wide = |&(series, &[low, high]): &(&Series, &[f32; 2])| !series.has_unit && high.max(-low) > MAX_ANGLE;
+        let is_wide =
+            |&(series, &[low, high]): &(&Series, &[f32; 2])| !series.has_unit && high.max(-low) > MAX_ANGLE;
         if let Some((series, _)) = joints().find(is_wide) {
             if self.config.degrees.is_some() {
                 return Ok(());
@@ -107,10 +112,14 @@ impl<'a> Intake<'a> {
                 series.values[row]
             ));
         }
-        let jump = joints().filter(|(_, [low, high])| f64::from(high - low) > JUMP).find_map(|(series, _)| {
-            let mut later_rows = frame.episodes.iter().flat_map(|(_, rows)| rows.clone().skip(1));
-            Some((series, later_rows.find(|&row| (series.values[row] - series.values[row - 1]).abs() > JUMP)?))
-        });
+        let jump =
+            joints().filter(|(_, [low, high])| f64::from(high - low) > JUMP).find_map(|(series, _)| {
+                let mut later_rows = frame.episodes.iter().flat_map(|(_, rows)| rows.clone().skip(1));
+                Some((
+                    series,
+                    later_rows.find(|&row| (series.values[row] - series.values[row - 1]).abs() > JUMP)?,
+                ))
+            });
         if let Some((series, row)) = jump {
             let (place, name) = (frame.place(row), excerpt(&series.name));
             self.warnings.add_at(format!("{name} jumps by over {JUMP} rad from one row to the next"), place);
@@ -120,7 +129,8 @@ impl<'a> Intake<'a> {
 
     fn supply_clock(&mut self, frame: &mut Frame) -> Result<()> {
         if let Some(rate_hz) = self.config.rate_hz {
-            let times = frame.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / rate_hz);
+            let times =
+                frame.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / rate_hz);
             frame.times = Some(times.collect());
             return Ok(());
         }
@@ -142,7 +152,8 @@ impl<'a> Intake<'a> {
     /// Adds what was read from one of several files or paths.
     pub fn absorb(&mut self, mut other: Self, name: &str) -> Result<()> {
         for episode in &mut other.batch.episodes {
-            episode.name = if episode.name.is_empty() { name.to_owned() } else { format!("{name}/{}", episode.name) };
+            episode.name =
+                if episode.name.is_empty() { name.to_owned() } else { format!("{name}/{}", episode.name) };
         }
         self.batch.absorb(other.batch)?;
         self.format = if ["", other.format].contains(&self.format) { other.format } else { "mixed" };
@@ -167,7 +178,8 @@ impl<'a> Intake<'a> {
         }
         let (learned, mut notes) = (choose::learned(columns, &self.chosen), Vec::from_iter(steps.warnings()));
         if self.chosen.is_empty() && !learned.iter().any(|column| column.role.is_pose()) {
-            let outcome = if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };
+            let outcome =
+                if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };
             notes.push(format!("it has no poses, so {outcome}. To choose, set demos.columns"));
         }
         let is_odd_gripper = |&(column, &[low, high]): &(&Column, &[f32; 2])| {
@@ -178,7 +190,9 @@ impl<'a> Intake<'a> {
             format!("{name} runs from {low} to {high}, not from 0 closed to 1 open. To drive a robot, rescale it in skills.map")
         }));
         let tiny = rows.iter().filter(|&&rows| rows < 2).count();
-        notes.extend((tiny > 0).then(|| format!("{tiny} of {} episodes have fewer than two rows", rows.len())));
+        notes.extend(
+            (tiny > 0).then(|| format!("{tiny} of {} episodes have fewer than two rows", rows.len())),
+        );
         notes.into_iter().for_each(|note| self.warn(note));
         Ok(())
     }

@@ -1,5 +1,3 @@
-use std::path::{Path, PathBuf};
-
 use hdf5_pure::{AttrValue, FileBuilder};
 
 use super::*;
@@ -29,14 +27,6 @@ fn write(folder: &Path, episodes: &[(&str, &[[f64; 2]])]) -> PathBuf {
     folder.join("demo.hdf5")
 }
 
-fn error(path: &Path) -> String {
-    format!("{:#}", read(path).unwrap_err())
-}
-
-fn names(found: &Demonstrations) -> Vec<&str> {
-    found.columns.iter().map(|column| column.name.as_str()).collect()
-}
-
 #[test]
 fn episodes_sort_by_number_and_are_resampled_by_the_clock() {
     let folder = tempfile::tempdir().unwrap();
@@ -45,7 +35,7 @@ fn episodes_sort_by_number_and_are_resampled_by_the_clock() {
     let found = read(folder.path()).unwrap();
     assert_eq!(names(&found)[..3], ["elbow", "right_gripper", "wrist"]);
     assert_eq!([&found.episodes[0].name, &found.episodes[1].name], ["demo_2", "demo_10"]);
-    assert_eq!(found.warnings.len(), 2, "{:?}", found.warnings);
+    assert_eq!(found.warnings.len(), 4, "{:?}", found.warnings);
     let episode = &found.resampled(10.0).unwrap().episodes[0];
     assert_eq!(episode.column(0).to_vec(), [0.0, 1.0, 4.0]);
     assert_eq!(episode.column(1).to_vec(), [1.0, 1.0, 0.0]);
@@ -69,7 +59,7 @@ fn bad_values_are_named_with_their_place() {
 fn a_missing_foreign_or_cut_off_file_is_explained() {
     let folder = tempfile::tempdir().unwrap();
     assert!(error(&folder.path().join("absent")).contains("no such file"));
-    assert!(error(folder.path()).contains("holds no demo.hdf5"));
+    assert!(error(folder.path()).contains("holds no HDF5"));
     let path = write(folder.path(), &[("demo_1", &[[0.0, 0.0]; 40])]);
     let whole = std::fs::read(&path).unwrap();
     for length in (8..whole.len()).step_by(61) {
@@ -77,7 +67,7 @@ fn a_missing_foreign_or_cut_off_file_is_explained() {
         assert!(error(&path).contains("cut off"), "{length}: {}", error(&path));
     }
     for (bytes, expected) in
-        [("", "empty"), ("a,b", "not HDF5"), ("version https://git-lfs.github.com", "LFS")]
+        [("", "empty"), ("a,b", "no rows of numbers"), ("version https://git-lfs.github.com", "LFS")]
     {
         std::fs::write(&path, bytes).unwrap();
         assert!(error(&path).contains(expected));
@@ -111,19 +101,6 @@ fn the_built_in_lifts_are_in_the_published_order_with_their_credit() {
 
 fn shared(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(path)
-}
-
-#[test]
-#[ignore = "needs ../shared/data"]
-fn shared_data_gives_its_expected_rows() {
-    let expected: serde_json::Value =
-        serde_json::from_slice(&std::fs::read(shared("expected.json")).unwrap()).unwrap();
-    let samples = expected.as_object().unwrap().iter().filter(|(path, _)| path.starts_with("robosuite"));
-    let check = |(path, facts): (&String, &serde_json::Value)| {
-        let rows: Vec<_> = read(&shared(path)).unwrap().episodes.iter().map(Episode::rows).collect();
-        assert_eq!(serde_json::json!(rows), facts["rows"], "{path}");
-    };
-    assert_eq!(samples.map(check).count(), 4);
 }
 
 #[test]
