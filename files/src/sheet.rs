@@ -33,21 +33,15 @@ impl Sheet {
     pub fn new(text: String, is_axis: fn(&str) -> bool) -> Self {
         let headers =
             SEPARATORS.into_iter().flat_map(|separator| possible_headers(&text, separator, is_axis));
-        if let Some(Header { separator, start, end, names, .. }) = headers.max_by_key(Header::merit) {
+        let first_row = first_row_of_numbers(&text);
+        // One name above several columns is a title.
+        let is_title = |header: &Header| header.named() < 2 && !header.names_an_axis && first_row.is_some();
+        if let Some(header) = headers.max_by_key(Header::merit).filter(|header| !is_title(header)) {
+            let Header { separator, start, end, names, .. } = header;
             return Self { text, separator, header_start: start, body_start: end, header: names };
         }
-        let first = filled_lines(&text).find(|(line, _)| !line.starts_with('#')).unwrap_or_default().0;
-        let separator = SEPARATORS.into_iter().max_by_key(|&separator| {
-            let numbers = row_of_numbers(first, separator).unwrap_or(0);
-            (numbers > 1, separator != b',' && separator != b' ', numbers)
-        });
-        Self {
-            text,
-            separator: separator.unwrap_or(b','),
-            header_start: 0,
-            body_start: 0,
-            header: Vec::new(),
-        }
+        let (start, separator) = first_row.unwrap_or((0, b';'));
+        Self { text, separator, header_start: start, body_start: start, header: Vec::new() }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -147,6 +141,23 @@ fn row_of_numbers(line: &str, separator: u8) -> Option<usize> {
     cells().all(Cell::is_number).then(|| cells().count())
 }
 
+/// The start and the separator of the first line that has several cells, half or more of them numbers.
+fn first_row_of_numbers(text: &str) -> Option<(usize, u8)> {
+    let mut lines = filled_lines(text).take(SEARCHED_ROWS).filter(|(line, _)| !line.starts_with('#'));
+    lines.find_map(|(line, end)| {
+        let merit = |separator: u8| {
+            let row = split(line, separator)?;
+            let cells: Vec<_> = row.iter().map(Cell::parse).filter(|cell| *cell != Cell::Empty).collect();
+            let numbers = cells.iter().filter(|cell| cell.is_number()).count();
+            // A title such as `Take 2` splits at its spaces too.
+            let is_row = numbers == cells.len() || separator != b' ' && 2 * numbers >= cells.len();
+            let is_certain = separator != b',' && separator != b' ';
+            (cells.len() > 1 && is_row).then_some((is_certain, numbers == cells.len(), numbers, separator))
+        };
+        SEPARATORS.into_iter().filter_map(merit).max().map(|(.., separator)| (end - line.len(), separator))
+    })
+}
+
 /// Each with the place of its end.
 fn filled_lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
     let lines = text.split_inclusive('\n').scan(0, |end, line| {
@@ -167,10 +178,17 @@ struct Header {
 }
 
 impl Header {
+    fn named(&self) -> usize {
+        self.names.iter().filter(|name| !name.is_empty()).count()
+    }
+
     /// A title may split into cells too, but the header names an axis, and has more names.
-    fn merit(&self) -> (bool, bool, bool, bool, usize) {
-        let named = self.names.iter().filter(|name| !name.is_empty()).count();
-        (named > 1 && self.separator != b' ', self.names_an_axis, named > 1, self.fits, named)
+    fn merit(&self) -> ([bool; 5], usize) {
+        let (has_several, is_certain) = (self.named() > 1, self.names_an_axis && self.fits);
+        (
+            [is_certain, has_several && self.separator != b' ', self.names_an_axis, has_several, self.fits],
+            self.named(),
+        )
     }
 }
 

@@ -12,6 +12,8 @@ use crate::demos::{MAX_VALUES, Role, grippers, labels};
 pub const MAX_COLUMNS: usize = 4096;
 /// Values for each byte of a file. Deflate packs at most 1,032 bytes into one.
 const MAX_PACKING: u64 = 1100;
+/// What the columns of an array with no name are called.
+pub const BARE: &str = "column";
 
 pub struct Array {
     pub name: String,
@@ -190,7 +192,7 @@ pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Resu
         let is_main = array.name == main_name && !is_dump;
         let usual = if is_dump { Role::Observation } else { Role::Joint };
         let mut columns = array.into_series(|name| labels::role(name, usual));
-        if is_main && (main_name == "column" || !intake.config.names.is_empty() && columns.len() > 1) {
+        if is_main && (main_name == BARE || !intake.config.names.is_empty() && columns.len() > 1) {
             name_bare(&mut columns, intake)?;
         }
         series.extend(columns);

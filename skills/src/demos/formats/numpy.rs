@@ -10,15 +10,13 @@ use ndarray_npy::npy::header::Header;
 use zip::ZipArchive;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, Budget, Number, add_flat, are_numbered};
+use super::arrays::{Array, BARE, Budget, Number, add_flat, are_numbered};
 use super::{archive, damaged};
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::intake::Intake;
 
 /// NumPy's own limit when it loads a file.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// What the columns of an array with no name are called.
-const BARE: &str = "column";
 
 pub type Zip = ZipArchive<BufReader<File>>;
 

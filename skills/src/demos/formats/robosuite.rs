@@ -23,11 +23,9 @@ const ARTICULATIONS: &str = "states/articulation/";
 
 pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
     let arguments = text_attribute(data, "env_args")?;
-    intake.format = if arguments.is_some() { "robomimic" } else { "robosuite" };
     let arguments: Value = serde_json::from_str(&arguments.unwrap_or_default()).unwrap_or_default();
-    if arguments["zpolicy_format"].is_u64() {
-        intake.format = "robosuite";
-    }
+    let is_robomimics = arguments.is_object() && arguments["zpolicy_format"].is_null();
+    intake.format = if is_robomimics { "robomimic" } else { "robosuite" };
     text_attribute(data, "credit")?.iter().for_each(|credit| intake.credit(credit));
     let groups = episodes_in(data)?;
     ensure!(
@@ -75,12 +73,14 @@ fn episode(
         }
     }
     let is_isaac = arrays.iter().any(|array| array.name.starts_with(ARTICULATIONS));
+    if is_isaac {
+        intake.format = "isaac-lab";
+    }
     let has_poses = is_isaac || !series.is_empty();
     for array in aligned(arrays, rows, intake)? {
         let robot =
             array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
         if let Some(robot) = robot.filter(|name| name.contains("robot")) {
-            intake.format = "isaac-lab";
             series.extend(articulation(robot, &array, arguments));
             continue;
         }

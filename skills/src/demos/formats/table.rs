@@ -23,7 +23,6 @@ struct Cells {
     numbers: usize,
     /// The line and text of the first cell that holds none.
     first_other: Option<(usize, String)>,
-    has_text: bool,
     has_dates: bool,
     /// For a column that names episodes with text.
     labels: HashMap<String, f64>,
@@ -52,8 +51,8 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
         };
         match column.first_other {
             _ if intake.ignores(&name) && !sheet.header.is_empty() => {}
-            Some(_) if column.numbers == 0 && !labels::is_time(&name) => {
-                unread.extend(column.has_text.then_some(name))
+            Some((_, text)) if column.numbers == 0 && !labels::is_time(&name) && !is_odd_number(&text) => {
+                unread.extend((!name.starts_with("column.") || !text.is_empty()).then_some(name));
             }
             Some(_) if labels::is_bookkeeping(&name) => {}
             Some((line, text)) => bail!(
@@ -65,7 +64,7 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
         }
     }
     if !unread.is_empty() {
-        intake.warn(format!("columns of text are left out: {}", listed(unread)));
+        intake.warn(format!("columns with no numbers are left out: {}", listed(unread)));
     }
     if sheet.header.is_empty() {
         name_bare(&mut series, intake)?;
@@ -75,6 +74,11 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     let is_baxters = grippers::rescale_baxters(&mut frame.series, intake);
     intake.format = if is_baxters && frame.times.is_some() { "baxter-recorder" } else { "csv" };
     intake.add(frame)
+}
+
+/// Such as an accountant's `(1.5)`. A column of these must not be dropped as if it were notes.
+fn is_odd_number(text: &str) -> bool {
+    Cell::parse(text.trim_matches(['(', ')', '[', ']', '-', '°'])).is_number()
 }
 
 /// MATLAB's comments begin with `%`, and so does the name of ROS's clock.
@@ -99,10 +103,8 @@ fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<
         sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
     let (mut lines, mut shortest_ending) = (Vec::new(), usize::MAX);
     sheet.visit_rows(|row| {
-        if lines.is_empty()
-            && !row.has_numbers()
-            && row.cells.iter().all(|cell| !Cell::parse(cell).is_number())
-        {
+        let is_nan = |cell: &str| cell.trim().eq_ignore_ascii_case("nan");
+        if lines.is_empty() && !row.has_numbers() && !row.cells.iter().any(is_nan) {
             for (column, cell) in columns.iter_mut().zip(row.cells) {
                 let unit = cell.trim_matches([' ', '(', ')', '[', ']']);
                 if labels::is_unit(unit) {
@@ -162,11 +164,10 @@ impl Cells {
                 value = Some(*self.labels.entry(text.to_owned()).or_insert(next));
             } else if labels::is_time(&self.name) {
                 value = clock_seconds(text);
-                self.has_dates = true;
+                self.has_dates |= value.is_some();
             }
         }
         if value.is_none() {
-            self.has_text |= !text.is_empty();
             self.first_other.get_or_insert_with(|| (line, excerpt(text)));
         }
         self.numbers += usize::from(value.is_some());

@@ -135,6 +135,8 @@ fn faults_are_named_with_their_file_and_line() {
         ("time,a\n0,1\n0.1,90\n", "line 3: a is 90.0, which looks like degrees"),
         ("time,a\n0,1\n10,1\n", "demos.time_unit"),
         ("time,a,A\n0,1,1\n", "two columns are named a"),
+        ("time,a,b\n0,1,(1.5)\n", "line 2: b is `(1.5)`"),
+        ("about 1,2,3\n1,2,3\n", "line 1: column.0 is `about 1`"),
         ("a,b\n0,1\n", "demos.rate_hz"),
         ("{'a': 1, 'b': 1}\n{'a': 1}\n", "line 2 lacks b"),
         ("{'a': 1}\n{'a': nan}\n", "line 2: a is NaN"),
@@ -158,6 +160,7 @@ fn units_clocks_and_episodes_come_from_the_header_or_the_settings() {
         ("stamp,a\n1700000000000000,0\n1700000000100001,90\n", degrees.clone()),
         (",time,a,note\n0,2024-02-29 23:59:59.95,0,up\n1,2024-03-01T00:00:00.05Z,90,down\n", degrees.clone()),
         ("step,a\n0,0\n1,90\n", DemosConfig { rate_hz: Some(10.0), ..degrees.clone() }),
+        ("Take 2,\n0,0\n0.1,90\n", DemosConfig { names: words("time a"), ..degrees.clone() }),
         ("0 0\n0.1 90\n", DemosConfig { names: words("time a"), ..degrees.clone() }),
         ("episode,t,a\nup,0,0\nup,0.1,90\ndown,0,5\n", degrees.clone()),
     ] {
