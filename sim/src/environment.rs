@@ -137,8 +137,8 @@ pub trait Environment: Send {
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()>;
 
     /// The poses, [steps × actions], that the expert would head for in each of the next control
-    /// steps, in the units of [`Self::measure_pose`]. It plans from the present state and changes
-    /// nothing. Under a load the poses lead the arm by as much as tracking falls behind.
+    /// steps, in the units of [`Self::measure_pose`]. It keeps to its plan while the arms are near it,
+    /// and otherwise plans from the present state. Under a load the poses lead the arm by as much as tracking falls behind.
     fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>>;
 
     fn snapshot(&self) -> Option<Snapshot>;

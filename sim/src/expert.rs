@@ -1,11 +1,16 @@
 //! Scripted experts: a task plans poses through time, and this file follows them.
 
+use std::ops::Range;
+
 use crate::environment::{Actuation, Spec};
 
 /// The share of the pose error that one control step corrects.
 pub const GAIN: f64 = 0.5;
 /// The seconds in a control step of the tasks whose experts plan step by step.
 pub const TICK: f64 = 0.1;
+/// Radians. A skill misses its poses by more than an expert's tests of progress allow, so an expert
+/// that planned anew for each skill would start over again and again.
+const STRAYED: f64 = 0.2;
 
 /// Poses to pass through, with one value for each action column: an angle, or a gripper's openness.
 pub struct Plan {
@@ -56,10 +61,18 @@ impl Plan {
         self.is_finished || (step + 1) as f64 / spec.rate_hz <= self.seconds()
     }
 
-    /// The pose due after each control step, [steps × actions], with each gripper open or shut.
-    pub fn poses(&self, spec: &Spec, steps: usize) -> Vec<f32> {
-        let pose = |step: usize| self.pose_at(step as f64 / spec.rate_hz).into_iter().zip(&spec.actions);
-        let values = (1..=steps).flat_map(pose).map(|(value, column)| match column.actuation {
+    /// Whether every joint is about where it is due before control step `step`.
+    pub fn is_near(&self, spec: &Spec, step: usize, measured: &[f32]) -> bool {
+        let columns = self.pose_at(step as f64 / spec.rate_hz).into_iter().zip(measured).zip(&spec.actions);
+        let mut joints = columns.filter(|(_, column)| column.actuation != Actuation::Gripper);
+        joints.all(|((due, &angle), _)| (due - f64::from(angle)).abs() < STRAYED)
+    }
+
+    /// The pose due after each of these control steps, [steps × actions], with each gripper open or shut.
+    pub fn poses(&self, spec: &Spec, steps: Range<usize>) -> Vec<f32> {
+        let pose =
+            |step: usize| self.pose_at((step + 1) as f64 / spec.rate_hz).into_iter().zip(&spec.actions);
+        let values = steps.flat_map(pose).map(|(value, column)| match column.actuation {
             Actuation::Velocity { .. } => value as f32,
             Actuation::Gripper => f32::from(value >= 0.5),
         });

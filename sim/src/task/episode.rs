@@ -20,6 +20,8 @@ pub struct Episode {
     /// The weighted sum of the terms that pay their change, as of the latest state.
     potential: f64,
     following: Option<Following>,
+    /// The plan that `expert_poses` last read from, and its first step.
+    advice: Option<(Plan, usize)>,
 }
 
 /// A plan of the expert's, for as long as its actions are taken.
@@ -33,8 +35,15 @@ impl Episode {
     pub fn new(task: Arc<Task>) -> Result<Self> {
         let placement = Placement { split: Split::Val, episode: 0 };
         let simulation = Simulation::new(&task.model)?;
-        let mut episode =
-            Self { task, simulation, stream: placement.stream(), steps: 0, potential: 0.0, following: None };
+        let mut episode = Self {
+            task,
+            simulation,
+            stream: placement.stream(),
+            steps: 0,
+            potential: 0.0,
+            following: None,
+            advice: None,
+        };
         episode.reset(placement)?;
         Ok(episode)
     }
@@ -42,6 +51,7 @@ impl Episode {
     fn start_at(&mut self, steps: usize) -> Result<()> {
         self.simulation.refresh()?;
         (self.steps, self.potential, self.following) = (steps, self.sum_terms(true), None);
+        self.advice = None;
         Ok(())
     }
 
@@ -132,7 +142,19 @@ impl Environment for Episode {
             steps <= MAX_EXPERT_STEPS,
             "the expert plans up to {MAX_EXPERT_STEPS} steps ahead, not {steps}"
         );
-        Ok(self.plan(steps)?.poses(&self.task.spec, steps))
+        let (spec, now) = (&self.task.spec, self.steps);
+        let mut measured = vec![0.0; spec.actions.len()];
+        self.measure_pose(&mut measured);
+        let holds = |(plan, first): &(Plan, usize)| {
+            plan.covers(spec, now - first + steps) && plan.is_near(spec, now - first, &measured)
+        };
+        let (plan, first) = match self.advice.take().filter(holds) {
+            Some(advice) => advice,
+            None => (self.plan(steps)?, now),
+        };
+        let poses = plan.poses(spec, now - first..now - first + steps);
+        self.advice = Some((plan, first));
+        Ok(poses)
     }
 
     fn snapshot(&self) -> Option<Snapshot> {
