@@ -17,4 +17,4 @@ pub use device::{keep_tensor_work_on_calling_thread, open_device, to_host};
 pub use layers::{Linear, Lstm, Mlp};
 pub use parameters::{Parameters, State};
 pub use random::Stream;
-pub use storage::{Damaged, Format, TensorFile, sha256, write_atomically};
+pub use storage::{Damaged, Format, TensorFile, sha256, sha256_of_parts, write_atomically};

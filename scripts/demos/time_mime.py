@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("program", type=Path)
     parser.add_argument("--count", type=int, default=8260)
     parser.add_argument(
-        "--peer-seconds", type=float, default=20, help="after which a peer's time is scaled up"
+        "--peer-seconds", type=float, default=10, help="after which a peer's time is scaled up"
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -92,7 +92,7 @@ def main() -> None:
         pretrain = "skills pretrain mime skills.steps=0 skills.prior_steps=0 --out mime.safetensors"
         header("reader", "demonstrations timed", "seconds for all", "times the first", "peak MB")
         times = []
-        for words in (convert, f"{convert} --threads 1", pretrain):
+        for words in (convert, pretrain):
             started = time.perf_counter()
             megabytes = zpolicy(*words.split())["megabytes"]
             times.append(time.perf_counter() - started)

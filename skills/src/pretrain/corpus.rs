@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use ndarray::{Array1, Array2, Axis};
-use zpolicy_kernels::{Stream, sha256};
+use zpolicy_kernels::{Stream, sha256_of_parts};
 
-use crate::demos::{Column, Demonstrations};
+use crate::demos::{Column, Demonstrations, Episode};
 use crate::segments::Poses;
 use crate::{SkillsConfig, Source};
 
@@ -45,6 +45,7 @@ impl Corpus {
         let columns = first.learned_columns();
         ensure!(!columns.is_empty(), "{} has no poses or actions to learn. Set demos.columns", first.source);
         let (mut poses, length) = (Array2::zeros((0, columns.len())), config.length);
+        poses.reserve_rows(sources.iter().flat_map(|source| &source.episodes).map(Episode::rows).sum())?;
         let (mut training, mut held_out, mut described, mut too_short) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
         for (index, source) in sources.iter().enumerate() {
@@ -63,13 +64,12 @@ impl Corpus {
                 too_short += usize::from(episode.rows() < length);
                 poses.append(Axis(0), episode.values.select(Axis(1), &order).as_standard_layout().view())?;
             }
-            let bytes: Vec<_> =
-                poses.iter().skip(first_row * columns.len()).flat_map(|value| value.to_le_bytes()).collect();
+            let values = poses.iter().skip(first_row * columns.len());
             described.push(Source {
                 name: source.source.clone(),
                 credit: source.credit.clone(),
                 episodes: lengths.len(),
-                sha256: sha256(&bytes),
+                sha256: sha256_of_parts(values.map(|value| value.to_le_bytes())),
                 training_segments: starts_in(&training[trained_before..], length).len(),
                 held_out_segments: starts_in(&held, length).len(),
                 ..Source::default()
@@ -83,10 +83,13 @@ impl Corpus {
         );
 
         // Rows from the middle of the training segments, so that nothing held out leaks in.
-        let sample =
-            poses.select(Axis(0), &starts.iter().map(|start| start + length / 2).collect::<Vec<_>>());
-        let mean = sample.mean_axis(Axis(0)).context("there are no rows")?;
-        let scale = sample.std_axis(Axis(0), 0.0).mapv(|deviation| deviation.max(MIN_SCALE));
+        // One column at a time, since a large data set has no room for a second copy.
+        let (mut mean, mut scale) = (Array1::zeros(columns.len()), Array1::zeros(columns.len()));
+        for (index, column) in poses.columns().into_iter().enumerate() {
+            let sample: Array1<f32> = starts.iter().map(|start| column[start + length / 2]).collect();
+            mean[index] = sample.iter().sum::<f32>() / sample.len() as f32;
+            scale[index] = sample.std(0.0).max(MIN_SCALE);
+        }
         ensure!(
             scale.iter().all(|scale| scale.is_finite()),
             "{} holds values too large to average. Look at their ranges with `zpolicy demos inspect`",
@@ -95,7 +98,7 @@ impl Corpus {
         let mut openings: Vec<_> =
             training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
         openings.sort_unstable();
-        let values = ((poses - &mean) / &scale).iter().copied().collect();
+        let (values, _) = ((poses - &mean) / &scale).into_raw_vec_and_offset();
         let poses = Poses { values, columns: columns.len(), openings };
         Ok(Self { columns, poses, mean, scale, training, starts, held_out, sources: described, too_short })
     }
@@ -139,7 +142,7 @@ fn held_out_rows(lengths: &[usize], config: &SkillsConfig, stream: &mut Stream) 
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::demos::{Episode, Role};
+    use crate::demos::Role;
 
     /// Two joints that swing at a phase of the episode's own.
     pub fn swings(episodes: usize, rows: usize) -> Demonstrations {
