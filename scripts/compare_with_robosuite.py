@@ -37,7 +37,9 @@ BAXTER_HOME = [
 ]
 SAWYER_HOME = [-0.5538, -0.8208, 0.4155, 1.8409, -0.4955, 0.6482, 1.9628]
 TASKS = {
-    "BaxterLift": Task("baxter-lift", BAXTER_HOME, ["right_grip", "left_grip"], ["grip_site", "l_g_grip_site"]),
+    "BaxterLift": Task(
+        "baxter-lift", BAXTER_HOME, ["right_grip", "left_grip"], ["grip_site", "l_g_grip_site"]
+    ),
     "BaxterPegInHole": Task("baxter-peg-in-hole", BAXTER_HOME, ["peg", "plate"], ["cylinder", "hole"]),
     "SawyerLift": Task("sawyer-lift", SAWYER_HOME, ["right_grip"], ["grip_site"]),
     "SawyerStack": Task("sawyer-stack", SAWYER_HOME, ["right_grip"], ["grip_site"]),

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
-from torch.distributions import Categorical, Independent, Normal, kl_divergence
+from torch.distributions import Categorical, Distribution, Independent, Normal, kl_divergence
 from torch.nn.functional import mse_loss, softplus
 
 OUT = Path(__file__).parent.parent / "downstream/src/learners/pytorch.safetensors"
@@ -16,7 +16,7 @@ ROWS, LATENT = 24, 5
 EXPLORATION, CLIP, KL_WEIGHT, STOP_ENTROPY, ALPHA = 0.7, 0.2, 0.3, 0.1, 0.25
 
 
-def gaussian(mean: Tensor, spread: Tensor, factor: float) -> Independent:
+def gaussian(mean: Tensor, spread: Tensor, factor: float) -> Distribution:
     return Independent(Normal(mean, factor * softplus(spread).sqrt()), 1)
 
 

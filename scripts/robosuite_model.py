@@ -11,7 +11,7 @@ PEG_SIZE = "0.0225 0.13"
 
 
 def load(folder: Path, fast: bool = False) -> mujoco.MjModel:
-    """Without its meshes. `fast`, for Baxter, takes 20 ms implicit steps and collides only hands and wrists."""
+    """Without its meshes. `fast` is for Baxter: 20 ms implicit steps, and only hands and wrists collide."""
     root = ElementTree.parse(folder / "models/model_1.xml").getroot()
     for parent in list(root.iter()):
         parent.attrib.pop("material", None)
@@ -22,7 +22,9 @@ def load(folder: Path, fast: bool = False) -> mujoco.MjModel:
         peg.set("size", PEG_SIZE)
     if root.find(".//body[@name='right_l0']") is not None:
         # Sawyer's first link is tangent to its base, and rounding decides whether they rub.
-        ElementTree.SubElement(next(root.iter("contact")), "exclude", body1="right_arm_base_link", body2="right_l0")
+        ElementTree.SubElement(
+            next(root.iter("contact")), "exclude", body1="right_arm_base_link", body2="right_l0"
+        )
     if fast:
         next(root.iter("option")).attrib.update(timestep="0.02", integrator="implicitfast")
         for joint in root.iter("joint"):

@@ -13,6 +13,7 @@ mod multiply;
 mod performer;
 mod playback;
 mod policy;
+mod pose_space;
 pub mod recording;
 mod rollout;
 mod trainer;

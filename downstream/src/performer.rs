@@ -1,89 +1,24 @@
 //! Skills on one task's robot: from a z to the controller that performs it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{Actuation, Environment, Hands, Spec, Task};
-use zpolicy_skills::demos::{Column, Role};
+use zpolicy_sim::{Environment, Task};
 use zpolicy_skills::{
     ActionRule, DecoderKind, Feedback, Link, Motion, MotionPlanner, Skills, SkillsConfig, Space, Tracker,
 };
 
 use crate::agents::Controller;
-
-/// A robot's pose as skills name it: its joints or its hands, and its grippers.
-pub struct PoseSpace {
-    pub columns: Vec<Column>,
-    /// For hand poses: the task, and idle solvers for the threads to borrow.
-    hands: Option<(Arc<Task>, Mutex<Vec<Hands>>)>,
-    /// Where the grippers are among the actions.
-    grippers: Vec<usize>,
-}
-
-impl PoseSpace {
-    pub fn new(task: &Arc<Task>, space: Space) -> Result<Self> {
-        let role = |speed: Option<f32>| if speed.is_some() { Role::Joint } else { Role::Gripper };
-        let named = task.spec().actions.iter().zip(speeds(task.spec()));
-        let mut columns: Vec<_> =
-            named.map(|(action, speed)| Column { name: action.name.clone(), role: role(speed) }).collect();
-        let grippers = (0..columns.len()).filter(|&index| columns[index].role == Role::Gripper).collect();
-        if space == Space::Joints {
-            return Ok(Self { columns, hands: None, grippers });
-        }
-        let hands = task.hands()?;
-        columns.retain(|column| column.role == Role::Gripper);
-        columns.splice(..0, hands.columns().into_iter().map(|name| Column { name, role: Role::Hand }));
-        Ok(Self { columns, hands: Some((task.clone(), Mutex::new(vec![hands]))), grippers })
-    }
-
-    /// `pose` is in the order of the actions.
-    pub fn measure(&self, pose: &[f32]) -> Result<Vec<f32>> {
-        let mut values = vec![0.0; self.columns.len() - self.grippers.len()];
-        if !self.with_hands(|hands| hands.measure(pose, &mut values))? {
-            return Ok(pose.to_vec());
-        }
-        values.extend(self.grippers.iter().map(|&index| pose[index]));
-        Ok(values)
-    }
-
-    /// The pose, in the order of the actions, that leads from `pose` toward `target` in this space.
-    fn approach(&self, target: Vec<f32>, pose: &[f32], max_step: f32) -> Result<Vec<f32>> {
-        let (mut next, (wanted, openness)) =
-            (pose.to_vec(), target.split_at(target.len() - self.grippers.len()));
-        if !self.with_hands(|hands| hands.follow(wanted, &mut next, max_step))? {
-            return Ok(target);
-        }
-        self.grippers.iter().zip(openness).for_each(|(&index, &value)| next[index] = value);
-        Ok(next)
-    }
-
-    /// Returns whether this space has hands.
-    fn with_hands(&self, work: impl FnOnce(&mut Hands)) -> Result<bool> {
-        let Some((task, idle)) = &self.hands else { return Ok(false) };
-        let idle = || idle.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let taken = idle().pop();
-        let mut hands = taken.map_or_else(|| task.hands(), Ok)?;
-        work(&mut hands);
-        idle().push(hands);
-        Ok(true)
-    }
-}
-
-/// The rad/s that each action of 1 asks for, or `None` for a gripper.
-pub(crate) fn speeds(spec: &Spec) -> impl Iterator<Item = Option<f32>> {
-    spec.actions.iter().map(|column| match column.actuation {
-        Actuation::Velocity { max_speed } => Some(max_speed),
-        Actuation::Gripper => None,
-    })
-}
+use crate::pose_space::{PoseSpace, speeds};
 
 /// What ties skills to a robot. Flat control needs none.
 pub struct Performer {
     pub link: Link,
     space: PoseSpace,
     tracker: Tracker,
+    damping: f32,
     /// What a column reads as if it drives nothing.
     usual_pose: Vec<f32>,
     /// Where every action is known from the start.
@@ -122,7 +57,7 @@ impl Performer {
             "skills.actions=published needs open-loop joint angles. Set skills.actions=tracking"
         );
         let planner = is_planned.then(|| MotionPlanner::new(&link, &tracker, skills.device())).transpose()?;
-        Ok(Some(Self { link, space, tracker, usual_pose: description.mean.clone(), planner, feedback }))
+        Ok(Some(Self { link, space, tracker, damping: config.damping, usual_pose: description.mean.clone(), planner, feedback }))
     }
 
     /// From the robot's `poses`, each in the order of its actions, to [poses × the skills' columns].
@@ -149,16 +84,38 @@ impl Performer {
         let decoded = skills.decode(z, sensed)?;
         if let Some(planner) = &self.planner {
             let motions = planner.plan(&self.tracker, &decoded, references, is_first)?;
-            return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
+            return Ok(motions.into_iter().map(|motion| self.damped(motion)).collect());
         }
         let (episodes, plans) =
             (z.dim(0)?, to_host(if self.feedback.is_some() { z } else { &decoded.poses })?);
         let references = references.chunks_exact_mut(references.len() / episodes);
         let lanes = plans.chunks_exact(plans.len() / episodes).zip(decoded.lengths).zip(references);
         let following = |((plan, length), reference): ((&[f32], _), _)| {
-            Box::new(Following { performer: self, plan: plan.to_vec(), length, steps: 0, reference }) as _
+            self.damped(Following { performer: self, plan: plan.to_vec(), length, steps: 0, reference })
         };
         Ok(lanes.map(following).collect())
+    }
+
+    fn damped<'a>(&self, skill: impl Controller + 'a) -> Box<dyn Controller + 'a> {
+        if self.damping > 0.0 { Box::new(Damped { skill, damping: self.damping }) } else { Box::new(skill) }
+    }
+}
+
+struct Damped<C> {
+    skill: C,
+    damping: f32,
+}
+
+impl<C: Controller> Controller for Damped<C> {
+    fn is_finished(&self) -> bool {
+        self.skill.is_finished()
+    }
+
+    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
+        self.skill.act(environment, action)?;
+        let speeds = environment.measure_speeds();
+        action.iter_mut().zip(speeds).for_each(|(value, speed)| *value += self.damping * (*value - speed));
+        Ok(())
     }
 }
 

@@ -1,6 +1,8 @@
 //! Whole runs that must learn.
 
-use crate::support::{Desk, number};
+use zpolicy_downstream::LEARNERS;
+
+use crate::support::{Desk, in_checkout, number};
 
 #[test]
 fn the_stop_head_spends_more_skills_on_farther_goals() {
@@ -31,4 +33,43 @@ fn the_default_run_learns_to_lift() {
         number(&summary, "success_before") <= 0.1 && number(&exact, "success") >= 0.7,
         "{summary} {exact}"
     );
+}
+
+#[test]
+fn every_other_learner_learns_to_reach() {
+    let desk = Desk::new();
+    desk.json("skills pretrain task.name=baxter-reach --out skills.safetensors");
+    for name in LEARNERS[1..].iter().map(|learner| learner.name) {
+        let summary = desk.json(&format!(
+            "train baxter-reach skills.file=skills.safetensors learner.name={name} train.stop_at_success=0.9 \
+             train.pictures=false --out {name}"
+        ));
+        assert!(number(&summary, "success_before") <= 0.2 && number(&summary, "success") >= 0.75, "{name}: {summary}");
+    }
+}
+
+#[test]
+fn two_human_lifts_are_enough_with_no_expert_and_a_sparse_reward() {
+    let desk = Desk::new();
+    let summary = desk.json("train two-demos train.episodes=64 eval.episodes=20 train.pictures=false --out run");
+    let exact = desk.json("eval run task.physics=exact --split test --episodes 20");
+    assert!(number(&exact, "success") >= 0.8 && number(&exact, "return") <= 60.0, "{exact}");
+    assert!(number(&summary, "preparation_steps") >= 60_000.0, "{summary}");
+    let inputs = desk.read("run/run.json");
+    assert!(inputs.contains("multiplied builtin:human-lifts") && !inputs.contains("scripted baxter"), "{inputs}");
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn one_arms_recordings_in_the_shared_data_drive_both_arms_through_a_map() {
+    let (desk, data) = (Desk::new(), in_checkout("../shared/data/baxter-recorder"));
+    let settings = format!(
+        "baxter-reach skills.demos={} demos.columns=right-arm,right_gripper skills.decoder=dmp learner.name=ppo \
+         skills.map=left_s0=-right_s0,left_s1=right_s1,left_e0=-right_e0,left_e1=right_e1,left_w0=-right_w0,\
+         left_w1=right_w1,left_gripper=1-right_gripper train.episodes=1600 train.pictures=false",
+        data.display()
+    );
+    let (summary, notes) = desk.json_and_notes(&format!("train {settings} --out run"));
+    assert!(notes.contains("lack left_w2, which are held still"), "{notes}");
+    assert!(number(&summary, "return") > number(&summary, "return_before") + 1.0, "{summary}");
 }

@@ -4,6 +4,7 @@ mod checkpoints;
 mod commands;
 mod demos;
 mod eval;
+mod hierarchy;
 mod learning;
 mod multiply;
 mod plot;

@@ -7,7 +7,7 @@ use zpolicy_sim::{Environment, Spec};
 
 use super::Controller;
 use crate::episode::{Choice, Episode, Segment, Situation};
-use crate::performer::speeds;
+use crate::pose_space::speeds;
 use crate::policy::{PolicyConfig, ZPolicy};
 
 pub struct Residual {

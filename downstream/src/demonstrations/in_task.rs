@@ -8,7 +8,7 @@ use zpolicy_sim::{Snapshot, Spec, Task};
 use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
 
-use crate::performer::PoseSpace;
+use crate::pose_space::PoseSpace;
 
 /// The task's state at each row of an episode, and whether its goal holds there. `None` if the
 /// demonstrations lack some of the task's positions.

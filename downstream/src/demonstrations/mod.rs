@@ -12,7 +12,7 @@ use zpolicy_skills::{Link, SkillsConfig, Space};
 
 pub use in_task::poses_in_task;
 
-use crate::performer::PoseSpace;
+use crate::pose_space::PoseSpace;
 
 const DEFAULT_SCRIPTED: usize = 200;
 

@@ -9,7 +9,7 @@ use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Demonstrations, Role};
 
 use super::in_task::observation_columns;
-use crate::performer::PoseSpace;
+use crate::pose_space::PoseSpace;
 use crate::{Episode, Multiplied, Rollouts, ScriptedAgent, multiply, run_episodes};
 
 /// The expert's successes among `count` tries, and the control steps of all the tries.

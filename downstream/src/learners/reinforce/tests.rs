@@ -13,7 +13,7 @@ use crate::episode::tests::with_rewards;
 use crate::episode::{Batch, Choice, Episode, Segment, Situation};
 use crate::learners::Discount;
 use crate::learners::pytorch::assert_close;
-use crate::performer::{PoseSpace, speeds};
+use crate::pose_space::{PoseSpace, speeds};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();

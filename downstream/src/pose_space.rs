@@ -1,0 +1,74 @@
+//! A robot's pose as skills name it: its joints or its hands, and its grippers.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use zpolicy_sim::{Actuation, Hands, Spec, Task};
+use zpolicy_skills::Space;
+use zpolicy_skills::demos::{Column, Role};
+
+pub struct PoseSpace {
+    pub columns: Vec<Column>,
+    /// For hand poses: the task, and idle solvers for the threads to borrow.
+    hands: Option<(Arc<Task>, Mutex<Vec<Hands>>)>,
+    /// Where the grippers are among the actions.
+    grippers: Vec<usize>,
+}
+
+impl PoseSpace {
+    pub fn new(task: &Arc<Task>, space: Space) -> Result<Self> {
+        let role = |speed: Option<f32>| if speed.is_some() { Role::Joint } else { Role::Gripper };
+        let named = task.spec().actions.iter().zip(speeds(task.spec()));
+        let mut columns: Vec<_> =
+            named.map(|(action, speed)| Column { name: action.name.clone(), role: role(speed) }).collect();
+        let grippers = (0..columns.len()).filter(|&index| columns[index].role == Role::Gripper).collect();
+        if space == Space::Joints {
+            return Ok(Self { columns, hands: None, grippers });
+        }
+        let hands = task.hands()?;
+        columns.retain(|column| column.role == Role::Gripper);
+        columns.splice(..0, hands.columns().into_iter().map(|name| Column { name, role: Role::Hand }));
+        Ok(Self { columns, hands: Some((task.clone(), Mutex::new(vec![hands]))), grippers })
+    }
+
+    /// `pose` is in the order of the actions.
+    pub fn measure(&self, pose: &[f32]) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; self.columns.len() - self.grippers.len()];
+        if !self.with_hands(|hands| hands.measure(pose, &mut values))? {
+            return Ok(pose.to_vec());
+        }
+        values.extend(self.grippers.iter().map(|&index| pose[index]));
+        Ok(values)
+    }
+
+    /// The pose, in the order of the actions, that leads from `pose` toward `target` in this space.
+    pub fn approach(&self, target: Vec<f32>, pose: &[f32], max_step: f32) -> Result<Vec<f32>> {
+        let (mut next, (wanted, openness)) =
+            (pose.to_vec(), target.split_at(target.len() - self.grippers.len()));
+        if !self.with_hands(|hands| hands.follow(wanted, &mut next, max_step))? {
+            return Ok(target);
+        }
+        self.grippers.iter().zip(openness).for_each(|(&index, &value)| next[index] = value);
+        Ok(next)
+    }
+
+    /// Returns whether this space has hands.
+    fn with_hands(&self, work: impl FnOnce(&mut Hands)) -> Result<bool> {
+        let Some((task, idle)) = &self.hands else { return Ok(false) };
+        let idle = || idle.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let taken = idle().pop();
+        let mut hands = taken.map_or_else(|| task.hands(), Ok)?;
+        work(&mut hands);
+        idle().push(hands);
+        Ok(true)
+    }
+}
+
+/// The rad/s that each action of 1 asks for, or `None` for a gripper.
+pub(crate) fn speeds(spec: &Spec) -> impl Iterator<Item = Option<f32>> {
+    spec.actions.iter().map(|column| match column.actuation {
+        Actuation::Velocity { max_speed } => Some(max_speed),
+        Actuation::Gripper => None,
+    })
+}
+
