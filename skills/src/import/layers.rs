@@ -1,0 +1,199 @@
+//! Which layers a set of weights holds, and the order in which they run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::{DType, Tensor};
+use zpolicy_kernels::{State, to_host};
+
+use super::weights::Weights;
+
+/// Every order of the differently named runs of layers is tried, up to this many runs.
+const MAX_RUNS: usize = 8;
+const CHOOSE: &str = "Choose the decoder with --prefix, or list its layers in order with --layers";
+
+pub struct Layer {
+    pub name: String,
+    pub inputs: usize,
+    pub outputs: usize,
+    /// An LSTM's number of layers, or `None` for a linear layer.
+    pub depth: Option<usize>,
+    /// Under PyTorch's names, with zeros for a bias that it lacks.
+    pub weights: State,
+}
+
+impl std::fmt::Display for Layer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let kind = self.depth.map_or("linear".to_owned(), |depth| format!("{depth}-layer LSTM"));
+        write!(formatter, "{} ({kind}, {} to {})", self.name, self.inputs, self.outputs)
+    }
+}
+
+pub fn list(layers: &[Layer]) -> String {
+    layers.iter().map(Layer::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// The layers named in `order`, or without it all of them, first to last.
+pub fn in_order(weights: Weights, order: &[String]) -> Result<Vec<Layer>> {
+    let mut modules: BTreeMap<String, Weights> = BTreeMap::new();
+    for (name, tensor) in weights {
+        let (module, part) = name.rsplit_once('.').unwrap_or(("", &name));
+        modules.entry(module.to_owned()).or_default().insert(part.to_owned(), tensor);
+    }
+    if order.is_empty() {
+        let is_encoder = |name: &&String| name.to_lowercase().contains("encoder");
+        if let Some(name) = modules.keys().find(is_encoder).filter(|_| !modules.keys().all(|name| is_encoder(&name))) {
+            bail!("{name} belongs to an encoder. {CHOOSE}");
+        }
+        return arrange(modules.iter().map(|(name, parts)| layer(name, parts)).collect::<Result<_>>()?);
+    }
+    let named = |name: &String| {
+        let known = || modules.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        layer(name, modules.get(name).with_context(|| format!("it has no layer {name}. It has {}", known()))?)
+    };
+    let layers = order.iter().map(named).collect::<Result<Vec<_>>>()?;
+    ensure!(is_chain(&layers), "the sizes do not follow on: {}. Check --layers", list(&layers));
+    Ok(layers)
+}
+
+fn is_chain(layers: &[Layer]) -> bool {
+    layers.windows(2).all(|pair| pair[0].outputs == pair[1].inputs)
+}
+
+/// Layers whose names differ only in their numbers form a run, in the order of those numbers. The
+/// sizes must then allow just one order of the runs.
+fn arrange(mut layers: Vec<Layer>) -> Result<Vec<Layer>> {
+    let numbers = |name: &str| -> Vec<u64> {
+        name.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+    };
+    let stem = |name: &str| name.replace(|letter: char| letter.is_ascii_digit() || letter == '.', "");
+    layers.sort_by_key(|layer| (stem(&layer.name), numbers(&layer.name)));
+    let runs: Vec<_> = layers.chunk_by(|a, b| stem(&a.name) == stem(&b.name)).collect();
+    let mut orders: Vec<Vec<usize>> = Vec::new();
+    if runs.len() <= MAX_RUNS && runs.iter().all(|run| is_chain(run)) {
+        orders.push(Vec::new());
+    }
+    for _ in &runs {
+        let may_follow = |order: &[usize], next: usize| {
+            let outputs = order.last().and_then(|&run| runs[run].last()).map(|layer| layer.outputs);
+            // An LSTM decoder begins with its LSTM.
+            !order.contains(&next)
+                && outputs.is_none_or(|outputs| outputs == runs[next][0].inputs && runs[next][0].depth.is_none())
+        };
+        let longer = |order: &Vec<usize>| -> Vec<Vec<usize>> {
+            (0..runs.len()).filter(|&next| may_follow(order, next)).map(|next| [order, &[next][..]].concat()).collect()
+        };
+        orders = orders.iter().flat_map(longer).collect();
+    }
+    let stems: Vec<_> = match &orders[..] {
+        [order] => order.iter().map(|&run| stem(&runs[run][0].name)).collect(),
+        [] => bail!("these layers do not form one decoder: {}. {CHOOSE}", list(&layers)),
+        _ => bail!("these layers fit in more than one order: {}. {CHOOSE}", list(&layers)),
+    };
+    layers.sort_by_key(|layer| stems.iter().position(|known| *known == stem(&layer.name)));
+    Ok(layers)
+}
+
+fn layer(name: &str, parts: &Weights) -> Result<Layer> {
+    let has = |text: &str| parts.keys().any(|part| part.contains(text));
+    let gates = parts.iter().find(|(part, _)| part.starts_with("weight_hh")).and_then(|(_, weight)| {
+        let (rows, width) = weight.dims2().ok()?;
+        rows.checked_div(width)
+    });
+    let rank = parts.get("weight").map(Tensor::rank);
+    let unsupported = match (gates, rank) {
+        _ if has("weight_hr") => "an LSTM with a projection",
+        (Some(3), _) => "a GRU",
+        (Some(1), _) => "a plain RNN",
+        _ if has("_reverse") => "a bidirectional LSTM",
+        _ if has("running_mean") => "a batch norm layer",
+        (_, Some(1)) => "a norm layer or a PReLU",
+        (_, Some(3..)) => "a convolution",
+        _ => return Parts { module: name, parts, used: BTreeSet::new() }.layer(gates.is_some()),
+    };
+    let name = if name.is_empty() { "it" } else { name };
+    bail!(
+        "{name} is {unsupported}. Only linear layers, or a one-way LSTM and a linear layer, can be imported. \
+         If the decoder lies elsewhere in the file, choose it with --prefix"
+    )
+}
+
+/// The tensors of one module, each of which must be used.
+struct Parts<'a> {
+    module: &'a str,
+    parts: &'a Weights,
+    used: BTreeSet<String>,
+}
+
+impl Parts<'_> {
+    fn layer(mut self, is_lstm: bool) -> Result<Layer> {
+        let mut weights = State::default();
+        let (inputs, outputs, depth) = if is_lstm {
+            // An LSTMCell has one layer, whose names carry no number.
+            let is_cell = self.parts.contains_key("weight_hh");
+            let stored = |part: &str, index: usize| if is_cell { part.to_owned() } else { format!("{part}_l{index}") };
+            let depth = self.parts.keys().filter(|part| part.starts_with("weight_hh")).count();
+            let (inputs, width) = (self.size(&stored("weight_ih", 0))?.1, self.size(&stored("weight_hh", 0))?.1);
+            for index in 0..depth {
+                let shapes: [(_, &[usize]); 4] = [
+                    ("weight_ih", &[4 * width, if index == 0 { inputs } else { width }]),
+                    ("weight_hh", &[4 * width, width]),
+                    ("bias_ih", &[4 * width]),
+                    ("bias_hh", &[4 * width]),
+                ];
+                for (part, shape) in shapes {
+                    weights.put(&format!("{part}_l{index}"), &self.take(&stored(part, index), shape)?)?;
+                }
+            }
+            (inputs, width, Some(depth))
+        } else if self.parts.contains_key("weight") {
+            let (outputs, inputs) = self.size("weight")?;
+            weights.put("weight", &self.take("weight", &[outputs, inputs])?)?;
+            weights.put("bias", &self.take("bias", &[outputs])?)?;
+            (inputs, outputs, None)
+        } else {
+            (0, 0, None)
+        };
+        if let Some(part) = self.parts.keys().find(|part| !self.used.contains(*part)) {
+            bail!(
+                "{} is no part of a linear layer or an LSTM. If it is a normalisation, name it with --mean or --scale. {CHOOSE}",
+                self.full_name(part)
+            );
+        }
+        Ok(Layer { name: self.module.to_owned(), inputs, outputs, depth, weights })
+    }
+
+    fn full_name(&self, part: &str) -> String {
+        format!("{}.{part}", self.module).trim_start_matches('.').to_owned()
+    }
+
+    fn size(&self, part: &str) -> Result<(usize, usize)> {
+        let size = self.parts.get(part).and_then(|weight| weight.dims2().ok()).filter(|size| size.0 * size.1 > 0);
+        size.with_context(|| format!("{} is missing, or is no matrix. Save the whole decoder", self.full_name(part)))
+    }
+
+    fn take(&mut self, part: &str, shape: &[usize]) -> Result<Tensor> {
+        let name = self.full_name(part);
+        let Some(tensor) = self.parts.get(part) else {
+            ensure!(part.starts_with("bias"), "{name} is missing. Save the whole decoder");
+            return Ok(Tensor::zeros(shape, DType::F32, &candle_core::Device::Cpu)?);
+        };
+        ensure!(tensor.dims() == shape, "{name} is {:?}, and its layer needs {shape:?}. {CHOOSE}", tensor.dims());
+        self.used.insert(part.to_owned());
+        finite(&name, tensor)
+    }
+}
+
+/// As `f32`.
+pub fn finite(name: &str, tensor: &Tensor) -> Result<Tensor> {
+    ensure!(
+        matches!(tensor.dtype(), DType::F16 | DType::BF16 | DType::F32 | DType::F64),
+        "{name} holds {}, as a quantised model does. Save the decoder in floating point",
+        tensor.dtype().as_str()
+    );
+    let tensor = tensor.to_dtype(DType::F32)?;
+    if let Some(value) = to_host(&tensor)?.into_iter().find(|value| !value.is_finite()) {
+        bail!("{name} holds {value}, so its training diverged. Import an earlier checkpoint");
+    }
+    Ok(tensor)
+}
