@@ -1,0 +1,108 @@
+//! Where skills lie in the latent space, and what each latent does.
+
+use anyhow::Result;
+use candle_core::Tensor;
+use zpolicy_kernels::{Stream, to_host};
+
+use super::{Rebuilt, range, root_mean_square};
+use crate::Skills;
+
+/// The values of a swept latent, in its deviations from its mean.
+pub const SWEEP: [f32; 5] = [-2.0, -1.0, 0.0, 1.0, 2.0];
+/// About how many skills are mapped.
+const POINTS: usize = 600;
+
+pub struct Latents {
+    /// The z of skills in the data, or without data of draws from N(0, I). Each comes with a rank
+    /// from 0 to 1: of its time in its stretch, or of how far the drawn skill moves.
+    pub points: Vec<(Vec<f32>, f32)>,
+    /// Without data, the drawn skills from the stillest, each [steps × columns].
+    pub draws: Vec<Vec<f32>>,
+    /// One for each latent, from the most used.
+    pub sweeps: Vec<Sweep>,
+}
+
+/// One latent is moved while the others stay at their means.
+pub struct Sweep {
+    pub latent: usize,
+    /// How far one deviation moves the poses: a root mean square, in the columns' deviations.
+    pub effect: f64,
+    /// The column that it moves most.
+    pub column: usize,
+    /// That column at each step, for each value of [`SWEEP`].
+    pub paths: Vec<Vec<f32>>,
+}
+
+impl Latents {
+    pub(super) fn new(skills: &Skills, data: &[Rebuilt], seed: u64) -> Result<Self> {
+        let size = skills.description.architecture.latent;
+        let (mut centre, mut deviations) = (vec![0.0; size], vec![1.0; size]);
+        let (points, draws) = if data.is_empty() { drawn(skills, seed)? } else { (encoded(skills, data)?, Vec::new()) };
+        for latent in (0..size).filter(|_| !data.is_empty()) {
+            let values = || points.iter().map(|(z, _)| z[latent]);
+            centre[latent] = values().sum::<f32>() / points.len() as f32;
+            deviations[latent] = root_mean_square(values().map(|value| value - centre[latent])) as f32;
+        }
+        let sweeps = deviations.iter().enumerate().map(|(latent, &deviation)| sweep(skills, &centre, latent, deviation));
+        let mut sweeps = sweeps.collect::<Result<Vec<_>>>()?;
+        sweeps.sort_by(|a, b| b.effect.total_cmp(&a.effect));
+        Ok(Self { points, draws, sweeps })
+    }
+}
+
+type Points = Vec<(Vec<f32>, f32)>;
+
+/// Skills of one length may begin at any row, and the others where they were found.
+fn encoded(skills: &Skills, data: &[Rebuilt]) -> Result<Points> {
+    let (architecture, width) = (&skills.description.architecture, skills.description.columns.len());
+    let stride = data.iter().map(|stretch| stretch.truth.len() / width).sum::<usize>().div_ceil(POINTS);
+    let mut points = Vec::new();
+    for stretch in data {
+        let (rows, length) = (stretch.truth.len() / width, architecture.length);
+        let spans = match architecture.min_length {
+            Some(_) => stretch.spans.clone(),
+            None => (0..=rows - length).step_by(stride).map(|start| start..start + length).collect(),
+        };
+        let ranks = spans.iter().map(|span| span.start as f32 / (spans[spans.len() - 1].start + 1) as f32);
+        points.extend(skills.encode(&stretch.truth, &spans)?.to_vec2()?.into_iter().zip(ranks));
+    }
+    Ok(points)
+}
+
+fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
+    let (size, width) = (skills.description.architecture.latent, skills.description.columns.len());
+    let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
+    let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
+    let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z)?).collect();
+    draws.sort_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)));
+    let ranked = draws.into_iter().enumerate().map(|(rank, (z, path))| ((z.to_vec(), rank as f32 / POINTS as f32), path));
+    Ok(ranked.unzip())
+}
+
+/// From [skills × latent] to [steps × columns] for each, starting at the mean pose.
+fn decode(skills: &Skills, z: &[f32]) -> Result<Vec<Vec<f32>>> {
+    let (description, count) = (&skills.description, z.len() / skills.description.architecture.latent);
+    let decoded = skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &description.mean.repeat(count))?;
+    let (poses, width) = (to_host(&decoded.poses)?, description.columns.len());
+    let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
+    Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
+}
+
+fn sweep(skills: &Skills, centre: &[f32], latent: usize, deviation: f32) -> Result<Sweep> {
+    let (scale, mut z) = (&skills.description.scale, centre.repeat(SWEEP.len()));
+    z.chunks_mut(centre.len()).zip(SWEEP).for_each(|(z, value)| z[latent] += value * deviation);
+    let paths = decode(skills, &z)?;
+    let of_column = |path: &Vec<f32>, column: usize| Vec::from_iter(path.iter().copied().skip(column).step_by(scale.len()));
+    let effect_on = |column: usize| {
+        let pairs = paths.windows(2).flat_map(|pair| of_column(&pair[0], column).into_iter().zip(of_column(&pair[1], column)));
+        root_mean_square(pairs.map(|(from, to)| (to - from) / scale[column]))
+    };
+    let effects: Vec<_> = (0..scale.len()).map(effect_on).collect();
+    let column = (0..effects.len()).max_by(|&a, &b| effects[a].total_cmp(&effects[b])).unwrap_or(0);
+    Ok(Sweep {
+        latent,
+        effect: root_mean_square(effects.iter().map(|&effect| effect as f32)),
+        column,
+        paths: paths.iter().map(|path| of_column(path, column)).collect(),
+    })
+}

@@ -1,0 +1,176 @@
+//! The figure of `zpolicy skills show`.
+
+use std::collections::BTreeMap;
+use std::slice::from_ref;
+
+use zpolicy_plots::{Ink, Mark, Plot, Section};
+use zpolicy_skills::demos::Role;
+use zpolicy_skills::{Description, Rebuilt, SWEEP, Survey};
+
+const COLUMNS_DRAWN: usize = 4;
+const LATENTS_SWEPT: usize = 8;
+/// The series that is black.
+const BLACK: usize = 6;
+const TIME: &str = "Time (s)";
+
+pub struct Figure<'a> {
+    pub skills: &'a Description,
+    pub survey: &'a Survey,
+    /// What the stretches are, such as "held-out data".
+    pub data: &'a str,
+}
+
+/// The unit of an error over the moving columns, after a space.
+pub fn unit(skills: &Description) -> &'static str {
+    if skills.columns.iter().any(|column| column.role == Role::Joint) { " rad" } else { "" }
+}
+
+/// Of `count` things in order: the first, the middle and the last, without repeats.
+fn extremes<'a>(count: usize, names: [&'a str; 3]) -> Vec<(usize, &'a str)> {
+    match count {
+        1 => vec![(0, "All")],
+        2 => vec![(0, names[0]), (1, names[2])],
+        _ => [0, count / 2, count - 1].into_iter().zip(names).collect(),
+    }
+}
+
+impl Figure<'_> {
+    pub fn sections(&self) -> Vec<Section> {
+        let first = if self.survey.rebuilt.is_empty() { self.draws() } else { self.reconstructions() };
+        vec![first, self.latent_space(), self.sweeps()]
+    }
+
+    /// Each column that is drawn, after its colour.
+    fn drawn_columns(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.survey.moving.iter().copied().take(COLUMNS_DRAWN).enumerate()
+    }
+
+    fn column_legend(&self) -> Vec<(String, Ink)> {
+        let entry = |(colour, column): (usize, usize)| (self.skills.columns[column].name.clone(), Ink::Series(colour));
+        self.drawn_columns().map(entry).collect()
+    }
+
+    fn line(&self, values: impl Iterator<Item = (usize, f32)>) -> Mark {
+        Mark::Line(values.map(|(row, value)| (row as f64 / self.skills.rate_hz, value.into())).collect())
+    }
+
+    /// `poses` is [rows × columns].
+    fn column(&self, poses: &[f32], column: usize) -> impl Iterator<Item = (usize, f32)> {
+        poses.iter().copied().skip(column).step_by(self.skills.columns.len()).enumerate()
+    }
+
+    fn pose_plot(&self, title: String, marks: Vec<(Mark, Ink)>) -> Plot {
+        let y_label = if unit(self.skills).is_empty() { "Value" } else { "Angle (rad)" };
+        Plot { title, x_label: TIME.into(), y_label: y_label.into(), marks }
+    }
+
+    fn reconstructions(&self) -> Section {
+        let (survey, stretches) = (self.survey, &self.survey.rebuilt);
+        let plot = |(index, rank): (usize, &str)| {
+            let stretch @ Rebuilt { truth, decoded, spans, .. } = &stretches[index];
+            let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
+            let mut marks: Vec<_> = cuts.map(|time| (Mark::Upright(time), Ink::Guide)).collect();
+            for (colour, column) in self.drawn_columns() {
+                marks.push((self.line(self.column(truth, column)), Ink::Backdrop(colour)));
+                let skills = spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
+                marks.extend(skills.map(|skill| (self.line(skill), Ink::Series(colour))));
+            }
+            let error = survey.error(from_ref(stretch), |_| true);
+            self.pose_plot(format!("{rank}: {error:.3}{}", unit(self.skills)), marks)
+        };
+        let plots: Vec<_> = extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect();
+        let keys = [("Demonstration", Ink::Backdrop(BLACK)), ("Decoded", Ink::Series(BLACK)), ("Cut", Ink::Guide)];
+        Section {
+            heading: format!("(a) Reconstructions of {}, in the columns that move most", self.data),
+            columns: plots.len(),
+            plots,
+            legend: self.column_legend().into_iter().chain(keys.map(|(key, ink)| (key.to_owned(), ink))).collect(),
+        }
+    }
+
+    fn draws(&self) -> Section {
+        let draws = &self.survey.latents.draws;
+        let plot = |(index, rank): (usize, &str)| {
+            let line = |(colour, column)| (self.line(self.column(&draws[index], column)), Ink::Series(colour));
+            self.pose_plot(format!("{rank} of {}", draws.len()), self.drawn_columns().map(line).collect())
+        };
+        Section {
+            heading: "(a) Skills drawn from N(0, I), in the columns that move most".into(),
+            plots: extremes(draws.len(), ["Stillest", "Median", "Liveliest"]).into_iter().map(plot).collect(),
+            columns: 3,
+            legend: self.column_legend(),
+        }
+    }
+
+    fn latent_space(&self) -> Section {
+        let (latents, has_data) = (&self.survey.latents, !self.survey.rebuilt.is_empty());
+        let (across, up) = (latents.sweeps[0].latent, latents.sweeps.get(1).map(|sweep| sweep.latent));
+        let dot = |(z, rank): &(Vec<f32>, f32)| {
+            let point = (z[across].into(), up.map_or(*rank, |up| z[up]).into());
+            (Mark::Dots(vec![point]), Ink::Ramp((rank * 5.0) as usize))
+        };
+        let map = Plot {
+            title: if has_data { "Encoded skills" } else { "Drawn skills" }.into(),
+            x_label: format!("z{across}"),
+            y_label: up.map_or("Rank".into(), |up| format!("z{up}")),
+            marks: latents.points.iter().map(dot).collect(),
+        };
+        let effects = latents.sweeps.iter().map(|sweep| (sweep.latent as f64, sweep.effect));
+        let usage = bars("Use of each latent", "Latent", "Change of pose".into(), effects.collect());
+        let plots: Vec<_> = [map, usage].into_iter().chain(has_data.then(|| self.steps())).collect();
+        let ends = if has_data { ["Early in its stretch", "Midway", "Late"] } else { ["Moves least", "Median", "Moves most"] };
+        Section {
+            heading: "(b) The latent space".into(),
+            columns: plots.len(),
+            plots,
+            legend: ends.into_iter().zip([0, 2, 4]).map(|(key, step)| (key.to_owned(), Ink::Ramp(step))).collect(),
+        }
+    }
+
+    /// The lengths of the skills, or if they have one length, the error along them.
+    fn steps(&self) -> Plot {
+        let (survey, architecture) = (self.survey, &self.skills.architecture);
+        let Some(shortest) = architecture.min_length else {
+            let error = |step: usize| ((step + 1) as f64, survey.error(&survey.rebuilt, |other| other == step));
+            let label = if unit(self.skills).is_empty() { "Error" } else { "Error (rad)" };
+            return bars("Error along a skill", "Step", label.into(), (0..architecture.length).map(error).collect());
+        };
+        let mut counts: BTreeMap<_, _> = (shortest..=architecture.length).map(|length| (length, 0.0)).collect();
+        for span in survey.rebuilt.iter().flat_map(|stretch| &stretch.spans) {
+            *counts.entry(span.len()).or_default() += 1.0;
+        }
+        let counts = counts.into_iter().map(|(length, count)| (length as f64, count));
+        bars("Lengths found", "Steps", "Skills".into(), counts.collect())
+    }
+
+    fn sweeps(&self) -> Section {
+        let sweeps = &self.survey.latents.sweeps;
+        let plots = sweeps.iter().take(LATENTS_SWEPT).map(|sweep| {
+            let lines = sweep.paths.iter().map(|path| self.line(path.iter().copied().enumerate()));
+            Plot {
+                title: format!("z{}", sweep.latent),
+                x_label: TIME.into(),
+                y_label: self.skills.columns[sweep.column].name.clone(),
+                marks: lines.zip((0..).map(Ink::Ramp)).collect(),
+            }
+        });
+        let which = match sweeps.len() {
+            count if count > LATENTS_SWEPT => format!("the {LATENTS_SWEPT} most used of {count} latents"),
+            _ => "each latent".into(),
+        };
+        let key = |(step, value): (usize, f32)| {
+            let text = if value == 0.0 { "Mean".into() } else { format!("{value:+} σ").replace('-', "−") };
+            (text, Ink::Ramp(step))
+        };
+        Section {
+            heading: format!("(c) A sweep along {which}, in the column that it moves most"),
+            plots: plots.collect(),
+            columns: sweeps.len().min(4),
+            legend: SWEEP.into_iter().enumerate().map(key).collect(),
+        }
+    }
+}
+
+fn bars(title: &str, x_label: &str, y_label: String, bars: Vec<(f64, f64)>) -> Plot {
+    Plot { title: title.into(), x_label: x_label.into(), y_label, marks: vec![(Mark::Bars(bars), Ink::Series(0))] }
+}

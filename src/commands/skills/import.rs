@@ -1,0 +1,141 @@
+//! `zpolicy skills import`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use zpolicy_sim::{Actuation, Task, TaskConfig, find_task};
+use zpolicy_skills::demos::{Column, Role};
+use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
+
+use crate::commands::check_new_output;
+use crate::console::report;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A `state_dict` of linear layers, or of an LSTM and one linear layer
+    #[arg(value_name = "FILE.pth|safetensors")]
+    file: PathBuf,
+    #[arg(long, value_name = "FILE.safetensors")]
+    out: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    /// What a pose holds: a task's actions, names between commas, or `published` for Baxter's left
+    /// arm, right arm, left gripper and right gripper
+    #[arg(long, value_name = "published|TASK|A,B,...")]
+    columns: String,
+    /// Poses in a second
+    #[arg(long, value_name = "HZ")]
+    rate: f64,
+    /// Poses in a skill. An MLP's follows from its size
+    #[arg(long, value_name = "N")]
+    length: Option<usize>,
+    /// Between an MLP's layers: tanh, relu, leaky-relu, elu, gelu or silu
+    #[arg(long, value_name = "NAME", value_parser = parse_activation)]
+    activation: Option<Nonlinearity>,
+    /// When an LSTM reads z. After `first` it reads zeros, as published
+    #[arg(long, ignore_case = true)]
+    feed_z: Option<Feeding>,
+    /// The dictionary that holds the weights, if the file has several. Put dots between levels
+    #[arg(long)]
+    key: Option<String>,
+    /// The decoder's name inside a larger model
+    #[arg(long)]
+    prefix: Option<String>,
+    /// The layers in the order that they run, if their names and sizes leave doubt. Others are left out
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    layers: Vec<String>,
+    /// A pose is MEAN + SCALE × the output: a tensor's name, one number, or one for each column [default: 0]
+    #[arg(long, allow_hyphen_values = true)]
+    mean: Option<String>,
+    /// See --mean [default: 1]
+    #[arg(long, allow_hyphen_values = true)]
+    scale: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Feeding {
+    First,
+    Every,
+}
+
+/// Takes PyTorch's spellings too, such as `LeakyReLU` and `leaky_relu`.
+fn parse_activation(text: &str) -> Result<Nonlinearity, serde_json::Error> {
+    serde_json::from_value(text.to_lowercase().replace(['-', '_'], "").replace("leaky", "leaky-").into())
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { file, out, rate, .. } = &arguments;
+    check_new_output(out, &["safetensors"], arguments.force)?;
+    ensure!(
+        !out.exists() || out.canonicalize().ok() != file.canonicalize().ok(),
+        "cannot write {}: it is the file being imported. Choose another name",
+        out.display()
+    );
+    ensure!((0.01..=10_000.0).contains(rate), "--rate is {rate}. Give 0.01 to 10000 poses a second");
+    let import = Import {
+        key: arguments.key,
+        prefix: arguments.prefix,
+        layers: arguments.layers.iter().map(|name| name.trim().to_owned()).collect(),
+        columns: columns(&arguments.columns)?,
+        rate_hz: *rate,
+        length: arguments.length,
+        nonlinearity: arguments.activation,
+        z_at_every_step: arguments.feed_z.map(|feeding| feeding == Feeding::Every),
+        mean: arguments.mean,
+        scale: arguments.scale,
+    };
+    let (skills, layers) = import.read(file)?;
+    skills.to_file()?.write(out, SKILLS_FORMAT)?;
+
+    let architecture = &skills.description.architecture;
+    let mut lines = vec![
+        format!("layers: {}; nothing follows the last", layers.join(", then ")),
+        format!("a z of {} gives {} poses at {rate} Hz, one whole pose after another", architecture.latent, architecture.length),
+    ];
+    for (role, meaning) in
+        [(Role::Joint, "joints, in radians"), (Role::Hand, "hand poses"), (Role::Gripper, "grippers, 0 closed to 1 open")]
+    {
+        let names: Vec<_> = import.columns.iter().filter(|column| column.role == role).map(|column| &*column.name).collect();
+        lines.extend((!names.is_empty()).then(|| format!("{meaning}: {}", names.join(", "))));
+    }
+    lines.push(format!("wrote {}", out.display()));
+    let mut object = serde_json::to_value(&skills.description)?;
+    object["layers"] = layers.into();
+    object["out"] = out.display().to_string().into();
+    report(arguments.json, &object, &lines.join("\n"))
+}
+
+fn columns(text: &str) -> Result<Vec<Column>> {
+    if let Ok(entry) = find_task(text) {
+        let task = Task::new(&TaskConfig { name: entry.name.to_owned(), ..TaskConfig::default() })?;
+        let role = |actuation| if actuation == Actuation::Gripper { Role::Gripper } else { Role::Joint };
+        let actions = task.spec().actions.iter();
+        return Ok(actions.map(|action| Column { name: action.name.clone(), role: role(action.actuation) }).collect());
+    }
+    let names: Vec<String> = if text.eq_ignore_ascii_case("published") {
+        let arm = |side: &str| ["s0", "s1", "e0", "e1", "w0", "w1", "w2"].map(|joint| format!("{side}_{joint}"));
+        [&arm("left")[..], &arm("right"), &["left_gripper".into(), "right_gripper".into()]].concat()
+    } else {
+        // A lone word is more likely a mistyped task than a robot of one joint.
+        ensure!(
+            text.contains(','),
+            "--columns {text} is neither `published` nor one of `zpolicy task list`. Put a comma after a single column"
+        );
+        text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+    };
+    ensure!(!names.is_empty(), "--columns is empty. Name each column of a pose");
+    for (index, name) in names.iter().enumerate() {
+        let is_new = !names[..index].iter().any(|earlier| earlier.eq_ignore_ascii_case(name));
+        ensure!(is_new, "--columns names {name} twice. Give each column its own name");
+    }
+    let role = |name: &str| match name.to_lowercase() {
+        name if name.contains("grip") => Role::Gripper,
+        name if name.contains("hand.") => Role::Hand,
+        _ => Role::Joint,
+    };
+    Ok(names.into_iter().map(|name| Column { role: role(&name), name }).collect())
+}

@@ -1,0 +1,103 @@
+//! `zpolicy skills show`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use zpolicy_plots::{check_chart_path, check_video_path, write_chart};
+use zpolicy_skills::demos::{self, Demonstrations};
+use zpolicy_skills::{Skills, Survey};
+
+use super::audition::Audition;
+use super::figure::{Figure, unit};
+use crate::config::{Config, Layer, preset_or_file};
+use crate::console::{Log, report};
+use crate::machine::Machine;
+use crate::pretraining::describe_source;
+
+/// A latent counts as used if it moves the poses this share of what the most used one does.
+const USED_SHARE: f64 = 0.05;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_name = "FILE.safetensors")]
+    file: PathBuf,
+    /// Demonstrations to use in place of the held-out ones that the file keeps, and any settings.
+    /// With task.name=NAME, the robot performs the skills
+    #[arg(value_name = "PATH | KEY=VALUE")]
+    words: Vec<String>,
+    #[arg(long, value_name = "FILE.png|svg|pdf")]
+    out: PathBuf,
+    /// Where to film the robot [default: beside --out, as a GIF]
+    #[arg(long, value_name = "FILE.gif|mp4")]
+    video: Option<PathBuf>,
+    /// A preset or a TOML file of settings
+    #[arg(long, value_name = "PRESET|FILE.toml")]
+    config: Option<String>,
+    #[command(flatten)]
+    machine: Machine,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (paths, words): (Vec<_>, Vec<_>) =
+        arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
+    let chosen = preset_or_file(arguments.config.as_deref())?.under(&Layer::from_words(&words)?);
+    let (config, has_task) = (Config::new(&chosen)?, chosen.0.contains_key("task.name"));
+    ensure!(
+        has_task || (arguments.video.is_none() && config.skills.map.is_empty()),
+        "--video and skills.map need a robot. Add task.name=NAME"
+    );
+    let (out, mut log) = (&arguments.out, Log::default());
+    check_chart_path(out)?;
+    let video = has_task.then(|| arguments.video.unwrap_or_else(|| out.with_extension("gif")));
+    video.iter().try_for_each(|video| check_video_path(video))?;
+
+    let skills = Skills::read(&arguments.file, &arguments.machine.start()?)?;
+    let description = skills.description.clone();
+    let load = |path: &String| demos::load(Path::new(path), &config.demos, description.rate_hz);
+    let sources = paths.iter().map(load).collect::<Result<Vec<Demonstrations>>>()?;
+    for source in &sources {
+        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+    }
+    let cannot_show = || format!("cannot show {}", arguments.file.display());
+    let survey = Survey::new(&skills, &sources, config.seed).with_context(cannot_show)?;
+    let audition = has_task.then(|| Audition::new(skills, &chosen)).transpose().with_context(cannot_show)?;
+    let data = if sources.is_empty() { "held-out data" } else { "the given demonstrations" };
+    write_chart(out, Figure { skills: &description, survey: &survey, data }.sections())?;
+
+    let mut lines: Vec<_> = description.sources.iter().map(describe_source).collect();
+    let (stretches, sweeps) = (&survey.rebuilt, &survey.latents.sweeps);
+    let error = (!stretches.is_empty()).then(|| survey.error(stretches, |_| true));
+    let lengths: Vec<_> = stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
+    lines.push(match error {
+        Some(error) => format!(
+            "{data}, cut into {} skills: error {error:.3}{} on {} moving columns",
+            lengths.len(),
+            unit(&description),
+            survey.moving.len()
+        ),
+        None if description.architecture.imported.is_some() => {
+            "an imported decoder has no encoder, so skills are drawn from N(0, I)".to_owned()
+        }
+        None => "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations".to_owned(),
+    });
+    let used = sweeps.iter().filter(|sweep| sweep.effect > USED_SHARE * sweeps[0].effect);
+    let used: Vec<_> = used.map(|sweep| sweep.latent).collect();
+    lines.push(format!("{} of {} latents are in use", used.len(), sweeps.len()));
+    let mut object = json!({
+        "out": out, "video": video, "sources": description.sources, "error": error,
+        "skill_lengths": lengths, "used_latents": used, "performance": null,
+    });
+    if let Some((audition, video)) = audition.zip(video.as_ref()) {
+        audition.warnings().iter().for_each(|warning| log.warn(warning));
+        let scores = audition.score()?;
+        audition.film(video)?;
+        lines.extend(scores.lines().into_iter().chain([format!("wrote {}", video.display())]));
+        object["performance"] = serde_json::to_value(scores)?;
+    }
+    lines.push(format!("wrote {}", out.display()));
+    report(arguments.json, &object, &lines.join("\n"))
+}
