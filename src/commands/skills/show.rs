@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use zpolicy_downstream::gather_demonstrations;
 use zpolicy_plots::{check_chart_path, check_video_path, write_chart};
 use zpolicy_skills::demos::{self, Demonstrations};
-use zpolicy_skills::{Skills, Survey};
+use zpolicy_skills::{Description, Skills, SkillsConfig, Space, Survey};
 
 use super::audition::Audition;
 use super::figure::{Figure, unit};
@@ -57,11 +58,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let skills = Skills::read(&arguments.file, &arguments.machine.start()?)?;
     let description = skills.description.clone();
-    let load = |path: &String| demos::load(Path::new(path), &config.demos, description.rate_hz);
-    let sources = paths.iter().map(load).collect::<Result<Vec<Demonstrations>>>()?;
-    for source in &sources {
-        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
-    }
+    let sources = load(&paths, &description, &config, &mut log)?;
     let cannot_show = || format!("cannot show {}", arguments.file.display());
     let survey = Survey::new(&skills, &sources, config.seed).with_context(cannot_show)?;
     let audition = has_task.then(|| Audition::new(skills, &chosen)).transpose().with_context(cannot_show)?;
@@ -100,4 +97,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     lines.push(format!("wrote {}", out.display()));
     report(arguments.json, &object, &lines.join("\n"))
+}
+
+fn load(paths: &[String], skills: &Description, config: &Config, log: &mut Log) -> Result<Vec<Demonstrations>> {
+    let paths = paths.iter().map(PathBuf::from);
+    let sources = if skills.space() == Space::Hands {
+        // The task's model turns joint angles into hand poses.
+        let (demos, space, scripted) = (paths.collect(), Space::Hands, Some(0));
+        let wanted = SkillsConfig { demos, space, scripted, trim: false, prior_steps: 0, ..Default::default() };
+        gather_demonstrations(&config.task, &config.demos, &wanted, config.seed, false)?.sources
+    } else {
+        paths.map(|path| demos::load(&path, &config.demos, skills.rate_hz)).collect::<Result<_>>()?
+    };
+    for source in &sources {
+        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+    }
+    Ok(sources)
 }
