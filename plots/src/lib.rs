@@ -15,6 +15,7 @@ mod scene;
 mod video;
 
 pub use events::EventWriter;
+pub use figure::chart::{Ink, Mark, Plot, Section, check_chart_path, write_chart};
 pub use metrics::MetricsWriter;
 pub use options::{
     Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,

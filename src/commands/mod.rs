@@ -36,7 +36,7 @@ pub enum Command {
     /// Look into demonstrations
     #[command(subcommand)]
     Demos(demos::Command),
-    /// Make skill files
+    /// Make skill files, and look into them
     #[command(subcommand)]
     Skills(skills::Command),
     /// List tasks, or export one's model

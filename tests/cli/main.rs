@@ -7,4 +7,5 @@ mod learning;
 mod multiply;
 mod plot;
 mod resume;
+mod skills;
 mod support;

@@ -115,7 +115,7 @@ impl Curves {
                 includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },
             },
             traces: curves.iter().flat_map(|curve| traces(curve)).collect(),
-            levels: Vec::new(),
+            ..Panel::default()
         })
     }
 }

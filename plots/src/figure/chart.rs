@@ -114,7 +114,8 @@ fn scene(sections: Vec<Section>) -> Result<Scene> {
 impl Plot {
     fn panel(self, width: f32) -> Panel {
         // A long name is cut short, since the plots have a fixed size.
-        let axis = |label: &str, room| Axis { label: font::shorten(label, TITLE_SIZE, room), ..Axis::default() };
+        let axis =
+            |label: &str, room| Axis { label: font::shorten(label, TITLE_SIZE, room), ..Axis::default() };
         let mut panel = Panel {
             title: font::shorten(&self.title, TITLE_SIZE, width),
             x: axis(&self.x_label, width),
@@ -127,9 +128,9 @@ impl Plot {
             match mark {
                 Mark::Line(points) => panel.traces.push(line(points)),
                 // A point between gaps is drawn as a dot.
-                Mark::Dots(points) => {
-                    panel.traces.push(line(points.into_iter().flat_map(|point| [point, (point.0, f64::NAN)]).collect()))
-                }
+                Mark::Dots(points) => panel
+                    .traces
+                    .push(line(points.into_iter().flat_map(|point| [point, (point.0, f64::NAN)]).collect())),
                 Mark::Bars(bars) => {
                     let ends = bars.iter().map(|bar| (bar.0 - 0.6, bar.0 + 0.6));
                     panel.x.range = ends.chain(panel.x.range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));

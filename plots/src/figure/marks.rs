@@ -29,6 +29,10 @@ pub fn draw(shapes: &mut Vec<Shape>, panel: &Panel, plot: Rect, x: &Scale, y: &S
             marks.push(Shape::Line(vec![(plot.left, level), (plot.right, level)], pen));
         }
     }
+    for &(value, pen) in &panel.uprights {
+        let at = plot.left + x.offset(value);
+        marks.push(Shape::Line(vec![(at, plot.top), (at, plot.bottom)], pen));
+    }
     // All curves thin together, so that none stands out. A faint one is a backdrop and does not count.
     let mut solid = panel.traces.iter().filter(|trace| trace.look.pen.color.opacity == 1.0);
     let has_noise = solid.any(|trace| is_noisy(trace.line.iter().map(|&(at, value)| place(at, value))));

@@ -1,5 +1,6 @@
 //! Lays out panels of curves, with one legend, as a scene.
 
+pub mod chart;
 mod legend;
 mod marks;
 mod scale;
@@ -40,6 +41,8 @@ pub struct Panel {
     /// From back to front.
     pub traces: Vec<Trace>,
     pub levels: Vec<(f64, Pen)>,
+    /// Lines across the plot's height, at these values of x.
+    pub uprights: Vec<(f64, Pen)>,
 }
 
 #[derive(Default)]

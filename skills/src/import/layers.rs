@@ -42,7 +42,9 @@ pub fn in_order(weights: Weights, order: &[String]) -> Result<Vec<Layer>> {
     }
     if order.is_empty() {
         let is_encoder = |name: &&String| name.to_lowercase().contains("encoder");
-        if let Some(name) = modules.keys().find(is_encoder).filter(|_| !modules.keys().all(|name| is_encoder(&name))) {
+        if let Some(name) =
+            modules.keys().find(is_encoder).filter(|_| !modules.keys().all(|name| is_encoder(&name)))
+        {
             bail!("{name} belongs to an encoder. {CHOOSE}");
         }
         return arrange(modules.iter().map(|(name, parts)| layer(name, parts)).collect::<Result<_>>()?);
@@ -78,10 +80,14 @@ fn arrange(mut layers: Vec<Layer>) -> Result<Vec<Layer>> {
             let outputs = order.last().and_then(|&run| runs[run].last()).map(|layer| layer.outputs);
             // An LSTM decoder begins with its LSTM.
             !order.contains(&next)
-                && outputs.is_none_or(|outputs| outputs == runs[next][0].inputs && runs[next][0].depth.is_none())
+                && outputs
+                    .is_none_or(|outputs| outputs == runs[next][0].inputs && runs[next][0].depth.is_none())
         };
         let longer = |order: &Vec<usize>| -> Vec<Vec<usize>> {
-            (0..runs.len()).filter(|&next| may_follow(order, next)).map(|next| [order, &[next][..]].concat()).collect()
+            (0..runs.len())
+                .filter(|&next| may_follow(order, next))
+                .map(|next| [order, &[next][..]].concat())
+                .collect()
         };
         orders = orders.iter().flat_map(longer).collect();
     }
@@ -131,9 +137,11 @@ impl Parts<'_> {
         let (inputs, outputs, depth) = if is_lstm {
             // An LSTMCell has one layer, whose names carry no number.
             let is_cell = self.parts.contains_key("weight_hh");
-            let stored = |part: &str, index: usize| if is_cell { part.to_owned() } else { format!("{part}_l{index}") };
+            let stored =
+                |part: &str, index: usize| if is_cell { part.to_owned() } else { format!("{part}_l{index}") };
             let depth = self.parts.keys().filter(|part| part.starts_with("weight_hh")).count();
-            let (inputs, width) = (self.size(&stored("weight_ih", 0))?.1, self.size(&stored("weight_hh", 0))?.1);
+            let (inputs, width) =
+                (self.size(&stored("weight_ih", 0))?.1, self.size(&stored("weight_hh", 0))?.1);
             for index in 0..depth {
                 let shapes: [(_, &[usize]); 4] = [
                     ("weight_ih", &[4 * width, if index == 0 { inputs } else { width }]),
@@ -168,8 +176,11 @@ impl Parts<'_> {
     }
 
     fn size(&self, part: &str) -> Result<(usize, usize)> {
-        let size = self.parts.get(part).and_then(|weight| weight.dims2().ok()).filter(|size| size.0 * size.1 > 0);
-        size.with_context(|| format!("{} is missing, or is no matrix. Save the whole decoder", self.full_name(part)))
+        let size =
+            self.parts.get(part).and_then(|weight| weight.dims2().ok()).filter(|size| size.0 * size.1 > 0);
+        size.with_context(|| {
+            format!("{} is missing, or is no matrix. Save the whole decoder", self.full_name(part))
+        })
     }
 
     fn take(&mut self, part: &str, shape: &[usize]) -> Result<Tensor> {
@@ -178,7 +189,11 @@ impl Parts<'_> {
             ensure!(part.starts_with("bias"), "{name} is missing. Save the whole decoder");
             return Ok(Tensor::zeros(shape, DType::F32, &candle_core::Device::Cpu)?);
         };
-        ensure!(tensor.dims() == shape, "{name} is {:?}, and its layer needs {shape:?}. {CHOOSE}", tensor.dims());
+        ensure!(
+            tensor.dims() == shape,
+            "{name} is {:?}, and its layer needs {shape:?}. {CHOOSE}",
+            tensor.dims()
+        );
         self.used.insert(part.to_owned());
         finite(&name, tensor)
     }

@@ -47,15 +47,24 @@ impl Import {
     fn build(&self, mut weights: Weights) -> Result<(Skills, Vec<String>)> {
         let mean = self.normalisation("--mean", self.mean.as_deref().unwrap_or("0"), &mut weights)?;
         let scale = self.normalisation("--scale", self.scale.as_deref().unwrap_or("1"), &mut weights)?;
-        ensure!(scale.iter().all(|scale| scale.is_normal()), "--scale holds a zero. Give each column's deviation");
+        ensure!(
+            scale.iter().all(|scale| scale.is_normal()),
+            "--scale holds a zero. Give each column's deviation"
+        );
         let layers = layers::in_order(self.within_prefix(weights)?, &self.layers)?;
         let architecture = self.architecture(&layers)?;
         // These are the ranges of the `skills.*` settings, which a run fills in from the file.
         let Architecture { length, latent, width, layers: depth, .. } = architecture;
-        for (what, size, most) in
-            [("poses", length, 1000), ("latents", latent, 1024), ("units", width, 2048), ("layers", depth, 16)]
-        {
-            ensure!((1..=most).contains(&size), "the decoder has {size} {what}, and skills may have 1 to {most}");
+        for (what, size, most) in [
+            ("poses", length, 1000),
+            ("latents", latent, 1024),
+            ("units", width, 2048),
+            ("layers", depth, 16),
+        ] {
+            ensure!(
+                (1..=most).contains(&size),
+                "the decoder has {size} {what}, and skills may have 1 to {most}"
+            );
         }
 
         let description = Description::unnormalised(architecture, self.columns.clone(), self.rate_hz);
@@ -78,20 +87,27 @@ impl Import {
         let values = match weights.remove(text) {
             Some(tensor) => to_host(&layers::finite(text, &tensor)?)?,
             None => {
-                let numbers = text.split(',').map(|word| word.trim().parse().ok().filter(|x: &f32| x.is_finite()));
+                let numbers =
+                    text.split(',').map(|word| word.trim().parse().ok().filter(|x: &f32| x.is_finite()));
                 let numbers = numbers.collect::<Option<_>>();
-                numbers.with_context(|| format!("{flag} {text} is neither numbers nor the full name of a tensor"))?
+                numbers.with_context(|| {
+                    format!("{flag} {text} is neither numbers nor the full name of a tensor")
+                })?
             }
         };
         let (count, columns) = (values.len(), self.columns.len());
-        ensure!(count == 1 || count == columns, "{flag} has {count} numbers. Give 1, or {columns}: one for each column");
+        ensure!(
+            count == 1 || count == columns,
+            "{flag} has {count} numbers. Give 1, or {columns}: one for each column"
+        );
         Ok(values.repeat(columns / count))
     }
 
     fn within_prefix(&self, weights: Weights) -> Result<Weights> {
         ensure!(!weights.is_empty(), "it holds no weights. Save the decoder's state_dict()");
         let Some(prefix) = &self.prefix else { return Ok(weights) };
-        let modules: BTreeSet<_> = weights.keys().map(|name| name.rsplit_once('.').map_or(&**name, |parts| parts.0)).collect();
+        let modules: BTreeSet<_> =
+            weights.keys().map(|name| name.rsplit_once('.').map_or(&**name, |parts| parts.0)).collect();
         let part = State(weights.clone()).part(prefix.trim_end_matches('.')).0;
         ensure!(
             !part.is_empty(),
@@ -105,8 +121,14 @@ impl Import {
         let (columns, latent) = (self.columns.len(), layers[0].inputs);
         let (decoder, length, width, depth, imported) = match layers {
             [Layer { depth: Some(depth), outputs: width, .. }, Layer { depth: None, outputs, .. }] => {
-                ensure!(*outputs == columns, "the decoder writes {outputs} columns, and --columns names {columns}");
-                ensure!(self.nonlinearity.is_none(), "an LSTM decoder has no activation. Leave --activation out");
+                ensure!(
+                    *outputs == columns,
+                    "the decoder writes {outputs} columns, and --columns names {columns}"
+                );
+                ensure!(
+                    self.nonlinearity.is_none(),
+                    "an LSTM decoder has no activation. Leave --activation out"
+                );
                 let (Some(length), Some(z_at_every_step)) = (self.length, self.z_at_every_step) else {
                     bail!(
                         "an LSTM's weights do not tell how it is run. Give --length POSES, and --feed-z first \
@@ -123,9 +145,10 @@ impl Import {
                      Check --columns and --length"
                 );
                 ensure!(self.z_at_every_step.is_none(), "an MLP reads z once. Leave --feed-z out");
-                let nonlinearity = self.nonlinearity.or(trunk.is_empty().then_some(Nonlinearity::Tanh)).context(
-                    "an MLP's weights do not tell what lies between its layers. Give --activation",
-                )?;
+                let nonlinearity =
+                    self.nonlinearity.or(trunk.is_empty().then_some(Nonlinearity::Tanh)).context(
+                        "an MLP's weights do not tell what lies between its layers. Give --activation",
+                    )?;
                 let hidden: Vec<_> = trunk.iter().map(|layer| layer.outputs).collect();
                 let width = hidden.iter().copied().max().unwrap_or(latent);
                 (DecoderKind::Mlp, length, width, hidden.len().max(1), Imported::Mlp { hidden, nonlinearity })
@@ -135,6 +158,14 @@ impl Import {
                 layers::list(layers)
             ),
         };
-        Ok(Architecture { decoder, length, latent, width, layers: depth, min_length: None, imported: Some(imported) })
+        Ok(Architecture {
+            decoder,
+            length,
+            latent,
+            width,
+            layers: depth,
+            min_length: None,
+            imported: Some(imported),
+        })
     }
 }

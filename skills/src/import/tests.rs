@@ -48,7 +48,11 @@ fn imported_decoders_write_what_pytorch_writes() {
         ("float64.pth", "float64", mlp(Relu)),
         ("named.pth", "named", mlp(Relu)),
         ("square.pth", "square", Import { layers, ..mlp(Relu) }),
-        ("checkpoint.pth", "checkpoint", Import { key: some("nets.ema"), prefix: some("decoder."), ..normalised }),
+        (
+            "checkpoint.pth",
+            "checkpoint",
+            Import { key: some("nets.ema"), prefix: some("decoder."), ..normalised },
+        ),
     ];
     let expected = weights::read(&fixture("outputs.safetensors"), None).unwrap();
     let folder = tempfile::tempdir().unwrap();
@@ -80,7 +84,11 @@ fn what_cannot_be_imported_or_known_is_named() {
         ("square.pth", relu(), "more than one order"),
         ("checkpoint.pth", relu(), "\"nets.ema\", \"nets.model\". Choose one with --key"),
         ("checkpoint.pth", Import { key: some("nets.ema"), ..relu() }, "belongs to an encoder"),
-        ("checkpoint.pth", Import { key: some("nets.ema"), prefix: some("dec"), ..relu() }, "It has decoder.0"),
+        (
+            "checkpoint.pth",
+            Import { key: some("nets.ema"), prefix: some("dec"), ..relu() },
+            "It has decoder.0",
+        ),
         ("published.pth", base(16), "Give --length POSES, and --feed-z"),
         ("published.pth", lstm(3, false), "writes 16 columns, and --columns names 3"),
         ("deep.safetensors", base(3), "Give --activation"),

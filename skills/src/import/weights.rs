@@ -61,8 +61,13 @@ fn read_archive(bytes: &[u8], key: Option<&str>) -> Result<Weights> {
 
     let (pickle, mut stack) = (entry(&mut archive, &format!("{folder}/data.pkl"))?, Stack::empty());
     let protocol = pickle.get(1).copied().unwrap_or(0);
-    ensure!(protocol == 2, "it uses pickle protocol {protocol}, and only the default of 2 is read. {SAVE_AGAIN}");
-    stack.read_loop(&mut &pickle[..]).map_err(|error| anyhow!("its pickle cannot be read ({error}). {SAVE_AGAIN}"))?;
+    ensure!(
+        protocol == 2,
+        "it uses pickle protocol {protocol}, and only the default of 2 is read. {SAVE_AGAIN}"
+    );
+    stack
+        .read_loop(&mut &pickle[..])
+        .map_err(|error| anyhow!("its pickle cannot be read ({error}). {SAVE_AGAIN}"))?;
     let mut found = Contents::default();
     found.gather(stack.finalize()?, &mut Vec::new(), Path::new(&format!("{folder}/data")))?;
 
@@ -109,7 +114,10 @@ struct Contents {
 impl Contents {
     /// Entries whose keys are not text, such as an optimiser's moments, are passed over.
     fn gather(&mut self, object: Object, keys: &mut Vec<String>, storages: &Path) -> Result<()> {
-        ensure!(keys.len() <= MAX_NESTING, "its dictionaries are nested over {MAX_NESTING} deep. {SAVE_AGAIN}");
+        ensure!(
+            keys.len() <= MAX_NESTING,
+            "its dictionaries are nested over {MAX_NESTING} deep. {SAVE_AGAIN}"
+        );
         match object {
             Object::Dict(entries) => {
                 for (key, value) in entries {
@@ -120,7 +128,8 @@ impl Contents {
                 }
             }
             Object::Build { args, .. } => {
-                let is_parameters = |key: &Object| matches!(key, Object::Unicode(key) if key == "_parameters");
+                let is_parameters =
+                    |key: &Object| matches!(key, Object::Unicode(key) if key == "_parameters");
                 if args.dict().is_ok_and(|fields| fields.iter().any(|(key, _)| is_parameters(key))) {
                     self.modules.insert(keys.join("."));
                 }
@@ -148,9 +157,12 @@ impl Contents {
             (_, None) => bail!("it holds no dictionary of tensors. {SAVE_AGAIN}"),
             (Some(key), _) => key.to_owned(),
             (None, Some(only)) if known.len() == 1 => only.clone(),
-            (None, _) => bail!("several dictionaries hold tensors: {}. Choose one with --key", known.join(", ")),
+            (None, _) => {
+                bail!("several dictionaries hold tensors: {}. Choose one with --key", known.join(", "))
+            }
         };
         let tensors = self.dictionaries.remove(&key);
-        tensors.with_context(|| format!("it has no tensors under \"{key}\". Give --key {}", known.join(" or ")))
+        tensors
+            .with_context(|| format!("it has no tensors under \"{key}\". Give --key {}", known.join(" or ")))
     }
 }

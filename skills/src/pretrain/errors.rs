@@ -9,7 +9,7 @@ use zpolicy_kernels::to_host;
 use super::corpus::{Corpus, starts_in};
 use super::pca::Pca;
 use crate::Skills;
-use crate::demos::Role;
+use crate::demos::{Column, Role};
 
 /// Radians. A joint moves if it spans more than this within some stretch.
 const MOVING_RANGE: f32 = 0.1;
@@ -22,7 +22,9 @@ const SEGMENTS_AT_ONCE: usize = 512;
 pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
     let (length, width) = (skills.description.architecture.length, corpus.columns.len());
     let joints: Vec<_> = (0..width).filter(|&column| corpus.columns[column].role == Role::Joint).collect();
-    let moving = moving_columns(corpus, &joints);
+    let moving = moving_columns(&corpus.columns, |column, least| {
+        corpus.training.iter().any(|rows| range(corpus, column, rows) > least)
+    });
     let table = |starts: &[usize]| {
         Array2::from_shape_fn((starts.len(), length * moving.len()), |(segment, cell)| {
             let (row, column) = (starts[segment] + cell / moving.len(), moving[cell % moving.len()]);
@@ -63,16 +65,19 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
     Ok(())
 }
 
-/// The joints that move. Without joints, whatever changes but the grippers.
-fn moving_columns(corpus: &Corpus, joints: &[usize]) -> Vec<usize> {
-    let range = |column: usize, rows: &Range<usize>| {
-        let values = || rows.clone().map(|row| corpus.poses.row(row)[column]);
-        (values().fold(f32::MIN, f32::max) - values().fold(f32::MAX, f32::min)) * corpus.scale[column]
+/// The joints that move. Without joints, whatever changes but the grippers. `spans_over` tells
+/// whether a column's range within some stretch is above a bound.
+pub fn moving_columns(columns: &[Column], spans_over: impl Fn(usize, f32) -> bool) -> Vec<usize> {
+    let has_joints = columns.iter().any(|column| column.role == Role::Joint);
+    let moves = |&column: &usize| match columns[column].role {
+        Role::Joint => spans_over(column, MOVING_RANGE),
+        Role::Gripper => false,
+        _ => !has_joints && spans_over(column, 0.0),
     };
-    let moves = |column: usize, least: f32| corpus.training.iter().any(|rows| range(column, rows) > least);
-    if joints.is_empty() {
-        let others = (0..corpus.columns.len()).filter(|&column| corpus.columns[column].role != Role::Gripper);
-        return others.filter(|&column| moves(column, 0.0)).collect();
-    }
-    joints.iter().copied().filter(|&column| moves(column, MOVING_RANGE)).collect()
+    (0..columns.len()).filter(moves).collect()
+}
+
+fn range(corpus: &Corpus, column: usize, rows: &Range<usize>) -> f32 {
+    let values = || rows.clone().map(|row| corpus.poses.row(row)[column]);
+    (values().fold(f32::MIN, f32::max) - values().fold(f32::MAX, f32::min)) * corpus.scale[column]
 }

@@ -20,6 +20,7 @@ use crate::model::Architecture;
 use crate::segments::Segments;
 use crate::{DecoderKind, Description, Skills, SkillsConfig};
 use corpus::Corpus;
+pub(crate) use errors::moving_columns;
 use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.

@@ -37,13 +37,17 @@ impl Latents {
     pub(super) fn new(skills: &Skills, data: &[Rebuilt], seed: u64) -> Result<Self> {
         let size = skills.description.architecture.latent;
         let (mut centre, mut deviations) = (vec![0.0; size], vec![1.0; size]);
-        let (points, draws) = if data.is_empty() { drawn(skills, seed)? } else { (encoded(skills, data)?, Vec::new()) };
+        let (points, draws) =
+            if data.is_empty() { drawn(skills, seed)? } else { (encoded(skills, data)?, Vec::new()) };
         for latent in (0..size).filter(|_| !data.is_empty()) {
             let values = || points.iter().map(|(z, _)| z[latent]);
             centre[latent] = values().sum::<f32>() / points.len() as f32;
             deviations[latent] = root_mean_square(values().map(|value| value - centre[latent])) as f32;
         }
-        let sweeps = deviations.iter().enumerate().map(|(latent, &deviation)| sweep(skills, &centre, latent, deviation));
+        let sweeps = deviations
+            .iter()
+            .enumerate()
+            .map(|(latent, &deviation)| sweep(skills, &centre, latent, deviation));
         let mut sweeps = sweeps.collect::<Result<Vec<_>>>()?;
         sweeps.sort_by(|a, b| b.effect.total_cmp(&a.effect));
         Ok(Self { points, draws, sweeps })
@@ -75,14 +79,18 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
     let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z)?).collect();
     draws.sort_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)));
-    let ranked = draws.into_iter().enumerate().map(|(rank, (z, path))| ((z.to_vec(), rank as f32 / POINTS as f32), path));
+    let ranked = draws
+        .into_iter()
+        .enumerate()
+        .map(|(rank, (z, path))| ((z.to_vec(), rank as f32 / POINTS as f32), path));
     Ok(ranked.unzip())
 }
 
 /// From [skills × latent] to [steps × columns] for each, starting at the mean pose.
 fn decode(skills: &Skills, z: &[f32]) -> Result<Vec<Vec<f32>>> {
     let (description, count) = (&skills.description, z.len() / skills.description.architecture.latent);
-    let decoded = skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &description.mean.repeat(count))?;
+    let decoded = skills
+        .decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &description.mean.repeat(count))?;
     let (poses, width) = (to_host(&decoded.poses)?, description.columns.len());
     let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
     Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
@@ -92,9 +100,13 @@ fn sweep(skills: &Skills, centre: &[f32], latent: usize, deviation: f32) -> Resu
     let (scale, mut z) = (&skills.description.scale, centre.repeat(SWEEP.len()));
     z.chunks_mut(centre.len()).zip(SWEEP).for_each(|(z, value)| z[latent] += value * deviation);
     let paths = decode(skills, &z)?;
-    let of_column = |path: &Vec<f32>, column: usize| Vec::from_iter(path.iter().copied().skip(column).step_by(scale.len()));
+    let of_column = |path: &Vec<f32>, column: usize| {
+        Vec::from_iter(path.iter().copied().skip(column).step_by(scale.len()))
+    };
     let effect_on = |column: usize| {
-        let pairs = paths.windows(2).flat_map(|pair| of_column(&pair[0], column).into_iter().zip(of_column(&pair[1], column)));
+        let pairs = paths
+            .windows(2)
+            .flat_map(|pair| of_column(&pair[0], column).into_iter().zip(of_column(&pair[1], column)));
         root_mean_square(pairs.map(|(from, to)| (to - from) / scale[column]))
     };
     let effects: Vec<_> = (0..scale.len()).map(effect_on).collect();

@@ -24,13 +24,18 @@ impl Survey {
     /// On `sources`, which are at the skills' rate, or with none on the stretches that the file keeps.
     pub fn new(skills: &Skills, sources: &[Demonstrations], seed: u64) -> Result<Self> {
         let (architecture, columns) = (&skills.description.architecture, &skills.description.columns);
-        ensure!(architecture.decoder != DecoderKind::None, "flat control has no skills to show. Give pretrained skills");
+        ensure!(
+            architecture.decoder != DecoderKind::None,
+            "flat control has no skills to show. Give pretrained skills"
+        );
         ensure!(
             sources.is_empty() || architecture.imported.is_none(),
             "an imported decoder has no encoder, so it cannot reconstruct demonstrations. Leave them out"
         );
-        let stretches = if sources.is_empty() { skills.held_out() } else { rebuilt::stretches(skills, sources)? };
-        let mut rebuilt = stretches.into_iter().map(|poses| Rebuilt::new(skills, poses)).collect::<Result<Vec<_>>>()?;
+        let stretches =
+            if sources.is_empty() { skills.held_out() } else { rebuilt::stretches(skills, sources)? };
+        let mut rebuilt =
+            stretches.into_iter().map(|poses| Rebuilt::new(skills, poses)).collect::<Result<Vec<_>>>()?;
         let latents = Latents::new(skills, &rebuilt, seed)?;
 
         let paths: Vec<_> = match rebuilt.is_empty() {
@@ -43,7 +48,8 @@ impl Survey {
             moving.extend(0..columns.len());
         }
         // A quaternion would outrun any position.
-        let is_turn = |column: usize| columns[column].role == Role::Hand && columns[column].name.contains(".q");
+        let is_turn =
+            |column: usize| columns[column].role == Role::Hand && columns[column].name.contains(".q");
         let travel = |column: usize| ranges(column).sum::<f32>();
         moving.sort_by(|&a, &b| is_turn(a).cmp(&is_turn(b)).then(travel(b).total_cmp(&travel(a))));
         let error = |stretch: &Rebuilt| root_mean_square(stretch.errors(&moving).map(|(_, error)| error));
@@ -65,7 +71,8 @@ fn range(path: &[f32], width: usize, column: usize) -> f32 {
 }
 
 fn root_mean_square(values: impl Iterator<Item = f32>) -> f64 {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + f64::from(value).powi(2), count + 1.0));
+    let (sum, count) =
+        values.fold((0.0, 0.0), |(sum, count), value| (sum + f64::from(value).powi(2), count + 1.0));
     (sum / count).sqrt()
 }
 
@@ -84,9 +91,11 @@ mod tests {
         // One pose of two joints: (0.5 z₀, 3 z₂). Nothing reads z₁.
         let imported = Some(Imported::Mlp { hidden: Vec::new(), nonlinearity: Nonlinearity::Tanh });
         let (decoder, min_length) = (DecoderKind::Mlp, None);
-        let architecture = Architecture { decoder, length: 1, latent: 3, width: 1, layers: 1, min_length, imported };
+        let architecture =
+            Architecture { decoder, length: 1, latent: 3, width: 1, layers: 1, min_length, imported };
         let columns = ["a", "b"].map(|name| Column { name: name.into(), role: Role::Joint }).into();
-        let skills = Skills::new(Description::unnormalised(architecture, columns, 10.0), 0, &Device::Cpu).unwrap();
+        let skills =
+            Skills::new(Description::unnormalised(architecture, columns, 10.0), 0, &Device::Cpu).unwrap();
         let mut weights = State::default();
         let weight = Tensor::new(&[[0.5f32, 0.0, 0.0], [0.0, 0.0, 3.0]], &Device::Cpu).unwrap();
         weights.put("decoder.output.weight", &weight).unwrap();

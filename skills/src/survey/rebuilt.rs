@@ -25,7 +25,12 @@ pub struct Rebuilt {
 impl Rebuilt {
     pub(super) fn new(skills: &Skills, truth: Vec<f32>) -> Result<Self> {
         let found = skills.reconstruct(&truth)?;
-        Ok(Self { truth, decoded: found.poses, spans: found.spans, columns: skills.description.columns.len() })
+        Ok(Self {
+            truth,
+            decoded: found.poses,
+            spans: found.spans,
+            columns: skills.description.columns.len(),
+        })
     }
 
     /// Each error in `columns`, after its step within its skill.
@@ -44,7 +49,10 @@ pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<V
     for (index, source) in sources.iter().enumerate() {
         let find = |name: &str| {
             source.column_index(name).with_context(|| {
-                format!("{} lacks {name}, which the skills have. Give demonstrations of their robot", source.source)
+                format!(
+                    "{} lacks {name}, which the skills have. Give demonstrations of their robot",
+                    source.source
+                )
             })
         };
         orders.push(columns.iter().map(|column| find(&column.name)).collect::<Result<Vec<_>>>()?);

@@ -77,7 +77,8 @@ impl Audition {
         let (task, mut frames) = (self.trainer.task(), Vec::new());
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        let placements: Vec<_> = (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
+        let placements: Vec<_> =
+            (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
         for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false), &placements)? {
             frames.extend(Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE)?);
         }
@@ -89,7 +90,11 @@ impl Scores {
     pub fn lines(&self) -> [String; 3] {
         let line = |name: &str, score: &Score| {
             let [low, high] = score.success_interval.map(percent);
-            format!("  {name:<8} success {} ({low} to {high}), return {:.2}", percent(score.success), score.mean_return)
+            format!(
+                "  {name:<8} success {} ({low} to {high}), return {:.2}",
+                percent(score.success),
+                score.mean_return
+            )
         };
         let who = match self.agent {
             "prior" => "the prior alone",

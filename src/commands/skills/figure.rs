@@ -46,7 +46,9 @@ impl Figure<'_> {
     }
 
     fn column_legend(&self) -> Vec<(String, Ink)> {
-        let entry = |(colour, column): (usize, usize)| (self.skills.columns[column].name.clone(), Ink::Series(colour));
+        let entry = |(colour, column): (usize, usize)| {
+            (self.skills.columns[column].name.clone(), Ink::Series(colour))
+        };
         self.drawn_columns().map(entry).collect()
     }
 
@@ -72,26 +74,34 @@ impl Figure<'_> {
             let mut marks: Vec<_> = cuts.map(|time| (Mark::Upright(time), Ink::Guide)).collect();
             for (colour, column) in self.drawn_columns() {
                 marks.push((self.line(self.column(truth, column)), Ink::Backdrop(colour)));
-                let skills = spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
+                let skills =
+                    spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
                 marks.extend(skills.map(|skill| (self.line(skill), Ink::Series(colour))));
             }
             let error = survey.error(from_ref(stretch), |_| true);
             self.pose_plot(format!("{rank}: {error:.3}{}", unit(self.skills)), marks)
         };
-        let plots: Vec<_> = extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect();
-        let keys = [("Demonstration", Ink::Backdrop(BLACK)), ("Decoded", Ink::Series(BLACK)), ("Cut", Ink::Guide)];
+        let plots: Vec<_> =
+            extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect();
+        let keys =
+            [("Demonstration", Ink::Backdrop(BLACK)), ("Decoded", Ink::Series(BLACK)), ("Cut", Ink::Guide)];
         Section {
             heading: format!("(a) Reconstructions of {}, in the columns that move most", self.data),
             columns: plots.len(),
             plots,
-            legend: self.column_legend().into_iter().chain(keys.map(|(key, ink)| (key.to_owned(), ink))).collect(),
+            legend: self
+                .column_legend()
+                .into_iter()
+                .chain(keys.map(|(key, ink)| (key.to_owned(), ink)))
+                .collect(),
         }
     }
 
     fn draws(&self) -> Section {
         let draws = &self.survey.latents.draws;
         let plot = |(index, rank): (usize, &str)| {
-            let line = |(colour, column)| (self.line(self.column(&draws[index], column)), Ink::Series(colour));
+            let line =
+                |(colour, column)| (self.line(self.column(&draws[index], column)), Ink::Series(colour));
             self.pose_plot(format!("{rank} of {}", draws.len()), self.drawn_columns().map(line).collect())
         };
         Section {
@@ -118,12 +128,20 @@ impl Figure<'_> {
         let effects = latents.sweeps.iter().map(|sweep| (sweep.latent as f64, sweep.effect));
         let usage = bars("Use of each latent", "Latent", "Change of pose".into(), effects.collect());
         let plots: Vec<_> = [map, usage].into_iter().chain(has_data.then(|| self.steps())).collect();
-        let ends = if has_data { ["Early in its stretch", "Midway", "Late"] } else { ["Moves least", "Median", "Moves most"] };
+        let ends = if has_data {
+            ["Early in its stretch", "Midway", "Late"]
+        } else {
+            ["Moves least", "Median", "Moves most"]
+        };
         Section {
             heading: "(b) The latent space".into(),
             columns: plots.len(),
             plots,
-            legend: ends.into_iter().zip([0, 2, 4]).map(|(key, step)| (key.to_owned(), Ink::Ramp(step))).collect(),
+            legend: ends
+                .into_iter()
+                .zip([0, 2, 4])
+                .map(|(key, step)| (key.to_owned(), Ink::Ramp(step)))
+                .collect(),
         }
     }
 
@@ -131,11 +149,18 @@ impl Figure<'_> {
     fn steps(&self) -> Plot {
         let (survey, architecture) = (self.survey, &self.skills.architecture);
         let Some(shortest) = architecture.min_length else {
-            let error = |step: usize| ((step + 1) as f64, survey.error(&survey.rebuilt, |other| other == step));
+            let error =
+                |step: usize| ((step + 1) as f64, survey.error(&survey.rebuilt, |other| other == step));
             let label = if unit(self.skills).is_empty() { "Error" } else { "Error (rad)" };
-            return bars("Error along a skill", "Step", label.into(), (0..architecture.length).map(error).collect());
+            return bars(
+                "Error along a skill",
+                "Step",
+                label.into(),
+                (0..architecture.length).map(error).collect(),
+            );
         };
-        let mut counts: BTreeMap<_, _> = (shortest..=architecture.length).map(|length| (length, 0.0)).collect();
+        let mut counts: BTreeMap<_, _> =
+            (shortest..=architecture.length).map(|length| (length, 0.0)).collect();
         for span in survey.rebuilt.iter().flat_map(|stretch| &stretch.spans) {
             *counts.entry(span.len()).or_default() += 1.0;
         }
@@ -172,5 +197,10 @@ impl Figure<'_> {
 }
 
 fn bars(title: &str, x_label: &str, y_label: String, bars: Vec<(f64, f64)>) -> Plot {
-    Plot { title: title.into(), x_label: x_label.into(), y_label, marks: vec![(Mark::Bars(bars), Ink::Series(0))] }
+    Plot {
+        title: title.into(),
+        x_label: x_label.into(),
+        y_label,
+        marks: vec![(Mark::Bars(bars), Ink::Series(0))],
+    }
 }

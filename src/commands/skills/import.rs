@@ -94,12 +94,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let architecture = &skills.description.architecture;
     let mut lines = vec![
         format!("layers: {}; nothing follows the last", layers.join(", then ")),
-        format!("a z of {} gives {} poses at {rate} Hz, one whole pose after another", architecture.latent, architecture.length),
+        format!(
+            "a z of {} gives {} poses at {rate} Hz, one whole pose after another",
+            architecture.latent, architecture.length
+        ),
     ];
-    for (role, meaning) in
-        [(Role::Joint, "joints, in radians"), (Role::Hand, "hand poses"), (Role::Gripper, "grippers, 0 closed to 1 open")]
-    {
-        let names: Vec<_> = import.columns.iter().filter(|column| column.role == role).map(|column| &*column.name).collect();
+    for (role, meaning) in [
+        (Role::Joint, "joints, in radians"),
+        (Role::Hand, "hand poses"),
+        (Role::Gripper, "grippers, 0 closed to 1 open"),
+    ] {
+        let names: Vec<_> =
+            import.columns.iter().filter(|column| column.role == role).map(|column| &*column.name).collect();
         lines.extend((!names.is_empty()).then(|| format!("{meaning}: {}", names.join(", "))));
     }
     lines.push(format!("wrote {}", out.display()));
@@ -114,10 +120,13 @@ fn columns(text: &str) -> Result<Vec<Column>> {
         let task = Task::new(&TaskConfig { name: entry.name.to_owned(), ..TaskConfig::default() })?;
         let role = |actuation| if actuation == Actuation::Gripper { Role::Gripper } else { Role::Joint };
         let actions = task.spec().actions.iter();
-        return Ok(actions.map(|action| Column { name: action.name.clone(), role: role(action.actuation) }).collect());
+        return Ok(actions
+            .map(|action| Column { name: action.name.clone(), role: role(action.actuation) })
+            .collect());
     }
     let names: Vec<String> = if text.eq_ignore_ascii_case("published") {
-        let arm = |side: &str| ["s0", "s1", "e0", "e1", "w0", "w1", "w2"].map(|joint| format!("{side}_{joint}"));
+        let arm =
+            |side: &str| ["s0", "s1", "e0", "e1", "w0", "w1", "w2"].map(|joint| format!("{side}_{joint}"));
         [&arm("left")[..], &arm("right"), &["left_gripper".into(), "right_gripper".into()]].concat()
     } else {
         // A lone word is more likely a mistyped task than a robot of one joint.

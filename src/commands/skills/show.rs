@@ -68,7 +68,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut lines: Vec<_> = description.sources.iter().map(describe_source).collect();
     let (stretches, sweeps) = (&survey.rebuilt, &survey.latents.sweeps);
     let error = (!stretches.is_empty()).then(|| survey.error(stretches, |_| true));
-    let lengths: Vec<_> = stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
+    let lengths: Vec<_> =
+        stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
     lines.push(match error {
         Some(error) => format!(
             "{data}, cut into {} skills: error {error:.3}{} on {} moving columns",
@@ -79,7 +80,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None if description.architecture.imported.is_some() => {
             "an imported decoder has no encoder, so skills are drawn from N(0, I)".to_owned()
         }
-        None => "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations".to_owned(),
+        None => "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations"
+            .to_owned(),
     });
     let used = sweeps.iter().filter(|sweep| sweep.effect > USED_SHARE * sweeps[0].effect);
     let used: Vec<_> = used.map(|sweep| sweep.latent).collect();
@@ -99,12 +101,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
     report(arguments.json, &object, &lines.join("\n"))
 }
 
-fn load(paths: &[String], skills: &Description, config: &Config, log: &mut Log) -> Result<Vec<Demonstrations>> {
+fn load(
+    paths: &[String],
+    skills: &Description,
+    config: &Config,
+    log: &mut Log,
+) -> Result<Vec<Demonstrations>> {
     let paths = paths.iter().map(PathBuf::from);
     let sources = if skills.space() == Space::Hands {
         // The task's model turns joint angles into hand poses.
         let (demos, space, scripted) = (paths.collect(), Space::Hands, Some(0));
-        let wanted = SkillsConfig { demos, space, scripted, trim: false, prior_steps: 0, ..Default::default() };
+        let wanted =
+            SkillsConfig { demos, space, scripted, trim: false, prior_steps: 0, ..Default::default() };
         gather_demonstrations(&config.task, &config.demos, &wanted, config.seed, false)?.sources
     } else {
         paths.map(|path| demos::load(&path, &config.demos, skills.rate_hz)).collect::<Result<_>>()?

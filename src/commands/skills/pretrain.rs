@@ -1,4 +1,4 @@
-//! `zpolicy skills`
+//! `zpolicy skills pretrain`
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -7,18 +7,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
-use super::check_new_output;
+use crate::commands::check_new_output;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 use crate::machine::Machine;
 use crate::pretraining::{describe_source, pretrain_skills};
 use crate::signals::StopRequest;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Train an encoder and a decoder on segments of demonstrations
-    Pretrain(Arguments),
-}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,7 +37,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(Command::Pretrain(arguments): Command) -> Result<()> {
+pub fn run(arguments: Arguments) -> Result<()> {
     let started = Instant::now();
     let (paths, words): (Vec<_>, Vec<_>) =
         arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
