@@ -68,7 +68,7 @@ fn parse_activation(text: &str) -> Result<Nonlinearity, serde_json::Error> {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { file, out, rate, .. } = &arguments;
+    let (file, out, rate) = (&arguments.file, &arguments.out, &arguments.rate);
     check_new_output(out, &["safetensors"], arguments.force)?;
     ensure!(
         !out.exists() || out.canonicalize().ok() != file.canonicalize().ok(),
