@@ -14,7 +14,9 @@ use crate::segments::Poses;
 
 const SPANS_AT_ONCE: usize = 512;
 /// With no weight on the KL, the model would claim to have no noise at all.
-const MIN_KL_WEIGHT: f64 = 1e-4;
+const MIN_KL_WEIGHT: f64 = 1e-6;
+/// In nats. Each skill is told the true pose before it, so with no charge more cuts would always pay.
+const SKILL_COST: f64 = 5.0;
 
 pub struct Lattice {
     first_row: usize,
@@ -49,7 +51,7 @@ impl Lattice {
                 let squares: f32 =
                     errors[..span.len() * poses.columns].iter().map(|error| error * error).sum();
                 endings[span.end - rows.start]
-                    .push((span.len(), f64::from(nats) - f64::from(squares) / twice_variance));
+                    .push((span.len(), f64::from(nats) - SKILL_COST - f64::from(squares) / twice_variance));
             }
         }
         Ok(Self { first_row: rows.start, endings })

@@ -28,7 +28,7 @@ pub struct Description {
     /// The median length of a demonstration before trimming, in control steps.
     pub typical_steps: usize,
     pub sources: Vec<Source>,
-    /// As pretrained. It sets the noise that boundaries are found under.
+    /// As it stood in the loss. It sets the noise that boundaries are found under.
     #[serde(default)]
     pub kl_weight: f64,
     #[serde(default)]

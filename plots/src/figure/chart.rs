@@ -122,15 +122,19 @@ impl Plot {
             y: axis(&self.y_label, PLOT_HEIGHT),
             ..Panel::default()
         };
+        let mut dots_across = Vec::new();
         for (mark, ink) in self.marks {
             let look = Look::line(ink.pen());
             let line = |points: Vec<_>| Trace { line: points.into(), band: Vec::new(), look };
             match mark {
                 Mark::Line(points) => panel.traces.push(line(points)),
                 // A point between gaps is drawn as a dot.
-                Mark::Dots(points) => panel
-                    .traces
-                    .push(line(points.into_iter().flat_map(|point| [point, (point.0, f64::NAN)]).collect())),
+                Mark::Dots(points) => {
+                    dots_across.extend(points.iter().map(|point| point.0));
+                    panel.traces.push(line(
+                        points.into_iter().flat_map(|point| [point, (point.0, f64::NAN)]).collect(),
+                    ));
+                }
                 Mark::Bars(bars) => {
                     let ends = bars.iter().map(|bar| (bar.0 - 0.6, bar.0 + 0.6));
                     panel.x.range = ends.chain(panel.x.range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
@@ -142,6 +146,12 @@ impl Plot {
                 }
                 Mark::Upright(x) => panel.uprights.push((x, look.pen)),
             }
+        }
+        // No dot may sit on the axis.
+        if let Some((low, high)) =
+            dots_across.into_iter().map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        {
+            panel.x.includes = vec![low - 0.04 * (high - low), high + 0.04 * (high - low)];
         }
         panel
     }

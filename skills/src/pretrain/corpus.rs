@@ -99,6 +99,16 @@ impl Corpus {
         let poses = Poses { values, columns: columns.len(), openings };
         Ok(Self { columns, poses, mean, scale, training, starts, held_out, sources: described, too_short })
     }
+
+    /// Of the normalised training poses from the pose before, within segments of `steps` rows.
+    pub fn mean_square_change(&self, steps: usize) -> f64 {
+        let squares = |&start: &usize| {
+            let before = self.poses.row(self.poses.row_before(start));
+            let changes = (start..start + steps).flat_map(|row| self.poses.row(row).iter().zip(before));
+            changes.map(|(to, from)| f64::from(to - from).powi(2)).sum::<f64>()
+        };
+        self.starts.iter().map(squares).sum::<f64>() / (self.starts.len() * steps * self.columns.len()) as f64
+    }
 }
 
 fn column_order(source: &Demonstrations, columns: &[Column], first: &str) -> Result<Vec<usize>> {

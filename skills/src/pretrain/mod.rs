@@ -27,7 +27,7 @@ use spans::Spans;
 const KEPT_ROWS: usize = 1000;
 /// In each column's deviations: how far, at most, a closed-loop decoder is pushed off the
 /// demonstration in training. It learns to come back, and to read z and not just go on.
-const DISTURBANCE: f32 = 0.3;
+const DISTURBANCE: f32 = 0.6;
 
 pub struct Pretraining<'a> {
     /// Already resampled to `rate_hz`.
@@ -61,7 +61,9 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         scale: corpus.scale.to_vec(),
         typical_steps,
         sources: corpus.sources.clone(),
-        kl_weight: config.kl_weight,
+        // Such skills write changes, which are far smaller than poses. Beside the poses' own spread
+        // they would pass for noise, and no cut would be better than another.
+        kl_weight: config.kl_weight * min_length.map_or(1.0, |steps| corpus.mean_square_change(steps)),
         prior: None,
         kept_stretches: Vec::new(),
     };

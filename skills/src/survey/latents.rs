@@ -7,10 +7,12 @@ use zpolicy_kernels::{Stream, to_host};
 use super::{Rebuilt, range, root_mean_square};
 use crate::Skills;
 
-/// The values of a swept latent, in its deviations from its mean.
+/// The values of a swept latent, in its deviations.
 pub const SWEEP: [f32; 5] = [-2.0, -1.0, 0.0, 1.0, 2.0];
 /// About how many skills are mapped.
 const POINTS: usize = 600;
+/// A latent counts as used if its effect is over this share of the largest.
+const USED_SHARE: f64 = 0.05;
 
 pub struct Latents {
     /// The z of skills in the data, or without data of draws from N(0, I). Each comes with a rank
@@ -22,13 +24,14 @@ pub struct Latents {
     pub sweeps: Vec<Sweep>,
 }
 
-/// One latent is moved while the others stay at their means.
+/// One latent of a typical skill is moved.
 pub struct Sweep {
     pub latent: usize,
     /// How far one deviation moves the poses: a root mean square, in the columns' deviations.
     pub effect: f64,
     /// The column that it moves most.
     pub column: usize,
+    pub is_used: bool,
     /// That column at each step, for each value of [`SWEEP`].
     pub paths: Vec<Vec<f32>>,
 }
@@ -37,30 +40,40 @@ impl Latents {
     pub(super) fn new(skills: &Skills, data: &[Rebuilt], seed: u64) -> Result<Self> {
         let size = skills.description.architecture.latent;
         let (mut centre, mut deviations) = (vec![0.0; size], vec![1.0; size]);
-        let (points, draws) =
-            if data.is_empty() { drawn(skills, seed)? } else { (encoded(skills, data)?, Vec::new()) };
+        let ((mut points, starts), mut draws) = (encoded(skills, data)?, Vec::new());
+        if data.is_empty() {
+            (points, draws) = drawn(skills, seed)?;
+        }
         for latent in (0..size).filter(|_| !data.is_empty()) {
             let values = || points.iter().map(|(z, _)| z[latent]);
             centre[latent] = values().sum::<f32>() / points.len() as f32;
             deviations[latent] = root_mean_square(values().map(|value| value - centre[latent])) as f32;
         }
+        // The mean z, at the mean pose, may be like no skill in the data. The nearest one stands in.
+        let distance = |z: &[f32]| root_mean_square(z.iter().zip(&centre).map(|(value, mean)| value - mean));
+        let encoded = points.iter().map(|point| &point.0[..]).zip(starts);
+        let typical = encoded.min_by(|a, b| distance(a.0).total_cmp(&distance(b.0)));
+        let typical = typical.unwrap_or((&centre, &skills.description.mean));
         let sweeps = deviations
             .iter()
             .enumerate()
-            .map(|(latent, &deviation)| sweep(skills, &centre, latent, deviation));
+            .map(|(latent, &deviation)| sweep(skills, typical, latent, deviation));
         let mut sweeps = sweeps.collect::<Result<Vec<_>>>()?;
         sweeps.sort_by(|a, b| b.effect.total_cmp(&a.effect));
+        let least = USED_SHARE * sweeps[0].effect;
+        sweeps.iter_mut().for_each(|sweep| sweep.is_used = sweep.effect > least);
         Ok(Self { points, draws, sweeps })
     }
 }
 
 type Points = Vec<(Vec<f32>, f32)>;
 
-/// Skills of one length may begin at any row, and the others where they were found.
-fn encoded(skills: &Skills, data: &[Rebuilt]) -> Result<Points> {
+/// Skills of one length may begin at any row, and the others where they were found. Also returns
+/// the pose before each.
+fn encoded<'a>(skills: &Skills, data: &'a [Rebuilt]) -> Result<(Points, Vec<&'a [f32]>)> {
     let (architecture, width) = (&skills.description.architecture, skills.description.columns.len());
     let stride = data.iter().map(|stretch| stretch.truth.len() / width).sum::<usize>().div_ceil(POINTS);
-    let mut points = Vec::new();
+    let (mut points, mut starts) = (Vec::new(), Vec::new());
     for stretch in data {
         let (rows, length) = (stretch.truth.len() / width, architecture.length);
         let spans = match architecture.min_length {
@@ -69,15 +82,17 @@ fn encoded(skills: &Skills, data: &[Rebuilt]) -> Result<Points> {
         };
         let ranks = spans.iter().map(|span| span.start as f32 / (spans[spans.len() - 1].start + 1) as f32);
         points.extend(skills.encode(&stretch.truth, &spans)?.to_vec2()?.into_iter().zip(ranks));
+        starts
+            .extend(spans.iter().map(|span| &stretch.truth[span.start.saturating_sub(1) * width..][..width]));
     }
-    Ok(points)
+    Ok((points, starts))
 }
 
 fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     let (size, width) = (skills.description.architecture.latent, skills.description.columns.len());
     let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
-    let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z)?).collect();
+    let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z, &skills.description.mean)?).collect();
     draws.sort_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)));
     let ranked = draws
         .into_iter()
@@ -86,20 +101,25 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     Ok(ranked.unzip())
 }
 
-/// From [skills × latent] to [steps × columns] for each, starting at the mean pose.
-fn decode(skills: &Skills, z: &[f32]) -> Result<Vec<Vec<f32>>> {
+/// From [skills × latent] to [steps × columns] for each, after the pose `before`.
+fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
     let (description, count) = (&skills.description, z.len() / skills.description.architecture.latent);
-    let decoded = skills
-        .decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &description.mean.repeat(count))?;
+    let decoded =
+        skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &before.repeat(count))?;
     let (poses, width) = (to_host(&decoded.poses)?, description.columns.len());
     let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
     Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
 }
 
-fn sweep(skills: &Skills, centre: &[f32], latent: usize, deviation: f32) -> Result<Sweep> {
+fn sweep(
+    skills: &Skills,
+    (centre, before): (&[f32], &[f32]),
+    latent: usize,
+    deviation: f32,
+) -> Result<Sweep> {
     let (scale, mut z) = (&skills.description.scale, centre.repeat(SWEEP.len()));
     z.chunks_mut(centre.len()).zip(SWEEP).for_each(|(z, value)| z[latent] += value * deviation);
-    let paths = decode(skills, &z)?;
+    let paths = decode(skills, &z, before)?;
     let of_column = |path: &Vec<f32>, column: usize| {
         Vec::from_iter(path.iter().copied().skip(column).step_by(scale.len()))
     };
@@ -115,6 +135,7 @@ fn sweep(skills: &Skills, centre: &[f32], latent: usize, deviation: f32) -> Resu
         latent,
         effect: root_mean_square(effects.iter().map(|&effect| effect as f32)),
         column,
+        is_used: true,
         paths: paths.iter().map(|path| of_column(path, column)).collect(),
     })
 }

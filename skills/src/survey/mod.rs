@@ -106,6 +106,8 @@ mod tests {
         assert_eq!(Vec::from_iter(sweeps.iter().map(|sweep| sweep.latent)), [2, 0, 1]);
         assert_eq!((sweeps[0].column, sweeps[1].column), (1, 0));
         assert_eq!(sweeps[0].paths.concat(), [-6.0, -3.0, 0.0, 3.0, 6.0]);
-        assert!((sweeps[0].effect - 3.0 / 2f64.sqrt()).abs() < 1e-6 && sweeps[2].effect == 0.0);
+        assert!(
+            (sweeps[0].effect - 3.0 / 2f64.sqrt()).abs() < 1e-6 && sweeps[1].is_used && !sweeps[2].is_used
+        );
     }
 }

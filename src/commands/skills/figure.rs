@@ -73,7 +73,7 @@ impl Figure<'_> {
             let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
             let mut marks: Vec<_> = cuts.map(|time| (Mark::Upright(time), Ink::Guide)).collect();
             for (colour, column) in self.drawn_columns() {
-                marks.push((self.line(self.column(truth, column)), Ink::Backdrop(colour)));
+                marks.push((self.line(self.column(&truth[..decoded.len()], column)), Ink::Backdrop(colour)));
                 let skills =
                     spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
                 marks.extend(skills.map(|skill| (self.line(skill), Ink::Series(colour))));
@@ -173,7 +173,7 @@ impl Figure<'_> {
         let plots = sweeps.iter().take(LATENTS_SWEPT).map(|sweep| {
             let lines = sweep.paths.iter().map(|path| self.line(path.iter().copied().enumerate()));
             Plot {
-                title: format!("z{}", sweep.latent),
+                title: format!("z{}{}", sweep.latent, if sweep.is_used { "" } else { ", unused" }),
                 x_label: TIME.into(),
                 y_label: self.skills.columns[sweep.column].name.clone(),
                 marks: lines.zip((0..).map(Ink::Ramp)).collect(),
@@ -184,7 +184,11 @@ impl Figure<'_> {
             _ => "each latent".into(),
         };
         let key = |(step, value): (usize, f32)| {
-            let text = if value == 0.0 { "Mean".into() } else { format!("{value:+} σ").replace('-', "−") };
+            let text = if value == 0.0 {
+                "A typical skill".into()
+            } else {
+                format!("{value:+} σ").replace('-', "−")
+            };
             (text, Ink::Ramp(step))
         };
         Section {

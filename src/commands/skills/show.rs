@@ -16,9 +16,6 @@ use crate::console::{Log, report};
 use crate::machine::Machine;
 use crate::pretraining::describe_source;
 
-/// A latent counts as used if it moves the poses this share of what the most used one does.
-const USED_SHARE: f64 = 0.05;
-
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(value_name = "FILE.safetensors")]
@@ -72,7 +69,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
     lines.push(match error {
         Some(error) => format!(
-            "{data}, cut into {} skills: error {error:.3}{} on {} moving columns",
+            "{data}, cut into {} skills: error {error:.4}{} on {} moving columns",
             lengths.len(),
             unit(&description),
             survey.moving.len()
@@ -83,8 +80,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None => "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations"
             .to_owned(),
     });
-    let used = sweeps.iter().filter(|sweep| sweep.effect > USED_SHARE * sweeps[0].effect);
-    let used: Vec<_> = used.map(|sweep| sweep.latent).collect();
+    let used: Vec<_> = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect();
     lines.push(format!("{} of {} latents are in use", used.len(), sweeps.len()));
     let mut object = json!({
         "out": out, "video": video, "sources": description.sources, "error": error,
