@@ -33,6 +33,8 @@ pub struct Plot {
     pub title: String,
     pub x_label: String,
     pub y_label: String,
+    /// The least height of the y axis, in its units, so that noise is not blown up to fill it.
+    pub least_span: f64,
     /// From back to front.
     pub marks: Vec<(Mark, Ink)>,
 }
@@ -111,6 +113,10 @@ fn scene(sections: Vec<Section>) -> Result<Scene> {
     Ok(Scene { width: WIDTH, height: top - SECTION_GAP + MARGIN, shapes })
 }
 
+fn ends(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
+    values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
 impl Plot {
     fn panel(self, width: f32) -> Panel {
         // A long name is cut short, since the plots have a fixed size.
@@ -136,8 +142,7 @@ impl Plot {
                     ));
                 }
                 Mark::Bars(bars) => {
-                    let ends = bars.iter().map(|bar| (bar.0 - 0.6, bar.0 + 0.6));
-                    panel.x.range = ends.chain(panel.x.range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+                    panel.x.range = ends(bars.iter().flat_map(|bar| [bar.0 - 0.6, bar.0 + 0.6]));
                     panel.traces.extend(bars.into_iter().map(|(x, y)| Trace {
                         line: Vec::new().into(),
                         band: vec![(x - BAR_WIDTH / 2.0, 0.0, y), (x + BAR_WIDTH / 2.0, 0.0, y)],
@@ -147,10 +152,13 @@ impl Plot {
                 Mark::Upright(x) => panel.uprights.push((x, look.pen)),
             }
         }
+        let heights = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.1);
+        if let Some((low, high)) = ends(heights).filter(|(low, high)| high - low < self.least_span) {
+            panel.y.includes =
+                vec![(low + high - self.least_span) / 2.0, (low + high + self.least_span) / 2.0];
+        }
         // No dot may sit on the axis.
-        if let Some((low, high)) =
-            dots_across.into_iter().map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-        {
+        if let Some((low, high)) = ends(dots_across.into_iter()) {
             panel.x.includes = vec![low - 0.04 * (high - low), high + 0.04 * (high - low)];
         }
         panel

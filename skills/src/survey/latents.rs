@@ -11,6 +11,7 @@ use crate::Skills;
 pub const SWEEP: [f32; 5] = [-2.0, -1.0, 0.0, 1.0, 2.0];
 /// About how many skills are mapped.
 const POINTS: usize = 600;
+const SKILLS_SWEPT: usize = 32;
 /// A latent counts as used if its effect is over this share of the largest.
 const USED_SHARE: f64 = 0.05;
 
@@ -24,7 +25,7 @@ pub struct Latents {
     pub sweeps: Vec<Sweep>,
 }
 
-/// One latent of a typical skill is moved.
+/// One latent is moved in several skills. The paths are of the one whose effect is nearest the whole's.
 pub struct Sweep {
     pub latent: usize,
     /// How far one deviation moves the poses: a root mean square, in the columns' deviations.
@@ -49,16 +50,20 @@ impl Latents {
             centre[latent] = values().sum::<f32>() / points.len() as f32;
             deviations[latent] = root_mean_square(values().map(|value| value - centre[latent])) as f32;
         }
-        // The mean z, at the mean pose, may be like no skill in the data. The nearest one stands in.
-        let distance = |z: &[f32]| root_mean_square(z.iter().zip(&centre).map(|(value, mean)| value - mean));
+        // The mean z, at the mean pose, may be like no skill in the data.
         let encoded = points.iter().map(|point| &point.0[..]).zip(starts);
-        let typical = encoded.min_by(|a, b| distance(a.0).total_cmp(&distance(b.0)));
-        let typical = typical.unwrap_or((&centre, &skills.description.mean));
-        let sweeps = deviations
-            .iter()
-            .enumerate()
-            .map(|(latent, &deviation)| sweep(skills, typical, latent, deviation));
-        let mut sweeps = sweeps.collect::<Result<Vec<_>>>()?;
+        let mut bases: Vec<_> = encoded.step_by(points.len().div_ceil(SKILLS_SWEPT)).collect();
+        if bases.is_empty() {
+            bases.push((&centre, &skills.description.mean));
+        }
+        let mut sweeps = Vec::new();
+        for (latent, &deviation) in deviations.iter().enumerate() {
+            let tried = bases.iter().map(|&base| sweep(skills, base, latent, deviation));
+            let mut tried = tried.collect::<Result<Vec<_>>>()?;
+            let effect = root_mean_square(tried.iter().map(|sweep| sweep.effect as f32));
+            tried.sort_by(|a, b| (a.effect - effect).abs().total_cmp(&(b.effect - effect).abs()));
+            sweeps.push(Sweep { effect, ..tried.swap_remove(0) });
+        }
         sweeps.sort_by(|a, b| b.effect.total_cmp(&a.effect));
         let least = USED_SHARE * sweeps[0].effect;
         sweeps.iter_mut().for_each(|sweep| sweep.is_used = sweep.effect > least);

@@ -11,9 +11,11 @@ use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
 use crate::console::percent;
-use crate::film::{DEFAULT_SIZE, Film};
+use crate::film::Film;
 
-const EPISODES_FILMED: u64 = 3;
+const EPISODES_FILMED: u64 = 2;
+/// In pixels. Drawing the frames takes most of the command's time.
+const SIZE: (usize, usize) = (256, 192);
 
 pub struct Audition {
     trainer: Trainer,
@@ -80,7 +82,7 @@ impl Audition {
         let placements: Vec<_> =
             (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
         for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false), &placements)? {
-            frames.extend(Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE)?);
+            frames.extend(Film::of_episode(task, &episode)?.render(task, SIZE)?);
         }
         write_video(path, &frames, task.spec().rate_hz)
     }

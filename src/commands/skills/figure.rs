@@ -11,6 +11,8 @@ const COLUMNS_DRAWN: usize = 4;
 const LATENTS_SWEPT: usize = 8;
 /// The series that is black.
 const BLACK: usize = 6;
+/// Radians, or metres: a motion far under this should look flat.
+const LEAST_SPAN: f64 = 0.1;
 const TIME: &str = "Time (s)";
 
 pub struct Figure<'a> {
@@ -63,7 +65,7 @@ impl Figure<'_> {
 
     fn pose_plot(&self, title: String, marks: Vec<(Mark, Ink)>) -> Plot {
         let y_label = if unit(self.skills).is_empty() { "Value" } else { "Angle (rad)" };
-        Plot { title, x_label: TIME.into(), y_label: y_label.into(), marks }
+        Plot { title, x_label: TIME.into(), y_label: y_label.into(), marks, least_span: LEAST_SPAN }
     }
 
     fn reconstructions(&self) -> Section {
@@ -124,6 +126,7 @@ impl Figure<'_> {
             x_label: format!("z{across}"),
             y_label: up.map_or("Rank".into(), |up| format!("z{up}")),
             marks: latents.points.iter().map(dot).collect(),
+            ..Plot::default()
         };
         let effects = latents.sweeps.iter().map(|sweep| (sweep.latent as f64, sweep.effect));
         let usage = bars("Use of each latent", "Latent", "Change of pose".into(), effects.collect());
@@ -176,6 +179,7 @@ impl Figure<'_> {
                 title: format!("z{}{}", sweep.latent, if sweep.is_used { "" } else { ", unused" }),
                 x_label: TIME.into(),
                 y_label: self.skills.columns[sweep.column].name.clone(),
+                least_span: LEAST_SPAN,
                 marks: lines.zip((0..).map(Ink::Ramp)).collect(),
             }
         });
@@ -184,11 +188,8 @@ impl Figure<'_> {
             _ => "each latent".into(),
         };
         let key = |(step, value): (usize, f32)| {
-            let text = if value == 0.0 {
-                "A typical skill".into()
-            } else {
-                format!("{value:+} σ").replace('-', "−")
-            };
+            let text =
+                if value == 0.0 { "Unchanged".into() } else { format!("{value:+} σ").replace('-', "−") };
             (text, Ink::Ramp(step))
         };
         Section {
@@ -206,5 +207,6 @@ fn bars(title: &str, x_label: &str, y_label: String, bars: Vec<(f64, f64)>) -> P
         x_label: x_label.into(),
         y_label,
         marks: vec![(Mark::Bars(bars), Ink::Series(0))],
+        ..Plot::default()
     }
 }
