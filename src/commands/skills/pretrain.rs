@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
-use crate::commands::check_new_output;
+use crate::commands::{check_new_output, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 use crate::machine::Machine;
@@ -39,7 +39,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let started = Instant::now();
-    let (paths, words) = super::paths_and_settings(arguments.words);
+    let (paths, words) = paths_and_settings(arguments.words);
     let mut chosen = preset_or_file(arguments.config.as_deref())?;
     if !paths.is_empty() {
         chosen.set("skills.demos", paths)?;

@@ -1,6 +1,6 @@
 //! `zpolicy skills show`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -11,6 +11,7 @@ use zpolicy_skills::{Description, Skills, SkillsConfig, Space, Survey};
 
 use super::audition::Audition;
 use super::figure::{Figure, unit};
+use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 use crate::machine::Machine;
@@ -40,8 +41,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (paths, words): (Vec<_>, Vec<_>) =
-        arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
+    let (paths, words) = paths_and_settings(arguments.words);
     let chosen = preset_or_file(arguments.config.as_deref())?.under(&Layer::from_words(&words)?);
     let (config, has_task) = (Config::new(&chosen)?, chosen.0.contains_key("task.name"));
     ensure!(
