@@ -1,4 +1,4 @@
-//! `zpolicy skills`
+//! `zpolicy skills pretrain`
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -7,18 +7,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
-use super::check_new_output;
+use crate::commands::{check_new_output, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 use crate::machine::Machine;
 use crate::pretraining::{describe_source, pretrain_skills};
 use crate::signals::StopRequest;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Train an encoder and a decoder on segments of demonstrations
-    Pretrain(Arguments),
-}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,9 +37,9 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(Command::Pretrain(arguments): Command) -> Result<()> {
+pub fn run(arguments: Arguments) -> Result<()> {
     let started = Instant::now();
-    let (paths, words) = super::paths_and_settings(arguments.words);
+    let (paths, words) = paths_and_settings(arguments.words);
     let mut chosen = preset_or_file(arguments.config.as_deref())?;
     if !paths.is_empty() {
         chosen.set("skills.demos", paths)?;
