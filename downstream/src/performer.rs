@@ -18,7 +18,6 @@ pub struct Performer {
     pub link: Link,
     space: PoseSpace,
     tracker: Tracker,
-    damping: f32,
     /// What a column reads as if it drives nothing.
     usual_pose: Vec<f32>,
     /// Where every action is known from the start.
@@ -57,7 +56,14 @@ impl Performer {
             "skills.actions=published needs open-loop joint angles. Set skills.actions=tracking"
         );
         let planner = is_planned.then(|| MotionPlanner::new(&link, &tracker, skills.device())).transpose()?;
-        Ok(Some(Self { link, space, tracker, damping: config.damping, usual_pose: description.mean.clone(), planner, feedback }))
+        Ok(Some(Self {
+            link,
+            space,
+            tracker,
+            usual_pose: description.mean.clone(),
+            planner,
+            feedback,
+        }))
     }
 
     /// From the robot's `poses`, each in the order of its actions, to [poses × the skills' columns].
@@ -84,38 +90,16 @@ impl Performer {
         let decoded = skills.decode(z, sensed)?;
         if let Some(planner) = &self.planner {
             let motions = planner.plan(&self.tracker, &decoded, references, is_first)?;
-            return Ok(motions.into_iter().map(|motion| self.damped(motion)).collect());
+            return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
         }
         let (episodes, plans) =
             (z.dim(0)?, to_host(if self.feedback.is_some() { z } else { &decoded.poses })?);
         let references = references.chunks_exact_mut(references.len() / episodes);
         let lanes = plans.chunks_exact(plans.len() / episodes).zip(decoded.lengths).zip(references);
         let following = |((plan, length), reference): ((&[f32], _), _)| {
-            self.damped(Following { performer: self, plan: plan.to_vec(), length, steps: 0, reference })
+            Box::new(Following { performer: self, plan: plan.to_vec(), length, steps: 0, reference }) as _
         };
         Ok(lanes.map(following).collect())
-    }
-
-    fn damped<'a>(&self, skill: impl Controller + 'a) -> Box<dyn Controller + 'a> {
-        if self.damping > 0.0 { Box::new(Damped { skill, damping: self.damping }) } else { Box::new(skill) }
-    }
-}
-
-struct Damped<C> {
-    skill: C,
-    damping: f32,
-}
-
-impl<C: Controller> Controller for Damped<C> {
-    fn is_finished(&self) -> bool {
-        self.skill.is_finished()
-    }
-
-    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        self.skill.act(environment, action)?;
-        let speeds = environment.measure_speeds();
-        action.iter_mut().zip(speeds).for_each(|(value, speed)| *value += self.damping * (*value - speed));
-        Ok(())
     }
 }
 

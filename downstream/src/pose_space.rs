@@ -71,4 +71,3 @@ pub(crate) fn speeds(spec: &Spec) -> impl Iterator<Item = Option<f32>> {
         Actuation::Gripper => None,
     })
 }
-

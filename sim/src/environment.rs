@@ -132,9 +132,6 @@ pub trait Environment: Send {
     /// and 0 for a closed one.
     fn measure_pose(&self, pose: &mut [f32]);
 
-    /// Each joint's measured speed, as the action that asks for it. A gripper's is 0.
-    fn measure_speeds(&self) -> Vec<f32>;
-
     /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
     /// actions are taken, and plans anew after any other.
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()>;

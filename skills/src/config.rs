@@ -101,10 +101,6 @@ pub struct SkillsConfig {
     /// With tracking, the share of the pose error that one control step corrects.
     #[schemars(range(min = 0, max = 1))]
     pub gain: f32,
-    /// The share of a joint's error of speed that is added to its command. It keeps slow actuators,
-    /// such as Sawyer's, from overshooting.
-    #[schemars(range(min = 0, max = 1))]
-    pub damping: f32,
 }
 
 impl Default for SkillsConfig {
@@ -133,7 +129,6 @@ impl Default for SkillsConfig {
             actions: ActionRule::Tracking,
             max_speed: 1.5,
             gain: 0.5,
-damping: 0.0,
         }
     }
 }

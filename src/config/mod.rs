@@ -22,7 +22,7 @@ pub use settings::{Config, SplitName};
 /// Each task's name is a preset too.
 const PRESETS: &[(&str, &str)] = &[
     ("default", ""),
-    ("two-demos", include_str!("../../presets/two-demos.toml")),
+    ("two-demos", include_str!("../../presets/two-demos.toml")), ("transfer", include_str!("../../presets/transfer.toml")),
     ("reference", include_str!("../../presets/reference.toml")),
 ];
 /// The most one-hot inputs that `policy.clock=auto` gives.

@@ -4,7 +4,8 @@ use zpolicy_downstream::LEARNERS;
 
 use crate::support::{Desk, TINY, number};
 
-const BRIEF: &str = "policy.variable_nseg=false train.episodes=4 learner.gradient_steps=2 learner.candidates=2";
+const BRIEF: &str =
+    "policy.variable_nseg=false train.episodes=4 learner.gradient_steps=2 learner.candidates=2";
 
 #[test]
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
@@ -18,9 +19,12 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 
 #[test]
 fn every_kind_of_skill_resumes_bit_for_bit() {
-    let kinds = ["decoder=closed-loop", "decoder=dmp", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
+    let kinds =
+        ["decoder=closed-loop", "decoder=dmp", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
     for kind in kinds {
-        let desk = Desk::with_run(&format!("skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"));
+        let desk = Desk::with_run(&format!(
+            "skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"
+        ));
         desk.json("train run/config.toml train.episodes=12 --threads 1 --out whole");
         desk.json("train --resume run train.episodes=12 --threads 3");
         desk.assert_same_runs("whole", "run");
@@ -29,11 +33,14 @@ fn every_kind_of_skill_resumes_bit_for_bit() {
 
 #[test]
 fn a_planner_counts_what_it_imagines_and_beats_the_policy_that_it_starts_from() {
-    let desk = Desk::with_run(&format!("{BRIEF} learner.name=planner skills.steps=300 learner.iterations=1 learner.lookahead=1"));
+    let desk = Desk::with_run(&format!(
+        "{BRIEF} learner.name=planner skills.steps=300 learner.iterations=1 learner.lookahead=1"
+    ));
     // Each of 30 steps is imagined twice.
     let row = &desk.table("run/metrics.csv")[0];
     assert_eq!([&row["imagined_steps"], &row["env_steps"]], ["240", "360"]);
-    let [alone, planned] = ["", "eval.plan=true learner.candidates=16"].map(|words| desk.json(&format!("eval run {words}")));
+    let [alone, planned] =
+        ["", "eval.plan=true learner.candidates=16"].map(|words| desk.json(&format!("eval run {words}")));
     assert_eq!([&alone["imagined_steps"], &planned["imagined_steps"]], [0, 3 * 30 * 16]);
     assert!(number(&planned, "return") > number(&alone, "return") + 0.1, "{planned} {alone}");
 }
@@ -41,7 +48,8 @@ fn a_planner_counts_what_it_imagines_and_beats_the_policy_that_it_starts_from() 
 #[test]
 fn a_residual_starts_at_nothing_and_learns_to_make_up_for_useless_skills() {
     let settings = "policy.variable_nseg=false skills.steps=0 learner.learning_rate=0 learner.batch=16 learner.decay_episodes=640 train.episodes=640 train.validate_every=640 policy.normalise=false eval.episodes=20";
-    let [plain, corrected] = ["none", "1"].map(|size| Desk::new().json(&format!("train {TINY} {settings} policy.residual={size} --out run")));
+    let [plain, corrected] = ["none", "1"]
+        .map(|size| Desk::new().json(&format!("train {TINY} {settings} policy.residual={size} --out run")));
     assert_eq!(plain["return_before"], corrected["return_before"]);
     assert!(number(&corrected, "return") > number(&plain, "return") + 0.1, "{corrected} {plain}");
 }
@@ -49,20 +57,28 @@ fn a_residual_starts_at_nothing_and_learns_to_make_up_for_useless_skills() {
 #[test]
 fn recorded_demonstrations_avoid_the_held_out_placements_and_pretrain() {
     let desk = Desk::with_run("train.episodes=4");
-    assert_eq!(desk.json("demos record --agent scripted task.name=sawyer-lift --episodes 3 --out lifts.hdf5")["episodes"], 3);
-    let placement = desk.python("import h5py; print(h5py.File('lifts.hdf5')['data/demo_0'].attrs['placement'])");
+    assert_eq!(
+        desk.json("demos record --agent scripted task.name=sawyer-lift --episodes 3 --out lifts.hdf5")["episodes"],
+        3
+    );
+    let placement =
+        desk.python("import h5py; print(h5py.File('lifts.hdf5')['data/demo_0'].attrs['placement'])");
     assert_eq!(placement.trim(), "demonstration episode 0");
     let skills = desk.json("skills pretrain lifts.hdf5 task.name=sawyer-lift skills.steps=2 skills.prior_steps=2 --out skills.safetensors");
     assert!(skills["prior"]["observations"].to_string().contains("cube_to_hand"), "{skills}");
 
-    desk.refuses("demos record run --episodes 2 task.horizon=1 --out own.hdf5", &["all 2 episodes failed", "--keep-failures"]);
+    desk.refuses(
+        "demos record run --episodes 2 task.horizon=1 --out own.hdf5",
+        &["all 2 episodes failed", "--keep-failures"],
+    );
     assert_eq!(desk.json("demos record run --episodes 2 --keep-failures --out own.hdf5")["episodes"], 2);
     desk.refuses("demos record run --split test --out test.hdf5", &["eval --record"]);
 }
 
 #[test]
 fn a_budget_of_seconds_ends_a_run() {
-    let summary = Desk::new().json(&format!("train {TINY} train.episodes=1000000000 train.seconds=0 --out run"));
+    let summary =
+        Desk::new().json(&format!("train {TINY} train.episodes=1000000000 train.seconds=0 --out run"));
     assert_eq!(summary["episodes"], 0);
 }
 

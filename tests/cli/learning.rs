@@ -44,19 +44,26 @@ fn every_other_learner_learns_to_reach() {
             "train baxter-reach skills.file=skills.safetensors learner.name={name} train.stop_at_success=0.9 \
              train.pictures=false --out {name}"
         ));
-        assert!(number(&summary, "success_before") <= 0.2 && number(&summary, "success") >= 0.75, "{name}: {summary}");
+        assert!(
+            number(&summary, "success_before") <= 0.2 && number(&summary, "success") >= 0.75,
+            "{name}: {summary}"
+        );
     }
 }
 
 #[test]
 fn two_human_lifts_are_enough_with_no_expert_and_a_sparse_reward() {
     let desk = Desk::new();
-    let summary = desk.json("train two-demos train.episodes=64 eval.episodes=20 train.pictures=false --out run");
+    let summary =
+        desk.json("train two-demos train.episodes=64 eval.episodes=20 train.pictures=false --out run");
     let exact = desk.json("eval run task.physics=exact --split test --episodes 20");
     assert!(number(&exact, "success") >= 0.8 && number(&exact, "return") <= 60.0, "{exact}");
     assert!(number(&summary, "preparation_steps") >= 60_000.0, "{summary}");
     let inputs = desk.read("run/run.json");
-    assert!(inputs.contains("multiplied builtin:human-lifts") && !inputs.contains("scripted baxter"), "{inputs}");
+    assert!(
+        inputs.contains("multiplied builtin:human-lifts") && !inputs.contains("scripted baxter"),
+        "{inputs}"
+    );
 }
 
 #[test]

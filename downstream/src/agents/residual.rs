@@ -7,8 +7,8 @@ use zpolicy_sim::{Environment, Spec};
 
 use super::Controller;
 use crate::episode::{Choice, Episode, Segment, Situation};
-use crate::pose_space::speeds;
 use crate::policy::{PolicyConfig, ZPolicy};
+use crate::pose_space::speeds;
 
 pub struct Residual {
     /// It reads the observation and the decoder's action. It runs on the physics threads, so it

@@ -123,10 +123,6 @@ impl Environment for Episode {
         }
     }
 
-    fn measure_speeds(&self) -> Vec<f32> {
-        self.task.parts.drives.iter().map(|drive| drive.speed(&self.simulation)).collect()
-    }
-
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
         let mut measured = vec![0.0; action.len()];
         self.measure_pose(&mut measured);

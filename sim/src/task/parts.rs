@@ -62,14 +62,6 @@ impl Drive {
         }
     }
 
-    /// As the action that asks for it. A gripper's is 0.
-    pub fn speed(&self, simulation: &Simulation) -> f32 {
-        match self.kind {
-            DriveKind::Velocity(joint) => (simulation.velocities()[joint.velocity] / self.actuators[0].2) as f32,
-            DriveKind::Gripper { .. } => 0.0,
-        }
-    }
-
     pub fn pose(&self, simulation: &Simulation) -> f32 {
         let position = |joint: Joint| simulation.positions()[joint.position];
         match self.kind {

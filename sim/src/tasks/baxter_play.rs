@@ -19,7 +19,7 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-play",
     summary: "no goal: the scripted expert moves at random, for skills that suit any Baxter task",
-    defaults: r#"skills = { latent = 16, scripted = 500, scripted_tasks = ["baxter-play", "baxter-reach"] }"#,
+    defaults: "skills.latent = 16",
     rate_hz: 10.0,
     horizon: 100,
     model,
