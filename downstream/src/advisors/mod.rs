@@ -12,10 +12,11 @@ pub use search::Search;
 use crate::agents::{Agent, Skill, SkilledAgent};
 use crate::rollout::Lane;
 
-#[derive(Clone)]
 pub struct Advice {
-    pub z: Vec<f32>,
-    pub is_followed: bool,
+    /// The z to learn from.
+    pub label: Vec<f32>,
+    /// The z to perform in place of the policy's.
+    pub imposed: Option<Vec<f32>>,
 }
 
 pub trait Advisor {

@@ -31,8 +31,9 @@ impl Search {
         Self { config: config.clone(), seed, imagination: Rollouts::new(task), imagined_steps: 0 }
     }
 
-    /// The first z of the best candidate.
-    fn search(&mut self, agent: &SkilledAgent, index: usize, lane: &Lane) -> Result<Vec<f32>> {
+    /// Performs the best candidate's first z. The label is the last elites' mean, since most numbers of
+    /// a single winner are noise that a policy would learn by heart.
+    fn search(&mut self, agent: &SkilledAgent, index: usize, lane: &Lane) -> Result<Advice> {
         let LearnerConfig { candidates, iterations, lookahead, .. } = self.config;
         let (latent, placement) = (agent.hierarchy.policy.latent, lane.episode.placement);
         let discount = Discount::new(&self.config, &agent.hierarchy.skills);
@@ -42,6 +43,7 @@ impl Search {
             .context("a planner needs an environment whose state can be copied")?;
         let mut stream = stream(self.seed, &format!("planning skill {}", agent.skills_chosen), placement);
         let (mut spread, mut best) = (vec![(0.0, 1.0); lookahead * latent], (f32::MIN, Vec::new()));
+        let mut label = Vec::new();
         for _ in 0..iterations {
             // The first candidate is the mean itself, so the search never does worse than the policy.
             let mut draw = |candidate: usize| -> Vec<f32> {
@@ -59,40 +61,41 @@ impl Search {
             self.imagined_steps += futures.iter().map(Episode::steps).sum::<usize>() as u64;
 
             let scores: Vec<_> = futures.iter().map(|future| discount.returns(future)[0]).collect();
-            let leader;
-            (leader, spread) = refit(&offsets, &scores);
-            if scores[leader] > best.0 {
-                best = (scores[leader], futures[leader].segments[0].choice.z.clone());
+            let elites = elites(&scores);
+            let first_z = |candidate: usize| &futures[candidate].segments[0].choice.z[..];
+            spread = fit(&elites.iter().map(|&elite| &offsets[elite][..]).collect::<Vec<_>>());
+            label = fit(&elites.iter().map(|&elite| first_z(elite)).collect::<Vec<_>>());
+            if scores[elites[0]] > best.0 {
+                best = (scores[elites[0]], first_z(elites[0]).to_vec());
             }
         }
-        Ok(best.1)
+        Ok(Advice { label: label.into_iter().map(|(mean, _)| mean).collect(), imposed: Some(best.1) })
     }
 }
 
-/// The best candidate, and the mean and deviation of each number over the elites.
-fn refit(candidates: &[Vec<f32>], scores: &[f32]) -> (usize, Vec<(f32, f32)>) {
-    let mut elites = Vec::from_iter(0..candidates.len());
-    elites.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-    elites.truncate(candidates.len().div_ceil(ELITE_ONE_IN));
-    let fit = |number: usize| {
-        let average = |of: &dyn Fn(f32) -> f32| {
-            elites.iter().map(|&elite| of(candidates[elite][number])).sum::<f32>() / elites.len() as f32
-        };
+/// The best first.
+fn elites(scores: &[f32]) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..scores.len());
+    order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+    order.truncate(scores.len().div_ceil(ELITE_ONE_IN));
+    order
+}
+
+/// The mean and deviation of each column.
+fn fit(rows: &[&[f32]]) -> Vec<(f32, f32)> {
+    let column = |number: usize| {
+        let average = |of: &dyn Fn(f32) -> f32| rows.iter().map(|row| of(row[number])).sum::<f32>() / rows.len() as f32;
         let mean = average(&|value| value);
         (mean, average(&|value| (value - mean).powi(2)).sqrt().max(MIN_DEVIATION))
     };
-    (elites[0], (0..candidates[0].len()).map(fit).collect())
+    (0..rows[0].len()).map(column).collect()
 }
 
 impl Advisor for Search {
     fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>> {
-        let advice = |(index, lane): (usize, &Lane)| {
-            let z = if lane.is_open {
-                self.search(agent, index, lane)?
-            } else {
-                vec![0.0; agent.hierarchy.policy.latent]
-            };
-            Ok(Advice { z, is_followed: true })
+        let advice = |(index, lane): (usize, &Lane)| match lane.is_open {
+            true => self.search(agent, index, lane),
+            false => Ok(Advice { label: Vec::new(), imposed: None }),
         };
         lanes.iter().enumerate().map(advice).collect()
     }
@@ -108,8 +111,7 @@ mod tests {
 
     #[test]
     fn the_best_quarter_sets_the_next_draws() {
-        let candidates: Vec<_> = (0..8).map(|index| vec![index as f32, 5.0]).collect();
-        let scores = [0.0, 7.0, 1.0, 2.0, 3.0, 9.0, 4.0, 5.0];
-        assert_eq!(refit(&candidates, &scores), (5, vec![(3.0, 2.0), (5.0, MIN_DEVIATION)]));
+        assert_eq!(elites(&[0.0, 7.0, 1.0, 2.0, 3.0, 9.0, 4.0, 5.0]), [5, 1]);
+        assert_eq!(fit(&[&[5.0, 5.0], &[1.0, 5.0]]), [(3.0, 2.0), (5.0, MIN_DEVIATION)]);
     }
 }

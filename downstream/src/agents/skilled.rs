@@ -106,11 +106,9 @@ impl<'a> SkilledAgent<'a> {
         let Hierarchy { skills, performer, residual, .. } = self.hierarchy;
         let (mut choices, mut z) = self.decide(lanes)?;
         if !advice.is_empty() {
-            for (choice, Advice { z, is_followed }) in choices.iter_mut().zip(advice) {
-                if is_followed {
-                    choice.z.clone_from(&z);
-                }
-                choice.label = z;
+            for (choice, Advice { label, imposed }) in choices.iter_mut().zip(advice) {
+                choice.label = label;
+                imposed.into_iter().for_each(|z| choice.z = z);
             }
             z = Tensor::new(choices.iter().map(|choice| &choice.z[..]).collect::<Vec<_>>(), z.device())?;
         }

@@ -1,0 +1,88 @@
+"""Runs over three seeds, each on one thread and scored on `test` under exact physics.
+
+A trial that is already in the folder is not run again.
+"""
+
+import csv
+import json
+import shutil
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from command import Program
+
+SEEDS = range(3)
+SIDE_BY_SIDE = 2
+ON_TEST = ["--split", "test", "task.physics=exact", "--threads", "1"]
+
+
+@dataclass
+class Trial:
+    run: Path
+    trained: Any
+    tested: Any
+
+    def steps_to(self, success: float) -> float:
+        """Environment steps of training until the first validation that reaches `success`."""
+        with (self.run / "metrics.csv").open() as file:
+            lines = [line for line in csv.DictReader(file) if float(line["val_success"] or 0) >= success]
+        return float(lines[0]["env_steps"]) if lines else float("inf")
+
+
+class Trials:
+    def __init__(self, program: Path, folder: Path) -> None:
+        self.zpolicy, self.folder = Program(program), folder
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def once(self, name: str, *words: str | Path) -> Any:
+        """A command's JSON object, kept under `name`."""
+        kept = self.folder / f"{name}.json"
+        if not kept.exists():
+            kept.write_text(json.dumps(self.zpolicy(*words)))
+        return json.loads(kept.read_text())
+
+    def skills(self, name: str, settings: str = "") -> str:
+        """Pretrains one skill file for all seeds, and returns the setting that uses it."""
+        path = self.folder / f"{name}.safetensors"
+        self.once(name, "skills", "pretrain", *settings.split(), "--out", path, "--force", "--threads", "1")
+        return f"skills.file={path}"
+
+    def one(self, name: str, settings: str, seed: int) -> Trial:
+        name, run = f"{name}-{seed}", self.folder / f"{name}-{seed}"
+        if not (self.folder / f"{name}.json").exists():
+            shutil.rmtree(run, ignore_errors=True)
+        words = [*settings.split(), f"seed={seed}", "train.pictures=false", "--threads", "1"]
+        trained = self.once(name, "train", *words, "--out", run)
+        return Trial(run, trained, self.once(f"{name}-test", "eval", run, *ON_TEST))
+
+    def many(self, settings: dict[str, str]) -> dict[str, list[Trial]]:
+        with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+            jobs = {
+                name: [pool.submit(self.one, name, settings[name], s) for s in SEEDS] for name in settings
+            }
+        return {name: [job.result() for job in seeds] for name, seeds in jobs.items()}
+
+
+def percents(shares: Iterable[float]) -> str:
+    return ", ".join(f"{100 * share:.0f}" for share in shares) + "%"
+
+
+def thousands(counts: Iterable[float]) -> str:
+    """The median."""
+    count = median(counts)
+    return "never" if count == float("inf") else f"{count / 1000:,.0f}k"
+
+
+def before_and_after(trials: list[Trial]) -> list[str]:
+    """Before is on `val` under the run's own physics."""
+    before = percents(trial.trained["success_before"] for trial in trials)
+    return [before, percents(trial.tested["success"] for trial in trials)]
+
+
+def cost(trials: list[Trial]) -> list[str]:
+    seconds = median(trial.trained["seconds"] for trial in trials)
+    return [thousands(trial.trained["env_steps"] for trial in trials), f"{seconds:.0f} s"]
