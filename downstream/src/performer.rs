@@ -56,14 +56,7 @@ impl Performer {
             "skills.actions=published needs open-loop joint angles. Set skills.actions=tracking"
         );
         let planner = is_planned.then(|| MotionPlanner::new(&link, &tracker, skills.device())).transpose()?;
-        Ok(Some(Self {
-            link,
-            space,
-            tracker,
-            usual_pose: description.mean.clone(),
-            planner,
-            feedback,
-        }))
+        Ok(Some(Self { link, space, tracker, usual_pose: description.mean.clone(), planner, feedback }))
     }
 
     /// From the robot's `poses`, each in the order of its actions, to [poses × the skills' columns].

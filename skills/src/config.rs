@@ -85,6 +85,7 @@ pub struct SkillsConfig {
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub learning_rate: f64,
     /// The weight of the mean KL of one latent, beside the mean squared error of normalised poses.
+    /// For skills of variable length it is scaled by how much the poses change.
     #[schemars(range(min = 0, max = 1000), extend("fixed" = true))]
     pub kl_weight: f64,
     /// The share of the demonstrations that is kept out of pretraining, to measure its error on.

@@ -22,7 +22,8 @@ pub use settings::{Config, SplitName};
 /// Each task's name is a preset too.
 const PRESETS: &[(&str, &str)] = &[
     ("default", ""),
-    ("two-demos", include_str!("../../presets/two-demos.toml")), ("transfer", include_str!("../../presets/transfer.toml")),
+    ("two-demos", include_str!("../../presets/two-demos.toml")),
+    ("transfer", include_str!("../../presets/transfer.toml")),
     ("reference", include_str!("../../presets/reference.toml")),
 ];
 /// The most one-hot inputs that `policy.clock=auto` gives.
@@ -106,8 +107,13 @@ impl Config {
         let learner = find_learner(&named.unwrap_or(LearnerConfig::default().name))?;
         let is_flat = word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none");
         let flat = Layer::from_toml(if is_flat { learner.flat_defaults } else { "" })?;
-        let defaults = of_task.under(&Layer::from_toml(learner.defaults)?).under(&flat);
-        Ok(serde_json::from_value(defaults.under(chosen).to_json())?)
+        // A task that names this learner has tuned it further.
+        let (of_learner, is_tuned) = (
+            Layer::from_toml(learner.defaults)?,
+            word(&of_task, "learner.name").is_some_and(|name| name == learner.name),
+        );
+        let defaults = if is_tuned { of_learner.under(&of_task) } else { of_task.under(&of_learner) };
+        Ok(serde_json::from_value(defaults.under(&flat).under(chosen).to_json())?)
     }
 
     /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.

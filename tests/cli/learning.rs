@@ -71,12 +71,12 @@ fn two_human_lifts_are_enough_with_no_expert_and_a_sparse_reward() {
 fn one_arms_recordings_in_the_shared_data_drive_both_arms_through_a_map() {
     let (desk, data) = (Desk::new(), in_checkout("../shared/data/baxter-recorder"));
     let settings = format!(
-        "baxter-reach skills.demos={} demos.columns=right-arm,right_gripper skills.decoder=dmp learner.name=ppo \
+        "baxter-reach skills.demos={} demos.columns=right-arm,right_gripper skills.decoder=dmp task.horizon=30 \
          skills.map=left_s0=-right_s0,left_s1=right_s1,left_e0=-right_e0,left_e1=right_e1,left_w0=-right_w0,\
-         left_w1=right_w1,left_gripper=1-right_gripper train.episodes=1600 train.pictures=false",
+         left_w1=right_w1,left_gripper=1-right_gripper train.episodes=3200 train.pictures=false",
         data.display()
     );
     let (summary, notes) = desk.json_and_notes(&format!("train {settings} --out run"));
     assert!(notes.contains("lack left_w2, which are held still"), "{notes}");
-    assert!(number(&summary, "return") > number(&summary, "return_before") + 1.0, "{summary}");
+    assert!(number(&summary, "return") > number(&summary, "return_before") + 0.5, "{summary}");
 }

@@ -37,7 +37,10 @@ impl Advisor for Expert {
         let advice = |(z, lane): (&[f32], &Lane)| {
             let mut coin =
                 stream(self.seed, &format!("sharing skill {}", agent.skills_chosen), lane.episode.placement);
-            Advice { label: z.to_vec(), imposed: (f64::from(coin.uniform()) < self.share).then(|| z.to_vec()) }
+            Advice {
+                label: z.to_vec(),
+                imposed: (f64::from(coin.uniform()) < self.share).then(|| z.to_vec()),
+            }
         };
         Ok(z.chunks(policy.latent).zip(&*lanes).map(advice).collect())
     }

@@ -84,7 +84,8 @@ fn elites(scores: &[f32]) -> Vec<usize> {
 /// The mean and deviation of each column.
 fn fit(rows: &[&[f32]]) -> Vec<(f32, f32)> {
     let column = |number: usize| {
-        let average = |of: &dyn Fn(f32) -> f32| rows.iter().map(|row| of(row[number])).sum::<f32>() / rows.len() as f32;
+        let average =
+            |of: &dyn Fn(f32) -> f32| rows.iter().map(|row| of(row[number])).sum::<f32>() / rows.len() as f32;
         let mean = average(&|value| value);
         (mean, average(&|value| (value - mean).powi(2)).sqrt().max(MIN_DEVIATION))
     };

@@ -20,7 +20,8 @@ pub const BC: LearnerEntry = LearnerEntry {
     learns_to_stop: false,
     defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
-    flat_defaults: "learner.replay_batch = 512",
+    flat_defaults: r#"policy = { recurrent = false, layers = 2 }
+        learner = { kl_target = "standard", replay_batch = 512 }"#,
     metrics: &["loss", "label_error"],
     build: |config, policy, seed| {
         let (adam, replay) = (Adam::new(&policy.parameters)?, Replay::new(config.replay));
@@ -39,9 +40,23 @@ pub const DAGGER: LearnerEntry = LearnerEntry {
 
 pub const PLANNER: LearnerEntry = LearnerEntry {
     name: "planner",
-    defaults: "train = { episodes = 160, validate_every = 16 }
-        learner = { batch = 4, learning_rate = 0.003, final_rate_share = 0.2, decay_episodes = 160, replay = 400, exploration = 1.0, final_exploration = 0.3 }",
-    flat_defaults: "learner = { discount = 0.95, lookahead = 5, candidates = 8, iterations = 1, replay = 4000, replay_batch = 512 }",
+    defaults: "train = { episodes = 800, validate_every = 80 }
+        [learner]
+        batch = 8
+        learning_rate = 0.002
+        final_rate_share = 0.2
+        decay_episodes = 800
+        exploration = 1.0
+        final_exploration = 0.3
+        replay = 1500
+        gradient_steps = 16",
+    flat_defaults: r#"[learner]
+        discount = 0.95
+        kl_target = "standard"
+        candidates = 8
+        lookahead = 3
+        replay = 4000
+        replay_batch = 512"#,
     advisor: Some(|task, config, _, seed| Box::new(Search::new(task, config, seed))),
     ..BC
 };

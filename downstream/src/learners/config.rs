@@ -137,8 +137,8 @@ impl Default for LearnerConfig {
             replay_batch: 128,
             gradient_steps: 48,
             target_kl: 0.5,
-            candidates: 16,
-            iterations: 2,
+            candidates: 12,
+            iterations: 1,
             lookahead: 2,
         }
     }

@@ -42,7 +42,7 @@ pub struct LearnerEntry {
     pub is_exact: bool,
     /// Whether it can learn the stop head.
     pub learns_to_stop: bool,
-    /// Settings that suit it, as TOML. They lie over the task's defaults and under the user's.
+    /// Settings that suit it, as TOML. They lie under the user's, and over the task's unless those name it.
     pub defaults: &'static str,
     /// Those that lie over them for flat control.
     pub flat_defaults: &'static str,

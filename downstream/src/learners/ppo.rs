@@ -18,9 +18,16 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "ppo",
     is_exact: true,
     learns_to_stop: true,
-    defaults: "learner = { learning_rate = 0.001, final_rate_share = 0.1, decay_episodes = 6400, stop_entropy = 0.05 }
-        train = { episodes = 6400, validate_every = 640 }",
-    flat_defaults: "learner = { discount = 0.95, kl_weight = 0.0 }",
+    defaults: "train = { episodes = 4800, validate_every = 480 }
+        [learner]
+        learning_rate = 0.002
+        final_rate_share = 0.1
+        decay_episodes = 4800
+        discount = 0.6
+        stop_entropy = 0.05",
+    flat_defaults: r#"policy = { recurrent = false, layers = 2 }
+        train.episodes = 6400
+        learner = { discount = 0.9, decay_episodes = 6400, kl_target = "standard", kl_weight = 0.0 }"#,
     metrics: &["policy_loss", "kl_loss", "value_loss", "approximate_kl", "clipped_share"],
     build: |config, policy, seed| Ok(Box::new(Ppo::new(config, policy, seed)?)),
     advisor: None,

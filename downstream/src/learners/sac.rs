@@ -20,18 +20,19 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     is_exact: true,
     learns_to_stop: false,
     defaults: r#"policy = { recurrent = false, layers = 2 }
-        train = { episodes = 2400, validate_every = 160, checkpoint_seconds = 30 }
+        train = { episodes = 1200, validate_every = 120, checkpoint_seconds = 30 }
         [learner]
         batch = 8
         learning_rate = 0.001
         final_rate_share = 0.3
         exploration = 1.0
         final_exploration = 1.0
-        decay_episodes = 2400
+        decay_episodes = 1200
         discount = 0.7
         kl_target = "prior"
     "#,
-    flat_defaults: r#"learner = { discount = 0.95, kl_target = "standard", target_kl = 1.0 }"#,
+    flat_defaults: r#"train.episodes = 3200
+        learner = { discount = 0.9, decay_episodes = 3200, kl_target = "standard", target_kl = 1.0 }"#,
     metrics: &["policy_loss", "q_loss", "q", "kl", "alpha"],
     build: |config, policy, seed| Ok(Box::new(Sac::new(config, policy, seed)?)),
     advisor: None,

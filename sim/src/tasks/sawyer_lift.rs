@@ -13,7 +13,10 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-lift",
     summary: "grasp a cube and hold it off the table",
-    defaults: "skills.length = 5",
+    defaults: r#"
+        skills.length = 5
+        learner = { name = "ppo", discount = 0.8 }
+    "#,
     rate_hz: 10.0,
     horizon: 40,
     model,

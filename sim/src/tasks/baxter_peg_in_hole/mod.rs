@@ -18,7 +18,11 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-peg-in-hole",
     summary: "put the peg on one hand through the plate on the other",
-    defaults: "skills.length = 5",
+    defaults: r#"
+        skills.length = 5
+        train = { episodes = 3200, validate_every = 320 }
+        learner.decay_episodes = 3200
+    "#,
     rate_hz: 10.0,
     horizon: 40,
     model,
