@@ -133,7 +133,7 @@ pub trait Environment: Send {
     fn measure_pose(&self, pose: &mut [f32]);
 
     /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
-    /// actions are taken, and plans anew after any other.
+    /// actions are taken or the arms are near it, and otherwise plans anew.
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()>;
 
     /// The poses, [steps × actions], that the expert would head for in each of the next control

@@ -20,8 +20,7 @@ pub const BC: LearnerEntry = LearnerEntry {
     learns_to_stop: false,
     defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
-    flat_defaults: r#"policy = { recurrent = false, layers = 2 }
-        learner = { kl_target = "standard", replay_batch = 512 }"#,
+    flat_defaults: r#"learner = { kl_target = "standard", replay_batch = 512 }"#,
     metrics: &["loss", "label_error"],
     build: |config, policy, seed| {
         let (adam, replay) = (Adam::new(&policy.parameters)?, Replay::new(config.replay));

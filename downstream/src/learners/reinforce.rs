@@ -22,8 +22,13 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     is_exact: true,
     learns_to_stop: true,
     defaults: "",
-    flat_defaults: r#"policy = { recurrent = false, layers = 2 }
-        learner = { batch = 16, discount = 0.9, decay_episodes = 6400, kl_target = "standard", kl_weight = 0.0 }"#,
+    flat_defaults: r#"[learner]
+        learning_rate = 0.002
+        exploration = 0.5
+        decay_episodes = 6400
+        discount = 0.9
+        kl_target = "standard"
+        kl_weight = 0.005"#,
     metrics: &["loss", "z_loss", "stop_loss", "kl_loss", "baseline_loss", "z_entropy"],
     build: |config, policy, seed| Ok(Box::new(Reinforce::new(config, policy, seed)?)),
     advisor: None,

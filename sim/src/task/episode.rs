@@ -24,11 +24,12 @@ pub struct Episode {
     advice: Option<(Plan, usize)>,
 }
 
-/// A plan of the expert's, for as long as its actions are taken.
+/// A plan of the expert's, for as long as its actions are taken or the arms are near it.
 struct Following {
     plan: Plan,
     first_step: usize,
     latest_action: Vec<f32>,
+    was_overruled: bool,
 }
 
 impl Episode {
@@ -93,7 +94,9 @@ impl Environment for Episode {
         for (drive, &value) in parts.drives.iter().zip(action) {
             drive.apply(&mut self.simulation, value);
         }
-        self.following.take_if(|following| following.latest_action != action);
+        if let Some(following) = &mut self.following {
+            following.was_overruled |= following.latest_action != action;
+        }
         self.steps += 1;
         self.simulation.advance(*substeps).with_context(|| {
             format!("{} failed at step {}; try task.physics=exact or gentler actions", spec.name, self.steps)
@@ -127,9 +130,18 @@ impl Environment for Episode {
         let mut measured = vec![0.0; action.len()];
         self.measure_pose(&mut measured);
         let (spec, steps) = (&self.task.spec, self.steps);
-        let mut following = match self.following.take() {
-            Some(following) if following.plan.covers(spec, steps - following.first_step) => following,
-            _ => Following { plan: self.plan(1)?, first_step: steps, latest_action: Vec::new() },
+        let holds = |Following { plan, first_step, was_overruled, .. }: &Following| {
+            plan.covers(spec, steps - first_step)
+                && (!was_overruled || plan.is_near(spec, steps - first_step, &measured))
+        };
+        let mut following = match self.following.take().filter(holds) {
+            Some(following) => following,
+            None => Following {
+                plan: self.plan(1)?,
+                first_step: steps,
+                latest_action: Vec::new(),
+                was_overruled: false,
+            },
         };
         following.plan.act(spec, steps - following.first_step, &measured, action);
         following.latest_action = action.to_vec();
