@@ -34,6 +34,10 @@ impl Hierarchy {
         let performer =
             Performer::new(&skills, setup.task, setup.skills).context("cannot use these skills")?;
         let prior = if setup.policy.from_prior || setup.learner.kl_target == KlTarget::Prior {
+            ensure!(
+                performer.is_some(),
+                "flat control has no prior. Set policy.from_prior=false and learner.kl_target=standard"
+            );
             let prior = skills.description.prior.as_ref().context(
                 "these skills have no prior over z. Pretrain them with skills.prior_steps above 0, \
                  or set policy.from_prior=false and learner.kl_target=standard",

@@ -7,8 +7,16 @@ use rand_chacha::ChaCha8Rng;
 /// The family of placements that an episode belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Split {
-    Train { seed: u64 },
-    Demonstration { seed: u64 },
+    Train {
+        seed: u64,
+    },
+    Demonstration {
+        seed: u64,
+    },
+    /// For files, which may be pretrained on beside demonstrations that are made on the spot.
+    Recording {
+        seed: u64,
+    },
     Val,
     Test,
 }
@@ -18,6 +26,7 @@ impl Split {
         match self {
             Self::Train { .. } => "train",
             Self::Demonstration { .. } => "demonstration",
+            Self::Recording { .. } => "recording",
             Self::Val => "val",
             Self::Test => "test",
         }
@@ -39,6 +48,7 @@ impl Placement {
             Split::Demonstration { seed } => (1, seed),
             Split::Val => (2, 0),
             Split::Test => (3, 0),
+            Split::Recording { seed } => (4, seed),
         };
         let mut key = [0; 32];
         for (bytes, word) in key.chunks_exact_mut(8).zip([family, seed, self.episode]) {

@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (mut recorder, mut rollouts) = (Recorder::new(task, tries, "--episodes")?, Rollouts::new(task));
     recorder.credit = Some(format!("zpolicy's {} agent in {}", actor.name(), task.spec().name));
     rollouts.traced = true;
-    let (split, mut saved, mut successes) = (Split::Demonstration { seed: actor.config.seed }, 0, 0);
+    let (split, mut saved, mut successes) = (Split::Recording { seed: actor.config.seed }, 0, 0);
     log.start_bar("recording", 0, tries as u64);
     run_episodes(&mut rollouts, &mut *actor.agent(), split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");

@@ -69,18 +69,41 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
 /// A run stores its horizon and its number of skills as they were worked out. They go on fitting
 /// each other when `changes` moves only one of them, or the length of a skill.
 pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
-    let shortest = lower.0.get("skills.min_length").and_then(Value::as_u64);
-    const KEYS: [&str; 3] = ["task.horizon", "policy.max_skills", "skills.length"];
-    if let [Some(horizon), Some(count), Some(length)] = KEYS.map(|key| lower.0.get(key)?.as_u64())
-        && horizon.div_ceil(shortest.unwrap_or(length)) == count
+    let number = |key: &str| lower.0.get(key)?.as_u64();
+    let is_changed = |key: &str| changes.0.get(key).is_some_and(|value| Some(value) != lower.0.get(key));
+    let is_flat = |layer: &Layer| layer.0.get("skills.decoder").is_some_and(|decoder| decoder == "none");
+    let goes_flat = is_changed("skills.decoder") && is_flat(changes);
+    let is_resized = goes_flat || is_changed("skills.length") || is_changed("skills.min_length");
+    let mut stale = Vec::new();
+    if let [Some(horizon), Some(count), Some(length)] =
+        ["task.horizon", "policy.max_skills", "skills.length"].map(number)
+        && horizon.div_ceil(number("skills.min_length").unwrap_or(length)) == count
     {
-        match KEYS.map(|key| changes.0.get(key).is_some_and(|value| *value != lower.0[key])) {
-            [false, true, _] => lower.0.insert(KEYS[0], Value::Null),
-            [true, _, _] | [_, _, true] => lower.0.insert(KEYS[1], Value::Null),
-            _ => None,
-        };
+        if is_resized || is_changed("task.horizon") && !is_changed("policy.max_skills") {
+            stale.push("policy.max_skills");
+        }
+        // A number of skills of variable length says nothing of the time that they need.
+        if is_changed("policy.max_skills")
+            && !is_changed("task.horizon")
+            && number("skills.min_length").is_none()
+        {
+            stale.push("task.horizon");
+        }
     }
+    if goes_flat {
+        stale.extend(["policy.max_skills", "policy.clock"]);
+    }
+    lower.0.extend(stale.into_iter().map(|key| (key, Value::Null)));
     lower.under(changes)
+}
+
+/// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
+pub fn over_saved(saved: Layer, changes: &Layer) -> Layer {
+    const SOURCES: [&str; 4] =
+        ["skills.demos", "skills.scripted", "skills.scripted_tasks", "skills.multiply"];
+    let has_file = saved.0.get("skills.file").is_some_and(|file| !file.is_null());
+    let is_auto = |key: &keys::Key| key.is_fixed && !key.is_path() && changes.0[&*key.name].is_null();
+    lay_over(saved, &changes.only(|key| !(is_auto(key) || has_file && SOURCES.contains(&&*key.name))))
 }
 
 /// A setting that differs from a run's saved one.
@@ -112,19 +135,16 @@ impl Config {
             Layer::from_toml(learner.defaults)?,
             word(&of_task, "learner.name").is_some_and(|name| name == learner.name),
         );
-        let defaults = if is_tuned { of_learner.under(&of_task) } else { of_task.under(&of_learner) };
+        let mut defaults = if is_tuned { of_learner.under(&of_task) } else { of_task.under(&of_learner) };
+        // A task's number of scripted episodes is for users who bring none of their own.
+        if chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty()) {
+            defaults.0.remove("skills.scripted");
+        }
         Ok(serde_json::from_value(defaults.under(&flat).under(chosen).to_json())?)
     }
 
-    /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
-        let is_auto = |key: &keys::Key| key.is_fixed && !key.is_path() && changes.0[&*key.name].is_null();
-        let is_unused = |key: &keys::Key| {
-            self.skills.file.is_some()
-                && ["skills.demos", "skills.scripted", "skills.scripted_tasks", "skills.multiply"]
-                    .contains(&&*key.name)
-        };
-        Self::new(&lay_over(Layer::of(self)?, &changes.only(|key| !is_auto(key) && !is_unused(key))))
+        Self::new(&over_saved(Layer::of(self)?, changes))
     }
 
     pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {

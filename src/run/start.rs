@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, Standing};
 use zpolicy_downstream::{Trainer, scripted_count};
@@ -14,7 +14,7 @@ use super::checkpoints::find_checkpoint;
 use super::folder::{INITIAL, RunFolder, SKILLS};
 use super::training::{Ready, Run};
 use super::writer::Writer;
-use crate::config::{Config, Layer, lay_over};
+use crate::config::{Config, Layer, lay_over, over_saved};
 use crate::console::{Log, percent};
 use crate::pretraining::{describe_source, pretrain_skills};
 use crate::signals::{Interrupted, StopRequest};
@@ -30,7 +30,7 @@ pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Devi
         };
         let inherited = Layer::from_json(&source.header.config)?
             .only(|key| is_inherited(&key.name) && key.name != "skills.file");
-        config = Config::new(&inherited)?.changed(&chosen)?;
+        config = Config::new(&over_saved(inherited, &chosen))?;
     }
     let (folder, lock) = RunFolder::create(out, &config.task.name)?;
     folder.write_config(&config).inspect_err(|_| folder.discard(&lock))?;
@@ -113,8 +113,14 @@ fn untrained(writer: &mut Writer, config: &mut Config, device: &Device) -> Resul
         })?;
         Ok((trainer, vec![input]))
     } else if let Some(path) = config.skills.file.clone() {
-        let trainer =
-            config.trainer(Skills::read(&path, device)?).with_context(|| path.display().to_string())?;
+        let skills = Skills::read(&path, device)?;
+        ensure!(
+            config.skills.decoder != DecoderKind::None
+                || skills.description.architecture.decoder == DecoderKind::None,
+            "skills.decoder=none is flat control, which has no use for {}. Set skills.file=none",
+            path.display()
+        );
+        let trainer = config.trainer(skills).with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
         (skills.file, skills.scripted, skills.multiply) = (Some(SKILLS.into()), Some(0), 0);
         (skills.demos, skills.scripted_tasks) = Default::default();

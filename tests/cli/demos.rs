@@ -108,3 +108,25 @@ fn shared_data_gives_its_expected_episodes_and_rows_and_pretrains() {
         assert_eq!(skills["sources"][0]["episodes"], facts["episodes"], "{path}");
     }
 }
+
+#[test]
+fn a_fault_beside_named_states_is_a_warning() {
+    let desk = Desk::new();
+    desk.json("demos record --agent scripted task.name=baxter-reach --episodes 2 --out whole.hdf5");
+    let faults = [
+        ("demo['extra'] = demo['actions'][:]", "extra"),
+        ("demo['obs/left_hand_to_goal'][3, 0] = float('nan')", "row 4"),
+        (
+            "del demo['actions']; demo.create_dataset('actions', data=[[0.0] * 16] * 30, compression='lzf')",
+            "compressed",
+        ),
+    ];
+    for (change, cause) in faults {
+        desk.python(&format!(
+            "import h5py\nwith h5py.File('whole.hdf5') as whole, h5py.File('odd.hdf5', 'w') as odd:\n \
+             whole.copy('data', odd); demo = odd['data/demo_1']; {change}"
+        ));
+        let found = desk.json("demos inspect odd.hdf5");
+        assert!(found["episodes"] == 2 && found["warnings"].to_string().contains(cause), "{found}");
+    }
+}

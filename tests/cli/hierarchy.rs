@@ -63,7 +63,7 @@ fn recorded_demonstrations_avoid_the_held_out_placements_and_pretrain() {
     );
     let placement =
         desk.python("import h5py; print(h5py.File('lifts.hdf5')['data/demo_0'].attrs['placement'])");
-    assert_eq!(placement.trim(), "demonstration episode 0");
+    assert_eq!(placement.trim(), "recording episode 0");
     let skills = desk.json("skills pretrain lifts.hdf5 task.name=sawyer-lift skills.steps=2 skills.prior_steps=2 --out skills.safetensors");
     assert!(skills["prior"]["observations"].to_string().contains("cube_to_hand"), "{skills}");
 
@@ -87,6 +87,9 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
     let desk = Desk::new();
     let refuses = |words: &str, wanted| desk.refuses(&format!("train {TINY} {words} --out run"), wanted);
     refuses("learner.name=ppo learner.minibatches=5", &["Raise learner.batch"]);
+    refuses("learner.name=ppo learner.batch=1 learner.minibatches=1", &["Raise learner.batch"]);
+    refuses("skills.decoder=none policy.from_prior=true", &["flat control has no prior"]);
+    refuses("skills.space=hands demos.columns=right-arm", &["demos.columns", "skills.space"]);
     refuses("learner.name=sac", &["policy.variable_nseg=false"]);
     refuses(&format!("{BRIEF} learner.name=sac policy.recurrent=true"), &["policy.recurrent=false"]);
     refuses("policy.from_prior=true skills.prior_steps=0", &["no prior", "skills.prior_steps"]);
@@ -95,4 +98,17 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
     refuses("skills.scripted_tasks=juggling", &["skills.scripted_tasks", "baxter-play"]);
     refuses("skills.scripted_tasks=sawyer-lift", &["another robot"]);
     refuses("skills.map=left_s0=knee", &["skills.map", "right_s0"]);
+}
+
+#[test]
+fn a_saved_run_gives_way_to_a_new_learners_defaults_and_to_flat_control() {
+    let desk = Desk::with_run("train.episodes=4");
+    desk.json("train train.init_from=run learner.name=ppo train.episodes=0 train.pictures=false --out tuned");
+    assert!(desk.read("tuned/config.toml").contains("\ndiscount = 0.6\n"));
+    desk.json("train run/config.toml skills.decoder=none policy.variable_nseg=false --out flat");
+    assert_eq!(desk.table("flat/metrics.csv")[0]["env_steps"], "120");
+    desk.refuses(
+        &format!("train {TINY} skills.file=run/skills.safetensors skills.decoder=none"),
+        &["skills.file=none"],
+    );
 }

@@ -35,6 +35,7 @@ fn the_default_run_learns_to_lift() {
     );
 }
 
+/// SAC goes without the prior, which reaches by itself.
 #[test]
 fn every_other_learner_learns_to_reach() {
     let desk = Desk::new();
@@ -42,7 +43,7 @@ fn every_other_learner_learns_to_reach() {
     for name in LEARNERS[1..].iter().map(|learner| learner.name) {
         let summary = desk.json(&format!(
             "train baxter-reach skills.file=skills.safetensors learner.name={name} train.stop_at_success=0.9 \
-             train.pictures=false --out {name}"
+             learner.kl_target=standard learner.lookahead=1 train.pictures=false --out {name}"
         ));
         assert!(
             number(&summary, "success_before") <= 0.2 && number(&summary, "success") >= 0.75,

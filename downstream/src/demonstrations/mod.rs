@@ -31,7 +31,11 @@ pub struct Gathered {
 /// `skills.scripted`, with `auto` worked out.
 pub fn scripted_count(config: &SkillsConfig) -> usize {
     let only_ours = config.multiply == 0 && config.demos.iter().all(|path| demos::is_builtin(path));
-    config.scripted.unwrap_or(if only_ours { DEFAULT_SCRIPTED } else { 0 })
+    config.scripted.unwrap_or(if only_ours || !config.scripted_tasks.is_empty() {
+        DEFAULT_SCRIPTED
+    } else {
+        0
+    })
 }
 
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
@@ -55,6 +59,10 @@ pub fn gather_demonstrations(
     let task = unhurried(&task.name)?;
     let (mut gathered, mut lengths) =
         (Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() }, Vec::new());
+    ensure!(
+        reading.columns.is_empty() || config.multiply == 0 && config.space == Space::Joints,
+        "demos.columns cannot choose among the columns that skills.multiply or skills.space=hands make. Leave one out"
+    );
     let mut files = Vec::new();
     for path in &config.demos {
         let source = demos::load(path, reading, gathered.rate_hz)?;

@@ -47,6 +47,7 @@ pub const PLANNER: LearnerEntry = LearnerEntry {
         decay_episodes = 800
         exploration = 1.0
         final_exploration = 0.3
+        discount = 0.6
         replay = 1500
         gradient_steps = 16",
     flat_defaults: r#"[learner]

@@ -53,6 +53,7 @@ struct Ppo {
 
 impl Ppo {
     fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
+        ensure!(config.batch > 1, "PPO compares the episodes of a batch. Raise learner.batch");
         ensure!(
             config.batch >= config.minibatches,
             "a minibatch holds whole episodes, and {} cannot fill {}. Raise learner.batch, or lower learner.minibatches",

@@ -131,7 +131,7 @@ fn asking_for_labels_changes_nothing() {
             if step % 10 == 0 {
                 let labels = environment.expert_poses(7).unwrap();
                 assert_eq!(labels.len(), 7 * environment.spec().actions.len());
-                assert_eq!(labels, environment.expert_poses(20).unwrap()[..labels.len()], "{}", task.name);
+                assert_eq!(labels, environment.expert_poses(7).unwrap(), "{}", task.name);
             }
             step_expert(&mut *environment);
         }

@@ -23,6 +23,7 @@ pub struct Array {
 }
 
 /// How many values a file may still declare.
+#[derive(Clone)]
 pub struct Budget(u64);
 
 impl Budget {

@@ -51,13 +51,13 @@ pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
         return robosuite::read(path, &root.group("data").map_err(damaged)?, budget, intake);
     }
     if !datasets.is_empty() || !are_numbered(groups.iter().map(String::as_str)) {
-        let arrays = arrays_in(&root, budget, intake)?;
+        let arrays = arrays_in(&root, budget, intake, |_| true)?;
         let is_d4rl = arrays.iter().any(|array| ["terminals", "timeouts"].contains(&&*array.name));
         intake.format = if is_d4rl { "d4rl" } else { "hdf5" };
         return add_flat("", arrays, intake).map(drop);
     }
     for group in episodes_in(&root)? {
-        let mut add = || add_flat(group.name(), arrays_in(&group, budget, intake)?, intake);
+        let mut add = || add_flat(group.name(), arrays_in(&group, budget, intake, |_| true)?, intake);
         let is_minari = add().with_context(|| excerpt(group.name()))? && group.name().starts_with("episode_");
         intake.format = if is_minari { "minari" } else { "hdf5" };
     }
@@ -93,12 +93,18 @@ pub fn text_attribute(group: &Group, name: &str) -> Result<Option<String>> {
 }
 
 /// Every array of vectors under a group, named by its path. Pictures and text are never read.
-pub fn arrays_in(top: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<Vec<Array>> {
+pub fn arrays_in(
+    top: &Group,
+    budget: &mut Budget,
+    intake: &mut Intake,
+    is_wanted: fn(&str) -> bool,
+) -> Result<Vec<Array>> {
     let (mut arrays, mut unread) = (Vec::new(), Vec::new());
     let (mut pending, mut visited) = (vec![(String::new(), top.members().map_err(damaged)?)], 0);
     while let Some((prefix, (groups, datasets))) = pending.pop() {
         let path = |name: &str| {
-            Some(format!("{prefix}{name}")).filter(|path| !UNREAD.contains(&&**path) && !intake.ignores(path))
+            Some(format!("{prefix}{name}"))
+                .filter(|path| is_wanted(path) && !UNREAD.contains(&&**path) && !intake.ignores(path))
         };
         for (name, dataset) in datasets.iter().filter_map(|dataset| Some((path(dataset.name())?, dataset))) {
             let is_vectors = match *dataset.shape() {

@@ -21,7 +21,29 @@ const COMMANDS: [&str; 6] =
     ["joint_velocities", "gripper_actuations", "right_dpos", "right_dquat", "left_dpos", "left_dquat"];
 const ARTICULATIONS: &str = "states/articulation/";
 
+/// Where a model names the states, they hold all that skills need. So a fault in another array
+/// is only a warning.
 pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+    let mut fresh_budget = budget.clone();
+    let Err(fault) = read_arrays(path, data, budget, intake, |_| true) else { return Ok(()) };
+    let has_model = |group: &Group| matches!(read_layout(path, group), Ok(Some(_)));
+    intake.start_again();
+    if !episodes_in(data)?.iter().all(has_model)
+        || read_arrays(path, data, &mut fresh_budget, intake, |name| name == "states").is_err()
+    {
+        return Err(fault);
+    }
+    intake.warn(format!("only the states are read, for this reason: {fault:#}"));
+    Ok(())
+}
+
+fn read_arrays(
+    path: &Path,
+    data: &Group,
+    budget: &mut Budget,
+    intake: &mut Intake,
+    is_wanted: fn(&str) -> bool,
+) -> Result<()> {
     let arguments = text_attribute(data, "env_args")?;
     let arguments: Value = serde_json::from_str(&arguments.unwrap_or_default()).unwrap_or_default();
     let is_robomimics = arguments.is_object() && arguments["zpolicy_format"].is_null();
@@ -34,7 +56,8 @@ pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake)
     );
     for group in &groups {
         let name = excerpt(group.name());
-        let mut read = || episode(path, group, arrays_in(group, budget, intake)?, &arguments, intake);
+        let mut read =
+            || episode(path, group, arrays_in(group, budget, intake, is_wanted)?, &arguments, intake);
         // A frame's own errors name its episode.
         let Some(frame) = read().with_context(|| name.clone())? else {
             intake.warn(format!("{name} holds no rows, and is left out"));

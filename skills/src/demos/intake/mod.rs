@@ -70,6 +70,11 @@ impl<'a> Intake<'a> {
         }
     }
 
+    /// Forgets the episodes and the warnings.
+    pub fn start_again(&mut self) {
+        (self.batch, self.warnings) = Default::default();
+    }
+
     pub fn ignores(&self, name: &str) -> bool {
         self.config.ignore.iter().any(|pattern| matches(pattern, name))
     }
@@ -91,6 +96,8 @@ impl<'a> Intake<'a> {
         self.check_angles(&frame, &ranges)?;
         if frame.times.is_none() {
             self.supply_clock(&mut frame)?;
+        } else if self.config.rate_hz.is_some() || self.config.every.is_some() {
+            self.warn("it has a clock of its own, so demos.rate_hz and demos.every are not used");
         }
         self.batch.absorb(Batch::new(frame, ranges, self.keep)?)
     }
