@@ -1,6 +1,6 @@
 """Measures what skills achieve beyond the default lift, and prints the tables of docs/results.md.
 
-Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer
+Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer | residual
 """
 
 import sys
@@ -57,30 +57,35 @@ def tasks() -> None:
 
 
 def transfer() -> None:
-    """Only the skills differ, but flat control has PPO's own defaults for it."""
-    episodes = {"baxter-lift": 11200, "baxter-peg-in-hole": 4800}
-    shared = {
-        "play and reaching": trials.skills("play", "--config transfer"),
-        "untrained decoder": trials.skills(
-            "untrained", "--config transfer skills.steps=0 skills.prior_steps=0"
-        ),
+    """The task's own skills and flat control each have PPO's defaults for them."""
+    untrained = "--config transfer skills.steps=0 skills.prior_steps=0"
+    kinds = {
+        "play and reaching": f"transfer {trials.skills('play', '--config transfer')}",
+        "untrained decoder": f"transfer {trials.skills('untrained', untrained)}",
+        "own demonstrations": "learner.name=ppo",
+        "none (flat)": "learner.name=ppo skills.decoder=none",
     }
-    settings = {}
-    for task, count in episodes.items():
-        own = trials.skills(task, f"--config transfer task.name={task} skills.scripted_tasks=none")
-        kinds = {kind: f"transfer {file}" for kind, file in (shared | {"the task's own": own}).items()}
-        kinds["none (flat)"] = "learner.name=ppo skills.decoder=none learner.decay_episodes=9600"
-        for kind, words in kinds.items():
-            settings[task, kind] = f"{words} task.name={task} train.episodes={count} train.validate_every=800"
-    names = {key: f"{key[0]}-{key[1].split()[0]}" for key in settings}
-    found = trials.many({names[key]: words for key, words in settings.items()})
-
-    header("task", "skills", "before", "after", "steps to 80% on `val`")
+    tasks = {"baxter-lift": "", "baxter-peg-in-hole": "train.episodes=4800 learner.decay_episodes=4800"}
+    names = {(task, kind): f"{task}-{kind.split()[0]}" for task in tasks for kind in kinds}
+    found = trials.many(
+        {name: f"{kinds[kind]} task.name={task} {tasks[task]}" for (task, kind), name in names.items()}
+    )
+    header("task", "skills", "before", "after", "steps", "time", "steps to 80% on `val`")
     for (task, kind), name in names.items():
-        row(
-            f"`{task}`", kind, *before_and_after(found[name]), thousands(t.steps_to(0.8) for t in found[name])
-        )
+        reached = thousands(trial.steps_to(0.8) for trial in found[name])
+        row(f"`{task}`", kind, *before_and_after(found[name]), *cost(found[name]), reached)
+
+
+def residual() -> None:
+    """PPO on a decoder that is too poor for the task, with and without corrections."""
+    poor = trials.skills("poor", "task.name=baxter-reach skills.latent=1 skills.prior_steps=0")
+    settings = {
+        size: f"baxter-reach learner.name=ppo {poor} policy.residual={size}" for size in ("none", "1")
+    }
+    header("`policy.residual`", "before", "after", "steps", "time")
+    for size, seeds in trials.many(settings).items():
+        row(size, *before_and_after(seeds), *cost(seeds))
 
 
 if __name__ == "__main__":
-    {"two-demos": two_demos, "tasks": tasks, "transfer": transfer}[sys.argv[3]]()
+    {"two-demos": two_demos, "tasks": tasks, "transfer": transfer, "residual": residual}[sys.argv[3]]()
