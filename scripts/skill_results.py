@@ -1,6 +1,6 @@
 """Measures what skills achieve beyond the default lift, and prints the tables of docs/results.md.
 
-Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer | residual
+Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer | steps | residual
 """
 
 import sys
@@ -76,6 +76,23 @@ def transfer() -> None:
         row(f"`{task}`", kind, *before_and_after(found[name]), *cost(found[name]), reached)
 
 
+def steps() -> None:
+    """On one skill file, each with a decay that fits its length."""
+    lift, prior = trials.skills("lift"), "learner.kl_target=prior"
+    runs = {
+        "sac": (f"learner.name=sac {prior}", 480),
+        "reinforce-prior": (prior, 480),
+        "reinforce-long": ("learner.kl_target=standard", 5 * 480),
+    }
+    settings = {
+        name: f"{lift} {words} train.episodes={count} learner.decay_episodes={count}"
+        for name, (words, count) in runs.items()
+    }
+    header("settings", "before", "after", "steps", "time")
+    for name, seeds in trials.many(settings).items():
+        row(f"`{runs[name][0]}`", *before_and_after(seeds), *cost(seeds))
+
+
 def residual() -> None:
     """PPO on a decoder that is too poor for the task, with and without corrections."""
     poor = trials.skills("poor", "task.name=baxter-reach skills.latent=1 skills.prior_steps=0")
@@ -88,4 +105,6 @@ def residual() -> None:
 
 
 if __name__ == "__main__":
-    {"two-demos": two_demos, "tasks": tasks, "transfer": transfer, "residual": residual}[sys.argv[3]]()
+    {"two-demos": two_demos, "tasks": tasks, "transfer": transfer, "steps": steps, "residual": residual}[
+        sys.argv[3]
+    ]()

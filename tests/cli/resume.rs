@@ -179,12 +179,16 @@ fn starting_from_weights_takes_the_policy_and_nothing_else() {
 }
 
 #[test]
-fn a_run_of_format_1_opens_evaluates_and_resumes() {
+fn a_run_of_each_format_opens_evaluates_and_resumes() {
+    opens_evaluates_and_resumes("tests/fixtures/run-format-1");
+    let desk = opens_evaluates_and_resumes("tests/fixtures/run-format-2");
+    assert_eq!(desk.json("demos inspect run/episodes.npz")["rows"][0], 30);
+}
+
+fn opens_evaluates_and_resumes(fixture: &str) -> Desk {
     let desk = Desk::new();
-    let copied = std::process::Command::new("cp")
-        .arg("-R")
-        .args([in_checkout("tests/fixtures/run-format-1"), desk.path("run")])
-        .status();
+    let copied =
+        std::process::Command::new("cp").arg("-R").args([in_checkout(fixture), desk.path("run")]).status();
     assert!(copied.unwrap().success());
     let (summary, rows): (serde_json::Value, _) =
         (serde_json::from_str(&desk.read("run/summary.json")).unwrap(), desk.table("run/metrics.csv"));
@@ -203,4 +207,5 @@ fn a_run_of_format_1_opens_evaluates_and_resumes() {
     desk.json("train run/config.toml skills.file=run/skills.safetensors train.episodes=1 --out reused");
     assert_eq!(desk.json("demos inspect run/episodes.hdf5")["episodes"], 1);
     desk.json("replay run/episodes.hdf5 --size 64x64 --out old.gif");
+    desk
 }
