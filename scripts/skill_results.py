@@ -70,10 +70,10 @@ def transfer() -> None:
     found = trials.many(
         {name: f"{kinds[kind]} task.name={task} {tasks[task]}" for (task, kind), name in names.items()}
     )
-    header("task", "skills", "before", "after", "steps", "time", "steps to 80% on `val`")
+    header("task", "skills", "before", "after", "steps", "steps to 80% on `val`")
     for (task, kind), name in names.items():
         reached = thousands(trial.steps_to(0.8) for trial in found[name])
-        row(f"`{task}`", kind, *before_and_after(found[name]), *cost(found[name]), reached)
+        row(f"`{task}`", kind, *before_and_after(found[name]), cost(found[name])[0], reached)
 
 
 def steps() -> None:
@@ -88,9 +88,9 @@ def steps() -> None:
         name: f"{lift} {words} train.episodes={count} learner.decay_episodes={count}"
         for name, (words, count) in runs.items()
     }
-    header("settings", "before", "after", "steps", "time")
+    header("settings", "before", "after", "steps")
     for name, seeds in trials.many(settings).items():
-        row(f"`{runs[name][0]}`", *before_and_after(seeds), *cost(seeds))
+        row(f"`{runs[name][0]}`", *before_and_after(seeds), cost(seeds)[0])
 
 
 def residual() -> None:
@@ -99,9 +99,9 @@ def residual() -> None:
     settings = {
         size: f"baxter-reach learner.name=ppo {poor} policy.residual={size}" for size in ("none", "1")
     }
-    header("`policy.residual`", "before", "after", "steps", "time")
+    header("`policy.residual`", "before", "after", "steps")
     for size, seeds in trials.many(settings).items():
-        row(size, *before_and_after(seeds), *cost(seeds))
+        row(size, *before_and_after(seeds), cost(seeds)[0])
 
 
 if __name__ == "__main__":

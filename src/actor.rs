@@ -83,6 +83,30 @@ impl ActorArguments {
     }
 }
 
+pub struct Trained {
+    pub trainer: Trainer,
+    config: Config,
+    saved: Config,
+}
+
+/// The request's overrides win, then the checkpoint's, then the request's file, then the
+/// checkpoint's other settings.
+pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Trained> {
+    let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
+    let file = request.file.only(|key| !checkpoint.header.overridden.contains(&key.name) && !key.is_path());
+    let mut config = saved.changed(&file.under(&request.overrides))?;
+    if let Some(change) =
+        config.changes_from(&saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
+    {
+        bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
+    }
+    let mut trainer = config.trainer(checkpoint.skills(device)?)?;
+    trainer
+        .load(&checkpoint.tensors, checkpoint.header.standing.counters)
+        .context("cannot load the checkpoint")?;
+    Ok(Trained { trainer, config, saved })
+}
+
 enum Mind {
     Policy(Box<Trainer>),
     Baseline(Baseline),
@@ -109,28 +133,10 @@ impl Actor {
         Self::new(config, &defaults, String::new(), Mind::Baseline(baseline))
     }
 
-    /// The request's overrides win, then the checkpoint's, then the request's file, then the
-    /// checkpoint's other settings.
     pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
-        let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
-        let file =
-            request.file.only(|key| !checkpoint.header.overridden.contains(&key.name) && !key.is_path());
-        let mut config = saved.changed(&file.under(&request.overrides))?;
-        if let Some(change) =
-            config.changes_from(&saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
-        {
-            bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
-        }
-        let mut trainer = config.trainer(checkpoint.skills(device)?)?;
-        trainer
-            .load(&checkpoint.tensors, checkpoint.header.standing.counters)
-            .context("cannot load the checkpoint")?;
-        Self::new(
-            config,
-            &saved,
-            checkpoint.header.before.mean_return.to_string(),
-            Mind::Policy(Box::new(trainer)),
-        )
+        let Trained { trainer, config, saved } = trained(checkpoint, request, device)?;
+        let origin = checkpoint.header.before.mean_return.to_string();
+        Self::new(config, &saved, origin, Mind::Policy(Box::new(trainer)))
     }
 
     fn new(mut config: Config, base: &Config, origin: String, mind: Mind) -> Result<Self> {

@@ -8,9 +8,6 @@ use crate::agents::Agent;
 use crate::episode::Episode;
 use crate::rollout::Rollouts;
 
-/// Episodes that run side by side. It is fixed, since a matrix product may round differently in a
-/// batch of another size.
-const CHUNK: usize = 50;
 /// The normal distribution's 97.5th percentile.
 const Z_95: f64 = 1.959_963_984_540_054;
 
@@ -22,8 +19,9 @@ pub fn run_episodes(
     count: usize,
     mut each: impl FnMut(Episode) -> Result<()>,
 ) -> Result<()> {
-    for first in (0..count).step_by(CHUNK) {
-        let numbers = first..count.min(first + CHUNK);
+    let chunk = rollouts.side_by_side();
+    for first in (0..count).step_by(chunk) {
+        let numbers = first..count.min(first + chunk);
         let placements: Vec<_> =
             numbers.map(|episode| Placement { split, episode: episode as u64 }).collect();
         rollouts.run(agent, &placements)?.into_iter().try_for_each(&mut each)?;
@@ -83,7 +81,7 @@ impl Tally {
     }
 }
 
-fn wilson_interval(successes: usize, trials: usize) -> [f64; 2] {
+pub fn wilson_interval(successes: usize, trials: usize) -> [f64; 2] {
     let lower = |successes: usize| {
         let (wins, trials) = (successes as f64, trials as f64);
         let reach = Z_95 * (wins * (trials - wins) / trials + Z_95 * Z_95 / 4.0).sqrt();

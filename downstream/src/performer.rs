@@ -6,12 +6,14 @@ use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::to_host;
 use zpolicy_sim::{Environment, Task};
+use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
-    ActionRule, DecoderKind, Feedback, Link, Motion, MotionPlanner, Skills, SkillsConfig, Space, Tracker,
+    ActionRule, Decoded, DecoderKind, Feedback, Link, Motion, MotionPlanner, Skills, SkillsConfig, Space,
+    Tracker,
 };
 
 use crate::agents::Controller;
-use crate::pose_space::{PoseSpace, speeds};
+use crate::pose_space::{PoseSpace, inputs};
 
 /// What ties skills to a robot. Flat control needs none.
 pub struct Performer {
@@ -40,8 +42,7 @@ impl Performer {
             );
             return Ok(None);
         }
-        let space = PoseSpace::new(task, description.space())?;
-        let link = Link::new(&description.columns, &space.columns, &spec.name, &config.map)?;
+        let mut performer = Self::of_columns(&description.columns, description.space(), task, config)?;
         ensure!(
             (description.rate_hz - spec.rate_hz).abs() < 1e-6,
             "they run at {} Hz, and {} at {} Hz. Pretrain them again for this task",
@@ -49,14 +50,35 @@ impl Performer {
             spec.name,
             spec.rate_hz
         );
-        let (tracker, feedback) = (Tracker::new(speeds(spec), spec.rate_hz, config), skills.feedback()?);
-        let is_planned = feedback.is_none() && description.space() == Space::Joints;
+        (performer.usual_pose, performer.feedback) = (description.mean.clone(), skills.feedback()?);
+        let is_planned = performer.feedback.is_none() && description.space() == Space::Joints;
         ensure!(
             is_planned || config.actions == ActionRule::Tracking,
             "skills.actions=published needs open-loop joint angles. Set skills.actions=tracking"
         );
-        let planner = is_planned.then(|| MotionPlanner::new(&link, &tracker, skills.device())).transpose()?;
-        Ok(Some(Self { link, space, tracker, usual_pose: description.mean.clone(), planner, feedback }))
+        if is_planned {
+            performer.planner =
+                Some(MotionPlanner::new(&performer.link, &performer.tracker, skills.device())?);
+        }
+        Ok(Some(performer))
+    }
+
+    /// For poses in these columns, whoever decodes them.
+    pub fn of_columns(
+        columns: &[Column],
+        space: Space,
+        task: &Arc<Task>,
+        config: &SkillsConfig,
+    ) -> Result<Self> {
+        let (space, spec) = (PoseSpace::new(task, space)?, task.spec());
+        Ok(Self {
+            link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
+            tracker: Tracker::new(inputs(spec), spec.rate_hz, config),
+            usual_pose: vec![0.0; columns.len()],
+            planner: None,
+            feedback: None,
+            space,
+        })
     }
 
     /// From the robot's `poses`, each in the order of its actions, to [poses × the skills' columns].
@@ -85,20 +107,45 @@ impl Performer {
             let motions = planner.plan(&self.tracker, &decoded, references, is_first)?;
             return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
         }
-        let (episodes, plans) =
-            (z.dim(0)?, to_host(if self.feedback.is_some() { z } else { &decoded.poses })?);
-        let references = references.chunks_exact_mut(references.len() / episodes);
-        let lanes = plans.chunks_exact(plans.len() / episodes).zip(decoded.lengths).zip(references);
-        let following = |((plan, length), reference): ((&[f32], _), _)| {
-            Box::new(Following { performer: self, plan: plan.to_vec(), length, steps: 0, reference }) as _
+        let references = references.chunks_exact_mut(references.len() / z.dim(0)?);
+        let following = |(course, reference)| Box::new(Following { performer: self, course, reference }) as _;
+        Ok(self.courses(z, decoded)?.into_iter().zip(references).map(following).collect())
+    }
+
+    /// One for each row of `z`.
+    pub fn courses(&self, z: &Tensor, decoded: Decoded) -> Result<Vec<Course>> {
+        let plans = to_host(if self.feedback.is_some() { z } else { &decoded.poses })?;
+        let course = |(plan, length): (&[f32], _)| Course { plan: plan.to_vec(), length, steps: 0 };
+        Ok(plans.chunks_exact(plans.len() / z.dim(0)?).zip(decoded.lengths).map(course).collect())
+    }
+
+    /// Takes a course's next step. `action` comes in holding the measured pose.
+    pub fn follow(&self, course: &mut Course, reference: &mut [f32], action: &mut [f32]) -> Result<()> {
+        let Self { link, space, tracker, usual_pose, feedback, .. } = self;
+        let pose = match feedback {
+            Some(decoder) => decoder.next(&course.plan, &self.sense([&*action])?, course.steps)?,
+            None => course
+                .plan
+                .chunks(usual_pose.len())
+                .nth(course.steps)
+                .context("the skill has ended")?
+                .to_vec(),
         };
-        Ok(lanes.map(following).collect())
+        let mut target = space.measure(reference)?;
+        link.to_robot(&pose, &mut target);
+        tracker.step_toward(&space.approach(target, reference, tracker.max_step)?, reference, action);
+        course.steps += 1;
+        Ok(())
     }
 }
 
 impl Controller for Motion<'_> {
     fn is_finished(&self) -> bool {
         Motion::is_finished(self)
+    }
+
+    fn known_actions(&self) -> Option<Vec<f32>> {
+        Motion::known_actions(self)
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
@@ -110,38 +157,28 @@ impl Controller for Motion<'_> {
 
 /// A skill whose joint angles are worked out step by step: by a closed-loop decoder, by inverse
 /// kinematics, or by both.
+#[derive(Default)]
+pub struct Course {
+    /// z for a closed-loop decoder, and otherwise [length × columns] poses.
+    pub plan: Vec<f32>,
+    pub length: usize,
+    pub steps: usize,
+}
+
 struct Following<'a> {
     performer: &'a Performer,
-    /// z for a closed-loop decoder, and otherwise [length × columns] poses.
-    plan: Vec<f32>,
-    length: usize,
-    steps: usize,
+    course: Course,
     reference: &'a mut [f32],
 }
 
 impl Controller for Following<'_> {
     fn is_finished(&self) -> bool {
-        self.steps == self.length
+        self.course.steps == self.course.length
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let Performer { link, space, tracker, usual_pose, feedback, .. } = self.performer;
         environment.measure_pose(action);
-        let pose = match feedback {
-            Some(decoder) => decoder.next(&self.plan, &self.performer.sense([&*action])?, self.steps)?,
-            None => {
-                self.plan.chunks(usual_pose.len()).nth(self.steps).context("the skill has ended")?.to_vec()
-            }
-        };
-        let mut target = space.measure(self.reference)?;
-        link.to_robot(&pose, &mut target);
-        tracker.step_toward(
-            &space.approach(target, self.reference, tracker.max_step)?,
-            self.reference,
-            action,
-        );
-        self.steps += 1;
-        Ok(())
+        self.performer.follow(&mut self.course, self.reference, action)
     }
 }
 
@@ -151,6 +188,10 @@ pub struct SingleAction(pub Option<Vec<f32>>);
 impl Controller for SingleAction {
     fn is_finished(&self) -> bool {
         self.0.is_none()
+    }
+
+    fn known_actions(&self) -> Option<Vec<f32>> {
+        self.0.clone()
     }
 
     fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use zpolicy_sim::{Actuation, Hands, Spec, Task};
-use zpolicy_skills::Space;
+use zpolicy_sim::{ActionColumn, Actuation, Hands, Spec, Task};
 use zpolicy_skills::demos::{Column, Role};
+use zpolicy_skills::{Input, Space};
 
 pub struct PoseSpace {
     pub columns: Vec<Column>,
@@ -17,10 +17,15 @@ pub struct PoseSpace {
 
 impl PoseSpace {
     pub fn new(task: &Arc<Task>, space: Space) -> Result<Self> {
-        let role = |speed: Option<f32>| if speed.is_some() { Role::Joint } else { Role::Gripper };
-        let named = task.spec().actions.iter().zip(speeds(task.spec()));
-        let mut columns: Vec<_> =
-            named.map(|(action, speed)| Column { name: action.name.clone(), role: role(speed) }).collect();
+        let column = |action: &ActionColumn| Column {
+            name: action.name.clone(),
+            role: match action.actuation {
+                Actuation::Velocity { .. } => Role::Joint,
+                Actuation::Gripper => Role::Gripper,
+                Actuation::Direct { .. } => Role::Action,
+            },
+        };
+        let mut columns: Vec<_> = task.spec().actions.iter().map(column).collect();
         let grippers = (0..columns.len()).filter(|&index| columns[index].role == Role::Gripper).collect();
         if space == Space::Joints {
             return Ok(Self { columns, hands: None, grippers });
@@ -64,10 +69,10 @@ impl PoseSpace {
     }
 }
 
-/// The rad/s that each action of 1 asks for, or `None` for a gripper.
-pub(crate) fn speeds(spec: &Spec) -> impl Iterator<Item = Option<f32>> {
+pub(crate) fn inputs(spec: &Spec) -> impl Iterator<Item = Input> {
     spec.actions.iter().map(|column| match column.actuation {
-        Actuation::Velocity { max_speed } => Some(max_speed),
-        Actuation::Gripper => None,
+        Actuation::Velocity { max_speed } => Input::Speed(max_speed),
+        Actuation::Gripper => Input::Gripper,
+        Actuation::Direct { range } => Input::Range(range),
     })
 }

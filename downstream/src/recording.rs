@@ -23,6 +23,7 @@ pub struct Recorder {
     /// Who made the data that the episodes derive from, and under which licence.
     pub credit: Option<String>,
     task: Arc<Task>,
+    xml: String,
     file: FileBuilder,
     data: GroupBuilder,
     episodes: usize,
@@ -40,6 +41,7 @@ impl Recorder {
         Ok(Self {
             credit: None,
             task: task.clone(),
+            xml: task.xml()?,
             data: file.create_group("data"),
             file,
             episodes: 0,
@@ -52,7 +54,7 @@ impl Recorder {
         let (playback, rows) = (Playback::new(&self.task, &trace.start, &trace.actions)?, episode.steps());
         let mut demo = self.data.create_group(&format!("demo_{}", self.episodes));
         demo.set_attr("num_samples", AttrValue::I64(rows as i64));
-        demo.set_attr("model_file", AttrValue::VarLenString(self.task.xml()));
+        demo.set_attr("model_file", AttrValue::VarLenString(self.xml.clone()));
         demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
         demo.set_attr("success", AttrValue::I64(episode.success.into()));
 

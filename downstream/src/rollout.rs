@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use zpolicy_sim::{End, Environment, Placement, Snapshot, Task, for_each_parallel};
+use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot, Task, for_each_parallel};
 
 use crate::agents::{Agent, Skill};
 use crate::episode::{Ending, Episode, Segment, Situation, Trace};
@@ -33,6 +33,17 @@ impl Rollouts {
         Self { task: task.clone(), environments: Vec::new(), traced: false, time: TimeSpent::default() }
     }
 
+    /// With an environment that stands in for the task's own.
+    pub fn over(task: &Arc<Task>, environment: Box<dyn Environment>) -> Self {
+        Self { environments: vec![environment], ..Self::new(task) }
+    }
+
+    /// Episodes that a long list runs side by side. It is fixed, since a matrix product may round
+    /// differently in a batch of another size. Another simulator's environments may be large.
+    pub fn side_by_side(&self) -> usize {
+        if self.task.is_outside() { 16 } else { 50 }
+    }
+
     /// One episode for each placement, in their order.
     pub fn run(&mut self, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
         self.run_from(None, agent, placements)
@@ -45,6 +56,9 @@ impl Rollouts {
         agent: &mut dyn Agent,
         placements: &[Placement],
     ) -> Result<Vec<Episode>> {
+        if self.traced || start.is_some() {
+            self.task.check_has_model()?;
+        }
         while self.environments.len() < placements.len() {
             self.environments.push(self.task.environment()?);
         }
@@ -56,6 +70,7 @@ impl Rollouts {
         let lanes = self.environments.iter_mut().zip(placements);
         let mut lanes: Vec<_> =
             lanes.map(|(environment, &placement)| Lane::new(&mut **environment, placement)).collect();
+        lanes.iter_mut().for_each(|lane| lane.environment.expect(Notice::Reset(lane.episode.placement)));
         for_each_parallel(&mut lanes, |_, lane| lane.reset(start, self.traced))?;
         agent.begin(placements)?;
         self.time.resetting += lap();
@@ -68,6 +83,11 @@ impl Rollouts {
             }
             let skills = agent.choose(&mut lanes)?;
             let mut running: Vec<_> = lanes.iter_mut().zip(skills).filter(|(lane, _)| lane.is_open).collect();
+            for (lane, skill) in running.iter_mut().filter(|_| self.task.is_outside()) {
+                if let Some(actions) = skill.controller.known_actions() {
+                    lane.environment.expect(Notice::Steps(&actions));
+                }
+            }
             self.time.choosing += lap();
 
             for_each_parallel(&mut running, |_, (lane, skill)| {

@@ -1,7 +1,7 @@
 //! What the rest of zpolicy knows of a simulator.
 
-use anyhow::Result;
-use rand::SeedableRng;
+use anyhow::{Result, bail, ensure};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// The family of placements that an episode belongs to.
@@ -56,6 +56,26 @@ impl Placement {
         }
         ChaCha8Rng::from_seed(key)
     }
+
+    /// For an environment that takes one number. `Val` counts up from 2³¹ and `Test` from 3 × 2³⁰,
+    /// and all others lie below.
+    pub fn seed(self) -> u32 {
+        match self.split {
+            Split::Val => (2 << 30) + self.episode as u32 % (1 << 30),
+            Split::Test => (3 << 30) + self.episode as u32 % (1 << 30),
+            _ => self.stream().random::<u32>() >> 1,
+        }
+    }
+
+    /// The placement of `val` or `test` that has this [`Self::seed`], or else one for training.
+    pub fn from_seed(seed: u64) -> Self {
+        let episode = seed % (1 << 30);
+        match seed >> 30 {
+            2 => Self { split: Split::Val, episode },
+            3 => Self { split: Split::Test, episode },
+            _ => Self { split: Split::Train { seed }, episode: 0 },
+        }
+    }
 }
 
 impl std::fmt::Display for Placement {
@@ -70,6 +90,26 @@ pub enum Actuation {
     Velocity { max_speed: f32 },
     /// +1 closes and −1 opens.
     Gripper,
+    /// Passed on as it is, with −1 to 1 stretched over this range.
+    Direct { range: [f32; 2] },
+}
+
+impl Actuation {
+    /// A direct action in its own units. Any other is only clipped.
+    pub fn stretch(self, action: f32) -> f32 {
+        let Self::Direct { range: [low, high] } = self else { return action.clamp(-1.0, 1.0) };
+        ((low + high) / 2.0 + action * (high - low) / 2.0).clamp(low, high)
+    }
+
+    /// Undoes [`Self::stretch`].
+    pub fn shrink(self, value: f32) -> f32 {
+        let Self::Direct { range: [low, high] } = self else { return value };
+        (2.0 * value - low - high) / (high - low)
+    }
+
+    pub fn is_direct(self) -> bool {
+        matches!(self, Self::Direct { .. })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,6 +142,15 @@ impl Spec {
     pub fn observation_size(&self) -> usize {
         self.observations.iter().map(|group| group.columns.len()).sum()
     }
+
+    pub(crate) fn check_action(&self, action: &[f32], step: usize) -> Result<()> {
+        let expected = self.actions.len();
+        ensure!(action.len() == expected, "{} takes {expected} actions, not {}", self.name, action.len());
+        match action.iter().position(|value| value.is_nan()) {
+            Some(index) => bail!("the action for {} is NaN at step {step}", self.actions[index].name),
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,8 +176,20 @@ pub struct Snapshot {
     pub state: Vec<f64>,
 }
 
+/// What an environment will be asked next.
+#[derive(Clone, Copy)]
+pub enum Notice<'a> {
+    Reset(Placement),
+    /// [steps × actions]
+    Steps(&'a [f32]),
+}
+
 pub trait Environment: Send {
     fn spec(&self) -> &Spec;
+
+    /// Lets an environment in another process send many requests at once. The caller must then ask
+    /// just that, until the episode ends.
+    fn expect(&mut self, _: Notice) {}
 
     fn reset(&mut self, placement: Placement) -> Result<()>;
 
@@ -139,19 +200,34 @@ pub trait Environment: Send {
     fn observe(&self, observation: &mut Vec<f32>);
 
     /// Writes the measured pose of each action column: a joint's angle, or 1 for an open gripper
-    /// and 0 for a closed one.
+    /// and 0 for a closed one, or the latest direct action in its own units.
     fn measure_pose(&self, pose: &mut [f32]);
 
     /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
     /// actions are taken or the arms are near it, and otherwise plans anew.
-    fn expert_action(&mut self, action: &mut [f32]) -> Result<()>;
+    fn expert_action(&mut self, _action: &mut [f32]) -> Result<()> {
+        Err(no_expert(self.spec()))
+    }
 
     /// The poses, [steps × actions], that the expert would head for in each of the next control
     /// steps, in the units of [`Self::measure_pose`]. It keeps to its plan while the arms are near it,
     /// and otherwise plans from the present state. Under a load the poses lead the arm by as much as tracking falls behind.
-    fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>>;
+    fn expert_poses(&mut self, _steps: usize) -> Result<Vec<f32>> {
+        Err(no_expert(self.spec()))
+    }
 
-    fn snapshot(&self) -> Option<Snapshot>;
+    fn snapshot(&self) -> Option<Snapshot> {
+        None
+    }
 
-    fn restore(&mut self, snapshot: &Snapshot) -> Result<()>;
+    fn restore(&mut self, _: &Snapshot) -> Result<()> {
+        bail!("the state of {} cannot be set", self.spec().name)
+    }
+}
+
+pub(crate) fn no_expert(spec: &Spec) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{} has no scripted expert. Use --agent random, or a learner other than bc and dagger",
+        spec.name
+    )
 }

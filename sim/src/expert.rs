@@ -73,8 +73,8 @@ impl Plan {
         let pose =
             |step: usize| self.pose_at((step + 1) as f64 / spec.rate_hz).into_iter().zip(&spec.actions);
         let values = steps.flat_map(pose).map(|(value, column)| match column.actuation {
-            Actuation::Velocity { .. } => value as f32,
             Actuation::Gripper => f32::from(value >= 0.5),
+            _ => value as f32,
         });
         values.collect()
     }
@@ -88,8 +88,8 @@ impl Plan {
                     let change = next[i] - now[i] + GAIN * (now[i] - f64::from(measured[i]));
                     ((change * spec.rate_hz) as f32 / max_speed).clamp(-1.0, 1.0)
                 }
-                Actuation::Gripper if next[i] < 0.5 => 1.0,
-                Actuation::Gripper => -1.0,
+                _ if next[i] < 0.5 => 1.0,
+                _ => -1.0,
             };
         }
     }

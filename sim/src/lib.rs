@@ -2,24 +2,33 @@
 //! Lengths are in metres, angles in radians and times in seconds. This crate knows no network.
 
 mod baxter;
+mod catalogue;
 mod environment;
 mod expert;
+mod gym;
 mod hands;
 mod kinematics;
 mod mujoco;
+mod outside;
 mod parallel;
 mod render;
 mod robot;
 mod sawyer;
 mod task;
+mod task_file;
 mod tasks;
 
+pub use catalogue::{Origin, task_names};
 pub use environment::{
-    ActionColumn, Actuation, End, Environment, ObservationGroup, Placement, Snapshot, Spec, Split, Step,
+    ActionColumn, Actuation, End, Environment, Notice, ObservationGroup, Placement, Snapshot, Spec, Split,
+    Step,
 };
+pub use gym::{WorkerFault, use_python};
 pub use hands::Hands;
 pub use mujoco::MUJOCO_VERSION;
+pub use outside::{Backend, Report, add_task};
 pub use parallel::{for_each_parallel, start_threads, thread_count};
 pub use render::{Picture, Renderer};
-pub use task::{BarePhysics, Physics, RewardKind, Task, TaskConfig};
-pub use tasks::{TASKS, TaskEntry, find_task};
+pub use task::{BarePhysics, Checkup, Physics, RewardKind, Task, TaskConfig};
+pub use task_file::{is_task_file, settings_text};
+pub use tasks::{TASKS, TaskEntry};

@@ -20,6 +20,10 @@ pub fn for_each_parallel<T: Send>(
     items: &mut [T],
     work: impl Fn(usize, &mut T) -> Result<()> + Sync,
 ) -> Result<()> {
+    if let [only] = items {
+        // A lone episode may wait on its caller, and must not hold a thread of the pool.
+        return work(0, only);
+    }
     let jobs = items.par_iter_mut().enumerate().with_max_len(1);
     jobs.map(|(index, item)| work(index, item)).reduce(|| Ok(()), Result::and)
 }

@@ -8,8 +8,8 @@ use glam::{DVec3, Vec3};
 use crate::environment::Snapshot;
 use crate::mujoco::{Geom, Hit, Model, Simulation};
 
-/// Group 3 holds the shapes that only collide.
-const VISIBLE_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
+/// As in MuJoCo's viewer. Group 3 holds our shapes that only collide.
+pub const USUAL_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
 const LAMP: DVec3 = DVec3::new(3.0, 1.2, 6.0);
 const SKY: Vec3 = Vec3::new(0.96, 0.97, 0.985);
 /// Where a pixel on an edge is sampled again, in pixels from its centre: a rotated grid.
@@ -33,6 +33,9 @@ pub struct Picture {
 pub struct Renderer {
     model: Arc<Model>,
     camera: Camera,
+    /// 1 for each group of geoms that is drawn.
+    groups: [u8; 6],
+    colours: Vec<[f32; 3]>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,9 +45,9 @@ struct Sample {
 }
 
 impl Renderer {
-    pub(crate) fn new(mut model: Arc<Model>, camera: Camera) -> Self {
+    pub(crate) fn new(mut model: Arc<Model>, camera: Camera, groups: [u8; 6]) -> Self {
         Arc::get_mut(&mut model).expect("a renderer has a model of its own").drop_body_bounds();
-        Self { model, camera }
+        Self { colours: model.geom_colours(), model, camera, groups }
     }
 
     pub fn draw(&self, snapshot: &Snapshot, width: usize, height: usize) -> Result<Picture> {
@@ -79,12 +82,12 @@ impl Renderer {
 
     /// A point is in shadow if the lamp's ray toward it stops short.
     fn trace(&self, simulation: &mut Simulation, rays: &[DVec3]) -> Result<Vec<Sample>> {
-        let hits = simulation.cast_rays(self.camera.eye, rays, VISIBLE_GROUPS)?;
+        let hits = simulation.cast_rays(self.camera.eye, rays, self.groups)?;
         let from_lamp =
             |(ray, hit): (&DVec3, &Option<Hit>)| hit.map(|hit| self.camera.eye + *ray * hit.distance - LAMP);
         let beams: Vec<_> = rays.iter().zip(&hits).filter_map(from_lamp).collect();
         let directions: Vec<_> = beams.iter().map(|beam| beam.normalize()).collect();
-        let blockers = simulation.cast_rays(LAMP, &directions, VISIBLE_GROUPS)?;
+        let blockers = simulation.cast_rays(LAMP, &directions, self.groups)?;
         let mut lighting = beams.iter().zip(blockers);
         let sample =
             |(&ray, hit): (&DVec3, Option<Hit>)| match hit.and_then(|hit| Some((hit, lighting.next()?))) {
@@ -98,14 +101,15 @@ impl Renderer {
     }
 
     fn shade(&self, ray: DVec3, hit: Hit, to_lamp: DVec3, lit: bool) -> Vec3 {
-        let [red, green, blue, _] = self.model.geom_colour(hit.geom);
+        let [red, green, blue] = self.colours[hit.geom.index()];
         let ambient = 0.52 + 0.16 * hit.normal.z + 0.18 * hit.normal.dot(-ray).max(0.0);
         let direct = if lit { 0.36 * hit.normal.dot(to_lamp).max(0.0) } else { 0.0 };
         let gloss =
             if lit { 0.22 * hit.normal.dot((to_lamp - ray).normalize()).max(0.0).powi(40) } else { 0.0 };
         let surface = Vec3::new(red, green, blue) * (ambient + direct) as f32 + gloss as f32;
         // Haze hides the floor's horizon.
-        let haze = ((hit.distance - 4.5) / 4.0).clamp(0.0, 1.0);
+        let clear = (1.1 * self.camera.eye.distance(self.camera.target)).max(4.5);
+        let haze = ((hit.distance - clear) / 4.0).clamp(0.0, 1.0);
         surface.lerp(SKY, haze as f32)
     }
 }

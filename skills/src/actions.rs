@@ -8,48 +8,59 @@ use zpolicy_kernels::to_host;
 use crate::link::Wire;
 use crate::{ActionRule, Decoded, Link, SkillsConfig};
 
-/// Turns poses into the actions of joints that take speeds, and of grippers.
+/// What an action of ±1 means to a robot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Input {
+    /// A joint's speed, of this many rad/s.
+    Speed(f32),
+    Gripper,
+    /// The ends of this range. A skill holds such an action itself, in the range's units.
+    Range([f32; 2]),
+}
+
+/// Turns poses into actions.
 pub struct Tracker {
     rule: ActionRule,
     gain: f32,
     /// Radians that the reference may move in one step.
     pub max_step: f32,
-    /// For each action, the action that moves a joint one radian in a step; `None` for a gripper.
-    per_radian: Vec<Option<f32>>,
+    rate_hz: f32,
+    inputs: Vec<Input>,
 }
 
 impl Tracker {
-    /// `speeds` holds the rad/s that each action of 1 asks for, or `None` for a gripper.
-    pub fn new(speeds: impl Iterator<Item = Option<f32>>, rate_hz: f64, config: &SkillsConfig) -> Self {
-        let per_radian = speeds.map(|speed| Some(rate_hz as f32 / speed?)).collect();
+    pub fn new(inputs: impl Iterator<Item = Input>, rate_hz: f64, config: &SkillsConfig) -> Self {
         Self {
             rule: config.actions,
             gain: config.gain,
             max_step: config.max_speed / rate_hz as f32,
-            per_radian,
+            rate_hz: rate_hz as f32,
+            inputs: inputs.collect(),
         }
     }
 
     /// One step toward a pose that was not known in advance. `action` comes in holding the measured pose.
     pub fn step_toward(&self, target: &[f32], reference: &mut [f32], action: &mut [f32]) {
-        let change = |i: usize| match self.per_radian[i] {
-            Some(_) => (target[i] - reference[i]).clamp(-self.max_step, self.max_step),
-            None => target[i],
+        let change = |i: usize| match self.inputs[i] {
+            Input::Speed(_) => (target[i] - reference[i]).clamp(-self.max_step, self.max_step),
+            _ => target[i],
         };
         let changes: Vec<_> = (0..target.len()).map(change).collect();
         self.step(&changes, reference, action);
     }
 
-    /// With tracking, a gripper's entry in `changes` is its openness and not a change.
+    /// An entry of `changes` is a value and not a change for a range, and with tracking for a gripper.
     fn step(&self, changes: &[f32], reference: &mut [f32], action: &mut [f32]) {
         for (i, (value, &change)) in action.iter_mut().zip(changes).enumerate() {
-            (*value, reference[i]) = match (self.rule, self.per_radian[i]) {
-                (ActionRule::Published, Some(_)) => (change, reference[i] + change),
-                (ActionRule::Published, None) => (1.0 - 2.0 * change, reference[i] + change),
-                (ActionRule::Tracking, Some(scale)) => {
-                    ((change + self.gain * (reference[i] - *value)) * scale, reference[i] + change)
+            (*value, reference[i]) = match (self.rule, self.inputs[i]) {
+                (_, Input::Range([low, high])) => ((2.0 * change - low - high) / (high - low), change),
+                (ActionRule::Published, Input::Speed(_)) => (change, reference[i] + change),
+                (ActionRule::Published, Input::Gripper) => (1.0 - 2.0 * change, reference[i] + change),
+                (ActionRule::Tracking, Input::Speed(speed)) => {
+                    let per_radian = self.rate_hz / speed;
+                    ((change + self.gain * (reference[i] - *value)) * per_radian, reference[i] + change)
                 }
-                (ActionRule::Tracking, None) => ((1.0 - 2.0 * change).signum(), change),
+                (ActionRule::Tracking, Input::Gripper) => ((1.0 - 2.0 * change).signum(), change),
             };
         }
     }
@@ -67,13 +78,18 @@ pub struct MotionPlanner {
 impl MotionPlanner {
     /// `link` leads to the robot's actions.
     pub fn new(link: &Link, tracker: &Tracker, device: &candle_core::Device) -> Result<Self> {
-        ensure!(link.wires.len() == tracker.per_radian.len(), "the link is another robot's");
-        // An undriven gripper stays open, and an undriven joint's reference may not move.
-        let wires = link.wires.iter().map(|wire| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: 1.0 }));
-        let bound = |action: usize| match (tracker.rule, tracker.per_radian[action], link.wires[action]) {
-            (_, Some(_), None) => Some(0.0),
+        ensure!(link.wires.len() == tracker.inputs.len(), "the link is another robot's");
+        // An undriven gripper stays open, an undriven range centred, and a joint's reference still.
+        let idle =
+            |input: &Input| if let Input::Range([low, high]) = input { (low + high) / 2.0 } else { 1.0 };
+        let wires = link.wires.iter().zip(&tracker.inputs);
+        let wires =
+            wires.map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: idle(input) }));
+        let bound = |action: usize| match (tracker.rule, tracker.inputs[action], link.wires[action]) {
+            (_, Input::Range(_), _) | (ActionRule::Tracking, Input::Gripper, _) => None,
+            (_, Input::Speed(_), None) => Some(0.0),
             (ActionRule::Published, ..) => Some(f32::MAX),
-            (ActionRule::Tracking, scale, _) => scale.map(|_| tracker.max_step),
+            (ActionRule::Tracking, ..) => Some(tracker.max_step),
         };
         let entries: Vec<_> = (0..link.wires.len()).map(|action| (action, bound(action))).collect();
         let (scales, offsets): (Vec<_>, Vec<_>) = wires.clone().map(|wire| (wire.scale, wire.offset)).unzip();
@@ -128,6 +144,19 @@ impl Motion<'_> {
         self.done == self.changes.len()
     }
 
+    /// [steps × actions]: all the actions to come, if no measured pose has a say in them.
+    pub fn known_actions(&self) -> Option<Vec<f32>> {
+        let inputs = &self.tracker.inputs;
+        inputs.iter().all(|input| matches!(input, Input::Range(_))).then(|| {
+            let (changes, mut reference) = (&self.changes[self.done..], self.reference.to_vec());
+            let mut actions = vec![0.0; changes.len()];
+            for (changes, action) in changes.chunks(inputs.len()).zip(actions.chunks_mut(inputs.len())) {
+                self.tracker.step(changes, &mut reference, action);
+            }
+            actions
+        })
+    }
+
     /// `action` comes in holding the measured pose, and leaves holding the next step's action.
     pub fn step(&mut self, action: &mut [f32]) {
         self.tracker.step(&self.changes[self.done..][..action.len()], self.reference, action);
@@ -152,7 +181,10 @@ mod tests {
         let link =
             Link::new(&[shoulder.clone(), hand.clone()], &[hand, shoulder, elbow], "arm", map).unwrap();
         let config = SkillsConfig { actions: rule, ..Default::default() };
-        (link, Tracker::new([None, Some(2.0), Some(2.0)].into_iter(), 10.0, &config))
+        (
+            link,
+            Tracker::new([Input::Gripper, Input::Speed(2.0), Input::Speed(2.0)].into_iter(), 10.0, &config),
+        )
     }
 
     /// Two skills of the same three poses, on a robot that stays where it is.

@@ -38,8 +38,8 @@ pub struct SkillsConfig {
     /// Demonstrations to pretrain on: a path or a list. `builtin:human-lifts` is in the program.
     #[schemars(extend("fixed" = true, "path" = true))]
     pub demos: Vec<PathBuf>,
-    /// Episodes of the scripted expert to add. `auto` is 200, or 0 if you bring or multiply demonstrations
-    /// and name no `scripted_tasks`.
+    /// Episodes of the scripted expert to add, or of smooth random play if the task has no expert.
+    /// `auto` is 200, or 0 if you bring or multiply demonstrations and name no `scripted_tasks`.
     #[schemars(range(min = 0, max = 100_000), extend("fixed" = true))]
     pub scripted: Option<usize>,
     /// Tasks of the same robot whose experts each give that many episodes, in place of the task's own.

@@ -15,7 +15,7 @@ mod prior;
 mod segments;
 mod survey;
 
-pub use actions::{Motion, MotionPlanner, Tracker};
+pub use actions::{Input, Motion, MotionPlanner, Tracker};
 pub use coding::{Decoded, Feedback, Reconstruction};
 pub use config::{ActionRule, DecoderKind, SkillsConfig, Space};
 pub use file::{Description, SKILLS_FORMAT, Skills, Source};

@@ -29,8 +29,13 @@ impl Link {
             };
             Some(Wire { column: skills.iter().position(same)?, scale: 1.0, offset: 0.0 })
         };
-        let (mut wires, mut is_mapped): (Vec<_>, _) =
+        let (mut wires, mut is_mapped): (Vec<Option<Wire>>, _) =
             (robot.iter().map(by_name).collect(), vec![false; robot.len()]);
+        // Data sets name their actions in many ways, but keep an environment's order.
+        let is_action = |column: &Column| column.role == Role::Action;
+        if skills.len() == robot.len() && skills.iter().chain(robot).all(is_action) && wires.contains(&None) {
+            wires = (0..robot.len()).map(|column| Some(Wire { column, scale: 1.0, offset: 0.0 })).collect();
+        }
         for rule in map {
             let mut apply = || {
                 let (target, source) =

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use zpolicy_downstream::{Episode, Playback, TimeSpent};
 use zpolicy_kernels::Device;
-use zpolicy_sim::{BarePhysics, Task, for_each_parallel, thread_count};
+use zpolicy_sim::{BarePhysics, Origin, Task, for_each_parallel, thread_count};
 
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::console::{Log, note, percent, report};
@@ -49,6 +49,11 @@ struct Measured {
 pub fn run(arguments: Arguments) -> Result<()> {
     let (source, overrides) = split_words(&arguments.words)?;
     let (chosen, device) = (lay_over(preset_or_file(source)?, &overrides), arguments.machine.start()?);
+    let name = Config::new(&chosen)?.task.name;
+    ensure!(
+        matches!(Origin::of(&name)?, Origin::BuiltIn(_)),
+        "bench times built-in tasks, and {name} is none. Use `zpolicy task check`"
+    );
     let scratch = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR")?;
     let mut run = prepare(scratch.path(), arguments.from.as_deref(), &chosen, &device)?;
     let (task, train) = (run.trainer.task().clone(), run.config.train.clone());

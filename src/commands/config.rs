@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::config::{Config, Layer, lay_over, preset_or_file, reference, split_words, to_toml};
+use crate::config::{Layer, configure, reference, to_toml};
 use crate::console::report;
 
 #[derive(clap::Args)]
@@ -19,8 +19,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (source, overrides) = split_words(&arguments.words)?;
-    let config = Config::new(&lay_over(preset_or_file(source)?, &overrides))?;
+    let config = configure(&arguments.words)?;
     let text = if arguments.markdown { reference(&config)? } else { to_toml(&config)? };
     report(arguments.json, &Layer::of(&config)?.to_json(), &text)
 }

@@ -40,7 +40,7 @@ pub enum Command {
     /// Make skill files, and look into them
     #[command(subcommand)]
     Skills(skills::Command),
-    /// List tasks, or export one's model
+    /// List tasks, check one, or export its model
     #[command(subcommand)]
     Task(task::Command),
 }

@@ -11,7 +11,7 @@ use crate::run::{Summary, resume, start};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A preset (a task's name, two-demos, transfer or reference) or a TOML file, then any settings
+    /// A preset (a task's name, gym:ID, two-demos, transfer or reference), a task file or a file of settings, then any settings
     #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
     words: Vec<String>,
     /// The run folder, which must be new or empty [default: runs/TASK-N]

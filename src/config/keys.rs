@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use anyhow::{Result, anyhow, bail};
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
+use zpolicy_downstream::{find_learner, learners};
+use zpolicy_sim::{Origin, task_names};
 
 use super::Config;
 
@@ -29,9 +31,18 @@ pub struct Key {
 
 pub enum Kind {
     Switch,
-    Whole { low: f64, high: f64 },
-    Real { low: f64, high: f64 },
+    Whole {
+        low: f64,
+        high: f64,
+    },
+    Real {
+        low: f64,
+        high: f64,
+    },
     Word(Vec<String>),
+    /// These two take names that a program may add to.
+    Task,
+    Learner,
     Path,
     Paths,
     Texts,
@@ -50,6 +61,8 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
     let bound = |end: &str| schema[end].as_f64().unwrap_or_else(|| panic!("{name} needs a range"));
     let kind = match schema["enum"].as_array() {
         Some(words) => Kind::Word(words.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
+        None if schema["names"] == "task" => Kind::Task,
+        None if schema["names"] == "learner" => Kind::Learner,
         None if is("boolean") => Kind::Switch,
         None if is("integer") => Kind::Whole { low: bound("minimum"), high: bound("maximum") },
         None if is("number") => Kind::Real { low: bound("minimum"), high: bound("maximum") },
@@ -98,6 +111,10 @@ impl Key {
             Kind::Whole { low, high } => format!("a whole number from {low} to {high}"),
             Kind::Real { low, high } => format!("a number from {low} to {high}"),
             Kind::Word(words) => format!("one of {}", words.join(", ")),
+            Kind::Task => format!("one of {}, gym:ID, or a task file", task_names().join(", ")),
+            Kind::Learner => {
+                format!("one of {}", Vec::from_iter(learners().map(|entry| entry.name)).join(", "))
+            }
             Kind::Path => "a path".to_owned(),
             Kind::Paths => "a path or a list of paths".to_owned(),
             Kind::Texts => "a list, such as [a, b] or a,b".to_owned(),
@@ -130,6 +147,8 @@ impl Key {
                 .iter()
                 .find(|known| **known == word.replace('_', "-"))
                 .map(|known| known.as_str().into()),
+            Kind::Task => Origin::of(&text).ok().map(|origin| origin.name().into()),
+            Kind::Learner => find_learner(&word.replace('_', "-")).ok().map(|entry| entry.name.into()),
             Kind::Path => is_path(&value).then_some(value),
             Kind::Paths => match value {
                 Value::Array(paths) => paths.iter().all(is_path).then(|| paths.into()),

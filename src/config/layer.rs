@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 use zpolicy_files::decode;
+use zpolicy_sim::{Origin, settings_text};
 use zpolicy_skills::demos::is_builtin;
 
 use super::Config;
@@ -84,7 +85,20 @@ impl Layer {
         read().with_context(|| format!("cannot read the settings in {}", path.display()))
     }
 
+    /// The `[settings]` of a task file.
+    pub fn of_task_file(path: &Path) -> Result<Self> {
+        let read = || {
+            Self::from_table(&settings_text(path)?, Some("settings"))?
+                .with_paths_from(path.parent().unwrap_or(path))
+        };
+        read().with_context(|| format!("cannot use the task in {}", path.display()))
+    }
+
     pub fn from_toml(text: &str) -> Result<Self> {
+        Self::from_table(text, None)
+    }
+
+    fn from_table(text: &str, section: Option<&str>) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let line = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(&text).map_err(|error| {
@@ -96,7 +110,9 @@ impl Layer {
                 error.message()
             )
         })?;
-        let (mut layer, mut tables) = (Self::default(), vec![(String::new(), table.get_ref())]);
+        let top =
+            section.map_or(Some(table.get_ref()), |name| table.get_ref().get(name)?.get_ref().as_table());
+        let (mut layer, mut tables) = (Self::default(), Vec::from_iter(top.map(|top| (String::new(), top))));
         while let Some((prefix, table)) = tables.pop() {
             for (part, value) in table {
                 let name = format!("{prefix}{}", part.get_ref());
@@ -144,8 +160,19 @@ impl Layer {
     }
 
     /// Makes every path absolute, taking a relative one from `folder`.
-    pub fn with_paths_from(mut self, folder: &Path) -> Result<Self> {
-        for key in KEYS.iter().filter(|key| key.is_path()) {
+    pub fn with_paths_from(self, folder: &Path) -> Result<Self> {
+        self.with_task_from(folder)?.with_absolute(Key::is_path, folder)
+    }
+
+    /// The same for a task file alone.
+    pub fn with_task_from(self, folder: &Path) -> Result<Self> {
+        let name = self.0.get("task.name").and_then(Value::as_str).unwrap_or_default();
+        let is_file = matches!(Origin::of(name), Ok(Origin::File(_)));
+        self.with_absolute(|key| is_file && key.name == "task.name", folder)
+    }
+
+    fn with_absolute(mut self, is_chosen: impl Fn(&Key) -> bool, folder: &Path) -> Result<Self> {
+        for key in KEYS.iter().filter(|key| is_chosen(key)) {
             let paths = match self.0.get_mut(&*key.name) {
                 Some(Value::Array(paths)) => &mut paths[..],
                 Some(path) => std::slice::from_mut(path),

@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use zpolicy_downstream::{LearnerConfig, Setup, Trainer, find_learner};
-use zpolicy_sim::{TASKS, Task, TaskConfig, find_task};
+use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, task_names};
 use zpolicy_skills::Skills;
 
 pub use layer::Layer;
@@ -45,25 +45,31 @@ pub fn split_words(words: &[String]) -> Result<(Option<&str>, Layer)> {
     }
 }
 
-/// A preset by name, or a file whose relative paths start from its own folder.
+/// A preset or a task by name, or a file whose relative paths start from its own folder.
 pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     let Some(name) = name else { return Ok(Layer::default()) };
     if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
         return Layer::from_toml(text);
     }
     let (path, mut task) = (Path::new(name), Layer::default());
-    if task.set("task.name", name).is_ok() {
-        return Ok(task);
+    if Origin::of(name).is_ok_and(|origin| !matches!(origin, Origin::File(_)) || is_task_file(path)) {
+        task.set("task.name", name)?;
+        return task.with_task_from(Path::new(""));
     }
     if path.is_dir() {
         bail!("{name} is a folder. Continue a run with --resume {name}, or repeat it from its config.toml");
     }
     if !path.exists() {
-        let names: Vec<_> =
-            PRESETS.iter().map(|preset| preset.0).chain(TASKS.iter().map(|task| task.name)).collect();
+        let names: Vec<_> = PRESETS.iter().map(|preset| preset.0).chain(task_names()).collect();
         bail!("{name} is neither a file nor a preset. The presets are {}", names.join(", "));
     }
     Layer::read(path)?.with_paths_from(path.parent().unwrap_or(path))
+}
+
+/// From a command's words: any preset or file, and then settings.
+pub fn configure(words: &[String]) -> Result<Config> {
+    let (source, overrides) = split_words(words)?;
+    Config::new(&lay_over(preset_or_file(source)?, &overrides))
 }
 
 /// A run stores its horizon and its number of skills as they were worked out. They go on fitting
@@ -124,8 +130,10 @@ impl Config {
     /// Lays `chosen` over the defaults.
     pub fn new(chosen: &Layer) -> Result<Self> {
         let word = |layer: &Layer, key: &str| layer.0.get(key).and_then(Value::as_str).map(str::to_owned);
-        let task = find_task(&word(chosen, "task.name").unwrap_or(TaskConfig::default().name))?;
-        let of_task = Layer::from_toml(task.defaults)?;
+        let name = word(chosen, "task.name").unwrap_or(TaskConfig::default().name);
+        let task = Origin::of(&name)?;
+        let own = if let Origin::File(path) = task { Layer::of_task_file(path)? } else { Layer::default() };
+        let (chosen, of_task) = (&own.under(chosen), Layer::from_toml(task.defaults())?);
         let named = word(chosen, "learner.name").or(word(&of_task, "learner.name"));
         let learner = find_learner(&named.unwrap_or(LearnerConfig::default().name))?;
         let is_flat = word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none");
@@ -141,6 +149,15 @@ impl Config {
             defaults.0.remove("skills.scripted");
         }
         Ok(serde_json::from_value(defaults.under(&flat).under(chosen).to_json())?)
+    }
+
+    /// As a run stores it. The run keeps its own copy of a task file, wherever it is moved.
+    pub fn portable(&self) -> Self {
+        let mut config = self.clone();
+        if let Ok(Origin::File(path)) = Origin::of(&self.task.name) {
+            config.task.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        }
+        config
     }
 
     pub fn changed(&self, changes: &Layer) -> Result<Self> {

@@ -19,7 +19,7 @@ fn each_layer_lies_over_the_one_before() {
 #[test]
 fn every_key_has_help_and_every_preset_survives_being_printed() {
     assert!(KEYS.iter().all(|key| key.help.ends_with('.')));
-    for name in PRESETS.iter().map(|preset| preset.0).chain(TASKS.iter().map(|task| task.name)) {
+    for name in PRESETS.iter().map(|preset| preset.0).chain(task_names()) {
         let mut config = Config::new(&preset_or_file(Some(name)).unwrap()).unwrap();
         config.skills.demos.push("a \"b\"\\\n#é\u{7f}.hdf5".into());
         assert_eq!(Config::new(&Layer::from_toml(&to_toml(&config).unwrap()).unwrap()).unwrap(), config);

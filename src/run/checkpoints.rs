@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::Trainer;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, Standing, best};
 use zpolicy_kernels::Damaged;
+use zpolicy_sim::Origin;
 
 use super::folder::{CHECKPOINTS, RunFolder, names_in};
 use super::watchers::awaited_from;
@@ -35,6 +36,23 @@ impl std::str::FromStr for Which {
     }
 }
 
+/// Finds the archive of a task file too: beside the checkpoint, or in the run that holds it.
+pub fn open_checkpoint(path: &Path) -> Result<Checkpoint> {
+    let mut checkpoint = Checkpoint::read(path)?;
+    if let Some(name) = checkpoint.header.config.pointer_mut("/task/name")
+        && let Ok(Origin::File(archive)) = Origin::of(name.as_str().unwrap_or_default())
+    {
+        let whole = path.canonicalize()?;
+        let found =
+            whole.ancestors().skip(1).take(2).map(|folder| folder.join(archive)).find(|path| path.is_file());
+        let found = found.with_context(|| {
+            format!("{} needs its run's {}. Copy that beside it", path.display(), archive.display())
+        })?;
+        *name = found.canonicalize()?.to_string_lossy().into();
+    }
+    Ok(checkpoint)
+}
+
 /// Reads `path` if it is a file, and otherwise that run's chosen checkpoint.
 pub fn find_checkpoint(path: &Path, which: Option<Which>, log: &mut Log) -> Result<(PathBuf, Checkpoint)> {
     if path.is_file() {
@@ -43,7 +61,7 @@ pub fn find_checkpoint(path: &Path, which: Option<Which>, log: &mut Log) -> Resu
             "--checkpoint chooses within a run folder, and {} is a file. Leave it out",
             path.display()
         );
-        return Ok((path.to_owned(), Checkpoint::read(path)?));
+        return Ok((path.to_owned(), open_checkpoint(path)?));
     }
     let folder = RunFolder::open(path)?;
     let mut counts = folder.checkpoint_counts()?;
@@ -89,7 +107,7 @@ impl RunFolder {
     /// `None` if it was pruned a moment ago or, with a warning, if it is damaged.
     pub fn read_checkpoint(&self, episodes: u64, log: &mut Log) -> Result<Option<Checkpoint>> {
         let path = self.checkpoint_path(episodes);
-        match Checkpoint::read(&path) {
+        match open_checkpoint(&path) {
             Err(error) if error.is::<Damaged>() => {
                 log.warn(&format!("{} is damaged or cut off, so it is passed over", path.display()));
                 Ok(None)

@@ -12,6 +12,7 @@ use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::MUJOCO_VERSION;
 
 use crate::config::{Config, to_toml};
+use crate::program::command_line;
 
 const FORMAT: Format = Format { name: "run", version: 1 };
 const LOCK: &str = ".lock";
@@ -161,16 +162,24 @@ impl RunFolder {
     }
 
     /// Takes back a run that failed before its first checkpoint, so that the command can be retried.
-    pub fn discard(&self, _: &WriterLock) {
-        for name in [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK] {
+    pub fn discard(&self, _: &WriterLock, task: &str) {
+        for name in [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK, &archive_name(task)] {
             let _ = fs::remove_file(self.file(name));
         }
         let _ = fs::remove_dir(self.file(CHECKPOINTS));
         let _ = fs::remove_dir(&self.0);
     }
 
+    /// Stores a task file's archive, and returns the `task.name` that stands for it.
+    pub fn keep_task(&self, task: &str, archive: &[u8]) -> Result<String> {
+        let path = self.file(&archive_name(task));
+        write_atomically(&path, archive)?;
+        let whole = path.canonicalize()?.into_os_string().into_string();
+        whole.ok().context("the run's path is not Unicode text. Choose another --out")
+    }
+
     pub fn write_config(&self, config: &Config) -> Result<()> {
-        write_atomically(&self.file(CONFIG), to_toml(config)?.as_bytes())
+        write_atomically(&self.file(CONFIG), to_toml(&config.portable())?.as_bytes())
     }
 
     pub fn write_manifest(&self, inputs: Vec<Value>) -> Result<()> {
@@ -186,9 +195,8 @@ impl RunFolder {
     }
 }
 
-pub fn command_line() -> Vec<String> {
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    ["zpolicy".to_owned()].into_iter().chain(words).collect()
+fn archive_name(task: &str) -> String {
+    format!("{task}.zip")
 }
 
 fn numbered(parent: &Path, task: &str) -> std::io::Result<PathBuf> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::checkpoint::{Checkpoint, Standing};
 use zpolicy_kernels::Device;
 
+use super::checkpoints::open_checkpoint;
 use super::folder::{CHECKPOINTS, CONFIG, METRICS, RunFolder, names_in};
 use super::start::begin;
 use super::training::{Ready, Run};
@@ -43,7 +44,7 @@ fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Re
         let config = Config::new(&Layer::read(&config)?.with_paths_from(&folder.0)?.under(overrides))?;
         return begin(writer, config, overrides, device);
     };
-    let checkpoint = Checkpoint::read(&folder.checkpoint_path(last.counters.episodes))?;
+    let checkpoint = open_checkpoint(&folder.checkpoint_path(last.counters.episodes))?;
     let ready = continue_from(writer, checkpoint, saved, overrides, device)?;
     folder.set_aside_all_but(&ready.saved)?;
     save_events_if_rows_are_lost(writer, &ready.header.standing)?;
@@ -61,7 +62,8 @@ fn continue_from(
     let (stored, counters) =
         (Layer::from_json(&checkpoint.header.config)?, checkpoint.header.standing.counters);
     let (old, path) = (Config::new(&stored)?, writer.folder.file(CONFIG));
-    let mut asked = if path.exists() { Layer::read(&path)? } else { Layer::default() };
+    let mut asked =
+        if path.exists() { Layer::read(&path)?.with_task_from(&writer.folder.0)? } else { Layer::default() };
     asked.0.retain(|key, value| stored.0.get(key) != Some(value));
     let mut asked = asked.under(overrides);
     // A requeued job names again the input that the run has copied in.
@@ -91,7 +93,7 @@ fn continue_from(
     if changes.iter().any(alters_validation) {
         (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
     }
-    header.config = Layer::of(&config)?.to_json();
+    header.config = Layer::of(&config.portable())?.to_json();
     header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
     header.overridden.sort();
     header.overridden.dedup();

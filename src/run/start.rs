@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, Standing};
 use zpolicy_downstream::{Trainer, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
-use zpolicy_sim::Task;
+use zpolicy_sim::{Origin, Task};
 use zpolicy_skills::{DecoderKind, SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
@@ -32,14 +32,23 @@ pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Devi
             .only(|key| is_inherited(&key.name) && key.name != "skills.file");
         config = Config::new(&over_saved(inherited, &chosen))?;
     }
-    let (folder, lock) = RunFolder::create(out, &config.task.name)?;
-    folder.write_config(&config).inspect_err(|_| folder.discard(&lock))?;
+    let origin = Origin::of(&config.task.name)?;
+    let archive = if let Origin::File(_) = origin { Task::new(&config.task)?.archive()? } else { None };
+    let task = origin.short_name();
+    let (folder, lock) = RunFolder::create(out, &task)?;
+    let mut store = || {
+        if let Some(archive) = &archive {
+            config.task.name = folder.keep_task(&task, archive)?;
+        }
+        folder.write_config(&config)
+    };
+    store().inspect_err(|_| folder.discard(&lock, &task))?;
     let mut writer = Writer::new(folder, lock, stop)?;
     match begin(&mut writer, config, overrides, device) {
         Ok(ready) => Run::new(writer, ready),
         Err(error) => {
             if !error.is::<Interrupted>() {
-                writer.folder.discard(&writer.lock);
+                writer.folder.discard(&writer.lock, &task);
             }
             Err(writer.explain(error))
         }
@@ -87,7 +96,7 @@ pub(super) fn begin(
     let header = Header {
         standing: Standing { validation: Some(validation), validation_steps, ..Standing::default() },
         before,
-        config: Layer::of(&config)?.to_json(),
+        config: Layer::of(&config.portable())?.to_json(),
         overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
     };
     Ok(Ready { config, trainer, header, saved: Vec::new() })

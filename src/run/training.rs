@@ -9,7 +9,7 @@ use zpolicy_downstream::checkpoint::{Header, Retention, Standing, best};
 use zpolicy_downstream::{Counters, Draws, Episode, Rollouts, Tally, Trainer, run_episodes};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
-use zpolicy_sim::Split;
+use zpolicy_sim::{Split, WorkerFault};
 
 use super::folder::SUMMARY;
 use super::speed::{self, Speedometer};
@@ -133,13 +133,21 @@ impl Run {
             self.save()?;
             return Err(interrupted.into());
         }
-        let (update, counters) = (self.trainer.update()?, self.trainer.counters());
+        let update = match self.trainer.update() {
+            // Collecting comes before learning, so the trainer stands where the last update left it.
+            Err(error) if error.is::<WorkerFault>() => return Err(self.save_after(error)),
+            update => update?,
+        };
+        let counters = self.trainer.counters();
         let period = |counters: Counters| counters.episodes / self.config.train.validate_every;
         let is_due = period(counters) > period(self.header.standing.counters);
         (self.header.standing.counters, self.header.standing.validation) = (counters, None);
-        if is_due {
-            self.validate()?;
-        }
+        // The update is whole even if a worker fails in its validation, so it still gets its row.
+        let validated = if is_due { self.validate() } else { Ok(()) };
+        let fault = match validated {
+            Err(error) if error.is::<WorkerFault>() => Some(error),
+            other => other.map(|()| None)?,
+        };
 
         let mut tally = Tally::default();
         update.episodes.iter().for_each(|episode| tally.add(episode));
@@ -166,10 +174,23 @@ impl Run {
             let candidates = [&self.saved[..], &[self.header.standing]].concat();
             best(&candidates) == Some(self.saved.len())
         };
+        if let Some(fault) = fault {
+            return Err(self.save_after(fault));
+        }
         if is_best || self.last_save.elapsed().as_secs_f64() >= self.config.train.checkpoint_seconds {
             self.save()?;
         }
         Ok(update.episodes)
+    }
+
+    fn save_after(&mut self, fault: anyhow::Error) -> anyhow::Error {
+        let note = match self.save() {
+            Ok(()) => {
+                format!("the run is saved for `zpolicy train --resume {}`", self.writer.folder.0.display())
+            }
+            Err(error) => format!("the run could not be saved ({error:#})"),
+        };
+        fault.context(note)
     }
 
     fn validate(&mut self) -> Result<()> {
@@ -248,6 +269,9 @@ impl Run {
     fn draw_pictures(&self) -> Result<()> {
         let (folder, task) = (&self.writer.folder, self.trainer.task());
         draw_run_curve(&folder.0, &folder.file("curve.png"))?;
+        if task.is_outside() {
+            return Ok(());
+        }
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
         run_episodes(&mut rollouts, &mut self.trainer.agent(Draws::Greedy, false), Split::Val, 1, |episode| {

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::folder::{LOG, RunFolder, WriterLock, command_line};
+use super::folder::{LOG, RunFolder, WriterLock};
 use crate::console::Log;
+use crate::program::command_line;
 use crate::signals::{Interrupted, StopRequest};
 
 pub struct Writer {

@@ -41,9 +41,16 @@ fn every_other_learner_learns_to_reach() {
     let desk = Desk::new();
     desk.json("skills pretrain task.name=baxter-reach --out skills.safetensors");
     for name in LEARNERS[1..].iter().map(|learner| learner.name) {
+        let own = match name {
+            "sac" => {
+                "learner.kl_target=standard learner.target_kl=2 learner.discount=0.3 learner.batch=16 train.episodes=4800"
+            }
+            "planner" => "learner.lookahead=1",
+            _ => "",
+        };
         let summary = desk.json(&format!(
             "train baxter-reach skills.file=skills.safetensors learner.name={name} train.stop_at_success=0.9 \
-             learner.kl_target=standard learner.lookahead=1 train.pictures=false --out {name}"
+             {own} train.pictures=false --out {name}"
         ));
         assert!(
             number(&summary, "success_before") <= 0.2 && number(&summary, "success") >= 0.75,

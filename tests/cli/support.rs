@@ -15,8 +15,10 @@ pub const TINY: &str = "baxter-reach skills.steps=20 skills.prior_steps=5 skills
     policy.head_width=8 policy.variable_nseg=true learner.batch=4 learner.decay_episodes=40 \
     train.validation_episodes=3 eval.episodes=3 train.validate_every=16 train.pictures=false";
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_zpolicy");
+
 pub fn zpolicy() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_zpolicy"))
+    Command::new(PROGRAM)
 }
 
 pub fn in_checkout(path: &str) -> PathBuf {
@@ -31,14 +33,20 @@ pub fn number(object: &Value, key: &str) -> f64 {
     object[key].as_f64().unwrap_or_else(|| panic!("{key} is no number in {object}"))
 }
 
-pub struct Desk(TempDir);
+/// With the program to run.
+pub struct Desk(TempDir, PathBuf);
 
 /// A process that does not outlive its test.
 pub struct Background(Option<Child>);
 
 impl Desk {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), PROGRAM.into())
+    }
+
+    /// For a program of `examples/rust`, which `cargo test` builds.
+    pub fn for_example(name: &str) -> Self {
+        Self(TempDir::new().unwrap(), Path::new(PROGRAM).with_file_name("examples").join(name))
     }
 
     /// With a tiny run in `run`.
@@ -62,7 +70,8 @@ impl Desk {
 
     /// Words are split at spaces. There is no display.
     pub fn command(&self, words: &str) -> Command {
-        let mut command = zpolicy();
+        let mut command = Command::new(&self.1);
+        command.envs(std::env::var_os("ZPOLICY_TEST_PYTHON").map(|python| ("ZPOLICY_PYTHON", python)));
         command.current_dir(&self.0).env_remove("DISPLAY").args(words.split_whitespace());
         command
     }

@@ -52,7 +52,7 @@ impl Agent for ScriptedAgent {
     }
 }
 
-fn endless(controller: impl Controller + 'static) -> Skill<'static> {
+pub fn endless(controller: impl Controller + 'static) -> Skill<'static> {
     Skill { choice: Choice::default(), controller: Box::new(controller) }
 }
 

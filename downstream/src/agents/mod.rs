@@ -1,6 +1,7 @@
 //! What the rollout loop needs of whoever acts.
 
 mod baselines;
+mod play;
 mod residual;
 mod skilled;
 
@@ -9,6 +10,7 @@ use zpolicy_kernels::Stream;
 use zpolicy_sim::{Environment, Placement};
 
 pub use baselines::{RandomAgent, ScriptedAgent};
+pub use play::Players;
 pub use residual::Residual;
 pub use skilled::{Draws, SkilledAgent};
 
@@ -21,6 +23,11 @@ pub trait Controller: Send {
 
     /// Writes the next control step's action. It may read the environment, and must not step it.
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()>;
+
+    /// [steps × actions]: all that it will do, if that does not depend on what happens.
+    fn known_actions(&self) -> Option<Vec<f32>> {
+        None
+    }
 
     /// What a residual policy chose in the latest step.
     fn take_correction(&mut self) -> Option<Segment> {

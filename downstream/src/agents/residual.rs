@@ -3,12 +3,11 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use zpolicy_kernels::{Stream, to_host};
-use zpolicy_sim::{Environment, Spec};
+use zpolicy_sim::{Actuation, Environment, Spec};
 
 use super::Controller;
 use crate::episode::{Choice, Episode, Segment, Situation};
 use crate::policy::{PolicyConfig, ZPolicy};
-use crate::pose_space::speeds;
 
 pub struct Residual {
     /// It reads the observation and the decoder's action. It runs on the physics threads, so it
@@ -21,8 +20,8 @@ pub struct Residual {
 
 impl Residual {
     pub fn new(spec: &Spec, size: f32, seed: u64) -> Result<Self> {
-        let joints: Vec<_> =
-            speeds(spec).enumerate().filter_map(|(index, speed)| speed.map(|_| index)).collect();
+        let is_corrected = |&index: &usize| spec.actions[index].actuation != Actuation::Gripper;
+        let joints: Vec<_> = (0..spec.actions.len()).filter(is_corrected).collect();
         // With no prior to add to, `from_prior` only starts the corrections at zero.
         let config = PolicyConfig {
             recurrent: false,

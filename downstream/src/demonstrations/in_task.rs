@@ -42,6 +42,9 @@ pub fn observation_columns(spec: &Spec) -> impl Iterator<Item = Column> {
 /// Puts the task's observation in place of the stored one, if the demonstrations hold its positions.
 /// What positions do not settle, such as a speed or a goal, comes out constant and is left out.
 pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
+    if task.is_outside() {
+        return Ok(());
+    }
     let (mut environment, size, mut seen) = (task.environment()?, task.spec().observation_size(), Vec::new());
     for episode in &source.episodes {
         let Some(states) = poses_in_task(task, source, episode)? else { return Ok(()) };

@@ -85,7 +85,17 @@ pub fn gather_demonstrations(
         }
     }
     let count = scripted_count(config);
-    if count > 0 && config.scripted_tasks.is_empty() {
+    if count > 0 && config.scripted_tasks.is_empty() && !task.has_expert() {
+        let (source, steps) = simulated::played(&task, count, config.length, seed)?;
+        let actions = task.spec().actions.len();
+        gathered.warnings.extend((actions > config.latent).then(|| {
+            format!(
+                "random play moves {actions} actions apart, and z has {} numbers. Raise skills.latent",
+                config.latent
+            )
+        }));
+        gathered.add(source, steps, &task, config)?;
+    } else if count > 0 && config.scripted_tasks.is_empty() {
         let (source, steps) = simulated::scripted(&task, count, seed)?;
         lengths.extend(source.episodes.iter().map(demos::Episode::rows));
         gathered.add(source, steps, &task, config)?;

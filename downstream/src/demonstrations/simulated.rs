@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use ndarray::Array2;
-use zpolicy_sim::{Split, Task};
+use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Demonstrations, Role};
 
 use super::in_task::observation_columns;
+use crate::agents::Players;
 use crate::pose_space::PoseSpace;
 use crate::{Episode, Multiplied, Rollouts, ScriptedAgent, multiply, run_episodes};
+
+/// The length of an episode of play that needs no simulator.
+const UNSIMULATED_SKILLS: usize = 20;
 
 /// The expert's successes among `count` tries, and the control steps of all the tries.
 pub fn scripted(task: &Arc<Task>, count: usize, seed: u64) -> Result<(Demonstrations, u64)> {
@@ -26,6 +30,32 @@ pub fn scripted(task: &Arc<Task>, count: usize, seed: u64) -> Result<(Demonstrat
         !source.episodes.is_empty(),
         "the scripted expert failed all {count} episodes. Raise skills.scripted"
     );
+    Ok((source, steps))
+}
+
+/// Smooth random play whose direction changes about once in `length` steps. Direct actions are
+/// their own poses, so a task with no others is not even run.
+pub fn played(task: &Arc<Task>, count: usize, length: usize, seed: u64) -> Result<(Demonstrations, u64)> {
+    let (mut source, spec, split) =
+        (empty(task, "random play in", &task.spec().name)?, task.spec(), Split::Demonstration { seed });
+    let (mut players, mut steps) = (Players::new(spec, length, seed), 0);
+    source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
+    if spec.actions.iter().all(|action| action.actuation.is_direct()) {
+        source.columns.truncate(spec.actions.len());
+        for episode in 0..count as u64 {
+            let (mut play, rows) = (players.of(Placement { split, episode }), UNSIMULATED_SKILLS * length);
+            let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
+            source.episodes.push(timed(episode, values, spec.rate_hz));
+        }
+        return Ok((source, 0));
+    }
+    let mut rollouts = Rollouts::new(task);
+    rollouts.traced = true;
+    run_episodes(&mut rollouts, &mut players, split, count, |episode| {
+        steps += episode.steps() as u64;
+        add_success(&mut source, task, Episode { success: true, ..episode });
+        Ok(())
+    })?;
     Ok((source, steps))
 }
 
@@ -51,18 +81,20 @@ fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonst
 }
 
 fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
-    let (spec, rows, name) = (task.spec(), episode.steps(), format!("demo_{}", episode.placement.episode));
+    let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
     let Some(trace) = episode.trace.filter(|_| episode.success) else { return };
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
     let values =
         Array2::from_shape_fn((rows, poses + seen), |(row, column)| match source.columns[column].role {
             Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
             Role::Joint => trace.poses[row * poses + column],
+            Role::Action => spec.actions[column].actuation.stretch(trace.actions[row * poses + column]),
             _ => trace.observations[row * seen + column - poses],
         });
-    source.episodes.push(demos::Episode {
-        name,
-        times: (0..rows).map(|row| row as f64 / spec.rate_hz).collect(),
-        values,
-    });
+    source.episodes.push(timed(number, values, spec.rate_hz));
+}
+
+fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> demos::Episode {
+    let times = (0..values.nrows()).map(|row| row as f64 / rate_hz).collect();
+    demos::Episode { name: format!("demo_{number}"), times, values }
 }

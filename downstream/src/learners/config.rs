@@ -29,7 +29,7 @@ pub enum KlTarget {
 #[serde(default, deny_unknown_fields)]
 pub struct LearnerConfig {
     /// The learning rule. It also chooses the defaults of other keys.
-    #[schemars(extend("enum" = LEARNERS.iter().map(|learner| learner.name).collect::<Vec<_>>(), "fixed" = true))]
+    #[schemars(extend("names" = "learner", "fixed" = true))]
     pub name: String,
     /// Episodes in each update. They run side by side, in environments of about 0.2 MB each.
     #[schemars(range(min = 1, max = 4096))]

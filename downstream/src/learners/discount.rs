@@ -23,7 +23,7 @@ impl Discount {
         if goes_on { self.over(&episode.segments[skill]) } else { 0.0 }
     }
 
-    fn over(self, segment: &Segment) -> f32 {
+    pub fn over(self, segment: &Segment) -> f32 {
         self.per_step.powi(segment.steps as i32) as f32
     }
 

@@ -1,5 +1,6 @@
 //! Learning rules. A new one is a new file and a line in [`LEARNERS`].
 
+pub mod added;
 mod baseline;
 mod cloning;
 mod config;
@@ -85,11 +86,13 @@ pub trait Learner {
     fn load(&mut self, state: &State) -> Result<()>;
 }
 
+/// The built-in ones, and then any that a program has added.
+pub fn learners() -> impl Iterator<Item = &'static LearnerEntry> {
+    LEARNERS.iter().chain(added::entries())
+}
+
 pub fn find_learner(name: &str) -> Result<&'static LearnerEntry> {
-    LEARNERS
-        .iter()
-        .find(|learner| learner.name == name)
-        .with_context(|| format!("there is no learner `{name}`"))
+    learners().find(|learner| learner.name == name).with_context(|| format!("there is no learner `{name}`"))
 }
 
 /// Takes all of an update's steps. Returns the means of the metrics called `names`, and of the

@@ -134,7 +134,7 @@ impl Controller for Imitator {
                     let change = error - std::mem::replace(&mut self.errors[i], error);
                     (GAIN * error + DAMPING * change) * rate_hz / max_speed
                 }
-                Actuation::Gripper => 1.0 - 2.0 * self.reference[i],
+                _ => 1.0 - 2.0 * self.reference[i],
             };
         }
         Ok(())

@@ -27,6 +27,45 @@ pub const mjJNT_BALL: mjtJoint = 1;
 pub const mjJNT_SLIDE: mjtJoint = 2;
 pub const mjJNT_HINGE: mjtJoint = 3;
 pub type mjtJoint = ::std::os::raw::c_uint;
+pub const mjINT_EULER: mjtIntegrator = 0;
+pub const mjINT_RK4: mjtIntegrator = 1;
+pub const mjINT_IMPLICIT: mjtIntegrator = 2;
+pub const mjINT_IMPLICITFAST: mjtIntegrator = 3;
+pub const mjINT_DISCRETE: mjtIntegrator = 4;
+pub type mjtIntegrator = ::std::os::raw::c_uint;
+pub const mjTRN_JOINT: mjtTrn = 0;
+pub const mjTRN_JOINTINPARENT: mjtTrn = 1;
+pub const mjTRN_SLIDERCRANK: mjtTrn = 2;
+pub const mjTRN_TENDON: mjtTrn = 3;
+pub const mjTRN_SITE: mjtTrn = 4;
+pub const mjTRN_BODY: mjtTrn = 5;
+pub const mjTRN_SO3: mjtTrn = 6;
+pub const mjTRN_UNDEFINED: mjtTrn = 1000;
+pub type mjtTrn = ::std::os::raw::c_uint;
+pub const mjDYN_NONE: mjtDyn = 0;
+pub const mjDYN_INTEGRATOR: mjtDyn = 1;
+pub const mjDYN_FILTER: mjtDyn = 2;
+pub const mjDYN_FILTEREXACT: mjtDyn = 3;
+pub const mjDYN_MUSCLE: mjtDyn = 4;
+pub const mjDYN_DCMOTOR: mjtDyn = 5;
+pub const mjDYN_PID: mjtDyn = 6;
+pub const mjDYN_USER: mjtDyn = 7;
+pub type mjtDyn = ::std::os::raw::c_uint;
+pub const mjGAIN_FIXED: mjtGain = 0;
+pub const mjGAIN_AFFINE: mjtGain = 1;
+pub const mjGAIN_MUSCLE: mjtGain = 2;
+pub const mjGAIN_DCMOTOR: mjtGain = 3;
+pub const mjGAIN_SO3: mjtGain = 4;
+pub const mjGAIN_PID: mjtGain = 5;
+pub const mjGAIN_USER: mjtGain = 6;
+pub type mjtGain = ::std::os::raw::c_uint;
+pub const mjBIAS_NONE: mjtBias = 0;
+pub const mjBIAS_AFFINE: mjtBias = 1;
+pub const mjBIAS_MUSCLE: mjtBias = 2;
+pub const mjBIAS_DCMOTOR: mjtBias = 3;
+pub const mjBIAS_SO3: mjtBias = 4;
+pub const mjBIAS_USER: mjtBias = 5;
+pub type mjtBias = ::std::os::raw::c_uint;
 pub const mjOBJ_UNKNOWN: mjtObj = 0;
 pub const mjOBJ_BODY: mjtObj = 1;
 pub const mjOBJ_XBODY: mjtObj = 2;
@@ -1029,8 +1068,71 @@ pub struct mjData_ {
 }
 pub type mjData = mjData_;
 pub type mjSpec = __BindgenOpaqueArray8<[u8; 1352usize]>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct mjResource_ {
+    pub name: *mut ::std::os::raw::c_char,
+    pub data: *mut ::std::os::raw::c_void,
+    pub vfs: *mut mjVFS,
+    pub timestamp: [::std::os::raw::c_char; 512usize],
+    pub provider: *const mjpResourceProvider,
+    pub args: *const ::std::os::raw::c_char,
+}
+pub type mjResource = mjResource_;
+pub type mjfOpenResource =
+    ::std::option::Option<unsafe extern "C-unwind" fn(resource: *mut mjResource) -> ::std::os::raw::c_int>;
+pub type mjfReadResource = ::std::option::Option<
+    unsafe extern "C-unwind" fn(
+        resource: *mut mjResource,
+        buffer: *mut *const ::std::os::raw::c_void,
+    ) -> ::std::os::raw::c_int,
+>;
+pub type mjfCloseResource = ::std::option::Option<unsafe extern "C-unwind" fn(resource: *mut mjResource)>;
+pub type mjfMountResource =
+    ::std::option::Option<unsafe extern "C-unwind" fn(resource: *mut mjResource) -> ::std::os::raw::c_int>;
+pub type mjfUnmountResource =
+    ::std::option::Option<unsafe extern "C-unwind" fn(resource: *mut mjResource) -> ::std::os::raw::c_int>;
+pub type mjfResourceModified = ::std::option::Option<
+    unsafe extern "C-unwind" fn(
+        resource: *const mjResource,
+        timestamp: *const ::std::os::raw::c_char,
+    ) -> ::std::os::raw::c_int,
+>;
+pub type mjfWriteResource = ::std::option::Option<
+    unsafe extern "C-unwind" fn(
+        resource: *mut mjResource,
+        buffer: *const ::std::os::raw::c_void,
+        nbytes: mjtSize,
+    ) -> mjtSize,
+>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct mjpResourceProvider {
+    pub prefix: *const ::std::os::raw::c_char,
+    pub open: mjfOpenResource,
+    pub read: mjfReadResource,
+    pub close: mjfCloseResource,
+    pub mount: mjfMountResource,
+    pub unmount: mjfUnmountResource,
+    pub modified: mjfResourceModified,
+    pub write: mjfWriteResource,
+    pub data: *mut ::std::os::raw::c_void,
+}
 pub struct Mujoco {
     __library: ::libloading::Library,
+    pub mj_defaultVFS: unsafe extern "C-unwind" fn(vfs: *mut mjVFS),
+    pub mj_mountVFS: unsafe extern "C-unwind" fn(
+        vfs: *mut mjVFS,
+        filepath: *const ::std::os::raw::c_char,
+        provider: *const mjpResourceProvider,
+    ) -> ::std::os::raw::c_int,
+    pub mj_deleteVFS: unsafe extern "C-unwind" fn(vfs: *mut mjVFS),
+    pub mj_parseXML: unsafe extern "C-unwind" fn(
+        filename: *const ::std::os::raw::c_char,
+        vfs: *const mjVFS,
+        error: *mut ::std::os::raw::c_char,
+        error_sz: ::std::os::raw::c_int,
+    ) -> *mut mjSpec,
     pub mj_parseXMLString: unsafe extern "C-unwind" fn(
         xml: *const ::std::os::raw::c_char,
         vfs: *const mjVFS,
@@ -1038,12 +1140,21 @@ pub struct Mujoco {
         error_sz: ::std::os::raw::c_int,
     ) -> *mut mjSpec,
     pub mj_compile: unsafe extern "C-unwind" fn(s: *mut mjSpec, vfs: *const mjVFS) -> *mut mjModel,
+    pub mj_saveXMLString: unsafe extern "C-unwind" fn(
+        s: *const mjSpec,
+        xml: *mut ::std::os::raw::c_char,
+        xml_sz: ::std::os::raw::c_int,
+        error: *mut ::std::os::raw::c_char,
+        error_sz: ::std::os::raw::c_int,
+    ) -> ::std::os::raw::c_int,
     pub mj_step: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
     pub mj_step1: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
     pub mj_step2: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
     pub mj_deleteModel: unsafe extern "C-unwind" fn(m: *mut mjModel),
     pub mj_makeData: unsafe extern "C-unwind" fn(m: *const mjModel) -> *mut mjData,
     pub mj_resetData: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
+    pub mj_resetDataKeyframe:
+        unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData, key: ::std::os::raw::c_int),
     pub mj_deleteData: unsafe extern "C-unwind" fn(d: *mut mjData),
     pub mj_deleteSpec: unsafe extern "C-unwind" fn(s: *mut mjSpec),
     pub mj_kinematics: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
@@ -1074,6 +1185,12 @@ pub struct Mujoco {
         type_: ::std::os::raw::c_int,
         id: ::std::os::raw::c_int,
     ) -> *const ::std::os::raw::c_char,
+    pub mj_mulM: unsafe extern "C-unwind" fn(
+        m: *const mjModel,
+        d: *const mjData,
+        res: *mut mjtNum,
+        vec: *const mjtNum,
+    ),
     pub mj_versionString: unsafe extern "C-unwind" fn() -> *const ::std::os::raw::c_char,
     pub mj_multiRay: unsafe extern "C-unwind" fn(
         m: *const mjModel,
@@ -1106,14 +1223,20 @@ impl Mujoco {
         L: Into<::libloading::Library>,
     {
         let __library = library.into();
+        let mj_defaultVFS = __library.get(b"mj_defaultVFS\0").map(|sym| *sym)?;
+        let mj_mountVFS = __library.get(b"mj_mountVFS\0").map(|sym| *sym)?;
+        let mj_deleteVFS = __library.get(b"mj_deleteVFS\0").map(|sym| *sym)?;
+        let mj_parseXML = __library.get(b"mj_parseXML\0").map(|sym| *sym)?;
         let mj_parseXMLString = __library.get(b"mj_parseXMLString\0").map(|sym| *sym)?;
         let mj_compile = __library.get(b"mj_compile\0").map(|sym| *sym)?;
+        let mj_saveXMLString = __library.get(b"mj_saveXMLString\0").map(|sym| *sym)?;
         let mj_step = __library.get(b"mj_step\0").map(|sym| *sym)?;
         let mj_step1 = __library.get(b"mj_step1\0").map(|sym| *sym)?;
         let mj_step2 = __library.get(b"mj_step2\0").map(|sym| *sym)?;
         let mj_deleteModel = __library.get(b"mj_deleteModel\0").map(|sym| *sym)?;
         let mj_makeData = __library.get(b"mj_makeData\0").map(|sym| *sym)?;
         let mj_resetData = __library.get(b"mj_resetData\0").map(|sym| *sym)?;
+        let mj_resetDataKeyframe = __library.get(b"mj_resetDataKeyframe\0").map(|sym| *sym)?;
         let mj_deleteData = __library.get(b"mj_deleteData\0").map(|sym| *sym)?;
         let mj_deleteSpec = __library.get(b"mj_deleteSpec\0").map(|sym| *sym)?;
         let mj_kinematics = __library.get(b"mj_kinematics\0").map(|sym| *sym)?;
@@ -1123,20 +1246,27 @@ impl Mujoco {
         let mj_setState = __library.get(b"mj_setState\0").map(|sym| *sym)?;
         let mj_jacSite = __library.get(b"mj_jacSite\0").map(|sym| *sym)?;
         let mj_id2name = __library.get(b"mj_id2name\0").map(|sym| *sym)?;
+        let mj_mulM = __library.get(b"mj_mulM\0").map(|sym| *sym)?;
         let mj_versionString = __library.get(b"mj_versionString\0").map(|sym| *sym)?;
         let mj_multiRay = __library.get(b"mj_multiRay\0").map(|sym| *sym)?;
         let mju_setLogHandler = __library.get(b"mju_setLogHandler\0").map(|sym| *sym)?;
         let mjs_getError = __library.get(b"mjs_getError\0").map(|sym| *sym)?;
         Ok(Mujoco {
             __library,
+            mj_defaultVFS,
+            mj_mountVFS,
+            mj_deleteVFS,
+            mj_parseXML,
             mj_parseXMLString,
             mj_compile,
+            mj_saveXMLString,
             mj_step,
             mj_step1,
             mj_step2,
             mj_deleteModel,
             mj_makeData,
             mj_resetData,
+            mj_resetDataKeyframe,
             mj_deleteData,
             mj_deleteSpec,
             mj_kinematics,
@@ -1146,11 +1276,35 @@ impl Mujoco {
             mj_setState,
             mj_jacSite,
             mj_id2name,
+            mj_mulM,
             mj_versionString,
             mj_multiRay,
             mju_setLogHandler,
             mjs_getError,
         })
+    }
+    pub unsafe fn mj_defaultVFS(&self, vfs: *mut mjVFS) {
+        (self.mj_defaultVFS)(vfs)
+    }
+    pub unsafe fn mj_mountVFS(
+        &self,
+        vfs: *mut mjVFS,
+        filepath: *const ::std::os::raw::c_char,
+        provider: *const mjpResourceProvider,
+    ) -> ::std::os::raw::c_int {
+        (self.mj_mountVFS)(vfs, filepath, provider)
+    }
+    pub unsafe fn mj_deleteVFS(&self, vfs: *mut mjVFS) {
+        (self.mj_deleteVFS)(vfs)
+    }
+    pub unsafe fn mj_parseXML(
+        &self,
+        filename: *const ::std::os::raw::c_char,
+        vfs: *const mjVFS,
+        error: *mut ::std::os::raw::c_char,
+        error_sz: ::std::os::raw::c_int,
+    ) -> *mut mjSpec {
+        (self.mj_parseXML)(filename, vfs, error, error_sz)
     }
     pub unsafe fn mj_parseXMLString(
         &self,
@@ -1163,6 +1317,16 @@ impl Mujoco {
     }
     pub unsafe fn mj_compile(&self, s: *mut mjSpec, vfs: *const mjVFS) -> *mut mjModel {
         (self.mj_compile)(s, vfs)
+    }
+    pub unsafe fn mj_saveXMLString(
+        &self,
+        s: *const mjSpec,
+        xml: *mut ::std::os::raw::c_char,
+        xml_sz: ::std::os::raw::c_int,
+        error: *mut ::std::os::raw::c_char,
+        error_sz: ::std::os::raw::c_int,
+    ) -> ::std::os::raw::c_int {
+        (self.mj_saveXMLString)(s, xml, xml_sz, error, error_sz)
     }
     pub unsafe fn mj_step(&self, m: *const mjModel, d: *mut mjData) {
         (self.mj_step)(m, d)
@@ -1181,6 +1345,9 @@ impl Mujoco {
     }
     pub unsafe fn mj_resetData(&self, m: *const mjModel, d: *mut mjData) {
         (self.mj_resetData)(m, d)
+    }
+    pub unsafe fn mj_resetDataKeyframe(&self, m: *const mjModel, d: *mut mjData, key: ::std::os::raw::c_int) {
+        (self.mj_resetDataKeyframe)(m, d, key)
     }
     pub unsafe fn mj_deleteData(&self, d: *mut mjData) {
         (self.mj_deleteData)(d)
@@ -1236,6 +1403,9 @@ impl Mujoco {
         id: ::std::os::raw::c_int,
     ) -> *const ::std::os::raw::c_char {
         (self.mj_id2name)(m, type_, id)
+    }
+    pub unsafe fn mj_mulM(&self, m: *const mjModel, d: *const mjData, res: *mut mjtNum, vec: *const mjtNum) {
+        (self.mj_mulM)(m, d, res, vec)
     }
     pub unsafe fn mj_versionString(&self) -> *const ::std::os::raw::c_char {
         (self.mj_versionString)()

@@ -5,11 +5,15 @@
 #[allow(unsafe_op_in_unsafe_fn, clippy::all)]
 #[rustfmt::skip]
 mod bindings;
+mod actuator;
+mod files;
 mod library;
 mod model;
 mod simulation;
 
-pub use model::{Body, Geom, Joint, Model, Site};
+pub use actuator::{Actuator, Servo};
+pub use files::ModelFiles;
+pub use model::{Body, Geom, Joint, JointKind, Model, Site};
 pub use simulation::{Hit, Simulation};
 
 pub const MUJOCO_VERSION: &str = env!("MUJOCO_VERSION");

@@ -4,7 +4,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::{NonNull, null};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
+use glam::DVec3;
 
 use super::bindings::*;
 use super::library::{guarded, library};
@@ -19,14 +20,35 @@ pub struct Site(pub(super) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geom(pub(super) usize);
 
+impl Geom {
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JointKind {
+    Hinge,
+    Slide,
+    Ball,
+    Free,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Joint {
+    pub kind: JointKind,
     /// Where the joint starts among the positions.
     pub position: usize,
     /// Where the joint starts among the velocities.
     pub velocity: usize,
+    /// Infinite if it has no limits.
     pub range: [f64; 2],
+    /// Force for each unit of speed.
+    pub damping: f64,
 }
+
+/// Room for an error of MuJoCo's.
+pub(super) type Message = [c_char; 1024];
 
 pub struct Model {
     pub(super) api: &'static Mujoco,
@@ -39,25 +61,43 @@ unsafe impl Sync for Model {}
 
 impl Model {
     pub fn from_xml(xml: &str) -> Result<Arc<Self>> {
+        let (api, xml) = (library()?, CString::new(xml)?);
+        // SAFETY: the buffer's length is passed with it.
+        let parse = |error: &mut Message| unsafe {
+            api.mj_parseXMLString(xml.as_ptr(), null(), error.as_mut_ptr(), error.len() as i32)
+        };
+        // SAFETY: the file system may be null.
+        Ok(unsafe { Self::compile(parse, null(), |_| Ok(())) }?.0)
+    }
+
+    /// `read` is given the compiled spec before that is freed.
+    ///
+    /// # Safety
+    /// `parse` returns a new spec or null, and `vfs` is valid or null.
+    pub(super) unsafe fn compile<T>(
+        parse: impl FnOnce(&mut Message) -> *mut mjSpec,
+        vfs: *const mjVFS,
+        read: impl FnOnce(*const mjSpec) -> Result<T>,
+    ) -> Result<(Arc<Self>, T)> {
         let api = library()?;
-        let xml = CString::new(xml)?;
-        let text = |pointer: *const c_char| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned();
-        // SAFETY: the buffer's length is passed with it, and the spec is freed once, after its last use.
-        let compiled = guarded(|| unsafe {
-            let mut error = [0 as c_char; 1024];
-            let spec = api.mj_parseXMLString(xml.as_ptr(), null(), error.as_mut_ptr(), error.len() as i32);
-            if spec.is_null() {
-                return Err(text(error.as_ptr()));
-            }
-            let model =
-                NonNull::new(api.mj_compile(spec, null())).ok_or_else(|| text(api.mjs_getError(spec)));
+        let rejected = |cause: *const c_char| {
+            let cause = unsafe { CStr::from_ptr(cause) }.to_string_lossy();
+            anyhow!("MuJoCo rejects the model: {}", cause.trim().replace('\n', "; "))
+        };
+        // SAFETY: the spec is freed once, after its last use.
+        guarded(|| unsafe {
+            let mut error: Message = [0; _];
+            let spec = NonNull::new(parse(&mut error)).ok_or_else(|| rejected(error.as_ptr()))?.as_ptr();
+            let compiled = match NonNull::new(api.mj_compile(spec, vfs)) {
+                Some(raw) => {
+                    let model = Arc::new(Self { api, raw });
+                    read(spec).map(|read| (model, read))
+                }
+                None => Err(rejected(api.mjs_getError(spec))),
+            };
             api.mj_deleteSpec(spec);
-            model
-        })?;
-        match compiled {
-            Ok(raw) => Ok(Arc::new(Self { api, raw })),
-            Err(cause) => bail!("MuJoCo rejects the model: {cause}"),
-        }
+            compiled
+        })?
     }
 
     pub(super) fn raw(&self) -> &mjModel {
@@ -87,20 +127,51 @@ impl Model {
         self.find(mjOBJ_JOINT, self.raw().njnt, "joint", name).map(|id| self.joint_at(id))
     }
 
-    /// The actuator's index among the controls, and its control range.
-    pub fn actuator(&self, name: &str) -> Result<(usize, [f64; 2])> {
-        let raw = self.raw();
-        let id = self.find(mjOBJ_ACTUATOR, raw.nu, "actuator", name)?;
-        // SAFETY: the array is nu × 2.
-        let ranges = unsafe { view(raw.actuator_ctrlrange.cast::<[f64; 2]>(), raw.nu as usize) };
-        Ok((id, ranges[id]))
+    pub fn geom(&self, name: &str) -> Result<Geom> {
+        self.find(mjOBJ_GEOM, self.raw().ngeom, "geom", name).map(Geom)
     }
 
-    /// An actuator's force for each unit of error.
-    pub fn actuator_gain(&self, name: &str) -> Result<f64> {
-        let (raw, (id, _)) = (self.raw(), self.actuator(name)?);
-        // SAFETY: the array is nactuator × 10 (mjNGAIN).
-        Ok(unsafe { view(raw.actuator_gainprm.cast::<[f64; 10]>(), raw.nactuator as usize)[id][0] })
+    pub fn keyframe(&self, name: &str) -> Result<usize> {
+        self.find(mjOBJ_KEY, self.raw().nkey, "keyframe", name)
+    }
+
+    /// Each joint that has a name.
+    pub fn joints(&self) -> Vec<(String, Joint)> {
+        let names = self.names(mjOBJ_JOINT, self.raw().njnt).into_iter().enumerate();
+        names.filter(|(_, name)| !name.is_empty()).map(|(id, name)| (name, self.joint_at(id))).collect()
+    }
+
+    /// The names of the sites, of the bodies and of the geoms, each as a list for a message.
+    pub fn listed_parts(&self) -> [String; 3] {
+        let raw = self.raw();
+        [(mjOBJ_SITE, raw.nsite), (mjOBJ_BODY, raw.nbody), (mjOBJ_GEOM, raw.ngeom)]
+            .map(|(kind, count)| listed(self.names(kind, count)))
+    }
+
+    /// The geoms of a body and of all that hangs on it.
+    pub fn geoms_under(&self, body: Body) -> Vec<Geom> {
+        let raw = self.raw();
+        // SAFETY: the arrays have one entry for each geom, and for each body.
+        let (owners, parents) = unsafe {
+            (view(raw.geom_bodyid, raw.ngeom as usize), view(raw.body_parentid, raw.nbody as usize))
+        };
+        let hangs = |&geom: &usize| {
+            let parent = |&id: &usize| (id > 0).then(|| parents[id] as usize);
+            std::iter::successors(Some(owners[geom] as usize), parent).any(|id| id == body.0)
+        };
+        (0..owners.len()).filter(hangs).map(Geom).collect()
+    }
+
+    pub fn free_joint(&self, body: Body) -> Option<Joint> {
+        // SAFETY: the array has one entry for each joint.
+        let owners = unsafe { view(self.raw().jnt_bodyid, self.raw().njnt as usize) };
+        let own = (0..owners.len()).filter(|&id| owners[id] as usize == body.0);
+        own.map(|id| self.joint_at(id)).find(|joint| joint.kind == JointKind::Free)
+    }
+
+    /// The centre and the size of the scene, as MuJoCo's viewer takes them.
+    pub fn bounds(&self) -> (DVec3, f64) {
+        (self.raw().stat.center.into(), self.raw().stat.extent)
     }
 
     /// Rays skip a body whose bounds they miss, and its bounds hold only the geoms that collide.
@@ -122,23 +193,55 @@ impl Model {
         Ok(found)
     }
 
-    pub fn geom_colour(&self, geom: Geom) -> [f32; 4] {
-        let raw = self.raw();
-        // SAFETY: the array is ngeom × 4.
-        unsafe { view(raw.geom_rgba.cast::<[f32; 4]>(), raw.ngeom as usize)[geom.0] }
+    /// For each geom, its own colour, or else its material's with any texture averaged.
+    pub fn geom_colours(&self) -> Vec<[f32; 3]> {
+        /// What a geom has when its colour is not set.
+        const UNSET: [f32; 4] = [0.5, 0.5, 0.5, 1.0];
+        let (raw, materials) = (self.raw(), self.raw().nmat as usize);
+        // SAFETY: mjmodel.h gives these lengths. A material has 10 (mjNTEXROLE) textures.
+        let (own, chosen, shared, textures) = unsafe {
+            (
+                view(raw.geom_rgba.cast::<[f32; 4]>(), raw.ngeom as usize),
+                view(raw.geom_matid, raw.ngeom as usize),
+                view(raw.mat_rgba.cast::<[f32; 4]>(), materials),
+                view(raw.mat_texid.cast::<[i32; 10]>(), materials),
+            )
+        };
+        let colour = |(own, &material): (&[f32; 4], &i32)| match usize::try_from(material) {
+            Ok(material) if *own == UNSET => {
+                let tint = usize::try_from(textures[material][1]).map_or([1.0; 3], |id| self.mean_texel(id));
+                [0, 1, 2].map(|channel| shared[material][channel] * tint[channel])
+            }
+            _ => [own[0], own[1], own[2]],
+        };
+        own.iter().zip(chosen).map(colour).collect()
+    }
+
+    /// Over an even sample of the texture.
+    fn mean_texel(&self, id: usize) -> [f32; 3] {
+        let (raw, count) = (self.raw(), self.raw().ntex as usize);
+        // SAFETY: each array has one entry for each texture, and the data is `ntexdata` long.
+        let (channels, texels) = unsafe {
+            let size = view(raw.tex_width, count)[id] as usize * view(raw.tex_height, count)[id] as usize;
+            let (channels, start) =
+                (view(raw.tex_nchannel, count)[id] as usize, view(raw.tex_adr, count)[id]);
+            (channels, &view(raw.tex_data, raw.ntexdata as usize)[start as usize..][..size * channels])
+        };
+        let sample = texels.chunks(channels).step_by((texels.len() / 4096) | 1);
+        [0, 1, 2].map(|channel| {
+            let total: f32 = sample.clone().map(|texel| f32::from(texel[channel.min(channels - 1)])).sum();
+            total / (255 * sample.len()) as f32
+        })
     }
 
     /// A name for each position: the joint's, with `.x` to `.qz` for the parts of a free joint.
     pub fn position_names(&self) -> Vec<String> {
-        let raw = self.raw();
-        // SAFETY: the array has one entry for each joint.
-        let kinds = unsafe { view(raw.jnt_type, raw.njnt as usize) };
-        let joints = self.names(mjOBJ_JOINT, raw.njnt).into_iter().zip(kinds);
+        let joints = self.names(mjOBJ_JOINT, self.raw().njnt).into_iter().enumerate();
         joints
-            .flat_map(|(name, &kind)| {
-                let parts: &[&str] = match kind as mjtJoint {
-                    kind if kind == mjJNT_FREE => &[".x", ".y", ".z", ".qw", ".qx", ".qy", ".qz"],
-                    kind if kind == mjJNT_BALL => &[".qw", ".qx", ".qy", ".qz"],
+            .flat_map(|(id, name)| {
+                let parts: &[&str] = match self.joint_at(id).kind {
+                    JointKind::Free => &[".x", ".y", ".z", ".qw", ".qx", ".qy", ".qz"],
+                    JointKind::Ball => &[".qw", ".qx", ".qy", ".qz"],
                     _ => &[""],
                 };
                 parts.iter().map(move |part| format!("{name}{part}"))
@@ -146,35 +249,46 @@ impl Model {
             .collect()
     }
 
-    pub(super) fn mocap_index(&self, body: Body) -> usize {
+    /// `None` unless the body has `mocap="true"`.
+    pub fn marker_index(&self, body: Body) -> Option<usize> {
         let raw = self.raw();
         // SAFETY: the array has one entry for each body.
-        unsafe { view(raw.body_mocapid, raw.nbody as usize)[body.0] as usize }
+        unsafe { view(raw.body_mocapid, raw.nbody as usize)[body.0] }.try_into().ok()
     }
 
-    fn joint_at(&self, id: usize) -> Joint {
+    pub(super) fn joint_at(&self, id: usize) -> Joint {
         let raw = self.raw();
         let joints = raw.njnt as usize;
-        // SAFETY: each array has one entry for each joint.
+        // SAFETY: each array has one entry for each joint, but the damping one for each velocity.
         unsafe {
+            let velocity = view(raw.jnt_dofadr, joints)[id] as usize;
             Joint {
+                kind: match view(raw.jnt_type, joints)[id] as mjtJoint {
+                    kind if kind == mjJNT_FREE => JointKind::Free,
+                    kind if kind == mjJNT_BALL => JointKind::Ball,
+                    kind if kind == mjJNT_SLIDE => JointKind::Slide,
+                    _ => JointKind::Hinge,
+                },
                 position: view(raw.jnt_qposadr, joints)[id] as usize,
-                velocity: view(raw.jnt_dofadr, joints)[id] as usize,
-                range: view(raw.jnt_range.cast::<[f64; 2]>(), joints)[id],
+                velocity,
+                range: match view(raw.jnt_limited, joints)[id] {
+                    true => view(raw.jnt_range.cast::<[f64; 2]>(), joints)[id],
+                    false => [f64::NEG_INFINITY, f64::INFINITY],
+                },
+                damping: view(raw.dof_damping, raw.nv as usize)[velocity],
             }
         }
     }
 
-    fn find(&self, kind: mjtObj, count: mjtSize, noun: &str, name: &str) -> Result<usize> {
-        let mut names = self.names(kind, count);
-        if let Some(id) = names.iter().position(|known| known == name) {
-            return Ok(id);
+    pub(super) fn find(&self, kind: mjtObj, count: mjtSize, noun: &str, name: &str) -> Result<usize> {
+        let names = self.names(kind, count);
+        match names.iter().position(|known| known == name && !name.is_empty()) {
+            Some(id) => Ok(id),
+            None => bail!("the model has no {noun} named `{name}`. It has: {}", listed(names)),
         }
-        names.retain(|known| !known.is_empty());
-        bail!("the model has no {noun} named `{name}`. It has: {}", names.join(", "))
     }
 
-    fn names(&self, kind: mjtObj, count: mjtSize) -> Vec<String> {
+    pub(super) fn names(&self, kind: mjtObj, count: mjtSize) -> Vec<String> {
         // SAFETY: MuJoCo checks the id, and returns null or a C string that lives in the model.
         let name = |id| unsafe {
             let name = self.api.mj_id2name(self.raw(), kind as i32, id);
@@ -182,6 +296,11 @@ impl Model {
         };
         (0..count as i32).map(name).collect()
     }
+}
+
+fn listed(mut names: Vec<String>) -> String {
+    names.retain(|name| !name.is_empty());
+    if names.is_empty() { "none with a name".to_owned() } else { names.join(", ") }
 }
 
 impl Drop for Model {

@@ -71,9 +71,14 @@ impl Simulation {
     array!(body_positions: [[f64; 3]] = xpos[nbody]);
     array!(body_quaternions: [[f64; 4]] = xquat[nbody]);
     array!(site_positions: [[f64; 3]] = site_xpos[nsite]);
-    array!(@write controls_mut: f64, ctrl, nu);
+    array!(geom_positions: [[f64; 3]] = geom_xpos[ngeom]);
+    array!(passive_forces: [f64] = qfrc_passive[nv]);
+    array!(actuator_lengths: [f64] = actuator_length[nout]);
+    array!(actuator_forces: [f64] = actuator_force[nout]);
+    array!(controls, controls_mut: [f64] = ctrl[nu]);
     array!(@write applied_forces_mut: f64, qfrc_applied, nv);
     array!(@write mocap_positions_mut: [f64; 3], mocap_pos, nmocap);
+    array!(@write mocap_quaternions_mut: [f64; 4], mocap_quat, nmocap);
 
     /// Seconds since the reset.
     pub fn time(&self) -> f64 {
@@ -93,10 +98,34 @@ impl Simulation {
         self.site_positions()[site.0].into()
     }
 
+    pub fn geom_position(&self, geom: Geom) -> DVec3 {
+        self.geom_positions()[geom.0].into()
+    }
+
     /// Moves a body that has `mocap="true"`.
     pub fn move_marker(&mut self, body: Body, position: DVec3) {
-        let index = self.model.mocap_index(body);
-        self.mocap_positions_mut()[index] = position.into();
+        if let Some(index) = self.model.marker_index(body) {
+            self.mocap_positions_mut()[index] = position.into();
+        }
+    }
+
+    /// Moves and turns a body that has a free joint or `mocap="true"`.
+    pub fn place(&mut self, body: Body, position: DVec3, turn: DQuat) {
+        let pose = [position.x, position.y, position.z, turn.w, turn.x, turn.y, turn.z];
+        self.move_marker(body, position);
+        if let Some(index) = self.model.marker_index(body) {
+            self.mocap_quaternions_mut()[index].copy_from_slice(&pose[3..]);
+        } else if let Some(joint) = self.model.free_joint(body) {
+            self.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
+        }
+    }
+
+    /// The forces that these accelerations take, with one of each for every velocity.
+    pub fn inertial_forces(&self, accelerations: &[f64], forces: &mut [f64]) {
+        assert!([accelerations.len(), forces.len()] == [self.velocities().len(); 2]);
+        let (api, model) = (self.model.api, self.model.raw());
+        // SAFETY: the lengths were checked.
+        unsafe { api.mj_mulM(model, self.raw(), forces.as_mut_ptr(), accelerations.as_ptr()) }
     }
 
     /// Whether any geom of `first` is in contact with any of `second`.
@@ -114,6 +143,12 @@ impl Simulation {
         let (api, model, data) = self.parts();
         // SAFETY: here and below, `data` was made for `model`.
         unsafe { api.mj_resetData(model, data) }
+    }
+
+    /// The same for a keyframe from [`Model::keyframe`].
+    pub fn reset_to(&mut self, keyframe: usize) {
+        let (api, model, data) = self.parts();
+        unsafe { api.mj_resetDataKeyframe(model, data, keyframe as i32) }
     }
 
     /// Computes frames, contacts and bias forces from the positions and velocities.
@@ -135,11 +170,17 @@ impl Simulation {
     /// Takes physics steps from a refreshed state. Each runs MuJoCo's second half and then its
     /// first, so what is read afterwards belongs to the new state at no extra cost.
     pub fn advance(&mut self, steps: usize) -> Result<()> {
+        // The second half alone would fall back on Euler's method.
+        let is_split = self.model.raw().opt.integrator != mjINT_RK4 as i32;
         let (api, model, data) = self.parts();
         guarded(|| {
             for _ in 0..steps {
                 unsafe {
-                    api.mj_step2(model, data);
+                    if is_split {
+                        api.mj_step2(model, data)
+                    } else {
+                        api.mj_step(model, data)
+                    }
                     api.mj_step1(model, data);
                 }
             }

@@ -49,8 +49,11 @@ impl Robot {
     }
 
     pub fn arm(&self, model: &Model, side: &str) -> Result<Arm> {
-        let gains =
-            self.joint_names(side).iter().map(|name| model.actuator_gain(name)).collect::<Result<_>>()?;
+        let gains = self
+            .joint_names(side)
+            .iter()
+            .map(|name| Ok(model.actuator(name)?.gain))
+            .collect::<Result<_>>()?;
         Ok(Arm { chain: self.chain(model, side)?, gripper: Gripper::new(model, side)?, gains })
     }
 

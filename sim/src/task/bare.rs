@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Task;
+use super::drive::Drive;
 use crate::environment::Snapshot;
 use crate::mujoco::Simulation;
 
@@ -19,6 +20,11 @@ pub struct BarePhysics {
 impl BarePhysics {
     /// `snapshots` are an episode's first state and its state after each step.
     pub fn new(task: &Task, snapshots: &[Snapshot]) -> Result<Self> {
+        let task = task.scene()?;
+        ensure!(
+            !task.parts.drives.iter().any(Drive::is_servo),
+            "bare physics cannot repeat the servos of a task file. Time a built-in task"
+        );
         let (start, later) = snapshots.split_first().context("the episode is empty")?;
         let (mut simulation, mut inputs) = (Simulation::new(&task.model)?, Vec::new());
         for snapshot in later {

@@ -24,7 +24,7 @@ pub enum RewardKind {
 #[serde(default, deny_unknown_fields)]
 pub struct TaskConfig {
     /// The task. It also chooses the defaults of the other keys.
-    #[schemars(extend("enum" = TASKS.iter().map(|task| task.name).collect::<Vec<_>>(), "fixed" = true))]
+    #[schemars(extend("names" = "task", "fixed" = true))]
     pub name: String,
     /// `exact` is the published simulation. `fast` takes longer steps and collides simpler shapes.
     pub physics: Physics,
@@ -36,6 +36,12 @@ pub struct TaskConfig {
     pub horizon: Option<usize>,
     /// End the episode at the first step that succeeds.
     pub end_on_success: bool,
+    /// For `gym:ID`: keywords for `gymnasium.make`, such as `reward_type=dense`.
+    #[schemars(extend("fixed" = true))]
+    pub arguments: Vec<String>,
+    /// For `gym:ID`: the seconds after which a worker that has not answered counts as hung.
+    #[schemars(range(min = 0.1, max = 1_000_000))]
+    pub timeout: f64,
 }
 
 impl Default for TaskConfig {
@@ -46,6 +52,8 @@ impl Default for TaskConfig {
             reward: RewardKind::Guided,
             horizon: None,
             end_on_success: false,
+            arguments: Vec::new(),
+            timeout: 300.0,
         }
     }
 }

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rand_chacha::ChaCha8Rng;
 
-use super::Task;
-use crate::environment::{End, Environment, Placement, Snapshot, Spec, Split, Step};
+use super::drive::advance;
+use super::scene::Scene;
+use crate::environment::{End, Environment, Placement, Snapshot, Spec, Split, Step, no_expert};
 use crate::expert::Plan;
 use crate::mujoco::Simulation;
 
 const MAX_EXPERT_STEPS: usize = 100_000;
 
 pub struct Episode {
-    task: Arc<Task>,
+    scene: Arc<Scene>,
     simulation: Simulation,
     stream: ChaCha8Rng,
     steps: usize,
@@ -33,11 +34,11 @@ struct Following {
 }
 
 impl Episode {
-    pub fn new(task: Arc<Task>) -> Result<Self> {
+    pub fn new(scene: Arc<Scene>) -> Result<Self> {
         let placement = Placement { split: Split::Val, episode: 0 };
-        let simulation = Simulation::new(&task.model)?;
+        let simulation = Simulation::new(&scene.model)?;
         let mut episode = Self {
-            task,
+            scene,
             simulation,
             stream: placement.stream(),
             steps: 0,
@@ -49,64 +50,62 @@ impl Episode {
         Ok(episode)
     }
 
+    pub(super) fn simulation(&self) -> &Simulation {
+        &self.simulation
+    }
+
     fn start_at(&mut self, steps: usize) -> Result<()> {
         self.simulation.refresh()?;
-        (self.steps, self.potential, self.following) = (steps, self.sum_terms(true), None);
+        (self.steps, self.potential, self.following) = (steps, self.sum_terms(true, &[]), None);
         self.advice = None;
         Ok(())
     }
 
     fn plan(&self, steps: usize) -> Result<Plan> {
+        let expert = self.scene.parts.expert.as_ref().ok_or_else(|| no_expert(&self.scene.spec))?;
         let mut scratch = Simulation::new(self.simulation.model())?;
         scratch.set_state(&self.simulation.state())?;
         scratch.refresh()?;
-        let seconds = steps as f64 / self.task.spec.rate_hz;
-        Ok((self.task.parts.expert)(&mut scratch, &mut self.stream.clone(), seconds))
+        let seconds = steps as f64 / self.scene.spec.rate_hz;
+        Ok(expert(&mut scratch, &mut self.stream.clone(), seconds))
     }
 
-    fn sum_terms(&self, pays_change: bool) -> f64 {
-        let terms = self.task.parts.rewards.iter().filter(|term| term.pays_change == pays_change);
-        terms.map(|term| term.weight * (term.measure)(&self.simulation)).sum()
+    fn sum_terms(&self, pays_change: bool, action: &[f32]) -> f64 {
+        let terms = self.scene.parts.rewards.iter().filter(|term| term.pays_change == pays_change);
+        terms.map(|term| term.weight * (term.measure)(&self.simulation, action)).sum()
     }
 }
 
 impl Environment for Episode {
     fn spec(&self) -> &Spec {
-        &self.task.spec
+        &self.scene.spec
     }
 
     fn reset(&mut self, placement: Placement) -> Result<()> {
         self.stream = placement.stream();
         self.simulation.reset();
-        for reset in &self.task.parts.resets {
+        for reset in &self.scene.parts.resets {
             reset(&mut self.simulation, &mut self.stream);
         }
         self.start_at(0)
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
-        let Task { spec, parts, config, substeps, .. } = &*self.task;
-        let expected = spec.actions.len();
-        ensure!(action.len() == expected, "{} takes {expected} actions, not {}", spec.name, action.len());
-        if let Some(index) = action.iter().position(|value| value.is_nan()) {
-            bail!("the action for {} is NaN at step {}", spec.actions[index].name, self.steps + 1);
-        }
-        for (drive, &value) in parts.drives.iter().zip(action) {
-            drive.apply(&mut self.simulation, value);
-        }
+        let Scene { spec, parts, end_on_success, substeps, .. } = &*self.scene;
+        spec.check_action(action, self.steps + 1)?;
         if let Some(following) = &mut self.following {
             following.was_overruled |= following.latest_action != action;
         }
         self.steps += 1;
-        self.simulation.advance(*substeps).with_context(|| {
-            format!("{} failed at step {}; try task.physics=exact or gentler actions", spec.name, self.steps)
+        advance(&mut self.simulation, &parts.drives, action, *substeps).with_context(|| {
+            format!("{} failed at step {}; {}", spec.name, self.steps, self.scene.cure_for_instability())
         })?;
 
-        let potential = self.sum_terms(true);
-        let reward = (self.sum_terms(false) + potential - self.potential) as f32;
+        let potential = self.sum_terms(true, action);
+        let reward = (self.sum_terms(false, action) + potential - self.potential) as f32;
         self.potential = potential;
         let success = (parts.success)(&self.simulation);
-        let end = if success && config.end_on_success {
+        let end = if success && *end_on_success {
             Some(End::Terminal)
         } else {
             (self.steps >= spec.horizon).then_some(End::TimeLimit)
@@ -115,13 +114,13 @@ impl Environment for Episode {
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {
-        for part in &self.task.parts.observations {
+        for part in &self.scene.parts.observations {
             (part.write)(&self.simulation, observation);
         }
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        for (value, drive) in pose.iter_mut().zip(&self.task.parts.drives) {
+        for (value, drive) in pose.iter_mut().zip(&self.scene.parts.drives) {
             *value = drive.pose(&self.simulation);
         }
     }
@@ -129,7 +128,7 @@ impl Environment for Episode {
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
         let mut measured = vec![0.0; action.len()];
         self.measure_pose(&mut measured);
-        let (spec, steps) = (&self.task.spec, self.steps);
+        let (spec, steps) = (&self.scene.spec, self.steps);
         let holds = |Following { plan, first_step, was_overruled, .. }: &Following| {
             plan.covers(spec, steps - first_step)
                 && (!was_overruled || plan.is_near(spec, steps - first_step, &measured))
@@ -154,7 +153,7 @@ impl Environment for Episode {
             steps <= MAX_EXPERT_STEPS,
             "the expert plans up to {MAX_EXPERT_STEPS} steps ahead, not {steps}"
         );
-        let (spec, now) = (&self.task.spec, self.steps);
+        let (spec, now) = (&self.scene.spec, self.steps);
         let mut measured = vec![0.0; spec.actions.len()];
         self.measure_pose(&mut measured);
         let holds = |(plan, first): &(Plan, usize)| {

@@ -6,77 +6,15 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use crate::environment::{ActionColumn, Actuation, ObservationGroup};
+pub use super::drive::Drive;
+use crate::environment::ObservationGroup;
 use crate::mujoco::{Body, Joint, Model, Simulation, Site};
 
 pub type Condition = Box<dyn Fn(&Simulation) -> bool + Send + Sync>;
 pub type Reset = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng) + Send + Sync>;
-type Measure = Box<dyn Fn(&Simulation) -> f64 + Send + Sync>;
+/// Of the state, and of the action that led to it.
+pub type Measure = Box<dyn Fn(&Simulation, &[f32]) -> f64 + Send + Sync>;
 type Writer = Box<dyn Fn(&Simulation, &mut Vec<f32>) + Send + Sync>;
-
-/// How one action column reaches the actuators.
-pub struct Drive {
-    name: String,
-    /// Each actuator's index, its control at an action of 0, and the change for an action of 1.
-    actuators: Vec<(usize, f64, f64)>,
-    kind: DriveKind,
-}
-
-enum DriveKind {
-    Velocity(Joint),
-    /// Open while the first finger's position less the second's is at least `open_gap`.
-    Gripper {
-        fingers: [Joint; 2],
-        open_gap: f64,
-    },
-}
-
-impl Drive {
-    /// A gravity-compensated joint, with a velocity actuator of the same name.
-    pub fn velocity(model: &Model, name: &str) -> Result<Self> {
-        let (actuators, kind) = (vec![scaled(model, name, 1.0)?], DriveKind::Velocity(model.joint(name)?));
-        Ok(Self { name: name.to_owned(), actuators, kind })
-    }
-
-    /// Two fingers with position actuators of the same names. The first closes toward negative.
-    pub fn gripper(model: &Model, name: &str, fingers: [&str; 2], open_gap: f64) -> Result<Self> {
-        let actuators = vec![scaled(model, fingers[0], -1.0)?, scaled(model, fingers[1], 1.0)?];
-        let fingers = [model.joint(fingers[0])?, model.joint(fingers[1])?];
-        Ok(Self { name: name.to_owned(), actuators, kind: DriveKind::Gripper { fingers, open_gap } })
-    }
-
-    pub fn column(&self) -> ActionColumn {
-        let actuation = match self.kind {
-            DriveKind::Velocity(_) => Actuation::Velocity { max_speed: self.actuators[0].2 as f32 },
-            DriveKind::Gripper { .. } => Actuation::Gripper,
-        };
-        ActionColumn { name: self.name.clone(), actuation }
-    }
-
-    pub fn apply(&self, simulation: &mut Simulation, action: f32) {
-        for &(index, middle, reach) in &self.actuators {
-            simulation.controls_mut()[index] = middle + reach * f64::from(action.clamp(-1.0, 1.0));
-        }
-        if let DriveKind::Velocity(joint) = self.kind {
-            simulation.applied_forces_mut()[joint.velocity] = simulation.bias_forces()[joint.velocity];
-        }
-    }
-
-    pub fn pose(&self, simulation: &Simulation) -> f32 {
-        let position = |joint: Joint| simulation.positions()[joint.position];
-        match self.kind {
-            DriveKind::Velocity(joint) => position(joint) as f32,
-            DriveKind::Gripper { fingers: [a, b], open_gap } => {
-                f32::from(position(a) - position(b) >= open_gap)
-            }
-        }
-    }
-}
-
-fn scaled(model: &Model, actuator: &str, sign: f64) -> Result<(usize, f64, f64)> {
-    let (index, [low, high]) = model.actuator(actuator)?;
-    Ok((index, (high + low) / 2.0, sign * (high - low) / 2.0))
-}
 
 pub struct Observation {
     pub group: ObservationGroup,
@@ -84,7 +22,7 @@ pub struct Observation {
 }
 
 impl Observation {
-    fn new(name: &str, columns: &[impl AsRef<str>], write: Writer) -> Self {
+    pub fn new(name: &str, columns: &[impl AsRef<str>], write: Writer) -> Self {
         let columns = columns.iter().map(|column| format!("{name}.{}", column.as_ref())).collect();
         Self { group: ObservationGroup { name: name.to_owned(), columns }, write }
     }
@@ -131,7 +69,7 @@ impl Observation {
         Self::new(name, &columns, Box::new(write))
     }
 
-    fn vector(name: &str, read: impl Fn(&Simulation) -> DVec3 + Send + Sync + 'static) -> Self {
+    pub fn vector(name: &str, read: impl Fn(&Simulation) -> DVec3 + Send + Sync + 'static) -> Self {
         Self::numbers(name, ["x", "y", "z"], move |simulation| read(simulation).to_array())
     }
 }
@@ -151,7 +89,12 @@ impl RewardTerm {
         weight: f64,
         measure: impl Fn(&Simulation) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.to_owned(), weight, pays_change: false, measure: Box::new(measure) }
+        Self {
+            name: name.to_owned(),
+            weight,
+            pays_change: false,
+            measure: Box::new(move |simulation, _| measure(simulation)),
+        }
     }
 
     pub fn change(

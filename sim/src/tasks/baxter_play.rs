@@ -49,13 +49,13 @@ fn parts(model: &Model, _: RewardKind) -> Result<Parts> {
         // Only successes are kept as demonstrations.
         success: Box::new(|_| true),
         skill_cost: 0.0,
-        expert: Box::new(move |scratch, stream, seconds| {
+        expert: Some(Box::new(move |scratch, stream, seconds| {
             let present = [right.angles(scratch), left.angles(scratch)].concat();
             let now = scratch.time();
             // The same draws give the same game, which a robot that has strayed rejoins.
             let until = now + seconds.max(ENTRY.horizon as f64 / ENTRY.rate_hz);
             play(scratch, stream, &right, until).joined(now, &present).unfinished()
-        }),
+        })),
         camera: Camera {
             eye: DVec3::new(3.6, -0.9, 2.0),
             target: DVec3::new(0.35, 0.0, 1.2),

@@ -98,7 +98,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         rewards: rewards(reward, &hands),
         success: Box::new(move |simulation| arrived(&judged, simulation)),
         skill_cost: SKILL_COST,
-        expert: Box::new(move |scratch, stream, _| plan_reach(scratch, stream, &hands)),
+        expert: Some(Box::new(move |scratch, stream, _| plan_reach(scratch, stream, &hands))),
         camera: Camera {
             eye: DVec3::new(3.6, -0.7, 2.2),
             target: DVec3::new(0.1, 0.0, 1.15),

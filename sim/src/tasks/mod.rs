@@ -9,7 +9,7 @@ mod sawyer_stack;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::mujoco::Model;
 use crate::task::{Looks, Parts, Physics, RewardKind};
@@ -34,11 +34,4 @@ pub struct TaskEntry {
     pub(crate) horizon: usize,
     pub(crate) model: fn(Physics, Looks) -> String,
     pub(crate) parts: fn(&Model, RewardKind) -> Result<Parts>,
-}
-
-pub fn find_task(name: &str) -> Result<&'static TaskEntry> {
-    TASKS.iter().find(|task| task.name == name).with_context(|| {
-        let names: Vec<_> = TASKS.iter().map(|task| task.name).collect();
-        format!("there is no task `{name}`. The tasks are {}", names.join(", "))
-    })
 }

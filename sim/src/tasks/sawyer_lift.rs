@@ -47,7 +47,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         rewards: rewards(reward, &arm, &cube),
         success: Box::new(move |simulation| judged.is_lifted(simulation)),
         skill_cost: 0.0,
-        expert: sawyer::carry(arm, cube, Destination::Air(TABLE_HEIGHT + 0.14)),
+        expert: Some(sawyer::carry(arm, cube, Destination::Air(TABLE_HEIGHT + 0.14))),
         camera: sawyer::CAMERA,
     })
 }

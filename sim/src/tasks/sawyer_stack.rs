@@ -108,7 +108,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         rewards: rewards(reward, &stack),
         success: Box::new(move |simulation| stack.is_stacked(simulation)),
         skill_cost: 0.0,
-        expert: sawyer::carry(arm, top, Destination::Onto(base)),
+        expert: Some(sawyer::carry(arm, top, Destination::Onto(base))),
         camera: sawyer::CAMERA,
     })
 }

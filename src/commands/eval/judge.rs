@@ -8,7 +8,7 @@ use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
 use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, write_video};
-use zpolicy_sim::Physics;
+use zpolicy_sim::{Origin, Physics};
 
 use crate::actor::Actor;
 use crate::config::Layer;
@@ -132,7 +132,7 @@ impl Judge {
         };
         let subject = checkpoint
             .and_then(|(path, _)| path.file_stem())
-            .map_or(verdict.task.clone(), |stem| stem.display().to_string());
+            .map_or(Origin::of(&task.config().name)?.short_name(), |stem| stem.display().to_string());
         let stem = format!("{subject}-{}", verdict.label);
         let written = self.write_scores(&stem, &rows, &mut verdict);
         self.tolerate(written)?;

@@ -74,6 +74,10 @@ impl Audition {
         })
     }
 
+    pub fn can_film(&self) -> bool {
+        !self.trainer.task().is_outside()
+    }
+
     /// The first sampled episodes, one after another.
     pub fn film(&self, path: &Path) -> Result<()> {
         let (task, mut frames) = (self.trainer.task(), Vec::new());

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use zpolicy_sim::{Actuation, Task, TaskConfig, find_task};
+use zpolicy_downstream::PoseSpace;
+use zpolicy_sim::{Origin, Task, TaskConfig};
+use zpolicy_skills::Space;
 use zpolicy_skills::demos::{Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
 
@@ -116,13 +118,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn columns(text: &str) -> Result<Vec<Column>> {
-    if let Ok(entry) = find_task(text) {
-        let task = Task::new(&TaskConfig { name: entry.name.to_owned(), ..TaskConfig::default() })?;
-        let role = |actuation| if actuation == Actuation::Gripper { Role::Gripper } else { Role::Joint };
-        let actions = task.spec().actions.iter();
-        return Ok(actions
-            .map(|action| Column { name: action.name.clone(), role: role(action.actuation) })
-            .collect());
+    if let Ok(origin) = Origin::of(text) {
+        let task = Task::new(&TaskConfig { name: origin.name(), ..TaskConfig::default() })?;
+        return Ok(PoseSpace::new(&task, Space::Joints)?.columns);
     }
     let names: Vec<String> = if text.eq_ignore_ascii_case("published") {
         let arm =

@@ -89,8 +89,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some((audition, video)) = audition.zip(video.as_ref()) {
         audition.warnings().iter().for_each(|warning| log.warn(warning));
         let scores = audition.score()?;
-        audition.film(video)?;
-        lines.extend(scores.lines().into_iter().chain([format!("wrote {}", video.display())]));
+        lines.extend(scores.lines());
+        if audition.can_film() {
+            audition.film(video)?;
+            lines.push(format!("wrote {}", video.display()));
+        } else {
+            object["video"].take();
+        }
         object["performance"] = serde_json::to_value(scores)?;
     }
     lines.push(format!("wrote {}", out.display()));

@@ -13,7 +13,7 @@ use crate::episode::tests::with_rewards;
 use crate::episode::{Batch, Choice, Episode, Segment, Situation};
 use crate::learners::Discount;
 use crate::learners::pytorch::assert_close;
-use crate::pose_space::{PoseSpace, speeds};
+use crate::pose_space::{PoseSpace, inputs};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
@@ -63,7 +63,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let (skills, task) = (published_skills(&skills_config), Task::new(&TaskConfig::default()).unwrap());
     let robot = PoseSpace::new(&task, Space::Joints).unwrap().columns;
     let link = Link::new(&skills.description.columns, &robot, "Baxter", &[]).unwrap();
-    let tracker = Tracker::new(speeds(task.spec()), 10.0, &skills_config);
+    let tracker = Tracker::new(inputs(task.spec()), 10.0, &skills_config);
     let planner = MotionPlanner::new(&link, &tracker, &Device::Cpu).unwrap();
     let policy_config = PolicyConfig { variable_nseg: true, ..preset("policy") };
     let mut policy = ZPolicy::new(&policy_config, 85, skills_config.latent, 0, &Device::Cpu).unwrap();

@@ -170,7 +170,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         rewards: rewards(reward, pot, &hands),
         success: Box::new(move |simulation| pot.is_lifted(simulation)),
         skill_cost: 0.0,
-        expert: Box::new(move |scratch, stream, _| expert::plan(scratch, stream, pot, &hands)),
+        expert: Some(Box::new(move |scratch, stream, _| expert::plan(scratch, stream, pot, &hands))),
         camera: Camera {
             eye: DVec3::new(2.75, -1.15, 1.85),
             target: DVec3::new(0.5, 0.0, 1.17),

@@ -162,7 +162,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         rewards: rewards(reward, tools),
         success: Box::new(move |simulation| tools.is_inserted(simulation)),
         skill_cost: 0.0,
-        expert: Box::new(move |scratch, stream, _| expert::plan(scratch, stream, tools, &arms)),
+        expert: Some(Box::new(move |scratch, stream, _| expert::plan(scratch, stream, tools, &arms))),
         camera: Camera {
             eye: DVec3::new(2.8, -1.25, 1.95),
             target: DVec3::new(0.5, 0.0, 1.2),

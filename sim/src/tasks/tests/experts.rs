@@ -29,7 +29,7 @@ fn follow_labels(environment: &mut dyn Environment, length: usize) -> bool {
                 Actuation::Velocity { max_speed } => {
                     (label[i] - reference[i] + 0.5 * (reference[i] - measured[i])) * 10.0 / max_speed
                 }
-                Actuation::Gripper => 1.0 - 2.0 * label[i],
+                _ => 1.0 - 2.0 * label[i],
             };
             let step = environment.step(&(0..columns.len()).map(action).collect::<Vec<_>>()).unwrap();
             if step.end.is_some() {

@@ -1,0 +1,78 @@
+//! Performs skills that someone else chooses, one control step at a time.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::Tensor;
+use zpolicy_sim::Task;
+use zpolicy_skills::demos::{Column, Role};
+use zpolicy_skills::{ActionRule, Skills, SkillsConfig, Space};
+
+use crate::performer::{Course, Performer};
+use crate::pose_space::PoseSpace;
+
+pub struct Follower {
+    performer: Performer,
+    columns: usize,
+    course: Course,
+    /// Empty until an episode's first step.
+    reference: Vec<f32>,
+}
+
+impl Follower {
+    /// For [`Self::start_skill`].
+    pub fn of_skills(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
+        let performer = Performer::new(skills, task, config)?.context("flat control has no skills")?;
+        Self::new(performer, skills.description.columns.len(), config)
+    }
+
+    /// For [`Self::start_poses`], with columns that are named as the task's actions or in `skills.map`.
+    pub fn of_columns(names: &[String], task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
+        let own = PoseSpace::new(task, Space::Joints)?.columns;
+        let column = |name: &String| {
+            let known = own.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+            Column { name: name.clone(), role: known.map_or(Role::State, |column| column.role) }
+        };
+        let columns: Vec<_> = names.iter().map(column).collect();
+        Self::new(Performer::of_columns(&columns, Space::Joints, task, config)?, names.len(), config)
+    }
+
+    fn new(performer: Performer, columns: usize, config: &SkillsConfig) -> Result<Self> {
+        ensure!(config.actions == ActionRule::Tracking, "this needs skills.actions=tracking");
+        Ok(Self { performer, columns, course: Course::default(), reference: Vec::new() })
+    }
+
+    /// The robot's columns that nothing drives.
+    pub fn absent(&self) -> &[String] {
+        &self.performer.link.absent
+    }
+
+    pub fn reset(&mut self) {
+        (self.course, self.reference) = Default::default();
+    }
+
+    /// `pose` is as measured now.
+    pub fn start_skill(&mut self, skills: &Skills, z: &[f32], pose: &[f32]) -> Result<()> {
+        let z = Tensor::from_slice(z, (1, skills.description.architecture.latent), skills.device())?;
+        let decoded = skills.decode(&z, &self.performer.sense([pose])?)?;
+        self.course = self.performer.courses(&z, decoded)?.remove(0);
+        Ok(())
+    }
+
+    /// `poses` is [steps × columns].
+    pub fn start_poses(&mut self, poses: Vec<f32>) {
+        self.course = Course { length: poses.len() / self.columns, plan: poses, steps: 0 };
+    }
+
+    /// From the measured pose to the next action, or `None` once the skill has ended.
+    pub fn act(&mut self, mut pose: Vec<f32>) -> Result<Option<Vec<f32>>> {
+        if self.course.steps == self.course.length {
+            return Ok(None);
+        }
+        if self.reference.is_empty() {
+            self.reference.clone_from(&pose);
+        }
+        self.performer.follow(&mut self.course, &mut self.reference, &mut pose)?;
+        Ok(Some(pose))
+    }
+}

@@ -1,0 +1,97 @@
+"""A new method with no fork: a PyTorch decoder with discrete z, and Q-learning over its codes.
+
+Usage: python examples/python/discrete_skills.py RUN [SEED]    (needs torch)
+The demonstrations are the task's scripted ones.
+"""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
+from torch import nn
+
+import zpolicy
+from zpolicy.gym import SkillWrapper, TaskEnv
+
+TASK, CODES, LENGTH = "baxter-reach", 64, 5
+EPISODES, DISCOUNT = 1500, 0.3
+
+Array = NDArray[np.float32]
+
+
+def mlp(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, outputs)
+    )
+
+
+def fit_decoder(segments: Array) -> Callable[[NDArray[np.int64]], Array]:
+    """Each segment trains the code that rebuilds it best."""
+    data = torch.from_numpy(segments).flatten(1)
+    codes, network, mean = nn.Embedding(CODES, 16), mlp(16, data.shape[1]), data.mean(0)
+    optimiser = torch.optim.Adam([*codes.parameters(), *network.parameters()], 2e-3)
+    starts = data[torch.randperm(len(data))[:CODES]]
+    for step in range(1500):
+        batch, rebuilt = data[torch.randint(len(data), (256,))], mean + network(codes.weight)
+        # At first every code copies a segment, so that none is left unused.
+        loss = (
+            (rebuilt - starts).square().sum(1) if step < 500 else torch.cdist(batch, rebuilt).amin(1).square()
+        )
+        optimiser.zero_grad()
+        loss.mean().backward()
+        optimiser.step()
+
+    @torch.no_grad()
+    def decode(z: NDArray[np.int64]) -> Array:
+        return (mean + network(codes(torch.as_tensor(z)))).reshape(len(z), LENGTH, -1).numpy()
+
+    return decode
+
+
+def main(folder: str, seed: int) -> None:
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    segments, random = zpolicy.read_segments(TASK, {"seed": seed}, length=LENGTH), np.random.default_rng(seed)
+    task = TaskEnv(TASK)
+    env = SkillWrapper(task, fit_decoder(segments.poses), Discrete(CODES), segments.columns)
+    seen = [index for index, name in enumerate(task.observations) if "goal" in name]
+    values = mlp(len(seen), CODES)
+    optimiser = torch.optim.Adam(values.parameters(), 1e-3)
+
+    @torch.no_grad()
+    def greedy(observation: Array) -> int:
+        return int(values(torch.from_numpy(observation[seen])).argmax())
+
+    run = zpolicy.Run(folder, {"task.name": TASK, "learner.name": "discrete-q", "seed": seed})
+    print("before", run.evaluate(env, lambda: greedy))
+    memory: list[Array] = []
+    env.reset(seed=seed)
+    steps = 0
+    for episode in range(1, EPISODES + 1):
+        (observation, info), total, is_over = env.reset(), 0.0, False
+        while not is_over:
+            explores = random.random() > 1.2 * episode / EPISODES - 0.3
+            code = int(random.integers(CODES)) if explores else greedy(observation)
+            after, reward, terminated, truncated, info = env.step(code)
+            memory.append(np.array([code, reward, *observation[seen], *after[seen]], np.float32))
+            observation, total, is_over = after, total + reward, terminated or truncated
+            steps += info["steps"]
+        for _ in range(6):
+            rows = torch.from_numpy(np.stack([memory[i] for i in random.integers(len(memory), size=128)]))
+            chosen, rewards, now, later = rows.split([1, 1, len(seen), len(seen)], dim=1)
+            target = rewards + DISCOUNT * values(later).amax(1, keepdim=True).detach()
+            optimiser.zero_grad()
+            (values(now).gather(1, chosen.long()) - target).square().mean().backward()
+            optimiser.step()
+        run.log(episode, steps, {"return": total, "success": info["is_success"]})
+        if episode % 250 == 0:
+            run.evaluate(env, lambda: greedy)
+    print("after", run.evaluate(env, lambda: greedy, split="test"))
+    run.finish()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 0)

@@ -1,0 +1,82 @@
+//! Our runs' policies, and a run folder for someone else's agent.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use pyo3::prelude::*;
+use zpolicy::internal::{RunFolder, WriterLock};
+use zpolicy_kernels::write_atomically;
+use zpolicy_plots::{MetricsWriter, draw_run_curve};
+
+use crate::{bytes, floats, lock, released};
+
+#[pyclass(frozen)]
+pub struct Policy(Mutex<zpolicy::Policy>);
+
+#[pymethods]
+impl Policy {
+    #[new]
+    fn new(python: Python, path: PathBuf, settings: Vec<String>) -> PyResult<Self> {
+        let settings: Vec<_> = settings.iter().map(String::as_str).collect();
+        released(python, || Ok(Self(Mutex::new(zpolicy::Policy::load(path, &settings)?))))
+    }
+
+    fn describe(&self) -> (Vec<String>, Vec<String>, f64) {
+        let policy = lock(&self.0);
+        (policy.observations(), policy.actions(), policy.rate_hz())
+    }
+
+    fn reset(&self) {
+        lock(&self.0).reset();
+    }
+
+    fn act(&self, python: Python, observation: &[u8], pose: &[u8]) -> PyResult<Option<Vec<u8>>> {
+        released(python, || Ok(lock(&self.0).act(&floats(observation), &floats(pose))?.map(bytes)))
+    }
+}
+
+#[pyclass(frozen)]
+pub struct RunLog {
+    folder: RunFolder,
+    _lock: WriterLock,
+    /// With its columns.
+    metrics: Mutex<Option<(MetricsWriter, Vec<String>)>>,
+}
+
+#[pymethods]
+impl RunLog {
+    #[new]
+    fn new(python: Python, path: PathBuf) -> PyResult<Self> {
+        released(python, || {
+            let (folder, _lock) = RunFolder::create(Some(&path), "")?;
+            folder.write_manifest(Vec::new())?;
+            Ok(Self { folder, _lock, metrics: Mutex::default() })
+        })
+    }
+
+    fn write_file(&self, python: Python, name: &str, text: &str) -> PyResult<()> {
+        released(python, || write_atomically(&self.folder.file(name), text.as_bytes()))
+    }
+
+    /// `columns` may have grown since the last row.
+    fn write_row(&self, python: Python, columns: Vec<String>, row: Vec<Option<f64>>) -> PyResult<()> {
+        released(python, || {
+            let mut metrics = lock(&self.metrics);
+            if metrics.as_ref().is_none_or(|(_, known)| *known != columns) {
+                let rows = metrics.as_ref().map_or(0, |(writer, _)| writer.rows());
+                let names: Vec<_> = columns.iter().map(String::as_str).collect();
+                *metrics = Some((MetricsWriter::open(&self.folder.0, &names, rows)?, columns.clone()));
+            }
+            metrics.iter_mut().try_for_each(|(writer, _)| writer.write(&row))
+        })
+    }
+
+    fn draw_curve(&self, python: Python) -> PyResult<()> {
+        released(python, || draw_run_curve(&self.folder.0, &self.folder.file("curve.png")))
+    }
+}
+
+#[pyfunction]
+pub fn wilson_interval(successes: usize, trials: usize) -> [f64; 2] {
+    zpolicy_downstream::wilson_interval(successes.min(trials), trials)
+}

@@ -1,0 +1,107 @@
+//! A task's environments, side by side.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use pyo3::prelude::*;
+use serde_json::json;
+use zpolicy::internal::{Config, configure};
+use zpolicy_sim::{End, Environment, Placement, Renderer, Step, Task, for_each_parallel};
+
+use crate::{bytes, floats, lock, released};
+
+#[pyclass(frozen)]
+pub struct Simulator {
+    pub task: Arc<Task>,
+    pub config: Config,
+    environments: Mutex<Vec<Box<dyn Environment>>>,
+    renderer: OnceLock<Renderer>,
+}
+
+#[pymethods]
+impl Simulator {
+    #[new]
+    fn new(python: Python, words: Vec<String>, count: usize) -> PyResult<Self> {
+        released(python, || {
+            ensure!((1..=4096).contains(&count), "give 1 to 4096 environments, not {count}");
+            let config = configure(&words)?;
+            let task = Task::new(&config.task)?;
+            let environments = (0..count).map(|_| task.environment()).collect::<Result<_>>()?;
+            Ok(Self { task, config, environments: Mutex::new(environments), renderer: OnceLock::new() })
+        })
+    }
+
+    fn describe(&self) -> String {
+        let spec = self.task.spec();
+        let ends = |end: f32| Vec::from_iter(spec.actions.iter().map(|action| action.actuation.stretch(end)));
+        let described = json!({
+            "name": spec.name,
+            "observations": Vec::from_iter(spec.observations.iter().flat_map(|group| &group.columns)),
+            "actions": Vec::from_iter(spec.actions.iter().map(|action| &action.name)),
+            "low": ends(-1.0),
+            "high": ends(1.0),
+            "rate_hz": spec.rate_hz,
+            "horizon": spec.horizon,
+            "skill_cost": spec.skill_cost,
+        });
+        described.to_string()
+    }
+
+    /// Resets each environment that has a seed, and steps the others. Returns a row for each: the
+    /// reward, success, terminated, truncated, the pose and the observation.
+    fn advance(&self, python: Python, seeds: Vec<Option<u64>>, actions: &[u8]) -> PyResult<Vec<u8>> {
+        released(python, || {
+            let (columns, actions) = (&self.task.spec().actions, floats(actions));
+            let mut environments = lock(&self.environments);
+            ensure!(
+                seeds.len() == environments.len() && actions.len() == seeds.len() * columns.len(),
+                "each environment needs one seed or None, and one action"
+            );
+            let mut lanes: Vec<_> =
+                environments.iter_mut().map(|environment| (environment, Vec::new())).collect();
+            for_each_parallel(&mut lanes, |index, (environment, row)| {
+                let Step { reward, success, end } = match seeds[index] {
+                    Some(seed) => {
+                        environment.reset(Placement::from_seed(seed))?;
+                        Step { reward: 0.0, success: false, end: None }
+                    }
+                    None => {
+                        let given = columns.iter().zip(&actions[index * columns.len()..]);
+                        environment.step(&Vec::from_iter(
+                            given.map(|(column, &value)| column.actuation.shrink(value)),
+                        ))?
+                    }
+                };
+                row.push(reward);
+                row.extend([success, end == Some(End::Terminal), end == Some(End::TimeLimit)].map(f32::from));
+                row.resize(4 + columns.len(), 0.0);
+                environment.measure_pose(&mut row[4..]);
+                environment.observe(row);
+                Ok(())
+            })?;
+            Ok(bytes(lanes.into_iter().flat_map(|(_, row)| row)))
+        })
+    }
+
+    /// Red, green and blue bytes, row by row from the top.
+    fn draw(&self, python: Python, index: usize, width: u16, height: u16) -> PyResult<Vec<u8>> {
+        released(python, || {
+            let renderer = match self.renderer.get() {
+                Some(renderer) => renderer,
+                None => {
+                    let renderer = self.task.renderer()?;
+                    self.renderer.get_or_init(|| renderer)
+                }
+            };
+            let snapshot = lock(&self.environments).get(index).and_then(|environment| environment.snapshot());
+            Ok(renderer
+                .draw(&snapshot.context("there is no such environment")?, width.into(), height.into())?
+                .pixels)
+        })
+    }
+}
+
+#[pyfunction]
+pub fn task_names() -> Vec<&'static str> {
+    zpolicy_sim::task_names()
+}

@@ -1,0 +1,101 @@
+import signal
+import subprocess
+import sys
+import time
+
+import gymnasium
+import numpy as np
+import pytest
+from conftest import ARM, BRIEF, command
+
+import zpolicy
+from zpolicy.gym import TaskEnv
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        (
+            "baxter-reach",
+            {"skills.decoder": "closed-loop", "policy.residual": 0.1, "policy.from_prior": True},
+        ),
+        ("baxter-reach", {"policy.variable_nseg": True}),
+        (ARM, {"skills.decoder": "none"}),
+        ("gym:Pendulum-v1", {"task.horizon": 22}),
+    ],
+)
+def test_a_policy_stepped_from_outside_scores_as_in_evaluation(task, settings, tmp_path):
+    summary = zpolicy.train(task, BRIEF | settings, out=tmp_path / "run", quiet=True)
+    is_ours = task != "gym:Pendulum-v1"
+    env = TaskEnv(task) if is_ours else gymnasium.make("Pendulum-v1")
+    policy = zpolicy.Policy(tmp_path / "run")
+
+    def new_agent():
+        policy.reset()
+        return lambda observation: policy.act(observation, env.pose if is_ours else None)
+
+    # An episode that is left half way must leave no trace.
+    new_agent()(env.reset(seed=0)[0])
+    score = zpolicy.Run(tmp_path / "outside", {}).evaluate(env, new_agent, episodes=4)
+    cost = 0.1 * summary["skills_used"] if task == "baxter-reach" else 0
+    assert score["return"] - cost == pytest.approx(summary["return"], abs=2e-3)
+
+
+def test_metrics_come_as_arrays(reach_run):
+    metrics = zpolicy.read_metrics(reach_run)
+    assert list(metrics["episodes"]) == [32, 64] and np.isnan(metrics["val_success"]).all()
+
+
+def test_segments_come_back_from_their_z(reach_run):
+    skills = zpolicy.Skills(reach_run)
+    segments = zpolicy.read_segments(
+        "baxter-reach", {"skills.scripted": 6, "seed": 1}, length=skills.length, stride=5
+    )
+    assert segments.columns == skills.columns and list(segments.episodes) == sorted([*range(6)] * 6)
+    error = skills.decode(skills.encode(segments.poses)) - segments.poses
+    assert np.square(error).mean() < 0.1 * segments.poses.var(axis=(0, 1)).mean()
+
+
+def test_an_outside_agent_gets_a_run_folder_that_is_plotted(tmp_path):
+    run = zpolicy.Run(
+        tmp_path / "run", {"task.name": "baxter-reach", "my key.rate": np.float32(0.5), "seed": 0}
+    )
+    env = TaskEnv("baxter-reach")
+    run.evaluate(env, lambda: lambda _: np.zeros(16), episodes=2)
+    run.log(1, 30, {"return": 1.0})
+    run.log(2, 60, {"return": 2.0, "loss": 0.25})
+    run.finish()
+    np.testing.assert_array_equal(zpolicy.read_metrics(run.path)["loss"], [np.nan, np.nan, 0.25])
+    assert not command("report", run.path, "--out", tmp_path / "report.html")["warnings"]
+    assert "episode-000000000-val" in (tmp_path / "report.html").read_text()
+    with pytest.raises(zpolicy.Error, match="already holds a run"):
+        zpolicy.Run(run.path, {})
+
+
+def test_ctrl_c_saves_the_run_and_is_raised(tmp_path):
+    settings = BRIEF | {"train.episodes": 10**9, "train.checkpoint_seconds": 10**6}
+    script = f"import zpolicy; zpolicy.train('baxter-reach', {settings}, out='run')"
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as process:
+        table = tmp_path / "run/metrics.csv"
+        while process.poll() is None and not (table.exists() and table.read_text().count("\n") > 2):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate()[1]
+    assert "--resume run" in said and "KeyboardInterrupt" in said
+    logged = zpolicy.read_metrics(tmp_path / "run")["episodes"][-1]
+    assert command("eval", tmp_path / "run")["trained_episodes"] == logged
+
+
+def test_mistakes_are_errors(reach_run, tmp_path):
+    for call, wanted in [
+        (lambda: zpolicy.train(settings={"train.episods": 3}, out=tmp_path / "run"), "^there is no key"),
+        (lambda: zpolicy.Policy(tmp_path / "nowhere"), "no run at"),
+        (lambda: zpolicy.Policy(reach_run, {"policy.width": 3}), "cannot change"),
+        (lambda: zpolicy.Policy(reach_run).act(np.zeros(72)), "the pose has 0 numbers"),
+        (lambda: zpolicy.Skills(reach_run).decode([[1.0]]), r"needs \[n, 4\]"),
+        (lambda: zpolicy.read_metrics(tmp_path), "metrics.csv"),
+    ]:
+        with pytest.raises(zpolicy.Error, match=wanted):
+            call()

@@ -1,0 +1,25 @@
+"""Hierarchical skill policies for robot learning. The Gymnasium classes are in `zpolicy.gym`."""
+
+import sys
+
+from . import _native
+from ._commands import pretrain, read_metrics, train
+from ._native import Error
+from ._policy import Policy
+from ._run import Run
+from ._skills import Segments, Skills, read_segments
+
+__all__ = [
+    "Error",
+    "Policy",
+    "Run",
+    "Segments",
+    "Skills",
+    "pretrain",
+    "read_metrics",
+    "read_segments",
+    "train",
+]
+__version__ = _native.VERSION
+
+_native.use_python(sys.executable)

@@ -1,0 +1,46 @@
+"""Settings and arrays, on their way to and from the native half."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._native import Error
+
+Array = NDArray[np.float32]
+PathLike = str | os.PathLike[str]
+Settings = Mapping[str, Any]
+
+
+def words(source: PathLike | None, settings: Settings | None) -> list[str]:
+    """As a command line would have them. `source` is a preset, a task or a file."""
+
+    def plain(value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
+
+    chosen = [
+        f"{key}={json.dumps(value, ensure_ascii=False, default=plain)}"
+        for key, value in (settings or {}).items()
+    ]
+    return chosen if source is None else [os.fspath(source), *chosen]
+
+
+def checked(values: ArrayLike, name: str, *shape: int | None) -> Array:
+    """`None` stands for any size above 0."""
+    array = np.asarray(values, np.float32)
+    fits = array.ndim == len(shape) and all(
+        want in (None, size) for want, size in zip(shape, array.shape, strict=True)
+    )
+    if not fits or array.size == 0:
+        wanted = ", ".join("n" if size is None else str(size) for size in shape)
+        raise Error(f"{name} has the shape {list(array.shape)}, and needs [{wanted}]")
+    if not np.isfinite(array).all():
+        raise Error(f"{name} holds NaN or infinity")
+    return array
+
+
+def unpacked(data: bytes, *shape: int) -> Array:
+    return np.frombuffer(bytearray(data), np.float32).reshape(shape)

@@ -1,0 +1,37 @@
+"""A trained policy, for driving another simulator or a real arm."""
+
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._convert import Array, PathLike, Settings, checked, unpacked, words
+
+
+class Policy:
+    """The greedy policy of a run or a checkpoint. It acts just as in `zpolicy eval`."""
+
+    observations: list[str]
+    """The names of the observation's numbers, in order."""
+    actions: list[str]
+    """The same for an action and for a pose."""
+    rate_hz: float
+
+    def __init__(self, path: PathLike, settings: Settings | None = None) -> None:
+        self._native = _native.Policy(Path(path), words(None, settings))
+        self.observations, self.actions, self.rate_hz = self._native.describe()
+
+    def reset(self) -> None:
+        """Makes the next step the first of an episode."""
+        self._native.reset()
+
+    def act(self, observation: ArrayLike, pose: ArrayLike | None = None) -> Array | None:
+        """The next action, or None once the policy has stopped or its horizon has passed.
+
+        `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. A policy
+        for a Gymnasium environment needs none.
+        """
+        seen = checked(observation, "the observation", len(self.observations)).tobytes()
+        measured = b"" if pose is None else checked(pose, "the pose", len(self.actions)).tobytes()
+        action = self._native.act(seen, measured)
+        return None if action is None else unpacked(action, -1)

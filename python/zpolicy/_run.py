@@ -1,0 +1,97 @@
+"""Our evaluation and our run folder, for an agent of your own."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from . import _native
+from ._convert import PathLike, Settings, words
+
+FIRST_SEEDS = {"val": 2 << 30, "test": 3 << 30}
+
+
+class Run:
+    """A new run folder, which `zpolicy plot`, `zpolicy report` and TensorBoard read like any other.
+
+    `settings` are stored for grouping runs, and may have any keys, such as `task.name` and `seed`.
+    """
+
+    path: Path
+
+    def __init__(self, path: PathLike, settings: Settings) -> None:
+        self.path, self._started = Path(path), time.monotonic()
+        self._columns = ["episodes", "env_steps", "seconds", "return", "success", "val_return", "val_success"]
+        self._progress: dict[str, float] = {"episodes": 0, "env_steps": 0}
+        self._validations: list[dict[str, Any]] = []
+        quoted = {
+            ".".join(map(json.dumps, key.split("."))): "none" if value is None else value
+            for key, value in settings.items()
+        }
+        text = "".join(f"{line}\n" for line in words(None, quoted))
+        self._native = _native.RunLog(self.path)
+        self._native.write_file("config.toml", text)
+
+    def log(self, episodes: int, env_steps: int, metrics: Settings) -> None:
+        """Adds a row, after this much training in all. `return` and `success` are drawn by default."""
+        self._progress = {"episodes": episodes, "env_steps": env_steps}
+        row = {**metrics, **self._progress, "seconds": round(time.monotonic() - self._started, 3)}
+        columns = self._columns + [name for name in row if name not in self._columns]
+        self._native.write_row(columns, [float(row[name]) if name in row else None for name in columns])
+        self._columns = columns
+
+    def evaluate(
+        self,
+        env: Any,
+        new_agent: Callable[[], Callable[[Any], Any]],
+        *,
+        split: Literal["val", "test"] = "val",
+        episodes: int = 100,
+    ) -> dict[str, Any]:
+        """Scores an agent on the fixed episodes of `zpolicy eval`, and stores the result.
+
+        `new_agent` is called for each episode, and returns a function from an observation to an
+        action. An action of None ends the episode. A score on `val` is also logged.
+        """
+        if split not in FIRST_SEEDS or episodes < 1:
+            raise _native.Error("split must be val or test, and episodes at least 1")
+        rows = [_play(env, new_agent(), FIRST_SEEDS[split] + number) for number in range(episodes)]
+        successes, returns, choices = (sum(column) for column in zip(*rows, strict=True))
+        score = {
+            "episodes": episodes,
+            "success": successes / episodes,
+            "success_interval": _native.wilson_interval(successes, episodes),
+            "return": returns / episodes,
+            "skills_used": choices / episodes,
+            "split": split,
+        }
+        trained, steps = (int(self._progress[name]) for name in ("episodes", "env_steps"))
+        (self.path / "eval").mkdir(exist_ok=True)
+        self._native.write_file(f"eval/episode-{trained:09}-{split}.json", json.dumps(score, indent=2) + "\n")
+        if split == "val":
+            self.log(trained, steps, {"val_return": score["return"], "val_success": score["success"]})
+            self._validations.append({**score, **self._progress})
+        return score
+
+    def finish(self) -> None:
+        """Writes `summary.json` from the latest score on `val`, and draws `curve.png`."""
+        if not self._validations:
+            raise _native.Error("there is nothing to sum up. Call evaluate first")
+        first, summary = (
+            self._validations[0],
+            {**self._validations[-1], "seconds": time.monotonic() - self._started},
+        )
+        if first["env_steps"] == 0:
+            summary |= {"success_before": first["success"], "return_before": first["return"]}
+        self._native.write_file("summary.json", json.dumps(summary, indent=2) + "\n")
+        self._native.draw_curve()
+
+
+def _play(env: Any, agent: Callable[[Any], Any], seed: int) -> tuple[int, float, int]:
+    """Whether the episode succeeded, its return, and the number of actions."""
+    (observation, info), total, choices, has_ended = env.reset(seed=seed), 0.0, 0, False
+    while not has_ended and (action := agent(observation)) is not None:
+        observation, reward, terminated, truncated, info = env.step(action)
+        total, choices, has_ended = total + float(reward), choices + 1, terminated or truncated
+    return int(bool(info.get("is_success", info.get("success", False)))), total, choices

@@ -1,0 +1,85 @@
+"""Skill files, and the segments that skills are learned from."""
+
+import json
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._convert import Array, PathLike, Settings, checked, unpacked, words
+
+
+class Skills:
+    """A skill file, or the one in a run. Poses are in the columns' own units."""
+
+    columns: list[str]
+    latent: int
+    """The size of z."""
+    length: int
+    """Poses in a segment, or the most for skills of variable length."""
+    rate_hz: float
+
+    def __init__(self, path: PathLike) -> None:
+        self._native = _native.Skills(Path(path, "skills.safetensors") if Path(path).is_dir() else Path(path))
+        described = json.loads(self._native.describe())
+        self.columns, self.rate_hz = [column["name"] for column in described["columns"]], described["rate_hz"]
+        self.latent, self.length = (described["architecture"][size] for size in ("latent", "length"))
+        self._usual_pose = np.array(described["mean"], np.float32)
+        self._are_actions = all(column["role"] == "action" for column in described["columns"])
+
+    def encode(self, segments: ArrayLike, before: ArrayLike | None = None) -> Array:
+        """From [n, length, columns] to the mean z, [n, latent].
+
+        `before` is [n, columns], the pose before each segment. It defaults to the segment's first.
+        """
+        poses = checked(segments, "segments", None, self.length, len(self.columns))
+        first = poses[:, 0] if before is None else checked(before, "before", len(poses), len(self.columns))
+        rows = np.concatenate([first[:, None], poses], axis=1)
+        return unpacked(self._native.encode(rows.tobytes(), len(poses), self.length), -1, self.latent)
+
+    def decode(self, z: ArrayLike, before: ArrayLike | None = None) -> Array:
+        """From [n, latent] to [n, length, columns]. A skill that stops early holds NaN after its end.
+
+        `before` is [n, columns], where the robot is. It defaults to the demonstrations' mean pose.
+        """
+        chosen = checked(z, "z", None, self.latent)
+        count, width = len(chosen), len(self.columns)
+        start = (
+            np.tile(self._usual_pose, count) if before is None else checked(before, "before", count, width)
+        )
+        data, lengths = self._native.decode(chosen.tobytes(), start.tobytes(), count)
+        poses = unpacked(data, count, self.length, width)
+        poses[np.arange(self.length) >= np.array(lengths)[:, None]] = np.nan
+        return poses
+
+
+@dataclass(frozen=True)
+class Segments:
+    poses: Array
+    """[n, length, columns]"""
+    episodes: NDArray[np.int64]
+    """[n]: the episode of each. Segments overlap, so hold out whole episodes."""
+    columns: list[str]
+
+
+def read_segments(
+    preset: PathLike | None = None, settings: Settings | None = None, *, length: int = 10, stride: int = 1
+) -> Segments:
+    """Cuts up what `pretrain` would learn from, at the task's rate."""
+    if min(length, stride) < 1:
+        raise _native.Error("length and stride must be at least 1")
+    columns, episodes, notes = _native.demonstrations(words(preset, settings))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    tables = [unpacked(episode, -1, len(columns)) for episode in episodes]
+    cuts = [
+        table[np.arange(0, len(table) - length + 1, stride)[:, None] + np.arange(length)] for table in tables
+    ]
+    if not any(map(len, cuts)):
+        raise _native.Error(f"no demonstration has {length} rows. Lower length")
+    return Segments(
+        np.concatenate(cuts), np.repeat(np.arange(len(cuts)), [len(cut) for cut in cuts]), columns
+    )

@@ -1,0 +1,141 @@
+"""Our tasks as Gymnasium environments."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._convert import Array, PathLike, Settings, checked, unpacked, words
+
+PICTURE = (360, 480)
+# Seeds from here up are the placements of val and test.
+TRAINING_SEEDS = 2 << 30
+
+Info = dict[str, Any]
+Flags = NDArray[np.bool_]
+
+
+class _Batch:
+    """Environments of one task, which step in parallel."""
+
+    def __init__(self, task: PathLike, settings: Settings | None, count: int) -> None:
+        self.native, self.count = _native.Simulator(words(task, settings), count), count
+        self.spec = spec = json.loads(self.native.describe())
+        self.observation_space = Box(-np.inf, np.inf, (len(spec["observations"]),), np.float32)
+        self.action_space = Box(np.array(spec["low"], np.float32), np.array(spec["high"], np.float32))
+
+    def advance(
+        self, seeds: list[int | None], actions: ArrayLike | None
+    ) -> tuple[Array, Array, Flags, Flags, Info]:
+        width = len(self.spec["actions"])
+        given = np.zeros((self.count, width)) if actions is None else actions
+        data = self.native.advance(seeds, checked(given, "the batch of actions", self.count, width).tobytes())
+        rows = unpacked(data, self.count, -1)
+        info = {"is_success": rows[:, 1] > 0, "pose": rows[:, 4 : 4 + width].copy()}
+        return rows[:, 4 + width :].copy(), rows[:, 0].copy(), rows[:, 2] > 0, rows[:, 3] > 0, info
+
+    def draw(self, index: int) -> NDArray[np.uint8]:
+        height, width = PICTURE
+        return np.frombuffer(bytearray(self.native.draw(index, width, height)), np.uint8).reshape(
+            height, width, 3
+        )
+
+
+def _check_render_mode(mode: str | None) -> None:
+    if mode not in (None, "rgb_array"):
+        raise _native.Error(f"render_mode must be None or rgb_array, not {mode}")
+
+
+class TaskEnv(gymnasium.Env[Array, Array]):
+    """A built-in task or a task file. `info` has `is_success`, and the `pose` that a policy needs."""
+
+    metadata: Info = {"render_modes": ["rgb_array"]}
+    observations: list[str]
+    actions: list[str]
+    pose: Array
+
+    def __init__(
+        self, task: PathLike, settings: Settings | None = None, render_mode: str | None = None
+    ) -> None:
+        _check_render_mode(render_mode)
+        self._batch = batch = _Batch(task, settings, 1)
+        self.observation_space, self.action_space = batch.observation_space, batch.action_space
+        self.observations, self.actions = batch.spec["observations"], batch.spec["actions"]
+        self.metadata, self.render_mode = {**self.metadata, "render_fps": batch.spec["rate_hz"]}, render_mode
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        super().reset(seed=seed)
+        observation, *_, info = self._advance(
+            int(self.np_random.integers(TRAINING_SEEDS)) if seed is None else seed, None
+        )
+        return observation, info
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
+        return self._advance(None, checked(action, "the action", len(self.actions))[None])
+
+    def _advance(self, seed: int | None, actions: Array | None) -> tuple[Array, float, bool, bool, Info]:
+        observations, rewards, terminated, truncated, info = self._batch.advance([seed], actions)
+        self.pose = info["pose"][0].copy()
+        own = {"is_success": bool(info["is_success"][0]), "pose": info["pose"][0]}
+        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), own
+
+    def render(self) -> Any:
+        return self._batch.draw(0) if self.render_mode else None
+
+
+class TaskVectorEnv(VectorEnv[Array, Array, Any]):
+    """The same, stepped on every core. An environment that has ended resets in its next step."""
+
+    metadata: Info = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        task: PathLike,
+        settings: Settings | None = None,
+        render_mode: str | None = None,
+        *,
+        num_envs: int,
+    ) -> None:
+        _check_render_mode(render_mode)
+        self._batch = batch = _Batch(task, settings, num_envs)
+        self.num_envs, self.render_mode = num_envs, render_mode
+        self.single_observation_space, self.single_action_space = batch.observation_space, batch.action_space
+        self.observation_space = batch_space(batch.observation_space, num_envs)
+        self.action_space = batch_space(batch.action_space, num_envs)
+        self.metadata = {**self.metadata, "render_fps": batch.spec["rate_hz"]}
+        self._has_ended = np.zeros(num_envs, bool)
+
+    def reset(
+        self, *, seed: int | Sequence[int] | None = None, options: Info | None = None
+    ) -> tuple[Array, Info]:
+        """With one seed, environment i starts as a `TaskEnv` does from that seed plus i."""
+        if options:
+            raise _native.Error(f"reset takes no options, and got {', '.join(options)}")
+        seeds = [int(seed) + i for i in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
+        super().reset(seed=int(seeds[0]) if seeds else None)
+        observations, *_, info = self._advance(
+            list(seeds or map(self._draw_seed, [True] * self.num_envs)), None
+        )
+        return observations, info
+
+    def step(self, actions: Array) -> tuple[Array, Any, Any, Any, Info]:
+        return self._advance(list(map(self._draw_seed, self._has_ended)), actions)
+
+    def _draw_seed(self, is_due: bool) -> int | None:
+        return int(self.np_random.integers(TRAINING_SEEDS)) if is_due else None
+
+    def _advance(self, seeds: list[int | None], actions: Array | None) -> tuple[Array, Any, Any, Any, Info]:
+        observations, rewards, terminated, truncated, info = self._batch.advance(seeds, actions)
+        self._has_ended = terminated | truncated
+        masks = {f"_{name}": np.ones(self.num_envs, bool) for name in info}
+        return observations, rewards.astype(np.float64), terminated, truncated, info | masks
+
+    def render(self) -> Any:
+        return tuple(map(self._batch.draw, range(self.num_envs))) if self.render_mode else None

@@ -1,0 +1,91 @@
+"""Turns any environment into one whose actions are z."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._convert import Array, checked, unpacked
+from .._skills import Skills
+from ._tasks import Info, TaskEnv
+
+# In standard deviations.
+Z_BOUND = 3.0
+
+
+class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Each step performs one skill. Its reward is the sum, and `info["steps"]` its control steps.
+
+    `decoder` is a `Skills`, or any function from a batch of z to [batch, steps, columns]. A function
+    needs the `z_space` that it takes, which may be discrete. On our tasks a segment holds poses, which
+    are tracked, and `columns` names them if they are not the task's actions in order. On any other
+    environment a segment holds actions.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        decoder: Skills | Callable[[Any], ArrayLike],
+        z_space: gymnasium.Space[Any] | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(env)
+        skills = decoder if isinstance(decoder, Skills) else None
+        if z_space is None and skills is not None:
+            z_space = Box(-Z_BOUND, Z_BOUND, (skills.latent,), np.float32)
+        if z_space is None or not isinstance(env.action_space, Box):
+            raise _native.Error("the environment's actions must be a Box, and a function needs its z_space")
+        self.action_space, self._decoder, self._limits = z_space, decoder, env.action_space
+        self._latest: Array = (self._limits.low + self._limits.high) / 2
+        self._width, self._cost, self._follower = self._latest.size, 0.0, None
+        if isinstance(task := env.unwrapped, TaskEnv):
+            names = list(columns or task.actions)
+            self._follower = _native.Follower(task._batch.native, skills and skills._native, names)
+            self._task, self._width, self._cost = task, len(names), task._batch.spec["skill_cost"]
+            if absent := self._follower.absent():
+                warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
+        elif skills and not (skills._are_actions and len(skills.columns) == self._width):
+            raise _native.Error(
+                f"these skills hold {', '.join(skills.columns)}, and not the environment's {self._width} actions. "
+                "Pretrain some with the task gym:ID"
+            )
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._latest = (self._limits.low + self._limits.high) / 2
+        if self._follower:
+            self._follower.reset()
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        total, steps = -self._cost, 0
+        for self._latest in self._track(self._follower, action) if self._follower else self._replay(action):
+            observation, reward, terminated, truncated, info = self.env.step(self._latest)
+            total, steps = total + float(reward), steps + 1
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, {**info, "steps": steps}
+
+    def _segment(self, z: Any) -> Array:
+        if isinstance(self._decoder, Skills):
+            poses = self._decoder.decode([z], self._latest.reshape(1, -1))[0]
+            return poses[~np.isnan(poses[:, 0])]
+        return checked(self._decoder(np.asarray(z)[None]), "the decoder's result", 1, None, self._width)[0]
+
+    def _replay(self, z: Any) -> Iterator[Array]:
+        actions = self._segment(z).reshape(-1, *self._limits.shape)
+        return iter(actions.clip(self._limits.low, self._limits.high).astype(self._limits.dtype))
+
+    def _track(self, follower: _native.Follower, z: Any) -> Iterator[Array]:
+        if isinstance(self._decoder, Skills):
+            chosen = checked(z, "z", self._decoder.latent).tobytes()
+            follower.start_skill(self._decoder._native, chosen, self._task.pose.tobytes())
+        else:
+            follower.start_poses(self._segment(z).tobytes())
+        own = self._task._batch.action_space
+        while (action := follower.act(self._task.pose.tobytes())) is not None:
+            yield (own.low + own.high) / 2 + unpacked(action, -1).clip(-1, 1) * (own.high - own.low) / 2

@@ -1,0 +1,181 @@
+//! Gymnasium environments, shared out among one Python worker for each thread.
+
+mod worker;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use worker::{WorkerFault, use_python};
+
+use crate::environment::{ActionColumn, Actuation, End, ObservationGroup, Spec, Step};
+use crate::outside::{Backend, Maker, Report, check_spec};
+use crate::parallel::thread_count;
+use crate::task::TaskConfig;
+use worker::Worker;
+
+/// What a worker says of its environment.
+#[derive(Deserialize)]
+struct Description {
+    /// Each part's name and size.
+    observations: Vec<(String, usize)>,
+    actions: Vec<[f32; 2]>,
+    rate_hz: f64,
+    horizon: usize,
+}
+
+/// Python is slow to start, and a run asks for its task several times.
+static KNOWN: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, Maker)> {
+    let (name, recipe) = (format!("gym:{id}"), json!({"id": id, "arguments": config.arguments}));
+    let pool =
+        Arc::new(Pool { recipe, timeout: config.timeout, size: thread_count(), seats: Mutex::default() });
+    let known = lock(&KNOWN).iter().find(|(recipe, _)| *recipe == pool.recipe).map(|(_, spec)| spec.clone());
+    let spec =
+        known.map_or_else(|| pool.describe(&name), Ok).with_context(|| format!("cannot use {name}"))?;
+    let row = 4 + spec.observation_size();
+    Ok((spec, Arc::new(move || Ok(Box::new(pool.seat(row)?)))))
+}
+
+struct Pool {
+    recipe: Value,
+    timeout: f64,
+    size: usize,
+    seats: Mutex<Seats>,
+}
+
+/// Environment `n` lives in worker `n % size`, and is used again once its owner is gone.
+#[derive(Default)]
+struct Seats {
+    workers: Vec<Arc<Mutex<Worker>>>,
+    is_taken: Vec<bool>,
+}
+
+impl Pool {
+    fn describe(self: &Arc<Self>, name: &str) -> Result<Spec> {
+        let seat = self.seat(0)?;
+        let found: Description = serde_json::from_slice(&seat.ask("describe", Value::Null)?)?;
+        let group = |(name, size): (String, usize)| ObservationGroup {
+            columns: (0..size.min(100_000)).map(|index| format!("{name}.{index}")).collect(),
+            name,
+        };
+        let action = |(index, range)| ActionColumn {
+            name: format!("action.{index}"),
+            actuation: Actuation::Direct { range },
+        };
+        let spec = Spec {
+            name: name.to_owned(),
+            observations: found.observations.into_iter().map(group).collect(),
+            actions: found.actions.into_iter().enumerate().map(action).collect(),
+            rate_hz: found.rate_hz,
+            horizon: found.horizon,
+            skill_cost: 0.0,
+        };
+        check_spec(&spec)?;
+        lock(&KNOWN).push((self.recipe.clone(), spec.clone()));
+        Ok(spec)
+    }
+
+    fn seat(self: &Arc<Self>, row: usize) -> Result<Seat> {
+        let mut seats = lock(&self.seats);
+        let number = seats.is_taken.iter().position(|&is_taken| !is_taken).unwrap_or(seats.is_taken.len());
+        if seats.workers.len() <= number % self.size {
+            seats.workers.push(Arc::new(Mutex::new(Worker::start(&self.recipe, self.timeout)?)));
+        }
+        let count = seats.is_taken.len().max(number + 1);
+        seats.is_taken.resize(count, false);
+        seats.is_taken[number] = true;
+        let worker = seats.workers[number % self.size].clone();
+        Ok(Seat { pool: self.clone(), worker, number, row, is_awaiting: false, rows: VecDeque::new() })
+    }
+
+    /// Sets every worker going before anyone waits for one. A worker that is locked has been sent its jobs.
+    fn dispatch(&self) {
+        for worker in &lock(&self.seats).workers {
+            worker.try_lock().iter_mut().for_each(|worker| worker.send());
+        }
+    }
+}
+
+/// One environment in a worker.
+struct Seat {
+    pool: Arc<Pool>,
+    worker: Arc<Mutex<Worker>>,
+    number: usize,
+    /// Numbers in a step's answer: the reward, success, terminated, truncated, and the observation.
+    row: usize,
+    is_awaiting: bool,
+    /// Steps that the worker has taken and the caller has not.
+    rows: VecDeque<Vec<f32>>,
+}
+
+impl Seat {
+    fn ask(&self, verb: &str, argument: Value) -> Result<Vec<u8>> {
+        lock(&self.worker).queue(self.number, verb, argument);
+        lock(&self.worker).answer(self.number)
+    }
+
+    fn next_row(&mut self) -> Result<Vec<f32>> {
+        if std::mem::take(&mut self.is_awaiting) {
+            self.pool.dispatch();
+            let bytes = lock(&self.worker).answer(self.number)?;
+            let numbers: Vec<_> = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+            ensure!(
+                numbers.len() % self.row == 0,
+                "the observation does not have the size of observation_space. Fix that in the environment"
+            );
+            self.rows = numbers.chunks(self.row).map(<[f32]>::to_vec).collect();
+        }
+        self.rows.pop_front().context("the environment was stepped past its end")
+    }
+
+    fn request(&mut self, verb: &str, argument: Value) {
+        lock(&self.worker).queue(self.number, verb, argument);
+        self.is_awaiting = true;
+        self.rows.clear();
+    }
+}
+
+impl Backend for Seat {
+    fn expect_reset(&mut self, seed: u32) {
+        self.request("reset", seed.into());
+    }
+
+    fn expect_steps(&mut self, actions: Vec<Vec<f32>>) {
+        if !actions.is_empty() {
+            self.request("step", actions.into());
+        }
+    }
+
+    fn reset(&mut self, seed: u32) -> Result<Vec<f32>> {
+        if !self.is_awaiting {
+            self.expect_reset(seed);
+        }
+        Ok(self.next_row()?.split_off(4))
+    }
+
+    fn step(&mut self, action: &[f32]) -> Result<Report> {
+        if !self.is_awaiting && self.rows.is_empty() {
+            self.expect_steps(vec![action.to_vec()]);
+        }
+        let mut row = self.next_row()?;
+        let (observation, [success, terminated, truncated]) =
+            (row.split_off(4), [1, 2, 3].map(|at| row[at] > 0.0));
+        let end = terminated.then_some(End::Terminal).or(truncated.then_some(End::TimeLimit));
+        Ok(Report { observation, step: Step { reward: row[0], success, end } })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        lock(&self.pool.seats).is_taken[self.number] = false;
+    }
+}

@@ -1,0 +1,107 @@
+//! A model's actuators, and how each turns its control into force.
+
+use anyhow::Result;
+
+use super::bindings::*;
+use super::{Joint, JointKind, Model, view};
+
+#[derive(Clone, Debug)]
+pub struct Actuator {
+    pub name: String,
+    /// Where it starts among the controls, and how many it takes.
+    pub control: usize,
+    pub controls: usize,
+    /// Where it starts among the lengths and forces.
+    pub output: usize,
+    /// Each is infinite if it has no limits.
+    pub control_range: [f64; 2],
+    pub force_range: [f64; 2],
+    /// Force for each unit of control.
+    pub gain: f64,
+    pub servo: Option<Servo>,
+}
+
+/// An actuator on one hinge or slide, whose force is linear in its control and the joint's state.
+/// `<motor>`, `<position>` and `<velocity>` all are.
+#[derive(Clone, Copy, Debug)]
+pub struct Servo {
+    pub joint: Joint,
+    gear: f64,
+    gain: f64,
+    /// The force at rest, and for each unit of length and of speed.
+    bias: [f64; 3],
+}
+
+impl Servo {
+    /// Whether it has no feedback of its own.
+    pub fn is_motor(&self) -> bool {
+        self.bias[1] == 0.0 && self.bias[2] == 0.0
+    }
+
+    /// The control that puts `force` on the joint when that has this position and speed.
+    pub fn control_for(&self, force: f64, position: f64, speed: f64) -> f64 {
+        let [constant, per_length, per_speed] = self.bias;
+        (force / self.gear - constant - self.gear * (per_length * position + per_speed * speed)) / self.gain
+    }
+}
+
+impl Model {
+    pub fn actuator(&self, name: &str) -> Result<Actuator> {
+        let id = self.find(mjOBJ_ACTUATOR, self.raw().nactuator, "actuator", name)?;
+        Ok(self.actuator_at(id, name.to_owned()))
+    }
+
+    /// One with no name is called by its number.
+    pub fn actuators(&self) -> Vec<Actuator> {
+        let named = |(id, name): (usize, String)| {
+            self.actuator_at(id, if name.is_empty() { format!("actuator_{id}") } else { name })
+        };
+        self.names(mjOBJ_ACTUATOR, self.raw().nactuator).into_iter().enumerate().map(named).collect()
+    }
+
+    fn actuator_at(&self, id: usize, name: String) -> Actuator {
+        let raw = self.raw();
+        let (count, controls, outputs) = (raw.nactuator as usize, raw.nu as usize, raw.nout as usize);
+        // SAFETY: mjmodel.h gives these lengths. Gains and biases have 10 (mjNGAIN) numbers each.
+        unsafe {
+            let whole = |array: *const i32| view(array, count)[id];
+            let numbers = |array: *const f64| view(array.cast::<[f64; 10]>(), count)[id];
+            let range = |is_limited: *const bool, ranges: *const f64, length: usize, at: usize| {
+                let limits = view(ranges.cast::<[f64; 2]>(), length).get(at);
+                let limits = limits.filter(|_| view(is_limited, length)[at]);
+                limits.copied().unwrap_or([f64::NEG_INFINITY, f64::INFINITY])
+            };
+            let (control, output) =
+                (whole(raw.actuator_ctrladr) as usize, whole(raw.actuator_outadr) as usize);
+            let (gain, [constant, per_length, per_speed, ..]) =
+                (numbers(raw.actuator_gainprm)[0], numbers(raw.actuator_biasprm));
+            let is = |array: *const i32, kinds: &[u32]| kinds.contains(&(whole(array) as u32));
+            let is_linear = is(raw.actuator_trntype, &[mjTRN_JOINT, mjTRN_JOINTINPARENT])
+                && is(raw.actuator_dyntype, &[mjDYN_NONE, mjDYN_FILTER, mjDYN_FILTEREXACT])
+                && is(raw.actuator_gaintype, &[mjGAIN_FIXED])
+                && is(raw.actuator_biastype, &[mjBIAS_NONE, mjBIAS_AFFINE]);
+            let servo = is_linear.then(|| Servo {
+                joint: self.joint_at(view(raw.actuator_trnid.cast::<[i32; 2]>(), count)[id][0] as usize),
+                gear: view(raw.actuator_gear.cast::<[f64; 6]>(), outputs)[output][0],
+                gain,
+                bias: match is(raw.actuator_biastype, &[mjBIAS_AFFINE]) {
+                    true => [constant, per_length, per_speed],
+                    false => [0.0; 3],
+                },
+            });
+            let can_drive = |servo: &Servo| {
+                matches!(servo.joint.kind, JointKind::Hinge | JointKind::Slide) && servo.gear * gain != 0.0
+            };
+            Actuator {
+                name,
+                control,
+                controls: whole(raw.actuator_ctrlnum) as usize,
+                output,
+                control_range: range(raw.actuator_ctrllimited, raw.actuator_ctrlrange, controls, control),
+                force_range: range(raw.actuator_forcelimited, raw.actuator_forcerange, count, id),
+                gain,
+                servo: servo.filter(can_drive),
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! A model's files, exactly as MuJoCo asks for them. It reads through this file's callbacks, so its
+//! own rules find includes and assets, and what it read can be kept and served again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Model;
+use super::bindings::*;
+use super::library::library;
+use super::model::Message;
+
+pub struct ModelFiles {
+    /// The absolute path of the MJCF file.
+    pub main: String,
+    /// By the absolute path that each had when it was first read.
+    pub contents: BTreeMap<String, Vec<u8>>,
+}
+
+struct Shelf<'a> {
+    /// With these, the disk is not read.
+    kept: Option<&'a BTreeMap<String, Vec<u8>>>,
+    /// MuJoCo loads meshes on several threads.
+    read: Mutex<BTreeMap<String, Vec<u8>>>,
+}
+
+impl ModelFiles {
+    /// Bytes in all of a model's files.
+    pub const MAX_BYTES: u64 = 1 << 30;
+
+    pub fn read(main: &Path) -> Result<(Self, Arc<Model>)> {
+        let main = main.canonicalize().context("cannot find it. Check the path")?;
+        let main = main.to_str().context("its path is not Unicode text. Rename its folder")?.to_owned();
+        let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
+        let roots: Vec<_> = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect();
+        let shelf = Shelf { kept: None, read: Mutex::default() };
+        let (model, ()) = shelf.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
+        let contents = std::mem::take(&mut *shelf.lock());
+        Ok((Self { main, contents }, model))
+    }
+
+    pub fn compile(&self) -> Result<Arc<Model>> {
+        Ok(self.compile_and(|_| Ok(()))?.0)
+    }
+
+    /// The model as one MJCF text, with its includes in place. Assets are still named by file.
+    pub fn flattened(&self) -> Result<String> {
+        let api = library()?;
+        let save = |spec| {
+            let (mut text, mut error) = (vec![0_u8; 1 << 20], [0; 1024]);
+            loop {
+                // SAFETY: each buffer's length is passed with it.
+                let needed = unsafe {
+                    let (size, room) = (text.len() as c_int, error.len() as c_int);
+                    api.mj_saveXMLString(spec, text.as_mut_ptr().cast(), size, error.as_mut_ptr(), room)
+                };
+                ensure!(needed >= 0, "MuJoCo cannot write this model as MJCF");
+                if needed == 0 {
+                    return Ok(CStr::from_bytes_until_nul(&text)?.to_string_lossy().into_owned());
+                }
+                text.resize(needed as usize + 1, 0);
+            }
+        };
+        Ok(self.compile_and(save)?.1)
+    }
+
+    fn compile_and<T>(&self, read: impl FnOnce(*const mjSpec) -> Result<T>) -> Result<(Arc<Model>, T)> {
+        let shelf = Shelf { kept: Some(&self.contents), read: Mutex::default() };
+        shelf.compile(&self.main, self.contents.keys().map(String::as_str), read)
+    }
+}
+
+impl Shelf<'_> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
+        self.read.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// MuJoCo takes no mount on `/`, so the first folder of `main` and of each of `paths` gets one.
+    fn compile<'p, T>(
+        &self,
+        main: &'p str,
+        paths: impl Iterator<Item = &'p str>,
+        read: impl FnOnce(*const mjSpec) -> Result<T>,
+    ) -> Result<(Arc<Model>, T)> {
+        let root = |path: &'p str| path.match_indices('/').nth(1).map_or(path, |(end, _)| &path[..end]);
+        let roots = paths.chain([main]).map(|path| CString::new(root(path)));
+        let (api, roots, main) =
+            (library()?, roots.collect::<Result<BTreeSet<_>, _>>()?, CString::new(main)?);
+        let provider = mjpResourceProvider {
+            prefix: c"zpolicy".as_ptr(),
+            open: Some(open),
+            read: Some(serve),
+            close: Some(close),
+            // The header calls these two optional, but they are called regardless.
+            mount: Some(agree),
+            unmount: Some(agree),
+            modified: None,
+            write: None,
+            data: std::ptr::from_ref(self).cast_mut().cast(),
+        };
+        // SAFETY: the file system is set up before use, and is freed before the provider and the shelf.
+        unsafe {
+            let mut system: mjVFS = std::mem::zeroed();
+            let system = &raw mut system;
+            api.mj_defaultVFS(system);
+            roots.iter().for_each(|root| _ = api.mj_mountVFS(system, root.as_ptr(), &provider));
+            let parse = |error: &mut Message| {
+                api.mj_parseXML(main.as_ptr(), system, error.as_mut_ptr(), error.len() as c_int)
+            };
+            let compiled = Model::compile(parse, system, read);
+            api.mj_deleteVFS(system);
+            compiled
+        }
+    }
+
+    /// The bytes stay where they are for as long as the shelf lives.
+    fn find(&self, name: &str) -> Option<*const [u8]> {
+        if let Some(kept) = self.kept {
+            return Some(&raw const kept.get(name)?[..]);
+        }
+        let mut read = self.lock();
+        if !read.contains_key(name) {
+            let (facts, held) = (std::fs::metadata(name).ok()?, read.values().map(Vec::len).sum::<usize>());
+            (facts.is_file() && facts.len() + held as u64 <= ModelFiles::MAX_BYTES).then_some(())?;
+            read.insert(name.to_owned(), std::fs::read(name).ok()?);
+        }
+        Some(&raw const read[name][..])
+    }
+}
+
+/// # Safety
+/// The resource is MuJoCo's, from the provider above.
+unsafe fn contents(resource: *mut mjResource) -> Option<*const [u8]> {
+    let (shelf, name) =
+        unsafe { (&*(*(*resource).provider).data.cast::<Shelf>(), CStr::from_ptr((*resource).name)) };
+    shelf.find(name.to_str().ok()?)
+}
+
+unsafe extern "C-unwind" fn open(resource: *mut mjResource) -> c_int {
+    unsafe { contents(resource) }.is_some().into()
+}
+
+unsafe extern "C-unwind" fn serve(resource: *mut mjResource, buffer: *mut *const c_void) -> c_int {
+    let bytes = unsafe { contents(resource) };
+    unsafe { *buffer = bytes.map_or(null_mut::<c_void>().cast_const(), <*const [u8]>::cast) };
+    bytes.and_then(|bytes| bytes.len().try_into().ok()).unwrap_or(-1)
+}
+
+unsafe extern "C-unwind" fn close(_: *mut mjResource) {}
+
+unsafe extern "C-unwind" fn agree(_: *mut mjResource) -> c_int {
+    1
+}

@@ -1,0 +1,198 @@
+//! `[control]`: the action columns, and what the robot senses of itself.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use super::lookup::Lookup;
+use super::sheet::{Name, Number, OneOrMore};
+use crate::mujoco::{Actuator, Joint, JointKind, Model, Simulation};
+use crate::task::parts::{Drive, Observation, Reset};
+
+/// For an action of 1, in rad/s or m/s.
+const HINGE_SPEED: f64 = 2.0;
+const SLIDE_SPEED: f64 = 0.5;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Control {
+    joints: Option<Vec<Name>>,
+    max_speed: Option<OneOrMore<Number>>,
+    grippers: BTreeMap<Name, Gripper>,
+    actuators: Vec<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Gripper {
+    actuators: Vec<Name>,
+    open: OneOrMore<Number>,
+    closed: OneOrMore<Number>,
+}
+
+pub struct Controlled {
+    /// Joints, then grippers, then direct actuators.
+    pub drives: Vec<Drive>,
+    pub observations: Vec<Observation>,
+    /// Opens the grippers, and centres the direct controls.
+    pub relax: Reset,
+}
+
+fn one_each(numbers: &OneOrMore<Number>, count: usize, key: &str) -> Result<Vec<f64>> {
+    let given = numbers.0.len();
+    ensure!(given == 1 || given == count, "{key} has {given} numbers. Give one for all, or {count}");
+    Ok(numbers.0.iter().cycle().take(count).map(|number| number.0).collect())
+}
+
+impl Gripper {
+    /// Each actuator with its controls when open and when closed.
+    fn resolve(&self, lookup: &Lookup) -> Result<Vec<(Actuator, f64, f64)>> {
+        let count = self.actuators.len();
+        let (open, closed) = (one_each(&self.open, count, "open")?, one_each(&self.closed, count, "closed")?);
+        ensure!(count > 0 && open[0] != closed[0], "it needs an actuator whose `open` and `closed` differ");
+        (0..count).map(|i| Ok((lookup.actuator(&self.actuators[i])?, open[i], closed[i]))).collect()
+    }
+}
+
+impl Control {
+    pub fn resolve(&self, lookup: &Lookup) -> Result<Controlled> {
+        let (mut others, mut taken, mut observations, mut rest) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (name, gripper) in &self.grippers {
+            let (place, name) = (lookup.line(name), name.get_ref());
+            let fingers = gripper.resolve(lookup).with_context(|| format!("{place}, the gripper {name}"))?;
+            let controls = fingers.iter().map(|(finger, open, closed)| (finger.control, *open, *closed));
+            rest.extend(controls.clone().map(|(control, open, _)| (control, open)));
+            others.push(Drive::switch(name, controls));
+            let (names, outputs): (Vec<_>, Vec<_>) =
+                fingers.iter().map(|(finger, ..)| (&finger.name, finger.output)).unzip();
+            let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
+                out.extend(outputs.iter().map(|&output| simulation.actuator_lengths()[output] as f32));
+            };
+            observations.push(Observation::new(&format!("{name}_qpos"), &names, Box::new(write)));
+            taken.extend(fingers.into_iter().map(|(finger, ..)| finger));
+        }
+        let mut sensed = Vec::new();
+        for name in &self.actuators {
+            let actuator = lookup.actuator(name)?;
+            let [low, high] = actuator.control_range;
+            ensure!(
+                (high - low).is_finite(),
+                "{}: the actuator {} has no ctrlrange. Give it one in the model",
+                lookup.line(name),
+                actuator.name
+            );
+            rest.push((actuator.control, (low + high) / 2.0));
+            others.push(Drive::direct(&actuator));
+            sensed.extend(
+                lookup
+                    .model
+                    .joints()
+                    .into_iter()
+                    .filter(|(_, joint)| drives(&actuator, joint))
+                    .map(|pair| pair.0),
+            );
+            taken.push(actuator);
+        }
+
+        let (joints, mut all) = (self.joints(lookup, &taken)?, Vec::new());
+        let speeds =
+            self.max_speed.as_ref().map(|speeds| one_each(speeds, joints.len(), "control.max_speed"));
+        let speeds = speeds.transpose()?;
+        for (index, (name, actuator)) in joints.iter().enumerate() {
+            let servo = actuator.servo.context("only servos were chosen")?;
+            let usual = if servo.joint.kind == JointKind::Slide { SLIDE_SPEED } else { HINGE_SPEED };
+            let speed = speeds.as_ref().map_or(usual, |speeds| speeds[index]);
+            ensure!(speed >= 1e-6, "control.max_speed must be above 0");
+            all.push(Drive::servo(name, servo, actuator.control, speed));
+            taken.push(actuator.clone());
+        }
+        all.extend(others);
+        ensure!(
+            !all.is_empty(),
+            "nothing is controlled. Give named joints a <motor>, <position> or <velocity> actuator, or list control.actuators"
+        );
+        for (index, actuator) in taken.iter().enumerate() {
+            let is_new = taken[..index].iter().all(|other| other.control != actuator.control);
+            ensure!(is_new, "[control] uses the actuator {} twice. Remove one use", actuator.name);
+        }
+        let mut names: Vec<_> = joints.into_iter().map(|(name, _)| name).collect();
+        sensed.into_iter().for_each(|name| names.extend((!names.contains(&name)).then_some(name)));
+        observations.splice(..0, observe_joints("joint", lookup.model, &names)?);
+        let relax: Reset = Box::new(move |simulation, _| {
+            rest.iter().for_each(|&(control, value)| simulation.controls_mut()[control] = value);
+        });
+        Ok(Controlled { drives: all, observations, relax })
+    }
+
+    /// Those listed, or else every joint that an actuator not yet `taken` can drive.
+    fn joints(&self, lookup: &Lookup, taken: &[Actuator]) -> Result<Vec<(String, Actuator)>> {
+        let mut free = lookup.model.actuators();
+        free.retain(|actuator| taken.iter().all(|other| other.control != actuator.control));
+        let only = |name: &str, joint: &Joint| match Vec::from_iter(
+            free.iter().filter(|one| drives(one, joint)),
+        )[..]
+        {
+            [] => Ok(None),
+            [actuator] => Ok(Some((name.to_owned(), actuator.clone()))),
+            [first, second, ..] => bail!(
+                "the actuators {} and {} both drive the joint {name}, and would fight. Remove one from the model",
+                first.name,
+                second.name
+            ),
+        };
+        let Some(listed) = &self.joints else {
+            let found = lookup.model.joints().into_iter().map(|(name, joint)| only(&name, &joint));
+            return found.filter_map(Result::transpose).collect();
+        };
+        let find = |name: &Name| {
+            only(name.get_ref(), &lookup.joint(name)?)?.with_context(|| {
+                format!(
+                    "{}: the joint {} has no free <motor>, <position> or <velocity> actuator. \
+                     Add one, or list another kind under control.actuators",
+                    lookup.line(name),
+                    name.get_ref()
+                )
+            })
+        };
+        listed.iter().map(find).collect()
+    }
+
+    /// Gripper controls that MuJoCo would clip.
+    pub fn out_of_range(&self, model: &Model) -> Vec<String> {
+        let lookup = Lookup { model, text: "" };
+        let fingers = self.grippers.values().flat_map(|gripper| gripper.resolve(&lookup)).flatten();
+        let check = |(Actuator { name, control_range: [low, high], .. }, open, closed)| {
+            let value = [open, closed].into_iter().find(|value| !(low..=high).contains(value))?;
+            Some(format!(
+                "the actuator {name} is told {value}, out of its range of {low} to {high}. Change the gripper's `open` or `closed`"
+            ))
+        };
+        fingers.filter_map(check).collect()
+    }
+}
+
+fn drives(actuator: &Actuator, joint: &Joint) -> bool {
+    actuator.servo.is_some_and(|servo| servo.joint.position == joint.position)
+}
+
+/// Positions and speeds. A hinge with no limits is seen as its sine and cosine.
+pub fn observe_joints(title: &str, model: &Model, names: &[String]) -> Result<Vec<Observation>> {
+    fn position(simulation: &Simulation, joint: Joint) -> f64 {
+        simulation.positions()[joint.position]
+    }
+    let spins = |joint: Joint| joint.kind == JointKind::Hinge && joint.range[1].is_infinite();
+    let (endless, bounded): (Vec<_>, Vec<_>) =
+        names.iter().cloned().partition(|name| model.joint(name).is_ok_and(spins));
+    let part = |kind: &str, names: &[String], read: fn(&Simulation, Joint) -> f64| {
+        (!names.is_empty()).then(|| Observation::joints(&format!("{title}_{kind}"), model, names, read))
+    };
+    let parts = [
+        part("pos", &bounded, position),
+        part("sin", &endless, |simulation, joint| position(simulation, joint).sin()),
+        part("cos", &endless, |simulation, joint| position(simulation, joint).cos()),
+        part("vel", names, |simulation, joint| simulation.velocities()[joint.velocity]),
+    ];
+    parts.into_iter().flatten().collect()
+}

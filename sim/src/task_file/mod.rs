@@ -1,0 +1,141 @@
+//! A user's own task: a TOML file that chooses parts for an MJCF model.
+
+mod archive;
+mod control;
+mod lookup;
+mod measures;
+mod resets;
+mod sheet;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use glam::DVec3;
+use toml::de::DeTable;
+
+use crate::catalogue::Origin;
+use crate::mujoco::{Model, ModelFiles};
+use crate::render::Camera;
+use crate::task::parts::Observation;
+use crate::task::{Parts, RewardKind};
+use lookup::Lookup;
+use sheet::{Number, Sheet};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub struct TaskFile {
+    pub name: String,
+    pub sheet: Sheet,
+    pub files: ModelFiles,
+    text: String,
+}
+
+fn is_archive(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("zip"))
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let facts = std::fs::metadata(path).context("cannot find it. Check the path")?;
+    ensure!(
+        facts.is_file() && facts.len() <= MAX_BYTES,
+        "it is not a file of up to 1 MiB. Give the task's TOML file"
+    );
+    Ok(zpolicy_files::decode(std::fs::read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Tells a task file from a file of settings, by the model that it names.
+pub fn is_task_file(path: &Path) -> bool {
+    let names_model = |text: String| DeTable::parse_recoverable(&text).0.get_ref().contains_key("model");
+    path.is_file() && (is_archive(path) || read_text(path).is_ok_and(names_model))
+}
+
+/// The text that holds a task's `[settings]`. An archive's were stored with its run.
+pub fn settings_text(path: &Path) -> Result<String> {
+    if is_archive(path) { Ok(String::new()) } else { read_text(path) }
+}
+
+impl TaskFile {
+    pub fn open(path: &Path) -> Result<(Self, Arc<Model>)> {
+        let name = Origin::File(path).short_name();
+        if is_archive(path) {
+            let (text, files) = archive::read(path)?;
+            let model = files.compile()?;
+            return Ok((Self { name, sheet: Sheet::parse(&text)?, files, text }, model));
+        }
+        let text = read_text(path)?;
+        let sheet = Sheet::parse(&text)?;
+        let main = path.with_file_name(&sheet.model);
+        let (files, model) =
+            ModelFiles::read(&main).with_context(|| format!("its model, {}", main.display()))?;
+        Ok((Self { name, sheet, files, text }, model))
+    }
+
+    pub fn to_archive(&self) -> Result<Vec<u8>> {
+        archive::write(&self.text, &self.files)
+    }
+
+    pub fn parts(&self, model: &Model, reward: RewardKind) -> Result<Parts> {
+        let (sheet, lookup) = (&self.sheet, &Lookup { model, text: &self.text });
+        let controlled = sheet.control.resolve(lookup)?;
+        let mut resets = resets::build(&sheet.reset, lookup, &controlled.drives)?;
+        resets.push(controlled.relax);
+        let mut observations = controlled.observations;
+        observations.extend(self.observations(lookup)?);
+        ensure!(
+            !observations.is_empty(),
+            "nothing is observed. Name some joints or positions under [observe]"
+        );
+        Ok(Parts {
+            drives: controlled.drives,
+            arms: Vec::new(),
+            resets,
+            observations,
+            rewards: measures::rewards(sheet, lookup, reward)?,
+            success: measures::success(sheet, lookup)?,
+            skill_cost: 0.0,
+            expert: None,
+            camera: self.camera(model)?,
+        })
+    }
+
+    fn observations(&self, lookup: &Lookup) -> Result<Vec<Observation>> {
+        let (chosen, mut parts) = (&self.sheet.observe, Vec::new());
+        let joints = chosen.joints.iter().map(|name| lookup.joint(name).map(|_| name.get_ref().clone()));
+        parts.extend(control::observe_joints("other", lookup.model, &joints.collect::<Result<Vec<_>>>()?)?);
+        for name in &chosen.positions {
+            let point = lookup.point(name)?;
+            parts.push(Observation::vector(&format!("{}_pos", name.get_ref()), move |state| point.at(state)));
+        }
+        for name in &chosen.orientations {
+            parts.push(Observation::orientation(&format!("{}_quat", name.get_ref()), lookup.body(name)?));
+        }
+        for [from, to] in &chosen.offsets {
+            let (name, from, to) =
+                (format!("{}_to_{}", from.get_ref(), to.get_ref()), lookup.point(from)?, lookup.point(to)?);
+            parts.push(Observation::vector(&name, move |state| to.at(state) - from.at(state)));
+        }
+        for (index, part) in parts.iter().enumerate() {
+            let name = &part.group.name;
+            ensure!(
+                parts[..index].iter().all(|other| other.group.name != *name),
+                "{name} is observed twice. Remove one"
+            );
+        }
+        Ok(parts)
+    }
+
+    fn camera(&self, model: &Model) -> Result<Camera> {
+        let (view, (centre, size)) = (&self.sheet.camera, model.bounds());
+        let point = |numbers: [Number; 3]| DVec3::from(numbers.map(|number| number.0));
+        let target = view.target.map_or(centre, point);
+        let eye = view.eye.map_or(target + size * DVec3::new(1.4, -1.1, 0.9), point);
+        ensure!(
+            (eye - target).truncate().length() > 0.0,
+            "camera.eye is straight over its target. Move it aside"
+        );
+        Ok(Camera { eye, target, field_of_view: 0.6 })
+    }
+}

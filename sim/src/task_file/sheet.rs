@@ -1,0 +1,171 @@
+//! A task file's TOML, as written. `docs/own-robot.md` describes each key.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::control::Control;
+use super::measures::Term;
+use crate::render::USUAL_GROUPS;
+
+/// A name of something in the model, with its place in the file.
+pub type Name = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sheet {
+    pub model: String,
+    #[serde(default = "ten")]
+    pub rate_hz: f64,
+    pub horizon: usize,
+    pub success: Option<toml::Spanned<Conditions>>,
+    #[serde(default)]
+    pub control: Control,
+    #[serde(default)]
+    pub observe: Observe,
+    #[serde(default)]
+    pub reset: Resets,
+    #[serde(default)]
+    pub rewards: BTreeMap<String, Spanned<Term>>,
+    #[serde(default)]
+    pub camera: View,
+    /// Read with the other settings.
+    #[serde(default, rename = "settings")]
+    _settings: toml::Table,
+}
+
+fn ten() -> f64 {
+    10.0
+}
+
+/// Takes one value in place of a list of one. Unlike an untagged enum, it keeps an item's own error.
+pub struct OneOrMore<T>(pub Vec<T>);
+pub type Conditions = OneOrMore<Term>;
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+        use serde::de::{Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+
+        struct Any<T>(std::marker::PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Any<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.write_str("a number or a table, or a list of them")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+                Ok(vec![T::deserialize(MapAccessDeserializer::new(table))?])
+            }
+
+            fn visit_f64<E: Error>(self, number: f64) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(number.into_deserializer())?])
+            }
+
+            fn visit_i64<E: Error>(self, number: i64) -> Result<Vec<T>, E> {
+                self.visit_f64(number as f64)
+            }
+        }
+        source.deserialize_any(Any(std::marker::PhantomData)).map(Self)
+    }
+}
+
+/// A finite number.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Number(pub f64);
+
+impl TryFrom<f64> for Number {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        (value.abs() <= 1e12).then_some(Self(value)).ok_or("give a finite number, up to 1e12")
+    }
+}
+
+/// One number, or the ends of a range.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "OneOrMore<Number>")]
+pub struct Span(pub [f64; 2]);
+
+impl TryFrom<OneOrMore<Number>> for Span {
+    type Error = &'static str;
+
+    fn try_from(OneOrMore(numbers): OneOrMore<Number>) -> Result<Self, Self::Error> {
+        match numbers[..] {
+            [Number(only)] => Ok(Self([only; 2])),
+            [Number(low), Number(high)] if low <= high => Ok(Self([low, high])),
+            _ => Err("give one number, or a range as [lowest, highest]"),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Observe {
+    pub joints: Vec<Name>,
+    pub positions: Vec<Name>,
+    pub orientations: Vec<Name>,
+    pub offsets: Vec<[Name; 2]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resets {
+    pub keyframe: Option<Name>,
+    pub joints: BTreeMap<Name, Span>,
+    pub noise: Option<Number>,
+    pub bodies: BTreeMap<Name, Placing>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Placing {
+    pub x: Option<Span>,
+    pub y: Option<Span>,
+    pub z: Option<Span>,
+    pub yaw: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct View {
+    pub eye: Option<[Number; 3]>,
+    pub target: Option<[Number; 3]>,
+    groups: Option<Vec<u8>>,
+}
+
+impl View {
+    pub fn shown_groups(&self) -> [u8; 6] {
+        let shown = |groups: &Vec<u8>| std::array::from_fn(|group| groups.contains(&(group as u8)).into());
+        self.groups.as_ref().map_or(USUAL_GROUPS, shown)
+    }
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
+impl Sheet {
+    pub fn parse(text: &str) -> Result<Self> {
+        let sheet: Self = toml::from_str(text).map_err(|error| {
+            let line = line_at(text, error.span().map_or(0, |span| span.start));
+            let hint = match error.message() {
+                message if message.contains("`settings`") => ". Settings of training go under [settings]",
+                _ => "",
+            };
+            anyhow!("line {line}: {}{hint}", error.message().trim())
+        })?;
+        ensure!((1..=100_000).contains(&sheet.horizon), "horizon must be from 1 to 100000 control steps");
+        ensure!((0.01..=10_000.0).contains(&sheet.rate_hz), "rate_hz must be from 0.01 to 10000");
+        Ok(sheet)
+    }
+}

@@ -1,0 +1,147 @@
+//! Tasks from an MJCF file and a TOML file.
+
+use std::fs;
+
+use crate::support::{Desk, in_checkout, number, stderr};
+
+const BRIEF: &str = "skills.steps=5 skills.prior_steps=0 skills.scripted=4 learner.batch=4 eval.episodes=3 \
+    train.validation_episodes=3 train.pictures=false";
+
+/// With the example arm in `arm/`.
+fn desk() -> Desk {
+    let desk = Desk::new();
+    fs::create_dir(desk.path("arm")).unwrap();
+    for name in ["arm.xml", "foot.obj", "reach.toml"] {
+        fs::copy(in_checkout("examples/arm").join(name), desk.path("arm").join(name)).unwrap();
+    }
+    desk
+}
+
+fn edit(desk: &Desk, name: &str, old: &str, new: &str) {
+    let text = desk.read(name);
+    assert!(text.contains(old), "{name} lacks {old}");
+    desk.write(name, text.replacen(old, new, 1));
+}
+
+#[test]
+fn the_example_arm_learns_to_reach() {
+    let desk = desk();
+    assert_eq!(desk.json("task check arm/reach.toml")["problems"].to_string(), "[]");
+    let summary = desk.json("train arm/reach.toml train.stop_at_success=0.9 train.pictures=false --out run");
+    assert!(number(&summary, "success_before") <= 0.1 && number(&summary, "success") >= 0.8, "{summary}");
+}
+
+#[test]
+fn a_run_stands_alone_with_its_includes_and_meshes() {
+    let desk = desk();
+    fs::create_dir(desk.path("scenes")).unwrap();
+    let mesh = desk.path("elsewhere.obj");
+    fs::copy(desk.path("arm/foot.obj"), &mesh).unwrap();
+    let scene = format!(
+        r#"<mujoco><include file="../arm/arm.xml"/><asset><mesh file="{}"/></asset></mujoco>"#,
+        mesh.display()
+    );
+    desk.write("scenes/scene.xml", scene);
+    edit(&desk, "arm/reach.toml", "arm.xml", "../scenes/scene.xml");
+    desk.write("arm/reach.toml", desk.read("arm/reach.toml") + "[settings]\nskills.latent = 3\n");
+    desk.json(&format!("train arm/reach.toml {BRIEF} train.episodes=16 --out whole"));
+    desk.json(&format!("train arm/reach.toml {BRIEF} train.episodes=8 --out run"));
+    ["arm", "scenes"].iter().for_each(|name| fs::remove_dir_all(desk.path(name)).unwrap());
+    fs::remove_file(mesh).unwrap();
+    fs::rename(desk.path("run"), desk.path("moved")).unwrap();
+
+    desk.json("train --resume moved train.episodes=16");
+    desk.assert_same_runs("whole", "moved");
+    desk.json("train moved/config.toml --out again");
+    desk.assert_same_runs("whole", "again");
+    assert_eq!(desk.json("config moved/config.toml")["skills"]["latent"], 3);
+    desk.json("eval moved --record episodes.hdf5");
+    assert_eq!(desk.json("replay episodes.hdf5 --size 64x64 --out a.gif")["simulated"], true);
+    assert_eq!(
+        desk.json("skills pretrain episodes.hdf5 skills.steps=1 skills.prior_steps=0 --out a.safetensors")["columns"]
+            [3]["name"],
+        "wrist"
+    );
+
+    fs::copy(desk.checkpoints("moved").last().unwrap(), desk.path("lone.safetensors")).unwrap();
+    desk.refuses("eval lone.safetensors", &["reach.zip", "beside it"]);
+    desk.write("reach.zip", &fs::read(desk.path("moved/reach.zip")).unwrap()[..300]);
+    desk.refuses("eval lone.safetensors", &["reach.zip", "damaged"]);
+}
+
+#[test]
+fn a_stored_task_of_format_1_opens() {
+    let task = Desk::new()
+        .json(&format!("task check {}", in_checkout("tests/fixtures/task-format-1.zip").display()));
+    assert_eq!(task["actions"].to_string(), r#"["waist","shoulder","elbow","wrist"]"#);
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let desk = desk();
+    let (clean, text) = (desk.json("task check arm/reach.toml"), desk.read("arm/reach.toml"));
+    let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [
+        format!("\u{feff}\n\n{}", text.replace('\n', "\r\n")).into_bytes(),
+        text.replace('\n', "\r").into(),
+        wide,
+    ] {
+        desk.write("arm/reach.toml", bytes);
+        assert_eq!(desk.json("task check arm/reach.toml"), clean);
+    }
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line_and_what_exists() {
+    for (file, old, new, wanted) in [
+        (
+            "reach.toml",
+            "elbow =",
+            "elbo =",
+            &["reach.toml", "line 11", "`elbo`", "waist, shoulder, elbow, wrist"][..],
+        ),
+        ("reach.toml", r#"["tip", "goal"]]"#, r#"["top", "goal"]]"#, &["line 8", "`top`", "sites: tip"]),
+        ("reach.toml", "elbow = 1.3", "elbow = 75", &["line 11", "radians"]),
+        ("reach.toml", "bodies.goal", "bodies.hand", &["line 13", "freejoint"]),
+        ("reach.toml", "[0.2, 0.42]", "[0.42, 0.2]", &["line 13", "[lowest, highest]"]),
+        ("reach.toml", "0.05\nbodies", "nan\nbodies", &["line 12", "finite"]),
+        ("reach.toml", "within", "withn", &["line 17", "withn", "within"]),
+        ("reach.toml", "action = true", "height = 'tip', action = true", &["effort", "just one of"]),
+        ("reach.toml", ", below = 0.05", "", &["line 4", "`above` or `below`"]),
+        ("reach.toml", "horizon = 25", "horizon = 25\nrate_hz = 30", &["rate_hz = 33.3"]),
+        ("reach.toml", "[observe]", "[learner]\n[observe]", &["line 6", "[settings]"]),
+        ("reach.toml", "[observe]", "[settings]\nlearner.nam = 1\n[observe]", &["line 7", "learner.name"]),
+        ("reach.toml", "arm.xml", "leg.xml", &["leg.xml", "cannot find"]),
+        ("arm.xml", "foot.obj", "boot.obj", &["arm.xml", "boot.obj"]),
+        ("arm.xml", "<motor", r#"<motor name="twin" joint="elbow"/><motor"#, &["twin", "would fight"]),
+    ] {
+        let desk = desk();
+        edit(&desk, &format!("arm/{file}"), old, new);
+        desk.refuses("train arm/reach.toml --out run", wanted);
+        assert!(!desk.path("run").exists());
+    }
+    desk()
+        .refuses(&format!("train arm/reach.toml {BRIEF} learner.name=bc --out run"), &["no scripted expert"]);
+}
+
+#[test]
+fn a_check_finds_what_would_waste_a_run() {
+    let gripper = "[control.grippers.grip]\nactuators = ['waist']\nopen = 0\nclosed = 9\n[observe]";
+    for (file, old, new, wanted) in [
+        ("arm.xml", "-15 15", "-0.5 0.5", "actuator shoulder is out of range"),
+        ("arm.xml", "-3 3\"/>\n    <motor", "-0.1 0.1\"/>\n    <motor", "waist never moved faster"),
+        ("arm.xml", r#"kp="20" kv="0.5" forcerange="-3 3""#, r#"kp="1e9""#, "unstable"),
+        ("arm.xml", "-0.8 1.5", "0.5 1.5", "shoulder starts at"),
+        ("reach.toml", "[observe]", gripper, "waist is told 9, out of its range"),
+    ] {
+        let desk = desk();
+        edit(&desk, "arm/reach.toml", "noise = 0.05", "");
+        edit(&desk, &format!("arm/{file}"), old, new);
+        let output = desk.command("task check arm/reach.toml").output().unwrap();
+        assert!(!output.status.success() && stderr(&output).contains(wanted), "{new}: {}", stderr(&output));
+    }
+    let desk = desk();
+    edit(&desk, "arm/reach.toml", "below = 0.05", "below = 0.0001");
+    let output = desk.command("task check arm/reach.toml task.reward=sparse").output().unwrap();
+    assert!(stderr(&output).contains("the reward was constant at 0"), "{}", stderr(&output));
+}
