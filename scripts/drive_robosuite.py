@@ -10,11 +10,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import robosuite_model
+import zpolicy
 from command import header, row
 from numpy.typing import NDArray
 from peers.lift import ARMS, FINGERS, HOME, POT
-
-import zpolicy
 
 EPISODES, SUBSTEPS = 100, 50
 POT_ON_TABLE = 0.87

@@ -1,17 +1,19 @@
 //! Who acts in an evaluation or a replay, and under which settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_downstream::{Agent, Draws, RandomAgent, ScriptedAgent, Trainer};
+use zpolicy_downstream::{
+    Agent, Draws, RandomAgent, Rollouts, Score, ScriptedAgent, Tally, Trainer, run_episodes,
+};
 use zpolicy_kernels::Device;
-use zpolicy_sim::Task;
+use zpolicy_sim::{Split, Task};
 
 use crate::config::{Change, Config, Layer, SplitName, preset_or_file, split_words};
-use crate::console::note;
-use crate::run::Which;
+use crate::console::{Log, note};
+use crate::run::{Which, find_checkpoint};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Baseline {
@@ -105,6 +107,29 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
         .load(&checkpoint.tensors, checkpoint.header.standing.counters)
         .context("cannot load the checkpoint")?;
     Ok(Trained { trainer, config, saved })
+}
+
+/// A run's last checkpoint on the `test` placements, under exact physics.
+pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
+    let request = Request {
+        path: None,
+        file: Layer::default(),
+        overrides: Layer::from_toml("task.physics = 'exact'")?,
+    };
+    let Trained { trainer, config, .. } =
+        trained(&find_checkpoint(run, None, &mut Log::default())?.1, &request, device)?;
+    let (mut rollouts, mut tally) = (Rollouts::new(trainer.task()), Tally::default());
+    run_episodes(
+        &mut rollouts,
+        &mut trainer.agent(Draws::Greedy, false),
+        Split::Test,
+        config.eval.episodes,
+        |episode| {
+            tally.add(&episode);
+            Ok(())
+        },
+    )?;
+    Ok(tally.score())
 }
 
 enum Mind {

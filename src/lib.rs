@@ -9,12 +9,17 @@ mod config;
 mod console;
 mod extend;
 mod film;
+mod jobs;
 mod machine;
 mod policy;
+mod population;
 mod pretraining;
 mod program;
+mod ranks;
 mod run;
 mod signals;
+mod slurm;
+mod sweep;
 
 pub use anyhow::{Error, Result};
 pub use extend::{Outcome, Task, TaskInfo, add_learner, add_task};

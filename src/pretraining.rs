@@ -1,11 +1,15 @@
 //! From settings to pretrained skills, with progress on the way.
 
-use anyhow::Result;
-use zpolicy_downstream::gather_demonstrations;
-use zpolicy_kernels::Device;
-use zpolicy_skills::{Pretraining, Skills, Source, pretrain};
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use crate::config::Config;
+use anyhow::{Context, Result};
+use zpolicy_downstream::gather_demonstrations;
+use zpolicy_kernels::{Device, sha256};
+use zpolicy_skills::{DecoderKind, Pretraining, SKILLS_FORMAT, Skills, Source, pretrain};
+
+use crate::config::{Config, Layer};
 use crate::console::Log;
 use crate::signals::StopRequest;
 
@@ -40,6 +44,40 @@ pub fn pretrain_skills(
         source.simulated_steps = steps;
     }
     Ok(skills)
+}
+
+/// The skill file in `folder` for these settings, which the first to ask pretrains while any others
+/// wait. `None` if they need no pretraining.
+pub fn shared_skills(
+    config: &Config,
+    folder: &Path,
+    device: &Device,
+    stop: &StopRequest,
+) -> Result<Option<PathBuf>> {
+    if config.skills.file.is_some()
+        || config.train.init_from.is_some()
+        || config.skills.decoder == DecoderKind::None
+    {
+        return Ok(None);
+    }
+    let causes = Layer::of(config)?.only(|key| {
+        key.is_fixed && ["seed", "task.", "demos.", "skills."].iter().any(|start| key.name.starts_with(start))
+    });
+    let path = folder.join(format!("{}.safetensors", &sha256(causes.to_json().to_string().as_bytes())[..12]));
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let turn = File::create(path.with_extension("lock"))
+        .with_context(|| format!("cannot write in {}", folder.display()))?;
+    // Where there are no locks, several may pretrain, and each writes the same bytes.
+    while matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) {
+        stop.check()?;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    if !path.exists() {
+        let mut log = Log::default();
+        log.say("pretraining skills");
+        pretrain_skills(config, true, device, &mut log, stop)?.to_file()?.write(&path, SKILLS_FORMAT)?;
+    }
+    Ok(Some(path))
 }
 
 pub fn describe_source(source: &Source) -> String {

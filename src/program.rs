@@ -10,6 +10,7 @@ use crate::commands::Command;
 use crate::console::note;
 use crate::signals::Interrupted;
 
+static LAUNCHER: OnceLock<Vec<OsString>> = OnceLock::new();
 static WORDS: OnceLock<Vec<OsString>> = OnceLock::new();
 
 /// Hierarchical skill policies for robot learning. `zpolicy train` learns a two-arm lift.
@@ -24,11 +25,13 @@ struct Arguments {
 ///
 /// Call it once, before starting any thread: it sets environment variables and takes over Ctrl-C.
 pub fn main() -> ExitCode {
-    run(std::env::args_os().skip(1).collect()).into()
+    let program = std::env::current_exe().map_or("zpolicy".into(), OsString::from);
+    run(vec![program], std::env::args_os().skip(1).collect()).into()
 }
 
-/// `words` follow the program's name.
-pub fn run(words: Vec<OsString>) -> u8 {
+/// `launcher` is a command that starts this same program, and `words` are its arguments.
+pub fn run(launcher: Vec<OsString>, words: Vec<OsString>) -> u8 {
+    LAUNCHER.get_or_init(|| launcher);
     zpolicy_kernels::keep_tensor_work_on_calling_thread();
     let words = WORDS.get_or_init(|| words).iter().cloned();
     let arguments = Arguments::parse_from(["zpolicy".into()].into_iter().chain(words));
@@ -36,6 +39,9 @@ pub fn run(words: Vec<OsString>) -> u8 {
     match error.downcast_ref::<Interrupted>() {
         Some(interrupted) => {
             note(&format!("{error}"));
+            if interrupted.is_warning() {
+                crate::slurm::requeue();
+            }
             interrupted.exit_status()
         }
         None => {
@@ -43,6 +49,10 @@ pub fn run(words: Vec<OsString>) -> u8 {
             1
         }
     }
+}
+
+pub fn launcher() -> Vec<OsString> {
+    LAUNCHER.get().cloned().unwrap_or(vec!["zpolicy".into()])
 }
 
 pub fn command_line() -> Vec<String> {

@@ -1,11 +1,11 @@
-//! Turns Ctrl-C and TERM into a request to stop at the next safe point.
+//! Turns Ctrl-C, TERM and USR1 into a request to stop at the next safe point.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 
 /// Wrappers such as `timeout` pass a signal on twice, which must not count as impatience.
@@ -16,6 +16,11 @@ const ECHO: Duration = Duration::from_millis(500);
 pub struct Interrupted(u8);
 
 impl Interrupted {
+    /// USR1 is a scheduler's warning that the time is nearly up.
+    pub fn is_warning(&self) -> bool {
+        i32::from(self.0) == SIGUSR1
+    }
+
     /// As a shell reports death by that signal.
     pub fn exit_status(&self) -> u8 {
         128 + self.0
@@ -36,7 +41,7 @@ pub struct StopRequest(Arc<AtomicUsize>);
 impl StopRequest {
     /// A second Ctrl-C ends the process at once.
     pub fn listen() -> Result<Self> {
-        let (mut signals, request) = (Signals::new([SIGINT, SIGTERM])?, Self::default());
+        let (mut signals, request) = (Signals::new([SIGINT, SIGTERM, SIGUSR1])?, Self::default());
         let received = request.0.clone();
         std::thread::spawn(move || {
             let mut first: Option<Instant> = None;

@@ -7,6 +7,7 @@ use zpolicy_sim::{Placement, Split};
 use crate::agents::Agent;
 use crate::episode::Episode;
 use crate::rollout::Rollouts;
+use crate::team::Team;
 
 /// The normal distribution's 97.5th percentile.
 const Z_95: f64 = 1.959_963_984_540_054;
@@ -66,6 +67,16 @@ impl Tally {
         self.skills += episode.segments.len();
         self.steps += episode.steps();
         self.reward += episode.total_reward();
+    }
+
+    /// Over every rank's episodes.
+    pub fn shared_by(self, team: &Team) -> Self {
+        let [episodes, successes, skills, steps] =
+            [self.episodes, self.successes, self.skills, self.steps].map(|count| count as f64);
+        let mut sums = [episodes, successes, skills, steps, self.reward];
+        team.sum(&mut sums);
+        let [episodes, successes, skills, steps, _] = sums.map(|sum| sum as usize);
+        Self { episodes, successes, skills, steps, reward: sums[4] }
     }
 
     pub fn score(&self) -> Score {

@@ -18,6 +18,7 @@ mod pose_space;
 pub mod recording;
 mod remote;
 mod rollout;
+mod team;
 mod trainer;
 
 pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
@@ -32,4 +33,5 @@ pub use policy::PolicyConfig;
 pub use pose_space::PoseSpace;
 pub use remote::RemoteControl;
 pub use rollout::{Rollouts, TimeSpent};
+pub use team::{Ranks, Team};
 pub use trainer::{Counters, Setup, Trainer, Update};

@@ -26,11 +26,19 @@ pub struct Rollouts {
     /// Whether episodes keep their [`Trace`].
     pub traced: bool,
     pub time: TimeSpent,
+    /// Past this moment, episodes end as at a time limit, once a quarter of their horizon has run.
+    pub deadline: Option<Instant>,
 }
 
 impl Rollouts {
     pub fn new(task: &Arc<Task>) -> Self {
-        Self { task: task.clone(), environments: Vec::new(), traced: false, time: TimeSpent::default() }
+        Self {
+            task: task.clone(),
+            environments: Vec::new(),
+            traced: false,
+            time: TimeSpent::default(),
+            deadline: None,
+        }
     }
 
     /// With an environment that stands in for the task's own.
@@ -94,6 +102,13 @@ impl Rollouts {
                 lane.perform(skill, max_skills).with_context(|| format!("in {}", lane.episode.placement))
             })?;
             self.time.stepping += lap();
+            if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                let may_end =
+                    |lane: &&mut Lane| lane.is_open && 4 * lane.episode.steps() >= self.task.spec().horizon;
+                for lane in lanes.iter_mut().filter(may_end) {
+                    (lane.episode.ending, lane.is_open) = (Ending::TimeLimit, false);
+                }
+            }
         }
         Ok(lanes.into_iter().map(|lane| lane.episode).collect())
     }

@@ -9,11 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+import zpolicy
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 from torch import nn
-
-import zpolicy
 from zpolicy.gym import SkillWrapper, TaskEnv
 
 TASK, CODES, LENGTH = "baxter-reach", 64, 5

@@ -8,11 +8,10 @@ from typing import Any
 
 import gymnasium
 import torch
+import zpolicy
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-
-import zpolicy
 from zpolicy.gym import SkillWrapper
 
 TASK, ROUNDS, SKILLS_A_ROUND = "baxter-reach", 8, 3072

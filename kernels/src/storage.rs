@@ -94,7 +94,7 @@ impl TensorFile {
         read().with_context(|| format!("cannot read the {} file {}", format.name, path.display()))
     }
 
-    fn from_bytes(bytes: &[u8], format: Format) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8], format: Format) -> Result<Self> {
         let damaged = |cause: &dyn std::fmt::Display| anyhow!(Damaged(cause.to_string()));
         let (_, layout) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(&error))?;
         let Some(text) = layout.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY)) else {

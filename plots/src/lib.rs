@@ -12,6 +12,7 @@ mod report;
 mod run_curve;
 mod runs;
 mod scene;
+mod summary;
 mod video;
 
 pub use events::EventWriter;
@@ -24,4 +25,5 @@ pub use output::{check_not_input, check_output};
 pub use plot::{Plotted, plot};
 pub use report::report;
 pub use run_curve::draw_run_curve;
+pub use summary::{csv_table, markdown_table, mean_with_interval};
 pub use video::{Frame, StripStep, add_strips, check_video_path, write_video};

@@ -50,8 +50,8 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pyfunction]
-    fn main(python: Python, words: Vec<OsString>) -> u8 {
-        python.detach(|| zpolicy::internal::run(words))
+    fn main(python: Python, launcher: Vec<OsString>, words: Vec<OsString>) -> u8 {
+        python.detach(|| zpolicy::internal::run(launcher, words))
     }
 
     #[pyfunction]

@@ -92,12 +92,12 @@ impl Follower {
     }
 }
 
-/// What pretraining would learn from: the columns' names, each episode as [rows, columns], and warnings.
+/// The columns' names, each episode as [rows, columns], and warnings.
+type Tables = (Vec<String>, Vec<Vec<u8>>, Vec<String>);
+
+/// What pretraining would learn from.
 #[pyfunction]
-pub fn demonstrations(
-    python: Python,
-    words: Vec<String>,
-) -> PyResult<(Vec<String>, Vec<Vec<u8>>, Vec<String>)> {
+pub fn demonstrations(python: Python, words: Vec<String>) -> PyResult<Tables> {
     released(python, || {
         let config = configure(&words)?;
         let gathered =

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import zpolicy
 
 ARM = Path(__file__).parents[2] / "examples/arm/reach.toml"

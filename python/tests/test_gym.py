@@ -4,11 +4,10 @@ import threading
 import gymnasium
 import numpy as np
 import pytest
+import zpolicy
 from conftest import ARM, command
 from gymnasium.spaces import Box, Discrete
 from gymnasium.utils.env_checker import check_env
-
-import zpolicy
 from zpolicy.gym import SkillWrapper, TaskEnv, TaskVectorEnv
 
 IDS = [name for name in gymnasium.registry if name.startswith("zpolicy/")]

@@ -6,9 +6,8 @@ import time
 import gymnasium
 import numpy as np
 import pytest
-from conftest import ARM, BRIEF, command
-
 import zpolicy
+from conftest import ARM, BRIEF, command
 from zpolicy.gym import TaskEnv
 
 

@@ -4,12 +4,13 @@ import signal
 import sys
 
 from . import _native
+from ._commands import LAUNCHER
 
 
 def main() -> None:
     # Python's own handler would wait for the command to return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(_native.main(sys.argv[1:]))
+    sys.exit(_native.main(LAUNCHER, sys.argv[1:]))
 
 
 if __name__ == "__main__":

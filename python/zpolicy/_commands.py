@@ -16,11 +16,13 @@ from ._convert import PathLike, Settings, words
 from ._native import Error
 from ._skills import Skills
 
+# -P keeps a folder named zpolicy in the working directory from standing in for the package.
+LAUNCHER = [sys.executable, "-P", "-m", "zpolicy"]
+
 
 def _command(arguments: list[str], flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
     given = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
-    # -P keeps a folder named zpolicy in the working directory from standing in for the package.
-    line, notes = [sys.executable, "-P", "-m", "zpolicy", *arguments, *given, "--json"], []
+    line, notes = [*LAUNCHER, *arguments, *given, "--json"], []
     with (
         tempfile.TemporaryFile() as result,
         subprocess.Popen(line, stdout=result, stderr=subprocess.PIPE, text=True, errors="replace") as process,

@@ -27,7 +27,7 @@ pub use gym::{WorkerFault, use_python};
 pub use hands::Hands;
 pub use mujoco::MUJOCO_VERSION;
 pub use outside::{Backend, Report, add_task};
-pub use parallel::{for_each_parallel, start_threads, thread_count};
+pub use parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use render::{Picture, Renderer};
 pub use task::{BarePhysics, Checkup, Physics, RewardKind, Task, TaskConfig};
 pub use task_file::{is_task_file, settings_text};

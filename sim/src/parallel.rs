@@ -10,6 +10,11 @@ pub fn start_threads(threads: Option<usize>) -> Result<()> {
     pool.build_global().with_context(|| format!("cannot start {threads} threads. Lower --threads"))
 }
 
+/// Runs `work` as if the pool had one thread, and leaves the real pool free.
+pub fn on_one_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(work)
+}
+
 pub fn thread_count() -> usize {
     rayon::current_num_threads()
 }

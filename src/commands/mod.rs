@@ -5,11 +5,13 @@ mod config;
 mod demos;
 mod eval;
 mod multiply;
-mod plot;
+pub mod plot;
+mod population;
 mod record;
 mod replay;
 mod report;
 mod skills;
+mod sweep;
 mod task;
 mod train;
 
@@ -22,6 +24,10 @@ use zpolicy_plots::check_output;
 pub enum Command {
     /// Pretrain skills and train a z-policy, or resume a run
     Train(train::Arguments),
+    /// Train a grid or a random search of settings over seeds, here or on SLURM
+    Sweep(sweep::Arguments),
+    /// Train members side by side, where the worst copy the best and mutate
+    Population(population::Arguments),
     /// Score a policy or a baseline agent on fixed episodes
     Eval(eval::Arguments),
     /// Film a policy, a baseline agent or a demonstration
@@ -49,6 +55,8 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Train(arguments) => train::run(arguments),
+            Self::Sweep(arguments) => sweep::run(arguments),
+            Self::Population(arguments) => population::run(arguments),
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),
             Self::Plot(arguments) => plot::run(*arguments),

@@ -1,10 +1,12 @@
 //! `zpolicy plot`: curves over seeds, as a figure, numbers or a table.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::{Args, FromArgMatches};
 use zpolicy_plots::{
-    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,
+    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Plotted, Range, Size, Smoothing, Statistic,
 };
 
 use crate::console::{note, report};
@@ -145,11 +147,23 @@ impl From<FigureArguments> for FigureOptions {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { curves, figure, out, json } = arguments;
-    let mut warnings = Vec::new();
-    let plotted = zpolicy_plots::plot(&curves.into(), &figure.into(), &out, &mut warnings);
+    let (json, mut warnings) = (arguments.json, Vec::new());
+    let plotted = arguments.plot(&mut warnings);
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut plotted = plotted?;
     plotted.summary["warnings"] = warnings.into();
     report(json, &plotted.summary, &plotted.table)
+}
+
+/// As the command with these arguments, but it prints nothing.
+pub fn draw(words: impl Iterator<Item = OsString>) -> Result<()> {
+    let matches = Arguments::augment_args(clap::Command::new("plot").no_binary_name(true))
+        .try_get_matches_from(words)?;
+    Arguments::from_arg_matches(&matches)?.plot(&mut Vec::new()).map(drop)
+}
+
+impl Arguments {
+    fn plot(self, warnings: &mut Vec<String>) -> Result<Plotted> {
+        zpolicy_plots::plot(&self.curves.into(), &self.figure.into(), &self.out, warnings)
+    }
 }

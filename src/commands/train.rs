@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use crate::config::{preset_or_file, split_words};
+use crate::config::{Layer, preset_or_file, split_words};
 use crate::console::{percent, report};
 use crate::machine::Machine;
 use crate::run::{Summary, resume, start};
+use crate::{ranks, slurm};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,14 +35,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (source, mut overrides) = split_words(&arguments.words)?;
     overrides.set_if_given("seed", arguments.seed)?;
     let device = arguments.machine.start()?;
-    let mut run = match (&arguments.resume, source) {
+    let begin = || match (&arguments.resume, source) {
         (Some(_), Some(source)) => {
             bail!("--resume uses the run's own settings, not {source}. Give changes as key=value")
         }
-        (Some(path), None) => resume(path, &overrides, &device)?,
-        (None, _) => start(preset_or_file(source)?, &overrides, arguments.out.as_deref(), &device)?,
+        (Some(path), None) => resume(path, &overrides, &device),
+        (None, _) => match slurm::own_run(arguments.out.as_deref()) {
+            Some(path) => resume(&path, &Layer::default(), &device),
+            None => start(preset_or_file(source)?, &overrides, arguments.out.as_deref(), &device),
+        },
     };
-    let summary = run.train()?;
+    let Some(summary) = ranks::train(begin, &device)? else { return Ok(()) };
     let Summary { episodes, env_steps, seconds, return_before, mean_return, folder, .. } = &summary;
     let ([low, high], folder) = (summary.success_interval.map(percent), folder.display().to_string());
     let text = format!(

@@ -47,6 +47,11 @@ impl Layer {
         sections
     }
 
+    /// As [`Self::from_words`] reads them.
+    pub fn to_words(&self) -> Vec<String> {
+        self.entries().map(|(key, value)| format!("{}={}", key.name, key.show(value))).collect()
+    }
+
     /// From words such as `task.physics=exact`. A later one wins.
     pub fn from_words(words: &[String]) -> Result<Self> {
         let mut layer = Self::default();
@@ -188,6 +193,22 @@ impl Layer {
             }
         }
         Ok(self)
+    }
+}
+
+impl serde::Serialize for Layer {
+    fn serialize<S: serde::Serializer>(&self, target: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(target)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Layer {
+    fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let mut layer = Self::default();
+        for (name, value) in BTreeMap::<String, Value>::deserialize(source)? {
+            layer.set(&name, value).map_err(serde::de::Error::custom)?;
+        }
+        Ok(layer)
     }
 }
 

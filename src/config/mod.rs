@@ -15,6 +15,7 @@ use zpolicy_downstream::{LearnerConfig, Setup, Trainer, find_learner};
 use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, task_names};
 use zpolicy_skills::Skills;
 
+pub use keys::{Key, Kind, find_key};
 pub use layer::Layer;
 pub use render::{reference, to_toml};
 pub use settings::{Config, SplitName};

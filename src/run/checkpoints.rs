@@ -146,7 +146,7 @@ impl RunFolder {
     ) -> Result<()> {
         let (folder, episodes) = (self.file(CHECKPOINTS), header.standing.counters.episodes);
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        Checkpoint::write(&self.checkpoint_path(episodes), header, trainer)?;
+        Checkpoint::new(header, trainer)?.write(&self.checkpoint_path(episodes))?;
         saved.retain(|standing| standing.counters.episodes != episodes);
         saved.push(header.standing);
         for expired in retention.expired(saved, awaited_from(self)?) {

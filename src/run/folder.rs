@@ -16,6 +16,8 @@ use crate::program::command_line;
 
 const FORMAT: Format = Format { name: "run", version: 1 };
 const LOCK: &str = ".lock";
+/// Names the SLURM job that began the run.
+pub const JOB: &str = ".slurm-job";
 pub const CONFIG: &str = "config.toml";
 pub const MANIFEST: &str = "run.json";
 pub const SKILLS: &str = "skills.safetensors";
@@ -50,10 +52,15 @@ impl RunFolder {
         Ok((folder, lock))
     }
 
+    /// Whether [`super::resume`] can go on with it.
+    pub fn holds_a_run(&self) -> bool {
+        self.file(CONFIG).exists() && self.was_started()
+    }
+
     fn check_is_vacant(&self) -> Result<()> {
         let path = self.0.display();
         ensure!(
-            !(self.file(CONFIG).exists() && self.was_started()),
+            !self.holds_a_run(),
             "{path} already holds a run. Continue it with --resume {path}, or choose another --out"
         );
         let is_ours = |name: &String| name == LOCK || is_partial(name);
@@ -163,7 +170,7 @@ impl RunFolder {
 
     /// Takes back a run that failed before its first checkpoint, so that the command can be retried.
     pub fn discard(&self, _: &WriterLock, task: &str) {
-        for name in [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK, &archive_name(task)] {
+        for name in [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK, JOB, &archive_name(task)] {
             let _ = fs::remove_file(self.file(name));
         }
         let _ = fs::remove_dir(self.file(CHECKPOINTS));

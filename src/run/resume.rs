@@ -104,7 +104,7 @@ fn continue_from(
 fn alters_validation(change: &Change) -> bool {
     ["task.", "skills.", "policy.", "train.validation_episodes"]
         .iter()
-        .any(|start| change.key.starts_with(start))
+        .any(|start| change.key.starts_with(start) && !["task.weights", "task.timeout"].contains(&change.key))
 }
 
 /// The event file is about to be rebuilt from `metrics.csv`, and may hold the only copy of some rows.

@@ -40,6 +40,7 @@ pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Devi
         if let Some(archive) = &archive {
             config.task.name = folder.keep_task(&task, archive)?;
         }
+        crate::slurm::mark(&folder)?;
         folder.write_config(&config)
     };
     store().inspect_err(|_| folder.discard(&lock, &task))?;

@@ -1,12 +1,13 @@
 //! The training loop, with its metrics, validations and checkpoints.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
-use zpolicy_downstream::checkpoint::{Header, Retention, Standing, best};
-use zpolicy_downstream::{Counters, Draws, Episode, Rollouts, Tally, Trainer, run_episodes};
+use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, Standing, best};
+use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Trainer, run_episodes};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Split, WorkerFault};
@@ -14,7 +15,7 @@ use zpolicy_sim::{Split, WorkerFault};
 use super::folder::SUMMARY;
 use super::speed::{self, Speedometer};
 use super::writer::Writer;
-use crate::config::Config;
+use crate::config::{Config, Layer};
 use crate::console::percent;
 use crate::film::{DEFAULT_SIZE, Film};
 
@@ -68,6 +69,8 @@ pub struct Run {
     last_save: Instant,
     /// Of sampled episodes, smoothed for the progress bar.
     recent_success: Option<f64>,
+    /// Under MPI, where this is rank 0.
+    ranks: Option<Arc<dyn Ranks>>,
 }
 
 impl Run {
@@ -88,6 +91,7 @@ impl Run {
             last_save: Instant::now(),
             saving: Duration::ZERO,
             recent_success: None,
+            ranks: None,
             config,
             trainer,
             writer,
@@ -100,6 +104,16 @@ impl Run {
             run.save()?;
         }
         Ok(run)
+    }
+
+    /// Hands the run to the other ranks, which are in [`crate::ranks::follow`].
+    pub fn lead(&mut self, ranks: Arc<dyn Ranks>) -> Result<()> {
+        self.trainer.join(ranks.clone()).map_err(|error| self.writer.explain(error))?;
+        let header = Header { config: Layer::of(&self.config)?.to_json(), ..self.header.clone() };
+        ranks.broadcast(&mut Checkpoint::new(&header, &self.trainer)?.to_bytes()?);
+        self.writer.log.say(&format!("training on {} ranks", ranks.size()));
+        self.ranks = Some(ranks);
+        Ok(())
     }
 
     pub fn train(&mut self) -> Result<Summary> {
@@ -133,6 +147,7 @@ impl Run {
             self.save()?;
             return Err(interrupted.into());
         }
+        self.ranks.iter().for_each(|ranks| ranks.broadcast(&mut vec![1]));
         let update = match self.trainer.update() {
             // Collecting comes before learning, so the trainer stands where the last update left it.
             Err(error) if error.is::<WorkerFault>() => return Err(self.save_after(error)),
@@ -149,9 +164,7 @@ impl Run {
             other => other.map(|()| None)?,
         };
 
-        let mut tally = Tally::default();
-        update.episodes.iter().for_each(|episode| tally.add(episode));
-        let (sampled, validation, seconds) = (tally.score(), self.header.standing.validation, self.seconds());
+        let (sampled, validation, seconds) = (update.score, self.header.standing.validation, self.seconds());
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
         let counts = [counters.episodes as f64, counters.env_steps as f64, (seconds * 1e3).round() / 1e3];
         let mut row: Vec<_> = counts

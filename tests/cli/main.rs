@@ -11,6 +11,8 @@ mod learning;
 mod multiply;
 mod own_task;
 mod plot;
+mod population;
 mod resume;
 mod skills;
 mod support;
+mod sweep;

@@ -8,7 +8,7 @@ use crate::support::{Desk, TINY, in_checkout, stderr};
 
 #[test]
 fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
-    for learner in LEARNERS.iter().filter(|learner| learner.is_exact) {
+    for learner in LEARNERS.iter().filter(|learner| learner.pace.is_exact()) {
         let (desk, settings) = (
             Desk::new(),
             format!(

@@ -99,7 +99,7 @@ impl Desk {
     }
 
     pub fn spawn(&self, words: &str) -> Background {
-        Background(Some(self.command(words).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        Background::of(self.command(words))
     }
 
     pub fn python(&self, script: &str) -> String {
@@ -153,6 +153,10 @@ impl Desk {
 }
 
 impl Background {
+    pub fn of(mut command: Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
     pub fn signal(&self, name: &str) {
         let command = format!("kill -s {name} {}", self.0.as_ref().unwrap().id());
         assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use candle_core::Device;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use zpolicy_kernels::{Format, State, TensorFile};
+use zpolicy_kernels::{Format, State, TensorFile, write_atomically};
 use zpolicy_skills::Skills;
 
 pub use retention::{Retention, best};
@@ -55,20 +55,34 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn write(path: &Path, header: &Header, trainer: &Trainer) -> Result<()> {
+    pub fn new(header: &Header, trainer: &Trainer) -> Result<Self> {
         let (skills, mut tensors) = (trainer.skills().to_file()?, trainer.save()?);
         tensors.nest("skills", skills.tensors);
-        let mut header = serde_json::to_value(header)?;
-        header["skills"] = skills.header;
-        TensorFile { header, tensors }.write(path, FORMAT)
+        Ok(Self { header: header.clone(), tensors, skills_header: skills.header })
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut header = serde_json::to_value(&self.header)?;
+        header["skills"] = self.skills_header.clone();
+        TensorFile { header, tensors: self.tensors.clone() }.to_bytes(FORMAT)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        write_atomically(path, &self.to_bytes()?)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_file(TensorFile::from_bytes(bytes, FORMAT)?)
+    }
+
+    fn from_file(TensorFile { header, tensors }: TensorFile) -> Result<Self> {
+        let skills_header = header["skills"].clone();
+        Ok(Self { header: serde_json::from_value(header)?, tensors, skills_header })
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let TensorFile { header, tensors } = TensorFile::read(path, FORMAT)?;
-        let skills_header = header["skills"].clone();
-        let header = serde_json::from_value(header)
-            .with_context(|| format!("cannot read the header of {}", path.display()))?;
-        Ok(Self { header, tensors, skills_header })
+        Self::from_file(TensorFile::read(path, FORMAT)?)
+            .with_context(|| format!("cannot read the header of {}", path.display()))
     }
 
     pub fn skills(&self, device: &Device) -> Result<Skills> {

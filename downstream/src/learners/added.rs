@@ -78,7 +78,7 @@ pub fn add(name: &'static str, defaults: &'static str, maker: Maker) -> Result<(
     );
     let entry = LearnerEntry {
         name,
-        is_exact: false,
+        pace: super::Pace::InTurn,
         learns_to_stop: false,
         defaults,
         flat_defaults: "",

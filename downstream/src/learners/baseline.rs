@@ -51,7 +51,7 @@ impl Baseline {
         inputs: &Tensor,
     ) -> Result<Advantages> {
         if let Self::Published { running_mean } = self {
-            *running_mean = 0.9 * *running_mean + 0.1 * table.mean(returns.iter().copied());
+            *running_mean = 0.9 * *running_mean + 0.1 * table.shared_mean(returns.iter().copied());
             let stop = returns
                 .iter()
                 .zip(stop_bonus)
@@ -107,9 +107,8 @@ impl Baseline {
 /// Leaving an episode out of its own baseline keeps the gradient unbiased. An episode that alone
 /// reached a skill has nothing to be compared with, and gets 0.
 fn less_mean_of_others(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
-    for (values, cells) in values.chunks_mut(table.episodes).zip(table.cells.chunks(table.episodes)) {
-        let count = cells.iter().flatten().count() as f32;
-        let sum: f32 = values.iter().zip(cells).filter_map(|(value, cell)| cell.map(|_| value)).sum();
+    let (totals, rows) = (table.totals(|cell| values[cell]), table.cells.chunks(table.episodes));
+    for ((values, cells), [sum, count]) in values.chunks_mut(table.episodes).zip(rows).zip(totals) {
         for (value, cell) in values.iter_mut().zip(cells) {
             *value =
                 if cell.is_some() && count > 1.0 { *value - (sum - *value) / (count - 1.0) } else { 0.0 };
@@ -121,9 +120,9 @@ fn less_mean_of_others(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
 /// Scales each skill's values to a root mean square of 1. Then no setting depends on the size of
 /// the rewards, and the approach is learned as fast as the lift, whose rewards are far larger.
 fn standardised(table: &Table, mut values: Vec<f32>) -> Vec<f32> {
-    for (values, cells) in values.chunks_mut(table.episodes).zip(table.cells.chunks(table.episodes)) {
-        let squares: f32 = values.iter().map(|value| value * value).sum();
-        let size = (squares / cells.iter().flatten().count() as f32).sqrt().max(1e-6);
+    let totals = table.totals(|cell| values[cell] * values[cell]);
+    for (values, [squares, count]) in values.chunks_mut(table.episodes).zip(totals) {
+        let size = (squares / count).sqrt().max(1e-6);
         values.iter_mut().for_each(|value| *value /= size);
     }
     values
@@ -154,6 +153,8 @@ fn subtract(
         }
     }
     let loss = mean_squared_error(&predictions, &Tensor::from_vec(wanted, (cells, 2), device)?)?;
+    let loss =
+        (loss * (table.share_of_episodes() * table.skills as f64 / table.totals(|_| 0.0).len() as f64))?;
     Ok((loss.to_scalar::<f32>()?.into(), critic.parameters.gradient(&loss)?))
 }
 

@@ -16,7 +16,7 @@ use crate::advisors::{Expert, Search};
 
 pub const BC: LearnerEntry = LearnerEntry {
     name: "bc",
-    is_exact: true,
+    pace: super::Pace::InTurn,
     learns_to_stop: false,
     defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",

@@ -63,7 +63,7 @@ pub struct LearnerConfig {
     /// For `reinforce`: the weight of the stop's term.
     #[schemars(range(min = 0, max = 1000))]
     pub stop_weight: f64,
-    /// For `reinforce` and `ppo`: the weight of z's KL divergence to its target.
+    /// For policy gradients: the weight of z's KL divergence to its target.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
     /// What z's KL divergence is measured to: `standard` is N(0, I), and `prior` the skills' own.
@@ -76,18 +76,22 @@ pub struct LearnerConfig {
     /// A longer gradient is scaled down to this.
     #[schemars(range(min = 0.000_001, max = 1_000_000), extend("unset" = "none"))]
     pub max_gradient_norm: Option<f64>,
-    /// For `ppo`: passes over each batch.
+    /// For `ppo` and `appo`: passes over each batch.
     #[schemars(range(min = 1, max = 1000))]
     pub epochs: usize,
-    /// For `ppo`: the parts that a pass splits the batch's episodes into.
+    /// For `ppo` and `appo`: the parts that a pass splits the batch's episodes into.
     #[schemars(range(min = 1, max = 4096))]
     pub minibatches: usize,
-    /// For `ppo`: how far from 1 the probability ratio may pay.
+    /// For `ppo` and `appo`: how far from 1 the probability ratio may pay.
     #[schemars(range(min = 0.001, max = 10))]
     pub clip: f64,
-    /// For `ppo`: λ of generalised advantage estimation, for each skill.
+    /// For `ppo`, `appo` and `a3c`: λ of generalised advantage estimation, for each skill.
     #[schemars(range(min = 0, max = 1))]
     pub gae_lambda: f64,
+    /// Under MPI: once this share of the ranks should be done collecting, the others cut their
+    /// episodes short. Such a run does not repeat bit for bit.
+    #[schemars(range(min = 0.01, max = 1), extend("unset" = "none"))]
+    pub cut_share: Option<f64>,
     /// For learners that replay (`sac`, `bc`, `dagger`, `planner`): the skills kept. Checkpoints hold them.
     #[schemars(range(min = 1, max = 2_000_000))]
     pub replay: usize,
@@ -133,6 +137,7 @@ impl Default for LearnerConfig {
             minibatches: 2,
             clip: 0.2,
             gae_lambda: 0.9,
+            cut_share: None,
             replay: 50_000,
             replay_batch: 128,
             gradient_steps: 48,

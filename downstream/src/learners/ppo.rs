@@ -11,12 +11,13 @@ use zpolicy_kernels::{Adam, State, Stream, to_host};
 
 use super::network::Network;
 use super::table::Table;
-use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson, numbers};
+use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson, Pace, numbers};
 use crate::policy::{Heads, Inputs, Normaliser, ZPolicy};
+use crate::team::Team;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "ppo",
-    is_exact: true,
+    pace: Pace::Shared,
     learns_to_stop: true,
     defaults: "train = { episodes = 4800, validate_every = 480 }
         [learner]
@@ -29,7 +30,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
         train.episodes = 6400
         learner = { discount = 0.9, decay_episodes = 6400, kl_target = "standard", kl_weight = 0.0 }"#,
     metrics: &["policy_loss", "kl_loss", "value_loss", "approximate_kl", "clipped_share"],
-    build: |config, policy, seed| Ok(Box::new(Ppo::new(config, policy, seed)?)),
+    build: |config, policy, seed| Ok(Box::new(Ppo::new(config, policy, seed, on_policy)?)),
     advisor: None,
 };
 
@@ -38,7 +39,18 @@ const CRITIC_RATE: f64 = 0.002;
 /// Keeps the exponential finite after a step that went far.
 const MAX_LOG_RATIO: f32 = 20.0;
 
-struct Ppo {
+/// From each episode's values, with one more than it has skills, to its advantages and to how far
+/// each value should move. It also takes λ.
+pub(super) type Estimator = fn(&Lesson, &[Vec<f32>], f32) -> Result<Vec<[Vec<f32>; 2]>>;
+
+pub(super) fn on_policy(lesson: &Lesson, values: &[Vec<f32>], lambda: f32) -> Result<Vec<[Vec<f32>; 2]>> {
+    let episodes = lesson.batch.episodes.iter().zip(values);
+    let advantages = episodes.map(|(episode, values)| lesson.discount.advantages(episode, values, lambda));
+    Ok(advantages.map(|advantages| [advantages.clone(), advantages]).collect())
+}
+
+pub(super) struct Ppo {
+    estimator: Estimator,
     config: LearnerConfig,
     seed: u64,
     adam: Adam,
@@ -49,11 +61,13 @@ struct Ppo {
     advantages: Vec<Vec<f32>>,
     targets: Vec<Vec<f32>>,
     minibatches: Vec<Vec<usize>>,
+    /// The skills in each minibatch, over every rank.
+    sizes: Vec<f64>,
 }
 
 impl Ppo {
-    fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        ensure!(config.batch > 1, "PPO compares the episodes of a batch. Raise learner.batch");
+    pub fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64, estimator: Estimator) -> Result<Self> {
+        ensure!(config.batch > 1, "{} compares the episodes of a batch. Raise learner.batch", config.name);
         ensure!(
             config.batch >= config.minibatches,
             "a minibatch holds whole episodes, and {} cannot fill {}. Raise learner.batch, or lower learner.minibatches",
@@ -62,7 +76,8 @@ impl Ppo {
         );
         let critic =
             Network::new("critic", [policy.input_size(), CRITIC_WIDTH, 1], seed, policy.parameters.device())?;
-        let (adam, (advantages, targets, minibatches)) = (Adam::new(&policy.parameters)?, Default::default());
+        let (adam, (advantages, targets, minibatches, sizes)) =
+            (Adam::new(&policy.parameters)?, Default::default());
         Ok(Self {
             config: config.clone(),
             seed,
@@ -72,17 +87,16 @@ impl Ppo {
             advantages,
             targets,
             minibatches,
+            sizes,
+            estimator,
         })
     }
 }
 
 impl Learner for Ppo {
-    fn prepare(&mut self, &Lesson { policy, batch, discount, .. }: &Lesson) -> Result<usize> {
-        batch
-            .episodes
-            .iter()
-            .flat_map(|episode| discount.returns(episode))
-            .for_each(|value| self.returns.add(&[value]));
+    fn prepare(&mut self, lesson @ &Lesson { policy, batch, discount, team, .. }: &Lesson) -> Result<usize> {
+        let returns: Vec<_> = batch.episodes.iter().flat_map(|episode| discount.returns(episode)).collect();
+        self.returns.add_shared(team, returns.chunks(1));
         let (size, lambda) = (self.returns.size(), self.config.gae_lambda as f32);
         let situations = batch.episodes.iter().flat_map(|episode| {
             (0..=episode.segments.len()).map(|skills| (skills, episode.situation(skills)))
@@ -90,26 +104,38 @@ impl Learner for Ppo {
         let inputs = policy.inputs(situations.collect::<Vec<_>>().into_iter())?;
         let mut values =
             to_host(&self.critic.forward(&inputs.values)?)?.into_iter().map(|value| value * size);
+        let values: Vec<Vec<_>> = batch
+            .episodes
+            .iter()
+            .map(|episode| values.by_ref().take(episode.segments.len() + 1).collect())
+            .collect();
         (self.advantages, self.targets) = Default::default();
-        for episode in &batch.episodes {
-            let values: Vec<_> = values.by_ref().take(episode.segments.len() + 1).collect();
-            let advantages = discount.advantages(episode, &values, lambda);
-            self.targets.push(
-                advantages.iter().zip(values).map(|(advantage, value)| (advantage + value) / size).collect(),
-            );
+        for ([advantages, changes], values) in
+            (self.estimator)(lesson, &values, lambda)?.into_iter().zip(values)
+        {
+            self.targets
+                .push(changes.iter().zip(values).map(|(change, value)| (change + value) / size).collect());
             self.advantages.push(advantages);
         }
-        standardise_by_skill(&mut self.advantages);
+        standardise_by_skill(&mut self.advantages, team);
 
-        let (mut order, mut stream) =
-            (Vec::from_iter(0..batch.episodes.len()), Stream::new(self.seed, "minibatches", batch.version));
-        let count = self.config.minibatches;
+        // Every rank deals the whole batch alike, and keeps its own episodes.
+        let (whole, count) = (team.batch_or(batch.episodes.len()), self.config.minibatches);
+        let (mut order, own) = (Vec::from_iter(0..whole), team.share(whole));
+        let mut stream = Stream::new(self.seed, "minibatches", batch.version);
         self.minibatches.clear();
         for _ in 0..self.config.epochs {
             stream.shuffle(&mut order);
+            let dealt =
+                |first: usize| order.iter().skip(first).step_by(count).filter(|index| own.contains(index));
             self.minibatches
-                .extend((0..count).map(|first| order.iter().copied().skip(first).step_by(count).collect()));
+                .extend((0..count).map(|first| dealt(first).map(|index| index - own.start).collect()));
         }
+        let size = |chosen: &Vec<usize>| {
+            chosen.iter().map(|&index| batch.episodes[index].segments.len() as f64).sum()
+        };
+        self.sizes = self.minibatches.iter().map(size).collect();
+        team.sum(&mut self.sizes);
         Ok(self.minibatches.len())
     }
 
@@ -118,9 +144,15 @@ impl Learner for Ppo {
         &Lesson { policy, batch, schedule, .. }: &Lesson,
         step: usize,
     ) -> Result<Gradients> {
-        let chosen = &self.minibatches[step];
-        let table =
-            Table::new(chosen.iter().map(|&index| &batch.episodes[index]), policy.parameters.device());
+        let (chosen, device) = (&self.minibatches[step], policy.parameters.device());
+        if chosen.is_empty() {
+            let nothing =
+                [&policy.parameters, &self.critic.parameters].map(|network| vec![0_f32; network.count()]);
+            let vectors =
+                nothing.into_iter().map(|zeros| Tensor::new(zeros, device)).collect::<Result<_, _>>()?;
+            return Ok(Gradients { vectors, metrics: vec![0.0; ENTRY.metrics.len()] });
+        }
+        let table = Table::new(chosen.iter().map(|&index| &batch.episodes[index]), device);
         let (inputs, heads) = table.replay(policy)?;
         let minibatch = Minibatch {
             z: table.vectors(|choice| &choice.z)?,
@@ -129,7 +161,7 @@ impl Learner for Ppo {
                 .tensor(|segment| segment.choice.log_probability + segment.choice.stop_log_probability())?
                 .flatten_all()?,
             advantages: table.gather(|episode, skill| self.advantages[chosen[episode]][skill])?,
-            shares: table.shares()?,
+            shares: table.gather(|_, _| (self.sizes[step] as f32).recip())?,
         };
         let Losses { total, clipped, kl, log_ratio } =
             losses(&self.config, schedule.stop_entropy, &heads, &inputs, &minibatch)?;
@@ -137,13 +169,15 @@ impl Learner for Ppo {
             - table.gather(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
-        let log_ratios = to_host(&log_ratio)?;
+        let (log_ratios, share) =
+            (to_host(&log_ratio)?, table.cells.iter().flatten().count() as f64 / self.sizes[step]);
         let drift = table.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
         let clipped_share =
             table.mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.config.clip as f32)));
         Ok(Gradients {
             vectors: vec![policy.parameters.gradient(&total)?, self.critic.parameters.gradient(&value_loss)?],
-            metrics: [numbers([&clipped, &kl, &value_loss])?, vec![drift, clipped_share]].concat(),
+            metrics: [numbers([&clipped, &kl, &value_loss])?, vec![share * drift, share * clipped_share]]
+                .concat(),
         })
     }
 
@@ -169,12 +203,21 @@ impl Learner for Ppo {
 
 /// Centres and scales each skill's advantages across episodes, so that an approach is learned as
 /// fast as a lift, whose rewards are far larger. A skill that one episode alone reached gets 0.
-fn standardise_by_skill(advantages: &mut [Vec<f32>]) {
-    for skill in 0..advantages.iter().map(Vec::len).max().unwrap_or(0) {
-        let values: Vec<_> = advantages.iter_mut().filter_map(|episode| episode.get_mut(skill)).collect();
-        let mean = values.iter().map(|value| **value).sum::<f32>() / values.len() as f32;
-        let variance = values.iter().map(|value| (**value - mean).powi(2)).sum::<f32>() / values.len() as f32;
-        values.into_iter().for_each(|value| *value = (*value - mean) / variance.sqrt().max(1e-6));
+fn standardise_by_skill(advantages: &mut [Vec<f32>], team: &Team) {
+    let skills = advantages.iter().map(Vec::len).max().unwrap_or(0);
+    let means = |term: &dyn Fn(usize, f32) -> f32| {
+        let total = |skill: usize| {
+            let terms = advantages.iter().filter_map(|episode| Some(term(skill, *episode.get(skill)?)));
+            [terms.clone().sum(), terms.count() as f32]
+        };
+        Vec::from_iter(
+            team.sum_by_skill((0..skills).map(total).collect()).into_iter().map(|[sum, count]| sum / count),
+        )
+    };
+    let centres = means(&|_, value| value);
+    let variances = means(&|skill, value| (value - centres[skill]).powi(2));
+    for (skill, value) in advantages.iter_mut().flat_map(|episode| episode.iter_mut().enumerate()) {
+        *value = (*value - centres[skill]) / variances[skill].sqrt().max(1e-6);
     }
 }
 

@@ -14,12 +14,12 @@ use zpolicy_kernels::{Adam, State, to_host};
 
 use super::baseline::Baseline;
 use super::table::Table;
-use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson};
+use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson, Pace};
 use crate::policy::ZPolicy;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "reinforce",
-    is_exact: true,
+    pace: Pace::Shared,
     learns_to_stop: true,
     defaults: "",
     flat_defaults: r#"[learner]
@@ -52,9 +52,13 @@ impl Reinforce {
 }
 
 impl Learner for Reinforce {
-    fn gradients(&mut self, &Lesson { policy, batch, schedule, .. }: &Lesson, _: usize) -> Result<Gradients> {
+    fn gradients(
+        &mut self,
+        &Lesson { policy, batch, schedule, team, .. }: &Lesson,
+        _: usize,
+    ) -> Result<Gradients> {
         let (config, device) = (&self.config, policy.parameters.device());
-        let table = Table::new(&batch.episodes, device);
+        let table = Table::new(&batch.episodes, device).shared_by(team);
         let (inputs, heads) = table.replay(policy)?;
         let z = heads.z.score(&table.vectors(|choice| &choice.z)?)?;
         let (stop, kl) =
@@ -73,11 +77,13 @@ impl Learner for Reinforce {
         let weights = [advantages.z, advantages.stop, table.numbers(|_| 1.0)].concat();
         let weights = Tensor::from_vec(weights, (3, table.skills, table.episodes), device)?;
         let terms = episode_losses([&z.log_probability, &stop.log_probability, &kl], &weights)?.mean(1)?;
+        let terms = (terms * table.share_of_episodes())?;
         let mix = [config.z_weight, config.stop_weight, config.kl_weight].map(|weight| weight as f32);
         let loss = (&terms * Tensor::new(&mix, device)?)?.sum_all()?;
 
         let (critic_loss, critic_gradient) = advantages.critic.unzip();
-        let entropy = -table.mean(table.numbers(|segment| segment.choice.log_probability));
+        let entropy =
+            -table.share_of_episodes() * table.mean(table.numbers(|segment| segment.choice.log_probability));
         let losses = [loss.to_scalar()?].into_iter().chain(to_host(&terms)?).map(f64::from);
         Ok(Gradients {
             metrics: losses.chain([critic_loss.unwrap_or(0.0), entropy]).collect(),

@@ -17,7 +17,7 @@ use crate::policy::{Inputs, Normaliser, ZPolicy};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "sac",
-    is_exact: true,
+    pace: super::Pace::InTurn,
     learns_to_stop: false,
     defaults: r#"policy = { recurrent = false, layers = 2 }
         train = { episodes = 1200, validate_every = 120, checkpoint_seconds = 30 }

@@ -5,6 +5,7 @@ use candle_core::{Device, Tensor};
 
 use crate::episode::{Choice, Episode, Segment};
 use crate::policy::{Heads, Inputs, ZPolicy};
+use crate::team::Team;
 
 pub struct Table<'a> {
     pub skills: usize,
@@ -12,6 +13,7 @@ pub struct Table<'a> {
     /// Skill by skill.
     pub cells: Vec<Option<&'a Segment>>,
     device: &'a Device,
+    team: &'a Team,
 }
 
 impl<'a> Table<'a> {
@@ -20,7 +22,33 @@ impl<'a> Table<'a> {
         let skills = episodes.iter().map(|episode| episode.segments.len()).max().unwrap_or(0);
         let cells =
             (0..skills).flat_map(|skill| episodes.iter().map(move |episode| episode.segments.get(skill)));
-        Self { skills, episodes: episodes.len(), cells: cells.collect(), device }
+        Self { skills, episodes: episodes.len(), cells: cells.collect(), device, team: Team::alone() }
+    }
+
+    /// As this rank's share of a batch.
+    pub fn shared_by(self, team: &'a Team) -> Self {
+        Self { team, ..self }
+    }
+
+    /// For each skill that any rank has reached, the sum of `values` over every rank's episodes,
+    /// and how many those are.
+    pub fn totals(&self, values: impl Fn(usize) -> f32) -> Vec<[f32; 2]> {
+        let total = |skill: usize| {
+            let used = (skill * self.episodes..(skill + 1) * self.episodes)
+                .filter(|&cell| self.cells[cell].is_some());
+            [used.clone().map(&values).sum(), used.count() as f32]
+        };
+        self.team.sum_by_skill((0..self.skills).map(total).collect())
+    }
+
+    /// This table's share of the episodes of every rank's.
+    pub fn share_of_episodes(&self) -> f64 {
+        self.episodes as f64 / self.team.batch_or(self.episodes) as f64
+    }
+
+    /// [`Self::mean`] over every rank's cells.
+    pub fn shared_mean(&self, values: impl IntoIterator<Item = f32>) -> f64 {
+        self.team.mean(self.mean(values), self.cells.iter().flatten().count())
     }
 
     /// One number for each cell, and 0 for padding.

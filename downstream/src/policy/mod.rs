@@ -12,6 +12,7 @@ pub use config::PolicyConfig;
 pub use normaliser::Normaliser;
 
 use crate::episode::{Episode, Situation};
+use crate::team::Team;
 
 pub struct ZPolicy {
     pub config: PolicyConfig,
@@ -135,10 +136,10 @@ impl ZPolicy {
     }
 
     /// Call it after learning from the episodes, which must be judged as they were seen.
-    pub fn update_normaliser(&mut self, episodes: &[Episode]) {
+    pub fn update_normaliser(&mut self, episodes: &[Episode], team: &Team) {
         if self.config.normalise {
             let segments = episodes.iter().flat_map(|episode| &episode.segments);
-            segments.for_each(|segment| self.normaliser.add(&segment.situation.observation));
+            self.normaliser.add_shared(team, segments.map(|segment| &segment.situation.observation[..]));
         }
     }
 

@@ -3,6 +3,8 @@
 use anyhow::Result;
 use zpolicy_kernels::State;
 
+use crate::team::Team;
+
 /// A column that hardly moves would otherwise have its noise blown up.
 const MIN_DEVIATION: f64 = 0.01;
 /// In deviations.
@@ -28,6 +30,27 @@ impl Normaliser {
             let offset = f64::from(value) - *mean;
             *mean += offset * share;
             *squares += offset * (f64::from(value) - *mean);
+        }
+    }
+
+    /// Adds every rank's rows, from their sums about the present means.
+    pub fn add_shared<'a>(&mut self, team: &Team, rows: impl Iterator<Item = &'a [f32]>) {
+        if team.size() == 1 {
+            return rows.for_each(|row| self.add(row));
+        }
+        let mut sums = vec![0.0; 1 + 2 * self.means.len()];
+        for row in rows {
+            sums[0] += 1.0;
+            for ((sums, mean), &value) in sums[1..].chunks_mut(2).zip(&self.means).zip(row) {
+                let offset = f64::from(value) - mean;
+                (sums[0], sums[1]) = (sums[0] + offset, sums[1] + offset * offset);
+            }
+        }
+        team.sum(&mut sums);
+        self.count += sums[0];
+        for ((sums, mean), squares) in sums[1..].chunks(2).zip(&mut self.means).zip(&mut self.squares) {
+            *mean += sums[0] / self.count;
+            *squares += (sums[1] - sums[0] * sums[0] / self.count).max(0.0);
         }
     }
 

@@ -6,7 +6,7 @@ mod export;
 mod group;
 mod score;
 mod smooth;
-mod statistics;
+pub(crate) mod statistics;
 mod tabulate;
 
 use std::collections::HashSet;

@@ -37,12 +37,16 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     pub fn new(runs: usize, options: &CurveOptions) -> Self {
-        let trimmed = match options.statistic {
+        Self::with(runs, options.statistic, options.confidence.0, options.seed)
+    }
+
+    pub fn with(runs: usize, statistic: Statistic, confidence: f64, seed: u64) -> Self {
+        let trimmed = match statistic {
             Statistic::Mean => 0,
             Statistic::Median => runs.saturating_sub(1) / 2,
             Statistic::InterquartileMean => runs / 4,
         };
-        let mut random = ChaCha8Rng::seed_from_u64(options.seed);
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut weights = vec![[0.0; RESAMPLES]; runs];
         let resamples = std::iter::repeat_with(|| {
             let mut ranks: Vec<u32> = (0..runs).map(|_| random.random_range(0..runs as u32)).collect();
@@ -53,7 +57,7 @@ impl Bootstrap {
             let kept = &ranks[trimmed..runs - trimmed];
             kept.iter().for_each(|&rank| weights[rank as usize][resample] += 1.0 / kept.len() as f64);
         }
-        Self { trimmed, confidence: options.confidence.0, weights }
+        Self { trimmed, confidence, weights }
     }
 
     pub fn estimate(&self, values: &[f64]) -> Estimate {

@@ -45,14 +45,14 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._width, self._cost, self._follower = self._latest.size, 0.0, None
         if isinstance(task := env.unwrapped, TaskEnv):
             names = list(columns or task.actions)
-            self._follower = _native.Follower(task._batch.native, skills and skills._native, names)
+            self._follower = _native.Follower(task._batch.native, skills._native if skills else None, names)
             self._task, self._width, self._cost = task, len(names), task._batch.spec["skill_cost"]
             if absent := self._follower.absent():
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
         elif skills and not (skills._are_actions and len(skills.columns) == self._width):
             raise _native.Error(
-                f"these skills hold {', '.join(skills.columns)}, and not the environment's {self._width} actions. "
-                "Pretrain some with the task gym:ID"
+                f"these skills hold {', '.join(skills.columns)}, and not the environment's "
+                f"{self._width} actions. Pretrain some with the task gym:ID"
             )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -63,9 +63,9 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         total, steps = -self._cost, 0
-        for self._latest in self._track(self._follower, action) if self._follower else self._replay(action):
-            observation, reward, terminated, truncated, info = self.env.step(self._latest)
-            total, steps = total + float(reward), steps + 1
+        for control in self._track(self._follower, action) if self._follower else self._replay(action):
+            observation, reward, terminated, truncated, info = self.env.step(control)
+            total, steps, self._latest = total + float(reward), steps + 1, control
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, {**info, "steps": steps}

@@ -141,7 +141,7 @@ class Environment:
         return json.dumps(description).encode()
 
     def row(self, observation: Any, *outcome: float) -> bytes:
-        parts = [outcome, self.spaces.flatten(self.seen, observation)]
+        parts: list[Any] = [outcome, self.spaces.flatten(self.seen, observation)]
         if self.has_goal:
             parts.append(
                 self.numpy.subtract(observation["desired_goal"], observation["achieved_goal"]).ravel()

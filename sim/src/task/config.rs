@@ -36,6 +36,8 @@ pub struct TaskConfig {
     pub horizon: Option<usize>,
     /// End the episode at the first step that succeeds.
     pub end_on_success: bool,
+    /// Factors on the reward's terms in training, such as `reach=2`. Evaluation ignores them.
+    pub weights: Vec<String>,
     /// For `gym:ID`: keywords for `gymnasium.make`, such as `reward_type=dense`.
     #[schemars(extend("fixed" = true))]
     pub arguments: Vec<String>,
@@ -52,6 +54,7 @@ impl Default for TaskConfig {
             reward: RewardKind::Guided,
             horizon: None,
             end_on_success: false,
+            weights: Vec::new(),
             arguments: Vec::new(),
             timeout: 300.0,
         }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rand_chacha::ChaCha8Rng;
 
 use super::drive::advance;
+use super::parts::RewardTerm;
 use super::scene::Scene;
 use crate::environment::{End, Environment, Placement, Snapshot, Spec, Split, Step, no_expert};
 use crate::expert::Plan;
@@ -18,6 +19,7 @@ pub struct Episode {
     simulation: Simulation,
     stream: ChaCha8Rng,
     steps: usize,
+    is_training: bool,
     /// The weighted sum of the terms that pay their change, as of the latest state.
     potential: f64,
     following: Option<Following>,
@@ -42,6 +44,7 @@ impl Episode {
             simulation,
             stream: placement.stream(),
             steps: 0,
+            is_training: false,
             potential: 0.0,
             following: None,
             advice: None,
@@ -71,8 +74,13 @@ impl Episode {
     }
 
     fn sum_terms(&self, pays_change: bool, action: &[f32]) -> f64 {
-        let terms = self.scene.parts.rewards.iter().filter(|term| term.pays_change == pays_change);
-        terms.map(|term| term.weight * (term.measure)(&self.simulation, action)).sum()
+        let terms = self.scene.parts.rewards.iter().zip(&self.scene.factors);
+        let paid = |(term, &factor): (&RewardTerm, &f64)| {
+            (if self.is_training { factor } else { 1.0 })
+                * term.weight
+                * (term.measure)(&self.simulation, action)
+        };
+        terms.filter(|(term, _)| term.pays_change == pays_change).map(paid).sum()
     }
 }
 
@@ -82,7 +90,8 @@ impl Environment for Episode {
     }
 
     fn reset(&mut self, placement: Placement) -> Result<()> {
-        self.stream = placement.stream();
+        (self.stream, self.is_training) =
+            (placement.stream(), matches!(placement.split, Split::Train { .. }));
         self.simulation.reset();
         for reset in &self.scene.parts.resets {
             reset(&mut self.simulation, &mut self.stream);

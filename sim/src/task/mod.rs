@@ -45,6 +45,11 @@ impl Task {
             "task.arguments is for gym:ID tasks, and {} takes none. Leave it out",
             config.name
         );
+        ensure!(
+            config.weights.is_empty() || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
+            "the reward of {} has no terms for task.weights. Leave it out",
+            config.name
+        );
         let scene = |source, model| Ok(World::Scene(Arc::new(Scene::new(source, model, config)?)));
         let outside = |(spec, maker): (Spec, Maker)| {
             World::Outside(Arc::new(Spec { horizon: config.horizon.unwrap_or(spec.horizon), ..spec }), maker)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rand_chacha::ChaCha8Rng;
 
 use super::parts::{Condition, Drive, Observation, Reset, RewardTerm};
@@ -50,6 +50,8 @@ pub struct Scene {
     pub spec: Spec,
     pub model: Arc<Model>,
     pub parts: Parts,
+    /// One for each term of the reward, in training episodes.
+    pub factors: Vec<f64>,
     pub substeps: usize,
     pub end_on_success: bool,
 }
@@ -80,14 +82,8 @@ impl Scene {
              It must be a whole number up to 100000, as at rate_hz = {:.4}",
             1.0 / (whole * timestep)
         );
-        Ok(Self {
-            source,
-            spec,
-            model,
-            parts,
-            substeps: whole as usize,
-            end_on_success: config.end_on_success,
-        })
+        let (factors, end_on_success) = (factors(&parts.rewards, &config.weights)?, config.end_on_success);
+        Ok(Self { source, spec, model, parts, factors, substeps: whole as usize, end_on_success })
     }
 
     pub fn xml(&self) -> Result<String> {
@@ -113,4 +109,21 @@ impl Scene {
             }
         }
     }
+}
+
+fn factors(terms: &[RewardTerm], words: &[String]) -> Result<Vec<f64>> {
+    let mut factors = vec![1.0; terms.len()];
+    for word in words {
+        let read = || {
+            let (name, factor) = word.rsplit_once('=')?;
+            let factor = factor.trim().parse::<f64>().ok().filter(|factor| factor.abs() <= 1e6)?;
+            Some((terms.iter().position(|term| term.name == name.trim())?, factor))
+        };
+        let (index, factor) = read().with_context(|| {
+            let names: Vec<_> = terms.iter().map(|term| &*term.name).collect();
+            format!("task.weights has `{word}`. Write TERM=NUMBER, for the terms {}", names.join(", "))
+        })?;
+        factors[index] = factor;
+    }
+    Ok(factors)
 }

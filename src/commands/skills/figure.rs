@@ -28,7 +28,7 @@ pub fn unit(skills: &Description) -> &'static str {
 }
 
 /// Of `count` things in order: the first, the middle and the last, without repeats.
-fn extremes<'a>(count: usize, names: [&'a str; 3]) -> Vec<(usize, &'a str)> {
+fn extremes(count: usize, names: [&str; 3]) -> Vec<(usize, &str)> {
     match count {
         1 => vec![(0, "All")],
         2 => vec![(0, names[0]), (1, names[2])],

@@ -117,7 +117,13 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let episode = Episode { segments, ..with_rewards(&[]) };
     let mut learner = Reinforce::new(&config, &policy, 0).unwrap();
     let batch = &Batch { version: 0, episodes: vec![episode] };
-    let lesson = Lesson { policy: &policy, batch, schedule, discount: Discount::new(&config, &skills) };
+    let lesson = Lesson {
+        policy: &policy,
+        batch,
+        schedule,
+        discount: Discount::new(&config, &skills),
+        team: &crate::Team::default(),
+    };
     let gradients = learner.gradients(&lesson, 0).unwrap();
     learner.apply(&lesson, &gradients).unwrap();
     found.insert("losses", gradients.metrics[..4].iter().map(|&loss| loss as f32).collect());

@@ -1,12 +1,15 @@
 //! The whole state of training, and the step that advances it. No file or signal reaches here.
 
+mod collection;
+mod crew;
+
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::State;
-use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_sim::{Split, Task};
 use zpolicy_skills::{Skills, SkillsConfig};
 
 use crate::advisors::{Advised, Search};
@@ -15,10 +18,14 @@ use crate::episode::{Batch, Episode};
 use crate::evaluation::{Score, Tally, run_episodes};
 use crate::hierarchy::Hierarchy;
 use crate::learners::{
-    Discount, LEARNERS, Learner, LearnerConfig, LearnerEntry, Lesson, PPO, find_learner, learn,
+    Discount, Gradients, LEARNERS, Learner, LearnerConfig, LearnerEntry, Lesson, PPO, Pace, find_learner,
+    learn,
 };
 use crate::policy::PolicyConfig;
 use crate::rollout::Rollouts;
+use crate::team::Team;
+use collection::Collected;
+use crew::Crew;
 
 /// Bounds the memory of an update.
 const MAX_BATCH_SKILLS: usize = 500_000;
@@ -41,7 +48,10 @@ pub struct Counters {
 }
 
 pub struct Update {
+    /// This rank's.
     pub episodes: Vec<Episode>,
+    /// Of every rank's.
+    pub score: Score,
     /// In the order of [`Trainer::metric_names`].
     pub metrics: Vec<f64>,
 }
@@ -57,6 +67,11 @@ pub struct Trainer {
     residual_learner: Option<Box<dyn Learner>>,
     config: LearnerConfig,
     seed: u64,
+    team: Team,
+    /// Seconds after which this rank cuts its next collection short.
+    time_allowed: Option<f64>,
+    /// For an asynchronous learner.
+    crew: Option<Crew>,
 }
 
 impl Trainer {
@@ -76,6 +91,12 @@ impl Trainer {
             entry.name,
             able.join(" or ")
         );
+        ensure!(
+            entry.pace.is_exact() || setup.policy.residual.is_none(),
+            "{} cannot train a residual policy. Set policy.residual=none, or use ppo",
+            entry.name
+        );
+        let crew = (!entry.pace.is_exact()).then(|| Crew::new(setup, &skills)).transpose()?;
         let hierarchy = Hierarchy::new(setup, skills)?;
         let residual_learner =
             |residual: &Residual| (PPO.build)(&residual_config(setup.learner), &residual.policy, setup.seed);
@@ -87,11 +108,27 @@ impl Trainer {
             counters: Counters::default(),
             config: setup.learner.clone(),
             seed: setup.seed,
+            team: Team::default(),
+            time_allowed: None,
+            crew,
             hierarchy,
             entry,
         };
         trainer.set_counters(Counters::default());
         Ok(trainer)
+    }
+
+    /// From now on it collects its share of each batch, and every rank must call [`Self::update`] alike.
+    pub fn join(&mut self, ranks: Arc<dyn crate::Ranks>) -> Result<()> {
+        let (name, batch, size) = (self.entry.name, self.config.batch, ranks.size());
+        ensure!(
+            self.entry.pace == Pace::Shared,
+            "{name} runs in one process. Under MPI use reinforce or ppo"
+        );
+        ensure!(batch >= size, "{size} ranks cannot share {batch} episodes. Raise learner.batch");
+        let most_skills = self.hierarchy.policy.config.max_skills.unwrap_or(1).max(self.task.spec().horizon);
+        self.team = Team::new(ranks, batch, most_skills);
+        Ok(())
     }
 
     pub fn task(&self) -> &Arc<Task> {
@@ -128,6 +165,7 @@ impl Trainer {
             .copied()
             .chain(["gradient_norm", "learning_rate"])
             .chain(imagined)
+            .chain(self.crew.iter().flat_map(|_| crew::LAG_METRICS))
             .chain(residual)
             .collect()
     }
@@ -140,35 +178,35 @@ impl Trainer {
 
     /// Collects one batch and learns from it.
     pub fn update(&mut self) -> Result<Update> {
-        let Counters { updates, episodes, env_steps } = self.counters;
-        let (split, next) = (Split::Train { seed: self.seed }, episodes + self.config.batch as u64);
-        let placements: Vec<_> = (episodes..next).map(|episode| Placement { split, episode }).collect();
-        let mut agent = Advised {
-            agent: SkilledAgent::new(&self.hierarchy, Draws::Sampled { seed: self.seed }),
-            advisor: self
-                .entry
-                .advisor
-                .map(|build| build(&self.task, &self.config, self.config.schedule(episodes), self.seed)),
-        };
-        let batch = Batch { version: updates, episodes: self.rollouts.run(&mut agent, &placements)? };
-
-        let (started, imagined) = (Instant::now(), agent.imagined_steps());
+        let Collected { batch, imagined_steps, lags, gradients } = self.collect()?;
+        let (started, Counters { updates, episodes, env_steps }) = (Instant::now(), self.counters);
         let diverged = || format!("training diverged in update {}", updates + 1);
-        let mut metrics = self.teach_policy(&batch).with_context(diverged)?;
-        metrics.extend(self.entry.advisor.map(|_| imagined as f64));
+        let mut metrics = self.teach_policy(&batch, gradients).with_context(diverged)?;
+        metrics.extend(self.entry.advisor.map(|_| imagined_steps as f64).into_iter().chain(lags));
         metrics.extend(self.teach_residual(&batch).with_context(diverged)?);
-        let steps = imagined + batch.episodes.iter().map(Episode::steps).sum::<usize>() as u64;
-        self.set_counters(Counters { updates: updates + 1, episodes: next, env_steps: env_steps + steps });
+
+        let mut tally = Tally::default();
+        batch.episodes.iter().for_each(|episode| tally.add(episode));
+        let score = tally.shared_by(&self.team).score();
+        self.set_counters(Counters {
+            updates: updates + 1,
+            episodes: episodes + score.episodes as u64,
+            env_steps: env_steps + imagined_steps + score.env_steps,
+        });
+        if let Some(crew) = &self.crew {
+            crew.publish(self.save()?, self.counters);
+        }
         self.rollouts.time.learning += started.elapsed();
-        Ok(Update { episodes: batch.episodes, metrics })
+        Ok(Update { episodes: batch.episodes, score, metrics })
     }
 
-    fn teach_policy(&mut self, batch: &Batch) -> Result<Vec<f64>> {
+    fn teach_policy(&mut self, batch: &Batch, given: Option<Gradients>) -> Result<Vec<f64>> {
         let (Hierarchy { policy, skills, .. }, schedule) =
             (&mut self.hierarchy, self.config.schedule(self.counters.episodes));
-        let lesson = Lesson { policy, batch, schedule, discount: Discount::new(&self.config, skills) };
-        let metrics = learn(&mut *self.learner, self.entry.metrics, &lesson)?;
-        policy.update_normaliser(&batch.episodes);
+        let (discount, team) = (Discount::new(&self.config, skills), &self.team);
+        let lesson = Lesson { policy, batch, schedule, discount, team };
+        let metrics = learn(&mut *self.learner, self.entry.metrics, &lesson, given)?;
+        policy.update_normaliser(&batch.episodes, team);
         Ok([metrics, vec![schedule.adam.learning_rate]].concat())
     }
 
@@ -184,8 +222,13 @@ impl Trainer {
         };
         let schedule = residual_config(&self.config).schedule(self.counters.episodes);
         let discount = Discount::new(&self.config, &self.hierarchy.skills);
-        learn(&mut **learner, PPO.metrics, &Lesson { policy: &residual.policy, batch, schedule, discount })?;
-        residual.policy.update_normaliser(&batch.episodes);
+        learn(
+            &mut **learner,
+            PPO.metrics,
+            &Lesson { policy: &residual.policy, batch, schedule, discount, team: &self.team },
+            None,
+        )?;
+        residual.policy.update_normaliser(&batch.episodes, &self.team);
         let changes =
             || batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
         Ok(Some(
@@ -237,6 +280,7 @@ impl Trainer {
 /// The residual shares the run's batch and the length of its decay.
 fn residual_config(run: &LearnerConfig) -> LearnerConfig {
     LearnerConfig {
+        name: PPO.name.to_owned(),
         batch: run.batch,
         minibatches: run.batch.min(2),
         decay_episodes: run.decay_episodes,

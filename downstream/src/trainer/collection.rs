@@ -1,0 +1,70 @@
+//! Where an update's episodes come from: this process, its share of a team's batch, or a crew.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use zpolicy_sim::{Placement, Split};
+
+use super::Trainer;
+use crate::advisors::Advised;
+use crate::agents::{Agent, Draws, SkilledAgent};
+use crate::episode::{Batch, Ending, Episode};
+use crate::learners::Gradients;
+
+pub struct Collected {
+    pub batch: Batch,
+    pub imagined_steps: u64,
+    /// From a crew: the values of its lag metrics, and any gradients that it worked out.
+    pub lags: Vec<f64>,
+    pub gradients: Option<Gradients>,
+}
+
+impl Trainer {
+    pub(super) fn collect(&mut self) -> Result<Collected> {
+        if self.crew.as_ref().is_some_and(|crew| !crew.is_working()) {
+            let state = self.save()?;
+            self.crew.iter_mut().for_each(|crew| crew.start(state.clone(), self.counters));
+        }
+        if let Some(crew) = &self.crew {
+            return crew.gather(self.counters.updates, self.hierarchy.skills.device());
+        }
+        let (started, own, first) =
+            (Instant::now(), self.team.share(self.config.batch), self.counters.episodes);
+        self.rollouts.deadline = self.time_allowed.map(|seconds| started + Duration::from_secs_f64(seconds));
+        let collected = self.play(first + own.start as u64..first + own.end as u64);
+        self.rollouts.deadline = None;
+        let collected = collected?;
+        self.time_allowed = self.next_allowance(started.elapsed().as_secs_f64(), &collected.batch.episodes);
+        Ok(collected)
+    }
+
+    /// Runs the training episodes that have these numbers.
+    pub(super) fn play(&mut self, numbers: Range<u64>) -> Result<Collected> {
+        let (split, schedule) =
+            (Split::Train { seed: self.seed }, self.config.schedule(self.counters.episodes));
+        let placements: Vec<_> = numbers.map(|episode| Placement { split, episode }).collect();
+        let mut agent = Advised {
+            agent: SkilledAgent::new(&self.hierarchy, Draws::Sampled { seed: self.seed }),
+            advisor: self.entry.advisor.map(|build| build(&self.task, &self.config, schedule, self.seed)),
+        };
+        let batch =
+            Batch { version: self.counters.updates, episodes: self.rollouts.run(&mut agent, &placements)? };
+        Ok(Collected { batch, imagined_steps: agent.imagined_steps(), lags: Vec::new(), gradients: None })
+    }
+
+    /// The time by which `learner.cut_share` of the ranks would have finished this batch uncut.
+    /// Looking one batch back needs no messages while the ranks collect.
+    fn next_allowance(&self, seconds: f64, episodes: &[Episode]) -> Option<f64> {
+        let share = self.config.cut_share.filter(|_| self.team.size() > 1)?;
+        let uncut = |episode: &Episode| match episode.ending {
+            Ending::TimeLimit => self.task.spec().horizon,
+            _ => episode.steps(),
+        };
+        let [due, done] =
+            [episodes.iter().map(uncut).sum::<usize>(), episodes.iter().map(Episode::steps).sum()];
+        let mut times = self.team.gather(seconds * due as f64 / done.max(1) as f64);
+        times.sort_by(f64::total_cmp);
+        Some(times[(share * times.len() as f64).ceil() as usize - 1])
+    }
+}

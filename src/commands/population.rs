@@ -1,0 +1,135 @@
+//! `zpolicy population`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, json};
+use zpolicy_kernels::Device;
+
+use crate::actor::score_on_test;
+use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
+use crate::console::{percent, report};
+use crate::jobs::{Packing, PlanFolder};
+use crate::population::evolution::{Gene, founders, ranked};
+use crate::population::{FORMAT, History, Population, Rules, Stage};
+use crate::signals::StopRequest;
+
+const USUAL_GENES: [&str; 2] = ["learner.learning_rate", "learner.exploration"];
+const USUAL_GENERATIONS: u64 = 10;
+const MAX_GENERATIONS: u64 = 1000;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A preset or a TOML file, then any settings that all members share
+    #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
+    words: Vec<String>,
+    /// A number of the learner's or reward.TERM, with any range to start in, as LOW:HIGH or LOW:HIGH:log;
+    /// may be repeated [default: learner.learning_rate and learner.exploration]
+    #[arg(long, value_name = "KEY[=RANGE]")]
+    mutate: Vec<String>,
+    /// [default: 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=1000))]
+    members: Option<u16>,
+    /// Episodes in a generation [default: a tenth of train.episodes]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    every: Option<u32>,
+    /// The share of the members that copy a better one after each generation. 0 trains them apart [default: 0.25]
+    #[arg(long, value_name = "SHARE")]
+    replace: Option<f64>,
+    /// The population's folder. Alone, or with train.episodes=N, it continues what is there
+    #[arg(long, value_name = "FOLDER")]
+    out: PathBuf,
+    #[command(flatten)]
+    packing: Packing,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let folder = PlanFolder::new(&arguments.out, FORMAT)?;
+    let history = history(&arguments, folder.read()?)?;
+    ensure!(
+        history.episodes.div_ceil(history.rules.every) <= MAX_GENERATIONS,
+        "a population has up to {MAX_GENERATIONS} generations. Raise --every"
+    );
+    let (_claim, out) = (folder.claim()?, arguments.out.display());
+    let mut population = Population { folder, history };
+    population.evolve(&arguments.packing, &StopRequest::listen()?).map_err(|error| {
+        match error.downcast_ref::<crate::signals::Interrupted>().map(ToString::to_string) {
+            Some(cause) => error.context(format!("{cause}. Continue with `zpolicy population --out {out}`")),
+            None => error,
+        }
+    })?;
+    population.write_lineage()?;
+
+    let best = ranked(population.latest())[0];
+    let (member, run) = (&population.latest()[best], arguments.out.join(format!("members/{best}")));
+    let ([val_success, val_return], test) =
+        (member.score.unwrap_or_default(), score_on_test(&run, &Device::Cpu)?);
+    let genes = population.history.rules.genes.iter().zip(&member.values);
+    let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
+    let [low, high] = test.success_interval.map(percent);
+    let text = format!(
+        "best      member {best}, with success {} and return {val_return:.2} on val\n\
+         on test   success {} (95% interval {low} to {high}), return {:.2}\n\
+         settings  {}\nrun       {}\nwrote     lineage.csv, lineage.png and lineage.pdf in {out}",
+        percent(val_success),
+        percent(test.success),
+        test.mean_return,
+        Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" "),
+        run.display(),
+    );
+    let object = json!({
+        "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),
+        "val_success": val_success, "val_return": val_return,
+        "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
+    });
+    report(arguments.json, &object, &text)
+}
+
+/// The folder's own, which the arguments may repeat or lengthen, or else a new one.
+fn history(arguments: &Arguments, stored: Option<History>) -> Result<History> {
+    let (source, overrides) = split_words(&arguments.words)?;
+    let chosen = lay_over(preset_or_file(source)?, &overrides);
+    let (base, config) = (chosen.only(|key| key.name != "train.episodes"), Config::new(&chosen)?);
+    let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
+    let is_bare = base == Layer::default() && arguments.mutate.is_empty() && !has_flags;
+    let episodes = config.train.episodes;
+    let Some(stored) = stored else {
+        let rules = rules(arguments, base, &config, episodes.div_ceil(USUAL_GENERATIONS))?;
+        let generations = vec![founders(&rules.genes, rules.members, config.seed)];
+        return Ok(History { rules, episodes, generations, stage: Stage::Training });
+    };
+    ensure!(
+        is_bare || rules(arguments, base, &config, stored.rules.every)? == stored.rules,
+        "{0} holds a population of other settings. Continue it with `zpolicy population --out {0}`, or choose another --out",
+        arguments.out.display()
+    );
+    Ok(History {
+        episodes: if chosen.0.contains_key("train.episodes") { episodes } else { stored.episodes },
+        ..stored
+    })
+}
+
+fn rules(arguments: &Arguments, base: Layer, config: &Config, usual_every: u64) -> Result<Rules> {
+    let words = if arguments.mutate.is_empty() {
+        USUAL_GENES.map(str::to_owned).to_vec()
+    } else {
+        arguments.mutate.clone()
+    };
+    let genes =
+        words.iter().map(|word| Gene::parse(word, config).with_context(|| format!("--mutate {word}")));
+    let (genes, replace) = (genes.collect::<Result<Vec<_>>>()?, arguments.replace.unwrap_or(0.25));
+    ensure!((0.0..=0.5).contains(&replace), "--replace must be from 0 to 0.5");
+    for (index, gene) in genes.iter().enumerate() {
+        ensure!(
+            genes[..index].iter().all(|other| other.name != gene.name),
+            "--mutate names {} twice. Remove one",
+            gene.name
+        );
+    }
+    let every =
+        arguments.every.map_or(usual_every, u64::from).max(1).next_multiple_of(config.learner.batch as u64);
+    Ok(Rules { base, genes, members: arguments.members.unwrap_or(8).into(), every, replace })
+}

@@ -1,0 +1,182 @@
+//! `zpolicy sweep`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use zpolicy_kernels::open_device;
+use zpolicy_sim::start_threads;
+
+use crate::config::{Config, lay_over, preset_or_file, split_words};
+use crate::console::{note, report};
+use crate::jobs::{Job, Packing, PlanFolder};
+use crate::signals::StopRequest;
+use crate::sweep::{FORMAT, Plan, Ranking, Sweep, axes};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A preset or a TOML file, then any settings that all runs share
+    #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
+    words: Vec<String>,
+    /// Try each of these values; may be repeated, for every combination
+    #[arg(long, value_name = "KEY=A,B")]
+    grid: Vec<String>,
+    /// Draw from LOW:HIGH, LOW:HIGH:log or A,B; may be repeated
+    #[arg(long, value_name = "KEY=RANGE")]
+    random: Vec<String>,
+    /// How many draws of --random
+    #[arg(long, value_name = "N", default_value = "16", requires = "random", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    samples: u32,
+    /// Seeds for each point, counted up from `seed` [default: 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    seeds: Option<u16>,
+    /// The sweep's folder. Alone, it continues what is unfinished there
+    #[arg(long, value_name = "FOLDER")]
+    out: PathBuf,
+    /// Submit a job array, in place of running here
+    #[arg(long)]
+    slurm: bool,
+    /// An option for sbatch, such as time=2:00:00; may be repeated
+    #[arg(long, value_name = "OPTION", requires = "slurm", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+    /// Print the runs that are due, or with --slurm the script, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    packing: Packing,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Run this one job, as the sweep's own processes do
+    #[arg(long, hide = true)]
+    job: Option<usize>,
+    #[arg(long, hide = true, requires = "job")]
+    device: Option<String>,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let folder = PlanFolder::new(&arguments.out, FORMAT)?;
+    let sweep = Sweep { plan: plan(&arguments, &folder)?, folder };
+    if let Some(job) = arguments.job {
+        return run_one(&sweep, job, &arguments);
+    }
+    let (due, total) = (sweep.unfinished(), sweep.plan.jobs());
+    let script = (arguments.slurm && !due.is_empty())
+        .then(|| sweep.script(&due, &arguments.packing, &arguments.sbatch));
+    let script = script.transpose()?;
+    if arguments.dry_run {
+        let names: Vec<_> = due.iter().map(|&job| sweep.name(job)).collect();
+        let text =
+            script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
+        return report(arguments.json, &json!({"due": names, "script": script}), &text);
+    }
+    if let Some(id) = sweep.live_array().filter(|_| !due.is_empty()) {
+        bail!(
+            "SLURM job {id} still has {} of the {total} runs to finish. Wait for it, or use scancel",
+            due.len()
+        );
+    }
+    let _claim = sweep.folder.claim()?;
+    sweep.folder.write(&sweep.plan)?;
+    due.iter().for_each(|&job| sweep.set_failure(job, None));
+    if let Some(script) = script {
+        let id = sweep.submit(&script)?;
+        let text = format!(
+            "submitted {} runs as job {id}. The last to end writes results.md and curves.png",
+            due.len()
+        );
+        return report(arguments.json, &json!({"job": id, "submitted": due.len()}), &text);
+    }
+    run_here(&sweep, &due, &arguments.packing)?;
+
+    let ranking @ Ranking { points, failures } = &sweep.rank()?;
+    if !points.is_empty() || arguments.json {
+        let text = format!(
+            "{}\nwrote results.md, results.csv and curves.png in {}",
+            ranking.markdown(),
+            arguments.out.display()
+        );
+        report(arguments.json, &serde_json::to_value(ranking)?, &text)?;
+    }
+    let lines = failures.iter().map(|failure| format!("\n- {}: {}", failure.run, failure.error));
+    ensure!(
+        failures.is_empty(),
+        "{} of {total} runs failed. Run the sweep again to retry them{}",
+        failures.len(),
+        String::from_iter(lines)
+    );
+    Ok(())
+}
+
+/// The folder's plan, which the arguments may repeat or give more seeds.
+fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
+    let (stored, seeds) = (folder.read::<Plan>()?, arguments.seeds.map(usize::from));
+    let mut plan = if arguments.words.is_empty()
+        && arguments.grid.is_empty()
+        && arguments.random.is_empty()
+        && stored.is_some()
+    {
+        stored.context("there is no plan")?
+    } else {
+        ensure!(arguments.job.is_none(), "{} holds no sweep", folder.path.display());
+        let (source, overrides) = split_words(&arguments.words)?;
+        let base = lay_over(preset_or_file(source)?, &overrides);
+        let points = axes::points(
+            &arguments.grid,
+            &arguments.random,
+            arguments.samples as usize,
+            Config::new(&base)?.seed,
+        )?;
+        ensure!(
+            stored.as_ref().is_none_or(|stored| stored.base == base && stored.points == points),
+            "{0} holds a sweep of other settings. Continue it with `zpolicy sweep --out {0}`, or choose another --out",
+            arguments.out.display()
+        );
+        stored.unwrap_or(Plan {
+            base,
+            points,
+            seeds: seeds.unwrap_or(3),
+            directory: std::env::current_dir()?,
+        })
+    };
+    plan.seeds = plan.seeds.max(seeds.unwrap_or(0));
+    if arguments.job.is_none() {
+        plan.check()?;
+    }
+    Ok(plan)
+}
+
+fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing) -> Result<()> {
+    let job = |&job: &usize| Job {
+        words: vec![
+            "sweep".into(),
+            "--out".into(),
+            sweep.folder.path.clone().into(),
+            format!("--job={job}").into(),
+        ],
+        log: sweep.log(job, "txt"),
+    };
+    let mut done = sweep.plan.jobs() - due.len();
+    let ran = packing.run(&Vec::from_iter(due.iter().map(job)), &StopRequest::listen()?, |index, error| {
+        done += 1;
+        sweep.set_failure(due[index], error.as_deref());
+        let verdict = if error.is_some() { "failed" } else { "finished" };
+        note(&format!("{done}/{}: {} {verdict}", sweep.plan.jobs(), sweep.name(due[index])));
+    });
+    ran.map_err(|error| {
+        let advice =
+            format!("{error:#}. Continue with `zpolicy sweep --out {}`", sweep.folder.path.display());
+        error.context(advice)
+    })
+}
+
+/// Under SLURM nobody waits for the array, so its last job sums it up.
+fn run_one(sweep: &Sweep, job: usize, arguments: &Arguments) -> Result<()> {
+    start_threads(Some(arguments.packing.threads.into()))?;
+    let result = sweep.run_job(job, &open_device(arguments.device.as_deref().unwrap_or("cpu"))?);
+    let is_last = || sweep.unfinished().into_iter().all(|job| sweep.failure(job).is_some());
+    if std::env::var_os("SLURM_JOB_ID").is_some() && is_last() {
+        sweep.rank()?;
+    }
+    result
+}

@@ -1,0 +1,170 @@
+//! Many runs from one folder: its plan on disk, and processes packed onto the cores.
+
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use zpolicy_kernels::{Format, write_atomically};
+
+use crate::program::launcher;
+use crate::run::names_in;
+use crate::signals::StopRequest;
+
+const POLL: Duration = Duration::from_millis(10);
+const LOCK: &str = ".lock";
+
+#[derive(clap::Args)]
+pub struct Packing {
+    /// Threads for each run
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: u16,
+    /// Runs at once [default: as many as fill the cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub jobs: Option<u16>,
+    /// GPUs to hand out in turn, such as 0,1
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub gpus: Vec<u16>,
+}
+
+pub struct Job {
+    /// For this program, less `--threads` and `--device`.
+    pub words: Vec<OsString>,
+    pub log: PathBuf,
+}
+
+impl Packing {
+    /// Calls `ended` with each job's place in the list, and its error if it failed. A signal is passed
+    /// on as TERM, and is returned once every run has saved.
+    pub fn run(
+        &self,
+        jobs: &[Job],
+        stop: &StopRequest,
+        mut ended: impl FnMut(usize, Option<String>),
+    ) -> Result<()> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = self.jobs.map_or((cores / usize::from(self.threads)).max(1), usize::from);
+        let (mut slots, mut waiting) = (Slots((0..count).map(|_| None).collect()), jobs.iter().enumerate());
+        loop {
+            for (slot, running) in slots.0.iter_mut().enumerate() {
+                let status = running.as_mut().map(|(_, child)| child.try_wait()).transpose()?.flatten();
+                // A run that ended on the same signal has not failed.
+                stop.check()?;
+                if let Some(status) = status
+                    && let Some((index, _)) = running.take()
+                {
+                    ended(
+                        index,
+                        (!status.success())
+                            .then(|| last_error(&jobs[index].log).unwrap_or(status.to_string())),
+                    );
+                }
+                if running.is_none()
+                    && let Some((index, job)) = waiting.next()
+                {
+                    *running = Some((index, self.spawn(job, slot)?));
+                }
+            }
+            if slots.0.iter().all(Option::is_none) {
+                return Ok(());
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn spawn(&self, Job { words, log }: &Job, slot: usize) -> Result<Child> {
+        let device = self.gpus.iter().cycle().nth(slot).map_or("cpu".to_owned(), |gpu| format!("cuda:{gpu}"));
+        let (launcher, file) =
+            (launcher(), File::create(log).with_context(|| format!("cannot write {}", log.display()))?);
+        Command::new(&launcher[0])
+            .args(launcher[1..].iter().chain(words))
+            .args([format!("--threads={}", self.threads), format!("--device={device}")])
+            // This process answers for the SLURM job, and each run is alone whatever launched this one.
+            .env_remove("SLURM_JOB_ID")
+            .env_remove("SLURM_STEP_NUM_TASKS")
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn()
+            .with_context(|| format!("cannot start {}", launcher[0].display()))
+    }
+}
+
+/// However the caller ends, its runs save and stop first.
+struct Slots(Vec<Option<(usize, Child)>>);
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        for (_, child) in self.0.iter_mut().flatten() {
+            if let Ok(None) = child.try_wait() {
+                let _ =
+                    Command::new("sh").args(["-c", r#"kill -s TERM "$0""#, &child.id().to_string()]).status();
+            }
+        }
+        self.0.iter_mut().flatten().for_each(|(_, child)| _ = child.wait());
+    }
+}
+
+fn last_error(log: &Path) -> Option<String> {
+    let text = format!("\n{}", String::from_utf8_lossy(&fs::read(log).ok()?));
+    Some(text.rsplit_once("\nerror: ")?.1.trim().to_owned())
+}
+
+/// The folder of a sweep or a population. Its plan is in `FORMAT.json`.
+pub struct PlanFolder {
+    /// Absolute.
+    pub path: PathBuf,
+    format: Format,
+}
+
+impl PlanFolder {
+    pub fn new(path: &Path, format: Format) -> Result<Self> {
+        Ok(Self { path: std::path::absolute(path).context("--out")?, format })
+    }
+
+    fn file(&self) -> PathBuf {
+        self.path.join(format!("{}.json", self.format.name))
+    }
+
+    /// `None` if the folder is new or empty.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        if !self.file().exists() {
+            ensure!(
+                names_in(&self.path)?.iter().all(|name| name.starts_with('.') || name == "logs"),
+                "{} is not empty, and holds no {}. Choose another --out",
+                self.path.display(),
+                self.format.name
+            );
+            return Ok(None);
+        }
+        let read = || {
+            let plan: Value = serde_json::from_slice(&fs::read(self.file())?)?;
+            self.format.check_version(plan["format_version"].as_u64().unwrap_or(0).try_into()?)?;
+            anyhow::Ok(Some(serde_json::from_value(plan)?))
+        };
+        read().with_context(|| format!("cannot read {}", self.file().display()))
+    }
+
+    pub fn write(&self, plan: &impl Serialize) -> Result<()> {
+        let mut plan = serde_json::to_value(plan)?;
+        plan["format_version"] = self.format.version.into();
+        write_atomically(&self.file(), format!("{plan:#}\n").as_bytes())
+    }
+
+    /// Makes the folder, and keeps a second manager out for as long as the result lives.
+    pub fn claim(&self) -> Result<File> {
+        let lock =
+            fs::create_dir_all(self.path.join("logs")).and_then(|()| File::create(self.path.join(LOCK)));
+        let lock =
+            lock.with_context(|| format!("cannot write in {}. Choose another --out", self.path.display()))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another zpolicy is running {}. Stop that one, or wait for it to end", self.path.display());
+        }
+        Ok(lock)
+    }
+}

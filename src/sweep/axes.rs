@@ -1,0 +1,142 @@
+//! From `--grid` and `--random` to the settings of each point.
+
+use anyhow::{Context, Result, bail, ensure};
+use zpolicy_kernels::Stream;
+
+use crate::config::{Key, Kind, Layer, find_key};
+
+pub const MAX_RUNS: usize = 100_000;
+
+enum Values {
+    Listed(Vec<Layer>),
+    Between(Interval),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+    pub is_logarithmic: bool,
+}
+
+impl Interval {
+    /// From `low:high` or `low:high:log`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+        let (ends, is_logarithmic) = text.strip_suffix(":log").map_or((text, false), |ends| (ends, true));
+        match ends.split_once(':').and_then(|(low, high)| number(low).zip(number(high))) {
+            Some((low, high)) if low <= high && (low > 0.0 || !is_logarithmic) => {
+                Ok(Self { low, high, is_logarithmic })
+            }
+            _ => bail!("write a range as LOW:HIGH, or as LOW:HIGH:log with both above 0"),
+        }
+    }
+
+    pub fn draw(self, stream: &mut Stream) -> f64 {
+        let (Self { low, high, .. }, share) = (self, f64::from(stream.uniform()));
+        let value =
+            if self.is_logarithmic { low * (high / low).powf(share) } else { low + (high - low) * share };
+        short(value).clamp(low, high)
+    }
+}
+
+/// To four digits, which a person can read and type again.
+pub fn short(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+/// At commas outside brackets and quotes.
+fn split_values(text: &str) -> Vec<String> {
+    let (mut values, mut depth, mut quote) = (vec![String::new()], 0, None);
+    for letter in text.chars() {
+        let is_start = values.last().is_some_and(|value| value.trim().is_empty());
+        match (letter, quote) {
+            (',', None) if depth == 0 => {
+                values.push(String::new());
+                continue;
+            }
+            ('[', None) => depth += 1,
+            (']', None) => depth -= 1,
+            ('"' | '\'', None) if is_start || depth > 0 => quote = Some(letter),
+            (_, Some(open)) if letter == open => quote = None,
+            _ => {}
+        }
+        values.last_mut().into_iter().for_each(|value| value.push(letter));
+    }
+    values
+}
+
+fn single(key: &Key, value: impl std::fmt::Display) -> Result<Layer> {
+    Layer::from_words(&[format!("{}={value}", key.name)])
+}
+
+fn axis(word: &str, may_be_range: bool) -> Result<(&'static Key, Values)> {
+    let (name, text) = word.split_once('=').context("write KEY=A,B")?;
+    let key = find_key(name)?;
+    ensure!(key.name != "seed", "every point gets the same seeds. Use --seeds N");
+    if may_be_range && text.contains(':') && matches!(key.kind, Kind::Whole { .. } | Kind::Real { .. }) {
+        let interval = Interval::parse(text)?;
+        [interval.low, interval.high].iter().try_for_each(|end| single(key, end).map(drop))?;
+        return Ok((key, Values::Between(interval)));
+    }
+    let listed =
+        split_values(text).iter().map(|value| single(key, value.trim())).collect::<Result<Vec<_>>>()?;
+    Ok((key, Values::Listed(listed)))
+}
+
+/// Every combination of the grid, with each of `samples` random draws. A point that repeats is left out.
+pub fn points(grid: &[String], random: &[String], samples: usize, seed: u64) -> Result<Vec<Layer>> {
+    let read = |words: &[String], flag: &str| {
+        let axes =
+            words.iter().map(|word| axis(word, flag == "random").with_context(|| format!("--{flag} {word}")));
+        axes.collect::<Result<Vec<_>>>()
+    };
+    let (grid, random) = (read(grid, "grid")?, read(random, "random")?);
+    let keys: Vec<_> = grid.iter().chain(&random).map(|(key, _)| &key.name).collect();
+    if let Some(index) = (0..keys.len()).find(|&index| keys[..index].contains(&keys[index])) {
+        bail!("{} is varied twice. Give all its values in one flag", keys[index]);
+    }
+    let sample = |index: usize| {
+        let mut stream = Stream::new(seed, "sweep", index as u64);
+        random.iter().try_fold(Layer::default(), |point, (key, values)| {
+            anyhow::Ok(point.under(&match (values, &key.kind) {
+                (Values::Listed(listed), _) => listed[stream.below(listed.len())].clone(),
+                (Values::Between(interval), Kind::Whole { .. }) => {
+                    single(key, interval.draw(&mut stream).round())?
+                }
+                (Values::Between(interval), _) => single(key, interval.draw(&mut stream))?,
+            }))
+        })
+    };
+    let mut points =
+        (0..if random.is_empty() { 1 } else { samples }).map(sample).collect::<Result<Vec<_>>>()?;
+    for (_, values) in &grid {
+        let Values::Listed(listed) = values else { continue };
+        ensure!(
+            points.len() * listed.len() <= MAX_RUNS,
+            "a sweep has up to {MAX_RUNS} runs. Use fewer values, or --random"
+        );
+        points =
+            points.iter().flat_map(|point| listed.iter().map(|value| point.clone().under(value))).collect();
+    }
+    let mut seen = std::collections::HashSet::new();
+    points.retain(|point| seen.insert(point.to_words()));
+    Ok(points)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grid_crosses_lists_and_draws_stay_in_their_range() {
+        let grid = ["skills.map=[a=b,c=d], 'e=f,g=h'".to_owned(), "learner.name=PPO,sac,ppo".to_owned()];
+        let random = ["learner.learning_rate=1e-5:1e-1:log".to_owned(), "learner.batch=8:64".to_owned()];
+        let found = points(&grid, &random, 50, 0).unwrap();
+        assert_eq!((found.len(), found[3].0["skills.map"].to_string()), (200, r#"["e=f","g=h"]"#.to_owned()));
+        let rates = || found.iter().map(|point| point.0["learner.learning_rate"].as_f64().unwrap());
+        assert!(rates().all(|rate| (1e-5..=0.1).contains(&rate)));
+        assert!((60..140).contains(&rates().filter(|&rate| rate < 1e-3).count()));
+        assert!(found.iter().all(|point| (8..=64).contains(&point.0["learner.batch"].as_u64().unwrap())));
+    }
+}

@@ -1,0 +1,123 @@
+//! Sweeps, and pre-emption as far as it needs no scheduler. `scripts/cluster/check.sh` uses a real one.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::{Desk, TINY, number, stderr};
+
+#[test]
+fn a_sweep_shares_skills_survives_a_failure_and_continues() {
+    let desk = Desk::new();
+    let words = format!(
+        "sweep {TINY} train.episodes=32 --grid learner.batch=1,4 --grid learner.learning_rate=0,0.02 --seeds 2 --out s"
+    );
+    let output = desk.command(&words).output().unwrap();
+    assert!(
+        !output.status.success() && stderr(&output).contains("4 of 8 runs failed"),
+        "{}",
+        stderr(&output)
+    );
+    assert!(
+        stderr(&output).contains("batch=1_learning_rate=0.02/seed-1: ")
+            && stderr(&output).contains("Raise learner.batch")
+    );
+    assert_eq!(
+        (0..8).filter(|job| desk.read(&format!("s/logs/{job}.txt")).contains("pretraining skills")).count(),
+        2
+    );
+    let rows = desk.table("s/results.csv");
+    assert!(
+        rows.len() == 2 && rows[0]["learner.learning_rate"] == "0.02" && desk.path("s/curves.png").exists(),
+        "{rows:?}"
+    );
+
+    let run = "s/runs/003_batch=4_learning_rate=0.02/seed-1";
+    desk.json(&format!("train {TINY} train.episodes=32 learner.learning_rate=0.02 --seed 1 --out alone"));
+    desk.assert_same_runs(run, "alone");
+    let tested = desk.json("eval alone --split test task.physics=exact");
+    assert!(desk.read(&format!("{run}/result.json")).contains(&tested["return"].to_string()));
+    assert_eq!(desk.json("sweep --out s --seeds 3 --dry-run")["due"].as_array().unwrap().len(), 8);
+    desk.refuses(&format!("{words} train.episodes=8"), &["other settings"]);
+}
+
+#[test]
+fn an_interrupted_sweep_saves_its_runs_and_goes_on_from_them() {
+    let desk = Desk::new();
+    let sweep =
+        desk.spawn(&format!("sweep {TINY} train.episodes=4000 train.validate_every=2000 --seeds 1 --out s"));
+    desk.wait_for_rows("s/runs/000/seed-0", 2);
+    sweep.signal("TERM");
+    assert_eq!(sweep.finish().status.code(), Some(143));
+    assert_eq!(number(&desk.json("sweep --out s")["points"][0], "seeds"), 1.0);
+    assert!(desk.read("s/runs/000/seed-0/log.txt").contains("resuming"));
+}
+
+#[test]
+fn users_values_stay_text_in_the_script() {
+    let (desk, folder) = (Desk::new(), "it's $(touch hit) `touch hit`");
+    let sweep = |flags: &[&str]| {
+        let mut command = desk.command(&format!("sweep {TINY} train.episodes=4 --seeds 1"));
+        command
+            .args(["--grid", "demos.ignore=$(touch hit),=1+1", "--out", folder])
+            .args(flags)
+            .output()
+            .unwrap()
+    };
+    let script = sweep(&["--slurm", "--dry-run", "--sbatch", "comment=a; touch hit"]).stdout;
+    assert!(
+        String::from_utf8_lossy(&script).contains("#SBATCH --array=0-1\n") && !desk.path(folder).exists()
+    );
+    assert!(!sweep(&["--slurm", "--dry-run", "--sbatch", "time=1\ntouch hit"]).status.success());
+    assert!(sweep(&[]).status.success());
+    fs::remove_dir_all(desk.path(folder).join("runs")).unwrap();
+    desk.write("job.sh", script);
+    let job = Command::new("sh")
+        .arg("job.sh")
+        .current_dir(desk.path(""))
+        .env("SLURM_ARRAY_TASK_ID", "1")
+        .output()
+        .unwrap();
+    assert!(
+        job.status.success() && desk.path(folder).join("runs").exists() && !desk.path("hit").exists(),
+        "{}",
+        stderr(&job)
+    );
+}
+
+#[test]
+fn a_bad_sweep_is_refused_before_it_starts() {
+    let desk = Desk::new();
+    for (flags, wanted) in [
+        ("--grid learner.rate=1,2", &["--grid", "Did you mean"][..]),
+        ("--grid learner.batch=8,x", &["whole number", "`x`"]),
+        ("--grid seed=1,2", &["--seeds"]),
+        ("--random learner.learning_rate=0:1:log", &["above 0"]),
+        ("--random learner.discount=0.5:2", &["from 0 to 1"]),
+        ("--grid learner.batch=8 --random learner.batch=2:4", &["twice"]),
+        ("--random learner.clip=0.1:9 --samples 5000 --seeds 1000", &["100000 runs"]),
+    ] {
+        desk.refuses(&format!("sweep {flags} --out s"), wanted);
+        assert!(!desk.path("s").exists());
+    }
+}
+
+#[test]
+fn a_warned_job_saves_asks_to_be_requeued_and_finds_its_run_again() {
+    let desk = Desk::new();
+    desk.write("scontrol", "#!/bin/sh\necho \"$@\" > asked\n");
+    fs::set_permissions(desk.path("scontrol"), fs::Permissions::from_mode(0o755)).unwrap();
+    let words = format!("train {TINY} train.episodes=4000 train.validate_every=2000");
+    let job = |restarts: &str| {
+        let mut command = desk.command(&words);
+        command.env("PATH", desk.path("")).env("SLURM_JOB_ID", "41").env("SLURM_RESTART_COUNT", restarts);
+        crate::support::Background::of(command)
+    };
+    let first = job("0");
+    desk.wait_for_rows("runs/baxter-reach-1", 2);
+    first.signal("USR1");
+    assert!(!first.finish().status.success() && desk.read("asked") == "requeue 41\n");
+    assert!(job("1").finish().status.success() && !desk.path("runs/baxter-reach-2").exists());
+    desk.json(&format!("{words} --out whole"));
+    desk.assert_same_runs("whole", "runs/baxter-reach-1");
+}
