@@ -1,23 +1,17 @@
-//! Many runs from one folder: its plan on disk, and processes packed onto the cores.
+//! Runs as processes, packed onto the cores.
 
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use zpolicy_kernels::{Format, write_atomically};
+use anyhow::{Context, Result};
 
 use crate::program::launcher;
-use crate::run::names_in;
 use crate::signals::StopRequest;
 
 const POLL: Duration = Duration::from_millis(10);
-const LOCK: &str = ".lock";
 
 #[derive(clap::Args)]
 pub struct Packing {
@@ -44,6 +38,7 @@ impl Packing {
     pub fn run(
         &self,
         jobs: &[Job],
+        claim: &File,
         stop: &StopRequest,
         mut ended: impl FnMut(usize, Option<String>),
     ) -> Result<()> {
@@ -67,7 +62,7 @@ impl Packing {
                 if running.is_none()
                     && let Some((index, job)) = waiting.next()
                 {
-                    *running = Some((index, self.spawn(job, slot)?));
+                    *running = Some((index, self.spawn(job, slot, claim)?));
                 }
             }
             if slots.0.iter().all(Option::is_none) {
@@ -77,7 +72,7 @@ impl Packing {
         }
     }
 
-    fn spawn(&self, Job { words, log }: &Job, slot: usize) -> Result<Child> {
+    fn spawn(&self, Job { words, log }: &Job, slot: usize, claim: &File) -> Result<Child> {
         let device = self.gpus.iter().cycle().nth(slot).map_or("cpu".to_owned(), |gpu| format!("cuda:{gpu}"));
         let (launcher, file) =
             (launcher(), File::create(log).with_context(|| format!("cannot write {}", log.display()))?);
@@ -87,7 +82,8 @@ impl Packing {
             // This process answers for the SLURM job, and each run is alone whatever launched this one.
             .env_remove("SLURM_JOB_ID")
             .env_remove("SLURM_STEP_NUM_TASKS")
-            .stdin(Stdio::null())
+            // Runs outlive a killed manager, and hold its claim until they end.
+            .stdin(claim.try_clone()?)
             .stdout(file.try_clone()?)
             .stderr(file)
             .spawn()
@@ -113,58 +109,4 @@ impl Drop for Slots {
 fn last_error(log: &Path) -> Option<String> {
     let text = format!("\n{}", String::from_utf8_lossy(&fs::read(log).ok()?));
     Some(text.rsplit_once("\nerror: ")?.1.trim().to_owned())
-}
-
-/// The folder of a sweep or a population. Its plan is in `FORMAT.json`.
-pub struct PlanFolder {
-    /// Absolute.
-    pub path: PathBuf,
-    format: Format,
-}
-
-impl PlanFolder {
-    pub fn new(path: &Path, format: Format) -> Result<Self> {
-        Ok(Self { path: std::path::absolute(path).context("--out")?, format })
-    }
-
-    fn file(&self) -> PathBuf {
-        self.path.join(format!("{}.json", self.format.name))
-    }
-
-    /// `None` if the folder is new or empty.
-    pub fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        if !self.file().exists() {
-            ensure!(
-                names_in(&self.path)?.iter().all(|name| name.starts_with('.') || name == "logs"),
-                "{} is not empty, and holds no {}. Choose another --out",
-                self.path.display(),
-                self.format.name
-            );
-            return Ok(None);
-        }
-        let read = || {
-            let plan: Value = serde_json::from_slice(&fs::read(self.file())?)?;
-            self.format.check_version(plan["format_version"].as_u64().unwrap_or(0).try_into()?)?;
-            anyhow::Ok(Some(serde_json::from_value(plan)?))
-        };
-        read().with_context(|| format!("cannot read {}", self.file().display()))
-    }
-
-    pub fn write(&self, plan: &impl Serialize) -> Result<()> {
-        let mut plan = serde_json::to_value(plan)?;
-        plan["format_version"] = self.format.version.into();
-        write_atomically(&self.file(), format!("{plan:#}\n").as_bytes())
-    }
-
-    /// Makes the folder, and keeps a second manager out for as long as the result lives.
-    pub fn claim(&self) -> Result<File> {
-        let lock =
-            fs::create_dir_all(self.path.join("logs")).and_then(|()| File::create(self.path.join(LOCK)));
-        let lock =
-            lock.with_context(|| format!("cannot write in {}. Choose another --out", self.path.display()))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!("another zpolicy is running {}. Stop that one, or wait for it to end", self.path.display());
-        }
-        Ok(lock)
-    }
 }

@@ -11,6 +11,7 @@ mod extend;
 mod film;
 mod jobs;
 mod machine;
+mod plan_folder;
 mod policy;
 mod population;
 mod pretraining;

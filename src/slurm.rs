@@ -11,7 +11,12 @@ use crate::program::command_line;
 use crate::run::{JOB, RunFolder, names_in};
 
 fn job() -> Option<String> {
-    std::env::var("SLURM_JOB_ID").ok().filter(|id| id.parse::<u64>().is_ok())
+    let id = |name: &str| std::env::var(name).ok()?.parse::<u64>().ok();
+    // One task of an array has the array's own id, which alone would name them all.
+    match (id("SLURM_JOB_ID")?, id("SLURM_ARRAY_JOB_ID").zip(id("SLURM_ARRAY_TASK_ID"))) {
+        (_, Some((array, task))) => Some(format!("{array}_{task}")),
+        (job, None) => Some(job.to_string()),
+    }
 }
 
 /// One job may train several runs, in turn or side by side.

@@ -40,6 +40,16 @@ def test_a_policy_stepped_from_outside_scores_as_in_evaluation(task, settings, t
     assert score["return"] - cost == pytest.approx(summary["return"], abs=2e-3)
 
 
+def test_a_policy_takes_a_goal_environments_dictionary(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", probes := str(ARM.parents[2] / "tests/fixtures/gym"))
+    monkeypatch.syspath_prepend(probes)
+    summary = zpolicy.train("gym:probes:Slider-v0", BRIEF | {"train.seconds": None}, out="run")
+    policy, env = zpolicy.Policy("run"), gymnasium.make("probes:Slider-v0")
+    score = zpolicy.Run("outside", {}).evaluate(env, lambda: policy.reset() or policy.act, episodes=4)
+    assert score["return"] == pytest.approx(summary["return"], abs=1e-3)
+
+
 def test_metrics_come_as_arrays(reach_run):
     metrics = zpolicy.read_metrics(reach_run)
     assert list(metrics["episodes"]) == [32, 64] and np.isnan(metrics["val_success"]).all()

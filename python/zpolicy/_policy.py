@@ -1,7 +1,9 @@
 """A trained policy, for driving another simulator or a real arm."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
@@ -25,13 +27,26 @@ class Policy:
         """Makes the next step the first of an episode."""
         self._native.reset()
 
-    def act(self, observation: ArrayLike, pose: ArrayLike | None = None) -> Array | None:
+    def act(
+        self, observation: ArrayLike | Mapping[str, ArrayLike], pose: ArrayLike | None = None
+    ) -> Array | None:
         """The next action, or None once the policy has stopped or its horizon has passed.
 
         `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. A policy
-        for a Gymnasium environment needs none.
+        for a Gymnasium environment needs none, and takes that environment's dictionary too.
         """
+        if isinstance(observation, Mapping):
+            observation = self._joined(observation)
         seen = checked(observation, "the observation", len(self.observations)).tobytes()
         measured = b"" if pose is None else checked(pose, "the pose", len(self.actions)).tobytes()
         action = self._native.act(seen, measured)
         return None if action is None else unpacked(action, -1)
+
+    def _joined(self, observation: Mapping[str, ArrayLike]) -> Array:
+        parts = {name: np.asarray(part, float).ravel() for name, part in observation.items()}
+        if {"achieved_goal", "desired_goal"} <= parts.keys():
+            parts["goal_offset"] = parts["desired_goal"] - parts["achieved_goal"]
+        order = dict.fromkeys(column.rpartition(".")[0] for column in self.observations)
+        if missing := order.keys() - parts.keys():
+            raise _native.Error(f"the observation lacks {', '.join(sorted(missing))}")
+        return np.concatenate([parts[name] for name in order]).astype(np.float32)

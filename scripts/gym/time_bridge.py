@@ -39,7 +39,15 @@ def bridged(program: str, name: str, *settings: str) -> float:
     """The whole loop, learning included. The first update, which builds the environments, is left out."""
     with tempfile.TemporaryDirectory() as folder:
         size = [f"learner.batch={BATCH}", f"train.episodes={BATCH * UPDATES}", f"--threads={PROCESSES}"]
-        words = [program, "train", f"gym:{name}", *size, *settings, "eval.episodes=1", "train.validation_episodes=1"]
+        words = [
+            program,
+            "train",
+            f"gym:{name}",
+            *size,
+            *settings,
+            "eval.episodes=1",
+            "train.validation_episodes=1",
+        ]
         subprocess.run([*words, "--out", f"{folder}/run"], check=True, capture_output=True)
         with Path(folder, "run/metrics.csv").open() as file:
             first, *_, last = csv.DictReader(file)

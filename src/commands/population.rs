@@ -9,7 +9,8 @@ use zpolicy_kernels::Device;
 use crate::actor::score_on_test;
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::console::{percent, report};
-use crate::jobs::{Packing, PlanFolder};
+use crate::jobs::Packing;
+use crate::plan_folder::{KeptTasks, PlanFolder};
 use crate::population::evolution::{Gene, founders, ranked};
 use crate::population::{FORMAT, History, Population, Rules, Stage};
 use crate::signals::StopRequest;
@@ -48,13 +49,17 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let folder = PlanFolder::new(&arguments.out, FORMAT)?;
-    let history = history(&arguments, folder.read()?)?;
+    let stored: Option<History> = folder.read()?;
+    let (is_new, mut history) = (stored.is_none(), history(&arguments, stored)?);
     ensure!(
         history.episodes.div_ceil(history.rules.every) <= MAX_GENERATIONS,
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
     );
-    let (_claim, out) = (folder.claim()?, arguments.out.display());
-    let mut population = Population { folder, history };
+    let (claim, out) = (folder.claim()?, arguments.out.display());
+    if is_new {
+        history.tasks = folder.keep_tasks([&history.rules.base].into_iter())?;
+    }
+    let mut population = Population { folder, claim, history };
     population.evolve(&arguments.packing, &StopRequest::listen()?).map_err(|error| {
         match error.downcast_ref::<crate::signals::Interrupted>().map(ToString::to_string) {
             Some(cause) => error.context(format!("{cause}. Continue with `zpolicy population --out {out}`")),
@@ -99,7 +104,7 @@ fn history(arguments: &Arguments, stored: Option<History>) -> Result<History> {
     let Some(stored) = stored else {
         let rules = rules(arguments, base, &config, episodes.div_ceil(USUAL_GENERATIONS))?;
         let generations = vec![founders(&rules.genes, rules.members, config.seed)];
-        return Ok(History { rules, episodes, generations, stage: Stage::Training });
+        return Ok(History { rules, tasks: KeptTasks::new(), episodes, generations, stage: Stage::Training });
     };
     ensure!(
         is_bare || rules(arguments, base, &config, stored.rules.every)? == stored.rules,

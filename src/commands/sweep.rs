@@ -1,5 +1,6 @@
 //! `zpolicy sweep`
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +10,8 @@ use zpolicy_sim::start_threads;
 
 use crate::config::{Config, lay_over, preset_or_file, split_words};
 use crate::console::{note, report};
-use crate::jobs::{Job, Packing, PlanFolder};
+use crate::jobs::{Job, Packing};
+use crate::plan_folder::PlanFolder;
 use crate::signals::StopRequest;
 use crate::sweep::{FORMAT, Plan, Ranking, Sweep, axes};
 
@@ -56,7 +58,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let folder = PlanFolder::new(&arguments.out, FORMAT)?;
-    let sweep = Sweep { plan: plan(&arguments, &folder)?, folder };
+    let mut sweep = Sweep { plan: plan(&arguments, &folder)?, folder };
     if let Some(job) = arguments.job {
         return run_one(&sweep, job, &arguments);
     }
@@ -76,7 +78,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
             due.len()
         );
     }
-    let _claim = sweep.folder.claim()?;
+    let claim = sweep.folder.claim()?;
+    if sweep.plan.tasks.is_none() {
+        sweep.plan.tasks = Some(sweep.folder.keep_tasks(sweep.plan.points.iter().chain([&sweep.plan.base]))?);
+    }
     sweep.folder.write(&sweep.plan)?;
     due.iter().for_each(|&job| sweep.set_failure(job, None));
     if let Some(script) = script {
@@ -87,7 +92,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         );
         return report(arguments.json, &json!({"job": id, "submitted": due.len()}), &text);
     }
-    run_here(&sweep, &due, &arguments.packing)?;
+    run_here(&sweep, &due, &arguments.packing, &claim)?;
 
     let ranking @ Ranking { points, failures } = &sweep.rank()?;
     if !points.is_empty() || arguments.json {
@@ -136,6 +141,7 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
             base,
             points,
             seeds: seeds.unwrap_or(3),
+            tasks: None,
             directory: std::env::current_dir()?,
         })
     };
@@ -146,7 +152,7 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
     Ok(plan)
 }
 
-fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing) -> Result<()> {
+fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing, claim: &File) -> Result<()> {
     let job = |&job: &usize| Job {
         words: vec![
             "sweep".into(),
@@ -157,12 +163,13 @@ fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing) -> Result<()> {
         log: sweep.log(job, "txt"),
     };
     let mut done = sweep.plan.jobs() - due.len();
-    let ran = packing.run(&Vec::from_iter(due.iter().map(job)), &StopRequest::listen()?, |index, error| {
-        done += 1;
-        sweep.set_failure(due[index], error.as_deref());
-        let verdict = if error.is_some() { "failed" } else { "finished" };
-        note(&format!("{done}/{}: {} {verdict}", sweep.plan.jobs(), sweep.name(due[index])));
-    });
+    let ran =
+        packing.run(&Vec::from_iter(due.iter().map(job)), claim, &StopRequest::listen()?, |index, error| {
+            done += 1;
+            sweep.set_failure(due[index], error.as_deref());
+            let verdict = if error.is_some() { "failed" } else { "finished" };
+            note(&format!("{done}/{}: {} {verdict}", sweep.plan.jobs(), sweep.name(due[index])));
+        });
     ran.map_err(|error| {
         let advice =
             format!("{error:#}. Continue with `zpolicy sweep --out {}`", sweep.folder.path.display());

@@ -79,6 +79,27 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
     });
 }
 
+/// At commas outside brackets and quotes.
+pub fn split_values(text: &str) -> Vec<String> {
+    let (mut values, mut depth, mut quote) = (vec![String::new()], 0, None);
+    for letter in text.chars() {
+        let is_start = values.last().is_some_and(|value| value.trim().is_empty());
+        match (letter, quote) {
+            (',', None) if depth == 0 => {
+                values.push(String::new());
+                continue;
+            }
+            ('[' | '(' | '{', None) => depth += 1,
+            (']' | ')' | '}', None) => depth -= 1,
+            ('"' | '\'', None) if is_start || depth > 0 => quote = Some(letter),
+            (_, Some(open)) if letter == open => quote = None,
+            _ => {}
+        }
+        values.last_mut().into_iter().for_each(|value| value.push(letter));
+    }
+    values
+}
+
 /// Letter case, and hyphens for underscores, are forgiven.
 pub fn find_key(name: &str) -> Result<&'static Key> {
     let wanted = name.trim().to_lowercase().replace('-', "_");
@@ -158,6 +179,7 @@ impl Key {
             Kind::Texts => match value {
                 Value::Array(items) => items.iter().all(Value::is_string).then(|| items.into()),
                 _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+                _ if self.name == "task.arguments" => Some(split_values(&text).into()),
                 _ => Some(text.split(',').map(str::trim).collect()),
             },
         };

@@ -59,6 +59,10 @@ impl Layer {
             let (name, text) = word
                 .split_once('=')
                 .with_context(|| format!("`{word}` is not key=value. Put no space around the ="))?;
+            if text == "null" && find_key(name)?.unset.is_some() {
+                layer.set(name, Value::Null)?;
+                continue;
+            }
             // A shell leaves lists and quotes for us to read. All else is taken as typed.
             let parsed = text.starts_with(['[', '"', '\'']).then(|| DeValue::parse(text).ok()).flatten();
             let bare_list =
@@ -185,7 +189,7 @@ impl Layer {
             };
             for value in paths {
                 if let Some(path) = value.as_str().map(Path::new).filter(|path| !is_builtin(path)) {
-                    let Some(whole) = absolute(path, folder)?.to_str().map(Value::from) else {
+                    let Some(whole) = absolute(path, folder, key.is_path())?.to_str().map(Value::from) else {
                         bail!("the path of {} is not Unicode text. Rename its folder", key.name);
                     };
                     *value = whole;
@@ -212,11 +216,16 @@ impl<'de> serde::Deserialize<'de> for Layer {
     }
 }
 
-/// A shell does not always expand `~` after an `=`, and a file never does.
-fn absolute(path: &Path, folder: &Path) -> Result<PathBuf> {
+/// A shell does not always expand `~` after an `=`, and a file never does. A task file does not
+/// `follow_link`, since its model is found from where it stands.
+fn absolute(path: &Path, folder: &Path, follow_link: bool) -> Result<PathBuf> {
     let at_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let joined = std::path::absolute(at_home.unwrap_or_else(|| folder.join(path)))?;
-    Ok(joined.canonicalize().unwrap_or(joined))
+    let whole = match joined.file_name().filter(|_| !follow_link) {
+        Some(name) => joined.with_file_name("").canonicalize().map(|folder| folder.join(name)),
+        None => joined.canonicalize(),
+    };
+    Ok(whole.unwrap_or(joined))
 }
 
 /// Numbers become text, which [`Key::accept`] reads.

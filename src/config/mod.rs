@@ -15,7 +15,7 @@ use zpolicy_downstream::{LearnerConfig, Setup, Trainer, find_learner};
 use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, task_names};
 use zpolicy_skills::Skills;
 
-pub use keys::{Key, Kind, find_key};
+pub use keys::{Key, Kind, find_key, split_values};
 pub use layer::Layer;
 pub use render::{reference, to_toml};
 pub use settings::{Config, SplitName};
@@ -182,7 +182,10 @@ impl Config {
         skills.describe_in(&mut self.skills);
         let length = self.skills.length;
         let usual = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?.spec().horizon;
-        let suited = usual.max(skills.description.typical_steps).next_multiple_of(length);
+        let suited = match Origin::of(&self.task.name)? {
+            Origin::BuiltIn(_) => usual.max(skills.description.typical_steps).next_multiple_of(length),
+            _ => usual,
+        };
         let horizon =
             *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));
         let max_skills =

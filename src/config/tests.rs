@@ -45,6 +45,13 @@ fn values_are_read_as_people_type_them() {
 }
 
 #[test]
+fn an_argument_may_hold_commas_and_null_unsets() {
+    let layer = words("task.arguments=size=[1,2],at=(3,4) skills.file=null").unwrap();
+    assert_eq!(layer.0["task.arguments"].to_string(), r#"["size=[1,2]","at=(3,4)"]"#);
+    assert!(layer.0["skills.file"].is_null());
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let (folder, text) = (tempfile::tempdir().unwrap(), "# café\n[train]\nepisodes = 1_000\n");
     let wide = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();

@@ -50,7 +50,11 @@ impl Gene {
                     "the reward has no term `{term}`. It has: {}",
                     terms.join(", ")
                 );
-                Self { name: name.to_owned(), usual: 1.0, first, bounds: [1e-3, 1e3], is_whole: false }
+                let given = |word: &String| {
+                    word.rsplit_once('=').filter(|(name, _)| name.trim() == term)?.1.trim().parse().ok()
+                };
+                let usual = config.task.weights.iter().rev().find_map(given).unwrap_or(1.0);
+                Self { name: name.to_owned(), usual, first, bounds: [1e-3, 1e3], is_whole: false }
             }
             None => {
                 let key = find_key(name)?;

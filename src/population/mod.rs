@@ -5,6 +5,7 @@ pub mod evolution;
 mod lineage;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -15,7 +16,8 @@ use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
 use crate::console::{Log, note, percent};
-use crate::jobs::{Job, Packing, PlanFolder};
+use crate::jobs::{Job, Packing};
+use crate::plan_folder::{KeptTasks, PlanFolder};
 use crate::pretraining::shared_skills;
 use crate::run::{RunFolder, find_checkpoint};
 use crate::signals::StopRequest;
@@ -46,6 +48,7 @@ pub enum Stage {
 #[derive(Serialize, Deserialize)]
 pub struct History {
     pub rules: Rules,
+    pub tasks: KeptTasks,
     /// For each member, rounded up to whole generations.
     pub episodes: u64,
     pub generations: Vec<Vec<Member>>,
@@ -55,6 +58,7 @@ pub struct History {
 
 pub struct Population {
     pub folder: PlanFolder,
+    pub claim: File,
     pub history: History,
 }
 
@@ -71,8 +75,12 @@ impl Population {
         self.history.rules.every * self.history.generations.len() as u64
     }
 
+    fn base(&self) -> Result<Layer> {
+        self.folder.with_kept_task(&self.history.tasks, self.history.rules.base.clone())
+    }
+
     pub fn evolve(&mut self, packing: &Packing, stop: &StopRequest) -> Result<()> {
-        let config = Config::new(&self.history.rules.base)?;
+        let config = Config::new(&self.base()?)?;
         let skills = shared_skills(&config, &self.folder.path.join("skills"), &Device::Cpu, stop)?;
         loop {
             self.folder.write(&self.history)?;
@@ -132,7 +140,7 @@ impl Population {
                 let fixed = Layer::from_toml(
                     "train = { pictures = false, stop_at_success = 'none', seconds = 'none' }",
                 )?;
-                chosen = rules.base.clone().under(&fixed).under(&chosen);
+                chosen = self.base()?.under(&fixed).under(&chosen);
                 chosen.set("seed", config.seed + index as u64)?;
                 chosen.set_if_given("skills.file", skills.map(|path| path.to_string_lossy()))?;
                 "--out"
@@ -143,7 +151,7 @@ impl Population {
         };
         let jobs = self.latest().iter().enumerate().map(job).collect::<Result<Vec<_>>>()?;
         let mut errors = vec![None; jobs.len()];
-        packing.run(&jobs, stop, |index, error| errors[index] = error)?;
+        packing.run(&jobs, &self.claim, stop, |index, error| errors[index] = error)?;
         ensure!(errors.contains(&None), "every member failed: {}", errors[0].as_deref().unwrap_or_default());
 
         let mut members = self.latest().to_vec();

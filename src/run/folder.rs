@@ -63,7 +63,9 @@ impl RunFolder {
             !self.holds_a_run(),
             "{path} already holds a run. Continue it with --resume {path}, or choose another --out"
         );
-        let is_ours = |name: &String| name == LOCK || is_partial(name);
+        // A start that was killed may have left what comes before the settings.
+        let is_early = |name: &String| self.file(LOCK).exists() && (name == JOB || name.ends_with(".zip"));
+        let is_ours = |name: &String| name == LOCK || is_partial(name) || is_early(name);
         ensure!(
             names_in(&self.0)?.iter().all(is_ours),
             "{path} already exists and is not empty. Choose another --out"

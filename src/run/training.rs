@@ -238,7 +238,8 @@ impl Run {
     fn finish(&mut self) -> Result<Summary> {
         self.writer.log.end_bar();
         if self.header.standing.validation.is_none() {
-            self.validate()?;
+            self.validate()
+                .map_err(|error| if error.is::<WorkerFault>() { self.save_after(error) } else { error })?;
         }
         self.save()?;
         let score = self.trainer.validate(self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;

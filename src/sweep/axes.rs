@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_kernels::Stream;
 
-use crate::config::{Key, Kind, Layer, find_key};
+use crate::config::{Key, Kind, Layer, find_key, split_values};
 
 pub const MAX_RUNS: usize = 100_000;
 
@@ -43,27 +43,6 @@ impl Interval {
 /// To four digits, which a person can read and type again.
 pub fn short(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
-}
-
-/// At commas outside brackets and quotes.
-fn split_values(text: &str) -> Vec<String> {
-    let (mut values, mut depth, mut quote) = (vec![String::new()], 0, None);
-    for letter in text.chars() {
-        let is_start = values.last().is_some_and(|value| value.trim().is_empty());
-        match (letter, quote) {
-            (',', None) if depth == 0 => {
-                values.push(String::new());
-                continue;
-            }
-            ('[', None) => depth += 1,
-            (']', None) => depth -= 1,
-            ('"' | '\'', None) if is_start || depth > 0 => quote = Some(letter),
-            (_, Some(open)) if letter == open => quote = None,
-            _ => {}
-        }
-        values.last_mut().into_iter().for_each(|value| value.push(letter));
-    }
-    values
 }
 
 fn single(key: &Key, value: impl std::fmt::Display) -> Result<Layer> {

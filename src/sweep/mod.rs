@@ -16,7 +16,7 @@ pub use ranking::Ranking;
 
 use crate::actor::score_on_test;
 use crate::config::{Config, Layer, lay_over};
-use crate::jobs::PlanFolder;
+use crate::plan_folder::{KeptTasks, PlanFolder};
 use crate::pretraining::shared_skills;
 use crate::run::{RunFolder, resume, start};
 use crate::signals::{Interrupted, StopRequest};
@@ -32,6 +32,8 @@ pub struct Plan {
     pub seeds: usize,
     /// Where a job runs, since a Gymnasium module may be there.
     pub directory: PathBuf,
+    /// `None` until the sweep begins.
+    pub tasks: Option<KeptTasks>,
 }
 
 /// A finished job.
@@ -51,7 +53,7 @@ pub struct Sweep {
 impl Plan {
     pub fn check(&self) -> Result<()> {
         ensure!(self.jobs() <= axes::MAX_RUNS, "a sweep has up to {} runs. Lower --seeds", axes::MAX_RUNS);
-        for point in &self.points {
+        for point in self.points.iter().filter(|_| self.tasks.is_none()) {
             Config::new(&lay_over(self.base.clone(), point)).with_context(|| point.to_words().join(" "))?;
         }
         Ok(())
@@ -129,8 +131,9 @@ impl Sweep {
             resume(&folder.0, &none, device)?
         } else {
             let quiet = Layer::from_toml("train.pictures = false")?;
-            let mut chosen = quiet
-                .under(&lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]));
+            let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
+            let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
+            let mut chosen = quiet.under(&self.folder.with_kept_task(kept, asked)?);
             chosen.set("seed", self.plan.seed(job))?;
             let skills = shared_skills(
                 &Config::new(&chosen)?,

@@ -70,6 +70,32 @@ fn a_run_stands_alone_with_its_includes_and_meshes() {
 }
 
 #[test]
+fn links_resolve_from_where_they_stand_and_the_horizon_is_as_written() {
+    let desk = desk();
+    edit(&desk, "arm/reach.toml", "horizon = 25", "horizon = 22");
+    for name in ["arm.xml", "reach.toml"] {
+        fs::rename(desk.path("arm").join(name), desk.path(&format!("blob-{name}"))).unwrap();
+        std::os::unix::fs::symlink(desk.path(&format!("blob-{name}")), desk.path("arm").join(name)).unwrap();
+    }
+    assert_eq!(
+        desk.json(&format!("train arm/reach.toml {BRIEF} train.episodes=4 --out run"))["env_steps"],
+        88
+    );
+}
+
+#[test]
+fn a_sweep_and_a_population_go_on_without_the_task_file() {
+    let desk = desk();
+    desk.write("arm/reach.toml", desk.read("arm/reach.toml") + "[settings]\nskills.latent = 3\n");
+    desk.json(&format!("sweep arm/reach.toml {BRIEF} train.episodes=4 --seeds 1 --out s"));
+    desk.json(&format!("population arm/reach.toml {BRIEF} train.episodes=4 --members 2 --out p"));
+    fs::remove_dir_all(desk.path("arm")).unwrap();
+    assert_eq!(desk.json("sweep --out s --seeds 2")["points"][0]["seeds"], 2);
+    assert_eq!(desk.json("config s/runs/000/seed-1/config.toml")["skills"]["latent"], 3);
+    assert_eq!(desk.json("population --out p train.episodes=8")["episodes"], 8);
+}
+
+#[test]
 fn a_stored_task_of_format_1_opens() {
     let task = Desk::new()
         .json(&format!("task check {}", in_checkout("tests/fixtures/task-format-1.zip").display()));

@@ -52,6 +52,7 @@ pub fn gather_demonstrations(
             name: name.into(),
             horizon: None,
             end_on_success: false,
+            weights: Vec::new(),
             physics: Physics::Fast,
             ..task.clone()
         })

@@ -59,7 +59,7 @@ impl Worker {
         ours.set_write_timeout(Some(Duration::from_secs_f64(timeout)))?;
         // What an environment prints must not mix with results, and Ctrl-C is for this process alone.
         command
-            .args(["-c", include_str!("worker.py"), &recipe.to_string(), &std::process::id().to_string()])
+            .args(["-uc", include_str!("worker.py"), &recipe.to_string(), &std::process::id().to_string()])
             .stdin(OwnedFd::from(theirs))
             .stdout(std::io::stderr())
             .process_group(0);

@@ -33,7 +33,10 @@ impl ModelFiles {
     pub const MAX_BYTES: u64 = 1 << 30;
 
     pub fn read(main: &Path) -> Result<(Self, Arc<Model>)> {
-        let main = main.canonicalize().context("cannot find it. Check the path")?;
+        ensure!(main.is_file(), "cannot find it. Check the path");
+        // If the file is a link, its includes and assets are still beside the link.
+        let whole = std::path::absolute(main)?;
+        let main = whole.with_file_name("").canonicalize()?.join(whole.file_name().unwrap_or_default());
         let main = main.to_str().context("its path is not Unicode text. Rename its folder")?.to_owned();
         let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
         let roots: Vec<_> = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect();

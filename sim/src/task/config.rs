@@ -31,7 +31,7 @@ pub struct TaskConfig {
     /// `shaped` and `sparse` are the published rewards. `guided` adds terms that lead to success.
     pub reward: RewardKind,
     /// Control steps in an episode. `auto` fits `policy.max_skills` if that is set, and otherwise
-    /// the length of a typical demonstration.
+    /// is the task's own, which for a built-in one grows to fit a typical demonstration.
     #[schemars(range(min = 1, max = 100_000))]
     pub horizon: Option<usize>,
     /// End the episode at the first step that succeeds.

@@ -1,0 +1,106 @@
+//! The folder of a sweep or a population: its plan, its copies of task files, and its one manager.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use zpolicy_kernels::{Format, write_atomically};
+use zpolicy_sim::{Origin, Task, TaskConfig};
+
+use crate::config::Layer;
+use crate::run::names_in;
+
+const LOCK: &str = ".lock";
+
+/// For each task file: its archive in the folder, and its `[settings]`.
+pub type KeptTasks = BTreeMap<String, (String, Layer)>;
+
+fn task_name(layer: &Layer) -> Option<&str> {
+    layer.0.get("task.name")?.as_str()
+}
+
+/// Its plan is in `FORMAT.json`.
+pub struct PlanFolder {
+    /// Absolute.
+    pub path: PathBuf,
+    format: Format,
+}
+
+impl PlanFolder {
+    pub fn new(path: &Path, format: Format) -> Result<Self> {
+        Ok(Self { path: std::path::absolute(path).context("--out")?, format })
+    }
+
+    fn file(&self) -> PathBuf {
+        self.path.join(format!("{}.json", self.format.name))
+    }
+
+    /// `None` if the folder is new or empty.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        if !self.file().exists() {
+            ensure!(
+                names_in(&self.path)?
+                    .iter()
+                    .all(|name| name.starts_with('.') || ["logs", "tasks"].contains(&&**name)),
+                "{} is not empty, and holds no {}. Choose another --out",
+                self.path.display(),
+                self.format.name
+            );
+            return Ok(None);
+        }
+        let read = || {
+            let plan: Value = serde_json::from_slice(&fs::read(self.file())?)?;
+            self.format.check_version(plan["format_version"].as_u64().unwrap_or(0).try_into()?)?;
+            anyhow::Ok(Some(serde_json::from_value(plan)?))
+        };
+        read().with_context(|| format!("cannot read {}", self.file().display()))
+    }
+
+    pub fn write(&self, plan: &impl Serialize) -> Result<()> {
+        let mut plan = serde_json::to_value(plan)?;
+        plan["format_version"] = self.format.version.into();
+        write_atomically(&self.file(), format!("{plan:#}\n").as_bytes())
+    }
+
+    /// Copies in each task file that these settings name, so that later edits reach no run.
+    pub fn keep_tasks<'a>(&self, layers: impl Iterator<Item = &'a Layer>) -> Result<KeptTasks> {
+        let mut kept = KeptTasks::new();
+        for name in layers.filter_map(task_name) {
+            let origin = Origin::of(name)?;
+            let (Origin::File(path), false) = (&origin, kept.contains_key(name)) else { continue };
+            let copy = format!("tasks/{}/{}.zip", kept.len(), origin.short_name());
+            let task = Task::new(&TaskConfig { name: name.to_owned(), ..TaskConfig::default() })?;
+            fs::create_dir_all(self.path.join(format!("tasks/{}", kept.len())))?;
+            write_atomically(&self.path.join(&copy), &task.archive()?.unwrap_or_default())?;
+            kept.insert(name.to_owned(), (copy, Layer::of_task_file(path)?));
+        }
+        Ok(kept)
+    }
+
+    /// Puts the kept copy, with its own settings, in place of a task file.
+    pub fn with_kept_task(&self, kept: &KeptTasks, chosen: Layer) -> Result<Layer> {
+        let Some((copy, own)) = task_name(&chosen).and_then(|name| kept.get(name)) else { return Ok(chosen) };
+        let mut chosen = own.clone().under(&chosen);
+        chosen.set("task.name", self.path.join(copy).to_string_lossy())?;
+        Ok(chosen)
+    }
+
+    /// Makes the folder, and keeps a second manager out for as long as the result lives.
+    pub fn claim(&self) -> Result<File> {
+        let lock =
+            fs::create_dir_all(self.path.join("logs")).and_then(|()| File::create(self.path.join(LOCK)));
+        let lock =
+            lock.with_context(|| format!("cannot write in {}. Choose another --out", self.path.display()))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!(
+                "another zpolicy, or a run that it began, is working in {}. Stop it, or wait for it to end",
+                self.path.display()
+            );
+        }
+        Ok(lock)
+    }
+}
