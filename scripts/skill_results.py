@@ -1,6 +1,6 @@
 """Measures what skills achieve beyond the default lift, and prints the tables of docs/results.md.
 
-Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer | steps | residual
+Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer | steps | residual | others
 """
 
 import sys
@@ -104,7 +104,20 @@ def residual() -> None:
         row(size, *before_and_after(seeds), cost(seeds)[0])
 
 
+def others() -> None:
+    """ZPOLICY_PYTHON must have the packages of scripts/gym/requirements.txt."""
+    tasks = {
+        "arm": str(Path(__file__).parents[1] / "examples/arm/reach.toml"),
+        "pendulum": "gym:Pendulum-v1",
+        "fetch": "gym:FetchReach-v4 task.arguments=reward_type=dense",
+    }
+    header("task", "before", "after", "return before", "after", "steps", "time")
+    for name, seeds in trials.many(tasks).items():
+        returns = [[t.trained["return_before"] for t in seeds], [t.tested["return"] for t in seeds]]
+        shown = (", ".join(f"{value:.1f}" for value in values) for values in returns)
+        row(name, *before_and_after(seeds), *shown, *cost(seeds))
+
+
 if __name__ == "__main__":
-    {"two-demos": two_demos, "tasks": tasks, "transfer": transfer, "steps": steps, "residual": residual}[
-        sys.argv[3]
-    ]()
+    tables = [two_demos, tasks, transfer, steps, residual, others]
+    {table.__name__.replace("_", "-"): table for table in tables}[sys.argv[3]]()

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from torch import nn
 from zpolicy.gym import SkillWrapper, TaskEnv
 
-TASK, CODES, LENGTH = "baxter-reach", 64, 5
-EPISODES, DISCOUNT = 1500, 0.3
+TASK, CODES, LENGTH = "baxter-reach", 256, 5
+EPISODES, DISCOUNT = 2000, 0.3
 
 Array = NDArray[np.float32]
 
@@ -55,10 +55,16 @@ def main(folder: str, seed: int) -> None:
     torch.set_num_threads(1)
     segments, random = zpolicy.read_segments(TASK, {"seed": seed}, length=LENGTH), np.random.default_rng(seed)
     task = TaskEnv(TASK)
-    env = SkillWrapper(task, fit_decoder(segments.poses), Discrete(CODES), segments.columns)
+    decode = fit_decoder(segments.poses)
+    env = SkillWrapper(task, decode, Discrete(CODES), segments.columns)
     seen = [index for index, name in enumerate(task.observations) if "goal" in name]
-    values = mlp(len(seen), CODES)
-    optimiser = torch.optim.Adam(values.parameters(), 1e-3)
+    last_poses = torch.from_numpy(decode(np.arange(CODES))[:, -1])
+    of_state, of_code = mlp(len(seen), 32), mlp(last_poses.shape[1], 32)
+    optimiser = torch.optim.Adam([*of_state.parameters(), *of_code.parameters()], 1e-3)
+
+    def values(states: torch.Tensor) -> torch.Tensor:
+        """A code is known by where it ends, so what is learned of one holds for its neighbours."""
+        return of_state(states) @ of_code(last_poses - last_poses.mean(0)).T
 
     @torch.no_grad()
     def greedy(observation: Array) -> int:
@@ -72,13 +78,16 @@ def main(folder: str, seed: int) -> None:
     for episode in range(1, EPISODES + 1):
         (observation, info), total, is_over = env.reset(), 0.0, False
         while not is_over:
-            explores = random.random() > 1.2 * episode / EPISODES - 0.3
-            code = int(random.integers(CODES)) if explores else greedy(observation)
+            with torch.no_grad():
+                sharpness = 30 ** (episode / EPISODES)
+                code = int(
+                    (sharpness * values(torch.from_numpy(observation[seen]))).softmax(0).multinomial(1)
+                )
             after, reward, terminated, truncated, info = env.step(code)
             memory.append(np.array([code, reward, *observation[seen], *after[seen]], np.float32))
             observation, total, is_over = after, total + reward, terminated or truncated
             steps += info["steps"]
-        for _ in range(6):
+        for _ in range(4):
             rows = torch.from_numpy(np.stack([memory[i] for i in random.integers(len(memory), size=128)]))
             chosen, rewards, now, later = rows.split([1, 1, len(seen), len(seen)], dim=1)
             target = rewards + DISCOUNT * values(later).amax(1, keepdim=True).detach()

@@ -73,8 +73,10 @@ def test_an_outside_agent_gets_a_run_folder_that_is_plotted(tmp_path):
     run.evaluate(env, lambda: lambda _: np.zeros(16), episodes=2)
     run.log(1, 30, {"return": 1.0})
     run.log(2, 60, {"return": 2.0, "loss": 0.25})
+    run.evaluate(env, lambda: lambda _: None, episodes=2)
     run.finish()
-    np.testing.assert_array_equal(zpolicy.read_metrics(run.path)["loss"], [np.nan, np.nan, 0.25])
+    metrics = zpolicy.read_metrics(run.path)
+    np.testing.assert_array_equal([metrics["loss"], metrics["val_return"]], [[np.nan, 0.25], [np.nan, 0]])
     assert not command("report", run.path, "--out", tmp_path / "report.html")["warnings"]
     assert "episode-000000000-val" in (tmp_path / "report.html").read_text()
     with pytest.raises(zpolicy.Error, match="already holds a run"):

@@ -24,6 +24,7 @@ class Run:
         self.path, self._started = Path(path), time.monotonic()
         self._columns = ["episodes", "env_steps", "seconds", "return", "success", "val_return", "val_success"]
         self._progress: dict[str, float] = {"episodes": 0, "env_steps": 0}
+        self._row: Settings = {}
         self._validations: list[dict[str, Any]] = []
         quoted = {
             ".".join(map(json.dumps, key.split("."))): "none" if value is None else value
@@ -36,10 +37,16 @@ class Run:
     def log(self, episodes: int, env_steps: int, metrics: Settings) -> None:
         """Adds a row, after this much training in all. `return` and `success` are drawn by default."""
         self._progress = {"episodes": episodes, "env_steps": env_steps}
-        row = {**metrics, **self._progress, "seconds": round(time.monotonic() - self._started, 3)}
+        self._write(
+            {**metrics, **self._progress, "seconds": round(time.monotonic() - self._started, 3)}, False
+        )
+
+    def _write(self, row: Settings, replaces: bool) -> None:
         columns = self._columns + [name for name in row if name not in self._columns]
-        self._native.write_row(columns, [float(row[name]) if name in row else None for name in columns])
-        self._columns = columns
+        self._native.write_row(
+            columns, [float(row[name]) if name in row else None for name in columns], replaces
+        )
+        self._columns, self._row = columns, row
 
     def evaluate(
         self,
@@ -52,7 +59,7 @@ class Run:
         """Scores an agent on the fixed episodes of `zpolicy eval`, and stores the result.
 
         `new_agent` is called for each episode, and returns a function from an observation to an
-        action. An action of None ends the episode. A score on `val` is also logged.
+        action. An action of None ends the episode. A score on `val` joins the latest row.
         """
         if split not in FIRST_SEEDS or episodes < 1:
             raise _native.Error("split must be val or test, and episodes at least 1")
@@ -70,8 +77,9 @@ class Run:
         (self.path / "eval").mkdir(exist_ok=True)
         self._native.write_file(f"eval/episode-{trained:09}-{split}.json", json.dumps(score, indent=2) + "\n")
         if split == "val":
-            self.log(trained, steps, {"val_return": score["return"], "val_success": score["success"]})
             self._validations.append({**score, **self._progress})
+        if split == "val" and self._row:
+            self._write({**self._row, "val_return": score["return"], "val_success": score["success"]}, True)
         return score
 
     def finish(self) -> None:

@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -40,10 +41,12 @@ def table(run):
     ],
 )
 def test_ranks_give_the_update_of_one_process(ranks, settings, tmp_path):
+    # Adam's very first step divides each gradient by its own size, which magnifies rounding near zero.
+    train(1, *SMALL, *settings.split(), "train.episodes=64", "--out", start := tmp_path / "start")
+    one_more = f"train.episodes={int(table(start)[-1]['episodes']) + 1}"
     for count in (1, ranks):
-        done = train(
-            count, *SMALL, *settings.split(), "train.episodes=1", "--json", "--out", tmp_path / str(count)
-        )
+        run = shutil.copytree(start, tmp_path / str(count))
+        done = train(count, "--resume", run, one_more, "--threads=1", "--json")
         assert done.stdout.count("\n") == 1
     alone, shared = (tensors(tmp_path / str(count)) for count in (1, ranks))
     gaps = {
@@ -51,7 +54,8 @@ def test_ranks_give_the_update_of_one_process(ranks, settings, tmp_path):
     }
     print(f"{settings}: {max(gaps.values()):.1e}")
     assert max(gaps.values()) < 1e-5, {name: gap for name, gap in gaps.items() if gap >= 1e-5}
-    (one,), (other,) = table(tmp_path / "1"), table(tmp_path / str(ranks))
+    one, other = (table(tmp_path / str(count))[-1] for count in (1, ranks))
+    assert int(one["episodes"]) > int(table(start)[-1]["episodes"])
     for column in (
         name for name, value in one.items() if value and "second" not in name and name != "z_entropy"
     ):

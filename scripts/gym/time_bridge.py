@@ -1,11 +1,10 @@
-"""Compares training through the bridge with the same environments stepped bare, in two processes.
+"""How much of an environment's own speed is left when it trains through the bridge, on two workers.
 
 Usage: python scripts/gym/time_bridge.py PROGRAM [ID]
-Run it with the Python of scripts/gym/requirements.txt, on a quiet machine.
+Run it with the Python of scripts/gym/requirements.txt, on a quiet machine. Its own speed is from the
+time inside `step` and `reset` in the very same episodes, with no worker ever idle.
 """
 
-import csv
-import multiprocessing
 import os
 import runpy
 import subprocess
@@ -13,54 +12,58 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
+import gymnasium
 import numpy as np
 
-WORKER = Path(__file__).parents[2] / "sim/src/gym/worker.py"
-PROCESSES, BATCH, UPDATES = 2, 8, 4
+HERE = Path(__file__).resolve().parent
+WORKERS, BATCH, UPDATES = 2, 8, 3
+FIRST_HELD_OUT_SEED = 2**31
 
 
-def bare(name: str) -> float:
-    """Steps a second, resets included, under random actions that are held as long as a skill."""
-    env, random = runpy.run_path(str(WORKER))["make"](name, []), np.random.default_rng(os.getpid())
-    env.reset(seed=0)
-    steps, started = 0, time.perf_counter()
-    for _ in range(BATCH * (UPDATES - 1) // PROCESSES):
-        env.reset()
-        has_ended = False
-        while not has_ended:
-            if steps % 4 == 0:
-                action = random.uniform(env.action_space.low, env.action_space.high)
-            has_ended, steps = any(env.step(action)[2:4]), steps + 1
-    return steps / (time.perf_counter() - started)
+class Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """On closing, saves a row for each call in training: its start, its end, its episode, and 1 for a step."""
+
+    def __init__(self, name: str, folder: str) -> None:
+        super().__init__(runpy.run_path(str(HERE.parents[1] / "sim/src/gym/worker.py"))["make"](name, []))
+        self.path, self.episode, self.is_training = Path(folder, f"{os.getpid()}-{id(self)}.npy"), 0, False
+        self.calls: list[tuple[float, float, int, int]] = []
+
+    def timed(self, started: float, result: Any, is_step: bool) -> Any:
+        self.calls += [(started, time.monotonic(), self.episode, is_step)] * self.is_training
+        return result
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        self.is_training = (seed or 0) < FIRST_HELD_OUT_SEED
+        self.episode += self.is_training
+        return self.timed(time.monotonic(), self.env.reset(seed=seed), False)
+
+    def step(self, action: Any) -> Any:
+        return self.timed(time.monotonic(), self.env.step(action), True)
+
+    def close(self) -> None:
+        np.save(self.path, np.reshape(self.calls, (-1, 4)))
 
 
-def bridged(program: str, name: str, *settings: str) -> float:
-    """The whole loop, learning included. The first update, which builds the environments, is left out."""
+def measure(program: Path, name: str, setting: str) -> None:
+    """The first update, which builds the environments, is left out. Learning is counted."""
     with tempfile.TemporaryDirectory() as folder:
-        size = [f"learner.batch={BATCH}", f"train.episodes={BATCH * UPDATES}", f"--threads={PROCESSES}"]
-        words = [
-            program,
-            "train",
-            f"gym:{name}",
-            *size,
-            *settings,
-            "eval.episodes=1",
-            "train.validation_episodes=1",
-        ]
-        subprocess.run([*words, "--out", f"{folder}/run"], check=True, capture_output=True)
-        with Path(folder, "run/metrics.csv").open() as file:
-            first, *_, last = csv.DictReader(file)
-    steps, seconds = (float(last[column]) - float(first[column]) for column in ("env_steps", "seconds"))
-    return steps / seconds
+        size = f"learner.batch={BATCH} train.episodes={BATCH * UPDATES} --threads={WORKERS}"
+        brief = "eval.episodes=1 train.validation_episodes=1"
+        task = ["gym:time_bridge:Timed", f"task.arguments=name={name},folder={folder}"]
+        words = [str(program), "train", *task, setting, *size.split(), *brief.split(), f"--out={folder}/run"]
+        subprocess.run(words, check=True, capture_output=True, cwd=HERE)
+        calls = np.concatenate([np.load(path) for path in Path(folder).glob("*.npy")])
+    first_ends = calls[calls[:, 2] == 1, 1].max()
+    starts, ends, _, steps = calls[calls[:, 2] > 1].T
+    own, bridged = WORKERS * steps.sum() / (ends - starts).sum(), steps.sum() / (ends.max() - first_ends)
+    print(f"| `{setting}` | {own:,.0f} | {bridged:,.0f} | {bridged / own:.0%} |")
 
 
 if __name__ == "__main__":
-    os.environ.update(ZPOLICY_PYTHON=sys.executable, OMP_NUM_THREADS="1")
-    name = sys.argv[2] if len(sys.argv) > 2 else "robosuite/Lift"
-    with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool:
-        own = sum(pool.map(bare, [name] * PROCESSES))
-    print(f"bare    {own:.0f} steps/s")
-    for label, settings in {"skills": [], "flat": ["skills.decoder=none"]}.items():
-        speed = bridged(sys.argv[1], name, *settings)
-        print(f"{label:<8}{speed:.0f} steps/s, {speed / own:.0%} of bare")
+    os.environ["ZPOLICY_PYTHON"] = sys.executable
+    for decoder in ("mlp", "none"):
+        measure(
+            Path(sys.argv[1]).resolve(), (sys.argv[2:] or ["robosuite/Lift"])[0], f"skills.decoder={decoder}"
+        )

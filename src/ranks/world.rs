@@ -30,7 +30,10 @@ impl Ranks for World {
         let (world, mut length) = (SimpleCommunicator::world(), bytes.len() as u64);
         world.process_at_rank(0).broadcast_into(&mut length);
         bytes.resize(length as usize, 0);
-        world.process_at_rank(0).broadcast_into(&mut bytes[..]);
+        // Open MPI takes the address of an empty vector for MPI_IN_PLACE.
+        if length > 0 {
+            world.process_at_rank(0).broadcast_into(&mut bytes[..]);
+        }
     }
 }
 

@@ -68,8 +68,10 @@ impl Sweep {
     /// Returns the array's id.
     pub fn submit(&self, script: &str) -> Result<String> {
         write_atomically(&self.folder.path.join(SCRIPT), script.as_bytes())?;
-        let output =
-            Command::new("sbatch").args(["--parsable", SCRIPT]).current_dir(&self.folder.path).output();
+        // SLURM reads a % as a pattern anywhere in the log's path, the working folder included.
+        let folder = self.folder.path.to_string_lossy();
+        let log = folder.contains('%').then(|| format!("--output={}/logs/%a.txt", folder.replace('%', "%%")));
+        let output = Command::new("sbatch").args(log).args(["--parsable", SCRIPT]).current_dir(&self.folder.path).output();
         let output = output.context("cannot run sbatch. Submit from a login node, or leave out --slurm")?;
         ensure!(
             output.status.success(),

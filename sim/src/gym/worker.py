@@ -58,29 +58,34 @@ def keywords(words: list[str]) -> dict[str, Any]:
 
 
 def make_robosuite(name: str, max_episode_steps: int = 200, **chosen: Any) -> Any:
-    """robosuite registers no ids, reports no success, and calls its time limit a true end."""
+    """robosuite registers no ids, and its own wrapper reports no success and calls a time limit an end."""
     import gymnasium
+    import numpy
     import robosuite
-    from robosuite.wrappers import GymWrapper
+    from gymnasium.spaces import Box, Dict
 
     usual = {"robots": "Panda", "reward_shaping": True, "hard_reset": False, "ignore_done": True}
     blind = {"has_renderer": False, "has_offscreen_renderer": False, "use_camera_obs": False}
     inner = robosuite.make(name, **(usual | blind | chosen))
 
-    class Reporting(gymnasium.Wrapper):
-        control_freq = inner.control_freq
+    states = {key: value.shape for key, value in inner.reset().items() if key.endswith("-state")}
+
+    class Adapted(gymnasium.Env[Any, Any]):
+        control_freq, close = inner.control_freq, inner.close
+        action_space = Box(*map(numpy.float32, inner.action_spec))
+        observation_space = Dict({key: Box(-numpy.inf, numpy.inf, shape) for key, shape in states.items()})
 
         def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-            # The samplers share this generator, so it is changed in place.
+            # Its samplers share this generator, so that is changed in place.
             if hasattr(inner, "rng"):
                 inner.rng.bit_generator.state = type(inner.rng.bit_generator)(seed).state
-            return self.env.reset(seed=seed)
+            return inner.reset(), {}
 
         def step(self, action: Any) -> Any:
-            *rest, info = self.env.step(action)
-            return *rest, {**info, "is_success": inner._check_success()}
+            observation, reward, _, info = inner.step(action)
+            return observation, reward, False, False, {**info, "is_success": inner._check_success()}
 
-    return gymnasium.wrappers.TimeLimit(Reporting(GymWrapper(inner)), max_episode_steps)
+    return gymnasium.wrappers.TimeLimit(Adapted(), max_episode_steps)
 
 
 def make(name: str, arguments: list[str]) -> Any:
