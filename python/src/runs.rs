@@ -59,11 +59,18 @@ impl RunLog {
     }
 
     /// `columns` may have grown since the last row, which this one may replace.
-    fn write_row(&self, python: Python, columns: Vec<String>, row: Vec<Option<f64>>, replaces: bool) -> PyResult<()> {
+    fn write_row(
+        &self,
+        python: Python,
+        columns: Vec<String>,
+        row: Vec<Option<f64>>,
+        replaces: bool,
+    ) -> PyResult<()> {
         released(python, || {
             let mut metrics = lock(&self.metrics);
             if replaces || metrics.as_ref().is_none_or(|(_, known)| *known != columns) {
-                let rows = metrics.as_ref().map_or(0, |(writer, _)| writer.rows()).saturating_sub(replaces.into());
+                let rows =
+                    metrics.as_ref().map_or(0, |(writer, _)| writer.rows()).saturating_sub(replaces.into());
                 let names: Vec<_> = columns.iter().map(String::as_str).collect();
                 *metrics = Some((MetricsWriter::open(&self.folder.0, &names, rows)?, columns.clone()));
             }

@@ -18,7 +18,8 @@ from runs import PROGRAM, mpirun, tensors
 
 FOLDER = Path(sys.argv[1]).resolve()
 SEEDS = range(3)
-QUIET = "train.seconds=none train.pictures=false train.validate_every=1000000000 train.validation_episodes=1 eval.episodes=1"
+QUIET = "train.seconds=none train.pictures=false train.validate_every=1e9"
+QUIET += " train.validation_episodes=1 eval.episodes=1"
 # Assumed: seconds for a message, and bytes a second.
 NETWORKS = {"InfiniBand": (2e-6, 12.5e9), "10 Gbit Ethernet": (50e-6, 1.25e9)}
 # Sums in one update of REINFORCE besides the gradient's, and the two messages that start it.

@@ -23,7 +23,7 @@ FIRST_HELD_OUT_SEED = 2**31
 
 
 class Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """On closing, saves a row for each call in training: its start, its end, its episode, and 1 for a step."""
+    """On closing, saves each call in training as its start, its end, its episode, and 1 for a step."""
 
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(runpy.run_path(str(HERE.parents[1] / "sim/src/gym/worker.py"))["make"](name, []))

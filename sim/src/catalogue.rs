@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use crate::outside::{AddedTask, added_tasks};
 use crate::tasks::{TASKS, TaskEntry};
 
-/// For tasks that nobody has tuned: short skills, and a learner that needs few steps.
+/// For tasks that nobody has tuned: short skills that go on from the present pose, and a learner
+/// that needs few steps.
 const USERS_DEFAULTS: &str = r#"
-    skills = { length = 5, steps = 1500, prior_steps = 500 }
+    skills = { decoder = "dmp", length = 5, steps = 1500, prior_steps = 500 }
     learner = { name = "ppo", discount = 0.8, kl_weight = 0.01 }
 "#;
 /// Another simulator's environments may each take a hundred megabytes, and its steps are dear.

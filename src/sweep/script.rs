@@ -71,7 +71,11 @@ impl Sweep {
         // SLURM reads a % as a pattern anywhere in the log's path, the working folder included.
         let folder = self.folder.path.to_string_lossy();
         let log = folder.contains('%').then(|| format!("--output={}/logs/%a.txt", folder.replace('%', "%%")));
-        let output = Command::new("sbatch").args(log).args(["--parsable", SCRIPT]).current_dir(&self.folder.path).output();
+        let output = Command::new("sbatch")
+            .args(log)
+            .args(["--parsable", SCRIPT])
+            .current_dir(&self.folder.path)
+            .output();
         let output = output.context("cannot run sbatch. Submit from a login node, or leave out --slurm")?;
         ensure!(
             output.status.success(),

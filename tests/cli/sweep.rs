@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::support::{Desk, TINY, number, stderr};
+use crate::support::{Desk, TINY, in_checkout, number, stderr};
 
 #[test]
 fn a_sweep_shares_skills_survives_a_failure_and_continues() {
@@ -83,6 +83,17 @@ fn users_values_stay_text_in_the_script() {
         "{}",
         stderr(&job)
     );
+}
+
+#[test]
+fn plans_of_format_1_go_on() {
+    for (kind, key) in [("sweep", "points"), ("population", "settings")] {
+        let (desk, name) = (Desk::new(), format!("{kind}.json"));
+        fs::create_dir(desk.path("old")).unwrap();
+        fs::copy(in_checkout("tests/fixtures/plans-format-1").join(&name), desk.path("old").join(&name))
+            .unwrap();
+        assert!(desk.json(&format!("{kind} --out old"))[key].to_string().contains("learner.learning_rate"));
+    }
 }
 
 #[test]

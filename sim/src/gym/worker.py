@@ -72,7 +72,7 @@ def make_robosuite(name: str, max_episode_steps: int = 200, **chosen: Any) -> An
 
     class Adapted(gymnasium.Env[Any, Any]):
         control_freq, close = inner.control_freq, inner.close
-        action_space = Box(*map(numpy.float32, inner.action_spec))
+        action_space = Box(*(limit.astype(numpy.float32) for limit in inner.action_spec))
         observation_space = Dict({key: Box(-numpy.inf, numpy.inf, shape) for key, shape in states.items()})
 
         def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
