@@ -85,7 +85,9 @@ def test_an_outside_agent_gets_a_run_folder_that_is_plotted(tmp_path):
 
 def test_ctrl_c_saves_the_run_and_is_raised(tmp_path):
     settings = BRIEF | {"train.episodes": 10**9, "train.checkpoint_seconds": 10**6}
-    script = f"import zpolicy; zpolicy.train('baxter-reach', {settings}, out='run')"
+    # A background job starts with Ctrl-C ignored.
+    script = "import signal, zpolicy; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    script += f"zpolicy.train('baxter-reach', {settings}, out='run')"
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -93,7 +95,7 @@ def test_ctrl_c_saves_the_run_and_is_raised(tmp_path):
         while process.poll() is None and not (table.exists() and table.read_text().count("\n") > 2):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
-        said = process.communicate()[1]
+        said = process.communicate(timeout=120)[1]
     assert "--resume run" in said and "KeyboardInterrupt" in said
     logged = zpolicy.read_metrics(tmp_path / "run")["episodes"][-1]
     assert command("eval", tmp_path / "run")["trained_episodes"] == logged
