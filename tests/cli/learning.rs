@@ -26,7 +26,7 @@ fn the_stop_head_spends_more_skills_on_farther_goals() {
 #[test]
 fn the_default_run_learns_to_lift() {
     let desk = Desk::new();
-    let summary = desk.json("train train.pictures=false --out run");
+    let summary = desk.json("train train.stop_at_success=0.94 train.pictures=false --out run");
     let exact = desk.json("eval run task.physics=exact --split test --episodes 30");
     // Another processor rounds differently, which makes this another seed.
     assert!(
