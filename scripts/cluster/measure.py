@@ -119,7 +119,7 @@ def population() -> None:
             for share in (0.25, 0)
         )
         cells = [f"{score['success']:.0%} | {score['return']:.2f}" for score in (apart, together)]
-        print(f"| {100 * seed} | {' | '.join(cells)} | {together['settings']} |", flush=True)
+        print(f"| {100 * seed} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
