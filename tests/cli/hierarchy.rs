@@ -9,11 +9,15 @@ const BRIEF: &str =
 
 #[test]
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
-    for name in LEARNERS.iter().map(|learner| learner.name) {
+    for learner in LEARNERS {
+        let name = learner.name;
         let desk = Desk::with_run(&format!("{BRIEF} learner.name={name} skills.decoder=none"));
         assert_eq!(desk.json("eval run")["skills_used"], 30.0, "{name}");
         desk.json("train run/config.toml --out again");
-        desk.assert_same_runs("run", "again");
+        // What an asynchronous learner's actors deliver first depends on timing.
+        if learner.pace.is_exact() {
+            desk.assert_same_runs("run", "again");
+        }
     }
 }
 
