@@ -1,12 +1,14 @@
 //! Fetches MuJoCo's C library from its makers' wheel and leaves it in `OUT_DIR`, to be embedded.
 
+#[path = "src/wheel.rs"]
+mod wheel;
+
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
-use sha2::{Digest, Sha256};
+use anyhow::{Context, Result, bail};
 
 const VERSION: &str = "3.17.0";
 const LOCAL_COPY: &str = "ZPOLICY_MUJOCO";
@@ -51,7 +53,7 @@ fn provide_library() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let library = match env::var_os(LOCAL_COPY).filter(|path| !path.is_empty()) {
         Some(path) => read_local_copy(Path::new(&path))?,
-        None => library_in_wheel(&download_wheel(&out)?)?,
+        None => library_in_wheel(&download_wheel()?)?,
     };
     Ok(fs::write(out.join("libmujoco"), library)?)
 }
@@ -62,38 +64,12 @@ fn read_local_copy(path: &Path) -> Result<Vec<u8>> {
     if bytes.starts_with(b"PK") { library_in_wheel(&bytes) } else { Ok(bytes) }
 }
 
-/// Goes through pip, so that the user's index, proxy and certificate settings hold.
-fn download_wheel(out: &Path) -> Result<Vec<u8>> {
+fn download_wheel() -> Result<Vec<u8>> {
     let (os, arch) = (env::var("CARGO_CFG_TARGET_OS")?, env::var("CARGO_CFG_TARGET_ARCH")?);
-    let Some([.., platform, expected]) = WHEELS.iter().find(|wheel| wheel[0] == os && wheel[1] == arch)
-    else {
+    let Some([.., platform, sha256]) = WHEELS.iter().find(|wheel| wheel[0] == os && wheel[1] == arch) else {
         bail!("no wheel is known for {os} on {arch}");
     };
-    let folder = tempfile::tempdir_in(out)?;
-    let output = find_pip()?
-        .args(["download", "--no-deps", "--only-binary=:all:", "--python-version", "3.11"])
-        .args(["--platform", platform, &format!("mujoco=={VERSION}"), "--dest"])
-        .arg(folder.path())
-        .output()?;
-    ensure!(output.status.success(), "pip failed:\n{}", String::from_utf8_lossy(&output.stderr).trim());
-    let wheel = fs::read(fs::read_dir(folder.path())?.next().context("pip saved no file")??.path())?;
-    let found: String = Sha256::digest(&wheel).iter().map(|byte| format!("{byte:02x}")).collect();
-    ensure!(found == *expected, "the wheel's SHA-256 is {found}, not {expected}");
-    Ok(wheel)
-}
-
-fn find_pip() -> Result<Command> {
-    let spellings: [&[&str]; 4] = [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
-    let command = |words: &[&str]| {
-        let mut command = Command::new(words[0]);
-        command.args(&words[1..]);
-        command
-    };
-    spellings
-        .into_iter()
-        .find(|words| command(words).arg("--version").output().is_ok_and(|output| output.status.success()))
-        .map(command)
-        .context("pip, which downloads it, is not installed (Debian and Ubuntu: apt install python3-pip)")
+    wheel::download(&["--platform", platform, &format!("mujoco=={VERSION}")], sha256)
 }
 
 fn library_in_wheel(wheel: &[u8]) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_downstream::{
-    Agent, Draws, RandomAgent, Rollouts, Score, ScriptedAgent, Tally, Trainer, run_episodes,
+    Agent, Draws, RandomAgent, Rollouts, Score, ScriptedAgent, Trainer, evaluate,
 };
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Split, Task};
@@ -118,18 +118,8 @@ pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
     };
     let Trained { trainer, config, .. } =
         trained(&find_checkpoint(run, None, &mut Log::default())?.1, &request, device)?;
-    let (mut rollouts, mut tally) = (Rollouts::new(trainer.task()), Tally::default());
-    run_episodes(
-        &mut rollouts,
-        &mut trainer.agent(Draws::Greedy, false),
-        Split::Test,
-        config.eval.episodes,
-        |episode| {
-            tally.add(&episode);
-            Ok(())
-        },
-    )?;
-    Ok(tally.score())
+    let (mut rollouts, mut agent) = (Rollouts::new(trainer.task()), trainer.agent(Draws::Greedy, false));
+    evaluate(&mut rollouts, &mut agent, Split::Test, config.eval.episodes, || Ok(()))
 }
 
 enum Mind {

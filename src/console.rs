@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
+use zpolicy_downstream::Score;
 
 /// Between the lines that stand in for a bar in a file or a pipe.
 const STATUS_PERIOD: Duration = Duration::from_secs(10);
@@ -30,6 +31,12 @@ pub fn note(line: &str) {
 
 pub fn percent(share: f64) -> String {
     format!("{}%", (1000.0 * share).round() / 10.0)
+}
+
+/// On one line, with the task's own score first if it has one.
+pub fn outcome(of: &Score) -> String {
+    let score = of.score.map_or(String::new(), |score| format!("score {score:.2}, "));
+    format!("{score}success {}, return {:.2}", percent(of.success), of.mean_return)
 }
 
 /// Notes and a progress bar, mirrored to a log file if there is one.

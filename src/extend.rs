@@ -43,8 +43,7 @@ pub struct TaskInfo(Spec);
 impl TaskInfo {
     /// An episode lasts up to `horizon` control steps, at `rate_hz` of them a second.
     pub fn new(name: &str, rate_hz: f64, horizon: usize) -> Self {
-        let (observations, actions) = Default::default();
-        Self(Spec { name: name.to_owned(), observations, actions, rate_hz, horizon, skill_cost: 0.0 })
+        Self(Spec { name: name.to_owned(), rate_hz, horizon, ..Spec::default() })
     }
 
     /// Adds `size` numbers to the observation.
@@ -92,6 +91,6 @@ impl<T: Task> Backend for Instance<T> {
 
     fn step(&mut self, action: &[f32]) -> Result<Report> {
         let Outcome { observation, reward, success, terminated } = self.0.step(action)?;
-        Ok(Report { observation, step: Step { reward, success, end: terminated.then_some(End::Terminal) } })
+        Ok(Report { observation, step: Step { reward, success, score: None, end: terminated.then_some(End::Terminal) } })
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::{Episode, Playback};
 use zpolicy_plots::{Frame, StripStep, add_strips};
-use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel};
+use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel, thread_count};
+
+use crate::console::Log;
 
 /// Width and height of the scene, in pixels.
 pub const DEFAULT_SIZE: (usize, usize) = (480, 360);
@@ -44,7 +46,7 @@ impl Film {
         Ok(film)
     }
 
-    pub fn render(&self, task: &Task, (width, height): (usize, usize)) -> Result<Vec<Frame>> {
+    pub fn render(&self, task: &Task, (width, height): (usize, usize), log: &mut Log) -> Result<Vec<Frame>> {
         let count = self.shots.len();
         ensure!(
             count * width * height <= MAX_PIXELS,
@@ -52,11 +54,17 @@ impl Film {
         );
         let (renderer, mut frames) =
             (task.renderer()?, vec![Frame { width, height, pixels: Vec::new() }; count]);
-        for_each_parallel(&mut frames, |index, frame| {
-            let Picture { pixels, .. } = renderer.draw(&self.shots[index].0, width, height)?;
-            frame.pixels = pixels;
-            Ok(())
-        })?;
+        log.start_bar("filming", 0, count as u64);
+        let at_once = 4 * thread_count();
+        for (frames, first) in frames.chunks_mut(at_once).zip((0..).step_by(at_once)) {
+            for_each_parallel(frames, |index, frame| {
+                let Picture { pixels, .. } = renderer.draw(&self.shots[first + index].0, width, height)?;
+                frame.pixels = pixels;
+                Ok(())
+            })?;
+            log.advance_bar((first + frames.len()) as u64, String::new(), "");
+        }
+        log.end_bar();
         add_strips(&mut frames, &self.shots.iter().map(|shot| shot.1).collect::<Vec<_>>(), &self.title);
         Ok(frames)
     }

@@ -38,7 +38,7 @@ impl Policy {
 
     /// The names of the observation's numbers, in order.
     pub fn observations(&self) -> Vec<String> {
-        self.0.spec.observations.iter().flat_map(|group| group.columns.clone()).collect()
+        self.0.spec.observation_names().cloned().collect()
     }
 
     /// The names of the numbers of an action and of a pose, in order.
@@ -60,7 +60,9 @@ impl Policy {
     ///
     /// `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. The action
     /// holds each joint's speed as a share of its most, and +1 to close a gripper. A direct action,
-    /// such as a Gymnasium environment's, is in its own units. If all are direct, `pose` may be empty.
+    /// such as a Gymnasium environment's, is in its own units. For a position target it is the step
+    /// from the pose, as a share of the most. `pose` may be empty if each action is direct or has its
+    /// joint's position in the observation.
     pub fn act(&mut self, observation: &[f32], pose: &[f32]) -> Result<Option<Vec<f32>>> {
         self.0.act(observation, pose)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use zpolicy_downstream::gather_demonstrations;
+use zpolicy_downstream::{Gathered, gather_demonstrations};
 use zpolicy_kernels::{Device, sha256};
 use zpolicy_skills::{DecoderKind, Pretraining, SKILLS_FORMAT, Skills, Source, pretrain};
 
@@ -14,15 +14,19 @@ use crate::console::Log;
 use crate::signals::StopRequest;
 
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
+pub fn gather(config: &Config, must_fit: bool, log: &mut Log) -> Result<Gathered> {
+    let gathered = gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit)?;
+    gathered.warnings.iter().for_each(|warning| log.warn(warning));
+    Ok(gathered)
+}
+
 pub fn pretrain_skills(
     config: &Config,
-    must_fit: bool,
+    gathered: &Gathered,
     device: &Device,
     log: &mut Log,
     stop: &StopRequest,
 ) -> Result<Skills> {
-    let gathered = gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit)?;
-    gathered.warnings.iter().for_each(|warning| log.warn(warning));
     let job = Pretraining {
         sources: &gathered.sources,
         rate_hz: gathered.rate_hz,
@@ -40,7 +44,7 @@ pub fn pretrain_skills(
     })?;
     log.end_bar();
     warnings.iter().for_each(|warning| log.warn(warning));
-    for (source, steps) in skills.description.sources.iter_mut().zip(gathered.simulated_steps) {
+    for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
         source.simulated_steps = steps;
     }
     Ok(skills)
@@ -75,7 +79,7 @@ pub fn shared_skills(
     if !path.exists() {
         let mut log = Log::default();
         log.say("pretraining skills");
-        pretrain_skills(config, true, device, &mut log, stop)?.to_file()?.write(&path, SKILLS_FORMAT)?;
+        pretrain_skills(config, &gather(config, true, &mut log)?, device, &mut log, stop)?.to_file()?.write(&path, SKILLS_FORMAT)?;
     }
     Ok(Some(path))
 }

@@ -81,6 +81,8 @@ pub struct Trace {
     pub poses: Vec<f32>,
     /// [steps × observation size], also before each action.
     pub observations: Vec<f32>,
+    /// [steps]
+    pub rewards: Vec<f32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +92,10 @@ pub struct Episode {
     pub ending: Ending,
     /// Whether the goal held at the last step.
     pub success: bool,
+    /// By the benchmark's own rule, if the task has one.
+    pub score: Option<f32>,
+    /// The numbers that another simulator reported at the last step.
+    pub info: Vec<(String, f64)>,
     /// For a learner that bootstraps past a limit.
     pub last: Situation,
     pub trace: Option<Trace>,
@@ -98,8 +104,8 @@ pub struct Episode {
 impl Episode {
     /// Before its first skill.
     pub fn new(placement: Placement) -> Self {
-        let (segments, last) = Default::default();
-        Self { placement, segments, ending: Ending::SkillLimit, success: false, last, trace: None }
+        let (segments, success, score, info, last, trace) = Default::default();
+        Self { placement, segments, ending: Ending::SkillLimit, success, score, info, last, trace }
     }
 
     /// After `skills` skills.

@@ -1,5 +1,7 @@
 //! Runs fixed lists of episodes, and sums them up.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::{Placement, Split};
@@ -30,9 +32,30 @@ pub fn run_episodes(
     Ok(())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The same, summed up. It stops if `go_on` fails.
+pub fn evaluate(
+    rollouts: &mut Rollouts,
+    agent: &mut dyn Agent,
+    split: Split,
+    count: usize,
+    go_on: impl Fn() -> Result<()>,
+) -> Result<Score> {
+    let mut tally = Tally::default();
+    run_episodes(rollouts, agent, split, count, |episode| {
+        tally.add(&episode);
+        go_on()
+    })?;
+    Ok(tally.score())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub episodes: usize,
+    /// The mean by the benchmark's own rule, if the task has one, and its standard error.
+    #[serde(default)]
+    pub score: Option<f64>,
+    #[serde(default)]
+    pub score_error: Option<f64>,
     pub success: f64,
     /// Wilson's 95% interval.
     pub success_interval: [f64; 2],
@@ -45,9 +68,9 @@ pub struct Score {
 }
 
 impl Score {
-    /// By success, and then by return.
+    /// By score, then by success, and then by return.
     pub fn beats(&self, other: &Self) -> bool {
-        (self.success, self.mean_return) > (other.success, other.mean_return)
+        (self.score, self.success, self.mean_return) > (other.score, other.success, other.mean_return)
     }
 }
 
@@ -58,6 +81,10 @@ pub struct Tally {
     skills: usize,
     steps: usize,
     reward: f64,
+    /// How many episodes have a score, and the sums of the scores and of their squares.
+    scores: [f64; 3],
+    /// Each number's count and sum, over this rank's episodes.
+    info: BTreeMap<String, (f64, f64)>,
 }
 
 impl Tally {
@@ -67,21 +94,37 @@ impl Tally {
         self.skills += episode.segments.len();
         self.steps += episode.steps();
         self.reward += episode.total_reward();
+        if let Some(score) = episode.score.map(f64::from) {
+            self.scores.iter_mut().zip([1.0, score, score * score]).for_each(|(sum, term)| *sum += term);
+        }
+        for (name, value) in &episode.info {
+            let (count, sum) = self.info.entry(name.clone()).or_default();
+            (*count, *sum) = (*count + 1.0, *sum + value);
+        }
+    }
+
+    /// The mean of each number that episodes reported at their last step.
+    pub fn info(&self) -> BTreeMap<String, f64> {
+        self.info.iter().map(|(name, (count, sum))| (name.clone(), sum / count)).collect()
     }
 
     /// Over every rank's episodes.
     pub fn shared_by(self, team: &Team) -> Self {
         let [episodes, successes, skills, steps] =
             [self.episodes, self.successes, self.skills, self.steps].map(|count| count as f64);
-        let mut sums = [episodes, successes, skills, steps, self.reward];
+        let [scored, score, squares] = self.scores;
+        let mut sums = [episodes, successes, skills, steps, self.reward, scored, score, squares];
         team.sum(&mut sums);
-        let [episodes, successes, skills, steps, _] = sums.map(|sum| sum as usize);
-        Self { episodes, successes, skills, steps, reward: sums[4] }
+        let ([episodes, successes, skills, steps, ..], [_, _, _, _, reward, scores @ ..]) = (sums.map(|sum| sum as usize), sums);
+        Self { episodes, successes, skills, steps, reward, scores, info: self.info }
     }
 
     pub fn score(&self) -> Score {
-        let count = self.episodes as f64;
+        let (count, [scored, sum, squares]) = (self.episodes as f64, self.scores);
+        let variance = (squares - sum * sum / scored).max(0.0) / (scored - 1.0);
         Score {
+            score: (scored > 0.0).then(|| sum / scored),
+            score_error: (scored > 1.0).then(|| (variance / scored).sqrt()),
             episodes: self.episodes,
             success: self.successes as f64 / count,
             success_interval: wilson_interval(self.successes, self.episodes),

@@ -51,10 +51,10 @@ impl Follower {
         (self.course, self.reference) = Default::default();
     }
 
-    /// `pose` is as measured now.
-    pub fn start_skill(&mut self, skills: &Skills, z: &[f32], pose: &[f32]) -> Result<()> {
+    /// `pose` and the task's `observation` are as measured now.
+    pub fn start_skill(&mut self, skills: &Skills, z: &[f32], pose: &[f32], observation: &[f32]) -> Result<()> {
         let z = Tensor::from_slice(z, (1, skills.description.architecture.latent), skills.device())?;
-        let decoded = skills.decode(&z, &self.performer.sense([pose])?)?;
+        let decoded = skills.decode(&z, &self.performer.context(pose, observation)?)?;
         self.course = self.performer.courses(&z, decoded)?.remove(0);
         Ok(())
     }
@@ -65,14 +65,14 @@ impl Follower {
     }
 
     /// From the measured pose to the next action, or `None` once the skill has ended.
-    pub fn act(&mut self, mut pose: Vec<f32>) -> Result<Option<Vec<f32>>> {
+    pub fn act(&mut self, mut pose: Vec<f32>, observation: &[f32]) -> Result<Option<Vec<f32>>> {
         if self.course.steps == self.course.length {
             return Ok(None);
         }
         if self.reference.is_empty() {
             self.reference.clone_from(&pose);
         }
-        self.performer.follow(&mut self.course, &mut self.reference, &mut pose)?;
+        self.performer.follow(&mut self.course, &mut self.reference, observation, &mut pose)?;
         Ok(Some(pose))
     }
 }

@@ -22,9 +22,9 @@ mod team;
 mod trainer;
 
 pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
-pub use demonstrations::{Gathered, as_one, gather_demonstrations, poses_in_task, scripted_count};
+pub use demonstrations::{Gathered, adopt_names, as_one, gather_demonstrations, match_observations, poses_in_task, scripted_count};
 pub use episode::{Ending, Episode, Trace};
-pub use evaluation::{Score, Tally, run_episodes, wilson_interval};
+pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use follower::Follower;
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
 pub use multiply::{Multiplied, multiply};

@@ -22,6 +22,8 @@ pub struct Performer {
     tracker: Tracker,
     /// What a column reads as if it drives nothing.
     usual_pose: Vec<f32>,
+    /// The columns of the task's observation that the decoder reads.
+    observed: Vec<usize>,
     /// Where every action is known from the start.
     planner: Option<MotionPlanner>,
     feedback: Option<Feedback>,
@@ -51,6 +53,12 @@ impl Performer {
             spec.rate_hz
         );
         (performer.usual_pose, performer.feedback) = (description.mean.clone(), skills.feedback()?);
+        let find = |name: &String| {
+            spec.observation_names().position(|known| known == name).with_context(|| {
+                format!("their decoder reads {name}, which {} does not observe. Pretrain them for this task", spec.name)
+            })
+        };
+        performer.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
         let is_planned = performer.feedback.is_none() && description.space() == Space::Joints;
         ensure!(
             is_planned || config.actions == ActionRule::Tracking,
@@ -75,6 +83,7 @@ impl Performer {
             link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
             tracker: Tracker::new(inputs(spec), spec.rate_hz, config),
             usual_pose: vec![0.0; columns.len()],
+            observed: Vec::new(),
             planner: None,
             feedback: None,
             space,
@@ -92,17 +101,24 @@ impl Performer {
         Ok(sensed)
     }
 
-    /// A controller for each row of `z`. `sensed` is from [`Self::sense`], and `references` is as
+    /// What the decoder reads: the pose in its columns, and its part of the task's observation.
+    pub fn context(&self, pose: &[f32], observation: &[f32]) -> Result<Vec<f32>> {
+        let mut context = self.sense([pose])?;
+        context.extend(self.observed.iter().map(|&column| observation[column]));
+        Ok(context)
+    }
+
+    /// A controller for each row of `z`. `contexts` are from [`Self::context`], and `references` is as
     /// for [`MotionPlanner::plan`].
     pub fn controllers<'a>(
         &'a self,
         skills: &Skills,
         z: &Tensor,
-        sensed: &[f32],
+        contexts: &[f32],
         references: &'a mut [f32],
         is_first: bool,
     ) -> Result<Vec<Box<dyn Controller + 'a>>> {
-        let decoded = skills.decode(z, sensed)?;
+        let decoded = skills.decode(z, contexts)?;
         if let Some(planner) = &self.planner {
             let motions = planner.plan(&self.tracker, &decoded, references, is_first)?;
             return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
@@ -120,10 +136,10 @@ impl Performer {
     }
 
     /// Takes a course's next step. `action` comes in holding the measured pose.
-    pub fn follow(&self, course: &mut Course, reference: &mut [f32], action: &mut [f32]) -> Result<()> {
+    pub fn follow(&self, course: &mut Course, reference: &mut [f32], observation: &[f32], action: &mut [f32]) -> Result<()> {
         let Self { link, space, tracker, usual_pose, feedback, .. } = self;
         let pose = match feedback {
-            Some(decoder) => decoder.next(&course.plan, &self.sense([&*action])?, course.steps)?,
+            Some(decoder) => decoder.next(&course.plan, &self.context(action, observation)?, course.steps)?,
             None => course
                 .plan
                 .chunks(usual_pose.len())
@@ -177,8 +193,12 @@ impl Controller for Following<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
+        let mut observation = Vec::new();
+        if !self.performer.observed.is_empty() {
+            environment.observe(&mut observation);
+        }
         environment.measure_pose(action);
-        self.performer.follow(&mut self.course, self.reference, action)
+        self.performer.follow(&mut self.course, self.reference, &observation, action)
     }
 }
 

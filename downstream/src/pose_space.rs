@@ -20,7 +20,7 @@ impl PoseSpace {
         let column = |action: &ActionColumn| Column {
             name: action.name.clone(),
             role: match action.actuation {
-                Actuation::Velocity { .. } => Role::Joint,
+                Actuation::Velocity { .. } | Actuation::Target { .. } => Role::Joint,
                 Actuation::Gripper => Role::Gripper,
                 Actuation::Direct { .. } => Role::Action,
             },
@@ -72,6 +72,7 @@ impl PoseSpace {
 pub(crate) fn inputs(spec: &Spec) -> impl Iterator<Item = Input> {
     spec.actions.iter().map(|column| match column.actuation {
         Actuation::Velocity { max_speed } => Input::Speed(max_speed),
+        Actuation::Target { reach, .. } => Input::Target(reach),
         Actuation::Gripper => Input::Gripper,
         Actuation::Direct { range } => Input::Range(range),
     })

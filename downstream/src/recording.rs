@@ -8,7 +8,7 @@ use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
 use hdf5_reader::{H5Type, Hdf5File};
 use serde_json::{Value, json};
 use zpolicy_kernels::{Format, write_atomically};
-use zpolicy_sim::{MUJOCO_VERSION, Snapshot, Task, TaskConfig};
+use zpolicy_sim::{MUJOCO_VERSION, Progress, Snapshot, Task, TaskConfig};
 
 use crate::{Ending, Episode, Playback};
 
@@ -16,6 +16,8 @@ const FORMAT: Format = Format { name: "recording", version: 1 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
+/// Only tasks with goals or noise have it.
+const PROGRESS: &str = "initial_progress";
 /// robomimic's number for an environment with Gym's interface.
 const GYM_TYPE: u32 = 2;
 
@@ -67,6 +69,10 @@ impl Recorder {
         demo.create_dataset("rewards").with_f32_data(&rewards);
         demo.create_dataset("dones").with_i64_data(&dones);
         demo.create_dataset("initial_state").with_f64_data(&trace.start.state);
+        if trace.start.progress != Progress::default() {
+            let Progress { goals_met, noise_key } = trace.start.progress;
+            demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
+        }
         let size = self.task.spec().observation_size();
         for (name, values) in
             [("obs", &playback.observations[..rows * size]), ("next_obs", &playback.observations[size..])]
@@ -144,7 +150,11 @@ impl Recording {
 
     /// Steps the stored actions from the stored start, and checks every state bit for bit.
     pub fn replay(&self, task: &Arc<Task>, episode: &str) -> Result<Playback> {
-        let start = Snapshot { steps: 0, state: self.array(episode, "initial_state")? };
+        let progress = match self.array::<u64>(episode, PROGRESS).as_deref() {
+            Ok(&[goals_met, noise_key]) => Progress { goals_met: goals_met as usize, noise_key },
+            _ => Progress::default(),
+        };
+        let start = Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress };
         let playback = Playback::new(task, &start, &self.array(episode, "actions")?)?;
         let is_exact = flat_states(task, &playback) == self.array::<f64>(episode, "states")?;
         ensure!(

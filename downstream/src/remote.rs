@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
-use zpolicy_sim::{End, Environment, Placement, Spec, Split, Step};
+use zpolicy_sim::{ActionColumn, End, Environment, Placement, Spec, Split, Step};
 
 use crate::{Draws, Rollouts, Trainer};
 
@@ -45,7 +45,7 @@ impl RemoteControl {
         (self.latest_action, self.has_ended) = Default::default();
     }
 
-    /// `pose` may be empty if every action is direct.
+    /// `pose` may be empty if every action is direct, or is for a joint whose position is observed.
     pub fn act(&mut self, observation: &[f32], pose: &[f32]) -> Reply {
         let (size, actions) = (self.spec.observation_size(), &self.spec.actions);
         ensure!(
@@ -53,9 +53,10 @@ impl RemoteControl {
             "the observation has {} numbers, and the policy takes {size}",
             observation.len()
         );
+        let observed = |action: &ActionColumn| self.spec.position_column(&action.name);
         ensure!(
             pose.len() == actions.len()
-                || pose.is_empty() && actions.iter().all(|action| action.actuation.is_direct()),
+                || pose.is_empty() && actions.iter().all(|action| action.actuation.is_direct() || observed(action).is_some()),
             "the pose has {} numbers, and needs {}: each joint's angle, and 1 for an open gripper or 0",
             pose.len(),
             actions.len()
@@ -71,6 +72,7 @@ impl RemoteControl {
             direct if direct.is_direct() => {
                 self.latest_action.get(index).copied().unwrap_or(direct.stretch(0.0))
             }
+            _ if pose.is_empty() => observed(&actions[index]).map_or(0.0, |column| observation[column]),
             _ => pose[index],
         };
         let (pose, begins_episode) =
@@ -144,7 +146,7 @@ impl Environment for Mirror {
             self.now = next;
             (self.steps >= self.spec.horizon).then_some(End::TimeLimit)
         };
-        Ok(Step { reward: 0.0, success: false, end })
+        Ok(Step { end, ..Step::default() })
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {

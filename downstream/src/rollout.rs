@@ -54,17 +54,17 @@ impl Rollouts {
 
     /// One episode for each placement, in their order.
     pub fn run(&mut self, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
-        self.run_from(None, agent, placements)
+        self.run_from(&[], agent, placements)
     }
 
-    /// With a `start`, every episode goes on from that state and not from its placement.
+    /// An episode that has a state in `starts` goes on from that, under its placement's rules.
     pub fn run_from(
         &mut self,
-        start: Option<&Snapshot>,
+        starts: &[Option<&Snapshot>],
         agent: &mut dyn Agent,
         placements: &[Placement],
     ) -> Result<Vec<Episode>> {
-        if self.traced || start.is_some() {
+        if self.traced || starts.iter().any(Option::is_some) {
             self.task.check_has_model()?;
         }
         while self.environments.len() < placements.len() {
@@ -79,7 +79,7 @@ impl Rollouts {
         let mut lanes: Vec<_> =
             lanes.map(|(environment, &placement)| Lane::new(&mut **environment, placement)).collect();
         lanes.iter_mut().for_each(|lane| lane.environment.expect(Notice::Reset(lane.episode.placement)));
-        for_each_parallel(&mut lanes, |_, lane| lane.reset(start, self.traced))?;
+        for_each_parallel(&mut lanes, |index, lane| lane.reset(starts.get(index).copied().flatten(), self.traced))?;
         agent.begin(placements)?;
         self.time.resetting += lap();
 
@@ -132,16 +132,14 @@ impl<'a> Lane<'a> {
     }
 
     fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {
-        match start {
-            Some(snapshot) => self.environment.restore(snapshot)?,
-            None => self.environment.reset(self.episode.placement)?,
-        }
+        self.environment.reset(self.episode.placement)?;
+        start.into_iter().try_for_each(|snapshot| self.environment.restore(snapshot))?;
         self.environment.observe(&mut self.episode.last.observation);
         self.environment.measure_pose(&mut self.pose);
         if traced {
             let start = self.environment.snapshot().context("this environment cannot be recorded")?;
-            let (actions, poses, observations) = Default::default();
-            self.episode.trace = Some(Trace { start, actions, poses, observations });
+            let (actions, poses, observations, rewards) = Default::default();
+            self.episode.trace = Some(Trace { start, actions, poses, observations, rewards });
         }
         Ok(())
     }
@@ -159,6 +157,8 @@ impl<'a> Lane<'a> {
                 trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
             }
             let step = environment.step(&action)?;
+            episode.trace.iter_mut().for_each(|trace| trace.rewards.push(step.reward));
+            episode.score = step.score;
             corrections
                 .extend(controller.take_correction().map(|made| Segment { reward: step.reward, ..made }));
             (steps, reward, episode.success, end) = (steps + 1, reward + step.reward, step.success, step.end);
@@ -182,7 +182,7 @@ impl<'a> Lane<'a> {
         environment.observe(&mut episode.last.observation);
         environment.measure_pose(pose);
         if let Some(ending) = ending {
-            (episode.ending, self.is_open) = (ending, false);
+            (episode.ending, episode.info, self.is_open) = (ending, environment.info(), false);
         }
         Ok(())
     }

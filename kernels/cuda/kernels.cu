@@ -61,6 +61,43 @@ KERNEL(column_sums) {
     c.out[i] = sum;
 }
 
+// ---- layer_norm.rs: a thread for each row
+
+HELPER float row_mean(const float *x, Index width) {
+    float sum = 0.0f;
+    for (Index k = 0; k < width; k++) sum += x[k];
+    return sum / width;
+}
+
+HELPER float row_scale(const float *x, Index width, float centre, float epsilon) {
+    float sum = 0.0f;
+    for (Index k = 0; k < width; k++) sum += (x[k] - centre) * (x[k] - centre);
+    return 1.0f / sqrtf(sum / width + epsilon);
+}
+
+KERNEL(layer_norm) {
+    Index width = c.size[0];
+    const float *x = c.in[0] + i * width;
+    float centre = row_mean(x, width), scale = row_scale(x, width, centre, c.scalar[0]);
+    for (Index k = 0; k < width; k++) c.out[i * width + k] = relu((x[k] - centre) * scale);
+}
+
+KERNEL(layer_norm_backward) {
+    Index width = c.size[0];
+    const float *x = c.in[0] + i * width, *gradient = c.in[1] + i * width;
+    float centre = row_mean(x, width), scale = row_scale(x, width, centre, c.scalar[0]);
+    float shift = 0.0f, stretch = 0.0f;
+    for (Index k = 0; k < width; k++) {
+        float passed = x[k] > centre ? gradient[k] : 0.0f;
+        shift += passed / width;
+        stretch += passed * (x[k] - centre) * scale / width;
+    }
+    for (Index k = 0; k < width; k++) {
+        float passed = x[k] > centre ? gradient[k] : 0.0f;
+        c.out[i * width + k] = scale * (passed - shift - (x[k] - centre) * scale * stretch);
+    }
+}
+
 // ---- lstm.rs: a thread for each unit of each row
 
 KERNEL(lstm_cell) {

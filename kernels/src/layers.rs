@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 use crate::Parameters;
-use crate::fused::{Activation, LstmState, linear, lstm};
+use crate::fused::{Activation, LstmState, layer_norm_relu, linear, lstm};
 
 pub struct Linear {
     weight: Tensor,
@@ -44,7 +44,10 @@ impl Linear {
 }
 
 /// Linear layers, each followed by the activation.
-pub struct Mlp(Vec<Linear>);
+pub struct Mlp {
+    layers: Vec<Linear>,
+    is_normalised: bool,
+}
 
 impl Mlp {
     pub fn new(
@@ -56,11 +59,20 @@ impl Mlp {
         let layer = |(index, pair): (usize, &[usize])| {
             Ok(Linear::new(parameters, &format!("{name}.{index}"), pair[0], pair[1])?.then(activation))
         };
-        sizes.windows(2).enumerate().map(layer).collect::<Result<_>>().map(Self)
+        Ok(Self { layers: sizes.windows(2).enumerate().map(layer).collect::<Result<_>>()?, is_normalised: false })
+    }
+
+    /// With layer normalisation and a ReLU in place of each activation.
+    pub fn normalised(self) -> Self {
+        let layers = self.layers.into_iter().map(|layer| layer.then(Activation::None));
+        Self { layers: layers.collect(), is_normalised: true }
     }
 
     pub fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        self.0.iter().try_fold(input.clone(), |values, layer| layer.forward(&values))
+        self.layers.iter().try_fold(input.clone(), |values, layer| {
+            let outputs = layer.forward(&values)?;
+            Ok(if self.is_normalised { layer_norm_relu(&outputs)? } else { outputs })
+        })
     }
 }
 

@@ -20,7 +20,7 @@ pub struct MetricsWriter {
     table: File,
     path: PathBuf,
     events: EventWriter,
-    /// The caller's columns, then any that only an earlier release wrote.
+    /// The caller's columns, then any that were added by name or by an earlier release.
     header: Vec<String>,
     row_length: usize,
     rows: usize,
@@ -50,12 +50,29 @@ impl MetricsWriter {
             row.len(),
             self.row_length
         );
+        self.append(row)
+    }
+
+    fn append(&mut self, row: &[Option<f64>]) -> Result<()> {
         let cells = (0..self.header.len()).map(|column| row.get(column).copied().flatten());
         self.table
             .write_all(line(cells).as_bytes())
             .with_context(|| format!("cannot write {}", self.path.display()))?;
         self.rows += 1;
         log_row(&mut self.events, now(), &self.header, row)
+    }
+
+    /// Appends a row of named values. A new name becomes a new column, after all the others.
+    pub fn write_named(&mut self, values: &[(String, f64)]) -> Result<()> {
+        let known = self.header.iter().map(String::as_str);
+        let names = values.iter().map(|(name, _)| name.as_str());
+        let columns: Vec<_> = known.chain(names.filter(|name| !self.header.iter().any(|own| own == name))).collect();
+        if columns.len() > self.header.len() {
+            (self.header, self.rows, self.table) = rewrite_table(&self.path, &columns, self.rows)
+                .with_context(|| format!("cannot write {}", self.path.display()))?;
+        }
+        let cell = |column: &String| values.iter().find(|(name, _)| name == column).map(|(_, value)| *value);
+        self.append(&Vec::from_iter(self.header.iter().map(cell)))
     }
 
     /// Puts the rows so far on disk. Call it before saving a checkpoint that counts them.

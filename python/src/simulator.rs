@@ -36,7 +36,7 @@ impl Simulator {
         let ends = |end: f32| Vec::from_iter(spec.actions.iter().map(|action| action.actuation.stretch(end)));
         let described = json!({
             "name": spec.name,
-            "observations": Vec::from_iter(spec.observations.iter().flat_map(|group| &group.columns)),
+            "observations": Vec::from_iter(spec.observation_names()),
             "actions": Vec::from_iter(spec.actions.iter().map(|action| &action.name)),
             "low": ends(-1.0),
             "high": ends(1.0),
@@ -48,7 +48,7 @@ impl Simulator {
     }
 
     /// Resets each environment that has a seed, and steps the others. Returns a row for each: the
-    /// reward, success, terminated, truncated, the pose and the observation.
+    /// reward, success, terminated, truncated, the score or NaN, the pose and the observation.
     fn advance(&self, python: Python, seeds: Vec<Option<u64>>, actions: &[u8]) -> PyResult<Vec<u8>> {
         released(python, || {
             let (columns, actions) = (&self.task.spec().actions, floats(actions));
@@ -60,10 +60,10 @@ impl Simulator {
             let mut lanes: Vec<_> =
                 environments.iter_mut().map(|environment| (environment, Vec::new())).collect();
             for_each_parallel(&mut lanes, |index, (environment, row)| {
-                let Step { reward, success, end } = match seeds[index] {
+                let Step { reward, success, score, end } = match seeds[index] {
                     Some(seed) => {
                         environment.reset(Placement::from_seed(seed))?;
-                        Step { reward: 0.0, success: false, end: None }
+                        Step::default()
                     }
                     None => {
                         let given = columns.iter().zip(&actions[index * columns.len()..]);
@@ -74,8 +74,9 @@ impl Simulator {
                 };
                 row.push(reward);
                 row.extend([success, end == Some(End::Terminal), end == Some(End::TimeLimit)].map(f32::from));
-                row.resize(4 + columns.len(), 0.0);
-                environment.measure_pose(&mut row[4..]);
+                row.push(score.unwrap_or(f32::NAN));
+                row.resize(5 + columns.len(), 0.0);
+                environment.measure_pose(&mut row[5..]);
                 environment.observe(row);
                 Ok(())
             })?;

@@ -27,11 +27,9 @@ impl Skills {
         released(python, || Ok(serde_json::to_string(&lock(&self.0).description)?))
     }
 
-    /// `rows` is [count, 1 + length, columns], with the pose before each segment first.
-    fn encode(&self, python: Python, rows: &[u8], count: usize, length: usize) -> PyResult<Vec<u8>> {
-        let spans: Vec<_> =
-            (0..count).map(|index| index * (length + 1) + 1..(index + 1) * (length + 1)).collect();
-        released(python, || Ok(bytes(to_host(&lock(&self.0).encode(&floats(rows), &spans)?)?)))
+    /// `poses` is [count, length, columns], and `before` [count, context].
+    fn encode(&self, python: Python, poses: &[u8], before: &[u8]) -> PyResult<Vec<u8>> {
+        released(python, || Ok(bytes(to_host(&lock(&self.0).encode(&floats(poses), &floats(before))?)?)))
     }
 
     /// Returns [count, length, columns], and how many poses of each segment count.
@@ -79,16 +77,16 @@ impl Follower {
         lock(&self.0).reset();
     }
 
-    fn start_skill(&self, python: Python, skills: &Skills, z: &[u8], pose: &[u8]) -> PyResult<()> {
-        released(python, || lock(&self.0).start_skill(&lock(&skills.0), &floats(z), &floats(pose)))
+    fn start_skill(&self, python: Python, skills: &Skills, z: &[u8], pose: &[u8], seen: &[u8]) -> PyResult<()> {
+        released(python, || lock(&self.0).start_skill(&lock(&skills.0), &floats(z), &floats(pose), &floats(seen)))
     }
 
     fn start_poses(&self, poses: &[u8]) {
         lock(&self.0).start_poses(floats(poses));
     }
 
-    fn act(&self, python: Python, pose: &[u8]) -> PyResult<Option<Vec<u8>>> {
-        released(python, || Ok(lock(&self.0).act(floats(pose))?.map(bytes)))
+    fn act(&self, python: Python, pose: &[u8], seen: &[u8]) -> PyResult<Option<Vec<u8>>> {
+        released(python, || Ok(lock(&self.0).act(floats(pose), &floats(seen))?.map(bytes)))
     }
 }
 

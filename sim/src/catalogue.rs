@@ -79,6 +79,12 @@ impl<'a> Origin<'a> {
             Self::Added(_) | Self::Gym(_) => OUTSIDE_DEFAULTS,
         }
     }
+
+    /// Those that suit it under one learner. They lie over the learner's own.
+    pub fn tuned_for(&self, learner: &str) -> &'static str {
+        let Self::BuiltIn(entry) = self else { return "" };
+        entry.tuned.iter().find(|(name, _)| *name == learner).map_or("", |(_, settings)| settings)
+    }
 }
 
 pub fn task_names() -> Vec<&'static str> {

@@ -3,6 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde::Deserialize;
+
+/// The observation groups of a task file whose columns are named as the model's positions.
+const POSITION_GROUPS: [&str; 3] = ["qpos", "joint_pos", "other_pos"];
 
 /// The family of placements that an episode belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +92,8 @@ impl std::fmt::Display for Placement {
 pub enum Actuation {
     /// An action of 1 asks for this joint speed, in rad/s.
     Velocity { max_speed: f32 },
+    /// The joint's position target is its observed position plus `reach` × the action, within `range`.
+    Target { reach: f32, range: [f32; 2] },
     /// +1 closes and −1 opens.
     Gripper,
     /// Passed on as it is, with −1 to 1 stretched over this range.
@@ -125,7 +131,18 @@ pub struct ObservationGroup {
     pub columns: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// How the observations of a published data set line up with a task's.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// It applies to data whose array of this name has this many columns.
+    pub array: String,
+    pub width: usize,
+    /// Rules as in `demos.observations`.
+    pub map: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spec {
     pub name: String,
     pub observations: Vec<ObservationGroup>,
@@ -136,11 +153,23 @@ pub struct Spec {
     pub horizon: usize,
     /// Taken from the reward of each skill that an agent uses.
     pub skill_cost: f32,
+    pub layouts: Vec<Layout>,
 }
 
 impl Spec {
     pub fn observation_size(&self) -> usize {
         self.observations.iter().map(|group| group.columns.len()).sum()
+    }
+
+    pub fn observation_names(&self) -> impl Iterator<Item = &String> {
+        self.observations.iter().flat_map(|group| &group.columns)
+    }
+
+    /// The observation column that holds a joint's position, or a part of a free joint's.
+    pub fn position_column(&self, name: &str) -> Option<usize> {
+        self.observation_names().position(|column| {
+            column.split_once('.').is_some_and(|(group, rest)| POSITION_GROUPS.contains(&group) && rest == name)
+        })
     }
 
     pub(crate) fn check_action(&self, action: &[f32], step: usize) -> Result<()> {
@@ -161,12 +190,22 @@ pub enum End {
     TimeLimit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Step {
     pub reward: f32,
     /// Whether the task's goal holds now. An episode succeeds if it holds at the last step.
     pub success: bool,
+    /// The episode's score so far by the benchmark's own rule, if the task defines one.
+    pub score: Option<f32>,
     pub end: Option<End>,
+}
+
+/// What a task remembers of an episode, beside the simulator's state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub goals_met: usize,
+    /// With the step's number, it gives the observation's noise.
+    pub noise_key: u64,
 }
 
 /// Enough to continue an episode exactly.
@@ -174,6 +213,7 @@ pub struct Step {
 pub struct Snapshot {
     pub steps: usize,
     pub state: Vec<f64>,
+    pub progress: Progress,
 }
 
 /// What an environment will be asked next.
@@ -202,6 +242,11 @@ pub trait Environment: Send {
     /// Writes the measured pose of each action column: a joint's angle, or 1 for an open gripper
     /// and 0 for a closed one, or the latest direct action in its own units.
     fn measure_pose(&self, pose: &mut [f32]);
+
+    /// The numbers that another simulator reported beside its latest step, by name.
+    fn info(&self) -> Vec<(String, f64)> {
+        Vec::new()
+    }
 
     /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
     /// actions are taken or the arms are near it, and otherwise plans anew.

@@ -10,6 +10,7 @@ mod hands;
 mod kinematics;
 mod mujoco;
 mod outside;
+mod package;
 mod parallel;
 mod render;
 mod robot;
@@ -17,10 +18,11 @@ mod sawyer;
 mod task;
 mod task_file;
 mod tasks;
+mod wheel;
 
 pub use catalogue::{Origin, task_names};
 pub use environment::{
-    ActionColumn, Actuation, End, Environment, Notice, ObservationGroup, Placement, Snapshot, Spec, Split,
+    ActionColumn, Actuation, End, Environment, Layout, Notice, ObservationGroup, Placement, Progress, Snapshot, Spec, Split,
     Step,
 };
 pub use gym::{WorkerFault, use_python};
@@ -29,6 +31,6 @@ pub use mujoco::MUJOCO_VERSION;
 pub use outside::{Backend, Report, add_task};
 pub use parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use render::{Picture, Renderer};
-pub use task::{BarePhysics, Checkup, Physics, RewardKind, Task, TaskConfig};
+pub use task::{BarePhysics, Checkup, Physics, Relabelled, RewardKind, Task, TaskConfig};
 pub use task_file::{is_task_file, settings_text};
 pub use tasks::{TASKS, TaskEntry};

@@ -19,6 +19,11 @@ pub trait Backend: Send {
 
     fn step(&mut self, action: &[f32]) -> Result<Report>;
 
+    /// As [`Environment::info`].
+    fn info(&self) -> Vec<(String, f64)> {
+        Vec::new()
+    }
+
     /// These two are as [`Environment::expect`].
     fn expect_reset(&mut self, _seed: u32) {}
 
@@ -106,7 +111,7 @@ impl Adapter {
             observation.len()
         );
         self.observation = observation;
-        let columns = self.spec.observations.iter().flat_map(|group| &group.columns).map(String::as_str);
+        let columns = self.spec.observation_names().map(String::as_str);
         let mut values = columns.zip(&self.observation).chain([("the reward", &reward)]);
         if let Some((column, value)) = values.find(|(_, value)| !value.is_finite()) {
             bail!("{name} gave {value} for {column} at step {steps}. Fix that in the environment");
@@ -150,6 +155,10 @@ impl Environment for Adapter {
 
     fn observe(&self, observation: &mut Vec<f32>) {
         observation.extend(&self.observation);
+    }
+
+    fn info(&self) -> Vec<(String, f64)> {
+        self.backend.info()
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {

@@ -13,6 +13,8 @@ use crate::{ActionRule, Decoded, Link, SkillsConfig};
 pub enum Input {
     /// A joint's speed, of this many rad/s.
     Speed(f32),
+    /// A position target, this far from the measured pose.
+    Target(f32),
     Gripper,
     /// The ends of this range. A skill holds such an action itself, in the range's units.
     Range([f32; 2]),
@@ -43,6 +45,7 @@ impl Tracker {
     pub fn step_toward(&self, target: &[f32], reference: &mut [f32], action: &mut [f32]) {
         let change = |i: usize| match self.inputs[i] {
             Input::Speed(_) => (target[i] - reference[i]).clamp(-self.max_step, self.max_step),
+            Input::Target(_) => target[i] - reference[i],
             _ => target[i],
         };
         let changes: Vec<_> = (0..target.len()).map(change).collect();
@@ -54,7 +57,10 @@ impl Tracker {
         for (i, (value, &change)) in action.iter_mut().zip(changes).enumerate() {
             (*value, reference[i]) = match (self.rule, self.inputs[i]) {
                 (_, Input::Range([low, high])) => ((2.0 * change - low - high) / (high - low), change),
-                (ActionRule::Published, Input::Speed(_)) => (change, reference[i] + change),
+                (ActionRule::Tracking, Input::Target(reach)) => {
+                    ((reference[i] + change - *value) / reach, reference[i] + change)
+                }
+                (ActionRule::Published, Input::Speed(_) | Input::Target(_)) => (change, reference[i] + change),
                 (ActionRule::Published, Input::Gripper) => (1.0 - 2.0 * change, reference[i] + change),
                 (ActionRule::Tracking, Input::Speed(speed)) => {
                     let per_radian = self.rate_hz / speed;
@@ -87,8 +93,8 @@ impl MotionPlanner {
             wires.map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: idle(input) }));
         let bound = |action: usize| match (tracker.rule, tracker.inputs[action], link.wires[action]) {
             (_, Input::Range(_), _) | (ActionRule::Tracking, Input::Gripper, _) => None,
-            (_, Input::Speed(_), None) => Some(0.0),
-            (ActionRule::Published, ..) => Some(f32::MAX),
+            (_, Input::Speed(_) | Input::Target(_), None) => Some(0.0),
+            (ActionRule::Published, ..) | (_, Input::Target(_), _) => Some(f32::MAX),
             (ActionRule::Tracking, ..) => Some(tracker.max_step),
         };
         let entries: Vec<_> = (0..link.wires.len()).map(|action| (action, bound(action))).collect();

@@ -29,6 +29,20 @@ pub enum ActionRule {
     Published,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Learn {
+    Poses,
+    Commands,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Condition {
+    Pose,
+    Observation,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SkillsConfig {
@@ -54,6 +68,18 @@ pub struct SkillsConfig {
     /// `hands` learns the hands' poses in place of joint angles, and follows them by inverse kinematics.
     #[schemars(extend("fixed" = true))]
     pub space: Space,
+    /// `commands` learns the actions that were given, as absolute joint targets, in place of the measured
+    /// `poses`. `auto` does so if the task's joints take position targets and the data has its actions.
+    #[schemars(extend("fixed" = true))]
+    pub learn: Option<Learn>,
+    /// What the decoder reads beside z: the robot's `pose`, or that and the whole `observation`. `auto` is the
+    /// pose for commands, `dmp`, `closed-loop` and skills of variable length, and otherwise nothing.
+    #[schemars(extend("fixed" = true))]
+    pub condition: Option<Condition>,
+    /// Noise on what the decoder reads while its targets stay, so that it learns to come back. It is in
+    /// each column's deviations. `auto` is 0.1 for commands, and otherwise 0.
+    #[schemars(range(min = 0, max = 10), extend("fixed" = true))]
+    pub jitter: Option<f32>,
     /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`
     /// is dynamic movement primitives. `none` is flat control, one action a step.
     #[schemars(extend("fixed" = true))]
@@ -115,6 +141,9 @@ impl Default for SkillsConfig {
             multiply: 0,
             trim: true,
             space: Space::Joints,
+            learn: None,
+            condition: None,
+            jitter: None,
             decoder: DecoderKind::Mlp,
             length: 10,
             min_length: None,

@@ -10,11 +10,12 @@ use zpolicy_kernels::{Format, Parameters, TensorFile, to_host};
 use crate::demos::{Column, Role};
 use crate::model::{Architecture, Model};
 use crate::prior::{Prior, PriorDescription};
-use crate::{DecoderKind, SkillsConfig, Space};
+use crate::{Condition, DecoderKind, SkillsConfig, Space};
 
-/// Format 1 lacks the fields below that have defaults, and the tensors that go with them.
-pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 2 };
+/// Formats 1 and 2 lack some of the fields below that have defaults, and the tensors that go with them.
+pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 3 };
 const KEPT: &str = "held_out";
+const KEPT_CONTEXTS: &str = "held_out_before";
 
 /// All of a skill file but its tensors.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,11 @@ pub struct Description {
     /// For each column, a pose is `mean` + `scale` × the decoder's output.
     pub mean: Vec<f32>,
     pub scale: Vec<f32>,
+    /// The same for each column of the observation that the decoder reads.
+    #[serde(default)]
+    pub observation_mean: Vec<f32>,
+    #[serde(default)]
+    pub observation_scale: Vec<f32>,
     /// The median length of a demonstration before trimming, in control steps.
     pub typical_steps: usize,
     pub sources: Vec<Source>,
@@ -66,6 +72,8 @@ pub struct Skills {
     pub(crate) prior: Option<Prior>,
     /// [rows × columns]: some normalised held-out poses.
     pub(crate) kept: Vec<f32>,
+    /// [rows × context] for those, or nothing if each context is the row before.
+    pub(crate) kept_contexts: Vec<f32>,
     /// [2, length × columns]: the means, and the scales.
     pub(crate) normalisation: Tensor,
 }
@@ -79,12 +87,25 @@ impl Description {
             architecture,
             columns,
             rate_hz,
+            observation_mean: Vec::new(),
+            observation_scale: Vec::new(),
             typical_steps: 0,
             sources: Vec::new(),
             kl_weight: 0.0,
             prior: None,
             kept_stretches: Vec::new(),
         }
+    }
+
+    /// The mean of each column of a context.
+    pub fn usual_context(&self) -> Vec<f32> {
+        [&self.mean[..], &self.observation_mean].concat()
+    }
+
+    /// The observation's columns that the decoder or the prior reads, to be given a task's names.
+    pub fn observations_mut(&mut self) -> [&mut [String]; 2] {
+        let of_prior = self.prior.as_mut().map(|prior| &mut prior.observations[..]);
+        [&mut self.architecture.observations, of_prior.unwrap_or_default()]
     }
 
     pub fn space(&self) -> Space {
@@ -96,24 +117,23 @@ impl Skills {
     /// With untrained weights.
     pub(crate) fn new(description: Description, seed: u64, device: &Device) -> Result<Self> {
         let Description { architecture, columns, mean, scale, prior, .. } = &description;
+        let seen = [description.observation_mean.len(), description.observation_scale.len()];
         ensure!(
-            mean.len() == columns.len() && scale.len() == columns.len(),
+            [mean.len(), scale.len()] == [columns.len(); 2] && seen == [architecture.observations.len(); 2],
             "the normalisation does not fit the columns"
         );
         let normalisation =
             Tensor::new(vec![mean.repeat(architecture.length), scale.repeat(architecture.length)], device)?;
         let model = Model::new(Parameters::new(seed, device), architecture, columns.len())?;
         let prior = prior.as_ref().map(|own| Prior::new(&description, own, seed, device)).transpose()?;
-        Ok(Self { description, model, prior, kept: Vec::new(), normalisation })
+        Ok(Self { description, model, prior, kept: Vec::new(), kept_contexts: Vec::new(), normalisation })
     }
 
     /// Flat control: each skill is one step long, and its z is the action.
     pub fn none(actions: impl Iterator<Item = String>, rate_hz: f64, device: &Device) -> Result<Self> {
         let columns: Vec<_> = actions.map(|name| Column { name, role: Role::Action }).collect();
         let SkillsConfig { width, layers, .. } = SkillsConfig::default();
-        let (decoder, latent) = (DecoderKind::None, columns.len());
-        let architecture =
-            Architecture { decoder, length: 1, latent, width, layers, min_length: None, imported: None };
+        let architecture = Architecture::new(DecoderKind::None, 1, columns.len(), width, layers);
         Self::new(Description::unnormalised(architecture, columns, rate_hz), 0, device)
     }
 
@@ -126,13 +146,18 @@ impl Skills {
     pub fn from_file(file: &TensorFile, device: &Device) -> Result<Self> {
         let mut skills = Self::new(serde_json::from_value(file.header.clone())?, 0, device)?;
         let mut weights = file.tensors.clone();
-        weights.0.retain(|name, _| name != KEPT && !name.starts_with("prior."));
+        weights.0.retain(|name, _| !name.starts_with(KEPT) && !name.starts_with("prior."));
         skills.model.parameters.load(&weights)?;
         skills.prior.iter().try_for_each(|prior| prior.parameters.load(&file.tensors.part("prior")))?;
-        let shape = (skills.description.kept_stretches.iter().sum(), skills.description.columns.len());
-        if shape.0 > 0 {
-            skills.kept =
-                to_host(&file.tensors.get_like(KEPT, &Tensor::zeros(shape, DType::F32, &Device::Cpu)?)?)?;
+        let (rows, columns) = (skills.description.kept_stretches.iter().sum(), skills.description.columns.len());
+        let read = |name: &str, width: usize| {
+            anyhow::Ok(to_host(&file.tensors.get_like(name, &Tensor::zeros((rows, width), DType::F32, &Device::Cpu)?)?)?)
+        };
+        if rows > 0 {
+            skills.kept = read(KEPT, columns)?;
+        }
+        if file.tensors.0.contains_key(KEPT_CONTEXTS) {
+            skills.kept_contexts = read(KEPT_CONTEXTS, skills.description.architecture.context(columns))?;
         }
         Ok(skills)
     }
@@ -142,11 +167,11 @@ impl Skills {
         if let Some(prior) = &self.prior {
             tensors.nest("prior", prior.parameters.save()?);
         }
-        if !self.kept.is_empty() {
-            tensors.put(
-                KEPT,
-                &Tensor::from_slice(&self.kept, ((), self.description.columns.len()), &Device::Cpu)?,
-            )?;
+        let rows: usize = self.description.kept_stretches.iter().sum();
+        for (name, values) in [(KEPT, &self.kept), (KEPT_CONTEXTS, &self.kept_contexts)] {
+            if !values.is_empty() {
+                tensors.put(name, &Tensor::from_slice(values, (rows, ()), &Device::Cpu)?)?;
+            }
         }
         Ok(TensorFile { header: serde_json::to_value(&self.description)?, tensors })
     }
@@ -155,7 +180,9 @@ impl Skills {
     pub fn describe_in(&self, config: &mut SkillsConfig) {
         let Architecture { decoder, length, latent, width, layers, min_length, .. } =
             self.description.architecture;
-        let space = self.description.space();
+        let (space, architecture) = (self.description.space(), &self.description.architecture);
+        let reads = if architecture.observations.is_empty() { Condition::Pose } else { Condition::Observation };
+        config.condition = architecture.conditioned.then_some(reads);
         *config =
             SkillsConfig { decoder, length, latent, width, layers, min_length, space, ..config.clone() };
     }

@@ -13,14 +13,16 @@ mod model;
 mod pretrain;
 mod prior;
 mod segments;
+mod stretch;
 mod survey;
 
 pub use actions::{Input, Motion, MotionPlanner, Tracker};
 pub use coding::{Decoded, Feedback, Reconstruction};
-pub use config::{ActionRule, DecoderKind, SkillsConfig, Space};
+pub use config::{ActionRule, Condition, DecoderKind, Learn, SkillsConfig, Space};
 pub use file::{Description, SKILLS_FORMAT, Skills, Source};
 pub use import::Import;
 pub use link::Link;
 pub use model::Nonlinearity;
 pub use pretrain::{Pretraining, pretrain};
+pub use stretch::{Stretch, StretchReader};
 pub use survey::{Rebuilt, SWEEP, Survey};

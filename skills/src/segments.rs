@@ -12,14 +12,17 @@ pub struct Poses {
     pub columns: usize,
     /// The first row of each stretch, in order. No row before it may be read with it.
     pub openings: Vec<usize>,
+    /// [rows × context]: what is known before each row. Empty if that is only the row before.
+    pub contexts: Vec<f32>,
 }
 
 pub struct Segments {
     /// [segments, length × columns]. A short one repeats its last pose.
     pub poses: Tensor,
-    /// [segments, columns]
+    /// [segments, context]
     pub before: Tensor,
     pub lengths: Vec<usize>,
+    columns: usize,
 }
 
 impl Poses {
@@ -32,17 +35,38 @@ impl Poses {
         if self.openings.binary_search(&start).is_ok() { start } else { start - 1 }
     }
 
+    /// The robot's pose when it chooses that segment, and then any observation.
+    pub fn before(&self, start: usize) -> &[f32] {
+        if self.contexts.is_empty() {
+            return self.row(self.row_before(start));
+        }
+        let width = self.contexts.len() / (self.values.len() / self.columns);
+        &self.contexts[start * width..][..width]
+    }
+
+    /// [segments, length × context]: what is known before each pose of [`Self::cut`].
+    pub fn seen(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Tensor> {
+        let before = |span: &Range<usize>, step: usize| match step < span.len() {
+            true => self.before(span.start + step),
+            false if self.contexts.is_empty() => self.row(span.end - 1),
+            false => self.before(span.end - 1),
+        };
+        let values = spans.iter().flat_map(|span| (0..length).flat_map(move |step| before(span, step)));
+        Ok(Tensor::from_vec(values.copied().collect(), (spans.len(), ()), device)?)
+    }
+
     /// `length` is that of the longest segment that the model writes.
     pub fn cut(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Segments> {
         let (mut poses, mut before) = (Vec::with_capacity(spans.len() * length * self.columns), Vec::new());
         for span in spans {
             (0..length).for_each(|step| poses.extend(self.row((span.start + step).min(span.end - 1))));
-            before.extend(self.row(self.row_before(span.start)));
+            before.extend(self.before(span.start));
         }
         Ok(Segments {
             poses: Tensor::from_vec::<_, f32>(poses, (spans.len(), length * self.columns), device)?,
-            before: Tensor::from_vec::<_, f32>(before, (spans.len(), self.columns), device)?,
+            before: Tensor::from_vec::<_, f32>(before, (spans.len(), ()), device)?,
             lengths: spans.iter().map(Range::len).collect(),
+            columns: self.columns,
         })
     }
 }
@@ -50,15 +74,9 @@ impl Poses {
 impl Segments {
     /// [segments, length × width]: 1 within each segment's own length, and 0 after it.
     pub fn steps_used(&self, width: usize) -> Result<Tensor> {
-        let size = self.poses.dim(1)? / self.before.dim(1)? * width;
+        let size = self.poses.dim(1)? / self.columns * width;
         let mut used = vec![0f32; self.lengths.len() * size];
         used.chunks_mut(size).zip(&self.lengths).for_each(|(row, length)| row[..length * width].fill(1.0));
         Ok(Tensor::from_vec(used, (self.lengths.len(), size), self.poses.device())?)
-    }
-
-    /// The pose before each of [`Self::poses`], in the same shape.
-    pub fn seen(&self) -> Result<Tensor> {
-        let earlier = self.poses.narrow(1, 0, self.poses.dim(1)? - self.before.dim(1)?)?;
-        Ok(Tensor::cat(&[&self.before, &earlier.contiguous()?], 1)?)
     }
 }

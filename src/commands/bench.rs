@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
+use zpolicy_downstream::Draws;
 use zpolicy_downstream::{Episode, Playback, TimeSpent};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{BarePhysics, Origin, Task, for_each_parallel, thread_count};
@@ -60,7 +61,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
     let started = Instant::now();
-    run.trainer.validate(train.validation_episodes, || Ok(()))?;
+    run.trainer.validate(Draws::Greedy, train.validation_episodes, || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
     run.config.train.validate_every = u64::MAX;
     (run.trainer.rollouts.traced, run.trainer.rollouts.time) = (true, TimeSpent::default());

@@ -122,6 +122,8 @@ fn to_json(found: &Summary) -> Value {
         "ranges": found.ranges,
         "learned": names(&found.learned),
         "rate_hz": found.rate_hz,
+        "returns": found.returns,
+        "terminal_episodes": found.terminal_episodes,
         "sources": found.sources,
         "credit": found.credit,
         "warnings": found.warnings,
@@ -141,6 +143,11 @@ fn overview(found: &Summary) -> String {
         ("rate", found.rate_hz.map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"))),
         ("learned", format!("{} of {} columns", found.learned.len(), found.columns.len())),
     ];
+    lines.extend((!found.returns.is_empty()).then(|| {
+        let (count, ends) = (found.returns.len(), found.terminal_episodes);
+        let mean = found.returns.iter().sum::<f32>() / count as f32;
+        ("rewards", format!("in {count} episodes, with a mean return of {mean:.2}; {ends} are flagged as ended"))
+    }));
     let sources = found.sources.iter().filter(|source| source.format != found.format);
     lines.extend(sources.map(|source| ("source", format!("{} ({})", source.path, source.format))));
     lines.extend(found.credit.iter().map(|credit| ("credit", credit.clone())));

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 use zpolicy_downstream::recording::Recording;
-use zpolicy_downstream::{Rollouts, poses_in_task};
+use zpolicy_downstream::{Rollouts, match_observations, poses_in_task};
 use zpolicy_plots::{StripStep, check_video_path, write_video};
-use zpolicy_sim::{Placement, Task};
+use zpolicy_sim::{Placement, Task, TaskConfig};
 use zpolicy_skills::demos;
 
 use crate::actor::{Actor, ActorArguments, Request};
-use crate::config::Config;
+use crate::config::{Config, Layer};
 use crate::console::{Log, note, report};
 use crate::film::{DEFAULT_SIZE, Film};
 use crate::machine::Machine;
@@ -60,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         None => demonstration(&path, &request, arguments.episode)?,
     };
-    let frames = film.render(&task, arguments.size.unwrap_or(DEFAULT_SIZE))?;
+    let frames = film.render(&task, arguments.size.unwrap_or(DEFAULT_SIZE), &mut Log::default())?;
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
 
     let (out, success) =
@@ -94,14 +94,18 @@ fn act(actor: &Actor, episode: usize) -> Result<Shown> {
 fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> {
     let (recording, config) =
         (Recording::open(path)?, Config::new(&request.file.clone().under(&request.overrides))?);
+    let changes_more = |layer: &Layer| layer.0.keys().any(|&key| key != "task.camera");
     let task = match &recording {
-        Some(_) if !(request.overrides.0.is_empty() && request.file.0.is_empty()) => {
+        Some(_) if changes_more(&request.overrides) || changes_more(&request.file) => {
             bail!("{} replays under the settings that it was recorded with. Leave yours out", path.display())
         }
-        Some(recording) => Task::new(&recording.task)?,
+        Some(recording) => Task::new(&TaskConfig { camera: config.task.camera.clone(), ..recording.task.clone() })?,
         None => Task::new(&config.task)?,
     };
-    let source = demos::load(path, &config.demos, task.spec().rate_hz)?;
+    let mut source = demos::load(path, &config.demos, task.spec().rate_hz)?;
+    if !source.columns.iter().any(|column| column.role.is_pose()) {
+        match_observations(task.spec(), &mut source, &config.demos)?;
+    }
     let count = source.episodes.len();
     let episode = source.episodes.get(index).with_context(|| {
         format!("{} has {count} episodes. Give --episode 0 to {}", path.display(), count - 1)

@@ -47,6 +47,11 @@ pub fn run(command: Command) -> Result<()> {
         Command::List { json } => {
             let (mut tasks, mut text) = (Vec::new(), String::new());
             for entry in TASKS {
+                if entry.needs_fetching() {
+                    text += &format!("{:<20}{}\n{:<20}its model is fetched on first use\n", entry.name, entry.summary, "");
+                    tasks.push(json!({"name": entry.name, "summary": entry.summary}));
+                    continue;
+                }
                 let task = Task::new(&TaskConfig { name: entry.name.to_owned(), ..TaskConfig::default() })?;
                 text += &format!("{:<20}{}\n{:<20}{}\n", entry.name, entry.summary, "", sizes(&task));
                 let mut object = describe(&task);
@@ -110,7 +115,7 @@ fn describe(task: &Task) -> Value {
         "physics": task.config().physics,
         "rate_hz": spec.rate_hz,
         "horizon": spec.horizon,
-        "observations": spec.observations.iter().flat_map(|group| &group.columns).collect::<Vec<_>>(),
+        "observations": spec.observation_names().collect::<Vec<_>>(),
         "actions": spec.actions.iter().map(|action| &action.name).collect::<Vec<_>>(),
         "reward": task.config().reward,
         "reward_terms": terms,

@@ -48,14 +48,21 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Some(summary) = ranks::train(begin, &device)? else { return Ok(()) };
     let Summary { episodes, env_steps, seconds, return_before, mean_return, folder, .. } = &summary;
     let ([low, high], folder) = (summary.success_interval.map(percent), folder.display().to_string());
+    let number = |value: f64| format!("{value:.2}");
+    let alone = |prior: Option<String>| prior.map_or(String::new(), |prior| format!("{prior} by the prior alone, "));
+    let score = summary.score_before.zip(summary.score).map_or(String::new(), |(before, after)| {
+        format!("score    {}{before:.2} before, {after:.2} after\n", alone(summary.score_prior.map(number)))
+    });
     let text = format!(
-        "success  {} before, {} after (95% interval {low} to {high}), greedy on val\n\
-         return   {return_before:.2} before, {mean_return:.2} after\n\
+        "{score}success  {}{} before, {} after (95% interval {low} to {high}), greedy on val\n\
+         return   {}{return_before:.2} before, {mean_return:.2} after\n\
          trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
          besides  {} steps for demonstrations, {} for validation\n\
          run      {folder}",
+        alone(summary.success_prior.map(percent)),
         percent(summary.success_before),
         percent(summary.success),
+        alone(summary.return_prior.map(number)),
         summary.preparation_steps,
         summary.validation_steps,
     );

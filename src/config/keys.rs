@@ -43,6 +43,7 @@ pub enum Kind {
     /// These two take names that a program may add to.
     Task,
     Learner,
+    Text,
     Path,
     Paths,
     Texts,
@@ -68,7 +69,8 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
         None if is("number") => Kind::Real { low: bound("minimum"), high: bound("maximum") },
         None if is("array") && schema["path"] == true => Kind::Paths,
         None if is("array") => Kind::Texts,
-        None => Kind::Path,
+        None if schema["path"] == true => Kind::Path,
+        None => Kind::Text,
     };
     keys.push(Key {
         name: name.to_owned(),
@@ -136,6 +138,7 @@ impl Key {
             Kind::Learner => {
                 format!("one of {}", Vec::from_iter(learners().map(|entry| entry.name)).join(", "))
             }
+            Kind::Text => "a name".to_owned(),
             Kind::Path => "a path".to_owned(),
             Kind::Paths => "a path or a list of paths".to_owned(),
             Kind::Texts => "a list, such as [a, b] or a,b".to_owned(),
@@ -170,6 +173,7 @@ impl Key {
                 .map(|known| known.as_str().into()),
             Kind::Task => Origin::of(&text).ok().map(|origin| origin.name().into()),
             Kind::Learner => find_learner(&word.replace('_', "-")).ok().map(|entry| entry.name.into()),
+            Kind::Text => (!word.is_empty()).then(|| text.trim().into()),
             Kind::Path => is_path(&value).then_some(value),
             Kind::Paths => match value {
                 Value::Array(paths) => paths.iter().all(is_path).then(|| paths.into()),

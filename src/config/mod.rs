@@ -101,7 +101,17 @@ pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
         stale.extend(["policy.max_skills", "policy.clock"]);
     }
     lower.0.extend(stale.into_iter().map(|key| (key, Value::Null)));
-    lower.under(changes)
+    with_one_length(lower, changes)
+}
+
+/// Lays `upper` over `lower`. A length of training in steps replaces one in episodes, and the other way round.
+fn with_one_length(mut lower: Layer, upper: &Layer) -> Layer {
+    for (given, other) in [("train.episodes", "train.env_steps"), ("train.env_steps", "train.episodes")] {
+        if upper.0.get(given).is_some_and(|length| !length.is_null()) {
+            lower.0.insert(other, Value::Null);
+        }
+    }
+    lower.under(upper)
 }
 
 /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
@@ -134,22 +144,24 @@ impl Config {
         let name = word(chosen, "task.name").unwrap_or(TaskConfig::default().name);
         let task = Origin::of(&name)?;
         let own = if let Origin::File(path) = task { Layer::of_task_file(path)? } else { Layer::default() };
-        let (chosen, of_task) = (&own.under(chosen), Layer::from_toml(task.defaults())?);
+        let (chosen, of_task) = (&with_one_length(own, chosen), Layer::from_toml(task.defaults())?);
         let named = word(chosen, "learner.name").or(word(&of_task, "learner.name"));
         let learner = find_learner(&named.unwrap_or(LearnerConfig::default().name))?;
         let is_flat = word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none");
-        let flat = Layer::from_toml(if is_flat { learner.flat_defaults } else { "" })?;
+        let mut flat = Layer::from_toml(if is_flat { learner.flat_defaults } else { "" })?;
+        flat.set_if_given("policy.from_prior", is_flat.then_some(false))?;
         // A task that names this learner has tuned it further.
         let (of_learner, is_tuned) = (
             Layer::from_toml(learner.defaults)?,
             word(&of_task, "learner.name").is_some_and(|name| name == learner.name),
         );
         let mut defaults = if is_tuned { of_learner.under(&of_task) } else { of_task.under(&of_learner) };
+        defaults = defaults.under(&Layer::from_toml(task.tuned_for(learner.name))?);
         // A task's number of scripted episodes is for users who bring none of their own.
         if chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty()) {
             defaults.0.remove("skills.scripted");
         }
-        Ok(serde_json::from_value(defaults.under(&flat).under(chosen).to_json())?)
+        Ok(serde_json::from_value(with_one_length(defaults.under(&flat), chosen).to_json())?)
     }
 
     /// As a run stores it. The run keeps its own copy of a task file, wherever it is moved.
@@ -181,10 +193,11 @@ impl Config {
     pub fn trainer(&mut self, skills: Skills) -> Result<Trainer> {
         skills.describe_in(&mut self.skills);
         let length = self.skills.length;
-        let usual = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?.spec().horizon;
-        let suited = match Origin::of(&self.task.name)? {
-            Origin::BuiltIn(_) => usual.max(skills.description.typical_steps).next_multiple_of(length),
-            _ => usual,
+        let unhurried = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
+        // Such a task's horizon is its expert's, and people take longer. Any other's is part of its rules.
+        let suited = match unhurried.spec().horizon {
+            usual if unhurried.has_expert() => usual.max(skills.description.typical_steps).next_multiple_of(length),
+            usual => usual,
         };
         let horizon =
             *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));

@@ -29,8 +29,12 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct TrainConfig {
     /// Episodes to train for, rounded up to whole batches.
-    #[schemars(range(min = 0, max = 1_000_000_000_000_u64))]
-    pub episodes: u64,
+    #[schemars(range(min = 0, max = 1_000_000_000_000_u64), extend("unset" = "none"))]
+    pub episodes: Option<u64>,
+    /// Control steps to train for, rounded up to whole batches. Setting only one of this and
+    /// `train.episodes` lifts the other. With both, the first to be reached ends the run.
+    #[schemars(range(min = 0, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
+    pub env_steps: Option<u64>,
     /// End training after this many seconds of work, pretraining included. Where such a run ends
     /// depends on the machine.
     #[schemars(range(min = 0, max = 1_000_000_000), extend("unset" = "none"))]
@@ -64,7 +68,8 @@ pub struct TrainConfig {
 impl Default for TrainConfig {
     fn default() -> Self {
         Self {
-            episodes: 12_800,
+            episodes: Some(12_800),
+            env_steps: None,
             seconds: None,
             stop_at_success: None,
             init_from: None,

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod folder;
 mod resume;
+mod rows;
 mod speed;
 mod start;
 mod training;

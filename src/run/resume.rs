@@ -77,12 +77,14 @@ fn continue_from(
     if let Some(change) = config.changes_from(&old)?.iter().find(|change| change.is_fixed) {
         bail!("cannot change {change} in a run that has begun. Leave it as it was, or start a new run");
     }
-    if config.train.episodes < counters.episodes && config.train.episodes != old.train.episodes {
-        writer.log.warn(&format!(
-            "the run is already past train.episodes={}, which counts from its start",
-            config.train.episodes
-        ));
-        config.train.episodes = counters.episodes;
+    for (key, length, before, done) in [
+        ("episodes", &mut config.train.episodes, old.train.episodes, counters.episodes),
+        ("env_steps", &mut config.train.env_steps, old.train.env_steps, counters.env_steps),
+    ] {
+        if let Some(asked) = length.filter(|&asked| asked < done && Some(asked) != before) {
+            writer.log.warn(&format!("the run is already past train.{key}={asked}, which counts from its start"));
+            *length = Some(done);
+        }
     }
     let (mut trainer, mut header) = (config.trainer(checkpoint.skills(device)?)?, checkpoint.header);
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
@@ -104,7 +106,7 @@ fn continue_from(
 fn alters_validation(change: &Change) -> bool {
     ["task.", "skills.", "policy.", "train.validation_episodes"]
         .iter()
-        .any(|start| change.key.starts_with(start) && !["task.weights", "task.timeout"].contains(&change.key))
+        .any(|start| change.key.starts_with(start) && !["task.weights", "task.timeout", "task.camera"].contains(&change.key))
 }
 
 /// The event file is about to be rebuilt from `metrics.csv`, and may hold the only copy of some rows.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, Standing};
-use zpolicy_downstream::{Trainer, scripted_count};
+use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task};
 use zpolicy_skills::{DecoderKind, SKILLS_FORMAT, Skills};
@@ -15,8 +15,8 @@ use super::folder::{INITIAL, RunFolder, SKILLS};
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
-use crate::console::{Log, percent};
-use crate::pretraining::{describe_source, pretrain_skills};
+use crate::console::{Log, outcome};
+use crate::pretraining::{describe_source, gather, pretrain_skills};
 use crate::signals::{Interrupted, StopRequest};
 
 /// `chosen` is a preset or a file, and `overrides` the command line.
@@ -64,7 +64,10 @@ pub(super) fn begin(
     device: &Device,
 ) -> Result<Ready> {
     let asked = config.clone();
-    let (mut trainer, mut inputs) = untrained(writer, &mut config, device)?;
+    let gathered = demonstrations(&mut config, overrides, &mut writer.log)?;
+    let (mut trainer, mut inputs) = untrained(writer, &mut config, &gathered, device)?;
+    trainer.take_demonstrations(&gathered.sources)?;
+    drop(gathered);
     let Writer { folder, log, stop, .. } = writer;
     for source in &trainer.skills().description.sources {
         log.say(&describe_source(source));
@@ -86,25 +89,49 @@ pub(super) fn begin(
     folder.write_manifest(inputs)?;
     folder.write_config(&config)?;
 
-    let before = trainer.validate(config.eval.episodes, || Ok(stop.check()?))?;
-    log.say(&format!(
-        "before training: success {}, return {:.2}",
-        percent(before.success),
-        before.mean_return
-    ));
-    let validation = trainer.validate(config.train.validation_episodes, || Ok(stop.check()?))?;
-    let validation_steps = before.env_steps + validation.env_steps;
+    let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
+    let before = validate(Draws::Greedy, config.eval.episodes)?;
+    // An untrained policy that starts from the prior is the prior, unless it may stop.
+    let is_prior = config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
+    let is_apart = !is_prior && config.skills.decoder != DecoderKind::None;
+    let apart = is_apart.then(|| validate(Draws::Prior, config.eval.episodes)).transpose()?;
+    let prior = apart.or(is_prior.then_some(before));
+    prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
+    log.say(&format!("before training: {}", outcome(&before)));
+    let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
+    let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
     let header = Header {
         standing: Standing { validation: Some(validation), validation_steps, ..Standing::default() },
         before,
+        prior,
         config: Layer::of(&config.portable())?.to_json(),
         overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
     };
     Ok(Ready { config, trainer, header, saved: Vec::new() })
 }
 
+/// Those that pretraining or the learner needs.
+fn demonstrations(config: &mut Config, overrides: &Layer, log: &mut Log) -> Result<Gathered> {
+    let Config { skills, learner, train, .. } = config;
+    let pretrains = train.init_from.is_none() && skills.file.is_none() && skills.decoder != DecoderKind::None;
+    if !learner.uses_demonstrations()? && !pretrains {
+        return Ok(Gathered::default());
+    }
+    skills.scripted = Some(scripted_count(skills));
+    if !pretrains && skills.demos.is_empty() && skills.scripted == Some(0) {
+        ensure!(
+            !["learner.demo_share", "learner.demo_starts"].iter().any(|key| overrides.0.get(key).is_some_and(|share| share != 0.0)),
+            "learner.demo_share and learner.demo_starts need demonstrations. Give them in skills.demos"
+        );
+        log.warn("skills.demos is not set, so the learner goes without demonstrations");
+        (learner.demo_share, learner.demo_starts) = (0.0, 0.0);
+        return Ok(Gathered::default());
+    }
+    gather(config, true, log)
+}
+
 /// Also makes `config` tell where the skills came from, and returns the file that was copied in.
-fn untrained(writer: &mut Writer, config: &mut Config, device: &Device) -> Result<(Trainer, Vec<Value>)> {
+fn untrained(writer: &mut Writer, config: &mut Config, gathered: &Gathered, device: &Device) -> Result<(Trainer, Vec<Value>)> {
     let Writer { folder, log, stop, .. } = writer;
     if let Some(path) = &config.train.init_from {
         let (path, initial) = find_checkpoint(path, None, log)?;
@@ -123,25 +150,28 @@ fn untrained(writer: &mut Writer, config: &mut Config, device: &Device) -> Resul
         })?;
         Ok((trainer, vec![input]))
     } else if let Some(path) = config.skills.file.clone() {
-        let skills = Skills::read(&path, device)?;
+        let mut skills = Skills::read(&path, device)?;
         ensure!(
             config.skills.decoder != DecoderKind::None
                 || skills.description.architecture.decoder == DecoderKind::None,
             "skills.decoder=none is flat control, which has no use for {}. Set skills.file=none",
             path.display()
         );
-        let trainer = config.trainer(skills).with_context(|| path.display().to_string())?;
+        let adopted = adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos);
+        let trainer = adopted.and_then(|()| config.trainer(skills)).with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
-        (skills.file, skills.scripted, skills.multiply) = (Some(SKILLS.into()), Some(0), 0);
-        (skills.demos, skills.scripted_tasks) = Default::default();
+        skills.file = Some(SKILLS.into());
+        if gathered.sources.is_empty() {
+            (skills.demos, skills.scripted_tasks, skills.multiply) = Default::default();
+            skills.scripted = Some(0);
+        }
         Ok((trainer, vec![copy_in(&path, folder.file(SKILLS))?]))
     } else if config.skills.decoder == DecoderKind::None {
         let task = Task::new(&config.task)?;
         let actions = task.spec().actions.iter().map(|action| action.name.clone());
         Ok((config.trainer(Skills::none(actions, task.spec().rate_hz, device)?)?, Vec::new()))
     } else {
-        config.skills.scripted = Some(scripted_count(&config.skills));
-        Ok((config.trainer(pretrain_skills(config, true, device, log, stop)?)?, Vec::new()))
+        Ok((config.trainer(pretrain_skills(config, gathered, device, log, stop)?)?, Vec::new()))
     }
 }
 

@@ -13,20 +13,18 @@ use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Split, WorkerFault};
 
 use super::folder::SUMMARY;
-use super::speed::{self, Speedometer};
+use super::rows;
+use super::speed::Speedometer;
 use super::writer::Writer;
 use crate::config::{Config, Layer};
-use crate::console::percent;
+use crate::console::{Log, outcome};
 use crate::film::{DEFAULT_SIZE, Film};
-
-const COLUMNS: [&str; 8] =
-    ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
 
 /// An update cannot be saved until its validation has ended. A signal waits this long for that, and
 /// then leaves the run at its last checkpoint.
 const VALIDATION_GRACE: Duration = Duration::from_secs(5);
 
-/// How a run ended. Success and return are greedy, on `val`.
+/// How a run ended. Scores, success and return are greedy, on `val`.
 #[derive(Serialize)]
 pub struct Summary {
     pub episodes: u64,
@@ -35,9 +33,15 @@ pub struct Summary {
     pub preparation_steps: u64,
     pub validation_steps: u64,
     pub seconds: f64,
+    pub score_prior: Option<f64>,
+    pub score_before: Option<f64>,
+    pub score: Option<f64>,
+    pub score_error: Option<f64>,
+    pub success_prior: Option<f64>,
     pub success_before: f64,
     pub success: f64,
     pub success_interval: [f64; 2],
+    pub return_prior: Option<f64>,
     pub return_before: f64,
     #[serde(rename = "return")]
     pub mean_return: f64,
@@ -67,8 +71,8 @@ pub struct Run {
     speedometer: Speedometer,
     earlier_seconds: f64,
     last_save: Instant,
-    /// Of sampled episodes, smoothed for the progress bar.
-    recent_success: Option<f64>,
+    /// The score of sampled episodes, or else their success, smoothed for the progress bar.
+    recent: Option<f64>,
     /// Under MPI, where this is rank 0.
     ranks: Option<Arc<dyn Ranks>>,
 }
@@ -76,12 +80,13 @@ pub struct Run {
 impl Run {
     pub(super) fn new(writer: Writer, Ready { config, trainer, header, saved }: Ready) -> Result<Self> {
         let Standing { counters, seconds, .. } = header.standing;
-        let columns = [&COLUMNS[..], &trainer.metric_names(), &speed::COLUMNS].concat();
+        let columns = rows::columns(&trainer);
+        let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters.episodes) };
         let mut run = Self {
             metrics: MetricsWriter::open(
                 &writer.folder.0,
                 &columns,
-                writer.folder.metric_rows(counters.episodes),
+                kept_rows,
             )?,
             speedometer: Speedometer::new(
                 seconds + writer.started.elapsed().as_secs_f64(),
@@ -90,7 +95,7 @@ impl Run {
             earlier_seconds: seconds,
             last_save: Instant::now(),
             saving: Duration::ZERO,
-            recent_success: None,
+            recent: None,
             ranks: None,
             config,
             trainer,
@@ -101,6 +106,7 @@ impl Run {
         // A summary would pass an unfinished run off as finished.
         let _ = std::fs::remove_file(run.writer.folder.file(SUMMARY));
         if run.saved.is_empty() {
+            run.metrics.write_named(&rows::first(&run.header, run.seconds()))?;
             run.save()?;
         }
         Ok(run)
@@ -117,7 +123,7 @@ impl Run {
     }
 
     pub fn train(&mut self) -> Result<Summary> {
-        let (done, total) = (self.header.standing.counters.episodes, self.config.train.episodes);
+        let (done, total) = self.progress();
         self.writer.log.start_bar("training", done, total);
         let mut train = || {
             while !self.is_finished() {
@@ -128,11 +134,21 @@ impl Run {
         train().map_err(|error| self.writer.explain(error))
     }
 
+    /// What is done and what is due: in steps if those end the run, and otherwise in episodes.
+    fn progress(&self) -> (u64, u64) {
+        let (counters, train) = (self.header.standing.counters, &self.config.train);
+        match train.env_steps {
+            Some(steps) => (counters.env_steps, steps),
+            None => (counters.episodes, train.episodes.unwrap_or(0)),
+        }
+    }
+
     fn is_finished(&self) -> bool {
         let (Standing { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
         let reached =
             validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= goal);
-        counters.episodes >= train.episodes
+        train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
+            || train.env_steps.is_some_and(|steps| counters.env_steps >= steps)
             || reached
             || train.seconds.is_some_and(|budget| self.seconds() >= budget)
     }
@@ -166,22 +182,19 @@ impl Run {
 
         let (sampled, validation, seconds) = (update.score, self.header.standing.validation, self.seconds());
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
-        let counts = [counters.episodes as f64, counters.env_steps as f64, (seconds * 1e3).round() / 1e3];
-        let mut row: Vec<_> = counts
-            .into_iter()
-            .chain([sampled.mean_return, sampled.success, sampled.skills_used])
-            .map(Some)
-            .collect();
-        row.extend([validation.map(|score| score.mean_return), validation.map(|score| score.success)]);
-        row.extend(update.metrics.into_iter().chain(rates).map(Some));
-        self.metrics.write(&row)?;
+        self.metrics.write_named(&rows::of_update(&self.header.standing, seconds, &update, &self.trainer, rates))?;
 
-        let success =
-            self.recent_success.map_or(sampled.success, |recent| 0.8 * recent + 0.2 * sampled.success);
-        self.recent_success = Some(success);
-        let brief = format!("success {:.0}%, {} steps/s,", 100.0 * success, rates[0]);
+        if sampled.episodes > 0 {
+            let latest = sampled.score.unwrap_or(sampled.success);
+            self.recent = Some(self.recent.map_or(latest, |recent| 0.8 * recent + 0.2 * latest));
+        }
+        let recent = match (self.recent.unwrap_or(0.0), self.header.before.score) {
+            (score, Some(_)) => format!("score {score:.2}"),
+            (success, None) => format!("success {:.0}%", 100.0 * success),
+        };
+        let brief = format!("{recent}, {} steps/s,", rates[0]);
         let detail = format!(" {} over a minute, {} over five,", rates[1], rates[2]);
-        self.writer.log.advance_bar(counters.episodes, brief, &detail);
+        self.writer.log.advance_bar(self.progress().0, brief, &detail);
 
         let is_best = validation.is_some() && {
             let candidates = [&self.saved[..], &[self.header.standing]].concat();
@@ -210,15 +223,11 @@ impl Run {
         let started = Instant::now();
         let go_on =
             || if started.elapsed() < VALIDATION_GRACE { Ok(()) } else { Ok(self.writer.stop.check()?) };
-        let score = self.trainer.validate(self.config.train.validation_episodes, go_on)?;
+        let score = self.trainer.validate(Draws::Greedy, self.config.train.validation_episodes, go_on)?;
         self.header.standing.validation = Some(score);
         self.header.standing.validation_steps += score.env_steps;
-        let (episodes, seconds, success) =
-            (self.header.standing.counters.episodes, self.seconds(), percent(score.success));
-        self.writer.log.say(&format!(
-            "after {episodes} episodes and {seconds:.0} s: success {success}, return {:.2}",
-            score.mean_return
-        ));
+        let (Counters { episodes, env_steps, .. }, seconds) = (self.header.standing.counters, self.seconds());
+        self.writer.log.say(&format!("after {episodes} episodes, {env_steps} steps and {seconds:.0} s: {}", outcome(&score)));
         Ok(())
     }
 
@@ -242,9 +251,9 @@ impl Run {
                 .map_err(|error| if error.is::<WorkerFault>() { self.save_after(error) } else { error })?;
         }
         self.save()?;
-        let score = self.trainer.validate(self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
+        let score = self.trainer.validate(Draws::Greedy, self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
         let (counters, before, seconds) = (self.header.standing.counters, self.header.before, self.seconds());
-        let folder = &self.writer.folder;
+        let (folder, prior) = (&self.writer.folder, self.header.prior);
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
@@ -258,6 +267,12 @@ impl Run {
                 .sum(),
             validation_steps: self.header.standing.validation_steps + score.env_steps,
             seconds,
+            score_prior: prior.and_then(|prior| prior.score),
+            score_before: before.score,
+            score: score.score,
+            score_error: score.score_error,
+            success_prior: prior.map(|prior| prior.success),
+            return_prior: prior.map(|prior| prior.mean_return),
             success_before: before.success,
             success: score.success,
             success_interval: score.success_interval,
@@ -289,7 +304,7 @@ impl Run {
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
         run_episodes(&mut rollouts, &mut self.trainer.agent(Draws::Greedy, false), Split::Val, 1, |episode| {
-            let frames = Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE)?;
+            let frames = Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE, &mut Log::default())?;
             write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
         })
     }

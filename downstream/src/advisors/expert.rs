@@ -19,20 +19,17 @@ impl Advisor for Expert {
     fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>> {
         let Hierarchy { skills, performer, policy, .. } = agent.hierarchy;
         let (length, is_flat) = (skills.description.architecture.length, performer.is_none());
+        let before = agent.hierarchy.contexts(lanes)?;
         let mut answers: Vec<_> = lanes.iter_mut().map(|lane| (lane.pose.clone(), lane)).collect();
         for_each_parallel(&mut answers, |_, (answer, lane)| {
             if is_flat {
                 return lane.environment.expert_action(answer);
             }
-            answer.extend(lane.environment.expert_poses(length)?);
-            Ok(())
+            lane.environment.expert_poses(length).map(|poses| *answer = poses)
         })?;
         let mut z: Vec<_> = answers.into_iter().flat_map(|(answer, _)| answer).collect();
         if let Some(performer) = performer {
-            // Each lane's present pose is the row before its segment.
-            let spans: Vec<_> =
-                (0..lanes.len()).map(|lane| lane * (length + 1) + 1..(lane + 1) * (length + 1)).collect();
-            z = to_host(&skills.encode(&performer.sense(z.chunks(lanes[0].pose.len()))?, &spans)?)?;
+            z = to_host(&skills.encode(&performer.sense(z.chunks(lanes[0].pose.len()))?, &before)?)?;
         }
         let advice = |(z, lane): (&[f32], &Lane)| {
             let mut coin =

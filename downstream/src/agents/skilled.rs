@@ -20,6 +20,8 @@ pub enum Draws {
     Sampled {
         seed: u64,
     },
+    /// The mean of the skills' prior, with no say for the policy, its stop or its residual.
+    Prior,
 }
 
 pub struct SkilledAgent<'a> {
@@ -77,6 +79,10 @@ impl<'a> SkilledAgent<'a> {
     /// Also returns every z as one tensor.
     fn decide(&mut self, lanes: &[Lane]) -> Result<(Vec<Choice>, Tensor)> {
         let (policy, episodes) = (&self.hierarchy.policy, lanes.len());
+        if let Draws::Prior = self.draws {
+            let z = self.hierarchy.prior_means(lanes)?;
+            return Ok((z.to_vec2()?.into_iter().map(|z| Choice { z, ..Choice::default() }).collect(), z));
+        }
         let inputs = policy.inputs(lanes.iter().map(|lane| (self.skills_chosen, &lane.episode.last)))?;
         let heads = policy.forward(&inputs, &mut self.memory)?;
         let (noise, thresholds) = self.draw(episodes, policy.latent)?;
@@ -121,7 +127,7 @@ impl<'a> SkilledAgent<'a> {
             Some(performer) => performer.controllers(
                 skills,
                 &z,
-                &self.hierarchy.sense(lanes)?,
+                &self.hierarchy.contexts(lanes)?,
                 &mut self.references,
                 is_first,
             )?,
@@ -131,9 +137,9 @@ impl<'a> SkilledAgent<'a> {
         };
         let mut chosen = Vec::new();
         for ((choice, mut controller), lane) in choices.into_iter().zip(controllers).zip(lanes) {
-            if let Some(residual) = residual {
+            if let Some(residual) = residual.as_ref().filter(|_| !matches!(self.draws, Draws::Prior)) {
                 let noise = match self.draws {
-                    Draws::Greedy => None,
+                    Draws::Greedy | Draws::Prior => None,
                     Draws::Sampled { seed } => {
                         Some(stream(seed, &format!("correcting skill {number}"), lane.episode.placement))
                     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use candle_core::Device;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use zpolicy_kernels::{Format, State, TensorFile, write_atomically};
 use zpolicy_skills::Skills;
 
@@ -15,8 +15,8 @@ pub use retention::{Retention, best};
 
 use crate::{Counters, Score, Trainer};
 
-/// Format 1 holds skills of format 1, and lacks the fields that have defaults.
-const FORMAT: Format = Format { name: "checkpoint", version: 2 };
+/// Formats 1 and 2 hold skills of those formats, and lack some of the fields that have defaults.
+const FORMAT: Format = Format { name: "checkpoint", version: 3 };
 
 /// Where a run stood.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,9 @@ pub struct Header {
     pub standing: Standing,
     /// The validation before any training.
     pub before: Score,
+    /// The same of the skills' prior alone. Flat control has none.
+    #[serde(default)]
+    pub prior: Option<Score>,
     /// Every resolved setting.
     pub config: Value,
     /// The keys that were set on the command line.
@@ -52,6 +55,15 @@ pub struct Checkpoint {
     /// The tensors of [`Trainer::save`], and the skills' under `skills`.
     pub tensors: State,
     skills_header: Value,
+}
+
+/// Before format 3, a Gymnasium task observed no goal from `info`, and some were taken to run at
+/// another rate. Their policies and skills need both as they were.
+fn migrate_gym_task(task: &mut Map<String, Value>, skills: &Value) {
+    let is_gym = task.get("name").and_then(Value::as_str).is_some_and(|name| name.starts_with("gym:"));
+    if is_gym && !task.contains_key("goal_key") {
+        task.extend([("goal_key".into(), "none".into()), ("rate_hz".into(), skills["rate_hz"].clone())]);
+    }
 }
 
 impl Checkpoint {
@@ -75,8 +87,11 @@ impl Checkpoint {
         Self::from_file(TensorFile::from_bytes(bytes, FORMAT)?)
     }
 
-    fn from_file(TensorFile { header, tensors }: TensorFile) -> Result<Self> {
+    fn from_file(TensorFile { mut header, tensors }: TensorFile) -> Result<Self> {
         let skills_header = header["skills"].clone();
+        if let Some(task) = header.pointer_mut("/config/task").and_then(Value::as_object_mut) {
+            migrate_gym_task(task, &skills_header);
+        }
         Ok(Self { header: serde_json::from_value(header)?, tensors, skills_header })
     }
 

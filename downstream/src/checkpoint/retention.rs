@@ -50,14 +50,7 @@ mod tests {
         let (retention, mut saved) = (Retention { latest: 2, milestone_seconds: 60.0 }, Vec::new());
         for episodes in 0..16 {
             let success = if episodes == 3 { 0.9 } else { 0.5 };
-            let score = Score {
-                episodes: 10,
-                success,
-                success_interval: [0.0, 1.0],
-                mean_return: episodes as f64,
-                skills_used: 1.0,
-                env_steps: 10,
-            };
+            let score = Score { success, mean_return: episodes as f64, ..Score::default() };
             let counters = Counters { episodes, ..Counters::default() };
             saved.push(Standing {
                 counters,

@@ -3,24 +3,45 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use ndarray::{Array2, Axis, concatenate};
-use zpolicy_sim::{Snapshot, Spec, Task};
+use ndarray::{Array2, ArrayView1, Axis, concatenate};
+use zpolicy_sim::{ActionColumn, Actuation, Snapshot, Spec, Task};
 use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
 
+use super::commands::action_columns;
 use crate::pose_space::PoseSpace;
 
-/// The task's state at each row of an episode, and whether its goal holds there. `None` if the
+/// For each row, the model's positions and then the action taken, as far as the demonstrations tell
+/// that. `None` if they lack some of the positions.
+pub fn states_in_task(task: &Task, source: &Demonstrations, episode: &demos::Episode) -> Option<Vec<Vec<f32>>> {
+    let (spec, names) = (task.spec(), task.position_names());
+    let position = |name: &String| {
+        let measured = Column { name: name.clone(), role: Role::Joint }.measured().name;
+        let observed = || source.column_index(spec.observation_names().nth(spec.position_column(name)?)?);
+        source.column_index(&measured).or(source.column_index(name)).or_else(observed)
+    };
+    let positions: Vec<_> = names.iter().map(position).collect::<Option<_>>().filter(|_| !names.is_empty())?;
+    let (actions, poses) =
+        (action_columns(spec, source), Vec::from_iter(spec.actions.iter().map(|action| source.column_index(&action.name))));
+    let state = |row: ArrayView1<f32>| {
+        let action = |(index, column): (usize, &ActionColumn)| match (column.actuation, poses[index], &actions) {
+            (Actuation::Gripper, Some(openness), _) => 1.0 - 2.0 * row[openness],
+            (actuation, _, Some(actions)) => actuation.shrink(row[actions[index]]),
+            _ => 0.0,
+        };
+        positions.iter().map(|&column| row[column]).chain(spec.actions.iter().enumerate().map(action)).collect()
+    };
+    Some(episode.values.rows().into_iter().map(state).collect())
+}
+
+/// The task's state at each row of an episode, and whether it succeeds there. `None` if the
 /// demonstrations lack some of the task's positions.
 pub fn poses_in_task(
     task: &Task,
     source: &Demonstrations,
     episode: &demos::Episode,
 ) -> Result<Option<Vec<(Snapshot, bool)>>> {
-    let column = |name: &str| {
-        Some(episode.column(source.column_index(name)?).iter().map(|&value| value.into()).collect())
-    };
-    task.pose_recording(episode.rows(), column)
+    states_in_task(task, source, episode).map(|rows| task.pose_recording(&rows)).transpose()
 }
 
 /// People often let go, or tip the object over, before the recording stops.
@@ -35,16 +56,12 @@ pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
 }
 
 pub fn observation_columns(spec: &Spec) -> impl Iterator<Item = Column> {
-    let names = spec.observations.iter().flat_map(|group| &group.columns);
-    names.map(|name| Column { name: name.clone(), role: Role::Observation })
+    spec.observation_names().map(|name| Column { name: name.clone(), role: Role::Observation })
 }
 
-/// Puts the task's observation in place of the stored one, if the demonstrations hold its positions.
+/// Puts the task's observation, worked out from the positions, in place of the stored one.
 /// What positions do not settle, such as a speed or a goal, comes out constant and is left out.
 pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
-    if task.is_outside() {
-        return Ok(());
-    }
     let (mut environment, size, mut seen) = (task.environment()?, task.spec().observation_size(), Vec::new());
     for episode in &source.episodes {
         let Some(states) = poses_in_task(task, source, episode)? else { return Ok(()) };
@@ -96,11 +113,13 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
     };
     let values = source.episodes.iter().map(measure).collect::<Result<_>>()?;
     source.chosen.clear();
-    replace(source, |column| column.role != Role::Observation, hands.columns.clone(), values)
+    let joints = source.columns.iter_mut().filter(|column| column.role == Role::Joint);
+    joints.for_each(|column| column.role = Role::State);
+    replace(source, |column| column.role == Role::Gripper, hands.columns.clone(), values)
 }
 
 /// Takes some columns out and adds `columns`, whose `values` are [rows, columns] for each episode.
-fn replace(
+pub fn replace(
     source: &mut Demonstrations,
     goes: impl Fn(&Column) -> bool,
     columns: Vec<Column>,

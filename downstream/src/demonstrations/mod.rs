@@ -1,16 +1,21 @@
 //! All that skills are pretrained on for a task: files, their multiples, and scripted episodes.
 
+mod commands;
 mod in_task;
+mod matching;
 mod simulated;
+mod transitions;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use zpolicy_sim::{Physics, Task, TaskConfig};
 use zpolicy_skills::demos::{self, Demonstrations, DemosConfig};
-use zpolicy_skills::{Link, SkillsConfig, Space};
+use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space};
 
-pub use in_task::poses_in_task;
+pub use in_task::{poses_in_task, states_in_task};
+pub use matching::{adopt_names, match_observations};
+pub use transitions::transitions;
 
 use crate::pose_space::PoseSpace;
 
@@ -48,8 +53,10 @@ pub fn gather_demonstrations(
 ) -> Result<Gathered> {
     // Demonstrators get the time that they need, however long the policy's episodes are.
     let unhurried = |name: &str| {
+        let goals = if name == task.name { task.goals.clone() } else { Vec::new() };
         Task::new(&TaskConfig {
             name: name.into(),
+            goals,
             horizon: None,
             end_on_success: false,
             weights: Vec::new(),
@@ -64,6 +71,13 @@ pub fn gather_demonstrations(
         reading.columns.is_empty() || config.multiply == 0 && config.space == Space::Joints,
         "demos.columns cannot choose among the columns that skills.multiply or skills.space=hands make. Leave one out"
     );
+    ensure!(
+        config.learn != Some(Learn::Commands) || config.multiply == 0 && config.space == Space::Joints,
+        "skills.learn=commands learns joint targets as they were given. Leave out skills.multiply and skills.space"
+    );
+    if let Some(source) = task.demonstration_source().filter(|_| config.demos.is_empty() && scripted_count(config) == 0) {
+        bail!("{} learns from demonstrations, which you bring in skills.demos=PATH. {source}", task.spec().name);
+    }
     let mut files = Vec::new();
     for path in &config.demos {
         let source = demos::load(path, reading, gathered.rate_hz)?;
@@ -80,7 +94,7 @@ pub fn gather_demonstrations(
     } else {
         for mut source in files {
             lengths.extend(source.episodes.iter().map(demos::Episode::rows));
-            prepare(&task, &mut source, config, must_fit)
+            prepare(&task, &mut source, reading, config, must_fit)
                 .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
             gathered.add(source, 0, &task, config)?;
         }
@@ -129,24 +143,37 @@ impl Gathered {
     }
 }
 
+/// Gives demonstrations the task's names, and works out from them what its skills and its prior read.
 fn prepare(
     task: &Arc<Task>,
     source: &mut Demonstrations,
+    reading: &DemosConfig,
     config: &SkillsConfig,
     must_fit: bool,
 ) -> Result<()> {
+    let spec = task.spec();
+    let has_poses = source.columns.iter().any(|column| column.role.is_pose());
+    let learns_commands = commands::learns_commands(spec, source, config);
+    let has_states = source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();
+    let is_observed = has_states && has_poses && !learns_commands && reading.observations.is_empty();
+    let stored: Vec<_> = matching::observed_names(source).into_iter().map(str::to_owned).collect();
+    // Skills that are pretrained apart keep the data's names, unless the task is plainly theirs.
+    let is_for_task = must_fit || learns_commands || task.is_outside();
+    if is_for_task && !is_observed {
+        matching::match_observations(spec, source, reading)?;
+    }
+    if learns_commands {
+        commands::to_targets(task, source, reading, &Vec::from_iter(stored.iter().map(String::as_str)))?;
+    } else if is_for_task && !has_poses && source.chosen.is_empty() {
+        commands::poses_from_observations(task, source)?;
+    }
     if must_fit && config.space == Space::Joints {
-        Link::new(
-            &source.learned_columns(),
-            &PoseSpace::new(task, Space::Joints)?.columns,
-            &task.spec().name,
-            &config.map,
-        )?;
+        Link::new(&source.learned_columns(), &PoseSpace::new(task, Space::Joints)?.columns, &spec.name, &config.map)?;
     }
     if config.trim {
         in_task::trim(task, source)?;
     }
-    if config.prior_steps > 0 {
+    if is_observed && (config.prior_steps > 0 || config.condition == Some(Condition::Observation)) {
         in_task::observe(task, source)?;
     }
     Ok(())

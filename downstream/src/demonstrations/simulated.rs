@@ -1,17 +1,19 @@
-//! Demonstrations that are made in the simulator. Joints are as measured, and grippers as commanded.
+//! Demonstrations that are made in the simulator. Joints are as measured, and grippers and position
+//! targets as commanded.
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use ndarray::Array2;
-use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_sim::{Actuation, Placement, Split, Task};
 use zpolicy_skills::Space;
-use zpolicy_skills::demos::{self, Demonstrations, Role};
+use zpolicy_skills::demos::{self, Column, Demonstrations, Outcome, Role};
 
+use super::commands::takes_targets;
 use super::in_task::observation_columns;
 use crate::agents::Players;
 use crate::pose_space::PoseSpace;
-use crate::{Episode, Multiplied, Rollouts, ScriptedAgent, multiply, run_episodes};
+use crate::{Ending, Episode, Multiplied, Rollouts, ScriptedAgent, multiply, run_episodes};
 
 /// The length of an episode of play that needs no simulator.
 const UNSIMULATED_SKILLS: usize = 20;
@@ -76,7 +78,8 @@ pub fn multiplied(
 
 fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonstrations> {
     let mut columns = PoseSpace::new(task, Space::Joints)?.columns;
-    columns.extend(observation_columns(task.spec()));
+    let measured: Vec<_> = columns.iter().map(Column::measured).filter(|_| takes_targets(task.spec())).collect();
+    columns.extend(observation_columns(task.spec()).chain(measured));
     Ok(Demonstrations { source: format!("{format} {origin}"), format, columns, ..Demonstrations::default() })
 }
 
@@ -85,16 +88,23 @@ fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
     let Some(trace) = episode.trace.filter(|_| episode.success) else { return };
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
     let values =
-        Array2::from_shape_fn((rows, poses + seen), |(row, column)| match source.columns[column].role {
+        Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| match source.columns[column].role {
             Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
-            Role::Joint => trace.poses[row * poses + column],
+            Role::Joint => match (spec.actions[column].actuation, row * poses + column) {
+                (Actuation::Target { reach, range: [low, high] }, at) => {
+                    (trace.poses[at] + reach * trace.actions[at]).clamp(low, high)
+                }
+                (_, at) => trace.poses[at],
+            },
+            Role::State => trace.poses[row * poses + column - poses - seen],
             Role::Action => spec.actions[column].actuation.stretch(trace.actions[row * poses + column]),
             _ => trace.observations[row * seen + column - poses],
         });
-    source.episodes.push(timed(number, values, spec.rate_hz));
+    let outcome = Outcome { rewards: trace.rewards, is_terminal: episode.ending == Ending::Terminal };
+    source.episodes.push(demos::Episode { outcome, ..timed(number, values, spec.rate_hz) });
 }
 
 fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> demos::Episode {
     let times = (0..values.nrows()).map(|row| row as f64 / rate_hz).collect();
-    demos::Episode { name: format!("demo_{number}"), times, values }
+    demos::Episode { name: format!("demo_{number}"), times, values, outcome: Outcome::default() }
 }

@@ -80,6 +80,7 @@ pub fn add(name: &'static str, defaults: &'static str, maker: Maker) -> Result<(
         name,
         pace: super::Pace::InTurn,
         learns_to_stop: false,
+        replays: false,
         defaults,
         flat_defaults: "",
         metrics: &["policy_loss", "kl_loss"],

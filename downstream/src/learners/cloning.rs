@@ -18,12 +18,13 @@ pub const BC: LearnerEntry = LearnerEntry {
     name: "bc",
     pace: super::Pace::InTurn,
     learns_to_stop: false,
+    replays: true,
     defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
     flat_defaults: r#"learner = { kl_target = "standard", replay_batch = 512 }"#,
     metrics: &["loss", "label_error"],
     build: |config, policy, seed| {
-        let (adam, replay) = (Adam::new(&policy.parameters)?, Replay::new(config.replay));
+        let (adam, replay) = (Adam::new(&policy.parameters)?, Replay::new(config));
         Ok(Box::new(Cloning { config: config.clone(), seed, adam, replay }))
     },
     advisor: Some(|_, _, _, seed| Box::new(Expert { share: 1.0, seed })),
@@ -87,13 +88,8 @@ impl Learner for Cloning {
     }
 
     fn gradients(&mut self, &Lesson { policy, batch, .. }: &Lesson, step: usize) -> Result<Gradients> {
-        let (mut stream, mut episodes, mut skills) =
-            (Stream::new(self.seed, &format!("replay {step}"), batch.version), Vec::new(), 0);
-        while skills < self.config.replay_batch {
-            let episode = self.replay.episode(&mut stream);
-            skills += episode.segments.len();
-            episodes.push(episode);
-        }
+        let mut stream = Stream::new(self.seed, &format!("replay {step}"), batch.version);
+        let episodes = self.replay.episodes(self.config.replay_batch, &mut stream);
         let table = Table::new(episodes, policy.parameters.device());
         let (z, labels, shares) =
             (table.replay(policy)?.1.z, table.vectors(|choice| &choice.label)?, table.shares()?);
@@ -107,6 +103,10 @@ impl Learner for Cloning {
 
     fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {
         self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)
+    }
+
+    fn replay(&mut self) -> Option<&mut Replay> {
+        Some(&mut self.replay)
     }
 
     fn save(&self) -> Result<State> {

@@ -1,6 +1,6 @@
 //! The `learner.*` settings, and the schedule that they describe.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,7 @@ pub struct LearnerConfig {
     /// For `reinforce`: the weight of the stop's term.
     #[schemars(range(min = 0, max = 1000))]
     pub stop_weight: f64,
-    /// For policy gradients: the weight of z's KL divergence to its target.
+    /// For policy gradients, and `sac` with no `target_kl`: the weight of z's KL divergence to its target.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
     /// What z's KL divergence is measured to: `standard` is N(0, I), and `prior` the skills' own.
@@ -101,9 +101,24 @@ pub struct LearnerConfig {
     /// For learners that replay: gradient steps after each batch.
     #[schemars(range(min = 1, max = 100_000))]
     pub gradient_steps: usize,
-    /// For `sac`: the KL divergence that its temperature aims at, in nats for each number of z.
-    #[schemars(range(min = 0.001, max = 1000))]
-    pub target_kl: f64,
+    /// For learners that replay: the share of each gradient step that is drawn from the demonstrations,
+    /// as skills that the task rewards. Checkpoints hold up to `learner.replay` of those too.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
+    pub demo_share: f64,
+    /// The share of the training episodes that start from a demonstration's state: first near its end,
+    /// and further back as the policy succeeds.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
+    pub demo_starts: f64,
+    /// For `sac`: the KL divergence that its temperature aims at, in nats for each number of z. With
+    /// `none`, the temperature is `learner.kl_weight`.
+    #[schemars(range(min = 0.001, max = 1000), extend("unset" = "none"))]
+    pub target_kl: Option<f64>,
+    /// For `sac`: the return that its critics count as 1. `auto` is the root mean square of all so far.
+    #[schemars(range(min = 0.000_001, max = 1_000_000_000), extend("fixed" = true))]
+    pub reward_scale: Option<f32>,
+    /// For `sac`: normalise the critics' layers, which keeps them from overrating skills that were never tried.
+    #[schemars(extend("fixed" = true))]
+    pub layer_norm: bool,
     /// For `planner`: sequences of skills that are imagined at once.
     #[schemars(range(min = 2, max = 4096))]
     pub candidates: usize,
@@ -141,7 +156,11 @@ impl Default for LearnerConfig {
             replay: 50_000,
             replay_batch: 128,
             gradient_steps: 48,
-            target_kl: 0.5,
+            demo_share: 0.0,
+            demo_starts: 0.0,
+            target_kl: Some(0.5),
+            reward_scale: None,
+            layer_norm: false,
             candidates: 12,
             iterations: 1,
             lookahead: 2,
@@ -160,6 +179,18 @@ pub struct Schedule {
 }
 
 impl LearnerConfig {
+    /// Whether it learns from demonstrations while it trains. It fails if this learner cannot.
+    pub fn uses_demonstrations(&self) -> Result<bool> {
+        let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.replays).map(|entry| entry.name).collect();
+        ensure!(
+            self.demo_share == 0.0 || able.contains(&&*self.name),
+            "{} has no replay buffer to mix demonstrations into. Set learner.demo_share=0, or use {}",
+            self.name,
+            able.join(" or ")
+        );
+        Ok(self.demo_share > 0.0 || self.demo_starts > 0.0)
+    }
+
     /// The learning rate and exploration fall by a constant ratio: a step that suits a wide
     /// Gaussian throws a narrow one off. The entropy reward falls in a straight line.
     pub(crate) fn schedule(&self, episodes: u64) -> Schedule {

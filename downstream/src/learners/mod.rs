@@ -26,6 +26,7 @@ use zpolicy_sim::Task;
 pub use config::{KlTarget, LearnerConfig, Schedule};
 pub use discount::Discount;
 pub(crate) use ppo::ENTRY as PPO;
+use replay::Replay;
 
 use crate::advisors::Advisor;
 use crate::episode::Batch;
@@ -73,6 +74,8 @@ pub struct LearnerEntry {
     pub pace: Pace,
     /// Whether it can learn the stop head.
     pub learns_to_stop: bool,
+    /// Whether it has a replay buffer.
+    pub replays: bool,
     /// Settings that suit it, as TOML. They lie under the user's, and over the task's unless those name it.
     pub defaults: &'static str,
     /// Those that lie over them for flat control.
@@ -112,6 +115,10 @@ pub trait Learner {
 
     /// Returns the norm of the z-policy's gradient before clipping.
     fn apply(&mut self, lesson: &Lesson, gradients: &Gradients) -> Result<f64>;
+
+    fn replay(&mut self) -> Option<&mut Replay> {
+        None
+    }
 
     /// All that later updates depend on.
     fn save(&self) -> Result<State>;

@@ -23,6 +23,11 @@ impl Network {
         Ok(Self { adam: Adam::new(&parameters)?, parameters, trunk, output })
     }
 
+    /// With layer normalisation before each activation, if `is_wanted`.
+    pub fn normalised(self, is_wanted: bool) -> Self {
+        Self { trunk: if is_wanted { self.trunk.normalised() } else { self.trunk }, ..self }
+    }
+
     /// [rows, inputs] to [rows, outputs].
     pub fn forward(&self, inputs: &Tensor) -> Result<Tensor> {
         self.output.forward(&self.trunk.forward(inputs)?)

@@ -19,6 +19,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "ppo",
     pace: Pace::Shared,
     learns_to_stop: true,
+    replays: false,
     defaults: "train = { episodes = 4800, validate_every = 480 }
         [learner]
         learning_rate = 0.002

@@ -21,6 +21,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "reinforce",
     pace: Pace::Shared,
     learns_to_stop: true,
+    replays: false,
     defaults: "",
     flat_defaults: r#"[learner]
         learning_rate = 0.002

@@ -3,7 +3,7 @@
 //!
 //! critics: (Qᵢ(s, z) − r − γᵏ (minⱼ Q̄ⱼ(s′, z′) − α KL(s′)))², for a skill of k steps
 //! policy:  α KL(s) − minⱼ Qⱼ(s, z), with z reparameterised
-//! α:       rises while the KL is above its target, and falls while it is below
+//! α:       rises while the KL is above its target, and falls while it is below, or else is fixed
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
@@ -19,6 +19,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "sac",
     pace: super::Pace::InTurn,
     learns_to_stop: false,
+    replays: true,
     defaults: r#"policy = { recurrent = false, layers = 2 }
         train = { episodes = 1200, validate_every = 120, checkpoint_seconds = 30 }
         [learner]
@@ -51,7 +52,7 @@ struct Sac {
     config: LearnerConfig,
     seed: u64,
     adam: Adam,
-    /// They predict values in units of the size of all `returns` so far.
+    /// They predict values in units of `learner.reward_scale`, or of the size of all `returns` so far.
     critics: [Network; 2],
     targets: [Network; 2],
     returns: Normaliser,
@@ -66,7 +67,9 @@ impl Sac {
             "sac replays single skills, with no memory. Set policy.recurrent=false"
         );
         let sizes = [policy.input_size() + policy.latent, CRITIC_WIDTH, 1];
-        let network = |name| Network::new(name, sizes, seed, policy.parameters.device());
+        let network = |name| {
+            Network::new(name, sizes, seed, policy.parameters.device()).map(|network| network.normalised(config.layer_norm))
+        };
         Ok(Self {
             config: config.clone(),
             seed,
@@ -75,7 +78,7 @@ impl Sac {
             targets: [network("first")?, network("second")?],
             returns: Normaliser::new(1),
             log_alpha: FIRST_ALPHA.ln(),
-            replay: Replay::new(config.replay),
+            replay: Replay::new(config),
         })
     }
 
@@ -129,9 +132,10 @@ impl Learner for Sac {
         &Lesson { policy, batch, discount, .. }: &Lesson,
         step: usize,
     ) -> Result<Gradients> {
-        let (alpha, device) = (self.log_alpha.exp(), policy.parameters.device());
+        let alpha = self.config.target_kl.map_or(self.config.kl_weight, |_| self.log_alpha.exp());
+        let (scale, device) = (self.config.reward_scale.unwrap_or(self.returns.size()), policy.parameters.device());
         let mut stream = Stream::new(self.seed, &format!("replay {step}"), batch.version);
-        let skills: Vec<_> = (0..self.config.replay_batch).map(|_| self.replay.skill(&mut stream)).collect();
+        let skills = self.replay.skills(self.config.replay_batch, &mut stream);
         let [now, next] = [0, 1].map(|ahead| {
             policy.inputs(
                 skills.iter().map(|&(episode, skill)| (skill + ahead, episode.situation(skill + ahead))),
@@ -142,7 +146,7 @@ impl Learner for Sac {
         let taken =
             Tensor::new(segments.clone().map(|segment| &segment.choice.z[..]).collect::<Vec<_>>(), device)?;
         let rewards =
-            Tensor::from_iter(segments.map(|segment| segment.reward / self.returns.size()), device)?;
+            Tensor::from_iter(segments.map(|segment| segment.reward / scale), device)?;
         let discounts = Tensor::from_iter(
             skills.iter().map(|&(episode, skill)| discount.across(episode, skill)),
             device,
@@ -171,12 +175,16 @@ impl Learner for Sac {
             critic.step(gradient, CRITIC_RATE)?;
             target.parameters.blend(&critic.parameters, TARGET_SHARE)?;
         }
-        let excess = f64::from(gradients.vectors[3].to_vec1::<f32>()?[0])
-            / (self.config.target_kl * policy.latent as f64)
-            - 1.0;
-        self.log_alpha =
-            (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
+        if let Some(target) = self.config.target_kl {
+            let excess = f64::from(gradients.vectors[3].to_vec1::<f32>()?[0]) / (target * policy.latent as f64) - 1.0;
+            self.log_alpha =
+                (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
+        }
         self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)
+    }
+
+    fn replay(&mut self) -> Option<&mut Replay> {
+        Some(&mut self.replay)
     }
 
     fn save(&self) -> Result<State> {

@@ -11,6 +11,9 @@ pub struct PolicyConfig {
     pub max_skills: Option<usize>,
     /// Let the stop head end an episode, and train it.
     pub variable_nseg: bool,
+    /// The stop head's probability before training. Lower it where an episode needs many skills.
+    #[schemars(range(min = 0.000_001, max = 0.999_999), extend("fixed" = true))]
+    pub first_stop_probability: f32,
     /// Remember the episode in an LSTM. Otherwise the layers are plain ones, with tanh.
     #[schemars(extend("fixed" = true))]
     pub recurrent: bool,
@@ -45,6 +48,7 @@ impl Default for PolicyConfig {
         Self {
             max_skills: None,
             variable_nseg: false,
+            first_stop_probability: 0.5,
             recurrent: true,
             width: 64,
             layers: 1,

@@ -132,7 +132,12 @@ impl ZPolicy {
             (mean, spread) = ((mean + &prior.mean)?, (spread + &prior.spread)?);
         }
         let z = Gaussian { mean, spread, scale: self.exploration.powi(2) };
-        Ok(Heads { z, stop_logits: self.stop.forward(&features)? })
+        let (mut stop_logits, chance) = (self.stop.forward(&features)?, self.config.first_stop_probability);
+        if chance != 0.5 {
+            let odds = Tensor::new(&[0.0, (chance / (1.0 - chance)).ln()], features.device())?;
+            stop_logits = stop_logits.broadcast_add(&odds)?;
+        }
+        Ok(Heads { z, stop_logits })
     }
 
     /// Call it after learning from the episodes, which must be judged as they were seen.

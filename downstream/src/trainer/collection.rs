@@ -48,8 +48,10 @@ impl Trainer {
             agent: SkilledAgent::new(&self.hierarchy, Draws::Sampled { seed: self.seed }),
             advisor: self.entry.advisor.map(|build| build(&self.task, &self.config, schedule, self.seed)),
         };
-        let batch =
-            Batch { version: self.counters.updates, episodes: self.rollouts.run(&mut agent, &placements)? };
+        let starts = placements.iter().map(|&placement| self.curriculum.start(&self.task, placement));
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let episodes = self.rollouts.run_from(&Vec::from_iter(starts.iter().map(Option::as_ref)), &mut agent, &placements)?;
+        let batch = Batch { version: self.counters.updates, episodes };
         Ok(Collected { batch, imagined_steps: agent.imagined_steps(), lags: Vec::new(), gradients: None })
     }
 

@@ -2,7 +2,9 @@
 
 mod collection;
 mod crew;
+mod curriculum;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,12 +12,14 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::State;
 use zpolicy_sim::{Split, Task};
+use zpolicy_skills::demos::Demonstrations;
 use zpolicy_skills::{Skills, SkillsConfig};
 
 use crate::advisors::{Advised, Search};
 use crate::agents::{Agent, Draws, Residual, SkilledAgent};
+use crate::demonstrations::transitions;
 use crate::episode::{Batch, Episode};
-use crate::evaluation::{Score, Tally, run_episodes};
+use crate::evaluation::{Score, Tally, evaluate};
 use crate::hierarchy::Hierarchy;
 use crate::learners::{
     Discount, Gradients, LEARNERS, Learner, LearnerConfig, LearnerEntry, Lesson, PPO, Pace, find_learner,
@@ -26,6 +30,7 @@ use crate::rollout::Rollouts;
 use crate::team::Team;
 use collection::Collected;
 use crew::Crew;
+use curriculum::Curriculum;
 
 /// Bounds the memory of an update.
 const MAX_BATCH_SKILLS: usize = 500_000;
@@ -50,8 +55,10 @@ pub struct Counters {
 pub struct Update {
     /// This rank's.
     pub episodes: Vec<Episode>,
-    /// Of every rank's.
+    /// Of every rank's, but for those that started from a demonstration.
     pub score: Score,
+    /// The means of the numbers that another simulator reported.
+    pub info: BTreeMap<String, f64>,
     /// In the order of [`Trainer::metric_names`].
     pub metrics: Vec<f64>,
 }
@@ -72,6 +79,7 @@ pub struct Trainer {
     time_allowed: Option<f64>,
     /// For an asynchronous learner.
     crew: Option<Crew>,
+    curriculum: Curriculum,
 }
 
 impl Trainer {
@@ -110,12 +118,27 @@ impl Trainer {
             seed: setup.seed,
             team: Team::default(),
             time_allowed: None,
+            curriculum: Curriculum::new(setup.learner.demo_starts, setup.seed),
             crew,
             hierarchy,
             entry,
         };
         trainer.set_counters(Counters::default());
         Ok(trainer)
+    }
+
+    /// Fills the replay buffer's share of demonstrations, and takes their states to start from.
+    pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<()> {
+        if let Some(replay) = self.learner.replay().filter(|_| self.config.demo_share > 0.0) {
+            let episodes = transitions(&self.task, &self.hierarchy, sources, self.config.replay)?;
+            ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
+            replay.add_demonstrations(&episodes);
+            self.hierarchy.policy.update_normaliser(&episodes, Team::alone());
+        }
+        if self.curriculum.is_in_use() {
+            self.curriculum.take(&self.task, sources)?;
+        }
+        Ok(())
     }
 
     /// From now on it collects its share of each batch, and every rank must call [`Self::update`] alike.
@@ -167,6 +190,7 @@ impl Trainer {
             .chain(imagined)
             .chain(self.crew.iter().flat_map(|_| crew::LAG_METRICS))
             .chain(residual)
+            .chain(self.curriculum.is_in_use().then_some("demo_start_progress"))
             .collect()
     }
 
@@ -185,9 +209,17 @@ impl Trainer {
         metrics.extend(self.entry.advisor.map(|_| imagined_steps as f64).into_iter().chain(lags));
         metrics.extend(self.teach_residual(&batch).with_context(diverged)?);
 
-        let mut tally = Tally::default();
-        batch.episodes.iter().for_each(|episode| tally.add(episode));
-        let score = tally.shared_by(&self.team).score();
+        self.curriculum.advance(&batch.episodes, &self.team);
+        metrics.extend(self.curriculum.is_in_use().then(|| self.curriculum.progress()));
+
+        let tally = |counts: &dyn Fn(&Episode) -> bool| {
+            let mut tally = Tally::default();
+            batch.episodes.iter().filter(|episode| counts(episode)).for_each(|episode| tally.add(episode));
+            tally.shared_by(&self.team)
+        };
+        let all = tally(&|_| true);
+        let (score, info) = (all.score(), all.info());
+        let unaided = self.curriculum.is_in_use().then(|| tally(&|episode| !self.curriculum.chooses(episode.placement)).score());
         self.set_counters(Counters {
             updates: updates + 1,
             episodes: episodes + score.episodes as u64,
@@ -197,7 +229,7 @@ impl Trainer {
             crew.publish(self.save()?, self.counters);
         }
         self.rollouts.time.learning += started.elapsed();
-        Ok(Update { episodes: batch.episodes, score, metrics })
+        Ok(Update { episodes: batch.episodes, score: unaided.unwrap_or(score), info, metrics })
     }
 
     fn teach_policy(&mut self, batch: &Batch, given: Option<Gradients>) -> Result<Vec<f64>> {
@@ -236,20 +268,16 @@ impl Trainer {
         ))
     }
 
-    /// The greedy policy's score on the first `count` validation episodes. Stops if `go_on` fails.
-    pub fn validate(&mut self, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
-        let (mut agent, mut tally) = (SkilledAgent::new(&self.hierarchy, Draws::Greedy), Tally::default());
-        run_episodes(&mut self.rollouts, &mut agent, Split::Val, count, |episode| {
-            tally.add(&episode);
-            go_on()
-        })?;
-        Ok(tally.score())
+    /// The score on the first `count` validation episodes. Stops if `go_on` fails.
+    pub fn validate(&mut self, draws: Draws, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
+        evaluate(&mut self.rollouts, &mut SkilledAgent::new(&self.hierarchy, draws), Split::Val, count, go_on)
     }
 
     pub fn save(&self) -> Result<State> {
         let mut state = State::default();
         state.nest("policy", self.hierarchy.policy.save()?);
         state.nest("learner", self.learner.save()?);
+        state.nest("curriculum", self.curriculum.save()?);
         if let (Some(residual), Some(learner)) = (&self.hierarchy.residual, &self.residual_learner) {
             state.nest("residual", residual.policy.save()?);
             state.nest("residual_learner", learner.save()?);
@@ -261,6 +289,7 @@ impl Trainer {
     pub fn load(&mut self, state: &State, counters: Counters) -> Result<()> {
         self.load_policy(state)?;
         self.set_counters(counters);
+        self.curriculum.load(&state.part("curriculum"))?;
         self.residual_learner
             .iter_mut()
             .try_for_each(|learner| learner.load(&state.part("residual_learner")))?;

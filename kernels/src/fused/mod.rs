@@ -3,6 +3,7 @@
 
 mod differences;
 mod gaussian;
+mod layer_norm;
 mod linear;
 mod lstm;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use candle_core::{Result, Shape, Tensor, bail};
 
 pub use differences::{ColumnMap, reference_differences};
 pub use gaussian::{Gaussian, GaussianOutput, UNIT_VARIANCE};
+pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
 pub use lstm::{LstmState, lstm};
 pub use policy_loss::{episode_losses, returns_to_go};

@@ -25,6 +25,12 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
     }
 }
 
+pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
+    let centred = input.broadcast_sub(&input.mean_keepdim(1)?)?;
+    let deviation = (centred.sqr()?.mean_keepdim(1)? + 1e-5)?.sqrt()?;
+    centred.broadcast_div(&deviation)?.relu()
+}
+
 pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(Tensor, LstmState)> {
     let (batch, mut state, mut outputs) = (start.hidden.dim(0)?, start.clone(), Vec::new());
     for first in (0..driven.dim(0)?).step_by(batch) {

@@ -99,6 +99,16 @@ fn linear_matches() {
 }
 
 #[test]
+fn layer_norm_matches() {
+    for (rows, width, scale) in cases() {
+        let fused = |t: &[Tensor]| Ok(vec![layer_norm_relu(&t[0])?]);
+        compare("layer norm", &[random("x", (rows, width), scale)], 1, &fused, &|t| {
+            Ok(vec![plain::layer_norm_relu(&t[0])?])
+        });
+    }
+}
+
+#[test]
 fn lstm_matches() {
     for ((batch, width, scale), steps) in cases().flat_map(|case| [(case, 1), (case, 5)]) {
         let inputs = [

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 pub use worker::{WorkerFault, use_python};
 
-use crate::environment::{ActionColumn, Actuation, End, ObservationGroup, Spec, Step};
+use crate::environment::{ActionColumn, Actuation, End, Layout, ObservationGroup, Spec, Step};
 use crate::outside::{Backend, Maker, Report, check_spec};
 use crate::parallel::thread_count;
 use crate::task::TaskConfig;
@@ -25,7 +25,12 @@ struct Description {
     actions: Vec<[f32; 2]>,
     rate_hz: f64,
     horizon: usize,
+    layouts: Vec<Layout>,
 }
+
+/// The numbers before the observation in a step's answer: the reward, success, terminated, truncated,
+/// and the score or NaN.
+const OUTCOME: usize = 5;
 
 /// Python is slow to start, and a run asks for its task several times.
 static KNOWN: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
@@ -35,13 +40,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, Maker)> {
-    let (name, recipe) = (format!("gym:{id}"), json!({"id": id, "arguments": config.arguments}));
+    let TaskConfig { arguments, rate_hz, success_key, success_at, score, goal_key, .. } = config;
+    let rules = json!({
+        "rate_hz": rate_hz, "success_key": success_key, "success_at": success_at, "score": score, "goal_key": goal_key,
+    });
+    let benchmarks: Value = toml::from_str(include_str!("benchmarks.toml"))?;
+    let recipe = json!({"id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks});
+    let name = format!("gym:{id}");
     let pool =
         Arc::new(Pool { recipe, timeout: config.timeout, size: thread_count(), seats: Mutex::default() });
     let known = lock(&KNOWN).iter().find(|(recipe, _)| *recipe == pool.recipe).map(|(_, spec)| spec.clone());
     let spec =
         known.map_or_else(|| pool.describe(&name), Ok).with_context(|| format!("cannot use {name}"))?;
-    let row = 4 + spec.observation_size();
+    let row = OUTCOME + spec.observation_size();
     Ok((spec, Arc::new(move || Ok(Box::new(pool.seat(row)?)))))
 }
 
@@ -78,6 +89,7 @@ impl Pool {
             rate_hz: found.rate_hz,
             horizon: found.horizon,
             skill_cost: 0.0,
+            layouts: found.layouts,
         };
         check_spec(&spec)?;
         lock(&KNOWN).push((self.recipe.clone(), spec.clone()));
@@ -94,7 +106,7 @@ impl Pool {
         seats.is_taken.resize(count, false);
         seats.is_taken[number] = true;
         let worker = seats.workers[number % self.size].clone();
-        Ok(Seat { pool: self.clone(), worker, number, row, is_awaiting: false, rows: VecDeque::new() })
+        Ok(Seat { pool: self.clone(), worker, number, row, is_awaiting: false, rows: VecDeque::new(), info: Vec::new() })
     }
 
     /// Sets every worker going before anyone waits for one. A worker that is locked has been sent its jobs.
@@ -110,11 +122,13 @@ struct Seat {
     pool: Arc<Pool>,
     worker: Arc<Mutex<Worker>>,
     number: usize,
-    /// Numbers in a step's answer: the reward, success, terminated, truncated, and the observation.
+    /// Numbers in a step's answer.
     row: usize,
     is_awaiting: bool,
     /// Steps that the worker has taken and the caller has not.
     rows: VecDeque<Vec<f32>>,
+    /// The numbers in the `info` of the worker's latest step, as JSON.
+    info: Vec<u8>,
 }
 
 impl Seat {
@@ -127,7 +141,9 @@ impl Seat {
         if std::mem::take(&mut self.is_awaiting) {
             self.pool.dispatch();
             let bytes = lock(&self.worker).answer(self.number)?;
-            let numbers: Vec<_> = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+            let line_end = bytes.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
+            self.info = bytes[..line_end].to_vec();
+            let numbers: Vec<_> = bytes[line_end + 1..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
             ensure!(
                 numbers.len() % self.row == 0,
                 "the observation does not have the size of observation_space. Fix that in the environment"
@@ -159,7 +175,7 @@ impl Backend for Seat {
         if !self.is_awaiting {
             self.expect_reset(seed);
         }
-        Ok(self.next_row()?.split_off(4))
+        Ok(self.next_row()?.split_off(OUTCOME))
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Report> {
@@ -168,9 +184,14 @@ impl Backend for Seat {
         }
         let mut row = self.next_row()?;
         let (observation, [success, terminated, truncated]) =
-            (row.split_off(4), [1, 2, 3].map(|at| row[at] > 0.0));
+            (row.split_off(OUTCOME), [1, 2, 3].map(|at| row[at] > 0.0));
         let end = terminated.then_some(End::Terminal).or(truncated.then_some(End::TimeLimit));
-        Ok(Report { observation, step: Step { reward: row[0], success, end } })
+        let score = Some(row[4]).filter(|score| !score.is_nan());
+        Ok(Report { observation, step: Step { reward: row[0], success, score, end } })
+    }
+
+    fn info(&self) -> Vec<(String, f64)> {
+        serde_json::from_slice(&self.info).unwrap_or_default()
     }
 }
 

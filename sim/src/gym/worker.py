@@ -1,7 +1,8 @@
 """Runs Gymnasium environments for zpolicy. Its arguments are a recipe as JSON, and its parent's id.
 
 Standard input is a socket. Each line on it is a JSON list of jobs, [environment, verb, argument].
-Each job is answered by a byte (0, or 1 for a fault), a 32-bit length, and that many bytes.
+Each job is answered by a byte (0, or 1 for a fault), a 32-bit length, and that many bytes. For a
+reset or steps, those are a line of JSON with the numbers in the last `info`, and then rows of floats.
 """
 
 import ast
@@ -9,6 +10,7 @@ import contextlib
 import ctypes
 import importlib
 import json
+import math
 import os
 import random
 import signal
@@ -111,18 +113,68 @@ def make(name: str, arguments: list[str]) -> Any:
         raise UnusableError(f"{error} For an id that a module registers, write gym:MODULE:ID") from None
 
 
+def rules_for(env: Any, recipe: dict[str, Any]) -> dict[str, Any]:
+    """The user's settings, over the rules of the benchmark that the environment belongs to."""
+    modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
+    rules: dict[str, Any] = {}
+    for start, own in recipe["benchmarks"].items():
+        if any(module.startswith(start) for module in modules):
+            rules |= own
+    return rules | {key: value for key, value in recipe["rules"].items() if value is not None}
+
+
+def as_number(value: Any) -> float | None:
+    is_scalar = isinstance(value, int | float) or getattr(value, "size", 0) == 1 and value.dtype.kind in "biuf"
+    return float(value.item() if hasattr(value, "item") else value) if is_scalar else None
+
+
+class Referee:
+    """Judges one episode by a benchmark's rules."""
+
+    def __init__(self, rules: dict[str, Any]) -> None:
+        self.key, self.at = rules.get("success_key"), rules.get("success_at", "last")
+        self.rule = rules.get("score", "none")
+        if self.rule not in ("none", "return", "max_reward") and not self.rule.startswith("info:"):
+            raise UnusableError(f"task.score is `{self.rule}`. Give return, max_reward, info:KEY or none")
+        self.success, self.score = False, math.nan
+        self.unseen = {"task.success_key": (self.key or "").lstrip("!"), "task.score": self.rule.partition(":")[2]}
+
+    def watch(self, reward: float, info: dict[str, Any], is_over: bool) -> None:
+        # A key may come only with the last step.
+        self.unseen = {setting: key for setting, key in self.unseen.items() if key and key not in info}
+        if is_over and self.unseen:
+            setting, key = self.unseen.popitem()
+            raise UnusableError(f"{setting} names `{key}`, and the keys of info are: {', '.join(map(str, info))}")
+        if self.key is None:
+            holds = bool(info.get("is_success", info.get("success", False)))
+        else:
+            holds = not info.get(self.key[1:], True) if self.key[0] == "!" else bool(info.get(self.key))
+        self.success = holds or self.success and self.at == "any"
+
+        is_first = math.isnan(self.score)
+        if self.rule == "return":
+            self.score = reward if is_first else self.score + reward
+        elif self.rule == "max_reward":
+            self.score = reward if is_first else max(self.score, reward)
+        elif self.rule != "none":
+            value = info.get(self.rule.removeprefix("info:"), 0 if is_first else self.score)
+            self.score = len(value) if isinstance(value, list | tuple | set) else float(value)
+
+
 class Environment:
     def __init__(self, recipe: dict[str, Any]) -> None:
         self.env = make(recipe["id"], recipe["arguments"])
+        import gymnasium
         import numpy
-        from gymnasium import spaces
 
-        self.numpy, self.spaces = numpy, spaces
+        self.numpy, self.spaces, self.base = numpy, gymnasium.spaces, gymnasium.Env
         self.seen, self.actions = self.env.observation_space, self.env.action_space
-        if not isinstance(self.actions, spaces.Box) or not self.actions.is_bounded():
+        if not isinstance(self.actions, self.spaces.Box) or not self.actions.is_bounded():
             raise UnusableError(f"its actions are {self.actions}. Wrap it so that they are a bounded Box")
-        self.parts = dict(self.seen.spaces) if isinstance(self.seen, spaces.Dict) else {}
-        self.has_goal = {"achieved_goal", "desired_goal"} <= self.parts.keys()
+        self.rules = rules_for(self.env, recipe)
+        self.referee, self.goal = Referee(self.rules), numpy.zeros(0)
+        is_dictionary = isinstance(self.seen, self.spaces.Dict)
+        self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= self.seen.spaces.keys()
 
     def attribute(self, name: str) -> Any:
         layer = self.env
@@ -130,44 +182,85 @@ class Environment:
             layer = getattr(layer, "env", None)
         return getattr(layer, name, None)
 
+    def rate_hz(self) -> float:
+        """Where there is a `control_hz`, `dt` is the physics step. Some keep their robot in an inner environment."""
+        inner = [part for part in vars(self.env.unwrapped).values() if isinstance(part, self.base)]
+        steps = [self.attribute("dt"), *(getattr(part, "dt", None) for part in inner)]
+        rates = [
+            self.rules.get("rate_hz"),
+            self.attribute("control_hz"),
+            *(1 / seconds for seconds in steps if seconds),
+            self.attribute("control_freq"),
+            self.env.metadata.get("render_fps"),
+        ]
+        return round(float(next(filter(None, rates), DEFAULT_RATE_HZ)), 6)
+
+    def sizes(self, space: Any, path: str) -> list[tuple[str, int]]:
+        """Of each part of a space, in the order in which it flattens."""
+        if not isinstance(space, self.spaces.Dict):
+            return [(path or "observation", int(self.spaces.flatdim(space)))]
+        return [size for key, part in space.spaces.items() for size in self.sizes(part, f"{path}/{key}".lstrip("/"))]
+
     def describe(self, _: None) -> bytes:
-        parts = self.parts or {"observation": self.seen}
-        sizes = [(name, int(self.spaces.flatdim(space))) for name, space in parts.items()]
-        goal = [("goal_offset", dict(sizes)["desired_goal"])] if self.has_goal else []
-        rate = 1 / seconds if (seconds := self.attribute("dt")) else self.attribute("control_freq")
+        self.reset(0)
+        sizes = self.sizes(self.seen, "")
+        sizes += self.sizes(self.seen["desired_goal"], "goal_offset") if self.has_goal else []
+        sizes += [("goal", self.goal.size)] if self.goal.size else []
         description = {
-            "observations": sizes + goal,
+            "observations": sizes,
             "actions": list(
                 zip(self.actions.low.ravel().tolist(), self.actions.high.ravel().tolist(), strict=True)
             ),
-            "rate_hz": round(float(rate or self.env.metadata.get("render_fps") or DEFAULT_RATE_HZ), 6),
+            "rate_hz": self.rate_hz(),
             "horizon": int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON),
+            "layouts": self.rules.get("layouts", []),
         }
         return json.dumps(description).encode()
 
     def row(self, observation: Any, *outcome: float) -> bytes:
         parts: list[Any] = [outcome, self.spaces.flatten(self.seen, observation)]
         if self.has_goal:
-            parts.append(
-                self.numpy.subtract(observation["desired_goal"], observation["achieved_goal"]).ravel()
+            desired, achieved = (
+                self.spaces.flatten(self.seen["desired_goal"], observation[key])
+                for key in ("desired_goal", "achieved_goal")
             )
-        return self.numpy.concatenate(parts).astype("<f4").tobytes()
+            parts.append(desired.astype(float) - achieved)
+        return self.numpy.concatenate([*parts, self.goal]).astype("<f4").tobytes()
+
+    def goal_in(self, info: dict[str, Any]) -> Any:
+        key = self.rules.get("goal_key")
+        names = [name for name, _ in self.sizes(self.seen, "")]
+        if key == "none" or key is None and (self.has_goal or "goal" in names):
+            return self.numpy.zeros(0)
+        try:
+            return self.numpy.array(info[key or "goal"], float).ravel()
+        except (KeyError, TypeError, ValueError):
+            if key is None:
+                return self.numpy.zeros(0)
+            raise UnusableError(
+                f"task.goal_key names `{key}`, which is no array in reset's info. Its keys are: {', '.join(map(str, info))}"
+            ) from None
 
     def reset(self, seed: int) -> bytes:
         # Older environments draw from these two.
         random.seed(seed)
         self.numpy.random.seed(seed)
-        return self.row(self.env.reset(seed=seed)[0], 0, 0, 0, 0)
+        observation, info = self.env.reset(seed=seed)
+        self.referee, self.goal = Referee(self.rules), self.goal_in(info)
+        return b"[]\n" + self.row(observation, 0, 0, 0, 0, math.nan)
 
     def step(self, actions: list[list[float]]) -> bytes:
-        rows = []
+        rows, referee = [], self.referee
         for action in self.numpy.array(actions, self.actions.dtype).reshape(-1, *self.actions.shape):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            success = bool(info.get("is_success", info.get("success", False)))
-            rows.append(self.row(observation, float(reward), success, bool(terminated), bool(truncated)))
+            referee.watch(float(reward), info, bool(terminated or truncated))
+            ends = bool(terminated), bool(truncated)
+            rows.append(self.row(observation, float(reward), referee.success, *ends, referee.score))
             if terminated or truncated:
                 break
-        return b"".join(rows)
+        numbers = ((str(key), as_number(value)) for key, value in info.items())
+        finite = [(key, value) for key, value in numbers if value is not None and math.isfinite(value)]
+        return b"".join([json.dumps(finite).encode(), b"\n", *rows])
 
 
 def main() -> None:

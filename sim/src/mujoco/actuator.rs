@@ -38,6 +38,11 @@ impl Servo {
         self.bias[1] == 0.0 && self.bias[2] == 0.0
     }
 
+    /// Whether it pulls the joint toward a position.
+    pub fn holds_position(&self) -> bool {
+        self.bias[1] != 0.0
+    }
+
     /// The control that puts `force` on the joint when that has this position and speed.
     pub fn control_for(&self, force: f64, position: f64, speed: f64) -> f64 {
         let [constant, per_length, per_speed] = self.bias;

@@ -24,6 +24,8 @@ pub struct ModelFiles {
 struct Shelf<'a> {
     /// With these, the disk is not read.
     kept: Option<&'a BTreeMap<String, Vec<u8>>>,
+    /// A file's name, and what is served in its place.
+    replaced: Option<(&'a str, Vec<u8>)>,
     /// MuJoCo loads meshes on several threads.
     read: Mutex<BTreeMap<String, Vec<u8>>>,
 }
@@ -40,18 +42,19 @@ impl ModelFiles {
         let main = main.to_str().context("its path is not Unicode text. Rename its folder")?.to_owned();
         let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
         let roots: Vec<_> = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect();
-        let shelf = Shelf { kept: None, read: Mutex::default() };
+        let shelf = Shelf { kept: None, replaced: None, read: Mutex::default() };
         let (model, ()) = shelf.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
         let contents = std::mem::take(&mut *shelf.lock());
         Ok((Self { main, contents }, model))
     }
 
-    pub fn compile(&self) -> Result<Arc<Model>> {
-        Ok(self.compile_and(|_| Ok(()))?.0)
+    /// `patch` is MJCF that is read as if it ended the main file, so its options win.
+    pub fn compile(&self, patch: &str) -> Result<Arc<Model>> {
+        Ok(self.compile_and(patch, |_| Ok(()))?.0)
     }
 
     /// The model as one MJCF text, with its includes in place. Assets are still named by file.
-    pub fn flattened(&self) -> Result<String> {
+    pub fn flattened(&self, patch: &str) -> Result<String> {
         let api = library()?;
         let save = |spec| {
             let (mut text, mut error) = (vec![0_u8; 1 << 20], [0; 1024]);
@@ -68,11 +71,17 @@ impl ModelFiles {
                 text.resize(needed as usize + 1, 0);
             }
         };
-        Ok(self.compile_and(save)?.1)
+        Ok(self.compile_and(patch, save)?.1)
     }
 
-    fn compile_and<T>(&self, read: impl FnOnce(*const mjSpec) -> Result<T>) -> Result<(Arc<Model>, T)> {
-        let shelf = Shelf { kept: Some(&self.contents), read: Mutex::default() };
+    fn compile_and<T>(&self, patch: &str, read: impl FnOnce(*const mjSpec) -> Result<T>) -> Result<(Arc<Model>, T)> {
+        let patched = || {
+            let text = self.contents.get(&self.main)?;
+            let end = text.windows(8).rposition(|tag| tag == b"</mujoco")?;
+            Some((&*self.main, [&text[..end], patch.as_bytes(), &text[end..]].concat()))
+        };
+        let replaced = (!patch.is_empty()).then(|| patched().context("the model is not MJCF")).transpose()?;
+        let shelf = Shelf { kept: Some(&self.contents), replaced, read: Mutex::default() };
         shelf.compile(&self.main, self.contents.keys().map(String::as_str), read)
     }
 }
@@ -122,6 +131,9 @@ impl Shelf<'_> {
 
     /// The bytes stay where they are for as long as the shelf lives.
     fn find(&self, name: &str) -> Option<*const [u8]> {
+        if let Some((_, bytes)) = self.replaced.as_ref().filter(|(replaced, _)| *replaced == name) {
+            return Some(&raw const bytes[..]);
+        }
         if let Some(kept) = self.kept {
             return Some(&raw const kept.get(name)?[..]);
         }

@@ -66,7 +66,7 @@ impl Simulation {
     }
 
     array!(positions, positions_mut: [f64] = qpos[nq]);
-    array!(velocities: [f64] = qvel[nv]);
+    array!(velocities, velocities_mut: [f64] = qvel[nv]);
     array!(bias_forces: [f64] = qfrc_bias[nv]);
     array!(body_positions: [[f64; 3]] = xpos[nbody]);
     array!(body_quaternions: [[f64; 4]] = xquat[nbody]);

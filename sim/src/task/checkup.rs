@@ -53,7 +53,9 @@ impl Checkup {
         if let Err(error) = outcome {
             checkup.problems.push(format!("{error:#}"));
         } else if is_constant(checkup.reward) {
-            checkup.problems.push(format!(
+            // Goals in order are meant to be learned from demonstrations.
+            let has_goals = task.scene().is_ok_and(|scene| !scene.parts.goals.is_empty());
+            (if has_goals { &mut checkup.notes } else { &mut checkup.problems }).push(format!(
                 "the reward was constant at {} under random actions, so there is nothing to learn from without \
                  demonstrations. Add a term that the robot's motion changes, such as a distance",
                 checkup.reward.unwrap_or_default()[0]
@@ -95,7 +97,9 @@ impl Checkup {
         }
         let (simulation, actuators) = (episode.simulation(), scene.model.actuators());
         for (drive, column) in scene.parts.drives.iter().zip(&scene.spec.actions) {
-            let Some(joint) = drive.joint() else { continue };
+            // A target that follows the joint cannot hold it against its weight.
+            let is_held = matches!(column.actuation, Actuation::Velocity { .. });
+            let Some(joint) = drive.joint().filter(|_| is_held) else { continue };
             let (name, first, [low, high]) = (&column.name, start[joint.position], joint.range);
             let drift = (simulation.positions()[joint.position] - first).abs();
             let is_at_limit = |actuator: &&Actuator| {

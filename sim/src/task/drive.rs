@@ -30,6 +30,12 @@ enum DriveKind {
         control: usize,
         max_speed: f64,
     },
+    Target {
+        servo: Servo,
+        control: usize,
+        reach: f64,
+        range: [f64; 2],
+    },
 }
 
 impl Drive {
@@ -66,14 +72,21 @@ impl Drive {
         Self { name: name.to_owned(), actuators: Vec::new(), kind }
     }
 
+    /// The action moves a position actuator's target away from the observed position, by up to `reach`.
+    pub fn target(name: &str, servo: Servo, control: usize, reach: f64, range: [f64; 2]) -> Self {
+        let kind = DriveKind::Target { servo, control, reach, range };
+        Self { name: name.to_owned(), actuators: Vec::new(), kind }
+    }
+
     pub fn is_servo(&self) -> bool {
         matches!(self.kind, DriveKind::Servo { .. })
     }
 
-    /// The joint whose speed it sets.
+    /// The joint whose speed or target it sets.
     pub fn joint(&self) -> Option<Joint> {
         match self.kind {
-            DriveKind::Velocity(joint) | DriveKind::Servo { servo: Servo { joint, .. }, .. } => Some(joint),
+            DriveKind::Velocity(joint) => Some(joint),
+            DriveKind::Servo { servo, .. } | DriveKind::Target { servo, .. } => Some(servo.joint),
             _ => None,
         }
     }
@@ -83,6 +96,9 @@ impl Drive {
         let actuation = match self.kind {
             DriveKind::Velocity(_) => Actuation::Velocity { max_speed: reach as f32 },
             DriveKind::Servo { max_speed, .. } => Actuation::Velocity { max_speed: max_speed as f32 },
+            DriveKind::Target { reach, range, .. } => {
+                Actuation::Target { reach: reach as f32, range: range.map(|end| end as f32) }
+            }
             DriveKind::Fingers { .. } | DriveKind::Switch => Actuation::Gripper,
             DriveKind::Direct => {
                 Actuation::Direct { range: [(middle - reach) as f32, (middle + reach) as f32] }
@@ -91,9 +107,15 @@ impl Drive {
         ActionColumn { name: self.name.clone(), actuation }
     }
 
-    pub fn apply(&self, simulation: &mut Simulation, action: f32) {
+    /// `pose` is as the agent measures it, with any noise.
+    pub fn apply(&self, simulation: &mut Simulation, action: f32, pose: f32) {
+        let action = f64::from(action.clamp(-1.0, 1.0));
         for &(index, middle, reach) in &self.actuators {
-            simulation.controls_mut()[index] = middle + reach * f64::from(action.clamp(-1.0, 1.0));
+            simulation.controls_mut()[index] = middle + reach * action;
+        }
+        if let DriveKind::Target { servo, control, reach, range: [low, high] } = self.kind {
+            let target = (f64::from(pose) + reach * action).clamp(low, high);
+            simulation.controls_mut()[control] = servo.control_for(0.0, target, 0.0);
         }
         if let DriveKind::Velocity(joint) = self.kind {
             simulation.applied_forces_mut()[joint.velocity] = simulation.bias_forces()[joint.velocity];
@@ -104,9 +126,8 @@ impl Drive {
         let position = |joint: Joint| simulation.positions()[joint.position];
         let (control, middle, reach) = self.actuators.first().copied().unwrap_or_default();
         match self.kind {
-            DriveKind::Velocity(joint) | DriveKind::Servo { servo: Servo { joint, .. }, .. } => {
-                position(joint) as f32
-            }
+            DriveKind::Velocity(joint) => position(joint) as f32,
+            DriveKind::Servo { servo, .. } | DriveKind::Target { servo, .. } => position(servo.joint) as f32,
             DriveKind::Fingers { fingers: [a, b], open_gap } => {
                 f32::from(position(a) - position(b) >= open_gap)
             }
@@ -131,10 +152,10 @@ struct Ramp {
 
 /// One control step. Servos get a new control in each physics step, as from a robot's own controller:
 /// it makes up for the arm's weight, springs and damping, and motors also get computed-torque feedback.
-pub fn advance(simulation: &mut Simulation, drives: &[Drive], action: &[f32], substeps: usize) -> Result<()> {
+pub fn advance(simulation: &mut Simulation, drives: &[Drive], action: &[f32], pose: &[f32], substeps: usize) -> Result<()> {
     let (timestep, mut ramps) = (simulation.model().timestep(), Vec::new());
-    for (drive, &value) in drives.iter().zip(action) {
-        drive.apply(simulation, value);
+    for ((drive, &value), &measured) in drives.iter().zip(action).zip(pose) {
+        drive.apply(simulation, value, measured);
         if let DriveKind::Servo { servo, control, max_speed } = drive.kind {
             let (start, seconds) = (simulation.positions()[servo.joint.position], substeps as f64 * timestep);
             let [low, high] = servo.joint.range;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use super::drive::advance;
-use super::parts::RewardTerm;
 use super::scene::Scene;
-use crate::environment::{End, Environment, Placement, Snapshot, Spec, Split, Step, no_expert};
+use crate::environment::{End, Environment, Placement, Progress, Snapshot, Spec, Split, Step, no_expert};
 use crate::expert::Plan;
 use crate::mujoco::Simulation;
 
@@ -19,6 +19,9 @@ pub struct Episode {
     simulation: Simulation,
     stream: ChaCha8Rng,
     steps: usize,
+    progress: Progress,
+    /// On the present observation.
+    noise: Vec<f32>,
     is_training: bool,
     /// The weighted sum of the terms that pay their change, as of the latest state.
     potential: f64,
@@ -44,6 +47,8 @@ impl Episode {
             simulation,
             stream: placement.stream(),
             steps: 0,
+            progress: Progress::default(),
+            noise: Vec::new(),
             is_training: false,
             potential: 0.0,
             following: None,
@@ -57,7 +62,8 @@ impl Episode {
         &self.simulation
     }
 
-    fn start_at(&mut self, steps: usize) -> Result<()> {
+    fn start_at(&mut self, steps: usize, progress: Progress) -> Result<()> {
+        (self.progress, self.noise) = (progress, self.scene.noise(progress, steps));
         self.simulation.refresh()?;
         (self.steps, self.potential, self.following) = (steps, self.sum_terms(true, &[]), None);
         self.advice = None;
@@ -74,13 +80,7 @@ impl Episode {
     }
 
     fn sum_terms(&self, pays_change: bool, action: &[f32]) -> f64 {
-        let terms = self.scene.parts.rewards.iter().zip(&self.scene.factors);
-        let paid = |(term, &factor): (&RewardTerm, &f64)| {
-            (if self.is_training { factor } else { 1.0 })
-                * term.weight
-                * (term.measure)(&self.simulation, action)
-        };
-        terms.filter(|(term, _)| term.pays_change == pays_change).map(paid).sum()
+        self.scene.sum_terms(&self.simulation, action, pays_change, self.is_training)
     }
 }
 
@@ -96,42 +96,37 @@ impl Environment for Episode {
         for reset in &self.scene.parts.resets {
             reset(&mut self.simulation, &mut self.stream);
         }
-        self.start_at(0)
+        let noise_key = if self.scene.parts.noise.is_empty() { 0 } else { self.stream.random() };
+        self.start_at(0, Progress { goals_met: 0, noise_key })
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
-        let Scene { spec, parts, end_on_success, substeps, .. } = &*self.scene;
+        let Scene { spec, parts, substeps, .. } = &*self.scene;
         spec.check_action(action, self.steps + 1)?;
         if let Some(following) = &mut self.following {
             following.was_overruled |= following.latest_action != action;
         }
+        let mut pose = vec![0.0; action.len()];
+        self.measure_pose(&mut pose);
         self.steps += 1;
-        advance(&mut self.simulation, &parts.drives, action, *substeps).with_context(|| {
+        advance(&mut self.simulation, &parts.drives, action, &pose, *substeps).with_context(|| {
             format!("{} failed at step {}; {}", spec.name, self.steps, self.scene.cure_for_instability())
         })?;
 
         let potential = self.sum_terms(true, action);
-        let reward = (self.sum_terms(false, action) + potential - self.potential) as f32;
-        self.potential = potential;
-        let success = (parts.success)(&self.simulation);
-        let end = if success && *end_on_success {
-            Some(End::Terminal)
-        } else {
-            (self.steps >= spec.horizon).then_some(End::TimeLimit)
-        };
-        Ok(Step { reward, success, end })
+        let reward = self.sum_terms(false, action) + potential - self.potential;
+        (self.potential, self.noise) = (potential, self.scene.noise(self.progress, self.steps));
+        let met = &mut self.progress.goals_met;
+        let step = self.scene.judge(&self.simulation, &self.noise, reward, met, self.is_training);
+        Ok(Step { end: step.end.or((self.steps >= spec.horizon).then_some(End::TimeLimit)), ..step })
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {
-        for part in &self.scene.parts.observations {
-            (part.write)(&self.simulation, observation);
-        }
+        self.scene.observe(&self.simulation, &self.noise, self.progress.goals_met, observation);
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        for (value, drive) in pose.iter_mut().zip(&self.scene.parts.drives) {
-            *value = drive.pose(&self.simulation);
-        }
+        self.scene.measure_pose(&self.simulation, &self.noise, pose);
     }
 
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
@@ -178,11 +173,13 @@ impl Environment for Episode {
     }
 
     fn snapshot(&self) -> Option<Snapshot> {
-        Some(Snapshot { steps: self.steps, state: self.simulation.state() })
+        Some(Snapshot { steps: self.steps, state: self.simulation.state(), progress: self.progress })
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let (met, goals) = (snapshot.progress.goals_met, self.scene.parts.goals.len());
+        ensure!(met <= goals, "the state has met {met} goals, and the task has {goals}");
         self.simulation.set_state(&snapshot.state)?;
-        self.start_at(snapshot.steps)
+        self.start_at(snapshot.steps, snapshot.progress)
     }
 }

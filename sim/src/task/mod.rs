@@ -6,6 +6,7 @@ mod config;
 mod drive;
 mod episode;
 pub mod parts;
+mod recorded;
 mod scene;
 
 use std::sync::Arc;
@@ -15,15 +16,17 @@ use anyhow::{Context, Result, bail, ensure};
 pub use bare::BarePhysics;
 pub use checkup::Checkup;
 pub use config::{Physics, RewardKind, TaskConfig};
-pub use scene::{Expert, Looks, Parts};
+pub use recorded::Relabelled;
+pub use scene::{Expert, GOALS, Looks, Parts};
 
 use crate::catalogue::Origin;
-use crate::environment::{Environment, Placement, Snapshot, Spec, Split};
+use crate::environment::{Environment, Placement, Spec, Split};
 use crate::hands::Hands;
 use crate::mujoco::{Model, Simulation};
 use crate::outside::{Adapter, Maker};
 use crate::render::Renderer;
 use crate::task_file::TaskFile;
+use crate::tasks::Build;
 use scene::{Scene, Source};
 
 pub struct Task {
@@ -40,11 +43,17 @@ enum World {
 impl Task {
     pub fn new(config: &TaskConfig) -> Result<Arc<Self>> {
         let origin = Origin::of(&config.name)?;
-        ensure!(
-            config.arguments.is_empty() || matches!(origin, Origin::Gym(_)),
-            "task.arguments is for gym:ID tasks, and {} takes none. Leave it out",
-            config.name
-        );
+        let for_gym = [
+            ("arguments", !config.arguments.is_empty()),
+            ("rate_hz", config.rate_hz.is_some()),
+            ("success_key", config.success_key.is_some()),
+            ("success_at", config.success_at.is_some()),
+            ("score", config.score.is_some()),
+            ("goal_key", config.goal_key.is_some()),
+        ];
+        if let Some((key, _)) = for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_))) {
+            bail!("task.{key} is for gym:ID tasks, and {} takes none. Leave it out", config.name);
+        }
         ensure!(
             config.weights.is_empty() || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
             "the reward of {} has no terms for task.weights. Leave it out",
@@ -55,17 +64,28 @@ impl Task {
             World::Outside(Arc::new(Spec { horizon: config.horizon.unwrap_or(spec.horizon), ..spec }), maker)
         };
         let world = match origin {
-            Origin::BuiltIn(entry) => scene(
-                Source::BuiltIn(entry, config.physics),
-                Model::from_xml(&(entry.model)(config.physics, Looks::Dropped))?,
-            )?,
-            Origin::File(path) => TaskFile::open(path)
+            Origin::BuiltIn(entry) => match &entry.build {
+                Build::Code(code) => scene(
+                    Source::BuiltIn(entry.name, code),
+                    Model::from_xml(&(code.model)(config.physics, Looks::Dropped))?,
+                )?,
+                Build::File(text, package) => TaskFile::packaged(entry.name, text, package, config.physics)
+                    .and_then(|(file, model)| scene(Source::File(Box::new(file)), model))
+                    .with_context(|| format!("cannot use {}", entry.name))?,
+            },
+            Origin::File(path) => TaskFile::open(path, config.physics)
                 .and_then(|(file, model)| scene(Source::File(Box::new(file)), model))
                 .with_context(|| format!("cannot use the task in {}", path.display()))?,
             Origin::Gym(id) => outside(crate::gym::open(id, config)?),
             Origin::Added(added) => outside((added.spec.clone(), added.maker.clone())),
         };
-        Ok(Arc::new(Self { config: config.clone(), world }))
+        let task = Self { config: config.clone(), world };
+        ensure!(
+            config.goals.is_empty() || task.scene().is_ok_and(|scene| !scene.parts.goals.is_empty()),
+            "{} has no goals for task.goals to choose from. Leave it out",
+            config.name
+        );
+        Ok(Arc::new(task))
     }
 
     pub fn spec(&self) -> &Spec {
@@ -105,8 +125,15 @@ impl Task {
 
     /// The name and weight of each term of the reward, where those are known.
     pub fn reward_terms(&self) -> Vec<(&str, f64)> {
-        let terms = self.scene().into_iter().flat_map(|scene| &scene.parts.rewards);
-        terms.map(|term| (term.name.as_str(), term.weight)).collect()
+        self.scene().map_or(Vec::new(), |scene| scene.reward_terms())
+    }
+
+    /// Where to get demonstrations for it, if its file says.
+    pub fn demonstration_source(&self) -> Option<&str> {
+        match &self.scene().ok()?.source {
+            Source::File(file) => file.sheet.demonstrations.source.as_deref(),
+            Source::BuiltIn(..) => None,
+        }
     }
 
     /// The model as MJCF.
@@ -117,7 +144,9 @@ impl Task {
     /// A task file with all that its model reads, as one archive. `None` for any other task.
     pub fn archive(&self) -> Result<Option<Vec<u8>>> {
         match self.scene().map(|scene| &scene.source) {
-            Ok(Source::File(file)) => file.to_archive().map(Some),
+            Ok(Source::File(file)) if matches!(Origin::of(&self.config.name)?, Origin::File(_)) => {
+                file.to_archive().map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -153,26 +182,5 @@ impl Task {
     /// The time, positions and velocities in a snapshot's state, as robosuite stores them.
     pub fn flat_state<'a>(&self, state: &'a [f64]) -> &'a [f64] {
         self.scene().map_or(state, |scene| &state[..scene.model.flat_state_size()])
-    }
-
-    /// Each of some recorded states, whose positions are looked up by name, and whether the goal
-    /// holds in it. `None` if the recording lacks one of the model's positions.
-    pub fn pose_recording(
-        &self,
-        rows: usize,
-        column: impl Fn(&str) -> Option<Vec<f64>>,
-    ) -> Result<Option<Vec<(Snapshot, bool)>>> {
-        let World::Scene(scene) = &self.world else { return Ok(None) };
-        let names = scene.model.position_names();
-        let Some(columns) = names.iter().map(|name| column(name)).collect::<Option<Vec<_>>>() else {
-            return Ok(None);
-        };
-        let mut simulation = Simulation::new(&scene.model)?;
-        let judge = |row: usize| {
-            simulation.positions_mut().iter_mut().zip(&columns).for_each(|(q, column)| *q = column[row]);
-            simulation.refresh_frames();
-            (Snapshot { steps: row, state: simulation.state() }, (scene.parts.success)(&simulation))
-        };
-        Ok(Some((0..rows).map(judge).collect()))
     }
 }

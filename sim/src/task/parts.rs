@@ -13,8 +13,15 @@ use crate::mujoco::{Body, Joint, Model, Simulation, Site};
 pub type Condition = Box<dyn Fn(&Simulation) -> bool + Send + Sync>;
 pub type Reset = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng) + Send + Sync>;
 /// Of the state, and of the action that led to it.
-pub type Measure = Box<dyn Fn(&Simulation, &[f32]) -> f64 + Send + Sync>;
+pub type Measure<T = f64> = Box<dyn Fn(&Simulation, &[f32]) -> T + Send + Sync>;
 type Writer = Box<dyn Fn(&Simulation, &mut Vec<f32>) + Send + Sync>;
+
+/// One of the goals that must be met in order. Once met, it stays met.
+pub struct Goal {
+    pub name: String,
+    /// Of the state, and of the observation with its noise.
+    pub holds: Measure<bool>,
+}
 
 pub struct Observation {
     pub group: ObservationGroup,

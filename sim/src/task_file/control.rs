@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::lookup::Lookup;
-use super::sheet::{Name, Number, OneOrMore};
-use crate::mujoco::{Actuator, Joint, JointKind, Model, Simulation};
+use super::sheet::{Name, Number, OneOrMore, Span};
+use crate::mujoco::{Actuator, Joint, JointKind, Model, Servo, Simulation};
 use crate::task::parts::{Drive, Observation, Reset};
 
 /// For an action of 1, in rad/s or m/s.
@@ -19,6 +19,8 @@ const SLIDE_SPEED: f64 = 0.5;
 pub struct Control {
     joints: Option<Vec<Name>>,
     max_speed: Option<OneOrMore<Number>>,
+    target_reach: Option<OneOrMore<Number>>,
+    target_ranges: Option<Vec<Span>>,
     grippers: BTreeMap<Name, Gripper>,
     actuators: Vec<Name>,
 }
@@ -39,7 +41,7 @@ pub struct Controlled {
     pub relax: Reset,
 }
 
-fn one_each(numbers: &OneOrMore<Number>, count: usize, key: &str) -> Result<Vec<f64>> {
+pub fn one_each(numbers: &OneOrMore<Number>, count: usize, key: &str) -> Result<Vec<f64>> {
     let given = numbers.0.len();
     ensure!(given == 1 || given == count, "{key} has {given} numbers. Give one for all, or {count}");
     Ok(numbers.0.iter().cycle().take(count).map(|number| number.0).collect())
@@ -96,18 +98,12 @@ impl Control {
             taken.push(actuator);
         }
 
-        let (joints, mut all) = (self.joints(lookup, &taken)?, Vec::new());
-        let speeds =
-            self.max_speed.as_ref().map(|speeds| one_each(speeds, joints.len(), "control.max_speed"));
-        let speeds = speeds.transpose()?;
-        for (index, (name, actuator)) in joints.iter().enumerate() {
-            let servo = actuator.servo.context("only servos were chosen")?;
-            let usual = if servo.joint.kind == JointKind::Slide { SLIDE_SPEED } else { HINGE_SPEED };
-            let speed = speeds.as_ref().map_or(usual, |speeds| speeds[index]);
-            ensure!(speed >= 1e-6, "control.max_speed must be above 0");
-            all.push(Drive::servo(name, servo, actuator.control, speed));
-            taken.push(actuator.clone());
-        }
+        let joints = self.joints(lookup, &taken)?;
+        let mut all = match &self.target_reach {
+            Some(reach) => self.targets(&joints, reach)?,
+            None => self.speeds(&joints)?,
+        };
+        taken.extend(joints.iter().map(|(_, actuator)| actuator.clone()));
         all.extend(others);
         ensure!(
             !all.is_empty(),
@@ -124,6 +120,36 @@ impl Control {
             rest.iter().for_each(|&(control, value)| simulation.controls_mut()[control] = value);
         });
         Ok(Controlled { drives: all, observations, relax })
+    }
+
+    fn speeds(&self, joints: &[(String, Actuator)]) -> Result<Vec<Drive>> {
+        ensure!(self.target_ranges.is_none(), "control.target_ranges needs control.target_reach. Add that");
+        let speeds = self.max_speed.as_ref().map(|speeds| one_each(speeds, joints.len(), "control.max_speed"));
+        let speeds = speeds.transpose()?;
+        let drive = |(index, (name, actuator)): (usize, &(String, Actuator))| {
+            let servo = actuator.servo.context("only servos were chosen")?;
+            let usual = if servo.joint.kind == JointKind::Slide { SLIDE_SPEED } else { HINGE_SPEED };
+            let speed = speeds.as_ref().map_or(usual, |speeds| speeds[index]);
+            ensure!(speed >= 1e-6, "control.max_speed must be above 0");
+            Ok(Drive::servo(name, servo, actuator.control, speed))
+        };
+        joints.iter().enumerate().map(drive).collect()
+    }
+
+    fn targets(&self, joints: &[(String, Actuator)], reach: &OneOrMore<Number>) -> Result<Vec<Drive>> {
+        ensure!(self.max_speed.is_none(), "joints take speeds or targets. Remove control.max_speed or control.target_reach");
+        let (count, reach) = (joints.len(), one_each(reach, joints.len(), "control.target_reach")?);
+        let given = self.target_ranges.as_ref().map_or(count, Vec::len);
+        ensure!(given == count, "control.target_ranges has {given} ranges. Give one for each of the {count} joints");
+        let drive = |(index, (name, actuator)): (usize, &(String, Actuator))| {
+            let servo = actuator.servo.filter(Servo::holds_position).with_context(|| {
+                format!("the joint {name} cannot take a target through {}. Give it a <position> actuator", actuator.name)
+            })?;
+            ensure!(reach[index] >= 1e-6, "control.target_reach must be above 0");
+            let range = self.target_ranges.as_ref().map_or(servo.joint.range, |ranges| ranges[index].0);
+            Ok(Drive::target(name, servo, actuator.control, reach[index], range))
+        };
+        joints.iter().enumerate().map(drive).collect()
     }
 
     /// Those listed, or else every joint that an actuator not yet `taken` can drive.

@@ -5,8 +5,8 @@ use glam::DVec3;
 use serde::Deserialize;
 
 use super::lookup::Lookup;
-use super::sheet::{Name, Number, Sheet, Span};
-use crate::task::RewardKind;
+use super::sheet::{Conditions, Name, Number, Sheet, Span};
+use crate::task::{GOALS, RewardKind};
 use crate::task::parts::{Condition, Measure, RewardTerm};
 
 #[derive(Deserialize)]
@@ -105,6 +105,10 @@ impl Term {
 /// Every condition must hold. With none, nothing succeeds.
 pub fn success(sheet: &Sheet, lookup: &Lookup) -> Result<Condition> {
     let Some(conditions) = &sheet.success else { return Ok(Box::new(|_| false)) };
+    all_hold(conditions.get_ref(), sheet, lookup).with_context(|| format!("{}, success", lookup.line(conditions)))
+}
+
+pub fn all_hold(conditions: &Conditions, sheet: &Sheet, lookup: &Lookup) -> Result<Condition> {
     let test = |term: &Term| {
         ensure!(
             !(term.action || term.success || term.change) && term.weight.is_none(),
@@ -116,12 +120,11 @@ pub fn success(sheet: &Sheet, lookup: &Lookup) -> Result<Condition> {
         );
         term.measure(sheet, lookup)
     };
-    let tests = conditions.get_ref().0.iter().map(test).collect::<Result<Vec<_>>>();
-    let tests = tests.with_context(|| format!("{}, success", lookup.line(conditions)))?;
+    let tests = conditions.0.iter().map(test).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |state| !tests.is_empty() && tests.iter().all(|test| test(state, &[]) > 0.5)))
 }
 
-/// `sparse`, like a file with no terms, pays 1 for each step of success.
+/// `sparse`, like a file with no terms, pays 1 for each step of success, or only for each goal.
 pub fn rewards(sheet: &Sheet, lookup: &Lookup, kind: RewardKind) -> Result<Vec<RewardTerm>> {
     let mut terms = Vec::new();
     for (name, term) in &sheet.rewards {
@@ -130,7 +133,10 @@ pub fn rewards(sheet: &Sheet, lookup: &Lookup, kind: RewardKind) -> Result<Vec<R
             (term.get_ref().weight.map_or(1.0, |weight| weight.0), term.get_ref().change);
         terms.push(RewardTerm { name: name.clone(), weight, pays_change, measure });
     }
-    if kind == RewardKind::Sparse || terms.is_empty() {
+    if !sheet.goals.is_empty() {
+        ensure!(!sheet.rewards.contains_key(GOALS), "the reward `{GOALS}` is the task's own. Rename yours");
+        terms.retain(|_| kind != RewardKind::Sparse);
+    } else if kind == RewardKind::Sparse || terms.is_empty() {
         ensure!(
             sheet.success.is_some(),
             "nothing would be paid. Add `success`, or use terms under [rewards]"

@@ -2,6 +2,7 @@
 
 mod archive;
 mod control;
+mod goals;
 mod lookup;
 mod measures;
 mod resets;
@@ -12,15 +13,16 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use glam::DVec3;
 use toml::de::DeTable;
 
 use crate::catalogue::Origin;
-use crate::mujoco::{Model, ModelFiles};
+use crate::mujoco::{Model, ModelFiles, Simulation};
+use crate::package::Package;
 use crate::render::Camera;
 use crate::task::parts::Observation;
-use crate::task::{Parts, RewardKind};
+use crate::task::{Parts, Physics, TaskConfig};
 use lookup::Lookup;
 use sheet::{Number, Sheet};
 
@@ -29,7 +31,7 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct TaskFile {
     pub name: String,
     pub sheet: Sheet,
-    pub files: ModelFiles,
+    pub files: Arc<ModelFiles>,
     text: String,
 }
 
@@ -58,42 +60,64 @@ pub fn settings_text(path: &Path) -> Result<String> {
 }
 
 impl TaskFile {
-    pub fn open(path: &Path) -> Result<(Self, Arc<Model>)> {
+    pub fn open(path: &Path, physics: Physics) -> Result<(Self, Arc<Model>)> {
         let name = Origin::File(path).short_name();
         if is_archive(path) {
             let (text, files) = archive::read(path)?;
-            let model = files.compile()?;
-            return Ok((Self { name, sheet: Sheet::parse(&text)?, files, text }, model));
+            let sheet = Sheet::parse(&text)?;
+            let model = files.compile(sheet.patch(physics))?;
+            return Ok((Self { name, sheet, files: Arc::new(files), text }, model));
         }
         let text = read_text(path)?;
         let sheet = Sheet::parse(&text)?;
         let main = path.with_file_name(&sheet.model);
         let (files, model) =
             ModelFiles::read(&main).with_context(|| format!("its model, {}", main.display()))?;
-        Ok((Self { name, sheet, files, text }, model))
+        let model = match sheet.patch(physics) {
+            "" => model,
+            patch => files.compile(patch).context("its `fast`")?,
+        };
+        Ok((Self { name, sheet, files: Arc::new(files), text }, model))
+    }
+
+    /// A built-in one. Its model steps without the shapes and textures that only show.
+    pub fn packaged(name: &str, text: &str, package: &Package, physics: Physics) -> Result<(Self, Arc<Model>)> {
+        let sheet = Sheet::parse(text)?;
+        let files = package.open(&sheet.model)?;
+        let model = files.compile(&format!(r#"{}<compiler discardvisual="true"/>"#, sheet.patch(physics)))?;
+        Ok((Self { name: name.to_owned(), sheet, files, text: text.to_owned() }, model))
     }
 
     pub fn to_archive(&self) -> Result<Vec<u8>> {
         archive::write(&self.text, &self.files)
     }
 
-    pub fn parts(&self, model: &Model, reward: RewardKind) -> Result<Parts> {
+    pub fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts> {
         let (sheet, lookup) = (&self.sheet, &Lookup { model, text: &self.text });
         let controlled = sheet.control.resolve(lookup)?;
         let mut resets = resets::build(&sheet.reset, lookup, &controlled.drives)?;
         resets.push(controlled.relax);
-        let mut observations = controlled.observations;
+        let whole_state = |simulation: &Simulation, out: &mut Vec<f32>| {
+            out.extend(simulation.positions().iter().map(|&position| position as f32));
+        };
+        let mut observations = match sheet.observe.qpos {
+            true => vec![Observation::new("qpos", &model.position_names(), Box::new(whole_state))],
+            false => controlled.observations,
+        };
         observations.extend(self.observations(lookup)?);
         ensure!(
             !observations.is_empty(),
             "nothing is observed. Name some joints or positions under [observe]"
         );
+        let columns: Vec<_> = observations.iter().flat_map(|part| &part.group.columns).collect();
         Ok(Parts {
+            goals: goals::build(sheet, lookup, &columns, &config.goals)?,
+            noise: self.noise(lookup, &observations)?,
             drives: controlled.drives,
             arms: Vec::new(),
             resets,
             observations,
-            rewards: measures::rewards(sheet, lookup, reward)?,
+            rewards: measures::rewards(sheet, lookup, config.reward)?,
             success: measures::success(sheet, lookup)?,
             skill_cost: 0.0,
             expert: None,
@@ -127,6 +151,21 @@ impl TaskFile {
         Ok(parts)
     }
 
+    fn noise(&self, lookup: &Lookup, parts: &[Observation]) -> Result<Vec<f32>> {
+        let mut widths: Vec<_> = parts.iter().map(|part| vec![0.0; part.group.columns.len()]).collect();
+        for (name, given) in &self.sheet.observe.noise {
+            let key = format!("{}: observe.noise.{}", lookup.line(name), name.get_ref());
+            let Some(index) = parts.iter().position(|part| part.group.name == *name.get_ref()) else {
+                let groups: Vec<_> = parts.iter().map(|part| &*part.group.name).collect();
+                bail!("{key} names nothing that is observed. The groups are {}", groups.join(", "));
+            };
+            widths[index] = control::one_each(given, widths[index].len(), &key)?;
+            ensure!(widths[index].iter().all(|width| *width >= 0.0), "{key} is a half width. Give 0 or more");
+        }
+        let widths = widths.concat().into_iter().map(|width| width as f32);
+        Ok(if self.sheet.observe.noise.is_empty() { Vec::new() } else { widths.collect() })
+    }
+
     fn camera(&self, model: &Model) -> Result<Camera> {
         let (view, (centre, size)) = (&self.sheet.camera, model.bounds());
         let point = |numbers: [Number; 3]| DVec3::from(numbers.map(|number| number.0));
@@ -136,6 +175,8 @@ impl TaskFile {
             (eye - target).truncate().length() > 0.0,
             "camera.eye is straight over its target. Move it aside"
         );
-        Ok(Camera { eye, target, field_of_view: 0.6 })
+        let field_of_view = view.field_of_view.map_or(0.6, |angle| angle.0);
+        ensure!((0.01..=3.0).contains(&field_of_view), "camera.field_of_view must be from 0.01 to 3 radians");
+        Ok(Camera { eye, target, field_of_view })
     }
 }

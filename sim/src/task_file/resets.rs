@@ -15,6 +15,17 @@ pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<R
         let keyframe = lookup.find(name, Model::keyframe)?;
         resets.push(Box::new(move |simulation, _| simulation.reset_to(keyframe)));
     }
+    if let Some(given) = &chosen.qpos {
+        let (values, count): (Vec<_>, _) =
+            (given.get_ref().iter().map(|number| number.0).collect(), lookup.model.position_names().len());
+        ensure!(
+            values.len() == count,
+            "{}: reset.qpos has {} numbers. Give the model's {count} positions",
+            lookup.line(given),
+            values.len()
+        );
+        resets.push(Box::new(move |simulation, _| simulation.positions_mut().copy_from_slice(&values)));
+    }
     for (name, &Span(span)) in &chosen.joints {
         let joint = lookup.joint(name)?;
         let [low, high] = joint.range;

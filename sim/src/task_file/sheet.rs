@@ -7,7 +7,10 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::control::Control;
+use super::goals::GoalEntry;
 use super::measures::Term;
+use crate::environment::Layout;
+use crate::task::Physics;
 use crate::render::USUAL_GROUPS;
 
 /// A name of something in the model, with its place in the file.
@@ -21,6 +24,15 @@ pub struct Sheet {
     pub rate_hz: f64,
     pub horizon: usize,
     pub success: Option<toml::Spanned<Conditions>>,
+    /// MJCF that `task.physics=fast` adds to the model.
+    #[serde(default)]
+    fast: String,
+    #[serde(default)]
+    pub order: Vec<Name>,
+    #[serde(default)]
+    pub goals: BTreeMap<Name, GoalEntry>,
+    #[serde(default)]
+    pub demonstrations: Demonstrations,
     #[serde(default)]
     pub control: Control,
     #[serde(default)]
@@ -110,7 +122,17 @@ impl TryFrom<OneOrMore<Number>> for Span {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+pub struct Demonstrations {
+    /// Where a user gets them.
+    pub source: Option<String>,
+    pub layouts: Vec<Layout>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Observe {
+    pub qpos: bool,
+    pub noise: BTreeMap<Name, OneOrMore<Number>>,
     pub joints: Vec<Name>,
     pub positions: Vec<Name>,
     pub orientations: Vec<Name>,
@@ -121,6 +143,7 @@ pub struct Observe {
 #[serde(default, deny_unknown_fields)]
 pub struct Resets {
     pub keyframe: Option<Name>,
+    pub qpos: Option<Spanned<Vec<Number>>>,
     pub joints: BTreeMap<Name, Span>,
     pub noise: Option<Number>,
     pub bodies: BTreeMap<Name, Placing>,
@@ -140,6 +163,7 @@ pub struct Placing {
 pub struct View {
     pub eye: Option<[Number; 3]>,
     pub target: Option<[Number; 3]>,
+    pub field_of_view: Option<Number>,
     groups: Option<Vec<u8>>,
 }
 
@@ -155,6 +179,11 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 }
 
 impl Sheet {
+    /// What these physics add to the model.
+    pub fn patch(&self, physics: Physics) -> &str {
+        if physics == Physics::Fast { &self.fast } else { "" }
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let sheet: Self = toml::from_str(text).map_err(|error| {
             let line = line_at(text, error.span().map_or(0, |span| span.start));

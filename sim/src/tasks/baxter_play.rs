@@ -7,7 +7,7 @@ use glam::{DQuat, DVec3};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::TaskEntry;
+use super::{Build, Code, TaskEntry};
 use crate::baxter::{self, BAXTER, HOME};
 use crate::expert::{Plan, travel};
 use crate::kinematics::Chain;
@@ -20,11 +20,10 @@ pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-play",
     summary: "no goal: the scripted expert moves at random, for skills that suit any Baxter task",
     defaults: "skills.latent = 16",
-    rate_hz: 10.0,
-    horizon: 100,
-    model,
-    parts,
+    tuned: &[],
+    build: Build::Code(CODE),
 };
+const CODE: Code = Code { rate_hz: 10.0, horizon: 100, model, parts };
 
 /// The corners of the right hand's workspace. Every figure here is the right arm's, and the left
 /// arm's is its mirror image.
@@ -48,12 +47,14 @@ fn parts(model: &Model, _: RewardKind) -> Result<Parts> {
         rewards: Vec::new(),
         // Only successes are kept as demonstrations.
         success: Box::new(|_| true),
+        goals: Vec::new(),
+        noise: Vec::new(),
         skill_cost: 0.0,
         expert: Some(Box::new(move |scratch, stream, seconds| {
             let present = [right.angles(scratch), left.angles(scratch)].concat();
             let now = scratch.time();
             // The same draws give the same game, which a robot that has strayed rejoins.
-            let until = now + seconds.max(ENTRY.horizon as f64 / ENTRY.rate_hz);
+            let until = now + seconds.max(CODE.horizon as f64 / CODE.rate_hz);
             play(scratch, stream, &right, until).joined(now, &present).unfinished()
         })),
         camera: Camera {

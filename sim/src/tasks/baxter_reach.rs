@@ -4,7 +4,7 @@ use anyhow::Result;
 use glam::DVec3;
 use rand_chacha::ChaCha8Rng;
 
-use super::TaskEntry;
+use super::{Build, Code, TaskEntry};
 use crate::baxter::{self, BAXTER, HOME, SIDES};
 use crate::expert::Plan;
 use crate::mujoco::{Body, Model, Simulation, Site};
@@ -26,10 +26,8 @@ pub const ENTRY: TaskEntry = TaskEntry {
         discount = 1.0
         kl_weight = 0.01
     "#,
-    rate_hz: 10.0,
-    horizon: 30,
-    model,
-    parts,
+    tuned: &[],
+    build: Build::Code(Code { rate_hz: 10.0, horizon: 30, model, parts }),
 };
 
 const TOLERANCE: f64 = 0.1;
@@ -97,6 +95,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         observations,
         rewards: rewards(reward, &hands),
         success: Box::new(move |simulation| arrived(&judged, simulation)),
+        goals: Vec::new(),
+        noise: Vec::new(),
         skill_cost: SKILL_COST,
         expert: Some(Box::new(move |scratch, stream, _| plan_reach(scratch, stream, &hands))),
         camera: Camera {

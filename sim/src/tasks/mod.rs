@@ -4,6 +4,7 @@ mod baxter_lift;
 mod baxter_peg_in_hole;
 mod baxter_play;
 mod baxter_reach;
+mod kitchen;
 mod sawyer_lift;
 mod sawyer_stack;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod tests;
 use anyhow::Result;
 
 use crate::mujoco::Model;
+use crate::package::Package;
 use crate::task::{Looks, Parts, Physics, RewardKind};
 
 /// The first is the default.
@@ -22,6 +24,7 @@ pub static TASKS: &[TaskEntry] = &[
     baxter_play::ENTRY,
     sawyer_lift::ENTRY,
     sawyer_stack::ENTRY,
+    kitchen::ENTRY,
 ];
 
 pub struct TaskEntry {
@@ -29,9 +32,28 @@ pub struct TaskEntry {
     pub summary: &'static str,
     /// Settings that suit this task, as TOML. They lie over the defaults and under the user's.
     pub defaults: &'static str,
-    pub(crate) rate_hz: f64,
+    /// Further settings for some learners, by their names. They lie over the learner's own.
+    pub tuned: &'static [(&'static str, &'static str)],
+    pub(crate) build: Build,
+}
+
+pub(crate) enum Build {
+    Code(Code),
+    /// A task file's text, and the package that holds its model.
+    File(&'static str, Package),
+}
+
+pub(crate) struct Code {
+    pub rate_hz: f64,
     /// Control steps that the scripted expert needs, with time to spare.
-    pub(crate) horizon: usize,
-    pub(crate) model: fn(Physics, Looks) -> String,
-    pub(crate) parts: fn(&Model, RewardKind) -> Result<Parts>,
+    pub horizon: usize,
+    pub model: fn(Physics, Looks) -> String,
+    pub parts: fn(&Model, RewardKind) -> Result<Parts>,
+}
+
+impl TaskEntry {
+    /// Whether using it would first download its model.
+    pub fn needs_fetching(&self) -> bool {
+        matches!(&self.build, Build::File(_, package) if !package.is_fetched())
+    }
 }

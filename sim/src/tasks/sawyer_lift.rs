@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::TaskEntry;
+use super::{Build, Code, TaskEntry};
 use crate::mujoco::{Model, Simulation};
 use crate::robot::Arm;
 use crate::robot::scene::{AMBER, TABLE_HEIGHT};
@@ -17,10 +17,8 @@ pub const ENTRY: TaskEntry = TaskEntry {
         skills.length = 5
         learner = { name = "ppo", discount = 0.8 }
     "#,
-    rate_hz: 10.0,
-    horizon: 40,
-    model,
-    parts,
+    tuned: &[],
+    build: Build::Code(Code { rate_hz: 10.0, horizon: 40, model, parts }),
 };
 
 /// robosuite draws each half side from 0.020 to 0.022.
@@ -46,6 +44,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         observations,
         rewards: rewards(reward, &arm, &cube),
         success: Box::new(move |simulation| judged.is_lifted(simulation)),
+        goals: Vec::new(),
+        noise: Vec::new(),
         skill_cost: 0.0,
         expert: Some(sawyer::carry(arm, cube, Destination::Air(TABLE_HEIGHT + 0.14))),
         camera: sawyer::CAMERA,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use glam::DVec3;
 use rand_chacha::ChaCha8Rng;
 
-use super::TaskEntry;
+use super::{Build, Code, TaskEntry};
 use crate::mujoco::{Model, Simulation};
 use crate::robot::Arm;
 use crate::robot::scene::{AMBER, BLUE};
@@ -33,10 +33,8 @@ pub const ENTRY: TaskEntry = TaskEntry {
         kl_target = "prior"
         kl_weight = 0.1
     "#,
-    rate_hz: 10.0,
-    horizon: 70,
-    model,
-    parts,
+    tuned: &[],
+    build: Build::Code(Code { rate_hz: 10.0, horizon: 70, model, parts }),
 };
 
 /// Each cube's name and half side.
@@ -107,6 +105,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         observations,
         rewards: rewards(reward, &stack),
         success: Box::new(move |simulation| stack.is_stacked(simulation)),
+        goals: Vec::new(),
+        noise: Vec::new(),
         skill_cost: 0.0,
         expert: Some(sawyer::carry(arm, top, Destination::Onto(base))),
         camera: sawyer::CAMERA,

@@ -39,6 +39,14 @@ pub struct DemosConfig {
     /// angle is beyond a whole turn.
     #[schemars(extend("fixed" = true))]
     pub degrees: Option<bool>,
+    /// Rules that give the task's observation from the data's, such as `qpos=observations[0:30]` or
+    /// `goal=infos/goal`. Other columns are matched by meaning. `ignore` uses none of the data's.
+    #[schemars(extend("fixed" = true))]
+    pub observations: Vec<String>,
+    /// Where commands are learned: whether the actions are absolute joint targets, and not the task's
+    /// own actions. `auto` takes them as the task's own, and asks if the data has poses too.
+    #[schemars(extend("fixed" = true))]
+    pub absolute_actions: Option<bool>,
     /// In a folder, leave out the files that cannot be read, with a warning.
     #[schemars(extend("fixed" = true))]
     pub skip_bad: bool,

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::Role;
 use super::choose::excerpt;
+use super::outcome::Outcomes;
 
 pub struct Series {
     pub name: String,
@@ -26,6 +27,7 @@ pub struct Frame {
     pub lines: Vec<usize>,
     /// Each episode's name and rows. The only episode of a file has no name.
     pub episodes: Vec<(String, Range<usize>)>,
+    pub outcomes: Outcomes,
 }
 
 impl Series {

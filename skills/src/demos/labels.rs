@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::frame::{Frame, Series};
 use super::intake::Intake;
+use super::outcome::Outcomes;
 use super::survey::Steps;
 use super::{Role, TimeUnit, grippers};
 
@@ -36,7 +37,7 @@ const BOOKKEEPING: &str = "index step steps timestep frame frame_index row sampl
 const MEASURED: &str = "vel velocity velocities speed qvel qd dq acc accel acceleration effort efforts torque \
                         torques tau force current eef ee tcp object";
 
-fn is_among(name: &str, list: &str) -> bool {
+pub fn is_among(name: &str, list: &str) -> bool {
     list.split(' ').any(|known| known.eq_ignore_ascii_case(name))
 }
 
@@ -131,6 +132,9 @@ pub fn role(name: &str, usual: Role) -> Role {
 /// Finds the clock, the episodes and the units of a frame whose format does not define them.
 pub fn interpret(frame: &mut Frame, intake: &mut Intake) -> Result<()> {
     frame.series.retain(|series| !intake.ignores(&series.name));
+    if frame.outcomes.rewards.is_empty() {
+        frame.outcomes = Outcomes::among(frame.series.iter().map(|series| (&*series.name, &*series.values)));
+    }
     let ends = frame.take(|name| is_among(name, ENDS));
     if let Some(numbers) = frame.take(is_episode).first() {
         frame.range(numbers)?;

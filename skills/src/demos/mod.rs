@@ -11,6 +11,8 @@ mod frame;
 mod grippers;
 mod intake;
 mod labels;
+mod observations;
+mod outcome;
 mod resample;
 mod survey;
 #[cfg(test)]
@@ -22,9 +24,12 @@ use anyhow::{Context, Result};
 use ndarray::{Array2, ArrayView1, s};
 use serde::{Deserialize, Serialize};
 
+pub use choose::listed;
 pub use config::{DemosConfig, TimeUnit};
 pub use formats::HUMAN_LIFTS;
 use intake::{Intake, Keep};
+pub use observations::{Matching, array_width};
+pub use outcome::Outcome;
 pub use survey::Summary;
 
 /// Values in one array or episode, as stored or resampled: 1 GiB of them.
@@ -57,6 +62,13 @@ pub struct Column {
     pub role: Role,
 }
 
+impl Column {
+    /// Where this one holds the targets that were commanded: the column of the measured pose.
+    pub fn measured(&self) -> Self {
+        Self { name: format!("measured/{}", self.name), role: Role::State }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Episode {
     pub name: String,
@@ -64,6 +76,7 @@ pub struct Episode {
     pub times: Vec<f64>,
     /// [rows, columns]
     pub values: Array2<f32>,
+    pub outcome: Outcome,
 }
 
 /// The episodes of one source, which share their columns.
@@ -146,8 +159,8 @@ impl Demonstrations {
     /// Rows at `rate_hz` from each episode's first time. Grippers and actions hold their last
     /// value, and other columns are interpolated.
     pub fn resampled(self, rate_hz: f64) -> Result<Self> {
-        let resample = |Episode { name, times, values }| {
-            resample::by_clock(name, &times, rate_hz, &self.columns, |row, column| values[[row, column]])
+        let resample = |Episode { name, times, values, outcome }| {
+            resample::by_clock(name, &times, rate_hz, &self.columns, |row, column| values[[row, column]], outcome)
         };
         let episodes = self.episodes.into_iter().map(resample).collect::<Result<_>>();
         Ok(Self { episodes: episodes.with_context(|| format!("cannot resample {}", self.source))?, ..self })
@@ -164,6 +177,8 @@ impl Episode {
     }
 
     pub fn truncate(&mut self, rows: usize) {
+        self.outcome.is_terminal &= rows >= self.rows();
+        self.outcome.rewards.truncate(rows);
         self.times.truncate(rows);
         self.values.slice_collapse(s![..self.times.len(), ..]);
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use ndarray::Array2;
 
-use super::{Column, Episode, MAX_VALUES, Role};
+use super::{Column, Episode, MAX_VALUES, Outcome, Role};
 
 /// Seconds. Clocks that add up steps run a rounding error early or late.
 const SLACK: f64 = 1e-6;
@@ -18,9 +18,10 @@ pub fn by_clock(
     rate_hz: f64,
     columns: &[Column],
     value: impl Fn(usize, usize) -> f32,
+    outcome: Outcome,
 ) -> Result<Episode> {
     let (Some(first), Some(last)) = (stored.first(), stored.last()) else {
-        return Ok(Episode { name, times: Vec::new(), values: Array2::zeros((0, columns.len())) });
+        return Ok(Episode { name, times: Vec::new(), values: Array2::zeros((0, columns.len())), outcome });
     };
     let rows = ((last - first + SLACK) * rate_hz).floor() + 1.0;
     ensure!(
@@ -42,5 +43,6 @@ pub fn by_clock(
             *made = if holds { from } else { from + share * (to - from) };
         }
     }
-    Ok(Episode { name, times, values })
+    let outcome = outcome.regrouped(|row| ((stored[row] - first + SLACK) * rate_hz) as usize);
+    Ok(Episode { name, times, values, outcome })
 }

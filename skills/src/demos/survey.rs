@@ -23,6 +23,10 @@ pub struct Summary {
     pub learned: Vec<Column>,
     /// `None` with no clock.
     pub rate_hz: Option<f64>,
+    /// Of the episodes that have rewards.
+    pub returns: Vec<f32>,
+    /// Those that are flagged as truly ended.
+    pub terminal_episodes: usize,
     pub sources: Vec<Origin>,
     pub credit: Option<String>,
     pub warnings: Vec<String>,

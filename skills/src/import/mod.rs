@@ -159,6 +159,8 @@ impl Import {
             ),
         };
         Ok(Architecture {
+            conditioned: false,
+            observations: Vec::new(),
             decoder,
             length,
             latent,

@@ -10,7 +10,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::{Linear, Parameters};
 
-use super::{Architecture, Decoder, at_every_step};
+use super::{Architecture, Decoder, pose_at_every_step};
 
 const BASES: usize = 5;
 /// K. An unforced spring covers 96% of the way in one segment.
@@ -30,7 +30,7 @@ pub struct DmpDecoder {
 
 impl DmpDecoder {
     pub fn new(parameters: &mut Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
-        let sizes = (architecture.latent + columns, columns * (1 + BASES));
+        let sizes = (architecture.latent + architecture.context(columns), columns * (1 + BASES));
         let responses: Vec<_> = (0..=BASES).map(|input| response(input, architecture.length)).collect();
         Ok(Self {
             shape: Linear::near(parameters, "decoder.shape", sizes, 0.0, 0.3)?,
@@ -67,7 +67,7 @@ impl Decoder for DmpDecoder {
         let (segments, length) = (z.dim(0)?, self.responses.dim(1)?);
         let shapes = self.shape.forward(&Tensor::cat(&[z, before], 1)?)?.reshape(((), 1 + BASES))?;
         let changes = shapes.matmul(&self.responses)?.reshape((segments, self.columns, length))?;
-        Ok((changes.transpose(1, 2)?.flatten_from(1)? + at_every_step(before, length)?)?)
+        Ok((changes.transpose(1, 2)?.flatten_from(1)? + pose_at_every_step(before, self.columns, length)?)?)
     }
 }
 

@@ -5,7 +5,7 @@ use candle_core::Tensor;
 use zpolicy_kernels::fused::{Activation, Gaussian};
 use zpolicy_kernels::{Linear, Mlp, Parameters};
 
-use super::{Architecture, at_every_step};
+use super::{Architecture, pose_at_every_step};
 use crate::segments::Segments;
 
 pub struct Encoder {
@@ -20,7 +20,7 @@ impl Encoder {
     pub fn new(parameters: &mut Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
         let (&Architecture { length, latent, width, .. }, sees_start) =
             (architecture, architecture.sees_start());
-        let inputs = length * columns + if sees_start { columns + length } else { 0 };
+        let inputs = length * columns + if sees_start { architecture.context(columns) + length } else { 0 };
         Ok(Self {
             trunk: Mlp::new(parameters, "encoder.trunk", &[inputs, width, width], Activation::Relu)?,
             mean: Linear::new(parameters, "encoder.mean", width, latent)?,
@@ -34,7 +34,7 @@ impl Encoder {
     pub fn forward(&self, segments: &Segments) -> Result<Gaussian> {
         let Segments { poses, before, .. } = segments;
         let features = if self.sees_start {
-            let changes = (poses - at_every_step(before, self.length)?)?;
+            let changes = (poses - pose_at_every_step(before, poses.dim(1)? / self.length, self.length)?)?;
             self.trunk.forward(&Tensor::cat(&[&changes, before, &segments.steps_used(1)?], 1)?)?
         } else {
             self.trunk.forward(poses)?

@@ -1,5 +1,6 @@
 //! The variational encoder and the decoders. All work on normalised poses, with a segment laid
-//! flat as [segments, length × columns]. `before` is the pose that precedes it, [segments, columns].
+//! flat as [segments, length × columns]. `before` is its context, [segments, context]: the pose that
+//! precedes it, and then any observation that the decoder reads.
 
 mod closed_loop;
 mod dmp;
@@ -33,6 +34,12 @@ pub struct Architecture {
     pub min_length: Option<usize>,
     #[serde(default)]
     pub imported: Option<Imported>,
+    /// Whether it reads the pose before, whichever decoder it has.
+    #[serde(default)]
+    pub conditioned: bool,
+    /// The observation's columns that it reads beside that.
+    #[serde(default)]
+    pub observations: Vec<String>,
 }
 
 /// How a decoder from PyTorch differs from ours. It comes with no encoder.
@@ -44,9 +51,20 @@ pub enum Imported {
 }
 
 impl Architecture {
+    /// Of fixed length, trained here, and reading nothing that its decoder does not need.
+    pub fn new(decoder: DecoderKind, length: usize, latent: usize, width: usize, layers: usize) -> Self {
+        let (min_length, imported, conditioned, observations) = Default::default();
+        Self { decoder, length, latent, width, layers, min_length, imported, conditioned, observations }
+    }
+
+    /// The width of a context.
+    pub fn context(&self, columns: usize) -> usize {
+        columns + self.observations.len()
+    }
+
     /// Whether a segment depends on the pose before it, so that z need not say where it begins.
     pub fn sees_start(&self) -> bool {
-        self.min_length.is_some() || matches!(self.decoder, DecoderKind::Dmp | DecoderKind::ClosedLoop)
+        self.conditioned || self.min_length.is_some() || matches!(self.decoder, DecoderKind::Dmp | DecoderKind::ClosedLoop)
     }
 }
 
@@ -54,7 +72,7 @@ pub trait Decoder: Send + Sync {
     /// `z` is [segments, latent].
     fn forward(&self, z: &Tensor, before: &Tensor) -> Result<Tensor>;
 
-    /// For training: a decoder with feedback reads `seen`, the true pose before each of its own.
+    /// For training: a decoder with feedback reads `seen`, the true context before each of its own.
     fn forward_seeing(&self, z: &Tensor, before: &Tensor, _seen: &Tensor) -> Result<Tensor> {
         self.forward(z, before)
     }
@@ -64,12 +82,13 @@ pub trait Decoder: Send + Sync {
 struct FromStart {
     changes: Box<dyn Decoder>,
     length: usize,
+    columns: usize,
 }
 
 impl Decoder for FromStart {
     fn forward(&self, z: &Tensor, before: &Tensor) -> Result<Tensor> {
         let changes = self.changes.forward(&Tensor::cat(&[z, before], 1)?, before)?;
-        Ok((changes + at_every_step(before, self.length)?)?)
+        Ok((changes + pose_at_every_step(before, self.columns, self.length)?)?)
     }
 }
 
@@ -77,6 +96,11 @@ impl Decoder for FromStart {
 pub fn at_every_step(values: &Tensor, length: usize) -> Result<Tensor> {
     let (segments, width) = values.dims2()?;
     Ok(values.unsqueeze(1)?.broadcast_as((segments, length, width))?.flatten_from(1)?)
+}
+
+/// The same for the pose in each context.
+pub fn pose_at_every_step(before: &Tensor, columns: usize, length: usize) -> Result<Tensor> {
+    at_every_step(&before.narrow(1, 0, columns)?, length)
 }
 
 pub struct Model {
@@ -99,9 +123,9 @@ impl Model {
     pub fn new(mut parameters: Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
         let weights = &mut parameters;
         let has_encoder = architecture.imported.is_none() && architecture.decoder != DecoderKind::None;
-        let inputs = architecture.latent + if architecture.sees_start() { columns } else { 0 };
+        let inputs = architecture.latent + if architecture.sees_start() { architecture.context(columns) } else { 0 };
         let open_loop = |changes: Box<dyn Decoder>| match architecture.sees_start() {
-            true => Box::new(FromStart { changes, length: architecture.length }),
+            true => Box::new(FromStart { changes, length: architecture.length, columns }),
             false => changes,
         };
         Ok(Self {

@@ -14,6 +14,8 @@ use crate::{SkillsConfig, Source};
 const MANY_EPISODES: usize = 10;
 /// Radians. Without a floor, the sensor noise of a still joint would weigh as much as a motion.
 const MIN_SCALE: f32 = 0.05;
+/// Targets have no sensor noise, and a finger's span only centimetres.
+const MIN_TARGET_SCALE: f32 = 0.01;
 
 pub struct Corpus {
     pub columns: Vec<Column>,
@@ -29,6 +31,8 @@ pub struct Corpus {
     pub held_out: Vec<Vec<Range<usize>>>,
     pub sources: Vec<Source>,
     pub too_short: usize,
+    /// Whether any source holds commanded targets.
+    pub has_targets: bool,
 }
 
 /// The first row of each whole segment in `stretches`.
@@ -84,11 +88,12 @@ impl Corpus {
 
         // Rows from the middle of the training segments, so that nothing held out leaks in.
         // One column at a time, since a large data set has no room for a second copy.
+        let has_targets = sources.iter().any(|source| source.columns.contains(&columns[0].measured()));
         let (mut mean, mut scale) = (Array1::zeros(columns.len()), Array1::zeros(columns.len()));
         for (index, column) in poses.columns().into_iter().enumerate() {
             let sample: Array1<f32> = starts.iter().map(|start| column[start + length / 2]).collect();
             mean[index] = sample.iter().sum::<f32>() / sample.len() as f32;
-            scale[index] = sample.std(0.0).max(MIN_SCALE);
+            scale[index] = sample.std(0.0).max(if has_targets { MIN_TARGET_SCALE } else { MIN_SCALE });
         }
         ensure!(
             scale.iter().all(|scale| scale.is_finite()),
@@ -99,14 +104,14 @@ impl Corpus {
             training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
         openings.sort_unstable();
         let (values, _) = ((poses - &mean) / &scale).into_raw_vec_and_offset();
-        let poses = Poses { values, columns: columns.len(), openings };
-        Ok(Self { columns, poses, mean, scale, training, starts, held_out, sources: described, too_short })
+        let poses = Poses { values, columns: columns.len(), openings, contexts: Vec::new() };
+        Ok(Self { columns, poses, mean, scale, training, starts, held_out, sources: described, too_short, has_targets })
     }
 
     /// Of the normalised training poses from the pose before, within segments of `steps` rows.
     pub fn mean_square_change(&self, steps: usize) -> f64 {
         let squares = |&start: &usize| {
-            let before = self.poses.row(self.poses.row_before(start));
+            let before = self.poses.before(start);
             let changes = (start..start + steps).flat_map(|row| self.poses.row(row).iter().zip(before));
             changes.map(|(to, from)| f64::from(to - from).powi(2)).sum::<f64>()
         };
@@ -162,6 +167,7 @@ pub(crate) mod tests {
             values: Array2::from_shape_fn((rows, 2), |(row, joint)| {
                 (0.2 * row as f32 + (index + joint) as f32).sin() + 2.0
             }),
+            outcome: Default::default(),
         };
         Demonstrations {
             source: "swings".into(),

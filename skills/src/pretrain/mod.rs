@@ -2,6 +2,7 @@
 
 mod corpus;
 mod errors;
+mod observations;
 mod pca;
 mod prior;
 mod spans;
@@ -9,6 +10,7 @@ mod spans;
 pub(crate) mod tests;
 
 use std::f64::consts::PI;
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
@@ -17,10 +19,11 @@ use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream};
 
 use crate::demos::Demonstrations;
 use crate::model::Architecture;
-use crate::segments::Segments;
-use crate::{DecoderKind, Description, Skills, SkillsConfig};
+use crate::segments::Poses;
+use crate::{Condition, DecoderKind, Description, Skills, SkillsConfig, StretchReader};
 use corpus::Corpus;
 pub(crate) use errors::moving_columns;
+use observations::Observations;
 use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.
@@ -28,6 +31,8 @@ const KEPT_ROWS: usize = 1000;
 /// In each column's deviations: how far, at most, a closed-loop decoder is pushed off the
 /// demonstration in training. It learns to come back, and to read z and not just go on.
 const DISTURBANCE: f32 = 0.6;
+/// What `skills.jitter=auto` is for commanded targets.
+const TARGET_JITTER: f32 = 0.1;
 
 pub struct Pretraining<'a> {
     /// Already resampled to `rate_hz`.
@@ -52,27 +57,47 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         "skills.min_length may be at most half of skills.length, so that any demonstration can be cut. Lower it to {}",
         length / 2
     );
-    let corpus = Corpus::new(sources, config, seed)?;
-    let description = Description {
-        architecture: Architecture { decoder, length, latent, width, layers, min_length, imported: None },
+    let mut corpus = Corpus::new(sources, config, seed)?;
+    let (mut observations, mut observation_mean, mut observation_scale) = Default::default();
+    if config.condition == Some(Condition::Observation) {
+        let found = Observations::new(sources, &corpus);
+        ensure!(
+            !found.names.is_empty(),
+            "skills.condition=observation needs demonstrations that hold observations. Set skills.condition=pose"
+        );
+        ((observation_mean, observation_scale), observations) = (found.normalisation(&corpus)?, found.names);
+    }
+    let conditioned = config.condition.is_some() || corpus.has_targets;
+    let mut description = Description {
+        architecture: Architecture {
+            min_length,
+            conditioned,
+            observations,
+            ..Architecture::new(decoder, length, latent, width, layers)
+        },
+        observation_mean,
+        observation_scale,
         columns: corpus.columns.clone(),
         rate_hz,
         mean: corpus.mean.to_vec(),
         scale: corpus.scale.to_vec(),
         typical_steps,
         sources: corpus.sources.clone(),
-        // Such skills write changes, which are far smaller than poses. Beside the poses' own spread
-        // they would pass for noise, and no cut would be better than another.
-        kl_weight: config.kl_weight * min_length.map_or(1.0, |steps| corpus.mean_square_change(steps)),
+        kl_weight: config.kl_weight,
         prior: None,
         kept_stretches: Vec::new(),
     };
+    corpus.poses.contexts = contexts(sources, &corpus, &description)?;
+    // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
+    // spread they would pass for noise, and no cut would be better than another.
+    description.kl_weight *= min_length.map_or(1.0, |steps| corpus.mean_square_change(steps));
+    let jitter = config.jitter.unwrap_or(if corpus.has_targets { TARGET_JITTER } else { 0.0 });
     let mut skills = Skills::new(description, seed, device)?;
     let mut spans = Spans::new(&corpus, config, seed);
     let mut stream = Stream::new(seed, "pretraining", 0);
     descend(&skills.model.parameters, config.steps, config.learning_rate, after_step, |step| {
         let (drawn, found) = spans.draw(&skills, step, &mut stream)?;
-        loss(&skills, &corpus.poses.cut(&drawn, length, device)?, found, &mut stream)
+        loss(&skills, &corpus.poses, &drawn, found, jitter, &mut stream)
     })?;
     errors::measure(&mut skills, &corpus)?;
     if config.prior_steps > 0 {
@@ -85,6 +110,18 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         corpus.too_short
     );
     Ok((skills, Vec::from_iter((corpus.too_short > 0).then_some(short))))
+}
+
+/// [rows × context], normalised. Empty where each context is the row before, to save its memory.
+fn contexts(sources: &[Demonstrations], corpus: &Corpus, description: &Description) -> Result<Vec<f32>> {
+    let (mut contexts, observations) = (Vec::new(), &description.architecture.observations);
+    for source in sources.iter().filter(|_| corpus.has_targets || !observations.is_empty()) {
+        let reader = StretchReader::new(source, &corpus.columns, observations)?;
+        for episode in &source.episodes {
+            contexts.extend(description.normalised_contexts(&reader.read(episode, 0..episode.rows()).before));
+        }
+    }
+    Ok(contexts)
 }
 
 /// Adam, with a learning rate that falls to zero along half a cosine.
@@ -109,20 +146,27 @@ fn descend(
 
 /// The negative evidence lower bound, scaled so that its first term is a mean squared error. Only
 /// the first `found` segments end where a skill was found to end, so only they teach the stop.
-fn loss(skills: &Skills, segments: &Segments, found: usize, stream: &mut Stream) -> Result<Tensor> {
+fn loss(skills: &Skills, all: &Poses, spans: &[Range<usize>], found: usize, jitter: f32, stream: &mut Stream) -> Result<Tensor> {
     let (model, Description { architecture, columns, kl_weight, .. }) = (&skills.model, &skills.description);
-    let (Segments { poses, before, lengths }, device) = (segments, skills.device());
+    let (device, length) = (skills.device(), architecture.length);
+    let mut segments = all.cut(spans, length, device)?;
+    if jitter > 0.0 {
+        let noise = Tensor::from_vec(stream.normals(segments.before.elem_count()), segments.before.shape(), device)?;
+        segments.before = (&segments.before + (noise * f64::from(jitter))?)?;
+    }
+    let (poses, before, lengths) = (&segments.poses, &segments.before, &segments.lengths);
     let (count, latent) = (lengths.len(), architecture.latent);
     let noise = Tensor::from_vec(stream.normals(count * latent), (count, latent), device)?;
-    let posterior = model.encoder()?.forward(segments)?.sample(&noise)?;
+    let posterior = model.encoder()?.forward(&segments)?.sample(&noise)?;
 
     let decoded = if architecture.decoder == DecoderKind::ClosedLoop {
-        let mut pushes = stream.normals(poses.elem_count());
-        for row in pushes.chunks_mut(columns.len()) {
+        let seen = all.seen(spans, length, device)?;
+        let mut pushes = stream.normals(seen.elem_count());
+        for row in pushes.chunks_mut(architecture.context(columns.len())) {
             let size = DISTURBANCE * stream.uniform();
             row.iter_mut().for_each(|push| *push *= size);
         }
-        let seen = (segments.seen()? + Tensor::from_vec(pushes, poses.shape(), device)?)?;
+        let seen = (&seen + Tensor::from_vec(pushes, seen.shape(), device)?)?;
         model.decoder.forward_seeing(&posterior.z, before, &seen)?
     } else {
         model.decoder.forward(&posterior.z, before)?
@@ -145,7 +189,12 @@ fn keep_held_out(skills: &mut Skills, corpus: &Corpus) {
     for stretch in (0..turns).flat_map(|turn| corpus.held_out.iter().filter_map(move |held| held.get(turn))) {
         let rows = stretch.len().min((KEPT_ROWS / 4).max(length));
         let Some(left) = room.checked_sub(rows) else { break };
-        (stretch.start..stretch.start + rows).for_each(|row| skills.kept.extend(corpus.poses.row(row)));
+        for row in stretch.start..stretch.start + rows {
+            skills.kept.extend(corpus.poses.row(row));
+            if !corpus.poses.contexts.is_empty() {
+                skills.kept_contexts.extend(corpus.poses.before(row));
+            }
+        }
         skills.description.kept_stretches.push(rows);
         room = left;
     }

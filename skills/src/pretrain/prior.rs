@@ -3,98 +3,20 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use ndarray::{Array2, Axis};
 use zpolicy_kernels::Stream;
 use zpolicy_kernels::fused::Gaussian;
 
 use super::corpus::{Corpus, starts_in};
+use super::observations::{Observations, evenly};
 use super::{AfterStep, Pretraining, descend};
 use crate::Skills;
-use crate::demos::{Demonstrations, Episode, Role};
 use crate::prior::{Prior, PriorDescription};
 
 /// One row in this many is trained without its observation.
 const BLIND_ONE_IN: usize = 8;
 /// In deviations. A robot is never quite on a demonstration's path.
 const INPUT_NOISE: f32 = 0.03;
-const MIN_SCALE: f32 = 0.01;
-const SAMPLE_ROWS: usize = 4096;
 const LEARNING_RATE: f64 = 3e-3;
-
-/// Finds the observation that belongs to a row of the corpus.
-struct Observations<'a> {
-    names: Vec<String>,
-    /// Each episode's first row, the episode and its source's number.
-    episodes: Vec<(usize, &'a Episode, usize)>,
-    /// For each source that has them, where the columns are.
-    orders: Vec<Option<Vec<usize>>>,
-}
-
-impl<'a> Observations<'a> {
-    /// The columns are those that all sources with an observation share.
-    fn new(sources: &'a [Demonstrations], corpus: &Corpus) -> Self {
-        let seen = |source: &'a Demonstrations| {
-            let columns = source.columns.iter().filter(|column| column.role == Role::Observation);
-            columns
-                .filter(|column| !corpus.columns.contains(column))
-                .map(|column| &column.name)
-                .collect::<Vec<_>>()
-        };
-        let lists = sources.iter().map(seen).filter(|names| !names.is_empty());
-        let shared =
-            lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
-        let names: Vec<String> = shared.unwrap_or_default().into_iter().cloned().collect();
-        let order = |source: &Demonstrations| {
-            names
-                .iter()
-                .map(|name| source.column_index(name))
-                .collect::<Option<_>>()
-                .filter(|_| !names.is_empty())
-        };
-        let (orders, mut episodes, mut first_row) = (sources.iter().map(order).collect(), Vec::new(), 0);
-        for (index, source) in sources.iter().enumerate() {
-            for episode in &source.episodes {
-                episodes.push((first_row, episode, index));
-                first_row += episode.rows();
-            }
-        }
-        Self { names, episodes, orders }
-    }
-
-    fn at(&self, row: usize) -> Option<Vec<f32>> {
-        let (first_row, episode, source) =
-            self.episodes[self.episodes.partition_point(|entry| entry.0 <= row) - 1];
-        Some(
-            self.orders[source]
-                .as_ref()?
-                .iter()
-                .map(|&column| episode.values[[row - first_row, column]])
-                .collect(),
-        )
-    }
-
-    fn describe(&self, corpus: &Corpus) -> Result<PriorDescription> {
-        let rows: Vec<_> = evenly(&corpus.starts).filter_map(|row| self.at(row)).collect();
-        let sample = Array2::from_shape_vec((rows.len(), self.names.len()), rows.concat())?;
-        let (mean, scale) = match sample.mean_axis(Axis(0)) {
-            Some(mean) => {
-                (mean.to_vec(), sample.std_axis(Axis(0), 0.0).mapv(|scale| scale.max(MIN_SCALE)).to_vec())
-            }
-            None => (vec![0.0; self.names.len()], vec![1.0; self.names.len()]),
-        };
-        Ok(PriorDescription {
-            observations: self.names.clone(),
-            mean,
-            scale,
-            held_out_kl: None,
-            held_out_kl_to_standard: None,
-        })
-    }
-}
-
-fn evenly(starts: &[usize]) -> impl Iterator<Item = usize> {
-    starts.iter().copied().step_by(starts.len().div_ceil(SAMPLE_ROWS).max(1))
-}
 
 /// `found` holds the skills of variable length, if there are any. Otherwise one may begin anywhere.
 pub fn train(
@@ -105,7 +27,14 @@ pub fn train(
     after_step: AfterStep,
 ) -> Result<()> {
     let (observations, length) = (Observations::new(job.sources, corpus), job.config.length);
-    let mut description = observations.describe(corpus)?;
+    let (mean, scale) = observations.normalisation(corpus)?;
+    let mut description = PriorDescription {
+        observations: observations.names.clone(),
+        mean,
+        scale,
+        held_out_kl: None,
+        held_out_kl_to_standard: None,
+    };
     let prior = Prior::new(&skills.description, &description, job.seed, job.device)?;
     let posterior = |spans: &[Range<usize>]| -> Result<Gaussian> {
         Ok(skills.model.encoder()?.forward(&corpus.poses.cut(spans, length, job.device)?)?.detach())
@@ -113,9 +42,9 @@ pub fn train(
     let inputs = |spans: &[Range<usize>], is_blind: fn(usize) -> bool| {
         let mut inputs = Vec::new();
         for (index, span) in spans.iter().enumerate() {
-            let row = corpus.poses.row_before(span.start);
-            let observation = observations.at(row).filter(|_| !is_blind(index));
-            description.write_input(corpus.poses.row(row), observation.as_deref(), &mut inputs);
+            let observation = observations.before(span.start).filter(|_| !is_blind(index));
+            let pose = &corpus.poses.before(span.start)[..corpus.columns.len()];
+            description.write_input(pose, observation.as_deref(), &mut inputs);
         }
         inputs
     };

@@ -53,8 +53,9 @@ impl Latents {
         // The mean z, at the mean pose, may be like no skill in the data.
         let encoded = points.iter().map(|point| &point.0[..]).zip(starts);
         let mut bases: Vec<_> = encoded.step_by(points.len().div_ceil(SKILLS_SWEPT)).collect();
+        let usual = skills.description.usual_context();
         if bases.is_empty() {
-            bases.push((&centre, &skills.description.mean));
+            bases.push((&centre, &usual));
         }
         let mut sweeps = Vec::new();
         for (latent, &deviation) in deviations.iter().enumerate() {
@@ -74,21 +75,21 @@ impl Latents {
 type Points = Vec<(Vec<f32>, f32)>;
 
 /// Skills of one length may begin at any row, and the others where they were found. Also returns
-/// the pose before each.
+/// the context of each.
 fn encoded<'a>(skills: &Skills, data: &'a [Rebuilt]) -> Result<(Points, Vec<&'a [f32]>)> {
     let (architecture, width) = (&skills.description.architecture, skills.description.columns.len());
-    let stride = data.iter().map(|stretch| stretch.truth.len() / width).sum::<usize>().div_ceil(POINTS);
+    let stride = data.iter().map(|stretch| stretch.truth.poses.len() / width).sum::<usize>().div_ceil(POINTS);
     let (mut points, mut starts) = (Vec::new(), Vec::new());
     for stretch in data {
-        let (rows, length) = (stretch.truth.len() / width, architecture.length);
+        let (rows, length) = (stretch.truth.poses.len() / width, architecture.length);
         let spans = match architecture.min_length {
             Some(_) => stretch.spans.clone(),
             None => (0..=rows - length).step_by(stride).map(|start| start..start + length).collect(),
         };
         let ranks = spans.iter().map(|span| span.start as f32 / (spans[spans.len() - 1].start + 1) as f32);
-        points.extend(skills.encode(&stretch.truth, &spans)?.to_vec2()?.into_iter().zip(ranks));
-        starts
-            .extend(spans.iter().map(|span| &stretch.truth[span.start.saturating_sub(1) * width..][..width]));
+        points.extend(skills.encode_spans(&stretch.truth, &spans)?.to_vec2()?.into_iter().zip(ranks));
+        let context = architecture.context(width);
+        starts.extend(spans.iter().map(|span| &stretch.truth.before[span.start * context..][..context]));
     }
     Ok((points, starts))
 }
@@ -97,7 +98,7 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     let (size, width) = (skills.description.architecture.latent, skills.description.columns.len());
     let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
-    let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z, &skills.description.mean)?).collect();
+    let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z, &skills.description.usual_context())?).collect();
     draws.sort_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)));
     let ranked = draws
         .into_iter()
@@ -106,7 +107,7 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     Ok(ranked.unzip())
 }
 
-/// From [skills × latent] to [steps × columns] for each, after the pose `before`.
+/// From [skills × latent] to [steps × columns] for each, from the context `before`.
 fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
     let (description, count) = (&skills.description, z.len() / skills.description.architecture.latent);
     let decoded =

@@ -40,7 +40,7 @@ impl Survey {
 
         let paths: Vec<_> = match rebuilt.is_empty() {
             true => latents.draws.iter().map(|draw| &draw[..]).collect(),
-            false => rebuilt.iter().map(|stretch| &stretch.truth[..]).collect(),
+            false => rebuilt.iter().map(|stretch| &stretch.truth.poses[..]).collect(),
         };
         let ranges = |column: usize| paths.iter().map(move |path| range(path, columns.len(), column));
         let mut moving = moving_columns(columns, |column, least| ranges(column).any(|range| range > least));
@@ -90,9 +90,7 @@ mod tests {
     fn latents_are_ranked_by_what_they_move_and_swept_where_they_move_it() {
         // One pose of two joints: (0.5 z₀, 3 z₂). Nothing reads z₁.
         let imported = Some(Imported::Mlp { hidden: Vec::new(), nonlinearity: Nonlinearity::Tanh });
-        let (decoder, min_length) = (DecoderKind::Mlp, None);
-        let architecture =
-            Architecture { decoder, length: 1, latent: 3, width: 1, layers: 1, min_length, imported };
+        let architecture = Architecture { imported, ..Architecture::new(DecoderKind::Mlp, 1, 3, 1, 1) };
         let columns = ["a", "b"].map(|name| Column { name: name.into(), role: Role::Joint }).into();
         let skills =
             Skills::new(Description::unnormalised(architecture, columns, 10.0), 0, &Device::Cpu).unwrap();

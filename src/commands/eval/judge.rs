@@ -1,5 +1,6 @@
 //! One evaluation, and the files that it leaves.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,6 +23,8 @@ pub struct Verdict {
     score: Score,
     /// Control steps that were simulated on the side, with `eval.plan`.
     imagined_steps: u64,
+    /// The means of the numbers that a Gymnasium environment reported at the last step.
+    info: BTreeMap<String, f64>,
     task: String,
     split: &'static str,
     physics: Physics,
@@ -42,8 +45,9 @@ impl Verdict {
         let (Score { success, mean_return, .. }, [low, high]) =
             (self.score, self.score.success_interval.map(percent));
         let trained = self.trained_episodes.unwrap_or(0);
+        let score = self.score.score.map_or(String::new(), |score| format!("score {score:.2}, "));
         format!(
-            "{trained:>9} episodes: success {} ({low} to {high}), return {mean_return:.2}",
+            "{trained:>9} episodes: {score}success {} ({low} to {high}), return {mean_return:.2}",
             percent(success)
         )
     }
@@ -54,6 +58,10 @@ impl std::fmt::Display for Verdict {
         let (Score { episodes, success, mean_return, skills_used, .. }, Self { task, split, agent, .. }) =
             (self.score, self);
         let ([low, high], physics) = (self.score.success_interval.map(percent), physics_name(self.physics));
+        if let Some(score) = self.score.score {
+            let error = self.score.score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
+            writeln!(formatter, "score       {score:.2}{error}")?;
+        }
         writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
         writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
         writeln!(formatter, "episodes    {episodes} of {task}: {split}, {physics} physics, {agent}")?;
@@ -96,16 +104,17 @@ impl Judge {
         let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent());
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());
-        let mut rows = "episode,success,return,skills_used,env_steps,ending\n".to_owned();
+        let mut rows = "episode,success,return,skills_used,env_steps,ending,score\n".to_owned();
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
             let (number, success, reward) =
                 (episode.placement.episode, u8::from(episode.success), episode.total_reward());
             rows += &format!(
-                "{number},{success},{reward},{},{},{}\n",
+                "{number},{success},{reward},{},{},{},{}\n",
                 episode.segments.len(),
                 episode.steps(),
-                episode.ending.name()
+                episode.ending.name(),
+                episode.score.map_or(String::new(), |score| score.to_string())
             );
             tally.add(&episode);
             recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
@@ -118,6 +127,7 @@ impl Judge {
 
         let mut verdict = Verdict {
             score: tally.score(),
+            info: tally.info(),
             imagined_steps: agent.imagined_steps(),
             task: task.spec().name.clone(),
             split: eval.split().name(),
@@ -145,7 +155,8 @@ impl Judge {
         let points = [("success", verdict.score.success), ("return", verdict.score.mean_return)];
         let step = verdict.trained_env_steps.unwrap_or(0);
         let written = self.curves(&verdict.label).and_then(|events| {
-            points.into_iter().try_for_each(|(name, value)| events.scalar(name, step, value))
+            let score = verdict.score.score.map(|score| ("score", score));
+            points.into_iter().chain(score).try_for_each(|(name, value)| events.scalar(name, step, value))
         });
         self.tolerate(written)
     }
@@ -193,7 +204,7 @@ impl Judge {
             .map(|(episode, rank)| (episode, format!("worst-{rank}")));
         for (episode, name) in best.chain(worst) {
             let (frames, rate) =
-                (Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE)?, task.spec().rate_hz);
+                (Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE, &mut self.log)?, task.spec().rate_hz);
             let path = self.folder.join(format!("{stem}-{name}.gif"));
             write_video(&path, &frames, rate)?;
             events.video(&name, verdict.trained_env_steps.unwrap_or(0), &frames, rate)?;
@@ -221,9 +232,9 @@ fn fresh_events(folder: &Path) -> Result<EventWriter> {
     EventWriter::create(folder)
 }
 
-/// Keeps the `count` best and the `count` worst episodes, best first: by success, then by return.
+/// Keeps the `count` best and the `count` worst episodes, best first: by score, success and then by return.
 fn keep_extremes(kept: &mut Vec<Episode>, episode: Episode, count: usize) {
-    let rank = |episode: &Episode| (episode.success, episode.total_reward());
+    let rank = |episode: &Episode| (episode.score, episode.success, episode.total_reward());
     kept.insert(kept.partition_point(|other| rank(other) >= rank(&episode)), episode);
     if kept.len() > 2 * count {
         kept.remove(count);

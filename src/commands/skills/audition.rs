@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
-use zpolicy_downstream::{Draws, Rollouts, Score, Tally, Trainer, run_episodes};
+use zpolicy_downstream::{Draws, Rollouts, Score, Trainer, adopt_names, evaluate};
 use zpolicy_plots::write_video;
-use zpolicy_sim::{Placement, Split};
+use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
-use crate::console::percent;
+use crate::console::{Log, percent};
 use crate::film::Film;
 
 const EPISODES_FILMED: u64 = 2;
@@ -33,7 +33,7 @@ pub struct Scores {
 
 impl Audition {
     /// An untrained policy that starts from the prior is the prior.
-    pub fn new(skills: Skills, chosen: &Layer) -> Result<Self> {
+    pub fn new(mut skills: Skills, chosen: &Layer) -> Result<Self> {
         let mut untrained = Layer::default();
         untrained.set("policy.from_prior", skills.description.prior.is_some())?;
         untrained.set("policy.variable_nseg", false)?;
@@ -41,6 +41,7 @@ impl Audition {
         untrained.set("learner.exploration", 1.0)?;
         untrained.set("learner.kl_target", "standard")?;
         let mut config = Config::new(&chosen.clone().under(&untrained))?;
+        adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos)?;
         Ok(Self { trainer: config.trainer(skills)?, config })
     }
 
@@ -58,13 +59,8 @@ impl Audition {
 
     pub fn score(&self) -> Result<Scores> {
         let score = |draws| {
-            let (mut rollouts, mut tally) = (Rollouts::new(self.trainer.task()), Tally::default());
-            let mut agent = self.trainer.agent(draws, false);
-            run_episodes(&mut rollouts, &mut agent, self.split(), self.config.eval.episodes, |episode| {
-                tally.add(&episode);
-                Ok(())
-            })?;
-            anyhow::Ok(tally.score())
+            let (mut rollouts, mut agent) = (Rollouts::new(self.trainer.task()), self.trainer.agent(draws, false));
+            evaluate(&mut rollouts, &mut agent, self.split(), self.config.eval.episodes, || Ok(()))
         };
         Ok(Scores {
             task: self.config.task.name.clone(),
@@ -86,7 +82,7 @@ impl Audition {
         let placements: Vec<_> =
             (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
         for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false), &placements)? {
-            frames.extend(Film::of_episode(task, &episode)?.render(task, SIZE)?);
+            frames.extend(Film::of_episode(task, &episode)?.render(task, SIZE, &mut Log::default())?);
         }
         write_video(path, &frames, task.spec().rate_hz)
     }
@@ -97,7 +93,8 @@ impl Scores {
         let line = |name: &str, score: &Score| {
             let [low, high] = score.success_interval.map(percent);
             format!(
-                "  {name:<8} success {} ({low} to {high}), return {:.2}",
+                "  {name:<8} {}success {} ({low} to {high}), return {:.2}",
+                score.score.map_or(String::new(), |score| format!("score {score:.2}, ")),
                 percent(score.success),
                 score.mean_return
             )

@@ -11,7 +11,7 @@ use crate::commands::{check_new_output, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 use crate::machine::Machine;
-use crate::pretraining::{describe_source, pretrain_skills};
+use crate::pretraining::{describe_source, gather, pretrain_skills};
 use crate::signals::StopRequest;
 
 #[derive(clap::Args)]
@@ -53,13 +53,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     check_new_output(&arguments.out, &["safetensors"], arguments.force)?;
 
-    let skills = pretrain_skills(
-        &config,
-        false,
-        &arguments.machine.start()?,
-        &mut Log::default(),
-        &StopRequest::default(),
-    )?;
+    let (device, mut log) = (arguments.machine.start()?, Log::default());
+    let gathered = gather(&config, false, &mut log)?;
+    let skills = pretrain_skills(&config, &gathered, &device, &mut log, &StopRequest::default())?;
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
     let (sources, out) = (&skills.description.sources, arguments.out.display().to_string());
     let lines: Vec<_> = sources.iter().map(describe_source).chain([format!("wrote {out}")]).collect();

@@ -7,7 +7,7 @@ use serde_json::json;
 use zpolicy_downstream::gather_demonstrations;
 use zpolicy_plots::{check_chart_path, check_video_path, write_chart};
 use zpolicy_skills::demos::{self, Demonstrations};
-use zpolicy_skills::{Description, Skills, SkillsConfig, Space, Survey};
+use zpolicy_skills::{Condition, Description, Skills, SkillsConfig, Space, Survey};
 
 use super::audition::Audition;
 use super::figure::{Figure, unit};
@@ -109,11 +109,13 @@ fn load(
     log: &mut Log,
 ) -> Result<Vec<Demonstrations>> {
     let paths = paths.iter().map(PathBuf::from);
-    let sources = if skills.space() == Space::Hands {
-        // The task's model turns joint angles into hand poses.
-        let (demos, space, scripted) = (paths.collect(), Space::Hands, Some(0));
+    // The task's model turns joint angles into hand poses, and its actions into targets.
+    let sources = if skills.space() == Space::Hands || skills.architecture.conditioned && paths.len() > 0 {
+        let (demos, space, scripted) = (paths.collect(), skills.space(), Some(0));
+        let condition = (!skills.architecture.observations.is_empty()).then_some(Condition::Observation);
+        let learn = config.skills.learn;
         let wanted =
-            SkillsConfig { demos, space, scripted, trim: false, prior_steps: 0, ..Default::default() };
+            SkillsConfig { demos, space, scripted, condition, learn, trim: false, prior_steps: 0, ..Default::default() };
         gather_demonstrations(&config.task, &config.demos, &wanted, config.seed, false)?.sources
     } else {
         paths.map(|path| demos::load(&path, &config.demos, skills.rate_hz)).collect::<Result<_>>()?

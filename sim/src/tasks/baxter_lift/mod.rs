@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_PI_6, PI};
 use anyhow::Result;
 use glam::DVec3;
 
-use super::TaskEntry;
+use super::{Build, Code, TaskEntry};
 use crate::baxter::{self, BAXTER, SIDES};
 use crate::mujoco::{Body, Geom, Model, Simulation, Site};
 use crate::render::Camera;
@@ -20,10 +20,8 @@ pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-lift",
     summary: "grasp a pot by both handles and lift it 15 cm, upright",
     defaults: r#"skills.demos = ["builtin:human-lifts"]"#,
-    rate_hz: 10.0,
-    horizon: 60,
-    model,
-    parts,
+    tuned: &[],
+    build: Build::Code(Code { rate_hz: 10.0, horizon: 60, model, parts }),
 };
 
 /// The height of the pot's centre when it stands on the table.
@@ -169,6 +167,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         observations,
         rewards: rewards(reward, pot, &hands),
         success: Box::new(move |simulation| pot.is_lifted(simulation)),
+        goals: Vec::new(),
+        noise: Vec::new(),
         skill_cost: 0.0,
         expert: Some(Box::new(move |scratch, stream, _| expert::plan(scratch, stream, pot, &hands))),
         camera: Camera {

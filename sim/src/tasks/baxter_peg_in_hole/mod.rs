@@ -7,7 +7,7 @@ use anyhow::Result;
 use glam::DVec3;
 use rand_chacha::ChaCha8Rng;
 
-use super::TaskEntry;
+use super::{Build, Code, TaskEntry};
 use crate::baxter::{self, BAXTER_WITH_TOOLS};
 use crate::mujoco::{Body, Model, Simulation, Site};
 use crate::render::Camera;
@@ -23,10 +23,8 @@ pub const ENTRY: TaskEntry = TaskEntry {
         train = { episodes = 3200, validate_every = 320 }
         learner.decay_episodes = 3200
     "#,
-    rate_hz: 10.0,
-    horizon: 40,
-    model,
-    parts,
+    tuned: &[],
+    build: Build::Code(Code { rate_hz: 10.0, horizon: 40, model, parts }),
 };
 
 /// robosuite draws it from 0.015 to 0.03.
@@ -161,6 +159,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         observations,
         rewards: rewards(reward, tools),
         success: Box::new(move |simulation| tools.is_inserted(simulation)),
+        goals: Vec::new(),
+        noise: Vec::new(),
         skill_cost: 0.0,
         expert: Some(Box::new(move |scratch, stream, _| expert::plan(scratch, stream, tools, &arms))),
         camera: Camera {

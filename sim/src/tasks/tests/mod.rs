@@ -1,13 +1,18 @@
 mod experts;
 mod published;
 
-use super::{TASKS, TaskEntry};
+use super::{Build, TASKS, TaskEntry};
 use crate::task::Looks;
 use crate::{End, Environment, Physics, Placement, RewardKind, Split, Step, Task, TaskConfig};
 
-/// Every task but play, which always starts at home and always succeeds.
+/// The tasks of our own robots, which have experts.
+fn scripted_tasks() -> impl Iterator<Item = &'static TaskEntry> {
+    TASKS.iter().filter(|task| matches!(task.build, Build::Code(_)))
+}
+
+/// All those but play, which always starts at home and always succeeds.
 fn tasks_with_goals() -> impl Iterator<Item = &'static TaskEntry> {
-    TASKS.iter().filter(|task| task.name != "baxter-play")
+    scripted_tasks().filter(|task| task.name != "baxter-play")
 }
 
 fn environment(config: TaskConfig) -> Box<dyn Environment> {
@@ -56,6 +61,7 @@ fn every_column_has_its_own_name() {
 #[test]
 fn every_arm_is_named_and_has_its_seven_actions() {
     for task in TASKS {
+        let Build::Code(task) = &task.build else { continue };
         let model = crate::mujoco::Model::from_xml(&(task.model)(Physics::Fast, Looks::Dropped)).unwrap();
         let parts = (task.parts)(&model, RewardKind::Sparse).unwrap();
         assert!(!parts.arms.is_empty());
@@ -80,7 +86,7 @@ fn both_physics_draw_the_same_robot() {
 
 #[test]
 fn a_snapshot_continues_exactly_in_another_environment() {
-    for task in TASKS {
+    for task in scripted_tasks() {
         let (mut first, mut second) = (environment(named(task.name)), environment(named(task.name)));
         let steps = run_expert(&mut *first, 3);
         let (before, after) = steps.split_at(steps.len() * 2 / 3);

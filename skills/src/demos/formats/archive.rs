@@ -1,5 +1,5 @@
-//! The archive that `demos convert` writes: an `.npz` of `values`, `times` and `lengths`, with a
-//! manifest in JSON.
+//! The archive that `demos convert` writes: an `.npz` of `values`, `times`, `lengths` and
+//! `rewards`, with a manifest in JSON.
 
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
@@ -19,11 +19,13 @@ use super::damaged;
 use super::numpy::{Zip, check_end, number, read_header, read_values};
 use crate::demos::frame::{Frame, Series};
 use crate::demos::intake::Intake;
+use crate::demos::outcome::Outcomes;
 use crate::demos::survey::Origin;
 use crate::demos::{Column, Episode};
 
 pub const MANIFEST: &str = "zpolicy.json";
-const FORMAT: Format = Format { name: "demonstrations", version: 1 };
+/// Format 1 has no rewards and no ends.
+const FORMAT: Format = Format { name: "demonstrations", version: 2 };
 const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +39,9 @@ struct Manifest {
     every: Option<usize>,
     sources: Vec<Origin>,
     credits: Vec<String>,
+    /// For each episode, how many rewards it has and whether it truly ends.
+    #[serde(default)]
+    outcomes: Vec<(usize, bool)>,
 }
 
 pub fn write(intake: &Intake, out: &Path) -> Result<()> {
@@ -50,6 +55,7 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         every: intake.batch.every,
         sources: intake.sources.clone(),
         credits: intake.credits.clone(),
+        outcomes: episodes.iter().map(|Episode { outcome, .. }| (outcome.rewards.len(), outcome.is_terminal)).collect(),
     };
     let rows = episodes.iter().map(Episode::rows).sum();
     write_atomically_with(out, |file| {
@@ -60,6 +66,8 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         put(&mut zip, "times", vec![rows], episodes.iter().flat_map(|episode| &episode.times).copied())?;
         let values = episodes.iter().flat_map(|episode| &episode.values).copied();
         put(&mut zip, "values", vec![rows, manifest.columns.len()], values)?;
+        let rewards = episodes.iter().flat_map(|episode| &episode.outcome.rewards).copied();
+        put(&mut zip, "rewards", vec![rewards.clone().count()], rewards)?;
         zip.finish()?;
         Ok(())
     })
@@ -104,6 +112,9 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
     let (rows, width) =
         (lengths.iter().fold(0, |sum: usize, &rows| sum.saturating_add(rows)), manifest.columns.len());
     let mut times = whole("times", rows)?.into_iter();
+    let count = manifest.outcomes.iter().fold(0, |sum: usize, outcome| sum.saturating_add(outcome.0));
+    let mut rewards = if count > 0 { whole("rewards", count)? } else { Vec::new() }.into_iter();
+    let mut ends = manifest.outcomes.into_iter();
     let (mut member, number) = open(zip, "values", &[rows, width])?;
     for (name, &rows) in manifest.episodes.iter().zip(&lengths) {
         let values = read_values(&mut member, number, budget.spend(name, &[rows as u64, width as u64])?)?;
@@ -114,7 +125,10 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
         };
         let frame = Frame::new(name, manifest.columns.iter().enumerate().map(series).collect());
         let times = Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none());
-        intake.add(Frame { times, every: manifest.every, ..frame })?;
+        let (count, is_terminal) = ends.next().unwrap_or_default();
+        let outcomes =
+            Outcomes { rewards: rewards.by_ref().take(count).collect(), terminals: vec![is_terminal.into()] };
+        intake.add(Frame { times, every: manifest.every, outcomes, ..frame })?;
     }
     check_end(&mut member)?;
     manifest.credits.iter().for_each(|credit| intake.credit(credit));

@@ -6,6 +6,7 @@ use zpolicy_files::plain;
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::frame::{Frame, Series};
 use crate::demos::intake::Intake;
+use crate::demos::outcome::Outcomes;
 use crate::demos::{MAX_VALUES, Role, grippers, labels};
 
 /// A wider array is a picture or a point cloud.
@@ -136,6 +137,10 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
     Ok(kept)
 }
 
+pub fn outcomes_in(arrays: &[Array]) -> Outcomes {
+    Outcomes::among(arrays.iter().map(|array| (&*array.name, &*array.values)))
+}
+
 /// Gives bare columns the names in `demos.names`, or else numbers.
 pub fn name_bare(series: &mut [Series], intake: &mut Intake) -> Result<()> {
     let names = &intake.config.names;
@@ -176,7 +181,7 @@ pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Resu
         "{} has the shape {shape:?}, with over {MAX_COLUMNS} columns. If time runs along the last axis, transpose it",
         excerpt(&main_name)
     );
-    let mut rows = shape[0];
+    let (mut rows, outcomes) = (shape[0], outcomes_in(&arrays));
     if let [episodes, length, _] = shape[..] {
         rows = episodes * length;
         for array in arrays.iter_mut().filter(|array| array.shape.starts_with(&shape[..2])) {
@@ -198,7 +203,7 @@ pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Resu
         }
         series.extend(columns);
     }
-    let mut frame = Frame { every: is_dump.then_some(1), ..Frame::new(name, series) };
+    let mut frame = Frame { every: is_dump.then_some(1), outcomes, ..Frame::new(name, series) };
     if let [_, length, _] = shape[..] {
         frame.split(|row| (row + 1) % length == 0);
     } else if let Some(ends) = ends {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::arrays::{Array, add_flat, aligned};
+use super::arrays::{Array, add_flat, aligned, outcomes_in};
 use super::{parquet, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{Frame, Series};
@@ -36,9 +36,10 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
 
     let rows = arrays.first().map_or(0, Array::rows);
     let mut arrays = aligned(arrays, rows, intake)?;
+    let outcomes = outcomes_in(&arrays);
     arrays.retain(|array| !labels::is_bookkeeping(&array.name));
     let series = arrays.into_iter().flat_map(|array| named(&info["features"][&array.name]["names"], array));
-    let mut frame = Frame::new("", series.collect());
+    let mut frame = Frame { outcomes, ..Frame::new("", series.collect()) };
     if let Some(numbers) = frame.take(|name| name == "episode_index").first() {
         frame.range(numbers)?;
         frame.split_by(&numbers.values);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use hdf5_reader::group::Group;
 use serde_json::Value;
 
-use super::arrays::{Array, Budget, aligned, steady_times};
+use super::arrays::{Array, Budget, aligned, outcomes_in, steady_times};
 use super::hdf5::{arrays_in, episodes_in, text_attribute};
 use super::mjcf::{StateLayout, state_layout};
 use super::read_companion;
@@ -75,6 +75,7 @@ fn episode(
     arguments: &Value,
     intake: &mut Intake,
 ) -> Result<Option<Frame>> {
+    let outcomes = outcomes_in(&arrays);
     arrays.retain(|array| {
         !array.values.is_empty() && !array.shape.is_empty() && !labels::is_bookkeeping(&array.name)
     });
@@ -119,7 +120,7 @@ fn episode(
     let isaac_rate = || Some(1.0 / (simulation["dt"].as_f64()? * simulation["decimation"].as_f64()?));
     let rate_hz = arguments["env_kwargs"]["control_freq"].as_f64().or_else(isaac_rate);
     let times = times.or_else(|| steady_times(rows, rate_hz?));
-    Ok(Some(Frame { times, every: Some(1), ..Frame::new(group.name(), series) }))
+    Ok(Some(Frame { times, every: Some(1), outcomes, ..Frame::new(group.name(), series) }))
 }
 
 /// The attribute holds the model, or in robosuite 0.3 names it in `models/`.

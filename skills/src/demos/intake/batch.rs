@@ -22,6 +22,9 @@ pub struct Batch {
     pub rows: Vec<usize>,
     pub ranges: Vec<[f32; 2]>,
     pub steps: Steps,
+    /// Of the episodes that have rewards.
+    pub returns: Vec<f32>,
+    pub terminal_episodes: usize,
 }
 
 impl Batch {
@@ -36,12 +39,16 @@ impl Batch {
         let mut batch = Self { columns: columns.collect(), ranges, every, ..Self::default() };
         for (name, rows) in frame.episodes {
             let value = |row: usize, column: usize| frame.series[column].values[rows.start + row] as f32;
+            let outcome = frame.outcomes.of_rows(&rows);
+            batch.returns.extend((!outcome.rewards.is_empty()).then(|| outcome.rewards.iter().sum::<f32>()));
+            batch.terminal_episodes += usize::from(outcome.is_terminal);
             let picked = |name, times: Vec<f64>, every: usize| {
                 let shape = (times.len(), frame.series.len());
                 Episode {
                     name,
                     times,
                     values: Array2::from_shape_fn(shape, |(row, column)| value(every * row, column)),
+                    outcome: outcome.clone().regrouped(|row| row / every),
                 }
             };
             let counted = |count: usize, rate_hz: f64| (0..count).map(|row| row as f64 / rate_hz).collect();
@@ -53,7 +60,7 @@ impl Batch {
                 (Keep::Stored, Some(times), _) => picked(name, times.to_vec(), 1),
                 (Keep::Stored, None, _) => picked(name, counted(rows.len(), 1.0), 1),
                 (Keep::Resampled(rate_hz), Some(times), _) => {
-                    resample::by_clock(name, times, rate_hz, &batch.columns, value)?
+                    resample::by_clock(name, times, rate_hz, &batch.columns, value, outcome)?
                 }
                 (Keep::Resampled(rate_hz), None, every) => {
                     picked(name, counted(rows.len().div_ceil(every), rate_hz), every)
@@ -88,6 +95,8 @@ impl Batch {
         }
         self.episodes.extend(other.episodes);
         self.rows.extend(other.rows);
+        self.returns.extend(other.returns);
+        self.terminal_episodes += other.terminal_episodes;
         self.steps.absorb(other.steps);
         Ok(())
     }

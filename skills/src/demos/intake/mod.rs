@@ -213,6 +213,8 @@ impl<'a> Intake<'a> {
             ranges: ranges.clone(),
             learned: choose::learned(columns, &self.chosen),
             rate_hz: steps.rate_hz(),
+            returns: self.batch.returns.clone(),
+            terminal_episodes: self.batch.terminal_episodes,
             sources: self.sources.clone(),
             credit: (!self.credits.is_empty()).then(|| self.credits.join("; ")),
             warnings: self.warnings.lines(),

@@ -1,0 +1,71 @@
+//! Layer normalisation with no weights of its own, followed by a ReLU.
+
+use candle_core::{Result, Tensor};
+
+use crate::launch::{Launch, kernel, with_gradient};
+use crate::math::relu;
+
+/// PyTorch's, added to the variance.
+const EPSILON: f32 = 1e-5;
+/// Partial sums, so that a row's sum vectorises and still has one order.
+const LANES: usize = 16;
+
+/// Each row of `input` [rows, width] gets a mean of 0 and a variance of 1, and is then rectified.
+pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
+    let (x, (rows, width)) = (input.detach(), input.dims2()?);
+    let (sizes, scalars) = ([width], [EPSILON]);
+    let y = Launch { kernel: layer_norm(), inputs: &[&x], sizes: &sizes, scalars: &scalars, threads: rows }
+        .output((rows, width))?;
+    with_gradient(y, [input], move |gradient| {
+        let inputs = [&x, gradient];
+        let launch = Launch { kernel: layer_norm_backward(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads: rows };
+        Ok([Some(launch.output((rows, width))?)])
+    })
+}
+
+/// The mean of `term` over the pairs of two rows.
+#[inline(always)]
+fn mean(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((whole, rest), (others, others_rest)) = (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (a, b) in whole.iter().zip(others) {
+        for lane in 0..LANES {
+            sums[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let rest: f32 = rest.iter().zip(others_rest).map(|(&a, &b)| term(a, b)).sum();
+    (sums.iter().sum::<f32>() + rest) / first.len() as f32
+}
+
+/// A row's mean, and the reciprocal of its deviation.
+#[inline(always)]
+fn moments(row: &[f32], epsilon: f32) -> (f32, f32) {
+    let centre = mean(row, row, |x, _| x);
+    (centre, (mean(row, row, |x, _| (x - centre) * (x - centre)) + epsilon).sqrt().recip())
+}
+
+kernel! {
+    fn layer_norm(call, out) {
+        for (out, row) in out.chunks_exact_mut(call.sizes[0]).zip(call.inputs[0].chunks_exact(call.sizes[0])) {
+            let (centre, scale) = moments(row, call.scalars[0]);
+            for (y, x) in out.iter_mut().zip(row) {
+                *y = relu((x - centre) * scale);
+            }
+        }
+    }
+}
+
+kernel! {
+    fn layer_norm_backward(call, out) {
+        let [rows, gradients] = [0, 1].map(|index| call.inputs[index].chunks_exact(call.sizes[0]));
+        for ((out, row), gradient) in out.chunks_exact_mut(call.sizes[0]).zip(rows).zip(gradients) {
+            let (centre, scale) = moments(row, call.scalars[0]);
+            let passed = |x: f32, gradient: f32| if x > centre { gradient } else { 0.0 };
+            let shift = mean(row, gradient, passed);
+            let stretch = mean(row, gradient, |x, gradient| passed(x, gradient) * (x - centre) * scale);
+            for ((out, &x), &gradient) in out.iter_mut().zip(row).zip(gradient) {
+                *out = scale * (passed(x, gradient) - shift - (x - centre) * scale * stretch);
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Recorded positions as states of a task: to show them, to reward them, and to start from them.
+
+use anyhow::Result;
+
+use super::Task;
+use super::scene::Scene;
+use crate::environment::{Actuation, Progress, Snapshot, Step};
+use crate::mujoco::{JointKind, Simulation};
+
+/// A recording as an episode of the task, up to the task's own end.
+#[derive(Default)]
+pub struct Relabelled {
+    /// One for each row, with no noise added.
+    pub observations: Vec<Vec<f32>>,
+    /// From each row to the next.
+    pub steps: Vec<Step>,
+}
+
+impl Scene {
+    /// A row holds the model's positions and then one action. The velocities are differences from
+    /// the row before, and the action tells only the grippers.
+    fn stand_at(&self, simulation: &mut Simulation, rows: &[Vec<f32>], row: usize) {
+        let (now, before) = (&rows[row], &rows[row.saturating_sub(1)]);
+        simulation.reset();
+        simulation.positions_mut().iter_mut().zip(now).for_each(|(position, &value)| *position = value.into());
+        for (_, joint) in self.model.joints() {
+            let linear = match joint.kind {
+                JointKind::Hinge | JointKind::Slide => 1,
+                JointKind::Free => 3,
+                JointKind::Ball => 0,
+            };
+            for axis in 0..linear {
+                let change = now[joint.position + axis] - before[joint.position + axis];
+                simulation.velocities_mut()[joint.velocity + axis] = f64::from(change) * self.spec.rate_hz;
+            }
+        }
+        let columns = self.parts.drives.iter().zip(&self.spec.actions).zip(self.action_in(before));
+        for ((drive, _), &action) in columns.filter(|((_, column), _)| column.actuation == Actuation::Gripper) {
+            drive.apply(simulation, action, 0.0);
+        }
+    }
+
+    fn action_in<'a>(&self, row: &'a [f32]) -> &'a [f32] {
+        &row[row.len() - self.spec.actions.len()..]
+    }
+}
+
+impl Task {
+    /// Each of `rows`, which begin with the model's positions, and whether the task succeeds in it.
+    /// Goals in order count from the first row.
+    pub fn pose_recording(&self, rows: &[Vec<f32>]) -> Result<Vec<(Snapshot, bool)>> {
+        let (scene, mut progress) = (self.scene()?, Progress::default());
+        let mut simulation = Simulation::new(&scene.model)?;
+        let judge = |(steps, row): (usize, &Vec<f32>)| {
+            simulation.positions_mut().iter_mut().zip(row).for_each(|(position, &value)| *position = value.into());
+            simulation.refresh_frames();
+            let success = scene.judge(&simulation, &[], 0.0, &mut progress.goals_met, false).success;
+            (Snapshot { steps, state: simulation.state(), progress }, success)
+        };
+        Ok(rows.iter().enumerate().map(judge).collect())
+    }
+
+    /// `rows` hold the model's positions and then the action taken there. A task with goals gets one
+    /// episode for each number of them that might already be met, since a recording of other goals
+    /// still shows how to meet a later one. Any other task gets one.
+    pub fn relabel(&self, rows: &[Vec<f32>]) -> Result<Vec<Relabelled>> {
+        let scene = self.scene()?;
+        let (mut simulation, mut potential) = (Simulation::new(&scene.model)?, 0.0);
+        let mut stages: Vec<_> = (0..scene.parts.goals.len().max(1)).map(|met| (met, Relabelled::default())).collect();
+        for row in 0..rows.len() {
+            scene.stand_at(&mut simulation, rows, row);
+            simulation.refresh()?;
+            let action = scene.action_in(&rows[row.saturating_sub(1)]);
+            let [level, reached] = [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));
+            let reward = level + reached - std::mem::replace(&mut potential, reached);
+            for (met, episode) in &mut stages {
+                if episode.steps.last().is_some_and(|step| step.end.is_some()) {
+                    continue;
+                }
+                episode.steps.extend((row > 0).then(|| scene.judge(&simulation, &[], reward, met, true)));
+                let mut observation = Vec::new();
+                scene.observe(&simulation, &[], *met, &mut observation);
+                episode.observations.push(observation);
+            }
+        }
+        Ok(stages.into_iter().map(|(_, episode)| episode).collect())
+    }
+
+    /// The simulator's state at one of `rows`, which are as for [`Self::relabel`].
+    pub fn state_at(&self, rows: &[Vec<f32>], row: usize) -> Result<Vec<f64>> {
+        let scene = self.scene()?;
+        let mut simulation = Simulation::new(&scene.model)?;
+        scene.stand_at(&mut simulation, rows, row);
+        Ok(simulation.state())
+    }
+}

@@ -1,0 +1,150 @@
+//! Matches a data set's observation columns to a task's, by what they mean.
+
+use anyhow::{Context, Result, bail, ensure};
+use zpolicy_files::plain;
+
+use super::choose::listed;
+
+/// What data sets and environments call an observation that has no parts, or put before each part.
+const WHOLE: [&str; 4] = ["observation", "observations", "obs", "state"];
+
+/// A column's array and its index there, however the file spells them. `observations.3`, `obs/state.3`
+/// and `observation.3` are the same, and so are `observations/goal.0` and `goal.0`.
+fn meaning(name: &str) -> (String, usize) {
+    let name = plain(name);
+    let indexed = name.rsplit_once(['.', '_']).and_then(|(array, index)| Some((array, index.parse().ok()?)));
+    let is_plain = |(array, _): &(&str, usize)| name[array.len()..].starts_with('.') || WHOLE.contains(array);
+    let (array, index) = indexed.filter(is_plain).unwrap_or((&name, 0));
+    let parts: Vec<_> = array.split(['/', '.']).skip_while(|part| WHOLE.contains(part)).collect();
+    (parts.join("/"), index)
+}
+
+/// The columns that a word stands for: one by its name, an array's or a group's, or some of those
+/// as in `NAME[2:5]`. It may be spelled in any way that has the same meaning.
+fn select(word: &str, names: &[&str]) -> Result<Vec<usize>> {
+    let word = word.trim();
+    let (array, span) = word.strip_suffix(']').and_then(|word| word.rsplit_once('[')).unzip();
+    let array = plain(array.unwrap_or(word));
+    let having = |test: &dyn Fn(&str) -> bool| Vec::from_iter((0..names.len()).filter(|&at| test(names[at])));
+    let mut found = having(&|name| plain(name).strip_prefix(&array).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')));
+    if found.is_empty() && !array.contains('.') {
+        found = having(&|name| meaning(name).0 == meaning(&array).0);
+    }
+    ensure!(!found.is_empty(), "there is no {array} among {}", arrays(names));
+    let Some(span) = span else { return Ok(found) };
+    let end = |text: &str, usual: usize| if text.trim().is_empty() { Some(usual) } else { text.trim().parse().ok() };
+    let range = match span.split_once(':') {
+        Some((first, last)) => end(first, 0).zip(end(last, found.len())),
+        None => span.trim().parse().ok().map(|only: usize| (only, only.saturating_add(1))),
+    };
+    let part = range.and_then(|(first, last)| found.get(first..last));
+    Ok(part.with_context(|| format!("{array} has {} columns. Write [FIRST:END] within those", found.len()))?.to_vec())
+}
+
+/// How many of `names` belong to an array.
+pub fn array_width(array: &str, names: &[&str]) -> usize {
+    select(array, names).map_or(0, |columns| columns.len())
+}
+
+/// Each array with its width, for a message.
+fn arrays(names: &[&str]) -> String {
+    let array = |name: &'_ str| name.split_once('.').map_or(name, |(array, _)| array).to_owned();
+    listed(names.chunk_by(|a, b| array(a) == array(b)).map(|same| format!("{} ({})", array(same[0]), same.len())))
+}
+
+/// For each of the task's columns, the data's that holds it.
+pub struct Matching(pub Vec<Option<usize>>);
+
+impl Matching {
+    /// The `rules` come first. An array that they leave alone matches one of the same meaning and
+    /// width, since another width means another layout.
+    pub fn new(task: &[&str], data: &[&str], rules: &[String]) -> Result<Self> {
+        let [wanted, given] = [task, data].map(|names| Vec::from_iter(names.iter().map(|name| meaning(name))));
+        let width = |all: &[(String, usize)], array: &str| all.iter().filter(|column| column.0 == array).count();
+        let mut found = vec![None; task.len()];
+        for (array, first) in wanted.iter().zip(0..).filter(|(column, _)| column.1 == 0).map(|(column, at)| (&column.0, at)) {
+            if width(&wanted, array) == width(&given, array) {
+                for at in (first..task.len()).filter(|&at| wanted[at].0 == *array) {
+                    found[at] = given.iter().position(|column| *column == wanted[at]);
+                }
+            }
+        }
+        // A group with named columns may be stored as one array of its name.
+        let mut first = 0;
+        let group = |name: &'_ str| name.split_once('.').map_or(name, |(group, _)| group).to_owned();
+        for columns in task.chunk_by(|a, b| group(a) == group(b)) {
+            let stored = select(&group(columns[0]), data).ok().filter(|stored| stored.len() == columns.len());
+            for (slot, column) in found[first..].iter_mut().zip(stored.unwrap_or_default()) {
+                slot.get_or_insert(column);
+            }
+            first += columns.len();
+        }
+        // An environment's whole observation may be stored flat.
+        let is_flat = data.len() == task.len() && given.iter().all(|column| column.0.is_empty());
+        if is_flat && found.iter().all(Option::is_none) {
+            found = (0..task.len()).map(Some).collect();
+        }
+        for rule in rules {
+            let mut apply = || {
+                let Some((to, from)) = rule.split_once('=') else { bail!("it has no =. Write TASK_COLUMNS=DATA_COLUMNS") };
+                let (to, from) = (select(to, task).context("in the task")?, select(from, data).context("in the data")?);
+                ensure!(to.len() == from.len(), "it gives {} columns from {}. Make them as many", to.len(), from.len());
+                to.into_iter().zip(from).for_each(|(to, from)| found[to] = Some(from));
+                Ok(())
+            };
+            apply().with_context(|| format!("demos.observations, `{rule}`"))?;
+        }
+        Ok(Self(found))
+    }
+
+    /// What to tell a user whose data holds too little of the task's observation.
+    pub fn advice(task: &[&str], data: &[&str]) -> String {
+        format!(
+            "The task observes {}, and the data has {}. Say which is which, as in \
+             demos.observations=GROUP=ARRAY[0:3],OTHER[0:2]=ARRAY[5:7]",
+            arrays(task),
+            if data.is_empty() { "no observation".to_owned() } else { arrays(data) }
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// -1 for a column that is not matched.
+    fn matched(task: &str, data: &str, rules: &[&str]) -> Result<Vec<isize>> {
+        let [task, data] = [task, data].map(|names| Vec::from_iter(names.split(' ')));
+        let found = Matching::new(&task, &data, &Vec::from_iter(rules.iter().map(|&rule| rule.to_owned())))?;
+        Ok(found.0.into_iter().map(|column| column.map_or(-1, |column| column as isize)).collect())
+    }
+
+    #[test]
+    fn every_spelling_of_an_observation_is_the_same() {
+        for array in ["observations.", "obs.", "Obs_", "observation.state.", "obs/state.", "state."] {
+            let data = format!("other {array}0 {array}1");
+            assert_eq!(matched("observation.0 observation.1", &data, &[]).unwrap(), [1, 2], "{array}");
+        }
+        let nested = "observations/goal/door observations/goal/pot.0 observations/goal/pot.1 observations/observation";
+        assert_eq!(matched("goal/pot.0 goal/pot.1 goal/door.0 observation.0", nested, &[]).unwrap(), [1, 2, 0, 3]);
+        assert_eq!(matched("tip.x tip.y speed.x", "obs/tip.0 obs/tip.1", &[]).unwrap(), [0, 1, -1]);
+        assert_eq!(matched("tip.x tip.y", "tip.y tip.x", &[]).unwrap(), [1, 0]);
+        assert_eq!(matched("tip.x speed.x", "obs.0 obs.1", &[]).unwrap(), [0, 1]);
+    }
+
+    #[test]
+    fn an_array_of_another_width_needs_a_rule() {
+        let (task, data) = ("observation.0 observation.1", "observations.0 observations.1 observations.2");
+        assert_eq!(matched(task, data, &[]).unwrap(), [-1, -1]);
+        assert_eq!(matched(task, data, &["observation = observations[1:]"]).unwrap(), [1, 2]);
+        assert_eq!(matched(task, data, &["observation[1]=obs[0]"]).unwrap(), [-1, 0]);
+        for (rule, cause) in [
+            ("observation=observations", "2 columns from 3"),
+            ("observation=observations[2:4]", "has 3 columns"),
+            ("pose=observations", "no pose among observation (2)"),
+            ("observation", "no ="),
+        ] {
+            assert!(format!("{:#}", matched(task, data, &[rule]).unwrap_err()).contains(cause), "{rule}");
+        }
+    }
+}

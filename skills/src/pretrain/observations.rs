@@ -1,0 +1,68 @@
+//! Finds the observation that belongs to a row of the corpus.
+
+use anyhow::Result;
+use ndarray::{Array2, Axis};
+
+use super::corpus::Corpus;
+use crate::StretchReader;
+use crate::demos::{Demonstrations, Episode, Role};
+
+const MIN_SCALE: f32 = 0.01;
+const SAMPLE_ROWS: usize = 4096;
+
+pub struct Observations<'a> {
+    pub names: Vec<String>,
+    /// Each episode's first row, the episode and its source's number.
+    episodes: Vec<(usize, &'a Episode, usize)>,
+    /// For each source that has the columns.
+    readers: Vec<Option<StretchReader>>,
+}
+
+impl<'a> Observations<'a> {
+    /// The columns are those that all sources with an observation share.
+    pub fn new(sources: &'a [Demonstrations], corpus: &Corpus) -> Self {
+        let seen = |source: &'a Demonstrations| {
+            let columns = source.columns.iter().filter(|column| column.role == Role::Observation);
+            columns
+                .filter(|column| !corpus.columns.contains(column))
+                .map(|column| &column.name)
+                .collect::<Vec<_>>()
+        };
+        let lists = sources.iter().map(seen).filter(|names| !names.is_empty());
+        let shared =
+            lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
+        let names: Vec<String> = shared.unwrap_or_default().into_iter().cloned().collect();
+        let reader = |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
+        let (readers, mut episodes, mut first_row) = (sources.iter().map(reader).collect(), Vec::new(), 0);
+        for (index, source) in sources.iter().enumerate() {
+            for episode in &source.episodes {
+                episodes.push((first_row, episode, index));
+                first_row += episode.rows();
+            }
+        }
+        Self { names, episodes, readers }
+    }
+
+    /// What was seen when the segment that begins at `start` was chosen.
+    pub fn before(&self, start: usize) -> Option<Vec<f32>> {
+        let (first_row, episode, source) =
+            self.episodes[self.episodes.partition_point(|entry| entry.0 <= start) - 1];
+        Some(self.readers[source].as_ref()?.observation(episode, start - first_row).collect())
+    }
+
+    /// Each column's mean, and its scale, over the training segments.
+    pub fn normalisation(&self, corpus: &Corpus) -> Result<(Vec<f32>, Vec<f32>)> {
+        let rows: Vec<_> = evenly(&corpus.starts).filter_map(|start| self.before(start)).collect();
+        let sample = Array2::from_shape_vec((rows.len(), self.names.len()), rows.concat())?;
+        Ok(match sample.mean_axis(Axis(0)) {
+            Some(mean) => {
+                (mean.to_vec(), sample.std_axis(Axis(0), 0.0).mapv(|scale| scale.max(MIN_SCALE)).to_vec())
+            }
+            None => (vec![0.0; self.names.len()], vec![1.0; self.names.len()]),
+        })
+    }
+}
+
+pub fn evenly(starts: &[usize]) -> impl Iterator<Item = usize> {
+    starts.iter().copied().step_by(starts.len().div_ceil(SAMPLE_ROWS).max(1))
+}

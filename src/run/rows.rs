@@ -1,0 +1,52 @@
+//! The rows of `metrics.csv`.
+
+use zpolicy_downstream::checkpoint::{Header, Standing};
+use zpolicy_downstream::{Score, Trainer, Update};
+
+use super::speed;
+
+/// The most numbers from another simulator's `info` that a row holds.
+const MAX_INFO: usize = 64;
+
+/// Values by column. One that is left out is an empty cell.
+pub type Row = Vec<(String, f64)>;
+
+/// Those that every run has. A task's score and the numbers in its `info` come after them.
+pub fn columns(trainer: &Trainer) -> Vec<&'static str> {
+    let usual = ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
+    [&usual[..], &trainer.metric_names(), &speed::COLUMNS].concat()
+}
+
+fn scores(prefix: &str, score: &Score) -> Row {
+    let values = [("return", Some(score.mean_return)), ("success", Some(score.success)), ("score", score.score)];
+    values.into_iter().filter_map(|(name, value)| Some((format!("{prefix}{name}"), value?))).collect()
+}
+
+fn standing(Standing { counters, validation, .. }: &Standing, seconds: f64) -> Row {
+    let counts = [
+        ("episodes", counters.episodes as f64),
+        ("env_steps", counters.env_steps as f64),
+        ("seconds", (seconds * 1e3).round() / 1e3),
+    ];
+    let counts = counts.into_iter().map(|(name, value)| (name.to_owned(), value));
+    counts.chain(validation.iter().flat_map(|score| scores("val_", score))).collect()
+}
+
+/// At step 0: the validation before training, and the prior alone.
+pub fn first(header: &Header, seconds: f64) -> Row {
+    let prior = header.prior.iter().flat_map(|prior| scores("prior_", prior));
+    standing(&header.standing, seconds).into_iter().chain(prior).collect()
+}
+
+pub fn of_update(now: &Standing, seconds: f64, update: &Update, trainer: &Trainer, rates: [f64; 3]) -> Row {
+    let mut row = standing(now, seconds);
+    if update.score.episodes > 0 {
+        row.extend(scores("", &update.score));
+        row.push(("skills_used".to_owned(), update.score.skills_used));
+    }
+    let names = trainer.metric_names().into_iter().chain(speed::COLUMNS).map(str::to_owned);
+    row.extend(names.zip(update.metrics.iter().copied().chain(rates)));
+    let column = |name: &str| format!("info/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"));
+    row.extend(update.info.iter().take(MAX_INFO).map(|(name, &value)| (column(name), value)));
+    row
+}
