@@ -27,6 +27,46 @@ pub const mjJNT_BALL: mjtJoint = 1;
 pub const mjJNT_SLIDE: mjtJoint = 2;
 pub const mjJNT_HINGE: mjtJoint = 3;
 pub type mjtJoint = ::std::os::raw::c_uint;
+pub const mjGEOM_PLANE: mjtGeom = 0;
+pub const mjGEOM_HFIELD: mjtGeom = 1;
+pub const mjGEOM_SPHERE: mjtGeom = 2;
+pub const mjGEOM_CAPSULE: mjtGeom = 3;
+pub const mjGEOM_ELLIPSOID: mjtGeom = 4;
+pub const mjGEOM_CYLINDER: mjtGeom = 5;
+pub const mjGEOM_BOX: mjtGeom = 6;
+pub const mjGEOM_MESH: mjtGeom = 7;
+pub const mjGEOM_SDF: mjtGeom = 8;
+pub const mjNGEOMTYPES: mjtGeom = 9;
+pub const mjGEOM_ARROW: mjtGeom = 100;
+pub const mjGEOM_ARROW1: mjtGeom = 101;
+pub const mjGEOM_ARROW2: mjtGeom = 102;
+pub const mjGEOM_LINE: mjtGeom = 103;
+pub const mjGEOM_LINEBOX: mjtGeom = 104;
+pub const mjGEOM_FLEX: mjtGeom = 105;
+pub const mjGEOM_SKIN: mjtGeom = 106;
+pub const mjGEOM_LABEL: mjtGeom = 107;
+pub const mjGEOM_TRIANGLE: mjtGeom = 108;
+pub const mjGEOM_NONE: mjtGeom = 1001;
+pub type mjtGeom = ::std::os::raw::c_uint;
+pub const mjPROJ_PERSPECTIVE: mjtProjection = 0;
+pub const mjPROJ_ORTHOGRAPHIC: mjtProjection = 1;
+pub type mjtProjection = ::std::os::raw::c_uint;
+pub const mjTEXTURE_2D: mjtTexture = 0;
+pub const mjTEXTURE_CUBE: mjtTexture = 1;
+pub const mjTEXTURE_SKYBOX: mjtTexture = 2;
+pub type mjtTexture = ::std::os::raw::c_uint;
+pub const mjTEXROLE_USER: mjtTextureRole = 0;
+pub const mjTEXROLE_RGB: mjtTextureRole = 1;
+pub const mjTEXROLE_OCCLUSION: mjtTextureRole = 2;
+pub const mjTEXROLE_ROUGHNESS: mjtTextureRole = 3;
+pub const mjTEXROLE_METALLIC: mjtTextureRole = 4;
+pub const mjTEXROLE_NORMAL: mjtTextureRole = 5;
+pub const mjTEXROLE_OPACITY: mjtTextureRole = 6;
+pub const mjTEXROLE_EMISSIVE: mjtTextureRole = 7;
+pub const mjTEXROLE_RGBA: mjtTextureRole = 8;
+pub const mjTEXROLE_ORM: mjtTextureRole = 9;
+pub const mjNTEXROLE: mjtTextureRole = 10;
+pub type mjtTextureRole = ::std::os::raw::c_uint;
 pub const mjINT_EULER: mjtIntegrator = 0;
 pub const mjINT_RK4: mjtIntegrator = 1;
 pub const mjINT_IMPLICIT: mjtIntegrator = 2;
@@ -1159,6 +1199,7 @@ pub struct Mujoco {
     pub mj_deleteSpec: unsafe extern "C-unwind" fn(s: *mut mjSpec),
     pub mj_kinematics: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
     pub mj_comPos: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
+    pub mj_camlight: unsafe extern "C-unwind" fn(m: *const mjModel, d: *mut mjData),
     pub mj_stateSize:
         unsafe extern "C-unwind" fn(m: *const mjModel, sig: ::std::os::raw::c_int) -> ::std::os::raw::c_int,
     pub mj_getState: unsafe extern "C-unwind" fn(
@@ -1192,20 +1233,6 @@ pub struct Mujoco {
         vec: *const mjtNum,
     ),
     pub mj_versionString: unsafe extern "C-unwind" fn() -> *const ::std::os::raw::c_char,
-    pub mj_multiRay: unsafe extern "C-unwind" fn(
-        m: *const mjModel,
-        d: *mut mjData,
-        pnt: *const mjtNum,
-        vec: *const mjtNum,
-        geomgroup: *const mjtByte,
-        flg_static: mjtBool,
-        bodyexclude: ::std::os::raw::c_int,
-        geomid: *mut ::std::os::raw::c_int,
-        dist: *mut mjtNum,
-        normal: *mut mjtNum,
-        nray: ::std::os::raw::c_int,
-        cutoff: mjtNum,
-    ),
     pub mju_setLogHandler: unsafe extern "C-unwind" fn(handler: mjfLogHandler) -> mjfLogHandler,
     pub mjs_getError: unsafe extern "C-unwind" fn(s: *mut mjSpec) -> *const ::std::os::raw::c_char,
 }
@@ -1241,6 +1268,7 @@ impl Mujoco {
         let mj_deleteSpec = __library.get(b"mj_deleteSpec\0").map(|sym| *sym)?;
         let mj_kinematics = __library.get(b"mj_kinematics\0").map(|sym| *sym)?;
         let mj_comPos = __library.get(b"mj_comPos\0").map(|sym| *sym)?;
+        let mj_camlight = __library.get(b"mj_camlight\0").map(|sym| *sym)?;
         let mj_stateSize = __library.get(b"mj_stateSize\0").map(|sym| *sym)?;
         let mj_getState = __library.get(b"mj_getState\0").map(|sym| *sym)?;
         let mj_setState = __library.get(b"mj_setState\0").map(|sym| *sym)?;
@@ -1248,7 +1276,6 @@ impl Mujoco {
         let mj_id2name = __library.get(b"mj_id2name\0").map(|sym| *sym)?;
         let mj_mulM = __library.get(b"mj_mulM\0").map(|sym| *sym)?;
         let mj_versionString = __library.get(b"mj_versionString\0").map(|sym| *sym)?;
-        let mj_multiRay = __library.get(b"mj_multiRay\0").map(|sym| *sym)?;
         let mju_setLogHandler = __library.get(b"mju_setLogHandler\0").map(|sym| *sym)?;
         let mjs_getError = __library.get(b"mjs_getError\0").map(|sym| *sym)?;
         Ok(Mujoco {
@@ -1271,6 +1298,7 @@ impl Mujoco {
             mj_deleteSpec,
             mj_kinematics,
             mj_comPos,
+            mj_camlight,
             mj_stateSize,
             mj_getState,
             mj_setState,
@@ -1278,7 +1306,6 @@ impl Mujoco {
             mj_id2name,
             mj_mulM,
             mj_versionString,
-            mj_multiRay,
             mju_setLogHandler,
             mjs_getError,
         })
@@ -1361,6 +1388,9 @@ impl Mujoco {
     pub unsafe fn mj_comPos(&self, m: *const mjModel, d: *mut mjData) {
         (self.mj_comPos)(m, d)
     }
+    pub unsafe fn mj_camlight(&self, m: *const mjModel, d: *mut mjData) {
+        (self.mj_camlight)(m, d)
+    }
     pub unsafe fn mj_stateSize(
         &self,
         m: *const mjModel,
@@ -1409,36 +1439,6 @@ impl Mujoco {
     }
     pub unsafe fn mj_versionString(&self) -> *const ::std::os::raw::c_char {
         (self.mj_versionString)()
-    }
-    pub unsafe fn mj_multiRay(
-        &self,
-        m: *const mjModel,
-        d: *mut mjData,
-        pnt: *const mjtNum,
-        vec: *const mjtNum,
-        geomgroup: *const mjtByte,
-        flg_static: mjtBool,
-        bodyexclude: ::std::os::raw::c_int,
-        geomid: *mut ::std::os::raw::c_int,
-        dist: *mut mjtNum,
-        normal: *mut mjtNum,
-        nray: ::std::os::raw::c_int,
-        cutoff: mjtNum,
-    ) {
-        (self.mj_multiRay)(
-            m,
-            d,
-            pnt,
-            vec,
-            geomgroup,
-            flg_static,
-            bodyexclude,
-            geomid,
-            dist,
-            normal,
-            nray,
-            cutoff,
-        )
     }
     pub unsafe fn mju_setLogHandler(&self, handler: mjfLogHandler) -> mjfLogHandler {
         (self.mju_setLogHandler)(handler)

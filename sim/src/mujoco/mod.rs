@@ -10,11 +10,13 @@ mod files;
 mod library;
 mod model;
 mod simulation;
+mod visual;
 
 pub use actuator::{Actuator, Servo};
 pub use files::ModelFiles;
 pub use model::{Body, Geom, Joint, JointKind, Model, Site};
-pub use simulation::{Hit, Simulation};
+pub use simulation::Simulation;
+pub use visual::{HeightField, Material, MeshAsset, ModelCamera, Shape, TextureAsset, Visual};
 
 pub const MUJOCO_VERSION: &str = env!("MUJOCO_VERSION");
 

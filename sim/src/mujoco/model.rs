@@ -9,7 +9,7 @@ use glam::DVec3;
 
 use super::bindings::*;
 use super::library::{guarded, library};
-use super::{view, view_mut};
+use super::view;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Body(pub(super) usize);
@@ -19,12 +19,6 @@ pub struct Site(pub(super) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geom(pub(super) usize);
-
-impl Geom {
-    pub fn index(self) -> usize {
-        self.0
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JointKind {
@@ -174,14 +168,6 @@ impl Model {
         (self.raw().stat.center.into(), self.raw().stat.extent)
     }
 
-    /// Rays skip a body whose bounds they miss, and its bounds hold only the geoms that collide.
-    /// Without bounds, rays meet every geom. The model is then fit only for drawing.
-    pub fn drop_body_bounds(&mut self) {
-        let raw = self.raw();
-        // SAFETY: the array has one entry for each body, and `self` is borrowed uniquely.
-        unsafe { view_mut(raw.body_bvhadr, raw.nbody as usize) }.fill(-1);
-    }
-
     /// Every geom whose name starts with `prefix`.
     pub fn geoms(&self, prefix: &str) -> Result<Vec<Geom>> {
         let names = self.names(mjOBJ_GEOM, self.raw().ngeom);
@@ -191,47 +177,6 @@ impl Model {
             bail!("the model has no geom whose name starts with `{prefix}`");
         }
         Ok(found)
-    }
-
-    /// For each geom, its own colour, or else its material's with any texture averaged.
-    pub fn geom_colours(&self) -> Vec<[f32; 3]> {
-        /// What a geom has when its colour is not set.
-        const UNSET: [f32; 4] = [0.5, 0.5, 0.5, 1.0];
-        let (raw, materials) = (self.raw(), self.raw().nmat as usize);
-        // SAFETY: mjmodel.h gives these lengths. A material has 10 (mjNTEXROLE) textures.
-        let (own, chosen, shared, textures) = unsafe {
-            (
-                view(raw.geom_rgba.cast::<[f32; 4]>(), raw.ngeom as usize),
-                view(raw.geom_matid, raw.ngeom as usize),
-                view(raw.mat_rgba.cast::<[f32; 4]>(), materials),
-                view(raw.mat_texid.cast::<[i32; 10]>(), materials),
-            )
-        };
-        let colour = |(own, &material): (&[f32; 4], &i32)| match usize::try_from(material) {
-            Ok(material) if *own == UNSET => {
-                let tint = usize::try_from(textures[material][1]).map_or([1.0; 3], |id| self.mean_texel(id));
-                [0, 1, 2].map(|channel| shared[material][channel] * tint[channel])
-            }
-            _ => [own[0], own[1], own[2]],
-        };
-        own.iter().zip(chosen).map(colour).collect()
-    }
-
-    /// Over an even sample of the texture.
-    fn mean_texel(&self, id: usize) -> [f32; 3] {
-        let (raw, count) = (self.raw(), self.raw().ntex as usize);
-        // SAFETY: each array has one entry for each texture, and the data is `ntexdata` long.
-        let (channels, texels) = unsafe {
-            let size = view(raw.tex_width, count)[id] as usize * view(raw.tex_height, count)[id] as usize;
-            let (channels, start) =
-                (view(raw.tex_nchannel, count)[id] as usize, view(raw.tex_adr, count)[id]);
-            (channels, &view(raw.tex_data, raw.ntexdata as usize)[start as usize..][..size * channels])
-        };
-        let sample = texels.chunks(channels).step_by((texels.len() / 4096) | 1);
-        [0, 1, 2].map(|channel| {
-            let total: f32 = sample.clone().map(|texel| f32::from(texel[channel.min(channels - 1)])).sum();
-            total / (255 * sample.len()) as f32
-        })
     }
 
     /// A name for each position: the joint's, with `.x` to `.qz` for the parts of a free joint.

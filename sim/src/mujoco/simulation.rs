@@ -4,20 +4,11 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use glam::{DQuat, DVec3};
+use glam::{DAffine3, DMat3, DQuat, DVec3};
 
 use super::bindings::*;
 use super::library::guarded;
-use super::{Body, Geom, Model, Site, view, view_mut};
-
-/// What a ray met first.
-#[derive(Clone, Copy)]
-pub struct Hit {
-    pub geom: Geom,
-    /// In lengths of the ray's direction.
-    pub distance: f64,
-    pub normal: DVec3,
-}
+use super::{Body, Geom, Model, ModelCamera, Site, view, view_mut};
 
 pub struct Simulation {
     model: Arc<Model>,
@@ -72,6 +63,9 @@ impl Simulation {
     array!(body_quaternions: [[f64; 4]] = xquat[nbody]);
     array!(site_positions: [[f64; 3]] = site_xpos[nsite]);
     array!(geom_positions: [[f64; 3]] = geom_xpos[ngeom]);
+    array!(geom_matrices: [[f64; 9]] = geom_xmat[ngeom]);
+    array!(camera_positions: [[f64; 3]] = cam_xpos[ncam]);
+    array!(camera_matrices: [[f64; 9]] = cam_xmat[ncam]);
     array!(passive_forces: [f64] = qfrc_passive[nv]);
     array!(actuator_lengths: [f64] = actuator_length[nout]);
     array!(actuator_forces: [f64] = actuator_force[nout]);
@@ -100,6 +94,20 @@ impl Simulation {
 
     pub fn geom_position(&self, geom: Geom) -> DVec3 {
         self.geom_positions()[geom.0].into()
+    }
+
+    /// From the geom's frame to the world's.
+    pub fn geom_pose(&self, geom: Geom) -> DAffine3 {
+        pose(&self.geom_matrices()[geom.0], self.geom_positions()[geom.0])
+    }
+
+    /// From the camera's frame, where it looks along -z with y up, to the world's.
+    /// Call [`Self::refresh_frames`] first.
+    pub fn camera_pose(&mut self, camera: ModelCamera) -> DAffine3 {
+        let (api, model, data) = self.parts();
+        // SAFETY: `data` was made for `model`.
+        unsafe { api.mj_camlight(model, data) };
+        pose(&self.camera_matrices()[camera.id], self.camera_positions()[camera.id])
     }
 
     /// Moves a body that has `mocap="true"`.
@@ -158,7 +166,7 @@ impl Simulation {
         self.check_stability()
     }
 
-    /// Computes only frames, which is enough for kinematics and rays.
+    /// Computes only frames, which is enough for kinematics and drawing.
     pub fn refresh_frames(&mut self) {
         let (api, model, data) = self.parts();
         unsafe {
@@ -250,38 +258,11 @@ impl Simulation {
         let column = |rows: &[f64], i: usize| DVec3::new(rows[i], rows[count + i], rows[2 * count + i]);
         (0..count).map(|i| (column(&linear, i), column(&angular, i))).collect()
     }
+}
 
-    /// Casts rays from one point at the geoms of the chosen groups.
-    pub fn cast_rays(&mut self, origin: DVec3, rays: &[DVec3], groups: [u8; 6]) -> Result<Vec<Option<Hit>>> {
-        let count = i32::try_from(rays.len())?;
-        let directions: Vec<[f64; 3]> = rays.iter().map(DVec3::to_array).collect();
-        let (mut geoms, mut distances) = (vec![-1; rays.len()], vec![0.0; rays.len()]);
-        let mut normals = vec![[0.0; 3]; rays.len()];
-        let (api, model, data) = self.parts();
-        // SAFETY: every buffer holds `count` entries.
-        guarded(|| unsafe {
-            api.mj_multiRay(
-                model,
-                data,
-                origin.to_array().as_ptr(),
-                directions.as_ptr().cast(),
-                groups.as_ptr(),
-                true,
-                -1,
-                geoms.as_mut_ptr(),
-                distances.as_mut_ptr(),
-                normals.as_mut_ptr().cast(),
-                count,
-                1e3,
-            )
-        })?;
-        let hit = |i: usize| Hit {
-            geom: Geom(geoms[i] as usize),
-            distance: distances[i],
-            normal: normals[i].into(),
-        };
-        Ok((0..rays.len()).map(|i| (distances[i] >= 0.0 && geoms[i] >= 0).then(|| hit(i))).collect())
-    }
+/// MuJoCo keeps a matrix row by row.
+fn pose(rows: &[f64; 9], position: [f64; 3]) -> DAffine3 {
+    DAffine3::from_mat3_translation(DMat3::from_cols_array(rows).transpose(), position.into())
 }
 
 impl Drop for Simulation {

@@ -1,0 +1,168 @@
+//! Every shape as triangles.
+
+use std::f32::consts::{FRAC_PI_2, TAU};
+
+use glam::{Vec2, Vec3};
+
+use crate::mujoco::{HeightField, MeshAsset, Model, Shape};
+
+/// Half the extent of an infinite plane, in metres. More would cost precision near the camera.
+const INFINITE: f32 = 1000.0;
+
+/// In the geom's frame. Seen from outside, a face's corners run anticlockwise.
+#[derive(Default)]
+pub struct Mesh {
+    pub positions: Vec<Vec3>,
+    pub faces: Vec<[u32; 3]>,
+    /// For each corner of each face.
+    pub normals: Vec<[Vec3; 3]>,
+    /// The same, or empty.
+    pub uvs: Vec<[Vec2; 3]>,
+}
+
+impl Mesh {
+    pub fn new(shape: Shape, size: Vec3, model: &Model) -> Self {
+        // Corners show only on what is large in the scene.
+        let sides = if f64::from(size.x.max(size.y)) > model.bounds().1 / 60.0 { 48 } else { 24 };
+        match shape {
+            Shape::Plane => Self::plane(size),
+            Shape::Ellipsoid => Self::rounded(size, 0.0, sides),
+            Shape::Capsule => Self::rounded(Vec3::splat(size.x), size.z, sides),
+            Shape::Cylinder => Self::cylinder(size, sides),
+            Shape::Box => Self::cuboid(size),
+            Shape::Mesh(id) => Self::from_asset(&model.mesh(id)),
+            Shape::HeightField(id) => Self::terrain(&model.height_field(id)),
+        }
+    }
+
+    #[inline]
+    pub fn corners(&self, face: usize) -> [Vec3; 3] {
+        let [a, b, c] = self.faces[face];
+        [self.positions[a as usize], self.positions[b as usize], self.positions[c as usize]]
+    }
+
+    /// The corners of the box that holds it.
+    pub fn bounds(&self) -> [Vec3; 8] {
+        let widen = |(low, high): (Vec3, Vec3), &point| (low.min(point), high.max(point));
+        let (low, high) = self.positions.iter().fold((Vec3::MAX, Vec3::MIN), widen);
+        let corner = |i: usize| Vec3::select([i & 1 > 0, i & 2 > 0, i & 4 > 0].into(), high, low);
+        std::array::from_fn(corner)
+    }
+
+    fn from_asset(asset: &MeshAsset) -> Self {
+        let mut mesh = Self {
+            positions: asset.positions.iter().map(|&position| position.into()).collect(),
+            faces: asset.faces.to_vec(),
+            ..Self::default()
+        };
+        for (face, normals) in asset.face_normals.iter().enumerate() {
+            let [a, b, c] = mesh.corners(face);
+            let flat = (b - a).cross(c - a).normalize_or(Vec3::Z);
+            // As in MuJoCo, a normal far from its face's marks a sharp edge.
+            let normals = normals.map(|index| Vec3::from(asset.normals[index as usize]));
+            mesh.normals.push(normals.map(|normal| if normal.dot(flat) > 0.8 { normal } else { flat }));
+        }
+        if !asset.uvs.is_empty() {
+            let uv = |index: u32| asset.uvs.get(index as usize).map_or(Vec2::ZERO, |&uv| uv.into());
+            mesh.uvs = asset.face_uvs.iter().map(|face| face.map(uv)).collect();
+        }
+        mesh
+    }
+
+    fn plane(size: Vec3) -> Self {
+        let [x, y] = [size.x, size.y].map(|half| if half > 0.0 { half } else { INFINITE });
+        let mut mesh = Self::default();
+        mesh.add_rectangle(Vec3::ZERO, x * Vec3::X, y * Vec3::Y);
+        mesh
+    }
+
+    fn cuboid(size: Vec3) -> Self {
+        let mut mesh = Self::default();
+        for axis in 0..3 {
+            let [out, across, up] = [0, 1, 2].map(|turn| Vec3::AXES[(axis + turn) % 3] * size);
+            mesh.add_rectangle(out, across, up);
+            mesh.add_rectangle(-out, up, across);
+        }
+        mesh
+    }
+
+    /// An ellipsoid whose halves are each moved along z by `half_length`.
+    fn rounded(radii: Vec3, half_length: f32, sides: usize) -> Self {
+        let (mut mesh, quarter) = (Self::default(), sides / 4);
+        mesh.add_grid(sides + 1, 2 * quarter + 2, |column, row| {
+            // The equator has two rows, one for each half.
+            let (ring, shift) = if row <= quarter { (row, -half_length) } else { (row - 1, half_length) };
+            let latitude = Vec2::from_angle(FRAC_PI_2 * (ring as f32 / quarter as f32 - 1.0));
+            let unit = (around(column, sides) * latitude.x.max(0.0)).extend(latitude.y);
+            (unit * radii + shift * Vec3::Z, (unit / radii).normalize())
+        });
+        mesh
+    }
+
+    fn cylinder(size: Vec3, sides: usize) -> Self {
+        let mut mesh = Self::default();
+        // The bottom, the wall and the top, each between two rings: (radius, height).
+        let profile = [(0.0, -1.0), (1.0, -1.0), (1.0, 1.0), (0.0, 1.0)];
+        for (rings, end) in profile.windows(2).zip([Some(-Vec3::Z), None, Some(Vec3::Z)]) {
+            mesh.add_grid(sides + 1, 2, |column, row| {
+                let (out, (radius, height)) = (around(column, sides), rings[row]);
+                ((out * radius).extend(height) * size, end.unwrap_or(out.extend(0.0)))
+            });
+        }
+        mesh
+    }
+
+    fn terrain(field: &HeightField) -> Self {
+        let (columns, rows) = (field.columns, field.heights.len() / field.columns);
+        let (right, back) = (columns - 1, rows - 1);
+        let top = |column: usize, row: usize| {
+            let along = |index: usize, last: usize| 2.0 * index as f32 / last.max(1) as f32 - 1.0;
+            let height = field.heights[row * columns + column];
+            Vec3::new(along(column, right), along(row, back), height) * field.size.truncate()
+        };
+        let mut mesh = Self::default();
+        mesh.add_grid(columns, rows, |column, row| {
+            let along_x = top(right.min(column + 1), row) - top(column.saturating_sub(1), row);
+            let along_y = top(column, back.min(row + 1)) - top(column, row.saturating_sub(1));
+            (top(column, row), along_x.cross(along_y).normalize_or(Vec3::Z))
+        });
+        let base = -field.size.w;
+        let mut add_wall = |length, normal, rim: &dyn Fn(usize) -> Vec3| {
+            mesh.add_grid(length, 2, |i, row| (if row == 0 { rim(i).with_z(base) } else { rim(i) }, normal));
+        };
+        add_wall(columns, -Vec3::Y, &|i| top(i, 0));
+        add_wall(rows, Vec3::X, &|i| top(right, i));
+        add_wall(columns, Vec3::Y, &|i| top(right - i, back));
+        add_wall(rows, -Vec3::X, &|i| top(0, back - i));
+        mesh.add_rectangle(base * Vec3::Z, field.size.y * Vec3::Y, field.size.x * Vec3::X);
+        mesh
+    }
+
+    /// `across` and `up` reach from the centre to the edges.
+    fn add_rectangle(&mut self, centre: Vec3, across: Vec3, up: Vec3) {
+        let (normal, sign) = (across.cross(up).normalize(), [-1.0, 1.0]);
+        self.add_grid(2, 2, |column, row| (centre + sign[column] * across + sign[row] * up, normal));
+    }
+
+    /// `vertex` gives a position and a normal. Seen from outside, columns run right and rows up.
+    fn add_grid(&mut self, columns: usize, rows: usize, vertex: impl Fn(usize, usize) -> (Vec3, Vec3)) {
+        let (positions, normals): (Vec<_>, Vec<_>) =
+            (0..columns * rows).map(|i| vertex(i % columns, i / columns)).unzip();
+        for low in (0..columns * (rows - 1)).filter(|i| (i + 1) % columns != 0) {
+            let high = low + columns;
+            for face in [[low, low + 1, high + 1], [low, high + 1, high]] {
+                let [a, b, c] = face.map(|i| positions[i]);
+                if a != b && b != c && c != a {
+                    self.faces.push(face.map(|i| (self.positions.len() + i) as u32));
+                    self.normals.push(face.map(|i| normals[i]));
+                }
+            }
+        }
+        self.positions.extend(positions);
+    }
+}
+
+/// A corner of a regular polygon. The last is exactly the first, so that the seam has no gap.
+fn around(corner: usize, sides: usize) -> Vec2 {
+    Vec2::from_angle(TAU * (corner % sides) as f32 / sides as f32)
+}

@@ -1,0 +1,124 @@
+//! Draws a scene with a software rasteriser, which needs no display and no graphics library.
+//!
+//! It first finds which triangle each sample sees, and then shades only those, so hidden surfaces
+//! cost little. The camera's frame has x to the right, y down and z ahead.
+
+mod mesh;
+mod parts;
+mod raster;
+mod shade;
+mod shadow;
+#[cfg(test)]
+mod tests;
+mod texture;
+mod view;
+mod wide;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use glam::{DQuat, DVec3, Vec3A};
+
+use crate::environment::Snapshot;
+use crate::mujoco::{Model, ModelCamera, Simulation};
+use parts::{Part, Posed};
+use raster::Raster;
+use shade::{SKY, Shader};
+use shadow::ShadowMap;
+use view::View;
+use wide::rounded;
+
+/// As in MuJoCo's viewer. Group 3 holds our shapes that only collide.
+pub const USUAL_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
+/// A larger picture is drawn in bands of rows, to bound the memory that it takes.
+const BAND_PIXELS: usize = 1 << 18;
+
+#[derive(Clone, Copy)]
+pub struct Camera {
+    pub eye: DVec3,
+    pub target: DVec3,
+    /// Vertical, in radians.
+    pub field_of_view: f64,
+}
+
+pub struct Picture {
+    pub width: usize,
+    pub height: usize,
+    /// Red, green and blue bytes, row by row from the top.
+    pub pixels: Vec<u8>,
+}
+
+pub struct Renderer {
+    model: Arc<Model>,
+    camera: Camera,
+    /// Takes the place of `camera`, except in placing the light.
+    model_camera: Option<ModelCamera>,
+    parts: Vec<Part>,
+}
+
+impl Renderer {
+    /// `groups` has a 1 for each group of geoms that is drawn.
+    pub(crate) fn new(model: Arc<Model>, camera: Camera, groups: [u8; 6]) -> Self {
+        Self { parts: Part::all(&model, groups), model, camera, model_camera: None }
+    }
+
+    /// Looks through one of the model's own cameras, wherever that is in each state.
+    pub fn through(self, camera_name: &str) -> Result<Self> {
+        Ok(Self { model_camera: Some(self.model.camera(camera_name)?), ..self })
+    }
+
+    pub fn draw(&self, snapshot: &Snapshot, width: usize, height: usize) -> Result<Picture> {
+        self.draw_state(&snapshot.state, width, height, BAND_PIXELS)
+    }
+
+    fn draw_state(&self, state: &[f64], width: usize, height: usize, band_pixels: usize) -> Result<Picture> {
+        let mut simulation = Simulation::new(&self.model)?;
+        simulation.set_state(state)?;
+        simulation.refresh_frames();
+        let view = match self.model_camera {
+            Some(camera) => View::through(camera, &mut simulation, width, height),
+            None => View::of(self.camera, &self.model, width, height),
+        };
+        let posed: Vec<_> = self.parts.iter().map(|part| part.posed(&simulation, &view)).collect();
+        let shadows = ShadowMap::new(&posed, self.to_light(), &view);
+        let shader = Shader::new(&posed, &shadows, &view);
+
+        // Opaque parts go from near to far, so that few samples are written twice.
+        let mut sorted: Vec<_> = posed.iter().collect();
+        sorted.sort_by(|a, b| a.pose.translation.z.total_cmp(&b.pose.translation.z));
+        let (opaque, transparent): (Vec<_>, Vec<_>) = sorted.into_iter().partition(|at| at.part.is_opaque());
+
+        let projection = view.projection();
+        let draw = |raster: &mut Raster<true>, at: &Posed| raster.draw(at.part, projection * at.pose);
+        let mut pixels = Vec::with_capacity(3 * width * height);
+        let band_rows = (band_pixels / width.max(1)).max(1);
+        for top in (0..height).step_by(band_rows) {
+            let rows = top..height.min(top + band_rows);
+            let mut colours = vec![SKY; width * rows.len()];
+            let mut raster = Raster::new(width, rows);
+            opaque.iter().for_each(|at| draw(&mut raster, at));
+            shader.blend(&raster, &mut colours);
+            for at in transparent.iter().rev() {
+                raster.next_layer();
+                draw(&mut raster, at);
+                shader.blend(&raster, &mut colours);
+            }
+            for colour in colours {
+                let scaled = colour.clamp(Vec3A::ZERO, Vec3A::ONE) * 255.0;
+                pixels.extend_from_slice(&[
+                    rounded(scaled.x) as u8,
+                    rounded(scaled.y) as u8,
+                    rounded(scaled.z) as u8,
+                ]);
+            }
+        }
+        Ok(Picture { width, height, pixels })
+    }
+
+    /// The light is high, and over the camera's right shoulder, so it falls on what is seen
+    /// and shadows fall beside it.
+    fn to_light(&self) -> DVec3 {
+        let back = (self.camera.eye - self.camera.target).with_z(0.0).normalize_or(DVec3::X);
+        (DQuat::from_rotation_z(0.9) * back + 1.8 * DVec3::Z).normalize()
+    }
+}

@@ -1,0 +1,224 @@
+//! Turns the triangles that samples see into the colours of pixels.
+
+use glam::{BVec4A, Mat3A, Vec2, Vec3, Vec3A, Vec4};
+
+use super::parts::{Part, Posed};
+use super::raster::{NO_TRIANGLE, Raster, SAMPLE_X, SAMPLE_Y};
+use super::shadow::ShadowMap;
+use super::texture::Texture;
+use super::view::{HAZE_DEPTH, View};
+use super::wide::Wide;
+use crate::mujoco::Material;
+
+pub const SKY: Vec3A = Vec3A::new(0.96, 0.97, 0.985);
+/// The cosine within which two faces of a part count as one smooth surface.
+const SMOOTH: f32 = 0.97;
+
+/// All of its vectors are in the camera's frame.
+pub struct Shader<'a> {
+    posed: &'a [Posed<'a>],
+    shadows: &'a ShadowMap,
+    view: &'a View,
+    up: Vec3A,
+}
+
+/// A triangle that is ready to be shaded. A ray meets it at `ray * height / normal.dot(ray)`.
+struct Facet<'a> {
+    id: u32,
+    part: &'a Part,
+    normal: Vec3A,
+    height: f32,
+    shadow_bias: Vec3A,
+    smooth_normal: Attribute,
+    texture: Option<(&'a Texture, Attribute)>,
+}
+
+/// A vector that varies linearly over a triangle.
+struct Attribute {
+    /// Its value at the first corner.
+    first: Vec3A,
+    /// Gives the change from there, for a ray divided by its product with the facet's normal.
+    change: Mat3A,
+}
+
+/// Up to four pixels of one facet, which are shaded together.
+#[derive(Default)]
+struct Batch {
+    count: usize,
+    pixels: [usize; 4],
+    /// Where each is shaded, in pixels from the top left.
+    x: [f32; 4],
+    y: [f32; 4],
+    /// The share of each that the facet covers, and its colour under this layer.
+    coverage: [f32; 4],
+    behind: [Vec3A; 4],
+}
+
+impl Batch {
+    #[inline]
+    fn push(&mut self, pixel: usize, point: Vec2, coverage: f32, behind: Vec3A) {
+        let lane = self.count;
+        (self.pixels[lane], self.x[lane], self.y[lane]) = (pixel, point.x, point.y);
+        (self.coverage[lane], self.behind[lane]) = (coverage, behind);
+        self.count += 1;
+    }
+}
+
+impl<'a> Shader<'a> {
+    pub fn new(posed: &'a [Posed<'a>], shadows: &'a ShadowMap, view: &'a View) -> Self {
+        Self { posed, shadows, view, up: view.from_world.matrix3.z_axis.as_vec3().into() }
+    }
+
+    /// Lays the raster's latest layer over `colours`. As in multisampling, a triangle is shaded
+    /// once in a pixel, and counts for as many samples as it covers.
+    pub fn blend(&self, raster: &Raster<true>, colours: &mut [Vec3A]) {
+        let (mut latest, mut batch) = (None::<Facet>, Batch::default());
+        for (row, columns) in raster.touched.iter().enumerate() {
+            for column in columns.clone() {
+                let pixel = row * raster.width + column;
+                let (ids, behind) = (raster.triangles(pixel), colours[pixel]);
+                let corner = Vec2::new(column as i32 as f32, (raster.rows.start + row) as i32 as f32);
+                // Most pixels lie wholly on the same facet as the one before.
+                if let Some(facet) = latest.as_ref().filter(|facet| ids == [facet.id; 4]) {
+                    batch.push(pixel, corner + 0.5, 1.0, behind);
+                    if batch.count == 4 {
+                        self.flush(facet, &mut batch, colours);
+                    }
+                    continue;
+                }
+                let mut waiting = !samples_of(&ids, NO_TRIANGLE) & 0b1111;
+                while waiting != 0 {
+                    // The latest facet goes first, since it is ready.
+                    let ready = latest.as_ref().map_or(0, |facet| samples_of(&ids, facet.id)) & waiting;
+                    let (facet, own) = match &mut latest {
+                        Some(facet) if ready != 0 => (&*facet, ready),
+                        stale => {
+                            stale.iter().for_each(|facet| self.flush(facet, &mut batch, colours));
+                            let id = ids[waiting.trailing_zeros() as usize];
+                            (&*stale.insert(self.facet(id)), samples_of(&ids, id))
+                        }
+                    };
+                    let covered = own | facet.smooth_with(&ids, waiting & !own);
+                    waiting &= !covered;
+                    batch.push(pixel, corner + centroid(own), covered.count_ones() as f32 / 4.0, behind);
+                    if batch.count == 4 {
+                        self.flush(facet, &mut batch, colours);
+                    }
+                }
+            }
+            // A batch has one mip level, so its pixels must be close together.
+            latest.iter().for_each(|facet| self.flush(facet, &mut batch, colours));
+        }
+    }
+
+    fn flush(&self, facet: &Facet, batch: &mut Batch, colours: &mut [Vec3A]) {
+        let count = std::mem::take(&mut batch.count);
+        if count > 0 {
+            let shaded = self.shade(facet, self.view.rays(batch.x.into(), batch.y.into()), count);
+            let alpha = facet.part.visual.material.rgba.w.min(1.0);
+            for lane in 0..count {
+                colours[batch.pixels[lane]] +=
+                    (shaded.lane(lane) - batch.behind[lane]) * alpha * batch.coverage[lane];
+            }
+        }
+    }
+
+    fn facet(&self, id: u32) -> Facet<'a> {
+        let Posed { part, pose } =
+            self.posed[self.posed.partition_point(|at| at.part.first_triangle <= id) - 1];
+        let face = (id - part.first_triangle) as usize;
+        let turned = |vector: Vec3| pose.matrix3 * Vec3A::from(vector);
+        let normals = &part.mesh.normals[face];
+        let [a, b, c] = part.mesh.corners(face);
+        let (corner, to_b, to_c) = (pose.transform_point3a(a.into()), turned(b - a), turned(c - a));
+        let area = to_b.cross(to_c);
+        let scale = area.length().max(f32::MIN_POSITIVE).recip();
+        let normal = area * scale;
+        // The barycentric weights of `b` and `c`, as in Möller and Trumbore's test.
+        let (weight_b, weight_c) = (to_c.cross(corner) * scale, corner.cross(to_b) * scale);
+        let attribute = |[first, b, c]: [Vec3A; 3]| {
+            let along = |axis: usize| (b - first) * weight_b[axis] + (c - first) * weight_c[axis];
+            Attribute { first, change: Mat3A::from_cols(along(0), along(1), along(2)) }
+        };
+        let mapped = |texture| (texture, attribute(part.texture_coordinates(texture, face)));
+        Facet {
+            id,
+            part,
+            normal,
+            height: normal.dot(corner),
+            shadow_bias: self.shadows.bias(normal),
+            smooth_normal: attribute([turned(normals[0]), turned(normals[1]), turned(normals[2])]),
+            texture: part.texture.as_deref().map(mapped),
+        }
+    }
+
+    /// The colours where the first `count` rays meet the facet.
+    fn shade(&self, facet: &Facet, rays: Wide, count: usize) -> Wide {
+        // A facet that is seen edge on must not give an infinity.
+        let scale = rays.dot(facet.normal).min(Vec4::splat(-1e-3)).recip();
+        let (scaled, length) = (rays * scale, rays.length());
+        let haze = (facet.height * scale * length - self.view.clear) / HAZE_DEPTH;
+        if haze.cmpge(Vec4::ONE).all() {
+            return SKY.into();
+        }
+        let Material { rgba, emission, specular, shininess, .. } = facet.part.visual.material;
+        let mut albedo = [Vec3A::from_vec4(rgba); 4];
+        if let Some((texture, Attribute { first, change })) = &facet.texture {
+            let offsets = scaled.turned(change);
+            let step = |axis: usize| (change.col(axis) - offsets.lane(0) * facet.normal[axis]) * scale.x;
+            let detail = texture.detail(*first + offsets.lane(0), [step(0), step(1)]);
+            for (lane, albedo) in albedo.iter_mut().enumerate().take(count) {
+                *albedo *= texture.sample(*first + offsets.lane(lane), detail);
+            }
+        }
+
+        let normal = (scaled.turned(&facet.smooth_normal.change) + facet.smooth_normal.first).normalize();
+        let (to_eye, to_light) = (rays * -length.recip(), self.shadows.to_light);
+        let facing = normal.dot(to_light);
+        let lit = self.shadows.light_at(scaled * Vec4::splat(facet.height) + facet.shadow_bias, count);
+        let lit = Vec4::select(facing.cmpgt(Vec4::ZERO), lit, Vec4::ZERO);
+        let ambient = 0.52 + 0.16 * normal.dot(self.up) + 0.18 * normal.dot(to_eye).max(Vec4::ZERO);
+        // Its eighth power is close to Blinn and Phong's highlight, and takes three products.
+        let cosine = normal.dot((to_eye + to_light).normalize());
+        let highlight = (1.0 - 9.0 * shininess * (1.0 - cosine)).max(Vec4::ZERO);
+        let highlight = (0..3).fold(highlight, |power, _| power * power);
+        // A wide highlight is dimmed, or it would bleach a dull wall.
+        let gloss = 0.88 * specular * shininess.min(0.5) * lit * highlight;
+        let Wide { x, y, z } = Wide::from(albedo) * (emission + ambient + 0.36 * facing * lit);
+        let haze = haze.max(Vec4::ZERO).min(Vec4::ONE);
+        let seen = |channel: Vec4, sky: f32| (channel + gloss).min(Vec4::ONE) * (1.0 - haze) + sky * haze;
+        Wide { x: seen(x, SKY.x), y: seen(y, SKY.y), z: seen(z, SKY.z) }
+    }
+}
+
+impl Facet<'_> {
+    /// Those of `samples` that see the same smooth surface, and so can take this facet's colour.
+    /// A fine mesh would otherwise be shaded four times in each pixel.
+    #[inline]
+    fn smooth_with(&self, ids: &[u32; 4], samples: u32) -> u32 {
+        if samples == 0 {
+            return 0;
+        }
+        let normals =
+            |id: u32| self.part.mesh.normals.get(id.wrapping_sub(self.part.first_triangle) as usize);
+        let is_smooth = |&sample: &usize| {
+            let pair = normals(ids[sample]).zip(normals(self.id));
+            pair.is_some_and(|(other, own)| other[0].dot(own[0]) > SMOOTH)
+        };
+        (0..4).filter(|sample| samples >> sample & 1 == 1).filter(is_smooth).map(|sample| 1 << sample).sum()
+    }
+}
+
+/// A bit for each sample that sees a triangle.
+#[inline]
+fn samples_of(ids: &[u32; 4], id: u32) -> u32 {
+    BVec4A::new(ids[0] == id, ids[1] == id, ids[2] == id, ids[3] == id).bitmask()
+}
+
+/// The middle of some samples, within their pixel. Unlike its centre, that is on their triangle.
+#[inline]
+fn centroid(samples: u32) -> Vec2 {
+    let weights = Vec4::from(BVec4A::new(samples & 1 > 0, samples & 2 > 0, samples & 4 > 0, samples & 8 > 0));
+    let weights = weights / weights.element_sum();
+    Vec2::new(SAMPLE_X.dot(weights), SAMPLE_Y.dot(weights))
+}

@@ -1,0 +1,62 @@
+//! Where the camera is in one picture, and how it maps to pixels.
+
+use glam::{DAffine3, DMat3, DVec3, Mat4, Vec2, Vec4};
+
+use super::Camera;
+use super::wide::Wide;
+use crate::mujoco::{Model, ModelCamera, Simulation};
+
+/// Metres from where the haze starts to where it hides all. It hides the floor's horizon.
+pub const HAZE_DEPTH: f32 = 4.0;
+
+pub struct View {
+    /// From the world's frame to the camera's.
+    pub from_world: DAffine3,
+    /// In pixels.
+    pub size: Vec2,
+    pub focal_length: f32,
+    /// Metres to the near plane, and to the start of the haze.
+    near: f32,
+    pub clear: f32,
+}
+
+impl View {
+    pub fn of(camera: Camera, model: &Model, width: usize, height: usize) -> Self {
+        let ahead = (camera.target - camera.eye).normalize();
+        let right = ahead.cross(DVec3::Z).normalize_or(DVec3::X);
+        let pose = DAffine3::from_cols(right, ahead.cross(right), ahead, camera.eye);
+        Self::new(pose, camera.field_of_view, camera.eye.distance(camera.target), model, [width, height])
+    }
+
+    pub fn through(camera: ModelCamera, simulation: &mut Simulation, width: usize, height: usize) -> Self {
+        let half_turn = DAffine3::from_mat3(DMat3::from_diagonal(DVec3::new(1.0, -1.0, -1.0)));
+        let pose = simulation.camera_pose(camera) * half_turn;
+        // It has no target, so all of the scene is kept out of the haze.
+        let (centre, extent) = simulation.model().bounds();
+        let reach = pose.translation.distance(centre) + extent / 2.0;
+        Self::new(pose, camera.field_of_view, reach, simulation.model(), [width, height])
+    }
+
+    /// `reach` is the distance in metres that must be seen clearly.
+    fn new(pose: DAffine3, field_of_view: f64, reach: f64, model: &Model, size: [usize; 2]) -> Self {
+        let size = Vec2::from(size.map(|pixels| pixels as f32));
+        Self {
+            from_world: pose.inverse(),
+            size,
+            focal_length: size.y / (2.0 * (field_of_view / 2.0).tan()) as f32,
+            near: 0.01 * model.bounds().1.min(1.0) as f32,
+            clear: (1.1 * reach).max(4.5) as f32,
+        }
+    }
+
+    /// From the camera's frame to the rasteriser's clip space. There is no far plane.
+    pub fn projection(&self) -> Mat4 {
+        let ahead = (self.size / 2.0).extend(0.0).extend(1.0);
+        Mat4::from_cols(Vec4::X * self.focal_length, Vec4::Y * self.focal_length, ahead, Vec4::Z * self.near)
+    }
+
+    /// The directions of four points of the picture, in pixels: their z is the focal length.
+    pub fn rays(&self, x: Vec4, y: Vec4) -> Wide {
+        Wide { x: x - self.size.x / 2.0, y: y - self.size.y / 2.0, z: Vec4::splat(self.focal_length) }
+    }
+}
