@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_files::Draft;
+use zpolicy_files::{Draft, plain};
 
 use crate::events::{EventWriter, WRITER_MARK, fresh_file_name, now};
 
@@ -84,6 +84,13 @@ impl MetricsWriter {
     pub fn rows(&self) -> usize {
         self.rows
     }
+}
+
+/// What the skills' prior alone gave for a metric of training or validation, if `run` is ours and has it.
+pub(crate) fn prior_level(run: &Path, metric: &str) -> Option<f64> {
+    let mut saved = SavedRows::open(&run.join(METRICS_FILE)).ok()?;
+    let column = saved.column(&format!("prior_{}", plain(metric).trim_start_matches("val_")))?;
+    saved.next_row().ok()??[column]
 }
 
 /// The shortest digits that read back as the same number.

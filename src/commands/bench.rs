@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
-use zpolicy_downstream::Draws;
-use zpolicy_downstream::{Episode, Playback, TimeSpent};
+use zpolicy_downstream::{Draws, Episode, Playback, TimeSpent};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{BarePhysics, Origin, Task, for_each_parallel, thread_count};
 

@@ -75,9 +75,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
     let [low, high] = test.success_interval.map(percent);
+    let [val_score, score] =
+        [member.task_score, test.score].map(|score| score.map_or(String::new(), |score| format!("score {score:.2}, ")));
     let text = format!(
-        "best      member {best}, with success {} and return {val_return:.2} on val\n\
-         on test   success {} (95% interval {low} to {high}), return {:.2}\n\
+        "best      member {best}, with {val_score}success {} and return {val_return:.2} on val\n\
+         on test   {score}success {} (95% interval {low} to {high}), return {:.2}\n\
          settings  {}\nrun       {}\nwrote     lineage.csv, lineage.png and lineage.pdf in {out}",
         percent(val_success),
         percent(test.success),
@@ -87,7 +89,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let object = json!({
         "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),
-        "val_success": val_success, "val_return": val_return,
+        "val_score": member.task_score, "score": test.score, "val_success": val_success, "val_return": val_return,
         "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
     });
     report(arguments.json, &object, &text)
@@ -100,7 +102,11 @@ fn history(arguments: &Arguments, stored: Option<History>) -> Result<History> {
     let (base, config) = (chosen.only(|key| key.name != "train.episodes"), Config::new(&chosen)?);
     let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
     let is_bare = base == Layer::default() && arguments.mutate.is_empty() && !has_flags;
-    let episodes = config.train.episodes;
+    let is_longer = chosen.0.contains_key("train.episodes");
+    let episodes = stored.as_ref().filter(|_| !is_longer).map(|stored| stored.episodes).or(config.train.episodes);
+    let episodes = episodes.filter(|_| !chosen.0.contains_key("train.env_steps")).context(
+        "a population counts its generations in episodes. Set train.episodes, and leave out train.env_steps",
+    )?;
     let Some(stored) = stored else {
         let rules = rules(arguments, base, &config, episodes.div_ceil(USUAL_GENERATIONS))?;
         let generations = vec![founders(&rules.genes, rules.members, config.seed)];
@@ -111,10 +117,7 @@ fn history(arguments: &Arguments, stored: Option<History>) -> Result<History> {
         "{0} holds a population of other settings. Continue it with `zpolicy population --out {0}`, or choose another --out",
         arguments.out.display()
     );
-    Ok(History {
-        episodes: if chosen.0.contains_key("train.episodes") { episodes } else { stored.episodes },
-        ..stored
-    })
+    Ok(History { episodes, ..stored })
 }
 
 fn rules(arguments: &Arguments, base: Layer, config: &Config, usual_every: u64) -> Result<Rules> {

@@ -34,6 +34,15 @@ pub struct Member {
     pub parent: usize,
     /// Success and return on `val` at the generation's end, under the unmutated reward. `None` if it failed.
     pub score: Option<[f64; 2]>,
+    /// The task's own score there, if it has one. It ranks before those.
+    #[serde(default)]
+    pub task_score: Option<f64>,
+}
+
+impl Member {
+    fn rank(&self) -> (Option<f64>, Option<[f64; 2]>) {
+        (self.task_score, self.score)
+    }
 }
 
 impl Gene {
@@ -123,7 +132,7 @@ pub fn founders(genes: &[Gene], count: usize, seed: u64) -> Vec<Member> {
             None if index == 0 => gene.usual,
             None => gene.mutate_at_random(gene.usual, &mut stream),
         };
-        Member { values: genes.iter().map(value).collect(), parent: index, score: None }
+        Member { values: genes.iter().map(value).collect(), parent: index, score: None, task_score: None }
     };
     (0..count).map(founder).collect()
 }
@@ -131,9 +140,7 @@ pub fn founders(genes: &[Gene], count: usize, seed: u64) -> Vec<Member> {
 /// Members by number, the best first.
 pub fn ranked(members: &[Member]) -> Vec<usize> {
     let mut order = Vec::from_iter(0..members.len());
-    order.sort_by(|&a, &b| {
-        members[b].score.partial_cmp(&members[a].score).unwrap_or(std::cmp::Ordering::Equal)
-    });
+    order.sort_by(|&a, &b| members[b].rank().partial_cmp(&members[a].rank()).unwrap_or(std::cmp::Ordering::Equal));
     order
 }
 
@@ -144,16 +151,16 @@ pub fn next_generation(genes: &[Gene], members: &[Member], share: f64, stream: &
     let mut next: Vec<_> = members
         .iter()
         .zip(0..)
-        .map(|(member, parent)| Member { parent, score: None, ..member.clone() })
+        .map(|(member, parent)| Member { parent, score: None, task_score: None, ..member.clone() })
         .collect();
     for &loser in order.iter().rev().take(count) {
         let parent = order[stream.below(count)];
-        if members[parent].score > members[loser].score {
+        if members[parent].rank() > members[loser].rank() {
             let values = genes
                 .iter()
                 .zip(&members[parent].values)
                 .map(|(gene, &value)| gene.mutate_at_random(value, stream));
-            next[loser] = Member { values: values.collect(), parent, score: None };
+            next[loser] = Member { values: values.collect(), parent, score: None, task_score: None };
         }
     }
     next

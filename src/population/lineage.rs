@@ -13,15 +13,18 @@ impl Population {
         let (history, file) = (&self.history, |name: &str| self.folder.path.join(name));
         let names = history.rules.genes.iter().map(|gene| &*gene.name);
         let header = ["episodes", "member", "parent", "val_success", "val_return"].into_iter().chain(names);
+        let has_score = history.generations.iter().flatten().any(|member| member.task_score.is_some());
+        let header = header.chain(has_score.then_some("val_score"));
         let mut rows = vec![Vec::from_iter(header.map(str::to_owned))];
         for (members, generation) in history.generations.iter().zip(1..) {
-            for (index, Member { values, parent, score }) in members.iter().enumerate() {
+            for (index, Member { values, parent, score, task_score }) in members.iter().enumerate() {
                 let counts = [generation * history.rules.every, index as u64, *parent as u64]
                     .map(|count| count.to_string());
                 let scores =
                     score.map_or_else(Default::default, |score| score.map(|value| value.to_string()));
+                let own = has_score.then(|| task_score.map_or(String::new(), |score| score.to_string()));
                 rows.push(
-                    counts.into_iter().chain(scores).chain(values.iter().map(f64::to_string)).collect(),
+                    counts.into_iter().chain(scores).chain(values.iter().map(f64::to_string)).chain(own).collect(),
                 );
             }
         }

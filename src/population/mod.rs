@@ -158,7 +158,7 @@ impl Population {
         for ((index, member), error) in members.iter_mut().enumerate().zip(errors) {
             match error {
                 Some(error) => note(&format!("warning: member {index} failed, and ranks last: {error}")),
-                None => member.score = Some(self.score(index)?),
+                None => (member.score, member.task_score) = self.score(index).map(|(score, own)| (Some(score), own))?,
             }
         }
         let (best, episodes) = (ranked(&members)[0], self.episodes_done());
@@ -172,11 +172,11 @@ impl Population {
         Ok(())
     }
 
-    fn score(&self, index: usize) -> Result<[f64; 2]> {
+    fn score(&self, index: usize) -> Result<([f64; 2], Option<f64>)> {
         let path = self.member(index).file("summary.json");
         let read = || {
             let summary: Value = serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
-            Some([summary["success"].as_f64()?, summary["return"].as_f64()?])
+            Some(([summary["success"].as_f64()?, summary["return"].as_f64()?], summary["score"].as_f64()))
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }

@@ -39,6 +39,8 @@ pub struct Plan {
 /// A finished job.
 #[derive(Serialize, Deserialize)]
 struct Outcome {
+    #[serde(default)]
+    val_score: Option<f64>,
     val_success: f64,
     val_return: f64,
     test: Score,
@@ -146,7 +148,7 @@ impl Sweep {
         };
         let summary = run.train()?;
         let test = score_on_test(&folder.0, device)?;
-        let outcome = Outcome { val_success: summary.success, val_return: summary.mean_return, test };
+        let outcome = Outcome { val_score: summary.score, val_success: summary.success, val_return: summary.mean_return, test };
         write_atomically(&folder.file(RESULT), format!("{:#}\n", serde_json::to_value(outcome)?).as_bytes())
     }
 }

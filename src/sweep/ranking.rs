@@ -32,6 +32,10 @@ pub struct Row {
     settings: Layer,
     folder: String,
     seeds: usize,
+    /// These three are the task's own, if it has one. One seed has no interval.
+    val_score: Option<f64>,
+    score: Option<f64>,
+    score_interval: Option<[f64; 2]>,
     val_success: f64,
     val_return: f64,
     success: f64,
@@ -47,7 +51,8 @@ impl Sweep {
     pub fn rank(&self) -> Result<Ranking> {
         let mut points: Vec<_> = (0..self.plan.points.len()).filter_map(|point| self.row(point)).collect();
         points.sort_by(|a, b| {
-            b.val_success.total_cmp(&a.val_success).then(b.val_return.total_cmp(&a.val_return))
+            let by_score = b.val_score.unwrap_or(f64::MIN).total_cmp(&a.val_score.unwrap_or(f64::MIN));
+            by_score.then(b.val_success.total_cmp(&a.val_success)).then(b.val_return.total_cmp(&a.val_return))
         });
         let failure = |job| Some(Failure { run: self.name(job), error: self.failure(job)? });
         let ranking =
@@ -58,9 +63,8 @@ impl Sweep {
         let file = |name: &str| self.folder.path.join(name);
         write_atomically(&file("results.md"), ranking.markdown().as_bytes())?;
         write_atomically(&file("results.csv"), &csv_table(&ranking.numbers())?)?;
-        let flags = "--metric val_success,val_return --group-by folder --panel-by none --out"
-            .split(' ')
-            .map(Into::into);
+        let metrics = if ranking.has_score() { "val_score,val_success" } else { "val_success,val_return" };
+        let flags = ["--metric", metrics, "--group-by", "folder", "--panel-by", "none", "--out"].map(Into::into);
         let best = ranking.points.iter().take(DRAWN).map(|row| file(&row.folder).into_os_string());
         if let Err(error) = draw(best.chain(flags).chain([file("curves.png").into()])) {
             note(&format!("warning: curves.png is not drawn: {error:#}"));
@@ -75,7 +79,14 @@ impl Sweep {
         let mean = |read: fn(&Outcome) -> f64| mean_with_interval(&Vec::from_iter(outcomes.iter().map(read)));
         let ([success, over_seeds @ ..], [mean_return, return_interval @ ..]) =
             (mean(|outcome| outcome.test.success), mean(|outcome| outcome.test.mean_return));
+        let own = |read: fn(&Outcome) -> Option<f64>| {
+            Some(mean_with_interval(&outcomes.iter().map(read).collect::<Option<Vec<_>>>()?))
+        };
+        let score = own(|outcome| outcome.test.score);
         Some(Row {
+            val_score: own(|outcome| outcome.val_score).map(|[mean, ..]| mean),
+            score: score.map(|[mean, ..]| mean),
+            score_interval: score.filter(|_| outcomes.len() > 1).map(|[_, interval @ ..]| interval),
             settings: self.plan.points[point].clone(),
             folder: format!("runs/{}", self.plan.title(point)),
             seeds: outcomes.len(),
@@ -90,6 +101,10 @@ impl Sweep {
 }
 
 impl Ranking {
+    fn has_score(&self) -> bool {
+        self.points.iter().any(|row| row.score.is_some())
+    }
+
     /// A header and a row for each point: its rank and settings, and then `cells` under `titles`.
     fn table(&self, titles: &str, cells: impl Fn(&Row) -> Vec<String>) -> Vec<Vec<String>> {
         let keys = self.points.iter().take(1).flat_map(|row| row.settings.0.keys().copied());
@@ -108,21 +123,30 @@ impl Ranking {
 
     pub fn markdown(&self) -> String {
         let shown = |value: f64, [low, high]: [f64; 2]| format!("{value:.2} ({low:.2} to {high:.2})");
-        markdown_table(&self.table("seeds,val success,val return,test success,test return", |row| {
+        let own = if self.has_score() { "val score,test score," } else { "" };
+        markdown_table(&self.table(&format!("seeds,{own}val success,val return,test success,test return"), |row| {
+            let own = [(row.val_score, None), (row.score, row.score_interval)].map(|cell| match cell {
+                (Some(score), Some(interval)) => shown(score, interval),
+                (score, _) => score.map_or(String::new(), |score| format!("{score:.2}")),
+            });
+            let own = if self.has_score() { &own[..] } else { &[] };
             let val = [row.val_success, row.val_return].map(|value| format!("{value:.2}"));
             let test =
                 [shown(row.success, row.success_interval), shown(row.mean_return, row.return_interval)];
-            [&[row.seeds.to_string()][..], &val, &test].concat()
+            [&[row.seeds.to_string()][..], own, &val, &test].concat()
         }))
     }
 
     fn numbers(&self) -> Vec<Vec<String>> {
         let titles =
             "seeds,val_success,val_return,success,success_low,success_high,return,return_low,return_high";
-        self.table(titles, |row| {
+        let own = if self.has_score() { ",val_score,score,score_low,score_high" } else { "" };
+        self.table(&format!("{titles}{own}"), |row| {
+            let own = [row.val_score, row.score, row.score_interval.map(|ends| ends[0]), row.score_interval.map(|ends| ends[1])];
+            let own = own.into_iter().filter(|_| self.has_score()).map(|value| value.map_or(String::new(), |value| value.to_string()));
             let means = [row.seeds as f64, row.val_success, row.val_return, row.success];
             let all = [&means[..], &row.success_interval, &[row.mean_return], &row.return_interval].concat();
-            all.iter().map(f64::to_string).collect()
+            all.iter().map(f64::to_string).chain(own).collect()
         })
     }
 }

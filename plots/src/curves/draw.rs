@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Curve, Curves};
-use crate::figure::style::{BAND_OPACITY, DISTINCT_PENS, SOFT_INK, curve_pen, level_pen};
+use crate::figure::style::{BAND_OPACITY, DISTINCT_PENS, PRIOR_LABEL, SOFT_INK, curve_pen, level_pen, prior_pen};
 use crate::figure::{Axis, Figure, Look, Panel, Trace};
 use crate::options::FigureOptions;
 use crate::runs::names;
@@ -50,11 +50,23 @@ impl Curves {
             legend.push(("Fewer runs".to_owned(), Look::line(Pen::solid(SOFT_INK, THIN_WIDTH))));
         }
 
+        let is_drawn = |level: &f64| !options.log_y || *level > 0.0;
+        if self.curves.iter().any(|curve| curve.prior.as_ref().is_some_and(is_drawn)) {
+            legend.push((PRIOR_LABEL.to_owned(), Look::line(prior_pen(SOFT_INK))));
+        }
+
         let mut panels = Vec::new();
         for (metric, levels) in levels.iter().enumerate() {
             for panel in 0..self.panels.len() {
-                panels
-                    .push(Panel { levels: levels.clone(), ..self.panel(metric, panel, options, warnings)? });
+                let own = self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel));
+                let priors: Vec<_> = own.filter_map(|curve| Some((curve.prior.filter(is_drawn)?, curve.group))).collect();
+                // A level that several groups share belongs to none of their colours.
+                let line = |&(level, group): &(f64, usize)| {
+                    let is_shared = priors.iter().filter(|other| other.0 == level).count() > 1 || self.groups.len() == 1;
+                    (level, prior_pen(if is_shared { SOFT_INK } else { curve_pen(group).color }))
+                };
+                let levels = levels.iter().copied().chain(priors.iter().map(line)).collect();
+                panels.push(Panel { levels, ..self.panel(metric, panel, options, warnings)? });
             }
         }
         let columns = options.columns.unwrap_or(match (self.metrics.len(), self.panels.len()) {

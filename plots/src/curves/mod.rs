@@ -15,6 +15,7 @@ use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use crate::figure::ticks::rounded;
+use crate::metrics::prior_level;
 use crate::options::CurveOptions;
 use crate::runs::{self, Place, Request, Run, Series, names};
 use align::{Aligned, RAGGED_SHARE};
@@ -49,6 +50,8 @@ pub struct Curve {
     aligned: Aligned,
     /// Where the first run stops, if that is early.
     thins_at: Option<f64>,
+    /// The mean over the runs of their skills' prior alone, if they all have one.
+    prior: Option<f64>,
     score: Estimate,
     arrival: Option<Arrival>,
 }
@@ -124,8 +127,11 @@ impl Curves {
                 .iter_mut()
                 .zip(&members)
                 .filter(|(run, member)| is_member(member) && !run.series[metric].is_empty());
+            let chosen: Vec<_> = chosen.collect();
+            let priors = chosen.iter().map(|(run, _)| prior_level(&run.path, &metrics[metric]));
+            let prior = priors.sum::<Option<f64>>().map(|sum| sum / chosen.len() as f64);
             let (titles, mut series): (Vec<String>, Vec<Series>) =
-                chosen.map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric]))).unzip();
+                chosen.into_iter().map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric]))).unzip();
             if series.is_empty() {
                 continue;
             }
@@ -150,6 +156,7 @@ impl Curves {
                 runs: titles.len(),
                 aligned,
                 thins_at,
+                prior,
                 score,
                 arrival,
             });

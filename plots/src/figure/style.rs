@@ -42,3 +42,10 @@ pub fn level_pen(baseline: usize) -> Pen {
     let color = [SOFT_INK, Color::hex(0x999999)][baseline / broken.len() % 2];
     Pen { color, width: 0.9, dashes: broken[baseline % broken.len()] }
 }
+
+pub const PRIOR_LABEL: &str = "Prior alone";
+
+/// Its dashes are longer than any baseline's.
+pub fn prior_pen(color: Color) -> Pen {
+    Pen { color, width: 0.9, dashes: &[9.0, 2.5] }
+}

@@ -16,11 +16,11 @@ use crate::output::{check_not_input, check_output, write_atomically};
 use crate::runs::{self, Place, Request, names};
 use crate::scene::svg::svg;
 
-const USUAL_METRICS: [&str; 4] = [names::RETURN, "success", "val_return", "val_success"];
+const USUAL_METRICS: [&str; 6] = ["score", "val_score", names::RETURN, "success", "val_return", "val_success"];
 
 /// Writes the runs' curves, scores, settings and videos to `out`, and returns a summary of them.
 ///
-/// Without metrics in `options`, it shows return and success, in training and in validation.
+/// Without metrics in `options`, it shows any score, return and success, in training and in validation.
 pub fn report(
     options: &CurveOptions,
     title: Option<&str>,

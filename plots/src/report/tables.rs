@@ -50,10 +50,13 @@ fn success(record: &Value) -> String {
     }
 }
 
+/// A column of results that no run has is left out.
 fn table(header: &[&str], rows: Vec<Vec<String>>, name_columns: usize, note: &str) -> Table {
+    let is_shown = |&column: &usize| column < name_columns || rows.iter().any(|row| !row[column].is_empty());
+    let shown: Vec<_> = (0..header.len()).filter(is_shown).collect();
     Table {
-        header: header.iter().map(|&name| name.to_owned()).collect(),
-        rows,
+        header: shown.iter().map(|&column| header[column].to_owned()).collect(),
+        rows: rows.iter().map(|row| shown.iter().map(|&column| row[column].clone()).collect()).collect(),
         name_columns,
         note: note.to_owned(),
     }
@@ -70,18 +73,19 @@ pub fn summaries(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Tabl
         row.extend(["episodes", "env_steps", "seconds"].map(|key| cell(&record[key])));
         row.push(record["success_before"].as_f64().map(|rate| format!("{rate:.2}")).unwrap_or_default());
         row.extend([success(&record), cell(&record["return"])]);
+        row.extend(["success_prior", "score_prior", "score_before", "score"].map(|key| cell(&record[key])));
         rows.push(row);
     }
     if !has_numbers {
         rows.iter_mut().for_each(|row| row.truncate(2));
         return table(&["Run", "Group"], rows, 2, "");
     }
-    let header = ["Run", "Group", "Episodes", "Steps", "Seconds", "Success before", "Success", "Return"];
+    let header = ["Run", "Group", "Episodes", "Steps", "Seconds", "Success before", "Success", "Return", "Prior's success", "Prior's score", "Score before", "Score"];
     table(
         &header,
         rows,
         2,
-        "Success and return are greedy, on validation episodes. A blank run has not finished.",
+        "Scores, success and return are greedy, on validation episodes. A blank run has not finished.",
     )
 }
 
@@ -96,12 +100,12 @@ pub fn evaluations(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Ta
             let name = path.strip_prefix(run.path.join("eval")).unwrap_or(&path).with_extension("");
             let mut row = vec![run.title(), name.display().to_string()];
             row.extend(["split", "physics", "episodes"].map(|key| cell(&record[key])));
-            row.extend([success(&record), cell(&record["return"]), cell(&record["skills_used"])]);
+            row.extend([success(&record), cell(&record["return"]), cell(&record["skills_used"]), cell(&record["score"])]);
             rows.push(row);
         }
     }
     table(
-        &["Run", "Evaluation", "Split", "Physics", "Episodes", "Success", "Return", "Skills used"],
+        &["Run", "Evaluation", "Split", "Physics", "Episodes", "Success", "Return", "Skills used", "Score"],
         rows,
         4,
         "",

@@ -65,6 +65,8 @@ pub fn label(name: &str) -> String {
         RETURN | "r" => "Return",
         "l" => "Episode length",
         "success" => "Success rate",
+        "score" => "Score",
+        "val_score" => "Validation score",
         "val_return" => "Validation return",
         "val_success" => "Validation success rate",
         _ => name,

@@ -85,6 +85,9 @@ impl Task {
             "{} has no goals for task.goals to choose from. Leave it out",
             config.name
         );
+        if config.camera.is_some() {
+            task.renderer()?;
+        }
         Ok(Arc::new(task))
     }
 
@@ -176,7 +179,7 @@ impl Task {
     }
 
     pub fn renderer(&self) -> Result<Renderer> {
-        self.scene()?.renderer()
+        self.scene()?.renderer(self.config.camera.as_deref())
     }
 
     /// The time, positions and velocities in a snapshot's state, as robosuite stores them.

@@ -182,14 +182,19 @@ impl Scene {
         }
     }
 
-    pub fn renderer(&self) -> Result<Renderer> {
+    /// Through one of the model's cameras, or else from the task's usual view.
+    pub fn renderer(&self, camera: Option<&str>) -> Result<Renderer> {
         let (model, groups) = match &self.source {
             Source::BuiltIn(..) => (Model::from_xml(&self.xml()?)?, USUAL_GROUPS),
             Source::File(file) => {
                 (file.files.compile(file.sheet.patch(self.physics))?, file.sheet.camera.shown_groups())
             }
         };
-        Ok(Renderer::new(model, self.parts.camera, groups))
+        let renderer = Renderer::new(model, self.parts.camera, groups);
+        match camera {
+            Some(name) => renderer.through(name).context("task.camera"),
+            None => Ok(renderer),
+        }
     }
 
     pub fn cure_for_instability(&self) -> &'static str {
