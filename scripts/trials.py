@@ -1,4 +1,4 @@
-"""Runs over three seeds, each on one thread and scored on `test` under exact physics.
+"""Runs over several seeds, each on one thread and scored on `test` under exact physics.
 
 A trial that is already in the folder is not run again.
 """
@@ -52,19 +52,20 @@ class Trials:
         return f"skills.file={path}"
 
     def one(self, name: str, settings: str, seed: int) -> Trial:
+        """`SEED` in the settings stands for the seed."""
         name, run = f"{name}-{seed}", self.folder / f"{name}-{seed}"
         if not (self.folder / f"{name}.json").exists():
             shutil.rmtree(run, ignore_errors=True)
-        words = [*settings.split(), f"seed={seed}", "train.pictures=false", "--threads", "1"]
+        words = [*settings.replace("SEED", str(seed)).split(), f"seed={seed}", "train.pictures=false", "--threads", "1"]
         trained = self.once(name, "train", *words, "--out", run)
         return Trial(run, trained, self.once(f"{name}-test", "eval", run, *ON_TEST))
 
-    def many(self, settings: dict[str, str]) -> dict[str, list[Trial]]:
+    def many(self, settings: dict[str, str], seeds: range = SEEDS) -> dict[str, list[Trial]]:
         with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
             jobs = {
-                name: [pool.submit(self.one, name, settings[name], s) for s in SEEDS] for name in settings
+                name: [pool.submit(self.one, name, settings[name], s) for s in seeds] for name in settings
             }
-        return {name: [job.result() for job in seeds] for name, seeds in jobs.items()}
+        return {name: [job.result() for job in own] for name, own in jobs.items()}
 
 
 def percents(shares: Iterable[float]) -> str:

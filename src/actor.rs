@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_downstream::{
-    Agent, Draws, RandomAgent, Rollouts, Score, ScriptedAgent, Trainer, evaluate,
-};
+use zpolicy_downstream::{Agent, Draws, RandomAgent, Rollouts, Score, ScriptedAgent, Trainer, evaluate};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Split, Task};
 

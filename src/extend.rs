@@ -91,6 +91,9 @@ impl<T: Task> Backend for Instance<T> {
 
     fn step(&mut self, action: &[f32]) -> Result<Report> {
         let Outcome { observation, reward, success, terminated } = self.0.step(action)?;
-        Ok(Report { observation, step: Step { reward, success, score: None, end: terminated.then_some(End::Terminal) } })
+        Ok(Report {
+            observation,
+            step: Step { reward, success, score: None, end: terminated.then_some(End::Terminal) },
+        })
     }
 }

@@ -79,7 +79,9 @@ pub fn shared_skills(
     if !path.exists() {
         let mut log = Log::default();
         log.say("pretraining skills");
-        pretrain_skills(config, &gather(config, true, &mut log)?, device, &mut log, stop)?.to_file()?.write(&path, SKILLS_FORMAT)?;
+        pretrain_skills(config, &gather(config, true, &mut log)?, device, &mut log, stop)?
+            .to_file()?
+            .write(&path, SKILLS_FORMAT)?;
     }
     Ok(Some(path))
 }

@@ -115,7 +115,8 @@ impl Tally {
         let [scored, score, squares] = self.scores;
         let mut sums = [episodes, successes, skills, steps, self.reward, scored, score, squares];
         team.sum(&mut sums);
-        let ([episodes, successes, skills, steps, ..], [_, _, _, _, reward, scores @ ..]) = (sums.map(|sum| sum as usize), sums);
+        let ([episodes, successes, skills, steps, ..], [_, _, _, _, reward, scores @ ..]) =
+            (sums.map(|sum| sum as usize), sums);
         Self { episodes, successes, skills, steps, reward, scores, info: self.info }
     }
 

@@ -52,7 +52,13 @@ impl Follower {
     }
 
     /// `pose` and the task's `observation` are as measured now.
-    pub fn start_skill(&mut self, skills: &Skills, z: &[f32], pose: &[f32], observation: &[f32]) -> Result<()> {
+    pub fn start_skill(
+        &mut self,
+        skills: &Skills,
+        z: &[f32],
+        pose: &[f32],
+        observation: &[f32],
+    ) -> Result<()> {
         let z = Tensor::from_slice(z, (1, skills.description.architecture.latent), skills.device())?;
         let decoded = skills.decode(&z, &self.performer.context(pose, observation)?)?;
         self.course = self.performer.courses(&z, decoded)?.remove(0);

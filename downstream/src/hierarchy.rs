@@ -42,7 +42,8 @@ impl Hierarchy {
         );
         let find = |name| spec.observation_names().position(|known| known == name);
         let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
-        let prior_columns = observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
+        let prior_columns =
+            observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
         ensure!(
             performer.is_some() || setup.policy.residual.is_none(),
             "flat control has no decoder to correct. Set policy.residual=none"

@@ -22,7 +22,9 @@ mod team;
 mod trainer;
 
 pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
-pub use demonstrations::{Gathered, adopt_names, as_one, gather_demonstrations, match_observations, poses_in_task, scripted_count};
+pub use demonstrations::{
+    Gathered, adopt_names, as_one, gather_demonstrations, match_observations, poses_in_task, scripted_count,
+};
 pub use episode::{Ending, Episode, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use follower::Follower;

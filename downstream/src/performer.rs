@@ -55,7 +55,10 @@ impl Performer {
         (performer.usual_pose, performer.feedback) = (description.mean.clone(), skills.feedback()?);
         let find = |name: &String| {
             spec.observation_names().position(|known| known == name).with_context(|| {
-                format!("their decoder reads {name}, which {} does not observe. Pretrain them for this task", spec.name)
+                format!(
+                    "their decoder reads {name}, which {} does not observe. Pretrain them for this task",
+                    spec.name
+                )
             })
         };
         performer.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
@@ -136,7 +139,13 @@ impl Performer {
     }
 
     /// Takes a course's next step. `action` comes in holding the measured pose.
-    pub fn follow(&self, course: &mut Course, reference: &mut [f32], observation: &[f32], action: &mut [f32]) -> Result<()> {
+    pub fn follow(
+        &self,
+        course: &mut Course,
+        reference: &mut [f32],
+        observation: &[f32],
+        action: &mut [f32],
+    ) -> Result<()> {
         let Self { link, space, tracker, usual_pose, feedback, .. } = self;
         let pose = match feedback {
             Some(decoder) => decoder.next(&course.plan, &self.context(action, observation)?, course.steps)?,

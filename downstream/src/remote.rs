@@ -56,7 +56,10 @@ impl RemoteControl {
         let observed = |action: &ActionColumn| self.spec.position_column(&action.name);
         ensure!(
             pose.len() == actions.len()
-                || pose.is_empty() && actions.iter().all(|action| action.actuation.is_direct() || observed(action).is_some()),
+                || pose.is_empty()
+                    && actions
+                        .iter()
+                        .all(|action| action.actuation.is_direct() || observed(action).is_some()),
             "the pose has {} numbers, and needs {}: each joint's angle, and 1 for an open gripper or 0",
             pose.len(),
             actions.len()

@@ -79,7 +79,9 @@ impl Rollouts {
         let mut lanes: Vec<_> =
             lanes.map(|(environment, &placement)| Lane::new(&mut **environment, placement)).collect();
         lanes.iter_mut().for_each(|lane| lane.environment.expect(Notice::Reset(lane.episode.placement)));
-        for_each_parallel(&mut lanes, |index, lane| lane.reset(starts.get(index).copied().flatten(), self.traced))?;
+        for_each_parallel(&mut lanes, |index, lane| {
+            lane.reset(starts.get(index).copied().flatten(), self.traced)
+        })?;
         agent.begin(placements)?;
         self.time.resetting += lap();
 

@@ -59,7 +59,10 @@ impl Mlp {
         let layer = |(index, pair): (usize, &[usize])| {
             Ok(Linear::new(parameters, &format!("{name}.{index}"), pair[0], pair[1])?.then(activation))
         };
-        Ok(Self { layers: sizes.windows(2).enumerate().map(layer).collect::<Result<_>>()?, is_normalised: false })
+        Ok(Self {
+            layers: sizes.windows(2).enumerate().map(layer).collect::<Result<_>>()?,
+            is_normalised: false,
+        })
     }
 
     /// With layer normalisation and a ReLU in place of each activation.

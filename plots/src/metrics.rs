@@ -66,7 +66,8 @@ impl MetricsWriter {
     pub fn write_named(&mut self, values: &[(String, f64)]) -> Result<()> {
         let known = self.header.iter().map(String::as_str);
         let names = values.iter().map(|(name, _)| name.as_str());
-        let columns: Vec<_> = known.chain(names.filter(|name| !self.header.iter().any(|own| own == name))).collect();
+        let columns: Vec<_> =
+            known.chain(names.filter(|name| !self.header.iter().any(|own| own == name))).collect();
         if columns.len() > self.header.len() {
             (self.header, self.rows, self.table) = rewrite_table(&self.path, &columns, self.rows)
                 .with_context(|| format!("cannot write {}", self.path.display()))?;

@@ -42,13 +42,14 @@ impl Simulator {
             "high": ends(1.0),
             "rate_hz": spec.rate_hz,
             "horizon": spec.horizon,
+            "has_score": self.task.has_goals(),
             "skill_cost": spec.skill_cost,
         });
         described.to_string()
     }
 
     /// Resets each environment that has a seed, and steps the others. Returns a row for each: the
-    /// reward, success, terminated, truncated, the score or NaN, the pose and the observation.
+    /// reward, success, terminated, truncated, the score, the pose and the observation.
     fn advance(&self, python: Python, seeds: Vec<Option<u64>>, actions: &[u8]) -> PyResult<Vec<u8>> {
         released(python, || {
             let (columns, actions) = (&self.task.spec().actions, floats(actions));
@@ -74,7 +75,7 @@ impl Simulator {
                 };
                 row.push(reward);
                 row.extend([success, end == Some(End::Terminal), end == Some(End::TimeLimit)].map(f32::from));
-                row.push(score.unwrap_or(f32::NAN));
+                row.push(score.unwrap_or_default());
                 row.resize(5 + columns.len(), 0.0);
                 environment.measure_pose(&mut row[5..]);
                 environment.observe(row);

@@ -77,8 +77,17 @@ impl Follower {
         lock(&self.0).reset();
     }
 
-    fn start_skill(&self, python: Python, skills: &Skills, z: &[u8], pose: &[u8], seen: &[u8]) -> PyResult<()> {
-        released(python, || lock(&self.0).start_skill(&lock(&skills.0), &floats(z), &floats(pose), &floats(seen)))
+    fn start_skill(
+        &self,
+        python: Python,
+        skills: &Skills,
+        z: &[u8],
+        pose: &[u8],
+        seen: &[u8],
+    ) -> PyResult<()> {
+        released(python, || {
+            lock(&self.0).start_skill(&lock(&skills.0), &floats(z), &floats(pose), &floats(seen))
+        })
     }
 
     fn start_poses(&self, poses: &[u8]) {

@@ -52,7 +52,8 @@ def test_a_policy_takes_a_goal_environments_dictionary(tmp_path, monkeypatch):
 
 def test_metrics_come_as_arrays(reach_run):
     metrics = zpolicy.read_metrics(reach_run)
-    assert list(metrics["episodes"]) == [32, 64] and np.isnan(metrics["val_success"]).all()
+    assert list(metrics["episodes"]) == [0, 32, 64]
+    assert list(np.isnan(metrics["val_success"])) == [False, True, True]
 
 
 def test_segments_come_back_from_their_z(reach_run):
@@ -92,7 +93,7 @@ def test_ctrl_c_saves_the_run_and_is_raised(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     ) as process:
         table = tmp_path / "run/metrics.csv"
-        while process.poll() is None and not (table.exists() and table.read_text().count("\n") > 2):
+        while process.poll() is None and not (table.exists() and table.read_text().count("\n") > 3):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=120)[1]

@@ -1,10 +1,11 @@
 """A trained policy, for driving another simulator or a real arm."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._convert import Array, PathLike, Settings, checked, unpacked, words
@@ -28,12 +29,13 @@ class Policy:
         self._native.reset()
 
     def act(
-        self, observation: ArrayLike | Mapping[str, ArrayLike], pose: ArrayLike | None = None
+        self, observation: ArrayLike | Mapping[str, Any], pose: ArrayLike | None = None
     ) -> Array | None:
         """The next action, or None once the policy has stopped or its horizon has passed.
 
         `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. A policy
-        for a Gymnasium environment needs none, and takes that environment's dictionary too.
+        needs none if it observes every joint's position, or is for a Gymnasium environment, whose
+        dictionary it takes too.
         """
         if isinstance(observation, Mapping):
             observation = self._joined(observation)
@@ -42,11 +44,20 @@ class Policy:
         action = self._native.act(seen, measured)
         return None if action is None else unpacked(action, -1)
 
-    def _joined(self, observation: Mapping[str, ArrayLike]) -> Array:
-        parts = {name: np.asarray(part, float).ravel() for name, part in observation.items()}
-        if {"achieved_goal", "desired_goal"} <= parts.keys():
-            parts["goal_offset"] = parts["desired_goal"] - parts["achieved_goal"]
+    def _joined(self, observation: Mapping[str, Any]) -> Array:
+        parts = dict(_leaves(observation, ""))
+        for name in [name for name in parts if name.partition("/")[0] == "desired_goal"]:
+            if (achieved := name.replace("desired", "achieved", 1)) in parts:
+                parts[name.replace("desired_goal", "goal_offset", 1)] = parts[name] - parts[achieved]
         order = dict.fromkeys(column.rpartition(".")[0] for column in self.observations)
         if missing := order.keys() - parts.keys():
             raise _native.Error(f"the observation lacks {', '.join(sorted(missing))}")
         return np.concatenate([parts[name] for name in order]).astype(np.float32)
+
+
+def _leaves(parts: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, NDArray[np.float64]]]:
+    for name, part in parts.items():
+        if isinstance(part, Mapping):
+            yield from _leaves(part, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", np.asarray(part, float).ravel()

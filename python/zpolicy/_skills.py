@@ -21,36 +21,46 @@ class Skills:
     length: int
     """Poses in a segment, or the most for skills of variable length."""
     rate_hz: float
+    observations: list[str]
+    """The task's observation columns that the decoder reads, if it is conditioned on them."""
 
     def __init__(self, path: PathLike) -> None:
         self._native = _native.Skills(Path(path, "skills.safetensors") if Path(path).is_dir() else Path(path))
         described = json.loads(self._native.describe())
         self.columns, self.rate_hz = [column["name"] for column in described["columns"]], described["rate_hz"]
         self.latent, self.length = (described["architecture"][size] for size in ("latent", "length"))
+        self.observations = described["architecture"]["observations"]
+        self._usual_observation = np.array(described["observation_mean"], np.float32)
         self._usual_pose = np.array(described["mean"], np.float32)
         self._are_actions = all(column["role"] == "action" for column in described["columns"])
 
-    def encode(self, segments: ArrayLike, before: ArrayLike | None = None) -> Array:
+    def _contexts(self, poses: Array, observed: ArrayLike | None) -> bytes:
+        usual = np.tile(self._usual_observation, (len(poses), 1))
+        seen = usual if observed is None else checked(observed, "observed", *usual.shape)
+        return np.concatenate([poses, seen], axis=1).tobytes()
+
+    def encode(self, segments: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None) -> Array:
         """From [n, length, columns] to the mean z, [n, latent].
 
         `before` is [n, columns], the pose before each segment. It defaults to the segment's first.
+        `observed` is [n, observations], and defaults to the demonstrations' mean.
         """
         poses = checked(segments, "segments", None, self.length, len(self.columns))
         first = poses[:, 0] if before is None else checked(before, "before", len(poses), len(self.columns))
-        rows = np.concatenate([first[:, None], poses], axis=1)
-        return unpacked(self._native.encode(rows.tobytes(), len(poses), self.length), -1, self.latent)
+        return unpacked(self._native.encode(poses.tobytes(), self._contexts(first, observed)), -1, self.latent)
 
-    def decode(self, z: ArrayLike, before: ArrayLike | None = None) -> Array:
+    def decode(self, z: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None) -> Array:
         """From [n, latent] to [n, length, columns]. A skill that stops early holds NaN after its end.
 
         `before` is [n, columns], where the robot is. It defaults to the demonstrations' mean pose.
+        `observed` is as for `encode`.
         """
         chosen = checked(z, "z", None, self.latent)
         count, width = len(chosen), len(self.columns)
         start = (
-            np.tile(self._usual_pose, count) if before is None else checked(before, "before", count, width)
+            np.tile(self._usual_pose, (count, 1)) if before is None else checked(before, "before", count, width)
         )
-        data, lengths = self._native.decode(chosen.tobytes(), start.tobytes(), count)
+        data, lengths = self._native.decode(chosen.tobytes(), self._contexts(start, observed), count)
         poses = unpacked(data, count, self.length, width)
         poses[np.arange(self.length) >= np.array(lengths)[:, None]] = np.nan
         return poses

@@ -40,7 +40,7 @@ def zpolicy(words: str, name: str, flag: str = "--out", ranks: int = 1) -> Any:
 
 def column(name: str, title: str) -> list[float]:
     with (FOLDER / name / "metrics.csv").open() as file:
-        return [float(row[title]) for row in csv.DictReader(file)]
+        return [float(row[title]) for row in csv.DictReader(file) if row["episodes"] != "0"]
 
 
 def speed(name: str, updates: int) -> float:

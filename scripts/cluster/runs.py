@@ -39,7 +39,7 @@ def tensors(run: Path) -> dict[str, NDArray[np.float64]]:
 
 def rows(run: Path) -> int:
     table = run / "metrics.csv"
-    return table.read_text().count("\n") - 1 if table.exists() else 0
+    return table.read_text().count("\n") - 2 if table.exists() else 0
 
 
 def wait_until(holds: Callable[[], object], seconds: float = 120) -> None:

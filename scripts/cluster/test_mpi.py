@@ -28,7 +28,7 @@ def ranks_of(launcher):
 
 def table(run):
     with (run / "metrics.csv").open() as file:
-        return list(csv.DictReader(file))
+        return [row for row in csv.DictReader(file) if row["episodes"] != "0"]
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,11 @@ def linear(rows: int, width: int) -> Form:
     return passes(inputs, lambda: [functional.linear(*inputs).tanh()])
 
 
+def layer_norm_relu(rows: int, width: int) -> Form:
+    inputs = [variable([rows, width], 1.1)]
+    return passes(inputs, lambda: [functional.layer_norm(inputs[0], [width]).relu()])
+
+
 def lstm(steps: int, batch: int, width: int) -> Form:
     inputs, layer = wave([steps, batch, width], 1.1), torch.nn.LSTM(width, width)
     *weights, second_bias = layer.parameters()
@@ -129,6 +134,7 @@ def adam(weights: int) -> Form:
 
 OPERATIONS: list[Callable[..., Form]] = [
     linear,
+    layer_norm_relu,
     lstm,
     gaussian,
     stop_head,

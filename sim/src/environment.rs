@@ -168,7 +168,9 @@ impl Spec {
     /// The observation column that holds a joint's position, or a part of a free joint's.
     pub fn position_column(&self, name: &str) -> Option<usize> {
         self.observation_names().position(|column| {
-            column.split_once('.').is_some_and(|(group, rest)| POSITION_GROUPS.contains(&group) && rest == name)
+            column
+                .split_once('.')
+                .is_some_and(|(group, rest)| POSITION_GROUPS.contains(&group) && rest == name)
         })
     }
 

@@ -22,8 +22,8 @@ mod wheel;
 
 pub use catalogue::{Origin, task_names};
 pub use environment::{
-    ActionColumn, Actuation, End, Environment, Layout, Notice, ObservationGroup, Placement, Progress, Snapshot, Spec, Split,
-    Step,
+    ActionColumn, Actuation, End, Environment, Layout, Notice, ObservationGroup, Placement, Progress,
+    Snapshot, Spec, Split, Step,
 };
 pub use gym::{WorkerFault, use_python};
 pub use hands::Hands;

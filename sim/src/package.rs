@@ -32,7 +32,9 @@ impl Package {
         let variable = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let usual = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let folder = variable(CACHE).or(usual.map(|folder| folder.join("zpolicy")));
-        Ok(folder.with_context(|| format!("there is no home folder. Set {CACHE} to a folder"))?.join(self.wheel))
+        Ok(folder
+            .with_context(|| format!("there is no home folder. Set {CACHE} to a folder"))?
+            .join(self.wheel))
     }
 
     pub fn is_fetched(&self) -> bool {
@@ -77,7 +79,8 @@ impl Package {
                 folder.display()
             )
         })?;
-        let kept = fs::create_dir_all(folder).map_err(Into::into).and_then(|()| write_atomically(&path, &bytes));
+        let kept =
+            fs::create_dir_all(folder).map_err(Into::into).and_then(|()| write_atomically(&path, &bytes));
         kept.with_context(|| format!("cannot keep {}. Set {CACHE} to a writable folder", path.display()))?;
         Ok(bytes)
     }

@@ -60,7 +60,9 @@ impl Tracker {
                 (ActionRule::Tracking, Input::Target(reach)) => {
                     ((reference[i] + change - *value) / reach, reference[i] + change)
                 }
-                (ActionRule::Published, Input::Speed(_) | Input::Target(_)) => (change, reference[i] + change),
+                (ActionRule::Published, Input::Speed(_) | Input::Target(_)) => {
+                    (change, reference[i] + change)
+                }
                 (ActionRule::Published, Input::Gripper) => (1.0 - 2.0 * change, reference[i] + change),
                 (ActionRule::Tracking, Input::Speed(speed)) => {
                     let per_radian = self.rate_hz / speed;

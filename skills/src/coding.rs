@@ -42,12 +42,20 @@ impl Description {
 
     /// The mean and scale of each column of a context, over and over.
     fn context_scales(&self) -> impl Iterator<Item = (&f32, &f32)> {
-        self.mean.iter().chain(&self.observation_mean).zip(self.scale.iter().chain(&self.observation_scale)).cycle()
+        self.mean
+            .iter()
+            .chain(&self.observation_mean)
+            .zip(self.scale.iter().chain(&self.observation_scale))
+            .cycle()
     }
 
     /// `contexts` is [rows × context].
     pub(crate) fn normalised_contexts(&self, contexts: &[f32]) -> Vec<f32> {
-        contexts.iter().zip(self.context_scales()).map(|(value, (mean, scale))| (value - mean) / scale).collect()
+        contexts
+            .iter()
+            .zip(self.context_scales())
+            .map(|(value, (mean, scale))| (value - mean) / scale)
+            .collect()
     }
 }
 
@@ -56,7 +64,8 @@ impl Skills {
     /// by any observation that the decoder reads.
     pub fn decode(&self, z: &Tensor, before: &[f32]) -> Result<Decoded> {
         let (z, segments, length) = (z.detach(), z.dim(0)?, self.description.architecture.length);
-        let before = Tensor::from_vec(self.description.normalised_contexts(before), (segments, ()), self.device())?;
+        let before =
+            Tensor::from_vec(self.description.normalised_contexts(before), (segments, ()), self.device())?;
         let normalised = self.model.decoder.forward(&z, &before)?.detach();
         let poses = normalised
             .broadcast_mul(&self.normalisation.get(1)?)?
@@ -70,32 +79,42 @@ impl Skills {
 
     /// The mean z [segments, latent] of `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
     pub fn encode(&self, poses: &[f32], before: &[f32]) -> Result<Tensor> {
-        let (length, context) = (self.description.architecture.length, self.description.usual_context().len());
-        let spans: Vec<_> = (0..before.len() / context).map(|index| index * length..(index + 1) * length).collect();
+        let (length, context) =
+            (self.description.architecture.length, self.description.usual_context().len());
+        let spans: Vec<_> =
+            (0..before.len() / context).map(|index| index * length..(index + 1) * length).collect();
         let before = before.chunks(context).flat_map(|row| row.repeat(length)).collect();
         self.encode_spans(&Stretch { poses: poses.to_vec(), before }, &spans)
     }
 
     /// The mean z [spans, latent] of some spans of a stretch.
     pub fn encode_spans(&self, stretch: &Stretch, spans: &[Range<usize>]) -> Result<Tensor> {
-        let segments = self.normalised(stretch).cut(spans, self.description.architecture.length, self.device())?;
+        let segments =
+            self.normalised(stretch).cut(spans, self.description.architecture.length, self.device())?;
         Ok(self.model.encoder()?.forward(&segments)?.mean.detach())
     }
 
     /// The skills that a stretch is made of, from `first` on. Those of one length tile it, and the last
     /// may be short.
     pub fn cut(&self, stretch: &Stretch, first: usize) -> Result<Vec<Range<usize>>> {
-        let (architecture, rows) = (&self.description.architecture, stretch.poses.len() / self.description.columns.len());
+        let (architecture, rows) =
+            (&self.description.architecture, stretch.poses.len() / self.description.columns.len());
         Ok(match architecture.min_length {
-            Some(shortest) if rows >= first + shortest => Lattice::new(self, &self.normalised(stretch), first..rows)?.best(),
-            _ => (first..rows).step_by(architecture.length).map(|start| start..rows.min(start + architecture.length)).collect(),
+            Some(shortest) if rows >= first + shortest => {
+                Lattice::new(self, &self.normalised(stretch), first..rows)?.best()
+            }
+            _ => (first..rows)
+                .step_by(architecture.length)
+                .map(|start| start..rows.min(start + architecture.length))
+                .collect(),
         })
     }
 
     /// The stretch must hold one of the longest skills.
     pub fn reconstruct(&self, stretch: &Stretch) -> Result<Reconstruction> {
         let (architecture, width) = (&self.description.architecture, self.description.columns.len());
-        let (length, context, mut spans) = (architecture.length, architecture.context(width), self.cut(stretch, 0)?);
+        let (length, context, mut spans) =
+            (architecture.length, architecture.context(width), self.cut(stretch, 0)?);
         spans.retain(|span| span.len() >= architecture.min_length.unwrap_or(length));
         let before = spans.iter().map(|span| &stretch.before[span.start * context..][..context]);
         let z = self.encode_spans(stretch, &spans)?;
@@ -121,7 +140,11 @@ impl Skills {
         let take = |rows: &usize| {
             let poses = description.denormalised(poses.split_off(..rows * width)?);
             let before = match contexts.split_off(..rows * description.architecture.context(width)) {
-                Some(own) => own.iter().zip(description.context_scales()).map(|(value, (mean, scale))| value * scale + mean).collect(),
+                Some(own) => own
+                    .iter()
+                    .zip(description.context_scales())
+                    .map(|(value, (mean, scale))| value * scale + mean)
+                    .collect(),
                 None => [poses.get(..width)?, &poses[..poses.len() - width]].concat(),
             };
             Some(Stretch { poses, before })
@@ -165,7 +188,8 @@ impl Feedback {
     /// The pose to go to at `step` of the skill `z`, from the present `context`.
     pub fn next(&self, z: &[f32], context: &[f32], step: usize) -> Result<Vec<f32>> {
         let row = |values: &[f32]| Tensor::from_slice(values, (1, values.len()), &Device::Cpu);
-        let next = self.decoder.next(&row(z)?, &row(&self.description.normalised_contexts(context))?, step)?;
+        let next =
+            self.decoder.next(&row(z)?, &row(&self.description.normalised_contexts(context))?, step)?;
         Ok(self.description.denormalised(&to_host(&next)?))
     }
 }

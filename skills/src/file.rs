@@ -149,9 +149,12 @@ impl Skills {
         weights.0.retain(|name, _| !name.starts_with(KEPT) && !name.starts_with("prior."));
         skills.model.parameters.load(&weights)?;
         skills.prior.iter().try_for_each(|prior| prior.parameters.load(&file.tensors.part("prior")))?;
-        let (rows, columns) = (skills.description.kept_stretches.iter().sum(), skills.description.columns.len());
+        let (rows, columns) =
+            (skills.description.kept_stretches.iter().sum(), skills.description.columns.len());
         let read = |name: &str, width: usize| {
-            anyhow::Ok(to_host(&file.tensors.get_like(name, &Tensor::zeros((rows, width), DType::F32, &Device::Cpu)?)?)?)
+            anyhow::Ok(to_host(
+                &file.tensors.get_like(name, &Tensor::zeros((rows, width), DType::F32, &Device::Cpu)?)?,
+            )?)
         };
         if rows > 0 {
             skills.kept = read(KEPT, columns)?;
@@ -181,7 +184,8 @@ impl Skills {
         let Architecture { decoder, length, latent, width, layers, min_length, .. } =
             self.description.architecture;
         let (space, architecture) = (self.description.space(), &self.description.architecture);
-        let reads = if architecture.observations.is_empty() { Condition::Pose } else { Condition::Observation };
+        let reads =
+            if architecture.observations.is_empty() { Condition::Pose } else { Condition::Observation };
         config.condition = architecture.conditioned.then_some(reads);
         *config =
             SkillsConfig { decoder, length, latent, width, layers, min_length, space, ..config.clone() };

@@ -28,10 +28,14 @@ impl StretchReader {
     pub fn new(source: &Demonstrations, columns: &[Column], observations: &[String]) -> Result<Self> {
         let find = |name: &String| {
             source.column_index(name).with_context(|| {
-                format!("{} lacks {name}, which the skills read. Give demonstrations of their robot and task", source.source)
+                format!(
+                    "{} lacks {name}, which the skills read. Give demonstrations of their robot and task",
+                    source.source
+                )
             })
         };
-        let measured: Option<Vec<_>> = columns.iter().map(|column| source.column_index(&column.measured().name)).collect();
+        let measured: Option<Vec<_>> =
+            columns.iter().map(|column| source.column_index(&column.measured().name)).collect();
         Ok(Self {
             poses: columns.iter().map(|column| find(&column.name)).collect::<Result<_>>()?,
             observations: observations.iter().map(find).collect::<Result<_>>()?,
@@ -63,7 +67,8 @@ impl StretchReader {
     pub fn read(&self, episode: &Episode, rows: Range<usize>) -> Stretch {
         let mut stretch = Stretch::default();
         for row in rows {
-            let (columns, at) = self.measured.as_ref().map_or((&self.poses, row.saturating_sub(1)), |own| (own, row));
+            let (columns, at) =
+                self.measured.as_ref().map_or((&self.poses, row.saturating_sub(1)), |own| (own, row));
             stretch.poses.extend(self.poses.iter().map(|&column| episode.values[[row, column]]));
             stretch.before.extend(columns.iter().map(|&column| episode.values[[at, column]]));
             stretch.before.extend(self.observation(episode, row));

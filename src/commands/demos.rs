@@ -146,7 +146,10 @@ fn overview(found: &Summary) -> String {
     lines.extend((!found.returns.is_empty()).then(|| {
         let (count, ends) = (found.returns.len(), found.terminal_episodes);
         let mean = found.returns.iter().sum::<f32>() / count as f32;
-        ("rewards", format!("in {count} episodes, with a mean return of {mean:.2}; {ends} are flagged as ended"))
+        (
+            "rewards",
+            format!("in {count} episodes, with a mean return of {mean:.2}; {ends} are flagged as ended"),
+        )
     }));
     let sources = found.sources.iter().filter(|source| source.format != found.format);
     lines.extend(sources.map(|source| ("source", format!("{} ({})", source.path, source.format))));

@@ -75,8 +75,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
     let [low, high] = test.success_interval.map(percent);
-    let [val_score, score] =
-        [member.task_score, test.score].map(|score| score.map_or(String::new(), |score| format!("score {score:.2}, ")));
+    let [val_score, score] = [member.task_score, test.score]
+        .map(|score| score.map_or(String::new(), |score| format!("score {score:.2}, ")));
     let text = format!(
         "best      member {best}, with {val_score}success {} and return {val_return:.2} on val\n\
          on test   {score}success {} (95% interval {low} to {high}), return {:.2}\n\
@@ -103,8 +103,11 @@ fn history(arguments: &Arguments, stored: Option<History>) -> Result<History> {
     let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
     let is_bare = base == Layer::default() && arguments.mutate.is_empty() && !has_flags;
     let is_longer = chosen.0.contains_key("train.episodes");
-    let episodes = stored.as_ref().filter(|_| !is_longer).map(|stored| stored.episodes).or(config.train.episodes);
-    let episodes = episodes.filter(|_| !chosen.0.contains_key("train.env_steps")).context(
+    let episodes =
+        stored.as_ref().filter(|_| !is_longer).map(|stored| stored.episodes).or(config.train.episodes);
+    let episodes = episodes
+        .filter(|_| chosen.0.get("train.env_steps").is_none_or(|steps| steps.is_null()))
+        .context(
         "a population counts its generations in episodes. Set train.episodes, and leave out train.env_steps",
     )?;
     let Some(stored) = stored else {

@@ -99,7 +99,9 @@ fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> 
         Some(_) if changes_more(&request.overrides) || changes_more(&request.file) => {
             bail!("{} replays under the settings that it was recorded with. Leave yours out", path.display())
         }
-        Some(recording) => Task::new(&TaskConfig { camera: config.task.camera.clone(), ..recording.task.clone() })?,
+        Some(recording) => {
+            Task::new(&TaskConfig { camera: config.task.camera.clone(), ..recording.task.clone() })?
+        }
         None => Task::new(&config.task)?,
     };
     let mut source = demos::load(path, &config.demos, task.spec().rate_hz)?;

@@ -48,7 +48,10 @@ pub fn run(command: Command) -> Result<()> {
             let (mut tasks, mut text) = (Vec::new(), String::new());
             for entry in TASKS {
                 if entry.needs_fetching() {
-                    text += &format!("{:<20}{}\n{:<20}its model is fetched on first use\n", entry.name, entry.summary, "");
+                    text += &format!(
+                        "{:<20}{}\n{:<20}its model is fetched on first use\n",
+                        entry.name, entry.summary, ""
+                    );
                     tasks.push(json!({"name": entry.name, "summary": entry.summary}));
                     continue;
                 }

@@ -49,7 +49,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Summary { episodes, env_steps, seconds, return_before, mean_return, folder, .. } = &summary;
     let ([low, high], folder) = (summary.success_interval.map(percent), folder.display().to_string());
     let number = |value: f64| format!("{value:.2}");
-    let alone = |prior: Option<String>| prior.map_or(String::new(), |prior| format!("{prior} by the prior alone, "));
+    let alone =
+        |prior: Option<String>| prior.map_or(String::new(), |prior| format!("{prior} by the prior alone, "));
     let score = summary.score_before.zip(summary.score).map_or(String::new(), |(before, after)| {
         format!("score    {}{before:.2} before, {after:.2} after\n", alone(summary.score_prior.map(number)))
     });

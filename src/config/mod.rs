@@ -24,6 +24,7 @@ pub use settings::{Config, SplitName};
 const PRESETS: &[(&str, &str)] = &[
     ("default", ""),
     ("two-demos", include_str!("../../presets/two-demos.toml")),
+    ("human-lift", include_str!("../../presets/human-lift.toml")),
     ("transfer", include_str!("../../presets/transfer.toml")),
     ("reference", include_str!("../../presets/reference.toml")),
 ];
@@ -108,7 +109,7 @@ pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
 fn with_one_length(mut lower: Layer, upper: &Layer) -> Layer {
     for (given, other) in [("train.episodes", "train.env_steps"), ("train.env_steps", "train.episodes")] {
         if upper.0.get(given).is_some_and(|length| !length.is_null()) {
-            lower.0.insert(other, Value::Null);
+            lower.0.entry(other).and_modify(|length| *length = Value::Null);
         }
     }
     lower.under(upper)
@@ -161,6 +162,7 @@ impl Config {
         if chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty()) {
             defaults.0.remove("skills.scripted");
         }
+        defaults.0.entry("train.episodes").or_insert(settings::TrainConfig::default().episodes.into());
         Ok(serde_json::from_value(with_one_length(defaults.under(&flat), chosen).to_json())?)
     }
 
@@ -196,7 +198,9 @@ impl Config {
         let unhurried = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
         // Such a task's horizon is its expert's, and people take longer. Any other's is part of its rules.
         let suited = match unhurried.spec().horizon {
-            usual if unhurried.has_expert() => usual.max(skills.description.typical_steps).next_multiple_of(length),
+            usual if unhurried.has_expert() => {
+                usual.max(skills.description.typical_steps).next_multiple_of(length)
+            }
             usual => usual,
         };
         let horizon =

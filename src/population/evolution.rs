@@ -140,7 +140,9 @@ pub fn founders(genes: &[Gene], count: usize, seed: u64) -> Vec<Member> {
 /// Members by number, the best first.
 pub fn ranked(members: &[Member]) -> Vec<usize> {
     let mut order = Vec::from_iter(0..members.len());
-    order.sort_by(|&a, &b| members[b].rank().partial_cmp(&members[a].rank()).unwrap_or(std::cmp::Ordering::Equal));
+    order.sort_by(|&a, &b| {
+        members[b].rank().partial_cmp(&members[a].rank()).unwrap_or(std::cmp::Ordering::Equal)
+    });
     order
 }
 

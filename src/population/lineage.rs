@@ -24,7 +24,12 @@ impl Population {
                     score.map_or_else(Default::default, |score| score.map(|value| value.to_string()));
                 let own = has_score.then(|| task_score.map_or(String::new(), |score| score.to_string()));
                 rows.push(
-                    counts.into_iter().chain(scores).chain(values.iter().map(f64::to_string)).chain(own).collect(),
+                    counts
+                        .into_iter()
+                        .chain(scores)
+                        .chain(values.iter().map(f64::to_string))
+                        .chain(own)
+                        .collect(),
                 );
             }
         }

@@ -158,7 +158,10 @@ impl Population {
         for ((index, member), error) in members.iter_mut().enumerate().zip(errors) {
             match error {
                 Some(error) => note(&format!("warning: member {index} failed, and ranks last: {error}")),
-                None => (member.score, member.task_score) = self.score(index).map(|(score, own)| (Some(score), own))?,
+                None => {
+                    (member.score, member.task_score) =
+                        self.score(index).map(|(score, own)| (Some(score), own))?
+                }
             }
         }
         let (best, episodes) = (ranked(&members)[0], self.episodes_done());

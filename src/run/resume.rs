@@ -82,7 +82,9 @@ fn continue_from(
         ("env_steps", &mut config.train.env_steps, old.train.env_steps, counters.env_steps),
     ] {
         if let Some(asked) = length.filter(|&asked| asked < done && Some(asked) != before) {
-            writer.log.warn(&format!("the run is already past train.{key}={asked}, which counts from its start"));
+            writer
+                .log
+                .warn(&format!("the run is already past train.{key}={asked}, which counts from its start"));
             *length = Some(done);
         }
     }
@@ -104,9 +106,10 @@ fn continue_from(
 }
 
 fn alters_validation(change: &Change) -> bool {
-    ["task.", "skills.", "policy.", "train.validation_episodes"]
-        .iter()
-        .any(|start| change.key.starts_with(start) && !["task.weights", "task.timeout", "task.camera"].contains(&change.key))
+    ["task.", "skills.", "policy.", "train.validation_episodes"].iter().any(|start| {
+        change.key.starts_with(start)
+            && !["task.weights", "task.timeout", "task.camera"].contains(&change.key)
+    })
 }
 
 /// The event file is about to be rebuilt from `metrics.csv`, and may hold the only copy of some rows.

@@ -13,12 +13,14 @@ pub type Row = Vec<(String, f64)>;
 
 /// Those that every run has. A task's score and the numbers in its `info` come after them.
 pub fn columns(trainer: &Trainer) -> Vec<&'static str> {
-    let usual = ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
+    let usual =
+        ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
     [&usual[..], &trainer.metric_names(), &speed::COLUMNS].concat()
 }
 
 fn scores(prefix: &str, score: &Score) -> Row {
-    let values = [("return", Some(score.mean_return)), ("success", Some(score.success)), ("score", score.score)];
+    let values =
+        [("return", Some(score.mean_return)), ("success", Some(score.success)), ("score", score.score)];
     values.into_iter().filter_map(|(name, value)| Some((format!("{prefix}{name}"), value?))).collect()
 }
 
@@ -46,7 +48,9 @@ pub fn of_update(now: &Standing, seconds: f64, update: &Update, trainer: &Traine
     }
     let names = trainer.metric_names().into_iter().chain(speed::COLUMNS).map(str::to_owned);
     row.extend(names.zip(update.metrics.iter().copied().chain(rates)));
-    let column = |name: &str| format!("info/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"));
+    let column = |name: &str| {
+        format!("info/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"))
+    };
     row.extend(update.info.iter().take(MAX_INFO).map(|(name, &value)| (column(name), value)));
     row
 }

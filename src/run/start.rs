@@ -92,7 +92,8 @@ pub(super) fn begin(
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
     // An untrained policy that starts from the prior is the prior, unless it may stop.
-    let is_prior = config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
+    let is_prior =
+        config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
     let is_apart = !is_prior && config.skills.decoder != DecoderKind::None;
     let apart = is_apart.then(|| validate(Draws::Prior, config.eval.episodes)).transpose()?;
     let prior = apart.or(is_prior.then_some(before));
@@ -120,7 +121,9 @@ fn demonstrations(config: &mut Config, overrides: &Layer, log: &mut Log) -> Resu
     skills.scripted = Some(scripted_count(skills));
     if !pretrains && skills.demos.is_empty() && skills.scripted == Some(0) {
         ensure!(
-            !["learner.demo_share", "learner.demo_starts"].iter().any(|key| overrides.0.get(key).is_some_and(|share| share != 0.0)),
+            !["learner.demo_share", "learner.demo_starts"]
+                .iter()
+                .any(|key| overrides.0.get(key).is_some_and(|share| share != 0.0)),
             "learner.demo_share and learner.demo_starts need demonstrations. Give them in skills.demos"
         );
         log.warn("skills.demos is not set, so the learner goes without demonstrations");
@@ -131,7 +134,12 @@ fn demonstrations(config: &mut Config, overrides: &Layer, log: &mut Log) -> Resu
 }
 
 /// Also makes `config` tell where the skills came from, and returns the file that was copied in.
-fn untrained(writer: &mut Writer, config: &mut Config, gathered: &Gathered, device: &Device) -> Result<(Trainer, Vec<Value>)> {
+fn untrained(
+    writer: &mut Writer,
+    config: &mut Config,
+    gathered: &Gathered,
+    device: &Device,
+) -> Result<(Trainer, Vec<Value>)> {
     let Writer { folder, log, stop, .. } = writer;
     if let Some(path) = &config.train.init_from {
         let (path, initial) = find_checkpoint(path, None, log)?;
@@ -158,7 +166,8 @@ fn untrained(writer: &mut Writer, config: &mut Config, gathered: &Gathered, devi
             path.display()
         );
         let adopted = adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos);
-        let trainer = adopted.and_then(|()| config.trainer(skills)).with_context(|| path.display().to_string())?;
+        let trainer =
+            adopted.and_then(|()| config.trainer(skills)).with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
         skills.file = Some(SKILLS.into());
         if gathered.sources.is_empty() {

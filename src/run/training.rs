@@ -83,11 +83,7 @@ impl Run {
         let columns = rows::columns(&trainer);
         let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters.episodes) };
         let mut run = Self {
-            metrics: MetricsWriter::open(
-                &writer.folder.0,
-                &columns,
-                kept_rows,
-            )?,
+            metrics: MetricsWriter::open(&writer.folder.0, &columns, kept_rows)?,
             speedometer: Speedometer::new(
                 seconds + writer.started.elapsed().as_secs_f64(),
                 counters.env_steps,
@@ -182,7 +178,13 @@ impl Run {
 
         let (sampled, validation, seconds) = (update.score, self.header.standing.validation, self.seconds());
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
-        self.metrics.write_named(&rows::of_update(&self.header.standing, seconds, &update, &self.trainer, rates))?;
+        self.metrics.write_named(&rows::of_update(
+            &self.header.standing,
+            seconds,
+            &update,
+            &self.trainer,
+            rates,
+        ))?;
 
         if sampled.episodes > 0 {
             let latest = sampled.score.unwrap_or(sampled.success);
@@ -227,7 +229,10 @@ impl Run {
         self.header.standing.validation = Some(score);
         self.header.standing.validation_steps += score.env_steps;
         let (Counters { episodes, env_steps, .. }, seconds) = (self.header.standing.counters, self.seconds());
-        self.writer.log.say(&format!("after {episodes} episodes, {env_steps} steps and {seconds:.0} s: {}", outcome(&score)));
+        self.writer.log.say(&format!(
+            "after {episodes} episodes, {env_steps} steps and {seconds:.0} s: {}",
+            outcome(&score)
+        ));
         Ok(())
     }
 
@@ -251,7 +256,9 @@ impl Run {
                 .map_err(|error| if error.is::<WorkerFault>() { self.save_after(error) } else { error })?;
         }
         self.save()?;
-        let score = self.trainer.validate(Draws::Greedy, self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
+        let score = self
+            .trainer
+            .validate(Draws::Greedy, self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
         let (counters, before, seconds) = (self.header.standing.counters, self.header.before, self.seconds());
         let (folder, prior) = (&self.writer.folder, self.header.prior);
         let summary = Summary {

@@ -148,7 +148,12 @@ impl Sweep {
         };
         let summary = run.train()?;
         let test = score_on_test(&folder.0, device)?;
-        let outcome = Outcome { val_score: summary.score, val_success: summary.success, val_return: summary.mean_return, test };
+        let outcome = Outcome {
+            val_score: summary.score,
+            val_success: summary.success,
+            val_return: summary.mean_return,
+            test,
+        };
         write_atomically(&folder.file(RESULT), format!("{:#}\n", serde_json::to_value(outcome)?).as_bytes())
     }
 }

@@ -64,7 +64,8 @@ impl Sweep {
         write_atomically(&file("results.md"), ranking.markdown().as_bytes())?;
         write_atomically(&file("results.csv"), &csv_table(&ranking.numbers())?)?;
         let metrics = if ranking.has_score() { "val_score,val_success" } else { "val_success,val_return" };
-        let flags = ["--metric", metrics, "--group-by", "folder", "--panel-by", "none", "--out"].map(Into::into);
+        let flags =
+            ["--metric", metrics, "--group-by", "folder", "--panel-by", "none", "--out"].map(Into::into);
         let best = ranking.points.iter().take(DRAWN).map(|row| file(&row.folder).into_os_string());
         if let Err(error) = draw(best.chain(flags).chain([file("curves.png").into()])) {
             note(&format!("warning: curves.png is not drawn: {error:#}"));
@@ -124,17 +125,20 @@ impl Ranking {
     pub fn markdown(&self) -> String {
         let shown = |value: f64, [low, high]: [f64; 2]| format!("{value:.2} ({low:.2} to {high:.2})");
         let own = if self.has_score() { "val score,test score," } else { "" };
-        markdown_table(&self.table(&format!("seeds,{own}val success,val return,test success,test return"), |row| {
-            let own = [(row.val_score, None), (row.score, row.score_interval)].map(|cell| match cell {
-                (Some(score), Some(interval)) => shown(score, interval),
-                (score, _) => score.map_or(String::new(), |score| format!("{score:.2}")),
-            });
-            let own = if self.has_score() { &own[..] } else { &[] };
-            let val = [row.val_success, row.val_return].map(|value| format!("{value:.2}"));
-            let test =
-                [shown(row.success, row.success_interval), shown(row.mean_return, row.return_interval)];
-            [&[row.seeds.to_string()][..], own, &val, &test].concat()
-        }))
+        markdown_table(&self.table(
+            &format!("seeds,{own}val success,val return,test success,test return"),
+            |row| {
+                let own = [(row.val_score, None), (row.score, row.score_interval)].map(|cell| match cell {
+                    (Some(score), Some(interval)) => shown(score, interval),
+                    (score, _) => score.map_or(String::new(), |score| format!("{score:.2}")),
+                });
+                let own = if self.has_score() { &own[..] } else { &[] };
+                let val = [row.val_success, row.val_return].map(|value| format!("{value:.2}"));
+                let test =
+                    [shown(row.success, row.success_interval), shown(row.mean_return, row.return_interval)];
+                [&[row.seeds.to_string()][..], own, &val, &test].concat()
+            },
+        ))
     }
 
     fn numbers(&self) -> Vec<Vec<String>> {
@@ -142,8 +146,16 @@ impl Ranking {
             "seeds,val_success,val_return,success,success_low,success_high,return,return_low,return_high";
         let own = if self.has_score() { ",val_score,score,score_low,score_high" } else { "" };
         self.table(&format!("{titles}{own}"), |row| {
-            let own = [row.val_score, row.score, row.score_interval.map(|ends| ends[0]), row.score_interval.map(|ends| ends[1])];
-            let own = own.into_iter().filter(|_| self.has_score()).map(|value| value.map_or(String::new(), |value| value.to_string()));
+            let own = [
+                row.val_score,
+                row.score,
+                row.score_interval.map(|ends| ends[0]),
+                row.score_interval.map(|ends| ends[1]),
+            ];
+            let own = own
+                .into_iter()
+                .filter(|_| self.has_score())
+                .map(|value| value.map_or(String::new(), |value| value.to_string()));
             let means = [row.seeds as f64, row.val_success, row.val_return, row.success];
             let all = [&means[..], &row.success_interval, &[row.mean_return], &row.return_interval].concat();
             all.iter().map(f64::to_string).chain(own).collect()

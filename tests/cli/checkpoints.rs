@@ -28,14 +28,14 @@ fn a_damaged_checkpoint_falls_back_to_the_one_before() {
 
     desk.checkpoints("run").iter().for_each(|path| fs::write(path, "").unwrap());
     desk.refuses("train --resume run", &["every checkpoint"]);
-    assert_eq!(desk.table("run/metrics.csv").len(), 6);
+    assert_eq!(desk.updates("run").len(), 6);
 }
 
 #[test]
 fn a_newer_format_is_refused_by_name() {
     let desk = Desk::with_run("train.episodes=4");
     let path = desk.checkpoints("run").pop().unwrap();
-    let (mut bytes, mark) = (fs::read(&path).unwrap(), br#"\"version\":2"#);
+    let (mut bytes, mark) = (fs::read(&path).unwrap(), br#"\"version\":3"#);
     let at = bytes.windows(mark.len()).position(|window| window == mark).unwrap();
     bytes[at + mark.len() - 1] = b'7';
     fs::write(&path, bytes).unwrap();
@@ -56,7 +56,7 @@ fn the_first_the_best_and_the_latest_few_are_kept() {
     );
     let untrained = desk.json("eval run --checkpoint 0 --episodes 3");
     let mut scores = vec![(0, [number(&untrained, "success"), number(&untrained, "return")])];
-    for row in desk.table("run/metrics.csv").iter().filter(|row| !row["val_return"].is_empty()) {
+    for row in desk.updates("run").iter().filter(|row| !row["val_return"].is_empty()) {
         scores.push((
             row["episodes"].parse().unwrap(),
             ["val_success", "val_return"].map(|name| row[name].parse().unwrap()),
@@ -125,7 +125,7 @@ fn nothing_that_exists_is_overwritten() {
 
 #[test]
 fn a_nan_ends_the_run_with_its_cause_and_is_never_saved() {
-    const FORMAT: Format = Format { name: "checkpoint", version: 2 };
+    const FORMAT: Format = Format { name: "checkpoint", version: 3 };
     for (tensor, cause) in [
         ("policy.weights.variance.bias", "output is NaN"),
         ("learner.baseline.weights.critic.output.bias", "loss is NaN"),
@@ -136,6 +136,6 @@ fn a_nan_ends_the_run_with_its_cause_and_is_never_saved() {
         file.tensors.put(tensor, &(&file.tensors.0[tensor] * f64::NAN).unwrap()).unwrap();
         file.write(&paths[1], FORMAT).unwrap();
         desk.refuses("train --resume run train.episodes=40", &[cause, "learner.learning_rate"]);
-        assert_eq!((desk.checkpoints("run"), desk.table("run/metrics.csv").len()), (paths, 1));
+        assert_eq!((desk.checkpoints("run"), desk.updates("run").len()), (paths, 1));
     }
 }

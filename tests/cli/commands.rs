@@ -33,8 +33,7 @@ fn the_reference_preset_trains_one_episode_at_a_time_with_nine_actions_first() {
     let desk = Desk::new();
     let small = "skills.steps=1 skills.scripted=0 eval.episodes=1 train.pictures=false";
     desk.json(&format!("train reference {small} task.physics=fast train.episodes=2 --out run"));
-    let steps: Vec<_> =
-        desk.table("run/metrics.csv").into_iter().map(|row| row["env_steps"].clone()).collect();
+    let steps: Vec<_> = desk.updates("run").into_iter().map(|row| row["env_steps"].clone()).collect();
     assert_eq!(steps, ["59", "118"]);
 }
 

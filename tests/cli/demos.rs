@@ -50,7 +50,7 @@ import glob, json, numpy as np
 for path in glob.glob('[0-9]*.npz'):
     archive = np.load(path)
     manifest = json.loads(archive['zpolicy.json'])
-    assert manifest['version'] == 1 and 'Ours' in manifest['credits'], path
+    assert manifest['version'] == 2 and 'Ours' in manifest['credits'], path
     for episode in np.split(archive['values'], np.cumsum(archive['lengths'])[:-1]):
         assert np.allclose(episode[:-1, 0], np.arange(len(episode) - 1) / 100), path
     print(path)";

@@ -96,7 +96,7 @@ fn a_slow_watcher_misses_no_checkpoint_and_ends_with_the_run() {
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
     watching.signal("STOP");
-    let first = desk.table("run/metrics.csv").len() as u64;
+    let first = desk.updates("run").len() as u64;
     desk.wait_for_rows("run", first as usize + 10);
     watching.signal("CONT");
     training.signal("TERM");
@@ -105,7 +105,7 @@ fn a_slow_watcher_misses_no_checkpoint_and_ends_with_the_run() {
     assert!(output.status.success(), "{}", stderr(&output));
     let (seen, last) = (
         trained_episodes(&serde_json::from_slice(&output.stdout).unwrap()),
-        desk.table("run/metrics.csv").len() as u64,
+        desk.updates("run").len() as u64,
     );
     assert!(seen.ends_with(&(first..=last).map(|row| 4 * row).collect::<Vec<_>>()), "{seen:?}");
 }

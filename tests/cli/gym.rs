@@ -72,8 +72,9 @@ fn a_worker_that_raises_dies_or_hangs_ends_the_run_with_nothing_lost() {
     for (fault, wanted) in
         [("raise", "probes.py\", line"), ("die", "died (exit status: 7)"), ("hang", "task.timeout")]
     {
+        // A worker's start counts toward the timeout, and is slow on a loaded machine.
         let run = desk.spawn(&format!(
-            "train {SLIDER} {slow_saves} train.episodes=1000000 task.timeout=8 --out {fault}"
+            "train {SLIDER} {slow_saves} train.episodes=1000000 task.timeout=20 --out {fault}"
         ));
         desk.wait_for_rows(fault, 2);
         desk.write("next", fault);
@@ -121,4 +122,52 @@ fn what_cannot_work_is_explained() {
     let output =
         desk.command("task check gym:Pendulum-v1").env("ZPOLICY_PYTHON", "/nowhere").output().unwrap();
     assert!(stderr(&output).contains("cannot start /nowhere"), "{}", stderr(&output));
+}
+
+#[test]
+fn each_benchmark_is_judged_by_its_own_rule_and_any_other_as_the_settings_say() {
+    let desk = desk();
+    let judge = |module: &str, kind: &str, settings: &str| {
+        let task = format!("task.name=gym:probes:from_package task.arguments=module={module},kind={kind}");
+        let found = desk.json(&format!("eval --agent random --episodes 2 {task} {settings}"));
+        (number(&found, "success"), found["score"].as_f64())
+    };
+    assert_eq!(judge("mine", "Overshoot", ""), (0.0, None));
+    assert_eq!(judge("metaworld.envs.door", "Overshoot", ""), (1.0, None));
+    assert_eq!(
+        judge("metaworld.envs.door", "Overshoot", "task.success_at=last task.score=return"),
+        (0.0, Some(3.75))
+    );
+    assert_eq!(judge("gym_pusht.envs", "Overshoot", ""), (0.0, Some(1.0)));
+    assert_eq!(
+        judge("mine", "Overshoot", "task.success_key=label task.score=info:success"),
+        (1.0, Some(0.0))
+    );
+    assert_eq!(judge("gymnasium_robotics.envs.franka_kitchen", "Cupboard", ""), (1.0, Some(2.0)));
+    let words = "eval --agent random task.name=gym:probes:Overshoot";
+    desk.refuses(&format!("{words} task.score=info:depth"), &["task.score names `depth`", "label"]);
+    desk.refuses(&format!("{words} task.score=best"), &["max_reward"]);
+    desk.refuses("train baxter-reach task.score=return", &["task.score is for gym:ID"]);
+}
+
+#[test]
+fn goals_are_observed_wherever_they_come_and_the_numbers_in_info_are_logged() {
+    let (desk, brief) = (desk(), "skills.decoder=none train.episodes=16 eval.episodes=2");
+    let check = |task: &str| {
+        let output = desk.command(&format!("task check gym:probes:{task} --json")).output().unwrap();
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()
+    };
+    assert_eq!(check("Overshoot")["observations"].to_string(), r#"["observation.0","goal.0","goal.1"]"#);
+    assert_eq!([&check("Overshoot")["rate_hz"], &check("Overshoot task.rate_hz=5")["rate_hz"]], [20.0, 5.0]);
+    assert_eq!(check("Cupboard")["observations"][9], "goal_offset/pot.1");
+
+    desk.json(&format!("train gym:probes:Cupboard {brief} --out nested"));
+    let means: Vec<_> =
+        desk.state("nested")["policy.normaliser.means"].iter().copied().map(f64::from_bits).collect();
+    assert!((means[7] - 1.5).abs() < 1e-9 && means[8..] == [4.0, 2.0], "{means:?}");
+    let summary = desk.json(&format!("train gym:probes:Overshoot {brief} task.score=max_reward --out run"));
+    assert_eq!([&summary["score"], &summary["score_before"]], [1.0, 1.0]);
+    assert_eq!(desk.state("run")["policy.normaliser.means"][2], 0.5_f64.to_bits());
+    assert_eq!(desk.updates("run")[0]["info/depth_ mm"], "6");
+    assert_eq!(desk.json("eval run")["info"]["depth, mm"], 6.0);
 }

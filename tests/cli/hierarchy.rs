@@ -41,7 +41,7 @@ fn a_planner_counts_what_it_imagines_and_beats_the_policy_that_it_starts_from() 
         "{BRIEF} learner.name=planner skills.steps=300 learner.iterations=1 learner.lookahead=1"
     ));
     // Each of 30 steps is imagined twice.
-    let row = &desk.table("run/metrics.csv")[0];
+    let row = &desk.updates("run")[0];
     assert_eq!([&row["imagined_steps"], &row["env_steps"]], ["240", "360"]);
     let [alone, planned] =
         ["", "eval.plan=true learner.candidates=16"].map(|words| desk.json(&format!("eval run {words}")));
@@ -110,7 +110,7 @@ fn a_saved_run_gives_way_to_a_new_learners_defaults_and_to_flat_control() {
     desk.json("train train.init_from=run learner.name=ppo train.episodes=0 train.pictures=false --out tuned");
     assert!(desk.read("tuned/config.toml").contains("\ndiscount = 0.6\n"));
     desk.json("train run/config.toml skills.decoder=none policy.variable_nseg=false --out flat");
-    assert_eq!(desk.table("flat/metrics.csv")[0]["env_steps"], "120");
+    assert_eq!(desk.updates("flat")[0]["env_steps"], "120");
     desk.refuses(
         &format!("train {TINY} skills.file=run/skills.safetensors skills.decoder=none"),
         &["skills.file=none"],

@@ -45,7 +45,7 @@ fn reward_weights_change_training_and_not_evaluation() {
     let [plain, weighted] = ["", "task.weights=left_approach=50"].map(|weights| {
         let desk = Desk::new();
         let summary = desk.json(&format!("train {TINY} train.episodes=4 {weights} --out run"));
-        (number(&summary, "return_before"), desk.table("run/metrics.csv")[0]["return"].clone())
+        (number(&summary, "return_before"), desk.updates("run")[0]["return"].clone())
     });
     assert!(plain.0 == weighted.0 && plain.1 != weighted.1);
 }
@@ -57,7 +57,7 @@ fn asynchronous_learners_log_their_lag_and_resume_with_their_optimiser() {
             "learner.name={name} train.episodes=80 learner.epochs=1 learner.minibatches=1 --threads 2"
         ));
         desk.json("train --resume run train.episodes=120 --threads 4");
-        let rows = desk.table("run/metrics.csv");
+        let rows = desk.updates("run");
         assert!(rows.len() == 30 && rows.iter().any(|row| row["policy_lag_max"] != "0"), "{name}: {rows:?}");
         assert_eq!(desk.state("run")["learner.adam.steps"], [30_f64.to_bits()]);
     }

@@ -41,7 +41,7 @@ fn a_run_repeats_from_its_folder_after_a_move_and_another_seed_differs() {
     desk.json(&format!(
         "train {TINY} train.episodes=12 skills.file=run/skills.safetensors --seed 6 --out other"
     ));
-    assert_ne!(desk.table("run/metrics.csv"), desk.table("other/metrics.csv"));
+    assert_ne!(desk.updates("run"), desk.updates("other"));
     for run in ["run", "other"] {
         fs::rename(desk.path(run), desk.path(&format!("moved-{run}"))).unwrap();
         desk.json(&format!("train moved-{run}/config.toml --out again-{run}"));
@@ -61,7 +61,7 @@ fn signals_save_and_a_kill_loses_nothing_that_a_resume_does_not_redo() {
         training.signal(signal);
         let output = training.finish();
         assert_eq!(output.status.code(), status, "{}", stderr(&output));
-        rows = desk.table("run/metrics.csv").len();
+        rows = desk.updates("run").len();
         if status.is_some() {
             assert!(stderr(&output).contains("--resume run"));
             assert!(
@@ -81,8 +81,7 @@ fn signals_save_and_a_kill_loses_nothing_that_a_resume_does_not_redo() {
         "from tensorboard.backend.event_processing.event_accumulator import EventAccumulator as E\n\
          print(*(point.step for point in E('run', {'scalars': 0}).Reload().Scalars('return')))",
     );
-    let expected: Vec<_> =
-        desk.table("run/metrics.csv").into_iter().map(|row| row["env_steps"].clone()).collect();
+    let expected: Vec<_> = desk.updates("run").into_iter().map(|row| row["env_steps"].clone()).collect();
     assert_eq!(steps.trim(), expected.join(" "));
 }
 
@@ -144,14 +143,13 @@ fn lost_rows_or_checkpoints_cost_no_more_than_themselves() {
     assert!(notes.contains("0 of its 2 rows"), "{notes}");
     fs::remove_file(desk.checkpoints("run").pop().unwrap()).unwrap();
     desk.json("train --resume run");
-    let episodes: Vec<_> =
-        desk.table("run/metrics.csv").into_iter().map(|row| row["episodes"].clone()).collect();
+    let episodes: Vec<_> = desk.updates("run").into_iter().map(|row| row["episodes"].clone()).collect();
     assert_eq!(episodes, ["12", "16"]);
 
     fs::remove_dir_all(desk.path("run/checkpoints")).unwrap();
     desk.refuses("train --resume run", &["damaged or missing"]);
     desk.refuses("plot run --out run/metrics.csv", &["run's own record"]);
-    assert_eq!(desk.table("run/metrics.csv").len(), 2);
+    assert_eq!(desk.updates("run").len(), 2);
 }
 
 #[test]
@@ -191,7 +189,7 @@ fn opens_evaluates_and_resumes(fixture: &str) -> Desk {
         std::process::Command::new("cp").arg("-R").args([in_checkout(fixture), desk.path("run")]).status();
     assert!(copied.unwrap().success());
     let (summary, rows): (serde_json::Value, _) =
-        (serde_json::from_str(&desk.read("run/summary.json")).unwrap(), desk.table("run/metrics.csv"));
+        (serde_json::from_str(&desk.read("run/summary.json")).unwrap(), desk.updates("run"));
     let score = desk.json("eval run --episodes 20");
     // Another processor rounds differently.
     assert!(
@@ -203,7 +201,7 @@ fn opens_evaluates_and_resumes(fixture: &str) -> Desk {
     let resumed = desk
         .json(&format!("train --resume run train.episodes={}", summary["episodes"].as_u64().unwrap() + 1));
     assert_eq!(resumed["return_before"], summary["return_before"]);
-    assert_eq!(desk.table("run/metrics.csv").split_last().unwrap().1, rows);
+    assert_eq!(desk.updates("run").split_last().unwrap().1, rows);
     desk.json("train run/config.toml skills.file=run/skills.safetensors train.episodes=1 --out reused");
     assert_eq!(desk.json("demos inspect run/episodes.hdf5")["episodes"], 1);
     desk.json("replay run/episodes.hdf5 --size 64x64 --out old.gif");

@@ -138,14 +138,31 @@ impl Desk {
         text.lines().skip(1).map(row).collect()
     }
 
+    /// A run's metrics, without the row of step 0.
+    pub fn updates(&self, run: &str) -> Vec<BTreeMap<String, String>> {
+        let rows = self.table(&format!("{run}/metrics.csv")).into_iter();
+        rows.filter(|row| row["episodes"] != "0").collect()
+    }
+
     pub fn assert_same_runs(&self, first: &str, second: &str) {
         assert!(self.state(first) == self.state(second), "{first} and {second} end in different states");
         assert_eq!(self.table(&format!("{first}/metrics.csv")), self.table(&format!("{second}/metrics.csv")));
     }
 
+    /// Gives a stopped run two more updates. A run that must be caught in the middle is started with no
+    /// end, since on a loaded machine a short one could finish first.
+    pub fn end_soon(&self, run: &str) {
+        let (config, episodes) = (format!("{run}/config.toml"), 4 * (self.updates(run).len() + 2));
+        self.write(
+            &config,
+            self.read(&config).replace("episodes = 100000000", &format!("episodes = {episodes}")),
+        );
+    }
+
+    /// Until the run has logged this many updates.
     pub fn wait_for_rows(&self, run: &str, rows: usize) {
         let (path, started) = (self.path(run).join("metrics.csv"), Instant::now());
-        while fs::read_to_string(&path).unwrap_or_default().lines().count() <= rows {
+        while fs::read_to_string(&path).unwrap_or_default().matches('\n').count() < 2 + rows {
             assert!(started.elapsed() < Duration::from_secs(300), "{run} is stuck");
             std::thread::sleep(Duration::from_millis(2));
         }

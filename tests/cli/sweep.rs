@@ -44,11 +44,11 @@ fn a_sweep_shares_skills_survives_a_failure_and_continues() {
 #[test]
 fn an_interrupted_sweep_saves_its_runs_and_goes_on_from_them() {
     let desk = Desk::new();
-    let sweep =
-        desk.spawn(&format!("sweep {TINY} train.episodes=4000 train.validate_every=2000 --seeds 1 --out s"));
+    let sweep = desk.spawn(&format!("sweep {TINY} train.episodes=100000000 --seeds 1 --out s"));
     desk.wait_for_rows("s/runs/000/seed-0", 2);
     sweep.signal("TERM");
     assert_eq!(sweep.finish().status.code(), Some(143));
+    desk.end_soon("s/runs/000/seed-0");
     assert_eq!(number(&desk.json("sweep --out s")["points"][0], "seeds"), 1.0);
     assert!(desk.read("s/runs/000/seed-0/log.txt").contains("resuming"));
 }
@@ -118,7 +118,7 @@ fn a_warned_job_saves_asks_to_be_requeued_and_finds_its_run_again() {
     let desk = Desk::new();
     desk.write("scontrol", "#!/bin/sh\necho \"$@\" > asked\n");
     fs::set_permissions(desk.path("scontrol"), fs::Permissions::from_mode(0o755)).unwrap();
-    let words = format!("train {TINY} train.episodes=4000 train.validate_every=2000");
+    let words = format!("train {TINY} train.episodes=100000000");
     let job = |restarts: &str| {
         let mut command = desk.command(&words);
         command.env("PATH", desk.path("")).env("SLURM_JOB_ID", "41").env("SLURM_RESTART_COUNT", restarts);
@@ -128,7 +128,8 @@ fn a_warned_job_saves_asks_to_be_requeued_and_finds_its_run_again() {
     desk.wait_for_rows("runs/baxter-reach-1", 2);
     first.signal("USR1");
     assert!(!first.finish().status.success() && desk.read("asked") == "requeue 41\n");
+    desk.end_soon("runs/baxter-reach-1");
     assert!(job("1").finish().status.success() && !desk.path("runs/baxter-reach-2").exists());
-    desk.json(&format!("{words} --out whole"));
+    desk.json("train runs/baxter-reach-1/config.toml --out whole");
     desk.assert_same_runs("whole", "runs/baxter-reach-1");
 }

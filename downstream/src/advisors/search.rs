@@ -57,7 +57,11 @@ impl Search {
                 offsets.iter().flat_map(|all| &all[skill * latent..][..latent]).copied().collect()
             };
             let mut fork = agent.fork(index, lane.pose.len(), (0..lookahead).map(of_skill).collect())?;
-            let futures = self.imagination.run_from(&vec![Some(&start); candidates], &mut fork, &vec![placement; candidates])?;
+            let futures = self.imagination.run_from(
+                &vec![Some(&start); candidates],
+                &mut fork,
+                &vec![placement; candidates],
+            )?;
             self.imagined_steps += futures.iter().map(Episode::steps).sum::<usize>() as u64;
 
             let scores: Vec<_> = futures.iter().map(|future| discount.returns(future)[0]).collect();

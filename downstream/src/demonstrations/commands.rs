@@ -18,9 +18,12 @@ const SLACK: f32 = 0.05;
 
 /// The columns of the data's actions, in the task's order, if it has one for each.
 pub fn action_columns(spec: &Spec, source: &Demonstrations) -> Option<Vec<usize>> {
-    let all: Vec<_> = (0..source.columns.len()).filter(|&at| source.columns[at].role == Role::Action).collect();
+    let all: Vec<_> =
+        (0..source.columns.len()).filter(|&at| source.columns[at].role == Role::Action).collect();
     let named = |action: &zpolicy_sim::ActionColumn| {
-        all.iter().copied().find(|&at| source.columns[at].name.split(['.', '/']).any(|part| part == action.name))
+        all.iter()
+            .copied()
+            .find(|&at| source.columns[at].name.split(['.', '/']).any(|part| part == action.name))
     };
     spec.actions.iter().map(named).collect::<Option<_>>().or((all.len() == spec.actions.len()).then_some(all))
 }
@@ -44,7 +47,12 @@ fn measured_column(spec: &Spec, source: &Demonstrations, name: &str) -> Option<u
 
 /// Makes each joint's column its target, and keeps the measured pose beside it. The observations
 /// must have the task's names already.
-pub fn to_targets(task: &Arc<Task>, source: &mut Demonstrations, reading: &DemosConfig, stored: &[&str]) -> Result<()> {
+pub fn to_targets(
+    task: &Arc<Task>,
+    source: &mut Demonstrations,
+    reading: &DemosConfig,
+    stored: &[&str],
+) -> Result<()> {
     let (spec, poses) = (task.spec(), PoseSpace::new(task, Space::Joints)?.columns);
     let actions = action_columns(spec, source).with_context(|| {
         format!(
@@ -62,9 +70,9 @@ pub fn to_targets(task: &Arc<Task>, source: &mut Demonstrations, reading: &Demos
     let is_absolute = reading.absolute_actions == Some(true);
     let find = |pose: &Column| match measured_column(spec, source, &pose.name) {
         None if pose.role != Role::Joint => Ok(None),
-        found => found.map(Some).with_context(|| {
-            format!("they do not say where {} was. {}", pose.name, advice(spec, stored))
-        }),
+        found => found
+            .map(Some)
+            .with_context(|| format!("they do not say where {} was. {}", pose.name, advice(spec, stored))),
     };
     let measured = poses.iter().map(find).collect::<Result<Vec<_>>>()?;
 
@@ -84,7 +92,9 @@ pub fn to_targets(task: &Arc<Task>, source: &mut Demonstrations, reading: &Demos
                 let (from, share) = (pose.unwrap_or_default(), action.clamp(-1.0, 1.0));
                 values[[row, index]] = match column.actuation {
                     _ if is_absolute => action,
-                    Actuation::Target { reach, range: [low, high] } => (from + reach * share).clamp(low, high),
+                    Actuation::Target { reach, range: [low, high] } => {
+                        (from + reach * share).clamp(low, high)
+                    }
                     Actuation::Velocity { max_speed } => from + max_speed * share / spec.rate_hz as f32,
                     Actuation::Gripper => (1.0 - share) / 2.0,
                     Actuation::Direct { .. } => action,
@@ -99,7 +109,8 @@ pub fn to_targets(task: &Arc<Task>, source: &mut Demonstrations, reading: &Demos
     // The decoder reads the pose once, so that noise on it cannot be averaged away.
     measured.iter().flatten().for_each(|&column| source.columns[column].role = Role::State);
     source.chosen = poses.iter().map(|pose| pose.name.clone()).collect();
-    let (names, added) = (source.chosen.clone(), poses.iter().cloned().chain(poses.iter().map(Column::measured)));
+    let (names, added) =
+        (source.chosen.clone(), poses.iter().cloned().chain(poses.iter().map(Column::measured)));
     replace(source, |column| names.contains(&column.name), added.collect(), values)
 }
 
@@ -108,6 +119,7 @@ pub fn poses_from_observations(task: &Arc<Task>, source: &mut Demonstrations) ->
     let poses = PoseSpace::new(task, Space::Joints)?.columns;
     let find = |pose: Column| Some((measured_column(task.spec(), source, &pose.name)?, pose));
     let (order, columns): (Vec<_>, Vec<_>) = poses.into_iter().filter_map(find).unzip();
-    let values = source.episodes.iter().map(|episode| episode.values.select(ndarray::Axis(1), &order)).collect();
+    let values =
+        source.episodes.iter().map(|episode| episode.values.select(ndarray::Axis(1), &order)).collect();
     replace(source, |_| false, columns, values)
 }

@@ -13,23 +13,35 @@ use crate::pose_space::PoseSpace;
 
 /// For each row, the model's positions and then the action taken, as far as the demonstrations tell
 /// that. `None` if they lack some of the positions.
-pub fn states_in_task(task: &Task, source: &Demonstrations, episode: &demos::Episode) -> Option<Vec<Vec<f32>>> {
+pub fn states_in_task(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Episode,
+) -> Option<Vec<Vec<f32>>> {
     let (spec, names) = (task.spec(), task.position_names());
     let position = |name: &String| {
         let measured = Column { name: name.clone(), role: Role::Joint }.measured().name;
         let observed = || source.column_index(spec.observation_names().nth(spec.position_column(name)?)?);
         source.column_index(&measured).or(source.column_index(name)).or_else(observed)
     };
-    let positions: Vec<_> = names.iter().map(position).collect::<Option<_>>().filter(|_| !names.is_empty())?;
-    let (actions, poses) =
-        (action_columns(spec, source), Vec::from_iter(spec.actions.iter().map(|action| source.column_index(&action.name))));
+    let positions: Vec<_> =
+        names.iter().map(position).collect::<Option<_>>().filter(|_| !names.is_empty())?;
+    let (actions, poses) = (
+        action_columns(spec, source),
+        Vec::from_iter(spec.actions.iter().map(|action| source.column_index(&action.name))),
+    );
     let state = |row: ArrayView1<f32>| {
-        let action = |(index, column): (usize, &ActionColumn)| match (column.actuation, poses[index], &actions) {
-            (Actuation::Gripper, Some(openness), _) => 1.0 - 2.0 * row[openness],
-            (actuation, _, Some(actions)) => actuation.shrink(row[actions[index]]),
-            _ => 0.0,
-        };
-        positions.iter().map(|&column| row[column]).chain(spec.actions.iter().enumerate().map(action)).collect()
+        let action =
+            |(index, column): (usize, &ActionColumn)| match (column.actuation, poses[index], &actions) {
+                (Actuation::Gripper, Some(openness), _) => 1.0 - 2.0 * row[openness],
+                (actuation, _, Some(actions)) => actuation.shrink(row[actions[index]]),
+                _ => 0.0,
+            };
+        positions
+            .iter()
+            .map(|&column| row[column])
+            .chain(spec.actions.iter().enumerate().map(action))
+            .collect()
     };
     Some(episode.values.rows().into_iter().map(state).collect())
 }

@@ -87,7 +87,9 @@ pub fn match_observations(spec: &Spec, source: &mut Demonstrations, reading: &De
 /// For skills that were pretrained apart from this task. The prior reads all its columns or none.
 pub fn adopt_names(skills: &mut Description, spec: &Spec, reading: &DemosConfig) -> Result<()> {
     let task: Vec<_> = spec.observation_names().collect();
-    for names in skills.observations_mut().into_iter().filter(|names| !names.iter().all(|name| task.contains(&name))) {
+    for names in
+        skills.observations_mut().into_iter().filter(|names| !names.iter().all(|name| task.contains(&name)))
+    {
         let data: Vec<_> = names.iter().map(String::as_str).collect();
         let found = find(spec, &data, reading)?;
         let new_name = |own: usize| Some(task[found.iter().position(|&column| column == Some(own))?].clone());

@@ -6,6 +6,7 @@ mod matching;
 mod simulated;
 mod transitions;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -75,18 +76,18 @@ pub fn gather_demonstrations(
         config.learn != Some(Learn::Commands) || config.multiply == 0 && config.space == Space::Joints,
         "skills.learn=commands learns joint targets as they were given. Leave out skills.multiply and skills.space"
     );
-    if let Some(source) = task.demonstration_source().filter(|_| config.demos.is_empty() && scripted_count(config) == 0) {
-        bail!("{} learns from demonstrations, which you bring in skills.demos=PATH. {source}", task.spec().name);
+    if let Some(source) =
+        task.demonstration_source().filter(|_| config.demos.is_empty() && scripted_count(config) == 0)
+    {
+        bail!(
+            "{} learns from demonstrations, which you bring in skills.demos=PATH. {source}",
+            task.spec().name
+        );
     }
-    let mut files = Vec::new();
-    for path in &config.demos {
-        let source = demos::load(path, reading, gathered.rate_hz)?;
-        gathered
-            .warnings
-            .extend(source.warnings.iter().map(|warning| format!("{}: {warning}", source.source)));
-        files.push(source);
-    }
+    let load = |path: &PathBuf| demos::load(path, reading, task.spec().rate_hz);
+    let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;
     if config.multiply > 0 {
+        files.iter().for_each(|source| gathered.warn_of(source));
         let (source, made) = simulated::multiplied(&task, &as_one(files, &task)?, config.multiply, seed)?;
         gathered.warnings.extend(made.warning());
         lengths.extend(source.episodes.iter().map(demos::Episode::rows));
@@ -96,6 +97,7 @@ pub fn gather_demonstrations(
             lengths.extend(source.episodes.iter().map(demos::Episode::rows));
             prepare(&task, &mut source, reading, config, must_fit)
                 .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            gathered.warn_of(&source);
             gathered.add(source, 0, &task, config)?;
         }
     }
@@ -126,6 +128,13 @@ pub fn gather_demonstrations(
 }
 
 impl Gathered {
+    fn warn_of(&mut self, source: &Demonstrations) {
+        let has_poses = source.columns.iter().any(|column| column.role.is_pose());
+        let holding =
+            source.warnings.iter().filter(|warning| !(has_poses && warning.starts_with(demos::NO_POSES)));
+        self.warnings.extend(holding.map(|warning| format!("{}: {warning}", source.source)));
+    }
+
     fn add(
         &mut self,
         mut source: Demonstrations,
@@ -154,11 +163,12 @@ fn prepare(
     let spec = task.spec();
     let has_poses = source.columns.iter().any(|column| column.role.is_pose());
     let learns_commands = commands::learns_commands(spec, source, config);
-    let has_states = source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();
+    let has_states =
+        source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();
     let is_observed = has_states && has_poses && !learns_commands && reading.observations.is_empty();
     let stored: Vec<_> = matching::observed_names(source).into_iter().map(str::to_owned).collect();
     // Skills that are pretrained apart keep the data's names, unless the task is plainly theirs.
-    let is_for_task = must_fit || learns_commands || task.is_outside();
+    let is_for_task = must_fit || learns_commands || task.is_outside() || !reading.observations.is_empty();
     if is_for_task && !is_observed {
         matching::match_observations(spec, source, reading)?;
     }
@@ -168,7 +178,12 @@ fn prepare(
         commands::poses_from_observations(task, source)?;
     }
     if must_fit && config.space == Space::Joints {
-        Link::new(&source.learned_columns(), &PoseSpace::new(task, Space::Joints)?.columns, &spec.name, &config.map)?;
+        Link::new(
+            &source.learned_columns(),
+            &PoseSpace::new(task, Space::Joints)?.columns,
+            &spec.name,
+            &config.map,
+        )?;
     }
     if config.trim {
         in_task::trim(task, source)?;

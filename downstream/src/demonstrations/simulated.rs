@@ -78,7 +78,8 @@ pub fn multiplied(
 
 fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonstrations> {
     let mut columns = PoseSpace::new(task, Space::Joints)?.columns;
-    let measured: Vec<_> = columns.iter().map(Column::measured).filter(|_| takes_targets(task.spec())).collect();
+    let measured: Vec<_> =
+        columns.iter().map(Column::measured).filter(|_| takes_targets(task.spec())).collect();
     columns.extend(observation_columns(task.spec()).chain(measured));
     Ok(Demonstrations { source: format!("{format} {origin}"), format, columns, ..Demonstrations::default() })
 }
@@ -87,8 +88,8 @@ fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
     let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
     let Some(trace) = episode.trace.filter(|_| episode.success) else { return };
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
-    let values =
-        Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| match source.columns[column].role {
+    let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
+        match source.columns[column].role {
             Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
             Role::Joint => match (spec.actions[column].actuation, row * poses + column) {
                 (Actuation::Target { reach, range: [low, high] }, at) => {
@@ -99,7 +100,8 @@ fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
             Role::State => trace.poses[row * poses + column - poses - seen],
             Role::Action => spec.actions[column].actuation.stretch(trace.actions[row * poses + column]),
             _ => trace.observations[row * seen + column - poses],
-        });
+        }
+    });
     let outcome = Outcome { rewards: trace.rewards, is_terminal: episode.ending == Ending::Terminal };
     source.episodes.push(demos::Episode { outcome, ..timed(number, values, spec.rate_hz) });
 }

@@ -26,23 +26,37 @@ struct Cut {
 
 /// About `capacity` skills at most. A skill may begin at any row, so each demonstration is cut from as
 /// many first rows as there is room for.
-pub fn transitions(task: &Task, hierarchy: &Hierarchy, sources: &[Demonstrations], capacity: usize) -> Result<Vec<Episode>> {
+pub fn transitions(
+    task: &Task,
+    hierarchy: &Hierarchy,
+    sources: &[Demonstrations],
+    capacity: usize,
+) -> Result<Vec<Episode>> {
     let architecture = &hierarchy.skills.description.architecture;
-    let all: Vec<_> = sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown))).collect();
+    let all: Vec<_> =
+        sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown))).collect();
     let all: Vec<_> = all.into_iter().filter(|(_, shown)| shown.rows() > 1).collect();
     let Some(&(source, shown)) = all.first() else { return Ok(Vec::new()) };
     let rows: usize = all.iter().map(|(_, shown)| shown.rows()).sum();
     let skills = (rows * relabel(task, source, shown)?.len()).div_ceil(architecture.length);
-    let cuts = if architecture.min_length.is_some() { 1 } else { (capacity / skills).clamp(1, architecture.length) };
-    let mut chosen: Vec<_> = all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Vec::new())).collect();
+    let cuts =
+        if architecture.min_length.is_some() { 1 } else { (capacity / skills).clamp(1, architecture.length) };
+    let mut chosen: Vec<_> =
+        all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Vec::new())).collect();
 
     let (mut episodes, mut number) = (Vec::new(), 0);
     for some in chosen.chunks_mut(AT_ONCE) {
-        for_each_parallel(some, |_, ((source, shown), stages)| relabel(task, source, shown).map(|found| *stages = found))?;
+        for_each_parallel(some, |_, ((source, shown), stages)| {
+            relabel(task, source, shown).map(|found| *stages = found)
+        })?;
         for ((source, shown), stages) in some {
             let stages = std::mem::take(stages);
             for cut in 0..cuts {
-                let first = if cuts == 1 { 0 } else { (cut * architecture.length / cuts + number) % architecture.length };
+                let first = if cuts == 1 {
+                    0
+                } else {
+                    (cut * architecture.length / cuts + number) % architecture.length
+                };
                 let cut = Cut::new(task.spec(), hierarchy, source, shown, first)?;
                 for stage in &stages {
                     episodes.extend(cut.episode(task.spec(), hierarchy, stage)?);
@@ -64,10 +78,17 @@ fn relabel(task: &Task, source: &Demonstrations, shown: &demos::Episode) -> Resu
 }
 
 fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &demos::Episode) -> Result<Relabelled> {
-    let absent: Vec<_> = spec.observation_names().filter(|name| source.column_index(name).is_none()).collect();
-    ensure!(absent.is_empty(), "it lacks {}. Give them in demos.observations, or set learner.demo_share=0", listed(absent));
-    let (columns, rewards) =
-        (Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name))), &shown.outcome.rewards);
+    let absent: Vec<_> =
+        spec.observation_names().filter(|name| source.column_index(name).is_none()).collect();
+    ensure!(
+        absent.is_empty(),
+        "it lacks {}. Give them in demos.observations, or set learner.demo_share=0",
+        listed(absent)
+    );
+    let (columns, rewards) = (
+        Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name))),
+        &shown.outcome.rewards,
+    );
     ensure!(
         !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite()),
         "it has no finite rewards, and {} cannot work them out. Record them, or set learner.demo_share=0",
@@ -82,13 +103,24 @@ fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &demos::Episode) -> 
         end: (is_terminal && row + 1 == count).then_some(End::Terminal),
         ..Step::default()
     };
-    let observation = |row: usize| columns.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]).collect();
-    Ok(Relabelled { observations: (0..=count).map(observation).collect(), steps: (0..count).map(step).collect() })
+    let observation = |row: usize| {
+        columns.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]).collect()
+    };
+    Ok(Relabelled {
+        observations: (0..=count).map(observation).collect(),
+        steps: (0..count).map(step).collect(),
+    })
 }
 
 impl Cut {
     /// The first skill is chosen at the row `first`.
-    fn new(spec: &Spec, hierarchy: &Hierarchy, source: &Demonstrations, shown: &demos::Episode, first: usize) -> Result<Self> {
+    fn new(
+        spec: &Spec,
+        hierarchy: &Hierarchy,
+        source: &Demonstrations,
+        shown: &demos::Episode,
+        first: usize,
+    ) -> Result<Self> {
         if hierarchy.performer.is_none() {
             return Self::flat(spec, source, shown);
         }
@@ -115,25 +147,44 @@ impl Cut {
 
     fn flat(spec: &Spec, source: &Demonstrations, shown: &demos::Episode) -> Result<Self> {
         let columns = action_columns(spec, source).with_context(|| {
-            format!("{} lacks the task's actions, which flat control needs. Set learner.demo_share=0", source.source)
+            format!(
+                "{} lacks the task's actions, which flat control needs. Set learner.demo_share=0",
+                source.source
+            )
         })?;
         let action = |row: usize| {
             let values = spec.actions.iter().zip(&columns);
-            (row..row + 1, values.map(|(action, &column)| action.actuation.shrink(shown.values[[row, column]])).collect())
+            (
+                row..row + 1,
+                values
+                    .map(|(action, &column)| action.actuation.shrink(shown.values[[row, column]]))
+                    .collect(),
+            )
         };
-        Ok(Self { skills: (0..shown.rows()).map(action).collect(), poses: vec![Vec::new(); shown.rows() + 1] })
+        Ok(Self {
+            skills: (0..shown.rows()).map(action).collect(),
+            poses: vec![Vec::new(); shown.rows() + 1],
+        })
     }
 
     /// `None` if it has ended before the first skill.
     fn episode(&self, spec: &Spec, hierarchy: &Hierarchy, stage: &Relabelled) -> Result<Option<Episode>> {
-        let (count, mut episode) = (stage.steps.len(), Episode::new(Placement { split: Split::Val, episode: 0 }));
+        let (count, mut episode) =
+            (stage.steps.len(), Episode::new(Placement { split: Split::Val, episode: 0 }));
         let used = &self.skills[..self.skills.partition_point(|(steps, _)| steps.start < count)];
         let Some((last, _)) = used.last() else { return Ok(None) };
         let end = last.end.min(count);
-        let seen: Vec<_> = used.iter().map(|(steps, _)| steps.start).chain([end]).map(|row| &stage.observations[row][..]).collect();
+        let seen: Vec<_> = used
+            .iter()
+            .map(|(steps, _)| steps.start)
+            .chain([end])
+            .map(|row| &stage.observations[row][..])
+            .collect();
         let mut priors = hierarchy.priors(&self.poses[..seen.len()].concat(), &seen)?.into_iter();
-        let mut situation =
-            |index: usize| Situation { observation: seen[index].to_vec(), prior: priors.next().unwrap_or_default() };
+        let mut situation = |index: usize| Situation {
+            observation: seen[index].to_vec(),
+            prior: priors.next().unwrap_or_default(),
+        };
         for (index, (steps, z)) in used.iter().enumerate() {
             let steps = &stage.steps[steps.start..steps.end.min(count)];
             episode.segments.push(Segment {
@@ -145,7 +196,8 @@ impl Cut {
             });
         }
         episode.last = situation(used.len());
-        episode.ending = if stage.steps[end - 1].end.is_some() { Ending::Terminal } else { Ending::TimeLimit };
+        episode.ending =
+            if stage.steps[end - 1].end.is_some() { Ending::Terminal } else { Ending::TimeLimit };
         Ok(Some(episode))
     }
 }

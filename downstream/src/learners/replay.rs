@@ -33,7 +33,8 @@ impl Replay {
 
     /// For the skill at `filled` of a batch's `size`. The demonstrations' share comes first.
     fn buffer(&self, filled: usize, size: usize) -> &Buffer {
-        let is_shown = (filled as f64) < self.demo_share * size as f64 && !self.demonstrations.episodes.is_empty();
+        let is_shown =
+            (filled as f64) < self.demo_share * size as f64 && !self.demonstrations.episodes.is_empty();
         if is_shown { &self.demonstrations } else { &self.own }
     }
 

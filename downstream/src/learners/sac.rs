@@ -68,7 +68,8 @@ impl Sac {
         );
         let sizes = [policy.input_size() + policy.latent, CRITIC_WIDTH, 1];
         let network = |name| {
-            Network::new(name, sizes, seed, policy.parameters.device()).map(|network| network.normalised(config.layer_norm))
+            Network::new(name, sizes, seed, policy.parameters.device())
+                .map(|network| network.normalised(config.layer_norm))
         };
         Ok(Self {
             config: config.clone(),
@@ -133,7 +134,8 @@ impl Learner for Sac {
         step: usize,
     ) -> Result<Gradients> {
         let alpha = self.config.target_kl.map_or(self.config.kl_weight, |_| self.log_alpha.exp());
-        let (scale, device) = (self.config.reward_scale.unwrap_or(self.returns.size()), policy.parameters.device());
+        let (scale, device) =
+            (self.config.reward_scale.unwrap_or(self.returns.size()), policy.parameters.device());
         let mut stream = Stream::new(self.seed, &format!("replay {step}"), batch.version);
         let skills = self.replay.skills(self.config.replay_batch, &mut stream);
         let [now, next] = [0, 1].map(|ahead| {
@@ -145,8 +147,7 @@ impl Learner for Sac {
             (now?, next?, skills.iter().map(|&(episode, skill)| &episode.segments[skill]));
         let taken =
             Tensor::new(segments.clone().map(|segment| &segment.choice.z[..]).collect::<Vec<_>>(), device)?;
-        let rewards =
-            Tensor::from_iter(segments.map(|segment| segment.reward / scale), device)?;
+        let rewards = Tensor::from_iter(segments.map(|segment| segment.reward / scale), device)?;
         let discounts = Tensor::from_iter(
             skills.iter().map(|&(episode, skill)| discount.across(episode, skill)),
             device,
@@ -176,7 +177,8 @@ impl Learner for Sac {
             target.parameters.blend(&critic.parameters, TARGET_SHARE)?;
         }
         if let Some(target) = self.config.target_kl {
-            let excess = f64::from(gradients.vectors[3].to_vec1::<f32>()?[0]) / (target * policy.latent as f64) - 1.0;
+            let excess =
+                f64::from(gradients.vectors[3].to_vec1::<f32>()?[0]) / (target * policy.latent as f64) - 1.0;
             self.log_alpha =
                 (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
         }

@@ -50,7 +50,11 @@ impl Trainer {
         };
         let starts = placements.iter().map(|&placement| self.curriculum.start(&self.task, placement));
         let starts = starts.collect::<Result<Vec<_>>>()?;
-        let episodes = self.rollouts.run_from(&Vec::from_iter(starts.iter().map(Option::as_ref)), &mut agent, &placements)?;
+        let episodes = self.rollouts.run_from(
+            &Vec::from_iter(starts.iter().map(Option::as_ref)),
+            &mut agent,
+            &placements,
+        )?;
         let batch = Batch { version: self.counters.updates, episodes };
         Ok(Collected { batch, imagined_steps: agent.imagined_steps(), lags: Vec::new(), gradients: None })
     }

@@ -47,10 +47,15 @@ impl Curriculum {
 
     pub fn take(&mut self, task: &Task, sources: &[Demonstrations]) -> Result<()> {
         let (mut has_states, mut room) = (false, MAX_ROWS);
-        for (source, shown) in sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown))) {
+        for (source, shown) in
+            sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown)))
+        {
             let Some(mut rows) = states_in_task(task, source, shown).filter(|_| room > 0) else { continue };
-            let marks: Vec<_> =
-                task.pose_recording(&rows)?.iter().map(|(state, success)| (state.progress.goals_met, *success)).collect();
+            let marks: Vec<_> = task
+                .pose_recording(&rows)?
+                .iter()
+                .map(|(state, success)| (state.progress.goals_met, *success))
+                .collect();
             let end = marks.iter().position(|mark| Some(mark) == marks.iter().max()).unwrap_or(0);
             rows.truncate(end + 1);
             (has_states, room) = (true, room.saturating_sub(end));
@@ -60,7 +65,11 @@ impl Curriculum {
         ensure!(
             !self.paths.is_empty(),
             "no demonstration {}, so no episode can start from one. Set learner.demo_starts=0",
-            if has_states { "meets a goal of the task" } else { "holds all the positions of the task's model" }
+            if has_states {
+                "meets a goal of the task"
+            } else {
+                "holds all the positions of the task's model"
+            }
         );
         Ok(())
     }
@@ -120,8 +129,10 @@ impl Curriculum {
         let mut state = State::default();
         if !self.paths.is_empty() {
             let rows: Vec<_> = self.paths.iter().flat_map(|path| &path.rows).map(Vec::as_slice).collect();
-            let met: Vec<_> = self.paths.iter().flat_map(|path| &path.goals_met).map(|&met| met as f64).collect();
-            let paths: Vec<_> = self.paths.iter().flat_map(|path| [path.rows.len() as f64, path.frontier]).collect();
+            let met: Vec<_> =
+                self.paths.iter().flat_map(|path| &path.goals_met).map(|&met| met as f64).collect();
+            let paths: Vec<_> =
+                self.paths.iter().flat_map(|path| [path.rows.len() as f64, path.frontier]).collect();
             state.put("rows", &Tensor::new(rows, &Device::Cpu)?)?;
             state.put_numbers("goals_met", &met)?;
             state.put_numbers("paths", &paths)?;
@@ -130,7 +141,9 @@ impl Curriculum {
     }
 
     pub fn load(&mut self, state: &State) -> Result<()> {
-        let [Some(rows), Some(met), Some(paths)] = ["rows", "goals_met", "paths"].map(|name| state.0.get(name)) else {
+        let [Some(rows), Some(met), Some(paths)] =
+            ["rows", "goals_met", "paths"].map(|name| state.0.get(name))
+        else {
             return Ok(());
         };
         let (mut rows, mut met) = (rows.to_vec2()?.into_iter(), met.to_vec1::<f64>()?.into_iter());
@@ -140,7 +153,9 @@ impl Curriculum {
             frontier,
         };
         self.paths = paths.to_vec1()?.as_chunks().0.iter().map(path).collect();
-        let is_whole = |path: &Path| path.goals_met.len() == path.rows.len() && path.frontier + 2.0 <= path.rows.len() as f64;
+        let is_whole = |path: &Path| {
+            path.goals_met.len() == path.rows.len() && path.frontier + 2.0 <= path.rows.len() as f64
+        };
         ensure!(self.paths.iter().all(is_whole), "the demonstrations to start from are incomplete");
         Ok(())
     }

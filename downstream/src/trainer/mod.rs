@@ -219,7 +219,10 @@ impl Trainer {
         };
         let all = tally(&|_| true);
         let (score, info) = (all.score(), all.info());
-        let unaided = self.curriculum.is_in_use().then(|| tally(&|episode| !self.curriculum.chooses(episode.placement)).score());
+        let unaided = self
+            .curriculum
+            .is_in_use()
+            .then(|| tally(&|episode| !self.curriculum.chooses(episode.placement)).score());
         self.set_counters(Counters {
             updates: updates + 1,
             episodes: episodes + score.episodes as u64,

@@ -21,7 +21,8 @@ pub struct Case {
 }
 
 pub fn all(device: &Device) -> Result<Vec<Case>> {
-    let cases = [linear, lstm, gaussian, stop_head, differences, returns, losses, squared_error, adam];
+    let cases =
+        [linear, layer_norm, lstm, gaussian, stop_head, differences, returns, losses, squared_error, adam];
     cases.iter().map(|case| case(device)).collect()
 }
 
@@ -68,6 +69,17 @@ fn linear(device: &Device) -> Result<Case> {
         sizes: vec![("rows", rows), ("width", width)],
         fused: passes(&inputs, |[x, w, b]| Ok(vec![fused::linear(x, w, b, Activation::Tanh)?])),
         plain: passes(&inputs, |[x, w, b]| Ok(vec![plain::linear(x, w, b, Activation::Tanh)?])),
+    })
+}
+
+fn layer_norm(device: &Device) -> Result<Case> {
+    let (rows, width) = (128, 128);
+    let inputs = [variable((rows, width), 1.1, 1.0, device)?];
+    Ok(Case {
+        operation: "layer_norm_relu",
+        sizes: vec![("rows", rows), ("width", width)],
+        fused: passes(&inputs, |[x]| Ok(vec![fused::layer_norm_relu(x)?])),
+        plain: passes(&inputs, |[x]| Ok(vec![plain::layer_norm_relu(x)?])),
     })
 }
 

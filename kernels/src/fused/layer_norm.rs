@@ -18,7 +18,13 @@ pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
         .output((rows, width))?;
     with_gradient(y, [input], move |gradient| {
         let inputs = [&x, gradient];
-        let launch = Launch { kernel: layer_norm_backward(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads: rows };
+        let launch = Launch {
+            kernel: layer_norm_backward(),
+            inputs: &inputs,
+            sizes: &sizes,
+            scalars: &scalars,
+            threads: rows,
+        };
         Ok([Some(launch.output((rows, width))?)])
     })
 }

@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Curve, Curves};
-use crate::figure::style::{BAND_OPACITY, DISTINCT_PENS, PRIOR_LABEL, SOFT_INK, curve_pen, level_pen, prior_pen};
+use crate::figure::style::{
+    BAND_OPACITY, DISTINCT_PENS, PRIOR_LABEL, SOFT_INK, curve_pen, level_pen, prior_pen,
+};
 use crate::figure::{Axis, Figure, Look, Panel, Trace};
 use crate::options::FigureOptions;
 use crate::runs::names;
@@ -59,10 +61,12 @@ impl Curves {
         for (metric, levels) in levels.iter().enumerate() {
             for panel in 0..self.panels.len() {
                 let own = self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel));
-                let priors: Vec<_> = own.filter_map(|curve| Some((curve.prior.filter(is_drawn)?, curve.group))).collect();
+                let priors: Vec<_> =
+                    own.filter_map(|curve| Some((curve.prior.filter(is_drawn)?, curve.group))).collect();
                 // A level that several groups share belongs to none of their colours.
                 let line = |&(level, group): &(f64, usize)| {
-                    let is_shared = priors.iter().filter(|other| other.0 == level).count() > 1 || self.groups.len() == 1;
+                    let is_shared =
+                        priors.iter().filter(|other| other.0 == level).count() > 1 || self.groups.len() == 1;
                     (level, prior_pen(if is_shared { SOFT_INK } else { curve_pen(group).color }))
                 };
                 let levels = levels.iter().copied().chain(priors.iter().map(line)).collect();

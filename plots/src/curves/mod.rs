@@ -130,8 +130,10 @@ impl Curves {
             let chosen: Vec<_> = chosen.collect();
             let priors = chosen.iter().map(|(run, _)| prior_level(&run.path, &metrics[metric]));
             let prior = priors.sum::<Option<f64>>().map(|sum| sum / chosen.len() as f64);
-            let (titles, mut series): (Vec<String>, Vec<Series>) =
-                chosen.into_iter().map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric]))).unzip();
+            let (titles, mut series): (Vec<String>, Vec<Series>) = chosen
+                .into_iter()
+                .map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric])))
+                .unzip();
             if series.is_empty() {
                 continue;
             }

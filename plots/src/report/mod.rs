@@ -16,7 +16,8 @@ use crate::output::{check_not_input, check_output, write_atomically};
 use crate::runs::{self, Place, Request, names};
 use crate::scene::svg::svg;
 
-const USUAL_METRICS: [&str; 6] = ["score", "val_score", names::RETURN, "success", "val_return", "val_success"];
+const USUAL_METRICS: [&str; 6] =
+    ["score", "val_score", names::RETURN, "success", "val_return", "val_success"];
 
 /// Writes the runs' curves, scores, settings and videos to `out`, and returns a summary of them.
 ///

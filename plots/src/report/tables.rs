@@ -80,7 +80,20 @@ pub fn summaries(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Tabl
         rows.iter_mut().for_each(|row| row.truncate(2));
         return table(&["Run", "Group"], rows, 2, "");
     }
-    let header = ["Run", "Group", "Episodes", "Steps", "Seconds", "Success before", "Success", "Return", "Prior's success", "Prior's score", "Score before", "Score"];
+    let header = [
+        "Run",
+        "Group",
+        "Episodes",
+        "Steps",
+        "Seconds",
+        "Success before",
+        "Success",
+        "Return",
+        "Prior's success",
+        "Prior's score",
+        "Score before",
+        "Score",
+    ];
     table(
         &header,
         rows,
@@ -100,7 +113,12 @@ pub fn evaluations(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Ta
             let name = path.strip_prefix(run.path.join("eval")).unwrap_or(&path).with_extension("");
             let mut row = vec![run.title(), name.display().to_string()];
             row.extend(["split", "physics", "episodes"].map(|key| cell(&record[key])));
-            row.extend([success(&record), cell(&record["return"]), cell(&record["skills_used"]), cell(&record["score"])]);
+            row.extend([
+                success(&record),
+                cell(&record["return"]),
+                cell(&record["skills_used"]),
+                cell(&record["score"]),
+            ]);
             rows.push(row);
         }
     }

@@ -38,8 +38,10 @@ class _Batch:
         given = np.zeros((self.count, width)) if actions is None else actions
         data = self.native.advance(seeds, checked(given, "the batch of actions", self.count, width).tobytes())
         rows = unpacked(data, self.count, -1)
-        info = {"is_success": rows[:, 1] > 0, "pose": rows[:, 4 : 4 + width].copy()}
-        return rows[:, 4 + width :].copy(), rows[:, 0].copy(), rows[:, 2] > 0, rows[:, 3] > 0, info
+        info = {"is_success": rows[:, 1] > 0, "pose": rows[:, 5 : 5 + width].copy()}
+        if self.spec["has_score"]:
+            info["score"] = rows[:, 4].copy()
+        return rows[:, 5 + width :].copy(), rows[:, 0].copy(), rows[:, 2] > 0, rows[:, 3] > 0, info
 
     def draw(self, index: int) -> NDArray[np.uint8]:
         height, width = PICTURE
@@ -54,12 +56,13 @@ def _check_render_mode(mode: str | None) -> None:
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
-    """A built-in task or a task file. `info` has `is_success`, and the `pose` that a policy needs."""
+    """A built-in task or a task file. `info` has `is_success`, any `score`, and the `pose` that a policy needs."""
 
     metadata: Info = {"render_modes": ["rgb_array"]}
     observations: list[str]
     actions: list[str]
     pose: Array
+    observation: Array
 
     def __init__(
         self, task: PathLike, settings: Settings | None = None, render_mode: str | None = None
@@ -82,8 +85,9 @@ class TaskEnv(gymnasium.Env[Array, Array]):
 
     def _advance(self, seed: int | None, actions: Array | None) -> tuple[Array, float, bool, bool, Info]:
         observations, rewards, terminated, truncated, info = self._batch.advance([seed], actions)
-        self.pose = info["pose"][0].copy()
+        self.pose, self.observation = info["pose"][0].copy(), observations[0].copy()
         own = {"is_success": bool(info["is_success"][0]), "pose": info["pose"][0]}
+        own |= {"score": float(info["score"][0])} if "score" in info else {}
         return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), own
 
     def render(self) -> Any:

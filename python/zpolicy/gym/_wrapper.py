@@ -49,6 +49,8 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._task, self._width, self._cost = task, len(names), task._batch.spec["skill_cost"]
             if absent := self._follower.absent():
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
+        elif skills and skills.observations:
+            raise _native.Error("these skills read the observation. Give a function that passes it to their `decode`")
         elif skills and not (skills._are_actions and len(skills.columns) == self._width):
             raise _native.Error(
                 f"these skills hold {', '.join(skills.columns)}, and not the environment's "
@@ -80,12 +82,15 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         actions = self._segment(z).reshape(-1, *self._limits.shape)
         return iter(actions.clip(self._limits.low, self._limits.high).astype(self._limits.dtype))
 
+    def _sensed(self) -> tuple[bytes, bytes]:
+        return self._task.pose.tobytes(), self._task.observation.tobytes()
+
     def _track(self, follower: _native.Follower, z: Any) -> Iterator[Array]:
         if isinstance(self._decoder, Skills):
             chosen = checked(z, "z", self._decoder.latent).tobytes()
-            follower.start_skill(self._decoder._native, chosen, self._task.pose.tobytes())
+            follower.start_skill(self._decoder._native, chosen, *self._sensed())
         else:
             follower.start_poses(self._segment(z).tobytes())
         own = self._task._batch.action_space
-        while (action := follower.act(self._task.pose.tobytes())) is not None:
+        while (action := follower.act(*self._sensed())) is not None:
             yield (own.low + own.high) / 2 + unpacked(action, -1).clip(-1, 1) * (own.high - own.low) / 2

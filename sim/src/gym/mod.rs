@@ -106,7 +106,15 @@ impl Pool {
         seats.is_taken.resize(count, false);
         seats.is_taken[number] = true;
         let worker = seats.workers[number % self.size].clone();
-        Ok(Seat { pool: self.clone(), worker, number, row, is_awaiting: false, rows: VecDeque::new(), info: Vec::new() })
+        Ok(Seat {
+            pool: self.clone(),
+            worker,
+            number,
+            row,
+            is_awaiting: false,
+            rows: VecDeque::new(),
+            info: Vec::new(),
+        })
     }
 
     /// Sets every worker going before anyone waits for one. A worker that is locked has been sent its jobs.
@@ -141,9 +149,11 @@ impl Seat {
         if std::mem::take(&mut self.is_awaiting) {
             self.pool.dispatch();
             let bytes = lock(&self.worker).answer(self.number)?;
-            let line_end = bytes.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
+            let line_end =
+                bytes.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
             self.info = bytes[..line_end].to_vec();
-            let numbers: Vec<_> = bytes[line_end + 1..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+            let numbers: Vec<_> =
+                bytes[line_end + 1..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
             ensure!(
                 numbers.len() % self.row == 0,
                 "the observation does not have the size of observation_space. Fix that in the environment"

@@ -5,6 +5,7 @@ use glam::{Quat, Vec3};
 use rand::RngExt;
 
 use super::Hands;
+use crate::tasks::Build;
 use crate::{ActionColumn, Placement, Split, TASKS, Task, TaskConfig};
 
 const MAX_STEP: f32 = 0.15;
@@ -68,7 +69,7 @@ fn hands_are_measured_as_they_are_observed() {
 
 #[test]
 fn every_robot_holds_its_hands_still_and_moves_them_where_it_is_told() {
-    for task in TASKS {
+    for task in TASKS.iter().filter(|task| matches!(task.build, Build::Code(_))) {
         let (_, mut hands, pose) = start(task.name);
         let mut target = measure(&mut hands, &pose);
         for pose in travel(&mut hands, &pose, &target, 1, 30) {

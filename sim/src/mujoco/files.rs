@@ -74,7 +74,11 @@ impl ModelFiles {
         Ok(self.compile_and(patch, save)?.1)
     }
 
-    fn compile_and<T>(&self, patch: &str, read: impl FnOnce(*const mjSpec) -> Result<T>) -> Result<(Arc<Model>, T)> {
+    fn compile_and<T>(
+        &self,
+        patch: &str,
+        read: impl FnOnce(*const mjSpec) -> Result<T>,
+    ) -> Result<(Arc<Model>, T)> {
         let patched = || {
             let text = self.contents.get(&self.main)?;
             let end = text.windows(8).rposition(|tag| tag == b"</mujoco")?;

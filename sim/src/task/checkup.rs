@@ -52,10 +52,10 @@ impl Checkup {
         };
         if let Err(error) = outcome {
             checkup.problems.push(format!("{error:#}"));
+        } else if is_constant(checkup.reward) && task.has_goals() {
+            checkup.notes.push("random actions met no goal, so learning needs demonstrations".into());
         } else if is_constant(checkup.reward) {
-            // Goals in order are meant to be learned from demonstrations.
-            let has_goals = task.scene().is_ok_and(|scene| !scene.parts.goals.is_empty());
-            (if has_goals { &mut checkup.notes } else { &mut checkup.problems }).push(format!(
+            checkup.problems.push(format!(
                 "the reward was constant at {} under random actions, so there is nothing to learn from without \
                  demonstrations. Add a term that the robot's motion changes, such as a distance",
                 checkup.reward.unwrap_or_default()[0]

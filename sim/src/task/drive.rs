@@ -152,7 +152,13 @@ struct Ramp {
 
 /// One control step. Servos get a new control in each physics step, as from a robot's own controller:
 /// it makes up for the arm's weight, springs and damping, and motors also get computed-torque feedback.
-pub fn advance(simulation: &mut Simulation, drives: &[Drive], action: &[f32], pose: &[f32], substeps: usize) -> Result<()> {
+pub fn advance(
+    simulation: &mut Simulation,
+    drives: &[Drive],
+    action: &[f32],
+    pose: &[f32],
+    substeps: usize,
+) -> Result<()> {
     let (timestep, mut ramps) = (simulation.model().timestep(), Vec::new());
     for ((drive, &value), &measured) in drives.iter().zip(action).zip(pose) {
         drive.apply(simulation, value, measured);

@@ -51,7 +51,9 @@ impl Task {
             ("score", config.score.is_some()),
             ("goal_key", config.goal_key.is_some()),
         ];
-        if let Some((key, _)) = for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_))) {
+        if let Some((key, _)) =
+            for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_)))
+        {
             bail!("task.{key} is for gym:ID tasks, and {} takes none. Leave it out", config.name);
         }
         ensure!(
@@ -81,7 +83,7 @@ impl Task {
         };
         let task = Self { config: config.clone(), world };
         ensure!(
-            config.goals.is_empty() || task.scene().is_ok_and(|scene| !scene.parts.goals.is_empty()),
+            config.goals.is_empty() || task.has_goals(),
             "{} has no goals for task.goals to choose from. Leave it out",
             config.name
         );
@@ -120,6 +122,10 @@ impl Task {
 
     pub fn is_outside(&self) -> bool {
         matches!(self.world, World::Outside(..))
+    }
+
+    pub fn has_goals(&self) -> bool {
+        self.scene().is_ok_and(|scene| !scene.parts.goals.is_empty())
     }
 
     pub fn has_expert(&self) -> bool {

@@ -22,7 +22,11 @@ impl Scene {
     fn stand_at(&self, simulation: &mut Simulation, rows: &[Vec<f32>], row: usize) {
         let (now, before) = (&rows[row], &rows[row.saturating_sub(1)]);
         simulation.reset();
-        simulation.positions_mut().iter_mut().zip(now).for_each(|(position, &value)| *position = value.into());
+        simulation
+            .positions_mut()
+            .iter_mut()
+            .zip(now)
+            .for_each(|(position, &value)| *position = value.into());
         for (_, joint) in self.model.joints() {
             let linear = match joint.kind {
                 JointKind::Hinge | JointKind::Slide => 1,
@@ -35,7 +39,8 @@ impl Scene {
             }
         }
         let columns = self.parts.drives.iter().zip(&self.spec.actions).zip(self.action_in(before));
-        for ((drive, _), &action) in columns.filter(|((_, column), _)| column.actuation == Actuation::Gripper) {
+        for ((drive, _), &action) in columns.filter(|((_, column), _)| column.actuation == Actuation::Gripper)
+        {
             drive.apply(simulation, action, 0.0);
         }
     }
@@ -52,7 +57,11 @@ impl Task {
         let (scene, mut progress) = (self.scene()?, Progress::default());
         let mut simulation = Simulation::new(&scene.model)?;
         let judge = |(steps, row): (usize, &Vec<f32>)| {
-            simulation.positions_mut().iter_mut().zip(row).for_each(|(position, &value)| *position = value.into());
+            simulation
+                .positions_mut()
+                .iter_mut()
+                .zip(row)
+                .for_each(|(position, &value)| *position = value.into());
             simulation.refresh_frames();
             let success = scene.judge(&simulation, &[], 0.0, &mut progress.goals_met, false).success;
             (Snapshot { steps, state: simulation.state(), progress }, success)
@@ -66,12 +75,14 @@ impl Task {
     pub fn relabel(&self, rows: &[Vec<f32>]) -> Result<Vec<Relabelled>> {
         let scene = self.scene()?;
         let (mut simulation, mut potential) = (Simulation::new(&scene.model)?, 0.0);
-        let mut stages: Vec<_> = (0..scene.parts.goals.len().max(1)).map(|met| (met, Relabelled::default())).collect();
+        let mut stages: Vec<_> =
+            (0..scene.parts.goals.len().max(1)).map(|met| (met, Relabelled::default())).collect();
         for row in 0..rows.len() {
             scene.stand_at(&mut simulation, rows, row);
             simulation.refresh()?;
             let action = scene.action_in(&rows[row.saturating_sub(1)]);
-            let [level, reached] = [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));
+            let [level, reached] =
+                [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));
             let reward = level + reached - std::mem::replace(&mut potential, reached);
             for (met, episode) in &mut stages {
                 if episode.steps.last().is_some_and(|step| step.end.is_some()) {

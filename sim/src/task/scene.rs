@@ -71,7 +71,9 @@ pub struct Scene {
 impl Scene {
     pub fn new(source: Source, model: Arc<Model>, config: &TaskConfig) -> Result<Self> {
         let (name, rate_hz, horizon, parts) = match &source {
-            Source::BuiltIn(name, code) => (*name, code.rate_hz, code.horizon, (code.parts)(&model, config.reward)?),
+            Source::BuiltIn(name, code) => {
+                (*name, code.rate_hz, code.horizon, (code.parts)(&model, config.reward)?)
+            }
             Source::File(file) => {
                 (&*file.name, file.sheet.rate_hz, file.sheet.horizon, file.parts(&model, config)?)
             }
@@ -149,7 +151,13 @@ impl Scene {
     }
 
     /// The weighted sum of the terms that pay their change, or of those that pay their level.
-    pub fn sum_terms(&self, simulation: &Simulation, action: &[f32], pays_change: bool, is_training: bool) -> f64 {
+    pub fn sum_terms(
+        &self,
+        simulation: &Simulation,
+        action: &[f32],
+        pays_change: bool,
+        is_training: bool,
+    ) -> f64 {
         let terms = self.parts.rewards.iter().zip(&self.factors);
         let paid = |(term, &factor): (&RewardTerm, &f64)| {
             (if is_training { factor } else { 1.0 }) * term.weight * (term.measure)(simulation, action)
@@ -159,14 +167,22 @@ impl Scene {
 
     /// Judges the state after a step whose terms paid `reward`, and advances `goals_met`. A goal that
     /// already holds is met in the same step as the one before it.
-    pub fn judge(&self, simulation: &Simulation, noise: &[f32], reward: f64, goals_met: &mut usize, is_training: bool) -> Step {
+    pub fn judge(
+        &self,
+        simulation: &Simulation,
+        noise: &[f32],
+        reward: f64,
+        goals_met: &mut usize,
+        is_training: bool,
+    ) -> Step {
         let (goals, mut step) = (&self.parts.goals, Step { reward: reward as f32, ..Step::default() });
         if goals.is_empty() {
             step.success = (self.parts.success)(simulation);
         } else {
             let mut observation = Vec::new();
             self.observe(simulation, noise, *goals_met, &mut observation);
-            let met = goals[*goals_met..].iter().take_while(|goal| (goal.holds)(simulation, &observation)).count();
+            let met =
+                goals[*goals_met..].iter().take_while(|goal| (goal.holds)(simulation, &observation)).count();
             let factor = if is_training { self.factors[self.parts.rewards.len()] } else { 1.0 };
             *goals_met += met;
             step.reward = (reward + factor * met as f64) as f32;

@@ -124,7 +124,8 @@ impl Control {
 
     fn speeds(&self, joints: &[(String, Actuator)]) -> Result<Vec<Drive>> {
         ensure!(self.target_ranges.is_none(), "control.target_ranges needs control.target_reach. Add that");
-        let speeds = self.max_speed.as_ref().map(|speeds| one_each(speeds, joints.len(), "control.max_speed"));
+        let speeds =
+            self.max_speed.as_ref().map(|speeds| one_each(speeds, joints.len(), "control.max_speed"));
         let speeds = speeds.transpose()?;
         let drive = |(index, (name, actuator)): (usize, &(String, Actuator))| {
             let servo = actuator.servo.context("only servos were chosen")?;
@@ -137,13 +138,22 @@ impl Control {
     }
 
     fn targets(&self, joints: &[(String, Actuator)], reach: &OneOrMore<Number>) -> Result<Vec<Drive>> {
-        ensure!(self.max_speed.is_none(), "joints take speeds or targets. Remove control.max_speed or control.target_reach");
+        ensure!(
+            self.max_speed.is_none(),
+            "joints take speeds or targets. Remove control.max_speed or control.target_reach"
+        );
         let (count, reach) = (joints.len(), one_each(reach, joints.len(), "control.target_reach")?);
         let given = self.target_ranges.as_ref().map_or(count, Vec::len);
-        ensure!(given == count, "control.target_ranges has {given} ranges. Give one for each of the {count} joints");
+        ensure!(
+            given == count,
+            "control.target_ranges has {given} ranges. Give one for each of the {count} joints"
+        );
         let drive = |(index, (name, actuator)): (usize, &(String, Actuator))| {
             let servo = actuator.servo.filter(Servo::holds_position).with_context(|| {
-                format!("the joint {name} cannot take a target through {}. Give it a <position> actuator", actuator.name)
+                format!(
+                    "the joint {name} cannot take a target through {}. Give it a <position> actuator",
+                    actuator.name
+                )
             })?;
             ensure!(reach[index] >= 1e-6, "control.target_reach must be above 0");
             let range = self.target_ranges.as_ref().map_or(servo.joint.range, |ranges| ranges[index].0);

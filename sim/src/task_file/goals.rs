@@ -32,12 +32,16 @@ impl GoalEntry {
                 let find = |(name, value): (&Name, &Number)| {
                     let column = columns.iter().position(|column| *column == name.get_ref());
                     column.map(|column| (column, value.0)).with_context(|| {
-                        format!("{} is not observed. `zpolicy task check --json` lists the columns", name.get_ref())
+                        format!(
+                            "{} is not observed. `zpolicy task check --json` lists the columns",
+                            name.get_ref()
+                        )
                     })
                 };
                 let wanted = values.iter().map(find).collect::<Result<Vec<_>>>()?;
                 Ok(Box::new(move |_, seen| {
-                    let squares = wanted.iter().map(|&(column, value)| (f64::from(seen[column]) - value).powi(2));
+                    let squares =
+                        wanted.iter().map(|&(column, value)| (f64::from(seen[column]) - value).powi(2));
                     squares.sum::<f64>().sqrt() < distance
                 }))
             }
@@ -68,7 +72,8 @@ pub fn build(sheet: &Sheet, lookup: &Lookup, columns: &[&String], chosen: &[Stri
     let spelling = |name: &str| plain(name).replace([' ', '-'], "_");
     let take = |word: &str| {
         let index = names.iter().position(|name| spelling(name) == spelling(word));
-        let index = index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
+        let index =
+            index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
         let holds = known[index].1.take().with_context(|| format!("{key} has {word} twice. Remove one"))?;
         Ok(Goal { name: names[index].to_owned(), holds })
     };

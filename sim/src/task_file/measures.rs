@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::lookup::Lookup;
 use super::sheet::{Conditions, Name, Number, Sheet, Span};
-use crate::task::{GOALS, RewardKind};
 use crate::task::parts::{Condition, Measure, RewardTerm};
+use crate::task::{GOALS, RewardKind};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -105,7 +105,8 @@ impl Term {
 /// Every condition must hold. With none, nothing succeeds.
 pub fn success(sheet: &Sheet, lookup: &Lookup) -> Result<Condition> {
     let Some(conditions) = &sheet.success else { return Ok(Box::new(|_| false)) };
-    all_hold(conditions.get_ref(), sheet, lookup).with_context(|| format!("{}, success", lookup.line(conditions)))
+    all_hold(conditions.get_ref(), sheet, lookup)
+        .with_context(|| format!("{}, success", lookup.line(conditions)))
 }
 
 pub fn all_hold(conditions: &Conditions, sheet: &Sheet, lookup: &Lookup) -> Result<Condition> {

@@ -81,7 +81,12 @@ impl TaskFile {
     }
 
     /// A built-in one. Its model steps without the shapes and textures that only show.
-    pub fn packaged(name: &str, text: &str, package: &Package, physics: Physics) -> Result<(Self, Arc<Model>)> {
+    pub fn packaged(
+        name: &str,
+        text: &str,
+        package: &Package,
+        physics: Physics,
+    ) -> Result<(Self, Arc<Model>)> {
         let sheet = Sheet::parse(text)?;
         let files = package.open(&sheet.model)?;
         let model = files.compile(&format!(r#"{}<compiler discardvisual="true"/>"#, sheet.patch(physics)))?;

@@ -10,8 +10,8 @@ use super::control::Control;
 use super::goals::GoalEntry;
 use super::measures::Term;
 use crate::environment::Layout;
-use crate::task::Physics;
 use crate::render::USUAL_GROUPS;
+use crate::task::Physics;
 
 /// A name of something in the model, with its place in the file.
 pub type Name = Spanned<String>;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Environment, Placement, Snapshot, Split, Task, TaskConfig};
+use crate::{End, Environment, Placement, Snapshot, Split, Task, TaskConfig};
 
 fn task(model: &str, sheet: &str) -> Arc<Task> {
     let folder = tempfile::tempdir().unwrap();
@@ -115,4 +115,80 @@ fn a_mesh_is_drawn_in_its_materials_colour() {
     let pixels = task.renderer().unwrap().draw(&start, 64, 64).unwrap().pixels;
     let red = pixels.chunks(3).filter(|pixel| pixel[0] > 120 && pixel[1] < 70).count();
     assert!((200..3000).contains(&red), "{red}");
+}
+
+/// Two sliders that take position targets, and a goal for each.
+const SLIDERS: &str = "<option gravity='0 0 0' integrator='implicitfast'/><worldbody>
+    <body><joint name='a' type='slide' axis='1 0 0' range='-1 1'/><geom size='0.02' mass='0.1'/></body>
+    <body pos='0 1 0'><joint name='b' type='slide' axis='1 0 0' range='-1 1'/><geom size='0.02' mass='0.1'/></body></worldbody>
+    <actuator><position joint='a' kp='4000' kv='40'/><position joint='b' kp='4000' kv='40' gear='2'/></actuator>";
+const GOALS: &str = "control.target_reach = 0.2
+    goals.second = { when = { joint = 'b', above = 0.15 } }
+    goals.first = { observed = { 'joint_pos.a' = 0.2 }, within = 0.05 }";
+
+fn observation(environment: &dyn Environment) -> Vec<f32> {
+    let mut seen = Vec::new();
+    environment.observe(&mut seen);
+    seen
+}
+
+#[test]
+fn goals_count_in_their_order_and_stay_met() {
+    let run = |order: &str, actions: &[[f32; 2]]| {
+        let mut environment = task(SLIDERS, &format!("{order}\n{GOALS}")).environment().unwrap();
+        let steps: Vec<_> = actions.iter().map(|action| environment.step(action).unwrap()).collect();
+        (
+            Vec::from_iter(steps.iter().map(|step| (step.reward, step.score.unwrap()))),
+            steps[steps.len() - 1].end,
+        )
+    };
+    let (order, ended) = ("order = ['first', 'second']", Some(End::Terminal));
+    assert_eq!(
+        run(order, &[[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0]]),
+        (vec![(1.0, 1.0), (0.0, 1.0), (1.0, 2.0)], ended)
+    );
+    // What was done too soon counts only if it still holds.
+    assert_eq!(run(order, &[[0.0, 1.0], [1.0, 0.0]]), (vec![(0.0, 0.0), (2.0, 2.0)], ended));
+    assert_eq!(run(order, &[[0.0, 1.0], [1.0, -1.0]]), (vec![(0.0, 0.0), (1.0, 1.0)], None));
+    assert_eq!(run("", &[[0.0, 1.0]]), (vec![(1.0, 1.0)], None));
+}
+
+#[test]
+fn a_target_starts_from_the_noisy_pose_and_a_snapshot_keeps_the_noise_and_the_goals() {
+    let sheet = format!(
+        "order = ['second', 'first']\n{GOALS}\nobserve.noise.joint_pos = [0.03, 0]\ncontrol.target_ranges = [[-1, 1], [0, 0.3]]"
+    );
+    let task = task(SLIDERS, &sheet);
+    let [mut environment, mut copy] = [(); 2].map(|()| task.environment().unwrap());
+    let truth = |environment: &dyn Environment| environment.snapshot().unwrap().state[1] as f32;
+    let mut errors = Vec::new();
+    for _ in 0..20 {
+        let seen = observation(&*environment);
+        assert_eq!(pose(&*environment), seen[..2]);
+        errors.push((seen[0] - truth(&*environment)).abs());
+        environment.step(&[-0.1, 1.0]).unwrap();
+        assert!((truth(&*environment) - (seen[0] - 0.02)).abs() < 1e-3);
+    }
+    assert!(
+        errors.iter().all(|error| *error <= 0.0301) && errors.iter().any(|error| *error > 0.02),
+        "{errors:?}"
+    );
+    assert!((pose(&*environment)[1] - 0.3).abs() < 1e-3 && observation(&*environment)[4..] == [1.0, 0.0]);
+
+    copy.reset(Placement { split: Split::Test, episode: 9 }).unwrap();
+    copy.restore(&environment.snapshot().unwrap()).unwrap();
+    for _ in 0..3 {
+        assert_eq!(observation(&*copy), observation(&*environment));
+        assert_eq!(copy.step(&[1.0, -1.0]).unwrap(), environment.step(&[1.0, -1.0]).unwrap());
+    }
+}
+
+#[test]
+fn a_recording_is_rewarded_from_every_stage() {
+    let task = task(SLIDERS, &format!("order = ['first', 'second']\n{GOALS}"));
+    let rows = [[0.0, 0.0], [0.0, 0.2], [0.0, 0.0], [0.2, 0.0]].map(|[a, b]| vec![a, b, 0.0, 0.0]);
+    let stages = task.relabel(&rows).unwrap();
+    let rewards = |stage: usize| Vec::from_iter(stages[stage].steps.iter().map(|step| step.reward));
+    assert_eq!((rewards(0), rewards(1)), (vec![0.0, 0.0, 1.0], vec![1.0]));
+    assert_eq!(stages[1].observations, [[0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0, 0.2, 0.0, 2.0, 1.0, 1.0]]);
 }

@@ -32,6 +32,8 @@ pub use observations::{Matching, array_width};
 pub use outcome::Outcome;
 pub use survey::Summary;
 
+/// How a warning begins that no longer holds once a task has worked the poses out.
+pub const NO_POSES: &str = "it has no poses";
 /// Values in one array or episode, as stored or resampled: 1 GiB of them.
 const MAX_VALUES: usize = 1 << 28;
 
@@ -160,7 +162,14 @@ impl Demonstrations {
     /// value, and other columns are interpolated.
     pub fn resampled(self, rate_hz: f64) -> Result<Self> {
         let resample = |Episode { name, times, values, outcome }| {
-            resample::by_clock(name, &times, rate_hz, &self.columns, |row, column| values[[row, column]], outcome)
+            resample::by_clock(
+                name,
+                &times,
+                rate_hz,
+                &self.columns,
+                |row, column| values[[row, column]],
+                outcome,
+            )
         };
         let episodes = self.episodes.into_iter().map(resample).collect::<Result<_>>();
         Ok(Self { episodes: episodes.with_context(|| format!("cannot resample {}", self.source))?, ..self })

@@ -26,19 +26,25 @@ fn select(word: &str, names: &[&str]) -> Result<Vec<usize>> {
     let (array, span) = word.strip_suffix(']').and_then(|word| word.rsplit_once('[')).unzip();
     let array = plain(array.unwrap_or(word));
     let having = |test: &dyn Fn(&str) -> bool| Vec::from_iter((0..names.len()).filter(|&at| test(names[at])));
-    let mut found = having(&|name| plain(name).strip_prefix(&array).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')));
+    let mut found = having(&|name| {
+        plain(name).strip_prefix(&array).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    });
     if found.is_empty() && !array.contains('.') {
         found = having(&|name| meaning(name).0 == meaning(&array).0);
     }
     ensure!(!found.is_empty(), "there is no {array} among {}", arrays(names));
     let Some(span) = span else { return Ok(found) };
-    let end = |text: &str, usual: usize| if text.trim().is_empty() { Some(usual) } else { text.trim().parse().ok() };
+    let end = |text: &str, usual: usize| {
+        if text.trim().is_empty() { Some(usual) } else { text.trim().parse().ok() }
+    };
     let range = match span.split_once(':') {
         Some((first, last)) => end(first, 0).zip(end(last, found.len())),
         None => span.trim().parse().ok().map(|only: usize| (only, only.saturating_add(1))),
     };
     let part = range.and_then(|(first, last)| found.get(first..last));
-    Ok(part.with_context(|| format!("{array} has {} columns. Write [FIRST:END] within those", found.len()))?.to_vec())
+    Ok(part
+        .with_context(|| format!("{array} has {} columns. Write [FIRST:END] within those", found.len()))?
+        .to_vec())
 }
 
 /// How many of `names` belong to an array.
@@ -49,7 +55,11 @@ pub fn array_width(array: &str, names: &[&str]) -> usize {
 /// Each array with its width, for a message.
 fn arrays(names: &[&str]) -> String {
     let array = |name: &'_ str| name.split_once('.').map_or(name, |(array, _)| array).to_owned();
-    listed(names.chunk_by(|a, b| array(a) == array(b)).map(|same| format!("{} ({})", array(same[0]), same.len())))
+    listed(
+        names
+            .chunk_by(|a, b| array(a) == array(b))
+            .map(|same| format!("{} ({})", array(same[0]), same.len())),
+    )
 }
 
 /// For each of the task's columns, the data's that holds it.
@@ -59,10 +69,14 @@ impl Matching {
     /// The `rules` come first. An array that they leave alone matches one of the same meaning and
     /// width, since another width means another layout.
     pub fn new(task: &[&str], data: &[&str], rules: &[String]) -> Result<Self> {
-        let [wanted, given] = [task, data].map(|names| Vec::from_iter(names.iter().map(|name| meaning(name))));
-        let width = |all: &[(String, usize)], array: &str| all.iter().filter(|column| column.0 == array).count();
+        let [wanted, given] =
+            [task, data].map(|names| Vec::from_iter(names.iter().map(|name| meaning(name))));
+        let width =
+            |all: &[(String, usize)], array: &str| all.iter().filter(|column| column.0 == array).count();
         let mut found = vec![None; task.len()];
-        for (array, first) in wanted.iter().zip(0..).filter(|(column, _)| column.1 == 0).map(|(column, at)| (&column.0, at)) {
+        for (array, first) in
+            wanted.iter().zip(0..).filter(|(column, _)| column.1 == 0).map(|(column, at)| (&column.0, at))
+        {
             if width(&wanted, array) == width(&given, array) {
                 for at in (first..task.len()).filter(|&at| wanted[at].0 == *array) {
                     found[at] = given.iter().position(|column| *column == wanted[at]);
@@ -86,9 +100,17 @@ impl Matching {
         }
         for rule in rules {
             let mut apply = || {
-                let Some((to, from)) = rule.split_once('=') else { bail!("it has no =. Write TASK_COLUMNS=DATA_COLUMNS") };
-                let (to, from) = (select(to, task).context("in the task")?, select(from, data).context("in the data")?);
-                ensure!(to.len() == from.len(), "it gives {} columns from {}. Make them as many", to.len(), from.len());
+                let Some((to, from)) = rule.split_once('=') else {
+                    bail!("it has no =. Write TASK_COLUMNS=DATA_COLUMNS")
+                };
+                let (to, from) =
+                    (select(to, task).context("in the task")?, select(from, data).context("in the data")?);
+                ensure!(
+                    to.len() == from.len(),
+                    "it gives {} columns from {}. Make them as many",
+                    to.len(),
+                    from.len()
+                );
                 to.into_iter().zip(from).for_each(|(to, from)| found[to] = Some(from));
                 Ok(())
             };
@@ -125,8 +147,12 @@ mod tests {
             let data = format!("other {array}0 {array}1");
             assert_eq!(matched("observation.0 observation.1", &data, &[]).unwrap(), [1, 2], "{array}");
         }
-        let nested = "observations/goal/door observations/goal/pot.0 observations/goal/pot.1 observations/observation";
-        assert_eq!(matched("goal/pot.0 goal/pot.1 goal/door.0 observation.0", nested, &[]).unwrap(), [1, 2, 0, 3]);
+        let nested =
+            "observations/goal/door observations/goal/pot.0 observations/goal/pot.1 observations/observation";
+        assert_eq!(
+            matched("goal/pot.0 goal/pot.1 goal/door.0 observation.0", nested, &[]).unwrap(),
+            [1, 2, 0, 3]
+        );
         assert_eq!(matched("tip.x tip.y speed.x", "obs/tip.0 obs/tip.1", &[]).unwrap(), [0, 1, -1]);
         assert_eq!(matched("tip.x tip.y", "tip.y tip.x", &[]).unwrap(), [1, 0]);
         assert_eq!(matched("tip.x speed.x", "obs.0 obs.1", &[]).unwrap(), [0, 1]);

@@ -26,7 +26,8 @@ pub struct Outcomes {
 impl Outcomes {
     /// From named arrays of one number a row.
     pub fn among<'a>(arrays: impl Iterator<Item = (&'a str, &'a [f64])> + Clone) -> Self {
-        let find = |names| arrays.clone().find(|(name, _)| is_among(name, names)).map(|(_, values)| values.to_vec());
+        let find =
+            |names| arrays.clone().find(|(name, _)| is_among(name, names)).map(|(_, values)| values.to_vec());
         Self { rewards: find(REWARDS).unwrap_or_default(), terminals: find(TERMINALS).unwrap_or_default() }
     }
 

@@ -64,7 +64,9 @@ impl Architecture {
 
     /// Whether a segment depends on the pose before it, so that z need not say where it begins.
     pub fn sees_start(&self) -> bool {
-        self.conditioned || self.min_length.is_some() || matches!(self.decoder, DecoderKind::Dmp | DecoderKind::ClosedLoop)
+        self.conditioned
+            || self.min_length.is_some()
+            || matches!(self.decoder, DecoderKind::Dmp | DecoderKind::ClosedLoop)
     }
 }
 
@@ -123,7 +125,8 @@ impl Model {
     pub fn new(mut parameters: Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
         let weights = &mut parameters;
         let has_encoder = architecture.imported.is_none() && architecture.decoder != DecoderKind::None;
-        let inputs = architecture.latent + if architecture.sees_start() { architecture.context(columns) } else { 0 };
+        let inputs =
+            architecture.latent + if architecture.sees_start() { architecture.context(columns) } else { 0 };
         let open_loop = |changes: Box<dyn Decoder>| match architecture.sees_start() {
             true => Box::new(FromStart { changes, length: architecture.length, columns }),
             false => changes,

@@ -27,7 +27,12 @@ impl StopHead {
             return Ok(None);
         };
         Ok(Some(Self {
-            trunk: Mlp::new(parameters, "stop.trunk", &[latent + architecture.context(columns), width], Activation::Relu)?,
+            trunk: Mlp::new(
+                parameters,
+                "stop.trunk",
+                &[latent + architecture.context(columns), width],
+                Activation::Relu,
+            )?,
             output: Linear::near(parameters, "stop.output", (width, 2 * longest), 0.0, 0.1)?,
             shortest,
             longest,

@@ -105,7 +105,18 @@ impl Corpus {
         openings.sort_unstable();
         let (values, _) = ((poses - &mean) / &scale).into_raw_vec_and_offset();
         let poses = Poses { values, columns: columns.len(), openings, contexts: Vec::new() };
-        Ok(Self { columns, poses, mean, scale, training, starts, held_out, sources: described, too_short, has_targets })
+        Ok(Self {
+            columns,
+            poses,
+            mean,
+            scale,
+            training,
+            starts,
+            held_out,
+            sources: described,
+            too_short,
+            has_targets,
+        })
     }
 
     /// Of the normalised training poses from the pose before, within segments of `steps` rows.

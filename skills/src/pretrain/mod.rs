@@ -63,7 +63,7 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         let found = Observations::new(sources, &corpus);
         ensure!(
             !found.names.is_empty(),
-            "skills.condition=observation needs demonstrations that hold observations. Set skills.condition=pose"
+            "skills.condition=observation needs demonstrations that observe more than the pose. Set skills.condition=pose"
         );
         ((observation_mean, observation_scale), observations) = (found.normalisation(&corpus)?, found.names);
     }
@@ -146,12 +146,20 @@ fn descend(
 
 /// The negative evidence lower bound, scaled so that its first term is a mean squared error. Only
 /// the first `found` segments end where a skill was found to end, so only they teach the stop.
-fn loss(skills: &Skills, all: &Poses, spans: &[Range<usize>], found: usize, jitter: f32, stream: &mut Stream) -> Result<Tensor> {
+fn loss(
+    skills: &Skills,
+    all: &Poses,
+    spans: &[Range<usize>],
+    found: usize,
+    jitter: f32,
+    stream: &mut Stream,
+) -> Result<Tensor> {
     let (model, Description { architecture, columns, kl_weight, .. }) = (&skills.model, &skills.description);
     let (device, length) = (skills.device(), architecture.length);
     let mut segments = all.cut(spans, length, device)?;
     if jitter > 0.0 {
-        let noise = Tensor::from_vec(stream.normals(segments.before.elem_count()), segments.before.shape(), device)?;
+        let noise =
+            Tensor::from_vec(stream.normals(segments.before.elem_count()), segments.before.shape(), device)?;
         segments.before = (&segments.before + (noise * f64::from(jitter))?)?;
     }
     let (poses, before, lengths) = (&segments.poses, &segments.before, &segments.lengths);

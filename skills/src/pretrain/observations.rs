@@ -32,7 +32,8 @@ impl<'a> Observations<'a> {
         let shared =
             lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
         let names: Vec<String> = shared.unwrap_or_default().into_iter().cloned().collect();
-        let reader = |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
+        let reader =
+            |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
         let (readers, mut episodes, mut first_row) = (sources.iter().map(reader).collect(), Vec::new(), 0);
         for (index, source) in sources.iter().enumerate() {
             for episode in &source.episodes {

@@ -10,6 +10,7 @@ use super::corpus::{Corpus, starts_in};
 use super::observations::{Observations, evenly};
 use super::{AfterStep, Pretraining, descend};
 use crate::Skills;
+use crate::demos::Role;
 use crate::prior::{Prior, PriorDescription};
 
 /// One row in this many is trained without its observation.
@@ -39,11 +40,16 @@ pub fn train(
     let posterior = |spans: &[Range<usize>]| -> Result<Gaussian> {
         Ok(skills.model.encoder()?.forward(&corpus.poses.cut(spans, length, job.device)?)?.detach())
     };
+    // Where skills are plain actions, the pose is the last action. A prior that could read it would
+    // learn to repeat it and overlook the observation, so it is shown another segment's.
+    let could_copy = !skills.description.architecture.sees_start()
+        && corpus.columns.iter().all(|column| column.role == Role::Action);
     let inputs = |spans: &[Range<usize>], is_blind: fn(usize) -> bool| {
         let mut inputs = Vec::new();
         for (index, span) in spans.iter().enumerate() {
             let observation = observations.before(span.start).filter(|_| !is_blind(index));
-            let pose = &corpus.poses.before(span.start)[..corpus.columns.len()];
+            let shift = if could_copy && observation.is_some() { spans.len() / 2 } else { 0 };
+            let pose = &corpus.poses.before(spans[(index + shift) % spans.len()].start)[..corpus.columns.len()];
             description.write_input(pose, observation.as_deref(), &mut inputs);
         }
         inputs

@@ -48,7 +48,7 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
             let held_out = &skills.held_out()[0];
             (
                 skills.reconstruct(held_out).unwrap().poses,
-                to_host(&skills.prior(held_out, None).unwrap().mean).unwrap(),
+                to_host(&skills.prior(&held_out.poses, None).unwrap().mean).unwrap(),
             )
         };
         assert_eq!((outputs(&read), &read.description), (outputs(&after), &after.description));
@@ -72,8 +72,8 @@ fn still_joints_do_not_flatter_the_error_and_pca_is_exact_on_a_plane() {
 #[test]
 fn a_closed_loop_decoder_comes_back_to_its_path() {
     let skills = pretrained(swings(20, 40), &small(DecoderKind::ClosedLoop, 800), 0);
-    let (path, feedback) = (&skills.held_out()[0], skills.feedback().unwrap().unwrap());
-    let z = to_host(&skills.encode(path, std::slice::from_ref(&(1..11))).unwrap()).unwrap();
+    let (path, feedback) = (&skills.held_out()[0].poses, skills.feedback().unwrap().unwrap());
+    let z = to_host(&skills.encode(&path[2..22], &path[..2]).unwrap()).unwrap();
     let end = |push: f32| {
         let step = |pose: Vec<f32>, step| {
             let pose: Vec<_> = pose.iter().map(|value| value + if step == 3 { push } else { 0.0 }).collect();
@@ -128,7 +128,12 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
         let rows = ends.pop().unwrap();
         let (times, values) =
             ((0..rows).map(|row| row as f64 / 10.0).collect(), Array2::from_shape_vec((rows, 4), values));
-        source.episodes.push(Episode { name: format!("demo_{index}"), times, values: values.unwrap() });
+        source.episodes.push(Episode {
+            name: format!("demo_{index}"),
+            times,
+            values: values.unwrap(),
+            outcome: Default::default(),
+        });
         boundaries.push(ends);
     }
     (source, boundaries)
@@ -139,13 +144,16 @@ fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
     let ((source, truth), [mut hits, mut found, mut skills_cut, mut slips]) = (strokes(40, stream), [0; 4]);
     for (episode, truth) in source.episodes.iter().zip(&truth) {
         let poses = episode.values.as_slice().unwrap();
-        let spans = skills.reconstruct(poses).unwrap().spans;
+        let stretch =
+            StretchReader::new(&source, &source.columns, &[]).unwrap().read(episode, 0..episode.rows());
+        let spans = skills.reconstruct(&stretch).unwrap().spans;
         // True boundaries are 7 apart, so no cut can be counted for two.
         hits +=
             truth.iter().filter(|&&row| spans[1..].iter().any(|span| span.start.abs_diff(row) <= 2)).count();
         let before: Vec<_> =
             spans.iter().flat_map(|span| &poses[4 * span.start.saturating_sub(1)..][..4]).copied().collect();
-        let lengths = skills.decode(&skills.encode(poses, &spans).unwrap(), &before).unwrap().lengths;
+        let lengths =
+            skills.decode(&skills.encode_spans(&stretch, &spans).unwrap(), &before).unwrap().lengths;
         slips += spans.iter().zip(lengths).map(|(span, length)| span.len().abs_diff(length)).sum::<usize>();
         (found, skills_cut) = (found + spans.len() - 1, skills_cut + spans.len());
     }
@@ -167,5 +175,50 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
             "seed {seed}: F1 and the stop's error in steps are {before:.2?} before, and {after:.2?} after"
         );
         assert!(before.0 < 0.6 && after.0 >= 0.8 && after.1 < 1.5);
+    }
+}
+
+/// Each episode is told to move a joint up or down from where it is, and only the observation tells which.
+/// The joint itself lags far behind its targets.
+fn commanded() -> Demonstrations {
+    let (target, sign) =
+        (Column { name: "elbow".into(), role: Role::Joint }, |index: usize| index as f32 % 2.0 * 2.0 - 1.0);
+    let episode = |index: usize| {
+        let value = |(row, column): (usize, usize)| match column {
+            0 => sign(index) * (0.02 * row as f32 + 0.5),
+            1 => sign(index) * 0.02 * row as f32,
+            _ => sign(index),
+        };
+        let (times, values) =
+            ((0..30).map(|row| f64::from(row) / 10.0).collect(), Array2::from_shape_fn((30, 3), value));
+        Episode { name: format!("demo_{index}"), times, values, outcome: Default::default() }
+    };
+    Demonstrations {
+        columns: vec![
+            target.clone(),
+            target.measured(),
+            Column { name: "cue".into(), role: Role::Observation },
+        ],
+        episodes: (0..20).map(episode).collect(),
+        ..Demonstrations::default()
+    }
+}
+
+#[test]
+fn every_decoder_can_read_the_observation_and_writes_targets_from_the_measured_pose() {
+    for decoder in [DecoderKind::Mlp, DecoderKind::Lstm, DecoderKind::Dmp, DecoderKind::ClosedLoop] {
+        let config =
+            SkillsConfig { condition: Some(Condition::Observation), kl_weight: 1.0, ..small(decoder, 400) };
+        let trained = pretrained(commanded(), &config, 0);
+        let skills = Skills::from_file(&trained.to_file().unwrap(), &Device::Cpu).unwrap();
+        let z = Tensor::zeros((1, config.latent), candle_core::DType::F32, &Device::Cpu).unwrap();
+        for sign in [-1.0, 1.0] {
+            let targets = to_host(&skills.decode(&z, &[0.0, sign]).unwrap().poses).unwrap();
+            // A spring starts at rest, so it takes some steps to get ahead of the pose.
+            let early = targets[if decoder == DecoderKind::Dmp { 3 } else { 0 }];
+            assert!((0.25..0.8).contains(&(sign * early)), "{decoder:?}: {targets:?}");
+        }
+        let kept = &skills.held_out()[0];
+        assert!(kept.before[0].abs() < 1e-5 && (kept.poses[0] - 0.5 * kept.before[1]).abs() < 1e-5);
     }
 }

@@ -98,7 +98,8 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     let (size, width) = (skills.description.architecture.latent, skills.description.columns.len());
     let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
-    let mut draws: Vec<_> = z.chunks(size).zip(decode(skills, &z, &skills.description.usual_context())?).collect();
+    let mut draws: Vec<_> =
+        z.chunks(size).zip(decode(skills, &z, &skills.description.usual_context())?).collect();
     draws.sort_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)));
     let ranked = draws
         .into_iter()

@@ -59,7 +59,8 @@ impl std::fmt::Display for Verdict {
             (self.score, self);
         let ([low, high], physics) = (self.score.success_interval.map(percent), physics_name(self.physics));
         if let Some(score) = self.score.score {
-            let error = self.score.score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
+            let error =
+                self.score.score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
             writeln!(formatter, "score       {score:.2}{error}")?;
         }
         writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
@@ -203,8 +204,10 @@ impl Judge {
             .zip(1..)
             .map(|(episode, rank)| (episode, format!("worst-{rank}")));
         for (episode, name) in best.chain(worst) {
-            let (frames, rate) =
-                (Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE, &mut self.log)?, task.spec().rate_hz);
+            let (frames, rate) = (
+                Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE, &mut self.log)?,
+                task.spec().rate_hz,
+            );
             let path = self.folder.join(format!("{stem}-{name}.gif"));
             write_video(&path, &frames, rate)?;
             events.video(&name, verdict.trained_env_steps.unwrap_or(0), &frames, rate)?;

@@ -59,7 +59,8 @@ impl Audition {
 
     pub fn score(&self) -> Result<Scores> {
         let score = |draws| {
-            let (mut rollouts, mut agent) = (Rollouts::new(self.trainer.task()), self.trainer.agent(draws, false));
+            let (mut rollouts, mut agent) =
+                (Rollouts::new(self.trainer.task()), self.trainer.agent(draws, false));
             evaluate(&mut rollouts, &mut agent, self.split(), self.config.eval.episodes, || Ok(()))
         };
         Ok(Scores {

@@ -75,7 +75,10 @@ impl Figure<'_> {
             let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
             let mut marks: Vec<_> = cuts.map(|time| (Mark::Upright(time), Ink::Guide)).collect();
             for (colour, column) in self.drawn_columns() {
-                marks.push((self.line(self.column(&truth.poses[..decoded.len()], column)), Ink::Backdrop(colour)));
+                marks.push((
+                    self.line(self.column(&truth.poses[..decoded.len()], column)),
+                    Ink::Backdrop(colour),
+                ));
                 let skills =
                     spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
                 marks.extend(skills.map(|skill| (self.line(skill), Ink::Series(colour))));

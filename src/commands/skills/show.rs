@@ -114,8 +114,16 @@ fn load(
         let (demos, space, scripted) = (paths.collect(), skills.space(), Some(0));
         let condition = (!skills.architecture.observations.is_empty()).then_some(Condition::Observation);
         let learn = config.skills.learn;
-        let wanted =
-            SkillsConfig { demos, space, scripted, condition, learn, trim: false, prior_steps: 0, ..Default::default() };
+        let wanted = SkillsConfig {
+            demos,
+            space,
+            scripted,
+            condition,
+            learn,
+            trim: false,
+            prior_steps: 0,
+            ..Default::default()
+        };
         gather_demonstrations(&config.task, &config.demos, &wanted, config.seed, false)?.sources
     } else {
         paths.map(|path| demos::load(&path, &config.demos, skills.rate_hz)).collect::<Result<_>>()?

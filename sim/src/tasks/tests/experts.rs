@@ -6,6 +6,11 @@ use super::*;
 use crate::Actuation;
 use crate::task::parts::uniform;
 
+fn horizon(task: &TaskEntry) -> usize {
+    let Build::Code(code) = &task.build else { panic!("{} has no expert", task.name) };
+    code.horizon
+}
+
 fn pose(environment: &dyn Environment) -> Vec<f32> {
     let mut pose = vec![0.0; environment.spec().actions.len()];
     environment.measure_pose(&mut pose);
@@ -48,7 +53,7 @@ fn assert_solves(label: &str, episodes: u64, mut solves: impl FnMut(u64) -> bool
 
 #[test]
 fn every_expert_succeeds_under_both_physics() {
-    for task in TASKS {
+    for task in scripted_tasks() {
         for (physics, episodes) in [(Physics::Fast, 40), (Physics::Exact, 4)] {
             let mut environment = environment(TaskConfig { physics, ..named(task.name) });
             let failures: Vec<_> = (0..episodes)
@@ -74,7 +79,7 @@ fn standing_still_or_moving_at_random_fails() {
                 environment.step(&action).unwrap()
             };
             assert!(
-                !(0..task.horizon).map(|_| step()).collect::<Vec<_>>()[task.horizon - 1].success,
+                !(0..horizon(task)).map(|_| step()).collect::<Vec<_>>()[horizon(task) - 1].success,
                 "{}",
                 task.name
             );
@@ -98,12 +103,13 @@ fn following_the_labels_solves_every_task() {
 #[test]
 fn the_expert_and_its_labels_recover_from_a_learners_mistakes() {
     for task in tasks_with_goals() {
-        let mut environment = environment(TaskConfig { horizon: Some(2 * task.horizon), ..named(task.name) });
+        let mut environment =
+            environment(TaskConfig { horizon: Some(2 * horizon(task)), ..named(task.name) });
         for by_labels in [false, true] {
             assert_solves(&format!("{}, by labels: {by_labels},", task.name), 10, |episode| {
                 start(&mut *environment, Split::Val, episode);
                 let mut stream = Placement { split: Split::Test, episode }.stream();
-                (0..stream.random_range(0..task.horizon * 2 / 3))
+                (0..stream.random_range(0..horizon(task) * 2 / 3))
                     .for_each(|_| _ = step_expert(&mut *environment));
                 let mistake: Vec<_> =
                     pose(&*environment).iter().map(|_| uniform(&mut stream, [-0.2, 0.2]) as f32).collect();
@@ -122,12 +128,12 @@ fn the_expert_and_its_labels_recover_from_a_learners_mistakes() {
 
 #[test]
 fn asking_for_labels_changes_nothing() {
-    for task in TASKS {
+    for task in scripted_tasks() {
         let mut environment = environment(named(task.name));
         run_expert(&mut *environment, 2);
         let unasked = environment.snapshot();
         start(&mut *environment, Split::Val, 2);
-        for step in 0..task.horizon {
+        for step in 0..horizon(task) {
             if step % 10 == 0 {
                 let labels = environment.expert_poses(7).unwrap();
                 assert_eq!(labels.len(), 7 * environment.spec().actions.len());

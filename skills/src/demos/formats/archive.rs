@@ -55,7 +55,10 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         every: intake.batch.every,
         sources: intake.sources.clone(),
         credits: intake.credits.clone(),
-        outcomes: episodes.iter().map(|Episode { outcome, .. }| (outcome.rewards.len(), outcome.is_terminal)).collect(),
+        outcomes: episodes
+            .iter()
+            .map(|Episode { outcome, .. }| (outcome.rewards.len(), outcome.is_terminal))
+            .collect(),
     };
     let rows = episodes.iter().map(Episode::rows).sum();
     write_atomically_with(out, |file| {

@@ -17,7 +17,8 @@ use crate::demos::intake::Intake;
 const MAX_DEPTH: usize = 8;
 const MAX_GROUPS: usize = 10_000;
 /// What repeats other arrays, or describes a whole episode or policy.
-const UNREAD: [&str; 6] = ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask"];
+const UNREAD: [&str; 6] =
+    ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask"];
 
 /// HDF5 puts its signature at the start, or after a user block of 512 × 2ⁿ bytes.
 pub fn superblock(start: &[u8]) -> Option<&[u8]> {

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::choose::{self, excerpt, matches};
 use super::frame::{Frame, Series};
 use super::survey::{Origin, Summary};
-use super::{Column, DemosConfig, Role, labels};
+use super::{Column, DemosConfig, NO_POSES, Role, labels};
 use batch::Batch;
 use warnings::Warnings;
 
@@ -187,7 +187,7 @@ impl<'a> Intake<'a> {
         if self.chosen.is_empty() && !learned.iter().any(|column| column.role.is_pose()) {
             let outcome =
                 if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };
-            notes.push(format!("it has no poses, so {outcome}. To choose, set demos.columns"));
+            notes.push(format!("{NO_POSES}, so {outcome}. To choose, set demos.columns"));
         }
         let is_odd_gripper = |&(column, &[low, high]): &(&Column, &[f32; 2])| {
             column.role == Role::Gripper && (low < -0.05 || high > 1.05)

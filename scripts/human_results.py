@@ -1,0 +1,70 @@
+"""Measures what is learned from human demonstrations alone, and prints the tables of docs/results.md.
+
+Usage: python scripts/human_results.py PROGRAM FOLDER kitchen | orders | reinforce DATA
+       python scripts/human_results.py PROGRAM FOLDER lift
+"""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import median
+
+from command import header, row
+from trials import Trial, Trials, before_and_after, cost, percents
+
+# Settings were tuned with seeds 0 to 2.
+THREE, FIVE = range(3, 6), range(3, 8)
+ORDERS = [
+    "microwave,light,slide,hinge",
+    "top_burner,light,slide,hinge",
+    "microwave,bottom_burner,light,hinge",
+]
+
+trials = Trials(Path(sys.argv[1]), Path(sys.argv[2]))
+
+
+def listed(scores: Iterable[float]) -> str:
+    return ", ".join(f"{score:.2f}" for score in scores)
+
+
+def table(first: str, runs: dict[str, list[Trial]]) -> None:
+    header(first, "the prior alone", "before", "after", "median", "steps", "time", "memory")
+    for name, seeds in runs.items():
+        earlier = (listed(trial.trained[f"score_{when}"] for trial in seeds) for when in ("prior", "before"))
+        after = [trial.tested["score"] for trial in seeds]
+        memory = median(trial.trained["megabytes"] for trial in seeds)
+        row(name, *earlier, listed(after), f"{median(after):.2f}", *cost(seeds), f"{memory:.0f} MB")
+
+
+def defaults() -> dict[str, list[Trial]]:
+    return trials.many({"standard": f"kitchen skills.demos={sys.argv[4]}"}, FIVE)
+
+
+def variants(settings: dict[str, str], seeds: range) -> dict[str, list[Trial]]:
+    """Each has the skills that the default run of its seed pretrained."""
+    defaults()
+    skills = f"skills.demos={sys.argv[4]} skills.file={trials.folder}/standard-SEED/skills.safetensors"
+    return trials.many({name: f"kitchen {skills} {words}" for name, words in settings.items()}, seeds)
+
+
+def kitchen() -> None:
+    table("run", defaults() | variants({"none-replayed": "learner.demo_share=0"}, FIVE))
+
+
+def orders() -> None:
+    settings = {order: f"task.goals={order} train.env_steps=198000" for order in ORDERS}
+    table("`task.goals`", variants(settings, THREE))
+
+
+def reinforce() -> None:
+    table("learner", variants({"reinforce": "learner.name=reinforce policy.variable_nseg=true"}, THREE))
+
+
+def lift() -> None:
+    seeds = trials.many({"human-lift": "human-lift"}, THREE)["human-lift"]
+    header("the prior alone", "before", "after", "steps", "time")
+    row(percents(trial.trained["success_prior"] for trial in seeds), *before_and_after(seeds), *cost(seeds))
+
+
+if __name__ == "__main__":
+    {job.__name__: job for job in (kitchen, orders, reinforce, lift)}[sys.argv[3]]()
