@@ -14,6 +14,8 @@ from trials import Trial, Trials, before_and_after, cost, percents
 
 # Settings were tuned with seeds 0 to 2.
 THREE, FIVE = range(3, 6), range(3, 8)
+# Each trial is scored on `test` under exact physics anyway.
+BRIEFER = "train.score_on_exact=false"
 ORDERS = [
     "microwave,light,slide,hinge",
     "top_burner,light,slide,hinge",
@@ -44,7 +46,7 @@ def variants(settings: dict[str, str], seeds: range) -> dict[str, list[Trial]]:
     """Each has the skills that the default run of its seed pretrained."""
     defaults()
     skills = f"skills.demos={sys.argv[4]} skills.file={trials.folder}/standard-SEED/skills.safetensors"
-    return trials.many({name: f"kitchen {skills} {words}" for name, words in settings.items()}, seeds)
+    return trials.many({name: f"kitchen {skills} {words} {BRIEFER}" for name, words in settings.items()}, seeds)
 
 
 def kitchen() -> None:

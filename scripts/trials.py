@@ -56,7 +56,13 @@ class Trials:
         name, run = f"{name}-{seed}", self.folder / f"{name}-{seed}"
         if not (self.folder / f"{name}.json").exists():
             shutil.rmtree(run, ignore_errors=True)
-        words = [*settings.replace("SEED", str(seed)).split(), f"seed={seed}", "train.pictures=false", "--threads", "1"]
+        words = [
+            *settings.replace("SEED", str(seed)).split(),
+            f"seed={seed}",
+            "train.pictures=false",
+            "--threads",
+            "1",
+        ]
         trained = self.once(name, "train", *words, "--out", run)
         return Trial(run, trained, self.once(f"{name}-test", "eval", run, *ON_TEST))
 

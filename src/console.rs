@@ -33,10 +33,14 @@ pub fn percent(share: f64) -> String {
     format!("{}%", (1000.0 * share).round() / 10.0)
 }
 
+/// The start of a line of results, or nothing for a task with no score.
+pub fn score_first(score: Option<f64>) -> String {
+    score.map_or(String::new(), |score| format!("score {score:.2}, "))
+}
+
 /// On one line, with the task's own score first if it has one.
 pub fn outcome(of: &Score) -> String {
-    let score = of.score.map_or(String::new(), |score| format!("score {score:.2}, "));
-    format!("{score}success {}, return {:.2}", percent(of.success), of.mean_return)
+    format!("{}success {}, return {:.2}", score_first(of.score), percent(of.success), of.mean_return)
 }
 
 /// Notes and a progress bar, mirrored to a log file if there is one.

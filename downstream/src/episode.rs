@@ -41,8 +41,10 @@ pub struct Segment {
     pub situation: Situation,
     pub choice: Choice,
     pub steps: usize,
-    /// The sum over its steps, less the task's cost of a skill.
+    /// What learners read: its steps' rewards, each discounted to its start, less the task's cost of a skill.
     pub reward: f32,
+    /// The same with no discount.
+    pub paid: f32,
     /// What a residual policy did, as one segment for each step.
     pub corrections: Vec<Segment>,
 }
@@ -114,7 +116,7 @@ impl Episode {
     }
 
     pub fn total_reward(&self) -> f64 {
-        self.segments.iter().map(|segment| f64::from(segment.reward)).sum()
+        self.segments.iter().map(|segment| f64::from(segment.paid)).sum()
     }
 
     pub fn steps(&self) -> usize {
@@ -135,7 +137,8 @@ pub(crate) mod tests {
 
     /// One segment for each reward.
     pub fn with_rewards(rewards: &[f32]) -> Episode {
-        let segments = rewards.iter().map(|&reward| Segment { steps: 1, reward, ..Segment::default() });
+        let segments =
+            rewards.iter().map(|&reward| Segment { steps: 1, reward, paid: reward, ..Segment::default() });
         let empty = Episode::new(Placement { split: zpolicy_sim::Split::Val, episode: 0 });
         Episode { segments: segments.collect(), ending: Ending::Stopped, ..empty }
     }

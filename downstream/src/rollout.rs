@@ -9,6 +9,7 @@ use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot, Task, for_each_
 
 use crate::agents::{Agent, Skill};
 use crate::episode::{Ending, Episode, Segment, Situation, Trace};
+use crate::learners::Discount;
 
 /// Wall-clock time by stage, summed over all calls.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,6 +26,8 @@ pub struct Rollouts {
     environments: Vec<Box<dyn Environment>>,
     /// Whether episodes keep their [`Trace`].
     pub traced: bool,
+    /// For the rewards inside a skill.
+    pub discount: Discount,
     pub time: TimeSpent,
     /// Past this moment, episodes end as at a time limit, once a quarter of their horizon has run.
     pub deadline: Option<Instant>,
@@ -36,6 +39,7 @@ impl Rollouts {
             task: task.clone(),
             environments: Vec::new(),
             traced: false,
+            discount: Discount::NONE,
             time: TimeSpent::default(),
             deadline: None,
         }
@@ -101,7 +105,8 @@ impl Rollouts {
             self.time.choosing += lap();
 
             for_each_parallel(&mut running, |_, (lane, skill)| {
-                lane.perform(skill, max_skills).with_context(|| format!("in {}", lane.episode.placement))
+                lane.perform(skill, max_skills, self.discount)
+                    .with_context(|| format!("in {}", lane.episode.placement))
             })?;
             self.time.stepping += lap();
             if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
@@ -146,10 +151,15 @@ impl<'a> Lane<'a> {
         Ok(())
     }
 
-    fn perform(&mut self, Skill { choice, controller }: &mut Skill, max_skills: usize) -> Result<()> {
+    fn perform(
+        &mut self,
+        Skill { choice, controller }: &mut Skill,
+        max_skills: usize,
+        discount: Discount,
+    ) -> Result<()> {
         let Self { environment, episode, pose, .. } = self;
         let (mut action, mut end, mut corrections) = (vec![0.0; pose.len()], None, Vec::new());
-        let (mut steps, mut reward) = (0, -environment.spec().skill_cost);
+        let (mut rewards, cost) = (Vec::new(), environment.spec().skill_cost);
         while end.is_none() && !controller.is_finished() {
             controller.act(*environment, &mut action)?;
             if let Some(trace) = &mut episode.trace {
@@ -163,7 +173,8 @@ impl<'a> Lane<'a> {
             episode.score = step.score;
             corrections
                 .extend(controller.take_correction().map(|made| Segment { reward: step.reward, ..made }));
-            (steps, reward, episode.success, end) = (steps + 1, reward + step.reward, step.success, step.end);
+            rewards.push(step.reward);
+            (episode.success, end) = (step.success, step.end);
         }
         let ending = match end {
             Some(End::Terminal) => Some(Ending::Terminal),
@@ -177,8 +188,9 @@ impl<'a> Lane<'a> {
         episode.segments.push(Segment {
             situation,
             choice: std::mem::take(choice),
-            steps,
-            reward,
+            steps: rewards.len(),
+            reward: discount.within(cost, &rewards),
+            paid: Discount::NONE.within(cost, &rewards),
             corrections,
         });
         environment.observe(&mut episode.last.observation);
@@ -243,7 +255,7 @@ mod tests {
             Task::new(&TaskConfig { name: "baxter-reach".into(), end_on_success, ..Default::default() })
                 .unwrap();
         let mut rollouts = Rollouts::new(&task);
-        rollouts.traced = true;
+        (rollouts.traced, rollouts.discount) = (true, Discount { per_step: 0.5 });
         let placements: Vec<_> = (0..8).map(|episode| Placement { split: Split::Val, episode }).collect();
         let episodes = rollouts.run(&mut Chopped { stop_on, max_skills, chosen: 0 }, &placements).unwrap();
         let play = |trace: &Trace| Playback::new(&task, &trace.start, &trace.actions).unwrap();
@@ -269,7 +281,9 @@ mod tests {
             assert!(episode.ending == Ending::Terminal && episode.success);
             assert_eq!(playback.steps.iter().position(|step| step.success), Some(episode.steps() - 1));
             for (segment, steps) in episode.segments.iter().zip(playback.steps.chunks(4)) {
-                assert_eq!(segment.reward, steps.iter().fold(-0.1, |sum, step| sum + step.reward));
+                assert_eq!(segment.paid, steps.iter().fold(-0.1, |sum, step| sum + step.reward));
+                let discounted = steps.iter().rfold(0.0, |later, step| step.reward + 0.5 * later);
+                assert!((segment.reward - (discounted - 0.1)).abs() < 1e-5);
             }
             assert!(playback.observations.ends_with(&episode.last.observation));
         }

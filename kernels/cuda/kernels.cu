@@ -204,15 +204,6 @@ KERNEL(differences_backward) {
 
 // ---- policy_loss.rs: a thread for each episode, and backward for each of its skills
 
-KERNEL(masked_returns) {
-    float later = 0.0f;
-    for (Index skill = c.size[0]; skill-- > 0;) {
-        Index k = skill * c.threads + i;
-        later = c.in[1][k] != 0.0f ? c.in[0][k] + c.scalar[0] * later : 0.0f;
-        c.out[k] = later;
-    }
-}
-
 KERNEL(loss_terms) {
     Index plane = c.size[0] * c.threads;
     float z = 0.0f, stop = 0.0f, kl = 0.0f;

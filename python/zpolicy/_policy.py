@@ -28,9 +28,7 @@ class Policy:
         """Makes the next step the first of an episode."""
         self._native.reset()
 
-    def act(
-        self, observation: ArrayLike | Mapping[str, Any], pose: ArrayLike | None = None
-    ) -> Array | None:
+    def act(self, observation: ArrayLike | Mapping[str, Any], pose: ArrayLike | None = None) -> Array | None:
         """The next action, or None once the policy has stopped or its horizon has passed.
 
         `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. A policy

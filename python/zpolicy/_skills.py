@@ -39,7 +39,9 @@ class Skills:
         seen = usual if observed is None else checked(observed, "observed", *usual.shape)
         return np.concatenate([poses, seen], axis=1).tobytes()
 
-    def encode(self, segments: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None) -> Array:
+    def encode(
+        self, segments: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None
+    ) -> Array:
         """From [n, length, columns] to the mean z, [n, latent].
 
         `before` is [n, columns], the pose before each segment. It defaults to the segment's first.
@@ -47,9 +49,13 @@ class Skills:
         """
         poses = checked(segments, "segments", None, self.length, len(self.columns))
         first = poses[:, 0] if before is None else checked(before, "before", len(poses), len(self.columns))
-        return unpacked(self._native.encode(poses.tobytes(), self._contexts(first, observed)), -1, self.latent)
+        return unpacked(
+            self._native.encode(poses.tobytes(), self._contexts(first, observed)), -1, self.latent
+        )
 
-    def decode(self, z: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None) -> Array:
+    def decode(
+        self, z: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None
+    ) -> Array:
         """From [n, latent] to [n, length, columns]. A skill that stops early holds NaN after its end.
 
         `before` is [n, columns], where the robot is. It defaults to the demonstrations' mean pose.
@@ -58,7 +64,9 @@ class Skills:
         chosen = checked(z, "z", None, self.latent)
         count, width = len(chosen), len(self.columns)
         start = (
-            np.tile(self._usual_pose, (count, 1)) if before is None else checked(before, "before", count, width)
+            np.tile(self._usual_pose, (count, 1))
+            if before is None
+            else checked(before, "before", count, width)
         )
         data, lengths = self._native.decode(chosen.tobytes(), self._contexts(start, observed), count)
         poses = unpacked(data, count, self.length, width)

@@ -100,13 +100,6 @@ def reference_differences(segments: int, length: int, actions: int) -> Form:
     return forward
 
 
-def returns_to_go(skills: int, episodes: int) -> Form:
-    rewards, mask = wave([skills, episodes], 1.1), episode_mask(skills, episodes)
-    delays = torch.arange(skills) - torch.arange(skills)[:, None]
-    discounts = torch.pow(0.9, delays).triu()
-    return lambda: [discounts @ (rewards * mask)]
-
-
 def episode_losses(skills: int, episodes: int) -> Form:
     shape, mask = [skills, episodes], episode_mask(skills, episodes)
     terms = [variable(shape, frequency) for frequency in [1.1, 1.2, 1.3]]
@@ -139,7 +132,6 @@ OPERATIONS: list[Callable[..., Form]] = [
     gaussian,
     stop_head,
     reference_differences,
-    returns_to_go,
     episode_losses,
     mean_squared_error,
     adam,

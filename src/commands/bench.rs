@@ -119,7 +119,7 @@ fn prepare(scratch: &Path, from: Option<&Path>, chosen: &Layer, device: &Device)
     }
     note("first training a policy to time, on fast physics; --from RUN skips this");
     let warm_up = Layer::from_toml(
-        "task.physics = 'fast'\n[train]\nstop_at_success = 0.9\nvalidate_every = 800\npictures = false",
+        "task.physics = 'fast'\n[train]\nstop_at_success = 0.9\nvalidate_every = 800\npictures = false\nscore_on_exact = false",
     )?;
     let usual_batch =
         chosen.only(|key| key.name != "learner.batch" || chosen.0.contains_key("learner.baseline"));

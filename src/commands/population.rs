@@ -8,7 +8,7 @@ use zpolicy_kernels::Device;
 
 use crate::actor::score_on_test;
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::console::{percent, report};
+use crate::console::{percent, report, score_first};
 use crate::jobs::Packing;
 use crate::plan_folder::{KeptTasks, PlanFolder};
 use crate::population::evolution::{Gene, founders, ranked};
@@ -75,8 +75,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
     let [low, high] = test.success_interval.map(percent);
-    let [val_score, score] = [member.task_score, test.score]
-        .map(|score| score.map_or(String::new(), |score| format!("score {score:.2}, ")));
+    let [val_score, score] = [member.task_score, test.score].map(score_first);
     let text = format!(
         "best      member {best}, with {val_score}success {} and return {val_return:.2} on val\n\
          on test   {score}success {} (95% interval {low} to {high}), return {:.2}\n\

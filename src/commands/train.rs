@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use crate::config::{Layer, preset_or_file, split_words};
-use crate::console::{percent, report};
+use crate::console::{outcome, percent, report};
 use crate::machine::Machine;
 use crate::run::{Summary, resume, start};
 use crate::{ranks, slurm};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A preset (a task's name, gym:ID, two-demos, transfer or reference), a task file or a file of settings, then any settings
+    /// A preset (a task's name, gym:ID, two-demos, human-lift, transfer or reference), a task file or a file of settings, then any settings
     #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
     words: Vec<String>,
     /// The run folder, which must be new or empty [default: runs/TASK-N]
@@ -54,10 +54,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let score = summary.score_before.zip(summary.score).map_or(String::new(), |(before, after)| {
         format!("score    {}{before:.2} before, {after:.2} after\n", alone(summary.score_prior.map(number)))
     });
+    let exact = summary.exact.map_or(String::new(), |exact| format!("on exact {}\n", outcome(&exact)));
     let text = format!(
         "{score}success  {}{} before, {} after (95% interval {low} to {high}), greedy on val\n\
          return   {}{return_before:.2} before, {mean_return:.2} after\n\
-         trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
+         {exact}trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
          besides  {} steps for demonstrations, {} for validation\n\
          run      {folder}",
         alone(summary.success_prior.map(percent)),

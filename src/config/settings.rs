@@ -63,6 +63,8 @@ pub struct TrainConfig {
     pub milestone_seconds: f64,
     /// Draw `curve.png` and `policy.gif` at the end.
     pub pictures: bool,
+    /// After training on `fast` physics, score on `exact` too.
+    pub score_on_exact: bool,
 }
 
 impl Default for TrainConfig {
@@ -79,6 +81,7 @@ impl Default for TrainConfig {
             keep_latest: 3,
             milestone_seconds: 600.0,
             pictures: true,
+            score_on_exact: true,
         }
     }
 }

@@ -138,7 +138,7 @@ impl Population {
                 "--resume"
             } else {
                 let fixed = Layer::from_toml(
-                    "train = { pictures = false, stop_at_success = 'none', seconds = 'none' }",
+                    "train = { pictures = false, score_on_exact = false, stop_at_success = 'none', seconds = 'none' }",
                 )?;
                 chosen = self.base()?.under(&fixed).under(&chosen);
                 chosen.set("seed", config.seed + index as u64)?;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, Standing, best};
-use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Trainer, run_episodes};
+use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Score, Trainer, evaluate, run_episodes};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
-use zpolicy_sim::{Split, WorkerFault};
+use zpolicy_sim::{Physics, Split, Task, TaskConfig, WorkerFault};
 
 use super::folder::SUMMARY;
 use super::rows;
@@ -46,6 +46,8 @@ pub struct Summary {
     #[serde(rename = "return")]
     pub mean_return: f64,
     pub skills_used: f64,
+    /// The same episodes under `exact` physics, after training on `fast`.
+    pub exact: Option<Score>,
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -259,6 +261,7 @@ impl Run {
         let score = self
             .trainer
             .validate(Draws::Greedy, self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
+        let exact = self.score_on_exact()?;
         let (counters, before, seconds) = (self.header.standing.counters, self.header.before, self.seconds());
         let (folder, prior) = (&self.writer.folder, self.header.prior);
         let summary = Summary {
@@ -272,7 +275,10 @@ impl Run {
                 .iter()
                 .map(|source| source.simulated_steps)
                 .sum(),
-            validation_steps: self.header.standing.validation_steps + score.env_steps,
+            validation_steps: self.header.standing.validation_steps
+                + score.env_steps
+                + exact.map_or(0, |exact| exact.env_steps),
+            exact,
             seconds,
             score_prior: prior.and_then(|prior| prior.score),
             score_before: before.score,
@@ -300,6 +306,18 @@ impl Run {
             self.writer.log.warn(&format!("the run is saved, but not all its pictures: {error:#}"));
         }
         Ok(summary)
+    }
+
+    /// A policy may exploit what the fast model gets wrong.
+    fn score_on_exact(&self) -> Result<Option<Score>> {
+        let (task, Config { train, eval, .. }) = (self.trainer.task(), &self.config);
+        if !(train.score_on_exact && task.has_two_physics() && task.config().physics == Physics::Fast) {
+            return Ok(None);
+        }
+        let exact = Task::new(&TaskConfig { physics: Physics::Exact, ..task.config().clone() })?;
+        let (mut rollouts, mut agent) = (Rollouts::new(&exact), self.trainer.agent(Draws::Greedy, false));
+        evaluate(&mut rollouts, &mut agent, Split::Val, eval.episodes, || Ok(self.writer.stop.check()?))
+            .map(Some)
     }
 
     fn draw_pictures(&self) -> Result<()> {

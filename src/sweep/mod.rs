@@ -132,7 +132,7 @@ impl Sweep {
         let mut run = if folder.holds_a_run() {
             resume(&folder.0, &none, device)?
         } else {
-            let quiet = Layer::from_toml("train.pictures = false")?;
+            let quiet = Layer::from_toml("train = { pictures = false, score_on_exact = false }")?;
             let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
             let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
             let mut chosen = quiet.under(&self.folder.with_kept_task(kept, asked)?);

@@ -37,6 +37,7 @@ impl Search {
         let LearnerConfig { candidates, iterations, lookahead, .. } = self.config;
         let (latent, placement) = (agent.hierarchy.policy.latent, lane.episode.placement);
         let discount = Discount::new(&self.config, &agent.hierarchy.skills);
+        self.imagination.discount = discount;
         let start = lane
             .environment
             .snapshot()

@@ -12,6 +12,7 @@ use super::commands::action_columns;
 use super::in_task::states_in_task;
 use crate::episode::{Choice, Ending, Episode, Segment, Situation};
 use crate::hierarchy::Hierarchy;
+use crate::learners::Discount;
 
 /// Demonstrations that are relabelled at once, which bounds the memory.
 const AT_ONCE: usize = 32;
@@ -31,6 +32,7 @@ pub fn transitions(
     hierarchy: &Hierarchy,
     sources: &[Demonstrations],
     capacity: usize,
+    discount: Discount,
 ) -> Result<Vec<Episode>> {
     let architecture = &hierarchy.skills.description.architecture;
     let all: Vec<_> =
@@ -59,7 +61,7 @@ pub fn transitions(
                 };
                 let cut = Cut::new(task.spec(), hierarchy, source, shown, first)?;
                 for stage in &stages {
-                    episodes.extend(cut.episode(task.spec(), hierarchy, stage)?);
+                    episodes.extend(cut.episode(task.spec(), hierarchy, stage, discount)?);
                 }
             }
             number += 1;
@@ -168,7 +170,13 @@ impl Cut {
     }
 
     /// `None` if it has ended before the first skill.
-    fn episode(&self, spec: &Spec, hierarchy: &Hierarchy, stage: &Relabelled) -> Result<Option<Episode>> {
+    fn episode(
+        &self,
+        spec: &Spec,
+        hierarchy: &Hierarchy,
+        stage: &Relabelled,
+        discount: Discount,
+    ) -> Result<Option<Episode>> {
         let (count, mut episode) =
             (stage.steps.len(), Episode::new(Placement { split: Split::Val, episode: 0 }));
         let used = &self.skills[..self.skills.partition_point(|(steps, _)| steps.start < count)];
@@ -186,13 +194,14 @@ impl Cut {
             prior: priors.next().unwrap_or_default(),
         };
         for (index, (steps, z)) in used.iter().enumerate() {
-            let steps = &stage.steps[steps.start..steps.end.min(count)];
+            let rewards: Vec<_> =
+                stage.steps[steps.start..steps.end.min(count)].iter().map(|step| step.reward).collect();
             episode.segments.push(Segment {
                 situation: situation(index),
                 choice: Choice { z: z.clone(), label: z.clone(), ..Choice::default() },
-                steps: steps.len(),
-                reward: steps.iter().fold(-spec.skill_cost, |sum, step| sum + step.reward),
-                corrections: Vec::new(),
+                steps: rewards.len(),
+                reward: discount.within(spec.skill_cost, &rewards),
+                ..Segment::default()
             });
         }
         episode.last = situation(used.len());

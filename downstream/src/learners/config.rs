@@ -50,7 +50,8 @@ pub struct LearnerConfig {
     /// `train.episodes`, so a run that is extended equals one that was planned longer.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub decay_episodes: u64,
-    /// What a reward is worth for each skill of full length that it lies ahead.
+    /// What a reward is worth for each skill of full length that it lies ahead. Each step
+    /// counts, inside a skill too.
     #[schemars(range(min = 0, max = 1))]
     pub discount: f64,
     /// For `reinforce`: `mean` takes the other episodes' mean return at the same skill. `learned` adds a network's

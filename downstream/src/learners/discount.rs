@@ -11,6 +11,8 @@ pub struct Discount {
 }
 
 impl Discount {
+    pub const NONE: Self = Self { per_step: 1.0 };
+
     /// `learner.discount` is for a skill of full length.
     pub fn new(config: &LearnerConfig, skills: &Skills) -> Self {
         Self { per_step: config.discount.powf((skills.description.architecture.length as f64).recip()) }
@@ -21,6 +23,14 @@ impl Discount {
     pub fn across(self, episode: &Episode, skill: usize) -> f32 {
         let goes_on = skill + 1 < episode.segments.len() || episode.ending.is_limit();
         if goes_on { self.over(&episode.segments[skill]) } else { 0.0 }
+    }
+
+    /// A skill's reward in the semi-Markov return. Were the steps inside it not discounted, a long
+    /// skill would earn more than two short ones that do the same.
+    pub fn within(self, cost: f32, rewards: &[f32]) -> f32 {
+        let discounted =
+            rewards.iter().zip(0..).map(|(reward, step)| reward * self.per_step.powi(step) as f32);
+        discounted.fold(-cost, |sum, reward| sum + reward)
     }
 
     pub fn over(self, segment: &Segment) -> f32 {
@@ -54,6 +64,21 @@ mod tests {
     use super::*;
     use crate::Ending;
     use crate::episode::tests::with_rewards;
+
+    #[test]
+    fn a_return_is_the_same_however_its_steps_are_cut_into_skills() {
+        let (discount, rewards) = (Discount { per_step: 0.5 }, [8.0, 4.0, -8.0, 16.0, 32.0, 64.0]);
+        for length in 1..=6 {
+            let skill = |steps: &[f32]| Segment {
+                steps: steps.len(),
+                reward: discount.within(0.0, steps),
+                ..Segment::default()
+            };
+            let episode =
+                Episode { segments: rewards.chunks(length).map(skill).collect(), ..with_rewards(&[]) };
+            assert_eq!(discount.returns(&episode)[0], 14.0);
+        }
+    }
 
     #[test]
     fn a_longer_skill_discounts_more_and_only_a_limit_is_bootstrapped() {

@@ -9,7 +9,7 @@ mod tests;
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
-use zpolicy_kernels::fused::{episode_losses, returns_to_go, stop_head};
+use zpolicy_kernels::fused::{episode_losses, stop_head};
 use zpolicy_kernels::{Adam, State, to_host};
 
 use super::baseline::Baseline;
@@ -55,7 +55,7 @@ impl Reinforce {
 impl Learner for Reinforce {
     fn gradients(
         &mut self,
-        &Lesson { policy, batch, schedule, team, .. }: &Lesson,
+        &Lesson { policy, batch, schedule, discount, team }: &Lesson,
         _: usize,
     ) -> Result<Gradients> {
         let (config, device) = (&self.config, policy.parameters.device());
@@ -65,8 +65,8 @@ impl Learner for Reinforce {
         let (stop, kl) =
             (stop_head(&heads.stop_logits, &table.stops()?)?, config.divergence(&heads.z, &z, &inputs)?);
 
-        let rewards = table.tensor(|segment| segment.reward)?;
-        let returns = to_host(&returns_to_go(&rewards, &table.tensor(|_| 1.0)?, config.discount as f32)?)?;
+        let returns: Vec<_> = batch.episodes.iter().map(|episode| discount.returns(episode)).collect();
+        let returns = to_host(&table.gather(|episode, skill| returns[episode][skill])?)?;
         // Rewarding an unlikely choice of stop raises its entropy.
         let bonus =
             table.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());

@@ -123,6 +123,7 @@ impl Trainer {
             hierarchy,
             entry,
         };
+        trainer.rollouts.discount = Discount::new(setup.learner, &trainer.hierarchy.skills);
         trainer.set_counters(Counters::default());
         Ok(trainer)
     }
@@ -130,7 +131,13 @@ impl Trainer {
     /// Fills the replay buffer's share of demonstrations, and takes their states to start from.
     pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<()> {
         if let Some(replay) = self.learner.replay().filter(|_| self.config.demo_share > 0.0) {
-            let episodes = transitions(&self.task, &self.hierarchy, sources, self.config.replay)?;
+            let episodes = transitions(
+                &self.task,
+                &self.hierarchy,
+                sources,
+                self.config.replay,
+                self.rollouts.discount,
+            )?;
             ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
             replay.add_demonstrations(&episodes);
             self.hierarchy.policy.update_normaliser(&episodes, Team::alone());

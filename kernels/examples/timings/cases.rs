@@ -21,8 +21,7 @@ pub struct Case {
 }
 
 pub fn all(device: &Device) -> Result<Vec<Case>> {
-    let cases =
-        [linear, layer_norm, lstm, gaussian, stop_head, differences, returns, losses, squared_error, adam];
+    let cases = [linear, layer_norm, lstm, gaussian, stop_head, differences, losses, squared_error, adam];
     cases.iter().map(|case| case(device)).collect()
 }
 
@@ -161,16 +160,6 @@ fn differences(device: &Device) -> Result<Case> {
 fn mask(device: &Device) -> Result<Tensor> {
     let values = (0..SKILLS * EPISODES).map(|cell| f32::from(cell / EPISODES <= cell % EPISODES % SKILLS));
     Ok(Tensor::from_vec(values.collect(), (SKILLS, EPISODES), device)?)
-}
-
-fn returns(device: &Device) -> Result<Case> {
-    let inputs = [wave((SKILLS, EPISODES), 1.1, 1.0, device)?, mask(device)?];
-    Ok(Case {
-        operation: "returns_to_go",
-        sizes: vec![("skills", SKILLS), ("episodes", EPISODES)],
-        fused: passes(&inputs, |[rewards, mask]| Ok(vec![fused::returns_to_go(rewards, mask, 0.9)?])),
-        plain: passes(&inputs, |[rewards, mask]| Ok(vec![plain::returns_to_go(rewards, mask, 0.9)?])),
-    })
 }
 
 fn losses(device: &Device) -> Result<Case> {

@@ -21,7 +21,7 @@ pub use gaussian::{Gaussian, GaussianOutput, UNIT_VARIANCE};
 pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
 pub use lstm::{LstmState, lstm};
-pub use policy_loss::{episode_losses, returns_to_go};
+pub use policy_loss::episode_losses;
 pub use squared_error::mean_squared_error;
 pub(crate) use squared_error::sum_of_squares;
 pub use stop::{StopOutput, stop_head};

@@ -84,15 +84,6 @@ pub fn reference_differences(
     Tensor::stack(&changes, 1)
 }
 
-pub fn returns_to_go(rewards: &Tensor, mask: &Tensor, discount: f32) -> Result<Tensor> {
-    let mut returns = vec![rewards.get(0)?.zeros_like()?];
-    for skill in (0..rewards.dim(0)?).rev() {
-        let later = returns[0].affine(discount.into(), 0.0)?;
-        returns.insert(0, ((rewards.get(skill)? + later)? * mask.get(skill)?)?);
-    }
-    Tensor::stack(&returns[..returns.len() - 1], 0)
-}
-
 pub fn episode_losses([z, stop, kl]: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
     let mask = weights.get(2)?;
     let sum = |term: &Tensor, weight: Tensor| (term.reshape(mask.shape())? * weight * &mask)?.sum(0);

@@ -1,24 +1,10 @@
-//! Returns and the policy-gradient loss over episodes of unequal length. A mask is 1 for a skill
+//! The policy-gradient loss over episodes of unequal length. A mask is 1 for a skill
 //! that ran and 0 after its episode's end, and what lies under a 0 is never read into a result.
 
 use candle_core::{Result, Tensor};
 
 use super::{expect_shape, planes, planes_mut};
 use crate::launch::{Launch, kernel, with_gradient};
-
-/// `rewards`, `mask` and the result are [skills, episodes]. Returns are data, and carry no gradient.
-pub fn returns_to_go(rewards: &Tensor, mask: &Tensor, discount: f32) -> Result<Tensor> {
-    let (skills, threads) = rewards.dims2()?;
-    expect_shape("the mask", mask, (skills, threads))?;
-    Launch {
-        kernel: masked_returns(),
-        inputs: &[rewards, mask],
-        sizes: &[skills],
-        scalars: &[discount],
-        threads,
-    }
-    .output((skills, threads))
-}
 
 /// `terms` are log p(z), log p(stop) and the KL, each [skills × episodes]. `weights`
 /// [3, skills, episodes] holds z's advantage, the stop's advantage and the mask. Returns, as
@@ -43,21 +29,6 @@ pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
         let all = launch.output((3, threads))?;
         Ok([Some(all.get(0)?), Some(all.get(1)?), Some(all.get(2)?)])
     })
-}
-
-kernel! {
-    fn masked_returns(call, out) {
-        let ([rewards, mask, ..], [discount, ..]) = (call.inputs, call.scalars);
-        let episodes = out.len() / call.sizes[0];
-        let mut later = vec![0.0; episodes];
-        let rows = out.rchunks_exact_mut(episodes).zip(rewards.rchunks_exact(episodes)).zip(mask.rchunks_exact(episodes));
-        for ((out, rewards), mask) in rows {
-            for ((later, reward), &used) in later.iter_mut().zip(rewards).zip(mask) {
-                *later = if used != 0.0 { reward + discount * *later } else { 0.0 };
-            }
-            out.copy_from_slice(&later);
-        }
-    }
 }
 
 kernel! {

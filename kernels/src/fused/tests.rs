@@ -183,12 +183,8 @@ fn reference_differences_match() {
 }
 
 #[test]
-fn returns_and_losses_match() {
+fn losses_match() {
     for (episodes, skills, scale) in cases() {
-        let inputs = [random("rewards", (skills, episodes), scale), mask(skills, episodes)];
-        let fused = |t: &[Tensor]| Ok(vec![returns_to_go(&t[0], &t[1], 0.9)?]);
-        compare("returns", &inputs, 0, &fused, &|t| Ok(vec![plain::returns_to_go(&t[0], &t[1], 0.9)?]));
-
         let advantage = |name| random(name, (skills, episodes), scale);
         let mut inputs = Vec::from(["z", "stop", "kl"].map(|name| random(name, skills * episodes, 1.0)));
         inputs.push(Tensor::stack(&[advantage("a"), advantage("b"), mask(skills, episodes)], 0).unwrap());
@@ -212,7 +208,6 @@ fn mean_squared_error_matches() {
 fn nothing_under_the_mask_reaches_a_result() {
     let mask = Tensor::new(&[[1f32], [0.0]], device()).unwrap();
     let values = Tensor::new(&[[2f32], [f32::NAN]], device()).unwrap();
-    assert_eq!(to_host(&returns_to_go(&values, &mask, 1.0).unwrap()).unwrap(), [2.0, 0.0]);
     let (term, weights) =
         (values.flatten_all().unwrap(), Tensor::stack(&[&values, &values, &mask], 0).unwrap());
     assert_eq!(to_host(&episode_losses([&term; 3], &weights).unwrap()).unwrap(), [-4.0, -4.0, 2.0]);

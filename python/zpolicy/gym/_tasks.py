@@ -56,7 +56,7 @@ def _check_render_mode(mode: str | None) -> None:
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
-    """A built-in task or a task file. `info` has `is_success`, any `score`, and the `pose` that a policy needs."""
+    """A built-in task or a task file. `info` has `is_success`, any `score`, and a policy's `pose`."""
 
     metadata: Info = {"render_modes": ["rgb_array"]}
     observations: list[str]

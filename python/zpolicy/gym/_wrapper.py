@@ -50,7 +50,9 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             if absent := self._follower.absent():
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
         elif skills and skills.observations:
-            raise _native.Error("these skills read the observation. Give a function that passes it to their `decode`")
+            raise _native.Error(
+                "these skills read the observation. Give a function that passes it to their `decode`"
+            )
         elif skills and not (skills._are_actions and len(skills.columns) == self._width):
             raise _native.Error(
                 f"these skills hold {', '.join(skills.columns)}, and not the environment's "

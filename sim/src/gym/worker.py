@@ -124,7 +124,9 @@ def rules_for(env: Any, recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_number(value: Any) -> float | None:
-    is_scalar = isinstance(value, int | float) or getattr(value, "size", 0) == 1 and value.dtype.kind in "biuf"
+    is_scalar = (
+        isinstance(value, int | float) or getattr(value, "size", 0) == 1 and value.dtype.kind in "biuf"
+    )
     return float(value.item() if hasattr(value, "item") else value) if is_scalar else None
 
 
@@ -137,14 +139,19 @@ class Referee:
         if self.rule not in ("none", "return", "max_reward") and not self.rule.startswith("info:"):
             raise UnusableError(f"task.score is `{self.rule}`. Give return, max_reward, info:KEY or none")
         self.success, self.score = False, math.nan
-        self.unseen = {"task.success_key": (self.key or "").lstrip("!"), "task.score": self.rule.partition(":")[2]}
+        self.unseen = {
+            "task.success_key": (self.key or "").lstrip("!"),
+            "task.score": self.rule.partition(":")[2],
+        }
 
     def watch(self, reward: float, info: dict[str, Any], is_over: bool) -> None:
         # A key may come only with the last step.
         self.unseen = {setting: key for setting, key in self.unseen.items() if key and key not in info}
         if is_over and self.unseen:
             setting, key = self.unseen.popitem()
-            raise UnusableError(f"{setting} names `{key}`, and the keys of info are: {', '.join(map(str, info))}")
+            raise UnusableError(
+                f"{setting} names `{key}`, and the keys of info are: {', '.join(map(str, info))}"
+            )
         if self.key is None:
             holds = bool(info.get("is_success", info.get("success", False)))
         else:
@@ -183,7 +190,7 @@ class Environment:
         return getattr(layer, name, None)
 
     def rate_hz(self) -> float:
-        """Where there is a `control_hz`, `dt` is the physics step. Some keep their robot in an inner environment."""
+        """Beside a `control_hz`, `dt` is the physics step. Some keep their robot in an inner environment."""
         inner = [part for part in vars(self.env.unwrapped).values() if isinstance(part, self.base)]
         steps = [self.attribute("dt"), *(getattr(part, "dt", None) for part in inner)]
         rates = [
@@ -199,7 +206,11 @@ class Environment:
         """Of each part of a space, in the order in which it flattens."""
         if not isinstance(space, self.spaces.Dict):
             return [(path or "observation", int(self.spaces.flatdim(space)))]
-        return [size for key, part in space.spaces.items() for size in self.sizes(part, f"{path}/{key}".lstrip("/"))]
+        return [
+            size
+            for key, part in space.spaces.items()
+            for size in self.sizes(part, f"{path}/{key}".lstrip("/"))
+        ]
 
     def describe(self, _: None) -> bytes:
         self.reset(0)
@@ -224,7 +235,7 @@ class Environment:
                 self.spaces.flatten(self.seen["desired_goal"], observation[key])
                 for key in ("desired_goal", "achieved_goal")
             )
-            parts.append(desired.astype(float) - achieved)
+            parts.append(self.numpy.asarray(desired, float) - self.numpy.asarray(achieved))
         return self.numpy.concatenate([*parts, self.goal]).astype("<f4").tobytes()
 
     def goal_in(self, info: dict[str, Any]) -> Any:
@@ -237,8 +248,9 @@ class Environment:
         except (KeyError, TypeError, ValueError):
             if key is None:
                 return self.numpy.zeros(0)
+            keys = ", ".join(map(str, info))
             raise UnusableError(
-                f"task.goal_key names `{key}`, which is no array in reset's info. Its keys are: {', '.join(map(str, info))}"
+                f"task.goal_key names `{key}`, which is no array in reset's info. Its keys are: {keys}"
             ) from None
 
     def reset(self, seed: int) -> bytes:

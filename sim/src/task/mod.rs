@@ -124,6 +124,14 @@ impl Task {
         matches!(self.world, World::Outside(..))
     }
 
+    /// Whether `task.physics` changes anything.
+    pub fn has_two_physics(&self) -> bool {
+        self.scene().is_ok_and(|scene| match &scene.source {
+            Source::BuiltIn(..) => true,
+            Source::File(file) => !file.sheet.patch(Physics::Fast).is_empty(),
+        })
+    }
+
     pub fn has_goals(&self) -> bool {
         self.scene().is_ok_and(|scene| !scene.parts.goals.is_empty())
     }

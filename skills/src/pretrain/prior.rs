@@ -49,7 +49,8 @@ pub fn train(
         for (index, span) in spans.iter().enumerate() {
             let observation = observations.before(span.start).filter(|_| !is_blind(index));
             let shift = if could_copy && observation.is_some() { spans.len() / 2 } else { 0 };
-            let pose = &corpus.poses.before(spans[(index + shift) % spans.len()].start)[..corpus.columns.len()];
+            let pose =
+                &corpus.poses.before(spans[(index + shift) % spans.len()].start)[..corpus.columns.len()];
             description.write_input(pose, observation.as_deref(), &mut inputs);
         }
         inputs

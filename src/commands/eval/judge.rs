@@ -13,7 +13,7 @@ use zpolicy_sim::{Origin, Physics};
 
 use crate::actor::Actor;
 use crate::config::Layer;
-use crate::console::{Log, percent};
+use crate::console::{Log, percent, score_first};
 use crate::film::{DEFAULT_SIZE, Film};
 use crate::run::names_in;
 
@@ -45,7 +45,7 @@ impl Verdict {
         let (Score { success, mean_return, .. }, [low, high]) =
             (self.score, self.score.success_interval.map(percent));
         let trained = self.trained_episodes.unwrap_or(0);
-        let score = self.score.score.map_or(String::new(), |score| format!("score {score:.2}, "));
+        let score = score_first(self.score.score);
         format!(
             "{trained:>9} episodes: {score}success {} ({low} to {high}), return {mean_return:.2}",
             percent(success)

@@ -10,7 +10,7 @@ use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
-use crate::console::{Log, percent};
+use crate::console::{Log, percent, score_first};
 use crate::film::Film;
 
 const EPISODES_FILMED: u64 = 2;
@@ -95,7 +95,7 @@ impl Scores {
             let [low, high] = score.success_interval.map(percent);
             format!(
                 "  {name:<8} {}success {} ({low} to {high}), return {:.2}",
-                score.score.map_or(String::new(), |score| format!("score {score:.2}, ")),
+                score_first(score.score),
                 percent(score.success),
                 score.mean_return
             )

@@ -107,10 +107,10 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         };
         segments.push(Segment {
             situation,
-            corrections: Vec::new(),
             choice,
             steps: 10,
             reward: expected["rewards"][skill],
+            ..Segment::default()
         });
     }
 
