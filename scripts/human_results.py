@@ -46,7 +46,9 @@ def variants(settings: dict[str, str], seeds: range) -> dict[str, list[Trial]]:
     """Each has the skills that the default run of its seed pretrained."""
     defaults()
     skills = f"skills.demos={sys.argv[4]} skills.file={trials.folder}/standard-SEED/skills.safetensors"
-    return trials.many({name: f"kitchen {skills} {words} {BRIEFER}" for name, words in settings.items()}, seeds)
+    return trials.many(
+        {name: f"kitchen {skills} {words} {BRIEFER}" for name, words in settings.items()}, seeds
+    )
 
 
 def kitchen() -> None:

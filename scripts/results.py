@@ -1,6 +1,6 @@
 """Measures the learning results in docs/results.md, and prints each as a Markdown table.
 
-Usage: python scripts/results.py PROGRAM FOLDER lift | reach | human PATH/TO/BaxterLift [KEY=VALUE ...]
+Usage: python scripts/results.py PROGRAM FOLDER lift | reach
 The runs stay in FOLDER.
 """
 
@@ -32,7 +32,8 @@ def lift() -> None:
         "whole run",
         "memory",
     )
-    for seed in range(3):
+    # The defaults were tuned with seeds 0 to 2.
+    for seed in range(3, 6):
         run = FOLDER / f"lift-{seed}"
         trained = zpolicy("train", f"seed={seed}", "--out", run)
         before, after = (zpolicy("eval", run, "--checkpoint", which, *ON_TEST) for which in ("0", "last"))
@@ -47,24 +48,6 @@ def lift() -> None:
         )
         cost = f"{trained['seconds']:.0f} s", f"{trained['megabytes']:.0f} MB"
         row(seed, share(before), share(after), interval, fast, reached, *cost)
-
-
-def human() -> None:
-    header("seed", "return before", "return after", "success before", "success after", "whole run")
-    for seed in range(3):
-        run = FOLDER / f"human-{seed}"
-        trained = zpolicy("train", f"skills.demos={sys.argv[4]}", *sys.argv[5:], f"seed={seed}", "--out", run)
-        before, after = (
-            zpolicy("eval", run, "--checkpoint", which, "--split", "test") for which in ("0", "last")
-        )
-        row(
-            seed,
-            f"{before['return']:.0f}",
-            f"{after['return']:.0f}",
-            share(before),
-            share(after),
-            f"{trained['seconds']:.0f} s",
-        )
 
 
 def reach() -> None:
@@ -99,4 +82,4 @@ def reach() -> None:
 
 
 if __name__ == "__main__":
-    {"lift": lift, "reach": reach, "human": human}[sys.argv[3]]()
+    {"lift": lift, "reach": reach}[sys.argv[3]]()

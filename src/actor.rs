@@ -101,6 +101,9 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
         bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
     }
     let mut trainer = config.trainer(checkpoint.skills(device)?)?;
+    for warning in config.idle_settings(trainer.task(), &request.overrides) {
+        note(&format!("warning: {warning}"));
+    }
     trainer
         .load(&checkpoint.tensors, checkpoint.header.standing.counters)
         .context("cannot load the checkpoint")?;
@@ -111,11 +114,12 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
 pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
     let request = Request {
         path: None,
-        file: Layer::default(),
-        overrides: Layer::from_toml("task.physics = 'exact'")?,
+        file: Layer::from_toml("task.physics = 'exact'")?,
+        overrides: Layer::default(),
     };
-    let Trained { trainer, config, .. } =
-        trained(&find_checkpoint(run, None, &mut Log::default())?.1, &request, device)?;
+    let (_, mut checkpoint) = find_checkpoint(run, None, &mut Log::default())?;
+    checkpoint.header.overridden.clear();
+    let Trained { trainer, config, .. } = trained(&checkpoint, &request, device)?;
     let (mut rollouts, mut agent) = (Rollouts::new(trainer.task()), trainer.agent(Draws::Greedy, false));
     evaluate(&mut rollouts, &mut agent, Split::Test, config.eval.episodes, || Ok(()))
 }

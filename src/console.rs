@@ -33,14 +33,19 @@ pub fn percent(share: f64) -> String {
     format!("{}%", (1000.0 * share).round() / 10.0)
 }
 
-/// The start of a line of results, or nothing for a task with no score.
-pub fn score_first(score: Option<f64>) -> String {
-    score.map_or(String::new(), |score| format!("score {score:.2}, "))
+/// On one line, with the task's own score first. What the task does not define is left out.
+pub fn outcome(of: &Score) -> String {
+    outcome_with_interval(&Score { success_interval: None, ..*of })
 }
 
-/// On one line, with the task's own score first if it has one.
-pub fn outcome(of: &Score) -> String {
-    format!("{}success {}, return {:.2}", score_first(of.score), percent(of.success), of.mean_return)
+pub fn outcome_with_interval(of: &Score) -> String {
+    let score = of.score.map(|score| format!("score {score:.2}, "));
+    let interval = of
+        .success_interval
+        .map(|[low, high]| format!(" (95% interval {} to {})", percent(low), percent(high)));
+    let success =
+        of.success.map(|success| format!("success {}{}, ", percent(success), interval.unwrap_or_default()));
+    format!("{}{}return {:.2}", score.unwrap_or_default(), success.unwrap_or_default(), of.mean_return)
 }
 
 /// Notes and a progress bar, mirrored to a log file if there is one.

@@ -93,7 +93,7 @@ impl<T: Task> Backend for Instance<T> {
         let Outcome { observation, reward, success, terminated } = self.0.step(action)?;
         Ok(Report {
             observation,
-            step: Step { reward, success, score: None, end: terminated.then_some(End::Terminal) },
+            step: Step { reward, success, end: terminated.then_some(End::Terminal), ..Step::default() },
         })
     }
 }

@@ -82,6 +82,7 @@ impl Packing {
             // This process answers for the SLURM job, and each run is alone whatever launched this one.
             .env_remove("SLURM_JOB_ID")
             .env_remove("SLURM_STEP_NUM_TASKS")
+            .env(zpolicy_sim::STORED_SETTINGS, "1")
             // Runs outlive a killed manager, and hold its claim until they end.
             .stdin(claim.try_clone()?)
             .stdout(file.try_clone()?)

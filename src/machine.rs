@@ -1,7 +1,7 @@
 //! The flags that say where work runs. They are not settings, so a run does not store them.
 
 use anyhow::Result;
-use zpolicy_kernels::{Device, open_device};
+use zpolicy_kernels::{Device, open_in_turn};
 use zpolicy_sim::start_threads;
 
 #[derive(clap::Args)]
@@ -17,6 +17,6 @@ pub struct Machine {
 impl Machine {
     pub fn start(&self) -> Result<Device> {
         start_threads(self.threads.map(usize::from))?;
-        open_device(&self.device)
+        open_in_turn(&self.device, crate::ranks::local_rank())
     }
 }

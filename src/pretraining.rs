@@ -14,8 +14,11 @@ use crate::console::Log;
 use crate::signals::StopRequest;
 
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
-pub fn gather(config: &Config, must_fit: bool, log: &mut Log) -> Result<Gathered> {
-    let gathered = gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit)?;
+pub fn gather(config: &Config, must_fit: bool, log: &mut Log, stop: &StopRequest) -> Result<Gathered> {
+    let gathered =
+        gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit, &|| {
+            Ok(stop.check()?)
+        })?;
     gathered.warnings.iter().for_each(|warning| log.warn(warning));
     Ok(gathered)
 }
@@ -58,6 +61,7 @@ pub fn shared_skills(
     device: &Device,
     stop: &StopRequest,
 ) -> Result<Option<PathBuf>> {
+    config.check_for_task(&Layer::default())?;
     if config.skills.file.is_some()
         || config.train.init_from.is_some()
         || config.skills.decoder == DecoderKind::None
@@ -79,7 +83,7 @@ pub fn shared_skills(
     if !path.exists() {
         let mut log = Log::default();
         log.say("pretraining skills");
-        pretrain_skills(config, &gather(config, true, &mut log)?, device, &mut log, stop)?
+        pretrain_skills(config, &gather(config, true, &mut log, stop)?, device, &mut log, stop)?
             .to_file()?
             .write(&path, SKILLS_FORMAT)?;
     }

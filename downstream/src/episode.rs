@@ -41,7 +41,7 @@ pub struct Segment {
     pub situation: Situation,
     pub choice: Choice,
     pub steps: usize,
-    /// What learners read: its steps' rewards, each discounted to its start, less the task's cost of a skill.
+    /// What learners read: its steps' rewards, with any discount inside it, less the task's cost of a skill.
     pub reward: f32,
     /// The same with no discount.
     pub paid: f32,
@@ -94,6 +94,8 @@ pub struct Episode {
     pub ending: Ending,
     /// Whether the goal held at the last step.
     pub success: bool,
+    /// Whether the task has no notion of success.
+    pub is_unjudged: bool,
     /// By the benchmark's own rule, if the task has one.
     pub score: Option<f32>,
     /// The numbers that another simulator reported at the last step.
@@ -106,8 +108,18 @@ pub struct Episode {
 impl Episode {
     /// Before its first skill.
     pub fn new(placement: Placement) -> Self {
-        let (segments, success, score, info, last, trace) = Default::default();
-        Self { placement, segments, ending: Ending::SkillLimit, success, score, info, last, trace }
+        let (segments, success, is_unjudged, score, info, last, trace) = Default::default();
+        Self {
+            placement,
+            segments,
+            ending: Ending::SkillLimit,
+            success,
+            is_unjudged,
+            score,
+            info,
+            last,
+            trace,
+        }
     }
 
     /// After `skills` skills.

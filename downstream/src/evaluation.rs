@@ -56,11 +56,14 @@ pub struct Score {
     pub score: Option<f64>,
     #[serde(default)]
     pub score_error: Option<f64>,
-    pub success: f64,
-    /// Wilson's 95% interval.
-    pub success_interval: [f64; 2],
+    /// With Wilson's 95% interval, if the task has a notion of success.
+    pub success: Option<f64>,
+    pub success_interval: Option<[f64; 2]>,
     #[serde(rename = "return")]
     pub mean_return: f64,
+    /// The standard error.
+    #[serde(default)]
+    pub return_error: Option<f64>,
     pub skills_used: f64,
     /// Of all the episodes together.
     #[serde(default)]
@@ -74,15 +77,34 @@ impl Score {
     }
 }
 
+/// A count, a sum, and a sum of squares.
+#[derive(Clone, Copy, Default)]
+struct Moments([f64; 3]);
+
+impl Moments {
+    fn add(&mut self, value: f64) {
+        self.0.iter_mut().zip([1.0, value, value * value]).for_each(|(sum, term)| *sum += term);
+    }
+
+    fn mean(self) -> f64 {
+        self.0[1] / self.0[0]
+    }
+
+    fn standard_error(self) -> Option<f64> {
+        let [count, sum, squares] = self.0;
+        (count > 1.0).then(|| ((squares - sum * sum / count).max(0.0) / (count - 1.0) / count).sqrt())
+    }
+}
+
 #[derive(Default)]
 pub struct Tally {
     episodes: usize,
     successes: usize,
     skills: usize,
     steps: usize,
-    reward: f64,
-    /// How many episodes have a score, and the sums of the scores and of their squares.
-    scores: [f64; 3],
+    judged: usize,
+    returns: Moments,
+    scores: Moments,
     /// Each number's count and sum, over this rank's episodes.
     info: BTreeMap<String, (f64, f64)>,
 }
@@ -93,10 +115,9 @@ impl Tally {
         self.successes += usize::from(episode.success);
         self.skills += episode.segments.len();
         self.steps += episode.steps();
-        self.reward += episode.total_reward();
-        if let Some(score) = episode.score.map(f64::from) {
-            self.scores.iter_mut().zip([1.0, score, score * score]).for_each(|(sum, term)| *sum += term);
-        }
+        self.judged += usize::from(!episode.is_unjudged);
+        self.returns.add(episode.total_reward());
+        episode.score.into_iter().for_each(|score| self.scores.add(score.into()));
         for (name, value) in &episode.info {
             let (count, sum) = self.info.entry(name.clone()).or_default();
             (*count, *sum) = (*count + 1.0, *sum + value);
@@ -110,26 +131,25 @@ impl Tally {
 
     /// Over every rank's episodes.
     pub fn shared_by(self, team: &Team) -> Self {
-        let [episodes, successes, skills, steps] =
-            [self.episodes, self.successes, self.skills, self.steps].map(|count| count as f64);
-        let [scored, score, squares] = self.scores;
-        let mut sums = [episodes, successes, skills, steps, self.reward, scored, score, squares];
+        let counts =
+            [self.episodes, self.successes, self.judged, self.skills, self.steps].map(|count| count as f64);
+        let mut sums = [&counts[..], &self.returns.0, &self.scores.0].concat();
         team.sum(&mut sums);
-        let ([episodes, successes, skills, steps, ..], [_, _, _, _, reward, scores @ ..]) =
-            (sums.map(|sum| sum as usize), sums);
-        Self { episodes, successes, skills, steps, reward, scores, info: self.info }
+        let [episodes, successes, judged, skills, steps] = std::array::from_fn(|at| sums[at] as usize);
+        let [returns, scores] = [5, 8].map(|first| Moments(std::array::from_fn(|at| sums[first + at])));
+        Self { episodes, successes, judged, skills, steps, returns, scores, info: self.info }
     }
 
     pub fn score(&self) -> Score {
-        let (count, [scored, sum, squares]) = (self.episodes as f64, self.scores);
-        let variance = (squares - sum * sum / scored).max(0.0) / (scored - 1.0);
+        let (count, is_judged) = (self.episodes as f64, self.judged > 0);
         Score {
-            score: (scored > 0.0).then(|| sum / scored),
-            score_error: (scored > 1.0).then(|| (variance / scored).sqrt()),
+            score: (self.scores.0[0] > 0.0).then(|| self.scores.mean()),
+            score_error: self.scores.standard_error(),
             episodes: self.episodes,
-            success: self.successes as f64 / count,
-            success_interval: wilson_interval(self.successes, self.episodes),
-            mean_return: self.reward / count,
+            success: is_judged.then(|| self.successes as f64 / count),
+            success_interval: is_judged.then(|| wilson_interval(self.successes, self.episodes)),
+            mean_return: self.returns.mean(),
+            return_error: self.returns.standard_error(),
             skills_used: self.skills as f64 / count,
             env_steps: self.steps as u64,
         }

@@ -36,4 +36,4 @@ pub use pose_space::PoseSpace;
 pub use remote::RemoteControl;
 pub use rollout::{Rollouts, TimeSpent};
 pub use team::{Ranks, Team};
-pub use trainer::{Counters, Setup, Trainer, Update};
+pub use trainer::{Counters, Setup, Trainer, Update, check_learner};

@@ -12,12 +12,14 @@ use zpolicy_sim::{MUJOCO_VERSION, Progress, Snapshot, Task, TaskConfig};
 
 use crate::{Ending, Episode, Playback};
 
-const FORMAT: Format = Format { name: "recording", version: 1 };
+const FORMAT: Format = Format { name: "recording", version: 2 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
 /// Only tasks with goals or noise have it.
 const PROGRESS: &str = "initial_progress";
+/// The archive of a task file. Format 1 has that file's path instead.
+const TASK: &str = "task_archive";
 /// robomimic's number for an environment with Gym's interface.
 const GYM_TYPE: u32 = 2;
 
@@ -25,6 +27,8 @@ pub struct Recorder {
     /// Who made the data that the episodes derive from, and under which licence.
     pub credit: Option<String>,
     task: Arc<Task>,
+    /// These two hold no path of the user's.
+    config: TaskConfig,
     xml: String,
     file: FileBuilder,
     data: GroupBuilder,
@@ -40,10 +44,17 @@ impl Recorder {
             "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
         );
         let mut file = FileBuilder::new();
+        let (mut config, mut xml) = (task.config().clone(), task.xml()?);
+        if let Some(archive) = task.archive()? {
+            config.name = format!("{}.zip", task.spec().name);
+            xml = from_archive(&config, &archive)?.xml()?;
+            file.create_dataset(TASK).with_u8_data(&archive);
+        }
         Ok(Self {
             credit: None,
             task: task.clone(),
-            xml: task.xml()?,
+            config,
+            xml,
             data: file.create_group("data"),
             file,
             episodes: 0,
@@ -101,7 +112,7 @@ impl Recorder {
         let arguments = json!({
             "env_name": self.task.spec().name,
             "type": GYM_TYPE,
-            "env_kwargs": self.task.config(),
+            "env_kwargs": self.config,
             "zpolicy_format": FORMAT.version,
             "mujoco_version": MUJOCO_VERSION,
         });
@@ -113,6 +124,13 @@ impl Recorder {
         self.file.add_group(self.data.finish());
         write_atomically(path, &self.file.finish()?)
     }
+}
+
+fn from_archive(config: &TaskConfig, archive: &[u8]) -> Result<Arc<Task>> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join(Path::new(&config.name).file_name().context("the task has no name")?);
+    std::fs::write(&path, archive)?;
+    Task::new(&TaskConfig { name: path.to_string_lossy().into_owned(), ..config.clone() })
 }
 
 fn shape<T>(rows: usize, values: &[T]) -> [u64; 2] {
@@ -130,7 +148,7 @@ fn flat_states(task: &Task, playback: &Playback) -> Vec<f64> {
 
 /// A file that [`Recorder`] wrote.
 pub struct Recording {
-    pub task: TaskConfig,
+    task: TaskConfig,
     file: Hdf5File,
 }
 
@@ -146,6 +164,15 @@ impl Recording {
             anyhow::Ok(Some(Self { task: serde_json::from_value(arguments["env_kwargs"].clone())?, file }))
         };
         read().with_context(|| format!("cannot read the recording {}", path.display()))
+    }
+
+    /// The task that it was recorded in, to be filmed through `camera`.
+    pub fn task(&self, camera: Option<String>) -> Result<Arc<Task>> {
+        let config = TaskConfig { camera, ..self.task.clone() };
+        match self.file.dataset(TASK) {
+            Ok(archive) => from_archive(&config, &Vec::from_iter(archive.read_array::<u8>()?)),
+            Err(_) => Task::new(&config),
+        }
     }
 
     /// Steps the stored actions from the stored start, and checks every state bit for bit.

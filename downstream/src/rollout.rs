@@ -174,7 +174,7 @@ impl<'a> Lane<'a> {
             corrections
                 .extend(controller.take_correction().map(|made| Segment { reward: step.reward, ..made }));
             rewards.push(step.reward);
-            (episode.success, end) = (step.success, step.end);
+            (episode.success, episode.is_unjudged, end) = (step.success, step.is_unjudged, step.end);
         }
         let ending = match end {
             Some(End::Terminal) => Some(Ending::Terminal),

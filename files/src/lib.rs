@@ -2,12 +2,14 @@
 
 mod atomic;
 mod cell;
+mod ledger;
 mod names;
 mod sheet;
 mod text;
 
 pub use atomic::{Draft, write_atomically, write_atomically_with};
 pub use cell::Cell;
-pub use names::{natural_order, plain};
+pub use ledger::{Ledger, fingerprint};
+pub use names::{natural_order, plain, without_folder};
 pub use sheet::{Row, Sheet};
-pub use text::{decode, read_text};
+pub use text::{check_not_pointer, decode, read_text};

@@ -1,6 +1,7 @@
 //! Text files in the encodings that editors and spreadsheets save.
 
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -14,6 +15,7 @@ pub fn read_text(path: &Path, wanted: &str) -> Result<String> {
         path.metadata()?.len() <= LARGEST_MEGABYTES << 20,
         "it is over {LARGEST_MEGABYTES} MB; keep fewer of its rows or columns"
     );
+    check_not_pointer(path)?;
     let bytes = fs::read(path)?;
     ensure!(!bytes.starts_with(b"PK\x03\x04"), "it is a workbook or a ZIP archive; save the table as CSV");
     ensure!(!bytes.starts_with(b"\x1f\x8b"), "it is compressed with gzip; unpack it first");
@@ -22,6 +24,17 @@ pub fn read_text(path: &Path, wanted: &str) -> Result<String> {
     text.truncate(text.trim_end_matches(['\0', '\x1a']).len());
     ensure!(!text.contains('\0'), "it is not text; name {wanted}");
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// A clone made without Git LFS holds a few lines of text in place of each large file.
+pub fn check_not_pointer(path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    fs::File::open(path)?.take(32).read_to_end(&mut start)?;
+    ensure!(
+        !start.starts_with(b"version https://git-lfs"),
+        "it is a Git LFS pointer, and not the data. Run `git lfs pull` there"
+    );
+    Ok(())
 }
 
 /// Reads UTF-8, the UTF-16 that Windows PowerShell writes, and otherwise Latin-1.

@@ -5,6 +5,11 @@ use candle_core::{Device, Tensor};
 
 /// Opens `cpu`, `cuda` or `cuda:N`.
 pub fn open_device(name: &str) -> Result<Device> {
+    open_in_turn(name, 0)
+}
+
+/// For the process of this number on its machine. They take the GPUs in turn, from the one that is named.
+pub fn open_in_turn(name: &str, turn: usize) -> Result<Device> {
     let ordinal = match name.to_ascii_lowercase().as_str() {
         "cpu" => return Ok(Device::Cpu),
         "cuda" => Some(0),
@@ -14,7 +19,10 @@ pub fn open_device(name: &str) -> Result<Device> {
     if !cfg!(feature = "cuda") {
         bail!("this build cannot use {name}. Rebuild with `--features cuda`, or use --device cpu");
     }
-    Device::new_cuda(ordinal.into())
+    // A scheduler may show each process only its own GPU, so they are counted by opening them.
+    let ordinal = usize::from(ordinal);
+    let count = (0..=turn).take_while(|&step| step == 0 || Device::new_cuda(ordinal + step).is_ok()).count();
+    Device::new_cuda(ordinal + turn % count)
         .with_context(|| format!("cannot open {name}. Check the GPUs with nvidia-smi, or use --device cpu"))
 }
 

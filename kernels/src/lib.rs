@@ -13,7 +13,7 @@ mod storage;
 
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;
-pub use device::{keep_tensor_work_on_calling_thread, open_device, to_host};
+pub use device::{keep_tensor_work_on_calling_thread, open_device, open_in_turn, to_host};
 pub use layers::{Linear, Lstm, Mlp};
 pub use parameters::{Parameters, State};
 pub use random::Stream;

@@ -8,9 +8,10 @@ use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_files::{Draft, plain};
+use zpolicy_files::{Draft, plain, write_atomically};
 
 use crate::events::{EventWriter, WRITER_MARK, fresh_file_name, now};
+use crate::runs::sheet::{Columns, Sheet};
 
 pub(crate) const METRICS_FILE: &str = "metrics.csv";
 const STEP_COLUMN: &str = "env_steps";
@@ -87,11 +88,62 @@ impl MetricsWriter {
     }
 }
 
+/// Puts a table that a spreadsheet has saved back in our own form, sorted by `first`, which comes first.
+pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
+    let path = folder.join(METRICS_FILE);
+    let is_as_written = || {
+        let (mut saved, mut latest) = (SavedRows::open(&path).ok()?, 0.0);
+        while let Some(row) = saved.next_row().ok()? {
+            latest = row[0].filter(|&count| count >= latest)?;
+        }
+        (saved.reader.is_none() || saved.column(first) == Some(0) && !saved.is_cut_short).then_some(())
+    };
+    if is_as_written().is_some() || path.metadata().is_ok_and(|facts| facts.len() == 0) {
+        return Ok(());
+    }
+    let restore = || {
+        let sheet = Sheet::open(&path)?;
+        let leading = sheet.column(first)?.with_context(|| format!("it has no column {first}"))?;
+        let others = (0..sheet.header.len()).filter(|&at| at != leading && !sheet.header[at].is_empty());
+        let order: Vec<_> = [leading].into_iter().chain(others).collect();
+        let Columns { numbers, lines } = sheet.read(&order, &mut drop, |_| {})?;
+        if let Some(row) = numbers[0].iter().position(Option::is_none) {
+            anyhow::bail!("line {} has no {first}", lines[row]);
+        }
+        let mut rows = Vec::from_iter(0..lines.len());
+        rows.sort_by(|&a, &b| numbers[0][a].partial_cmp(&numbers[0][b]).unwrap_or(std::cmp::Ordering::Equal));
+        let header = Vec::from_iter(order.iter().map(|&at| &*sheet.header[at])).join(",");
+        let body: String =
+            rows.into_iter().map(|row| line(numbers.iter().map(|column| column[row]))).collect();
+        write_atomically(&path, format!("{header}\n{body}").as_bytes())
+    };
+    restore().with_context(|| {
+        format!("cannot use {}. Mend it, or move it away to resume without the earlier rows", path.display())
+    })
+}
+
 /// What the skills' prior alone gave for a metric of training or validation, if `run` is ours and has it.
 pub(crate) fn prior_level(run: &Path, metric: &str) -> Option<f64> {
     let mut saved = SavedRows::open(&run.join(METRICS_FILE)).ok()?;
     let column = saved.column(&format!("prior_{}", plain(metric).trim_start_matches("val_")))?;
     saved.next_row().ok()??[column]
+}
+
+/// Adds the validation that ended a finished run of ours, if `metric` is of validation. It is in the
+/// summary and has no row, since rows must not depend on where a run was stopped.
+pub(crate) fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Vec<(f64, f64)>) {
+    let last = || {
+        let key = plain(metric).strip_prefix("val_")?.to_owned();
+        let summary: serde_json::Value =
+            serde_json::from_slice(&fs::read(run.join("summary.json")).ok()?).ok()?;
+        let axis = if plain(x) == "steps" { STEP_COLUMN.to_owned() } else { plain(x) };
+        let (steps, at) = (summary[STEP_COLUMN].as_f64()?, summary[axis].as_f64()?);
+        let mut saved = SavedRows::open(&run.join(METRICS_FILE)).ok()?;
+        let (step, column) = (saved.column(STEP_COLUMN)?, saved.column(&plain(metric))?);
+        let row = std::iter::from_fn(|| saved.next_row().ok()?).last()?;
+        (row[step] == Some(steps) && row[column].is_none()).then_some((at, summary[key].as_f64()?))
+    };
+    series.extend(last().filter(|last| series.last().is_some_and(|point| point.0 < last.0)));
 }
 
 /// The shortest digits that read back as the same number.
@@ -182,6 +234,8 @@ pub(crate) struct SavedRows {
     reader: Option<BufReader<File>>,
     header: Vec<String>,
     line_number: usize,
+    /// Whether the last line was found to have no end.
+    is_cut_short: bool,
 }
 
 impl SavedRows {
@@ -226,6 +280,7 @@ impl SavedRows {
             let mut bytes = Vec::new();
             reader.read_until(b'\n', &mut bytes)?;
             if !bytes.ends_with(b"\n") {
+                self.is_cut_short |= !bytes.is_empty();
                 return Ok(None);
             }
             self.line_number += 1;

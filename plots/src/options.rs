@@ -124,7 +124,7 @@ impl FromStr for Confidence {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Smoothing {
     /// The mean of this many points around each one.
     Window(usize),

@@ -35,9 +35,14 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     let first = if has_score { ("score", "Score", vec![]) } else { ("return", "Return", vec![]) };
     for (name, label, includes) in [first, ("success", "Success rate", vec![0.0, 1.0])] {
         let sampled = read(name).with_context(|| format!("cannot read {}", path.display()))?;
+        if name == "success" && sampled.is_empty() && read("val_success")?.is_empty() {
+            continue;
+        }
         let mut smoothed = sampled.clone();
         smooth(&mut smoothed, Smoothing::Window(sampled.len() / 50 * 2 + 1));
-        let lines = [(sampled, faint), (smoothed, training), (read(&format!("val_{name}"))?, validation)];
+        let mut validated = read(&format!("val_{name}"))?;
+        crate::metrics::add_last_validation(run, "steps", &format!("val_{name}"), &mut validated);
+        let lines = [(sampled, faint), (smoothed, training), (validated, validation)];
         panels.push(Panel {
             x: Axis { label: "Environment steps".to_owned(), ..Axis::default() },
             y: Axis { label: label.to_owned(), includes, ..Axis::default() },

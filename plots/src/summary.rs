@@ -2,14 +2,13 @@
 
 use anyhow::Result;
 
-use crate::curves::statistics::Bootstrap;
+use crate::curves::Table;
 use crate::escape::{markdown, spreadsheet};
-use crate::options::Statistic;
 
-/// The mean, and the ends of its 95% bootstrap interval.
-pub fn mean_with_interval(values: &[f64]) -> [f64; 3] {
-    let estimate = Bootstrap::with(values.len(), Statistic::Mean, 0.95, 0).estimate(values);
-    [estimate.value, estimate.low, estimate.high]
+/// The first row is the header, and the first `name_columns` of each row are set left.
+pub fn latex_table(rows: &[Vec<String>], name_columns: usize) -> String {
+    let (header, rows) = (rows.first().cloned().unwrap_or_default(), rows.iter().skip(1).cloned().collect());
+    Table { header, rows, name_columns, note: "Means over seeds, with 95% intervals.".to_owned() }.latex()
 }
 
 /// The first row is the header.

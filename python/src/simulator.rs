@@ -61,7 +61,7 @@ impl Simulator {
             let mut lanes: Vec<_> =
                 environments.iter_mut().map(|environment| (environment, Vec::new())).collect();
             for_each_parallel(&mut lanes, |index, (environment, row)| {
-                let Step { reward, success, score, end } = match seeds[index] {
+                let Step { reward, success, score, end, .. } = match seeds[index] {
                     Some(seed) => {
                         environment.reset(Placement::from_seed(seed))?;
                         Step::default()

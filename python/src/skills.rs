@@ -108,7 +108,9 @@ pub fn demonstrations(python: Python, words: Vec<String>) -> PyResult<Tables> {
     released(python, || {
         let config = configure(&words)?;
         let gathered =
-            gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, false)?;
+            gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, false, &|| {
+                Ok(())
+            })?;
         let first = gathered
             .sources
             .first()

@@ -23,7 +23,7 @@ MODEL = """<mujoco><worldbody><body><joint name="robot0_joint1"/>
 
 def robomimic(name: str, arguments: dict[str, Any], has_model: bool) -> None:
     with h5py.File(name, "w", libver="latest") as file:
-        file["mask/train"] = np.array([b"demo_9"])
+        file["mask/train"] = np.array([b"demo_9", b"demo_10"])
         file.create_group("data").attrs["env_args"] = json.dumps({"type": 1, "env_kwargs": arguments})
         for number, joints in zip((9, 10), EPISODES, strict=True):
             demo, rows = file.create_group(f"data/demo_{number}"), len(joints)

@@ -197,6 +197,8 @@ pub struct Step {
     pub reward: f32,
     /// Whether the task's goal holds now. An episode succeeds if it holds at the last step.
     pub success: bool,
+    /// Whether the task has no notion of success.
+    pub is_unjudged: bool,
     /// The episode's score so far by the benchmark's own rule, if the task defines one.
     pub score: Option<f32>,
     pub end: Option<End>,
@@ -272,7 +274,7 @@ pub trait Environment: Send {
     }
 }
 
-pub(crate) fn no_expert(spec: &Spec) -> anyhow::Error {
+pub fn no_expert(spec: &Spec) -> anyhow::Error {
     anyhow::anyhow!(
         "{} has no scripted expert. Use --agent random, or a learner other than bc and dagger",
         spec.name

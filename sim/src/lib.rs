@@ -23,9 +23,9 @@ mod wheel;
 pub use catalogue::{Origin, task_names};
 pub use environment::{
     ActionColumn, Actuation, End, Environment, Layout, Notice, ObservationGroup, Placement, Progress,
-    Snapshot, Spec, Split, Step,
+    Snapshot, Spec, Split, Step, no_expert,
 };
-pub use gym::{WorkerFault, use_python};
+pub use gym::{STORED_SETTINGS, WorkerFault, name_task, use_python};
 pub use hands::Hands;
 pub use mujoco::MUJOCO_VERSION;
 pub use outside::{Backend, Report, add_task};

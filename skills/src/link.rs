@@ -25,7 +25,9 @@ impl Link {
     pub fn new(skills: &[Column], robot: &[Column], robot_name: &str, map: &[String]) -> Result<Self> {
         let by_name = |wanted: &Column| {
             let same = |column: &Column| {
-                column.name.eq_ignore_ascii_case(&wanted.name) && column.role == wanted.role
+                // LeRobot calls the joint `elbow` `elbow.pos`.
+                let names = [&*column.name, column.name.trim_end_matches(".pos")];
+                names.iter().any(|name| name.eq_ignore_ascii_case(&wanted.name)) && column.role == wanted.role
             };
             Some(Wire { column: skills.iter().position(same)?, scale: 1.0, offset: 0.0 })
         };

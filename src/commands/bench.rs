@@ -123,7 +123,7 @@ fn prepare(scratch: &Path, from: Option<&Path>, chosen: &Layer, device: &Device)
     )?;
     let usual_batch =
         chosen.only(|key| key.name != "learner.batch" || chosen.0.contains_key("learner.baseline"));
-    start(usual_batch.under(&warm_up), &Layer::default(), Some(&folder.0), device)?.train()?;
+    start(usual_batch.under(&warm_up), &Layer::default(), Some(&folder.0), None, device)?.train()?;
     let asked = Layer::of(&Config::new(chosen)?)?;
     resume(
         &folder.0,

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
-use zpolicy_plots::check_not_input;
 use zpolicy_sim::start_threads;
 use zpolicy_skills::demos::{self, Column, DemosConfig, Summary};
 
-use super::{check_new_output, paths_and_settings};
+use super::{output::Replacing, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 
@@ -55,9 +54,8 @@ pub struct Conversion {
     /// Who made the data, and under which licence. May be repeated
     #[arg(long, value_name = "TEXT")]
     credit: Vec<String>,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    replacing: Replacing,
 }
 
 pub fn run(command: Command) -> Result<()> {
@@ -89,14 +87,13 @@ fn inspect(reading: &Reading) -> Result<()> {
     report(reading.json, &to_json(&found), &(overview(&found) + &column_table(&found)))
 }
 
-fn convert(Conversion { reading, out, resample, credit, force }: &Conversion) -> Result<()> {
+fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion) -> Result<()> {
     let (paths, config) = reading.start()?;
     ensure!(
         resample.is_none_or(|rate| (1e-3..=1e6).contains(&rate)),
         "--resample must be from 0.001 to 1000000 Hz"
     );
-    check_not_input(out, &paths)?;
-    check_new_output(out, &["npz"], *force)?;
+    replacing.check_data(out, &["npz"], &paths)?;
     let written = demos::convert(&paths, &config, *resample, credit, out)?;
     let mut log = Log::default();
     written.warnings.iter().for_each(|warning| log.warn(warning));
@@ -124,6 +121,7 @@ fn to_json(found: &Summary) -> Value {
         "rate_hz": found.rate_hz,
         "returns": found.returns,
         "terminal_episodes": found.terminal_episodes,
+        "held_out": found.held_out,
         "sources": found.sources,
         "credit": found.credit,
         "warnings": found.warnings,

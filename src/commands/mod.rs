@@ -5,6 +5,7 @@ mod config;
 mod demos;
 mod eval;
 mod multiply;
+mod output;
 pub mod plot;
 mod population;
 mod record;
@@ -17,8 +18,7 @@ mod train;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use zpolicy_plots::check_output;
+use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -68,17 +68,6 @@ impl Command {
             Self::Task(command) => task::run(command),
         }
     }
-}
-
-/// For outputs that may be the only copy of some work.
-fn check_new_output(path: &Path, extensions: &[&'static str], may_replace: bool) -> Result<()> {
-    check_output(path, extensions)?;
-    ensure!(
-        may_replace || !path.exists(),
-        "{} already exists. Choose another name, or add --force",
-        path.display()
-    );
-    Ok(())
 }
 
 /// A word with an `=` is a setting, unless a file has that name.

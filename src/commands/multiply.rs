@@ -9,7 +9,7 @@ use zpolicy_downstream::{as_one, multiply};
 use zpolicy_sim::{Task, start_threads};
 use zpolicy_skills::demos;
 
-use super::check_new_output;
+use super::output::Replacing;
 use crate::config::{Config, Layer};
 use crate::console::{Log, percent, report};
 
@@ -23,9 +23,8 @@ pub struct Arguments {
     count: u32,
     #[arg(long, value_name = "FILE.hdf5")]
     out: PathBuf,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    replacing: Replacing,
     /// The same as seed=N
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -45,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     chosen.set_if_given("skills.demos", Some(paths).filter(|paths| !paths.is_empty()))?;
     chosen.set_if_given("seed", arguments.seed)?;
     let config = Config::new(&chosen.under(&Layer::from_words(&words)?))?;
-    check_new_output(&arguments.out, &["hdf5", "h5"], arguments.force)?;
+    arguments.replacing.check_data(&arguments.out, &["hdf5", "h5"], &config.skills.demos)?;
     start_threads(arguments.threads.map(usize::from))?;
     let (task, count) = (Task::new(&config.task)?, arguments.count as usize);
     let mut recorder = Recorder::new(&task, count, "--count")?;
@@ -60,7 +59,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (mut done, mut recorded_steps) = (0, 0);
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
     log.start_bar("multiplying", 0, count as u64);
-    let mut made = multiply(&task, &source, count, config.seed, |episode| {
+    let mut made = multiply(&task, &source, count, config.seed, &|| Ok(()), |episode| {
         (done, recorded_steps) = (done + 1, recorded_steps + episode.steps());
         log.advance_bar(done, String::new(), "");
         recorder.add(&episode)

@@ -9,6 +9,7 @@ use zpolicy_plots::{
     Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Plotted, Range, Size, Smoothing, Statistic,
 };
 
+use super::output::{Replacing, redrawable};
 use crate::console::{note, report};
 
 #[derive(clap::Args)]
@@ -18,6 +19,8 @@ pub struct Arguments {
     /// A figure (.png, .svg, .pdf), its numbers (.csv) or a table of scores (.md, .tex); may be repeated
     #[arg(long, value_name = "FILE")]
     out: Vec<PathBuf>,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Print one JSON object in place of the table of scores
     #[arg(long)]
     json: bool,
@@ -29,9 +32,9 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct CurveArguments {
-    /// Run folders, folders of them, TensorBoard event files, monitor files or CSV files
+    /// Run folders, folders of them, TensorBoard event files, monitor files, tables or JSON lines
     #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    pub(super) paths: Vec<PathBuf>,
     /// A column or tag; repeat it, or separate names by commas, for more panels [default: return]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     metric: Vec<String>,
@@ -148,9 +151,12 @@ impl From<FigureArguments> for FigureOptions {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (json, mut warnings) = (arguments.json, Vec::new());
+    let outputs = arguments.out.clone();
+    outputs.iter().try_for_each(|out| arguments.replacing.check(out, &arguments.curves.paths))?;
     let plotted = arguments.plot(&mut warnings);
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut plotted = plotted?;
+    outputs.iter().for_each(|out| redrawable(out));
     plotted.summary["warnings"] = warnings.into();
     report(json, &plotted.summary, &plotted.table)
 }

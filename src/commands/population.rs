@@ -8,7 +8,7 @@ use zpolicy_kernels::Device;
 
 use crate::actor::score_on_test;
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::console::{percent, report, score_first};
+use crate::console::{outcome, outcome_with_interval, report};
 use crate::jobs::Packing;
 use crate::plan_folder::{KeptTasks, PlanFolder};
 use crate::population::evolution::{Gene, founders, ranked};
@@ -70,25 +70,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let best = ranked(population.latest())[0];
     let (member, run) = (&population.latest()[best], arguments.out.join(format!("members/{best}")));
-    let ([val_success, val_return], test) =
-        (member.score.unwrap_or_default(), score_on_test(&run, &Device::Cpu)?);
+    let (val, test) = (population.summary(best)?, score_on_test(&run, &Device::Cpu)?);
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
-    let [low, high] = test.success_interval.map(percent);
-    let [val_score, score] = [member.task_score, test.score].map(score_first);
     let text = format!(
-        "best      member {best}, with {val_score}success {} and return {val_return:.2} on val\n\
-         on test   {score}success {} (95% interval {low} to {high}), return {:.2}\n\
+        "best      member {best}, with {} on val\non test   {}\n\
          settings  {}\nrun       {}\nwrote     lineage.csv, lineage.png and lineage.pdf in {out}",
-        percent(val_success),
-        percent(test.success),
-        test.mean_return,
+        outcome(&val),
+        outcome_with_interval(&test),
         Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" "),
         run.display(),
     );
     let object = json!({
         "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),
-        "val_score": member.task_score, "score": test.score, "val_success": val_success, "val_return": val_return,
+        "val_score": val.score, "score": test.score, "val_success": val.success, "val_return": val.mean_return,
         "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
     });
     report(arguments.json, &object, &text)

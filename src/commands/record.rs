@@ -8,7 +8,7 @@ use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Rollouts, run_episodes};
 use zpolicy_sim::Split;
 
-use super::check_new_output;
+use super::output::Replacing;
 use crate::actor::{Actor, ActorArguments};
 use crate::console::{Log, report};
 use crate::machine::Machine;
@@ -26,9 +26,8 @@ pub struct Arguments {
     keep_failures: bool,
     #[arg(long, value_name = "FILE.hdf5")]
     out: PathBuf,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    replacing: Replacing,
     #[command(flatten)]
     machine: Machine,
     /// Print one JSON object
@@ -42,7 +41,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         !request.overrides.0.contains_key("eval.split"),
         "demonstrations have placements of their own. To record val or test, use `zpolicy eval --record`"
     );
-    check_new_output(&arguments.out, &["hdf5", "h5"], arguments.force)?;
+    arguments.replacing.check_data(&arguments.out, &["hdf5", "h5"], &[])?;
     let device = arguments.machine.start()?;
     let actor = match arguments.actor.agent {
         Some(baseline) => Actor::baseline(baseline, &request)?,
@@ -64,7 +63,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     run_episodes(&mut rollouts, &mut *actor.agent(), split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");
         successes += usize::from(episode.success);
-        if episode.success || arguments.keep_failures {
+        if episode.success || episode.is_unjudged || arguments.keep_failures {
             saved += 1;
             recorder.add(&episode)?;
         }

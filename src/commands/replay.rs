@@ -7,10 +7,11 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use zpolicy_downstream::recording::Recording;
 use zpolicy_downstream::{Rollouts, match_observations, poses_in_task};
-use zpolicy_plots::{StripStep, check_video_path, write_video};
-use zpolicy_sim::{Placement, Task, TaskConfig};
+use zpolicy_plots::{StripStep, check_video, write_video};
+use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::demos;
 
+use super::output::{Replacing, redrawable};
 use crate::actor::{Actor, ActorArguments, Request};
 use crate::config::{Config, Layer};
 use crate::console::{Log, note, report};
@@ -24,6 +25,8 @@ pub struct Arguments {
     actor: ActorArguments,
     #[arg(long, value_name = "FILE.gif|mp4")]
     out: PathBuf,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Which placement or demonstration, counted from 0
     #[arg(long, value_name = "N", default_value = "0")]
     episode: usize,
@@ -45,7 +48,9 @@ fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let request = arguments.actor.request()?;
-    check_video_path(&arguments.out)?;
+    let size = arguments.size.unwrap_or(DEFAULT_SIZE);
+    check_video(&arguments.out, size)?;
+    arguments.replacing.check(&arguments.out, request.path.as_slice())?;
     let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
     let is_policy =
         path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(&path);
@@ -60,16 +65,21 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         None => demonstration(&path, &request, arguments.episode)?,
     };
-    let frames = film.render(&task, arguments.size.unwrap_or(DEFAULT_SIZE), &mut Log::default())?;
+    let frames = film.render(&task, size, &mut Log::default())?;
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
+    redrawable(&arguments.out);
 
     let (out, success) =
         (arguments.out.display().to_string(), film.shots.last().is_some_and(|(_, strip)| strip.success));
+    let (goals, met) =
+        (task.goal_names(), film.shots.last().map_or(0, |(state, _)| state.progress.goals_met));
+    let score = task.has_goals().then(|| format!(", with {met} met of {}", goals.join(", ")));
     let text = format!(
-        "wrote {out}: {}, {} frames, {} at the end",
+        "wrote {out}: {}, {} frames, {} at the end{}",
         film.title,
         frames.len(),
-        if success { "success" } else { "no success" }
+        if success { "success" } else { "no success" },
+        score.unwrap_or_default()
     );
     report(
         arguments.json,
@@ -99,9 +109,7 @@ fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> 
         Some(_) if changes_more(&request.overrides) || changes_more(&request.file) => {
             bail!("{} replays under the settings that it was recorded with. Leave yours out", path.display())
         }
-        Some(recording) => {
-            Task::new(&TaskConfig { camera: config.task.camera.clone(), ..recording.task.clone() })?
-        }
+        Some(recording) => recording.task(config.task.camera.clone())?,
         None => Task::new(&config.task)?,
     };
     let mut source = demos::load(path, &config.demos, task.spec().rate_hz)?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::output::{Replacing, redrawable};
 use super::plot::CurveArguments;
 use crate::console::{note, report};
 
@@ -17,17 +18,21 @@ pub struct Arguments {
     /// The page's heading [default: the folder that holds the runs]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Print one JSON object that sums up the page
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { curves, out, title, json } = arguments;
+    let Arguments { curves, out, title, replacing, json } = arguments;
+    replacing.check(&out, &curves.paths)?;
     let mut warnings = Vec::new();
     let summary = zpolicy_plots::report(&curves.into(), title.as_deref(), &out, &mut warnings);
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut summary = summary?;
+    redrawable(&out);
     summary["warnings"] = warnings.into();
     report(json, &summary, &out.display().to_string())
 }

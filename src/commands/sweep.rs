@@ -63,11 +63,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return run_one(&sweep, job, &arguments);
     }
     let (due, total) = (sweep.unfinished(), sweep.plan.jobs());
-    let script = (arguments.slurm && !due.is_empty())
-        .then(|| sweep.script(&due, &arguments.packing, &arguments.sbatch));
-    let script = script.transpose()?;
+    let scripts = (arguments.slurm && !due.is_empty())
+        .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch));
+    let scripts = scripts.transpose()?;
     if arguments.dry_run {
         let names: Vec<_> = due.iter().map(|&job| sweep.name(job)).collect();
+        let script = scripts.map(|scripts| scripts.join("\n"));
         let text =
             script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
         return report(arguments.json, &json!({"due": names, "script": script}), &text);
@@ -84,8 +85,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     sweep.folder.write(&sweep.plan)?;
     due.iter().for_each(|&job| sweep.set_failure(job, None));
-    if let Some(script) = script {
-        let id = sweep.submit(&script)?;
+    if let Some(scripts) = scripts {
+        let id = sweep.submit(&scripts)?;
         let text = format!(
             "submitted {} runs as job {id}. The last to end writes results.md and curves.png",
             due.len()
@@ -97,7 +98,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let ranking @ Ranking { points, failures } = &sweep.rank()?;
     if !points.is_empty() || arguments.json {
         let text = format!(
-            "{}\nwrote results.md, results.csv and curves.png in {}",
+            "{}\nwrote results.md, results.tex, results.csv and curves.png in {}",
             ranking.markdown(),
             arguments.out.display()
         );
@@ -126,24 +127,15 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
         ensure!(arguments.job.is_none(), "{} holds no sweep", folder.path.display());
         let (source, overrides) = split_words(&arguments.words)?;
         let base = lay_over(preset_or_file(source)?, &overrides);
-        let points = axes::points(
-            &arguments.grid,
-            &arguments.random,
-            arguments.samples as usize,
-            Config::new(&base)?.seed,
-        )?;
+        let first_seed = Config::new(&base)?.seed;
+        let points =
+            axes::points(&arguments.grid, &arguments.random, arguments.samples as usize, first_seed)?;
         ensure!(
             stored.as_ref().is_none_or(|stored| stored.base == base && stored.points == points),
             "{0} holds a sweep of other settings. Continue it with `zpolicy sweep --out {0}`, or choose another --out",
             arguments.out.display()
         );
-        stored.unwrap_or(Plan {
-            base,
-            points,
-            seeds: seeds.unwrap_or(3),
-            tasks: None,
-            directory: std::env::current_dir()?,
-        })
+        stored.unwrap_or(Plan { base, points, seeds: seeds.unwrap_or(3), tasks: None, first_seed })
     };
     plan.seeds = plan.seeds.max(seeds.unwrap_or(0));
     if arguments.job.is_none() {

@@ -8,6 +8,7 @@ use zpolicy_kernels::write_atomically;
 use zpolicy_plots::check_output;
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig};
 
+use super::output::{Replacing, redrawable};
 use crate::config::{Config, Layer, configure};
 use crate::console::{percent, report};
 
@@ -36,6 +37,8 @@ pub enum Command {
         words: Vec<String>,
         #[arg(long, value_name = "FILE.xml")]
         out: PathBuf,
+        #[command(flatten)]
+        replacing: Replacing,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -64,12 +67,14 @@ pub fn run(command: Command) -> Result<()> {
             report(json, &json!({ "tasks": tasks }), &text)
         }
         Command::Check { words, json } => check(&words, json),
-        Command::Export { name, words, out, json } => {
+        Command::Export { name, words, out, replacing, json } => {
             let mut settings = Layer::from_words(&words)?;
             settings.set("task.name", name)?;
             check_output(&out, &["xml", "mjcf"])?;
             let task = Task::new(&Config::new(&settings)?.task)?;
+            replacing.check(&out, &task.model_files())?;
             write_atomically(&out, task.xml()?.as_bytes())?;
+            redrawable(&out);
             let mut object = describe(&task);
             object["out"] = out.display().to_string().into();
             report(json, &object, &format!("wrote {}", out.display()))
@@ -82,11 +87,12 @@ fn check(words: &[String], json: bool) -> Result<()> {
     let Checkup { steps, reward, terms, success, problems, notes } = Checkup::of(&task)?;
     let (spec, span) = (task.spec(), |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}"));
     let groups = spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len()));
+    let succeed = success.map(|share| format!(", and {} of the episodes succeed", percent(share)));
     let mut lines = vec![
         format!("task      {}: {}", spec.name, sizes(&task)),
         format!("actions   {}", Vec::from_iter(spec.actions.iter().map(|action| &*action.name)).join(", ")),
         format!("observed  {}", Vec::from_iter(groups).join(", ")),
-        format!("ran       {steps} random steps, and {} of the episodes succeed", percent(success)),
+        format!("ran       {steps} random steps{}", succeed.unwrap_or_default()),
     ];
     lines.extend(reward.map(|range| format!("reward    {} a step", span(range))));
     lines.extend(
@@ -99,6 +105,7 @@ fn check(words: &[String], json: bool) -> Result<()> {
     let mut object = describe(&task);
     (object["problems"], object["notes"], object["reward_range"]) =
         (json!(problems), json!(notes), json!(reward));
+    object["success"] = success.into();
     report(json, &object, &lines.join("\n"))?;
     ensure!(problems.is_empty(), "{} has problems:\n- {}", task.config().name, problems.join("\n- "));
     Ok(())

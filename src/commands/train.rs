@@ -42,28 +42,35 @@ pub fn run(arguments: Arguments) -> Result<()> {
         (Some(path), None) => resume(path, &overrides, &device),
         (None, _) => match slurm::own_run(arguments.out.as_deref()) {
             Some(path) => resume(&path, &Layer::default(), &device),
-            None => start(preset_or_file(source)?, &overrides, arguments.out.as_deref(), &device),
+            None => start(preset_or_file(source)?, &overrides, arguments.out.as_deref(), None, &device),
         },
     };
     let Some(summary) = ranks::train(begin, &device)? else { return Ok(()) };
     let Summary { episodes, env_steps, seconds, return_before, mean_return, folder, .. } = &summary;
-    let ([low, high], folder) = (summary.success_interval.map(percent), folder.display().to_string());
+    let folder = folder.display().to_string();
     let number = |value: f64| format!("{value:.2}");
     let alone =
         |prior: Option<String>| prior.map_or(String::new(), |prior| format!("{prior} by the prior alone, "));
     let score = summary.score_before.zip(summary.score).map_or(String::new(), |(before, after)| {
         format!("score    {}{before:.2} before, {after:.2} after\n", alone(summary.score_prior.map(number)))
     });
+    let success = match (summary.success_before, summary.success, summary.success_interval) {
+        (before, Some(after), Some([low, high])) => format!(
+            "success  {}{} before, {} after (95% interval {} to {})\n",
+            alone(summary.success_prior.map(percent)),
+            percent(before.unwrap_or(0.0)),
+            percent(after),
+            percent(low),
+            percent(high)
+        ),
+        _ => String::new(),
+    };
     let exact = summary.exact.map_or(String::new(), |exact| format!("on exact {}\n", outcome(&exact)));
     let text = format!(
-        "{score}success  {}{} before, {} after (95% interval {low} to {high}), greedy on val\n\
-         return   {}{return_before:.2} before, {mean_return:.2} after\n\
+        "{score}{success}return   {}{return_before:.2} before, {mean_return:.2} after, all greedy on val\n\
          {exact}trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
          besides  {} steps for demonstrations, {} for validation\n\
          run      {folder}",
-        alone(summary.success_prior.map(percent)),
-        percent(summary.success_before),
-        percent(summary.success),
         alone(summary.return_prior.map(number)),
         summary.preparation_steps,
         summary.validation_steps,

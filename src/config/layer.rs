@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
-use zpolicy_files::decode;
-use zpolicy_sim::{Origin, settings_text};
+use zpolicy_files::{decode, without_folder};
+use zpolicy_sim::{Origin, name_task, settings_text};
 use zpolicy_skills::demos::is_builtin;
 
 use super::Config;
@@ -56,9 +56,9 @@ impl Layer {
     pub fn from_words(words: &[String]) -> Result<Self> {
         let mut layer = Self::default();
         for word in words {
-            let (name, text) = word
-                .split_once('=')
-                .with_context(|| format!("`{word}` is not key=value. Put no space around the ="))?;
+            let (name, text) = word.split_once('=').with_context(|| {
+                format!("`{word}` is not key=value. Put no space around the = or after a comma")
+            })?;
             if text == "null" && find_key(name)?.unset.is_some() {
                 layer.set(name, Value::Null)?;
                 continue;
@@ -75,7 +75,36 @@ impl Layer {
                     .unwrap_or_else(|| text.into()),
             )?;
         }
-        layer.with_paths_from(Path::new(""))
+        layer.named_by_user().with_paths_from(Path::new(""))
+    }
+
+    /// Lets the task run the Python code that it names. Never call it on stored settings.
+    pub fn named_by_user(self) -> Self {
+        self.0.get("task.name").and_then(Value::as_str).into_iter().for_each(name_task);
+        self
+    }
+
+    /// As a checkpoint stores it, which people share.
+    pub fn without_folders(mut self) -> Self {
+        for key in KEYS.iter().filter(|key| key.is_path()) {
+            for value in self.paths_mut(key) {
+                *value = value.as_str().map_or(Value::Null, |path| without_folder(path).into());
+            }
+        }
+        self
+    }
+
+    /// Takes from `whole` each path that is the same as its own but for the folder.
+    pub fn with_folders_of(self, whole: &Self) -> Self {
+        let (own, theirs) = (self.clone().without_folders(), whole.clone().without_folders());
+        self.under(&whole.only(|key| key.is_path() && own.0.get(&*key.name) == theirs.0.get(&*key.name)))
+    }
+
+    fn paths_mut(&mut self, key: &Key) -> &mut [Value] {
+        match self.0.get_mut(&*key.name) {
+            Some(Value::Array(paths)) => paths,
+            path => path.map_or(&mut [], std::slice::from_mut),
+        }
     }
 
     /// Paths stay as they are written.
@@ -182,12 +211,7 @@ impl Layer {
 
     fn with_absolute(mut self, is_chosen: impl Fn(&Key) -> bool, folder: &Path) -> Result<Self> {
         for key in KEYS.iter().filter(|key| is_chosen(key)) {
-            let paths = match self.0.get_mut(&*key.name) {
-                Some(Value::Array(paths)) => &mut paths[..],
-                Some(path) => std::slice::from_mut(path),
-                None => continue,
-            };
-            for value in paths {
+            for value in self.paths_mut(key) {
                 if let Some(path) = value.as_str().map(Path::new).filter(|path| !is_builtin(path)) {
                     let Some(whole) = absolute(path, folder, key.is_path())?.to_str().map(Value::from) else {
                         bail!("the path of {} is not Unicode text. Rename its folder", key.name);

@@ -1,5 +1,6 @@
 //! Settings in layers: the defaults, the task's and the learner's defaults, a preset or file, then `key=value`.
 
+mod fit;
 mod keys;
 mod layer;
 mod render;
@@ -56,7 +57,7 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     let (path, mut task) = (Path::new(name), Layer::default());
     if Origin::of(name).is_ok_and(|origin| !matches!(origin, Origin::File(_)) || is_task_file(path)) {
         task.set("task.name", name)?;
-        return task.with_task_from(Path::new(""));
+        return task.named_by_user().with_task_from(Path::new(""));
     }
     if path.is_dir() {
         bail!("{name} is a folder. Continue a run with --resume {name}, or repeat it from its config.toml");
@@ -65,7 +66,9 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
         let names: Vec<_> = PRESETS.iter().map(|preset| preset.0).chain(task_names()).collect();
         bail!("{name} is neither a file nor a preset. The presets are {}", names.join(", "));
     }
-    Layer::read(path)?.with_paths_from(path.parent().unwrap_or(path))
+    let layer = Layer::read(path)?.with_paths_from(path.parent().unwrap_or(path))?;
+    let is_stored = ["run.json", "checkpoints"].iter().any(|name| path.with_file_name(name).exists());
+    Ok(if is_stored { layer } else { layer.named_by_user() })
 }
 
 /// From a command's words: any preset or file, and then settings.
@@ -175,6 +178,11 @@ impl Config {
         config
     }
 
+    /// As a checkpoint stores it.
+    pub fn shareable(&self) -> Result<Value> {
+        Ok(Layer::of(&self.portable())?.without_folders().to_json())
+    }
+
     pub fn changed(&self, changes: &Layer) -> Result<Self> {
         Self::new(&over_saved(Layer::of(self)?, changes))
     }
@@ -196,6 +204,9 @@ impl Config {
         skills.describe_in(&mut self.skills);
         let length = self.skills.length;
         let unhurried = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
+        if self.task.goals.is_empty() {
+            self.task.goals = unhurried.goal_names();
+        }
         // Such a task's horizon is its expert's, and people take longer. Any other's is part of its rules.
         let suited = match unhurried.spec().horizon {
             usual if unhurried.has_expert() => {

@@ -8,14 +8,14 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use zpolicy_downstream::Score;
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
-use crate::console::{Log, note, percent};
+use crate::console::{Log, note, outcome};
 use crate::jobs::{Job, Packing};
 use crate::plan_folder::{KeptTasks, PlanFolder};
 use crate::pretraining::shared_skills;
@@ -60,6 +60,11 @@ pub struct Population {
     pub folder: PlanFolder,
     pub claim: File,
     pub history: History,
+}
+
+/// Whether a member's error comes of its own settings, and so would come again on any machine.
+fn is_own_fault(error: &str) -> bool {
+    ["training diverged", "is NaN", "became unstable"].iter().any(|cause| error.contains(cause))
 }
 
 impl Population {
@@ -114,7 +119,10 @@ impl Population {
             self.latest().iter().enumerate().filter(|(index, member)| member.parent != *index)
         {
             // One that failed before its first checkpoint has nothing to replace, and starts afresh.
-            let Ok((path, _)) = last(index) else { continue };
+            if self.member(index).checkpoint_counts()?.is_empty() {
+                continue;
+            }
+            let (path, _) = last(index)?;
             let (mut own, (_, parent)) = (Checkpoint::read(&path)?, last(member.parent)?);
             (own.tensors, own.header.standing.validation) =
                 (parent.tensors, parent.header.standing.validation);
@@ -152,6 +160,16 @@ impl Population {
         let jobs = self.latest().iter().enumerate().map(job).collect::<Result<Vec<_>>>()?;
         let mut errors = vec![None; jobs.len()];
         packing.run(&jobs, &self.claim, stop, |index, error| errors[index] = error)?;
+        // A full disk or a kill says nothing of a member, and ranking it last would lose its weights.
+        if let Some((index, error)) = errors
+            .iter()
+            .enumerate()
+            .find_map(|(index, error)| Some((index, error.as_ref().filter(|error| !is_own_fault(error))?)))
+        {
+            bail!(
+                "member {index} stopped, so this generation is not ranked. Mend the cause and continue: {error}"
+            );
+        }
         ensure!(errors.contains(&None), "every member failed: {}", errors[0].as_deref().unwrap_or_default());
 
         let mut members = self.latest().to_vec();
@@ -159,28 +177,25 @@ impl Population {
             match error {
                 Some(error) => note(&format!("warning: member {index} failed, and ranks last: {error}")),
                 None => {
-                    (member.score, member.task_score) =
-                        self.score(index).map(|(score, own)| (Some(score), own))?
+                    let Score { score, success, mean_return, .. } = self.summary(index)?;
+                    (member.score, member.task_score) = (Some([success.unwrap_or(0.0), mean_return]), score);
                 }
             }
         }
         let (best, episodes) = (ranked(&members)[0], self.episodes_done());
-        let [success, mean_return] = members[best].score.unwrap_or_default();
         note(&format!(
-            "after {episodes} episodes each: member {best} leads with success {}, return {mean_return:.2}",
-            percent(success)
+            "after {episodes} episodes each: member {best} leads with {}",
+            outcome(&self.summary(best)?)
         ));
         self.history.generations.pop();
         self.history.generations.push(members);
         Ok(())
     }
 
-    fn score(&self, index: usize) -> Result<([f64; 2], Option<f64>)> {
+    /// On `val`, at the end of the member's last generation.
+    pub fn summary(&self, index: usize) -> Result<Score> {
         let path = self.member(index).file("summary.json");
-        let read = || {
-            let summary: Value = serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
-            Some(([summary["success"].as_f64()?, summary["return"].as_f64()?], summary["score"].as_f64()))
-        };
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 }

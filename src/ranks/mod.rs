@@ -19,6 +19,13 @@ fn launched() -> usize {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"].into_iter().find_map(count).unwrap_or(1)
 }
 
+/// This process's number among those on its machine.
+pub fn local_rank() -> usize {
+    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
+    let names = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
+    names.into_iter().find_map(number).filter(|_| launched() > 1).unwrap_or(0)
+}
+
 /// Trains the run that `begin` starts or resumes. Only rank 0 calls that, and gets a summary.
 pub fn train(begin: impl FnOnce() -> Result<Run>, device: &Device) -> Result<Option<Summary>> {
     if launched() <= 1 {

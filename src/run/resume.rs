@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::checkpoint::{Checkpoint, Standing};
 use zpolicy_kernels::Device;
+use zpolicy_plots::restore_metrics;
 
 use super::checkpoints::open_checkpoint;
 use super::folder::{CHECKPOINTS, CONFIG, METRICS, RunFolder, names_in};
@@ -31,18 +32,20 @@ pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
 }
 
 fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Ready> {
+    restore_metrics(&writer.folder.0, "episodes")?;
     let (folder, saved) = (writer.folder.clone(), writer.folder.standings(&mut writer.log)?);
     let Some(last) = saved.last() else {
         let (place, config) = (folder.file(CHECKPOINTS), folder.file(CONFIG));
+        // The row for step 0 comes before the first checkpoint.
         ensure!(
-            folder.checkpoint_counts()?.is_empty() && folder.metric_rows(u64::MAX) == 0,
+            folder.checkpoint_counts()?.is_empty() && folder.metric_rows(u64::MAX) == folder.metric_rows(0),
             "every checkpoint in {} is damaged or missing. Restore one, or repeat the run with `zpolicy train {}`",
             place.display(),
             config.display()
         );
         writer.log.say("the run has no checkpoint yet, so it starts from the beginning");
         let config = Config::new(&Layer::read(&config)?.with_paths_from(&folder.0)?.under(overrides))?;
-        return begin(writer, config, overrides, device);
+        return begin(writer, config, overrides, None, device);
     };
     let checkpoint = open_checkpoint(&folder.checkpoint_path(last.counters.episodes))?;
     let ready = continue_from(writer, checkpoint, saved, overrides, device)?;
@@ -61,10 +64,14 @@ fn continue_from(
 ) -> Result<Ready> {
     let (stored, counters) =
         (Layer::from_json(&checkpoint.header.config)?, checkpoint.header.standing.counters);
-    let (old, path) = (Config::new(&stored)?, writer.folder.file(CONFIG));
+    let path = writer.folder.file(CONFIG);
     let mut asked =
         if path.exists() { Layer::read(&path)?.with_task_from(&writer.folder.0)? } else { Layer::default() };
-    asked.0.retain(|key, value| stored.0.get(key) != Some(value));
+    let stored =
+        stored.with_folders_of(&asked).with_folders_of(&overrides.only(|key| key.name == "skills.demos"));
+    let old = Config::new(&stored)?;
+    let (written, bare) = (asked.clone().without_folders(), stored.without_folders());
+    asked.0.retain(|key, _| bare.0.get(key) != written.0.get(key));
     let mut asked = asked.under(overrides);
     // A requeued job names again the input that the run has copied in.
     let input = writer.folder.manifest()["inputs"][0]["name"].as_str().unwrap_or_default().to_owned();
@@ -97,7 +104,7 @@ fn continue_from(
     if changes.iter().any(alters_validation) {
         (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
     }
-    header.config = Layer::of(&config.portable())?.to_json();
+    header.config = config.shareable()?;
     header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
     header.overridden.sort();
     header.overridden.dedup();

@@ -19,8 +19,7 @@ pub fn columns(trainer: &Trainer) -> Vec<&'static str> {
 }
 
 fn scores(prefix: &str, score: &Score) -> Row {
-    let values =
-        [("return", Some(score.mean_return)), ("success", Some(score.success)), ("score", score.score)];
+    let values = [("return", Some(score.mean_return)), ("success", score.success), ("score", score.score)];
     values.into_iter().filter_map(|(name, value)| Some((format!("{prefix}{name}"), value?))).collect()
 }
 

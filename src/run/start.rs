@@ -11,7 +11,7 @@ use zpolicy_sim::{Origin, Task};
 use zpolicy_skills::{DecoderKind, SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
-use super::folder::{INITIAL, RunFolder, SKILLS};
+use super::folder::{CONFIG, INITIAL, RunFolder, SKILLS};
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
@@ -19,16 +19,25 @@ use crate::console::{Log, outcome};
 use crate::pretraining::{describe_source, gather, pretrain_skills};
 use crate::signals::{Interrupted, StopRequest};
 
-/// `chosen` is a preset or a file, and `overrides` the command line.
-pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Device) -> Result<Run> {
+/// `chosen` is a preset or a file, and `overrides` the command line. `pretrained` is a skill file that
+/// holds just what these settings would pretrain.
+pub fn start(
+    chosen: Layer,
+    overrides: &Layer,
+    out: Option<&Path>,
+    pretrained: Option<&Path>,
+    device: &Device,
+) -> Result<Run> {
     let (stop, chosen) = (StopRequest::listen()?, lay_over(chosen, overrides));
     let mut config = Config::new(&chosen)?;
     if let Some(path) = &config.train.init_from {
-        let (_, source) = find_checkpoint(path, None, &mut Log::default()).context("train.init_from")?;
+        let (file, source) = find_checkpoint(path, None, &mut Log::default()).context("train.init_from")?;
+        let whole = Layer::read(&file.with_file_name("..").join(CONFIG)).unwrap_or_default();
         let is_inherited = |name: &str| {
             ["task.", "demos.", "skills.", "policy."].iter().any(|section| name.starts_with(section))
         };
         let inherited = Layer::from_json(&source.header.config)?
+            .with_folders_of(&whole)
             .only(|key| is_inherited(&key.name) && key.name != "skills.file");
         config = Config::new(&over_saved(inherited, &chosen))?;
     }
@@ -45,7 +54,7 @@ pub fn start(chosen: Layer, overrides: &Layer, out: Option<&Path>, device: &Devi
     };
     store().inspect_err(|_| folder.discard(&lock, &task))?;
     let mut writer = Writer::new(folder, lock, stop)?;
-    match begin(&mut writer, config, overrides, device) {
+    match begin(&mut writer, config, overrides, pretrained, device) {
         Ok(ready) => Run::new(writer, ready),
         Err(error) => {
             if !error.is::<Interrupted>() {
@@ -61,12 +70,14 @@ pub(super) fn begin(
     writer: &mut Writer,
     mut config: Config,
     overrides: &Layer,
+    pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<Ready> {
     let asked = config.clone();
-    let gathered = demonstrations(&mut config, overrides, &mut writer.log)?;
-    let (mut trainer, mut inputs) = untrained(writer, &mut config, &gathered, device)?;
-    trainer.take_demonstrations(&gathered.sources)?;
+    config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
+    let gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
+    let (mut trainer, mut inputs) = untrained(writer, &mut config, &gathered, pretrained, device)?;
+    trainer.take_demonstrations(&gathered.sources)?.iter().for_each(|warning| writer.log.warn(warning));
     drop(gathered);
     let Writer { folder, log, stop, .. } = writer;
     for source in &trainer.skills().description.sources {
@@ -105,14 +116,20 @@ pub(super) fn begin(
         standing: Standing { validation: Some(validation), validation_steps, ..Standing::default() },
         before,
         prior,
-        config: Layer::of(&config.portable())?.to_json(),
+        config: config.shareable()?,
         overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
     };
     Ok(Ready { config, trainer, header, saved: Vec::new() })
 }
 
 /// Those that pretraining or the learner needs.
-fn demonstrations(config: &mut Config, overrides: &Layer, log: &mut Log) -> Result<Gathered> {
+fn demonstrations(
+    config: &mut Config,
+    overrides: &Layer,
+    is_pretrained: bool,
+    writer: &mut Writer,
+) -> Result<Gathered> {
+    let Writer { log, stop, .. } = writer;
     let Config { skills, learner, train, .. } = config;
     let pretrains = train.init_from.is_none() && skills.file.is_none() && skills.decoder != DecoderKind::None;
     if !learner.uses_demonstrations()? && !pretrains {
@@ -130,7 +147,10 @@ fn demonstrations(config: &mut Config, overrides: &Layer, log: &mut Log) -> Resu
         (learner.demo_share, learner.demo_starts) = (0.0, 0.0);
         return Ok(Gathered::default());
     }
-    gather(config, true, log)
+    if is_pretrained && !learner.uses_demonstrations()? {
+        return Ok(Gathered::default());
+    }
+    gather(config, true, log, stop)
 }
 
 /// Also makes `config` tell where the skills came from, and returns the file that was copied in.
@@ -138,6 +158,7 @@ fn untrained(
     writer: &mut Writer,
     config: &mut Config,
     gathered: &Gathered,
+    pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<(Trainer, Vec<Value>)> {
     let Writer { folder, log, stop, .. } = writer;
@@ -146,13 +167,14 @@ fn untrained(
         let (source, input) =
             (Layer::from_json(&initial.header.config)?, copy_in(&path, folder.file(INITIAL))?);
         *config = Config::new(
-            &Layer::of(config)?.under(&source.only(|key| key.is_fixed && key.name.starts_with("skills."))),
+            &Layer::of(config)?
+                .under(&source.only(|key| key.is_fixed && !key.is_path() && key.name.starts_with("skills."))),
         )?;
         (config.skills.file, config.train.init_from) = (None, Some(INITIAL.into()));
         let (mut trainer, task) = (config.trainer(initial.skills(device)?)?, Config::new(&source)?.task.name);
         trainer.load_policy(&initial.tensors).with_context(|| {
             format!(
-                "the {task} policy in {} does not fit. Leave task.name and the policy's sizes as they were",
+                "the {task} policy in {} does not fit. Leave task.name, the number of task.goals and the policy's sizes as they were",
                 path.display()
             )
         })?;
@@ -166,8 +188,10 @@ fn untrained(
             path.display()
         );
         let adopted = adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos);
-        let trainer =
-            adopted.and_then(|()| config.trainer(skills)).with_context(|| path.display().to_string())?;
+        let trainer = config
+            .trainer(skills)
+            .and_then(|trainer| adopted.map(|()| trainer))
+            .with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
         skills.file = Some(SKILLS.into());
         if gathered.sources.is_empty() {
@@ -180,7 +204,11 @@ fn untrained(
         let actions = task.spec().actions.iter().map(|action| action.name.clone());
         Ok((config.trainer(Skills::none(actions, task.spec().rate_hz, device)?)?, Vec::new()))
     } else {
-        Ok((config.trainer(pretrain_skills(config, gathered, device, log, stop)?)?, Vec::new()))
+        let skills = match pretrained {
+            Some(path) => Skills::read(path, device)?,
+            None => pretrain_skills(config, gathered, device, log, stop)?,
+        };
+        Ok((config.trainer(skills)?, Vec::new()))
     }
 }
 

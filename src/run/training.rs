@@ -38,9 +38,9 @@ pub struct Summary {
     pub score: Option<f64>,
     pub score_error: Option<f64>,
     pub success_prior: Option<f64>,
-    pub success_before: f64,
-    pub success: f64,
-    pub success_interval: [f64; 2],
+    pub success_before: Option<f64>,
+    pub success: Option<f64>,
+    pub success_interval: Option<[f64; 2]>,
     pub return_prior: Option<f64>,
     pub return_before: f64,
     #[serde(rename = "return")]
@@ -73,7 +73,7 @@ pub struct Run {
     speedometer: Speedometer,
     earlier_seconds: f64,
     last_save: Instant,
-    /// The score of sampled episodes, or else their success, smoothed for the progress bar.
+    /// The score of sampled episodes, or else their success or return, smoothed for the progress bar.
     recent: Option<f64>,
     /// Under MPI, where this is rank 0.
     ranks: Option<Arc<dyn Ranks>>,
@@ -144,7 +144,7 @@ impl Run {
     fn is_finished(&self) -> bool {
         let (Standing { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
         let reached =
-            validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= goal);
+            validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= Some(goal));
         train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
             || train.env_steps.is_some_and(|steps| counters.env_steps >= steps)
             || reached
@@ -189,12 +189,13 @@ impl Run {
         ))?;
 
         if sampled.episodes > 0 {
-            let latest = sampled.score.unwrap_or(sampled.success);
+            let latest = sampled.score.or(sampled.success).unwrap_or(sampled.mean_return);
             self.recent = Some(self.recent.map_or(latest, |recent| 0.8 * recent + 0.2 * latest));
         }
-        let recent = match (self.recent.unwrap_or(0.0), self.header.before.score) {
-            (score, Some(_)) => format!("score {score:.2}"),
-            (success, None) => format!("success {:.0}%", 100.0 * success),
+        let recent = match (self.recent.unwrap_or(0.0), self.header.before) {
+            (score, Score { score: Some(_), .. }) => format!("score {score:.2}"),
+            (success, Score { success: Some(_), .. }) => format!("success {:.0}%", 100.0 * success),
+            (mean_return, _) => format!("return {mean_return:.2}"),
         };
         let brief = format!("{recent}, {} steps/s,", rates[0]);
         let detail = format!(" {} over a minute, {} over five,", rates[1], rates[2]);
@@ -284,7 +285,7 @@ impl Run {
             score_before: before.score,
             score: score.score,
             score_error: score.score_error,
-            success_prior: prior.map(|prior| prior.success),
+            success_prior: prior.and_then(|prior| prior.success),
             return_prior: prior.map(|prior| prior.mean_return),
             success_before: before.success,
             success: score.success,

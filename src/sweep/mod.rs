@@ -1,6 +1,7 @@
 //! A sweep: its plan, and one job of it from pretraining to its score on `test`.
 
 pub mod axes;
+mod interval;
 mod ranking;
 mod script;
 
@@ -28,10 +29,11 @@ const RESULT: &str = "result.json";
 pub struct Plan {
     pub base: Layer,
     pub points: Vec<Layer>,
-    /// They count up from the base's.
+    /// They count up from the first.
     pub seeds: usize,
-    /// Where a job runs, since a Gymnasium module may be there.
-    pub directory: PathBuf,
+    /// From a task file's settings, if the base has no seed.
+    #[serde(default)]
+    pub first_seed: u64,
     /// `None` until the sweep begins.
     pub tasks: Option<KeptTasks>,
 }
@@ -41,7 +43,7 @@ pub struct Plan {
 struct Outcome {
     #[serde(default)]
     val_score: Option<f64>,
-    val_success: f64,
+    val_success: Option<f64>,
     val_return: f64,
     test: Score,
 }
@@ -66,7 +68,8 @@ impl Plan {
     }
 
     fn seed(&self, job: usize) -> u64 {
-        self.base.0.get("seed").and_then(|seed| seed.as_u64()).unwrap_or(0) + (job / self.points.len()) as u64
+        self.base.0.get("seed").and_then(|seed| seed.as_u64()).unwrap_or(self.first_seed)
+            + (job / self.points.len()) as u64
     }
 
     /// A point's number and, as far as a folder's name can hold them, its values.
@@ -120,7 +123,6 @@ impl Sweep {
 
     pub fn run_job(&self, job: usize, device: &Device) -> Result<()> {
         ensure!(job < self.plan.jobs(), "the sweep has jobs 0 to {}", self.plan.jobs() - 1);
-        let _ = std::env::set_current_dir(&self.plan.directory);
         let result = self.train_and_test(job, device);
         let fault = result.as_ref().err().filter(|error| !error.is::<Interrupted>());
         self.set_failure(job, fault.map(|error| format!("{error:#}")).as_deref());
@@ -143,8 +145,7 @@ impl Sweep {
                 device,
                 &StopRequest::listen()?,
             )?;
-            chosen.set_if_given("skills.file", skills.as_ref().map(|path| path.to_string_lossy()))?;
-            start(chosen, &none, Some(&folder.0), device)?
+            start(chosen, &none, Some(&folder.0), skills.as_deref(), device)?
         };
         let summary = run.train()?;
         let test = score_on_test(&folder.0, device)?;

@@ -3,15 +3,26 @@
 use anyhow::Result;
 use serde::Serialize;
 use zpolicy_kernels::write_atomically;
-use zpolicy_plots::{csv_table, markdown_table, mean_with_interval};
+use zpolicy_plots::{csv_table, latex_table, markdown_table};
 
-use super::{Outcome, Sweep};
+use super::Sweep;
+use super::interval::{Estimate, mean, of_means, of_success};
 use crate::commands::plot::draw;
 use crate::config::Layer;
 use crate::console::note;
 
 /// More curves than this cannot be told apart.
 const DRAWN: usize = 8;
+/// Returns under different values of these are in different units.
+const CHANGE_THE_RETURN: [&str; 7] = [
+    "task.name",
+    "task.reward",
+    "task.horizon",
+    "task.arguments",
+    "task.goals",
+    "task.end_on_success",
+    "policy.max_skills",
+];
 
 #[derive(Serialize)]
 pub struct Ranking {
@@ -26,46 +37,71 @@ pub struct Failure {
     pub error: String,
 }
 
-/// Means over the seeds that have finished.
+/// Means over the seeds that have finished. A task may lack a score, or a notion of success.
 #[derive(Serialize)]
 pub struct Row {
+    /// From 1. Points that cannot be told apart share one.
+    rank: usize,
     settings: Layer,
     folder: String,
     seeds: usize,
-    /// These three are the task's own, if it has one. One seed has no interval.
     val_score: Option<f64>,
     score: Option<f64>,
     score_interval: Option<[f64; 2]>,
-    val_success: f64,
-    val_return: f64,
-    success: f64,
-    /// At 95%: by bootstrap over seeds, or for one seed Wilson's over its episodes.
-    success_interval: [f64; 2],
+    val_success: Option<f64>,
+    val_return: Option<f64>,
+    success: Option<f64>,
+    success_interval: Option<[f64; 2]>,
     #[serde(rename = "return")]
-    mean_return: f64,
-    return_interval: [f64; 2],
+    mean_return: Option<f64>,
+    return_interval: Option<[f64; 2]>,
+}
+
+/// A quantity's name, its mean on `val`, and its mean and interval on `test`.
+type Quantity = (&'static str, Option<f64>, Option<f64>, Option<[f64; 2]>);
+
+impl Row {
+    fn quantities(&self) -> [Quantity; 3] {
+        [
+            ("success", self.val_success, self.success, self.success_interval),
+            ("return", self.val_return, self.mean_return, self.return_interval),
+            ("score", self.val_score, self.score, self.score_interval),
+        ]
+    }
 }
 
 impl Sweep {
-    /// Also writes `results.md`, `results.csv` and `curves.png`.
+    /// Also writes the table in three formats, and `curves.png`.
     pub fn rank(&self) -> Result<Ranking> {
         let mut points: Vec<_> = (0..self.plan.points.len()).filter_map(|point| self.row(point)).collect();
-        points.sort_by(|a, b| {
-            let by_score = b.val_score.unwrap_or(f64::MIN).total_cmp(&a.val_score.unwrap_or(f64::MIN));
-            by_score.then(b.val_success.total_cmp(&a.val_success)).then(b.val_return.total_cmp(&a.val_return))
-        });
+        let is_shared =
+            |key: &&str| points.iter().all(|row| row.settings.0.get(key) == points[0].settings.0.get(key));
+        let returns_compare = CHANGE_THE_RETURN.iter().all(is_shared);
+        let merit = |row: &Row| (row.val_score, row.val_success, row.val_return.filter(|_| returns_compare));
+        points.sort_by(|a, b| merit(b).partial_cmp(&merit(a)).unwrap_or(std::cmp::Ordering::Equal));
+        let merits: Vec<_> = points.iter().map(merit).collect();
+        points.iter_mut().for_each(|row| row.rank = 1 + merits.partition_point(|other| *other > merit(row)));
+
         let failure = |job| Some(Failure { run: self.name(job), error: self.failure(job)? });
         let ranking =
             Ranking { points, failures: self.unfinished().into_iter().filter_map(failure).collect() };
-        if ranking.points.is_empty() {
-            return Ok(ranking);
-        }
+        let Some(first) = ranking.points.first() else { return Ok(ranking) };
         let file = |name: &str| self.folder.path.join(name);
         write_atomically(&file("results.md"), ranking.markdown().as_bytes())?;
+        write_atomically(
+            &file("results.tex"),
+            latex_table(&ranking.for_reading(), 1 + first.settings.0.len()).as_bytes(),
+        )?;
         write_atomically(&file("results.csv"), &csv_table(&ranking.numbers())?)?;
-        let metrics = if ranking.has_score() { "val_score,val_success" } else { "val_success,val_return" };
+
+        let metrics = [2, 0, 1].into_iter().filter(|&quantity| ranking.has(quantity)).take(2);
+        let metrics =
+            Vec::from_iter(metrics.map(|quantity| format!("val_{}", first.quantities()[quantity].0)))
+                .join(",");
+        let keys = Vec::from_iter(first.settings.0.keys().copied()).join(",");
+        let groups = if keys.is_empty() { "auto" } else { &keys };
         let flags =
-            ["--metric", metrics, "--group-by", "folder", "--panel-by", "none", "--out"].map(Into::into);
+            ["--metric", &metrics, "--group-by", groups, "--panel-by", "none", "--out"].map(Into::into);
         let best = ranking.points.iter().take(DRAWN).map(|row| file(&row.folder).into_os_string());
         if let Err(error) = draw(best.chain(flags).chain([file("curves.png").into()])) {
             note(&format!("warning: curves.png is not drawn: {error:#}"));
@@ -76,25 +112,26 @@ impl Sweep {
     fn row(&self, point: usize) -> Option<Row> {
         let jobs = (point..self.plan.jobs()).step_by(self.plan.points.len());
         let outcomes: Vec<_> = jobs.filter_map(|job| self.outcome(job)).collect();
-        let first = outcomes.first()?;
-        let mean = |read: fn(&Outcome) -> f64| mean_with_interval(&Vec::from_iter(outcomes.iter().map(read)));
-        let ([success, over_seeds @ ..], [mean_return, return_interval @ ..]) =
-            (mean(|outcome| outcome.test.success), mean(|outcome| outcome.test.mean_return));
-        let own = |read: fn(&Outcome) -> Option<f64>| {
-            Some(mean_with_interval(&outcomes.iter().map(read).collect::<Option<Vec<_>>>()?))
-        };
-        let score = own(|outcome| outcome.test.score);
+        let tests: Vec<_> = outcomes.iter().map(|outcome| outcome.test).collect();
+        tests.first()?;
+        let [(score, score_interval), (success, success_interval), (mean_return, return_interval)] = [
+            of_means(&tests, |test| (test.score, test.score_error)),
+            of_success(&tests),
+            of_means(&tests, |test| (Some(test.mean_return), test.return_error)),
+        ]
+        .map(|found| found.map_or((None, None), |Estimate { mean, interval }| (Some(mean), interval)));
         Some(Row {
-            val_score: own(|outcome| outcome.val_score).map(|[mean, ..]| mean),
-            score: score.map(|[mean, ..]| mean),
-            score_interval: score.filter(|_| outcomes.len() > 1).map(|[_, interval @ ..]| interval),
+            rank: 0,
             settings: self.plan.points[point].clone(),
             folder: format!("runs/{}", self.plan.title(point)),
             seeds: outcomes.len(),
-            val_success: mean(|outcome| outcome.val_success)[0],
-            val_return: mean(|outcome| outcome.val_return)[0],
-            success_interval: if outcomes.len() == 1 { first.test.success_interval } else { over_seeds },
+            val_score: mean(outcomes.iter().map(|outcome| outcome.val_score)),
+            val_success: mean(outcomes.iter().map(|outcome| outcome.val_success)),
+            val_return: mean(outcomes.iter().map(|outcome| Some(outcome.val_return))),
+            score,
+            score_interval,
             success,
+            success_interval,
             mean_return,
             return_interval,
         })
@@ -102,63 +139,73 @@ impl Sweep {
 }
 
 impl Ranking {
-    fn has_score(&self) -> bool {
-        self.points.iter().any(|row| row.score.is_some())
+    /// Whether any point has this one of [`Row::quantities`].
+    fn has(&self, quantity: usize) -> bool {
+        self.points.iter().any(|row| row.quantities()[quantity].2.is_some())
     }
 
-    /// A header and a row for each point: its rank and settings, and then `cells` under `titles`.
-    fn table(&self, titles: &str, cells: impl Fn(&Row) -> Vec<String>) -> Vec<Vec<String>> {
-        let keys = self.points.iter().take(1).flat_map(|row| row.settings.0.keys().copied());
-        let header = ["rank"].into_iter().chain(keys).chain(titles.split(',')).map(str::to_owned).collect();
-        let line = |(row, rank): (&Row, usize)| {
-            let values = row.settings.0.iter().map(|(key, value)| match value.as_str() {
-                Some(text) => text.to_owned(),
-                None => {
-                    crate::config::find_key(key).map_or_else(|_| value.to_string(), |key| key.show(value))
-                }
+    /// A header and a row for each point: its rank, settings and seeds, and then its titled `cells`.
+    fn table(&self, cells: impl Fn(&Row) -> Vec<(String, String)>) -> Vec<Vec<String>> {
+        let line = |row: &Row| {
+            let settings = row.settings.0.clone().into_iter().map(|(key, value)| {
+                let shown = match value.as_str() {
+                    Some(text) => text.to_owned(),
+                    None => crate::config::find_key(key)
+                        .map_or_else(|_| value.to_string(), |key| key.show(&value)),
+                };
+                (key.to_owned(), shown)
             });
-            [rank.to_string()].into_iter().chain(values).chain(cells(row)).collect()
+            let [rank, seeds] = [("rank", row.rank), ("seeds", row.seeds)]
+                .map(|(title, count)| (title.to_owned(), count.to_string()));
+            [rank]
+                .into_iter()
+                .chain(settings)
+                .chain([seeds])
+                .chain(cells(row))
+                .unzip::<_, _, Vec<_>, Vec<_>>()
         };
-        [header].into_iter().chain(self.points.iter().zip(1..).map(line)).collect()
+        let header = self.points.first().map(|row| line(row).0);
+        header.into_iter().chain(self.points.iter().map(|row| line(row).1)).collect()
+    }
+
+    fn for_reading(&self) -> Vec<Vec<String>> {
+        let shown = |value: Option<f64>| value.map_or(String::new(), |value| format!("{value:.2}"));
+        self.table(|row| {
+            let known = || {
+                [2, 0, 1].into_iter().filter(|&quantity| self.has(quantity)).map(|at| row.quantities()[at])
+            };
+            let test = |(name, _, mean, interval): Quantity| {
+                let interval = interval.map(|[low, high]| format!(" ({low:.2} to {high:.2})"));
+                (format!("test {name}"), shown(mean) + &interval.unwrap_or_default())
+            };
+            known()
+                .map(|(name, val, ..)| (format!("val {name}"), shown(val)))
+                .chain(known().map(test))
+                .collect()
+        })
     }
 
     pub fn markdown(&self) -> String {
-        let shown = |value: f64, [low, high]: [f64; 2]| format!("{value:.2} ({low:.2} to {high:.2})");
-        let own = if self.has_score() { "val score,test score," } else { "" };
-        markdown_table(&self.table(
-            &format!("seeds,{own}val success,val return,test success,test return"),
-            |row| {
-                let own = [(row.val_score, None), (row.score, row.score_interval)].map(|cell| match cell {
-                    (Some(score), Some(interval)) => shown(score, interval),
-                    (score, _) => score.map_or(String::new(), |score| format!("{score:.2}")),
-                });
-                let own = if self.has_score() { &own[..] } else { &[] };
-                let val = [row.val_success, row.val_return].map(|value| format!("{value:.2}"));
-                let test =
-                    [shown(row.success, row.success_interval), shown(row.mean_return, row.return_interval)];
-                [&[row.seeds.to_string()][..], own, &val, &test].concat()
-            },
-        ))
+        markdown_table(&self.for_reading())
     }
 
     fn numbers(&self) -> Vec<Vec<String>> {
-        let titles =
-            "seeds,val_success,val_return,success,success_low,success_high,return,return_low,return_high";
-        let own = if self.has_score() { ",val_score,score,score_low,score_high" } else { "" };
-        self.table(&format!("{titles}{own}"), |row| {
-            let own = [
-                row.val_score,
-                row.score,
-                row.score_interval.map(|ends| ends[0]),
-                row.score_interval.map(|ends| ends[1]),
-            ];
-            let own = own
-                .into_iter()
-                .filter(|_| self.has_score())
-                .map(|value| value.map_or(String::new(), |value| value.to_string()));
-            let means = [row.seeds as f64, row.val_success, row.val_return, row.success];
-            let all = [&means[..], &row.success_interval, &[row.mean_return], &row.return_interval].concat();
-            all.iter().map(f64::to_string).chain(own).collect()
+        let cell = |title: String, value: Option<f64>| {
+            (title, value.map_or(String::new(), |value| value.to_string()))
+        };
+        let val = |(name, val, ..): Quantity| vec![cell(format!("val_{name}"), val)];
+        let test = |(name, _, mean, interval): Quantity| {
+            let [low, high] = [0, 1].map(|end| interval.map(|ends| ends[end]));
+            vec![
+                cell(name.to_owned(), mean),
+                cell(format!("{name}_low"), low),
+                cell(format!("{name}_high"), high),
+            ]
+        };
+        self.table(|row| {
+            let [success, reward, score] = row.quantities();
+            let parts = [val(success), val(reward), test(success), test(reward), val(score), test(score)];
+            parts[..if self.has(2) { 6 } else { 4 }].concat()
         })
     }
 }

@@ -10,7 +10,8 @@ use super::Sweep;
 use crate::jobs::Packing;
 use crate::program::launcher;
 
-const SCRIPT: &str = "submit.sh";
+/// SLURM's default MaxArraySize of 1,001 bounds an array's indices, so each thousand jobs is an array.
+const ARRAY_SIZE: usize = 1000;
 
 fn quoted(word: impl AsRef<OsStr>) -> Result<String> {
     let text = word.as_ref().to_str().context("a path is not Unicode text. Rename its folder")?;
@@ -42,53 +43,80 @@ fn directive(option: &str) -> Result<String> {
     Ok(if value.is_empty() { format!("--{name}") } else { format!("--{name}=\"{value}\"") })
 }
 
+fn asks_for_gpu(directive: &str) -> bool {
+    let (name, value) = directive.split_once('=').unwrap_or((directive, ""));
+    let is_gpu =
+        name.starts_with("--gpus") || ["--gres", "--tres-per-task"].contains(&name) && value.contains("gpu");
+    is_gpu && value.trim_matches('"').rsplit([':', '=']).next() != Some("0")
+}
+
 impl Sweep {
-    pub fn script(&self, jobs: &[usize], packing: &Packing, options: &[String]) -> Result<String> {
+    pub fn scripts(&self, jobs: &[usize], packing: &Packing, options: &[String]) -> Result<Vec<String>> {
+        let arrays = jobs.chunk_by(|a, b| a / ARRAY_SIZE == b / ARRAY_SIZE);
+        arrays.map(|jobs| self.script(jobs, packing, options)).collect()
+    }
+
+    fn script(&self, jobs: &[usize], packing: &Packing, options: &[String]) -> Result<String> {
+        let (log, job) = match jobs[0] / ARRAY_SIZE {
+            0 => ("%a".to_owned(), "$SLURM_ARRAY_TASK_ID".to_owned()),
+            array => (format!("{array}%3a"), format!("$(({} + SLURM_ARRAY_TASK_ID))", array * ARRAY_SIZE)),
+        };
         let (threads, at_once) =
             (packing.threads, packing.jobs.map_or(String::new(), |count| format!("%{count}")));
         let ours = format!(
-            "--job-name=zpolicy --array={}{at_once} --cpus-per-task={threads} --output=logs/%a.txt --open-mode=append \
+            "--job-name=zpolicy --array={}{at_once} --cpus-per-task={threads} --output=logs/{log}.txt --open-mode=append \
              --requeue --signal=B:USR1@90",
-            ranges(jobs)
+            ranges(&Vec::from_iter(jobs.iter().map(|job| job % ARRAY_SIZE)))
         );
         let mut lines: Vec<_> = ours.split(' ').map(str::to_owned).collect();
         lines.extend((!packing.gpus.is_empty()).then(|| "--gpus=1".to_owned()));
         for option in options {
             lines.push(directive(option)?);
         }
+        let has_gpu = lines.iter().any(|line| asks_for_gpu(line));
         Ok(format!(
-            "#!/bin/sh\n{}exec {} sweep --out {} --job \"$SLURM_ARRAY_TASK_ID\" --threads {threads} --device {}\n",
+            "#!/bin/sh\n{}exec {} sweep --out {} --job \"{job}\" --threads {threads} --device {}\n",
             String::from_iter(lines.iter().map(|line| format!("#SBATCH {line}\n"))),
             launcher().iter().map(quoted).collect::<Result<Vec<_>>>()?.join(" "),
             quoted(&self.folder.path)?,
-            if packing.gpus.is_empty() { "cpu" } else { "cuda:0" },
+            if has_gpu { "cuda:0" } else { "cpu" },
         ))
     }
 
-    /// Returns the array's id.
-    pub fn submit(&self, script: &str) -> Result<String> {
-        write_atomically(&self.folder.path.join(SCRIPT), script.as_bytes())?;
+    /// Returns the arrays' ids, between commas.
+    pub fn submit(&self, scripts: &[String]) -> Result<String> {
+        let mut ids = Vec::new();
+        for (index, script) in scripts.iter().enumerate() {
+            let name = if index == 0 { "submit.sh".to_owned() } else { format!("submit-{index}.sh") };
+            ids.push(self.submit_one(&name, script)?);
+            write_atomically(&self.folder.path.join("logs/array"), ids.join(",").as_bytes())?;
+        }
+        Ok(ids.join(","))
+    }
+
+    fn submit_one(&self, name: &str, script: &str) -> Result<String> {
+        write_atomically(&self.folder.path.join(name), script.as_bytes())?;
         // SLURM reads a % as a pattern anywhere in the log's path, the working folder included.
         let folder = self.folder.path.to_string_lossy();
-        let log = folder.contains('%').then(|| format!("--output={}/logs/%a.txt", folder.replace('%', "%%")));
+        let log = script.lines().find_map(|line| line.strip_prefix("#SBATCH --output="));
+        let log = log
+            .filter(|_| folder.contains('%'))
+            .map(|log| format!("--output={}/{log}", folder.replace('%', "%%")));
         let output = Command::new("sbatch")
             .args(log)
-            .args(["--parsable", SCRIPT])
+            .args(["--parsable", name])
             .current_dir(&self.folder.path)
             .output();
         let output = output.context("cannot run sbatch. Submit from a login node, or leave out --slurm")?;
         ensure!(
             output.status.success(),
-            "sbatch refused {SCRIPT}: {}",
+            "sbatch refused {name}: {}",
             String::from_utf8_lossy(&output.stderr).trim()
         );
-        let id =
-            String::from_utf8_lossy(&output.stdout).trim().split(';').next().unwrap_or_default().to_owned();
-        write_atomically(&self.folder.path.join("logs/array"), id.as_bytes())?;
-        Ok(id)
+        Ok(String::from_utf8_lossy(&output.stdout).trim().split(';').next().unwrap_or_default().to_owned())
     }
 
-    /// The id of the array that was last submitted, while any of it is queued or running.
+    /// The ids of the arrays that were last submitted, while any of them is queued or running.
     pub fn live_array(&self) -> Option<String> {
         let id = std::fs::read_to_string(self.folder.path.join("logs/array")).ok()?;
         let listed = Command::new("squeue").args(["--noheader", &format!("--jobs={id}")]).output().ok()?;

@@ -118,6 +118,20 @@ fn commands_are_the_same_targets_however_they_are_stored() {
 }
 
 #[test]
+fn only_skills_of_variable_length_are_discounted_inside_unless_asked() {
+    let desk = puck();
+    let rewards = |name: &str, words: &str| {
+        let brief =
+            "skills.steps=20 skills.prior_steps=5 learner.demo_share=0.5 train.episodes=0 eval.episodes=1";
+        desk.json(&format!("train puck.toml {SAC} {brief} {words} --out {name}"));
+        let outcomes = &desk.state(name)["learner.replay.demonstrations.outcomes"];
+        outcomes.chunks(2).any(|skill| f64::from_bits(skill[1]).fract() != 0.0)
+    };
+    assert!(!rewards("fixed", "") && rewards("asked", "learner.discount_inside=true"));
+    assert!(rewards("varied", "skills.min_length=3 skills.length=8"));
+}
+
+#[test]
 fn a_sweep_ranks_by_the_tasks_score() {
     let desk = puck();
     let words = "puck.toml demos.observations=qpos=observations train.episodes=0 skills.steps=50 policy.from_prior=true";

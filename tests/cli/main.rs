@@ -15,6 +15,8 @@ mod own_task;
 mod plot;
 mod population;
 mod resume;
+mod safety;
 mod skills;
 mod support;
 mod sweep;
+mod users_files;

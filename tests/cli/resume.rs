@@ -148,7 +148,7 @@ fn lost_rows_or_checkpoints_cost_no_more_than_themselves() {
 
     fs::remove_dir_all(desk.path("run/checkpoints")).unwrap();
     desk.refuses("train --resume run", &["damaged or missing"]);
-    desk.refuses("plot run --out run/metrics.csv", &["run's own record"]);
+    desk.refuses("plot run --out run/metrics.csv --force", &["run's own record"]);
     assert_eq!(desk.updates("run").len(), 2);
 }
 

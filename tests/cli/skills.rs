@@ -44,7 +44,7 @@ fn import_asks_for_what_it_cannot_know_and_keeps_its_input() {
     desk.refuses(&format!("{import} --columns baxter-lfit --out s.safetensors"), &["zpolicy task list"]);
     desk.refuses(&format!("{import} --columns a,b,A --out s.safetensors"), &["names A twice"]);
     let import = format!("{import} --columns a,b,grip --activation LeakyReLU --mean -1,0,1");
-    desk.refuses(&format!("{import} --out ./deep.safetensors --force"), &["the file being imported"]);
+    desk.refuses(&format!("{import} --out ./deep.safetensors --force"), &["being read"]);
     assert!(!desk.path("s.safetensors").exists());
     let imported = desk.json(&format!("{import} --out s.safetensors"));
     assert!(imported["architecture"]["length"] == 5 && imported["mean"][0] == -1.0, "{imported}");

@@ -33,20 +33,24 @@ pub fn number(object: &Value, key: &str) -> f64 {
     object[key].as_f64().unwrap_or_else(|| panic!("{key} is no number in {object}"))
 }
 
-/// With the program to run.
-pub struct Desk(TempDir, PathBuf);
+/// With the program to run, and a folder for the ledger of its own user.
+pub struct Desk(TempDir, PathBuf, TempDir);
 
 /// A process that does not outlive its test.
 pub struct Background(Option<Child>);
 
 impl Desk {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap(), PROGRAM.into())
+        Self(TempDir::new().unwrap(), PROGRAM.into(), TempDir::new().unwrap())
     }
 
     /// For a program of `examples/rust`, which `cargo test` builds.
     pub fn for_example(name: &str) -> Self {
-        Self(TempDir::new().unwrap(), Path::new(PROGRAM).with_file_name("examples").join(name))
+        Self(
+            TempDir::new().unwrap(),
+            Path::new(PROGRAM).with_file_name("examples").join(name),
+            TempDir::new().unwrap(),
+        )
     }
 
     /// With a tiny run in `run`.
@@ -72,7 +76,11 @@ impl Desk {
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.1);
         command.envs(std::env::var_os("ZPOLICY_TEST_PYTHON").map(|python| ("ZPOLICY_PYTHON", python)));
-        command.current_dir(&self.0).env_remove("DISPLAY").args(words.split_whitespace());
+        command
+            .current_dir(&self.0)
+            .env("XDG_STATE_HOME", self.2.path())
+            .env_remove("DISPLAY")
+            .args(words.split_whitespace());
         command
     }
 

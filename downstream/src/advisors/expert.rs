@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use zpolicy_kernels::to_host;
-use zpolicy_sim::for_each_parallel;
+use zpolicy_sim::{Task, for_each_parallel, no_expert};
 
 use super::{Advice, Advisor};
 use crate::agents::{SkilledAgent, stream};
@@ -16,6 +16,10 @@ pub struct Expert {
 }
 
 impl Advisor for Expert {
+    fn check(&self, task: &Task) -> Result<()> {
+        if task.has_expert() { Ok(()) } else { Err(no_expert(task.spec())) }
+    }
+
     fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>> {
         let Hierarchy { skills, performer, policy, .. } = agent.hierarchy;
         let (length, is_flat) = (skills.description.architecture.length, performer.is_none());

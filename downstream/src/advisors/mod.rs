@@ -4,7 +4,7 @@ mod expert;
 mod search;
 
 use anyhow::Result;
-use zpolicy_sim::Placement;
+use zpolicy_sim::{Placement, Task};
 
 pub use expert::Expert;
 pub use search::Search;
@@ -20,6 +20,9 @@ pub struct Advice {
 }
 
 pub trait Advisor {
+    /// Fails, saying why, if it cannot advise on this task.
+    fn check(&self, task: &Task) -> Result<()>;
+
     /// One for each lane. `agent` has not chosen yet.
     fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>>;
 

@@ -37,7 +37,7 @@ impl Search {
         let LearnerConfig { candidates, iterations, lookahead, .. } = self.config;
         let (latent, placement) = (agent.hierarchy.policy.latent, lane.episode.placement);
         let discount = Discount::new(&self.config, &agent.hierarchy.skills);
-        self.imagination.discount = discount;
+        self.imagination.discount = Discount::inside(&self.config, &agent.hierarchy.skills);
         let start = lane
             .environment
             .snapshot()
@@ -98,6 +98,10 @@ fn fit(rows: &[&[f32]]) -> Vec<(f32, f32)> {
 }
 
 impl Advisor for Search {
+    fn check(&self, task: &Task) -> Result<()> {
+        task.check_has_model().context("a planner needs an environment whose state can be copied")
+    }
+
     fn advise(&mut self, agent: &SkilledAgent, lanes: &mut [Lane]) -> Result<Vec<Advice>> {
         let advice = |(index, lane): (usize, &Lane)| match lane.is_open {
             true => self.search(agent, index, lane),

@@ -49,7 +49,7 @@ mod tests {
     fn kept(awaited_from: Option<u64>, era: u64) -> Vec<u64> {
         let (retention, mut saved) = (Retention { latest: 2, milestone_seconds: 60.0 }, Vec::new());
         for episodes in 0..16 {
-            let success = if episodes == 3 { 0.9 } else { 0.5 };
+            let success = Some(if episodes == 3 { 0.9 } else { 0.5 });
             let score = Score { success, mean_return: episodes as f64, ..Score::default() };
             let counters = Counters { episodes, ..Counters::default() };
             saved.push(Standing {

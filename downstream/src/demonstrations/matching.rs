@@ -38,7 +38,7 @@ pub fn observed_names(source: &Demonstrations) -> Vec<&str> {
 }
 
 /// Whether the prior knows the robot's pose without any observation. A direct action is no pose.
-fn has_pose(spec: &Spec) -> bool {
+pub fn has_pose(spec: &Spec) -> bool {
     !spec.actions.iter().all(|action| action.actuation.is_direct())
 }
 

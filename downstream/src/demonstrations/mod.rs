@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_sim::{Physics, Task, TaskConfig};
-use zpolicy_skills::demos::{self, Demonstrations, DemosConfig};
+use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space};
 
 pub use in_task::{poses_in_task, states_in_task};
@@ -44,13 +44,14 @@ pub fn scripted_count(config: &SkillsConfig) -> usize {
     })
 }
 
-/// With `must_fit`, demonstrations of another robot than the task's are refused.
+/// With `must_fit`, demonstrations of another robot than the task's are refused. It stops if `go_on` fails.
 pub fn gather_demonstrations(
     task: &TaskConfig,
     reading: &DemosConfig,
     config: &SkillsConfig,
     seed: u64,
     must_fit: bool,
+    go_on: &dyn Fn() -> Result<()>,
 ) -> Result<Gathered> {
     // Demonstrators get the time that they need, however long the policy's episodes are.
     let unhurried = |name: &str| {
@@ -84,26 +85,56 @@ pub fn gather_demonstrations(
             task.spec().name
         );
     }
-    let load = |path: &PathBuf| demos::load(path, reading, task.spec().rate_hz);
+    // A task with no joints has no use for the data's poses, so their units are not asked about.
+    let has_joints = matching::has_pose(task.spec()) || !(must_fit || task.is_outside());
+    let as_stored = DemosConfig {
+        degrees: reading.degrees.or(Some(false)),
+        gripper_open: reading.gripper_open.or(Some(1.0)),
+        ..reading.clone()
+    };
+    let load = |path: &PathBuf| {
+        let mut source =
+            demos::load(path, if has_joints { reading } else { &as_stored }, task.spec().rate_hz)?;
+        if !has_joints && source.chosen.is_empty() && commands::action_columns(task.spec(), &source).is_some()
+        {
+            let poses = source.columns.iter_mut().filter(|column| column.role.is_pose());
+            for (column, index) in poses.zip(0..) {
+                // LeRobot's state is the environment's observation.
+                let name = if source.format == "lerobot" {
+                    format!("observation.state.{index}")
+                } else {
+                    column.name.clone()
+                };
+                *column = Column { name, role: Role::Observation };
+            }
+        }
+        Ok(source)
+    };
     let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;
     if config.multiply > 0 {
         files.iter().for_each(|source| gathered.warn_of(source));
-        let (source, made) = simulated::multiplied(&task, &as_one(files, &task)?, config.multiply, seed)?;
+        let (source, made) =
+            simulated::multiplied(&task, &as_one(files, &task)?, config.multiply, seed, go_on)?;
         gathered.warnings.extend(made.warning());
         lengths.extend(source.episodes.iter().map(demos::Episode::rows));
         gathered.add(source, made.env_steps as u64, &task, config)?;
     } else {
         for mut source in files {
+            go_on()?;
             lengths.extend(source.episodes.iter().map(demos::Episode::rows));
             prepare(&task, &mut source, reading, config, must_fit)
                 .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            // A task that knows its data sets' layouts knows that they are at its rate.
+            source
+                .warnings
+                .retain(|warning| task.spec().layouts.is_empty() || !warning.contains(demos::NO_CLOCK));
             gathered.warn_of(&source);
             gathered.add(source, 0, &task, config)?;
         }
     }
     let count = scripted_count(config);
     if count > 0 && config.scripted_tasks.is_empty() && !task.has_expert() {
-        let (source, steps) = simulated::played(&task, count, config.length, seed)?;
+        let (source, steps) = simulated::played(&task, count, config.length, seed, go_on)?;
         let actions = task.spec().actions.len();
         gathered.warnings.extend((actions > config.latent).then(|| {
             format!(
@@ -113,13 +144,13 @@ pub fn gather_demonstrations(
         }));
         gathered.add(source, steps, &task, config)?;
     } else if count > 0 && config.scripted_tasks.is_empty() {
-        let (source, steps) = simulated::scripted(&task, count, seed)?;
+        let (source, steps) = simulated::scripted(&task, count, seed, go_on)?;
         lengths.extend(source.episodes.iter().map(demos::Episode::rows));
         gathered.add(source, steps, &task, config)?;
     }
     for name in config.scripted_tasks.iter().filter(|_| count > 0) {
         let other = unhurried(name).context("skills.scripted_tasks")?;
-        let (source, steps) = simulated::scripted(&other, count, seed)?;
+        let (source, steps) = simulated::scripted(&other, count, seed, go_on)?;
         gathered.add(source, steps, &other, config)?;
     }
     lengths.sort_unstable();

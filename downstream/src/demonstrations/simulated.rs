@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use ndarray::Array2;
+use zpolicy_files::without_folder;
 use zpolicy_sim::{Actuation, Placement, Split, Task};
 use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Column, Demonstrations, Outcome, Role};
@@ -19,14 +20,19 @@ use crate::{Ending, Episode, Multiplied, Rollouts, ScriptedAgent, multiply, run_
 const UNSIMULATED_SKILLS: usize = 20;
 
 /// The expert's successes among `count` tries, and the control steps of all the tries.
-pub fn scripted(task: &Arc<Task>, count: usize, seed: u64) -> Result<(Demonstrations, u64)> {
+pub fn scripted(
+    task: &Arc<Task>,
+    count: usize,
+    seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<(Demonstrations, u64)> {
     let mut source = empty(task, "scripted", &task.spec().name)?;
     let (mut rollouts, mut steps) = (Rollouts::new(task), 0);
     rollouts.traced = true;
     run_episodes(&mut rollouts, &mut ScriptedAgent, Split::Demonstration { seed }, count, |episode| {
         steps += episode.steps() as u64;
         add_success(&mut source, task, episode);
-        Ok(())
+        go_on()
     })?;
     ensure!(
         !source.episodes.is_empty(),
@@ -37,7 +43,13 @@ pub fn scripted(task: &Arc<Task>, count: usize, seed: u64) -> Result<(Demonstrat
 
 /// Smooth random play whose direction changes about once in `length` steps. Direct actions are
 /// their own poses, so a task with no others is not even run.
-pub fn played(task: &Arc<Task>, count: usize, length: usize, seed: u64) -> Result<(Demonstrations, u64)> {
+pub fn played(
+    task: &Arc<Task>,
+    count: usize,
+    length: usize,
+    seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<(Demonstrations, u64)> {
     let (mut source, spec, split) =
         (empty(task, "random play in", &task.spec().name)?, task.spec(), Split::Demonstration { seed });
     let (mut players, mut steps) = (Players::new(spec, length, seed), 0);
@@ -56,7 +68,7 @@ pub fn played(task: &Arc<Task>, count: usize, length: usize, seed: u64) -> Resul
     run_episodes(&mut rollouts, &mut players, split, count, |episode| {
         steps += episode.steps() as u64;
         add_success(&mut source, task, Episode { success: true, ..episode });
-        Ok(())
+        go_on()
     })?;
     Ok((source, steps))
 }
@@ -66,12 +78,15 @@ pub fn multiplied(
     shown: &Demonstrations,
     count: usize,
     seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
 ) -> Result<(Demonstrations, Multiplied)> {
-    let mut source =
-        Demonstrations { credit: shown.credit.clone(), ..empty(task, "multiplied", &shown.source)? };
-    let made = multiply(task, shown, count, seed, |episode| {
+    let mut source = Demonstrations {
+        credit: shown.credit.clone(),
+        ..empty(task, "multiplied", without_folder(&shown.source))?
+    };
+    let made = multiply(task, shown, count, seed, go_on, |episode| {
         add_success(&mut source, task, episode);
-        Ok(())
+        go_on()
     })?;
     Ok((source, made))
 }
@@ -86,7 +101,7 @@ fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonst
 
 fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
     let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
-    let Some(trace) = episode.trace.filter(|_| episode.success) else { return };
+    let Some(trace) = episode.trace.filter(|_| episode.success || episode.is_unjudged) else { return };
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
     let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
         match source.columns[column].role {

@@ -49,7 +49,7 @@ pub struct Skill {
     pub z: Vec<f32>,
     /// Control steps.
     pub steps: usize,
-    /// The sum over those, each discounted to the skill's start.
+    /// The sum over those, under `learner.discount_inside`.
     pub reward: f32,
     /// What a reward after it is worth, by `learner.discount`.
     pub discount: f32,

@@ -50,10 +50,12 @@ pub struct LearnerConfig {
     /// `train.episodes`, so a run that is extended equals one that was planned longer.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub decay_episodes: u64,
-    /// What a reward is worth for each skill of full length that it lies ahead. Each step
-    /// counts, inside a skill too.
+    /// What a reward is worth for each skill of full length that it lies ahead.
     #[schemars(range(min = 0, max = 1))]
     pub discount: f64,
+    /// Discount each step inside a skill too. `auto` does so for skills of variable length, which would
+    /// otherwise be chosen for their length.
+    pub discount_inside: Option<bool>,
     /// For `reinforce`: `mean` takes the other episodes' mean return at the same skill. `learned` adds a network's
     /// correction to it. `published` has a running mean for the stop and none for z.
     #[schemars(extend("fixed" = true))]
@@ -142,6 +144,7 @@ impl Default for LearnerConfig {
             final_exploration: 0.2,
             decay_episodes: 12_800,
             discount: 0.6,
+            discount_inside: None,
             baseline: BaselineKind::Learned,
             z_weight: 1.0,
             stop_weight: 1.0,

@@ -18,6 +18,12 @@ impl Discount {
         Self { per_step: config.discount.powf((skills.description.architecture.length as f64).recip()) }
     }
 
+    /// For the steps inside a skill.
+    pub fn inside(config: &LearnerConfig, skills: &Skills) -> Self {
+        let lengths_vary = skills.description.architecture.min_length.is_some();
+        if config.discount_inside.unwrap_or(lengths_vary) { Self::new(config, skills) } else { Self::NONE }
+    }
+
     /// What a value is worth before skill number `skill`, if it is due after it. That is nothing
     /// past a true end, but a limit is no true end.
     pub fn across(self, episode: &Episode, skill: usize) -> f32 {

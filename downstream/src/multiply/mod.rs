@@ -65,17 +65,18 @@ impl Multiplied {
 
 /// Hands `count` traced successes to `each`, in the order of their placements. A placement that is
 /// given up is replaced by a later one. There are fewer only if `count` placements are given up.
-/// `source` must be at the task's rate.
+/// `source` must be at the task's rate. It stops if `go_on` fails.
 pub fn multiply(
     task: &Arc<Task>,
     source: &Demonstrations,
     count: usize,
     seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
     mut each: impl FnMut(Episode) -> Result<()>,
 ) -> Result<Multiplied> {
     let cannot = || format!("cannot multiply the demonstrations in {}", source.source);
     let shown = study(task, source).with_context(cannot)?;
-    let mut trials = Trials::new(task, seed);
+    let mut trials = Trials::new(task, seed, go_on);
     let recipes = trials.audition(&shown).with_context(cannot)?;
     while trials.tally.episodes < count && trials.tally.given_up < count {
         let first = trials.tally.episodes + trials.tally.given_up;
@@ -112,14 +113,15 @@ struct Trials<'a> {
     task: &'a Task,
     rollouts: Rollouts,
     seed: u64,
+    go_on: &'a dyn Fn() -> Result<()>,
     tally: Multiplied,
 }
 
 impl<'t> Trials<'t> {
-    fn new(task: &'t Arc<Task>, seed: u64) -> Self {
+    fn new(task: &'t Arc<Task>, seed: u64, go_on: &'t dyn Fn() -> Result<()>) -> Self {
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        Self { task, rollouts, seed, tally: Multiplied::default() }
+        Self { task, rollouts, seed, go_on, tally: Multiplied::default() }
     }
 
     /// The recipes that work, the most forgiving first. Nearly every episode then comes from that one,
@@ -170,6 +172,7 @@ impl<'t> Trials<'t> {
         round: &str,
         numbers: &[u64],
     ) -> Result<Vec<Episode>> {
+        (self.go_on)()?;
         let imitator = |&number: &u64| {
             let stream = Stream::new(self.seed, &format!("multiplying, {round}"), number);
             Imitator::new(self.task, carries, Style { is_tidy, scatter }, stream)

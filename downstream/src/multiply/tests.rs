@@ -22,7 +22,7 @@ fn multiplied(task: &Arc<Task>, source: &Demonstrations, count: usize) -> Result
         episodes.push(episode);
         Ok(())
     };
-    Ok((multiply(task, source, count, 3, keep)?, episodes))
+    Ok((multiply(task, source, count, 3, &|| Ok(()), keep)?, episodes))
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_failed_placement_is_tried_another_way_or_else_given_up_and_counted() {
     let mut too_high = good.clone();
     too_high[0].grasps.iter_mut().flatten().for_each(|grasp| grasp.position.z += 0.1);
     let cover = |recipes: &[Recipe]| {
-        let mut trials = Trials::new(&task, 0);
+        let mut trials = Trials::new(&task, 0, &|| Ok(()));
         (trials.cover(recipes, vec![0, 1]).unwrap().len(), trials.tally)
     };
     let (kept, tally) = cover(&[(&too_high, true), (&good, true)]);

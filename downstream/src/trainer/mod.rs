@@ -91,19 +91,7 @@ impl Trainer {
             cells <= MAX_BATCH_SKILLS,
             "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
         );
-        let able: Vec<_> =
-            LEARNERS.iter().filter(|entry| entry.learns_to_stop).map(|entry| entry.name).collect();
-        ensure!(
-            entry.learns_to_stop || !setup.policy.variable_nseg,
-            "{} does not learn when to stop. Set policy.variable_nseg=false, or use {}",
-            entry.name,
-            able.join(" or ")
-        );
-        ensure!(
-            entry.pace.is_exact() || setup.policy.residual.is_none(),
-            "{} cannot train a residual policy. Set policy.residual=none, or use ppo",
-            entry.name
-        );
+        check_learner(setup.learner, setup.policy, setup.task)?;
         let crew = (!entry.pace.is_exact()).then(|| Crew::new(setup, &skills)).transpose()?;
         let hierarchy = Hierarchy::new(setup, skills)?;
         let residual_learner =
@@ -123,13 +111,15 @@ impl Trainer {
             hierarchy,
             entry,
         };
-        trainer.rollouts.discount = Discount::new(setup.learner, &trainer.hierarchy.skills);
+        trainer.rollouts.discount = Discount::inside(setup.learner, &trainer.hierarchy.skills);
         trainer.set_counters(Counters::default());
         Ok(trainer)
     }
 
     /// Fills the replay buffer's share of demonstrations, and takes their states to start from.
-    pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<()> {
+    /// Returns any warning.
+    pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<Option<&'static str>> {
+        let mut warning = None;
         if let Some(replay) = self.learner.replay().filter(|_| self.config.demo_share > 0.0) {
             let episodes = transitions(
                 &self.task,
@@ -139,13 +129,17 @@ impl Trainer {
                 self.rollouts.discount,
             )?;
             ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
+            let is_paid =
+                episodes.iter().flat_map(|episode| &episode.segments).any(|skill| skill.reward > 0.0);
+            warning = (self.task.has_goals() && !is_paid)
+                .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
             replay.add_demonstrations(&episodes);
             self.hierarchy.policy.update_normaliser(&episodes, Team::alone());
         }
         if self.curriculum.is_in_use() {
             self.curriculum.take(&self.task, sources)?;
         }
-        Ok(())
+        Ok(warning)
     }
 
     /// From now on it collects its share of each batch, and every rank must call [`Self::update`] alike.
@@ -314,6 +308,28 @@ impl Trainer {
         }
         self.hierarchy.policy.load(&state.part("policy"))
     }
+}
+
+/// Refuses a learner that cannot train this policy on this task.
+pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<Task>) -> Result<()> {
+    let entry = find_learner(&learner.name)?;
+    let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.learns_to_stop).map(|entry| entry.name).collect();
+    ensure!(
+        entry.learns_to_stop || !policy.variable_nseg,
+        "{} does not learn when to stop. Set policy.variable_nseg=false, or use {}",
+        entry.name,
+        able.join(" or ")
+    );
+    ensure!(
+        entry.pace.is_exact() || policy.residual.is_none(),
+        "{} cannot train a residual policy. Set policy.residual=none, or use ppo",
+        entry.name
+    );
+    let advisor = entry.advisor.map(|build| build(task, learner, learner.schedule(0), 0));
+    advisor
+        .iter()
+        .try_for_each(|advisor| advisor.check(task))
+        .with_context(|| format!("cannot use {}", entry.name))
 }
 
 /// The residual shares the run's batch and the length of its decay.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::statistics::Estimate;
 use super::{Curve, Curves};
 use crate::escape::spreadsheet;
 use crate::metrics::exact_text;
@@ -28,7 +29,10 @@ impl Curves {
             let group = spreadsheet(&self.groups[curve.group]);
             let place = extra([&self.metrics[curve.metric], &self.panels[curve.panel]]);
             for (x, at) in curve.aligned.points() {
-                let numbers = [x, at.value, at.low, at.high, at.runs as f64].map(exact_text);
+                let mut numbers = [x, at.value, at.low, at.high, at.runs as f64].map(exact_text);
+                if at.runs == 1 {
+                    numbers[2..4].fill(String::new());
+                }
                 writer.write_record([&group].into_iter().chain(&numbers).chain(&place))?;
             }
         }
@@ -39,6 +43,8 @@ impl Curves {
         let curve = |curve: &Curve| {
             let drawn = || curve.aligned.points().filter(|(_, at)| at.runs > 0);
             let last = drawn().next_back();
+            let Estimate { value, low, high, runs } = curve.score;
+            let [low, high] = [low, high].map(|end| (runs > 1).then_some(end));
             json!({
                 "group": self.groups[curve.group],
                 "metric": self.metrics[curve.metric],
@@ -47,7 +53,7 @@ impl Curves {
                 "points": drawn().count(),
                 "last_x": last.map(|(x, _)| x),
                 "last": last.map(|(_, at)| at.value),
-                "final": curve.score,
+                "final": {"value": value, "low": low, "high": high, "runs": runs},
                 "threshold": curve.arrival,
             })
         };

@@ -156,7 +156,7 @@ fn resolve(wanted: &str, runs: &[Run]) -> Result<String> {
         _ if keys.iter().any(|key| key == wanted) => Ok(wanted.to_owned()),
         [key] => Ok(key.clone()),
         [] if keys.is_empty() => bail!("the runs have no settings, so none is named {wanted}; try folder"),
-        [] => bail!("no run has the setting {wanted}; they have {}", keys.join(", ")),
+        [] => bail!("no run has the setting {wanted}; they have {}", super::first_of(&keys, 60)),
         _ => bail!("{wanted} may be {}; give the whole key", matches.join(" or ")),
     }
 }

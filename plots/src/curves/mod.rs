@@ -141,7 +141,17 @@ impl Curves {
                 warn_of_early_ends(&titles, &series, &x, warnings).filter(|_| !options.common_range);
             let score = score::final_score(&series, options);
             if let Some(smoothing) = options.smoothing {
-                series.par_iter_mut().for_each(|series| smooth(series, smoothing));
+                let own = |series: &Series| smooth::suited(smoothing, series.len());
+                if series.iter().any(|series| own(series) != smoothing) {
+                    warnings.push(format!(
+                        "{} has few points, so each run is smoothed over a quarter of its own at most",
+                        metrics[metric]
+                    ));
+                }
+                series.par_iter_mut().for_each(|series| {
+                    let own = own(series);
+                    smooth(series, own)
+                });
             }
             let threshold = options.threshold.filter(|_| metric == 0);
             let arrival = threshold.map(|level| score::arrival(&series, level, options.lower_is_better));
@@ -209,17 +219,20 @@ fn relabel(members: &mut [Membership], labels: &[String]) -> Result<Vec<String>>
 
 /// Names the first few, and counts the rest.
 fn list(names: &[String]) -> String {
-    const SHOWN: usize = 8;
-    match names.len().saturating_sub(SHOWN) {
+    first_of(names, 8)
+}
+
+fn first_of(names: &[String], shown: usize) -> String {
+    match names.len().saturating_sub(shown) {
         0 => names.join(", "),
-        rest => format!("{} and {rest} more", names[..SHOWN].join(", ")),
+        rest => format!("{} and {rest} more", names[..shown].join(", ")),
     }
 }
 
 fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> anyhow::Error {
     let paths =
         list(&distinct(runs.iter().map(|run| run.path.display().to_string()).collect::<Vec<_>>().iter()));
-    let names = present.join(", ");
+    let names = first_of(present, 60);
     if present.is_empty() {
         anyhow!("found no points in {paths}: nothing has been logged there yet")
     } else if names::find(metric, present).is_none() {

@@ -2,6 +2,20 @@
 
 use crate::options::Smoothing;
 
+/// Smoothing over more than this share of a run's points would flatten the run itself.
+const WIDEST_SHARE: f64 = 0.25;
+
+/// The most of `smoothing` that a run of this many points bears.
+pub fn suited(smoothing: Smoothing, count: usize) -> Smoothing {
+    let widest = (WIDEST_SHARE * count as f64).max(1.0);
+    match smoothing {
+        // An odd window is centred.
+        Smoothing::Window(points) if points as f64 > widest => Smoothing::Window((widest as usize - 1) | 1),
+        Smoothing::Exponential(weight) => Smoothing::Exponential(weight.min(1.0 - 1.0 / widest)),
+        window => window,
+    }
+}
+
 pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
     let mut values: Vec<&mut f64> =
         series.iter_mut().map(|point| &mut point.1).filter(|value| !value.is_nan()).collect();

@@ -5,14 +5,13 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde::Serialize;
 
 use crate::options::{CurveOptions, Statistic};
 
 /// As many as rliable takes for a curve.
 const RESAMPLES: usize = 2000;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     pub value: f64,
     pub low: f64,
@@ -37,10 +36,7 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     pub fn new(runs: usize, options: &CurveOptions) -> Self {
-        Self::with(runs, options.statistic, options.confidence.0, options.seed)
-    }
-
-    pub fn with(runs: usize, statistic: Statistic, confidence: f64, seed: u64) -> Self {
+        let (statistic, confidence, seed) = (options.statistic, options.confidence.0, options.seed);
         let trimmed = match statistic {
             Statistic::Mean => 0,
             Statistic::Median => runs.saturating_sub(1) / 2,

@@ -19,6 +19,10 @@ pub struct Table {
 }
 
 impl Curves {
+    pub fn has_intervals(&self) -> bool {
+        self.curves.iter().any(|curve| curve.runs > 1)
+    }
+
     pub fn scores(&self) -> Table {
         let has_panels = self.panels.len() > 1;
         let panel_heading =
@@ -32,6 +36,10 @@ impl Curves {
             self.options.statistic.name(),
             rounded(100.0 * self.options.confidence.0)
         );
+        if !self.has_intervals() {
+            note = "Each score is the mean of the last tenth of one run's points, and has no interval."
+                .to_owned();
+        }
         if let Some(threshold) = self.options.threshold {
             let (x, metric) = (names::label(&self.x), names::label(&self.metrics[0]).to_lowercase());
             let sign = if self.options.lower_is_better { '≤' } else { '≥' };

@@ -40,11 +40,12 @@ pub fn report(
          <p class=\"note\">{}</p>\n<h2>Final scores</h2>\n{}",
         1.8 * figure.width,
         svg(&figure),
-        caption(options),
+        caption(options, curves.has_intervals()),
         curves.scores().html()
     );
     let (differing, shared) = tables::settings(&curves.runs);
     for (heading, table) in [
+        ("Test scores of the sweep", tables::sweep(&curves.runs, warnings)),
         ("Runs", tables::summaries(&curves.runs, warnings)),
         ("Evaluations", tables::evaluations(&curves.runs, warnings)),
         ("Settings that differ", differing),
@@ -63,8 +64,14 @@ pub fn report(
         body += &format!("<h2>Videos</h2>\n{gallery}");
     }
     if !warnings.is_empty() {
+        // The page is for sharing, so it does not say where the runs are kept.
+        let above =
+            options.paths.iter().filter_map(|path| path.parent()?.to_str().filter(|above| above.len() > 1));
+        let hidden = |warning: &String| {
+            above.clone().fold(warning.clone(), |text, above| text.replace(&format!("{above}/"), ""))
+        };
         let items: String =
-            warnings.iter().map(|warning| format!("<li>{}</li>\n", markup(warning))).collect();
+            warnings.iter().map(|warning| format!("<li>{}</li>\n", markup(&hidden(warning)))).collect();
         body += &format!("<h2>Warnings</h2>\n<ul>\n{items}</ul>\n");
     }
 
@@ -100,12 +107,17 @@ fn read_curves(places: &[Place], options: &CurveOptions, warnings: &mut Vec<Stri
     Curves::read(places, options, warnings)
 }
 
-fn caption(options: &CurveOptions) -> String {
+fn caption(options: &CurveOptions, has_intervals: bool) -> String {
     let smoothing = match options.smoothing {
         None => "Nothing is smoothed".to_owned(),
-        Some(Smoothing::Window(points)) => format!("Each run is smoothed over {points} points"),
-        Some(Smoothing::Exponential(weight)) => format!("Each run is smoothed with a weight of {weight}"),
+        Some(Smoothing::Window(points)) => format!("Each run is smoothed over up to {points} points"),
+        Some(Smoothing::Exponential(weight)) => {
+            format!("Each run is smoothed with a weight of up to {weight}")
+        }
     };
+    if !has_intervals {
+        return format!("A line is one run, so there is no interval. {smoothing}.");
+    }
     format!(
         "A line is the {} of a group's runs, and its band a {}% bootstrap interval. {smoothing}.",
         options.statistic.name(),

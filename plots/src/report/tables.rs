@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 use walkdir::WalkDir;
+use zpolicy_files::without_folder;
 
 use crate::curves::{Membership, Table, keys_of};
 use crate::figure::ticks::rounded;
@@ -100,6 +101,29 @@ pub fn summaries(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Tabl
         2,
         "Scores, success and return are greedy, on validation episodes. A blank run has not finished.",
     )
+}
+
+/// The ranked table of the sweep that the runs belong to, if there is one.
+pub fn sweep(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
+    let folder = runs
+        .iter()
+        .find_map(|(run, _)| run.path.ancestors().nth(3).filter(|above| above.join("sweep.json").is_file()));
+    let path = folder.map(|folder| folder.join("results.csv")).filter(|path| path.is_file());
+    let read = |path: &Path| -> Result<Vec<Vec<String>>> {
+        let shown = |cell: &str| {
+            cell.parse().ok().filter(|_| cell.len() > 8).map_or(without_folder(cell).to_owned(), rounded)
+        };
+        let records = csv::ReaderBuilder::new().has_headers(false).from_path(path)?.into_records();
+        records.map(|record| Ok(record?.iter().map(shown).collect())).collect()
+    };
+    let rows = path.and_then(|path| {
+        read(&path).map_err(|error| warnings.push(format!("left out {}: {error}", path.display()))).ok()
+    });
+    let mut rows = rows.unwrap_or_default().into_iter();
+    let header = rows.next().unwrap_or_default();
+    let name_columns = header.iter().position(|title| title == "seeds").unwrap_or(0);
+    let note = "Means over seeds, ranked on validation. The others are on test, with the ends of their 95% intervals.";
+    table(&Vec::from_iter(header.iter().map(String::as_str)), rows.collect(), name_columns, note)
 }
 
 pub fn evaluations(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {

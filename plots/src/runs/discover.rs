@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
+use super::convert::has_json_lines;
 use super::{Source, cannot_read, names};
 use crate::curves::EXPORT_COLUMNS;
 use crate::events::WRITER_MARK;
@@ -17,7 +18,8 @@ use crate::metrics::METRICS_FILE;
 const MOST_RUNS: usize = 2000;
 const MOST_ENTRIES: usize = 1_000_000;
 /// Tools put these beside other logs of the same run, and the folder has the run's name.
-const RUN_TABLES: [&str; 2] = ["progress.csv", METRICS_FILE];
+const RUN_TABLES: [&str; 5] =
+    ["progress.csv", "progress.txt", METRICS_FILE, "result.json", "evaluations.npz"];
 const NEVER_RUNS: [&str; 5] = [".git", ".venv", ".ipynb_checkpoints", "node_modules", "__MACOSX"];
 
 /// Where one run lies, or one table of several.
@@ -111,7 +113,7 @@ fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<Place>> {
     let (mut tables, mut runs): (Vec<_>, Vec<_>) = places.into_iter().partition(|place| place.path.is_file());
     tables.retain(|table| {
         let is_summary = runs.iter().any(|run| run.path.starts_with(folder_of(&table.path)));
-        if is_summary {
+        if is_summary && !table.path.with_file_name("sweep.json").exists() {
             warnings.push(format!("passed over {}; name it to plot it too", table.path.display()));
         }
         !is_summary
@@ -128,7 +130,9 @@ fn sort_files(folder: &Path, mut files: Vec<PathBuf>) -> Vec<Place> {
     files.dedup();
     let mut take = |kind: fn(&Path) -> bool| files.extract_if(.., |file| kind(file)).collect::<Vec<_>>();
     let mut sources = vec![Source::Events(take(is_events)), Source::Monitors(take(is_monitor))];
-    sources.extend(take(is_run_table).into_iter().map(Source::Table));
+    let mut tables = take(is_run_table);
+    tables.sort_by_key(|table| RUN_TABLES.iter().position(|name| *name == lowercase_name(table)));
+    sources.extend(tables.into_iter().map(Source::Table));
     sources.retain(|source| !source.files().is_empty());
     let run = (!sources.is_empty()).then(|| Place::new(folder, sources));
     run.into_iter()
@@ -163,7 +167,7 @@ fn is_run_table(path: &Path) -> bool {
 }
 
 fn is_table(path: &Path) -> bool {
-    [".csv", ".tsv"].iter().any(|ending| lowercase_name(path).ends_with(ending))
+    [".csv", ".tsv", ".jsonl", ".ndjson"].iter().any(|ending| lowercase_name(path).ends_with(ending))
 }
 
 /// Leaves out the shadow files of macOS and the numbers that an earlier plot wrote.
@@ -174,7 +178,10 @@ fn is_log(path: &Path) -> bool {
         File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
             && start == header.as_bytes()
     };
-    !lowercase_name(path).starts_with("._") && (is_events(path) || is_table(path) && !is_export())
+    // Many programs write a result.json that is no log.
+    let is_run_log = is_run_table(path) && (lowercase_name(path) != "result.json" || has_json_lines(path));
+    !lowercase_name(path).starts_with("._")
+        && (is_events(path) || is_run_log && !is_table(path) || is_table(path) && !is_export())
 }
 
 fn is_our_run(folder: &Path) -> bool {

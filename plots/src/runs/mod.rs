@@ -1,10 +1,12 @@
 //! Finds runs, ours and other tools', and reads their curves.
 
+mod convert;
 mod discover;
 mod monitor;
 pub mod names;
 mod settings;
-mod sheet;
+pub mod sheet;
+mod split;
 mod table;
 mod tensorboard;
 
@@ -106,6 +108,7 @@ pub fn load(places: &[Place], request: Request, warnings: &mut Vec<String>) -> R
             warnings.extend(said);
         }
     }
+    settings::shorten_paths(runs.iter_mut().filter_map(|run| run.settings.as_mut()).collect());
     Ok(runs)
 }
 
@@ -132,6 +135,10 @@ fn load_place(place: &Place, request: Request, warnings: &mut Vec<String>) -> Re
                 *kept = series;
             }
         }
+    }
+    for (series, metric) in logs.iter_mut().take(1).flat_map(|log| log.series.iter_mut().zip(request.metrics))
+    {
+        crate::metrics::add_last_validation(&place.path, request.x, metric, series);
     }
     let settings = Settings::read(&place.path, warnings);
     let run = |log: Log| Run {

@@ -98,5 +98,14 @@ fn read_worker(
             values: wanted.iter().map(|column| column.and_then(|_| cells.next()?)).collect(),
         })
     };
-    Ok((facts["t_start"].as_f64(), read.lines.iter().enumerate().map(episode).collect::<Result<_>>()?))
+    let mut episodes = read.lines.iter().enumerate().map(episode).collect::<Result<Vec<_>>>()?;
+    // A resumed run appends to its file, with a clock that begins again.
+    let (mut earlier, mut latest) = (0.0, f64::MIN);
+    for episode in &mut episodes {
+        if episode.time < latest {
+            earlier += latest;
+        }
+        (latest, episode.time) = (episode.time, earlier + episode.time);
+    }
+    Ok((facts["t_start"].as_f64(), episodes))
 }

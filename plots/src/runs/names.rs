@@ -13,12 +13,15 @@ pub const AXES: [&str; 4] = [STEPS, EPISODES, SECONDS, UPDATES];
 /// Our name, then those of other tools from the most telling to the least.
 const SYNONYMS: [&str; 6] = [
     "return rollout/ep_rew_mean charts/episodic_return reward/reward episode_return episodic_return \
-     episode_reward episode_reward_mean ep_rew_mean train/mean_reward mean_reward reward r",
-    "success rollout/success_rate success_rate is_success",
+     episode_reward episode_reward_mean ep_rew_mean train/mean_reward env_runners/episode_return_mean \
+     env_runners/episode_reward_mean averageepret evaluation/average_returns eval/average_returns averagereturn \
+     eval/mean_reward mean_reward reward r",
+    "success rollout/success_rate success_rate is_success eval/success_rate",
     "steps env_steps step global_step time/total_timesteps total_timesteps timesteps_total timesteps \
-     timestep environment_steps total_steps frames _step x",
+     num_env_steps_sampled_lifetime totalenvinteracts exploration/num_steps_total expl/num_steps_total \
+     number_of_env_steps_total timestep environment_steps total_steps frames _step x",
     "episodes episode time/episodes episodes_total",
-    "seconds time/time_elapsed time_elapsed time_total_s _runtime wall_time time t",
+    "seconds time/time_elapsed time_elapsed time_total_s time/total_(s) _runtime wall_time time t",
     "updates update iteration iterations time/iterations training_iteration epoch",
 ];
 

@@ -1,5 +1,6 @@
 //! The settings that a run was started with, as dotted keys and their values.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -7,8 +8,8 @@ use serde_json::Value;
 
 use super::names;
 
-/// Ours, Sample Factory's old and new, and Ray's.
-const FILES: [&str; 4] = ["config.toml", "config.json", "cfg.json", "params.json"];
+/// Ours, Sample Factory's old and new, Ray's and rlkit's.
+const FILES: [&str; 5] = ["config.toml", "config.json", "cfg.json", "params.json", "variant.json"];
 const TASK_KEYS: [&str; 4] = ["task.name", "env", "env_id", "env_name"];
 
 #[derive(Clone)]
@@ -63,7 +64,33 @@ impl Settings {
         let last = key.rsplit('.').next().unwrap_or_default();
         BOOKKEEPING.split(' ').any(|name| name == last)
             || last.ends_with("_seed")
-            || ["wandb", "cli_args."].iter().any(|start| key.starts_with(start))
+            || ["wandb", "cli_args.", "logger"].iter().any(|start| key.starts_with(start))
+    }
+}
+
+/// Cuts each absolute path down to as few of its last parts as still tell a setting's values apart,
+/// since labels and reports are shared.
+pub fn shorten_paths(mut all: Vec<&mut Settings>) {
+    let shortened = |value: &str, parts: usize| {
+        let item = |item: &str| {
+            let (bracket, path) = item.split_at(usize::from(item.starts_with('[')));
+            let kept = path.rmatch_indices('/').nth(parts - 1).filter(|_| path.starts_with('/'));
+            format!("{bracket}{}", &path[kept.map_or(0, |(at, _)| at + 1)..])
+        };
+        Vec::from_iter(value.split(", ").map(item)).join(", ")
+    };
+    let mut by_key: HashMap<&String, Vec<&mut String>> = HashMap::new();
+    for (key, value) in
+        all.iter_mut().flat_map(|settings| &mut settings.values).filter(|(_, value)| value.contains('/'))
+    {
+        by_key.entry(key).or_default().push(value);
+    }
+    for mut values in by_key.into_values() {
+        let distinct =
+            |parts| HashSet::<String>::from_iter(values.iter().map(|value| shortened(value, parts))).len();
+        let whole = distinct(usize::MAX);
+        let parts = (1..64).find(|&parts| distinct(parts) == whole).unwrap_or(usize::MAX);
+        values.iter_mut().for_each(|value| **value = shortened(value, parts));
     }
 }
 
@@ -101,7 +128,8 @@ fn flatten(key: &str, tree: &Value, values: &mut Vec<(String, String)>) {
 /// Spells `1` and `1.0` alike, so that they make one group.
 fn spell(value: &Value) -> String {
     match value {
-        Value::String(text) => text.clone(),
+        // Python shows an object with its address, which is another in each run.
+        Value::String(text) => text.split(" at 0x").next().unwrap_or(text).to_owned(),
         Value::Number(number) if number.is_f64() => {
             number.as_f64().map(crate::metrics::exact_text).unwrap_or_default()
         }

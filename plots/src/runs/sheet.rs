@@ -5,8 +5,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use csv::StringRecord;
-use zpolicy_files::{Cell, read_text};
+use zpolicy_files::Cell;
 
+use super::convert::table_text;
 use super::names;
 
 /// The file's decimal mark is looked for in this many rows.
@@ -30,9 +31,30 @@ pub struct Columns {
     pub numbers: Vec<Vec<Option<f64>>>,
 }
 
+/// Where a spreadsheet's last row of totals begins. A method of such a name has more rows than one.
+fn total_row(text: &str) -> Option<usize> {
+    const WORDS: [&str; 9] =
+        ["total", "totals", "grand_total", "sum", "average", "mean", "gesamt", "summe", "ergebnis"];
+    let label = |line: &str| {
+        names::plain(
+            line.split([',', ';', '\t', '|'])
+                .find(|cell| !cell.trim().is_empty())
+                .unwrap_or_default()
+                .trim_matches(['"', ':']),
+        )
+    };
+    let filled = text.trim_end_matches(|letter: char| letter.is_whitespace() || ",;".contains(letter));
+    let (above, last) = filled.rsplit_once('\n')?;
+    let word = label(last);
+    (WORDS.contains(&&*word) && above.lines().all(|line| label(line) != word)).then_some(above.len() + 1)
+}
+
 impl Sheet {
     pub fn open(path: &Path) -> Result<Self> {
-        let text = read_text(path, "a run folder, an event file or a CSV file")?;
+        let mut text = table_text(path)?;
+        while let Some(start) = total_row(&text) {
+            text.truncate(start);
+        }
         let sheet = zpolicy_files::Sheet::new(text, |name| names::axis_of(name).is_some());
         ensure!(
             !sheet.header.is_empty() || sheet.is_blank(),
@@ -83,9 +105,12 @@ impl Sheet {
             Ok(true)
         })?;
         for (&column, cells) in columns.iter().zip(&cells) {
-            // A column that is mostly empty is a metric that is logged now and then.
+            // A column that is mostly empty is a metric that is logged now and then, and a first row may
+            // come before any training.
             let empty: Vec<_> = lines.iter().zip(cells).filter(|(_, cell)| **cell == Cell::Empty).collect();
-            if let Some((line, _)) = empty.first().filter(|_| 3 * empty.len() <= lines.len()) {
+            if let Some((line, _)) =
+                empty.iter().find(|(line, _)| **line != lines[0]).filter(|_| 3 * empty.len() <= lines.len())
+            {
                 let name = &self.header[column];
                 warn(format!(
                     "rows with no {name} are left out ({} in all, the first on line {line})",

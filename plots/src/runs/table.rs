@@ -1,11 +1,11 @@
 //! Curves from a CSV file: our `metrics.csv`, or any table with a header.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::sheet::Sheet;
+use super::sheet::{Columns, Sheet};
+use super::split::{self, Labels};
 use super::{Log, Request, cannot_read, monitor, names, repeat_warning, settle};
 
 const MOST_RUNS: usize = 2000;
@@ -17,7 +17,53 @@ pub fn read(path: &Path, request: Request, warnings: &mut Vec<String>) -> Result
     if monitor::has_its_columns(&sheet) {
         return Ok(vec![monitor::read(&[path.to_owned()], request, warnings)?]);
     }
-    curves(&sheet, path, request, warnings).with_context(|| cannot_read(path))
+    let exported = exported_runs(&sheet.header);
+    if exported.is_empty() {
+        return curves(&sheet, path, request, warnings).with_context(|| cannot_read(path));
+    }
+    let mut logs = Vec::new();
+    for (run, metrics) in exported {
+        let column = |wanted: &String| {
+            names::find(wanted, &metrics).map_or(wanted.clone(), |at| format!("{run} - {}", metrics[at]))
+        };
+        let own = Request { x: request.x, metrics: &Vec::from_iter(request.metrics.iter().map(column)) };
+        // Each run's column is empty at the others' steps, which is no fault.
+        let found = curves(&sheet, path, own, &mut Vec::new()).with_context(|| cannot_read(path))?;
+        let present = [&sheet.header[..1], &metrics].concat();
+        logs.extend(found.into_iter().map(|log| Log {
+            name: vec![run.to_owned()],
+            present: present.clone(),
+            ..log
+        }));
+    }
+    Ok(logs)
+}
+
+/// Each run of a chart that Weights & Biases exported, with its metrics. Its columns are the x axis, and
+/// then `RUN - METRIC`, each with its `__MIN` and `__MAX`.
+fn exported_runs(header: &[String]) -> Vec<(&str, Vec<String>)> {
+    let columns = header.iter().filter_map(|name| name.strip_suffix("__MIN")?.rsplit_once(" - "));
+    let columns: Vec<_> = columns.collect();
+    let runs = columns.chunk_by(|a, b| a.0 == b.0);
+    runs.map(|own| (own[0].0, own.iter().map(|(_, metric)| (*metric).to_owned()).collect())).collect()
+}
+
+fn labels(
+    sheet: &Sheet,
+    columns: &[usize],
+    keys: &[usize],
+    warn: &mut dyn FnMut(String),
+) -> Result<(Columns, Vec<Labels>)> {
+    let mut labels = Vec::from_iter(keys.iter().map(|_| Labels::default()));
+    let read = sheet.read(columns, warn, |row| {
+        // A column with more values than there may be runs is no setting, and is not read on.
+        for (labels, &column) in
+            labels.iter_mut().zip(keys).filter(|(labels, _)| labels.names.len() <= MOST_RUNS)
+        {
+            labels.add(row.get(column).unwrap_or_default());
+        }
+    })?;
+    Ok((read, labels))
 }
 
 fn curves(sheet: &Sheet, path: &Path, request: Request, warnings: &mut Vec<String>) -> Result<Vec<Log>> {
@@ -36,24 +82,46 @@ fn curves(sheet: &Sheet, path: &Path, request: Request, warnings: &mut Vec<Strin
     let find = |name: &&str| names::find(name, &sheet.header).filter(|column| !columns.contains(column));
     let task = names::TASK_COLUMNS.iter().find_map(find);
     let keys: Vec<usize> = task.into_iter().chain(names::GROUP_COLUMNS.iter().filter_map(find)).collect();
-    let mut runs: HashMap<Vec<String>, usize> = HashMap::new();
-    let mut owners = Vec::new();
-    let mut warn = |fault| warnings.push(format!("{}: {fault}", path.display()));
-    let read = sheet.read(&columns, &mut warn, |row| {
-        let key = keys.iter().map(|&column| row.get(column).unwrap_or_default().trim().to_owned()).collect();
-        let next = runs.len();
-        owners.push(*runs.entry(key).or_insert(next));
-    })?;
-    ensure!(runs.len() <= MOST_RUNS, "its rows name {} runs; keep at most {MOST_RUNS}", runs.len());
-
-    let mut logs: Vec<Log> = (0..runs.len().max(1)).map(|_| empty()).collect();
-    for (key, run) in runs {
-        logs[run].task = task.map(|_| key[0].clone());
-        let part = |(&column, cell): (&usize, String)| match names::plain(&sheet.header[column]).as_str() {
-            "seed" => format!("seed_{cell}"),
-            _ => cell,
+    let (read, known) =
+        labels(sheet, &columns, &keys, &mut |fault| warnings.push(format!("{}: {fault}", path.display())))?;
+    let (rows, too_many) = (read.lines.len(), || format!("its rows name over {MOST_RUNS} runs; keep fewer"));
+    ensure!(known.iter().all(|labels| labels.rows.len() == rows), too_many());
+    let mut keys: Vec<_> = keys.into_iter().zip(known).collect();
+    let owners_by =
+        |keys: &[(usize, Labels)]| split::owners(&Vec::from_iter(keys.iter().map(|key| &key.1)), rows);
+    if split::repeated(&owners_by(&keys), &read.numbers[0]) > 0 {
+        let is_other = |column: &usize| {
+            !columns.contains(column)
+                && keys.iter().all(|key| key.0 != *column)
+                && names::is_measurement(&sheet.header[*column])
         };
-        logs[run].name = keys.iter().zip(key).filter(|(_, cell)| !cell.is_empty()).map(part).collect();
+        let others: Vec<_> = (0..sheet.header.len()).filter(is_other).collect();
+        let found = others.iter().copied().zip(labels(sheet, &columns[..1], &others, &mut drop)?.1);
+        let others: Vec<_> =
+            found.filter(|(_, labels)| labels.rows.len() == rows && labels.names.len() > 1).collect();
+        let [known, candidates] = [&keys, &others].map(|all| Vec::from_iter(all.iter().map(|key| &key.1)));
+        let chosen = split::settings(&known, &candidates, &read.numbers[0]);
+        keys.extend(others.into_iter().enumerate().filter(|(at, _)| chosen.contains(at)).map(|(_, key)| key));
+    }
+    let owners = owners_by(&keys);
+    let count = owners.iter().max().map_or(1, |last| last + 1);
+    ensure!(count <= MOST_RUNS, too_many());
+
+    let mut logs: Vec<Log> = (0..count).map(|_| empty()).collect();
+    let mut named = 0;
+    for (row, &run) in owners.iter().enumerate() {
+        if run < named {
+            continue;
+        }
+        let cell = |labels: &Labels| labels.names[labels.rows[row] as usize].clone();
+        let part = |(column, labels): &(usize, Labels)| match (&sheet.header[*column], cell(labels)) {
+            (_, cell) if cell.is_empty() => None,
+            (title, cell) if names::plain(title) == "seed" => Some(format!("seed_{cell}")),
+            (title, cell) if names::is_measurement(title) => Some(format!("{title}={cell}")),
+            (_, cell) => Some(cell),
+        };
+        (logs[run].task, logs[run].name, named) =
+            (task.map(|_| cell(&keys[0].1)), keys.iter().filter_map(part).collect(), run + 1);
     }
     let found = metrics.iter().enumerate().filter(|(_, column)| column.is_some());
     for ((metric, _), values) in found.zip(&read.numbers[1..]) {

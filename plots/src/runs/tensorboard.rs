@@ -54,6 +54,7 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
     let mut tags = Tags::default();
     let mut kept = 0;
     for path in files {
+        zpolicy_files::check_not_pointer(path).with_context(|| cannot_read(path))?;
         let faults = read_scalars(path, |tag, scalar| {
             let place = tags.places.get(tag).copied().unwrap_or_else(|| {
                 tags.places.insert(tag.to_owned(), tags.names.len());

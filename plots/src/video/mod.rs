@@ -25,9 +25,13 @@ pub struct Frame {
     pub pixels: Vec<u8>,
 }
 
-/// Refuses a path that [`write_video`] would refuse, so that nothing is rendered in vain.
-pub fn check_video_path(path: &Path) -> Result<()> {
-    check_output(path, &FORMATS).map(drop)
+/// Refuses a path, or a scene's width and height, that [`write_video`] would refuse once the strip is
+/// added, so that nothing is rendered in vain.
+pub fn check_video(path: &Path, (width, height): (usize, usize)) -> Result<()> {
+    match check_output(path, &FORMATS)? {
+        "gif" => Ok(()),
+        _ => mp4::check_size(width, height + strip::tallest(width)).context("with the strip under the scene"),
+    }
 }
 
 /// Writes a GIF or an MP4, by the path's extension.

@@ -23,14 +23,19 @@ const QUANTISER: u8 = 20;
 const SEQUENCE_PARAMETERS: u8 = 7;
 const PICTURE_PARAMETERS: u8 = 8;
 
-pub fn encode_mp4(frames: &[Frame], frames_per_second: f64) -> Result<Vec<u8>> {
-    let (width, height) = check_frames(frames, frames_per_second)?;
+pub fn check_size(width: usize, height: usize) -> Result<()> {
     ensure!(
         width.max(height) <= LARGEST_SIDES.0 && width.min(height) <= LARGEST_SIDES.1,
         "an MP4 is at most {} by {} pixels, not {width} by {height}; choose a smaller size",
         LARGEST_SIDES.0,
         LARGEST_SIDES.1
     );
+    Ok(())
+}
+
+pub fn encode_mp4(frames: &[Frame], frames_per_second: f64) -> Result<Vec<u8>> {
+    let (width, height) = check_frames(frames, frames_per_second)?;
+    check_size(width, height)?;
     let [width, height] = [width, height].map(|side| side.next_multiple_of(2).max(SHORTEST_SIDE));
     let mut encoder = Encoder::with_api_config(OpenH264API::from_source(), settings(frames_per_second))?;
     let mut track = AvcConfig {

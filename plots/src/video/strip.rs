@@ -45,6 +45,12 @@ pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str) {
     }
 }
 
+/// The most rows that a strip adds to a frame of this width.
+pub fn tallest(width: usize) -> usize {
+    let full = StripStep { skill: Some(0), stop_probability: Some(0.0), reward: Some(0.0), success: false };
+    (strip(&[full], 0, "").height * width as f32 / WIDTH / 2.0).ceil() as usize * 2
+}
+
 fn strip(steps: &[StripStep], now: usize, title: &str) -> Scene {
     let mut strip = Strip { steps, now, shapes: Vec::new(), top: HEADER_HEIGHT };
     strip.header(title);

@@ -63,6 +63,8 @@ fn a_damaged_byte_never_becomes_a_value() {
 fn a_file_of_another_kind_is_named() {
     let mut study = Study::new();
     study.write("events.out.tfevents.1.host", "version https://git-lfs.github.com/spec/v1\n");
+    assert_says(&study.error(), &["events.out.tfevents.1.host", "Git LFS pointer"]);
+    study.write("events.out.tfevents.1.host", "<html>Not found</html>");
     assert_says(&study.error(), &["no points"]);
     assert_says(&study.warnings, &["events.out.tfevents.1.host", "not a TensorBoard event file"]);
 }

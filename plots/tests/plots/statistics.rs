@@ -79,8 +79,9 @@ fn runs_on_one_line_give_that_line_whatever_their_steps() {
         }
         for row in study.rows() {
             assert_eq!(row.runs, spans.iter().filter(|span| span.contains(&row.x)).count());
-            let is_on_line =
-                [row.value, row.low, row.high].iter().all(|y| (y - 3.0 * row.x - 7.0).abs() < 1e-9);
+            assert_eq!(row.low.is_nan() && row.high.is_nan(), row.runs < 2, "{row:?}");
+            let known = if row.runs == 1 { vec![row.value] } else { vec![row.value, row.low, row.high] };
+            let is_on_line = known.iter().all(|y| (y - 3.0 * row.x - 7.0).abs() < 1e-9);
             assert_eq!(is_on_line, row.runs > 0, "{row:?}");
         }
     }
@@ -102,10 +103,14 @@ fn smoothing_is_a_centred_window_or_a_debiased_average() {
         study.options.smoothing = Some(amount.parse().unwrap());
         study.rows().iter().map(|row| row.value).collect()
     };
-    assert_eq!(values(&[0.0, 6.0, 3.0, 9.0, 0.0], "3"), [3.0, 3.0, 6.0, 4.0, 4.5]);
-    assert_eq!(values(&[1e30, 1.0, 1.0, 1.0], "3")[2..], [1.0, 1.0]);
-    assert_eq!(values(&[2.0, 8.0, 13.0], "0.5"), [2.0, 6.0, 10.0]);
-    assert!(matches!(values(&[2.0, f64::NAN, 8.0], "0.5")[..], [2.0, gap, 6.0] if gap.is_nan()));
+    let repeated = |returns: &[f64], amount: &str| values(&returns.repeat(4), amount);
+    let window = repeated(&[0.0, 6.0, 3.0, 9.0, 0.0], "3");
+    assert_eq!((&window[..4], window[19]), (&[3.0, 3.0, 6.0, 4.0][..], 4.5));
+    assert_eq!(values(&[&[1e30][..], &[1.0; 11]].concat(), "3")[2..], [1.0; 10]);
+    assert_eq!(repeated(&[2.0, 8.0, 13.0], "0.5")[..3], [2.0, 6.0, 10.0]);
+    assert!(matches!(repeated(&[2.0, f64::NAN, 8.0], "0.5")[..3], [2.0, gap, 6.0] if gap.is_nan()));
+    // A short run is not flattened.
+    assert_eq!(values(&[0.1, 0.3, 0.6, 0.7, 0.8], "25"), [0.1, 0.3, 0.6, 0.7, 0.8]);
 }
 
 #[test]

@@ -10,11 +10,18 @@ pub struct Row {
     pub group: String,
     pub x: f64,
     pub value: f64,
+    /// NaN where there is no interval.
+    #[serde(deserialize_with = "nan_if_empty")]
     pub low: f64,
+    #[serde(deserialize_with = "nan_if_empty")]
     pub high: f64,
     pub runs: usize,
     #[serde(default)]
     pub panel: String,
+}
+
+fn nan_if_empty<'de, D: serde::Deserializer<'de>>(cell: D) -> Result<f64, D::Error> {
+    Ok(<Option<f64> as serde::Deserialize>::deserialize(cell)?.unwrap_or(f64::NAN))
 }
 
 /// A scratch folder with `runs` inside it, and the options that plot them.

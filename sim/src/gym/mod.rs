@@ -1,5 +1,6 @@
 //! Gymnasium environments, shared out among one Python worker for each thread.
 
+mod trust;
 mod worker;
 
 use std::collections::VecDeque;
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use trust::{STORED_SETTINGS, name_task};
 pub use worker::{WorkerFault, use_python};
 
 use crate::environment::{ActionColumn, Actuation, End, Layout, ObservationGroup, Spec, Step};
@@ -28,7 +30,7 @@ struct Description {
     layouts: Vec<Layout>,
 }
 
-/// The numbers before the observation in a step's answer: the reward, success, terminated, truncated,
+/// The numbers before the observation in a step's answer: the reward, success or NaN, terminated, truncated,
 /// and the score or NaN.
 const OUTCOME: usize = 5;
 
@@ -45,7 +47,7 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, Maker)> {
         "rate_hz": rate_hz, "success_key": success_key, "success_at": success_at, "score": score, "goal_key": goal_key,
     });
     let benchmarks: Value = toml::from_str(include_str!("benchmarks.toml"))?;
-    let recipe = json!({"id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks});
+    let recipe = json!({"id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "folder": trust::folder_for(id, config)?});
     let name = format!("gym:{id}");
     let pool =
         Arc::new(Pool { recipe, timeout: config.timeout, size: thread_count(), seats: Mutex::default() });
@@ -196,8 +198,9 @@ impl Backend for Seat {
         let (observation, [success, terminated, truncated]) =
             (row.split_off(OUTCOME), [1, 2, 3].map(|at| row[at] > 0.0));
         let end = terminated.then_some(End::Terminal).or(truncated.then_some(End::TimeLimit));
+        let is_unjudged = row[1].is_nan();
         let score = Some(row[4]).filter(|score| !score.is_nan());
-        Ok(Report { observation, step: Step { reward: row[0], success, score, end } })
+        Ok(Report { observation, step: Step { reward: row[0], success, is_unjudged, score, end } })
     }
 
     fn info(&self) -> Vec<(String, f64)> {

@@ -59,6 +59,14 @@ def keywords(words: list[str]) -> dict[str, Any]:
     return found
 
 
+def seed_globally(seed: int) -> None:
+    """Older environments draw from these two."""
+    import numpy
+
+    random.seed(seed)
+    numpy.random.seed(seed)
+
+
 def make_robosuite(name: str, max_episode_steps: int = 200, **chosen: Any) -> Any:
     """robosuite registers no ids, and its own wrapper reports no success and calls a time limit an end."""
     import gymnasium
@@ -139,6 +147,7 @@ class Referee:
         if self.rule not in ("none", "return", "max_reward") and not self.rule.startswith("info:"):
             raise UnusableError(f"task.score is `{self.rule}`. Give return, max_reward, info:KEY or none")
         self.success, self.score = False, math.nan
+        self.has_success = self.key is not None
         self.unseen = {
             "task.success_key": (self.key or "").lstrip("!"),
             "task.score": self.rule.partition(":")[2],
@@ -153,6 +162,7 @@ class Referee:
                 f"{setting} names `{key}`, and the keys of info are: {', '.join(map(str, info))}"
             )
         if self.key is None:
+            self.has_success |= "is_success" in info or "success" in info
             holds = bool(info.get("is_success", info.get("success", False)))
         else:
             holds = not info.get(self.key[1:], True) if self.key[0] == "!" else bool(info.get(self.key))
@@ -170,6 +180,9 @@ class Referee:
 
 class Environment:
     def __init__(self, recipe: dict[str, Any]) -> None:
+        # Meta-World draws its list of goals as it is made.
+        with contextlib.suppress(ImportError):
+            seed_globally(0)
         self.env = make(recipe["id"], recipe["arguments"])
         import gymnasium
         import numpy
@@ -213,7 +226,11 @@ class Environment:
         ]
 
     def describe(self, _: None) -> bytes:
-        self.reset(0)
+        if self.reset(0) != self.reset(0):
+            print(
+                "warning: the environment starts differently from the same seed, so val and test are no "
+                "fixed lists, and the run will not repeat. Have its reset draw from self.np_random"
+            )
         sizes = self.sizes(self.seen, "")
         sizes += self.sizes(self.seen["desired_goal"], "goal_offset") if self.has_goal else []
         sizes += [("goal", self.goal.size)] if self.goal.size else []
@@ -254,9 +271,9 @@ class Environment:
             ) from None
 
     def reset(self, seed: int) -> bytes:
-        # Older environments draw from these two.
-        random.seed(seed)
-        self.numpy.random.seed(seed)
+        seed_globally(seed)
+        # Meta-World ignores the seed of a reset, and draws from this.
+        self.env.unwrapped.np_random = self.numpy.random.default_rng(seed)
         observation, info = self.env.reset(seed=seed)
         self.referee, self.goal = Referee(self.rules), self.goal_in(info)
         return b"[]\n" + self.row(observation, 0, 0, 0, 0, math.nan)
@@ -267,7 +284,8 @@ class Environment:
             observation, reward, terminated, truncated, info = self.env.step(action)
             referee.watch(float(reward), info, bool(terminated or truncated))
             ends = bool(terminated), bool(truncated)
-            rows.append(self.row(observation, float(reward), referee.success, *ends, referee.score))
+            success = referee.success if referee.has_success else math.nan
+            rows.append(self.row(observation, float(reward), success, *ends, referee.score))
             if terminated or truncated:
                 break
         numbers = ((str(key), as_number(value)) for key, value in info.items())
@@ -280,6 +298,9 @@ def main() -> None:
     recipe, channel = json.loads(sys.argv[1]), socket.socket(fileno=os.dup(0))
     # An environment that asks for input must not read our jobs.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if recipe["folder"] and os.path.isdir(recipe["folder"]):
+        os.chdir(recipe["folder"])
+        sys.path.insert(0 if ":" in recipe["id"] else len(sys.path), recipe["folder"])
     environments: dict[int, Environment] = {}
     with contextlib.suppress(ConnectionError):
         for line in channel.makefile("rb"):

@@ -17,6 +17,9 @@ const CHOOSE_PYTHON: &str = "ZPOLICY_PYTHON";
 /// How long a worker has to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Python would import from the working folder first, and that may be someone else's run.
+const SCRIPT: &str = concat!("import sys; sys.path[:] = filter(None, sys.path); ", include_str!("worker.py"));
+
 static PYTHON: OnceLock<OsString> = OnceLock::new();
 
 /// Sets the interpreter for workers, unless `ZPOLICY_PYTHON` does.
@@ -59,7 +62,7 @@ impl Worker {
         ours.set_write_timeout(Some(Duration::from_secs_f64(timeout)))?;
         // What an environment prints must not mix with results, and Ctrl-C is for this process alone.
         command
-            .args(["-uc", include_str!("worker.py"), &recipe.to_string(), &std::process::id().to_string()])
+            .args(["-uc", SCRIPT, &recipe.to_string(), &std::process::id().to_string()])
             .stdin(OwnedFd::from(theirs))
             .stdout(std::io::stderr())
             .process_group(0);

@@ -18,6 +18,8 @@ pub struct Actuator {
     pub force_range: [f64; 2],
     /// Force for each unit of control.
     pub gain: f64,
+    /// Where its state is among the activations, if that is a filter of its control.
+    pub filter: Option<usize>,
     pub servo: Option<Servo>,
 }
 
@@ -26,6 +28,11 @@ pub struct Actuator {
 #[derive(Clone, Copy, Debug)]
 pub struct Servo {
     pub joint: Joint,
+    /// Whether the robot stands free, so that the ground bears on its joints.
+    pub is_floating: bool,
+    /// Whether MuJoCo adds the model's `gravcomp` to its force.
+    pub adds_gravity_compensation: bool,
+    force_range: [f64; 2],
     gear: f64,
     gain: f64,
     /// The force at rest, and for each unit of length and of speed.
@@ -41,6 +48,19 @@ impl Servo {
     /// Whether it pulls the joint toward a position.
     pub fn holds_position(&self) -> bool {
         self.bias[1] != 0.0
+    }
+
+    /// Where this control holds the joint, if it [holds a position](Self::holds_position).
+    pub fn position_for(&self, control: f64) -> f64 {
+        -(self.gain * control + self.bias[0]) / (self.gear * self.bias[1])
+    }
+
+    /// The nearest control whose force, at this position and speed, is just inside its limits. MuJoCo
+    /// integrates a clipped force explicitly, and a damper on a light joint then only chatters.
+    pub fn unsaturated(&self, control: f64, position: f64, speed: f64) -> f64 {
+        let [a, b] =
+            self.force_range.map(|limit| self.control_for(0.999 * limit * self.gear, position, speed));
+        if self.bias[2] == 0.0 { control } else { control.max(a.min(b)).min(a.max(b)) }
     }
 
     /// The control that puts `force` on the joint when that has this position and speed.
@@ -85,8 +105,14 @@ impl Model {
                 && is(raw.actuator_dyntype, &[mjDYN_NONE, mjDYN_FILTER, mjDYN_FILTEREXACT])
                 && is(raw.actuator_gaintype, &[mjGAIN_FIXED])
                 && is(raw.actuator_biastype, &[mjBIAS_NONE, mjBIAS_AFFINE]);
+            let force_range = range(raw.actuator_forcelimited, raw.actuator_forcerange, count, id);
+            let target = view(raw.actuator_trnid.cast::<[i32; 2]>(), count)[id][0] as usize;
+            let is_filtered = is(raw.actuator_dyntype, &[mjDYN_FILTER, mjDYN_FILTEREXACT]);
             let servo = is_linear.then(|| Servo {
-                joint: self.joint_at(view(raw.actuator_trnid.cast::<[i32; 2]>(), count)[id][0] as usize),
+                joint: self.joint_at(target),
+                is_floating: self.is_floating(target),
+                adds_gravity_compensation: view(raw.jnt_actgravcomp, raw.njnt as usize)[target],
+                force_range,
                 gear: view(raw.actuator_gear.cast::<[f64; 6]>(), outputs)[output][0],
                 gain,
                 bias: match is(raw.actuator_biastype, &[mjBIAS_AFFINE]) {
@@ -103,7 +129,8 @@ impl Model {
                 controls: whole(raw.actuator_ctrlnum) as usize,
                 output,
                 control_range: range(raw.actuator_ctrllimited, raw.actuator_ctrlrange, controls, control),
-                force_range: range(raw.actuator_forcelimited, raw.actuator_forcerange, count, id),
+                force_range,
+                filter: is_filtered.then(|| whole(raw.actuator_actadr) as usize),
                 gain,
                 servo: servo.filter(can_drive),
             }

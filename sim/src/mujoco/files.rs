@@ -3,16 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Model;
 use super::bindings::*;
 use super::library::library;
 use super::model::Message;
+use super::{JointKind, Model};
 
 pub struct ModelFiles {
     /// The absolute path of the MJCF file.
@@ -45,7 +45,58 @@ impl ModelFiles {
         let shelf = Shelf { kept: None, replaced: None, read: Mutex::default() };
         let (model, ()) = shelf.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
         let contents = std::mem::take(&mut *shelf.lock());
-        Ok((Self { main, contents }, model))
+        let files = Self { main, contents };
+        if files.main.to_lowercase().ends_with(".urdf") {
+            files.with_motors(&model)
+        } else {
+            Ok((files, model))
+        }
+    }
+
+    /// URDF has no actuators, so each hinge and slide gets a motor, within the joint's own `effort`.
+    fn with_motors(mut self, model: &Model) -> Result<(Self, Arc<Model>)> {
+        let driven = model
+            .joints()
+            .into_iter()
+            .filter(|(_, joint)| matches!(joint.kind, JointKind::Hinge | JointKind::Slide));
+        let motor = |(name, _): (String, _)| {
+            let name = name.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
+            format!(r#"<motor name="{name}" joint="{name}"/>"#)
+        };
+        let actuators = format!("<actuator>{}</actuator></mujoco>", String::from_iter(driven.map(motor)));
+        let text = self.flattened("")?.replace("</mujoco>", &actuators);
+        self.contents.insert(self.main.clone(), text.into_bytes());
+        let model = self.compile("")?;
+        Ok((self, model))
+    }
+
+    /// The same files under other folder names, so that an archive does not tell where its maker keeps
+    /// things. A folder keeps its name only if the model's own text needs it.
+    pub fn anonymous(&self) -> Self {
+        let own: Vec<_> = self.main.split('/').collect();
+        let renamed = |hidden: usize| {
+            let rename = |path: &String| {
+                let shared = path.split('/').zip(&own[..hidden]).take_while(|(a, b)| a == *b).count();
+                // MuJoCo fails to find assets under folders that all have one name.
+                let part = |(depth, part): (usize, &str)| {
+                    if (1..shared).contains(&depth) { format!("_{depth}") } else { part.to_owned() }
+                };
+                Vec::from_iter(path.split('/').enumerate().map(part)).join("/")
+            };
+            let contents = self.contents.iter().map(|(path, bytes)| (rename(path), bytes.clone()));
+            Self { main: rename(&self.main), contents: contents.collect() }
+        };
+        // MuJoCo would read a file that is named by its absolute path from the disk.
+        let mentions = ['"', '\''].map(|quote| format!("{quote}/{}/", own[1]));
+        let is_named = |(path, text): (&String, &Vec<u8>)| {
+            path.ends_with(".xml")
+                && mentions.iter().any(|start| String::from_utf8_lossy(text).contains(start))
+        };
+        (2..if self.contents.iter().any(is_named) { 0 } else { own.len() })
+            .rev()
+            .map(renamed)
+            .find(|files| files.compile("").is_ok())
+            .unwrap_or_else(|| renamed(0))
     }
 
     /// `patch` is MJCF that is read as if it ended the main file, so its options win.
@@ -143,12 +194,30 @@ impl Shelf<'_> {
         }
         let mut read = self.lock();
         if !read.contains_key(name) {
-            let (facts, held) = (std::fs::metadata(name).ok()?, read.values().map(Vec::len).sum::<usize>());
+            let path = Some(PathBuf::from(name))
+                .filter(|path| path.exists())
+                .or_else(|| beside_include(name, &read))?;
+            let (facts, held) = (std::fs::metadata(&path).ok()?, read.values().map(Vec::len).sum::<usize>());
             (facts.is_file() && facts.len() + held as u64 <= ModelFiles::MAX_BYTES).then_some(())?;
-            read.insert(name.to_owned(), std::fs::read(name).ok()?);
+            read.insert(name.to_owned(), std::fs::read(path).ok()?);
         }
         Some(&raw const read[name][..])
     }
+}
+
+/// MuJoCo takes an included file's `meshdir` or `texturedir` from the main file's folder, where the robot's
+/// makers meant its own. So an asset that is not found is looked for from each included file's folder.
+fn beside_include(name: &str, read: &BTreeMap<String, Vec<u8>>) -> Option<PathBuf> {
+    let name = Path::new(name);
+    let includes = read.iter().filter(|(path, _)| path.ends_with(".xml"));
+    includes.into_iter().find_map(|(path, text)| {
+        let (folder, text) = (Path::new(path).parent()?, String::from_utf8_lossy(text));
+        let value = |key: &str| text.split_once(key)?.1.split(['"', '\'']).nth(1).map(str::to_owned);
+        let own = ["meshdir", "texturedir", "assetdir"].into_iter().filter_map(value);
+        let tails = || name.ancestors().skip(1).filter_map(|above| name.strip_prefix(above).ok());
+        let found = own.flat_map(|assets| tails().map(move |tail| folder.join(&assets).join(tail)));
+        found.filter(|candidate| candidate.is_file()).max_by_key(|candidate| candidate.components().count())
+    })
 }
 
 /// # Safety

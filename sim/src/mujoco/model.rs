@@ -156,6 +156,31 @@ impl Model {
         (0..owners.len()).filter(hangs).map(Geom).collect()
     }
 
+    /// The geom's name, or else that of the nearest body that carries it and has one.
+    pub fn geom_title(&self, geom: Geom) -> String {
+        let raw = self.raw();
+        let (geoms, bodies) = (self.names(mjOBJ_GEOM, raw.ngeom), self.names(mjOBJ_BODY, raw.nbody));
+        let carries = |&body: &usize| self.geoms_under(Body(body)).contains(&geom);
+        let carriers = (0..bodies.len()).rev().filter(carries).map(|body| &bodies[body]);
+        geoms
+            .get(geom.0)
+            .into_iter()
+            .chain(carriers)
+            .find(|name| !name.is_empty())
+            .cloned()
+            .unwrap_or("a flex".to_owned())
+    }
+
+    /// Whether the joint's robot stands free, and is not fixed to the world.
+    pub(super) fn is_floating(&self, joint: usize) -> bool {
+        let raw = self.raw();
+        // SAFETY: the arrays have one entry for each joint, and for each body.
+        let root = unsafe {
+            view(raw.body_rootid, raw.nbody as usize)[view(raw.jnt_bodyid, raw.njnt as usize)[joint] as usize]
+        };
+        self.free_joint(Body(root as usize)).is_some()
+    }
+
     pub fn free_joint(&self, body: Body) -> Option<Joint> {
         // SAFETY: the array has one entry for each joint.
         let owners = unsafe { view(self.raw().jnt_bodyid, self.raw().njnt as usize) };

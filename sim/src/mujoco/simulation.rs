@@ -67,6 +67,8 @@ impl Simulation {
     array!(camera_positions: [[f64; 3]] = cam_xpos[ncam]);
     array!(camera_matrices: [[f64; 9]] = cam_xmat[ncam]);
     array!(passive_forces: [f64] = qfrc_passive[nv]);
+    array!(gravity_compensation: [f64] = qfrc_gravcomp[nv]);
+    array!(@write activations_mut: f64, act, na);
     array!(actuator_lengths: [f64] = actuator_length[nout]);
     array!(actuator_forces: [f64] = actuator_force[nout]);
     array!(controls, controls_mut: [f64] = ctrl[nu]);
@@ -136,12 +138,18 @@ impl Simulation {
         unsafe { api.mj_mulM(model, self.raw(), forces.as_mut_ptr(), accelerations.as_ptr()) }
     }
 
-    /// Whether any geom of `first` is in contact with any of `second`.
-    pub fn touching(&self, first: &[Geom], second: &[Geom]) -> bool {
+    /// Each pair of geoms that press on each other, and their distance, which is negative for an overlap.
+    /// MuJoCo also lists those that are only within each other's `gap`.
+    pub fn contacts(&self) -> impl Iterator<Item = ([Geom; 2], f64)> {
         // SAFETY: the array holds `ncon` contacts.
         let contacts = unsafe { view(self.raw().contact, self.raw().ncon as usize) };
-        contacts.iter().any(|contact| {
-            let [a, b] = contact.geom.map(|id| Geom(id as usize));
+        let pressing = contacts.iter().filter(|contact| contact.dist <= contact.includemargin.max(0.0));
+        pressing.map(|contact| (contact.geom.map(|id| Geom(id as usize)), contact.dist))
+    }
+
+    /// Whether any geom of `first` is in contact with any of `second`.
+    pub fn touching(&self, first: &[Geom], second: &[Geom]) -> bool {
+        self.contacts().any(|([a, b], _)| {
             (first.contains(&a) && second.contains(&b)) || (first.contains(&b) && second.contains(&a))
         })
     }

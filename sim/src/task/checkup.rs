@@ -1,5 +1,7 @@
 //! Runs a task briefly, and looks for the faults that would waste a run.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use rand::RngExt;
 
@@ -7,9 +9,13 @@ use super::Task;
 use super::episode::Episode;
 use super::scene::{Scene, Source};
 use crate::environment::{Actuation, Environment, Placement, Split};
-use crate::mujoco::Actuator;
+use crate::mujoco::{Actuator, Simulation};
 
 const EPISODES: u64 = 8;
+/// Resets that are searched for an overlap of more than `MAX_OVERLAP` metres.
+const STARTS: u64 = 64;
+const MAX_OVERLAP: f64 = 0.01;
+const MAX_OVERLAPS: usize = 5;
 const MAX_STEPS: usize = 200;
 /// Steps for which a random action is held.
 const HOLD: usize = 5;
@@ -25,8 +31,8 @@ pub struct Checkup {
     pub reward: Option<[f64; 2]>,
     /// The same for each term, before its weight.
     pub terms: Vec<(String, Option<[f64; 2]>)>,
-    /// The share of the episodes that end in success.
-    pub success: f64,
+    /// The share of the episodes that end in success, if the task has a notion of that.
+    pub success: Option<f64>,
     pub problems: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -60,7 +66,7 @@ impl Checkup {
                  demonstrations. Add a term that the robot's motion changes, such as a distance",
                 checkup.reward.unwrap_or_default()[0]
             ));
-        } else if checkup.success == 1.0 {
+        } else if checkup.success == Some(1.0) {
             checkup
                 .problems
                 .push("random actions always succeed. Make the success condition stricter".into());
@@ -72,6 +78,17 @@ impl Checkup {
         let (mut episode, rewards) = (Episode::new(scene.clone())?, &scene.parts.rewards);
         if let Source::File(file) = &scene.source {
             self.problems.extend(file.sheet.control.out_of_range(&scene.model));
+            let mut scratch = Simulation::new(&scene.model)?;
+            scratch.set_state(&episode.simulation().state())?;
+            let observe = |simulation: &Simulation| {
+                let mut observation = Vec::new();
+                scene.observe(simulation, &[], 0, &mut observation);
+                observation
+            };
+            self.problems.extend(file.unobserved(&mut scratch, observe)?.into_iter().map(|name| {
+                format!("{name} starts at random and is never observed, so a policy must guess. Add it under [observe]")
+            }));
+            self.find_overlaps(scene, &mut episode)?;
         }
         self.stand_still(scene, &mut episode)?;
         let mut terms = vec![None; rewards.len()];
@@ -84,6 +101,24 @@ impl Checkup {
         let unmoved = self.terms.iter().filter(|(_, range)| is_constant(*range));
         self.notes
             .extend(unmoved.map(|(name, _)| format!("the term {name} never changed under random actions")));
+        Ok(())
+    }
+
+    fn find_overlaps(&mut self, scene: &Scene, episode: &mut Episode) -> Result<()> {
+        let mut deepest = BTreeMap::new();
+        // Backward, so that the first placement is the one left standing.
+        for number in (0..STARTS).rev() {
+            episode.reset(placement(number))?;
+            for (geoms, distance) in
+                episode.simulation().contacts().filter(|contact| contact.1 < -MAX_OVERLAP)
+            {
+                let depth = deepest.entry(geoms.map(|geom| scene.model.geom_title(geom))).or_insert(0.0);
+                *depth = f64::max(*depth, -distance);
+            }
+        }
+        self.problems.extend(deepest.into_iter().take(MAX_OVERLAPS).map(|([first, second], depth)| {
+            format!("{second} starts up to {depth:.3} m inside {first}, and would be thrown out. Move one, in the model or under [reset]")
+        }));
         Ok(())
     }
 
@@ -158,7 +193,8 @@ impl Checkup {
                 after_step(environment, &action);
                 self.steps += 1;
                 if step.end.is_some() || index + 1 == MAX_STEPS {
-                    self.success += f64::from(step.success) / EPISODES as f64;
+                    let share = self.success.unwrap_or(0.0) + f64::from(step.success) / EPISODES as f64;
+                    self.success = Some(share).filter(|_| self.success.is_some() || !step.is_unjudged);
                     break;
                 }
             }

@@ -142,6 +142,12 @@ fn scaled(actuator: &Actuator, sign: f64) -> (usize, f64, f64) {
     (actuator.control, (high + low) / 2.0, sign * (high - low) / 2.0)
 }
 
+/// The load from the ground is not made up for, so a leg would sag further in each step that began from
+/// where it is. It goes on from its last target instead, which its control holds between steps.
+fn keeps_target(servo: &Servo) -> bool {
+    servo.is_floating && servo.holds_position()
+}
+
 /// A servo's path through one control step.
 struct Ramp {
     servo: Servo,
@@ -163,7 +169,13 @@ pub fn advance(
     for ((drive, &value), &measured) in drives.iter().zip(action).zip(pose) {
         drive.apply(simulation, value, measured);
         if let DriveKind::Servo { servo, control, max_speed } = drive.kind {
-            let (start, seconds) = (simulation.positions()[servo.joint.position], substeps as f64 * timestep);
+            let (mut start, seconds) =
+                (simulation.positions()[servo.joint.position], substeps as f64 * timestep);
+            if keeps_target(&servo) {
+                let leash = seconds * max_speed;
+                start =
+                    servo.position_for(simulation.controls()[control]).clamp(start - leash, start + leash);
+            }
             let [low, high] = servo.joint.range;
             let end = start + seconds * max_speed * f64::from(value.clamp(-1.0, 1.0));
             let speed = (end.clamp(low.min(start), high.max(start)) - start) / seconds;
@@ -187,14 +199,27 @@ pub fn advance(
         }
         simulation.inertial_forces(&accelerations, &mut feedback);
         for ramp in &ramps {
-            let Joint { velocity, damping, .. } = ramp.servo.joint;
+            let Joint { position, velocity, damping, .. } = ramp.servo.joint;
+            let added = if ramp.servo.adds_gravity_compensation {
+                simulation.gravity_compensation()[velocity]
+            } else {
+                0.0
+            };
             // The passive force holds the damping at the present speed, and not at the one that is due.
-            let load = simulation.bias_forces()[velocity] - simulation.passive_forces()[velocity]
+            let load = simulation.bias_forces()[velocity] - simulation.passive_forces()[velocity] - added
                 + damping * (ramp.speed - simulation.velocities()[velocity]);
-            simulation.controls_mut()[ramp.control] =
-                ramp.servo.control_for(load + feedback[velocity], due(ramp), ramp.speed);
+            let control = ramp.servo.control_for(load + feedback[velocity], due(ramp), ramp.speed);
+            simulation.controls_mut()[ramp.control] = ramp.servo.unsaturated(
+                control,
+                simulation.positions()[position],
+                simulation.velocities()[velocity],
+            );
         }
         simulation.advance(1)?;
+    }
+    for Ramp { servo, control, start, speed } in ramps.into_iter().filter(|ramp| keeps_target(&ramp.servo)) {
+        simulation.controls_mut()[control] =
+            servo.control_for(0.0, start + speed * substeps as f64 * timestep, 0.0);
     }
     Ok(())
 }

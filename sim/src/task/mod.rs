@@ -9,6 +9,7 @@ pub mod parts;
 mod recorded;
 mod scene;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -136,6 +137,12 @@ impl Task {
         self.scene().is_ok_and(|scene| !scene.parts.goals.is_empty())
     }
 
+    /// In their order.
+    pub fn goal_names(&self) -> Vec<String> {
+        self.scene()
+            .map_or(Vec::new(), |scene| scene.parts.goals.iter().map(|goal| goal.name.clone()).collect())
+    }
+
     pub fn has_expert(&self) -> bool {
         self.scene().is_ok_and(|scene| scene.parts.expert.is_some())
     }
@@ -156,6 +163,14 @@ impl Task {
     /// The model as MJCF.
     pub fn xml(&self) -> Result<String> {
         self.scene()?.xml()
+    }
+
+    /// Those that a task file's model was read from.
+    pub fn model_files(&self) -> Vec<PathBuf> {
+        match self.scene().map(|scene| &scene.source) {
+            Ok(Source::File(file)) => file.files.contents.keys().map(PathBuf::from).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// A task file with all that its model reads, as one archive. `None` for any other task.

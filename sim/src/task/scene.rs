@@ -32,7 +32,7 @@ pub struct Parts {
     pub resets: Vec<Reset>,
     pub observations: Vec<Observation>,
     pub rewards: Vec<RewardTerm>,
-    pub success: Condition,
+    pub success: Option<Condition>,
     /// In their order. If there are any, meeting them all is success, and their count is the score.
     pub goals: Vec<Goal>,
     /// For each observed column, the half width of its uniform noise. Empty if there is none.
@@ -177,7 +177,8 @@ impl Scene {
     ) -> Step {
         let (goals, mut step) = (&self.parts.goals, Step { reward: reward as f32, ..Step::default() });
         if goals.is_empty() {
-            step.success = (self.parts.success)(simulation);
+            step.success = self.parts.success.as_ref().is_some_and(|holds| holds(simulation));
+            step.is_unjudged = self.parts.success.is_none();
         } else {
             let mut observation = Vec::new();
             self.observe(simulation, noise, *goals_met, &mut observation);

@@ -12,10 +12,11 @@ use zip::{ZipArchive, ZipWriter};
 
 use crate::mujoco::ModelFiles;
 
-const VERSION: u32 = 1;
+/// In format 1, an actuator that is no joint's is used only if the task file lists it.
+pub const VERSION: u32 = 2;
 const MANIFEST: &str = "task.json";
 const TASK: &str = "task.toml";
-/// Each of the model's files is stored under this and its absolute path.
+/// Each of the model's files is stored under this and its path, with a number for each folder that needs no name.
 const FILES: &str = "files";
 
 #[derive(Serialize, Deserialize)]
@@ -24,8 +25,8 @@ struct Manifest {
     model: String,
 }
 
-pub fn write(text: &str, files: &ModelFiles) -> Result<Vec<u8>> {
-    let manifest = serde_json::to_vec(&Manifest { format_version: VERSION, model: files.main.clone() })?;
+pub fn write(text: &str, files: &ModelFiles, format_version: u32) -> Result<Vec<u8>> {
+    let manifest = serde_json::to_vec(&Manifest { format_version, model: files.main.clone() })?;
     let own = [(MANIFEST.to_owned(), &manifest[..]), (TASK.to_owned(), text.as_bytes())];
     let model = files.contents.iter().map(|(path, bytes)| (format!("{FILES}{path}"), &bytes[..]));
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
@@ -36,7 +37,8 @@ pub fn write(text: &str, files: &ModelFiles) -> Result<Vec<u8>> {
     Ok(archive.finish()?.into_inner())
 }
 
-pub fn read(path: &Path) -> Result<(String, ModelFiles)> {
+/// Also returns its format.
+pub fn read(path: &Path) -> Result<(String, ModelFiles, u32)> {
     const DAMAGED: &str =
         "it is damaged, or is not a task that a run kept. Copy it again from the run's folder";
     let file =
@@ -58,5 +60,9 @@ pub fn read(path: &Path) -> Result<(String, ModelFiles)> {
     );
     let contents =
         entries.into_iter().filter_map(|(name, bytes)| Some((name.strip_prefix(FILES)?.to_owned(), bytes)));
-    Ok((String::from_utf8(text).context(DAMAGED)?, ModelFiles { main: model, contents: contents.collect() }))
+    Ok((
+        String::from_utf8(text).context(DAMAGED)?,
+        ModelFiles { main: model, contents: contents.collect() },
+        format_version,
+    ))
 }

@@ -22,7 +22,7 @@ pub struct Control {
     target_reach: Option<OneOrMore<Number>>,
     target_ranges: Option<Vec<Span>>,
     grippers: BTreeMap<Name, Gripper>,
-    actuators: Vec<Name>,
+    actuators: Option<Vec<Name>>,
 }
 
 #[derive(Deserialize)]
@@ -37,7 +37,7 @@ pub struct Controlled {
     /// Joints, then grippers, then direct actuators.
     pub drives: Vec<Drive>,
     pub observations: Vec<Observation>,
-    /// Opens the grippers, and centres the direct controls.
+    /// Opens the grippers, centres the direct controls and tells the joints to stay. Filters start settled.
     pub relax: Reset,
 }
 
@@ -58,6 +58,11 @@ impl Gripper {
 }
 
 impl Control {
+    /// Uses no direct actuator that is not listed.
+    pub fn list_actuators(&mut self) {
+        self.actuators.get_or_insert_default();
+    }
+
     pub fn resolve(&self, lookup: &Lookup) -> Result<Controlled> {
         let (mut others, mut taken, mut observations, mut rest) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -75,14 +80,26 @@ impl Control {
             observations.push(Observation::new(&format!("{name}_qpos"), &names, Box::new(write)));
             taken.extend(fingers.into_iter().map(|(finger, ..)| finger));
         }
+        let mut direct =
+            self.actuators.iter().flatten().map(|name| lookup.actuator(name)).collect::<Result<Vec<_>>>()?;
+        let joints = self.joints(lookup, &[&taken[..], &direct].concat())?;
+        if self.joints.is_none() && self.actuators.is_none() {
+            let is_used = |actuator: &Actuator| {
+                let shares_joint =
+                    |other: &Actuator| other.servo.is_some_and(|servo| drives(actuator, &servo.joint));
+                taken
+                    .iter()
+                    .chain(joints.iter().map(|pair| &pair.1))
+                    .any(|other| other.control == actuator.control || shares_joint(other))
+            };
+            direct = lookup.model.actuators().into_iter().filter(|actuator| !is_used(actuator)).collect();
+        }
         let mut sensed = Vec::new();
-        for name in &self.actuators {
-            let actuator = lookup.actuator(name)?;
+        for actuator in direct {
             let [low, high] = actuator.control_range;
             ensure!(
                 (high - low).is_finite(),
-                "{}: the actuator {} has no ctrlrange. Give it one in the model",
-                lookup.line(name),
+                "the actuator {} has no ctrlrange. Give it one in the model, or list control.actuators without it",
                 actuator.name
             );
             rest.push((actuator.control, (low + high) / 2.0));
@@ -98,7 +115,6 @@ impl Control {
             taken.push(actuator);
         }
 
-        let joints = self.joints(lookup, &taken)?;
         let mut all = match &self.target_reach {
             Some(reach) => self.targets(&joints, reach)?,
             None => self.speeds(&joints)?,
@@ -113,11 +129,21 @@ impl Control {
             let is_new = taken[..index].iter().all(|other| other.control != actuator.control);
             ensure!(is_new, "[control] uses the actuator {} twice. Remove one use", actuator.name);
         }
+        let servos: Vec<_> =
+            joints.iter().filter_map(|(_, actuator)| Some((actuator.servo?, actuator.control))).collect();
         let mut names: Vec<_> = joints.into_iter().map(|(name, _)| name).collect();
         sensed.into_iter().for_each(|name| names.extend((!names.contains(&name)).then_some(name)));
         observations.splice(..0, observe_joints("joint", lookup.model, &names)?);
         let relax: Reset = Box::new(move |simulation, _| {
             rest.iter().for_each(|&(control, value)| simulation.controls_mut()[control] = value);
+            for &(servo, control) in &servos {
+                simulation.controls_mut()[control] =
+                    servo.control_for(0.0, simulation.positions()[servo.joint.position], 0.0);
+            }
+            for actuator in &taken {
+                let control = simulation.controls()[actuator.control];
+                actuator.filter.into_iter().for_each(|state| simulation.activations_mut()[state] = control);
+            }
         });
         Ok(Controlled { drives: all, observations, relax })
     }

@@ -32,10 +32,9 @@ impl GoalEntry {
                 let find = |(name, value): (&Name, &Number)| {
                     let column = columns.iter().position(|column| *column == name.get_ref());
                     column.map(|column| (column, value.0)).with_context(|| {
-                        format!(
-                            "{} is not observed. `zpolicy task check --json` lists the columns",
-                            name.get_ref()
-                        )
+                        let names =
+                            Vec::from_iter(columns.iter().take(100).map(|column| column.as_str())).join(", ");
+                        format!("{} is not observed. The columns are {names}", name.get_ref())
                     })
                 };
                 let wanted = values.iter().map(find).collect::<Result<Vec<_>>>()?;

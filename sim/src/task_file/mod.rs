@@ -14,7 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use glam::DVec3;
+use glam::{DQuat, DVec3};
 use toml::de::DeTable;
 
 use crate::catalogue::Origin;
@@ -24,7 +24,7 @@ use crate::render::Camera;
 use crate::task::parts::Observation;
 use crate::task::{Parts, Physics, TaskConfig};
 use lookup::Lookup;
-use sheet::{Number, Sheet};
+use sheet::{Number, Placing, Sheet, Span};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -33,6 +33,8 @@ pub struct TaskFile {
     pub sheet: Sheet,
     pub files: Arc<ModelFiles>,
     text: String,
+    /// Of the archive that it came from, which a copy keeps.
+    format: u32,
 }
 
 fn is_archive(path: &Path) -> bool {
@@ -63,10 +65,13 @@ impl TaskFile {
     pub fn open(path: &Path, physics: Physics) -> Result<(Self, Arc<Model>)> {
         let name = Origin::File(path).short_name();
         if is_archive(path) {
-            let (text, files) = archive::read(path)?;
-            let sheet = Sheet::parse(&text)?;
+            let (text, files, format) = archive::read(path)?;
+            let mut sheet = Sheet::parse(&text)?;
+            if format < 2 {
+                sheet.control.list_actuators();
+            }
             let model = files.compile(sheet.patch(physics))?;
-            return Ok((Self { name, sheet, files: Arc::new(files), text }, model));
+            return Ok((Self { name, sheet, files: Arc::new(files), text, format }, model));
         }
         let text = read_text(path)?;
         let sheet = Sheet::parse(&text)?;
@@ -77,7 +82,7 @@ impl TaskFile {
             "" => model,
             patch => files.compile(patch).context("its `fast`")?,
         };
-        Ok((Self { name, sheet, files: Arc::new(files), text }, model))
+        Ok((Self { name, sheet, files: Arc::new(files), text, format: archive::VERSION }, model))
     }
 
     /// A built-in one. Its model steps without the shapes and textures that only show.
@@ -90,11 +95,14 @@ impl TaskFile {
         let sheet = Sheet::parse(text)?;
         let files = package.open(&sheet.model)?;
         let model = files.compile(&format!(r#"{}<compiler discardvisual="true"/>"#, sheet.patch(physics)))?;
-        Ok((Self { name: name.to_owned(), sheet, files, text: text.to_owned() }, model))
+        Ok((
+            Self { name: name.to_owned(), sheet, files, text: text.to_owned(), format: archive::VERSION },
+            model,
+        ))
     }
 
     pub fn to_archive(&self) -> Result<Vec<u8>> {
-        archive::write(&self.text, &self.files)
+        archive::write(&self.text, &self.files.anonymous(), self.format)
     }
 
     pub fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts> {
@@ -123,11 +131,48 @@ impl TaskFile {
             resets,
             observations,
             rewards: measures::rewards(sheet, lookup, config.reward)?,
-            success: measures::success(sheet, lookup)?,
+            success: sheet.success.as_ref().map(|_| measures::success(sheet, lookup)).transpose()?,
             skill_cost: 0.0,
             expert: None,
             camera: self.camera(model)?,
         })
+    }
+
+    /// What `[reset]` draws at random and no observation shows, even if it is moved far.
+    pub fn unobserved(
+        &self,
+        simulation: &mut Simulation,
+        observe: impl Fn(&Simulation) -> Vec<f32>,
+    ) -> Result<Vec<String>> {
+        let (model, start, mut names) = (simulation.model().clone(), simulation.state(), Vec::new());
+        let lookup = Lookup { model: &model, text: &self.text };
+        let mut shows = |change: &dyn Fn(&mut Simulation)| {
+            simulation.set_state(&start)?;
+            simulation.refresh()?;
+            let before = observe(simulation);
+            change(simulation);
+            simulation.refresh()?;
+            anyhow::Ok(observe(simulation) != before)
+        };
+        let is_drawn = |span: &Span| span.0[0] < span.0[1];
+        for (name, _) in self.sheet.reset.joints.iter().filter(|(_, span)| is_drawn(span)) {
+            let position = lookup.joint(name)?.position;
+            names.extend(
+                (!shows(&|state| state.positions_mut()[position] += 0.1)?).then(|| name.get_ref().clone()),
+            );
+        }
+        for (name, &Placing { x, y, z, yaw }) in &self.sheet.reset.bodies {
+            let (body, [x, y, z, yaw]) = (
+                lookup.body(name)?,
+                [x, y, z, yaw].map(|span| 0.1 * f64::from(span.as_ref().is_some_and(is_drawn))),
+            );
+            let nudge = |state: &mut Simulation| {
+                let turn = DQuat::from_rotation_z(yaw) * state.body_orientation(body);
+                state.place(body, state.body_position(body) + DVec3::new(x, y, z), turn);
+            };
+            names.extend((x + y + z + yaw > 0.0 && !shows(&nudge)?).then(|| name.get_ref().clone()));
+        }
+        Ok(names)
     }
 
     fn observations(&self, lookup: &Lookup) -> Result<Vec<Observation>> {

@@ -46,7 +46,7 @@ fn parts(model: &Model, _: RewardKind) -> Result<Parts> {
         observations: BAXTER.observations(model)?,
         rewards: Vec::new(),
         // Only successes are kept as demonstrations.
-        success: Box::new(|_| true),
+        success: None,
         goals: Vec::new(),
         noise: Vec::new(),
         skill_cost: 0.0,

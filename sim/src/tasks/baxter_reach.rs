@@ -94,7 +94,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         ],
         observations,
         rewards: rewards(reward, &hands),
-        success: Box::new(move |simulation| arrived(&judged, simulation)),
+        success: Some(Box::new(move |simulation| arrived(&judged, simulation))),
         goals: Vec::new(),
         noise: Vec::new(),
         skill_cost: SKILL_COST,

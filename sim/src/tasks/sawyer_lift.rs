@@ -43,7 +43,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         resets,
         observations,
         rewards: rewards(reward, &arm, &cube),
-        success: Box::new(move |simulation| judged.is_lifted(simulation)),
+        success: Some(Box::new(move |simulation| judged.is_lifted(simulation))),
         goals: Vec::new(),
         noise: Vec::new(),
         skill_cost: 0.0,

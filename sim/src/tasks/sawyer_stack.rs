@@ -104,7 +104,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         resets,
         observations,
         rewards: rewards(reward, &stack),
-        success: Box::new(move |simulation| stack.is_stacked(simulation)),
+        success: Some(Box::new(move |simulation| stack.is_stacked(simulation))),
         goals: Vec::new(),
         noise: Vec::new(),
         skill_cost: 0.0,

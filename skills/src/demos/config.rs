@@ -39,6 +39,19 @@ pub struct DemosConfig {
     /// angle is beyond a whole turn.
     #[schemars(extend("fixed" = true))]
     pub degrees: Option<bool>,
+    /// A gripper's value when it is open, in data that does not define it. `auto` takes 1, and asks if
+    /// the values do not fit that.
+    #[schemars(range(min = -1_000_000, max = 1_000_000), extend("fixed" = true))]
+    pub gripper_open: Option<f64>,
+    /// Its value when it is closed.
+    #[schemars(range(min = -1_000_000, max = 1_000_000), extend("fixed" = true))]
+    pub gripper_closed: f64,
+    /// Which of a robomimic file's masks to read, or `all`. `auto` learns `train` and holds `valid` out.
+    #[schemars(extend("fixed" = true))]
+    pub mask: Option<String>,
+    /// The topics of a ROS bag to read. With none, its only topic of joint states, or `/joint_states`.
+    #[schemars(extend("fixed" = true))]
+    pub topics: Vec<String>,
     /// Rules that give the task's observation from the data's, such as `qpos=observations[0:30]` or
     /// `goal=infos/goal`. Other columns are matched by meaning. `ignore` uses none of the data's.
     #[schemars(extend("fixed" = true))]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use walkdir::WalkDir;
-use zpolicy_files::natural_order;
+use zpolicy_files::{natural_order, without_folder};
 
 use super::choose::listed;
 use super::intake::{Intake, Keep};
@@ -16,7 +16,7 @@ use super::{DemosConfig, formats, is_builtin};
 const FILES_AT_ONCE: usize = 128;
 const MAX_DEPTH: usize = 16;
 /// A folder's data set is its files of the first of these kinds that it has.
-const ENDINGS: [&str; 4] = ["hdf5 h5 hdf", "parquet", "npz npy", "csv tsv txt dat rec log "];
+const ENDINGS: [&str; 5] = ["hdf5 h5 hdf", "parquet", "npz npy", "bag mcap db3", "csv tsv txt dat rec log "];
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
 pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep) -> Result<Intake<'a>> {
@@ -29,7 +29,7 @@ pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep) -> Res
         let mut add = || {
             let found = read_path(path, Intake::new(config, keep))?;
             if paths.len() > 1 {
-                return all.absorb(found, &path.to_string_lossy());
+                return all.absorb(found, without_folder(&path.to_string_lossy()));
             }
             all = found;
             Ok(())
@@ -41,7 +41,7 @@ pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep) -> Res
 }
 
 fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
-    if path.is_dir() {
+    if path.is_dir() && !formats::is_zarr(path) {
         read_folder(path, &mut intake)?;
     } else {
         ensure!(is_builtin(path) || path.exists(), "there is no such file or folder. Check the path");
@@ -120,19 +120,20 @@ fn data_files(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
                 entry.depth() > 0 && name != "data" && path.with_file_name(formats::LEROBOT_INFO).is_file();
             if is_hidden || is_beside_lerobots_data {
                 walk.skip_current_dir();
-            } else if let Some(own) = own {
+            } else if let Some(own) = own.or_else(|| formats::is_zarr(path).then(|| path.to_owned())) {
                 found.push((0, own));
                 walk.skip_current_dir();
             }
         } else if !is_hidden && !NOT_DATA.iter().any(|start| name.starts_with(start)) {
             let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
             let kind = ENDINGS.iter().position(|endings| endings.split(' ').any(|known| known == ending));
+            let kind = kind.or(name.ends_with(".zarr.zip").then_some(0));
             found.extend(kind.map(|kind| (kind, entry.into_path())));
         }
     }
     found.sort_by(|a, b| natural_order(&a.1.to_string_lossy(), &b.1.to_string_lossy()));
     let best = found.iter().map(|(kind, _)| *kind).min().context(
-        "it holds no HDF5, Parquet, NumPy or text files of demonstrations. Give the file itself, whatever its name",
+        "it holds no HDF5, Zarr, Parquet, NumPy, ROS or text files of demonstrations. Give the file itself, whatever its name",
     )?;
     let (files, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|(kind, _)| *kind == best);
     let paths = |found: Vec<(usize, PathBuf)>| found.into_iter().map(|(_, path)| path).collect();

@@ -12,7 +12,7 @@ pub struct Series {
     pub name: String,
     pub role: Role,
     pub values: Vec<f64>,
-    /// Whether the format or the header has settled the unit, so that `demos.degrees` has no say.
+    /// Whether the format or the header has settled the unit, so that no setting has a say.
     pub has_unit: bool,
 }
 
@@ -28,6 +28,10 @@ pub struct Frame {
     /// Each episode's name and rows. The only episode of a file has no name.
     pub episodes: Vec<(String, Range<usize>)>,
     pub outcomes: Outcomes,
+    /// Whether the data set keeps these episodes for validation.
+    pub is_held_out: bool,
+    /// What the format says that the joints may be in, other than radians.
+    pub other_unit: Option<&'static str>,
 }
 
 impl Series {
@@ -61,6 +65,28 @@ impl Frame {
         for (name, rows) in &mut self.episodes {
             *name = format!("episode_{}", numbers[rows.start]);
         }
+    }
+
+    /// Ends an episode wherever its clock stood for long, since resampling would invent the motion between.
+    /// Returns the first such pause's row and seconds.
+    pub fn split_at_pauses(&mut self, shortest: f64) -> Option<(usize, f64)> {
+        let (times, mut first) = (self.times.as_ref()?, None);
+        for (name, rows) in std::mem::take(&mut self.episodes) {
+            let pauses: Vec<_> =
+                rows.clone().skip(1).filter(|&row| times[row] - times[row - 1] > shortest).collect();
+            first = first.or(pauses.first().map(|&row| (row, times[row] - times[row - 1])));
+            let edges = [&[rows.start][..], &pauses, &[rows.end]].concat();
+            let title = |part: usize| {
+                if pauses.is_empty() {
+                    name.clone()
+                } else {
+                    format!("{name}/part_{part}").trim_start_matches('/').to_owned()
+                }
+            };
+            self.episodes
+                .extend(edges.windows(2).enumerate().map(|(part, ends)| (title(part), ends[0]..ends[1])));
+        }
+        first
     }
 
     /// Removes the columns that `is_wanted`, and returns them.

@@ -13,6 +13,9 @@ const OPEN_GAP: f64 = 0.02;
 /// Seconds that the simulated fingers take to reach their open rest after a reset.
 const SETTLING_TIME: f64 = 0.25;
 
+/// A gripper that runs from 0 to 1 may be measured up to here.
+const OVERSHOOT: f64 = 1.2;
+
 pub fn is_finger(name: &str) -> bool {
     ["_l_finger_joint", "_r_finger_joint", "_finger_joint1", "_finger_joint2"]
         .iter()
@@ -38,7 +41,9 @@ pub fn from_fingers(series: &[Series], simulated: Option<&[f64]>) -> Vec<Series>
             _ if hand.contains("gripper") => hand.to_owned(),
             _ => format!("{hand}_gripper"),
         };
-        find(name.clone()).is_none().then(|| Series::new(name, Role::Gripper, values))
+        find(name.clone())
+            .is_none()
+            .then(|| Series { has_unit: true, ..Series::new(name, Role::Gripper, values) })
     };
     let mut grippers: Vec<_> = series.iter().filter_map(gripper).collect();
     grippers.sort_by(|a, b| a.name.cmp(&b.name));
@@ -62,14 +67,33 @@ pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
     if joints().count() == 0 || !joints().all(|joint| labels::is_baxters(&joint.name)) {
         return false;
     }
-    let grippers =
-        series.iter_mut().filter(|series| series.role == Role::Gripper && labels::is_baxters(&series.name));
-    let values: Vec<_> = grippers.flat_map(|series| &mut series.values).collect();
-    let highest = values.iter().fold(0.0, |highest, value| f64::max(highest, **value));
-    if highest > 1.0 {
-        values.into_iter().for_each(|value| *value /= 100.0);
+    if intake.config.gripper_open.is_some() {
+        return true;
+    }
+    let is_gripper = |series: &&mut Series| series.role == Role::Gripper && labels::is_baxters(&series.name);
+    let grippers: Vec<_> = series.iter_mut().filter(is_gripper).collect();
+    let highest = grippers.iter().flat_map(|series| &series.values).copied().fold(0.0, f64::max);
+    if highest > OVERSHOOT {
+        grippers.into_iter().for_each(|gripper| rescale(gripper, [0.0, 100.0]));
     } else if highest > 0.0 {
-        intake.warn("its grippers never pass 1, so 1 is taken as open, and not Baxter's 100");
+        grippers
+            .into_iter()
+            .flat_map(|series| &mut series.values)
+            .for_each(|value| *value = if *value > 1.0 { 1.0 } else { *value });
+        intake.warn("its grippers stay near 1 or below, so 1 is taken as open, and not Baxter's 100");
     }
     true
+}
+
+/// From the values of a closed and of an open gripper, to 0 and 1.
+pub fn rescale(gripper: &mut Series, [closed, open]: [f64; 2]) {
+    gripper.values.iter_mut().for_each(|value| *value = (*value - closed) / (open - closed));
+    gripper.has_unit = true;
+}
+
+/// Whether these lowest and highest values can be those of a gripper that runs from 0 to 1. One that
+/// moves only by centimetres is in metres.
+pub fn fits([low, high]: [f32; 2]) -> bool {
+    let is_in_metres = low < high && high <= 0.15;
+    f64::from(low) >= 1.0 - OVERSHOOT && f64::from(high) <= OVERSHOOT && !is_in_metres
 }

@@ -37,6 +37,12 @@ const BOOKKEEPING: &str = "index step steps timestep frame frame_index row sampl
 const MEASURED: &str = "vel velocity velocities speed qvel qd dq acc accel acceleration effort efforts torque \
                         torques tau force current eef ee tcp object";
 
+/// Words that make a column say something of an action, and not be one.
+const ABOUT_ACTIONS: &str =
+    "log logp logprob logprobs prob probs logits mask masks pad prev previous last std dist";
+/// The words in the names of a hand's position, but for its side and its axis.
+const HAND_WORDS: &str = "pos position pose field hand tool cart cartesian arm";
+
 pub fn is_among(name: &str, list: &str) -> bool {
     list.split(' ').any(|known| known.eq_ignore_ascii_case(name))
 }
@@ -64,6 +70,8 @@ pub fn is_bookkeeping(name: &str) -> bool {
         || is_among(name, ENDS)
         || name.starts_with("next_")
         || name.starts_with("next.")
+        || name.ends_with(".header.seq")
+        || name.ends_with(".header.stamp") && !is_time(name)
 }
 
 #[derive(Clone, Copy)]
@@ -107,12 +115,10 @@ pub fn role(name: &str, usual: Role) -> Role {
     let has = |list: &str| words.iter().any(|word| is_among(word, list));
     let is_angle =
         !name.contains("grip") && (has("qpos") || has("joint joints") && has("pos position positions"));
+    let is_info = is_among(words[0], "info infos");
     if has("action actions acts cmd command") {
-        Role::Action
-    } else if is_among(words[0], "info infos")
-        || is_among(&name, "head_pan head_nod torso_t0")
-        || grippers::is_finger(&name)
-    {
+        if is_info || has(ABOUT_ACTIONS) { Role::State } else { Role::Action }
+    } else if is_info || is_among(&name, "head_pan head_nod torso_t0") || grippers::is_finger(&name) {
         Role::State
     } else if has(MEASURED) {
         Role::Observation
@@ -139,7 +145,8 @@ pub fn interpret(frame: &mut Frame, intake: &mut Intake) -> Result<()> {
     if let Some(numbers) = frame.take(is_episode).first() {
         frame.range(numbers)?;
         frame.split_by(&numbers.values);
-    } else if !ends.is_empty() && frame.episodes.len() == 1 {
+    } else if !ends.is_empty() && matches!(&frame.episodes[..], [(name, _)] if name.is_empty()) {
+        // A named group is one episode, though ManiSkill flags every row after its success.
         ends.iter().try_for_each(|flags| frame.range(flags).map(drop))?;
         frame.split(|row| ends.iter().any(|flags| flags.values[row] != 0.0));
     }
@@ -160,7 +167,41 @@ pub fn interpret(frame: &mut Frame, intake: &mut Intake) -> Result<()> {
             series.values.iter_mut().for_each(|angle| *angle = angle.to_radians());
         }
     }
+    find_points(&mut frame.series);
     Ok(())
+}
+
+/// Columns such as `left_pos_x` are part of a point or an orientation, and no joint. With no joints beside
+/// it, a hand's is the pose.
+fn find_points(series: &mut [Series]) {
+    let parts = |name: &str| {
+        let (stem, axis) = name.rsplit_once(['_', '.', '/'])?;
+        let words: Vec<_> =
+            stem.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+        let is_turn = axis.starts_with('q')
+            || words.iter().any(|word| is_among(word, "quat quaternion orientation ori"));
+        let is_point = is_among(axis, "x y z w qx qy qz qw")
+            && (is_turn
+                || words.iter().any(|word| is_among(word, "pos position pose hand tool cart cartesian")))
+            && !words.iter().any(|word| is_among(word, "joint qpos"));
+        let side = ["left", "right"]
+            .into_iter()
+            .find(|side| words.contains(side))
+            .map_or(String::new(), |side| format!("{side}_"));
+        let is_hands = words.iter().all(|word| {
+            is_among(word, HAND_WORDS) || is_among(word, "left right quat quaternion orientation ori")
+        });
+        let part = format!("{}{}", if is_turn { "q" } else { "" }, axis.trim_start_matches('q'));
+        is_point.then(|| is_hands.then(|| format!("{side}hand.{part}")))
+    };
+    let has_joints = series.iter().any(|series| series.role == Role::Joint && parts(&series.name).is_none());
+    for series in series.iter_mut().filter(|series| series.role == Role::Joint) {
+        match parts(&series.name) {
+            Some(Some(name)) if !has_joints => (series.name, series.role) = (name, Role::Hand),
+            Some(_) => series.role = Role::Observation,
+            None => {}
+        }
+    }
 }
 
 fn time_unit(frame: &Frame, clock: &Series, intake: &mut Intake) -> Result<TimeUnit> {
@@ -183,7 +224,7 @@ fn time_unit(frame: &Frame, clock: &Series, intake: &mut Intake) -> Result<TimeU
     }
     let mut steps = Steps::default();
     frame.episodes.iter().for_each(|(_, rows)| steps.add(&clock.values[rows.clone()]));
-    if let Some(step) = steps.usual().filter(|&step| step >= 1.0) {
+    if let Some(step) = steps.usual().filter(|&step| step >= 1.0 && !steps.mostly_repeat()) {
         intake.ask(format!(
             "{name} steps by {step}, which is slow for seconds. Set demos.time_unit to s, ms, us or ns; or, if it \
              counts rows, set demos.ignore={name} and demos.rate_hz",

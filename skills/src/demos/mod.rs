@@ -34,6 +34,7 @@ pub use survey::Summary;
 
 /// How a warning begins that no longer holds once a task has worked the poses out.
 pub const NO_POSES: &str = "it has no poses";
+pub const NO_CLOCK: &str = "it has no clock";
 /// Values in one array or episode, as stored or resampled: 1 GiB of them.
 const MAX_VALUES: usize = 1 << 28;
 
@@ -92,6 +93,8 @@ pub struct Demonstrations {
     /// The names of the columns to learn, if the user chose any.
     pub chosen: Vec<String>,
     pub episodes: Vec<Episode>,
+    /// The numbers of those that the data set itself keeps for validation.
+    pub held_out: Vec<usize>,
     pub warnings: Vec<String>,
 }
 
@@ -134,10 +137,10 @@ pub fn is_builtin(path: &Path) -> bool {
 
 impl Intake<'_> {
     fn into_demonstrations(self, path: &Path) -> Demonstrations {
-        let Summary { format, credit, warnings, .. } = self.summary();
+        let Summary { format, credit, held_out, warnings, .. } = self.summary();
         let (columns, episodes) = (self.batch.columns, self.batch.episodes);
         let source = path.display().to_string();
-        Demonstrations { source, format, credit, columns, chosen: self.chosen, episodes, warnings }
+        Demonstrations { source, format, credit, columns, chosen: self.chosen, episodes, held_out, warnings }
     }
 }
 

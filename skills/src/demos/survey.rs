@@ -27,6 +27,8 @@ pub struct Summary {
     pub returns: Vec<f32>,
     /// Those that are flagged as truly ended.
     pub terminal_episodes: usize,
+    /// The numbers of the episodes that the data set keeps for validation.
+    pub held_out: Vec<usize>,
     pub sources: Vec<Origin>,
     pub credit: Option<String>,
     pub warnings: Vec<String>,
@@ -66,6 +68,11 @@ impl Steps {
             seen += count;
             (seen > half).then_some(median)
         })
+    }
+
+    /// Whether two steps in three leave the clock where it was.
+    pub fn mostly_repeat(&self) -> bool {
+        self.repeats > 2 * self.episodes.iter().map(|(_, count)| count).sum::<usize>().max(1)
     }
 
     pub fn rate_hz(&self) -> Option<f64> {

@@ -55,7 +55,11 @@ impl Corpus {
         for (index, source) in sources.iter().enumerate() {
             let order = column_order(source, &columns, &first.source)?;
             let lengths: Vec<_> = source.episodes.iter().map(|episode| episode.rows()).collect();
-            let stretches = held_out_rows(&lengths, config, &mut Stream::new(seed, "held out", index as u64));
+            let mut stretches = vec![0..0; lengths.len()];
+            source.held_out.iter().for_each(|&episode| stretches[episode] = 0..lengths[episode]);
+            if source.held_out.is_empty() {
+                stretches = held_out_rows(&lengths, config, &mut Stream::new(seed, "held out", index as u64));
+            }
             let (mut held, trained_before, first_row) = (Vec::new(), training.len(), poses.nrows());
             for (episode, stretch) in source.episodes.iter().zip(stretches) {
                 let offset = poses.nrows();
@@ -70,7 +74,7 @@ impl Corpus {
             }
             let values = poses.iter().skip(first_row * columns.len());
             described.push(Source {
-                name: source.source.clone(),
+                name: zpolicy_files::without_folder(&source.source).to_owned(),
                 credit: source.credit.clone(),
                 episodes: lengths.len(),
                 sha256: sha256_of_parts(values.map(|value| value.to_le_bytes())),

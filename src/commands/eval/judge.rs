@@ -13,7 +13,7 @@ use zpolicy_sim::{Origin, Physics};
 
 use crate::actor::Actor;
 use crate::config::Layer;
-use crate::console::{Log, percent, score_first};
+use crate::console::{Log, outcome_with_interval, percent};
 use crate::film::{DEFAULT_SIZE, Film};
 use crate::run::names_in;
 
@@ -27,7 +27,8 @@ pub struct Verdict {
     info: BTreeMap<String, f64>,
     task: String,
     split: &'static str,
-    physics: Physics,
+    /// `None` for another simulator.
+    physics: Option<Physics>,
     agent: &'static str,
     checkpoint: Option<String>,
     trained_episodes: Option<u64>,
@@ -42,14 +43,7 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn line(&self) -> String {
-        let (Score { success, mean_return, .. }, [low, high]) =
-            (self.score, self.score.success_interval.map(percent));
-        let trained = self.trained_episodes.unwrap_or(0);
-        let score = score_first(self.score.score);
-        format!(
-            "{trained:>9} episodes: {score}success {} ({low} to {high}), return {mean_return:.2}",
-            percent(success)
-        )
+        format!("{:>9} episodes: {}", self.trained_episodes.unwrap_or(0), outcome_with_interval(&self.score))
     }
 }
 
@@ -57,13 +51,17 @@ impl std::fmt::Display for Verdict {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let (Score { episodes, success, mean_return, skills_used, .. }, Self { task, split, agent, .. }) =
             (self.score, self);
-        let ([low, high], physics) = (self.score.success_interval.map(percent), physics_name(self.physics));
+        let physics = self.physics.map_or("its own".to_owned(), physics_name);
         if let Some(score) = self.score.score {
             let error =
                 self.score.score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
             writeln!(formatter, "score       {score:.2}{error}")?;
         }
-        writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
+        if let Some((success, [low, high])) =
+            success.zip(self.score.success_interval.map(|ends| ends.map(percent)))
+        {
+            writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
+        }
         writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
         writeln!(formatter, "episodes    {episodes} of {task}: {split}, {physics} physics, {agent}")?;
         if self.imagined_steps > 0 {
@@ -108,8 +106,17 @@ impl Judge {
         let mut rows = "episode,success,return,skills_used,env_steps,ending,score\n".to_owned();
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
-            let (number, success, reward) =
-                (episode.placement.episode, u8::from(episode.success), episode.total_reward());
+            let (number, success, reward) = (
+                episode.placement.episode,
+                if episode.is_unjudged {
+                    ""
+                } else if episode.success {
+                    "1"
+                } else {
+                    "0"
+                },
+                episode.total_reward(),
+            );
             rows += &format!(
                 "{number},{success},{reward},{},{},{},{}\n",
                 episode.segments.len(),
@@ -132,7 +139,7 @@ impl Judge {
             imagined_steps: agent.imagined_steps(),
             task: task.spec().name.clone(),
             split: eval.split().name(),
-            physics: task.config().physics,
+            physics: (!task.is_outside()).then_some(task.config().physics),
             agent: actor.name(),
             checkpoint: checkpoint.map(|(path, _)| path.display().to_string()),
             trained_episodes: checkpoint.map(|(_, counters)| counters.episodes),
@@ -153,11 +160,15 @@ impl Judge {
 
     /// Adds a point to TensorBoard's curves.
     pub fn chart(&mut self, verdict: &Verdict) -> Result<()> {
-        let points = [("success", verdict.score.success), ("return", verdict.score.mean_return)];
+        let points = [
+            ("success", verdict.score.success),
+            ("return", Some(verdict.score.mean_return)),
+            ("score", verdict.score.score),
+        ];
         let step = verdict.trained_env_steps.unwrap_or(0);
         let written = self.curves(&verdict.label).and_then(|events| {
-            let score = verdict.score.score.map(|score| ("score", score));
-            points.into_iter().chain(score).try_for_each(|(name, value)| events.scalar(name, step, value))
+            let mut known = points.into_iter().filter_map(|(name, value)| Some((name, value?)));
+            known.try_for_each(|(name, value)| events.scalar(name, step, value))
         });
         self.tolerate(written)
     }

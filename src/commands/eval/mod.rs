@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::Device;
 
-use super::check_new_output;
+use super::output::Replacing;
 use crate::actor::{Actor, ActorArguments, Request};
 use crate::console::{Log, report};
 use crate::machine::Machine;
@@ -35,9 +35,8 @@ pub struct Arguments {
     /// Save the episodes in robomimic's layout
     #[arg(long, value_name = "FILE.hdf5")]
     record: Option<PathBuf>,
-    /// Replace the recording if it exists
-    #[arg(long, requires = "record")]
-    force: bool,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Film the N best and the N worst episodes, to GIF files and to TensorBoard
     #[arg(long, value_name = "N")]
     videos: Option<u64>,
@@ -55,7 +54,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut request = arguments.actor.request()?;
     request.overrides.set_if_given("eval.episodes", arguments.episodes)?;
     request.overrides.set_if_given("eval.videos", arguments.videos)?;
-    arguments.record.iter().try_for_each(|path| check_new_output(path, &["hdf5", "h5"], arguments.force))?;
+    arguments
+        .record
+        .iter()
+        .try_for_each(|path| arguments.replacing.check_data(path, &["hdf5", "h5"], &[]))?;
     let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
     let judge = |usual: PathBuf| Judge::new(arguments.out.clone(), usual, arguments.record.clone());
 

@@ -10,12 +10,12 @@ use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
-use crate::console::{Log, percent, score_first};
+use crate::console::{Log, outcome_with_interval};
 use crate::film::Film;
 
 const EPISODES_FILMED: u64 = 2;
 /// In pixels. Drawing the frames takes most of the command's time.
-const SIZE: (usize, usize) = (256, 192);
+pub const FILM_SIZE: (usize, usize) = (256, 192);
 
 pub struct Audition {
     trainer: Trainer,
@@ -83,7 +83,7 @@ impl Audition {
         let placements: Vec<_> =
             (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
         for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false), &placements)? {
-            frames.extend(Film::of_episode(task, &episode)?.render(task, SIZE, &mut Log::default())?);
+            frames.extend(Film::of_episode(task, &episode)?.render(task, FILM_SIZE, &mut Log::default())?);
         }
         write_video(path, &frames, task.spec().rate_hz)
     }
@@ -91,15 +91,7 @@ impl Audition {
 
 impl Scores {
     pub fn lines(&self) -> [String; 3] {
-        let line = |name: &str, score: &Score| {
-            let [low, high] = score.success_interval.map(percent);
-            format!(
-                "  {name:<8} {}success {} ({low} to {high}), return {:.2}",
-                score_first(score.score),
-                percent(score.success),
-                score.mean_return
-            )
-        };
+        let line = |name: &str, score: &Score| format!("  {name:<8} {}", outcome_with_interval(score));
         let who = match self.agent {
             "prior" => "the prior alone",
             _ => "these skills have no prior, so an untrained policy chose them",

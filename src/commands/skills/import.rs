@@ -9,7 +9,7 @@ use zpolicy_skills::Space;
 use zpolicy_skills::demos::{Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
 
-use crate::commands::check_new_output;
+use crate::commands::output::Replacing;
 use crate::console::report;
 
 #[derive(clap::Args)]
@@ -19,9 +19,8 @@ pub struct Arguments {
     file: PathBuf,
     #[arg(long, value_name = "FILE.safetensors")]
     out: PathBuf,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    replacing: Replacing,
     /// What a pose holds: a task's actions, names between commas, or `published` for Baxter's left
     /// arm, right arm, left gripper and right gripper
     #[arg(long, value_name = "published|TASK|A,B,...")]
@@ -71,12 +70,7 @@ fn parse_activation(text: &str) -> Result<Nonlinearity, serde_json::Error> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (file, out, rate) = (&arguments.file, &arguments.out, &arguments.rate);
-    check_new_output(out, &["safetensors"], arguments.force)?;
-    ensure!(
-        !out.exists() || out.canonicalize().ok() != file.canonicalize().ok(),
-        "cannot write {}: it is the file being imported. Choose another name",
-        out.display()
-    );
+    arguments.replacing.check_data(out, &["safetensors"], std::slice::from_ref(file))?;
     ensure!((0.01..=10_000.0).contains(rate), "--rate is {rate}. Give 0.01 to 10000 poses a second");
     let import = Import {
         key: arguments.key,

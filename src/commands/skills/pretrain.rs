@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
-use crate::commands::{check_new_output, paths_and_settings};
+use crate::commands::{output::Replacing, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
 use crate::machine::Machine;
@@ -21,9 +21,8 @@ pub struct Arguments {
     words: Vec<String>,
     #[arg(long, value_name = "FILE.safetensors")]
     out: PathBuf,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    replacing: Replacing,
     /// A preset or a TOML file of settings
     #[arg(long, value_name = "PRESET|FILE.toml")]
     config: Option<String>,
@@ -51,10 +50,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         config.skills.file.is_none(),
         "skills.file stands in for pretraining, so it has no use here. Set skills.file=none"
     );
-    check_new_output(&arguments.out, &["safetensors"], arguments.force)?;
+    arguments.replacing.check_data(&arguments.out, &["safetensors"], &config.skills.demos)?;
 
     let (device, mut log) = (arguments.machine.start()?, Log::default());
-    let gathered = gather(&config, false, &mut log)?;
+    let gathered = gather(&config, false, &mut log, &StopRequest::default())?;
     let skills = pretrain_skills(&config, &gathered, &device, &mut log, &StopRequest::default())?;
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
     let (sources, out) = (&skills.description.sources, arguments.out.display().to_string());

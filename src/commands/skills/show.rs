@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zpolicy_downstream::gather_demonstrations;
-use zpolicy_plots::{check_chart_path, check_video_path, write_chart};
+use zpolicy_plots::{check_chart_path, check_video, write_chart};
 use zpolicy_skills::demos::{self, Demonstrations};
 use zpolicy_skills::{Condition, Description, Skills, SkillsConfig, Space, Survey};
 
-use super::audition::Audition;
+use super::audition::{Audition, FILM_SIZE};
 use super::figure::{Figure, unit};
+use crate::commands::output::{Replacing, redrawable};
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::console::{Log, report};
@@ -30,6 +31,8 @@ pub struct Arguments {
     /// Where to film the robot [default: beside --out, as a GIF]
     #[arg(long, value_name = "FILE.gif|mp4")]
     video: Option<PathBuf>,
+    #[command(flatten)]
+    replacing: Replacing,
     /// A preset or a TOML file of settings
     #[arg(long, value_name = "PRESET|FILE.toml")]
     config: Option<String>,
@@ -51,7 +54,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (out, mut log) = (&arguments.out, Log::default());
     check_chart_path(out)?;
     let video = has_task.then(|| arguments.video.unwrap_or_else(|| out.with_extension("gif")));
-    video.iter().try_for_each(|video| check_video_path(video))?;
+    video.iter().try_for_each(|video| check_video(video, FILM_SIZE))?;
+    video.iter().chain([out]).try_for_each(|path| arguments.replacing.check(path, &[]))?;
 
     let skills = Skills::read(&arguments.file, &arguments.machine.start()?)?;
     let description = skills.description.clone();
@@ -61,6 +65,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let audition = has_task.then(|| Audition::new(skills, &chosen)).transpose().with_context(cannot_show)?;
     let data = if sources.is_empty() { "held-out data" } else { "the given demonstrations" };
     write_chart(out, Figure { skills: &description, survey: &survey, data }.sections())?;
+    redrawable(out);
 
     let mut lines: Vec<_> = description.sources.iter().map(describe_source).collect();
     let (stretches, sweeps) = (&survey.rebuilt, &survey.latents.sweeps);
@@ -92,6 +97,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         lines.extend(scores.lines());
         if audition.can_film() {
             audition.film(video)?;
+            redrawable(video);
             lines.push(format!("wrote {}", video.display()));
         } else {
             object["video"].take();
@@ -124,7 +130,7 @@ fn load(
             prior_steps: 0,
             ..Default::default()
         };
-        gather_demonstrations(&config.task, &config.demos, &wanted, config.seed, false)?.sources
+        gather_demonstrations(&config.task, &config.demos, &wanted, config.seed, false, &|| Ok(()))?.sources
     } else {
         paths.map(|path| demos::load(&path, &config.demos, skills.rate_hz)).collect::<Result<_>>()?
     };

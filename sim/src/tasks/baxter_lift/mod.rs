@@ -166,7 +166,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         resets: vec![BAXTER.go_home(model)?, placement],
         observations,
         rewards: rewards(reward, pot, &hands),
-        success: Box::new(move |simulation| pot.is_lifted(simulation)),
+        success: Some(Box::new(move |simulation| pot.is_lifted(simulation))),
         goals: Vec::new(),
         noise: Vec::new(),
         skill_cost: 0.0,

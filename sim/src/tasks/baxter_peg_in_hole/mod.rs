@@ -158,7 +158,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         resets: vec![Box::new(start)],
         observations,
         rewards: rewards(reward, tools),
-        success: Box::new(move |simulation| tools.is_inserted(simulation)),
+        success: Some(Box::new(move |simulation| tools.is_inserted(simulation))),
         goals: Vec::new(),
         noise: Vec::new(),
         skill_cost: 0.0,

@@ -22,7 +22,7 @@ pub const ENTRY: TaskEntry = TaskEntry {
     name: "kitchen",
     summary: "Franka Kitchen: meet four goals in order, from human demonstrations",
     defaults: r#"
-        learner.name = "sac"
+        learner = { name = "sac", discount_inside = true }
         train = { validation_episodes = 20, checkpoint_seconds = 30 }
         [policy]
         recurrent = false

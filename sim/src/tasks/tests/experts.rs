@@ -56,9 +56,12 @@ fn every_expert_succeeds_under_both_physics() {
     for task in scripted_tasks() {
         for (physics, episodes) in [(Physics::Fast, 40), (Physics::Exact, 4)] {
             let mut environment = environment(TaskConfig { physics, ..named(task.name) });
-            let failures: Vec<_> = (0..episodes)
-                .filter(|&episode| !run_expert(&mut *environment, episode).last().unwrap().1.success)
-                .collect();
+            let fails = |&episode: &u64| {
+                let last = run_expert(&mut *environment, episode).last().unwrap().1;
+                assert_eq!(last.is_unjudged, task.name == "baxter-play");
+                !(last.success || last.is_unjudged)
+            };
+            let failures: Vec<_> = (0..episodes).filter(fails).collect();
             assert!(failures.is_empty(), "{} on {physics:?} fails {failures:?}", task.name);
         }
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
+use zpolicy_files::without_folder;
 use zpolicy_files::write_atomically_with;
 use zpolicy_kernels::Format;
 
@@ -24,7 +25,7 @@ use crate::demos::survey::Origin;
 use crate::demos::{Column, Episode};
 
 pub const MANIFEST: &str = "zpolicy.json";
-/// Format 1 has no rewards and no ends.
+/// Format 1 has no rewards, no ends and nothing held out.
 const FORMAT: Format = Format { name: "demonstrations", version: 2 };
 const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 
@@ -42,6 +43,8 @@ struct Manifest {
     /// For each episode, how many rewards it has and whether it truly ends.
     #[serde(default)]
     outcomes: Vec<(usize, bool)>,
+    #[serde(default)]
+    held_out: Vec<usize>,
 }
 
 pub fn write(intake: &Intake, out: &Path) -> Result<()> {
@@ -53,7 +56,12 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         chosen: intake.chosen.clone(),
         episodes: episodes.iter().map(|episode| episode.name.clone()).collect(),
         every: intake.batch.every,
-        sources: intake.sources.clone(),
+        held_out: intake.batch.held_out.clone(),
+        sources: intake
+            .sources
+            .iter()
+            .map(|source| Origin { path: without_folder(&source.path).to_owned(), ..source.clone() })
+            .collect(),
         credits: intake.credits.clone(),
         outcomes: episodes
             .iter()
@@ -119,7 +127,7 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
     let mut rewards = if count > 0 { whole("rewards", count)? } else { Vec::new() }.into_iter();
     let mut ends = manifest.outcomes.into_iter();
     let (mut member, number) = open(zip, "values", &[rows, width])?;
-    for (name, &rows) in manifest.episodes.iter().zip(&lengths) {
+    for (number_in_all, (name, &rows)) in manifest.episodes.iter().zip(&lengths).enumerate() {
         let values = read_values(&mut member, number, budget.spend(name, &[rows as u64, width as u64])?)?;
         let array = Array { name: String::new(), shape: vec![rows, width], values };
         let series = |(index, column): (usize, &Column)| Series {
@@ -131,7 +139,8 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
         let (count, is_terminal) = ends.next().unwrap_or_default();
         let outcomes =
             Outcomes { rewards: rewards.by_ref().take(count).collect(), terminals: vec![is_terminal.into()] };
-        intake.add(Frame { times, every: manifest.every, outcomes, ..frame })?;
+        let is_held_out = manifest.held_out.binary_search(&number_in_all).is_ok();
+        intake.add(Frame { times, every: manifest.every, outcomes, is_held_out, ..frame })?;
     }
     check_end(&mut member)?;
     manifest.credits.iter().for_each(|credit| intake.credit(credit));

@@ -1,4 +1,4 @@
-//! Named arrays, from HDF5, NumPy or Parquet, as the columns of a frame.
+//! Named arrays, from HDF5, Zarr, NumPy or Parquet, as the columns of a frame.
 
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_files::plain;
@@ -56,6 +56,14 @@ pub struct Number {
 }
 
 impl Number {
+    /// From such as `<f4`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut letters = text.chars();
+        let (order, kind) = (letters.next()?, letters.next()?);
+        Some(Self { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' })
+            .filter(|number| number.is_known())
+    }
+
     pub fn is_known(self) -> bool {
         matches!((self.kind, self.size), ('f', 2 | 4 | 8) | ('i' | 'u', 1 | 2 | 4 | 8) | ('b', 1))
     }

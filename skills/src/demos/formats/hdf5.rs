@@ -49,7 +49,7 @@ pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
     let root = Hdf5File::open(path).and_then(|file| file.root_group()).map_err(damaged)?;
     let ((groups, datasets), budget) = (root.member_names().map_err(damaged)?, &mut Budget::of_file(found));
     if groups.iter().any(|name| name == "data") {
-        return robosuite::read(path, &root.group("data").map_err(damaged)?, budget, intake);
+        return robosuite::read(path, &root, budget, intake);
     }
     if !datasets.is_empty() || !are_numbered(groups.iter().map(String::as_str)) {
         let arrays = arrays_in(&root, budget, intake, |_| true)?;

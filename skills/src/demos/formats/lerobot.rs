@@ -10,11 +10,13 @@ use super::arrays::{Array, add_flat, aligned, outcomes_in};
 use super::{parquet, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{Frame, Series};
-use crate::demos::intake::Intake;
-use crate::demos::{Role, labels};
+use crate::demos::intake::{Intake, commands};
+use crate::demos::{Role, grippers, labels};
 
 pub const INFO: &str = "meta/info.json";
 const STATE: &str = "observation.state";
+/// The starts of the `robot_type`s whose grippers run from 0 to 100.
+const CALIBRATED: [&str; 5] = ["so100_", "so101", "so_", "koch_", "lekiwi"];
 /// Seconds by which LeRobot lets a stamp differ from its frame's time.
 const TOLERANCE: f64 = 1e-4;
 
@@ -62,6 +64,24 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         }
         (stamps, steady) => stamps.or(steady),
     };
+    let robot = info["robot_type"].as_str().unwrap_or_default();
+    if CALIBRATED.iter().any(|start| robot.trim_start_matches("bi_").starts_with(start)) {
+        frame.other_unit = Some("either degrees, or −100 to 100 of each joint's calibrated range");
+        let names: Vec<_> = frame
+            .series
+            .iter()
+            .filter(|series| series.role == Role::Gripper)
+            .map(|series| series.name.clone())
+            .collect();
+        let is_gripper = |series: &&mut Series| {
+            series.role == Role::Gripper || names.iter().any(|name| commands(series, name))
+        };
+        for gripper in
+            frame.series.iter_mut().filter(is_gripper).filter(|_| intake.config.gripper_open.is_none())
+        {
+            grippers::rescale(gripper, [0.0, 100.0]);
+        }
+    }
     intake.add(frame)
 }
 

@@ -20,12 +20,29 @@ pub fn state_layout(xml: &str) -> Result<StateLayout> {
     let bodies =
         sections("worldbody").flat_map(|world| world.descendants()).filter(|node| node.has_tag_name("body"));
     let is_joint = |node: &Node| node.has_tag_name("joint") || node.has_tag_name("freejoint");
+    // A class takes what it does not set from those around it.
+    let default_type = |joint: Node| {
+        let class = joint
+            .attribute("class")
+            .or_else(|| joint.ancestors().find_map(|body| body.attribute("childclass")));
+        let named = sections("default")
+            .flat_map(|top| top.descendants())
+            .find(|node| class.is_some() && node.attribute("class") == class);
+        let mut classes = named
+            .into_iter()
+            .flat_map(|class| class.ancestors())
+            .chain(sections("default"))
+            .filter(|node| node.has_tag_name("default"));
+        classes.find_map(|class| class.children().find(|node| node.has_tag_name("joint"))?.attribute("type"))
+    };
 
     let mut layout = StateLayout { positions: Vec::new(), velocities: 0 };
     for (index, joint) in bodies.flat_map(|body| body.children().filter(is_joint)).enumerate() {
         let name = joint.attribute("name").map_or(format!("joint{index}"), str::to_owned);
-        let kind =
-            if joint.has_tag_name("freejoint") { "free" } else { joint.attribute("type").unwrap_or("hinge") };
+        let kind = match joint.attribute("type") {
+            _ if joint.has_tag_name("freejoint") => "free",
+            own => own.or_else(|| default_type(joint)).unwrap_or("hinge"),
+        };
         let (parts, velocities): (&[&str], usize) = match kind {
             "free" => (&[".x", ".y", ".z", ".qw", ".qx", ".qy", ".qz"], 6),
             "ball" => (&[".qw", ".qx", ".qy", ".qz"], 3),

@@ -2,9 +2,13 @@
 
 mod archive;
 mod arrays;
+mod bags;
+mod blosc;
 mod builtin;
 mod hdf5;
+mod joint_states;
 mod lerobot;
+mod masks;
 mod mime;
 mod mjcf;
 mod numpy;
@@ -12,13 +16,14 @@ mod parquet;
 mod robosuite;
 mod rostopic;
 mod table;
+mod zarr;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use zpolicy_files::read_text;
+use zpolicy_files::{check_not_pointer, read_text};
 
 use super::intake::Intake;
 use super::is_builtin;
@@ -26,10 +31,14 @@ pub use archive::write as write_archive;
 pub use builtin::HUMAN_LIFTS;
 pub use lerobot::INFO as LEROBOT_INFO;
 pub use mime::JOINTS as MIME_JOINTS;
+pub use zarr::is_zarr;
 
 pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     if is_builtin(path) {
         return builtin::read(path, intake);
+    }
+    if is_zarr(path) {
+        return zarr::read_folder(path, intake);
     }
     let start = first_bytes(path)?;
     if let Some(superblock) = hdf5::superblock(&start) {
@@ -42,8 +51,10 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         [0x80, 2..=5, ..] => {
             bail!("it is a Python pickle, which only Python can open. Save its arrays with numpy.savez")
         }
-        _ if start.starts_with(b"#ROSBAG") => {
-            bail!("it is a ROS bag. Export it with `rostopic echo -b FILE.bag -p /joint_states > joints.csv`")
+        _ if start.starts_with(b"#ROSBAG") => bags::read_bag(path, intake),
+        _ if start.starts_with(b"\x89MCAP") => bags::read_mcap(path, intake),
+        _ if start.starts_with(b"SQLite format") => {
+            bail!("it is an SQLite database. If it is a ROS 2 bag, make MCAP of it with `ros2 bag convert`")
         }
         _ => {
             let text = read_text(path, "an HDF5, Parquet or NumPy file, or a table")?;
@@ -62,10 +73,7 @@ fn first_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::with_capacity(4096);
     File::open(path)?.take(4096).read_to_end(&mut start)?;
     ensure!(!start.is_empty(), "it is empty. Copy it again from its source");
-    ensure!(
-        !start.starts_with(b"version https://git-lfs"),
-        "it is a Git LFS pointer, not the data. Run `git lfs pull`"
-    );
+    check_not_pointer(path)?;
     Ok(start)
 }
 

@@ -11,7 +11,7 @@ use zip::ZipArchive;
 use zpolicy_files::natural_order;
 
 use super::arrays::{Array, BARE, Budget, Number, add_flat, are_numbered};
-use super::{archive, damaged};
+use super::{archive, damaged, zarr};
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::intake::Intake;
 
@@ -43,6 +43,9 @@ pub fn read_npz(path: &Path, intake: &mut Intake) -> Result<()> {
     let mut zip = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(damaged)?;
     if zip.by_name(archive::MANIFEST).is_ok() {
         return archive::read(&mut zip, &mut budget, intake);
+    }
+    if zarr::is_zipped(&zip) {
+        return zarr::read_zip(zip, &mut budget, intake);
     }
     intake.format = "numpy";
     let (mut arrays, mut unread) = (Vec::new(), Vec::new());
@@ -98,10 +101,7 @@ pub fn read_header(reader: &mut impl Read) -> Result<Header> {
 }
 
 pub fn number(header: &Header) -> Option<Number> {
-    let mut letters = header.type_descriptor.as_string()?.chars();
-    let (order, kind) = (letters.next()?, letters.next()?);
-    Some(Number { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' })
-        .filter(|number| number.is_known())
+    Number::parse(header.type_descriptor.as_string()?)
 }
 
 /// Memory grows with the bytes that arrive, not with the count that was declared.

@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::arrays::{Array, Budget, aligned, outcomes_in, steady_times};
 use super::hdf5::{arrays_in, episodes_in, text_attribute};
+use super::masks::Masks;
 use super::mjcf::{StateLayout, state_layout};
-use super::read_companion;
+use super::{damaged, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{Frame, Series};
 use crate::demos::intake::Intake;
@@ -23,13 +24,14 @@ const ARTICULATIONS: &str = "states/articulation/";
 
 /// Where a model names the states, they hold all that skills need. So a fault in another array
 /// is only a warning.
-pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+pub fn read(path: &Path, root: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+    let (data, masks) = (&root.group("data").map_err(damaged)?, &Masks::read(root, intake)?);
     let mut fresh_budget = budget.clone();
-    let Err(fault) = read_arrays(path, data, budget, intake, |_| true) else { return Ok(()) };
+    let Err(fault) = read_arrays(path, data, masks, budget, intake, |_| true) else { return Ok(()) };
     let has_model = |group: &Group| matches!(read_layout(path, group), Ok(Some(_)));
     intake.start_again();
     if !episodes_in(data)?.iter().all(has_model)
-        || read_arrays(path, data, &mut fresh_budget, intake, |name| name == "states").is_err()
+        || read_arrays(path, data, masks, &mut fresh_budget, intake, |name| name == "states").is_err()
     {
         return Err(fault);
     }
@@ -40,6 +42,7 @@ pub fn read(path: &Path, data: &Group, budget: &mut Budget, intake: &mut Intake)
 fn read_arrays(
     path: &Path,
     data: &Group,
+    masks: &Masks,
     budget: &mut Budget,
     intake: &mut Intake,
     is_wanted: fn(&str) -> bool,
@@ -54,7 +57,7 @@ fn read_arrays(
         !groups.is_empty(),
         "its `data` group holds no episode. Give a file with a group for each, such as data/demo_0"
     );
-    for group in &groups {
+    for group in groups.iter().filter(|group| masks.admits(group.name())) {
         let name = excerpt(group.name());
         let mut read =
             || episode(path, group, arrays_in(group, budget, intake, is_wanted)?, &arguments, intake);
@@ -63,7 +66,7 @@ fn read_arrays(
             intake.warn(format!("{name} holds no rows, and is left out"));
             continue;
         };
-        intake.add(frame)?;
+        intake.add(Frame { is_held_out: masks.held_out.contains(group.name()), ..frame })?;
     }
     Ok(())
 }
@@ -168,6 +171,9 @@ fn articulation(robot: &str, joints: &Array, arguments: &Value) -> Vec<Series> {
         }
     };
     let opening = || grippers::share(&joints.column(7), grippers::FRANKA_TRAVEL);
-    let gripper = is_franka.then(|| Series::new(format!("{robot}_gripper"), Role::Gripper, opening()));
+    let gripper = is_franka.then(|| Series {
+        has_unit: true,
+        ..Series::new(format!("{robot}_gripper"), Role::Gripper, opening())
+    });
     (0..joints.width()).map(joint).chain(gripper).collect()
 }

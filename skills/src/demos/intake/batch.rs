@@ -9,7 +9,7 @@ use super::Keep;
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::frame::Frame;
 use crate::demos::survey::Steps;
-use crate::demos::{Column, Episode, resample};
+use crate::demos::{Column, Episode, Role, resample};
 
 #[derive(Default)]
 pub struct Batch {
@@ -25,6 +25,10 @@ pub struct Batch {
     /// Of the episodes that have rewards.
     pub returns: Vec<f32>,
     pub terminal_episodes: usize,
+    /// The numbers of the episodes that the data set keeps for validation.
+    pub held_out: Vec<usize>,
+    /// The grippers whose range neither the format nor a setting has defined.
+    pub unscaled: HashSet<String>,
 }
 
 impl Batch {
@@ -37,6 +41,9 @@ impl Batch {
             frame.series.iter().map(|series| Column { name: series.name.clone(), role: series.role });
         let every = frame.every.filter(|_| frame.times.is_none() && keep == Keep::Stored);
         let mut batch = Self { columns: columns.collect(), ranges, every, ..Self::default() };
+        let unscaled = frame.series.iter().filter(|series| series.role == Role::Gripper && !series.has_unit);
+        batch.unscaled = unscaled.map(|series| series.name.clone()).collect();
+        batch.held_out = (0..frame.episodes.len()).filter(|_| frame.is_held_out).collect();
         for (name, rows) in frame.episodes {
             let value = |row: usize, column: usize| frame.series[column].values[rows.start + row] as f32;
             let outcome = frame.outcomes.of_rows(&rows);
@@ -93,6 +100,8 @@ impl Batch {
         for (range, [low, high]) in self.ranges.iter_mut().zip(other.ranges) {
             *range = [range[0].min(low), range[1].max(high)];
         }
+        self.held_out.extend(other.held_out.iter().map(|episode| self.rows.len() + episode));
+        self.unscaled.extend(other.unscaled);
         self.episodes.extend(other.episodes);
         self.rows.extend(other.rows);
         self.returns.extend(other.returns);

@@ -1,21 +1,19 @@
 //! Takes frames from the readers: applies the settings, checks every row, and keeps what is wanted.
 
 mod batch;
+mod clock;
+mod units;
 mod warnings;
 
 use anyhow::{Result, bail, ensure};
 
-use super::choose::{self, excerpt, matches};
-use super::frame::{Frame, Series};
+use super::choose::{self, matches};
+use super::frame::Frame;
 use super::survey::{Origin, Summary};
-use super::{Column, DemosConfig, NO_POSES, Role, labels};
+use super::{DemosConfig, NO_POSES, labels};
 use batch::Batch;
+pub use units::commands;
 use warnings::Warnings;
-
-/// Radians: a whole turn, and a little more for joints that stop just past it.
-const MAX_ANGLE: f32 = 7.0;
-/// Radians from one row to the next. The published work drops MIME demonstrations at this size.
-const JUMP: f64 = 1.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
@@ -86,74 +84,12 @@ impl<'a> Intake<'a> {
             "it has no columns of numbers but times and counters. Check the file and demos.ignore"
         );
         frame.series.sort_by_key(|series| (series.role as u8, labels::published_place(&series.name)));
-        if self.config.degrees == Some(true) {
-            let angles =
-                frame.series.iter_mut().filter(|series| series.role == Role::Joint && !series.has_unit);
-            angles.flat_map(|series| &mut series.values).for_each(|angle| *angle = angle.to_radians());
-        }
+        self.convert_units(&mut frame.series)?;
         let ranges = frame.series.iter().map(|series| frame.range(series)).collect::<Result<Vec<_>>>()?;
         frame.check_times()?;
         self.check_angles(&frame, &ranges)?;
-        if frame.times.is_none() {
-            self.supply_clock(&mut frame)?;
-        } else if self.config.rate_hz.is_some() || self.config.every.is_some() {
-            self.warn("it has a clock of its own, so demos.rate_hz and demos.every are not used");
-        }
+        self.settle_clock(&mut frame)?;
         self.batch.absorb(Batch::new(frame, ranges, self.keep)?)
-    }
-
-    fn check_angles(&mut self, frame: &Frame, ranges: &[[f32; 2]]) -> Result<()> {
-        let joints = || frame.series.iter().zip(ranges).filter(|(series, _)| series.role == Role::Joint);
-        let is_wide =
-            |&(series, &[low, high]): &(&Series, &[f32; 2])| !series.has_unit && high.max(-low) > MAX_ANGLE;
-        if let Some((series, _)) = joints().find(is_wide) {
-            if self.config.degrees.is_some() {
-                return Ok(());
-            }
-            let row = series.values.iter().position(|angle| (*angle as f32).abs() > MAX_ANGLE).unwrap_or(0);
-            return self.ask(format!(
-                "{}: {} is {:.1}, which looks like degrees where radians are expected. Set demos.degrees=true \
-                 to convert the joints, or demos.degrees=false to keep them",
-                frame.place(row),
-                excerpt(&series.name),
-                series.values[row]
-            ));
-        }
-        let jump =
-            joints().filter(|(_, [low, high])| f64::from(high - low) > JUMP).find_map(|(series, _)| {
-                let mut later_rows = frame.episodes.iter().flat_map(|(_, rows)| rows.clone().skip(1));
-                Some((
-                    series,
-                    later_rows.find(|&row| (series.values[row] - series.values[row - 1]).abs() > JUMP)?,
-                ))
-            });
-        if let Some((series, row)) = jump {
-            let (place, name) = (frame.place(row), excerpt(&series.name));
-            self.warnings.add_at(format!("{name} jumps by over {JUMP} rad from one row to the next"), place);
-        }
-        Ok(())
-    }
-
-    fn supply_clock(&mut self, frame: &mut Frame) -> Result<()> {
-        if let Some(rate_hz) = self.config.rate_hz {
-            let times =
-                frame.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / rate_hz);
-            frame.times = Some(times.collect());
-            return Ok(());
-        }
-        frame.every = self.config.every.or(frame.every);
-        let rows = match frame.every {
-            None => {
-                return self.ask(
-                    "it has no column of times, so its rate is unknown. Set demos.rate_hz to its rows a second".into(),
-                );
-            }
-            Some(_) if self.config.every.is_some() => return Ok(()),
-            Some(1) => "each row counts".to_owned(),
-            Some(every) => format!("one row in {every} counts"),
-        };
-        self.warn(format!("it has no clock, so {rows} as one control step. To resample, set demos.rate_hz"));
-        Ok(())
     }
 
     /// Adds what was read from one of several files or paths.
@@ -176,7 +112,7 @@ impl<'a> Intake<'a> {
 
     /// The checks and warnings that need every episode.
     pub fn finish(&mut self) -> Result<()> {
-        let Batch { columns, rows, ranges, steps, .. } = &self.batch;
+        let Batch { columns, rows, steps, .. } = &self.batch;
         if rows.iter().all(|&rows| rows == 0) {
             bail!("it holds no episode with any rows");
         }
@@ -189,19 +125,12 @@ impl<'a> Intake<'a> {
                 if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };
             notes.push(format!("{NO_POSES}, so {outcome}. To choose, set demos.columns"));
         }
-        let is_odd_gripper = |&(column, &[low, high]): &(&Column, &[f32; 2])| {
-            column.role == Role::Gripper && (low < -0.05 || high > 1.05)
-        };
-        notes.extend(columns.iter().zip(ranges).filter(is_odd_gripper).map(|(column, [low, high])| {
-            let name = excerpt(&column.name);
-            format!("{name} runs from {low} to {high}, not from 0 closed to 1 open. To drive a robot, rescale it in skills.map")
-        }));
         let tiny = rows.iter().filter(|&&rows| rows < 2).count();
         notes.extend(
             (tiny > 0).then(|| format!("{tiny} of {} episodes have fewer than two rows", rows.len())),
         );
         notes.into_iter().for_each(|note| self.warn(note));
-        Ok(())
+        self.check_grippers(&learned)
     }
 
     pub fn summary(&self) -> Summary {
@@ -215,6 +144,7 @@ impl<'a> Intake<'a> {
             rate_hz: steps.rate_hz(),
             returns: self.batch.returns.clone(),
             terminal_episodes: self.batch.terminal_episodes,
+            held_out: self.batch.held_out.clone(),
             sources: self.sources.clone(),
             credit: (!self.credits.is_empty()).then(|| self.credits.join("; ")),
             warnings: self.warnings.lines(),

@@ -1,0 +1,133 @@
+//! Logs that are tables in all but form, as the text of one.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ndarray::{Array1, Array2, Axis};
+use ndarray_npy::ReadNpyExt;
+use serde_json::{Map, Value};
+use zpolicy_files::{check_not_pointer, read_text};
+
+use crate::metrics::exact_text;
+
+const LONGEST_LINE: u64 = 16 << 20;
+const LARGEST_ARRAY: u64 = 256 << 20;
+const MOST_CELLS: usize = 200_000_000;
+
+type Record = Map<String, Value>;
+
+pub fn table_text(path: &Path) -> Result<String> {
+    if path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("npz")) {
+        check_not_pointer(path)?;
+        return evaluations(path).context("an .npz must be Stable-Baselines3's evaluations.npz");
+    }
+    let text = read_text(path, "a run folder, an event file, a table or JSON lines")?;
+    if text.trim_start().starts_with('{') { json_lines(&text) } else { Ok(text) }
+}
+
+/// Whether its first line is a whole object.
+pub fn has_json_lines(path: &Path) -> bool {
+    let first =
+        File::open(path).ok().and_then(|file| BufReader::new(file.take(LONGEST_LINE)).lines().next()?.ok());
+    first.is_some_and(|line| serde_json::from_str::<Record>(&without_python_numbers(&line)).is_ok())
+}
+
+/// Python writes NaN and Infinity bare, which JSON does not allow.
+fn without_python_numbers(line: &str) -> String {
+    let words = ["NaN", "-Infinity", "Infinity"];
+    let places = words.iter().flat_map(|word| [": ", ":", ", ", ",", "["].map(|before| (before, word)));
+    places.fold(line.to_owned(), |line, (before, word)| {
+        line.replace(&format!("{before}{word}"), &format!("{before}\"NaN\""))
+    })
+}
+
+/// Nested names are joined by `/`, as TensorBoard's tags are. Lists, and RLlib's settings, are left out.
+fn flatten(prefix: &str, record: Record, cells: &mut Vec<(String, String)>) {
+    for (name, value) in record {
+        match value {
+            Value::Object(inner) if name != "config" => flatten(&format!("{prefix}{name}/"), inner, cells),
+            Value::Object(_) | Value::Array(_) | Value::Null => {}
+            Value::String(text) => cells.push((format!("{prefix}{name}"), text.replace('\n', " "))),
+            other => cells.push((format!("{prefix}{name}"), other.to_string())),
+        }
+    }
+}
+
+/// As RLlib, Weights & Biases and many scripts write them: one object on each line.
+fn json_lines(text: &str) -> Result<String> {
+    let (mut header, mut places, mut rows) = (Vec::new(), HashMap::new(), Vec::new());
+    for (line, number) in text.split_inclusive('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+        let record =
+            serde_json::from_str(line).or_else(|_| serde_json::from_str(&without_python_numbers(line)));
+        // A run that is still going may have written half of its last line.
+        if record.is_err() && !line.ends_with('\n') && !rows.is_empty() {
+            break;
+        }
+        let (mut cells, mut row) = (Vec::new(), Vec::new());
+        flatten(
+            "",
+            record
+                .ok()
+                .with_context(|| format!("line {number} is not one JSON object; give each step a line"))?,
+            &mut cells,
+        );
+        for (name, cell) in cells {
+            let place = *places.entry(name).or_insert_with_key(|name: &String| {
+                header.push(name.clone());
+                header.len() - 1
+            });
+            row.resize(row.len().max(place + 1), String::new());
+            row[place] = cell;
+        }
+        rows.push(row);
+        ensure!(
+            rows.len() * header.len() <= MOST_CELLS,
+            "it has over {MOST_CELLS} values; keep fewer of its lines"
+        );
+    }
+    rows.iter_mut().for_each(|row| row.resize(header.len(), String::new()));
+    as_csv([header].into_iter().chain(rows))
+}
+
+fn as_csv(rows: impl Iterator<Item = Vec<String>>) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.into_iter().try_for_each(|row| writer.write_record(row))?;
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// The mean over each evaluation's episodes, under the tags that Stable-Baselines3 logs them by.
+fn evaluations(path: &Path) -> Result<String> {
+    let mut archive = zip::ZipArchive::new(File::open(path)?)?;
+    let mut member = |name: &str| {
+        let mut bytes = Vec::new();
+        archive.by_name(&format!("{name}.npy")).ok()?.take(LARGEST_ARRAY).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    };
+    let steps = Array1::<i64>::read_npy(Cursor::new(member("timesteps").context("it has no timesteps")?))?;
+    let (mut header, mut columns) = (vec!["timesteps".to_owned()], vec![steps.mapv(|step| step as f64)]);
+    for (name, tag) in [
+        ("results", "eval/mean_reward"),
+        ("ep_lengths", "eval/mean_ep_length"),
+        ("successes", "eval/success_rate"),
+    ] {
+        let Some(bytes) = member(name) else { continue };
+        let values = Array2::<f64>::read_npy(&bytes[..])
+            .or_else(|_| Array2::<f32>::read_npy(&bytes[..]).map(|values| values.mapv(f64::from)))
+            .or_else(|_| Array2::<i64>::read_npy(&bytes[..]).map(|values| values.mapv(|value| value as f64)))
+            .or_else(|_| Array2::<bool>::read_npy(&bytes[..]).map(|values| values.mapv(f64::from)));
+        let means = values
+            .ok()
+            .and_then(|values| values.mean_axis(Axis(1)))
+            .filter(|means| means.len() == steps.len());
+        columns.push(
+            means
+                .with_context(|| format!("its {name} is not a row of episodes for each of its timesteps"))?,
+        );
+        header.push(tag.to_owned());
+    }
+    let row = |row: usize| columns.iter().map(|column| exact_text(column[row])).collect();
+    as_csv([header].into_iter().chain((0..steps.len()).map(row)))
+}

@@ -1,0 +1,55 @@
+//! Which Python code a task may run. Runs and checkpoints store a task's name, and people share
+//! them, so a name that imports a module or passes it keywords counts only once this user has given it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use zpolicy_files::Ledger;
+
+use super::lock;
+use crate::catalogue::Origin;
+use crate::task::TaskConfig;
+
+/// Set for a process whose command line is made of stored settings, and so is not the user's word.
+pub const STORED_SETTINGS: &str = "ZPOLICY_STORED_SETTINGS";
+
+/// An id gives the folder in which it was last named, and an id with a folder gives that folder.
+const NAMED: Ledger = Ledger("named-tasks");
+/// For a user whose ledger cannot be written.
+static NAMED_NOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+fn in_folder(id: &str, folder: &Path) -> Vec<u8> {
+    [id.as_bytes(), folder.as_os_str().as_encoded_bytes()].join(&0)
+}
+
+/// Notes that the user gave this `task.name`, in the working folder.
+pub fn name_task(name: &str) {
+    let (Ok(Origin::Gym(id)), None) = (Origin::of(name), std::env::var_os(STORED_SETTINGS)) else { return };
+    lock(&NAMED_NOW).push(id.to_owned());
+    if let Ok(folder) = std::env::current_dir() {
+        for key in [id.as_bytes(), &in_folder(id, &folder)] {
+            NAMED.set(key, &folder.to_string_lossy());
+        }
+    }
+}
+
+/// The folder to import the task's module from, and to run it in: the working one if the user has named
+/// it there, and otherwise the one where they last did. `None` if it needs none.
+pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let now = lock(&NAMED_NOW).iter().any(|named| named == id).then(|| here.clone());
+    let earlier = || NAMED.get(&in_folder(id, &here)).or_else(|| NAMED.get(id.as_bytes())).map(PathBuf::from);
+    let folder = now.or_else(earlier);
+    if !id.contains(':') && config.arguments.is_empty() {
+        return Ok(folder);
+    }
+    let keywords =
+        if config.arguments.is_empty() { String::new() } else { format!(" with {:?}", config.arguments) };
+    folder.map(Some).with_context(|| {
+        format!(
+            "these stored settings would run the Python code {id:?}{keywords}, which you have not named. \
+             If you trust it, name it once by `zpolicy config gym:ID`, with that as ID, in the folder that holds it"
+        )
+    })
+}

@@ -1,0 +1,80 @@
+//! ROS joint states, from any kind of file. Each message names its own joints.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+
+use super::arrays::MAX_COLUMNS;
+use crate::demos::frame::{Frame, Series};
+use crate::demos::intake::Intake;
+use crate::demos::{MAX_VALUES, Role, grippers, labels};
+
+#[derive(Default)]
+struct Joint {
+    name: String,
+    /// Seconds from the file's first stamp, and positions, of the messages that name it.
+    times: Vec<f64>,
+    positions: Vec<f64>,
+    /// Theirs, in a file of text.
+    lines: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct JointStates {
+    joints: Vec<Joint>,
+    places: HashMap<String, usize>,
+    origin: Option<i128>,
+}
+
+impl JointStates {
+    /// `stamp` is in nanoseconds, which a float cannot hold exactly.
+    pub fn add(&mut self, name: String, position: f64, stamp: i128, line: Option<usize>) -> Result<()> {
+        let place = *self.places.entry(name).or_insert_with_key(|name| {
+            self.joints.push(Joint { name: name.clone(), ..Joint::default() });
+            self.joints.len() - 1
+        });
+        ensure!(place < MAX_COLUMNS, "it names over {MAX_COLUMNS} joints. Check that it holds joint states");
+        let joint = &mut self.joints[place];
+        joint.times.push((stamp - *self.origin.get_or_insert(stamp)) as f64 / 1e9);
+        joint.positions.push(position);
+        joint.lines.extend(line);
+        Ok(())
+    }
+
+    pub fn finish(self, intake: &mut Intake) -> Result<()> {
+        let joints = self.joints;
+        // Grippers publish apart from the arms, so every joint is put on the clock of the busiest arm joint.
+        let busiest = joints
+            .iter()
+            .rev()
+            .max_by_key(|joint| (labels::role(&joint.name, Role::Joint) == Role::Joint, joint.times.len()));
+        let lead = busiest.context("it holds no message. Record the topic again")?;
+        ensure!(
+            lead.times.len() * joints.len() <= MAX_VALUES,
+            "it has over {MAX_VALUES} values. Split the recording"
+        );
+        let mut series = Vec::new();
+        for joint in &joints {
+            let own = Frame::new("", vec![Series::new(&joint.name, Role::Joint, joint.positions.clone())]);
+            let own = Frame { times: Some(joint.times.clone()), lines: joint.lines.clone(), ..own };
+            own.check_times()?;
+            own.range(&own.series[0])?;
+            let latest = |time: &f64| {
+                joint.positions[joint.times.partition_point(|own| own <= time).saturating_sub(1)]
+            };
+            let values = if joint.times == lead.times {
+                joint.positions.clone()
+            } else {
+                lead.times.iter().map(latest).collect()
+            };
+            series.push(Series::new(&joint.name, labels::role(&joint.name, Role::Joint), values));
+        }
+        grippers::rescale_baxters(&mut series, intake);
+        series.extend(grippers::from_fingers(&series, None));
+        intake.add(Frame {
+            times: Some(lead.times.clone()),
+            lines: lead.lines.clone(),
+            ..Frame::new("", series)
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! Zarr 2 and 3, as a folder or a ZIP archive, in any layout of flat arrays. Diffusion Policy's has
+//! `data/NAME` and `meta/episode_ends`.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use walkdir::WalkDir;
+use zpolicy_files::natural_order;
+
+use super::arrays::{Array, BARE, Budget, MAX_COLUMNS, Number, add_flat};
+use super::numpy::Zip;
+use super::{blosc, damaged};
+use crate::demos::MAX_VALUES;
+use crate::demos::choose::{excerpt, listed};
+use crate::demos::intake::Intake;
+
+/// The file that describes an array in version 2, and an array or a group in version 3.
+const DESCRIPTIONS: [&str; 2] = [".zarray", "zarr.json"];
+const MAX_WIDTH: u64 = MAX_COLUMNS as u64;
+const MAX_BYTES: u64 = 8 * MAX_VALUES as u64;
+
+/// A file's bytes by its path within the store, or `None` if there is no such file.
+type Store<'a> = dyn FnMut(&str) -> Result<Option<Vec<u8>>> + 'a;
+
+pub fn is_zarr(path: &Path) -> bool {
+    [".zgroup"].iter().chain(&DESCRIPTIONS).any(|name| path.join(name).is_file())
+}
+
+fn is_description(key: &str) -> bool {
+    DESCRIPTIONS.contains(&key.rsplit('/').next().unwrap_or_default())
+}
+
+pub fn is_zipped(zip: &Zip) -> bool {
+    zip.file_names().flatten().any(|name| is_description(&name))
+}
+
+pub fn read_folder(root: &Path, intake: &mut Intake) -> Result<()> {
+    let (mut keys, mut bytes) = (Vec::new(), 0);
+    for entry in WalkDir::new(root).follow_links(true).max_depth(8) {
+        let entry = entry.context("check the folder's links and permissions")?;
+        let key = entry.path().strip_prefix(root)?.to_string_lossy();
+        keys.extend(is_description(&key).then(|| key.into_owned()));
+        bytes += entry.metadata()?.len();
+    }
+    let mut store =
+        |key: &str| Ok(root.join(key).is_file().then(|| std::fs::read(root.join(key))).transpose()?);
+    read(keys, &mut store, &mut Budget::of_file(bytes), intake)
+}
+
+pub fn read_zip(mut zip: Zip, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+    let keys =
+        zip.file_names().flatten().filter(|name| is_description(name)).map(|name| name.to_string()).collect();
+    read(
+        keys,
+        &mut |key| zip.by_name(key).ok().map(|member| unpacked(member, MAX_BYTES)).transpose(),
+        budget,
+        intake,
+    )
+}
+
+fn unpacked(reader: impl Read, most: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(most).read_to_end(&mut bytes).map_err(damaged)?;
+    Ok(bytes)
+}
+
+fn read(mut keys: Vec<String>, store: &mut Store, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+    intake.format = "zarr";
+    keys.sort_by(|a, b| natural_order(a, b));
+    let (mut arrays, mut unread) = (Vec::new(), Vec::new());
+    for key in keys {
+        let folder = &key[..key.rfind('/').map_or(0, |slash| slash + 1)];
+        // A zipped folder keeps its own name above all else.
+        let name = folder.split_once(".zarr/").map_or(folder, |(_, below)| below).trim_end_matches('/');
+        let name = name.strip_prefix("data/").or(name.strip_prefix("meta/")).unwrap_or(if name.is_empty() {
+            BARE
+        } else {
+            name
+        });
+        let text = store(&key)?.unwrap_or_default();
+        let facts: Value = serde_json::from_slice(&text).map_err(damaged).with_context(|| excerpt(&key))?;
+        if facts["node_type"] == "group" || intake.ignores(name) {
+            continue;
+        }
+        match Layout::new(&facts) {
+            Some(layout) => {
+                arrays.push(layout.read(name, folder, store, budget).with_context(|| excerpt(name))?)
+            }
+            None => unread.push(name.to_owned()),
+        }
+    }
+    if !unread.is_empty() {
+        intake.warn(format!(
+            "pictures, text and other arrays that are not vectors are left out: {}",
+            listed(unread)
+        ));
+    }
+    add_flat("", arrays, intake).map(drop)
+}
+
+/// How an array of numbers, or of vectors, is cut up and packed.
+struct Layout {
+    shape: Vec<u64>,
+    chunk: Vec<u64>,
+    number: Number,
+    /// For a chunk that is not stored.
+    fill: f64,
+    is_by_column: bool,
+    /// In the order in which they were applied.
+    codecs: Vec<String>,
+    /// What a chunk's key begins with, and what stands between its indices.
+    prefix: String,
+    separator: String,
+}
+
+impl Layout {
+    /// `None` for any other array.
+    fn new(facts: &Value) -> Option<Self> {
+        let sizes = |list: &Value| list.as_array()?.iter().map(Value::as_u64).collect::<Option<Vec<_>>>();
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        let name = |codec: &Value| codec["id"].as_str().or(codec["name"].as_str()).map(str::to_owned);
+        let fill = facts["fill_value"].as_f64().or(facts["fill_value"].as_bool().map(f64::from));
+        let (shape, fill) = (
+            sizes(&facts["shape"])?,
+            fill.unwrap_or(if facts["fill_value"].is_null() { 0.0 } else { f64::NAN }),
+        );
+        let layout = if let Some(kind) = facts["dtype"].as_str() {
+            Self {
+                chunk: sizes(&facts["chunks"])?,
+                number: Number::parse(kind)?,
+                is_by_column: facts["order"] == "F",
+                codecs: list(&facts["filters"])
+                    .iter()
+                    .chain([&facts["compressor"]])
+                    .filter_map(name)
+                    .collect(),
+                prefix: String::new(),
+                separator: facts["dimension_separator"].as_str().unwrap_or(".").to_owned(),
+                shape,
+                fill,
+            }
+        } else {
+            let (kind, codecs, keys) =
+                (facts["data_type"].as_str()?, list(&facts["codecs"]), &facts["chunk_key_encoding"]);
+            let bits = kind.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
+            let order =
+                if codecs.iter().any(|codec| codec["configuration"]["endian"] == "big") { '>' } else { '<' };
+            let is_old = keys["name"] == "v2";
+            let separator =
+                keys["configuration"]["separator"].as_str().unwrap_or(if is_old { "." } else { "/" });
+            Self {
+                chunk: sizes(&facts["chunk_grid"]["configuration"]["chunk_shape"])?,
+                number: Number::parse(&format!("{order}{}{}", kind.chars().next()?, bits / 8))?,
+                is_by_column: false,
+                codecs: codecs.iter().filter_map(name).filter(|name| name != "bytes").collect(),
+                prefix: if is_old { String::new() } else { format!("c{separator}") },
+                separator: separator.to_owned(),
+                shape,
+                fill,
+            }
+        };
+        let is_vectors = matches!(layout.shape[..], [_] | [_, 0..=MAX_WIDTH]);
+        (is_vectors && layout.chunk.len() == layout.shape.len() && !layout.chunk.contains(&0))
+            .then_some(layout)
+    }
+
+    fn read(&self, name: &str, folder: &str, store: &mut Store, budget: &mut Budget) -> Result<Array> {
+        let mut values = vec![self.fill; budget.spend(name, &self.shape)?];
+        let size = Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)? * self.number.size;
+        let [[rows, width], [chunk_rows, chunk_width]] = [&self.shape, &self.chunk]
+            .map(|sizes| [sizes[0], sizes.get(1).copied().unwrap_or(1)].map(|size| size as usize));
+        for (top, left) in (0..rows)
+            .step_by(chunk_rows)
+            .flat_map(|top| (0..width).step_by(chunk_width).map(move |left| (top, left)))
+        {
+            let indices = [top / chunk_rows, left / chunk_width].map(|index| index.to_string());
+            let key = format!("{folder}{}{}", self.prefix, indices[..self.shape.len()].join(&self.separator));
+            let Some(bytes) = store(&key)? else { continue };
+            let bytes =
+                self.codecs.iter().rev().try_fold(bytes, |bytes, codec| decode(codec, &bytes, size))?;
+            ensure!(bytes.len() == size, damaged(format!("{} has the wrong size", excerpt(&key))));
+            for (at, value) in self.number.decode(&bytes).into_iter().enumerate() {
+                let (row, column) = if self.is_by_column {
+                    (at % chunk_rows, at / chunk_rows)
+                } else {
+                    (at / chunk_width, at % chunk_width)
+                };
+                if top + row < rows && left + column < width {
+                    values[(top + row) * width + left + column] = value;
+                }
+            }
+        }
+        Ok(Array {
+            name: name.to_owned(),
+            shape: self.shape.iter().map(|&size| size as usize).collect(),
+            values,
+        })
+    }
+}
+
+/// `size` is the bytes in a whole chunk.
+fn decode(codec: &str, bytes: &[u8], size: usize) -> Result<Vec<u8>> {
+    let most = size as u64 + 1;
+    match codec {
+        "blosc" => blosc::decode(bytes, size).ok_or_else(|| damaged("Blosc cannot unpack a chunk")),
+        "zstd" => unpacked(zstd::Decoder::new(bytes)?, most),
+        "gzip" => unpacked(flate2::read::GzDecoder::new(bytes), most),
+        "zlib" => unpacked(flate2::read::ZlibDecoder::new(bytes), most),
+        _ => bail!(
+            "its codec {} cannot be read. Save it unsharded, with Blosc, zstd, gzip or no compression",
+            excerpt(codec)
+        ),
+    }
+}

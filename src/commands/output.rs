@@ -1,0 +1,66 @@
+//! The one rule for a file that a command is told to write: an input is never written over, and
+//! anything else that might be lost needs `--force`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use zpolicy_files::{Ledger, fingerprint};
+use zpolicy_plots::check_not_input;
+
+/// What each file held when zpolicy wrote it.
+const WRITTEN: Ledger = Ledger("written-files");
+
+#[derive(Clone, Copy, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Replacing {
+    /// Replace a file that may be the only copy of something
+    #[arg(long)]
+    force: bool,
+}
+
+fn key(path: &Path) -> Option<Vec<u8>> {
+    Some(path.canonicalize().ok()?.into_os_string().into_encoded_bytes())
+}
+
+impl Replacing {
+    /// Call it before the work. A file that was [`redrawable`] may be replaced, if nobody has changed it.
+    pub fn check(self, path: &Path, inputs: &[PathBuf]) -> Result<()> {
+        check_not_input(path, inputs)?;
+        let is_ours =
+            || key(path).and_then(|key| WRITTEN.get(&key)).is_some_and(|own| Some(own) == fingerprint(path));
+        ensure!(
+            self.force || !path.is_file() || is_ours(),
+            "{} already exists, and may be the only copy. Choose another name, or add --force",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// For demonstrations and skills. Every file in a folder of `inputs` is one too.
+    pub fn check_data(self, path: &Path, extensions: &[&'static str], inputs: &[PathBuf]) -> Result<()> {
+        zpolicy_plots::check_output(path, extensions)?;
+        let whole = path
+            .canonicalize()
+            .ok()
+            .filter(|whole| whole.extension().is_none_or(|kind| kind != "safetensors"));
+        let holds_it = |input: &&PathBuf| {
+            whole
+                .as_ref()
+                .zip(input.canonicalize().ok())
+                .is_some_and(|(whole, input)| whole.starts_with(input))
+        };
+        self.check(
+            path,
+            &Vec::from_iter(
+                inputs.iter().cloned().chain(inputs.iter().find(holds_it).map(|_| path.to_owned())),
+            ),
+        )
+    }
+}
+
+/// Notes that this figure, table, film or export was just written, and can be made again.
+pub fn redrawable(path: &Path) {
+    if let Some((key, contents)) = key(path).zip(fingerprint(path)) {
+        WRITTEN.set(&key, &contents);
+    }
+}
