@@ -7,20 +7,6 @@ use anyhow::{Result, bail};
 use crate::outside::{AddedTask, added_tasks};
 use crate::tasks::{TASKS, TaskEntry};
 
-/// For tasks that nobody has tuned: short skills that go on from the present pose, and a learner
-/// that needs few steps.
-const USERS_DEFAULTS: &str = r#"
-    skills = { decoder = "dmp", length = 5, steps = 1500, prior_steps = 500 }
-    learner = { name = "ppo", discount = 0.8, kl_weight = 0.01 }
-"#;
-/// Another simulator's environments may each take a hundred megabytes, and its steps are dear.
-const OUTSIDE_DEFAULTS: &str = r#"
-    skills = { length = 4, steps = 1500, prior_steps = 500, kl_weight = 0.05 }
-    policy = { recurrent = false, layers = 2, clock = 0 }
-    learner = { name = "ppo", batch = 16, epochs = 8, discount = 0.9, kl_weight = 0.01, decay_episodes = 1600 }
-    train = { episodes = 1600, validate_every = 160, validation_episodes = 16 }
-"#;
-
 pub enum Origin<'a> {
     BuiltIn(&'static TaskEntry),
     /// By a program that uses the library.
@@ -69,21 +55,6 @@ impl<'a> Origin<'a> {
             Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
             _ => self.name().replace(|letter: char| !(letter.is_alphanumeric() || letter == '_'), "-"),
         }
-    }
-
-    /// Settings that suit it, as TOML. They lie over the defaults and under the user's.
-    pub fn defaults(&self) -> &'static str {
-        match self {
-            Self::BuiltIn(entry) => entry.defaults,
-            Self::File(_) => USERS_DEFAULTS,
-            Self::Added(_) | Self::Gym(_) => OUTSIDE_DEFAULTS,
-        }
-    }
-
-    /// Those that suit it under one learner. They lie over the learner's own.
-    pub fn tuned_for(&self, learner: &str) -> &'static str {
-        let Self::BuiltIn(entry) = self else { return "" };
-        entry.tuned.iter().find(|(name, _)| *name == learner).map_or("", |(_, settings)| settings)
     }
 }
 

@@ -131,6 +131,58 @@ pub struct ObservationGroup {
     pub columns: Vec<String>,
 }
 
+/// An image in the observation, as [height × width × channels] bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageSpec {
+    pub name: String,
+    pub height: usize,
+    pub width: usize,
+    pub channels: usize,
+}
+
+impl ImageSpec {
+    pub fn bytes(&self) -> usize {
+        self.height * self.width * self.channels
+    }
+}
+
+/// A sequence of tokens in the observation. Each is below `vocabulary`, and 0 is padding.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TokenSpec {
+    pub name: String,
+    pub length: usize,
+    pub vocabulary: usize,
+}
+
+/// What a task's environments can do beyond a reset and a step. Callers ask this, and never where a
+/// task came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Capabilities {
+    /// Simulate a model that zpolicy holds, to which `task.physics` and `task.reward` apply.
+    pub model: bool,
+    /// Simulate it in a second, faster way.
+    pub fast_physics: bool,
+    /// Copy and restore their state.
+    pub snapshot: bool,
+    pub render: bool,
+    /// Give a scripted expert's actions.
+    pub expert: bool,
+    /// Take a whole segment in one request, through [`Environment::expect`].
+    pub whole_segments: bool,
+    /// Run past the task's own time limit.
+    pub longer_horizon: bool,
+}
+
+/// The error of a run whose numbers blew up. It comes of the settings, and not of the machine.
+#[derive(Debug)]
+pub struct Diverged(pub String);
+
+impl std::fmt::Display for Diverged {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 /// How the observations of a published data set line up with a task's.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -145,7 +197,10 @@ pub struct Layout {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spec {
     pub name: String,
+    /// The observation's named parts, by type: vectors, images and tokens.
     pub observations: Vec<ObservationGroup>,
+    pub images: Vec<ImageSpec>,
+    pub tokens: Vec<TokenSpec>,
     pub actions: Vec<ActionColumn>,
     /// Control steps a second.
     pub rate_hz: f64,
@@ -154,6 +209,7 @@ pub struct Spec {
     /// Taken from the reward of each skill that an agent uses.
     pub skill_cost: f32,
     pub layouts: Vec<Layout>,
+    pub can: Capabilities,
 }
 
 impl Spec {
@@ -178,7 +234,9 @@ impl Spec {
         let expected = self.actions.len();
         ensure!(action.len() == expected, "{} takes {expected} actions, not {}", self.name, action.len());
         match action.iter().position(|value| value.is_nan()) {
-            Some(index) => bail!("the action for {} is NaN at step {step}", self.actions[index].name),
+            Some(index) => {
+                bail!(Diverged(format!("the action for {} is NaN at step {step}", self.actions[index].name)))
+            }
             None => Ok(()),
         }
     }
@@ -240,8 +298,18 @@ pub trait Environment: Send {
     /// One control step. Actions follow [`Spec::actions`] and are clipped to ±1.
     fn step(&mut self, action: &[f32]) -> Result<Step>;
 
-    /// Appends the observation, in the order of [`Spec::observations`].
+    /// Appends the observation's vectors, in the order of [`Spec::observations`].
     fn observe(&self, observation: &mut Vec<f32>);
+
+    /// Its images end to end, in the order of [`Spec::images`].
+    fn images(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Its tokens end to end, in the order of [`Spec::tokens`].
+    fn tokens(&self) -> Result<Vec<u32>> {
+        Ok(Vec::new())
+    }
 
     /// Writes the measured pose of each action column: a joint's angle, or 1 for an open gripper
     /// and 0 for a closed one, or the latest direct action in its own units.

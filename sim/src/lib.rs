@@ -22,8 +22,8 @@ mod wheel;
 
 pub use catalogue::{Origin, task_names};
 pub use environment::{
-    ActionColumn, Actuation, End, Environment, Layout, Notice, ObservationGroup, Placement, Progress,
-    Snapshot, Spec, Split, Step, no_expert,
+    ActionColumn, Actuation, Capabilities, Diverged, End, Environment, ImageSpec, Layout, Notice,
+    ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec, no_expert,
 };
 pub use gym::{STORED_SETTINGS, WorkerFault, name_task, use_python};
 pub use hands::Hands;

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use anyhow::{Result, bail, ensure};
 
 use crate::catalogue::Origin;
-use crate::environment::{Actuation, End, Environment, Notice, Placement, Spec, Step};
+use crate::environment::{Actuation, End, Environment, ImageSpec, Notice, Placement, Spec, Step};
 
 pub struct Report {
     pub observation: Vec<f32>,
@@ -18,6 +18,14 @@ pub trait Backend: Send {
     fn reset(&mut self, seed: u32) -> Result<Vec<f32>>;
 
     fn step(&mut self, action: &[f32]) -> Result<Report>;
+
+    fn images(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn tokens(&self) -> Vec<u32> {
+        Vec::new()
+    }
 
     /// As [`Environment::info`].
     fn info(&self) -> Vec<(String, f64)> {
@@ -40,7 +48,8 @@ pub struct AddedTask {
 static ADDED: RwLock<Vec<&'static AddedTask>> = RwLock::new(Vec::new());
 
 /// From now on, `task.name` may be the spec's name.
-pub fn add_task(spec: Spec, maker: Maker) -> Result<()> {
+pub fn add_task(mut spec: Spec, maker: Maker) -> Result<()> {
+    spec.can.longer_horizon = true;
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
     ensure!(
         !spec.name.is_empty() && spec.name.chars().all(is_plain) && Origin::of(&spec.name).is_err(),
@@ -70,6 +79,14 @@ pub fn check_spec(spec: &Spec) -> Result<()> {
         "{name} has a horizon of {} at {} Hz. It needs 1 to 100000 steps, and a rate above 0",
         spec.horizon,
         spec.rate_hz
+    );
+    ensure!(
+        spec.images.iter().all(|image| (1..=1 << 22).contains(&image.bytes()))
+            && spec
+                .tokens
+                .iter()
+                .all(|part| (1..=4096).contains(&part.length) && (1..=1 << 20).contains(&part.vocabulary)),
+        "{name} has an empty or oversized part. An image takes up to 4 MiB, and a sequence up to 4096 tokens of 1048576 kinds"
     );
     for column in &spec.actions {
         if let Actuation::Direct { range: [low, high] } = column.actuation {
@@ -155,6 +172,31 @@ impl Environment for Adapter {
 
     fn observe(&self, observation: &mut Vec<f32>) {
         observation.extend(&self.observation);
+    }
+
+    fn images(&self) -> Result<Vec<u8>> {
+        let (bytes, due) =
+            (self.backend.images(), self.spec.images.iter().map(ImageSpec::bytes).sum::<usize>());
+        ensure!(
+            bytes.len() == due,
+            "{} gave {} bytes of images, and declares {due}",
+            self.spec.name,
+            bytes.len()
+        );
+        Ok(bytes)
+    }
+
+    fn tokens(&self) -> Result<Vec<u32>> {
+        let tokens = self.backend.tokens();
+        let bounds =
+            self.spec.tokens.iter().flat_map(|part| std::iter::repeat_n(part.vocabulary, part.length));
+        ensure!(
+            tokens.len() == bounds.clone().count()
+                && tokens.iter().zip(bounds).all(|(&token, bound)| (token as usize) < bound),
+            "{} gave tokens that do not fit the lengths and vocabularies that it declares",
+            self.spec.name
+        );
+        Ok(tokens)
     }
 
     fn info(&self) -> Vec<(String, f64)> {

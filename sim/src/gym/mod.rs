@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub use trust::{STORED_SETTINGS, name_task};
 pub use worker::{WorkerFault, use_python};
 
-use crate::environment::{ActionColumn, Actuation, End, Layout, ObservationGroup, Spec, Step};
+use crate::environment::{ActionColumn, Actuation, Capabilities, End, Layout, ObservationGroup, Spec, Step};
 use crate::outside::{Backend, Maker, Report, check_spec};
 use crate::parallel::thread_count;
 use crate::task::TaskConfig;
@@ -90,8 +90,9 @@ impl Pool {
             actions: found.actions.into_iter().enumerate().map(action).collect(),
             rate_hz: found.rate_hz,
             horizon: found.horizon,
-            skill_cost: 0.0,
             layouts: found.layouts,
+            can: Capabilities { whole_segments: true, ..Capabilities::default() },
+            ..Spec::default()
         };
         check_spec(&spec)?;
         lock(&KNOWN).push((self.recipe.clone(), spec.clone()));

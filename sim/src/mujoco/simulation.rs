@@ -223,7 +223,7 @@ impl Simulation {
         ];
         for (kind, cause) in causes {
             if self.raw().warning[kind as usize].number > 0 {
-                bail!("the simulation became unstable: {cause}");
+                bail!(crate::environment::Diverged(format!("the simulation became unstable: {cause}")));
             }
         }
         Ok(())

@@ -21,7 +21,7 @@ pub use recorded::Relabelled;
 pub use scene::{Expert, GOALS, Looks, Parts};
 
 use crate::catalogue::Origin;
-use crate::environment::{Environment, Placement, Spec, Split};
+use crate::environment::{Capabilities, Environment, Placement, Spec, Split};
 use crate::hands::Hands;
 use crate::mujoco::{Model, Simulation};
 use crate::outside::{Adapter, Maker};
@@ -121,16 +121,8 @@ impl Task {
         self.scene().map(drop)
     }
 
-    pub fn is_outside(&self) -> bool {
-        matches!(self.world, World::Outside(..))
-    }
-
-    /// Whether `task.physics` changes anything.
-    pub fn has_two_physics(&self) -> bool {
-        self.scene().is_ok_and(|scene| match &scene.source {
-            Source::BuiltIn(..) => true,
-            Source::File(file) => !file.sheet.patch(Physics::Fast).is_empty(),
-        })
+    pub fn can(&self) -> Capabilities {
+        self.spec().can
     }
 
     pub fn has_goals(&self) -> bool {
@@ -141,10 +133,6 @@ impl Task {
     pub fn goal_names(&self) -> Vec<String> {
         self.scene()
             .map_or(Vec::new(), |scene| scene.parts.goals.iter().map(|goal| goal.name.clone()).collect())
-    }
-
-    pub fn has_expert(&self) -> bool {
-        self.scene().is_ok_and(|scene| scene.parts.expert.is_some())
     }
 
     /// The name and weight of each term of the reward, where those are known.

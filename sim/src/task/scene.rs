@@ -94,6 +94,19 @@ impl Scene {
                 Source::BuiltIn(..) => Vec::new(),
                 Source::File(file) => file.sheet.demonstrations.layouts.clone(),
             },
+            can: crate::environment::Capabilities {
+                model: true,
+                fast_physics: match &source {
+                    Source::BuiltIn(..) => true,
+                    Source::File(file) => !file.sheet.patch(super::Physics::Fast).is_empty(),
+                },
+                snapshot: true,
+                render: true,
+                expert: parts.expert.is_some(),
+                whole_segments: false,
+                longer_horizon: true,
+            },
+            ..Spec::default()
         };
         let (timestep, substeps) = (model.timestep(), 1.0 / (rate_hz * model.timestep()));
         let whole = substeps.round().clamp(1.0, 1e5);

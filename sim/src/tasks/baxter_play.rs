@@ -19,8 +19,6 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-play",
     summary: "no goal: the scripted expert moves at random, for skills that suit any Baxter task",
-    defaults: "skills.latent = 16",
-    tuned: &[],
     build: Build::Code(CODE),
 };
 const CODE: Code = Code { rate_hz: 10.0, horizon: 100, model, parts };

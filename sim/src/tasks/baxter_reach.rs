@@ -16,17 +16,6 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-reach",
     summary: "bring both hands within 10 cm of their goals, with few skills",
-    defaults: r#"
-        skills = { length = 5, latent = 4, steps = 1500 }
-        train = { episodes = 38400, validate_every = 4800 }
-        [learner]
-        learning_rate = 0.002
-        final_exploration = 0.1
-        decay_episodes = 38400
-        discount = 1.0
-        kl_weight = 0.01
-    "#,
-    tuned: &[],
     build: Build::Code(Code { rate_hz: 10.0, horizon: 30, model, parts }),
 };
 

@@ -30,10 +30,6 @@ pub static TASKS: &[TaskEntry] = &[
 pub struct TaskEntry {
     pub name: &'static str,
     pub summary: &'static str,
-    /// Settings that suit this task, as TOML. They lie over the defaults and under the user's.
-    pub defaults: &'static str,
-    /// Further settings for some learners, by their names. They lie over the learner's own.
-    pub tuned: &'static [(&'static str, &'static str)],
     pub(crate) build: Build,
 }
 

@@ -13,11 +13,6 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-lift",
     summary: "grasp a cube and hold it off the table",
-    defaults: r#"
-        skills.length = 5
-        learner = { name = "ppo", discount = 0.8 }
-    "#,
-    tuned: &[],
     build: Build::Code(Code { rate_hz: 10.0, horizon: 40, model, parts }),
 };
 

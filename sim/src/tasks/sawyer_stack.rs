@@ -17,23 +17,6 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-stack",
     summary: "set a cube on a larger one and let go",
-    defaults: r#"
-        task.reward = "sparse"
-        skills = { length = 5, scripted = 600, steps = 6000, prior_steps = 8000 }
-        train = { episodes = 8000, validate_every = 960 }
-        [learner]
-        name = "ppo"
-        batch = 64
-        minibatches = 4
-        learning_rate = 0.002
-        final_rate_share = 0.05
-        exploration = 0.5
-        decay_episodes = 8000
-        discount = 0.95
-        kl_target = "prior"
-        kl_weight = 0.1
-    "#,
-    tuned: &[],
     build: Build::Code(Code { rate_hz: 10.0, horizon: 70, model, parts }),
 };
 

@@ -19,8 +19,6 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-lift",
     summary: "grasp a pot by both handles and lift it 15 cm, upright",
-    defaults: r#"skills.demos = ["builtin:human-lifts"]"#,
-    tuned: &[],
     build: Build::Code(Code { rate_hz: 10.0, horizon: 60, model, parts }),
 };
 

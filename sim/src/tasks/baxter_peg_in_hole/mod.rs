@@ -18,12 +18,6 @@ use crate::task::{Looks, Parts, Physics, RewardKind};
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-peg-in-hole",
     summary: "put the peg on one hand through the plate on the other",
-    defaults: r#"
-        skills.length = 5
-        train = { episodes = 3200, validate_every = 320 }
-        learner.decay_episodes = 3200
-    "#,
-    tuned: &[],
     build: Build::Code(Code { rate_hz: 10.0, horizon: 40, model, parts }),
 };
 
