@@ -6,10 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::{Placement, Split};
 
-use crate::agents::Agent;
+use crate::distributed::ProcessGroup;
 use crate::episode::Episode;
-use crate::rollout::Rollouts;
-use crate::team::Team;
+use crate::rollout::{Agent, Rollouts};
 
 /// The normal distribution's 97.5th percentile.
 const Z_95: f64 = 1.959_963_984_540_054;
@@ -32,7 +31,7 @@ pub fn run_episodes(
     Ok(())
 }
 
-/// The same, summed up. It stops if `go_on` fails.
+/// Scores those episodes. It stops if `go_on` fails.
 pub fn evaluate(
     rollouts: &mut Rollouts,
     agent: &mut dyn Agent,
@@ -56,22 +55,22 @@ pub struct Score {
     pub score: Option<f64>,
     #[serde(default)]
     pub score_error: Option<f64>,
-    /// With Wilson's 95% interval, if the task has a notion of success.
+    /// The success rate with Wilson's 95% interval, if the task has a notion of success.
     pub success: Option<f64>,
     pub success_interval: Option<[f64; 2]>,
     #[serde(rename = "return")]
     pub mean_return: f64,
-    /// The standard error.
+    /// The return's standard error.
     #[serde(default)]
     pub return_error: Option<f64>,
     pub skills_used: f64,
-    /// Of all the episodes together.
+    /// The steps of all the episodes together.
     #[serde(default)]
     pub env_steps: u64,
 }
 
 impl Score {
-    /// By score, then by success, and then by return.
+    /// Compares by score, then by success, and then by return.
     pub fn beats(&self, other: &Self) -> bool {
         (self.score, self.success, self.mean_return) > (other.score, other.success, other.mean_return)
     }
@@ -129,12 +128,12 @@ impl Tally {
         self.info.iter().map(|(name, (count, sum))| (name.clone(), sum / count)).collect()
     }
 
-    /// Over every rank's episodes.
-    pub fn shared_by(self, team: &Team) -> Self {
+    /// Sums over every rank's episodes.
+    pub fn shared_by(self, group: &ProcessGroup) -> Self {
         let counts =
             [self.episodes, self.successes, self.judged, self.skills, self.steps].map(|count| count as f64);
         let mut sums = [&counts[..], &self.returns.0, &self.scores.0].concat();
-        team.sum(&mut sums);
+        group.sum(&mut sums);
         let [episodes, successes, judged, skills, steps] = std::array::from_fn(|at| sums[at] as usize);
         let [returns, scores] = [5, 8].map(|first| Moments(std::array::from_fn(|at| sums[first + at])));
         Self { episodes, successes, judged, skills, steps, returns, scores, info: self.info }

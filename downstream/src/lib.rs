@@ -1,39 +1,43 @@
-//! Everything that needs both skills and a simulator: z-policies, rollouts, learners, evaluation
-//! and checkpoints.
+//! Everything that needs both skills and a simulator. Start at `rollout/method.rs`.
+//!
+//! Each module imports only those above it here.
 
-mod advisors;
-mod agents;
-pub mod checkpoint;
-mod demonstrations;
+// What is collected, and the processes that share it out.
+mod distributed;
 mod episode;
-mod evaluation;
-mod follower;
-mod hierarchy;
-mod learners;
-mod multiply;
-mod performer;
-mod playback;
-mod policy;
-mod pose_space;
-pub mod recording;
-mod remote;
-mod rollout;
-mod team;
-mod trainer;
 
-pub use agents::{Agent, Draws, RandomAgent, ScriptedAgent};
-pub use demonstrations::{
-    Gathered, adopt_names, as_one, gather_demonstrations, match_observations, poses_in_task, scripted_count,
+// What is trained, what it is trained on, and how.
+mod policy;
+
+mod batches;
+
+mod update;
+
+// The loop, and who acts in it.
+mod rollout;
+
+mod execution;
+
+mod agents;
+mod evaluation;
+
+mod learners;
+
+// Demonstrations in a task, and the trainer that ties everything together.
+mod data;
+
+mod training;
+
+pub use agents::{Draws, RandomAgent, ScriptedAgent};
+pub use data::{
+    Gathered, Multiplied, adopt_names, as_one, gather_demonstrations, match_observations, multiply,
+    poses_in_task, recording, scripted_count,
 };
+pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
-pub use follower::Follower;
+pub use execution::{PoseSpace, SkillStepper};
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
-pub use multiply::{Multiplied, multiply};
-pub use playback::Playback;
 pub use policy::PolicyConfig;
-pub use pose_space::PoseSpace;
-pub use remote::RemoteControl;
-pub use rollout::{Rollouts, TimeSpent};
-pub use team::{Ranks, Team};
-pub use trainer::{Counters, Setup, Trainer, Update, check_learner};
+pub use rollout::{Agent, Playback, Rollouts, TimeSpent};
+pub use training::{Counters, RemoteControl, Setup, Trainer, Update, check_learner, checkpoint};

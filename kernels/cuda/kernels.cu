@@ -184,24 +184,6 @@ KERNEL(differences) {
     }
 }
 
-KERNEL(differences_backward) {
-    Index length = c.size[0], columns = c.size[1], actions = c.size[2];
-    for (Index action = 0; action < actions; action++) {
-        float *d_poses = c.out + i * length * columns + (Index)c.in[2][action];
-        float d_reference = 0.0f, bound = c.in[2][actions + action];
-        for (Index step = length; step-- > 0;) {
-            Index k = (i * length + step) * actions + action;
-            if (bound < 0.0f) {
-                d_poses[step * columns] += c.in[1][k];
-            } else if (fabsf(c.in[0][k]) < bound) {
-                d_poses[step * columns] += c.in[1][k] + d_reference;
-                d_reference = -c.in[1][k];
-            }
-        }
-        c.out[c.threads * length * columns + i * actions + action] = d_reference;
-    }
-}
-
 // ---- policy_loss.rs: a thread for each episode, and backward for each of its skills
 
 KERNEL(loss_terms) {

@@ -5,7 +5,7 @@ use candle_core::{DType, Tensor};
 
 use crate::fused::sum_of_squares;
 use crate::launch::{Launch, kernel};
-use crate::{Parameters, State};
+use crate::{Parameters, stateful};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
@@ -60,19 +60,9 @@ impl Adam {
         }
         Ok(norm)
     }
-
-    pub fn save(&self) -> Result<State> {
-        let mut state = State::default();
-        state.put("moments", &self.moments)?;
-        state.put_numbers("steps", &[self.steps])?;
-        Ok(state)
-    }
-
-    pub fn load(&mut self, state: &State) -> Result<()> {
-        self.moments = state.get_like("moments", &self.moments)?;
-        state.read_numbers("steps", std::slice::from_mut(&mut self.steps))
-    }
 }
+
+stateful!(Adam, adam => { "moments": adam.moments, "steps": adam.steps });
 
 kernel! {
     fn adam_moments(call, out) {
@@ -104,15 +94,16 @@ mod tests {
     use super::*;
     use crate::fused::plain;
     use crate::fused::tests::{assert_close, device, random};
-    use crate::to_host;
+    use crate::{State, Stateful, to_host};
 
     const SETTINGS: AdamStep = AdamStep { learning_rate: 0.1, max_norm: Some(5.0) };
 
     fn network() -> Parameters {
-        let mut parameters = Parameters::new(0, device());
-        parameters.create("a", (17, 31), 0.0, 1.0).unwrap();
-        parameters.create("b", 3, 0.0, 1.0).unwrap();
-        parameters
+        let init = candle_nn::Init::Uniform { lo: -1.0, up: 1.0 };
+        let make = |vb: candle_nn::VarBuilder| {
+            Ok([vb.get_with_hints((17, 31), "a", init)?, vb.get_with_hints(3, "b", init)?])
+        };
+        Parameters::build(0, device(), make).unwrap().0
     }
 
     fn weights(parameters: &Parameters) -> Vec<f32> {
@@ -131,9 +122,10 @@ mod tests {
             expected = plain::adam(expected, &gradient, step, 0.1, 5.0).unwrap();
             assert_close("weights", &weights(&parameters), &to_host(&expected[0]).unwrap());
 
-            let saved = adam.save().unwrap();
+            let mut saved = State::default();
+            adam.save_as("adam", &mut saved).unwrap();
             adam = Adam::new(&parameters).unwrap();
-            adam.load(&saved).unwrap();
+            adam.load_from("adam", &saved).unwrap();
         }
     }
 

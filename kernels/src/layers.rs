@@ -1,11 +1,31 @@
-//! Layers with PyTorch's names, weight layout and initial range, so its weights load as they are.
+//! candle-nn modules over the fused kernels. They have PyTorch's names, weight layout and initial
+//! range, so its weights load as they are.
 
-use anyhow::Result;
-use candle_core::Tensor;
+use candle_core::{Result, Tensor};
+use candle_nn::{Init, Module, VarBuilder};
 
-use crate::Parameters;
 use crate::fused::{Activation, LstmState, layer_norm_relu, linear, lstm};
 
+/// How a linear layer starts.
+#[derive(Clone, Copy)]
+pub struct LinearInit {
+    /// A factor on PyTorch's range of weights and biases.
+    pub gain: f32,
+    /// The centre of the biases.
+    pub bias: f32,
+}
+
+impl LinearInit {
+    pub const fn gain(gain: f32) -> Self {
+        Self { gain, bias: 0.0 }
+    }
+}
+
+fn uniform(centre: f32, bound: f32) -> Init {
+    Init::Uniform { lo: f64::from(centre) - f64::from(bound), up: f64::from(centre) + f64::from(bound) }
+}
+
+/// Maps [rows, inputs] to [rows, outputs].
 pub struct Linear {
     weight: Tensor,
     bias: Tensor,
@@ -13,68 +33,58 @@ pub struct Linear {
 }
 
 impl Linear {
-    pub fn new(parameters: &mut Parameters, name: &str, inputs: usize, outputs: usize) -> Result<Self> {
-        Self::near(parameters, name, (inputs, outputs), 0.0, 1.0)
+    pub fn new(inputs: usize, outputs: usize, vb: VarBuilder) -> Result<Self> {
+        Self::with_init(inputs, outputs, LinearInit::gain(1.0), vb)
     }
 
-    /// A layer whose outputs start near `centre`: its weights are `gain` times the usual size.
-    pub fn near(
-        parameters: &mut Parameters,
-        name: &str,
-        (inputs, outputs): (usize, usize),
-        centre: f32,
-        gain: f32,
-    ) -> Result<Self> {
-        let bound = gain / (inputs as f32).sqrt();
+    pub fn with_init(inputs: usize, outputs: usize, init: LinearInit, vb: VarBuilder) -> Result<Self> {
+        let bound = init.gain / (inputs as f32).sqrt();
         Ok(Self {
-            weight: parameters.create(&format!("{name}.weight"), (outputs, inputs), 0.0, bound)?,
-            bias: parameters.create(&format!("{name}.bias"), outputs, centre, bound)?,
+            weight: vb.get_with_hints((outputs, inputs), "weight", uniform(0.0, bound))?,
+            bias: vb.get_with_hints(outputs, "bias", uniform(init.bias, bound))?,
             activation: Activation::None,
         })
     }
 
+    /// Fuses an activation into the layer.
     pub fn then(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }
+}
 
-    /// [rows, inputs] to [rows, outputs].
-    pub fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        Ok(linear(input, &self.weight, &self.bias, self.activation)?)
+impl Module for Linear {
+    fn forward(&self, input: &Tensor) -> Result<Tensor> {
+        linear(input, &self.weight, &self.bias, self.activation)
     }
 }
 
 /// Linear layers, each followed by the activation.
 pub struct Mlp {
     layers: Vec<Linear>,
-    is_normalised: bool,
+    layer_norm: bool,
 }
 
 impl Mlp {
-    pub fn new(
-        parameters: &mut Parameters,
-        name: &str,
-        sizes: &[usize],
-        activation: Activation,
-    ) -> Result<Self> {
-        let layer = |(index, pair): (usize, &[usize])| {
-            Ok(Linear::new(parameters, &format!("{name}.{index}"), pair[0], pair[1])?.then(activation))
-        };
-        Ok(Self {
-            layers: sizes.windows(2).enumerate().map(layer).collect::<Result<_>>()?,
-            is_normalised: false,
-        })
+    /// `widths` holds the outputs of each layer.
+    pub fn new(inputs: usize, widths: &[usize], activation: Activation, vb: VarBuilder) -> Result<Self> {
+        let sizes = [inputs].into_iter().chain(widths.iter().copied()).zip(widths).enumerate();
+        let layer =
+            |(index, (inputs, &width))| Ok(Linear::new(inputs, width, vb.pp(index))?.then(activation));
+        Ok(Self { layers: sizes.map(layer).collect::<Result<_>>()?, layer_norm: false })
     }
 
-    /// With layer normalisation and a ReLU in place of each activation.
-    pub fn normalised(self) -> Self {
+    /// Puts layer normalisation and a ReLU in place of each activation.
+    pub fn with_layer_norm(self) -> Self {
         let layers = self.layers.into_iter().map(|layer| layer.then(Activation::None));
-        Self { layers: layers.collect(), is_normalised: true }
+        Self { layers: layers.collect(), layer_norm: true }
     }
+}
 
-    pub fn forward(&self, input: &Tensor) -> Result<Tensor> {
+impl Module for Mlp {
+    fn forward(&self, input: &Tensor) -> Result<Tensor> {
         self.layers.iter().try_fold(input.clone(), |values, layer| {
             let outputs = layer.forward(&values)?;
-            Ok(if self.is_normalised { layer_norm_relu(&outputs)? } else { outputs })
+            if self.layer_norm { layer_norm_relu(&outputs) } else { Ok(outputs) }
         })
     }
 }
@@ -86,33 +96,27 @@ pub struct Lstm {
 }
 
 impl Lstm {
-    pub fn new(
-        parameters: &mut Parameters,
-        name: &str,
-        inputs: usize,
-        width: usize,
-        layers: usize,
-    ) -> Result<Self> {
+    pub fn new(inputs: usize, width: usize, layers: usize, vb: VarBuilder) -> Result<Self> {
+        let init = uniform(0.0, 1.0 / (width as f32).sqrt());
         let layer = |index: usize| {
-            let mut create = |part: &str, shape: &[usize]| {
-                parameters.create(&format!("{name}.{part}_l{index}"), shape, 0.0, 1.0 / (width as f32).sqrt())
-            };
+            let get =
+                |part: &str, shape: &[usize]| vb.get_with_hints(shape, &format!("{part}_l{index}"), init);
             Ok([
-                create("weight_ih", &[4 * width, if index == 0 { inputs } else { width }])?,
-                create("weight_hh", &[4 * width, width])?,
-                create("bias_ih", &[4 * width])?,
-                create("bias_hh", &[4 * width])?,
+                get("weight_ih", &[4 * width, if index == 0 { inputs } else { width }])?,
+                get("weight_hh", &[4 * width, width])?,
+                get("bias_ih", &[4 * width])?,
+                get("bias_hh", &[4 * width])?,
             ])
         };
         Ok(Self { layers: (0..layers).map(layer).collect::<Result<_>>()?, width })
     }
 
-    /// The state of each layer before a sequence.
-    pub fn start(&self, batch: usize) -> Result<Vec<LstmState>> {
-        self.layers.iter().map(|layer| Ok(LstmState::zeros(batch, self.width, layer[0].device())?)).collect()
+    /// Returns the state of each layer before a sequence.
+    pub fn zero_state(&self, batch: usize) -> Result<Vec<LstmState>> {
+        self.layers.iter().map(|layer| LstmState::zeros(batch, self.width, layer[0].device())).collect()
     }
 
-    /// [steps × batch, inputs], step by step, to [steps × batch, width]. Advances `states`.
+    /// Maps [steps × batch, inputs], step by step, to [steps × batch, width], and advances `states`.
     pub fn forward(&self, input: &Tensor, states: &mut [LstmState]) -> Result<Tensor> {
         let mut values = input.clone();
         for ([weight, recurrent, bias, second_bias], state) in self.layers.iter().zip(states) {

@@ -3,18 +3,22 @@
 
 mod adam;
 mod device;
+mod distribution;
 pub mod fused;
 mod launch;
 mod layers;
 mod math;
 mod parameters;
 mod random;
+mod state;
 mod storage;
 
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;
 pub use device::{keep_tensor_work_on_calling_thread, open_device, open_in_turn, to_host};
-pub use layers::{Linear, Lstm, Mlp};
-pub use parameters::{Parameters, State};
+pub use distribution::{Distribution, DistributionHead, Latent};
+pub use layers::{Linear, LinearInit, Lstm, Mlp};
+pub use parameters::Parameters;
 pub use random::Stream;
+pub use state::{State, Stateful};
 pub use storage::{Damaged, Format, TensorFile, sha256, sha256_of_parts, write_atomically};

@@ -1,87 +1,91 @@
-//! A network's weights, by name.
+//! A network's weights, by name. Layers get theirs from a candle-nn `VarBuilder` that is seeded.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use candle_core::backprop::GradStore;
-use candle_core::{Device, Shape, Tensor, Var};
+use candle_core::{DType, Device, Shape, Tensor, Var, bail};
+use candle_nn::init::NormalOrUniform;
+use candle_nn::var_builder::SimpleBackend;
+use candle_nn::{Init, VarBuilder};
 
-use crate::Stream;
+use crate::random::Stream;
+use crate::state::{State, Stateful};
 
-/// Named tensors on the CPU: what a file stores of a network, an optimiser or a normaliser.
-#[derive(Clone, Debug, Default)]
-pub struct State(pub BTreeMap<String, Tensor>);
+/// Draws each new weight from the seed and its name alone, so the order of building does not matter.
+struct Seeded<'a> {
+    seed: u64,
+    variables: &'a Mutex<BTreeMap<String, Var>>,
+}
 
-impl State {
-    /// Stores a copy, which later updates in place do not reach.
-    pub fn put(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
-        self.0.insert(name.to_owned(), tensor.detach().force_contiguous()?.to_device(&Device::Cpu)?);
-        Ok(())
+impl SimpleBackend for Seeded<'_> {
+    fn get(
+        &self,
+        shape: Shape,
+        name: &str,
+        init: Init,
+        _: DType,
+        device: &Device,
+    ) -> candle_core::Result<Tensor> {
+        let (centre, size, is_normal) = match init {
+            Init::Const(value) => (value, 0.0, false),
+            Init::Randn { mean, stdev } => (mean, stdev, true),
+            Init::Uniform { lo, up } => ((lo + up) / 2.0, (up - lo) / 2.0, false),
+            Init::Kaiming { dist, fan, non_linearity } => {
+                let deviation = non_linearity.gain() / (fan.for_shape(&shape) as f64).sqrt();
+                let is_normal = matches!(dist, NormalOrUniform::Normal);
+                (0.0, if is_normal { deviation } else { 3f64.sqrt() * deviation }, is_normal)
+            }
+        };
+        let (mut stream, size) = (Stream::new(self.seed, name, 0), size as f32);
+        let draw =
+            |_| centre as f32 + if is_normal { size * stream.normal() } else { stream.symmetric(size) };
+        let variable = Var::from_vec((0..shape.elem_count()).map(draw).collect(), shape, device)?;
+        if self
+            .variables
+            .lock()
+            .expect("no holder panics")
+            .insert(name.to_owned(), variable.clone())
+            .is_some()
+        {
+            bail!("two weights are named {name}");
+        }
+        Ok(variable.into_inner())
     }
 
-    /// The stored tensor on the device of `like`, whose shape and type it must have.
-    pub fn get_like(&self, name: &str, like: &Tensor) -> Result<Tensor> {
-        let tensor = self.get(name)?;
-        let [found, needed] =
-            [tensor, like].map(|tensor| format!("{:?} {:?}", tensor.dtype(), tensor.dims()));
-        ensure!(found == needed, "the tensor `{name}` is {found}, but these settings need {needed}");
-        Ok(tensor.copy()?.to_device(like.device())?)
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+        bail!("the new weight {name} needs a shape")
     }
 
-    pub fn put_numbers(&mut self, name: &str, numbers: &[f64]) -> Result<()> {
-        self.put(name, &Tensor::new(numbers, &Device::Cpu)?)
-    }
-
-    pub fn read_numbers(&self, name: &str, numbers: &mut [f64]) -> Result<()> {
-        let stored = self.get_like(name, &Tensor::new(&*numbers, &Device::Cpu)?)?;
-        numbers.copy_from_slice(&stored.to_vec1()?);
-        Ok(())
-    }
-
-    /// Adds every tensor of `part` as `prefix.name`.
-    pub fn nest(&mut self, prefix: &str, part: State) {
-        self.0.extend(part.0.into_iter().map(|(name, tensor)| (format!("{prefix}.{name}"), tensor)));
-    }
-
-    /// The reverse of [`Self::nest`].
-    pub fn part(&self, prefix: &str) -> State {
-        let inner = |name: &str| Some(name.strip_prefix(prefix)?.strip_prefix('.')?.to_owned());
-        State(self.0.iter().filter_map(|(name, tensor)| Some((inner(name)?, tensor.clone()))).collect())
-    }
-
-    fn get(&self, name: &str) -> Result<&Tensor> {
-        self.0.get(name).with_context(|| format!("the tensor `{name}` is missing"))
+    fn contains_tensor(&self, _: &str) -> bool {
+        true
     }
 }
 
 pub struct Parameters {
-    seed: u64,
     device: Device,
     variables: BTreeMap<String, Var>,
 }
 
 impl Parameters {
-    pub fn new(seed: u64, device: &Device) -> Self {
-        Self { seed, device: device.clone(), variables: BTreeMap::new() }
-    }
-
-    /// A new weight, uniform in `centre` ± `bound`. Its values depend on the seed and its name alone.
-    pub fn create(&mut self, name: &str, shape: impl Into<Shape>, centre: f32, bound: f32) -> Result<Tensor> {
-        let (shape, mut stream) = (shape.into(), Stream::new(self.seed, name, 0));
-        let values = (0..shape.elem_count()).map(|_| centre + stream.symmetric(bound)).collect();
-        let variable = Var::from_vec(values, shape, &self.device)?;
-        ensure!(
-            self.variables.insert(name.to_owned(), variable.clone()).is_none(),
-            "two weights are named {name}"
-        );
-        Ok(variable.into_inner())
+    /// Builds a network with `make`, and returns it with the weights that it asked for.
+    pub fn build<T>(
+        seed: u64,
+        device: &Device,
+        make: impl FnOnce(VarBuilder) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let variables = Mutex::default();
+        let backend = Box::new(Seeded { seed, variables: &variables });
+        let network = make(VarBuilder::from_backend(backend, DType::F32, device.clone()))?;
+        Ok((Self { device: device.clone(), variables: variables.into_inner()? }, network))
     }
 
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// In the order of their names.
+    /// The weights come in the order of their names.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Tensor)> {
         self.variables.iter().map(|(name, variable)| (name.as_str(), variable.as_tensor()))
     }
@@ -96,7 +100,7 @@ impl Parameters {
         self.gradient_in(&loss.backward()?)
     }
 
-    /// The same, from a backward pass that several networks share.
+    /// Takes that gradient from a backward pass that several networks share.
     pub fn gradient_in(&self, found: &GradStore) -> Result<Tensor> {
         let parts = self.iter().map(|(_, weight)| match found.get(weight) {
             Some(gradient) => gradient.detach().flatten_all(),
@@ -105,7 +109,7 @@ impl Parameters {
         Ok(Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)?)
     }
 
-    /// Moves each weight a `share` of the way to its twin in `other`.
+    /// Polyak averaging: moves each weight a `share` of the way to its twin in `other`.
     pub fn blend(&self, other: &Self, share: f64) -> Result<()> {
         for (own, (_, others)) in self.variables.values().zip(other.iter()) {
             own.set(&((own.detach() * (1.0 - share))? + (others.detach() * share)?)?)?;
@@ -126,5 +130,15 @@ impl Parameters {
         self.variables
             .iter()
             .try_for_each(|(name, variable)| Ok(variable.set(&state.get_like(name, variable)?)?))
+    }
+}
+
+impl Stateful for Parameters {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        self.save().map(|weights| state.nest(name, weights))
+    }
+
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
+        self.load(&state.part(name))
     }
 }

@@ -1,5 +1,6 @@
 //! Random numbers that depend on a seed, a purpose and an index, and on nothing else.
 
+use candle_core::{Device, Shape, Tensor};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -31,6 +32,12 @@ impl Stream {
 
     pub fn normals(&mut self, count: usize) -> Vec<f32> {
         (0..count).map(|_| self.normal()).collect()
+    }
+
+    /// Draws a standard normal tensor.
+    pub fn noise(&mut self, shape: impl Into<Shape>, device: &Device) -> candle_core::Result<Tensor> {
+        let shape = shape.into();
+        Tensor::from_vec(self.normals(shape.elem_count()), shape, device)
     }
 
     pub fn below(&mut self, bound: usize) -> usize {

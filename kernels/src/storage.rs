@@ -148,7 +148,7 @@ mod tests {
 
     fn sample() -> Vec<u8> {
         let mut tensors = State::default();
-        tensors.put_numbers("numbers", &[0.1, -7.0]).unwrap();
+        crate::Stateful::save_as(&[0.1, -7.0][..], "numbers", &mut tensors).unwrap();
         TensorFile { header: serde_json::json!({"rate": 0.1, "name": "é"}), tensors }
             .to_bytes(FORMAT)
             .unwrap()

@@ -44,7 +44,7 @@ mod _native {
     #[pymodule_export]
     use crate::simulator::{Simulator, task_names};
     #[pymodule_export]
-    use crate::skills::{Follower, Skills, demonstrations};
+    use crate::skills::{SkillStepper, Skills, demonstrations};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

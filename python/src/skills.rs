@@ -49,10 +49,10 @@ impl Skills {
 }
 
 #[pyclass(frozen)]
-pub struct Follower(Mutex<zpolicy_downstream::Follower>);
+pub struct SkillStepper(Mutex<zpolicy_downstream::SkillStepper>);
 
 #[pymethods]
-impl Follower {
+impl SkillStepper {
     /// For `skills`, or without them for poses in `columns`.
     #[new]
     fn new(
@@ -62,11 +62,13 @@ impl Follower {
         columns: Vec<String>,
     ) -> PyResult<Self> {
         let Simulator { task, config, .. } = simulator;
-        let follower = || match skills {
-            Some(skills) => zpolicy_downstream::Follower::of_skills(&lock(&skills.0), task, &config.skills),
-            None => zpolicy_downstream::Follower::of_columns(&columns, task, &config.skills),
+        let stepper = || match skills {
+            Some(skills) => {
+                zpolicy_downstream::SkillStepper::of_skills(&lock(&skills.0), task, &config.skills)
+            }
+            None => zpolicy_downstream::SkillStepper::of_columns(&columns, task, &config.skills),
         };
-        released(python, || Ok(Self(Mutex::new(follower().context("cannot use these skills")?))))
+        released(python, || Ok(Self(Mutex::new(stepper().context("cannot use these skills")?))))
     }
 
     fn absent(&self) -> Vec<String> {

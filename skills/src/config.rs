@@ -5,15 +5,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum DecoderKind {
-    Mlp,
-    Lstm,
-    ClosedLoop,
-    Dmp,
-    None,
-}
+use crate::decoders::{DECODERS, FLAT};
+use crate::own_settings::{OwnSettings, declare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -44,7 +37,8 @@ pub enum Condition {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(transform = add_decoders)]
 pub struct SkillsConfig {
     /// A skill file to use in place of pretraining. It brings its own decoder and sizes.
     #[schemars(extend("fixed" = true, "path" = true, "unset" = "none"))]
@@ -83,7 +77,7 @@ pub struct SkillsConfig {
     /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`
     /// is dynamic movement primitives. `none` is flat control, one action a step.
     #[schemars(extend("fixed" = true))]
-    pub decoder: DecoderKind,
+    pub decoder: String,
     /// Poses in a segment, one for each control step.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     pub length: usize,
@@ -129,6 +123,23 @@ pub struct SkillsConfig {
     /// With tracking, the share of the pose error that one control step corrects.
     #[schemars(range(min = 0, max = 1))]
     pub gain: f32,
+    /// The keys that decoders declare for themselves.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub own: OwnSettings,
+}
+
+fn add_decoders(schema: &mut schemars::Schema) {
+    declare(schema, DECODERS.iter().map(|entry| (entry.name, entry.settings)));
+    if let Some(keys) = schema.get_mut("properties") {
+        keys["decoder"]["enum"] = DECODERS.iter().map(|entry| entry.name).collect();
+    }
+}
+
+impl SkillsConfig {
+    pub fn is_flat(&self) -> bool {
+        self.decoder == FLAT
+    }
 }
 
 impl Default for SkillsConfig {
@@ -144,7 +155,7 @@ impl Default for SkillsConfig {
             learn: None,
             condition: None,
             jitter: None,
-            decoder: DecoderKind::Mlp,
+            decoder: DECODERS[0].name.to_owned(),
             length: 10,
             min_length: None,
             latent: 8,
@@ -160,6 +171,7 @@ impl Default for SkillsConfig {
             actions: ActionRule::Tracking,
             max_speed: 1.5,
             gain: 0.5,
+            own: OwnSettings::defaults(DECODERS.iter().map(|entry| entry.settings)),
         }
     }
 }

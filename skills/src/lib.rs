@@ -1,28 +1,24 @@
 //! Demonstrations, the skill models that are pretrained on them, and the way from a decoded
 //! segment to actions. Angles are in radians and times in seconds. This crate knows no simulator.
 
-mod actions;
-mod boundaries;
-mod coding;
 mod config;
+mod control;
+mod decoders;
 pub mod demos;
-mod file;
+mod diagnostics;
 mod import;
-mod link;
 mod model;
+pub mod own_settings;
 mod pretrain;
-mod prior;
-mod segments;
-mod stretch;
-mod survey;
+mod pretrained;
 
-pub use actions::{Input, Motion, MotionPlanner, Tracker};
-pub use coding::{Decoded, Feedback, Reconstruction};
-pub use config::{ActionRule, Condition, DecoderKind, Learn, SkillsConfig, Space};
-pub use file::{Description, SKILLS_FORMAT, Skills, Source};
+pub use config::{ActionRule, Condition, Learn, SkillsConfig, Space};
+pub use control::{FiniteDifferences, Input, Link, Motion, Tracker};
+pub use decoders::{DECODERS, find_decoder};
+pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
-pub use link::Link;
 pub use model::Nonlinearity;
 pub use pretrain::{Pretraining, pretrain};
-pub use stretch::{Stretch, StretchReader};
-pub use survey::{Rebuilt, SWEEP, Survey};
+pub use pretrained::{
+    Decoded, Description, Reconstruction, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,
+};

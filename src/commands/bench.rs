@@ -10,9 +10,9 @@ use zpolicy_downstream::{Draws, Episode, Playback, TimeSpent};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{BarePhysics, Origin, Task, for_each_parallel, thread_count};
 
+use crate::commands::machine::Machine;
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::console::{Log, note, percent, report};
-use crate::machine::Machine;
+use crate::process::console::{Log, note, percent, report};
 use crate::run::{Run, RunFolder, find_checkpoint, resume, start};
 
 /// Seconds of training in one turn. Short turns let a drifting machine slow both sides alike.

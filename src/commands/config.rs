@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::config::{Layer, configure, reference, to_toml};
-use crate::console::report;
+use crate::process::console::report;
 
 #[derive(clap::Args)]
 pub struct Arguments {

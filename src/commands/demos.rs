@@ -9,7 +9,7 @@ use zpolicy_skills::demos::{self, Column, DemosConfig, Summary};
 
 use super::{output::Replacing, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
-use crate::console::{Log, report};
+use crate::process::console::{Log, report};
 
 /// Episodes whose row counts the text lists.
 const LISTED: usize = 12;

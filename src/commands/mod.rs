@@ -1,13 +1,16 @@
-//! One file for each command.
+//! One file for each command, and the arguments that several share.
 
+mod actor;
 mod bench;
 mod config;
 mod demos;
 mod eval;
+mod machine;
 mod multiply;
 mod output;
-pub mod plot;
+mod plot;
 mod population;
+pub mod program;
 mod record;
 mod replay;
 mod report;

@@ -11,7 +11,7 @@ use zpolicy_skills::demos;
 
 use super::output::Replacing;
 use crate::config::{Config, Layer};
-use crate::console::{Log, percent, report};
+use crate::process::console::{Log, percent, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use zpolicy_files::{Ledger, fingerprint};
 use zpolicy_plots::check_not_input;
 
@@ -36,25 +36,23 @@ impl Replacing {
         Ok(())
     }
 
-    /// For demonstrations and skills. Every file in a folder of `inputs` is one too.
+    /// Checks an output of demonstrations or skills. Every file in a folder of `inputs` is one too.
     pub fn check_data(self, path: &Path, extensions: &[&'static str], inputs: &[PathBuf]) -> Result<()> {
         zpolicy_plots::check_output(path, extensions)?;
-        let whole = path
+        // A folder of demonstrations may well hold the skills that were pretrained on them.
+        if let Some(whole) = path
             .canonicalize()
             .ok()
-            .filter(|whole| whole.extension().is_none_or(|kind| kind != "safetensors"));
-        let holds_it = |input: &&PathBuf| {
-            whole
-                .as_ref()
-                .zip(input.canonicalize().ok())
-                .is_some_and(|(whole, input)| whole.starts_with(input))
-        };
-        self.check(
-            path,
-            &Vec::from_iter(
-                inputs.iter().cloned().chain(inputs.iter().find(holds_it).map(|_| path.to_owned())),
-            ),
-        )
+            .filter(|whole| whole.extension().is_none_or(|kind| kind != "safetensors"))
+        {
+            let holds_it = |input: &&PathBuf| {
+                input.is_dir() && input.canonicalize().is_ok_and(|input| whole.starts_with(input))
+            };
+            if let Some(folder) = inputs.iter().find(holds_it) {
+                bail!("{} is an input, as part of {}. Choose another name", path.display(), folder.display());
+            }
+        }
+        self.check(path, inputs)
     }
 }
 

@@ -1,16 +1,14 @@
 //! `zpolicy plot`: curves over seeds, as a figure, numbers or a table.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, FromArgMatches};
 use zpolicy_plots::{
     Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Plotted, Range, Size, Smoothing, Statistic,
 };
 
 use super::output::{Replacing, redrawable};
-use crate::console::{note, report};
+use crate::process::console::{note, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -151,25 +149,13 @@ impl From<FigureArguments> for FigureOptions {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (json, mut warnings) = (arguments.json, Vec::new());
-    let outputs = arguments.out.clone();
+    let outputs = arguments.out;
     outputs.iter().try_for_each(|out| arguments.replacing.check(out, &arguments.curves.paths))?;
-    let plotted = arguments.plot(&mut warnings);
+    let plotted =
+        zpolicy_plots::plot(&arguments.curves.into(), &arguments.figure.into(), &outputs, &mut warnings);
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut plotted = plotted?;
     outputs.iter().for_each(|out| redrawable(out));
     plotted.summary["warnings"] = warnings.into();
     report(json, &plotted.summary, &plotted.table)
-}
-
-/// As the command with these arguments, but it prints nothing.
-pub fn draw(words: impl Iterator<Item = OsString>) -> Result<()> {
-    let matches = Arguments::augment_args(clap::Command::new("plot").no_binary_name(true))
-        .try_get_matches_from(words)?;
-    Arguments::from_arg_matches(&matches)?.plot(&mut Vec::new()).map(drop)
-}
-
-impl Arguments {
-    fn plot(self, warnings: &mut Vec<String>) -> Result<Plotted> {
-        zpolicy_plots::plot(&self.curves.into(), &self.figure.into(), &self.out, warnings)
-    }
 }

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use zpolicy_kernels::Device;
 
-use crate::actor::score_on_test;
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::console::{outcome, outcome_with_interval, report};
-use crate::jobs::Packing;
-use crate::plan_folder::{KeptTasks, PlanFolder};
-use crate::population::evolution::{Gene, founders, ranked};
-use crate::population::{FORMAT, History, Population, Rules, Stage};
-use crate::signals::StopRequest;
+use crate::process::console::{outcome, outcome_with_interval, report};
+use crate::process::signals::StopRequest;
+use crate::run::trained::score_on_test;
+use crate::search::jobs::Packing;
+use crate::search::plan_folder::{KeptTasks, PlanFolder};
+use crate::search::population::evolution::{Gene, founders, ranked};
+use crate::search::population::{FORMAT, History, Population, Rules, Stage};
 
 const USUAL_GENES: [&str; 2] = ["learner.learning_rate", "learner.exploration"];
 const USUAL_GENERATIONS: u64 = 10;
@@ -61,7 +61,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let mut population = Population { folder, claim, history };
     population.evolve(&arguments.packing, &StopRequest::listen()?).map_err(|error| {
-        match error.downcast_ref::<crate::signals::Interrupted>().map(ToString::to_string) {
+        match error.downcast_ref::<crate::process::signals::Interrupted>().map(ToString::to_string) {
             Some(cause) => error.context(format!("{cause}. Continue with `zpolicy population --out {out}`")),
             None => error,
         }

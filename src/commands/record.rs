@@ -9,9 +9,9 @@ use zpolicy_downstream::{Rollouts, run_episodes};
 use zpolicy_sim::Split;
 
 use super::output::Replacing;
-use crate::actor::{Actor, ActorArguments};
-use crate::console::{Log, report};
-use crate::machine::Machine;
+use crate::commands::actor::{Actor, ActorArguments};
+use crate::commands::machine::Machine;
+use crate::process::console::{Log, report};
 use crate::run::find_checkpoint;
 
 #[derive(clap::Args)]
@@ -60,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     rollouts.traced = true;
     let (split, mut saved, mut successes) = (Split::Recording { seed: actor.config.seed }, 0, 0);
     log.start_bar("recording", 0, tries as u64);
-    run_episodes(&mut rollouts, &mut *actor.agent(), split, tries, |episode| {
+    run_episodes(&mut rollouts, &mut *actor.agent()?, split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");
         successes += usize::from(episode.success);
         if episode.success || episode.is_unjudged || arguments.keep_failures {

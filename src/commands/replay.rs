@@ -12,11 +12,11 @@ use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::demos;
 
 use super::output::{Replacing, redrawable};
-use crate::actor::{Actor, ActorArguments, Request};
+use crate::commands::actor::{Actor, ActorArguments, Request};
+use crate::commands::machine::Machine;
 use crate::config::{Config, Layer};
-use crate::console::{Log, note, report};
-use crate::film::{DEFAULT_SIZE, Film};
-use crate::machine::Machine;
+use crate::process::console::{Log, note, report};
+use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::{RunFolder, find_checkpoint};
 
 #[derive(clap::Args)]
@@ -95,7 +95,7 @@ fn act(actor: &Actor, episode: usize) -> Result<Shown> {
     let mut rollouts = Rollouts::new(&actor.task);
     rollouts.traced = true;
     let episodes = rollouts.run(
-        &mut *actor.agent(),
+        &mut *actor.agent()?,
         &[Placement { split: actor.config.eval.split(), episode: episode as u64 }],
     )?;
     Ok((actor.task.clone(), Film::of_episode(&actor.task, &episodes[0])?, true))

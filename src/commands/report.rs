@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::output::{Replacing, redrawable};
 use super::plot::CurveArguments;
-use crate::console::{note, report};
+use crate::process::console::{note, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {

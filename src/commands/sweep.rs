@@ -9,11 +9,11 @@ use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
 use crate::config::{Config, lay_over, preset_or_file, split_words};
-use crate::console::{note, report};
-use crate::jobs::{Job, Packing};
-use crate::plan_folder::PlanFolder;
-use crate::signals::StopRequest;
-use crate::sweep::{FORMAT, Plan, Ranking, Sweep, axes};
+use crate::process::console::{note, report};
+use crate::process::signals::StopRequest;
+use crate::search::jobs::{Job, Packing};
+use crate::search::plan_folder::PlanFolder;
+use crate::search::sweep::{FORMAT, Plan, Ranking, Sweep, axes};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -158,7 +158,7 @@ fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing, claim: &File) -> Re
     let ran =
         packing.run(&Vec::from_iter(due.iter().map(job)), claim, &StopRequest::listen()?, |index, error| {
             done += 1;
-            sweep.set_failure(due[index], error.as_deref());
+            sweep.set_failure(due[index], error.as_ref().map(|failure| &*failure.message));
             let verdict = if error.is_some() { "failed" } else { "finished" };
             note(&format!("{done}/{}: {} {verdict}", sweep.plan.jobs(), sweep.name(due[index])));
         });

@@ -10,7 +10,7 @@ use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig};
 
 use super::output::{Replacing, redrawable};
 use crate::config::{Config, Layer, configure};
-use crate::console::{percent, report};
+use crate::process::console::{percent, report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use crate::commands::machine::Machine;
 use crate::config::{Layer, preset_or_file, split_words};
-use crate::console::{outcome, percent, report};
-use crate::machine::Machine;
+use crate::process::console::{outcome, percent, report};
 use crate::run::{Summary, resume, start};
-use crate::{ranks, slurm};
+use crate::run::{ranks, slurm};
 
 #[derive(clap::Args)]
 pub struct Arguments {

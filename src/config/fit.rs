@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
-use zpolicy_downstream::{check_learner, learners};
-use zpolicy_sim::{Origin, RewardKind, Task, TaskConfig};
+use zpolicy_downstream::{check_learner, find_learner};
+use zpolicy_sim::{RewardKind, Task, TaskConfig};
+use zpolicy_skills::find_decoder;
 
-use super::{Config, Layer};
+use super::{Config, Key, Layer};
 
 /// Adam's moments, a gradient and a checkpoint's copies make each weight take about 50 bytes.
 const MAX_WEIGHTS: usize = 40_000_000;
@@ -18,25 +19,23 @@ impl Config {
         check_learner(&self.learner, &self.policy, &task)?;
         let (name, own) = (&task.spec().name, task.spec().horizon);
         ensure!(
-            !task.is_outside() || self.task.reward == RewardKind::Guided,
+            task.can().model || self.task.reward == RewardKind::Guided,
             "{name} has one reward, so task.reward can have no effect. Leave it at guided, and choose with the environment's own task.arguments"
         );
-        let is_gym = matches!(Origin::of(&self.task.name)?, Origin::Gym(_));
         ensure!(
-            !is_gym
+            task.can().longer_horizon
                 || self.task.horizon.is_none_or(|horizon| horizon <= own)
                 || !typed.0.contains_key("task.horizon"),
             "{name} ends its episodes at {own} steps, so a longer task.horizon can have no effect. Set task.arguments=max_episode_steps=N instead"
         );
         // A recurrent layer has four gates on its input and on its state.
-        let per_layer = |width: usize, is_recurrent: bool| width * width * if is_recurrent { 8 } else { 1 };
+        let (policy, decoder) = (
+            if self.policy.recurrent { 8 } else { 1 },
+            find_decoder(&self.skills.decoder)?.weights_per_layer,
+        );
         for (section, weights) in [
-            ("policy", self.policy.layers * per_layer(self.policy.width, self.policy.recurrent)),
-            (
-                "skills",
-                2 * self.skills.layers
-                    * per_layer(self.skills.width, self.skills.decoder == zpolicy_skills::DecoderKind::Lstm),
-            ),
+            ("policy", self.policy.layers * self.policy.width.pow(2) * policy),
+            ("skills", 2 * self.skills.layers * self.skills.width.pow(2) * decoder),
         ] {
             ensure!(
                 weights <= MAX_WEIGHTS,
@@ -50,23 +49,18 @@ impl Config {
 
     pub fn idle_settings(&self, task: &Task, typed: &Layer) -> Vec<String> {
         let name = &task.spec().name;
-        let cause = |(key, _): (&super::keys::Key, &Value)| {
-            // The reference says whom a key is for, as in "For `sac`: …".
-            let (owners, _) =
-                key.help.strip_prefix("For ").and_then(|help| help.split_once(": ")).unwrap_or_default();
-            let owners: Vec<_> = owners
-                .split([' ', ','])
-                .filter(|word| !["", "and", "or"].contains(word))
-                .map(|word| word.trim_matches('`'))
-                .collect();
-            let are_learners =
-                !owners.is_empty() && owners.iter().all(|owner| learners().any(|entry| entry.name == *owner));
-            let cause = match &*key.name {
-                "task.physics" if !task.has_two_physics() => format!("{name} has only its own physics"),
-                "task.reward" if task.is_outside() => format!("{name} has only its own reward"),
-                _ if are_learners && !owners.contains(&&*self.learner.name) => {
-                    format!("it is for {}", owners.join(" and "))
+        let own_keys = find_learner(&self.learner.name).map(|entry| (entry.settings)()).unwrap_or_default();
+        let cause = |(key, _): (&Key, &Value)| {
+            let is_owned = match key.name.split_once('.')? {
+                ("learner", part) => {
+                    own_keys.contains_key(part) || self.eval.plan && key.owners == ["planner"]
                 }
+                _ => key.owners.contains(&self.skills.decoder),
+            };
+            let cause = match &*key.name {
+                "task.physics" if !task.can().fast_physics => format!("{name} has only its own physics"),
+                "task.reward" if !task.can().model => format!("{name} has only its own reward"),
+                _ if !is_owned && !key.owners.is_empty() => format!("it is for {}", key.owners.join(" and ")),
                 _ => return None,
             };
             Some(format!("{} has no effect, since {cause}", key.name))

@@ -27,6 +27,8 @@ pub struct Key {
     pub unset: Option<String>,
     /// Whether it cannot change once a run has begun.
     pub is_fixed: bool,
+    /// The decoders or learners that declare it. A key that all share has none.
+    pub owners: Vec<String>,
 }
 
 pub enum Kind {
@@ -72,9 +74,12 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
         None if schema["path"] == true => Kind::Path,
         None => Kind::Text,
     };
+    let owners: Vec<String> = serde_json::from_value(schema["owners"].clone()).unwrap_or_default();
+    let used_by = if owners.is_empty() { String::new() } else { format!(" For `{}`.", owners.join("`, `")) };
     keys.push(Key {
         name: name.to_owned(),
-        help: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
+        help: schema["description"].as_str().unwrap_or_default().replace('\n', " ") + &used_by,
+        owners,
         kind,
         unset: is("null").then(|| schema["unset"].as_str().unwrap_or("auto").to_owned()),
         is_fixed: schema["fixed"] == true,
@@ -183,8 +188,7 @@ impl Key {
             Kind::Texts => match value {
                 Value::Array(items) => items.iter().all(Value::is_string).then(|| items.into()),
                 _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
-                _ if self.name == "task.arguments" => Some(split_values(&text).into()),
-                _ => Some(text.split(',').map(str::trim).collect()),
+                _ => Some(split_values(&text).iter().map(|item| item.trim()).collect()),
             },
         };
         let Some(accepted) = accepted else {

@@ -126,17 +126,18 @@ impl Layer {
     /// The `[settings]` of a task file.
     pub fn of_task_file(path: &Path) -> Result<Self> {
         let read = || {
-            Self::from_table(&settings_text(path)?, Some("settings"))?
+            Self::from_table(&settings_text(path)?, &["settings"])?
                 .with_paths_from(path.parent().unwrap_or(path))
         };
         read().with_context(|| format!("cannot use the task in {}", path.display()))
     }
 
     pub fn from_toml(text: &str) -> Result<Self> {
-        Self::from_table(text, None)
+        Self::from_table(text, &[])
     }
 
-    fn from_table(text: &str, section: Option<&str>) -> Result<Self> {
+    /// Reads the table at `path`, which may be absent.
+    pub(super) fn from_table(text: &str, path: &[&str]) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let line = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(&text).map_err(|error| {
@@ -148,8 +149,7 @@ impl Layer {
                 error.message()
             )
         })?;
-        let top =
-            section.map_or(Some(table.get_ref()), |name| table.get_ref().get(name)?.get_ref().as_table());
+        let top = path.iter().try_fold(table.get_ref(), |table, name| table.get(*name)?.get_ref().as_table());
         let (mut layer, mut tables) = (Self::default(), Vec::from_iter(top.map(|top| (String::new(), top))));
         while let Some((prefix, table)) = tables.pop() {
             for (part, value) in table {

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use zpolicy_downstream::{LearnerConfig, Setup, Trainer, find_learner};
+use zpolicy_downstream::{Setup, Trainer, find_learner};
 use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, task_names};
 use zpolicy_skills::Skills;
 
@@ -29,6 +29,7 @@ const PRESETS: &[(&str, &str)] = &[
     ("transfer", include_str!("../../presets/transfer.toml")),
     ("reference", include_str!("../../presets/reference.toml")),
 ];
+const TASKS: &str = include_str!("../../presets/tasks.toml");
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
@@ -142,34 +143,42 @@ impl std::fmt::Display for Change {
 }
 
 impl Config {
-    /// Lays `chosen` over the defaults.
+    /// Lays `chosen` over the defaults, which lie in one order: the program's, the task's, the learner's,
+    /// the task's for that learner, and the learner's for flat control.
     pub fn new(chosen: &Layer) -> Result<Self> {
         let word = |layer: &Layer, key: &str| layer.0.get(key).and_then(Value::as_str).map(str::to_owned);
-        let name = word(chosen, "task.name").unwrap_or(TaskConfig::default().name);
-        let task = Origin::of(&name)?;
-        let own = if let Origin::File(path) = task { Layer::of_task_file(path)? } else { Layer::default() };
-        let (chosen, of_task) = (&with_one_length(own, chosen), Layer::from_toml(task.defaults())?);
-        let named = word(chosen, "learner.name").or(word(&of_task, "learner.name"));
-        let learner = find_learner(&named.unwrap_or(LearnerConfig::default().name))?;
-        let is_flat = word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none");
-        let mut flat = Layer::from_toml(if is_flat { learner.flat_defaults } else { "" })?;
-        flat.set_if_given("policy.from_prior", is_flat.then_some(false))?;
-        // A task that names this learner has tuned it further.
-        let (of_learner, is_tuned) = (
-            Layer::from_toml(learner.defaults)?,
-            word(&of_task, "learner.name").is_some_and(|name| name == learner.name),
-        );
-        let mut defaults = if is_tuned { of_learner.under(&of_task) } else { of_task.under(&of_learner) };
-        defaults = defaults.under(&Layer::from_toml(task.tuned_for(learner.name))?);
+        let base = Self::default();
+        let name = word(chosen, "task.name").unwrap_or(base.task.name.clone());
+        let (task, own) = match Origin::of(&name)? {
+            Origin::BuiltIn(entry) => (entry.name, Layer::default()),
+            Origin::File(path) => ("task file", Layer::of_task_file(path)?),
+            Origin::Added(_) | Origin::Gym(_) => ("other simulator", Layer::default()),
+        };
+        let chosen = &with_one_length(own, chosen);
+        let mut defaults = Layer::of(&base)?.under(&Layer::from_table(TASKS, &[task, "all"])?);
+        let learner = find_learner(
+            &word(chosen, "learner.name").or(word(&defaults, "learner.name")).unwrap_or_default(),
+        )?;
+        defaults = defaults
+            .under(&Layer::from_toml(learner.defaults)?)
+            .under(&Layer::from_table(TASKS, &[task, learner.name])?);
+        if word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none") {
+            defaults = defaults.under(&Layer::from_toml(learner.flat_defaults)?);
+            defaults.set("policy.from_prior", false)?;
+        }
         // A task's number of scripted episodes is for users who bring none of their own.
         if chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty()) {
             defaults.0.remove("skills.scripted");
         }
-        defaults.0.entry("train.episodes").or_insert(settings::TrainConfig::default().episodes.into());
-        Ok(serde_json::from_value(with_one_length(defaults.under(&flat), chosen).to_json())?)
+        Ok(serde_json::from_value(with_one_length(defaults, chosen).to_json())?)
     }
 
-    /// As a run stores it. The run keeps its own copy of a task file, wherever it is moved.
+    /// Returns the horizon that was set, or else the one that a set number of skills fills.
+    pub fn chosen_horizon(&self) -> Option<usize> {
+        self.task.horizon.or(self.policy.max_skills.map(|count| count * self.skills.length))
+    }
+
+    /// Returns it as a run stores it. The run keeps its own copy of a task file, wherever it is moved.
     pub fn portable(&self) -> Self {
         let mut config = self.clone();
         if let Ok(Origin::File(path)) = Origin::of(&self.task.name) {
@@ -178,7 +187,7 @@ impl Config {
         config
     }
 
-    /// As a checkpoint stores it.
+    /// Returns it as a checkpoint stores it.
     pub fn shareable(&self) -> Result<Value> {
         Ok(Layer::of(&self.portable())?.without_folders().to_json())
     }
@@ -209,13 +218,12 @@ impl Config {
         }
         // Such a task's horizon is its expert's, and people take longer. Any other's is part of its rules.
         let suited = match unhurried.spec().horizon {
-            usual if unhurried.has_expert() => {
+            usual if unhurried.can().expert => {
                 usual.max(skills.description.typical_steps).next_multiple_of(length)
             }
             usual => usual,
         };
-        let horizon =
-            *self.task.horizon.get_or_insert(self.policy.max_skills.map_or(suited, |count| count * length));
+        let horizon = *self.task.horizon.insert(self.chosen_horizon().unwrap_or(suited));
         let max_skills =
             *self.policy.max_skills.get_or_insert(horizon.div_ceil(self.skills.min_length.unwrap_or(length)));
         self.policy.clock.get_or_insert(max_skills.min(MAX_AUTO_CLOCK));

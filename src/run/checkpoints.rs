@@ -12,7 +12,7 @@ use zpolicy_sim::Origin;
 
 use super::folder::{CHECKPOINTS, RunFolder, names_in};
 use super::watchers::awaited_from;
-use crate::console::Log;
+use crate::process::console::Log;
 
 #[derive(Clone, Copy, Default)]
 pub enum Which {

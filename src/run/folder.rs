@@ -12,7 +12,7 @@ use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::MUJOCO_VERSION;
 
 use crate::config::{Config, to_toml};
-use crate::program::command_line;
+use crate::process::command_line;
 
 const FORMAT: Format = Format { name: "run", version: 1 };
 const LOCK: &str = ".lock";
@@ -140,7 +140,7 @@ impl RunFolder {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
                 Err(TryLockError::Error(error)) => {
-                    crate::console::note(&format!(
+                    crate::process::console::note(&format!(
                         "warning: cannot lock {}: {error}. Start no second writer",
                         path.display()
                     ));

@@ -1,11 +1,16 @@
 //! A run: its folder on disk, how it starts or resumes, and the loop that trains it.
 
 mod checkpoints;
+pub mod film;
 mod folder;
+pub mod pretraining;
+pub mod ranks;
 mod resume;
 mod rows;
+pub mod slurm;
 mod speed;
 mod start;
+pub mod trained;
 mod training;
 mod watchers;
 mod writer;

@@ -14,7 +14,7 @@ use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Change, Config, Layer};
-use crate::signals::StopRequest;
+use crate::process::signals::StopRequest;
 
 pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
     let (stop, folder) = (StopRequest::listen()?, RunFolder::open(path)?);

@@ -39,14 +39,14 @@ pub fn first(header: &Header, seconds: f64) -> Row {
     standing(&header.standing, seconds).into_iter().chain(prior).collect()
 }
 
-pub fn of_update(now: &Standing, seconds: f64, update: &Update, trainer: &Trainer, rates: [f64; 3]) -> Row {
+pub fn of_update(now: &Standing, seconds: f64, update: &Update, rates: [f64; 3]) -> Row {
     let mut row = standing(now, seconds);
     if update.score.episodes > 0 {
         row.extend(scores("", &update.score));
         row.push(("skills_used".to_owned(), update.score.skills_used));
     }
-    let names = trainer.metric_names().into_iter().chain(speed::COLUMNS).map(str::to_owned);
-    row.extend(names.zip(update.metrics.iter().copied().chain(rates)));
+    let metrics = update.metrics.clone().into_iter().chain(speed::COLUMNS.into_iter().zip(rates));
+    row.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
     let column = |name: &str| {
         format!("info/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"))
     };

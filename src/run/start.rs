@@ -8,16 +8,16 @@ use zpolicy_downstream::checkpoint::{Header, Standing};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task};
-use zpolicy_skills::{DecoderKind, SKILLS_FORMAT, Skills};
+use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
 use super::folder::{CONFIG, INITIAL, RunFolder, SKILLS};
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
-use crate::console::{Log, outcome};
-use crate::pretraining::{describe_source, gather, pretrain_skills};
-use crate::signals::{Interrupted, StopRequest};
+use crate::process::console::{Log, outcome};
+use crate::process::signals::{Interrupted, StopRequest};
+use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 
 /// `chosen` is a preset or a file, and `overrides` the command line. `pretrained` is a skill file that
 /// holds just what these settings would pretrain.
@@ -49,7 +49,7 @@ pub fn start(
         if let Some(archive) = &archive {
             config.task.name = folder.keep_task(&task, archive)?;
         }
-        crate::slurm::mark(&folder)?;
+        crate::run::slurm::mark(&folder)?;
         folder.write_config(&config)
     };
     store().inspect_err(|_| folder.discard(&lock, &task))?;
@@ -105,7 +105,7 @@ pub(super) fn begin(
     // An untrained policy that starts from the prior is the prior, unless it may stop.
     let is_prior =
         config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
-    let is_apart = !is_prior && config.skills.decoder != DecoderKind::None;
+    let is_apart = !is_prior && !config.skills.is_flat();
     let apart = is_apart.then(|| validate(Draws::Prior, config.eval.episodes)).transpose()?;
     let prior = apart.or(is_prior.then_some(before));
     prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
@@ -131,7 +131,7 @@ fn demonstrations(
 ) -> Result<Gathered> {
     let Writer { log, stop, .. } = writer;
     let Config { skills, learner, train, .. } = config;
-    let pretrains = train.init_from.is_none() && skills.file.is_none() && skills.decoder != DecoderKind::None;
+    let pretrains = train.init_from.is_none() && skills.file.is_none() && !skills.is_flat();
     if !learner.uses_demonstrations()? && !pretrains {
         return Ok(Gathered::default());
     }
@@ -144,7 +144,7 @@ fn demonstrations(
             "learner.demo_share and learner.demo_starts need demonstrations. Give them in skills.demos"
         );
         log.warn("skills.demos is not set, so the learner goes without demonstrations");
-        (learner.demo_share, learner.demo_starts) = (0.0, 0.0);
+        learner.forgo_demonstrations();
         return Ok(Gathered::default());
     }
     if is_pretrained && !learner.uses_demonstrations()? {
@@ -182,8 +182,7 @@ fn untrained(
     } else if let Some(path) = config.skills.file.clone() {
         let mut skills = Skills::read(&path, device)?;
         ensure!(
-            config.skills.decoder != DecoderKind::None
-                || skills.description.architecture.decoder == DecoderKind::None,
+            !config.skills.is_flat() || skills.description.architecture.is_flat(),
             "skills.decoder=none is flat control, which has no use for {}. Set skills.file=none",
             path.display()
         );
@@ -199,7 +198,7 @@ fn untrained(
             skills.scripted = Some(0);
         }
         Ok((trainer, vec![copy_in(&path, folder.file(SKILLS))?]))
-    } else if config.skills.decoder == DecoderKind::None {
+    } else if config.skills.is_flat() {
         let task = Task::new(&config.task)?;
         let actions = task.spec().actions.iter().map(|action| action.name.clone());
         Ok((config.trainer(Skills::none(actions, task.spec().rate_hz, device)?)?, Vec::new()))

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, Standing, best};
-use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Score, Trainer, evaluate, run_episodes};
+use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Score, Trainer, run_episodes};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Physics, Split, Task, TaskConfig, WorkerFault};
@@ -17,8 +17,8 @@ use super::rows;
 use super::speed::Speedometer;
 use super::writer::Writer;
 use crate::config::{Config, Layer};
-use crate::console::{Log, outcome};
-use crate::film::{DEFAULT_SIZE, Film};
+use crate::process::console::{Log, outcome};
+use crate::run::film::{DEFAULT_SIZE, Film};
 
 /// An update cannot be saved until its validation has ended. A signal waits this long for that, and
 /// then leaves the run at its last checkpoint.
@@ -110,7 +110,7 @@ impl Run {
         Ok(run)
     }
 
-    /// Hands the run to the other ranks, which are in [`crate::ranks::follow`].
+    /// Hands the run to the other ranks, which are in [`crate::run::ranks::follow`].
     pub fn lead(&mut self, ranks: Arc<dyn Ranks>) -> Result<()> {
         self.trainer.join(ranks.clone()).map_err(|error| self.writer.explain(error))?;
         let header = Header { config: Layer::of(&self.config)?.to_json(), ..self.header.clone() };
@@ -180,13 +180,7 @@ impl Run {
 
         let (sampled, validation, seconds) = (update.score, self.header.standing.validation, self.seconds());
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
-        self.metrics.write_named(&rows::of_update(
-            &self.header.standing,
-            seconds,
-            &update,
-            &self.trainer,
-            rates,
-        ))?;
+        self.metrics.write_named(&rows::of_update(&self.header.standing, seconds, &update, rates))?;
 
         if sampled.episodes > 0 {
             let latest = sampled.score.or(sampled.success).unwrap_or(sampled.mean_return);
@@ -312,26 +306,33 @@ impl Run {
     /// A policy may exploit what the fast model gets wrong.
     fn score_on_exact(&self) -> Result<Option<Score>> {
         let (task, Config { train, eval, .. }) = (self.trainer.task(), &self.config);
-        if !(train.score_on_exact && task.has_two_physics() && task.config().physics == Physics::Fast) {
+        if !(train.score_on_exact && task.can().fast_physics && task.config().physics == Physics::Fast) {
             return Ok(None);
         }
         let exact = Task::new(&TaskConfig { physics: Physics::Exact, ..task.config().clone() })?;
-        let (mut rollouts, mut agent) = (Rollouts::new(&exact), self.trainer.agent(Draws::Greedy, false));
-        evaluate(&mut rollouts, &mut agent, Split::Val, eval.episodes, || Ok(self.writer.stop.check()?))
+        self.trainer
+            .evaluate(&exact, Draws::Greedy, Split::Val, eval.episodes, || Ok(self.writer.stop.check()?))
             .map(Some)
     }
 
     fn draw_pictures(&self) -> Result<()> {
         let (folder, task) = (&self.writer.folder, self.trainer.task());
         draw_run_curve(&folder.0, &folder.file("curve.png"))?;
-        if task.is_outside() {
+        if !task.can().render {
             return Ok(());
         }
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        run_episodes(&mut rollouts, &mut self.trainer.agent(Draws::Greedy, false), Split::Val, 1, |episode| {
-            let frames = Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE, &mut Log::default())?;
-            write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
-        })
+        run_episodes(
+            &mut rollouts,
+            &mut self.trainer.agent(Draws::Greedy, false)?,
+            Split::Val,
+            1,
+            |episode| {
+                let frames =
+                    Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE, &mut Log::default())?;
+                write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
+            },
+        )
     }
 }

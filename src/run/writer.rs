@@ -5,9 +5,9 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::folder::{LOG, RunFolder, WriterLock};
-use crate::console::Log;
-use crate::program::command_line;
-use crate::signals::{Interrupted, StopRequest};
+use crate::process::command_line;
+use crate::process::console::Log;
+use crate::process::signals::{Interrupted, StopRequest};
 
 pub struct Writer {
     pub folder: RunFolder,

@@ -2,58 +2,30 @@
 
 use anyhow::Result;
 use zpolicy_kernels::Stream;
-use zpolicy_sim::{Environment, Placement};
+use zpolicy_sim::Environment;
+use zpolicy_skills::Decoded;
 
-use super::{Agent, Controller, Skill, stream};
 use crate::episode::Choice;
-use crate::rollout::Lane;
+use crate::rollout::{Agent, Controller, Controllers, SubEnv, stream};
 
 /// Draws every action uniformly, at every step.
 pub struct RandomAgent {
-    seed: u64,
-    placements: Vec<Placement>,
+    pub seed: u64,
 }
 
 /// The task's scripted expert.
 pub struct ScriptedAgent;
 
-impl RandomAgent {
-    pub fn new(seed: u64) -> Self {
-        Self { seed, placements: Vec::new() }
-    }
-}
-
 impl Agent for RandomAgent {
-    fn begin(&mut self, placements: &[Placement]) -> Result<()> {
-        self.placements = placements.to_vec();
-        Ok(())
-    }
-
-    fn choose(&mut self, _: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
-        Ok(self.placements.iter().map(|&placement| endless(stream(self.seed, "acting", placement))).collect())
-    }
-
-    fn max_skills(&self) -> usize {
-        1
+    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
+        Ok(envs.iter().map(|env| Box::new(stream(self.seed, "acting", env.episode.placement)) as _).collect())
     }
 }
 
 impl Agent for ScriptedAgent {
-    fn begin(&mut self, _: &[Placement]) -> Result<()> {
-        Ok(())
+    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
+        Ok(envs.iter().map(|_| Box::new(ScriptedAgent) as _).collect())
     }
-
-    fn choose(&mut self, lanes: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
-        Ok(lanes.iter().map(|_| endless(ScriptedAgent)).collect())
-    }
-
-    fn max_skills(&self) -> usize {
-        1
-    }
-}
-
-pub fn endless(controller: impl Controller + 'static) -> Skill<'static> {
-    Skill { choice: Choice::default(), controller: Box::new(controller) }
 }
 
 impl Controller for Stream {

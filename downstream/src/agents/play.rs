@@ -3,19 +3,18 @@
 use anyhow::Result;
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{Actuation, Environment, Placement, Spec};
+use zpolicy_skills::Decoded;
 
-use super::baselines::endless;
-use super::{Agent, Controller, Skill, stream};
-use crate::rollout::Lane;
+use crate::episode::Choice;
+use crate::rollout::{Agent, Controller, Controllers, SubEnv, stream};
 
 /// Knots are drawn from this far beyond ±1 and clipped, since many tasks need an action at its limit.
 const REACH: f32 = 1.3;
 
-pub struct Players {
+pub struct PlayAgent {
     actuations: Vec<Actuation>,
     length: usize,
     seed: u64,
-    placements: Vec<Placement>,
 }
 
 /// Actions run in straight lines between random knots, which are one to three `length`s apart.
@@ -28,10 +27,10 @@ pub struct Play {
     steps_left: usize,
 }
 
-impl Players {
+impl PlayAgent {
     pub fn new(spec: &Spec, length: usize, seed: u64) -> Self {
         let actuations = spec.actions.iter().map(|action| action.actuation).collect();
-        Self { actuations, length, seed, placements: Vec::new() }
+        Self { actuations, length, seed }
     }
 
     pub fn of(&self, placement: Placement) -> Play {
@@ -77,17 +76,8 @@ impl Controller for Play {
     }
 }
 
-impl Agent for Players {
-    fn begin(&mut self, placements: &[Placement]) -> Result<()> {
-        self.placements = placements.to_vec();
-        Ok(())
-    }
-
-    fn choose(&mut self, _: &mut [Lane]) -> Result<Vec<Skill<'_>>> {
-        Ok(self.placements.iter().map(|&placement| endless(self.of(placement))).collect())
-    }
-
-    fn max_skills(&self) -> usize {
-        1
+impl Agent for PlayAgent {
+    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
+        Ok(envs.iter().map(|env| Box::new(self.of(env.episode.placement)) as _).collect())
     }
 }

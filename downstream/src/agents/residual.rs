@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
-use zpolicy_kernels::{Stream, to_host};
+use zpolicy_kernels::{Latent, Stream, to_host};
 use zpolicy_sim::{Actuation, Environment, Spec};
 
-use super::Controller;
-use crate::episode::{Choice, Episode, Segment, Situation};
-use crate::policy::{PolicyConfig, ZPolicy};
+use crate::episode::{Choice, Episode, Observation, Segment};
+use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
+use crate::rollout::Controller;
 
 pub struct Residual {
     /// It reads the observation and the decoder's action. It runs on the physics threads, so it
@@ -30,8 +30,13 @@ impl Residual {
             from_prior: true,
             ..PolicyConfig::default()
         };
-        let inputs = spec.observation_size() + spec.actions.len();
-        Ok(Self { policy: ZPolicy::new(&config, inputs, joints.len(), seed, &Device::Cpu)?, joints, size })
+        let space =
+            ObservationSpace { vector: spec.observation_size() + spec.actions.len(), ..Default::default() };
+        Ok(Self {
+            policy: ZPolicy::new(&config, &space, Latent::Continuous(joints.len()), seed, &Device::Cpu)?,
+            joints,
+            size,
+        })
     }
 
     /// Without `noise`, it is greedy.
@@ -43,13 +48,13 @@ impl Residual {
         Box::new(Corrected { residual: self, skill, noise, latest: None })
     }
 
-    /// The episode as this policy lived it, with a segment for each step.
+    /// Returns the episode as this policy saw it, with a segment for each step.
     pub fn own_episode(episode: &Episode) -> Episode {
         let segments: Vec<_> =
             episode.segments.iter().flat_map(|segment| &segment.corrections).cloned().collect();
         // No action was decoded for the last state, so the one before stands in for it.
-        let mut last = segments.last().map(|step| step.situation.clone()).unwrap_or_default();
-        last.observation.iter_mut().zip(&episode.last.observation).for_each(|(old, new)| *old = *new);
+        let mut last = segments.last().map(|step| step.observation.clone()).unwrap_or_default();
+        last.vector.iter_mut().zip(&episode.last.vector).for_each(|(old, new)| *old = *new);
         Episode {
             segments,
             last,
@@ -73,16 +78,16 @@ impl Controller for Corrected<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let (Residual { policy, joints, size }, mut situation) = (self.residual, Situation::default());
+        let (Residual { policy, joints, size }, mut observation) = (self.residual, Observation::default());
         self.skill.act(environment, action)?;
-        environment.observe(&mut situation.observation);
-        situation.observation.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
+        environment.observe(&mut observation.vector);
+        observation.vector.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
 
         let noise = self
             .noise
             .as_mut()
             .map_or_else(|| vec![0.0; joints.len()], |stream| stream.normals(joints.len()));
-        let heads = policy.forward(&policy.inputs([(0, &situation)].into_iter())?, &mut [])?;
+        let heads = policy.forward(&policy.encode([(0, &observation)])?, &mut [])?;
         let drawn = heads.z.sample(&Tensor::from_vec(noise, (1, ()), &Device::Cpu)?)?;
         let choice = Choice {
             z: to_host(&drawn.z)?,
@@ -90,7 +95,7 @@ impl Controller for Corrected<'_> {
             ..Choice::default()
         };
         joints.iter().zip(&choice.z).for_each(|(&joint, change)| action[joint] += size * change.tanh());
-        self.latest = Some(Segment { situation, choice, steps: 1, ..Segment::default() });
+        self.latest = Some(Segment { observation, choice, steps: 1, ..Segment::default() });
         Ok(())
     }
 

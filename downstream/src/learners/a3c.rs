@@ -4,8 +4,11 @@
 //!
 //! on its own episodes, clips it, and sends it to the shared model. That is PPO's loss at a ratio of 1.
 
-use super::ppo::{self, Ppo, on_policy};
-use super::{LearnerConfig, LearnerEntry, Pace};
+use schemars::JsonSchema;
+use zpolicy_skills::own_settings::keys_of;
+
+use super::{LearnerEntry, Pace, ppo};
+use crate::update::CriticConfig;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "a3c",
@@ -18,9 +21,18 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
         decay_episodes = 19200
         discount = 0.6
         stop_entropy = 0.05",
+    settings: keys_of::<Settings>,
     build: |config, policy, seed| {
-        let one_step = LearnerConfig { epochs: 1, minibatches: 1, ..config.clone() };
-        Ok(Box::new(Ppo::new(&one_step, policy, seed, on_policy)?))
+        let Settings { gae_lambda, critic } = config.own.read()?;
+        let one_step = ppo::Settings { epochs: 1, minibatches: 1, gae_lambda, critic, ..Default::default() };
+        ppo::build(config, one_step, policy, seed, None)
     },
     ..ppo::ENTRY
 };
+
+#[derive(serde::Deserialize, JsonSchema)]
+struct Settings {
+    gae_lambda: f64,
+    #[serde(flatten)]
+    critic: CriticConfig,
+}

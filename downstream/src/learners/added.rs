@@ -3,11 +3,13 @@
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_kernels::{Adam, State, to_host};
+use zpolicy_kernels::{Adam, State, Stateful, to_host};
+use zpolicy_skills::own_settings::keys_of;
 
-use super::table::Table;
-use super::{Gradients, LearnerConfig, LearnerEntry, Lesson, find_learner};
+use super::{LearnerConfig, LearnerEntry, find_learner};
+use crate::batches::PaddedBatch;
 use crate::policy::ZPolicy;
+use crate::update::{self, Gradients, POLICY, UpdateContext};
 
 /// A learning rule for the z-policy.
 ///
@@ -16,7 +18,7 @@ use crate::policy::ZPolicy;
 /// ratios and weighted regression all have this form.
 pub trait Learner {
     /// One weight for each skill of each episode. `step` counts the steps on this batch from 0.
-    fn weigh(&mut self, episodes: &[Episode], step: usize) -> Result<Vec<Vec<f32>>>;
+    fn weigh(&mut self, episodes: &[EpisodeView], step: usize) -> Result<Vec<Vec<f32>>>;
 
     /// All that later batches depend on. Checkpoints hold it, so that a run resumes exactly.
     fn save(&self) -> Vec<f64> {
@@ -32,7 +34,7 @@ pub trait Learner {
 /// One episode of training.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Episode {
+pub struct EpisodeView {
     pub skills: Vec<Skill>,
     pub success: bool,
     /// Whether a limit of time or of skills ended it.
@@ -44,12 +46,12 @@ pub struct Episode {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Skill {
-    /// At its start, and not normalised.
+    /// The observation's vectors at its start, not normalised.
     pub observation: Vec<f32>,
     pub z: Vec<f32>,
-    /// Control steps.
+    /// The control steps that it took.
     pub steps: usize,
-    /// The sum over those, under `learner.discount_inside`.
+    /// The sum of their rewards, under `learner.discount_inside`.
     pub reward: f32,
     /// What a reward after it is worth, by `learner.discount`.
     pub discount: f32,
@@ -77,100 +79,103 @@ pub fn add(name: &'static str, defaults: &'static str, maker: Maker) -> Result<(
         "the learner name `{name}` is taken, or holds more than small letters, digits and -. Choose another"
     );
     let entry = LearnerEntry {
-        name,
-        pace: super::Pace::InTurn,
-        learns_to_stop: false,
-        replays: false,
+        settings: keys_of::<Settings>,
         defaults,
-        flat_defaults: "",
-        metrics: &["policy_loss", "kl_loss"],
-        build: |config, policy, seed| Ok(Box::new(Weighted::new(config, policy, seed)?)),
-        advisor: None,
+        ..LearnerEntry::new(name, &["policy_loss", "kl_loss"], build)
     };
     ADDED.write().unwrap_or_else(PoisonError::into_inner).push(Box::leak(Box::new((entry, maker))));
     Ok(())
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Settings {
+    epochs: usize,
+}
+
 struct Weighted {
-    config: LearnerConfig,
+    name: &'static str,
+    settings: Settings,
     rule: Box<dyn Learner>,
     adam: Adam,
 }
 
-impl Weighted {
-    fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        let (_, make) =
-            all().into_iter().find(|(entry, _)| entry.name == config.name).context("it was not added")?;
-        Ok(Self { config: config.clone(), rule: make(seed), adam: Adam::new(&policy.parameters)? })
-    }
+fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn update::Learner>> {
+    let (entry, make) =
+        all().into_iter().find(|(entry, _)| entry.name == config.name).context("it was not added")?;
+    let (settings, adam) = (config.own.read()?, Adam::new(&policy.parameters)?);
+    Ok(Box::new(Weighted { name: entry.name, settings, rule: make(seed), adam }))
+}
 
+impl Weighted {
     /// `log_probabilities` is [skills × episodes], under the present weights.
-    fn show(&Lesson { batch, discount, .. }: &Lesson, log_probabilities: &[f32]) -> Vec<Episode> {
-        let shown = |(index, episode): (usize, &crate::Episode)| {
+    fn show(
+        &UpdateContext { batch, discount, .. }: &UpdateContext,
+        log_probabilities: &[f32],
+    ) -> Vec<EpisodeView> {
+        let shown = |(index, episode): (usize, &crate::episode::Episode)| {
             let now = log_probabilities[index..].iter().step_by(batch.episodes.len());
             let skills = episode.segments.iter().zip(now).map(|(segment, now)| Skill {
-                observation: segment.situation.observation.clone(),
+                observation: segment.observation.vector.clone(),
                 z: segment.choice.z.clone(),
                 steps: segment.steps,
                 reward: segment.reward,
                 discount: discount.over(segment),
                 ratio: (now - segment.choice.log_probability).exp(),
             });
-            Episode {
+            EpisodeView {
                 skills: skills.collect(),
                 success: episode.success,
-                is_cut_short: episode.ending.is_limit(),
-                last_observation: episode.last.observation.clone(),
+                is_cut_short: episode.ending.is_truncated(),
+                last_observation: episode.last.vector.clone(),
             }
         };
         batch.episodes.iter().enumerate().map(shown).collect()
     }
 }
 
-impl super::Learner for Weighted {
-    fn prepare(&mut self, _: &Lesson) -> Result<usize> {
-        Ok(self.config.epochs)
+impl update::Learner for Weighted {
+    fn prepare(&mut self, _: &UpdateContext) -> Result<usize> {
+        Ok(self.settings.epochs)
     }
 
     fn gradients(
         &mut self,
-        lesson @ &Lesson { policy, batch, .. }: &Lesson,
+        context @ &UpdateContext { policy, batch, .. }: &UpdateContext,
         step: usize,
     ) -> Result<Gradients> {
-        let table = Table::new(&batch.episodes, policy.parameters.device());
-        let (inputs, heads) = table.replay(policy)?;
-        let z = heads.z.score(&table.vectors(|choice| &choice.z)?)?;
-        let weights = self.rule.weigh(&Self::show(lesson, &to_host(&z.log_probability)?), step)?;
+        let padded = PaddedBatch::new(&batch.episodes, policy.device());
+        let (inputs, heads) = padded.forward(policy)?;
+        let z = heads.z.score(&padded.vectors(|choice| &choice.z)?)?;
+        let weights = self.rule.weigh(&Self::show(context, &to_host(&z.log_probability)?), step)?;
         ensure!(
             weights.iter().map(Vec::len).eq(batch.episodes.iter().map(|episode| episode.segments.len())),
             "{} must give one weight for each skill of each episode",
-            self.config.name
+            self.name
         );
-        let (weights, shares) = (table.gather(|episode, skill| -weights[episode][skill])?, table.shares()?);
+        let (weights, shares) = (padded.gather(|episode, skill| -weights[episode][skill])?, padded.shares()?);
         let surprise = ((&z.log_probability * weights)? * &shares)?.sum_all()?;
-        let kl = (self.config.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;
-        let loss = (&surprise + (&kl * self.config.kl_weight)?)?;
-        Ok(Gradients {
-            metrics: super::numbers([&surprise, &kl])?,
-            vectors: vec![policy.parameters.gradient(&loss)?],
-        })
+        let kl = (context.schedule.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;
+        let loss = (&surprise + (&kl * context.schedule.kl_weight)?)?;
+        Gradients::new(
+            [(POLICY, policy.parameters.gradient(&loss)?)],
+            &[("policy_loss", &surprise), ("kl_loss", &kl)],
+        )
     }
 
-    fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {
-        self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+        context.step_policy(&mut self.adam, gradients)
+    }
+}
+
+impl Stateful for Weighted {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        self.adam.save_as(&format!("{name}.adam"), state)?;
+        let own = self.rule.save();
+        if own.is_empty() { Ok(()) } else { own.save_as(&format!("{name}.own"), state) }
     }
 
-    fn save(&self) -> Result<State> {
-        let (mut state, own) = (State::default(), self.rule.save());
-        state.nest("adam", self.adam.save()?);
-        if !own.is_empty() {
-            state.put_numbers("own", &own)?;
-        }
-        Ok(state)
-    }
-
-    fn load(&mut self, state: &State) -> Result<()> {
-        self.adam.load(&state.part("adam"))?;
-        state.0.get("own").map_or(Ok(()), |own| self.rule.load(&own.to_vec1()?))
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
+        self.adam.load_from(&format!("{name}.adam"), state)?;
+        state.0.get(&format!("{name}.own")).map_or(Ok(()), |own| self.rule.load(&own.to_vec1()?))
     }
 }

@@ -1,64 +1,35 @@
-//! Three learners that fit the policy to an advisor's choices, and differ only in who advises and acts.
+//! Fits the policy to a teacher's choices.
 //!
 //! - Behaviour cloning: the scripted expert acts.
 //! - DAgger (Ross et al. 2011): the policy takes over, and the expert labels where it goes.
-//! - The planner: the best of many imagined skills acts, and the next search starts from what was learned.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
-use zpolicy_kernels::{Adam, State, Stream};
+use zpolicy_kernels::{Adam, Distribution, stateful, to_host};
+use zpolicy_sim::{Task, for_each_parallel, no_expert};
+use zpolicy_skills::own_settings::keys_of;
 
-use super::replay::Replay;
-use super::table::Table;
-use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson, numbers};
-use crate::advisors::{Expert, Search};
+use super::LearnerEntry;
+use crate::agents::{Advice, Hierarchy, PolicyAgent, Teacher};
+use crate::batches::{PaddedBatch, ReplayBuffer, ReplayConfig};
+use crate::rollout::{SubEnv, stream};
+use crate::update::{Gradients, Learner, POLICY, UpdateContext};
 
 pub const BC: LearnerEntry = LearnerEntry {
-    name: "bc",
-    pace: super::Pace::InTurn,
-    learns_to_stop: false,
-    replays: true,
+    settings: keys_of::<ReplayConfig>,
     defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
     flat_defaults: r#"learner = { kl_target = "standard", replay_batch = 512 }"#,
-    metrics: &["loss", "label_error"],
-    build: |config, policy, seed| {
-        let (adam, replay) = (Adam::new(&policy.parameters)?, Replay::new(config));
-        Ok(Box::new(Cloning { config: config.clone(), seed, adam, replay }))
-    },
-    advisor: Some(|_, _, _, seed| Box::new(Expert { share: 1.0, seed })),
+    teacher: Some(|task, _, _, seed| expert(task, 1.0, seed)),
+    ..LearnerEntry::new("bc", &["loss", "label_error"], |config, policy, _| {
+        Ok(Box::new(Cloning { adam: Adam::new(&policy.parameters)?, replay: ReplayBuffer::new(config.own.read()?) }))
+    })
 };
 
 pub const DAGGER: LearnerEntry = LearnerEntry {
     name: "dagger",
-    advisor: Some(|_, _, schedule, seed| {
-        Box::new(Expert { share: 1.0 - schedule.progress / HANDOVER, seed })
-    }),
-    ..BC
-};
-
-pub const PLANNER: LearnerEntry = LearnerEntry {
-    name: "planner",
-    defaults: "train = { episodes = 800, validate_every = 80 }
-        [learner]
-        batch = 8
-        learning_rate = 0.002
-        final_rate_share = 0.2
-        decay_episodes = 800
-        exploration = 1.0
-        final_exploration = 0.3
-        discount = 0.6
-        replay = 1500
-        gradient_steps = 16",
-    flat_defaults: r#"[learner]
-        discount = 0.95
-        kl_target = "standard"
-        candidates = 8
-        lookahead = 3
-        replay = 4000
-        replay_batch = 512"#,
-    advisor: Some(|task, config, _, seed| Box::new(Search::new(task, config, seed))),
+    teacher: Some(|task, _, schedule, seed| expert(task, 1.0 - schedule.progress / HANDOVER, seed)),
     ..BC
 };
 
@@ -66,58 +37,94 @@ pub const PLANNER: LearnerEntry = LearnerEntry {
 const HANDOVER: f64 = 0.25;
 
 struct Cloning {
-    config: LearnerConfig,
-    seed: u64,
     adam: Adam,
-    replay: Replay,
+    replay: ReplayBuffer,
 }
 
-/// The mean of KL(N(label, σ²) ‖ policy), where σ is the schedule's exploration. The policy's
-/// deviation then covers its own error and never falls below σ. Plain likelihood would let it
-/// collapse on the labels that are easy, and starve the rest.
-pub(super) fn loss(z: &Gaussian, labels: &Tensor, shares: &Tensor) -> Result<Tensor> {
-    let spread = Tensor::full(UNIT_VARIANCE, labels.shape(), labels.device())?;
-    let target = Gaussian { mean: labels.clone(), spread, scale: z.scale };
-    Ok((target.divergence_from(z)? * shares)?.sum_all()?)
+stateful!(Cloning, own => { "adam": own.adam, "replay": own.replay });
+
+/// For a code this is the cross-entropy. Otherwise it is the mean of KL(N(label, σ²) ‖ policy), where σ
+/// is the schedule's exploration. The policy's deviation then covers its own error and never falls
+/// below σ. Plain likelihood would let it collapse on the labels that are easy, and starve the rest.
+pub(super) fn loss(z: &Distribution, labels: &Tensor, shares: &Tensor) -> Result<Tensor> {
+    let each = match z {
+        Distribution::Gaussian(z) => {
+            let spread = Tensor::full(UNIT_VARIANCE, labels.shape(), labels.device())?;
+            Gaussian { mean: labels.clone(), spread, scale: z.scale }.divergence_from(z)?
+        }
+        Distribution::Categorical(_) => z.score(labels)?.log_probability.neg()?,
+    };
+    Ok((each * shares)?.sum_all()?)
 }
 
 impl Learner for Cloning {
-    fn prepare(&mut self, lesson: &Lesson) -> Result<usize> {
-        self.replay.add(&lesson.batch.episodes);
-        Ok(self.config.gradient_steps)
+    fn prepare(&mut self, context: &UpdateContext) -> Result<usize> {
+        self.replay.add(&context.batch.episodes);
+        Ok(self.replay.config.gradient_steps)
     }
 
-    fn gradients(&mut self, &Lesson { policy, batch, .. }: &Lesson, step: usize) -> Result<Gradients> {
-        let mut stream = Stream::new(self.seed, &format!("replay {step}"), batch.version);
-        let episodes = self.replay.episodes(self.config.replay_batch, &mut stream);
-        let table = Table::new(episodes, policy.parameters.device());
+    fn gradients(
+        &mut self,
+        context @ UpdateContext { policy, .. }: &UpdateContext,
+        step: usize,
+    ) -> Result<Gradients> {
+        let episodes = self.replay.sample_episodes(&mut context.stream(&format!("replay {step}")));
+        let batch = PaddedBatch::new(episodes, policy.device());
         let (z, labels, shares) =
-            (table.replay(policy)?.1.z, table.vectors(|choice| &choice.label)?, table.shares()?);
+            (batch.forward(policy)?.1.z, batch.vectors(|choice| &choice.label)?, batch.shares()?);
         let loss = loss(&z, &labels, &shares)?;
-        let error = ((z.mean.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
-        Ok(Gradients {
-            metrics: numbers([&loss, &error])?,
-            vectors: vec![policy.parameters.gradient(&loss)?],
-        })
+        let error = ((z.mode()?.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
+        Gradients::new(
+            [(POLICY, policy.parameters.gradient(&loss)?)],
+            &[("loss", &loss), ("label_error", &error)],
+        )
     }
 
-    fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {
-        self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+        context.step_policy(&mut self.adam, gradients)
     }
 
-    fn replay(&mut self) -> Option<&mut Replay> {
+    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
         Some(&mut self.replay)
     }
+}
 
-    fn save(&self) -> Result<State> {
-        let mut state = State::default();
-        state.nest("adam", self.adam.save()?);
-        state.nest("replay", self.replay.save()?);
-        Ok(state)
-    }
+/// The scripted expert as a teacher. Its label is the z that encodes its next poses, or its next action.
+struct Expert {
+    /// The chance that it, and not the policy, chooses a skill.
+    share: f64,
+    seed: u64,
+}
 
-    fn load(&mut self, state: &State) -> Result<()> {
-        self.adam.load(&state.part("adam"))?;
-        self.replay.load(&state.part("replay"))
+fn expert(task: &Task, share: f64, seed: u64) -> Result<Box<dyn Teacher>> {
+    ensure!(task.can().expert, no_expert(task.spec()));
+    Ok(Box::new(Expert { share, seed }))
+}
+
+impl Teacher for Expert {
+    fn advise(&mut self, agent: &PolicyAgent, envs: &mut [SubEnv]) -> Result<Vec<Advice>> {
+        let Hierarchy { skills, executor, policy, .. } = agent.hierarchy;
+        let (length, is_flat) = (skills.description.architecture.length, executor.is_none());
+        let contexts = agent.hierarchy.contexts(envs)?;
+        let mut answers: Vec<_> = envs.iter_mut().map(|env| (env.pose.clone(), env)).collect();
+        for_each_parallel(&mut answers, |_, (answer, env)| {
+            if is_flat {
+                return env.environment.expert_action(answer);
+            }
+            env.environment.expert_poses(length).map(|poses| *answer = poses)
+        })?;
+        let mut z: Vec<_> = answers.into_iter().flat_map(|(answer, _)| answer).collect();
+        if let Some(executor) = executor {
+            z = to_host(&skills.encode(&executor.sense(z.chunks(envs[0].pose.len()))?, &contexts)?)?;
+        }
+        let advice = |(z, env): (&[f32], &SubEnv)| {
+            let mut coin =
+                stream(self.seed, &format!("sharing skill {}", agent.skills_chosen), env.episode.placement);
+            Advice {
+                label: z.to_vec(),
+                imposed: (f64::from(coin.uniform()) < self.share).then(|| z.to_vec()),
+            }
+        };
+        Ok(z.chunks(policy.latent.size()).zip(&*envs).map(advice).collect())
     }
 }

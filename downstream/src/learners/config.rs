@@ -1,32 +1,20 @@
-//! The `learner.*` settings, and the schedule that they describe.
+//! The `learner.*` settings that every learner shares. Each declares its own in its file.
 
 use anyhow::{Result, ensure};
-use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::AdamStep;
-use zpolicy_kernels::fused::{Gaussian, GaussianOutput};
+use zpolicy_skills::Skills;
+use zpolicy_skills::own_settings::{OwnSettings, declare};
 
 use super::LEARNERS;
-use crate::policy::Inputs;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum BaselineKind {
-    Learned,
-    Mean,
-    Published,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum KlTarget {
-    Standard,
-    Prior,
-}
+use crate::batches::ReplayConfig;
+use crate::episode::Discount;
+use crate::update::{KlTarget, Schedule};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(transform = add_learners)]
 pub struct LearnerConfig {
     /// The learning rule. It also chooses the defaults of other keys.
     #[schemars(extend("names" = "learner", "fixed" = true))]
@@ -56,17 +44,7 @@ pub struct LearnerConfig {
     /// Discount each step inside a skill too. `auto` does so for skills of variable length, which would
     /// otherwise be chosen for their length.
     pub discount_inside: Option<bool>,
-    /// For `reinforce`: `mean` takes the other episodes' mean return at the same skill. `learned` adds a network's
-    /// correction to it. `published` has a running mean for the stop and none for z.
-    #[schemars(extend("fixed" = true))]
-    pub baseline: BaselineKind,
-    /// For `reinforce`: the weight of z's term in the loss.
-    #[schemars(range(min = 0, max = 1000))]
-    pub z_weight: f64,
-    /// For `reinforce`: the weight of the stop's term.
-    #[schemars(range(min = 0, max = 1000))]
-    pub stop_weight: f64,
-    /// For policy gradients, and `sac` with no `target_kl`: the weight of z's KL divergence to its target.
+    /// The weight of z's KL divergence to its target, in policy gradients and in `sac` with no `target_kl`.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
     /// What z's KL divergence is measured to: `standard` is N(0, I), and `prior` the skills' own.
@@ -79,58 +57,22 @@ pub struct LearnerConfig {
     /// A longer gradient is scaled down to this.
     #[schemars(range(min = 0.000_001, max = 1_000_000), extend("unset" = "none"))]
     pub max_gradient_norm: Option<f64>,
-    /// For `ppo` and `appo`: passes over each batch.
-    #[schemars(range(min = 1, max = 1000))]
-    pub epochs: usize,
-    /// For `ppo` and `appo`: the parts that a pass splits the batch's episodes into.
-    #[schemars(range(min = 1, max = 4096))]
-    pub minibatches: usize,
-    /// For `ppo` and `appo`: how far from 1 the probability ratio may pay.
-    #[schemars(range(min = 0.001, max = 10))]
-    pub clip: f64,
-    /// For `ppo`, `appo` and `a3c`: λ of generalised advantage estimation, for each skill.
-    #[schemars(range(min = 0, max = 1))]
-    pub gae_lambda: f64,
     /// Under MPI: once this share of the ranks should be done collecting, the others cut their
     /// episodes short. Such a run does not repeat bit for bit.
     #[schemars(range(min = 0.01, max = 1), extend("unset" = "none"))]
     pub cut_share: Option<f64>,
-    /// For learners that replay (`sac`, `bc`, `dagger`, `planner`): the skills kept. Checkpoints hold them.
-    #[schemars(range(min = 1, max = 2_000_000))]
-    pub replay: usize,
-    /// For learners that replay: the skills in a gradient step.
-    #[schemars(range(min = 1, max = 65536))]
-    pub replay_batch: usize,
-    /// For learners that replay: gradient steps after each batch.
-    #[schemars(range(min = 1, max = 100_000))]
-    pub gradient_steps: usize,
-    /// For learners that replay: the share of each gradient step that is drawn from the demonstrations,
-    /// as skills that the task rewards. Checkpoints hold up to `learner.replay` of those too.
-    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
-    pub demo_share: f64,
     /// The share of the training episodes that start from a demonstration's state: first near its end,
     /// and further back as the policy succeeds.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub demo_starts: f64,
-    /// For `sac`: the KL divergence that its temperature aims at, in nats for each number of z. With
-    /// `none`, the temperature is `learner.kl_weight`.
-    #[schemars(range(min = 0.001, max = 1000), extend("unset" = "none"))]
-    pub target_kl: Option<f64>,
-    /// For `sac`: the return that its critics count as 1. `auto` is the root mean square of all so far.
-    #[schemars(range(min = 0.000_001, max = 1_000_000_000), extend("fixed" = true))]
-    pub reward_scale: Option<f32>,
-    /// For `sac`: normalise the critics' layers, which keeps them from overrating skills that were never tried.
-    #[schemars(extend("fixed" = true))]
-    pub layer_norm: bool,
-    /// For `planner`: sequences of skills that are imagined at once.
-    #[schemars(range(min = 2, max = 4096))]
-    pub candidates: usize,
-    /// For `planner`: rounds of imagining before each choice.
-    #[schemars(range(min = 1, max = 100))]
-    pub iterations: usize,
-    /// For `planner`: skills in each imagined sequence.
-    #[schemars(range(min = 1, max = 1000))]
-    pub lookahead: usize,
+    /// The keys that learners declare for themselves.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub own: OwnSettings,
+}
+
+fn add_learners(schema: &mut schemars::Schema) {
+    declare(schema, LEARNERS.iter().map(|entry| (entry.name, entry.settings)));
 }
 
 impl Default for LearnerConfig {
@@ -145,54 +87,34 @@ impl Default for LearnerConfig {
             decay_episodes: 12_800,
             discount: 0.6,
             discount_inside: None,
-            baseline: BaselineKind::Learned,
-            z_weight: 1.0,
-            stop_weight: 1.0,
             kl_weight: 0.05,
             kl_target: KlTarget::Standard,
             stop_entropy: 0.4,
             max_gradient_norm: Some(1.0),
-            epochs: 4,
-            minibatches: 2,
-            clip: 0.2,
-            gae_lambda: 0.9,
             cut_share: None,
-            replay: 50_000,
-            replay_batch: 128,
-            gradient_steps: 48,
-            demo_share: 0.0,
             demo_starts: 0.0,
-            target_kl: Some(0.5),
-            reward_scale: None,
-            layer_norm: false,
-            candidates: 12,
-            iterations: 1,
-            lookahead: 2,
+            own: OwnSettings::defaults(LEARNERS.iter().map(|entry| entry.settings)),
         }
     }
-}
-
-/// The values that change as training goes on.
-#[derive(Clone, Copy)]
-pub struct Schedule {
-    /// From 0 to 1 over the decay.
-    pub progress: f64,
-    pub adam: AdamStep,
-    pub exploration: f64,
-    pub stop_entropy: f64,
 }
 
 impl LearnerConfig {
     /// Whether it learns from demonstrations while it trains. It fails if this learner cannot.
     pub fn uses_demonstrations(&self) -> Result<bool> {
-        let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.replays).map(|entry| entry.name).collect();
+        let ReplayConfig { demo_share, .. } = self.own.read()?;
+        let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.replays()).map(|entry| entry.name).collect();
         ensure!(
-            self.demo_share == 0.0 || able.contains(&&*self.name),
+            demo_share == 0.0 || able.contains(&&*self.name),
             "{} has no replay buffer to mix demonstrations into. Set learner.demo_share=0, or use {}",
             self.name,
             able.join(" or ")
         );
-        Ok(self.demo_share > 0.0 || self.demo_starts > 0.0)
+        Ok(demo_share > 0.0 || self.demo_starts > 0.0)
+    }
+
+    pub fn forgo_demonstrations(&mut self) {
+        self.own.0.insert("demo_share".to_owned(), 0.0.into());
+        self.demo_starts = 0.0;
     }
 
     /// The learning rate and exploration fall by a constant ratio: a step that suits a wide
@@ -207,19 +129,18 @@ impl LearnerConfig {
             },
             exploration: self.exploration * (self.final_exploration / self.exploration).powf(done),
             stop_entropy: self.stop_entropy * (1.0 - done),
+            kl_weight: self.kl_weight,
+            kl_target: self.kl_target,
         }
     }
 
-    /// The KL divergence of `z` to its target, as [rows]. `scored` is any of its outputs.
-    pub(crate) fn divergence(
-        &self,
-        z: &Gaussian,
-        scored: &GaussianOutput,
-        inputs: &Inputs,
-    ) -> Result<Tensor> {
-        Ok(match (self.kl_target, &inputs.prior) {
-            (KlTarget::Prior, Some(prior)) => z.divergence_from(prior)?,
-            _ => scored.kl.clone(),
-        })
+    /// `learner.discount` is for a skill of full length.
+    pub(crate) fn discount(&self, skills: &Skills) -> Discount {
+        Discount { per_step: self.discount.powf((skills.description.architecture.length as f64).recip()) }
+    }
+
+    pub(crate) fn discount_inside(&self, skills: &Skills) -> Discount {
+        let lengths_vary = skills.description.architecture.min_length.is_some();
+        if self.discount_inside.unwrap_or(lengths_vary) { self.discount(skills) } else { Discount::NONE }
     }
 }

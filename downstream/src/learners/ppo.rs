@@ -6,20 +6,22 @@
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::stop_head;
-use zpolicy_kernels::{Adam, State, Stream, to_host};
+use zpolicy_kernels::{Adam, stateful, to_host};
+use zpolicy_skills::own_settings::keys_of;
 
-use super::network::Network;
-use super::table::Table;
-use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson, Pace, numbers};
+use super::{LearnerConfig, LearnerEntry, Pace};
+use crate::batches::PaddedBatch;
+use crate::distributed::ProcessGroup;
 use crate::policy::{Heads, Inputs, Normaliser, ZPolicy};
-use crate::team::Team;
+use crate::update::{Critic, CriticConfig, Gradients, Learner, POLICY, Schedule, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
-    name: "ppo",
     pace: Pace::Shared,
     learns_to_stop: true,
-    replays: false,
+    settings: keys_of::<Settings>,
     defaults: "train = { episodes = 4800, validate_every = 480 }
         [learner]
         learning_rate = 0.002
@@ -30,35 +32,51 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     flat_defaults: r#"policy = { recurrent = false, layers = 2 }
         train.episodes = 6400
         learner = { discount = 0.9, decay_episodes = 6400, kl_target = "standard", kl_weight = 0.0 }"#,
-    metrics: &["policy_loss", "kl_loss", "value_loss", "approximate_kl", "clipped_share"],
-    build: |config, policy, seed| Ok(Box::new(Ppo::new(config, policy, seed, on_policy)?)),
-    advisor: None,
+    ..LearnerEntry::new("ppo", METRICS, |config, policy, seed| {
+        build(config, config.own.read()?, policy, seed, None)
+    })
 };
 
-const CRITIC_WIDTH: usize = 64;
-const CRITIC_RATE: f64 = 0.002;
-/// Keeps the exponential finite after a step that went far.
+const METRICS: &[&str] = &["policy_loss", "kl_loss", "value_loss", "approximate_kl", "clipped_share"];
+/// It keeps the exponential finite after a step that went far.
 const MAX_LOG_RATIO: f32 = 20.0;
 
-/// From each episode's values, with one more than it has skills, to its advantages and to how far
-/// each value should move. It also takes λ.
-pub(super) type Estimator = fn(&Lesson, &[Vec<f32>], f32) -> Result<Vec<[Vec<f32>; 2]>>;
-
-pub(super) fn on_policy(lesson: &Lesson, values: &[Vec<f32>], lambda: f32) -> Result<Vec<[Vec<f32>; 2]>> {
-    let episodes = lesson.batch.episodes.iter().zip(values);
-    let advantages = episodes.map(|(episode, values)| lesson.discount.advantages(episode, values, lambda));
-    Ok(advantages.map(|advantages| [advantages.clone(), advantages]).collect())
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Settings {
+    /// Passes over each batch.
+    #[schemars(range(min = 1, max = 1000))]
+    pub epochs: usize,
+    /// The parts that a pass splits the batch's episodes into.
+    #[schemars(range(min = 1, max = 4096))]
+    pub minibatches: usize,
+    /// How far from 1 the probability ratio may move before it is clipped.
+    #[schemars(range(min = 0.001, max = 10))]
+    pub clip: f64,
+    /// λ of generalised advantage estimation, for each skill.
+    #[schemars(range(min = 0, max = 1))]
+    pub gae_lambda: f64,
+    #[serde(flatten)]
+    pub critic: CriticConfig,
 }
 
-pub(super) struct Ppo {
-    estimator: Estimator,
-    config: LearnerConfig,
-    seed: u64,
+impl Default for Settings {
+    fn default() -> Self {
+        Self { epochs: 4, minibatches: 2, clip: 0.2, gae_lambda: 0.9, critic: CriticConfig::default() }
+    }
+}
+
+/// For episodes from older weights: each skill's probability now over then, as [skills × episodes].
+pub(super) type Ratios = fn(&UpdateContext) -> Result<Vec<f32>>;
+
+struct Ppo {
+    settings: Settings,
+    ratios: Option<Ratios>,
     adam: Adam,
     /// It predicts values in units of the size of all `returns` so far.
-    critic: Network,
+    critic: Critic,
     returns: Normaliser,
-    /// For this update: each episode's advantages and value targets, and each step's episodes.
+    /// These hold, for this update, each episode's advantages and value targets, and each step's episodes.
     advantages: Vec<Vec<f32>>,
     targets: Vec<Vec<f32>>,
     minibatches: Vec<Vec<usize>>,
@@ -66,66 +84,64 @@ pub(super) struct Ppo {
     sizes: Vec<f64>,
 }
 
-impl Ppo {
-    pub fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64, estimator: Estimator) -> Result<Self> {
-        ensure!(config.batch > 1, "{} compares the episodes of a batch. Raise learner.batch", config.name);
-        ensure!(
-            config.batch >= config.minibatches,
-            "a minibatch holds whole episodes, and {} cannot fill {}. Raise learner.batch, or lower learner.minibatches",
-            config.batch,
-            config.minibatches
-        );
-        let critic =
-            Network::new("critic", [policy.input_size(), CRITIC_WIDTH, 1], seed, policy.parameters.device())?;
-        let (adam, (advantages, targets, minibatches, sizes)) =
-            (Adam::new(&policy.parameters)?, Default::default());
-        Ok(Self {
-            config: config.clone(),
-            seed,
-            adam,
-            critic,
-            returns: Normaliser::new(1),
-            advantages,
-            targets,
-            minibatches,
-            sizes,
-            estimator,
-        })
-    }
+stateful!(Ppo, own => { "adam": own.adam, "critic": own.critic, "returns": own.returns });
+
+pub(super) fn build(
+    config: &LearnerConfig,
+    settings: Settings,
+    policy: &ZPolicy,
+    seed: u64,
+    ratios: Option<Ratios>,
+) -> Result<Box<dyn Learner>> {
+    ensure!(config.batch > 1, "{} compares the episodes of a batch. Raise learner.batch", config.name);
+    ensure!(
+        config.batch >= settings.minibatches,
+        "a minibatch holds whole episodes, and {} cannot fill {}. Raise learner.batch, or lower learner.minibatches",
+        config.batch,
+        settings.minibatches
+    );
+    let critic = Critic::new("critic", [policy.features(), 1], &settings.critic, seed, policy.device())?;
+    let (adam, returns) = (Adam::new(&policy.parameters)?, Normaliser::new(1));
+    let (advantages, targets, minibatches, sizes) = Default::default();
+    Ok(Box::new(Ppo { settings, ratios, adam, critic, returns, advantages, targets, minibatches, sizes }))
 }
 
-impl Learner for Ppo {
-    fn prepare(&mut self, lesson @ &Lesson { policy, batch, discount, team, .. }: &Lesson) -> Result<usize> {
+impl Ppo {
+    fn estimate_advantages(&mut self, context: &UpdateContext) -> Result<()> {
+        let &UpdateContext { policy, batch, discount, group, .. } = context;
         let returns: Vec<_> = batch.episodes.iter().flat_map(|episode| discount.returns(episode)).collect();
-        self.returns.add_shared(team, returns.chunks(1));
-        let (size, lambda) = (self.returns.size(), self.config.gae_lambda as f32);
-        let situations = batch.episodes.iter().flat_map(|episode| {
-            (0..=episode.segments.len()).map(|skills| (skills, episode.situation(skills)))
-        });
-        let inputs = policy.inputs(situations.collect::<Vec<_>>().into_iter())?;
+        self.returns.add_shared(group, returns.chunks(1));
+        let (size, lambda) = (self.returns.size(), self.settings.gae_lambda as f32);
+        let inputs = policy.encode(batch.episodes.iter().flat_map(|episode| {
+            (0..=episode.segments.len()).map(|skills| (skills, episode.observation(skills)))
+        }))?;
         let mut values =
-            to_host(&self.critic.forward(&inputs.values)?)?.into_iter().map(|value| value * size);
-        let values: Vec<Vec<_>> = batch
-            .episodes
-            .iter()
-            .map(|episode| values.by_ref().take(episode.segments.len() + 1).collect())
-            .collect();
+            to_host(&self.critic.forward(&inputs.features)?)?.into_iter().map(|value| value * size);
+        let ratios = self.ratios.map(|ratios| ratios(context)).transpose()?;
         (self.advantages, self.targets) = Default::default();
-        for ([advantages, changes], values) in
-            (self.estimator)(lesson, &values, lambda)?.into_iter().zip(values)
-        {
+        for (index, episode) in batch.episodes.iter().enumerate() {
+            let values: Vec<_> = values.by_ref().take(episode.segments.len() + 1).collect();
+            let ratio =
+                |skill: usize| ratios.as_ref().map_or(1.0, |all| all[skill * batch.episodes.len() + index]);
+            let [advantages, changes] = discount.advantages(episode, &values, ratio, lambda);
             self.targets
                 .push(changes.iter().zip(values).map(|(change, value)| (change + value) / size).collect());
             self.advantages.push(advantages);
         }
-        standardise_by_skill(&mut self.advantages, team);
+        standardise_by_skill(&mut self.advantages, group);
+        Ok(())
+    }
+}
 
+impl Learner for Ppo {
+    fn prepare(&mut self, context @ &UpdateContext { batch, group, .. }: &UpdateContext) -> Result<usize> {
+        self.estimate_advantages(context)?;
         // Every rank deals the whole batch alike, and keeps its own episodes.
-        let (whole, count) = (team.batch_or(batch.episodes.len()), self.config.minibatches);
-        let (mut order, own) = (Vec::from_iter(0..whole), team.share(whole));
-        let mut stream = Stream::new(self.seed, "minibatches", batch.version);
+        let (whole, count) = (group.batch_or(batch.episodes.len()), self.settings.minibatches);
+        let (mut order, own) = (Vec::from_iter(0..whole), group.share(whole));
+        let mut stream = context.stream("minibatches");
         self.minibatches.clear();
-        for _ in 0..self.config.epochs {
+        for _ in 0..self.settings.epochs {
             stream.shuffle(&mut order);
             let dealt =
                 |first: usize| order.iter().skip(first).step_by(count).filter(|index| own.contains(index));
@@ -136,75 +152,70 @@ impl Learner for Ppo {
             chosen.iter().map(|&index| batch.episodes[index].segments.len() as f64).sum()
         };
         self.sizes = self.minibatches.iter().map(size).collect();
-        team.sum(&mut self.sizes);
+        group.sum(&mut self.sizes);
         Ok(self.minibatches.len())
     }
 
     fn gradients(
         &mut self,
-        &Lesson { policy, batch, schedule, .. }: &Lesson,
+        &UpdateContext { policy, batch, schedule, .. }: &UpdateContext,
         step: usize,
     ) -> Result<Gradients> {
-        let (chosen, device) = (&self.minibatches[step], policy.parameters.device());
+        let (chosen, device) = (&self.minibatches[step], policy.device());
         if chosen.is_empty() {
-            let nothing =
-                [&policy.parameters, &self.critic.parameters].map(|network| vec![0_f32; network.count()]);
-            let vectors =
-                nothing.into_iter().map(|zeros| Tensor::new(zeros, device)).collect::<Result<_, _>>()?;
-            return Ok(Gradients { vectors, metrics: vec![0.0; ENTRY.metrics.len()] });
+            let zeros = |count| Tensor::zeros(count, candle_core::DType::F32, device);
+            let networks = [
+                (POLICY, zeros(policy.parameters.count())?),
+                ("critic", zeros(self.critic.parameters.count())?),
+            ];
+            return Ok(Gradients {
+                networks: networks.into(),
+                metrics: METRICS.iter().map(|&name| (name, 0.0)).collect(),
+            });
         }
-        let table = Table::new(chosen.iter().map(|&index| &batch.episodes[index]), device);
-        let (inputs, heads) = table.replay(policy)?;
+        let padded = PaddedBatch::new(chosen.iter().map(|&index| &batch.episodes[index]), device);
+        let (inputs, heads) = padded.forward(policy)?;
         let minibatch = Minibatch {
-            z: table.vectors(|choice| &choice.z)?,
-            stops: policy.config.variable_nseg.then(|| table.stops()).transpose()?,
-            old_log_probability: table
+            z: padded.vectors(|choice| &choice.z)?,
+            stops: policy.config.variable_nseg.then(|| padded.stops()).transpose()?,
+            old_log_probability: padded
                 .tensor(|segment| segment.choice.log_probability + segment.choice.stop_log_probability())?
                 .flatten_all()?,
-            advantages: table.gather(|episode, skill| self.advantages[chosen[episode]][skill])?,
-            shares: table.gather(|_, _| (self.sizes[step] as f32).recip())?,
+            advantages: padded.gather(|episode, skill| self.advantages[chosen[episode]][skill])?,
+            shares: padded.gather(|_, _| (self.sizes[step] as f32).recip())?,
         };
         let Losses { total, clipped, kl, log_ratio } =
-            losses(&self.config, schedule.stop_entropy, &heads, &inputs, &minibatch)?;
-        let errors = self.critic.forward(&inputs.values)?.squeeze(1)?
-            - table.gather(|episode, skill| self.targets[chosen[episode]][skill])?;
+            losses(self.settings.clip, &schedule, &heads, &inputs, &minibatch)?;
+        let errors = self.critic.forward(&inputs.features)?.squeeze(1)?
+            - padded.gather(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
         let (log_ratios, share) =
-            (to_host(&log_ratio)?, table.cells.iter().flatten().count() as f64 / self.sizes[step]);
-        let drift = table.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
-        let clipped_share =
-            table.mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.config.clip as f32)));
-        Ok(Gradients {
-            vectors: vec![policy.parameters.gradient(&total)?, self.critic.parameters.gradient(&value_loss)?],
-            metrics: [numbers([&clipped, &kl, &value_loss])?, vec![share * drift, share * clipped_share]]
-                .concat(),
-        })
+            (to_host(&log_ratio)?, padded.cells.iter().flatten().count() as f64 / self.sizes[step]);
+        let drift = padded.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
+        let clipped_share = padded
+            .mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.settings.clip as f32)));
+        let networks = [
+            (POLICY, policy.parameters.gradient(&total)?),
+            ("critic", self.critic.parameters.gradient(&value_loss)?),
+        ];
+        Ok(Gradients::new(
+            networks,
+            &[("policy_loss", &clipped), ("kl_loss", &kl), ("value_loss", &value_loss)],
+        )?
+        .with_metric("approximate_kl", share * drift)
+        .with_metric("clipped_share", share * clipped_share))
     }
 
-    fn apply(&mut self, lesson: &Lesson, gradients: &Gradients) -> Result<f64> {
-        self.critic.step(&gradients.vectors[1], CRITIC_RATE)?;
-        self.adam.step(&lesson.policy.parameters, &gradients.vectors[0], lesson.schedule.adam)
-    }
-
-    fn save(&self) -> Result<State> {
-        let mut state = State::default();
-        state.nest("adam", self.adam.save()?);
-        state.nest("critic", self.critic.save()?);
-        state.nest("returns", self.returns.save()?);
-        Ok(state)
-    }
-
-    fn load(&mut self, state: &State) -> Result<()> {
-        self.adam.load(&state.part("adam"))?;
-        self.critic.load(&state.part("critic"))?;
-        self.returns.load(&state.part("returns"))
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+        self.critic.step(&gradients.networks["critic"])?;
+        context.step_policy(&mut self.adam, gradients)
     }
 }
 
 /// Centres and scales each skill's advantages across episodes, so that an approach is learned as
 /// fast as a lift, whose rewards are far larger. A skill that one episode alone reached gets 0.
-fn standardise_by_skill(advantages: &mut [Vec<f32>], team: &Team) {
+fn standardise_by_skill(advantages: &mut [Vec<f32>], group: &ProcessGroup) {
     let skills = advantages.iter().map(Vec::len).max().unwrap_or(0);
     let means = |term: &dyn Fn(usize, f32) -> f32| {
         let total = |skill: usize| {
@@ -212,7 +223,7 @@ fn standardise_by_skill(advantages: &mut [Vec<f32>], team: &Team) {
             [terms.clone().sum(), terms.count() as f32]
         };
         Vec::from_iter(
-            team.sum_by_skill((0..skills).map(total).collect()).into_iter().map(|[sum, count]| sum / count),
+            group.sum_by_skill((0..skills).map(total).collect()).into_iter().map(|[sum, count]| sum / count),
         )
     };
     let centres = means(&|_, value| value);
@@ -222,10 +233,10 @@ fn standardise_by_skill(advantages: &mut [Vec<f32>], team: &Team) {
     }
 }
 
-/// Each has a row for every cell of a table.
+/// Each has a row for every cell of a padded batch.
 pub(super) struct Minibatch {
     pub z: Tensor,
-    /// From [`Table::stops`], if the stop head is in use.
+    /// They are from [`PaddedBatch::stops`], if the stop head is in use.
     pub stops: Option<Tensor>,
     pub old_log_probability: Tensor,
     pub advantages: Tensor,
@@ -241,16 +252,16 @@ pub(super) struct Losses {
 }
 
 pub(super) fn losses(
-    config: &LearnerConfig,
-    stop_entropy: f64,
+    clip: f64,
+    schedule: &Schedule,
     heads: &Heads,
     inputs: &Inputs,
     minibatch: &Minibatch,
 ) -> Result<Losses> {
     let Minibatch { z, stops, old_log_probability, advantages, shares } = minibatch;
     let (scored, mean) = (heads.z.score(z)?, |values: Tensor| (values * shares)?.sum_all());
-    let kl = mean(config.divergence(&heads.z, &scored, inputs)?)?;
-    let (mut log_probability, mut penalty) = (scored.log_probability, (&kl * config.kl_weight)?);
+    let kl = mean(schedule.divergence(&heads.z, &scored, inputs)?)?;
+    let (mut log_probability, mut penalty) = (scored.log_probability, (&kl * schedule.kl_weight)?);
     if let Some(stops) = stops {
         // 1 − threshold replays the other choice.
         let [made, other] =
@@ -258,11 +269,11 @@ pub(super) fn losses(
         let (made, other) = (made?.log_probability, other?.log_probability);
         let negative_entropy = ((made.exp()? * &made)? + (other.exp()? * &other)?)?;
         (log_probability, penalty) =
-            ((log_probability + made)?, (penalty + mean(negative_entropy)? * stop_entropy)?);
+            ((log_probability + made)?, (penalty + mean(negative_entropy)? * schedule.stop_entropy)?);
     }
     let log_ratio = (log_probability - old_log_probability)?.minimum(MAX_LOG_RATIO)?;
     let ratio = log_ratio.exp()?;
-    let bounded = ratio.clamp(1.0 - config.clip, 1.0 + config.clip)?;
+    let bounded = ratio.clamp(1.0 - clip, 1.0 + clip)?;
     let clipped = mean((ratio * advantages)?.minimum(&(bounded * advantages)?)?)?.neg()?;
     Ok(Losses { total: (&clipped + penalty)?, clipped, kl, log_ratio })
 }

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use candle_core::{Device, Tensor, Var};
 use zpolicy_kernels::fused::Gaussian;
-use zpolicy_kernels::to_host;
+use zpolicy_kernels::{Distribution, to_host};
 
-use super::{KlTarget, LearnerConfig, cloning, ppo, sac};
+use super::{LearnerConfig, cloning, ppo, sac};
 use crate::policy::{Heads, Inputs};
+use crate::update::KlTarget;
 
 /// To 1e-5, relative for numbers above 1.
 pub fn assert_close(name: &str, found: &[f32], expected: &[f32]) {
@@ -37,12 +38,20 @@ impl Vectors {
         self.0[name].clone()
     }
 
-    fn policy(&self) -> Gaussian {
-        Gaussian { mean: self.get("mean"), spread: self.get("spread"), scale: 0.7 * 0.7 }
+    fn policy(&self) -> Distribution {
+        Distribution::Gaussian(Gaussian {
+            mean: self.get("mean"),
+            spread: self.get("spread"),
+            scale: 0.7 * 0.7,
+        })
     }
 
-    fn prior(&self) -> Gaussian {
-        Gaussian { mean: self.get("prior_mean"), spread: self.get("prior_spread"), scale: 1.0 }
+    fn prior(&self) -> Distribution {
+        Distribution::Gaussian(Gaussian {
+            mean: self.get("prior_mean"),
+            spread: self.get("prior_spread"),
+            scale: 1.0,
+        })
     }
 
     fn check(&self, name: &str, loss: &Tensor, inputs: &[&str]) {
@@ -57,7 +66,7 @@ impl Vectors {
 fn ppo_matches_pytorch_with_the_stop_in_its_ratio_and_padding_masked() {
     let given = Vectors::new();
     let config =
-        LearnerConfig { clip: 0.2, kl_weight: 0.3, kl_target: KlTarget::Prior, ..Default::default() };
+        LearnerConfig { stop_entropy: 0.1, kl_weight: 0.3, kl_target: KlTarget::Prior, ..Default::default() };
     let minibatch = ppo::Minibatch {
         z: given.get("z"),
         stops: Some(given.get("stops")),
@@ -66,8 +75,8 @@ fn ppo_matches_pytorch_with_the_stop_in_its_ratio_and_padding_masked() {
         shares: given.get("shares"),
     };
     let heads = Heads { z: given.policy(), stop_logits: given.get("logits") };
-    let inputs = Inputs { values: given.get("noise"), prior: Some(given.prior()) };
-    let losses = ppo::losses(&config, 0.1, &heads, &inputs, &minibatch).unwrap();
+    let inputs = Inputs { features: given.get("noise"), prior: Some(given.prior()) };
+    let losses = ppo::losses(0.2, &config.schedule(0), &heads, &inputs, &minibatch).unwrap();
     given.check("ppo", &losses.total, &["mean", "spread", "logits"]);
 }
 

@@ -7,19 +7,19 @@
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::mean_squared_error;
-use zpolicy_kernels::{Adam, State, Stream};
+use zpolicy_kernels::{Adam, Stream, stateful};
+use zpolicy_skills::own_settings::keys_of;
 
-use super::network::Network;
-use super::replay::Replay;
-use super::{Gradients, Learner, LearnerConfig, LearnerEntry, Lesson, numbers};
+use super::{LearnerConfig, LearnerEntry};
+use crate::batches::{ReplayBuffer, ReplayConfig, Transitions};
 use crate::policy::{Inputs, Normaliser, ZPolicy};
+use crate::update::{Critic, CriticConfig, Gradients, Learner, POLICY, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
-    name: "sac",
-    pace: super::Pace::InTurn,
-    learns_to_stop: false,
-    replays: true,
+    settings: keys_of::<Settings>,
     defaults: r#"policy = { recurrent = false, layers = 2 }
         train = { episodes = 1200, validate_every = 120, checkpoint_seconds = 30 }
         [learner]
@@ -31,82 +31,113 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
         decay_episodes = 1200
         discount = 0.7
         kl_target = "prior"
+        critic_width = 128
+        critic_learning_rate = 0.001
     "#,
     flat_defaults: r#"train.episodes = 3200
         learner = { discount = 0.9, decay_episodes = 3200, kl_target = "standard", target_kl = 1.0 }"#,
-    metrics: &["policy_loss", "q_loss", "q", "kl", "alpha"],
-    build: |config, policy, seed| Ok(Box::new(Sac::new(config, policy, seed)?)),
-    advisor: None,
+    ..LearnerEntry::new("sac", &["policy_loss", "q_loss", "q", "kl", "alpha"], build)
 };
 
-const CRITIC_WIDTH: usize = 128;
-const CRITIC_RATE: f64 = 0.001;
-/// How far the target critics move toward the critics in each step.
-const TARGET_SHARE: f64 = 0.02;
 const FIRST_ALPHA: f64 = 0.1;
-/// The most that log α changes in a step, and its range.
+/// log α changes by at most this in a step, and stays within the range.
 const ALPHA_RATE: f64 = 0.003;
 const LOG_ALPHA_RANGE: [f64; 2] = [-12.0, 3.0];
+const CRITICS: [&str; 2] = ["first", "second"];
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Settings {
+    #[serde(flatten)]
+    replay: ReplayConfig,
+    /// The KL divergence that the temperature aims at, in nats for each number of z. With `none`, the
+    /// temperature is `learner.kl_weight`.
+    #[schemars(range(min = 0.001, max = 1000), extend("unset" = "none"))]
+    target_kl: Option<f64>,
+    /// The return that the critics count as 1. `auto` is the root mean square of all so far.
+    #[schemars(range(min = 0.000_001, max = 1_000_000_000), extend("fixed" = true))]
+    reward_scale: Option<f32>,
+    /// Normalise the critics' layers, which keeps them from overrating skills that were never tried.
+    #[schemars(extend("fixed" = true))]
+    layer_norm: bool,
+    /// τ: how far the target networks move toward the trained ones in each gradient step.
+    #[schemars(range(min = 0, max = 1))]
+    tau: f64,
+    #[serde(flatten)]
+    critic: CriticConfig,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (replay, critic) = Default::default();
+        Self { replay, target_kl: Some(0.5), reward_scale: None, layer_norm: false, tau: 0.02, critic }
+    }
+}
 
 struct Sac {
-    config: LearnerConfig,
-    seed: u64,
+    settings: Settings,
     adam: Adam,
     /// They predict values in units of `learner.reward_scale`, or of the size of all `returns` so far.
-    critics: [Network; 2],
-    targets: [Network; 2],
+    critics: [Critic; 2],
+    targets: [Critic; 2],
     returns: Normaliser,
     log_alpha: f64,
-    replay: Replay,
+    replay: ReplayBuffer,
 }
 
-impl Sac {
-    fn new(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        ensure!(
-            !policy.config.recurrent,
-            "sac replays single skills, with no memory. Set policy.recurrent=false"
-        );
-        let sizes = [policy.input_size() + policy.latent, CRITIC_WIDTH, 1];
-        let network = |name| {
-            Network::new(name, sizes, seed, policy.parameters.device())
-                .map(|network| network.normalised(config.layer_norm))
-        };
-        Ok(Self {
-            config: config.clone(),
-            seed,
-            adam: Adam::new(&policy.parameters)?,
-            critics: [network("first")?, network("second")?],
-            targets: [network("first")?, network("second")?],
-            returns: Normaliser::new(1),
-            log_alpha: FIRST_ALPHA.ln(),
-            replay: Replay::new(config),
-        })
-    }
+stateful!(Sac, own => {
+    "adam": own.adam,
+    "critic_0": own.critics[0],
+    "critic_1": own.critics[1],
+    "target_0": own.targets[0].parameters,
+    "target_1": own.targets[1].parameters,
+    "returns": own.returns,
+    "log_alpha": own.log_alpha,
+    "replay": own.replay,
+});
 
-    /// A drawn z [rows, latent], and the policy's KL [rows].
-    fn draw(&self, policy: &ZPolicy, inputs: &Inputs, stream: &mut Stream) -> Result<(Tensor, Tensor)> {
-        let z = policy.forward(inputs, &mut [])?.z;
-        let drawn = z.sample(&Tensor::from_vec(
-            stream.normals(z.mean.elem_count()),
-            z.mean.shape(),
-            z.mean.device(),
-        )?)?;
-        Ok((drawn.z.clone(), self.config.divergence(&z, &drawn, inputs)?))
-    }
+fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
+    ensure!(
+        !policy.config.recurrent,
+        "sac replays single skills, with no memory. Set policy.recurrent=false"
+    );
+    let (settings, sizes): (Settings, _) =
+        (config.own.read()?, [policy.features() + policy.latent.size(), 1]);
+    let critic = |index: usize| {
+        Critic::new(CRITICS[index], sizes, &settings.critic, seed, policy.device())
+            .map(|critic| critic.with_layer_norm(settings.layer_norm))
+    };
+    Ok(Box::new(Sac {
+        adam: Adam::new(&policy.parameters)?,
+        critics: [critic(0)?, critic(1)?],
+        targets: [critic(0)?, critic(1)?],
+        returns: Normaliser::new(1),
+        log_alpha: FIRST_ALPHA.ln(),
+        replay: ReplayBuffer::new(settings.replay),
+        settings,
+    }))
 }
 
-/// Each critic's value of `z`, as [rows].
-fn values(critics: &[Network; 2], inputs: &Inputs, z: &Tensor) -> Result<[Tensor; 2]> {
-    let both = Tensor::cat(&[&inputs.values, z], 1)?;
+/// Returns a reparameterised z [rows, latent], and the policy's KL [rows].
+fn draw(context: &UpdateContext, inputs: &Inputs, stream: &mut Stream) -> Result<(Tensor, Tensor)> {
+    let UpdateContext { policy, schedule, .. } = context;
+    let z = policy.forward(inputs, &mut [])?.z;
+    let drawn = z.sample(&stream.noise((inputs.features.dim(0)?, policy.latent.size()), policy.device())?)?;
+    Ok((drawn.z.clone(), schedule.divergence(&z, &drawn, inputs)?))
+}
+
+/// Returns each critic's value of `z`, as [rows].
+fn values(critics: &[Critic; 2], inputs: &Inputs, z: &Tensor) -> Result<[Tensor; 2]> {
+    let both = Tensor::cat(&[&inputs.features, z], 1)?;
     Ok([critics[0].forward(&both)?.squeeze(1)?, critics[1].forward(&both)?.squeeze(1)?])
 }
 
-/// min Q − α KL, as [rows]. The policy raises its mean.
+/// Returns min Q − α KL, as [rows]. The policy raises its mean.
 pub(super) fn soft_value([first, second]: &[Tensor; 2], kl: &Tensor, alpha: f64) -> Result<Tensor> {
     Ok((first.minimum(second)? - (kl * alpha)?)?)
 }
 
-/// `discounts` is 0 where an episode truly ended.
+/// `discounts` is 0 where an episode terminated.
 pub(super) fn critic_loss(
     values: &[Tensor; 2],
     rewards: &Tensor,
@@ -118,98 +149,55 @@ pub(super) fn critic_loss(
 }
 
 impl Learner for Sac {
-    fn prepare(&mut self, &Lesson { batch, discount, .. }: &Lesson) -> Result<usize> {
-        batch
-            .episodes
-            .iter()
-            .flat_map(|episode| discount.returns(episode))
-            .for_each(|value| self.returns.add(&[value]));
+    fn prepare(&mut self, &UpdateContext { batch, discount, .. }: &UpdateContext) -> Result<usize> {
+        let returns = batch.episodes.iter().flat_map(|episode| discount.returns(episode));
+        returns.for_each(|value| self.returns.add(&[value]));
         self.replay.add(&batch.episodes);
-        Ok(self.config.gradient_steps)
+        Ok(self.settings.replay.gradient_steps)
     }
 
-    fn gradients(
-        &mut self,
-        &Lesson { policy, batch, discount, .. }: &Lesson,
-        step: usize,
-    ) -> Result<Gradients> {
-        let alpha = self.config.target_kl.map_or(self.config.kl_weight, |_| self.log_alpha.exp());
-        let (scale, device) =
-            (self.config.reward_scale.unwrap_or(self.returns.size()), policy.parameters.device());
-        let mut stream = Stream::new(self.seed, &format!("replay {step}"), batch.version);
-        let skills = self.replay.skills(self.config.replay_batch, &mut stream);
-        let [now, next] = [0, 1].map(|ahead| {
-            policy.inputs(
-                skills.iter().map(|&(episode, skill)| (skill + ahead, episode.situation(skill + ahead))),
-            )
-        });
-        let (now, next, segments) =
-            (now?, next?, skills.iter().map(|&(episode, skill)| &episode.segments[skill]));
-        let taken =
-            Tensor::new(segments.clone().map(|segment| &segment.choice.z[..]).collect::<Vec<_>>(), device)?;
-        let rewards = Tensor::from_iter(segments.map(|segment| segment.reward / scale), device)?;
-        let discounts = Tensor::from_iter(
-            skills.iter().map(|&(episode, skill)| discount.across(episode, skill)),
-            device,
-        )?;
+    fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients> {
+        let (policy, mut stream) = (context.policy, context.stream(&format!("replay {step}")));
+        let alpha = self.settings.target_kl.map_or(context.schedule.kl_weight, |_| self.log_alpha.exp());
+        let scale = self.settings.reward_scale.unwrap_or(self.returns.size());
+        let batch =
+            Transitions::new(&self.replay.sample_skills(&mut stream), policy, context.discount, scale)?;
 
-        let (z, kl) = self.draw(policy, &next, &mut stream)?;
-        let later = soft_value(&values(&self.targets, &next, &z)?, &kl, alpha)?;
-        let predicted = values(&self.critics, &now, &taken)?;
-        let q_loss = critic_loss(&predicted, &rewards, &discounts, &later)?;
+        let (z, kl) = draw(context, &batch.next, &mut stream)?;
+        let later = soft_value(&values(&self.targets, &batch.next, &z)?, &kl, alpha)?;
+        let predicted = values(&self.critics, &batch.now, &batch.z)?;
+        let q_loss = critic_loss(&predicted, &batch.rewards, &batch.discounts, &later)?;
 
-        let (z, kl) = self.draw(policy, &now, &mut stream)?;
-        let policy_loss = soft_value(&values(&self.critics, &now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
-        let (kl, found) = (kl.detach().mean_all()?, q_loss.backward()?);
+        let (z, kl) = draw(context, &batch.now, &mut stream)?;
+        let policy_loss =
+            soft_value(&values(&self.critics, &batch.now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
+
+        let found = q_loss.backward()?;
         let [first, second] = self.critics.each_ref().map(|critic| critic.parameters.gradient_in(&found));
-        Ok(Gradients {
-            metrics: [numbers([&policy_loss, &q_loss, &predicted[0].mean_all()?, &kl])?, vec![alpha]]
-                .concat(),
-            vectors: vec![policy.parameters.gradient(&policy_loss)?, first?, second?, kl.unsqueeze(0)?],
-        })
+        let networks = [
+            (POLICY, policy.parameters.gradient(&policy_loss)?),
+            (CRITICS[0], first?),
+            (CRITICS[1], second?),
+        ];
+        let (q, kl) = (predicted[0].mean_all()?, kl.detach().mean_all()?);
+        let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
+        Ok(Gradients::new(networks, &losses)?.with_metric("alpha", alpha))
     }
 
-    fn apply(&mut self, &Lesson { policy, schedule, .. }: &Lesson, gradients: &Gradients) -> Result<f64> {
-        for ((critic, target), gradient) in
-            self.critics.iter_mut().zip(&self.targets).zip(&gradients.vectors[1..])
-        {
-            critic.step(gradient, CRITIC_RATE)?;
-            target.parameters.blend(&critic.parameters, TARGET_SHARE)?;
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+        for ((critic, target), name) in self.critics.iter_mut().zip(&self.targets).zip(CRITICS) {
+            critic.step(&gradients.networks[name])?;
+            target.parameters.blend(&critic.parameters, self.settings.tau)?;
         }
-        if let Some(target) = self.config.target_kl {
-            let excess =
-                f64::from(gradients.vectors[3].to_vec1::<f32>()?[0]) / (target * policy.latent as f64) - 1.0;
+        if let Some(target) = self.settings.target_kl {
+            let excess = gradients.metrics["kl"] / (target * context.policy.latent.size() as f64) - 1.0;
             self.log_alpha =
                 (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
         }
-        self.adam.step(&policy.parameters, &gradients.vectors[0], schedule.adam)
+        context.step_policy(&mut self.adam, gradients)
     }
 
-    fn replay(&mut self) -> Option<&mut Replay> {
+    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
         Some(&mut self.replay)
-    }
-
-    fn save(&self) -> Result<State> {
-        let mut state = State::default();
-        for (index, (critic, target)) in self.critics.iter().zip(&self.targets).enumerate() {
-            state.nest(&format!("critic_{index}"), critic.save()?);
-            state.nest(&format!("target_{index}"), target.parameters.save()?);
-        }
-        state.nest("adam", self.adam.save()?);
-        state.nest("returns", self.returns.save()?);
-        state.nest("replay", self.replay.save()?);
-        state.put_numbers("log_alpha", &[self.log_alpha])?;
-        Ok(state)
-    }
-
-    fn load(&mut self, state: &State) -> Result<()> {
-        for (index, (critic, target)) in self.critics.iter_mut().zip(&self.targets).enumerate() {
-            critic.load(&state.part(&format!("critic_{index}")))?;
-            target.parameters.load(&state.part(&format!("target_{index}")))?;
-        }
-        self.adam.load(&state.part("adam"))?;
-        self.returns.load(&state.part("returns"))?;
-        self.replay.load(&state.part("replay"))?;
-        state.read_numbers("log_alpha", std::slice::from_mut(&mut self.log_alpha))
     }
 }

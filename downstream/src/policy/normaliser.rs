@@ -1,13 +1,12 @@
 //! Running means and deviations of observations.
 
-use anyhow::Result;
-use zpolicy_kernels::State;
+use zpolicy_kernels::stateful;
 
-use crate::team::Team;
+use crate::distributed::ProcessGroup;
 
 /// A column that hardly moves would otherwise have its noise blown up.
 const MIN_DEVIATION: f64 = 0.01;
-/// In deviations.
+/// Values are clipped to this many deviations.
 const CLIP: f32 = 5.0;
 
 pub struct Normaliser {
@@ -22,7 +21,7 @@ impl Normaliser {
         Self { count: 0.0, means: vec![0.0; columns], squares: vec![0.0; columns] }
     }
 
-    /// Welford's update.
+    /// Adds one row by Welford's method.
     pub fn add(&mut self, observation: &[f32]) {
         self.count += 1.0;
         let share = self.count.recip();
@@ -34,8 +33,8 @@ impl Normaliser {
     }
 
     /// Adds every rank's rows, from their sums about the present means.
-    pub fn add_shared<'a>(&mut self, team: &Team, rows: impl Iterator<Item = &'a [f32]>) {
-        if team.size() == 1 {
+    pub fn add_shared<'a>(&mut self, group: &ProcessGroup, rows: impl Iterator<Item = &'a [f32]>) {
+        if group.size() == 1 {
             return rows.for_each(|row| self.add(row));
         }
         let mut sums = vec![0.0; 1 + 2 * self.means.len()];
@@ -46,7 +45,7 @@ impl Normaliser {
                 (sums[0], sums[1]) = (sums[0] + offset, sums[1] + offset * offset);
             }
         }
-        team.sum(&mut sums);
+        group.sum(&mut sums);
         self.count += sums[0];
         for ((sums, mean), squares) in sums[1..].chunks(2).zip(&mut self.means).zip(&mut self.squares) {
             *mean += sums[0] / self.count;
@@ -54,7 +53,7 @@ impl Normaliser {
         }
     }
 
-    /// A function that normalises one observation. Until one was added, it changes nothing.
+    /// Returns a function that normalises one observation. Until one was added, it changes nothing.
     pub fn scaler(&self) -> impl Fn(&mut [f32]) {
         let scale = |squares: &f64| (squares / self.count).sqrt().max(MIN_DEVIATION).recip() as f32;
         let scales: Vec<_> = self.squares.iter().filter(|_| self.count > 0.0).map(scale).collect();
@@ -65,26 +64,14 @@ impl Normaliser {
         }
     }
 
-    /// The first column's root mean square, or 1 until a value was added.
+    /// Returns the first column's root mean square, or 1 until a value was added.
     pub fn size(&self) -> f32 {
         let mean_square = self.means[0].powi(2) + self.squares[0] / self.count;
         if self.count > 0.0 { mean_square.sqrt().max(MIN_DEVIATION) as f32 } else { 1.0 }
     }
-
-    pub fn save(&self) -> Result<State> {
-        let mut state = State::default();
-        state.put_numbers("count", &[self.count])?;
-        state.put_numbers("means", &self.means)?;
-        state.put_numbers("squares", &self.squares)?;
-        Ok(state)
-    }
-
-    pub fn load(&mut self, state: &State) -> Result<()> {
-        state.read_numbers("count", std::slice::from_mut(&mut self.count))?;
-        state.read_numbers("means", &mut self.means)?;
-        state.read_numbers("squares", &mut self.squares)
-    }
 }
+
+stateful!(Normaliser, own => { "count": own.count, "means": own.means[..], "squares": own.squares[..] });
 
 #[cfg(test)]
 mod tests {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use candle_core::{Device, Shape, Tensor, Var};
-use zpolicy_kernels::fused::{self, Activation, ColumnMap, Gaussian, GaussianOutput, LstmState};
+use zpolicy_kernels::fused::{self, Activation, ColumnMap, Gaussian, LstmState, Sample};
 use zpolicy_kernels::{Adam, AdamStep, Parameters, State};
 
 use crate::plain;
@@ -113,7 +113,7 @@ fn gaussian(device: &Device) -> Result<Case> {
     ];
     let of =
         |mean: &Tensor, spread: &Tensor| Gaussian { mean: mean.clone(), spread: spread.clone(), scale: 1.0 };
-    let all = |out: GaussianOutput| vec![out.z, out.log_probability, out.kl];
+    let all = |out: Sample| vec![out.z, out.log_probability, out.kl];
     Ok(Case {
         operation: "gaussian",
         sizes: vec![("rows", shape.0), ("width", shape.1)],
@@ -195,8 +195,8 @@ fn adam(device: &Device) -> Result<Case> {
     const RATE: f64 = 0.01;
     let count = 40_000;
     let (start, gradient) = (wave(count, 1.1, 0.01, device)?, wave(count, 1.2, 1.0, device)?);
-    let (mut parameters, mut state) = (Parameters::new(0, device), State::default());
-    let weights = parameters.create("weights", count, 0.0, 1.0)?;
+    let (parameters, weights) = Parameters::build(0, device, |vb| Ok(vb.get(count, "weights")?))?;
+    let mut state = State::default();
     state.put("weights", &start)?;
     parameters.load(&state)?;
     let (mut optimiser, same_gradient) = (Adam::new(&parameters)?, gradient.clone());

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 // `plain` finds these in its parent.
-use zpolicy_kernels::fused::{Activation, Gaussian, GaussianOutput, LstmState};
+use zpolicy_kernels::fused::{Activation, Gaussian, LstmState, Sample};
 use zpolicy_kernels::{Device, keep_tensor_work_on_calling_thread, open_device, to_host};
 
 use cases::{Case, Form};

@@ -3,7 +3,7 @@
 use candle_core::{Device, Result, Tensor, bail};
 
 use super::expect_shape;
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{Launch, kernel};
 
 /// Where each action finds its pose, and how far its reference may move in one step.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ impl ColumnMap {
 }
 
 /// `poses` is [segments, length, columns], and the references start at `start` [segments, actions].
-/// Returns their changes, [segments, length, actions].
+/// Returns their changes, [segments, length, actions]. No gradient flows through it.
 pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) -> Result<Tensor> {
     let ((segments, length, columns), table) = (poses.dims3()?, map.table.clone());
     let actions = table.dim(1)?;
@@ -33,27 +33,8 @@ pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) ->
         bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
     }
     let (sizes, threads) = ([length, columns, actions], segments * actions);
-    let launch = Launch {
-        kernel: differences(),
-        inputs: &[poses, start, &table],
-        sizes: &sizes,
-        scalars: &[],
-        threads,
-    };
-    let out = launch.output((segments, length, actions))?;
-    with_gradient(out.clone(), [poses, start], move |gradient| {
-        let (inputs, count) = ([&out, gradient, &table], segments * length * columns);
-        let launch = Launch {
-            kernel: differences_backward(),
-            inputs: &inputs,
-            sizes: &sizes,
-            scalars: &[],
-            threads: segments,
-        };
-        let both = launch.output(count + threads)?;
-        let d_poses = both.narrow(0, 0, count)?.reshape((segments, length, columns))?;
-        Ok([Some(d_poses), Some(both.narrow(0, count, threads)?.reshape((segments, actions))?)])
-    })
+    Launch { kernel: differences(), inputs: &[poses, start, &table], sizes: &sizes, scalars: &[], threads }
+        .output((segments, length, actions))
 }
 
 kernel! {
@@ -72,27 +53,6 @@ kernel! {
                 *out = if bound < 0.0 { pose } else { change };
                 // Landing on the pose itself keeps rounding from adding up along the segment.
                 *reference = if change.abs() < bound { pose } else { *reference + change };
-            }
-        }
-    }
-}
-
-kernel! {
-    fn differences_backward(call, out) {
-        let ([changes, gradient, table, ..], [length, columns, actions, _]) = (call.inputs, call.sizes);
-        let rows = changes.len() / actions;
-        let (d_poses, d_references) = out.split_at_mut(rows * columns);
-        for row in (0..rows).rev() {
-            for action in 0..actions {
-                let (k, bound) = (row * actions + action, table[actions + action]);
-                let d_pose = &mut d_poses[row * columns + table[action] as usize];
-                let d_reference = &mut d_references[row / length * actions + action];
-                if bound < 0.0 {
-                    *d_pose += gradient[k];
-                } else if changes[k].abs() < bound {
-                    *d_pose += gradient[k] + *d_reference;
-                    *d_reference = -gradient[k];
-                }
             }
         }
     }

@@ -19,23 +19,24 @@ pub struct Gaussian {
     pub scale: f32,
 }
 
-pub struct GaussianOutput {
+/// A z for each row, with what a loss needs of it.
+pub struct Sample {
     /// [rows, width]. A sample carries its reparameterised gradient.
     pub z: Tensor,
     /// [rows]. z counts as a constant in it, or else the mean would get no gradient.
     pub log_probability: Tensor,
-    /// [rows]
+    /// [rows]: the distribution's KL divergence to the standard one.
     pub kl: Tensor,
 }
 
 impl Gaussian {
     /// `noise` [rows, width] is standard normal, or zero for the mean.
-    pub fn sample(&self, noise: &Tensor) -> Result<GaussianOutput> {
+    pub fn sample(&self, noise: &Tensor) -> Result<Sample> {
         self.run(noise, true)
     }
 
     /// Judges a `z` [rows, width] that was drawn before.
-    pub fn score(&self, z: &Tensor) -> Result<GaussianOutput> {
+    pub fn score(&self, z: &Tensor) -> Result<Sample> {
         self.run(z, false)
     }
 
@@ -57,7 +58,7 @@ impl Gaussian {
         ((middle + low)? + (&self.spread - 20.0)?.relu()?)?.affine(self.scale.into(), VARIANCE_FLOOR.into())
     }
 
-    fn run(&self, given: &Tensor, is_noise: bool) -> Result<GaussianOutput> {
+    fn run(&self, given: &Tensor, is_noise: bool) -> Result<Sample> {
         let (rows, width) = self.mean.dims2()?;
         expect_shape("the spread", &self.spread, (rows, width))?;
         expect_shape("z", given, (rows, width))?;
@@ -79,7 +80,7 @@ impl Gaussian {
             let both = launch.output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;
-        Ok(GaussianOutput {
+        Ok(Sample {
             log_probability: out.narrow(0, 0, rows)?,
             kl: out.narrow(0, rows, rows)?,
             z: out.narrow(0, 2 * rows, rows * width)?.reshape((rows, width))?,

@@ -17,7 +17,7 @@ pub(crate) mod tests;
 use candle_core::{Result, Shape, Tensor, bail};
 
 pub use differences::{ColumnMap, reference_differences};
-pub use gaussian::{Gaussian, GaussianOutput, UNIT_VARIANCE};
+pub use gaussian::{Gaussian, Sample, UNIT_VARIANCE};
 pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
 pub use lstm::{LstmState, lstm};

@@ -2,7 +2,7 @@
 
 use candle_core::{D, Result, Tensor};
 
-use super::{Activation, Gaussian, GaussianOutput, LstmState};
+use super::{Activation, Gaussian, LstmState, Sample};
 
 fn sigmoid(x: &Tensor) -> Result<Tensor> {
     x.affine(0.5, 0.0)?.tanh()?.affine(0.5, 0.5)
@@ -42,7 +42,7 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
     Ok((Tensor::cat(&outputs, 0)?, state))
 }
 
-pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<GaussianOutput> {
+pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<Sample> {
     let Gaussian { mean, spread, scale } = gaussian;
     let variance = softplus(spread)?.affine((*scale).into(), 1e-12)?;
     let z = if is_noise { (mean + (variance.sqrt()? * given)?)? } else { given.clone() };
@@ -50,7 +50,7 @@ pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<G
     let log_probability =
         (misfit + variance.log()?)?.affine(-0.5, -0.5 * std::f64::consts::TAU.ln())?.sum(1)?;
     let kl = ((&variance + mean.sqr()?)? - variance.log()?)?.affine(0.5, -0.5)?.sum(1)?;
-    Ok(GaussianOutput { z, log_probability, kl })
+    Ok(Sample { z, log_probability, kl })
 }
 
 /// The log-probability of the choice, the probability of stopping, and the choice.

@@ -135,7 +135,7 @@ fn gaussian_matches() {
         let inputs =
             [random("mean", (rows, width), scale.sqrt()), spread, random("given", (rows, width), 1.0)];
         let of = |t: &[Tensor]| Gaussian { mean: t[0].clone(), spread: t[1].clone(), scale: 0.7 };
-        let all = |out: GaussianOutput| vec![out.z, out.log_probability, out.kl];
+        let all = |out: Sample| vec![out.z, out.log_probability, out.kl];
         let fused = |t: &[Tensor]| if is_noise { of(t).sample(&t[2]) } else { of(t).score(&t[2]) }.map(all);
         compare("gaussian", &inputs, 2, &fused, &|t| plain::gaussian(&of(t), &t[2], is_noise).map(all));
     }
@@ -176,7 +176,7 @@ fn reference_differences_match() {
         let fused = |t: &[Tensor]| {
             Ok(vec![reference_differences(&t[0], &t[1], &ColumnMap::new(&entries, device())?)?])
         };
-        compare("differences", &inputs, 2, &fused, &|t| {
+        compare("differences", &inputs, 0, &fused, &|t| {
             Ok(vec![plain::reference_differences(&t[0], &t[1], &entries)?])
         });
     }

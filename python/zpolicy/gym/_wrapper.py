@@ -42,12 +42,12 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise _native.Error("the environment's actions must be a Box, and a function needs its z_space")
         self.action_space, self._decoder, self._limits = z_space, decoder, env.action_space
         self._latest: Array = (self._limits.low + self._limits.high) / 2
-        self._width, self._cost, self._follower = self._latest.size, 0.0, None
+        self._width, self._cost, self._stepper = self._latest.size, 0.0, None
         if isinstance(task := env.unwrapped, TaskEnv):
             names = list(columns or task.actions)
-            self._follower = _native.Follower(task._batch.native, skills._native if skills else None, names)
+            self._stepper = _native.SkillStepper(task._batch.native, skills._native if skills else None, names)
             self._task, self._width, self._cost = task, len(names), task._batch.spec["skill_cost"]
-            if absent := self._follower.absent():
+            if absent := self._stepper.absent():
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
         elif skills and skills.observations:
             raise _native.Error(
@@ -61,13 +61,13 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._latest = (self._limits.low + self._limits.high) / 2
-        if self._follower:
-            self._follower.reset()
+        if self._stepper:
+            self._stepper.reset()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         total, steps = -self._cost, 0
-        for control in self._track(self._follower, action) if self._follower else self._replay(action):
+        for control in self._track(self._stepper, action) if self._stepper else self._replay(action):
             observation, reward, terminated, truncated, info = self.env.step(control)
             total, steps, self._latest = total + float(reward), steps + 1, control
             if terminated or truncated:
@@ -87,12 +87,12 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _sensed(self) -> tuple[bytes, bytes]:
         return self._task.pose.tobytes(), self._task.observation.tobytes()
 
-    def _track(self, follower: _native.Follower, z: Any) -> Iterator[Array]:
+    def _track(self, stepper: _native.SkillStepper, z: Any) -> Iterator[Array]:
         if isinstance(self._decoder, Skills):
             chosen = checked(z, "z", self._decoder.latent).tobytes()
-            follower.start_skill(self._decoder._native, chosen, *self._sensed())
+            stepper.start_skill(self._decoder._native, chosen, *self._sensed())
         else:
-            follower.start_poses(self._segment(z).tobytes())
+            stepper.start_poses(self._segment(z).tobytes())
         own = self._task._batch.action_space
-        while (action := follower.act(*self._sensed())) is not None:
+        while (action := stepper.act(*self._sensed())) is not None:
             yield (own.low + own.high) / 2 + unpacked(action, -1).clip(-1, 1) * (own.high - own.low) / 2

@@ -9,7 +9,7 @@ use zpolicy_files::{natural_order, without_folder};
 
 use super::choose::listed;
 use super::intake::{Intake, Keep};
-use super::survey::Origin;
+use super::summary::Origin;
 use super::{DemosConfig, formats, is_builtin};
 
 /// Files read before their results are joined, which bounds the work that an error wastes.

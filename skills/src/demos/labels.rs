@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use super::frame::{Frame, Series};
 use super::intake::Intake;
 use super::outcome::Outcomes;
-use super::survey::Steps;
+use super::summary::Steps;
 use super::{Role, TimeUnit, grippers};
 
 /// Baxter's poses in the published order.

@@ -14,7 +14,7 @@ mod labels;
 mod observations;
 mod outcome;
 mod resample;
-mod survey;
+mod summary;
 #[cfg(test)]
 mod tests;
 
@@ -30,7 +30,7 @@ pub use formats::HUMAN_LIFTS;
 use intake::{Intake, Keep};
 pub use observations::{Matching, array_width};
 pub use outcome::Outcome;
-pub use survey::Summary;
+pub use summary::Summary;
 
 /// How a warning begins that no longer holds once a task has worked the poses out.
 pub const NO_POSES: &str = "it has no poses";
@@ -73,7 +73,7 @@ impl Column {
 }
 
 #[derive(Clone, Debug)]
-pub struct Episode {
+pub struct Demonstration {
     pub name: String,
     /// One for each row. They never fall, but may repeat or step unevenly.
     pub times: Vec<f64>,
@@ -92,7 +92,7 @@ pub struct Demonstrations {
     pub columns: Vec<Column>,
     /// The names of the columns to learn, if the user chose any.
     pub chosen: Vec<String>,
-    pub episodes: Vec<Episode>,
+    pub episodes: Vec<Demonstration>,
     /// The numbers of those that the data set itself keeps for validation.
     pub held_out: Vec<usize>,
     pub warnings: Vec<String>,
@@ -126,7 +126,7 @@ pub fn convert(
     credits.iter().for_each(|credit| intake.credit(credit));
     formats::write_archive(&intake, out)?;
     let mut summary = intake.summary();
-    summary.rows = intake.batch.episodes.iter().map(Episode::rows).collect();
+    summary.rows = intake.batch.episodes.iter().map(Demonstration::rows).collect();
     summary.rate_hz = rate_hz.or(summary.rate_hz);
     Ok(summary)
 }
@@ -156,7 +156,7 @@ impl Demonstrations {
 
     /// The reciprocal of the usual time step. `None` if no episode has two distinct times.
     pub fn rate_hz(&self) -> Option<f64> {
-        let mut steps = survey::Steps::default();
+        let mut steps = summary::Steps::default();
         self.episodes.iter().for_each(|episode| steps.add(&episode.times));
         steps.rate_hz()
     }
@@ -164,7 +164,7 @@ impl Demonstrations {
     /// Rows at `rate_hz` from each episode's first time. Grippers and actions hold their last
     /// value, and other columns are interpolated.
     pub fn resampled(self, rate_hz: f64) -> Result<Self> {
-        let resample = |Episode { name, times, values, outcome }| {
+        let resample = |Demonstration { name, times, values, outcome }| {
             resample::by_clock(
                 name,
                 &times,
@@ -179,7 +179,7 @@ impl Demonstrations {
     }
 }
 
-impl Episode {
+impl Demonstration {
     pub fn rows(&self) -> usize {
         self.times.len()
     }

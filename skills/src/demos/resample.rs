@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use ndarray::Array2;
 
-use super::{Column, Episode, MAX_VALUES, Outcome, Role};
+use super::{Column, Demonstration, MAX_VALUES, Outcome, Role};
 
 /// Seconds. Clocks that add up steps run a rounding error early or late.
 const SLACK: f64 = 1e-6;
@@ -19,9 +19,14 @@ pub fn by_clock(
     columns: &[Column],
     value: impl Fn(usize, usize) -> f32,
     outcome: Outcome,
-) -> Result<Episode> {
+) -> Result<Demonstration> {
     let (Some(first), Some(last)) = (stored.first(), stored.last()) else {
-        return Ok(Episode { name, times: Vec::new(), values: Array2::zeros((0, columns.len())), outcome });
+        return Ok(Demonstration {
+            name,
+            times: Vec::new(),
+            values: Array2::zeros((0, columns.len())),
+            outcome,
+        });
     };
     let rows = ((last - first + SLACK) * rate_hz).floor() + 1.0;
     ensure!(
@@ -44,5 +49,5 @@ pub fn by_clock(
         }
     }
     let outcome = outcome.regrouped(|row| ((stored[row] - first + SLACK) * rate_hz) as usize);
-    Ok(Episode { name, times, values, outcome })
+    Ok(Demonstration { name, times, values, outcome })
 }

@@ -14,7 +14,7 @@ use zpolicy_kernels::{State, to_host};
 
 use crate::demos::Column;
 use crate::model::{Architecture, Imported, Nonlinearity};
-use crate::{DecoderKind, Description, Skills};
+use crate::{Description, Skills};
 use layers::Layer;
 use weights::Weights;
 
@@ -78,7 +78,7 @@ impl Import {
             };
             state.nest(&place, layer.weights.clone());
         }
-        skills.model.parameters.load(&state)?;
+        skills.parameters.load(&state)?;
         Ok((skills, layers.iter().map(Layer::to_string).collect()))
     }
 
@@ -135,7 +135,7 @@ impl Import {
                          (zeros after, as published) or --feed-z every"
                     );
                 };
-                (DecoderKind::Lstm, length, *width, *depth, Imported::Lstm { z_at_every_step })
+                ("lstm", length, *width, *depth, Imported::Lstm { z_at_every_step })
             }
             [trunk @ .., Layer { outputs, .. }] if layers.iter().all(|layer| layer.depth.is_none()) => {
                 let length = self.length.unwrap_or(outputs / columns.max(1));
@@ -151,7 +151,7 @@ impl Import {
                     )?;
                 let hidden: Vec<_> = trunk.iter().map(|layer| layer.outputs).collect();
                 let width = hidden.iter().copied().max().unwrap_or(latent);
-                (DecoderKind::Mlp, length, width, hidden.len().max(1), Imported::Mlp { hidden, nonlinearity })
+                ("mlp", length, width, hidden.len().max(1), Imported::Mlp { hidden, nonlinearity })
             }
             _ => bail!(
                 "an LSTM decoder is one LSTM and then one linear layer, but this is {}. Choose the two with --layers",
@@ -159,15 +159,8 @@ impl Import {
             ),
         };
         Ok(Architecture {
-            conditioned: false,
-            observations: Vec::new(),
-            decoder,
-            length,
-            latent,
-            width,
-            layers: depth,
-            min_length: None,
             imported: Some(imported),
+            ..Architecture::new(decoder, length, latent, width, depth)
         })
     }
 }

@@ -1,48 +1,50 @@
-//! From a segment to a Gaussian over its z.
+//! From a segment to a posterior over its z.
 
 use anyhow::Result;
 use candle_core::Tensor;
-use zpolicy_kernels::fused::{Activation, Gaussian};
-use zpolicy_kernels::{Linear, Mlp, Parameters};
+use candle_nn::{Module, VarBuilder};
+use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Mlp};
 
-use super::{Architecture, pose_at_every_step};
-use crate::segments::Segments;
+use super::{Architecture, Segments, pose_at_every_step};
+
+/// Starting with little noise lets the decoder learn to read z before the KL silences it.
+const QUIET: LinearInit = LinearInit { gain: 1.0, bias: -3.0 };
 
 pub struct Encoder {
     trunk: Mlp,
-    mean: Linear,
-    spread: Linear,
+    head: DistributionHead,
     length: usize,
-    sees_start: bool,
+    reads_context: bool,
 }
 
 impl Encoder {
-    pub fn new(parameters: &mut Parameters, architecture: &Architecture, columns: usize) -> Result<Self> {
-        let (&Architecture { length, latent, width, .. }, sees_start) =
-            (architecture, architecture.sees_start());
-        let inputs = length * columns + if sees_start { architecture.context(columns) + length } else { 0 };
+    pub fn new(
+        architecture: &Architecture,
+        columns: usize,
+        latent: Latent,
+        reads_context: bool,
+        vb: VarBuilder,
+    ) -> Result<Self> {
+        let &Architecture { length, width, .. } = architecture;
+        let inputs =
+            length * columns + if reads_context { architecture.context(columns) + length } else { 0 };
         Ok(Self {
-            trunk: Mlp::new(parameters, "encoder.trunk", &[inputs, width, width], Activation::Relu)?,
-            mean: Linear::new(parameters, "encoder.mean", width, latent)?,
-            // Starting with little noise lets the decoder learn to read z before the KL silences it.
-            spread: Linear::near(parameters, "encoder.variance", (width, latent), -3.0, 1.0)?,
+            trunk: Mlp::new(inputs, &[width; 2], Activation::Relu, vb.pp("trunk"))?,
+            head: DistributionHead::new(width, latent, QUIET, vb)?,
             length,
-            sees_start,
+            reads_context,
         })
     }
 
-    pub fn forward(&self, segments: &Segments) -> Result<Gaussian> {
-        let Segments { poses, before, .. } = segments;
-        let features = if self.sees_start {
-            let changes = (poses - pose_at_every_step(before, poses.dim(1)? / self.length, self.length)?)?;
-            self.trunk.forward(&Tensor::cat(&[&changes, before, &segments.steps_used(1)?], 1)?)?
+    pub fn forward(&self, segments: &Segments) -> Result<Distribution> {
+        let Segments { poses, context, columns, .. } = segments;
+        let inputs = if self.reads_context {
+            let changes = (poses - pose_at_every_step(context, *columns, self.length)?)?;
+            Tensor::cat(&[&changes, context, &segments.steps_used(1)?], 1)?
         } else {
-            self.trunk.forward(poses)?
+            poses.clone()
         };
-        Ok(Gaussian {
-            mean: self.mean.forward(&features)?,
-            spread: self.spread.forward(&features)?,
-            scale: 1.0,
-        })
+        Ok(self.head.forward(&self.trunk.forward(&inputs)?)?)
     }
 }

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, stop_head};
-use zpolicy_kernels::{Linear, Mlp, Parameters, to_host};
+use zpolicy_kernels::{Linear, LinearInit, Mlp, to_host};
 
 use super::Architecture;
 
@@ -16,36 +17,32 @@ pub struct StopHead {
 }
 
 impl StopHead {
-    /// `None` for skills of one length.
-    pub fn new(
-        parameters: &mut Parameters,
-        architecture: &Architecture,
-        columns: usize,
-    ) -> Result<Option<Self>> {
+    /// Returns `None` for skills of one length.
+    pub fn new(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Option<Self>> {
         let &Architecture { length: longest, latent, width, min_length: Some(shortest), .. } = architecture
         else {
             return Ok(None);
         };
         Ok(Some(Self {
             trunk: Mlp::new(
-                parameters,
-                "stop.trunk",
-                &[latent + architecture.context(columns), width],
+                latent + architecture.context(columns),
+                &[width],
                 Activation::Relu,
+                vb.pp("trunk"),
             )?,
-            output: Linear::near(parameters, "stop.output", (width, 2 * longest), 0.0, 0.1)?,
+            output: Linear::with_init(width, 2 * longest, LinearInit::gain(0.1), vb.pp("output"))?,
             shortest,
             longest,
         }))
     }
 
     /// [segments × longest, 2]
-    fn logits(&self, z: &Tensor, before: &Tensor) -> Result<Tensor> {
-        Ok(self.output.forward(&self.trunk.forward(&Tensor::cat(&[z, before], 1)?)?)?.reshape(((), 2))?)
+    fn logits(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
+        Ok(self.output.forward(&self.trunk.forward(&Tensor::cat(&[z, context], 1)?)?)?.reshape(((), 2))?)
     }
 
     /// log p(length | z), as [segments].
-    pub fn log_probability(&self, z: &Tensor, before: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+    pub fn log_probability(&self, z: &Tensor, context: &Tensor, lengths: &[usize]) -> Result<Tensor> {
         let per_step = |value: &dyn Fn(usize, usize) -> f32| {
             let cells =
                 lengths.iter().flat_map(|&length| (1..=self.longest).map(move |step| value(step, length)));
@@ -55,12 +52,12 @@ impl StopHead {
         let is_free = per_step(&|step, length| {
             f32::from(step >= self.shortest && step <= length.min(self.longest - 1))
         })?;
-        let choices = stop_head(&self.logits(z, before)?, &replayed)?.log_probability;
+        let choices = stop_head(&self.logits(z, context)?, &replayed)?.log_probability;
         Ok((choices * is_free)?.reshape(((), self.longest))?.sum(1)?)
     }
 
     /// For each segment, the first step by which it has more likely stopped than not.
-    pub fn lengths(&self, z: &Tensor, before: &Tensor) -> Result<Vec<usize>> {
+    pub fn lengths(&self, z: &Tensor, context: &Tensor) -> Result<Vec<usize>> {
         let length = |logits: &[f32]| {
             let mut going_on = 1.0;
             let has_stopped = |&step: &usize| {
@@ -69,6 +66,6 @@ impl StopHead {
             };
             (self.shortest..self.longest).find(has_stopped).unwrap_or(self.longest)
         };
-        Ok(to_host(&self.logits(z, before)?)?.chunks(2 * self.longest).map(length).collect())
+        Ok(to_host(&self.logits(z, context)?)?.chunks(2 * self.longest).map(length).collect())
     }
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use ndarray::{Array1, Array2, Axis};
 use zpolicy_kernels::{Stream, sha256_of_parts};
 
-use crate::demos::{Column, Demonstrations, Episode};
-use crate::segments::Poses;
+use crate::demos::{Column, Demonstration, Demonstrations};
+use crate::model::Poses;
 use crate::{SkillsConfig, Source};
 
 /// With fewer episodes than this, a source holds out a stretch of each and not whole episodes.
@@ -49,7 +49,9 @@ impl Corpus {
         let columns = first.learned_columns();
         ensure!(!columns.is_empty(), "{} has no poses or actions to learn. Set demos.columns", first.source);
         let (mut poses, length) = (Array2::zeros((0, columns.len())), config.length);
-        poses.reserve_rows(sources.iter().flat_map(|source| &source.episodes).map(Episode::rows).sum())?;
+        poses.reserve_rows(
+            sources.iter().flat_map(|source| &source.episodes).map(Demonstration::rows).sum(),
+        )?;
         let (mut training, mut held_out, mut described, mut too_short) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
         for (index, source) in sources.iter().enumerate() {
@@ -176,7 +178,7 @@ pub(crate) mod tests {
 
     /// Two joints that swing at a phase of the episode's own.
     pub fn swings(episodes: usize, rows: usize) -> Demonstrations {
-        let episode = |index: usize| Episode {
+        let episode = |index: usize| Demonstration {
             name: format!("demo_{index}"),
             times: (0..rows).map(|row| row as f64 / 10.0).collect(),
             values: Array2::from_shape_fn((rows, 2), |(row, joint)| {

@@ -42,8 +42,8 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
         for starts in starts.chunks(SEGMENTS_AT_ONCE) {
             let spans: Vec<_> = starts.iter().map(|&start| start..start + length).collect();
             let segments = corpus.poses.cut(&spans, length, skills.device())?;
-            let z = skills.model.encoder()?.forward(&segments)?.mean;
-            let errors = to_host(&(skills.model.decoder.forward(&z, &segments.before)? - segments.poses)?)?;
+            let z = skills.model.encode(&segments)?.mode()?;
+            let errors = to_host(&(skills.model.decode(&z, &segments.context)? - segments.poses)?)?;
             for (cell, error) in errors.into_iter().enumerate() {
                 squares[cell % width] += f64::from(error * corpus.scale[cell % width]).powi(2);
             }

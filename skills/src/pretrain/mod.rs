@@ -10,17 +10,15 @@ mod spans;
 pub(crate) mod tests;
 
 use std::f64::consts::PI;
-use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
-use zpolicy_kernels::fused::mean_squared_error;
 use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream};
 
+use crate::decoders::find_decoder;
 use crate::demos::Demonstrations;
-use crate::model::Architecture;
-use crate::segments::Poses;
-use crate::{Condition, DecoderKind, Description, Skills, SkillsConfig, StretchReader};
+use crate::model::{Architecture, SegmentBatch};
+use crate::{Condition, Description, Skills, SkillsConfig, StretchReader};
 use corpus::Corpus;
 pub(crate) use errors::moving_columns;
 use observations::Observations;
@@ -28,9 +26,6 @@ use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.
 const KEPT_ROWS: usize = 1000;
-/// In each column's deviations: how far, at most, a closed-loop decoder is pushed off the
-/// demonstration in training. It learns to come back, and to read z and not just go on.
-const DISTURBANCE: f32 = 0.6;
 /// What `skills.jitter=auto` is for commanded targets.
 const TARGET_JITTER: f32 = 0.1;
 
@@ -50,8 +45,8 @@ type AfterStep<'a> = &'a mut dyn FnMut() -> Result<()>;
 /// Returns the skills and warnings.
 pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec<String>)> {
     let &Pretraining { sources, rate_hz, typical_steps, config, seed, device } = job;
-    let &SkillsConfig { decoder, length, latent, width, layers, min_length, .. } = config;
-    ensure!(decoder != DecoderKind::None, "skills.decoder=none has nothing to pretrain. Choose a decoder");
+    let &SkillsConfig { length, latent, width, layers, min_length, .. } = config;
+    ensure!(!config.is_flat(), "skills.decoder=none has nothing to pretrain. Choose a decoder");
     ensure!(
         min_length.is_none_or(|shortest| 2 * shortest <= length),
         "skills.min_length may be at most half of skills.length, so that any demonstration can be cut. Lower it to {}",
@@ -73,7 +68,8 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
             min_length,
             conditioned,
             observations,
-            ..Architecture::new(decoder, length, latent, width, layers)
+            settings: config.own.only(find_decoder(&config.decoder)?.settings),
+            ..Architecture::new(&config.decoder, length, latent, width, layers)
         },
         observation_mean,
         observation_scale,
@@ -95,9 +91,18 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
     let mut skills = Skills::new(description, seed, device)?;
     let mut spans = Spans::new(&corpus, config, seed);
     let mut stream = Stream::new(seed, "pretraining", 0);
-    descend(&skills.model.parameters, config.steps, config.learning_rate, after_step, |step| {
+    descend(&skills.parameters, config.steps, config.learning_rate, after_step, |step| {
         let (drawn, found) = spans.draw(&skills, step, &mut stream)?;
-        loss(&skills, &corpus.poses, &drawn, found, jitter, &mut stream)
+        let mut segments = corpus.poses.cut(&drawn, length, device)?;
+        if jitter > 0.0 {
+            let noise = stream.noise(segments.context.shape(), device)?;
+            segments.context = (&segments.context + (noise * f64::from(jitter))?)?;
+        }
+        let kl_weight = skills.description.kl_weight;
+        skills.model.loss(
+            &SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found, kl_weight },
+            &mut stream,
+        )
     })?;
     errors::measure(&mut skills, &corpus)?;
     if config.prior_steps > 0 {
@@ -142,52 +147,6 @@ fn descend(
         after_step()?;
     }
     Ok(())
-}
-
-/// The negative evidence lower bound, scaled so that its first term is a mean squared error. Only
-/// the first `found` segments end where a skill was found to end, so only they teach the stop.
-fn loss(
-    skills: &Skills,
-    all: &Poses,
-    spans: &[Range<usize>],
-    found: usize,
-    jitter: f32,
-    stream: &mut Stream,
-) -> Result<Tensor> {
-    let (model, Description { architecture, columns, kl_weight, .. }) = (&skills.model, &skills.description);
-    let (device, length) = (skills.device(), architecture.length);
-    let mut segments = all.cut(spans, length, device)?;
-    if jitter > 0.0 {
-        let noise =
-            Tensor::from_vec(stream.normals(segments.before.elem_count()), segments.before.shape(), device)?;
-        segments.before = (&segments.before + (noise * f64::from(jitter))?)?;
-    }
-    let (poses, before, lengths) = (&segments.poses, &segments.before, &segments.lengths);
-    let (count, latent) = (lengths.len(), architecture.latent);
-    let noise = Tensor::from_vec(stream.normals(count * latent), (count, latent), device)?;
-    let posterior = model.encoder()?.forward(&segments)?.sample(&noise)?;
-
-    let decoded = if architecture.decoder == DecoderKind::ClosedLoop {
-        let seen = all.seen(spans, length, device)?;
-        let mut pushes = stream.normals(seen.elem_count());
-        for row in pushes.chunks_mut(architecture.context(columns.len())) {
-            let size = DISTURBANCE * stream.uniform();
-            row.iter_mut().for_each(|push| *push *= size);
-        }
-        let seen = (&seen + Tensor::from_vec(pushes, seen.shape(), device)?)?;
-        model.decoder.forward_seeing(&posterior.z, before, &seen)?
-    } else {
-        model.decoder.forward(&posterior.z, before)?
-    };
-    let (mut error, mut nats) = (mean_squared_error(&decoded, poses)?, posterior.kl.mean_all()?);
-    if let Some(stop) = &model.stop {
-        let used = segments.steps_used(columns.len())?;
-        error = mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?;
-        let ends = stop.log_probability(&posterior.z, before, lengths)?;
-        let is_found = Tensor::from_iter((0..count).map(|index| f32::from(index < found)), device)?;
-        nats = (nats - (ends * is_found)?.mean_all()?)?;
-    }
-    Ok((error + (nats * (kl_weight / latent as f64))?)?)
 }
 
 /// Takes stretches from each source in turn.

@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis};
 
 use super::corpus::Corpus;
 use crate::StretchReader;
-use crate::demos::{Demonstrations, Episode, Role};
+use crate::demos::{Demonstration, Demonstrations, Role};
 
 const MIN_SCALE: f32 = 0.01;
 const SAMPLE_ROWS: usize = 4096;
@@ -13,7 +13,7 @@ const SAMPLE_ROWS: usize = 4096;
 pub struct Observations<'a> {
     pub names: Vec<String>,
     /// Each episode's first row, the episode and its source's number.
-    episodes: Vec<(usize, &'a Episode, usize)>,
+    episodes: Vec<(usize, &'a Demonstration, usize)>,
     /// For each source that has the columns.
     readers: Vec<Option<StretchReader>>,
 }

@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use zpolicy_kernels::Stream;
-use zpolicy_kernels::fused::Gaussian;
+use zpolicy_kernels::{Distribution, Stream};
 
 use super::corpus::{Corpus, starts_in};
 use super::observations::{Observations, evenly};
 use super::{AfterStep, Pretraining, descend};
 use crate::Skills;
 use crate::demos::Role;
-use crate::prior::{Prior, PriorDescription};
+use crate::pretrained::{Prior, PriorDescription};
 
 /// One row in this many is trained without its observation.
 const BLIND_ONE_IN: usize = 8;
@@ -36,14 +35,14 @@ pub fn train(
         held_out_kl: None,
         held_out_kl_to_standard: None,
     };
-    let prior = Prior::new(&skills.description, &description, job.seed, job.device)?;
-    let posterior = |spans: &[Range<usize>]| -> Result<Gaussian> {
-        Ok(skills.model.encoder()?.forward(&corpus.poses.cut(spans, length, job.device)?)?.detach())
+    let prior = Prior::new(&skills.description, &description, skills.latent(), job.seed, job.device)?;
+    let posterior = |spans: &[Range<usize>]| -> Result<Distribution> {
+        Ok(skills.model.encode(&corpus.poses.cut(spans, length, job.device)?)?.detach())
     };
     // Where skills are plain actions, the pose is the last action. A prior that could read it would
     // learn to repeat it and overlook the observation, so it is shown another segment's.
-    let could_copy = !skills.description.architecture.sees_start()
-        && corpus.columns.iter().all(|column| column.role == Role::Action);
+    let could_copy =
+        !skills.model.reads_context() && corpus.columns.iter().all(|column| column.role == Role::Action);
     let inputs = |spans: &[Range<usize>], is_blind: fn(usize) -> bool| {
         let mut inputs = Vec::new();
         for (index, span) in spans.iter().enumerate() {
@@ -59,7 +58,7 @@ pub fn train(
     let mut stream = Stream::new(job.seed, "prior", 0);
     descend(&prior.parameters, job.config.prior_steps, LEARNING_RATE, after_step, |_| {
         let span = |index: usize| {
-            // Every episode passes through its first situation, which is one row in a long recording.
+            // Every episode passes through its first state, which is one row in a long recording.
             let start = match index % 16 {
                 0 => corpus.training[stream.below(corpus.training.len())].start,
                 _ if found.is_empty() => corpus.starts[stream.below(corpus.starts.len())],
@@ -79,7 +78,7 @@ pub fn train(
     if !held_out.is_empty() {
         let (posterior, guess) =
             (posterior(&held_out)?, prior.forward(inputs(&held_out, |_| false), held_out.len())?);
-        let [own, standard] = [posterior.divergence_from(&guess)?, posterior.score(&posterior.mean)?.kl]
+        let [own, standard] = [posterior.divergence_from(&guess)?, posterior.score(&posterior.mode()?)?.kl]
             .map(|nats| nats.mean_all()?.to_scalar::<f32>().map(f64::from));
         (description.held_out_kl, description.held_out_kl_to_standard) = (Some(own?), Some(standard?));
     }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use zpolicy_kernels::Stream;
 
 use super::corpus::Corpus;
-use crate::boundaries::Lattice;
+use crate::pretrained::Lattice;
 use crate::{Skills, SkillsConfig};
 
 /// The share of the steps that come before the first cut.

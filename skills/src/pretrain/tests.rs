@@ -6,11 +6,11 @@ use zpolicy_kernels::to_host;
 pub use super::corpus::tests::swings;
 use super::*;
 use crate::SKILLS_FORMAT;
-use crate::demos::{Column, Episode, Role};
+use crate::demos::{Column, Demonstration, Role};
 
-fn small(decoder: DecoderKind, steps: usize) -> SkillsConfig {
+fn small(decoder: &str, steps: usize) -> SkillsConfig {
     let sizes = SkillsConfig { latent: 3, width: 32, batch: 32, learning_rate: 0.01, ..Default::default() };
-    SkillsConfig { decoder, steps, prior_steps: steps, ..sizes }
+    SkillsConfig { decoder: decoder.into(), steps, prior_steps: steps, ..sizes }
 }
 
 fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skills {
@@ -27,7 +27,7 @@ fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skill
 
 #[test]
 fn every_decoder_learns_with_every_weight_and_survives_its_file() {
-    let decoders = [DecoderKind::Mlp, DecoderKind::Lstm, DecoderKind::ClosedLoop, DecoderKind::Dmp];
+    let decoders = ["mlp", "lstm", "closed-loop", "dmp"];
     for (decoder, min_length) in
         decoders.into_iter().flat_map(|decoder| [(decoder, None), (decoder, Some(5))])
     {
@@ -36,7 +36,7 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
         });
         let [from, to] = [&before, &after].map(|skills| skills.description.sources[0].moving_error.unwrap());
         assert!(from > 0.5 && to < 0.1, "{decoder:?}, {min_length:?}: {from} to {to}");
-        for ((name, old), (_, new)) in before.model.parameters.iter().zip(after.model.parameters.iter()) {
+        for ((name, old), (_, new)) in before.parameters.iter().zip(after.parameters.iter()) {
             assert_ne!(to_host(old).unwrap(), to_host(new).unwrap(), "{name} got no gradient");
         }
 
@@ -48,7 +48,7 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
             let held_out = &skills.held_out()[0];
             (
                 skills.reconstruct(held_out).unwrap().poses,
-                to_host(&skills.prior(&held_out.poses, None).unwrap().mean).unwrap(),
+                to_host(&skills.prior(&held_out.poses, None).unwrap().mode().unwrap()).unwrap(),
             )
         };
         assert_eq!((outputs(&read), &read.description), (outputs(&after), &after.description));
@@ -63,7 +63,7 @@ fn still_joints_do_not_flatter_the_error_and_pca_is_exact_on_a_plane() {
     for (index, episode) in source.episodes.iter_mut().enumerate() {
         episode.values.push_column(ndarray::Array1::from_elem(40, 0.001 * index as f32).view()).unwrap();
     }
-    let errors = &pretrained(source, &small(DecoderKind::Mlp, 0), 0).description.sources[0];
+    let errors = &pretrained(source, &small("mlp", 0), 0).description.sources[0];
     let ratio = errors.moving_error.unwrap() / errors.held_out_error_rad.unwrap();
     assert!(errors.moving_columns == 2 && (ratio - 1.5f64.sqrt()).abs() < 0.01, "{errors:?}");
     assert!(errors.pca_error.unwrap() < 1e-5, "{errors:?}");
@@ -71,13 +71,13 @@ fn still_joints_do_not_flatter_the_error_and_pca_is_exact_on_a_plane() {
 
 #[test]
 fn a_closed_loop_decoder_comes_back_to_its_path() {
-    let skills = pretrained(swings(20, 40), &small(DecoderKind::ClosedLoop, 800), 0);
-    let (path, feedback) = (&skills.held_out()[0].poses, skills.feedback().unwrap().unwrap());
+    let skills = pretrained(swings(20, 40), &small("closed-loop", 800), 0);
+    let (path, feedback) = (&skills.held_out()[0].poses, skills.closed_loop().unwrap().unwrap());
     let z = to_host(&skills.encode(&path[2..22], &path[..2]).unwrap()).unwrap();
     let end = |push: f32| {
         let step = |pose: Vec<f32>, step| {
             let pose: Vec<_> = pose.iter().map(|value| value + if step == 3 { push } else { 0.0 }).collect();
-            feedback.next(&z, &pose, step).unwrap()
+            feedback.next_pose(&z, &pose, step).unwrap()
         };
         (0..10).fold(path[..2].to_vec(), step)
     };
@@ -94,7 +94,7 @@ fn the_prior_reads_the_observation_and_does_without_it() {
         episode.values =
             Array2::from_shape_fn((20, 2), |(row, column)| way * [0.1 * row as f32 - 1.0, 1.0][column]);
     }
-    let skills = pretrained(source, &small(DecoderKind::Mlp, 600), 0);
+    let skills = pretrained(source, &small("mlp", 600), 0);
     let last_pose = |way: Option<&[f32]>| {
         let prior = skills.prior(&[0.0], way).unwrap();
         to_host(&skills.decode(&prior.mean, &[0.0]).unwrap().poses).unwrap()[9]
@@ -128,7 +128,7 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
         let rows = ends.pop().unwrap();
         let (times, values) =
             ((0..rows).map(|row| row as f64 / 10.0).collect(), Array2::from_shape_vec((rows, 4), values));
-        source.episodes.push(Episode {
+        source.episodes.push(Demonstration {
             name: format!("demo_{index}"),
             times,
             values: values.unwrap(),
@@ -191,7 +191,7 @@ fn commanded() -> Demonstrations {
         };
         let (times, values) =
             ((0..30).map(|row| f64::from(row) / 10.0).collect(), Array2::from_shape_fn((30, 3), value));
-        Episode { name: format!("demo_{index}"), times, values, outcome: Default::default() }
+        Demonstration { name: format!("demo_{index}"), times, values, outcome: Default::default() }
     };
     Demonstrations {
         columns: vec![
@@ -206,7 +206,7 @@ fn commanded() -> Demonstrations {
 
 #[test]
 fn every_decoder_can_read_the_observation_and_writes_targets_from_the_measured_pose() {
-    for decoder in [DecoderKind::Mlp, DecoderKind::Lstm, DecoderKind::Dmp, DecoderKind::ClosedLoop] {
+    for decoder in ["mlp", "lstm", "dmp", "closed-loop"] {
         let config =
             SkillsConfig { condition: Some(Condition::Observation), kl_weight: 1.0, ..small(decoder, 400) };
         let trained = pretrained(commanded(), &config, 0);
@@ -215,7 +215,7 @@ fn every_decoder_can_read_the_observation_and_writes_targets_from_the_measured_p
         for sign in [-1.0, 1.0] {
             let targets = to_host(&skills.decode(&z, &[0.0, sign]).unwrap().poses).unwrap();
             // A spring starts at rest, so it takes some steps to get ahead of the pose.
-            let early = targets[if decoder == DecoderKind::Dmp { 3 } else { 0 }];
+            let early = targets[if decoder == "dmp" { 3 } else { 0 }];
             assert!((0.25..0.8).contains(&(sign * early)), "{decoder:?}: {targets:?}");
         }
         let kept = &skills.held_out()[0];

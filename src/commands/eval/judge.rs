@@ -11,10 +11,10 @@ use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, write_video};
 use zpolicy_sim::{Origin, Physics};
 
-use crate::actor::Actor;
+use crate::commands::actor::Actor;
 use crate::config::Layer;
-use crate::console::{Log, outcome_with_interval, percent};
-use crate::film::{DEFAULT_SIZE, Film};
+use crate::process::console::{Log, outcome_with_interval, percent};
+use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::names_in;
 
 #[derive(Serialize)]
@@ -100,7 +100,7 @@ impl Judge {
         let (eval, task) = (&actor.config.eval, &actor.task);
         let mut recorder =
             self.record.as_ref().map(|_| Recorder::new(task, eval.episodes, "--episodes")).transpose()?;
-        let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent());
+        let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent()?);
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());
         let mut rows = "episode,success,return,skills_used,env_steps,ending,score\n".to_owned();
@@ -139,7 +139,7 @@ impl Judge {
             imagined_steps: agent.imagined_steps(),
             task: task.spec().name.clone(),
             split: eval.split().name(),
-            physics: (!task.is_outside()).then_some(task.config().physics),
+            physics: task.can().model.then_some(task.config().physics),
             agent: actor.name(),
             checkpoint: checkpoint.map(|(path, _)| path.display().to_string()),
             trained_episodes: checkpoint.map(|(_, counters)| counters.episodes),

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::Device;
 
 use super::output::Replacing;
-use crate::actor::{Actor, ActorArguments, Request};
-use crate::console::{Log, report};
-use crate::machine::Machine;
+use crate::commands::actor::{Actor, ActorArguments, Request};
+use crate::commands::machine::Machine;
+use crate::process::console::{Log, report};
 use crate::run::{RunFolder, Watcher, find_checkpoint};
 use judge::{Judge, Verdict};
 
@@ -113,7 +113,7 @@ fn follow(
         let verdict = judge.judge(&actor, Some((&folder.checkpoint_path(count), counters)))?;
         judge.chart(&verdict)?;
         if arguments.json {
-            crate::console::note(&verdict.line())
+            crate::process::console::note(&verdict.line())
         } else {
             report(false, &Default::default(), &verdict.line())?
         }

@@ -5,7 +5,7 @@ use std::slice::from_ref;
 
 use zpolicy_plots::{Ink, Mark, Plot, Section};
 use zpolicy_skills::demos::Role;
-use zpolicy_skills::{Description, Rebuilt, SWEEP, Survey};
+use zpolicy_skills::{Description, Rebuilt, SWEEP, SkillDiagnostics};
 
 const COLUMNS_DRAWN: usize = 4;
 const LATENTS_SWEPT: usize = 8;
@@ -17,7 +17,7 @@ const TIME: &str = "Time (s)";
 
 pub struct Figure<'a> {
     pub skills: &'a Description,
-    pub survey: &'a Survey,
+    pub diagnostics: &'a SkillDiagnostics,
     /// What the stretches are, such as "held-out data".
     pub data: &'a str,
 }
@@ -38,13 +38,13 @@ fn extremes(count: usize, names: [&str; 3]) -> Vec<(usize, &str)> {
 
 impl Figure<'_> {
     pub fn sections(&self) -> Vec<Section> {
-        let first = if self.survey.rebuilt.is_empty() { self.draws() } else { self.reconstructions() };
+        let first = if self.diagnostics.rebuilt.is_empty() { self.draws() } else { self.reconstructions() };
         vec![first, self.latent_space(), self.sweeps()]
     }
 
     /// Each column that is drawn, after its colour.
     fn drawn_columns(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.survey.moving.iter().copied().take(COLUMNS_DRAWN).enumerate()
+        self.diagnostics.moving.iter().copied().take(COLUMNS_DRAWN).enumerate()
     }
 
     fn column_legend(&self) -> Vec<(String, Ink)> {
@@ -69,7 +69,7 @@ impl Figure<'_> {
     }
 
     fn reconstructions(&self) -> Section {
-        let (survey, stretches) = (self.survey, &self.survey.rebuilt);
+        let (diagnostics, stretches) = (self.diagnostics, &self.diagnostics.rebuilt);
         let plot = |(index, rank): (usize, &str)| {
             let stretch @ Rebuilt { truth, decoded, spans, .. } = &stretches[index];
             let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
@@ -83,7 +83,7 @@ impl Figure<'_> {
                     spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
                 marks.extend(skills.map(|skill| (self.line(skill), Ink::Series(colour))));
             }
-            let error = survey.error(from_ref(stretch), |_| true);
+            let error = diagnostics.error(from_ref(stretch), |_| true);
             self.pose_plot(format!("{rank}: {error:.3}{}", unit(self.skills)), marks)
         };
         let plots: Vec<_> =
@@ -103,7 +103,7 @@ impl Figure<'_> {
     }
 
     fn draws(&self) -> Section {
-        let draws = &self.survey.latents.draws;
+        let draws = &self.diagnostics.latents.draws;
         let plot = |(index, rank): (usize, &str)| {
             let line =
                 |(colour, column)| (self.line(self.column(&draws[index], column)), Ink::Series(colour));
@@ -118,7 +118,7 @@ impl Figure<'_> {
     }
 
     fn latent_space(&self) -> Section {
-        let (latents, has_data) = (&self.survey.latents, !self.survey.rebuilt.is_empty());
+        let (latents, has_data) = (&self.diagnostics.latents, !self.diagnostics.rebuilt.is_empty());
         let (across, up) = (latents.sweeps[0].latent, latents.sweeps.get(1).map(|sweep| sweep.latent));
         let dot = |(z, rank): &(Vec<f32>, f32)| {
             let point = (z[across].into(), up.map_or(*rank, |up| z[up]).into());
@@ -153,10 +153,11 @@ impl Figure<'_> {
 
     /// The lengths of the skills, or if they have one length, the error along them.
     fn steps(&self) -> Plot {
-        let (survey, architecture) = (self.survey, &self.skills.architecture);
+        let (diagnostics, architecture) = (self.diagnostics, &self.skills.architecture);
         let Some(shortest) = architecture.min_length else {
-            let error =
-                |step: usize| ((step + 1) as f64, survey.error(&survey.rebuilt, |other| other == step));
+            let error = |step: usize| {
+                ((step + 1) as f64, diagnostics.error(&diagnostics.rebuilt, |other| other == step))
+            };
             let label = if unit(self.skills).is_empty() { "Error" } else { "Error (rad)" };
             return bars(
                 "Error along a skill",
@@ -167,7 +168,7 @@ impl Figure<'_> {
         };
         let mut counts: BTreeMap<_, _> =
             (shortest..=architecture.length).map(|length| (length, 0.0)).collect();
-        for span in survey.rebuilt.iter().flat_map(|stretch| &stretch.spans) {
+        for span in diagnostics.rebuilt.iter().flat_map(|stretch| &stretch.spans) {
             *counts.entry(span.len()).or_default() += 1.0;
         }
         let counts = counts.into_iter().map(|(length, count)| (length as f64, count));
@@ -175,7 +176,7 @@ impl Figure<'_> {
     }
 
     fn sweeps(&self) -> Section {
-        let sweeps = &self.survey.latents.sweeps;
+        let sweeps = &self.diagnostics.latents.sweeps;
         let plots = sweeps.iter().take(LATENTS_SWEPT).map(|sweep| {
             let lines = sweep.paths.iter().map(|path| self.line(path.iter().copied().enumerate()));
             Plot {

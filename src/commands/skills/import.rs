@@ -10,7 +10,7 @@ use zpolicy_skills::demos::{Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
 
 use crate::commands::output::Replacing;
-use crate::console::report;
+use crate::process::console::report;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,9 +1,9 @@
 //! `zpolicy skills`
 
-mod audition;
 mod figure;
 mod import;
 mod pretrain;
+mod prior_evaluation;
 mod show;
 
 use anyhow::Result;

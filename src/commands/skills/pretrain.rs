@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
+use crate::commands::machine::Machine;
 use crate::commands::{output::Replacing, paths_and_settings};
 use crate::config::{Config, Layer, preset_or_file};
-use crate::console::{Log, report};
-use crate::machine::Machine;
-use crate::pretraining::{describe_source, gather, pretrain_skills};
-use crate::signals::StopRequest;
+use crate::process::console::{Log, report};
+use crate::process::signals::StopRequest;
+use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,16 +7,16 @@ use serde_json::json;
 use zpolicy_downstream::gather_demonstrations;
 use zpolicy_plots::{check_chart_path, check_video, write_chart};
 use zpolicy_skills::demos::{self, Demonstrations};
-use zpolicy_skills::{Condition, Description, Skills, SkillsConfig, Space, Survey};
+use zpolicy_skills::{Condition, Description, SkillDiagnostics, Skills, SkillsConfig, Space};
 
-use super::audition::{Audition, FILM_SIZE};
 use super::figure::{Figure, unit};
+use super::prior_evaluation::{FILM_SIZE, PriorEvaluation};
+use crate::commands::machine::Machine;
 use crate::commands::output::{Replacing, redrawable};
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::console::{Log, report};
-use crate::machine::Machine;
-use crate::pretraining::describe_source;
+use crate::process::console::{Log, report};
+use crate::run::pretraining::describe_source;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -61,15 +61,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let description = skills.description.clone();
     let sources = load(&paths, &description, &config, &mut log)?;
     let cannot_show = || format!("cannot show {}", arguments.file.display());
-    let survey = Survey::new(&skills, &sources, config.seed).with_context(cannot_show)?;
-    let audition = has_task.then(|| Audition::new(skills, &chosen)).transpose().with_context(cannot_show)?;
+    let diagnostics = SkillDiagnostics::new(&skills, &sources, config.seed).with_context(cannot_show)?;
+    let evaluation =
+        has_task.then(|| PriorEvaluation::new(skills, &chosen)).transpose().with_context(cannot_show)?;
     let data = if sources.is_empty() { "held-out data" } else { "the given demonstrations" };
-    write_chart(out, Figure { skills: &description, survey: &survey, data }.sections())?;
+    write_chart(out, Figure { skills: &description, diagnostics: &diagnostics, data }.sections())?;
     redrawable(out);
 
     let mut lines: Vec<_> = description.sources.iter().map(describe_source).collect();
-    let (stretches, sweeps) = (&survey.rebuilt, &survey.latents.sweeps);
-    let error = (!stretches.is_empty()).then(|| survey.error(stretches, |_| true));
+    let (stretches, sweeps) = (&diagnostics.rebuilt, &diagnostics.latents.sweeps);
+    let error = (!stretches.is_empty()).then(|| diagnostics.error(stretches, |_| true));
     let lengths: Vec<_> =
         stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
     lines.push(match error {
@@ -77,7 +78,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             "{data}, cut into {} skills: error {error:.4}{} on {} moving columns",
             lengths.len(),
             unit(&description),
-            survey.moving.len()
+            diagnostics.moving.len()
         ),
         None if description.architecture.imported.is_some() => {
             "an imported decoder has no encoder, so skills are drawn from N(0, I)".to_owned()
@@ -91,12 +92,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "out": out, "video": video, "sources": description.sources, "error": error,
         "skill_lengths": lengths, "used_latents": used, "performance": null,
     });
-    if let Some((audition, video)) = audition.zip(video.as_ref()) {
-        audition.warnings().iter().for_each(|warning| log.warn(warning));
-        let scores = audition.score()?;
+    if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
+        evaluation.warnings().iter().for_each(|warning| log.warn(warning));
+        let scores = evaluation.score()?;
         lines.extend(scores.lines());
-        if audition.can_film() {
-            audition.film(video)?;
+        if evaluation.can_film() {
+            evaluation.film(video)?;
             redrawable(video);
             lines.push(format!("wrote {}", video.display()));
         } else {

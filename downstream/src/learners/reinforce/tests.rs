@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use candle_core::Device;
+use zpolicy_kernels::State;
 use zpolicy_sim::{Task, TaskConfig};
 use zpolicy_skills::demos::{self, HUMAN_LIFTS};
-use zpolicy_skills::{Link, MotionPlanner, Pretraining, Skills, SkillsConfig, Space, Tracker, pretrain};
+use zpolicy_skills::{FiniteDifferences, Link, Pretraining, Skills, SkillsConfig, Space, Tracker, pretrain};
 
 use super::*;
-use crate::PolicyConfig;
 use crate::episode::tests::with_rewards;
-use crate::episode::{Batch, Choice, Episode, Segment, Situation};
-use crate::learners::Discount;
+use crate::episode::{Batch, Choice, Episode, Observation, Segment};
+use crate::execution::{PoseSpace, inputs};
 use crate::learners::pytorch::assert_close;
-use crate::pose_space::{PoseSpace, inputs};
+use crate::policy::{ObservationSpace, PolicyConfig};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
@@ -64,21 +64,21 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let robot = PoseSpace::new(&task, Space::Joints).unwrap().columns;
     let link = Link::new(&skills.description.columns, &robot, "Baxter", &[]).unwrap();
     let tracker = Tracker::new(inputs(task.spec()), 10.0, &skills_config);
-    let planner = MotionPlanner::new(&link, &tracker, &Device::Cpu).unwrap();
+    let differences = FiniteDifferences::new(&link, &tracker, &Device::Cpu).unwrap();
     let policy_config = PolicyConfig { variable_nseg: true, ..preset("policy") };
-    let mut policy = ZPolicy::new(&policy_config, 85, skills_config.latent, 0, &Device::Cpu).unwrap();
+    let space = ObservationSpace { vector: 85, ..Default::default() };
+    let mut policy = ZPolicy::new(&policy_config, &space, skills.latent(), 0, &Device::Cpu).unwrap();
     let (mut weights, schedule) = (policy.parameters.save().unwrap(), config.schedule(0));
     assert_eq!(schedule.adam.learning_rate, config.schedule(u64::MAX).adam.learning_rate);
     fill(&mut weights, "");
     policy.parameters.load(&weights).unwrap();
     policy.exploration = schedule.exploration as f32;
 
-    let (mut memory, mut reference) = (policy.blank_memory(1).unwrap(), [0.0; 16]);
+    let (mut memory, mut reference) = (policy.initial_memory(1).unwrap(), [0.0; 16]);
     let (mut found, mut segments) = (HashMap::<&str, Vec<f32>>::new(), Vec::new());
     for (skill, observation) in expected["observations"].chunks(85).enumerate() {
-        let situation = Situation { observation: observation.to_vec(), prior: Vec::new() };
-        let heads =
-            policy.forward(&policy.inputs([(skill, &situation)].into_iter()).unwrap(), &mut memory).unwrap();
+        let observation = Observation { vector: observation.to_vec(), ..Default::default() };
+        let heads = policy.forward(&policy.encode([(skill, &observation)]).unwrap(), &mut memory).unwrap();
         let drawn =
             heads.z.sample(&file["noise"].reshape(((), 64)).unwrap().narrow(0, skill, 1).unwrap()).unwrap();
         let stop = stop_head(&heads.stop_logits, &file["thresholds"].narrow(0, skill, 1).unwrap()).unwrap();
@@ -92,7 +92,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         ]) {
             found.entry(name).or_default().extend(to_host(tensor).unwrap());
         }
-        let motion = &mut planner
+        let motion = &mut differences
             .plan(&tracker, &skills.decode(&drawn.z, &[0.0; 16]).unwrap(), &mut reference, skill == 0)
             .unwrap()[0];
         while !motion.is_finished() {
@@ -106,7 +106,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
             ..Choice::default()
         };
         segments.push(Segment {
-            situation,
+            observation,
             choice,
             steps: 10,
             reward: expected["rewards"][skill],
@@ -115,19 +115,20 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     }
 
     let episode = Episode { segments, ..with_rewards(&[]) };
-    let mut learner = Reinforce::new(&config, &policy, 0).unwrap();
+    let mut learner = build(&config, &policy, 0).unwrap();
     let batch = &Batch { version: 0, episodes: vec![episode] };
-    let lesson = Lesson {
+    let context = UpdateContext {
         policy: &policy,
         batch,
         schedule,
-        discount: Discount::new(&config, &skills),
-        team: &crate::Team::default(),
+        discount: config.discount(&skills),
+        group: &Default::default(),
+        seed: 0,
     };
-    let gradients = learner.gradients(&lesson, 0).unwrap();
-    learner.apply(&lesson, &gradients).unwrap();
-    found.insert("losses", gradients.metrics[..4].iter().map(|&loss| loss as f32).collect());
-    found.insert("gradient", to_host(&gradients.vectors[0]).unwrap());
+    let gradients = learner.gradients(&context, 0).unwrap();
+    learner.apply(&context, &gradients).unwrap();
+    found.insert("losses", ENTRY.metrics[..4].iter().map(|name| gradients.metrics[name] as f32).collect());
+    found.insert("gradient", to_host(&gradients.networks[POLICY]).unwrap());
     found.insert(
         "weights_after",
         policy.parameters.iter().flat_map(|(_, weight)| to_host(weight).unwrap()).collect(),

@@ -21,8 +21,8 @@ use super::numpy::{Zip, check_end, number, read_header, read_values};
 use crate::demos::frame::{Frame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::outcome::Outcomes;
-use crate::demos::survey::Origin;
-use crate::demos::{Column, Episode};
+use crate::demos::summary::Origin;
+use crate::demos::{Column, Demonstration};
 
 pub const MANIFEST: &str = "zpolicy.json";
 /// Format 1 has no rewards, no ends and nothing held out.
@@ -65,10 +65,10 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         credits: intake.credits.clone(),
         outcomes: episodes
             .iter()
-            .map(|Episode { outcome, .. }| (outcome.rewards.len(), outcome.is_terminal))
+            .map(|Demonstration { outcome, .. }| (outcome.rewards.len(), outcome.is_terminal))
             .collect(),
     };
-    let rows = episodes.iter().map(Episode::rows).sum();
+    let rows = episodes.iter().map(Demonstration::rows).sum();
     write_atomically_with(out, |file| {
         let mut zip = ZipWriter::new(file);
         zip.start_file(MANIFEST, SimpleFileOptions::default())?;

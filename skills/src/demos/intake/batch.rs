@@ -8,14 +8,14 @@ use ndarray::{Array2, Axis};
 use super::Keep;
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::frame::Frame;
-use crate::demos::survey::Steps;
-use crate::demos::{Column, Episode, Role, resample};
+use crate::demos::summary::Steps;
+use crate::demos::{Column, Demonstration, Role, resample};
 
 #[derive(Default)]
 pub struct Batch {
     pub columns: Vec<Column>,
     /// Empty if nothing is kept.
-    pub episodes: Vec<Episode>,
+    pub episodes: Vec<Demonstration>,
     /// The rows in a control step, if the kept episodes have no clock.
     pub every: Option<usize>,
     /// Of the episodes as stored, as are the ranges and the steps.
@@ -51,7 +51,7 @@ impl Batch {
             batch.terminal_episodes += usize::from(outcome.is_terminal);
             let picked = |name, times: Vec<f64>, every: usize| {
                 let shape = (times.len(), frame.series.len());
-                Episode {
+                Demonstration {
                     name,
                     times,
                     values: Array2::from_shape_fn(shape, |(row, column)| value(every * row, column)),

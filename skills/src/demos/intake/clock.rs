@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::Intake;
 use crate::demos::NO_CLOCK;
 use crate::demos::frame::Frame;
-use crate::demos::survey::Steps;
+use crate::demos::summary::Steps;
 
 /// A gap is a pause if it is longer than this many seconds, and than this many usual steps.
 const PAUSE_SECONDS: f64 = 2.0;

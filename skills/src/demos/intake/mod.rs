@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::choose::{self, matches};
 use super::frame::Frame;
-use super::survey::{Origin, Summary};
+use super::summary::{Origin, Summary};
 use super::{DemosConfig, NO_POSES, labels};
 use batch::Batch;
 pub use units::commands;

@@ -1,0 +1,138 @@
+//! All that acts: frozen skills on a task's robot, the z-policy above them, and any residual below.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{DType, Tensor};
+use zpolicy_kernels::Distribution;
+use zpolicy_sim::Task;
+use zpolicy_skills::{Skills, SkillsConfig};
+
+use super::Residual;
+use crate::execution::SkillExecutor;
+use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
+use crate::rollout::SubEnv;
+
+pub struct Hierarchy {
+    pub skills: Skills,
+    /// Flat control has none.
+    pub executor: Option<SkillExecutor>,
+    pub policy: ZPolicy,
+    pub residual: Option<Residual>,
+    /// Whether the policy or its learner reads the prior.
+    uses_prior: bool,
+    /// Where each column of the prior's observation is in the task's. `None` if it reads the pose alone.
+    prior_columns: Option<Vec<usize>>,
+}
+
+impl Hierarchy {
+    /// Builds untrained policies, on the device that holds the skills.
+    pub fn new(
+        task: &Arc<Task>,
+        skills: Skills,
+        control: &SkillsConfig,
+        policy: &PolicyConfig,
+        learner_reads_prior: bool,
+        seed: u64,
+    ) -> Result<Self> {
+        let (spec, uses_prior) = (task.spec(), policy.from_prior || learner_reads_prior);
+        let executor = SkillExecutor::new(&skills, task, control).context("cannot use these skills")?;
+        ensure!(
+            !uses_prior || executor.is_some(),
+            "flat control has no prior. Set policy.from_prior=false and learner.kl_target=standard"
+        );
+        ensure!(
+            !uses_prior || skills.description.prior.is_some(),
+            "these skills have no prior over z. Pretrain them with skills.prior_steps above 0, \
+             or set policy.from_prior=false and learner.kl_target=standard"
+        );
+        let find = |name| spec.observation_names().position(|known| known == name);
+        let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
+        let prior_columns =
+            observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
+        ensure!(
+            executor.is_some() || policy.residual.is_none(),
+            "flat control has no decoder to correct. Set policy.residual=none"
+        );
+        Ok(Self {
+            policy: ZPolicy::new(
+                policy,
+                &ObservationSpace::of(spec),
+                skills.latent(),
+                seed,
+                skills.device(),
+            )?,
+            residual: policy.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
+            skills,
+            executor,
+            uses_prior,
+            prior_columns,
+        })
+    }
+
+    /// Returns what a user should know of how these skills fit the task.
+    pub fn warnings(&self) -> Vec<String> {
+        let absent =
+            self.executor.iter().map(|executor| &executor.link.absent).filter(|absent| !absent.is_empty());
+        let held = absent.map(|absent| {
+            format!("the skills lack {}, which are held still. See skills.map", absent.join(", "))
+        });
+        let blind = (self.uses_prior && self.prior_columns.is_none()).then(|| {
+            "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
+        });
+        held.chain(blind).collect()
+    }
+
+    /// Returns what the decoder reads in each env, as [envs × context].
+    pub fn contexts(&self, envs: &[SubEnv]) -> Result<Vec<f32>> {
+        let Some(executor) = &self.executor else { return Ok(Vec::new()) };
+        let each = envs.iter().map(|env| executor.context(&env.pose, &env.episode.last.vector));
+        Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Returns each environment's pose in the skills' columns, and its observation.
+    fn sense<'a>(&self, envs: &'a [SubEnv]) -> Result<(Vec<f32>, Vec<&'a [f32]>)> {
+        let poses = envs.iter().map(|env| &env.pose[..]);
+        let poses = self.executor.as_ref().map_or(Ok(Vec::new()), |executor| executor.sense(poses))?;
+        Ok((poses, envs.iter().map(|env| &env.episode.last.vector[..]).collect()))
+    }
+
+    fn prior(&self, poses: &[f32], observations: &[&[f32]]) -> Result<Distribution> {
+        let own = |columns: &Vec<usize>| {
+            Vec::from_iter(observations.iter().flat_map(|row| columns.iter().map(|&column| row[column])))
+        };
+        self.skills.prior(poses, self.prior_columns.as_ref().map(own).as_deref())
+    }
+
+    /// Returns [envs, latent]. Skills that have learned no prior have the standard one.
+    pub fn prior_modes(&self, envs: &[SubEnv]) -> Result<Tensor> {
+        if self.skills.description.prior.is_none() {
+            return Ok(Tensor::zeros(
+                (envs.len(), self.policy.latent.size()),
+                DType::F32,
+                self.skills.device(),
+            )?);
+        }
+        let (poses, observations) = self.sense(envs)?;
+        Ok(self.prior(&poses, &observations)?.mode()?)
+    }
+
+    /// Returns the prior as an observation holds it, at each of `poses` [rows × the skills' columns] and the
+    /// task's `observations`. It is empty if the prior is not in use.
+    pub fn priors(&self, poses: &[f32], observations: &[&[f32]]) -> Result<Vec<Vec<f32>>> {
+        if !self.uses_prior {
+            return Ok(Vec::new());
+        }
+        Ok(self.prior(poses, observations)?.parameters()?.to_vec2()?)
+    }
+
+    /// Writes the prior into each env's present observation, if it is in use.
+    pub fn add_prior(&self, envs: &mut [SubEnv]) -> Result<()> {
+        if self.uses_prior {
+            let (poses, observations) = self.sense(envs)?;
+            let priors = self.priors(&poses, &observations)?;
+            envs.iter_mut().zip(priors).for_each(|(env, prior)| env.episode.last.prior = prior);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! Episodes as tensors. A batch is built from any episodes alike, whether they come from a rollout, from
+//! the replay buffer or from a data set.
+
+mod padded;
+mod replay;
+mod transitions;
+
+pub use padded::PaddedBatch;
+pub use replay::{ReplayBuffer, ReplayConfig};
+pub use transitions::Transitions;

@@ -1,0 +1,147 @@
+//! What a task's model adds to demonstrations: where they succeed, what they saw, and where the hands were.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use ndarray::{Array2, ArrayView1, Axis, concatenate};
+use zpolicy_sim::{ActionColumn, Actuation, Snapshot, Spec, Task};
+use zpolicy_skills::Space;
+use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
+
+use super::commands::action_columns;
+use crate::execution::PoseSpace;
+
+/// For each row, the model's positions and then the action taken, as far as the demonstrations tell
+/// that. `None` if they lack some of the positions.
+pub fn states_in_task(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Demonstration,
+) -> Option<Vec<Vec<f32>>> {
+    let (spec, names) = (task.spec(), task.position_names());
+    let position = |name: &String| {
+        let measured = Column { name: name.clone(), role: Role::Joint }.measured().name;
+        let observed = || source.column_index(spec.observation_names().nth(spec.position_column(name)?)?);
+        source.column_index(&measured).or(source.column_index(name)).or_else(observed)
+    };
+    let positions: Vec<_> =
+        names.iter().map(position).collect::<Option<_>>().filter(|_| !names.is_empty())?;
+    let (actions, poses) = (
+        action_columns(spec, source),
+        Vec::from_iter(spec.actions.iter().map(|action| source.column_index(&action.name))),
+    );
+    let state = |row: ArrayView1<f32>| {
+        let action =
+            |(index, column): (usize, &ActionColumn)| match (column.actuation, poses[index], &actions) {
+                (Actuation::Gripper, Some(openness), _) => 1.0 - 2.0 * row[openness],
+                (actuation, _, Some(actions)) => actuation.shrink(row[actions[index]]),
+                _ => 0.0,
+            };
+        positions
+            .iter()
+            .map(|&column| row[column])
+            .chain(spec.actions.iter().enumerate().map(action))
+            .collect()
+    };
+    Some(episode.values.rows().into_iter().map(state).collect())
+}
+
+/// The task's state at each row of an episode, and whether it succeeds there. `None` if the
+/// demonstrations lack some of the task's positions.
+pub fn poses_in_task(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Demonstration,
+) -> Result<Option<Vec<(Snapshot, bool)>>> {
+    states_in_task(task, source, episode).map(|rows| task.pose_recording(&rows)).transpose()
+}
+
+/// People often let go, or tip the object over, before the recording stops.
+pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
+    for index in 0..source.episodes.len() {
+        let states = poses_in_task(task, source, &source.episodes[index])?.unwrap_or_default();
+        if let Some(last) = states.iter().rposition(|(_, success)| *success) {
+            source.episodes[index].truncate(last + 1);
+        }
+    }
+    Ok(())
+}
+
+pub fn observation_columns(spec: &Spec) -> impl Iterator<Item = Column> {
+    spec.observation_names().map(|name| Column { name: name.clone(), role: Role::Observation })
+}
+
+/// Puts the task's observation, worked out from the positions, in place of the stored one.
+/// What positions do not settle, such as a speed or a goal, comes out constant and is left out.
+pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
+    let (mut environment, size, mut seen) = (task.environment()?, task.spec().observation_size(), Vec::new());
+    for episode in &source.episodes {
+        let Some(states) = poses_in_task(task, source, episode)? else { return Ok(()) };
+        let mut values = Vec::with_capacity(states.len() * size);
+        for (state, _) in &states {
+            // A state that the simulator refuses, such as one of another scale, still has poses to learn.
+            let Ok(()) = environment.restore(state) else { return Ok(()) };
+            environment.observe(&mut values);
+        }
+        seen.push(Array2::from_shape_vec((states.len(), size), values)?);
+    }
+    let varies = |&column: &usize| {
+        let mut values = seen.iter().flat_map(|episode| episode.column(column));
+        values.next().is_some_and(|first| values.any(|value| value != first))
+    };
+    let (varying, names): (Vec<_>, Vec<_>) =
+        ((0..size).filter(varies).collect(), observation_columns(task.spec()).collect());
+    let learned = source.learned_columns();
+    replace(
+        source,
+        |column| column.role == Role::Observation && !learned.contains(column),
+        varying.iter().map(|&column| names[column].clone()).collect(),
+        seen.iter().map(|episode| episode.select(Axis(1), &varying)).collect(),
+    )
+}
+
+/// Turns joint angles into hand poses. Demonstrations that have hand poses stay as they are.
+pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
+    if source.learned_columns().iter().any(|column| column.role == Role::Hand) {
+        return Ok(());
+    }
+    let (joints, hands) = (PoseSpace::new(task, Space::Joints)?, PoseSpace::new(task, Space::Hands)?);
+    let find = |column: &Column| {
+        source.column_index(&column.name).with_context(|| {
+            format!(
+                "they lack {}, which {} needs to place its hands. Set skills.space=joints, or task.name",
+                column.name,
+                task.spec().name
+            )
+        })
+    };
+    let order = joints.columns.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let measure = |episode: &demos::Demonstration| {
+        let mut values = Vec::with_capacity(episode.rows() * hands.columns.len());
+        for row in episode.values.rows() {
+            values.extend(hands.measure(&order.iter().map(|&column| row[column]).collect::<Vec<_>>())?);
+        }
+        Ok(Array2::from_shape_vec((episode.rows(), hands.columns.len()), values)?)
+    };
+    let values = source.episodes.iter().map(measure).collect::<Result<_>>()?;
+    source.chosen.clear();
+    let joints = source.columns.iter_mut().filter(|column| column.role == Role::Joint);
+    joints.for_each(|column| column.role = Role::State);
+    replace(source, |column| column.role == Role::Gripper, hands.columns.clone(), values)
+}
+
+/// Takes some columns out and adds `columns`, whose `values` are [rows, columns] for each episode.
+pub fn replace(
+    source: &mut Demonstrations,
+    goes: impl Fn(&Column) -> bool,
+    columns: Vec<Column>,
+    values: Vec<Array2<f32>>,
+) -> Result<()> {
+    let kept: Vec<_> = (0..source.columns.len()).filter(|&index| !goes(&source.columns[index])).collect();
+    for (episode, added) in source.episodes.iter_mut().zip(values) {
+        episode.values = concatenate(Axis(1), &[episode.values.select(Axis(1), &kept).view(), added.view()])?;
+    }
+    source.columns.retain(|column| !goes(column));
+    source.columns.extend(columns);
+    Ok(())
+}

@@ -1,0 +1,253 @@
+//! All that skills are pretrained on for a task: files, their multiples, and scripted episodes.
+
+mod commands;
+mod in_task;
+mod matching;
+mod multiply;
+pub mod recording;
+mod simulated;
+mod transitions;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use zpolicy_sim::{Physics, Task, TaskConfig};
+use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
+use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space};
+
+pub use in_task::{poses_in_task, states_in_task};
+pub use matching::{adopt_names, match_observations};
+pub use multiply::{Multiplied, multiply};
+pub use transitions::transitions;
+
+use crate::execution::PoseSpace;
+
+const DEFAULT_SCRIPTED: usize = 200;
+
+#[derive(Default)]
+pub struct Gathered {
+    /// Resampled to `rate_hz`, which is the task's.
+    pub sources: Vec<Demonstrations>,
+    /// For each source, the control steps that it took to make.
+    pub simulated_steps: Vec<u64>,
+    pub rate_hz: f64,
+    /// The median length before trimming, in control steps. Other tasks' episodes do not count.
+    pub typical_steps: usize,
+    pub warnings: Vec<String>,
+}
+
+/// `skills.scripted`, with `auto` worked out.
+pub fn scripted_count(config: &SkillsConfig) -> usize {
+    let only_ours = config.multiply == 0 && config.demos.iter().all(|path| demos::is_builtin(path));
+    config.scripted.unwrap_or(if only_ours || !config.scripted_tasks.is_empty() {
+        DEFAULT_SCRIPTED
+    } else {
+        0
+    })
+}
+
+/// With `must_fit`, demonstrations of another robot than the task's are refused. It stops if `go_on` fails.
+pub fn gather_demonstrations(
+    task: &TaskConfig,
+    reading: &DemosConfig,
+    config: &SkillsConfig,
+    seed: u64,
+    must_fit: bool,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<Gathered> {
+    // Demonstrators get the time that they need, however long the policy's episodes are.
+    let unhurried = |name: &str| {
+        let goals = if name == task.name { task.goals.clone() } else { Vec::new() };
+        Task::new(&TaskConfig {
+            name: name.into(),
+            goals,
+            horizon: None,
+            end_on_success: false,
+            weights: Vec::new(),
+            physics: Physics::Fast,
+            ..task.clone()
+        })
+    };
+    let task = unhurried(&task.name)?;
+    let (mut gathered, mut lengths) =
+        (Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() }, Vec::new());
+    ensure!(
+        reading.columns.is_empty() || config.multiply == 0 && config.space == Space::Joints,
+        "demos.columns cannot choose among the columns that skills.multiply or skills.space=hands make. Leave one out"
+    );
+    ensure!(
+        config.learn != Some(Learn::Commands) || config.multiply == 0 && config.space == Space::Joints,
+        "skills.learn=commands learns joint targets as they were given. Leave out skills.multiply and skills.space"
+    );
+    if let Some(source) =
+        task.demonstration_source().filter(|_| config.demos.is_empty() && scripted_count(config) == 0)
+    {
+        bail!(
+            "{} learns from demonstrations, which you bring in skills.demos=PATH. {source}",
+            task.spec().name
+        );
+    }
+    // A task with no joints has no use for the data's poses, so their units are not asked about.
+    let has_joints = matching::has_pose(task.spec()) || !must_fit && task.can().model;
+    let as_stored = DemosConfig {
+        degrees: reading.degrees.or(Some(false)),
+        gripper_open: reading.gripper_open.or(Some(1.0)),
+        ..reading.clone()
+    };
+    let load = |path: &PathBuf| {
+        let mut source =
+            demos::load(path, if has_joints { reading } else { &as_stored }, task.spec().rate_hz)?;
+        if !has_joints && source.chosen.is_empty() && commands::action_columns(task.spec(), &source).is_some()
+        {
+            let poses = source.columns.iter_mut().filter(|column| column.role.is_pose());
+            for (column, index) in poses.zip(0..) {
+                // LeRobot's state is the environment's observation.
+                let name = if source.format == "lerobot" {
+                    format!("observation.state.{index}")
+                } else {
+                    column.name.clone()
+                };
+                *column = Column { name, role: Role::Observation };
+            }
+        }
+        Ok(source)
+    };
+    let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;
+    if config.multiply > 0 {
+        files.iter().for_each(|source| gathered.warn_of(source));
+        let (source, made) =
+            simulated::multiplied(&task, &as_one(files, &task)?, config.multiply, seed, go_on)?;
+        gathered.warnings.extend(made.warning());
+        lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
+        gathered.add(source, made.env_steps as u64, &task, config)?;
+    } else {
+        for mut source in files {
+            go_on()?;
+            lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
+            prepare(&task, &mut source, reading, config, must_fit)
+                .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            // A task that knows its data sets' layouts knows that they are at its rate.
+            source
+                .warnings
+                .retain(|warning| task.spec().layouts.is_empty() || !warning.contains(demos::NO_CLOCK));
+            gathered.warn_of(&source);
+            gathered.add(source, 0, &task, config)?;
+        }
+    }
+    let count = scripted_count(config);
+    if count > 0 && config.scripted_tasks.is_empty() && !task.can().expert {
+        let (source, steps) = simulated::played(&task, count, config.length, seed, go_on)?;
+        let actions = task.spec().actions.len();
+        gathered.warnings.extend((actions > config.latent).then(|| {
+            format!(
+                "random play moves {actions} actions apart, and z has {} numbers. Raise skills.latent",
+                config.latent
+            )
+        }));
+        gathered.add(source, steps, &task, config)?;
+    } else if count > 0 && config.scripted_tasks.is_empty() {
+        let (source, steps) = simulated::scripted(&task, count, seed, go_on)?;
+        lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
+        gathered.add(source, steps, &task, config)?;
+    }
+    for name in config.scripted_tasks.iter().filter(|_| count > 0) {
+        let other = unhurried(name).context("skills.scripted_tasks")?;
+        let (source, steps) = simulated::scripted(&other, count, seed, go_on)?;
+        gathered.add(source, steps, &other, config)?;
+    }
+    lengths.sort_unstable();
+    gathered.typical_steps = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
+    Ok(gathered)
+}
+
+impl Gathered {
+    fn warn_of(&mut self, source: &Demonstrations) {
+        let has_poses = source.columns.iter().any(|column| column.role.is_pose());
+        let holding =
+            source.warnings.iter().filter(|warning| !(has_poses && warning.starts_with(demos::NO_POSES)));
+        self.warnings.extend(holding.map(|warning| format!("{}: {warning}", source.source)));
+    }
+
+    fn add(
+        &mut self,
+        mut source: Demonstrations,
+        steps: u64,
+        task: &Arc<Task>,
+        config: &SkillsConfig,
+    ) -> Result<()> {
+        if config.space == Space::Hands {
+            in_task::to_hands(task, &mut source)
+                .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+        }
+        self.sources.push(source);
+        self.simulated_steps.push(steps);
+        Ok(())
+    }
+}
+
+/// Gives demonstrations the task's names, and works out from them what its skills and its prior read.
+fn prepare(
+    task: &Arc<Task>,
+    source: &mut Demonstrations,
+    reading: &DemosConfig,
+    config: &SkillsConfig,
+    must_fit: bool,
+) -> Result<()> {
+    let spec = task.spec();
+    let has_poses = source.columns.iter().any(|column| column.role.is_pose());
+    let learns_commands = commands::learns_commands(spec, source, config);
+    let has_states =
+        source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();
+    let is_observed = has_states && has_poses && !learns_commands && reading.observations.is_empty();
+    let stored: Vec<_> = matching::observed_names(source).into_iter().map(str::to_owned).collect();
+    // Skills that are pretrained apart keep the data's names, unless the task is plainly theirs.
+    let is_for_task = must_fit || learns_commands || !task.can().model || !reading.observations.is_empty();
+    if is_for_task && !is_observed {
+        matching::match_observations(spec, source, reading)?;
+    }
+    if learns_commands {
+        commands::to_targets(task, source, reading, &Vec::from_iter(stored.iter().map(String::as_str)))?;
+    } else if is_for_task && !has_poses && source.chosen.is_empty() {
+        commands::poses_from_observations(task, source)?;
+    }
+    if must_fit && config.space == Space::Joints {
+        Link::new(
+            &source.learned_columns(),
+            &PoseSpace::new(task, Space::Joints)?.columns,
+            &spec.name,
+            &config.map,
+        )?;
+    }
+    if config.trim {
+        in_task::trim(task, source)?;
+    }
+    if is_observed && (config.prior_steps > 0 || config.condition == Some(Condition::Observation)) {
+        in_task::observe(task, source)?;
+    }
+    Ok(())
+}
+
+/// The episodes of several sources as one, to be multiplied.
+pub fn as_one(sources: Vec<Demonstrations>, task: &Task) -> Result<Demonstrations> {
+    let mut sources = sources.into_iter();
+    let none = || {
+        format!(
+            "{} has no demonstrations of its own to multiply. Give some in skills.demos",
+            task.spec().name
+        )
+    };
+    let mut all = sources.next().with_context(none)?;
+    for source in sources {
+        ensure!(
+            source.columns == all.columns,
+            "{} has other columns than {}. Multiply them one at a time",
+            source.source,
+            all.source
+        );
+        all.source = format!("{} and {}", all.source, source.source);
+        all.credit = all.credit.into_iter().chain(source.credit).reduce(|a, b| format!("{a}; {b}"));
+        all.episodes.extend(source.episodes);
+    }
+    Ok(all)
+}

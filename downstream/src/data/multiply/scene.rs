@@ -1,0 +1,83 @@
+//! The hands and the loose objects of a task, as frames in the world.
+
+use anyhow::{Context, Result, ensure};
+use zpolicy_sim::{ActionColumn, Environment, Hands, Task};
+use zpolicy_skills::demos::{Demonstrations, Episode};
+
+use super::frame::Frame;
+use crate::data::poses_in_task;
+
+/// One moment of a demonstration.
+pub struct Moment {
+    pub hands: Vec<Frame>,
+    /// For each hand.
+    pub closed: Vec<bool>,
+    pub objects: Vec<Frame>,
+    pub goal_holds: bool,
+}
+
+pub struct Scene {
+    pub kinematics: Hands,
+    /// For each hand, its gripper's place among the actions.
+    pub grippers: Vec<Option<usize>>,
+    /// Where each object's position starts in a snapshot's state.
+    objects: Vec<usize>,
+}
+
+impl Scene {
+    pub fn new(task: &Task) -> Result<Self> {
+        let (kinematics, spec) = (task.hands()?, task.spec());
+        let gripper = |side| spec.actions.iter().position(|action| action.name == format!("{side}_gripper"));
+        let grippers: Vec<_> = kinematics.sides().map(gripper).collect();
+        let names = task.position_names().into_iter().enumerate();
+        // A state starts with the time.
+        let objects: Vec<_> = names.filter(|(_, name)| name.ends_with(".x")).map(|(at, _)| 1 + at).collect();
+        ensure!(
+            !objects.is_empty() && grippers.iter().any(Option::is_some),
+            "{} has nothing to grasp. Set task.name to a task in which a gripper carries an object",
+            spec.name
+        );
+        Ok(Self { kinematics, grippers, objects })
+    }
+
+    pub fn hands(&mut self, pose: &[f32]) -> Vec<Frame> {
+        let mut values = vec![0.0; 7 * self.grippers.len()];
+        self.kinematics.measure(pose, &mut values);
+        values.chunks(7).map(Frame::of_hand).collect()
+    }
+
+    pub fn objects(&self, environment: &dyn Environment) -> Result<Vec<Frame>> {
+        Ok(self.objects_in(&environment.snapshot().context("this environment hides its objects")?.state))
+    }
+
+    fn objects_in(&self, state: &[f64]) -> Vec<Frame> {
+        let frame = |&start: &usize| Frame::of_object(std::array::from_fn(|i| state[start + i] as f32));
+        self.objects.iter().map(frame).collect()
+    }
+
+    /// One for each row.
+    pub fn moments(
+        &mut self,
+        task: &Task,
+        source: &Demonstrations,
+        episode: &Episode,
+    ) -> Result<Vec<Moment>> {
+        let find = |action: &ActionColumn| {
+            let (name, task) = (&action.name, &task.spec().name);
+            source.column_index(name).with_context(|| format!("they are for another robot: they lack {name} of {task}. Set task.name to the task that they show"))
+        };
+        let columns = task.spec().actions.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let states = poses_in_task(task, source, episode)?.with_context(|| {
+            let mut missing = task.position_names();
+            missing.retain(|name| source.column_index(name).is_none());
+            let (task, missing) = (&task.spec().name, missing.join(", "));
+            format!("they lack the positions {missing} of {task}. Set task.name to the task that they show")
+        })?;
+        let moments = states.into_iter().zip(episode.values.rows()).map(|((snapshot, goal_holds), row)| {
+            let pose: Vec<_> = columns.iter().map(|&column| row[column]).collect();
+            let closed = self.grippers.iter().map(|slot| slot.is_some_and(|slot| pose[slot] < 0.5)).collect();
+            Moment { hands: self.hands(&pose), closed, objects: self.objects_in(&snapshot.state), goal_holds }
+        });
+        Ok(moments.collect())
+    }
+}

@@ -1,0 +1,200 @@
+//! Episodes in robomimic's HDF5 layout, with all that is needed to play them again exactly.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
+use hdf5_reader::{H5Type, Hdf5File};
+use serde_json::{Value, json};
+use zpolicy_kernels::{Format, write_atomically};
+use zpolicy_sim::{MUJOCO_VERSION, Progress, Snapshot, Task, TaskConfig};
+
+use crate::episode::{Ending, Episode};
+use crate::rollout::Playback;
+
+const FORMAT: Format = Format { name: "recording", version: 2 };
+/// A file is built in memory, at about 130 kB an episode and 3 kB a step.
+const MAX_EPISODES: usize = 10_000;
+const MAX_STEPS: usize = 1_000_000;
+/// Only tasks with goals or noise have it.
+const PROGRESS: &str = "initial_progress";
+/// The archive of a task file. Format 1 has that file's path instead.
+const TASK: &str = "task_archive";
+/// robomimic's number for an environment with Gym's interface.
+const GYM_TYPE: u32 = 2;
+
+pub struct Recorder {
+    /// Who made the data that the episodes derive from, and under which licence.
+    pub credit: Option<String>,
+    task: Arc<Task>,
+    /// These two hold no path of the user's.
+    config: TaskConfig,
+    xml: String,
+    file: FileBuilder,
+    data: GroupBuilder,
+    episodes: usize,
+    steps: usize,
+}
+
+impl Recorder {
+    /// Refuses up front what would not fit. `flag` is where the user asked for `episodes`.
+    pub fn new(task: &Arc<Task>, episodes: usize, flag: &str) -> Result<Self> {
+        ensure!(
+            episodes <= MAX_EPISODES && episodes * task.spec().horizon <= MAX_STEPS,
+            "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
+        );
+        let mut file = FileBuilder::new();
+        let (mut config, mut xml) = (task.config().clone(), task.xml()?);
+        if let Some(archive) = task.archive()? {
+            config.name = format!("{}.zip", task.spec().name);
+            xml = from_archive(&config, &archive)?.xml()?;
+            file.create_dataset(TASK).with_u8_data(&archive);
+        }
+        Ok(Self {
+            credit: None,
+            task: task.clone(),
+            config,
+            xml,
+            data: file.create_group("data"),
+            file,
+            episodes: 0,
+            steps: 0,
+        })
+    }
+
+    pub fn add(&mut self, episode: &Episode) -> Result<()> {
+        let trace = episode.trace.as_ref().context("the episode was not traced")?;
+        let (playback, rows) = (Playback::new(&self.task, &trace.start, &trace.actions)?, episode.steps());
+        let mut demo = self.data.create_group(&format!("demo_{}", self.episodes));
+        demo.set_attr("num_samples", AttrValue::I64(rows as i64));
+        demo.set_attr("model_file", AttrValue::VarLenString(self.xml.clone()));
+        demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
+        demo.set_attr("success", AttrValue::I64(episode.success.into()));
+
+        let states = flat_states(&self.task, &playback);
+        let rewards: Vec<_> = playback.steps.iter().map(|step| step.reward).collect();
+        let mut dones = vec![0; rows];
+        dones[rows - 1] = i64::from(episode.success || episode.ending == Ending::Terminal);
+        demo.create_dataset("states").with_f64_data(&states).with_shape(&shape(rows, &states));
+        demo.create_dataset("actions").with_f32_data(&trace.actions).with_shape(&shape(rows, &trace.actions));
+        demo.create_dataset("rewards").with_f32_data(&rewards);
+        demo.create_dataset("dones").with_i64_data(&dones);
+        demo.create_dataset("initial_state").with_f64_data(&trace.start.state);
+        if trace.start.progress != Progress::default() {
+            let Progress { goals_met, noise_key } = trace.start.progress;
+            demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
+        }
+        let size = self.task.spec().observation_size();
+        for (name, values) in
+            [("obs", &playback.observations[..rows * size]), ("next_obs", &playback.observations[size..])]
+        {
+            let group = self.observations(demo.create_group(name), values);
+            demo.add_group(group);
+        }
+        self.data.add_group(demo.finish());
+        (self.episodes, self.steps) = (self.episodes + 1, self.steps + rows);
+        Ok(())
+    }
+
+    /// One array for each of the task's observation groups.
+    fn observations(&self, mut group: GroupBuilder, values: &[f32]) -> FinishedGroup {
+        let (rows, mut first) = (values.chunks(self.task.spec().observation_size()), 0);
+        for part in &self.task.spec().observations {
+            let cut: Vec<_> =
+                rows.clone().flat_map(|row| &row[first..][..part.columns.len()]).copied().collect();
+            group.create_dataset(&part.name).with_f32_data(&cut).with_shape(&shape(rows.len(), &cut));
+            first += part.columns.len();
+        }
+        group.finish()
+    }
+
+    pub fn write(mut self, path: &Path) -> Result<()> {
+        let arguments = json!({
+            "env_name": self.task.spec().name,
+            "type": GYM_TYPE,
+            "env_kwargs": self.config,
+            "zpolicy_format": FORMAT.version,
+            "mujoco_version": MUJOCO_VERSION,
+        });
+        self.data.set_attr("total", AttrValue::I64(self.steps as i64));
+        self.data.set_attr("env_args", AttrValue::VarLenString(arguments.to_string()));
+        if let Some(credit) = self.credit {
+            self.data.set_attr("credit", AttrValue::VarLenString(credit));
+        }
+        self.file.add_group(self.data.finish());
+        write_atomically(path, &self.file.finish()?)
+    }
+}
+
+fn from_archive(config: &TaskConfig, archive: &[u8]) -> Result<Arc<Task>> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join(Path::new(&config.name).file_name().context("the task has no name")?);
+    std::fs::write(&path, archive)?;
+    Task::new(&TaskConfig { name: path.to_string_lossy().into_owned(), ..config.clone() })
+}
+
+fn shape<T>(rows: usize, values: &[T]) -> [u64; 2] {
+    [rows as u64, (values.len() / rows) as u64]
+}
+
+/// The state before each step.
+fn flat_states(task: &Task, playback: &Playback) -> Vec<f64> {
+    playback.snapshots[..playback.steps.len()]
+        .iter()
+        .flat_map(|snapshot| task.flat_state(&snapshot.state))
+        .copied()
+        .collect()
+}
+
+/// A file that [`Recorder`] wrote.
+pub struct Recording {
+    task: TaskConfig,
+    file: Hdf5File,
+}
+
+impl Recording {
+    /// `None` for any other file.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let Ok(file) = Hdf5File::open(path) else { return Ok(None) };
+        let text = file.group("data").and_then(|data| data.attribute("env_args")?.read_string());
+        let arguments: Value = serde_json::from_str(&text.unwrap_or_default()).unwrap_or_default();
+        let Some(version) = arguments["zpolicy_format"].as_u64() else { return Ok(None) };
+        let read = || {
+            FORMAT.check_version(version.try_into()?)?;
+            anyhow::Ok(Some(Self { task: serde_json::from_value(arguments["env_kwargs"].clone())?, file }))
+        };
+        read().with_context(|| format!("cannot read the recording {}", path.display()))
+    }
+
+    /// The task that it was recorded in, to be filmed through `camera`.
+    pub fn task(&self, camera: Option<String>) -> Result<Arc<Task>> {
+        let config = TaskConfig { camera, ..self.task.clone() };
+        match self.file.dataset(TASK) {
+            Ok(archive) => from_archive(&config, &Vec::from_iter(archive.read_array::<u8>()?)),
+            Err(_) => Task::new(&config),
+        }
+    }
+
+    /// Steps the stored actions from the stored start, and checks every state bit for bit.
+    pub fn replay(&self, task: &Arc<Task>, episode: &str) -> Result<Playback> {
+        let progress = match self.array::<u64>(episode, PROGRESS).as_deref() {
+            Ok(&[goals_met, noise_key]) => Progress { goals_met: goals_met as usize, noise_key },
+            _ => Progress::default(),
+        };
+        let start = Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress };
+        let playback = Playback::new(task, &start, &self.array(episode, "actions")?)?;
+        let is_exact = flat_states(task, &playback) == self.array::<f64>(episode, "states")?;
+        ensure!(
+            is_exact,
+            "its actions lead to other states here, as they may on another platform or MuJoCo version"
+        );
+        Ok(playback)
+    }
+
+    fn array<T: H5Type>(&self, episode: &str, name: &str) -> Result<Vec<T>> {
+        let path = format!("data/{episode}/{name}");
+        let values = self.file.dataset(&path).and_then(|dataset| dataset.read_array::<T>());
+        Ok(values.with_context(|| format!("cannot read {path}"))?.into_iter().collect())
+    }
+}

@@ -1,0 +1,130 @@
+//! Demonstrations that are made in the simulator. Joints are as measured, and grippers and position
+//! targets as commanded.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use ndarray::Array2;
+use zpolicy_files::without_folder;
+use zpolicy_sim::{Actuation, Placement, Split, Task};
+use zpolicy_skills::Space;
+use zpolicy_skills::demos::{self, Column, Demonstrations, Outcome, Role};
+
+use super::commands::takes_targets;
+use super::in_task::observation_columns;
+use super::{Multiplied, multiply};
+use crate::agents::{PlayAgent, ScriptedAgent};
+use crate::episode::{Ending, Episode};
+use crate::evaluation::run_episodes;
+use crate::execution::PoseSpace;
+use crate::rollout::Rollouts;
+
+/// The length of an episode of play that needs no simulator.
+const UNSIMULATED_SKILLS: usize = 20;
+
+/// The expert's successes among `count` tries, and the control steps of all the tries.
+pub fn scripted(
+    task: &Arc<Task>,
+    count: usize,
+    seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<(Demonstrations, u64)> {
+    let mut source = empty(task, "scripted", &task.spec().name)?;
+    let (mut rollouts, mut steps) = (Rollouts::new(task), 0);
+    rollouts.traced = true;
+    run_episodes(&mut rollouts, &mut ScriptedAgent, Split::Demonstration { seed }, count, |episode| {
+        steps += episode.steps() as u64;
+        add_success(&mut source, task, episode);
+        go_on()
+    })?;
+    ensure!(
+        !source.episodes.is_empty(),
+        "the scripted expert failed all {count} episodes. Raise skills.scripted"
+    );
+    Ok((source, steps))
+}
+
+/// Smooth random play whose direction changes about once in `length` steps. Direct actions are
+/// their own poses, so a task with no others is not even run.
+pub fn played(
+    task: &Arc<Task>,
+    count: usize,
+    length: usize,
+    seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<(Demonstrations, u64)> {
+    let (mut source, spec, split) =
+        (empty(task, "random play in", &task.spec().name)?, task.spec(), Split::Demonstration { seed });
+    let (mut players, mut steps) = (PlayAgent::new(spec, length, seed), 0);
+    source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
+    if spec.actions.iter().all(|action| action.actuation.is_direct()) {
+        source.columns.truncate(spec.actions.len());
+        for episode in 0..count as u64 {
+            let (mut play, rows) = (players.of(Placement { split, episode }), UNSIMULATED_SKILLS * length);
+            let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
+            source.episodes.push(timed(episode, values, spec.rate_hz));
+        }
+        return Ok((source, 0));
+    }
+    let mut rollouts = Rollouts::new(task);
+    rollouts.traced = true;
+    run_episodes(&mut rollouts, &mut players, split, count, |episode| {
+        steps += episode.steps() as u64;
+        add_success(&mut source, task, Episode { success: true, ..episode });
+        go_on()
+    })?;
+    Ok((source, steps))
+}
+
+pub fn multiplied(
+    task: &Arc<Task>,
+    shown: &Demonstrations,
+    count: usize,
+    seed: u64,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<(Demonstrations, Multiplied)> {
+    let mut source = Demonstrations {
+        credit: shown.credit.clone(),
+        ..empty(task, "multiplied", without_folder(&shown.source))?
+    };
+    let made = multiply(task, shown, count, seed, go_on, |episode| {
+        add_success(&mut source, task, episode);
+        go_on()
+    })?;
+    Ok((source, made))
+}
+
+fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonstrations> {
+    let mut columns = PoseSpace::new(task, Space::Joints)?.columns;
+    let measured: Vec<_> =
+        columns.iter().map(Column::measured).filter(|_| takes_targets(task.spec())).collect();
+    columns.extend(observation_columns(task.spec()).chain(measured));
+    Ok(Demonstrations { source: format!("{format} {origin}"), format, columns, ..Demonstrations::default() })
+}
+
+fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
+    let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
+    let Some(trace) = episode.trace.filter(|_| episode.success || episode.is_unjudged) else { return };
+    let (poses, seen) = (spec.actions.len(), spec.observation_size());
+    let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
+        match source.columns[column].role {
+            Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
+            Role::Joint => match (spec.actions[column].actuation, row * poses + column) {
+                (Actuation::Target { reach, range: [low, high] }, at) => {
+                    (trace.poses[at] + reach * trace.actions[at]).clamp(low, high)
+                }
+                (_, at) => trace.poses[at],
+            },
+            Role::State => trace.poses[row * poses + column - poses - seen],
+            Role::Action => spec.actions[column].actuation.stretch(trace.actions[row * poses + column]),
+            _ => trace.observations[row * seen + column - poses],
+        }
+    });
+    let outcome = Outcome { rewards: trace.rewards, is_terminal: episode.ending == Ending::Terminal };
+    source.episodes.push(demos::Demonstration { outcome, ..timed(number, values, spec.rate_hz) });
+}
+
+fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> demos::Demonstration {
+    let times = (0..values.nrows()).map(|row| row as f64 / rate_hz).collect();
+    demos::Demonstration { name: format!("demo_{number}"), times, values, outcome: Outcome::default() }
+}

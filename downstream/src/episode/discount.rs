@@ -1,0 +1,118 @@
+//! Discounting by the time that each skill really took.
+
+use super::{Episode, Segment};
+
+#[derive(Clone, Copy)]
+pub struct Discount {
+    pub per_step: f64,
+}
+
+impl Discount {
+    pub const NONE: Self = Self { per_step: 1.0 };
+
+    /// Returns the discount across skill number `skill`. It is 0 where the episode terminated, but not
+    /// where it was truncated.
+    pub fn across(self, episode: &Episode, skill: usize) -> f32 {
+        let goes_on = skill + 1 < episode.segments.len() || episode.ending.is_truncated();
+        if goes_on { self.over(&episode.segments[skill]) } else { 0.0 }
+    }
+
+    /// Returns a skill's reward in the semi-Markov return. Were the steps inside it not discounted, a long
+    /// skill would earn more than two short ones that do the same.
+    pub fn within(self, cost: f32, rewards: &[f32]) -> f32 {
+        let discounted =
+            rewards.iter().zip(0..).map(|(reward, step)| reward * self.per_step.powi(step) as f32);
+        discounted.fold(-cost, |sum, reward| sum + reward)
+    }
+
+    pub fn over(self, segment: &Segment) -> f32 {
+        self.per_step.powi(segment.steps as i32) as f32
+    }
+
+    /// Returns the reward to go at each skill, with nothing after the last.
+    pub fn returns(self, episode: &Episode) -> Vec<f32> {
+        let (mut later, mut returns) = (0.0, vec![0.0; episode.segments.len()]);
+        for (value, segment) in returns.iter_mut().zip(&episode.segments).rev() {
+            later = segment.reward + self.over(segment) * later;
+            *value = later;
+        }
+        returns
+    }
+
+    /// Returns the advantages, and the value targets less the values, by V-trace (Espeholt et al. 2018)
+    /// with ρ and c cut off at 1. With every `ratio` at 1, both are generalised advantage estimates.
+    /// `values` has one more entry than the episode has skills. An advantage lacks its own skill's ratio,
+    /// which PPO's loss supplies.
+    pub fn advantages(
+        self,
+        episode: &Episode,
+        values: &[f32],
+        ratio: impl Fn(usize) -> f32,
+        lambda: f32,
+    ) -> [Vec<f32>; 2] {
+        let (mut later, [mut advantages, mut changes]) =
+            (0.0, [0; 2].map(|_| vec![0.0; episode.segments.len()]));
+        for (skill, segment) in episode.segments.iter().enumerate().rev() {
+            let onward = self.across(episode, skill) * (values[skill + 1] + lambda * later);
+            advantages[skill] = segment.reward + onward - values[skill];
+            later = ratio(skill).min(1.0) * advantages[skill];
+            changes[skill] = later;
+        }
+        [advantages, changes]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::episode::Ending;
+    use crate::episode::tests::with_rewards;
+
+    #[test]
+    fn a_return_is_the_same_however_its_steps_are_cut_into_skills() {
+        let (discount, rewards) = (Discount { per_step: 0.5 }, [8.0, 4.0, -8.0, 16.0, 32.0, 64.0]);
+        for length in 1..=6 {
+            let skill = |steps: &[f32]| Segment {
+                steps: steps.len(),
+                reward: discount.within(0.0, steps),
+                ..Segment::default()
+            };
+            let episode =
+                Episode { segments: rewards.chunks(length).map(skill).collect(), ..with_rewards(&[]) };
+            assert_eq!(discount.returns(&episode)[0], 14.0);
+        }
+    }
+
+    #[test]
+    fn off_policy_targets_are_the_v_trace_papers_sum() {
+        let (discount, values, ratios) =
+            (Discount { per_step: 0.5 }, [3.0, 2.0, -1.0, 8.0], [0.5, 3.0, 0.25_f32]);
+        let episode = Episode { ending: Ending::TimeLimit, ..with_rewards(&[1.0, 4.0, 2.0]) };
+        let error =
+            |t: usize| ratios[t].min(1.0) * (episode.segments[t].reward + 0.5 * values[t + 1] - values[t]);
+        let carried =
+            |from: usize, to: usize| (from..to).map(|i| 0.5 * 0.75 * ratios[i].min(1.0)).product::<f32>();
+        let wanted: Vec<f32> = (0..3).map(|s| (s..3).map(|t| carried(s, t) * error(t)).sum()).collect();
+        assert_eq!(discount.advantages(&episode, &values, |skill| ratios[skill], 0.75)[1], wanted);
+    }
+
+    #[test]
+    fn a_longer_skill_discounts_more_and_only_a_limit_is_bootstrapped() {
+        let (discount, mut episode) = (Discount { per_step: 0.5 }, with_rewards(&[1.0, 4.0]));
+        episode.segments[0].steps = 2;
+        assert_eq!(discount.returns(&episode), [2.0, 4.0]);
+        let ends = [
+            (Ending::Terminal, 2.0),
+            (Ending::Stopped, 2.0),
+            (Ending::TimeLimit, 10.0),
+            (Ending::SkillLimit, 10.0),
+        ];
+        for (ending, last) in ends {
+            episode.ending = ending;
+            assert_eq!(
+                discount.advantages(&episode, &[3.0, 2.0, 16.0], |_| 1.0, 0.5)[0],
+                [-1.5 + last / 8.0, last]
+            );
+        }
+    }
+}

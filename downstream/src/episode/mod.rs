@@ -1,0 +1,166 @@
+//! What a rollout returns.
+
+mod discount;
+
+use zpolicy_sim::{Placement, Snapshot};
+
+pub use discount::Discount;
+
+/// What an agent knows when it chooses. Each field holds the task's parts of one type, end to end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    /// These values are not normalised.
+    pub vector: Vec<f32>,
+    pub images: Vec<u8>,
+    pub tokens: Vec<u32>,
+    /// The parameters of the skill prior here, or nothing if the agent does not use it.
+    pub prior: Vec<f32>,
+}
+
+/// What an agent decided at the start of a skill.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choice {
+    /// It is empty for an agent without skills, and one-hot for a code.
+    pub z: Vec<f32>,
+    /// This is z's, under the weights that chose it.
+    pub log_probability: f32,
+    /// Whether to end the episode once this skill has run.
+    pub stop: bool,
+    /// It is `None` unless the stop head is in use.
+    pub stop_probability: Option<f32>,
+    /// The z that a teacher would have chosen, if there is one.
+    pub label: Vec<f32>,
+}
+
+impl Choice {
+    /// Returns that of the stop that was chosen, or 0 if the stop head is not in use.
+    pub fn stop_log_probability(&self) -> f32 {
+        let chance = self.stop_probability.map_or(1.0, |stop| if self.stop { stop } else { 1.0 - stop });
+        chance.max(f32::EPSILON).ln()
+    }
+}
+
+/// One skill as it ran.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Segment {
+    /// The agent saw this when it chose the skill.
+    pub observation: Observation,
+    pub choice: Choice,
+    pub steps: usize,
+    /// Learners read this sum of its steps' rewards, with any discount inside it, less the task's cost of a skill.
+    pub reward: f32,
+    /// Scores count this sum, which has no discount.
+    pub undiscounted_reward: f32,
+    /// What a residual policy did, as one segment for each step.
+    pub corrections: Vec<Segment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Stopped,
+    SkillLimit,
+    Terminal,
+    TimeLimit,
+}
+
+impl Ending {
+    /// Whether the episode was only cut short, so that a value must stand in for the rest of it.
+    pub fn is_truncated(self) -> bool {
+        matches!(self, Self::SkillLimit | Self::TimeLimit)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stopped => "stopped",
+            Self::SkillLimit => "skill limit",
+            Self::Terminal => "terminal",
+            Self::TimeLimit => "time limit",
+        }
+    }
+}
+
+/// A trace holds enough to replay an episode exactly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trace {
+    pub start: Snapshot,
+    /// [steps × actions], clipped to ±1.
+    pub actions: Vec<f32>,
+    /// [steps × actions]: the measured pose before each action.
+    pub poses: Vec<f32>,
+    /// [steps × observation size], also before each action.
+    pub observations: Vec<f32>,
+    /// [steps]
+    pub rewards: Vec<f32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Episode {
+    pub placement: Placement,
+    pub segments: Vec<Segment>,
+    pub ending: Ending,
+    /// Whether the goal held at the last step.
+    pub success: bool,
+    /// Whether the task has no notion of success.
+    pub is_unjudged: bool,
+    /// The benchmark's own score, if the task has one.
+    pub score: Option<f32>,
+    /// The numbers that another simulator reported at the last step.
+    pub info: Vec<(String, f64)>,
+    /// The observation after the last skill, from which learners bootstrap past a limit.
+    pub last: Observation,
+    pub trace: Option<Trace>,
+}
+
+impl Episode {
+    pub fn new(placement: Placement) -> Self {
+        let (segments, success, is_unjudged, score, info, last, trace) = Default::default();
+        Self {
+            placement,
+            segments,
+            ending: Ending::SkillLimit,
+            success,
+            is_unjudged,
+            score,
+            info,
+            last,
+            trace,
+        }
+    }
+
+    /// Returns the observation after `skills` skills.
+    pub fn observation(&self, skills: usize) -> &Observation {
+        self.segments.get(skills).map_or(&self.last, |segment| &segment.observation)
+    }
+
+    pub fn total_reward(&self) -> f64 {
+        self.segments.iter().map(|segment| f64::from(segment.undiscounted_reward)).sum()
+    }
+
+    pub fn steps(&self) -> usize {
+        self.segments.iter().map(|segment| segment.steps).sum()
+    }
+}
+
+/// Episodes that were collected with one version of the weights.
+pub struct Batch {
+    /// The number of updates that those weights had had.
+    pub version: u64,
+    pub episodes: Vec<Episode>,
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// Makes an episode with one segment for each reward.
+    pub fn with_rewards(rewards: &[f32]) -> Episode {
+        let segments = rewards.iter().map(|&reward| Segment {
+            steps: 1,
+            reward,
+            undiscounted_reward: reward,
+            ..Segment::default()
+        });
+        let empty = Episode::new(Placement { split: zpolicy_sim::Split::Val, episode: 0 });
+        Episode { segments: segments.collect(), ending: Ending::Stopped, ..empty }
+    }
+}

@@ -1,0 +1,223 @@
+//! The controllers that turn segments into actions.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use zpolicy_kernels::to_host;
+use zpolicy_sim::{Environment, Task};
+use zpolicy_skills::demos::Column;
+use zpolicy_skills::{
+    ActionRule, Decoded, FiniteDifferences, Link, Motion, Skills, SkillsConfig, Space, Tracker,
+};
+
+use super::pose_space::{PoseSpace, inputs};
+use crate::rollout::{Controller, Controllers};
+
+/// It ties skills to a robot. Flat control needs none.
+pub struct SkillExecutor {
+    pub link: Link,
+    space: PoseSpace,
+    tracker: Tracker,
+    /// What a column reads as if it drives nothing.
+    usual_pose: Vec<f32>,
+    /// The columns of the task's observation that the decoder reads.
+    observed: Vec<usize>,
+    /// Open-loop joint segments are differenced at once, for the whole batch.
+    differences: Option<FiniteDifferences>,
+    closed_loop: Option<Skills>,
+}
+
+impl SkillExecutor {
+    pub fn new(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Option<Self>> {
+        let (description, spec) = (&skills.description, task.spec());
+        if description.architecture.is_flat() {
+            let same_actions = description
+                .columns
+                .iter()
+                .map(|column| &column.name)
+                .eq(spec.actions.iter().map(|action| &action.name));
+            ensure!(
+                same_actions,
+                "they are the flat actions of another robot. Set skills.decoder=none in place of the file"
+            );
+            return Ok(None);
+        }
+        let mut executor = Self::of_columns(&description.columns, description.space(), task, config)?;
+        ensure!(
+            (description.rate_hz - spec.rate_hz).abs() < 1e-6,
+            "they run at {} Hz, and {} at {} Hz. Pretrain them again for this task",
+            description.rate_hz,
+            spec.name,
+            spec.rate_hz
+        );
+        (executor.usual_pose, executor.closed_loop) = (description.mean.clone(), skills.closed_loop()?);
+        let find = |name: &String| {
+            spec.observation_names().position(|known| known == name).with_context(|| {
+                format!(
+                    "their decoder reads {name}, which {} does not observe. Pretrain them for this task",
+                    spec.name
+                )
+            })
+        };
+        executor.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
+        let is_planned = executor.closed_loop.is_none() && description.space() == Space::Joints;
+        ensure!(
+            is_planned || config.actions == ActionRule::Tracking,
+            "skills.actions=published needs open-loop joint angles. Set skills.actions=tracking"
+        );
+        if is_planned {
+            executor.differences =
+                Some(FiniteDifferences::new(&executor.link, &executor.tracker, skills.device())?);
+        }
+        Ok(Some(executor))
+    }
+
+    /// Executes poses in these columns, whoever decodes them.
+    pub fn of_columns(
+        columns: &[Column],
+        space: Space,
+        task: &Arc<Task>,
+        config: &SkillsConfig,
+    ) -> Result<Self> {
+        let (space, spec) = (PoseSpace::new(task, space)?, task.spec());
+        Ok(Self {
+            link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
+            tracker: Tracker::new(inputs(spec), spec.rate_hz, config),
+            usual_pose: vec![0.0; columns.len()],
+            observed: Vec::new(),
+            differences: None,
+            closed_loop: None,
+            space,
+        })
+    }
+
+    /// Maps the robot's `poses`, each in the order of its actions, to [poses × the skills' columns].
+    pub fn sense<'p>(&self, poses: impl IntoIterator<Item = &'p [f32]>) -> Result<Vec<f32>> {
+        let mut sensed = Vec::new();
+        for pose in poses {
+            let mut row = self.usual_pose.clone();
+            self.link.to_skills(&self.space.measure(pose)?, &mut row);
+            sensed.append(&mut row);
+        }
+        Ok(sensed)
+    }
+
+    /// Returns what the decoder reads: the pose in its columns, and its part of the task's observation.
+    pub fn context(&self, pose: &[f32], observation: &[f32]) -> Result<Vec<f32>> {
+        let mut context = self.sense([pose])?;
+        context.extend(self.observed.iter().map(|&column| observation[column]));
+        Ok(context)
+    }
+
+    /// Returns a controller for each decoded `z`. `references` is as for [`FiniteDifferences::plan`].
+    pub fn controllers<'a>(
+        &'a self,
+        z: &[&[f32]],
+        decoded: Decoded,
+        references: &'a mut [f32],
+        is_first: bool,
+    ) -> Result<Controllers<'a>> {
+        if let Some(differences) = &self.differences {
+            let motions = differences.plan(&self.tracker, &decoded, references, is_first)?;
+            return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
+        }
+        let references = references.chunks_exact_mut(references.len() / z.len());
+        let following = |(skill, reference)| Box::new(Following { executor: self, skill, reference }) as _;
+        Ok(self.plans(z, decoded)?.into_iter().zip(references).map(following).collect())
+    }
+
+    pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
+        let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
+        let skill = |(plan, length): (&[f32], _)| SkillPlan { plan: plan.to_vec(), length, steps: 0 };
+        Ok(plans.chunks_exact(plans.len() / z.len()).zip(decoded.lengths).map(skill).collect())
+    }
+
+    /// Takes a skill's next step. `action` comes in holding the measured pose.
+    pub fn follow(
+        &self,
+        skill: &mut SkillPlan,
+        reference: &mut [f32],
+        observation: &[f32],
+        action: &mut [f32],
+    ) -> Result<()> {
+        let Self { link, space, tracker, usual_pose, closed_loop, .. } = self;
+        let pose = match closed_loop {
+            Some(decoder) => {
+                decoder.next_pose(&skill.plan, &self.context(action, observation)?, skill.steps)?
+            }
+            None => {
+                skill.plan.chunks(usual_pose.len()).nth(skill.steps).context("the skill has ended")?.to_vec()
+            }
+        };
+        let mut target = space.measure(reference)?;
+        link.to_robot(&pose, &mut target);
+        tracker.step_toward(&space.approach(target, reference, tracker.max_step)?, reference, action);
+        skill.steps += 1;
+        Ok(())
+    }
+}
+
+impl Controller for Motion<'_> {
+    fn is_finished(&self) -> bool {
+        Motion::is_finished(self)
+    }
+
+    fn known_actions(&self) -> Option<Vec<f32>> {
+        Motion::known_actions(self)
+    }
+
+    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
+        environment.measure_pose(action);
+        self.step(action);
+        Ok(())
+    }
+}
+
+/// A skill whose joint angles are worked out step by step: by a closed-loop decoder, by inverse
+/// kinematics, or by both.
+#[derive(Default)]
+pub struct SkillPlan {
+    /// z for a closed-loop decoder, and otherwise [length × columns] poses.
+    pub plan: Vec<f32>,
+    pub length: usize,
+    pub steps: usize,
+}
+
+struct Following<'a> {
+    executor: &'a SkillExecutor,
+    skill: SkillPlan,
+    reference: &'a mut [f32],
+}
+
+impl Controller for Following<'_> {
+    fn is_finished(&self) -> bool {
+        self.skill.steps == self.skill.length
+    }
+
+    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
+        let mut observation = Vec::new();
+        if !self.executor.observed.is_empty() {
+            environment.observe(&mut observation);
+        }
+        environment.measure_pose(action);
+        self.executor.follow(&mut self.skill, self.reference, &observation, action)
+    }
+}
+
+/// Flat control: one given action, once.
+pub struct SingleAction(pub Option<Vec<f32>>);
+
+impl Controller for SingleAction {
+    fn is_finished(&self) -> bool {
+        self.0.is_none()
+    }
+
+    fn known_actions(&self) -> Option<Vec<f32>> {
+        self.0.clone()
+    }
+
+    fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
+        action.copy_from_slice(&self.0.take().context("the skill has ended")?);
+        Ok(())
+    }
+}

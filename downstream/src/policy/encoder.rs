@@ -1,0 +1,112 @@
+//! From an observation's typed parts to one row of features.
+
+use anyhow::Result;
+use candle_core::{DType, Device, Tensor};
+use candle_nn::{Conv2d, Conv2dConfig, Embedding, Module, VarBuilder};
+use zpolicy_kernels::Linear;
+use zpolicy_kernels::fused::Activation;
+use zpolicy_sim::{ImageSpec, Spec, TokenSpec};
+
+use super::Normaliser;
+use crate::episode::Observation;
+
+/// Each image and each sequence of tokens gives this many features.
+const FEATURES: usize = 32;
+/// The channels of the convolutions, each of which halves the height and the width.
+const CHANNELS: [usize; 3] = [16, 32, 32];
+const SHRINKING: usize = 1 << CHANNELS.len();
+
+/// The parts that an encoder reads.
+#[derive(Default)]
+pub struct ObservationSpace<'a> {
+    pub vector: usize,
+    pub images: &'a [ImageSpec],
+    pub tokens: &'a [TokenSpec],
+}
+
+impl<'a> ObservationSpace<'a> {
+    pub fn of(spec: &'a Spec) -> Self {
+        Self { vector: spec.observation_size(), images: &spec.images, tokens: &spec.tokens }
+    }
+}
+
+/// The features are the normalised vector, a one-hot count of the skills used, and then each other part's.
+pub struct Encoder {
+    pub normaliser: Normaliser,
+    vector: usize,
+    clock: usize,
+    images: Vec<(ImageSpec, Vec<Conv2d>, Linear)>,
+    tokens: Vec<(TokenSpec, Embedding)>,
+    device: Device,
+}
+
+impl Encoder {
+    pub fn new(space: &ObservationSpace, clock: usize, vb: VarBuilder) -> Result<Self> {
+        let image = |(index, part): (usize, &ImageSpec)| {
+            let (vb, halving) =
+                (vb.pp("image").pp(index), Conv2dConfig { padding: 1, stride: 2, ..Default::default() });
+            let sizes = [part.channels].into_iter().chain(CHANNELS).zip(CHANNELS).enumerate();
+            let layers =
+                sizes.map(|(layer, (from, to))| candle_nn::conv2d(from, to, 4, halving, vb.pp(layer)));
+            let cells = part.height.div_ceil(SHRINKING) * part.width.div_ceil(SHRINKING);
+            let output = Linear::new(cells * CHANNELS[CHANNELS.len() - 1], FEATURES, vb.pp("output"))?;
+            Ok((part.clone(), layers.collect::<Result<_, _>>()?, output.then(Activation::Tanh)))
+        };
+        let tokens = |(index, part): (usize, &TokenSpec)| {
+            Ok((part.clone(), candle_nn::embedding(part.vocabulary, FEATURES, vb.pp("tokens").pp(index))?))
+        };
+        Ok(Self {
+            normaliser: Normaliser::new(space.vector),
+            vector: space.vector,
+            clock,
+            images: space.images.iter().enumerate().map(image).collect::<Result<_>>()?,
+            tokens: space.tokens.iter().enumerate().map(tokens).collect::<Result<_>>()?,
+            device: vb.device().clone(),
+        })
+    }
+
+    pub fn features(&self) -> usize {
+        self.vector + self.clock + FEATURES * (self.images.len() + self.tokens.len())
+    }
+
+    /// Maps each row's count of skills used, and its observation, to [rows, features].
+    pub fn forward(&self, rows: &[(usize, &Observation)]) -> Result<Tensor> {
+        let (width, normalise) = (self.vector + self.clock, self.normaliser.scaler());
+        let mut values = vec![0.0; rows.len() * width];
+        for (row, (skills_used, observation)) in values.chunks_exact_mut(width).zip(rows) {
+            let (vector, clock) = row.split_at_mut(self.vector);
+            vector.copy_from_slice(&observation.vector);
+            normalise(vector);
+            if let Some(hand) = clock.iter_mut().take(skills_used + 1).next_back() {
+                *hand = 1.0;
+            }
+        }
+        let (mut parts, mut first) = (vec![Tensor::from_vec(values, (rows.len(), width), &self.device)?], 0);
+        for (part @ &ImageSpec { height, width, channels, .. }, layers, output) in &self.images {
+            let bytes = rows.iter().flat_map(|(_, observation)| &observation.images[first..][..part.bytes()]);
+            let bytes = Tensor::from_vec(
+                bytes.copied().collect(),
+                (rows.len(), height, width, channels),
+                &self.device,
+            )?;
+            let mut maps = bytes.permute((0, 3, 1, 2))?.to_dtype(DType::F32)?.affine(1.0 / 255.0, -0.5)?;
+            for (axis, size) in [(2, height), (3, width)] {
+                maps = maps.pad_with_zeros(axis, 0, size.next_multiple_of(SHRINKING) - size)?;
+            }
+            let maps =
+                layers.iter().try_fold(maps.contiguous()?, |maps, layer| layer.forward(&maps)?.relu())?;
+            parts.push(output.forward(&maps.flatten_from(1)?)?);
+            first += part.bytes();
+        }
+        first = 0;
+        for (part, embedding) in &self.tokens {
+            let ids = rows.iter().flat_map(|(_, observation)| &observation.tokens[first..][..part.length]);
+            let ids = Tensor::from_vec(ids.copied().collect(), (rows.len(), part.length), &self.device)?;
+            let is_word = ids.ne(0_u32)?.to_dtype(DType::F32)?.unsqueeze(2)?;
+            let sums = embedding.forward(&ids)?.broadcast_mul(&is_word)?.sum(1)?;
+            parts.push(sums.broadcast_div(&is_word.sum(1)?.maximum(1.0)?)?);
+            first += part.length;
+        }
+        Ok(Tensor::cat(&parts, 1)?)
+    }
+}

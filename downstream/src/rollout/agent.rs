@@ -1,0 +1,67 @@
+//! What the loop needs of whoever acts.
+
+use anyhow::Result;
+use zpolicy_kernels::Stream;
+use zpolicy_sim::{Environment, Placement};
+use zpolicy_skills::Decoded;
+
+use super::SubEnv;
+use crate::episode::{Choice, Segment};
+
+/// Runs one skill on a physics thread.
+pub trait Controller: Send {
+    fn is_finished(&self) -> bool;
+
+    /// Writes the next control step's action. It may read the environment, and must not step it.
+    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()>;
+
+    /// [steps × actions]: all that it will do, if that does not depend on what happens.
+    fn known_actions(&self) -> Option<Vec<f32>> {
+        None
+    }
+
+    /// Returns what a residual policy chose in the latest step.
+    fn take_correction(&mut self) -> Option<Segment> {
+        None
+    }
+}
+
+pub type Controllers<'a> = Vec<Box<dyn Controller + 'a>>;
+
+/// Acts in a batch of episodes. Those that have ended are asked too, so that a batch keeps its shape.
+/// The defaults are for an agent without skills, whose one controller lasts the whole episode.
+pub trait Agent {
+    /// Forgets the batch before.
+    fn begin(&mut self, _: &[Placement]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds the skill prior to each present observation.
+    fn observe(&self, _: &mut [SubEnv]) -> Result<()> {
+        Ok(())
+    }
+
+    fn choose(&mut self, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
+        Ok(vec![Choice::default(); envs.len()])
+    }
+
+    fn decode(&self, _: &[Choice], _: &[SubEnv]) -> Result<Option<Decoded>> {
+        Ok(None)
+    }
+
+    fn controllers(
+        &mut self,
+        choices: &[Choice],
+        segments: Option<Decoded>,
+        envs: &[SubEnv],
+    ) -> Result<Controllers<'_>>;
+
+    fn max_skills(&self) -> usize {
+        1
+    }
+}
+
+/// Returns an episode's own random stream for one purpose.
+pub fn stream(seed: u64, purpose: &str, placement: Placement) -> Stream {
+    Stream::new(seed, &format!("{purpose} in {}", placement.split.name()), placement.episode)
+}

@@ -1,0 +1,104 @@
+//! The method, in its six steps. Training, evaluation, planning and video all run this loop.
+//!
+//! Episodes advance together, a skill at a time. Networks run once for the whole batch on the calling
+//! thread, and each skill then runs on a physics thread.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, bail};
+use zpolicy_sim::for_each_parallel;
+
+use super::{Agent, Controller, SubEnv, TimeSpent};
+use crate::episode::{Choice, Discount, Segment};
+use crate::update::{Gradients, Learner, Metrics, UpdateContext};
+
+/// Steps 1 to 5, until every episode has ended.
+pub fn collect(
+    agent: &mut dyn Agent,
+    envs: &mut [SubEnv],
+    discount: Discount,
+    time: &mut TimeSpent,
+) -> Result<()> {
+    let max_skills = agent.max_skills();
+    loop {
+        let started = Instant::now();
+
+        // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
+        envs.iter_mut().try_for_each(SubEnv::observe)?;
+        agent.observe(envs)?;
+        if envs.iter().all(|env| env.is_done) {
+            return Ok(());
+        }
+
+        // 2. Choose z, and whether to stop after this skill.
+        let choices = agent.choose(envs)?;
+
+        // 3. Decode each z into a segment of poses.
+        let segments = agent.decode(&choices, envs)?;
+
+        // 4. Take the segment's finite differences, which a controller plays out as actions.
+        let controllers = agent.controllers(&choices, segments, envs)?;
+        let skills = envs.iter_mut().zip(choices).zip(controllers);
+        let mut skills: Vec<_> = skills.filter(|((env, _), _)| !env.is_done).collect();
+        skills.iter_mut().for_each(|((env, _), controller)| env.announce(&**controller));
+        let chosen = Instant::now();
+
+        // 5. Step the simulator through the skill, and sum its rewards.
+        for_each_parallel(&mut skills, |_, ((env, choice), controller)| {
+            let segment = run_skill(env, std::mem::take(choice), &mut **controller, discount)
+                .with_context(|| format!("in {}", env.episode.placement))?;
+            env.add_segment(segment, max_skills);
+            Ok(())
+        })?;
+        time.choosing += chosen - started;
+        time.stepping += chosen.elapsed();
+    }
+}
+
+fn run_skill(
+    env: &mut SubEnv,
+    choice: Choice,
+    controller: &mut dyn Controller,
+    discount: Discount,
+) -> Result<Segment> {
+    let (mut action, mut rewards, mut corrections) = (vec![0.0; env.pose.len()], Vec::new(), Vec::new());
+    while env.end.is_none() && !controller.is_finished() {
+        controller.act(env.environment, &mut action)?;
+        let reward = env.step(&action)?;
+        rewards.push(reward);
+        corrections.extend(controller.take_correction().map(|made| Segment { reward, ..made }));
+    }
+    let cost = env.environment.spec().skill_cost;
+    Ok(Segment {
+        observation: std::mem::take(&mut env.episode.last),
+        choice,
+        steps: rewards.len(),
+        reward: discount.within(cost, &rewards),
+        undiscounted_reward: Discount::NONE.within(cost, &rewards),
+        corrections,
+    })
+}
+
+/// 6. Update the z-policy from the collected segments, and return the mean metrics of its gradient steps.
+///
+/// An asynchronous actor may have worked out the first step's gradients, which are then `given`.
+pub fn update(
+    learner: &mut dyn Learner,
+    context: &UpdateContext,
+    mut given: Option<Gradients>,
+) -> Result<Metrics> {
+    const FIX: &str = "Lower learner.learning_rate, or set learner.max_gradient_norm";
+    let (steps, mut means) = (learner.prepare(context)?, Metrics::new());
+    for step in 0..steps {
+        let gradients = given.take().map_or_else(|| learner.gradients(context, step), Ok)?;
+        let gradients = gradients.all_reduce(context.group)?;
+        if let Some((name, value)) = gradients.metrics.iter().find(|(_, value)| !value.is_finite()) {
+            bail!("{name} is {value}. {FIX}");
+        }
+        let norm = learner.apply(context, &gradients).map_err(|error| anyhow!("{error}. {FIX}"))?;
+        for (name, value) in gradients.metrics.into_iter().chain([("gradient_norm", norm)]) {
+            *means.entry(name).or_default() += value / steps as f64;
+        }
+    }
+    Ok(means)
+}

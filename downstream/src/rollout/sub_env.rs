@@ -1,0 +1,100 @@
+//! One environment of a batch, with the record of its episode so far.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot};
+
+use super::Controller;
+use crate::episode::{Ending, Episode, Segment, Trace};
+
+pub struct SubEnv<'a> {
+    /// An agent may read it, and must not step it.
+    pub environment: &'a mut dyn Environment,
+    /// Its `last` observation is the present one.
+    pub episode: Episode,
+    /// The robot's measured pose, in the order of the actions.
+    pub pose: Vec<f32>,
+    pub is_done: bool,
+    /// How the environment ended the episode, if it has.
+    pub(super) end: Option<End>,
+    deadline: Option<Instant>,
+}
+
+impl<'a> SubEnv<'a> {
+    pub(super) fn new(
+        environment: &'a mut dyn Environment,
+        placement: Placement,
+        deadline: Option<Instant>,
+    ) -> Self {
+        environment.expect(Notice::Reset(placement));
+        let pose = vec![0.0; environment.spec().actions.len()];
+        Self { environment, episode: Episode::new(placement), pose, is_done: false, end: None, deadline }
+    }
+
+    pub(super) fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {
+        self.environment.reset(self.episode.placement)?;
+        start.into_iter().try_for_each(|snapshot| self.environment.restore(snapshot))?;
+        if traced {
+            let start = self.environment.snapshot().context("this environment cannot be recorded")?;
+            let (actions, poses, observations, rewards) = Default::default();
+            self.episode.trace = Some(Trace { start, actions, poses, observations, rewards });
+        }
+        Ok(())
+    }
+
+    /// Reads the observation and the pose, unless no skill has run since they were read.
+    pub(super) fn observe(&mut self) -> Result<()> {
+        let observation = &mut self.episode.last;
+        if observation.vector.is_empty() {
+            observation.vector.reserve(self.environment.spec().observation_size());
+            self.environment.observe(&mut observation.vector);
+            (observation.images, observation.tokens) =
+                (self.environment.images()?, self.environment.tokens()?);
+            self.environment.measure_pose(&mut self.pose);
+        }
+        Ok(())
+    }
+
+    /// Lets an environment in another process take the whole skill in one request.
+    pub(super) fn announce(&mut self, controller: &dyn Controller) {
+        if self.environment.spec().can.whole_segments
+            && let Some(actions) = controller.known_actions()
+        {
+            self.environment.expect(Notice::Steps(&actions));
+        }
+    }
+
+    /// Takes one control step, and returns its reward.
+    pub(super) fn step(&mut self, action: &[f32]) -> Result<f32> {
+        let Self { environment, episode, pose, .. } = self;
+        if let Some(trace) = &mut episode.trace {
+            environment.measure_pose(pose);
+            environment.observe(&mut trace.observations);
+            trace.poses.extend(&*pose);
+            trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
+        }
+        let step = environment.step(action)?;
+        episode.trace.iter_mut().for_each(|trace| trace.rewards.push(step.reward));
+        (episode.score, episode.success, episode.is_unjudged) = (step.score, step.success, step.is_unjudged);
+        self.end = step.end;
+        Ok(step.reward)
+    }
+
+    /// Records a skill that has run, and ends the episode if that was its last.
+    pub(super) fn add_segment(&mut self, segment: Segment, max_skills: usize) {
+        let (episode, stops) = (&mut self.episode, segment.choice.stop);
+        episode.segments.push(segment);
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+            && 4 * episode.steps() >= self.environment.spec().horizon;
+        episode.ending = match self.end {
+            Some(End::Terminal) => Ending::Terminal,
+            _ if stops => Ending::Stopped,
+            Some(End::TimeLimit) => Ending::TimeLimit,
+            None if episode.segments.len() >= max_skills => Ending::SkillLimit,
+            None if is_late => Ending::TimeLimit,
+            None => return,
+        };
+        (episode.info, self.is_done) = (self.environment.info(), true);
+    }
+}

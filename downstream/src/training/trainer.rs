@@ -1,0 +1,364 @@
+//! Collects batches and learns from them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use zpolicy_kernels::{State, Stateful};
+use zpolicy_sim::{Diverged, Split, Task};
+use zpolicy_skills::demos::Demonstrations;
+use zpolicy_skills::{Skills, SkillsConfig};
+
+use super::actor_pool::{ActorPool, LAG_METRICS};
+use super::collection::Collected;
+use super::curriculum::Curriculum;
+use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual};
+use crate::data::transitions;
+use crate::distributed::{ProcessGroup, Ranks};
+use crate::episode::{Batch, Episode};
+use crate::evaluation::{Score, Tally, evaluate};
+use crate::learners::{LEARNERS, LearnerConfig, LearnerEntry, PPO, Pace, find_learner, search};
+use crate::policy::PolicyConfig;
+use crate::rollout::{Agent, Rollouts, method};
+use crate::update::{Gradients, KlTarget, Learner, Metrics, UpdateContext};
+
+/// It bounds the memory of an update.
+const MAX_BATCH_SKILLS: usize = 500_000;
+
+pub struct Setup<'a> {
+    pub task: &'a Arc<Task>,
+    pub skills: &'a SkillsConfig,
+    pub policy: &'a PolicyConfig,
+    pub learner: &'a LearnerConfig,
+    pub seed: u64,
+}
+
+/// Every random stream and schedule is a function of the seed and these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    pub updates: u64,
+    pub episodes: u64,
+    /// Those that a planner imagined are included.
+    pub env_steps: u64,
+}
+
+pub struct Update {
+    /// These are this rank's alone.
+    pub episodes: Vec<Episode>,
+    /// The score of every rank's episodes, but for those that started from a demonstration.
+    pub score: Score,
+    /// The means of the numbers that another simulator reported.
+    pub info: BTreeMap<String, f64>,
+    pub metrics: Metrics,
+}
+
+pub struct Trainer {
+    pub rollouts: Rollouts,
+    pub(super) task: Arc<Task>,
+    pub(super) counters: Counters,
+    pub(super) hierarchy: Hierarchy,
+    pub(super) entry: &'static LearnerEntry,
+    pub(super) learner: Box<dyn Learner>,
+    /// This is PPO over single steps, whatever trains the z-policy.
+    residual_learner: Option<Box<dyn Learner>>,
+    pub(super) config: LearnerConfig,
+    pub(super) seed: u64,
+    pub(super) group: ProcessGroup,
+    /// Seconds after which this rank cuts its next collection short.
+    pub(super) time_allowed: Option<f64>,
+    /// An asynchronous learner has them.
+    pub(super) actors: Option<ActorPool>,
+    pub(super) curriculum: Curriculum,
+}
+
+impl Trainer {
+    /// Starts with an untrained policy, on the device that holds the skills.
+    pub fn new(setup: &Setup, skills: Skills) -> Result<Self> {
+        let entry = find_learner(&setup.learner.name)?;
+        let cells = setup.learner.batch * setup.policy.max_skills.unwrap_or(1);
+        ensure!(
+            cells <= MAX_BATCH_SKILLS,
+            "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
+        );
+        check_learner(setup.learner, setup.policy, setup.task)?;
+        let actors = (!entry.pace.is_exact()).then(|| ActorPool::new(setup, &skills)).transpose()?;
+        let hierarchy = Hierarchy::new(
+            setup.task,
+            skills,
+            setup.skills,
+            setup.policy,
+            setup.learner.kl_target == KlTarget::Prior,
+            setup.seed,
+        )?;
+        let residual_learner =
+            |residual: &Residual| (PPO.build)(&residual_config(setup.learner), &residual.policy, setup.seed);
+        let mut trainer = Self {
+            learner: (entry.build)(setup.learner, &hierarchy.policy, setup.seed)?,
+            residual_learner: hierarchy.residual.as_ref().map(residual_learner).transpose()?,
+            rollouts: Rollouts::new(setup.task),
+            task: setup.task.clone(),
+            counters: Counters::default(),
+            config: setup.learner.clone(),
+            seed: setup.seed,
+            group: ProcessGroup::default(),
+            time_allowed: None,
+            curriculum: Curriculum::new(setup.learner.demo_starts, setup.seed),
+            actors,
+            hierarchy,
+            entry,
+        };
+        trainer.rollouts.discount = setup.learner.discount_inside(&trainer.hierarchy.skills);
+        trainer.set_counters(Counters::default());
+        Ok(trainer)
+    }
+
+    /// Fills the replay buffer's share of demonstrations, and takes their states to start from.
+    /// Returns any warning.
+    pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<Option<&'static str>> {
+        let mut warning = None;
+        if let Some(replay) = self.learner.replay().filter(|replay| replay.config.demo_share > 0.0) {
+            let episodes = transitions(
+                &self.task,
+                &self.hierarchy,
+                sources,
+                replay.config.replay,
+                self.rollouts.discount,
+            )?;
+            ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
+            let is_paid =
+                episodes.iter().flat_map(|episode| &episode.segments).any(|skill| skill.reward > 0.0);
+            warning = (self.task.has_goals() && !is_paid)
+                .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
+            replay.add_demonstrations(&episodes);
+            self.hierarchy.policy.update_normaliser(&episodes, ProcessGroup::alone());
+        }
+        if self.curriculum.is_in_use() {
+            self.curriculum.take(&self.task, sources)?;
+        }
+        Ok(warning)
+    }
+
+    /// From now on it collects its share of each batch, and every rank must call [`Self::update`] alike.
+    pub fn join(&mut self, ranks: Arc<dyn Ranks>) -> Result<()> {
+        let (name, batch, size) = (self.entry.name, self.config.batch, ranks.size());
+        ensure!(
+            self.entry.pace == Pace::Shared,
+            "{name} runs in one process. Under MPI use reinforce or ppo"
+        );
+        ensure!(batch >= size, "{size} ranks cannot share {batch} episodes. Raise learner.batch");
+        let most_skills = self.hierarchy.policy.config.max_skills.unwrap_or(1).max(self.task.spec().horizon);
+        self.group = ProcessGroup::new(ranks, batch, most_skills);
+        Ok(())
+    }
+
+    pub fn task(&self) -> &Arc<Task> {
+        &self.task
+    }
+
+    pub fn skills(&self) -> &Skills {
+        &self.hierarchy.skills
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.hierarchy.warnings()
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    fn set_counters(&mut self, counters: Counters) {
+        self.counters = counters;
+        self.hierarchy.policy.exploration = self.config.schedule(counters.episodes).exploration as f32;
+        if let Some(residual) = &mut self.hierarchy.residual {
+            residual.policy.exploration =
+                residual_config(&self.config).schedule(counters.episodes).exploration as f32;
+        }
+    }
+
+    pub fn metric_names(&self) -> Vec<&'static str> {
+        let imagined = self.entry.teacher.map(|_| "imagined_steps");
+        let residual = self.residual_learner.as_ref().map(|_| "residual_size");
+        self.entry
+            .metrics
+            .iter()
+            .copied()
+            .chain(["gradient_norm", "learning_rate"])
+            .chain(imagined)
+            .chain(self.actors.iter().flat_map(|_| LAG_METRICS))
+            .chain(residual)
+            .chain(self.curriculum.is_in_use().then_some("demo_start_progress"))
+            .collect()
+    }
+
+    /// With `plans`, it searches in copies of the simulator before each skill, as the planner does.
+    pub fn agent(&self, draws: Draws, plans: bool) -> Result<impl Agent> {
+        let mut agent = PolicyAgent::new(&self.hierarchy, draws);
+        agent.teacher = plans.then(|| search(&self.task, &self.config, self.seed)).transpose()?;
+        Ok(agent)
+    }
+
+    /// Collects one batch and learns from it.
+    pub fn update(&mut self) -> Result<Update> {
+        let Collected { batch, imagined_steps, lags, gradients } = self.collect()?;
+        let (started, Counters { updates, episodes, env_steps }) = (Instant::now(), self.counters);
+        let diverged = || Diverged(format!("training diverged in update {}", updates + 1));
+        let mut metrics = self.update_policy(&batch, gradients).with_context(diverged)?;
+        metrics.extend(self.entry.teacher.map(|_| ("imagined_steps", imagined_steps as f64)));
+        metrics.extend(LAG_METRICS.into_iter().zip(lags));
+        metrics
+            .extend(self.update_residual(&batch).with_context(diverged)?.map(|size| ("residual_size", size)));
+
+        self.curriculum.advance(&batch.episodes, &self.group);
+        metrics
+            .extend(self.curriculum.is_in_use().then(|| ("demo_start_progress", self.curriculum.progress())));
+
+        let tally = |counts: &dyn Fn(&Episode) -> bool| {
+            let mut tally = Tally::default();
+            batch.episodes.iter().filter(|episode| counts(episode)).for_each(|episode| tally.add(episode));
+            tally.shared_by(&self.group)
+        };
+        let all = tally(&|_| true);
+        let (score, info) = (all.score(), all.info());
+        let unaided = self
+            .curriculum
+            .is_in_use()
+            .then(|| tally(&|episode| !self.curriculum.chooses(episode.placement)).score());
+        self.set_counters(Counters {
+            updates: updates + 1,
+            episodes: episodes + score.episodes as u64,
+            env_steps: env_steps + imagined_steps + score.env_steps,
+        });
+        if let Some(actors) = &self.actors {
+            actors.publish(self.save()?, self.counters);
+        }
+        self.rollouts.time.learning += started.elapsed();
+        Ok(Update { episodes: batch.episodes, score: unaided.unwrap_or(score), info, metrics })
+    }
+
+    fn update_policy(&mut self, batch: &Batch, given: Option<Gradients>) -> Result<Metrics> {
+        let (context, learner) = self.context(batch);
+        let mut metrics = method::update(learner, &context, given)?;
+        metrics.insert("learning_rate", context.schedule.adam.learning_rate);
+        self.hierarchy.policy.update_normaliser(&batch.episodes, &self.group);
+        Ok(metrics)
+    }
+
+    pub(super) fn context<'a>(&'a mut self, batch: &'a Batch) -> (UpdateContext<'a>, &'a mut dyn Learner) {
+        let Self { hierarchy: Hierarchy { policy, skills, .. }, config, group, seed, .. } = self;
+        let (schedule, discount) = (config.schedule(self.counters.episodes), config.discount(skills));
+        (UpdateContext { policy, batch, schedule, discount, group, seed: *seed }, &mut *self.learner)
+    }
+
+    /// Returns the mean size of the corrections, as a share of the most allowed.
+    fn update_residual(&mut self, batch: &Batch) -> Result<Option<f64>> {
+        let (Some(residual), Some(learner)) = (&mut self.hierarchy.residual, &mut self.residual_learner)
+        else {
+            return Ok(None);
+        };
+        let batch = &Batch {
+            version: batch.version,
+            episodes: batch.episodes.iter().map(Residual::own_episode).collect(),
+        };
+        let schedule = residual_config(&self.config).schedule(self.counters.episodes);
+        let (policy, discount) = (&residual.policy, self.config.discount(&self.hierarchy.skills));
+        let context =
+            UpdateContext { policy, batch, schedule, discount, group: &self.group, seed: self.seed };
+        method::update(&mut **learner, &context, None)?;
+        residual.policy.update_normaliser(&batch.episodes, &self.group);
+        let changes =
+            || batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
+        Ok(Some(
+            changes().map(|change| f64::from(change.tanh().abs())).sum::<f64>() / changes().count() as f64,
+        ))
+    }
+
+    /// Scores the policy on the first `count` episodes of `split` of `task`, which may be a variant of its own.
+    pub fn evaluate(
+        &self,
+        task: &Arc<Task>,
+        draws: Draws,
+        split: Split,
+        count: usize,
+        go_on: impl Fn() -> Result<()>,
+    ) -> Result<Score> {
+        evaluate(&mut Rollouts::new(task), &mut PolicyAgent::new(&self.hierarchy, draws), split, count, go_on)
+    }
+
+    /// Returns the score on the first `count` validation episodes. Stops if `go_on` fails.
+    pub fn validate(&mut self, draws: Draws, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
+        evaluate(&mut self.rollouts, &mut PolicyAgent::new(&self.hierarchy, draws), Split::Val, count, go_on)
+    }
+
+    pub fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        self.hierarchy.policy.save_as("policy", &mut state)?;
+        self.learner.save_as("learner", &mut state)?;
+        state.nest("curriculum", self.curriculum.save()?);
+        if let (Some(residual), Some(learner)) = (&self.hierarchy.residual, &self.residual_learner) {
+            residual.policy.save_as("residual", &mut state)?;
+            learner.save_as("residual_learner", &mut state)?;
+        }
+        Ok(state)
+    }
+
+    /// Continues from what [`Self::save`] returned.
+    pub fn load(&mut self, state: &State, counters: Counters) -> Result<()> {
+        self.load_policy(state)?;
+        self.set_counters(counters);
+        self.curriculum.load(&state.part("curriculum"))?;
+        self.residual_learner
+            .iter_mut()
+            .try_for_each(|learner| learner.load_from("residual_learner", state))?;
+        self.learner.load_from("learner", state)
+    }
+
+    /// Takes only the policies' weights and normalisers. A residual that `state` lacks stays at zero.
+    pub fn load_policy(&mut self, state: &State) -> Result<()> {
+        if let Some(residual) =
+            self.hierarchy.residual.as_mut().filter(|_| !state.part("residual").0.is_empty())
+        {
+            residual.policy.load_from("residual", state)?;
+        }
+        self.hierarchy.policy.load_from("policy", state)
+    }
+}
+
+/// Refuses a learner that cannot train this policy on this task.
+pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<Task>) -> Result<()> {
+    let entry = find_learner(&learner.name)?;
+    let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.learns_to_stop).map(|entry| entry.name).collect();
+    ensure!(
+        entry.learns_to_stop || !policy.variable_nseg,
+        "{} does not learn when to stop. Set policy.variable_nseg=false, or use {}",
+        entry.name,
+        able.join(" or ")
+    );
+    ensure!(
+        entry.pace.is_exact() || policy.residual.is_none(),
+        "{} cannot train a residual policy. Set policy.residual=none, or use ppo",
+        entry.name
+    );
+    let teacher = entry.teacher.map(|build| build(task, learner, learner.schedule(0), 0));
+    teacher.transpose().map(drop).with_context(|| format!("cannot use {}", entry.name))
+}
+
+/// The residual shares the run's batch and the length of its decay.
+fn residual_config(run: &LearnerConfig) -> LearnerConfig {
+    let mut config = LearnerConfig {
+        name: PPO.name.to_owned(),
+        batch: run.batch,
+        decay_episodes: run.decay_episodes,
+        learning_rate: 5e-4,
+        final_rate_share: 0.2,
+        kl_weight: 0.001,
+        ..LearnerConfig::default()
+    };
+    config
+        .own
+        .0
+        .extend([("minibatches".to_owned(), run.batch.min(2).into()), ("epochs".to_owned(), 2.into())]);
+    config
+}

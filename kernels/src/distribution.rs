@@ -1,0 +1,193 @@
+//! Distributions over z. A continuous z is Gaussian, and a code is categorical and written one-hot.
+
+use candle_core::{DType, Result, Tensor, bail};
+use candle_nn::ops::{log_softmax, softmax};
+use candle_nn::{Module, VarBuilder};
+
+use crate::fused::{Gaussian, Sample};
+use crate::layers::{Linear, LinearInit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Latent {
+    /// z has this many numbers.
+    Continuous(usize),
+    /// z is one of this many codes.
+    Code(usize),
+}
+
+impl Latent {
+    /// The width of z as a vector.
+    pub fn size(self) -> usize {
+        let (Self::Continuous(size) | Self::Code(size)) = self;
+        size
+    }
+
+    /// Undoes [`Distribution::parameters`].
+    pub fn distribution(self, parameters: Tensor) -> Result<Distribution> {
+        let Self::Continuous(size) = self else { return Ok(Distribution::Categorical(parameters)) };
+        let half = |first: usize| parameters.narrow(1, first, size)?.contiguous();
+        Ok(Distribution::Gaussian(Gaussian { mean: half(0)?, spread: half(size)?, scale: 1.0 }))
+    }
+}
+
+/// One distribution for each row. The standard one is N(0, I), or uniform over the codes.
+pub enum Distribution {
+    Gaussian(Gaussian),
+    /// It holds logits, as [rows, codes].
+    Categorical(Tensor),
+}
+
+impl Distribution {
+    /// Draws z from standard normal `noise` [rows, size], of which zero gives the mode. A code is drawn
+    /// by Gumbel's trick, and carries a straight-through gradient.
+    pub fn sample(&self, noise: &Tensor) -> Result<Sample> {
+        match self {
+            Self::Gaussian(gaussian) => gaussian.sample(noise),
+            Self::Categorical(logits) => {
+                let uniform = (noise * 0.5f64.sqrt())?.erf()?.affine(0.5, 0.5)?.clamp(1e-7, 1.0 - 1e-7)?;
+                let perturbed = (logits - uniform.log()?.neg()?.log()?)?;
+                let (hard, soft) = (one_hot_max(&perturbed)?, softmax(&perturbed, 1)?);
+                let scored = self.score(&hard)?;
+                Ok(Sample { z: (hard + (&soft - soft.detach())?)?, ..scored })
+            }
+        }
+    }
+
+    /// Gives the log-probability of a `z` [rows, size] that was drawn before.
+    pub fn score(&self, z: &Tensor) -> Result<Sample> {
+        match self {
+            Self::Gaussian(gaussian) => gaussian.score(z),
+            Self::Categorical(logits) => Ok(Sample {
+                z: z.clone(),
+                log_probability: (log_softmax(logits, 1)? * z)?.sum(1)?,
+                kl: self.divergence_from(&Self::Categorical(logits.zeros_like()?))?,
+            }),
+        }
+    }
+
+    /// Returns the likeliest z, as [rows, size].
+    pub fn mode(&self) -> Result<Tensor> {
+        match self {
+            Self::Gaussian(gaussian) => Ok(gaussian.mean.clone()),
+            Self::Categorical(logits) => one_hot_max(logits),
+        }
+    }
+
+    /// Returns KL(self ‖ other), as [rows].
+    pub fn divergence_from(&self, other: &Self) -> Result<Tensor> {
+        match (self, other) {
+            (Self::Gaussian(own), Self::Gaussian(other)) => own.divergence_from(other),
+            (Self::Categorical(own), Self::Categorical(other)) => {
+                let own = log_softmax(own, 1)?;
+                (own.exp()? * (&own - log_softmax(other, 1)?)?)?.sum(1)
+            }
+            _ => bail!("the two distributions are of different kinds"),
+        }
+    }
+
+    /// Returns each row's means and then its spreads, or its logits.
+    pub fn parameters(&self) -> Result<Tensor> {
+        match self {
+            Self::Gaussian(gaussian) => Tensor::cat(&[&gaussian.mean, &gaussian.spread], 1),
+            Self::Categorical(logits) => Ok(logits.clone()),
+        }
+    }
+
+    /// Adds `offset` [rows, size] to the means or the logits.
+    pub fn shifted(self, offset: &Tensor) -> Result<Self> {
+        Ok(match self {
+            Self::Gaussian(own) => Self::Gaussian(Gaussian { mean: (own.mean + offset)?, ..own }),
+            Self::Categorical(logits) => Self::Categorical((logits + offset)?),
+        })
+    }
+
+    /// Adds all the parameters of `other`.
+    pub fn plus(self, other: &Self) -> Result<Self> {
+        match (self, other) {
+            (Self::Gaussian(own), Self::Gaussian(other)) => {
+                Self::Gaussian(Gaussian { spread: (own.spread + &other.spread)?, ..own }).shifted(&other.mean)
+            }
+            (own, other) => own.shifted(&other.parameters()?),
+        }
+    }
+
+    /// Multiplies the deviations, or the temperature of the logits.
+    pub fn widened(self, factor: f32) -> Result<Self> {
+        Ok(match self {
+            Self::Gaussian(own) => Self::Gaussian(Gaussian { scale: factor.powi(2), ..own }),
+            Self::Categorical(logits) => Self::Categorical((logits / f64::from(factor))?),
+        })
+    }
+
+    pub fn detach(&self) -> Self {
+        match self {
+            Self::Gaussian(gaussian) => Self::Gaussian(gaussian.detach()),
+            Self::Categorical(logits) => Self::Categorical(logits.detach()),
+        }
+    }
+}
+
+/// Marks the largest of each row of `values` [rows, size] with a 1.
+fn one_hot_max(values: &Tensor) -> Result<Tensor> {
+    let columns = Tensor::arange(0, values.dim(1)? as u32, values.device())?.unsqueeze(0)?;
+    values.detach().argmax_keepdim(1)?.broadcast_eq(&columns)?.to_dtype(DType::F32)
+}
+
+/// The last layer of a network that gives a distribution.
+pub enum DistributionHead {
+    Gaussian { mean: Linear, spread: Linear },
+    Categorical(Linear),
+}
+
+impl DistributionHead {
+    /// The bias of `init` is for the spreads alone.
+    pub fn new(inputs: usize, latent: Latent, init: LinearInit, vb: VarBuilder) -> Result<Self> {
+        let layer = |name, init| Linear::with_init(inputs, latent.size(), init, vb.pp(name));
+        let centred = LinearInit::gain(init.gain);
+        Ok(match latent {
+            Latent::Continuous(_) => {
+                Self::Gaussian { mean: layer("mean", centred)?, spread: layer("variance", init)? }
+            }
+            Latent::Code(_) => Self::Categorical(layer("logits", centred)?),
+        })
+    }
+
+    pub fn forward(&self, features: &Tensor) -> Result<Distribution> {
+        Ok(match self {
+            Self::Gaussian { mean, spread } => Distribution::Gaussian(Gaussian {
+                mean: mean.forward(features)?,
+                spread: spread.forward(features)?,
+                scale: 1.0,
+            }),
+            Self::Categorical(logits) => Distribution::Categorical(logits.forward(features)?),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::Device;
+
+    use super::*;
+    use crate::{Stream, to_host};
+
+    #[test]
+    fn codes_are_drawn_as_often_as_their_probabilities_say() -> Result<()> {
+        let (chances, rows) = ([0.1_f32, 0.6, 0.3], 8000);
+        let codes =
+            Distribution::Categorical(Tensor::new(&[chances], &Device::Cpu)?.log()?.repeat((rows, 1))?);
+        let noise = Tensor::from_vec(Stream::new(0, "codes", 0).normals(3 * rows), (rows, 3), &Device::Cpu)?;
+        let shares = to_host(&codes.sample(&noise)?.z.mean(0)?).unwrap();
+        assert!(
+            shares.iter().zip(chances).all(|(share, chance)| (share - chance).abs() < 0.02),
+            "{shares:?}"
+        );
+
+        let Sample { z, log_probability, kl } = codes.sample(&noise.zeros_like()?)?;
+        let uniform_kl: f32 = chances.iter().map(|chance| chance * (3.0 * chance).ln()).sum();
+        assert_eq!(z.get(0)?.to_vec1::<f32>()?, [0.0, 1.0, 0.0]);
+        assert!((log_probability.to_vec1::<f32>()?[0] - 0.6_f32.ln()).abs() < 1e-6);
+        assert!((kl.to_vec1::<f32>()?[0] - uniform_kl).abs() < 1e-6);
+        Ok(())
+    }
+}

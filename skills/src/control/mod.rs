@@ -1,0 +1,7 @@
+//! From decoded poses to a robot's actions.
+
+mod differences;
+mod link;
+
+pub use differences::{FiniteDifferences, Input, Motion, Tracker};
+pub use link::Link;

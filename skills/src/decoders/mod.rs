@@ -1,0 +1,40 @@
+//! The skill models that `skills.decoder` chooses from. A new one is a new file and a line in [`DECODERS`].
+
+mod closed_loop;
+mod dmp;
+mod flat;
+mod lstm;
+mod mlp;
+
+use anyhow::{Context, Result};
+use candle_nn::VarBuilder;
+
+pub use crate::model::FLAT;
+use crate::model::{Architecture, SkillModel};
+use crate::own_settings::Keys;
+
+/// The first is the default.
+pub static DECODERS: &[DecoderEntry] =
+    &[mlp::ENTRY, lstm::ENTRY, closed_loop::ENTRY, dmp::ENTRY, flat::ENTRY];
+
+/// Builds a model for poses of a number of columns.
+type Builder = fn(&Architecture, usize, VarBuilder) -> Result<Box<dyn SkillModel>>;
+
+pub struct DecoderEntry {
+    pub name: &'static str,
+    /// The `skills.*` keys that it declares.
+    pub settings: Keys,
+    /// A layer of width w has this many times w² weights, which bounds the sizes that are allowed.
+    pub weights_per_layer: usize,
+    pub(crate) build: Builder,
+}
+
+impl DecoderEntry {
+    const fn new(name: &'static str, build: Builder) -> Self {
+        Self { name, settings: serde_json::Map::new, weights_per_layer: 1, build }
+    }
+}
+
+pub fn find_decoder(name: &str) -> Result<&'static DecoderEntry> {
+    DECODERS.iter().find(|entry| entry.name == name).with_context(|| format!("there is no decoder `{name}`"))
+}

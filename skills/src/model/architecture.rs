@@ -1,0 +1,68 @@
+//! The sizes and settings of a skill model, as a skill file stores them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::own_settings::OwnSettings;
+
+/// The decoder's name for flat control, where z is the action itself.
+pub const FLAT: &str = "none";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Architecture {
+    pub decoder: String,
+    /// The most poses in a segment.
+    pub length: usize,
+    pub latent: usize,
+    pub width: usize,
+    pub layers: usize,
+    /// The fewest poses in a segment, if the decoder chooses their number.
+    #[serde(default)]
+    pub min_length: Option<usize>,
+    #[serde(default)]
+    pub imported: Option<Imported>,
+    /// Whether it reads the pose before, whichever decoder it has.
+    #[serde(default)]
+    pub conditioned: bool,
+    /// The observation's columns that it reads beside that.
+    #[serde(default)]
+    pub observations: Vec<String>,
+    /// The keys that this decoder declares.
+    #[serde(default)]
+    pub settings: OwnSettings,
+}
+
+/// How a decoder from PyTorch differs from ours. It comes with no encoder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Imported {
+    Mlp { hidden: Vec<usize>, nonlinearity: Nonlinearity },
+    Lstm { z_at_every_step: bool },
+}
+
+/// Each has PyTorch's default settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Nonlinearity {
+    Tanh,
+    Relu,
+    LeakyRelu,
+    Elu,
+    Gelu,
+    Silu,
+}
+
+impl Architecture {
+    /// Describes a model of fixed length that reads nothing that its decoder does not need.
+    pub fn new(decoder: &str, length: usize, latent: usize, width: usize, layers: usize) -> Self {
+        Self { decoder: decoder.to_owned(), length, latent, width, layers, ..Self::default() }
+    }
+
+    /// Returns the width of a context.
+    pub fn context(&self, columns: usize) -> usize {
+        columns + self.observations.len()
+    }
+
+    pub fn is_flat(&self) -> bool {
+        self.decoder == FLAT
+    }
+}

@@ -1,0 +1,93 @@
+//! Stretches of normalised poses, and batches of segments cut from them.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+
+/// Stretches of time, laid end to end.
+pub struct Poses {
+    /// [rows × columns]
+    pub values: Vec<f32>,
+    pub columns: usize,
+    /// The first row of each stretch, in order. No row before it may be read with it.
+    pub openings: Vec<usize>,
+    /// [rows × context]: what is known before each row. Empty if that is only the row before.
+    pub contexts: Vec<f32>,
+}
+
+pub struct Segments {
+    /// [segments, length × columns]. A short one repeats its last pose.
+    pub poses: Tensor,
+    /// [segments, context]
+    pub context: Tensor,
+    pub lengths: Vec<usize>,
+    pub columns: usize,
+}
+
+impl Poses {
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.columns..][..self.columns]
+    }
+
+    /// Where the robot is when it chooses the segment that begins at `start`.
+    pub fn row_before(&self, start: usize) -> usize {
+        if self.openings.binary_search(&start).is_ok() { start } else { start - 1 }
+    }
+
+    /// The robot's pose when it chooses that segment, and then any observation.
+    pub fn before(&self, start: usize) -> &[f32] {
+        if self.contexts.is_empty() {
+            return self.row(self.row_before(start));
+        }
+        let width = self.contexts.len() / (self.values.len() / self.columns);
+        &self.contexts[start * width..][..width]
+    }
+
+    /// [segments, length × context]: what is known before each pose of [`Self::cut`].
+    pub fn seen(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Tensor> {
+        let before = |span: &Range<usize>, step: usize| match step < span.len() {
+            true => self.before(span.start + step),
+            false if self.contexts.is_empty() => self.row(span.end - 1),
+            false => self.before(span.end - 1),
+        };
+        let values = spans.iter().flat_map(|span| (0..length).flat_map(move |step| before(span, step)));
+        Ok(Tensor::from_vec(values.copied().collect(), (spans.len(), ()), device)?)
+    }
+
+    /// `length` is that of the longest segment that the model writes.
+    pub fn cut(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Segments> {
+        let (mut poses, mut before) = (Vec::with_capacity(spans.len() * length * self.columns), Vec::new());
+        for span in spans {
+            (0..length).for_each(|step| poses.extend(self.row((span.start + step).min(span.end - 1))));
+            before.extend(self.before(span.start));
+        }
+        Ok(Segments {
+            poses: Tensor::from_vec::<_, f32>(poses, (spans.len(), length * self.columns), device)?,
+            context: Tensor::from_vec::<_, f32>(before, (spans.len(), ()), device)?,
+            lengths: spans.iter().map(Range::len).collect(),
+            columns: self.columns,
+        })
+    }
+}
+
+impl Segments {
+    /// [segments, length × width]: 1 within each segment's own length, and 0 after it.
+    pub fn steps_used(&self, width: usize) -> Result<Tensor> {
+        let size = self.poses.dim(1)? / self.columns * width;
+        let mut used = vec![0f32; self.lengths.len() * size];
+        used.chunks_mut(size).zip(&self.lengths).for_each(|(row, length)| row[..length * width].fill(1.0));
+        Ok(Tensor::from_vec(used, (self.lengths.len(), size), self.poses.device())?)
+    }
+}
+
+/// Repeats [segments, width] to [segments, length × width].
+pub fn at_every_step(values: &Tensor, length: usize) -> Result<Tensor> {
+    let (segments, width) = values.dims2()?;
+    Ok(values.unsqueeze(1)?.broadcast_as((segments, length, width))?.flatten_from(1)?)
+}
+
+/// Repeats the pose in each context likewise.
+pub fn pose_at_every_step(context: &Tensor, columns: usize, length: usize) -> Result<Tensor> {
+    at_every_step(&context.narrow(1, 0, columns)?, length)
+}

@@ -1,0 +1,134 @@
+//! The variational autoencoder that most decoders are trained in.
+
+use anyhow::{Context, Result};
+use candle_core::Tensor;
+use candle_nn::{Module, VarBuilder};
+use zpolicy_kernels::fused::mean_squared_error;
+use zpolicy_kernels::{Distribution, Latent, Stream};
+
+use super::encoder::Encoder;
+use super::{Architecture, Feedback, SegmentBatch, Segments, SkillModel, StopHead, pose_at_every_step};
+
+pub trait Decoder: Send + Sync {
+    /// Maps `z` [segments, latent] to segments.
+    fn forward(&self, z: &Tensor, context: &Tensor) -> Result<Tensor>;
+
+    /// Does so in pretraining, where a decoder may read more of the demonstration.
+    fn forward_in_training(&self, z: &Tensor, batch: &SegmentBatch, _: &mut Stream) -> Result<Tensor> {
+        self.forward(z, &batch.segments.context)
+    }
+
+    fn feedback(&self) -> Option<&dyn Feedback> {
+        None
+    }
+}
+
+pub struct Vae {
+    /// An imported decoder comes with none.
+    encoder: Option<Encoder>,
+    decoder: Box<dyn Decoder>,
+    stop: Option<StopHead>,
+    latent: usize,
+    reads_context: bool,
+}
+
+impl Vae {
+    /// Wraps a decoder whose weights lie under `decoder`.
+    pub fn around(
+        decoder: impl Decoder + 'static,
+        reads_context: bool,
+        architecture: &Architecture,
+        columns: usize,
+        vb: VarBuilder,
+    ) -> Result<Box<dyn SkillModel>> {
+        let latent = architecture.latent;
+        let encoder = || {
+            Encoder::new(architecture, columns, Latent::Continuous(latent), reads_context, vb.pp("encoder"))
+        };
+        Ok(Box::new(Self {
+            encoder: architecture.imported.is_none().then(encoder).transpose()?,
+            decoder: Box::new(decoder),
+            stop: StopHead::new(architecture, columns, vb.pp("stop"))?,
+            latent,
+            reads_context,
+        }))
+    }
+
+    /// Wraps any network from [segments, inputs] to segments, which `make` builds for a number of inputs.
+    /// Where skills are conditioned, it reads the context beside z and writes changes from the pose.
+    pub fn around_module<M: Module + Send + Sync + 'static>(
+        architecture: &Architecture,
+        columns: usize,
+        vb: VarBuilder,
+        make: impl FnOnce(usize, VarBuilder) -> Result<M>,
+    ) -> Result<Box<dyn SkillModel>> {
+        let reads_context = architecture.conditioned || architecture.min_length.is_some();
+        let inputs = architecture.latent + if reads_context { architecture.context(columns) } else { 0 };
+        let network = make(inputs, vb.pp("decoder"))?;
+        let decoder = OpenLoop { network, reads_context, length: architecture.length, columns };
+        Self::around(decoder, reads_context, architecture, columns, vb)
+    }
+}
+
+impl SkillModel for Vae {
+    fn latent(&self) -> Latent {
+        Latent::Continuous(self.latent)
+    }
+
+    fn reads_context(&self) -> bool {
+        self.reads_context
+    }
+
+    /// The negative evidence lower bound, scaled so that its first term is a mean squared error.
+    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {
+        let segments @ Segments { poses, context, lengths, columns } = &batch.segments;
+        let posterior =
+            self.encode(segments)?.sample(&stream.noise((lengths.len(), self.latent), poses.device())?)?;
+        let decoded = self.decoder.forward_in_training(&posterior.z, batch, stream)?;
+        let (mut error, mut nats) = (mean_squared_error(&decoded, poses)?, posterior.kl.mean_all()?);
+        if let Some(stop) = &self.stop {
+            let used = segments.steps_used(*columns)?;
+            error = mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?;
+            let ends = stop.log_probability(&posterior.z, context, lengths)?;
+            let is_found = (0..lengths.len()).map(|index| f32::from(index < batch.found));
+            nats = (nats - (ends * Tensor::from_iter(is_found, poses.device())?)?.mean_all()?)?;
+        }
+        Ok((error + (nats * (batch.kl_weight / self.latent as f64))?)?)
+    }
+
+    fn encode(&self, segments: &Segments) -> Result<Distribution> {
+        let encoder = self.encoder.as_ref();
+        encoder
+            .context("these skills have no encoder. Make them with `zpolicy skills pretrain`")?
+            .forward(segments)
+    }
+
+    fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
+        self.decoder.forward(z, context)
+    }
+
+    fn stop_head(&self) -> Option<&StopHead> {
+        self.stop.as_ref()
+    }
+
+    fn feedback(&self) -> Option<&dyn Feedback> {
+        self.decoder.feedback()
+    }
+}
+
+struct OpenLoop<M> {
+    network: M,
+    reads_context: bool,
+    length: usize,
+    columns: usize,
+}
+
+impl<M: Module + Send + Sync> Decoder for OpenLoop<M> {
+    fn forward(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
+        if !self.reads_context {
+            return Ok(self.network.forward(z)?);
+        }
+        let changes = self.network.forward(&Tensor::cat(&[z, context], 1)?)?;
+        Ok((changes + pose_at_every_step(context, self.columns, self.length)?)?)
+    }
+}

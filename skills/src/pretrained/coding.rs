@@ -1,0 +1,178 @@
+//! Skills in use: from z to poses and back, in the columns' own units.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use candle_core::{Device, Tensor};
+use zpolicy_kernels::{Distribution, to_host};
+
+use crate::model::Poses;
+use crate::pretrained::Lattice;
+use crate::{Description, Skills, Stretch};
+
+pub struct Decoded {
+    /// [segments, length, columns]
+    pub poses: Tensor,
+    /// How many of each segment's poses to perform.
+    pub lengths: Vec<usize>,
+}
+
+/// A stretch of a demonstration, cut into skills, encoded and decoded again.
+pub struct Reconstruction {
+    pub spans: Vec<Range<usize>>,
+    /// [spans × latent]
+    pub z: Vec<f32>,
+    /// [rows of the spans × columns]
+    pub poses: Vec<f32>,
+}
+
+impl Description {
+    /// `poses` is [rows × columns].
+    fn normalised(&self, poses: &[f32]) -> Vec<f32> {
+        let columns = self.mean.iter().zip(&self.scale).cycle();
+        poses.iter().zip(columns).map(|(value, (mean, scale))| (value - mean) / scale).collect()
+    }
+
+    fn denormalised(&self, poses: &[f32]) -> Vec<f32> {
+        let columns = self.mean.iter().zip(&self.scale).cycle();
+        poses.iter().zip(columns).map(|(value, (mean, scale))| value * scale + mean).collect()
+    }
+
+    /// The mean and scale of each column of a context, over and over.
+    fn context_scales(&self) -> impl Iterator<Item = (&f32, &f32)> {
+        self.mean
+            .iter()
+            .chain(&self.observation_mean)
+            .zip(self.scale.iter().chain(&self.observation_scale))
+            .cycle()
+    }
+
+    /// `contexts` is [rows × context].
+    pub(crate) fn normalised_contexts(&self, contexts: &[f32]) -> Vec<f32> {
+        contexts
+            .iter()
+            .zip(self.context_scales())
+            .map(|(value, (mean, scale))| (value - mean) / scale)
+            .collect()
+    }
+}
+
+impl Skills {
+    /// `z` is [segments, latent], and `before` [segments × context] is where the robot is, followed
+    /// by any observation that the decoder reads.
+    pub fn decode(&self, z: &Tensor, before: &[f32]) -> Result<Decoded> {
+        let (z, segments, length) = (z.detach(), z.dim(0)?, self.description.architecture.length);
+        let before =
+            Tensor::from_vec(self.description.normalised_contexts(before), (segments, ()), self.device())?;
+        let normalised = self.model.decode(&z, &before)?.detach();
+        let poses = normalised
+            .broadcast_mul(&self.normalisation.get(1)?)?
+            .broadcast_add(&self.normalisation.get(0)?)?;
+        let lengths = match self.model.stop_head() {
+            Some(stop) => stop.lengths(&z, &before)?,
+            None => vec![length; segments],
+        };
+        Ok(Decoded { poses: poses.reshape((segments, length, ()))?, lengths })
+    }
+
+    /// The mean z [segments, latent] of `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
+    pub fn encode(&self, poses: &[f32], before: &[f32]) -> Result<Tensor> {
+        let (length, context) =
+            (self.description.architecture.length, self.description.usual_context().len());
+        let spans: Vec<_> =
+            (0..before.len() / context).map(|index| index * length..(index + 1) * length).collect();
+        let before = before.chunks(context).flat_map(|row| row.repeat(length)).collect();
+        self.encode_spans(&Stretch { poses: poses.to_vec(), before }, &spans)
+    }
+
+    /// The mean z [spans, latent] of some spans of a stretch.
+    pub fn encode_spans(&self, stretch: &Stretch, spans: &[Range<usize>]) -> Result<Tensor> {
+        let segments =
+            self.normalised(stretch).cut(spans, self.description.architecture.length, self.device())?;
+        Ok(self.model.encode(&segments)?.mode()?.detach())
+    }
+
+    /// The skills that a stretch is made of, from `first` on. Those of one length tile it, and the last
+    /// may be short.
+    pub fn cut(&self, stretch: &Stretch, first: usize) -> Result<Vec<Range<usize>>> {
+        let (architecture, rows) =
+            (&self.description.architecture, stretch.poses.len() / self.description.columns.len());
+        Ok(match architecture.min_length {
+            Some(shortest) if rows >= first + shortest => {
+                Lattice::new(self, &self.normalised(stretch), first..rows)?.best()
+            }
+            _ => (first..rows)
+                .step_by(architecture.length)
+                .map(|start| start..rows.min(start + architecture.length))
+                .collect(),
+        })
+    }
+
+    /// The stretch must hold one of the longest skills.
+    pub fn reconstruct(&self, stretch: &Stretch) -> Result<Reconstruction> {
+        let (architecture, width) = (&self.description.architecture, self.description.columns.len());
+        let (length, context, mut spans) =
+            (architecture.length, architecture.context(width), self.cut(stretch, 0)?);
+        spans.retain(|span| span.len() >= architecture.min_length.unwrap_or(length));
+        let before = spans.iter().map(|span| &stretch.before[span.start * context..][..context]);
+        let z = self.encode_spans(stretch, &spans)?;
+        let decoded = to_host(&self.decode(&z, &before.collect::<Vec<_>>().concat())?.poses)?;
+        let used =
+            decoded.chunks(length * width).zip(&spans).map(|(poses, span)| &poses[..span.len() * width]);
+        Ok(Reconstruction { poses: used.collect::<Vec<_>>().concat(), z: to_host(&z)?, spans })
+    }
+
+    fn normalised(&self, stretch: &Stretch) -> Poses {
+        Poses {
+            values: self.description.normalised(&stretch.poses),
+            contexts: self.description.normalised_contexts(&stretch.before),
+            columns: self.description.columns.len(),
+            openings: vec![0],
+        }
+    }
+
+    /// The held-out stretches that the file keeps.
+    pub fn held_out(&self) -> Vec<Stretch> {
+        let (description, width) = (&self.description, self.description.columns.len());
+        let (mut poses, mut contexts) = (&self.kept[..], &self.kept_contexts[..]);
+        let take = |rows: &usize| {
+            let poses = description.denormalised(poses.split_off(..rows * width)?);
+            let before = match contexts.split_off(..rows * description.architecture.context(width)) {
+                Some(own) => own
+                    .iter()
+                    .zip(description.context_scales())
+                    .map(|(value, (mean, scale))| value * scale + mean)
+                    .collect(),
+                None => [poses.get(..width)?, &poses[..poses.len() - width]].concat(),
+            };
+            Some(Stretch { poses, before })
+        };
+        description.kept_stretches.iter().filter_map(take).collect()
+    }
+
+    /// The prior at each of `poses` [rows × columns]. `observations`, if given, holds the prior's
+    /// own columns for each row.
+    pub fn prior(&self, poses: &[f32], observations: Option<&[f32]>) -> Result<Distribution> {
+        let (prior, own) =
+            self.prior.as_ref().zip(self.description.prior.as_ref()).context("these skills have no prior")?;
+        let (width, seen, mut inputs) = (self.description.columns.len(), own.observations.len(), Vec::new());
+        for (row, pose) in self.description.normalised(poses).chunks(width).enumerate() {
+            own.write_input(pose, observations.map(|all| &all[row * seen..][..seen]), &mut inputs);
+        }
+        Ok(prior.forward(inputs, poses.len() / width)?.detach())
+    }
+
+    /// For a closed-loop decoder, returns a copy on the CPU that physics threads can ask at every step.
+    pub fn closed_loop(&self) -> Result<Option<Self>> {
+        self.model.feedback().map(|_| Self::from_file(&self.to_file()?, &Device::Cpu)).transpose()
+    }
+
+    /// Returns the pose to go to at `step` of the skill `z`, from the present `context`.
+    pub fn next_pose(&self, z: &[f32], context: &[f32], step: usize) -> Result<Vec<f32>> {
+        let row = |values: &[f32]| Tensor::from_slice(values, (1, values.len()), self.device());
+        let decoder = self.model.feedback().context("these skills are open-loop")?;
+        let next =
+            decoder.next_pose(&row(z)?, &row(&self.description.normalised_contexts(context))?, step)?;
+        Ok(self.description.denormalised(&to_host(&next)?))
+    }
+}

@@ -1,0 +1,78 @@
+//! Rows of a demonstration as a skill model reads them: the poses, and what was known before each.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+use crate::demos::{Column, Demonstration, Demonstrations, Role};
+
+/// In the columns' own units.
+#[derive(Clone, Default)]
+pub struct Stretch {
+    /// [rows × columns]
+    pub poses: Vec<f32>,
+    /// [rows × context]: the robot's pose when each row was chosen, and then any observation that
+    /// the decoder reads.
+    pub before: Vec<f32>,
+}
+
+/// Where one source keeps those.
+pub struct StretchReader {
+    poses: Vec<usize>,
+    measured: Option<Vec<usize>>,
+    observations: Vec<usize>,
+    are_commands: bool,
+}
+
+impl StretchReader {
+    pub fn new(source: &Demonstrations, columns: &[Column], observations: &[String]) -> Result<Self> {
+        let find = |name: &String| {
+            source.column_index(name).with_context(|| {
+                format!(
+                    "{} lacks {name}, which the skills read. Give demonstrations of their robot and task",
+                    source.source
+                )
+            })
+        };
+        let measured: Option<Vec<_>> =
+            columns.iter().map(|column| source.column_index(&column.measured().name)).collect();
+        Ok(Self {
+            poses: columns.iter().map(|column| find(&column.name)).collect::<Result<_>>()?,
+            observations: observations.iter().map(find).collect::<Result<_>>()?,
+            are_commands: measured.is_some() || columns.iter().all(|column| column.role == Role::Action),
+            measured,
+        })
+    }
+
+    /// Whether the poses are targets, beside which the source has the measured ones.
+    pub fn has_targets(&self) -> bool {
+        self.measured.is_some()
+    }
+
+    /// The row that the robot is at when it chooses `row`. A command is given in its own row, and a
+    /// measured pose is reached from the row before.
+    pub fn chosen_at(&self, row: usize) -> usize {
+        if self.are_commands { row } else { row.saturating_sub(1) }
+    }
+
+    /// The first row of a skill that is chosen at `row`.
+    pub fn chosen_from(&self, row: usize) -> usize {
+        row + usize::from(!self.are_commands)
+    }
+
+    pub fn observation(&self, episode: &Demonstration, row: usize) -> impl Iterator<Item = f32> {
+        self.observations.iter().map(move |&column| episode.values[[self.chosen_at(row), column]])
+    }
+
+    pub fn read(&self, episode: &Demonstration, rows: Range<usize>) -> Stretch {
+        let mut stretch = Stretch::default();
+        for row in rows {
+            let (columns, at) =
+                self.measured.as_ref().map_or((&self.poses, row.saturating_sub(1)), |own| (own, row));
+            stretch.poses.extend(self.poses.iter().map(|&column| episode.values[[row, column]]));
+            stretch.before.extend(columns.iter().map(|&column| episode.values[[at, column]]));
+            stretch.before.extend(self.observation(episode, row));
+        }
+        stretch
+    }
+}

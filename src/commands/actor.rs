@@ -1,0 +1,145 @@
+//! Who acts in an evaluation or a replay, and under which settings.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use zpolicy_downstream::checkpoint::Checkpoint;
+use zpolicy_downstream::{Agent, Draws, RandomAgent, ScriptedAgent, Trainer};
+use zpolicy_kernels::Device;
+use zpolicy_sim::Task;
+
+use crate::config::{Change, Config, Layer, SplitName, preset_or_file, split_words};
+use crate::process::console::note;
+use crate::run::Which;
+pub use crate::run::trained::Request;
+use crate::run::trained::{Trained, trained};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Baseline {
+    Random,
+    Scripted,
+}
+
+/// The arguments that `eval` and `replay` share.
+#[derive(clap::Args)]
+pub struct ActorArguments {
+    /// A run folder or a file, then any settings
+    #[arg(value_name = "PATH | KEY=VALUE")]
+    words: Vec<String>,
+    /// Use a baseline agent in place of a policy
+    #[arg(long, ignore_case = true, conflicts_with = "checkpoint")]
+    pub agent: Option<Baseline>,
+    /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
+    #[arg(long, value_name = "last|best|N")]
+    pub checkpoint: Option<Which>,
+    /// The list of placements [default: val]
+    #[arg(long, value_name = "val|test")]
+    split: Option<String>,
+    /// Sample z and the stop, as training does
+    #[arg(long)]
+    sample: bool,
+    /// The seed of the agent's draws [default: the run's]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Settings that lie over the checkpoint's, but under those given on any command line
+    #[arg(long, value_name = "FILE.toml")]
+    config: Option<String>,
+}
+
+impl ActorArguments {
+    pub fn request(&self) -> Result<Request> {
+        let (path, mut overrides) = match &self.words[..] {
+            // A policy needs a path first, so this is a folder such as lr=0.1.
+            [first, rest @ ..]
+                if first
+                    .split_once('=')
+                    .is_some_and(|(name, _)| !name.contains('.') || name.contains('/'))
+                    && self.agent.is_none() =>
+            {
+                (Some(first.as_str()), Layer::from_words(rest)?)
+            }
+            words => split_words(words)?,
+        };
+        overrides.set_if_given("eval.split", self.split.as_deref())?;
+        overrides.set_if_given("eval.sample", self.sample.then_some(true))?;
+        overrides.set_if_given("seed", self.seed)?;
+        match (path, self.agent) {
+            (None, None) => bail!("give a run folder, a checkpoint, or --agent random|scripted"),
+            (Some(path), Some(_)) => bail!(
+                "--agent takes no run, so {path} has no use. Choose the task with task.name=NAME, or --config RUN/config.toml"
+            ),
+            _ => Ok(Request {
+                path: path.map(PathBuf::from),
+                file: preset_or_file(self.config.as_deref())?,
+                overrides,
+            }),
+        }
+    }
+}
+
+enum Kind {
+    Policy(Box<Trainer>),
+    Baseline(Baseline),
+}
+
+pub struct Actor {
+    pub config: Config,
+    pub task: Arc<Task>,
+    /// How its settings differ from the checkpoint's, or for a baseline from the defaults.
+    pub changes: Vec<Change>,
+    /// Tells apart runs whose settings are the same but whose skill files or first weights are not.
+    pub origin: String,
+    kind: Kind,
+}
+
+impl Actor {
+    pub fn baseline(baseline: Baseline, request: &Request) -> Result<Self> {
+        let chosen = request.file.clone().under(&request.overrides);
+        let defaults = Config::new(&chosen.only(|key| key.name == "task.name"))?;
+        let mut config = Config::new(&chosen)?;
+        // A baseline gets the time that a policy of these settings would.
+        config.task.horizon = config.chosen_horizon();
+        Self::new(config, &defaults, String::new(), Kind::Baseline(baseline))
+    }
+
+    pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
+        let Trained { trainer, config, saved } = trained(checkpoint, request, device)?;
+        let origin = checkpoint.header.before.mean_return.to_string();
+        Self::new(config, &saved, origin, Kind::Policy(Box::new(trainer)))
+    }
+
+    fn new(mut config: Config, base: &Config, origin: String, kind: Kind) -> Result<Self> {
+        if config.eval.split == SplitName::Train {
+            note("warning: training placements are never evaluated, so the val split is used");
+            config.eval.split = SplitName::Val;
+        }
+        let task = match &kind {
+            Kind::Policy(trainer) => trainer.task().clone(),
+            Kind::Baseline(_) => Task::new(&config.task)?,
+        };
+        Ok(Self { task, changes: config.changes_from(base)?, config, origin, kind })
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.kind {
+            Kind::Policy(_) if self.config.eval.plan => "planning",
+            Kind::Policy(_) if self.config.eval.sample => "sampled",
+            Kind::Policy(_) => "greedy",
+            Kind::Baseline(Baseline::Random) => "random",
+            Kind::Baseline(Baseline::Scripted) => "scripted",
+        }
+    }
+
+    pub fn agent(&self) -> Result<Box<dyn Agent + '_>> {
+        let seed = self.config.seed;
+        Ok(match &self.kind {
+            Kind::Policy(trainer) => {
+                let draws = if self.config.eval.sample { Draws::Sampled { seed } } else { Draws::Greedy };
+                Box::new(trainer.agent(draws, self.config.eval.plan)?)
+            }
+            Kind::Baseline(Baseline::Random) => Box::new(RandomAgent { seed }),
+            Kind::Baseline(Baseline::Scripted) => Box::new(ScriptedAgent),
+        })
+    }
+}

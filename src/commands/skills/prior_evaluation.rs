@@ -1,0 +1,104 @@
+//! Skills on a task's robot, with no trained policy to choose them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use zpolicy_downstream::{Draws, Rollouts, Score, Trainer, adopt_names};
+use zpolicy_plots::write_video;
+use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_skills::Skills;
+
+use crate::config::{Config, Layer};
+use crate::process::console::{Log, outcome_with_interval};
+use crate::run::film::Film;
+
+const EPISODES_FILMED: u64 = 2;
+/// In pixels. Drawing the frames takes most of the command's time.
+pub const FILM_SIZE: (usize, usize) = (256, 192);
+
+pub struct PriorEvaluation {
+    trainer: Trainer,
+    config: Config,
+}
+
+#[derive(Serialize)]
+pub struct Scores {
+    task: String,
+    /// What chose the skills.
+    agent: &'static str,
+    greedy: Score,
+    sampled: Score,
+}
+
+impl PriorEvaluation {
+    /// An untrained policy that starts from the prior is the prior.
+    pub fn new(mut skills: Skills, chosen: &Layer) -> Result<Self> {
+        let mut untrained = Layer::default();
+        untrained.set("policy.from_prior", skills.description.prior.is_some())?;
+        untrained.set("policy.variable_nseg", false)?;
+        untrained.set("policy.residual", "none")?;
+        untrained.set("learner.exploration", 1.0)?;
+        untrained.set("learner.kl_target", "standard")?;
+        let mut config = Config::new(&chosen.clone().under(&untrained))?;
+        adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos)?;
+        Ok(Self { trainer: config.trainer(skills)?, config })
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.trainer.warnings()
+    }
+
+    fn sampled(&self) -> Draws {
+        Draws::Sampled { seed: self.config.seed }
+    }
+
+    fn split(&self) -> Split {
+        self.config.eval.split()
+    }
+
+    pub fn score(&self) -> Result<Scores> {
+        let score = |draws| {
+            self.trainer
+                .evaluate(self.trainer.task(), draws, self.split(), self.config.eval.episodes, || Ok(()))
+        };
+        Ok(Scores {
+            task: self.config.task.name.clone(),
+            agent: if self.config.policy.from_prior { "prior" } else { "untrained policy" },
+            greedy: score(Draws::Greedy)?,
+            sampled: score(self.sampled())?,
+        })
+    }
+
+    pub fn can_film(&self) -> bool {
+        self.trainer.task().can().render
+    }
+
+    /// The first sampled episodes, one after another.
+    pub fn film(&self, path: &Path) -> Result<()> {
+        let (task, mut frames) = (self.trainer.task(), Vec::new());
+        let mut rollouts = Rollouts::new(task);
+        rollouts.traced = true;
+        let placements: Vec<_> =
+            (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
+        for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false)?, &placements)? {
+            frames.extend(Film::of_episode(task, &episode)?.render(task, FILM_SIZE, &mut Log::default())?);
+        }
+        write_video(path, &frames, task.spec().rate_hz)
+    }
+}
+
+impl Scores {
+    pub fn lines(&self) -> [String; 3] {
+        let line = |name: &str, score: &Score| format!("  {name:<8} {}", outcome_with_interval(score));
+        let who = match self.agent {
+            "prior" => "the prior alone",
+            _ => "these skills have no prior, so an untrained policy chose them",
+        };
+        [
+            format!("{who}, on {} held-out placements of {}:", self.greedy.episodes, self.task),
+            line("greedy", &self.greedy),
+            line("sampled", &self.sampled),
+        ]
+    }
+}

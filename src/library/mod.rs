@@ -1,0 +1,7 @@
+//! What other Rust programs use: a trained policy, and tasks and learners of their own.
+
+mod extend;
+mod policy;
+
+pub use extend::{Outcome, Task, TaskInfo, add_learner, add_task};
+pub use policy::Policy;

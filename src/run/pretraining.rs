@@ -1,0 +1,102 @@
+//! From settings to pretrained skills, with progress on the way.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use zpolicy_downstream::{Gathered, gather_demonstrations};
+use zpolicy_kernels::{Device, sha256};
+use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, Source, pretrain};
+
+use crate::config::{Config, Layer};
+use crate::process::console::Log;
+use crate::process::signals::StopRequest;
+
+/// With `must_fit`, demonstrations of another robot than the task's are refused.
+pub fn gather(config: &Config, must_fit: bool, log: &mut Log, stop: &StopRequest) -> Result<Gathered> {
+    let gathered =
+        gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit, &|| {
+            Ok(stop.check()?)
+        })?;
+    gathered.warnings.iter().for_each(|warning| log.warn(warning));
+    Ok(gathered)
+}
+
+pub fn pretrain_skills(
+    config: &Config,
+    gathered: &Gathered,
+    device: &Device,
+    log: &mut Log,
+    stop: &StopRequest,
+) -> Result<Skills> {
+    let job = Pretraining {
+        sources: &gathered.sources,
+        rate_hz: gathered.rate_hz,
+        typical_steps: gathered.typical_steps,
+        config: &config.skills,
+        seed: config.seed,
+        device,
+    };
+    log.start_bar("pretraining", 0, (config.skills.steps + config.skills.prior_steps) as u64);
+    let mut done = 0;
+    let (mut skills, warnings) = pretrain(&job, &mut || {
+        done += 1;
+        log.advance_bar(done, String::new(), "");
+        Ok(stop.check()?)
+    })?;
+    log.end_bar();
+    warnings.iter().for_each(|warning| log.warn(warning));
+    for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
+        source.simulated_steps = steps;
+    }
+    Ok(skills)
+}
+
+/// The skill file in `folder` for these settings, which the first to ask pretrains while any others
+/// wait. `None` if they need no pretraining.
+pub fn shared_skills(
+    config: &Config,
+    folder: &Path,
+    device: &Device,
+    stop: &StopRequest,
+) -> Result<Option<PathBuf>> {
+    config.check_for_task(&Layer::default())?;
+    if config.skills.file.is_some() || config.train.init_from.is_some() || config.skills.is_flat() {
+        return Ok(None);
+    }
+    let causes = Layer::of(config)?.only(|key| {
+        key.is_fixed && ["seed", "task.", "demos.", "skills."].iter().any(|start| key.name.starts_with(start))
+    });
+    let path = folder.join(format!("{}.safetensors", &sha256(causes.to_json().to_string().as_bytes())[..12]));
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let turn = File::create(path.with_extension("lock"))
+        .with_context(|| format!("cannot write in {}", folder.display()))?;
+    // Where there are no locks, several may pretrain, and each writes the same bytes.
+    while matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) {
+        stop.check()?;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    if !path.exists() {
+        let mut log = Log::default();
+        log.say("pretraining skills");
+        pretrain_skills(config, &gather(config, true, &mut log, stop)?, device, &mut log, stop)?
+            .to_file()?
+            .write(&path, SKILLS_FORMAT)?;
+    }
+    Ok(Some(path))
+}
+
+pub fn describe_source(source: &Source) -> String {
+    let (unit, kind) = if source.held_out_error_rad.is_some() { (" rad", "joints") } else { ("", "columns") };
+    let error = match (source.moving_error, source.held_out_error_rad) {
+        (Some(error), _) => {
+            let peer = source.pca_error.map_or(String::new(), |error| format!(" (PCA {error:.4})"));
+            format!("held-out error {error:.4}{unit} on {} moving {kind}{peer}", source.moving_columns)
+        }
+        (None, Some(error)) => format!("held-out error {error:.3} rad"),
+        (None, None) if source.held_out_segments > 0 => "nothing in them moves".to_owned(),
+        (None, None) => "nothing held out".to_owned(),
+    };
+    format!("skills from {}: {} episodes, {error}", source.name, source.episodes)
+}

@@ -1,0 +1,57 @@
+//! A checkpoint's policy, under the settings that the user asks for.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use zpolicy_downstream::checkpoint::Checkpoint;
+use zpolicy_downstream::{Draws, Score, Trainer};
+use zpolicy_kernels::Device;
+use zpolicy_sim::Split;
+
+use super::find_checkpoint;
+use crate::config::{Config, Layer};
+use crate::process::console::{Log, note};
+
+/// What the user asked for, ready to be laid over a checkpoint's settings.
+#[derive(Default)]
+pub struct Request {
+    pub path: Option<PathBuf>,
+    pub file: Layer,
+    pub overrides: Layer,
+}
+
+pub struct Trained {
+    pub trainer: Trainer,
+    pub config: Config,
+    pub saved: Config,
+}
+
+/// The request's overrides win, then the checkpoint's, then the request's file, then the
+/// checkpoint's other settings.
+pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Trained> {
+    let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
+    let file = request.file.only(|key| !checkpoint.header.overridden.contains(&key.name) && !key.is_path());
+    let mut config = saved.changed(&file.under(&request.overrides))?;
+    if let Some(change) =
+        config.changes_from(&saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
+    {
+        bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
+    }
+    let mut trainer = config.trainer(checkpoint.skills(device)?)?;
+    for warning in config.idle_settings(trainer.task(), &request.overrides) {
+        note(&format!("warning: {warning}"));
+    }
+    trainer
+        .load(&checkpoint.tensors, checkpoint.header.standing.counters)
+        .context("cannot load the checkpoint")?;
+    Ok(Trained { trainer, config, saved })
+}
+
+/// Scores a run's last checkpoint on the `test` placements, under exact physics.
+pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
+    let request = Request { file: Layer::from_toml("task.physics = 'exact'")?, ..Request::default() };
+    let (_, mut checkpoint) = find_checkpoint(run, None, &mut Log::default())?;
+    checkpoint.header.overridden.clear();
+    let Trained { trainer, config, .. } = trained(&checkpoint, &request, device)?;
+    trainer.evaluate(trainer.task(), Draws::Greedy, Split::Test, config.eval.episodes, || Ok(()))
+}

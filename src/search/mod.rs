@@ -1,0 +1,6 @@
+//! Many runs under one manager: sweeps, and population-based training.
+
+pub mod jobs;
+pub mod plan_folder;
+pub mod population;
+pub mod sweep;

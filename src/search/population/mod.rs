@@ -1,0 +1,198 @@
+//! Population-based training (Jaderberg et al. 2017). Each member is an ordinary run, which is
+//! resumed for one generation at a time.
+
+pub mod evolution;
+mod lineage;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use zpolicy_downstream::Score;
+use zpolicy_downstream::checkpoint::Checkpoint;
+use zpolicy_kernels::{Device, Format, Stream};
+
+use crate::config::{Config, Layer};
+use crate::process::console::{Log, note, outcome};
+use crate::process::signals::StopRequest;
+use crate::run::pretraining::shared_skills;
+use crate::run::{RunFolder, find_checkpoint};
+use crate::search::jobs::{Job, Packing};
+use crate::search::plan_folder::{KeptTasks, PlanFolder};
+use evolution::{Gene, Member, next_generation, ranked, settings};
+
+pub const FORMAT: Format = Format { name: "population", version: 1 };
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    /// But for `train.episodes`, which may be raised later.
+    pub base: Layer,
+    pub genes: Vec<Gene>,
+    pub members: usize,
+    /// Episodes in a generation.
+    pub every: u64,
+    /// The share of the members that is replaced after each.
+    pub replace: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Copying,
+    Training,
+    Scored,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct History {
+    pub rules: Rules,
+    pub tasks: KeptTasks,
+    /// For each member, rounded up to whole generations.
+    pub episodes: u64,
+    pub generations: Vec<Vec<Member>>,
+    /// Of the last generation. Each stage can be done again, so a kill at any moment loses nothing.
+    pub stage: Stage,
+}
+
+pub struct Population {
+    pub folder: PlanFolder,
+    pub claim: File,
+    pub history: History,
+}
+
+impl Population {
+    pub fn member(&self, index: usize) -> RunFolder {
+        RunFolder(self.folder.path.join(format!("members/{index}")))
+    }
+
+    pub fn latest(&self) -> &[Member] {
+        self.history.generations.last().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn episodes_done(&self) -> u64 {
+        self.history.rules.every * self.history.generations.len() as u64
+    }
+
+    fn base(&self) -> Result<Layer> {
+        self.folder.with_kept_task(&self.history.tasks, self.history.rules.base.clone())
+    }
+
+    pub fn evolve(&mut self, packing: &Packing, stop: &StopRequest) -> Result<()> {
+        let config = Config::new(&self.base()?)?;
+        let skills = shared_skills(&config, &self.folder.path.join("skills"), &Device::Cpu, stop)?;
+        loop {
+            self.folder.write(&self.history)?;
+            let best = self.latest()[ranked(self.latest())[0]].score;
+            let has_arrived =
+                best.zip(config.train.stop_at_success).is_some_and(|(score, goal)| score[0] >= goal);
+            self.history.stage = match self.history.stage {
+                Stage::Copying => self.copy_weights().map(|()| Stage::Training)?,
+                Stage::Training => {
+                    self.train(&config, skills.as_ref(), packing, stop).map(|()| Stage::Scored)?
+                }
+                Stage::Scored if has_arrived || self.episodes_done() >= self.history.episodes => {
+                    return Ok(());
+                }
+                Stage::Scored => {
+                    let Rules { genes, replace, .. } = &self.history.rules;
+                    let mut stream =
+                        Stream::new(config.seed, "generation", self.history.generations.len() as u64);
+                    let next = next_generation(genes, self.latest(), *replace, &mut stream);
+                    self.history.generations.push(next);
+                    Stage::Copying
+                }
+            };
+        }
+    }
+
+    /// A member takes its parent's weights, normalisers and optimiser, and keeps its own seed and counters.
+    fn copy_weights(&self) -> Result<()> {
+        let last = |index: usize| find_checkpoint(&self.member(index).0, None, &mut Log::default());
+        for (index, member) in
+            self.latest().iter().enumerate().filter(|(index, member)| member.parent != *index)
+        {
+            // One that failed before its first checkpoint has nothing to replace, and starts afresh.
+            if self.member(index).checkpoint_counts()?.is_empty() {
+                continue;
+            }
+            let (path, _) = last(index)?;
+            let (mut own, (_, parent)) = (Checkpoint::read(&path)?, last(member.parent)?);
+            (own.tensors, own.header.standing.validation) =
+                (parent.tensors, parent.header.standing.validation);
+            own.write(&path)?;
+        }
+        Ok(())
+    }
+
+    fn train(
+        &mut self,
+        config: &Config,
+        skills: Option<&PathBuf>,
+        packing: &Packing,
+        stop: &StopRequest,
+    ) -> Result<()> {
+        let job = |(index, member): (usize, &Member)| {
+            let (folder, rules) = (self.member(index), &self.history.rules);
+            let mut chosen = settings(&rules.genes, &member.values, &config.task.weights)?;
+            chosen.set("train.episodes", self.episodes_done())?;
+            let flag = if folder.holds_a_run() {
+                "--resume"
+            } else {
+                let fixed = Layer::from_toml(
+                    "train = { pictures = false, score_on_exact = false, stop_at_success = 'none', seconds = 'none' }",
+                )?;
+                chosen = self.base()?.under(&fixed).under(&chosen);
+                chosen.set("seed", config.seed + index as u64)?;
+                chosen.set_if_given("skills.file", skills.map(|path| path.to_string_lossy()))?;
+                "--out"
+            };
+            let words = ["train".into(), flag.into(), folder.0.into()].into_iter();
+            let words = words.chain(chosen.to_words().into_iter().map(OsString::from)).collect();
+            Ok(Job { words, log: self.folder.path.join(format!("logs/{index}.txt")) })
+        };
+        let jobs = self.latest().iter().enumerate().map(job).collect::<Result<Vec<_>>>()?;
+        let mut errors = vec![None; jobs.len()];
+        packing.run(&jobs, &self.claim, stop, |index, error| errors[index] = error)?;
+        // A full disk or a kill says nothing of a member, and ranking it last would lose its weights.
+        if let Some((index, error)) = errors
+            .iter()
+            .enumerate()
+            .find_map(|(index, error)| Some((index, error.as_ref().filter(|error| !error.has_diverged)?)))
+        {
+            bail!(
+                "member {index} stopped, so this generation is not ranked. Mend the cause and continue: {error}"
+            );
+        }
+        if let (true, Some(Some(first))) = (errors.iter().all(Option::is_some), errors.first()) {
+            bail!("every member failed: {first}");
+        }
+
+        let mut members = self.latest().to_vec();
+        for ((index, member), error) in members.iter_mut().enumerate().zip(errors) {
+            match error {
+                Some(error) => note(&format!("warning: member {index} failed, and ranks last: {error}")),
+                None => {
+                    let Score { score, success, mean_return, .. } = self.summary(index)?;
+                    (member.score, member.task_score) = (Some([success.unwrap_or(0.0), mean_return]), score);
+                }
+            }
+        }
+        let (best, episodes) = (ranked(&members)[0], self.episodes_done());
+        note(&format!(
+            "after {episodes} episodes each: member {best} leads with {}",
+            outcome(&self.summary(best)?)
+        ));
+        self.history.generations.pop();
+        self.history.generations.push(members);
+        Ok(())
+    }
+
+    /// On `val`, at the end of the member's last generation.
+    pub fn summary(&self, index: usize) -> Result<Score> {
+        let path = self.member(index).file("summary.json");
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+}

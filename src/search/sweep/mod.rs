@@ -1,0 +1,160 @@
+//! A sweep: its plan, and one job of it from pretraining to its score on `test`.
+
+pub mod axes;
+mod interval;
+mod ranking;
+mod script;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use zpolicy_downstream::Score;
+use zpolicy_kernels::{Device, Format, write_atomically};
+
+pub use ranking::Ranking;
+
+use crate::config::{Config, Layer, lay_over};
+use crate::process::signals::{Interrupted, StopRequest};
+use crate::run::pretraining::shared_skills;
+use crate::run::trained::score_on_test;
+use crate::run::{RunFolder, resume, start};
+use crate::search::plan_folder::{KeptTasks, PlanFolder};
+
+pub const FORMAT: Format = Format { name: "sweep", version: 1 };
+const RESULT: &str = "result.json";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub base: Layer,
+    pub points: Vec<Layer>,
+    /// They count up from the first.
+    pub seeds: usize,
+    /// From a task file's settings, if the base has no seed.
+    #[serde(default)]
+    pub first_seed: u64,
+    /// `None` until the sweep begins.
+    pub tasks: Option<KeptTasks>,
+}
+
+/// A finished job.
+#[derive(Serialize, Deserialize)]
+struct Outcome {
+    #[serde(default)]
+    val_score: Option<f64>,
+    val_success: Option<f64>,
+    val_return: f64,
+    test: Score,
+}
+
+/// Jobs are numbered seed by seed, so that more seeds can be added.
+pub struct Sweep {
+    pub folder: PlanFolder,
+    pub plan: Plan,
+}
+
+impl Plan {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.jobs() <= axes::MAX_RUNS, "a sweep has up to {} runs. Lower --seeds", axes::MAX_RUNS);
+        for point in self.points.iter().filter(|_| self.tasks.is_none()) {
+            Config::new(&lay_over(self.base.clone(), point)).with_context(|| point.to_words().join(" "))?;
+        }
+        Ok(())
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.points.len() * self.seeds
+    }
+
+    fn seed(&self, job: usize) -> u64 {
+        self.base.0.get("seed").and_then(|seed| seed.as_u64()).unwrap_or(self.first_seed)
+            + (job / self.points.len()) as u64
+    }
+
+    /// A point's number and, as far as a folder's name can hold them, its values.
+    fn title(&self, point: usize) -> String {
+        let word = |(key, value): (&&str, &serde_json::Value)| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            format!(
+                " {}={}",
+                key.rsplit('.').next().unwrap_or_default(),
+                text.rsplit('/').next().unwrap_or_default()
+            )
+        };
+        let words: String = self.points[point].0.iter().map(word).collect();
+        let plain = words
+            .replace(' ', "_")
+            .replace(|letter: char| !(letter.is_ascii_alphanumeric() || "._=-".contains(letter)), "");
+        format!("{point:03}{}", &plain[..plain.len().min(100)])
+    }
+}
+
+impl Sweep {
+    /// From the sweep's folder.
+    pub fn name(&self, job: usize) -> String {
+        format!("runs/{}/seed-{}", self.plan.title(job % self.plan.points.len()), self.plan.seed(job))
+    }
+
+    fn run_folder(&self, job: usize) -> RunFolder {
+        RunFolder(self.folder.path.join(self.name(job)))
+    }
+
+    pub fn log(&self, job: usize, extension: &str) -> PathBuf {
+        self.folder.path.join(format!("logs/{job}.{extension}"))
+    }
+
+    fn outcome(&self, job: usize) -> Option<Outcome> {
+        serde_json::from_slice(&fs::read(self.run_folder(job).file(RESULT)).ok()?).ok()
+    }
+
+    pub fn failure(&self, job: usize) -> Option<String> {
+        fs::read_to_string(self.log(job, "failed")).ok()
+    }
+
+    pub fn set_failure(&self, job: usize, cause: Option<&str>) {
+        let path = self.log(job, "failed");
+        let _ = cause.map_or_else(|| fs::remove_file(&path), |cause| fs::write(&path, cause));
+    }
+
+    pub fn unfinished(&self) -> Vec<usize> {
+        (0..self.plan.jobs()).filter(|&job| self.outcome(job).is_none()).collect()
+    }
+
+    pub fn run_job(&self, job: usize, device: &Device) -> Result<()> {
+        ensure!(job < self.plan.jobs(), "the sweep has jobs 0 to {}", self.plan.jobs() - 1);
+        let result = self.train_and_test(job, device);
+        let fault = result.as_ref().err().filter(|error| !error.is::<Interrupted>());
+        self.set_failure(job, fault.map(|error| format!("{error:#}")).as_deref());
+        result
+    }
+
+    fn train_and_test(&self, job: usize, device: &Device) -> Result<()> {
+        let (folder, none) = (self.run_folder(job), Layer::default());
+        let mut run = if folder.holds_a_run() {
+            resume(&folder.0, &none, device)?
+        } else {
+            let quiet = Layer::from_toml("train = { pictures = false, score_on_exact = false }")?;
+            let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
+            let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
+            let mut chosen = quiet.under(&self.folder.with_kept_task(kept, asked)?);
+            chosen.set("seed", self.plan.seed(job))?;
+            let skills = shared_skills(
+                &Config::new(&chosen)?,
+                &self.folder.path.join("skills"),
+                device,
+                &StopRequest::listen()?,
+            )?;
+            start(chosen, &none, Some(&folder.0), skills.as_deref(), device)?
+        };
+        let summary = run.train()?;
+        let test = score_on_test(&folder.0, device)?;
+        let outcome = Outcome {
+            val_score: summary.score,
+            val_success: summary.success,
+            val_return: summary.mean_return,
+            test,
+        };
+        write_atomically(&folder.file(RESULT), format!("{:#}\n", serde_json::to_value(outcome)?).as_bytes())
+    }
+}
