@@ -1,6 +1,6 @@
 //! Fetches MuJoCo's C library from its makers' wheel and leaves it in `OUT_DIR`, to be embedded.
 
-#[path = "src/wheel.rs"]
+#[path = "src/package/wheel.rs"]
 mod wheel;
 
 use std::io::{Cursor, Read};
@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 const VERSION: &str = "3.17.0";
 const LOCAL_COPY: &str = "ZPOLICY_MUJOCO";
 
-/// Operating system, processor, pip's platform tag and the SHA-256 of the CPython 3.11 wheel.
+/// Each row has an operating system, a processor, pip's platform tag and the CPython 3.11 wheel's SHA-256.
 const WHEELS: [[&str; 4]; 3] = [
     [
         "linux",

@@ -1,36 +1,35 @@
 //! MuJoCo behind a safe interface, the tasks built on it, parallel stepping and rendering.
 //! Lengths are in metres, angles in radians and times in seconds. This crate knows no network.
+//!
+//! Start with [`Environment`], the counterpart of `gymnasium.Env`, and [`Task`], which makes environments as
+//! `gymnasium.make` does. Each module imports only those before it in this order: `config`, `environment`,
+//! `mujoco`, `package`, `render`, `kinematics`, `scene`, `robots`, `external`, `gym`, `task`.
 
-mod baxter;
-mod catalogue;
+mod config;
 mod environment;
-mod expert;
+mod external;
 mod gym;
-mod hands;
 mod kinematics;
 mod mujoco;
-mod outside;
 mod package;
-mod parallel;
 mod render;
-mod robot;
-mod sawyer;
+mod robots;
+mod scene;
 mod task;
-mod task_file;
-mod tasks;
-mod wheel;
+#[cfg(test)]
+mod tests;
 
-pub use catalogue::{Origin, task_names};
+pub use config::{Physics, RewardKind, TaskConfig};
+pub use environment::parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use environment::{
     ActionColumn, Actuation, Capabilities, Diverged, End, Environment, ImageSpec, Layout, Notice,
     ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec, no_expert,
 };
-pub use gym::{STORED_SETTINGS, WorkerFault, name_task, use_python};
-pub use hands::Hands;
+pub use external::{Backend, Report};
+pub use gym::{STORED_SETTINGS, WorkerFault, use_python};
+pub use kinematics::Hands;
 pub use mujoco::MUJOCO_VERSION;
-pub use outside::{Backend, Report, add_task};
-pub use parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use render::{Picture, Renderer};
-pub use task::{BarePhysics, Checkup, Physics, Relabelled, RewardKind, Task, TaskConfig};
-pub use task_file::{is_task_file, settings_text};
-pub use tasks::{TASKS, TaskEntry};
+pub use task::builtin::{TASKS, TaskEntry};
+pub use task::file::{is_task_file, settings_text};
+pub use task::{BarePhysics, Checkup, Origin, Relabelled, Task, add_task, name_task, task_names};

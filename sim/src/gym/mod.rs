@@ -10,19 +10,19 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use trust::{STORED_SETTINGS, name_task};
+pub use trust::{STORED_SETTINGS, trust_id};
 pub use worker::{WorkerFault, use_python};
 
+use crate::config::TaskConfig;
+use crate::environment::parallel::thread_count;
 use crate::environment::{ActionColumn, Actuation, Capabilities, End, Layout, ObservationGroup, Spec, Step};
-use crate::outside::{Backend, Maker, Report, check_spec};
-use crate::parallel::thread_count;
-use crate::task::TaskConfig;
+use crate::external::{Backend, BackendFactory, Report, check_spec};
 use worker::Worker;
 
-/// What a worker says of its environment.
+/// A worker answers `describe` with this.
 #[derive(Deserialize)]
 struct Description {
-    /// Each part's name and size.
+    /// Each part has a name and a number of columns.
     observations: Vec<(String, usize)>,
     actions: Vec<[f32; 2]>,
     rate_hz: f64,
@@ -30,18 +30,17 @@ struct Description {
     layouts: Vec<Layout>,
 }
 
-/// The numbers before the observation in a step's answer: the reward, success or NaN, terminated, truncated,
-/// and the score or NaN.
-const OUTCOME: usize = 5;
+/// A step's row begins with the reward, success or NaN, terminated, truncated, and the score or NaN.
+const OUTCOME_COLUMNS: usize = 5;
 
 /// Python is slow to start, and a run asks for its task several times.
-static KNOWN: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
+static KNOWN_SPECS: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, Maker)> {
+pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     let TaskConfig { arguments, rate_hz, success_key, success_at, score, goal_key, .. } = config;
     let rules = json!({
         "rate_hz": rate_hz, "success_key": success_key, "success_at": success_at, "score": score, "goal_key": goal_key,
@@ -50,32 +49,33 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, Maker)> {
     let recipe = json!({"id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "folder": trust::folder_for(id, config)?});
     let name = format!("gym:{id}");
     let pool =
-        Arc::new(Pool { recipe, timeout: config.timeout, size: thread_count(), seats: Mutex::default() });
-    let known = lock(&KNOWN).iter().find(|(recipe, _)| *recipe == pool.recipe).map(|(_, spec)| spec.clone());
+        Arc::new(Pool { recipe, timeout: config.timeout, size: thread_count(), slots: Mutex::default() });
+    let known =
+        lock(&KNOWN_SPECS).iter().find(|(recipe, _)| *recipe == pool.recipe).map(|(_, spec)| spec.clone());
     let spec =
         known.map_or_else(|| pool.describe(&name), Ok).with_context(|| format!("cannot use {name}"))?;
-    let row = OUTCOME + spec.observation_size();
-    Ok((spec, Arc::new(move || Ok(Box::new(pool.seat(row)?)))))
+    let row = OUTCOME_COLUMNS + spec.observation_size();
+    Ok((spec, Arc::new(move || Ok(Box::new(pool.acquire(row)?)))))
 }
 
 struct Pool {
     recipe: Value,
     timeout: f64,
     size: usize,
-    seats: Mutex<Seats>,
+    slots: Mutex<Slots>,
 }
 
 /// Environment `n` lives in worker `n % size`, and is used again once its owner is gone.
 #[derive(Default)]
-struct Seats {
+struct Slots {
     workers: Vec<Arc<Mutex<Worker>>>,
     is_taken: Vec<bool>,
 }
 
 impl Pool {
     fn describe(self: &Arc<Self>, name: &str) -> Result<Spec> {
-        let seat = self.seat(0)?;
-        let found: Description = serde_json::from_slice(&seat.ask("describe", Value::Null)?)?;
+        let env = self.acquire(0)?;
+        let found: Description = serde_json::from_slice(&env.ask("describe", Value::Null)?)?;
         let group = |(name, size): (String, usize)| ObservationGroup {
             columns: (0..size.min(100_000)).map(|index| format!("{name}.{index}")).collect(),
             name,
@@ -95,54 +95,47 @@ impl Pool {
             ..Spec::default()
         };
         check_spec(&spec)?;
-        lock(&KNOWN).push((self.recipe.clone(), spec.clone()));
+        lock(&KNOWN_SPECS).push((self.recipe.clone(), spec.clone()));
         Ok(spec)
     }
 
-    fn seat(self: &Arc<Self>, row: usize) -> Result<Seat> {
-        let mut seats = lock(&self.seats);
-        let number = seats.is_taken.iter().position(|&is_taken| !is_taken).unwrap_or(seats.is_taken.len());
-        if seats.workers.len() <= number % self.size {
-            seats.workers.push(Arc::new(Mutex::new(Worker::start(&self.recipe, self.timeout)?)));
+    fn acquire(self: &Arc<Self>, row: usize) -> Result<RemoteEnv> {
+        let mut slots = lock(&self.slots);
+        let number = slots.is_taken.iter().position(|&is_taken| !is_taken).unwrap_or(slots.is_taken.len());
+        if slots.workers.len() <= number % self.size {
+            slots.workers.push(Arc::new(Mutex::new(Worker::start(&self.recipe, self.timeout)?)));
         }
-        let count = seats.is_taken.len().max(number + 1);
-        seats.is_taken.resize(count, false);
-        seats.is_taken[number] = true;
-        let worker = seats.workers[number % self.size].clone();
-        Ok(Seat {
-            pool: self.clone(),
-            worker,
-            number,
-            row,
-            is_awaiting: false,
-            rows: VecDeque::new(),
-            info: Vec::new(),
-        })
+        let count = slots.is_taken.len().max(number + 1);
+        slots.is_taken.resize(count, false);
+        slots.is_taken[number] = true;
+        let worker = slots.workers[number % self.size].clone();
+        let (is_awaiting, rows, info) = Default::default();
+        Ok(RemoteEnv { pool: self.clone(), worker, number, row, is_awaiting, rows, info })
     }
 
     /// Sets every worker going before anyone waits for one. A worker that is locked has been sent its jobs.
     fn dispatch(&self) {
-        for worker in &lock(&self.seats).workers {
+        for worker in &lock(&self.slots).workers {
             worker.try_lock().iter_mut().for_each(|worker| worker.send());
         }
     }
 }
 
-/// One environment in a worker.
-struct Seat {
+/// Stands for one environment that lives in a worker.
+struct RemoteEnv {
     pool: Arc<Pool>,
     worker: Arc<Mutex<Worker>>,
     number: usize,
-    /// Numbers in a step's answer.
+    /// Each step's row has this many numbers.
     row: usize,
     is_awaiting: bool,
-    /// Steps that the worker has taken and the caller has not.
+    /// These are steps that the worker has taken and the caller has not.
     rows: VecDeque<Vec<f32>>,
-    /// The numbers in the `info` of the worker's latest step, as JSON.
+    /// This holds the numbers in the `info` of the worker's latest step, as JSON.
     info: Vec<u8>,
 }
 
-impl Seat {
+impl RemoteEnv {
     fn ask(&self, verb: &str, argument: Value) -> Result<Vec<u8>> {
         lock(&self.worker).queue(self.number, verb, argument);
         lock(&self.worker).answer(self.number)
@@ -173,7 +166,7 @@ impl Seat {
     }
 }
 
-impl Backend for Seat {
+impl Backend for RemoteEnv {
     fn expect_reset(&mut self, seed: u32) {
         self.request("reset", seed.into());
     }
@@ -188,7 +181,7 @@ impl Backend for Seat {
         if !self.is_awaiting {
             self.expect_reset(seed);
         }
-        Ok(self.next_row()?.split_off(OUTCOME))
+        Ok(self.next_row()?.split_off(OUTCOME_COLUMNS))
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Report> {
@@ -197,7 +190,7 @@ impl Backend for Seat {
         }
         let mut row = self.next_row()?;
         let (observation, [success, terminated, truncated]) =
-            (row.split_off(OUTCOME), [1, 2, 3].map(|at| row[at] > 0.0));
+            (row.split_off(OUTCOME_COLUMNS), [1, 2, 3].map(|at| row[at] > 0.0));
         let end = terminated.then_some(End::Terminal).or(truncated.then_some(End::TimeLimit));
         let is_unjudged = row[1].is_nan();
         let score = Some(row[4]).filter(|score| !score.is_nan());
@@ -209,8 +202,8 @@ impl Backend for Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for RemoteEnv {
     fn drop(&mut self) {
-        lock(&self.pool.seats).is_taken[self.number] = false;
+        lock(&self.pool.slots).is_taken[self.number] = false;
     }
 }

@@ -8,24 +8,25 @@ use anyhow::{Context, Result};
 use zpolicy_files::Ledger;
 
 use super::lock;
-use crate::catalogue::Origin;
-use crate::task::TaskConfig;
+use crate::config::TaskConfig;
 
-/// Set for a process whose command line is made of stored settings, and so is not the user's word.
+/// This variable marks a process whose command line comes from stored settings, and not from the user.
 pub const STORED_SETTINGS: &str = "ZPOLICY_STORED_SETTINGS";
 
 /// An id gives the folder in which it was last named, and an id with a folder gives that folder.
 const NAMED: Ledger = Ledger("named-tasks");
-/// For a user whose ledger cannot be written.
+/// This process's own record serves a user whose ledger cannot be written.
 static NAMED_NOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 fn in_folder(id: &str, folder: &Path) -> Vec<u8> {
     [id.as_bytes(), folder.as_os_str().as_encoded_bytes()].join(&0)
 }
 
-/// Notes that the user gave this `task.name`, in the working folder.
-pub fn name_task(name: &str) {
-    let (Ok(Origin::Gym(id)), None) = (Origin::of(name), std::env::var_os(STORED_SETTINGS)) else { return };
+/// Records that the user gave this id in the working folder.
+pub fn trust_id(id: &str) {
+    if std::env::var_os(STORED_SETTINGS).is_some() {
+        return;
+    }
     lock(&NAMED_NOW).push(id.to_owned());
     if let Ok(folder) = std::env::current_dir() {
         for key in [id.as_bytes(), &in_folder(id, &folder)] {
@@ -34,8 +35,8 @@ pub fn name_task(name: &str) {
     }
 }
 
-/// The folder to import the task's module from, and to run it in: the working one if the user has named
-/// it there, and otherwise the one where they last did. `None` if it needs none.
+/// Returns the folder to import and run the task's module in: the working one if the user has named it there,
+/// and otherwise the one where they last did. `None` means that it needs none.
 pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
     let here = std::env::current_dir().unwrap_or_default();
     let now = lock(&NAMED_NOW).iter().any(|named| named == id).then(|| here.clone());

@@ -28,7 +28,7 @@ PR_SET_PDEATHSIG = 1
 
 
 class UnusableError(Exception):
-    """Its message says all, with no traceback."""
+    """Reports a fault in the setup, for which a traceback would add nothing."""
 
 
 def die_with(parent: int) -> None:
@@ -60,7 +60,7 @@ def keywords(words: list[str]) -> dict[str, Any]:
 
 
 def seed_globally(seed: int) -> None:
-    """Older environments draw from these two."""
+    """Older environments draw from the global generators."""
     import numpy
 
     random.seed(seed)
@@ -122,7 +122,7 @@ def make(name: str, arguments: list[str]) -> Any:
 
 
 def rules_for(env: Any, recipe: dict[str, Any]) -> dict[str, Any]:
-    """The user's settings, over the rules of the benchmark that the environment belongs to."""
+    """Lays the user's settings over the rules of the benchmark that the environment belongs to."""
     modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
     rules: dict[str, Any] = {}
     for start, own in recipe["benchmarks"].items():
@@ -138,7 +138,7 @@ def as_number(value: Any) -> float | None:
     return float(value.item() if hasattr(value, "item") else value) if is_scalar else None
 
 
-class Referee:
+class Scorer:
     """Judges one episode by a benchmark's rules."""
 
     def __init__(self, rules: dict[str, Any]) -> None:
@@ -153,7 +153,7 @@ class Referee:
             "task.score": self.rule.partition(":")[2],
         }
 
-    def watch(self, reward: float, info: dict[str, Any], is_over: bool) -> None:
+    def update(self, reward: float, info: dict[str, Any], is_over: bool) -> None:
         # A key may come only with the last step.
         self.unseen = {setting: key for setting, key in self.unseen.items() if key and key not in info}
         if is_over and self.unseen:
@@ -188,13 +188,13 @@ class Environment:
         import numpy
 
         self.numpy, self.spaces, self.base = numpy, gymnasium.spaces, gymnasium.Env
-        self.seen, self.actions = self.env.observation_space, self.env.action_space
+        self.space, self.actions = self.env.observation_space, self.env.action_space
         if not isinstance(self.actions, self.spaces.Box) or not self.actions.is_bounded():
             raise UnusableError(f"its actions are {self.actions}. Wrap it so that they are a bounded Box")
         self.rules = rules_for(self.env, recipe)
-        self.referee, self.goal = Referee(self.rules), numpy.zeros(0)
-        is_dictionary = isinstance(self.seen, self.spaces.Dict)
-        self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= self.seen.spaces.keys()
+        self.scorer, self.goal = Scorer(self.rules), numpy.zeros(0)
+        is_dictionary = isinstance(self.space, self.spaces.Dict)
+        self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= self.space.spaces.keys()
 
     def attribute(self, name: str) -> Any:
         layer = self.env
@@ -216,7 +216,7 @@ class Environment:
         return round(float(next(filter(None, rates), DEFAULT_RATE_HZ)), 6)
 
     def sizes(self, space: Any, path: str) -> list[tuple[str, int]]:
-        """Of each part of a space, in the order in which it flattens."""
+        """Lists the name and size of each part of a space, in the order in which it flattens."""
         if not isinstance(space, self.spaces.Dict):
             return [(path or "observation", int(self.spaces.flatdim(space)))]
         return [
@@ -231,8 +231,8 @@ class Environment:
                 "warning: the environment starts differently from the same seed, so val and test are no "
                 "fixed lists, and the run will not repeat. Have its reset draw from self.np_random"
             )
-        sizes = self.sizes(self.seen, "")
-        sizes += self.sizes(self.seen["desired_goal"], "goal_offset") if self.has_goal else []
+        sizes = self.sizes(self.space, "")
+        sizes += self.sizes(self.space["desired_goal"], "goal_offset") if self.has_goal else []
         sizes += [("goal", self.goal.size)] if self.goal.size else []
         description = {
             "observations": sizes,
@@ -246,10 +246,10 @@ class Environment:
         return json.dumps(description).encode()
 
     def row(self, observation: Any, *outcome: float) -> bytes:
-        parts: list[Any] = [outcome, self.spaces.flatten(self.seen, observation)]
+        parts: list[Any] = [outcome, self.spaces.flatten(self.space, observation)]
         if self.has_goal:
             desired, achieved = (
-                self.spaces.flatten(self.seen["desired_goal"], observation[key])
+                self.spaces.flatten(self.space["desired_goal"], observation[key])
                 for key in ("desired_goal", "achieved_goal")
             )
             parts.append(self.numpy.asarray(desired, float) - self.numpy.asarray(achieved))
@@ -257,7 +257,7 @@ class Environment:
 
     def goal_in(self, info: dict[str, Any]) -> Any:
         key = self.rules.get("goal_key")
-        names = [name for name, _ in self.sizes(self.seen, "")]
+        names = [name for name, _ in self.sizes(self.space, "")]
         if key == "none" or key is None and (self.has_goal or "goal" in names):
             return self.numpy.zeros(0)
         try:
@@ -275,17 +275,17 @@ class Environment:
         # Meta-World ignores the seed of a reset, and draws from this.
         self.env.unwrapped.np_random = self.numpy.random.default_rng(seed)
         observation, info = self.env.reset(seed=seed)
-        self.referee, self.goal = Referee(self.rules), self.goal_in(info)
+        self.scorer, self.goal = Scorer(self.rules), self.goal_in(info)
         return b"[]\n" + self.row(observation, 0, 0, 0, 0, math.nan)
 
     def step(self, actions: list[list[float]]) -> bytes:
-        rows, referee = [], self.referee
+        rows, scorer = [], self.scorer
         for action in self.numpy.array(actions, self.actions.dtype).reshape(-1, *self.actions.shape):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            referee.watch(float(reward), info, bool(terminated or truncated))
+            scorer.update(float(reward), info, bool(terminated or truncated))
             ends = bool(terminated), bool(truncated)
-            success = referee.success if referee.has_success else math.nan
-            rows.append(self.row(observation, float(reward), success, *ends, referee.score))
+            success = scorer.success if scorer.has_success else math.nan
+            rows.append(self.row(observation, float(reward), success, *ends, scorer.score))
             if terminated or truncated:
                 break
         numbers = ((str(key), as_number(value)) for key, value in info.items())

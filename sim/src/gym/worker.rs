@@ -14,7 +14,7 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 const CHOOSE_PYTHON: &str = "ZPOLICY_PYTHON";
-/// How long a worker has to end by itself.
+/// A worker gets this long to exit before it is killed.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Python would import from the working folder first, and that may be someone else's run.
@@ -43,9 +43,9 @@ pub struct Worker {
     socket: BufReader<UnixStream>,
     child: Child,
     timeout: f64,
-    /// Jobs that go out together in the next message.
+    /// These jobs go out together in the next message.
     queued: Vec<Value>,
-    /// The environment of each job that has no answer yet.
+    /// This lists the environment of each job that has no answer yet.
     awaited: VecDeque<usize>,
     answers: HashMap<usize, Vec<u8>>,
     fault: Option<WorkerFault>,
@@ -108,7 +108,7 @@ impl Worker {
         }
     }
 
-    /// To the environment's latest job. Every other answer that is due is kept for its owner.
+    /// Waits for the answer to this environment's latest job, and keeps the other answers for their owners.
     pub fn answer(&mut self, environment: usize) -> Result<Vec<u8>> {
         self.send();
         while self.fault.is_none()

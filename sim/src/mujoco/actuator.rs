@@ -3,67 +3,66 @@
 use anyhow::Result;
 
 use super::bindings::*;
-use super::{Joint, JointKind, Model, view};
+use super::{Joint, Model, view};
 
 #[derive(Clone, Debug)]
 pub struct Actuator {
     pub name: String,
-    /// Where it starts among the controls, and how many it takes.
+    /// It takes `controls` entries of `ctrl`, from index `control`.
     pub control: usize,
     pub controls: usize,
-    /// Where it starts among the lengths and forces.
+    /// This indexes `actuator_length` and `actuator_force`.
     pub output: usize,
-    /// Each is infinite if it has no limits.
+    /// A range is infinite if it has no limits.
     pub control_range: [f64; 2],
     pub force_range: [f64; 2],
-    /// Force for each unit of control.
+    /// A unit of control gives this much force.
     pub gain: f64,
-    /// Where its state is among the activations, if that is a filter of its control.
+    /// This indexes `act`, if the actuator filters its control.
     pub filter: Option<usize>,
     pub servo: Option<Servo>,
 }
 
-/// An actuator on one hinge or slide, whose force is linear in its control and the joint's state.
-/// `<motor>`, `<position>` and `<velocity>` all are.
+/// Describes an actuator on one hinge or slide, whose force is linear in its control and the joint's state.
+/// `<motor>`, `<position>` and `<velocity>` all qualify.
 #[derive(Clone, Copy, Debug)]
 pub struct Servo {
     pub joint: Joint,
-    /// Whether the robot stands free, so that the ground bears on its joints.
+    /// The robot has a free base, so that the ground bears on its joints.
     pub is_floating: bool,
-    /// Whether MuJoCo adds the model's `gravcomp` to its force.
+    /// MuJoCo adds the model's `gravcomp` to its force.
     pub adds_gravity_compensation: bool,
     force_range: [f64; 2],
     gear: f64,
     gain: f64,
-    /// The force at rest, and for each unit of length and of speed.
+    /// As in `biasprm`, these are the force at rest, per unit of length and per unit of speed.
     bias: [f64; 3],
 }
 
 impl Servo {
-    /// Whether it has no feedback of its own.
+    /// A motor has no feedback of its own.
     pub fn is_motor(&self) -> bool {
         self.bias[1] == 0.0 && self.bias[2] == 0.0
     }
 
-    /// Whether it pulls the joint toward a position.
     pub fn holds_position(&self) -> bool {
         self.bias[1] != 0.0
     }
 
-    /// Where this control holds the joint, if it [holds a position](Self::holds_position).
+    /// Returns where this control holds the joint, if it [holds a position](Self::holds_position).
     pub fn position_for(&self, control: f64) -> f64 {
         -(self.gain * control + self.bias[0]) / (self.gear * self.bias[1])
     }
 
-    /// The nearest control whose force, at this position and speed, is just inside its limits. MuJoCo
-    /// integrates a clipped force explicitly, and a damper on a light joint then only chatters.
+    /// Returns the nearest control whose force, in this state, is just inside its limits. MuJoCo integrates a
+    /// clipped force explicitly, and a damper on a light joint then only chatters.
     pub fn unsaturated(&self, control: f64, position: f64, speed: f64) -> f64 {
         let [a, b] =
             self.force_range.map(|limit| self.control_for(0.999 * limit * self.gear, position, speed));
         if self.bias[2] == 0.0 { control } else { control.max(a.min(b)).min(a.max(b)) }
     }
 
-    /// The control that puts `force` on the joint when that has this position and speed.
+    /// Returns the control that puts `force` on the joint when that has this position and speed.
     pub fn control_for(&self, force: f64, position: f64, speed: f64) -> f64 {
         let [constant, per_length, per_speed] = self.bias;
         (force / self.gear - constant - self.gear * (per_length * position + per_speed * speed)) / self.gain
@@ -76,7 +75,7 @@ impl Model {
         Ok(self.actuator_at(id, name.to_owned()))
     }
 
-    /// One with no name is called by its number.
+    /// An actuator with no name is called by its number.
     pub fn actuators(&self) -> Vec<Actuator> {
         let named = |(id, name): (usize, String)| {
             self.actuator_at(id, if name.is_empty() { format!("actuator_{id}") } else { name })
@@ -120,9 +119,7 @@ impl Model {
                     false => [0.0; 3],
                 },
             });
-            let can_drive = |servo: &Servo| {
-                matches!(servo.joint.kind, JointKind::Hinge | JointKind::Slide) && servo.gear * gain != 0.0
-            };
+            let can_drive = |servo: &Servo| servo.joint.is_scalar() && servo.gear * gain != 0.0;
             Actuator {
                 name,
                 control,

@@ -9,42 +9,48 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
+use super::Model;
 use super::bindings::*;
 use super::library::library;
 use super::model::Message;
-use super::{JointKind, Model};
 
+#[derive(PartialEq, Eq)]
 pub struct ModelFiles {
-    /// The absolute path of the MJCF file.
+    /// This is the absolute path of the MJCF file.
     pub main: String,
-    /// By the absolute path that each had when it was first read.
+    /// Files are keyed by the absolute path that each had when it was first read.
     pub contents: BTreeMap<String, Vec<u8>>,
 }
 
-struct Shelf<'a> {
-    /// With these, the disk is not read.
+struct FileProvider<'a> {
+    /// If these files are given, the disk is not read.
     kept: Option<&'a BTreeMap<String, Vec<u8>>>,
-    /// A file's name, and what is served in its place.
+    /// These bytes are served in place of the file of this name.
     replaced: Option<(&'a str, Vec<u8>)>,
     /// MuJoCo loads meshes on several threads.
     read: Mutex<BTreeMap<String, Vec<u8>>>,
 }
 
 impl ModelFiles {
-    /// Bytes in all of a model's files.
+    /// All of a model's files together may have this many bytes.
     pub const MAX_BYTES: u64 = 1 << 30;
 
-    pub fn read(main: &Path) -> Result<(Self, Arc<Model>)> {
+    /// Returns the absolute path by which a main file is known.
+    pub fn resolve(main: &Path) -> Result<String> {
         ensure!(main.is_file(), "cannot find it. Check the path");
         // If the file is a link, its includes and assets are still beside the link.
         let whole = std::path::absolute(main)?;
         let main = whole.with_file_name("").canonicalize()?.join(whole.file_name().unwrap_or_default());
-        let main = main.to_str().context("its path is not Unicode text. Rename its folder")?.to_owned();
+        Ok(main.to_str().context("its path is not Unicode text. Rename its folder")?.to_owned())
+    }
+
+    pub fn read(main: &Path) -> Result<(Self, Arc<Model>)> {
+        let main = Self::resolve(main)?;
         let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
         let roots: Vec<_> = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect();
-        let shelf = Shelf { kept: None, replaced: None, read: Mutex::default() };
-        let (model, ()) = shelf.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
-        let contents = std::mem::take(&mut *shelf.lock());
+        let file_provider = FileProvider { kept: None, replaced: None, read: Mutex::default() };
+        let (model, ()) = file_provider.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
+        let contents = std::mem::take(&mut *file_provider.lock());
         let files = Self { main, contents };
         if files.main.to_lowercase().ends_with(".urdf") {
             files.with_motors(&model)
@@ -55,10 +61,7 @@ impl ModelFiles {
 
     /// URDF has no actuators, so each hinge and slide gets a motor, within the joint's own `effort`.
     fn with_motors(mut self, model: &Model) -> Result<(Self, Arc<Model>)> {
-        let driven = model
-            .joints()
-            .into_iter()
-            .filter(|(_, joint)| matches!(joint.kind, JointKind::Hinge | JointKind::Slide));
+        let driven = model.joints().into_iter().filter(|(_, joint)| joint.is_scalar());
         let motor = |(name, _): (String, _)| {
             let name = name.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
             format!(r#"<motor name="{name}" joint="{name}"/>"#)
@@ -70,8 +73,8 @@ impl ModelFiles {
         Ok((self, model))
     }
 
-    /// The same files under other folder names, so that an archive does not tell where its maker keeps
-    /// things. A folder keeps its name only if the model's own text needs it.
+    /// Renames the folders, so that an archive does not tell where its maker keeps things. A folder keeps its
+    /// name only if the model's own text needs it.
     pub fn anonymous(&self) -> Self {
         let own: Vec<_> = self.main.split('/').collect();
         let renamed = |hidden: usize| {
@@ -104,7 +107,7 @@ impl ModelFiles {
         Ok(self.compile_and(patch, |_| Ok(()))?.0)
     }
 
-    /// The model as one MJCF text, with its includes in place. Assets are still named by file.
+    /// Returns the model as one MJCF text, with its includes in place. Assets are still named by file.
     pub fn flattened(&self, patch: &str) -> Result<String> {
         let api = library()?;
         let save = |spec| {
@@ -136,12 +139,12 @@ impl ModelFiles {
             Some((&*self.main, [&text[..end], patch.as_bytes(), &text[end..]].concat()))
         };
         let replaced = (!patch.is_empty()).then(|| patched().context("the model is not MJCF")).transpose()?;
-        let shelf = Shelf { kept: Some(&self.contents), replaced, read: Mutex::default() };
-        shelf.compile(&self.main, self.contents.keys().map(String::as_str), read)
+        let file_provider = FileProvider { kept: Some(&self.contents), replaced, read: Mutex::default() };
+        file_provider.compile(&self.main, self.contents.keys().map(String::as_str), read)
     }
 }
 
-impl Shelf<'_> {
+impl FileProvider<'_> {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
         self.read.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -163,13 +166,13 @@ impl Shelf<'_> {
             read: Some(serve),
             close: Some(close),
             // The header calls these two optional, but they are called regardless.
-            mount: Some(agree),
-            unmount: Some(agree),
+            mount: Some(accept_mount),
+            unmount: Some(accept_mount),
             modified: None,
             write: None,
             data: std::ptr::from_ref(self).cast_mut().cast(),
         };
-        // SAFETY: the file system is set up before use, and is freed before the provider and the shelf.
+        // SAFETY: the file system is set up before use, and is freed before `provider` and `self`.
         unsafe {
             let mut system: mjVFS = std::mem::zeroed();
             let system = &raw mut system;
@@ -184,7 +187,7 @@ impl Shelf<'_> {
         }
     }
 
-    /// The bytes stay where they are for as long as the shelf lives.
+    /// The bytes stay where they are for as long as the provider lives.
     fn find(&self, name: &str) -> Option<*const [u8]> {
         if let Some((_, bytes)) = self.replaced.as_ref().filter(|(replaced, _)| *replaced == name) {
             return Some(&raw const bytes[..]);
@@ -223,9 +226,9 @@ fn beside_include(name: &str, read: &BTreeMap<String, Vec<u8>>) -> Option<PathBu
 /// # Safety
 /// The resource is MuJoCo's, from the provider above.
 unsafe fn contents(resource: *mut mjResource) -> Option<*const [u8]> {
-    let (shelf, name) =
-        unsafe { (&*(*(*resource).provider).data.cast::<Shelf>(), CStr::from_ptr((*resource).name)) };
-    shelf.find(name.to_str().ok()?)
+    let (file_provider, name) =
+        unsafe { (&*(*(*resource).provider).data.cast::<FileProvider>(), CStr::from_ptr((*resource).name)) };
+    file_provider.find(name.to_str().ok()?)
 }
 
 unsafe extern "C-unwind" fn open(resource: *mut mjResource) -> c_int {
@@ -240,6 +243,6 @@ unsafe extern "C-unwind" fn serve(resource: *mut mjResource, buffer: *mut *const
 
 unsafe extern "C-unwind" fn close(_: *mut mjResource) {}
 
-unsafe extern "C-unwind" fn agree(_: *mut mjResource) -> c_int {
+unsafe extern "C-unwind" fn accept_mount(_: *mut mjResource) -> c_int {
     1
 }

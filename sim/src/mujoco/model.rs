@@ -1,4 +1,4 @@
-//! A compiled model, and handles to its named parts.
+//! Wraps `mjModel`, with handles to its named parts.
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{NonNull, null};
@@ -31,17 +31,22 @@ pub enum JointKind {
 #[derive(Clone, Copy, Debug)]
 pub struct Joint {
     pub kind: JointKind,
-    /// Where the joint starts among the positions.
+    /// The joint starts at these indices of `qpos` and `qvel`.
     pub position: usize,
-    /// Where the joint starts among the velocities.
     pub velocity: usize,
-    /// Infinite if it has no limits.
+    /// The range is infinite if the joint has no limits.
     pub range: [f64; 2],
-    /// Force for each unit of speed.
     pub damping: f64,
 }
 
-/// Room for an error of MuJoCo's.
+impl Joint {
+    /// Hinges and slides have one position and one velocity.
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.kind, JointKind::Hinge | JointKind::Slide)
+    }
+}
+
+/// MuJoCo writes an error into this buffer.
 pub(super) type Message = [c_char; 1024];
 
 pub struct Model {
@@ -99,12 +104,12 @@ impl Model {
         unsafe { self.raw.as_ref() }
     }
 
-    /// Seconds in one physics step.
+    /// Returns the seconds in one physics step.
     pub fn timestep(&self) -> f64 {
         self.raw().opt.timestep
     }
 
-    /// The length of a time, the positions and the velocities laid end to end.
+    /// Counts the numbers in the time, `qpos` and `qvel` laid end to end.
     pub fn flat_state_size(&self) -> usize {
         (1 + self.raw().nq + self.raw().nv) as usize
     }
@@ -129,20 +134,20 @@ impl Model {
         self.find(mjOBJ_KEY, self.raw().nkey, "keyframe", name)
     }
 
-    /// Each joint that has a name.
+    /// Lists the joints that have a name.
     pub fn joints(&self) -> Vec<(String, Joint)> {
         let names = self.names(mjOBJ_JOINT, self.raw().njnt).into_iter().enumerate();
         names.filter(|(_, name)| !name.is_empty()).map(|(id, name)| (name, self.joint_at(id))).collect()
     }
 
-    /// The names of the sites, of the bodies and of the geoms, each as a list for a message.
+    /// Lists the names of the sites, the bodies and the geoms, for a message.
     pub fn listed_parts(&self) -> [String; 3] {
         let raw = self.raw();
         [(mjOBJ_SITE, raw.nsite), (mjOBJ_BODY, raw.nbody), (mjOBJ_GEOM, raw.ngeom)]
             .map(|(kind, count)| listed(self.names(kind, count)))
     }
 
-    /// The geoms of a body and of all that hangs on it.
+    /// Returns the geoms of a body's subtree.
     pub fn geoms_under(&self, body: Body) -> Vec<Geom> {
         let raw = self.raw();
         // SAFETY: the arrays have one entry for each geom, and for each body.
@@ -156,22 +161,17 @@ impl Model {
         (0..owners.len()).filter(hangs).map(Geom).collect()
     }
 
-    /// The geom's name, or else that of the nearest body that carries it and has one.
-    pub fn geom_title(&self, geom: Geom) -> String {
+    /// Returns the geom's name, or else that of the nearest body that carries it and has one.
+    pub fn geom_label(&self, geom: Geom) -> String {
         let raw = self.raw();
         let (geoms, bodies) = (self.names(mjOBJ_GEOM, raw.ngeom), self.names(mjOBJ_BODY, raw.nbody));
         let carries = |&body: &usize| self.geoms_under(Body(body)).contains(&geom);
         let carriers = (0..bodies.len()).rev().filter(carries).map(|body| &bodies[body]);
-        geoms
-            .get(geom.0)
-            .into_iter()
-            .chain(carriers)
-            .find(|name| !name.is_empty())
-            .cloned()
-            .unwrap_or("a flex".to_owned())
+        let label = geoms.get(geom.0).into_iter().chain(carriers).find(|name| !name.is_empty());
+        label.map_or("a flex", String::as_str).to_owned()
     }
 
-    /// Whether the joint's robot stands free, and is not fixed to the world.
+    /// Tells whether the joint's robot has a free base.
     pub(super) fn is_floating(&self, joint: usize) -> bool {
         let raw = self.raw();
         // SAFETY: the arrays have one entry for each joint, and for each body.
@@ -188,12 +188,12 @@ impl Model {
         own.map(|id| self.joint_at(id)).find(|joint| joint.kind == JointKind::Free)
     }
 
-    /// The centre and the size of the scene, as MuJoCo's viewer takes them.
+    /// Returns the centre and the size of the scene, as MuJoCo's viewer takes them.
     pub fn bounds(&self) -> (DVec3, f64) {
         (self.raw().stat.center.into(), self.raw().stat.extent)
     }
 
-    /// Every geom whose name starts with `prefix`.
+    /// Finds every geom whose name starts with `prefix`.
     pub fn geoms(&self, prefix: &str) -> Result<Vec<Geom>> {
         let names = self.names(mjOBJ_GEOM, self.raw().ngeom);
         let found: Vec<Geom> =
@@ -204,7 +204,7 @@ impl Model {
         Ok(found)
     }
 
-    /// A name for each position: the joint's, with `.x` to `.qz` for the parts of a free joint.
+    /// Names each entry of `qpos`: the joint's, with `.x` to `.qz` for the parts of a free joint.
     pub fn position_names(&self) -> Vec<String> {
         let joints = self.names(mjOBJ_JOINT, self.raw().njnt).into_iter().enumerate();
         joints
@@ -219,8 +219,8 @@ impl Model {
             .collect()
     }
 
-    /// `None` unless the body has `mocap="true"`.
-    pub fn marker_index(&self, body: Body) -> Option<usize> {
+    /// Returns `None` unless the body has `mocap="true"`.
+    pub fn mocap_index(&self, body: Body) -> Option<usize> {
         let raw = self.raw();
         // SAFETY: the array has one entry for each body.
         unsafe { view(raw.body_mocapid, raw.nbody as usize)[body.0] }.try_into().ok()

@@ -1,4 +1,4 @@
-//! The changing state of one model.
+//! Wraps `mjData`, the changing state of one model.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use glam::{DAffine3, DMat3, DQuat, DVec3};
 
 use super::bindings::*;
 use super::library::guarded;
-use super::{Body, Geom, Model, ModelCamera, Site, view, view_mut};
+use super::{Body, Geom, Joint, Model, ModelCamera, Site, view, view_mut};
+use crate::environment::Diverged;
 
 pub struct Simulation {
     model: Arc<Model>,
@@ -18,7 +19,7 @@ pub struct Simulation {
 // SAFETY: the data is owned, and written only through `&mut self`.
 unsafe impl Send for Simulation {}
 
-/// Accessors for an array of `mjData` whose length is a size of `mjModel`.
+/// Defines accessors for an array of `mjData` whose length is a size of `mjModel`.
 macro_rules! array {
     ($read:ident $(, $write:ident)?: [$item:ty] = $field:ident[$size:ident]) => {
         pub fn $read(&self) -> &[$item] {
@@ -76,9 +77,16 @@ impl Simulation {
     array!(@write mocap_positions_mut: [f64; 3], mocap_pos, nmocap);
     array!(@write mocap_quaternions_mut: [f64; 4], mocap_quat, nmocap);
 
-    /// Seconds since the reset.
     pub fn time(&self) -> f64 {
         self.raw().time
+    }
+
+    pub fn joint_position(&self, joint: Joint) -> f64 {
+        self.positions()[joint.position]
+    }
+
+    pub fn joint_velocity(&self, joint: Joint) -> f64 {
+        self.velocities()[joint.velocity]
     }
 
     pub fn body_position(&self, body: Body) -> DVec3 {
@@ -98,13 +106,13 @@ impl Simulation {
         self.geom_positions()[geom.0].into()
     }
 
-    /// From the geom's frame to the world's.
+    /// Maps the geom's frame to the world's.
     pub fn geom_pose(&self, geom: Geom) -> DAffine3 {
         pose(&self.geom_matrices()[geom.0], self.geom_positions()[geom.0])
     }
 
-    /// From the camera's frame, where it looks along -z with y up, to the world's.
-    /// Call [`Self::refresh_frames`] first.
+    /// Maps the camera's frame, where it looks along -z with y up, to the world's. Call
+    /// [`Self::refresh_frames`] first.
     pub fn camera_pose(&mut self, camera: ModelCamera) -> DAffine3 {
         let (api, model, data) = self.parts();
         // SAFETY: `data` was made for `model`.
@@ -113,8 +121,8 @@ impl Simulation {
     }
 
     /// Moves a body that has `mocap="true"`.
-    pub fn move_marker(&mut self, body: Body, position: DVec3) {
-        if let Some(index) = self.model.marker_index(body) {
+    pub fn move_mocap(&mut self, body: Body, position: DVec3) {
+        if let Some(index) = self.model.mocap_index(body) {
             self.mocap_positions_mut()[index] = position.into();
         }
     }
@@ -122,15 +130,15 @@ impl Simulation {
     /// Moves and turns a body that has a free joint or `mocap="true"`.
     pub fn place(&mut self, body: Body, position: DVec3, turn: DQuat) {
         let pose = [position.x, position.y, position.z, turn.w, turn.x, turn.y, turn.z];
-        self.move_marker(body, position);
-        if let Some(index) = self.model.marker_index(body) {
+        self.move_mocap(body, position);
+        if let Some(index) = self.model.mocap_index(body) {
             self.mocap_quaternions_mut()[index].copy_from_slice(&pose[3..]);
         } else if let Some(joint) = self.model.free_joint(body) {
             self.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
         }
     }
 
-    /// The forces that these accelerations take, with one of each for every velocity.
+    /// Multiplies the accelerations by the mass matrix. Both slices have length `nv`.
     pub fn inertial_forces(&self, accelerations: &[f64], forces: &mut [f64]) {
         assert!([accelerations.len(), forces.len()] == [self.velocities().len(); 2]);
         let (api, model) = (self.model.api, self.model.raw());
@@ -138,8 +146,8 @@ impl Simulation {
         unsafe { api.mj_mulM(model, self.raw(), forces.as_mut_ptr(), accelerations.as_ptr()) }
     }
 
-    /// Each pair of geoms that press on each other, and their distance, which is negative for an overlap.
-    /// MuJoCo also lists those that are only within each other's `gap`.
+    /// Lists each pair of geoms that press on each other, and their distance, negative for an overlap.
+    /// MuJoCo's own list also has those that are only within each other's `gap`.
     pub fn contacts(&self) -> impl Iterator<Item = ([Geom; 2], f64)> {
         // SAFETY: the array holds `ncon` contacts.
         let contacts = unsafe { view(self.raw().contact, self.raw().ncon as usize) };
@@ -147,7 +155,7 @@ impl Simulation {
         pressing.map(|contact| (contact.geom.map(|id| Geom(id as usize)), contact.dist))
     }
 
-    /// Whether any geom of `first` is in contact with any of `second`.
+    /// Tells whether any geom of `first` is in contact with any of `second`.
     pub fn touching(&self, first: &[Geom], second: &[Geom]) -> bool {
         self.contacts().any(|([a, b], _)| {
             (first.contains(&a) && second.contains(&b)) || (first.contains(&b) && second.contains(&a))
@@ -161,7 +169,7 @@ impl Simulation {
         unsafe { api.mj_resetData(model, data) }
     }
 
-    /// The same for a keyframe from [`Model::keyframe`].
+    /// Does the same for a keyframe from [`Model::keyframe`].
     pub fn reset_to(&mut self, keyframe: usize) {
         let (api, model, data) = self.parts();
         unsafe { api.mj_resetDataKeyframe(model, data, keyframe as i32) }
@@ -204,7 +212,7 @@ impl Simulation {
         self.check_stability()
     }
 
-    /// Plain `mj_step`, which needs no refresh and leaves frames one step behind.
+    /// Calls plain `mj_step`, which needs no refresh and leaves frames one step behind.
     pub fn step(&mut self, steps: usize) -> Result<()> {
         let (api, model, data) = self.parts();
         guarded(|| (0..steps).for_each(|_| unsafe { api.mj_step(model, data) }))
@@ -223,13 +231,13 @@ impl Simulation {
         ];
         for (kind, cause) in causes {
             if self.raw().warning[kind as usize].number > 0 {
-                bail!(crate::environment::Diverged(format!("the simulation became unstable: {cause}")));
+                bail!(Diverged(format!("the simulation became unstable: {cause}")));
             }
         }
         Ok(())
     }
 
-    /// All that the next step depends on, the solver's warm start included.
+    /// Returns all that the next step depends on, the solver's warm start included.
     pub fn state(&self) -> Vec<f64> {
         let mut state = vec![0.0; self.state_size()];
         let (api, model) = (self.model.api, self.model.raw());
@@ -253,7 +261,7 @@ impl Simulation {
         unsafe { self.model.api.mj_stateSize(self.model.raw(), mjSTATE_INTEGRATION as i32) as usize }
     }
 
-    /// For each velocity, the linear and angular velocity that one unit of it gives the site.
+    /// Returns the site's Jacobian as `nv` columns, each with a linear and an angular part.
     pub fn site_jacobian(&self, site: Site) -> Vec<(DVec3, DVec3)> {
         assert!(site.0 < self.site_positions().len(), "the site belongs to another model");
         let count = self.velocities().len();

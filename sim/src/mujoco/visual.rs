@@ -6,11 +6,10 @@ use glam::{DVec3, DVec4, Vec2, Vec3, Vec4};
 use super::bindings::*;
 use super::{Geom, Model, view};
 
-/// One geom, as it is drawn.
 pub struct Visual {
     pub geom: Geom,
     pub shape: Shape,
-    /// Half its extent along each axis, without a capsule's caps. 0 where a plane is infinite.
+    /// These are half extents, without a capsule's caps. An infinite plane has 0.
     pub size: Vec3,
     pub material: Material,
 }
@@ -18,7 +17,7 @@ pub struct Visual {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
     Plane,
-    /// Or a sphere.
+    /// A sphere is an ellipsoid too.
     Ellipsoid,
     Capsule,
     Cylinder,
@@ -44,7 +43,7 @@ pub struct Material {
 pub struct MeshAsset<'a> {
     pub positions: &'a [[f32; 3]],
     pub normals: &'a [[f32; 3]],
-    /// Empty if the mesh has none.
+    /// This is empty if the mesh has no texture coordinates.
     pub uvs: &'a [[f32; 2]],
     pub faces: &'a [[u32; 3]],
     pub face_normals: &'a [[u32; 3]],
@@ -52,10 +51,10 @@ pub struct MeshAsset<'a> {
 }
 
 pub struct HeightField<'a> {
-    /// Half its extent along x and y, its greatest height, and the depth of its base.
+    /// This holds half its extent along x and y, its greatest height, and the depth of its base.
     pub size: Vec4,
     pub columns: usize,
-    /// From 0 to 1, row by row from -y.
+    /// Heights run from 0 to 1, row by row from -y.
     pub heights: &'a [f32],
 }
 
@@ -70,11 +69,11 @@ pub struct TextureAsset<'a> {
 #[derive(Clone, Copy)]
 pub struct ModelCamera {
     pub(super) id: usize,
-    /// Vertical, in radians.
+    /// The angle is vertical, in radians.
     pub field_of_view: f64,
 }
 
-/// Entry `$id` of an array of `mjModel` that has one `$item` for each of `$count`.
+/// Reads entry `$id` of an array of `mjModel` that has one `$item` for each of `$count`.
 macro_rules! entry {
     ($raw:ident.$field:ident[$id:ident < $count:ident]: $item:ty) => {
         // SAFETY: mjmodel.h gives this length and this item for the array.
@@ -82,7 +81,7 @@ macro_rules! entry {
     };
 }
 
-/// One asset's `$length` items, from `$start`, in an array that holds `$count` for all assets.
+/// Views one asset's `$length` items, from `$start`, in an array that holds `$count` for all assets.
 macro_rules! run {
     ($raw:ident.$field:ident[$start:expr, $length:expr; $count:ident]) => {{
         let (start, length) = ($start as usize, $length as usize);
@@ -92,7 +91,7 @@ macro_rules! run {
 }
 
 impl Model {
-    /// The geoms of each group that has a 1 in `groups`.
+    /// Returns the geoms of each group that has a 1 in `groups`.
     pub fn visuals(&self, groups: [u8; 6]) -> Vec<Visual> {
         let raw = self.raw();
         let is_shown =

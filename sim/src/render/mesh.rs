@@ -6,17 +6,16 @@ use glam::{Vec2, Vec3};
 
 use crate::mujoco::{HeightField, MeshAsset, Model, Shape};
 
-/// Half the extent of an infinite plane, in metres. More would cost precision near the camera.
+/// An infinite plane reaches this many metres each way. More would cost precision near the camera.
 const INFINITE: f32 = 1000.0;
 
-/// In the geom's frame. Seen from outside, a face's corners run anticlockwise.
+/// A mesh is in its geom's frame. Seen from outside, a face's corners run anticlockwise.
 #[derive(Default)]
 pub struct Mesh {
     pub positions: Vec<Vec3>,
     pub faces: Vec<[u32; 3]>,
-    /// For each corner of each face.
+    /// Each corner of each face has a normal, and texture coordinates unless `uvs` is empty.
     pub normals: Vec<[Vec3; 3]>,
-    /// The same, or empty.
     pub uvs: Vec<[Vec2; 3]>,
 }
 
@@ -41,7 +40,7 @@ impl Mesh {
         [self.positions[a as usize], self.positions[b as usize], self.positions[c as usize]]
     }
 
-    /// The corners of the box that holds it.
+    /// Returns the corners of its bounding box.
     pub fn bounds(&self) -> [Vec3; 8] {
         let widen = |(low, high): (Vec3, Vec3), &point| (low.min(point), high.max(point));
         let (low, high) = self.positions.iter().fold((Vec3::MAX, Vec3::MIN), widen);
@@ -86,7 +85,7 @@ impl Mesh {
         mesh
     }
 
-    /// An ellipsoid whose halves are each moved along z by `half_length`.
+    /// Builds an ellipsoid whose halves are each moved along z by `half_length`.
     fn rounded(radii: Vec3, half_length: f32, sides: usize) -> Self {
         let (mut mesh, quarter) = (Self::default(), sides / 4);
         mesh.add_grid(sides + 1, 2 * quarter + 2, |column, row| {
@@ -101,7 +100,7 @@ impl Mesh {
 
     fn cylinder(size: Vec3, sides: usize) -> Self {
         let mut mesh = Self::default();
-        // The bottom, the wall and the top, each between two rings: (radius, height).
+        // The bottom, the wall and the top each lie between two rings of (radius, height).
         let profile = [(0.0, -1.0), (1.0, -1.0), (1.0, 1.0), (0.0, 1.0)];
         for (rings, end) in profile.windows(2).zip([Some(-Vec3::Z), None, Some(Vec3::Z)]) {
             mesh.add_grid(sides + 1, 2, |column, row| {
@@ -162,7 +161,7 @@ impl Mesh {
     }
 }
 
-/// A corner of a regular polygon. The last is exactly the first, so that the seam has no gap.
+/// Returns a corner of a regular polygon. The last is exactly the first, so that the seam has no gap.
 fn around(corner: usize, sides: usize) -> Vec2 {
     Vec2::from_angle(TAU * (corner % sides) as f32 / sides as f32)
 }

@@ -8,11 +8,11 @@ mod parts;
 mod raster;
 mod shade;
 mod shadow;
+mod simd;
 #[cfg(test)]
 mod tests;
 mod texture;
 mod view;
-mod wide;
 
 use std::sync::Arc;
 
@@ -25,33 +25,39 @@ use parts::{Part, Posed};
 use raster::Raster;
 use shade::{SKY, Shader};
 use shadow::ShadowMap;
+use simd::rounded;
 use view::View;
-use wide::rounded;
 
-/// As in MuJoCo's viewer. Group 3 holds our shapes that only collide.
-pub const USUAL_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
+/// MuJoCo's viewer shows these groups. Group 3 holds our shapes that only collide.
+pub const DEFAULT_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
 /// A larger picture is drawn in bands of rows, to bound the memory that it takes.
 const BAND_PIXELS: usize = 1 << 18;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Camera {
     pub eye: DVec3,
     pub target: DVec3,
-    /// Vertical, in radians.
+    /// The angle is vertical, in radians.
     pub field_of_view: f64,
+}
+
+impl Camera {
+    pub const fn looking(from: [f64; 3], at: [f64; 3], field_of_view: f64) -> Self {
+        Self { eye: DVec3::from_array(from), target: DVec3::from_array(at), field_of_view }
+    }
 }
 
 pub struct Picture {
     pub width: usize,
     pub height: usize,
-    /// Red, green and blue bytes, row by row from the top.
+    /// The bytes are RGB, as [height × width × 3] from the top.
     pub pixels: Vec<u8>,
 }
 
 pub struct Renderer {
     model: Arc<Model>,
     camera: Camera,
-    /// Takes the place of `camera`, except in placing the light.
+    /// This takes the place of `camera`, except in placing the light.
     model_camera: Option<ModelCamera>,
     parts: Vec<Part>,
 }

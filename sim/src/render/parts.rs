@@ -14,7 +14,7 @@ pub struct Part {
     pub visual: Visual,
     pub mesh: Arc<Mesh>,
     pub texture: Option<Arc<Texture>>,
-    /// The corners of a box around it, in its own frame.
+    /// These are the corners of a box around it, in its own frame.
     pub bounds: [Vec3; 8],
     /// Triangles are numbered through all parts.
     pub first_triangle: u32,
@@ -22,7 +22,7 @@ pub struct Part {
 
 pub struct Posed<'a> {
     pub part: &'a Part,
-    /// From the part's frame to the camera's.
+    /// This maps the part's frame to the camera's.
     pub pose: Affine3A,
 }
 
@@ -54,8 +54,8 @@ impl Part {
         Posed { part: self, pose: Affine3A::from_cols_array(&pose.to_cols_array().map(|value| value as f32)) }
     }
 
-    /// At each corner of a face, as MuJoCo's renderer maps them: a direction for a cube texture,
-    /// and otherwise the mesh's own coordinates or a projection along z.
+    /// Maps a texture onto a face's corners as MuJoCo's renderer does: by direction for a cube texture, and
+    /// otherwise by the mesh's own coordinates or a projection along z.
     pub fn texture_coordinates(&self, texture: &Texture, face: usize) -> [Vec3A; 3] {
         let Visual { shape, size, material, .. } = self.visual;
         // An infinite plane's texture repeats by the metre.

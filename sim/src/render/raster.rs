@@ -8,15 +8,15 @@ use std::ops::Range;
 use glam::{DVec4, Mat4, Vec3, Vec3A, Vec4};
 
 use super::parts::Part;
-use super::wide::rounded;
+use super::simd::rounded;
 
-/// Where a pixel's four samples are within it: a rotated grid. They are worked on as one vector.
+/// A pixel's four samples lie on a rotated grid, and are worked on as one vector.
 pub const SAMPLE_X: Vec4 = Vec4::new(0.375, 0.875, 0.125, 0.625);
 pub const SAMPLE_Y: Vec4 = Vec4::new(0.125, 0.375, 0.625, 0.875);
 pub const NO_TRIANGLE: u32 = u32::MAX;
 /// A triangle is clipped only if it reaches this many pixels out, where floats get too coarse.
 const GUARD_BAND: f32 = 16384.0;
-/// The near plane and the guard band. A point is inside if its product with each is positive.
+/// These are the near plane and the guard band. A point is inside if its product with each is positive.
 const CLIP_PLANES: [Vec4; 5] = [
     Vec4::new(0.0, 0.0, -1.0, 1.0),
     Vec4::new(1.0, 0.0, 0.0, GUARD_BAND),
@@ -25,23 +25,23 @@ const CLIP_PLANES: [Vec4; 5] = [
     Vec4::new(0.0, -1.0, 0.0, GUARD_BAND),
 ];
 
-/// Some rows of a picture. It keeps only the nearness unless `IDS` is set.
+/// Holds the depth buffer for some rows of a picture. It keeps only the nearness unless `IDS` is set.
 pub struct Raster<const IDS: bool> {
     pub width: usize,
     pub rows: Range<usize>,
-    /// For each pixel, row by row.
+    /// Each pixel has four samples, row by row.
     pub nearness: Vec<Vec4>,
-    /// The same. Each id is kept as a float's bits, so that the depth test's mask can select it.
+    /// Each sample's triangle id is kept as a float's bits, so that the depth test's mask can select it.
     triangles: Vec<Vec4>,
-    /// For each of `rows`, the columns that hold all that this layer drew.
+    /// In each of `rows`, these columns hold all that this layer drew.
     pub touched: Vec<Range<usize>>,
-    /// The nearness under this layer.
+    /// This keeps the nearness under this layer.
     kept: Vec<Vec4>,
-    /// Room for one part's vertices in pixels, each with its outcode.
+    /// This buffer is reused for each part's vertices in pixels, each with its outcode.
     vertices: Vec<(Vec3A, u32)>,
 }
 
-/// The bit of an outcode for a vertex beyond [`CLIP_PLANES`].
+/// This bit of an outcode marks a vertex beyond [`CLIP_PLANES`].
 const NEEDS_CLIPPING: u32 = 1 << 5;
 
 impl<const IDS: bool> Raster<IDS> {
@@ -58,7 +58,7 @@ impl<const IDS: bool> Raster<IDS> {
         }
     }
 
-    /// What each sample of a pixel sees in this layer.
+    /// Returns the triangle that each sample of a pixel sees in this layer.
     pub fn triangles(&self, pixel: usize) -> [u32; 4] {
         let ids = self.triangles[pixel];
         [ids.x.to_bits(), ids.y.to_bits(), ids.z.to_bits(), ids.w.to_bits()]
@@ -106,7 +106,7 @@ impl<const IDS: bool> Raster<IDS> {
         self.vertices = vertices;
     }
 
-    /// A bit for each of the four sides and the near plane that the point is beyond.
+    /// Sets a bit for each of the four sides and the near plane that the point is beyond.
     #[inline]
     fn outcode(&self, point: Vec4) -> u32 {
         let [x, y, z, w] = point.to_array();
@@ -178,7 +178,7 @@ fn packed(id: u32) -> Vec4 {
     Vec4::splat(f32::from_bits(id))
 }
 
-/// The rows or columns, among `within`, that may have a sample from `low` to `high`.
+/// Returns the rows or columns, among `within`, that may have a sample from `low` to `high`.
 #[inline]
 fn reached(low: f32, high: f32, within: &Range<usize>) -> Range<usize> {
     // No sample is more than 0.375 from its pixel's centre.
@@ -186,7 +186,7 @@ fn reached(low: f32, high: f32, within: &Range<usize>) -> Range<usize> {
     whole(low - 0.38).max(within.start)..whole(high + 0.38).min(within.end)
 }
 
-/// What is left of a triangle within [`CLIP_PLANES`], in pixels, by Sutherland and Hodgman's method.
+/// Clips a triangle to [`CLIP_PLANES`] by Sutherland and Hodgman's method, and returns it in pixels.
 fn clipped(triangle: [Vec4; 3]) -> Vec<Vec3A> {
     let mut polygon: Vec<DVec4> = triangle.iter().map(|corner| corner.as_dvec4()).collect();
     for plane in CLIP_PLANES.map(|plane| plane.as_dvec4()) {
@@ -197,7 +197,7 @@ fn clipped(triangle: [Vec4; 3]) -> Vec<Vec3A> {
                 inside.push(from);
             }
             if (before >= 0.0) != (after >= 0.0) {
-                // Symmetric, so that the triangle across this edge gets the same point.
+                // The formula is symmetric, so that the triangle across this edge gets the same point.
                 inside.push((to * before - from * after) / (before - after));
             }
         }

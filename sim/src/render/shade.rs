@@ -5,13 +5,13 @@ use glam::{BVec4A, Mat3A, Vec2, Vec3, Vec3A, Vec4};
 use super::parts::{Part, Posed};
 use super::raster::{NO_TRIANGLE, Raster, SAMPLE_X, SAMPLE_Y};
 use super::shadow::ShadowMap;
+use super::simd::Vec3x4;
 use super::texture::Texture;
 use super::view::{HAZE_DEPTH, View};
-use super::wide::Wide;
 use crate::mujoco::Material;
 
 pub const SKY: Vec3A = Vec3A::new(0.96, 0.97, 0.985);
-/// The cosine within which two faces of a part count as one smooth surface.
+/// Two faces of a part count as one smooth surface if their normals' cosine is above this.
 const SMOOTH: f32 = 0.97;
 
 /// All of its vectors are in the camera's frame.
@@ -22,7 +22,7 @@ pub struct Shader<'a> {
     up: Vec3A,
 }
 
-/// A triangle that is ready to be shaded. A ray meets it at `ray * height / normal.dot(ray)`.
+/// A facet is a triangle ready to be shaded. A ray meets it at `ray * height / normal.dot(ray)`.
 struct Facet<'a> {
     id: u32,
     part: &'a Part,
@@ -33,23 +33,23 @@ struct Facet<'a> {
     texture: Option<(&'a Texture, Attribute)>,
 }
 
-/// A vector that varies linearly over a triangle.
+/// An attribute is a vector that varies linearly over a triangle.
 struct Attribute {
-    /// Its value at the first corner.
+    /// This is its value at the first corner.
     first: Vec3A,
     /// Gives the change from there, for a ray divided by its product with the facet's normal.
     change: Mat3A,
 }
 
-/// Up to four pixels of one facet, which are shaded together.
+/// Holds up to four pixels of one facet, which are shaded together.
 #[derive(Default)]
 struct Batch {
     count: usize,
     pixels: [usize; 4],
-    /// Where each is shaded, in pixels from the top left.
+    /// Each is shaded at this point, in pixels from the top left.
     x: [f32; 4],
     y: [f32; 4],
-    /// The share of each that the facet covers, and its colour under this layer.
+    /// The facet covers this share of each pixel, over this colour.
     coverage: [f32; 4],
     behind: [Vec3A; 4],
 }
@@ -134,7 +134,7 @@ impl<'a> Shader<'a> {
         let area = to_b.cross(to_c);
         let scale = area.length().max(f32::MIN_POSITIVE).recip();
         let normal = area * scale;
-        // The barycentric weights of `b` and `c`, as in Möller and Trumbore's test.
+        // These give the barycentric weights of `b` and `c`, as in Möller and Trumbore's test.
         let (weight_b, weight_c) = (to_c.cross(corner) * scale, corner.cross(to_b) * scale);
         let attribute = |[first, b, c]: [Vec3A; 3]| {
             let along = |axis: usize| (b - first) * weight_b[axis] + (c - first) * weight_c[axis];
@@ -152,8 +152,8 @@ impl<'a> Shader<'a> {
         }
     }
 
-    /// The colours where the first `count` rays meet the facet.
-    fn shade(&self, facet: &Facet, rays: Wide, count: usize) -> Wide {
+    /// Returns the colours where the first `count` rays meet the facet.
+    fn shade(&self, facet: &Facet, rays: Vec3x4, count: usize) -> Vec3x4 {
         // A facet that is seen edge on must not give an infinity.
         let scale = rays.dot(facet.normal).min(Vec4::splat(-1e-3)).recip();
         let (scaled, length) = (rays * scale, rays.length());
@@ -184,16 +184,16 @@ impl<'a> Shader<'a> {
         let highlight = (0..3).fold(highlight, |power, _| power * power);
         // A wide highlight is dimmed, or it would bleach a dull wall.
         let gloss = 0.88 * specular * shininess.min(0.5) * lit * highlight;
-        let Wide { x, y, z } = Wide::from(albedo) * (emission + ambient + 0.36 * facing * lit);
+        let Vec3x4 { x, y, z } = Vec3x4::from(albedo) * (emission + ambient + 0.36 * facing * lit);
         let haze = haze.max(Vec4::ZERO).min(Vec4::ONE);
         let seen = |channel: Vec4, sky: f32| (channel + gloss).min(Vec4::ONE) * (1.0 - haze) + sky * haze;
-        Wide { x: seen(x, SKY.x), y: seen(y, SKY.y), z: seen(z, SKY.z) }
+        Vec3x4 { x: seen(x, SKY.x), y: seen(y, SKY.y), z: seen(z, SKY.z) }
     }
 }
 
 impl Facet<'_> {
-    /// Those of `samples` that see the same smooth surface, and so can take this facet's colour.
-    /// A fine mesh would otherwise be shaded four times in each pixel.
+    /// Returns those of `samples` that see the same smooth surface, and so can take this facet's colour. A
+    /// fine mesh would otherwise be shaded four times in each pixel.
     #[inline]
     fn smooth_with(&self, ids: &[u32; 4], samples: u32) -> u32 {
         if samples == 0 {
@@ -209,13 +209,13 @@ impl Facet<'_> {
     }
 }
 
-/// A bit for each sample that sees a triangle.
+/// Sets a bit for each sample that sees this triangle.
 #[inline]
 fn samples_of(ids: &[u32; 4], id: u32) -> u32 {
     BVec4A::new(ids[0] == id, ids[1] == id, ids[2] == id, ids[3] == id).bitmask()
 }
 
-/// The middle of some samples, within their pixel. Unlike its centre, that is on their triangle.
+/// Returns the middle of some samples in their pixel. Unlike the pixel's centre, it is on their triangle.
 #[inline]
 fn centroid(samples: u32) -> Vec2 {
     let weights = Vec4::from(BVec4A::new(samples & 1 > 0, samples & 2 > 0, samples & 4 > 0, samples & 8 > 0));

@@ -4,19 +4,19 @@ use glam::{Affine3A, DVec3, Mat3A, Mat4, Vec3, Vec3A, Vec4};
 
 use super::parts::Posed;
 use super::raster::Raster;
+use super::simd::{Vec3x4, rounded};
 use super::view::{HAZE_DEPTH, View};
-use super::wide::{Wide, rounded};
 use crate::mujoco::Shape;
 
-/// Texels along the map's longer side, at most. Each has four samples.
+/// The map's longer side has at most this many texels, each with four samples.
 const MAX_SIDE: f32 = 2048.0;
 
 pub struct ShadowMap {
-    /// In the camera's frame.
+    /// The direction is in the camera's frame.
     pub to_light: Vec3A,
-    /// From the camera's frame to texels and nearness.
+    /// This maps the camera's frame to texels and nearness.
     to_map: Affine3A,
-    /// In metres.
+    /// A texel is this many metres wide.
     texel: f32,
     raster: Raster<false>,
 }
@@ -57,14 +57,14 @@ impl ShadowMap {
         Self { to_light: z, to_map, texel, raster }
     }
 
-    /// How far from a face to look it up, so that the texels around do not shade it themselves.
+    /// Returns how far off a face to sample the map, so that the face does not shade itself.
     pub fn bias(&self, normal: Vec3A) -> Vec3A {
         normal * self.texel * (0.2 + 1.3 * normal.cross(self.to_light).length())
     }
 
-    /// For four points, from 0 in shadow to 1 in the light. Only the first `count` are looked up.
+    /// Returns the light at four points, from 0 in shadow to 1. Only the first `count` are looked up.
     #[inline]
-    pub fn light_at(&self, points: Wide, count: usize) -> Vec4 {
+    pub fn light_at(&self, points: Vec3x4, count: usize) -> Vec4 {
         let at = points.turned(&self.to_map.matrix3) + (self.to_map.translation - Vec3A::new(0.5, 0.5, 0.0));
         let (width, height) = (self.raster.width, self.raster.rows.end);
         let mut light = [1.0; 4];

@@ -4,7 +4,7 @@ use crate::mujoco::ModelFiles;
 const SIDE: usize = 40;
 /// From `above`, the ground is seen from -1 to 1 along x and y, with y up.
 const ABOVE: &str = "<camera name='above' pos='0 0 1' fovy='90'/>";
-/// Red and green over blue and white, in blocks of 4 × 4 texels.
+/// The image has red and green over blue and white, in blocks of 4 × 4 texels.
 const QUARTERS: &str = "<texture name='t' type='2d' file='quarters.png'/>";
 
 fn scene(assets: &str, world: &str) -> Renderer {
@@ -19,7 +19,7 @@ fn scene(assets: &str, world: &str) -> Renderer {
     std::fs::write(folder.path().join("scene.xml"), xml).unwrap();
     let (_, model) = ModelFiles::read(&folder.path().join("scene.xml")).unwrap();
     let camera = Camera { eye: DVec3::new(0.0, -2.0, 0.5), target: DVec3::ZERO, field_of_view: 1.0 };
-    Renderer::new(model, camera, USUAL_GROUPS)
+    Renderer::new(model, camera, DEFAULT_GROUPS)
 }
 
 fn draw(renderer: &Renderer, positions: &[f64]) -> Picture {
@@ -36,7 +36,7 @@ fn pixel(picture: &Picture, column: usize, row: usize) -> [u8; 3] {
     picture.pixels.as_chunks().0[row * picture.width + column]
 }
 
-/// The first letter of a pixel's colour, or `.` for the sky.
+/// Returns the first letter of a pixel's colour, or `.` for the sky.
 fn hue(picture: &Picture, column: usize, row: usize) -> char {
     match pixel(picture, column, row) {
         [245, 247, 251] => '.',
@@ -48,13 +48,13 @@ fn hue(picture: &Picture, column: usize, row: usize) -> char {
     }
 }
 
-/// At four pixels around the centre, in the order of reading.
+/// Returns the hues of four pixels around the centre, in the order of reading.
 fn quarters(picture: &Picture, reach: usize) -> String {
     let (low, high) = (SIDE / 2 - 1 - reach, SIDE / 2 + reach);
     [(low, low), (high, low), (low, high), (high, high)].map(|(x, y)| hue(picture, x, y)).iter().collect()
 }
 
-/// The pixels that black shapes cover, with fractions at their edges.
+/// Counts the pixels that black shapes cover, with fractions at their edges.
 fn black_area(picture: &Picture) -> f32 {
     picture.pixels.chunks(3).map(|pixel| 1.0 - f32::from(pixel[0]) / 245.0).sum()
 }
@@ -108,7 +108,7 @@ fn every_shape_has_its_silhouette() {
         <mesh name='wedge' vertex='0 0 0  .8 0 0  0 .6 0  0 0 -.5'/>
         <hfield name='hill' size='.5 .4 .1 .1' nrow='3' ncol='3' elevation='0 0 0 0 1 0 0 0 0'/>";
     let pi = std::f32::consts::PI;
-    // Square metres on the ground, where one has 400 pixels.
+    // Areas are in square metres on the ground, where one has 400 pixels.
     for (geom, area) in [
         ("type='mesh' mesh='wedge'", 0.24),
         ("type='hfield' hfield='hill'", 0.8),
@@ -124,7 +124,7 @@ fn every_shape_has_its_silhouette() {
     }
     let wedge = from_above(assets, "<geom type='mesh' mesh='wedge' rgba='1 0 0 1'/>");
     assert_eq!(quarters(&wedge, 3), ".r..");
-    // An edge halfway across a pixel.
+    // This edge lies halfway across a pixel.
     let square = from_above(assets, "<geom type='plane' size='.525 .525 1' material='m'/>");
     assert!((115..130).contains(&pixel(&square, 30, 20)[0]));
 }

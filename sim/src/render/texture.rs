@@ -2,19 +2,19 @@
 
 use glam::{Vec2, Vec3A, Vec3Swizzles};
 
-use super::wide::rounded;
+use super::simd::rounded;
 use crate::mujoco::TextureAsset;
 
 pub struct Texture {
     pub is_cube: bool,
-    /// The mip levels of one image, or of a cube's six: +x, -x, +y, -y, +z and -z.
+    /// These are the mip levels of one image, or of a cube's six: +x, -x, +y, -y, +z and -z.
     faces: Vec<Vec<Level>>,
 }
 
 struct Level {
     width: usize,
     height: usize,
-    /// Red, green, blue and a spare byte, row by row from the top.
+    /// A texel has red, green, blue and a spare byte, row by row from the top.
     texels: Vec<[u8; 4]>,
 }
 
@@ -33,7 +33,7 @@ impl Texture {
         Self { is_cube, faces: bytes.chunks(width * height * channels).map(levels).collect() }
     }
 
-    /// The mip level, in 256ths, where a coordinate changes by `steps` for a pixel across and down.
+    /// Returns the mip level in 256ths, where a coordinate changes by `steps` for a pixel across and down.
     #[inline]
     pub fn detail(&self, at: Vec3A, steps: [Vec3A; 2]) -> u32 {
         let length_squared = |step: Vec3A| {
@@ -79,7 +79,7 @@ fn cube_face(direction: Vec3A) -> usize {
     2 * axis + (direction.is_negative_bitmask() >> axis & 1) as usize
 }
 
-/// A vector as a cube's face has it, by OpenGL's rule: across the image, down it, and outward.
+/// Turns a vector into a cube face's frame, by OpenGL's rule: across the image, down it, and outward.
 #[inline]
 fn facing(face: usize, vector: Vec3A) -> Vec3A {
     match face {
@@ -115,10 +115,10 @@ impl Level {
         })
     }
 
-    /// Bilinear, for `uv` from 0 to 1. The colour is spread as [`mix`] takes it.
+    /// Samples bilinearly, for `uv` from 0 to 1. The colour is spread as [`mix`] takes it.
     #[inline(always)]
     fn sample(&self, uv: Vec2, repeats: bool) -> u64 {
-        // In 256ths of a texel, from the centre of the texel before the first.
+        // The position is in 256ths of a texel, from the centre of the texel before the first.
         let at = uv * self.size() * 256.0 + 128.0;
         let neighbours = |at: f32, length: usize| {
             let (at, last) = (rounded(at) as u32, length - 1);
@@ -140,7 +140,7 @@ impl Level {
     }
 }
 
-/// Red, blue and green from the lowest bits, each with room to be multiplied by 256.
+/// This masks red, blue and green from the lowest bits, each with room to be multiplied by 256.
 const LANES: u64 = 0x00ff_00ff_00ff;
 
 /// Blends all channels at once. `share` is in 256ths.

@@ -3,19 +3,19 @@
 use glam::{DAffine3, DMat3, DVec3, Mat4, Vec2, Vec4};
 
 use super::Camera;
-use super::wide::Wide;
+use super::simd::Vec3x4;
 use crate::mujoco::{Model, ModelCamera, Simulation};
 
-/// Metres from where the haze starts to where it hides all. It hides the floor's horizon.
+/// The haze takes this many metres to hide everything, and so hides the floor's horizon.
 pub const HAZE_DEPTH: f32 = 4.0;
 
 pub struct View {
-    /// From the world's frame to the camera's.
+    /// This maps the world's frame to the camera's.
     pub from_world: DAffine3,
-    /// In pixels.
+    /// The size and the focal length are in pixels.
     pub size: Vec2,
     pub focal_length: f32,
-    /// Metres to the near plane, and to the start of the haze.
+    /// The near plane and the start of the haze are this many metres away.
     near: f32,
     pub clear: f32,
 }
@@ -49,14 +49,14 @@ impl View {
         }
     }
 
-    /// From the camera's frame to the rasteriser's clip space. There is no far plane.
+    /// Maps the camera's frame to the rasteriser's clip space. There is no far plane.
     pub fn projection(&self) -> Mat4 {
         let ahead = (self.size / 2.0).extend(0.0).extend(1.0);
         Mat4::from_cols(Vec4::X * self.focal_length, Vec4::Y * self.focal_length, ahead, Vec4::Z * self.near)
     }
 
-    /// The directions of four points of the picture, in pixels: their z is the focal length.
-    pub fn rays(&self, x: Vec4, y: Vec4) -> Wide {
-        Wide { x: x - self.size.x / 2.0, y: y - self.size.y / 2.0, z: Vec4::splat(self.focal_length) }
+    /// Returns the directions of four points of the picture, in pixels. Their z is the focal length.
+    pub fn rays(&self, x: Vec4, y: Vec4) -> Vec3x4 {
+        Vec3x4 { x: x - self.size.x / 2.0, y: y - self.size.y / 2.0, z: Vec4::splat(self.focal_length) }
     }
 }

@@ -1,43 +1,44 @@
 //! Runs a task briefly, and looks for the faults that would waste a run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rand::RngExt;
 
 use super::Task;
-use super::episode::Episode;
-use super::scene::{Scene, Source};
+use super::file::TaskFile;
 use crate::environment::{Actuation, Environment, Placement, Split};
 use crate::mujoco::{Actuator, Simulation};
+use crate::scene::{MujocoEnv, Scene};
 
 const EPISODES: u64 = 8;
-/// Resets that are searched for an overlap of more than `MAX_OVERLAP` metres.
-const STARTS: u64 = 64;
+/// This many resets are searched for an overlap of more than `MAX_OVERLAP` metres.
+const OVERLAP_RESETS: u64 = 64;
 const MAX_OVERLAP: f64 = 0.01;
 const MAX_OVERLAPS: usize = 5;
 const MAX_STEPS: usize = 200;
-/// Steps for which a random action is held.
-const HOLD: usize = 5;
-/// Radians or metres that a joint may drift in a second while it is told to stay.
+/// A random action is held for this many steps.
+const ACTION_REPEAT: usize = 5;
+/// A joint that is told to stay may drift this far in a second, in radians or metres.
 const MAX_DRIFT: f64 = 0.05;
-/// The least share of the speed asked for that a joint should reach at some time.
+/// At some time, a joint should reach this share of the speed asked for.
 const MIN_RESPONSE: f32 = 0.2;
 
 #[derive(Default)]
 pub struct Checkup {
     pub steps: usize,
-    /// The least and the most of one step.
+    /// These are the lowest and the highest reward of a step.
     pub reward: Option<[f64; 2]>,
-    /// The same for each term, before its weight.
+    /// Each term has such a range too, before its weight.
     pub terms: Vec<(String, Option<[f64; 2]>)>,
-    /// The share of the episodes that end in success, if the task has a notion of that.
+    /// This share of the episodes ends in success, if the task defines success.
     pub success: Option<f64>,
     pub problems: Vec<String>,
     pub notes: Vec<String>,
 }
 
-fn widen(range: &mut Option<[f64; 2]>, value: f64) {
+fn extend_range(range: &mut Option<[f64; 2]>, value: f64) {
     *range = Some(range.map_or([value; 2], |[low, high]| [low.min(value), high.max(value)]));
 }
 
@@ -52,9 +53,9 @@ fn placement(episode: u64) -> Placement {
 impl Checkup {
     pub fn of(task: &Task) -> Result<Self> {
         let mut checkup = Self::default();
-        let outcome = match task.scene() {
-            Ok(scene) => checkup.examine(scene),
-            Err(_) => checkup.play(&mut *task.environment()?, |_, _| {}),
+        let outcome = match &task.scene {
+            Some(scene) => checkup.check_scene(scene, task.file.as_deref()),
+            None => checkup.run_random_actions(&mut *task.environment()?, |_, _| {}),
         };
         if let Err(error) = outcome {
             checkup.problems.push(format!("{error:#}"));
@@ -67,19 +68,18 @@ impl Checkup {
                 checkup.reward.unwrap_or_default()[0]
             ));
         } else if checkup.success == Some(1.0) {
-            checkup
-                .problems
-                .push("random actions always succeed. Make the success condition stricter".into());
+            let problem = "random actions always succeed. Make the success condition stricter";
+            checkup.problems.push(problem.into());
         }
         Ok(checkup)
     }
 
-    fn examine(&mut self, scene: &std::sync::Arc<Scene>) -> Result<()> {
-        let (mut episode, rewards) = (Episode::new(scene.clone())?, &scene.parts.rewards);
-        if let Source::File(file) = &scene.source {
-            self.problems.extend(file.sheet.control.out_of_range(&scene.model));
+    fn check_scene(&mut self, scene: &Arc<Scene>, file: Option<&TaskFile>) -> Result<()> {
+        let (mut env, rewards) = (MujocoEnv::new(scene.clone())?, &scene.parts.rewards);
+        if let Some(file) = file {
+            self.problems.extend(file.spec.control.out_of_range(&scene.model));
             let mut scratch = Simulation::new(&scene.model)?;
-            scratch.set_state(&episode.simulation().state())?;
+            scratch.set_state(&env.simulation().state())?;
             let observe = |simulation: &Simulation| {
                 let mut observation = Vec::new();
                 scene.observe(simulation, &[], 0, &mut observation);
@@ -88,13 +88,13 @@ impl Checkup {
             self.problems.extend(file.unobserved(&mut scratch, observe)?.into_iter().map(|name| {
                 format!("{name} starts at random and is never observed, so a policy must guess. Add it under [observe]")
             }));
-            self.find_overlaps(scene, &mut episode)?;
+            self.check_overlaps(scene, &mut env)?;
         }
-        self.stand_still(scene, &mut episode)?;
+        self.check_drift(scene, &mut env)?;
         let mut terms = vec![None; rewards.len()];
-        self.play(&mut episode, |episode, action| {
+        self.run_random_actions(&mut env, |env, action| {
             for (range, term) in terms.iter_mut().zip(rewards) {
-                widen(range, (term.measure)(episode.simulation(), action));
+                extend_range(range, (term.measure)(env.simulation(), action));
             }
         })?;
         self.terms = rewards.iter().map(|term| term.name.clone()).zip(terms).collect();
@@ -104,15 +104,13 @@ impl Checkup {
         Ok(())
     }
 
-    fn find_overlaps(&mut self, scene: &Scene, episode: &mut Episode) -> Result<()> {
+    fn check_overlaps(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
         let mut deepest = BTreeMap::new();
-        // Backward, so that the first placement is the one left standing.
-        for number in (0..STARTS).rev() {
-            episode.reset(placement(number))?;
-            for (geoms, distance) in
-                episode.simulation().contacts().filter(|contact| contact.1 < -MAX_OVERLAP)
-            {
-                let depth = deepest.entry(geoms.map(|geom| scene.model.geom_title(geom))).or_insert(0.0);
+        // The loop runs backward, so that the first placement is the one left standing.
+        for number in (0..OVERLAP_RESETS).rev() {
+            env.reset(placement(number))?;
+            for (geoms, distance) in env.simulation().contacts().filter(|contact| contact.1 < -MAX_OVERLAP) {
+                let depth = deepest.entry(geoms.map(|geom| scene.model.geom_label(geom))).or_insert(0.0);
                 *depth = f64::max(*depth, -distance);
             }
         }
@@ -122,15 +120,15 @@ impl Checkup {
         Ok(())
     }
 
-    /// Every joint is told to stay for a second.
-    fn stand_still(&mut self, scene: &Scene, episode: &mut Episode) -> Result<()> {
-        let start = episode.simulation().positions().to_vec();
+    /// Tells every joint to stay for a second, and reports those that drift.
+    fn check_drift(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
+        let start = env.simulation().positions().to_vec();
         let at_rest = |actuation| if actuation == Actuation::Gripper { -1.0 } else { 0.0 };
         let action: Vec<_> = scene.spec.actions.iter().map(|column| at_rest(column.actuation)).collect();
         for _ in 0..(scene.spec.rate_hz.ceil() as usize).min(MAX_STEPS) {
-            episode.step(&action)?;
+            env.step(&action)?;
         }
-        let (simulation, actuators) = (episode.simulation(), scene.model.actuators());
+        let (simulation, actuators) = (env.simulation(), scene.model.actuators());
         for (drive, column) in scene.parts.drives.iter().zip(&scene.spec.actions) {
             // A target that follows the joint cannot hold it against its weight.
             let is_held = matches!(column.actuation, Actuation::Velocity { .. });
@@ -162,7 +160,7 @@ impl Checkup {
         Ok(())
     }
 
-    fn play<E: Environment + ?Sized>(
+    fn run_random_actions<E: Environment + ?Sized>(
         &mut self,
         environment: &mut E,
         mut after_step: impl FnMut(&E, &[f32]),
@@ -171,11 +169,11 @@ impl Checkup {
         let count = spec.actions.len();
         let [mut action, mut before, mut pose, mut fastest] = [0.0; 4].map(|zero| vec![zero; count]);
         for episode in 0..EPISODES {
-            let mut stream = Placement { split: Split::Recording { seed: 0 }, episode }.stream();
+            let mut rng = Placement { split: Split::Recording { seed: 0 }, episode }.rng();
             environment.reset(placement(episode))?;
             for index in 0..MAX_STEPS {
-                if index % HOLD == 0 {
-                    action.fill_with(|| stream.random_range(-1.0..=1.0));
+                if index % ACTION_REPEAT == 0 {
+                    action.fill_with(|| rng.random_range(-1.0..=1.0));
                 }
                 environment.measure_pose(&mut before);
                 let step = environment.step(&action)?;
@@ -184,12 +182,8 @@ impl Checkup {
                 observation.clear();
                 environment.observe(&mut observation);
                 let is_finite = observation.iter().chain([&step.reward]).all(|value| value.is_finite());
-                anyhow::ensure!(
-                    is_finite,
-                    "the observation or the reward is not finite in {}",
-                    placement(episode)
-                );
-                widen(&mut self.reward, step.reward.into());
+                ensure!(is_finite, "the observation or the reward is not finite in {}", placement(episode));
+                extend_range(&mut self.reward, step.reward.into());
                 after_step(environment, &action);
                 self.steps += 1;
                 if step.end.is_some() || index + 1 == MAX_STEPS {

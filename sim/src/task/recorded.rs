@@ -3,30 +3,30 @@
 use anyhow::Result;
 
 use super::Task;
-use super::scene::Scene;
 use crate::environment::{Actuation, Progress, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
+use crate::scene::Scene;
 
-/// A recording as an episode of the task, up to the task's own end.
+/// Holds a recording as an episode of the task, up to the task's own end.
 #[derive(Default)]
 pub struct Relabelled {
-    /// One for each row, with no noise added.
+    /// Each row has one observation, without noise.
     pub observations: Vec<Vec<f32>>,
-    /// From each row to the next.
+    /// Step `i` leads from row `i` to the next.
     pub steps: Vec<Step>,
+}
+
+fn set_positions(simulation: &mut Simulation, row: &[f32]) {
+    simulation.positions_mut().iter_mut().zip(row).for_each(|(position, &value)| *position = value.into());
 }
 
 impl Scene {
     /// A row holds the model's positions and then one action. The velocities are differences from
     /// the row before, and the action tells only the grippers.
-    fn stand_at(&self, simulation: &mut Simulation, rows: &[Vec<f32>], row: usize) {
+    fn set_to_row(&self, simulation: &mut Simulation, rows: &[Vec<f32>], row: usize) {
         let (now, before) = (&rows[row], &rows[row.saturating_sub(1)]);
         simulation.reset();
-        simulation
-            .positions_mut()
-            .iter_mut()
-            .zip(now)
-            .for_each(|(position, &value)| *position = value.into());
+        set_positions(simulation, now);
         for (_, joint) in self.model.joints() {
             let linear = match joint.kind {
                 JointKind::Hinge | JointKind::Slide => 1,
@@ -51,17 +51,13 @@ impl Scene {
 }
 
 impl Task {
-    /// Each of `rows`, which begin with the model's positions, and whether the task succeeds in it.
-    /// Goals in order count from the first row.
+    /// Returns the state of each row, which begins with `qpos`, and whether the task succeeds in it. Goals
+    /// count from the first row.
     pub fn pose_recording(&self, rows: &[Vec<f32>]) -> Result<Vec<(Snapshot, bool)>> {
         let (scene, mut progress) = (self.scene()?, Progress::default());
         let mut simulation = Simulation::new(&scene.model)?;
         let judge = |(steps, row): (usize, &Vec<f32>)| {
-            simulation
-                .positions_mut()
-                .iter_mut()
-                .zip(row)
-                .for_each(|(position, &value)| *position = value.into());
+            set_positions(&mut simulation, row);
             simulation.refresh_frames();
             let success = scene.judge(&simulation, &[], 0.0, &mut progress.goals_met, false).success;
             (Snapshot { steps, state: simulation.state(), progress }, success)
@@ -78,7 +74,7 @@ impl Task {
         let mut stages: Vec<_> =
             (0..scene.parts.goals.len().max(1)).map(|met| (met, Relabelled::default())).collect();
         for row in 0..rows.len() {
-            scene.stand_at(&mut simulation, rows, row);
+            scene.set_to_row(&mut simulation, rows, row);
             simulation.refresh()?;
             let action = scene.action_in(&rows[row.saturating_sub(1)]);
             let [level, reached] =
@@ -97,11 +93,11 @@ impl Task {
         Ok(stages.into_iter().map(|(_, episode)| episode).collect())
     }
 
-    /// The simulator's state at one of `rows`, which are as for [`Self::relabel`].
+    /// Returns the simulator's state at one of `rows`, which are as for [`Self::relabel`].
     pub fn state_at(&self, rows: &[Vec<f32>], row: usize) -> Result<Vec<f64>> {
         let scene = self.scene()?;
         let mut simulation = Simulation::new(&scene.model)?;
-        scene.stand_at(&mut simulation, rows, row);
+        scene.set_to_row(&mut simulation, rows, row);
         Ok(simulation.state())
     }
 }

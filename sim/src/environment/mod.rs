@@ -1,0 +1,119 @@
+//! The interface through which the rest of zpolicy uses any simulator.
+
+pub mod parallel;
+mod placement;
+mod spec;
+
+use anyhow::{Result, bail};
+
+pub use placement::{Placement, Split};
+pub use spec::{
+    ActionColumn, Actuation, Capabilities, Diverged, ImageSpec, Layout, ObservationGroup, Spec, TokenSpec,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// No more reward could follow. Gymnasium calls this `terminated`.
+    Terminal,
+    /// The horizon cut the episode short. Gymnasium calls this `truncated`.
+    TimeLimit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Step {
+    pub reward: f32,
+    /// The task's goal holds now. An episode succeeds if it holds at the last step.
+    pub success: bool,
+    /// The task has no notion of success.
+    pub is_unjudged: bool,
+    /// This is the episode's score so far, if the benchmark defines one.
+    pub score: Option<f32>,
+    pub end: Option<End>,
+}
+
+/// Holds what a task remembers of an episode, beside the simulator's state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub goals_met: usize,
+    /// With the step's number, this key seeds the observation noise.
+    pub noise_key: u64,
+}
+
+/// Holds enough to continue an episode exactly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub steps: usize,
+    pub state: Vec<f64>,
+    pub progress: Progress,
+}
+
+/// Announces what an environment will be asked next.
+#[derive(Clone, Copy)]
+pub enum Notice<'a> {
+    Reset(Placement),
+    /// The actions are [steps × actions].
+    Steps(&'a [f32]),
+}
+
+pub trait Environment: Send {
+    fn spec(&self) -> &Spec;
+
+    /// Lets an environment in another process send many requests at once. The caller must then ask
+    /// just that, until the episode ends.
+    fn expect(&mut self, _: Notice) {}
+
+    fn reset(&mut self, placement: Placement) -> Result<()>;
+
+    /// Takes one control step. Actions follow [`Spec::actions`] and are clipped to ±1.
+    fn step(&mut self, action: &[f32]) -> Result<Step>;
+
+    /// Appends the observation's vectors, in the order of [`Spec::observations`].
+    fn observe(&self, observation: &mut Vec<f32>);
+
+    /// Returns the images end to end, in the order of [`Spec::images`].
+    fn images(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Returns the tokens end to end, in the order of [`Spec::tokens`].
+    fn tokens(&self) -> Result<Vec<u32>> {
+        Ok(Vec::new())
+    }
+
+    /// Writes the measured pose of each action column: a joint's angle, or 1 for an open gripper
+    /// and 0 for a closed one, or the latest direct action in its own units.
+    fn measure_pose(&self, pose: &mut [f32]);
+
+    /// Returns the numbers in the `info` of another simulator's latest step.
+    fn info(&self) -> Vec<(String, f64)> {
+        Vec::new()
+    }
+
+    /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
+    /// actions are taken or the arms are near it, and otherwise plans anew.
+    fn expert_action(&mut self, _action: &mut [f32]) -> Result<()> {
+        Err(no_expert(self.spec()))
+    }
+
+    /// Returns the expert's target poses for the next control steps, as [steps × actions] in the units of
+    /// [`Self::measure_pose`]. It keeps its plan while the arms are near it, and otherwise plans anew. Under
+    /// a load, the poses lead the arm by as much as tracking falls behind.
+    fn expert_poses(&mut self, _steps: usize) -> Result<Vec<f32>> {
+        Err(no_expert(self.spec()))
+    }
+
+    fn snapshot(&self) -> Option<Snapshot> {
+        None
+    }
+
+    fn restore(&mut self, _: &Snapshot) -> Result<()> {
+        bail!("the state of {} cannot be set", self.spec().name)
+    }
+}
+
+pub fn no_expert(spec: &Spec) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{} has no scripted expert. Use --agent random, or a learner other than bc and dagger",
+        spec.name
+    )
+}

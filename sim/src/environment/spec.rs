@@ -1,0 +1,156 @@
+//! A task's observation space, action space and timing.
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+
+/// These observation groups of a task file name their columns after the model's `qpos`.
+const POSITION_GROUPS: [&str; 3] = ["qpos", "joint_pos", "other_pos"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Actuation {
+    /// An action of 1 asks for this joint speed, in rad/s.
+    Velocity { max_speed: f32 },
+    /// The joint's position target is its observed position plus `reach` × the action, within `range`.
+    Target { reach: f32, range: [f32; 2] },
+    /// +1 closes and −1 opens.
+    Gripper,
+    /// The action is scaled from ±1 to this range, and passed on.
+    Direct { range: [f32; 2] },
+}
+
+impl Actuation {
+    /// Scales a direct action to its own units, and clips any other to ±1.
+    pub fn stretch(self, action: f32) -> f32 {
+        let Self::Direct { range: [low, high] } = self else { return action.clamp(-1.0, 1.0) };
+        ((low + high) / 2.0 + action * (high - low) / 2.0).clamp(low, high)
+    }
+
+    /// Undoes [`Self::stretch`].
+    pub fn shrink(self, value: f32) -> f32 {
+        let Self::Direct { range: [low, high] } = self else { return value };
+        (2.0 * value - low - high) / (high - low)
+    }
+
+    pub fn is_direct(self) -> bool {
+        matches!(self, Self::Direct { .. })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ActionColumn {
+    pub name: String,
+    pub actuation: Actuation,
+}
+
+/// Names a run of neighbouring observation columns, such as `pot_pos`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObservationGroup {
+    pub name: String,
+    pub columns: Vec<String>,
+}
+
+/// Describes an observed image of [height × width × channels] bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageSpec {
+    pub name: String,
+    pub height: usize,
+    pub width: usize,
+    pub channels: usize,
+}
+
+impl ImageSpec {
+    pub fn bytes(&self) -> usize {
+        self.height * self.width * self.channels
+    }
+}
+
+/// Describes an observed sequence of tokens. Each is below `vocabulary`, and 0 is padding.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TokenSpec {
+    pub name: String,
+    pub length: usize,
+    pub vocabulary: usize,
+}
+
+/// States what a task's environments can do beyond reset and step. Callers never ask for its origin.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Capabilities {
+    /// They simulate a model that zpolicy holds, to which `task.physics` and `task.reward` apply.
+    pub model: bool,
+    /// They have a second, faster simulation.
+    pub fast_physics: bool,
+    /// They can copy and restore their state.
+    pub snapshot: bool,
+    pub render: bool,
+    pub expert: bool,
+    /// They take a whole segment in one request, through [`Environment::expect`].
+    pub whole_segments: bool,
+    /// They can run past the task's own time limit.
+    pub longer_horizon: bool,
+}
+
+/// Maps the observation columns of a published data set onto a task's.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// It applies to data whose array of this name has this many columns.
+    pub array: String,
+    pub width: usize,
+    /// The rules are written as in `demos.observations`.
+    pub map: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spec {
+    pub name: String,
+    /// An observation has named parts of three types: vectors, images and tokens.
+    pub observations: Vec<ObservationGroup>,
+    pub images: Vec<ImageSpec>,
+    pub tokens: Vec<TokenSpec>,
+    pub actions: Vec<ActionColumn>,
+    /// This is the control frequency, as robosuite's `control_freq`.
+    pub rate_hz: f64,
+    /// The time limit falls after this many control steps.
+    pub horizon: usize,
+    /// This is subtracted from the reward for each skill that an agent uses.
+    pub skill_cost: f32,
+    pub layouts: Vec<Layout>,
+    pub can: Capabilities,
+}
+
+impl Spec {
+    pub fn observation_size(&self) -> usize {
+        self.observations.iter().map(|group| group.columns.len()).sum()
+    }
+
+    pub fn observation_names(&self) -> impl Iterator<Item = &String> {
+        self.observations.iter().flat_map(|group| &group.columns)
+    }
+
+    /// Finds the observation column that holds a joint's position, or a part of a free joint's.
+    pub fn position_column(&self, name: &str) -> Option<usize> {
+        let is_position = |(group, rest)| POSITION_GROUPS.contains(&group) && rest == name;
+        self.observation_names().position(|column| column.split_once('.').is_some_and(is_position))
+    }
+
+    pub(crate) fn check_action(&self, action: &[f32], step: usize) -> Result<()> {
+        let expected = self.actions.len();
+        ensure!(action.len() == expected, "{} takes {expected} actions, not {}", self.name, action.len());
+        match action.iter().position(|value| value.is_nan()) {
+            Some(index) => {
+                bail!(Diverged(format!("the action for {} is NaN at step {step}", self.actions[index].name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Marks an error in which the numbers blew up. The settings caused it, so a retry would not help.
+#[derive(Debug)]
+pub struct Diverged(pub String);
+
+impl std::fmt::Display for Diverged {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}

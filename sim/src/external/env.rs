@@ -1,0 +1,111 @@
+//! Runs a backend as an environment: it scales actions, checks observations and applies the time limit.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Backend, Report};
+use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step};
+
+pub struct ExternalEnv {
+    spec: Arc<Spec>,
+    backend: Box<dyn Backend>,
+    end_on_success: bool,
+    observation: Vec<f32>,
+    /// The action is in the backend's units.
+    latest_action: Vec<f32>,
+    steps: usize,
+}
+
+impl ExternalEnv {
+    pub fn new(spec: Arc<Spec>, backend: Box<dyn Backend>, end_on_success: bool) -> Self {
+        let (observation, latest_action, steps) = Default::default();
+        Self { spec, backend, end_on_success, observation, latest_action, steps }
+    }
+
+    fn stretched(&self, action: &[f32]) -> Vec<f32> {
+        self.spec.actions.iter().zip(action).map(|(column, &value)| column.actuation.stretch(value)).collect()
+    }
+
+    fn accept_observation(&mut self, observation: Vec<f32>, reward: f32) -> Result<()> {
+        let (name, steps, size) = (&self.spec.name, self.steps, self.spec.observation_size());
+        ensure!(
+            observation.len() == size,
+            "{name} gave {} observations at step {steps}, and declares {size}",
+            observation.len()
+        );
+        self.observation = observation;
+        let columns = self.spec.observation_names().map(String::as_str);
+        let mut values = columns.zip(&self.observation).chain([("the reward", &reward)]);
+        if let Some((column, value)) = values.find(|(_, value)| !value.is_finite()) {
+            bail!("{name} gave {value} for {column} at step {steps}. Fix that in the environment");
+        }
+        Ok(())
+    }
+}
+
+impl Environment for ExternalEnv {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn expect(&mut self, notice: Notice) {
+        match notice {
+            Notice::Reset(placement) => self.backend.expect_reset(placement.seed()),
+            Notice::Steps(actions) => {
+                let rows = actions.chunks(self.spec.actions.len()).take(self.spec.horizon - self.steps);
+                let usable = rows.take_while(|action| !action.iter().any(|value| value.is_nan()));
+                self.backend.expect_steps(usable.map(|action| self.stretched(action)).collect());
+            }
+        }
+    }
+
+    fn reset(&mut self, placement: Placement) -> Result<()> {
+        (self.steps, self.latest_action) = (0, self.stretched(&vec![0.0; self.spec.actions.len()]));
+        let observation = self.backend.reset(placement.seed())?;
+        self.accept_observation(observation, 0.0)
+    }
+
+    fn step(&mut self, action: &[f32]) -> Result<Step> {
+        self.steps += 1;
+        self.spec.check_action(action, self.steps)?;
+        self.latest_action = self.stretched(action);
+        let Report { observation, step } = self.backend.step(&self.latest_action)?;
+        self.accept_observation(observation, step.reward)?;
+        let succeeded = (step.success && self.end_on_success).then_some(End::Terminal);
+        let end = succeeded.or(step.end).or((self.steps >= self.spec.horizon).then_some(End::TimeLimit));
+        Ok(Step { end, ..step })
+    }
+
+    fn observe(&self, observation: &mut Vec<f32>) {
+        observation.extend(&self.observation);
+    }
+
+    fn images(&self) -> Result<Vec<u8>> {
+        let (name, bytes) = (&self.spec.name, self.backend.images());
+        let due: usize = self.spec.images.iter().map(ImageSpec::bytes).sum();
+        ensure!(bytes.len() == due, "{name} gave {} bytes of images, and declares {due}", bytes.len());
+        Ok(bytes)
+    }
+
+    fn tokens(&self) -> Result<Vec<u32>> {
+        let tokens = self.backend.tokens();
+        let bounds =
+            self.spec.tokens.iter().flat_map(|part| std::iter::repeat_n(part.vocabulary, part.length));
+        ensure!(
+            tokens.len() == bounds.clone().count()
+                && tokens.iter().zip(bounds).all(|(&token, bound)| (token as usize) < bound),
+            "{} gave tokens that do not fit the lengths and vocabularies that it declares",
+            self.spec.name
+        );
+        Ok(tokens)
+    }
+
+    fn info(&self) -> Vec<(String, f64)> {
+        self.backend.info()
+    }
+
+    fn measure_pose(&self, pose: &mut [f32]) {
+        pose.iter_mut().zip(&self.latest_action).for_each(|(value, latest)| *value = *latest);
+    }
+}

@@ -1,0 +1,74 @@
+//! The interface to other simulators. Their actions pass through unchanged, and their state is hidden.
+
+mod env;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use crate::environment::{Actuation, Spec, Step, TokenSpec};
+pub use env::ExternalEnv;
+
+pub struct Report {
+    pub observation: Vec<f32>,
+    pub step: Step,
+}
+
+/// Wraps one instance of a simulator. Actions are in its own units.
+pub trait Backend: Send {
+    /// Starts an episode, and returns its first observation.
+    fn reset(&mut self, seed: u32) -> Result<Vec<f32>>;
+
+    fn step(&mut self, action: &[f32]) -> Result<Report>;
+
+    fn images(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn tokens(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// See [`crate::Environment::info`].
+    fn info(&self) -> Vec<(String, f64)> {
+        Vec::new()
+    }
+
+    /// These two announce requests, as [`crate::Environment::expect`] does.
+    fn expect_reset(&mut self, _seed: u32) {}
+
+    fn expect_steps(&mut self, _actions: Vec<Vec<f32>>) {}
+}
+
+pub type BackendFactory = Arc<dyn Fn() -> Result<Box<dyn Backend>> + Send + Sync>;
+
+pub fn check_spec(spec: &Spec) -> Result<()> {
+    let (name, seen, actions) = (&spec.name, spec.observation_size(), spec.actions.len());
+    ensure!(
+        (1..=10_000).contains(&seen) && (1..=1024).contains(&actions),
+        "{name} has {seen} observations and {actions} actions. The limits are 1 to 10000 and 1 to 1024, so leave images out"
+    );
+    ensure!(
+        (1..=100_000).contains(&spec.horizon) && spec.rate_hz.is_normal() && spec.rate_hz > 0.0,
+        "{name} has a horizon of {} at {} Hz. It needs 1 to 100000 steps, and a rate above 0",
+        spec.horizon,
+        spec.rate_hz
+    );
+    let fits =
+        |part: &TokenSpec| (1..=4096).contains(&part.length) && (1..=1 << 20).contains(&part.vocabulary);
+    ensure!(
+        spec.images.iter().all(|image| (1..=1 << 22).contains(&image.bytes()))
+            && spec.tokens.iter().all(fits),
+        "{name} has an empty or oversized part. An image takes up to 4 MiB, and a sequence up to 4096 tokens of 1048576 kinds"
+    );
+    for column in &spec.actions {
+        if let Actuation::Direct { range: [low, high] } = column.actuation {
+            ensure!(
+                (high - low).is_finite() && low < high,
+                "{} of {name} runs from {low} to {high}. Give it finite bounds, the lower first",
+                column.name
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Hand poses: measured from joint angles, and followed one control step at a time.
+
+use anyhow::{Context, Result};
+use glam::{DQuat, DVec3, Quat, Vec3};
+
+use super::chain::Chain;
+use super::tracker::ArmTracker;
+use crate::environment::Spec;
+use crate::mujoco::Simulation;
+
+const COLUMNS: [&str; 7] = ["x", "y", "z", "qx", "qy", "qz", "qw"];
+
+/// Computes the kinematics of a task's arms. A *pose* has one value for each of [`Spec::actions`], and
+/// *hands* have one for each of [`Hands::columns`].
+pub struct Hands {
+    pub(crate) scratch: Simulation,
+    hands: Vec<Hand>,
+}
+
+struct Hand {
+    side: &'static str,
+    arm: ArmTracker,
+    /// These index the arm's joints in a pose.
+    slots: Vec<usize>,
+    /// The hand starts an episode in this orientation.
+    home: DQuat,
+}
+
+impl Hand {
+    fn angles(&self, pose: &[f32]) -> Vec<f64> {
+        self.slots.iter().map(|&slot| pose[slot].into()).collect()
+    }
+}
+
+impl Hands {
+    /// `scratch` stands at the start of an episode.
+    pub(crate) fn new(mut scratch: Simulation, arms: &[(&'static str, Chain)], spec: &Spec) -> Result<Self> {
+        let names = scratch.model().position_names();
+        let slot = |name: &String| {
+            let slot = spec.actions.iter().position(|action| action.name == *name);
+            slot.with_context(|| format!("{} has no action for its arm's joint {name}", spec.name))
+        };
+        scratch.refresh_frames();
+        let hand = |&(side, ref chain): &(&'static str, Chain)| {
+            let slots =
+                chain.joints.iter().map(|joint| slot(&names[joint.position])).collect::<Result<_>>()?;
+            let home = scratch.body_orientation(chain.hand);
+            Ok(Hand { side, arm: ArmTracker::new(chain, &mut scratch), slots, home })
+        };
+        let hands = arms.iter().map(hand).collect::<Result<_>>()?;
+        Ok(Self { scratch, hands })
+    }
+
+    /// Lists each arm's side, such as `left`, in the order of the columns.
+    pub fn sides(&self) -> impl Iterator<Item = &'static str> {
+        self.hands.iter().map(|hand| hand.side)
+    }
+
+    /// Names 7 columns for each arm: the point between its fingertips and the hand's orientation, in the
+    /// world.
+    pub fn columns(&self) -> Vec<String> {
+        self.sides().flat_map(|side| COLUMNS.map(|column| format!("{side}_hand.{column}"))).collect()
+    }
+
+    /// Of a rotation's two quaternions it gives the one nearer the hand's at the start of an
+    /// episode. So the numbers are continuous until the hand is half a turn from there.
+    pub fn measure(&mut self, pose: &[f32], hands: &mut [f32]) {
+        for (hand, values) in self.hands.iter().zip(hands.chunks_exact_mut(COLUMNS.len())) {
+            let (position, rotation) = hand.arm.place(&mut self.scratch, &hand.angles(pose));
+            let rotation = if rotation.dot(hand.home) < 0.0 { -rotation } else { rotation };
+            position.as_vec3().write_to_slice(&mut values[..3]);
+            rotation.as_quat().write_to_slice(&mut values[3..]);
+        }
+    }
+
+    /// Moves the arms' joints in `pose` toward the hands in `target`, by at most `max_step` radians
+    /// each. An arm's step is shortened as a whole, so its hand keeps its direction. Where both
+    /// cannot be had, the position wins over the orientation. Quaternions need not be of unit
+    /// length, and an arm whose target is not finite stays still.
+    ///
+    /// The elbows settle even while the hands rest. So pass the pose of the call before, and not a
+    /// measured one.
+    pub fn follow(&mut self, target: &[f32], pose: &mut [f32], max_step: f32) {
+        for (hand, target) in self.hands.iter().zip(target.chunks_exact(COLUMNS.len())) {
+            if target.iter().all(|value| value.is_finite()) {
+                let position = DVec3::from(Vec3::from_slice(target));
+                let rotation = Quat::from_slice(&target[3..]).as_dquat();
+                let rotation = if rotation.length() > 0.0 { rotation.normalize() } else { hand.home };
+                let start = hand.angles(pose);
+                let angles =
+                    hand.arm.follow(&mut self.scratch, (position, rotation), &start, max_step.into());
+                hand.slots.iter().zip(angles).for_each(|(&slot, angle)| pose[slot] = angle as f32);
+            }
+        }
+    }
+}

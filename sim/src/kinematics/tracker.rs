@@ -1,0 +1,138 @@
+//! One arm following a moving target: damped least squares inside the joints' limits.
+
+use glam::{DQuat, DVec3};
+
+use super::chain::{Chain, solve_positive_definite, turn_between};
+use crate::mujoco::Simulation;
+
+const ITERATIONS: usize = 3;
+/// This is the squared position error, in m², that weighs as much as one radian of orientation error.
+const TURN_WEIGHT: f64 = 0.005;
+/// One iteration tries to close this much weighted error, in metres.
+const STRIDE: f64 = 0.1;
+const DAMPING: f64 = 1e-3;
+/// Damping grows by this for each metre of error that no step can close. An arm that strains toward a target
+/// out of reach would otherwise overshoot to either side in turn.
+const STRAIN_DAMPING: f64 = 0.4;
+/// Each joint is pulled this hard toward its middle, for an angle measured in ranges.
+const CENTRING: f64 = 2e-4;
+/// The first joint is centred harder, which swings the elbow out and away from the head.
+const BASE_CENTRING: f64 = 2.5e-3;
+const PROJECTION_DAMPING: f64 = 2e-5;
+/// The elbow stays bent by this many radians, which costs a millimetre of reach.
+const LEAST_BEND: f64 = 0.1;
+
+/// Has a linear and an angular part: an error, or what one radian of a joint does to the hand.
+type Twist = (DVec3, DVec3);
+
+fn dot(a: Twist, b: Twist) -> f64 {
+    a.0.dot(b.0) + TURN_WEIGHT * a.1.dot(b.1)
+}
+
+/// Returns the rows of `[JᵀJ + damping · I | wanted]`.
+fn normal_equations(columns: &[Twist], damping: f64, wanted: impl Fn(usize) -> f64) -> Vec<Vec<f64>> {
+    let row = |i: usize| {
+        let mut row: Vec<_> =
+            columns.iter().map(|&other| dot(columns[i], other)).chain([wanted(i)]).collect();
+        row[i] += damping;
+        row
+    };
+    (0..columns.len()).map(row).collect()
+}
+
+/// Tracks with an arm whose second joint raises the shoulder, and its middle joint is an elbow that bends
+/// toward positive angles.
+pub struct ArmTracker {
+    chain: Chain,
+    /// The elbow's range is cut short of straight. Baxter starts just past straight, from where the nearest
+    /// way to draw the hand in would bend the elbow backward into its stop.
+    limits: Vec<[f64; 2]>,
+}
+
+impl ArmTracker {
+    pub fn new(chain: &Chain, scratch: &mut Simulation) -> Self {
+        let limits = chain.joints.iter().map(|joint| joint.range).collect();
+        let (mut arm, elbow) = (Self { chain: chain.clone(), limits }, chain.joints.len() / 2);
+        // A straight arm holds its hand farthest from the shoulder's axis.
+        let mut reach = |angle: f64| {
+            let mut angles = vec![0.0; chain.joints.len()];
+            angles[elbow] = angle;
+            arm.place(scratch, &angles);
+            scratch.site_jacobian(chain.tip)[chain.joints[1].velocity].0.length()
+        };
+        let reaches = (-25..=25).map(|index| 0.02 * f64::from(index)).map(|angle| (angle, reach(angle)));
+        let straight = reaches.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |(angle, _)| angle);
+        arm.limits[elbow][0] = arm.limits[elbow][0].max(straight + LEAST_BEND);
+        arm
+    }
+
+    /// Returns the hand's position and orientation at these angles, even if they are past a limit.
+    pub fn place(&self, scratch: &mut Simulation, angles: &[f64]) -> (DVec3, DQuat) {
+        for (joint, &angle) in self.chain.joints.iter().zip(angles) {
+            scratch.positions_mut()[joint.position] = angle;
+        }
+        scratch.refresh_frames();
+        (scratch.site_position(self.chain.tip), scratch.body_orientation(self.chain.hand))
+    }
+
+    /// Returns angles within `max_step` of `start` that bring the hand nearer to `target`.
+    pub fn follow(
+        &self,
+        scratch: &mut Simulation,
+        target: (DVec3, DQuat),
+        start: &[f64],
+        max_step: f64,
+    ) -> Vec<f64> {
+        let mut angles = start.to_vec();
+        for _ in 0..ITERATIONS {
+            let (position, rotation) = self.place(scratch, &angles);
+            let error = (target.0 - position, turn_between(rotation, target.1));
+            let shrink = STRIDE / dot(error, error).sqrt().max(STRIDE);
+            let error = (shrink * error.0, shrink * error.1);
+            let columns = self.chain.jacobian(scratch);
+
+            let centring = self.centring(&angles, &columns);
+            let wanted = |i: usize| dot(columns[i], error) + centring[i];
+            let trial = self.step(&angles, normal_equations(&columns, DAMPING, wanted));
+            let left = columns.iter().zip(trial).fold(error, |left, (column, change)| {
+                (left.0 - change * column.0, left.1 - change * column.1)
+            });
+            let strain = left.0.length() + TURN_WEIGHT * left.1.length();
+            let step =
+                self.step(&angles, normal_equations(&columns, DAMPING + STRAIN_DAMPING * strain, wanted));
+
+            let allowed = |i: usize| (max_step - step[i].signum() * (angles[i] - start[i])) / step[i].abs();
+            let share = (0..step.len()).map(allowed).fold(1.0, f64::min).max(0.0);
+            angles.iter_mut().zip(&step).for_each(|(angle, change)| *angle += share * change);
+            if share < 1.0 {
+                break;
+            }
+        }
+        angles
+    }
+
+    /// Returns the pull toward the middle of each range, less the part that would move the hand.
+    fn centring(&self, angles: &[f64], columns: &[Twist]) -> Vec<f64> {
+        let pull = |i: usize| {
+            let [low, high] = self.limits[i];
+            let strength = if i == 0 { BASE_CENTRING } else { CENTRING };
+            PROJECTION_DAMPING * strength * ((low + high) / 2.0 - angles[i]) / (high - low).powi(2)
+        };
+        solve_positive_definite(normal_equations(columns, PROJECTION_DAMPING, pull))
+    }
+
+    /// Solves for the change of each angle. A joint that would pass a limit stops there, and the
+    /// others make up for it.
+    fn step(&self, angles: &[f64], mut equations: Vec<Vec<f64>>) -> Vec<f64> {
+        let size = angles.len();
+        loop {
+            let step = solve_positive_definite(equations.clone());
+            let stopped =
+                |i: usize| step[i].clamp(self.limits[i][0] - angles[i], self.limits[i][1] - angles[i]);
+            let excess = |i: usize| (step[i] - stopped(i)).abs();
+            let beyond = (0..size).filter(|&i| excess(i) > 1e-9);
+            let Some(worst) = beyond.max_by(|&a, &b| excess(a).total_cmp(&excess(b))) else { return step };
+            equations[worst] = (0..size).map(|i| f64::from(i == worst)).chain([stopped(worst)]).collect();
+        }
+    }
+}

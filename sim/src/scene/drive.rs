@@ -1,0 +1,207 @@
+//! How each action column reaches the actuators.
+
+use anyhow::Result;
+
+use crate::environment::{ActionColumn, Actuation};
+use crate::mujoco::{Actuator, Joint, Model, Servo, Simulation};
+
+/// A motor's joint tracks its path with this bandwidth in rad/s, if the time step allows.
+const MOTOR_BANDWIDTH: f64 = 60.0;
+
+pub struct Drive {
+    name: String,
+    /// Each actuator has its index, its control at an action of 0, and the change for an action of 1.
+    actuators: Vec<(usize, f64, f64)>,
+    kind: DriveKind,
+}
+
+enum DriveKind {
+    /// A velocity actuator sets the joint's speed.
+    Velocity(Joint),
+    /// The gripper is open while the first finger's position less the second's is at least `open_gap`.
+    Fingers { fingers: [Joint; 2], open_gap: f64 },
+    /// This gripper is taken to be as it was last told.
+    Switch,
+    /// The action is scaled to the actuator's `ctrlrange`.
+    Direct,
+    /// The action is the joint's speed, which is held through its own actuator and within that one's limits.
+    Servo { servo: Servo, control: usize, max_speed: f64 },
+    /// The action moves a position actuator's target away from the observed position, by up to `reach`.
+    Target { servo: Servo, control: usize, reach: f64, range: [f64; 2] },
+}
+
+impl Drive {
+    /// Drives a gravity-compensated joint through a velocity actuator of the same name.
+    pub fn velocity(model: &Model, name: &str) -> Result<Self> {
+        let (actuators, kind) =
+            (vec![scaled(&model.actuator(name)?, 1.0)], DriveKind::Velocity(model.joint(name)?));
+        Ok(Self { name: name.to_owned(), actuators, kind })
+    }
+
+    /// Drives two fingers through position actuators of the same names. The first closes toward negative.
+    pub fn gripper(model: &Model, name: &str, fingers: [&str; 2], open_gap: f64) -> Result<Self> {
+        let actuators =
+            vec![scaled(&model.actuator(fingers[0])?, -1.0), scaled(&model.actuator(fingers[1])?, 1.0)];
+        let fingers = [model.joint(fingers[0])?, model.joint(fingers[1])?];
+        Ok(Self { name: name.to_owned(), actuators, kind: DriveKind::Fingers { fingers, open_gap } })
+    }
+
+    /// Builds a gripper from each actuator's index, and its controls when open and when closed.
+    pub fn switch(name: &str, controls: impl Iterator<Item = (usize, f64, f64)>) -> Self {
+        let actuators =
+            controls.map(|(index, open, closed)| (index, (open + closed) / 2.0, (closed - open) / 2.0));
+        Self { name: name.to_owned(), actuators: actuators.collect(), kind: DriveKind::Switch }
+    }
+
+    pub fn direct(actuator: &Actuator) -> Self {
+        Self { name: actuator.name.clone(), actuators: vec![scaled(actuator, 1.0)], kind: DriveKind::Direct }
+    }
+
+    pub fn servo(name: &str, servo: Servo, control: usize, max_speed: f64) -> Self {
+        let kind = DriveKind::Servo { servo, control, max_speed };
+        Self { name: name.to_owned(), actuators: Vec::new(), kind }
+    }
+
+    pub fn target(name: &str, servo: Servo, control: usize, reach: f64, range: [f64; 2]) -> Self {
+        let kind = DriveKind::Target { servo, control, reach, range };
+        Self { name: name.to_owned(), actuators: Vec::new(), kind }
+    }
+
+    pub fn is_servo(&self) -> bool {
+        matches!(self.kind, DriveKind::Servo { .. })
+    }
+
+    /// Returns the joint whose speed or target it sets.
+    pub fn joint(&self) -> Option<Joint> {
+        match self.kind {
+            DriveKind::Velocity(joint) => Some(joint),
+            DriveKind::Servo { servo, .. } | DriveKind::Target { servo, .. } => Some(servo.joint),
+            _ => None,
+        }
+    }
+
+    pub fn column(&self) -> ActionColumn {
+        let (_, middle, reach) = self.actuators.first().copied().unwrap_or_default();
+        let actuation = match self.kind {
+            DriveKind::Velocity(_) => Actuation::Velocity { max_speed: reach as f32 },
+            DriveKind::Servo { max_speed, .. } => Actuation::Velocity { max_speed: max_speed as f32 },
+            DriveKind::Target { reach, range, .. } => {
+                Actuation::Target { reach: reach as f32, range: range.map(|end| end as f32) }
+            }
+            DriveKind::Fingers { .. } | DriveKind::Switch => Actuation::Gripper,
+            DriveKind::Direct => {
+                Actuation::Direct { range: [(middle - reach) as f32, (middle + reach) as f32] }
+            }
+        };
+        ActionColumn { name: self.name.clone(), actuation }
+    }
+
+    /// `pose` is as the agent measures it, with any noise.
+    pub fn apply(&self, simulation: &mut Simulation, action: f32, pose: f32) {
+        let action = f64::from(action.clamp(-1.0, 1.0));
+        for &(index, middle, reach) in &self.actuators {
+            simulation.controls_mut()[index] = middle + reach * action;
+        }
+        if let DriveKind::Target { servo, control, reach, range: [low, high] } = self.kind {
+            let target = (f64::from(pose) + reach * action).clamp(low, high);
+            simulation.controls_mut()[control] = servo.control_for(0.0, target, 0.0);
+        }
+        if let DriveKind::Velocity(joint) = self.kind {
+            simulation.applied_forces_mut()[joint.velocity] = simulation.bias_forces()[joint.velocity];
+        }
+    }
+
+    pub fn pose(&self, simulation: &Simulation) -> f32 {
+        let position = |joint| simulation.joint_position(joint);
+        let (control, middle, reach) = self.actuators.first().copied().unwrap_or_default();
+        match self.kind {
+            DriveKind::Velocity(joint) => position(joint) as f32,
+            DriveKind::Servo { servo, .. } | DriveKind::Target { servo, .. } => position(servo.joint) as f32,
+            DriveKind::Fingers { fingers: [a, b], open_gap } => {
+                f32::from(position(a) - position(b) >= open_gap)
+            }
+            DriveKind::Switch => f32::from((simulation.controls()[control] - middle) * reach <= 0.0),
+            DriveKind::Direct => simulation.controls()[control] as f32,
+        }
+    }
+}
+
+fn scaled(actuator: &Actuator, sign: f64) -> (usize, f64, f64) {
+    let [low, high] = actuator.control_range;
+    (actuator.control, (high + low) / 2.0, sign * (high - low) / 2.0)
+}
+
+/// The load from the ground is not made up for, so a leg would sag further in each step that began from
+/// where it is. It goes on from its last target instead, which its control holds between steps.
+fn keeps_target(servo: &Servo) -> bool {
+    servo.is_floating && servo.holds_position()
+}
+
+/// A servo follows this straight path through one control step.
+struct Ramp {
+    servo: Servo,
+    control: usize,
+    start: f64,
+    speed: f64,
+}
+
+/// Takes one control step. Servos get a new control in each physics step, as from a robot's own controller.
+/// It makes up for the arm's weight, springs and damping, and motors also get computed-torque feedback.
+pub fn advance(
+    simulation: &mut Simulation,
+    drives: &[Drive],
+    action: &[f32],
+    pose: &[f32],
+    substeps: usize,
+) -> Result<()> {
+    let (timestep, mut ramps) = (simulation.model().timestep(), Vec::new());
+    for ((drive, &value), &measured) in drives.iter().zip(action).zip(pose) {
+        drive.apply(simulation, value, measured);
+        if let DriveKind::Servo { servo, control, max_speed } = drive.kind {
+            let (mut start, seconds) =
+                (simulation.positions()[servo.joint.position], substeps as f64 * timestep);
+            if keeps_target(&servo) {
+                let leash = seconds * max_speed;
+                start =
+                    servo.position_for(simulation.controls()[control]).clamp(start - leash, start + leash);
+            }
+            let [low, high] = servo.joint.range;
+            let end = start + seconds * max_speed * f64::from(value.clamp(-1.0, 1.0));
+            let speed = (end.clamp(low.min(start), high.max(start)) - start) / seconds;
+            ramps.push(Ramp { servo, control, start, speed });
+        }
+    }
+    if ramps.is_empty() {
+        return simulation.advance(substeps);
+    }
+    let (count, bandwidth) = (simulation.velocities().len(), MOTOR_BANDWIDTH.min(0.25 / timestep));
+    let (mut accelerations, mut feedback) = (vec![0.0; count], vec![0.0; count]);
+    for substep in 0..substeps {
+        let due = |ramp: &Ramp| ramp.start + ramp.speed * substep as f64 * timestep;
+        for ramp in ramps.iter().filter(|ramp| ramp.servo.is_motor()) {
+            let joint = ramp.servo.joint;
+            let behind = due(ramp) - simulation.joint_position(joint);
+            let slow = ramp.speed - simulation.joint_velocity(joint);
+            accelerations[joint.velocity] = bandwidth * (bandwidth * behind + 2.0 * slow);
+        }
+        simulation.inertial_forces(&accelerations, &mut feedback);
+        for ramp in &ramps {
+            let (servo, joint) = (&ramp.servo, ramp.servo.joint);
+            let (position, speed) = (simulation.joint_position(joint), simulation.joint_velocity(joint));
+            let dof = joint.velocity;
+            let added =
+                if servo.adds_gravity_compensation { simulation.gravity_compensation()[dof] } else { 0.0 };
+            // The passive force holds the damping at the present speed, and not at the one that is due.
+            let load = simulation.bias_forces()[dof] - simulation.passive_forces()[dof] - added
+                + joint.damping * (ramp.speed - speed);
+            let control = servo.control_for(load + feedback[dof], due(ramp), ramp.speed);
+            simulation.controls_mut()[ramp.control] = servo.unsaturated(control, position, speed);
+        }
+        simulation.advance(1)?;
+    }
+    for Ramp { servo, control, start, speed } in ramps.into_iter().filter(|ramp| keeps_target(&ramp.servo)) {
+        simulation.controls_mut()[control] =
+            servo.control_for(0.0, start + speed * substeps as f64 * timestep, 0.0);
+    }
+    Ok(())
+}

@@ -1,0 +1,216 @@
+//! A task that runs in our own MuJoCo: a model, and the named parts that reset, observe and reward it.
+
+mod drive;
+pub mod expert;
+mod mujoco_env;
+pub mod parts;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::config::{Physics, TaskConfig};
+use crate::environment::{Capabilities, End, ObservationGroup, Progress, Spec, Step};
+use crate::mujoco::{Model, Simulation};
+use crate::render::Renderer;
+pub use mujoco_env::MujocoEnv;
+use parts::{Drive, Parts, RewardTerm};
+
+/// These name the reward term that pays for each goal, and the observation group that flags those met.
+pub const GOALS: &str = "goals";
+const GOALS_MET: &str = "goals_met";
+
+/// Defines a scene. A task written in Rust and a task file each implement it.
+pub trait SceneSource: Send + Sync {
+    /// Returns what is known without the model: the timing, the layouts and `can.fast_physics`.
+    fn base_spec(&self) -> Spec;
+
+    fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts>;
+
+    /// Returns the model as MJCF, with its visual geoms.
+    fn xml(&self, physics: Physics) -> Result<String>;
+
+    /// Compiles the model for rendering, and returns it with a 1 for each geom group to draw.
+    fn visual_model(&self, physics: Physics) -> Result<(Arc<Model>, [u8; 6])>;
+
+    /// Tells the user what to try when the simulation diverges.
+    fn instability_hint(&self, physics: Physics) -> &'static str;
+}
+
+/// Holds what all of a task's environments share. It never changes once built.
+pub struct Scene {
+    source: Arc<dyn SceneSource>,
+    pub spec: Spec,
+    pub model: Arc<Model>,
+    pub parts: Parts,
+    /// Training multiplies each of [`Self::reward_terms`] by its factor.
+    factors: Vec<f64>,
+    /// Each action's measured pose shares the noise of this observed column.
+    pose_columns: Vec<Option<usize>>,
+    physics: Physics,
+    pub substeps: usize,
+    pub end_on_success: bool,
+}
+
+impl Scene {
+    pub fn new(
+        name: &str,
+        source: Arc<dyn SceneSource>,
+        model: Arc<Model>,
+        config: &TaskConfig,
+    ) -> Result<Self> {
+        let (base, parts) = (source.base_spec(), source.parts(&model, config)?);
+        let rate_hz = base.rate_hz;
+        let mut observations: Vec<_> = parts.observations.iter().map(|part| part.group.clone()).collect();
+        observations.extend((!parts.goals.is_empty()).then(|| ObservationGroup {
+            name: GOALS_MET.to_owned(),
+            columns: parts.goals.iter().map(|goal| format!("{GOALS_MET}.{}", goal.name)).collect(),
+        }));
+        let spec = Spec {
+            name: name.to_owned(),
+            observations,
+            actions: parts.drives.iter().map(Drive::column).collect(),
+            horizon: config.horizon.unwrap_or(base.horizon),
+            skill_cost: parts.skill_cost,
+            can: Capabilities {
+                model: true,
+                snapshot: true,
+                render: true,
+                expert: parts.expert.is_some(),
+                longer_horizon: true,
+                ..base.can
+            },
+            ..base
+        };
+        let (timestep, substeps) = (model.timestep(), 1.0 / (rate_hz * model.timestep()));
+        let whole = substeps.round().clamp(1.0, 1e5);
+        ensure!(
+            (substeps / whole - 1.0).abs() < 0.02,
+            "at rate_hz = {rate_hz}, a control step is {substeps:.2} of the model's time steps of {timestep} s. \
+             It must be a whole number up to 100000, as at rate_hz = {:.4}",
+            1.0 / (whole * timestep)
+        );
+        let mut scene = Self {
+            pose_columns: spec.actions.iter().map(|action| spec.position_column(&action.name)).collect(),
+            factors: Vec::new(),
+            physics: config.physics,
+            substeps: whole as usize,
+            end_on_success: config.end_on_success || !parts.goals.is_empty(),
+            source,
+            spec,
+            model,
+            parts,
+        };
+        scene.factors = factors(&scene.reward_terms(), &config.weights)?;
+        Ok(scene)
+    }
+
+    /// Lists the name and weight of each term.
+    pub fn reward_terms(&self) -> Vec<(&str, f64)> {
+        let terms = self.parts.rewards.iter().map(|term| (term.name.as_str(), term.weight));
+        terms.chain((!self.parts.goals.is_empty()).then_some((GOALS, 1.0))).collect()
+    }
+
+    /// Returns each column's noise. It depends only on the key and the step, so observing twice agrees.
+    pub fn noise(&self, progress: Progress, steps: usize) -> Vec<f32> {
+        if self.parts.noise.is_empty() {
+            return Vec::new();
+        }
+        let mut rng = ChaCha8Rng::seed_from_u64(progress.noise_key);
+        rng.set_stream(steps as u64);
+        self.parts.noise.iter().map(|width| width * rng.random_range(-1.0..=1.0)).collect()
+    }
+
+    pub fn observe(&self, simulation: &Simulation, noise: &[f32], goals_met: usize, out: &mut Vec<f32>) {
+        let first = out.len();
+        self.parts.observations.iter().for_each(|part| (part.write)(simulation, out));
+        out[first..].iter_mut().zip(noise).for_each(|(value, noise)| *value += noise);
+        out.extend((0..self.parts.goals.len()).map(|goal| f32::from(goal < goals_met)));
+    }
+
+    pub fn measure_pose(&self, simulation: &Simulation, noise: &[f32], pose: &mut [f32]) {
+        for ((value, drive), column) in pose.iter_mut().zip(&self.parts.drives).zip(&self.pose_columns) {
+            *value = drive.pose(simulation);
+            column.and_then(|column| noise.get(column)).into_iter().for_each(|noise| *value += noise);
+        }
+    }
+
+    /// Returns the weighted sum of the terms that pay their change, or of those that pay their level.
+    pub fn sum_terms(
+        &self,
+        simulation: &Simulation,
+        action: &[f32],
+        pays_change: bool,
+        is_training: bool,
+    ) -> f64 {
+        let terms = self.parts.rewards.iter().zip(&self.factors);
+        let paid = |(term, &factor): (&RewardTerm, &f64)| {
+            (if is_training { factor } else { 1.0 }) * term.weight * (term.measure)(simulation, action)
+        };
+        terms.filter(|(term, _)| term.pays_change == pays_change).map(paid).sum()
+    }
+
+    /// Judges the state after a step whose terms paid `reward`, and advances `goals_met`. A goal that
+    /// already holds is met in the same step as the one before it.
+    pub fn judge(
+        &self,
+        simulation: &Simulation,
+        noise: &[f32],
+        reward: f64,
+        goals_met: &mut usize,
+        is_training: bool,
+    ) -> Step {
+        let (goals, mut step) = (&self.parts.goals, Step { reward: reward as f32, ..Step::default() });
+        if goals.is_empty() {
+            step.success = self.parts.success.as_ref().is_some_and(|holds| holds(simulation));
+            step.is_unjudged = self.parts.success.is_none();
+        } else {
+            let mut observation = Vec::new();
+            self.observe(simulation, noise, *goals_met, &mut observation);
+            let met =
+                goals[*goals_met..].iter().take_while(|goal| (goal.holds)(simulation, &observation)).count();
+            let factor = if is_training { self.factors[self.parts.rewards.len()] } else { 1.0 };
+            *goals_met += met;
+            step.reward = (reward + factor * met as f64) as f32;
+            (step.success, step.score) = (*goals_met == goals.len(), Some(*goals_met as f32));
+        }
+        Step { end: (step.success && self.end_on_success).then_some(End::Terminal), ..step }
+    }
+
+    pub fn xml(&self) -> Result<String> {
+        self.source.xml(self.physics)
+    }
+
+    /// Renders through one of the model's cameras, or else from the task's usual view.
+    pub fn renderer(&self, camera: Option<&str>) -> Result<Renderer> {
+        let (model, groups) = self.source.visual_model(self.physics)?;
+        let renderer = Renderer::new(model, self.parts.camera, groups);
+        match camera {
+            Some(name) => renderer.through(name).context("task.camera"),
+            None => Ok(renderer),
+        }
+    }
+
+    pub fn instability_hint(&self) -> &'static str {
+        self.source.instability_hint(self.physics)
+    }
+}
+
+fn factors(terms: &[(&str, f64)], words: &[String]) -> Result<Vec<f64>> {
+    let mut factors = vec![1.0; terms.len()];
+    for word in words {
+        let read = || {
+            let (name, factor) = word.rsplit_once('=')?;
+            let factor = factor.trim().parse::<f64>().ok().filter(|factor| factor.abs() <= 1e6)?;
+            Some((terms.iter().position(|term| term.0 == name.trim())?, factor))
+        };
+        let (index, factor) = read().with_context(|| {
+            let names: Vec<_> = terms.iter().map(|term| term.0).collect();
+            format!("task.weights has `{word}`. Write TERM=NUMBER, for the terms {}", names.join(", "))
+        })?;
+        factors[index] = factor;
+    }
+    Ok(factors)
+}

@@ -1,0 +1,80 @@
+//! `[goals]` and `order`: what must be done, one thing after another.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use zpolicy_files::plain;
+
+use super::lookup::Lookup;
+use super::rewards::all_hold;
+use super::spec::{Conditions, Name, Number, TaskSpec};
+use crate::scene::parts::{Goal, Measure};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GoalEntry {
+    when: Option<Conditions>,
+    /// The goal holds when these observed columns come `within` a Euclidean distance of these values.
+    observed: Option<BTreeMap<Name, Number>>,
+    within: Option<Number>,
+}
+
+impl GoalEntry {
+    fn test(&self, spec: &TaskSpec, lookup: &Lookup, columns: &[&String]) -> Result<Measure<bool>> {
+        match self {
+            Self { when: Some(conditions), observed: None, within: None } => {
+                let holds = all_hold(conditions, spec, lookup)?;
+                Ok(Box::new(move |state, _| holds(state)))
+            }
+            &Self { when: None, observed: Some(ref values), within: Some(Number(distance)) } => {
+                ensure!(distance > 0.0 && !values.is_empty(), "it needs a column, and `within` above 0");
+                let find = |(name, value): (&Name, &Number)| {
+                    let column = columns.iter().position(|column| *column == name.get_ref());
+                    column.map(|column| (column, value.0)).with_context(|| {
+                        let names =
+                            Vec::from_iter(columns.iter().take(100).map(|column| column.as_str())).join(", ");
+                        format!("{} is not observed. The columns are {names}", name.get_ref())
+                    })
+                };
+                let wanted = values.iter().map(find).collect::<Result<Vec<_>>>()?;
+                Ok(Box::new(move |_, seen| {
+                    let squares =
+                        wanted.iter().map(|&(column, value)| (f64::from(seen[column]) - value).powi(2));
+                    squares.sum::<f64>().sqrt() < distance
+                }))
+            }
+            _ => bail!("give either `when`, or both `observed` and `within`"),
+        }
+    }
+}
+
+/// Builds the goals that `chosen` names, or else those in the file's `order`, or else all as written.
+pub fn build(spec: &TaskSpec, lookup: &Lookup, columns: &[&String], chosen: &[String]) -> Result<Vec<Goal>> {
+    if spec.goals.is_empty() {
+        ensure!(spec.order.is_empty(), "`order` has nothing to put in order. Add [goals]");
+        return Ok(Vec::new());
+    }
+    ensure!(spec.success.is_none(), "a task with [goals] succeeds by meeting them. Remove `success`");
+    let mut known = Vec::new();
+    for (name, entry) in &spec.goals {
+        let place = || format!("{}, the goal {}", lookup.line(name), name.get_ref());
+        known.push((name, Some(entry.test(spec, lookup, columns).with_context(place)?)));
+    }
+    known.sort_by_key(|(name, _)| name.span().start);
+    let names: Vec<&str> = known.iter().map(|(name, _)| name.get_ref().as_str()).collect();
+    let (key, wanted) = match (chosen, &spec.order[..]) {
+        ([], []) => ("[goals]", names.clone()),
+        ([], order) => ("order", order.iter().map(|name| name.get_ref().as_str()).collect()),
+        _ => ("task.goals", chosen.iter().map(String::as_str).collect()),
+    };
+    let spelling = |name: &str| plain(name).replace([' ', '-'], "_");
+    let take = |word: &str| {
+        let index = names.iter().position(|name| spelling(name) == spelling(word));
+        let index =
+            index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
+        let holds = known[index].1.take().with_context(|| format!("{key} has {word} twice. Remove one"))?;
+        Ok(Goal { name: names[index].to_owned(), holds })
+    };
+    wanted.into_iter().map(take).collect()
+}

@@ -1,0 +1,240 @@
+//! A user's own task: a TOML file that chooses parts for an MJCF model.
+
+mod archive;
+mod cache;
+mod control;
+mod goals;
+mod lookup;
+mod resets;
+mod rewards;
+mod spec;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use glam::{DQuat, DVec3};
+use toml::de::DeTable;
+
+use crate::config::{Physics, TaskConfig};
+use crate::environment::{Capabilities, Spec};
+use crate::mujoco::{Model, ModelFiles, Simulation};
+use crate::package::Package;
+use crate::render::Camera;
+use crate::scene::SceneSource;
+use crate::scene::parts::{Observation, Parts};
+use lookup::Lookup;
+use spec::{Number, Placing, Span, TaskSpec};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub struct TaskFile {
+    pub spec: TaskSpec,
+    pub files: Arc<ModelFiles>,
+    text: String,
+    /// A copy keeps the format of the archive that it came from. A built-in task is never archived.
+    archive_format: Option<u32>,
+}
+
+fn is_archive(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("zip"))
+}
+
+fn read_toml(path: &Path) -> Result<String> {
+    let facts = std::fs::metadata(path).context("cannot find it. Check the path")?;
+    ensure!(
+        facts.is_file() && facts.len() <= MAX_BYTES,
+        "it is not a file of up to 1 MiB. Give the task's TOML file"
+    );
+    zpolicy_files::read_text(path, "the task's TOML file")
+}
+
+/// Tells a task file from a file of settings, by the model that it names.
+pub fn is_task_file(path: &Path) -> bool {
+    let names_model = |text: String| DeTable::parse_recoverable(&text).0.get_ref().contains_key("model");
+    path.is_file() && (is_archive(path) || read_toml(path).is_ok_and(names_model))
+}
+
+/// Returns the text that holds a task's `[settings]`. An archive's were stored with its run.
+pub fn settings_text(path: &Path) -> Result<String> {
+    if is_archive(path) { Ok(String::new()) } else { read_toml(path) }
+}
+
+impl TaskFile {
+    pub fn open(path: &Path, physics: Physics) -> Result<(Self, Arc<Model>)> {
+        if is_archive(path) {
+            let (text, files, format) = archive::read(path)?;
+            let (mut spec, files) = (TaskSpec::parse(&text)?, Arc::new(files));
+            if format < 2 {
+                spec.control.list_actuators();
+            }
+            let model = cache::compile(&files, spec.patch(physics))?;
+            return Ok((Self { spec, files, text, archive_format: Some(format) }, model));
+        }
+        let text = read_toml(path)?;
+        let spec = TaskSpec::parse(&text)?;
+        let main = path.with_file_name(&spec.model);
+        let files = cache::read(&main).with_context(|| format!("its model, {}", main.display()))?;
+        let model = cache::compile(&files, spec.patch(physics)).context("its `fast`")?;
+        Ok((Self { spec, files, text, archive_format: Some(archive::VERSION) }, model))
+    }
+
+    /// Opens a built-in task file. Its model drops visual geoms and textures, to step faster.
+    pub fn packaged(text: &str, package: &Package, physics: Physics) -> Result<(Self, Arc<Model>)> {
+        let spec = TaskSpec::parse(text)?;
+        let files = package.open(&spec.model)?;
+        let patch = format!(r#"{}<compiler discardvisual="true"/>"#, spec.patch(physics));
+        let model = cache::compile(&files, &patch)?;
+        Ok((Self { spec, files, text: text.to_owned(), archive_format: None }, model))
+    }
+
+    pub fn to_archive(&self) -> Result<Option<Vec<u8>>> {
+        let write = |format| archive::write(&self.text, &self.files.anonymous(), format);
+        self.archive_format.map(write).transpose()
+    }
+
+    /// Lists what `[reset]` draws at random and no observation shows, even if it is moved far.
+    pub fn unobserved(
+        &self,
+        simulation: &mut Simulation,
+        observe: impl Fn(&Simulation) -> Vec<f32>,
+    ) -> Result<Vec<String>> {
+        let (model, start, mut names) = (simulation.model().clone(), simulation.state(), Vec::new());
+        let lookup = Lookup { model: &model, text: &self.text };
+        let mut shows = |change: &dyn Fn(&mut Simulation)| {
+            simulation.set_state(&start)?;
+            simulation.refresh()?;
+            let before = observe(simulation);
+            change(simulation);
+            simulation.refresh()?;
+            anyhow::Ok(observe(simulation) != before)
+        };
+        let is_drawn = |span: &Span| span.0[0] < span.0[1];
+        for (name, _) in self.spec.reset.joints.iter().filter(|(_, span)| is_drawn(span)) {
+            let position = lookup.joint(name)?.position;
+            let is_observed = shows(&|state| state.positions_mut()[position] += 0.1)?;
+            names.extend((!is_observed).then(|| name.get_ref().clone()));
+        }
+        for (name, &Placing { x, y, z, yaw }) in &self.spec.reset.bodies {
+            let body = lookup.body(name)?;
+            let [x, y, z, yaw] =
+                [x, y, z, yaw].map(|span| 0.1 * f64::from(span.as_ref().is_some_and(is_drawn)));
+            let nudge = |state: &mut Simulation| {
+                let turn = DQuat::from_rotation_z(yaw) * state.body_orientation(body);
+                state.place(body, state.body_position(body) + DVec3::new(x, y, z), turn);
+            };
+            names.extend((x + y + z + yaw > 0.0 && !shows(&nudge)?).then(|| name.get_ref().clone()));
+        }
+        Ok(names)
+    }
+
+    fn observations(&self, lookup: &Lookup) -> Result<Vec<Observation>> {
+        let (chosen, mut parts) = (&self.spec.observe, Vec::new());
+        let joints = chosen.joints.iter().map(|name| lookup.joint(name).map(|_| name.get_ref().clone()));
+        parts.extend(control::observe_joints("other", lookup.model, &joints.collect::<Result<Vec<_>>>()?)?);
+        for name in &chosen.positions {
+            let point = lookup.point(name)?;
+            parts.push(Observation::vector(&format!("{}_pos", name.get_ref()), move |state| point.at(state)));
+        }
+        for name in &chosen.orientations {
+            parts.push(Observation::orientation(&format!("{}_quat", name.get_ref()), lookup.body(name)?));
+        }
+        for [from, to] in &chosen.offsets {
+            let (name, from, to) =
+                (format!("{}_to_{}", from.get_ref(), to.get_ref()), lookup.point(from)?, lookup.point(to)?);
+            parts.push(Observation::vector(&name, move |state| to.at(state) - from.at(state)));
+        }
+        for (index, part) in parts.iter().enumerate() {
+            let name = &part.group.name;
+            ensure!(
+                parts[..index].iter().all(|other| other.group.name != *name),
+                "{name} is observed twice. Remove one"
+            );
+        }
+        Ok(parts)
+    }
+
+    fn noise(&self, lookup: &Lookup, parts: &[Observation]) -> Result<Vec<f32>> {
+        let mut widths: Vec<_> = parts.iter().map(|part| vec![0.0; part.group.columns.len()]).collect();
+        for (name, given) in &self.spec.observe.noise {
+            let key = format!("{}: observe.noise.{}", lookup.line(name), name.get_ref());
+            let Some(index) = parts.iter().position(|part| part.group.name == *name.get_ref()) else {
+                let groups: Vec<_> = parts.iter().map(|part| &*part.group.name).collect();
+                bail!("{key} names nothing that is observed. The groups are {}", groups.join(", "));
+            };
+            widths[index] = control::one_each(given, widths[index].len(), &key)?;
+            ensure!(widths[index].iter().all(|width| *width >= 0.0), "{key} is a half width. Give 0 or more");
+        }
+        let widths = widths.concat().into_iter().map(|width| width as f32);
+        Ok(if self.spec.observe.noise.is_empty() { Vec::new() } else { widths.collect() })
+    }
+
+    fn camera(&self, model: &Model) -> Result<Camera> {
+        let (view, (centre, size)) = (&self.spec.camera, model.bounds());
+        let point = |numbers: [Number; 3]| DVec3::from(numbers.map(|number| number.0));
+        let target = view.target.map_or(centre, point);
+        let eye = view.eye.map_or(target + size * DVec3::new(1.4, -1.1, 0.9), point);
+        ensure!(
+            (eye - target).truncate().length() > 0.0,
+            "camera.eye is straight over its target. Move it aside"
+        );
+        let field_of_view = view.field_of_view.map_or(0.6, |angle| angle.0);
+        ensure!((0.01..=3.0).contains(&field_of_view), "camera.field_of_view must be from 0.01 to 3 radians");
+        Ok(Camera { eye, target, field_of_view })
+    }
+}
+
+impl SceneSource for TaskFile {
+    fn base_spec(&self) -> Spec {
+        let TaskSpec { rate_hz, horizon, ref demonstrations, .. } = self.spec;
+        let fast_physics = !self.spec.patch(Physics::Fast).is_empty();
+        let can = Capabilities { fast_physics, ..Capabilities::default() };
+        Spec { rate_hz, horizon, layouts: demonstrations.layouts.clone(), can, ..Spec::default() }
+    }
+
+    fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts> {
+        let (spec, lookup) = (&self.spec, &Lookup { model, text: &self.text });
+        let controlled = spec.control.resolve(lookup)?;
+        let mut resets = resets::build(&spec.reset, lookup, &controlled.drives)?;
+        resets.push(controlled.settle);
+        let whole_state = |simulation: &Simulation, out: &mut Vec<f32>| {
+            out.extend(simulation.positions().iter().map(|&position| position as f32));
+        };
+        let mut observations = match spec.observe.qpos {
+            true => vec![Observation::new("qpos", &model.position_names(), Box::new(whole_state))],
+            false => controlled.observations,
+        };
+        observations.extend(self.observations(lookup)?);
+        ensure!(
+            !observations.is_empty(),
+            "nothing is observed. Name some joints or positions under [observe]"
+        );
+        let columns: Vec<_> = observations.iter().flat_map(|part| &part.group.columns).collect();
+        Ok(Parts {
+            goals: goals::build(spec, lookup, &columns, &config.goals)?,
+            noise: self.noise(lookup, &observations)?,
+            drives: controlled.drives,
+            resets,
+            observations,
+            rewards: rewards::rewards(spec, lookup, config.reward)?,
+            success: spec.success.as_ref().map(|_| rewards::success(spec, lookup)).transpose()?,
+            camera: self.camera(model)?,
+            ..Parts::default()
+        })
+    }
+
+    fn xml(&self, physics: Physics) -> Result<String> {
+        self.files.flattened(self.spec.patch(physics))
+    }
+
+    fn visual_model(&self, physics: Physics) -> Result<(Arc<Model>, [u8; 6])> {
+        Ok((cache::compile(&self.files, self.spec.patch(physics))?, self.spec.camera.shown_groups()))
+    }
+
+    fn instability_hint(&self, physics: Physics) -> &'static str {
+        match self.spec.patch(physics) {
+            "" => "try a shorter timestep, integrator=\"implicitfast\" or lower gains in the model",
+            _ => "try task.physics=exact",
+        }
+    }
+}

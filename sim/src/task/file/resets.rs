@@ -1,0 +1,63 @@
+//! `[reset]`: where an episode starts, and what is drawn at random.
+
+use anyhow::{Result, ensure};
+use glam::{DQuat, DVec3};
+
+use super::lookup::Lookup;
+use super::spec::{Number, Placing, Resets, Span};
+use crate::mujoco::Model;
+use crate::scene::parts::{Drive, Reset, jitter_joints, uniform};
+
+/// Returns the resets in the order in which they apply.
+pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<Reset>> {
+    let mut resets: Vec<Reset> = Vec::new();
+    if let Some(name) = &chosen.keyframe {
+        let keyframe = lookup.find(name, Model::keyframe)?;
+        resets.push(Box::new(move |simulation, _| simulation.reset_to(keyframe)));
+    }
+    if let Some(given) = &chosen.qpos {
+        let (values, count): (Vec<_>, _) =
+            (given.get_ref().iter().map(|number| number.0).collect(), lookup.model.position_names().len());
+        ensure!(
+            values.len() == count,
+            "{}: reset.qpos has {} numbers. Give the model's {count} positions",
+            lookup.line(given),
+            values.len()
+        );
+        resets.push(Box::new(move |simulation, _| simulation.positions_mut().copy_from_slice(&values)));
+    }
+    for (name, &Span(span)) in &chosen.joints {
+        let joint = lookup.joint(name)?;
+        let [low, high] = joint.range;
+        ensure!(
+            span[0] >= low - 1e-3 && span[1] <= high + 1e-3,
+            "{}: the joint {} has a range of {low:.4} to {high:.4}. Start it within that, in radians or metres",
+            lookup.line(name),
+            name.get_ref()
+        );
+        resets.push(Box::new(move |simulation, rng| {
+            simulation.positions_mut()[joint.position] = uniform(rng, span).clamp(low, high);
+        }));
+    }
+    if let Some(Number(deviation)) = chosen.noise {
+        resets.push(jitter_joints(drives.iter().filter_map(Drive::joint).collect(), deviation));
+    }
+    for (name, &Placing { x, y, z, yaw }) in &chosen.bodies {
+        let body = lookup.body(name)?;
+        ensure!(
+            lookup.model.free_joint(body).is_some() || lookup.model.mocap_index(body).is_some(),
+            "{}: the body {} cannot be moved. Give it a <freejoint/> or mocap=\"true\" in the model",
+            lookup.line(name),
+            name.get_ref()
+        );
+        resets.push(Box::new(move |simulation, rng| {
+            simulation.refresh_frames();
+            let mut draw = |span: Option<Span>, usual: f64| span.map_or(usual, |span| uniform(rng, span.0));
+            let usual = simulation.body_position(body);
+            let position = DVec3::new(draw(x, usual.x), draw(y, usual.y), draw(z, usual.z));
+            let turn = DQuat::from_rotation_z(draw(yaw, 0.0)) * simulation.body_orientation(body);
+            simulation.place(body, position, turn);
+        }));
+    }
+    Ok(resets)
+}
