@@ -11,7 +11,7 @@ import gymnasium
 import gymnasium_robotics
 import numpy as np
 import zpolicy
-from command import header, row
+from common.command import header, row
 
 EPISODES = 100
 THEIR_NAMES = {"light": "light switch", "slide": "slide cabinet", "hinge": "hinge cabinet"}

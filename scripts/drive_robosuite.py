@@ -9,11 +9,11 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-import robosuite_model
 import zpolicy
-from command import header, row
+from common import robosuite_model
+from common.command import header, row
+from common.robosuite_model import ARMS, BAXTER_HOME, FINGERS, POT
 from numpy.typing import NDArray
-from peers.lift import ARMS, FINGERS, HOME, POT
 
 EPISODES, SUBSTEPS = 100, 50
 POT_ON_TABLE = 0.87
@@ -35,7 +35,7 @@ def observe(data: mujoco.MjData) -> tuple[NDArray[np.float64], NDArray[np.float6
 def lifts(model: mujoco.MjModel, policy: zpolicy.Policy, random: np.random.Generator) -> bool:
     data, (low, high) = mujoco.MjData(model), model.actuator_ctrlrange.T
     x, y, yaw = random.uniform([0.70, -0.015, -0.15 * np.pi], [0.81, 0.015, 0.15 * np.pi])
-    data.qpos[ARMS], data.qpos[FINGERS] = HOME, [0.020833, -0.020833] * 2
+    data.qpos[ARMS], data.qpos[FINGERS] = BAXTER_HOME, [0.020833, -0.020833] * 2
     data.qpos[POT] = [x, y, POT_ON_TABLE, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
     mujoco.mj_forward(model, data)
     policy.reset()

@@ -3,13 +3,12 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from runs import PROGRAM, SMALL, mpirun, rows, tensors, wait_until
-
-ENDLESS = "train.episodes=1000000000"
 
 
 def train(ranks, *words):
@@ -19,6 +18,15 @@ def train(ranks, *words):
     assert done.returncode == 0, done.stderr
     assert ranks == 1 or f"on {ranks} ranks" in done.stderr
     return done
+
+
+@contextmanager
+def endless_job(run, checkpoint_seconds):
+    """Starts an endless run on two ranks, and yields its launcher once it has made a few updates."""
+    settings = ["train.episodes=1000000000", f"train.checkpoint_seconds={checkpoint_seconds}"]
+    with subprocess.Popen([*mpirun(2), PROGRAM, "train", *SMALL, *settings, "--out", run]) as job:
+        wait_until(lambda: rows(run) > 5)
+        yield job
 
 
 def ranks_of(launcher):
@@ -64,10 +72,7 @@ def test_ranks_give_the_update_of_one_process(ranks, settings, tmp_path):
 
 def test_a_lost_rank_ends_the_job_and_the_run_resumes_on_another_number(tmp_path):
     run = tmp_path / "run"
-    with subprocess.Popen(
-        [*mpirun(2), PROGRAM, "train", *SMALL, ENDLESS, "train.checkpoint_seconds=0", "--out", run]
-    ) as job:
-        wait_until(lambda: rows(run) > 5)
+    with endless_job(run, checkpoint_seconds=0) as job:
         os.kill(ranks_of(job)[1], signal.SIGKILL)
         assert job.wait(60) != 0
     assert (
@@ -80,10 +85,7 @@ def test_a_lost_rank_ends_the_job_and_the_run_resumes_on_another_number(tmp_path
 
 def test_a_warning_to_every_rank_saves_the_latest_update(tmp_path):
     run = tmp_path / "run"
-    with subprocess.Popen(
-        [*mpirun(2), PROGRAM, "train", *SMALL, ENDLESS, "train.checkpoint_seconds=999", "--out", run]
-    ) as job:
-        wait_until(lambda: rows(run) > 5)
+    with endless_job(run, checkpoint_seconds=999) as job:
         job.send_signal(signal.SIGUSR1)
         job.wait(60)
     assert (run / f"checkpoints/episode-{32 * rows(run):09}.safetensors").exists()

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from command import Program, header, row
+from common.command import Program, header, row
 from numpy.typing import NDArray
 
 ARMS = [

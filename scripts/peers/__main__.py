@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import mujoco
-import robosuite_model
 import torch
-from command import Program, header, row
+from common import robosuite_model
+from common.command import Program, header, row
 
 from .bare import BareStepping
 from .flat_ppo import time_to_success

@@ -6,9 +6,10 @@ from pathlib import Path
 import h5py
 import mujoco
 import numpy as np
+from common.robosuite_model import ARMS
 from mujoco import rollout
 
-from .lift import ARMS, FULL_STATE, PERIOD
+from .lift import FULL_STATE, PERIOD
 
 INPUTS = mujoco.mjtState.mjSTATE_CTRL | mujoco.mjtState.mjSTATE_QFRC_APPLIED
 

@@ -5,29 +5,12 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
+from common.robosuite_model import ARMS, BAXTER_HOME, FINGERS, POT
 from mujoco import rollout
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 SIDES = ("right", "left")
-HOME = [
-    0.535,
-    -0.093,
-    0.038,
-    0.166,
-    0.643,
-    1.96,
-    -1.297,
-    -0.518,
-    -0.026,
-    -0.076,
-    0.175,
-    -0.748,
-    1.641,
-    -0.158,
-]
-# Indices into the positions, which the velocities share as far as the pot.
-ARMS, FINGERS, POT = np.r_[1:8, 10:17], np.r_[8:10, 17:19], slice(19, 26)
 HORIZON, PERIOD = 60, 0.1
 FULL_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 
@@ -69,7 +52,7 @@ class Lift:
         for episode in range(self.episodes):
             mujoco.mj_resetData(self.model, self.data)
             x, y, yaw = self.random.uniform([0.70, -0.015, -0.15 * np.pi], [0.81, 0.015, 0.15 * np.pi])
-            self.data.qpos[ARMS], self.data.qpos[FINGERS] = HOME, [0.020833, -0.020833] * 2
+            self.data.qpos[ARMS], self.data.qpos[FINGERS] = BAXTER_HOME, [0.020833, -0.020833] * 2
             self.data.qpos[POT] = [x, y, 0.87, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
             mujoco.mj_forward(self.model, self.data)
             self.read(episode)

@@ -2,7 +2,7 @@
 
 Every other kill waits until a checkpoint is being written. Exits with 1 at the first difference.
 
-Usage: python scripts/kill_and_resume.py PROGRAM [KILLS]
+Usage: python scripts/checks/kill_and_resume.py PROGRAM [KILLS]
 """
 
 import csv

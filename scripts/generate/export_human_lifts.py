@@ -1,6 +1,6 @@
 """Resamples robosuite 0.3.0's two BaxterLift demonstrations into the table that the program embeds.
 
-Usage: python scripts/export_human_lifts.py PATH/TO/BaxterLift
+Usage: python scripts/generate/export_human_lifts.py PATH/TO/BaxterLift
 """
 
 import sys
@@ -46,7 +46,7 @@ def main() -> None:
         for episode in (1, 2):
             for row in resample(file[f"data/demo_{episode}/states"][:]):
                 lines.append(",".join([str(episode), *(f"{round(value, 5) + 0.0:g}" for value in row)]))
-    (Path(__file__).parent.parent / "skills/data/human-lifts.csv").write_text("\n".join(lines) + "\n")
+    (Path(__file__).resolve().parents[2] / "skills/data/human-lifts.csv").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

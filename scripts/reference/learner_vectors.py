@@ -1,6 +1,6 @@
 """Works the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
 
-Usage: python scripts/learner_vectors.py
+Usage: python scripts/reference/learner_vectors.py
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution, Independent, Normal, kl_divergence
 from torch.nn.functional import mse_loss, softplus
 
-OUT = Path(__file__).parent.parent / "downstream/src/learners/pytorch.safetensors"
+OUT = Path(__file__).resolve().parents[2] / "downstream/src/learners/pytorch.safetensors"
 ROWS, LATENT = 24, 5
 EXPLORATION, CLIP, KL_WEIGHT, STOP_ENTROPY, ALPHA = 0.7, 0.2, 0.3, 0.1, 0.25
 

@@ -1,7 +1,7 @@
 """Gives every learner the same time on the lift, with skills and flat. Prints the table of
 docs/results.md, and draws its figure as FOLDER/learners.png.
 
-Usage: python scripts/compare_learners.py PROGRAM FOLDER
+Usage: PYTHONPATH=scripts python scripts/results/compare_learners.py PROGRAM FOLDER
 Each run takes one core, and two run at once. The budget is in seconds, so keep the machine quiet.
 """
 
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from command import header, row
+from common.command import header, row
 from trials import ON_TEST, Trials, before_and_after, cost, percents, thousands
 
 SECONDS = 120

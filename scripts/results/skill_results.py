@@ -1,12 +1,13 @@
 """Measures what skills achieve beyond the default lift, and prints the tables of docs/results.md.
 
-Usage: python scripts/skill_results.py PROGRAM FOLDER two-demos | tasks | transfer | steps | residual | others
+Usage: PYTHONPATH=scripts python scripts/results/skill_results.py PROGRAM FOLDER TABLE
+TABLE is two-demos, tasks, transfer, steps, residual or others.
 """
 
 import sys
 from pathlib import Path
 
-from command import header, row
+from common.command import header, row
 from trials import ON_TEST, SEEDS, Trials, before_and_after, cost, percents, thousands
 
 trials = Trials(Path(sys.argv[1]), Path(sys.argv[2]))
@@ -107,7 +108,7 @@ def residual() -> None:
 def others() -> None:
     """ZPOLICY_PYTHON must have the packages of scripts/gym/requirements.txt."""
     tasks = {
-        "arm": str(Path(__file__).parents[1] / "examples/arm/reach.toml"),
+        "arm": str(Path(__file__).resolve().parents[2] / "examples/arm/reach.toml"),
         "pendulum": "gym:Pendulum-v1",
         "fetch": "gym:FetchReach-v4 task.arguments=reward_type=dense",
     }

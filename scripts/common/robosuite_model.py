@@ -4,7 +4,15 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import mujoco
+import numpy as np
 
+# The arms start at these joint angles, the right arm's first.
+BAXTER_HOME = [
+    *(0.535, -0.093, 0.038, 0.166, 0.643, 1.96, -1.297),
+    *(-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158),
+]
+# These index the lift's positions, in our model and in robosuite's. The first two index its velocities too.
+ARMS, FINGERS, POT = np.r_[1:8, 10:17], np.r_[8:10, 17:19], slice(19, 26)
 HANDS = ("right_wrist", "left_wrist")
 # The middle of the radii that robosuite draws, and the half length.
 PEG_SIZE = "0.0225 0.13"

@@ -1,7 +1,7 @@
 """Measures what is learned from human demonstrations alone, and prints the tables of docs/results.md.
 
-Usage: python scripts/human_results.py PROGRAM FOLDER kitchen | orders | reinforce DATA
-       python scripts/human_results.py PROGRAM FOLDER lift
+Usage: PYTHONPATH=scripts python scripts/results/human_results.py PROGRAM FOLDER TABLE [DATA]
+TABLE is kitchen, orders or reinforce, which need the Kitchen demonstrations as DATA, or lift.
 """
 
 import sys
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 
-from command import header, row
+from common.command import header, row
 from trials import Trial, Trials, before_and_after, cost, percents
 
 # Settings were tuned with seeds 0 to 2.

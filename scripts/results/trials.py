@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from command import Program
+from common.command import Program
 
 SEEDS = range(3)
 SIDE_BY_SIDE = 2

@@ -1,6 +1,6 @@
 """Checks that our robots move as robosuite 0.3.0's do. Exits with 1 if one does not.
 
-Usage: python scripts/compare_with_robosuite.py PROGRAM FOLDER...
+Usage: PYTHONPATH=scripts python scripts/checks/compare_with_robosuite.py PROGRAM FOLDER...
 
 Each folder is BaxterLift, BaxterPegInHole, SawyerLift or SawyerStack, from
 robosuite/models/assets/demonstrations in robosuite 0.3.0's wheel.
@@ -14,7 +14,8 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-import robosuite_model
+from common import robosuite_model
+from common.robosuite_model import BAXTER_HOME
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -31,10 +32,6 @@ class Task:
     their_sites: list[str]
 
 
-BAXTER_HOME = [
-    *(0.535, -0.093, 0.038, 0.166, 0.643, 1.96, -1.297),
-    *(-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158),
-]
 SAWYER_HOME = [-0.5538, -0.8208, 0.4155, 1.8409, -0.4955, 0.6482, 1.9628]
 TASKS = {
     "BaxterLift": Task(

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Regenerates sim/src/mujoco/bindings.rs. Needs bindgen-cli, libclang and `pip install mujoco==3.17.0`.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 include=$(python3 -c 'import mujoco, os; print(os.path.dirname(mujoco.__file__))')/include
 functions='mj_(versionString|parseXMLString|compile|deleteSpec|deleteModel|makeData|deleteData|resetData)'
 functions+='|mj_(id2name|step|step1|step2|kinematics|comPos|stateSize|getState|setState|jacSite|camlight)'
 functions+='|mj_(parseXML|saveXMLString|defaultVFS|mountVFS|deleteVFS|mulM|resetDataKeyframe)'
 functions+='|mjs_getError|mju_setLogHandler'
 bindgen "$include/mujoco/mujoco.h" --output sim/src/mujoco/bindings.rs \
-    --raw-line '// From the headers of MuJoCo (Apache-2.0, DeepMind Technologies), by scripts/generate_bindings.sh.' \
+    --raw-line '// From the headers of MuJoCo (Apache-2.0, DeepMind Technologies), by scripts/generate/generate_bindings.sh.' \
     --dynamic-loading Mujoco --dynamic-link-require-all --override-abi '.*=C-unwind' \
     --allowlist-function "$functions" --allowlist-type 'mjt(Obj|Joint|State|Warning|LogLevel|Integrator|Trn|Dyn|Gain|Bias|Geom|Texture|TextureRole|Projection)' \
     --opaque-type 'mj(Spec|VFS|Visual)_?' --no-prepend-enum-name \

@@ -1,6 +1,6 @@
 """Works the published episode and loss in plain PyTorch, for the `reference` preset's test.
 
-Usage: python scripts/reference_vectors.py
+Usage: python scripts/reference/reference_vectors.py
 """
 
 from pathlib import Path
@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-OUT = Path(__file__).parent.parent / "downstream/src/learners/reinforce/published.safetensors"
+OUT = Path(__file__).resolve().parents[2] / "downstream/src/learners/reinforce/published.safetensors"
 OBSERVATION, LATENT, LENGTH = 85, 64, 10
 ROBOT_ORDER = [*range(7, 14), *range(7), 15, 14]
 REWARDS = [0.7, 1.3, -0.4, 2.1]

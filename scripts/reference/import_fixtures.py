@@ -1,6 +1,6 @@
 """Saves small PyTorch decoders as users do, with their outputs, for the tests of `skills import`.
 
-Usage: python scripts/import_fixtures.py
+Usage: python scripts/reference/import_fixtures.py
 """
 
 from collections import OrderedDict
@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-OUT = Path(__file__).parent.parent / "tests/fixtures/pytorch"
+OUT = Path(__file__).resolve().parents[2] / "tests/fixtures/pytorch"
 LATENT, WIDTH, LENGTH, COLUMNS = 4, 6, 5, 3
 Module = TypeVar("Module", bound=nn.Module)
 ACTIVATIONS: dict[str, nn.Module] = {

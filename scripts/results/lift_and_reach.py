@@ -1,6 +1,6 @@
 """Measures the learning results in docs/results.md, and prints each as a Markdown table.
 
-Usage: python scripts/results.py PROGRAM FOLDER lift | reach
+Usage: PYTHONPATH=scripts python scripts/results/lift_and_reach.py PROGRAM FOLDER lift | reach
 The runs stay in FOLDER.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from command import Program, header, row
+from common.command import Program, header, row
 
 zpolicy, FOLDER = Program(Path(sys.argv[1])), Path(sys.argv[2])
 ON_TEST = ["--split", "test", "task.physics=exact"]

@@ -1,6 +1,6 @@
 """Measures how time and memory grow with the batch and with a run's length, and what saving costs.
 
-Usage: python scripts/scaling.py PROGRAM RUN, where RUN is a finished default run.
+Usage: PYTHONPATH=scripts python scripts/results/scaling.py PROGRAM RUN, where RUN is a finished default run.
 """
 
 import shutil
@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from command import Program, header, row
+from common.command import Program, header, row
 
 DONE_EPISODES, MORE_EPISODES = 12_800, 1920
 

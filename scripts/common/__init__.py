@@ -1,0 +1,1 @@
+"""This package holds the code that scripts in several folders share."""
