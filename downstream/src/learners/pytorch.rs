@@ -1,4 +1,5 @@
-//! Losses and their gradients against `pytorch.safetensors`, which `scripts/learner_vectors.py` makes.
+//! Losses and their gradients against `pytorch.safetensors`, which
+//! `scripts/reference/learner_vectors.py` makes.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! `scripts/import_fixtures.py` makes the files, and PyTorch's outputs for them.
+//! `scripts/reference/import_fixtures.py` makes the files, and PyTorch's outputs for them.
 
 use std::path::PathBuf;
 

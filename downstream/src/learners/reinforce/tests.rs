@@ -1,4 +1,5 @@
-//! The `reference` preset against `published.safetensors`, which `scripts/reference_vectors.py` makes.
+//! The `reference` preset against `published.safetensors`, which
+//! `scripts/reference/reference_vectors.py` makes.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! The demonstrations inside the program. `scripts/export_human_lifts.py` makes their table.
+//! The demonstrations inside the program. `scripts/generate/export_human_lifts.py` makes their table.
 
 use std::path::Path;
 
