@@ -1,4 +1,4 @@
-"""Has trained Kitchen policies act in Gymnasium-Robotics' own `FrankaKitchen-v1`, stepped from Python.
+"""Evaluates trained Kitchen policies in Gymnasium-Robotics' own `FrankaKitchen-v1`, stepped from Python.
 
 Usage: python scripts/drive_kitchen.py RUN...    (needs the zpolicy wheel and scripts/gym/requirements.txt)
 Nothing of our simulator is used: the physics, the noise and the test of each goal are theirs.
@@ -15,7 +15,7 @@ from common.command import header, row
 
 EPISODES = 100
 THEIR_NAMES = {"light": "light switch", "slide": "slide cabinet", "hinge": "hinge cabinet"}
-# The robot's positions and the objects'. Each is followed by its velocities.
+# These index the robot's positions and the objects'. The observation has velocities after each.
 POSITIONS = np.r_[0:9, 18:39]
 
 

@@ -1,4 +1,4 @@
-"""Has trained policies lift the pot in robosuite 0.3.0's own model, stepped from Python.
+"""Evaluates trained lift policies in robosuite 0.3.0's own model, stepped from Python.
 
 Usage: python scripts/drive_robosuite.py PATH/TO/BaxterLift RUN...    (needs the zpolicy wheel)
 Nothing of our simulator is used: the model, its placements and the observation are robosuite's.
@@ -20,7 +20,7 @@ POT_ON_TABLE = 0.87
 
 
 def observe(data: mujoco.MjData) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The observation, and the pose."""
+    """Returns the observation and the pose."""
     angles, fingers = data.qpos[ARMS], data.qpos[FINGERS].reshape(2, 2)
     right, left = (data.site(name).xpos for name in ("grip_site", "l_g_grip_site"))
     handles = [data.site(f"pot_handle_{number}").xpos for number in (1, 2)]

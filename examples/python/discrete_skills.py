@@ -1,4 +1,4 @@
-"""A new method with no fork: a PyTorch decoder with discrete z, and Q-learning over its codes.
+"""Trains a PyTorch decoder with discrete z, and runs Q-learning over its codes, without changing zpolicy.
 
 Usage: python examples/python/discrete_skills.py RUN [SEED]    (needs torch)
 The demonstrations are the task's scripted ones.
@@ -63,7 +63,7 @@ def main(folder: str, seed: int) -> None:
     optimiser = torch.optim.Adam([*of_state.parameters(), *of_code.parameters()], 1e-3)
 
     def values(states: torch.Tensor) -> torch.Tensor:
-        """A code is known by where it ends, so what is learned of one holds for its neighbours."""
+        """Describes each code by its final pose, so that Q-values generalise to nearby codes."""
         return of_state(states) @ of_code(last_poses - last_poses.mean(0)).T
 
     @torch.no_grad()

@@ -19,7 +19,7 @@ BRIEF = {
 
 
 def command(*words):
-    """Through the command that the wheel installs."""
+    """Runs the command that the wheel installs."""
     done = subprocess.run([Path(sys.executable).with_name("zpolicy"), *words, "--json"], capture_output=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

@@ -1,4 +1,4 @@
-"""Hierarchical skill policies for robot learning. The Gymnasium classes are in `zpolicy.gym`."""
+"""This package trains and runs hierarchical skill policies. The Gymnasium classes are in `zpolicy.gym`."""
 
 import sys
 

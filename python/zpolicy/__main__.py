@@ -1,4 +1,4 @@
-"""The `zpolicy` command."""
+"""Runs the `zpolicy` command."""
 
 import signal
 import sys

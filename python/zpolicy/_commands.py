@@ -1,4 +1,4 @@
-"""Long jobs. Each runs as the command in a process of its own, so it can be interrupted and resumed."""
+"""Runs long jobs as the `zpolicy` command in a subprocess, so that they can be interrupted and resumed."""
 
 import csv
 import json
@@ -52,7 +52,7 @@ def train(
     threads: int | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """As `zpolicy train`, and returns its JSON object. Ctrl-C saves the run, and is then raised."""
+    """Runs `zpolicy train` and returns its JSON object. Ctrl-C saves the run, and is then raised."""
     folders = {name: path and os.fspath(path) for name, path in (("out", out), ("resume", resume))}
     return _command(["train", *words(preset, settings)], {**folders, "threads": threads}, quiet)
 
@@ -60,17 +60,17 @@ def train(
 def pretrain(
     preset: PathLike | None = None, settings: Settings | None = None, *, out: PathLike, quiet: bool = False
 ) -> Skills:
-    """As `zpolicy skills pretrain`. Your own demonstrations go in the setting `skills.demos`."""
+    """Runs `zpolicy skills pretrain`. Your own demonstrations go in the setting `skills.demos`."""
     flags = {"out": os.fspath(out), "config": preset and os.fspath(preset)}
     _command(["skills", "pretrain", *words(None, settings)], flags, quiet)
     return Skills(out)
 
 
 def read_metrics(run: PathLike) -> dict[str, NDArray[np.float64]]:
-    """The columns of a run's `metrics.csv`, with NaN for an empty cell. The run may be live."""
+    """Returns the columns of a run's `metrics.csv`, with NaN for an empty cell. The run may be live."""
     path = Path(run) / "metrics.csv"
     try:
-        # A last line with no end is still being written.
+        # A last line without a newline is still being written.
         header, *rows = csv.reader(path.read_text("utf-8-sig").split("\n")[:-1])
         table = np.array([[float(cell or "nan") for cell in row] for row in rows if row]).reshape(
             -1, len(header)

@@ -1,4 +1,4 @@
-"""Settings and arrays, on their way to and from the native half."""
+"""Converts settings and arrays to and from the forms that the native module uses."""
 
 import json
 import os
@@ -16,7 +16,7 @@ Settings = Mapping[str, Any]
 
 
 def words(source: PathLike | None, settings: Settings | None) -> list[str]:
-    """As a command line would have them. `source` is a preset, a task or a file."""
+    """Returns the settings as command-line arguments. `source` is a preset, a task or a file."""
 
     def plain(value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
@@ -29,7 +29,7 @@ def words(source: PathLike | None, settings: Settings | None) -> list[str]:
 
 
 def checked(values: ArrayLike, name: str, *shape: int | None) -> Array:
-    """`None` stands for any size above 0."""
+    """Returns a finite float32 array of this shape, in which `None` stands for any size above 0."""
     array = np.asarray(values, np.float32)
     fits = array.ndim == len(shape) and all(
         want in (None, size) for want, size in zip(shape, array.shape, strict=True)

@@ -1,4 +1,4 @@
-"""A trained policy, for driving another simulator or a real arm."""
+"""Loads a trained policy, which can drive another simulator or a real arm."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ from ._convert import Array, PathLike, Settings, checked, unpacked, words
 
 
 class Policy:
-    """The greedy policy of a run or a checkpoint. It acts just as in `zpolicy eval`."""
+    """Runs the policy of a run or a checkpoint deterministically, exactly as `zpolicy eval` does."""
 
     observations: list[str]
     """The names of the observation's numbers, in order."""
@@ -29,7 +29,7 @@ class Policy:
         self._native.reset()
 
     def act(self, observation: ArrayLike | Mapping[str, Any], pose: ArrayLike | None = None) -> Array | None:
-        """The next action, or None once the policy has stopped or its horizon has passed.
+        """Returns the next action, or None once the policy has stopped or its horizon has passed.
 
         `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. A policy
         needs none if it observes every joint's position, or is for a Gymnasium environment, whose

@@ -1,4 +1,4 @@
-"""Our evaluation and our run folder, for an agent of your own."""
+"""Gives your own agent zpolicy's evaluation episodes and run folder."""
 
 import json
 import time
@@ -13,7 +13,7 @@ FIRST_SEEDS = {"val": 2 << 30, "test": 3 << 30}
 
 
 class Run:
-    """A new run folder, which `zpolicy plot`, `zpolicy report` and TensorBoard read like any other.
+    """Creates a run folder, which `zpolicy plot`, `zpolicy report` and TensorBoard read like any other.
 
     `settings` are stored for grouping runs, and may have any keys, such as `task.name` and `seed`.
     """
@@ -35,7 +35,7 @@ class Run:
         self._native.write_file("config.toml", text)
 
     def log(self, episodes: int, env_steps: int, metrics: Settings) -> None:
-        """Adds a row, after this much training in all. `return` and `success` are drawn by default."""
+        """Adds a row at these totals of episodes and steps. Plots show `return` and `success` by default."""
         self._progress = {"episodes": episodes, "env_steps": env_steps}
         self._write(
             {**metrics, **self._progress, "seconds": round(time.monotonic() - self._started, 3)}, False
@@ -97,7 +97,7 @@ class Run:
 
 
 def _play(env: Any, agent: Callable[[Any], Any], seed: int) -> tuple[int, float, int]:
-    """Whether the episode succeeded, its return, and the number of actions."""
+    """Returns whether the episode succeeded, its return, and the number of actions."""
     (observation, info), total, choices, has_ended = env.reset(seed=seed), 0.0, 0, False
     while not has_ended and (action := agent(observation)) is not None:
         observation, reward, terminated, truncated, info = env.step(action)

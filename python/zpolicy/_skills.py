@@ -1,4 +1,4 @@
-"""Skill files, and the segments that skills are learned from."""
+"""Reads skill files, and the segments that skills are learned from."""
 
 import json
 import warnings
@@ -13,7 +13,7 @@ from ._convert import Array, PathLike, Settings, checked, unpacked, words
 
 
 class Skills:
-    """A skill file, or the one in a run. Poses are in the columns' own units."""
+    """Loads a skill file, or the one in a run. Poses are in the columns' own units."""
 
     columns: list[str]
     latent: int
@@ -42,7 +42,7 @@ class Skills:
     def encode(
         self, segments: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None
     ) -> Array:
-        """From [n, length, columns] to the mean z, [n, latent].
+        """Encodes poses [n, length, columns] as the mean z, [n, latent].
 
         `before` is [n, columns], the pose before each segment. It defaults to the segment's first.
         `observed` is [n, observations], and defaults to the demonstrations' mean.
@@ -56,7 +56,7 @@ class Skills:
     def decode(
         self, z: ArrayLike, before: ArrayLike | None = None, observed: ArrayLike | None = None
     ) -> Array:
-        """From [n, latent] to [n, length, columns]. A skill that stops early holds NaN after its end.
+        """Decodes z [n, latent] to poses [n, length, columns]. A skill that ends early is padded with NaN.
 
         `before` is [n, columns], where the robot is. It defaults to the demonstrations' mean pose.
         `observed` is as for `encode`.
@@ -86,7 +86,7 @@ class Segments:
 def read_segments(
     preset: PathLike | None = None, settings: Settings | None = None, *, length: int = 10, stride: int = 1
 ) -> Segments:
-    """Cuts up what `pretrain` would learn from, at the task's rate."""
+    """Cuts the demonstrations that `pretrain` would use into segments, at the task's control rate."""
     if min(length, stride) < 1:
         raise _native.Error("length and stride must be at least 1")
     columns, episodes, notes = _native.demonstrations(words(preset, settings))

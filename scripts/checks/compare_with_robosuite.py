@@ -27,7 +27,7 @@ POSES, RUNS, STEPS = 1000, 50, 20
 class Task:
     name: str
     home: list[float]
-    # The sites on the hands, as we name them and as robosuite does.
+    # These name the sites on the hands, in our model and in robosuite's.
     our_sites: list[str]
     their_sites: list[str]
 

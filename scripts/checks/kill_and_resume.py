@@ -21,7 +21,7 @@ SETTINGS = (
 
 
 def outcome(run: Path) -> tuple[bytes, list[dict[str, str]]]:
-    """The bytes of every tensor in the last checkpoint, and the metrics without their times."""
+    """Returns the bytes of every tensor in the last checkpoint, and the metrics without their times."""
     checkpoint = max(run.glob("checkpoints/*.safetensors")).read_bytes()
     with (run / "metrics.csv").open() as file:
         rows = [

@@ -20,9 +20,9 @@ FOLDER = Path(sys.argv[1]).resolve()
 SEEDS = range(3)
 QUIET = "train.seconds=none train.pictures=false train.validate_every=1e9"
 QUIET += " train.validation_episodes=1 eval.episodes=1"
-# Assumed: seconds for a message, and bytes a second.
+# Each network has an assumed latency in seconds and bandwidth in bytes a second.
 NETWORKS = {"InfiniBand": (2e-6, 12.5e9), "10 Gbit Ethernet": (50e-6, 1.25e9)}
-# Sums in one update of REINFORCE besides the gradient's, and the two messages that start it.
+# This counts the sums in one REINFORCE update besides the gradient's, and the two messages that start it.
 SMALL_MESSAGES = 13
 
 

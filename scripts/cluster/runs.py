@@ -1,4 +1,4 @@
-"""What the cluster checks share."""
+"""Starts and inspects runs for the cluster checks."""
 
 import json
 import os
@@ -19,13 +19,13 @@ SMALL = [
 
 
 def mpirun(ranks: int) -> list[str]:
-    """On this machine alone, through shared memory."""
+    """Returns a launch command whose ranks stay on one machine and talk through shared memory."""
     as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
     return ["mpirun", *as_root, "--oversubscribe", "--mca", "btl", "self,vader", "-n", str(ranks)]
 
 
 def tensors(run: Path) -> dict[str, NDArray[np.float64]]:
-    """Of the last checkpoint."""
+    """Returns the tensors of the run's last checkpoint."""
     data = max((run / "checkpoints").glob("*.safetensors")).read_bytes()
     start = 8 + struct.unpack_from("<Q", data)[0]
     layout = json.loads(data[8:start])

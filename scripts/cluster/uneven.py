@@ -1,4 +1,4 @@
-"""An environment whose step takes from 1 to 10 ms, as contacts or a camera would make it."""
+"""Defines an environment whose step takes from 1 to 10 ms, as contacts or a camera would make it."""
 
 import time
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-# Steps for which a speed lasts, as a contact does.
+# A speed lasts for this many steps, as a contact does.
 SPELL = 8
 
 
 class Uneven(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Pendulum, for 48 steps. One spell in five is slow."""
+    """Runs Pendulum for 48 steps. One stretch of steps in five is slow."""
 
     def __init__(self) -> None:
         super().__init__(gymnasium.make("Pendulum-v1", max_episode_steps=48))

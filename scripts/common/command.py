@@ -1,4 +1,4 @@
-"""What the measuring scripts share: running zpolicy, and printing Markdown tables."""
+"""Runs zpolicy and prints Markdown tables for the measuring scripts."""
 
 import json
 import os
@@ -13,7 +13,7 @@ class Program:
         self.path, self.folder = path.resolve(), folder
 
     def __call__(self, *words: str | Path) -> Any:
-        """The command's JSON object, with its peak memory added as `megabytes`."""
+        """Returns the command's JSON object, with its peak memory added as `megabytes`."""
         process = subprocess.Popen([self.path, *words, "--json"], stdout=subprocess.PIPE, cwd=self.folder)
         assert process.stdout
         text, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)

@@ -14,12 +14,12 @@ BAXTER_HOME = [
 # These index the lift's positions, in our model and in robosuite's. The first two index its velocities too.
 ARMS, FINGERS, POT = np.r_[1:8, 10:17], np.r_[8:10, 17:19], slice(19, 26)
 HANDS = ("right_wrist", "left_wrist")
-# The middle of the radii that robosuite draws, and the half length.
+# The peg has the middle of the radii that robosuite samples. The second number is its half length.
 PEG_SIZE = "0.0225 0.13"
 
 
 def load(folder: Path, fast: bool = False) -> mujoco.MjModel:
-    """Without its meshes. `fast` is for Baxter: 20 ms implicit steps, and only hands and wrists collide."""
+    """Drops the meshes. With `fast`, Baxter takes 20 ms implicit steps and only hands and wrists collide."""
     root = ElementTree.parse(folder / "models/model_1.xml").getroot()
     for parent in list(root.iter()):
         parent.attrib.pop("material", None)

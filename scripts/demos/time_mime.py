@@ -31,7 +31,7 @@ Parser = Callable[[str], dict[str, float]]
 
 
 def write_demonstration(folder: Path, random: np.random.Generator) -> None:
-    """10 to 20 s at Baxter's 100 Hz, with angles in whole steps of its encoders."""
+    """Writes 10 to 20 s at Baxter's 100 Hz, with angles in whole steps of its encoders."""
     folder.mkdir(parents=True)
     rows, count = int(random.integers(1000, 2001)), len(JOINTS)
     waves = np.sin(

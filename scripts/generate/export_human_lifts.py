@@ -23,7 +23,7 @@ COLUMNS = ["time", *POSES, "head_pan", *FINGERS["right"], *FINGERS["left"], *POT
 
 
 def resample(states: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Rows of time, positions and velocities become rows of COLUMNS."""
+    """Converts rows of time, positions and velocities to rows of COLUMNS."""
     clock = states[:, 0] - states[0, 0]
     times = np.arange(int((clock[-1] + 1e-6) * RATE_HZ) + 1) / RATE_HZ
     before = np.searchsorted(clock, times + 1e-6, side="right") - 1

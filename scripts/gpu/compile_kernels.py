@@ -10,7 +10,7 @@ ARCHITECTURE = "sm_90"
 
 
 def launched_kernels() -> set[str]:
-    """The names that the `kernel!` macro is given."""
+    """Returns the names that the `kernel!` macro is given."""
     source = "\n".join(path.read_text() for path in (KERNELS / "src").rglob("*.rs"))
     source = re.sub(r"//.*", "", source)
     names = re.findall(r"\bkernel!\s*[{(\[]\s*fn\s+(\w+)", source)
@@ -20,7 +20,7 @@ def launched_kernels() -> set[str]:
 
 
 class Program:
-    """One source file in NVRTC."""
+    """Holds one source file in NVRTC."""
 
     def __init__(self, libraries: Path, source: Path) -> None:
         # NVRTC opens its built-ins by name, which finds them only if they are loaded already.

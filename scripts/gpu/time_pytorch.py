@@ -13,7 +13,7 @@ from torch.nn import functional
 
 REPEATS = 1000
 
-# Does the work once, and returns its outputs and then its gradients.
+# Such a function does the work once, and returns its outputs and then its gradients.
 Form = Callable[[], Sequence[Tensor]]
 
 
@@ -27,7 +27,7 @@ def variable(shape: Sequence[int], frequency: float, height: float = 1.0) -> Ten
 
 
 def passes(variables: Sequence[Tensor], forward: Form) -> Form:
-    """A forward pass, and then a backward pass from the sum of the outputs to each variable."""
+    """Returns a function that runs forward, and then backward from the outputs' sum to each variable."""
 
     def run() -> Sequence[Tensor]:
         outputs = forward()
@@ -169,7 +169,7 @@ def main() -> None:
     print("| --- | --- | ---: | ---: | ---: |")
     for row in json.loads(arguments.results.read_text()):
         operation, sizes = row["operation"], ", ".join(f"{name} {n}" for name, n in row["sizes"].items())
-        # Only while building: a default device slows every PyTorch call.
+        # The default device is set only while building, because it slows every PyTorch call.
         with arguments.device:
             form = builders[operation](**row["sizes"])
         check_same_work(operation, form, row["fingerprint"])

@@ -1,4 +1,4 @@
-"""How much of an environment's own speed is left when it trains through the bridge, on two workers.
+"""Measures how much of an environment's own speed is left when zpolicy trains on it with two workers.
 
 Usage: python scripts/gym/time_bridge.py PROGRAM [ID]
 Run it with the Python of scripts/gym/requirements.txt, on a quiet machine. Its own speed is from the
@@ -23,7 +23,7 @@ FIRST_HELD_OUT_SEED = 2**31
 
 
 class Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """On closing, saves each call in training as its start, its end, its episode, and 1 for a step."""
+    """Times each call in training. On closing, it saves their starts, ends and episodes, and 1 for a step."""
 
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(runpy.run_path(str(HERE.parents[1] / "sim/src/gym/worker.py"))["make"](name, []))

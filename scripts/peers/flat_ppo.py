@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO on the same lift and reward, one action a step, without skills."""
+"""Trains Stable-Baselines3's PPO on the same lift and reward, one action a step, without skills."""
 
 import sys
 import time
@@ -18,7 +18,7 @@ ENVIRONMENTS, UPDATES_BETWEEN_CHECKS, CHECK_EPISODES = 32, 25, 50
 
 
 class LiftVector(VecEnv):
-    """On the batched stepping, which is faster than a process for each environment."""
+    """Uses the batched stepping, which is faster than a process for each environment."""
 
     def __init__(self, lift: BatchedLift) -> None:
         self.lift, self.steps, self.actions = lift, 0, np.zeros(0)

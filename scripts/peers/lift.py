@@ -1,4 +1,4 @@
-"""The lift in NumPy, on the model that `zpolicy task export` writes. Arrays are [episodes, ...]."""
+"""Runs the lift in NumPy, on the model that `zpolicy task export` writes. Arrays are [episodes, ...]."""
 
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -35,7 +35,7 @@ def model_with_sensors(path: Path, compensate_gravity: bool) -> mujoco.MjModel:
 
 
 class Lift:
-    """What the two ways of stepping share. A state is a time, 26 positions and 25 velocities."""
+    """Holds what the two ways of stepping share. A state is a time, 26 positions and 25 velocities."""
 
     def __init__(self, model: mujoco.MjModel, episodes: int, seed: int) -> None:
         self.model, self.episodes, self.random = model, episodes, np.random.default_rng(seed)
@@ -104,7 +104,7 @@ class Lift:
 
 
 class SingleLift(Lift):
-    """One episode, stepped from Python as robosuite steps it."""
+    """Steps one episode from Python, as robosuite does."""
 
     def __init__(self, path: Path, seed: int) -> None:
         super().__init__(model_with_sensors(path, compensate_gravity=False), 1, seed)
@@ -118,7 +118,7 @@ class SingleLift(Lift):
 
 
 class BatchedLift(Lift):
-    """One call into a lasting thread pool for each control step, with no checks and no allocation.
+    """Calls a persistent thread pool once for each control step, with no checks and no allocation.
 
     The pool cannot return bias forces, so MuJoCo compensates gravity itself.
     """
@@ -154,5 +154,5 @@ class BatchedLift(Lift):
             chunk_size=1,
         )
         self.state[:], self.sensors[:] = self.states[:, -1], self.readings[:, -1]
-        # The last acceleration, which the solver would have kept had the pool not been left.
+        # The warm start is the last acceleration, which the solver would have kept between steps.
         self.warm_start[:] = (self.states[:, -1, 27:52] - self.states[:, -2, 27:52]) / self.model.opt.timestep

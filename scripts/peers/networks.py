@@ -1,4 +1,4 @@
-"""zpolicy's default networks in PyTorch, with a checkpoint's weights."""
+"""Implements zpolicy's default networks in PyTorch, with a checkpoint's weights."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,7 @@ class Policy(nn.Module):
         self.direct = nn.Linear(INPUTS, LATENT)
 
     def forward(self, inputs: Tensor, memory: Memory) -> tuple[Tensor, Tensor, Memory]:
-        """[skills, episodes, inputs] to z's mean and unscaled variance, and the new memory."""
+        """Maps [skills, episodes, inputs] to z's mean and unscaled variance, and the new memory."""
         recalled, memory = self.lstm(inputs, memory)
         hidden = self.hidden(recalled)
         return self.mean(hidden) + self.direct(inputs), nn.functional.softplus(self.variance(hidden)), memory
@@ -66,7 +66,7 @@ def kl_divergence(mean: Tensor, variance: Tensor) -> Tensor:
 
 
 class Trained:
-    """The networks and settings of a default run whose schedules have ended."""
+    """Holds the networks and settings of a default run whose schedules have ended."""
 
     def __init__(self, checkpoint: Path) -> None:
         with safe_open(checkpoint, "pt") as file:

@@ -1,4 +1,4 @@
-"""zpolicy's training loop in Python: batched, as the best peer, or one episode at a time, as published."""
+"""Implements zpolicy's training loop in Python, either batched or one episode at a time, as published."""
 
 import math
 import time

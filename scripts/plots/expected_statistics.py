@@ -21,7 +21,7 @@ PRODUCT_RESAMPLES = 2000
 
 
 def case(values: NDArray[np.float64], name: str, confidence: float) -> dict[str, object]:
-    """Each end is a range: where the product's fewer resamples put it, to four standard errors."""
+    """Gives each end of the interval as a range, of four standard errors under zpolicy's fewer resamples."""
     result = stats.bootstrap(
         (values,), STATISTICS[name], n_resamples=200_000, method="percentile", rng=np.random.default_rng(0)
     )

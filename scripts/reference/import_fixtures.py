@@ -31,7 +31,7 @@ class Recurrent(nn.Module):
         self.output = nn.Linear(WIDTH, columns)
 
     def forward(self, z: Tensor, every_step: bool = False) -> Tensor:
-        """[batch, latent] to [batch, length, columns]."""
+        """Maps [batch, latent] to [batch, length, columns]."""
         inputs = torch.stack([z] + [z if every_step else torch.zeros_like(z)] * (LENGTH - 1))
         if isinstance(self.lstm, nn.LSTMCell):
             states = [self.lstm(inputs[0])]
@@ -64,7 +64,7 @@ def save_lstms(z: Tensor) -> dict[str, Tensor]:
     cell = lively(Recurrent(nn.LSTMCell(LATENT, WIDTH, bias=False)))
     save_file(cell.state_dict(), OUT / "cell.safetensors")
 
-    # Views at offsets into one storage, as cuDNN leaves them, and here transposed too.
+    # The weights are views into one storage, as cuDNN leaves them, and are transposed too.
     shared = lively(Recurrent(nn.LSTM(LATENT, WIDTH, num_layers=2)))
     weights = shared.state_dict()
     flat = torch.cat([weight.t().flatten() for weight in weights.values()])
@@ -103,7 +103,7 @@ def save_mlps(z: Tensor) -> dict[str, Tensor]:
 
 
 def save_checkpoint(z: Tensor) -> Tensor:
-    """A whole autoencoder in training, beside its running average and its optimiser."""
+    """Saves a whole autoencoder in training, with its running average and its optimiser."""
     model, average = (
         nn.ModuleDict({"encoder": nn.Linear(LENGTH * COLUMNS, LATENT), "decoder": mlp([WIDTH])}) for _ in "ab"
     )

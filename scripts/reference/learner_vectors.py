@@ -1,4 +1,4 @@
-"""Works the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
+"""Computes the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
 
 Usage: python scripts/reference/learner_vectors.py
 """
@@ -45,7 +45,7 @@ def main() -> None:
     gain = torch.min(ratio * given["advantages"], ratio.clamp(1 - CLIP, 1 + CLIP) * given["advantages"])
     ppo = (KL_WEIGHT * kl - gain - STOP_ENTROPY * stop.entropy())[used].mean()
 
-    # Critics that are linear in z.
+    # The critics are linear in z.
     first, second = ((z * given[name]).sum(1) for name in ["first_slope", "second_slope"])
     sac_policy = (ALPHA * kl - torch.min(first, second)).mean()
     targets = given["rewards"] + given["discounts"] * given["later"]

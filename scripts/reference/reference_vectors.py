@@ -1,4 +1,4 @@
-"""Works the published episode and loss in plain PyTorch, for the `reference` preset's test.
+"""Computes the published episode and loss in plain PyTorch, for the `reference` preset's test.
 
 Usage: python scripts/reference/reference_vectors.py
 """
@@ -34,7 +34,7 @@ class Decoder(nn.Module):
         self.output = nn.Linear(64, 16)
 
     def forward(self, z: Tensor) -> Tensor:
-        """[latent] to poses [length, 16]."""
+        """Maps [latent] to poses [length, 16]."""
         poses: Tensor = self.output(self.lstm(torch.cat([z[None], torch.zeros(LENGTH - 1, LATENT)]))[0])
         return poses
 

@@ -13,7 +13,7 @@ from common.command import header, row
 from trials import ON_TEST, Trials, before_and_after, cost, percents, thousands
 
 SECONDS = 120
-# Episodes between validations. A learner that needs fewer episodes is looked at more often.
+# These are the episodes between validations. A learner that needs fewer is validated more often.
 LEARNERS = {"reinforce": 320, "ppo": 160, "sac": 40, "planner": 8, "bc": 32, "dagger": 32}
 BUDGET = f"train.seconds={SECONDS} train.validation_episodes=20 eval.episodes=50"
 

@@ -43,7 +43,7 @@ def defaults() -> dict[str, list[Trial]]:
 
 
 def variants(settings: dict[str, str], seeds: range) -> dict[str, list[Trial]]:
-    """Each has the skills that the default run of its seed pretrained."""
+    """Trains each variant with the skills that the default run of its seed pretrained."""
     defaults()
     skills = f"skills.demos={sys.argv[4]} skills.file={trials.folder}/standard-SEED/skills.safetensors"
     return trials.many(

@@ -78,7 +78,7 @@ def transfer() -> None:
 
 
 def steps() -> None:
-    """On one skill file, each with a decay that fits its length."""
+    """Compares sample efficiency on one skill file. Each run has a decay that fits its length."""
     lift, prior = trials.skills("lift"), "learner.kl_target=prior"
     runs = {
         "sac": (f"learner.name=sac {prior}", 480),
@@ -95,7 +95,7 @@ def steps() -> None:
 
 
 def residual() -> None:
-    """PPO on a decoder that is too poor for the task, with and without corrections."""
+    """Trains PPO on a decoder that is too poor for the task, with and without corrections."""
     poor = trials.skills("poor", "task.name=baxter-reach skills.latent=1 skills.prior_steps=0")
     settings = {
         size: f"baxter-reach learner.name=ppo {poor} policy.residual={size}" for size in ("none", "1")

@@ -1,4 +1,4 @@
-"""Runs over several seeds, each on one thread and scored on `test` under exact physics.
+"""Trains several seeds, each on one thread, and scores them on `test` under exact physics.
 
 A trial that is already in the folder is not run again.
 """
@@ -27,7 +27,7 @@ class Trial:
     tested: Any
 
     def steps_to(self, success: float) -> float:
-        """Environment steps of training until the first validation that reaches `success`."""
+        """Returns the training steps until the first validation that reaches `success`."""
         with (self.run / "metrics.csv").open() as file:
             lines = [line for line in csv.DictReader(file) if float(line["val_success"] or 0) >= success]
         return float(lines[0]["env_steps"]) if lines else float("inf")
@@ -39,7 +39,7 @@ class Trials:
         folder.mkdir(parents=True, exist_ok=True)
 
     def once(self, name: str, *words: str | Path) -> Any:
-        """A command's JSON object, kept under `name`."""
+        """Returns a command's JSON object, which is cached under `name`."""
         kept = self.folder / f"{name}.json"
         if not kept.exists():
             kept.write_text(json.dumps(self.zpolicy(*words)))
@@ -79,13 +79,13 @@ def percents(shares: Iterable[float]) -> str:
 
 
 def thousands(counts: Iterable[float]) -> str:
-    """The median."""
+    """Formats the median in thousands."""
     count = median(counts)
     return "never" if count == float("inf") else f"{count / 1000:,.0f}k"
 
 
 def before_and_after(trials: list[Trial]) -> list[str]:
-    """Before is on `val` under the run's own physics."""
+    """Formats success before training, on `val` under the run's own physics, and after it, on `test`."""
     before = percents(trial.trained["success_before"] for trial in trials)
     return [before, percents(trial.tested["success"] for trial in trials)]
 

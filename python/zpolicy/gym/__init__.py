@@ -1,4 +1,4 @@
-"""Our tasks as Gymnasium environments, and a wrapper whose actions are z.
+"""Provides zpolicy's tasks as Gymnasium environments, and a wrapper whose actions are z.
 
 Importing this registers each built-in task, as in `gymnasium.make("zpolicy/baxter-lift-v0")`.
 """

@@ -1,4 +1,4 @@
-"""Our tasks as Gymnasium environments."""
+"""Wraps zpolicy's tasks as Gymnasium environments."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from .. import _native
 from .._convert import Array, PathLike, Settings, checked, unpacked, words
 
 PICTURE = (360, 480)
-# Seeds from here up are the placements of val and test.
+# Seeds from here up select the initial states of val and test.
 TRAINING_SEEDS = 2 << 30
 
 Info = dict[str, Any]
@@ -23,7 +23,7 @@ Flags = NDArray[np.bool_]
 
 
 class _Batch:
-    """Environments of one task, which step in parallel."""
+    """Steps several environments of one task in parallel."""
 
     def __init__(self, task: PathLike, settings: Settings | None, count: int) -> None:
         self.native, self.count = _native.Simulator(words(task, settings), count), count
@@ -56,7 +56,7 @@ def _check_render_mode(mode: str | None) -> None:
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
-    """A built-in task or a task file. `info` has `is_success`, any `score`, and a policy's `pose`."""
+    """Runs a built-in task or a task file. `info` has `is_success`, any `score`, and a policy's `pose`."""
 
     metadata: Info = {"render_modes": ["rgb_array"]}
     observations: list[str]
@@ -95,7 +95,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
 
 
 class TaskVectorEnv(VectorEnv[Array, Array, Any]):
-    """The same, stepped on every core. An environment that has ended resets in its next step."""
+    """Steps copies of a task on every core. After an episode ends, the next step resets its environment."""
 
     metadata: Info = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
 

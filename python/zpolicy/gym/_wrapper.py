@@ -14,7 +14,7 @@ from .._convert import Array, checked, unpacked
 from .._skills import Skills
 from ._tasks import Info, TaskEnv
 
-# In standard deviations.
+# This bound on z is in standard deviations.
 Z_BOUND = 3.0
 
 
