@@ -1,4 +1,4 @@
-"""Has trained policies lift the pot in robosuite 0.3.0's own model, stepped from Python.
+"""Evaluates trained lift policies in robosuite 0.3.0's own model, stepped from Python.
 
 Usage: python scripts/drive_robosuite.py PATH/TO/BaxterLift RUN...    (needs the zpolicy wheel)
 Nothing of our simulator is used: the model, its placements and the observation are robosuite's.
@@ -9,18 +9,18 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-import robosuite_model
 import zpolicy
-from command import header, row
+from common import robosuite_model
+from common.command import header, row
+from common.robosuite_model import ARMS, BAXTER_HOME, FINGERS, POT
 from numpy.typing import NDArray
-from peers.lift import ARMS, FINGERS, HOME, POT
 
 EPISODES, SUBSTEPS = 100, 50
 POT_ON_TABLE = 0.87
 
 
 def observe(data: mujoco.MjData) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The observation, and the pose."""
+    """Returns the observation and the pose."""
     angles, fingers = data.qpos[ARMS], data.qpos[FINGERS].reshape(2, 2)
     right, left = (data.site(name).xpos for name in ("grip_site", "l_g_grip_site"))
     handles = [data.site(f"pot_handle_{number}").xpos for number in (1, 2)]
@@ -35,7 +35,7 @@ def observe(data: mujoco.MjData) -> tuple[NDArray[np.float64], NDArray[np.float6
 def lifts(model: mujoco.MjModel, policy: zpolicy.Policy, random: np.random.Generator) -> bool:
     data, (low, high) = mujoco.MjData(model), model.actuator_ctrlrange.T
     x, y, yaw = random.uniform([0.70, -0.015, -0.15 * np.pi], [0.81, 0.015, 0.15 * np.pi])
-    data.qpos[ARMS], data.qpos[FINGERS] = HOME, [0.020833, -0.020833] * 2
+    data.qpos[ARMS], data.qpos[FINGERS] = BAXTER_HOME, [0.020833, -0.020833] * 2
     data.qpos[POT] = [x, y, POT_ON_TABLE, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
     mujoco.mj_forward(model, data)
     policy.reset()

@@ -1,33 +1,16 @@
-"""The lift in NumPy, on the model that `zpolicy task export` writes. Arrays are [episodes, ...]."""
+"""Runs the lift in NumPy, on the model that `zpolicy task export` writes. Arrays are [episodes, ...]."""
 
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import mujoco
 import numpy as np
+from common.robosuite_model import ARMS, BAXTER_HOME, FINGERS, POT
 from mujoco import rollout
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 SIDES = ("right", "left")
-HOME = [
-    0.535,
-    -0.093,
-    0.038,
-    0.166,
-    0.643,
-    1.96,
-    -1.297,
-    -0.518,
-    -0.026,
-    -0.076,
-    0.175,
-    -0.748,
-    1.641,
-    -0.158,
-]
-# Indices into the positions, which the velocities share as far as the pot.
-ARMS, FINGERS, POT = np.r_[1:8, 10:17], np.r_[8:10, 17:19], slice(19, 26)
 HORIZON, PERIOD = 60, 0.1
 FULL_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 
@@ -52,7 +35,7 @@ def model_with_sensors(path: Path, compensate_gravity: bool) -> mujoco.MjModel:
 
 
 class Lift:
-    """What the two ways of stepping share. A state is a time, 26 positions and 25 velocities."""
+    """Holds what the two ways of stepping share. A state is a time, 26 positions and 25 velocities."""
 
     def __init__(self, model: mujoco.MjModel, episodes: int, seed: int) -> None:
         self.model, self.episodes, self.random = model, episodes, np.random.default_rng(seed)
@@ -69,7 +52,7 @@ class Lift:
         for episode in range(self.episodes):
             mujoco.mj_resetData(self.model, self.data)
             x, y, yaw = self.random.uniform([0.70, -0.015, -0.15 * np.pi], [0.81, 0.015, 0.15 * np.pi])
-            self.data.qpos[ARMS], self.data.qpos[FINGERS] = HOME, [0.020833, -0.020833] * 2
+            self.data.qpos[ARMS], self.data.qpos[FINGERS] = BAXTER_HOME, [0.020833, -0.020833] * 2
             self.data.qpos[POT] = [x, y, 0.87, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
             mujoco.mj_forward(self.model, self.data)
             self.read(episode)
@@ -121,7 +104,7 @@ class Lift:
 
 
 class SingleLift(Lift):
-    """One episode, stepped from Python as robosuite steps it."""
+    """Steps one episode from Python, as robosuite does."""
 
     def __init__(self, path: Path, seed: int) -> None:
         super().__init__(model_with_sensors(path, compensate_gravity=False), 1, seed)
@@ -135,7 +118,7 @@ class SingleLift(Lift):
 
 
 class BatchedLift(Lift):
-    """One call into a lasting thread pool for each control step, with no checks and no allocation.
+    """Calls a persistent thread pool once for each control step, with no checks and no allocation.
 
     The pool cannot return bias forces, so MuJoCo compensates gravity itself.
     """
@@ -171,5 +154,5 @@ class BatchedLift(Lift):
             chunk_size=1,
         )
         self.state[:], self.sensors[:] = self.states[:, -1], self.readings[:, -1]
-        # The last acceleration, which the solver would have kept had the pool not been left.
+        # The warm start is the last acceleration, which the solver would have kept between steps.
         self.warm_start[:] = (self.states[:, -1, 27:52] - self.states[:, -2, 27:52]) / self.model.opt.timestep

@@ -1,7 +1,7 @@
 """Measures what is learned from human demonstrations alone, and prints the tables of docs/results.md.
 
-Usage: python scripts/human_results.py PROGRAM FOLDER kitchen | orders | reinforce DATA
-       python scripts/human_results.py PROGRAM FOLDER lift
+Usage: PYTHONPATH=scripts python scripts/results/human_results.py PROGRAM FOLDER TABLE [DATA]
+TABLE is kitchen, orders or reinforce, which need the Kitchen demonstrations as DATA, or lift.
 """
 
 import sys
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 
-from command import header, row
+from common.command import header, row
 from trials import Trial, Trials, before_and_after, cost, percents
 
 # Settings were tuned with seeds 0 to 2.
@@ -43,7 +43,7 @@ def defaults() -> dict[str, list[Trial]]:
 
 
 def variants(settings: dict[str, str], seeds: range) -> dict[str, list[Trial]]:
-    """Each has the skills that the default run of its seed pretrained."""
+    """Trains each variant with the skills that the default run of its seed pretrained."""
     defaults()
     skills = f"skills.demos={sys.argv[4]} skills.file={trials.folder}/standard-SEED/skills.safetensors"
     return trials.many(

@@ -2,7 +2,7 @@
 
 Every other kill waits until a checkpoint is being written. Exits with 1 at the first difference.
 
-Usage: python scripts/kill_and_resume.py PROGRAM [KILLS]
+Usage: python scripts/checks/kill_and_resume.py PROGRAM [KILLS]
 """
 
 import csv
@@ -21,7 +21,7 @@ SETTINGS = (
 
 
 def outcome(run: Path) -> tuple[bytes, list[dict[str, str]]]:
-    """The bytes of every tensor in the last checkpoint, and the metrics without their times."""
+    """Returns the bytes of every tensor in the last checkpoint, and the metrics without their times."""
     checkpoint = max(run.glob("checkpoints/*.safetensors")).read_bytes()
     with (run / "metrics.csv").open() as file:
         rows = [

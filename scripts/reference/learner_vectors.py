@@ -1,6 +1,6 @@
-"""Works the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
+"""Computes the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
 
-Usage: python scripts/learner_vectors.py
+Usage: python scripts/reference/learner_vectors.py
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution, Independent, Normal, kl_divergence
 from torch.nn.functional import mse_loss, softplus
 
-OUT = Path(__file__).parent.parent / "downstream/src/learners/pytorch.safetensors"
+OUT = Path(__file__).resolve().parents[2] / "downstream/src/learners/pytorch.safetensors"
 ROWS, LATENT = 24, 5
 EXPLORATION, CLIP, KL_WEIGHT, STOP_ENTROPY, ALPHA = 0.7, 0.2, 0.3, 0.1, 0.25
 
@@ -45,7 +45,7 @@ def main() -> None:
     gain = torch.min(ratio * given["advantages"], ratio.clamp(1 - CLIP, 1 + CLIP) * given["advantages"])
     ppo = (KL_WEIGHT * kl - gain - STOP_ENTROPY * stop.entropy())[used].mean()
 
-    # Critics that are linear in z.
+    # The critics are linear in z.
     first, second = ((z * given[name]).sum(1) for name in ["first_slope", "second_slope"])
     sac_policy = (ALPHA * kl - torch.min(first, second)).mean()
     targets = given["rewards"] + given["discounts"] * given["later"]

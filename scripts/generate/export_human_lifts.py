@@ -1,6 +1,6 @@
 """Resamples robosuite 0.3.0's two BaxterLift demonstrations into the table that the program embeds.
 
-Usage: python scripts/export_human_lifts.py PATH/TO/BaxterLift
+Usage: python scripts/generate/export_human_lifts.py PATH/TO/BaxterLift
 """
 
 import sys
@@ -23,7 +23,7 @@ COLUMNS = ["time", *POSES, "head_pan", *FINGERS["right"], *FINGERS["left"], *POT
 
 
 def resample(states: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Rows of time, positions and velocities become rows of COLUMNS."""
+    """Converts rows of time, positions and velocities to rows of COLUMNS."""
     clock = states[:, 0] - states[0, 0]
     times = np.arange(int((clock[-1] + 1e-6) * RATE_HZ) + 1) / RATE_HZ
     before = np.searchsorted(clock, times + 1e-6, side="right") - 1
@@ -46,7 +46,7 @@ def main() -> None:
         for episode in (1, 2):
             for row in resample(file[f"data/demo_{episode}/states"][:]):
                 lines.append(",".join([str(episode), *(f"{round(value, 5) + 0.0:g}" for value in row)]))
-    (Path(__file__).parent.parent / "skills/data/human-lifts.csv").write_text("\n".join(lines) + "\n")
+    (Path(__file__).resolve().parents[2] / "skills/data/human-lifts.csv").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":
