@@ -12,11 +12,11 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write_atomically_with(path, |mut file| file.write_all(bytes))
 }
 
-/// The same, for contents that are too large to build in memory first.
+/// Does the same for contents that are too large to build in memory first.
 pub fn write_atomically_with(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
     let name = path.file_name().with_context(|| format!("{} is not a file's name", path.display()))?;
     let partial = path.with_file_name(format!(".{}.{}.partial", name.display(), std::process::id()));
-    let draft = Draft::create(partial).map_err(|error| cannot_write(path, &error))?;
+    let draft = AtomicFile::create(partial).map_err(|error| cannot_write(path, &error))?;
     fill(&draft.file).map_err(|error| cannot_write(path, &error))?;
     draft.publish(path).map(drop)
 }
@@ -30,12 +30,12 @@ fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
 }
 
 /// A file under a temporary name, removed unless it is published.
-pub struct Draft {
+pub struct AtomicFile {
     pub file: File,
     path: PathBuf,
 }
 
-impl Draft {
+impl AtomicFile {
     pub fn create(path: PathBuf) -> io::Result<Self> {
         Ok(Self { file: File::create(&path)?, path })
     }
@@ -53,7 +53,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for AtomicFile {
     fn drop(&mut self) {
         // A published draft is already gone, and an abandoned one has its own error to report.
         let _ = fs::remove_file(&self.path);

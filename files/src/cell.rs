@@ -8,9 +8,9 @@ const NOT_NUMBERS: [&str; 15] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell {
     Empty,
-    /// With the decimal mark that its spelling proves, if any.
+    /// It comes with the decimal mark that its spelling proves, if any.
     Number(f64, Option<char>),
-    /// Such as `1,234`, which is `fraction` if `mark` is the decimal mark and `whole` if it is not.
+    /// A number such as `1,234` is `fraction` if `mark` is the decimal mark and `whole` if it is not.
     Ambiguous {
         mark: char,
         fraction: f64,

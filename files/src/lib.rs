@@ -2,14 +2,14 @@
 
 mod atomic;
 mod cell;
-mod ledger;
+mod csv_table;
 mod names;
-mod sheet;
+mod state;
 mod text;
 
-pub use atomic::{Draft, write_atomically, write_atomically_with};
+pub use atomic::{AtomicFile, write_atomically, write_atomically_with};
 pub use cell::Cell;
-pub use ledger::{Ledger, fingerprint};
+pub use csv_table::{CsvTable, Row};
 pub use names::{natural_order, plain, without_folder};
-pub use sheet::{Row, Sheet};
+pub use state::{StateStore, fingerprint};
 pub use text::{check_not_pointer, decode, read_text};

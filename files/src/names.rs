@@ -18,7 +18,7 @@ pub fn natural_order(a: &str, b: &str) -> Ordering {
     pieces(a).partial_cmp(pieces(b)).unwrap_or_else(|| a.cmp(b))
 }
 
-/// For files that people share, which must not tell where their maker keeps things. Other text stays.
+/// Keeps a path's last name, since a shared file must not tell where its maker keeps things. Other text stays.
 pub fn without_folder(path: &str) -> &str {
     let is_path = path.starts_with(['/', '.', '~']);
     if is_path { path.trim_end_matches('/').rsplit('/').next().unwrap_or(path) } else { path }

@@ -1,10 +1,10 @@
-//! Text files in the encodings that editors and spreadsheets save.
+//! Text files as editors and spreadsheets save them.
 
 use std::fs;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 const LARGEST_MEGABYTES: u64 = 512;
 
@@ -19,10 +19,8 @@ pub fn read_text(path: &Path, wanted: &str) -> Result<String> {
     let bytes = fs::read(path)?;
     ensure!(!bytes.starts_with(b"PK\x03\x04"), "it is a workbook or a ZIP archive; save the table as CSV");
     ensure!(!bytes.starts_with(b"\x1f\x8b"), "it is compressed with gzip; unpack it first");
-    let mut text = decode(bytes);
-    // A crash can leave zeros at the end of a file, and DOS programs end one with Ctrl-Z.
-    text.truncate(text.trim_end_matches(['\0', '\x1a']).len());
-    ensure!(!text.contains('\0'), "it is not text; name {wanted}");
+    let text = decode(&bytes).map_err(|error| anyhow!("{error}, or name {wanted}"))?;
+    drop(bytes);
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
@@ -37,19 +35,27 @@ pub fn check_not_pointer(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Reads UTF-8, the UTF-16 that Windows PowerShell writes, and otherwise Latin-1.
-pub fn decode(bytes: Vec<u8>) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks::<2>().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => wide(u16::from_be_bytes),
-        // Latin-1's bytes are code points.
-        _ => String::from_utf8(bytes).unwrap_or_else(|error| {
-            let bytes = error.as_bytes();
-            bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).iter().copied().map(char::from).collect()
-        }),
-    };
-    if text.starts_with('\u{feff}') { text.trim_start_matches('\u{feff}').to_owned() } else { text }
+/// Reads UTF-8, or UTF-16 that begins with a byte-order mark, as Windows PowerShell writes it.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // A crash can leave zeros at the end of a file, and DOS programs end one with Ctrl-Z.
+    let text = text.trim_end_matches(['\0', '\x1a']);
+    ensure!(!is_malformed && !text.contains('\0'), "it is not text, or not in UTF-8; save it as UTF-8");
+    Ok(text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_is_honoured_and_nothing_is_guessed() {
+        for bytes in [&b"a\xc3\xa9"[..], b"\xef\xbb\xbfa\xc3\xa9", b"\xff\xfea\0\xe9\0", b"\xfe\xff\0a\0\xe9"]
+        {
+            assert_eq!(decode(bytes).unwrap(), "aé");
+        }
+        for bytes in [&b"a\xe9"[..], b"a\0b\0", b"\0a\0b", b"\x89PNG"] {
+            assert!(decode(bytes).unwrap_err().to_string().contains("save it as UTF-8"));
+        }
+    }
 }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::options::CurveOptions;
 use super::statistics::{Bootstrap, Estimate};
-use crate::options::CurveOptions;
 use crate::runs::{Series, value_at};
 
-/// Finer than a printed panel can show.
+/// This is finer than a printed panel can show.
 const MOST_POINTS: usize = 2000;
 /// Runs whose ends lie within this share of their group's length count as ending together.
 pub const RAGGED_SHARE: f64 = 0.02;
 
 pub struct Aligned {
     pub line: Arc<Series>,
-    /// For each point of the line; empty for a single run.
+    /// Each point of the line has one, unless there is a single run.
     pub spread: Vec<Estimate>,
 }
 

@@ -1,15 +1,15 @@
 //! Turns curves into a figure.
 
 use anyhow::{Context, Result, ensure};
+use plotters::style::Color;
 
+use super::options::FigureOptions;
 use super::{Curve, Curves};
-use crate::figure::style::{
-    BAND_OPACITY, DISTINCT_PENS, PRIOR_LABEL, SOFT_INK, curve_pen, level_pen, prior_pen,
+use crate::figure::{Axis, Figure, Panel, Trace, TraceStyle};
+use crate::render::style::{
+    BAND_OPACITY, DARK_GREY, DISTINCT_LINES, LineStyle, PRIOR_LABEL, baseline_line, curve_line, prior_line,
 };
-use crate::figure::{Axis, Figure, Look, Panel, Trace};
-use crate::options::FigureOptions;
 use crate::runs::names;
-use crate::scene::Pen;
 
 const THIN_WIDTH: f32 = 0.55;
 
@@ -19,14 +19,14 @@ impl Curves {
             ensure!(!log || range.is_none_or(|range| range.0.0 > 0.0), "a log axis needs a range above zero");
         }
         ensure!(options.y_labels.len() <= self.metrics.len(), "give at most one --y-label for each metric");
-        if self.groups.len() > DISTINCT_PENS {
+        if self.groups.len() > DISTINCT_LINES {
             warnings
-                .push(format!("only {DISTINCT_PENS} groups can look different; merge some with --group-by"));
+                .push(format!("only {DISTINCT_LINES} groups can look different; merge some with --group-by"));
         }
-        let mut legend: Vec<(String, Look)> = Vec::new();
+        let mut legend: Vec<(String, TraceStyle)> = Vec::new();
         for (group, label) in self.groups.iter().enumerate() {
             let has_band = self.curves.iter().any(|curve| curve.group == group && curve.runs > 1);
-            legend.push((label.clone(), look(group, has_band)));
+            legend.push((label.clone(), group_style(group, has_band)));
         }
         let mut levels = vec![Vec::new(); self.metrics.len()];
         let mut level_names: Vec<&String> = Vec::new();
@@ -42,19 +42,19 @@ impl Curves {
                 format!("the baseline {name} is for none of the plotted metrics: {}", self.metrics.join(", "))
             })?;
             let kind = level_names.iter().position(|known| *known == name).unwrap_or_else(|| {
-                legend.push((name.clone(), Look::line(level_pen(level_names.len()))));
+                legend.push((name.clone(), TraceStyle::line(baseline_line(level_names.len()))));
                 level_names.push(name);
                 level_names.len() - 1
             });
-            levels[metric].push((baseline.value, level_pen(kind)));
+            levels[metric].push((baseline.value, baseline_line(kind)));
         }
         if self.curves.iter().any(|curve| curve.thins_at.is_some()) {
-            legend.push(("Fewer runs".to_owned(), Look::line(Pen::solid(SOFT_INK, THIN_WIDTH))));
+            legend.push(("Fewer runs".to_owned(), TraceStyle::line(LineStyle::solid(DARK_GREY, THIN_WIDTH))));
         }
 
         let is_drawn = |level: &f64| !options.log_y || *level > 0.0;
         if self.curves.iter().any(|curve| curve.prior.as_ref().is_some_and(is_drawn)) {
-            legend.push((PRIOR_LABEL.to_owned(), Look::line(prior_pen(SOFT_INK))));
+            legend.push((PRIOR_LABEL.to_owned(), TraceStyle::line(prior_line(DARK_GREY))));
         }
 
         let mut panels = Vec::new();
@@ -67,7 +67,7 @@ impl Curves {
                 let line = |&(level, group): &(f64, usize)| {
                     let is_shared =
                         priors.iter().filter(|other| other.0 == level).count() > 1 || self.groups.len() == 1;
-                    (level, prior_pen(if is_shared { SOFT_INK } else { curve_pen(group).color }))
+                    (level, prior_line(if is_shared { DARK_GREY } else { curve_line(group).color }))
                 };
                 let levels = levels.iter().copied().chain(priors.iter().map(line)).collect();
                 panels.push(Panel { levels, ..self.panel(metric, panel, options, warnings)? });
@@ -136,22 +136,22 @@ impl Curves {
     }
 }
 
-fn look(group: usize, has_band: bool) -> Look {
-    let pen = curve_pen(group);
-    Look { band: has_band.then_some(pen.color.faded(BAND_OPACITY)), ..Look::line(pen) }
+fn group_style(group: usize, has_band: bool) -> TraceStyle {
+    let line = curve_line(group);
+    TraceStyle { band: has_band.then_some(line.color.mix(BAND_OPACITY)), ..TraceStyle::line(line) }
 }
 
 /// The line goes on thinner from where the first run ends early.
 fn traces(curve: &Curve) -> Vec<Trace> {
-    let (line, look) = (&curve.aligned.line, look(curve.group, curve.runs > 1));
+    let (line, style) = (&curve.aligned.line, group_style(curve.group, curve.runs > 1));
     let band =
         line.iter().zip(&curve.aligned.spread).map(|(point, spread)| (point.0, spread.low, spread.high));
-    let whole = Trace { line: line.clone(), band: band.collect(), look };
+    let whole = Trace { line: line.clone(), band: band.collect(), style };
     let Some(end) = curve.thins_at else { return vec![whole] };
     let full = line.partition_point(|point| point.0 <= end);
-    let thin = Look::line(Pen { width: THIN_WIDTH, ..look.pen });
+    let thin = TraceStyle::line(LineStyle { width: THIN_WIDTH, ..style.line });
     vec![
         Trace { line: line[..full].to_vec().into(), ..whole },
-        Trace { line: line[full.saturating_sub(1)..].to_vec().into(), band: Vec::new(), look: thin },
+        Trace { line: line[full.saturating_sub(1)..].to_vec().into(), band: Vec::new(), style: thin },
     ]
 }

@@ -5,10 +5,9 @@ use serde_json::{Value, json};
 
 use super::statistics::Estimate;
 use super::{Curve, Curves};
-use crate::escape::spreadsheet;
-use crate::metrics::exact_text;
-
-pub const EXPORT_COLUMNS: [&str; 6] = ["group", "x", "value", "low", "high", "runs"];
+use crate::output::EXPORT_COLUMNS;
+use crate::output::escape::spreadsheet;
+use crate::output::number::exact_text;
 
 impl Curves {
     /// Adds the columns `metric` and `panel` where there are several of them.
@@ -54,7 +53,7 @@ impl Curves {
                 "last_x": last.map(|(x, _)| x),
                 "last": last.map(|(_, at)| at.value),
                 "final": {"value": value, "low": low, "high": high, "runs": runs},
-                "threshold": curve.arrival,
+                "threshold": curve.time_to_threshold,
             })
         };
         json!({

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::options::{CurveOptions, Grouping};
+use super::options::{CurveOptions, Grouping};
 use crate::runs::{Run, Settings, names};
 
 /// A label names more settings than this only if it takes them to tell the groups apart.
@@ -13,13 +13,13 @@ const SHORT_LABEL: usize = 3;
 const UNSET: &str = "unset";
 
 #[derive(Clone)]
-pub struct Membership {
-    /// Empty when all runs share one panel.
+pub struct GroupKey {
+    /// It is empty when all runs share one panel.
     pub panel: String,
     pub group: String,
 }
 
-pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Vec<Membership>> {
+pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Vec<GroupKey>> {
     let panel_by = options.panel_by.as_deref();
     let panel_key = panel_by.filter(|by| !["folder", "none", "task"].contains(by));
     let panel_key = panel_key.map(|key| resolve(key, runs)).transpose()?;
@@ -62,7 +62,7 @@ pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) 
             labels
         }
     };
-    Ok(panels.into_iter().zip(groups).map(|(panel, group)| Membership { panel, group }).collect())
+    Ok(panels.into_iter().zip(groups).map(|(panel, group)| GroupKey { panel, group }).collect())
 }
 
 /// Relabels the runs at the places in `kin`, which come with their folders' labels.

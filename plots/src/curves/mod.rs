@@ -4,9 +4,10 @@ mod align;
 mod draw;
 mod export;
 mod group;
+pub mod options;
 mod score;
 mod smooth;
-pub(crate) mod statistics;
+mod statistics;
 mod tabulate;
 
 use std::collections::HashSet;
@@ -14,17 +15,15 @@ use std::collections::HashSet;
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
-use crate::figure::ticks::rounded;
-use crate::metrics::prior_level;
-use crate::options::CurveOptions;
-use crate::runs::{self, Place, Request, Run, Series, names};
+use crate::output::number::rounded;
+use crate::runs::metrics::prior_level;
+use crate::runs::{self, Request, Run, RunLocation, Series, names};
 use align::{Aligned, RAGGED_SHARE};
-pub use export::EXPORT_COLUMNS;
-pub use group::{Membership, keys_of};
-use score::Arrival;
+pub use group::{GroupKey, keys_of};
+use options::CurveOptions;
+use score::TimeToThreshold;
 pub use smooth::smooth;
 use statistics::Estimate;
-pub use tabulate::Table;
 
 const MOST_GROUPS: usize = 200;
 const MOST_PANELS: usize = 64;
@@ -35,10 +34,10 @@ pub struct Curves {
     pub metrics: Vec<String>,
     pub panels: Vec<String>,
     pub groups: Vec<String>,
-    /// By metric, then panel, then group.
+    /// They are sorted by metric, then panel, then group.
     pub curves: Vec<Curve>,
     /// Their series have moved into the curves.
-    pub runs: Vec<(Run, Membership)>,
+    pub runs: Vec<(Run, GroupKey)>,
 }
 
 /// The three numbers are places in the lists of [`Curves`].
@@ -53,19 +52,23 @@ pub struct Curve {
     /// The mean over the runs of their skills' prior alone, if they all have one.
     prior: Option<f64>,
     score: Estimate,
-    arrival: Option<Arrival>,
+    time_to_threshold: Option<TimeToThreshold>,
 }
 
 impl Curves {
     /// Reads the metrics that `options` names, and refuses one that no run has.
-    pub fn read(places: &[Place], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn read(
+        locations: &[RunLocation],
+        options: &CurveOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         let mut metrics = options.metrics.clone();
         if metrics.is_empty() {
             metrics.push(names::RETURN.to_owned());
         }
         let mut x = options.x.clone().unwrap_or_else(|| names::STEPS.to_owned());
         let mut said = Vec::new();
-        let mut runs = runs::load(places, Request { x: &x, metrics: &metrics }, &mut said)?;
+        let mut runs = runs::load(locations, Request { x: &x, metrics: &metrics }, &mut said)?;
         let present = present_names(&runs);
 
         if runs.iter().flat_map(|run| &run.series).all(Vec::is_empty) {
@@ -76,12 +79,14 @@ impl Curves {
                 metrics = vec![(*only).clone()];
             }
             let axis = names::AXES.into_iter().find(|axis| names::find(axis, &present).is_some());
-            if let Some(axis) = axis.filter(|_| options.x.is_none() && places.iter().all(Place::is_table)) {
+            if let Some(axis) =
+                axis.filter(|_| options.x.is_none() && locations.iter().all(RunLocation::is_table))
+            {
                 x = axis.to_owned();
             }
             if (&x, &metrics) != (&asked.0, &asked.1) {
                 said.clear();
-                runs = runs::load(places, Request { x: &x, metrics: &metrics }, &mut said)?;
+                runs = runs::load(locations, Request { x: &x, metrics: &metrics }, &mut said)?;
             }
         }
         warnings.append(&mut said);
@@ -122,7 +127,7 @@ impl Curves {
         let mut curves = Vec::new();
         for (metric, panel, group) in triples(metrics.len(), panels.len(), groups.len()) {
             let is_member =
-                |member: &Membership| member.panel == panels[panel] && member.group == groups[group];
+                |member: &GroupKey| member.panel == panels[panel] && member.group == groups[group];
             let chosen = runs
                 .iter_mut()
                 .zip(&members)
@@ -154,7 +159,8 @@ impl Curves {
                 });
             }
             let threshold = options.threshold.filter(|_| metric == 0);
-            let arrival = threshold.map(|level| score::arrival(&series, level, options.lower_is_better));
+            let time_to_threshold =
+                threshold.map(|level| score::time_to_threshold(&series, level, options.lower_is_better));
             let aligned = align::align(series, options);
             ensure!(
                 !aligned.line.is_empty(),
@@ -170,7 +176,7 @@ impl Curves {
                 thins_at,
                 prior,
                 score,
-                arrival,
+                time_to_threshold,
             });
         }
         let mut seen = HashSet::new();
@@ -199,7 +205,7 @@ fn present_names(runs: &[Run]) -> Vec<String> {
 }
 
 /// Returns the groups in the legend's order.
-fn relabel(members: &mut [Membership], labels: &[String]) -> Result<Vec<String>> {
+fn relabel(members: &mut [GroupKey], labels: &[String]) -> Result<Vec<String>> {
     let groups = distinct(members.iter().map(|member| &member.group));
     if labels.is_empty() {
         return Ok(groups);

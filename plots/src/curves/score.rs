@@ -2,15 +2,15 @@
 
 use serde::Serialize;
 
+use super::options::CurveOptions;
 use super::statistics::{Bootstrap, Estimate};
-use crate::options::CurveOptions;
 use crate::runs::Series;
 
 /// One point is too noisy to judge a run by.
 const FINAL_SHARE: usize = 10;
 
 #[derive(Clone, Copy, Serialize)]
-pub struct Arrival {
+pub struct TimeToThreshold {
     /// The median x over all runs, unless half of them or more never arrive.
     pub x: Option<f64>,
     pub runs: usize,
@@ -28,12 +28,12 @@ fn final_mean(run: &[(f64, f64)]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-pub fn arrival(runs: &[Series], threshold: f64, lower_is_better: bool) -> Arrival {
+pub fn time_to_threshold(runs: &[Series], threshold: f64, lower_is_better: bool) -> TimeToThreshold {
     let arrives =
         |point: &&(f64, f64)| if lower_is_better { point.1 <= threshold } else { point.1 >= threshold };
     let mut times: Vec<f64> = runs.iter().filter_map(|run| Some(run.iter().find(arrives)?.0)).collect();
     times.sort_by(f64::total_cmp);
     // Runs that never arrive count as later than all others; leaving them out would flatter the group.
     let x = times.get(runs.len() / 2).map(|later| later.midpoint(times[(runs.len() - 1) / 2]));
-    Arrival { x, runs: times.len() }
+    TimeToThreshold { x, runs: times.len() }
 }

@@ -1,6 +1,6 @@
 //! Smooths one run. A gap stays a gap, and counts toward no neighbour.
 
-use crate::options::Smoothing;
+use super::options::Smoothing;
 
 /// Smoothing over more than this share of a run's points would flatten the run itself.
 const WIDEST_SHARE: f64 = 0.25;
@@ -21,7 +21,7 @@ pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
         series.iter_mut().map(|point| &mut point.1).filter(|value| !value.is_nan()).collect();
     match smoothing {
         Smoothing::Window(points) => {
-            let sums = Sums::new(values.iter().map(|value| **value).collect());
+            let sums = PrefixSums::new(values.iter().map(|value| **value).collect());
             let count = values.len();
             for (at, value) in values.iter_mut().enumerate() {
                 let (start, end) = (at.saturating_sub(points / 2), (at + points.div_ceil(2)).min(count));
@@ -40,9 +40,9 @@ pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
 }
 
 /// A tree of partial sums. A running sum would let one huge loss swamp every small value after it.
-struct Sums(Vec<f64>);
+struct PrefixSums(Vec<f64>);
 
-impl Sums {
+impl PrefixSums {
     fn new(values: Vec<f64>) -> Self {
         let mut tree = [vec![0.0; values.len()], values].concat();
         for node in (1..tree.len() / 2).rev() {

@@ -6,9 +6,9 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::options::{CurveOptions, Statistic};
+use super::options::{CurveOptions, Statistic};
 
-/// As many as rliable takes for a curve.
+/// rliable takes as many for a curve.
 const RESAMPLES: usize = 2000;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// Of one run, or of none if `value` is NaN.
+    /// The estimate from one run, or from none if `value` is NaN.
     pub fn exact(value: f64) -> Self {
         Self { value, low: value, high: value, runs: usize::from(!value.is_nan()) }
     }
@@ -30,7 +30,7 @@ impl Estimate {
 pub struct Bootstrap {
     trimmed: usize,
     confidence: f64,
-    /// For each rank, its weight in each resample.
+    /// Holds each rank's weight in each resample.
     weights: Vec<[f64; RESAMPLES]>,
 }
 

@@ -1,22 +1,13 @@
-//! The table of final scores and times to a threshold, as Markdown, LaTeX or HTML.
+//! The table of final scores and times to a threshold.
 
-use super::score::Arrival;
+use super::score::TimeToThreshold;
 use super::statistics::Estimate;
 use super::{Curve, Curves};
-use crate::escape;
-use crate::figure::ticks::rounded;
+use crate::output::Table;
+use crate::output::number::rounded;
 use crate::runs::names;
 
 const BLANK: &str = "n/a";
-
-pub struct Table {
-    pub header: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-    /// The first columns hold names and are set left; the rest hold numbers and are set right.
-    pub name_columns: usize,
-    /// What the numbers are.
-    pub note: String,
-}
 
 impl Curves {
     pub fn has_intervals(&self) -> bool {
@@ -60,8 +51,10 @@ impl Curves {
                 row.push(curve.map_or(BLANK.to_owned(), |curve| score_text(curve.score, runs, decimals)));
             }
             if self.options.threshold.is_some() {
-                let arrival = curves.iter().find_map(|curve| Some(arrival_text(curve.arrival?, curve.runs)));
-                row.push(arrival.unwrap_or(BLANK.to_owned()));
+                let time_to_threshold = curves
+                    .iter()
+                    .find_map(|curve| Some(threshold_text(curve.time_to_threshold?, curve.runs)));
+                row.push(time_to_threshold.unwrap_or(BLANK.to_owned()));
             }
             rows.push(row);
         }
@@ -90,63 +83,10 @@ fn score_text(score: Estimate, group_runs: usize, decimals: usize) -> String {
     if score.runs < group_runs { format!("{text} ({}/{group_runs})", score.runs) } else { text }
 }
 
-fn arrival_text(arrival: Arrival, runs: usize) -> String {
-    format!("{} ({}/{runs})", arrival.x.map_or("not reached".to_owned(), rounded), arrival.runs)
-}
-
-impl Table {
-    pub fn markdown(&self) -> String {
-        let line = |cells: &[String]| format!("| {} |\n", escaped(cells, escape::markdown).join(" | "));
-        let rule = format!("| {} |\n", self.sides("---", "---:").join(" | "));
-        // An interval's brackets start no link, and read better bare.
-        let rows: String = self
-            .rows
-            .iter()
-            .map(|row| {
-                let (names, numbers) = row.split_at(self.name_columns);
-                format!(
-                    "| {} | {} |\n",
-                    escaped(names, escape::markdown).join(" | "),
-                    numbers.join(" | ").replace('−', "-")
-                )
-            })
-            .collect();
-        format!("{}{rule}{rows}\n{}\n", line(&self.header), self.note)
-    }
-
-    /// A bare `tabular`, for `\input` inside the paper's own `table`.
-    pub fn latex(&self) -> String {
-        let line = |cells: &Vec<String>| escaped(cells, escape::latex).join(" & ") + " \\\\\n";
-        format!(
-            "% Needs \\usepackage{{booktabs}}.\n% {}\n\\begin{{tabular}}{{{}}}\n\\toprule\n{}\\midrule\n{}\
-             \\bottomrule\n\\end{{tabular}}\n",
-            self.note,
-            self.sides("l", "r").concat(),
-            line(&self.header),
-            self.rows.iter().map(line).collect::<String>()
-        )
-    }
-
-    pub fn html(&self) -> String {
-        let line = |cells: &[String], tag: &str| {
-            let cells = escaped(cells, escape::markup).into_iter().zip(self.sides("", " class=\"number\""));
-            let cells: String = cells.map(|(cell, class)| format!("<{tag}{class}>{cell}</{tag}>")).collect();
-            format!("<tr>{cells}</tr>\n")
-        };
-        format!(
-            "<div class=\"table\"><table>\n<thead>{}</thead>\n<tbody>\n{}</tbody></table></div>\n\
-             <p class=\"note\">{}</p>\n",
-            line(&self.header, "th"),
-            self.rows.iter().map(|row| line(row, "td")).collect::<String>(),
-            escape::markup(&self.note)
-        )
-    }
-
-    fn sides(&self, left: &'static str, right: &'static str) -> Vec<&'static str> {
-        (0..self.header.len()).map(|column| if column < self.name_columns { left } else { right }).collect()
-    }
-}
-
-fn escaped(cells: &[String], escape: fn(&str) -> String) -> Vec<String> {
-    cells.iter().map(|cell| escape(cell)).collect()
+fn threshold_text(time_to_threshold: TimeToThreshold, runs: usize) -> String {
+    format!(
+        "{} ({}/{runs})",
+        time_to_threshold.x.map_or("not reached".to_owned(), rounded),
+        time_to_threshold.runs
+    )
 }

@@ -13,7 +13,7 @@ use super::record::{self, Record};
 #[derive(Clone, Copy)]
 pub struct Scalar {
     pub step: f64,
-    /// Since the file's first event.
+    /// The time since the file's first event.
     pub seconds: f64,
     pub value: f64,
 }

@@ -3,20 +3,27 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use plotters::style::Color;
+use plotters::style::text_anchor::HPos;
 
 use super::legend::Legend;
-use super::style::{INK, LINE_SPACING, TITLE_SIZE, curve_pen, level_pen};
-use super::{Axis, Figure, Look, MARGIN, Panel, Trace};
+use super::{Axis, Figure, MARGIN, Panel, Trace, TraceStyle};
 use crate::output::{check_output, write_atomically};
-use crate::scene::{Anchor, Color, Pen, Rect, Scene, Shape, TextStyle, font, pdf, raster, svg};
+use crate::render::style::{
+    DASHES, LINE_SPACING, LineStyle, PALETTE, TEXT_COLOR, TITLE_SIZE, baseline_line, hex,
+};
+use crate::render::{Canvas, Image, Rect, font};
 
 const FORMATS: [&str; 3] = ["png", "svg", "pdf"];
-/// In points. It prints across two columns at about four fifths of this.
+/// A page of this many points prints across two columns at about four fifths of its size.
 const WIDTH: f32 = 620.0;
 const PLOT_HEIGHT: f32 = 128.0;
 const SECTION_GAP: f32 = 10.0;
 const DOTS_PER_INCH: f32 = 216.0;
 const BAR_WIDTH: f64 = 0.7;
+/// These follow the palette, since dots and short lines are too small to be told apart by dashes.
+const MORE_COLORS: [u32; 9] =
+    [0x882255, 0x999933, 0x332288, 0x8c8c8c, 0xe6194b, 0x7ac70c, 0x8c510a, 0x9933ff, 0x00d5c8];
 /// Five steps of viridis, short of its yellow end.
 const RAMP: [u32; 5] = [0x440154, 0x3e4a89, 0x26828e, 0x35b779, 0xb5de2b];
 
@@ -25,7 +32,7 @@ pub struct Section {
     pub heading: String,
     pub plots: Vec<Plot>,
     pub columns: usize,
-    pub legend: Vec<(String, Ink)>,
+    pub legend: Vec<(String, MarkStyle)>,
 }
 
 #[derive(Default)]
@@ -35,38 +42,43 @@ pub struct Plot {
     pub y_label: String,
     /// The least height of the y axis, in its units, so that noise is not blown up to fill it.
     pub least_span: f64,
-    /// From back to front.
-    pub marks: Vec<(Mark, Ink)>,
+    /// Later marks cover earlier ones.
+    pub marks: Vec<(Mark, MarkStyle)>,
 }
 
 pub enum Mark {
     Line(Vec<(f64, f64)>),
     Dots(Vec<(f64, f64)>),
-    /// From zero, at whole values of x.
+    /// Bars rise from zero, at whole values of x.
     Bars(Vec<(f64, f64)>),
-    /// A line across the plot's height.
-    Upright(f64),
+    VerticalLine(f64),
 }
 
 #[derive(Clone, Copy)]
-pub enum Ink {
-    /// One of the colours that tell things apart.
+pub enum MarkStyle {
+    /// One of 16 colours that tell things apart, which then return with dashes.
     Series(usize),
     /// The same colour, wide and pale, to lie behind it.
     Backdrop(usize),
     /// One of five ordered colours, from 0 to 4.
     Ramp(usize),
-    /// Grey and dashed.
+    /// A thin grey line with dashes.
     Guide,
 }
 
-impl Ink {
-    fn pen(self) -> Pen {
+impl MarkStyle {
+    fn line(self) -> LineStyle {
+        let colors = || PALETTE.into_iter().chain(MORE_COLORS.map(hex));
+        let color = |index| colors().cycle().nth(index).unwrap_or(TEXT_COLOR);
         match self {
-            Self::Series(index) => Pen::solid(curve_pen(index).color, 1.0),
-            Self::Backdrop(index) => Pen::solid(curve_pen(index).color.faded(0.28), 3.2),
-            Self::Ramp(step) => Pen::solid(Color::hex(RAMP[step.min(RAMP.len() - 1)]), 1.2),
-            Self::Guide => Pen { width: 0.5, ..level_pen(4) },
+            Self::Series(index) => LineStyle {
+                color: color(index),
+                width: 1.0,
+                dashes: DASHES[index / colors().count() % DASHES.len()],
+            },
+            Self::Backdrop(index) => LineStyle::solid(color(index).mix(0.28), 3.2),
+            Self::Ramp(step) => LineStyle::solid(hex(RAMP[step.min(RAMP.len() - 1)]), 1.2),
+            Self::Guide => LineStyle { width: 0.5, ..baseline_line(4) },
         }
     }
 }
@@ -79,22 +91,23 @@ pub fn check_chart_path(path: &Path) -> Result<()> {
 /// Writes a PNG, an SVG or a PDF, by the path's extension.
 pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
     let format = check_output(path, &FORMATS)?;
-    let draw = |scene: Scene| match format {
-        "png" => raster::png(&scene, DOTS_PER_INCH),
-        "svg" => Ok(svg::svg(&scene).into_bytes()),
-        _ => pdf::pdf(&scene),
+    let encode = |image: Image| match format {
+        "png" => image.png(DOTS_PER_INCH),
+        "svg" => image.svg().map(String::into_bytes),
+        _ => image.pdf(),
     };
-    let bytes = scene(sections).and_then(draw).with_context(|| format!("cannot write {}", path.display()))?;
+    let bytes =
+        draw(sections).and_then(encode).with_context(|| format!("cannot write {}", path.display()))?;
     write_atomically(path, &bytes)
 }
 
-fn scene(sections: Vec<Section>) -> Result<Scene> {
-    let (mut shapes, mut top, room) = (Vec::new(), MARGIN, WIDTH - 2.0 * MARGIN);
+fn draw(sections: Vec<Section>) -> Result<Image> {
+    let (mut canvas, mut top, room) = (Canvas::default(), MARGIN, WIDTH - 2.0 * MARGIN);
     for Section { heading, plots, columns, legend } in sections {
-        let style = TextStyle::new(TITLE_SIZE + 1.0, INK, Anchor::Start);
-        for line in font::wrap(&heading, style.size, room) {
-            shapes.push(Shape::text(&line, (MARGIN, top + style.size), style));
-            top += style.size * LINE_SPACING + 3.0;
+        let size = TITLE_SIZE + 1.0;
+        for line in font::wrap(&heading, size, room) {
+            canvas.text(&line, (MARGIN, top + 0.65 * size), &font::style(size, TEXT_COLOR), HPos::Left);
+            top += size * LINE_SPACING + 3.0;
         }
         let bottom = top + PLOT_HEIGHT * plots.len().div_ceil(columns) as f32;
         let area = Rect { left: MARGIN, top, right: WIDTH - MARGIN, bottom };
@@ -102,15 +115,18 @@ fn scene(sections: Vec<Section>) -> Result<Scene> {
             title: None,
             panels: plots.into_iter().map(|plot| plot.panel(room / columns as f32)).collect(),
             columns,
-            legend: legend.into_iter().map(|(label, ink)| (label, Look::line(ink.pen()))).collect(),
+            legend: legend
+                .into_iter()
+                .map(|(label, style)| (label, TraceStyle::line(style.line())))
+                .collect(),
             size: None,
         };
-        figure.draw_panels(&mut shapes, area, columns)?;
+        figure.draw_panels(&mut canvas, area, columns)?;
         let legend = Legend::new(&figure.legend, room);
-        legend.draw(&mut shapes, WIDTH / 2.0, area);
+        legend.draw(&mut canvas, WIDTH / 2.0, area);
         top = bottom + legend.height() + SECTION_GAP;
     }
-    Ok(Scene { width: WIDTH, height: top - SECTION_GAP + MARGIN, shapes })
+    Ok(canvas.finish(WIDTH, top - SECTION_GAP + MARGIN))
 }
 
 fn ends(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
@@ -129,9 +145,9 @@ impl Plot {
             ..Panel::default()
         };
         let mut dots_across = Vec::new();
-        for (mark, ink) in self.marks {
-            let look = Look::line(ink.pen());
-            let line = |points: Vec<_>| Trace { line: points.into(), band: Vec::new(), look };
+        for (mark, style) in self.marks {
+            let style = TraceStyle::line(style.line());
+            let line = |points: Vec<_>| Trace { line: points.into(), band: Vec::new(), style };
             match mark {
                 Mark::Line(points) => panel.traces.push(line(points)),
                 // A point between gaps is drawn as a dot.
@@ -146,10 +162,10 @@ impl Plot {
                     panel.traces.extend(bars.into_iter().map(|(x, y)| Trace {
                         line: Vec::new().into(),
                         band: vec![(x - BAR_WIDTH / 2.0, 0.0, y), (x + BAR_WIDTH / 2.0, 0.0, y)],
-                        look: Look { band: Some(look.pen.color), ..look },
+                        style: TraceStyle { band: Some(style.line.color), ..style },
                     }));
                 }
-                Mark::Upright(x) => panel.uprights.push((x, look.pen)),
+                Mark::VerticalLine(x) => panel.vertical_lines.push((x, style.line)),
             }
         }
         let heights = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.1);

@@ -1,9 +1,11 @@
-//! One legend under all panels, where it can cover no data.
+//! One legend under all panels, where it can cover no data. Plotters' own lies inside one chart, in a single
+//! column.
 
-use super::style::{INK, LEGEND_SIZE, LINE_SPACING};
-use super::{Look, marks};
-use crate::scene::font::{self, DIGIT_HEIGHT};
-use crate::scene::{Anchor, Rect, Shape, TextStyle};
+use plotters::style::text_anchor::HPos;
+
+use super::{TraceStyle, panel};
+use crate::render::style::{LEGEND_SIZE, LINE_SPACING, TEXT_COLOR};
+use crate::render::{Canvas, Rect, font, pixel};
 
 const SAMPLE_WIDTH: f32 = 18.0;
 const TEXT_INDENT: f32 = SAMPLE_WIDTH + 5.0;
@@ -14,7 +16,7 @@ const LINE_HEIGHT: f32 = LEGEND_SIZE * LINE_SPACING;
 
 struct Entry {
     lines: Vec<String>,
-    look: Look,
+    style: TraceStyle,
 }
 
 /// Entries in reading order, in as few rows as fit.
@@ -24,9 +26,10 @@ pub struct Legend {
 }
 
 impl Legend {
-    pub fn new(entries: &[(String, Look)], room: f32) -> Self {
+    pub fn new(entries: &[(String, TraceStyle)], room: f32) -> Self {
         let wrap = |label: &str| font::wrap(label, LEGEND_SIZE, room - TEXT_INDENT);
-        let entries = entries.iter().map(|(label, look)| Entry { lines: wrap(label), look: *look }).collect();
+        let entries =
+            entries.iter().map(|(label, style)| Entry { lines: wrap(label), style: *style }).collect();
         let mut legend = Self { entries, column_widths: vec![0.0] };
         for rows in 1..=legend.entries.len() {
             let columns = legend.entries.len().div_ceil(rows);
@@ -53,13 +56,13 @@ impl Legend {
     }
 
     /// Draws the legend under `panels`, as near to centred on `centre` as their width allows.
-    pub fn draw(&self, shapes: &mut Vec<Shape>, centre: f32, panels: Rect) {
+    pub fn draw(&self, canvas: &mut Canvas, centre: f32, panels: Rect) {
         let start = (centre - self.width() / 2.0).min(panels.right - self.width()).max(panels.left);
         let mut top = panels.bottom + TOP_GAP;
         for row in self.entries.chunks(self.column_widths.len()) {
             let mut left = start;
             for (entry, width) in row.iter().zip(&self.column_widths) {
-                entry.draw(shapes, left, top + LINE_HEIGHT / 2.0);
+                entry.draw(canvas, left, top + LINE_HEIGHT / 2.0);
                 left += width + COLUMN_GAP;
             }
             top += row_height(row);
@@ -72,22 +75,19 @@ fn row_height(row: &[Entry]) -> f32 {
 }
 
 impl Entry {
-    fn draw(&self, shapes: &mut Vec<Shape>, left: f32, middle: f32) {
+    fn draw(&self, canvas: &mut Canvas, left: f32, middle: f32) {
         let right = left + SAMPLE_WIDTH;
-        if let Some(color) = self.look.band {
-            shapes.push(Shape::Polygon(
-                Rect { left, top: middle - 3.5, right, bottom: middle + 3.5 }.corners(),
-                color,
-            ));
+        if let Some(color) = self.style.band {
+            canvas.fill(Rect { left, top: middle - 3.5, right, bottom: middle + 3.5 }, color);
         }
-        shapes.push(Shape::Line(vec![(left, middle), (right, middle)], self.look.pen));
-        if self.look.markers {
-            shapes.extend(marks::marker(((left + right) / 2.0, middle), &self.look));
+        canvas.line(&[(left, middle), (right, middle)], self.style.line);
+        if self.style.markers {
+            let discs = panel::marker(pixel((left.midpoint(right), middle)), self.style.line.color);
+            canvas.draw(|page| discs.iter().try_for_each(|disc| page.draw(disc)));
         }
         for (index, line) in self.lines.iter().enumerate() {
-            let baseline = middle + DIGIT_HEIGHT * LEGEND_SIZE / 2.0 + LINE_HEIGHT * index as f32;
-            let style = TextStyle::new(LEGEND_SIZE, INK, Anchor::Start);
-            shapes.push(Shape::text(line, (left + TEXT_INDENT, baseline), style));
+            let at = (left + TEXT_INDENT, middle + LINE_HEIGHT * index as f32);
+            canvas.text(line, at, &font::style(LEGEND_SIZE, TEXT_COLOR), HPos::Left);
         }
     }
 }

@@ -1,34 +1,37 @@
-//! Lays out panels of curves, with one legend, as a scene.
+//! Lays out panels of curves, with one legend.
+//!
+//! Plotters draws each chart, but takes the room for its labels as given, so they are measured here.
 
 pub mod chart;
 mod legend;
-mod marks;
+mod panel;
 mod scale;
-pub mod style;
-pub mod ticks;
+mod ticks;
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use plotters::style::text_anchor::HPos;
+use plotters::style::{FontTransform, RGBAColor};
 
-use crate::scene::font::{self, DIGIT_HEIGHT};
-use crate::scene::{Anchor, Color, Pen, Rect, Scene, Shape, TextStyle};
+use crate::render::style::{LABEL_SIZE, LINE_SPACING, LineStyle, TEXT_COLOR, TICK_SIZE, TITLE_SIZE};
+use crate::render::{Canvas, Image, Rect, font};
 use legend::Legend;
 use scale::Scale;
-use style::{AXIS_PEN, GRID_PEN, INK, LABEL_SIZE, LINE_SPACING, SOFT_INK, TICK_SIZE, TITLE_SIZE};
 
 const MARGIN: f32 = 5.0;
 const COLUMN_GAP: f32 = 12.0;
 const ROW_GAP: f32 = 10.0;
 const TICK_LENGTH: f32 = 3.0;
-const TICK_LABEL_GAP: f32 = 2.5;
+/// Plotters sets tick labels two tick lengths from their axis.
+const TICK_LABELS_DEPTH: f32 = 2.0 * TICK_LENGTH + TICK_SIZE + 2.5;
 const SMALLEST_PLOT: f32 = 30.0;
 
 pub struct Figure {
     pub title: Option<String>,
     pub panels: Vec<Panel>,
     pub columns: usize,
-    pub legend: Vec<(String, Look)>,
+    pub legend: Vec<(String, TraceStyle)>,
     /// Width and height in points. Without it, the figure grows with its panels and legend.
     pub size: Option<(f32, f32)>,
 }
@@ -38,11 +41,10 @@ pub struct Panel {
     pub title: String,
     pub x: Axis,
     pub y: Axis,
-    /// From back to front.
+    /// Later traces cover earlier ones.
     pub traces: Vec<Trace>,
-    pub levels: Vec<(f64, Pen)>,
-    /// Lines across the plot's height, at these values of x.
-    pub uprights: Vec<(f64, Pen)>,
+    pub levels: Vec<(f64, LineStyle)>,
+    pub vertical_lines: Vec<(f64, LineStyle)>,
 }
 
 #[derive(Default)]
@@ -56,49 +58,50 @@ pub struct Axis {
 }
 
 #[derive(Clone, Copy)]
-pub struct Look {
-    pub pen: Pen,
-    pub band: Option<Color>,
+pub struct TraceStyle {
+    pub line: LineStyle,
+    pub band: Option<RGBAColor>,
     pub markers: bool,
 }
 
-impl Look {
-    pub fn line(pen: Pen) -> Self {
-        Self { pen, band: None, markers: false }
+impl TraceStyle {
+    pub fn line(line: LineStyle) -> Self {
+        Self { line, band: None, markers: false }
     }
 }
 
 /// A curve. A value that is not finite leaves a gap.
 pub struct Trace {
     pub line: Arc<Vec<(f64, f64)>>,
-    /// `(x, low, high)`.
+    /// Each point is `(x, low, high)`.
     pub band: Vec<(f64, f64, f64)>,
-    pub look: Look,
+    pub style: TraceStyle,
 }
 
 impl Figure {
-    pub fn scene(&self) -> Result<Scene> {
+    pub fn draw(&self) -> Result<Image> {
         let columns = self.columns.clamp(1, self.panels.len().max(1));
         let rows = self.panels.len().div_ceil(columns);
         let (cell_width, cell_height) = if columns == 1 { (340.0, 215.0) } else { (245.0, 185.0) };
         let width = self.size.map_or(cell_width * columns as f32 + 2.0 * MARGIN, |size| size.0);
         let room = width - 2.0 * MARGIN;
 
-        let mut shapes = Vec::new();
-        let title = font::wrap(self.title.as_deref().unwrap_or_default(), TITLE_SIZE + 1.0, room);
-        let top = MARGIN + centred_lines(&mut shapes, &title, TITLE_SIZE + 1.0, width / 2.0, MARGIN);
+        let mut canvas = Canvas::default();
+        let title = self.title.as_deref().unwrap_or_default();
+        centred_text(&mut canvas, title, TITLE_SIZE + 1.0, room, (width / 2.0, MARGIN));
+        let top = MARGIN + text_height(title, TITLE_SIZE + 1.0, room);
         let legend = Legend::new(&self.legend, room);
         let below = legend.height() + MARGIN;
         let height = self.size.map_or(top + cell_height * rows as f32 + below, |size| size.1);
 
         let area = Rect { left: MARGIN, top, right: width - MARGIN, bottom: height - below };
-        let plots = self.draw_panels(&mut shapes, area, columns)?;
-        legend.draw(&mut shapes, (plots.left + plots.right) / 2.0, area);
-        Ok(Scene { width, height, shapes })
+        let plots = self.draw_panels(&mut canvas, area, columns)?;
+        legend.draw(&mut canvas, plots.centre().0, area);
+        Ok(canvas.finish(width, height))
     }
 
     /// Gives every panel a plot of the same size, and returns the rectangle around those plots.
-    fn draw_panels(&self, shapes: &mut Vec<Shape>, area: Rect, columns: usize) -> Result<Rect> {
+    fn draw_panels(&self, canvas: &mut Canvas, area: Rect, columns: usize) -> Result<Rect> {
         let rows = self.panels.len().div_ceil(columns);
         let cell_width = (area.width() - COLUMN_GAP * (columns - 1) as f32) / columns as f32;
         let cell_height = (area.height() - ROW_GAP * (rows - 1) as f32) / rows as f32;
@@ -106,8 +109,7 @@ impl Figure {
 
         let text_room = cell_width - 50.0;
         let above = 4.0 + tallest(&|panel| text_height(&panel.title, TITLE_SIZE, text_room));
-        let below =
-            tick_labels_depth() + tallest(&|panel| text_height(&panel.x.label, LABEL_SIZE, text_room));
+        let below = TICK_LABELS_DEPTH + tallest(&|panel| text_height(&panel.x.label, LABEL_SIZE, text_room));
         let plot_height = cell_height - above - below;
 
         let y_scales: Vec<Scale> =
@@ -135,76 +137,40 @@ impl Figure {
             let top = area.top + (cell_height + ROW_GAP) * (index / columns) as f32 + above;
             let plot = Rect { left, top, right: left + plot_width, bottom: top + plot_height };
             let x = Scale::horizontal(panel, plot_width);
-            draw_axes(shapes, plot, &x, y);
-            marks::draw(shapes, panel, plot, &x, y);
-            draw_labels(shapes, panel, plot, left - lefts[index % columns], text_room);
+            panel::draw(canvas, panel, plot, &x, y);
+            draw_labels(canvas, panel, plot, left - lefts[index % columns], text_room);
         }
         Ok(Rect { left: plot_left(0), right: plot_left(columns - 1) + plot_width, ..area })
     }
 }
 
-fn tick_labels_depth() -> f32 {
-    TICK_LENGTH + TICK_LABEL_GAP + TICK_SIZE + 3.0
-}
-
 fn tick_labels_width(scale: &Scale) -> f32 {
     let widest = scale.ticks.iter().map(|tick| font::width(&tick.label, TICK_SIZE)).fold(0.0, f32::max);
-    widest + TICK_LENGTH + TICK_LABEL_GAP + 3.0
+    widest + 2.0 * TICK_LENGTH + 2.5
 }
 
 fn text_height(text: &str, size: f32, room: f32) -> f32 {
     font::wrap(text, size, room).len() as f32 * size * LINE_SPACING
 }
 
-/// Writes `lines` downward from `top` and returns their height.
-fn centred_lines(shapes: &mut Vec<Shape>, lines: &[String], size: f32, centre: f32, top: f32) -> f32 {
-    for (index, line) in lines.iter().enumerate() {
-        let baseline = top + size * (0.9 + LINE_SPACING * index as f32);
-        shapes.push(Shape::text(line, (centre, baseline), TextStyle::new(size, INK, Anchor::Middle)));
+/// Writes `text` downward from `top`, in lines no wider than `room`.
+fn centred_text(canvas: &mut Canvas, text: &str, size: f32, room: f32, (centre, top): (f32, f32)) {
+    for (index, line) in font::wrap(text, size, room).iter().enumerate() {
+        let middle = top + size * (0.55 + LINE_SPACING * index as f32);
+        canvas.text(line, (centre, middle), &font::style(size, TEXT_COLOR), HPos::Center);
     }
-    lines.len() as f32 * size * LINE_SPACING
 }
 
-fn draw_axes(shapes: &mut Vec<Shape>, plot: Rect, x: &Scale, y: &Scale) {
-    let mut front = Vec::new();
-    let tick_length = |label: &str| if label.is_empty() { 0.55 * TICK_LENGTH } else { TICK_LENGTH };
-    for tick in &x.ticks {
-        let at = plot.left + x.offset(tick.value);
-        front.push(Shape::Line(
-            vec![(at, plot.bottom), (at, plot.bottom + tick_length(&tick.label))],
-            AXIS_PEN,
-        ));
-        if !tick.label.is_empty() {
-            shapes.push(Shape::Line(vec![(at, plot.top), (at, plot.bottom)], GRID_PEN));
-            let baseline = plot.bottom + TICK_LENGTH + TICK_LABEL_GAP + 1.0 + DIGIT_HEIGHT * TICK_SIZE;
-            let style = TextStyle::new(TICK_SIZE, SOFT_INK, Anchor::Middle);
-            front.push(Shape::text(&tick.label, (at, baseline), style));
-        }
-    }
-    for tick in &y.ticks {
-        let at = plot.bottom - y.offset(tick.value);
-        front.push(Shape::Line(vec![(plot.left - tick_length(&tick.label), at), (plot.left, at)], AXIS_PEN));
-        if !tick.label.is_empty() {
-            shapes.push(Shape::Line(vec![(plot.left, at), (plot.right, at)], GRID_PEN));
-            let end = (plot.left - TICK_LENGTH - TICK_LABEL_GAP, at + DIGIT_HEIGHT * TICK_SIZE / 2.0);
-            front.push(Shape::text(&tick.label, end, TextStyle::new(TICK_SIZE, SOFT_INK, Anchor::End)));
-        }
-    }
-    shapes.append(&mut front);
-    let spines = vec![(plot.left, plot.top), (plot.left, plot.bottom), (plot.right, plot.bottom)];
-    shapes.push(Shape::Line(spines, AXIS_PEN));
-}
-
-fn draw_labels(shapes: &mut Vec<Shape>, panel: &Panel, plot: Rect, cell_left: f32, room: f32) {
-    let centre = (plot.left + plot.right) / 2.0;
+/// Plotters' captions and axis descriptions hold one line each, and users' names can be long.
+fn draw_labels(canvas: &mut Canvas, panel: &Panel, plot: Rect, cell_left: f32, room: f32) {
+    let (centre, middle) = plot.centre();
     let title_top = plot.top - 4.0 - text_height(&panel.title, TITLE_SIZE, room);
-    centred_lines(shapes, &font::wrap(&panel.title, TITLE_SIZE, room), TITLE_SIZE, centre, title_top);
-    let x_label = font::wrap(&panel.x.label, LABEL_SIZE, room);
-    centred_lines(shapes, &x_label, LABEL_SIZE, centre, plot.bottom + tick_labels_depth());
+    centred_text(canvas, &panel.title, TITLE_SIZE, room, (centre, title_top));
+    centred_text(canvas, &panel.x.label, LABEL_SIZE, room, (centre, plot.bottom + TICK_LABELS_DEPTH));
 
-    let style = TextStyle { upward: true, ..TextStyle::new(LABEL_SIZE, INK, Anchor::Middle) };
+    let upward = font::style(LABEL_SIZE, TEXT_COLOR).transform(FontTransform::Rotate270);
     for (index, line) in font::wrap(&panel.y.label, LABEL_SIZE, plot.height()).iter().enumerate() {
-        let baseline = cell_left + LABEL_SIZE * (0.8 + LINE_SPACING * index as f32);
-        shapes.push(Shape::text(line, (baseline, (plot.top + plot.bottom) / 2.0), style));
+        let across = cell_left + LABEL_SIZE * (0.45 + LINE_SPACING * index as f32);
+        canvas.text(line, (across, middle), &upward, HPos::Center);
     }
 }

@@ -1,13 +1,18 @@
-//! Fits an axis to its data and maps values to lengths along it.
+//! An axis for plotters that fits itself to its data, and is linear or logarithmic as the user asks.
 
-use super::style::TICK_SIZE;
+use std::ops::Range;
+
+use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
+
 use super::ticks::{self, Tick};
 use super::{Axis, Panel};
-use crate::scene::font;
+use crate::render::font;
+use crate::render::style::TICK_SIZE;
 
 /// Beyond this, the length of an axis would overflow.
 const LARGEST: f64 = 1e300;
 
+#[derive(Clone)]
 pub struct Scale {
     /// The ends, as logarithms on a log axis.
     low: f64,
@@ -66,11 +71,15 @@ impl Scale {
 
     fn place_ticks(&mut self, most: usize) {
         self.ticks = if self.log {
-            let [low, high] = [self.low, self.high].map(|end| 10_f64.powf(end.clamp(-305.0, 305.0)));
-            ticks::logarithmic(low, high, most)
+            ticks::logarithmic(self.range().start, self.range().end, most)
         } else {
             ticks::linear(self.low, self.high, most)
         };
+    }
+
+    /// The offsets of the ticks that have no label.
+    pub fn minor_ticks(&self) -> impl Iterator<Item = f32> {
+        self.ticks.iter().filter(|tick| tick.label.is_empty()).map(|tick| self.offset(tick.value))
     }
 
     fn labels_are_apart(&self) -> bool {
@@ -89,5 +98,34 @@ impl Scale {
         }
         // Viewers misdraw coordinates that lie very far outside the page.
         ((warped - self.low) / (self.high - self.low)).clamp(-20.0, 20.0) as f32 * self.length
+    }
+}
+
+impl Ranged for Scale {
+    type FormatOption = NoDefaultFormatting;
+    type ValueType = f64;
+
+    /// A value with no place goes to the low end, where a band that reaches below a log axis then stops.
+    fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
+        let share = self.offset(*value) / self.length;
+        if share.is_nan() { start } else { start + (share * (end - start) as f32).round() as i32 }
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        if hint.weight().allow_light_points() {
+            return Vec::new();
+        }
+        self.ticks.iter().filter(|tick| !tick.label.is_empty()).map(|tick| tick.value).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        let unwarp = |end: f64| if self.log { 10_f64.powf(end.clamp(-305.0, 305.0)) } else { end };
+        unwarp(self.low)..unwarp(self.high)
+    }
+}
+
+impl ValueFormatter<f64> for Scale {
+    fn format_ext(&self, value: &f64) -> String {
+        self.ticks.iter().find(|tick| tick.value == *value).map(|tick| tick.label.clone()).unwrap_or_default()
     }
 }

@@ -1,9 +1,14 @@
-//! Round numbers for an axis, and how they are written.
+//! Round numbers for an axis.
+//!
+//! Plotters' own choice has no steps of 25 or 250k, can leave a small axis with one tick, and does not tell
+//! the step, which sets the decimals of the labels.
 
-#[derive(Debug, PartialEq)]
+use crate::output::number::{compact, scientific};
+
+#[derive(Clone, Debug)]
 pub struct Tick {
     pub value: f64,
-    /// Empty for a minor tick.
+    /// A minor tick has no label.
     pub label: String,
 }
 
@@ -68,37 +73,6 @@ pub fn logarithmic(low: f64, high: f64, most: usize) -> Vec<Tick> {
 /// The double nearest to `digits` × 10^`exponent`, which multiplying would miss.
 fn decimal(digits: i64, exponent: i32) -> f64 {
     format!("{digits}e{exponent}").parse().unwrap_or(f64::NAN)
-}
-
-/// Writes 250000 as 250k and 1500000 as 1.5M.
-pub fn compact(value: f64) -> String {
-    if value.abs() >= 1e15 {
-        return scientific(value);
-    }
-    let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
-    let (unit, suffix) = units.into_iter().find(|(unit, _)| value.abs() >= *unit).unwrap_or((1.0, ""));
-    let digits = format!("{:.10}", value / unit);
-    format!("{}{suffix}", digits.trim_end_matches('0').trim_end_matches('.')).replace('-', "−")
-}
-
-/// Like [`compact`], to three digits.
-pub fn rounded(value: f64) -> String {
-    compact(format!("{value:.2e}").parse().unwrap_or(value))
-}
-
-fn scientific(value: f64) -> String {
-    let text = format!("{value:e}");
-    let Some((mantissa, exponent)) = text.split_once('e').filter(|_| value != 0.0) else {
-        return "0".to_owned();
-    };
-    const RAISED: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
-    let raised: String =
-        exponent.chars().map(|sign| sign.to_digit(10).map_or('⁻', |digit| RAISED[digit as usize])).collect();
-    if mantissa == "1" {
-        format!("10{raised}")
-    } else {
-        format!("{}×10{raised}", mantissa.replace('-', "−"))
-    }
 }
 
 #[cfg(test)]

@@ -8,13 +8,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::curves::options::{CurveOptions, FigureOptions, Smoothing};
 use crate::curves::{Curves, has_values};
-use crate::escape::markup;
-use crate::figure::ticks::rounded;
-use crate::options::{CurveOptions, FigureOptions, Smoothing};
+use crate::output::escape::markup;
+use crate::output::number::rounded;
 use crate::output::{check_not_input, check_output, write_atomically};
-use crate::runs::{self, Place, Request, names};
-use crate::scene::svg::svg;
+use crate::runs::{self, Request, RunLocation, names};
 
 const USUAL_METRICS: [&str; 6] =
     ["score", "val_score", names::RETURN, "success", "val_return", "val_success"];
@@ -29,17 +28,17 @@ pub fn report(
     warnings: &mut Vec<String>,
 ) -> Result<Value> {
     check_output(out, &["html"])?;
-    let places = runs::discover(&options.paths, warnings)?;
-    check_not_input(out, places.iter().flat_map(Place::files))?;
-    let curves = read_curves(&places, options, warnings)?;
-    let figure = curves.figure(&FigureOptions::default(), warnings)?.scene()?;
+    let locations = runs::discover(&options.paths, warnings)?;
+    check_not_input(out, locations.iter().flat_map(RunLocation::files))?;
+    let curves = read_curves(&locations, options, warnings)?;
+    let figure = curves.figure(&FigureOptions::default(), warnings)?.draw()?;
     let (gallery, video_count) = videos::gallery(&curves.runs, warnings);
 
     let mut body = format!(
         "<h2>Curves</h2>\n<figure class=\"curves\" style=\"max-width: {:.0}px\">{}</figure>\n\
          <p class=\"note\">{}</p>\n<h2>Final scores</h2>\n{}",
         1.8 * figure.width,
-        svg(&figure),
+        figure.svg()?,
         caption(options, curves.has_intervals()),
         curves.scores().html()
     );
@@ -88,11 +87,15 @@ pub fn report(
     Ok(summary)
 }
 
-fn read_curves(places: &[Place], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Curves> {
+fn read_curves(
+    locations: &[RunLocation],
+    options: &CurveOptions,
+    warnings: &mut Vec<String>,
+) -> Result<Curves> {
     if options.metrics.is_empty() {
         let x = options.x.as_deref().unwrap_or(names::STEPS);
         let (mut metrics, mut said) = (USUAL_METRICS.map(str::to_owned).to_vec(), Vec::new());
-        let mut runs = runs::load(places, Request { x, metrics: &metrics }, &mut said)?;
+        let mut runs = runs::load(locations, Request { x, metrics: &metrics }, &mut said)?;
         for index in (0..metrics.len()).rev() {
             if !runs.iter().any(|run| has_values(&run.series[index])) {
                 metrics.remove(index);
@@ -104,7 +107,7 @@ fn read_curves(places: &[Place], options: &CurveOptions, warnings: &mut Vec<Stri
             return Curves::combine(runs, x.to_owned(), metrics, options, warnings);
         }
     }
-    Curves::read(places, options, warnings)
+    Curves::read(locations, options, warnings)
 }
 
 fn caption(options: &CurveOptions, has_intervals: bool) -> String {

@@ -8,8 +8,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 use zpolicy_files::without_folder;
 
-use crate::curves::{Membership, Table, keys_of};
-use crate::figure::ticks::rounded;
+use crate::curves::{GroupKey, keys_of};
+use crate::output::Table;
+use crate::output::number::rounded;
 use crate::runs::{Run, Settings};
 
 const LARGEST_RECORD: u64 = 16 << 20;
@@ -63,7 +64,7 @@ fn table(header: &[&str], rows: Vec<Vec<String>>, name_columns: usize, note: &st
     }
 }
 
-pub fn summaries(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
+pub fn summaries(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
     let mut rows = Vec::new();
     let mut has_numbers = false;
     for (run, member) in runs {
@@ -104,7 +105,7 @@ pub fn summaries(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Tabl
 }
 
 /// The ranked table of the sweep that the runs belong to, if there is one.
-pub fn sweep(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
+pub fn sweep(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
     let folder = runs
         .iter()
         .find_map(|(run, _)| run.path.ancestors().nth(3).filter(|above| above.join("sweep.json").is_file()));
@@ -126,7 +127,7 @@ pub fn sweep(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
     table(&Vec::from_iter(header.iter().map(String::as_str)), rows.collect(), name_columns, note)
 }
 
-pub fn evaluations(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Table {
+pub fn evaluations(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
     let mut rows = Vec::new();
     for (run, _) in runs {
         for path in evaluation_files(run, &["json"]) {
@@ -155,7 +156,7 @@ pub fn evaluations(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> Ta
 }
 
 /// The settings that differ between runs, and those that do not.
-pub fn settings(runs: &[(Run, Membership)]) -> (Table, Table) {
+pub fn settings(runs: &[(Run, GroupKey)]) -> (Table, Table) {
     let known: Vec<(&Run, &Settings)> =
         runs.iter().filter_map(|(run, _)| Some((run, run.settings.as_ref()?))).collect();
     let keys = keys_of(known.iter().map(|(run, _)| *run));

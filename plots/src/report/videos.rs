@@ -7,15 +7,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::tables::evaluation_files;
-use crate::curves::Membership;
-use crate::escape::markup;
+use crate::curves::GroupKey;
+use crate::output::escape::markup;
 use crate::runs::Run;
 
 /// Keeps the page quick to open.
 const MOST_MEGABYTES: u64 = 48;
 
 /// Returns the HTML, and how many videos it holds.
-pub fn gallery(runs: &[(Run, Membership)], warnings: &mut Vec<String>) -> (String, usize) {
+pub fn gallery(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> (String, usize) {
     let mut videos: Vec<(usize, usize, PathBuf)> = Vec::new();
     for (place, (run, _)) in runs.iter().enumerate() {
         let own = ["policy.gif", "policy.mp4"].map(|name| run.path.join(name));

@@ -11,7 +11,7 @@ use ndarray_npy::ReadNpyExt;
 use serde_json::{Map, Value};
 use zpolicy_files::{check_not_pointer, read_text};
 
-use crate::metrics::exact_text;
+use crate::output::number::exact_text;
 
 const LONGEST_LINE: u64 = 16 << 20;
 const LARGEST_ARRAY: u64 = 256 << 20;
@@ -38,8 +38,8 @@ pub fn has_json_lines(path: &Path) -> bool {
 /// Python writes NaN and Infinity bare, which JSON does not allow.
 fn without_python_numbers(line: &str) -> String {
     let words = ["NaN", "-Infinity", "Infinity"];
-    let places = words.iter().flat_map(|word| [": ", ":", ", ", ",", "["].map(|before| (before, word)));
-    places.fold(line.to_owned(), |line, (before, word)| {
+    let locations = words.iter().flat_map(|word| [": ", ":", ", ", ",", "["].map(|before| (before, word)));
+    locations.fold(line.to_owned(), |line, (before, word)| {
         line.replace(&format!("{before}{word}"), &format!("{before}\"NaN\""))
     })
 }
@@ -56,9 +56,9 @@ fn flatten(prefix: &str, record: Record, cells: &mut Vec<(String, String)>) {
     }
 }
 
-/// As RLlib, Weights & Biases and many scripts write them: one object on each line.
+/// RLlib, Weights & Biases and many scripts write one object on each line.
 fn json_lines(text: &str) -> Result<String> {
-    let (mut header, mut places, mut rows) = (Vec::new(), HashMap::new(), Vec::new());
+    let (mut header, mut locations, mut rows) = (Vec::new(), HashMap::new(), Vec::new());
     for (line, number) in text.split_inclusive('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         let record =
             serde_json::from_str(line).or_else(|_| serde_json::from_str(&without_python_numbers(line)));
@@ -75,7 +75,7 @@ fn json_lines(text: &str) -> Result<String> {
             &mut cells,
         );
         for (name, cell) in cells {
-            let place = *places.entry(name).or_insert_with_key(|name: &String| {
+            let place = *locations.entry(name).or_insert_with_key(|name: &String| {
                 header.push(name.clone());
                 header.len() - 1
             });

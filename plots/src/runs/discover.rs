@@ -11,9 +11,8 @@ use walkdir::WalkDir;
 
 use super::convert::has_json_lines;
 use super::{Source, cannot_read, names};
-use crate::curves::EXPORT_COLUMNS;
 use crate::events::WRITER_MARK;
-use crate::metrics::METRICS_FILE;
+use crate::output::{EXPORT_COLUMNS, METRICS_FILE};
 
 const MOST_RUNS: usize = 2000;
 const MOST_ENTRIES: usize = 1_000_000;
@@ -23,14 +22,14 @@ const RUN_TABLES: [&str; 5] =
 const NEVER_RUNS: [&str; 5] = [".git", ".venv", ".ipynb_checkpoints", "node_modules", "__MACOSX"];
 
 /// Where one run lies, or one table of several.
-pub struct Place {
+pub struct RunLocation {
     /// A folder, or a file that stands alone.
     pub path: PathBuf,
     pub(super) name: Vec<String>,
     pub(super) sources: Vec<Source>,
 }
 
-impl Place {
+impl RunLocation {
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.sources.iter().flat_map(Source::files)
     }
@@ -45,9 +44,9 @@ impl Place {
     }
 }
 
-pub fn discover(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Place>> {
+pub fn discover(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<RunLocation>> {
     ensure!(!paths.is_empty(), "name a run folder, an event file or a CSV file");
-    let mut places = Vec::new();
+    let mut locations = Vec::new();
     let mut named: BTreeMap<&Path, Vec<PathBuf>> = BTreeMap::new();
     for path in paths {
         let kind = path.metadata().with_context(|| cannot_read(path))?;
@@ -57,30 +56,31 @@ pub fn discover(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Pla
             if found.is_empty() && paths.len() > 1 {
                 warnings.push(format!("{} holds no run", path.display()));
             }
-            places.extend(found);
+            locations.extend(found);
         } else if is_events(path) || is_monitor(path) || is_run_table(path) {
             named.entry(folder_of(path)).or_default().push(path.clone());
         } else {
-            places.push(Place::new(path, vec![Source::Table(path.clone())]));
+            locations.push(RunLocation::new(path, vec![Source::Table(path.clone())]));
         }
     }
-    places.extend(named.into_iter().flat_map(|(folder, files)| sort_files(folder, files)));
+    locations.extend(named.into_iter().flat_map(|(folder, files)| sort_files(folder, files)));
 
     let mut seen = HashSet::new();
-    places.retain(|place| place.files().filter(|file| seen.insert(file.canonicalize().ok())).count() > 0);
+    locations
+        .retain(|location| location.files().filter(|file| seen.insert(file.canonicalize().ok())).count() > 0);
     ensure!(
-        !places.is_empty(),
+        !locations.is_empty(),
         "found no run in {}: a run is a folder with metrics.csv, TensorBoard event files or monitor files, \
          or a CSV file",
         paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
     );
-    ensure!(places.len() <= MOST_RUNS, "found {} runs; name at most {MOST_RUNS}", places.len());
-    name_places(&mut places)?;
-    Ok(places)
+    ensure!(locations.len() <= MOST_RUNS, "found {} runs; name at most {MOST_RUNS}", locations.len());
+    name_locations(&mut locations)?;
+    Ok(locations)
 }
 
-fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<Place>> {
-    let mut places = Vec::new();
+fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<RunLocation>> {
+    let mut locations = Vec::new();
     let mut folders: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
     let mut walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let mut visited = 0;
@@ -98,7 +98,7 @@ fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<Place>> {
         if entry.file_type().is_dir() {
             if is_our_run(path) {
                 // Its event file repeats the table, and its evaluations are not training curves.
-                places.push(Place::new(path, vec![Source::Table(path.join(METRICS_FILE))]));
+                locations.push(RunLocation::new(path, vec![Source::Table(path.join(METRICS_FILE))]));
                 walk.skip_current_dir();
             } else if entry.depth() > 0 && NEVER_RUNS.iter().any(|name| entry.file_name() == *name) {
                 walk.skip_current_dir();
@@ -107,10 +107,11 @@ fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<Place>> {
             folders.entry(folder_of(path).to_owned()).or_default().push(path.to_owned());
         }
     }
-    places.extend(folders.into_iter().flat_map(|(folder, files)| sort_files(&folder, files)));
+    locations.extend(folders.into_iter().flat_map(|(folder, files)| sort_files(&folder, files)));
 
     // A table beside or above whole runs is a summary of them more often than one more run.
-    let (mut tables, mut runs): (Vec<_>, Vec<_>) = places.into_iter().partition(|place| place.path.is_file());
+    let (mut tables, mut runs): (Vec<_>, Vec<_>) =
+        locations.into_iter().partition(|location| location.path.is_file());
     tables.retain(|table| {
         let is_summary = runs.iter().any(|run| run.path.starts_with(folder_of(&table.path)));
         if is_summary && !table.path.with_file_name("sweep.json").exists() {
@@ -124,7 +125,7 @@ fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<Place>> {
 }
 
 /// The logs of one folder are one run, and each other table is a run of its own.
-fn sort_files(folder: &Path, mut files: Vec<PathBuf>) -> Vec<Place> {
+fn sort_files(folder: &Path, mut files: Vec<PathBuf>) -> Vec<RunLocation> {
     // An event file's name begins with the time at which it was opened.
     files.sort_by(|a, b| by_name(a, b));
     files.dedup();
@@ -134,9 +135,9 @@ fn sort_files(folder: &Path, mut files: Vec<PathBuf>) -> Vec<Place> {
     tables.sort_by_key(|table| RUN_TABLES.iter().position(|name| *name == lowercase_name(table)));
     sources.extend(tables.into_iter().map(Source::Table));
     sources.retain(|source| !source.files().is_empty());
-    let run = (!sources.is_empty()).then(|| Place::new(folder, sources));
+    let run = (!sources.is_empty()).then(|| RunLocation::new(folder, sources));
     run.into_iter()
-        .chain(files.iter().map(|file| Place::new(file, vec![Source::Table(file.clone())])))
+        .chain(files.iter().map(|file| RunLocation::new(file, vec![Source::Table(file.clone())])))
         .collect()
 }
 
@@ -191,14 +192,14 @@ fn is_our_run(folder: &Path) -> bool {
     folder.join(METRICS_FILE).is_file() && entries().any(|name| is_ours(&name) || has_our_events(&name))
 }
 
-/// Names each place by its path from the deepest folder that all share.
-fn name_places(places: &mut [Place]) -> Result<()> {
+/// Names each location by its path from the deepest folder that all share.
+fn name_locations(locations: &mut [RunLocation]) -> Result<()> {
     let mut full = Vec::new();
-    for place in places.iter() {
-        let climbs = place.path.components().any(|part| part == std::path::Component::ParentDir);
+    for location in locations.iter() {
+        let climbs = location.path.components().any(|part| part == std::path::Component::ParentDir);
         // Resolving every path would name a linked run after its target.
-        let path = if climbs { place.path.canonicalize() } else { std::path::absolute(&place.path) };
-        let path = path.with_context(|| cannot_read(&place.path))?;
+        let path = if climbs { location.path.canonicalize() } else { std::path::absolute(&location.path) };
+        let path = path.with_context(|| cannot_read(&location.path))?;
         let path = if path.is_file() { path.with_extension("") } else { path };
         let mut parts: Vec<String> = path.iter().map(|part| part.to_string_lossy().into_owned()).collect();
         // Sample Factory keeps the events of its first policy in RUN/.summary/0.
@@ -209,8 +210,8 @@ fn name_places(places: &mut [Place]) -> Result<()> {
     }
     let is_shared = |depth: &usize| full.iter().all(|parts| parts.get(*depth) == full[0].get(*depth));
     let shared = (0..full[0].len()).take_while(is_shared).count();
-    for (place, parts) in places.iter_mut().zip(&full) {
-        place.name = parts[shared.saturating_sub(1)..].to_vec();
+    for (location, parts) in locations.iter_mut().zip(&full) {
+        location.name = parts[shared.saturating_sub(1)..].to_vec();
     }
     Ok(())
 }

@@ -2,10 +2,11 @@
 
 mod convert;
 mod discover;
+pub mod metrics;
+mod metrics_table;
 mod monitor;
 pub mod names;
 mod settings;
-pub mod sheet;
 mod split;
 mod table;
 mod tensorboard;
@@ -16,10 +17,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-pub use discover::{Place, discover};
+pub use discover::{RunLocation, discover};
 pub use settings::Settings;
 
-/// About 800 MB of them.
+/// This many points take about 800 MB.
 const MOST_POINTS: usize = 50_000_000;
 /// Each reader holds a whole run, so many cores would otherwise mean much memory.
 const READ_AT_ONCE: usize = 16;
@@ -90,17 +91,17 @@ fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 
-pub fn load(places: &[Place], request: Request, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
+pub fn load(locations: &[RunLocation], request: Request, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let points = AtomicUsize::new(0);
-    let read = |place: &Place| -> Result<(Vec<Run>, Vec<String>)> {
+    let read = |location: &RunLocation| -> Result<(Vec<Run>, Vec<String>)> {
         let mut warnings = Vec::new();
-        let runs = load_place(place, request, &mut warnings)?;
+        let runs = load_location(location, request, &mut warnings)?;
         let count = runs.iter().flat_map(|run| &run.series).map(Vec::len).sum();
         check_size(points.fetch_add(count, Ordering::Relaxed) + count)?;
         Ok((runs, warnings))
     };
     let mut runs = Vec::new();
-    for batch in places.chunks(READ_AT_ONCE) {
+    for batch in locations.chunks(READ_AT_ONCE) {
         // Gathering every result first makes the error the same whatever the threads do.
         for loaded in batch.par_iter().map(read).collect::<Vec<_>>() {
             let (found, said) = loaded?;
@@ -117,10 +118,10 @@ fn check_size(points: usize) -> Result<()> {
     Ok(())
 }
 
-/// Takes each metric from the first of the place's sources that has it.
-fn load_place(place: &Place, request: Request, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
+/// Takes each metric from the first of the location's sources that has it.
+fn load_location(location: &RunLocation, request: Request, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let mut logs: Vec<Log> = Vec::new();
-    for source in &place.sources {
+    for source in &location.sources {
         if logs.first().is_some_and(|log| log.series.iter().all(|series| !series.is_empty())) {
             break;
         }
@@ -138,12 +139,12 @@ fn load_place(place: &Place, request: Request, warnings: &mut Vec<String>) -> Re
     }
     for (series, metric) in logs.iter_mut().take(1).flat_map(|log| log.series.iter_mut().zip(request.metrics))
     {
-        crate::metrics::add_last_validation(&place.path, request.x, metric, series);
+        metrics::add_last_validation(&location.path, request.x, metric, series);
     }
-    let settings = Settings::read(&place.path, warnings);
+    let settings = Settings::read(&location.path, warnings);
     let run = |log: Log| Run {
-        path: place.path.clone(),
-        name: [&place.name[..], &log.name].concat(),
+        path: location.path.clone(),
+        name: [&location.name[..], &log.name].concat(),
         task: settings.as_ref().and_then(Settings::task).or(log.task),
         settings: settings.clone(),
         series: log.series,
@@ -156,7 +157,7 @@ fn load_place(place: &Place, request: Request, warnings: &mut Vec<String>) -> Re
 ///
 /// Values logged in a row at one x, as when episodes end together, give their mean. An x that comes
 /// again later marks a restart, and the later value wins.
-fn settle(points: &mut Series) -> bool {
+fn sort_and_merge(points: &mut Series) -> bool {
     let logged = points.len();
     if !points.is_sorted_by(|a, b| a.0 < b.0) {
         let mean = |same: &[(f64, f64)]| same.iter().map(|point| point.1).sum::<f64>() / same.len() as f64;

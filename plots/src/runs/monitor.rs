@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::sheet::Sheet;
-use super::{Log, Request, cannot_read, names, settle};
+use super::metrics_table::MetricsTable;
+use super::{Log, Request, cannot_read, names, sort_and_merge};
 
 struct Episode {
-    /// When it ended, on the clock that all workers share.
+    /// The time at which it ended, on the clock that all workers share.
     time: f64,
     length: f64,
     /// Each metric, then the column that the request may name as x.
@@ -20,9 +20,9 @@ struct Episode {
 }
 
 /// Whether a table has a monitor's columns and no count of steps, whatever its name is.
-pub fn has_its_columns(sheet: &Sheet) -> bool {
-    ["r", "l", "t"].iter().all(|name| names::find(name, &sheet.header).is_some())
-        && names::find(names::STEPS, &sheet.header).is_none()
+pub fn has_its_columns(table: &MetricsTable) -> bool {
+    ["r", "l", "t"].iter().all(|name| names::find(name, &table.header).is_some())
+        && names::find(names::STEPS, &table.header).is_none()
 }
 
 pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> Result<Log> {
@@ -53,7 +53,7 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
         }
     }
     for series in &mut log.series {
-        settle(series);
+        sort_and_merge(series);
     }
     Ok(log)
 }
@@ -65,26 +65,26 @@ fn read_worker(
     log: &mut Log,
     warnings: &mut Vec<String>,
 ) -> Result<(Option<f64>, Vec<Episode>)> {
-    let sheet = Sheet::open(path)?;
-    if sheet.header.is_empty() {
+    let table = MetricsTable::open(path)?;
+    if table.header.is_empty() {
         return Ok((None, Vec::new()));
     }
-    let facts = sheet.preamble().lines().find_map(|line| {
+    let facts = table.preamble().lines().find_map(|line| {
         serde_json::Deserializer::from_str(line.strip_prefix('#')?).into_iter::<Value>().next()?.ok()
     });
     let facts = facts.unwrap_or_default();
     // A monitor around a vector of environments writes the word None.
     log.task = facts["env_id"].as_str().filter(|name| *name != "None").map(str::to_owned);
-    log.present.extend(sheet.header.iter().filter(|name| !name.is_empty()).cloned());
+    log.present.extend(table.header.iter().filter(|name| !name.is_empty()).cloned());
 
-    let (Some(time), Some(length)) = (sheet.column("t")?, sheet.column("l")?) else {
+    let (Some(time), Some(length)) = (table.column("t")?, table.column("l")?) else {
         bail!("a monitor file has the columns r, l and t; rename it to read it as a plain table");
     };
     let names = request.metrics.iter().map(String::as_str).chain([request.x]);
-    let wanted = names.map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
+    let wanted = names.map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
     let columns: Vec<usize> = [time, length].into_iter().chain(wanted.iter().flatten().copied()).collect();
     let read =
-        sheet.read(&columns, &mut |fault| warnings.push(format!("{}: {fault}", path.display())), |_| {})?;
+        table.read(&columns, &mut |fault| warnings.push(format!("{}: {fault}", path.display())), |_| {})?;
 
     let episode = |(row, line): (usize, &usize)| {
         let mut cells = read.numbers.iter().map(|column| column[row]);

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::names;
 
-/// Ours, Sample Factory's old and new, Ray's and rlkit's.
+/// These are our name, Sample Factory's old and new ones, Ray's and rlkit's.
 const FILES: [&str; 5] = ["config.toml", "config.json", "cfg.json", "params.json", "variant.json"];
 const TASK_KEYS: [&str; 4] = ["task.name", "env", "env_id", "env_name"];
 
@@ -131,7 +131,7 @@ fn spell(value: &Value) -> String {
         // Python shows an object with its address, which is another in each run.
         Value::String(text) => text.split(" at 0x").next().unwrap_or(text).to_owned(),
         Value::Number(number) if number.is_f64() => {
-            number.as_f64().map(crate::metrics::exact_text).unwrap_or_default()
+            number.as_f64().map(crate::output::number::exact_text).unwrap_or_default()
         }
         Value::Array(items) => format!("[{}]", items.iter().map(spell).collect::<Vec<_>>().join(", ")),
         other => other.to_string(),

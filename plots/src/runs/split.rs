@@ -7,16 +7,16 @@ use zpolicy_files::Cell;
 
 /// Numbers the values of a column that names runs. Spellings of one value share a number.
 #[derive(Default)]
-pub struct Labels {
-    /// For each row.
+pub struct Categorical {
+    /// The number of each row's value.
     pub rows: Vec<u32>,
-    /// For each number, as it was first spelled.
+    /// Each number's value, as it was first spelled.
     pub names: Vec<String>,
     by_spelling: HashMap<String, u32>,
     by_meaning: HashMap<String, u32>,
 }
 
-impl Labels {
+impl Categorical {
     pub fn add(&mut self, cell: &str) {
         let number = self.by_spelling.get(cell).copied().unwrap_or_else(|| {
             let mut name: String = cell.trim().nfc().collect();
@@ -38,7 +38,7 @@ impl Labels {
 }
 
 /// For each row, its run: the rows that agree in all of `keys`, numbered as they first appear.
-pub fn owners(keys: &[&Labels], rows: usize) -> Vec<usize> {
+pub fn owners(keys: &[&Categorical], rows: usize) -> Vec<usize> {
     let mut runs = HashMap::new();
     let owner = |row: usize| {
         let next = runs.len();
@@ -55,7 +55,7 @@ pub fn repeated(owners: &[usize], x: &[Option<f64>]) -> usize {
 
 /// Of `others`, those that hold settings, such as a learning rate. They split the rows into curves that
 /// all begin together and never repeat an x. A resumed run or a metric splits them otherwise.
-pub fn settings(known: &[&Labels], others: &[&Labels], x: &[Option<f64>]) -> Vec<usize> {
+pub fn settings(known: &[&Categorical], others: &[&Categorical], x: &[Option<f64>]) -> Vec<usize> {
     let split = |chosen: &[usize]| {
         owners(&[known, &Vec::from_iter(chosen.iter().map(|&at| others[at]))].concat(), x.len())
     };

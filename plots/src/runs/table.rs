@@ -4,22 +4,22 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::sheet::{Columns, Sheet};
-use super::split::{self, Labels};
-use super::{Log, Request, cannot_read, monitor, names, repeat_warning, settle};
+use super::metrics_table::{Columns, MetricsTable};
+use super::split::{self, Categorical};
+use super::{Log, Request, cannot_read, monitor, names, repeat_warning, sort_and_merge};
 
 const MOST_RUNS: usize = 2000;
 /// A time beyond this many seconds (30 years) is a date, and not the time that a run has taken.
 const LONGEST_RUN: f64 = 1e9;
 
 pub fn read(path: &Path, request: Request, warnings: &mut Vec<String>) -> Result<Vec<Log>> {
-    let sheet = Sheet::open(path).with_context(|| cannot_read(path))?;
-    if monitor::has_its_columns(&sheet) {
+    let table = MetricsTable::open(path).with_context(|| cannot_read(path))?;
+    if monitor::has_its_columns(&table) {
         return Ok(vec![monitor::read(&[path.to_owned()], request, warnings)?]);
     }
-    let exported = exported_runs(&sheet.header);
+    let exported = exported_runs(&table.header);
     if exported.is_empty() {
-        return curves(&sheet, path, request, warnings).with_context(|| cannot_read(path));
+        return curves(&table, path, request, warnings).with_context(|| cannot_read(path));
     }
     let mut logs = Vec::new();
     for (run, metrics) in exported {
@@ -28,8 +28,8 @@ pub fn read(path: &Path, request: Request, warnings: &mut Vec<String>) -> Result
         };
         let own = Request { x: request.x, metrics: &Vec::from_iter(request.metrics.iter().map(column)) };
         // Each run's column is empty at the others' steps, which is no fault.
-        let found = curves(&sheet, path, own, &mut Vec::new()).with_context(|| cannot_read(path))?;
-        let present = [&sheet.header[..1], &metrics].concat();
+        let found = curves(&table, path, own, &mut Vec::new()).with_context(|| cannot_read(path))?;
+        let present = [&table.header[..1], &metrics].concat();
         logs.extend(found.into_iter().map(|log| Log {
             name: vec![run.to_owned()],
             present: present.clone(),
@@ -49,13 +49,13 @@ fn exported_runs(header: &[String]) -> Vec<(&str, Vec<String>)> {
 }
 
 fn labels(
-    sheet: &Sheet,
+    table: &MetricsTable,
     columns: &[usize],
     keys: &[usize],
     warn: &mut dyn FnMut(String),
-) -> Result<(Columns, Vec<Labels>)> {
-    let mut labels = Vec::from_iter(keys.iter().map(|_| Labels::default()));
-    let read = sheet.read(columns, warn, |row| {
+) -> Result<(Columns, Vec<Categorical>)> {
+    let mut labels = Vec::from_iter(keys.iter().map(|_| Categorical::default()));
+    let read = table.read(columns, warn, |row| {
         // A column with more values than there may be runs is no setting, and is not read on.
         for (labels, &column) in
             labels.iter_mut().zip(keys).filter(|(labels, _)| labels.names.len() <= MOST_RUNS)
@@ -66,37 +66,42 @@ fn labels(
     Ok((read, labels))
 }
 
-fn curves(sheet: &Sheet, path: &Path, request: Request, warnings: &mut Vec<String>) -> Result<Vec<Log>> {
-    let present: Vec<String> = sheet.header.iter().filter(|name| !name.is_empty()).cloned().collect();
+fn curves(
+    table: &MetricsTable,
+    path: &Path,
+    request: Request,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Log>> {
+    let present: Vec<String> = table.header.iter().filter(|name| !name.is_empty()).cloned().collect();
     let empty = || Log {
         series: vec![Vec::new(); request.metrics.len()],
         present: present.clone(),
         ..Log::default()
     };
-    let metrics = request.metrics.iter().map(|metric| sheet.column(metric)).collect::<Result<Vec<_>>>()?;
-    let Some(x) = sheet.column(request.x)?.filter(|_| metrics.iter().any(Option::is_some)) else {
+    let metrics = request.metrics.iter().map(|metric| table.column(metric)).collect::<Result<Vec<_>>>()?;
+    let Some(x) = table.column(request.x)?.filter(|_| metrics.iter().any(Option::is_some)) else {
         return Ok(vec![empty()]);
     };
 
     let columns: Vec<usize> = [x].into_iter().chain(metrics.iter().flatten().copied()).collect();
-    let find = |name: &&str| names::find(name, &sheet.header).filter(|column| !columns.contains(column));
+    let find = |name: &&str| names::find(name, &table.header).filter(|column| !columns.contains(column));
     let task = names::TASK_COLUMNS.iter().find_map(find);
     let keys: Vec<usize> = task.into_iter().chain(names::GROUP_COLUMNS.iter().filter_map(find)).collect();
     let (read, known) =
-        labels(sheet, &columns, &keys, &mut |fault| warnings.push(format!("{}: {fault}", path.display())))?;
+        labels(table, &columns, &keys, &mut |fault| warnings.push(format!("{}: {fault}", path.display())))?;
     let (rows, too_many) = (read.lines.len(), || format!("its rows name over {MOST_RUNS} runs; keep fewer"));
     ensure!(known.iter().all(|labels| labels.rows.len() == rows), too_many());
     let mut keys: Vec<_> = keys.into_iter().zip(known).collect();
     let owners_by =
-        |keys: &[(usize, Labels)]| split::owners(&Vec::from_iter(keys.iter().map(|key| &key.1)), rows);
+        |keys: &[(usize, Categorical)]| split::owners(&Vec::from_iter(keys.iter().map(|key| &key.1)), rows);
     if split::repeated(&owners_by(&keys), &read.numbers[0]) > 0 {
         let is_other = |column: &usize| {
             !columns.contains(column)
                 && keys.iter().all(|key| key.0 != *column)
-                && names::is_measurement(&sheet.header[*column])
+                && names::is_measurement(&table.header[*column])
         };
-        let others: Vec<_> = (0..sheet.header.len()).filter(is_other).collect();
-        let found = others.iter().copied().zip(labels(sheet, &columns[..1], &others, &mut drop)?.1);
+        let others: Vec<_> = (0..table.header.len()).filter(is_other).collect();
+        let found = others.iter().copied().zip(labels(table, &columns[..1], &others, &mut drop)?.1);
         let others: Vec<_> =
             found.filter(|(_, labels)| labels.rows.len() == rows && labels.names.len() > 1).collect();
         let [known, candidates] = [&keys, &others].map(|all| Vec::from_iter(all.iter().map(|key| &key.1)));
@@ -113,8 +118,8 @@ fn curves(sheet: &Sheet, path: &Path, request: Request, warnings: &mut Vec<Strin
         if run < named {
             continue;
         }
-        let cell = |labels: &Labels| labels.names[labels.rows[row] as usize].clone();
-        let part = |(column, labels): &(usize, Labels)| match (&sheet.header[*column], cell(labels)) {
+        let cell = |labels: &Categorical| labels.names[labels.rows[row] as usize].clone();
+        let part = |(column, labels): &(usize, Categorical)| match (&table.header[*column], cell(labels)) {
             (_, cell) if cell.is_empty() => None,
             (title, cell) if names::plain(title) == "seed" => Some(format!("seed_{cell}")),
             (title, cell) if names::is_measurement(title) => Some(format!("{title}={cell}")),
@@ -132,15 +137,21 @@ fn curves(sheet: &Sheet, path: &Path, request: Request, warnings: &mut Vec<Strin
         let is_unplaced =
             |&row: &usize| values[row].is_some() && !read.numbers[0][row].is_some_and(f64::is_finite);
         if let Some(row) = (0..values.len()).find(is_unplaced) {
-            let (path, x, line) = (path.display(), &sheet.header[x], read.lines[row]);
+            let (path, x, line) = (path.display(), &table.header[x], read.lines[row]);
             warnings
                 .push(format!("{path}: values of {name} with no {x} are left out, the first on line {line}"));
         }
-        if logs.iter_mut().map(|log| settle(&mut log.series[metric])).filter(|&repeats| repeats).count() > 0 {
+        if logs
+            .iter_mut()
+            .map(|log| sort_and_merge(&mut log.series[metric]))
+            .filter(|&repeats| repeats)
+            .count()
+            > 0
+        {
             warnings.push(repeat_warning(path, name));
         }
     }
-    if names::axis_of(&sheet.header[x]) == Some(names::SECONDS) {
+    if names::axis_of(&table.header[x]) == Some(names::SECONDS) {
         logs.iter_mut().for_each(start_clock_at_zero);
     }
     Ok(logs)

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::{Log, Request, Series, cannot_read, check_size, names, repeat_warning, settle, value_at};
+use super::{Log, Request, Series, cannot_read, check_size, names, repeat_warning, sort_and_merge, value_at};
 use crate::events::{Scalar, read_scalars};
 
 /// The tags seen so far, with the scalars of those that were asked for.
 #[derive(Default)]
 struct Tags {
-    places: HashMap<String, usize>,
+    locations: HashMap<String, usize>,
     names: Vec<String>,
     histories: Vec<Option<History>>,
 }
@@ -56,8 +56,8 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
     for path in files {
         zpolicy_files::check_not_pointer(path).with_context(|| cannot_read(path))?;
         let faults = read_scalars(path, |tag, scalar| {
-            let place = tags.places.get(tag).copied().unwrap_or_else(|| {
-                tags.places.insert(tag.to_owned(), tags.names.len());
+            let place = tags.locations.get(tag).copied().unwrap_or_else(|| {
+                tags.locations.insert(tag.to_owned(), tags.names.len());
                 tags.names.push(tag.to_owned());
                 tags.histories.push(is_wanted(tag).then(History::default));
                 tags.names.len() - 1
@@ -84,7 +84,7 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
     };
     let mut x_by_step: Series =
         x_tag.map_or(&[][..], scalars).iter().map(|scalar| (scalar.step, scalar.value)).collect();
-    settle(&mut x_by_step);
+    sort_and_merge(&mut x_by_step);
     let x = |scalar: &Scalar| match () {
         () if is_steps => Some(scalar.step),
         () if is_seconds && x_by_step.is_empty() => Some(scalar.seconds),
@@ -94,7 +94,7 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
     for metric in request.metrics {
         let point = |scalar: &Scalar| Some((x(scalar).filter(|x| x.is_finite())?, scalar.value));
         let mut points: Series = scalars(metric).iter().filter_map(point).collect();
-        if settle(&mut points) && is_steps {
+        if sort_and_merge(&mut points) && is_steps {
             warnings.push(repeat_warning(files[0].parent().unwrap_or(&files[0]), metric));
         }
         series.push(points);

@@ -10,20 +10,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::output::{check_output, write_atomically};
+pub use crate::render::Frame;
 pub(crate) use gif::encode_gif;
 pub use strip::{StripStep, add_strips};
 
 const FORMATS: [&str; 2] = ["gif", "mp4"];
 const LONGEST_SIDE: usize = 8192;
-
-/// One picture of a video.
-#[derive(Clone)]
-pub struct Frame {
-    pub width: usize,
-    pub height: usize,
-    /// Red, green and blue bytes, in rows from the top.
-    pub pixels: Vec<u8>,
-}
 
 /// Refuses a path, or a scene's width and height, that [`write_video`] would refuse once the strip is
 /// added, so that nothing is rendered in vain.

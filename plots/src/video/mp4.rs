@@ -17,7 +17,7 @@ const TICKS_PER_SECOND: u32 = 90_000;
 /// The sizes that OpenH264 takes.
 const SHORTEST_SIDE: usize = 16;
 const LARGEST_SIDES: (usize, usize) = (3840, 2160);
-/// Fine enough for the strip's small type.
+/// This is fine enough for the strip's small type.
 const QUANTISER: u8 = 20;
 
 const SEQUENCE_PARAMETERS: u8 = 7;

@@ -1,9 +1,12 @@
 //! The strip under a video: which skill runs, how likely the policy is to stop, and the reward.
 
-use super::Frame;
-use crate::figure::style::{INK, PALETTE};
-use crate::scene::font::{self, DIGIT_HEIGHT};
-use crate::scene::{Anchor, Color, Pen, Position, Rect, Scene, Shape, TextStyle, raster};
+use plotters::element::Polygon;
+use plotters::style::text_anchor::HPos;
+use plotters::style::{Color, RGBAColor};
+use rayon::prelude::*;
+
+use crate::render::style::{LineStyle, PALETTE, TEXT_COLOR, hex};
+use crate::render::{Canvas, Frame, Image, Position, Rect, font, pixel};
 
 /// The strip is laid out for this width and scaled to the frame's.
 const WIDTH: f32 = 480.0;
@@ -15,9 +18,9 @@ const TRACK_HEIGHT: f32 = 17.0;
 const TRACK_GAP: f32 = 5.0;
 const TEXT_SIZE: f32 = 11.5;
 
-const MUTED: Color = Color::hex(0x5f6670);
-const TRACK: Color = Color::hex(0xeef0f3);
-const SUCCESS: Color = Color::hex(0x007a59);
+const MUTED: RGBAColor = hex(0x5f6670);
+const TRACK: RGBAColor = hex(0xeef0f3);
+const SUCCESS: RGBAColor = hex(0x007a59);
 
 /// What the policy was doing in one frame.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,26 +36,25 @@ pub struct StripStep {
 ///
 /// A track that no step fills is left out.
 pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str) {
-    for (now, frame) in frames.iter_mut().enumerate() {
-        let mut scene = strip(steps, now.min(steps.len().saturating_sub(1)), title);
+    frames.par_iter_mut().enumerate().for_each(|(now, frame)| {
         let scale = frame.width as f32 / WIDTH;
-        // An even number of rows keeps an even frame fit for MP4.
-        scene.height = (scene.height * scale / 2.0).ceil() * 2.0 / scale;
-        let strip = raster::pixels(&scene, scale);
+        let strip = strip(steps, now.min(steps.len().saturating_sub(1)), title, scale);
+        let strip = strip.pixels(scale).expect("a strip is valid SVG, and no wider than its frame");
         frame.height += strip.height;
         frame.pixels.reserve_exact(strip.pixels.len());
         frame.pixels.extend(strip.pixels);
-    }
+    });
 }
 
 /// The most rows that a strip adds to a frame of this width.
 pub fn tallest(width: usize) -> usize {
     let full = StripStep { skill: Some(0), stop_probability: Some(0.0), reward: Some(0.0), success: false };
-    (strip(&[full], 0, "").height * width as f32 / WIDTH / 2.0).ceil() as usize * 2
+    let scale = width as f32 / WIDTH;
+    (strip(&[full], 0, "", scale).height * scale).round() as usize
 }
 
-fn strip(steps: &[StripStep], now: usize, title: &str) -> Scene {
-    let mut strip = Strip { steps, now, shapes: Vec::new(), top: HEADER_HEIGHT };
+fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
+    let mut strip = Strip { steps, now, canvas: Canvas::default(), top: HEADER_HEIGHT };
     strip.header(title);
     if steps.iter().any(|step| step.skill.is_some()) {
         strip.skills();
@@ -65,18 +67,19 @@ fn strip(steps: &[StripStep], now: usize, title: &str) -> Scene {
     }
     if strip.top == HEADER_HEIGHT {
         let track = strip.track("time", "");
-        strip.fill(Rect { right: strip.edge(now + 1), ..track }, PALETTE[0]);
+        strip.canvas.fill(Rect { right: strip.edge(now + 1), ..track }, PALETTE[0]);
     }
     let playhead = strip.edge(now + 1);
-    let ends = vec![(playhead, HEADER_HEIGHT - 2.0), (playhead, strip.top - TRACK_GAP + 2.0)];
-    strip.shapes.push(Shape::Line(ends, Pen::solid(INK, 2.0)));
-    Scene { width: WIDTH, height: strip.top + 3.0, shapes: strip.shapes }
+    let ends = [(playhead, HEADER_HEIGHT - 2.0), (playhead, strip.top - TRACK_GAP + 2.0)];
+    strip.canvas.line(&ends, LineStyle::solid(TEXT_COLOR, 2.0));
+    // An even number of rows keeps an even frame fit for MP4.
+    strip.canvas.finish(WIDTH, ((strip.top + 3.0) * scale / 2.0).ceil() * 2.0 / scale)
 }
 
 struct Strip<'a> {
     steps: &'a [StripStep],
     now: usize,
-    shapes: Vec<Shape>,
+    canvas: Canvas,
     /// Where the next track goes.
     top: f32,
 }
@@ -87,13 +90,10 @@ impl Strip<'_> {
         (TRACK_LEFT + (TRACK_RIGHT - TRACK_LEFT) * step as f32 / self.steps.len().max(1) as f32).round()
     }
 
-    fn fill(&mut self, area: Rect, color: Color) {
-        self.shapes.push(Shape::Polygon(area.corners(), color));
-    }
-
-    fn write(&mut self, text: &str, (x, middle): Position, color: Color, anchor: Anchor) {
-        let baseline = (middle + DIGIT_HEIGHT * TEXT_SIZE / 2.0).round();
-        self.shapes.push(Shape::text(text, (x, baseline), TextStyle::new(TEXT_SIZE, color, anchor)));
+    fn write(&mut self, text: &str, at: Position, color: RGBAColor, anchor: HPos) {
+        // A baseline on a whole pixel keeps small type sharp.
+        let drop = font::DIGIT_HEIGHT * TEXT_SIZE / 2.0;
+        self.canvas.text(text, (at.0, (at.1 + drop).round() - drop), &font::style(TEXT_SIZE, color), anchor);
     }
 
     fn header(&mut self, title: &str) {
@@ -105,15 +105,10 @@ impl Strip<'_> {
             bottom: middle + 8.0,
         };
         let title = font::shorten(title, TEXT_SIZE, badge.left - 2.0 * MARGIN);
-        self.write(&title, (MARGIN, middle), INK, Anchor::Start);
+        self.write(&title, (MARGIN, middle), TEXT_COLOR, HPos::Left);
         if self.steps.get(self.now).is_some_and(|step| step.success) {
-            self.fill(badge, SUCCESS);
-            self.write(
-                "success",
-                ((badge.left + badge.right) / 2.0, middle - 1.0),
-                Color::WHITE,
-                Anchor::Middle,
-            );
+            self.canvas.fill(badge, SUCCESS);
+            self.write("success", (badge.centre().0, middle - 1.0), hex(0xffffff), HPos::Center);
         }
     }
 
@@ -122,9 +117,9 @@ impl Strip<'_> {
         let track =
             Rect { left: TRACK_LEFT, top: self.top, right: TRACK_RIGHT, bottom: self.top + TRACK_HEIGHT };
         let middle = self.top + TRACK_HEIGHT / 2.0;
-        self.fill(track, TRACK);
-        self.write(name, (MARGIN, middle), MUTED, Anchor::Start);
-        self.write(value, (WIDTH - MARGIN, middle), INK, Anchor::End);
+        self.canvas.fill(track, TRACK);
+        self.write(name, (MARGIN, middle), MUTED, HPos::Left);
+        self.write(value, (WIDTH - MARGIN, middle), TEXT_COLOR, HPos::Right);
         self.top = track.bottom + TRACK_GAP;
         track
     }
@@ -140,11 +135,15 @@ impl Strip<'_> {
             if let Some(skill) = segment[0].skill {
                 let color = PALETTE[skill % 5];
                 let begun = start <= self.now;
-                self.fill(area, if begun { color } else { color.faded(0.2) });
+                self.canvas.fill(area, if begun { color } else { color.mix(0.2) });
                 let number = (skill + 1).to_string();
                 if font::width(&number, TEXT_SIZE) + 2.0 <= area.width() {
-                    let centre = ((area.left + area.right) / 2.0, (area.top + area.bottom) / 2.0);
-                    self.write(&number, centre, if begun { Color::WHITE } else { MUTED }, Anchor::Middle);
+                    self.write(
+                        &number,
+                        area.centre(),
+                        if begun { hex(0xffffff) } else { MUTED },
+                        HPos::Center,
+                    );
                 }
             }
             start += segment.len();
@@ -152,7 +151,7 @@ impl Strip<'_> {
     }
 
     /// A stepped chart of the values so far, on a scale from zero that reaches at least `ceiling`.
-    fn signal(&mut self, name: &str, value: fn(&StripStep) -> Option<f32>, ceiling: f32, color: Color) {
+    fn signal(&mut self, name: &str, value: fn(&StripStep) -> Option<f32>, ceiling: f32, color: RGBAColor) {
         let finite = |step: &StripStep| value(step).filter(|value| value.is_finite());
         let track = self.track(name, &value(&self.steps[self.now]).map(short_number).unwrap_or_default());
         let low = self.steps.iter().filter_map(finite).fold(0.0, f32::min);
@@ -169,8 +168,9 @@ impl Strip<'_> {
                 })
                 .collect();
             let base = [outline[outline.len() - 1].0, outline[0].0].map(|x| (x, level(0.0)));
-            self.shapes.push(Shape::Polygon([&outline[..], &base].concat(), color.faded(0.3)));
-            self.shapes.push(Shape::Line(outline, Pen::solid(color, 1.2)));
+            let corners = Vec::from_iter(outline.iter().copied().chain(base).map(pixel));
+            self.canvas.draw(|page| page.draw(&Polygon::new(corners, color.mix(0.3))));
+            self.canvas.line(&outline, LineStyle::solid(color, 1.2));
         }
     }
 }

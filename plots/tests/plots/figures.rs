@@ -2,6 +2,8 @@
 
 use std::io::Cursor;
 
+use zpolicy_plots::{Mark, MarkStyle, Plot, Section, Table, write_chart};
+
 use crate::support::{Study, assert_says};
 
 const AWKWARD: &str = "=a<b> & c_d 5%";
@@ -17,7 +19,7 @@ fn svg_texts(study: &mut Study) -> Vec<String> {
     let svg = study.text("svg");
     let document = roxmltree::Document::parse(&svg).unwrap();
     let texts = document.descendants().filter(|node| node.has_tag_name("text"));
-    texts.map(|node| node.text().unwrap().to_owned()).collect()
+    texts.map(|node| node.text().unwrap().trim().to_owned()).collect()
 }
 
 #[test]
@@ -36,7 +38,7 @@ fn a_png_has_the_size_asked_for_and_shows_line_and_band() {
     (study.figure.size, study.figure.dots_per_inch) = (Some("4x3".parse().unwrap()), Some(150));
     let mut reader = png::Decoder::new(Cursor::new(study.bytes("png"))).read_info().unwrap();
     assert_eq!(reader.info().size(), (600, 450));
-    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
+    let mut pixels = vec![0; reader.output_buffer_size()];
     reader.next_frame(&mut pixels).unwrap();
     let near = |color: [u8; 3]| {
         pixels.chunks(3).filter(|pixel| pixel.iter().zip(color).all(|(a, b)| a.abs_diff(b) <= 2)).count()
@@ -49,8 +51,8 @@ fn a_pdf_embeds_its_font_and_holds_no_picture() {
     let mut study = study();
     let bytes = study.bytes("pdf");
     let text = String::from_utf8_lossy(&bytes);
-    assert_says(&text, &["%PDF-1.4", "/FontFile2", "/ToUnicode", "+DejaVuSans"]);
-    assert!(!text.contains("/Image") && !text.contains("/Type3") && bytes.len() < 30_000);
+    assert_says(&text, &["%PDF-1.5", "/FontFile2", "/ToUnicode", "+DejaVuSans"]);
+    assert!(!text.contains("/Subtype /Image") && !text.contains("/Type3") && bytes.len() < 30_000);
     assert_eq!(study.bytes("pdf"), bytes);
 }
 
@@ -110,4 +112,38 @@ fn impossible_outputs_are_refused() {
     study.options.labels = vec!["a long name ".repeat(20)];
     study.figure.size = Some("1x1".parse().unwrap());
     assert_says(&study.error(), &["no room", "--size"]);
+}
+
+#[test]
+fn a_line_that_leaves_the_range_keeps_its_slope() {
+    let mut study = Study::of("step,return\n0,0\n1,1\n2,10\n");
+    study.figure.y_range = Some("0,1".parse().unwrap());
+    let svg = study.text("svg");
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let curve = document.descendants().find(|node| node.attribute("stroke") == Some("#0072B2")).unwrap();
+    let points = curve.attribute("points").unwrap().split_whitespace();
+    let y = Vec::from_iter(points.map(|point| point.split_once(',').unwrap().1.parse::<f64>().unwrap()));
+    assert!(((y[2] - y[0]) / (y[1] - y[0]) - 10.0).abs() < 0.01, "{y:?}");
+    assert!(curve.parent().unwrap() != document.root_element(), "the curve is not clipped");
+}
+
+#[test]
+fn sixteen_series_of_a_chart_have_sixteen_colours() {
+    let dot = |index| (Mark::Dots(vec![(index as f64, 1.0)]), MarkStyle::Series(index));
+    let plots = vec![Plot { marks: (0..16).map(dot).collect(), ..Plot::default() }];
+    let study = Study::new();
+    let section = Section { heading: String::new(), plots, columns: 1, legend: Vec::new() };
+    write_chart(&study.output("chart.svg"), vec![section]).unwrap();
+    let svg = std::fs::read_to_string(study.output("chart.svg")).unwrap();
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let dots = document.descendants().filter(|node| node.has_tag_name("circle"));
+    assert_eq!(std::collections::BTreeSet::from_iter(dots.map(|dot| dot.attribute("fill"))).len(), 16);
+}
+
+#[test]
+fn a_table_escapes_names_and_numbers_alike() {
+    let table = Table::new([["a|b", "c"], ["=d", "1 [0, 2] |"]].map(|row| row.map(str::to_owned).to_vec()));
+    assert_eq!(table.markdown(), "| a\\|b | c |\n| --- | --- |\n| =d | 1 \\[0, 2\\] \\| |\n");
+    assert_eq!(table.csv().unwrap(), b"a|b,c\n'=d,\"1 [0, 2] |\"\n");
+    assert_says(&Table { name_columns: 1, ..table }.markdown(), &["| --- | ---: |\n| =d | 1 [0, 2] \\| |\n"]);
 }

@@ -38,6 +38,14 @@ fn every_way_of_saving_a_table_plots_the_same() {
 }
 
 #[test]
+fn an_encoding_that_would_need_a_guess_is_refused() {
+    let unmarked_utf16 = "step,return\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [b"step,return,caf\xe9\n1,2,3\n".to_vec(), unmarked_utf16] {
+        assert_says(&Study::of(bytes).error(), &["log.csv", "not in UTF-8", "save it as UTF-8"]);
+    }
+}
+
+#[test]
 fn a_nan_is_a_gap_with_a_warning() {
     for gap in ["nan", "NaN", "#N/A", "-inf"] {
         let mut study = Study::of(format!("step,return\n1,5\n2,6\n3,{gap}\n4,7\n5,8\n"));
@@ -45,7 +53,7 @@ fn a_nan_is_a_gap_with_a_warning() {
         assert!(rows[2].value.is_nan() && rows[2].runs == 0);
         assert_says(&study.warnings, &["NaN", "1 of 5 points", "steps 3"]);
         // Two pieces of curve, and the legend's sample.
-        assert_eq!(study.text("svg").matches("stroke=\"#0072b2\"").count(), 3);
+        assert_eq!(study.text("svg").matches("stroke=\"#0072B2\"").count(), 3);
     }
 }
 

@@ -1,11 +1,19 @@
-//! Checks on where a figure, a table or a video is to be written.
+//! What all written files share: checks on their paths, and the spelling of text, numbers and tables.
+
+pub mod escape;
+pub mod number;
+mod table;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 pub use zpolicy_files::write_atomically;
 
-use crate::metrics::METRICS_FILE;
+pub use table::Table;
+
+pub const METRICS_FILE: &str = "metrics.csv";
+/// The header of the numbers that a plot exports, by which a later search for runs passes over them.
+pub const EXPORT_COLUMNS: [&str; 6] = ["group", "x", "value", "low", "high", "runs"];
 
 /// Refuses an output that could not be written, before any slow work, and returns which of
 /// `extensions` it has.

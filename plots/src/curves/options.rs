@@ -5,23 +5,23 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
-/// Which numbers to plot.
+/// Chooses the numbers to plot.
 #[derive(Clone, Debug, Default)]
 pub struct CurveOptions {
     /// Run folders, folders of them, event files or CSV files.
     pub paths: Vec<PathBuf>,
-    /// A panel for each; without any, the return.
+    /// Each gets a panel. The default is the return.
     pub metrics: Vec<String>,
-    /// `steps`, `episodes`, `seconds`, or a column or tag; without it, the first that the runs have.
+    /// `steps`, `episodes`, `seconds`, or a column or tag. The default is the first that runs have.
     pub x: Option<String>,
     pub group_by: Grouping,
-    /// `folder`, `none` or a setting; without it, the task.
+    /// `folder`, `none` or a setting. The default is the task.
     pub panel_by: Option<String>,
     /// Replace the groups' labels, in order.
     pub labels: Vec<String>,
     pub statistic: Statistic,
     pub confidence: Confidence,
-    /// Of the bootstrap.
+    /// Seeds the bootstrap.
     pub seed: u64,
     pub smoothing: Option<Smoothing>,
     /// Keep only the stretch that every run of a group covers.
@@ -31,12 +31,12 @@ pub struct CurveOptions {
     pub lower_is_better: bool,
 }
 
-/// How to draw them.
+/// Chooses how the curves are drawn.
 #[derive(Clone, Debug, Default)]
 pub struct FigureOptions {
     pub title: Option<String>,
     pub x_label: Option<String>,
-    /// For each metric, in order.
+    /// These name the metrics, in order.
     pub y_labels: Vec<String>,
     pub log_x: bool,
     pub log_y: bool,
@@ -45,16 +45,16 @@ pub struct FigureOptions {
     pub baselines: Vec<Baseline>,
     pub columns: Option<usize>,
     pub size: Option<Size>,
-    /// Of a PNG; 300 without it.
+    /// The resolution of a PNG, which is 300 by default.
     pub dots_per_inch: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Grouping {
-    /// By the settings that differ; runs with no settings by their paths, less any seed number.
+    /// Groups runs by the settings that differ, or else by their paths, less any seed number.
     #[default]
     Auto,
-    /// By the folder that holds each run.
+    /// Groups runs by the folder that holds them.
     Folder,
     Run,
     Settings(Vec<String>),
@@ -149,7 +149,7 @@ impl FromStr for Smoothing {
 pub struct Baseline {
     pub(crate) name: String,
     pub(crate) value: f64,
-    /// Without it, the first metric.
+    /// The default is the first metric.
     pub(crate) metric: Option<String>,
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use csv::StringRecord;
-use zpolicy_files::Cell;
+use zpolicy_files::{Cell, CsvTable};
 
 use super::convert::table_text;
 use super::names;
@@ -13,17 +13,17 @@ use super::names;
 /// The file's decimal mark is looked for in this many rows.
 const SEARCHED_ROWS: usize = 100;
 
-pub struct Sheet(zpolicy_files::Sheet);
+/// A table whose columns are found by their names in any tool, and read as numbers.
+pub struct MetricsTable(CsvTable);
 
-impl Deref for Sheet {
-    type Target = zpolicy_files::Sheet;
+impl Deref for MetricsTable {
+    type Target = CsvTable;
 
     fn deref(&self) -> &Self::Target {
         &self.0
     }
 }
 
-/// Some columns of a sheet.
 pub struct Columns {
     /// The line of the file that each row is on.
     pub lines: Vec<usize>,
@@ -49,18 +49,18 @@ fn total_row(text: &str) -> Option<usize> {
     (WORDS.contains(&&*word) && above.lines().all(|line| label(line) != word)).then_some(above.len() + 1)
 }
 
-impl Sheet {
+impl MetricsTable {
     pub fn open(path: &Path) -> Result<Self> {
         let mut text = table_text(path)?;
         while let Some(start) = total_row(&text) {
             text.truncate(start);
         }
-        let sheet = zpolicy_files::Sheet::new(text, |name| names::axis_of(name).is_some());
+        let table = CsvTable::new(text, |name| names::axis_of(name).is_some());
         ensure!(
-            !sheet.header.is_empty() || sheet.is_blank(),
+            !table.header.is_empty() || table.is_blank(),
             "it has no header; begin it with a line such as step,return"
         );
-        Ok(Self(sheet))
+        Ok(Self(table))
     }
 
     /// The column that best answers to `wanted`.

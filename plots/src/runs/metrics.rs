@@ -8,12 +8,13 @@ use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_files::{Draft, plain, write_atomically};
+use zpolicy_files::{AtomicFile, plain, write_atomically};
 
+use super::metrics_table::{Columns, MetricsTable};
 use crate::events::{EventWriter, WRITER_MARK, fresh_file_name, now};
-use crate::runs::sheet::{Columns, Sheet};
+use crate::output::METRICS_FILE;
+use crate::output::number::exact_text;
 
-pub(crate) const METRICS_FILE: &str = "metrics.csv";
 const STEP_COLUMN: &str = "env_steps";
 
 /// Appends one row for each update to `metrics.csv` and to TensorBoard's event file.
@@ -92,7 +93,7 @@ impl MetricsWriter {
 pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
     let path = folder.join(METRICS_FILE);
     let is_as_written = || {
-        let (mut saved, mut latest) = (SavedRows::open(&path).ok()?, 0.0);
+        let (mut saved, mut latest) = (MetricsReader::open(&path).ok()?, 0.0);
         while let Some(row) = saved.next_row().ok()? {
             latest = row[0].filter(|&count| count >= latest)?;
         }
@@ -102,17 +103,17 @@ pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
         return Ok(());
     }
     let restore = || {
-        let sheet = Sheet::open(&path)?;
-        let leading = sheet.column(first)?.with_context(|| format!("it has no column {first}"))?;
-        let others = (0..sheet.header.len()).filter(|&at| at != leading && !sheet.header[at].is_empty());
+        let table = MetricsTable::open(&path)?;
+        let leading = table.column(first)?.with_context(|| format!("it has no column {first}"))?;
+        let others = (0..table.header.len()).filter(|&at| at != leading && !table.header[at].is_empty());
         let order: Vec<_> = [leading].into_iter().chain(others).collect();
-        let Columns { numbers, lines } = sheet.read(&order, &mut drop, |_| {})?;
+        let Columns { numbers, lines } = table.read(&order, &mut drop, |_| {})?;
         if let Some(row) = numbers[0].iter().position(Option::is_none) {
             anyhow::bail!("line {} has no {first}", lines[row]);
         }
         let mut rows = Vec::from_iter(0..lines.len());
         rows.sort_by(|&a, &b| numbers[0][a].partial_cmp(&numbers[0][b]).unwrap_or(std::cmp::Ordering::Equal));
-        let header = Vec::from_iter(order.iter().map(|&at| &*sheet.header[at])).join(",");
+        let header = Vec::from_iter(order.iter().map(|&at| &*table.header[at])).join(",");
         let body: String =
             rows.into_iter().map(|row| line(numbers.iter().map(|column| column[row]))).collect();
         write_atomically(&path, format!("{header}\n{body}").as_bytes())
@@ -123,36 +124,27 @@ pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
 }
 
 /// What the skills' prior alone gave for a metric of training or validation, if `run` is ours and has it.
-pub(crate) fn prior_level(run: &Path, metric: &str) -> Option<f64> {
-    let mut saved = SavedRows::open(&run.join(METRICS_FILE)).ok()?;
+pub fn prior_level(run: &Path, metric: &str) -> Option<f64> {
+    let mut saved = MetricsReader::open(&run.join(METRICS_FILE)).ok()?;
     let column = saved.column(&format!("prior_{}", plain(metric).trim_start_matches("val_")))?;
     saved.next_row().ok()??[column]
 }
 
 /// Adds the validation that ended a finished run of ours, if `metric` is of validation. It is in the
 /// summary and has no row, since rows must not depend on where a run was stopped.
-pub(crate) fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Vec<(f64, f64)>) {
+pub fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Vec<(f64, f64)>) {
     let last = || {
         let key = plain(metric).strip_prefix("val_")?.to_owned();
         let summary: serde_json::Value =
             serde_json::from_slice(&fs::read(run.join("summary.json")).ok()?).ok()?;
         let axis = if plain(x) == "steps" { STEP_COLUMN.to_owned() } else { plain(x) };
         let (steps, at) = (summary[STEP_COLUMN].as_f64()?, summary[axis].as_f64()?);
-        let mut saved = SavedRows::open(&run.join(METRICS_FILE)).ok()?;
+        let mut saved = MetricsReader::open(&run.join(METRICS_FILE)).ok()?;
         let (step, column) = (saved.column(STEP_COLUMN)?, saved.column(&plain(metric))?);
         let row = std::iter::from_fn(|| saved.next_row().ok()?).last()?;
         (row[step] == Some(steps) && row[column].is_none()).then_some((at, summary[key].as_f64()?))
     };
     series.extend(last().filter(|last| series.last().is_some_and(|point| point.0 < last.0)));
-}
-
-/// The shortest digits that read back as the same number.
-pub(crate) fn exact_text(value: f64) -> String {
-    if value == 0.0 || (1e-5..1e16).contains(&value.abs()) {
-        format!("{value}")
-    } else {
-        format!("{value:e}")
-    }
 }
 
 fn line(cells: impl Iterator<Item = Option<f64>>) -> String {
@@ -161,12 +153,12 @@ fn line(cells: impl Iterator<Item = Option<f64>>) -> String {
 
 /// Replaces the table by its first `kept_rows` rows; returns its header, its rows and its handle.
 fn rewrite_table(path: &Path, columns: &[&str], kept_rows: usize) -> Result<(Vec<String>, usize, File)> {
-    let mut saved = if kept_rows == 0 { SavedRows::default() } else { SavedRows::open(path)? };
+    let mut saved = if kept_rows == 0 { MetricsReader::default() } else { MetricsReader::open(path)? };
     let mut header: Vec<String> = columns.iter().map(|&name| name.to_owned()).collect();
     header.extend(saved.header.iter().filter(|name| !columns.contains(&name.as_str())).cloned());
     let sources: Vec<_> = header.iter().map(|name| saved.column(name)).collect();
 
-    let draft = Draft::create(path.with_file_name(".metrics.partial"))?;
+    let draft = AtomicFile::create(path.with_file_name(".metrics.partial"))?;
     let mut buffer = BufWriter::new(&draft.file);
     writeln!(buffer, "{}", header.join(","))?;
     let mut rows = 0;
@@ -182,7 +174,7 @@ fn rewrite_table(path: &Path, columns: &[&str], kept_rows: usize) -> Result<(Vec
 }
 
 fn rewrite_events(folder: &Path, table: &Path) -> Result<EventWriter> {
-    let mut saved = SavedRows::open(table)?;
+    let mut saved = MetricsReader::open(table)?;
     let seconds_column = saved.column("seconds");
     let seconds = |row: &[Option<f64>]| seconds_column.and_then(|column| row[column]).unwrap_or(0.0);
     // Dating the last kept row now keeps the pause out of TensorBoard's time axis.
@@ -192,10 +184,10 @@ fn rewrite_events(folder: &Path, table: &Path) -> Result<EventWriter> {
     }
 
     // TensorBoard would read a draft with "tfevents" in its name.
-    let draft = Draft::create(folder.join(".events.partial"))?;
+    let draft = AtomicFile::create(folder.join(".events.partial"))?;
     let path = folder.join(fresh_file_name());
     let mut events = EventWriter::begin(draft.file.try_clone()?, path.clone(), start)?;
-    let mut saved = SavedRows::open(table)?;
+    let mut saved = MetricsReader::open(table)?;
     while let Some(row) = saved.next_row()? {
         log_row(&mut events, start + seconds(&row), &saved.header, &row)?;
     }
@@ -230,7 +222,7 @@ fn log_row(events: &mut EventWriter, wall_time: f64, header: &[String], row: &[O
 
 /// The whole lines of a table that we wrote, one at a time. A missing file has none.
 #[derive(Default)]
-pub(crate) struct SavedRows {
+pub struct MetricsReader {
     reader: Option<BufReader<File>>,
     header: Vec<String>,
     line_number: usize,
@@ -238,7 +230,7 @@ pub(crate) struct SavedRows {
     is_cut_short: bool,
 }
 
-impl SavedRows {
+impl MetricsReader {
     pub fn open(path: &Path) -> Result<Self> {
         let reader = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,

@@ -1,8 +1,14 @@
 //! Keeps users' text as text in each format that we write.
 
-use crate::scene::font::printable;
+/// Turns control characters, which have no glyph and which XML forbids, into spaces.
+pub fn printable(text: &str) -> String {
+    text.replace(
+        |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}'),
+        " ",
+    )
+}
 
-/// For XML and HTML, between tags or in a quoted attribute.
+/// The result is safe in HTML, between tags or in a quoted attribute.
 pub fn markup(text: &str) -> String {
     printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

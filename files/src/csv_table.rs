@@ -10,25 +10,25 @@ const SEPARATORS: [u8; 5] = [b' ', b',', b'|', b';', b'\t'];
 /// The header is looked for in this many rows that are not empty.
 const SEARCHED_ROWS: usize = 100;
 
-pub struct Sheet {
+pub struct CsvTable {
     text: String,
     pub separator: u8,
     /// Where the header's line begins and where the rows do.
     header_start: usize,
     body_start: usize,
-    /// Empty if no line names the columns.
+    /// It is empty if no line names the columns.
     pub header: Vec<String>,
 }
 
 pub struct Row<'a> {
     pub cells: &'a StringRecord,
-    /// In the file, from 1.
+    /// The file's lines are counted from 1.
     pub line: usize,
     /// Whether a line end follows. Only the last row can lack one.
     pub is_ended: bool,
 }
 
-impl Sheet {
+impl CsvTable {
     /// `is_axis` knows the names of columns such as the time, which mark a line as the header.
     pub fn new(text: String, is_axis: fn(&str) -> bool) -> Self {
         let headers =
@@ -95,7 +95,7 @@ impl Sheet {
         }
     }
 
-    /// An empty row, a comment, or the header again where two files were joined.
+    /// Whether it is an empty row, a comment, or the header again where two files were joined.
     fn is_filler(&self, row: &StringRecord) -> bool {
         let first = row.get(0).unwrap_or_default().trim_start();
         let names = row.iter().take(self.header.len()).map(str::trim);
@@ -106,7 +106,7 @@ impl Sheet {
 }
 
 impl Row<'_> {
-    /// False for a row of units, or a rule under the header.
+    /// A row of units, or a rule under the header, has none.
     pub fn has_numbers(&self) -> bool {
         let has_digit = |cell: &str| cell.contains(|letter: char| letter.is_ascii_digit());
         self.cells.iter().any(|cell| has_digit(cell) && Cell::parse(cell).is_number())
@@ -158,7 +158,7 @@ fn first_row_of_numbers(text: &str) -> Option<(usize, u8)> {
     })
 }
 
-/// Each with the place of its end.
+/// Yields each line that has a letter or a digit, with the offset of its end.
 fn filled_lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
     let lines = text.split_inclusive('\n').scan(0, |end, line| {
         *end += line.len();

@@ -8,15 +8,15 @@ use sha2::{Digest, Sha256};
 
 use crate::write_atomically;
 
-/// Each entry is a file of its own, so that processes need no lock. A ledger that cannot be written
+/// Each entry is a file of its own, so that processes need no lock. A store that cannot be written
 /// only forgets, and then its user is asked again.
-pub struct Ledger(pub &'static str);
+pub struct StateStore(pub &'static str);
 
 fn hex(digest: &[u8]) -> String {
     digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Ledger {
+impl StateStore {
     fn entry(&self, key: &[u8]) -> Option<PathBuf> {
         let chosen = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let state = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;

@@ -1,0 +1,94 @@
+//! A table of text, as Markdown, LaTeX, HTML or CSV.
+
+use anyhow::Result;
+
+use super::escape;
+
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// The first columns hold names and are set left; the rest hold numbers and are set right.
+    pub name_columns: usize,
+    /// Says what the numbers are, or is empty.
+    pub note: String,
+}
+
+impl Table {
+    /// Takes the first row as the header, and sets every column left.
+    pub fn new(rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+        let mut rows = rows.into_iter();
+        let header = rows.next().unwrap_or_default();
+        Self { name_columns: header.len(), header, rows: rows.collect(), note: String::new() }
+    }
+
+    pub fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let cell = |(column, text): (usize, String)| {
+            if column < self.name_columns {
+                return text;
+            }
+            // An interval's brackets start no link, and read better bare.
+            text.replace("\\[", "[").replace("\\]", "]").replace("](", "\\](").replace('−', "-")
+        };
+        let rows = self
+            .rows
+            .iter()
+            .map(|row| line(escaped(row, escape::markdown).into_iter().enumerate().map(cell).collect()));
+        format!(
+            "{}| {} |\n{}{}",
+            line(escaped(&self.header, escape::markdown)),
+            self.sides("---", "---:").join(" | "),
+            rows.collect::<String>(),
+            if self.note.is_empty() { String::new() } else { format!("\n{}\n", self.note) }
+        )
+    }
+
+    /// Leaves out the note, so that programs can read the file.
+    pub fn csv(&self) -> Result<Vec<u8>> {
+        let cell = |text: &str| {
+            if text.parse::<f64>().is_ok() { text.to_owned() } else { escape::spreadsheet(text) }
+        };
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        [&self.header]
+            .into_iter()
+            .chain(&self.rows)
+            .try_for_each(|row| writer.write_record(escaped(row, cell)))?;
+        Ok(writer.into_inner()?)
+    }
+
+    /// A bare `tabular`, for `\input` inside the paper's own `table`.
+    pub fn latex(&self) -> String {
+        let line = |cells: &Vec<String>| escaped(cells, escape::latex).join(" & ") + " \\\\\n";
+        format!(
+            "% Needs \\usepackage{{booktabs}}.\n% {}\n\\begin{{tabular}}{{{}}}\n\\toprule\n{}\\midrule\n{}\
+             \\bottomrule\n\\end{{tabular}}\n",
+            self.note,
+            self.sides("l", "r").concat(),
+            line(&self.header),
+            self.rows.iter().map(line).collect::<String>()
+        )
+    }
+
+    pub fn html(&self) -> String {
+        let line = |cells: &[String], tag: &str| {
+            let cells = escaped(cells, escape::markup).into_iter().zip(self.sides("", " class=\"number\""));
+            let cells: String = cells.map(|(cell, class)| format!("<{tag}{class}>{cell}</{tag}>")).collect();
+            format!("<tr>{cells}</tr>\n")
+        };
+        format!(
+            "<div class=\"table\"><table>\n<thead>{}</thead>\n<tbody>\n{}</tbody></table></div>\n\
+             <p class=\"note\">{}</p>\n",
+            line(&self.header, "th"),
+            self.rows.iter().map(|row| line(row, "td")).collect::<String>(),
+            escape::markup(&self.note)
+        )
+    }
+
+    fn sides(&self, left: &'static str, right: &'static str) -> Vec<&'static str> {
+        (0..self.header.len()).map(|column| if column < self.name_columns { left } else { right }).collect()
+    }
+}
+
+fn escaped(cells: &[String], escape: fn(&str) -> String) -> Vec<String> {
+    cells.iter().map(|cell| escape(cell)).collect()
+}
