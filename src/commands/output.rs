@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use zpolicy_files::{Ledger, fingerprint};
+use zpolicy_files::{StateStore, fingerprint};
 use zpolicy_plots::check_not_input;
 
 /// What each file held when zpolicy wrote it.
-const WRITTEN: Ledger = Ledger("written-files");
+const WRITTEN: StateStore = StateStore("written-files");
 
 #[derive(Clone, Copy, clap::Args)]
 #[command(about = None, long_about = None)]

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, FromArgMatches};
 use zpolicy_plots::{
-    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Plotted, Range, Size, Smoothing, Statistic,
+    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, PlotSummary, Range, Size, Smoothing,
+    Statistic,
 };
 
 use super::output::{Replacing, redrawable};
@@ -169,7 +170,7 @@ pub fn draw(words: impl Iterator<Item = OsString>) -> Result<()> {
 }
 
 impl Arguments {
-    fn plot(self, warnings: &mut Vec<String>) -> Result<Plotted> {
+    fn plot(self, warnings: &mut Vec<String>) -> Result<PlotSummary> {
         zpolicy_plots::plot(&self.curves.into(), &self.figure.into(), &self.out, warnings)
     }
 }

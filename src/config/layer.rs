@@ -118,7 +118,7 @@ impl Layer {
                 bytes.len() as u64 <= MAX_FILE_BYTES,
                 "it is over the limit of 1 MiB. Give a TOML file of settings"
             );
-            Self::from_toml(&decode(bytes))
+            Self::from_toml(&decode(&bytes)?)
         };
         read().with_context(|| format!("cannot read the settings in {}", path.display()))
     }

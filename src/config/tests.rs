@@ -55,10 +55,9 @@ fn an_argument_may_hold_commas_and_null_unsets() {
 fn a_file_reads_the_same_however_it_was_saved() {
     let (folder, text) = (tempfile::tempdir().unwrap(), "# café\n[train]\nepisodes = 1_000\n");
     let wide = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
-    let saved: [Vec<u8>; 5] = [
+    let saved: [Vec<u8>; 4] = [
         format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         text.replace('\n', "\r").into(),
-        text.chars().map(|letter| letter as u8).collect(),
         wide(u16::to_le_bytes),
         wide(u16::to_be_bytes),
     ];
@@ -67,6 +66,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
         std::fs::write(&path, bytes).unwrap();
         assert_eq!(Layer::read(&path).unwrap(), words("train.episodes=1000").unwrap());
     }
+    let path = folder.path().join("latin-1.toml");
+    std::fs::write(&path, Vec::from_iter(text.chars().map(|letter| letter as u8))).unwrap();
+    assert!(format!("{:#}", Layer::read(&path).unwrap_err()).contains("save it as UTF-8"));
 }
 
 #[test]

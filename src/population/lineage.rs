@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use zpolicy_kernels::write_atomically;
-use zpolicy_plots::{Ink, Mark, Plot, Section, csv_table, write_chart};
+use zpolicy_plots::{Mark, MarkStyle, Plot, Section, Table, write_chart};
 
 use super::Population;
 use super::evolution::{Member, ranked};
@@ -33,7 +33,7 @@ impl Population {
                 );
             }
         }
-        write_atomically(&file("lineage.csv"), &csv_table(&rows)?)?;
+        write_atomically(&file("lineage.csv"), &Table::new(rows).csv()?)?;
         ["lineage.png", "lineage.pdf"]
             .iter()
             .try_for_each(|name| write_chart(&file(name), vec![self.section()]))
@@ -54,11 +54,13 @@ impl Population {
             plots.push(Plot { y_label: if is_wide { "log10" } else { "" }.to_owned(), ..plot });
         }
         let members = (0..self.history.rules.members.min(16))
-            .map(|index| (format!("Member {index}"), Ink::Series(index)));
+            .map(|index| (format!("Member {index}"), MarkStyle::Series(index)));
         Section {
             heading: "Each line leads from a member's parent to that member, a generation later".to_owned(),
             columns: if plots.len() == 4 { 2 } else { 3 },
-            legend: members.chain([("The best member's ancestors".to_owned(), Ink::Backdrop(0))]).collect(),
+            legend: members
+                .chain([("The best member's ancestors".to_owned(), MarkStyle::Backdrop(0))])
+                .collect(),
             plots,
         }
     }
@@ -77,14 +79,14 @@ impl Population {
             heir = generations[generation][heir].parent;
         }
         ancestors.reverse();
-        let mut marks = vec![(Mark::Line(ancestors), Ink::Backdrop(0))];
+        let mut marks = vec![(Mark::Line(ancestors), MarkStyle::Backdrop(0))];
         for (generation, members) in generations.iter().enumerate() {
             for (index, member) in members.iter().enumerate() {
                 let from = generation.checked_sub(1).and_then(|earlier| point(earlier, member.parent));
                 let ends: Vec<_> = from.into_iter().chain(point(generation, index)).collect();
                 marks.push((
                     if ends.len() == 2 { Mark::Line(ends) } else { Mark::Dots(ends) },
-                    Ink::Series(index),
+                    MarkStyle::Series(index),
                 ));
             }
         }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use zpolicy_kernels::write_atomically;
-use zpolicy_plots::{csv_table, latex_table, markdown_table};
+use zpolicy_plots::Table;
 
 use super::Sweep;
 use super::interval::{Estimate, mean, of_means, of_success};
@@ -88,11 +88,13 @@ impl Sweep {
         let Some(first) = ranking.points.first() else { return Ok(ranking) };
         let file = |name: &str| self.folder.path.join(name);
         write_atomically(&file("results.md"), ranking.markdown().as_bytes())?;
-        write_atomically(
-            &file("results.tex"),
-            latex_table(&ranking.for_reading(), 1 + first.settings.0.len()).as_bytes(),
-        )?;
-        write_atomically(&file("results.csv"), &csv_table(&ranking.numbers())?)?;
+        let table = Table {
+            name_columns: 1 + first.settings.0.len(),
+            note: "Means over seeds, with 95% intervals.".to_owned(),
+            ..Table::new(ranking.for_reading())
+        };
+        write_atomically(&file("results.tex"), table.latex().as_bytes())?;
+        write_atomically(&file("results.csv"), &Table::new(ranking.numbers()).csv()?)?;
 
         let metrics = [2, 0, 1].into_iter().filter(|&quantity| ranking.has(quantity)).take(2);
         let metrics =
@@ -186,7 +188,7 @@ impl Ranking {
     }
 
     pub fn markdown(&self) -> String {
-        markdown_table(&self.for_reading())
+        Table::new(self.for_reading()).markdown()
     }
 
     fn numbers(&self) -> Vec<Vec<String>> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use zpolicy_files::Ledger;
+use zpolicy_files::StateStore;
 
 use super::lock;
 use crate::catalogue::Origin;
@@ -15,7 +15,7 @@ use crate::task::TaskConfig;
 pub const STORED_SETTINGS: &str = "ZPOLICY_STORED_SETTINGS";
 
 /// An id gives the folder in which it was last named, and an id with a folder gives that folder.
-const NAMED: Ledger = Ledger("named-tasks");
+const NAMED: StateStore = StateStore("named-tasks");
 /// For a user whose ledger cannot be written.
 static NAMED_NOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
 

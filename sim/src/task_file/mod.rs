@@ -47,7 +47,7 @@ fn read_text(path: &Path) -> Result<String> {
         facts.is_file() && facts.len() <= MAX_BYTES,
         "it is not a file of up to 1 MiB. Give the task's TOML file"
     );
-    Ok(zpolicy_files::decode(std::fs::read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(zpolicy_files::decode(&std::fs::read(path)?)?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Tells a task file from a file of settings, by the model that it names.

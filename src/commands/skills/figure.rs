@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::slice::from_ref;
 
-use zpolicy_plots::{Ink, Mark, Plot, Section};
+use zpolicy_plots::{Mark, MarkStyle, Plot, Section};
 use zpolicy_skills::demos::Role;
 use zpolicy_skills::{Description, Rebuilt, SWEEP, Survey};
 
@@ -47,9 +47,9 @@ impl Figure<'_> {
         self.survey.moving.iter().copied().take(COLUMNS_DRAWN).enumerate()
     }
 
-    fn column_legend(&self) -> Vec<(String, Ink)> {
+    fn column_legend(&self) -> Vec<(String, MarkStyle)> {
         let entry = |(colour, column): (usize, usize)| {
-            (self.skills.columns[column].name.clone(), Ink::Series(colour))
+            (self.skills.columns[column].name.clone(), MarkStyle::Series(colour))
         };
         self.drawn_columns().map(entry).collect()
     }
@@ -63,7 +63,7 @@ impl Figure<'_> {
         poses.iter().copied().skip(column).step_by(self.skills.columns.len()).enumerate()
     }
 
-    fn pose_plot(&self, title: String, marks: Vec<(Mark, Ink)>) -> Plot {
+    fn pose_plot(&self, title: String, marks: Vec<(Mark, MarkStyle)>) -> Plot {
         let y_label = if unit(self.skills).is_empty() { "Value" } else { "Angle (rad)" };
         Plot { title, x_label: TIME.into(), y_label: y_label.into(), marks, least_span: LEAST_SPAN }
     }
@@ -73,23 +73,26 @@ impl Figure<'_> {
         let plot = |(index, rank): (usize, &str)| {
             let stretch @ Rebuilt { truth, decoded, spans, .. } = &stretches[index];
             let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
-            let mut marks: Vec<_> = cuts.map(|time| (Mark::Upright(time), Ink::Guide)).collect();
+            let mut marks: Vec<_> = cuts.map(|time| (Mark::VerticalLine(time), MarkStyle::Guide)).collect();
             for (colour, column) in self.drawn_columns() {
                 marks.push((
                     self.line(self.column(&truth.poses[..decoded.len()], column)),
-                    Ink::Backdrop(colour),
+                    MarkStyle::Backdrop(colour),
                 ));
                 let skills =
                     spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
-                marks.extend(skills.map(|skill| (self.line(skill), Ink::Series(colour))));
+                marks.extend(skills.map(|skill| (self.line(skill), MarkStyle::Series(colour))));
             }
             let error = survey.error(from_ref(stretch), |_| true);
             self.pose_plot(format!("{rank}: {error:.3}{}", unit(self.skills)), marks)
         };
         let plots: Vec<_> =
             extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect();
-        let keys =
-            [("Demonstration", Ink::Backdrop(BLACK)), ("Decoded", Ink::Series(BLACK)), ("Cut", Ink::Guide)];
+        let keys = [
+            ("Demonstration", MarkStyle::Backdrop(BLACK)),
+            ("Decoded", MarkStyle::Series(BLACK)),
+            ("Cut", MarkStyle::Guide),
+        ];
         Section {
             heading: format!("(a) Reconstructions of {}, in the columns that move most", self.data),
             columns: plots.len(),
@@ -106,7 +109,7 @@ impl Figure<'_> {
         let draws = &self.survey.latents.draws;
         let plot = |(index, rank): (usize, &str)| {
             let line =
-                |(colour, column)| (self.line(self.column(&draws[index], column)), Ink::Series(colour));
+                |(colour, column)| (self.line(self.column(&draws[index], column)), MarkStyle::Series(colour));
             self.pose_plot(format!("{rank} of {}", draws.len()), self.drawn_columns().map(line).collect())
         };
         Section {
@@ -122,7 +125,7 @@ impl Figure<'_> {
         let (across, up) = (latents.sweeps[0].latent, latents.sweeps.get(1).map(|sweep| sweep.latent));
         let dot = |(z, rank): &(Vec<f32>, f32)| {
             let point = (z[across].into(), up.map_or(*rank, |up| z[up]).into());
-            (Mark::Dots(vec![point]), Ink::Ramp((rank * 5.0) as usize))
+            (Mark::Dots(vec![point]), MarkStyle::Ramp((rank * 5.0) as usize))
         };
         let map = Plot {
             title: if has_data { "Encoded skills" } else { "Drawn skills" }.into(),
@@ -146,7 +149,7 @@ impl Figure<'_> {
             legend: ends
                 .into_iter()
                 .zip([0, 2, 4])
-                .map(|(key, step)| (key.to_owned(), Ink::Ramp(step)))
+                .map(|(key, step)| (key.to_owned(), MarkStyle::Ramp(step)))
                 .collect(),
         }
     }
@@ -183,7 +186,7 @@ impl Figure<'_> {
                 x_label: TIME.into(),
                 y_label: self.skills.columns[sweep.column].name.clone(),
                 least_span: LEAST_SPAN,
-                marks: lines.zip((0..).map(Ink::Ramp)).collect(),
+                marks: lines.zip((0..).map(MarkStyle::Ramp)).collect(),
             }
         });
         let which = match sweeps.len() {
@@ -193,7 +196,7 @@ impl Figure<'_> {
         let key = |(step, value): (usize, f32)| {
             let text =
                 if value == 0.0 { "Unchanged".into() } else { format!("{value:+} σ").replace('-', "−") };
-            (text, Ink::Ramp(step))
+            (text, MarkStyle::Ramp(step))
         };
         Section {
             heading: format!("(c) A sweep along {which}, in the column that it moves most"),
@@ -209,7 +212,7 @@ fn bars(title: &str, x_label: &str, y_label: String, bars: Vec<(f64, f64)>) -> P
         title: title.into(),
         x_label: x_label.into(),
         y_label,
-        marks: vec![(Mark::Bars(bars), Ink::Series(0))],
+        marks: vec![(Mark::Bars(bars), MarkStyle::Series(0))],
         ..Plot::default()
     }
 }

@@ -4,19 +4,19 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use zpolicy_files::{Cell, Row, Sheet, plain};
+use zpolicy_files::{Cell, CsvTable, Row, plain};
 
 use super::joint_states::JointStates;
 use super::table::CUT_OFF;
 use crate::demos::choose::excerpt;
 use crate::demos::intake::Intake;
 
-fn find(sheet: &Sheet, name: &str) -> Option<usize> {
+fn find(sheet: &CsvTable, name: &str) -> Option<usize> {
     sheet.header.iter().position(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// What the fields of each joint state begin with: `field.`, or more if it is part of a larger message.
-fn prefixes(sheet: &Sheet) -> Vec<String> {
+fn prefixes(sheet: &CsvTable) -> Vec<String> {
     let named =
         sheet.header.iter().filter_map(|name| Some(name.to_lowercase().strip_suffix("name0")?.to_owned()));
     named
@@ -27,11 +27,11 @@ fn prefixes(sheet: &Sheet) -> Vec<String> {
         .collect()
 }
 
-pub fn is_joint_states(sheet: &Sheet) -> bool {
+pub fn is_joint_states(sheet: &CsvTable) -> bool {
     !prefixes(sheet).is_empty()
 }
 
-pub fn read(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<()> {
+pub fn read(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Result<()> {
     intake.format = "rostopic";
     let mut states = JointStates::default();
     prefixes(sheet).iter().try_for_each(|prefix| read_joints(sheet, prefix, mark, intake, &mut states))?;
@@ -39,7 +39,7 @@ pub fn read(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<()
 }
 
 fn read_joints(
-    sheet: &Sheet,
+    sheet: &CsvTable,
     prefix: &str,
     mark: Option<char>,
     intake: &Intake,

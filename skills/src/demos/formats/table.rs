@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use zpolicy_files::{Cell, Row, Sheet, plain};
+use zpolicy_files::{Cell, CsvTable, Row, plain};
 
 use super::arrays::{MAX_COLUMNS, name_bare};
 use super::rostopic;
@@ -29,7 +29,7 @@ struct Cells {
 }
 
 pub fn read(text: String, intake: &mut Intake) -> Result<()> {
-    let sheet = Sheet::new(text, |name| labels::is_time(&column_name(name)));
+    let sheet = CsvTable::new(text, |name| labels::is_time(&column_name(name)));
     ensure!(!sheet.is_blank(), "it is empty. Copy it again from its source");
     let mark = decimal_mark(&sheet)?;
     if rostopic::is_joint_states(&sheet) {
@@ -88,7 +88,7 @@ fn column_name(cell: &str) -> String {
 }
 
 /// The first decimal mark that some cell's spelling proves.
-fn decimal_mark(sheet: &Sheet) -> Result<Option<char>> {
+fn decimal_mark(sheet: &CsvTable) -> Result<Option<char>> {
     let mut mark = None;
     sheet.visit_rows(|row| {
         mark = row.cells.iter().find_map(|cell| Cell::parse(cell).decimal_mark());
@@ -98,7 +98,7 @@ fn decimal_mark(sheet: &Sheet) -> Result<Option<char>> {
 }
 
 /// The columns, and each row's line.
-fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<(Vec<Cells>, Vec<usize>)> {
+fn read_cells(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Result<(Vec<Cells>, Vec<usize>)> {
     let mut columns: Vec<_> =
         sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
     let (mut lines, mut shortest_ending) = (Vec::new(), usize::MAX);
@@ -134,7 +134,7 @@ fn read_cells(sheet: &Sheet, mark: Option<char>, intake: &mut Intake) -> Result<
     Ok((columns, lines))
 }
 
-fn check_width(sheet: &Sheet, row: &Row, columns: &[Cells]) -> Result<()> {
+fn check_width(sheet: &CsvTable, row: &Row, columns: &[Cells]) -> Result<()> {
     let (line, found, width) = (row.line, row.cells.len(), columns.len());
     ensure!(
         width <= MAX_COLUMNS,
@@ -156,7 +156,7 @@ fn check_width(sheet: &Sheet, row: &Row, columns: &[Cells]) -> Result<()> {
 }
 
 impl Cells {
-    fn push(&mut self, sheet: &Sheet, text: &str, mark: Option<char>, line: usize) -> Result<()> {
+    fn push(&mut self, sheet: &CsvTable, text: &str, mark: Option<char>, line: usize) -> Result<()> {
         let mut value = sheet.settle(Cell::parse(text), mark, line, &self.name)?;
         if value.is_none() && !text.is_empty() {
             if labels::is_episode(&self.name) {
