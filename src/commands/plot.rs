@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use zpolicy_plots::{
-    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Plotted, Range, Size, Smoothing, Statistic,
+    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,
 };
 
 use super::output::{Replacing, redrawable};

@@ -1,14 +1,12 @@
 //! One source of settings: a file, a command line or a checkpoint.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
-use zpolicy_files::{decode, without_folder};
+use zpolicy_files::{read_text, without_folder};
 use zpolicy_sim::{Origin, name_task, settings_text};
 use zpolicy_skills::demos::is_builtin;
 
@@ -110,15 +108,9 @@ impl Layer {
     /// Paths stay as they are written.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)
-                .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-                .map_err(|error| anyhow!("{error}. Check the path"))?;
-            ensure!(
-                bytes.len() as u64 <= MAX_FILE_BYTES,
-                "it is over the limit of 1 MiB. Give a TOML file of settings"
-            );
-            Self::from_toml(&decode(bytes))
+            let size = path.metadata().map_err(|error| anyhow!("{error}. Check the path"))?.len();
+            ensure!(size <= MAX_FILE_BYTES, "it is over the limit of 1 MiB. Give a TOML file of settings");
+            Self::from_toml(&read_text(path, "a TOML file of settings")?)
         };
         read().with_context(|| format!("cannot read the settings in {}", path.display()))
     }
@@ -138,9 +130,8 @@ impl Layer {
 
     /// Reads the table at `path`, which may be absent.
     pub(super) fn from_table(text: &str, path: &[&str]) -> Result<Self> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let line = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        let table = DeTable::parse(&text).map_err(|error| {
+        let table = DeTable::parse(text).map_err(|error| {
             let number = line(error.span().map_or(0, |span| span.start));
             let shown: String =
                 text.lines().nth(number - 1).unwrap_or_default().trim().chars().take(100).collect();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use zpolicy_files::Ledger;
+use zpolicy_files::StateStore;
 
 use super::lock;
 use crate::config::TaskConfig;
@@ -14,8 +14,8 @@ use crate::config::TaskConfig;
 pub const STORED_SETTINGS: &str = "ZPOLICY_STORED_SETTINGS";
 
 /// An id gives the folder in which it was last named, and an id with a folder gives that folder.
-const NAMED: Ledger = Ledger("named-tasks");
-/// This process's own record serves a user whose ledger cannot be written.
+const NAMED: StateStore = StateStore("named-tasks");
+/// This process's own record serves a user whose state folder cannot be written.
 static NAMED_NOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 fn in_folder(id: &str, folder: &Path) -> Vec<u8> {
