@@ -196,6 +196,10 @@ impl Agent for PolicyAgent<'_> {
             .collect())
     }
 
+    fn imagined_steps(&self) -> u64 {
+        self.teacher.as_ref().map_or(0, |teacher| teacher.imagined_steps())
+    }
+
     fn max_skills(&self) -> usize {
         let most = self.hierarchy.policy.config.max_skills.unwrap_or(usize::MAX);
         self.given_noise.as_ref().map_or(most, |noise| noise.len().min(most - self.skills_chosen))

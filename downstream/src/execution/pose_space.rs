@@ -69,7 +69,7 @@ impl PoseSpace {
     }
 }
 
-pub(crate) fn inputs(spec: &Spec) -> impl Iterator<Item = Input> {
+pub fn inputs(spec: &Spec) -> impl Iterator<Item = Input> {
     spec.actions.iter().map(|column| match column.actuation {
         Actuation::Velocity { max_speed } => Input::Speed(max_speed),
         Actuation::Target { reach, .. } => Input::Target(reach),

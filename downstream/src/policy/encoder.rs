@@ -82,7 +82,8 @@ impl Encoder {
             }
         }
         let (mut parts, mut first) = (vec![Tensor::from_vec(values, (rows.len(), width), &self.device)?], 0);
-        for (part @ &ImageSpec { height, width, channels, .. }, layers, output) in &self.images {
+        for (part, layers, output) in &self.images {
+            let &ImageSpec { height, width, channels, .. } = part;
             let bytes = rows.iter().flat_map(|(_, observation)| &observation.images[first..][..part.bytes()]);
             let bytes = Tensor::from_vec(
                 bytes.copied().collect(),

@@ -59,6 +59,11 @@ pub trait Agent {
     fn max_skills(&self) -> usize {
         1
     }
+
+    /// Counts the control steps that it has simulated on the side, to plan.
+    fn imagined_steps(&self) -> u64 {
+        0
+    }
 }
 
 /// Returns an episode's own random stream for one purpose.

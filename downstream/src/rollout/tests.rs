@@ -1,4 +1,3 @@
-
 use zpolicy_sim::{Split, TaskConfig};
 use zpolicy_skills::Decoded;
 

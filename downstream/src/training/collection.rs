@@ -9,6 +9,7 @@ use zpolicy_sim::{Placement, Split};
 use super::Trainer;
 use crate::agents::{Draws, PolicyAgent};
 use crate::episode::{Batch, Ending, Episode};
+use crate::rollout::Agent;
 use crate::update::Gradients;
 
 pub struct Collected {
@@ -57,12 +58,7 @@ impl Trainer {
             &placements,
         )?;
         let batch = Batch { version: self.counters.updates, episodes };
-        Ok(Collected {
-            batch,
-            imagined_steps: agent.teacher.map_or(0, |teacher| teacher.imagined_steps()),
-            lags: Vec::new(),
-            gradients: None,
-        })
+        Ok(Collected { batch, imagined_steps: agent.imagined_steps(), lags: Vec::new(), gradients: None })
     }
 
     /// Returns the time by which `learner.cut_share` of the ranks would have finished this batch uncut.

@@ -97,7 +97,7 @@ fn the_prior_reads_the_observation_and_does_without_it() {
     let skills = pretrained(source, &small("mlp", 600), 0);
     let last_pose = |way: Option<&[f32]>| {
         let prior = skills.prior(&[0.0], way).unwrap();
-        to_host(&skills.decode(&prior.mean, &[0.0]).unwrap().poses).unwrap()[9]
+        to_host(&skills.decode(&prior.mode().unwrap(), &[0.0]).unwrap().poses).unwrap()[9]
     };
     let found = [Some(&[1.0][..]), Some(&[-1.0]), None].map(last_pose);
     assert!(found[0] > 0.6 && found[1] < -0.6 && found[2].abs() < 0.5, "{found:?}");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use zpolicy_kernels::write_atomically;
-use zpolicy_plots::Table;
+use zpolicy_plots::{CurveOptions, Table};
 
 use super::Sweep;
 use super::interval::{Estimate, mean, of_means, of_success};

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_sim::{ActionColumn, Environment, Hands, Task};
-use zpolicy_skills::demos::{Demonstrations, Episode};
+use zpolicy_skills::demos::{Demonstration, Demonstrations};
 
 use super::frame::Frame;
 use crate::data::poses_in_task;
@@ -60,7 +60,7 @@ impl Scene {
         &mut self,
         task: &Task,
         source: &Demonstrations,
-        episode: &Episode,
+        episode: &Demonstration,
     ) -> Result<Vec<Moment>> {
         let find = |action: &ActionColumn| {
             let (name, task) = (&action.name, &task.spec().name);
