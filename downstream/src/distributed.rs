@@ -9,7 +9,7 @@ pub trait Ranks: Send + Sync {
 
     fn size(&self) -> usize;
 
-    /// Every rank gets the same sums.
+    /// Sums `values` over all ranks, in place. Every rank gets the same sums.
     fn sum(&self, values: &mut [f64]);
 
     /// Sends rank 0's bytes to all.

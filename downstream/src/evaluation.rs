@@ -60,7 +60,6 @@ pub struct Score {
     pub success_interval: Option<[f64; 2]>,
     #[serde(rename = "return")]
     pub mean_return: f64,
-    /// The return's standard error.
     #[serde(default)]
     pub return_error: Option<f64>,
     pub skills_used: f64,

@@ -13,7 +13,7 @@ mod batches;
 
 mod update;
 
-// The loop, and who acts in it.
+// The rollout loop and its agents.
 mod rollout;
 
 mod execution;

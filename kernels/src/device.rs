@@ -8,7 +8,7 @@ pub fn open_device(name: &str) -> Result<Device> {
     open_in_turn(name, 0)
 }
 
-/// For the process of this number on its machine. They take the GPUs in turn, from the one that is named.
+/// Opens the device for local process number `turn`. Processes take the GPUs in turn, from the named one.
 pub fn open_in_turn(name: &str, turn: usize) -> Result<Device> {
     let ordinal = match name.to_ascii_lowercase().as_str() {
         "cpu" => return Ok(Device::Cpu),

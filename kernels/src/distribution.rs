@@ -16,7 +16,6 @@ pub enum Latent {
 }
 
 impl Latent {
-    /// The width of z as a vector.
     pub fn size(self) -> usize {
         let (Self::Continuous(size) | Self::Code(size)) = self;
         size
@@ -33,7 +32,7 @@ impl Latent {
 /// One distribution for each row. The standard one is N(0, I), or uniform over the codes.
 pub enum Distribution {
     Gaussian(Gaussian),
-    /// It holds logits, as [rows, codes].
+    /// The logits, as [rows, codes].
     Categorical(Tensor),
 }
 

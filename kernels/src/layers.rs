@@ -6,7 +6,7 @@ use candle_nn::{Init, Module, VarBuilder};
 
 use crate::fused::{Activation, LstmState, layer_norm_relu, linear, lstm};
 
-/// How a linear layer starts.
+/// The initialisation of a linear layer.
 #[derive(Clone, Copy)]
 pub struct LinearInit {
     /// A factor on PyTorch's range of weights and biases.

@@ -28,7 +28,7 @@ fn ln_ratio(s: f32) -> f32 {
     2.0 * s * (1.0 + q * (1.0 / 3.0 + q * (0.2 + q * tail)))
 }
 
-/// For positive normal numbers.
+/// The natural logarithm, valid for positive normal floats only.
 #[inline(always)]
 pub fn ln(x: f32) -> f32 {
     let power = (x.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i32) >> 23;

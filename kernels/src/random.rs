@@ -16,12 +16,12 @@ impl Stream {
         Self(ChaCha8Rng::from_seed(key.chain_update(purpose).finalize().into()))
     }
 
-    /// In [0, 1).
+    /// Draws uniformly from [0, 1).
     pub fn uniform(&mut self) -> f32 {
         self.0.random()
     }
 
-    /// In [−bound, bound).
+    /// Draws uniformly from [−bound, bound).
     pub fn symmetric(&mut self, bound: f32) -> f32 {
         bound * (2.0 * self.uniform() - 1.0)
     }

@@ -114,7 +114,7 @@ impl TensorFile {
         Ok(file)
     }
 
-    /// Of the header's compact JSON, then each tensor's name, type, shape and bytes, in name order.
+    /// Hashes the header's compact JSON, then each tensor's name, type, shape and bytes, in name order.
     fn checksum(&self) -> String {
         let mut hasher = Sha256::new_with_prefix(self.header.to_string());
         for (name, tensor) in &self.tensors.0 {

@@ -39,7 +39,7 @@ impl Policy {
 pub struct RunLog {
     folder: RunFolder,
     _lock: WriterLock,
-    /// With its columns.
+    /// The metrics writer and its column names.
     metrics: Mutex<Option<(MetricsWriter, Vec<String>)>>,
 }
 

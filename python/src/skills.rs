@@ -53,7 +53,7 @@ pub struct SkillStepper(Mutex<zpolicy_downstream::SkillStepper>);
 
 #[pymethods]
 impl SkillStepper {
-    /// For `skills`, or without them for poses in `columns`.
+    /// Makes a stepper for `skills`, or without them for poses in `columns`.
     #[new]
     fn new(
         python: Python,

@@ -35,7 +35,7 @@ pub fn declare(section: &mut Schema, entries: impl Iterator<Item = (&'static str
     }
 }
 
-/// The values of such keys.
+/// The values of the settings that a registered entry declares for itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OwnSettings(pub BTreeMap<String, Value>);
 

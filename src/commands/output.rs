@@ -23,7 +23,7 @@ fn key(path: &Path) -> Option<Vec<u8>> {
 }
 
 impl Replacing {
-    /// Call it before the work. A file that was [`redrawable`] may be replaced, if nobody has changed it.
+    /// Checks an output path before the work. An unchanged file that was [`redrawable`] may be replaced.
     pub fn check(self, path: &Path, inputs: &[PathBuf]) -> Result<()> {
         check_not_input(path, inputs)?;
         let is_ours =

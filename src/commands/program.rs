@@ -1,4 +1,4 @@
-//! From arguments to an exit status.
+//! Runs the program on its arguments and returns an exit status.
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -19,7 +19,7 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
 });
 
 pub struct Key {
-    /// Such as `task.physics`.
+    /// The dotted name, such as `task.physics`.
     pub name: String,
     pub help: String,
     pub kind: Kind,
@@ -86,7 +86,7 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
     });
 }
 
-/// At commas outside brackets and quotes.
+/// Splits at commas outside brackets and quotes.
 pub fn split_values(text: &str) -> Vec<String> {
     let (mut values, mut depth, mut quote) = (vec![String::new()], 0, None);
     for letter in text.chars() {

@@ -20,13 +20,13 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Layer(pub BTreeMap<&'static str, Value>);
 
 impl Layer {
-    /// Every key.
+    /// Makes a layer that sets every key.
     pub fn of(config: &Config) -> Result<Self> {
-        // By way of text, an `f32` keeps its short form.
+        // Going through text keeps an `f32` in its short form.
         Self::from_json(&serde_json::from_str(&serde_json::to_string(config)?)?)
     }
 
-    /// From a JSON object with one member for each section. A key that it lacks is left out.
+    /// Reads a JSON object with one member for each section. A key that it lacks is left out.
     pub fn from_json(sections: &Value) -> Result<Self> {
         let mut layer = Self::default();
         for key in KEYS.iter() {
@@ -45,12 +45,12 @@ impl Layer {
         sections
     }
 
-    /// As [`Self::from_words`] reads them.
+    /// Returns the words that [`Self::from_words`] reads back.
     pub fn to_words(&self) -> Vec<String> {
         self.entries().map(|(key, value)| format!("{}={}", key.name, key.show(value))).collect()
     }
 
-    /// From words such as `task.physics=exact`. A later one wins.
+    /// Parses words such as `task.physics=exact`. A later one wins.
     pub fn from_words(words: &[String]) -> Result<Self> {
         let mut layer = Self::default();
         for word in words {
@@ -82,7 +82,7 @@ impl Layer {
         self
     }
 
-    /// As a checkpoint stores it, which people share.
+    /// Strips the folders from all paths, for a checkpoint that may be shared.
     pub fn without_folders(mut self) -> Self {
         for key in KEYS.iter().filter(|key| key.is_path()) {
             for value in self.paths_mut(key) {
@@ -105,7 +105,7 @@ impl Layer {
         }
     }
 
-    /// Paths stay as they are written.
+    /// Reads a file of settings, leaving its paths as they are written.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let size = path.metadata().map_err(|error| anyhow!("{error}. Check the path"))?.len();
@@ -163,12 +163,12 @@ impl Layer {
         Ok(self.0.insert(&key.name, key.accept(value.into())?).is_none())
     }
 
-    /// For a flag that stands for a key.
+    /// Sets a key from a command-line flag, if the flag was given.
     pub fn set_if_given(&mut self, name: &str, value: Option<impl Into<Value>>) -> Result<()> {
         value.map_or(Ok(()), |value| self.set(name, value).map(drop))
     }
 
-    /// In the order of the reference.
+    /// Returns the entries in the order of the settings reference.
     pub fn entries(&self) -> impl Iterator<Item = (&'static Key, &Value)> {
         KEYS.iter().filter_map(|key| Some((key, self.0.get(&*key.name)?)))
     }
@@ -193,7 +193,7 @@ impl Layer {
         self.with_task_from(folder)?.with_absolute(Key::is_path, folder)
     }
 
-    /// The same for a task file alone.
+    /// Resolves `task.name` against `folder`, if it names a task file.
     pub fn with_task_from(self, folder: &Path) -> Result<Self> {
         let name = self.0.get("task.name").and_then(Value::as_str).unwrap_or_default();
         let is_file = matches!(Origin::of(name), Ok(Origin::File(_)));

@@ -72,7 +72,7 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     Ok(if is_stored { layer } else { layer.named_by_user() })
 }
 
-/// From a command's words: any preset or file, and then settings.
+/// Builds the settings from a command's words: any preset or file, and then settings.
 pub fn configure(words: &[String]) -> Result<Config> {
     let (source, overrides) = split_words(words)?;
     Config::new(&lay_over(preset_or_file(source)?, &overrides))

@@ -42,7 +42,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Neither a success nor an end.
+    /// Makes an outcome that is neither a success nor the end of the episode.
     pub fn new(observation: Vec<f32>, reward: f32) -> Self {
         Self { observation, reward, success: false, terminated: false }
     }

@@ -27,8 +27,7 @@ use crate::run::trained::{Request, trained};
 pub struct Policy(RemoteControl);
 
 impl Policy {
-    /// From a run's last checkpoint, or from a checkpoint file. `settings` are words such as
-    /// `task.horizon=100`.
+    /// Loads a run's last checkpoint, or a checkpoint file. `settings` are words such as `task.horizon=100`.
     pub fn load(path: impl AsRef<Path>, settings: &[&str]) -> Result<Self> {
         let overrides = Layer::from_words(&Vec::from_iter(settings.iter().map(|&word| word.to_owned())))?;
         let (_, checkpoint) = find_checkpoint(path.as_ref(), None, &mut Log::default())?;

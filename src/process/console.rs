@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 use zpolicy_downstream::Score;
 
-/// Between the lines that stand in for a bar in a file or a pipe.
+/// The time between status lines, which replace the progress bar in a file or a pipe.
 const STATUS_PERIOD: Duration = Duration::from_secs(10);
 
 /// Prints the object if `--json` was given, and the text otherwise.
@@ -33,7 +33,7 @@ pub fn percent(share: f64) -> String {
     format!("{}%", (1000.0 * share).round() / 10.0)
 }
 
-/// On one line, with the task's own score first. What the task does not define is left out.
+/// Formats a score on one line, with the task's own score first and without what the task leaves undefined.
 pub fn outcome(of: &Score) -> String {
     outcome_with_interval(&Score { success_interval: None, ..*of })
 }
@@ -78,7 +78,7 @@ impl Log {
         self.say(&format!("warning: {line}"));
     }
 
-    /// To the file alone. A full disk is reported by the next checkpoint, so failure is ignored.
+    /// Writes to the log file alone. Failure is ignored, as the next checkpoint reports a full disk.
     pub fn record(&mut self, line: &str) {
         if let Some(file) = &mut self.file {
             let _ = file.write_all(format!("{line}\n").as_bytes());

@@ -11,7 +11,6 @@ use signal_hook::iterator::Signals;
 /// Wrappers such as `timeout` pass a signal on twice, which must not count as impatience.
 const ECHO: Duration = Duration::from_millis(500);
 
-/// The error that a signal causes.
 #[derive(Debug)]
 pub struct Interrupted(u8);
 
@@ -21,7 +20,7 @@ impl Interrupted {
         i32::from(self.0) == SIGUSR1
     }
 
-    /// As a shell reports death by that signal.
+    /// The status with which a shell reports death by this signal.
     pub fn exit_status(&self) -> u8 {
         128 + self.0
     }

@@ -104,7 +104,7 @@ impl RunFolder {
         Ok(counts)
     }
 
-    /// `None` if it was pruned a moment ago or, with a warning, if it is damaged.
+    /// Returns `None` if the checkpoint was just pruned or, with a warning, if it is damaged.
     pub fn read_checkpoint(&self, episodes: u64, log: &mut Log) -> Result<Option<Checkpoint>> {
         let path = self.checkpoint_path(episodes);
         match open_checkpoint(&path) {
@@ -117,7 +117,7 @@ impl RunFolder {
         }
     }
 
-    /// Of every whole checkpoint.
+    /// Returns the standing of every intact checkpoint.
     pub fn standings(&self, log: &mut Log) -> Result<Vec<Standing>> {
         let standing =
             |count| Ok(self.read_checkpoint(count, log)?.map(|checkpoint| checkpoint.header.standing));

@@ -21,7 +21,7 @@ pub struct Film {
 }
 
 impl Film {
-    /// A frame after each step.
+    /// Makes a film with a frame after each step.
     pub fn of_playback(title: String, playback: Playback) -> Self {
         let strips = playback.steps.iter().map(|step| StripStep {
             reward: Some(step.reward),

@@ -219,7 +219,7 @@ fn numbered(parent: &Path, task: &str) -> std::io::Result<PathBuf> {
     }
 }
 
-/// A missing folder has none.
+/// Lists a folder's entries. A missing folder has none.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let list = || match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),

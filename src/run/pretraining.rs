@@ -1,4 +1,4 @@
-//! From settings to pretrained skills, with progress on the way.
+//! Pretrains skills as the settings ask, and reports progress.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};

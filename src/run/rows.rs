@@ -11,7 +11,7 @@ const MAX_INFO: usize = 64;
 /// Values by column. One that is left out is an empty cell.
 pub type Row = Vec<(String, f64)>;
 
-/// Those that every run has. A task's score and the numbers in its `info` come after them.
+/// Returns the columns that every run has. A task's score and the numbers in its `info` come after them.
 pub fn columns(trainer: &Trainer) -> Vec<&'static str> {
     let usual =
         ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
@@ -33,7 +33,7 @@ fn standing(Standing { counters, validation, .. }: &Standing, seconds: f64) -> R
     counts.chain(validation.iter().flat_map(|score| scores("val_", score))).collect()
 }
 
-/// At step 0: the validation before training, and the prior alone.
+/// Returns the row of step 0: the validation before training, and the scores of the prior alone.
 pub fn first(header: &Header, seconds: f64) -> Row {
     let prior = header.prior.iter().flat_map(|prior| scores("prior_", prior));
     standing(&header.standing, seconds).into_iter().chain(prior).collect()

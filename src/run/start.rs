@@ -122,7 +122,7 @@ pub(super) fn begin(
     Ok(Ready { config, trainer, header, saved: Vec::new() })
 }
 
-/// Those that pretraining or the learner needs.
+/// Gathers the demonstrations that pretraining or the learner needs.
 fn demonstrations(
     config: &mut Config,
     overrides: &Layer,

@@ -75,7 +75,7 @@ pub struct Run {
     last_save: Instant,
     /// The score of sampled episodes, or else their success or return, smoothed for the progress bar.
     recent: Option<f64>,
-    /// Under MPI, where this is rank 0.
+    /// The MPI process group, if any. This process is its rank 0.
     ranks: Option<Arc<dyn Ranks>>,
 }
 

@@ -16,7 +16,7 @@ const PREFIX: &str = ".watcher-";
 pub struct Watcher(NamedTempFile);
 
 impl Watcher {
-    /// Awaits every checkpoint.
+    /// Registers a watcher that awaits every checkpoint of the run.
     pub fn new(run: &RunFolder) -> Result<Self> {
         let file = NamedTempFile::with_prefix_in(PREFIX, &run.0)
             .and_then(|file| file.as_file().lock().map(|()| file));

@@ -27,7 +27,7 @@ pub struct Packing {
 }
 
 pub struct Job {
-    /// For this program, less `--threads` and `--device`.
+    /// The arguments for this program, without `--threads` and `--device`.
     pub words: Vec<OsString>,
     pub log: PathBuf,
 }

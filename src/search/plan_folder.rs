@@ -23,9 +23,9 @@ fn task_name(layer: &Layer) -> Option<&str> {
     layer.0.get("task.name")?.as_str()
 }
 
-/// Its plan is in `FORMAT.json`.
+/// A search's folder, whose plan is in `FORMAT.json`.
 pub struct PlanFolder {
-    /// Absolute.
+    /// An absolute path.
     pub path: PathBuf,
     format: Format,
 }
@@ -39,7 +39,7 @@ impl PlanFolder {
         self.path.join(format!("{}.json", self.format.name))
     }
 
-    /// `None` if the folder is new or empty.
+    /// Reads the plan, or returns `None` if the folder is new or empty.
     pub fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         if !self.file().exists() {
             ensure!(

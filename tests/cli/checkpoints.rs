@@ -1,4 +1,4 @@
-//! What a run folder withstands.
+//! Tests that a run folder survives faults.
 
 use std::fs;
 use std::process::Command;

@@ -7,7 +7,7 @@ use crate::support::{Desk, in_checkout, number, stderr};
 const BRIEF: &str = "skills.steps=5 skills.prior_steps=0 skills.scripted=4 learner.batch=4 eval.episodes=3 \
     train.validation_episodes=3 train.pictures=false";
 
-/// With the example arm in `arm/`.
+/// Makes a desk with the example arm in `arm/`.
 fn desk() -> Desk {
     let desk = Desk::new();
     fs::create_dir(desk.path("arm")).unwrap();

@@ -33,7 +33,7 @@ pub fn number(object: &Value, key: &str) -> f64 {
     object[key].as_f64().unwrap_or_else(|| panic!("{key} is no number in {object}"))
 }
 
-/// With the program to run, and a folder for the ledger of its own user.
+/// A working folder, the program to run, and a separate folder for the user's state.
 pub struct Desk(TempDir, PathBuf, TempDir);
 
 /// A process that does not outlive its test.
@@ -44,7 +44,7 @@ impl Desk {
         Self(TempDir::new().unwrap(), PROGRAM.into(), TempDir::new().unwrap())
     }
 
-    /// For a program of `examples/rust`, which `cargo test` builds.
+    /// Makes a desk for a program of `examples/rust`, which `cargo test` builds.
     pub fn for_example(name: &str) -> Self {
         Self(
             TempDir::new().unwrap(),
@@ -53,7 +53,7 @@ impl Desk {
         )
     }
 
-    /// With a tiny run in `run`.
+    /// Makes a desk with a tiny run in `run`.
     pub fn with_run(settings: &str) -> Self {
         let desk = Self::new();
         desk.json(&format!("train {TINY} {settings} --out run"));
@@ -167,7 +167,7 @@ impl Desk {
         );
     }
 
-    /// Until the run has logged this many updates.
+    /// Waits until the run has logged this many updates.
     pub fn wait_for_rows(&self, run: &str, rows: usize) {
         let (path, started) = (self.path(run).join("metrics.csv"), Instant::now());
         while fs::read_to_string(&path).unwrap_or_default().matches('\n').count() < 2 + rows {

@@ -15,7 +15,7 @@ use crate::rollout::SubEnv;
 
 pub struct Hierarchy {
     pub skills: Skills,
-    /// Flat control has none.
+    /// `None` under flat control.
     pub executor: Option<SkillExecutor>,
     pub policy: ZPolicy,
     pub residual: Option<Residual>,

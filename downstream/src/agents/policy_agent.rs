@@ -46,9 +46,9 @@ pub struct PolicyAgent<'a> {
     pub hierarchy: &'a Hierarchy,
     pub teacher: Option<Box<dyn Teacher>>,
     draws: Draws,
-    /// Each episode has one, unless the agent is greedy.
+    /// One random stream for each episode, unless the agent is greedy.
     streams: Vec<Stream>,
-    /// For a fork: the noise of each skill to come, [episodes × latent], the next one last.
+    /// Preset noise for a fork's remaining skills, each [episodes × latent]. The last entry is used next.
     given_noise: Option<Vec<Vec<f32>>>,
     memory: Vec<LstmState>,
     /// [episodes × actions]

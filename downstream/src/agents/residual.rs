@@ -39,7 +39,7 @@ impl Residual {
         })
     }
 
-    /// Without `noise`, it is greedy.
+    /// Builds the agent that applies the corrections. Without `noise`, it is greedy.
     pub fn correcting<'a>(
         &'a self,
         skill: Box<dyn Controller + 'a>,

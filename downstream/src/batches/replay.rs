@@ -96,9 +96,9 @@ impl Stateful for ReplayBuffer {
 /// It keeps what learners read: observations, z, labels, steps, rewards, and whether an end was a limit.
 struct Buffer {
     episodes: VecDeque<Episode>,
-    /// For each episode, the skills in it and in those before it.
+    /// The cumulative number of skills at the end of each episode.
     ends: Vec<usize>,
-    /// It is counted in skills.
+    /// The most skills that the buffer holds.
     capacity: usize,
 }
 
@@ -129,7 +129,7 @@ impl Buffer {
         self.ends = self.episodes.iter().scan(0, end).collect();
     }
 
-    /// Every skill is as likely, however long its episode.
+    /// Samples a skill uniformly, whatever the length of its episode.
     fn skill(&self, stream: &mut Stream) -> (&Episode, usize) {
         let skill = stream.below(self.ends[self.ends.len() - 1]);
         let index = self.ends.partition_point(|&end| end <= skill);

@@ -39,7 +39,7 @@ pub fn learns_commands(spec: &Spec, source: &Demonstrations, config: &SkillsConf
     !is_direct && config.learn.map_or_else(usual, |learn| learn == Learn::Commands)
 }
 
-/// Where the data has the pose that an action was given at: among the task's observations, or by name.
+/// Finds the data's column for a measured position: among the task's observations, or else by name.
 fn measured_column(spec: &Spec, source: &Demonstrations, name: &str) -> Option<usize> {
     let observed = spec.position_column(name).and_then(|column| spec.observation_names().nth(column));
     observed.and_then(|observed| source.column_index(observed)).or(source.column_index(name))
@@ -114,7 +114,7 @@ pub fn to_targets(
     replace(source, |column| names.contains(&column.name), added.collect(), values)
 }
 
-/// For a dump of an environment, whose poses are only among its observations.
+/// Takes the poses from the observations, for data such as an environment dump that has them only there.
 pub fn poses_from_observations(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
     let poses = PoseSpace::new(task, Space::Joints)?.columns;
     let find = |pose: Column| Some((measured_column(task.spec(), source, &pose.name)?, pose));

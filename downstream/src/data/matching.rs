@@ -84,7 +84,7 @@ pub fn match_observations(spec: &Spec, source: &mut Demonstrations, reading: &De
     replace(source, goes, columns, values)
 }
 
-/// For skills that were pretrained apart from this task. The prior reads all its columns or none.
+/// Renames the skills' observation columns to the task's. The prior reads all its columns or none.
 pub fn adopt_names(skills: &mut Description, spec: &Spec, reading: &DemosConfig) -> Result<()> {
     let task: Vec<_> = spec.observation_names().collect();
     for names in

@@ -47,7 +47,7 @@ pub fn scripted_count(config: &SkillsConfig) -> usize {
     })
 }
 
-/// With `must_fit`, demonstrations of another robot than the task's are refused. It stops if `go_on` fails.
+/// Gathers the demonstrations. `must_fit` refuses those of another robot. It stops if `go_on` fails.
 pub fn gather_demonstrations(
     task: &TaskConfig,
     reading: &DemosConfig,

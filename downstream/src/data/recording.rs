@@ -17,7 +17,7 @@ const FORMAT: Format = Format { name: "recording", version: 2 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
-/// Only tasks with goals or noise have it.
+/// Only recordings of tasks with goals or noise have this entry.
 const PROGRESS: &str = "initial_progress";
 /// The archive of a task file. Format 1 has that file's path instead.
 const TASK: &str = "task_archive";
@@ -28,7 +28,7 @@ pub struct Recorder {
     /// Who made the data that the episodes derive from, and under which licence.
     pub credit: Option<String>,
     task: Arc<Task>,
-    /// These two hold no path of the user's.
+    /// `config` and `xml` hold none of the user's paths.
     config: TaskConfig,
     xml: String,
     file: FileBuilder,
@@ -154,7 +154,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// `None` for any other file.
+    /// Returns `None` if [`Recorder`] did not write the file.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let Ok(file) = Hdf5File::open(path) else { return Ok(None) };
         let text = file.group("data").and_then(|data| data.attribute("env_args")?.read_string());

@@ -25,8 +25,8 @@ struct Cut {
     poses: Vec<Vec<f32>>,
 }
 
-/// About `capacity` skills at most. A skill may begin at any row, so each demonstration is cut from as
-/// many first rows as there is room for.
+/// Returns at most about `capacity` skills as transitions. A skill may begin at any row, so each
+/// demonstration is cut from as many first rows as there is room for.
 pub fn transitions(
     task: &Task,
     hierarchy: &Hierarchy,
@@ -173,7 +173,7 @@ impl Cut {
         })
     }
 
-    /// `None` if it has ended before the first skill.
+    /// Returns `None` if the demonstration ends before the first skill.
     fn episode(
         &self,
         spec: &Spec,

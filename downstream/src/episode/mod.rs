@@ -9,7 +9,7 @@ pub use discount::Discount;
 /// What an agent knows when it chooses. Each field holds the task's parts of one type, end to end.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observation {
-    /// These values are not normalised.
+    /// The raw values, not normalised.
     pub vector: Vec<f32>,
     pub images: Vec<u8>,
     pub tokens: Vec<u32>,
@@ -20,13 +20,13 @@ pub struct Observation {
 /// What an agent decided at the start of a skill.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {
-    /// It is empty for an agent without skills, and one-hot for a code.
+    /// The latent: empty for an agent without skills, and one-hot for a code.
     pub z: Vec<f32>,
-    /// This is z's, under the weights that chose it.
+    /// The log-probability of z under the weights that chose it.
     pub log_probability: f32,
     /// Whether to end the episode once this skill has run.
     pub stop: bool,
-    /// It is `None` unless the stop head is in use.
+    /// `None` unless the stop head is in use.
     pub stop_probability: Option<f32>,
     /// The z that a teacher would have chosen, if there is one.
     pub label: Vec<f32>,

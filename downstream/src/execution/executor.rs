@@ -13,12 +13,12 @@ use zpolicy_skills::{
 use super::pose_space::{PoseSpace, inputs};
 use crate::rollout::{Controller, Controllers};
 
-/// It ties skills to a robot. Flat control needs none.
+/// Executes skills on a robot. Flat control needs no executor.
 pub struct SkillExecutor {
     pub link: Link,
     space: PoseSpace,
     tracker: Tracker,
-    /// What a column reads as if it drives nothing.
+    /// The value that a skill column reads as when it drives no column of the robot.
     usual_pose: Vec<f32>,
     /// The columns of the task's observation that the decoder reads.
     observed: Vec<usize>,

@@ -53,13 +53,13 @@ pub struct Skill {
     pub steps: usize,
     /// The sum of their rewards, under `learner.discount_inside`.
     pub reward: f32,
-    /// What a reward after it is worth, by `learner.discount`.
+    /// The discount on rewards that follow this skill, by `learner.discount`.
     pub discount: f32,
     /// z's probability now, over its probability when it was chosen.
     pub ratio: f32,
 }
 
-/// Takes the run's seed.
+/// Builds a learner from the run's seed.
 type Maker = Box<dyn Fn(u64) -> Box<dyn Learner> + Send + Sync>;
 
 static ADDED: RwLock<Vec<&'static (LearnerEntry, Maker)>> = RwLock::new(Vec::new());

@@ -48,7 +48,7 @@ type TeacherBuilder = fn(&Arc<Task>, &LearnerConfig, Schedule, u64) -> Result<Bo
 pub enum Pace {
     /// One process collects a batch, and then updates.
     InTurn,
-    /// As in turn, but ranks can share each batch out.
+    /// Like `InTurn`, but several ranks can each collect a share of the batch.
     Shared,
     /// Actors collect while the learner updates.
     Overlapped,
@@ -72,12 +72,12 @@ pub struct LearnerEntry {
     pub settings: Keys,
     /// Values of any keys that suit it, as TOML.
     pub defaults: &'static str,
-    /// Those that lie over them for flat control.
+    /// Overrides of `defaults` for flat control, as TOML.
     pub flat_defaults: &'static str,
     /// The names of the metrics in its gradients, in the order of their columns.
     pub(crate) metrics: &'static [&'static str],
     pub(crate) build: Builder,
-    /// Who advises the policy while it collects.
+    /// Builds the teacher that labels the policy's choices during collection.
     pub(crate) teacher: Option<TeacherBuilder>,
 }
 

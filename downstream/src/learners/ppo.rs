@@ -38,7 +38,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
 };
 
 const METRICS: &[&str] = &["policy_loss", "kl_loss", "value_loss", "approximate_kl", "clipped_share"];
-/// It keeps the exponential finite after a step that went far.
+/// This bound keeps the probability ratio finite after a large step.
 const MAX_LOG_RATIO: f32 = 20.0;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -66,14 +66,14 @@ impl Default for Settings {
     }
 }
 
-/// For episodes from older weights: each skill's probability now over then, as [skills × episodes].
+/// Computes each skill's importance ratio, current over behaviour policy, as [skills × episodes].
 pub(super) type Ratios = fn(&UpdateContext) -> Result<Vec<f32>>;
 
 struct Ppo {
     settings: Settings,
     ratios: Option<Ratios>,
     adam: Adam,
-    /// It predicts values in units of the size of all `returns` so far.
+    /// The critic predicts values in units of the scale of all `returns` so far.
     critic: Critic,
     returns: Normaliser,
     /// These hold, for this update, each episode's advantages and value targets, and each step's episodes.
@@ -233,10 +233,10 @@ fn standardise_by_skill(advantages: &mut [Vec<f32>], group: &ProcessGroup) {
     }
 }
 
-/// Each has a row for every cell of a padded batch.
+/// Each tensor has a row for every cell of a padded batch.
 pub(super) struct Minibatch {
     pub z: Tensor,
-    /// They are from [`PaddedBatch::stops`], if the stop head is in use.
+    /// The result of [`PaddedBatch::stops`], if the stop head is in use.
     pub stops: Option<Tensor>,
     pub old_log_probability: Tensor,
     pub advantages: Tensor,

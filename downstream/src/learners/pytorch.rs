@@ -11,7 +11,7 @@ use super::{LearnerConfig, cloning, ppo, sac};
 use crate::policy::{Heads, Inputs};
 use crate::update::KlTarget;
 
-/// To 1e-5, relative for numbers above 1.
+/// Asserts agreement to 1e-5, which is relative for numbers above 1.
 pub fn assert_close(name: &str, found: &[f32], expected: &[f32]) {
     assert_eq!(found.len(), expected.len(), "{name}");
     for (index, (found, expected)) in found.iter().zip(expected).enumerate() {

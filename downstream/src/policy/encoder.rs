@@ -1,4 +1,4 @@
-//! From an observation's typed parts to one row of features.
+//! Encodes an observation's typed parts as one row of features.
 
 use anyhow::Result;
 use candle_core::{DType, Device, Tensor};

@@ -23,7 +23,7 @@ use crate::episode::{Episode, Observation};
 pub struct ZPolicy {
     pub config: PolicyConfig,
     pub parameters: Parameters,
-    /// It multiplies the deviation that the network gives. The learner's schedule sets it.
+    /// A factor on the network's standard deviation. The learner's schedule sets it.
     pub exploration: f32,
     pub latent: Latent,
     network: Network,

@@ -31,7 +31,7 @@ pub type Controllers<'a> = Vec<Box<dyn Controller + 'a>>;
 /// Acts in a batch of episodes. Those that have ended are asked too, so that a batch keeps its shape.
 /// The defaults are for an agent without skills, whose one controller lasts the whole episode.
 pub trait Agent {
-    /// Forgets the batch before.
+    /// Resets the agent for a new batch of episodes.
     fn begin(&mut self, _: &[Placement]) -> Result<()> {
         Ok(())
     }

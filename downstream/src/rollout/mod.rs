@@ -34,7 +34,7 @@ pub struct Rollouts {
     environments: Vec<Box<dyn Environment>>,
     /// Whether episodes keep their [`Trace`].
     pub traced: bool,
-    /// It applies to the rewards inside a skill.
+    /// The discount on the rewards inside a skill.
     pub discount: Discount,
     pub time: TimeSpent,
     /// Past this moment, episodes end as at a time limit, once a quarter of their horizon has run.

@@ -11,7 +11,7 @@ use crate::episode::{Ending, Episode, Segment, Trace};
 pub struct SubEnv<'a> {
     /// An agent may read it, and must not step it.
     pub environment: &'a mut dyn Environment,
-    /// Its `last` observation is the present one.
+    /// The episode so far. Its `last` observation is the current one.
     pub episode: Episode,
     /// The robot's measured pose, in the order of the actions.
     pub pose: Vec<f32>,

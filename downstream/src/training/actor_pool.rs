@@ -22,7 +22,6 @@ use crate::update::{Gradients, POLICY};
 /// The lag counts updates, from the weights that collected an episode to those that learn from it.
 pub const LAG_METRICS: [&str; 3] = ["policy_lag_min", "policy_lag", "policy_lag_max"];
 
-/// What all actors share.
 struct Shared {
     task: TaskConfig,
     skills: (SkillsConfig, TensorFile),

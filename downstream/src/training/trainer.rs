@@ -24,7 +24,7 @@ use crate::policy::PolicyConfig;
 use crate::rollout::{Agent, Rollouts, method};
 use crate::update::{Gradients, KlTarget, Learner, Metrics, UpdateContext};
 
-/// It bounds the memory of an update.
+/// This limit bounds the memory of an update.
 const MAX_BATCH_SKILLS: usize = 500_000;
 
 pub struct Setup<'a> {
@@ -40,12 +40,12 @@ pub struct Setup<'a> {
 pub struct Counters {
     pub updates: u64,
     pub episodes: u64,
-    /// Those that a planner imagined are included.
+    /// Environment steps, including those that a planner simulated.
     pub env_steps: u64,
 }
 
 pub struct Update {
-    /// These are this rank's alone.
+    /// This rank's episodes only.
     pub episodes: Vec<Episode>,
     /// The score of every rank's episodes, but for those that started from a demonstration.
     pub score: Score,
@@ -61,7 +61,7 @@ pub struct Trainer {
     pub(super) hierarchy: Hierarchy,
     pub(super) entry: &'static LearnerEntry,
     pub(super) learner: Box<dyn Learner>,
-    /// This is PPO over single steps, whatever trains the z-policy.
+    /// The residual policy's learner: PPO over single steps, whatever trains the z-policy.
     residual_learner: Option<Box<dyn Learner>>,
     pub(super) config: LearnerConfig,
     pub(super) seed: u64,
@@ -140,7 +140,7 @@ impl Trainer {
         Ok(warning)
     }
 
-    /// From now on it collects its share of each batch, and every rank must call [`Self::update`] alike.
+    /// Joins a process group. Each rank then collects a share of each batch, and must call [`Self::update`].
     pub fn join(&mut self, ranks: Arc<dyn Ranks>) -> Result<()> {
         let (name, batch, size) = (self.entry.name, self.config.batch, ranks.size());
         ensure!(
@@ -193,7 +193,7 @@ impl Trainer {
             .collect()
     }
 
-    /// With `plans`, it searches in copies of the simulator before each skill, as the planner does.
+    /// With `plans`, the agent searches in copies of the simulator before each skill, as the planner does.
     pub fn agent(&self, draws: Draws, plans: bool) -> Result<impl Agent> {
         let mut agent = PolicyAgent::new(&self.hierarchy, draws);
         agent.teacher = plans.then(|| search(&self.task, &self.config, self.seed)).transpose()?;

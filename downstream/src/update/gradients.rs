@@ -11,10 +11,10 @@ use crate::distributed::ProcessGroup;
 /// The name of the z-policy among the networks.
 pub const POLICY: &str = "policy";
 
-/// Each is a column of `metrics.csv`.
+/// Metrics by name. Each is a column of `metrics.csv`.
 pub type Metrics = BTreeMap<&'static str, f64>;
 
-/// In a process group, these are this rank's part of each sum.
+/// The gradients of one step. In a process group, they are this rank's part of each sum.
 pub struct Gradients {
     /// One flat vector for each network that the learner trains.
     pub networks: BTreeMap<&'static str, Tensor>,

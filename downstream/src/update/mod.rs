@@ -47,7 +47,7 @@ pub enum KlTarget {
 /// The settings that every learner shares, as they stand at this point of training.
 #[derive(Clone, Copy)]
 pub struct Schedule {
-    /// It runs from 0 to 1 over the decay.
+    /// The progress of the decay, from 0 to 1.
     pub progress: f64,
     pub adam: AdamStep,
     pub exploration: f64,

@@ -1,4 +1,4 @@
-//! From decoded poses to the steps of a reference that chases them, in the robot's column order.
+//! Turns decoded poses into the steps of a reference that tracks them, in the robot's column order.
 
 use candle_core::{Device, Result, Tensor, bail};
 

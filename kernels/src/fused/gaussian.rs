@@ -12,7 +12,7 @@ pub const UNIT_VARIANCE: f32 = 0.541_324_85;
 const VARIANCE_FLOOR: f32 = 1e-12;
 const LN_TAU: f32 = 1.837_877;
 
-/// Its variance is `scale` × softplus(`spread`). Both tensors are [rows, width].
+/// A diagonal Gaussian with variance `scale` × softplus(`spread`). Both tensors are [rows, width].
 pub struct Gaussian {
     pub mean: Tensor,
     pub spread: Tensor,

@@ -6,7 +6,7 @@ use super::{expect_shape, planes, planes_mut};
 use crate::launch::{Launch, kernel, with_gradient};
 use crate::math::{sigmoid, tanh};
 
-/// Both are [batch, width]. No gradient passes through a state.
+/// Both tensors are [batch, width]. No gradient passes through a state.
 #[derive(Clone)]
 pub struct LstmState {
     pub hidden: Tensor,

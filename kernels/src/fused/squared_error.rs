@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor};
 
 use crate::launch::{Launch, kernel, with_gradient};
 
-/// A scalar. `target` has the shape of `prediction`, and gets no gradient.
+/// Returns a scalar. `target` has the shape of `prediction`, and gets no gradient.
 pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor> {
     let error = (prediction.detach() - target.detach())?;
     let share = 1.0 / error.elem_count() as f64;
@@ -13,7 +13,7 @@ pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor
     })
 }
 
-/// A scalar without a gradient.
+/// Returns a scalar without a gradient.
 pub(crate) fn sum_of_squares(values: &Tensor) -> Result<Tensor> {
     const LANES: usize = 256;
     let launch = Launch {

@@ -6,9 +6,9 @@ use super::{expect_shape, planes, planes_mut};
 use crate::launch::{Launch, kernel, with_gradient};
 use crate::math::{sigmoid, softplus};
 
-/// Each is [rows].
+/// Each tensor is [rows].
 pub struct StopOutput {
-    /// Of the choice that was made. Only this has a gradient.
+    /// The log-probability of the choice that was made. Only this field has a gradient.
     pub log_probability: Tensor,
     pub probability: Tensor,
     /// 1 to stop and 0 to go on.

@@ -6,7 +6,7 @@ use candle_core::{Device, Result, Shape, Tensor, Var};
 use super::*;
 use crate::{Stream, open_device, to_host};
 
-/// Below, between and above the vector widths and the CUDA block.
+/// Sizes below, between and above the vector widths and the CUDA block size.
 const SIZES: [(usize, usize); 5] = [(1, 1), (3, 7), (5, 20), (131, 3), (17, 67)];
 /// Ordinary inputs, and ones that saturate every exponential.
 const SCALES: [f32; 2] = [1.0, 60.0];

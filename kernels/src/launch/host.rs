@@ -29,7 +29,7 @@ fn library() -> &'static Library {
     })
 }
 
-/// `None` on a real GPU, whose machine may have no compiler.
+/// Returns `None` on a real GPU, whose machine may have no compiler.
 pub fn run(launch: &Launch, call: &Call, out: &[f32]) -> Option<Vec<f32>> {
     if crate::fused::tests::device().is_cuda() {
         return None;

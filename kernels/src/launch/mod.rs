@@ -18,7 +18,7 @@ pub struct Call<'a> {
 }
 
 pub struct Kernel {
-    /// Also the name of the function in `cuda/kernels.cu`.
+    /// The kernel's name, which is also that of its function in `cuda/kernels.cu`.
     pub name: &'static str,
     pub cpu: fn(&Call, &mut [f32]),
 }

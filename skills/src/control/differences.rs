@@ -1,4 +1,4 @@
-//! From decoded segments to a robot's actions, by finite differences.
+//! Turns decoded segments into a robot's actions by finite differences.
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
@@ -16,7 +16,7 @@ pub enum Input {
     /// A position target, this far from the measured pose.
     Target(f32),
     Gripper,
-    /// The ends of this range. A skill holds such an action itself, in the range's units.
+    /// An action of ±1 means the ends of this range. A skill holds the action itself, in the range's units.
     Range([f32; 2]),
 }
 

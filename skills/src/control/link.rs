@@ -14,7 +14,7 @@ pub(crate) struct Wire {
 
 #[derive(Debug)]
 pub struct Link {
-    /// For each of the robot's columns. `None` holds it still.
+    /// The wire that drives each of the robot's columns. `None` holds the column still.
     pub(crate) wires: Vec<Option<Wire>>,
     /// The robot's columns that nothing drives, though `skills.map` does not say so.
     pub absent: Vec<String>,

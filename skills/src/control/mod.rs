@@ -1,4 +1,4 @@
-//! From decoded poses to a robot's actions.
+//! Turns decoded poses into a robot's actions.
 
 mod differences;
 mod link;

@@ -17,9 +17,9 @@ use crate::model::{Architecture, Decoder, SkillModel, Vae, pose_at_every_step};
 pub const ENTRY: DecoderEntry = DecoderEntry::new("dmp", build);
 
 const BASES: usize = 5;
-/// K. An unforced spring covers 96% of the way in one segment.
+/// The spring constant K. An unforced spring covers 96% of the way in one segment.
 const STIFFNESS: f64 = 25.0;
-/// α
+/// The decay rate α of the forcing term.
 const FORCING_DECAY: f64 = 1.0;
 /// Makes weights of about 1 move the path about as far as a goal does.
 const FORCING_GAIN: f64 = 4.0;

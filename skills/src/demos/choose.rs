@@ -23,7 +23,7 @@ const SPACES: [(&str, &[Part]); 8] = [
     ("arms-grippers", &[LEFT_ARM, RIGHT_ARM, GRIPPERS]),
     ("arms-grippers-head", &[LEFT_ARM, RIGHT_ARM, GRIPPERS, (None, "head_pan")]),
 ];
-/// Names that a message lists.
+/// The most names that a message lists.
 const LISTED: usize = 40;
 
 pub fn learned(columns: &[Column], chosen: &[String]) -> Vec<Column> {

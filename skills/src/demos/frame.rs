@@ -19,9 +19,9 @@ pub struct Series {
 #[derive(Default)]
 pub struct Frame {
     pub series: Vec<Series>,
-    /// In seconds, for each row.
+    /// Each row's time in seconds.
     pub times: Option<Vec<f64>>,
-    /// Where there are no times: the rows in a control step, if the format implies that.
+    /// The rows in a control step, if there are no times and the format implies it.
     pub every: Option<usize>,
     /// For text, each row's line in the file.
     pub lines: Vec<usize>,
@@ -30,7 +30,7 @@ pub struct Frame {
     pub outcomes: Outcomes,
     /// Whether the data set keeps these episodes for validation.
     pub is_held_out: bool,
-    /// What the format says that the joints may be in, other than radians.
+    /// The unit other than radians that the format allows for joints.
     pub other_unit: Option<&'static str>,
 }
 
@@ -41,7 +41,7 @@ impl Series {
 }
 
 impl Frame {
-    /// One episode with no clock.
+    /// Makes a frame of one episode with no times.
     pub fn new(name: &str, series: Vec<Series>) -> Self {
         let rows = series.first().map_or(0, |series| series.values.len());
         Self { series, episodes: vec![(name.to_owned(), 0..rows)], ..Self::default() }

@@ -54,7 +54,7 @@ pub fn share(positions: &[f64], open: f64) -> Vec<f64> {
     positions.iter().map(|position| (position / open).clamp(0.0, 1.0)).collect()
 }
 
-/// While the fingers settle they take the state that they settle into.
+/// Returns the gripper's openness. While the fingers settle, it takes the state that they settle into.
 fn openness(times: &[f64], left: &Series, right: &Series) -> Vec<f64> {
     let settled = times.iter().position(|&time| time >= SETTLING_TIME).unwrap_or(0);
     let rows = (0..times.len()).map(|row| row.max(settled));
@@ -85,7 +85,7 @@ pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
     true
 }
 
-/// From the values of a closed and of an open gripper, to 0 and 1.
+/// Rescales a gripper's values so that `closed` is 0 and `open` is 1.
 pub fn rescale(gripper: &mut Series, [closed, open]: [f64; 2]) {
     gripper.values.iter_mut().for_each(|value| *value = (*value - closed) / (open - closed));
     gripper.has_unit = true;

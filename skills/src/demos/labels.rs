@@ -51,7 +51,7 @@ pub fn is_baxters(name: &str) -> bool {
     BAXTER.contains(&name)
 }
 
-/// Other names come last.
+/// Returns a name's place in the published order. Other names come last.
 pub fn published_place(name: &str) -> usize {
     BAXTER.iter().position(|known| *known == name).unwrap_or(BAXTER.len())
 }

@@ -66,7 +66,7 @@ pub struct Column {
 }
 
 impl Column {
-    /// Where this one holds the targets that were commanded: the column of the measured pose.
+    /// Returns the column of the measured pose, given this column of commanded targets.
     pub fn measured(&self) -> Self {
         Self { name: format!("measured/{}", self.name), role: Role::State }
     }
@@ -75,7 +75,7 @@ impl Column {
 #[derive(Clone, Debug)]
 pub struct Demonstration {
     pub name: String,
-    /// One for each row. They never fall, but may repeat or step unevenly.
+    /// Each row's time. Times never decrease, but may repeat or step unevenly.
     pub times: Vec<f64>,
     /// [rows, columns]
     pub values: Array2<f32>,

@@ -62,7 +62,7 @@ fn arrays(names: &[&str]) -> String {
     )
 }
 
-/// For each of the task's columns, the data's that holds it.
+/// For each of the task's columns, the data's column that holds it.
 pub struct Matching(pub Vec<Option<usize>>);
 
 impl Matching {

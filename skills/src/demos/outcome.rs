@@ -9,7 +9,7 @@ const TERMINALS: &str = "terminals terminal terminations terminated dones done n
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
-    /// One for each row's action. A last row that only observes has none, and so has a recording
+    /// The reward of each row's action. A last row that only observes has none, and neither has a recording
     /// without rewards.
     pub rewards: Vec<f32>,
     /// Whether the last action is flagged as an end, and not as a time limit.
@@ -24,7 +24,7 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    /// From named arrays of one number a row.
+    /// Finds the outcome among named arrays that hold one number a row.
     pub fn among<'a>(arrays: impl Iterator<Item = (&'a str, &'a [f64])> + Clone) -> Self {
         let find =
             |names| arrays.clone().find(|(name, _)| is_among(name, names)).map(|(_, values)| values.to_vec());
@@ -43,7 +43,7 @@ impl Outcomes {
 }
 
 impl Outcome {
-    /// At another rate, where each reward is added to the row that `new_row` gives for its own.
+    /// Regroups the rewards for another rate: each is added to the row that `new_row` maps its own row to.
     pub fn regrouped(self, new_row: impl Fn(usize) -> usize) -> Self {
         let mut rewards = Vec::new();
         for (row, reward) in self.rewards.into_iter().enumerate() {

@@ -5,7 +5,7 @@ use ndarray::Array2;
 
 use super::{Column, Demonstration, MAX_VALUES, Outcome, Role};
 
-/// Seconds. Clocks that add up steps run a rounding error early or late.
+/// A tolerance in seconds. Clocks that add up steps run a rounding error early or late.
 const SLACK: f64 = 1e-6;
 /// Rows made for each stored one. More means that the times are in another unit.
 const MAX_GROWTH: f64 = 1000.0;

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::Column;
 
-/// Where some episodes came from.
 #[derive(Clone, Debug, Serialize, serde::Deserialize)]
 pub struct Origin {
     pub path: String,
@@ -15,17 +14,17 @@ pub struct Origin {
 #[derive(Debug)]
 pub struct Summary {
     pub format: &'static str,
-    /// For each episode.
+    /// Each episode's row count.
     pub rows: Vec<usize>,
     pub columns: Vec<Column>,
     /// Each column's lowest and highest value.
     pub ranges: Vec<[f32; 2]>,
     pub learned: Vec<Column>,
-    /// `None` with no clock.
+    /// `None` if the data has no times.
     pub rate_hz: Option<f64>,
-    /// Of the episodes that have rewards.
+    /// The return of each episode that has rewards.
     pub returns: Vec<f32>,
-    /// Those that are flagged as truly ended.
+    /// The number of episodes that are flagged as terminal.
     pub terminal_episodes: usize,
     /// The numbers of the episodes that the data set keeps for validation.
     pub held_out: Vec<usize>,

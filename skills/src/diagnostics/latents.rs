@@ -19,9 +19,9 @@ pub struct Latents {
     /// The z of skills in the data, or without data of draws from N(0, I). Each comes with a rank
     /// from 0 to 1: of its time in its stretch, or of how far the drawn skill moves.
     pub points: Vec<(Vec<f32>, f32)>,
-    /// Without data, the drawn skills from the stillest, each [steps × columns].
+    /// Without data, the sampled skills in order of increasing motion, each [steps × columns].
     pub draws: Vec<Vec<f32>>,
-    /// One for each latent, from the most used.
+    /// One sweep for each latent, the most used first.
     pub sweeps: Vec<Sweep>,
 }
 
@@ -30,7 +30,7 @@ pub struct Sweep {
     pub latent: usize,
     /// How far one deviation moves the poses: a root mean square, in the columns' deviations.
     pub effect: f64,
-    /// The column that it moves most.
+    /// The column that the latent moves most.
     pub column: usize,
     pub is_used: bool,
     /// That column at each step, for each value of [`SWEEP`].
@@ -108,7 +108,7 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     Ok(ranked.unzip())
 }
 
-/// From [skills × latent] to [steps × columns] for each, from the context `before`.
+/// Decodes [skills × latent] to [steps × columns] for each skill, from the context `before`.
 fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
     let (description, count) = (&skills.description, z.len() / skills.description.architecture.latent);
     let decoded =

@@ -13,7 +13,7 @@ use crate::demos::{Demonstrations, Role};
 use crate::pretrain::moving_columns;
 
 pub struct SkillDiagnostics {
-    /// From the smallest error to the largest. Empty without an encoder or without data.
+    /// Reconstructions in order of increasing error. Empty without an encoder or without data.
     pub rebuilt: Vec<Rebuilt>,
     /// The columns that errors are taken over, from the one that moves most.
     pub moving: Vec<usize>,
@@ -21,7 +21,7 @@ pub struct SkillDiagnostics {
 }
 
 impl SkillDiagnostics {
-    /// On `sources`, which are at the skills' rate, or with none on the stretches that the file keeps.
+    /// Diagnoses the skills on `sources`, at the skills' rate, or else on the stretches in the skill file.
     pub fn new(skills: &Skills, sources: &[Demonstrations], seed: u64) -> Result<Self> {
         let (architecture, columns) = (&skills.description.architecture, &skills.description.columns);
         ensure!(!architecture.is_flat(), "flat control has no skills to show. Give pretrained skills");

@@ -9,7 +9,7 @@ use crate::{Skills, Stretch, StretchReader};
 
 /// Longer episodes are split, so that a plot of one can be read.
 const STRETCH_SKILLS: usize = 20;
-/// Of more rows than this, evenly spread stretches are used.
+/// If the data has more rows than this, only evenly spread stretches are used.
 const MAX_ROWS: usize = 10_000;
 
 pub struct Rebuilt {
@@ -41,7 +41,7 @@ impl Rebuilt {
     }
 }
 
-/// Each holds at least one skill.
+/// Returns the stretches to reconstruct. Each holds at least one skill.
 pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<Vec<Stretch>> {
     let (length, columns) = (skills.description.architecture.length, &skills.description.columns);
     let (mut readers, mut pieces) = (Vec::new(), Vec::new());

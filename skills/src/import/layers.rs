@@ -18,7 +18,7 @@ pub struct Layer {
     pub outputs: usize,
     /// An LSTM's number of layers, or `None` for a linear layer.
     pub depth: Option<usize>,
-    /// Under PyTorch's names, with zeros for a bias that it lacks.
+    /// The weights under PyTorch's names, with zeros for a missing bias.
     pub weights: State,
 }
 
@@ -199,7 +199,7 @@ impl Parts<'_> {
     }
 }
 
-/// As `f32`.
+/// Converts a tensor to `f32`, and fails unless it is finite.
 pub fn finite(name: &str, tensor: &Tensor) -> Result<Tensor> {
     ensure!(
         matches!(tensor.dtype(), DType::F16 | DType::BF16 | DType::F32 | DType::F64),

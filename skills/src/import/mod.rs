@@ -38,7 +38,7 @@ pub struct Import {
 }
 
 impl Import {
-    /// Also returns an account of each layer, first to last.
+    /// Reads the decoder as skills, and describes each layer, first to last.
     pub fn read(&self, path: &Path) -> Result<(Skills, Vec<String>)> {
         let read = || self.build(weights::read(path, self.key.as_deref())?);
         read().with_context(|| format!("cannot import {}", path.display()))

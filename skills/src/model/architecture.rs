@@ -39,7 +39,7 @@ pub enum Imported {
     Lstm { z_at_every_step: bool },
 }
 
-/// Each has PyTorch's default settings.
+/// Each activation has PyTorch's default settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Nonlinearity {
@@ -57,7 +57,6 @@ impl Architecture {
         Self { decoder: decoder.to_owned(), length, latent, width, layers, ..Self::default() }
     }
 
-    /// Returns the width of a context.
     pub fn context(&self, columns: usize) -> usize {
         columns + self.observations.len()
     }

@@ -1,4 +1,4 @@
-//! From a segment to a posterior over its z.
+//! Encodes a segment as a posterior over its z.
 
 use anyhow::Result;
 use candle_core::Tensor;

@@ -26,7 +26,7 @@ pub struct SegmentBatch<'a> {
     /// The segments are these rows of `poses`.
     pub spans: &'a [Range<usize>],
     pub poses: &'a Poses,
-    /// Only this many segments at the front end where a skill was found to end.
+    /// Only the first `found` segments end at an inferred skill boundary.
     pub found: usize,
     pub kl_weight: f64,
 }

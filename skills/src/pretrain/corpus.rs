@@ -12,7 +12,7 @@ use crate::{SkillsConfig, Source};
 
 /// With fewer episodes than this, a source holds out a stretch of each and not whole episodes.
 const MANY_EPISODES: usize = 10;
-/// Radians. Without a floor, the sensor noise of a still joint would weigh as much as a motion.
+/// The smallest scale, in radians. Without it, a still joint's sensor noise would weigh as much as a motion.
 const MIN_SCALE: f32 = 0.05;
 /// Targets have no sensor noise, and a finger's span only centimetres.
 const MIN_TARGET_SCALE: f32 = 0.01;
@@ -125,7 +125,7 @@ impl Corpus {
         })
     }
 
-    /// Of the normalised training poses from the pose before, within segments of `steps` rows.
+    /// The mean squared change of normalised training poses from the pose before their `steps`-row segment.
     pub fn mean_square_change(&self, steps: usize) -> f64 {
         let squares = |&start: &usize| {
             let before = self.poses.before(start);

@@ -11,7 +11,7 @@ use super::pca::Pca;
 use crate::Skills;
 use crate::demos::{Column, Role};
 
-/// Radians. A joint moves if it spans more than this within some stretch.
+/// A joint counts as moving if it spans more than this many radians within some stretch.
 const MOVING_RANGE: f32 = 0.1;
 /// PCA is fitted to this many segments at most, evenly spread, of up to this many values.
 const PCA_SEGMENTS: usize = 20_000;

@@ -30,7 +30,7 @@ const KEPT_ROWS: usize = 1000;
 const TARGET_JITTER: f32 = 0.1;
 
 pub struct Pretraining<'a> {
-    /// Already resampled to `rate_hz`.
+    /// The demonstrations, already resampled to `rate_hz`.
     pub sources: &'a [Demonstrations],
     pub rate_hz: f64,
     pub typical_steps: usize,

@@ -14,7 +14,7 @@ pub struct Observations<'a> {
     pub names: Vec<String>,
     /// Each episode's first row, the episode and its source's number.
     episodes: Vec<(usize, &'a Demonstration, usize)>,
-    /// For each source that has the columns.
+    /// A reader for each source, or `None` if the source lacks the columns.
     readers: Vec<Option<StretchReader>>,
 }
 

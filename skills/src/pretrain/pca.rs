@@ -41,7 +41,7 @@ impl Pca {
     }
 }
 
-/// Gram and Schmidt's method.
+/// Orthonormalises the rows by Gram–Schmidt.
 fn orthonormalise(rows: &mut Array2<f64>) {
     for index in 0..rows.nrows() {
         let mut row = rows.row(index).to_owned();
@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn the_widest_directions_are_kept() {
-        // About (1, 1, 1), they spread 5 along (3, 4, 0) / 5 and 1 along the last axis.
+        // The samples centre on (1, 1, 1), and spread 5 along (3, 4, 0) / 5 and 1 along the last axis.
         let samples = array![[4.0, 5.0, 1.0], [-2.0, -3.0, 1.0], [1.0, 1.0, 2.0], [1.0, 1.0, 0.0]];
         let left =
             |count| Pca::fit(samples.clone(), count).residuals(&samples).mapv(|value| value * value).sum();

@@ -14,7 +14,7 @@ use crate::pretrained::{Prior, PriorDescription};
 
 /// One row in this many is trained without its observation.
 const BLIND_ONE_IN: usize = 8;
-/// In deviations. A robot is never quite on a demonstration's path.
+/// Input noise, in standard deviations of the data. A robot is never quite on a demonstration's path.
 const INPUT_NOISE: f32 = 0.03;
 const LEARNING_RATE: f64 = 3e-3;
 

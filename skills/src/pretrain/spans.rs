@@ -16,7 +16,7 @@ use crate::{Skills, SkillsConfig};
 /// The share of the steps that come before the first cut.
 const WARM_UP: f64 = 0.3;
 const STEPS_BETWEEN_CUTS: usize = 50;
-/// Rows that are cut each time.
+/// How many rows are segmented in each round of cutting.
 const ROWS_TO_CUT: usize = 1500;
 /// One span in this many still lies anywhere, or no other cut than the last could ever win.
 const FREE_ONE_IN: usize = 4;

@@ -139,7 +139,7 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
     (source, boundaries)
 }
 
-/// On new episodes: the F1 of the cuts within two steps, and the mean error of the stop's length.
+/// Returns the F1 of the cuts within two steps and the mean error of the stop's length, on new episodes.
 fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
     let ((source, truth), [mut hits, mut found, mut skills_cut, mut slips]) = (strokes(40, stream), [0; 4]);
     for (episode, truth) in source.episodes.iter().zip(&truth) {

@@ -15,7 +15,7 @@ use crate::model::Poses;
 const SPANS_AT_ONCE: usize = 512;
 /// With no weight on the KL, the model would claim to have no noise at all.
 const MIN_KL_WEIGHT: f64 = 1e-6;
-/// In nats. Each skill is told the true pose before it, so with no charge more cuts would always pay.
+/// A skill's cost in nats. Each is given the true pose before it, so free cuts would always pay.
 const SKILL_COST: f64 = 5.0;
 
 pub struct Lattice {

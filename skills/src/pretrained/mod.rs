@@ -44,7 +44,7 @@ pub struct Description {
     /// The median length of a demonstration before trimming, in control steps.
     pub typical_steps: usize,
     pub sources: Vec<Source>,
-    /// As it stood in the loss. It sets the noise that boundaries are found under.
+    /// The KL weight of the training loss. It sets the noise level that boundary inference assumes.
     #[serde(default)]
     pub kl_weight: f64,
     #[serde(default)]
@@ -61,15 +61,15 @@ pub struct Source {
     pub name: String,
     pub credit: Option<String>,
     pub episodes: usize,
-    /// Of the resampled poses, as little-endian `f32`.
+    /// The hash of the resampled poses, as little-endian `f32`.
     pub sha256: String,
     /// Control steps of a simulator that it took to make them.
     pub simulated_steps: u64,
     pub training_segments: usize,
     pub held_out_segments: usize,
-    /// Over all joints.
+    /// The error over all joints.
     pub held_out_error_rad: Option<f64>,
-    /// Over the joints that move, or without joints over the columns that do, in their own units.
+    /// The error over the joints that move, or without joints over the columns that do, in their own units.
     pub moving_error: Option<f64>,
     pub moving_columns: usize,
     /// The same for PCA with as many components as z has.
@@ -90,7 +90,7 @@ pub struct Skills {
 }
 
 impl Description {
-    /// For a decoder that was not trained here, and writes its columns as they are.
+    /// Describes a decoder that was trained elsewhere and outputs its columns without normalisation.
     pub(crate) fn unnormalised(architecture: Architecture, columns: Vec<Column>, rate_hz: f64) -> Self {
         Self {
             mean: vec![0.0; columns.len()],

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::demos::{Column, Demonstration, Demonstrations, Role};
 
-/// In the columns' own units.
+/// A run of consecutive rows of a demonstration, in the columns' own units.
 #[derive(Clone, Default)]
 pub struct Stretch {
     /// [rows × columns]
@@ -16,7 +16,7 @@ pub struct Stretch {
     pub before: Vec<f32>,
 }
 
-/// Where one source keeps those.
+/// The columns of one source from which a [`Stretch`] is read.
 pub struct StretchReader {
     poses: Vec<usize>,
     measured: Option<Vec<usize>>,

@@ -27,7 +27,7 @@ pub struct Verdict {
     info: BTreeMap<String, f64>,
     task: String,
     split: &'static str,
-    /// `None` for another simulator.
+    /// `None` if the task runs in an external simulator.
     physics: Option<Physics>,
     agent: &'static str,
     checkpoint: Option<String>,
@@ -78,7 +78,7 @@ fn physics_name(physics: Physics) -> String {
 
 pub struct Judge {
     folder: PathBuf,
-    /// If not, as in a colleague's read-only run, failing to write there is only a warning.
+    /// Whether the user named the folder. If not, failing to write there is only a warning.
     folder_was_chosen: bool,
     record: Option<PathBuf>,
     events: Option<EventWriter>,

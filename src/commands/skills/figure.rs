@@ -9,7 +9,7 @@ use zpolicy_skills::{Description, Rebuilt, SWEEP, SkillDiagnostics};
 
 const COLUMNS_DRAWN: usize = 4;
 const LATENTS_SWEPT: usize = 8;
-/// The series that is black.
+/// The index of the black series.
 const BLACK: usize = 6;
 /// Radians, or metres: a motion far under this should look flat.
 const LEAST_SPAN: f64 = 0.1;
@@ -27,7 +27,7 @@ pub fn unit(skills: &Description) -> &'static str {
     if skills.columns.iter().any(|column| column.role == Role::Joint) { " rad" } else { "" }
 }
 
-/// Of `count` things in order: the first, the middle and the last, without repeats.
+/// Returns the first, middle and last of `count` indices with their names, without repeats.
 fn extremes(count: usize, names: [&str; 3]) -> Vec<(usize, &str)> {
     match count {
         1 => vec![(0, "All")],
@@ -42,7 +42,7 @@ impl Figure<'_> {
         vec![first, self.latent_space(), self.sweeps()]
     }
 
-    /// Each column that is drawn, after its colour.
+    /// Returns (colour, column) for each column that is drawn.
     fn drawn_columns(&self) -> impl Iterator<Item = (usize, usize)> {
         self.diagnostics.moving.iter().copied().take(COLUMNS_DRAWN).enumerate()
     }

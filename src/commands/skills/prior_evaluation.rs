@@ -14,7 +14,7 @@ use crate::process::console::{Log, outcome_with_interval};
 use crate::run::film::Film;
 
 const EPISODES_FILMED: u64 = 2;
-/// In pixels. Drawing the frames takes most of the command's time.
+/// The film's size in pixels. Drawing the frames takes most of the command's time.
 pub const FILM_SIZE: (usize, usize) = (256, 192);
 
 pub struct PriorEvaluation {

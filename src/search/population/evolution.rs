@@ -11,7 +11,7 @@ use crate::search::sweep::axes::{Interval, short};
 /// A copied setting is multiplied or divided by a factor from this range, with this chance.
 const FACTORS: [f64; 2] = [1.2, 2.5];
 const MUTATION_CHANCE: f32 = 0.75;
-/// For these, it is the distance from 1 that mutates.
+/// For these settings, mutation acts on the distance from 1.
 const NEAR_ONE: [&str; 2] = ["learner.discount", "learner.gae_lambda"];
 const REWARD: &str = "reward.";
 
@@ -28,7 +28,7 @@ pub struct Gene {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
-    /// One for each gene.
+    /// One value for each gene.
     pub values: Vec<f64>,
     /// The member whose weights it started this generation from, which may be itself.
     pub parent: usize,
@@ -46,7 +46,7 @@ impl Member {
 }
 
 impl Gene {
-    /// From `NAME` or `NAME=RANGE`.
+    /// Parses `NAME` or `NAME=RANGE`.
     pub fn parse(word: &str, config: &Config) -> Result<Self> {
         let (name, range) = word.split_once('=').map_or((word, None), |(name, range)| (name, Some(range)));
         let first = range.map(Interval::parse).transpose()?;

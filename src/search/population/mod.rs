@@ -27,7 +27,7 @@ pub const FORMAT: Format = Format { name: "population", version: 1 };
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Rules {
-    /// But for `train.episodes`, which may be raised later.
+    /// The base settings except `train.episodes`, which may be raised later.
     pub base: Layer,
     pub genes: Vec<Gene>,
     pub members: usize,
@@ -49,10 +49,10 @@ pub enum Stage {
 pub struct History {
     pub rules: Rules,
     pub tasks: KeptTasks,
-    /// For each member, rounded up to whole generations.
+    /// The training episodes of each member, rounded up to whole generations.
     pub episodes: u64,
     pub generations: Vec<Vec<Member>>,
-    /// Of the last generation. Each stage can be done again, so a kill at any moment loses nothing.
+    /// The last generation's stage. Each stage can be redone, so a kill at any moment loses nothing.
     pub stage: Stage,
 }
 
@@ -189,7 +189,7 @@ impl Population {
         Ok(())
     }
 
-    /// On `val`, at the end of the member's last generation.
+    /// Returns the member's score on `val` at the end of its last generation.
     pub fn summary(&self, index: usize) -> Result<Score> {
         let path = self.member(index).file("summary.json");
         let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);

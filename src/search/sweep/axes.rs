@@ -1,4 +1,4 @@
-//! From `--grid` and `--random` to the settings of each point.
+//! Expands `--grid` and `--random` into the settings of each point.
 
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_kernels::Stream;
@@ -20,7 +20,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// From `low:high` or `low:high:log`.
+    /// Parses `low:high` or `low:high:log`.
     pub fn parse(text: &str) -> Result<Self> {
         let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite());
         let (ends, is_logarithmic) = text.strip_suffix(":log").map_or((text, false), |ends| (ends, true));
@@ -40,7 +40,7 @@ impl Interval {
     }
 }
 
-/// To four digits, which a person can read and type again.
+/// Rounds to four digits, which a person can read and type again.
 pub fn short(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
 }

@@ -9,7 +9,7 @@ const NORMAL: f64 = 1.96;
 #[derive(Clone, Copy)]
 pub struct Estimate {
     pub mean: f64,
-    /// At 95%. `None` if nothing tells how noisy the mean is.
+    /// The 95% confidence interval. `None` if nothing tells how noisy the mean is.
     pub interval: Option<[f64; 2]>,
 }
 

@@ -29,16 +29,15 @@ const RESULT: &str = "result.json";
 pub struct Plan {
     pub base: Layer,
     pub points: Vec<Layer>,
-    /// They count up from the first.
+    /// The number of seeds, which count up from the first.
     pub seeds: usize,
-    /// From a task file's settings, if the base has no seed.
+    /// The first seed if the base sets none, taken from a task file's settings.
     #[serde(default)]
     pub first_seed: u64,
     /// `None` until the sweep begins.
     pub tasks: Option<KeptTasks>,
 }
 
-/// A finished job.
 #[derive(Serialize, Deserialize)]
 struct Outcome {
     #[serde(default)]
@@ -91,7 +90,7 @@ impl Plan {
 }
 
 impl Sweep {
-    /// From the sweep's folder.
+    /// Returns a job's run folder, relative to the sweep's folder.
     pub fn name(&self, job: usize) -> String {
         format!("runs/{}/seed-{}", self.plan.title(job % self.plan.points.len()), self.plan.seed(job))
     }

@@ -25,7 +25,7 @@ const CHANGE_THE_RETURN: [&str; 7] = [
 
 #[derive(Serialize)]
 pub struct Ranking {
-    /// Best first.
+    /// The points, best first.
     pub points: Vec<Row>,
     pub failures: Vec<Failure>,
 }
@@ -39,7 +39,7 @@ pub struct Failure {
 /// Means over the seeds that have finished. A task may lack a score, or a notion of success.
 #[derive(Serialize)]
 pub struct Row {
-    /// From 1. Points that cannot be told apart share one.
+    /// The rank, from 1. Points that cannot be told apart share one.
     rank: usize,
     settings: Layer,
     folder: String,
@@ -70,7 +70,7 @@ impl Row {
 }
 
 impl Sweep {
-    /// Also writes the table in three formats, and `curves.png`.
+    /// Ranks the points, and writes the table in three formats and `curves.png`.
     pub fn rank(&self) -> Result<Ranking> {
         let mut points: Vec<_> = (0..self.plan.points.len()).filter_map(|point| self.row(point)).collect();
         let is_shared =

@@ -18,7 +18,7 @@ fn quoted(word: impl AsRef<OsStr>) -> Result<String> {
     Ok(format!("'{}'", text.replace('\'', r"'\''")))
 }
 
-/// As `0-3,7`.
+/// Formats job numbers as ranges, such as `0-3,7`.
 fn ranges(jobs: &[usize]) -> String {
     let span = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),

@@ -28,7 +28,7 @@ pub struct Carry {
 pub enum Destination {
     /// It is still held at the end, shifted and turned by this much in the world's axes.
     Held(Frame),
-    /// It is let go at this frame, in another object's or else in the world's.
+    /// The object is released at this frame, relative to the object `beside` or else to the world.
     Released { at: Frame, beside: Option<usize> },
 }
 
@@ -40,7 +40,7 @@ struct Hold {
     grasp: Frame,
 }
 
-/// In order of time. Pauses, detours and grasps that took nothing along leave no trace.
+/// Returns the carries in time order, ignoring pauses, detours and grasps that moved nothing.
 pub fn find_carries(moments: &[Moment], rate_hz: f64) -> Vec<Carry> {
     let moments = until_goal(moments, (AFTER_GOAL * rate_hz).round() as usize);
     let hands = moments.first().map_or(0, |moment| moment.hands.len());

@@ -11,12 +11,12 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// From seven of `Hands::columns`, whose quaternion is xyzw.
+    /// Reads seven values in the order of `Hands::columns`, whose quaternion is xyzw.
     pub fn of_hand(values: &[f32]) -> Self {
         Self { position: Vec3::from_slice(values), rotation: Quat::from_slice(&values[3..]) }
     }
 
-    /// From a free joint's positions, whose quaternion is wxyz.
+    /// Reads a free joint's positions, whose quaternion is wxyz.
     pub fn of_object([x, y, z, qw, qx, qy, qz]: [f32; 7]) -> Self {
         let rotation = glam::Vec4::new(qx, qy, qz, qw).normalize_or(glam::Vec4::W);
         Self { position: Vec3::new(x, y, z), rotation: Quat::from_vec4(rotation) }
@@ -35,17 +35,17 @@ impl Frame {
         Self { position: self.position + by, ..self }
     }
 
-    /// Turned where it stands.
+    /// Rotates the frame in place.
     pub fn turned(self, by: Quat) -> Self {
         Self { rotation: by * self.rotation, ..self }
     }
 
-    /// Moved back along its z axis, which is where a hand's fingers point.
+    /// Moves the frame back along its z axis, which is where a hand's fingers point.
     pub fn backed_off(self, distance: f32) -> Self {
         self.shifted(self.rotation * Vec3::NEG_Z * distance)
     }
 
-    /// With its axes along the nearest of its parent's, the z axis first.
+    /// Snaps each axis to the nearest of the parent's axes, the z axis first.
     pub fn squared(self) -> Self {
         let nearest = |direction: Vec3| {
             let axis = direction.abs().max_position();

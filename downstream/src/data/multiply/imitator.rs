@@ -14,7 +14,7 @@ use super::scene::Scene;
 use crate::episode::Choice;
 use crate::rollout::{Agent, Controller, Controllers, SubEnv};
 
-/// In rad/s. Skills track up to 1.5 by default, so they can follow what is recorded.
+/// The speed limit in rad/s. Skills track up to 1.5 by default, so they can follow what is recorded.
 const MAX_SPEED: f32 = 1.5;
 /// The shares of a joint's error, and of that error's latest change, that one control step corrects.
 /// They are gentle, since Sawyer overshoots at a skill's gain and a swing that is recorded grows when

@@ -25,7 +25,7 @@ use imitator::{Imitator, Imitators};
 use route::Style;
 use scene::Scene;
 
-/// Only the first episodes that carry something are used, since each costs an audition.
+/// The most demonstrations to imitate. Each one costs trial episodes to score its recipes.
 const MAX_SOURCES: usize = 10;
 /// Placements on which every recipe is tried at first.
 const AUDITION: u64 = 10;
@@ -41,11 +41,11 @@ const CHUNK: usize = 50;
 pub struct Multiplied {
     /// Episodes that were kept, one for a placement.
     pub episodes: usize,
-    /// Those of them that took one try, and so are all made the same way.
+    /// Kept episodes that succeeded at the first try, and so are all made the same way.
     pub first_tries: usize,
     /// Placements at which every try failed.
     pub given_up: usize,
-    /// Every episode that was simulated, the audition's included.
+    /// All simulated episodes, including those that scored the recipes.
     pub tries: usize,
     /// The control steps of all those tries.
     pub env_steps: usize,

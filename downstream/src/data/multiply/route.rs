@@ -31,9 +31,9 @@ const RAISE: f32 = 0.6;
 const CROSS: f32 = 1.0;
 const LOWER: f32 = 0.8;
 
-/// From wherever the hands are.
+/// A motion of the hands from wherever they are.
 pub struct Move {
-    /// In the world. `None` leaves a hand where it is.
+    /// Each hand's target in the world frame. `None` leaves a hand where it is.
     pub hands: Vec<Option<Frame>>,
     /// Whether the hands that move are closed.
     pub closed: bool,
@@ -58,7 +58,7 @@ pub fn duration(carry: &Carry) -> f32 {
     TRAVEL + COME_IN + SETTLE + GRIP + rest
 }
 
-/// From free `hands` to closed ones.
+/// Plans the moves that take free `hands` to a closed grasp.
 pub fn take(
     carry: &Carry,
     style: Style,
@@ -81,7 +81,7 @@ pub fn take(
     ]
 }
 
-/// From closed `hands` to the carry's end. The hands keep their places on the object, so two of
+/// Plans the moves from the grasp to the carry's end. The hands keep their places on the object, so two of
 /// them do not pull against each other.
 pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) -> Vec<Move> {
     let from = objects[carry.object];
@@ -124,7 +124,7 @@ fn each(hands: &[Option<Frame>], mut change: impl FnMut(Frame) -> Frame) -> Vec<
     hands.iter().map(|hand| hand.map(&mut change)).collect()
 }
 
-/// Of the targets for each quarter turn about z that the style allows, those nearest to `hands`.
+/// Returns the targets nearest to `hands`, among the quarter turns about z that the style allows.
 fn easiest(
     style: Style,
     hands: &[Frame],

@@ -7,10 +7,9 @@ use zpolicy_skills::demos::{Demonstration, Demonstrations};
 use super::frame::Frame;
 use crate::data::poses_in_task;
 
-/// One moment of a demonstration.
 pub struct Moment {
     pub hands: Vec<Frame>,
-    /// For each hand.
+    /// Whether each hand is closed.
     pub closed: Vec<bool>,
     pub objects: Vec<Frame>,
     pub goal_holds: bool,
@@ -55,7 +54,7 @@ impl Scene {
         self.objects.iter().map(frame).collect()
     }
 
-    /// One for each row.
+    /// Returns one moment for each row.
     pub fn moments(
         &mut self,
         task: &Task,

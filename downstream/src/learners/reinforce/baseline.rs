@@ -1,4 +1,4 @@
-//! From returns to advantages.
+//! Baselines, which turn returns into advantages.
 
 use anyhow::Result;
 use candle_core::Tensor;

@@ -19,7 +19,7 @@ use crate::evaluation::Score;
 /// Formats 1 and 2 hold skills of those formats, and lack some of the fields that have defaults.
 const FORMAT: Format = Format { name: "checkpoint", version: 3 };
 
-/// Where a run stood.
+/// A run's progress at the time of a checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     #[serde(flatten)]

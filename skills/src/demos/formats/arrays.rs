@@ -19,7 +19,7 @@ pub const BARE: &str = "column";
 pub struct Array {
     pub name: String,
     pub shape: Vec<usize>,
-    /// Row by row.
+    /// The values in row-major order.
     pub values: Vec<f64>,
 }
 
@@ -56,7 +56,7 @@ pub struct Number {
 }
 
 impl Number {
-    /// From such as `<f4`.
+    /// Parses a NumPy type string such as `<f4`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut letters = text.chars();
         let (order, kind) = (letters.next()?, letters.next()?);
@@ -225,7 +225,7 @@ pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Resu
     Ok(is_dump)
 }
 
-/// `None` if the rate makes no sense.
+/// Returns evenly spaced times, or `None` if the rate is invalid.
 pub fn steady_times(rows: usize, rate_hz: f64) -> Option<Vec<f64>> {
     (1e-3..=1e6).contains(&rate_hz).then(|| (0..rows).map(|row| row as f64 / rate_hz).collect())
 }

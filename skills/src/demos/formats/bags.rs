@@ -63,7 +63,7 @@ fn check_index(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// It is read as a stream, since its pictures may not fit in memory.
+/// Reads the file as a stream, since its pictures may not fit in memory.
 pub fn read_mcap(path: &Path, intake: &mut Intake) -> Result<()> {
     intake.format = "mcap";
     let options = LinearReaderOptions::default()

@@ -16,7 +16,7 @@ use crate::demos::intake::Intake;
 /// Groups within groups, and groups in one episode. Links can make either endless.
 const MAX_DEPTH: usize = 8;
 const MAX_GROUPS: usize = 10_000;
-/// What repeats other arrays, or describes a whole episode or policy.
+/// Arrays to skip: they repeat other arrays, or describe a whole episode or policy.
 const UNREAD: [&str; 6] =
     ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask"];
 

@@ -15,7 +15,7 @@ struct Joint {
     /// Seconds from the file's first stamp, and positions, of the messages that name it.
     times: Vec<f64>,
     positions: Vec<f64>,
-    /// Theirs, in a file of text.
+    /// The line of each of those messages, if the file is text.
     lines: Vec<usize>,
 }
 

@@ -11,7 +11,7 @@ use crate::demos::intake::Intake;
 
 #[derive(Default)]
 pub struct Masks {
-    /// `None` for all.
+    /// The episodes to learn from. `None` means all of them.
     learned: Option<HashSet<String>>,
     pub held_out: HashSet<String>,
 }

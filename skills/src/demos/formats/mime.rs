@@ -46,7 +46,7 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
     intake.add(frame)
 }
 
-/// With their numbers, from 1.
+/// Returns the lines that are neither blank nor comments, with their numbers from 1.
 fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut start = 0;
     let ends = memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
@@ -148,7 +148,7 @@ fn split_key(rest: &str) -> Option<(&str, String)> {
     Some((&rest[..rest.len() - value.trim_start().len()], plain(name)))
 }
 
-/// `None` for a finger: some files mix in the grippers' own messages.
+/// Returns `None` for a finger, since some files mix in the grippers' own messages.
 fn place_of(name: String, series: &mut Vec<Series>, first_line: Option<usize>) -> Result<Option<usize>> {
     if name.contains("gripper") {
         return Ok(None);

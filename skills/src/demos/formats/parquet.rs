@@ -17,9 +17,9 @@ use crate::demos::choose::excerpt;
 /// One leaf column as Parquet stores it.
 #[derive(Default)]
 struct Leaf {
-    /// Those that are not null.
+    /// The values that are not null.
     values: Vec<f64>,
-    /// For each entry, how much of its path is not null, and 0 where it begins a row.
+    /// Parquet's definition and repetition levels, one of each for every entry.
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
 }
@@ -47,7 +47,7 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
         )?;
         let mut leaf = Leaf::default();
         for (group, chunk) in chunks().enumerate() {
-            // The library panics on these.
+            // The Parquet library panics on invalid offsets, so they are checked first.
             let offsets = [
                 chunk.dictionary_page_offset().unwrap_or(0),
                 chunk.data_page_offset(),

@@ -84,8 +84,8 @@ fn read_joints(
     })
 }
 
-/// In nanoseconds. A publisher that sets no stamp leaves it at 0,
-/// and then the time of arrival serves.
+/// Returns a row's time in nanoseconds. A publisher that sets no stamp leaves it at 0, and then the time of
+/// arrival is used.
 fn stamp(row: &Row, clocks: &[usize]) -> Result<i128> {
     for &column in clocks {
         let cell = row.cells.get(column).unwrap_or_default().trim();

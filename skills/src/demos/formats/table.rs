@@ -24,7 +24,7 @@ struct Cells {
     /// The line and text of the first cell that holds none.
     first_other: Option<(usize, String)>,
     has_dates: bool,
-    /// For a column that names episodes with text.
+    /// The number given to each label, in a column that names episodes with text.
     labels: HashMap<String, f64>,
 }
 
@@ -76,7 +76,7 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     intake.add(frame)
 }
 
-/// Such as an accountant's `(1.5)`. A column of these must not be dropped as if it were notes.
+/// Detects numbers such as an accountant's `(1.5)`, whose column must not be dropped as if it were notes.
 fn is_odd_number(text: &str) -> bool {
     Cell::parse(text.trim_matches(['(', ')', '[', ']', '-', '°'])).is_number()
 }

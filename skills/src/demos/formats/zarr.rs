@@ -105,10 +105,10 @@ struct Layout {
     shape: Vec<u64>,
     chunk: Vec<u64>,
     number: Number,
-    /// For a chunk that is not stored.
+    /// The value that fills a chunk that is not stored.
     fill: f64,
     is_by_column: bool,
-    /// In the order in which they were applied.
+    /// The codecs, in the order in which they were applied.
     codecs: Vec<String>,
     /// What a chunk's key begins with, and what stands between its indices.
     prefix: String,
@@ -116,7 +116,7 @@ struct Layout {
 }
 
 impl Layout {
-    /// `None` for any other array.
+    /// Returns `None` if the metadata describes another kind of array.
     fn new(facts: &Value) -> Option<Self> {
         let sizes = |list: &Value| list.as_array()?.iter().map(Value::as_u64).collect::<Option<Vec<_>>>();
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();

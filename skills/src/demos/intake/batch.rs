@@ -18,11 +18,11 @@ pub struct Batch {
     pub episodes: Vec<Demonstration>,
     /// The rows in a control step, if the kept episodes have no clock.
     pub every: Option<usize>,
-    /// Of the episodes as stored, as are the ranges and the steps.
+    /// Each episode's row count. Like the ranges and the steps, it describes the data as stored.
     pub rows: Vec<usize>,
     pub ranges: Vec<[f32; 2]>,
     pub steps: Steps,
-    /// Of the episodes that have rewards.
+    /// The return of each episode that has rewards.
     pub returns: Vec<f32>,
     pub terminal_episodes: usize,
     /// The numbers of the episodes that the data set keeps for validation.

@@ -55,7 +55,7 @@ impl<'a> Intake<'a> {
         self.warnings.add(text.into());
     }
 
-    /// For what only a setting can settle. It stops all but an inspection.
+    /// Reports an ambiguity that only a setting can settle: a warning in an inspection, else an error.
     pub fn ask(&mut self, question: String) -> Result<()> {
         ensure!(self.keep == Keep::Nothing, question);
         self.warn(question);

@@ -88,7 +88,7 @@ impl Intake<'_> {
         Ok(())
     }
 
-    /// Over all episodes, since one of them may never open its hand.
+    /// Checks the grippers' ranges over all episodes together, since one episode may never open its hand.
     pub(super) fn check_grippers(&mut self, learned: &[crate::demos::Column]) -> Result<()> {
         let mut columns = self.batch.columns.iter().zip(&self.batch.ranges);
         let odd = columns.find(|&(column, &range)| {

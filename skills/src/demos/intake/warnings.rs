@@ -1,6 +1,6 @@
 //! Warnings, each said once however many files give it.
 
-/// Further kinds are only counted.
+/// The most kinds of warning that are kept. Further kinds are only counted.
 const MAX_KINDS: usize = 30;
 
 #[derive(Default)]
@@ -11,7 +11,7 @@ pub struct Warnings {
 
 struct Warning {
     text: String,
-    /// Where it first arose, and how often it did.
+    /// Where the warning first arose.
     place: String,
     count: usize,
 }
