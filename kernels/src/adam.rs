@@ -93,7 +93,7 @@ mod tests {
 
     use super::*;
     use crate::fused::plain;
-    use crate::fused::tests::{assert_close, device, random};
+    use crate::testing::{assert_close, device, random};
     use crate::{State, Stateful, to_host};
 
     const SETTINGS: AdamStep = AdamStep { learning_rate: 0.1, max_norm: Some(5.0) };

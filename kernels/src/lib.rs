@@ -12,6 +12,8 @@ mod parameters;
 mod random;
 mod state;
 mod storage;
+#[cfg(test)]
+mod testing;
 
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;

@@ -58,9 +58,9 @@ impl Simulator {
                 seeds.len() == environments.len() && actions.len() == seeds.len() * columns.len(),
                 "each environment needs one seed or None, and one action"
             );
-            let mut lanes: Vec<_> =
+            let mut envs: Vec<_> =
                 environments.iter_mut().map(|environment| (environment, Vec::new())).collect();
-            for_each_parallel(&mut lanes, |index, (environment, row)| {
+            for_each_parallel(&mut envs, |index, (environment, row)| {
                 let Step { reward, success, score, end, .. } = match seeds[index] {
                     Some(seed) => {
                         environment.reset(Placement::from_seed(seed))?;
@@ -81,7 +81,7 @@ impl Simulator {
                 environment.observe(row);
                 Ok(())
             })?;
-            Ok(bytes(lanes.into_iter().flat_map(|(_, row)| row)))
+            Ok(bytes(envs.into_iter().flat_map(|(_, row)| row)))
         })
     }
 

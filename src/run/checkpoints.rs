@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::Trainer;
-use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, Standing, best};
+use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
 use zpolicy_kernels::Damaged;
 use zpolicy_sim::Origin;
 
@@ -118,14 +118,14 @@ impl RunFolder {
     }
 
     /// Returns the standing of every intact checkpoint.
-    pub fn standings(&self, log: &mut Log) -> Result<Vec<Standing>> {
+    pub fn standings(&self, log: &mut Log) -> Result<Vec<TrainingStatus>> {
         let standing =
             |count| Ok(self.read_checkpoint(count, log)?.map(|checkpoint| checkpoint.header.standing));
         self.checkpoint_counts()?.into_iter().map(standing).filter_map(Result::transpose).collect()
     }
 
     /// Keeps damaged checkpoints for inspection, under names that no later save will take.
-    pub fn set_aside_all_but(&self, whole: &[Standing]) -> Result<()> {
+    pub fn set_aside_all_but(&self, whole: &[TrainingStatus]) -> Result<()> {
         for count in self.checkpoint_counts()? {
             if !whole.iter().any(|standing| standing.counters.episodes == count) {
                 let path = self.checkpoint_path(count);
@@ -142,7 +142,7 @@ impl RunFolder {
         header: &Header,
         trainer: &Trainer,
         retention: &Retention,
-        saved: &mut Vec<Standing>,
+        saved: &mut Vec<TrainingStatus>,
     ) -> Result<()> {
         let (folder, episodes) = (self.file(CHECKPOINTS), header.standing.counters.episodes);
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;

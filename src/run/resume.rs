@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use zpolicy_downstream::checkpoint::{Checkpoint, Standing};
+use zpolicy_downstream::checkpoint::{Checkpoint, TrainingStatus};
 use zpolicy_kernels::Device;
 use zpolicy_plots::restore_metrics;
 
@@ -58,7 +58,7 @@ fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Re
 fn continue_from(
     writer: &mut Writer,
     checkpoint: Checkpoint,
-    saved: Vec<Standing>,
+    saved: Vec<TrainingStatus>,
     overrides: &Layer,
     device: &Device,
 ) -> Result<Ready> {
@@ -120,7 +120,7 @@ fn alters_validation(change: &Change) -> bool {
 }
 
 /// The event file is about to be rebuilt from `metrics.csv`, and may hold the only copy of some rows.
-fn save_events_if_rows_are_lost(writer: &mut Writer, standing: &Standing) -> Result<()> {
+fn save_events_if_rows_are_lost(writer: &mut Writer, standing: &TrainingStatus) -> Result<()> {
     let (folder, updates) = (&writer.folder, standing.counters.updates);
     let rows = folder.metric_rows(standing.counters.episodes);
     let events: Vec<_> =

@@ -1,6 +1,6 @@
 //! The rows of `metrics.csv`.
 
-use zpolicy_downstream::checkpoint::{Header, Standing};
+use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Score, Trainer, Update};
 
 use super::speed;
@@ -23,7 +23,7 @@ fn scores(prefix: &str, score: &Score) -> Row {
     values.into_iter().filter_map(|(name, value)| Some((format!("{prefix}{name}"), value?))).collect()
 }
 
-fn standing(Standing { counters, validation, .. }: &Standing, seconds: f64) -> Row {
+fn standing(TrainingStatus { counters, validation, .. }: &TrainingStatus, seconds: f64) -> Row {
     let counts = [
         ("episodes", counters.episodes as f64),
         ("env_steps", counters.env_steps as f64),
@@ -39,7 +39,7 @@ pub fn first(header: &Header, seconds: f64) -> Row {
     standing(&header.standing, seconds).into_iter().chain(prior).collect()
 }
 
-pub fn of_update(now: &Standing, seconds: f64, update: &Update, rates: [f64; 3]) -> Row {
+pub fn of_update(now: &TrainingStatus, seconds: f64, update: &Update, rates: [f64; 3]) -> Row {
     let mut row = standing(now, seconds);
     if update.score.episodes > 0 {
         row.extend(scores("", &update.score));

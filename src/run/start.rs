@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zpolicy_downstream::checkpoint::{Header, Standing};
+use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task};
@@ -113,7 +113,11 @@ pub(super) fn begin(
     let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
     let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
     let header = Header {
-        standing: Standing { validation: Some(validation), validation_steps, ..Standing::default() },
+        standing: TrainingStatus {
+            validation: Some(validation),
+            validation_steps,
+            ..TrainingStatus::default()
+        },
         before,
         prior,
         config: config.shareable()?,

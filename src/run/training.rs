@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
-use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, Standing, best};
+use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
 use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Score, Trainer, run_episodes};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
@@ -58,7 +58,7 @@ pub(super) struct Ready {
     pub trainer: Trainer,
     pub header: Header,
     /// The checkpoints in the folder.
-    pub saved: Vec<Standing>,
+    pub saved: Vec<TrainingStatus>,
 }
 
 pub struct Run {
@@ -68,7 +68,7 @@ pub struct Run {
     pub saving: Duration,
     writer: Writer,
     header: Header,
-    saved: Vec<Standing>,
+    saved: Vec<TrainingStatus>,
     metrics: MetricsWriter,
     speedometer: Speedometer,
     earlier_seconds: f64,
@@ -81,7 +81,7 @@ pub struct Run {
 
 impl Run {
     pub(super) fn new(writer: Writer, Ready { config, trainer, header, saved }: Ready) -> Result<Self> {
-        let Standing { counters, seconds, .. } = header.standing;
+        let TrainingStatus { counters, seconds, .. } = header.standing;
         let columns = rows::columns(&trainer);
         let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters.episodes) };
         let mut run = Self {
@@ -142,7 +142,7 @@ impl Run {
     }
 
     fn is_finished(&self) -> bool {
-        let (Standing { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
+        let (TrainingStatus { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
         let reached =
             validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= Some(goal));
         train.episodes.is_some_and(|episodes| counters.episodes >= episodes)

@@ -111,3 +111,40 @@ impl Encoder {
         Ok(Tensor::cat(&parts, 1)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_kernels::{Adam, AdamStep, Parameters, to_host};
+
+    use super::*;
+
+    #[test]
+    fn an_image_and_a_token_each_teach_their_own_features() -> Result<()> {
+        let images = [ImageSpec { name: "camera".into(), height: 5, width: 11, channels: 3 }];
+        let tokens = [TokenSpec { name: "words".into(), length: 2, vocabulary: 3 }];
+        let space = ObservationSpace { vector: 1, images: &images, tokens: &tokens };
+        let (parameters, encoder) = Parameters::build(0, &Device::Cpu, |vb| Encoder::new(&space, 0, vb))?;
+        let seen = [(0, 1), (0, 2), (255, 1), (255, 2)].map(|(shade, word)| Observation {
+            vector: vec![7.0],
+            images: vec![shade; 165],
+            tokens: vec![word, 0],
+            ..Observation::default()
+        });
+        let wanted = Tensor::new(&[[-0.5_f32, -0.5], [-0.5, 0.5], [0.5, -0.5], [0.5, 0.5]], &Device::Cpu)?;
+        let (mut adam, columns) =
+            (Adam::new(&parameters)?, Tensor::new(&[1, 1 + FEATURES as u32], &Device::Cpu)?);
+        let loss = || {
+            let features = encoder.forward(&Vec::from_iter(seen.iter().map(|seen| (0, seen))))?;
+            anyhow::Ok((features.index_select(&columns, 1)? - &wanted)?.sqr()?.mean_all()?)
+        };
+        for _ in 0..400 {
+            adam.step(
+                &parameters,
+                &parameters.gradient(&loss()?)?,
+                AdamStep { learning_rate: 0.01, max_norm: None },
+            )?;
+        }
+        assert!(to_host(&loss()?)?[0] < 0.01);
+        Ok(())
+    }
+}

@@ -12,7 +12,7 @@ mod policy_loss;
 mod squared_error;
 mod stop;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use candle_core::{Result, Shape, Tensor, bail};
 

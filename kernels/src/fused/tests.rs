@@ -1,46 +1,16 @@
 //! Each operation against its plain form on the CPU. `ZPOLICY_TEST_DEVICE=cuda:0` runs the fused
 //! side on a GPU.
 
-use candle_core::{Device, Result, Shape, Tensor, Var};
+use candle_core::{Device, Result, Tensor, Var};
 
 use super::*;
-use crate::{Stream, open_device, to_host};
+use crate::testing::{assert_close, device, random};
+use crate::to_host;
 
 /// Sizes below, between and above the vector widths and the CUDA block size.
 const SIZES: [(usize, usize); 5] = [(1, 1), (3, 7), (5, 20), (131, 3), (17, 67)];
 /// Ordinary inputs, and ones that saturate every exponential.
 const SCALES: [f32; 2] = [1.0, 60.0];
-
-/// One for each test's thread: candle gives each thread its own CUDA stream, and streams that run
-/// at once must not share a device's cuBLAS handle.
-pub fn device() -> &'static Device {
-    thread_local! {
-        static DEVICE: &'static Device = {
-            let name = std::env::var("ZPOLICY_TEST_DEVICE").unwrap_or("cpu".into());
-            Box::leak(Box::new(open_device(&name).unwrap()))
-        };
-    }
-    DEVICE.with(|device| *device)
-}
-
-pub fn assert_close(what: &str, found: &[f32], expected: &[f32]) {
-    assert_eq!(found.len(), expected.len(), "{what}");
-    // A sum that cancels is as uncertain as its terms, so the typical size counts as well.
-    let mut sizes: Vec<_> =
-        expected.iter().map(|value| value.abs()).filter(|size| size.is_finite()).collect();
-    sizes.sort_by(f32::total_cmp);
-    let typical = sizes.get(sizes.len() / 2).map_or(1.0, |size| size.max(1.0));
-    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
-        let close = (found - expected).abs() <= 1e-4 * expected.abs().max(typical);
-        assert!(close || (found.is_nan() && expected.is_nan()), "{what}[{index}] is {found}, not {expected}");
-    }
-}
-
-pub fn random(name: &str, shape: impl Into<Shape>, scale: f32) -> Tensor {
-    let shape = shape.into();
-    let values = Stream::new(0, name, shape.elem_count() as u64).normals(shape.elem_count());
-    Tensor::from_vec(values, shape, &Device::Cpu).unwrap().affine(scale.into(), 0.0).unwrap()
-}
 
 type Form<'a> = &'a dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>;
 

@@ -31,7 +31,7 @@ fn library() -> &'static Library {
 
 /// Returns `None` on a real GPU, whose machine may have no compiler.
 pub fn run(launch: &Launch, call: &Call, out: &[f32]) -> Option<Vec<f32>> {
-    if crate::fused::tests::device().is_cuda() {
+    if crate::testing::device().is_cuda() {
         return None;
     }
     let fenced = |values: &[f32]| [&FENCE, values, &FENCE].concat();
@@ -48,6 +48,6 @@ pub fn run(launch: &Launch, call: &Call, out: &[f32]) -> Option<Vec<f32>> {
 
 pub fn assert_same(name: &str, from_cuda_source: Option<Vec<f32>>, from_cpu_form: &[f32]) {
     if let Some(values) = from_cuda_source {
-        crate::fused::tests::assert_close(&format!("{name} from its CUDA source"), &values, from_cpu_form);
+        crate::testing::assert_close(&format!("{name} from its CUDA source"), &values, from_cpu_form);
     }
 }

@@ -17,7 +17,7 @@ pub struct Series {
 }
 
 #[derive(Default)]
-pub struct Frame {
+pub struct DataFrame {
     pub series: Vec<Series>,
     /// Each row's time in seconds.
     pub times: Option<Vec<f64>>,
@@ -40,7 +40,7 @@ impl Series {
     }
 }
 
-impl Frame {
+impl DataFrame {
     /// Makes a frame of one episode with no times.
     pub fn new(name: &str, series: Vec<Series>) -> Self {
         let rows = series.first().map_or(0, |series| series.values.len());

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::frame::{Frame, Series};
+use super::frame::{DataFrame, Series};
 use super::intake::Intake;
 use super::outcome::Outcomes;
 use super::summary::Steps;
@@ -136,7 +136,7 @@ pub fn role(name: &str, usual: Role) -> Role {
 }
 
 /// Finds the clock, the episodes and the units of a frame whose format does not define them.
-pub fn interpret(frame: &mut Frame, intake: &mut Intake) -> Result<()> {
+pub fn interpret(frame: &mut DataFrame, intake: &mut Intake) -> Result<()> {
     frame.series.retain(|series| !intake.ignores(&series.name));
     if frame.outcomes.rewards.is_empty() {
         frame.outcomes = Outcomes::among(frame.series.iter().map(|series| (&*series.name, &*series.values)));
@@ -204,7 +204,7 @@ fn find_points(series: &mut [Series]) {
     }
 }
 
-fn time_unit(frame: &Frame, clock: &Series, intake: &mut Intake) -> Result<TimeUnit> {
+fn time_unit(frame: &DataFrame, clock: &Series, intake: &mut Intake) -> Result<TimeUnit> {
     match (split_unit(&clock.name).1, intake.config.time_unit) {
         (Some(Unit::Time(unit)), _) | (None, Some(unit)) => return Ok(unit),
         (Some(_), _) => bail!("{} is in no unit of time. Rename the column", clock.name),

@@ -22,11 +22,11 @@ pub struct Latents {
     /// Without data, the sampled skills in order of increasing motion, each [steps × columns].
     pub draws: Vec<Vec<f32>>,
     /// One sweep for each latent, the most used first.
-    pub sweeps: Vec<Sweep>,
+    pub sweeps: Vec<Traversal>,
 }
 
 /// One latent is moved in several skills. The paths are of the one whose effect is nearest the whole's.
-pub struct Sweep {
+pub struct Traversal {
     pub latent: usize,
     /// How far one deviation moves the poses: a root mean square, in the columns' deviations.
     pub effect: f64,
@@ -63,7 +63,7 @@ impl Latents {
             let mut tried = tried.collect::<Result<Vec<_>>>()?;
             let effect = root_mean_square(tried.iter().map(|sweep| sweep.effect as f32));
             tried.sort_by(|a, b| (a.effect - effect).abs().total_cmp(&(b.effect - effect).abs()));
-            sweeps.push(Sweep { effect, ..tried.swap_remove(0) });
+            sweeps.push(Traversal { effect, ..tried.swap_remove(0) });
         }
         sweeps.sort_by(|a, b| b.effect.total_cmp(&a.effect));
         let least = USED_SHARE * sweeps[0].effect;
@@ -123,7 +123,7 @@ fn sweep(
     (centre, before): (&[f32], &[f32]),
     latent: usize,
     deviation: f32,
-) -> Result<Sweep> {
+) -> Result<Traversal> {
     let (scale, mut z) = (&skills.description.scale, centre.repeat(SWEEP.len()));
     z.chunks_mut(centre.len()).zip(SWEEP).for_each(|(z, value)| z[latent] += value * deviation);
     let paths = decode(skills, &z, before)?;
@@ -138,7 +138,7 @@ fn sweep(
     };
     let effects: Vec<_> = (0..scale.len()).map(effect_on).collect();
     let column = (0..effects.len()).max_by(|&a, &b| effects[a].total_cmp(&effects[b])).unwrap_or(0);
-    Ok(Sweep {
+    Ok(Traversal {
         latent,
         effect: root_mean_square(effects.iter().map(|&effect| effect as f32)),
         column,

@@ -27,10 +27,8 @@ fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skill
 
 #[test]
 fn every_decoder_learns_with_every_weight_and_survives_its_file() {
-    let decoders = ["mlp", "lstm", "closed-loop", "dmp"];
-    for (decoder, min_length) in
-        decoders.into_iter().flat_map(|decoder| [(decoder, None), (decoder, Some(5))])
-    {
+    let decoders = crate::DECODERS.iter().map(|entry| entry.name).filter(|&name| name != crate::model::FLAT);
+    for (decoder, min_length) in decoders.flat_map(|decoder| [(decoder, None), (decoder, Some(5))]) {
         let [before, after] = [0, 500].map(|steps| {
             pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1)
         });

@@ -28,7 +28,7 @@ use scene::Scene;
 /// The most demonstrations to imitate. Each one costs trial episodes to score its recipes.
 const MAX_SOURCES: usize = 10;
 /// Placements on which every recipe is tried at first.
-const AUDITION: u64 = 10;
+const TRIAL_EPISODES: u64 = 10;
 /// Metres by which grasps are scattered then, and at most on a later try.
 const SCATTER: f32 = 0.01;
 /// A tidy recipe leaves more room at the goal, which its successes alone do not show.
@@ -78,7 +78,7 @@ pub fn multiply(
     let cannot = || format!("cannot multiply the demonstrations in {}", source.source);
     let shown = study(task, source).with_context(cannot)?;
     let mut trials = Trials::new(task, seed, go_on);
-    let recipes = trials.audition(&shown).with_context(cannot)?;
+    let recipes = trials.best_recipes(&shown).with_context(cannot)?;
     while trials.tally.episodes < count && trials.tally.given_up < count {
         let first = trials.tally.episodes + trials.tally.given_up;
         let numbers = (first as u64..).take(CHUNK.min(count - trials.tally.episodes));
@@ -127,8 +127,8 @@ impl<'t> Trials<'t> {
 
     /// The recipes that work, the most forgiving first. Nearly every episode then comes from that one,
     /// and a learner has no two ways to average.
-    fn audition<'a>(&mut self, shown: &'a [Vec<Carry>]) -> Result<Vec<Recipe<'a>>> {
-        let (numbers, mut scored): (Vec<_>, _) = ((0..AUDITION).collect(), Vec::new());
+    fn best_recipes<'a>(&mut self, shown: &'a [Vec<Carry>]) -> Result<Vec<Recipe<'a>>> {
+        let (numbers, mut scored): (Vec<_>, _) = ((0..TRIAL_EPISODES).collect(), Vec::new());
         for is_tidy in [true, false] {
             for carries in shown {
                 let episodes = self.run((carries, is_tidy), SCATTER, "audition", &numbers)?;

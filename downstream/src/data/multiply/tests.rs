@@ -28,7 +28,7 @@ fn multiplied(task: &Arc<Task>, source: &Demonstrations, count: usize) -> Result
 #[test]
 fn the_human_lifts_cover_every_placement_and_their_actions_lift_under_exact_physics() {
     let (made, episodes) = multiplied(&lift(Physics::Fast), &human_lifts(), 60).unwrap();
-    let tries = 60 + 4 * AUDITION as usize;
+    let tries = 60 + 4 * TRIAL_EPISODES as usize;
     assert_eq!(made, Multiplied { episodes: 60, first_tries: 60, given_up: 0, tries, env_steps: 60 * tries });
     for (number, episode) in (0..).zip(&episodes) {
         assert_eq!(episode.placement, Placement { split: Split::Demonstration { seed: 3 }, episode: number });

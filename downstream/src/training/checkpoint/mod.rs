@@ -21,7 +21,7 @@ const FORMAT: Format = Format { name: "checkpoint", version: 3 };
 
 /// A run's progress at the time of a checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct TrainingStatus {
     #[serde(flatten)]
     pub counters: Counters,
     /// The seconds of work, with pretraining and without pauses.
@@ -39,7 +39,7 @@ pub struct Standing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Header {
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: TrainingStatus,
     /// The validation before any training.
     pub before: Score,
     /// The validation of the skills' prior alone. Flat control has none.

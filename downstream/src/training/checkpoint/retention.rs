@@ -1,6 +1,6 @@
 //! Which checkpoints to keep. Every list here is in the order of training.
 
-use super::Standing;
+use super::TrainingStatus;
 
 pub struct Retention {
     pub latest: usize,
@@ -11,7 +11,7 @@ pub struct Retention {
 impl Retention {
     /// The episode counts of the checkpoints that may go. Those from `awaited_from` episodes on
     /// stay, since an evaluation is still to read them.
-    pub fn expired(&self, saved: &[Standing], awaited_from: Option<u64>) -> Vec<u64> {
+    pub fn expired(&self, saved: &[TrainingStatus], awaited_from: Option<u64>) -> Vec<u64> {
         let span = |index: usize| (saved[index].seconds / self.milestone_seconds).floor();
         let eras = saved.chunk_by(|a, b| a.yardstick == b.yardstick);
         let bests: Vec<_> = eras.filter_map(|era| Some(era[best(era)?].counters)).collect();
@@ -30,7 +30,7 @@ impl Retention {
 }
 
 /// The index of the earliest checkpoint that no other beats in validation, by the latest yardstick.
-pub fn best(saved: &[Standing]) -> Option<usize> {
+pub fn best(saved: &[TrainingStatus]) -> Option<usize> {
     let scored = saved
         .iter()
         .enumerate()
@@ -52,7 +52,7 @@ mod tests {
             let success = Some(if episodes == 3 { 0.9 } else { 0.5 });
             let score = Score { success, mean_return: episodes as f64, ..Score::default() };
             let counters = Counters { episodes, ..Counters::default() };
-            saved.push(Standing {
+            saved.push(TrainingStatus {
                 counters,
                 seconds: 10.0 * episodes as f64,
                 validation: (episodes % 3 == 0).then_some(score),

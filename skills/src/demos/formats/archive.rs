@@ -18,7 +18,7 @@ use zpolicy_kernels::Format;
 use super::arrays::{Array, Budget, Number};
 use super::damaged;
 use super::numpy::{Zip, check_end, number, read_header, read_values};
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::outcome::Outcomes;
 use crate::demos::summary::Origin;
@@ -134,13 +134,13 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
             has_unit: true,
             ..Series::new(&column.name, column.role, array.column(index))
         };
-        let frame = Frame::new(name, manifest.columns.iter().enumerate().map(series).collect());
+        let frame = DataFrame::new(name, manifest.columns.iter().enumerate().map(series).collect());
         let times = Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none());
         let (count, is_terminal) = ends.next().unwrap_or_default();
         let outcomes =
             Outcomes { rewards: rewards.by_ref().take(count).collect(), terminals: vec![is_terminal.into()] };
         let is_held_out = manifest.held_out.binary_search(&number_in_all).is_ok();
-        intake.add(Frame { times, every: manifest.every, outcomes, is_held_out, ..frame })?;
+        intake.add(DataFrame { times, every: manifest.every, outcomes, is_held_out, ..frame })?;
     }
     check_end(&mut member)?;
     manifest.credits.iter().for_each(|credit| intake.credit(credit));

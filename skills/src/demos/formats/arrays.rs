@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use zpolicy_files::plain;
 
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::outcome::Outcomes;
 use crate::demos::{MAX_VALUES, Role, grippers, labels};
@@ -211,7 +211,7 @@ pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Resu
         }
         series.extend(columns);
     }
-    let mut frame = Frame { every: is_dump.then_some(1), outcomes, ..Frame::new(name, series) };
+    let mut frame = DataFrame { every: is_dump.then_some(1), outcomes, ..DataFrame::new(name, series) };
     if let [_, length, _] = shape[..] {
         frame.split(|row| (row + 1) % length == 0);
     } else if let Some(ends) = ends {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use crate::demos::Role;
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 
 pub const HUMAN_LIFTS: &str = "builtin:human-lifts";
@@ -30,11 +30,11 @@ pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
         let column = |index: usize| rows.iter().map(|row| row[index]).collect();
         let series =
             |(index, name)| Series { has_unit: true, ..Series::new(name, role(index), column(2 + index)) };
-        let frame = Frame::new(
+        let frame = DataFrame::new(
             &format!("demo_{}", rows[0][0]),
             names.iter().skip(2).enumerate().map(series).collect(),
         );
-        intake.add(Frame { times: Some(column(1)), ..frame })?;
+        intake.add(DataFrame { times: Some(column(1)), ..frame })?;
     }
     Ok(())
 }

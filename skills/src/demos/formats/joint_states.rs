@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use super::arrays::MAX_COLUMNS;
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::{MAX_VALUES, Role, grippers, labels};
 
@@ -55,8 +55,9 @@ impl JointStates {
         );
         let mut series = Vec::new();
         for joint in &joints {
-            let own = Frame::new("", vec![Series::new(&joint.name, Role::Joint, joint.positions.clone())]);
-            let own = Frame { times: Some(joint.times.clone()), lines: joint.lines.clone(), ..own };
+            let own =
+                DataFrame::new("", vec![Series::new(&joint.name, Role::Joint, joint.positions.clone())]);
+            let own = DataFrame { times: Some(joint.times.clone()), lines: joint.lines.clone(), ..own };
             own.check_times()?;
             own.range(&own.series[0])?;
             let latest = |time: &f64| {
@@ -71,10 +72,10 @@ impl JointStates {
         }
         grippers::rescale_baxters(&mut series, intake);
         series.extend(grippers::from_fingers(&series, None));
-        intake.add(Frame {
+        intake.add(DataFrame {
             times: Some(lead.times.clone()),
             lines: lead.lines.clone(),
-            ..Frame::new("", series)
+            ..DataFrame::new("", series)
         })
     }
 }

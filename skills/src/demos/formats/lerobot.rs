@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::arrays::{Array, add_flat, aligned, outcomes_in};
 use super::{parquet, read_companion};
 use crate::demos::choose::excerpt;
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::{Intake, commands};
 use crate::demos::{Role, grippers, labels};
 
@@ -41,7 +41,7 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     let outcomes = outcomes_in(&arrays);
     arrays.retain(|array| !labels::is_bookkeeping(&array.name));
     let series = arrays.into_iter().flat_map(|array| named(&info["features"][&array.name]["names"], array));
-    let mut frame = Frame { outcomes, ..Frame::new("", series.collect()) };
+    let mut frame = DataFrame { outcomes, ..DataFrame::new("", series.collect()) };
     if let Some(numbers) = frame.take(|name| name == "episode_index").first() {
         frame.range(numbers)?;
         frame.split_by(&numbers.values);

@@ -11,7 +11,7 @@ use super::arrays::MAX_COLUMNS;
 use super::read_companion;
 use super::table::CUT_OFF;
 use crate::demos::choose::excerpt;
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::{Role, labels};
 
@@ -80,7 +80,7 @@ fn read_gripper(text: &str) -> Result<Vec<f64>> {
 }
 
 /// The first line with any joints says which there are.
-fn read_joints(text: &str) -> Result<Frame> {
+fn read_joints(text: &str) -> Result<DataFrame> {
     let (mut series, mut lines) = (Vec::<Series>::new(), Vec::new());
     // Lines nearly always spell their keys as the one before did, which spares looking them up.
     let mut keys: Vec<(&str, Option<usize>)> = Vec::new();
@@ -138,7 +138,7 @@ fn read_joints(text: &str) -> Result<Frame> {
         }
     }
     ensure!(!lines.is_empty(), "no line of it holds joint angles. Copy it again from its source");
-    Ok(Frame { lines, every: Some(EVERY), ..Frame::new("", series) })
+    Ok(DataFrame { lines, every: Some(EVERY), ..DataFrame::new("", series) })
 }
 
 /// The text up to the first value, and the name in it.

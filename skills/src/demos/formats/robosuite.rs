@@ -13,7 +13,7 @@ use super::masks::Masks;
 use super::mjcf::{StateLayout, state_layout};
 use super::{damaged, read_companion};
 use crate::demos::choose::excerpt;
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::{Role, grippers, labels};
 
@@ -66,7 +66,7 @@ fn read_arrays(
             intake.warn(format!("{name} holds no rows, and is left out"));
             continue;
         };
-        intake.add(Frame { is_held_out: masks.held_out.contains(group.name()), ..frame })?;
+        intake.add(DataFrame { is_held_out: masks.held_out.contains(group.name()), ..frame })?;
     }
     Ok(())
 }
@@ -77,7 +77,7 @@ fn episode(
     mut arrays: Vec<Array>,
     arguments: &Value,
     intake: &mut Intake,
-) -> Result<Option<Frame>> {
+) -> Result<Option<DataFrame>> {
     let outcomes = outcomes_in(&arrays);
     arrays.retain(|array| {
         !array.values.is_empty() && !array.shape.is_empty() && !labels::is_bookkeeping(&array.name)
@@ -123,7 +123,7 @@ fn episode(
     let isaac_rate = || Some(1.0 / (simulation["dt"].as_f64()? * simulation["decimation"].as_f64()?));
     let rate_hz = arguments["env_kwargs"]["control_freq"].as_f64().or_else(isaac_rate);
     let times = times.or_else(|| steady_times(rows, rate_hz?));
-    Ok(Some(Frame { times, every: Some(1), outcomes, ..Frame::new(group.name(), series) }))
+    Ok(Some(DataFrame { times, every: Some(1), outcomes, ..DataFrame::new(group.name(), series) }))
 }
 
 /// The attribute holds the model, or in robosuite 0.3 names it in `models/`.

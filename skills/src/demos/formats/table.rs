@@ -8,7 +8,7 @@ use zpolicy_files::{Cell, CsvTable, Row, plain};
 use super::arrays::{MAX_COLUMNS, name_bare};
 use super::rostopic;
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::{Role, grippers, labels};
 
@@ -69,7 +69,7 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     if sheet.header.is_empty() {
         name_bare(&mut series, intake)?;
     }
-    let mut frame = Frame { lines, ..Frame::new("", series) };
+    let mut frame = DataFrame { lines, ..DataFrame::new("", series) };
     labels::interpret(&mut frame, intake)?;
     let is_baxters = grippers::rescale_baxters(&mut frame.series, intake);
     intake.format = if is_baxters && frame.times.is_some() { "baxter-recorder" } else { "csv" };

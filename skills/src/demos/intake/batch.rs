@@ -7,7 +7,7 @@ use ndarray::{Array2, Axis};
 
 use super::Keep;
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::Frame;
+use crate::demos::frame::DataFrame;
 use crate::demos::summary::Steps;
 use crate::demos::{Column, Demonstration, Role, resample};
 
@@ -32,7 +32,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(frame: Frame, ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
+    pub fn new(frame: DataFrame, ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
         let mut names = HashSet::new();
         if let Some(twin) = frame.series.iter().find(|series| !names.insert(&series.name)) {
             bail!("two columns are named {}. Rename one", excerpt(&twin.name));

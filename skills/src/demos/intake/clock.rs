@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Intake;
 use crate::demos::NO_CLOCK;
-use crate::demos::frame::Frame;
+use crate::demos::frame::DataFrame;
 use crate::demos::summary::Steps;
 
 /// A gap is a pause if it is longer than this many seconds, and than this many usual steps.
@@ -12,7 +12,7 @@ const PAUSE_SECONDS: f64 = 2.0;
 const PAUSE_STEPS: f64 = 20.0;
 
 impl Intake<'_> {
-    pub(super) fn settle_clock(&mut self, frame: &mut Frame) -> Result<()> {
+    pub(super) fn settle_clock(&mut self, frame: &mut DataFrame) -> Result<()> {
         let Some(times) = &frame.times else { return self.supply_clock(frame) };
         let mut steps = Steps::default();
         frame.episodes.iter().for_each(|(_, rows)| steps.add(&times[rows.clone()]));
@@ -36,7 +36,7 @@ impl Intake<'_> {
         Ok(())
     }
 
-    fn supply_clock(&mut self, frame: &mut Frame) -> Result<()> {
+    fn supply_clock(&mut self, frame: &mut DataFrame) -> Result<()> {
         if let Some(rate_hz) = self.config.rate_hz {
             let times =
                 frame.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / rate_hz);

@@ -8,7 +8,7 @@ mod warnings;
 use anyhow::{Result, bail, ensure};
 
 use super::choose::{self, matches};
-use super::frame::Frame;
+use super::frame::DataFrame;
 use super::summary::{Origin, Summary};
 use super::{DemosConfig, NO_POSES, labels};
 use batch::Batch;
@@ -77,7 +77,7 @@ impl<'a> Intake<'a> {
         self.config.ignore.iter().any(|pattern| matches(pattern, name))
     }
 
-    pub fn add(&mut self, mut frame: Frame) -> Result<()> {
+    pub fn add(&mut self, mut frame: DataFrame) -> Result<()> {
         frame.series.retain(|series| !self.ignores(&series.name));
         ensure!(
             !frame.series.is_empty(),

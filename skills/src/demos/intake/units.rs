@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Intake;
 use crate::demos::choose::excerpt;
-use crate::demos::frame::{Frame, Series};
+use crate::demos::frame::{DataFrame, Series};
 use crate::demos::{Role, grippers};
 
 /// Radians: a whole turn, and a little more for joints that stop just past it.
@@ -50,7 +50,7 @@ impl Intake<'_> {
         Ok(())
     }
 
-    pub(super) fn check_angles(&mut self, frame: &Frame, ranges: &[[f32; 2]]) -> Result<()> {
+    pub(super) fn check_angles(&mut self, frame: &DataFrame, ranges: &[[f32; 2]]) -> Result<()> {
         let joints = || frame.series.iter().zip(ranges).filter(|(series, _)| series.role == Role::Joint);
         let is_wide =
             |&(series, &[low, high]): &(&Series, &[f32; 2])| !series.has_unit && high.max(-low) > MAX_ANGLE;
