@@ -22,14 +22,19 @@ class Skills:
     """Poses in a segment, or the most for skills of variable length."""
     rate_hz: float
     observations: list[str]
-    """The task's observation columns that the decoder reads, if it is conditioned on them."""
+    """The task's observation columns that the decoder reads, if it is conditioned on them.
+
+    A history adds columns such as `change(NAME)`, over the last control step.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self._native = _native.Skills(Path(path, "skills.safetensors") if Path(path).is_dir() else Path(path))
         described = json.loads(self._native.describe())
         self.columns, self.rate_hz = [column["name"] for column in described["columns"]], described["rate_hz"]
         self.latent, self.length = (described["architecture"][size] for size in ("latent", "length"))
-        self.observations = described["architecture"]["observations"]
+        read = described["architecture"]["observations"]
+        derived = (each.popitem() for each in described["architecture"]["derived"])
+        self.observations = [*read, *(f"{kind}({read[column]})" for kind, column in derived)]
         self._usual_observation = np.array(described["observation_mean"], np.float32)
         self._usual_pose = np.array(described["mean"], np.float32)
         self._are_actions = all(column["role"] == "action" for column in described["columns"])

@@ -1,4 +1,4 @@
-"""Computes the losses of PPO, SAC and cloning with PyTorch's own distributions, for their tests.
+"""Computes the losses of the learners with PyTorch's own distributions, for their tests.
 
 Usage: python scripts/reference/learner_vectors.py
 """
@@ -9,11 +9,12 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, Independent, Normal, kl_divergence
-from torch.nn.functional import mse_loss, softplus
+from torch.nn.functional import huber_loss, mse_loss, one_hot, softplus
 
 OUT = Path(__file__).resolve().parents[2] / "downstream/src/learners/pytorch.safetensors"
 ROWS, LATENT = 24, 5
 EXPLORATION, CLIP, KL_WEIGHT, STOP_ENTROPY, ALPHA = 0.7, 0.2, 0.3, 0.1, 0.25
+EXPECTILE, BETA, ADVANTAGE_SCALE = 0.8, 3.0, 0.4
 
 
 def gaussian(mean: Tensor, spread: Tensor, factor: float) -> Distribution:
@@ -51,13 +52,29 @@ def main() -> None:
     targets = given["rewards"] + given["discounts"] * given["later"]
     sac_critics = mse_loss(qs[0], targets) + mse_loss(qs[1], targets)
 
-    cloning = kl_divergence(Independent(Normal(given["labels"], EXPLORATION), 1), policy)[used].mean()
+    cloning = kl_divergence(Independent(Normal(given["labels"], EXPLORATION), 1), policy)
+
+    advantages = qs[0].detach() - qs[1]
+    iql_value = ((EXPECTILE - (advantages < 0).float()).abs() * advantages**2).mean()
+    iql_policy = ((BETA * advantages.detach()).exp().clamp(max=100) * cloning).mean()
+
+    # The means serve as logits.
+    codes = torch.randint(LATENT, (ROWS,))
+    duelling = qs[0][:, None] + ADVANTAGE_SCALE * (mean - mean.max(1, keepdim=True).values)
+    dqn = huber_loss(duelling.gather(1, codes[:, None])[:, 0], given["later"])
+    choice = Categorical(logits=mean / EXPLORATION)
+    to_prior = kl_divergence(choice, Categorical(logits=given["prior_mean"]))
+    categorical = to_prior.mean() - choice.log_prob(codes)[used].mean()
 
     given |= {"z": z, "stops": 2.0 - 3.0 * stops, "old": old, "shares": used / used.sum()}
     given |= with_gradients("ppo", ppo, [mean, spread, logits])
     given |= with_gradients("sac_policy", sac_policy, [mean, spread])
     given |= with_gradients("sac_critics", sac_critics, qs)
-    given |= with_gradients("cloning", cloning, [mean, spread])
+    given |= with_gradients("cloning", cloning[used].mean(), [mean, spread])
+    given |= with_gradients("iql_value", iql_value, qs[1:])
+    given |= with_gradients("iql_policy", iql_policy / 100, [mean, spread])
+    given |= with_gradients("dqn", dqn, [mean, qs[0]]) | {"codes": one_hot(codes, LATENT).float()}
+    given |= with_gradients("categorical", categorical, [mean])
     save_file({name: tensor.detach().contiguous() for name, tensor in given.items()}, OUT)
 
 

@@ -34,6 +34,7 @@ pub enum Learn {
 pub enum Condition {
     Pose,
     Observation,
+    History,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,8 +67,9 @@ pub struct SkillsConfig {
     /// `poses`. `auto` does so if the task's joints take position targets and the data has its actions.
     #[schemars(extend("fixed" = true))]
     pub learn: Option<Learn>,
-    /// What the decoder reads beside z: the robot's `pose`, or that and the whole `observation`. `auto` is the
-    /// pose for commands, `dmp`, `closed-loop` and skills of variable length, and otherwise nothing.
+    /// What the decoder reads beside z: the robot's `pose`, that and the whole `observation`, or those and
+    /// their last change as `history`. `auto` is `history` for `flow`. It is the pose for commands, `dmp`,
+    /// `closed-loop`, `vq` and skills of variable length, and otherwise nothing.
     #[schemars(extend("fixed" = true))]
     pub condition: Option<Condition>,
     /// Noise on what the decoder reads while its targets stay, so that it learns to come back. It is in
@@ -75,16 +77,20 @@ pub struct SkillsConfig {
     #[schemars(range(min = 0, max = 10), extend("fixed" = true))]
     pub jitter: Option<f32>,
     /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`
-    /// is dynamic movement primitives. `none` is flat control, one action a step.
+    /// is dynamic movement primitives. `flow` is flow matching, and `vq` a codebook of discrete skills.
+    /// `none` is flat control, one action a step.
     #[schemars(extend("fixed" = true))]
     pub decoder: String,
     /// Poses in a segment, one for each control step.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     pub length: usize,
+    /// Execute only this many steps of each segment before the next choice. `auto` is a skill file's own, or all.
+    #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
+    pub execute: Option<usize>,
     /// Makes skills of variable length, from this many poses up to `skills.length`.
     #[schemars(range(min = 1, max = 500), extend("fixed" = true, "unset" = "none"))]
     pub min_length: Option<usize>,
-    /// The size of z.
+    /// The size of z. `flow` and `vq` work it out from their own keys.
     #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
     pub latent: usize,
     /// Units in each layer of the encoder and the decoder.
@@ -137,6 +143,11 @@ fn add_decoders(schema: &mut schemars::Schema) {
 }
 
 impl SkillsConfig {
+    /// Counts the most steps from one choice to the next.
+    pub fn stride(&self) -> usize {
+        self.execute.map_or(self.length, |steps| steps.min(self.length))
+    }
+
     pub fn is_flat(&self) -> bool {
         self.decoder == FLAT
     }
@@ -157,6 +168,7 @@ impl Default for SkillsConfig {
             jitter: None,
             decoder: DECODERS[0].name.to_owned(),
             length: 10,
+            execute: None,
             min_length: None,
             latent: 8,
             width: 128,

@@ -17,7 +17,7 @@ pub use control::{FiniteDifferences, Input, Link, Motion, Tracker};
 pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
-pub use model::Nonlinearity;
+pub use model::{Derived, Nonlinearity};
 pub use pretrain::{Pretraining, pretrain};
 pub use pretrained::{
     Decoded, Description, Reconstruction, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,

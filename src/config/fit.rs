@@ -16,7 +16,21 @@ impl Config {
     /// only has no effect.
     pub fn check_for_task(&self, typed: &Layer) -> Result<Vec<String>> {
         let task = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
-        check_learner(&self.learner, &self.policy, &task)?;
+        let mut settled = self.clone();
+        settled.settle_offline();
+        check_learner(&settled.learner, &self.policy, &task)?;
+        let pretrains = self.skills.file.is_none() && self.train.init_from.is_none();
+        ensure!(
+            !(pretrains && find_learner(&self.learner.name)?.needs_codes)
+                || find_decoder(&self.skills.decoder)?.has_codes,
+            "{} chooses among discrete skills. Set skills.decoder=vq",
+            self.learner.name
+        );
+        ensure!(
+            !settled.learner.is_always_offline() || self.train.episodes.is_some(),
+            "{} takes no simulator step on your demonstrations, so train.env_steps cannot end it. Set train.episodes",
+            self.learner.name
+        );
         let (name, own) = (&task.spec().name, task.spec().horizon);
         ensure!(
             task.can().model || self.task.reward == RewardKind::Guided,

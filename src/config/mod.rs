@@ -10,11 +10,11 @@ mod tests;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{Setup, Trainer, find_learner};
 use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, task_names};
-use zpolicy_skills::Skills;
+use zpolicy_skills::{Skills, find_decoder};
 
 pub use keys::{Key, Kind, find_key, split_values};
 pub use layer::Layer;
@@ -26,6 +26,7 @@ const PRESETS: &[(&str, &str)] = &[
     ("default", ""),
     ("two-demos", include_str!("../../presets/two-demos.toml")),
     ("human-lift", include_str!("../../presets/human-lift.toml")),
+    ("pusht", include_str!("../../presets/pusht.toml")),
     ("transfer", include_str!("../../presets/transfer.toml")),
     ("reference", include_str!("../../presets/reference.toml")),
 ];
@@ -53,7 +54,7 @@ pub fn split_words(words: &[String]) -> Result<(Option<&str>, Layer)> {
 pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     let Some(name) = name else { return Ok(Layer::default()) };
     if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
-        return Layer::from_toml(text);
+        return Ok(Layer::from_toml(text)?.named_by_user());
     }
     let (path, mut task) = (Path::new(name), Layer::default());
     if Origin::of(name).is_ok_and(|origin| !matches!(origin, Origin::File(_)) || is_task_file(path)) {
@@ -85,11 +86,14 @@ pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
     let is_changed = |key: &str| changes.0.get(key).is_some_and(|value| Some(value) != lower.0.get(key));
     let is_flat = |layer: &Layer| layer.0.get("skills.decoder").is_some_and(|decoder| decoder == "none");
     let goes_flat = is_changed("skills.decoder") && is_flat(changes);
-    let is_resized = goes_flat || is_changed("skills.length") || is_changed("skills.min_length");
+    let is_resized =
+        goes_flat || ["skills.length", "skills.min_length", "skills.execute"].into_iter().any(is_changed);
     let mut stale = Vec::new();
     if let [Some(horizon), Some(count), Some(length)] =
         ["task.horizon", "policy.max_skills", "skills.length"].map(number)
-        && horizon.div_ceil(number("skills.min_length").unwrap_or(length)) == count
+        && horizon
+            .div_ceil(number("skills.min_length").or(number("skills.execute")).unwrap_or(length).min(length))
+            == count
     {
         if is_resized || is_changed("task.horizon") && !is_changed("policy.max_skills") {
             stale.push("policy.max_skills");
@@ -143,8 +147,9 @@ impl std::fmt::Display for Change {
 }
 
 impl Config {
-    /// Lays `chosen` over the defaults, which lie in one order: the program's, the task's, the learner's,
-    /// the task's for that learner, and the learner's for flat control.
+    /// Lays `chosen` over the defaults, which lie in one order: the program's, the task's, the decoder's and
+    /// the learner's. Each of the last two is followed by the task's for it, and the learner's for flat
+    /// control come last.
     pub fn new(chosen: &Layer) -> Result<Self> {
         let word = |layer: &Layer, key: &str| layer.0.get(key).and_then(Value::as_str).map(str::to_owned);
         let base = Self::default();
@@ -155,14 +160,20 @@ impl Config {
             Origin::Added(_) | Origin::Gym(_) => ("other simulator", Layer::default()),
         };
         let chosen = &with_one_length(own, chosen);
-        let mut defaults = Layer::of(&base)?.under(&Layer::from_table(TASKS, &[task, "all"])?);
+        let of_task = |part: &str| Layer::from_table(TASKS, &[task, part]);
+        let mut defaults = Layer::of(&base)?.under(&of_task("all")?);
         let learner = find_learner(
             &word(chosen, "learner.name").or(word(&defaults, "learner.name")).unwrap_or_default(),
         )?;
+        let of_learner = Layer::from_toml(learner.defaults)?.under(&of_task(learner.name)?);
+        let named =
+            [chosen, &of_learner, &defaults].into_iter().find_map(|layer| word(layer, "skills.decoder"));
+        let decoder = find_decoder(&named.unwrap_or_default())?;
         defaults = defaults
-            .under(&Layer::from_toml(learner.defaults)?)
-            .under(&Layer::from_table(TASKS, &[task, learner.name])?);
-        if word(chosen, "skills.decoder").is_some_and(|decoder| decoder == "none") {
+            .under(&Layer::from_toml(decoder.defaults)?)
+            .under(&of_task(decoder.name)?)
+            .under(&of_learner);
+        if decoder.name == "none" {
             defaults = defaults.under(&Layer::from_toml(learner.flat_defaults)?);
             defaults.set("policy.from_prior", false)?;
         }
@@ -173,9 +184,15 @@ impl Config {
         Ok(serde_json::from_value(with_one_length(defaults, chosen).to_json())?)
     }
 
+    /// Decides whether a new run learns from its demonstrations alone.
+    pub fn settle_offline(&mut self) {
+        self.learner
+            .settle_offline(self.skills.demos.iter().any(|path| !zpolicy_skills::demos::is_builtin(path)));
+    }
+
     /// Returns the horizon that was set, or else the one that a set number of skills fills.
     pub fn chosen_horizon(&self) -> Option<usize> {
-        self.task.horizon.or(self.policy.max_skills.map(|count| count * self.skills.length))
+        self.task.horizon.or(self.policy.max_skills.map(|count| count * self.skills.stride()))
     }
 
     /// Returns it as a run stores it. The run keeps its own copy of a task file, wherever it is moved.
@@ -209,9 +226,14 @@ impl Config {
     }
 
     /// Works out each `auto` for these skills, and builds an untrained trainer on them.
-    pub fn trainer(&mut self, skills: Skills) -> Result<Trainer> {
+    pub fn trainer(&mut self, mut skills: Skills) -> Result<Trainer> {
         skills.describe_in(&mut self.skills);
-        let length = self.skills.length;
+        ensure!(
+            self.skills.execute.is_none() || self.skills.min_length.is_none(),
+            "skills of variable length choose their own end. Set skills.execute=auto"
+        );
+        skills.description.architecture.execute = self.skills.execute;
+        let length = self.skills.stride();
         let unhurried = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
         if self.task.goals.is_empty() {
             self.task.goals = unhurried.goal_names();

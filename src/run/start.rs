@@ -73,6 +73,7 @@ pub(super) fn begin(
     pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<Ready> {
+    config.settle_offline();
     let asked = config.clone();
     config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
@@ -146,6 +147,11 @@ fn demonstrations(
                 .iter()
                 .any(|key| overrides.0.get(key).is_some_and(|share| share != 0.0)),
             "learner.demo_share and learner.demo_starts need demonstrations. Give them in skills.demos"
+        );
+        ensure!(
+            learner.offline_episodes() == 0,
+            "{} learns from demonstrations. Give them in skills.demos",
+            learner.name
         );
         log.warn("skills.demos is not set, so the learner goes without demonstrations");
         learner.forgo_demonstrations();

@@ -146,7 +146,7 @@ impl Run {
         let reached =
             validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= Some(goal));
         train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
-            || train.env_steps.is_some_and(|steps| counters.env_steps >= steps)
+            || train.env_steps.is_some_and(|steps| counters.env_steps >= steps && !self.trainer.is_offline())
             || reached
             || train.seconds.is_some_and(|budget| self.seconds() >= budget)
     }
@@ -187,6 +187,7 @@ impl Run {
             self.recent = Some(self.recent.map_or(latest, |recent| 0.8 * recent + 0.2 * latest));
         }
         let recent = match (self.recent.unwrap_or(0.0), self.header.before) {
+            _ if self.recent.is_none() => "offline".to_owned(),
             (score, Score { score: Some(_), .. }) => format!("score {score:.2}"),
             (success, Score { success: Some(_), .. }) => format!("success {:.0}%", 100.0 * success),
             (mean_return, _) => format!("return {mean_return:.2}"),

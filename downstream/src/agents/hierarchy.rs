@@ -42,7 +42,7 @@ impl Hierarchy {
             "flat control has no prior. Set policy.from_prior=false and learner.kl_target=standard"
         );
         ensure!(
-            !uses_prior || skills.description.prior.is_some(),
+            !uses_prior || skills.has_prior(),
             "these skills have no prior over z. Pretrain them with skills.prior_steps above 0, \
              or set policy.from_prior=false and learner.kl_target=standard"
         );
@@ -77,7 +77,10 @@ impl Hierarchy {
         let held = absent.map(|absent| {
             format!("the skills lack {}, which are held still. See skills.map", absent.join(", "))
         });
-        let blind = (self.uses_prior && self.prior_columns.is_none()).then(|| {
+        let blind = (self.uses_prior
+            && self.skills.description.prior.is_some()
+            && self.prior_columns.is_none())
+        .then(|| {
             "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
         });
         held.chain(blind).collect()
@@ -86,7 +89,8 @@ impl Hierarchy {
     /// Returns what the decoder reads in each env, as [envs × context].
     pub fn contexts(&self, envs: &[SubEnv]) -> Result<Vec<f32>> {
         let Some(executor) = &self.executor else { return Ok(Vec::new()) };
-        let each = envs.iter().map(|env| executor.context(&env.pose, &env.episode.last.vector));
+        let each =
+            envs.iter().map(|env| executor.context(&env.pose, &env.episode.last.vector, &env.previous));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 

@@ -27,11 +27,21 @@ pub struct ReplayConfig {
     /// rewards. Checkpoints hold up to `learner.replay` of those too.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub demo_share: f64,
+    /// Learn from the demonstrations alone for this long, before any simulator step. Each such update counts
+    /// as `learner.batch` episodes. `auto` is the whole run for `bc` on your demonstrations, and otherwise 0.
+    #[schemars(range(min = 0, max = 1_000_000_000_000_u64), extend("fixed" = true))]
+    pub offline_episodes: Option<u64>,
 }
 
 impl Default for ReplayConfig {
     fn default() -> Self {
-        Self { replay: 50_000, replay_batch: 128, gradient_steps: 48, demo_share: 0.0 }
+        Self {
+            replay: 50_000,
+            replay_batch: 128,
+            gradient_steps: 48,
+            demo_share: 0.0,
+            offline_episodes: None,
+        }
     }
 }
 
@@ -52,6 +62,10 @@ impl ReplayBuffer {
         self.own.add(episodes);
     }
 
+    pub fn demonstrations(&self) -> impl Iterator<Item = &Episode> {
+        self.demonstrations.episodes.iter()
+    }
+
     pub fn add_demonstrations(&mut self, episodes: &[Episode]) {
         self.demonstrations.add(episodes);
     }
@@ -59,7 +73,11 @@ impl ReplayBuffer {
     /// Chooses the source of a batch's skill number `filled`. The demonstrations' share comes first.
     fn buffer(&self, filled: usize) -> &Buffer {
         let is_shown = (filled as f64) < self.config.demo_share * self.config.replay_batch as f64;
-        if is_shown && !self.demonstrations.episodes.is_empty() { &self.demonstrations } else { &self.own }
+        if (is_shown || self.own.episodes.is_empty()) && !self.demonstrations.episodes.is_empty() {
+            &self.demonstrations
+        } else {
+            &self.own
+        }
     }
 
     /// Samples whole episodes, which hold at least a batch of skills.

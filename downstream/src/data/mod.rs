@@ -222,7 +222,10 @@ fn prepare(
     if config.trim {
         in_task::trim(task, source)?;
     }
-    if is_observed && (config.prior_steps > 0 || config.condition == Some(Condition::Observation)) {
+    if is_observed
+        && (config.prior_steps > 0
+            || matches!(config.condition, Some(Condition::Observation | Condition::History)))
+    {
         in_task::observe(task, source)?;
     }
     Ok(())

@@ -5,8 +5,8 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
 use zpolicy_sim::{End, Placement, Relabelled, Spec, Split, Step, Task, for_each_parallel};
+use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{self, Demonstrations, listed};
-use zpolicy_skills::{Stretch, StretchReader};
 
 use super::commands::action_columns;
 use super::in_task::states_in_task;
@@ -33,6 +33,7 @@ pub fn transitions(
     sources: &[Demonstrations],
     capacity: usize,
     discount: Discount,
+    needs_rewards: bool,
 ) -> Result<Vec<Episode>> {
     ensure!(
         task.spec().images.is_empty() && task.spec().tokens.is_empty(),
@@ -44,16 +45,19 @@ pub fn transitions(
     let all: Vec<_> = all.into_iter().filter(|(_, shown)| shown.rows() > 1).collect();
     let Some(&(source, shown)) = all.first() else { return Ok(Vec::new()) };
     let rows: usize = all.iter().map(|(_, shown)| shown.rows()).sum();
-    let skills = (rows * relabel(task, source, shown)?.len()).div_ceil(architecture.length);
-    let cuts =
-        if architecture.min_length.is_some() { 1 } else { (capacity / skills).clamp(1, architecture.length) };
+    let skills = (rows * relabel(task, source, shown, needs_rewards)?.len()).div_ceil(architecture.stride());
+    let cuts = if architecture.min_length.is_some() {
+        1
+    } else {
+        (capacity / skills).clamp(1, architecture.stride())
+    };
     let mut chosen: Vec<_> =
         all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Vec::new())).collect();
 
     let (mut episodes, mut number) = (Vec::new(), 0);
     for some in chosen.chunks_mut(AT_ONCE) {
         for_each_parallel(some, |_, ((source, shown), stages)| {
-            relabel(task, source, shown).map(|found| *stages = found)
+            relabel(task, source, shown, needs_rewards).map(|found| *stages = found)
         })?;
         for ((source, shown), stages) in some {
             let stages = std::mem::take(stages);
@@ -61,7 +65,7 @@ pub fn transitions(
                 let first = if cuts == 1 {
                     0
                 } else {
-                    (cut * architecture.length / cuts + number) % architecture.length
+                    (cut * architecture.stride() / cuts + number) % architecture.stride()
                 };
                 let cut = Cut::new(task.spec(), hierarchy, source, shown, first)?;
                 for stage in &stages {
@@ -75,15 +79,25 @@ pub fn transitions(
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.
-fn relabel(task: &Task, source: &Demonstrations, shown: &demos::Demonstration) -> Result<Vec<Relabelled>> {
+fn relabel(
+    task: &Task,
+    source: &Demonstrations,
+    shown: &demos::Demonstration,
+    needs_rewards: bool,
+) -> Result<Vec<Relabelled>> {
     match states_in_task(task, source, shown) {
         Some(rows) => task.relabel(&rows),
-        None => as_recorded(task.spec(), source, shown).map(|only| vec![only]),
+        None => as_recorded(task.spec(), source, shown, needs_rewards).map(|only| vec![only]),
     }
     .with_context(|| format!("cannot replay {} of {}", shown.name, source.source))
 }
 
-fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &demos::Demonstration) -> Result<Relabelled> {
+fn as_recorded(
+    spec: &Spec,
+    source: &Demonstrations,
+    shown: &demos::Demonstration,
+    needs_rewards: bool,
+) -> Result<Relabelled> {
     let absent: Vec<_> =
         spec.observation_names().filter(|name| source.column_index(name).is_none()).collect();
     ensure!(
@@ -91,10 +105,10 @@ fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &demos::Demonstratio
         "it lacks {}. Give them in demos.observations, or set learner.demo_share=0",
         listed(absent)
     );
-    let (columns, rewards) = (
-        Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name))),
-        &shown.outcome.rewards,
-    );
+    let columns = Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name)));
+    let nothing = vec![0.0; shown.rows()];
+    let rewards =
+        if needs_rewards || !shown.outcome.rewards.is_empty() { &shown.outcome.rewards } else { &nothing };
     ensure!(
         !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite()),
         "it has no finite rewards, and {} cannot work them out. Record them, or set learner.demo_share=0",
@@ -132,18 +146,24 @@ impl Cut {
         }
         let (skills, description) = (&hierarchy.skills, &hierarchy.skills.description);
         let (architecture, width) = (&description.architecture, description.columns.len());
-        let reader = StretchReader::new(source, &description.columns, &architecture.observations)?;
+        let reader = description.reader(source)?;
         let mut stretch = reader.read(shown, 0..shown.rows());
-        let mut spans = skills.cut(&stretch, reader.chosen_from(first))?;
-        let Some(last) = spans.last_mut() else { return Ok(Self { skills: Vec::new(), poses: Vec::new() }) };
+        let mut spans = skills.cut(&stretch, reader.chosen_from(first), architecture.stride())?;
         // The end is where the reward is, so a last skill that is too short holds its last pose.
-        last.end = last.end.max(last.start + architecture.min_length.unwrap_or(architecture.length));
-        let (end, Stretch { poses, before }) = (last.end, reader.read(shown, shown.rows() - 1..shown.rows()));
+        for span in &mut spans {
+            span.end = span.end.max(span.start + architecture.min_length.unwrap_or(architecture.length));
+        }
+        let executed_end = |span: &Range<usize>| span.end.min(span.start + architecture.stride());
+        let Some(end) = spans.last().map(executed_end) else {
+            return Ok(Self { skills: Vec::new(), poses: Vec::new() });
+        };
+        let Stretch { poses, before } = reader.read(shown, shown.rows() - 1..shown.rows());
         stretch.poses.extend(poses.repeat(architecture.length));
         stretch.before.extend(before.repeat(architecture.length));
 
         let z = to_host(&skills.encode_spans(&stretch, &spans)?)?;
-        let steps = spans.iter().map(|span| reader.chosen_at(span.start)..reader.chosen_at(span.end));
+        let steps =
+            spans.iter().map(|span| reader.chosen_at(span.start)..reader.chosen_at(executed_end(span)));
         let pose = |row: usize| stretch.before[row * before.len()..][..width].to_vec();
         Ok(Self {
             skills: steps.zip(z.chunks(architecture.latent).map(<[f32]>::to_vec)).collect(),

@@ -5,10 +5,12 @@ use super::{Episode, Segment};
 #[derive(Clone, Copy)]
 pub struct Discount {
     pub per_step: f64,
+    /// It is taken from the reward of each step inside a skill.
+    pub step_cost: f32,
 }
 
 impl Discount {
-    pub const NONE: Self = Self { per_step: 1.0 };
+    pub const NONE: Self = Self { per_step: 1.0, step_cost: 0.0 };
 
     /// Returns the discount across skill number `skill`. It is 0 where the episode terminated, but not
     /// where it was truncated.
@@ -20,8 +22,10 @@ impl Discount {
     /// Returns a skill's reward in the semi-Markov return. Were the steps inside it not discounted, a long
     /// skill would earn more than two short ones that do the same.
     pub fn within(self, cost: f32, rewards: &[f32]) -> f32 {
-        let discounted =
-            rewards.iter().zip(0..).map(|(reward, step)| reward * self.per_step.powi(step) as f32);
+        let discounted = rewards
+            .iter()
+            .zip(0..)
+            .map(|(reward, step)| (reward - self.step_cost) * self.per_step.powi(step) as f32);
         discounted.fold(-cost, |sum, reward| sum + reward)
     }
 
@@ -70,7 +74,8 @@ mod tests {
 
     #[test]
     fn a_return_is_the_same_however_its_steps_are_cut_into_skills() {
-        let (discount, rewards) = (Discount { per_step: 0.5 }, [8.0, 4.0, -8.0, 16.0, 32.0, 64.0]);
+        let (discount, rewards) =
+            (Discount { per_step: 0.5, ..Discount::NONE }, [8.0, 4.0, -8.0, 16.0, 32.0, 64.0]);
         for length in 1..=6 {
             let skill = |steps: &[f32]| Segment {
                 steps: steps.len(),
@@ -86,7 +91,7 @@ mod tests {
     #[test]
     fn off_policy_targets_are_the_v_trace_papers_sum() {
         let (discount, values, ratios) =
-            (Discount { per_step: 0.5 }, [3.0, 2.0, -1.0, 8.0], [0.5, 3.0, 0.25_f32]);
+            (Discount { per_step: 0.5, ..Discount::NONE }, [3.0, 2.0, -1.0, 8.0], [0.5, 3.0, 0.25_f32]);
         let episode = Episode { ending: Ending::TimeLimit, ..with_rewards(&[1.0, 4.0, 2.0]) };
         let error =
             |t: usize| ratios[t].min(1.0) * (episode.segments[t].reward + 0.5 * values[t + 1] - values[t]);
@@ -98,7 +103,8 @@ mod tests {
 
     #[test]
     fn a_longer_skill_discounts_more_and_only_a_limit_is_bootstrapped() {
-        let (discount, mut episode) = (Discount { per_step: 0.5 }, with_rewards(&[1.0, 4.0]));
+        let (discount, mut episode) =
+            (Discount { per_step: 0.5, ..Discount::NONE }, with_rewards(&[1.0, 4.0]));
         episode.segments[0].steps = 2;
         assert_eq!(discount.returns(&episode), [2.0, 4.0]);
         let ends = [

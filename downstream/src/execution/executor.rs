@@ -7,7 +7,7 @@ use zpolicy_kernels::to_host;
 use zpolicy_sim::{Environment, Task};
 use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
-    ActionRule, Decoded, FiniteDifferences, Link, Motion, Skills, SkillsConfig, Space, Tracker,
+    ActionRule, Decoded, Derived, FiniteDifferences, Link, Motion, Skills, SkillsConfig, Space, Tracker,
 };
 
 use super::pose_space::{PoseSpace, inputs};
@@ -22,6 +22,9 @@ pub struct SkillExecutor {
     usual_pose: Vec<f32>,
     /// The columns of the task's observation that the decoder reads.
     observed: Vec<usize>,
+    derived: Vec<Derived>,
+    /// The most steps of a segment that are executed.
+    stride: usize,
     /// Open-loop joint segments are differenced at once, for the whole batch.
     differences: Option<FiniteDifferences>,
     closed_loop: Option<Skills>,
@@ -60,6 +63,8 @@ impl SkillExecutor {
             })
         };
         executor.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
+        executor.derived.clone_from(&description.architecture.derived);
+        executor.stride = config.execute.unwrap_or(description.architecture.stride());
         let is_planned = executor.closed_loop.is_none() && description.space() == Space::Joints;
         ensure!(
             is_planned || config.actions == ActionRule::Tracking,
@@ -85,6 +90,8 @@ impl SkillExecutor {
             tracker: Tracker::new(inputs(spec), spec.rate_hz, config),
             usual_pose: vec![0.0; columns.len()],
             observed: Vec::new(),
+            derived: Vec::new(),
+            stride: usize::MAX,
             differences: None,
             closed_loop: None,
             space,
@@ -103,21 +110,25 @@ impl SkillExecutor {
     }
 
     /// Returns what the decoder reads: the pose in its columns, and its part of the task's observation.
-    pub fn context(&self, pose: &[f32], observation: &[f32]) -> Result<Vec<f32>> {
-        let mut context = self.sense([pose])?;
-        context.extend(self.observed.iter().map(|&column| observation[column]));
-        Ok(context)
+    pub fn context(&self, pose: &[f32], observation: &[f32], previous: &[f32]) -> Result<Vec<f32>> {
+        // An episode's first observation has none before it.
+        let previous = if previous.is_empty() { observation } else { previous };
+        let [now, previous] = [observation, previous]
+            .map(|all| Vec::from_iter(self.observed.iter().map(|&column| all[column])));
+        let derived = self.derived.iter().map(|derived| derived.of(&now, &previous));
+        Ok(self.sense([pose])?.into_iter().chain(now.iter().copied()).chain(derived).collect())
     }
 
     /// Returns a controller for each decoded `z`. `references` is as for [`FiniteDifferences::plan`].
     pub fn controllers<'a>(
         &'a self,
         z: &[&[f32]],
-        decoded: Decoded,
+        mut decoded: Decoded,
         references: &'a mut [f32],
         is_first: bool,
     ) -> Result<Controllers<'a>> {
         if let Some(differences) = &self.differences {
+            decoded.lengths.iter_mut().for_each(|length| *length = self.stride.min(*length));
             let motions = differences.plan(&self.tracker, &decoded, references, is_first)?;
             return Ok(motions.into_iter().map(|motion| Box::new(motion) as _).collect());
         }
@@ -128,7 +139,11 @@ impl SkillExecutor {
 
     pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
         let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
-        let skill = |(plan, length): (&[f32], _)| SkillPlan { plan: plan.to_vec(), length, steps: 0 };
+        let skill = |(plan, length): (&[f32], _)| SkillPlan {
+            plan: plan.to_vec(),
+            length: self.stride.min(length),
+            steps: 0,
+        };
         Ok(plans.chunks_exact(plans.len() / z.len()).zip(decoded.lengths).map(skill).collect())
     }
 
@@ -143,7 +158,7 @@ impl SkillExecutor {
         let Self { link, space, tracker, usual_pose, closed_loop, .. } = self;
         let pose = match closed_loop {
             Some(decoder) => {
-                decoder.next_pose(&skill.plan, &self.context(action, observation)?, skill.steps)?
+                decoder.next_pose(&skill.plan, &self.context(action, observation, &[])?, skill.steps)?
             }
             None => {
                 skill.plan.chunks(usual_pose.len()).nth(skill.steps).context("the skill has ended")?.to_vec()

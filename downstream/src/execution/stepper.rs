@@ -17,6 +17,8 @@ pub struct SkillStepper {
     skill: SkillPlan,
     /// Empty until an episode's first step.
     reference: Vec<f32>,
+    /// The observation before the latest action.
+    previous: Vec<f32>,
 }
 
 impl SkillStepper {
@@ -39,7 +41,13 @@ impl SkillStepper {
 
     fn new(executor: SkillExecutor, columns: usize, config: &SkillsConfig) -> Result<Self> {
         ensure!(config.actions == ActionRule::Tracking, "this needs skills.actions=tracking");
-        Ok(Self { executor, columns, skill: SkillPlan::default(), reference: Vec::new() })
+        Ok(Self {
+            executor,
+            columns,
+            skill: SkillPlan::default(),
+            reference: Vec::new(),
+            previous: Vec::new(),
+        })
     }
 
     /// The robot's columns that nothing drives.
@@ -48,7 +56,7 @@ impl SkillStepper {
     }
 
     pub fn reset(&mut self) {
-        (self.skill, self.reference) = Default::default();
+        (self.skill, self.reference, self.previous) = Default::default();
     }
 
     /// `pose` and the task's `observation` are as measured now.
@@ -60,7 +68,7 @@ impl SkillStepper {
         observation: &[f32],
     ) -> Result<()> {
         let row = Tensor::from_slice(z, (1, skills.latent().size()), skills.device())?;
-        let decoded = skills.decode(&row, &self.executor.context(pose, observation)?)?;
+        let decoded = skills.decode(&row, &self.executor.context(pose, observation, &self.previous)?)?;
         self.skill = self.executor.plans(&[z], decoded)?.remove(0);
         Ok(())
     }
@@ -79,6 +87,7 @@ impl SkillStepper {
             self.reference.clone_from(&pose);
         }
         self.executor.follow(&mut self.skill, &mut self.reference, observation, &mut pose)?;
+        observation.clone_into(&mut self.previous);
         Ok(Some(pose))
     }
 }

@@ -1,6 +1,6 @@
 //! Fits the policy to a teacher's choices.
 //!
-//! - Behaviour cloning: the scripted expert acts.
+//! - Behaviour cloning: the choices are those of the user's demonstrations, or else the scripted expert acts.
 //! - DAgger (Ross et al. 2011): the policy takes over, and the expert labels where it goes.
 
 use anyhow::{Result, ensure};
@@ -17,6 +17,8 @@ use crate::rollout::{SubEnv, stream};
 use crate::update::{Gradients, Learner, POLICY, UpdateContext};
 
 pub const BC: LearnerEntry = LearnerEntry {
+    clones_data: true,
+    is_supervised: true,
     settings: keys_of::<ReplayConfig>,
     defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
@@ -29,6 +31,7 @@ pub const BC: LearnerEntry = LearnerEntry {
 
 pub const DAGGER: LearnerEntry = LearnerEntry {
     name: "dagger",
+    clones_data: false,
     teacher: Some(|task, _, schedule, seed| expert(task, 1.0 - schedule.progress / HANDOVER, seed)),
     ..BC
 };

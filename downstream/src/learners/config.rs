@@ -3,14 +3,19 @@
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use zpolicy_kernels::AdamStep;
 use zpolicy_skills::Skills;
 use zpolicy_skills::own_settings::{OwnSettings, declare};
 
-use super::LEARNERS;
+use super::{LEARNERS, LearnerEntry, find_learner};
 use crate::batches::ReplayConfig;
 use crate::episode::Discount;
 use crate::update::{KlTarget, Schedule};
+
+const OFFLINE: &str = "offline_episodes";
+/// No run trains for more episodes than this.
+const ALWAYS: u64 = 1_000_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -38,12 +43,16 @@ pub struct LearnerConfig {
     /// `train.episodes`, so a run that is extended equals one that was planned longer.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub decay_episodes: u64,
-    /// What a reward is worth for each skill of full length that it lies ahead.
+    /// What a reward is worth for each skill of full length, or of `skills.execute` steps, that it lies ahead.
     #[schemars(range(min = 0, max = 1))]
     pub discount: f64,
     /// Discount each step inside a skill too. `auto` does so for skills of variable length, which would
     /// otherwise be chosen for their length.
     pub discount_inside: Option<bool>,
+    /// Taken from each step's reward in learning, and in no score. Where success ends an episode and
+    /// rewards are positive, a policy would otherwise learn to put success off.
+    #[schemars(range(min = -1_000_000, max = 1_000_000), extend("fixed" = true))]
+    pub step_cost: f32,
     /// The weight of z's KL divergence to its target, in policy gradients and in `sac` with no `target_kl`.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
@@ -87,6 +96,7 @@ impl Default for LearnerConfig {
             decay_episodes: 12_800,
             discount: 0.6,
             discount_inside: None,
+            step_cost: 0.0,
             kl_weight: 0.05,
             kl_target: KlTarget::Standard,
             stop_entropy: 0.4,
@@ -109,7 +119,26 @@ impl LearnerConfig {
             self.name,
             able.join(" or ")
         );
-        Ok(demo_share > 0.0 || self.demo_starts > 0.0)
+        Ok(demo_share > 0.0 || self.offline_episodes() > 0 || self.demo_starts > 0.0)
+    }
+
+    /// Counts the episodes' worth of updates that learn from the demonstrations alone.
+    pub fn offline_episodes(&self) -> u64 {
+        let replays = find_learner(&self.name).is_ok_and(LearnerEntry::replays);
+        self.own.0.get(OFFLINE).and_then(Value::as_u64).filter(|_| replays).unwrap_or(0)
+    }
+
+    pub fn is_always_offline(&self) -> bool {
+        self.offline_episodes() == ALWAYS
+    }
+
+    /// Works out `learner.offline_episodes=auto` for a new run. A stored run that lacks the key is online.
+    pub fn settle_offline(&mut self, has_users_demonstrations: bool) {
+        let clones =
+            has_users_demonstrations && find_learner(&self.name).is_ok_and(|entry| entry.clones_data);
+        if let Some(auto @ Value::Null) = self.own.0.get_mut(OFFLINE) {
+            *auto = if clones { ALWAYS } else { 0 }.into();
+        }
     }
 
     pub fn forgo_demonstrations(&mut self) {
@@ -136,11 +165,16 @@ impl LearnerConfig {
 
     /// `learner.discount` is for a skill of full length.
     pub(crate) fn discount(&self, skills: &Skills) -> Discount {
-        Discount { per_step: self.discount.powf((skills.description.architecture.length as f64).recip()) }
+        let per_step = self.discount.powf((skills.description.architecture.stride() as f64).recip());
+        Discount { per_step, step_cost: self.step_cost }
     }
 
     pub(crate) fn discount_inside(&self, skills: &Skills) -> Discount {
         let lengths_vary = skills.description.architecture.min_length.is_some();
-        if self.discount_inside.unwrap_or(lengths_vary) { self.discount(skills) } else { Discount::NONE }
+        if self.discount_inside.unwrap_or(lengths_vary) {
+            self.discount(skills)
+        } else {
+            Discount { step_cost: self.step_cost, ..Discount::NONE }
+        }
     }
 }

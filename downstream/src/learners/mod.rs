@@ -5,6 +5,8 @@ pub mod added;
 mod appo;
 mod cloning;
 mod config;
+mod dqn;
+mod iql;
 mod planner;
 mod ppo;
 #[cfg(test)]
@@ -31,6 +33,8 @@ pub static LEARNERS: &[LearnerEntry] = &[
     reinforce::ENTRY,
     ppo::ENTRY,
     sac::ENTRY,
+    dqn::ENTRY,
+    iql::ENTRY,
     cloning::BC,
     cloning::DAGGER,
     planner::ENTRY,
@@ -68,6 +72,12 @@ pub struct LearnerEntry {
     pub pace: Pace,
     /// Whether it can learn the stop head.
     pub learns_to_stop: bool,
+    /// Whether z must be a code.
+    pub needs_codes: bool,
+    /// Whether it learns from the user's demonstrations alone, when there are any.
+    pub clones_data: bool,
+    /// Whether it learns from labels, and reads no reward.
+    pub(crate) is_supervised: bool,
     /// The `learner.*` keys that it declares.
     pub settings: Keys,
     /// Values of any keys that suit it, as TOML.
@@ -88,6 +98,9 @@ impl LearnerEntry {
             name,
             pace,
             learns_to_stop: false,
+            needs_codes: false,
+            clones_data: false,
+            is_supervised: false,
             settings,
             defaults: "",
             flat_defaults: "",

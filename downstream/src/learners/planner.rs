@@ -20,6 +20,7 @@ use crate::rollout::{Rollouts, SubEnv, stream};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "planner",
+    clones_data: false,
     settings: keys_of::<Settings>,
     defaults: "train = { episodes = 800, validate_every = 80 }
         [learner]

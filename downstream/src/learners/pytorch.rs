@@ -7,9 +7,10 @@ use candle_core::{Device, Tensor, Var};
 use zpolicy_kernels::fused::Gaussian;
 use zpolicy_kernels::{Distribution, to_host};
 
-use super::{LearnerConfig, cloning, ppo, sac};
+use super::{LearnerConfig, cloning, dqn, iql, ppo, sac};
+use crate::batches::Transitions;
 use crate::policy::{Heads, Inputs};
-use crate::update::KlTarget;
+use crate::update::{KlTarget, TwinQ};
 
 /// Asserts agreement to 1e-5, which is relative for numbers above 1.
 pub fn assert_close(name: &str, found: &[f32], expected: &[f32]) {
@@ -92,7 +93,9 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
 
     let (critics, [rewards, discounts, later]) =
         (["first_q", "second_q"], ["rewards", "discounts", "later"].map(|name| given.get(name)));
-    let loss = sac::critic_loss(&critics.map(|name| given.get(name)), &rewards, &discounts, &later).unwrap();
+    let inputs = || Inputs { features: given.get("noise"), prior: None };
+    let batch = Transitions { now: inputs(), next: inputs(), z, rewards, discounts };
+    let loss = TwinQ::loss(&critics.map(|name| given.get(name)), &batch.targets(&later).unwrap()).unwrap();
     given.check("sac_critics", &loss, &critics);
 }
 
@@ -101,4 +104,26 @@ fn cloning_matches_pytorch() {
     let given = Vectors::new();
     let loss = cloning::loss(&given.policy(), &given.get("labels"), &given.get("shares")).unwrap();
     given.check("cloning", &loss, &["mean", "spread"]);
+}
+
+#[test]
+fn iql_matches_pytorch_in_its_value_and_policy_losses() {
+    let given = Vectors::new();
+    let advantages = (given.get("first_q").detach() - given.get("second_q")).unwrap();
+    given.check("iql_value", &iql::value_loss(&advantages, 0.8).unwrap(), &["second_q"]);
+    let loss = iql::policy_loss(&given.policy(), &given.get("labels"), &advantages, 3.0).unwrap();
+    given.check("iql_policy", &(loss / 100.0).unwrap(), &["mean", "spread"]);
+}
+
+#[test]
+fn dqn_and_the_categorical_distribution_match_pytorch() {
+    let given = Vectors::new();
+    let (logits, codes) = (given.get("mean"), given.get("codes").detach());
+    let q = dqn::q_value(&given.get("first_q").unsqueeze(1).unwrap(), &logits, &codes, 0.4).unwrap();
+    given.check("dqn", &dqn::huber_loss(&(q - given.get("later")).unwrap()).unwrap(), &["mean", "first_q"]);
+
+    let policy = Distribution::Categorical(logits).widened(0.7).unwrap();
+    let kl = policy.divergence_from(&Distribution::Categorical(given.get("prior_mean"))).unwrap();
+    let loss = cloning::loss(&policy, &codes, &given.get("shares")).unwrap() + kl.mean_all().unwrap();
+    given.check("categorical", &loss.unwrap(), &["mean"]);
 }

@@ -35,6 +35,10 @@ pub struct PolicyConfig {
     /// Scale each observation by its running mean and deviation.
     #[schemars(extend("fixed" = true))]
     pub normalise: bool,
+    /// Add the sine and cosine of each normalised observation at this many doubling frequencies, which
+    /// lets the policy and its critics tell close states apart.
+    #[schemars(range(min = 0, max = 10), extend("fixed" = true))]
+    pub octaves: usize,
     /// Start as the skills' prior over z, and learn what to add to it.
     #[schemars(extend("fixed" = true))]
     pub from_prior: bool,
@@ -56,6 +60,7 @@ impl Default for PolicyConfig {
             clock: None,
             direct: true,
             normalise: true,
+            octaves: 0,
             from_prior: false,
             residual: None,
         }

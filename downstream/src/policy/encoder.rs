@@ -17,16 +17,16 @@ const CHANNELS: [usize; 3] = [16, 32, 32];
 const SHRINKING: usize = 1 << CHANNELS.len();
 
 /// The parts that an encoder reads.
-#[derive(Default)]
-pub struct ObservationSpace<'a> {
+#[derive(Clone, Default)]
+pub struct ObservationSpace {
     pub vector: usize,
-    pub images: &'a [ImageSpec],
-    pub tokens: &'a [TokenSpec],
+    pub images: Vec<ImageSpec>,
+    pub tokens: Vec<TokenSpec>,
 }
 
-impl<'a> ObservationSpace<'a> {
-    pub fn of(spec: &'a Spec) -> Self {
-        Self { vector: spec.observation_size(), images: &spec.images, tokens: &spec.tokens }
+impl ObservationSpace {
+    pub fn of(spec: &Spec) -> Self {
+        Self { vector: spec.observation_size(), images: spec.images.clone(), tokens: spec.tokens.clone() }
     }
 }
 
@@ -35,13 +35,14 @@ pub struct Encoder {
     pub normaliser: Normaliser,
     vector: usize,
     clock: usize,
+    octaves: usize,
     images: Vec<(ImageSpec, Vec<Conv2d>, Linear)>,
     tokens: Vec<(TokenSpec, Embedding)>,
     device: Device,
 }
 
 impl Encoder {
-    pub fn new(space: &ObservationSpace, clock: usize, vb: VarBuilder) -> Result<Self> {
+    pub fn new(space: &ObservationSpace, clock: usize, octaves: usize, vb: VarBuilder) -> Result<Self> {
         let image = |(index, part): (usize, &ImageSpec)| {
             let (vb, halving) =
                 (vb.pp("image").pp(index), Conv2dConfig { padding: 1, stride: 2, ..Default::default() });
@@ -59,6 +60,7 @@ impl Encoder {
             normaliser: Normaliser::new(space.vector),
             vector: space.vector,
             clock,
+            octaves,
             images: space.images.iter().enumerate().map(image).collect::<Result<_>>()?,
             tokens: space.tokens.iter().enumerate().map(tokens).collect::<Result<_>>()?,
             device: vb.device().clone(),
@@ -66,17 +68,23 @@ impl Encoder {
     }
 
     pub fn features(&self) -> usize {
-        self.vector + self.clock + FEATURES * (self.images.len() + self.tokens.len())
+        self.vector * (1 + 2 * self.octaves) + self.clock + FEATURES * (self.images.len() + self.tokens.len())
     }
 
     /// Maps each row's count of skills used, and its observation, to [rows, features].
     pub fn forward(&self, rows: &[(usize, &Observation)]) -> Result<Tensor> {
-        let (width, normalise) = (self.vector + self.clock, self.normaliser.scaler());
+        let (width, normalise) =
+            (self.vector * (1 + 2 * self.octaves) + self.clock, self.normaliser.scaler());
         let mut values = vec![0.0; rows.len() * width];
         for (row, (skills_used, observation)) in values.chunks_exact_mut(width).zip(rows) {
-            let (vector, clock) = row.split_at_mut(self.vector);
+            let (vector, rest) = row.split_at_mut(self.vector);
+            let (clock, waves) = rest.split_at_mut(self.clock);
             vector.copy_from_slice(&observation.vector);
             normalise(vector);
+            for (index, pair) in waves.chunks_exact_mut(2).enumerate() {
+                (pair[0], pair[1]) =
+                    (vector[index % self.vector] * (2 << (index / self.vector)) as f32).sin_cos();
+            }
             if let Some(hand) = clock.iter_mut().take(skills_used + 1).next_back() {
                 *hand = 1.0;
             }
@@ -122,8 +130,8 @@ mod tests {
     fn an_image_and_a_token_each_teach_their_own_features() -> Result<()> {
         let images = [ImageSpec { name: "camera".into(), height: 5, width: 11, channels: 3 }];
         let tokens = [TokenSpec { name: "words".into(), length: 2, vocabulary: 3 }];
-        let space = ObservationSpace { vector: 1, images: &images, tokens: &tokens };
-        let (parameters, encoder) = Parameters::build(0, &Device::Cpu, |vb| Encoder::new(&space, 0, vb))?;
+        let space = ObservationSpace { vector: 1, images: images.into(), tokens: tokens.into() };
+        let (parameters, encoder) = Parameters::build(0, &Device::Cpu, |vb| Encoder::new(&space, 0, 0, vb))?;
         let seen = [(0, 1), (0, 2), (255, 1), (255, 2)].map(|(shade, word)| Observation {
             vector: vec![7.0],
             images: vec![shade; 165],

@@ -26,6 +26,7 @@ pub struct ZPolicy {
     /// A factor on the network's standard deviation. The learner's schedule sets it.
     pub exploration: f32,
     pub latent: Latent,
+    space: ObservationSpace,
     network: Network,
 }
 
@@ -62,7 +63,7 @@ pub struct Heads {
 impl Network {
     fn new(config: &PolicyConfig, space: &ObservationSpace, latent: Latent, vb: VarBuilder) -> Result<Self> {
         let &PolicyConfig { width, layers, head_width, clock, .. } = config;
-        let encoder = Encoder::new(space, clock.unwrap_or(0), vb.pp("encoder"))?;
+        let encoder = Encoder::new(space, clock.unwrap_or(0), config.octaves, vb.pp("encoder"))?;
         // On top of a prior, the heads start at zero.
         let (inputs, gain) = (encoder.features(), f32::from(!config.from_prior));
         let direct =
@@ -93,7 +94,21 @@ impl ZPolicy {
     ) -> Result<Self> {
         let (parameters, network) =
             Parameters::build(seed, device, |vb| Network::new(config, space, latent, vb))?;
-        Ok(Self { config: config.clone(), parameters, exploration: 1.0, latent, network })
+        Ok(Self {
+            config: config.clone(),
+            parameters,
+            exploration: 1.0,
+            latent,
+            space: space.clone(),
+            network,
+        })
+    }
+
+    /// Returns a copy with weights of its own, for a target network.
+    pub fn duplicate(&self) -> Result<Self> {
+        let copy = Self::new(&self.config, &self.space, self.latent, 0, self.device())?;
+        copy.parameters.load(&self.parameters.save()?)?;
+        Ok(copy)
     }
 
     pub fn device(&self) -> &Device {

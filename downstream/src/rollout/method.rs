@@ -64,7 +64,7 @@ fn run_skill(
     let (mut action, mut rewards, mut corrections) = (vec![0.0; env.pose.len()], Vec::new(), Vec::new());
     while env.end.is_none() && !controller.is_finished() {
         controller.act(env.environment, &mut action)?;
-        let reward = env.step(&action)?;
+        let reward = env.step(&action, controller.is_finished())?;
         rewards.push(reward);
         corrections.extend(controller.take_correction().map(|made| Segment { reward, ..made }));
     }

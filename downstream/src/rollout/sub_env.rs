@@ -15,6 +15,8 @@ pub struct SubEnv<'a> {
     pub episode: Episode,
     /// The robot's measured pose, in the order of the actions.
     pub pose: Vec<f32>,
+    /// The observation's vector one control step ago, or nothing before the first skill.
+    pub previous: Vec<f32>,
     pub is_done: bool,
     /// How the environment ended the episode, if it has.
     pub(super) end: Option<End>,
@@ -29,7 +31,15 @@ impl<'a> SubEnv<'a> {
     ) -> Self {
         environment.expect(Notice::Reset(placement));
         let pose = vec![0.0; environment.spec().actions.len()];
-        Self { environment, episode: Episode::new(placement), pose, is_done: false, end: None, deadline }
+        Self {
+            environment,
+            episode: Episode::new(placement),
+            pose,
+            previous: Vec::new(),
+            is_done: false,
+            end: None,
+            deadline,
+        }
     }
 
     pub(super) fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {
@@ -66,7 +76,11 @@ impl<'a> SubEnv<'a> {
     }
 
     /// Takes one control step, and returns its reward.
-    pub(super) fn step(&mut self, action: &[f32]) -> Result<f32> {
+    pub(super) fn step(&mut self, action: &[f32], ends_skill: bool) -> Result<f32> {
+        if ends_skill {
+            self.previous.clear();
+            self.environment.observe(&mut self.previous);
+        }
         let Self { environment, episode, pose, .. } = self;
         if let Some(trace) = &mut episode.trace {
             environment.measure_pose(pose);

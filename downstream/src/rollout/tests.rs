@@ -43,7 +43,7 @@ fn run(end_on_success: bool, stop_on: Option<usize>, max_skills: usize) -> Vec<(
     let task =
         Task::new(&TaskConfig { name: "baxter-reach".into(), end_on_success, ..Default::default() }).unwrap();
     let mut rollouts = Rollouts::new(&task);
-    (rollouts.traced, rollouts.discount) = (true, Discount { per_step: 0.5 });
+    (rollouts.traced, rollouts.discount) = (true, Discount { per_step: 0.5, ..Discount::NONE });
     let placements: Vec<_> = (0..8).map(|episode| Placement { split: Split::Val, episode }).collect();
     let episodes = rollouts.run(&mut Chopped { stop_on, max_skills, chosen: 0 }, &placements).unwrap();
     let play = |trace: &Trace| Playback::new(&task, &trace.start, &trace.actions).unwrap();

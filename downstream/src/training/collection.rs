@@ -22,6 +22,10 @@ pub struct Collected {
 
 impl Trainer {
     pub(super) fn collect(&mut self) -> Result<Collected> {
+        if self.is_offline() {
+            let batch = Batch { version: self.counters.updates, episodes: Vec::new() };
+            return Ok(Collected { batch, imagined_steps: 0, lags: Vec::new(), gradients: None });
+        }
         if self.actors.as_ref().is_some_and(|actors| !actors.is_working()) {
             let state = self.save()?;
             self.actors.iter_mut().for_each(|actors| actors.start(state.clone(), self.counters));

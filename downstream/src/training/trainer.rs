@@ -65,6 +65,7 @@ pub struct Trainer {
     residual_learner: Option<Box<dyn Learner>>,
     pub(super) config: LearnerConfig,
     pub(super) seed: u64,
+    offline_episodes: u64,
     pub(super) group: ProcessGroup,
     /// Seconds after which this rank cuts its next collection short.
     pub(super) time_allowed: Option<f64>,
@@ -102,6 +103,7 @@ impl Trainer {
             counters: Counters::default(),
             config: setup.learner.clone(),
             seed: setup.seed,
+            offline_episodes: setup.learner.offline_episodes(),
             group: ProcessGroup::default(),
             time_allowed: None,
             curriculum: Curriculum::new(setup.learner.demo_starts, setup.seed),
@@ -118,13 +120,16 @@ impl Trainer {
     /// Returns any warning.
     pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<Option<&'static str>> {
         let mut warning = None;
-        if let Some(replay) = self.learner.replay().filter(|replay| replay.config.demo_share > 0.0) {
+        if let Some(replay) =
+            self.learner.replay().filter(|replay| replay.config.demo_share > 0.0 || self.offline_episodes > 0)
+        {
             let episodes = transitions(
                 &self.task,
                 &self.hierarchy,
                 sources,
                 replay.config.replay,
                 self.rollouts.discount,
+                !self.entry.is_supervised,
             )?;
             ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
             let is_paid =
@@ -163,6 +168,11 @@ impl Trainer {
 
     pub fn warnings(&self) -> Vec<String> {
         self.hierarchy.warnings()
+    }
+
+    /// Whether the next update learns from the demonstrations alone.
+    pub fn is_offline(&self) -> bool {
+        self.counters.episodes < self.offline_episodes
     }
 
     pub fn counters(&self) -> Counters {
@@ -228,7 +238,7 @@ impl Trainer {
             .then(|| tally(&|episode| !self.curriculum.chooses(episode.placement)).score());
         self.set_counters(Counters {
             updates: updates + 1,
-            episodes: episodes + score.episodes as u64,
+            episodes: episodes + if self.is_offline() { self.config.batch } else { score.episodes } as u64,
             env_steps: env_steps + imagined_steps + score.env_steps,
         });
         if let Some(actors) = &self.actors {
@@ -258,6 +268,9 @@ impl Trainer {
         else {
             return Ok(None);
         };
+        if batch.episodes.is_empty() {
+            return Ok(None);
+        }
         let batch = &Batch {
             version: batch.version,
             episodes: batch.episodes.iter().map(Residual::own_episode).collect(),
@@ -341,7 +354,10 @@ pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<
         "{} cannot train a residual policy. Set policy.residual=none, or use ppo",
         entry.name
     );
-    let teacher = entry.teacher.map(|build| build(task, learner, learner.schedule(0), 0));
+    let teacher = entry
+        .teacher
+        .filter(|_| !learner.is_always_offline())
+        .map(|build| build(task, learner, learner.schedule(0), 0));
     teacher.transpose().map(drop).with_context(|| format!("cannot use {}", entry.name))
 }
 

@@ -2,6 +2,7 @@
 
 mod critic;
 mod gradients;
+mod off_policy;
 
 use anyhow::Result;
 use candle_core::Tensor;
@@ -12,6 +13,7 @@ use zpolicy_kernels::{Adam, AdamStep, Distribution, Stateful, Stream};
 
 pub use critic::{Critic, CriticConfig};
 pub use gradients::{Gradients, Metrics, POLICY};
+pub use off_policy::{Experience, OffPolicyConfig, TwinQ};
 
 use crate::batches::ReplayBuffer;
 use crate::distributed::ProcessGroup;

@@ -3,8 +3,10 @@
 mod closed_loop;
 mod dmp;
 mod flat;
+mod flow;
 mod lstm;
 mod mlp;
+mod vq;
 
 use anyhow::{Context, Result};
 use candle_nn::VarBuilder;
@@ -15,7 +17,7 @@ use crate::own_settings::Keys;
 
 /// The first is the default.
 pub static DECODERS: &[DecoderEntry] =
-    &[mlp::ENTRY, lstm::ENTRY, closed_loop::ENTRY, dmp::ENTRY, flat::ENTRY];
+    &[mlp::ENTRY, lstm::ENTRY, closed_loop::ENTRY, dmp::ENTRY, flow::ENTRY, vq::ENTRY, flat::ENTRY];
 
 /// Builds a model for poses of a number of columns.
 type Builder = fn(&Architecture, usize, VarBuilder) -> Result<Box<dyn SkillModel>>;
@@ -24,6 +26,12 @@ pub struct DecoderEntry {
     pub name: &'static str,
     /// The `skills.*` keys that it declares.
     pub settings: Keys,
+    /// Values of any keys that suit it, as TOML.
+    pub defaults: &'static str,
+    /// Whether its z is a code.
+    pub has_codes: bool,
+    /// Whether `skills.condition=auto` is `history`, where the demonstrations have observations.
+    pub(crate) reads_history: bool,
     /// A layer of width w has this many times w² weights, which bounds the sizes that are allowed.
     pub weights_per_layer: usize,
     pub(crate) build: Builder,
@@ -31,7 +39,15 @@ pub struct DecoderEntry {
 
 impl DecoderEntry {
     const fn new(name: &'static str, build: Builder) -> Self {
-        Self { name, settings: serde_json::Map::new, weights_per_layer: 1, build }
+        Self {
+            name,
+            settings: serde_json::Map::new,
+            defaults: "",
+            has_codes: false,
+            reads_history: false,
+            weights_per_layer: 1,
+            build,
+        }
     }
 }
 

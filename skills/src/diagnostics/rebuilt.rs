@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 
 use crate::demos::Demonstrations;
-use crate::{Skills, Stretch, StretchReader};
+use crate::{Skills, Stretch};
 
 /// Longer episodes are split, so that a plot of one can be read.
 const STRETCH_SKILLS: usize = 20;
@@ -46,7 +46,7 @@ pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<V
     let (length, columns) = (skills.description.architecture.length, &skills.description.columns);
     let (mut readers, mut pieces) = (Vec::new(), Vec::new());
     for (index, source) in sources.iter().enumerate() {
-        readers.push(StretchReader::new(source, columns, &skills.description.architecture.observations)?);
+        readers.push(skills.description.reader(source)?);
         for episode in &source.episodes {
             let starts = (0..episode.rows()).step_by(STRETCH_SKILLS * length);
             let rows = starts.map(|start| start..episode.rows().min(start + STRETCH_SKILLS * length));

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Derived;
 use crate::own_settings::OwnSettings;
 
 /// The decoder's name for flat control, where z is the action itself.
@@ -26,6 +27,15 @@ pub struct Architecture {
     /// The observation's columns that it reads beside that.
     #[serde(default)]
     pub observations: Vec<String>,
+    /// What it reads after those, from how they changed over the last step.
+    #[serde(default)]
+    pub derived: Vec<Derived>,
+    /// Whether it is blind to the pose in its context.
+    #[serde(default)]
+    pub ignores_pose: bool,
+    /// The steps of a segment that are executed before the next choice, if not all.
+    #[serde(default)]
+    pub execute: Option<usize>,
     /// The keys that this decoder declares.
     #[serde(default)]
     pub settings: OwnSettings,
@@ -58,7 +68,12 @@ impl Architecture {
     }
 
     pub fn context(&self, columns: usize) -> usize {
-        columns + self.observations.len()
+        columns + self.observations.len() + self.derived.len()
+    }
+
+    /// Counts the most steps from one choice to the next.
+    pub fn stride(&self) -> usize {
+        self.execute.map_or(self.length, |steps| steps.min(self.length))
     }
 
     pub fn is_flat(&self) -> bool {

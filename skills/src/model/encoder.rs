@@ -1,19 +1,15 @@
-//! Encodes a segment as a posterior over its z.
+//! From a segment to [segments, width] features, from which a model works out its z.
 
 use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
+use zpolicy_kernels::Mlp;
 use zpolicy_kernels::fused::Activation;
-use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Mlp};
 
 use super::{Architecture, Segments, pose_at_every_step};
 
-/// Starting with little noise lets the decoder learn to read z before the KL silences it.
-const QUIET: LinearInit = LinearInit { gain: 1.0, bias: -3.0 };
-
 pub struct Encoder {
     trunk: Mlp,
-    head: DistributionHead,
     length: usize,
     reads_context: bool,
 }
@@ -22,7 +18,6 @@ impl Encoder {
     pub fn new(
         architecture: &Architecture,
         columns: usize,
-        latent: Latent,
         reads_context: bool,
         vb: VarBuilder,
     ) -> Result<Self> {
@@ -31,13 +26,12 @@ impl Encoder {
             length * columns + if reads_context { architecture.context(columns) + length } else { 0 };
         Ok(Self {
             trunk: Mlp::new(inputs, &[width; 2], Activation::Relu, vb.pp("trunk"))?,
-            head: DistributionHead::new(width, latent, QUIET, vb)?,
             length,
             reads_context,
         })
     }
 
-    pub fn forward(&self, segments: &Segments) -> Result<Distribution> {
+    pub fn forward(&self, segments: &Segments) -> Result<Tensor> {
         let Segments { poses, context, columns, .. } = segments;
         let inputs = if self.reads_context {
             let changes = (poses - pose_at_every_step(context, *columns, self.length)?)?;
@@ -45,6 +39,6 @@ impl Encoder {
         } else {
             poses.clone()
         };
-        Ok(self.head.forward(&self.trunk.forward(&inputs)?)?)
+        Ok(self.trunk.forward(&inputs)?)
     }
 }

@@ -5,6 +5,7 @@
 
 mod architecture;
 mod encoder;
+mod history;
 mod segments;
 mod stop;
 mod vae;
@@ -16,6 +17,8 @@ use candle_core::Tensor;
 use zpolicy_kernels::{Distribution, Latent, Stream};
 
 pub use architecture::{Architecture, FLAT, Imported, Nonlinearity};
+pub use encoder::Encoder;
+pub use history::{Derived, derived_from};
 pub use segments::{Poses, Segments, at_every_step, pose_at_every_step};
 pub use stop::StopHead;
 pub use vae::{Decoder, Vae};
@@ -36,6 +39,11 @@ pub trait SkillModel: Send + Sync {
 
     /// Whether a segment depends on its context, so that z need not say where it begins.
     fn reads_context(&self) -> bool;
+
+    /// Whether the demonstrations' z are N(0, I) in every context, so that no prior needs to be learned.
+    fn has_standard_prior(&self) -> bool {
+        false
+    }
 
     /// Returns the scalar that pretraining lowers.
     fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor>;

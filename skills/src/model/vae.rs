@@ -4,10 +4,13 @@ use anyhow::{Context, Result};
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::mean_squared_error;
-use zpolicy_kernels::{Distribution, Latent, Stream};
+use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Stream};
 
 use super::encoder::Encoder;
 use super::{Architecture, Feedback, SegmentBatch, Segments, SkillModel, StopHead, pose_at_every_step};
+
+/// Starting with little noise lets the decoder learn to read z before the KL silences it.
+const QUIET: LinearInit = LinearInit { gain: 1.0, bias: -3.0 };
 
 pub trait Decoder: Send + Sync {
     /// Maps `z` [segments, latent] to segments.
@@ -25,7 +28,7 @@ pub trait Decoder: Send + Sync {
 
 pub struct Vae {
     /// An imported decoder comes with none.
-    encoder: Option<Encoder>,
+    encoder: Option<(Encoder, DistributionHead)>,
     decoder: Box<dyn Decoder>,
     stop: Option<StopHead>,
     latent: usize,
@@ -43,7 +46,13 @@ impl Vae {
     ) -> Result<Box<dyn SkillModel>> {
         let latent = architecture.latent;
         let encoder = || {
-            Encoder::new(architecture, columns, Latent::Continuous(latent), reads_context, vb.pp("encoder"))
+            let head = DistributionHead::new(
+                architecture.width,
+                Latent::Continuous(latent),
+                QUIET,
+                vb.pp("encoder"),
+            )?;
+            anyhow::Ok((Encoder::new(architecture, columns, reads_context, vb.pp("encoder"))?, head))
         };
         Ok(Box::new(Self {
             encoder: architecture.imported.is_none().then(encoder).transpose()?,
@@ -97,10 +106,11 @@ impl SkillModel for Vae {
     }
 
     fn encode(&self, segments: &Segments) -> Result<Distribution> {
-        let encoder = self.encoder.as_ref();
-        encoder
-            .context("these skills have no encoder. Make them with `zpolicy skills pretrain`")?
-            .forward(segments)
+        let (encoder, head) = self
+            .encoder
+            .as_ref()
+            .context("these skills have no encoder. Make them with `zpolicy skills pretrain`")?;
+        Ok(head.forward(&encoder.forward(segments)?)?)
     }
 
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {

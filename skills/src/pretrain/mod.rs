@@ -16,9 +16,9 @@ use candle_core::{Device, Tensor};
 use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream};
 
 use crate::decoders::find_decoder;
-use crate::demos::Demonstrations;
+use crate::demos::{Demonstrations, Role};
 use crate::model::{Architecture, SegmentBatch};
-use crate::{Condition, Description, Skills, SkillsConfig, StretchReader};
+use crate::{Condition, Description, Skills, SkillsConfig};
 use corpus::Corpus;
 pub(crate) use errors::moving_columns;
 use observations::Observations;
@@ -53,22 +53,33 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         length / 2
     );
     let mut corpus = Corpus::new(sources, config, seed)?;
+    let (entry, found) = (find_decoder(&config.decoder)?, Observations::new(sources, &corpus));
+    let condition = config
+        .condition
+        .or((entry.reads_history && found.are_in_every_source()).then_some(Condition::History));
     let (mut observations, mut observation_mean, mut observation_scale) = Default::default();
-    if config.condition == Some(Condition::Observation) {
-        let found = Observations::new(sources, &corpus);
+    let derived = if condition == Some(Condition::History) { found.derived() } else { Vec::new() };
+    if matches!(condition, Some(Condition::Observation | Condition::History)) {
         ensure!(
             !found.names.is_empty(),
-            "skills.condition=observation needs demonstrations that observe more than the pose. Set skills.condition=pose"
+            "skills.condition=observation or history needs demonstrations that observe more than the pose. Set skills.condition=pose"
         );
-        ((observation_mean, observation_scale), observations) = (found.normalisation(&corpus)?, found.names);
+        (observation_mean, observation_scale) = found.normalisation(&corpus, &derived)?;
+        observations = found.names;
     }
-    let conditioned = config.condition.is_some() || corpus.has_targets;
+    let conditioned = condition.is_some() || corpus.has_targets;
+    // The pose of direct actions is the last action. A decoder would learn to repeat it, and an episode
+    // starts without one.
+    let ignores_pose = !derived.is_empty() && corpus.columns.iter().all(|column| column.role == Role::Action);
     let mut description = Description {
         architecture: Architecture {
             min_length,
             conditioned,
             observations,
-            settings: config.own.only(find_decoder(&config.decoder)?.settings),
+            settings: config.own.only(entry.settings),
+            derived,
+            ignores_pose,
+            execute: config.execute,
             ..Architecture::new(&config.decoder, length, latent, width, layers)
         },
         observation_mean,
@@ -89,6 +100,15 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
     description.kl_weight *= min_length.map_or(1.0, |steps| corpus.mean_square_change(steps));
     let jitter = config.jitter.unwrap_or(if corpus.has_targets { TARGET_JITTER } else { 0.0 });
     let mut skills = Skills::new(description, seed, device)?;
+    ensure!(
+        min_length.is_none() || skills.model.stop_head().is_some(),
+        "{} skills have one length. Set skills.min_length=none",
+        entry.name
+    );
+    ensure!(
+        skills.description.architecture.derived.is_empty() || skills.model.feedback().is_none(),
+        "a closed-loop decoder reads only the present. Set skills.condition=observation"
+    );
     let mut spans = Spans::new(&corpus, config, seed);
     let mut stream = Stream::new(seed, "pretraining", 0);
     descend(&skills.parameters, config.steps, config.learning_rate, after_step, |step| {
@@ -105,7 +125,7 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         )
     })?;
     errors::measure(&mut skills, &corpus)?;
-    if config.prior_steps > 0 {
+    if config.prior_steps > 0 && !skills.model.has_standard_prior() {
         prior::train(&mut skills, &corpus, job, &spans.found(), after_step)?;
     }
     keep_held_out(&mut skills, &corpus);
@@ -121,7 +141,7 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
 fn contexts(sources: &[Demonstrations], corpus: &Corpus, description: &Description) -> Result<Vec<f32>> {
     let (mut contexts, observations) = (Vec::new(), &description.architecture.observations);
     for source in sources.iter().filter(|_| corpus.has_targets || !observations.is_empty()) {
-        let reader = StretchReader::new(source, &corpus.columns, observations)?;
+        let reader = description.reader(source)?;
         for episode in &source.episodes {
             contexts.extend(description.normalised_contexts(&reader.read(episode, 0..episode.rows()).before));
         }

@@ -6,6 +6,7 @@ use ndarray::{Array2, Axis};
 use super::corpus::Corpus;
 use crate::StretchReader;
 use crate::demos::{Demonstration, Demonstrations, Role};
+use crate::model::{Derived, derived_from};
 
 const MIN_SCALE: f32 = 0.01;
 const SAMPLE_ROWS: usize = 4096;
@@ -44,6 +45,25 @@ impl<'a> Observations<'a> {
         Self { names, episodes, readers }
     }
 
+    pub fn are_in_every_source(&self) -> bool {
+        self.readers.iter().all(Option::is_some)
+    }
+
+    /// Chooses what a history holds beside the columns themselves.
+    pub fn derived(&self) -> Vec<Derived> {
+        let pairs = |column: usize| {
+            let readable = self
+                .episodes
+                .iter()
+                .filter_map(|&(_, episode, source)| Some((episode, self.readers[source].as_ref()?)));
+            readable.flat_map(move |(episode, reader)| {
+                let values = episode.column(reader.observations[column]);
+                (1..values.len()).map(move |row| [values[row - 1], values[row]])
+            })
+        };
+        (0..self.names.len()).flat_map(|column| derived_from(column, pairs(column))).collect()
+    }
+
     /// What was seen when the segment that begins at `start` was chosen.
     pub fn before(&self, start: usize) -> Option<Vec<f32>> {
         let (first_row, episode, source) =
@@ -52,14 +72,21 @@ impl<'a> Observations<'a> {
     }
 
     /// Each column's mean, and its scale, over the training segments.
-    pub fn normalisation(&self, corpus: &Corpus) -> Result<(Vec<f32>, Vec<f32>)> {
-        let rows: Vec<_> = evenly(&corpus.starts).filter_map(|start| self.before(start)).collect();
-        let sample = Array2::from_shape_vec((rows.len(), self.names.len()), rows.concat())?;
+    pub fn normalisation(&self, corpus: &Corpus, derived: &[Derived]) -> Result<(Vec<f32>, Vec<f32>)> {
+        let row = |start: usize| {
+            let (now, previous) = (self.before(start)?, self.before(corpus.poses.row_before(start))?);
+            Some(Vec::from_iter(
+                now.iter().copied().chain(derived.iter().map(|derived| derived.of(&now, &previous))),
+            ))
+        };
+        let (rows, width) =
+            (Vec::from_iter(evenly(&corpus.starts).filter_map(row)), self.names.len() + derived.len());
+        let sample = Array2::from_shape_vec((rows.len(), width), rows.concat())?;
         Ok(match sample.mean_axis(Axis(0)) {
             Some(mean) => {
                 (mean.to_vec(), sample.std_axis(Axis(0), 0.0).mapv(|scale| scale.max(MIN_SCALE)).to_vec())
             }
-            None => (vec![0.0; self.names.len()], vec![1.0; self.names.len()]),
+            None => (vec![0.0; width], vec![1.0; width]),
         })
     }
 }

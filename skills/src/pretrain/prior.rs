@@ -27,7 +27,7 @@ pub fn train(
     after_step: AfterStep,
 ) -> Result<()> {
     let (observations, length) = (Observations::new(job.sources, corpus), job.config.length);
-    let (mean, scale) = observations.normalisation(corpus)?;
+    let (mean, scale) = observations.normalisation(corpus, &[])?;
     let mut description = PriorDescription {
         observations: observations.names.clone(),
         mean,

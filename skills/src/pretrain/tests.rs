@@ -28,7 +28,10 @@ fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skill
 #[test]
 fn every_decoder_learns_with_every_weight_and_survives_its_file() {
     let decoders = crate::DECODERS.iter().map(|entry| entry.name).filter(|&name| name != crate::model::FLAT);
-    for (decoder, min_length) in decoders.flat_map(|decoder| [(decoder, None), (decoder, Some(5))]) {
+    for (decoder, min_length) in decoders
+        .map(|decoder| (decoder, None))
+        .chain(["mlp", "lstm", "closed-loop", "dmp"].map(|decoder| (decoder, Some(5))))
+    {
         let [before, after] = [0, 500].map(|steps| {
             pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1)
         });
@@ -143,7 +146,7 @@ fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
     for (episode, truth) in source.episodes.iter().zip(&truth) {
         let poses = episode.values.as_slice().unwrap();
         let stretch =
-            StretchReader::new(&source, &source.columns, &[]).unwrap().read(episode, 0..episode.rows());
+            crate::StretchReader::new(&source, &source.columns, &[]).unwrap().read(episode, 0..episode.rows());
         let spans = skills.reconstruct(&stretch).unwrap().spans;
         // True boundaries are 7 apart, so no cut can be counted for two.
         hits +=

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
+use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
 use zpolicy_kernels::{Distribution, to_host};
 
 use crate::model::Poses;
@@ -49,11 +50,17 @@ impl Description {
 
     /// `contexts` is [rows × context].
     pub(crate) fn normalised_contexts(&self, contexts: &[f32]) -> Vec<f32> {
-        contexts
-            .iter()
-            .zip(self.context_scales())
-            .map(|(value, (mean, scale))| (value - mean) / scale)
-            .collect()
+        let scaled =
+            contexts.iter().zip(self.context_scales()).map(|(value, (mean, scale))| (value - mean) / scale);
+        self.without_ignored_pose(scaled.collect(), self.architecture.context(self.columns.len()))
+    }
+
+    /// Each row of `width` numbers begins with a normalised pose.
+    fn without_ignored_pose(&self, mut rows: Vec<f32>, width: usize) -> Vec<f32> {
+        if self.architecture.ignores_pose {
+            rows.chunks_mut(width).for_each(|row| row[..self.columns.len()].fill(0.0));
+        }
+        rows
     }
 }
 
@@ -92,9 +99,9 @@ impl Skills {
         Ok(self.model.encode(&segments)?.mode()?.detach())
     }
 
-    /// The skills that a stretch is made of, from `first` on. Those of one length tile it, and the last
-    /// may be short.
-    pub fn cut(&self, stretch: &Stretch, first: usize) -> Result<Vec<Range<usize>>> {
+    /// The skills that a stretch is made of, from `first` on. Those of one length begin every
+    /// `stride` rows, and the last may be short.
+    pub fn cut(&self, stretch: &Stretch, first: usize, stride: usize) -> Result<Vec<Range<usize>>> {
         let (architecture, rows) =
             (&self.description.architecture, stretch.poses.len() / self.description.columns.len());
         Ok(match architecture.min_length {
@@ -102,7 +109,7 @@ impl Skills {
                 Lattice::new(self, &self.normalised(stretch), first..rows)?.best()
             }
             _ => (first..rows)
-                .step_by(architecture.length)
+                .step_by(stride)
                 .map(|start| start..rows.min(start + architecture.length))
                 .collect(),
         })
@@ -112,7 +119,7 @@ impl Skills {
     pub fn reconstruct(&self, stretch: &Stretch) -> Result<Reconstruction> {
         let (architecture, width) = (&self.description.architecture, self.description.columns.len());
         let (length, context, mut spans) =
-            (architecture.length, architecture.context(width), self.cut(stretch, 0)?);
+            (architecture.length, architecture.context(width), self.cut(stretch, 0, architecture.length)?);
         spans.retain(|span| span.len() >= architecture.min_length.unwrap_or(length));
         let before = spans.iter().map(|span| &stretch.before[span.start * context..][..context]);
         let z = self.encode_spans(stretch, &spans)?;
@@ -153,10 +160,27 @@ impl Skills {
     /// The prior at each of `poses` [rows × columns]. `observations`, if given, holds the prior's
     /// own columns for each row.
     pub fn prior(&self, poses: &[f32], observations: Option<&[f32]>) -> Result<Distribution> {
+        if self.model.has_standard_prior() {
+            let mean = Tensor::zeros(
+                (poses.len() / self.description.columns.len(), self.latent().size()),
+                DType::F32,
+                self.device(),
+            )?;
+            return Ok(Distribution::Gaussian(Gaussian {
+                spread: (&mean + f64::from(UNIT_VARIANCE))?,
+                mean,
+                scale: 1.0,
+            }));
+        }
         let (prior, own) =
             self.prior.as_ref().zip(self.description.prior.as_ref()).context("these skills have no prior")?;
         let (width, seen, mut inputs) = (self.description.columns.len(), own.observations.len(), Vec::new());
-        for (row, pose) in self.description.normalised(poses).chunks(width).enumerate() {
+        for (row, pose) in self
+            .description
+            .without_ignored_pose(self.description.normalised(poses), width)
+            .chunks(width)
+            .enumerate()
+        {
             own.write_input(pose, observations.map(|all| &all[row * seen..][..seen]), &mut inputs);
         }
         Ok(prior.forward(inputs, poses.len() / width)?.detach())

@@ -18,7 +18,7 @@ pub use prior::{Prior, PriorDescription};
 pub use stretch::{Stretch, StretchReader};
 
 use crate::decoders::find_decoder;
-use crate::demos::{Column, Role};
+use crate::demos::{Column, Demonstrations, Role};
 use crate::model::{Architecture, FLAT, SkillModel};
 use crate::{Condition, SkillsConfig, Space};
 
@@ -119,6 +119,13 @@ impl Description {
         [&mut self.architecture.observations, of_prior.unwrap_or_default()]
     }
 
+    /// Returns a reader of the poses and contexts in `source`.
+    pub fn reader(&self, source: &Demonstrations) -> Result<StretchReader> {
+        let mut reader = StretchReader::new(source, &self.columns, &self.architecture.observations)?;
+        reader.derived.clone_from(&self.architecture.derived);
+        Ok(reader)
+    }
+
     pub fn space(&self) -> Space {
         if self.columns.iter().any(|column| column.role == Role::Hand) { Space::Hands } else { Space::Joints }
     }
@@ -130,7 +137,12 @@ impl Skills {
         let Description { architecture, columns, mean, scale, prior, .. } = &description;
         let seen = [description.observation_mean.len(), description.observation_scale.len()];
         ensure!(
-            [mean.len(), scale.len()] == [columns.len(); 2] && seen == [architecture.observations.len(); 2],
+            [mean.len(), scale.len()] == [columns.len(); 2]
+                && seen == [architecture.context(0); 2]
+                && architecture
+                    .derived
+                    .iter()
+                    .all(|derived| derived.column() < architecture.observations.len()),
             "the normalisation does not fit the columns"
         );
         let normalisation =
@@ -208,16 +220,24 @@ impl Skills {
     pub fn describe_in(&self, config: &mut SkillsConfig) {
         let (space, architecture) = (self.description.space(), &self.description.architecture);
         let &Architecture { length, latent, width, layers, min_length, .. } = architecture;
+        config.execute = config.execute.or(architecture.execute);
         config.decoder.clone_from(&architecture.decoder);
         config.own.0.extend(architecture.settings.0.clone());
-        let reads =
-            if architecture.observations.is_empty() { Condition::Pose } else { Condition::Observation };
+        let reads = match (&architecture.observations[..], &architecture.derived[..]) {
+            ([], _) => Condition::Pose,
+            (_, []) => Condition::Observation,
+            _ => Condition::History,
+        };
         config.condition = architecture.conditioned.then_some(reads);
         *config = SkillsConfig { length, latent, width, layers, min_length, space, ..config.clone() };
     }
 
     pub fn device(&self) -> &Device {
         self.parameters.device()
+    }
+
+    pub fn has_prior(&self) -> bool {
+        self.prior.is_some() || self.model.has_standard_prior()
     }
 
     pub fn latent(&self) -> Latent {

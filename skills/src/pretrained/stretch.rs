@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use crate::demos::{Column, Demonstration, Demonstrations, Role};
+use crate::model::Derived;
 
 /// A run of consecutive rows of a demonstration, in the columns' own units.
 #[derive(Clone, Default)]
@@ -20,8 +21,9 @@ pub struct Stretch {
 pub struct StretchReader {
     poses: Vec<usize>,
     measured: Option<Vec<usize>>,
-    observations: Vec<usize>,
+    pub(crate) observations: Vec<usize>,
     are_commands: bool,
+    pub(super) derived: Vec<Derived>,
 }
 
 impl StretchReader {
@@ -41,6 +43,7 @@ impl StretchReader {
             observations: observations.iter().map(find).collect::<Result<_>>()?,
             are_commands: measured.is_some() || columns.iter().all(|column| column.role == Role::Action),
             measured,
+            derived: Vec::new(),
         })
     }
 
@@ -71,7 +74,10 @@ impl StretchReader {
                 self.measured.as_ref().map_or((&self.poses, row.saturating_sub(1)), |own| (own, row));
             stretch.poses.extend(self.poses.iter().map(|&column| episode.values[[row, column]]));
             stretch.before.extend(columns.iter().map(|&column| episode.values[[at, column]]));
-            stretch.before.extend(self.observation(episode, row));
+            let [now, previous] =
+                [row, row.saturating_sub(1)].map(|row| Vec::from_iter(self.observation(episode, row)));
+            stretch.before.extend(&now);
+            stretch.before.extend(self.derived.iter().map(|derived| derived.of(&now, &previous)));
         }
         stretch
     }

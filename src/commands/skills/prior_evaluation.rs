@@ -35,7 +35,7 @@ impl PriorEvaluation {
     /// An untrained policy that starts from the prior is the prior.
     pub fn new(mut skills: Skills, chosen: &Layer) -> Result<Self> {
         let mut untrained = Layer::default();
-        untrained.set("policy.from_prior", skills.description.prior.is_some())?;
+        untrained.set("policy.from_prior", skills.has_prior())?;
         untrained.set("policy.variable_nseg", false)?;
         untrained.set("policy.residual", "none")?;
         untrained.set("learner.exploration", 1.0)?;

@@ -1,0 +1,155 @@
+//! Deep Q-learning over discrete skills, with double Q-learning (van Hasselt et al. 2016), multi-step
+//! returns and a duelling head (Wang et al. 2016).
+//!
+//! Q(s, z) = V(s) + c (l(s, z) − max l(s, ·)), where l are the z-policy's logits
+//! loss:     Huber(Q(s, z) − r − γᵏ Q̄(s′, argmax l(s′, ·)))
+//!
+//! So the greedy policy takes the best code, sampling is Boltzmann exploration, and a policy that starts
+//! from the prior begins by valuing least what the demonstrations never do.
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zpolicy_kernels::{Adam, Latent, stateful};
+use zpolicy_skills::own_settings::keys_of;
+
+use super::{LearnerConfig, LearnerEntry};
+use crate::batches::ReplayBuffer;
+use crate::policy::{Inputs, ZPolicy};
+use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POLICY, UpdateContext};
+
+pub const ENTRY: LearnerEntry = LearnerEntry {
+    needs_codes: true,
+    settings: keys_of::<Settings>,
+    defaults: r#"skills.decoder = "vq"
+        policy = { recurrent = false, layers = 2 }
+        train = { episodes = 1600, validate_every = 160, checkpoint_seconds = 30 }
+        [learner]
+        batch = 8
+        learning_rate = 0.001
+        final_rate_share = 0.3
+        exploration = 1.0
+        final_exploration = 0.5
+        decay_episodes = 1600
+        discount = 0.9
+        n_step = 3
+        layer_norm = true
+        critic_width = 128
+        critic_learning_rate = 0.001"#,
+    ..LearnerEntry::new("dqn", &["q_loss", "q"], build)
+};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Settings {
+    #[serde(flatten)]
+    off_policy: OffPolicyConfig,
+    /// The advantage that one logit stands for, as a share of `learner.reward_scale`. Times
+    /// `learner.exploration`, it is the temperature of exploration.
+    #[schemars(range(min = 0.000_001, max = 1000), extend("fixed" = true))]
+    advantage_scale: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { off_policy: OffPolicyConfig::default(), advantage_scale: 0.05 }
+    }
+}
+
+struct Dqn {
+    settings: Settings,
+    adam: Adam,
+    value: Critic,
+    target_value: Critic,
+    target_policy: ZPolicy,
+    experience: Experience,
+}
+
+stateful!(Dqn, own => {
+    "adam": own.adam,
+    "value": own.value,
+    "target_value": own.target_value.parameters,
+    "target_policy": own.target_policy.parameters,
+    "returns": own.experience.returns,
+    "replay": own.experience.replay,
+});
+
+fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
+    ensure!(
+        matches!(policy.latent, Latent::Code(_)),
+        "dqn chooses among discrete skills. Pretrain them with skills.decoder=vq"
+    );
+    let settings: Settings = config.own.read()?;
+    let value = || settings.off_policy.critic("value", 0, policy, seed);
+    Ok(Box::new(Dqn {
+        adam: Adam::new(&policy.parameters)?,
+        value: value()?,
+        target_value: value()?,
+        target_policy: policy.duplicate()?,
+        experience: Experience::new(ENTRY.name, &settings.off_policy, policy)?,
+        settings,
+    }))
+}
+
+/// Returns the policy's logits [rows, codes], with the temperature of exploration taken out.
+fn logits(policy: &ZPolicy, inputs: &Inputs) -> Result<Tensor> {
+    Ok((policy.forward(inputs, &mut [])?.z.parameters()? * f64::from(policy.exploration))?)
+}
+
+/// Returns Q [rows] of the one-hot `z`, from `values` [rows, 1] and `logits` [rows, codes].
+pub(super) fn q_value(values: &Tensor, logits: &Tensor, z: &Tensor, scale: f64) -> Result<Tensor> {
+    let best = zpolicy_kernels::Distribution::Categorical(logits.clone()).mode()?;
+    Ok((values.squeeze(1)? + ((logits * (z - best)?)?.sum(1)? * scale)?)?)
+}
+
+pub(super) fn huber_loss(errors: &Tensor) -> Result<Tensor> {
+    let slopes = errors.detach().clamp(-1.0, 1.0)?;
+    Ok(((errors - (&slopes * 0.5)?)? * slopes)?.mean_all()?)
+}
+
+impl Learner for Dqn {
+    fn prepare(&mut self, context: &UpdateContext) -> Result<usize> {
+        Ok(self.experience.add(context))
+    }
+
+    fn gradients(
+        &mut self,
+        context @ UpdateContext { policy, .. }: &UpdateContext,
+        step: usize,
+    ) -> Result<Gradients> {
+        let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
+        let q = |policy: &ZPolicy, value: &Critic, inputs: &Inputs, z: &Tensor| {
+            q_value(
+                &value.forward(&inputs.features)?,
+                &logits(policy, inputs)?,
+                z,
+                self.settings.advantage_scale,
+            )
+        };
+        // The trained network chooses the next code, and the target network values it.
+        let greedy = policy.forward(&batch.next, &mut [])?.z.mode()?;
+        let later = q(&self.target_policy, &self.target_value, &batch.next, &greedy)?;
+        let predicted = q(policy, &self.value, &batch.now, &batch.z)?;
+        let loss = huber_loss(&(&predicted - batch.targets(&later)?)?)?;
+
+        let found = loss.backward()?;
+        let networks = [
+            (POLICY, policy.parameters.gradient_in(&found)?),
+            ("value", self.value.parameters.gradient_in(&found)?),
+        ];
+        Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])
+    }
+
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+        let (norm, tau) = (context.step_policy(&mut self.adam, gradients)?, self.settings.off_policy.tau);
+        self.value.step(&gradients.networks["value"])?;
+        self.target_value.parameters.blend(&self.value.parameters, tau)?;
+        self.target_policy.parameters.blend(&context.policy.parameters, tau)?;
+        Ok(norm)
+    }
+
+    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
+        Some(&mut self.experience.replay)
+    }
+}

@@ -1,0 +1,192 @@
+//! Flow matching over a segment (Lipman et al. 2023). z is the noise that the flow starts from, so
+//! N(0, I) is the prior, and a learner steers the flow by choosing its noise (Wagenmaker et al. 2025).
+//!
+//! A segment is a linear guess from the context, plus a few cosines in each column. The flow is over the
+//! cosines' weights, each in units of its own deviation. So it spends itself on what a linear policy
+//! cannot do, its paths are smooth, and z is short.
+
+use std::f32::consts::PI;
+
+use anyhow::{Result, ensure};
+use candle_core::{Device, Tensor};
+use candle_nn::{Init, Module, VarBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zpolicy_kernels::fused::{Gaussian, layer_norm_relu, mean_squared_error};
+use zpolicy_kernels::{Distribution, Latent, Linear, LinearInit, Stream};
+
+use super::DecoderEntry;
+use crate::model::{Architecture, SegmentBatch, Segments, SkillModel, pose_at_every_step};
+use crate::own_settings::keys_of;
+
+pub const ENTRY: DecoderEntry = DecoderEntry {
+    settings: keys_of::<Settings>,
+    defaults:
+        "skills = { length = 12, execute = 6, width = 256, layers = 3, steps = 12000, learning_rate = 0.002 }
+        policy.from_prior = true",
+    reads_history: true,
+    ..DecoderEntry::new("flow", build)
+};
+
+/// The flow's time is given as itself, and as a sine and a cosine at each of these frequencies.
+const FREQUENCIES: [f32; 3] = [PI, 2.0 * PI, 4.0 * PI];
+const TIME_FEATURES: usize = 1 + 2 * FREQUENCIES.len();
+/// Rounds of fixed-point iteration that undo one Euler step.
+const INVERSE_ROUNDS: usize = 4;
+/// An encoded z is all but certain.
+const ENCODED_SPREAD: f32 = -10.0;
+/// In the columns' deviations. A column that never moves would otherwise be divided by zero.
+const MIN_DEVIATION: f64 = 1e-3;
+const MAX_LATENT: usize = 1024;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Settings {
+    /// Cosines for each column, which is also z's size for each. `auto` is one for every three steps.
+    #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
+    cosines: Option<usize>,
+    /// Euler steps from the noise to a segment.
+    #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
+    flow_steps: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { cosines: None, flow_steps: 8 }
+    }
+}
+
+struct Flow {
+    guess: Linear,
+    /// [length × columns, latent], with orthonormal columns.
+    basis: Tensor,
+    /// [1, latent]: of the cosines' weights.
+    log_deviation: Tensor,
+    input: Linear,
+    blocks: Vec<Linear>,
+    output: Linear,
+    latent: usize,
+    length: usize,
+    columns: usize,
+    steps: usize,
+}
+
+fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Box<dyn SkillModel>> {
+    let (&Architecture { length, width, layers, .. }, vb) = (architecture, vb.pp("decoder"));
+    let Settings { cosines, flow_steps } = architecture.settings.read()?;
+    let cosines = cosines.unwrap_or(length.div_ceil(3)).min(length);
+    let (latent, context) = (cosines * columns, architecture.context(columns));
+    ensure!(
+        latent <= MAX_LATENT,
+        "z would have {latent} numbers, and the limit is {MAX_LATENT}. Lower skills.cosines"
+    );
+    Ok(Box::new(Flow {
+        guess: Linear::with_init(context, length * columns, LinearInit::gain(0.0), vb.pp("guess"))?,
+        basis: cosine_basis(length, cosines, columns, vb.device())?,
+        log_deviation: vb.get_with_hints((1, latent), "log_deviation", Init::Const(0.0))?,
+        input: Linear::new(latent + context + TIME_FEATURES, width, vb.pp("input"))?,
+        blocks: (0..layers)
+            .map(|index| Linear::new(width, width, vb.pp("blocks").pp(index)))
+            .collect::<Result<_, _>>()?,
+        output: Linear::with_init(width, latent, LinearInit::gain(0.1), vb.pp("output"))?,
+        latent,
+        length,
+        columns,
+        steps: flow_steps,
+    }))
+}
+
+/// Returns the first rows of the discrete cosine transform, for each column apart.
+fn cosine_basis(length: usize, cosines: usize, columns: usize, device: &Device) -> Result<Tensor> {
+    let value = |cell: usize, weight: usize| {
+        let (step, order) = ((cell / columns) as f32 + 0.5, (weight / columns) as f32);
+        let size = (if order == 0.0 { 1.0 } else { 2.0 } / length as f32).sqrt();
+        f32::from(cell % columns == weight % columns) * size * (PI * order * step / length as f32).cos()
+    };
+    let values =
+        (0..length * columns).flat_map(|cell| (0..cosines * columns).map(move |weight| value(cell, weight)));
+    Ok(Tensor::from_vec(values.collect(), (length * columns, ()), device)?)
+}
+
+impl Flow {
+    fn guess(&self, context: &Tensor) -> Result<Tensor> {
+        Ok((self.guess.forward(context)? + pose_at_every_step(context, self.columns, self.length)?)?)
+    }
+
+    fn deviation(&self) -> Result<Tensor> {
+        Ok((self.log_deviation.detach().exp()? + MIN_DEVIATION)?)
+    }
+
+    /// Returns the velocity at `x` [segments, latent], each row at its own time from 0 to 1.
+    fn velocity(&self, x: &Tensor, times: &[f32], context: &Tensor) -> Result<Tensor> {
+        let waves = |time: f32| {
+            FREQUENCIES.into_iter().flat_map(move |rate| [(rate * time).sin(), (rate * time).cos()])
+        };
+        let clock = times.iter().flat_map(|&time| waves(time).chain([time]));
+        let clock = Tensor::from_vec(clock.collect(), (times.len(), TIME_FEATURES), x.device())?;
+        let mut hidden = self.input.forward(&Tensor::cat(&[x, context, &clock], 1)?)?;
+        for block in &self.blocks {
+            hidden = (block.forward(&layer_norm_relu(&hidden)?)? + hidden)?;
+        }
+        Ok(self.output.forward(&layer_norm_relu(&hidden)?)?)
+    }
+
+    fn euler_change(&self, x: &Tensor, step: usize, context: &Tensor) -> Result<Tensor> {
+        let times = vec![step as f32 / self.steps as f32; x.dim(0)?];
+        Ok((self.velocity(x, &times, context)?.detach() / self.steps as f64)?)
+    }
+}
+
+impl SkillModel for Flow {
+    fn latent(&self) -> Latent {
+        Latent::Continuous(self.latent)
+    }
+
+    fn reads_context(&self) -> bool {
+        true
+    }
+
+    fn has_standard_prior(&self) -> bool {
+        true
+    }
+
+    /// The guess, the deviations and the flow each have a term, and none of them bends to suit another.
+    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {
+        let Segments { poses, context, lengths, .. } = &batch.segments;
+        let guess = self.guess(context)?;
+        let weights = (poses - guess.detach())?.matmul(&self.basis)?;
+        let seen = (weights.sqr()?.mean_keepdim(0)?.sqrt()? + MIN_DEVIATION)?.log()?;
+
+        let (data, noise) =
+            (weights.broadcast_div(&self.deviation()?)?, stream.noise(weights.shape(), poses.device())?);
+        let times: Vec<_> = lengths.iter().map(|_| stream.uniform()).collect();
+        let path = (data - &noise)?;
+        let between =
+            (noise + path.broadcast_mul(&Tensor::from_slice(&times, (times.len(), 1), poses.device())?)?)?;
+        let flow = mean_squared_error(&self.velocity(&between, &times, context)?, &path)?;
+        Ok(((flow + mean_squared_error(&guess, poses)?)? + mean_squared_error(&self.log_deviation, &seen)?)?)
+    }
+
+    /// Runs the flow backwards.
+    fn encode(&self, Segments { poses, context, .. }: &Segments) -> Result<Distribution> {
+        let mut x = (poses - self.guess(context)?.detach())?
+            .matmul(&self.basis)?
+            .broadcast_div(&self.deviation()?)?;
+        for step in (0..self.steps).rev() {
+            let after = x.clone();
+            for _ in 0..INVERSE_ROUNDS {
+                x = (&after - self.euler_change(&x, step, context)?)?;
+            }
+        }
+        let spread = Tensor::full(ENCODED_SPREAD, x.shape(), x.device())?;
+        Ok(Distribution::Gaussian(Gaussian { mean: x, spread, scale: 1.0 }))
+    }
+
+    fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
+        let mut x = z.clone();
+        for step in 0..self.steps {
+            x = (self.euler_change(&x, step, context)? + x)?;
+        }
+        Ok((x.broadcast_mul(&self.deviation()?)?.matmul(&self.basis.t()?)? + self.guess(context)?)?)
+    }
+}

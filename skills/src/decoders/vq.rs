@@ -1,0 +1,124 @@
+//! A codebook of discrete skills: a VQ-VAE (van den Oord et al. 2017) whose z is a one-hot code.
+//!
+//! Codes and encodings are short unit vectors, and a term spreads a batch over the codes. Both keep codes
+//! from falling out of use, with no state beside the weights.
+
+use anyhow::Result;
+use candle_core::Tensor;
+use candle_nn::ops::softmax;
+use candle_nn::{Init, Module, VarBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zpolicy_kernels::fused::{Activation, mean_squared_error};
+use zpolicy_kernels::{Distribution, Latent, Linear, Mlp, Stream};
+
+use super::DecoderEntry;
+use crate::model::{Architecture, Encoder, SegmentBatch, Segments, SkillModel, pose_at_every_step};
+use crate::own_settings::keys_of;
+
+pub const ENTRY: DecoderEntry = DecoderEntry {
+    settings: keys_of::<Settings>,
+    defaults: "policy.from_prior = true
+        learner = { exploration = 1.0, final_exploration = 0.5 }",
+    has_codes: true,
+    ..DecoderEntry::new("vq", build)
+};
+
+const CODE_SIZE: usize = 8;
+/// An encoding's logits are its cosines with the codes, over this.
+const TEMPERATURE: f64 = 0.05;
+const COMMITMENT: f64 = 0.25;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Settings {
+    /// The number of discrete skills.
+    #[schemars(range(min = 2, max = 1024), extend("fixed" = true))]
+    codes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { codes: 32 }
+    }
+}
+
+struct Vq {
+    encoder: Encoder,
+    embedding: Linear,
+    /// [codes, CODE_SIZE], before it is scaled to unit rows.
+    codebook: Tensor,
+    trunk: Mlp,
+    output: Linear,
+    codes: usize,
+    length: usize,
+    columns: usize,
+}
+
+fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Box<dyn SkillModel>> {
+    let (&Architecture { length, width, layers, .. }, Settings { codes }) =
+        (architecture, architecture.settings.read()?);
+    let inputs = CODE_SIZE + architecture.context(columns);
+    Ok(Box::new(Vq {
+        encoder: Encoder::new(architecture, columns, true, vb.pp("encoder"))?,
+        embedding: Linear::new(width, CODE_SIZE, vb.pp("encoder.embedding"))?,
+        codebook: vb.get_with_hints((codes, CODE_SIZE), "codebook", Init::Randn { mean: 0.0, stdev: 0.3 })?,
+        trunk: Mlp::new(inputs, &vec![width; layers], Activation::Relu, vb.pp("decoder.trunk"))?,
+        output: Linear::new(width, length * columns, vb.pp("decoder.output"))?,
+        codes,
+        length,
+        columns,
+    }))
+}
+
+/// Scales each row to a root mean square of 1.
+fn unit(rows: &Tensor) -> Result<Tensor> {
+    Ok(rows.broadcast_div(&(rows.sqr()?.mean_keepdim(1)? + 1e-8)?.sqrt()?)?)
+}
+
+impl Vq {
+    /// Returns each segment's encoding [segments, CODE_SIZE], and its logits [segments, codes].
+    fn embed(&self, segments: &Segments) -> Result<(Tensor, Tensor)> {
+        let encoding = unit(&self.embedding.forward(&self.encoder.forward(segments)?)?)?;
+        let logits = (encoding.matmul(&unit(&self.codebook)?.t()?)? / (CODE_SIZE as f64 * TEMPERATURE))?;
+        Ok((encoding, logits))
+    }
+
+    fn decode_vectors(&self, vectors: &Tensor, context: &Tensor) -> Result<Tensor> {
+        let changes = self.output.forward(&self.trunk.forward(&Tensor::cat(&[vectors, context], 1)?)?)?;
+        Ok((changes + pose_at_every_step(context, self.columns, self.length)?)?)
+    }
+}
+
+impl SkillModel for Vq {
+    fn latent(&self) -> Latent {
+        Latent::Code(self.codes)
+    }
+
+    fn reads_context(&self) -> bool {
+        true
+    }
+
+    /// `skills.kl_weight` weighs all the terms beside the error of the poses.
+    fn loss(&self, batch: &SegmentBatch, _: &mut Stream) -> Result<Tensor> {
+        let (encoding, logits) = self.embed(&batch.segments)?;
+        let nearest = Distribution::Categorical(logits.clone()).mode()?.matmul(&unit(&self.codebook)?)?;
+        let straight_through = (&encoding + (&nearest - &encoding)?.detach())?;
+        let decoded = self.decode_vectors(&straight_through, &batch.segments.context)?;
+
+        let codebook = mean_squared_error(&nearest, &encoding.detach())?;
+        let commitment = (mean_squared_error(&encoding, &nearest.detach())? * COMMITMENT)?;
+        let usage = softmax(&logits, 1)?.mean(0)?;
+        let unevenness = (usage.affine(self.codes as f64, 1e-8)?.log()? * usage)?.sum_all()?;
+        let others = (((codebook + commitment)? + unevenness)? * batch.kl_weight)?;
+        Ok((mean_squared_error(&decoded, &batch.segments.poses)? + others)?)
+    }
+
+    fn encode(&self, segments: &Segments) -> Result<Distribution> {
+        Ok(Distribution::Categorical(self.embed(segments)?.1))
+    }
+
+    fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
+        self.decode_vectors(&z.matmul(&unit(&self.codebook)?)?, context)
+    }
+}
