@@ -34,7 +34,7 @@ pub use data::{
     poses_in_task, recording, scripted_count,
 };
 pub use distributed::Ranks;
-pub use episode::{Ending, Episode, Trace};
+pub use episode::{Ending, Episode, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use execution::{PoseSpace, SkillStepper};
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};

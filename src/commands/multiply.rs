@@ -47,6 +47,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     arguments.replacing.check_data(&arguments.out, &["hdf5", "h5"], &config.skills.demos)?;
     start_threads(arguments.threads.map(usize::from))?;
     let (task, count) = (Task::new(&config.task)?, arguments.count as usize);
+    task.check_has_model()?;
     let mut recorder = Recorder::new(&task, count, "--count")?;
 
     let mut log = Log::default();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use zpolicy_downstream::recording::Recording;
 use zpolicy_downstream::{Rollouts, match_observations, poses_in_task};
@@ -55,28 +55,26 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let is_policy =
         path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(&path);
     let (task, film, is_exact) = match arguments.actor.agent {
-        Some(baseline) => act(&Actor::baseline(baseline, &request)?, arguments.episode)?,
+        Some(baseline) => act(&Actor::baseline(baseline, &request)?, arguments.episode, size)?,
         None if is_policy => {
             let (_, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
-            act(&Actor::policy(&checkpoint, &request, &device)?, arguments.episode)?
+            act(&Actor::policy(&checkpoint, &request, &device)?, arguments.episode, size)?
         }
         None if arguments.actor.checkpoint.is_some() => {
             bail!("--checkpoint needs a run folder, and {} is none", path.display())
         }
-        None => demonstration(&path, &request, arguments.episode)?,
+        None => demonstration(&path, &request, arguments.episode, size)?,
     };
-    let frames = film.render(&task, size, &mut Log::default())?;
+    let (title, success) = (film.title.clone(), film.strips.last().is_some_and(|strip| strip.success));
+    let met = film.states.last().map_or(0, |state| state.progress.goals_met);
+    let frames = film.render(&task, &mut Log::default())?;
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
     redrawable(&arguments.out);
 
-    let (out, success) =
-        (arguments.out.display().to_string(), film.shots.last().is_some_and(|(_, strip)| strip.success));
-    let (goals, met) =
-        (task.goal_names(), film.shots.last().map_or(0, |(state, _)| state.progress.goals_met));
+    let (out, goals) = (arguments.out.display().to_string(), task.goal_names());
     let score = task.has_goals().then(|| format!(", with {met} met of {}", goals.join(", ")));
     let text = format!(
-        "wrote {out}: {}, {} frames, {} at the end{}",
-        film.title,
+        "wrote {out}: {title}, {} frames, {} at the end{}",
         frames.len(),
         if success { "success" } else { "no success" },
         score.unwrap_or_default()
@@ -91,17 +89,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
 /// The task, the film, and whether its states were simulated and not just read.
 type Shown = (Arc<Task>, Film, bool);
 
-fn act(actor: &Actor, episode: usize) -> Result<Shown> {
+fn act(actor: &Actor, episode: usize, size: (usize, usize)) -> Result<Shown> {
+    actor.task.check_can_render()?;
     let mut rollouts = Rollouts::new(&actor.task);
     rollouts.traced = true;
     let episodes = rollouts.run(
         &mut *actor.agent()?,
         &[Placement { split: actor.config.eval.split(), episode: episode as u64 }],
     )?;
-    Ok((actor.task.clone(), Film::of_episode(&actor.task, &episodes[0])?, true))
+    Ok((actor.task.clone(), Film::of_episode(&actor.task, &episodes[0], size)?, true))
 }
 
-fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> {
+fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usize)) -> Result<Shown> {
     let (recording, config) =
         (Recording::open(path)?, Config::new(&request.file.clone().under(&request.overrides))?);
     let changes_more = |layer: &Layer| layer.0.keys().any(|&key| key != "task.camera");
@@ -112,6 +111,13 @@ fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> 
         Some(recording) => recording.task(config.task.camera.clone())?,
         None => Task::new(&config.task)?,
     };
+    task.check_can_render()?;
+    ensure!(
+        recording.is_some() || task.can().snapshot,
+        "{} cannot be set to the states in {}. It replays only what `zpolicy demos record` or `eval --record` wrote",
+        task.spec().name,
+        path.display()
+    );
     let mut source = demos::load(path, &config.demos, task.spec().rate_hz)?;
     if !source.columns.iter().any(|column| column.role.is_pose()) {
         match_observations(task.spec(), &mut source, &config.demos)?;
@@ -120,8 +126,14 @@ fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> 
     let episode = source.episodes.get(index).with_context(|| {
         format!("{} has {count} episodes. Give --episode 0 to {}", path.display(), count - 1)
     })?;
+    if let Some(recording) = recording.as_ref().filter(|_| !task.can().snapshot) {
+        let trace = recording.trace(task.spec(), &episode.name)?;
+        return Ok((task.clone(), Film::of_trace(episode.name.clone(), &task, &trace, size)?, true));
+    }
     match recording.map(|recording| recording.replay(&task, &episode.name)) {
-        Some(Ok(playback)) => return Ok((task, Film::of_playback(episode.name.clone(), playback), true)),
+        Some(Ok(playback)) => {
+            return Ok((task, Film::of_playback(episode.name.clone(), playback, size), true));
+        }
         Some(Err(error)) => note(&format!(
             "warning: {} of {}: {error:#}. Its stored states are shown",
             episode.name,
@@ -138,5 +150,5 @@ fn demonstration(path: &Path, request: &Request, index: usize) -> Result<Shown> 
     })?;
     let shots =
         states.into_iter().map(|(snapshot, success)| (snapshot, StripStep { success, ..Default::default() }));
-    Ok((task, Film { title: episode.name.clone(), shots: shots.collect() }, false))
+    Ok((task, Film::of_states(episode.name.clone(), shots.collect(), size), false))
 }

@@ -3,69 +3,110 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_downstream::{Episode, Playback};
+use zpolicy_downstream::{Episode, Playback, Trace};
 use zpolicy_plots::{Frame, StripStep, add_strips};
 use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel, thread_count};
 
-use crate::process::console::Log;
+use crate::process::console::{Log, note};
 
 /// Width and height of the scene, in pixels.
 pub const DEFAULT_SIZE: (usize, usize) = (480, 360);
 /// All frames are held in memory, at three bytes a pixel.
 const MAX_PIXELS: usize = 1_000_000_000;
 
-/// A state and a strip for each frame.
 pub struct Film {
     pub title: String,
-    pub shots: Vec<(Snapshot, StripStep)>,
+    /// There is one for each frame.
+    pub strips: Vec<StripStep>,
+    /// A frame has either a state to draw, or the pixels that its environment drew.
+    pub states: Vec<Snapshot>,
+    drawn: Vec<Frame>,
+    size: (usize, usize),
 }
 
 impl Film {
+    pub fn of_states(title: String, shots: Vec<(Snapshot, StripStep)>, size: (usize, usize)) -> Self {
+        let (states, strips) = shots.into_iter().unzip();
+        Self { title, strips, states, drawn: Vec::new(), size }
+    }
+
     /// Makes a film with a frame after each step.
-    pub fn of_playback(title: String, playback: Playback) -> Self {
+    pub fn of_playback(title: String, playback: Playback, size: (usize, usize)) -> Self {
         let strips = playback.steps.iter().map(|step| StripStep {
             reward: Some(step.reward),
             success: step.success,
             ..Default::default()
         });
-        Self { title, shots: playback.snapshots.into_iter().skip(1).zip(strips).collect() }
+        let states = playback.snapshots.into_iter().skip(1).collect();
+        Self { title, strips: strips.collect(), states, drawn: Vec::new(), size }
     }
 
-    pub fn of_episode(task: &Arc<Task>, episode: &Episode) -> Result<Self> {
+    /// Plays a trace again. An environment without snapshots can only be drawn as it goes.
+    pub fn of_trace(title: String, task: &Arc<Task>, trace: &Trace, size: (usize, usize)) -> Result<Self> {
+        task.check_can_render()?;
+        check_pixels(trace.rewards.len(), size)?;
+        let ((width, height), mut drawn) = (size, Vec::new());
+        let playback = Playback::watched(task, &trace.start, &trace.actions, |environment| {
+            if !task.can().snapshot {
+                drawn.push(Frame { width, height, pixels: environment.draw(width, height)? });
+            }
+            Ok(())
+        })
+        .with_context(|| format!("cannot film {}", task.spec().name))?;
+        if !task.can().snapshot && !playback.observations.starts_with(&trace.observations) {
+            let same =
+                playback.observations.iter().zip(&trace.observations).take_while(|(now, then)| now == then);
+            note(&format!(
+                "warning: the replay of {title} has other observations from step {}, so the film is not quite that \
+                 episode. Have the environment depend on its seed and its actions alone",
+                same.count() / task.spec().observation_size()
+            ));
+        }
+        Ok(Self { drawn, ..Self::of_playback(title, playback, size) })
+    }
+
+    pub fn of_episode(task: &Arc<Task>, episode: &Episode, size: (usize, usize)) -> Result<Self> {
         let trace = episode.trace.as_ref().context("the episode was not traced")?;
-        let mut film = Self::of_playback(
-            episode.placement.to_string(),
-            Playback::new(task, &trace.start, &trace.actions)?,
-        );
+        let mut film = Self::of_trace(episode.placement.to_string(), task, trace, size)?;
         let skills =
             episode.segments.iter().enumerate().flat_map(|skill| std::iter::repeat_n(skill, skill.1.steps));
-        for ((_, strip), (index, segment)) in film.shots.iter_mut().zip(skills) {
+        for (strip, (index, segment)) in film.strips.iter_mut().zip(skills) {
             strip.skill = (!segment.choice.z.is_empty()).then_some(index);
             strip.stop_probability = segment.choice.stop_probability;
         }
         Ok(film)
     }
 
-    pub fn render(&self, task: &Task, (width, height): (usize, usize), log: &mut Log) -> Result<Vec<Frame>> {
-        let count = self.shots.len();
-        ensure!(
-            count * width * height <= MAX_PIXELS,
-            "{count} frames of {width} by {height} are over the limit of {MAX_PIXELS} pixels. Use `zpolicy replay` with a smaller --size"
-        );
+    pub fn render(self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
+        let mut frames = if self.states.is_empty() { self.drawn } else { self.draw_states(task, log)? };
+        add_strips(&mut frames, &self.strips, &self.title);
+        Ok(frames)
+    }
+
+    fn draw_states(&self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
+        let (count, (width, height)) = (self.states.len(), self.size);
+        check_pixels(count, self.size)?;
         let (renderer, mut frames) =
             (task.renderer()?, vec![Frame { width, height, pixels: Vec::new() }; count]);
         log.start_bar("filming", 0, count as u64);
         let at_once = 4 * thread_count();
         for (frames, first) in frames.chunks_mut(at_once).zip((0..).step_by(at_once)) {
             for_each_parallel(frames, |index, frame| {
-                let Picture { pixels, .. } = renderer.draw(&self.shots[first + index].0, width, height)?;
+                let Picture { pixels, .. } = renderer.draw(&self.states[first + index], width, height)?;
                 frame.pixels = pixels;
                 Ok(())
             })?;
             log.advance_bar((first + frames.len()) as u64, String::new(), "");
         }
         log.end_bar();
-        add_strips(&mut frames, &self.shots.iter().map(|shot| shot.1).collect::<Vec<_>>(), &self.title);
         Ok(frames)
     }
+}
+
+fn check_pixels(count: usize, (width, height): (usize, usize)) -> Result<()> {
+    ensure!(
+        count * width * height <= MAX_PIXELS,
+        "{count} frames of {width} by {height} are over the limit of {MAX_PIXELS} pixels. Use `zpolicy replay` with a smaller --size"
+    );
+    Ok(())
 }

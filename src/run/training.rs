@@ -330,7 +330,7 @@ impl Run {
             1,
             |episode| {
                 let frames =
-                    Film::of_episode(task, &episode)?.render(task, DEFAULT_SIZE, &mut Log::default())?;
+                    Film::of_episode(task, &episode, DEFAULT_SIZE)?.render(task, &mut Log::default())?;
                 write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
             },
         )

@@ -9,6 +9,9 @@ fn an_added_task_is_learned_and_its_policy_drives_a_loop_of_the_users_own() {
     assert!(number(&summary, "success_before") <= 0.2 && number(&summary, "success") >= 0.8, "{summary}");
     let said = String::from_utf8(desk.command("drive run").output().unwrap().stdout).unwrap();
     assert!(said.split(' ').next().unwrap().parse::<u32>().unwrap() >= 15, "{said}");
+    desk.json("demos record run --episodes 8 --keep-failures --out pucks.hdf5");
+    desk.json("train puck skills.demos=pucks.hdf5 skills.steps=1 skills.prior_steps=1 train.episodes=16 --out again");
+    desk.refuses("replay pucks.hdf5 --out a.gif", &["cannot be filmed"]);
 }
 
 #[test]

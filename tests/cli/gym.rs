@@ -6,6 +6,8 @@ use crate::support::{Desk, in_checkout, number, stderr};
 
 const SLIDER: &str =
     "gym:probes:Slider-v0 skills.steps=300 skills.prior_steps=0 skills.width=32 eval.episodes=16";
+const DOT: &str = "task.name=gym:probes:Dot-v0 skills.steps=1 skills.prior_steps=1 skills.length=4 \
+    train.episodes=16 eval.episodes=2";
 
 fn desk() -> Desk {
     let desk = Desk::new();
@@ -113,7 +115,11 @@ fn what_cannot_work_is_explained() {
         ("train gym:Pendulum-v1 task.arguments=heavy", &["`heavy`", "name=value"]),
         ("train baxter-reach task.arguments=g=3", &["gym:ID"]),
         ("eval --agent scripted task.name=gym:Pendulum-v1", &["no scripted expert"]),
-        ("replay --agent random task.name=gym:Pendulum-v1 --out a.gif", &["cannot be filmed"]),
+        (
+            "replay --agent random task.name=gym:probes:Slider-v0 --out a.gif",
+            &["cannot be filmed", "rgb_array"],
+        ),
+        ("eval --agent random task.name=gym:probes:Slider-v0 --videos 1", &["cannot be filmed"]),
     ] {
         desk.refuses(words, wanted);
     }
@@ -170,4 +176,88 @@ fn goals_are_observed_wherever_they_come_and_the_numbers_in_info_are_logged() {
     assert_eq!(desk.state("run")["policy.normaliser.means"][2], 0.5_f64.to_bits());
     assert_eq!(desk.updates("run")[0]["info/depth_ mm"], "6");
     assert_eq!(desk.json("eval run")["info"]["depth, mm"], 6.0);
+}
+
+/// Returns the box around the red square in each frame, as its left, top, right and bottom.
+fn squares(desk: &Desk, film: &str) -> Vec<[usize; 4]> {
+    let text = desk.python(&format!(
+        "import numpy as np\nfrom PIL import Image, ImageSequence\nboxes = []
+for frame in ImageSequence.Iterator(Image.open('{film}')):
+    scene = np.array(frame.convert('RGB'), int)[:frame.width * 3 // 4]
+    y, x = np.nonzero(scene[..., 0] - scene[..., 1] > 150)
+    boxes.append([int(edge) for edge in (x.min(), y.min(), x.max() + 1, y.max() + 1)])
+print(boxes)"
+    ));
+    serde_json::from_str(&text).unwrap()
+}
+
+#[test]
+fn an_environment_that_draws_itself_is_filmed_and_only_a_film_makes_a_renderer() {
+    let desk = desk();
+    desk.json(&format!("train {DOT} train.pictures=false --out plain"));
+    desk.json("eval plain --record plain.hdf5");
+    assert!(!desk.path("renderer").exists());
+
+    let (told, notes) = desk.json_and_notes("replay plain --episode 1 --size 128x96 --out run.gif");
+    assert!(told["frames"] == 12 && told["success"] == true && !notes.contains("warning"), "{told} {notes}");
+    let places = desk.python(
+        "import h5py; print(h5py.File('plain.hdf5')['data/demo_1/next_obs/joint_pos'][:, 0].tolist())",
+    );
+    // The picture of 64 by 16 is doubled, and centred between bars of 32 rows.
+    let square = |place: f64| [2 * (place as usize), 44, 2 * (place as usize) + 8, 52];
+    let wanted: Vec<_> = serde_json::from_str::<Vec<f64>>(&places).unwrap().into_iter().map(square).collect();
+    assert_eq!(squares(&desk, "run.gif"), wanted);
+    let notes = desk.json_and_notes("replay plain.hdf5 --episode 1 --size 128x96 --out file.gif").1;
+    assert!(squares(&desk, "file.gif") == wanted && !notes.contains("warning"), "{notes}");
+
+    desk.json(&format!("train {DOT} --out run"));
+    let rows = desk.json("eval run --videos 1")["rows"].as_str().unwrap().to_owned();
+    desk.json("skills show run/skills.safetensors task.name=gym:probes:Dot-v0 eval.episodes=2 --out s.svg");
+    for (film, frames) in [("run/policy.gif", 12), (&rows.replace(".csv", "-best-1.gif"), 12), ("s.gif", 24)]
+    {
+        let found = squares(&desk, film);
+        assert!(found.len() == frames && found[..12].is_sorted_by(|a, b| a[0] < b[0]), "{film}: {found:?}");
+    }
+}
+
+#[test]
+fn a_film_that_strays_or_fails_says_so_and_spares_the_run() {
+    let (desk, replay) =
+        (desk(), "replay --agent random task.name=gym:probes:Dot-v0 --size 64x64 --out a.gif");
+    let notes = desk.json_and_notes(&format!("{replay} task.arguments=strays=true")).1;
+    assert!(notes.contains("other observations from step 1"), "{notes}");
+    desk.write("fault", "");
+    desk.refuses(replay, &["no screen was found", "xvfb-run", "MUJOCO_GL"]);
+    let notes = desk.json_and_notes(&format!("train {DOT} --out run")).1;
+    assert!(notes.contains("no screen was found") && !desk.path("run/policy.gif").exists(), "{notes}");
+}
+
+#[test]
+fn a_recording_holds_what_happened_and_serves_as_demonstrations() {
+    let desk = desk();
+    let record = "demos record --agent random task.name=gym:probes:Dot-v0 --episodes 3";
+    desk.json(&format!("{record} task.arguments=ends_after=9,notes=/private/notes.txt --out ended.hdf5"));
+    desk.json(&format!("{record} --out cut.hdf5"));
+    desk.python(
+        "import h5py, numpy as np
+for name, dones in ('ended.hdf5', [0] * 8 + [1]), ('cut.hdf5', [0] * 12):
+    assert b'/private' not in open(name, 'rb').read()
+    for demo in h5py.File(name)['data'].values():
+        before, after, actions = (demo[key][:, 0] for key in ('obs/joint_pos', 'next_obs/joint_pos', 'actions'))
+        assert before[0] == demo.attrs['seed'] % 5 and (before[1:] == after[:-1]).all()
+        assert np.allclose(after - before, actions, atol=1e-4) and actions.min() > 1
+        assert np.allclose(demo['rewards'], after / 10) and list(demo['dones']) == dones
+        assert list(demo['obs/clock/steps'][:, 0]) == list(range(len(dones)))",
+    );
+    let (told, notes) = desk.json_and_notes("replay ended.hdf5 --episode 2 --size 64x64 --out a.gif");
+    assert!(told["frames"] == 9 && !notes.contains("warning"), "{told} {notes}");
+    // Filling a replay buffer needs every observation column and the rewards.
+    let learner = "learner.name=sac learner.demo_share=0.5 train.pictures=false";
+    desk.json(&format!("train {DOT} {learner} skills.demos=ended.hdf5 --out run"));
+
+    let stranger = Desk::new();
+    for name in ["probes.py", "cut.hdf5"] {
+        std::fs::copy(desk.path(name), stranger.path(name)).unwrap();
+    }
+    stranger.refuses("replay cut.hdf5 --out a.gif", &["which you have not named"]);
 }

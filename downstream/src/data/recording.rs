@@ -1,6 +1,9 @@
 //! Episodes in robomimic's HDF5 layout, with all that is needed to play them again exactly.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
+use std::slice::Chunks;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -8,17 +11,19 @@ use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
 use hdf5_reader::{H5Type, Hdf5File};
 use serde_json::{Value, json};
 use zpolicy_kernels::{Format, write_atomically};
-use zpolicy_sim::{MUJOCO_VERSION, Progress, Snapshot, Task, TaskConfig};
+use zpolicy_sim::{MUJOCO_VERSION, Progress, Snapshot, Spec, Task, TaskConfig};
 
-use crate::episode::{Ending, Episode};
+use crate::episode::{Ending, Episode, Start, Trace};
 use crate::rollout::Playback;
 
-const FORMAT: Format = Format { name: "recording", version: 2 };
+const FORMAT: Format = Format { name: "recording", version: 3 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
 /// Only recordings of tasks with goals or noise have this entry.
 const PROGRESS: &str = "initial_progress";
+/// A task without snapshots has this attribute in place of a model and states.
+const SEED: &str = "seed";
 /// The archive of a task file. Format 1 has that file's path instead.
 const TASK: &str = "task_archive";
 /// robomimic's number for an environment with Gym's interface.
@@ -30,7 +35,7 @@ pub struct Recorder {
     task: Arc<Task>,
     /// `config` and `xml` hold none of the user's paths.
     config: TaskConfig,
-    xml: String,
+    xml: Option<String>,
     file: FileBuilder,
     data: GroupBuilder,
     episodes: usize,
@@ -45,10 +50,12 @@ impl Recorder {
             "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
         );
         let mut file = FileBuilder::new();
-        let (mut config, mut xml) = (task.config().clone(), task.xml()?);
+        let (mut config, mut xml) =
+            (task.config().clone(), task.can().model.then(|| task.xml()).transpose()?);
+        config.arguments = config.arguments.iter().map(|word| without_folders(word)).collect();
         if let Some(archive) = task.archive()? {
             config.name = format!("{}.zip", task.spec().name);
-            xml = from_archive(&config, &archive)?.xml()?;
+            xml = Some(from_archive(&config, &archive)?.xml()?);
             file.create_dataset(TASK).with_u8_data(&archive);
         }
         Ok(Self {
@@ -65,31 +72,44 @@ impl Recorder {
 
     pub fn add(&mut self, episode: &Episode) -> Result<()> {
         let trace = episode.trace.as_ref().context("the episode was not traced")?;
-        let (playback, rows) = (Playback::new(&self.task, &trace.start, &trace.actions)?, episode.steps());
+        let (spec, rows) = (self.task.spec(), episode.steps());
         let mut demo = self.data.create_group(&format!("demo_{}", self.episodes));
         demo.set_attr("num_samples", AttrValue::I64(rows as i64));
-        demo.set_attr("model_file", AttrValue::VarLenString(self.xml.clone()));
+        if let Some(xml) = &self.xml {
+            demo.set_attr("model_file", AttrValue::VarLenString(xml.clone()));
+        }
         demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
         demo.set_attr("success", AttrValue::I64(episode.success.into()));
 
-        let states = flat_states(&self.task, &playback);
-        let rewards: Vec<_> = playback.steps.iter().map(|step| step.reward).collect();
-        let mut dones = vec![0; rows];
-        dones[rows - 1] = i64::from(episode.success || episode.ending == Ending::Terminal);
-        demo.create_dataset("states").with_f64_data(&states).with_shape(&shape(rows, &states));
-        demo.create_dataset("actions").with_f32_data(&trace.actions).with_shape(&shape(rows, &trace.actions));
-        demo.create_dataset("rewards").with_f32_data(&rewards);
-        demo.create_dataset("dones").with_i64_data(&dones);
-        demo.create_dataset("initial_state").with_f64_data(&trace.start.state);
-        if trace.start.progress != Progress::default() {
-            let Progress { goals_met, noise_key } = trace.start.progress;
-            demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
+        let (mut actions, mut is_done) = (trace.actions.clone(), episode.ending == Ending::Terminal);
+        match &trace.start {
+            Start::State(start) => {
+                let states = flat_states(&self.task, &Playback::new(&self.task, &trace.start, &actions)?);
+                demo.create_dataset("states").with_f64_data(&states).with_shape(&shape(rows, &states));
+                demo.create_dataset("initial_state").with_f64_data(&start.state);
+                if start.progress != Progress::default() {
+                    let Progress { goals_met, noise_key } = start.progress;
+                    demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
+                }
+                // robomimic counts success as done. That misleads no learner here, since states are judged anew.
+                is_done |= episode.success;
+            }
+            Start::Seed(seed) => {
+                demo.set_attr(SEED, AttrValue::I64((*seed).into()));
+                for (value, column) in actions.iter_mut().zip(spec.actions.iter().cycle()) {
+                    *value = column.actuation.stretch(*value);
+                }
+            }
         }
-        let size = self.task.spec().observation_size();
-        for (name, values) in
-            [("obs", &playback.observations[..rows * size]), ("next_obs", &playback.observations[size..])]
-        {
-            let group = self.observations(demo.create_group(name), values);
+        let mut dones = vec![0; rows];
+        dones[rows - 1] = i64::from(is_done);
+        demo.create_dataset("actions").with_f32_data(&actions).with_shape(&shape(rows, &actions));
+        demo.create_dataset("rewards").with_f32_data(&trace.rewards);
+        demo.create_dataset("dones").with_i64_data(&dones);
+        let size = spec.observation_size();
+        let next = [&trace.observations[size..], &episode.last.vector].concat();
+        for (name, values) in [("obs", &trace.observations), ("next_obs", &next)] {
+            let group = with_parts(demo.create_group(name), &parts_of(spec), &values.chunks(size));
             demo.add_group(group);
         }
         self.data.add_group(demo.finish());
@@ -97,23 +117,12 @@ impl Recorder {
         Ok(())
     }
 
-    /// One array for each of the task's observation groups.
-    fn observations(&self, mut group: GroupBuilder, values: &[f32]) -> FinishedGroup {
-        let (rows, mut first) = (values.chunks(self.task.spec().observation_size()), 0);
-        for part in &self.task.spec().observations {
-            let cut: Vec<_> =
-                rows.clone().flat_map(|row| &row[first..][..part.columns.len()]).copied().collect();
-            group.create_dataset(&part.name).with_f32_data(&cut).with_shape(&shape(rows.len(), &cut));
-            first += part.columns.len();
-        }
-        group.finish()
-    }
-
     pub fn write(mut self, path: &Path) -> Result<()> {
         let arguments = json!({
             "env_name": self.task.spec().name,
             "type": GYM_TYPE,
             "env_kwargs": self.config,
+            "rate_hz": self.task.spec().rate_hz,
             "zpolicy_format": FORMAT.version,
             "mujoco_version": MUJOCO_VERSION,
         });
@@ -125,6 +134,44 @@ impl Recorder {
         self.file.add_group(self.data.finish());
         write_atomically(path, &self.file.finish()?)
     }
+}
+
+/// Adds each part as an array of its columns. A name with a slash goes into a group within the group.
+fn with_parts(mut group: GroupBuilder, parts: &[(&str, Range<usize>)], rows: &Chunks<f32>) -> FinishedGroup {
+    let mut nested: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, columns) in parts {
+        if let Some((outer, inner)) = name.split_once('/') {
+            nested.entry(outer).or_default().push((inner, columns.clone()));
+        } else {
+            let cut: Vec<_> = rows.clone().flat_map(|row| &row[columns.clone()]).copied().collect();
+            group.create_dataset(name).with_f32_data(&cut).with_shape(&shape(rows.len(), &cut));
+        }
+    }
+    for (name, parts) in nested {
+        let inner = with_parts(group.create_group(name), &parts, rows);
+        group.add_group(inner);
+    }
+    group.finish()
+}
+
+/// Lists the name and the columns of each of the task's observation groups.
+fn parts_of(spec: &Spec) -> Vec<(&str, Range<usize>)> {
+    let parts = spec.observations.iter().scan(0, |end, part| {
+        *end += part.columns.len();
+        Some((&*part.name, *end - part.columns.len()..*end))
+    });
+    parts.collect()
+}
+
+/// Turns each absolute path in one of `task.arguments` into its file's name in the working folder.
+fn without_folders(word: &str) -> String {
+    let shortened = |piece: &str| match Path::new(piece.trim_start()) {
+        path if path.is_absolute() && path.file_name().is_some() => {
+            format!("./{}", path.file_name().unwrap_or_default().display())
+        }
+        _ => piece.to_owned(),
+    };
+    word.split_inclusive(['=', '\'', '"']).map(shortened).collect()
 }
 
 fn from_archive(config: &TaskConfig, archive: &[u8]) -> Result<Arc<Task>> {
@@ -182,7 +229,8 @@ impl Recording {
             Ok(&[goals_met, noise_key]) => Progress { goals_met: goals_met as usize, noise_key },
             _ => Progress::default(),
         };
-        let start = Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress };
+        let start =
+            Start::State(Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress });
         let playback = Playback::new(task, &start, &self.array(episode, "actions")?)?;
         let is_exact = flat_states(task, &playback) == self.array::<f64>(episode, "states")?;
         ensure!(
@@ -190,6 +238,34 @@ impl Recording {
             "its actions lead to other states here, as they may on another platform or MuJoCo version"
         );
         Ok(playback)
+    }
+
+    /// Reads an episode of a task without snapshots, as far as a replay needs it.
+    pub fn trace(&self, spec: &Spec, episode: &str) -> Result<Trace> {
+        let group = self.file.group(&format!("data/{episode}"));
+        let seed = group.and_then(|group| group.attribute(SEED)?.read_scalar::<i64>());
+        let start =
+            Start::Seed(seed.with_context(|| format!("cannot read the seed of {episode}"))?.try_into()?);
+        let (stored, rewards) = (self.array(episode, "actions")?, self.array::<f32>(episode, "rewards")?);
+        let (rows, size) = (rewards.len(), spec.observation_size());
+        let has_changed = |name: &str| {
+            format!(
+                "{name} of {episode} does not fit {}. Use the version of the task that made it",
+                spec.name
+            )
+        };
+        ensure!(rows > 0 && stored.len() == rows * spec.actions.len(), has_changed("`actions`"));
+        let actions = stored.into_iter().zip(spec.actions.iter().cycle());
+        let actions = actions.map(|(value, column)| column.actuation.shrink_exactly(value)).collect();
+        let mut observations = vec![0.0; rows * size];
+        for (name, columns) in parts_of(spec).into_iter().filter(|(_, columns)| !columns.is_empty()) {
+            let values = self.array::<f32>(episode, &format!("obs/{name}"))?;
+            ensure!(values.len() == rows * columns.len(), has_changed(&format!("`obs/{name}`")));
+            for (row, part) in observations.chunks_mut(size).zip(values.chunks(columns.len())) {
+                row[columns.clone()].copy_from_slice(part);
+            }
+        }
+        Ok(Trace { start, actions, poses: Vec::new(), observations, rewards })
     }
 
     fn array<T: H5Type>(&self, episode: &str, name: &str) -> Result<Vec<T>> {

@@ -79,10 +79,18 @@ impl Ending {
     }
 }
 
+/// Where a replay begins.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    State(Snapshot),
+    /// An environment without snapshots is reset with this.
+    Seed(u32),
+}
+
 /// A trace holds enough to replay an episode exactly.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trace {
-    pub start: Snapshot,
+    pub start: Start,
     /// [steps × actions], clipped to ±1.
     pub actions: Vec<f32>,
     /// [steps × actions]: the measured pose before each action.

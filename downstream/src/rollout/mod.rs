@@ -76,7 +76,7 @@ impl Rollouts {
         agent: &mut dyn Agent,
         placements: &[Placement],
     ) -> Result<Vec<Episode>> {
-        if self.traced || starts.iter().any(Option::is_some) {
+        if starts.iter().any(Option::is_some) {
             self.task.check_has_model()?;
         }
         while self.environments.len() < placements.len() {

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use zpolicy_sim::{Snapshot, Step, Task};
+use anyhow::Result;
+use zpolicy_sim::{Environment, Snapshot, Step, Task};
 
+use crate::episode::Start;
+
+#[derive(Default)]
 pub struct Playback {
-    /// There is one before each step, and one after the last.
+    /// There is one before each step and one after the last, if the task has snapshots.
     pub snapshots: Vec<Snapshot>,
     /// [(steps + 1) × observation size]
     pub observations: Vec<f32>,
@@ -15,16 +18,36 @@ pub struct Playback {
 
 impl Playback {
     /// `actions` is [steps × actions].
-    pub fn new(task: &Arc<Task>, start: &Snapshot, actions: &[f32]) -> Result<Self> {
-        let mut environment = task.environment()?;
-        environment.restore(start)?;
-        let mut playback =
-            Self { snapshots: vec![start.clone()], observations: Vec::new(), steps: Vec::new() };
+    pub fn new(task: &Arc<Task>, start: &Start, actions: &[f32]) -> Result<Self> {
+        Self::watched(task, start, actions, |_| Ok(()))
+    }
+
+    /// Calls `watch` after each step. It may draw an environment that starts from a seed.
+    pub fn watched(
+        task: &Arc<Task>,
+        start: &Start,
+        actions: &[f32],
+        mut watch: impl FnMut(&mut dyn Environment) -> Result<()>,
+    ) -> Result<Self> {
+        let (mut environment, mut playback) = (task.environment()?, Self::default());
+        match start {
+            Start::State(snapshot) => {
+                environment.restore(snapshot)?;
+                playback.snapshots.push(snapshot.clone());
+            }
+            Start::Seed(seed) => environment.reset_for_drawing(*seed)?,
+        }
         environment.observe(&mut playback.observations);
         for action in actions.chunks(task.spec().actions.len()) {
-            playback.steps.push(environment.step(action)?);
-            playback.snapshots.push(environment.snapshot().context("this environment cannot be recorded")?);
+            let step = environment.step(action)?;
+            playback.steps.push(step);
+            playback.snapshots.extend(environment.snapshot());
             environment.observe(&mut playback.observations);
+            watch(&mut *environment)?;
+            // A replay that strays may end early, and another simulator must not be stepped past its end.
+            if step.end.is_some() && !task.can().model {
+                break;
+            }
         }
         Ok(playback)
     }

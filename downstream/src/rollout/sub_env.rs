@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot};
 
 use super::Controller;
-use crate::episode::{Ending, Episode, Segment, Trace};
+use crate::episode::{Ending, Episode, Segment, Start, Trace};
 
 pub struct SubEnv<'a> {
     /// An agent may read it, and must not step it.
@@ -36,7 +36,8 @@ impl<'a> SubEnv<'a> {
         self.environment.reset(self.episode.placement)?;
         start.into_iter().try_for_each(|snapshot| self.environment.restore(snapshot))?;
         if traced {
-            let start = self.environment.snapshot().context("this environment cannot be recorded")?;
+            let seed = Start::Seed(self.episode.placement.seed());
+            let start = self.environment.snapshot().map_or(seed, Start::State);
             let (actions, poses, observations, rewards) = Default::default();
             self.episode.trace = Some(Trace { start, actions, poses, observations, rewards });
         }

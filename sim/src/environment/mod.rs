@@ -109,6 +109,17 @@ pub trait Environment: Send {
     fn restore(&mut self, _: &Snapshot) -> Result<()> {
         bail!("the state of {} cannot be set", self.spec().name)
     }
+
+    /// Starts the episode of a [`Placement::seed`] so that [`Self::draw`] works. An environment with
+    /// snapshots is drawn from those instead.
+    fn reset_for_drawing(&mut self, _seed: u32) -> Result<()> {
+        bail!("{} does not replay from a seed", self.spec().name)
+    }
+
+    /// Returns the present scene as [height × width × 3] RGB bytes.
+    fn draw(&mut self, _width: usize, _height: usize) -> Result<Vec<u8>> {
+        bail!("{} does not draw itself", self.spec().name)
+    }
 }
 
 pub fn no_expert(spec: &Spec) -> anyhow::Error {

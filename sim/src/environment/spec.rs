@@ -31,6 +31,17 @@ impl Actuation {
         (2.0 * value - low - high) / (high - low)
     }
 
+    /// Finds an action that stretches to exactly this value, which [`Self::shrink`] may miss by rounding.
+    pub fn shrink_exactly(self, value: f32) -> f32 {
+        let (mut low, mut high) = (-1.0_f32, 1.0_f32);
+        // This many halvings reach the smallest gap between two floats.
+        for _ in 0..152 {
+            let middle = low.midpoint(high);
+            *(if self.stretch(middle) < value { &mut low } else { &mut high }) = middle;
+        }
+        high
+    }
+
     pub fn is_direct(self) -> bool {
         matches!(self, Self::Direct { .. })
     }
@@ -81,6 +92,7 @@ pub struct Capabilities {
     pub fast_physics: bool,
     /// They can copy and restore their state.
     pub snapshot: bool,
+    /// They can be filmed: from their snapshots, or else by [`Environment::draw`].
     pub render: bool,
     pub expert: bool,
     /// They take a whole segment in one request, through [`Environment::expect`].

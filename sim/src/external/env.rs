@@ -24,7 +24,15 @@ impl ExternalEnv {
     }
 
     fn stretched(&self, action: &[f32]) -> Vec<f32> {
-        self.spec.actions.iter().zip(action).map(|(column, &value)| column.actuation.stretch(value)).collect()
+        // A trace holds clipped actions, and they must round to the same values when it is replayed.
+        let clipped = action.iter().map(|value| value.clamp(-1.0, 1.0));
+        self.spec.actions.iter().zip(clipped).map(|(column, value)| column.actuation.stretch(value)).collect()
+    }
+
+    fn start(&mut self, seed: u32) -> Result<()> {
+        (self.steps, self.latest_action) = (0, self.stretched(&vec![0.0; self.spec.actions.len()]));
+        let observation = self.backend.reset(seed)?;
+        self.accept_observation(observation, 0.0)
     }
 
     fn accept_observation(&mut self, observation: Vec<f32>, reward: f32) -> Result<()> {
@@ -61,9 +69,16 @@ impl Environment for ExternalEnv {
     }
 
     fn reset(&mut self, placement: Placement) -> Result<()> {
-        (self.steps, self.latest_action) = (0, self.stretched(&vec![0.0; self.spec.actions.len()]));
-        let observation = self.backend.reset(placement.seed())?;
-        self.accept_observation(observation, 0.0)
+        self.start(placement.seed())
+    }
+
+    fn reset_for_drawing(&mut self, seed: u32) -> Result<()> {
+        self.backend.enable_drawing()?;
+        self.start(seed)
+    }
+
+    fn draw(&mut self, width: usize, height: usize) -> Result<Vec<u8>> {
+        self.backend.draw(width, height)
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {

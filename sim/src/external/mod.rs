@@ -4,7 +4,7 @@ mod env;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::environment::{Actuation, Spec, Step, TokenSpec};
 pub use env::ExternalEnv;
@@ -32,6 +32,16 @@ pub trait Backend: Send {
     /// See [`crate::Environment::info`].
     fn info(&self) -> Vec<(String, f64)> {
         Vec::new()
+    }
+
+    /// Comes before the reset of an episode that will be drawn, so that no other pays for a renderer.
+    fn enable_drawing(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// See [`crate::Environment::draw`].
+    fn draw(&mut self, _width: usize, _height: usize) -> Result<Vec<u8>> {
+        bail!("the simulator does not draw itself")
     }
 
     /// These two announce requests, as [`crate::Environment::expect`] does.

@@ -6,7 +6,7 @@ mod worker;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -28,10 +28,14 @@ struct Description {
     rate_hz: f64,
     horizon: usize,
     layouts: Vec<Layout>,
+    can_render: bool,
 }
 
 /// A step's row begins with the reward, success or NaN, terminated, truncated, and the score or NaN.
 const OUTCOME_COLUMNS: usize = 5;
+
+/// A renderer that finds no display may raise or crash, each in its own words, so any fault of a film gets this.
+const DISPLAY_ADVICE: &str = "If it lacks a display, run under xvfb-run, or for MuJoCo set MUJOCO_GL=egl or MUJOCO_GL=osmesa and install that library";
 
 /// Python is slow to start, and a run asks for its task several times.
 static KNOWN_SPECS: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
@@ -91,7 +95,7 @@ impl Pool {
             rate_hz: found.rate_hz,
             horizon: found.horizon,
             layouts: found.layouts,
-            can: Capabilities { whole_segments: true, ..Capabilities::default() },
+            can: Capabilities { whole_segments: true, render: found.can_render, ..Capabilities::default() },
             ..Spec::default()
         };
         check_spec(&spec)?;
@@ -138,13 +142,20 @@ struct RemoteEnv {
 impl RemoteEnv {
     fn ask(&self, verb: &str, argument: Value) -> Result<Vec<u8>> {
         lock(&self.worker).queue(self.number, verb, argument);
-        lock(&self.worker).answer(self.number)
+        self.answer()
+    }
+
+    fn answer(&self) -> Result<Vec<u8>> {
+        match lock(&self.worker).answer(self.number) {
+            Err(error) if self.pool.recipe["draws"] == true => Err(anyhow!("{error}\n{DISPLAY_ADVICE}")),
+            answer => answer,
+        }
     }
 
     fn next_row(&mut self) -> Result<Vec<f32>> {
         if std::mem::take(&mut self.is_awaiting) {
             self.pool.dispatch();
-            let bytes = lock(&self.worker).answer(self.number)?;
+            let bytes = self.answer()?;
             let line_end =
                 bytes.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
             self.info = bytes[..line_end].to_vec();
@@ -195,6 +206,19 @@ impl Backend for RemoteEnv {
         let is_unjudged = row[1].is_nan();
         let score = Some(row[4]).filter(|score| !score.is_nan());
         Ok(Report { observation, step: Step { reward: row[0], success, is_unjudged, score, end } })
+    }
+
+    /// The instance gets a worker of its own, since a renderer's fault would end all that share one.
+    fn enable_drawing(&mut self) -> Result<()> {
+        let mut recipe = self.pool.recipe.clone();
+        recipe["draws"] = true.into();
+        let pool = Arc::new(Pool { recipe, timeout: self.pool.timeout, size: 1, slots: Mutex::default() });
+        *self = pool.acquire(self.row)?;
+        Ok(())
+    }
+
+    fn draw(&mut self, width: usize, height: usize) -> Result<Vec<u8>> {
+        self.ask("draw", json!([width, height]))
     }
 
     fn info(&self) -> Vec<(String, f64)> {

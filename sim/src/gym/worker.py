@@ -3,12 +3,14 @@
 Standard input is a socket. Each line on it is a JSON list of jobs, [environment, verb, argument].
 Each job is answered by a byte (0, or 1 for a fault), a 32-bit length, and that many bytes. For a
 reset or steps, those are a line of JSON with the numbers in the last `info`, and then rows of floats.
+For a drawing, they are RGB pixels.
 """
 
 import ast
 import contextlib
 import ctypes
 import importlib
+import inspect
 import json
 import math
 import os
@@ -98,7 +100,30 @@ def make_robosuite(name: str, max_episode_steps: int = 200, **chosen: Any) -> An
     return gymnasium.wrappers.TimeLimit(Adapted(), max_episode_steps)
 
 
-def make(name: str, arguments: list[str]) -> Any:
+def takes_render_mode(factory: Any) -> bool:
+    parameters = inspect.signature(factory).parameters.values()
+    return any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
+
+
+def letterboxed(picture: Any, width: int, height: int) -> Any:
+    """Scales a picture to fit, keeping its proportions, and centres it on black."""
+    import numpy
+
+    scale = min(height / picture.shape[0], width / picture.shape[1])
+    # Each pass scales the rows and then transposes. A new row is the mean of those that it covers.
+    for _ in range(2):
+        old = len(picture)
+        new = max(1, round(old * scale))
+        edges = numpy.arange(new + 1) * old // new
+        sums = numpy.add.reduceat(picture, edges[:-1], dtype=numpy.float32)
+        picture = (sums / numpy.diff(edges).clip(1).astype(numpy.float32)[:, None, None]).swapaxes(0, 1)
+    frame = numpy.zeros((height, width, 3), numpy.uint8)
+    top, left = (height - picture.shape[0]) // 2, (width - picture.shape[1]) // 2
+    frame[top : top + picture.shape[0], left : left + picture.shape[1]] = picture.round().clip(0, 255)
+    return frame
+
+
+def make(name: str, arguments: list[str], draws: bool) -> Any:
     try:
         import gymnasium
     except ImportError as error:
@@ -106,17 +131,18 @@ def make(name: str, arguments: list[str]) -> Any:
             f"{sys.executable} has no gymnasium ({error}). Install it there, or set ZPOLICY_PYTHON"
         ) from None
     chosen, (module, _, last) = keywords(arguments), name.rpartition(":")
+    mode: dict[str, Any] = {"render_mode": "rgb_array"} if draws else {}
     if name.startswith("robosuite/"):
         return make_robosuite(name.removeprefix("robosuite/"), **chosen)
     if module:
         factory = getattr(importlib.import_module(module), last, None)
         if callable(factory) and last not in gymnasium.registry:
-            return factory(**chosen)
+            return factory(**(chosen | mode if draws and takes_render_mode(factory) else chosen))
     elif not any(known == name or known.startswith(f"{name}-v") for known in gymnasium.registry):
         with contextlib.suppress(ImportError):
             importlib.import_module("gymnasium_robotics")
     try:
-        return gymnasium.make(name, disable_env_checker=True, **chosen)
+        return gymnasium.make(name, disable_env_checker=True, **(chosen | mode))
     except gymnasium.error.Error as error:
         raise UnusableError(f"{error} For an id that a module registers, write gym:MODULE:ID") from None
 
@@ -183,7 +209,7 @@ class Environment:
         # Meta-World draws its list of goals as it is made.
         with contextlib.suppress(ImportError):
             seed_globally(0)
-        self.env = make(recipe["id"], recipe["arguments"])
+        self.env = make(recipe["id"], recipe["arguments"], recipe.get("draws", False))
         import gymnasium
         import numpy
 
@@ -242,6 +268,7 @@ class Environment:
             "rate_hz": self.rate_hz(),
             "horizon": int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON),
             "layouts": self.rules.get("layouts", []),
+            "can_render": "rgb_array" in (self.env.metadata.get("render_modes") or ()),
         }
         return json.dumps(description).encode()
 
@@ -291,6 +318,18 @@ class Environment:
         numbers = ((str(key), as_number(value)) for key, value in info.items())
         finite = [(key, value) for key, value in numbers if value is not None and math.isfinite(value)]
         return b"".join([json.dumps(finite).encode(), b"\n", *rows])
+
+    def draw(self, size: list[int]) -> bytes:
+        try:
+            picture = self.numpy.asarray(self.env.render())
+        except Exception as error:
+            raise UnusableError(f"its render raised {type(error).__name__}: {error}") from None
+        if picture.ndim != 3 or picture.shape[2] not in (3, 4) or not picture.size:
+            raise UnusableError(
+                f"its render gave the shape {picture.shape}. Have it take render_mode, and "
+                "return height × width × 3 bytes for rgb_array"
+            )
+        return bytes(letterboxed(picture[..., :3], *size).tobytes())
 
 
 def main() -> None:

@@ -115,16 +115,26 @@ impl Task {
     fn scene(&self) -> Result<&Arc<Scene>> {
         self.scene.as_ref().with_context(|| {
             format!(
-                "{} runs outside zpolicy's MuJoCo, so it cannot be filmed, recorded, exported or copied. \
+                "{} runs outside zpolicy's MuJoCo, so it has no model to export, no state to copy and no task.camera. \
                  Those need a built-in task or a task file",
                 self.spec.name
             )
         })
     }
 
-    /// Fails, saying why, unless its state can be copied and drawn.
+    /// Fails, saying why, unless its state can be copied.
     pub fn check_has_model(&self) -> Result<()> {
         self.scene().map(drop)
+    }
+
+    pub fn check_can_render(&self) -> Result<()> {
+        ensure!(
+            self.can().render,
+            "{} cannot be filmed, since it does not draw itself. A Gymnasium environment does if it lists \
+             rgb_array in metadata[\"render_modes\"], and its render returns the picture",
+            self.spec.name
+        );
+        Ok(())
     }
 
     pub fn can(&self) -> Capabilities {

@@ -98,6 +98,9 @@ impl Judge {
 
     pub fn judge(&mut self, actor: &Actor, checkpoint: Option<(&Path, Counters)>) -> Result<Verdict> {
         let (eval, task) = (&actor.config.eval, &actor.task);
+        if eval.videos > 0 {
+            task.check_can_render()?;
+        }
         let mut recorder =
             self.record.as_ref().map(|_| Recorder::new(task, eval.episodes, "--episodes")).transpose()?;
         let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent()?);
@@ -216,7 +219,7 @@ impl Judge {
             .map(|(episode, rank)| (episode, format!("worst-{rank}")));
         for (episode, name) in best.chain(worst) {
             let (frames, rate) = (
-                Film::of_episode(task, episode)?.render(task, DEFAULT_SIZE, &mut self.log)?,
+                Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut self.log)?,
                 task.spec().rate_hz,
             );
             let path = self.folder.join(format!("{stem}-{name}.gif"));

@@ -82,7 +82,7 @@ impl PriorEvaluation {
         let placements: Vec<_> =
             (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
         for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false)?, &placements)? {
-            frames.extend(Film::of_episode(task, &episode)?.render(task, FILM_SIZE, &mut Log::default())?);
+            frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task, &mut Log::default())?);
         }
         write_video(path, &frames, task.spec().rate_hz)
     }

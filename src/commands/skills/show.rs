@@ -53,6 +53,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let (out, mut log) = (&arguments.out, Log::default());
     check_chart_path(out)?;
+    let video_was_named = arguments.video.is_some();
     let video = has_task.then(|| arguments.video.unwrap_or_else(|| out.with_extension("gif")));
     video.iter().try_for_each(|video| check_video(video, FILM_SIZE))?;
     video.iter().chain([out]).try_for_each(|path| arguments.replacing.check(path, &[]))?;
@@ -96,12 +97,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
         evaluation.warnings().iter().for_each(|warning| log.warn(warning));
         let scores = evaluation.score()?;
         lines.extend(scores.lines());
-        if evaluation.can_film() {
-            evaluation.film(video)?;
-            redrawable(video);
-            lines.push(format!("wrote {}", video.display()));
-        } else {
-            object["video"].take();
+        match (video_was_named || evaluation.can_film()).then(|| evaluation.film(video)) {
+            Some(Ok(())) => {
+                redrawable(video);
+                lines.push(format!("wrote {}", video.display()));
+            }
+            Some(Err(error)) if video_was_named => return Err(error),
+            unmade => {
+                unmade.and_then(Result::err).inspect(|error| log.warn(&format!("{error:#}")));
+                object["video"].take();
+            }
         }
         object["performance"] = serde_json::to_value(scores)?;
     }

@@ -103,7 +103,8 @@ fn episode(
     if is_isaac {
         intake.format = "isaac-lab";
     }
-    let has_poses = is_isaac || !series.is_empty();
+    // In our own recordings, an observation is never a pose, whatever its name.
+    let obs_may_be_poses = !is_isaac && series.is_empty() && arguments["zpolicy_format"].is_null();
     for array in aligned(arrays, rows, intake)? {
         let robot =
             array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
@@ -112,7 +113,7 @@ fn episode(
             continue;
         }
         let role = match labels::role(&array.name, Role::State) {
-            Role::Joint if !has_poses && array.name.starts_with("obs/") => Role::Joint,
+            Role::Joint if obs_may_be_poses && array.name.starts_with("obs/") => Role::Joint,
             _ if array.name.starts_with("obs/") => Role::Observation,
             _ if array.is_actions() || COMMANDS.contains(&&*array.name) => Role::Action,
             _ => Role::State,
@@ -121,7 +122,10 @@ fn episode(
     }
     let simulation = &arguments["sim_args"];
     let isaac_rate = || Some(1.0 / (simulation["dt"].as_f64()? * simulation["decimation"].as_f64()?));
-    let rate_hz = arguments["env_kwargs"]["control_freq"].as_f64().or_else(isaac_rate);
+    let rate_hz = arguments["env_kwargs"]["control_freq"]
+        .as_f64()
+        .or(arguments["rate_hz"].as_f64())
+        .or_else(isaac_rate);
     let times = times.or_else(|| steady_times(rows, rate_hz?));
     Ok(Some(DataFrame { times, every: Some(1), outcomes, ..DataFrame::new(group.name(), series) }))
 }
