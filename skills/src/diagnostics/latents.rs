@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
-use zpolicy_kernels::{Stream, to_host};
+use zpolicy_kernels::{Latent, Stream, to_host};
 
 use super::{Rebuilt, range, root_mean_square};
 use crate::Skills;
@@ -23,6 +23,15 @@ pub struct Latents {
     pub draws: Vec<Vec<f32>>,
     /// One sweep for each latent, the most used first.
     pub sweeps: Vec<Traversal>,
+    /// Discrete skills have these in place of sweeps, in the order of their numbers.
+    pub codes: Vec<Code>,
+}
+
+pub struct Code {
+    /// The share of the data's skills that it encodes.
+    pub share: f64,
+    /// [steps × columns]: what it does where the data first uses it, or else in the mean context.
+    pub path: Vec<f32>,
 }
 
 /// One latent is moved in several skills. The paths are of the one whose effect is nearest the whole's.
@@ -42,6 +51,18 @@ impl Latents {
         let size = skills.description.architecture.latent;
         let (mut centre, mut deviations) = (vec![0.0; size], vec![1.0; size]);
         let ((mut points, starts), mut draws) = (encoded(skills, data)?, Vec::new());
+        if let Latent::Code(count) = skills.latent() {
+            let usual = skills.description.usual_context();
+            let code = |number: usize| {
+                let mut uses = points.iter().zip(&starts).filter(|((z, _), _)| z[number] == 1.0).peekable();
+                let z = Vec::from_iter((0..count).map(|other| f32::from(other == number)));
+                let path = decode(skills, &z, uses.peek().map_or(&usual, |(_, context)| context))?.remove(0);
+                Ok(Code { share: uses.count() as f64 / points.len().max(1) as f64, path })
+            };
+            let codes: Vec<_> = (0..count).map(code).collect::<Result<_>>()?;
+            draws.extend(codes.iter().map(|code| code.path.clone()));
+            return Ok(Self { points, draws, sweeps: Vec::new(), codes });
+        }
         if data.is_empty() {
             (points, draws) = drawn(skills, seed)?;
         }
@@ -68,7 +89,7 @@ impl Latents {
         sweeps.sort_by(|a, b| b.effect.total_cmp(&a.effect));
         let least = USED_SHARE * sweeps[0].effect;
         sweeps.iter_mut().for_each(|sweep| sweep.is_used = sweep.effect > least);
-        Ok(Self { points, draws, sweeps })
+        Ok(Self { points, draws, sweeps, codes: Vec::new() })
     }
 }
 

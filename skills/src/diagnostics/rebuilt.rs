@@ -43,7 +43,7 @@ impl Rebuilt {
 
 /// Returns the stretches to reconstruct. Each holds at least one skill.
 pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<Vec<Stretch>> {
-    let (length, columns) = (skills.description.architecture.length, &skills.description.columns);
+    let length = skills.description.architecture.length;
     let (mut readers, mut pieces) = (Vec::new(), Vec::new());
     for (index, source) in sources.iter().enumerate() {
         readers.push(skills.description.reader(source)?);

@@ -145,8 +145,9 @@ fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
     let ((source, truth), [mut hits, mut found, mut skills_cut, mut slips]) = (strokes(40, stream), [0; 4]);
     for (episode, truth) in source.episodes.iter().zip(&truth) {
         let poses = episode.values.as_slice().unwrap();
-        let stretch =
-            crate::StretchReader::new(&source, &source.columns, &[]).unwrap().read(episode, 0..episode.rows());
+        let stretch = crate::StretchReader::new(&source, &source.columns, &[])
+            .unwrap()
+            .read(episode, 0..episode.rows());
         let spans = skills.reconstruct(&stretch).unwrap().spans;
         // True boundaries are 7 apart, so no cut can be counted for two.
         hits +=

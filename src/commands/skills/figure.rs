@@ -8,6 +8,7 @@ use zpolicy_skills::demos::Role;
 use zpolicy_skills::{Description, Rebuilt, SWEEP, SkillDiagnostics};
 
 const COLUMNS_DRAWN: usize = 4;
+const CODES_DRAWN: usize = 64;
 const LATENTS_SWEPT: usize = 8;
 /// The index of the black series.
 const BLACK: usize = 6;
@@ -38,6 +39,11 @@ fn extremes(count: usize, names: [&str; 3]) -> Vec<(usize, &str)> {
 
 impl Figure<'_> {
     pub fn sections(&self) -> Vec<Section> {
+        if !self.diagnostics.latents.codes.is_empty() {
+            let has_data = !self.diagnostics.rebuilt.is_empty();
+            let of_data = has_data.then(|| [self.reconstructions(), self.code_usage()]);
+            return of_data.into_iter().flatten().chain([self.codes(has_data)]).collect();
+        }
         let first = if self.diagnostics.rebuilt.is_empty() { self.draws() } else { self.reconstructions() };
         vec![first, self.latent_space(), self.sweeps()]
     }
@@ -176,6 +182,44 @@ impl Figure<'_> {
         }
         let counts = counts.into_iter().map(|(length, count)| (length as f64, count));
         bars("Lengths found", "Steps", "Skills".into(), counts.collect())
+    }
+
+    fn code_usage(&self) -> Section {
+        let shares = self
+            .diagnostics
+            .latents
+            .codes
+            .iter()
+            .zip(0..)
+            .map(|(code, number)| (number.into(), 100.0 * code.share));
+        let plots =
+            vec![bars("Use of each code", "Code", "Skills (%)".into(), shares.collect()), self.steps()];
+        Section { heading: "(b) The codebook".into(), columns: plots.len(), plots, legend: Vec::new() }
+    }
+
+    fn codes(&self, has_data: bool) -> Section {
+        let mut codes = Vec::from_iter(self.diagnostics.latents.codes.iter().enumerate());
+        let which = if codes.len() > CODES_DRAWN {
+            format!("The {CODES_DRAWN} most used codes")
+        } else {
+            "Each code".into()
+        };
+        codes.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
+        let plots = codes.into_iter().take(CODES_DRAWN).map(|(number, code)| {
+            let line = |(colour, column): (usize, usize)| {
+                let changes =
+                    self.column(&code.path, column).map(|(step, value)| (step, value - code.path[column]));
+                (self.line(changes), MarkStyle::Series(colour))
+            };
+            let share = if has_data { format!(": {:.1}%", 100.0 * code.share) } else { String::new() };
+            self.pose_plot(format!("Code {number}{share}"), self.drawn_columns().map(line).collect())
+        });
+        Section {
+            heading: format!("{}{which}, as changes from its first pose", if has_data { "(c) " } else { "" }),
+            plots: plots.collect(),
+            columns: 4,
+            legend: self.column_legend(),
+        }
     }
 
     fn sweeps(&self) -> Section {

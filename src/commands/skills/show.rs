@@ -81,17 +81,26 @@ pub fn run(arguments: Arguments) -> Result<()> {
             unit(&description),
             diagnostics.moving.len()
         ),
+        None if !diagnostics.latents.codes.is_empty() => {
+            "the file keeps no held-out data, so the use of its codes is unknown".to_owned()
+        }
         None if description.architecture.imported.is_some() => {
             "an imported decoder has no encoder, so skills are drawn from N(0, I)".to_owned()
         }
         None => "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations"
             .to_owned(),
     });
-    let used: Vec<_> = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect();
-    lines.push(format!("{} of {} latents are in use", used.len(), sweeps.len()));
+    let codes = &diagnostics.latents.codes;
+    let mut used: Vec<_> = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect();
+    used.extend((0..codes.len()).filter(|&number| codes[number].share > 0.0));
+    let (count, kind) = if codes.is_empty() { (sweeps.len(), "latents") } else { (codes.len(), "codes") };
+    lines.extend(
+        (codes.is_empty() || error.is_some()).then(|| format!("{} of {count} {kind} are in use", used.len())),
+    );
     let mut object = json!({
         "out": out, "video": video, "sources": description.sources, "error": error,
-        "skill_lengths": lengths, "used_latents": used, "performance": null,
+        "skill_lengths": lengths, "used_latents": used,
+        "code_shares": Vec::from_iter(codes.iter().map(|code| code.share)), "performance": null,
     });
     if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
         evaluation.warnings().iter().for_each(|warning| log.warn(warning));
