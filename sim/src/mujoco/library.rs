@@ -13,6 +13,28 @@ use super::bindings::{Mujoco, mjLOG_ERROR, mjLogMessage};
 
 static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmujoco"));
 
+/// Turns bindgen's declarations into `Mujoco`, which has a method for each function of a loaded library.
+macro_rules! functions {
+    ($(pub fn $name:ident($($argument:ident: $kind:ty),* $(,)?) $(-> $result:ty)?;)*) => {
+        pub struct Mujoco {
+            $($name: unsafe extern "C-unwind" fn($($kind),*) $(-> $result)?,)*
+            _library: libloading::Library,
+        }
+
+        impl Mujoco {
+            pub unsafe fn new(path: &std::ffi::OsStr) -> Result<Self, libloading::Error> {
+                let library = libloading::Library::new(path)?;
+                Ok(Self { $($name: *library.get(stringify!($name))?,)* _library: library })
+            }
+
+            $(pub unsafe fn $name(&self, $($argument: $kind),*) $(-> $result)? {
+                (self.$name)($($argument),*)
+            })*
+        }
+    };
+}
+pub(super) use functions;
+
 pub fn library() -> Result<&'static Mujoco> {
     static LOADED: OnceLock<Result<Mujoco>> = OnceLock::new();
     LOADED.get_or_init(load).as_ref().map_err(|error| anyhow!("{error:#}"))
