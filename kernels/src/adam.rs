@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 
 use crate::fused::sum_of_squares;
-use crate::launch::{Launch, kernel};
+use crate::launch::kernel;
 use crate::{Parameters, stateful};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
@@ -43,8 +43,7 @@ impl Adam {
         ensure!(norm.is_finite(), "the gradient is {}", if norm.is_nan() { "NaN" } else { "infinite" });
         let clip = settings.max_norm.map_or(1.0, |max_norm| (max_norm / (norm + 1e-6)).min(1.0));
         let scalars = [clip, 1.0 - BETAS[0], 1.0 - BETAS[1]].map(|value| value as f32);
-        Launch { kernel: adam_moments(), inputs: &[gradient], sizes: &[], scalars: &scalars, threads: count }
-            .update(&self.moments)?;
+        adam_moments().on(count, &[gradient]).scalars(&scalars).update(&self.moments)?;
 
         self.steps += 1.0;
         let [first_bias, second_bias] = BETAS.map(|beta| 1.0 - beta.powf(self.steps));
@@ -54,8 +53,7 @@ impl Adam {
         for (_, weight) in parameters.iter() {
             let threads = weight.elem_count();
             let inputs = [&first.narrow(0, offset, threads)?, &second.narrow(0, offset, threads)?];
-            Launch { kernel: adam_weights(), inputs: &inputs, sizes: &[], scalars: &scalars, threads }
-                .update(weight)?;
+            adam_weights().on(threads, &inputs).scalars(&scalars).update(weight)?;
             offset += threads;
         }
         Ok(norm)

@@ -3,7 +3,7 @@
 use candle_core::{Device, Result, Tensor, bail};
 
 use super::expect_shape;
-use crate::launch::{Launch, kernel};
+use crate::launch::kernel;
 
 /// Where each action finds its pose, and how far its reference may move in one step.
 #[derive(Clone)]
@@ -33,8 +33,7 @@ pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) ->
         bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
     }
     let (sizes, threads) = ([length, columns, actions], segments * actions);
-    Launch { kernel: differences(), inputs: &[poses, start, &table], sizes: &sizes, scalars: &[], threads }
-        .output((segments, length, actions))
+    differences().on(threads, &[poses, start, &table]).sizes(&sizes).output((segments, length, actions))
 }
 
 kernel! {

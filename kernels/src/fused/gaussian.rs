@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 
 use super::{expect_shape, planes, planes_mut};
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 use crate::math::{ln, sigmoid, softplus};
 
 /// The spread whose softplus is 1: ln(e − 1).
@@ -65,18 +65,10 @@ impl Gaussian {
         let (mean, spread) = (self.mean.detach(), self.spread.detach());
         let (sizes, scalars) = ([width, is_noise.into()], [self.scale]);
         let inputs = [&mean, &spread, given];
-        let launch =
-            Launch { kernel: gaussian(), inputs: &inputs, sizes: &sizes, scalars: &scalars, threads: rows };
-        let out = launch.output(rows * (2 + width))?;
+        let out = gaussian().on(rows, &inputs).sizes(&sizes).scalars(&scalars).output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
             let (inputs, threads) = ([&mean, &spread, &out, gradient], rows * width);
-            let launch = Launch {
-                kernel: gaussian_backward(),
-                inputs: &inputs,
-                sizes: &sizes,
-                scalars: &scalars,
-                threads,
-            };
+            let launch = gaussian_backward().on(threads, &inputs).sizes(&sizes).scalars(&scalars);
             let both = launch.output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;

@@ -2,7 +2,7 @@
 
 use candle_core::{Result, Tensor};
 
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 use crate::math::relu;
 
 /// PyTorch's, added to the variance.
@@ -14,17 +14,10 @@ const LANES: usize = 16;
 pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
     let (x, (rows, width)) = (input.detach(), input.dims2()?);
     let (sizes, scalars) = ([width], [EPSILON]);
-    let y = Launch { kernel: layer_norm(), inputs: &[&x], sizes: &sizes, scalars: &scalars, threads: rows }
-        .output((rows, width))?;
+    let y = layer_norm().on(rows, &[&x]).sizes(&sizes).scalars(&scalars).output((rows, width))?;
     with_gradient(y, [input], move |gradient| {
         let inputs = [&x, gradient];
-        let launch = Launch {
-            kernel: layer_norm_backward(),
-            inputs: &inputs,
-            sizes: &sizes,
-            scalars: &scalars,
-            threads: rows,
-        };
+        let launch = layer_norm_backward().on(rows, &inputs).sizes(&sizes).scalars(&scalars);
         Ok([Some(launch.output((rows, width))?)])
     })
 }

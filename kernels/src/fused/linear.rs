@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 
 use super::expect_shape;
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 use crate::math::{relu, tanh};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,31 +20,17 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
     let ((rows, width), kind) = (y.dims2()?, activation as usize);
     expect_shape("a bias", bias, width)?;
     let threads = rows * width;
-    Launch { kernel: bias_activation(), inputs: &[bias], sizes: &[width, kind], scalars: &[], threads }
-        .update(&y)?;
+    bias_activation().on(threads, &[bias]).sizes(&[width, kind]).update(&y)?;
 
     let input_is_tracked = input.track_op();
     with_gradient(y.clone(), [input, weight, bias], move |gradient| {
         let d_sum = match activation {
             Activation::None => gradient.contiguous()?,
-            _ => Launch {
-                kernel: activation_backward(),
-                inputs: &[&y, gradient],
-                sizes: &[kind],
-                scalars: &[],
-                threads,
-            }
-            .output((rows, width))?,
+            _ => activation_backward().on(threads, &[&y, gradient]).sizes(&[kind]).output((rows, width))?,
         };
-        let d_bias = Launch {
-            kernel: column_sums(),
-            inputs: &[&d_sum],
-            sizes: &[rows, width],
-            scalars: &[],
-            threads: width,
-        };
+        let d_bias = column_sums().on(width, &[&d_sum]).sizes(&[rows, width]).output(width)?;
         let d_input = input_is_tracked.then(|| d_sum.matmul(&w)).transpose()?;
-        Ok([d_input, Some(d_sum.t()?.matmul(&x)?), Some(d_bias.output(width)?)])
+        Ok([d_input, Some(d_sum.t()?.matmul(&x)?), Some(d_bias)])
     })
 }
 

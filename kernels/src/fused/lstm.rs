@@ -3,7 +3,7 @@
 use candle_core::{DType, Device, Result, Tensor};
 
 use super::{expect_shape, planes, planes_mut};
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 use crate::math::{sigmoid, tanh};
 
 /// Both tensors are [batch, width]. No gradient passes through a state.
@@ -42,8 +42,7 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
     for step in 0..steps {
         let LstmState { hidden, cell } = &states[step];
         let inputs = [&at(driven, step)?, &hidden.matmul(&weight.t()?)?, cell];
-        let launch = Launch { kernel: lstm_cell(), inputs: &inputs, sizes: &[width], scalars: &[], threads };
-        let out = launch.output((7, batch, width))?;
+        let out = lstm_cell().on(threads, &inputs).sizes(&[width]).output((7, batch, width))?;
         states.push(LstmState { hidden: out.get(0)?, cell: out.get(1)? });
         saved.push(out);
     }
@@ -56,14 +55,7 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
         let mut d_gates = Vec::new();
         for step in (0..steps).rev() {
             let inputs = [&saved[step], &states[step].cell, &at(gradient, step)?, &later.hidden, &later.cell];
-            let launch = Launch {
-                kernel: lstm_cell_backward(),
-                inputs: &inputs,
-                sizes: &[width],
-                scalars: &[],
-                threads,
-            };
-            let out = launch.output((5, batch, width))?;
+            let out = lstm_cell_backward().on(threads, &inputs).sizes(&[width]).output((5, batch, width))?;
             let gates = out.narrow(0, 0, 4)?.reshape((batch, 4 * width))?;
             if step > 0 {
                 later = LstmState { hidden: gates.matmul(&weight)?, cell: out.get(4)? };

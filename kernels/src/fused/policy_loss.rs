@@ -4,7 +4,7 @@
 use candle_core::{Result, Tensor};
 
 use super::{expect_shape, planes, planes_mut};
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 
 /// `terms` are log p(z), log p(stop) and the KL, each [skills × episodes]. `weights`
 /// [3, skills, episodes] holds z's advantage, the stop's advantage and the mask. Returns, as
@@ -14,19 +14,11 @@ pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
     expect_shape("the weights", weights, (3, skills, episodes))?;
     terms.iter().try_for_each(|term| expect_shape("a loss term", term, skills * episodes))?;
     let inputs = [terms[0], terms[1], terms[2], weights];
-    let launch =
-        Launch { kernel: loss_terms(), inputs: &inputs, sizes: &[skills], scalars: &[], threads: episodes };
-    let (out, weights) = (launch.output((3, episodes))?, weights.detach());
+    let out = loss_terms().on(episodes, &inputs).sizes(&[skills]).output((3, episodes))?;
+    let weights = weights.detach();
     with_gradient(out, terms, move |gradient| {
         let (inputs, threads) = ([&weights, gradient], skills * episodes);
-        let launch = Launch {
-            kernel: loss_terms_backward(),
-            inputs: &inputs,
-            sizes: &[episodes],
-            scalars: &[],
-            threads,
-        };
-        let all = launch.output((3, threads))?;
+        let all = loss_terms_backward().on(threads, &inputs).sizes(&[episodes]).output((3, threads))?;
         Ok([Some(all.get(0)?), Some(all.get(1)?), Some(all.get(2)?)])
     })
 }

@@ -2,7 +2,7 @@
 
 use candle_core::{Result, Tensor};
 
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 
 /// Returns a scalar. `target` has the shape of `prediction`, and gets no gradient.
 pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor> {
@@ -16,14 +16,7 @@ pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor
 /// Returns a scalar without a gradient.
 pub(crate) fn sum_of_squares(values: &Tensor) -> Result<Tensor> {
     const LANES: usize = 256;
-    let launch = Launch {
-        kernel: squares(),
-        inputs: &[values],
-        sizes: &[values.elem_count()],
-        scalars: &[],
-        threads: LANES,
-    };
-    launch.output(LANES)?.sum_all()
+    squares().on(LANES, &[values]).sizes(&[values.elem_count()]).output(LANES)?.sum_all()
 }
 
 kernel! {

@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 
 use super::{expect_shape, planes, planes_mut};
-use crate::launch::{Launch, kernel, with_gradient};
+use crate::launch::{kernel, with_gradient};
 use crate::math::{sigmoid, softplus};
 
 /// Each tensor is [rows].
@@ -20,24 +20,10 @@ pub struct StopOutput {
 pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<StopOutput> {
     let rows = threshold.dims1()?;
     expect_shape("the stop logits", logits, (rows, 2))?;
-    let launch = Launch {
-        kernel: stop_choice(),
-        inputs: &[logits, threshold],
-        sizes: &[],
-        scalars: &[],
-        threads: rows,
-    };
-    let out = launch.output((3, rows))?;
+    let out = stop_choice().on(rows, &[logits, threshold]).output((3, rows))?;
     let (probability, stop) = (out.get(1)?, out.get(2)?);
     let log_probability = with_gradient(out.get(0)?, [logits], move |gradient| {
-        let launch = Launch {
-            kernel: stop_choice_backward(),
-            inputs: &[&out, gradient],
-            sizes: &[],
-            scalars: &[],
-            threads: rows,
-        };
-        Ok([Some(launch.output((rows, 2))?)])
+        Ok([Some(stop_choice_backward().on(rows, &[&out, gradient]).output((rows, 2))?)])
     })?;
     Ok(StopOutput { log_probability, probability, stop })
 }

@@ -38,15 +38,29 @@ pub(crate) use kernel;
 
 /// One use of a kernel. Its maker has checked that `sizes` describe the tensors.
 pub struct Launch<'a> {
-    pub kernel: Kernel,
-    pub inputs: &'a [&'a Tensor],
-    pub sizes: &'a [usize],
-    pub scalars: &'a [f32],
+    kernel: Kernel,
+    inputs: &'a [&'a Tensor],
+    sizes: &'a [usize],
+    scalars: &'a [f32],
     /// CUDA threads that have work to do.
-    pub threads: usize,
+    threads: usize,
 }
 
-impl Launch<'_> {
+impl Kernel {
+    pub fn on<'a>(self, threads: usize, inputs: &'a [&'a Tensor]) -> Launch<'a> {
+        Launch { kernel: self, inputs, sizes: &[], scalars: &[], threads }
+    }
+}
+
+impl<'a> Launch<'a> {
+    pub fn sizes(self, sizes: &'a [usize]) -> Self {
+        Self { sizes, ..self }
+    }
+
+    pub fn scalars(self, scalars: &'a [f32]) -> Self {
+        Self { scalars, ..self }
+    }
+
     pub fn output(&self, shape: impl Into<Shape>) -> Result<Tensor> {
         let out = Tensor::zeros(shape, DType::F32, self.inputs[0].device())?;
         self.update(&out)?;
