@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use zpolicy_plots::CurveOptions;
 
 use super::output::{Replacing, redrawable};
-use super::plot::CurveArguments;
 use crate::process::console::{note, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    curves: CurveArguments,
+    curves: CurveOptions,
     /// The page to write, ending in .html
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -29,7 +29,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { curves, out, title, replacing, json } = arguments;
     replacing.check(&out, &curves.paths)?;
     let mut warnings = Vec::new();
-    let summary = zpolicy_plots::report(&curves.into(), title.as_deref(), &out, &mut warnings);
+    let summary = zpolicy_plots::report(&curves, title.as_deref(), &out, &mut warnings);
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut summary = summary?;
     redrawable(&out);

@@ -73,15 +73,15 @@ impl Curves {
                 panels.push(Panel { levels, ..self.panel(metric, panel, options, warnings)? });
             }
         }
-        let columns = options.columns.unwrap_or(match (self.metrics.len(), self.panels.len()) {
+        let columns = match (self.metrics.len(), self.panels.len()) {
             (2.., tasks @ 2..=4) => tasks,
             _ if panels.len() == 4 => 2,
             _ => 3,
-        });
+        };
         Ok(Figure {
             title: options.title.clone(),
             panels,
-            columns,
+            columns: options.columns.map_or(columns, usize::from),
             legend,
             size: options.size.map(|size| size.0),
         })

@@ -5,47 +5,87 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
-/// Chooses the numbers to plot.
-#[derive(Clone, Debug, Default)]
+/// Chooses the numbers to plot. `plot` and `report` both take these flags.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
 pub struct CurveOptions {
-    /// Run folders, folders of them, event files or CSV files.
+    /// Run folders, folders of them, TensorBoard event files, monitor files, tables or JSON lines
+    #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
-    /// Each gets a panel. The default is the return.
+    /// A column or tag; repeat it, or separate names by commas, for more panels [default: return]
+    #[arg(long = "metric", value_name = "NAME", value_delimiter = ',')]
     pub metrics: Vec<String>,
-    /// `steps`, `episodes`, `seconds`, or a column or tag. The default is the first that runs have.
+    /// steps, episodes, seconds, or any column or tag [default: steps]
+    #[arg(long, value_name = "NAME")]
     pub x: Option<String>,
+    /// auto (the settings that differ), folder, run, or settings separated by commas
+    #[arg(long, value_name = "HOW", default_value = "auto")]
     pub group_by: Grouping,
-    /// `folder`, `none` or a setting. The default is the task.
+    /// task, folder, none or a setting [default: task, if the runs have several]
+    #[arg(long, value_name = "HOW")]
     pub panel_by: Option<String>,
-    /// Replace the groups' labels, in order.
+    /// A group's name; give one for each group, in the legend's order
+    #[arg(long = "label", value_name = "TEXT")]
     pub labels: Vec<String>,
+    /// mean, median or iqm (the interquartile mean) over runs
+    #[arg(long, visible_alias = "stat", value_name = "NAME", default_value = "mean")]
     pub statistic: Statistic,
+    /// The level of the bootstrap interval
+    #[arg(long, value_name = "SHARE", default_value = "0.95")]
     pub confidence: Confidence,
-    /// Seeds the bootstrap.
+    /// The bootstrap's seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Smooth each run over a window of points (25), or with TensorBoard's weight (0.9)
+    #[arg(long = "smooth", value_name = "AMOUNT")]
     pub smoothing: Option<Smoothing>,
-    /// Keep only the stretch that every run of a group covers.
+    /// Keep only the stretch that every run of a group covers
+    #[arg(long)]
     pub common_range: bool,
-    /// Count the time until each run reaches this value of the first metric.
+    /// Add to the table the time until the first metric reaches this value
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
     pub threshold: Option<f64>,
+    /// The threshold is reached from above, as by a loss
+    #[arg(long, requires = "threshold")]
     pub lower_is_better: bool,
 }
 
 /// Chooses how the curves are drawn.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Figure")]
 pub struct FigureOptions {
+    /// A title above all panels
+    #[arg(long, value_name = "TEXT")]
     pub title: Option<String>,
+    /// The words under the x axis
+    #[arg(long, value_name = "TEXT")]
     pub x_label: Option<String>,
-    /// These name the metrics, in order.
+    /// The words beside the y axis; one for each metric
+    #[arg(long = "y-label", value_name = "TEXT")]
     pub y_labels: Vec<String>,
+    /// A logarithmic x axis
+    #[arg(long)]
     pub log_x: bool,
+    /// A logarithmic y axis
+    #[arg(long)]
     pub log_y: bool,
+    /// The ends of the x axis, such as 0,1.5M
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
     pub x_range: Option<Range>,
+    /// The ends of the y axis
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
     pub y_range: Option<Range>,
+    /// A level line, on the first metric unless @METRIC follows the value; may be repeated
+    #[arg(long = "baseline", value_name = "NAME=VALUE", allow_negative_numbers = true)]
     pub baselines: Vec<Baseline>,
-    pub columns: Option<usize>,
+    /// Panels in a row
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
+    pub columns: Option<u8>,
+    /// The whole figure in inches, such as 5.5x3
+    #[arg(long, value_name = "WIDTHxHEIGHT")]
     pub size: Option<Size>,
-    /// The resolution of a PNG, which is 300 by default.
+    /// A PNG's dots to the inch [default: 300]
+    #[arg(long = "dpi", value_name = "N")]
     pub dots_per_inch: Option<u16>,
 }
 
