@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
-use zpolicy_downstream::{Draws, Episode, Playback, TimeSpent};
+use zpolicy_downstream::{Draws, Playback, Score, Tally, TimeSpent};
 use zpolicy_kernels::Device;
+use zpolicy_plots::Table;
 use zpolicy_sim::{BarePhysics, Origin, Task, for_each_parallel, thread_count};
 
 use crate::commands::machine::Machine;
@@ -39,9 +40,7 @@ pub struct Arguments {
 #[derive(Default)]
 struct Measured {
     updates: f64,
-    episodes: f64,
-    successes: f64,
-    steps: f64,
+    tally: Tally,
     loop_seconds: f64,
     bare_seconds: f64,
 }
@@ -72,8 +71,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let TimeSpent { resetting, choosing, stepping, learning } = run.trainer.rollouts.time;
     let [resetting, choosing, stepping, learning, saving] =
         [resetting, choosing, stepping, learning, run.saving].map(|time| time.as_secs_f64());
-    let Measured { updates, episodes, successes, steps, loop_seconds, bare_seconds } = measured;
-    let validating = validation_per_episode * episodes;
+    let Measured { updates, tally, loop_seconds, bare_seconds } = measured;
+    let Score { episodes, success, env_steps, .. } = tally.score();
+    let (success, steps) = (success.unwrap_or(0.0), env_steps as f64);
+    let validating = validation_per_episode * episodes as f64;
     let total = loop_seconds + validating;
     let stages = [
         ("stepping", stepping),
@@ -85,23 +86,26 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ("logging", loop_seconds - stepping - learning - choosing - resetting - saving),
     ];
     let (threads, share) = (thread_count(), bare_seconds / total);
-    let mut text = format!(
-        "training loop  {:.0} steps/s, {} of bare physics\nbare physics   {:.0} steps/s\n\
-         measured on    {episodes} episodes, of which {} succeed, with {threads} threads\n\nwhere the time goes\n",
-        steps / total,
-        percent(share),
-        steps / bare_seconds,
-        percent(successes / episodes),
-    );
-    text.extend(stages.map(|(stage, seconds)| format!("  {stage:<12}{:>5.1}%\n", 100.0 * seconds / total)));
+    let speeds = Table::labelled([
+        ("training loop", format!("{:.0} steps/s, {} of bare physics", steps / total, percent(share))),
+        ("bare physics", format!("{:.0} steps/s", steps / bare_seconds)),
+        (
+            "measured on",
+            format!("{episodes} episodes, of which {} succeed, with {threads} threads", percent(success)),
+        ),
+    ]);
+    let rows =
+        stages.map(|(stage, seconds)| vec![format!("  {stage}"), format!("{:.1}%", 100.0 * seconds / total)]);
+    let shares = Table { name_columns: 1, ..Table::new(rows) };
+    let text = format!("{}\nwhere the time goes\n{}", speeds.text(), shares.text());
     let object = json!({
         "env_steps_per_second": steps / total,
         "physics_steps_per_second": steps / bare_seconds,
         "threads": threads,
         "share_of_physics": share,
         "physics": run.config.task.physics,
-        "episodes": episodes as u64,
-        "success": successes / episodes,
+        "episodes": episodes,
+        "success": success,
         "update_seconds": learning / updates,
         "time_shares": stages.into_iter().map(|(stage, seconds)| (stage.to_owned(), (seconds / total).into())).collect::<Map<_, _>>(),
     });
@@ -139,9 +143,7 @@ fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Resul
         measured.updates += 1.0;
     }
     measured.loop_seconds += started.elapsed().as_secs_f64();
-    measured.episodes += episodes.len() as f64;
-    measured.successes += episodes.iter().filter(|episode| episode.success).count() as f64;
-    measured.steps += episodes.iter().map(Episode::steps).sum::<usize>() as f64;
+    episodes.iter().for_each(|episode| measured.tally.add(episode));
 
     let mut replays: Vec<_> = episodes.iter().map(|_| (None, 0.0)).collect();
     for_each_parallel(&mut replays, |index, (replay, _)| {

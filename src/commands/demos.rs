@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
+use zpolicy_plots::Table;
 use zpolicy_sim::start_threads;
 use zpolicy_skills::demos::{self, Column, DemosConfig, Summary};
 
@@ -84,7 +85,11 @@ impl Reading {
 fn inspect(reading: &Reading) -> Result<()> {
     let (paths, config) = reading.start()?;
     let found = demos::inspect(&paths, &config)?;
-    report(reading.json, &to_json(&found), &(overview(&found) + &column_table(&found)))
+    report(
+        reading.json,
+        &to_json(&found),
+        &format!("{}\n{}", overview(&found).text(), column_table(&found).text()),
+    )
 }
 
 fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion) -> Result<()> {
@@ -128,7 +133,7 @@ fn to_json(found: &Summary) -> Value {
     })
 }
 
-fn overview(found: &Summary) -> String {
+fn overview(found: &Summary) -> Table {
     let rows = &found.rows;
     let mut counts = rows.iter().take(LISTED).map(usize::to_string).collect::<Vec<_>>().join(", ");
     if let (true, Some(least), Some(most)) = (rows.len() > LISTED, rows.iter().min(), rows.iter().max()) {
@@ -153,24 +158,20 @@ fn overview(found: &Summary) -> String {
     lines.extend(sources.map(|source| ("source", format!("{} ({})", source.path, source.format))));
     lines.extend(found.credit.iter().map(|credit| ("credit", credit.clone())));
     lines.extend(found.warnings.iter().map(|warning| ("warning", warning.clone())));
-    lines
-        .iter()
-        .map(|(label, text)| format!("{label:<10}{}\n", text.replace(char::is_control, " ")))
-        .collect()
+    Table::labelled(lines)
 }
 
-fn column_table(found: &Summary) -> String {
-    let width = found.columns.iter().map(|column| column.name.chars().count()).fold(6, usize::max).min(80);
-    let mut text = format!("\n{:<width$}  {:<11}{:>10} {:>10}\n", "column", "role", "lowest", "highest");
+fn column_table(found: &Summary) -> Table {
+    let mut rows = vec![["column", "role", "lowest", "highest"].map(str::to_owned).to_vec()];
     for (column, [low, high]) in found.columns.iter().zip(&found.ranges) {
         let (name, role) =
             (column.name.escape_debug().to_string(), format!("{:?}", column.role).to_lowercase());
         let note = match (found.learned.contains(column), high - low < 0.01) {
-            (true, true) => "  learned, but still",
-            (true, false) => "  learned",
+            (true, true) => "learned, but still",
+            (true, false) => "learned",
             (false, _) => "",
         };
-        text += &format!("{name:<width$}  {role:<11}{low:>10.3} {high:>10.3}{note}\n");
+        rows.push(vec![name, role, format!("{low:.3}"), format!("{high:.3}"), note.to_owned()]);
     }
-    text
+    Table { name_columns: 2, ..Table::new(rows) }
 }

@@ -1,6 +1,6 @@
 //! `zpolicy demos multiply`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use zpolicy_downstream::{as_one, multiply};
 use zpolicy_sim::{Task, start_threads};
 use zpolicy_skills::demos;
 
-use super::output::Replacing;
+use super::{output::Replacing, paths_and_settings};
 use crate::config::{Config, Layer};
 use crate::process::console::{Log, percent, report};
 
@@ -38,8 +38,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let started = Instant::now();
-    let (paths, words): (Vec<_>, Vec<_>) =
-        arguments.words.into_iter().partition(|word| !word.contains('=') || Path::new(word).exists());
+    let (paths, words) = paths_and_settings(arguments.words);
     let mut chosen = Layer::default();
     chosen.set_if_given("skills.demos", Some(paths).filter(|paths| !paths.is_empty()))?;
     chosen.set_if_given("seed", arguments.seed)?;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use zpolicy_kernels::Device;
+use zpolicy_plots::Table;
 
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::process::console::{outcome, outcome_with_interval, report};
@@ -73,20 +74,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (val, test) = (population.summary(best)?, score_on_test(&run, &Device::Cpu)?);
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
-    let text = format!(
-        "best      member {best}, with {} on val\non test   {}\n\
-         settings  {}\nrun       {}\nwrote     lineage.csv, lineage.png and lineage.pdf in {out}",
-        outcome(&val),
-        outcome_with_interval(&test),
-        Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" "),
-        run.display(),
-    );
+    let table = Table::labelled([
+        ("best", format!("member {best}, with {} on val", outcome(&val))),
+        ("on test", outcome_with_interval(&test)),
+        ("settings", Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")),
+        ("run", run.display().to_string()),
+        ("wrote", format!("lineage.csv, lineage.png and lineage.pdf in {out}")),
+    ]);
     let object = json!({
         "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),
         "val_score": val.score, "score": test.score, "val_success": val.success, "val_return": val.mean_return,
         "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
     });
-    report(arguments.json, &object, &text)
+    report(arguments.json, &object, &table.text())
 }
 
 /// The folder's own, which the arguments may repeat or lengthen, or else a new one.

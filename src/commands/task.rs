@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 use zpolicy_kernels::write_atomically;
-use zpolicy_plots::check_output;
+use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig};
 
 use super::output::{Replacing, redrawable};
@@ -48,23 +48,20 @@ pub enum Command {
 pub fn run(command: Command) -> Result<()> {
     match command {
         Command::List { json } => {
-            let (mut tasks, mut text) = (Vec::new(), String::new());
+            let (mut tasks, mut lines) = (Vec::new(), Vec::new());
             for entry in TASKS {
-                if entry.needs_fetching() {
-                    text += &format!(
-                        "{:<20}{}\n{:<20}its model is fetched on first use\n",
-                        entry.name, entry.summary, ""
-                    );
-                    tasks.push(json!({"name": entry.name, "summary": entry.summary}));
-                    continue;
-                }
-                let task = Task::new(&TaskConfig { name: entry.name.to_owned(), ..TaskConfig::default() })?;
-                text += &format!("{:<20}{}\n{:<20}{}\n", entry.name, entry.summary, "", sizes(&task));
-                let mut object = describe(&task);
+                let (mut object, detail) = if entry.needs_fetching() {
+                    (json!({"name": entry.name}), "its model is fetched on first use".to_owned())
+                } else {
+                    let task =
+                        Task::new(&TaskConfig { name: entry.name.to_owned(), ..TaskConfig::default() })?;
+                    (describe(&task), sizes(&task))
+                };
                 object["summary"] = entry.summary.into();
                 tasks.push(object);
+                lines.extend([(entry.name, entry.summary.to_owned()), ("", detail)]);
             }
-            report(json, &json!({ "tasks": tasks }), &text)
+            report(json, &json!({ "tasks": tasks }), &Table::labelled(lines).text())
         }
         Command::Check { words, json } => check(&words, json),
         Command::Export { name, words, out, replacing, json } => {
@@ -88,25 +85,23 @@ fn check(words: &[String], json: bool) -> Result<()> {
     let (spec, span) = (task.spec(), |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}"));
     let groups = spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len()));
     let succeed = success.map(|share| format!(", and {} of the episodes succeed", percent(share)));
-    let mut lines = vec![
-        format!("task      {}: {}", spec.name, sizes(&task)),
-        format!("actions   {}", Vec::from_iter(spec.actions.iter().map(|action| &*action.name)).join(", ")),
-        format!("observed  {}", Vec::from_iter(groups).join(", ")),
-        format!("ran       {steps} random steps{}", succeed.unwrap_or_default()),
-    ];
-    lines.extend(reward.map(|range| format!("reward    {} a step", span(range))));
-    lines.extend(
-        terms
-            .iter()
-            .filter_map(|(name, range)| Some(format!("  {name}: {} before its weight", span((*range)?)))),
-    );
-    lines.extend(notes.iter().map(|note| format!("note      {note}")));
-    lines.extend(problems.is_empty().then(|| "found no problem".to_owned()));
+    let mut table = Table::labelled([
+        ("task", format!("{}: {}", spec.name, sizes(&task))),
+        ("actions", Vec::from_iter(spec.actions.iter().map(|action| &*action.name)).join(", ")),
+        ("observed", Vec::from_iter(groups).join(", ")),
+        ("ran", format!("{steps} random steps{}", succeed.unwrap_or_default())),
+    ]);
+    table.rows.extend(reward.map(|range| vec!["reward".to_owned(), format!("{} a step", span(range))]));
+    for (name, range) in terms {
+        table.rows.extend(range.map(|range| vec![format!("  {name}: {} before its weight", span(range))]));
+    }
+    table.rows.extend(notes.iter().map(|note| vec!["note".to_owned(), note.clone()]));
+    table.rows.extend(problems.is_empty().then(|| vec!["found no problem".to_owned()]));
     let mut object = describe(&task);
     (object["problems"], object["notes"], object["reward_range"]) =
         (json!(problems), json!(notes), json!(reward));
     object["success"] = success.into();
-    report(json, &object, &lines.join("\n"))?;
+    report(json, &object, &table.text())?;
     ensure!(problems.is_empty(), "{} has problems:\n- {}", task.config().name, problems.join("\n- "));
     Ok(())
 }

@@ -1,8 +1,11 @@
-//! A table of text, as Markdown, LaTeX, HTML or CSV.
+//! A table of text, for a terminal or as Markdown, LaTeX, HTML or CSV.
 
 use anyhow::Result;
 
 use super::escape;
+
+/// One long cell must not push the other rows' cells off the screen.
+const WIDEST_PADDING: usize = 80;
 
 pub struct Table {
     pub header: Vec<String>,
@@ -19,6 +22,32 @@ impl Table {
         let mut rows = rows.into_iter();
         let header = rows.next().unwrap_or_default();
         Self { name_columns: header.len(), header, rows: rows.collect(), note: String::new() }
+    }
+
+    /// Puts each text beside its label.
+    pub fn labelled<'a>(lines: impl IntoIterator<Item = (&'a str, String)>) -> Self {
+        Self::new(lines.into_iter().map(|(label, text)| vec![label.to_owned(), text]))
+    }
+
+    /// Lines the cells up with spaces. A row of one cell stands outside the columns, and a cell past the
+    /// header's last is a remark, which is set left.
+    pub fn text(&self) -> String {
+        let rows = || [&self.header].into_iter().chain(&self.rows);
+        let width = |column| {
+            let cells = rows().filter(|row| row.len() > 1).filter_map(|row| row.get(column));
+            cells.map(|cell: &String| cell.chars().count()).fold(0, usize::max).min(WIDEST_PADDING)
+        };
+        let widths = Vec::from_iter((0..self.header.len()).map(width));
+        let cell = |(column, text): (usize, String)| match widths.get(column) {
+            Some(width) if column < self.name_columns => format!("{text:<width$}"),
+            Some(width) => format!("{text:>width$}"),
+            None => text,
+        };
+        let line = |row: &Vec<String>| {
+            let cells = Vec::from_iter(escaped(row, escape::printable).into_iter().enumerate().map(cell));
+            format!("{}\n", cells.join("  ").trim_end())
+        };
+        rows().map(line).collect()
     }
 
     pub fn markdown(&self) -> String {

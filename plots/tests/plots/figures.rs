@@ -141,6 +141,14 @@ fn sixteen_series_of_a_chart_have_sixteen_colours() {
 }
 
 #[test]
+fn a_tables_text_sets_names_left_and_numbers_right() {
+    let rows = ["name,size", "é\x1b,10.25,large", "a line of its own", "b,1"];
+    let table = Table::new(rows.map(|row| row.split(',').map(str::to_owned).collect()));
+    let expected = "name   size\né     10.25  large\na line of its own\nb         1\n";
+    assert_eq!(Table { name_columns: 1, ..table }.text(), expected);
+}
+
+#[test]
 fn a_table_escapes_names_and_numbers_alike() {
     let table = Table::new([["a|b", "c"], ["=d", "1 [0, 2] |"]].map(|row| row.map(str::to_owned).to_vec()));
     assert_eq!(table.markdown(), "| a\\|b | c |\n| --- | --- |\n| =d | 1 \\[0, 2\\] \\| |\n");
