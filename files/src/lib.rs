@@ -12,4 +12,4 @@ pub use cell::Cell;
 pub use csv_table::{CsvTable, Row};
 pub use names::{natural_order, plain, without_folder};
 pub use state::{StateStore, fingerprint};
-pub use text::{check_not_pointer, decode, read_text};
+pub use text::{check_not_pointer, decode, read_json, read_text};

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
 
 const LARGEST_MEGABYTES: u64 = 512;
 
@@ -22,6 +23,10 @@ pub fn read_text(path: &Path, wanted: &str) -> Result<String> {
     let text = decode(&bytes).map_err(|error| anyhow!("{error}, or name {wanted}"))?;
     drop(bytes);
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    Ok(serde_json::from_str(&read_text(path, "a JSON file")?)?)
 }
 
 /// A clone made without Git LFS holds a few lines of text in place of each large file.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+use zpolicy_files::read_json;
 use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::MUJOCO_VERSION;
 
@@ -102,7 +103,7 @@ impl RunFolder {
 
     /// Null if it is missing or unreadable.
     pub fn manifest(&self) -> Value {
-        serde_json::from_slice(&fs::read(self.file(MANIFEST)).unwrap_or_default()).unwrap_or_default()
+        read_json(&self.file(MANIFEST)).unwrap_or_default()
     }
 
     /// How many rows of the metrics come from the first `episodes` episodes.

@@ -3,11 +3,11 @@
 //! A watcher holds a locked file whose text is the first episode
 //! count that it still awaits. A dead watcher's file is unlocked, and so is ignored.
 
-use std::fs;
 use std::io::{Seek, Write};
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
+use zpolicy_files::read_text;
 
 use super::folder::{RunFolder, is_locked, names_in};
 
@@ -34,6 +34,7 @@ impl Watcher {
 pub fn awaited_from(run: &RunFolder) -> Result<Option<u64>> {
     let paths =
         names_in(&run.0)?.into_iter().filter(|name| name.starts_with(PREFIX)).map(|name| run.file(&name));
-    let awaited = |path| fs::read_to_string(path).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-    Ok(paths.filter(|path| is_locked(path)).map(awaited).min())
+    let texts =
+        paths.filter(|path| is_locked(path)).map(|path| read_text(&path, "a count").unwrap_or_default());
+    Ok(texts.map(|text| text.parse().unwrap_or(0)).min())
 }

@@ -39,12 +39,6 @@ pub struct Failure {
     pub has_diverged: bool,
 }
 
-impl std::fmt::Display for Failure {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
 impl Packing {
     /// Calls `ended` with each job's place in the list, and its error if it failed. A signal is passed
     /// on as TERM, and is returned once every run has saved.

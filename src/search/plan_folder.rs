@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use zpolicy_files::read_json;
 use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig};
 
@@ -53,7 +54,7 @@ impl PlanFolder {
             return Ok(None);
         }
         let read = || {
-            let plan: Value = serde_json::from_slice(&fs::read(self.file())?)?;
+            let plan: Value = read_json(&self.file())?;
             self.format.check_version(plan["format_version"].as_u64().unwrap_or(0).try_into()?)?;
             anyhow::Ok(Some(serde_json::from_value(plan)?))
         };

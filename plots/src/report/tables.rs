@@ -1,12 +1,11 @@
 //! The report's tables of what each run's folder records.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::Value;
 use walkdir::WalkDir;
-use zpolicy_files::without_folder;
+use zpolicy_files::{read_json, read_text, without_folder};
 
 use crate::curves::{GroupKey, keys_of};
 use crate::output::Table;
@@ -28,7 +27,7 @@ pub fn evaluation_files(run: &Run, extensions: &[&str]) -> Vec<PathBuf> {
 fn read_record(path: &Path, warnings: &mut Vec<String>) -> Option<Value> {
     let read = || -> Result<Value> {
         anyhow::ensure!(path.metadata()?.len() <= LARGEST_RECORD, "it is over {} MB", LARGEST_RECORD >> 20);
-        Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
+        read_json(path)
     };
     read().map_err(|error| warnings.push(format!("left out {}: {error}", path.display()))).ok()
 }
@@ -114,7 +113,9 @@ pub fn sweep(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
         let shown = |cell: &str| {
             cell.parse().ok().filter(|_| cell.len() > 8).map_or(without_folder(cell).to_owned(), rounded)
         };
-        let records = csv::ReaderBuilder::new().has_headers(false).from_path(path)?.into_records();
+        let text = read_text(path, "a CSV file")?;
+        let records =
+            csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records();
         records.map(|record| Ok(record?.iter().map(shown).collect())).collect()
     };
     let rows = path.and_then(|path| {

@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_files::{AtomicFile, plain, write_atomically};
+use zpolicy_files::{AtomicFile, plain, read_json, write_atomically};
 
 use super::metrics_table::{Columns, MetricsTable};
 use crate::events::{EventWriter, WRITER_MARK, fresh_file_name, now};
@@ -135,8 +135,7 @@ pub fn prior_level(run: &Path, metric: &str) -> Option<f64> {
 pub fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Vec<(f64, f64)>) {
     let last = || {
         let key = plain(metric).strip_prefix("val_")?.to_owned();
-        let summary: serde_json::Value =
-            serde_json::from_slice(&fs::read(run.join("summary.json")).ok()?).ok()?;
+        let summary: serde_json::Value = read_json(&run.join("summary.json")).ok()?;
         let axis = if plain(x) == "steps" { STEP_COLUMN.to_owned() } else { plain(x) };
         let (steps, at) = (summary[STEP_COLUMN].as_f64()?, summary[axis].as_f64()?);
         let mut saved = MetricsReader::open(&run.join(METRICS_FILE)).ok()?;

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use zpolicy_downstream::Score;
 use zpolicy_downstream::checkpoint::Checkpoint;
+use zpolicy_files::read_json;
 use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
@@ -19,7 +20,7 @@ use crate::process::console::{Log, note, outcome};
 use crate::process::signals::StopRequest;
 use crate::run::pretraining::shared_skills;
 use crate::run::{RunFolder, find_checkpoint};
-use crate::search::jobs::{Job, Packing};
+use crate::search::jobs::{Failure, Job, Packing};
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
 use evolution::{Gene, Member, next_generation, ranked, settings};
 
@@ -156,23 +157,24 @@ impl Population {
         let mut errors = vec![None; jobs.len()];
         packing.run(&jobs, &self.claim, stop, |index, error| errors[index] = error)?;
         // A full disk or a kill says nothing of a member, and ranking it last would lose its weights.
-        if let Some((index, error)) = errors
-            .iter()
-            .enumerate()
-            .find_map(|(index, error)| Some((index, error.as_ref().filter(|error| !error.has_diverged)?)))
+        let is_fault = |error: &Option<Failure>| error.as_ref().is_some_and(|error| !error.has_diverged);
+        if let Some((index, Some(Failure { message, .. }))) =
+            errors.iter().enumerate().find(|(_, error)| is_fault(error))
         {
             bail!(
-                "member {index} stopped, so this generation is not ranked. Mend the cause and continue: {error}"
+                "member {index} stopped, so this generation is not ranked. Mend the cause and continue: {message}"
             );
         }
         if let (true, Some(Some(first))) = (errors.iter().all(Option::is_some), errors.first()) {
-            bail!("every member failed: {first}");
+            bail!("every member failed: {}", first.message);
         }
 
         let mut members = self.latest().to_vec();
         for ((index, member), error) in members.iter_mut().enumerate().zip(errors) {
             match error {
-                Some(error) => note(&format!("warning: member {index} failed, and ranks last: {error}")),
+                Some(error) => {
+                    note(&format!("warning: member {index} failed, and ranks last: {}", error.message))
+                }
                 None => {
                     let Score { score, success, mean_return, .. } = self.summary(index)?;
                     (member.score, member.task_score) = (Some([success.unwrap_or(0.0), mean_return]), score);
@@ -192,7 +194,6 @@ impl Population {
     /// Returns the member's score on `val` at the end of its last generation.
     pub fn summary(&self, index: usize) -> Result<Score> {
         let path = self.member(index).file("summary.json");
-        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
-        read().with_context(|| format!("cannot read {}", path.display()))
+        read_json(&path).with_context(|| format!("cannot read {}", path.display()))
     }
 }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_downstream::Score;
+use zpolicy_files::{read_json, read_text};
 use zpolicy_kernels::{Device, Format, write_atomically};
 
 pub use ranking::Ranking;
@@ -104,11 +105,11 @@ impl Sweep {
     }
 
     fn outcome(&self, job: usize) -> Option<Outcome> {
-        serde_json::from_slice(&fs::read(self.run_folder(job).file(RESULT)).ok()?).ok()
+        read_json(&self.run_folder(job).file(RESULT)).ok()
     }
 
     pub fn failure(&self, job: usize) -> Option<String> {
-        fs::read_to_string(self.log(job, "failed")).ok()
+        read_text(&self.log(job, "failed"), "a log").ok()
     }
 
     pub fn set_failure(&self, job: usize, cause: Option<&str>) {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_kernels::write_atomically;
+use zpolicy_files::{read_text, write_atomically};
 
 use super::Sweep;
 use crate::process::launcher;
@@ -118,7 +118,7 @@ impl Sweep {
 
     /// The ids of the arrays that were last submitted, while any of them is queued or running.
     pub fn live_array(&self) -> Option<String> {
-        let id = std::fs::read_to_string(self.folder.path.join("logs/array")).ok()?;
+        let id = read_text(&self.folder.path.join("logs/array"), "a list of jobs").ok()?;
         let listed = Command::new("squeue").args(["--noheader", &format!("--jobs={id}")]).output().ok()?;
         (!listed.stdout.is_empty()).then_some(id)
     }
