@@ -38,6 +38,10 @@ impl Series {
     pub fn new(name: impl Into<String>, role: Role, values: Vec<f64>) -> Self {
         Self { name: name.into(), role, values, has_unit: false }
     }
+
+    pub fn with_unit(name: impl Into<String>, role: Role, values: Vec<f64>) -> Self {
+        Self { has_unit: true, ..Self::new(name, role, values) }
+    }
 }
 
 impl DataFrame {

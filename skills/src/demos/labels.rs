@@ -9,7 +9,7 @@ use super::summary::Steps;
 use super::{Role, TimeUnit, grippers};
 
 /// Baxter's poses in the published order.
-const BAXTER: [&str; 16] = [
+pub const BAXTER: [&str; 16] = [
     "left_s0",
     "left_s1",
     "left_e0",

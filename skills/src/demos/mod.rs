@@ -20,7 +20,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ndarray::{Array2, ArrayView1, s};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,7 @@ pub use choose::listed;
 pub use config::{DemosConfig, TimeUnit};
 pub use formats::HUMAN_LIFTS;
 use intake::{Intake, Keep};
+pub use labels::BAXTER;
 pub use observations::{Matching, array_width};
 pub use outcome::Outcome;
 pub use summary::Summary;
@@ -104,7 +105,8 @@ pub fn read(path: &Path) -> Result<Demonstrations> {
     Ok(discover::gather(&[path.into()], &DemosConfig::default(), Keep::Stored)?.into_demonstrations(path))
 }
 
-/// Reads demonstrations to learn from, at `rate_hz`.
+/// Reads demonstrations to learn from, at `rate_hz` from each episode's first time. Grippers and actions
+/// hold their last value, and other columns are interpolated.
 pub fn load(path: &Path, config: &DemosConfig, rate_hz: f64) -> Result<Demonstrations> {
     Ok(discover::gather(&[path.into()], config, Keep::Resampled(rate_hz))?.into_demonstrations(path))
 }
@@ -159,23 +161,6 @@ impl Demonstrations {
         let mut steps = summary::Steps::default();
         self.episodes.iter().for_each(|episode| steps.add(&episode.times));
         steps.rate_hz()
-    }
-
-    /// Rows at `rate_hz` from each episode's first time. Grippers and actions hold their last
-    /// value, and other columns are interpolated.
-    pub fn resampled(self, rate_hz: f64) -> Result<Self> {
-        let resample = |Demonstration { name, times, values, outcome }| {
-            resample::by_clock(
-                name,
-                &times,
-                rate_hz,
-                &self.columns,
-                |row, column| values[[row, column]],
-                outcome,
-            )
-        };
-        let episodes = self.episodes.into_iter().map(resample).collect::<Result<_>>();
-        Ok(Self { episodes: episodes.with_context(|| format!("cannot resample {}", self.source))?, ..self })
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use zpolicy_downstream::PoseSpace;
 use zpolicy_sim::{Origin, Task, TaskConfig};
 use zpolicy_skills::Space;
-use zpolicy_skills::demos::{Column, Role};
+use zpolicy_skills::demos::{BAXTER, Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
 
 use crate::commands::output::Replacing;
@@ -117,9 +117,7 @@ fn columns(text: &str) -> Result<Vec<Column>> {
         return Ok(PoseSpace::new(&task, Space::Joints)?.columns);
     }
     let names: Vec<String> = if text.eq_ignore_ascii_case("published") {
-        let arm =
-            |side: &str| ["s0", "s1", "e0", "e1", "w0", "w1", "w2"].map(|joint| format!("{side}_{joint}"));
-        [&arm("left")[..], &arm("right"), &["left_gripper".into(), "right_gripper".into()]].concat()
+        BAXTER.map(String::from).to_vec()
     } else {
         // A lone word is more likely a mistyped task than a robot of one joint.
         ensure!(

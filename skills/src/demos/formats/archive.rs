@@ -130,9 +130,8 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
     for (number_in_all, (name, &rows)) in manifest.episodes.iter().zip(&lengths).enumerate() {
         let values = read_values(&mut member, number, budget.spend(name, &[rows as u64, width as u64])?)?;
         let array = Array { name: String::new(), shape: vec![rows, width], values };
-        let series = |(index, column): (usize, &Column)| Series {
-            has_unit: true,
-            ..Series::new(&column.name, column.role, array.column(index))
+        let series = |(index, column): (usize, &Column)| {
+            Series::with_unit(&column.name, column.role, array.column(index))
         };
         let frame = DataFrame::new(name, manifest.columns.iter().enumerate().map(series).collect());
         let times = Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none());

@@ -28,8 +28,7 @@ pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
     intake.credit(CREDIT);
     for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
         let column = |index: usize| rows.iter().map(|row| row[index]).collect();
-        let series =
-            |(index, name)| Series { has_unit: true, ..Series::new(name, role(index), column(2 + index)) };
+        let series = |(index, name)| Series::with_unit(name, role(index), column(2 + index));
         let frame = DataFrame::new(
             &format!("demo_{}", rows[0][0]),
             names.iter().skip(2).enumerate().map(series).collect(),

@@ -40,7 +40,7 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
         let openings = openings.with_context(|| format!("{file} beside it"))?;
         let stretch = (openings.len() - 1) as f64 / (frame.rows().max(2) - 1) as f64;
         let values = (0..frame.rows()).map(|row| openings[(row as f64 * stretch + 0.5) as usize] / OPEN);
-        frame.series.push(Series { has_unit: true, ..Series::new(name, Role::Gripper, values.collect()) });
+        frame.series.push(Series::with_unit(name, Role::Gripper, values.collect()));
     }
     labels::interpret(&mut frame, intake)?;
     intake.add(frame)

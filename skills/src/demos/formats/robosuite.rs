@@ -150,9 +150,8 @@ fn positions(states: &Array, layout: &StateLayout) -> Result<Vec<Series>> {
          Check that the model belongs to this recording",
         states.width()
     );
-    let series = |(index, (name, is_driven)): (usize, &(String, bool))| Series {
-        has_unit: true,
-        ..Series::new(name, if *is_driven { Role::Joint } else { Role::State }, states.column(1 + index))
+    let series = |(index, (name, is_driven)): (usize, &(String, bool))| {
+        Series::with_unit(name, if *is_driven { Role::Joint } else { Role::State }, states.column(1 + index))
     };
     let mut series: Vec<_> = layout.positions.iter().enumerate().map(series).collect();
     series.sort_by_key(|series| !series.name.starts_with("left"));
@@ -165,15 +164,9 @@ fn articulation(robot: &str, joints: &Array, arguments: &Value) -> Vec<Series> {
         joints.width() == 9 && arguments["env_name"].as_str().is_some_and(|name| name.contains("Franka"));
     let joint = |index| {
         let role = if is_franka && index >= 7 { Role::State } else { Role::Joint };
-        Series {
-            has_unit: true,
-            ..Series::new(format!("{robot}_joint{}", index + 1), role, joints.column(index))
-        }
+        Series::with_unit(format!("{robot}_joint{}", index + 1), role, joints.column(index))
     };
     let opening = || grippers::share(&joints.column(7), grippers::FRANKA_TRAVEL);
-    let gripper = is_franka.then(|| Series {
-        has_unit: true,
-        ..Series::new(format!("{robot}_gripper"), Role::Gripper, opening())
-    });
+    let gripper = is_franka.then(|| Series::with_unit(format!("{robot}_gripper"), Role::Gripper, opening()));
     (0..joints.width()).map(joint).chain(gripper).collect()
 }

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
+use jiff::SignedDuration;
+use jiff::civil::Date;
 use zpolicy_files::{Cell, CsvTable, Row, plain};
 
 use super::arrays::{MAX_COLUMNS, name_bare};
@@ -180,16 +182,25 @@ impl Cells {
 /// time zone is passed over.
 fn clock_seconds(text: &str) -> Option<f64> {
     let (date, time) = text.split_once(['T', ' ']).unwrap_or(("2000-01-01", text));
-    let numbers = |text: &str, separator| {
-        let parts = text.split(separator).map(|part: &str| part.trim().replace(',', ".").parse().ok());
-        <[f64; 3]>::try_from(parts.collect::<Option<Vec<_>>>()?).ok()
-    };
-    let [year, month, day] = numbers(date, '-').filter(|[year, ..]| *year >= 1000.0)?;
-    let [hours, minutes, seconds] = numbers(time.split(['Z', '+', '-']).next()?, ':')?;
-    // Years that begin in March end with their leap day.
-    let (year, month) =
-        if month <= 2.0 { (year - 2001.0, month + 9.0) } else { (year - 2000.0, month - 3.0) };
-    let leap_days = (year / 4.0).floor() - (year / 100.0).floor() + (year / 400.0).floor();
-    let days = 365.0 * year + leap_days + ((153.0 * month + 2.0) / 5.0).floor() + day + 59.0;
-    Some(((days * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
+    let date = Date::strptime("%Y-%m-%d", date).ok().filter(|date| date.year() >= 1000)?;
+    // A stopwatch may pass 24 hours, so the clock is read as a duration.
+    let clock = time.split(['Z', '+', '-']).next().filter(|clock| clock.contains(':'))?;
+    let clock: SignedDuration = clock.trim().parse().ok()?;
+    Some(date.duration_since(Date::constant(2000, 1, 1)).checked_add(clock)?.as_secs_f64())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn clocks_count_from_the_year_2000() {
+        for (text, seconds) in [
+            ("25:00:01,5", Some(90_001.5)),
+            ("2000-3-1 0:0:9.25 +0100", Some(60.0 * 86_400.0 + 9.25)),
+            ("1999-12-31T23:59:59Z", Some(-1.0)),
+            ("5s", None),
+            ("01-03-2024 10:00:00", None),
+        ] {
+            assert_eq!(super::clock_seconds(text), seconds, "{text}");
+        }
+    }
 }

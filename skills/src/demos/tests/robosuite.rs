@@ -27,6 +27,10 @@ fn write(folder: &Path, episodes: &[(&str, &[[f64; 2]])]) -> PathBuf {
     folder.join("demo.hdf5")
 }
 
+fn resampled(path: &Path) -> Result<Demonstrations> {
+    load(path, &DemosConfig::default(), 10.0)
+}
+
 #[test]
 fn episodes_sort_by_number_and_are_resampled_by_the_clock() {
     let folder = tempfile::tempdir().unwrap();
@@ -36,7 +40,7 @@ fn episodes_sort_by_number_and_are_resampled_by_the_clock() {
     assert_eq!(names(&found)[..3], ["elbow", "right_gripper", "wrist"]);
     assert_eq!([&found.episodes[0].name, &found.episodes[1].name], ["demo_2", "demo_10"]);
     assert_eq!(found.warnings.len(), 4, "{:?}", found.warnings);
-    let episode = &found.resampled(10.0).unwrap().episodes[0];
+    let episode = &resampled(folder.path()).unwrap().episodes[0];
     assert_eq!(episode.column(0).to_vec(), [0.0, 1.0, 4.0]);
     assert_eq!(episode.column(1).to_vec(), [1.0, 1.0, 0.0]);
 }
@@ -51,8 +55,9 @@ fn bad_values_are_named_with_their_place() {
     fails(&[[0.0, 0.0], [0.1, f64::NAN]], "demo_1, row 2: elbow is NaN");
     fails(&[[0.0, 0.0], [f64::NAN, 0.0]], "demo_1, row 2: the time is NaN");
     fails(&[[0.0, 0.0], [0.2, 0.0], [0.1, 0.0]], "row 3: time runs back");
-    let nanoseconds = read(&write(folder.path(), &[("demo_1", &[[0.0, 0.0], [1e8, 0.0]])])).unwrap();
-    assert!(format!("{:#}", nanoseconds.resampled(10.0).unwrap_err()).contains("in seconds"));
+    let nanoseconds = write(folder.path(), &[("demo_1", &[[0.0, 0.0], [1e8, 0.0]])]);
+    read(&nanoseconds).unwrap();
+    assert!(format!("{:#}", resampled(&nanoseconds).unwrap_err()).contains("in seconds"));
 }
 
 #[test]
@@ -83,7 +88,7 @@ fn no_damaged_byte_panics() {
         let mut bytes = whole.clone();
         bytes[index] ^= 0xa5;
         std::fs::write(&path, bytes).unwrap();
-        read(&path).and_then(|found| found.resampled(10.0)).is_err()
+        resampled(&path).is_err()
     });
     assert!(refused.count() > 100);
 }
@@ -106,7 +111,7 @@ fn shared(path: &str) -> PathBuf {
 #[test]
 #[ignore = "needs ../shared/data"]
 fn shared_data_resamples_to_the_built_in_lifts() {
-    let original = read(&shared("robosuite-0.3/BaxterLift")).unwrap().resampled(10.0).unwrap();
+    let original = resampled(&shared("robosuite-0.3/BaxterLift")).unwrap();
     let built_in = read(Path::new(HUMAN_LIFTS)).unwrap();
     assert_eq!(original.columns, built_in.columns);
     for (original, built_in) in original.episodes.iter().zip(&built_in.episodes) {
