@@ -1,6 +1,8 @@
 """Runs zpolicy and prints Markdown tables for the measuring scripts."""
 
+import csv
 import json
+import math
 import os
 import subprocess
 import sys
@@ -22,6 +24,13 @@ class Program:
         # Linux counts in kibibytes, and macOS in bytes.
         unit = 1 if sys.platform == "darwin" else 1024
         return json.loads(text) | {"megabytes": usage.ru_maxrss * unit / 1e6}
+
+
+def first_reaching(run: Path, success: float, column: str) -> float:
+    """Returns a column of the run's metrics at the first validation that reaches `success`, or infinity."""
+    with (run / "metrics.csv").open() as file:
+        lines = (line for line in csv.DictReader(file) if float(line["val_success"] or 0) >= success)
+        return next((float(line[column]) for line in lines), math.inf)
 
 
 def row(*cells: object) -> None:

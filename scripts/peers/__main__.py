@@ -4,7 +4,6 @@ Usage, from the scripts folder: python -m peers PROGRAM [--robosuite PATH/TO/Bax
 """
 
 import argparse
-import csv
 import shutil
 import statistics
 import tempfile
@@ -15,7 +14,7 @@ from typing import Any
 import mujoco
 import torch
 from common import robosuite_model
-from common.command import Program, header, row
+from common.command import Program, first_reaching, header, row
 
 from .bare import BareStepping
 from .flat_ppo import time_to_success
@@ -106,9 +105,7 @@ class Comparison:
         self.note("ratio: pretraining step, PyTorch to zpolicy", best / ours)
 
     def race(self, minutes: float) -> None:
-        with (self.folder / "run/metrics.csv").open() as file:
-            rows = [line for line in csv.DictReader(file) if float(line["val_success"] or 0) >= 0.9]
-        ours = self.note("seconds to 90%, zpolicy", float(rows[0]["seconds"]) if rows else float("inf"))
+        ours = self.note("seconds to 90%, zpolicy", first_reaching(self.folder / "run", 0.9, "seconds"))
         seconds, success = time_to_success(self.folder / "fast.xml", 60 * minutes)
         self.note("seconds to 90% or to the cap, Stable-Baselines3", seconds)
         self.note("best success, Stable-Baselines3", success)

@@ -4,14 +4,13 @@ Usage: PYTHONPATH=scripts python scripts/results/lift_and_reach.py PROGRAM FOLDE
 The runs stay in FOLDER.
 """
 
-import csv
 import sys
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from common.command import Program, header, row
+from common.command import Program, first_reaching, header, row
 
 zpolicy, FOLDER = Program(Path(sys.argv[1])), Path(sys.argv[2])
 ON_TEST = ["--split", "test", "task.physics=exact"]
@@ -37,15 +36,10 @@ def lift() -> None:
         run = FOLDER / f"lift-{seed}"
         trained = zpolicy("train", f"seed={seed}", "--out", run)
         before, after = (zpolicy("eval", run, "--checkpoint", which, *ON_TEST) for which in ("0", "last"))
-        with (run / "metrics.csv").open() as file:
-            times = [
-                line["seconds"] for line in csv.DictReader(file) if float(line["val_success"] or 0) >= 0.9
-            ]
+        seconds = first_reaching(run, 0.9, "seconds")
         interval = "{:.0%} to {:.0%}".format(*after["success_interval"])
-        fast, reached = (
-            share(zpolicy("eval", run, "--split", "test")),
-            f"{float(times[0]):.0f} s" if times else "never",
-        )
+        fast = share(zpolicy("eval", run, "--split", "test"))
+        reached = f"{seconds:.0f} s" if np.isfinite(seconds) else "never"
         cost = f"{trained['seconds']:.0f} s", f"{trained['megabytes']:.0f} MB"
         row(seed, share(before), share(after), interval, fast, reached, *cost)
 

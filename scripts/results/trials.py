@@ -3,7 +3,6 @@
 A trial that is already in the folder is not run again.
 """
 
-import csv
 import json
 import shutil
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from common.command import Program
+from common.command import Program, first_reaching
 
 SEEDS = range(3)
 SIDE_BY_SIDE = 2
@@ -28,9 +27,7 @@ class Trial:
 
     def steps_to(self, success: float) -> float:
         """Returns the training steps until the first validation that reaches `success`."""
-        with (self.run / "metrics.csv").open() as file:
-            lines = [line for line in csv.DictReader(file) if float(line["val_success"] or 0) >= success]
-        return float(lines[0]["env_steps"]) if lines else float("inf")
+        return first_reaching(self.run, success, "env_steps")
 
 
 class Trials:

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use zpolicy_kernels::{Format, TensorFile};
 
-use crate::support::{Desk, TINY, number, stderr};
+use crate::support::{Desk, TINY, number, stderr, zpolicy};
 
 #[test]
 fn a_damaged_checkpoint_falls_back_to_the_one_before() {
@@ -92,7 +92,7 @@ fn a_write_that_fails_part_way_leaves_the_last_checkpoint_whole() {
     // A limit on the size of files stands in for a full disk. MuJoCo's library is under it.
     let mut limited = Command::new("bash");
     limited.args(["-c", "trap '' XFSZ; ulimit -f 16000; exec \"$0\" train --resume run train.episodes=16"]);
-    let output = limited.arg(env!("CARGO_BIN_EXE_zpolicy")).current_dir(desk.path("")).output().unwrap();
+    let output = limited.arg(zpolicy().get_program()).current_dir(desk.path("")).output().unwrap();
     assert!(output.status.code() == Some(1) && stderr(&output).contains("free space"), "{}", stderr(&output));
     assert!(desk.state("run") == before);
     desk.json("train --resume run");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Desk, TINY, number, stderr};
+use crate::support::{Desk, TINY, number, stderr, wait_until};
 
 fn trained_episodes(object: &Value) -> Vec<u64> {
     object["checkpoints"]
@@ -92,9 +92,7 @@ fn a_slow_watcher_misses_no_checkpoint_and_ends_with_the_run() {
     let training = desk.spawn(&format!("train {TINY} {settings} --out run"));
     desk.wait_for_rows("run", 1);
     let watching = desk.spawn("eval run --watch --episodes 1 --json");
-    while !desk.path("run/eval").exists() {
-        std::thread::sleep(std::time::Duration::from_millis(2));
-    }
+    wait_until("an evaluation", 300, || desk.path("run/eval").exists());
     watching.signal("STOP");
     let first = desk.updates("run").len() as u64;
     desk.wait_for_rows("run", first as usize + 10);

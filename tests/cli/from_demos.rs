@@ -1,6 +1,6 @@
 //! Learning from all that demonstrations hold: their observations, commands, rewards and states.
 
-use crate::support::{Desk, in_checkout, number};
+use crate::support::{Desk, number};
 
 const MODEL: &str = "<mujoco><option gravity='0 0 0' integrator='implicitfast' timestep='0.01'/><worldbody><body>
     <joint name='x' type='slide' axis='1 0 0' range='-1 1' damping='30'/>
@@ -162,8 +162,7 @@ np.savez('odd.npz', observations=flat[:, :4], actions=flat[:, 4:6], timeouts=fla
 
 #[test]
 fn a_gymnasium_tasks_prior_sees_the_observation_as_published_or_the_run_says_how_to_map_it() {
-    let desk = Desk::new();
-    std::fs::copy(in_checkout("tests/fixtures/gym/probes.py"), desk.path("probes.py")).unwrap();
+    let desk = Desk::new().with_fixture("gym/probes.py");
     desk.python(SLIDES);
     let sizes = "skills.steps=400 skills.prior_steps=600 skills.width=32 skills.latent=2 skills.length=4 skills.kl_weight=0.05";
     let train =

@@ -1,24 +1,12 @@
 //! Gymnasium environments in worker processes.
 
-use std::time::{Duration, Instant};
-
-use crate::support::{Desk, in_checkout, number, stderr};
+use crate::support::{Desk, number, stderr, wait_until};
 
 const SLIDER: &str =
     "gym:probes:Slider-v0 skills.steps=300 skills.prior_steps=0 skills.width=32 eval.episodes=16";
 
 fn desk() -> Desk {
-    let desk = Desk::new();
-    std::fs::copy(in_checkout("tests/fixtures/gym/probes.py"), desk.path("probes.py")).unwrap();
-    desk
-}
-
-fn wait_until(what: &str, holds: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "never saw {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    Desk::new().with_fixture("gym/probes.py")
 }
 
 fn assert_no_worker_lives(desk: &Desk) {
@@ -29,7 +17,7 @@ fn assert_no_worker_lives(desk: &Desk) {
     let lives = |id: &String| {
         std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|facts| !facts.contains(") Z "))
     };
-    wait_until("the workers end", || !ids.iter().any(lives));
+    wait_until("the workers end", 60, || !ids.iter().any(lives));
 }
 
 #[test]
@@ -93,7 +81,7 @@ fn a_hung_worker_does_not_outlive_a_killed_program() {
     let desk = desk();
     desk.write("fault", "hang");
     let run = desk.spawn(&format!("task check {SLIDER}"));
-    wait_until("the worker hang", || desk.path("hanging").exists());
+    wait_until("the worker hang", 60, || desk.path("hanging").exists());
     drop(run);
     assert_no_worker_lives(&desk);
 }

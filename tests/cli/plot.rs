@@ -1,46 +1,36 @@
 //! `zpolicy plot` and `zpolicy report`, from their arguments to their output.
 
 use std::fs;
-use std::process::Output;
 
-use serde_json::Value;
-use tempfile::TempDir;
-
-use crate::support::zpolicy;
+use crate::support::Desk;
 
 /// Two settings of two seeds each; the last run ends early.
-fn runs() -> TempDir {
-    let folder = TempDir::new().unwrap();
+fn runs() -> Desk {
+    let desk = Desk::new();
     for (skills, seed, rows) in [
         (2, 0, "100,-4,0\n200,-2,1\n"),
         (2, 1, "100,-6,0\n200,-4,0\n"),
         (4, 0, "100,-3,0\n200,-1,1\n"),
         (4, 1, "100,-1,1\n"),
     ] {
-        let run = folder.path().join(format!("runs/{skills}-{seed}"));
-        fs::create_dir_all(&run).unwrap();
-        fs::write(run.join("config.toml"), format!("seed = {seed}\n[policy]\nmax_skills = {skills}\n"))
-            .unwrap();
-        fs::write(run.join("metrics.csv"), format!("env_steps,return,success\n{rows}")).unwrap();
+        let run = format!("runs/{skills}-{seed}");
+        desk.write(
+            &format!("{run}/config.toml"),
+            format!("seed = {seed}\n[policy]\nmax_skills = {skills}\n"),
+        );
+        desk.write(&format!("{run}/metrics.csv"), format!("env_steps,return,success\n{rows}"));
     }
-    folder
-}
-
-fn run_in(folder: &TempDir, arguments: &str) -> Output {
-    zpolicy().current_dir(folder.path()).args(arguments.split(' ')).output().unwrap()
+    desk
 }
 
 #[test]
 fn plot_writes_every_format_and_prints_one_object() {
-    let folder = runs();
-    let output = run_in(
-        &folder,
-        "plot runs --metric return,success --threshold -3 --baseline random=-5 --y-range -7,1 --json \
+    let desk = runs();
+    let (summary, warnings) = desk.json_and_notes(
+        "plot runs --metric return,success --threshold -3 --baseline random=-5 --y-range -7,1 \
          --out a.png --out a.svg --out a.pdf --out a.csv --out a.md --out a.tex",
     );
-    let warnings = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && warnings.contains("4-1 ends early"), "{warnings}");
-    let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(warnings.contains("4-1 ends early"), "{warnings}");
     assert_eq!(summary["curves"][0]["group"], "max_skills=2");
     assert_eq!(summary["curves"][0]["last"], -3.0);
     assert_eq!(summary["curves"][1]["threshold"]["x"], 100.0);
@@ -52,14 +42,14 @@ fn plot_writes_every_format_and_prints_one_object() {
         ("md", "| Group"),
         ("tex", "tabular"),
     ] {
-        let bytes = fs::read(folder.path().join(format!("a.{extension}"))).unwrap();
+        let bytes = fs::read(desk.path(&format!("a.{extension}"))).unwrap();
         assert!(String::from_utf8_lossy(&bytes).contains(mark), "{extension}");
     }
 }
 
 #[test]
 fn plot_refuses_bad_arguments_and_names_the_fix() {
-    let folder = runs();
+    let desk = runs();
     for (arguments, fix) in [
         ("plot runs --metric speed", "env_steps, return, success"),
         ("plot nowhere", "nowhere"),
@@ -67,19 +57,15 @@ fn plot_refuses_bad_arguments_and_names_the_fix() {
         ("plot runs --statistic mode", "iqm"),
         ("plot runs --size 800x600", "inches"),
     ] {
-        let output = run_in(&folder, &format!("{arguments} --out a.png"));
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && message.contains(fix), "{arguments}: {message}");
-        assert!(output.stdout.is_empty() && !folder.path().join("a.png").exists());
+        desk.refuses(&format!("{arguments} --out a.png"), &[fix]);
+        assert!(!desk.path("a.png").exists());
     }
 }
 
 #[test]
 fn report_writes_one_page() {
-    let folder = runs();
-    let output = run_in(&folder, "report runs/2-0 runs/4-0 --out page.html --json");
-    let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(summary["runs"], 2);
-    let page = fs::read_to_string(folder.path().join("page.html")).unwrap();
+    let desk = runs();
+    assert_eq!(desk.json("report runs/2-0 runs/4-0 --out page.html")["runs"], 2);
+    let page = desk.read("page.html");
     assert!(page.contains("<svg") && page.contains("policy.max_skills"));
 }

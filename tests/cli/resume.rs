@@ -4,7 +4,7 @@ use std::fs;
 
 use zpolicy_downstream::LEARNERS;
 
-use crate::support::{Desk, TINY, in_checkout, stderr};
+use crate::support::{Desk, TINY, in_checkout, number, stderr};
 
 #[test]
 fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
@@ -88,7 +88,6 @@ fn signals_save_and_a_kill_loses_nothing_that_a_resume_does_not_redo() {
 #[test]
 fn a_run_stopped_before_its_first_checkpoint_starts_again() {
     let desk = Desk::with_run("train.episodes=8");
-    fs::create_dir(desk.path("early")).unwrap();
     desk.write(
         "early/config.toml",
         desk.command(&format!("config {TINY} train.episodes=8")).output().unwrap().stdout,
@@ -192,11 +191,8 @@ fn opens_evaluates_and_resumes(fixture: &str) -> Desk {
         (serde_json::from_str(&desk.read("run/summary.json")).unwrap(), desk.updates("run"));
     let score = desk.json("eval run --episodes 20");
     // Another processor rounds differently.
-    assert!(
-        (score["return"].as_f64().unwrap() - summary["return"].as_f64().unwrap()).abs() < 0.02,
-        "{score}"
-    );
-    assert!(summary["return"].as_f64().unwrap() > summary["return_before"].as_f64().unwrap() + 0.5);
+    assert!((number(&score, "return") - number(&summary, "return")).abs() < 0.02, "{score}");
+    assert!(number(&summary, "return") > number(&summary, "return_before") + 0.5);
 
     let resumed = desk
         .json(&format!("train --resume run train.episodes={}", summary["episodes"].as_u64().unwrap() + 1));

@@ -36,12 +36,8 @@ fn someone_elses_run_sweep_or_population_runs_no_code_until_the_user_names_it() 
         format!("sweep --out {} --seeds 2", at("sweep")),
         format!("population --out {} train.episodes=12", at("population")),
     ] {
-        let output = user.command(&command).output().unwrap();
-        assert!(
-            !output.status.success() && stderr(&output).contains("have not named"),
-            "{command}: {}",
-            stderr(&output)
-        );
+        let message = user.failure(&command);
+        assert!(message.contains("have not named"), "{command}: {message}");
     }
     user.json(&format!("eval {}", at("plain")));
     assert!(!user.path("sprung").exists());

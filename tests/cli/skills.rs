@@ -1,20 +1,14 @@
 use std::fs;
 
-use crate::support::{Desk, TINY, in_checkout, number};
+use crate::support::{Desk, TINY, number};
 
 const PRETRAIN: &str = "skills pretrain task.name=baxter-reach skills.scripted=20 skills.width=32 \
     skills.steps=300 skills.prior_steps=50 --out skills.safetensors";
 const PUBLISHED: &str = "skills import published.pth --rate 10 --length 5 --feed-z first";
 
-fn desk_with(fixture: &str) -> Desk {
-    let desk = Desk::new();
-    fs::copy(in_checkout("tests/fixtures/pytorch").join(fixture), desk.path(fixture)).unwrap();
-    desk
-}
-
 #[test]
 fn an_imported_decoder_is_shown_and_trains_a_run() {
-    let desk = desk_with("published.pth");
+    let desk = Desk::new().with_fixture("pytorch/published.pth");
     let imported = desk.json(&format!("{PUBLISHED} --columns published --out skills.safetensors"));
     assert_eq!(imported["layers"][0], "lstm (4-layer LSTM, 4 to 6)");
     let columns = [0, 7, 15].map(|index| imported["columns"][index]["name"].as_str().unwrap());
@@ -35,7 +29,7 @@ fn an_imported_decoder_is_shown_and_trains_a_run() {
 
 #[test]
 fn import_asks_for_what_it_cannot_know_and_keeps_its_input() {
-    let desk = desk_with("deep.safetensors");
+    let desk = Desk::new().with_fixture("pytorch/deep.safetensors");
     let import = "skills import deep.safetensors --rate 10";
     desk.refuses(
         &format!("{import} --columns a,b,c --out s.safetensors"),

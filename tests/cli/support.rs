@@ -33,6 +33,14 @@ pub fn number(object: &Value, key: &str) -> f64 {
     object[key].as_f64().unwrap_or_else(|| panic!("{key} is no number in {object}"))
 }
 
+pub fn wait_until(what: &str, seconds: u64, holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(seconds), "never saw {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 /// A working folder, the program to run, and a separate folder for the user's state.
 pub struct Desk(TempDir, PathBuf, TempDir);
 
@@ -46,11 +54,8 @@ impl Desk {
 
     /// Makes a desk for a program of `examples/rust`, which `cargo test` builds.
     pub fn for_example(name: &str) -> Self {
-        Self(
-            TempDir::new().unwrap(),
-            Path::new(PROGRAM).with_file_name("examples").join(name),
-            TempDir::new().unwrap(),
-        )
+        let Self(folder, program, state) = Self::new();
+        Self(folder, program.with_file_name("examples").join(name), state)
     }
 
     /// Makes a desk with a tiny run in `run`.
@@ -69,7 +74,15 @@ impl Desk {
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Copies in a file of `tests/fixtures`, without its folder.
+    pub fn with_fixture(self, path: &str) -> Self {
+        let path = in_checkout("tests/fixtures").join(path);
+        fs::copy(&path, self.0.path().join(path.file_name().unwrap())).unwrap();
+        self
     }
 
     /// Words are split at spaces. There is no display.
@@ -93,6 +106,13 @@ impl Desk {
 
     pub fn json(&self, words: &str) -> Value {
         self.json_and_notes(words).0
+    }
+
+    /// Returns the standard error of a command that must fail, but may print results too.
+    pub fn failure(&self, words: &str) -> String {
+        let output = self.command(words).output().unwrap();
+        assert!(!output.status.success(), "{words}: {}", stderr(&output));
+        stderr(&output)
     }
 
     /// The command must fail without a panic, and say each of `wanted`.
@@ -169,11 +189,8 @@ impl Desk {
 
     /// Waits until the run has logged this many updates.
     pub fn wait_for_rows(&self, run: &str, rows: usize) {
-        let (path, started) = (self.path(run).join("metrics.csv"), Instant::now());
-        while fs::read_to_string(&path).unwrap_or_default().matches('\n').count() < 2 + rows {
-            assert!(started.elapsed() < Duration::from_secs(300), "{run} is stuck");
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        let table = || fs::read_to_string(self.path(run).join("metrics.csv")).unwrap_or_default();
+        wait_until(&format!("{run} make progress"), 300, || table().matches('\n').count() >= 2 + rows);
     }
 }
 

@@ -12,16 +12,10 @@ fn a_sweep_shares_skills_survives_a_failure_and_continues() {
     let words = format!(
         "sweep {TINY} train.episodes=32 --grid learner.batch=1,4 --grid learner.learning_rate=0,0.02 --seeds 2 --out s"
     );
-    let output = desk.command(&words).output().unwrap();
-    assert!(
-        !output.status.success() && stderr(&output).contains("4 of 8 runs failed"),
-        "{}",
-        stderr(&output)
-    );
-    assert!(
-        stderr(&output).contains("batch=1_learning_rate=0.02/seed-1: ")
-            && stderr(&output).contains("Raise learner.batch")
-    );
+    let message = desk.failure(&words);
+    for part in ["4 of 8 runs failed", "batch=1_learning_rate=0.02/seed-1: ", "Raise learner.batch"] {
+        assert!(message.contains(part), "{message}");
+    }
     assert_eq!(
         (0..8).filter(|job| desk.read(&format!("s/logs/{job}.txt")).contains("pretraining skills")).count(),
         2
@@ -89,9 +83,10 @@ fn users_values_stay_text_in_the_script() {
 fn plans_of_format_1_go_on() {
     for (kind, key) in [("sweep", "points"), ("population", "settings")] {
         let (desk, name) = (Desk::new(), format!("{kind}.json"));
-        fs::create_dir(desk.path("old")).unwrap();
-        fs::copy(in_checkout("tests/fixtures/plans-format-1").join(&name), desk.path("old").join(&name))
-            .unwrap();
+        desk.write(
+            &format!("old/{name}"),
+            fs::read(in_checkout("tests/fixtures/plans-format-1").join(&name)).unwrap(),
+        );
         assert!(desk.json(&format!("{kind} --out old"))[key].to_string().contains("learner.learning_rate"));
     }
 }

@@ -149,10 +149,6 @@ fn a_columns_role_and_unit_follow_its_format() {
 #[test]
 fn other_tools_logs_give_their_own_curves() {
     let desk = Desk::new();
-    let write = |name: &str, text: String| {
-        std::fs::create_dir_all(desk.path(name).parent().unwrap()).unwrap();
-        desk.write(name, text);
-    };
     let curves = |words: &str| {
         let found = desk.json(&format!("plot {words}"));
         let facts = |curve: &Value| {
@@ -165,25 +161,28 @@ fn other_tools_logs_give_their_own_curves() {
         };
         Value::from_iter(found["curves"].as_array().unwrap().iter().map(facts))
     };
-    write("resumed/monitor.csv", table("#{\"t_start\": 5}\nr,l,t", 6, |row| format!("{row},10,{}", row % 4)));
+    desk.write(
+        "resumed/monitor.csv",
+        table("#{\"t_start\": 5}\nr,l,t", 6, |row| format!("{row},10,{}", row % 4)),
+    );
     for seed in 0..2 {
-        write(
+        desk.write(
             &format!("spinup/s{seed}/progress.txt"),
             table("Epoch\tAverageEpRet\tTotalEnvInteracts\tTime", 6, |row| {
                 format!("{row}\t{row}\t{}\t{row}", 12 * row)
             }),
         );
-        write(
+        desk.write(
             &format!("spinup/s{seed}/config.json"),
             format!(r#"{{"seed": {seed}, "env_fn": "<function f at 0x7{seed}>"}}"#),
         );
-        write(
+        desk.write(
             &format!("rlkit/at{seed}x/progress.csv"),
             table("Epoch,evaluation/Average Returns,exploration/num steps total", 6, |row| {
                 format!("{row},{row},{}", 12 * row)
             }),
         );
-        write(&format!("rlkit/at{seed}x/variant.json"), format!(r#"{{"seed": {seed}}}"#));
+        desk.write(&format!("rlkit/at{seed}x/variant.json"), format!(r#"{{"seed": {seed}}}"#));
     }
     let line = |row| {
         format!(
@@ -191,34 +190,34 @@ fn other_tools_logs_give_their_own_curves() {
             12 * row
         )
     };
-    write("rllib/result.json", String::from_iter((0..6).map(line)) + "{\"env_ru");
-    write("sb3/other.txt", String::new());
+    desk.write("rllib/result.json", String::from_iter((0..6).map(line)) + "{\"env_ru");
+    desk.write("sb3/other.txt", "");
     desk.python(
         "import numpy as np; np.savez('sb3/evaluations.npz', timesteps=[30, 60], results=[[1., 2], [4, 6]])",
     );
     for (name, runs) in [("resumed", 1), ("spinup", 2), ("rlkit", 2), ("rllib", 1), ("sb3", 1)] {
         assert_eq!(curves(name), json!([[name, runs, 60, 5]]));
     }
-    write(
+    desk.write(
         "wandb.csv",
         table("Step,a - loss,a - loss__MIN,a - loss__MAX,b - loss,b - loss__MIN,b - loss__MAX", 3, |row| {
             format!("{row},1,0,0,2,0,0")
         }),
     );
     assert_eq!(curves("wandb.csv --metric loss"), json!([["a", 1, 2, 1], ["b", 1, 2, 2]]));
-    write(
+    desk.write(
         "rates.csv",
         table("lr,seed,step,return", 12, |row| {
             format!("0.{},{}.0,{},{}", 1 + row / 6, row / 3 % 2, row % 3, row / 6)
         }),
     );
     assert_eq!(curves("rates.csv"), json!([["lr=0.1", 2, 2, 0], ["lr=0.2", 2, 2, 1]]));
-    write("typed.csv", "method,step,return\nCafé,1,1\ncafe\u{301},2,3\nTotal,3,4\n".to_owned());
+    desk.write("typed.csv", "method,step,return\nCafé,1,1\ncafe\u{301},2,3\nTotal,3,4\n");
     assert_eq!(curves("typed.csv"), json!([["Café", 1, 2, 3]]));
-    write("lfs/events.out.tfevents.1", "version https://git-lfs.github.com/spec/v1\n".to_owned());
+    desk.write("lfs/events.out.tfevents.1", "version https://git-lfs.github.com/spec/v1\n");
     desk.refuses("plot lfs", &["Git LFS"]);
 
-    write("short.csv", table("step,return", 9, |row| format!("{row},{row}")));
+    desk.write("short.csv", table("step,return", 9, |row| format!("{row},{row}")));
     assert!(
         ["25", "0.9"]
             .iter()
@@ -289,7 +288,6 @@ fn legs_bear_their_robot() {
 #[test]
 fn urdf_and_included_meshes_load_and_travel_with_a_run() {
     let desk = Desk::new();
-    std::fs::create_dir_all(desk.path("bot/meshes")).unwrap();
     desk.write(
         "bot/meshes/tip.obj",
         "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n",

@@ -45,7 +45,9 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._width, self._cost, self._stepper = self._latest.size, 0.0, None
         if isinstance(task := env.unwrapped, TaskEnv):
             names = list(columns or task.actions)
-            self._stepper = _native.SkillStepper(task._batch.native, skills._native if skills else None, names)
+            self._stepper = _native.SkillStepper(
+                task._batch.native, skills._native if skills else None, names
+            )
             self._task, self._width, self._cost = task, len(names), task._batch.spec["skill_cost"]
             if absent := self._stepper.absent():
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
