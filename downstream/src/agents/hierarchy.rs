@@ -72,15 +72,29 @@ impl Hierarchy {
 
     /// Returns what a user should know of how these skills fit the task.
     pub fn warnings(&self) -> Vec<String> {
-        let absent =
-            self.executor.iter().map(|executor| &executor.link.absent).filter(|absent| !absent.is_empty());
-        let held = absent.map(|absent| {
-            format!("the skills lack {}, which are held still. See skills.map", absent.join(", "))
-        });
+        let mut held = Vec::new();
+        if let Some(link) = self.executor.as_ref().map(|executor| &executor.link) {
+            let mut absent = link.absent.clone();
+            for [joint, gripper] in &link.gripper_joints {
+                absent.retain(|name| name != joint);
+                held.push(format!(
+                    "{joint} is held still, since the task takes it for a joint and the skills' {gripper} is a gripper, \
+                     from 0 closed to 1 open. To drive it, add `grippers.{joint} = {{ actuators = [\"NAME\"], open = X, closed = Y }}` \
+                     under [control] in the task file, with its actuator's name and controls. Or give its \
+                     angle by skills.map={joint}=CLOSED+TRAVEL*{gripper}"
+                ));
+            }
+            if !absent.is_empty() {
+                held.push(format!(
+                    "the skills lack {}, which are held still. See skills.map",
+                    absent.join(", ")
+                ));
+            }
+        }
         let blind = (self.uses_prior && self.prior_columns.is_none()).then(|| {
             "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
         });
-        held.chain(blind).collect()
+        held.into_iter().chain(blind).collect()
     }
 
     /// Returns what the decoder reads in each env, as [envs × context].

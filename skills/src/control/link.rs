@@ -18,18 +18,22 @@ pub struct Link {
     pub(crate) wires: Vec<Option<Wire>>,
     /// The robot's columns that nothing drives, though `skills.map` does not say so.
     pub absent: Vec<String>,
+    /// Those of them that are joints where the skills have a gripper, each with that gripper's name.
+    pub gripper_joints: Vec<[String; 2]>,
 }
 
 impl Link {
     /// Refuses skills that would move none of the robot's arms.
     pub fn new(skills: &[Column], robot: &[Column], robot_name: &str, map: &[String]) -> Result<Self> {
-        let by_name = |wanted: &Column| {
-            let same = |column: &Column| {
+        let find = |wanted: &str, role: Role| {
+            skills.iter().position(|column| {
                 // LeRobot calls the joint `elbow` `elbow.pos`.
                 let names = [&*column.name, column.name.trim_end_matches(".pos")];
-                names.iter().any(|name| name.eq_ignore_ascii_case(&wanted.name)) && column.role == wanted.role
-            };
-            Some(Wire { column: skills.iter().position(same)?, scale: 1.0, offset: 0.0 })
+                names.iter().any(|name| name.eq_ignore_ascii_case(wanted)) && column.role == role
+            })
+        };
+        let by_name = |wanted: &Column| {
+            Some(Wire { column: find(&wanted.name, wanted.role)?, scale: 1.0, offset: 0.0 })
         };
         let (mut wires, mut is_mapped): (Vec<Option<Wire>>, _) =
             (robot.iter().map(by_name).collect(), vec![false; robot.len()]);
@@ -64,7 +68,9 @@ impl Link {
             names(skills)
         );
         let absent = (0..robot.len()).filter(|&index| wires[index].is_none() && !is_mapped[index]);
-        Ok(Self { absent: absent.map(|index| robot[index].name.clone()).collect(), wires })
+        let absent: Vec<_> = absent.map(|index| robot[index].name.clone()).collect();
+        let namesake = |name: &String| Some([name.clone(), skills[find(name, Role::Gripper)?].name.clone()]);
+        Ok(Self { gripper_joints: absent.iter().filter_map(namesake).collect(), absent, wires })
     }
 
     /// Leaves a held column of `robot` as it is.

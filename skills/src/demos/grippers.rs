@@ -73,9 +73,18 @@ pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
     let is_gripper = |series: &&mut Series| series.role == Role::Gripper && labels::is_baxters(&series.name);
     let grippers: Vec<_> = series.iter_mut().filter(is_gripper).collect();
     let highest = grippers.iter().flat_map(|series| &series.values).copied().fold(0.0, f64::max);
-    if highest > OVERSHOOT {
+    let count = |above: f64, up_to: f64| {
+        grippers
+            .iter()
+            .flat_map(|series| &series.values)
+            .filter(|&&value| above < value && value <= up_to)
+            .count()
+    };
+    // A few outliers must not set the range. Grippers that are left unscaled are asked about later.
+    let is_often_open = 10 * count(50.0, f64::MAX) > count(f64::MIN, f64::MAX);
+    if highest <= 100.0 * OVERSHOOT && (is_often_open || count(OVERSHOOT, f64::MAX) > count(0.0, OVERSHOOT)) {
         grippers.into_iter().for_each(|gripper| rescale(gripper, [0.0, 100.0]));
-    } else if highest > 0.0 {
+    } else if highest > 0.0 && highest <= OVERSHOOT {
         grippers
             .into_iter()
             .flat_map(|series| &mut series.values)
