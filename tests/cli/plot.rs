@@ -6,7 +6,7 @@ use std::process::Output;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::zpolicy;
+use crate::support::{Desk, zpolicy};
 
 /// Two settings of two seeds each; the last run ends early.
 fn runs() -> TempDir {
@@ -82,4 +82,26 @@ fn report_writes_one_page() {
     assert_eq!(summary["runs"], 2);
     let page = fs::read_to_string(folder.path().join("page.html")).unwrap();
     assert!(page.contains("<svg") && page.contains("policy.max_skills"));
+}
+
+#[test]
+fn two_seeds_give_their_range_and_the_noise_of_their_episodes() {
+    let desk = Desk::new();
+    for seed in 0..2 {
+        std::fs::create_dir_all(desk.path(&format!("runs/{seed}"))).unwrap();
+        desk.write(
+            &format!("runs/{seed}/metrics.csv"),
+            "env_steps,val_success,val_return\n5,0.25,3\n9,0.25,3\n",
+        );
+        desk.write(&format!("runs/{seed}/config.toml"), "train.validation_episodes = 8\neval.episodes = 20");
+    }
+    desk.json("report runs --out page.html");
+    let page = desk.read("page.html");
+    // Wilson's interval for 2 of 8 is 0.0715 to 0.5907.
+    for part in
+        ["0.250 [0.071, 0.591]", ">3.00<", "the range of the runs", "validation has 8 episodes", "has 20"]
+    {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(!page.contains("bootstrap"));
 }

@@ -63,10 +63,10 @@ impl Curves {
                 let own = self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel));
                 let priors: Vec<_> =
                     own.filter_map(|curve| Some((curve.prior.filter(is_drawn)?, curve.group))).collect();
-                // A level that several groups share belongs to none of their colours.
+                // A level that every group shares belongs to none of their colours. Any other takes one's.
                 let line = |&(level, group): &(f64, usize)| {
                     let is_shared =
-                        priors.iter().filter(|other| other.0 == level).count() > 1 || self.groups.len() == 1;
+                        priors.len() == self.groups.len() && priors.iter().all(|other| other.0 == level);
                     (level, prior_line(if is_shared { DARK_GREY } else { curve_line(group).color }))
                 };
                 let levels = levels.iter().copied().chain(priors.iter().map(line)).collect();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::statistics::Estimate;
+use super::statistics::{Estimate, FEWEST_RUNS};
 use super::{Curve, Curves};
 use crate::output::EXPORT_COLUMNS;
 use crate::output::escape::spreadsheet;
@@ -44,6 +44,7 @@ impl Curves {
             let last = drawn().next_back();
             let Estimate { value, low, high, runs } = curve.score;
             let [low, high] = [low, high].map(|end| (runs > 1).then_some(end));
+            let spread = (runs > 1).then_some(if runs < FEWEST_RUNS { "range" } else { "bootstrap" });
             json!({
                 "group": self.groups[curve.group],
                 "metric": self.metrics[curve.metric],
@@ -52,7 +53,7 @@ impl Curves {
                 "points": drawn().count(),
                 "last_x": last.map(|(x, _)| x),
                 "last": last.map(|(_, at)| at.value),
-                "final": {"value": value, "low": low, "high": high, "runs": runs},
+                "final": {"value": value, "low": low, "high": high, "runs": runs, "spread": spread},
                 "threshold": curve.time_to_threshold,
             })
         };

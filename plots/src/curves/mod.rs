@@ -51,6 +51,8 @@ pub struct Curve {
     thins_at: Option<f64>,
     /// The mean over the runs of their skills' prior alone, if they all have one.
     prior: Option<f64>,
+    /// The episodes behind each point, if their noise is in the intervals.
+    episodes: Option<f64>,
     score: Estimate,
     time_to_threshold: Option<TimeToThreshold>,
 }
@@ -135,6 +137,11 @@ impl Curves {
             let chosen: Vec<_> = chosen.collect();
             let priors = chosen.iter().map(|(run, _)| prior_level(&run.path, &metrics[metric]));
             let prior = priors.sum::<Option<f64>>().map(|sum| sum / chosen.len() as f64);
+            let episodes = fewest_episodes(chosen.iter().map(|(run, _)| &**run))
+                .filter(|_| names::plain(&metrics[metric]) == "val_success");
+            let widen = |estimate: Estimate| {
+                episodes.map_or(estimate, |episodes| estimate.with_episodes(episodes, options.confidence.0))
+            };
             let (titles, mut series): (Vec<String>, Vec<Series>) = chosen
                 .into_iter()
                 .map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric])))
@@ -144,7 +151,7 @@ impl Curves {
             }
             let thins_at =
                 warn_of_early_ends(&titles, &series, &x, warnings).filter(|_| !options.common_range);
-            let score = score::final_score(&series, options);
+            let score = widen(score::final_score(&series, options));
             if let Some(smoothing) = options.smoothing {
                 let own = |series: &Series| smooth::suited(smoothing, series.len());
                 if series.iter().any(|series| own(series) != smoothing) {
@@ -161,7 +168,8 @@ impl Curves {
             let threshold = options.threshold.filter(|_| metric == 0);
             let time_to_threshold =
                 threshold.map(|level| score::time_to_threshold(&series, level, options.lower_is_better));
-            let aligned = align::align(series, options);
+            let mut aligned = align::align(series, options);
+            aligned.spread.iter_mut().for_each(|estimate| *estimate = widen(*estimate));
             ensure!(
                 !aligned.line.is_empty(),
                 "the runs of {} share no {x}; leave out --common-range",
@@ -175,6 +183,7 @@ impl Curves {
                 aligned,
                 thins_at,
                 prior,
+                episodes,
                 score,
                 time_to_threshold,
             });
@@ -184,6 +193,14 @@ impl Curves {
         let runs = runs.into_iter().zip(members).collect();
         Ok(Self { options: options.clone(), x, metrics, panels, groups, curves, runs })
     }
+}
+
+/// The fewest episodes behind a point of validation, if every run says. The last point may be the summary's.
+fn fewest_episodes<'a>(mut runs: impl Iterator<Item = &'a Run>) -> Option<f64> {
+    runs.try_fold(f64::MAX, |fewest, run| {
+        let count = |key| run.settings.as_ref()?.get(key)?.parse().ok().filter(|count: &f64| *count >= 1.0);
+        Some(fewest.min(count("train.validation_episodes")?).min(count("eval.episodes")?))
+    })
 }
 
 fn triples(a: usize, b: usize, c: usize) -> impl Iterator<Item = (usize, usize, usize)> {

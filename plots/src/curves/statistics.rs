@@ -10,6 +10,8 @@ use super::options::{CurveOptions, Statistic};
 
 /// rliable takes as many for a curve.
 const RESAMPLES: usize = 2000;
+/// A bootstrap of fewer runs covers far less than it claims, so they give their range.
+pub const FEWEST_RUNS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
@@ -23,6 +25,25 @@ impl Estimate {
     /// The estimate from one run, or from none if `value` is NaN.
     pub fn exact(value: f64) -> Self {
         Self { value, low: value, high: value, runs: usize::from(!value.is_nan()) }
+    }
+
+    /// Adds Wilson's interval for a rate over so many episodes, in quadrature. All runs are validated on
+    /// the same placements, so that noise does not show in their spread.
+    pub fn with_episodes(self, episodes: f64, confidence: f64) -> Self {
+        let Self { value, low, high, runs } = self;
+        if runs < 2 || !(0.0..=1.0).contains(&value) {
+            return self;
+        }
+        // The normal quantile, by Abramowitz and Stegun's formula 26.2.23.
+        let t = (-2.0 * ((1.0 - confidence) / 2.0).ln()).sqrt();
+        let z = t
+            - (2.515517 + t * (0.802853 + t * 0.010328))
+                / (1.0 + t * (1.432788 + t * (0.189269 + t * 0.001308)));
+        let pull = z * z / episodes;
+        let shift = (value + pull / 2.0) / (1.0 + pull) - value;
+        let half = (pull * value * (1.0 - value) + pull * pull / 4.0).sqrt() / (1.0 + pull);
+        let (below, above) = ((value - low).hypot(half - shift), (high - value).hypot(half + shift));
+        Self { low: (value - below).max(0.0), high: (value + above).min(1.0), ..self }
     }
 }
 
@@ -75,6 +96,7 @@ impl Bootstrap {
             quantile(&mut resampled, 1.0 - tail),
         ]
         .map(|number| number.clamp(least, most));
+        let [low, high] = if sorted.len() < FEWEST_RUNS { [least, most] } else { [low, high] };
         Estimate { value, low: low.min(value), high: high.max(value), runs: sorted.len() }
     }
 }

@@ -1,7 +1,7 @@
 //! The table of final scores and times to a threshold.
 
 use super::score::TimeToThreshold;
-use super::statistics::Estimate;
+use super::statistics::{Estimate, FEWEST_RUNS};
 use super::{Curve, Curves};
 use crate::output::Table;
 use crate::output::number::rounded;
@@ -10,8 +10,26 @@ use crate::runs::names;
 const BLANK: &str = "n/a";
 
 impl Curves {
-    pub fn has_intervals(&self) -> bool {
-        self.curves.iter().any(|curve| curve.runs > 1)
+    /// Says what the bands and the scores' brackets are. `None` if every curve is one run.
+    pub fn describe_intervals(&self) -> Option<String> {
+        let several = || self.curves.iter().filter(|curve| curve.runs > 1);
+        let percent = rounded(100.0 * self.options.confidence.0);
+        let has_few = several().any(|curve| {
+            curve.aligned.spread.iter().chain([&curve.score]).any(|at| (2..FEWEST_RUNS).contains(&at.runs))
+        });
+        let mut text = match several().map(|curve| curve.runs).max()? {
+            ..FEWEST_RUNS => "the range of the runs, which are too few for a confidence interval".to_owned(),
+            _ if has_few => {
+                format!("a {percent}% bootstrap interval, or the range of fewer than {FEWEST_RUNS} runs")
+            }
+            _ => format!("a {percent}% bootstrap interval"),
+        };
+        if several().any(|curve| curve.episodes.is_some()) {
+            text += &format!(
+                ". For success in validation, it is widened by the {percent}% interval over episodes"
+            );
+        }
+        Some(text)
     }
 
     pub fn scores(&self) -> Table {
@@ -21,16 +39,14 @@ impl Curves {
         let mut header: Vec<String> = has_panels.then(|| panel_heading.to_owned()).into_iter().collect();
         header.extend(["Group", "Runs"].map(str::to_owned));
         header.extend(self.metrics.iter().map(|metric| names::label(metric)));
-        let mut note = format!(
-            "Each score is the {} over runs of the mean of the last tenth of each run's points, with a {}% \
-             bootstrap interval.",
-            self.options.statistic.name(),
-            rounded(100.0 * self.options.confidence.0)
-        );
-        if !self.has_intervals() {
-            note = "Each score is the mean of the last tenth of one run's points, and has no interval."
-                .to_owned();
-        }
+        let mut note = match self.describe_intervals() {
+            Some(intervals) => format!(
+                "Each score is the {} over runs of the mean of the last tenth of each run's points, with {intervals}.",
+                self.options.statistic.name()
+            ),
+            None => "Each score is the mean of the last tenth of one run's points, and has no interval."
+                .to_owned(),
+        };
         if let Some(threshold) = self.options.threshold {
             let (x, metric) = (names::label(&self.x), names::label(&self.metrics[0]).to_lowercase());
             let sign = if self.options.lower_is_better { '≤' } else { '≥' };
@@ -77,7 +93,7 @@ fn score_text(score: Estimate, group_runs: usize, decimals: usize) -> String {
         [score.value, score.low, score.high].map(|number| format!("{number:.decimals$}").replace('-', "−"));
     let text = match score.runs {
         0 => return BLANK.to_owned(),
-        1 => value,
+        _ if low == high => value,
         _ => format!("{value} [{low}, {high}]"),
     };
     if score.runs < group_runs { format!("{text} ({}/{group_runs})", score.runs) } else { text }

@@ -11,7 +11,6 @@ use serde_json::Value;
 use crate::curves::options::{CurveOptions, FigureOptions, Smoothing};
 use crate::curves::{Curves, has_values};
 use crate::output::escape::markup;
-use crate::output::number::rounded;
 use crate::output::{check_not_input, check_output, write_atomically};
 use crate::runs::{self, Request, RunLocation, names};
 
@@ -39,7 +38,7 @@ pub fn report(
          <p class=\"note\">{}</p>\n<h2>Final scores</h2>\n{}",
         1.8 * figure.width,
         figure.svg()?,
-        caption(options, curves.has_intervals()),
+        caption(&curves),
         curves.scores().html()
     );
     let (differing, shared) = tables::settings(&curves.runs);
@@ -110,7 +109,8 @@ fn read_curves(
     Curves::read(locations, options, warnings)
 }
 
-fn caption(options: &CurveOptions, has_intervals: bool) -> String {
+fn caption(curves: &Curves) -> String {
+    let options = &curves.options;
     let smoothing = match options.smoothing {
         None => "Nothing is smoothed".to_owned(),
         Some(Smoothing::Window(points)) => format!("Each run is smoothed over up to {points} points"),
@@ -118,12 +118,19 @@ fn caption(options: &CurveOptions, has_intervals: bool) -> String {
             format!("Each run is smoothed with a weight of up to {weight}")
         }
     };
-    if !has_intervals {
-        return format!("A line is one run, so there is no interval. {smoothing}.");
-    }
-    format!(
-        "A line is the {} of a group's runs, and its band a {}% bootstrap interval. {smoothing}.",
-        options.statistic.name(),
-        rounded(100.0 * options.confidence.0)
-    )
+    let lines = match curves.describe_intervals() {
+        Some(band) => {
+            format!("A line is the {} of a group's runs, and its band {band}", options.statistic.name())
+        }
+        None => "A line is one run, so there is no interval".to_owned(),
+    };
+    let [each, last] =
+        ["train.validation_episodes", "eval.episodes"].map(|key| tables::counts(&curves.runs, key));
+    let episodes = each.zip(last).map_or(String::new(), |(each, last)| {
+        format!(
+            " A point of validation has {each} episodes. The prior's level has {last}, and so has the last \
+             point of a run that ended between validations."
+        )
+    });
+    format!("{lines}. {smoothing}.{episodes}")
 }

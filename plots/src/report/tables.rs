@@ -1,5 +1,6 @@
 //! The report's tables of what each run's folder records.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -64,6 +65,13 @@ fn table(header: &[&str], rows: Vec<Vec<String>>, name_columns: usize, note: &st
     }
 }
 
+/// The numbers that the runs have for a setting, such as `50 or 100`.
+pub fn counts(runs: &[(Run, GroupKey)], key: &str) -> Option<String> {
+    let found: BTreeSet<u64> =
+        runs.iter().filter_map(|(run, _)| run.settings.as_ref()?.get(key)?.parse().ok()).collect();
+    found.iter().map(u64::to_string).reduce(|all, next| format!("{all} or {next}"))
+}
+
 pub fn summaries(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
     let mut rows = Vec::new();
     let mut has_numbers = false;
@@ -96,12 +104,11 @@ pub fn summaries(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table 
         "Score before",
         "Score",
     ];
-    table(
-        &header,
-        rows,
-        2,
-        "Scores, success and return are greedy, on validation episodes. A blank run has not finished.",
-    )
+    let count = counts(runs, "eval.episodes").unwrap_or("the".to_owned());
+    let note = format!(
+        "Scores, success and return are greedy, on {count} validation episodes. A blank run has not finished."
+    );
+    table(&header, rows, 2, &note)
 }
 
 /// The ranked table of the sweep that the runs belong to, if there is one.

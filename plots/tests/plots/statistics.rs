@@ -30,7 +30,12 @@ fn estimates_and_intervals_agree_with_scipy() {
         let row = &study.rows()[0];
         let within = |value: f64, [low, high]: [f64; 2]| (low - 1e-8..=high + 1e-8).contains(&value);
         assert!((row.value - case.value).abs() < 1e-12, "{row:?} {case:?}");
-        assert!(within(row.low, case.low) && within(row.high, case.high), "{row:?} {case:?}");
+        if case.values.len() < 5 {
+            let ends = [f64::min, f64::max].map(|pick| case.values.iter().copied().reduce(pick).unwrap());
+            assert_eq!([row.low, row.high], ends);
+        } else {
+            assert!(within(row.low, case.low) && within(row.high, case.high), "{row:?} {case:?}");
+        }
     }
 }
 

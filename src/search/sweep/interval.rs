@@ -19,13 +19,18 @@ pub fn mean(values: impl ExactSizeIterator<Item = Option<f64>>) -> Option<f64> {
     Some(values.sum::<Option<f64>>()? / count)
 }
 
-/// Half the width of Student's interval. One seed has none.
-fn over_seeds(values: &[f64], mean: f64) -> Option<f64> {
-    let freedom = values.len() as f64 - 1.0;
+/// The half width of a 95% interval from so many values, in standard errors. One value has none.
+fn student(count: usize) -> Option<f64> {
+    let freedom = count as f64 - 1.0;
     let beyond_table = NORMAL + 2.37 / freedom + 2.8 / freedom.powi(2);
-    let quantile = STUDENT.get(values.len().checked_sub(2)?).copied().unwrap_or(beyond_table);
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom;
-    Some(quantile * (variance / values.len() as f64).sqrt())
+    Some(STUDENT.get(count.checked_sub(2)?).copied().unwrap_or(beyond_table))
+}
+
+/// Half the width of Student's interval.
+fn over_seeds(values: &[f64], mean: f64) -> Option<f64> {
+    let count = values.len() as f64;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    Some(student(values.len())? * (variance / count).sqrt())
 }
 
 /// All seeds are scored on the same placements, so the episodes' noise does not shrink with more seeds.
@@ -34,17 +39,15 @@ fn estimate(values: &[f64], over_episodes: impl Fn(f64) -> Option<[f64; 2]>) -> 
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     let (seeds, episodes) = (over_seeds(values, mean), over_episodes(mean));
     let [below, above] = episodes.unwrap_or_default().map(|reach| reach.hypot(seeds.unwrap_or(0.0)));
-    Estimate {
-        mean,
-        interval: (seeds.is_some() || episodes.is_some()).then_some([mean - below, mean + above]),
-    }
+    // Values that happen to agree say nothing of their noise.
+    Estimate { mean, interval: Some([mean - below, mean + above]).filter(|[low, high]| low < high) }
 }
 
 /// `read` gives a seed's mean, and its standard error over episodes.
 pub fn of_means(seeds: &[Score], read: fn(&Score) -> (Option<f64>, Option<f64>)) -> Option<Estimate> {
     let values = seeds.iter().map(|seed| read(seed).0).collect::<Option<Vec<_>>>()?;
     let error = mean(seeds.iter().map(|seed| read(seed).1));
-    Some(estimate(&values, |_| error.map(|error| [NORMAL * error; 2])))
+    Some(estimate(&values, |_| Some([student(seeds[0].episodes)? * error?; 2])))
 }
 
 pub fn of_success(seeds: &[Score]) -> Option<Estimate> {
@@ -73,6 +76,7 @@ mod tests {
         let returns =
             |seeds: &[Score]| of_means(seeds, |seed| (Some(seed.mean_return), seed.return_error)).unwrap();
         assert!(returns(&[seed(0.67)]).interval.is_none());
+        assert!(returns(&[Score { return_error: Some(0.0), ..seed(0.67) }; 2]).interval.is_none());
         // scipy.stats.t.interval(0.95, 2, 2, 1 / sqrt(3))
         let [low, high] = returns(&[1.0, 2.0, 3.0].map(seed)).interval.unwrap();
         assert!((low + 0.484).abs() < 1e-3 && (high - 4.484).abs() < 1e-3);
