@@ -245,7 +245,8 @@ pub fn as_one(sources: Vec<Demonstrations>, task: &Task) -> Result<Demonstration
             source.source,
             all.source
         );
-        all.source = format!("{} and {}", all.source, source.source);
+        all.source =
+            [&all.source, &source.source].map(|path| zpolicy_files::without_folder(path)).join(" and ");
         all.credit = all.credit.into_iter().chain(source.credit).reduce(|a, b| format!("{a}; {b}"));
         all.episodes.extend(source.episodes);
     }

@@ -74,32 +74,40 @@ impl ModelFiles {
     }
 
     /// Renames the folders, so that an archive does not tell where its maker keeps things. A folder keeps its
-    /// name only if the model's own text needs it.
-    pub fn anonymous(&self) -> Self {
-        let own: Vec<_> = self.main.split('/').collect();
-        let renamed = |hidden: usize| {
-            let rename = |path: &String| {
-                let shared = path.split('/').zip(&own[..hidden]).take_while(|(a, b)| a == *b).count();
-                // MuJoCo fails to find assets under folders that all have one name.
-                let part = |(depth, part): (usize, &str)| {
-                    if (1..shared).contains(&depth) { format!("_{depth}") } else { part.to_owned() }
-                };
-                Vec::from_iter(path.split('/').enumerate().map(part)).join("/")
-            };
-            let contents = self.contents.iter().map(|(path, bytes)| (rename(path), bytes.clone()));
-            Self { main: rename(&self.main), contents: contents.collect() }
+    /// name only if a relative path in the model's own text needs it.
+    pub fn anonymous(&self) -> Result<Self> {
+        let parts =
+            |path: &str| Vec::from_iter(path.split(['/', '\\']).map(|part| part.replace("&amp;", "&")));
+        let above = |path: &str| parts(path.rsplit_once('/').unwrap_or_default().0);
+        let mut folders: Vec<_> =
+            [&self.main].into_iter().chain(self.contents.keys()).flat_map(|path| above(path)).collect();
+        let mut needed = BTreeSet::from(["", ".", ".."].map(str::to_owned));
+        for text in self.contents.values() {
+            with_paths_changed(text, |path, is_folder| {
+                match (path.starts_with('/'), is_folder) {
+                    (false, _) => needed.extend(parts(path)),
+                    (true, true) => folders.extend(parts(path)),
+                    (true, false) => folders.extend(above(path)),
+                }
+                String::new()
+            });
+        }
+        folders.retain(|folder| needed.insert(folder.clone()));
+        // MuJoCo fails to find assets under folders that all have one name.
+        let hide = |part: &str| {
+            let place = folders.iter().position(|folder| *folder == part.replace("&amp;", "&"));
+            place.map_or(part.to_owned(), |place| format!("_{}", place + 1))
         };
-        // MuJoCo would read a file that is named by its absolute path from the disk.
-        let mentions = ['"', '\''].map(|quote| format!("{quote}/{}/", own[1]));
-        let is_named = |(path, text): (&String, &Vec<u8>)| {
-            path.ends_with(".xml")
-                && mentions.iter().any(|start| String::from_utf8_lossy(text).contains(start))
-        };
-        (2..if self.contents.iter().any(is_named) { 0 } else { own.len() })
-            .rev()
-            .map(renamed)
-            .find(|files| files.compile("").is_ok())
-            .unwrap_or_else(|| renamed(0))
+        let rename = |path: &str| Vec::from_iter(path.split('/').map(hide)).join("/");
+        let contents = self
+            .contents
+            .iter()
+            .map(|(path, bytes)| (rename(path), with_paths_changed(bytes, |path, _| rename(path))));
+        let files = Self { main: rename(&self.main), contents: contents.collect() };
+        files.compile("").context(
+            "the model does not load without its folders' names. Give its files by relative paths",
+        )?;
+        Ok(files)
     }
 
     /// `patch` is MJCF that is read as if it ended the main file, so its options win.
@@ -206,6 +214,29 @@ impl FileProvider<'_> {
         }
         Some(&raw const read[name][..])
     }
+}
+
+/// Replaces the value of each XML attribute that names a file or a folder. `change` is told whether it is a
+/// folder. A mesh or an image stays as it is.
+fn with_paths_changed(bytes: &[u8], mut change: impl FnMut(&str, bool) -> String) -> Vec<u8> {
+    let is_xml =
+        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(b"<");
+    let (mut changed, mut rest) = (Vec::new(), bytes);
+    while is_xml && let Some(at) = rest.iter().position(|&byte| byte == b'=') {
+        let name = rest[..at].trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
+        changed.extend(&rest[..=at]);
+        rest = &rest[at + 1..];
+        if (name.starts_with(b"file") || name.ends_with(b"dir"))
+            && let [quote @ (b'"' | b'\''), inside @ ..] = rest.trim_ascii_start()
+            && let Some(end) = inside.iter().position(|byte| byte == quote)
+        {
+            changed.push(*quote);
+            changed.extend(change(&String::from_utf8_lossy(&inside[..end]), name.ends_with(b"dir")).bytes());
+            rest = &inside[end..];
+        }
+    }
+    changed.extend(rest);
+    changed
 }
 
 /// MuJoCo takes an included file's `meshdir` or `texturedir` from the main file's folder, where the robot's

@@ -170,6 +170,11 @@ impl Skills {
 
     pub fn from_file(file: &TensorFile, device: &Device) -> Result<Self> {
         let mut skills = Self::new(serde_json::from_value(file.header.clone())?, 0, device)?;
+        // Earlier releases stored whole paths, some of them after a word such as `multiplied`.
+        for Source { name, .. } in &mut skills.description.sources {
+            let start = name.find(" /").filter(|_| !name.starts_with('/')).map_or(0, |space| space + 1);
+            *name = format!("{}{}", &name[..start], zpolicy_files::without_folder(&name[start..]));
+        }
         let mut weights = file.tensors.clone();
         weights.0.retain(|name, _| !name.starts_with(KEPT) && !name.starts_with("prior."));
         skills.parameters.load(&weights)?;

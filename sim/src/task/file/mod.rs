@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use glam::{DQuat, DVec3};
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use crate::config::{Physics, TaskConfig};
 use crate::environment::{Capabilities, Spec};
@@ -60,6 +60,29 @@ pub fn settings_text(path: &Path) -> Result<String> {
     if is_archive(path) { Ok(String::new()) } else { read_toml(path) }
 }
 
+/// Cuts the folders from the paths in `model` and `[settings]`, neither of which an archive reads.
+fn without_folders(text: &str) -> Result<String> {
+    let (table, mut paths) = (DeTable::parse(text)?, Vec::new());
+    let mut values =
+        Vec::from_iter(["model", "settings"].into_iter().filter_map(|key| table.get_ref().get(key)));
+    while let Some(value) = values.pop() {
+        match value.get_ref() {
+            DeValue::Table(inner) => values.extend(inner.values()),
+            DeValue::Array(items) => values.extend(items.iter()),
+            DeValue::String(path) if path.contains('/') => {
+                paths.push((value.span(), zpolicy_files::without_folder(path)))
+            }
+            _ => {}
+        }
+    }
+    paths.sort_by_key(|(span, _)| span.start);
+    let mut text = text.to_owned();
+    for (span, name) in paths.into_iter().rev() {
+        text.replace_range(span, &serde_json::to_string(name)?);
+    }
+    Ok(text)
+}
+
 impl TaskFile {
     pub fn open(path: &Path, physics: Physics) -> Result<(Self, Arc<Model>)> {
         if is_archive(path) {
@@ -89,7 +112,7 @@ impl TaskFile {
     }
 
     pub fn to_archive(&self) -> Result<Option<Vec<u8>>> {
-        let write = |format| archive::write(&self.text, &self.files.anonymous(), format);
+        let write = |format| archive::write(&without_folders(&self.text)?, &self.files.anonymous()?, format);
         self.archive_format.map(write).transpose()
     }
 
