@@ -26,7 +26,7 @@ pub use environment::{
     ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec, no_expert,
 };
 pub use external::{Backend, Report};
-pub use gym::{STORED_SETTINGS, WorkerFault, use_python};
+pub use gym::{STORED_SETTINGS, WorkerFault, approve_arguments, name_arguments, use_python};
 pub use kinematics::Hands;
 pub use mujoco::MUJOCO_VERSION;
 pub use render::{Picture, Renderer};

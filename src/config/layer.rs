@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 use zpolicy_files::{read_text, without_folder};
-use zpolicy_sim::{Origin, name_task, settings_text};
+use zpolicy_sim::{Origin, name_arguments, name_task, settings_text};
 use zpolicy_skills::demos::is_builtin;
 
 use super::Config;
@@ -79,6 +79,9 @@ impl Layer {
     /// Lets the task run the Python code that it names. Never call it on stored settings.
     pub fn named_by_user(self) -> Self {
         self.0.get("task.name").and_then(Value::as_str).into_iter().for_each(name_task);
+        let arguments =
+            self.0.get("task.arguments").and_then(|list| serde_json::from_value(list.clone()).ok());
+        arguments.into_iter().for_each(name_arguments);
         self
     }
 

@@ -170,7 +170,10 @@ impl Config {
         if chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty()) {
             defaults.0.remove("skills.scripted");
         }
-        Ok(serde_json::from_value(with_one_length(defaults, chosen).to_json())?)
+        let config: Self = serde_json::from_value(with_one_length(defaults, chosen).to_json())?;
+        // Only here do the arguments that the user gave meet their task.
+        zpolicy_sim::approve_arguments(&config.task);
+        Ok(config)
     }
 
     /// Returns the horizon that was set, or else the one that a set number of skills fills.

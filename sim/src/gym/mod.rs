@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use trust::{STORED_SETTINGS, trust_id};
+pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 pub use worker::{WorkerFault, use_python};
 
 use crate::config::TaskConfig;

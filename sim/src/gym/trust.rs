@@ -17,6 +17,9 @@ pub const STORED_SETTINGS: &str = "ZPOLICY_STORED_SETTINGS";
 const NAMED: StateStore = StateStore("named-tasks");
 /// This process's own record serves a user whose state folder cannot be written.
 static NAMED_NOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// Holds each id together with the arguments that the user gave it.
+const CALLS: StateStore = StateStore("named-arguments");
+static ARGUMENTS_NOW: Mutex<Vec<Vec<String>>> = Mutex::new(Vec::new());
 
 fn in_folder(id: &str, folder: &Path) -> Vec<u8> {
     [id.as_bytes(), folder.as_os_str().as_encoded_bytes()].join(&0)
@@ -35,6 +38,27 @@ pub fn trust_id(id: &str) {
     }
 }
 
+/// Records that the user gave these `task.arguments`. Their task may come from another layer of settings.
+pub fn name_arguments(arguments: Vec<String>) {
+    if std::env::var_os(STORED_SETTINGS).is_none() {
+        lock(&ARGUMENTS_NOW).push(arguments);
+    }
+}
+
+/// Returns whether the user has given this task these arguments. If they did so in this process, that is
+/// kept for later ones.
+pub fn approve_arguments(TaskConfig { name, arguments, .. }: &TaskConfig) -> bool {
+    if arguments.is_empty() {
+        return true;
+    }
+    let (call, is_named) =
+        (serde_json::json!([name, arguments]).to_string(), lock(&ARGUMENTS_NOW).contains(arguments));
+    if is_named {
+        CALLS.set(call.as_bytes(), "");
+    }
+    is_named || CALLS.get(call.as_bytes()).is_some()
+}
+
 /// Returns the folder to import and run the task's module in: the working one if the user has named it there,
 /// and otherwise the one where they last did. `None` means that it needs none.
 pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
@@ -45,12 +69,14 @@ pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
     if !id.contains(':') && config.arguments.is_empty() {
         return Ok(folder);
     }
-    let keywords =
-        if config.arguments.is_empty() { String::new() } else { format!(" with {:?}", config.arguments) };
-    folder.map(Some).with_context(|| {
+    let (keywords, setting) = match &config.arguments[..] {
+        [] => Default::default(),
+        given => (format!(" with {given:?}"), " task.arguments=LIST"),
+    };
+    folder.filter(|_| approve_arguments(config)).map(Some).with_context(|| {
         format!(
             "these stored settings would run the Python code {id:?}{keywords}, which you have not named. \
-             If you trust it, name it once by `zpolicy config gym:ID`, with that as ID, in the folder that holds it"
+             If you trust it, name it once by `zpolicy config gym:ID{setting}`, filled in from that, in the folder that holds it"
         )
     })
 }
