@@ -44,7 +44,7 @@ class Run:
     def _write(self, row: Settings, replaces: bool) -> None:
         columns = self._columns + [name for name in row if name not in self._columns]
         self._native.write_row(
-            columns, [float(row[name]) if name in row else None for name in columns], replaces
+            columns, [None if row.get(name) is None else float(row[name]) for name in columns], replaces
         )
         self._columns, self._row = columns, row
 
@@ -64,13 +64,14 @@ class Run:
         if split not in FIRST_SEEDS or episodes < 1:
             raise _native.Error("split must be val or test, and episodes at least 1")
         rows = [_play(env, new_agent(), FIRST_SEEDS[split] + number) for number in range(episodes)]
-        successes, returns, choices = (sum(column) for column in zip(*rows, strict=True))
+        outcomes, returns, choices = zip(*rows, strict=True)
+        successes, is_judged = outcomes.count(True), outcomes.count(None) < episodes
         score = {
             "episodes": episodes,
-            "success": successes / episodes,
-            "success_interval": _native.wilson_interval(successes, episodes),
-            "return": returns / episodes,
-            "skills_used": choices / episodes,
+            "success": successes / episodes if is_judged else None,
+            "success_interval": _native.wilson_interval(successes, episodes) if is_judged else None,
+            "return": sum(returns) / episodes,
+            "skills_used": sum(choices) / episodes,
             "split": split,
         }
         trained, steps = (int(self._progress[name]) for name in ("episodes", "env_steps"))
@@ -96,10 +97,11 @@ class Run:
         self._native.draw_curve()
 
 
-def _play(env: Any, agent: Callable[[Any], Any], seed: int) -> tuple[int, float, int]:
-    """Returns whether the episode succeeded, its return, and the number of actions."""
+def _play(env: Any, agent: Callable[[Any], Any], seed: int) -> tuple[bool | None, float, int]:
+    """Returns whether the episode succeeded, if its `info` says, its return, and the number of actions."""
     (observation, info), total, choices, has_ended = env.reset(seed=seed), 0.0, 0, False
     while not has_ended and (action := agent(observation)) is not None:
         observation, reward, terminated, truncated, info = env.step(action)
         total, choices, has_ended = total + float(reward), choices + 1, terminated or truncated
-    return int(bool(info.get("is_success", info.get("success", False)))), total, choices
+    success = info.get("is_success", info.get("success"))
+    return None if success is None else bool(success), total, choices

@@ -74,9 +74,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     recorder.write(&arguments.out)?;
 
     let (out, agent) = (arguments.out.display().to_string(), actor.name());
-    let text = format!(
-        "wrote {out}: {saved} episodes of the {agent} agent, which succeeded in {successes} of {tries}"
-    );
+    let successes = task.has_success()?.then_some(successes);
+    let verdict = successes.map_or(String::new(), |count| format!(", which succeeded in {count} of {tries}"));
+    let text = format!("wrote {out}: {saved} episodes of the {agent} agent{verdict}");
     let object =
         json!({"episodes": saved, "tries": tries, "successes": successes, "agent": agent, "out": out});
     report(arguments.json, &object, &text)

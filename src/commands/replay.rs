@@ -69,18 +69,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
     redrawable(&arguments.out);
 
-    let (out, success) =
+    let (out, succeeded) =
         (arguments.out.display().to_string(), film.shots.last().is_some_and(|(_, strip)| strip.success));
+    let success = task.has_success()?.then_some(succeeded);
     let (goals, met) =
         (task.goal_names(), film.shots.last().map_or(0, |(state, _)| state.progress.goals_met));
     let score = task.has_goals().then(|| format!(", with {met} met of {}", goals.join(", ")));
-    let text = format!(
-        "wrote {out}: {}, {} frames, {} at the end{}",
-        film.title,
-        frames.len(),
-        if success { "success" } else { "no success" },
-        score.unwrap_or_default()
-    );
+    let verdict = success
+        .map_or("", |success| if success { ", success at the end" } else { ", no success at the end" });
+    let text =
+        format!("wrote {out}: {}, {} frames{verdict}{}", film.title, frames.len(), score.unwrap_or_default());
     report(
         arguments.json,
         &json!({"out": out, "frames": frames.len(), "success": success, "simulated": is_exact}),

@@ -1,15 +1,20 @@
 //! Whether settings fit their task and their learner. It is known before any work is done.
 
-use anyhow::{Result, ensure};
+use std::cell::LazyCell;
+
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{check_learner, find_learner};
-use zpolicy_sim::{RewardKind, Task, TaskConfig};
+use zpolicy_sim::{Origin, RewardKind, Task, TaskConfig};
 use zpolicy_skills::find_decoder;
 
 use super::{Config, Key, Layer};
 
 /// Adam's moments, a gradient and a checkpoint's copies make each weight take about 50 bytes.
 const MAX_WEIGHTS: usize = 40_000_000;
+/// Only pretraining reads these, and a skill file does not record them.
+const FOR_PRETRAINING: [&str; 7] =
+    ["steps", "prior_steps", "batch", "learning_rate", "kl_weight", "held_out", "jitter"];
 
 impl Config {
     /// Refuses what cannot work or would mislead. Returns a warning for each of the `typed` settings that
@@ -44,13 +49,40 @@ impl Config {
                 MAX_WEIGHTS / 1_000_000
             );
         }
-        Ok(self.idle_settings(&task, typed))
+        if self.task.success_key.is_some() || self.task.score.is_some() {
+            task.has_success()?;
+        }
+        if task.can().model {
+            let share = self.learner.batch.div_ceil(crate::run::ranks::launched());
+            (0..share).map(|_| task.environment()).collect::<Result<Vec<_>>>().with_context(|| {
+                format!("cannot hold {share} simulations at once, one for each episode of a batch. Lower learner.batch")
+            })?;
+        }
+        // No default sets these two, so they are the user's even if they come from a file.
+        let about_success = Layer::of(self)?
+            .only(|key| ["train.stop_at_success", "task.end_on_success"].contains(&&*key.name));
+        Ok(self.idle_settings(&task, &about_success.under(typed)))
     }
 
     pub fn idle_settings(&self, task: &Task, typed: &Layer) -> Vec<String> {
         let name = &task.spec().name;
         let own_keys = find_learner(&self.learner.name).map(|entry| (entry.settings)()).unwrap_or_default();
-        let cause = |(key, _): (&Key, &Value)| {
+        let has_success = LazyCell::new(|| task.has_success().unwrap_or(true));
+        let ready_made = match self.skills.file {
+            Some(_) => Some("the skills are already trained"),
+            None => self.skills.is_flat().then_some("flat control has no skills to pretrain"),
+        };
+        let reads_demos = self.learner.uses_demonstrations().unwrap_or(true);
+        let is_for_pretraining = |name: &str| match name.split_once('.') {
+            Some(("skills", part)) => {
+                FOR_PRETRAINING.contains(&part) || !reads_demos && ["trim", "learn"].contains(&part)
+            }
+            // A skill file's own observations are matched by those rules too.
+            Some(("demos", part)) => !reads_demos && part != "observations",
+            _ => false,
+        };
+        let cause = |(key, value): (&Key, &Value)| {
+            let is_on = !value.is_null() && *value != false;
             let is_owned = match key.name.split_once('.')? {
                 ("learner", part) => {
                     own_keys.contains_key(part) || self.eval.plan && key.owners == ["planner"]
@@ -60,6 +92,15 @@ impl Config {
             let cause = match &*key.name {
                 "task.physics" if !task.can().fast_physics => format!("{name} has only its own physics"),
                 "task.reward" if !task.can().model => format!("{name} has only its own reward"),
+                "task.timeout" if !matches!(Origin::of(&self.task.name), Ok(Origin::Gym(_))) => {
+                    "it is for gym:ID tasks".to_owned()
+                }
+                "train.stop_at_success" | "task.end_on_success" | "task.success_at"
+                    if is_on && !*has_success =>
+                {
+                    format!("{name} has no notion of success")
+                }
+                name if is_for_pretraining(name) => ready_made?.to_owned(),
                 _ if !is_owned && !key.owners.is_empty() => format!("it is for {}", key.owners.join(" and ")),
                 _ => return None,
             };

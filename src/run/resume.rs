@@ -99,6 +99,7 @@ fn continue_from(
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
 
     writer.log.say(&format!("resuming {} at {} episodes", writer.folder.0.display(), counters.episodes));
+    config.idle_settings(trainer.task(), overrides).iter().for_each(|warning| writer.log.warn(warning));
     let changes = config.changes_from(&old)?;
     changes.iter().for_each(|change| writer.log.say(&format!("changed {change}")));
     if changes.iter().any(alters_validation) {

@@ -70,7 +70,9 @@ impl Recorder {
         demo.set_attr("num_samples", AttrValue::I64(rows as i64));
         demo.set_attr("model_file", AttrValue::VarLenString(self.xml.clone()));
         demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
-        demo.set_attr("success", AttrValue::I64(episode.success.into()));
+        if !episode.is_unjudged {
+            demo.set_attr("success", AttrValue::I64(episode.success.into()));
+        }
 
         let states = flat_states(&self.task, &playback);
         let rewards: Vec<_> = playback.steps.iter().map(|step| step.reward).collect();

@@ -158,9 +158,8 @@ class Scorer:
         self.unseen = {setting: key for setting, key in self.unseen.items() if key and key not in info}
         if is_over and self.unseen:
             setting, key = self.unseen.popitem()
-            raise UnusableError(
-                f"{setting} names `{key}`, and the keys of info are: {', '.join(map(str, info))}"
-            )
+            keys = f"the keys of info are: {', '.join(map(str, info))}" if info else "info is empty"
+            raise UnusableError(f"{setting} names `{key}`, but {keys}. Correct it, or leave it out")
         if self.key is None:
             self.has_success |= "is_success" in info or "success" in info
             holds = bool(info.get("is_success", info.get("success", False)))
@@ -192,6 +191,7 @@ class Environment:
         if not isinstance(self.actions, self.spaces.Box) or not self.actions.is_bounded():
             raise UnusableError(f"its actions are {self.actions}. Wrap it so that they are a bounded Box")
         self.rules = rules_for(self.env, recipe)
+        self.steps, self.horizon = 0, int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON)
         self.scorer, self.goal = Scorer(self.rules), numpy.zeros(0)
         is_dictionary = isinstance(self.space, self.spaces.Dict)
         self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= self.space.spaces.keys()
@@ -240,7 +240,7 @@ class Environment:
                 zip(self.actions.low.ravel().tolist(), self.actions.high.ravel().tolist(), strict=True)
             ),
             "rate_hz": self.rate_hz(),
-            "horizon": int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON),
+            "horizon": self.horizon,
             "layouts": self.rules.get("layouts", []),
         }
         return json.dumps(description).encode()
@@ -265,7 +265,7 @@ class Environment:
         except (KeyError, TypeError, ValueError):
             if key is None:
                 return self.numpy.zeros(0)
-            keys = ", ".join(map(str, info))
+            keys = ", ".join(map(str, info)) or "none"
             raise UnusableError(
                 f"task.goal_key names `{key}`, which is no array in reset's info. Its keys are: {keys}"
             ) from None
@@ -275,14 +275,15 @@ class Environment:
         # Meta-World ignores the seed of a reset, and draws from this.
         self.env.unwrapped.np_random = self.numpy.random.default_rng(seed)
         observation, info = self.env.reset(seed=seed)
-        self.scorer, self.goal = Scorer(self.rules), self.goal_in(info)
+        self.scorer, self.goal, self.steps = Scorer(self.rules), self.goal_in(info), 0
         return b"[]\n" + self.row(observation, 0, 0, 0, 0, math.nan)
 
     def step(self, actions: list[list[float]]) -> bytes:
         rows, scorer = [], self.scorer
         for action in self.numpy.array(actions, self.actions.dtype).reshape(-1, *self.actions.shape):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            scorer.update(float(reward), info, bool(terminated or truncated))
+            self.steps += 1
+            scorer.update(float(reward), info, bool(terminated or truncated) or self.steps == self.horizon)
             ends = bool(terminated), bool(truncated)
             success = scorer.success if scorer.has_success else math.nan
             rows.append(self.row(observation, float(reward), success, *ends, scorer.score))

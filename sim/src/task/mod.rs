@@ -135,6 +135,22 @@ impl Task {
         self.scene.as_ref().is_some_and(|scene| !scene.parts.goals.is_empty())
     }
 
+    /// Tells whether it has a notion of success. Another simulator shows that only by running an episode,
+    /// which also fails if `task.success_key` or `task.score` names what it does not report.
+    pub fn has_success(&self) -> Result<bool> {
+        if let Some(scene) = &self.scene {
+            return Ok(scene.parts.success.is_some() || self.has_goals());
+        }
+        let (mut environment, action) = (self.environment()?, vec![0.0; self.spec.actions.len()]);
+        environment.reset(Placement { split: Split::Val, episode: 0 })?;
+        loop {
+            let step = environment.step(&action)?;
+            if step.end.is_some() {
+                return Ok(!step.is_unjudged);
+            }
+        }
+    }
+
     /// Lists the goals in the order in which they must be met.
     pub fn goal_names(&self) -> Vec<String> {
         self.scene.iter().flat_map(|scene| &scene.parts.goals).map(|goal| goal.name.clone()).collect()

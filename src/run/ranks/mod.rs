@@ -14,7 +14,7 @@ use crate::run::trained::{Request, trained};
 use crate::run::{Run, Summary};
 
 /// How many processes `mpirun` or `srun` started.
-fn launched() -> usize {
+pub fn launched() -> usize {
     let count = |name: &str| std::env::var(name).ok()?.parse().ok();
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"].into_iter().find_map(count).unwrap_or(1)
 }

@@ -11,6 +11,8 @@ impl Population {
     /// Writes `lineage.csv`, and the figure as `lineage.png` and `lineage.pdf`.
     pub fn write_lineage(&self) -> Result<()> {
         let (history, file) = (&self.history, |name: &str| self.folder.path.join(name));
+        // A task with no notion of success ranks by a 0 in its place, which is no result.
+        let has_success = self.summary(ranked(self.latest())[0])?.success.is_some();
         let names = history.rules.genes.iter().map(|gene| &*gene.name);
         let header = ["episodes", "member", "parent", "val_success", "val_return"].into_iter().chain(names);
         let has_score = history.generations.iter().flatten().any(|member| member.task_score.is_some());
@@ -33,17 +35,19 @@ impl Population {
                 );
             }
         }
+        if !has_success {
+            rows.iter_mut().skip(1).for_each(|row| row[3].clear());
+        }
         write_atomically(&file("lineage.csv"), &Table::new(rows).csv()?)?;
         ["lineage.png", "lineage.pdf"]
             .iter()
-            .try_for_each(|name| write_chart(&file(name), vec![self.section()]))
+            .try_for_each(|name| write_chart(&file(name), vec![self.section(has_success)]))
     }
 
-    fn section(&self) -> Section {
-        let mut plots = vec![
-            self.plot("Success on val", |member| Some(member.score?[0])),
-            self.plot("Return on val", |member| Some(member.score?[1])),
-        ];
+    fn section(&self, has_success: bool) -> Section {
+        let success = has_success.then(|| self.plot("Success on val", |member| Some(member.score?[0])));
+        let mut plots = Vec::from_iter(success);
+        plots.push(self.plot("Return on val", |member| Some(member.score?[1])));
         for (index, gene) in self.history.rules.genes.iter().enumerate() {
             let values = || self.history.generations.iter().flatten().map(|member| member.values[index]);
             let (least, most) = (values().fold(f64::MAX, f64::min), values().fold(0.0, f64::max));
