@@ -7,7 +7,7 @@ mod demos;
 mod eval;
 mod machine;
 mod multiply;
-mod output;
+pub(crate) mod output;
 mod plot;
 mod population;
 pub mod program;

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use zpolicy_files::{StateStore, fingerprint};
 use zpolicy_plots::check_not_input;
 
@@ -34,6 +34,19 @@ impl Replacing {
             path.display()
         );
         Ok(())
+    }
+
+    /// Checks the tables and figures that a search is going to write in its folder.
+    pub fn check_results(self, folder: &Path, names: &[&str]) -> Result<()> {
+        let check = |name: &&str| {
+            self.check(&folder.join(name), &[]).ok().with_context(|| {
+                format!(
+                    "{} was edited or is not yours, and may be the only copy. Move it, or add --force",
+                    folder.join(name).display()
+                )
+            })
+        };
+        names.iter().try_for_each(check)
     }
 
     /// Checks an output of demonstrations or skills. Every file in a folder of `inputs` is one too.

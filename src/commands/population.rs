@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use zpolicy_kernels::Device;
 
+use super::output::{Replacing, redrawable};
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::process::console::{outcome, outcome_with_interval, report};
 use crate::process::signals::StopRequest;
@@ -15,6 +16,7 @@ use crate::search::plan_folder::{KeptTasks, PlanFolder};
 use crate::search::population::evolution::{Gene, founders, ranked};
 use crate::search::population::{FORMAT, History, Population, Rules, Stage};
 
+const RESULTS: [&str; 3] = ["lineage.csv", "lineage.png", "lineage.pdf"];
 const USUAL_GENES: [&str; 2] = ["learner.learning_rate", "learner.exploration"];
 const USUAL_GENERATIONS: u64 = 10;
 const MAX_GENERATIONS: u64 = 1000;
@@ -42,6 +44,8 @@ pub struct Arguments {
     out: PathBuf,
     #[command(flatten)]
     packing: Packing,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -56,6 +60,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
     );
     let (claim, out) = (folder.claim()?, arguments.out.display());
+    arguments.replacing.check_results(&arguments.out, &RESULTS)?;
     if is_new {
         history.tasks = folder.keep_tasks([&history.rules.base].into_iter())?;
     }
@@ -66,7 +71,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
             None => error,
         }
     })?;
-    population.write_lineage()?;
+    arguments.replacing.check_results(&arguments.out, &RESULTS)?;
+    let written = population.write_lineage();
+    RESULTS.iter().for_each(|name| redrawable(&arguments.out.join(name)));
+    written?;
 
     let best = ranked(population.latest())[0];
     let (member, run) = (&population.latest()[best], arguments.out.join(format!("members/{best}")));

@@ -8,12 +8,13 @@ use serde_json::json;
 use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
+use super::output::{Replacing, redrawable};
 use crate::config::{Config, lay_over, preset_or_file, split_words};
 use crate::process::console::{note, report};
 use crate::process::signals::StopRequest;
 use crate::search::jobs::{Job, Packing};
 use crate::search::plan_folder::PlanFolder;
-use crate::search::sweep::{FORMAT, Plan, Ranking, Sweep, axes};
+use crate::search::sweep::{FORMAT, Plan, RESULTS, Ranking, Sweep, axes};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,6 +47,8 @@ pub struct Arguments {
     dry_run: bool,
     #[command(flatten)]
     packing: Packing,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -80,12 +83,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         );
     }
     let claim = sweep.folder.claim()?;
+    arguments.replacing.check_results(&arguments.out, &RESULTS)?;
     if sweep.plan.tasks.is_none() {
         sweep.plan.tasks = Some(sweep.folder.keep_tasks(sweep.plan.points.iter().chain([&sweep.plan.base]))?);
     }
     sweep.folder.write(&sweep.plan)?;
     due.iter().for_each(|&job| sweep.set_failure(job, None));
     if let Some(scripts) = scripts {
+        // The last job writes the results, and has no --force of its own.
+        RESULTS.iter().for_each(|name| redrawable(&arguments.out.join(name)));
         let id = sweep.submit(&scripts)?;
         let text = format!(
             "submitted {} runs as job {id}. The last to end writes results.md and curves.png",
@@ -95,7 +101,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     run_here(&sweep, &due, &arguments.packing, &claim)?;
 
-    let ranking @ Ranking { points, failures } = &sweep.rank()?;
+    let ranking @ Ranking { points, failures, .. } = &sweep.rank(arguments.replacing)?;
     if !points.is_empty() || arguments.json {
         let text = format!(
             "{}\nwrote results.md, results.tex, results.csv and curves.png in {}",
@@ -135,7 +141,21 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
             "{0} holds a sweep of other settings. Continue it with `zpolicy sweep --out {0}`, or choose another --out",
             arguments.out.display()
         );
-        stored.unwrap_or(Plan { base, points, seeds: seeds.unwrap_or(3), tasks: None, first_seed })
+        let own_task = points
+            .iter()
+            .enumerate()
+            .filter(|(_, point)| stored.is_none() && point.0.contains_key("task.name"));
+        let first_seeds = own_task
+            .map(|(index, point)| Ok((index, Config::new(&lay_over(base.clone(), point))?.seed)))
+            .collect::<Result<_>>()?;
+        stored.unwrap_or(Plan {
+            base,
+            points,
+            seeds: seeds.unwrap_or(3),
+            tasks: None,
+            first_seed,
+            first_seeds,
+        })
     };
     plan.seeds = plan.seeds.max(seeds.unwrap_or(0));
     if arguments.job.is_none() {
@@ -175,7 +195,7 @@ fn run_one(sweep: &Sweep, job: usize, arguments: &Arguments) -> Result<()> {
     let result = sweep.run_job(job, &open_device(arguments.device.as_deref().unwrap_or("cpu"))?);
     let is_last = || sweep.unfinished().into_iter().all(|job| sweep.failure(job).is_some());
     if std::env::var_os("SLURM_JOB_ID").is_some() && is_last() {
-        sweep.rank()?;
+        sweep.rank(arguments.replacing)?;
     }
     result
 }

@@ -5,6 +5,7 @@ mod interval;
 mod ranking;
 mod script;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use zpolicy_downstream::Score;
 use zpolicy_kernels::{Device, Format, write_atomically};
 
-pub use ranking::Ranking;
+pub use ranking::{RESULTS, Ranking};
 
 use crate::config::{Config, Layer, lay_over};
 use crate::process::signals::{Interrupted, StopRequest};
@@ -34,6 +35,9 @@ pub struct Plan {
     /// From a task file's settings, if the base has no seed.
     #[serde(default)]
     pub first_seed: u64,
+    /// The same by point, for those that name a task of their own.
+    #[serde(default)]
+    pub first_seeds: BTreeMap<usize, u64>,
     /// `None` until the sweep begins.
     pub tasks: Option<KeptTasks>,
 }
@@ -68,7 +72,8 @@ impl Plan {
     }
 
     fn seed(&self, job: usize) -> u64 {
-        self.base.0.get("seed").and_then(|seed| seed.as_u64()).unwrap_or(self.first_seed)
+        let of_task = *self.first_seeds.get(&(job % self.points.len())).unwrap_or(&self.first_seed);
+        self.base.0.get("seed").and_then(|seed| seed.as_u64()).unwrap_or(of_task)
             + (job / self.points.len()) as u64
     }
 

@@ -7,9 +7,11 @@ use zpolicy_plots::{CurveOptions, Table};
 
 use super::Sweep;
 use super::interval::{Estimate, mean, of_means, of_success};
+use crate::commands::output::{Replacing, redrawable};
 use crate::config::Layer;
 use crate::process::console::note;
 
+pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "curves.png"];
 /// More curves than this cannot be told apart.
 const DRAWN: usize = 8;
 /// Returns under different values of these are in different units.
@@ -27,6 +29,8 @@ const CHANGE_THE_RETURN: [&str; 7] = [
 pub struct Ranking {
     /// Best first.
     pub points: Vec<Row>,
+    /// Why returns rank nothing, if they do not.
+    pub caveat: Option<String>,
     pub failures: Vec<Failure>,
 }
 
@@ -71,29 +75,41 @@ impl Row {
 
 impl Sweep {
     /// Also writes the table in three formats, and `curves.png`.
-    pub fn rank(&self) -> Result<Ranking> {
+    pub fn rank(&self, replacing: Replacing) -> Result<Ranking> {
         let mut points: Vec<_> = (0..self.plan.points.len()).filter_map(|point| self.row(point)).collect();
         let is_shared =
             |key: &&str| points.iter().all(|row| row.settings.0.get(key) == points[0].settings.0.get(key));
-        let returns_compare = CHANGE_THE_RETURN.iter().all(is_shared);
+        let varied = CHANGE_THE_RETURN.into_iter().find(|key| !is_shared(key));
+        let returns_compare = varied.is_none();
         let merit = |row: &Row| (row.val_score, row.val_success, row.val_return.filter(|_| returns_compare));
         points.sort_by(|a, b| merit(b).partial_cmp(&merit(a)).unwrap_or(std::cmp::Ordering::Equal));
         let merits: Vec<_> = points.iter().map(merit).collect();
         points.iter_mut().for_each(|row| row.rank = 1 + merits.partition_point(|other| *other > merit(row)));
 
         let failure = |job| Some(Failure { run: self.name(job), error: self.failure(job)? });
+        let caveat = varied.map(|key| {
+            format!("Returns under different values of {key} do not compare, so points that differ only in return share a rank.")
+        });
         let ranking =
-            Ranking { points, failures: self.unfinished().into_iter().filter_map(failure).collect() };
+            Ranking { points, caveat, failures: self.unfinished().into_iter().filter_map(failure).collect() };
         let Some(first) = ranking.points.first() else { return Ok(ranking) };
         let file = |name: &str| self.folder.path.join(name);
-        write_atomically(&file("results.md"), ranking.markdown().as_bytes())?;
+        replacing.check_results(&self.folder.path, &RESULTS)?;
+        let write =
+            |name: &str, bytes: &[u8]| write_atomically(&file(name), bytes).map(|()| redrawable(&file(name)));
+        write("results.md", ranking.markdown().as_bytes())?;
         let table = Table {
             name_columns: 1 + first.settings.0.len(),
-            note: "Means over seeds, with 95% intervals.".to_owned(),
+            note: format!(
+                "Means over seeds, with 95% intervals. {}",
+                ranking.caveat.as_deref().unwrap_or_default()
+            )
+            .trim_end()
+            .to_owned(),
             ..Table::new(ranking.for_reading())
         };
-        write_atomically(&file("results.tex"), table.latex().as_bytes())?;
-        write_atomically(&file("results.csv"), &Table::new(ranking.numbers()).csv()?)?;
+        write("results.tex", table.latex().as_bytes())?;
+        write("results.csv", &Table::new(ranking.numbers()).csv()?)?;
 
         let metrics = [2, 0, 1].into_iter().filter(|&quantity| ranking.has(quantity)).take(2);
         let keys = Vec::from_iter(first.settings.0.keys().copied()).join(",");
@@ -104,10 +120,9 @@ impl Sweep {
             panel_by: Some("none".to_owned()),
             ..CurveOptions::default()
         };
-        if let Err(error) =
-            zpolicy_plots::plot(&curves, &Default::default(), &[file("curves.png")], &mut Vec::new())
-        {
-            note(&format!("warning: curves.png is not drawn: {error:#}"));
+        match zpolicy_plots::plot(&curves, &Default::default(), &[file("curves.png")], &mut Vec::new()) {
+            Ok(_) => redrawable(&file("curves.png")),
+            Err(error) => note(&format!("warning: curves.png is not drawn: {error:#}")),
         }
         Ok(ranking)
     }
@@ -178,7 +193,8 @@ impl Ranking {
                 [2, 0, 1].into_iter().filter(|&quantity| self.has(quantity)).map(|at| row.quantities()[at])
             };
             let test = |(name, _, mean, interval): Quantity| {
-                let interval = interval.map(|[low, high]| format!(" ({low:.2} to {high:.2})"));
+                let ends = interval.map(|ends| ends.map(Some).map(shown)).filter(|[low, high]| low != high);
+                let interval = ends.map(|[low, high]| format!(" ({low} to {high})"));
                 (format!("test {name}"), shown(mean) + &interval.unwrap_or_default())
             };
             known()
@@ -189,7 +205,7 @@ impl Ranking {
     }
 
     pub fn markdown(&self) -> String {
-        Table::new(self.for_reading()).markdown()
+        Table { note: self.caveat.clone().unwrap_or_default(), ..Table::new(self.for_reading()) }.markdown()
     }
 
     fn numbers(&self) -> Vec<Vec<String>> {
