@@ -115,7 +115,7 @@ impl TensorFile {
     }
 
     /// Of the header's compact JSON, then each tensor's name, type, shape and bytes, in name order.
-    fn checksum(&self) -> String {
+    pub fn checksum(&self) -> String {
         let mut hasher = Sha256::new_with_prefix(self.header.to_string());
         for (name, tensor) in &self.tensors.0 {
             let sizes: Vec<_> = tensor.dims().iter().map(usize::to_string).collect();

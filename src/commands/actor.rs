@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_downstream::{Agent, Draws, RandomAgent, ScriptedAgent, Trainer};
-use zpolicy_kernels::Device;
+use zpolicy_kernels::{Device, TensorFile};
 use zpolicy_sim::Task;
 
 use crate::config::{Change, Config, Layer, SplitName, preset_or_file, split_words};
@@ -105,7 +105,12 @@ impl Actor {
 
     pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
         let Trained { trainer, config, saved } = trained(checkpoint, request, device)?;
-        let origin = checkpoint.header.before.mean_return.to_string();
+        let mut origin =
+            TensorFile { header: Default::default(), tensors: checkpoint.tensors.part("skills") }.checksum();
+        // A checkpoint does not keep the weights that its run began from, so their return stands for them.
+        if saved.train.init_from.is_some() {
+            origin += &checkpoint.header.before.mean_return.to_string();
+        }
         Self::new(config, &saved, origin, Kind::Policy(Box::new(trainer)))
     }
 

@@ -10,6 +10,7 @@ use super::Task;
 use super::file::TaskFile;
 use crate::environment::{Actuation, Environment, Placement, Split};
 use crate::mujoco::{Actuator, Simulation};
+use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 
 const EPISODES: u64 = 8;
@@ -55,7 +56,7 @@ impl Checkup {
         let mut checkup = Self::default();
         let outcome = match &task.scene {
             Some(scene) => checkup.check_scene(scene, task.file.as_deref()),
-            None => checkup.run_random_actions(&mut *task.environment()?, |_, _| {}),
+            None => checkup.run_random_actions(&mut *task.environment()?, &[], |_, _| {}),
         };
         if let Err(error) = outcome {
             checkup.problems.push(format!("{error:#}"));
@@ -92,11 +93,17 @@ impl Checkup {
         }
         self.check_drift(scene, &mut env)?;
         let mut terms = vec![None; rewards.len()];
-        self.run_random_actions(&mut env, |env, action| {
-            for (range, term) in terms.iter_mut().zip(rewards) {
-                extend_range(range, (term.measure)(env.simulation(), action));
-            }
-        })?;
+        let travel =
+            |drive: &Drive| drive.joint().map_or(f32::MAX, |joint| (joint.range[1] - joint.range[0]) as f32);
+        self.run_random_actions(
+            &mut env,
+            &Vec::from_iter(scene.parts.drives.iter().map(travel)),
+            |env, action| {
+                for (range, term) in terms.iter_mut().zip(rewards) {
+                    extend_range(range, (term.measure)(env.simulation(), action));
+                }
+            },
+        )?;
         self.terms = rewards.iter().map(|term| term.name.clone()).zip(terms).collect();
         let unmoved = self.terms.iter().filter(|(_, range)| is_constant(*range));
         self.notes
@@ -160,9 +167,11 @@ impl Checkup {
         Ok(())
     }
 
+    /// `travels` holds the width of each action's joint range, where that is known.
     fn run_random_actions<E: Environment + ?Sized>(
         &mut self,
         environment: &mut E,
+        travels: &[f32],
         mut after_step: impl FnMut(&E, &[f32]),
     ) -> Result<()> {
         let (spec, mut observation) = (environment.spec().clone(), Vec::new());
@@ -193,10 +202,12 @@ impl Checkup {
                 }
             }
         }
-        for (column, change) in spec.actions.iter().zip(fastest) {
+        for (index, (column, change)) in spec.actions.iter().zip(fastest).enumerate() {
             let (name, speed) = (&column.name, change * spec.rate_hz as f32);
+            // A joint that crosses its whole range within a step can show no more speed than that.
+            let possible = travels.get(index).map_or(f32::MAX, |travel| travel * spec.rate_hz as f32);
             match column.actuation {
-                Actuation::Velocity { max_speed } if speed < MIN_RESPONSE * max_speed => {
+                Actuation::Velocity { max_speed } if speed < MIN_RESPONSE * max_speed.min(possible) => {
                     self.problems.push(format!(
                         "the joint {name} never moved faster than {speed:.2} of the {max_speed} asked for. \
                      Its actuator's range or gain is too small, or control.max_speed too high"
