@@ -7,16 +7,6 @@ use crate::support::{Desk, in_checkout, number, stderr};
 const BRIEF: &str = "skills.steps=5 skills.prior_steps=0 skills.scripted=4 learner.batch=4 eval.episodes=3 \
     train.validation_episodes=3 train.pictures=false";
 
-/// With the example arm in `arm/`.
-fn desk() -> Desk {
-    let desk = Desk::new();
-    fs::create_dir(desk.path("arm")).unwrap();
-    for name in ["arm.xml", "foot.obj", "reach.toml"] {
-        fs::copy(in_checkout("examples/arm").join(name), desk.path("arm").join(name)).unwrap();
-    }
-    desk
-}
-
 fn edit(desk: &Desk, name: &str, old: &str, new: &str) {
     let text = desk.read(name);
     assert!(text.contains(old), "{name} lacks {old}");
@@ -25,7 +15,7 @@ fn edit(desk: &Desk, name: &str, old: &str, new: &str) {
 
 #[test]
 fn the_example_arm_learns_to_reach() {
-    let desk = desk();
+    let desk = Desk::with_arm("arm");
     assert_eq!(desk.json("task check arm/reach.toml")["problems"].to_string(), "[]");
     let summary = desk.json("train arm/reach.toml train.stop_at_success=0.9 train.pictures=false --out run");
     assert!(number(&summary, "success_before") <= 0.1 && number(&summary, "success") >= 0.8, "{summary}");
@@ -33,7 +23,7 @@ fn the_example_arm_learns_to_reach() {
 
 #[test]
 fn a_run_stands_alone_with_its_includes_and_meshes() {
-    let desk = desk();
+    let desk = Desk::with_arm("arm");
     fs::create_dir(desk.path("scenes")).unwrap();
     let mesh = desk.path("elsewhere.obj");
     fs::copy(desk.path("arm/foot.obj"), &mesh).unwrap();
@@ -71,7 +61,7 @@ fn a_run_stands_alone_with_its_includes_and_meshes() {
 
 #[test]
 fn links_resolve_from_where_they_stand_and_the_horizon_is_as_written() {
-    let desk = desk();
+    let desk = Desk::with_arm("arm");
     edit(&desk, "arm/reach.toml", "horizon = 25", "horizon = 22");
     for name in ["arm.xml", "reach.toml"] {
         fs::rename(desk.path("arm").join(name), desk.path(&format!("blob-{name}"))).unwrap();
@@ -85,7 +75,7 @@ fn links_resolve_from_where_they_stand_and_the_horizon_is_as_written() {
 
 #[test]
 fn a_sweep_and_a_population_go_on_without_the_task_file() {
-    let desk = desk();
+    let desk = Desk::with_arm("arm");
     desk.write("arm/reach.toml", desk.read("arm/reach.toml") + "[settings]\nskills.latent = 3\n");
     desk.json(&format!("sweep arm/reach.toml {BRIEF} train.episodes=4 --seeds 1 --out s"));
     desk.json(&format!("population arm/reach.toml {BRIEF} train.episodes=4 --members 2 --out p"));
@@ -104,7 +94,7 @@ fn a_stored_task_of_format_1_opens() {
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
-    let desk = desk();
+    let desk = Desk::with_arm("arm");
     let (clean, text) = (desk.json("task check arm/reach.toml"), desk.read("arm/reach.toml"));
     let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [
@@ -141,12 +131,12 @@ fn a_mistake_is_named_with_its_line_and_what_exists() {
         ("arm.xml", "foot.obj", "boot.obj", &["arm.xml", "boot.obj"]),
         ("arm.xml", "<motor", r#"<motor name="twin" joint="elbow"/><motor"#, &["twin", "would fight"]),
     ] {
-        let desk = desk();
+        let desk = Desk::with_arm("arm");
         edit(&desk, &format!("arm/{file}"), old, new);
         desk.refuses("train arm/reach.toml --out run", wanted);
         assert!(!desk.path("run").exists());
     }
-    desk()
+    Desk::with_arm("arm")
         .refuses(&format!("train arm/reach.toml {BRIEF} learner.name=bc --out run"), &["no scripted expert"]);
 }
 
@@ -160,13 +150,13 @@ fn a_check_finds_what_would_waste_a_run() {
         ("arm.xml", "-0.8 1.5", "0.5 1.5", "shoulder starts at"),
         ("reach.toml", "[observe]", gripper, "waist is told 9, out of its range"),
     ] {
-        let desk = desk();
+        let desk = Desk::with_arm("arm");
         edit(&desk, "arm/reach.toml", "noise = 0.05", "");
         edit(&desk, &format!("arm/{file}"), old, new);
         let output = desk.command("task check arm/reach.toml").output().unwrap();
         assert!(!output.status.success() && stderr(&output).contains(wanted), "{new}: {}", stderr(&output));
     }
-    let desk = desk();
+    let desk = Desk::with_arm("arm");
     edit(&desk, "arm/reach.toml", "below = 0.05", "below = 0.0001");
     let output = desk.command("task check arm/reach.toml task.reward=sparse").output().unwrap();
     assert!(stderr(&output).contains("the reward was constant at 0"), "{}", stderr(&output));

@@ -60,6 +60,16 @@ impl Desk {
         desk
     }
 
+    /// With the example arm in this folder.
+    pub fn with_arm(folder: &str) -> Self {
+        let desk = Self::new();
+        fs::create_dir(desk.path(folder)).unwrap();
+        for name in ["arm.xml", "foot.obj", "reach.toml"] {
+            fs::copy(in_checkout("examples/arm").join(name), desk.path(folder).join(name)).unwrap();
+        }
+        desk
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

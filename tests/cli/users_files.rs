@@ -62,6 +62,16 @@ fn a_grippers_range_comes_from_its_format_or_the_user() {
     };
     desk.write("over.csv", gripper("time,left_s0,left_gripper", 1.01));
     assert_eq!(range(&desk.json("demos convert over.csv --out over.npz"), "left_gripper"), [0.0, 1.0]);
+    for outlier in [1.25, 3.0, 100.0] {
+        let value = |row| if row == 7 { outlier } else { (row % 2) as f64 };
+        desk.write(
+            "odd.csv",
+            table("time,left_s0,left_gripper", 40, |row| format!("{},0.1,{}", row as f64 / 10.0, value(row))),
+        );
+        desk.refuses("demos convert odd.csv --out odd.npz", &["left_gripper", "demos.gripper_open"]);
+    }
+    desk.write("percent.csv", gripper("time,left_s0,left_gripper", 100.0));
+    assert_eq!(range(&desk.json("demos inspect percent.csv"), "left_gripper"), [0.0, 1.0]);
     for open in [0.04, 255.0] {
         desk.write("own.csv", gripper("time,elbow,gripper", open));
         desk.refuses("demos convert own.csv --out own.npz --force", &["gripper", "demos.gripper_open"]);
@@ -128,6 +138,24 @@ fn a_columns_role_and_unit_follow_its_format() {
         "train {} skills.demos=arm demos.degrees=true {run}",
         in_checkout("examples/arm/reach.toml").display()
     ));
+    let link = |name| format!("<body><joint name='{name}' armature='.1'/><geom size='.1'/></body>");
+    let actuators = "<actuator><position joint='elbow'/><position name='jaw' joint='gripper'/></actuator>";
+    desk.write(
+        "so.xml",
+        format!("<mujoco><worldbody>{}{}</worldbody>{actuators}</mujoco>", link("elbow"), link("gripper")),
+    );
+    for control in ["", "control.grippers.gripper = { actuators = ['jaw'], open = 1, closed = 0 }"] {
+        desk.write(
+            "so.toml",
+            format!("model = 'so.xml'\nhorizon = 5\nrewards.up.joint = 'elbow'\n{control}"),
+        );
+        let (_, notes) =
+            desk.json_and_notes(&format!("train so.toml skills.demos=arm demos.degrees=true {run}"));
+        assert!(
+            notes.contains("add `grippers.gripper = ") == control.is_empty() && !notes.contains("lack"),
+            "{notes}"
+        );
+    }
     std::fs::copy(in_checkout("tests/fixtures/gym/probes.py"), desk.path("probes.py")).unwrap();
     desk.json(&format!("train gym:probes:Slider-v0 skills.demos=pixels demos.observations=observation=observation.state {run}"));
 
@@ -250,6 +278,11 @@ fn robots_hold_still_move_and_keep_every_actuator() {
         <actuator><position joint='roll' kp='800' kv='80' forcerange='-15 15'/><position name='pull' tendon='cord' ctrlrange='0 .03'/></actuator>";
     arm(&desk, ["", "", "kp='200' kv='10'", light], "");
     assert_eq!(desk.json(check)["actions"], json!(["j", "roll", "pull"]));
+
+    let short = "<worldbody><body><joint name='pin' type='slide' axis='1 0 0' range='-.001 .001'/><geom size='.05'/></body></worldbody>
+        <actuator><position joint='pin' kp='200' kv='10'/></actuator>";
+    arm(&desk, ["", "", "kp='200' kv='10'", short], "");
+    desk.json(check);
 
     let near = "<worldbody><body name='ball' pos='0 .1 1'><geom size='.05' gap='.05'/></body></worldbody>";
     arm(&desk, ["", "", "kp='200' kv='10'", near], "success.contact = ['arm', 'ball']");
