@@ -93,10 +93,10 @@ impl ModelFiles {
             });
         }
         folders.retain(|folder| needed.insert(folder.clone()));
-        // MuJoCo fails to find assets under folders that all have one name.
+        // MuJoCo fails to find includes from a folder whose whole path has only a few letters.
         let hide = |part: &str| {
             let place = folders.iter().position(|folder| *folder == part.replace("&amp;", "&"));
-            place.map_or(part.to_owned(), |place| format!("_{}", place + 1))
+            place.map_or(part.to_owned(), |place| format!("hidden-folder-{}", place + 1))
         };
         let rename = |path: &str| Vec::from_iter(path.split('/').map(hide)).join("/");
         let contents = self
