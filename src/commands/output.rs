@@ -62,7 +62,11 @@ impl Replacing {
                 input.is_dir() && input.canonicalize().is_ok_and(|input| whole.starts_with(input))
             };
             if let Some(folder) = inputs.iter().find(holds_it) {
-                bail!("{} is an input, as part of {}. Choose another name", path.display(), folder.display());
+                bail!(
+                    "{} is one of the files being read, as part of {}. Choose another name",
+                    path.display(),
+                    folder.display()
+                );
             }
         }
         self.check(path, inputs)
