@@ -69,3 +69,25 @@ fn report_writes_one_page() {
     let page = desk.read("page.html");
     assert!(page.contains("<svg") && page.contains("policy.max_skills"));
 }
+
+#[test]
+fn two_seeds_give_their_range_and_the_noise_of_their_episodes() {
+    let desk = Desk::new();
+    for seed in 0..2 {
+        std::fs::create_dir_all(desk.path(&format!("runs/{seed}"))).unwrap();
+        desk.write(
+            &format!("runs/{seed}/metrics.csv"),
+            "env_steps,val_success,val_return\n5,0.25,3\n9,0.25,3\n",
+        );
+        desk.write(&format!("runs/{seed}/config.toml"), "train.validation_episodes = 8\neval.episodes = 20");
+    }
+    desk.json("report runs --out page.html");
+    let page = desk.read("page.html");
+    // Wilson's interval for 2 of 8 is 0.0715 to 0.5907.
+    for part in
+        ["0.250 [0.071, 0.591]", ">3.00<", "the range of the runs", "validation has 8 episodes", "has 20"]
+    {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(!page.contains("bootstrap"));
+}
