@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use zpolicy_files::{StateStore, fingerprint};
 use zpolicy_plots::check_not_input;
 
@@ -36,6 +36,19 @@ impl Replacing {
         Ok(())
     }
 
+    /// Checks the tables and figures that a search is going to write in its folder.
+    pub fn check_results(self, folder: &Path, names: &[&str]) -> Result<()> {
+        let check = |name: &&str| {
+            self.check(&folder.join(name), &[]).ok().with_context(|| {
+                format!(
+                    "{} was edited or is not yours, and may be the only copy. Move it, or add --force",
+                    folder.join(name).display()
+                )
+            })
+        };
+        names.iter().try_for_each(check)
+    }
+
     /// Checks an output of demonstrations or skills. Every file in a folder of `inputs` is one too.
     pub fn check_data(self, path: &Path, extensions: &[&'static str], inputs: &[PathBuf]) -> Result<()> {
         zpolicy_plots::check_output(path, extensions)?;
@@ -49,7 +62,11 @@ impl Replacing {
                 input.is_dir() && input.canonicalize().is_ok_and(|input| whole.starts_with(input))
             };
             if let Some(folder) = inputs.iter().find(holds_it) {
-                bail!("{} is an input, as part of {}. Choose another name", path.display(), folder.display());
+                bail!(
+                    "{} is one of the files being read, as part of {}. Choose another name",
+                    path.display(),
+                    folder.display()
+                );
             }
         }
         self.check(path, inputs)

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use zpolicy_kernels::Device;
+use zpolicy_plots::Table;
 
+use super::output::{Replacing, redrawable};
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::process::console::{outcome, outcome_with_interval, report};
 use crate::process::signals::StopRequest;
@@ -15,6 +17,7 @@ use crate::search::plan_folder::{KeptTasks, PlanFolder};
 use crate::search::population::evolution::{Gene, founders, ranked};
 use crate::search::population::{FORMAT, History, Population, Rules, Stage};
 
+const RESULTS: [&str; 3] = ["lineage.csv", "lineage.png", "lineage.pdf"];
 const USUAL_GENES: [&str; 2] = ["learner.learning_rate", "learner.exploration"];
 const USUAL_GENERATIONS: u64 = 10;
 const MAX_GENERATIONS: u64 = 1000;
@@ -42,6 +45,8 @@ pub struct Arguments {
     out: PathBuf,
     #[command(flatten)]
     packing: Packing,
+    #[command(flatten)]
+    replacing: Replacing,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -56,6 +61,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
     );
     let (claim, out) = (folder.claim()?, arguments.out.display());
+    arguments.replacing.check_results(&arguments.out, &RESULTS)?;
     if is_new {
         history.tasks = folder.keep_tasks([&history.rules.base].into_iter())?;
     }
@@ -66,27 +72,29 @@ pub fn run(arguments: Arguments) -> Result<()> {
             None => error,
         }
     })?;
-    population.write_lineage()?;
+    arguments.replacing.check_results(&arguments.out, &RESULTS)?;
+    let written = population.write_lineage();
+    RESULTS.iter().for_each(|name| redrawable(&arguments.out.join(name)));
+    written?;
 
     let best = ranked(population.latest())[0];
     let (member, run) = (&population.latest()[best], arguments.out.join(format!("members/{best}")));
     let (val, test) = (population.summary(best)?, score_on_test(&run, &Device::Cpu)?);
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
-    let text = format!(
-        "best      member {best}, with {} on val\non test   {}\n\
-         settings  {}\nrun       {}\nwrote     lineage.csv, lineage.png and lineage.pdf in {out}",
-        outcome(&val),
-        outcome_with_interval(&test),
-        Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" "),
-        run.display(),
-    );
+    let table = Table::labelled([
+        ("best", format!("member {best}, with {} on val", outcome(&val))),
+        ("on test", outcome_with_interval(&test)),
+        ("settings", Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")),
+        ("run", run.display().to_string()),
+        ("wrote", format!("lineage.csv, lineage.png and lineage.pdf in {out}")),
+    ]);
     let object = json!({
         "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),
         "val_score": val.score, "score": test.score, "val_success": val.success, "val_return": val.mean_return,
         "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
     });
-    report(arguments.json, &object, &text)
+    report(arguments.json, &object, &table.text())
 }
 
 /// The folder's own, which the arguments may repeat or lengthen, or else a new one.

@@ -72,13 +72,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     redrawable(&arguments.out);
 
     let (out, goals) = (arguments.out.display().to_string(), task.goal_names());
+    let success = task.has_success()?.then_some(success);
     let score = task.has_goals().then(|| format!(", with {met} met of {}", goals.join(", ")));
-    let text = format!(
-        "wrote {out}: {title}, {} frames, {} at the end{}",
-        frames.len(),
-        if success { "success" } else { "no success" },
-        score.unwrap_or_default()
-    );
+    let verdict = success.map_or("", |success| if success { ", success at the end" } else { ", no success at the end" });
+    let text = format!("wrote {out}: {title}, {} frames{verdict}{}", frames.len(), score.unwrap_or_default());
     report(
         arguments.json,
         &json!({"out": out, "frames": frames.len(), "success": success, "simulated": is_exact}),

@@ -49,5 +49,5 @@ pub fn own_run(out: Option<&Path>) -> Option<PathBuf> {
     };
     folders
         .into_iter()
-        .find(|folder| std::fs::read_to_string(folder.join(JOB)).is_ok_and(|text| text == identity))
+        .find(|folder| zpolicy_files::read_text(&folder.join(JOB), "a run").is_ok_and(|text| text == identity))
 }

@@ -9,7 +9,7 @@ const BRIEF: &str =
 
 #[test]
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
-    for learner in LEARNERS {
+    for learner in LEARNERS.iter().filter(|learner| !learner.needs_codes) {
         let name = learner.name;
         let desk = Desk::with_run(&format!("{BRIEF} learner.name={name} skills.decoder=none"));
         assert_eq!(desk.json("eval run")["skills_used"], 30.0, "{name}");
@@ -24,7 +24,7 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 #[test]
 fn every_kind_of_skill_resumes_bit_for_bit() {
     let kinds =
-        ["decoder=closed-loop", "decoder=dmp", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
+        ["decoder=closed-loop", "decoder=dmp", "decoder=flow", "decoder=vq", "execute=2", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
     for kind in kinds {
         let desk = Desk::with_run(&format!(
             "skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"
@@ -80,6 +80,29 @@ fn recorded_demonstrations_avoid_the_held_out_placements_and_pretrain() {
 }
 
 #[test]
+fn only_the_first_part_of_a_segment_is_executed_and_a_step_cost_is_in_no_score() {
+    let desk = Desk::with_run(&format!("{BRIEF} skills.execute=2"));
+    assert_eq!(desk.json("eval run")["skills_used"], 15.0);
+    desk.json("train run/config.toml learner.step_cost=5 --out costly");
+    assert_eq!(desk.updates("run")[0]["return"], desk.updates("costly")[0]["return"]);
+}
+
+#[test]
+fn a_users_demonstrations_are_cloned_without_a_step_and_iql_goes_on_online() {
+    let desk = Desk::new();
+    desk.json("demos record --agent scripted task.name=baxter-reach --episodes 60 --out shown.hdf5");
+    let common = "baxter-reach skills.demos=shown.hdf5 skills.steps=600 skills.prior_steps=0 eval.episodes=20 \
+        train.pictures=false train.score_on_exact=false";
+    for (run, words) in [("skills", ""), ("flat", "skills.decoder=none policy.recurrent=false policy.layers=2")] {
+        let summary = desk.json(&format!("train {common} learner.name=bc train.episodes=480 {words} --out {run}"));
+        assert!(summary["env_steps"] == 0 && number(&summary, "return") > number(&summary, "return_before") + 0.5, "{summary}");
+    }
+    let iql = "skills.file=skills/skills.safetensors learner.name=iql learner.offline_episodes=16 learner.gradient_steps=2";
+    let summary = desk.json(&format!("train {common} {iql} train.env_steps=1 --out iql"));
+    assert_eq!([&summary["episodes"], &summary["env_steps"]], [24, 8 * 30]);
+}
+
+#[test]
 fn a_budget_of_seconds_ends_a_run() {
     let summary =
         Desk::new().json(&format!("train {TINY} train.episodes=1000000000 train.seconds=0 --out run"));
@@ -98,6 +121,9 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
     refuses(&format!("{BRIEF} learner.name=sac policy.recurrent=true"), &["policy.recurrent=false"]);
     refuses("policy.from_prior=true skills.prior_steps=0", &["no prior", "skills.prior_steps"]);
     refuses("skills.decoder=none policy.residual=0.1", &["policy.residual=none"]);
+    refuses(&format!("{BRIEF} learner.name=dqn skills.decoder=mlp"), &["skills.decoder=vq"]);
+    refuses("skills.decoder=vq skills.min_length=2", &["skills.min_length=none"]);
+    refuses("skills.execute=2 skills.min_length=2", &["skills.execute=auto"]);
     refuses("skills.multiply=5", &["baxter-reach has no demonstrations", "skills.demos"]);
     refuses("skills.scripted_tasks=juggling", &["skills.scripted_tasks", "baxter-play"]);
     refuses("skills.scripted_tasks=sawyer-lift", &["another robot"]);

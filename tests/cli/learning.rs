@@ -45,6 +45,7 @@ fn every_other_learner_learns_to_reach() {
             "sac" => {
                 "learner.kl_target=standard learner.target_kl=2 learner.discount=0.3 learner.batch=16 train.episodes=4800"
             }
+            "dqn" => "skills.file=none policy.from_prior=false learner.discount=0.5",
             "planner" => "learner.lookahead=1",
             _ => "",
         };

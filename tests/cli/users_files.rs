@@ -62,6 +62,16 @@ fn a_grippers_range_comes_from_its_format_or_the_user() {
     };
     desk.write("over.csv", gripper("time,left_s0,left_gripper", 1.01));
     assert_eq!(range(&desk.json("demos convert over.csv --out over.npz"), "left_gripper"), [0.0, 1.0]);
+    for outlier in [1.25, 3.0, 100.0] {
+        let value = |row| if row == 7 { outlier } else { (row % 2) as f64 };
+        desk.write(
+            "odd.csv",
+            table("time,left_s0,left_gripper", 40, |row| format!("{},0.1,{}", row as f64 / 10.0, value(row))),
+        );
+        desk.refuses("demos convert odd.csv --out odd.npz", &["left_gripper", "demos.gripper_open"]);
+    }
+    desk.write("percent.csv", gripper("time,left_s0,left_gripper", 100.0));
+    assert_eq!(range(&desk.json("demos inspect percent.csv"), "left_gripper"), [0.0, 1.0]);
     for open in [0.04, 255.0] {
         desk.write("own.csv", gripper("time,elbow,gripper", open));
         desk.refuses("demos convert own.csv --out own.npz --force", &["gripper", "demos.gripper_open"]);
@@ -128,6 +138,24 @@ fn a_columns_role_and_unit_follow_its_format() {
         "train {} skills.demos=arm demos.degrees=true {run}",
         in_checkout("examples/arm/reach.toml").display()
     ));
+    let link = |name| format!("<body><joint name='{name}' armature='.1'/><geom size='.1'/></body>");
+    let actuators = "<actuator><position joint='elbow'/><position name='jaw' joint='gripper'/></actuator>";
+    desk.write(
+        "so.xml",
+        format!("<mujoco><worldbody>{}{}</worldbody>{actuators}</mujoco>", link("elbow"), link("gripper")),
+    );
+    for control in ["", "control.grippers.gripper = { actuators = ['jaw'], open = 1, closed = 0 }"] {
+        desk.write(
+            "so.toml",
+            format!("model = 'so.xml'\nhorizon = 5\nrewards.up.joint = 'elbow'\n{control}"),
+        );
+        let (_, notes) =
+            desk.json_and_notes(&format!("train so.toml skills.demos=arm demos.degrees=true {run}"));
+        assert!(
+            notes.contains("add `grippers.gripper = ") == control.is_empty() && !notes.contains("lack"),
+            "{notes}"
+        );
+    }
     std::fs::copy(in_checkout("tests/fixtures/gym/probes.py"), desk.path("probes.py")).unwrap();
     desk.json(&format!("train gym:probes:Slider-v0 skills.demos=pixels demos.observations=observation=observation.state {run}"));
 
@@ -149,10 +177,6 @@ fn a_columns_role_and_unit_follow_its_format() {
 #[test]
 fn other_tools_logs_give_their_own_curves() {
     let desk = Desk::new();
-    let write = |name: &str, text: String| {
-        std::fs::create_dir_all(desk.path(name).parent().unwrap()).unwrap();
-        desk.write(name, text);
-    };
     let curves = |words: &str| {
         let found = desk.json(&format!("plot {words}"));
         let facts = |curve: &Value| {
@@ -165,25 +189,28 @@ fn other_tools_logs_give_their_own_curves() {
         };
         Value::from_iter(found["curves"].as_array().unwrap().iter().map(facts))
     };
-    write("resumed/monitor.csv", table("#{\"t_start\": 5}\nr,l,t", 6, |row| format!("{row},10,{}", row % 4)));
+    desk.write(
+        "resumed/monitor.csv",
+        table("#{\"t_start\": 5}\nr,l,t", 6, |row| format!("{row},10,{}", row % 4)),
+    );
     for seed in 0..2 {
-        write(
+        desk.write(
             &format!("spinup/s{seed}/progress.txt"),
             table("Epoch\tAverageEpRet\tTotalEnvInteracts\tTime", 6, |row| {
                 format!("{row}\t{row}\t{}\t{row}", 12 * row)
             }),
         );
-        write(
+        desk.write(
             &format!("spinup/s{seed}/config.json"),
             format!(r#"{{"seed": {seed}, "env_fn": "<function f at 0x7{seed}>"}}"#),
         );
-        write(
+        desk.write(
             &format!("rlkit/at{seed}x/progress.csv"),
             table("Epoch,evaluation/Average Returns,exploration/num steps total", 6, |row| {
                 format!("{row},{row},{}", 12 * row)
             }),
         );
-        write(&format!("rlkit/at{seed}x/variant.json"), format!(r#"{{"seed": {seed}}}"#));
+        desk.write(&format!("rlkit/at{seed}x/variant.json"), format!(r#"{{"seed": {seed}}}"#));
     }
     let line = |row| {
         format!(
@@ -191,34 +218,34 @@ fn other_tools_logs_give_their_own_curves() {
             12 * row
         )
     };
-    write("rllib/result.json", String::from_iter((0..6).map(line)) + "{\"env_ru");
-    write("sb3/other.txt", String::new());
+    desk.write("rllib/result.json", String::from_iter((0..6).map(line)) + "{\"env_ru");
+    desk.write("sb3/other.txt", "");
     desk.python(
         "import numpy as np; np.savez('sb3/evaluations.npz', timesteps=[30, 60], results=[[1., 2], [4, 6]])",
     );
     for (name, runs) in [("resumed", 1), ("spinup", 2), ("rlkit", 2), ("rllib", 1), ("sb3", 1)] {
         assert_eq!(curves(name), json!([[name, runs, 60, 5]]));
     }
-    write(
+    desk.write(
         "wandb.csv",
         table("Step,a - loss,a - loss__MIN,a - loss__MAX,b - loss,b - loss__MIN,b - loss__MAX", 3, |row| {
             format!("{row},1,0,0,2,0,0")
         }),
     );
     assert_eq!(curves("wandb.csv --metric loss"), json!([["a", 1, 2, 1], ["b", 1, 2, 2]]));
-    write(
+    desk.write(
         "rates.csv",
         table("lr,seed,step,return", 12, |row| {
             format!("0.{},{}.0,{},{}", 1 + row / 6, row / 3 % 2, row % 3, row / 6)
         }),
     );
     assert_eq!(curves("rates.csv"), json!([["lr=0.1", 2, 2, 0], ["lr=0.2", 2, 2, 1]]));
-    write("typed.csv", "method,step,return\nCafé,1,1\ncafe\u{301},2,3\nTotal,3,4\n".to_owned());
+    desk.write("typed.csv", "method,step,return\nCafé,1,1\ncafe\u{301},2,3\nTotal,3,4\n");
     assert_eq!(curves("typed.csv"), json!([["Café", 1, 2, 3]]));
-    write("lfs/events.out.tfevents.1", "version https://git-lfs.github.com/spec/v1\n".to_owned());
+    desk.write("lfs/events.out.tfevents.1", "version https://git-lfs.github.com/spec/v1\n");
     desk.refuses("plot lfs", &["Git LFS"]);
 
-    write("short.csv", table("step,return", 9, |row| format!("{row},{row}")));
+    desk.write("short.csv", table("step,return", 9, |row| format!("{row},{row}")));
     assert!(
         ["25", "0.9"]
             .iter()
@@ -250,6 +277,11 @@ fn robots_hold_still_move_and_keep_every_actuator() {
         <actuator><position joint='roll' kp='800' kv='80' forcerange='-15 15'/><position name='pull' tendon='cord' ctrlrange='0 .03'/></actuator>";
     arm(&desk, ["", "", "kp='200' kv='10'", light], "");
     assert_eq!(desk.json(check)["actions"], json!(["j", "roll", "pull"]));
+
+    let short = "<worldbody><body><joint name='pin' type='slide' axis='1 0 0' range='-.001 .001'/><geom size='.05'/></body></worldbody>
+        <actuator><position joint='pin' kp='200' kv='10'/></actuator>";
+    arm(&desk, ["", "", "kp='200' kv='10'", short], "");
+    desk.json(check);
 
     let near = "<worldbody><body name='ball' pos='0 .1 1'><geom size='.05' gap='.05'/></body></worldbody>";
     arm(&desk, ["", "", "kp='200' kv='10'", near], "success.contact = ['arm', 'ball']");
@@ -289,7 +321,6 @@ fn legs_bear_their_robot() {
 #[test]
 fn urdf_and_included_meshes_load_and_travel_with_a_run() {
     let desk = Desk::new();
-    std::fs::create_dir_all(desk.path("bot/meshes")).unwrap();
     desk.write(
         "bot/meshes/tip.obj",
         "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n",

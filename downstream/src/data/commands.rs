@@ -116,7 +116,9 @@ pub fn to_targets(
 
 /// Takes the poses from the observations, for data such as an environment dump that has them only there.
 pub fn poses_from_observations(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
-    let poses = PoseSpace::new(task, Space::Joints)?.columns;
+    let mut poses = PoseSpace::new(task, Space::Joints)?.columns;
+    // A direct action is its own pose, and the data has that column already.
+    poses.retain(|pose| pose.role != Role::Action);
     let find = |pose: Column| Some((measured_column(task.spec(), source, &pose.name)?, pose));
     let (order, columns): (Vec<_>, Vec<_>) = poses.into_iter().filter_map(find).unzip();
     let values =

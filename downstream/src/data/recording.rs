@@ -79,7 +79,9 @@ impl Recorder {
             demo.set_attr("model_file", AttrValue::VarLenString(xml.clone()));
         }
         demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
-        demo.set_attr("success", AttrValue::I64(episode.success.into()));
+        if !episode.is_unjudged {
+            demo.set_attr("success", AttrValue::I64(episode.success.into()));
+        }
 
         let (mut actions, mut is_done) = (trace.actions.clone(), episode.ending == Ending::Terminal);
         match &trace.start {

@@ -18,16 +18,23 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     check_output(out, &["png"])?;
     let path = run.join(METRICS_FILE);
     ensure!(path.is_file(), "cannot read {}", path.display());
-    let read = |name: &str| -> Result<Vec<(f64, f64)>> {
+    let read_against = |x: &str, name: &str| -> Result<Vec<(f64, f64)>> {
         let mut saved = MetricsReader::open(&path)?;
         let mut points = Vec::new();
-        if let (Some(x), Some(y)) = (saved.column("env_steps"), saved.column(name)) {
+        if let (Some(x), Some(y)) = (saved.column(x), saved.column(name)) {
             while let Some(row) = saved.next_row()? {
                 points.extend(row[x].zip(row[y]));
             }
         }
         Ok(points)
     };
+    // A run that learns offline takes no steps.
+    let counts = read_against("episodes", "env_steps")?;
+    let (column, axis, x_label) = match counts.last() {
+        Some(&(episodes, 0.0)) if episodes > 0.0 => ("episodes", "episodes", "Offline training, in episodes"),
+        _ => ("env_steps", "steps", "Environment steps"),
+    };
+    let read = |name: &str| read_against(column, name);
     let training = TraceStyle::line(curve_line(0));
     let faint = TraceStyle::line(LineStyle::solid(training.line.color.mix(0.25), 0.6));
     let validation = TraceStyle { markers: true, ..TraceStyle::line(curve_line(1)) };
@@ -42,10 +49,10 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
         let mut smoothed = sampled.clone();
         smooth(&mut smoothed, Smoothing::Window(sampled.len() / 50 * 2 + 1));
         let mut validated = read(&format!("val_{name}"))?;
-        add_last_validation(run, "steps", &format!("val_{name}"), &mut validated);
+        add_last_validation(run, axis, &format!("val_{name}"), &mut validated);
         let lines = [(sampled, faint), (smoothed, training), (validated, validation)];
         panels.push(Panel {
-            x: Axis { label: "Environment steps".to_owned(), ..Axis::default() },
+            x: Axis { label: x_label.to_owned(), ..Axis::default() },
             y: Axis { label: label.to_owned(), includes, ..Axis::default() },
             traces: lines
                 .into_iter()

@@ -124,7 +124,7 @@ pub trait Environment: Send {
 
 pub fn no_expert(spec: &Spec) -> anyhow::Error {
     anyhow::anyhow!(
-        "{} has no scripted expert. Use --agent random, or a learner other than bc and dagger",
+        "{} has no scripted expert. Use --agent random, or a learner other than dagger. bc needs demonstrations in skills.demos",
         spec.name
     )
 }
