@@ -73,7 +73,7 @@ pub struct SkillsConfig {
     #[schemars(extend("fixed" = true))]
     pub condition: Option<Condition>,
     /// Noise on what the decoder reads while its targets stay, so that it learns to come back. It is in
-    /// each column's deviations. `auto` is 0.1 for commands, and otherwise 0.
+    /// each column's deviations. `auto` is 0.1 for commands, 0.03 for a history, and otherwise 0.
     #[schemars(range(min = 0, max = 10), extend("fixed" = true))]
     pub jitter: Option<f32>,
     /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`

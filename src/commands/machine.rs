@@ -17,6 +17,6 @@ pub struct Machine {
 impl Machine {
     pub fn start(&self) -> Result<Device> {
         start_threads(self.threads.map(usize::from))?;
-        open_in_turn(&self.device, crate::run::ranks::local_rank())
+        open_in_turn(&self.device, crate::process::local_rank())
     }
 }

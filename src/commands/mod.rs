@@ -7,7 +7,6 @@ mod demos;
 mod eval;
 mod machine;
 mod multiply;
-pub(crate) mod output;
 mod plot;
 mod population;
 pub mod program;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use zpolicy_plots::{CurveOptions, FigureOptions};
 
-use super::output::{Replacing, redrawable};
 use crate::process::console::{note, report};
+use crate::process::output::{Replacing, redrawable};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,9 +7,9 @@ use serde_json::{Map, json};
 use zpolicy_kernels::Device;
 use zpolicy_plots::Table;
 
-use super::output::{Replacing, redrawable};
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::process::console::{outcome, outcome_with_interval, report};
+use crate::process::output::{Replacing, redrawable};
 use crate::process::signals::StopRequest;
 use crate::run::trained::score_on_test;
 use crate::search::jobs::Packing;

@@ -8,10 +8,10 @@ use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Rollouts, run_episodes};
 use zpolicy_sim::Split;
 
-use super::output::Replacing;
 use crate::commands::actor::{Actor, ActorArguments};
 use crate::commands::machine::Machine;
 use crate::process::console::{Log, report};
+use crate::process::output::Replacing;
 use crate::run::find_checkpoint;
 
 #[derive(clap::Args)]

@@ -11,11 +11,11 @@ use zpolicy_plots::{StripStep, check_video, write_video};
 use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::demos;
 
-use super::output::{Replacing, redrawable};
 use crate::commands::actor::{Actor, ActorArguments, Request};
 use crate::commands::machine::Machine;
 use crate::config::{Config, Layer};
 use crate::process::console::{Log, note, report};
+use crate::process::output::{Replacing, redrawable};
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::{RunFolder, find_checkpoint};
 
@@ -74,7 +74,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (out, goals) = (arguments.out.display().to_string(), task.goal_names());
     let success = task.has_success()?.then_some(success);
     let score = task.has_goals().then(|| format!(", with {met} met of {}", goals.join(", ")));
-    let verdict = success.map_or("", |success| if success { ", success at the end" } else { ", no success at the end" });
+    let verdict = success
+        .map_or("", |success| if success { ", success at the end" } else { ", no success at the end" });
     let text = format!("wrote {out}: {title}, {} frames{verdict}{}", frames.len(), score.unwrap_or_default());
     report(
         arguments.json,

@@ -8,9 +8,9 @@ use serde_json::json;
 use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
-use super::output::{Replacing, redrawable};
 use crate::config::{Config, lay_over, preset_or_file, split_words};
 use crate::process::console::{note, report};
+use crate::process::output::{Replacing, redrawable};
 use crate::process::signals::StopRequest;
 use crate::search::jobs::{Job, Packing};
 use crate::search::plan_folder::PlanFolder;

@@ -8,9 +8,9 @@ use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig};
 
-use super::output::{Replacing, redrawable};
 use crate::config::{Config, Layer, configure};
 use crate::process::console::{percent, report};
+use crate::process::output::{Replacing, redrawable};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

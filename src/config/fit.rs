@@ -67,7 +67,7 @@ impl Config {
             task.has_success()?;
         }
         if task.can().model {
-            let share = self.learner.batch.div_ceil(crate::run::ranks::launched());
+            let share = self.learner.batch.div_ceil(crate::process::launched());
             (0..share).map(|_| task.environment()).collect::<Result<Vec<_>>>().with_context(|| {
                 format!("cannot hold {share} simulations at once, one for each episode of a batch. Lower learner.batch")
             })?;

@@ -1,6 +1,8 @@
-//! This process's dealings with the outside: its console, its signals and how it was started.
+//! This process's dealings with the outside: its console, the files that it is told to write, its signals
+//! and how it was started.
 
 pub mod console;
+pub mod output;
 pub mod signals;
 
 use std::ffi::OsString;
@@ -23,4 +25,17 @@ pub fn launcher() -> Vec<OsString> {
 pub fn command_line() -> Vec<String> {
     let words = STARTED.get().into_iter().flat_map(|[_, words]| words);
     ["zpolicy".into()].into_iter().chain(words.map(|word| word.to_string_lossy().into_owned())).collect()
+}
+
+/// How many processes `mpirun` or `srun` started.
+pub fn launched() -> usize {
+    let count = |name: &str| std::env::var(name).ok()?.parse().ok();
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"].into_iter().find_map(count).unwrap_or(1)
+}
+
+/// This process's number among those on its machine.
+pub fn local_rank() -> usize {
+    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
+    let names = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
+    names.into_iter().find_map(number).filter(|_| launched() > 1).unwrap_or(0)
 }

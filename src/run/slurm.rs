@@ -47,7 +47,7 @@ pub fn own_run(out: Option<&Path>) -> Option<PathBuf> {
         Some(out) => vec![out.to_owned()],
         None => names_in(usual).ok()?.iter().map(|name| usual.join(name)).collect(),
     };
-    folders
-        .into_iter()
-        .find(|folder| zpolicy_files::read_text(&folder.join(JOB), "a run").is_ok_and(|text| text == identity))
+    folders.into_iter().find(|folder| {
+        zpolicy_files::read_text(&folder.join(JOB), "a run").is_ok_and(|text| text == identity)
+    })
 }

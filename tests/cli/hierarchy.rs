@@ -23,8 +23,16 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 
 #[test]
 fn every_kind_of_skill_resumes_bit_for_bit() {
-    let kinds =
-        ["decoder=closed-loop", "decoder=dmp", "decoder=flow", "decoder=vq", "execute=2", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
+    let kinds = [
+        "decoder=closed-loop",
+        "decoder=dmp",
+        "decoder=flow",
+        "decoder=vq",
+        "execute=2",
+        "space=hands",
+        "min_length=2",
+        "scripted_tasks=baxter-play",
+    ];
     for kind in kinds {
         let desk = Desk::with_run(&format!(
             "skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"
@@ -93,9 +101,15 @@ fn a_users_demonstrations_are_cloned_without_a_step_and_iql_goes_on_online() {
     desk.json("demos record --agent scripted task.name=baxter-reach --episodes 60 --out shown.hdf5");
     let common = "baxter-reach skills.demos=shown.hdf5 skills.steps=600 skills.prior_steps=0 eval.episodes=20 \
         train.pictures=false train.score_on_exact=false";
-    for (run, words) in [("skills", ""), ("flat", "skills.decoder=none policy.recurrent=false policy.layers=2")] {
-        let summary = desk.json(&format!("train {common} learner.name=bc train.episodes=480 {words} --out {run}"));
-        assert!(summary["env_steps"] == 0 && number(&summary, "return") > number(&summary, "return_before") + 0.5, "{summary}");
+    for (run, words) in
+        [("skills", ""), ("flat", "skills.decoder=none policy.recurrent=false policy.layers=2")]
+    {
+        let summary =
+            desk.json(&format!("train {common} learner.name=bc train.episodes=480 {words} --out {run}"));
+        assert!(
+            summary["env_steps"] == 0 && number(&summary, "return") > number(&summary, "return_before") + 0.5,
+            "{summary}"
+        );
     }
     let iql = "skills.file=skills/skills.safetensors learner.name=iql learner.offline_episodes=16 learner.gradient_steps=2";
     let summary = desk.json(&format!("train {common} {iql} train.env_steps=1 --out iql"));

@@ -91,7 +91,10 @@ impl Hierarchy {
                 ));
             }
         }
-        let blind = (self.uses_prior && self.skills.description.prior.is_some() && self.prior_columns.is_none()).then(|| {
+        let blind = (self.uses_prior
+            && self.skills.description.prior.is_some()
+            && self.prior_columns.is_none())
+        .then(|| {
             "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
         });
         held.into_iter().chain(blind).collect()

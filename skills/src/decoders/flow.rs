@@ -25,7 +25,7 @@ pub const ENTRY: DecoderEntry = DecoderEntry {
         "skills = { length = 12, execute = 6, width = 256, layers = 3, steps = 12000, learning_rate = 0.002 }
         policy.from_prior = true",
     reads_history: true,
-    ..DecoderEntry::new("flow", build)
+    ..DecoderEntry::new("flow", |architecture, columns, vb| Ok(Box::new(build(architecture, columns, vb)?)))
 };
 
 /// The flow's time is given as itself, and as a sine and a cosine at each of these frequencies.
@@ -71,7 +71,7 @@ struct Flow {
     steps: usize,
 }
 
-fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Box<dyn SkillModel>> {
+fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Flow> {
     let (&Architecture { length, width, layers, .. }, vb) = (architecture, vb.pp("decoder"));
     let Settings { cosines, flow_steps } = architecture.settings.read()?;
     let cosines = cosines.unwrap_or(length.div_ceil(3)).min(length);
@@ -80,7 +80,7 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
         latent <= MAX_LATENT,
         "z would have {latent} numbers, and the limit is {MAX_LATENT}. Lower skills.cosines"
     );
-    Ok(Box::new(Flow {
+    Ok(Flow {
         guess: Linear::with_init(context, length * columns, LinearInit::gain(0.0), vb.pp("guess"))?,
         basis: cosine_basis(length, cosines, columns, vb.device())?,
         log_deviation: vb.get_with_hints((1, latent), "log_deviation", Init::Const(0.0))?,
@@ -93,7 +93,7 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
         length,
         columns,
         steps: flow_steps,
-    }))
+    })
 }
 
 /// Returns the first rows of the discrete cosine transform, for each column apart.
@@ -131,6 +131,24 @@ impl Flow {
         Ok(self.output.forward(&layer_norm_relu(&hidden)?)?)
     }
 
+    /// The guess, the deviations and the flow each have a term, and none of them bends to suit another.
+    fn loss_at(
+        &self,
+        Segments { poses, context, .. }: &Segments,
+        noise: Tensor,
+        times: &[f32],
+    ) -> Result<Tensor> {
+        let guess = self.guess(context)?;
+        let weights = (poses - guess.detach())?.matmul(&self.basis)?;
+        let seen = (weights.sqr()?.mean_keepdim(0)?.sqrt()? + MIN_DEVIATION)?.log()?;
+
+        let path = (weights.broadcast_div(&self.deviation()?)? - &noise)?;
+        let between =
+            (noise + path.broadcast_mul(&Tensor::from_slice(times, (times.len(), 1), poses.device())?)?)?;
+        let flow = mean_squared_error(&self.velocity(&between, times, context)?, &path)?;
+        Ok(((flow + mean_squared_error(&guess, poses)?)? + mean_squared_error(&self.log_deviation, &seen)?)?)
+    }
+
     fn euler_change(&self, x: &Tensor, step: usize, context: &Tensor) -> Result<Tensor> {
         let times = vec![step as f32 / self.steps as f32; x.dim(0)?];
         Ok((self.velocity(x, &times, context)?.detach() / self.steps as f64)?)
@@ -150,21 +168,10 @@ impl SkillModel for Flow {
         true
     }
 
-    /// The guess, the deviations and the flow each have a term, and none of them bends to suit another.
     fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {
-        let Segments { poses, context, lengths, .. } = &batch.segments;
-        let guess = self.guess(context)?;
-        let weights = (poses - guess.detach())?.matmul(&self.basis)?;
-        let seen = (weights.sqr()?.mean_keepdim(0)?.sqrt()? + MIN_DEVIATION)?.log()?;
-
-        let (data, noise) =
-            (weights.broadcast_div(&self.deviation()?)?, stream.noise(weights.shape(), poses.device())?);
-        let times: Vec<_> = lengths.iter().map(|_| stream.uniform()).collect();
-        let path = (data - &noise)?;
-        let between =
-            (noise + path.broadcast_mul(&Tensor::from_slice(&times, (times.len(), 1), poses.device())?)?)?;
-        let flow = mean_squared_error(&self.velocity(&between, &times, context)?, &path)?;
-        Ok(((flow + mean_squared_error(&guess, poses)?)? + mean_squared_error(&self.log_deviation, &seen)?)?)
+        let Segments { poses, lengths, .. } = &batch.segments;
+        let noise = stream.noise((lengths.len(), self.latent), poses.device())?;
+        self.loss_at(&batch.segments, noise, &Vec::from_iter(lengths.iter().map(|_| stream.uniform())))
     }
 
     /// Runs the flow backwards.
@@ -188,5 +195,28 @@ impl SkillModel for Flow {
             x = (self.euler_change(&x, step, context)? + x)?;
         }
         Ok((x.broadcast_mul(&self.deviation()?)?.matmul(&self.basis.t()?)? + self.guess(context)?)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_kernels::to_host;
+
+    use super::*;
+    use crate::decoders::pytorch::Vectors;
+
+    #[test]
+    fn the_loss_its_gradient_and_a_decoded_segment_match_pytorch_and_encoding_undoes_decoding() -> Result<()>
+    {
+        let given = Vectors::new("flow");
+        let (parameters, flow) = given.model(build)?;
+        let (segments, noise) = (given.segments(), given.get("noise"));
+        given.check_loss(
+            &parameters,
+            &flow.loss_at(&segments, noise.clone(), &to_host(&given.get("times"))?)?,
+        )?;
+        let poses = flow.decode(&noise, &segments.context)?;
+        given.check("decoded", &poses, 1e-4)?;
+        given.check("noise", &flow.encode(&Segments { poses, ..segments })?.mode()?, 1e-2)
     }
 }

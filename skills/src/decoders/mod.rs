@@ -6,6 +6,8 @@ mod flat;
 mod flow;
 mod lstm;
 mod mlp;
+#[cfg(test)]
+mod pytorch;
 mod vq;
 
 use anyhow::{Context, Result};

@@ -122,3 +122,27 @@ impl SkillModel for Vq {
         self.decode_vectors(&z.matmul(&unit(&self.codebook)?)?, context)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decoders::pytorch::Vectors;
+    use crate::model::Poses;
+
+    #[test]
+    fn the_loss_its_gradient_the_codes_and_their_segments_match_pytorch() -> Result<()> {
+        let given = Vectors::new("vq");
+        let (parameters, vq) = given.model(build)?;
+        let batch = SegmentBatch {
+            segments: given.segments(),
+            spans: &[],
+            poses: &Poses::default(),
+            found: 0,
+            kl_weight: 0.3,
+        };
+        given.check_loss(&parameters, &vq.loss(&batch, &mut Stream::new(0, "unused", 0))?)?;
+        let codes = vq.encode(&batch.segments)?.mode()?;
+        given.check("codes", &codes, 0.0)?;
+        given.check("decoded", &vq.decode(&codes, &batch.segments.context)?, 1e-4)
+    }
+}

@@ -6,6 +6,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 
 /// Stretches of time, laid end to end.
+#[derive(Default)]
 pub struct Poses {
     /// [rows × columns]
     pub values: Vec<f32>,

@@ -28,6 +28,8 @@ use spans::Spans;
 const KEPT_ROWS: usize = 1000;
 /// What `skills.jitter=auto` is for commanded targets.
 const TARGET_JITTER: f32 = 0.1;
+/// Without noise on a history, a decoder learns the demonstrations by heart and fails off their paths.
+const HISTORY_JITTER: f32 = 0.03;
 
 pub struct Pretraining<'a> {
     /// The demonstrations, already resampled to `rate_hz`.
@@ -98,7 +100,8 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
     // spread they would pass for noise, and no cut would be better than another.
     description.kl_weight *= min_length.map_or(1.0, |steps| corpus.mean_square_change(steps));
-    let jitter = config.jitter.unwrap_or(if corpus.has_targets { TARGET_JITTER } else { 0.0 });
+    let for_history = if description.architecture.derived.is_empty() { 0.0 } else { HISTORY_JITTER };
+    let jitter = config.jitter.unwrap_or(if corpus.has_targets { TARGET_JITTER } else { for_history });
     let mut skills = Skills::new(description, seed, device)?;
     ensure!(
         min_length.is_none() || skills.model.stop_head().is_some(),

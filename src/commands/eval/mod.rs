@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::Device;
 
-use super::output::Replacing;
 use crate::commands::actor::{Actor, ActorArguments, Request};
 use crate::commands::machine::Machine;
 use crate::process::console::{Log, report};
+use crate::process::output::Replacing;
 use crate::run::{RunFolder, Watcher, find_checkpoint};
 use judge::{Judge, Verdict};
 

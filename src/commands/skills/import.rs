@@ -9,8 +9,8 @@ use zpolicy_skills::Space;
 use zpolicy_skills::demos::{BAXTER, Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
 
-use crate::commands::output::Replacing;
 use crate::process::console::report;
+use crate::process::output::Replacing;
 
 #[derive(clap::Args)]
 pub struct Arguments {

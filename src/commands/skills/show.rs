@@ -12,10 +12,10 @@ use zpolicy_skills::{Condition, Description, SkillDiagnostics, Skills, SkillsCon
 use super::figure::{Figure, unit};
 use super::prior_evaluation::{FILM_SIZE, PriorEvaluation};
 use crate::commands::machine::Machine;
-use crate::commands::output::{Replacing, redrawable};
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::process::console::{Log, report};
+use crate::process::output::{Replacing, redrawable};
 use crate::run::pretraining::describe_source;
 
 #[derive(clap::Args)]

@@ -10,21 +10,9 @@ use zpolicy_downstream::Ranks;
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_kernels::Device;
 
+use crate::process::launched;
 use crate::run::trained::{Request, trained};
 use crate::run::{Run, Summary};
-
-/// How many processes `mpirun` or `srun` started.
-pub fn launched() -> usize {
-    let count = |name: &str| std::env::var(name).ok()?.parse().ok();
-    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"].into_iter().find_map(count).unwrap_or(1)
-}
-
-/// This process's number among those on its machine.
-pub fn local_rank() -> usize {
-    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
-    let names = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
-    names.into_iter().find_map(number).filter(|_| launched() > 1).unwrap_or(0)
-}
 
 /// Trains the run that `begin` starts or resumes. Only rank 0 calls that, and gets a summary.
 pub fn train(begin: impl FnOnce() -> Result<Run>, device: &Device) -> Result<Option<Summary>> {

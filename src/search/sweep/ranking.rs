@@ -7,9 +7,9 @@ use zpolicy_plots::{CurveOptions, Table};
 
 use super::Sweep;
 use super::interval::{Estimate, mean, of_means, of_success};
-use crate::commands::output::{Replacing, redrawable};
 use crate::config::Layer;
 use crate::process::console::note;
+use crate::process::output::{Replacing, redrawable};
 
 pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "curves.png"];
 /// More curves than this cannot be told apart.
