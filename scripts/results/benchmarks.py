@@ -9,10 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from common.command import header, row
-from trials import Trials, cost, percents
+from trials import UNTUNED, Trials, cost, percents
 
-# Settings were tuned with seeds 0 to 2.
-SEEDS = range(3, 6)
 FLAT_CLONING = "learner.name=bc skills.decoder=none policy.width=256"
 
 
@@ -31,15 +29,16 @@ def main(program: str, folder: str, kitchen_data: str, pusht_data: str) -> None:
         "kitchen-iql": f"{kitchen} learner.name=iql",
     }
     # These reuse the skills of the runs above.
+    skills = f"skills.file={trials.folder}/{{}}-SEED/skills.safetensors"
     then = {
-        "pusht-flow-sac": f"pusht skills.file={trials.folder}/pusht-flow-SEED/skills.safetensors",
-        "kitchen-bc": f"{kitchen} skills.file={trials.folder}/kitchen-iql-SEED/skills.safetensors learner.name=bc",
+        "pusht-flow-sac": f"pusht {skills.format('pusht-flow')}",
+        "kitchen-bc": f"{kitchen} {skills.format('kitchen-iql')} learner.name=bc",
         "kitchen-flat-bc": f"{kitchen} {FLAT_CLONING}",
-        "pusht-flat-bc": f"{pusht} {FLAT_CLONING} learner.step_cost=0 train.episodes=960 learner.decay_episodes=960",
+        "pusht-flat-bc": f"{pusht} {FLAT_CLONING} train.episodes=960 learner.decay_episodes=960",
     }
     header("run", "the prior alone", "before", "after", "median", "success", "steps", "time")
     for settings in (first, then):
-        for name, seeds in trials.many(settings, SEEDS).items():
+        for name, seeds in trials.many(settings, UNTUNED).items():
             earlier = (
                 listed(trial.trained[f"score_{when}"] for trial in seeds) for when in ("prior", "before")
             )

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from common.command import header, row
-from trials import ON_TEST, SEEDS, Trials, before_and_after, cost, percents, thousands
+from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, percents, thousands
 
 trials = Trials(Path(sys.argv[1]), Path(sys.argv[2]))
 
@@ -25,7 +25,9 @@ def two_demos() -> None:
         "validating",
         "time",
     )
-    for seed, trial in zip(SEEDS, trials.many({"two-demos": "two-demos"})["two-demos"], strict=True):
+    for seed, trial in zip(
+        UNTUNED, trials.many({"two-demos": "two-demos"}, UNTUNED)["two-demos"], strict=True
+    ):
         before = trials.once(f"two-demos-{seed}-before", "eval", trial.run, "--checkpoint", "0", *ON_TEST)
         scores = [before, trial.tested]
         steps = [f"{trial.trained[f'{kind}_steps']:,}" for kind in ("preparation", "env", "validation")]

@@ -14,7 +14,8 @@ from typing import Any
 
 from common.command import Program, first_reaching
 
-SEEDS = range(3)
+# Settings were tuned with the first.
+SEEDS, UNTUNED = range(3), range(3, 6)
 SIDE_BY_SIDE = 2
 ON_TEST = ["--split", "test", "task.physics=exact", "--threads", "1"]
 

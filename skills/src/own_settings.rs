@@ -3,6 +3,9 @@
 //! Each declares a struct with `#[serde(default)]`, a doc comment and a range for each field. Its fields
 //! become keys of its section, such as `learner.clip`. To share a key that an earlier entry of the list
 //! declares, repeat the bare field.
+//!
+//! `extend("fixed" = true)` marks a key that cannot change once a run has begun, such as a size.
+//! An `Option` is `auto` when unset, unless `extend("unset" = "none")` gives another word.
 
 use std::collections::BTreeMap;
 
@@ -27,6 +30,13 @@ pub fn declare(section: &mut Schema, entries: impl Iterator<Item = (&'static str
     let Some(Value::Object(known)) = section.get_mut("properties") else { return };
     for (name, keys) in entries {
         for (key, schema) in keys() {
+            let help = |schema: &Value| schema.get("description").cloned();
+            let is_same =
+                known.get(&key).is_none_or(|first| help(&schema).is_none() || help(&schema) == help(first));
+            assert!(
+                is_same,
+                "{name} declares `{key}`, which means something else already. Choose another name"
+            );
             match &mut known.entry(key).or_insert(schema)["owners"] {
                 Value::Array(owners) => owners.push(name.into()),
                 unset => *unset = [name].into(),

@@ -8,9 +8,10 @@ use zpolicy_plots::Table;
 use zpolicy_sim::start_threads;
 use zpolicy_skills::demos::{self, Column, DemosConfig, Summary};
 
-use super::{output::Replacing, paths_and_settings};
+use super::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::process::console::{Log, report};
+use crate::process::output::Replacing;
 
 /// Episodes whose row counts the text lists.
 const LISTED: usize = 12;

@@ -9,9 +9,10 @@ use zpolicy_downstream::{as_one, multiply};
 use zpolicy_sim::{Task, start_threads};
 use zpolicy_skills::demos;
 
-use super::{output::Replacing, paths_and_settings};
+use super::paths_and_settings;
 use crate::config::{Config, Layer};
 use crate::process::console::{Log, percent, report};
+use crate::process::output::Replacing;
 
 #[derive(clap::Args)]
 pub struct Arguments {

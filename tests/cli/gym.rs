@@ -237,6 +237,8 @@ for name, dones in ('ended.hdf5', [0] * 8 + [1]), ('cut.hdf5', [0] * 12):
         assert np.allclose(demo['rewards'], after / 10) and list(demo['dones']) == dones
         assert list(demo['obs/clock/steps'][:, 0]) == list(range(len(dones)))",
     );
+    // The stored arguments lost their folder, so they are not the ones that were named.
+    desk.json("config gym:probes:Dot-v0 task.arguments=ends_after=9,notes=./notes.txt");
     let (told, notes) = desk.json_and_notes("replay ended.hdf5 --episode 2 --size 64x64 --out a.gif");
     assert!(told["frames"] == 9 && !notes.contains("warning"), "{told} {notes}");
     // Filling a replay buffer needs every observation column and the rewards.

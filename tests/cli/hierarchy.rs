@@ -1,6 +1,7 @@
 //! Each kind of skill and each learner's way of running, on tiny runs.
 
 use zpolicy_downstream::LEARNERS;
+use zpolicy_skills::DECODERS;
 
 use crate::support::{Desk, TINY, number};
 
@@ -11,7 +12,10 @@ const BRIEF: &str =
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
     for learner in LEARNERS.iter().filter(|learner| !learner.needs_codes) {
         let name = learner.name;
-        let desk = Desk::with_run(&format!("{BRIEF} learner.name={name} skills.decoder=none"));
+        let (desk, shown) =
+            (Desk::new(), if name == "iql" { "skills.demos=shown.hdf5 skills.scripted=0" } else { "" });
+        desk.json("demos record --agent scripted task.name=baxter-reach --episodes 2 --out shown.hdf5");
+        desk.json(&format!("train {TINY} {BRIEF} learner.name={name} skills.decoder=none {shown} --out run"));
         assert_eq!(desk.json("eval run")["skills_used"], 30.0, "{name}");
         desk.json("train run/config.toml --out again");
         // What an asynchronous learner's actors deliver first depends on timing.
@@ -23,17 +27,10 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 
 #[test]
 fn every_kind_of_skill_resumes_bit_for_bit() {
-    let kinds = [
-        "decoder=closed-loop",
-        "decoder=dmp",
-        "decoder=flow",
-        "decoder=vq",
-        "execute=2",
-        "space=hands",
-        "min_length=2",
-        "scripted_tasks=baxter-play",
-    ];
-    for kind in kinds {
+    let decoders =
+        DECODERS.iter().filter(|entry| entry.name != "none").map(|entry| format!("decoder={}", entry.name));
+    let others = ["execute=2", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
+    for kind in decoders.chain(others.map(String::from)) {
         let desk = Desk::with_run(&format!(
             "skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"
         ));

@@ -138,7 +138,7 @@ impl Agent for PolicyAgent<'_> {
         Ok(())
     }
 
-    fn observe(&self, envs: &mut [SubEnv]) -> Result<()> {
+    fn add_prior(&self, envs: &mut [SubEnv]) -> Result<()> {
         self.hierarchy.add_prior(envs)
     }
 

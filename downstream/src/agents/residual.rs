@@ -5,7 +5,7 @@ use candle_core::{Device, Tensor};
 use zpolicy_kernels::{Latent, Stream, to_host};
 use zpolicy_sim::{Actuation, Environment, Spec};
 
-use crate::episode::{Choice, Episode, Observation, Segment};
+use crate::episode::{Choice, Episode, Observation, Transition};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 use crate::rollout::Controller;
 
@@ -69,7 +69,7 @@ struct Corrected<'a> {
     residual: &'a Residual,
     skill: Box<dyn Controller + 'a>,
     noise: Option<Stream>,
-    latest: Option<Segment>,
+    latest: Option<Transition>,
 }
 
 impl Controller for Corrected<'_> {
@@ -95,11 +95,11 @@ impl Controller for Corrected<'_> {
             ..Choice::default()
         };
         joints.iter().zip(&choice.z).for_each(|(&joint, change)| action[joint] += size * change.tanh());
-        self.latest = Some(Segment { observation, choice, steps: 1, ..Segment::default() });
+        self.latest = Some(Transition { observation, choice, steps: 1, ..Transition::default() });
         Ok(())
     }
 
-    fn take_correction(&mut self) -> Option<Segment> {
+    fn take_correction(&mut self) -> Option<Transition> {
         self.latest.take()
     }
 }

@@ -7,4 +7,4 @@ mod transitions;
 
 pub use padded::PaddedBatch;
 pub use replay::{ReplayBuffer, ReplayConfig};
-pub use transitions::Transitions;
+pub use transitions::TransitionBatch;

@@ -4,14 +4,14 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 
 use crate::distributed::ProcessGroup;
-use crate::episode::{Choice, Episode, Segment};
+use crate::episode::{Choice, Episode, Transition};
 use crate::policy::{Heads, Inputs, ZPolicy};
 
 pub struct PaddedBatch<'a> {
     pub skills: usize,
     pub episodes: usize,
     /// The cells run skill by skill, and padding is `None`.
-    pub cells: Vec<Option<&'a Segment>>,
+    pub cells: Vec<Option<&'a Transition>>,
     device: &'a Device,
     group: &'a ProcessGroup,
 }
@@ -58,17 +58,17 @@ impl<'a> PaddedBatch<'a> {
     }
 
     /// Returns one number for each cell, and 0 for padding.
-    pub fn numbers(&self, read: impl Fn(&Segment) -> f32) -> Vec<f32> {
+    pub fn numbers(&self, read: impl Fn(&Transition) -> f32) -> Vec<f32> {
         self.cells.iter().map(|cell| cell.map_or(0.0, &read)).collect()
     }
 
     /// Returns those numbers as a tensor [skills, episodes].
-    pub fn tensor(&self, read: impl Fn(&Segment) -> f32) -> Result<Tensor> {
+    pub fn tensor(&self, read: impl Fn(&Transition) -> f32) -> Result<Tensor> {
         Ok(Tensor::from_vec(self.numbers(read), (self.skills, self.episodes), self.device)?)
     }
 
     /// Builds [cells] from an episode's number in this batch and a skill's number in that episode.
-    pub fn gather(&self, read: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
+    pub fn per_cell(&self, read: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
         let number = |(index, cell): (usize, &Option<_>)| {
             cell.map_or(0.0, |_| read(index % self.episodes, index / self.episodes))
         };
@@ -76,9 +76,9 @@ impl<'a> PaddedBatch<'a> {
     }
 
     /// [cells]: weights that average over the cells that are not padding.
-    pub fn shares(&self) -> Result<Tensor> {
+    pub fn mean_weights(&self) -> Result<Tensor> {
         let share = (self.cells.iter().flatten().count() as f32).recip();
-        self.gather(|_, _| share)
+        self.per_cell(|_, _| share)
     }
 
     /// Takes the mean over the cells that are not padding.
@@ -103,13 +103,14 @@ impl<'a> PaddedBatch<'a> {
         Ok(Tensor::from_vec(values, (self.cells.len(), ()), self.device)?)
     }
 
-    /// [cells]: thresholds that make the stop head repeat each choice.
+    /// [cells]: thresholds that make the stop head repeat each choice. It stops where its
+    /// probability is above the threshold, so −1 always stops and 2 never does.
     pub fn stops(&self) -> Result<Tensor> {
         Ok(self.tensor(|segment| if segment.choice.stop { -1.0 } else { 2.0 })?.flatten_all()?)
     }
 
     /// Padding repeats the first segment, since masked rows must still be finite.
-    fn filled(&self) -> impl ExactSizeIterator<Item = &'a Segment> {
+    fn filled(&self) -> impl ExactSizeIterator<Item = &'a Transition> {
         self.cells.iter().map(|cell| cell.or(self.cells[0]).expect("every episode has a skill"))
     }
 }

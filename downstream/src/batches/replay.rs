@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::{State, Stateful, Stream};
 use zpolicy_sim::{Placement, Split};
 
-use crate::episode::{Choice, Ending, Episode, Observation, Segment};
+use crate::episode::{Choice, Ending, Episode, Observation, Transition};
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -194,12 +194,12 @@ impl Buffer {
                     ..Choice::default()
                 };
                 let (steps, reward) = (outcome[0] as usize, outcome[1]);
-                episode.segments.push(Segment {
+                episode.segments.push(Transition {
                     observation: observation(),
                     choice,
                     steps,
                     reward,
-                    ..Segment::default()
+                    ..Transition::default()
                 });
             }
             (episode.last, episode.ending) =

@@ -6,7 +6,7 @@ use candle_core::Tensor;
 use crate::episode::{Discount, Episode};
 use crate::policy::{Inputs, ZPolicy};
 
-pub struct Transitions {
+pub struct TransitionBatch {
     pub now: Inputs,
     pub next: Inputs,
     /// [rows, latent]
@@ -17,7 +17,7 @@ pub struct Transitions {
     pub discounts: Tensor,
 }
 
-impl Transitions {
+impl TransitionBatch {
     /// Each of `skills` is an episode and the number of one of its skills. `next` lies `n_step` skills
     /// ahead, or at the episode's end, and the reward is the discounted sum on the way.
     pub fn new(
@@ -71,7 +71,8 @@ mod tests {
         let space = crate::policy::ObservationSpace { vector: 1, ..Default::default() };
         let policy = ZPolicy::new(&Default::default(), &space, Latent::Continuous(1), 0, &Device::Cpu)?;
         let discount = Discount { per_step: 0.5, ..Discount::NONE };
-        let batch = Transitions::new(&[0, 1, 2].map(|skill| (&episode, skill)), 2, &policy, discount, 1.0)?;
+        let batch =
+            TransitionBatch::new(&[0, 1, 2].map(|skill| (&episode, skill)), 2, &policy, discount, 1.0)?;
         assert_eq!(to_host(&batch.next.features)?, [2.0, 3.0, 3.0]);
         assert_eq!(to_host(&batch.targets(&Tensor::new(&[100_f32; 3], &Device::Cpu)?)?)?, [28.0, 8.0, 8.0]);
         Ok(())

@@ -46,6 +46,15 @@ pub fn states_in_task(
     Some(episode.values.rows().into_iter().map(state).collect())
 }
 
+/// Returns those rows only if they settle the task's state, so that its rewards can be worked out from them.
+pub fn whole_states(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Demonstration,
+) -> Option<Vec<Vec<f32>>> {
+    states_in_task(task, source, episode).filter(|_| task.positions_settle_state())
+}
+
 /// The task's state at each row of an episode, and whether it succeeds there. `None` if the
 /// demonstrations lack some of the task's positions.
 pub fn poses_in_task(
@@ -58,7 +67,7 @@ pub fn poses_in_task(
 
 /// People often let go, or tip the object over, before the recording stops.
 pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
-    for index in 0..source.episodes.len() {
+    for index in (0..source.episodes.len()).filter(|_| task.positions_settle_state()) {
         let states = poses_in_task(task, source, &source.episodes[index])?.unwrap_or_default();
         if let Some(last) = states.iter().rposition(|(_, success)| *success) {
             source.episodes[index].truncate(last + 1);

@@ -32,6 +32,10 @@ pub fn advice(spec: &Spec, data: &[&str]) -> String {
     Matching::advice(&Vec::from_iter(spec.observation_names().map(String::as_str)), data)
 }
 
+pub fn has_every_observation(spec: &Spec, source: &Demonstrations, reading: &DemosConfig) -> bool {
+    find(spec, &observed_names(source), reading).is_ok_and(|found| found.iter().all(Option::is_some))
+}
+
 pub fn observed_names(source: &Demonstrations) -> Vec<&str> {
     let observed = source.columns.iter().filter(|column| column.role == Role::Observation);
     observed.map(|column| &*column.name).collect()

@@ -16,7 +16,7 @@ use zpolicy_sim::{Physics, Task, TaskConfig};
 use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space};
 
-pub use in_task::{poses_in_task, states_in_task};
+pub use in_task::{poses_in_task, whole_states};
 pub use matching::{adopt_names, match_observations};
 pub use multiply::{Multiplied, multiply};
 pub use transitions::transitions;
@@ -199,10 +199,17 @@ fn prepare(
     let learns_commands = commands::learns_commands(spec, source, config);
     let has_states =
         source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();
-    let is_observed = has_states && has_poses && !learns_commands && reading.observations.is_empty();
     let stored: Vec<_> = matching::observed_names(source).into_iter().map(str::to_owned).collect();
+    let stored_tell_more =
+        !task.positions_settle_state() && matching::has_every_observation(spec, source, reading);
+    let is_observed =
+        has_states && has_poses && !learns_commands && reading.observations.is_empty() && !stored_tell_more;
     // Skills that are pretrained apart keep the data's names, unless the task is plainly theirs.
-    let is_for_task = must_fit || learns_commands || !task.can().model || !reading.observations.is_empty();
+    let is_for_task = must_fit
+        || learns_commands
+        || stored_tell_more
+        || !task.can().model
+        || !reading.observations.is_empty();
     if is_for_task && !is_observed {
         matching::match_observations(spec, source, reading)?;
     }

@@ -9,10 +9,10 @@ use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{self, Demonstrations, listed};
 
 use super::commands::action_columns;
-use super::in_task::states_in_task;
+use super::in_task::whole_states;
 use crate::agents::Hierarchy;
 use crate::episode::Discount;
-use crate::episode::{Choice, Ending, Episode, Observation, Segment};
+use crate::episode::{Choice, Ending, Episode, Observation, Transition};
 
 /// Demonstrations that are relabelled at once, which bounds the memory.
 const AT_ONCE: usize = 32;
@@ -85,7 +85,7 @@ fn relabel(
     shown: &demos::Demonstration,
     needs_rewards: bool,
 ) -> Result<Vec<Relabelled>> {
-    match states_in_task(task, source, shown) {
+    match whole_states(task, source, shown) {
         Some(rows) => task.relabel(&rows),
         None => as_recorded(task.spec(), source, shown, needs_rewards).map(|only| vec![only]),
     }
@@ -174,7 +174,7 @@ impl Cut {
     fn flat(spec: &Spec, source: &Demonstrations, shown: &demos::Demonstration) -> Result<Self> {
         let columns = action_columns(spec, source).with_context(|| {
             format!(
-                "{} lacks the task's actions, which flat control needs. Set learner.demo_share=0",
+                "{} lacks the task's actions, which flat control needs. Record them by `zpolicy demos record`, or set learner.demo_share=0",
                 source.source
             )
         })?;
@@ -221,12 +221,12 @@ impl Cut {
         for (index, (steps, z)) in used.iter().enumerate() {
             let rewards: Vec<_> =
                 stage.steps[steps.start..steps.end.min(count)].iter().map(|step| step.reward).collect();
-            episode.segments.push(Segment {
+            episode.segments.push(Transition {
                 observation: observation(index),
                 choice: Choice { z: z.clone(), label: z.clone(), ..Choice::default() },
                 steps: rewards.len(),
-                reward: discount.within(spec.skill_cost, &rewards),
-                ..Segment::default()
+                reward: discount.sum_rewards(spec.skill_cost, &rewards),
+                ..Transition::default()
             });
         }
         episode.last = observation(used.len());

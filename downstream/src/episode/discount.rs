@@ -1,6 +1,6 @@
 //! Discounting by the time that each skill really took.
 
-use super::{Episode, Segment};
+use super::{Episode, Transition};
 
 #[derive(Clone, Copy)]
 pub struct Discount {
@@ -16,12 +16,12 @@ impl Discount {
     /// where it was truncated.
     pub fn across(self, episode: &Episode, skill: usize) -> f32 {
         let goes_on = skill + 1 < episode.segments.len() || episode.ending.is_truncated();
-        if goes_on { self.over(&episode.segments[skill]) } else { 0.0 }
+        if goes_on { self.for_steps_of(&episode.segments[skill]) } else { 0.0 }
     }
 
     /// Returns a skill's reward in the semi-Markov return. Were the steps inside it not discounted, a long
     /// skill would earn more than two short ones that do the same.
-    pub fn within(self, cost: f32, rewards: &[f32]) -> f32 {
+    pub fn sum_rewards(self, cost: f32, rewards: &[f32]) -> f32 {
         let discounted = rewards
             .iter()
             .zip(0..)
@@ -29,7 +29,8 @@ impl Discount {
         discounted.fold(-cost, |sum, reward| sum + reward)
     }
 
-    pub fn over(self, segment: &Segment) -> f32 {
+    /// Returns what a reward is worth after this skill, whether or not the episode goes on.
+    pub fn for_steps_of(self, segment: &Transition) -> f32 {
         self.per_step.powi(segment.steps as i32) as f32
     }
 
@@ -37,7 +38,7 @@ impl Discount {
     pub fn returns(self, episode: &Episode) -> Vec<f32> {
         let (mut later, mut returns) = (0.0, vec![0.0; episode.segments.len()]);
         for (value, segment) in returns.iter_mut().zip(&episode.segments).rev() {
-            later = segment.reward + self.over(segment) * later;
+            later = segment.reward + self.for_steps_of(segment) * later;
             *value = later;
         }
         returns
@@ -77,10 +78,10 @@ mod tests {
         let (discount, rewards) =
             (Discount { per_step: 0.5, ..Discount::NONE }, [8.0, 4.0, -8.0, 16.0, 32.0, 64.0]);
         for length in 1..=6 {
-            let skill = |steps: &[f32]| Segment {
+            let skill = |steps: &[f32]| Transition {
                 steps: steps.len(),
-                reward: discount.within(0.0, steps),
-                ..Segment::default()
+                reward: discount.sum_rewards(0.0, steps),
+                ..Transition::default()
             };
             let episode =
                 Episode { segments: rewards.chunks(length).map(skill).collect(), ..with_rewards(&[]) };

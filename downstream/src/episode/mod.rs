@@ -42,7 +42,7 @@ impl Choice {
 
 /// One skill as it ran.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Segment {
+pub struct Transition {
     /// The agent saw this when it chose the skill.
     pub observation: Observation,
     pub choice: Choice,
@@ -52,7 +52,7 @@ pub struct Segment {
     /// Scores count this sum, which has no discount.
     pub undiscounted_reward: f32,
     /// What a residual policy did, as one segment for each step.
-    pub corrections: Vec<Segment>,
+    pub corrections: Vec<Transition>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,7 +104,7 @@ pub struct Trace {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Episode {
     pub placement: Placement,
-    pub segments: Vec<Segment>,
+    pub segments: Vec<Transition>,
     pub ending: Ending,
     /// Whether the goal held at the last step.
     pub success: bool,
@@ -162,11 +162,11 @@ pub(crate) mod tests {
 
     /// Makes an episode with one segment for each reward.
     pub fn with_rewards(rewards: &[f32]) -> Episode {
-        let segments = rewards.iter().map(|&reward| Segment {
+        let segments = rewards.iter().map(|&reward| Transition {
             steps: 1,
             reward,
             undiscounted_reward: reward,
-            ..Segment::default()
+            ..Transition::default()
         });
         let empty = Episode::new(Placement { split: zpolicy_sim::Split::Val, episode: 0 });
         Episode { segments: segments.collect(), ending: Ending::Stopped, ..empty }

@@ -119,7 +119,7 @@ impl Weighted {
                 z: segment.choice.z.clone(),
                 steps: segment.steps,
                 reward: segment.reward,
-                discount: discount.over(segment),
+                discount: discount.for_steps_of(segment),
                 ratio: (now - segment.choice.log_probability).exp(),
             });
             EpisodeView {
@@ -152,7 +152,8 @@ impl update::Learner for Weighted {
             "{} must give one weight for each skill of each episode",
             self.name
         );
-        let (weights, shares) = (padded.gather(|episode, skill| -weights[episode][skill])?, padded.shares()?);
+        let (weights, shares) =
+            (padded.per_cell(|episode, skill| -weights[episode][skill])?, padded.mean_weights()?);
         let surprise = ((&z.log_probability * weights)? * &shares)?.sum_all()?;
         let kl = (context.schedule.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;
         let loss = (&surprise + (&kl * context.schedule.kl_weight)?)?;

@@ -74,7 +74,7 @@ impl Learner for Cloning {
         let episodes = self.replay.sample_episodes(&mut context.stream(&format!("replay {step}")));
         let batch = PaddedBatch::new(episodes, policy.device());
         let (z, labels, shares) =
-            (batch.forward(policy)?.1.z, batch.vectors(|choice| &choice.label)?, batch.shares()?);
+            (batch.forward(policy)?.1.z, batch.vectors(|choice| &choice.label)?, batch.mean_weights()?);
         let loss = loss(&z, &labels, &shares)?;
         let error = ((z.mode()?.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
         Gradients::new(

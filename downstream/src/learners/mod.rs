@@ -1,4 +1,5 @@
-//! Learning rules. A new one is a new file and a line in [`LEARNERS`].
+//! Learning rules. A new one is a file, its `mod` line
+//! and an entry in [`LEARNERS`].
 
 mod a3c;
 pub mod added;
@@ -72,7 +73,7 @@ pub struct LearnerEntry {
     pub pace: Pace,
     /// Whether it can learn the stop head.
     pub learns_to_stop: bool,
-    /// Whether z must be a code.
+    /// Whether z must be discrete.
     pub needs_codes: bool,
     /// Whether it learns from the user's demonstrations alone, when there are any.
     pub clones_data: bool,

@@ -111,7 +111,7 @@ impl Ppo {
         let &UpdateContext { policy, batch, discount, group, .. } = context;
         let returns: Vec<_> = batch.episodes.iter().flat_map(|episode| discount.returns(episode)).collect();
         self.returns.add_shared(group, returns.chunks(1));
-        let (size, lambda) = (self.returns.size(), self.settings.gae_lambda as f32);
+        let (size, lambda) = (self.returns.root_mean_square(), self.settings.gae_lambda as f32);
         let inputs = policy.encode(batch.episodes.iter().flat_map(|episode| {
             (0..=episode.segments.len()).map(|skills| (skills, episode.observation(skills)))
         }))?;
@@ -136,7 +136,7 @@ impl Ppo {
 impl Learner for Ppo {
     fn prepare(&mut self, context @ &UpdateContext { batch, group, .. }: &UpdateContext) -> Result<usize> {
         self.estimate_advantages(context)?;
-        // Every rank deals the whole batch alike, and keeps its own episodes.
+        // Every rank shuffles the whole batch in the same way, and keeps its own episodes.
         let (whole, count) = (group.batch_or(batch.episodes.len()), self.settings.minibatches);
         let (mut order, own) = (Vec::from_iter(0..whole), group.share(whole));
         let mut stream = context.stream("minibatches");
@@ -181,13 +181,13 @@ impl Learner for Ppo {
             old_log_probability: padded
                 .tensor(|segment| segment.choice.log_probability + segment.choice.stop_log_probability())?
                 .flatten_all()?,
-            advantages: padded.gather(|episode, skill| self.advantages[chosen[episode]][skill])?,
-            shares: padded.gather(|_, _| (self.sizes[step] as f32).recip())?,
+            advantages: padded.per_cell(|episode, skill| self.advantages[chosen[episode]][skill])?,
+            shares: padded.per_cell(|_, _| (self.sizes[step] as f32).recip())?,
         };
         let Losses { total, clipped, kl, log_ratio } =
             losses(self.settings.clip, &schedule, &heads, &inputs, &minibatch)?;
         let errors = self.critic.forward(&inputs.features)?.squeeze(1)?
-            - padded.gather(|episode, skill| self.targets[chosen[episode]][skill])?;
+            - padded.per_cell(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
         let (log_ratios, share) =

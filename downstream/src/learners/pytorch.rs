@@ -8,7 +8,7 @@ use zpolicy_kernels::fused::Gaussian;
 use zpolicy_kernels::{Distribution, to_host};
 
 use super::{LearnerConfig, cloning, dqn, iql, ppo, sac};
-use crate::batches::Transitions;
+use crate::batches::TransitionBatch;
 use crate::policy::{Heads, Inputs};
 use crate::update::{KlTarget, TwinQ};
 
@@ -94,7 +94,7 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
     let (critics, [rewards, discounts, later]) =
         (["first_q", "second_q"], ["rewards", "discounts", "later"].map(|name| given.get(name)));
     let inputs = || Inputs { features: given.get("noise"), prior: None };
-    let batch = Transitions { now: inputs(), next: inputs(), z, rewards, discounts };
+    let batch = TransitionBatch { now: inputs(), next: inputs(), z, rewards, discounts };
     let loss = TwinQ::loss(&critics.map(|name| given.get(name)), &batch.targets(&later).unwrap()).unwrap();
     given.check("sac_critics", &loss, &critics);
 }

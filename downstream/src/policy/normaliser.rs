@@ -65,7 +65,7 @@ impl Normaliser {
     }
 
     /// Returns the first column's root mean square, or 1 until a value was added.
-    pub fn size(&self) -> f32 {
+    pub fn root_mean_square(&self) -> f32 {
         let mean_square = self.means[0].powi(2) + self.squares[0] / self.count;
         if self.count > 0.0 { mean_square.sqrt().max(MIN_DEVIATION) as f32 } else { 1.0 }
     }

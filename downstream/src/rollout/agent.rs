@@ -6,7 +6,7 @@ use zpolicy_sim::{Environment, Placement};
 use zpolicy_skills::Decoded;
 
 use super::SubEnv;
-use crate::episode::{Choice, Segment};
+use crate::episode::{Choice, Transition};
 
 /// Runs one skill on a physics thread.
 pub trait Controller: Send {
@@ -21,7 +21,7 @@ pub trait Controller: Send {
     }
 
     /// Returns what a residual policy chose in the latest step.
-    fn take_correction(&mut self) -> Option<Segment> {
+    fn take_correction(&mut self) -> Option<Transition> {
         None
     }
 }
@@ -37,7 +37,7 @@ pub trait Agent {
     }
 
     /// Adds the skill prior to each present observation.
-    fn observe(&self, _: &mut [SubEnv]) -> Result<()> {
+    fn add_prior(&self, _: &mut [SubEnv]) -> Result<()> {
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use zpolicy_sim::for_each_parallel;
 
 use super::{Agent, Controller, SubEnv, TimeSpent};
-use crate::episode::{Choice, Discount, Segment};
+use crate::episode::{Choice, Discount, Transition};
 use crate::update::{Gradients, Learner, Metrics, UpdateContext};
 
 /// Steps 1 to 5, until every episode has ended.
@@ -25,18 +25,19 @@ pub fn collect(
 
         // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
         envs.iter_mut().try_for_each(SubEnv::observe)?;
-        agent.observe(envs)?;
+        agent.add_prior(envs)?;
         if envs.iter().all(|env| env.is_done) {
             return Ok(());
         }
 
-        // 2. Choose z, and whether to stop after this skill.
+        // 2. Choose z, and whether to stop after this skill (`PolicyAgent::choose`).
         let choices = agent.choose(envs)?;
 
-        // 3. Decode each z into a segment of poses.
+        // 3. Decode each z into a segment of poses (`Skills::decode`).
         let segments = agent.decode(&choices, envs)?;
 
-        // 4. Take the segment's finite differences, which a controller plays out as actions.
+        // 4. Take the segment's finite differences (`FiniteDifferences::plan`), which a controller plays
+        // out as actions. An environment in another process is sent them all at once.
         let controllers = agent.controllers(&choices, segments, envs)?;
         let skills = envs.iter_mut().zip(choices).zip(controllers);
         let mut skills: Vec<_> = skills.filter(|((env, _), _)| !env.is_done).collect();
@@ -60,21 +61,22 @@ fn run_skill(
     choice: Choice,
     controller: &mut dyn Controller,
     discount: Discount,
-) -> Result<Segment> {
+) -> Result<Transition> {
     let (mut action, mut rewards, mut corrections) = (vec![0.0; env.pose.len()], Vec::new(), Vec::new());
     while env.end.is_none() && !controller.is_finished() {
         controller.act(env.environment, &mut action)?;
         let reward = env.step(&action, controller.is_finished())?;
         rewards.push(reward);
-        corrections.extend(controller.take_correction().map(|made| Segment { reward, ..made }));
+        // A residual policy, if there is one, learns from single steps.
+        corrections.extend(controller.take_correction().map(|step| Transition { reward, ..step }));
     }
     let cost = env.environment.spec().skill_cost;
-    Ok(Segment {
+    Ok(Transition {
         observation: std::mem::take(&mut env.episode.last),
         choice,
         steps: rewards.len(),
-        reward: discount.within(cost, &rewards),
-        undiscounted_reward: Discount::NONE.within(cost, &rewards),
+        reward: discount.sum_rewards(cost, &rewards),
+        undiscounted_reward: Discount::NONE.sum_rewards(cost, &rewards),
         corrections,
     })
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot};
 
 use super::Controller;
-use crate::episode::{Ending, Episode, Segment, Start, Trace};
+use crate::episode::{Ending, Episode, Start, Trace, Transition};
 
 pub struct SubEnv<'a> {
     /// An agent may read it, and must not step it.
@@ -97,7 +97,7 @@ impl<'a> SubEnv<'a> {
     }
 
     /// Records a skill that has run, and ends the episode if that was its last.
-    pub(super) fn add_segment(&mut self, segment: Segment, max_skills: usize) {
+    pub(super) fn add_segment(&mut self, segment: Transition, max_skills: usize) {
         let (episode, stops) = (&mut self.episode, segment.choice.stop);
         episode.segments.push(segment);
         let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline)

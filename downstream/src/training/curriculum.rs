@@ -7,7 +7,7 @@ use zpolicy_kernels::{State, Stateful, Stream};
 use zpolicy_sim::{Placement, Progress, Snapshot, Task};
 use zpolicy_skills::demos::Demonstrations;
 
-use crate::data::states_in_task;
+use crate::data::whole_states;
 use crate::distributed::ProcessGroup;
 use crate::episode::Episode;
 use crate::rollout::stream;
@@ -50,7 +50,7 @@ impl Curriculum {
         for (source, shown) in
             sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown)))
         {
-            let Some(mut rows) = states_in_task(task, source, shown).filter(|_| room > 0) else { continue };
+            let Some(mut rows) = whole_states(task, source, shown).filter(|_| room > 0) else { continue };
             let marks: Vec<_> = task
                 .pose_recording(&rows)?
                 .iter()

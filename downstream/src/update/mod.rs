@@ -27,7 +27,7 @@ pub trait Learner: Stateful {
         Ok(1)
     }
 
-    /// Changes no weight, so that several processes can add up their results first.
+    /// Returns one step's gradients and metrics. It changes no weight, so that several processes can add up their results first.
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients>;
 
     /// Returns the norm of the z-policy's gradient before clipping.
@@ -51,15 +51,19 @@ pub enum KlTarget {
 pub struct Schedule {
     /// The progress of the decay, from 0 to 1.
     pub progress: f64,
+    /// [`UpdateContext::step_policy`] applies it.
     pub adam: AdamStep,
+    /// The policy's distribution includes it already.
     pub exploration: f64,
+    /// The learner's own loss must apply this and the next two, if it has a use for them.
     pub stop_entropy: f64,
     pub kl_weight: f64,
     pub kl_target: KlTarget,
 }
 
 impl Schedule {
-    /// Returns the KL divergence of `z` to its target, as [rows]. `sample` is any of its samples.
+    /// Returns the KL divergence of `z` to its target, as [rows]. `sample` is any of its samples,
+    /// which carries the KL to the standard target.
     pub fn divergence(&self, z: &Distribution, sample: &Sample, inputs: &Inputs) -> Result<Tensor> {
         Ok(match (self.kl_target, &inputs.prior) {
             (KlTarget::Prior, Some(prior)) => z.divergence_from(prior)?,

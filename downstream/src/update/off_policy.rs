@@ -8,7 +8,7 @@ use zpolicy_kernels::Stream;
 use zpolicy_kernels::fused::mean_squared_error;
 
 use super::{Critic, CriticConfig, Gradients, UpdateContext};
-use crate::batches::{ReplayBuffer, ReplayConfig, Transitions};
+use crate::batches::{ReplayBuffer, ReplayConfig, TransitionBatch};
 use crate::policy::{Inputs, Normaliser, ZPolicy};
 
 const CRITICS: [&str; 2] = ["first", "second"];
@@ -77,9 +77,9 @@ impl Experience {
         self.replay.config.gradient_steps
     }
 
-    pub fn sample(&self, context: &UpdateContext, stream: &mut Stream) -> Result<Transitions> {
-        let scale = self.reward_scale.unwrap_or(self.returns.size());
-        Transitions::new(
+    pub fn sample(&self, context: &UpdateContext, stream: &mut Stream) -> Result<TransitionBatch> {
+        let scale = self.reward_scale.unwrap_or(self.returns.root_mean_square());
+        TransitionBatch::new(
             &self.replay.sample_skills(stream),
             self.n_step,
             context.policy,

@@ -219,6 +219,10 @@ impl Model {
             .collect()
     }
 
+    pub fn has_mocap_bodies(&self) -> bool {
+        self.raw().nmocap > 0
+    }
+
     /// Returns `None` unless the body has `mocap="true"`.
     pub fn mocap_index(&self, body: Body) -> Option<usize> {
         let raw = self.raw();

@@ -51,6 +51,11 @@ impl Scene {
 }
 
 impl Task {
+    /// Whether the model's positions settle a state. They miss a mocap body, which often marks the goal.
+    pub fn positions_settle_state(&self) -> bool {
+        self.scene().is_ok_and(|scene| !scene.model.has_mocap_bodies())
+    }
+
     /// Returns the state of each row, which begins with `qpos`, and whether the task succeeds in it. Goals
     /// count from the first row.
     pub fn pose_recording(&self, rows: &[Vec<f32>]) -> Result<Vec<(Snapshot, bool)>> {

@@ -1,4 +1,5 @@
-//! The skill models that `skills.decoder` chooses from. A new one is a new file and a line in [`DECODERS`].
+//! The skill models that `skills.decoder` chooses from. A new one is a file, its `mod` line
+//! and an entry in [`DECODERS`].
 
 mod closed_loop;
 mod dmp;
@@ -30,9 +31,9 @@ pub struct DecoderEntry {
     pub settings: Keys,
     /// Values of any keys that suit it, as TOML.
     pub defaults: &'static str,
-    /// Whether its z is a code.
+    /// Whether its z is discrete.
     pub has_codes: bool,
-    /// Whether `skills.condition=auto` is `history`, where the demonstrations have observations.
+    /// Whether `skills.condition=auto` resolves to `history`, where the demonstrations have observations.
     pub(crate) reads_history: bool,
     /// A layer of width w has this many times w² weights, which bounds the sizes that are allowed.
     pub weights_per_layer: usize,

@@ -137,7 +137,7 @@ mod tests {
             segments: given.segments(),
             spans: &[],
             poses: &Poses::default(),
-            found: 0,
+            found_count: 0,
             kl_weight: 0.3,
         };
         given.check_loss(&parameters, &vq.loss(&batch, &mut Stream::new(0, "unused", 0))?)?;

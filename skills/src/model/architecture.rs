@@ -21,7 +21,7 @@ pub struct Architecture {
     pub min_length: Option<usize>,
     #[serde(default)]
     pub imported: Option<Imported>,
-    /// Whether it reads the pose before, whichever decoder it has.
+    /// Whether it reads the pose before the segment, whichever decoder it has.
     #[serde(default)]
     pub conditioned: bool,
     /// The observation's columns that it reads beside that.

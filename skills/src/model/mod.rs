@@ -30,7 +30,7 @@ pub struct SegmentBatch<'a> {
     pub spans: &'a [Range<usize>],
     pub poses: &'a Poses,
     /// Only the first `found` segments end at an inferred skill boundary.
-    pub found: usize,
+    pub found_count: usize,
     pub kl_weight: f64,
 }
 

@@ -12,7 +12,7 @@ pub struct Poses {
     pub values: Vec<f32>,
     pub columns: usize,
     /// The first row of each stretch, in order. No row before it may be read with it.
-    pub openings: Vec<usize>,
+    pub first_rows: Vec<usize>,
     /// [rows × context]: what is known before each row. Empty if that is only the row before.
     pub contexts: Vec<f32>,
 }
@@ -33,7 +33,7 @@ impl Poses {
 
     /// Where the robot is when it chooses the segment that begins at `start`.
     pub fn row_before(&self, start: usize) -> usize {
-        if self.openings.binary_search(&start).is_ok() { start } else { start - 1 }
+        if self.first_rows.binary_search(&start).is_ok() { start } else { start - 1 }
     }
 
     /// The robot's pose when it chooses that segment, and then any observation.

@@ -63,7 +63,8 @@ impl Vae {
         }))
     }
 
-    /// Wraps any network from [segments, inputs] to segments, which `make` builds for a number of inputs.
+    /// Wraps any network from [segments, inputs] to normalised poses [segments, length × columns], step
+    /// by step. `make` builds it for a number of inputs.
     /// Where skills are conditioned, it reads the context beside z and writes changes from the pose.
     pub fn around_module<M: Module + Send + Sync + 'static>(
         architecture: &Architecture,
@@ -99,7 +100,7 @@ impl SkillModel for Vae {
             let used = segments.steps_used(*columns)?;
             error = mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?;
             let ends = stop.log_probability(&posterior.z, context, lengths)?;
-            let is_found = (0..lengths.len()).map(|index| f32::from(index < batch.found));
+            let is_found = (0..lengths.len()).map(|index| f32::from(index < batch.found_count));
             nats = (nats - (ends * Tensor::from_iter(is_found, poses.device())?)?.mean_all()?)?;
         }
         Ok((error + (nats * (batch.kl_weight / self.latent as f64))?)?)

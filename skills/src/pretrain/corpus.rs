@@ -106,11 +106,11 @@ impl Corpus {
             "{} holds values too large to average. Look at their ranges with `zpolicy demos inspect`",
             first.source
         );
-        let mut openings: Vec<_> =
+        let mut first_rows: Vec<_> =
             training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
-        openings.sort_unstable();
+        first_rows.sort_unstable();
         let (values, _) = ((poses - &mean) / &scale).into_raw_vec_and_offset();
-        let poses = Poses { values, columns: columns.len(), openings, contexts: Vec::new() };
+        let poses = Poses { values, columns: columns.len(), first_rows, contexts: Vec::new() };
         Ok(Self {
             columns,
             poses,

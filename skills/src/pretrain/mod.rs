@@ -123,7 +123,7 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         }
         let kl_weight = skills.description.kl_weight;
         skills.model.loss(
-            &SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found, kl_weight },
+            &SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found_count: found, kl_weight },
             &mut stream,
         )
     })?;

@@ -35,7 +35,21 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
         let [before, after] = [0, 500].map(|steps| {
             pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1)
         });
-        let [from, to] = [&before, &after].map(|skills| skills.description.sources[0].moving_error.unwrap());
+        // Even an untrained flow undoes its own encoding, so it is judged by what it does at zero noise.
+        let error = |skills: &Skills| {
+            if !skills.model.has_standard_prior() {
+                return skills.description.sources[0].moving_error.unwrap();
+            }
+            let (shown, z) =
+                (&skills.held_out()[0], Tensor::new(vec![vec![0_f32; skills.latent().size()]], &Device::Cpu));
+            let decoded = to_host(&skills.decode(&z.unwrap(), &shown.before[10..12]).unwrap().poses).unwrap();
+            let squares = decoded
+                .iter()
+                .zip(&shown.poses[10..])
+                .map(|(found, wanted)| f64::from(found - wanted).powi(2));
+            (squares.sum::<f64>() / decoded.len() as f64).sqrt()
+        };
+        let [from, to] = [&before, &after].map(error);
         assert!(from > 0.5 && to < 0.1, "{decoder:?}, {min_length:?}: {from} to {to}");
         for ((name, old), (_, new)) in before.parameters.iter().zip(after.parameters.iter()) {
             assert_ne!(to_host(old).unwrap(), to_host(new).unwrap(), "{name} got no gradient");

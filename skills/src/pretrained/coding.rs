@@ -134,7 +134,7 @@ impl Skills {
             values: self.description.normalised(&stretch.poses),
             contexts: self.description.normalised_contexts(&stretch.before),
             columns: self.description.columns.len(),
-            openings: vec![0],
+            first_rows: vec![0],
         }
     }
 

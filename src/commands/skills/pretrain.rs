@@ -8,9 +8,10 @@ use serde_json::Value;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
 use crate::commands::machine::Machine;
-use crate::commands::{output::Replacing, paths_and_settings};
+use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::process::console::{Log, report};
+use crate::process::output::Replacing;
 use crate::process::signals::StopRequest;
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 

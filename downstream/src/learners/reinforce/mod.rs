@@ -101,7 +101,7 @@ impl Learner for Reinforce {
             (stop_head(&heads.stop_logits, &padded.stops()?)?, schedule.divergence(&heads.z, &z, &inputs)?);
 
         let returns: Vec<_> = batch.episodes.iter().map(|episode| discount.returns(episode)).collect();
-        let returns = to_host(&padded.gather(|episode, skill| returns[episode][skill])?)?;
+        let returns = to_host(&padded.per_cell(|episode, skill| returns[episode][skill])?)?;
         // Rewarding an unlikely choice of stop raises its entropy.
         let bonus =
             padded.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());

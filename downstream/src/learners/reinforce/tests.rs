@@ -11,7 +11,7 @@ use zpolicy_skills::{FiniteDifferences, Link, Pretraining, Skills, SkillsConfig,
 
 use super::*;
 use crate::episode::tests::with_rewards;
-use crate::episode::{Batch, Choice, Episode, Observation, Segment};
+use crate::episode::{Batch, Choice, Episode, Observation, Transition};
 use crate::execution::{PoseSpace, inputs};
 use crate::learners::pytorch::assert_close;
 use crate::policy::{ObservationSpace, PolicyConfig};
@@ -106,12 +106,12 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
             stop: to_host(&stop.stop).unwrap() == [1.0],
             ..Choice::default()
         };
-        segments.push(Segment {
+        segments.push(Transition {
             observation,
             choice,
             steps: 10,
             reward: expected["rewards"][skill],
-            ..Segment::default()
+            ..Transition::default()
         });
     }
 
