@@ -1,4 +1,4 @@
-// The CUDA form of every kernel in src/fused and src/adam.rs, where the shapes are documented.
+// The CUDA form of every kernel in src, where the shapes are documented.
 // NVRTC compiles this at run time. It is also C, so that tests can run it on the host: threads
 // share no memory and never wait for one another.
 
@@ -43,6 +43,10 @@ HELPER float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 HELPER float softplus(float x) { return relu(x) + log1pf(expf(-fabsf(x))); }
 HELPER float limit(float x, float bound) { return x < -bound ? -bound : x > bound ? bound : x; }
 
+// ---- launch/mod.rs: a thread for each value
+
+KERNEL(weighted_sum) { c.out[i] = c.scalar[0] * c.out[i] + c.scalar[1] * c.in[0][i]; }
+
 // ---- linear.rs: a thread for each value, or for each column of a sum
 
 KERNEL(bias_activation) {
@@ -58,7 +62,7 @@ KERNEL(activation_backward) {
 KERNEL(column_sums) {
     float sum = 0.0f;
     for (Index row = 0; row < c.size[0]; row++) sum += c.in[0][row * c.size[1] + i];
-    c.out[i] = sum;
+    c.out[i] += sum;
 }
 
 // ---- layer_norm.rs: a thread for each row

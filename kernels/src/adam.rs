@@ -2,17 +2,20 @@
 
 use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
+use rayon::prelude::*;
 
 use crate::fused::sum_of_squares;
 use crate::launch::kernel;
-use crate::{Parameters, stateful};
+use crate::{Parameters, State, Stateful, stateful};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
+/// With fewer weights, a step is over before another thread could start.
+const MIN_SHARED: usize = 50_000;
 
 pub struct Adam {
-    /// [2, weights]: running means of the gradient and of its square.
-    moments: Tensor,
+    /// For each weight, [2, its size]: running means of the gradient and of its square.
+    moments: Moments,
     steps: f64,
 }
 
@@ -25,42 +28,64 @@ pub struct AdamStep {
 
 impl Adam {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        Ok(Self {
-            moments: Tensor::zeros((2, parameters.count()), DType::F32, parameters.device())?,
-            steps: 0.0,
-        })
+        let zeros =
+            |(_, weight): (_, &Tensor)| Tensor::zeros((2, weight.elem_count()), DType::F32, weight.device());
+        Ok(Self { moments: Moments(parameters.iter().map(zeros).collect::<Result<_, _>>()?), steps: 0.0 })
     }
 
     /// Applies a vector from [`Parameters::gradient`] and returns its norm before clipping. One
     /// that is not finite is refused, and changes nothing.
     pub fn step(&mut self, parameters: &Parameters, gradient: &Tensor, settings: AdamStep) -> Result<f64> {
-        let count = self.moments.dim(1)?;
+        let sizes = parameters.iter().map(|(_, weight)| weight.elem_count());
         ensure!(
-            gradient.dims1()? == count && parameters.count() == count,
+            gradient.dims1()? == parameters.count()
+                && sizes.eq(self.moments.0.iter().map(|pair| pair.dims()[1])),
             "the gradient is another network's"
         );
         let norm = f64::from(sum_of_squares(gradient)?.to_scalar::<f32>()?).sqrt();
         ensure!(norm.is_finite(), "the gradient is {}", if norm.is_nan() { "NaN" } else { "infinite" });
         let clip = settings.max_norm.map_or(1.0, |max_norm| (max_norm / (norm + 1e-6)).min(1.0));
-        let scalars = [clip, 1.0 - BETAS[0], 1.0 - BETAS[1]].map(|value| value as f32);
-        adam_moments().on(count, &[gradient]).scalars(&scalars).update(&self.moments)?;
-
+        let decays = [clip, 1.0 - BETAS[0], 1.0 - BETAS[1]].map(|value| value as f32);
         self.steps += 1.0;
         let [first_bias, second_bias] = BETAS.map(|beta| 1.0 - beta.powf(self.steps));
-        let scalars =
+        let rates =
             [(settings.learning_rate / first_bias) as f32, second_bias.sqrt().recip() as f32, EPSILON];
-        let (first, second, mut offset) = (self.moments.get(0)?, self.moments.get(1)?, 0);
-        for (_, weight) in parameters.iter() {
-            let threads = weight.elem_count();
-            let inputs = [&first.narrow(0, offset, threads)?, &second.narrow(0, offset, threads)?];
-            adam_weights().on(threads, &inputs).scalars(&scalars).update(weight)?;
-            offset += threads;
+
+        let (mut jobs, mut offset) = (Vec::new(), 0);
+        for ((_, weight), moments) in parameters.iter().zip(&self.moments.0) {
+            jobs.push((weight, moments, gradient.narrow(0, offset, weight.elem_count())?));
+            offset += weight.elem_count();
         }
+        let job_size = if offset >= MIN_SHARED && gradient.device().is_cpu() { 1 } else { jobs.len().max(1) };
+        jobs.par_iter().with_min_len(job_size).try_for_each(|(weight, moments, gradient)| {
+            let threads = weight.elem_count();
+            adam_moments().on(threads, &[gradient]).scalars(&decays).update(moments)?;
+            adam_weights().on(threads, &[&moments.get(0)?, &moments.get(1)?]).scalars(&rates).update(weight)
+        })?;
         Ok(norm)
     }
 }
 
 stateful!(Adam, adam => { "moments": adam.moments, "steps": adam.steps });
+
+/// They are apart so that threads can update them at once, and are stored as one [2, weights] tensor.
+struct Moments(Vec<Tensor>);
+
+impl Stateful for Moments {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        Tensor::cat(&self.0, 1)?.save_as(name, state)
+    }
+
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
+        let (mut all, mut offset) = (Tensor::cat(&self.0, 1)?, 0);
+        all.load_from(name, state)?;
+        for pair in &mut self.0 {
+            *pair = all.narrow(1, offset, pair.dim(1)?)?.force_contiguous()?;
+            offset += pair.dim(1)?;
+        }
+        Ok(())
+    }
+}
 
 kernel! {
     fn adam_moments(call, out) {
@@ -92,7 +117,7 @@ mod tests {
     use super::*;
     use crate::fused::plain;
     use crate::testing::{assert_close, device, random};
-    use crate::{State, Stateful, to_host};
+    use crate::to_host;
 
     const SETTINGS: AdamStep = AdamStep { learning_rate: 0.1, max_norm: Some(5.0) };
 

@@ -26,14 +26,24 @@ pub fn open_in_turn(name: &str, turn: usize) -> Result<Device> {
         .with_context(|| format!("cannot open {name}. Check the GPUs with nvidia-smi, or use --device cpu"))
 }
 
-/// Networks this small run slower on candle's thread pool, and a sum split among threads would
-/// depend on their number. candle reads only the environment, so call this first in `main`.
+/// candle would split its work by the number of threads, and a sum would then depend on that. Our own
+/// operations split theirs by their sizes.
+/// candle reads only the environment, so call this first in `main`.
 #[allow(unsafe_code)]
 pub fn keep_tensor_work_on_calling_thread() {
     for name in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"] {
         // SAFETY: no other thread exists yet to read the environment.
         unsafe { std::env::set_var(name, "1") };
     }
+}
+
+/// Runs two independent pieces of work, on two threads if one is free.
+pub fn both<A: Send, B: Send>(
+    first: impl FnOnce() -> Result<A> + Send,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    let (first, second) = rayon::join(first, second);
+    Ok((first?, second?))
 }
 
 /// A tensor's values, row by row.

@@ -17,7 +17,7 @@ mod testing;
 
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;
-pub use device::{keep_tensor_work_on_calling_thread, open_device, open_in_turn, to_host};
+pub use device::{both, keep_tensor_work_on_calling_thread, open_device, open_in_turn, to_host};
 pub use distribution::{Distribution, DistributionHead, Latent};
 pub use layers::{Linear, LinearInit, Lstm, Mlp};
 pub use parameters::Parameters;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use anyhow::Result;
-use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Shape, Tensor, Var, bail};
 use candle_nn::init::NormalOrUniform;
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 
+use crate::launch::{backward_into, mix};
 use crate::random::Stream;
 use crate::state::{State, Stateful};
 
@@ -97,22 +97,35 @@ impl Parameters {
     /// The gradient of `loss` as one vector, in the order of [`Self::iter`]. It is zero for a
     /// weight that the loss does not use.
     pub fn gradient(&self, loss: &Tensor) -> Result<Tensor> {
-        self.gradient_in(&loss.backward()?)
+        Self::gradients([self], loss).map(|[only]| only)
     }
 
-    /// Takes that gradient from a backward pass that several networks share.
-    pub fn gradient_in(&self, found: &GradStore) -> Result<Tensor> {
-        let parts = self.iter().map(|(_, weight)| match found.get(weight) {
-            Some(gradient) => gradient.detach().flatten_all(),
-            None => weight.zeros_like()?.flatten_all(),
-        });
-        Ok(Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)?)
+    /// Does so for several networks in one backward pass.
+    pub fn gradients<const N: usize>(networks: [&Self; N], loss: &Tensor) -> Result<[Tensor; N]> {
+        let (mut vectors, mut destinations) = (Vec::new(), Vec::new());
+        for network in networks {
+            let (vector, mut offset) = (Tensor::zeros(network.count(), DType::F32, &network.device)?, 0);
+            for (_, weight) in network.iter() {
+                destinations
+                    .push((weight, vector.narrow(0, offset, weight.elem_count())?.reshape(weight.shape())?));
+                offset += weight.elem_count();
+            }
+            vectors.push(vector);
+        }
+        let found = backward_into(
+            loss,
+            destinations.iter().map(|(weight, out)| (weight.id(), out.clone())).collect(),
+        )?;
+        for (weight, out) in destinations {
+            found.get(weight).map_or(Ok(()), |gradient| mix(&out, 1.0, gradient, 1.0))?;
+        }
+        Ok(std::array::from_fn(|index| vectors[index].clone()))
     }
 
     /// Polyak averaging: moves each weight a `share` of the way to its twin in `other`.
     pub fn blend(&self, other: &Self, share: f64) -> Result<()> {
-        for (own, (_, others)) in self.variables.values().zip(other.iter()) {
-            own.set(&((own.detach() * (1.0 - share))? + (others.detach() * share)?)?)?;
+        for ((_, own), (_, others)) in self.iter().zip(other.iter()) {
+            mix(own, (1.0 - share) as f32, others, share as f32)?;
         }
         Ok(())
     }
@@ -140,5 +153,28 @@ impl Stateful for Parameters {
 
     fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
         self.load(&state.part(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_nn::Module;
+
+    use super::*;
+    use crate::testing::{assert_close, device, random};
+    use crate::{Linear, to_host};
+
+    #[test]
+    fn a_gradient_sums_every_use_of_a_weight_and_passes_through_another_network() -> Result<()> {
+        let build = |seed| Parameters::build(seed, device(), |vb| Ok(Linear::new(5, 5, vb)?));
+        let ((trained, layer), (_, frozen)) = (build(0)?, build(1)?);
+        let input = random("input", (3, 5), 1.0).to_device(device())?;
+        let output = layer.forward(&frozen.forward(&layer.forward(&input)?)?)?;
+        let decay = trained.variables["weight"].sqr()?.sum_all()?;
+        let loss = (output.sqr()?.sum_all()? + decay)?;
+        let plain = loss.backward()?;
+        let wanted = trained.iter().flat_map(|(_, weight)| to_host(plain.get(weight).unwrap()).unwrap());
+        assert_close("the gradient", &to_host(&trained.gradient(&loss)?)?, &Vec::from_iter(wanted));
+        Ok(())
     }
 }

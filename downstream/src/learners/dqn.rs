@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, Latent, stateful};
+use zpolicy_kernels::{Adam, Latent, Parameters, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{LearnerConfig, LearnerEntry};
@@ -128,16 +128,20 @@ impl Learner for Dqn {
             )
         };
         // The trained network chooses the next code, and the target network values it.
-        let greedy = policy.forward(&batch.next, &mut [])?.z.mode()?;
-        let later = q(&self.target_policy, &self.target_value, &batch.next, &greedy)?;
-        let predicted = q(policy, &self.value, &batch.now, &batch.z)?;
+        let later = || {
+            q(
+                &self.target_policy,
+                &self.target_value,
+                &batch.next,
+                &policy.forward(&batch.next, &mut [])?.z.mode()?,
+            )
+        };
+        let (later, predicted) = both(later, || q(policy, &self.value, &batch.now, &batch.z))?;
         let loss = huber_loss(&(&predicted - batch.targets(&later)?)?)?;
 
-        let found = loss.backward()?;
-        let networks = [
-            (POLICY, policy.parameters.gradient_in(&found)?),
-            ("value", self.value.parameters.gradient_in(&found)?),
-        ];
+        let [of_policy, of_value] =
+            Parameters::gradients([&policy.parameters, &self.value.parameters], &loss)?;
+        let networks = [(POLICY, of_policy), ("value", of_value)];
         Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])
     }
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use candle_core::{DType, Tensor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, Distribution, stateful};
+use zpolicy_kernels::{Adam, Distribution, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{LearnerConfig, LearnerEntry, cloning};
@@ -119,21 +119,29 @@ impl Learner for Iql {
         step: usize,
     ) -> Result<Gradients> {
         let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
-        let [first, second] = self.q.target_values(&batch.now, &batch.z)?;
-        let advantages =
-            (first.minimum(&second)?.detach() - self.value.forward(&batch.now.features)?.squeeze(1)?)?;
-        let value_loss = value_loss(&advantages, self.settings.expectile)?;
-
-        let (predicted, later) =
-            (self.q.values(&batch.now, &batch.z)?, self.value.forward(&batch.next.features)?);
-        let q_loss = TwinQ::loss(&predicted, &batch.targets(&later.squeeze(1)?)?)?;
-        let policy_loss =
-            policy_loss(&policy.forward(&batch.now, &mut [])?.z, &batch.z, &advantages, self.settings.beta)?;
-
-        let ([first, second], q) = (self.q.gradients(&q_loss)?, predicted[0].mean_all()?);
-        let value = ("value", self.value.parameters.gradient(&value_loss)?);
+        let (q, value, settings) = (&self.q, &self.value, &self.settings);
+        let of_critics = || {
+            let (predicted, later) = (q.values(&batch.now, &batch.z)?, value.forward(&batch.next.features)?);
+            let loss = TwinQ::loss(&predicted, &batch.targets(&later.squeeze(1)?)?)?;
+            Ok((q.gradients(&loss)?, loss, predicted[0].mean_all()?))
+        };
+        let of_others = || {
+            let [first, second] = q.target_values(&batch.now, &batch.z)?;
+            let advantages =
+                (first.minimum(&second)?.detach() - value.forward(&batch.now.features)?.squeeze(1)?)?;
+            let value_loss = value_loss(&advantages, settings.expectile)?;
+            let z = policy.forward(&batch.now, &mut [])?.z;
+            let policy_loss = policy_loss(&z, &batch.z, &advantages, settings.beta)?;
+            let networks = [
+                (POLICY, policy.parameters.gradient(&policy_loss)?),
+                ("value", value.parameters.gradient(&value_loss)?),
+            ];
+            Ok((networks, policy_loss, value_loss))
+        };
+        let (([first, second], q_loss, q), ([policy, value], policy_loss, value_loss)) =
+            both(of_critics, of_others)?;
         Gradients::new(
-            [(POLICY, policy.parameters.gradient(&policy_loss)?), first, second, value],
+            [policy, first, second, value],
             &[("policy_loss", &policy_loss), ("q_loss", &q_loss), ("value_loss", &value_loss), ("q", &q)],
         )
     }

@@ -9,13 +9,15 @@ use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, Stream, stateful};
+use zpolicy_kernels::{Adam, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{LearnerConfig, LearnerEntry};
 use crate::batches::ReplayBuffer;
 use crate::policy::{Inputs, ZPolicy};
-use crate::update::{Experience, Gradients, Learner, OffPolicyConfig, POLICY, TwinQ, UpdateContext};
+use crate::update::{
+    Experience, Gradients, Learner, OffPolicyConfig, POLICY, Schedule, TwinQ, UpdateContext,
+};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     settings: keys_of::<Settings>,
@@ -91,10 +93,9 @@ fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn 
 }
 
 /// Returns a reparameterised z [rows, latent], and the policy's KL [rows].
-fn draw(context: &UpdateContext, inputs: &Inputs, stream: &mut Stream) -> Result<(Tensor, Tensor)> {
-    let UpdateContext { policy, schedule, .. } = context;
+fn draw(policy: &ZPolicy, schedule: &Schedule, inputs: &Inputs, noise: &Tensor) -> Result<(Tensor, Tensor)> {
     let z = policy.forward(inputs, &mut [])?.z;
-    let drawn = z.sample(&stream.noise((inputs.features.dim(0)?, policy.latent.size()), policy.device())?)?;
+    let drawn = z.sample(noise)?;
     Ok((drawn.z.clone(), schedule.divergence(&z, &drawn, inputs)?))
 }
 
@@ -109,23 +110,28 @@ impl Learner for Sac {
     }
 
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients> {
+        let (UpdateContext { policy, schedule, .. }, q) = (context, &self.q);
         let mut stream = context.stream(&format!("replay {step}"));
-        let alpha = self.target_kl.map_or(context.schedule.kl_weight, |_| self.log_alpha.exp());
+        let alpha = self.target_kl.map_or(schedule.kl_weight, |_| self.log_alpha.exp());
         let batch = self.experience.sample(context, &mut stream)?;
+        let next_noise = stream.noise(batch.z.shape(), policy.device())?;
+        let noise = stream.noise(batch.z.shape(), policy.device())?;
 
-        let (z, kl) = draw(context, &batch.next, &mut stream)?;
-        let later = soft_value(&self.q.target_values(&batch.next, &z)?, &kl, alpha)?;
-        let predicted = self.q.values(&batch.now, &batch.z)?;
-        let q_loss = TwinQ::loss(&predicted, &batch.targets(&later)?)?;
-
-        let (z, kl) = draw(context, &batch.now, &mut stream)?;
-        let policy_loss = soft_value(&self.q.values(&batch.now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
-
-        let [first, second] = self.q.gradients(&q_loss)?;
-        let networks = [(POLICY, context.policy.parameters.gradient(&policy_loss)?), first, second];
-        let (q, kl) = (predicted[0].mean_all()?, kl.detach().mean_all()?);
+        let of_critics = || {
+            let (z, kl) = draw(policy, schedule, &batch.next, &next_noise)?;
+            let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, alpha)?;
+            let predicted = q.values(&batch.now, &batch.z)?;
+            let loss = TwinQ::loss(&predicted, &batch.targets(&later)?)?;
+            Ok((q.gradients(&loss)?, loss, predicted[0].mean_all()?))
+        };
+        let of_policy = || {
+            let (z, kl) = draw(policy, schedule, &batch.now, &noise)?;
+            let loss = soft_value(&q.values(&batch.now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
+            Ok((policy.parameters.gradient(&loss)?, loss, kl.detach().mean_all()?))
+        };
+        let (([first, second], q_loss, q), (gradient, policy_loss, kl)) = both(of_critics, of_policy)?;
         let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
-        Ok(Gradients::new(networks, &losses)?.with_metric("alpha", alpha))
+        Ok(Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha))
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {

@@ -81,9 +81,13 @@ impl Encoder {
             let (clock, waves) = rest.split_at_mut(self.clock);
             vector.copy_from_slice(&observation.vector);
             normalise(vector);
-            for (index, pair) in waves.chunks_exact_mut(2).enumerate() {
-                (pair[0], pair[1]) =
-                    (vector[index % self.vector] * (2 << (index / self.vector)) as f32).sin_cos();
+            // Each octave follows from the one below by the double-angle formulas.
+            let waves = waves.as_chunks_mut::<2>().0;
+            for index in 0..waves.len() {
+                waves[index] = match index.checked_sub(self.vector).map(|below| waves[below]) {
+                    Some([sin, cos]) => [2.0 * sin * cos, 1.0 - 2.0 * sin * sin],
+                    None => (2.0 * vector[index]).sin_cos().into(),
+                };
             }
             if let Some(hand) = clock.iter_mut().take(skills_used + 1).next_back() {
                 *hand = 1.0;

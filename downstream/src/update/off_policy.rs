@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::Stream;
 use zpolicy_kernels::fused::mean_squared_error;
+use zpolicy_kernels::{Parameters, Stream, both};
 
 use super::{Critic, CriticConfig, Gradients, UpdateContext};
 use crate::batches::{ReplayBuffer, ReplayConfig, TransitionBatch};
@@ -116,17 +116,18 @@ impl TwinQ {
     }
 
     pub fn gradients(&self, loss: &Tensor) -> Result<[(&'static str, Tensor); 2]> {
-        let found = loss.backward()?;
-        let [first, second] = self.critics.each_ref().map(|critic| critic.parameters.gradient_in(&found));
-        Ok([(CRITICS[0], first?), (CRITICS[1], second?)])
+        let [first, second] =
+            Parameters::gradients(self.critics.each_ref().map(|critic| &critic.parameters), loss)?;
+        Ok([(CRITICS[0], first), (CRITICS[1], second)])
     }
 
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
-        for ((critic, target), name) in self.critics.iter_mut().zip(&self.targets).zip(CRITICS) {
-            critic.step(&gradients.networks[name])?;
-            target.parameters.blend(&critic.parameters, self.tau)?;
-        }
-        Ok(())
+        let step = |critic: &mut Critic, index: usize| {
+            critic.step(&gradients.networks[CRITICS[index]])?;
+            self.targets[index].parameters.blend(&critic.parameters, self.tau)
+        };
+        let [first, second] = &mut self.critics;
+        both(|| step(first, 0), || step(second, 1)).map(drop)
     }
 }
 

@@ -1,9 +1,9 @@
 //! A matrix product whose bias and activation take one further pass.
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 
 use super::expect_shape;
-use crate::launch::{kernel, with_gradient};
+use crate::launch::{add_product, kernel, route_gradient, with_gradient};
 use crate::math::{relu, tanh};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,21 +16,25 @@ pub enum Activation {
 /// `input` [rows, in], `weight` [out, in] and `bias` [out] give [rows, out].
 pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activation) -> Result<Tensor> {
     let (x, w) = (input.detach().contiguous()?, weight.detach());
-    let y = x.matmul(&w.t()?)?;
-    let ((rows, width), kind) = (y.dims2()?, activation as usize);
+    let (rows, width, kind) = (x.dim(0)?, w.dim(0)?, activation as usize);
+    let y = Tensor::zeros((rows, width), DType::F32, x.device())?;
+    add_product(&y, &x, &w.t()?)?;
     expect_shape("a bias", bias, width)?;
     let threads = rows * width;
     bias_activation().on(threads, &[bias]).sizes(&[width, kind]).update(&y)?;
 
-    let input_is_tracked = input.track_op();
+    let tracked = [input, weight, bias].map(Tensor::clone);
     with_gradient(y.clone(), [input, weight, bias], move |gradient| {
         let d_sum = match activation {
             Activation::None => gradient.contiguous()?,
             _ => activation_backward().on(threads, &[&y, gradient]).sizes(&[kind]).output((rows, width))?,
         };
-        let d_bias = column_sums().on(width, &[&d_sum]).sizes(&[rows, width]).output(width)?;
-        let d_input = input_is_tracked.then(|| d_sum.matmul(&w)).transpose()?;
-        Ok([d_input, Some(d_sum.t()?.matmul(&x)?), Some(d_bias)])
+        let [input, weight, bias] = &tracked;
+        Ok([
+            route_gradient(input, |out| add_product(out, &d_sum, &w))?,
+            route_gradient(weight, |out| add_product(out, &d_sum.t()?, &x))?,
+            route_gradient(bias, |out| column_sums().on(width, &[&d_sum]).sizes(&[rows, width]).update(out))?,
+        ])
     })
 }
 

@@ -2,13 +2,17 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
+mod destination;
 mod gradient;
 #[cfg(test)]
 mod host;
+mod product;
 
 use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
 
+pub use destination::{backward_into, route_gradient};
 pub use gradient::with_gradient;
+pub use product::add_product;
 
 /// A kernel's arguments as its CPU form sees them. `Call` in `cuda/kernels.cu` is the same.
 pub struct Call<'a> {
@@ -35,6 +39,22 @@ macro_rules! kernel {
     };
 }
 pub(crate) use kernel;
+
+/// Sets `out` to `kept` times itself plus `added` times `other`.
+pub fn mix(out: &Tensor, kept: f32, other: &Tensor, added: f32) -> Result<()> {
+    if out.shape() != other.shape() {
+        bail!("cannot mix {:?} into {:?}", other.shape(), out.shape());
+    }
+    weighted_sum().on(out.elem_count(), &[other]).scalars(&[kept, added]).update(out)
+}
+
+kernel! {
+    fn weighted_sum(call, out) {
+        for (out, other) in out.iter_mut().zip(call.inputs[0]) {
+            *out = call.scalars[0] * *out + call.scalars[1] * other;
+        }
+    }
+}
 
 /// One use of a kernel. Its maker has checked that `sizes` describe the tensors.
 pub struct Launch<'a> {
