@@ -30,8 +30,8 @@ mod training;
 
 pub use agents::{Draws, RandomAgent, ScriptedAgent};
 pub use data::{
-    Gathered, Multiplied, adopt_names, as_one, gather_demonstrations, match_observations, multiply,
-    poses_in_task, recording, scripted_count,
+    Gathered, Multiplied, adopt_names, as_one, can_be_replayed, gather_demonstrations, match_observations,
+    multiply, poses_in_task, recording, scripted_count,
 };
 pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Start, Trace};

@@ -1,50 +1,93 @@
-"""Measures flow skills, discrete skills and offline learning, and prints that table of docs/results.md.
+"""Makes the benchmark page: runs each method, and writes the tables and figures of docs/benchmarks.md.
 
 Usage: PYTHONPATH=scripts python scripts/results/benchmarks.py PROGRAM FOLDER KITCHEN_DATA PUSHT_DATA
+The runs stay in FOLDER, and those that are there already are not repeated.
 """
 
+import csv
+import re
 import sys
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from common.command import header, row
-from trials import UNTUNED, Trials, cost, percents
+from trials import ON_TEST, UNTUNED, Trial, Trials, percents, thousands
 
-FLAT_CLONING = "learner.name=bc skills.decoder=none policy.width=256"
+DOCS = Path(__file__).parents[2] / "docs"
+BENCHMARKS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+# Each trial is scored on `test` under exact physics anyway.
+BRIEFER = "train.score_on_exact=false"
 
 
-def listed(scores: Iterable[float | None]) -> str:
-    return ", ".join(f"{score:.2f}" for score in scores if score is not None)
+def listed(scores: Iterable[float | None], metric: str) -> str:
+    known = [score for score in scores if score is not None]
+    if not known:
+        return ""
+    return percents(known) if metric == "success" else ", ".join(f"{score:.2f}" for score in known)
+
+
+def after(tested: list[Any], metric: str) -> list[str]:
+    """Formats each seed's test score, their median, and the successes where those are not the score."""
+    scores = [one[metric] for one in tested]
+    successes = [] if metric == "success" else [percents(one["success"] for one in tested)]
+    return [listed(scores, metric), f"**{listed([median(scores)], metric)}**", *successes]
+
+
+def method_row(name: str, seeds: list[Trial], metric: str) -> list[str]:
+    earlier = [listed((t.trained[f"{metric}_{when}"] for t in seeds), metric) for when in ("prior", "before")]
+    steps = [trial.trained["env_steps"] for trial in seeds]
+    seconds = median(trial.trained["seconds"] for trial in seeds)
+    tested = after([trial.tested for trial in seeds], metric)
+    return [name, *earlier, *tested, thousands(steps) if any(steps) else "0", f"{seconds:.0f} s"]
+
+
+def prior_row(trials: Trials, seeds: list[Trial], metric: str) -> list[str]:
+    """Tests the first checkpoints of runs whose policy starts as the prior."""
+    tested, seconds = [], []
+    for run in (trial.run for trial in seeds):
+        name = f"{run.relative_to(trials.folder)}-prior"
+        tested.append(trials.once(name, "eval", run, "--checkpoint", "0", *ON_TEST))
+        with (run / "metrics.csv").open() as file:
+            seconds.append(float(next(csv.DictReader(file))["seconds"]))
+    return ["the prior alone", "", "", *after(tested, metric), "0", f"{median(seconds):.0f} s"]
+
+
+def measure(trials: Trials, name: str, data: str) -> str:
+    """Draws a benchmark's figures, and returns its table."""
+    benchmark = BENCHMARKS[name]
+    task, metric = benchmark["task"].replace("DATA", data), benchmark["metric"]
+    # A figure's legend takes its names from the folders.
+    settings = {
+        f"{name}/{method}/seed": f"{task} {words} {BRIEFER}" for method, words in benchmark["methods"].items()
+    }
+    found = dict(zip(benchmark["methods"], trials.many(settings, UNTUNED).values(), strict=True))
+
+    everyone = [trial for seeds in found.values() for trial in seeds]
+    online = [trial for trial in everyone if trial.trained["env_steps"]]
+    for axis, shown in {"steps": online, "seconds": everyone}.items():
+        words = f"--metric val_{metric} --x {axis} --group-by folder --statistic median --size 5x3.2 --dpi 150"
+        figure = DOCS / f"images/benchmark-{name}-{axis}.png"
+        trials.zpolicy("plot", *(trial.run for trial in shown), *words.split(), "--out", figure, "--force")
+
+    successes = [] if metric == "success" else ["success"]
+    titles = ["method", "the prior, on `val`", "before, on `val`", "after", "median", *successes, "steps", "time"]
+    rows = [titles, ["---"] * len(titles)]
+    if "prior_of" in benchmark:
+        rows.append(prior_row(trials, found[benchmark["prior_of"]], metric))
+    rows += [method_row(method, seeds, metric) for method, seeds in found.items()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def main(program: str, folder: str, kitchen_data: str, pusht_data: str) -> None:
-    trials = Trials(Path(program), Path(folder))
-    # Each trial is scored on `test` under exact physics anyway.
-    kitchen = f"kitchen skills.demos={kitchen_data} train.score_on_exact=false"
-    pusht = f"pusht skills.demos={pusht_data}"
-    first = {
-        "pusht-flow": f"{pusht} train.episodes=0",
-        "kitchen-dqn": f"{kitchen} learner.name=dqn",
-        "kitchen-iql": f"{kitchen} learner.name=iql",
-    }
-    # These reuse the skills of the runs above.
-    skills = f"skills.file={trials.folder}/{{}}-SEED/skills.safetensors"
-    then = {
-        "pusht-flow-sac": f"pusht {skills.format('pusht-flow')}",
-        "kitchen-bc": f"{kitchen} {skills.format('kitchen-iql')} learner.name=bc",
-        "kitchen-flat-bc": f"{kitchen} {FLAT_CLONING}",
-        "pusht-flat-bc": f"{pusht} {FLAT_CLONING} train.episodes=960 learner.decay_episodes=960",
-    }
-    header("run", "the prior alone", "before", "after", "median", "success", "steps", "time")
-    for settings in (first, then):
-        for name, seeds in trials.many(settings, UNTUNED).items():
-            earlier = (
-                listed(trial.trained[f"score_{when}"] for trial in seeds) for when in ("prior", "before")
-            )
-            after = [trial.tested["score"] for trial in seeds]
-            success = percents(trial.tested["success"] for trial in seeds)
-            row(name, *earlier, listed(after), f"{median(after):.2f}", success, *cost(seeds))
+    trials, page = Trials(Path(program), Path(folder)), DOCS / "benchmarks.md"
+    for name, data in {"kitchen": kitchen_data, "pusht": pusht_data, "lift": ""}.items():
+        mark, table = f"<!-- {name} -->\n", measure(trials, name, data)
+        text, count = re.subn(f"{mark}.*?{mark}", f"{mark}\n{table}\n{mark}", page.read_text(), flags=re.DOTALL)
+        if count != 1:
+            sys.exit(f"{page} needs the line {mark.strip()} before and after its table")
+        page.write_text(text)
 
 
 if __name__ == "__main__":

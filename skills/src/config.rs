@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::decoders::{DECODERS, FLAT};
+use crate::demos::{Demonstration, Demonstrations};
 use crate::own_settings::{OwnSettings, declare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -73,7 +74,8 @@ pub struct SkillsConfig {
     #[schemars(extend("fixed" = true))]
     pub condition: Option<Condition>,
     /// Noise on what the decoder reads while its targets stay, so that it learns to come back. It is in
-    /// each column's deviations. `auto` is 0.1 for commands, 0.03 for a history, and otherwise 0.
+    /// each column's deviations. For a history, `auto` grows with the distance between demonstrations. Otherwise
+    /// it is 0.1 for commands, and 0 for poses.
     #[schemars(range(min = 0, max = 10), extend("fixed" = true))]
     pub jitter: Option<f32>,
     /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`
@@ -99,9 +101,9 @@ pub struct SkillsConfig {
     /// Layers of the decoder.
     #[schemars(range(min = 1, max = 16), extend("fixed" = true))]
     pub layers: usize,
-    /// Adam steps of pretraining.
+    /// Adam steps of pretraining. `auto` is 200 passes over the demonstrations, from 3,000 to 40,000 steps.
     #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
-    pub steps: usize,
+    pub steps: Option<usize>,
     /// Adam steps for the prior over z. 0 trains none.
     #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
     pub prior_steps: usize,
@@ -148,6 +150,12 @@ impl SkillsConfig {
         self.execute.map_or(self.length, |steps| steps.min(self.length))
     }
 
+    /// Works out `skills.steps` for these demonstrations.
+    pub fn steps_for(&self, sources: &[Demonstrations]) -> usize {
+        let rows: usize = sources.iter().flat_map(|source| &source.episodes).map(Demonstration::rows).sum();
+        self.steps.unwrap_or((200 * rows / self.batch).clamp(3000, 40_000))
+    }
+
     pub fn is_flat(&self) -> bool {
         self.decoder == FLAT
     }
@@ -173,7 +181,7 @@ impl Default for SkillsConfig {
             latent: 8,
             width: 128,
             layers: 2,
-            steps: 3000,
+            steps: Some(3000),
             prior_steps: 2000,
             batch: 128,
             learning_rate: 3e-3,

@@ -31,6 +31,9 @@ const PRESETS: &[(&str, &str)] = &[
     ("reference", include_str!("../../presets/reference.toml")),
 ];
 const TASKS: &str = include_str!("../../presets/tasks.toml");
+const OTHER_SIMULATOR: &str = "other simulator";
+/// These tables lie over the other simulator's, for flow skills. Those are its default with demonstrations.
+const STEERED: &str = "other simulator with flow skills";
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
@@ -157,10 +160,22 @@ impl Config {
         let (task, own) = match Origin::of(&name)? {
             Origin::BuiltIn(entry) => (entry.name, Layer::default()),
             Origin::File(path) => ("task file", Layer::of_task_file(path)?),
-            Origin::Added(_) | Origin::Gym(_) => ("other simulator", Layer::default()),
+            Origin::Added(_) | Origin::Gym(_) => (OTHER_SIMULATOR, Layer::default()),
         };
         let chosen = &with_one_length(own, chosen);
-        let of_task = |part: &str| Layer::from_table(TASKS, &[task, part]);
+        let has_demos =
+            chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty());
+        let is_steered = task == OTHER_SIMULATOR
+            && word(chosen, "skills.decoder")
+                .map_or(has_demos && word(chosen, "skills.file").is_none(), |decoder| decoder == "flow");
+        let of_task = |part: &str| {
+            let usual = Layer::from_table(TASKS, &[task, part])?;
+            anyhow::Ok(if is_steered {
+                usual.under(&Layer::from_table(TASKS, &[STEERED, part])?)
+            } else {
+                usual
+            })
+        };
         let mut defaults = Layer::of(&base)?.under(&of_task("all")?);
         let learner = find_learner(
             &word(chosen, "learner.name").or(word(&defaults, "learner.name")).unwrap_or_default(),
@@ -178,7 +193,7 @@ impl Config {
             defaults.set("policy.from_prior", false)?;
         }
         // A task's number of scripted episodes is for users who bring none of their own.
-        if chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty()) {
+        if has_demos {
             defaults.0.remove("skills.scripted");
         }
         let config: Self = serde_json::from_value(with_one_length(defaults, chosen).to_json())?;

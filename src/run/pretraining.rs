@@ -38,7 +38,11 @@ pub fn pretrain_skills(
         seed: config.seed,
         device,
     };
-    log.start_bar("pretraining", 0, (config.skills.steps + config.skills.prior_steps) as u64);
+    log.start_bar(
+        "pretraining",
+        0,
+        (config.skills.steps_for(job.sources) + config.skills.prior_steps) as u64,
+    );
     let mut done = 0;
     let (mut skills, warnings) = pretrain(&job, &mut || {
         done += 1;

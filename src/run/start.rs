@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
-use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, scripted_count};
+use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, can_be_replayed, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task};
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
@@ -160,7 +160,9 @@ fn demonstrations(
     if is_pretrained && !learner.uses_demonstrations()? {
         return Ok(Gathered::default());
     }
-    gather(config, true, log, stop)
+    let gathered = gather(config, true, log, stop)?;
+    config.learner.settle_demo_share(can_be_replayed(&*Task::new(&config.task)?, &gathered.sources));
+    Ok(gathered)
 }
 
 /// Also makes `config` tell where the skills came from, and returns the file that was copied in.

@@ -85,11 +85,9 @@ fn recorded_demonstrations_avoid_the_held_out_placements_and_pretrain() {
 }
 
 #[test]
-fn only_the_first_part_of_a_segment_is_executed_and_a_step_cost_is_in_no_score() {
+fn only_the_first_part_of_a_segment_is_executed() {
     let desk = Desk::with_run(&format!("{BRIEF} skills.execute=2"));
     assert_eq!(desk.json("eval run")["skills_used"], 15.0);
-    desk.json("train run/config.toml learner.step_cost=5 --out costly");
-    assert_eq!(desk.updates("run")[0]["return"], desk.updates("costly")[0]["return"]);
 }
 
 #[test]

@@ -24,9 +24,10 @@ pub struct ReplayConfig {
     #[schemars(range(min = 1, max = 100_000))]
     pub gradient_steps: usize,
     /// The share of each gradient step that is drawn from the demonstrations, as skills that the task
-    /// rewards. Checkpoints hold up to `learner.replay` of those too.
+    /// rewards. Checkpoints hold up to `learner.replay` of those too. `auto` is 0.25 if they have rewards
+    /// and all the task's observations, and otherwise 0.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
-    pub demo_share: f64,
+    pub demo_share: Option<f64>,
     /// Learn from the demonstrations alone for this long, before any simulator step. Each such update counts
     /// as `learner.batch` episodes. `auto` is the whole run for `bc` on your demonstrations, and otherwise 0.
     #[schemars(range(min = 0, max = 1_000_000_000_000_u64), extend("fixed" = true))]
@@ -39,7 +40,7 @@ impl Default for ReplayConfig {
             replay: 50_000,
             replay_batch: 128,
             gradient_steps: 48,
-            demo_share: 0.0,
+            demo_share: Some(0.0),
             offline_episodes: None,
         }
     }
@@ -72,7 +73,8 @@ impl ReplayBuffer {
 
     /// Chooses the source of a batch's skill number `filled`. The demonstrations' share comes first.
     fn buffer(&self, filled: usize) -> &Buffer {
-        let is_shown = (filled as f64) < self.config.demo_share * self.config.replay_batch as f64;
+        let is_shown =
+            (filled as f64) < self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64;
         if (is_shown || self.own.episodes.is_empty()) && !self.demonstrations.episodes.is_empty() {
             &self.demonstrations
         } else {
@@ -251,7 +253,7 @@ mod tests {
     #[test]
     fn every_skill_is_as_likely_and_demonstrations_get_their_share() {
         let mut replay = ReplayBuffer::new(ReplayConfig {
-            demo_share: 0.25,
+            demo_share: Some(0.25),
             replay_batch: 4000,
             ..ReplayConfig::default()
         });

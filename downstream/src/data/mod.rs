@@ -19,7 +19,7 @@ use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space};
 pub use in_task::{poses_in_task, whole_states};
 pub use matching::{adopt_names, match_observations};
 pub use multiply::{Multiplied, multiply};
-pub use transitions::transitions;
+pub use transitions::{can_be_replayed, transitions};
 
 use crate::execution::PoseSpace;
 

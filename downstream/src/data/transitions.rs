@@ -54,6 +54,11 @@ pub fn transitions(
     let mut chosen: Vec<_> =
         all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Vec::new())).collect();
 
+    // A demonstration that ends before the time limit has succeeded, in a task where one can.
+    let can_succeed = discount.success_steps > 0.0 && task.has_success()?;
+    let discount =
+        Discount { success_steps: if can_succeed { discount.success_steps } else { 0.0 }, ..discount };
+
     let (mut episodes, mut number) = (Vec::new(), 0);
     for some in chosen.chunks_mut(AT_ONCE) {
         for_each_parallel(some, |_, ((source, shown), stages)| {
@@ -76,6 +81,20 @@ pub fn transitions(
         }
     }
     Ok(episodes)
+}
+
+/// Tells whether all of them have rewards and observations, or states that those follow from.
+pub fn can_be_replayed(task: &Task, sources: &[Demonstrations]) -> bool {
+    let is_whole = |source: &Demonstrations| {
+        source.episodes.iter().filter(|shown| shown.rows() > 1).all(|shown| {
+            whole_states(task, source, shown).is_some()
+                || as_recorded(task.spec(), source, shown, true).is_ok()
+        })
+    };
+    !sources.is_empty()
+        && task.spec().images.is_empty()
+        && task.spec().tokens.is_empty()
+        && sources.iter().all(is_whole)
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.
@@ -121,6 +140,7 @@ fn as_recorded(
     let step = |row: usize| Step {
         reward: rewards[row],
         end: (is_terminal && row + 1 == count).then_some(End::Terminal),
+        success: is_terminal && row + 1 == count,
         ..Step::default()
     };
     let observation = |row: usize| {
@@ -219,13 +239,15 @@ impl Cut {
             ..Observation::default()
         };
         for (index, (steps, z)) in used.iter().enumerate() {
-            let rewards: Vec<_> =
-                stage.steps[steps.start..steps.end.min(count)].iter().map(|step| step.reward).collect();
+            let taken = &stage.steps[steps.start..steps.end.min(count)];
+            let rewards = Vec::from_iter(taken.iter().map(|step| step.reward));
+            let ends_in_success =
+                taken.last().is_some_and(|step| step.success && step.end == Some(End::Terminal));
             episode.segments.push(Transition {
                 observation: observation(index),
                 choice: Choice { z: z.clone(), label: z.clone(), ..Choice::default() },
                 steps: rewards.len(),
-                reward: discount.sum_rewards(spec.skill_cost, &rewards),
+                reward: discount.sum_rewards(spec.skill_cost, &rewards, ends_in_success),
                 ..Transition::default()
             });
         }

@@ -5,12 +5,12 @@ use super::{Episode, Transition};
 #[derive(Clone, Copy)]
 pub struct Discount {
     pub per_step: f64,
-    /// It is taken from the reward of each step inside a skill.
-    pub step_cost: f32,
+    /// A success that ends an episode pays its last step's reward this many times more.
+    pub success_steps: f32,
 }
 
 impl Discount {
-    pub const NONE: Self = Self { per_step: 1.0, step_cost: 0.0 };
+    pub const NONE: Self = Self { per_step: 1.0, success_steps: 0.0 };
 
     /// Returns the discount across skill number `skill`. It is 0 where the episode terminated, but not
     /// where it was truncated.
@@ -21,11 +21,13 @@ impl Discount {
 
     /// Returns a skill's reward in the semi-Markov return. Were the steps inside it not discounted, a long
     /// skill would earn more than two short ones that do the same.
-    pub fn sum_rewards(self, cost: f32, rewards: &[f32]) -> f32 {
+    pub fn sum_rewards(self, cost: f32, rewards: &[f32], ends_in_success: bool) -> f32 {
+        let bonus = rewards.last().filter(|_| ends_in_success).map(|last| last.max(0.0) * self.success_steps);
         let discounted = rewards
             .iter()
+            .chain(&bonus)
             .zip(0..)
-            .map(|(reward, step)| (reward - self.step_cost) * self.per_step.powi(step) as f32);
+            .map(|(reward, step)| reward * self.per_step.powi(step) as f32);
         discounted.fold(-cost, |sum, reward| sum + reward)
     }
 
@@ -80,13 +82,21 @@ mod tests {
         for length in 1..=6 {
             let skill = |steps: &[f32]| Transition {
                 steps: steps.len(),
-                reward: discount.sum_rewards(0.0, steps),
+                reward: discount.sum_rewards(0.0, steps, false),
                 ..Transition::default()
             };
             let episode =
                 Episode { segments: rewards.chunks(length).map(skill).collect(), ..with_rewards(&[]) };
             assert_eq!(discount.returns(&episode)[0], 14.0);
         }
+    }
+
+    #[test]
+    fn only_a_success_that_ends_the_episode_earns_the_bonus_and_it_is_never_a_penalty() {
+        let discount = Discount { per_step: 0.5, success_steps: 8.0 };
+        assert_eq!(discount.sum_rewards(0.0, &[1.0, 2.0], false), 2.0);
+        assert_eq!(discount.sum_rewards(0.0, &[1.0, 2.0], true), 6.0);
+        assert_eq!(discount.sum_rewards(0.0, &[1.0, -2.0], true), 0.0);
     }
 
     #[test]

@@ -13,6 +13,8 @@ use crate::batches::ReplayConfig;
 use crate::episode::Discount;
 use crate::update::{KlTarget, Schedule};
 
+const DEMO_SHARE: &str = "demo_share";
+const USUAL_DEMO_SHARE: f64 = 0.25;
 const OFFLINE: &str = "offline_episodes";
 /// No run trains for more episodes than this.
 const ALWAYS: u64 = 1_000_000_000_000;
@@ -49,10 +51,10 @@ pub struct LearnerConfig {
     /// Discount each step inside a skill too. `auto` does so for skills of variable length, which would
     /// otherwise be chosen for their length.
     pub discount_inside: Option<bool>,
-    /// Taken from each step's reward in learning, and in no score. Where success ends an episode and
-    /// rewards are positive, a policy would otherwise learn to put success off.
-    #[schemars(range(min = -1_000_000, max = 1_000_000), extend("fixed" = true))]
-    pub step_cost: f32,
+    /// In learning, a success that ends an episode is worth its last reward for ever, times this. Where
+    /// rewards are positive, a policy would otherwise learn to put success off. No score counts it.
+    #[schemars(range(min = 0, max = 1000), extend("fixed" = true))]
+    pub success_bonus: f64,
     /// The weight of z's KL divergence to its target, in policy gradients and in `sac` with no `target_kl`.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
@@ -96,7 +98,7 @@ impl Default for LearnerConfig {
             decay_episodes: 12_800,
             discount: 0.6,
             discount_inside: None,
-            step_cost: 0.0,
+            success_bonus: 0.0,
             kl_weight: 0.05,
             kl_target: KlTarget::Standard,
             stop_entropy: 0.4,
@@ -112,9 +114,11 @@ impl LearnerConfig {
     /// Whether it learns from demonstrations while it trains. It fails if this learner cannot.
     pub fn uses_demonstrations(&self) -> Result<bool> {
         let ReplayConfig { demo_share, .. } = self.own.read()?;
+        let replays = find_learner(&self.name)?.replays();
+        let demo_share = demo_share.unwrap_or(if replays { USUAL_DEMO_SHARE } else { 0.0 });
         let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.replays()).map(|entry| entry.name).collect();
         ensure!(
-            demo_share == 0.0 || able.contains(&&*self.name),
+            demo_share == 0.0 || replays,
             "{} has no replay buffer to mix demonstrations into. Set learner.demo_share=0, or use {}",
             self.name,
             able.join(" or ")
@@ -141,8 +145,16 @@ impl LearnerConfig {
         }
     }
 
+    /// Works out `learner.demo_share=auto`, once the demonstrations are known.
+    pub fn settle_demo_share(&mut self, can_be_replayed: bool) {
+        let replays = can_be_replayed && find_learner(&self.name).is_ok_and(LearnerEntry::replays);
+        if let Some(auto @ Value::Null) = self.own.0.get_mut(DEMO_SHARE) {
+            *auto = if replays { USUAL_DEMO_SHARE } else { 0.0 }.into();
+        }
+    }
+
     pub fn forgo_demonstrations(&mut self) {
-        self.own.0.insert("demo_share".to_owned(), 0.0.into());
+        self.own.0.insert(DEMO_SHARE.to_owned(), 0.0.into());
         self.demo_starts = 0.0;
     }
 
@@ -166,7 +178,7 @@ impl LearnerConfig {
     /// `learner.discount` is for a skill of full length.
     pub(crate) fn discount(&self, skills: &Skills) -> Discount {
         let per_step = self.discount.powf((skills.description.architecture.stride() as f64).recip());
-        Discount { per_step, step_cost: self.step_cost }
+        Discount { per_step, success_steps: (self.success_bonus / (1.0 - per_step).max(1e-3)) as f32 }
     }
 
     pub(crate) fn discount_inside(&self, skills: &Skills) -> Discount {
@@ -174,7 +186,7 @@ impl LearnerConfig {
         if self.discount_inside.unwrap_or(lengths_vary) {
             self.discount(skills)
         } else {
-            Discount { step_cost: self.step_cost, ..Discount::NONE }
+            Discount { per_step: 1.0, ..self.discount(skills) }
         }
     }
 }

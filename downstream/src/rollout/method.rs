@@ -75,8 +75,8 @@ fn run_skill(
         observation: std::mem::take(&mut env.episode.last),
         choice,
         steps: rewards.len(),
-        reward: discount.sum_rewards(cost, &rewards),
-        undiscounted_reward: Discount::NONE.sum_rewards(cost, &rewards),
+        reward: discount.sum_rewards(cost, &rewards, env.ends_in_success()),
+        undiscounted_reward: Discount::NONE.sum_rewards(cost, &rewards, false),
         corrections,
     })
 }

@@ -96,6 +96,10 @@ impl<'a> SubEnv<'a> {
         Ok(step.reward)
     }
 
+    pub(super) fn ends_in_success(&self) -> bool {
+        self.end == Some(End::Terminal) && self.episode.success
+    }
+
     /// Records a skill that has run, and ends the episode if that was its last.
     pub(super) fn add_segment(&mut self, segment: Transition, max_skills: usize) {
         let (episode, stops) = (&mut self.episode, segment.choice.stop);

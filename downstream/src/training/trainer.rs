@@ -120,8 +120,10 @@ impl Trainer {
     /// Returns any warning.
     pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<Option<&'static str>> {
         let mut warning = None;
-        if let Some(replay) =
-            self.learner.replay().filter(|replay| replay.config.demo_share > 0.0 || self.offline_episodes > 0)
+        if let Some(replay) = self
+            .learner
+            .replay()
+            .filter(|replay| replay.config.demo_share > Some(0.0) || self.offline_episodes > 0)
         {
             let episodes = transitions(
                 &self.task,

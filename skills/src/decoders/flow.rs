@@ -37,12 +37,15 @@ const INVERSE_ROUNDS: usize = 4;
 const ENCODED_SPREAD: f32 = -10.0;
 /// In the columns' deviations. A column that never moves would otherwise be divided by zero.
 const MIN_DEVIATION: f64 = 1e-3;
+/// A critic learns slowly over a longer z.
+const USUAL_LATENT: usize = 48;
 const MAX_LATENT: usize = 1024;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Settings {
-    /// Cosines for each column, which is also z's size for each. `auto` is one for every three steps.
+    /// Cosines for each column, which is also z's size for each. `auto` is one for every three steps, or as
+    /// many as keep z within 48 numbers.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     cosines: Option<usize>,
     /// Euler steps from the noise to a segment.
@@ -74,7 +77,7 @@ struct Flow {
 fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Flow> {
     let (&Architecture { length, width, layers, .. }, vb) = (architecture, vb.pp("decoder"));
     let Settings { cosines, flow_steps } = architecture.settings.read()?;
-    let cosines = cosines.unwrap_or(length.div_ceil(3)).min(length);
+    let cosines = cosines.unwrap_or(length.div_ceil(3).min(USUAL_LATENT / columns).max(1)).min(length);
     let (latent, context) = (cosines * columns, architecture.context(columns));
     ensure!(
         latent <= MAX_LATENT,

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod errors;
+mod jitter;
 mod observations;
 mod pca;
 mod prior;
@@ -26,10 +27,6 @@ use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.
 const KEPT_ROWS: usize = 1000;
-/// What `skills.jitter=auto` is for commanded targets.
-const TARGET_JITTER: f32 = 0.1;
-/// Without noise on a history, a decoder learns the demonstrations by heart and fails off their paths.
-const HISTORY_JITTER: f32 = 0.03;
 
 pub struct Pretraining<'a> {
     /// The demonstrations, already resampled to `rate_hz`.
@@ -100,21 +97,22 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
     // spread they would pass for noise, and no cut would be better than another.
     description.kl_weight *= min_length.map_or(1.0, |steps| corpus.mean_square_change(steps));
-    let for_history = if description.architecture.derived.is_empty() { 0.0 } else { HISTORY_JITTER };
-    let jitter = config.jitter.unwrap_or(if corpus.has_targets { TARGET_JITTER } else { for_history });
+    let has_history = !description.architecture.derived.is_empty();
+    let jitter = config.jitter.unwrap_or_else(|| jitter::suited(&corpus, has_history));
     let mut skills = Skills::new(description, seed, device)?;
     ensure!(
         min_length.is_none() || skills.model.stop_head().is_some(),
-        "{} skills have one length. Set skills.min_length=none",
+        "{} skills have one length. Set skills.min_length=none, or skills.decoder=mlp",
         entry.name
     );
     ensure!(
         skills.description.architecture.derived.is_empty() || skills.model.feedback().is_none(),
         "a closed-loop decoder reads only the present. Set skills.condition=observation"
     );
-    let mut spans = Spans::new(&corpus, config, seed);
+    let steps = config.steps_for(sources);
+    let mut spans = Spans::new(&corpus, config, steps, seed);
     let mut stream = Stream::new(seed, "pretraining", 0);
-    descend(&skills.parameters, config.steps, config.learning_rate, after_step, |step| {
+    descend(&skills.parameters, steps, config.learning_rate, after_step, |step| {
         let (drawn, found) = spans.draw(&skills, step, &mut stream)?;
         let mut segments = corpus.poses.cut(&drawn, length, device)?;
         if jitter > 0.0 {

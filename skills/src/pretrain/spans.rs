@@ -24,6 +24,7 @@ const FREE_ONE_IN: usize = 4;
 pub struct Spans<'a> {
     corpus: &'a Corpus,
     config: &'a SkillsConfig,
+    steps: usize,
     /// The training stretches in the order that they are cut, each with its latest skills.
     cuts: Vec<(Range<usize>, Vec<Range<usize>>)>,
     stretches_cut: usize,
@@ -31,7 +32,7 @@ pub struct Spans<'a> {
 }
 
 impl<'a> Spans<'a> {
-    pub fn new(corpus: &'a Corpus, config: &'a SkillsConfig, seed: u64) -> Self {
+    pub fn new(corpus: &'a Corpus, config: &'a SkillsConfig, steps: usize, seed: u64) -> Self {
         let mut cuts = Vec::new();
         for stretch in &corpus.training {
             // Equal pieces, so that a recording of hours costs no more at a time than a short one.
@@ -40,7 +41,7 @@ impl<'a> Spans<'a> {
             cuts.extend((0..pieces).map(|piece| (edge(piece)..edge(piece + 1), Vec::new())));
         }
         Stream::new(seed, "cutting", 0).shuffle(&mut cuts);
-        Self { corpus, config, cuts, stretches_cut: 0, pool: Vec::new() }
+        Self { corpus, config, steps, cuts, stretches_cut: 0, pool: Vec::new() }
     }
 
     /// The skills that were found. Empty for skills of one length.
@@ -55,9 +56,9 @@ impl<'a> Spans<'a> {
         step: usize,
         stream: &mut Stream,
     ) -> Result<(Vec<Range<usize>>, usize)> {
-        let &SkillsConfig { batch, length, min_length, steps, .. } = self.config;
+        let &SkillsConfig { batch, length, min_length, .. } = self.config;
         if min_length.is_some()
-            && step as f64 >= WARM_UP * steps as f64
+            && step as f64 >= WARM_UP * self.steps as f64
             && step.is_multiple_of(STEPS_BETWEEN_CUTS)
         {
             self.cut_more(skills, stream)?;

@@ -10,7 +10,7 @@ use crate::demos::{Column, Demonstration, Role};
 
 fn small(decoder: &str, steps: usize) -> SkillsConfig {
     let sizes = SkillsConfig { latent: 3, width: 32, batch: 32, learning_rate: 0.01, ..Default::default() };
-    SkillsConfig { decoder: decoder.into(), steps, prior_steps: steps, ..sizes }
+    SkillsConfig { decoder: decoder.into(), steps: Some(steps), prior_steps: steps, ..sizes }
 }
 
 fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skills {
@@ -183,8 +183,13 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
         let mut stream = Stream::new(seed, "episodes", 0);
         let source = strokes(100, &mut stream).0;
         let [before, after] = [0, SkillsConfig::default().steps].map(|steps| {
-            let config =
-                SkillsConfig { length: 20, min_length: Some(4), steps, prior_steps: 0, ..Default::default() };
+            let config = SkillsConfig {
+                length: 20,
+                min_length: Some(4),
+                steps: Some(steps),
+                prior_steps: 0,
+                ..Default::default()
+            };
             judge_cuts(&pretrained(source.clone(), &config, seed), &mut Stream::new(seed, "new episodes", 0))
         });
         println!(
