@@ -251,3 +251,36 @@ for name, dones in ('ended.hdf5', [0] * 8 + [1]), ('cut.hdf5', [0] * 12):
     }
     stranger.refuses("replay cut.hdf5 --out a.gif", &["which you have not named"]);
 }
+
+#[test]
+fn demonstrations_are_cloned_and_steered_by_default_and_replayed_only_if_they_have_rewards() {
+    let desk = desk();
+    desk.python(
+        "import numpy as np, probes
+env, noise, rows = probes.Slider(), np.random.default_rng(0), []
+for episode in range(30):
+    seen, _ = env.reset(seed=episode)
+    for step in range(22):
+        push = np.clip(4 * (seen['desired_goal'] - seen['observation']) + noise.normal(0, 0.3, 2), -1.9, 1.9)
+        action = np.float32(push + [0, 2])
+        after, reward, *_ = env.step(action)
+        rows.append({**{f'observations/{key}': seen[key] for key in seen}, 'actions': action, 'rewards': reward, 'timeouts': step == 21})
+        seen = after
+import h5py
+for name, left_out in ('paid.hdf5', ''), ('unpaid.hdf5', 'rewards'):
+    with h5py.File(name, 'w') as file:
+        file.update({key: np.array([row[key] for row in rows]) for key in rows[0] if key != left_out})",
+    );
+    let brief = "gym:probes:Slider-v0 skills.width=32 learner.gradient_steps=5 train.env_steps=300 \
+        eval.episodes=20 train.pictures=false";
+    let summary = desk.json(&format!("train {brief} skills.demos=paid.hdf5 --out paid"));
+    assert!(number(&summary, "success_prior") >= 0.9 && number(&summary, "success") >= 0.9, "{summary}");
+    let stored = desk.read("paid/config.toml");
+    for wanted in ["decoder = \"flow\"", "name = \"sac\"", "demo_share = 0.25"] {
+        assert!(stored.contains(wanted), "{wanted}");
+    }
+    desk.json(&format!("train {brief} skills.demos=unpaid.hdf5 skills.steps=1 --out unpaid"));
+    assert!(desk.read("unpaid/config.toml").contains("demo_share = 0.0"));
+    let earlier = desk.json("config gym:probes:Slider-v0 skills.demos=paid.hdf5 skills.decoder=mlp");
+    assert!(earlier["learner"]["name"] == "ppo" && earlier["learner"]["success_bonus"] == 0.0, "{earlier}");
+}
