@@ -67,12 +67,23 @@ def measure(trials: Trials, name: str, data: str) -> str:
     everyone = [trial for seeds in found.values() for trial in seeds]
     online = [trial for trial in everyone if trial.trained["env_steps"]]
     for axis, shown in {"steps": online, "seconds": everyone}.items():
-        words = f"--metric val_{metric} --x {axis} --group-by folder --statistic median --size 5x3.2 --dpi 150"
+        words = (
+            f"--metric val_{metric} --x {axis} --group-by folder --statistic median --size 5x3.2 --dpi 150"
+        )
         figure = DOCS / f"images/benchmark-{name}-{axis}.png"
         trials.zpolicy("plot", *(trial.run for trial in shown), *words.split(), "--out", figure, "--force")
 
     successes = [] if metric == "success" else ["success"]
-    titles = ["method", "the prior, on `val`", "before, on `val`", "after", "median", *successes, "steps", "time"]
+    titles = [
+        "method",
+        "the prior, on `val`",
+        "before, on `val`",
+        "after",
+        "median",
+        *successes,
+        "steps",
+        "time",
+    ]
     rows = [titles, ["---"] * len(titles)]
     if "prior_of" in benchmark:
         rows.append(prior_row(trials, found[benchmark["prior_of"]], metric))
@@ -84,7 +95,9 @@ def main(program: str, folder: str, kitchen_data: str, pusht_data: str) -> None:
     trials, page = Trials(Path(program), Path(folder)), DOCS / "benchmarks.md"
     for name, data in {"kitchen": kitchen_data, "pusht": pusht_data, "lift": ""}.items():
         mark, table = f"<!-- {name} -->\n", measure(trials, name, data)
-        text, count = re.subn(f"{mark}.*?{mark}", f"{mark}\n{table}\n{mark}", page.read_text(), flags=re.DOTALL)
+        text, count = re.subn(
+            f"{mark}.*?{mark}", f"{mark}\n{table}\n{mark}", page.read_text(), flags=re.DOTALL
+        )
         if count != 1:
             sys.exit(f"{page} needs the line {mark.strip()} before and after its table")
         page.write_text(text)

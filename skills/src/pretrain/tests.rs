@@ -182,7 +182,7 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
     for seed in 0..seeds {
         let mut stream = Stream::new(seed, "episodes", 0);
         let source = strokes(100, &mut stream).0;
-        let [before, after] = [0, SkillsConfig::default().steps].map(|steps| {
+        let [before, after] = [Some(0), SkillsConfig::default().steps].map(|steps| {
             let config = SkillsConfig {
                 length: 20,
                 min_length: Some(4),

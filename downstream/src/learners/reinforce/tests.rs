@@ -44,7 +44,7 @@ fn fill(state: &mut State, prefix: &str) {
 fn published_skills(config: &SkillsConfig) -> Skills {
     let (sources, config) = (
         &[demos::read(HUMAN_LIFTS.as_ref()).unwrap()],
-        &SkillsConfig { steps: 0, prior_steps: 0, ..config.clone() },
+        &SkillsConfig { steps: Some(0), prior_steps: 0, ..config.clone() },
     );
     let job =
         Pretraining { sources, rate_hz: 10.0, typical_steps: 60, config, seed: 0, device: &Device::Cpu };
