@@ -183,13 +183,8 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
         let mut stream = Stream::new(seed, "episodes", 0);
         let source = strokes(100, &mut stream).0;
         let [before, after] = [Some(0), SkillsConfig::default().steps].map(|steps| {
-            let config = SkillsConfig {
-                length: 20,
-                min_length: Some(4),
-                steps: Some(steps),
-                prior_steps: 0,
-                ..Default::default()
-            };
+            let config =
+                SkillsConfig { length: 20, min_length: Some(4), steps, prior_steps: 0, ..Default::default() };
             judge_cuts(&pretrained(source.clone(), &config, seed), &mut Stream::new(seed, "new episodes", 0))
         });
         println!(
