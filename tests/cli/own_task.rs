@@ -22,6 +22,41 @@ fn the_example_arm_learns_to_reach() {
 }
 
 #[test]
+fn a_recording_gives_skills_its_raw_controls_in_their_own_units() {
+    for (control, column) in [("joints = ['elbow', 'wrist']", 3), ("joints = []", 1)] {
+        let desk = Desk::with_arm("arm");
+        let task =
+            format!("{}[control]\nactuators = ['waist', 'shoulder']\n{control}", desk.read("arm/reach.toml"));
+        desk.write("arm/reach.toml", task);
+        desk.json(
+            "demos record --agent random task.name=arm/reach.toml --episodes 8 --keep-failures --out a.hdf5",
+        );
+        desk.json("demos convert a.hdf5 --out a.npz");
+        // The shoulder's motor has a range of ±15.
+        let script = format!(
+            "import h5py, numpy\n\
+            print(15 * numpy.std([e['actions'][:, {column}] for e in h5py.File('a.hdf5')['data'].values()]))"
+        );
+        let torque: f64 = desk.python(&script).trim().parse().unwrap();
+        for data in ["a.hdf5", "a.npz"] {
+            let words = format!(
+                "{data} --config arm/reach.toml skills.steps=1 skills.prior_steps=0 skills.held_out=0"
+            );
+            let skills = desk.json(&format!("skills pretrain {words} --out {data}.safetensors"));
+            let scale = skills["scale"][column].as_f64().unwrap();
+            assert!(
+                skills["columns"][column]["role"] == "action" && (scale / torque - 1.0).abs() < 0.05,
+                "{torque} {skills}"
+            );
+        }
+        let (_, notes) = desk.json_and_notes(&format!(
+            "train arm/reach.toml {BRIEF} skills.scripted=0 skills.demos=a.hdf5 learner.name=bc train.episodes=4 --out run"
+        ));
+        assert!(!notes.contains("held still"), "{notes}");
+    }
+}
+
+#[test]
 fn a_run_stands_alone_with_its_includes_and_meshes() {
     let desk = Desk::with_arm("arm");
     fs::create_dir(desk.path("scenes")).unwrap();

@@ -9,8 +9,8 @@ use zpolicy_sim::{Actuation, Spec, Task};
 use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Learn, SkillsConfig, Space};
 
-use super::in_task::replace;
-use super::matching::advice;
+use super::in_task::{replace, states_in_task};
+use super::matching::{advice, has_pose};
 use crate::execution::PoseSpace;
 
 /// Stored actions may pass ±1 by this much, as rounding or a controller's overshoot.
@@ -39,6 +39,33 @@ pub fn learns_commands(spec: &Spec, source: &Demonstrations, config: &SkillsConf
     !is_direct && config.learn.map_or_else(usual, |learn| learn == Learn::Commands)
 }
 
+/// A recording of a model holds every action within ±1, and skills hold a direct one in its own units.
+pub fn adopt_direct_actions(task: &Task, source: &mut Demonstrations, config: &SkillsConfig) {
+    let spec = task.spec();
+    let is_recording = spec.actions.iter().any(|action| action.actuation.is_direct())
+        && source.is_from_robosuite
+        && source.episodes.first().is_some_and(|first| states_in_task(task, source, first).is_some());
+    let Some(columns) = action_columns(spec, source).filter(|_| is_recording) else { return };
+    let is_beside_poses =
+        has_pose(spec) && source.chosen.is_empty() && !learns_commands(spec, source, config);
+    for (action, at) in spec.actions.iter().zip(columns).filter(|(action, _)| action.actuation.is_direct()) {
+        for episode in &mut source.episodes {
+            episode.values.column_mut(at).mapv_inplace(|value| action.actuation.stretch(value));
+        }
+        if is_beside_poses {
+            // An actuator is often named after its joint.
+            if let Some(joint) = source.column_index(&action.name) {
+                source.columns[joint] = source.columns[joint].measured();
+            }
+            source.columns[at].name.clone_from(&action.name);
+        }
+    }
+    if is_beside_poses {
+        let names = spec.actions.iter().map(|action| action.name.clone());
+        source.chosen = names.filter(|name| source.column_index(name).is_some()).collect();
+    }
+}
+
 /// Finds the data's column for a measured position: among the task's observations, or else by name.
 fn measured_column(spec: &Spec, source: &Demonstrations, name: &str) -> Option<usize> {
     let observed = spec.position_column(name).and_then(|column| spec.observation_names().nth(column));
@@ -63,7 +90,7 @@ pub fn to_targets(
     })?;
     let has_poses = source.columns.iter().any(|column| column.role == Role::Joint);
     ensure!(
-        reading.absolute_actions.is_some() || !has_poses || source.format == "robosuite",
+        reading.absolute_actions.is_some() || !has_poses || source.is_from_robosuite,
         "their actions may be joint targets or the task's own actions. Set demos.absolute_actions to true or false, \
          or set skills.learn=poses"
     );

@@ -111,6 +111,7 @@ pub fn gather_demonstrations(
                 *column = Column { name, role: Role::Observation };
             }
         }
+        commands::adopt_direct_actions(&task, &mut source, config);
         Ok(source)
     };
     let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;

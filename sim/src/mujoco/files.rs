@@ -93,7 +93,6 @@ impl ModelFiles {
             });
         }
         folders.retain(|folder| needed.insert(folder.clone()));
-        // MuJoCo fails to find includes from a folder whose whole path has only a few letters.
         let hide = |part: &str| {
             let place = folders.iter().position(|folder| *folder == part.replace("&amp;", "&"));
             place.map_or(part.to_owned(), |place| format!("hidden-folder-{}", place + 1))
@@ -169,7 +168,8 @@ impl FileProvider<'_> {
         let (api, roots, main) =
             (library()?, roots.collect::<Result<BTreeSet<_>, _>>()?, CString::new(main)?);
         let provider = mjpResourceProvider {
-            prefix: c"zpolicy".as_ptr(),
+            // MuJoCo takes a folder's path to be longer than the prefix, and cuts a shorter one wrongly.
+            prefix: c"".as_ptr(),
             open: Some(open),
             read: Some(serve),
             close: Some(close),
@@ -276,4 +276,19 @@ unsafe extern "C-unwind" fn close(_: *mut mjResource) {}
 
 unsafe extern "C-unwind" fn accept_mount(_: *mut mjResource) -> c_int {
     1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_include_is_found_in_a_folder_with_a_short_path() {
+        let texts = [
+            ("/a/main.xml", "<mujoco><include file='step.xml'/></mujoco>"),
+            ("/a/step.xml", "<mujoco><option timestep='0.25'/></mujoco>"),
+        ];
+        let contents = texts.map(|(path, text)| (path.to_owned(), text.into())).into();
+        assert_eq!(ModelFiles { main: texts[0].0.into(), contents }.compile("").unwrap().timestep(), 0.25);
+    }
 }

@@ -88,6 +88,8 @@ pub struct Demonstration {
 pub struct Demonstrations {
     pub source: String,
     pub format: &'static str,
+    /// Whether all were first stored as robosuite and our recordings of a model are, with actions within ±1.
+    pub is_from_robosuite: bool,
     /// Who made the data and under which licence, where that is known.
     pub credit: Option<String>,
     pub columns: Vec<Column>,
@@ -139,10 +141,21 @@ pub fn is_builtin(path: &Path) -> bool {
 
 impl Intake<'_> {
     fn into_demonstrations(self, path: &Path) -> Demonstrations {
-        let Summary { format, credit, held_out, warnings, .. } = self.summary();
+        let Summary { format, credit, held_out, warnings, sources, .. } = self.summary();
+        let is_from_robosuite = sources.iter().all(|origin| origin.format == "robosuite");
         let (columns, episodes) = (self.batch.columns, self.batch.episodes);
         let source = path.display().to_string();
-        Demonstrations { source, format, credit, columns, chosen: self.chosen, episodes, held_out, warnings }
+        Demonstrations {
+            source,
+            format,
+            is_from_robosuite,
+            credit,
+            columns,
+            chosen: self.chosen,
+            episodes,
+            held_out,
+            warnings,
+        }
     }
 }
 
