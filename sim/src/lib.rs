@@ -23,7 +23,7 @@ pub use config::{Physics, RewardKind, TaskConfig};
 pub use environment::parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use environment::{
     ActionColumn, Actuation, Capabilities, Diverged, End, Environment, ImageSpec, Layout, Notice,
-    ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec, no_expert,
+    ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec,
 };
 pub use external::{Backend, Report};
 pub use gym::{STORED_SETTINGS, WorkerFault, approve_arguments, name_arguments, use_python};

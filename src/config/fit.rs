@@ -36,6 +36,14 @@ impl Config {
             "{} takes no simulator step on your demonstrations, so train.env_steps cannot end it. Set train.episodes",
             self.learner.name
         );
+        ensure!(
+            settled.learner.offline_episodes() == 0
+                || !self.skills.demos.is_empty()
+                || task.can().model
+                || task.can().expert,
+            "{} learns from demonstrations. Give them in skills.demos",
+            self.learner.name
+        );
         let (name, own) = (&task.spec().name, task.spec().horizon);
         ensure!(
             task.can().model || self.task.reward == RewardKind::Guided,
@@ -78,6 +86,11 @@ impl Config {
         Ok(self.idle_settings(&task, &about_success.under(typed)))
     }
 
+    pub fn decoder_ignores(&self, key: &str) -> bool {
+        let (part, entry) = (key.strip_prefix("skills."), find_decoder(&self.skills.decoder).ok());
+        part.zip(entry).is_some_and(|(part, entry)| entry.ignores.contains(&part))
+    }
+
     pub fn idle_settings(&self, task: &Task, typed: &Layer) -> Vec<String> {
         let name = &task.spec().name;
         let own_keys = find_learner(&self.learner.name).map(|entry| (entry.settings)()).unwrap_or_default();
@@ -114,8 +127,24 @@ impl Config {
                 {
                     format!("{name} has no notion of success")
                 }
+                "skills.execute" if is_on && self.skills.is_flat() => {
+                    "flat control chooses at every step".to_owned()
+                }
+                "skills.execute"
+                    if ready_made.is_none() && self.skills.execute > Some(self.skills.length) =>
+                {
+                    format!("a segment has only {} steps", self.skills.length)
+                }
+                name if ready_made.is_none() && self.decoder_ignores(name) => {
+                    format!("{} has no use for it", self.skills.decoder)
+                }
                 name if is_for_pretraining(name) => ready_made?.to_owned(),
-                _ if !is_owned && !key.owners.is_empty() => format!("it is for {}", key.owners.join(" and ")),
+                _ if !is_owned && !key.owners.is_empty() => match &key.owners[..] {
+                    [some @ .., last] if !some.is_empty() => {
+                        format!("it is for {} and {last}", some.join(", "))
+                    }
+                    only => format!("it is for {}", only.concat()),
+                },
                 _ => return None,
             };
             Some(format!("{} has no effect, since {cause}", key.name))

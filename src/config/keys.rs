@@ -8,7 +8,7 @@ use serde_json::Value;
 use zpolicy_downstream::{find_learner, learners};
 use zpolicy_sim::{Origin, task_names};
 
-use super::Config;
+use super::{Config, PRESETS};
 
 pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     let generator =
@@ -195,6 +195,8 @@ impl Key {
             let is_number = matches!(self.kind, Kind::Whole { .. } | Kind::Real { .. });
             let hint = if is_number && text.contains(',') {
                 ". Write numbers as 0.5 or 10000, with no comma"
+            } else if matches!(self.kind, Kind::Task) && PRESETS.iter().any(|(preset, _)| *preset == word) {
+                ". That is a preset, which goes first or after --config. `zpolicy config PRESET` names its task"
             } else {
                 ""
             };

@@ -165,9 +165,12 @@ impl Config {
         let chosen = &with_one_length(own, chosen);
         let has_demos =
             chosen.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty());
-        let is_steered = task == OTHER_SIMULATOR
-            && word(chosen, "skills.decoder")
-                .map_or(has_demos && word(chosen, "skills.file").is_none(), |decoder| decoder == "flow");
+        // A skill file brings the defaults of its decoder. If it cannot be read, the run says why later.
+        let stored =
+            || Some(Skills::decoder_in(Path::new(&word(chosen, "skills.file")?)).unwrap_or_default());
+        let given = word(chosen, "skills.decoder").or_else(stored);
+        let is_steered =
+            task == OTHER_SIMULATOR && given.as_ref().map_or(has_demos, |decoder| decoder == "flow");
         let of_task = |part: &str| {
             let usual = Layer::from_table(TASKS, &[task, part])?;
             anyhow::Ok(if is_steered {
@@ -181,8 +184,8 @@ impl Config {
             &word(chosen, "learner.name").or(word(&defaults, "learner.name")).unwrap_or_default(),
         )?;
         let of_learner = Layer::from_toml(learner.defaults)?.under(&of_task(learner.name)?);
-        let named =
-            [chosen, &of_learner, &defaults].into_iter().find_map(|layer| word(layer, "skills.decoder"));
+        let usual = || [&of_learner, &defaults].into_iter().find_map(|layer| word(layer, "skills.decoder"));
+        let named = given.filter(|name| find_decoder(name).is_ok()).or_else(usual);
         let decoder = find_decoder(&named.unwrap_or_default())?;
         defaults = defaults
             .under(&Layer::from_toml(decoder.defaults)?)

@@ -16,7 +16,7 @@ mod watchers;
 mod writer;
 
 pub use checkpoints::{Which, find_checkpoint};
-pub use folder::{JOB, RunFolder, WriterLock, names_in};
+pub use folder::{CONFIG, JOB, RunFolder, WriterLock, names_in};
 pub use resume::resume;
 pub use start::start;
 pub use training::{Run, Summary};

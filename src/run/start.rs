@@ -89,6 +89,7 @@ pub(super) fn begin(
     for change in config.changes_from(&asked)? {
         if overrides.0.contains_key(change.key)
             && change.from != "\"auto\""
+            && (asked.skills.file.is_some() || !asked.decoder_ignores(change.key))
             && !change.to.ends_with(".safetensors\"")
         {
             log.warn(&format!(
@@ -135,10 +136,15 @@ fn demonstrations(
     writer: &mut Writer,
 ) -> Result<Gathered> {
     let Writer { log, stop, .. } = writer;
-    let Config { skills, learner, train, .. } = config;
+    let Config { skills, learner, train, task, .. } = config;
     let pretrains = train.init_from.is_none() && skills.file.is_none() && !skills.is_flat();
     if !learner.uses_demonstrations()? && !pretrains {
         return Ok(Gathered::default());
+    }
+    // Such a task's random play has no observations, so only pretraining can use it.
+    let task = Task::new(task)?;
+    if !pretrains && !task.can().model && !task.can().expert {
+        skills.scripted = Some(0);
     }
     skills.scripted = Some(scripted_count(skills));
     if !pretrains && skills.demos.is_empty() && skills.scripted == Some(0) {
@@ -161,7 +167,7 @@ fn demonstrations(
         return Ok(Gathered::default());
     }
     let gathered = gather(config, true, log, stop)?;
-    config.learner.settle_demo_share(can_be_replayed(&*Task::new(&config.task)?, &gathered.sources));
+    config.learner.settle_demo_share(can_be_replayed(&task, &gathered.sources));
     Ok(gathered)
 }
 

@@ -187,7 +187,13 @@ impl Run {
             self.recent = Some(self.recent.map_or(latest, |recent| 0.8 * recent + 0.2 * latest));
         }
         let recent = match (self.recent.unwrap_or(0.0), self.header.before) {
-            _ if self.recent.is_none() => "offline".to_owned(),
+            _ if self.recent.is_none() => match self.config.train.env_steps {
+                Some(_) => format!(
+                    "offline for {} more episodes",
+                    self.config.learner.offline_episodes().saturating_sub(counters.episodes)
+                ),
+                None => "offline".to_owned(),
+            },
             (score, Score { score: Some(_), .. }) => format!("score {score:.2}"),
             (success, Score { success: Some(_), .. }) => format!("success {:.0}%", 100.0 * success),
             (mean_return, _) => format!("return {mean_return:.2}"),

@@ -269,7 +269,10 @@ for episode in range(30):
 import h5py
 for name, left_out in ('paid.hdf5', ''), ('unpaid.hdf5', 'rewards'):
     with h5py.File(name, 'w') as file:
-        file.update({key: np.array([row[key] for row in rows]) for key in rows[0] if key != left_out})",
+        file.update({key: np.array([row[key] for row in rows]) for key in rows[0] if key != left_out})
+for name, change in ('large', lambda a: 50 * a), ('wide', lambda a: np.tile(a, 2)), ('blind', lambda a: a):
+    with h5py.File('paid.hdf5') as paid, h5py.File(f'{name}.hdf5', 'w') as file:
+        file.update(actions=change(paid['actions'][:]), timeouts=paid['timeouts'][:])",
     );
     let brief = "gym:probes:Slider-v0 skills.width=32 learner.gradient_steps=5 train.env_steps=300 \
         eval.episodes=20 train.pictures=false";
@@ -281,6 +284,22 @@ for name, left_out in ('paid.hdf5', ''), ('unpaid.hdf5', 'rewards'):
     }
     desk.json(&format!("train {brief} skills.demos=unpaid.hdf5 skills.steps=1 --out unpaid"));
     assert!(desk.read("unpaid/config.toml").contains("demo_share = 0.0"));
+    let reused = desk.json("config gym:probes:Slider-v0 skills.file=paid/skills.safetensors");
+    assert!(reused["learner"]["name"] == "sac" && reused["policy"]["from_prior"] == true, "{reused}");
+    desk.json("skills show paid/skills.safetensors unpaid.hdf5 --out skills.svg");
+    for (words, wanted) in [
+        ("skills.demos=large.hdf5", "far outside the limits"),
+        ("skills.demos=wide.hdf5", "they have 4 actions"),
+        ("skills.demos=unpaid.hdf5 learner.name=iql", "use learner.name=bc"),
+        ("learner.name=iql", "Give them in skills.demos"),
+    ] {
+        desk.refuses(&format!("train {brief} skills.steps=1 {words} --out refused"), &[wanted]);
+    }
+    let blind =
+        "skills.demos=blind.hdf5 skills.steps=1 skills.length=8 skills.latent=3 train.episodes=0 --out blind";
+    let (_, notes) = desk.json_and_notes(&format!("train {brief} {blind}"));
+    assert!(notes.contains("no observations") && notes.contains("flow has no use for it"), "{notes}");
+    assert!(desk.read("blind/config.toml").contains("execute = 4"));
     let earlier = desk.json("config gym:probes:Slider-v0 skills.demos=paid.hdf5 skills.decoder=mlp");
     assert!(earlier["learner"]["name"] == "ppo" && earlier["learner"]["success_bonus"] == 0.0, "{earlier}");
 }

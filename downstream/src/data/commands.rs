@@ -9,8 +9,8 @@ use zpolicy_sim::{Actuation, Spec, Task};
 use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Learn, SkillsConfig, Space};
 
-use super::in_task::{replace, states_in_task};
-use super::matching::{advice, has_pose};
+use super::in_task::replace;
+use super::matching::advice;
 use crate::execution::PoseSpace;
 
 /// Stored actions may pass ±1 by this much, as rounding or a controller's overshoot.
@@ -37,33 +37,6 @@ pub fn learns_commands(spec: &Spec, source: &Demonstrations, config: &SkillsConf
     let is_direct = spec.actions.iter().all(|action| action.actuation.is_direct());
     let usual = || takes_targets(spec) && source.chosen.is_empty() && action_columns(spec, source).is_some();
     !is_direct && config.learn.map_or_else(usual, |learn| learn == Learn::Commands)
-}
-
-/// A recording of a model holds every action within ±1, and skills hold a direct one in its own units.
-pub fn adopt_direct_actions(task: &Task, source: &mut Demonstrations, config: &SkillsConfig) {
-    let spec = task.spec();
-    let is_recording = spec.actions.iter().any(|action| action.actuation.is_direct())
-        && source.is_from_robosuite
-        && source.episodes.first().is_some_and(|first| states_in_task(task, source, first).is_some());
-    let Some(columns) = action_columns(spec, source).filter(|_| is_recording) else { return };
-    let is_beside_poses =
-        has_pose(spec) && source.chosen.is_empty() && !learns_commands(spec, source, config);
-    for (action, at) in spec.actions.iter().zip(columns).filter(|(action, _)| action.actuation.is_direct()) {
-        for episode in &mut source.episodes {
-            episode.values.column_mut(at).mapv_inplace(|value| action.actuation.stretch(value));
-        }
-        if is_beside_poses {
-            // An actuator is often named after its joint.
-            if let Some(joint) = source.column_index(&action.name) {
-                source.columns[joint] = source.columns[joint].measured();
-            }
-            source.columns[at].name.clone_from(&action.name);
-        }
-    }
-    if is_beside_poses {
-        let names = spec.actions.iter().map(|action| action.name.clone());
-        source.chosen = names.filter(|name| source.column_index(name).is_some()).collect();
-    }
 }
 
 /// Finds the data's column for a measured position: among the task's observations, or else by name.

@@ -63,6 +63,12 @@ pub fn match_observations(spec: &Spec, source: &mut Demonstrations, reading: &De
         spec.name,
         advice(spec, &data)
     );
+    if data.is_empty() && !has_pose(spec) && !is_ignored(reading) {
+        source
+            .warnings
+            .push("it has no observations, so the skills and their prior cannot depend on the state".into());
+        return Ok(());
+    }
     let stored = |name: &str| Some(candidates[found[names.iter().position(|known| *known == name)?]?]);
     // Each is a stored column, less another for the offset to a goal.
     let recipe = |(name, own): (&&String, &Option<usize>)| {

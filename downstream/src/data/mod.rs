@@ -1,6 +1,7 @@
 //! All that skills are pretrained on for a task: files, their multiples, and scripted episodes.
 
 mod commands;
+mod direct;
 mod in_task;
 mod matching;
 mod multiply;
@@ -14,12 +15,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_sim::{Physics, Task, TaskConfig};
 use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
-use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space};
+use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space, find_decoder};
 
 pub use in_task::{poses_in_task, whole_states};
 pub use matching::{adopt_names, match_observations};
 pub use multiply::{Multiplied, multiply};
-pub use transitions::{can_be_replayed, transitions};
+pub use transitions::{Purpose, can_be_replayed, transitions};
 
 use crate::execution::PoseSpace;
 
@@ -111,7 +112,7 @@ pub fn gather_demonstrations(
                 *column = Column { name, role: Role::Observation };
             }
         }
-        commands::adopt_direct_actions(&task, &mut source, config);
+        direct::adopt_recorded(&task, &mut source, config);
         Ok(source)
     };
     let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;
@@ -128,10 +129,13 @@ pub fn gather_demonstrations(
             lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
             prepare(&task, &mut source, reading, config, must_fit)
                 .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
-            // A task that knows its data sets' layouts knows that they are at its rate.
-            source
-                .warnings
-                .retain(|warning| task.spec().layouts.is_empty() || !warning.contains(demos::NO_CLOCK));
+            // A task that knows its data sets' layouts knows that they are at its rate. So is a dump of
+            // a task that has no poses, whose rows are its actions.
+            let is_dump = !has_joints && commands::action_columns(task.spec(), &source).is_some();
+            source.warnings.retain(|warning| match warning.contains(demos::NO_CLOCK) {
+                true => task.spec().layouts.is_empty() && !is_dump,
+                false => !(is_dump && warning.starts_with(demos::NO_POSES)),
+            });
             gathered.warn_of(&source);
             gathered.add(source, 0, &task, config)?;
         }
@@ -196,6 +200,9 @@ fn prepare(
     must_fit: bool,
 ) -> Result<()> {
     let spec = task.spec();
+    if must_fit && !matching::has_pose(spec) && source.chosen.is_empty() && config.map.is_empty() {
+        direct::check(spec, source)?;
+    }
     let has_poses = source.columns.iter().any(|column| column.role.is_pose());
     let learns_commands = commands::learns_commands(spec, source, config);
     let has_states =
@@ -230,10 +237,9 @@ fn prepare(
     if config.trim {
         in_task::trim(task, source)?;
     }
-    if is_observed
-        && (config.prior_steps > 0
-            || matches!(config.condition, Some(Condition::Observation | Condition::History)))
-    {
+    let usually_reads = find_decoder(&config.decoder)?.reads_history;
+    let reads = config.condition.map_or(usually_reads, |condition| condition != Condition::Pose);
+    if is_observed && (config.prior_steps > 0 || reads) {
         in_task::observe(task, source)?;
     }
     Ok(())

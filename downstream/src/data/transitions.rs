@@ -17,6 +17,24 @@ use crate::episode::{Choice, Ending, Episode, Observation, Transition};
 /// Demonstrations that are relabelled at once, which bounds the memory.
 const AT_ONCE: usize = 32;
 
+/// What a learner wants demonstrations for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// To mix with its own episodes.
+    Replay,
+    /// To learn values from them alone.
+    Offline,
+    /// To imitate, with no rewards.
+    Cloning,
+}
+
+impl Purpose {
+    /// The end of an error's advice, where the learner can do without them.
+    fn way_round(self) -> &'static str {
+        if self == Self::Replay { ", or set learner.demo_share=0" } else { "" }
+    }
+}
+
 /// One way to cut a demonstration into skills.
 struct Cut {
     /// For each skill, its steps in the demonstration and its z.
@@ -33,7 +51,7 @@ pub fn transitions(
     sources: &[Demonstrations],
     capacity: usize,
     discount: Discount,
-    needs_rewards: bool,
+    purpose: Purpose,
 ) -> Result<Vec<Episode>> {
     ensure!(
         task.spec().images.is_empty() && task.spec().tokens.is_empty(),
@@ -45,7 +63,7 @@ pub fn transitions(
     let all: Vec<_> = all.into_iter().filter(|(_, shown)| shown.rows() > 1).collect();
     let Some(&(source, shown)) = all.first() else { return Ok(Vec::new()) };
     let rows: usize = all.iter().map(|(_, shown)| shown.rows()).sum();
-    let skills = (rows * relabel(task, source, shown, needs_rewards)?.len()).div_ceil(architecture.stride());
+    let skills = (rows * relabel(task, source, shown, purpose)?.len()).div_ceil(architecture.stride());
     let cuts = if architecture.min_length.is_some() {
         1
     } else {
@@ -62,7 +80,7 @@ pub fn transitions(
     let (mut episodes, mut number) = (Vec::new(), 0);
     for some in chosen.chunks_mut(AT_ONCE) {
         for_each_parallel(some, |_, ((source, shown), stages)| {
-            relabel(task, source, shown, needs_rewards).map(|found| *stages = found)
+            relabel(task, source, shown, purpose).map(|found| *stages = found)
         })?;
         for ((source, shown), stages) in some {
             let stages = std::mem::take(stages);
@@ -72,7 +90,7 @@ pub fn transitions(
                 } else {
                     (cut * architecture.stride() / cuts + number) % architecture.stride()
                 };
-                let cut = Cut::new(task.spec(), hierarchy, source, shown, first)?;
+                let cut = Cut::new(task.spec(), hierarchy, source, shown, first, purpose)?;
                 for stage in &stages {
                     episodes.extend(cut.episode(task.spec(), hierarchy, stage, discount)?);
                 }
@@ -88,7 +106,7 @@ pub fn can_be_replayed(task: &Task, sources: &[Demonstrations]) -> bool {
     let is_whole = |source: &Demonstrations| {
         source.episodes.iter().filter(|shown| shown.rows() > 1).all(|shown| {
             whole_states(task, source, shown).is_some()
-                || as_recorded(task.spec(), source, shown, true).is_ok()
+                || as_recorded(task.spec(), source, shown, Purpose::Replay).is_ok()
         })
     };
     !sources.is_empty()
@@ -102,11 +120,11 @@ fn relabel(
     task: &Task,
     source: &Demonstrations,
     shown: &demos::Demonstration,
-    needs_rewards: bool,
+    purpose: Purpose,
 ) -> Result<Vec<Relabelled>> {
     match whole_states(task, source, shown) {
         Some(rows) => task.relabel(&rows),
-        None => as_recorded(task.spec(), source, shown, needs_rewards).map(|only| vec![only]),
+        None => as_recorded(task.spec(), source, shown, purpose).map(|only| vec![only]),
     }
     .with_context(|| format!("cannot replay {} of {}", shown.name, source.source))
 }
@@ -115,23 +133,32 @@ fn as_recorded(
     spec: &Spec,
     source: &Demonstrations,
     shown: &demos::Demonstration,
-    needs_rewards: bool,
+    purpose: Purpose,
 ) -> Result<Relabelled> {
     let absent: Vec<_> =
         spec.observation_names().filter(|name| source.column_index(name).is_none()).collect();
     ensure!(
         absent.is_empty(),
-        "it lacks {}. Give them in demos.observations, or set learner.demo_share=0",
-        listed(absent)
+        "it lacks {}. Give them in demos.observations{}",
+        listed(absent),
+        purpose.way_round()
     );
     let columns = Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name)));
     let nothing = vec![0.0; shown.rows()];
-    let rewards =
-        if needs_rewards || !shown.outcome.rewards.is_empty() { &shown.outcome.rewards } else { &nothing };
+    let rewards = if purpose != Purpose::Cloning || !shown.outcome.rewards.is_empty() {
+        &shown.outcome.rewards
+    } else {
+        &nothing
+    };
     ensure!(
         !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite()),
-        "it has no finite rewards, and {} cannot work them out. Record them, or set learner.demo_share=0",
-        spec.name
+        "it has no finite rewards, and {} cannot work them out. Record them{}",
+        spec.name,
+        if purpose == Purpose::Offline {
+            ", or use learner.name=bc, which needs none"
+        } else {
+            purpose.way_round()
+        }
     );
     // Many data sets flag a time limit as an end too.
     let is_terminal = shown.outcome.is_terminal && rewards.len() < spec.horizon;
@@ -160,9 +187,10 @@ impl Cut {
         source: &Demonstrations,
         shown: &demos::Demonstration,
         first: usize,
+        purpose: Purpose,
     ) -> Result<Self> {
         if hierarchy.executor.is_none() {
-            return Self::flat(spec, source, shown);
+            return Self::flat(spec, source, shown, purpose);
         }
         let (skills, description) = (&hierarchy.skills, &hierarchy.skills.description);
         let (architecture, width) = (&description.architecture, description.columns.len());
@@ -191,11 +219,16 @@ impl Cut {
         })
     }
 
-    fn flat(spec: &Spec, source: &Demonstrations, shown: &demos::Demonstration) -> Result<Self> {
+    fn flat(
+        spec: &Spec,
+        source: &Demonstrations,
+        shown: &demos::Demonstration,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let columns = action_columns(spec, source).with_context(|| {
             format!(
-                "{} lacks the task's actions, which flat control needs. Record them by `zpolicy demos record`, or set learner.demo_share=0",
-                source.source
+                "{} lacks the task's actions, which flat control needs. Record them by `zpolicy demos record`{}",
+                source.source, purpose.way_round()
             )
         })?;
         let action = |row: usize| {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
 use zpolicy_kernels::{Adam, Distribution, stateful, to_host};
-use zpolicy_sim::{Task, for_each_parallel, no_expert};
+use zpolicy_sim::{Task, for_each_parallel};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::LearnerEntry;
@@ -100,7 +100,11 @@ struct Expert {
 }
 
 fn expert(task: &Task, share: f64, seed: u64) -> Result<Box<dyn Teacher>> {
-    ensure!(task.can().expert, no_expert(task.spec()));
+    ensure!(
+        task.can().expert,
+        "{} has no scripted expert to imitate. bc can clone demonstrations in skills.demos, with learner.offline_episodes=auto",
+        task.spec().name
+    );
     Ok(Box::new(Expert { share, seed }))
 }
 

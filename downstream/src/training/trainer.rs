@@ -15,7 +15,7 @@ use super::actor_pool::{ActorPool, LAG_METRICS};
 use super::collection::Collected;
 use super::curriculum::Curriculum;
 use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual};
-use crate::data::transitions;
+use crate::data::{Purpose, transitions};
 use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Batch, Episode};
 use crate::evaluation::{Score, Tally, evaluate};
@@ -131,7 +131,11 @@ impl Trainer {
                 sources,
                 replay.config.replay,
                 self.rollouts.discount,
-                !self.entry.is_supervised,
+                match (self.entry.is_supervised, self.offline_episodes) {
+                    (true, _) => Purpose::Cloning,
+                    (false, 0) => Purpose::Replay,
+                    (false, _) => Purpose::Offline,
+                },
             )?;
             ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
             let is_paid =

@@ -30,8 +30,11 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     };
     // A run that learns offline takes no steps.
     let counts = read_against("episodes", "env_steps")?;
-    let (column, axis, x_label) = match counts.last() {
-        Some(&(episodes, 0.0)) if episodes > 0.0 => ("episodes", "episodes", "Offline training, in episodes"),
+    let is_offline = |&(episodes, steps): &(f64, f64)| episodes > 0.0 && steps == 0.0;
+    let is_all_offline = counts.last().is_some_and(is_offline);
+    let (column, axis, x_label) = match counts.iter().any(is_offline) {
+        true if is_all_offline => ("episodes", "episodes", "Offline training, in episodes"),
+        true => ("episodes", "episodes", "Episodes, offline and then online"),
         _ => ("env_steps", "steps", "Environment steps"),
     };
     let read = |name: &str| read_against(column, name);
@@ -62,8 +65,8 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
             ..Panel::default()
         });
     }
-    let mut legend =
-        vec![("Training, sampled".to_owned(), training), ("Validation, greedy".to_owned(), validation)];
+    let mut legend = Vec::from_iter((!is_all_offline).then(|| ("Training, sampled".to_owned(), training)));
+    legend.push(("Validation, greedy".to_owned(), validation));
     if panels.iter().any(|panel| !panel.levels.is_empty()) {
         legend.push((PRIOR_LABEL.to_owned(), TraceStyle::line(prior_line(DARK_GREY))));
     }

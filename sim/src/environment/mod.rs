@@ -122,9 +122,6 @@ pub trait Environment: Send {
     }
 }
 
-pub fn no_expert(spec: &Spec) -> anyhow::Error {
-    anyhow::anyhow!(
-        "{} has no scripted expert. Use --agent random, or a learner other than dagger. bc needs demonstrations in skills.demos",
-        spec.name
-    )
+pub(crate) fn no_expert(spec: &Spec) -> anyhow::Error {
+    anyhow::anyhow!("{} has no scripted expert. Use --agent random, or a trained run", spec.name)
 }

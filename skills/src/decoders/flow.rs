@@ -22,9 +22,11 @@ use crate::own_settings::keys_of;
 pub const ENTRY: DecoderEntry = DecoderEntry {
     settings: keys_of::<Settings>,
     defaults:
-        "skills = { length = 12, execute = 6, width = 256, layers = 3, steps = 12000, learning_rate = 0.002 }
+        "skills = { length = 12, width = 256, layers = 3, steps = 12000, prior_steps = 0, learning_rate = 0.002 }
         policy.from_prior = true",
     reads_history: true,
+    executes_half: true,
+    ignores: &["latent", "prior_steps", "kl_weight"],
     ..DecoderEntry::new("flow", |architecture, columns, vb| Ok(Box::new(build(architecture, columns, vb)?)))
 };
 
@@ -44,8 +46,8 @@ const MAX_LATENT: usize = 1024;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Settings {
-    /// Cosines for each column, which is also z's size for each. `auto` is one for every three steps, or as
-    /// many as keep z within 48 numbers.
+    /// Cosines for each column, up to `skills.length`, which is also z's size for each. `auto` is one for
+    /// every three steps, or fewer to keep z within 48 numbers.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     cosines: Option<usize>,
     /// Euler steps from the noise to a segment.

@@ -34,7 +34,11 @@ pub struct DecoderEntry {
     /// Whether its z is discrete.
     pub has_codes: bool,
     /// Whether `skills.condition=auto` resolves to `history`, where the demonstrations have observations.
-    pub(crate) reads_history: bool,
+    pub reads_history: bool,
+    /// Whether `skills.execute=auto` is half of a segment, and not all of it.
+    pub(crate) executes_half: bool,
+    /// The shared `skills.*` keys that it has no use for.
+    pub ignores: &'static [&'static str],
     /// A layer of width w has this many times w² weights, which bounds the sizes that are allowed.
     pub weights_per_layer: usize,
     pub(crate) build: Builder,
@@ -48,6 +52,8 @@ impl DecoderEntry {
             defaults: "",
             has_codes: false,
             reads_history: false,
+            executes_half: false,
+            ignores: &[],
             weights_per_layer: 1,
             build,
         }

@@ -21,6 +21,7 @@ pub const ENTRY: DecoderEntry = DecoderEntry {
     defaults: "policy.from_prior = true
         learner = { exploration = 1.0, final_exploration = 0.5 }",
     has_codes: true,
+    ignores: &["latent"],
     ..DecoderEntry::new("vq", build)
 };
 

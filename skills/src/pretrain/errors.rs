@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use ndarray::Array2;
-use zpolicy_kernels::to_host;
+use zpolicy_kernels::{Latent, to_host};
 
 use super::corpus::{Corpus, starts_in};
 use super::pca::Pca;
@@ -31,7 +31,9 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
             f64::from(corpus.poses.row(row)[column] * corpus.scale[column])
         })
     };
-    let pca = (1..=PCA_SIZE).contains(&(length * moving.len())).then(|| {
+    // A component for each code would hold far more than the choice of one code does.
+    let is_comparable = matches!(skills.model.latent(), Latent::Continuous(_));
+    let pca = (is_comparable && (1..=PCA_SIZE).contains(&(length * moving.len()))).then(|| {
         let spread: Vec<_> =
             corpus.starts.iter().copied().step_by(corpus.starts.len().div_ceil(PCA_SEGMENTS)).collect();
         Pca::fit(table(&spread), skills.description.architecture.latent)

@@ -78,7 +78,7 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
             settings: config.own.only(entry.settings),
             derived,
             ignores_pose,
-            execute: config.execute,
+            execute: config.execute.or(entry.executes_half.then_some(length.div_ceil(2))),
             ..Architecture::new(&config.decoder, length, latent, width, layers)
         },
         observation_mean,

@@ -198,24 +198,41 @@ impl Figure<'_> {
     }
 
     fn codes(&self, has_data: bool) -> Section {
-        let mut codes = Vec::from_iter(self.diagnostics.latents.codes.iter().enumerate());
-        let which = if codes.len() > CODES_DRAWN {
-            format!("The {CODES_DRAWN} most used codes")
-        } else {
-            "Each code".into()
+        let all = self.diagnostics.latents.codes.iter().enumerate();
+        let mut codes = Vec::from_iter(all.filter(|(_, code)| code.share > 0.0 || !has_data));
+        let which = match codes.len() {
+            count if count > CODES_DRAWN => format!("The {CODES_DRAWN} most used codes"),
+            _ if has_data => "Each code in use".into(),
+            _ => "Each code".into(),
         };
         codes.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
-        let plots = codes.into_iter().take(CODES_DRAWN).map(|(number, code)| {
-            let line = |(colour, column): (usize, usize)| {
-                let changes =
-                    self.column(&code.path, column).map(|(step, value)| (step, value - code.path[column]));
-                (self.line(changes), MarkStyle::Series(colour))
+        codes.truncate(CODES_DRAWN);
+        // A pose goes on from wherever the robot is, while an action's level is its meaning.
+        let has_poses = self.skills.columns.iter().any(|column| column.role.is_pose());
+        let values = |path: &[f32], column: usize| {
+            let first = if has_poses { path[column] } else { 0.0 };
+            Vec::from_iter(self.column(path, column).map(|(step, value)| (step, value - first)))
+        };
+        let span = |path: &[f32]| {
+            let drawn = self.drawn_columns().flat_map(|(_, column)| values(path, column));
+            let (low, high) =
+                drawn.fold((f32::MAX, f32::MIN), |(low, high), (_, y)| (low.min(y), high.max(y)));
+            f64::from(high - low)
+        };
+        let least_span = codes.iter().map(|(_, code)| span(&code.path)).fold(LEAST_SPAN, f64::max);
+        let plots = codes.into_iter().map(|(number, code)| {
+            let line = |(colour, column)| {
+                (self.line(values(&code.path, column).into_iter()), MarkStyle::Series(colour))
             };
             let share = if has_data { format!(": {:.1}%", 100.0 * code.share) } else { String::new() };
-            self.pose_plot(format!("Code {number}{share}"), self.drawn_columns().map(line).collect())
+            Plot {
+                least_span,
+                ..self.pose_plot(format!("Code {number}{share}"), self.drawn_columns().map(line).collect())
+            }
         });
+        let how = if has_poses { ", as changes from its first pose" } else { "" };
         Section {
-            heading: format!("{}{which}, as changes from its first pose", if has_data { "(c) " } else { "" }),
+            heading: format!("{}{which}{how}", if has_data { "(c) " } else { "" }),
             plots: plots.collect(),
             columns: 4,
             legend: self.column_legend(),

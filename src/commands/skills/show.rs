@@ -16,6 +16,7 @@ use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
 use crate::process::console::{Log, report};
 use crate::process::output::{Replacing, redrawable};
+use crate::run::CONFIG;
 use crate::run::pretraining::describe_source;
 
 #[derive(clap::Args)]
@@ -60,9 +61,22 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let skills = Skills::read(&arguments.file, &arguments.machine.start()?)?;
     let description = skills.description.clone();
-    let sources = load(&paths, &description, &config, &mut log)?;
+    // Such skills read demonstrations as their task does. A run's own settings are beside its skills.
+    let lacks_task = !has_task && !paths.is_empty() && description.architecture.conditioned;
+    let of_run = arguments.file.with_file_name(CONFIG);
+    let reading = match of_run.to_str().filter(|_| lacks_task && of_run.is_file()) {
+        Some(path) => Config::new(&preset_or_file(Some(path))?.under(&chosen))?,
+        None => config.clone(),
+    };
     let cannot_show = || format!("cannot show {}", arguments.file.display());
-    let diagnostics = SkillDiagnostics::new(&skills, &sources, config.seed).with_context(cannot_show)?;
+    let sources = load(&paths, &description, &reading, &mut log)?;
+    let advice = if lacks_task && !of_run.is_file() {
+        " without the skills' task in task.name or --config"
+    } else {
+        ""
+    };
+    let diagnostics =
+        SkillDiagnostics::new(&skills, &sources, config.seed).with_context(|| cannot_show() + advice)?;
     let evaluation =
         has_task.then(|| PriorEvaluation::new(skills, &chosen)).transpose().with_context(cannot_show)?;
     let data = if sources.is_empty() { "held-out data" } else { "the given demonstrations" };
