@@ -157,7 +157,9 @@ fn a_columns_role_and_unit_follow_its_format() {
         );
     }
     std::fs::copy(in_checkout("tests/fixtures/gym/probes.py"), desk.path("probes.py")).unwrap();
-    desk.json(&format!("train gym:probes:Slider-v0 skills.demos=pixels demos.observations=observation=observation.state {run}"));
+    let rules = "demos.observations=observation=observation.state \
+        skills.map=action.0=action.motor_0/250,action.1=action.motor_1/20";
+    desk.json(&format!("train gym:probes:Slider-v0 skills.demos=pixels {rules} {run}"));
 
     desk.write(
         "path.csv",
