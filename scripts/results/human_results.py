@@ -1,7 +1,7 @@
 """Measures what is learned from human demonstrations alone, and prints the tables of docs/results.md.
 
 Usage: PYTHONPATH=scripts python scripts/results/human_results.py PROGRAM FOLDER TABLE [DATA]
-TABLE is unreplayed, orders or reinforce, which need the Kitchen demonstrations as DATA, or lift.
+TABLE is kitchen, orders or reinforce, which need the Kitchen demonstrations as DATA, or lift.
 """
 
 import sys
@@ -51,8 +51,8 @@ def variants(settings: dict[str, str], seeds: range) -> dict[str, list[Trial]]:
     )
 
 
-def unreplayed() -> None:
-    table("run", variants({"none-replayed": "learner.demo_share=0"}, FIVE))
+def kitchen() -> None:
+    table("run", defaults() | variants({"none-replayed": "learner.demo_share=0"}, FIVE))
 
 
 def orders() -> None:
@@ -71,4 +71,4 @@ def lift() -> None:
 
 
 if __name__ == "__main__":
-    {job.__name__: job for job in (unreplayed, orders, reinforce, lift)}[sys.argv[3]]()
+    {job.__name__: job for job in (kitchen, orders, reinforce, lift)}[sys.argv[3]]()
