@@ -27,7 +27,8 @@ pub trait Learner: Stateful {
         Ok(1)
     }
 
-    /// Returns one step's gradients and metrics. It changes no weight, so that several processes can add up their results first.
+    /// Returns one step's gradients and metrics. It changes no weight, so that several processes can add
+    /// up their results first.
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients>;
 
     /// Returns the norm of the z-policy's gradient before clipping.

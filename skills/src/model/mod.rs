@@ -29,7 +29,7 @@ pub struct SegmentBatch<'a> {
     /// The segments are these rows of `poses`.
     pub spans: &'a [Range<usize>],
     pub poses: &'a Poses,
-    /// Only the first `found` segments end at an inferred skill boundary.
+    /// Only the first `found_count` segments end at an inferred skill boundary.
     pub found_count: usize,
     pub kl_weight: f64,
 }

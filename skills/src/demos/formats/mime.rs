@@ -36,10 +36,10 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
             intake.warn(format!("there is no {file} beside it"));
             continue;
         }
-        let first_rows = read_companion(&path.with_file_name(&file)).and_then(|text| read_gripper(&text));
-        let first_rows = first_rows.with_context(|| format!("{file} beside it"))?;
-        let stretch = (first_rows.len() - 1) as f64 / (frame.rows().max(2) - 1) as f64;
-        let values = (0..frame.rows()).map(|row| first_rows[(row as f64 * stretch + 0.5) as usize] / OPEN);
+        let openings = read_companion(&path.with_file_name(&file)).and_then(|text| read_gripper(&text));
+        let openings = openings.with_context(|| format!("{file} beside it"))?;
+        let stretch = (openings.len() - 1) as f64 / (frame.rows().max(2) - 1) as f64;
+        let values = (0..frame.rows()).map(|row| openings[(row as f64 * stretch + 0.5) as usize] / OPEN);
         frame.series.push(Series::with_unit(name, Role::Gripper, values.collect()));
     }
     labels::interpret(&mut frame, intake)?;
@@ -74,9 +74,9 @@ fn read_gripper(text: &str) -> Result<Vec<f64>> {
         let value = number(cell).filter(|value| value.is_finite());
         value.with_context(|| format!("line {line} is `{}`, not a number. Mend or remove it", excerpt(cell)))
     };
-    let first_rows = filled_lines(text).map(opening).collect::<Result<Vec<_>>>()?;
-    ensure!(!first_rows.is_empty(), "it is empty. Copy it again from its source");
-    Ok(first_rows)
+    let openings = filled_lines(text).map(opening).collect::<Result<Vec<_>>>()?;
+    ensure!(!openings.is_empty(), "it is empty. Copy it again from its source");
+    Ok(openings)
 }
 
 /// The first line with any joints says which there are.
