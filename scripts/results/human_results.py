@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import median
 
 from common.command import header, row
-from trials import Trial, Trials, before_and_after, cost, percents
+from trials import UNTUNED, Trial, Trials, before_and_after, cost, percents
 
 # Settings were tuned with seeds 0 to 2.
-THREE, FIVE = range(3, 6), range(3, 8)
+FIVE = range(3, 8)
 # Each trial is scored on `test` under exact physics anyway.
 BRIEFER = "train.score_on_exact=false"
 ORDERS = [
@@ -57,15 +57,15 @@ def kitchen() -> None:
 
 def orders() -> None:
     settings = {order: f"task.goals={order} train.env_steps=198000" for order in ORDERS}
-    table("`task.goals`", variants(settings, THREE))
+    table("`task.goals`", variants(settings, UNTUNED))
 
 
 def reinforce() -> None:
-    table("learner", variants({"reinforce": "learner.name=reinforce policy.variable_nseg=true"}, THREE))
+    table("learner", variants({"reinforce": "learner.name=reinforce policy.variable_nseg=true"}, UNTUNED))
 
 
 def lift() -> None:
-    seeds = trials.many({"human-lift": "human-lift"}, THREE)["human-lift"]
+    seeds = trials.many({"human-lift": "human-lift"}, UNTUNED)["human-lift"]
     header("the prior alone", "before", "after", "steps", "time")
     row(percents(trial.trained["success_prior"] for trial in seeds), *before_and_after(seeds), *cost(seeds))
 

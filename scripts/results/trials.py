@@ -40,7 +40,6 @@ class Trials:
         """Returns a command's JSON object, which is cached under `name`."""
         kept = self.folder / f"{name}.json"
         if not kept.exists():
-            kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(self.zpolicy(*words)))
         return json.loads(kept.read_text())
 

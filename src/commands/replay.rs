@@ -117,7 +117,7 @@ fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usi
         path.display()
     );
     let mut source = demos::load(path, &config.demos, task.spec().rate_hz)?;
-    if !source.columns.iter().any(|column| column.role.is_pose()) {
+    if !source.has_poses() {
         match_observations(task.spec(), &mut source, &config.demos)?;
     }
     let count = source.episodes.len();

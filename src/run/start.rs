@@ -141,8 +141,8 @@ fn demonstrations(
     if !learner.uses_demonstrations()? && !pretrains {
         return Ok(Gathered::default());
     }
-    // Such a task's random play has no observations, so only pretraining can use it.
     let task = Task::new(task)?;
+    // Such a task's random play has no observations, so only pretraining can use it.
     if !pretrains && !task.can().model && !task.can().expert {
         skills.scripted = Some(0);
     }
@@ -167,7 +167,7 @@ fn demonstrations(
         return Ok(Gathered::default());
     }
     let gathered = gather(config, true, log, stop)?;
-    config.learner.settle_demo_share(can_be_replayed(&task, &gathered.sources));
+    config.learner.settle_demo_share(|| can_be_replayed(&task, &gathered.sources));
     Ok(gathered)
 }
 

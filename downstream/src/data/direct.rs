@@ -19,8 +19,8 @@ pub fn adopt_recorded(task: &Task, source: &mut Demonstrations, config: &SkillsC
         && source.is_from_robosuite
         && source.episodes.first().is_some_and(|first| states_in_task(task, source, first).is_some());
     let Some(columns) = action_columns(spec, source).filter(|_| is_recording) else { return };
-    let has_poses = source.columns.iter().any(|column| column.role.is_pose());
-    let is_beside_poses = has_poses && source.chosen.is_empty() && !learns_commands(spec, source, config);
+    let is_beside_poses =
+        source.has_poses() && source.chosen.is_empty() && !learns_commands(spec, source, config);
     for (action, at) in spec.actions.iter().zip(columns).filter(|(action, _)| action.actuation.is_direct()) {
         for episode in &mut source.episodes {
             episode.values.column_mut(at).mapv_inplace(|value| action.actuation.stretch(value));

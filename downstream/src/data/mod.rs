@@ -168,7 +168,7 @@ pub fn gather_demonstrations(
 
 impl Gathered {
     fn warn_of(&mut self, source: &Demonstrations) {
-        let has_poses = source.columns.iter().any(|column| column.role.is_pose());
+        let has_poses = source.has_poses();
         let holding =
             source.warnings.iter().filter(|warning| !(has_poses && warning.starts_with(demos::NO_POSES)));
         self.warnings.extend(holding.map(|warning| format!("{}: {warning}", source.source)));
@@ -203,7 +203,7 @@ fn prepare(
     if must_fit && !matching::has_pose(spec) && source.chosen.is_empty() && config.map.is_empty() {
         direct::check(spec, source)?;
     }
-    let has_poses = source.columns.iter().any(|column| column.role.is_pose());
+    let has_poses = source.has_poses();
     let learns_commands = commands::learns_commands(spec, source, config);
     let has_states =
         source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();

@@ -54,7 +54,7 @@ pub fn transitions(
     purpose: Purpose,
 ) -> Result<Vec<Episode>> {
     ensure!(
-        task.spec().images.is_empty() && task.spec().tokens.is_empty(),
+        task.spec().observes_only_vectors(),
         "demonstrations hold no images or tokens, which the task observes. Set learner.demo_share=0"
     );
     let architecture = &hierarchy.skills.description.architecture;
@@ -109,10 +109,7 @@ pub fn can_be_replayed(task: &Task, sources: &[Demonstrations]) -> bool {
                 || as_recorded(task.spec(), source, shown, Purpose::Replay).is_ok()
         })
     };
-    !sources.is_empty()
-        && task.spec().images.is_empty()
-        && task.spec().tokens.is_empty()
-        && sources.iter().all(is_whole)
+    !sources.is_empty() && task.spec().observes_only_vectors() && sources.iter().all(is_whole)
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.

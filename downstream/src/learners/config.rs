@@ -146,9 +146,9 @@ impl LearnerConfig {
     }
 
     /// Works out `learner.demo_share=auto`, once the demonstrations are known.
-    pub fn settle_demo_share(&mut self, can_be_replayed: bool) {
-        let replays = can_be_replayed && find_learner(&self.name).is_ok_and(LearnerEntry::replays);
+    pub fn settle_demo_share(&mut self, can_be_replayed: impl FnOnce() -> bool) {
         if let Some(auto @ Value::Null) = self.own.0.get_mut(DEMO_SHARE) {
+            let replays = find_learner(&self.name).is_ok_and(LearnerEntry::replays) && can_be_replayed();
             *auto = if replays { USUAL_DEMO_SHARE } else { 0.0 }.into();
         }
     }

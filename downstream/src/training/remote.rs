@@ -42,7 +42,7 @@ impl RemoteControl {
         });
         let spec: Spec = loaded.recv()??;
         ensure!(
-            spec.images.is_empty() && spec.tokens.is_empty(),
+            spec.observes_only_vectors(),
             "{} observes images or tokens, and a policy that is stepped from outside takes only vectors",
             spec.name
         );

@@ -131,6 +131,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub fn observes_only_vectors(&self) -> bool {
+        self.images.is_empty() && self.tokens.is_empty()
+    }
+
     pub fn observation_size(&self) -> usize {
         self.observations.iter().map(|group| group.columns.len()).sum()
     }

@@ -165,6 +165,10 @@ impl Demonstrations {
         choose::learned(&self.columns, &self.chosen)
     }
 
+    pub fn has_poses(&self) -> bool {
+        self.columns.iter().any(|column| column.role.is_pose())
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
