@@ -41,6 +41,7 @@ typedef struct {
 HELPER float relu(float x) { return x < 0.0f ? 0.0f : x; }
 HELPER float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 HELPER float softplus(float x) { return relu(x) + log1pf(expf(-fabsf(x))); }
+HELPER float variance_of(float scale, float spread) { return scale * softplus(spread) + VARIANCE_FLOOR; }
 HELPER float limit(float x, float bound) { return x < -bound ? -bound : x > bound ? bound : x; }
 
 // ---- launch/mod.rs: a thread for each value
@@ -137,7 +138,7 @@ KERNEL(gaussian) {
     Index rows = c.threads, width = c.size[0];
     float log_probability = 0.0f, kl = 0.0f;
     for (Index k = i * width; k < (i + 1) * width; k++) {
-        float mean = c.in[0][k], variance = c.scalar[0] * softplus(c.in[1][k]) + VARIANCE_FLOOR;
+        float mean = c.in[0][k], variance = variance_of(c.scalar[0], c.in[1][k]);
         float z = c.size[1] ? mean + sqrtf(variance) * c.in[2][k] : c.in[2][k];
         log_probability -= 0.5f * ((z - mean) * (z - mean) / variance + logf(variance) + LN_TAU);
         kl += 0.5f * (variance + mean * mean - 1.0f - logf(variance));
@@ -149,7 +150,7 @@ KERNEL(gaussian) {
 
 KERNEL(gaussian_backward) {
     Index width = c.size[0], rows = c.threads / width, row = i / width;
-    float mean = c.in[0][i], variance = c.scalar[0] * softplus(c.in[1][i]) + VARIANCE_FLOOR;
+    float mean = c.in[0][i], variance = variance_of(c.scalar[0], c.in[1][i]);
     float offset = c.in[2][2 * rows + i] - mean, pull = offset / variance;
     float d_log_probability = c.in[3][row], d_kl = c.in[3][rows + row];
     float d_z = c.size[1] ? c.in[3][2 * rows + i] : 0.0f;
@@ -157,6 +158,55 @@ KERNEL(gaussian_backward) {
                                d_kl * (1.0f - 1.0f / variance) + d_z * pull);
     c.out[i] = d_log_probability * pull + d_kl * mean + d_z;
     c.out[c.threads + i] = d_variance * c.scalar[0] * sigmoid(c.in[1][i]);
+}
+
+// ---- divergence.rs: a thread for each row, and backward for each value
+
+KERNEL(divergence) {
+    float kl = 0.0f;
+    for (Index k = i * c.size[0]; k < (i + 1) * c.size[0]; k++) {
+        float own = variance_of(c.scalar[0], c.in[1][k]), other = variance_of(c.scalar[1], c.in[3][k]);
+        float offset = c.in[0][k] - c.in[2][k];
+        kl += 0.5f * ((own + offset * offset) / other + logf(other / own) - 1.0f);
+    }
+    c.out[i] = kl;
+}
+
+KERNEL(divergence_backward) {
+    float own = variance_of(c.scalar[0], c.in[1][i]), other = variance_of(c.scalar[1], c.in[3][i]);
+    float offset = c.in[0][i] - c.in[2][i], gradient = c.in[4][i / c.size[0]] / other;
+    float slope = c.size[1] ? (1.0f - (own + offset * offset) / other) * c.scalar[1] * sigmoid(c.in[3][i])
+                            : (1.0f - other / own) * c.scalar[0] * sigmoid(c.in[1][i]);
+    c.out[i] = (c.size[1] ? -offset : offset) * gradient;
+    c.out[c.threads + i] = 0.5f * gradient * slope;
+}
+
+// ---- softmax.rs: a thread for each row
+
+HELPER Index first_largest(const float *x, Index width) {
+    Index best = 0;
+    for (Index k = 1; k < width; k++) best = x[k] > x[best] ? k : best;
+    return best;
+}
+
+KERNEL(mark_largest) { c.out[i * c.size[0] + first_largest(c.in[0] + i * c.size[0], c.size[0])] = 1.0f; }
+
+KERNEL(softmax_rows) {
+    Index width = c.size[0];
+    const float *x = c.in[0] + i * width;
+    float most = x[first_largest(x, width)], total = 0.0f;
+    for (Index k = 0; k < width; k++) total += expf(x[k] - most);
+    for (Index k = 0; k < width; k++)
+        c.out[i * width + k] = c.size[1] ? x[k] - most - logf(total) : expf(x[k] - most) / total;
+}
+
+KERNEL(softmax_rows_backward) {
+    Index width = c.size[0];
+    const float *y = c.in[0] + i * width, *gradient = c.in[1] + i * width;
+    float total = 0.0f;
+    for (Index k = 0; k < width; k++) total += c.size[1] ? gradient[k] : y[k] * gradient[k];
+    for (Index k = 0; k < width; k++)
+        c.out[i * width + k] = c.size[1] ? gradient[k] - expf(y[k]) * total : y[k] * (gradient[k] - total);
 }
 
 // ---- stop.rs: a thread for each row

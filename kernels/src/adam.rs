@@ -1,5 +1,7 @@
 //! Adam with gradient clipping and PyTorch's defaults, whose state can be saved.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 use rayon::prelude::*;
@@ -12,9 +14,11 @@ const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
 /// With fewer weights, a step is over before another thread could start.
 const MIN_SHARED: usize = 50_000;
+/// The CPU takes a large weight in pieces, whose moments stay in the cache from one kernel to the next.
+const PIECE: usize = 1 << 14;
 
 pub struct Adam {
-    /// For each weight, [2, its size]: running means of the gradient and of its square.
+    /// For each piece of each weight, [2, its size]: running means of the gradient and of its square.
     moments: Moments,
     steps: f64,
 }
@@ -28,15 +32,15 @@ pub struct AdamStep {
 
 impl Adam {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        let zeros =
-            |(_, weight): (_, &Tensor)| Tensor::zeros((2, weight.elem_count()), DType::F32, weight.device());
-        Ok(Self { moments: Moments(parameters.iter().map(zeros).collect::<Result<_, _>>()?), steps: 0.0 })
+        let sizes = parameters.iter().flat_map(|(_, weight)| pieces(weight));
+        let zeros = sizes.map(|piece| Tensor::zeros((2, piece.len()), DType::F32, parameters.device()));
+        Ok(Self { moments: Moments(zeros.collect::<Result<_, _>>()?), steps: 0.0 })
     }
 
     /// Applies a vector from [`Parameters::gradient`] and returns its norm before clipping. One
     /// that is not finite is refused, and changes nothing.
     pub fn step(&mut self, parameters: &Parameters, gradient: &Tensor, settings: AdamStep) -> Result<f64> {
-        let sizes = parameters.iter().map(|(_, weight)| weight.elem_count());
+        let sizes = parameters.iter().flat_map(|(_, weight)| pieces(weight)).map(|piece| piece.len());
         ensure!(
             gradient.dims1()? == parameters.count()
                 && sizes.eq(self.moments.0.iter().map(|pair| pair.dims()[1])),
@@ -51,19 +55,35 @@ impl Adam {
         let rates =
             [(settings.learning_rate / first_bias) as f32, second_bias.sqrt().recip() as f32, EPSILON];
 
-        let (mut jobs, mut offset) = (Vec::new(), 0);
-        for ((_, weight), moments) in parameters.iter().zip(&self.moments.0) {
-            jobs.push((weight, moments, gradient.narrow(0, offset, weight.elem_count())?));
+        let (mut jobs, mut offset, mut moments) = (Vec::new(), 0, &self.moments.0[..]);
+        for (_, weight) in parameters.iter() {
+            jobs.push((weight, moments.split_off(..pieces(weight).count()).unwrap_or_default(), offset));
             offset += weight.elem_count();
         }
         let job_size = if offset >= MIN_SHARED && gradient.device().is_cpu() { 1 } else { jobs.len().max(1) };
-        jobs.par_iter().with_min_len(job_size).try_for_each(|(weight, moments, gradient)| {
-            let threads = weight.elem_count();
-            adam_moments().on(threads, &[gradient]).scalars(&decays).update(moments)?;
-            adam_weights().on(threads, &[&moments.get(0)?, &moments.get(1)?]).scalars(&rates).update(weight)
-        })?;
+        jobs.par_iter().with_min_len(job_size).with_max_len(job_size).try_for_each(
+            |&(weight, moments, offset)| {
+                let flat = weight.detach().flatten_all()?;
+                pieces(weight).zip(moments).try_for_each(|(piece, moments)| {
+                    let (threads, gradient) =
+                        (piece.len(), gradient.narrow(0, offset + piece.start, piece.len())?);
+                    adam_moments().on(threads, &[&gradient]).scalars(&decays).update(moments)?;
+                    let own = flat.narrow(0, piece.start, threads)?;
+                    adam_weights()
+                        .on(threads, &[&moments.get(0)?, &moments.get(1)?])
+                        .scalars(&rates)
+                        .update(&own)
+                })
+            },
+        )?;
         Ok(norm)
     }
+}
+
+fn pieces(weight: &Tensor) -> impl Iterator<Item = Range<usize>> + use<> {
+    let count = weight.elem_count();
+    let size = if weight.device().is_cpu() { PIECE } else { count.max(1) };
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
 }
 
 stateful!(Adam, adam => { "moments": adam.moments, "steps": adam.steps });
@@ -124,7 +144,7 @@ mod tests {
     fn network() -> Parameters {
         let init = candle_nn::Init::Uniform { lo: -1.0, up: 1.0 };
         let make = |vb: candle_nn::VarBuilder| {
-            Ok([vb.get_with_hints((17, 31), "a", init)?, vb.get_with_hints(3, "b", init)?])
+            Ok([vb.get_with_hints((170, 131), "a", init)?, vb.get_with_hints(3, "b", init)?])
         };
         Parameters::build(0, device(), make).unwrap().0
     }

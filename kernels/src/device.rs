@@ -1,5 +1,8 @@
 //! Where tensors live.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail};
 use candle_core::{Device, Tensor};
 
@@ -34,6 +37,27 @@ pub fn keep_tensor_work_on_calling_thread() {
     for name in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"] {
         // SAFETY: no other thread exists yet to read the environment.
         unsafe { std::env::set_var(name, "1") };
+    }
+}
+
+/// Call it at each step of a tight loop. An idle thread of the pool falls asleep between two operations, and
+/// takes about as long to wake as a small one lasts. This has a few of them watch for work instead.
+pub fn keep_threads_awake() {
+    const PATIENCE: Duration = Duration::from_micros(500);
+    const MAX_WATCHERS: usize = 7;
+    static WATCHERS: AtomicUsize = AtomicUsize::new(0);
+    let (caller, wanted) = (std::thread::current().id(), MAX_WATCHERS.min(rayon::current_num_threads() - 1));
+    for _ in WATCHERS.fetch_max(wanted, Ordering::Relaxed)..wanted {
+        rayon::spawn(move || {
+            let mut worked = Instant::now();
+            while std::thread::current().id() != caller && worked.elapsed() < PATIENCE {
+                match rayon::yield_now() {
+                    Some(rayon::Yield::Executed) => worked = Instant::now(),
+                    _ => std::thread::yield_now(),
+                }
+            }
+            WATCHERS.fetch_sub(1, Ordering::Relaxed);
+        });
     }
 }
 

@@ -1,11 +1,11 @@
 //! Distributions over z. A continuous z is Gaussian, and a code is categorical and written one-hot.
 
-use candle_core::{DType, Result, Tensor, bail};
-use candle_nn::ops::{log_softmax, softmax};
-use candle_nn::{Module, VarBuilder};
+use candle_core::{Result, Tensor, bail};
+use candle_nn::VarBuilder;
 
-use crate::fused::{Gaussian, Sample};
-use crate::layers::{Linear, LinearInit};
+use crate::fused::{Gaussian, Sample, log_softmax, one_hot_max, softmax};
+use crate::layers::{Linear, LinearInit, Mlp};
+use crate::network::{Network, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Latent {
@@ -45,7 +45,7 @@ impl Distribution {
             Self::Categorical(logits) => {
                 let uniform = (noise * 0.5f64.sqrt())?.erf()?.affine(0.5, 0.5)?.clamp(1e-7, 1.0 - 1e-7)?;
                 let perturbed = (logits - uniform.log()?.neg()?.log()?)?;
-                let (hard, soft) = (one_hot_max(&perturbed)?, softmax(&perturbed, 1)?);
+                let (hard, soft) = (one_hot_max(&perturbed)?, softmax(&perturbed)?);
                 let scored = self.score(&hard)?;
                 Ok(Sample { z: (hard + (&soft - soft.detach())?)?, ..scored })
             }
@@ -58,7 +58,7 @@ impl Distribution {
             Self::Gaussian(gaussian) => gaussian.score(z),
             Self::Categorical(logits) => Ok(Sample {
                 z: z.clone(),
-                log_probability: (log_softmax(logits, 1)? * z)?.sum(1)?,
+                log_probability: (log_softmax(logits)? * z)?.sum(1)?,
                 kl: self.divergence_from(&Self::Categorical(logits.zeros_like()?))?,
             }),
         }
@@ -77,8 +77,7 @@ impl Distribution {
         match (self, other) {
             (Self::Gaussian(own), Self::Gaussian(other)) => own.divergence_from(other),
             (Self::Categorical(own), Self::Categorical(other)) => {
-                let own = log_softmax(own, 1)?;
-                (own.exp()? * (&own - log_softmax(other, 1)?)?)?.sum(1)
+                (softmax(own)? * (log_softmax(own)? - log_softmax(other)?)?)?.sum(1)
             }
             _ => bail!("the two distributions are of different kinds"),
         }
@@ -126,12 +125,6 @@ impl Distribution {
     }
 }
 
-/// Marks the largest of each row of `values` [rows, size] with a 1.
-fn one_hot_max(values: &Tensor) -> Result<Tensor> {
-    let columns = Tensor::arange(0, values.dim(1)? as u32, values.device())?.unsqueeze(0)?;
-    values.detach().argmax_keepdim(1)?.broadcast_eq(&columns)?.to_dtype(DType::F32)
-}
-
 /// The last layer of a network that gives a distribution.
 pub enum DistributionHead {
     Gaussian { mean: Linear, spread: Linear },
@@ -151,15 +144,35 @@ impl DistributionHead {
         })
     }
 
-    pub fn forward(&self, features: &Tensor) -> Result<Distribution> {
-        Ok(match self {
-            Self::Gaussian { mean, spread } => Distribution::Gaussian(Gaussian {
-                mean: mean.forward(features)?,
-                spread: spread.forward(features)?,
-                scale: 1.0,
-            }),
-            Self::Categorical(logits) => Distribution::Categorical(logits.forward(features)?),
-        })
+    /// Runs `trunk` and then the head, as one operation.
+    pub fn after(&self, trunk: &Mlp, input: &Tensor) -> Result<Distribution> {
+        let mut network = Network::default();
+        let features = network.chain(Network::INPUT, &trunk.layers);
+        Ok(self.ending(network, features, input)?.0)
+    }
+
+    /// Runs a network whose node `features` the head reads. Its other outputs come back too.
+    pub fn ending(
+        &self,
+        mut network: Network,
+        features: Node,
+        input: &Tensor,
+    ) -> Result<(Distribution, Vec<Tensor>)> {
+        let heads: &[&Linear] = match self {
+            Self::Gaussian { mean, spread } => &[mean, spread],
+            Self::Categorical(logits) => &[logits],
+        };
+        for head in heads {
+            network.chain(features, [*head]);
+        }
+        let mut others = network.run(input)?;
+        let distribution = match &others.split_off(others.len() - heads.len())[..] {
+            [mean, spread] => {
+                Distribution::Gaussian(Gaussian { mean: mean.clone(), spread: spread.clone(), scale: 1.0 })
+            }
+            logits => Distribution::Categorical(logits[0].clone()),
+        };
+        Ok((distribution, others))
     }
 }
 

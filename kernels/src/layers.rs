@@ -4,7 +4,8 @@
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
 
-use crate::fused::{Activation, LstmState, layer_norm_relu, linear, lstm};
+use crate::fused::{Activation, LstmState, linear, lstm};
+use crate::network::Network;
 
 /// The initialisation of a linear layer.
 #[derive(Clone, Copy)]
@@ -26,10 +27,12 @@ fn uniform(centre: f32, bound: f32) -> Init {
 }
 
 /// Maps [rows, inputs] to [rows, outputs].
+#[derive(Clone)]
 pub struct Linear {
-    weight: Tensor,
-    bias: Tensor,
-    activation: Activation,
+    pub(crate) weight: Tensor,
+    pub(crate) bias: Tensor,
+    pub(crate) activation: Activation,
+    pub(crate) is_residual: bool,
 }
 
 impl Linear {
@@ -43,6 +46,7 @@ impl Linear {
             weight: vb.get_with_hints((outputs, inputs), "weight", uniform(0.0, bound))?,
             bias: vb.get_with_hints(outputs, "bias", uniform(init.bias, bound))?,
             activation: Activation::None,
+            is_residual: false,
         })
     }
 
@@ -50,18 +54,35 @@ impl Linear {
     pub fn then(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }
+
+    /// Makes it a residual block: it adds the sums of the normalised layer before it to its own, and is
+    /// then normalised too.
+    pub fn residual(self) -> Self {
+        Self { is_residual: true, ..self.then(Activation::LayerNormRelu) }
+    }
+
+    pub(crate) fn is_normalised(&self) -> bool {
+        self.activation == Activation::LayerNormRelu
+    }
+
+    pub(crate) fn inputs(&self) -> usize {
+        self.weight.dims()[1]
+    }
+
+    pub(crate) fn outputs(&self) -> usize {
+        self.weight.dims()[0]
+    }
 }
 
 impl Module for Linear {
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        linear(input, &self.weight, &self.bias, self.activation)
+        Network::sequence(input, [self])
     }
 }
 
 /// Linear layers, each followed by the activation.
 pub struct Mlp {
-    layers: Vec<Linear>,
-    layer_norm: bool,
+    pub layers: Vec<Linear>,
 }
 
 impl Mlp {
@@ -70,22 +91,19 @@ impl Mlp {
         let sizes = [inputs].into_iter().chain(widths.iter().copied()).zip(widths).enumerate();
         let layer =
             |(index, (inputs, &width))| Ok(Linear::new(inputs, width, vb.pp(index))?.then(activation));
-        Ok(Self { layers: sizes.map(layer).collect::<Result<_>>()?, layer_norm: false })
+        Ok(Self { layers: sizes.map(layer).collect::<Result<_>>()? })
     }
 
-    /// Puts layer normalisation and a ReLU in place of each activation.
-    pub fn with_layer_norm(self) -> Self {
-        let layers = self.layers.into_iter().map(|layer| layer.then(Activation::None));
-        Self { layers: layers.collect(), layer_norm: true }
+    /// Ends it with another layer, which then runs in the same operation.
+    pub fn then(mut self, output: Linear) -> Self {
+        self.layers.push(output);
+        self
     }
 }
 
 impl Module for Mlp {
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        self.layers.iter().try_fold(input.clone(), |values, layer| {
-            let outputs = layer.forward(&values)?;
-            if self.layer_norm { layer_norm_relu(&outputs) } else { Ok(outputs) }
-        })
+        Network::sequence(input, &self.layers)
     }
 }
 

@@ -8,7 +8,9 @@ pub mod fused;
 mod launch;
 mod layers;
 mod math;
+mod network;
 mod parameters;
+mod product;
 mod random;
 mod state;
 mod storage;
@@ -17,9 +19,12 @@ mod testing;
 
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;
-pub use device::{both, keep_tensor_work_on_calling_thread, open_device, open_in_turn, to_host};
+pub use device::{
+    both, keep_tensor_work_on_calling_thread, keep_threads_awake, open_device, open_in_turn, to_host,
+};
 pub use distribution::{Distribution, DistributionHead, Latent};
 pub use layers::{Linear, LinearInit, Lstm, Mlp};
+pub use network::{Network, Node};
 pub use parameters::Parameters;
 pub use random::Stream;
 pub use state::{State, Stateful};

@@ -58,6 +58,21 @@ pub fn softplus(x: f32) -> f32 {
     relu(x) + ln_ratio(small / (2.0 + small))
 }
 
+/// Sums `term` over the pairs of two rows, through partial sums, so that it vectorises and still has one order.
+#[inline(always)]
+pub fn sum_over(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    const LANES: usize = 16;
+    let ((whole, rest), (others, others_rest)) = (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (a, b) in whole.iter().zip(others) {
+        for lane in 0..LANES {
+            sums[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let rest: f32 = rest.iter().zip(others_rest).map(|(&a, &b)| term(a, b)).sum();
+    sums.iter().sum::<f32>() + rest
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,7 @@ use candle_nn::init::NormalOrUniform;
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 
-use crate::launch::{backward_into, mix};
+use crate::launch::{gradient_vectors, mix};
 use crate::random::Stream;
 use crate::state::{State, Stateful};
 
@@ -102,23 +102,8 @@ impl Parameters {
 
     /// Does so for several networks in one backward pass.
     pub fn gradients<const N: usize>(networks: [&Self; N], loss: &Tensor) -> Result<[Tensor; N]> {
-        let (mut vectors, mut destinations) = (Vec::new(), Vec::new());
-        for network in networks {
-            let (vector, mut offset) = (Tensor::zeros(network.count(), DType::F32, &network.device)?, 0);
-            for (_, weight) in network.iter() {
-                destinations
-                    .push((weight, vector.narrow(0, offset, weight.elem_count())?.reshape(weight.shape())?));
-                offset += weight.elem_count();
-            }
-            vectors.push(vector);
-        }
-        let found = backward_into(
-            loss,
-            destinations.iter().map(|(weight, out)| (weight.id(), out.clone())).collect(),
-        )?;
-        for (weight, out) in destinations {
-            found.get(weight).map_or(Ok(()), |gradient| mix(&out, 1.0, gradient, 1.0))?;
-        }
+        let weights = networks.map(|network| network.iter().map(|(_, weight)| weight).collect());
+        let vectors = gradient_vectors(loss, &weights, loss.device())?;
         Ok(std::array::from_fn(|index| vectors[index].clone()))
     }
 
@@ -169,11 +154,13 @@ mod tests {
         let build = |seed| Parameters::build(seed, device(), |vb| Ok(Linear::new(5, 5, vb)?));
         let ((trained, layer), (_, frozen)) = (build(0)?, build(1)?);
         let input = random("input", (3, 5), 1.0).to_device(device())?;
-        let output = layer.forward(&frozen.forward(&layer.forward(&input)?)?)?;
-        let decay = trained.variables["weight"].sqr()?.sum_all()?;
-        let loss = (output.sqr()?.sum_all()? + decay)?;
-        let plain = loss.backward()?;
+        let loss = |apply: &dyn Fn(&Linear, &Tensor) -> candle_core::Result<Tensor>| {
+            let output = apply(&layer, &apply(&frozen, &apply(&layer, &input)?)?)?;
+            output.sqr()?.sum_all()? + trained.variables["weight"].sqr()?.sum_all()?
+        };
+        let plain = loss(&|layer, x| x.matmul(&layer.weight.t()?)?.broadcast_add(&layer.bias))?.backward()?;
         let wanted = trained.iter().flat_map(|(_, weight)| to_host(plain.get(weight).unwrap()).unwrap());
+        let loss = loss(&Linear::forward)?;
         assert_close("the gradient", &to_host(&trained.gradient(&loss)?)?, &Vec::from_iter(wanted));
         Ok(())
     }

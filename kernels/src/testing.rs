@@ -16,6 +16,10 @@ pub fn device() -> &'static Device {
     DEVICE.with(|device| *device)
 }
 
+pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+}
+
 pub fn assert_close(what: &str, found: &[f32], expected: &[f32]) {
     assert_eq!(found.len(), expected.len(), "{what}");
     // A sum that cancels is as uncertain as its terms, so the typical size counts as well.

@@ -9,7 +9,7 @@ use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, LstmState};
 use zpolicy_kernels::{
-    Distribution, DistributionHead, Latent, Linear, LinearInit, Lstm, Mlp, Parameters, stateful,
+    Distribution, DistributionHead, Latent, Linear, LinearInit, Lstm, Mlp, Network, Parameters, stateful,
 };
 
 pub use config::PolicyConfig;
@@ -27,12 +27,12 @@ pub struct ZPolicy {
     pub exploration: f32,
     pub latent: Latent,
     space: ObservationSpace,
-    network: Network,
+    network: Layers,
 }
 
 stateful!(ZPolicy, policy => { "weights": policy.parameters, "normaliser": policy.network.encoder.normaliser });
 
-struct Network {
+struct Layers {
     encoder: Encoder,
     trunk: Trunk,
     hidden: Linear,
@@ -60,7 +60,7 @@ pub struct Heads {
     pub stop_logits: Tensor,
 }
 
-impl Network {
+impl Layers {
     fn new(config: &PolicyConfig, space: &ObservationSpace, latent: Latent, vb: VarBuilder) -> Result<Self> {
         let &PolicyConfig { width, layers, head_width, clock, .. } = config;
         let encoder = Encoder::new(space, clock.unwrap_or(0), config.octaves, vb.pp("encoder"))?;
@@ -93,7 +93,7 @@ impl ZPolicy {
         device: &Device,
     ) -> Result<Self> {
         let (parameters, network) =
-            Parameters::build(seed, device, |vb| Network::new(config, space, latent, vb))?;
+            Parameters::build(seed, device, |vb| Layers::new(config, space, latent, vb))?;
         Ok(Self {
             config: config.clone(),
             parameters,
@@ -141,21 +141,24 @@ impl ZPolicy {
 
     /// `inputs` has skills × episodes rows, skill by skill. This advances `memory`.
     pub fn forward(&self, inputs: &Inputs, memory: &mut [LstmState]) -> Result<Heads> {
-        let Network { trunk, hidden, z, direct, stop, .. } = &self.network;
-        let features = match trunk {
-            Trunk::Recurrent(lstm) => lstm.forward(&inputs.features, memory)?,
-            Trunk::Plain(layers) => layers.forward(&inputs.features)?,
+        let Layers { trunk, hidden, z, direct, stop, .. } = &self.network;
+        let mut network = Network::default();
+        let (input, features) = match trunk {
+            Trunk::Recurrent(lstm) => (lstm.forward(&inputs.features, memory)?, Network::INPUT),
+            Trunk::Plain(mlp) => (inputs.features.clone(), network.chain(Network::INPUT, &mlp.layers)),
         };
-        let mut z = z.forward(&hidden.forward(&features)?)?;
+        network.chain(features, [stop]);
+        let hidden = network.chain(features, [hidden]);
+        let (mut z, mut others) = z.ending(network, hidden, &input)?;
         if let Some(direct) = direct {
             z = z.shifted(&direct.forward(&inputs.features)?)?;
         }
         if let Some(prior) = inputs.prior.as_ref().filter(|_| self.config.from_prior) {
             z = z.plus(prior)?;
         }
-        let (mut stop_logits, chance) = (stop.forward(&features)?, self.config.first_stop_probability);
+        let (mut stop_logits, chance) = (others.remove(0), self.config.first_stop_probability);
         if chance != 0.5 {
-            let odds = Tensor::new(&[0.0, (chance / (1.0 - chance)).ln()], features.device())?;
+            let odds = Tensor::new(&[0.0, (chance / (1.0 - chance)).ln()], input.device())?;
             stop_logits = stop_logits.broadcast_add(&odds)?;
         }
         Ok(Heads { z: z.widened(self.exploration)?, stop_logits })

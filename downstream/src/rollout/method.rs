@@ -6,6 +6,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail};
+use zpolicy_kernels::keep_threads_awake;
 use zpolicy_sim::for_each_parallel;
 
 use super::{Agent, Controller, SubEnv, TimeSpent};
@@ -92,6 +93,7 @@ pub fn update(
     const FIX: &str = "Lower learner.learning_rate, or set learner.max_gradient_norm";
     let (steps, mut means) = (learner.prepare(context)?, Metrics::new());
     for step in 0..steps {
+        keep_threads_awake();
         let gradients = given.take().map_or_else(|| learner.gradients(context, step), Ok)?;
         let gradients = gradients.all_reduce(context.group)?;
         if let Some((name, value)) = gradients.metrics.iter().find(|(_, value)| !value.is_finite()) {

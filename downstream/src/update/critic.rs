@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
-use candle_nn::Module;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Activation;
-use zpolicy_kernels::{Adam, AdamStep, Linear, LinearInit, Mlp, Parameters, stateful};
+use zpolicy_kernels::{Adam, AdamStep, Linear, LinearInit, Mlp, Network, Parameters, stateful};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -57,13 +56,15 @@ impl Critic {
         Ok(Self { adam: Adam::new(&parameters)?, parameters, trunk, output, learning_rate })
     }
 
-    pub fn with_layer_norm(self, is_wanted: bool) -> Self {
-        Self { trunk: if is_wanted { self.trunk.with_layer_norm() } else { self.trunk }, ..self }
+    pub fn with_layer_norm(mut self, is_wanted: bool) -> Self {
+        let activation = if is_wanted { Activation::LayerNormRelu } else { Activation::Relu };
+        self.trunk.layers = self.trunk.layers.into_iter().map(|layer| layer.then(activation)).collect();
+        self
     }
 
     /// Maps [rows, inputs] to [rows, outputs].
     pub fn forward(&self, inputs: &Tensor) -> Result<Tensor> {
-        Ok(self.output.forward(&self.trunk.forward(inputs)?)?)
+        Ok(Network::sequence(inputs, self.trunk.layers.iter().chain([&self.output]))?)
     }
 
     pub fn step(&mut self, gradient: &Tensor) -> Result<()> {

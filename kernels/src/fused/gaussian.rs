@@ -44,20 +44,6 @@ impl Gaussian {
         Self { mean: self.mean.detach(), spread: self.spread.detach(), scale: self.scale }
     }
 
-    /// KL(self ‖ other), as [rows]. It is off the hot path, so it is made of plain operations.
-    pub fn divergence_from(&self, other: &Self) -> Result<Tensor> {
-        let (own, others) = (self.variance()?, other.variance()?);
-        let squares = ((&self.mean - &other.mean)?.sqr()? + &own)?;
-        ((((squares / &others)? + (others / own)?.log()?)? - 1.0)? * 0.5)?.sum(1)
-    }
-
-    fn variance(&self) -> Result<Tensor> {
-        // Below −12, 1 + eˣ rounds too coarsely for its logarithm. There softplus is eˣ.
-        let middle = (self.spread.clamp(-12.0, 20.0)?.exp()? + 1.0)?.log()?;
-        let low = (self.spread.clamp(-60.0, -12.0)?.exp()? - (-12f64).exp())?;
-        ((middle + low)? + (&self.spread - 20.0)?.relu()?)?.affine(self.scale.into(), VARIANCE_FLOOR.into())
-    }
-
     fn run(&self, given: &Tensor, is_noise: bool) -> Result<Sample> {
         let (rows, width) = self.mean.dims2()?;
         expect_shape("the spread", &self.spread, (rows, width))?;
@@ -80,6 +66,11 @@ impl Gaussian {
     }
 }
 
+#[inline(always)]
+pub(super) fn variance(scale: f32, spread: f32) -> f32 {
+    scale * softplus(spread) + VARIANCE_FLOOR
+}
+
 kernel! {
     /// Writes the log-probabilities, the divergences, and z.
     fn gaussian(call, out) {
@@ -90,7 +81,7 @@ kernel! {
         let (mut terms, z) = (vec![0.0; 2 * count], &mut z[..count]);
         let [log_probability, kl] = planes_mut(&mut terms, count);
         for k in 0..count {
-            let variance = scale * softplus(spread[k]) + VARIANCE_FLOOR;
+            let variance = variance(scale, spread[k]);
             z[k] = if is_noise == 1 { mean[k] + variance.sqrt() * given[k] } else { given[k] };
             let (offset, log_variance) = (z[k] - mean[k], ln(variance));
             log_probability[k] = -0.5 * (offset * offset / variance + log_variance + LN_TAU);
@@ -114,7 +105,7 @@ kernel! {
         }
         let ([d_log_probability, d_kl], [d_mean, d_spread]) = (planes(&spread_out, count), planes_mut(out, count));
         for k in 0..count {
-            let variance = scale * softplus(spread[k]) + VARIANCE_FLOOR;
+            let variance = variance(scale, spread[k]);
             let (offset, d_z) = (z[k] - mean[k], if is_noise == 1 { d_z[k] } else { 0.0 });
             let pull = offset / variance;
             let d_variance = d_log_probability[k] * (pull * offset - 1.0) / variance

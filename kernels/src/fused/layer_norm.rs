@@ -3,12 +3,10 @@
 use candle_core::{Result, Tensor};
 
 use crate::launch::{kernel, with_gradient};
-use crate::math::relu;
+use crate::math::{relu, sum_over};
 
 /// PyTorch's, added to the variance.
-const EPSILON: f32 = 1e-5;
-/// Partial sums, so that a row's sum vectorises and still has one order.
-const LANES: usize = 16;
+pub(super) const EPSILON: f32 = 1e-5;
 
 /// Each row of `input` [rows, width] gets a mean of 0 and a variance of 1, and is then rectified.
 pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
@@ -25,15 +23,7 @@ pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
 /// The mean of `term` over the pairs of two rows.
 #[inline(always)]
 fn mean(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    let ((whole, rest), (others, others_rest)) = (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in whole.iter().zip(others) {
-        for lane in 0..LANES {
-            sums[lane] += term(a[lane], b[lane]);
-        }
-    }
-    let rest: f32 = rest.iter().zip(others_rest).map(|(&a, &b)| term(a, b)).sum();
-    (sums.iter().sum::<f32>() + rest) / first.len() as f32
+    sum_over(first, second, term) / first.len() as f32
 }
 
 /// A row's mean, and the reciprocal of its deviation.
@@ -44,7 +34,7 @@ fn moments(row: &[f32], epsilon: f32) -> (f32, f32) {
 }
 
 kernel! {
-    fn layer_norm(call, out) {
+    pub(super) fn layer_norm(call, out) {
         for (out, row) in out.chunks_exact_mut(call.sizes[0]).zip(call.inputs[0].chunks_exact(call.sizes[0])) {
             let (centre, scale) = moments(row, call.scalars[0]);
             for (y, x) in out.iter_mut().zip(row) {
@@ -55,7 +45,7 @@ kernel! {
 }
 
 kernel! {
-    fn layer_norm_backward(call, out) {
+    pub(super) fn layer_norm_backward(call, out) {
         let [rows, gradients] = [0, 1].map(|index| call.inputs[index].chunks_exact(call.sizes[0]));
         for ((out, row), gradient) in out.chunks_exact_mut(call.sizes[0]).zip(rows).zip(gradients) {
             let (centre, scale) = moments(row, call.scalars[0]);

@@ -3,18 +3,24 @@
 use candle_core::{DType, Result, Tensor};
 
 use super::expect_shape;
-use crate::launch::{add_product, kernel, route_gradient, with_gradient};
+use super::layer_norm::{EPSILON, layer_norm, layer_norm_backward, layer_norm_relu};
+use crate::launch::{kernel, route_gradient, with_gradient};
 use crate::math::{relu, tanh};
+use crate::product::add_product;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
     None = 0,
     Relu = 1,
     Tanh = 2,
+    LayerNormRelu = 3,
 }
 
 /// `input` [rows, in], `weight` [out, in] and `bias` [out] give [rows, out].
 pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activation) -> Result<Tensor> {
+    if activation == Activation::LayerNormRelu {
+        return layer_norm_relu(&linear(input, weight, bias, Activation::None)?);
+    }
     let (x, w) = (input.detach().contiguous()?, weight.detach());
     let (rows, width, kind) = (x.dim(0)?, w.dim(0)?, activation as usize);
     let y = Tensor::zeros((rows, width), DType::F32, x.device())?;
@@ -36,6 +42,39 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
             route_gradient(bias, |out| column_sums().on(width, &[&d_sum]).sizes(&[rows, width]).update(out))?,
         ])
     })
+}
+
+/// Returns the activation of `sums` [rows × width]. It takes them over, unless the backward pass needs them.
+pub(crate) fn activate(activation: Activation, width: usize, sums: &mut Vec<f32>) -> Vec<f32> {
+    match activation {
+        Activation::None => {}
+        Activation::LayerNormRelu => {
+            let mut out = vec![0.0; sums.len()];
+            layer_norm().on_slices(&[sums], &[width], &[EPSILON], &mut out);
+            return out;
+        }
+        _ => bias_activation().on_slices(&[&vec![0.0; width]], &[width, activation as usize], &[], sums),
+    }
+    std::mem::take(sums)
+}
+
+/// Returns the gradient of the sums. `seen` holds those for layer normalisation, and otherwise the outputs.
+pub(crate) fn undo_activation(
+    activation: Activation,
+    width: usize,
+    seen: &[f32],
+    gradient: &[f32],
+) -> Vec<f32> {
+    let (inputs, mut out) = ([seen, gradient], vec![0.0; seen.len()]);
+    match activation {
+        Activation::LayerNormRelu => layer_norm_backward().on_slices(&inputs, &[width], &[EPSILON], &mut out),
+        _ => activation_backward().on_slices(&inputs, &[activation as usize], &[], &mut out),
+    }
+    out
+}
+
+pub(crate) fn add_column_sums(sums: &mut [f32], rows: &[f32]) {
+    column_sums().on_slices(&[rows], &[], &[], sums);
 }
 
 kernel! {

@@ -2,6 +2,7 @@
 //! form beside it here, a CUDA form in `cuda/kernels.cu`, and a plain form in `plain.rs`.
 
 mod differences;
+mod divergence;
 mod gaussian;
 mod layer_norm;
 mod linear;
@@ -9,6 +10,7 @@ mod lstm;
 #[cfg(test)]
 pub(crate) mod plain;
 mod policy_loss;
+mod softmax;
 mod squared_error;
 mod stop;
 #[cfg(test)]
@@ -20,8 +22,10 @@ pub use differences::{ColumnMap, reference_differences};
 pub use gaussian::{Gaussian, Sample, UNIT_VARIANCE};
 pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
+pub(crate) use linear::{activate, add_column_sums, undo_activation};
 pub use lstm::{LstmState, lstm};
 pub use policy_loss::episode_losses;
+pub use softmax::{log_softmax, one_hot_max, softmax};
 pub use squared_error::mean_squared_error;
 pub(crate) use squared_error::sum_of_squares;
 pub use stop::{StopOutput, stop_head};

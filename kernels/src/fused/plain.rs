@@ -22,6 +22,7 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
         Activation::None => Ok(sum),
         Activation::Relu => sum.relu(),
         Activation::Tanh => sum.tanh(),
+        Activation::LayerNormRelu => layer_norm_relu(&sum),
     }
 }
 
@@ -51,6 +52,21 @@ pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<S
         (misfit + variance.log()?)?.affine(-0.5, -0.5 * std::f64::consts::TAU.ln())?.sum(1)?;
     let kl = ((&variance + mean.sqr()?)? - variance.log()?)?.affine(0.5, -0.5)?.sum(1)?;
     Ok(Sample { z, log_probability, kl })
+}
+
+pub fn divergence(own: &Gaussian, other: &Gaussian) -> Result<Tensor> {
+    let variance = |of: &Gaussian| softplus(&of.spread)?.affine(of.scale.into(), 1e-12);
+    let (variance, others) = (variance(own)?, variance(other)?);
+    let squares = ((&own.mean - &other.mean)?.sqr()? + &variance)?;
+    ((squares / &others)? + (others / variance)?.log()?)?.affine(0.5, -0.5)?.sum(1)
+}
+
+/// The softmax, its logarithm, and a 1 at each row's largest.
+pub fn softmax(logits: &Tensor) -> Result<[Tensor; 3]> {
+    let (log, codes) = (candle_nn::ops::log_softmax(logits, 1)?, logits.dim(1)? as u32);
+    let is_largest =
+        logits.argmax_keepdim(1)?.broadcast_eq(&Tensor::arange(0, codes, logits.device())?.unsqueeze(0)?)?;
+    Ok([log.exp()?, log, is_largest.to_dtype(logits.dtype())?])
 }
 
 /// The log-probability of the choice, the probability of stopping, and the choice.

@@ -16,7 +16,15 @@ pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor
 /// Returns a scalar without a gradient.
 pub(crate) fn sum_of_squares(values: &Tensor) -> Result<Tensor> {
     const LANES: usize = 256;
-    squares().on(LANES, &[values]).sizes(&[values.elem_count()]).output(LANES)?.sum_all()
+    const MAX_UNSHARED: usize = 1 << 17;
+    let count = values.elem_count();
+    if count > MAX_UNSHARED && values.device().is_cpu() {
+        let flat = values.flatten_all()?;
+        let part = |start: usize, end: usize| sum_of_squares(&flat.narrow(0, start, end - start)?);
+        let (first, second) = rayon::join(|| part(0, count / 2), || part(count / 2, count));
+        return first? + second?;
+    }
+    squares().on(LANES, &[values]).sizes(&[count]).output(LANES)?.sum_all()
 }
 
 kernel! {

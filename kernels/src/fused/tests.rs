@@ -112,6 +112,36 @@ fn gaussian_matches() {
 }
 
 #[test]
+fn divergence_matches() {
+    for (rows, width, scale) in cases() {
+        let spread = |name| random(name, (rows, width), scale).maximum(-3.0).unwrap();
+        let inputs = [
+            random("mean", (rows, width), 1.0),
+            spread("own"),
+            random("other", (rows, width), 1.0),
+            spread("its"),
+        ];
+        let of = |t: &[Tensor], scale| Gaussian { mean: t[0].clone(), spread: t[1].clone(), scale };
+        for tracked in [2, 4] {
+            let fused = |t: &[Tensor]| Ok(vec![of(t, 0.7).divergence_from(&of(&t[2..], 1.2))?]);
+            compare("divergence", &inputs, tracked, &fused, &|t| {
+                Ok(vec![plain::divergence(&of(t, 0.7), &of(&t[2..], 1.2))?])
+            });
+        }
+    }
+}
+
+#[test]
+fn softmax_matches() {
+    for (rows, width, scale) in cases() {
+        let fused = |t: &[Tensor]| Ok(vec![softmax(&t[0])?, log_softmax(&t[0])?, one_hot_max(&t[0])?]);
+        compare("softmax", &[random("logits", (rows, width), scale)], 1, &fused, &|t| {
+            plain::softmax(&t[0]).map(Vec::from)
+        });
+    }
+}
+
+#[test]
 fn a_collapsed_variance_stays_finite() {
     let row = |values: [f32; 3]| Var::new(&[values], device()).unwrap().into_inner();
     let gaussian = Gaussian { mean: row([0.0; 3]), spread: row([-1e4, -90.0, 1e4]), scale: 1.0 };

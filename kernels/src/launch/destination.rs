@@ -6,34 +6,83 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use candle_core::backprop::GradStore;
-use candle_core::{Result, Tensor, TensorId};
+use candle_core::{DType, Device, Result, Tensor, TensorId, bail};
+
+use super::mix;
+
+/// One weight's part of a gradient vector.
+#[derive(Clone)]
+pub struct Destination {
+    /// It has the weight's shape.
+    pub view: Tensor,
+    /// Destinations with the same number are parts of one vector.
+    pub vector: usize,
+    /// Nothing has been written to it. Whoever claims it first sets it to zero, and has it in the cache.
+    pub is_blank: bool,
+}
 
 thread_local! {
     /// Those of the pass that this thread is running. candle's backward pass takes no context.
-    static DESTINATIONS: RefCell<Option<HashMap<TensorId, Tensor>>> = const { RefCell::new(None) };
+    static DESTINATIONS: RefCell<Option<HashMap<TensorId, Destination>>> = const { RefCell::new(None) };
 }
 
-/// Runs the backward pass of `loss`. Operations that use [`route_gradient`] add to the destinations of
-/// those weights, and skip all other weights. What other operations find is in the store, as usual.
-pub fn backward_into(loss: &Tensor, destinations: HashMap<TensorId, Tensor>) -> Result<GradStore> {
+/// Runs the backward pass of `loss`, and returns the gradient for each list of weights as one vector.
+/// Fused operations skip all other weights.
+pub fn gradient_vectors(loss: &Tensor, networks: &[Vec<&Tensor>], device: &Device) -> Result<Vec<Tensor>> {
+    let (mut vectors, mut destinations) = (Vec::new(), HashMap::new());
+    for (number, weights) in networks.iter().enumerate() {
+        let (count, mut offset) = (weights.iter().map(|weight| weight.elem_count()).sum::<usize>(), 0);
+        // SAFETY: each part is set to zero before it is read: when it is claimed, or else below.
+        #[allow(unsafe_code)]
+        let vector = unsafe { Tensor::empty(count, DType::F32, device)? };
+        for weight in weights {
+            let view = vector.narrow(0, offset, weight.elem_count())?.reshape(weight.shape())?;
+            destinations.insert(weight.id(), Destination { view, vector: number, is_blank: true });
+            offset += weight.elem_count();
+        }
+        vectors.push(vector);
+    }
     // A thread that waits for a shard may take up another pass meanwhile.
     let outer = DESTINATIONS.replace(Some(destinations));
     let found = loss.backward();
-    DESTINATIONS.set(outer);
-    found
+    let (destinations, found) = (DESTINATIONS.replace(outer).unwrap_or_default(), found?);
+    for (id, destination) in destinations {
+        let out = destination.ready()?;
+        found.get_id(id).map_or(Ok(()), |gradient| mix(&out, 1.0, gradient, 1.0))?;
+    }
+    Ok(vectors)
+}
+
+impl Destination {
+    fn ready(self) -> Result<Tensor> {
+        if self.is_blank {
+            self.view.zero_set()?;
+        }
+        Ok(self.view)
+    }
+}
+
+/// Returns where a weight's gradient goes, if this pass wants it.
+pub fn claim(weight: &Tensor) -> Result<Option<Destination>> {
+    DESTINATIONS.with_borrow_mut(|all| {
+        let Some(all) = all else {
+            bail!("a network's gradient comes from Parameters::gradient, not from backward")
+        };
+        let claim = |own: &mut Destination| Destination {
+            is_blank: std::mem::take(&mut own.is_blank),
+            ..own.clone()
+        };
+        Ok(all.get_mut(&weight.id()).map(claim))
+    })
 }
 
 /// Calls `add` with the tensor to which `input`'s gradient must be added, if it needs one. Returns what
 /// is left for candle to take further.
 pub fn route_gradient(input: &Tensor, add: impl FnOnce(&Tensor) -> Result<()>) -> Result<Option<Tensor>> {
-    let chosen = DESTINATIONS.with_borrow(|all| Some(all.as_ref()?.get(&input.id()).cloned()));
-    match chosen.filter(|_| input.is_variable()) {
-        Some(destination) => destination.map_or(Ok(()), |out| add(&out)).map(|()| None),
-        None if input.track_op() => {
-            let gradient = input.zeros_like()?;
-            add(&gradient).map(|()| Some(gradient))
-        }
-        None => Ok(None),
+    if input.is_variable() && DESTINATIONS.with_borrow(Option::is_some) {
+        return claim(input)?.map_or(Ok(()), |destination| add(&destination.ready()?)).map(|()| None);
     }
+    let gradient = input.track_op().then(|| input.zeros_like()).transpose()?;
+    gradient.as_ref().map_or(Ok(()), add)?;
+    Ok(gradient)
 }

@@ -6,13 +6,14 @@ mod destination;
 mod gradient;
 #[cfg(test)]
 mod host;
-mod product;
+mod values;
 
 use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
 
-pub use destination::{backward_into, route_gradient};
+pub use destination::{Destination, claim, gradient_vectors, route_gradient};
 pub use gradient::with_gradient;
-pub use product::add_product;
+use values::span;
+pub use values::{Held, with_values_mut};
 
 /// A kernel's arguments as its CPU form sees them. `Call` in `cuda/kernels.cu` is the same.
 pub struct Call<'a> {
@@ -29,9 +30,9 @@ pub struct Kernel {
 
 /// Defines a [`Kernel`] whose CPU form is compiled for several vector widths.
 macro_rules! kernel {
-    ($(#[$doc:meta])* fn $name:ident($call:ident, $out:ident) $body:block) => {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($call:ident, $out:ident) $body:block) => {
         $(#[$doc])*
-        fn $name() -> $crate::launch::Kernel {
+        $visibility fn $name() -> $crate::launch::Kernel {
             #[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
             fn cpu($call: &$crate::launch::Call, $out: &mut [f32]) $body
             $crate::launch::Kernel { name: stringify!($name), cpu }
@@ -67,6 +68,11 @@ pub struct Launch<'a> {
 }
 
 impl Kernel {
+    /// Runs the CPU form on numbers that are no tensors.
+    pub fn on_slices(self, inputs: &[&[f32]], sizes: &[usize], scalars: &[f32], out: &mut [f32]) {
+        (self.cpu)(&Call { inputs: padded(inputs), sizes: padded(sizes), scalars: padded(scalars) }, out);
+    }
+
     pub fn on<'a>(self, threads: usize, inputs: &'a [&'a Tensor]) -> Launch<'a> {
         Launch { kernel: self, inputs, sizes: &[], scalars: &[], threads }
     }
@@ -133,11 +139,6 @@ impl InplaceOp1 for Ready<'_> {
     fn cuda_fwd(&self, out: &mut candle_core::CudaStorage, layout: &Layout) -> Result<()> {
         cuda::run(self.launch, &self.inputs, out, layout)
     }
-}
-
-fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
-    let Some((start, end)) = layout.contiguous_offsets() else { bail!("a kernel needs contiguous tensors") };
-    Ok(start..end)
 }
 
 fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {

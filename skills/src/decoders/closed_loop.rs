@@ -31,8 +31,7 @@ impl Default for Settings {
 }
 
 struct ClosedLoop {
-    trunk: Mlp,
-    output: Linear,
+    network: Mlp,
     /// [length, length]: a one-hot row for each step.
     clock: Tensor,
     columns: usize,
@@ -43,8 +42,8 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
     let &Architecture { length, latent, width, layers, .. } = architecture;
     let inputs = latent + architecture.context(columns) + length;
     let decoder = ClosedLoop {
-        trunk: Mlp::new(inputs, &vec![width; layers], Activation::Tanh, vb.pp("decoder.trunk"))?,
-        output: Linear::new(width, columns, vb.pp("decoder.output"))?,
+        network: Mlp::new(inputs, &vec![width; layers], Activation::Tanh, vb.pp("decoder.trunk"))?
+            .then(Linear::new(width, columns, vb.pp("decoder.output"))?),
         clock: Tensor::eye(length, DType::F32, vb.device())?,
         columns,
         settings: architecture.settings.read()?,
@@ -54,8 +53,8 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
 
 impl ClosedLoop {
     fn after(&self, z: &Tensor, context: &Tensor, clock: &Tensor) -> Result<Tensor> {
-        let features = self.trunk.forward(&Tensor::cat(&[z, context, &clock.contiguous()?], 1)?)?;
-        Ok((self.output.forward(&features)? + context.narrow(1, 0, self.columns)?)?)
+        let change = self.network.forward(&Tensor::cat(&[z, context, &clock.contiguous()?], 1)?)?;
+        Ok((change + context.narrow(1, 0, self.columns)?)?)
     }
 }
 

@@ -12,8 +12,8 @@ use candle_core::{Device, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::{Gaussian, layer_norm_relu, mean_squared_error};
-use zpolicy_kernels::{Distribution, Latent, Linear, LinearInit, Stream};
+use zpolicy_kernels::fused::{Activation, Gaussian, mean_squared_error};
+use zpolicy_kernels::{Distribution, Latent, Linear, LinearInit, Network, Stream};
 
 use super::DecoderEntry;
 use crate::model::{Architecture, SegmentBatch, Segments, SkillModel, pose_at_every_step};
@@ -67,9 +67,8 @@ struct Flow {
     basis: Tensor,
     /// [1, latent]: of the cosines' weights.
     log_deviation: Tensor,
-    input: Linear,
-    blocks: Vec<Linear>,
-    output: Linear,
+    /// The velocity's input layer, residual blocks and output layer.
+    layers: Vec<Linear>,
     latent: usize,
     length: usize,
     columns: usize,
@@ -85,15 +84,17 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
         latent <= MAX_LATENT,
         "z would have {latent} numbers, and the limit is {MAX_LATENT}. Lower skills.cosines"
     );
+    let input = Linear::new(latent + context + TIME_FEATURES, width, vb.pp("input"))?;
+    let mut network = vec![input.then(Activation::LayerNormRelu)];
+    for index in 0..layers {
+        network.push(Linear::new(width, width, vb.pp("blocks").pp(index))?.residual());
+    }
+    network.push(Linear::with_init(width, latent, LinearInit::gain(0.1), vb.pp("output"))?);
     Ok(Flow {
         guess: Linear::with_init(context, length * columns, LinearInit::gain(0.0), vb.pp("guess"))?,
         basis: cosine_basis(length, cosines, columns, vb.device())?,
         log_deviation: vb.get_with_hints((1, latent), "log_deviation", Init::Const(0.0))?,
-        input: Linear::new(latent + context + TIME_FEATURES, width, vb.pp("input"))?,
-        blocks: (0..layers)
-            .map(|index| Linear::new(width, width, vb.pp("blocks").pp(index)))
-            .collect::<Result<_, _>>()?,
-        output: Linear::with_init(width, latent, LinearInit::gain(0.1), vb.pp("output"))?,
+        layers: network,
         latent,
         length,
         columns,
@@ -129,11 +130,7 @@ impl Flow {
         };
         let clock = times.iter().flat_map(|&time| waves(time).chain([time]));
         let clock = Tensor::from_vec(clock.collect(), (times.len(), TIME_FEATURES), x.device())?;
-        let mut hidden = self.input.forward(&Tensor::cat(&[x, context, &clock], 1)?)?;
-        for block in &self.blocks {
-            hidden = (block.forward(&layer_norm_relu(&hidden)?)? + hidden)?;
-        }
-        Ok(self.output.forward(&layer_norm_relu(&hidden)?)?)
+        Ok(Network::sequence(&Tensor::cat(&[x, context, &clock], 1)?, &self.layers)?)
     }
 
     /// The guess, the deviations and the flow each have a term, and none of them bends to suit another.

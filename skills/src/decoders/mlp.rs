@@ -2,8 +2,8 @@
 
 use candle_core::{Result, Tensor};
 use candle_nn::{Module, VarBuilder};
-use zpolicy_kernels::Linear;
 use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::{Linear, Network};
 
 use super::DecoderEntry;
 use crate::model::{Architecture, Imported, Nonlinearity, Vae};
@@ -44,6 +44,9 @@ impl MlpDecoder {
 
 impl Module for MlpDecoder {
     fn forward(&self, z: &Tensor) -> Result<Tensor> {
+        if matches!(self.nonlinearity, Nonlinearity::Tanh | Nonlinearity::Relu) {
+            return Network::sequence(z, self.trunk.iter().chain([&self.output]));
+        }
         let mut values = z.clone();
         for layer in &self.trunk {
             let sums = layer.forward(&values)?;

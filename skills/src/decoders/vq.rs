@@ -5,12 +5,11 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
-use candle_nn::ops::softmax;
 use candle_nn::{Init, Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::{Activation, mean_squared_error};
-use zpolicy_kernels::{Distribution, Latent, Linear, Mlp, Stream};
+use zpolicy_kernels::fused::{Activation, mean_squared_error, softmax};
+use zpolicy_kernels::{Distribution, Latent, Linear, Mlp, Network, Stream};
 
 use super::DecoderEntry;
 use crate::model::{Architecture, Encoder, SegmentBatch, Segments, SkillModel, pose_at_every_step};
@@ -49,8 +48,7 @@ struct Vq {
     embedding: Linear,
     /// [codes, CODE_SIZE], before it is scaled to unit rows.
     codebook: Tensor,
-    trunk: Mlp,
-    output: Linear,
+    decoder: Mlp,
     codes: usize,
     length: usize,
     columns: usize,
@@ -64,8 +62,8 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
         encoder: Encoder::new(architecture, columns, true, vb.pp("encoder"))?,
         embedding: Linear::new(width, CODE_SIZE, vb.pp("encoder.embedding"))?,
         codebook: vb.get_with_hints((codes, CODE_SIZE), "codebook", Init::Randn { mean: 0.0, stdev: 0.3 })?,
-        trunk: Mlp::new(inputs, &vec![width; layers], Activation::Relu, vb.pp("decoder.trunk"))?,
-        output: Linear::new(width, length * columns, vb.pp("decoder.output"))?,
+        decoder: Mlp::new(inputs, &vec![width; layers], Activation::Relu, vb.pp("decoder.trunk"))?
+            .then(Linear::new(width, length * columns, vb.pp("decoder.output"))?),
         codes,
         length,
         columns,
@@ -80,13 +78,14 @@ fn unit(rows: &Tensor) -> Result<Tensor> {
 impl Vq {
     /// Returns each segment's encoding [segments, CODE_SIZE], and its logits [segments, codes].
     fn embed(&self, segments: &Segments) -> Result<(Tensor, Tensor)> {
-        let encoding = unit(&self.embedding.forward(&self.encoder.forward(segments)?)?)?;
+        let layers = self.encoder.trunk.layers.iter().chain([&self.embedding]);
+        let encoding = unit(&Network::sequence(&self.encoder.inputs(segments)?, layers)?)?;
         let logits = (encoding.matmul(&unit(&self.codebook)?.t()?)? / (CODE_SIZE as f64 * TEMPERATURE))?;
         Ok((encoding, logits))
     }
 
     fn decode_vectors(&self, vectors: &Tensor, context: &Tensor) -> Result<Tensor> {
-        let changes = self.output.forward(&self.trunk.forward(&Tensor::cat(&[vectors, context], 1)?)?)?;
+        let changes = self.decoder.forward(&Tensor::cat(&[vectors, context], 1)?)?;
         Ok((changes + pose_at_every_step(context, self.columns, self.length)?)?)
     }
 }
@@ -109,7 +108,7 @@ impl SkillModel for Vq {
 
         let codebook = mean_squared_error(&nearest, &encoding.detach())?;
         let commitment = (mean_squared_error(&encoding, &nearest.detach())? * COMMITMENT)?;
-        let usage = softmax(&logits, 1)?.mean(0)?;
+        let usage = softmax(&logits)?.mean(0)?;
         let unevenness = (usage.affine(self.codes as f64, 1e-8)?.log()? * usage)?.sum_all()?;
         let others = (((codebook + commitment)? + unevenness)? * batch.kl_weight)?;
         Ok((mean_squared_error(&decoded, &batch.segments.poses)? + others)?)

@@ -1,15 +1,16 @@
-//! From a segment to [segments, width] features, from which a model works out its z.
+//! The layers that read a segment, on which a model puts the head for its z.
 
 use anyhow::Result;
 use candle_core::Tensor;
-use candle_nn::{Module, VarBuilder};
+use candle_nn::VarBuilder;
 use zpolicy_kernels::Mlp;
 use zpolicy_kernels::fused::Activation;
 
 use super::{Architecture, Segments, pose_at_every_step};
 
 pub struct Encoder {
-    trunk: Mlp,
+    /// Maps [`Self::inputs`] to [segments, width].
+    pub trunk: Mlp,
     length: usize,
     reads_context: bool,
 }
@@ -31,14 +32,13 @@ impl Encoder {
         })
     }
 
-    pub fn forward(&self, segments: &Segments) -> Result<Tensor> {
+    pub fn inputs(&self, segments: &Segments) -> Result<Tensor> {
         let Segments { poses, context, columns, .. } = segments;
-        let inputs = if self.reads_context {
+        Ok(if self.reads_context {
             let changes = (poses - pose_at_every_step(context, *columns, self.length)?)?;
             Tensor::cat(&[&changes, context, &segments.steps_used(1)?], 1)?
         } else {
             poses.clone()
-        };
-        Ok(self.trunk.forward(&inputs)?)
+        })
     }
 }

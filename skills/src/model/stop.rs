@@ -9,8 +9,7 @@ use zpolicy_kernels::{Linear, LinearInit, Mlp, to_host};
 use super::Architecture;
 
 pub struct StopHead {
-    trunk: Mlp,
-    output: Linear,
+    network: Mlp,
     /// A skill cannot stop before the first, and must at the second.
     shortest: usize,
     longest: usize,
@@ -24,13 +23,18 @@ impl StopHead {
             return Ok(None);
         };
         Ok(Some(Self {
-            trunk: Mlp::new(
+            network: Mlp::new(
                 latent + architecture.context(columns),
                 &[width],
                 Activation::Relu,
                 vb.pp("trunk"),
-            )?,
-            output: Linear::with_init(width, 2 * longest, LinearInit::gain(0.1), vb.pp("output"))?,
+            )?
+            .then(Linear::with_init(
+                width,
+                2 * longest,
+                LinearInit::gain(0.1),
+                vb.pp("output"),
+            )?),
             shortest,
             longest,
         }))
@@ -38,7 +42,7 @@ impl StopHead {
 
     /// [segments × longest, 2]
     fn logits(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
-        Ok(self.output.forward(&self.trunk.forward(&Tensor::cat(&[z, context], 1)?)?)?.reshape(((), 2))?)
+        Ok(self.network.forward(&Tensor::cat(&[z, context], 1)?)?.reshape(((), 2))?)
     }
 
     /// log p(length | z), as [segments].

@@ -111,7 +111,7 @@ impl SkillModel for Vae {
             .encoder
             .as_ref()
             .context("these skills have no encoder. Make them with `zpolicy skills pretrain`")?;
-        Ok(head.forward(&encoder.forward(segments)?)?)
+        Ok(head.after(&encoder.trunk, &encoder.inputs(segments)?)?)
     }
 
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {

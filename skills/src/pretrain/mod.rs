@@ -14,7 +14,7 @@ use std::f64::consts::PI;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
-use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream};
+use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream, keep_threads_awake};
 
 use crate::decoders::find_decoder;
 use crate::demos::{Demonstrations, Role};
@@ -160,6 +160,7 @@ fn descend(
 ) -> Result<()> {
     let mut adam = Adam::new(parameters)?;
     for step in 0..steps {
+        keep_threads_awake();
         let learning_rate = first_rate * 0.5 * (1.0 + (PI * step as f64 / steps as f64).cos());
         let settings = AdamStep { learning_rate, max_norm: Some(1.0) };
         adam.step(parameters, &parameters.gradient(&loss(step)?)?, settings).with_context(|| {

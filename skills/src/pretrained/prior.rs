@@ -5,7 +5,6 @@
 
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
-use candle_nn::Module;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Activation;
 use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Mlp, Parameters};
@@ -70,6 +69,6 @@ impl Prior {
     /// `inputs` holds `rows` rows from [`PriorDescription::write_input`].
     pub fn forward(&self, inputs: Vec<f32>, rows: usize) -> Result<Distribution> {
         let inputs = Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?;
-        Ok(self.head.forward(&self.trunk.forward(&inputs)?)?)
+        Ok(self.head.after(&self.trunk, &inputs)?)
     }
 }

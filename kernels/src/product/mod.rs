@@ -1,0 +1,119 @@
+//! Matrix products that add to their output in place, with the same bits on any number of threads.
+
+mod pack;
+mod tiles;
+
+use std::ops::Range;
+
+use candle_core::{Result, Tensor, bail};
+use rayon::prelude::*;
+
+use crate::launch::{Held, mix, with_values_mut};
+pub use tiles::multiply_add;
+
+/// A shard has at least this many multiplications, which take some 50 µs. Less is not worth handing over.
+const MIN_SHARD_WORK: usize = 1 << 21;
+/// Each shard packs the other factor for itself, which fewer rows do not repay.
+const MIN_SHARD_ROWS: usize = 24;
+/// The values of more rows leave the cache between one layer and the next.
+const MAX_SHARD_ROWS: usize = 256;
+
+/// A view whose cell (row, column) is `values[row × down + column × across]`.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    values: &'a [f32],
+    rows: usize,
+    columns: usize,
+    down: usize,
+    across: usize,
+}
+
+impl<'a> Matrix<'a> {
+    /// `values` is [rows × columns].
+    pub fn new(values: &'a [f32], columns: usize) -> Self {
+        Self { values, rows: values.len() / columns, columns, down: columns, across: 1 }
+    }
+
+    #[inline(always)]
+    pub fn t(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, down: self.across, across: self.down, ..self }
+    }
+
+    /// `range` is not empty.
+    #[inline(always)]
+    pub fn rows(self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.rows);
+        Self { values: &self.values[range.start * self.down..], rows: range.len(), ..self }
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize, column: usize) -> f32 {
+        self.values[row * self.down + column * self.across]
+    }
+}
+
+/// Shares out rows evenly, each of which takes `work` multiplications.
+pub fn shards(rows: usize, work: usize) -> Vec<Range<usize>> {
+    let worthwhile = (rows * work / MIN_SHARD_WORK).min(rows / MIN_SHARD_ROWS);
+    let threads = worthwhile.clamp(1, rayon::current_num_threads());
+    let count = rows.div_ceil(MAX_SHARD_ROWS).next_multiple_of(threads);
+    (0..count).map(|shard| shard * rows / count..(shard + 1) * rows / count).collect()
+}
+
+/// Cuts `values` [rows × width] into the rows of each of [`shards`].
+pub fn split_rows(mut values: &mut [f32], width: usize, work: usize) -> Vec<(Range<usize>, &mut [f32])> {
+    let shards = shards(values.len() / width, work).into_iter();
+    shards.map(|rows| (rows.clone(), values.split_off_mut(..rows.len() * width).expect("they fit"))).collect()
+}
+
+/// Adds `a` [m, k] times `b` [k, n] to `out` [m, n], which is contiguous and shares no storage with them.
+pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
+    let ((rows, inner), (b_rows, columns)) = (a.dims2()?, b.dims2()?);
+    if inner != b_rows || out.dims2()? != (rows, columns) || !out.is_contiguous() {
+        bail!("cannot add {:?} times {:?} to {:?}", a.shape(), b.shape(), out.shape());
+    }
+    if !out.device().is_cpu() {
+        return mix(out, 1.0, &a.matmul(b)?, 1.0);
+    }
+    if rows * inner * columns == 0 {
+        return Ok(());
+    }
+    // A transposed tensor is read where it lies.
+    let stored =
+        |factor: &Tensor| if factor.is_contiguous() { Ok(factor.clone()) } else { factor.t()?.contiguous() };
+    let stored = [stored(a)?, stored(b)?];
+    let held = stored.each_ref().map(Held::new);
+    let view = |index: usize, factor: &Tensor| -> Result<_> {
+        let matrix = Matrix::new(held[index].values()?, stored[index].dim(1)?);
+        Ok(if factor.is_contiguous() { matrix } else { matrix.t() })
+    };
+    let (a, b) = (view(0, a)?, view(1, b)?);
+    with_values_mut(out, |all, span| {
+        let parts = split_rows(&mut all[span], columns, inner * columns);
+        parts.into_par_iter().for_each(|(rows, out)| multiply_add(out, a.rows(rows), b));
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_close, device, on_threads, random};
+    use crate::to_host;
+
+    #[test]
+    fn shards_add_up_to_the_plain_product_with_the_same_bits_on_any_number_of_threads() -> Result<()> {
+        for (rows, inner, columns) in [(1, 1, 1), (1, 37, 9), (3, 70, 5), (130, 257, 300), (700, 90, 129)] {
+            let [a, b, start] = [("a", (inner, rows)), ("b", (columns, inner)), ("start", (rows, columns))]
+                .map(|(name, shape)| random(name, shape, 0.1).to_device(device()).unwrap());
+            let (a, b) = (a.t()?, b.t()?);
+            let [one, three] = [1, 3].map(|threads| {
+                let out = start.copy().unwrap();
+                on_threads(threads, || add_product(&out, &a, &b)).unwrap();
+                to_host(&out).unwrap()
+            });
+            assert_eq!(one, three);
+            assert_close("a product", &one, &to_host(&(a.matmul(&b)? + start)?).unwrap());
+        }
+        Ok(())
+    }
+}
