@@ -56,7 +56,7 @@ KERNEL(bias_activation) {
 }
 
 KERNEL(activation_backward) {
-    float y = c.in[0][i], gradient = c.in[1][i];
+    float y = c.in[0][i], gradient = c.out[i];
     c.out[i] = c.size[0] == 1 ? (y > 0.0f ? gradient : 0.0f) : gradient * (1.0f - y * y);
 }
 
@@ -89,7 +89,7 @@ KERNEL(layer_norm) {
 
 KERNEL(layer_norm_backward) {
     Index width = c.size[0];
-    const float *x = c.in[0] + i * width, *gradient = c.in[1] + i * width;
+    const float *x = c.in[0] + i * width, *gradient = c.out + i * width;
     float centre = row_mean(x, width), scale = row_scale(x, width, centre, c.scalar[0]);
     float shift = 0.0f, stretch = 0.0f;
     for (Index k = 0; k < width; k++) {

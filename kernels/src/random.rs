@@ -5,7 +5,11 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
+use rayon::prelude::*;
 use sha2::{Digest, Sha256};
+
+/// More noise than this is drawn in pieces that threads share, each from a stream of its own.
+const NOISE_PIECE: usize = 2048;
 
 pub struct Stream(ChaCha8Rng);
 
@@ -26,6 +30,7 @@ impl Stream {
         bound * (2.0 * self.uniform() - 1.0)
     }
 
+    #[inline]
     pub fn normal(&mut self) -> f32 {
         self.0.sample(StandardNormal)
     }
@@ -37,7 +42,14 @@ impl Stream {
     /// Draws a standard normal tensor.
     pub fn noise(&mut self, shape: impl Into<Shape>, device: &Device) -> candle_core::Result<Tensor> {
         let shape = shape.into();
-        Tensor::from_vec(self.normals(shape.elem_count()), shape, device)
+        if shape.elem_count() <= NOISE_PIECE {
+            return Tensor::from_vec(self.normals(shape.elem_count()), shape, device);
+        }
+        let mut values = vec![0.0; shape.elem_count()];
+        let pieces =
+            values.chunks_mut(NOISE_PIECE).map(|piece| (piece, Self(ChaCha8Rng::from_rng(&mut self.0))));
+        Vec::from_iter(pieces).into_par_iter().for_each(|(piece, mut own)| piece.fill_with(|| own.normal()));
+        Tensor::from_vec(values, shape, device)
     }
 
     pub fn below(&mut self, bound: usize) -> usize {

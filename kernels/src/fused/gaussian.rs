@@ -80,12 +80,19 @@ kernel! {
         // Rows are too short to vectorise, so the terms are computed flat and summed afterwards.
         let (mut terms, z) = (vec![0.0; 2 * count], &mut z[..count]);
         let [log_probability, kl] = planes_mut(&mut terms, count);
-        for k in 0..count {
-            let variance = variance(scale, spread[k]);
-            z[k] = if is_noise == 1 { mean[k] + variance.sqrt() * given[k] } else { given[k] };
-            let (offset, log_variance) = (z[k] - mean[k], ln(variance));
-            log_probability[k] = -0.5 * (offset * offset / variance + log_variance + LN_TAU);
-            kl[k] = 0.5 * (variance + mean[k] * mean[k] - 1.0 - log_variance);
+        for (out, &spread) in kl.iter_mut().zip(spread) {
+            *out = variance(scale, spread);
+        }
+        z.copy_from_slice(given);
+        if is_noise == 1 {
+            for ((z, mean), variance) in z.iter_mut().zip(mean).zip(&*kl) {
+                *z = mean + variance.sqrt() * *z;
+            }
+        }
+        for (((log_probability, kl), z), mean) in log_probability.iter_mut().zip(kl).zip(&*z).zip(mean) {
+            let (offset, variance, log_variance) = (z - mean, *kl, ln(*kl));
+            *log_probability = -0.5 * (offset * offset / variance + log_variance + LN_TAU);
+            *kl = 0.5 * (variance + mean * mean - 1.0 - log_variance);
         }
         for (sum, row) in sums.iter_mut().zip(terms.chunks_exact(width)) {
             *sum = row.iter().sum();

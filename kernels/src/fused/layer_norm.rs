@@ -14,9 +14,9 @@ pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
     let (sizes, scalars) = ([width], [EPSILON]);
     let y = layer_norm().on(rows, &[&x]).sizes(&sizes).scalars(&scalars).output((rows, width))?;
     with_gradient(y, [input], move |gradient| {
-        let inputs = [&x, gradient];
-        let launch = layer_norm_backward().on(rows, &inputs).sizes(&sizes).scalars(&scalars);
-        Ok([Some(launch.output((rows, width))?)])
+        let out = gradient.force_contiguous()?;
+        layer_norm_backward().on(rows, &[&x]).sizes(&sizes).scalars(&scalars).update(&out)?;
+        Ok([Some(out)])
     })
 }
 
@@ -46,14 +46,13 @@ kernel! {
 
 kernel! {
     pub(super) fn layer_norm_backward(call, out) {
-        let [rows, gradients] = [0, 1].map(|index| call.inputs[index].chunks_exact(call.sizes[0]));
-        for ((out, row), gradient) in out.chunks_exact_mut(call.sizes[0]).zip(rows).zip(gradients) {
+        for (gradient, row) in out.chunks_exact_mut(call.sizes[0]).zip(call.inputs[0].chunks_exact(call.sizes[0])) {
             let (centre, scale) = moments(row, call.scalars[0]);
             let passed = |x: f32, gradient: f32| if x > centre { gradient } else { 0.0 };
             let shift = mean(row, gradient, passed);
             let stretch = mean(row, gradient, |x, gradient| passed(x, gradient) * (x - centre) * scale);
-            for ((out, &x), &gradient) in out.iter_mut().zip(row).zip(gradient) {
-                *out = scale * (passed(x, gradient) - shift - (x - centre) * scale * stretch);
+            for (gradient, &x) in gradient.iter_mut().zip(row) {
+                *gradient = scale * (passed(x, *gradient) - shift - (x - centre) * scale * stretch);
             }
         }
     }

@@ -31,10 +31,10 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
 
     let tracked = [input, weight, bias].map(Tensor::clone);
     with_gradient(y.clone(), [input, weight, bias], move |gradient| {
-        let d_sum = match activation {
-            Activation::None => gradient.contiguous()?,
-            _ => activation_backward().on(threads, &[&y, gradient]).sizes(&[kind]).output((rows, width))?,
-        };
+        let d_sum = gradient.force_contiguous()?;
+        if activation != Activation::None {
+            activation_backward().on(threads, &[&y]).sizes(&[kind]).update(&d_sum)?;
+        }
         let [input, weight, bias] = &tracked;
         Ok([
             route_gradient(input, |out| add_product(out, &d_sum, &w))?,
@@ -58,19 +58,13 @@ pub(crate) fn activate(activation: Activation, width: usize, sums: &mut Vec<f32>
     std::mem::take(sums)
 }
 
-/// Returns the gradient of the sums. `seen` holds those for layer normalisation, and otherwise the outputs.
-pub(crate) fn undo_activation(
-    activation: Activation,
-    width: usize,
-    seen: &[f32],
-    gradient: &[f32],
-) -> Vec<f32> {
-    let (inputs, mut out) = ([seen, gradient], vec![0.0; seen.len()]);
+/// Turns the gradient of the outputs into that of the sums. `seen` holds the sums for layer normalisation,
+/// and otherwise the outputs.
+pub(crate) fn undo_activation(activation: Activation, width: usize, seen: &[f32], gradient: &mut [f32]) {
     match activation {
-        Activation::LayerNormRelu => layer_norm_backward().on_slices(&inputs, &[width], &[EPSILON], &mut out),
-        _ => activation_backward().on_slices(&inputs, &[activation as usize], &[], &mut out),
+        Activation::LayerNormRelu => layer_norm_backward().on_slices(&[seen], &[width], &[EPSILON], gradient),
+        _ => activation_backward().on_slices(&[seen], &[activation as usize], &[], gradient),
     }
-    out
 }
 
 pub(crate) fn add_column_sums(sums: &mut [f32], rows: &[f32]) {
@@ -93,11 +87,10 @@ kernel! {
 
 kernel! {
     fn activation_backward(call, out) {
-        let [y, gradient, ..] = call.inputs;
-        let triples = out.iter_mut().zip(y).zip(gradient);
+        let pairs = out.iter_mut().zip(call.inputs[0]);
         match call.sizes[0] {
-            1 => for ((out, &y), &gradient) in triples { *out = if y > 0.0 { gradient } else { 0.0 } },
-            _ => for ((out, y), gradient) in triples { *out = gradient * (1.0 - y * y) },
+            1 => for (gradient, &y) in pairs { *gradient = if y > 0.0 { *gradient } else { 0.0 } },
+            _ => for (gradient, y) in pairs { *gradient *= 1.0 - y * y },
         }
     }
 }

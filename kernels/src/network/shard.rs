@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Node;
 use crate::fused::{Activation, activate, undo_activation};
 use crate::layers::Linear;
-use crate::product::{Matrix, multiply_add};
+use crate::product::{Matrix, Start, multiply_add, product};
 
 /// A layer with its numbers at hand.
 pub struct Layer<'a> {
@@ -29,11 +29,10 @@ impl Shard {
     pub fn forward(layers: &[Layer], rows: Range<usize>, input: &[f32]) -> Self {
         let (mut values, mut all_sums) = (vec![input.to_vec()], vec![Vec::new()]);
         for &Layer { linear, from: Node(from), weight, bias } in layers {
-            let mut sums = bias.repeat(rows.len());
+            let mut sums = product(Start::Row(bias), Matrix::new(&values[from], linear.inputs()), weight.t());
             if linear.is_residual {
                 add(&mut sums, &all_sums[from]);
             }
-            multiply_add(&mut sums, Matrix::new(&values[from], linear.inputs()), weight.t());
             values.push(activate(linear.activation, linear.outputs(), &mut sums));
             all_sums.push(sums);
         }
@@ -47,16 +46,18 @@ impl Shard {
             let (node, mut own) = (index + 1, std::mem::take(&mut gradients[index + 1]));
             if linear.activation != Activation::None {
                 let seen = if linear.is_normalised() { &self.sums[node] } else { &self.values[node] };
-                own = undo_activation(linear.activation, linear.outputs(), seen, &own);
+                undo_activation(linear.activation, linear.outputs(), seen, &mut own);
             }
             for (later, gradient) in layers.iter().zip(&gradients[1..]) {
                 if later.linear.is_residual && later.from == Node(node) {
                     add(&mut own, gradient);
                 }
             }
-            if from > 0 || wants_input {
-                gradients[from].resize(self.values[from].len(), 0.0);
-                multiply_add(&mut gradients[from], Matrix::new(&own, linear.outputs()), weight);
+            let of_sums = Matrix::new(&own, linear.outputs());
+            if !gradients[from].is_empty() {
+                multiply_add(&mut gradients[from], Start::Output, of_sums, weight);
+            } else if from > 0 || wants_input {
+                gradients[from] = product(Start::Zero, of_sums, weight);
             }
             gradients[node] = own;
         }

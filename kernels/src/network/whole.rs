@@ -10,7 +10,7 @@ use super::shard::{Layer, Shard};
 use super::{Network, Node};
 use crate::fused::add_column_sums;
 use crate::launch::{Destination, Held, claim, with_gradient, with_values_mut};
-use crate::product::{Matrix, multiply_add, shards, split_rows};
+use crate::product::{Matrix, Start, multiply_add, shards, split_rows};
 
 pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
     let ((rows, inputs), x) = (input.dims2()?, input.detach().contiguous()?);
@@ -135,7 +135,7 @@ fn add_weight_gradients(
         let job_size = if shards.len() == 1 { jobs.len() } else { 1 };
         jobs.into_par_iter().with_min_len(job_size).with_max_len(job_size).for_each(
             |(part, index, is_blank, (units, out))| {
-                if is_blank {
+                if is_blank && matches!(part, Part::Bias) {
                     out.fill(0.0);
                 }
                 let (layer, Node(from)) = &network.layers[index];
@@ -144,6 +144,7 @@ fn add_weight_gradients(
                     match part {
                         Part::Weight => multiply_add(
                             out,
+                            if is_blank && shard.rows.start == 0 { Start::Zero } else { Start::Output },
                             Matrix::new(of_sums, layer.outputs()).t().rows(units.clone()),
                             Matrix::new(inputs, layer.inputs()),
                         ),

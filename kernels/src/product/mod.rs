@@ -9,7 +9,7 @@ use candle_core::{Result, Tensor, bail};
 use rayon::prelude::*;
 
 use crate::launch::{Held, mix, with_values_mut};
-pub use tiles::multiply_add;
+pub use tiles::{Start, multiply_add};
 
 /// A shard has at least this many multiplications, which take some 50 µs. Less is not worth handing over.
 const MIN_SHARD_WORK: usize = 1 << 21;
@@ -52,6 +52,17 @@ impl<'a> Matrix<'a> {
     }
 }
 
+/// Returns `start` plus `a` times `b`, where `start` is not the output.
+#[allow(unsafe_code, clippy::uninit_vec)]
+pub fn product(start: Start, a: Matrix, b: Matrix) -> Vec<f32> {
+    assert!(!matches!(start, Start::Output) && a.columns > 0);
+    let mut out = Vec::with_capacity(a.rows * b.columns);
+    // SAFETY: the product writes every number before it reads any.
+    unsafe { out.set_len(a.rows * b.columns) };
+    multiply_add(&mut out, start, a, b);
+    out
+}
+
 /// Shares out rows evenly, each of which takes `work` multiplications.
 pub fn shards(rows: usize, work: usize) -> Vec<Range<usize>> {
     let worthwhile = (rows * work / MIN_SHARD_WORK).min(rows / MIN_SHARD_ROWS);
@@ -90,7 +101,7 @@ pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
     let (a, b) = (view(0, a)?, view(1, b)?);
     with_values_mut(out, |all, span| {
         let parts = split_rows(&mut all[span], columns, inner * columns);
-        parts.into_par_iter().for_each(|(rows, out)| multiply_add(out, a.rows(rows), b));
+        parts.into_par_iter().for_each(|(rows, out)| multiply_add(out, Start::Output, a.rows(rows), b));
     })
 }
 

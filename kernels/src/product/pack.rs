@@ -1,14 +1,20 @@
 //! Copies a part of a matrix into the order in which the product reads it.
 
+use pulp::Simd;
+
 use super::Matrix;
 
 /// Writes each row of `part` to the start of a row of `panel`, whose rows are `width` long.
 #[inline(always)]
-pub fn pack(panel: &mut [f32], width: usize, part: Matrix) {
+pub fn pack<S: Simd>(simd: S, panel: &mut [f32], width: usize, part: Matrix) {
     let rows = panel[..part.rows * width].chunks_exact_mut(width).enumerate();
     if part.across == 1 {
         for (row, out) in rows {
-            out[..part.columns].copy_from_slice(&part.values[row * part.down..][..part.columns]);
+            let (whole, rest) = S::as_simd_f32s(&part.values[row * part.down..][..part.columns]);
+            // A plain copy would become a call, which takes longer than these few vectors do.
+            for (index, out) in S::as_mut_simd_f32s(out).0.iter_mut().enumerate().take(4) {
+                *out = if index < whole.len() { whole[index] } else { simd.partial_load_f32s(rest) };
+            }
         }
         return;
     }
@@ -32,8 +38,10 @@ fn transpose(panel: &mut [f32], width: usize, part: Matrix) {
     // The last block overlaps the one before it.
     let starts = |count: usize| (0..count.div_ceil(8)).map(move |block| (8 * block).min(count - 8));
     for column in starts(part.columns) {
-        let lines: [_; 8] =
-            std::array::from_fn(|line| &part.values[(column + line) * part.across..][..part.rows]);
+        let mut lines = [&part.values[..part.rows]; 8];
+        for (index, line) in lines.iter_mut().enumerate() {
+            *line = &part.values[(column + index) * part.across..][..part.rows];
+        }
         for row in starts(part.rows) {
             let mut block = [_mm256_setzero_ps(); 8];
             for (vector, line) in block.iter_mut().zip(lines) {

@@ -24,14 +24,24 @@ thread_local! {
     static PANEL: RefCell<Box<Panel>> = RefCell::new(Box::new(Panel([0.0; DEPTH * WIDEST])));
 }
 
-/// Adds `a` [m, k] times `b` [k, n] to `out` [m × n].
-pub fn multiply_add(out: &mut [f32], a: Matrix, b: Matrix) {
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    /// The numbers that the output holds. With the others, it is only written.
+    Output,
+    Zero,
+    /// This in every row.
+    Row(&'a [f32]),
+}
+
+/// Sets `out` [m × n] to `start` plus `a` [m, k] times `b` [k, n], where no size is 0.
+pub fn multiply_add(out: &mut [f32], start: Start, a: Matrix, b: Matrix) {
     assert!(a.columns == b.rows && out.len() == a.rows * b.columns, "the matrices do not fit together");
     if a.rows <= MAX_UNPACKED_ROWS && a.across == 1 && b.down == 1 && b.across > 1 {
-        return add_dot_products(out, a, b);
+        return add_dot_products(out, start, a, b);
     }
     PANEL.with_borrow_mut(|panel| {
-        let product = Product { out, a, b, panel: &mut panel.0 };
+        let product = Product { out, start, a, b, panel: &mut panel.0 };
         #[cfg(target_arch = "x86_64")]
         match (pulp::x86::V4::try_new(), pulp::x86::V3::try_new()) {
             (Some(avx512), _) => return Simd::vectorize(avx512, product),
@@ -44,17 +54,23 @@ pub fn multiply_add(out: &mut [f32], a: Matrix, b: Matrix) {
 
 /// This sums in another order than the tiles do, but again in the same one on every processor.
 #[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
-fn add_dot_products(out: &mut [f32], a: Matrix, b: Matrix) {
+fn add_dot_products(out: &mut [f32], start: Start, a: Matrix, b: Matrix) {
     for (row, out) in out.chunks_exact_mut(b.columns).enumerate() {
         let row = &a.values[row * a.down..][..a.columns];
         for (column, out) in out.iter_mut().enumerate() {
-            *out += crate::math::sum_over(row, &b.values[column * b.across..][..b.rows], |x, y| x * y);
+            let start = match start {
+                Start::Output => *out,
+                Start::Zero => 0.0,
+                Start::Row(row) => row[column],
+            };
+            *out = start + crate::math::sum_over(row, &b.values[column * b.across..][..b.rows], |x, y| x * y);
         }
     }
 }
 
 struct Product<'a> {
     out: &'a mut [f32],
+    start: Start<'a>,
     a: Matrix<'a>,
     b: Matrix<'a>,
     panel: &'a mut [f32],
@@ -65,85 +81,101 @@ impl WithSimd for Product<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { out, a, b, panel } = self;
+        let Self { out, start, a, b, panel } = self;
         // Six rows of sums, a row of the panel and a number from `a` must fit in the registers.
         let widest = S::REGISTER_COUNT / 8 * S::F32_LANES;
-        for inner in (0..b.rows).step_by(DEPTH) {
-            let inner = inner..b.rows.min(inner + DEPTH);
-            let (a, b) = (a.t().rows(inner.clone()).t(), b.rows(inner));
-            for first in (0..b.columns).step_by(widest) {
-                let part = b.t().rows(first..b.columns.min(first + widest)).t();
-                let vectors = part.columns.div_ceil(S::F32_LANES);
-                pack(panel, vectors * S::F32_LANES, part);
-                let (out, panel) = (&mut out[first..], S::as_simd_f32s(panel).0);
-                let sizes = [b.columns, part.columns];
+        for first in (0..b.columns).step_by(widest) {
+            let columns = widest.min(b.columns - first);
+            let (vectors, b_part) = (columns.div_ceil(S::F32_LANES), b.t().rows(first..first + columns).t());
+            for inner in (0..b.rows).step_by(DEPTH) {
+                let (start, start_down) = match start {
+                    Start::Zero if inner == 0 => (Some(&[0.0; WIDEST][..]), 0),
+                    Start::Row(row) if inner == 0 => (Some(&row[first..]), 0),
+                    _ => (None, b.columns),
+                };
+                let inner = inner..b.rows.min(inner + DEPTH);
+                pack(simd, panel, vectors * S::F32_LANES, b_part.rows(inner.clone()));
+                let (a, panel) = (a.t().rows(inner).t(), S::as_simd_f32s(panel).0);
+                let tile = Tile { out: &mut out[first..], down: b.columns, columns, start, start_down, a };
                 match vectors {
-                    1 => add_panel::<S, 1>(simd, out, sizes, a, panel),
-                    2 => add_panel::<S, 2>(simd, out, sizes, a, panel),
-                    3 => add_panel::<S, 3>(simd, out, sizes, a, panel),
-                    _ => add_panel::<S, 4>(simd, out, sizes, a, panel),
+                    1 => tile.sweep::<S, 1>(simd, panel),
+                    2 => tile.sweep::<S, 2>(simd, panel),
+                    3 => tile.sweep::<S, 3>(simd, panel),
+                    _ => tile.sweep::<S, 4>(simd, panel),
                 }
             }
         }
     }
 }
 
-/// `out` has rows `down` apart, of which the first `columns` get the product.
-#[inline(always)]
-fn add_panel<S: Simd, const VECTORS: usize>(
-    simd: S,
-    out: &mut [f32],
-    sizes @ [down, _]: [usize; 2],
-    a: Matrix,
-    panel: &[S::f32s],
-) {
-    let (panel, mut row) = (&panel.as_chunks::<VECTORS>().0[..a.columns], 0);
-    while row < a.rows {
-        let (out, a) = (&mut out[row * down..], a.rows(row..a.rows));
-        row += match a.rows {
-            1 => add_tile::<S, 1, VECTORS>(simd, out, sizes, a, panel),
-            2..6 => add_tile::<S, 2, VECTORS>(simd, out, sizes, a, panel),
-            _ => add_tile::<S, 6, VECTORS>(simd, out, sizes, a, panel),
-        };
-    }
+/// The sums of a few rows, which stay in registers while a panel passes.
+struct Tile<'a> {
+    /// Its rows are `down` apart, and the first `columns` of each get the product.
+    out: &'a mut [f32],
+    down: usize,
+    columns: usize,
+    /// Without it, the sums start from `out`.
+    start: Option<&'a [f32]>,
+    start_down: usize,
+    a: Matrix<'a>,
 }
 
-/// Does the first `ROWS` rows in registers, and returns that number.
-#[inline(always)]
-#[allow(unsafe_code, clippy::needless_range_loop)]
-fn add_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
-    simd: S,
-    out: &mut [f32],
-    [down, columns]: [usize; 2],
-    a: Matrix,
-    panel: &[[S::f32s; VECTORS]],
-) -> usize {
-    assert!(ROWS <= a.rows && panel.len() == a.columns);
-    let (last, mut sums) = (VECTORS - 1, [[simd.splat_f32s(0.0); VECTORS]; ROWS]);
-    for row in 0..ROWS {
-        let (whole, rest) = out[row * down..][..columns].split_at(last * S::F32_LANES);
-        for vector in 0..last {
-            sums[row][vector] = S::as_simd_f32s(whole).0[vector];
+impl Tile<'_> {
+    #[inline(always)]
+    fn sweep<S: Simd, const VECTORS: usize>(mut self, simd: S, panel: &[S::f32s]) {
+        let (panel, mut row) = (&panel.as_chunks::<VECTORS>().0[..self.a.columns], 0);
+        while row < self.a.rows {
+            row += match self.a.rows - row {
+                1 => self.multiply::<S, 1, VECTORS>(simd, row, panel),
+                2 | 3 => self.multiply::<S, 2, VECTORS>(simd, row, panel),
+                4 | 5 | 8 => self.multiply::<S, 4, VECTORS>(simd, row, panel),
+                _ => self.multiply::<S, 6, VECTORS>(simd, row, panel),
+            };
         }
-        sums[row][last] = simd.partial_load_f32s(rest);
     }
-    for (inner, factors) in panel.iter().enumerate() {
+
+    /// Does `ROWS` rows from `first`, and returns that number.
+    #[inline(always)]
+    #[allow(unsafe_code, clippy::needless_range_loop)]
+    fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        panel: &[[S::f32s; VECTORS]],
+    ) -> usize {
+        let (a, last) = (self.a.rows(first..first + ROWS), VECTORS - 1);
+        let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
         for row in 0..ROWS {
-            // SAFETY: a `Matrix` holds all its cells, and the assertion puts this one among them.
-            let value = simd.splat_f32s(unsafe { *a.values.get_unchecked(row * a.down + inner * a.across) });
-            for vector in 0..VECTORS {
-                sums[row][vector] = simd.mul_add_f32s(value, factors[vector], sums[row][vector]);
+            let start = &self.start.unwrap_or(self.out)[(first + row) * self.start_down..][..self.columns];
+            let (whole, rest) = S::as_simd_f32s(start);
+            for vector in 0..last {
+                sums[row][vector] = whole[vector];
+            }
+            sums[row][last] = if rest.is_empty() { whole[last] } else { simd.partial_load_f32s(rest) };
+        }
+        for (inner, factors) in panel[..a.columns].iter().enumerate() {
+            for row in 0..ROWS {
+                // SAFETY: a `Matrix` holds all its cells, and this is one of them.
+                let value =
+                    simd.splat_f32s(unsafe { *a.values.get_unchecked(row * a.down + inner * a.across) });
+                for vector in 0..VECTORS {
+                    sums[row][vector] = simd.mul_add_f32s(value, factors[vector], sums[row][vector]);
+                }
             }
         }
-    }
-    for row in 0..ROWS {
-        let (whole, rest) = out[row * down..][..columns].split_at_mut(last * S::F32_LANES);
-        for vector in 0..last {
-            S::as_mut_simd_f32s(whole).0[vector] = sums[row][vector];
+        for row in 0..ROWS {
+            let (whole, rest) =
+                S::as_mut_simd_f32s(&mut self.out[(first + row) * self.down..][..self.columns]);
+            for vector in 0..last {
+                whole[vector] = sums[row][vector];
+            }
+            match rest.is_empty() {
+                true => whole[last] = sums[row][last],
+                false => simd.partial_store_f32s(rest, sums[row][last]),
+            }
         }
-        simd.partial_store_f32s(rest, sums[row][last]);
+        ROWS
     }
-    ROWS
 }
 
 #[cfg(test)]
@@ -153,7 +185,7 @@ mod tests {
 
     #[test]
     fn every_vector_width_gives_the_bits_of_a_plain_loop() {
-        for (rows, inner, columns) in [(1, 1, 1), (3, 70, 5), (9, 8, 16), (20, 300, 111), (13, 17, 64)] {
+        for (rows, inner, columns) in [(1, 1, 1), (3, 70, 5), (9, 8, 16), (20, 300, 111), (15, 17, 64)] {
             let mut stream = Stream::new(0, "product", 0);
             let [a, b, start] =
                 [rows * inner, inner * columns, rows * columns].map(|size| stream.normals(size));
@@ -169,10 +201,16 @@ mod tests {
                 let expected = Vec::from_iter(start.iter().enumerate().map(cell));
                 let check = |run: &dyn Fn(Product)| {
                     let mut out = start.clone();
-                    run(Product { out: &mut out, a, b, panel: &mut vec![f32::NAN; DEPTH * WIDEST] });
+                    run(Product {
+                        out: &mut out,
+                        start: Start::Output,
+                        a,
+                        b,
+                        panel: &mut vec![f32::NAN; DEPTH * WIDEST],
+                    });
                     assert_eq!(out, expected, "{rows} × {inner} × {columns}");
                 };
-                check(&|product| multiply_add(product.out, a, b));
+                check(&|product| multiply_add(product.out, product.start, a, b));
                 check(&|product| Simd::vectorize(pulp::Scalar, product));
                 #[cfg(target_arch = "x86_64")]
                 if let Some(avx2) = pulp::x86::V3::try_new() {
