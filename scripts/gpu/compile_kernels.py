@@ -13,7 +13,7 @@ def launched_kernels() -> set[str]:
     """Returns the names that the `kernel!` macro is given."""
     source = "\n".join(path.read_text() for path in (KERNELS / "src").rglob("*.rs"))
     source = re.sub(r"//.*", "", source)
-    names = re.findall(r"\bkernel!\s*[{(\[]\s*fn\s+(\w+)", source)
+    names = re.findall(r"\bkernel!\s*[{(\[]\s*(?:pub\(\w+\)\s+)?fn\s+(\w+)", source)
     if not names or len(set(names)) != len(re.findall(r"\bkernel!", source)):
         raise SystemExit("each use of kernel! must begin with `fn NAME`, and no two may share a name")
     return set(names)

@@ -63,6 +63,9 @@ train_to 3520 cpu --resume "$work/run"
 compare_evaluations
 train_to 3840 "$device" --resume "$work/run"
 
+echo "== Each learner and each decoder on $device"
+"$here/every_method.sh" "$here/zpolicy" "$device"
+
 echo "== A few steps of the published settings, whose decoder and actions take other paths"
 "$here/zpolicy" train reference task.name=baxter-reach policy.variable_nseg=true skills.steps=20 \
     train.episodes=4 train.validation_episodes=4 train.pictures=false \

@@ -75,6 +75,29 @@ def gaussian(rows: int, width: int) -> Form:
     return passes([mean, spread], forward)
 
 
+def divergence(rows: int, width: int) -> Form:
+    mean, spread = variable([rows, width], 1.1), variable([rows, width], 1.2)
+    other_mean, other_spread = wave([rows, width], 1.3), wave([rows, width], 1.4)
+
+    def forward() -> Sequence[Tensor]:
+        own, other = functional.softplus(spread) + 1e-12, functional.softplus(other_spread) + 1e-12
+        return [0.5 * ((own + (mean - other_mean).square()) / other + (other / own).log() - 1.0).sum(1)]
+
+    return passes([mean, spread], forward)
+
+
+def softmax(rows: int, width: int) -> Form:
+    logits = variable([rows, width], 1.1)
+    return passes(
+        [logits],
+        lambda: [
+            logits.softmax(1),
+            logits.log_softmax(1),
+            functional.one_hot(logits.argmax(1), width).float(),
+        ],
+    )
+
+
 def stop_head(rows: int) -> Form:
     logits, threshold = variable([rows, 2], 1.1), wave([rows], 1.2)
 
@@ -130,6 +153,8 @@ OPERATIONS: list[Callable[..., Form]] = [
     layer_norm_relu,
     lstm,
     gaussian,
+    divergence,
+    softmax,
     stop_head,
     reference_differences,
     episode_losses,

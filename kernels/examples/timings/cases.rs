@@ -21,7 +21,19 @@ pub struct Case {
 }
 
 pub fn all(device: &Device) -> Result<Vec<Case>> {
-    let cases = [linear, layer_norm, lstm, gaussian, stop_head, differences, losses, squared_error, adam];
+    let cases = [
+        linear,
+        layer_norm,
+        lstm,
+        gaussian,
+        divergence,
+        softmax,
+        stop_head,
+        differences,
+        losses,
+        squared_error,
+        adam,
+    ];
     cases.iter().map(|case| case(device)).collect()
 }
 
@@ -101,6 +113,36 @@ fn lstm(device: &Device) -> Result<Case> {
         plain: passes(&inputs, move |[x, w, recurrent, b]| {
             Ok(vec![plain::lstm(&plain::linear(x, w, b, Activation::None)?, recurrent, &start(x)?)?.0])
         }),
+    })
+}
+
+fn divergence(device: &Device) -> Result<Case> {
+    let shape = (128, 8);
+    let inputs = [
+        variable(shape, 1.1, 1.0, device)?,
+        variable(shape, 1.2, 1.0, device)?,
+        wave(shape, 1.3, 1.0, device)?,
+        wave(shape, 1.4, 1.0, device)?,
+    ];
+    let of = |pair: &[Tensor]| Gaussian { mean: pair[0].clone(), spread: pair[1].clone(), scale: 1.0 };
+    Ok(Case {
+        operation: "divergence",
+        sizes: vec![("rows", shape.0), ("width", shape.1)],
+        fused: passes(&inputs, move |t| Ok(vec![of(t).divergence_from(&of(&t[2..]))?])),
+        plain: passes(&inputs, move |t| Ok(vec![plain::divergence(&of(t), &of(&t[2..]))?])),
+    })
+}
+
+fn softmax(device: &Device) -> Result<Case> {
+    let (rows, width) = (128, 128);
+    let inputs = [variable((rows, width), 1.1, 1.0, device)?];
+    Ok(Case {
+        operation: "softmax",
+        sizes: vec![("rows", rows), ("width", width)],
+        fused: passes(&inputs, |[x]| {
+            Ok(vec![fused::softmax(x)?, fused::log_softmax(x)?, fused::one_hot_max(x)?])
+        }),
+        plain: passes(&inputs, |[x]| plain::softmax(x).map(Vec::from)),
     })
 }
 
