@@ -51,6 +51,9 @@ pub struct TaskConfig {
     /// For `gym:ID`: keywords for `gymnasium.make`, such as `reward_type=dense`.
     #[schemars(extend("fixed" = true))]
     pub arguments: Vec<String>,
+    /// For `gym:ID`: step this many worlds as one `VectorEnv`. It is also the default of `learner.batch`.
+    #[schemars(range(min = 1, max = 16_384), extend("unset" = "none"))]
+    pub worlds: Option<usize>,
     /// For `gym:ID`: the seconds after which a worker that has not answered counts as hung.
     #[schemars(range(min = 0.1, max = 1_000_000))]
     pub timeout: f64,
@@ -78,6 +81,7 @@ impl Default for TaskConfig {
             end_on_success: false,
             weights: Vec::new(),
             arguments: Vec::new(),
+            worlds: None,
             timeout: 300.0,
             goals: Vec::new(),
             camera: None,

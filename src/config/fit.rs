@@ -74,8 +74,14 @@ impl Config {
         if self.task.success_key.is_some() || self.task.score.is_some() {
             task.has_success()?;
         }
+        let share = self.learner.batch.div_ceil(crate::process::launched());
+        if let Some(worlds) = self.task.worlds {
+            ensure!(
+                share <= worlds,
+                "{share} episodes of a batch cannot run side by side in {worlds} worlds. Lower learner.batch, or raise task.worlds"
+            );
+        }
         if task.can().model {
-            let share = self.learner.batch.div_ceil(crate::process::launched());
             (0..share).map(|_| task.environment()).collect::<Result<Vec<_>>>().with_context(|| {
                 format!("cannot hold {share} simulations at once, one for each episode of a batch. Lower learner.batch")
             })?;

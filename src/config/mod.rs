@@ -126,6 +126,31 @@ fn with_one_length(mut lower: Layer, upper: &Layer) -> Layer {
     lower.under(upper)
 }
 
+/// Fits defaults to a batch of one episode for each world. A run keeps its number of updates, and a larger
+/// batch is split into more minibatches and gone over less often.
+fn fill_worlds(defaults: &mut Layer, worlds: u64) {
+    let usual = defaults.0["learner.batch"].as_u64().unwrap_or(1);
+    let mut change = |key: &str, new: &dyn Fn(u64) -> u64| {
+        if let Some((old, value)) = defaults.0.get_mut(key).and_then(|value| Some((value.as_u64()?, value))) {
+            *value = new(old).max(1).into();
+        }
+    };
+    for key in [
+        "learner.batch",
+        "learner.decay_episodes",
+        "train.episodes",
+        "train.env_steps",
+        "train.validate_every",
+    ] {
+        change(key, &|old| old * worlds / usual);
+    }
+    let growth = (worlds / usual).max(1);
+    change("learner.minibatches", &|old| old * growth);
+    change("learner.epochs", &|old| old / growth.isqrt());
+    // Idle worlds would be stepped anyway.
+    change("train.validation_episodes", &|old| old.max(worlds.min(100)));
+}
+
 /// Lays `changes` over a run's settings. For a fixed key, `auto` is what the run worked out.
 pub fn over_saved(saved: Layer, changes: &Layer) -> Layer {
     const SOURCES: [&str; 4] =
@@ -194,6 +219,9 @@ impl Config {
         if decoder.name == "none" {
             defaults = defaults.under(&Layer::from_toml(learner.flat_defaults)?);
             defaults.set("policy.from_prior", false)?;
+        }
+        if let Some(worlds) = chosen.0.get("task.worlds").and_then(Value::as_u64) {
+            fill_worlds(&mut defaults, worlds);
         }
         // A task's number of scripted episodes is for users who bring none of their own.
         if has_demos {

@@ -20,3 +20,4 @@ mod skills;
 mod support;
 mod sweep;
 mod users_files;
+mod vector;

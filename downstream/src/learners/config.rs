@@ -27,7 +27,7 @@ pub struct LearnerConfig {
     #[schemars(extend("names" = "learner", "fixed" = true))]
     pub name: String,
     /// Episodes in each update. They run side by side, in environments of about 0.2 MB each.
-    #[schemars(range(min = 1, max = 4096))]
+    #[schemars(range(min = 1, max = 16_384))]
     pub batch: usize,
     /// Adam's first learning rate.
     #[schemars(range(min = 0, max = 1))]

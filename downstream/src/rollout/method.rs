@@ -5,12 +5,12 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use zpolicy_kernels::keep_threads_awake;
-use zpolicy_sim::for_each_parallel;
 
-use super::{Agent, Controller, SubEnv, TimeSpent};
-use crate::episode::{Choice, Discount, Transition};
+use super::running::{RunningSkill, run_skills};
+use super::{Agent, SubEnv, TimeSpent};
+use crate::episode::Discount;
 use crate::update::{Gradients, Learner, Metrics, UpdateContext};
 
 /// Steps 1 to 5, until every episode has ended.
@@ -41,45 +41,16 @@ pub fn collect(
         // out as actions. An environment in another process is sent them all at once.
         let controllers = agent.controllers(&choices, segments, envs)?;
         let skills = envs.iter_mut().zip(choices).zip(controllers);
-        let mut skills: Vec<_> = skills.filter(|((env, _), _)| !env.is_done).collect();
-        skills.iter_mut().for_each(|((env, _), controller)| env.announce(&**controller));
+        let skills = skills.filter(|((env, _), _)| !env.is_done);
+        let skills =
+            skills.map(|((env, choice), controller)| RunningSkill::new(env, choice, controller)).collect();
         let chosen = Instant::now();
 
         // 5. Step the simulator through the skill, and sum its rewards.
-        for_each_parallel(&mut skills, |_, ((env, choice), controller)| {
-            let segment = run_skill(env, std::mem::take(choice), &mut **controller, discount)
-                .with_context(|| format!("in {}", env.episode.placement))?;
-            env.add_segment(segment, max_skills);
-            Ok(())
-        })?;
+        run_skills(skills, discount, max_skills)?;
         time.choosing += chosen - started;
         time.stepping += chosen.elapsed();
     }
-}
-
-fn run_skill(
-    env: &mut SubEnv,
-    choice: Choice,
-    controller: &mut dyn Controller,
-    discount: Discount,
-) -> Result<Transition> {
-    let (mut action, mut rewards, mut corrections) = (vec![0.0; env.pose.len()], Vec::new(), Vec::new());
-    while env.end.is_none() && !controller.is_finished() {
-        controller.act(env.environment, &mut action)?;
-        let reward = env.step(&action, controller.is_finished())?;
-        rewards.push(reward);
-        // A residual policy, if there is one, learns from single steps.
-        corrections.extend(controller.take_correction().map(|step| Transition { reward, ..step }));
-    }
-    let cost = env.environment.spec().skill_cost;
-    Ok(Transition {
-        observation: std::mem::take(&mut env.episode.last),
-        choice,
-        steps: rewards.len(),
-        reward: discount.sum_rewards(cost, &rewards, env.ends_in_success()),
-        undiscounted_reward: Discount::NONE.sum_rewards(cost, &rewards, false),
-        corrections,
-    })
 }
 
 /// 6. Update the z-policy from the collected segments, and return the mean metrics of its gradient steps.

@@ -5,7 +5,6 @@ use std::time::Instant;
 use anyhow::Result;
 use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot};
 
-use super::Controller;
 use crate::episode::{Ending, Episode, Start, Trace, Transition};
 
 pub struct SubEnv<'a> {
@@ -65,15 +64,6 @@ impl<'a> SubEnv<'a> {
             self.environment.measure_pose(&mut self.pose);
         }
         Ok(())
-    }
-
-    /// Lets an environment in another process take the whole skill in one request.
-    pub(super) fn announce(&mut self, controller: &dyn Controller) {
-        if self.environment.spec().can.whole_segments
-            && let Some(actions) = controller.known_actions()
-        {
-            self.environment.expect(Notice::Steps(&actions));
-        }
     }
 
     /// Takes one control step, and returns its reward.

@@ -25,7 +25,7 @@ use crate::rollout::{Agent, Rollouts, method};
 use crate::update::{Gradients, KlTarget, Learner, Metrics, UpdateContext};
 
 /// This limit bounds the memory of an update.
-const MAX_BATCH_SKILLS: usize = 500_000;
+const MAX_BATCH_SKILLS: usize = 3_000_000;
 
 pub struct Setup<'a> {
     pub task: &'a Arc<Task>,
@@ -84,6 +84,10 @@ impl Trainer {
             "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
         );
         check_learner(setup.learner, setup.policy, setup.task)?;
+        ensure!(
+            setup.task.can().worlds.is_none() || skills.description.architecture.min_length.is_none(),
+            "the worlds of a VectorEnv step together, so their skills need one length. Set skills.min_length=none, or task.worlds=none"
+        );
         let actors = (!entry.pace.is_exact()).then(|| ActorPool::new(setup, &skills)).transpose()?;
         let hierarchy = Hierarchy::new(
             setup.task,
@@ -358,6 +362,11 @@ pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<
     ensure!(
         entry.pace.is_exact() || policy.residual.is_none(),
         "{} cannot train a residual policy. Set policy.residual=none, or use ppo",
+        entry.name
+    );
+    ensure!(
+        entry.pace.is_exact() || task.can().worlds.is_none(),
+        "the actors of {} each need a simulator of their own. Set task.worlds=none, or use ppo",
         entry.name
     );
     let teacher = entry

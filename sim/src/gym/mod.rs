@@ -1,12 +1,13 @@
-//! Gymnasium environments, shared out among one Python worker for each thread.
+//! Gymnasium environments, which run in Python workers.
 
+mod pool;
 mod trust;
+mod vector;
 mod worker;
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,8 +17,9 @@ pub use worker::{WorkerFault, use_python};
 use crate::config::TaskConfig;
 use crate::environment::parallel::thread_count;
 use crate::environment::{ActionColumn, Actuation, Capabilities, End, Layout, ObservationGroup, Spec, Step};
-use crate::external::{Backend, BackendFactory, Report, check_spec};
-use worker::Worker;
+use crate::external::{BackendFactory, Report, check_spec};
+use pool::Pool;
+use vector::{World, Worlds};
 
 /// A worker answers `describe` with this.
 #[derive(Deserialize)]
@@ -34,9 +36,6 @@ struct Description {
 /// A step's row begins with the reward, success or NaN, terminated, truncated, and the score or NaN.
 const OUTCOME_COLUMNS: usize = 5;
 
-/// A renderer that finds no display may raise or crash, each in its own words, so any fault of a film gets this.
-const DISPLAY_ADVICE: &str = "If it lacks a display, run under xvfb-run, or for MuJoCo set MUJOCO_GL=egl or MUJOCO_GL=osmesa and install that library";
-
 /// Python is slow to start, and a run asks for its task several times.
 static KNOWN_SPECS: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
 
@@ -50,184 +49,81 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
         "rate_hz": rate_hz, "success_key": success_key, "success_at": success_at, "score": score, "goal_key": goal_key,
     });
     let benchmarks: Value = toml::from_str(include_str!("benchmarks.toml"))?;
-    let recipe = json!({"id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "folder": trust::folder_for(id, config)?});
-    let name = format!("gym:{id}");
-    let pool =
-        Arc::new(Pool { recipe, timeout: config.timeout, size: thread_count(), slots: Mutex::default() });
-    let known =
-        lock(&KNOWN_SPECS).iter().find(|(recipe, _)| *recipe == pool.recipe).map(|(_, spec)| spec.clone());
-    let spec =
-        known.map_or_else(|| pool.describe(&name), Ok).with_context(|| format!("cannot use {name}"))?;
-    let row = OUTCOME_COLUMNS + spec.observation_size();
-    Ok((spec, Arc::new(move || Ok(Box::new(pool.acquire(row)?)))))
-}
-
-struct Pool {
-    recipe: Value,
-    timeout: f64,
-    size: usize,
-    slots: Mutex<Slots>,
-}
-
-/// Environment `n` lives in worker `n % size`, and is used again once its owner is gone.
-#[derive(Default)]
-struct Slots {
-    workers: Vec<Arc<Mutex<Worker>>>,
-    is_taken: Vec<bool>,
-}
-
-impl Pool {
-    fn describe(self: &Arc<Self>, name: &str) -> Result<Spec> {
-        let env = self.acquire(0)?;
-        let found: Description = serde_json::from_slice(&env.ask("describe", Value::Null)?)?;
-        let group = |(name, size): (String, usize)| ObservationGroup {
-            columns: (0..size.min(100_000)).map(|index| format!("{name}.{index}")).collect(),
-            name,
+    // A VectorEnv is one worker, which may use every thread.
+    let threads = config.worlds.map_or(1, |_| thread_count());
+    let recipe = json!({
+        "id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "worlds": config.worlds,
+        "threads": threads, "folder": trust::folder_for(id, config)?,
+    });
+    let (name, timeout) = (format!("gym:{id}"), config.timeout);
+    let pool = Pool::new(recipe.clone(), timeout, thread_count());
+    let describe = || {
+        let answer = match config.worlds {
+            Some(count) => Worlds::start(&recipe, timeout, count, [0; 2])?.describe()?,
+            None => pool.describe()?,
         };
-        let action = |(index, range)| ActionColumn {
-            name: format!("action.{index}"),
-            actuation: Actuation::Direct { range },
-        };
-        let spec = Spec {
-            name: name.to_owned(),
-            observations: found.observations.into_iter().map(group).collect(),
-            actions: found.actions.into_iter().enumerate().map(action).collect(),
-            rate_hz: found.rate_hz,
-            horizon: found.horizon,
-            layouts: found.layouts,
-            can: Capabilities { whole_segments: true, render: found.can_render, ..Capabilities::default() },
-            ..Spec::default()
-        };
+        let spec = spec_of(&name, serde_json::from_slice(&answer)?, config.worlds);
         check_spec(&spec)?;
-        lock(&KNOWN_SPECS).push((self.recipe.clone(), spec.clone()));
-        Ok(spec)
-    }
-
-    fn acquire(self: &Arc<Self>, row: usize) -> Result<RemoteEnv> {
-        let mut slots = lock(&self.slots);
-        let number = slots.is_taken.iter().position(|&is_taken| !is_taken).unwrap_or(slots.is_taken.len());
-        if slots.workers.len() <= number % self.size {
-            slots.workers.push(Arc::new(Mutex::new(Worker::start(&self.recipe, self.timeout)?)));
+        lock(&KNOWN_SPECS).push((recipe.clone(), spec.clone()));
+        anyhow::Ok(spec)
+    };
+    let known = lock(&KNOWN_SPECS).iter().find(|(known, _)| *known == recipe).map(|(_, spec)| spec.clone());
+    let spec = known.map_or_else(describe, Ok).with_context(|| format!("cannot use {name}"))?;
+    let (actions, row) = (spec.actions.len(), OUTCOME_COLUMNS + spec.observation_size());
+    let Some(count) = config.worlds else {
+        return Ok((spec, Arc::new(move || Ok(Box::new(pool.acquire(row)?)))));
+    };
+    let started = Mutex::new(None);
+    let world = move || {
+        let mut started = lock(&started);
+        if started.is_none() {
+            *started = Some(Arc::new(Mutex::new(Worlds::start(&recipe, timeout, count, [actions, row])?)));
         }
-        let count = slots.is_taken.len().max(number + 1);
-        slots.is_taken.resize(count, false);
-        slots.is_taken[number] = true;
-        let worker = slots.workers[number % self.size].clone();
-        let (is_awaiting, rows, info) = Default::default();
-        Ok(RemoteEnv { pool: self.clone(), worker, number, row, is_awaiting, rows, info })
-    }
+        Ok(Box::new(World::new(started.clone().expect("it was just started"))) as _)
+    };
+    Ok((spec, Arc::new(world)))
+}
 
-    /// Sets every worker going before anyone waits for one. A worker that is locked has been sent its jobs.
-    fn dispatch(&self) {
-        for worker in &lock(&self.slots).workers {
-            worker.try_lock().iter_mut().for_each(|worker| worker.send());
-        }
+fn spec_of(name: &str, found: Description, worlds: Option<usize>) -> Spec {
+    let group = |(name, size): (String, usize)| ObservationGroup {
+        columns: (0..size.min(100_000)).map(|index| format!("{name}.{index}")).collect(),
+        name,
+    };
+    let action = |(index, range)| ActionColumn {
+        name: format!("action.{index}"),
+        actuation: Actuation::Direct { range },
+    };
+    Spec {
+        name: name.to_owned(),
+        observations: found.observations.into_iter().map(group).collect(),
+        actions: found.actions.into_iter().enumerate().map(action).collect(),
+        rate_hz: found.rate_hz,
+        horizon: found.horizon,
+        layouts: found.layouts,
+        can: Capabilities {
+            whole_segments: true,
+            render: found.can_render,
+            worlds,
+            ..Capabilities::default()
+        },
+        ..Spec::default()
     }
 }
 
-/// Stands for one environment that lives in a worker.
-struct RemoteEnv {
-    pool: Arc<Pool>,
-    worker: Arc<Mutex<Worker>>,
-    number: usize,
-    /// Each step's row has this many numbers.
-    row: usize,
-    is_awaiting: bool,
-    /// These are steps that the worker has taken and the caller has not.
-    rows: VecDeque<Vec<f32>>,
-    /// This holds the numbers in the `info` of the worker's latest step, as JSON.
-    info: Vec<u8>,
+/// Cuts an answer into its line of JSON and the rest.
+fn split_line(answer: &[u8]) -> Result<(&[u8], &[u8])> {
+    let end = answer.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
+    Ok((&answer[..end], &answer[end + 1..]))
 }
 
-impl RemoteEnv {
-    fn ask(&self, verb: &str, argument: Value) -> Result<Vec<u8>> {
-        lock(&self.worker).queue(self.number, verb, argument);
-        self.answer()
-    }
-
-    fn answer(&self) -> Result<Vec<u8>> {
-        match lock(&self.worker).answer(self.number) {
-            Err(error) if self.pool.recipe["draws"] == true => Err(anyhow!("{error}\n{DISPLAY_ADVICE}")),
-            answer => answer,
-        }
-    }
-
-    fn next_row(&mut self) -> Result<Vec<f32>> {
-        if std::mem::take(&mut self.is_awaiting) {
-            self.pool.dispatch();
-            let bytes = self.answer()?;
-            let line_end =
-                bytes.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
-            self.info = bytes[..line_end].to_vec();
-            let numbers: Vec<_> =
-                bytes[line_end + 1..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-            ensure!(
-                numbers.len() % self.row == 0,
-                "the observation does not have the size of observation_space. Fix that in the environment"
-            );
-            self.rows = numbers.chunks(self.row).map(<[f32]>::to_vec).collect();
-        }
-        self.rows.pop_front().context("the environment was stepped past its end")
-    }
-
-    fn request(&mut self, verb: &str, argument: Value) {
-        lock(&self.worker).queue(self.number, verb, argument);
-        self.is_awaiting = true;
-        self.rows.clear();
-    }
+fn floats(bytes: &[u8]) -> Vec<f32> {
+    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
 }
 
-impl Backend for RemoteEnv {
-    fn expect_reset(&mut self, seed: u32) {
-        self.request("reset", seed.into());
-    }
-
-    fn expect_steps(&mut self, actions: Vec<Vec<f32>>) {
-        if !actions.is_empty() {
-            self.request("step", actions.into());
-        }
-    }
-
-    fn reset(&mut self, seed: u32) -> Result<Vec<f32>> {
-        if !self.is_awaiting {
-            self.expect_reset(seed);
-        }
-        Ok(self.next_row()?.split_off(OUTCOME_COLUMNS))
-    }
-
-    fn step(&mut self, action: &[f32]) -> Result<Report> {
-        if !self.is_awaiting && self.rows.is_empty() {
-            self.expect_steps(vec![action.to_vec()]);
-        }
-        let mut row = self.next_row()?;
-        let (observation, [success, terminated, truncated]) =
-            (row.split_off(OUTCOME_COLUMNS), [1, 2, 3].map(|at| row[at] > 0.0));
-        let end = terminated.then_some(End::Terminal).or(truncated.then_some(End::TimeLimit));
-        let is_unjudged = row[1].is_nan();
-        let score = Some(row[4]).filter(|score| !score.is_nan());
-        Ok(Report { observation, step: Step { reward: row[0], success, is_unjudged, score, end } })
-    }
-
-    /// The instance gets a worker of its own, since a renderer's fault would end all that share one.
-    fn enable_drawing(&mut self) -> Result<()> {
-        let mut recipe = self.pool.recipe.clone();
-        recipe["draws"] = true.into();
-        let pool = Arc::new(Pool { recipe, timeout: self.pool.timeout, size: 1, slots: Mutex::default() });
-        *self = pool.acquire(self.row)?;
-        Ok(())
-    }
-
-    fn draw(&mut self, width: usize, height: usize) -> Result<Vec<u8>> {
-        self.ask("draw", json!([width, height]))
-    }
-
-    fn info(&self) -> Vec<(String, f64)> {
-        serde_json::from_slice(&self.info).unwrap_or_default()
-    }
-}
-
-impl Drop for RemoteEnv {
-    fn drop(&mut self) {
-        lock(&self.pool.slots).is_taken[self.number] = false;
-    }
+fn report(row: &[f32]) -> Report {
+    let [success, terminated, truncated] = [1, 2, 3].map(|at| row[at] > 0.0);
+    let end = terminated.then_some(End::Terminal).or(truncated.then_some(End::TimeLimit));
+    let score = Some(row[4]).filter(|score| !score.is_nan());
+    let step = Step { reward: row[0], success, is_unjudged: row[1].is_nan(), score, end };
+    Report { observation: row[OUTCOME_COLUMNS..].to_vec(), step }
 }

@@ -1,4 +1,4 @@
-//! One Python process, and the socket to it. `worker.py` describes the messages.
+//! One Python process, and the socket to it. `python/worker.py` describes the messages.
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
@@ -18,7 +18,14 @@ const CHOOSE_PYTHON: &str = "ZPOLICY_PYTHON";
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Python would import from the working folder first, and that may be someone else's run.
-const SCRIPT: &str = concat!("import sys; sys.path[:] = filter(None, sys.path); ", include_str!("worker.py"));
+const SCRIPT: &str =
+    concat!("import sys; sys.path[:] = filter(None, sys.path); ", include_str!("python/worker.py"));
+/// The worker loads these in this order, each as its name and its source.
+const MODULES: [[&str; 2]; 3] = [
+    ["zpolicy_making", include_str!("python/zpolicy_making.py")],
+    ["zpolicy_environment", include_str!("python/zpolicy_environment.py")],
+    ["zpolicy_vector", include_str!("python/zpolicy_vector.py")],
+];
 
 static PYTHON: OnceLock<OsString> = OnceLock::new();
 
@@ -29,7 +36,7 @@ pub fn use_python(path: OsString) {
 
 /// A worker raised, died or hung. All that was learned before still holds.
 #[derive(Clone, Debug)]
-pub struct WorkerFault(String);
+pub struct WorkerFault(pub(super) String);
 
 impl std::fmt::Display for WorkerFault {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -63,11 +70,12 @@ impl Worker {
         // What an environment prints must not mix with results, and Ctrl-C is for this process alone.
         command
             .args(["-uc", SCRIPT, &recipe.to_string(), &std::process::id().to_string()])
+            .args(MODULES.as_flattened())
             .stdin(OwnedFd::from(theirs))
             .stdout(std::io::stderr())
             .process_group(0);
         if std::env::var_os("OMP_NUM_THREADS").is_none() {
-            command.env("OMP_NUM_THREADS", "1");
+            command.env("OMP_NUM_THREADS", recipe["threads"].to_string());
         }
         // Linux kills the worker when the thread that started it ends, so that thread does nothing else.
         let ((started, spawned), (keeper, released)) = (mpsc::channel(), mpsc::channel::<()>());

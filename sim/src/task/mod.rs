@@ -220,6 +220,7 @@ impl Task {
 fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     let for_gym = [
         ("arguments", !config.arguments.is_empty()),
+        ("worlds", config.worlds.is_some()),
         ("rate_hz", config.rate_hz.is_some()),
         ("success_key", config.success_key.is_some()),
         ("success_at", config.success_at.is_some()),

@@ -1,114 +1,24 @@
-"""Runs Gymnasium environments for zpolicy. Its arguments are a recipe as JSON, and its parent's id.
+"""One Gymnasium environment, as a worker runs it.
 
-Standard input is a socket. Each line on it is a JSON list of jobs, [environment, verb, argument].
-Each job is answered by a byte (0, or 1 for a fault), a 32-bit length, and that many bytes. For a
-reset or steps, those are a line of JSON with the numbers in the last `info`, and then rows of floats.
-For a drawing, they are RGB pixels.
+For a reset or steps, it answers with a line of JSON that has the numbers in the last `info`, and then rows
+of floats. For a drawing, it answers with RGB pixels.
 """
 
-import ast
-import contextlib
-import ctypes
-import importlib
-import inspect
 import json
 import math
-import os
-import random
-import signal
-import socket
-import struct
-import sys
-import threading
-import time
-import traceback
 from typing import Any
+
+import gymnasium
+import numpy
+from gymnasium import spaces
+from zpolicy_making import UnusableError, make, seed_globally
 
 DEFAULT_HORIZON = 1000
 DEFAULT_RATE_HZ = 10.0
-PR_SET_PDEATHSIG = 1
-
-
-class UnusableError(Exception):
-    """Reports a fault in the setup, for which a traceback would add nothing."""
-
-
-def die_with(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    # A thread cannot run while C code holds the interpreter's lock, so Linux is asked too.
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    threading.Thread(target=watch, daemon=True).start()
-    # A scheduler signals every process, and the parent needs us to finish its update.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-        signal.signal(number, signal.SIG_IGN)
-
-
-def keywords(words: list[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for word in words:
-        name, equals, text = (part.strip() for part in word.partition("="))
-        if not equals:
-            raise UnusableError(f"task.arguments has `{word}`, which is not name=value")
-        try:
-            found[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-        except (ValueError, SyntaxError):
-            found[name] = text
-    return found
-
-
-def seed_globally(seed: int) -> None:
-    """Older environments draw from the global generators."""
-    import numpy
-
-    random.seed(seed)
-    numpy.random.seed(seed)
-
-
-def make_robosuite(name: str, max_episode_steps: int = 200, **chosen: Any) -> Any:
-    """robosuite registers no ids, and its own wrapper reports no success and calls a time limit an end."""
-    import gymnasium
-    import numpy
-    import robosuite
-    from gymnasium.spaces import Box, Dict
-
-    usual = {"robots": "Panda", "reward_shaping": True, "hard_reset": False, "ignore_done": True}
-    blind = {"has_renderer": False, "has_offscreen_renderer": False, "use_camera_obs": False}
-    inner = robosuite.make(name, **(usual | blind | chosen))
-
-    states = {key: value.shape for key, value in inner.reset().items() if key.endswith("-state")}
-
-    class Adapted(gymnasium.Env[Any, Any]):
-        control_freq, close = inner.control_freq, inner.close
-        action_space = Box(*(limit.astype(numpy.float32) for limit in inner.action_spec))
-        observation_space = Dict({key: Box(-numpy.inf, numpy.inf, shape) for key, shape in states.items()})
-
-        def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-            # Its samplers share this generator, so that is changed in place.
-            if hasattr(inner, "rng"):
-                inner.rng.bit_generator.state = type(inner.rng.bit_generator)(seed).state
-            return inner.reset(), {}
-
-        def step(self, action: Any) -> Any:
-            observation, reward, _, info = inner.step(action)
-            return observation, reward, False, False, {**info, "is_success": inner._check_success()}
-
-    return gymnasium.wrappers.TimeLimit(Adapted(), max_episode_steps)
-
-
-def takes_render_mode(factory: Any) -> bool:
-    parameters = inspect.signature(factory).parameters.values()
-    return any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
 def letterboxed(picture: Any, width: int, height: int) -> Any:
     """Scales a picture to fit, keeping its proportions, and centres it on black."""
-    import numpy
-
     scale = min(height / picture.shape[0], width / picture.shape[1])
     # Each pass scales the rows and then transposes. A new row is the mean of those that it covers.
     for _ in range(2):
@@ -121,30 +31,6 @@ def letterboxed(picture: Any, width: int, height: int) -> Any:
     top, left = (height - picture.shape[0]) // 2, (width - picture.shape[1]) // 2
     frame[top : top + picture.shape[0], left : left + picture.shape[1]] = picture.round().clip(0, 255)
     return frame
-
-
-def make(name: str, arguments: list[str], draws: bool) -> Any:
-    try:
-        import gymnasium
-    except ImportError as error:
-        raise UnusableError(
-            f"{sys.executable} has no gymnasium ({error}). Install it there, or set ZPOLICY_PYTHON"
-        ) from None
-    chosen, (module, _, last) = keywords(arguments), name.rpartition(":")
-    mode: dict[str, Any] = {"render_mode": "rgb_array"} if draws else {}
-    if name.startswith("robosuite/"):
-        return make_robosuite(name.removeprefix("robosuite/"), **chosen)
-    if module:
-        factory = getattr(importlib.import_module(module), last, None)
-        if callable(factory) and last not in gymnasium.registry:
-            return factory(**(chosen | mode if draws and takes_render_mode(factory) else chosen))
-    elif not any(known == name or known.startswith(f"{name}-v") for known in gymnasium.registry):
-        with contextlib.suppress(ImportError):
-            importlib.import_module("gymnasium_robotics")
-    try:
-        return gymnasium.make(name, disable_env_checker=True, **(chosen | mode))
-    except gymnasium.error.Error as error:
-        raise UnusableError(f"{error} For an id that a module registers, write gym:MODULE:ID") from None
 
 
 def rules_for(env: Any, recipe: dict[str, Any]) -> dict[str, Any]:
@@ -179,13 +65,16 @@ class Scorer:
             "task.score": self.rule.partition(":")[2],
         }
 
-    def update(self, reward: float, info: dict[str, Any], is_over: bool) -> None:
+    def check_keys(self, info: dict[str, Any], is_over: bool) -> None:
         # A key may come only with the last step.
         self.unseen = {setting: key for setting, key in self.unseen.items() if key and key not in info}
         if is_over and self.unseen:
             setting, key = self.unseen.popitem()
             keys = f"the keys of info are: {', '.join(map(str, info))}" if info else "info is empty"
             raise UnusableError(f"{setting} names `{key}`, but {keys}. Correct it, or leave it out")
+
+    def update(self, reward: float, info: dict[str, Any], is_over: bool) -> None:
+        self.check_keys(info, is_over)
         if self.key is None:
             self.has_success |= "is_success" in info or "success" in info
             holds = bool(info.get("is_success", info.get("success", False)))
@@ -206,20 +95,20 @@ class Scorer:
 class Environment:
     def __init__(self, recipe: dict[str, Any]) -> None:
         # Meta-World draws its list of goals as it is made.
-        with contextlib.suppress(ImportError):
-            seed_globally(0)
-        self.env = make(recipe["id"], recipe["arguments"], recipe.get("draws", False))
-        import gymnasium
-        import numpy
+        seed_globally(0)
+        env = make(recipe["id"], recipe["arguments"], recipe.get("draws", False))
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise UnusableError(f"it is a VectorEnv. Set task.worlds={env.num_envs}")
+        self.study(env, env.observation_space, env.action_space, recipe)
 
-        self.numpy, self.spaces, self.base = numpy, gymnasium.spaces, gymnasium.Env
-        self.space, self.actions = self.env.observation_space, self.env.action_space
-        if not isinstance(self.actions, self.spaces.Box) or not self.actions.is_bounded():
+    def study(self, env: Any, space: Any, actions: Any, recipe: dict[str, Any]) -> None:
+        self.env, self.space, self.actions = env, space, actions
+        if not isinstance(self.actions, spaces.Box) or not self.actions.is_bounded():
             raise UnusableError(f"its actions are {self.actions}. Wrap it so that they are a bounded Box")
         self.rules = rules_for(self.env, recipe)
         self.steps, self.horizon = 0, int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON)
         self.scorer, self.goal = Scorer(self.rules), numpy.zeros(0)
-        is_dictionary = isinstance(self.space, self.spaces.Dict)
+        is_dictionary = isinstance(self.space, spaces.Dict)
         self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= self.space.spaces.keys()
 
     def attribute(self, name: str) -> Any:
@@ -230,7 +119,7 @@ class Environment:
 
     def rate_hz(self) -> float:
         """Beside a `control_hz`, `dt` is the physics step. Some keep their robot in an inner environment."""
-        inner = [part for part in vars(self.env.unwrapped).values() if isinstance(part, self.base)]
+        inner = [part for part in vars(self.env.unwrapped).values() if isinstance(part, gymnasium.Env)]
         steps = [self.attribute("dt"), *(getattr(part, "dt", None) for part in inner)]
         rates = [
             self.rules.get("rate_hz"),
@@ -243,55 +132,68 @@ class Environment:
 
     def sizes(self, space: Any, path: str) -> list[tuple[str, int]]:
         """Lists the name and size of each part of a space, in the order in which it flattens."""
-        if not isinstance(space, self.spaces.Dict):
-            return [(path or "observation", int(self.spaces.flatdim(space)))]
+        if not isinstance(space, spaces.Dict):
+            return [(path or "observation", int(spaces.flatdim(space)))]
         return [
             size
             for key, part in space.spaces.items()
             for size in self.sizes(part, f"{path}/{key}".lstrip("/"))
         ]
 
+    def parts(self) -> list[tuple[str, int]]:
+        sizes = self.sizes(self.space, "")
+        sizes += self.sizes(self.space["desired_goal"], "goal_offset") if self.has_goal else []
+        sizes += [("goal", self.goal.size)] if self.goal.size else []
+        return sizes
+
+    def can_render(self) -> bool:
+        return "rgb_array" in (self.env.metadata.get("render_modes") or ())
+
+    def close(self) -> None:
+        self.env.close()
+
+    def start(self, seed: int) -> bytes:
+        """Returns what an episode of this seed first observes."""
+        return self.reset(seed)
+
     def describe(self, _: None) -> bytes:
-        if self.reset(0) != self.reset(0):
+        if self.start(0) != self.start(0):
             print(
                 "warning: the environment starts differently from the same seed, so val and test are no "
                 "fixed lists, and the run will not repeat. Have its reset draw from self.np_random"
             )
-        sizes = self.sizes(self.space, "")
-        sizes += self.sizes(self.space["desired_goal"], "goal_offset") if self.has_goal else []
-        sizes += [("goal", self.goal.size)] if self.goal.size else []
         description = {
-            "observations": sizes,
+            "observations": self.parts(),
             "actions": list(
                 zip(self.actions.low.ravel().tolist(), self.actions.high.ravel().tolist(), strict=True)
             ),
             "rate_hz": self.rate_hz(),
             "horizon": self.horizon,
             "layouts": self.rules.get("layouts", []),
-            "can_render": "rgb_array" in (self.env.metadata.get("render_modes") or ()),
+            "can_render": self.can_render(),
         }
         return json.dumps(description).encode()
 
     def row(self, observation: Any, *outcome: float) -> bytes:
-        parts: list[Any] = [outcome, self.spaces.flatten(self.space, observation)]
+        parts: list[Any] = [outcome, spaces.flatten(self.space, observation)]
         if self.has_goal:
             desired, achieved = (
-                self.spaces.flatten(self.space["desired_goal"], observation[key])
+                spaces.flatten(self.space["desired_goal"], observation[key])
                 for key in ("desired_goal", "achieved_goal")
             )
-            parts.append(self.numpy.asarray(desired, float) - self.numpy.asarray(achieved))
-        return self.numpy.concatenate([*parts, self.goal]).astype("<f4").tobytes()
+            parts.append(numpy.asarray(desired, float) - numpy.asarray(achieved))
+        return numpy.concatenate([*parts, self.goal]).astype("<f4").tobytes()
 
     def goal_in(self, info: dict[str, Any]) -> Any:
         key = self.rules.get("goal_key")
         names = [name for name, _ in self.sizes(self.space, "")]
         if key == "none" or key is None and (self.has_goal or "goal" in names):
-            return self.numpy.zeros(0)
+            return numpy.zeros(0)
         try:
-            return self.numpy.array(info[key or "goal"], float).ravel()
+            return numpy.array(info[key or "goal"], float).ravel()
         except (KeyError, TypeError, ValueError):
             if key is None:
-                return self.numpy.zeros(0)
+                return numpy.zeros(0)
             keys = ", ".join(map(str, info)) or "none"
             raise UnusableError(
                 f"task.goal_key names `{key}`, which is no array in reset's info. Its keys are: {keys}"
@@ -300,14 +202,14 @@ class Environment:
     def reset(self, seed: int) -> bytes:
         seed_globally(seed)
         # Meta-World ignores the seed of a reset, and draws from this.
-        self.env.unwrapped.np_random = self.numpy.random.default_rng(seed)
+        self.env.unwrapped.np_random = numpy.random.default_rng(seed)
         observation, info = self.env.reset(seed=seed)
         self.scorer, self.goal, self.steps = Scorer(self.rules), self.goal_in(info), 0
         return b"[]\n" + self.row(observation, 0, 0, 0, 0, math.nan)
 
     def step(self, actions: list[list[float]]) -> bytes:
         rows, scorer = [], self.scorer
-        for action in self.numpy.array(actions, self.actions.dtype).reshape(-1, *self.actions.shape):
+        for action in numpy.array(actions, self.actions.dtype).reshape(-1, *self.actions.shape):
             observation, reward, terminated, truncated, info = self.env.step(action)
             self.steps += 1
             scorer.update(float(reward), info, bool(terminated or truncated) or self.steps == self.horizon)
@@ -322,7 +224,7 @@ class Environment:
 
     def draw(self, size: list[int]) -> bytes:
         try:
-            picture = self.numpy.asarray(self.env.render())
+            picture = numpy.asarray(self.env.render())
         except Exception as error:
             raise UnusableError(f"its render raised {type(error).__name__}: {error}") from None
         if picture.ndim != 3 or picture.shape[2] not in (3, 4) or not picture.size:
@@ -331,33 +233,3 @@ class Environment:
                 "return height × width × 3 bytes for rgb_array"
             )
         return bytes(letterboxed(picture[..., :3], *size).tobytes())
-
-
-def main() -> None:
-    die_with(int(sys.argv[2]))
-    recipe, channel = json.loads(sys.argv[1]), socket.socket(fileno=os.dup(0))
-    # An environment that asks for input must not read our jobs.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if recipe["folder"] and os.path.isdir(recipe["folder"]):
-        os.chdir(recipe["folder"])
-        sys.path.insert(0 if ":" in recipe["id"] else len(sys.path), recipe["folder"])
-    environments: dict[int, Environment] = {}
-    with contextlib.suppress(ConnectionError):
-        for line in channel.makefile("rb"):
-            for number, verb, argument in json.loads(line):
-                try:
-                    if number not in environments:
-                        environments[number] = Environment(recipe)
-                    kind, answer = 0, getattr(environments[number], verb)(argument)
-                except UnusableError as error:
-                    kind, answer = 1, str(error).encode()
-                except Exception:
-                    text = f"the environment raised an exception:\n{traceback.format_exc()}"
-                    kind, answer = 1, text.encode(errors="replace")
-                channel.sendall(struct.pack("<BI", kind, len(answer)) + answer)
-    for environment in environments.values():
-        environment.env.close()
-
-
-if __name__ == "__main__":
-    main()

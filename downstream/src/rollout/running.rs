@@ -1,0 +1,97 @@
+//! Steps each environment through its skill.
+
+use anyhow::{Context, Result};
+use zpolicy_sim::{Notice, for_each_parallel};
+
+use super::{Controller, SubEnv};
+use crate::episode::{Choice, Discount, Transition};
+
+pub struct RunningSkill<'a, 'e> {
+    env: &'a mut SubEnv<'e>,
+    choice: Choice,
+    controller: Box<dyn Controller + 'a>,
+    action: Vec<f32>,
+    /// All the skill's actions [steps × actions], if they are known at its start.
+    known: Option<Vec<f32>>,
+    rewards: Vec<f32>,
+    corrections: Vec<Transition>,
+}
+
+/// Environments in another process are all told their actions before any is waited for. That takes one round
+/// if the actions are known, and otherwise one for each step. Our own run whole skills at their own pace.
+pub fn run_skills(mut skills: Vec<RunningSkill>, discount: Discount, max_skills: usize) -> Result<()> {
+    let is_remote = skills.iter().any(|skill| skill.env.environment.spec().can.whole_segments);
+    while !skills.is_empty() {
+        if is_remote {
+            for_each_parallel(&mut skills, |_, skill| skill.in_episode(RunningSkill::plan))?;
+            for RunningSkill { env, known, action, .. } in &mut skills {
+                env.environment.expect(Notice::Steps(known.as_ref().unwrap_or(action)));
+            }
+        }
+        for_each_parallel(&mut skills, |_, skill| {
+            let was_planned = is_remote && skill.known.is_none();
+            skill.in_episode(if was_planned { RunningSkill::step } else { RunningSkill::run })?;
+            if skill.is_over() {
+                skill.record(discount, max_skills);
+            }
+            Ok(())
+        })?;
+        skills.retain(|skill| !skill.is_over());
+    }
+    Ok(())
+}
+
+impl<'a, 'e> RunningSkill<'a, 'e> {
+    pub fn new(env: &'a mut SubEnv<'e>, choice: Choice, controller: Box<dyn Controller + 'a>) -> Self {
+        let action = vec![0.0; env.pose.len()];
+        Self { env, choice, controller, action, known: None, rewards: Vec::new(), corrections: Vec::new() }
+    }
+
+    fn in_episode(&mut self, work: fn(&mut Self) -> Result<()>) -> Result<()> {
+        work(self).with_context(|| format!("in {}", self.env.episode.placement))
+    }
+
+    fn is_over(&self) -> bool {
+        self.env.end.is_some() || self.controller.is_finished()
+    }
+
+    /// Works out all the actions, or else the next.
+    fn plan(&mut self) -> Result<()> {
+        self.known = self.controller.known_actions();
+        if self.known.is_some() {
+            Ok(())
+        } else {
+            self.controller.act(self.env.environment, &mut self.action)
+        }
+    }
+
+    fn run(&mut self) -> Result<()> {
+        while !self.is_over() {
+            self.controller.act(self.env.environment, &mut self.action)?;
+            self.step()?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<()> {
+        let reward = self.env.step(&self.action, self.controller.is_finished())?;
+        self.rewards.push(reward);
+        // A residual policy, if there is one, learns from single steps.
+        self.corrections.extend(self.controller.take_correction().map(|step| Transition { reward, ..step }));
+        Ok(())
+    }
+
+    fn record(&mut self, discount: Discount, max_skills: usize) {
+        let Self { env, choice, rewards, corrections, .. } = self;
+        let cost = env.environment.spec().skill_cost;
+        let segment = Transition {
+            observation: std::mem::take(&mut env.episode.last),
+            choice: std::mem::take(choice),
+            steps: rewards.len(),
+            reward: discount.sum_rewards(cost, rewards, env.ends_in_success()),
+            undiscounted_reward: Discount::NONE.sum_rewards(cost, rewards, false),
+            corrections: std::mem::take(corrections),
+        };
+        env.add_segment(segment, max_skills);
+    }
+}
