@@ -126,8 +126,8 @@ fn with_one_length(mut lower: Layer, upper: &Layer) -> Layer {
     lower.under(upper)
 }
 
-/// Fits defaults to a batch of one episode for each world. A run keeps its number of updates, and a larger
-/// batch is split into more minibatches and gone over less often.
+/// Fits defaults to a batch of one episode for each world. A run keeps its number of updates, and each
+/// update takes more gradient steps, up to the keys' limits.
 fn fill_worlds(defaults: &mut Layer, worlds: u64) {
     let usual = defaults.0["learner.batch"].as_u64().unwrap_or(1);
     let mut change = |key: &str, new: &dyn Fn(u64) -> u64| {
@@ -146,6 +146,8 @@ fn fill_worlds(defaults: &mut Layer, worlds: u64) {
     }
     let growth = (worlds / usual).max(1);
     change("learner.minibatches", &|old| old * growth);
+    change("learner.gradient_steps", &|old| (old * growth).min(100_000));
+    change("learner.replay", &|old| (old * growth).min(2_000_000));
     change("learner.epochs", &|old| old / growth.isqrt());
     // Idle worlds would be stepped anyway.
     change("train.validation_episodes", &|old| old.max(worlds.min(100)));

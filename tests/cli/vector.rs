@@ -58,7 +58,9 @@ fn what_worlds_cannot_do_is_explained() {
     let desk = desk();
     for (words, wanted) in [
         ("gym:vectors:OnDevice task.arguments=num_envs=3", &["VectorEnv", "task.worlds=3"][..]),
-        ("gym:vectors:Drift task.worlds=3", &["no VectorEnv", "num_envs"]),
+        ("gym:vectors:Drift task.worlds=3", &["a single environment", "task.worlds=none"]),
+        ("gym:vectors:OnDevice", &["needs num_envs", "task.worlds"]),
+        ("gym:vectors:OneReward task.worlds=3 skills.decoder=none", &["the reward has the shape ()", "(3,)"]),
         ("gym:envpool/Pendulum-v1", &["task.worlds"]),
         ("gym:envpool/Pendulun-v1 task.worlds=3", &["no Pendulun-v1"]),
         ("baxter-reach task.worlds=3", &["task.worlds is for gym:ID"]),
@@ -71,4 +73,8 @@ fn what_worlds_cannot_do_is_explained() {
     ] {
         desk.refuses(&format!("train {words} --out run"), wanted);
     }
+    desk.refuses(
+        "replay --agent random task.name=gym:Pendulum-v1 task.worlds=2 --out a.gif",
+        &["task.worlds=none"],
+    );
 }

@@ -129,6 +129,11 @@ impl Task {
 
     pub fn check_can_render(&self) -> Result<()> {
         ensure!(
+            self.can().worlds.is_none(),
+            "the worlds of {} cannot be filmed. If it also runs as a single environment, film or record it with task.worlds=none",
+            self.spec.name
+        );
+        ensure!(
             self.can().render,
             "{} cannot be filmed, since it does not draw itself. A Gymnasium environment does if it lists \
              rgb_array in metadata[\"render_modes\"], and its render returns the picture",

@@ -104,7 +104,9 @@ class Environment:
     def study(self, env: Any, space: Any, actions: Any, recipe: dict[str, Any]) -> None:
         self.env, self.space, self.actions = env, space, actions
         if not isinstance(self.actions, spaces.Box) or not self.actions.is_bounded():
-            raise UnusableError(f"its actions are {self.actions}. Wrap it so that they are a bounded Box")
+            raise UnusableError(
+                f"its actions are {self.actions}, and must be a bounded Box. Wrap it in a gym:MODULE:FUNCTION"
+            )
         self.rules = rules_for(self.env, recipe)
         self.steps, self.horizon = 0, int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON)
         self.scorer, self.goal = Scorer(self.rules), numpy.zeros(0)
@@ -140,12 +142,6 @@ class Environment:
             for size in self.sizes(part, f"{path}/{key}".lstrip("/"))
         ]
 
-    def parts(self) -> list[tuple[str, int]]:
-        sizes = self.sizes(self.space, "")
-        sizes += self.sizes(self.space["desired_goal"], "goal_offset") if self.has_goal else []
-        sizes += [("goal", self.goal.size)] if self.goal.size else []
-        return sizes
-
     def can_render(self) -> bool:
         return "rgb_array" in (self.env.metadata.get("render_modes") or ())
 
@@ -162,8 +158,11 @@ class Environment:
                 "warning: the environment starts differently from the same seed, so val and test are no "
                 "fixed lists, and the run will not repeat. Have its reset draw from self.np_random"
             )
+        sizes = self.sizes(self.space, "")
+        sizes += self.sizes(self.space["desired_goal"], "goal_offset") if self.has_goal else []
+        sizes += [("goal", self.goal.size)] if self.goal.size else []
         description = {
-            "observations": self.parts(),
+            "observations": sizes,
             "actions": list(
                 zip(self.actions.low.ravel().tolist(), self.actions.high.ravel().tolist(), strict=True)
             ),

@@ -79,11 +79,18 @@ def make(name: str, arguments: list[str], draws: bool = False, worlds: int | Non
     if name.startswith("robosuite/"):
         return make_robosuite(name.removeprefix("robosuite/"), **chosen)
     if name.startswith(ENVPOOL):
-        raise UnusableError("EnvPool steps many worlds at once. Set task.worlds to their number")
+        raise UnusableError(
+            "EnvPool runs only as many worlds, which cannot be filmed. Set task.worlds to their number"
+        )
     if module:
         factory = getattr(importlib.import_module(module), last, None)
         if callable(factory) and last not in gymnasium.registry:
-            return factory(**(chosen | taken_by(factory, {"num_envs": worlds} if worlds else mode)))
+            try:
+                return factory(**(chosen | taken_by(factory, {"num_envs": worlds} if worlds else mode)))
+            except TypeError as error:
+                if not worlds and "required" in str(error) and "'num_envs'" in str(error):
+                    raise UnusableError("it needs num_envs. Set task.worlds to that number") from None
+                raise
     elif not any(known == name or known.startswith(f"{name}-v") for known in gymnasium.registry):
         with contextlib.suppress(ImportError):
             importlib.import_module("gymnasium_robotics")

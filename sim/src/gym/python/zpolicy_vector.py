@@ -6,7 +6,9 @@ world that is not asked, and then rows [steps, worlds, row]. An answer is a line
 """
 
 import json
+import math
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,12 +29,22 @@ def on_host(values: Any) -> Array:
     return numpy.asarray(values.cpu() if hasattr(values, "cpu") else values)
 
 
-def flattened(space: Any, batch: Any) -> Array:
+def of_each_world(name: str, given: Any, count: int, shape: tuple[int, ...] = ()) -> Array:
+    values = on_host(given)
+    if values.shape[:1] != (count,) or values.size != count * math.prod(shape):
+        raise UnusableError(
+            f"{name} has the shape {values.shape}, where {count} worlds need {(count, *shape)}. "
+            "Fix that in the environment"
+        )
+    return values
+
+
+def flattened(space: Any, batch: Any, count: int) -> Array:
     """Returns [worlds, columns], each row as `spaces.flatten` gives it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        return numpy.hstack([flattened(part, batch[key]) for key, part in parts])
-    values = on_host(batch)
+        return numpy.hstack([flattened(part, batch[key], count) for key, part in parts])
+    values = of_each_world("an observation", batch, count, space.shape)
     if isinstance(space, spaces.Box):
         return values.reshape(len(values), -1)
     return numpy.array([spaces.flatten(space, one) for one in values])
@@ -88,11 +100,10 @@ class Plain:
     def __init__(self, recipe: dict[str, Any]) -> None:
         self.count = recipe["worlds"]
         self.env = make(recipe["id"], recipe["arguments"], worlds=self.count)
-        if getattr(self.env, "num_envs", None) != self.count:
-            raise UnusableError(
-                f"task.worlds is {self.count}, and it is no VectorEnv of as many. Have it take num_envs and "
-                "return one, or set task.worlds=none"
-            )
+        if (found := getattr(self.env, "num_envs", None)) is None:
+            raise UnusableError("it is a single environment. Return a VectorEnv, or set task.worlds=none")
+        if found != self.count:
+            raise UnusableError(f"it has {found} worlds. Have it take num_envs, or set task.worlds={found}")
         # Gymnasium's own two hold ordinary environments, and one of those tells the rules.
         factories = getattr(self.env.unwrapped, "env_fns", None)
         self.sample = factories[0]() if factories else self.env
@@ -128,6 +139,8 @@ class Pooled:
     def __init__(self, recipe: dict[str, Any]) -> None:
         import envpool
 
+        # It declares its spaces in another precision than Gymnasium's.
+        warnings.filterwarnings("ignore", ".*precision lowered")
         name = recipe["id"].removeprefix(ENVPOOL)
         if name not in envpool.list_all_envs():
             raise UnusableError(f"EnvPool has no {name}. Choose from envpool.list_all_envs()")
@@ -174,10 +187,10 @@ class Worlds(Environment):
         self.driver.env.close()
 
     def observed(self, observation: Any, worlds: Array) -> Array:
-        parts = [flattened(self.space, observation)]
+        parts = [flattened(self.space, observation, len(worlds))]
         if self.has_goal:
             desired, achieved = (
-                flattened(self.space["desired_goal"], observation[key])
+                flattened(self.space["desired_goal"], observation[key], len(worlds))
                 for key in ("desired_goal", "achieved_goal")
             )
             parts.append(desired.astype(float) - achieved)
@@ -207,10 +220,6 @@ class Worlds(Environment):
         if (size := os.fstat(self.file).st_size // 4) != len(self.shared):
             with open(self.file, "r+b", closefd=False) as file:
                 self.shared = numpy.asarray(numpy.memmap(file, "<f4", "r+", shape=size))
-        if self.rows.shape[1] != OUTCOME_COLUMNS + sum(size for _, size in self.parts()):
-            raise UnusableError(
-                "the observation does not fit single_observation_space. Fix that in the environment"
-            )
         middle = steps * self.count * spaces.flatdim(self.actions)
         actions, rows = self.shared[:middle], self.shared[middle : middle + steps * self.rows.size]
         return actions.reshape(steps, self.count, -1), rows.reshape(steps, self.count, -1)
@@ -236,8 +245,16 @@ class Worlds(Environment):
 
     def advance(self, actions: Array, live: Array) -> Array:
         """Takes one step, updates the rows, and returns the worlds whose episodes ended."""
-        worlds, (observation, *outcome, info) = self.driver.step(actions, live)
-        rewards, terminated, truncated = map(on_host, outcome)
+        worlds, results = self.driver.step(actions, live)
+        if len(results) != 5 or not isinstance(results[-1], Mapping):
+            raise UnusableError(
+                "its step must return observations, rewards, terminated, truncated, and info as one dict"
+            )
+        observation, *outcome, info = results
+        rewards, terminated, truncated = (
+            of_each_world(name, values, len(worlds)).ravel()
+            for name, values in zip(("the reward", "terminated", "truncated"), outcome, strict=True)
+        )
         has_ended = numpy.logical_or(terminated, truncated)
         seen, numbers = self.observed(observation, worlds), numbers_in(info, len(worlds))
         if has_ended.any():
