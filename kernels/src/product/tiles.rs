@@ -136,7 +136,7 @@ impl Tile<'_> {
 
     /// Does `ROWS` rows from `first`, and returns that number.
     #[inline(always)]
-    #[allow(unsafe_code, clippy::needless_range_loop)]
+    #[allow(unsafe_code, clippy::needless_range_loop, clippy::manual_memcpy)]
     fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,

@@ -94,7 +94,7 @@ impl RemoteEnv {
             let numbers = floats(numbers);
             self.info = info.to_vec();
             ensure!(
-                numbers.len() % self.row == 0,
+                numbers.len().is_multiple_of(self.row),
                 "the observation does not have the size of observation_space. Fix that in the environment"
             );
             self.rows = numbers.chunks(self.row).map(<[f32]>::to_vec).collect();
