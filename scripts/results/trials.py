@@ -40,6 +40,7 @@ class Trials:
         """Returns a command's JSON object, which is cached under `name`."""
         kept = self.folder / f"{name}.json"
         if not kept.exists():
+            kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(self.zpolicy(*words)))
         return json.loads(kept.read_text())
 
@@ -65,11 +66,13 @@ class Trials:
         return Trial(run, trained, self.once(f"{name}-test", "eval", run, *ON_TEST))
 
     def many(self, settings: dict[str, str], seeds: range = SEEDS) -> dict[str, list[Trial]]:
+        return dict(zip(settings, self.each((named, seeds) for named in settings.items()), strict=True))
+
+    def each(self, wanted: Iterable[tuple[tuple[str, str], range]]) -> list[list[Trial]]:
+        """Takes each name with its settings, and its own seeds."""
         with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
-            jobs = {
-                name: [pool.submit(self.one, name, settings[name], s) for s in seeds] for name in settings
-            }
-        return {name: [job.result() for job in own] for name, own in jobs.items()}
+            jobs = [[pool.submit(self.one, *named, seed) for seed in seeds] for named, seeds in wanted]
+        return [[job.result() for job in own] for own in jobs]
 
 
 def percents(shares: Iterable[float]) -> str:
