@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use pyo3::prelude::*;
 use serde_json::json;
 use zpolicy::internal::{Config, configure};
-use zpolicy_sim::{End, Environment, Placement, Renderer, Step, Task, for_each_parallel};
+use zpolicy_sim::{End, Environment, Notice, Placement, Renderer, Step, Task, for_each_parallel};
 
 use crate::{bytes, floats, lock, released};
 
@@ -58,20 +58,26 @@ impl Simulator {
                 seeds.len() == environments.len() && actions.len() == seeds.len() * columns.len(),
                 "each environment needs one seed or None, and one action"
             );
-            let mut envs: Vec<_> =
-                environments.iter_mut().map(|environment| (environment, Vec::new())).collect();
-            for_each_parallel(&mut envs, |index, (environment, row)| {
+            let mut envs = Vec::new();
+            for ((environment, given), seed) in
+                environments.iter_mut().zip(actions.chunks(columns.len())).zip(&seeds)
+            {
+                let action = Vec::from_iter(
+                    columns.iter().zip(given).map(|(column, &value)| column.actuation.shrink(value)),
+                );
+                environment.expect(match *seed {
+                    Some(seed) => Notice::Reset(Placement::from_seed(seed)),
+                    None => Notice::Steps { commands: &action, has_targets: false },
+                });
+                envs.push((environment, action, Vec::new()));
+            }
+            for_each_parallel(&mut envs, |index, (environment, action, row)| {
                 let Step { reward, success, score, end, .. } = match seeds[index] {
                     Some(seed) => {
                         environment.reset(Placement::from_seed(seed))?;
                         Step::default()
                     }
-                    None => {
-                        let given = columns.iter().zip(&actions[index * columns.len()..]);
-                        environment.step(&Vec::from_iter(
-                            given.map(|(column, &value)| column.actuation.shrink(value)),
-                        ))?
-                    }
+                    None => environment.step(action)?,
                 };
                 row.push(reward);
                 row.extend([success, end == Some(End::Terminal), end == Some(End::TimeLimit)].map(f32::from));
@@ -81,7 +87,7 @@ impl Simulator {
                 environment.observe(row);
                 Ok(())
             })?;
-            Ok(bytes(envs.into_iter().flat_map(|(_, row)| row)))
+            Ok(bytes(envs.into_iter().flat_map(|(_, _, row)| row)))
         })
     }
 

@@ -38,7 +38,7 @@ mkdir "$folder"
 strip -o "$folder/zpolicy" "$target/release/zpolicy"
 strip -o "$folder/timings" "$target/release/examples/timings"
 strip -o "$folder/kernel-tests" "$tests"
-cp scripts/gpu/{run_check,every_method}.sh scripts/gpu/time_pytorch.py "$folder"
+cp scripts/gpu/{run_check,every_method,time_warp}.sh scripts/gpu/time_pytorch.py "$folder"
 tar --create --gzip --file "$folder.tar.gz" --directory "$target" "$name"
 
 bytes=$(wc -c <"$folder.tar.gz")

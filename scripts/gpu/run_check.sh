@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run_check.sh [cuda:N|cpu], from the archive that build_check.sh makes.
 # Tests the kernels, moves a training run between the device and the CPU, and prints timings.
-# PYTHON may name an interpreter that has PyTorch.
+# PYTHON may name an interpreter that has PyTorch, and ZPOLICY_PYTHON one that has mujoco-warp.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 device=${1:-cuda:0}
@@ -70,6 +70,14 @@ echo "== A few steps of the published settings, whose decoder and actions take o
 "$here/zpolicy" train reference task.name=baxter-reach policy.variable_nseg=true skills.steps=20 \
     train.episodes=4 train.validation_episodes=4 train.pictures=false \
     --device "$device" --out "$work/reference"
+
+echo "== Kitchen on MuJoCo Warp"
+if "${ZPOLICY_PYTHON:-python3}" -c 'import mujoco_warp' 2>/dev/null; then
+    if [[ $device == cpu ]]; then worlds=(64); else worlds=(1024 4096); fi
+    "$here/time_warp.sh" "$here/zpolicy" "$device" "${worlds[@]}"
+else
+    echo "MuJoCo Warp is skipped. Set ZPOLICY_PYTHON to an interpreter that has mujoco-warp."
+fi
 
 echo "== Timings on $device"
 # zpolicy's allocator keeps freed memory. This makes glibc's do so too, for all three forms.

@@ -6,7 +6,6 @@ time inside `step` and `reset` in the very same episodes, with no worker ever id
 """
 
 import os
-import runpy
 import subprocess
 import sys
 import tempfile
@@ -26,9 +25,8 @@ class Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Times each call in training. On closing, it saves their starts, ends and episodes, and 1 for a step."""
 
     def __init__(self, name: str, folder: str) -> None:
-        super().__init__(
-            runpy.run_path(str(HERE.parents[1] / "sim/src/gym/python/zpolicy_making.py"))["make"](name, [])
-        )
+        # The worker that runs this class has loaded that module.
+        super().__init__(sys.modules["zpolicy_making"].make(name, []))
         self.path, self.episode, self.is_training = Path(folder, f"{os.getpid()}-{id(self)}.npy"), 0, False
         self.calls: list[tuple[float, float, int, int]] = []
 

@@ -12,6 +12,13 @@ pub enum Physics {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+pub enum Simulator {
+    Mujoco,
+    Warp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum RewardKind {
     Guided,
     Shaped,
@@ -33,6 +40,8 @@ pub struct TaskConfig {
     pub name: String,
     /// `exact` is the published simulation. `fast` takes longer steps and collides simpler shapes.
     pub physics: Physics,
+    /// What steps `kitchen` or a task file of position targets: native MuJoCo, or MuJoCo Warp.
+    pub simulator: Simulator,
     /// `shaped` and `sparse` are the published rewards. `guided` adds terms that lead to success.
     pub reward: RewardKind,
     /// Control steps in an episode. `auto` fits `policy.max_skills` if that is set, and otherwise
@@ -51,10 +60,10 @@ pub struct TaskConfig {
     /// For `gym:ID`: keywords for `gymnasium.make`, such as `reward_type=dense`.
     #[schemars(extend("fixed" = true))]
     pub arguments: Vec<String>,
-    /// For `gym:ID`: step this many worlds as one `VectorEnv`. It is also the default of `learner.batch`.
+    /// Run this many episodes side by side, and fit the defaults to that. `gym:ID` is then one `VectorEnv`.
     #[schemars(range(min = 1, max = 16_384), extend("unset" = "none"))]
     pub worlds: Option<usize>,
-    /// For `gym:ID`: the seconds after which a worker that has not answered counts as hung.
+    /// For `gym:ID` and MuJoCo Warp: the seconds after which a worker that has not answered counts as hung.
     #[schemars(range(min = 0.1, max = 1_000_000))]
     pub timeout: f64,
     /// For `gym:ID`: control steps a second. `auto` asks the environment.
@@ -76,6 +85,7 @@ impl Default for TaskConfig {
         Self {
             name: "baxter-lift".to_owned(),
             physics: Physics::Fast,
+            simulator: Simulator::Mujoco,
             reward: RewardKind::Guided,
             horizon: None,
             end_on_success: false,

@@ -3,7 +3,8 @@
 //!
 //! Start with [`Environment`], the counterpart of `gymnasium.Env`, and [`Task`], which makes environments as
 //! `gymnasium.make` does. Each module imports only those before it in this order: `config`, `environment`,
-//! `mujoco`, `package`, `render`, `kinematics`, `scene`, `robots`, `external`, `gym`, `task`.
+//! `mujoco`, `package`, `worker`, `render`, `kinematics`, `scene`, `robots`, `external`, `gym`, `warp`,
+//! `task`.
 
 mod config;
 mod environment;
@@ -18,18 +19,21 @@ mod scene;
 mod task;
 #[cfg(test)]
 mod tests;
+mod warp;
+mod worker;
 
-pub use config::{Physics, RewardKind, TaskConfig};
+pub use config::{Physics, RewardKind, Simulator, TaskConfig};
 pub use environment::parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use environment::{
     ActionColumn, Actuation, Capabilities, Diverged, End, Environment, ImageSpec, Layout, Notice,
     ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec,
 };
 pub use external::{Backend, Report};
-pub use gym::{STORED_SETTINGS, WorkerFault, approve_arguments, name_arguments, use_python};
+pub use gym::{STORED_SETTINGS, approve_arguments, name_arguments};
 pub use kinematics::Hands;
 pub use mujoco::MUJOCO_VERSION;
 pub use render::{Picture, Renderer};
 pub use task::builtin::{TASKS, TaskEntry};
 pub use task::file::{is_task_file, settings_text};
 pub use task::{BarePhysics, Checkup, Origin, Relabelled, Task, add_task, name_task, task_names};
+pub use worker::{WorkerFault, use_python};

@@ -13,7 +13,7 @@ mod pretrain;
 mod pretrained;
 
 pub use config::{ActionRule, Condition, Learn, SkillsConfig, Space};
-pub use control::{FiniteDifferences, Input, Link, Motion, Tracker};
+pub use control::{FiniteDifferences, Input, KnownSteps, Link, Motion, Tracker};
 pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{check_learner, find_learner};
-use zpolicy_sim::{Origin, RewardKind, Task, TaskConfig};
+use zpolicy_sim::{RewardKind, Task, TaskConfig};
 use zpolicy_skills::find_decoder;
 
 use super::{Config, Key, Layer};
@@ -75,7 +75,7 @@ impl Config {
             task.has_success()?;
         }
         let share = self.learner.batch.div_ceil(crate::process::launched());
-        if let Some(worlds) = self.task.worlds {
+        if let Some(worlds) = self.task.worlds.filter(|_| task.can().only_lockstep) {
             ensure!(
                 share <= worlds,
                 "{share} episodes of a batch cannot run side by side in {worlds} worlds. Lower learner.batch, or raise task.worlds"
@@ -89,7 +89,13 @@ impl Config {
         // No default sets these two, so they are the user's even if they come from a file.
         let about_success = Layer::of(self)?
             .only(|key| ["train.stop_at_success", "task.end_on_success"].contains(&&*key.name));
-        Ok(self.idle_settings(&task, &about_success.under(typed)))
+        let mut warnings = self.idle_settings(&task, &about_success.under(typed));
+        if task.warp_device()?.is_some_and(|device| device == "cpu") {
+            warnings.push(
+                "MuJoCo Warp found no GPU. On a CPU it is far slower than task.simulator=mujoco".to_owned(),
+            );
+        }
+        Ok(warnings)
     }
 
     pub fn decoder_ignores(&self, key: &str) -> bool {
@@ -125,8 +131,8 @@ impl Config {
             let cause = match &*key.name {
                 "task.physics" if !task.can().fast_physics => format!("{name} has only its own physics"),
                 "task.reward" if !task.can().model => format!("{name} has only its own reward"),
-                "task.timeout" if !matches!(Origin::of(&self.task.name), Ok(Origin::Gym(_))) => {
-                    "it is for gym:ID tasks".to_owned()
+                "task.timeout" if !task.can().whole_segments => {
+                    "it is for gym:ID tasks and MuJoCo Warp".to_owned()
                 }
                 "train.stop_at_success" | "task.end_on_success" | "task.success_at"
                     if is_on && !*has_success =>

@@ -225,6 +225,10 @@ impl Config {
         if let Some(worlds) = chosen.0.get("task.worlds").and_then(Value::as_u64) {
             fill_worlds(&mut defaults, worlds);
         }
+        // Warp's first answer waits for its compiler.
+        if chosen.0.get("task.simulator").is_some_and(|simulator| simulator == "warp") {
+            defaults.set("task.timeout", 1800.0)?;
+        }
         // A task's number of scripted episodes is for users who bring none of their own.
         if has_demos {
             defaults.0.remove("skills.scripted");

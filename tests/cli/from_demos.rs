@@ -67,6 +67,34 @@ fn an_order_that_no_demonstration_performs_is_learned_and_scored_beside_the_prio
 }
 
 #[test]
+#[ignore = "needs MuJoCo Warp"]
+fn on_warp_an_order_is_learned_that_holds_on_native_mujoco_and_it_resumes_bit_for_bit() {
+    let (desk, task) = (puck(), "puck.toml task.simulator=warp learner.demo_share=0.25");
+    let summary = desk.json(&format!("train {task} {SAC} train.env_steps=6000 --out run"));
+    assert!(number(&summary, "score_prior") <= 1.0 && number(&summary, "score") >= 1.8, "{summary}");
+    assert!(number(&desk.json("eval run task.simulator=mujoco"), "score") >= 1.8);
+    desk.json(&format!("train {task} {SAC} train.env_steps=3000 --out halves --threads 1"));
+    desk.json("train --resume halves train.env_steps=6000");
+    desk.assert_same_runs("run", "halves");
+    desk.json("eval run --episodes 2 --record own.hdf5");
+    assert_eq!(desk.json("replay own.hdf5 --episode 1 --size 64x64 --out own.gif")["success"], true);
+}
+
+#[test]
+fn what_warp_cannot_step_is_explained_before_any_work() {
+    let desk = puck();
+    desk.write("speeds.toml", TASK.replace("control.target_reach = 0.2", ""));
+    for (task, wanted) in [
+        ("speeds.toml", &["control.target_reach", "task.simulator=mujoco"][..]),
+        ("baxter-reach", &["position targets", "not baxter-reach"]),
+        ("puck.toml", &["has no mujoco-warp", "ZPOLICY_PYTHON"]),
+    ] {
+        desk.refuses(&format!("train {task} task.simulator=warp --out run"), wanted);
+    }
+    assert!(!desk.path("run/skills.safetensors").exists());
+}
+
+#[test]
 fn demonstrations_in_the_buffer_and_as_starts_resume_bit_for_bit_without_their_file() {
     let desk = puck();
     let words = format!(

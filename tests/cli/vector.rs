@@ -63,7 +63,6 @@ fn what_worlds_cannot_do_is_explained() {
         ("gym:vectors:OneReward task.worlds=3 skills.decoder=none", &["the reward has the shape ()", "(3,)"]),
         ("gym:envpool/Pendulum-v1", &["task.worlds"]),
         ("gym:envpool/Pendulun-v1 task.worlds=3", &["no Pendulun-v1"]),
-        ("baxter-reach task.worlds=3", &["task.worlds is for gym:ID"]),
         ("gym:Pendulum-v1 task.worlds=3 learner.batch=4", &["3 worlds", "learner.batch"]),
         ("gym:Pendulum-v1 task.worlds=3 learner.name=appo", &["appo", "task.worlds=none"]),
         (

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use zpolicy_sim::{Physics, Task, TaskConfig};
+use zpolicy_sim::{Physics, Simulator, Task, TaskConfig};
 use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space, find_decoder};
 
@@ -67,6 +67,7 @@ pub fn gather_demonstrations(
             end_on_success: false,
             weights: Vec::new(),
             physics: Physics::Fast,
+            simulator: Simulator::Mujoco,
             ..task.clone()
         })
     };

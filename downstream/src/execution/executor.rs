@@ -7,7 +7,8 @@ use zpolicy_kernels::to_host;
 use zpolicy_sim::{Environment, Task};
 use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
-    ActionRule, Decoded, Derived, FiniteDifferences, Link, Motion, Skills, SkillsConfig, Space, Tracker,
+    ActionRule, Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space,
+    Tracker,
 };
 
 use super::pose_space::{PoseSpace, inputs};
@@ -177,8 +178,8 @@ impl Controller for Motion<'_> {
         Motion::is_finished(self)
     }
 
-    fn known_actions(&self) -> Option<Vec<f32>> {
-        Motion::known_actions(self)
+    fn known_steps(&self) -> Option<KnownSteps> {
+        Motion::known_steps(self)
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
@@ -227,8 +228,8 @@ impl Controller for SingleAction {
         self.0.is_none()
     }
 
-    fn known_actions(&self) -> Option<Vec<f32>> {
-        self.0.clone()
+    fn known_steps(&self) -> Option<KnownSteps> {
+        self.0.clone().map(|commands| KnownSteps { commands, has_targets: false })
     }
 
     fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {

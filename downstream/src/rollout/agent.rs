@@ -3,7 +3,7 @@
 use anyhow::Result;
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{Environment, Placement};
-use zpolicy_skills::Decoded;
+use zpolicy_skills::{Decoded, KnownSteps};
 
 use super::SubEnv;
 use crate::episode::{Choice, Transition};
@@ -15,8 +15,8 @@ pub trait Controller: Send {
     /// Writes the next control step's action. It may read the environment, and must not step it.
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()>;
 
-    /// [steps × actions]: all that it will do, if that does not depend on what happens.
-    fn known_actions(&self) -> Option<Vec<f32>> {
+    /// Returns all that it will do, if a simulator can follow that alone.
+    fn known_steps(&self) -> Option<KnownSteps> {
         None
     }
 

@@ -62,7 +62,7 @@ impl Rollouts {
     /// Counts the episodes that a long list runs side by side. It is fixed, since a matrix product may round
     /// differently in a batch of another size. Another simulator's environments may be large.
     pub fn side_by_side(&self) -> usize {
-        self.task.can().worlds.unwrap_or(if self.task.can().model { 50 } else { 16 })
+        self.task.config().worlds.unwrap_or(if self.task.can().model { 50 } else { 16 })
     }
 
     /// Runs one episode for each placement, in their order.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use zpolicy_sim::{Notice, for_each_parallel};
+use zpolicy_skills::KnownSteps;
 
 use super::{Controller, SubEnv};
 use crate::episode::{Choice, Discount, Transition};
@@ -11,8 +12,7 @@ pub struct RunningSkill<'a, 'e> {
     choice: Choice,
     controller: Box<dyn Controller + 'a>,
     action: Vec<f32>,
-    /// All the skill's actions [steps × actions], if they are known at its start.
-    known: Option<Vec<f32>>,
+    known: Option<KnownSteps>,
     rewards: Vec<f32>,
     corrections: Vec<Transition>,
 }
@@ -25,7 +25,12 @@ pub fn run_skills(mut skills: Vec<RunningSkill>, discount: Discount, max_skills:
         if is_remote {
             for_each_parallel(&mut skills, |_, skill| skill.in_episode(RunningSkill::plan))?;
             for RunningSkill { env, known, action, .. } in &mut skills {
-                env.environment.expect(Notice::Steps(known.as_ref().unwrap_or(action)));
+                env.environment.expect(match known {
+                    Some(KnownSteps { commands, has_targets }) => {
+                        Notice::Steps { commands, has_targets: *has_targets }
+                    }
+                    None => Notice::Steps { commands: action, has_targets: false },
+                });
             }
         }
         for_each_parallel(&mut skills, |_, skill| {
@@ -57,7 +62,7 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
 
     /// Works out all the actions, or else the next.
     fn plan(&mut self) -> Result<()> {
-        self.known = self.controller.known_actions();
+        self.known = self.controller.known_steps();
         if self.known.is_some() {
             Ok(())
         } else {

@@ -85,7 +85,7 @@ impl Trainer {
         );
         check_learner(setup.learner, setup.policy, setup.task)?;
         ensure!(
-            setup.task.can().worlds.is_none() || skills.description.architecture.min_length.is_none(),
+            !setup.task.can().only_lockstep || skills.description.architecture.min_length.is_none(),
             "the worlds of a VectorEnv step together, so their skills need one length. Set skills.min_length=none, or task.worlds=none"
         );
         let actors = (!entry.pace.is_exact()).then(|| ActorPool::new(setup, &skills)).transpose()?;
@@ -365,7 +365,7 @@ pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<
         entry.name
     );
     ensure!(
-        entry.pace.is_exact() || task.can().worlds.is_none(),
+        entry.pace.is_exact() || !task.can().only_lockstep,
         "the actors of {} each need a simulator of their own. Set task.worlds=none, or use ppo",
         entry.name
     );

@@ -51,8 +51,12 @@ pub struct Snapshot {
 #[derive(Clone, Copy)]
 pub enum Notice<'a> {
     Reset(Placement),
-    /// The actions are [steps × actions].
-    Steps(&'a [f32]),
+    /// The commands are actions [steps × actions]. With `has_targets`, a column of [`Actuation::Target`]
+    /// holds the target itself, and the action will be its distance from the measured pose, in reaches.
+    Steps {
+        commands: &'a [f32],
+        has_targets: bool,
+    },
 }
 
 pub trait Environment: Send {

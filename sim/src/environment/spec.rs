@@ -97,8 +97,8 @@ pub struct Capabilities {
     pub expert: bool,
     /// They take a whole segment in one request, through [`Environment::expect`].
     pub whole_segments: bool,
-    /// They are this many worlds of one simulator, which start their episodes together and step together.
-    pub worlds: Option<usize>,
+    /// They are the worlds of a `VectorEnv`, which start their episodes together and step together.
+    pub only_lockstep: bool,
     /// They can run past the task's own time limit.
     pub longer_horizon: bool,
 }

@@ -60,8 +60,10 @@ impl Environment for ExternalEnv {
     fn expect(&mut self, notice: Notice) {
         match notice {
             Notice::Reset(placement) => self.backend.expect_reset(placement.seed()),
-            Notice::Steps(actions) => {
-                let rows = actions.chunks(self.spec.actions.len()).take(self.spec.horizon - self.steps);
+            Notice::Steps { commands, .. } => {
+                let rows = commands
+                    .chunks(self.spec.actions.len())
+                    .take(self.spec.horizon.saturating_sub(self.steps));
                 let usable = rows.take_while(|action| !action.iter().any(|value| value.is_nan()));
                 self.backend.expect_steps(usable.map(|action| self.stretched(action)).collect());
             }

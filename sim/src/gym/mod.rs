@@ -3,21 +3,20 @@
 mod pool;
 mod trust;
 mod vector;
-mod worker;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
-pub use worker::{WorkerFault, use_python};
 
 use crate::config::TaskConfig;
 use crate::environment::parallel::thread_count;
 use crate::environment::{ActionColumn, Actuation, Capabilities, End, Layout, ObservationGroup, Spec, Step};
 use crate::external::{BackendFactory, Report, check_spec};
+use crate::worker::{Program, lock};
 use pool::Pool;
 use vector::{World, Worlds};
 
@@ -39,9 +38,15 @@ const OUTCOME_COLUMNS: usize = 5;
 /// Python is slow to start, and a run asks for its task several times.
 static KNOWN_SPECS: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+const MAKING: [&str; 2] = ["zpolicy_making", include_str!("python/zpolicy_making.py")];
+const ENVIRONMENT: [&str; 2] = ["zpolicy_environment", include_str!("python/zpolicy_environment.py")];
+const SINGLE: Program =
+    Program { modules: &[MAKING, ENVIRONMENT], class: "Environment", package: "gymnasium" };
+const VECTOR: Program = Program {
+    modules: &[MAKING, ENVIRONMENT, ["zpolicy_vector", include_str!("python/zpolicy_vector.py")]],
+    class: "Worlds",
+    ..SINGLE
+};
 
 pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     let TaskConfig { arguments, rate_hz, success_key, success_at, score, goal_key, .. } = config;
@@ -103,7 +108,7 @@ fn spec_of(name: &str, found: Description, worlds: Option<usize>) -> Spec {
         can: Capabilities {
             whole_segments: true,
             render: found.can_render,
-            worlds,
+            only_lockstep: worlds.is_some(),
             ..Capabilities::default()
         },
         ..Spec::default()
@@ -114,10 +119,6 @@ fn spec_of(name: &str, found: Description, worlds: Option<usize>) -> Spec {
 fn split_line(answer: &[u8]) -> Result<(&[u8], &[u8])> {
     let end = answer.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
     Ok((&answer[..end], &answer[end + 1..]))
-}
-
-fn floats(bytes: &[u8]) -> Vec<f32> {
-    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
 }
 
 fn report(row: &[f32]) -> Report {

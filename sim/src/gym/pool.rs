@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::worker::Worker;
-use super::{OUTCOME_COLUMNS, floats, lock, report, split_line};
+use super::{OUTCOME_COLUMNS, SINGLE, report, split_line};
 use crate::external::{Backend, Report};
+use crate::worker::{Worker, floats, lock};
 
 /// A renderer that finds no display may raise or crash, each in its own words, so any fault of a film gets this.
 const DISPLAY_ADVICE: &str = "If it lacks a display, run under xvfb-run, or for MuJoCo set MUJOCO_GL=egl or MUJOCO_GL=osmesa and install that library";
@@ -41,7 +41,7 @@ impl Pool {
         let mut slots = lock(&self.slots);
         let number = slots.is_taken.iter().position(|&is_taken| !is_taken).unwrap_or(slots.is_taken.len());
         if slots.workers.len() <= number % self.size {
-            slots.workers.push(Arc::new(Mutex::new(Worker::start(&self.recipe, self.timeout)?)));
+            slots.workers.push(Arc::new(Mutex::new(Worker::start(&SINGLE, &self.recipe, self.timeout)?)));
         }
         let count = slots.is_taken.len().max(number + 1);
         slots.is_taken.resize(count, false);

@@ -3,22 +3,17 @@
 //! Each world announces what it wants, and the first that needs its answer sends the requests of all.
 //! A batch's episodes take the worlds in their order, so training and validation share one simulator.
 
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
-use super::worker::{Worker, WorkerFault};
-use super::{OUTCOME_COLUMNS, floats, lock, report, split_line};
+use super::{OUTCOME_COLUMNS, VECTOR, report, split_line};
 use crate::external::{Backend, Report};
-
-const NO_SPACE: &str = "cannot share arrays with the worker. Set TMPDIR to a folder that has room";
+use crate::worker::{SharingWorker, WorkerFault, floats, lock};
 
 pub struct Worlds {
-    worker: Worker,
-    shared: NamedTempFile,
+    worker: SharingWorker,
     count: usize,
     actions: usize,
     row: usize,
@@ -43,22 +38,20 @@ struct Answer {
 
 impl Worlds {
     pub fn start(recipe: &Value, timeout: f64, count: usize, [actions, row]: [usize; 2]) -> Result<Self> {
-        let (shared, mut recipe) = (NamedTempFile::new().context(NO_SPACE)?, recipe.clone());
-        recipe["shared"] = shared.path().to_string_lossy().into();
-        let (worker, (batch, seeds, asked)) = (Worker::start(&recipe, timeout)?, Default::default());
-        Ok(Self { worker, shared, count, actions, row, batch, seeds, asked, answer: Ok(Arc::default()) })
+        let (worker, (batch, seeds, asked)) =
+            (SharingWorker::start(&VECTOR, recipe, timeout)?, Default::default());
+        Ok(Self { worker, count, actions, row, batch, seeds, asked, answer: Ok(Arc::default()) })
     }
 
     pub fn describe(mut self) -> Result<Vec<u8>> {
-        self.worker.queue(0, "describe", Value::Null);
-        self.worker.answer(0)
+        Ok(self.worker.ask("describe", Value::Null, &[], 0)?.0)
     }
 
     /// Sends whatever has been announced, and returns the latest answer.
     fn answer(&mut self) -> Result<Arc<Answer>> {
         if !self.seeds.is_empty() || !self.asked.is_empty() {
             // Every world must hear of a failure, and none may read an old answer.
-            self.answer = self.exchange().map(Arc::new).map_err(|error| WorkerFault(format!("{error:#}")));
+            self.answer = self.exchange().map(Arc::new).map_err(WorkerFault::from);
         }
         Ok(self.answer.clone()?)
     }
@@ -79,27 +72,11 @@ impl Worlds {
                 cells.zip(action).for_each(|(cell, value)| *cell = value.to_le_bytes());
             }
         }
-        let (file, given, mut rows) =
-            (self.shared.as_file(), given.as_flattened(), vec![0; 4 * steps * count * row]);
-        file.write_all_at(given, 0).context(NO_SPACE)?;
-        // Writing to a mapped hole would kill the worker if the disk were full.
-        if file.metadata()?.len() < (given.len() + rows.len()) as u64 {
-            file.write_all_at(&rows, given.len() as u64).context(NO_SPACE)?;
-        }
-        match seeds.is_empty() {
-            true => self.worker.queue(0, "step_all", steps.into()),
-            false => self.worker.queue(0, "reset_all", seeds.into()),
-        }
-        let answer = self.worker.answer(0)?;
-        file.read_exact_at(&mut rows, given.len() as u64)?;
+        let (verb, argument) =
+            if seeds.is_empty() { ("step_all", steps.into()) } else { ("reset_all", seeds.into()) };
+        let (answer, rows) = self.worker.ask(verb, argument, given.as_flattened(), steps * count * row)?;
         let (keys, info) = split_line(&answer)?;
-        Ok(Answer {
-            rows: floats(&rows),
-            worlds: count,
-            row,
-            keys: serde_json::from_slice(keys)?,
-            info: floats(info),
-        })
+        Ok(Answer { rows, worlds: count, row, keys: serde_json::from_slice(keys)?, info: floats(info) })
     }
 }
 

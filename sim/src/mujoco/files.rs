@@ -135,17 +135,20 @@ impl ModelFiles {
         Ok(self.compile_and(patch, save)?.1)
     }
 
+    /// Returns the main file with `patch` at its end.
+    pub fn patched(&self, patch: &str) -> Result<Vec<u8>> {
+        let text = self.contents.get(&self.main).context("the model's main file is missing")?;
+        let end = text.windows(8).rposition(|tag| tag == b"</mujoco");
+        let end = end.or(patch.is_empty().then_some(0)).context("the model is not MJCF")?;
+        Ok([&text[..end], patch.as_bytes(), &text[end..]].concat())
+    }
+
     fn compile_and<T>(
         &self,
         patch: &str,
         read: impl FnOnce(*const mjSpec) -> Result<T>,
     ) -> Result<(Arc<Model>, T)> {
-        let patched = || {
-            let text = self.contents.get(&self.main)?;
-            let end = text.windows(8).rposition(|tag| tag == b"</mujoco")?;
-            Some((&*self.main, [&text[..end], patch.as_bytes(), &text[end..]].concat()))
-        };
-        let replaced = (!patch.is_empty()).then(|| patched().context("the model is not MJCF")).transpose()?;
+        let replaced = Some((&*self.main, self.patched(patch)?));
         let file_provider = FileProvider { kept: Some(&self.contents), replaced, read: Mutex::default() };
         file_provider.compile(&self.main, self.contents.keys().map(String::as_str), read)
     }

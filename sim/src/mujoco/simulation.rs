@@ -11,6 +11,13 @@ use super::library::guarded;
 use super::{Body, Geom, Joint, Model, ModelCamera, Site, view, view_mut};
 use crate::environment::Diverged;
 
+const MOVING: mjtState = mjSTATE_TIME
+    | mjSTATE_PHYSICS
+    | mjSTATE_WARMSTART
+    | mjSTATE_CTRL
+    | mjSTATE_MOCAP_POS
+    | mjSTATE_MOCAP_QUAT;
+
 pub struct Simulation {
     model: Arc<Model>,
     raw: NonNull<mjData>,
@@ -239,26 +246,45 @@ impl Simulation {
 
     /// Returns all that the next step depends on, the solver's warm start included.
     pub fn state(&self) -> Vec<f64> {
-        let mut state = vec![0.0; self.state_size()];
+        self.state_of(mjSTATE_INTEGRATION)
+    }
+
+    /// Returns the part of [`Self::state`] that a task file's resets and steps can change.
+    pub fn moving_state(&self) -> Vec<f64> {
+        self.state_of(MOVING)
+    }
+
+    fn state_of(&self, parts: mjtState) -> Vec<f64> {
+        let mut state = vec![0.0; self.state_size(parts)];
         let (api, model) = (self.model.api, self.model.raw());
         // SAFETY: the buffer has the size that MuJoCo asks for.
-        unsafe { api.mj_getState(model, self.raw(), state.as_mut_ptr(), mjSTATE_INTEGRATION as i32) };
+        unsafe { api.mj_getState(model, self.raw(), state.as_mut_ptr(), parts as i32) };
         state
     }
 
     /// Call [`Self::refresh`] afterwards.
     pub fn set_state(&mut self, state: &[f64]) -> Result<()> {
-        let size = self.state_size();
+        let size = self.state_size(mjSTATE_INTEGRATION);
         ensure!(state.len() == size, "the state has {} numbers, but this model's has {size}", state.len());
         self.reset();
-        let (api, model, data) = self.parts();
-        // SAFETY: the length was checked.
-        unsafe { api.mj_setState(model, data, state.as_ptr(), mjSTATE_INTEGRATION as i32) };
+        self.set_state_of(mjSTATE_INTEGRATION, state);
         Ok(())
     }
 
-    fn state_size(&self) -> usize {
-        unsafe { self.model.api.mj_stateSize(self.model.raw(), mjSTATE_INTEGRATION as i32) as usize }
+    /// Leaves all else as it is.
+    pub fn set_moving_state(&mut self, state: &[f64]) {
+        self.set_state_of(MOVING, state);
+    }
+
+    fn set_state_of(&mut self, parts: mjtState, state: &[f64]) {
+        assert_eq!(state.len(), self.state_size(parts));
+        let (api, model, data) = self.parts();
+        // SAFETY: the length was checked.
+        unsafe { api.mj_setState(model, data, state.as_ptr(), parts as i32) };
+    }
+
+    fn state_size(&self, parts: mjtState) -> usize {
+        unsafe { self.model.api.mj_stateSize(self.model.raw(), parts as i32) as usize }
     }
 
     /// Returns the site's Jacobian as `nv` columns, each with a linear and an angular part.

@@ -1,6 +1,7 @@
 //! How each action column reaches the actuators.
 
 use anyhow::Result;
+use serde::Serialize;
 
 use crate::environment::{ActionColumn, Actuation};
 use crate::mujoco::{Actuator, Joint, Model, Servo, Simulation};
@@ -28,6 +29,20 @@ enum DriveKind {
     Servo { servo: Servo, control: usize, max_speed: f64 },
     /// The action moves a position actuator's target away from the observed position, by up to `reach`.
     Target { servo: Servo, control: usize, reach: f64, range: [f64; 2] },
+}
+
+/// Tells another simulator how an action sets one control, to `bias` + `gain` × a value. The value is the
+/// clipped action. With a `position` in `qpos` and not −1, it is the target of a [`DriveKind::Target`].
+#[derive(Clone, Default, Serialize)]
+pub struct Wire {
+    action: usize,
+    control: usize,
+    position: isize,
+    reach: f32,
+    low: f32,
+    high: f32,
+    gain: f64,
+    bias: f64,
 }
 
 impl Drive {
@@ -108,6 +123,31 @@ impl Drive {
         }
         if let DriveKind::Velocity(joint) = self.kind {
             simulation.applied_forces_mut()[joint.velocity] = simulation.bias_forces()[joint.velocity];
+        }
+    }
+
+    /// Describes [`Self::apply`] for this action column, unless it takes forces that only MuJoCo knows.
+    pub fn wires(&self, action: usize) -> Option<Vec<Wire>> {
+        match self.kind {
+            DriveKind::Velocity(_) | DriveKind::Servo { .. } => None,
+            DriveKind::Target { servo, control, reach, range } => {
+                // JSON has no infinity.
+                let [low, high] = range.map(|end| (end as f32).clamp(f32::MIN, f32::MAX));
+                let [bias, at_one] = [0.0, 1.0].map(|target| servo.control_for(0.0, target, 0.0));
+                let (position, reach, gain) = (servo.joint.position as isize, reach as f32, at_one - bias);
+                Some(vec![Wire { action, control, position, reach, low, high, gain, bias }])
+            }
+            DriveKind::Fingers { .. } | DriveKind::Switch | DriveKind::Direct => {
+                let wire = |&(control, bias, gain)| Wire {
+                    action,
+                    control,
+                    position: -1,
+                    gain,
+                    bias,
+                    ..Wire::default()
+                };
+                Some(self.actuators.iter().map(wire).collect())
+            }
         }
     }
 

@@ -4,6 +4,7 @@ mod drive;
 pub mod expert;
 mod mujoco_env;
 pub mod parts;
+mod stepper;
 
 use std::sync::Arc;
 
@@ -11,12 +12,13 @@ use anyhow::{Context, Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::config::{Physics, TaskConfig};
+use crate::config::{Physics, Simulator, TaskConfig};
 use crate::environment::{Capabilities, End, ObservationGroup, Progress, Spec, Step};
 use crate::mujoco::{Model, Simulation};
 use crate::render::Renderer;
 pub use mujoco_env::MujocoEnv;
 use parts::{Drive, Parts, RewardTerm};
+pub use stepper::{Segment, Stepper};
 
 /// These name the reward term that pays for each goal, and the observation group that flags those met.
 pub const GOALS: &str = "goals";
@@ -80,6 +82,7 @@ impl Scene {
                 render: true,
                 expert: parts.expert.is_some(),
                 longer_horizon: true,
+                whole_segments: config.simulator != Simulator::Mujoco,
                 ..base.can
             },
             ..base
@@ -131,10 +134,16 @@ impl Scene {
     }
 
     pub fn measure_pose(&self, simulation: &Simulation, noise: &[f32], pose: &mut [f32]) {
-        for ((value, drive), column) in pose.iter_mut().zip(&self.parts.drives).zip(&self.pose_columns) {
-            *value = drive.pose(simulation);
-            column.and_then(|column| noise.get(column)).into_iter().for_each(|noise| *value += noise);
+        for ((value, drive), noise) in pose.iter_mut().zip(&self.parts.drives).zip(self.pose_noise(noise)) {
+            *value = drive.pose(simulation) + noise;
         }
+    }
+
+    /// Picks each measured pose's noise from that of the observation.
+    pub fn pose_noise(&self, noise: &[f32]) -> impl Iterator<Item = f32> {
+        self.pose_columns
+            .iter()
+            .map(|column| column.and_then(|column| noise.get(column)).copied().unwrap_or(0.0))
     }
 
     /// Returns the weighted sum of the terms that pay their change, or of those that pay their level.

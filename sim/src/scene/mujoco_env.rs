@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::Scene;
 use super::drive::advance;
 use super::expert::Plan;
-use crate::environment::{End, Environment, Placement, Progress, Snapshot, Spec, Split, Step, no_expert};
+use super::{Scene, Segment, Stepper};
+use crate::environment::{
+    End, Environment, Notice, Placement, Progress, Snapshot, Spec, Split, Step, no_expert,
+};
 use crate::mujoco::Simulation;
+use crate::worker::WorkerFault;
 
 const MAX_EXPERT_STEPS: usize = 100_000;
 
 pub struct MujocoEnv {
     scene: Arc<Scene>,
     simulation: Simulation,
+    /// If there is one, it takes the physics steps, and `simulation` only holds their result.
+    stepper: Option<Box<dyn Stepper>>,
     rng: ChaCha8Rng,
     steps: usize,
     progress: Progress,
@@ -45,6 +50,7 @@ impl MujocoEnv {
         let mut environment = Self {
             scene,
             simulation,
+            stepper: None,
             rng: placement.rng(),
             steps: 0,
             progress: Progress::default(),
@@ -58,6 +64,10 @@ impl MujocoEnv {
         Ok(environment)
     }
 
+    pub fn stepped_by(self, stepper: Box<dyn Stepper>) -> Self {
+        Self { stepper: Some(stepper), ..self }
+    }
+
     pub fn simulation(&self) -> &Simulation {
         &self.simulation
     }
@@ -67,7 +77,22 @@ impl MujocoEnv {
         self.simulation.refresh()?;
         (self.steps, self.potential, self.followed) = (steps, self.sum_terms(true, &[]), None);
         self.pose_plan = None;
+        self.stepper.iter_mut().for_each(|stepper| stepper.forget());
         Ok(())
+    }
+
+    /// Takes the physics steps of one control step.
+    fn advance(&mut self, action: &[f32]) -> Result<()> {
+        if self.stepper.as_ref().is_some_and(|stepper| !stepper.has_steps()) {
+            self.expect(Notice::Steps { commands: action, has_targets: false });
+        }
+        let Scene { parts, substeps, .. } = &*self.scene;
+        let Some(stepper) = &mut self.stepper else {
+            let pose = self.pose();
+            return advance(&mut self.simulation, &parts.drives, action, &pose, *substeps);
+        };
+        stepper.advance(&mut self.simulation)?;
+        if parts.reads_only_joints { Ok(()) } else { self.simulation.refresh() }
     }
 
     fn plan(&self, steps: usize) -> Result<Plan> {
@@ -95,6 +120,18 @@ impl Environment for MujocoEnv {
         &self.scene.spec
     }
 
+    fn expect(&mut self, notice: Notice) {
+        let (Some(stepper), Notice::Steps { commands, has_targets }) = (&mut self.stepper, notice) else {
+            return;
+        };
+        let (scene, mut segment) = (&self.scene, Segment { commands: Vec::new(), has_targets });
+        for (command, steps) in commands.chunks_exact(scene.spec.actions.len()).zip(self.steps..) {
+            segment.commands.extend(command);
+            segment.commands.extend(scene.pose_noise(&scene.noise(self.progress, steps)));
+        }
+        stepper.send(&self.simulation, segment);
+    }
+
     fn reset(&mut self, placement: Placement) -> Result<()> {
         (self.rng, self.is_training) = (placement.rng(), matches!(placement.split, Split::Train { .. }));
         self.simulation.reset();
@@ -106,15 +143,20 @@ impl Environment for MujocoEnv {
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
-        let Scene { spec, parts, substeps, .. } = &*self.scene;
-        spec.check_action(action, self.steps + 1)?;
+        self.scene.spec.check_action(action, self.steps + 1)?;
         if let Some(followed) = &mut self.followed {
             followed.was_overruled |= followed.latest_action != action;
         }
-        let pose = self.pose();
+        let (advanced, spec) = (self.advance(action), &self.scene.spec);
         self.steps += 1;
-        advance(&mut self.simulation, &parts.drives, action, &pose, *substeps).with_context(|| {
-            format!("{} failed at step {}; {}", spec.name, self.steps, self.scene.instability_hint())
+        advanced.map_err(|error| match error.is::<WorkerFault>() {
+            true => error,
+            false => error.context(format!(
+                "{} failed at step {}; {}",
+                spec.name,
+                self.steps,
+                self.scene.instability_hint()
+            )),
         })?;
 
         let potential = self.sum_terms(true, action);

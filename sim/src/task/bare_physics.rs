@@ -25,6 +25,7 @@ impl BarePhysics {
             !scene.parts.drives.iter().any(Drive::is_servo),
             "bare physics cannot repeat the servos of a task file. Time a built-in task"
         );
+        ensure!(task.warp.is_none(), "bare physics is native MuJoCo's. Set task.simulator=mujoco");
         let (start, later) = snapshots.split_first().context("the episode is empty")?;
         let (mut simulation, mut inputs) = (Simulation::new(&scene.model)?, Vec::new());
         for snapshot in later {

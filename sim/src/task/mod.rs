@@ -17,7 +17,7 @@ pub use checkup::Checkup;
 pub use origin::{Origin, add_task, name_task, task_names};
 pub use recorded::Relabelled;
 
-use crate::config::TaskConfig;
+use crate::config::{Simulator, TaskConfig};
 use crate::environment::{Capabilities, Environment, Placement, Spec, Split};
 use crate::external::{BackendFactory, ExternalEnv};
 use crate::kinematics::Hands;
@@ -25,6 +25,7 @@ use crate::mujoco::{Model, Simulation};
 use crate::render::Renderer;
 use crate::robots::mjcf::VisualGeoms;
 use crate::scene::{MujocoEnv, Scene};
+use crate::warp::{Warp, World};
 use builtin::Build;
 use file::TaskFile;
 
@@ -36,6 +37,7 @@ pub struct Task {
     /// Another simulator has no scene, since only its resets and steps are known.
     scene: Option<Arc<Scene>>,
     file: Option<Arc<TaskFile>>,
+    warp: Option<Arc<Warp>>,
 }
 
 impl Task {
@@ -46,13 +48,15 @@ impl Task {
         let from_file = |(file, model): (TaskFile, _)| {
             let file = Arc::new(file);
             let scene = Scene::new(name, file.clone(), model, config)?;
-            anyhow::Ok(Self { file: Some(file), ..Self::from_scene(scene, config) })
+            let warp = (config.simulator == Simulator::Warp)
+                .then(|| Warp::new(&scene, &file.files, &file.patch(config.physics), config));
+            anyhow::Ok(Self { file: Some(file), ..Self::from_scene(scene, warp.transpose()?, config) })
         };
         let task = match origin {
             Origin::BuiltIn(entry) => match &entry.build {
                 Build::Code(code) => {
                     let model = Model::from_xml(&(code.model)(config.physics, VisualGeoms::Dropped))?;
-                    Self::from_scene(Scene::new(name, Arc::new(*code), model, config)?, config)
+                    Self::from_scene(Scene::new(name, Arc::new(*code), model, config)?, None, config)
                 }
                 Build::File(text, package) => TaskFile::packaged(text, package, config.physics)
                     .and_then(from_file)
@@ -75,14 +79,21 @@ impl Task {
         Ok(Arc::new(task))
     }
 
-    fn from_scene(scene: Scene, config: &TaskConfig) -> Self {
+    fn from_scene(scene: Scene, warp: Option<Arc<Warp>>, config: &TaskConfig) -> Self {
         let scene = Arc::new(scene);
         Self {
             config: config.clone(),
             spec: Arc::new(scene.spec.clone()),
             scene: Some(scene.clone()),
             file: None,
-            new_environment: Box::new(move || Ok(Box::new(MujocoEnv::new(scene.clone())?))),
+            warp: warp.clone(),
+            new_environment: Box::new(move || {
+                let environment = MujocoEnv::new(scene.clone())?;
+                Ok(Box::new(match &warp {
+                    Some(warp) => environment.stepped_by(Box::new(World::new(warp.clone()))),
+                    None => environment,
+                }))
+            }),
         }
     }
 
@@ -94,6 +105,7 @@ impl Task {
             spec: spec.clone(),
             scene: None,
             file: None,
+            warp: None,
             new_environment: Box::new(move || {
                 Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, end_on_success)))
             }),
@@ -102,6 +114,11 @@ impl Task {
 
     pub fn environment(&self) -> Result<Box<dyn Environment>> {
         (self.new_environment)()
+    }
+
+    /// Loads the model into MuJoCo Warp, if that steps it, and returns its device, such as `cuda:0` or `cpu`.
+    pub fn warp_device(&self) -> Result<Option<String>> {
+        self.warp.as_ref().map(|warp| warp.device()).transpose()
     }
 
     pub fn spec(&self) -> &Spec {
@@ -129,7 +146,7 @@ impl Task {
 
     pub fn check_can_render(&self) -> Result<()> {
         ensure!(
-            self.can().worlds.is_none(),
+            !self.can().only_lockstep,
             "the worlds of {} cannot be filmed. If it also runs as a single environment, film or record it with task.worlds=none",
             self.spec.name
         );
@@ -225,7 +242,6 @@ impl Task {
 fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     let for_gym = [
         ("arguments", !config.arguments.is_empty()),
-        ("worlds", config.worlds.is_some()),
         ("rate_hz", config.rate_hz.is_some()),
         ("success_key", config.success_key.is_some()),
         ("success_at", config.success_at.is_some()),
@@ -235,6 +251,15 @@ fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     if let Some((key, _)) = for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_))) {
         bail!("task.{key} is for gym:ID tasks, and {} takes none. Leave it out", config.name);
     }
+    let is_file = match origin {
+        Origin::BuiltIn(entry) => matches!(entry.build, Build::File(..)),
+        other => matches!(other, Origin::File(_)),
+    };
+    ensure!(
+        is_file || config.simulator == Simulator::Mujoco,
+        "MuJoCo Warp steps kitchen and task files of position targets, and not {}. Leave task.simulator out",
+        config.name
+    );
     ensure!(
         config.weights.is_empty() || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
         "the reward of {} has no terms for task.weights. Leave it out",

@@ -5,6 +5,7 @@ mod experts;
 mod hands;
 mod published;
 mod task_file;
+mod warp;
 
 use crate::task::builtin::Build;
 use crate::{

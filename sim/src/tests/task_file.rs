@@ -4,12 +4,16 @@ use super::*;
 use crate::Snapshot;
 
 fn task(model: &str, spec: &str) -> Arc<Task> {
+    task_with(model, spec, TaskConfig::default())
+}
+
+pub fn task_with(model: &str, spec: &str, config: TaskConfig) -> Arc<Task> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("task.toml");
     std::fs::write(folder.path().join("model.xml"), format!("<mujoco>{model}</mujoco>")).unwrap();
     std::fs::write(folder.path().join("foot.obj"), include_str!("../../../examples/arm/foot.obj")).unwrap();
     std::fs::write(&path, format!("model = 'model.xml'\nhorizon = 50\n{spec}")).unwrap();
-    Task::new(&named(path.to_str().unwrap())).unwrap()
+    Task::new(&TaskConfig { name: path.to_str().unwrap().into(), ..config }).unwrap()
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! One Python process, and the socket to it. `python/worker.py` describes the messages.
+//! One Python process, and the socket to it. `worker.py` describes the messages.
+
+mod shared;
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
@@ -7,25 +9,30 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
+
+pub use shared::SharingWorker;
 
 const CHOOSE_PYTHON: &str = "ZPOLICY_PYTHON";
 /// A worker gets this long to exit before it is killed.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Python would import from the working folder first, and that may be someone else's run.
-const SCRIPT: &str =
-    concat!("import sys; sys.path[:] = filter(None, sys.path); ", include_str!("python/worker.py"));
-/// The worker loads these in this order, each as its name and its source.
-const MODULES: [[&str; 2]; 3] = [
-    ["zpolicy_making", include_str!("python/zpolicy_making.py")],
-    ["zpolicy_environment", include_str!("python/zpolicy_environment.py")],
-    ["zpolicy_vector", include_str!("python/zpolicy_vector.py")],
-];
+const SCRIPT: &str = concat!("import sys; sys.path[:] = filter(None, sys.path); ", include_str!("worker.py"));
+const COMMON: [&str; 2] = ["zpolicy_worker", include_str!("zpolicy_worker.py")];
+
+pub struct Program {
+    /// The worker loads these in this order, each as its name and its source.
+    pub modules: &'static [[&'static str; 2]],
+    /// Jobs go to instances of this class of the last module.
+    pub class: &'static str,
+    /// The user must install this.
+    pub package: &'static str,
+}
 
 static PYTHON: OnceLock<OsString> = OnceLock::new();
 
@@ -36,7 +43,13 @@ pub fn use_python(path: OsString) {
 
 /// A worker raised, died or hung. All that was learned before still holds.
 #[derive(Clone, Debug)]
-pub struct WorkerFault(pub(super) String);
+pub struct WorkerFault(String);
+
+impl From<anyhow::Error> for WorkerFault {
+    fn from(error: anyhow::Error) -> Self {
+        Self(format!("{error:#}"))
+    }
+}
 
 impl std::fmt::Display for WorkerFault {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -45,6 +58,14 @@ impl std::fmt::Display for WorkerFault {
 }
 
 impl std::error::Error for WorkerFault {}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn floats(bytes: &[u8]) -> Vec<f32> {
+    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+}
 
 pub struct Worker {
     socket: BufReader<UnixStream>,
@@ -61,7 +82,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(recipe: &Value, timeout: f64) -> Result<Self> {
+    pub fn start(program: &Program, recipe: &Value, timeout: f64) -> Result<Self> {
         let chosen = std::env::var_os(CHOOSE_PYTHON).filter(|path| !path.is_empty());
         let python = chosen.or(PYTHON.get().cloned()).unwrap_or("python3".into());
         let ((ours, theirs), mut command) = (UnixStream::pair()?, Command::new(&python));
@@ -69,8 +90,16 @@ impl Worker {
         ours.set_write_timeout(Some(Duration::from_secs_f64(timeout)))?;
         // What an environment prints must not mix with results, and Ctrl-C is for this process alone.
         command
-            .args(["-uc", SCRIPT, &recipe.to_string(), &std::process::id().to_string()])
-            .args(MODULES.as_flattened())
+            .args([
+                "-uc",
+                SCRIPT,
+                &recipe.to_string(),
+                &std::process::id().to_string(),
+                program.package,
+                program.class,
+            ])
+            .args(COMMON)
+            .args(program.modules.as_flattened())
             .stdin(OwnedFd::from(theirs))
             .stdout(std::io::stderr())
             .process_group(0);
@@ -86,8 +115,9 @@ impl Worker {
         });
         let child = spawned.recv()?.map_err(|error| {
             anyhow!(
-                "cannot start {}: {error}. Set {CHOOSE_PYTHON} to a Python that has gymnasium",
-                python.display()
+                "cannot start {}: {error}. Set {CHOOSE_PYTHON} to a Python that has {}",
+                python.display(),
+                program.package
             )
         })?;
         let (queued, awaited, answers, fault) = Default::default();

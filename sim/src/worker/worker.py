@@ -1,6 +1,7 @@
-"""Runs Gymnasium environments for zpolicy.
+"""Runs another simulator for zpolicy.
 
-Its arguments are a recipe as JSON, its parent's id, and the name and source of each module beside this one.
+Its arguments are a recipe as JSON, its parent's id, the package that it needs, a class, and the name and
+source of each module to load.
 Standard input is a socket. Each line on it is a JSON list of jobs, [environment, verb, argument].
 Each job is answered by a byte (0, or 1 for a fault), a 32-bit length, and that many bytes.
 """
@@ -8,6 +9,7 @@ Each job is answered by a byte (0, or 1 for a fault), a 32-bit length, and that 
 import contextlib
 import ctypes
 import json
+import linecache
 import os
 import signal
 import socket
@@ -37,22 +39,22 @@ def die_with(parent: int) -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def load(sources: dict[str, str], recipe: dict[str, Any]) -> Any:
-    """Returns a new environment, or the worlds of a VectorEnv."""
-    while sources:
-        name = next(iter(sources))
-        module = types.ModuleType(name)
-        exec(compile(sources[name], name, "exec"), vars(module))
-        sys.modules[name] = module
-        del sources[name]
-    if recipe["worlds"]:
-        return sys.modules["zpolicy_vector"].Worlds(recipe)
-    return sys.modules["zpolicy_environment"].Environment(recipe)
+def load(sources: dict[str, str]) -> types.ModuleType:
+    """Returns the last module."""
+    for name, source in sources.items():
+        if name not in sys.modules:
+            module = types.ModuleType(name)
+            # Tracebacks and Warp's compiler read the source from here.
+            linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+            exec(compile(source, name, "exec"), vars(module))
+            sys.modules[name] = module
+    return sys.modules[name]
 
 
-def explain(error: Exception) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in ("gymnasium", "envpool"):
-        return f"{sys.executable} has no {error.name}. Install it there, or set ZPOLICY_PYTHON"
+def explain(error: Exception, lacking: str | None) -> str:
+    """`lacking` is the package to blame while the worker's own modules have not loaded."""
+    if isinstance(error, ModuleNotFoundError) and (lacking or error.name == "envpool"):
+        return f"{sys.executable} has no {lacking or error.name}. Install it there, or set ZPOLICY_PYTHON"
     if type(error).__name__ == "UnusableError":
         return str(error)
     return f"the environment raised an exception:\n{traceback.format_exc()}"
@@ -61,11 +63,12 @@ def explain(error: Exception) -> str:
 def main() -> None:
     die_with(int(sys.argv[2]))
     recipe, channel = json.loads(sys.argv[1]), socket.socket(fileno=os.dup(0))
-    sources = dict(zip(sys.argv[3::2], sys.argv[4::2], strict=True))
+    package, class_name = sys.argv[3:5]
+    sources = dict(zip(sys.argv[5::2], sys.argv[6::2], strict=True))
     del sys.argv[3:]
     # An environment that asks for input must not read our jobs.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if recipe["folder"] and os.path.isdir(recipe["folder"]):
+    if recipe.get("folder") and os.path.isdir(recipe["folder"]):
         os.chdir(recipe["folder"])
         sys.path.insert(0 if ":" in recipe["id"] else len(sys.path), recipe["folder"])
     environments: dict[int, Any] = {}
@@ -74,10 +77,11 @@ def main() -> None:
             for number, verb, argument in json.loads(line):
                 try:
                     if number not in environments:
-                        environments[number] = load(sources, recipe)
+                        environments[number] = getattr(load(sources), class_name)(recipe)
                     kind, answer = 0, getattr(environments[number], verb)(argument)
                 except Exception as error:
-                    kind, answer = 1, explain(error).encode(errors="replace")
+                    lacking = None if sources.keys() <= sys.modules.keys() else package
+                    kind, answer = 1, explain(error, lacking).encode(errors="replace")
                 channel.sendall(struct.pack("<BI", kind, len(answer)) + answer)
     for environment in environments.values():
         environment.close()

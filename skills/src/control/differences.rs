@@ -138,6 +138,14 @@ impl FiniteDifferences {
     }
 }
 
+/// The steps of a segment, for a simulator that takes them all at once.
+pub struct KnownSteps {
+    /// The actions are [steps × actions].
+    pub commands: Vec<f32>,
+    /// A column of [`Input::Target`] holds the target itself, since its action depends on the measured pose.
+    pub has_targets: bool,
+}
+
 /// One decoded segment, which needs no further call to a network.
 pub struct Motion<'a> {
     tracker: &'a Tracker,
@@ -152,16 +160,19 @@ impl Motion<'_> {
         self.done == self.changes.len()
     }
 
-    /// [steps × actions]: all the actions to come, if no measured pose has a say in them.
-    pub fn known_actions(&self) -> Option<Vec<f32>> {
-        let inputs = &self.tracker.inputs;
-        inputs.iter().all(|input| matches!(input, Input::Range(_))).then(|| {
+    /// Returns all the steps to come, unless a joint takes speeds.
+    pub fn known_steps(&self) -> Option<KnownSteps> {
+        let Tracker { inputs, rule, .. } = self.tracker;
+        inputs.iter().all(|input| !matches!(input, Input::Speed(_))).then(|| {
             let (changes, mut reference) = (&self.changes[self.done..], self.reference.to_vec());
-            let mut actions = vec![0.0; changes.len()];
-            for (changes, action) in changes.chunks(inputs.len()).zip(actions.chunks_mut(inputs.len())) {
-                self.tracker.step(changes, &mut reference, action);
+            let (mut commands, has_targets) = (vec![0.0; changes.len()], *rule == ActionRule::Tracking);
+            for (changes, command) in changes.chunks(inputs.len()).zip(commands.chunks_mut(inputs.len())) {
+                self.tracker.step(changes, &mut reference, command);
+                for i in (0..inputs.len()).filter(|&i| has_targets && matches!(inputs[i], Input::Target(_))) {
+                    command[i] = reference[i];
+                }
             }
-            actions
+            KnownSteps { commands, has_targets }
         })
     }
 

@@ -3,5 +3,5 @@
 mod differences;
 mod link;
 
-pub use differences::{FiniteDifferences, Input, Motion, Tracker};
+pub use differences::{FiniteDifferences, Input, KnownSteps, Motion, Tracker};
 pub use link::Link;

@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium
 import numpy
 from gymnasium import spaces
-from zpolicy_making import UnusableError, make, seed_globally
+from zpolicy_making import make, seed_globally
+from zpolicy_worker import UnusableError
 
 DEFAULT_HORIZON = 1000
 DEFAULT_RATE_HZ = 10.0

@@ -10,12 +10,9 @@ from typing import Any
 import gymnasium
 import numpy
 from gymnasium.spaces import Box, Dict
+from zpolicy_worker import UnusableError
 
 ENVPOOL = "envpool/"
-
-
-class UnusableError(Exception):
-    """Reports a fault in the setup, for which a traceback would add nothing."""
 
 
 def keywords(words: list[str]) -> dict[str, Any]:

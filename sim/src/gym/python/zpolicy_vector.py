@@ -7,7 +7,6 @@ world that is not asked, and then rows [steps, worlds, row]. An answer is a line
 
 import json
 import math
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +16,8 @@ import numpy
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from zpolicy_environment import Environment, Scorer, as_number
-from zpolicy_making import ENVPOOL, UnusableError, keywords, make, seed_globally
+from zpolicy_making import ENVPOOL, keywords, make, seed_globally
+from zpolicy_worker import SharedFile, UnusableError
 
 Array = Any
 OUTCOME_COLUMNS = 5
@@ -170,15 +170,12 @@ class Pooled:
 
 class Worlds(Environment):
     def __init__(self, recipe: dict[str, Any]) -> None:
-        self.file = os.open(recipe["shared"], os.O_RDWR)
-        # With no name, it cannot outlive a program that is killed.
-        os.unlink(recipe["shared"])
+        self.shared = SharedFile(recipe["shared"])
         seed_globally(0)
         self.driver = (Pooled if recipe["id"].startswith(ENVPOOL) else Plain)(recipe)
         env, self.count = self.driver.env, recipe["worlds"]
         self.study(self.driver.sample, env.single_observation_space, env.single_action_space, recipe)
         self.horizon = int(self.driver.time_limit() or self.horizon)
-        self.shared = numpy.zeros(0, "<f4")
 
     def can_render(self) -> bool:
         return False
@@ -215,14 +212,11 @@ class Worlds(Environment):
         self.begin([seed])
         return self.rows[0].tobytes()
 
-    def arrays(self, steps: int) -> tuple[Array, Array]:
+    def arrays(self, steps: int) -> list[Array]:
         """Returns the shared actions and rows."""
-        if (size := os.fstat(self.file).st_size // 4) != len(self.shared):
-            with open(self.file, "r+b", closefd=False) as file:
-                self.shared = numpy.asarray(numpy.memmap(file, "<f4", "r+", shape=size))
-        middle = steps * self.count * spaces.flatdim(self.actions)
-        actions, rows = self.shared[:middle], self.shared[middle : middle + steps * self.rows.size]
-        return actions.reshape(steps, self.count, -1), rows.reshape(steps, self.count, -1)
+        return self.shared.arrays(
+            (steps, self.count, spaces.flatdim(self.actions)), (steps, *self.rows.shape)
+        )
 
     def reset_all(self, seeds: list[int]) -> bytes:
         self.begin(seeds)

@@ -63,6 +63,10 @@ impl Control {
         self.actuators.get_or_insert_default();
     }
 
+    pub fn has_grippers(&self) -> bool {
+        !self.grippers.is_empty()
+    }
+
     pub fn resolve(&self, lookup: &Lookup) -> Result<Controlled> {
         let (mut others, mut taken, mut observations, mut rest) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -213,7 +217,7 @@ impl Control {
 
     /// Reports the gripper controls that MuJoCo would clip.
     pub fn out_of_range(&self, model: &Model) -> Vec<String> {
-        let lookup = Lookup { model, text: "" };
+        let lookup = Lookup::new(model, "");
         let fingers = self.grippers.values().flat_map(|gripper| gripper.resolve(&lookup)).flatten();
         let check = |(Actuator { name, control_range: [low, high], .. }, open, closed)| {
             let value = [open, closed].into_iter().find(|value| !(low..=high).contains(value))?;

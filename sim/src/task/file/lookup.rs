@@ -1,5 +1,7 @@
 //! Resolves a task file's names in its model. Errors give the line, and the names that exist.
 
+use std::cell::Cell;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use glam::DVec3;
 use toml::Spanned;
@@ -26,10 +28,16 @@ impl Point {
 
 pub struct Lookup<'a> {
     pub model: &'a Model,
-    pub text: &'a str,
+    text: &'a str,
+    /// Something has asked for a body, a site or a geom, and may read its frame or its contacts.
+    pub has_named_frames: Cell<bool>,
 }
 
-impl Lookup<'_> {
+impl<'a> Lookup<'a> {
+    pub fn new(model: &'a Model, text: &'a str) -> Self {
+        Self { model, text, has_named_frames: Cell::new(false) }
+    }
+
     pub fn line<T>(&self, item: &Spanned<T>) -> String {
         format!("line {}", line_at(self.text, item.span().start))
     }
@@ -39,6 +47,7 @@ impl Lookup<'_> {
     }
 
     pub fn body(&self, name: &Name) -> Result<Body> {
+        self.has_named_frames.set(true);
         self.find(name, Model::body)
     }
 
@@ -69,6 +78,7 @@ impl Lookup<'_> {
     }
 
     pub fn point(&self, name: &Name) -> Result<Point> {
+        self.has_named_frames.set(true);
         self.find(name, |model, name| {
             let found = model.site(name).map(Point::Site).or(model.body(name).map(Point::Body));
             found.or(model.geom(name).map(Point::Geom)).map_err(|_| {
@@ -80,6 +90,7 @@ impl Lookup<'_> {
 
     /// Returns the geoms of a body's subtree, or else the one geom of that name.
     pub fn shapes(&self, name: &Name) -> Result<Vec<Geom>> {
+        self.has_named_frames.set(true);
         self.find(name, |model, name| {
             let found = model.body(name).map(|body| model.geoms_under(body));
             found.or(model.geom(name).map(|geom| vec![geom])).map_err(|_| {

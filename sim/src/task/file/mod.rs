@@ -102,13 +102,21 @@ impl TaskFile {
         Ok((Self { spec, files, text, archive_format: Some(archive::VERSION) }, model))
     }
 
-    /// Opens a built-in task file. Its model drops visual geoms and textures, to step faster.
+    /// Opens a built-in task file.
     pub fn packaged(text: &str, package: &Package, physics: Physics) -> Result<(Self, Arc<Model>)> {
         let spec = TaskSpec::parse(text)?;
         let files = package.open(&spec.model)?;
-        let patch = format!(r#"{}<compiler discardvisual="true"/>"#, spec.patch(physics));
-        let model = cache::compile(&files, &patch)?;
-        Ok((Self { spec, files, text: text.to_owned(), archive_format: None }, model))
+        let file = Self { spec, files, text: text.to_owned(), archive_format: None };
+        let model = cache::compile(&file.files, &file.patch(physics))?;
+        Ok((file, model))
+    }
+
+    /// Returns the MJCF that the stepped model adds to its files. A built-in one drops visual geoms and
+    /// textures, to step faster.
+    pub fn patch(&self, physics: Physics) -> String {
+        let stripping =
+            if self.archive_format.is_none() { r#"<compiler discardvisual="true"/>"# } else { "" };
+        format!("{}{stripping}", self.spec.patch(physics))
     }
 
     pub fn to_archive(&self) -> Result<Option<Vec<u8>>> {
@@ -123,7 +131,7 @@ impl TaskFile {
         observe: impl Fn(&Simulation) -> Vec<f32>,
     ) -> Result<Vec<String>> {
         let (model, start, mut names) = (simulation.model().clone(), simulation.state(), Vec::new());
-        let lookup = Lookup { model: &model, text: &self.text };
+        let lookup = Lookup::new(&model, &self.text);
         let mut shows = |change: &dyn Fn(&mut Simulation)| {
             simulation.set_state(&start)?;
             simulation.refresh()?;
@@ -216,7 +224,7 @@ impl SceneSource for TaskFile {
     }
 
     fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts> {
-        let (spec, lookup) = (&self.spec, &Lookup { model, text: &self.text });
+        let (spec, lookup) = (&self.spec, &Lookup::new(model, &self.text));
         let controlled = spec.control.resolve(lookup)?;
         let mut resets = resets::build(&spec.reset, lookup, &controlled.drives)?;
         resets.push(controlled.settle);
@@ -242,6 +250,7 @@ impl SceneSource for TaskFile {
             rewards: rewards::rewards(spec, lookup, config.reward)?,
             success: spec.success.as_ref().map(|_| rewards::success(spec, lookup)).transpose()?,
             camera: self.camera(model)?,
+            reads_only_joints: !(lookup.has_named_frames.get() || spec.control.has_grippers()),
             ..Parts::default()
         })
     }

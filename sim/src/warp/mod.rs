@@ -1,0 +1,152 @@
+//! MuJoCo Warp, which takes the physics steps of a scene's environments, all at once, in a worker.
+//!
+//! Each environment keeps its own state, and sends it with its segment. Resets, rewards, observations and
+//! snapshots are therefore those of native MuJoCo. `zpolicy_warp.py` describes the arrays.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::config::TaskConfig;
+use crate::environment::Diverged;
+use crate::mujoco::{ModelFiles, Simulation};
+use crate::scene::{Scene, Segment, Stepper};
+use crate::worker::{Program, SharingWorker, WorkerFault, lock};
+
+const PROGRAM: Program = Program {
+    modules: &[["zpolicy_warp", include_str!("zpolicy_warp.py")]],
+    class: "Worlds",
+    package: "mujoco-warp",
+};
+
+/// Gathers the segments that environments announce. The first that needs its answer sends those of all.
+pub struct Warp {
+    recipe: Value,
+    files: Arc<ModelFiles>,
+    patch: String,
+    timeout: f64,
+    /// These are the numbers in a state, and the commands and noise of one step.
+    state: usize,
+    commands: usize,
+    /// The worker starts when it is first needed, and says which device it has.
+    worker: Mutex<Option<(SharingWorker, String)>>,
+    gathered: Mutex<(Vec<Request>, Ticket)>,
+}
+
+struct Request {
+    state: Vec<f64>,
+    segment: Segment,
+}
+
+/// This will hold the steps in the longest segment, and the rows [worlds × steps × (state + 1)].
+type Ticket = Arc<OnceLock<Result<(usize, Vec<f32>), WorkerFault>>>;
+
+impl Warp {
+    /// `patch` is what the scene's model added to its files.
+    pub fn new(
+        scene: &Scene,
+        files: &Arc<ModelFiles>,
+        patch: &str,
+        config: &TaskConfig,
+    ) -> Result<Arc<Self>> {
+        let drives = scene.parts.drives.iter().enumerate();
+        let wires = drives.map(|(action, drive)| drive.wires(action)).collect::<Option<Vec<_>>>().context(
+            "MuJoCo Warp takes position targets, and these joints take speeds. Give control.target_reach \
+             in the task file, or set task.simulator=mujoco",
+        )?;
+        let (state, actions) = (Simulation::new(&scene.model)?.moving_state().len(), wires.len());
+        let recipe = json!({
+            "main": files.main, "wires": wires.concat(), "state": state, "actions": actions,
+            "substeps": scene.substeps, "worlds": config.worlds, "threads": 1,
+        });
+        let (files, patch, timeout) = (files.clone(), patch.to_owned(), config.timeout);
+        let (worker, gathered) = Default::default();
+        Ok(Arc::new(Self { recipe, files, patch, timeout, state, commands: 2 * actions, worker, gathered }))
+    }
+
+    /// Starts the worker, and returns its device, such as `cuda:0` or `cpu`.
+    pub fn device(&self) -> Result<String> {
+        self.with_worker(|(_, device)| Ok(device.clone()))
+    }
+
+    fn with_worker<T>(&self, work: impl FnOnce(&mut (SharingWorker, String)) -> Result<T>) -> Result<T> {
+        let mut started = lock(&self.worker);
+        if let Some(worker) = &mut *started {
+            return work(worker);
+        }
+        let main = self.files.patched(&self.patch)?;
+        let files = self.files.contents.iter();
+        let files = files.map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
+        let (sizes, contents): (Vec<_>, Vec<_>) =
+            files.map(|(name, bytes)| (json!([name, bytes.len()]), &bytes[..])).unzip();
+        let mut worker = SharingWorker::start(&PROGRAM, &self.recipe, self.timeout)?;
+        let (device, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
+        work(started.insert((worker, String::from_utf8(device)?)))
+    }
+
+    fn exchange(&self, requests: &[Request]) -> Result<(usize, Vec<f32>)> {
+        let longest = requests.iter().map(|request| request.segment.commands.len()).max().unwrap_or(0);
+        let states = requests.iter().flat_map(|request| &request.state).map(|&value| value as f32);
+        let modes = requests.iter().map(|request| f32::from(request.segment.has_targets));
+        let commands = requests.iter().flat_map(|request| {
+            request.segment.commands.iter().copied().chain(std::iter::repeat(f32::NAN)).take(longest)
+        });
+        let given = Vec::from_iter(states.chain(modes).chain(commands).map(f32::to_le_bytes));
+        let (worlds, steps) = (requests.len(), longest / self.commands);
+        let count = worlds * steps * (self.state + 1);
+        self.with_worker(|(worker, _)| {
+            Ok((steps, worker.ask("step", json!([worlds, steps]), given.as_flattened(), count)?.1))
+        })
+    }
+}
+
+/// Stands for one environment's place in the latest exchange that it took part in.
+pub struct World {
+    warp: Arc<Warp>,
+    ticket: Ticket,
+    number: usize,
+    /// The steps of the answer that have not been taken.
+    steps: Range<usize>,
+}
+
+impl World {
+    pub fn new(warp: Arc<Warp>) -> Self {
+        Self { warp, ticket: Ticket::default(), number: 0, steps: 0..0 }
+    }
+}
+
+impl Stepper for World {
+    fn send(&mut self, simulation: &Simulation, segment: Segment) {
+        self.steps = 0..segment.commands.len() / self.warp.commands;
+        let request = Request { state: simulation.moving_state(), segment };
+        let (requests, ticket) = &mut *lock(&self.warp.gathered);
+        (self.number, self.ticket) = (requests.len(), ticket.clone());
+        requests.push(request);
+    }
+
+    fn has_steps(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    fn forget(&mut self) {
+        (self.ticket, self.steps) = Default::default();
+    }
+
+    fn advance(&mut self, simulation: &mut Simulation) -> Result<()> {
+        let answer = self.ticket.get_or_init(|| {
+            let (requests, _) = std::mem::take(&mut *lock(&self.warp.gathered));
+            self.warp.exchange(&requests).map_err(WorkerFault::from)
+        });
+        let ((steps, rows), width) = (answer.as_ref().map_err(Clone::clone)?, self.warp.state + 1);
+        let step = self.steps.next().context("no step was sent")?;
+        let row = &rows[(self.number * steps + step) * width..][..width];
+        ensure!(
+            row[width - 1] == 0.0 && row.iter().all(|value| value.is_finite()),
+            Diverged("the simulation became unstable on MuJoCo Warp".to_owned())
+        );
+        simulation.set_moving_state(&Vec::from_iter(row[..width - 1].iter().map(|&value| f64::from(value))));
+        Ok(())
+    }
+}

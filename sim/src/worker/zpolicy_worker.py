@@ -1,0 +1,32 @@
+"""What the modules that a worker runs have in common."""
+
+import os
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+
+class UnusableError(Exception):
+    """Reports a fault in the setup, for which a traceback would add nothing."""
+
+
+class SharedFile:
+    """Maps the file that `shared.rs` writes, which only ever grows."""
+
+    def __init__(self, path: str) -> None:
+        self.file, self.mapped = os.open(path, os.O_RDWR), numpy.zeros(0, numpy.uint8)
+        # With no name, it cannot outlive a program that is killed.
+        os.unlink(path)
+
+    def bytes(self) -> NDArray[numpy.uint8]:
+        if os.fstat(self.file).st_size != len(self.mapped):
+            with open(self.file, "r+b", closefd=False) as file:
+                self.mapped = numpy.asarray(numpy.memmap(file, numpy.uint8, "r+"))
+        return self.mapped
+
+    def arrays(self, *shapes: tuple[int, ...]) -> list[NDArray[Any]]:
+        """Returns arrays of floats that lie end to end from the start."""
+        ends = numpy.cumsum([4 * numpy.prod(shape) for shape in shapes])
+        parts = numpy.split(self.bytes(), ends)
+        return [part.view("<f4").reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
