@@ -24,7 +24,7 @@ class Demonstration:
 def read(path: str) -> list[Demonstration]:
     with h5py.File(path) as file:
         positions, actions = file["observations"][:, :POSITIONS], file["actions"][:]
-        ends = numpy.flatnonzero(file["terminals"][:] + file["timeouts"][:])[:-1] + 1
+        ends = numpy.flatnonzero(file["terminals"][:])[:-1] + 1
     low, high = numpy.transpose(TASK["control"]["target_ranges"])
     targets = (positions[:, :JOINTS] + REACH * actions.clip(-1, 1)).clip(low, high)
     parts = (numpy.split(array.astype(numpy.float32), ends) for array in (positions, targets))
