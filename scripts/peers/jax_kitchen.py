@@ -1,8 +1,8 @@
 """Implements `zpolicy train kitchen` in JAX, with its sizes and settings, until it scores 3.5 of 4 on val.
 
 Usage, from the scripts folder: python -m peers.jax_kitchen DATA SEED [overlap]
-Physics is zpolicy's own, through its Python package. Every stage of learning is one compiled scan, and all
-are compiled ahead on another thread. Acting is in NumPy, which is quicker for four rows. With `overlap`,
+Physics is zpolicy's own, through its Python package. Every stage of learning is one compiled scan, and
+compiles while the one before it runs. Acting is in NumPy, which is quicker for four rows. With `overlap`,
 each update runs while the next batch is collected. It prints one JSON object, and logs and saves nothing.
 """
 
@@ -10,7 +10,6 @@ import json
 import math
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -187,7 +186,6 @@ def transitions(holds: Array, start: int) -> list[tuple[int, int, int, int, floa
 class Agent:
     def __init__(self, data: str, seed: int) -> None:
         self.draws = draws = numpy.random.default_rng(seed)
-        self.key = jax.random.key(seed, impl="rbg")
         shown, columns = kitchen.read(data), zpolicy.gym.TaskEnv("kitchen").observations
         positions, targets = (
             numpy.concatenate(part) for part in zip(*(vars(one).values() for one in shown), strict=True)
@@ -217,17 +215,11 @@ class Agent:
         )
         self.own, self.filled = numpy.zeros((CAPACITY, PARTS[-1] + STATE), "f"), 0
         self.state, zeros = self.untrained(), numpy.zeros((len(cuts), self.own.shape[1]), "f")
-        with ThreadPoolExecutor(1) as pool:
-            inputs = self.state, self.key, zeros, self.own, 0, zeros[:2, :FEATURES], 0.0
-            compiling = pool.submit(lambda: jax.jit(update).lower(*inputs).compile())
-            encoded = jax.jit(encode).lower(skills, segments, poses).compile()
-            shapes = jax.eval_shape(encode, skills, segments, poses)
-            fitted = (
-                fit(prior_loss, 2000, 3e-3).lower(prior, self.key, starts, firsts, seen, shapes).compile()
-            )
-            posterior = encoded(skills, segments, poses)
-            prior = fitted(prior, self.next_key(), starts, firsts, seen, posterior)
-            (self.skills, self.prior), self.update = jax.device_get((skills, prior)), compiling.result()
+        posterior = jax.jit(encode)(skills, segments, poses)
+        prior = fit(prior_loss, 2000, 3e-3)(prior, self.next_key(), starts, firsts, seen, posterior)
+        inputs = self.state, self.next_key(), zeros, self.own, 0, zeros[:2, :FEATURES], 0.0
+        self.update = jax.jit(update).lower(*inputs).compile()
+        self.skills, self.prior = jax.device_get((skills, prior))
 
         priors, flags = run(self.prior, relu, seen), numpy.tri(len(GOALS) + 1, len(GOALS), -1, "f")
         row, met, next_row, next_met = cuts[:, :4].astype(int).T
