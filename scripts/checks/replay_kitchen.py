@@ -15,9 +15,9 @@ from common.command import header, row
 from common.kitchen import JOINTS, POSITIONS, REACH, Array
 
 # An open-loop replay may lose a goal to the slightest difference.
-LEAST_SHARE = 0.85
+LEAST_SHARE = 0.95
 # This is the median gap in an arm joint, in radians.
-MOST_GAP = 1e-3
+MOST_GAP = 1e-5
 
 
 @functools.cache
@@ -47,17 +47,15 @@ def replay(data: str, simulator: str, physics: str, every: int) -> tuple[Array, 
 
 
 def main(data: str, *cases: str) -> None:
-    header(
-        "simulator", "physics", "episodes", "their goals met again", "as native decides", "gap to native, rad"
-    )
+    header("simulator", "physics", "episodes", "their goals met again", "gap to native, rad")
     for case in cases:
         simulator, physics, every, *_ = *case.split("/"), "1"
-        (joints, due, met), (native_joints, _, native_met) = (
+        (joints, due, met), (native_joints, *_) = (
             replay(data, name, physics, int(every)) for name in (simulator, "mujoco")
         )
         share, gap = met[due].mean(), numpy.median(abs(joints - native_joints))
-        compared = [f"{(met == native_met)[due].mean():.1%}", f"{gap:.1e}"]
-        row(f"`{simulator}`", f"`{physics}`", len(met), f"{share:.1%}", *(compared if gap else ["", ""]))
+        compared = f"{gap:.1e}" if simulator != "mujoco" else ""
+        row(f"`{simulator}`", f"`{physics}`", len(met), f"{share:.1%}", compared)
         if share < LEAST_SHARE or gap > MOST_GAP:
             sys.exit(
                 f"{case} must meet {LEAST_SHARE:.0%} of the goals, within {MOST_GAP} rad of native MuJoCo"

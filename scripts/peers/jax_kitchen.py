@@ -69,15 +69,16 @@ def normaliser(rows: Array) -> Callable[[Array], Array]:
     return lambda values: (values - mean) / scale
 
 
-def descend(weights: Any, moments: Any, gradient: Any, rate: Array) -> tuple[Any, Any]:
-    change, moments = ADAM.update(gradient, moments)
-    return jax.tree.map(lambda weight, step: weight - rate * step, weights, change), moments
+def descend(state: Any, gradient: Any, rate: Array) -> tuple[Any, Any]:
+    """`state` has the weights and Adam's moments."""
+    change, moments = ADAM.update(gradient, state[1])
+    return jax.tree.map(lambda weight, step: weight - rate * step, state[0], change), moments
 
 
 def fit(loss: Callable[..., Array], steps: int, rate: float) -> Any:
     def fitted(weights: Any, key: Array, *data: Any) -> Any:
         def step(state: Any, now: Any) -> tuple[Any, None]:
-            return descend(*state, jax.grad(loss)(state[0], now[0], *data), now[1]), None
+            return descend(state, jax.grad(loss)(state[0], now[0], *data), now[1]), None
 
         rates = rate * 0.5 * (1 + jnp.cos(jnp.pi * jnp.arange(steps) / steps))
         return jax.lax.scan(step, (weights, ADAM.init(weights)), (jax.random.split(key, steps), rates))[0][0]
@@ -150,9 +151,9 @@ def update(
             return (ALPHA * kl - jnp.minimum(*values(critics, now, z))).mean()
 
         gradients = zip(trained, jax.grad(critic_loss)(critics), strict=True)
-        trained = [descend(*pair, gradient, 1e-3) for pair, gradient in gradients]
+        trained = [descend(pair, gradient, 1e-3) for pair, gradient in gradients]
         targets = optax.incremental_update([critic for critic, _ in trained], targets, TAU)
-        return (descend(policy, moments, jax.grad(policy_loss)(policy), rate), trained, targets), None
+        return (descend((policy, moments), jax.grad(policy_loss)(policy), rate), trained, targets), None
 
     keys = jax.random.split(key, 3)
     sources = [(shown, DEMO_ROWS, len(shown), keys[0]), (own, BATCH - DEMO_ROWS, filled, keys[1])]
@@ -205,7 +206,7 @@ class Agent:
 
         cells = LENGTH * JOINTS
         skills = mlp(draws, cells + JOINTS, WIDTH, 2 * LATENT), mlp(draws, LATENT + JOINTS, WIDTH, cells)
-        skills[0]["output.bias"][LATENT:] -= 3  # type: ignore[index]
+        skills[0]["output.bias"][LATENT:] -= 3
         prior = mlp(draws, seen.shape[1], WIDTH, 2 * LATENT)
         # Pretraining runs in the background, while this thread prepares and compiles the rest.
         skills = fit(skill_loss, 8000, 2e-3)(skills, self.next_key(), starts, segments, poses)

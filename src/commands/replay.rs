@@ -128,24 +128,25 @@ fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usi
         let trace = recording.trace(task.spec(), &episode.name)?;
         return Ok((task.clone(), Film::of_trace(episode.name.clone(), &task, &trace, size)?, true));
     }
-    match recording.map(|recording| recording.replay(&task, &episode.name)) {
-        Some(Ok(playback)) => {
-            return Ok((task, Film::of_playback(episode.name.clone(), playback, size), true));
-        }
-        Some(Err(error)) => note(&format!(
-            "warning: {} of {}: {error:#}. Its stored states are shown",
-            episode.name,
-            path.display()
-        )),
-        None => {}
-    }
-    let states = poses_in_task(&task, &source, episode)?.with_context(|| {
-        format!(
-            "{} lacks joints that {} has, so it cannot be shown there. Set task.name",
-            path.display(),
-            task.spec().name
-        )
-    })?;
+    let states = match recording {
+        Some(recording) => match recording.replay(&task, &episode.name) {
+            Ok(playback) => return Ok((task, Film::of_playback(episode.name.clone(), playback, size), true)),
+            Err(error) => {
+                // Any later line advises on settings, which a recording does not take.
+                let (name, cause) = (&episode.name, format!("{error:#}"));
+                let cause = cause.lines().next().unwrap_or_default();
+                note(&format!("warning: {name} of {}: {cause}. Its stored states are shown", path.display()));
+                recording.states(&task, name)?
+            }
+        },
+        None => poses_in_task(&task, &source, episode)?.with_context(|| {
+            format!(
+                "{} lacks joints that {} has, so it cannot be shown there. Set task.name",
+                path.display(),
+                task.spec().name
+            )
+        })?,
+    };
     let shots =
         states.into_iter().map(|(snapshot, success)| (snapshot, StripStep { success, ..Default::default() }));
     Ok((task, Film::of_states(episode.name.clone(), shots.collect(), size), false))

@@ -86,16 +86,11 @@ impl Config {
                 format!("cannot hold {share} simulations at once, one for each episode of a batch. Lower learner.batch")
             })?;
         }
+        task.check_simulator()?;
         // No default sets these two, so they are the user's even if they come from a file.
         let about_success = Layer::of(self)?
             .only(|key| ["train.stop_at_success", "task.end_on_success"].contains(&&*key.name));
-        let mut warnings = self.idle_settings(&task, &about_success.under(typed));
-        if task.warp_device()?.is_some_and(|device| device == "cpu") {
-            warnings.push(
-                "MuJoCo Warp found no GPU. On a CPU it is far slower than task.simulator=mujoco".to_owned(),
-            );
-        }
-        Ok(warnings)
+        Ok(self.idle_settings(&task, &about_success.under(typed)))
     }
 
     pub fn decoder_ignores(&self, key: &str) -> bool {

@@ -196,3 +196,23 @@ fn a_check_finds_what_would_waste_a_run() {
     let output = desk.command("task check arm/reach.toml task.reward=sparse").output().unwrap();
     assert!(stderr(&output).contains("the reward was constant at 0"), "{}", stderr(&output));
 }
+
+#[test]
+fn a_recording_that_takes_another_course_here_shows_its_stored_states() {
+    let desk = Desk::with_arm("arm");
+    desk.json("eval --agent random task.name=arm/reach.toml --episodes 1 --record own.hdf5");
+    desk.json("replay own.hdf5 --size 160x120 --out simulated.gif");
+    desk.python("import h5py\nwith h5py.File('own.hdf5', 'r+') as file: file['data/demo_0/actions'][:] = 0");
+    let (found, notes) = desk.json_and_notes("replay own.hdf5 --size 160x120 --out stored.gif");
+    assert!(found["simulated"] == false && notes.contains("Its stored states are shown"), "{notes}");
+    // The one film shows the state after each step, and the other the state before it. The goal is a mocap body.
+    let gap = desk.python(
+        "import numpy, PIL.Image
+def frame(name, number):
+    film = PIL.Image.open(name)
+    film.seek(number)
+    return numpy.array(film.convert('RGB'), int)[20:90]
+print((abs(frame('simulated.gif', 20) - frame('stored.gif', 21)).max(2) > 60).sum())",
+    );
+    assert_eq!(gap.trim(), "0");
+}

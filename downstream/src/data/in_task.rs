@@ -62,7 +62,7 @@ pub fn poses_in_task(
     source: &Demonstrations,
     episode: &demos::Demonstration,
 ) -> Result<Option<Vec<(Snapshot, bool)>>> {
-    states_in_task(task, source, episode).map(|rows| task.pose_recording(&rows)).transpose()
+    states_in_task(task, source, episode).map(|rows| task.pose_recording(&rows, None)).transpose()
 }
 
 /// People often let go, or tip the object over, before the recording stops.

@@ -86,7 +86,13 @@ impl Recorder {
         let (mut actions, mut is_done) = (trace.actions.clone(), episode.ending == Ending::Terminal);
         match &trace.start {
             Start::State(start) => {
-                let states = flat_states(&self.task, &Playback::new(&self.task, &trace.start, &actions)?);
+                let playback = Playback::new(&self.task, &trace.start, &actions)?;
+                ensure!(
+                    playback.observations.starts_with(&trace.observations),
+                    "{} took another course when it was repeated, so its states cannot be recorded. Set task.simulator=mujoco",
+                    episode.placement
+                );
+                let states = flat_states(&self.task, &playback);
                 demo.create_dataset("states").with_f64_data(&states).with_shape(&shape(rows, &states));
                 demo.create_dataset("initial_state").with_f64_data(&start.state);
                 if start.progress != Progress::default() {
@@ -191,7 +197,7 @@ fn shape<T>(rows: usize, values: &[T]) -> [u64; 2] {
 fn flat_states(task: &Task, playback: &Playback) -> Vec<f64> {
     playback.snapshots[..playback.steps.len()]
         .iter()
-        .flat_map(|snapshot| task.flat_state(&snapshot.state))
+        .flat_map(|snapshot| &snapshot.state[..task.flat_state_size()])
         .copied()
         .collect()
 }
@@ -225,14 +231,31 @@ impl Recording {
         }
     }
 
-    /// Steps the stored actions from the stored start, and checks every state bit for bit.
-    pub fn replay(&self, task: &Arc<Task>, episode: &str) -> Result<Playback> {
+    fn start(&self, episode: &str) -> Result<Snapshot> {
         let progress = match self.array::<u64>(episode, PROGRESS).as_deref() {
             Ok(&[goals_met, noise_key]) => Progress { goals_met: goals_met as usize, noise_key },
             _ => Progress::default(),
         };
-        let start =
-            Start::State(Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress });
+        Ok(Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress })
+    }
+
+    /// Returns the stored state before each step, and whether the task succeeds in it. The last has the
+    /// episode's own success, since the state after it is not stored.
+    pub fn states(&self, task: &Task, episode: &str) -> Result<Vec<(Snapshot, bool)>> {
+        let (start, states) = (self.start(episode)?, self.array::<f64>(episode, "states")?);
+        // The time comes before the positions.
+        let positions = |state: &[f64]| Vec::from_iter(state[1..].iter().map(|&value| value as f32));
+        let rows = Vec::from_iter(states.chunks_exact(task.flat_state_size()).map(positions));
+        let mut posed = task.pose_recording(&rows, Some(&start))?;
+        let group = self.file.group(&format!("data/{episode}"));
+        let success = group.and_then(|group| group.attribute("success")?.read_scalar::<i64>());
+        posed.last_mut().context("the episode has no states")?.1 = success.is_ok_and(|success| success == 1);
+        Ok(posed)
+    }
+
+    /// Steps the stored actions from the stored start, and checks every state bit for bit.
+    pub fn replay(&self, task: &Arc<Task>, episode: &str) -> Result<Playback> {
+        let start = Start::State(self.start(episode)?);
         let playback = Playback::new(task, &start, &self.array(episode, "actions")?)?;
         let is_exact = flat_states(task, &playback) == self.array::<f64>(episode, "states")?;
         ensure!(

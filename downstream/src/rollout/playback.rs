@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use zpolicy_sim::{Environment, Snapshot, Step, Task};
+use zpolicy_sim::{Environment, Notice, Snapshot, Step, Task};
 
 use crate::episode::Start;
 
@@ -33,6 +33,7 @@ impl Playback {
         match start {
             Start::State(snapshot) => {
                 environment.restore(snapshot)?;
+                environment.expect(Notice::Steps { commands: actions, has_targets: false });
                 playback.snapshots.push(snapshot.clone());
             }
             Start::Seed(seed) => environment.reset_for_drawing(*seed)?,

@@ -52,7 +52,7 @@ impl Curriculum {
         {
             let Some(mut rows) = whole_states(task, source, shown).filter(|_| room > 0) else { continue };
             let marks: Vec<_> = task
-                .pose_recording(&rows)?
+                .pose_recording(&rows, None)?
                 .iter()
                 .map(|(state, success)| (state.progress.goals_met, *success))
                 .collect();

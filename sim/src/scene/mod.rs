@@ -116,6 +116,11 @@ impl Scene {
         terms.chain((!self.parts.goals.is_empty()).then_some((GOALS, 1.0))).collect()
     }
 
+    /// Computes what the task reads of a state that was set from outside.
+    pub fn refresh(&self, simulation: &mut Simulation) -> Result<()> {
+        if self.parts.reads_only_joints { Ok(()) } else { simulation.refresh() }
+    }
+
     /// Returns each column's noise. It depends only on the key and the step, so observing twice agrees.
     pub fn noise(&self, progress: Progress, steps: usize) -> Vec<f32> {
         if self.parts.noise.is_empty() {

@@ -92,7 +92,7 @@ impl MujocoEnv {
             return advance(&mut self.simulation, &parts.drives, action, &pose, *substeps);
         };
         stepper.advance(&mut self.simulation)?;
-        if parts.reads_only_joints { Ok(()) } else { self.simulation.refresh() }
+        self.scene.refresh(&mut self.simulation)
     }
 
     fn plan(&self, steps: usize) -> Result<Plan> {

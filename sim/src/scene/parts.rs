@@ -42,7 +42,7 @@ pub struct Parts {
     /// Each observed column gets uniform noise of this half width. The list is empty if there is no noise.
     pub noise: Vec<f32>,
     pub skill_cost: f32,
-    /// Nothing reads a frame, a contact or an actuator's length, so another simulator's states need no refresh.
+    /// Nothing reads a frame, a contact or an actuator's length.
     pub reads_only_joints: bool,
     pub expert: Option<Expert>,
     pub camera: Camera,

@@ -54,6 +54,7 @@ fn placement(episode: u64) -> Placement {
 impl Checkup {
     pub fn of(task: &Task) -> Result<Self> {
         let mut checkup = Self::default();
+        checkup.problems.extend(task.check_simulator().err().map(|error| format!("{error:#}")));
         let outcome = match &task.scene {
             Some(scene) => checkup.check_scene(scene, task.file.as_deref()),
             None => checkup.run_random_actions(&mut *task.environment()?, &[], |_, _| {}),

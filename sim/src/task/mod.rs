@@ -116,9 +116,9 @@ impl Task {
         (self.new_environment)()
     }
 
-    /// Loads the model into MuJoCo Warp, if that steps it, and returns its device, such as `cuda:0` or `cpu`.
-    pub fn warp_device(&self) -> Result<Option<String>> {
-        self.warp.as_ref().map(|warp| warp.device()).transpose()
+    /// Fails if MuJoCo Warp is to step the model and cannot load it.
+    pub fn check_simulator(&self) -> Result<()> {
+        self.warp.iter().try_for_each(|warp| warp.start().map(drop))
     }
 
     pub fn spec(&self) -> &Spec {
@@ -223,7 +223,7 @@ impl Task {
         Hands::new(scratch, &scene.parts.arms, &scene.spec)
     }
 
-    /// Names the positions that follow the time in [`Self::flat_state`].
+    /// Names the positions that follow the time in a snapshot's state.
     pub fn position_names(&self) -> Vec<String> {
         self.scene.iter().flat_map(|scene| scene.model.position_names()).collect()
     }
@@ -232,9 +232,9 @@ impl Task {
         self.scene()?.renderer(self.config.camera.as_deref())
     }
 
-    /// Returns the time, positions and velocities in a snapshot's state, as robosuite stores them.
-    pub fn flat_state<'a>(&self, state: &'a [f64]) -> &'a [f64] {
-        self.scene.as_ref().map_or(state, |scene| &state[..scene.model.flat_state_size()])
+    /// Counts the time, positions and velocities that begin a snapshot's state, and that robosuite stores.
+    pub fn flat_state_size(&self) -> usize {
+        self.scene.as_ref().map_or(0, |scene| scene.model.flat_state_size())
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Task;
-use crate::environment::{Actuation, Progress, Snapshot, Step};
+use crate::environment::{Actuation, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
 use crate::scene::Scene;
 
@@ -57,10 +57,15 @@ impl Task {
     }
 
     /// Returns the state of each row, which begins with `qpos`, and whether the task succeeds in it. Goals
-    /// count from the first row.
-    pub fn pose_recording(&self, rows: &[Vec<f32>]) -> Result<Vec<(Snapshot, bool)>> {
-        let (scene, mut progress) = (self.scene()?, Progress::default());
+    /// count from the first row. What the rows leave out, such as a mocap body, is as in `start`.
+    pub fn pose_recording(
+        &self,
+        rows: &[Vec<f32>],
+        start: Option<&Snapshot>,
+    ) -> Result<Vec<(Snapshot, bool)>> {
+        let (scene, mut progress) = (self.scene()?, start.map(|start| start.progress).unwrap_or_default());
         let mut simulation = Simulation::new(&scene.model)?;
+        start.into_iter().try_for_each(|start| simulation.set_state(&start.state))?;
         let judge = |(steps, row): (usize, &Vec<f32>)| {
             set_positions(&mut simulation, row);
             simulation.refresh_frames();
@@ -80,7 +85,7 @@ impl Task {
             (0..scene.parts.goals.len().max(1)).map(|met| (met, Relabelled::default())).collect();
         for row in 0..rows.len() {
             scene.set_to_row(&mut simulation, rows, row);
-            simulation.refresh()?;
+            scene.refresh(&mut simulation)?;
             let action = scene.action_in(&rows[row.saturating_sub(1)]);
             let [level, reached] =
                 [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));

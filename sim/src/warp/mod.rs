@@ -4,9 +4,10 @@
 //! snapshots are therefore those of native MuJoCo. `zpolicy_warp.py` describes the arrays.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::config::TaskConfig;
@@ -21,6 +22,9 @@ const PROGRAM: Program = Program {
     package: "mujoco-warp",
 };
 
+/// Only a process's first worker says that it has no GPU.
+static IS_FIRST: AtomicBool = AtomicBool::new(true);
+
 /// Gathers the segments that environments announce. The first that needs its answer sends those of all.
 pub struct Warp {
     recipe: Value,
@@ -30,8 +34,8 @@ pub struct Warp {
     /// These are the numbers in a state, and the commands and noise of one step.
     state: usize,
     commands: usize,
-    /// The worker starts when it is first needed, and says which device it has.
-    worker: Mutex<Option<(SharingWorker, String)>>,
+    /// The worker starts when it is first needed.
+    worker: Mutex<Option<SharingWorker>>,
     gathered: Mutex<(Vec<Request>, Ticket)>,
 }
 
@@ -66,24 +70,18 @@ impl Warp {
         Ok(Arc::new(Self { recipe, files, patch, timeout, state, commands: 2 * actions, worker, gathered }))
     }
 
-    /// Starts the worker, and returns its device, such as `cuda:0` or `cpu`.
-    pub fn device(&self) -> Result<String> {
-        self.with_worker(|(_, device)| Ok(device.clone()))
-    }
-
-    fn with_worker<T>(&self, work: impl FnOnce(&mut (SharingWorker, String)) -> Result<T>) -> Result<T> {
-        let mut started = lock(&self.worker);
-        if let Some(worker) = &mut *started {
-            return work(worker);
-        }
+    /// Starts a worker, and loads the model into it.
+    pub fn start(&self) -> Result<SharingWorker> {
+        let mut recipe = self.recipe.clone();
+        recipe["warns"] = IS_FIRST.swap(false, Ordering::Relaxed).into();
         let main = self.files.patched(&self.patch)?;
         let files = self.files.contents.iter();
         let files = files.map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
         let (sizes, contents): (Vec<_>, Vec<_>) =
             files.map(|(name, bytes)| (json!([name, bytes.len()]), &bytes[..])).unzip();
-        let mut worker = SharingWorker::start(&PROGRAM, &self.recipe, self.timeout)?;
-        let (device, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
-        work(started.insert((worker, String::from_utf8(device)?)))
+        let loaded = SharingWorker::start(&PROGRAM, &recipe, self.timeout)
+            .and_then(|mut worker| worker.ask("load", sizes.into(), &contents.concat(), 0).map(|_| worker));
+        loaded.map_err(|error| anyhow!("{error:#}\nTo do without MuJoCo Warp, set task.simulator=mujoco"))
     }
 
     fn exchange(&self, requests: &[Request]) -> Result<(usize, Vec<f32>)> {
@@ -96,9 +94,12 @@ impl Warp {
         let given = Vec::from_iter(states.chain(modes).chain(commands).map(f32::to_le_bytes));
         let (worlds, steps) = (requests.len(), longest / self.commands);
         let count = worlds * steps * (self.state + 1);
-        self.with_worker(|(worker, _)| {
-            Ok((steps, worker.ask("step", json!([worlds, steps]), given.as_flattened(), count)?.1))
-        })
+        let mut started = lock(&self.worker);
+        let worker = match &mut *started {
+            Some(worker) => worker,
+            None => started.insert(self.start()?),
+        };
+        Ok((steps, worker.ask("step", json!([worlds, steps]), given.as_flattened(), count)?.1))
     }
 }
 

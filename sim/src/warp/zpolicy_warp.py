@@ -124,17 +124,18 @@ class Worlds:
                 self.native = mujoco.MjModel.from_xml_path(self.recipe["main"], vfs=files)
                 self.model = mjw.put_model(self.native)
             except (NotImplementedError, ValueError) as error:
-                raise UnusableError(
-                    f"MuJoCo Warp rejects the model: {error}\nChange the model, or set task.simulator=mujoco"
-                ) from None
-        if (
-            mujoco.mj_stateSize(self.native, STATE) != self.recipe["state"]
-            or self.native.opt.enableflags & mjw.EnableBit.SLEEP
-        ):
-            raise UnusableError("the model has sleep, or other state of its own. Set task.simulator=mujoco")
+                raise UnusableError(f"MuJoCo Warp rejects the model: {error}") from None
+        if self.native.opt.enableflags & mjw.EnableBit.SLEEP:
+            raise UnusableError(
+                'Sleeping bodies cannot be sent to MuJoCo Warp. Remove <flag sleep="enable"/>'
+            )
+        if mujoco.mj_stateSize(self.native, STATE) != self.recipe["state"]:
+            raise UnusableError(f"MuJoCo Warp's MuJoCo {mujoco.__version__} gives this model another state")
         self.model.opt.deterministic = True
         self.model.opt.warn_overflow = Overflow.ALL & ~(CONTACTS | CONSTRAINTS | HARMLESS | Overflow.BADQACC)
-        return str(wp.get_device()).encode()
+        if self.recipe["warns"] and wp.get_device().is_cpu:
+            print("warning: MuJoCo Warp found no GPU. On a CPU it is slower than task.simulator=mujoco")
+        return b""
 
     def batch(self, count: int) -> Batch:
         """Episodes end at different times, so a few sizes must serve every count."""

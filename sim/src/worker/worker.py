@@ -54,7 +54,8 @@ def load(sources: dict[str, str]) -> types.ModuleType:
 def explain(error: Exception, lacking: str | None) -> str:
     """`lacking` is the package to blame while the worker's own modules have not loaded."""
     if isinstance(error, ModuleNotFoundError) and (lacking or error.name == "envpool"):
-        return f"{sys.executable} has no {lacking or error.name}. Install it there, or set ZPOLICY_PYTHON"
+        package = lacking or error.name
+        return f"{sys.executable} has no {package}. Install it there, or set ZPOLICY_PYTHON to one that has"
     if type(error).__name__ == "UnusableError":
         return str(error)
     return f"the environment raised an exception:\n{traceback.format_exc()}"
