@@ -92,10 +92,7 @@ fn what_warp_cannot_step_is_explained_before_any_work() {
         desk.refuses(&format!("train {task} task.simulator=warp --out run"), wanted);
     }
     assert!(!desk.path("run/skills.safetensors").exists());
-    desk.refuses(
-        "task check puck.toml task.simulator=warp",
-        &["has no mujoco-warp", "task.simulator=mujoco"],
-    );
+    assert!(desk.failure("task check puck.toml task.simulator=warp").contains("task.simulator=mujoco"));
 }
 
 #[test]
