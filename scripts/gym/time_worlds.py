@@ -21,6 +21,9 @@ from gymnasium.spaces import Box
 
 HERE = Path(__file__).resolve().parent
 UPDATES = 3
+BUSY, SWIMMER = "time_worlds:Busy", "envpool/Swimmer-v4"
+# Each has the steps in an episode.
+CASES = [(BUSY, 100), (SWIMMER, 1000), (SWIMMER, 200), ("envpool/Reacher-v4", 50)]
 
 
 class Busy(gymnasium.vector.VectorEnv[Any, Any, Any]):
@@ -76,20 +79,21 @@ def in_training(zpolicy: Program, name: str, worlds: int, steps: int, more: str 
 
 def main(program: str, rounds: str = "5") -> None:
     os.environ |= {"ZPOLICY_PYTHON": sys.executable, "PYTHONPATH": str(HERE.parent)}
-    zpolicy, busy = Program(Path(program), HERE), "time_worlds:Busy"
+    zpolicy = Program(Path(program), HERE)
+    # This comes first, since a child's peak memory starts from that of this process, which EnvPool fills.
+    header("worlds", "our own µs a step", "peak memory")
+    for worlds in (1024, 10240):
+        speed, megabytes = in_training(zpolicy, BUSY, worlds, 100, ",microseconds=0")
+        row(f"{worlds:,}", f"{1e6 / speed:.1f}", f"{megabytes:.0f} MB")
+    print()
     header("environment", "steps in an episode", "its own µs a step", "in training", "share")
-    for name, steps in [(busy, 100), ("envpool/Reacher-v4", 50), ("envpool/Swimmer-v4", 200)]:
+    for name, steps in CASES:
         found = [
             (own_speed(name, 1024, steps), in_training(zpolicy, name, 1024, steps)[0])
             for _ in range(int(rounds))
         ]
         costs = (f"{1e6 / median(speeds):.1f}" for speeds in zip(*found, strict=True))
         row(f"`{name}`", steps, *costs, f"{median(ours / own for own, ours in found):.0%}")
-    print()
-    header("worlds", "our own µs a step", "peak memory")
-    for worlds in (1024, 10240):
-        speed, megabytes = in_training(zpolicy, busy, worlds, 100, ",microseconds=0")
-        row(f"{worlds:,}", f"{1e6 / speed:.1f}", f"{megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

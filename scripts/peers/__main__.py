@@ -73,6 +73,8 @@ class Comparison:
         one, two = self.ours("one thread", "--threads 1"), self.ours("fast", "--threads 2")
         speed = two["env_steps_per_second"]
         self.note("ratio: two threads to one", speed / one["env_steps_per_second"])
+        bare = two["physics_steps_per_second"] / one["physics_steps_per_second"]
+        self.note("ratio: two threads to one, bare physics", bare)
         best = self.peer("best Python", BatchedLift(self.folder / "fast.xml", 32, seed))
         self.note(
             "best Python: share of bare physics", best.steps_per_second / two["physics_steps_per_second"]
