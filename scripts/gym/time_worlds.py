@@ -1,7 +1,7 @@
 """Measures how much of a VectorEnv's own speed is left in training, and how that scales with its worlds.
 
 Usage: PYTHONPATH=scripts python scripts/gym/time_worlds.py PROGRAM [ROUNDS]
-Its own speed is that of a bare loop of resets and steps under random actions, in turns with training.
+Its own speed is that of its `reset` and `step` in the same episodes, since their cost depends on the actions.
 Training counts choosing, learning, logging and saving, and leaves out its first update and validation.
 """
 
@@ -10,9 +10,11 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium
 import numpy
@@ -20,7 +22,7 @@ from common.command import Program, header, row
 from gymnasium.spaces import Box
 
 HERE = Path(__file__).resolve().parent
-UPDATES = 3
+UPDATES, WORLDS, BUSY_MICROSECONDS = 3, 1024, 20
 BUSY, SWIMMER = "time_worlds:Busy", "envpool/Swimmer-v4"
 # Each has the steps in an episode.
 CASES = [(BUSY, 100), (SWIMMER, 1000), (SWIMMER, 200), ("envpool/Reacher-v4", 50)]
@@ -29,7 +31,9 @@ CASES = [(BUSY, 100), (SWIMMER, 1000), (SWIMMER, 200), ("envpool/Reacher-v4", 50
 class Busy(gymnasium.vector.VectorEnv[Any, Any, Any]):
     """Has HalfCheetah's sizes, and keeps one core busy for a set time for each world's step."""
 
-    def __init__(self, num_envs: int, max_episode_steps: int, microseconds: float = 20) -> None:
+    def __init__(
+        self, num_envs: int, max_episode_steps: int, microseconds: float = BUSY_MICROSECONDS
+    ) -> None:
         self.num_envs, self.max_episode_steps, self.cost = num_envs, max_episode_steps, microseconds / 1e6
         self.single_observation_space, self.single_action_space = Box(-9, 9, (17,)), Box(-1, 1, (6,))
 
@@ -46,22 +50,41 @@ class Busy(gymnasium.vector.VectorEnv[Any, Any, Any]):
         return self.places, rewards, never, never, {}
 
 
-def own_speed(name: str, worlds: int, steps: int) -> float:
-    if name.startswith("envpool/"):
-        import envpool
+def watch(log: str, worlds: int) -> None:
+    """In a worker, this appends the seconds of each step and reset of a full batch to a file."""
+    import envpool
 
-        env: Any = envpool.make_gymnasium(name.removeprefix("envpool/"), num_envs=worlds)
-    else:
-        env = Busy(worlds, steps)
-    # The speed does not depend on the episode's length, so a short one will do.
-    actions = numpy.random.default_rng(0).uniform(
-        -1, 1, (min(steps, 50), worlds, *env.single_action_space.shape)
-    )
-    started = time.perf_counter()
-    env.reset()
-    for action in actions:
-        env.step(action)
-    return len(actions) * worlds / (time.perf_counter() - started)
+    def timed(call: Callable[..., Any]) -> Callable[..., Any]:
+        def logging(*arguments: Any, **keywords: Any) -> Any:
+            started, result = time.perf_counter(), call(*arguments, **keywords)
+            seconds = time.perf_counter() - started
+            if len(result[0]) == worlds:
+                with open(log, "a") as file:
+                    print(seconds, file=file)
+            return result
+
+        return logging
+
+    def make(*arguments: Any, **keywords: Any) -> Any:
+        env = usual(*arguments, **keywords)
+        env.step, env.reset = timed(env.step), timed(env.reset)
+        return env
+
+    usual, envpool.make_gymnasium = envpool.make_gymnasium, make
+
+
+def costs(zpolicy: Program, name: str, steps: int) -> tuple[float, float]:
+    """Returns the microseconds of a step: the environment's own, and in training."""
+    if name == BUSY:
+        return BUSY_MICROSECONDS, 1e6 / in_training(zpolicy, name, WORLDS, steps)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "seconds.txt")
+        hook = f"import time_worlds; time_worlds.watch({str(log)!r}, {WORLDS})"
+        Path(folder, "sitecustomize.py").write_text(hook)
+        with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(map(str, [folder, HERE, HERE.parent]))):
+            speed, _ = in_training(zpolicy, name, WORLDS, steps)
+        calls = numpy.loadtxt(log).reshape(UPDATES, 1 + steps)
+    return 1e6 * calls[1:].sum() / ((UPDATES - 1) * steps * WORLDS), 1e6 / speed
 
 
 def in_training(zpolicy: Program, name: str, worlds: int, steps: int, more: str = "") -> tuple[float, float]:
@@ -82,18 +105,15 @@ def main(program: str, rounds: str = "5") -> None:
     zpolicy = Program(Path(program), HERE)
     # This comes first, since a child's peak memory starts from that of this process, which EnvPool fills.
     header("worlds", "our own µs a step", "peak memory")
-    for worlds in (1024, 10240):
+    for worlds in (WORLDS, 10 * WORLDS):
         speed, megabytes = in_training(zpolicy, BUSY, worlds, 100, ",microseconds=0")
         row(f"{worlds:,}", f"{1e6 / speed:.1f}", f"{megabytes:.0f} MB")
     print()
     header("environment", "steps in an episode", "its own µs a step", "in training", "share")
     for name, steps in CASES:
-        found = [
-            (own_speed(name, 1024, steps), in_training(zpolicy, name, 1024, steps)[0])
-            for _ in range(int(rounds))
-        ]
-        costs = (f"{1e6 / median(speeds):.1f}" for speeds in zip(*found, strict=True))
-        row(f"`{name}`", steps, *costs, f"{median(ours / own for own, ours in found):.0%}")
+        found = [costs(zpolicy, name, steps) for _ in range(int(rounds))]
+        medians = (f"{median(own):.1f}" for own in zip(*found, strict=True))
+        row(f"`{name}`", steps, *medians, f"{median(own / ours for own, ours in found):.0%}")
 
 
 if __name__ == "__main__":
