@@ -167,7 +167,7 @@ def update(
 def transitions(holds: Array, start: int) -> list[tuple[int, int, int, int, float, float]]:
     """Cuts one demonstration, whose `holds` is [rows, goals], for each number of goals already met. Returns
     each skill's first row and goals met, the same after it, its reward and its discount."""
-    found, last = [], len(holds) - 1
+    found = []
     for first in range(len(GOALS)):
         met = [first]
         for goals in holds[1:].tolist():
