@@ -66,7 +66,7 @@ def watch(log: str, worlds: int) -> None:
         return logging
 
     def make(*arguments: Any, **keywords: Any) -> Any:
-        env = usual(*arguments, **keywords)
+        env: Any = usual(*arguments, **keywords)
         env.step, env.reset = timed(env.step), timed(env.reset)
         return env
 
