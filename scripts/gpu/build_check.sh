@@ -6,7 +6,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 name=zpolicy-gpu-check
-max_bytes=50000000
+# With the source beside it, it fits an upload of 64 MiB.
+max_bytes=60000000
 
 fail() {
     echo "error: $1" >&2

@@ -14,9 +14,9 @@ fail() {
     exit 1
 }
 
-# number KEY JSON
+# number KEY JSON: an inner object may repeat the key, so only what precedes it is read.
 number() {
-    grep -oP "\"$1\":\K[-+.0-9eE]+" <<<"$2" || fail "no $1 in $2"
+    grep -oP "^\{[^{]*\"$1\":\K[-+.0-9eE]+" <<<"$2" || fail "no $1 in $2"
 }
 
 # require CONDITION MESSAGE
