@@ -2,7 +2,7 @@
 
 use super::task_file::task_with;
 use super::*;
-use crate::{Diverged, Notice, Simulator};
+use crate::{Diverged, Notice, Simulator, Snapshot};
 
 /// A pusher with a geared servo, a finger and a free motor, beside a box and a marker that are placed at random.
 const MODEL: &str = "<option timestep='0.01' integrator='implicitfast'/><asset><mesh name='foot' file='foot.obj'/></asset>
@@ -51,6 +51,12 @@ fn follow(environment: &mut dyn Environment, commands: &[f32]) -> Vec<f32> {
     commands.chunks(3).flat_map(step).collect()
 }
 
+fn flying(mut snapshot: Snapshot) -> Snapshot {
+    // After the time and ten positions come the velocities.
+    snapshot.state[11..20].fill(9e9);
+    snapshot
+}
+
 fn largest_gap(first: &[f32], second: &[f32]) -> f32 {
     first.iter().zip(second).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max)
 }
@@ -87,8 +93,15 @@ fn on_warp_no_contact_is_dropped_for_lack_of_room() {
         (0..90).map(|foot| format!("<geom size='0.05' pos='0 {} 0'/>", -0.02 * f64::from(foot))),
     );
     let model = MODEL.replace("<geom type='box' size='0.05 0.05 0.05'/>", &feet);
-    let [warp, native] = [Simulator::Warp, Simulator::Mujoco]
-        .map(|simulator| follow(&mut *started(&model, SPEC, simulator, 1)[0], &commands(2)));
+    let (mut worlds, commands) = (started(&model, SPEC, Simulator::Warp, 2), commands(2));
+    // That holds even beside a world that blows up.
+    let flying = flying(worlds[1].snapshot().unwrap());
+    worlds[1].restore(&flying).unwrap();
+    worlds
+        .iter_mut()
+        .for_each(|world| world.expect(Notice::Steps { commands: &commands, has_targets: true }));
+    let warp = follow(&mut *worlds[0], &commands);
+    let native = follow(&mut *started(&model, SPEC, Simulator::Mujoco, 1)[0], &commands);
     assert!(largest_gap(&warp, &native) < 1e-4, "{warp:?}\n{native:?}");
 }
 
@@ -97,10 +110,8 @@ fn on_warp_no_contact_is_dropped_for_lack_of_room() {
 fn on_warp_a_world_that_blows_up_is_an_error_and_leaves_no_trace() {
     let mut world = started(MODEL, SPEC, Simulator::Warp, 1).remove(0);
     let sound = world.snapshot().unwrap();
-    let (before, mut flying) = (follow(&mut *world, &commands(2)), sound.clone());
-    // After the time and ten positions come the velocities.
-    flying.state[11..20].fill(9e9);
-    world.restore(&flying).unwrap();
+    let before = follow(&mut *world, &commands(2));
+    world.restore(&flying(sound.clone())).unwrap();
     assert!(world.step(&[0.0; 3]).unwrap_err().is::<Diverged>());
     world.restore(&sound).unwrap();
     assert_eq!(follow(&mut *world, &commands(2)), before);

@@ -154,11 +154,12 @@ class Worlds:
         )
         while True:
             states, flags = self.batch(worlds).simulate(*given)
-            rows[..., :-1], rows[..., -1] = states, flags & Overflow.BADQACC > 0
+            has_blown_up = flags & Overflow.BADQACC > 0
+            rows[..., :-1], rows[..., -1] = states, has_blown_up
             # Warp drops what does not fit, so the segment is taken again with more room.
-            lacking = numpy.bitwise_or.reduce(flags[~numpy.isnan(given[2][..., 0, 0])])
+            lacking = numpy.bitwise_or.reduce(flags[~(has_blown_up | numpy.isnan(given[2][..., 0, 0]))])
             keys = [key for key, kinds in [("nconmax", CONTACTS), ("njmax", CONSTRAINTS)] if lacking & kinds]
-            if not keys or lacking & Overflow.BADQACC:
+            if not keys:
                 return b""
             if any(self.room[key] >= MAX_ROOM for key in keys):
                 raise UnusableError(
