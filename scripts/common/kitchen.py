@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 TASK = tomllib.loads((Path(__file__).parents[2] / "sim/src/task/builtin/kitchen/task.toml").read_text())
 REACH, JOINTS, POSITIONS = TASK["control"]["target_reach"], 9, 30
+# The race against JAX ends at this score.
+WANTED = 3.5
 
 
 @dataclass

@@ -18,7 +18,7 @@ import numpy
 import optax
 import zpolicy.gym
 from common import kitchen
-from common.kitchen import JOINTS, POSITIONS, REACH
+from common.kitchen import JOINTS, POSITIONS, REACH, WANTED
 
 from .jax_steps import BATCH, TAU, Weights, divergence, linear, norm_relu, trunk
 
@@ -27,7 +27,7 @@ GOALS = kitchen.TASK["order"]
 FEATURES = POSITIONS + len(GOALS)
 EPISODES, GRADIENT_STEPS, VALIDATE_EVERY, VALIDATION_EPISODES = 4, 200, 10, 20
 ENV_STEPS, CAPACITY, DEMO_ROWS, DISCOUNT, ALPHA = 98_000, 50_000, BATCH // 4, 0.93, 0.02
-PER_STEP, WANTED, FIRST_VAL_SEED = DISCOUNT ** (1 / LENGTH), 3.5, 2**31
+PER_STEP, FIRST_VAL_SEED = DISCOUNT ** (1 / LENGTH), 2**31
 # A row of a replay buffer has a state, z, the reward, the discount and the next state. A state has the
 # observation, and the prior's mean and spread.
 STATE = FEATURES + 2 * LATENT

@@ -15,8 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from common.command import header, row
-
-WANTED = 3.5
+from common.kitchen import WANTED
 
 
 def ours(program: str, data: str, seed: str) -> tuple[float, int]:
