@@ -6,6 +6,7 @@
 mod commands;
 mod config;
 mod library;
+mod play;
 mod process;
 mod run;
 mod search;

@@ -36,7 +36,7 @@ pub use data::{
 pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
-pub use execution::{PoseSpace, SkillStepper};
+pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
 pub use policy::PolicyConfig;
 pub use rollout::{Agent, Playback, Rollouts, TimeSpent};

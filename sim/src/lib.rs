@@ -30,10 +30,10 @@ pub use environment::{
 };
 pub use external::{Backend, Report};
 pub use gym::{STORED_SETTINGS, approve_arguments, name_arguments};
-pub use kinematics::Hands;
+pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
-pub use render::{Picture, Renderer};
+pub use render::{Camera, Picture, Renderer};
 pub use task::builtin::{TASKS, TaskEntry};
-pub use task::file::{is_task_file, settings_text};
+pub use task::file::{draft_task, is_task_file, names_hands, settings_text};
 pub use task::{BarePhysics, Checkup, Origin, Relabelled, Task, add_task, name_task, task_names};
 pub use worker::{WorkerFault, use_python};

@@ -7,6 +7,7 @@ mod demos;
 mod eval;
 mod machine;
 mod multiply;
+mod play;
 mod plot;
 mod population;
 pub mod program;
@@ -34,6 +35,8 @@ pub enum Command {
     Eval(eval::Arguments),
     /// Film a policy, a baseline agent or a demonstration
     Replay(replay::Arguments),
+    /// Drive a robot from the keys in a browser, record demonstrations, or watch a policy
+    Play(play::Arguments),
     /// Draw curves over seeds, from our runs or another tool's
     Plot(Box<plot::Arguments>),
     /// Write one HTML page of curves, scores, settings and videos
@@ -48,7 +51,7 @@ pub enum Command {
     /// Make skill files, and look into them
     #[command(subcommand)]
     Skills(skills::Command),
-    /// List tasks, check one, or export its model
+    /// List tasks, draft or check one, or export its model
     #[command(subcommand)]
     Task(task::Command),
 }
@@ -61,6 +64,7 @@ impl Command {
             Self::Population(arguments) => population::run(arguments),
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),
+            Self::Play(arguments) => play::run(arguments),
             Self::Plot(arguments) => plot::run(*arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Bench(arguments) => bench::run(arguments),

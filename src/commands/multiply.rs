@@ -60,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (mut done, mut recorded_steps) = (0, 0);
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
     log.start_bar("multiplying", 0, count as u64);
-    let mut made = multiply(&task, &source, count, config.seed, &|| Ok(()), |episode| {
+    let mut made = multiply(&task, &source, count, &config.skills, config.seed, &|| Ok(()), |episode| {
         (done, recorded_steps) = (done + 1, recorded_steps + episode.steps());
         log.advance_bar(done, String::new(), "");
         recorder.add(&episode)

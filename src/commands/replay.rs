@@ -40,7 +40,7 @@ pub struct Arguments {
     json: bool,
 }
 
-fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
+pub fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
     let side = |text: &str| text.trim().parse().ok().filter(|side| (64..=4096).contains(side));
     let sides = text.split_once(['x', 'X', '×']).and_then(|(width, height)| side(width).zip(side(height)));
     sides.ok_or("give two sides of 64 to 4096 pixels, such as 640x480")

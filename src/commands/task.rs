@@ -1,12 +1,12 @@
 //! `zpolicy task`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Table, check_output};
-use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig};
+use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig, draft_task};
 
 use crate::config::{Config, Layer, configure};
 use crate::process::console::{percent, report};
@@ -17,6 +17,18 @@ pub enum Command {
     /// List the built-in tasks
     List {
         /// Print one JSON object, with every column and reward term by name
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write a commented task file from a model's own names
+    New {
+        /// An MJCF or URDF file
+        model: PathBuf,
+        #[arg(long, value_name = "FILE.toml")]
+        out: PathBuf,
+        #[command(flatten)]
+        replacing: Replacing,
+        /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
@@ -63,6 +75,19 @@ pub fn run(command: Command) -> Result<()> {
             }
             report(json, &json!({ "tasks": tasks }), &Table::labelled(lines).text())
         }
+        Command::New { model, out, replacing, json } => {
+            check_output(&out, &["toml"])?;
+            replacing.check(&out, std::slice::from_ref(&model))?;
+            let text = draft_task(&model, &path_from(&out, &model)?)
+                .with_context(|| format!("cannot draft a task for {}", model.display()))?;
+            write_atomically(&out, text.as_bytes())?;
+            let out = out.display().to_string();
+            report(
+                json,
+                &json!({"out": out}),
+                &format!("wrote {out}. Read it, and then test it with `zpolicy task check`"),
+            )
+        }
         Command::Check { words, json } => check(&words, json),
         Command::Export { name, words, out, replacing, json } => {
             let mut settings = Layer::from_words(&words)?;
@@ -77,6 +102,16 @@ pub fn run(command: Command) -> Result<()> {
             report(json, &object, &format!("wrote {}", out.display()))
         }
     }
+}
+
+/// Returns the path by which a task file at `file` finds its model, so that the two can be moved together.
+fn path_from(file: &Path, model: &Path) -> Result<String> {
+    let [from, to] = [file, model].map(|path| {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        anyhow::Ok(folder.canonicalize().unwrap_or(folder))
+    });
+    let folder = pathdiff::diff_paths(to?, from?).unwrap_or_default();
+    Ok(folder.join(model.file_name().unwrap_or_default()).to_string_lossy().into_owned())
 }
 
 fn check(words: &[String], json: bool) -> Result<()> {

@@ -134,6 +134,9 @@ impl Config {
                 {
                     format!("{name} has no notion of success")
                 }
+                "skills.multiply_scale" | "skills.multiply_time" if self.skills.multiply == 0 => {
+                    "skills.multiply is 0".to_owned()
+                }
                 "skills.execute" if is_on && self.skills.is_flat() => {
                     "flat control chooses at every step".to_owned()
                 }

@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{Setup, Trainer, find_learner};
-use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, task_names};
+use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, names_hands, task_names};
 use zpolicy_skills::{Skills, find_decoder};
 
 pub use keys::{Key, Kind, find_key, split_values};
@@ -34,6 +34,8 @@ const TASKS: &str = include_str!("../../presets/tasks.toml");
 const OTHER_SIMULATOR: &str = "other simulator";
 /// These tables lie over the other simulator's, for flow skills. Those are its default with demonstrations.
 const STEERED: &str = "other simulator with flow skills";
+/// These lie over a task file's, for skills of hand poses. The second lie over those, with demonstrations.
+const HANDS: [&str; 2] = ["task file with hands", "task file with hands and demonstrations"];
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
@@ -184,10 +186,10 @@ impl Config {
         let word = |layer: &Layer, key: &str| layer.0.get(key).and_then(Value::as_str).map(str::to_owned);
         let base = Self::default();
         let name = word(chosen, "task.name").unwrap_or(base.task.name.clone());
-        let (task, own) = match Origin::of(&name)? {
-            Origin::BuiltIn(entry) => (entry.name, Layer::default()),
-            Origin::File(path) => ("task file", Layer::of_task_file(path)?),
-            Origin::Added(_) | Origin::Gym(_) => (OTHER_SIMULATOR, Layer::default()),
+        let (task, own, has_hands) = match Origin::of(&name)? {
+            Origin::BuiltIn(entry) => (entry.name, Layer::default(), false),
+            Origin::File(path) => ("task file", Layer::of_task_file(path)?, names_hands(path)),
+            Origin::Added(_) | Origin::Gym(_) => (OTHER_SIMULATOR, Layer::default(), false),
         };
         let chosen = &with_one_length(own, chosen);
         let has_demos =
@@ -198,12 +200,12 @@ impl Config {
         let given = word(chosen, "skills.decoder").or_else(stored);
         let is_steered =
             task == OTHER_SIMULATOR && given.as_ref().map_or(has_demos, |decoder| decoder == "flow");
+        let tables =
+            [(task, true), (STEERED, is_steered), (HANDS[0], has_hands), (HANDS[1], has_hands && has_demos)];
         let of_task = |part: &str| {
-            let usual = Layer::from_table(TASKS, &[task, part])?;
-            anyhow::Ok(if is_steered {
-                usual.under(&Layer::from_table(TASKS, &[STEERED, part])?)
-            } else {
-                usual
+            let mut applying = tables.iter().filter(|(_, applies)| *applies);
+            applying.try_fold(Layer::default(), |lower, (table, _)| {
+                anyhow::Ok(lower.under(&Layer::from_table(TASKS, &[table, part])?))
             })
         };
         let mut defaults = Layer::of(&base)?.under(&of_task("all")?);

@@ -29,7 +29,10 @@ pub struct Play {
 
 impl PlayAgent {
     pub fn new(spec: &Spec, length: usize, seed: u64) -> Self {
-        let actuations = spec.actions.iter().map(|action| action.actuation).collect();
+        Self::of_actuations(spec.actions.iter().map(|action| action.actuation).collect(), length, seed)
+    }
+
+    pub fn of_actuations(actuations: Vec<Actuation>, length: usize, seed: u64) -> Self {
         Self { actuations, length, seed }
     }
 
@@ -54,6 +57,11 @@ impl Play {
             Actuation::Gripper => (actuation, value.signum()),
             _ => (actuation, value),
         })
+    }
+
+    /// Returns the next step's actions, within ±1.
+    pub fn next_actions(&mut self) -> Vec<f32> {
+        self.next().map(|(_, value)| value.clamp(-1.0, 1.0)).collect()
     }
 
     /// [steps × actions], in the actions' own units.

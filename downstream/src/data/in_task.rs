@@ -9,6 +9,7 @@ use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
 
 use super::commands::action_columns;
+use super::recording::FIXTURES;
 use crate::execution::PoseSpace;
 
 /// For each row, the model's positions and then the action taken, as far as the demonstrations tell
@@ -62,12 +63,29 @@ pub fn poses_in_task(
     source: &Demonstrations,
     episode: &demos::Demonstration,
 ) -> Result<Option<Vec<(Snapshot, bool)>>> {
-    states_in_task(task, source, episode).map(|rows| task.pose_recording(&rows, None)).transpose()
+    let pose = |rows: Vec<_>| task.pose_recording(&rows, fixed_start(task, source, episode)?.as_ref());
+    states_in_task(task, source, episode).map(pose).transpose()
+}
+
+/// Returns a state with the episode's goals and randomised properties, if it is a recording that has them.
+fn fixed_start(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Demonstration,
+) -> Result<Option<Snapshot>> {
+    let is_fixture = |column: &Column| column.name.split('.').next() == Some(FIXTURES);
+    let first = source.columns.iter().zip(episode.values.rows().into_iter().next().into_iter().flatten());
+    let values =
+        Vec::from_iter(first.filter(|(column, _)| is_fixture(column)).map(|(_, &value)| f64::from(value)));
+    if values.is_empty() { Ok(None) } else { task.with_fixtures(&values) }
 }
 
 /// People often let go, or tip the object over, before the recording stops.
 pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
-    for index in (0..source.episodes.len()).filter(|_| task.positions_settle_state()) {
+    for index in 0..source.episodes.len() {
+        if !task.positions_settle_state() && fixed_start(task, source, &source.episodes[index])?.is_none() {
+            continue;
+        }
         let states = poses_in_task(task, source, &source.episodes[index])?.unwrap_or_default();
         if let Some(last) = states.iter().rposition(|(_, success)| *success) {
             source.episodes[index].truncate(last + 1);
@@ -133,10 +151,13 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
         Ok(Array2::from_shape_vec((episode.rows(), hands.columns.len()), values)?)
     };
     let values = source.episodes.iter().map(measure).collect::<Result<_>>()?;
-    source.chosen.clear();
+    source.chosen = hands.columns.iter().map(|column| column.name.clone()).collect();
     let joints = source.columns.iter_mut().filter(|column| column.role == Role::Joint);
     joints.for_each(|column| column.role = Role::State);
-    replace(source, |column| column.role == Role::Gripper, hands.columns.clone(), values)
+    let is_replaced = |column: &Column| {
+        column.role == Role::Gripper || hands.columns.iter().any(|new| new.name == column.name)
+    };
+    replace(source, is_replaced, hands.columns.clone(), values)
 }
 
 /// Takes some columns out and adds `columns`, whose `values` are [rows, columns] for each episode.

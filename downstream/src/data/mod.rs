@@ -119,8 +119,7 @@ pub fn gather_demonstrations(
     let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;
     if config.multiply > 0 {
         files.iter().for_each(|source| gathered.warn_of(source));
-        let (source, made) =
-            simulated::multiplied(&task, &as_one(files, &task)?, config.multiply, seed, go_on)?;
+        let (source, made) = simulated::multiplied(&task, &as_one(files, &task)?, config, seed, go_on)?;
         gathered.warnings.extend(made.warning());
         lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
         gathered.add(source, made.env_steps as u64, &task, config)?;
@@ -143,8 +142,13 @@ pub fn gather_demonstrations(
     }
     let count = scripted_count(config);
     if count > 0 && config.scripted_tasks.is_empty() && !task.can().expert {
-        let (source, steps) = simulated::played(&task, count, config.length, seed, go_on)?;
-        let actions = task.spec().actions.len();
+        let (source, steps) = simulated::played(&task, count, config, seed, go_on)?;
+        // A hand's quaternion moves in at most three ways.
+        let columns = PoseSpace::new(&task, config.space)?.columns;
+        let actions = columns
+            .iter()
+            .filter(|column| !(column.role == Role::Hand && column.name.ends_with(".qw")))
+            .count();
         gathered.warnings.extend((actions > config.latent).then(|| {
             format!(
                 "random play moves {actions} actions apart, and z has {} numbers. Raise skills.latent",

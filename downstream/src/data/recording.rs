@@ -1,5 +1,6 @@
 //! Episodes in robomimic's HDF5 layout, with all that is needed to play them again exactly.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
@@ -11,7 +12,7 @@ use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
 use hdf5_reader::{H5Type, Hdf5File};
 use serde_json::{Value, json};
 use zpolicy_kernels::{Format, write_atomically};
-use zpolicy_sim::{MUJOCO_VERSION, Progress, Snapshot, Spec, Task, TaskConfig};
+use zpolicy_sim::{Actuation, MUJOCO_VERSION, Placement, Progress, Snapshot, Spec, Task, TaskConfig};
 
 use crate::episode::{Ending, Episode, Start, Trace};
 use crate::rollout::Playback;
@@ -22,6 +23,8 @@ const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
 /// Only recordings of tasks with goals or noise have this entry.
 const PROGRESS: &str = "initial_progress";
+/// Each row of a task file's episode has its [`Task::fixtures`] in this entry, if there are any.
+pub const FIXTURES: &str = "fixtures";
 /// A task without snapshots has this attribute in place of a model and states.
 const SEED: &str = "seed";
 /// The archive of a task file. Format 1 has that file's path instead.
@@ -36,10 +39,22 @@ pub struct Recorder {
     /// `config` and `xml` hold none of the user's paths.
     config: TaskConfig,
     xml: Option<String>,
-    file: FileBuilder,
-    data: GroupBuilder,
-    episodes: usize,
-    steps: usize,
+    archive: Option<Vec<u8>>,
+    takes: Vec<Take>,
+}
+
+/// Holds one episode's arrays, as they will be written.
+struct Take {
+    placement: Placement,
+    success: Option<bool>,
+    is_done: bool,
+    start: Start,
+    /// These have a row for each step. `observations` has one more, and `fixtures` only one.
+    states: Vec<f64>,
+    fixtures: Vec<f64>,
+    actions: Vec<f32>,
+    rewards: Vec<f32>,
+    observations: Vec<f32>,
 }
 
 impl Recorder {
@@ -49,98 +64,170 @@ impl Recorder {
             episodes <= MAX_EPISODES && episodes * task.spec().horizon <= MAX_STEPS,
             "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
         );
-        let mut file = FileBuilder::new();
         let (mut config, mut xml) =
             (task.config().clone(), task.can().model.then(|| task.xml()).transpose()?);
         config.arguments = config.arguments.iter().map(|word| without_folders(word)).collect();
-        if let Some(archive) = task.archive()? {
+        let archive = task.archive()?;
+        if let Some(archive) = &archive {
             config.name = format!("{}.zip", task.spec().name);
-            xml = Some(from_archive(&config, &archive)?.xml()?);
-            file.create_dataset(TASK).with_u8_data(&archive);
+            xml = Some(from_archive(&config, archive)?.xml()?);
         }
-        Ok(Self {
-            credit: None,
-            task: task.clone(),
-            config,
-            xml,
-            data: file.create_group("data"),
-            file,
-            episodes: 0,
-            steps: 0,
-        })
+        Ok(Self { credit: None, task: task.clone(), config, xml, archive, takes: Vec::new() })
+    }
+
+    pub fn episodes(&self) -> usize {
+        self.takes.len()
+    }
+
+    pub fn steps(&self) -> usize {
+        self.takes.iter().map(|take| take.rewards.len()).sum()
     }
 
     pub fn add(&mut self, episode: &Episode) -> Result<()> {
         let trace = episode.trace.as_ref().context("the episode was not traced")?;
-        let (spec, rows) = (self.task.spec(), episode.steps());
-        let mut demo = self.data.create_group(&format!("demo_{}", self.episodes));
+        let success = (!episode.is_unjudged).then_some(episode.success);
+        self.add_trace(
+            episode.placement,
+            trace,
+            &episode.last.vector,
+            success,
+            episode.ending == Ending::Terminal,
+        )
+    }
+
+    /// `last` is the observation after the trace's last step.
+    pub fn add_trace(
+        &mut self,
+        placement: Placement,
+        trace: &Trace,
+        last: &[f32],
+        success: Option<bool>,
+        is_terminal: bool,
+    ) -> Result<()> {
+        ensure!(
+            self.episodes() < MAX_EPISODES && self.steps() + trace.rewards.len() <= MAX_STEPS,
+            "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Start another"
+        );
+        let mut take = Take {
+            placement,
+            success,
+            is_done: is_terminal,
+            start: trace.start.clone(),
+            states: Vec::new(),
+            fixtures: Vec::new(),
+            actions: trace.actions.clone(),
+            rewards: trace.rewards.clone(),
+            observations: [&trace.observations, last].concat(),
+        };
+        match &trace.start {
+            Start::State(start) => {
+                let playback = Playback::new(&self.task, &trace.start, &trace.actions)?;
+                ensure!(
+                    playback.observations.starts_with(&trace.observations),
+                    "{placement} took another course when it was repeated, so its states cannot be recorded. Set task.simulator=mujoco"
+                );
+                take.states = flat_states(&self.task, &playback);
+                if self.archive.is_some() {
+                    take.fixtures = self.task.fixtures(start)?;
+                }
+                // robomimic counts success as done. That misleads no learner here, since states are judged anew.
+                take.is_done |= success == Some(true);
+            }
+            Start::Seed(_) => {
+                for (value, column) in take.actions.iter_mut().zip(self.task.spec().actions.iter().cycle()) {
+                    *value = column.actuation.stretch(*value);
+                }
+            }
+        }
+        self.takes.push(take);
+        Ok(())
+    }
+
+    /// Writes all the episodes so far, and consumes them one by one to save memory.
+    pub fn write(mut self, path: &Path) -> Result<()> {
+        let (steps, takes) = (self.steps(), std::mem::take(&mut self.takes));
+        self.write_takes(path, steps, takes.into_iter())
+    }
+
+    /// Writes all the episodes so far, and can go on. The file is replaced in one step.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        self.write_takes(path, self.steps(), self.takes.iter())
+    }
+
+    fn write_takes(
+        &self,
+        path: &Path,
+        steps: usize,
+        takes: impl Iterator<Item = impl Borrow<Take>>,
+    ) -> Result<()> {
+        let (mut file, spec) = (FileBuilder::new(), self.task.spec());
+        let mut arguments = json!({
+            "env_name": spec.name,
+            "type": GYM_TYPE,
+            "env_kwargs": self.config,
+            "rate_hz": spec.rate_hz,
+            "zpolicy_format": FORMAT.version,
+            "mujoco_version": MUJOCO_VERSION,
+        });
+        if let Some(archive) = &self.archive {
+            file.create_dataset(TASK).with_u8_data(archive);
+            // A reader cannot tell a user's gripper by its joints' names.
+            let grippers = spec.actions.iter().filter(|action| action.actuation == Actuation::Gripper);
+            arguments["actions"] = spec.actions.iter().map(|action| &*action.name).collect();
+            arguments["grippers"] = grippers.map(|action| &*action.name).collect();
+        }
+        let mut data = file.create_group("data");
+        for (number, take) in takes.enumerate() {
+            let demo = self.with_take(data.create_group(&format!("demo_{number}")), take.borrow());
+            data.add_group(demo);
+        }
+        data.set_attr("total", AttrValue::I64(steps as i64));
+        data.set_attr("env_args", AttrValue::VarLenString(arguments.to_string()));
+        if let Some(credit) = &self.credit {
+            data.set_attr("credit", AttrValue::VarLenString(credit.clone()));
+        }
+        file.add_group(data.finish());
+        write_atomically(path, &file.finish()?)
+    }
+
+    fn with_take(&self, mut demo: GroupBuilder, take: &Take) -> FinishedGroup {
+        let (spec, rows) = (self.task.spec(), take.rewards.len());
         demo.set_attr("num_samples", AttrValue::I64(rows as i64));
         if let Some(xml) = &self.xml {
             demo.set_attr("model_file", AttrValue::VarLenString(xml.clone()));
         }
-        demo.set_attr("placement", AttrValue::VarLenString(episode.placement.to_string()));
-        if !episode.is_unjudged {
-            demo.set_attr("success", AttrValue::I64(episode.success.into()));
+        demo.set_attr("placement", AttrValue::VarLenString(take.placement.to_string()));
+        if let Some(success) = take.success {
+            demo.set_attr("success", AttrValue::I64(success.into()));
         }
-
-        let (mut actions, mut is_done) = (trace.actions.clone(), episode.ending == Ending::Terminal);
-        match &trace.start {
+        match &take.start {
             Start::State(start) => {
-                let playback = Playback::new(&self.task, &trace.start, &actions)?;
-                ensure!(
-                    playback.observations.starts_with(&trace.observations),
-                    "{} took another course when it was repeated, so its states cannot be recorded. Set task.simulator=mujoco",
-                    episode.placement
-                );
-                let states = flat_states(&self.task, &playback);
-                demo.create_dataset("states").with_f64_data(&states).with_shape(&shape(rows, &states));
+                demo.create_dataset("states")
+                    .with_f64_data(&take.states)
+                    .with_shape(&shape(rows, &take.states));
                 demo.create_dataset("initial_state").with_f64_data(&start.state);
                 if start.progress != Progress::default() {
                     let Progress { goals_met, noise_key } = start.progress;
                     demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
                 }
-                // robomimic counts success as done. That misleads no learner here, since states are judged anew.
-                is_done |= episode.success;
             }
-            Start::Seed(seed) => {
-                demo.set_attr(SEED, AttrValue::I64((*seed).into()));
-                for (value, column) in actions.iter_mut().zip(spec.actions.iter().cycle()) {
-                    *value = column.actuation.stretch(*value);
-                }
-            }
+            Start::Seed(seed) => _ = demo.set_attr(SEED, AttrValue::I64((*seed).into())),
+        }
+        if !take.fixtures.is_empty() {
+            let fixtures = take.fixtures.repeat(rows);
+            demo.create_dataset(FIXTURES).with_f64_data(&fixtures).with_shape(&shape(rows, &fixtures));
         }
         let mut dones = vec![0; rows];
-        dones[rows - 1] = i64::from(is_done);
-        demo.create_dataset("actions").with_f32_data(&actions).with_shape(&shape(rows, &actions));
-        demo.create_dataset("rewards").with_f32_data(&trace.rewards);
+        dones[rows - 1] = i64::from(take.is_done);
+        demo.create_dataset("actions").with_f32_data(&take.actions).with_shape(&shape(rows, &take.actions));
+        demo.create_dataset("rewards").with_f32_data(&take.rewards);
         demo.create_dataset("dones").with_i64_data(&dones);
-        let size = spec.observation_size();
-        let next = [&trace.observations[size..], &episode.last.vector].concat();
-        for (name, values) in [("obs", &trace.observations), ("next_obs", &next)] {
+        let (size, seen) = (spec.observation_size(), &take.observations);
+        for (name, values) in [("obs", &seen[..rows * size]), ("next_obs", &seen[size..])] {
             let group = with_parts(demo.create_group(name), &parts_of(spec), &values.chunks(size));
             demo.add_group(group);
         }
-        self.data.add_group(demo.finish());
-        (self.episodes, self.steps) = (self.episodes + 1, self.steps + rows);
-        Ok(())
-    }
-
-    pub fn write(mut self, path: &Path) -> Result<()> {
-        let arguments = json!({
-            "env_name": self.task.spec().name,
-            "type": GYM_TYPE,
-            "env_kwargs": self.config,
-            "rate_hz": self.task.spec().rate_hz,
-            "zpolicy_format": FORMAT.version,
-            "mujoco_version": MUJOCO_VERSION,
-        });
-        self.data.set_attr("total", AttrValue::I64(self.steps as i64));
-        self.data.set_attr("env_args", AttrValue::VarLenString(arguments.to_string()));
-        if let Some(credit) = self.credit {
-            self.data.set_attr("credit", AttrValue::VarLenString(credit));
-        }
-        self.file.add_group(self.data.finish());
-        write_atomically(path, &self.file.finish()?)
+        demo.finish()
     }
 }
 

@@ -7,17 +7,17 @@ use anyhow::{Result, ensure};
 use ndarray::Array2;
 use zpolicy_files::without_folder;
 use zpolicy_sim::{Actuation, Placement, Split, Task};
-use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Column, Demonstrations, Outcome, Role};
+use zpolicy_skills::{SkillsConfig, Space};
 
 use super::commands::takes_targets;
 use super::in_task::observation_columns;
 use super::{Multiplied, multiply};
-use crate::agents::{PlayAgent, ScriptedAgent};
+use crate::agents::{HandPlayAgent, PlayAgent, ScriptedAgent};
 use crate::episode::{Ending, Episode};
 use crate::evaluation::run_episodes;
 use crate::execution::PoseSpace;
-use crate::rollout::Rollouts;
+use crate::rollout::{Agent, Rollouts};
 
 /// The length of an episode of play that needs no simulator.
 const UNSIMULATED_SKILLS: usize = 20;
@@ -44,23 +44,24 @@ pub fn scripted(
     Ok((source, steps))
 }
 
-/// Smooth random play whose direction changes about once in `length` steps. Direct actions are
-/// their own poses, so a task with no others is not even run.
+/// Smooth random play, of the joints or the hands, whose direction changes about once in a skill. Direct
+/// actions are their own poses, so a task with no others is not even run.
 pub fn played(
     task: &Arc<Task>,
     count: usize,
-    length: usize,
+    config: &SkillsConfig,
     seed: u64,
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<(Demonstrations, u64)> {
     let (mut source, spec, split) =
         (empty(task, "random play in", &task.spec().name)?, task.spec(), Split::Demonstration { seed });
-    let (mut players, mut steps) = (PlayAgent::new(spec, length, seed), 0);
+    let (players, mut steps) = (PlayAgent::new(spec, config.length, seed), 0);
     source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
     if spec.actions.iter().all(|action| action.actuation.is_direct()) {
         source.columns.truncate(spec.actions.len());
         for episode in 0..count as u64 {
-            let (mut play, rows) = (players.of(Placement { split, episode }), UNSIMULATED_SKILLS * length);
+            let (mut play, rows) =
+                (players.of(Placement { split, episode }), UNSIMULATED_SKILLS * config.length);
             let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
             source.episodes.push(timed(episode, values, spec.rate_hz));
         }
@@ -68,7 +69,11 @@ pub fn played(
     }
     let mut rollouts = Rollouts::new(task);
     rollouts.traced = true;
-    run_episodes(&mut rollouts, &mut players, split, count, |episode| {
+    let mut players: Box<dyn Agent> = match config.space {
+        Space::Joints => Box::new(players),
+        Space::Hands => Box::new(HandPlayAgent::new(task, config, seed)?),
+    };
+    run_episodes(&mut rollouts, &mut *players, split, count, |episode| {
         steps += episode.steps() as u64;
         add_success(&mut source, task, Episode { success: true, ..episode });
         go_on()
@@ -79,7 +84,7 @@ pub fn played(
 pub fn multiplied(
     task: &Arc<Task>,
     shown: &Demonstrations,
-    count: usize,
+    config: &SkillsConfig,
     seed: u64,
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<(Demonstrations, Multiplied)> {
@@ -87,7 +92,7 @@ pub fn multiplied(
         credit: shown.credit.clone(),
         ..empty(task, "multiplied", without_folder(&shown.source))?
     };
-    let made = multiply(task, shown, count, seed, go_on, |episode| {
+    let made = multiply(task, shown, config.multiply, config, seed, go_on, |episode| {
         add_success(&mut source, task, episode);
         go_on()
     })?;

@@ -1,10 +1,12 @@
 //! Skills on one task's robot: from a decoded segment to the controller that executes it.
 
 mod executor;
+mod hand_driver;
 mod pose_space;
 mod stepper;
 
 pub use executor::{SingleAction, SkillExecutor};
+pub use hand_driver::{HandDriver, HandStep};
 pub use pose_space::PoseSpace;
 #[cfg(test)]
 pub use pose_space::inputs;

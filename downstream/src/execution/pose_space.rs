@@ -1,4 +1,4 @@
-//! A robot's pose as skills name it: its joints or its hands, and its grippers.
+//! A robot's pose as skills name it: its joints or its hands, and then whatever else it controls.
 
 use std::sync::{Arc, Mutex};
 
@@ -11,8 +11,8 @@ pub struct PoseSpace {
     pub columns: Vec<Column>,
     /// For hand poses: the task, and idle solvers for the threads to borrow.
     hands: Option<(Arc<Task>, Mutex<Vec<Hands>>)>,
-    /// Where the grippers are among the actions.
-    grippers: Vec<usize>,
+    /// For hand poses: the actions that are no joint of an arm, such as the grippers.
+    others: Vec<usize>,
 }
 
 impl PoseSpace {
@@ -25,35 +25,35 @@ impl PoseSpace {
                 Actuation::Direct { .. } => Role::Action,
             },
         };
-        let mut columns: Vec<_> = task.spec().actions.iter().map(column).collect();
-        let grippers = (0..columns.len()).filter(|&index| columns[index].role == Role::Gripper).collect();
+        let own: Vec<_> = task.spec().actions.iter().map(column).collect();
         if space == Space::Joints {
-            return Ok(Self { columns, hands: None, grippers });
+            return Ok(Self { columns: own, hands: None, others: Vec::new() });
         }
         let hands = task.hands()?;
-        columns.retain(|column| column.role == Role::Gripper);
-        columns.splice(..0, hands.columns().into_iter().map(|name| Column { name, role: Role::Hand }));
-        Ok(Self { columns, hands: Some((task.clone(), Mutex::new(vec![hands]))), grippers })
+        let joints = Vec::from_iter(hands.traits().into_iter().flat_map(|hand| hand.joints));
+        let others = Vec::from_iter((0..own.len()).filter(|index| !joints.contains(index)));
+        let columns = hands.columns().into_iter().map(|name| Column { name, role: Role::Hand });
+        let columns = columns.chain(others.iter().map(|&index| own[index].clone())).collect();
+        Ok(Self { columns, hands: Some((task.clone(), Mutex::new(vec![hands]))), others })
     }
 
     /// `pose` is in the order of the actions.
     pub fn measure(&self, pose: &[f32]) -> Result<Vec<f32>> {
-        let mut values = vec![0.0; self.columns.len() - self.grippers.len()];
+        let mut values = vec![0.0; self.columns.len() - self.others.len()];
         if !self.with_hands(|hands| hands.measure(pose, &mut values))? {
             return Ok(pose.to_vec());
         }
-        values.extend(self.grippers.iter().map(|&index| pose[index]));
+        values.extend(self.others.iter().map(|&index| pose[index]));
         Ok(values)
     }
 
     /// The pose, in the order of the actions, that leads from `pose` toward `target` in this space.
     pub fn approach(&self, target: Vec<f32>, pose: &[f32], max_step: f32) -> Result<Vec<f32>> {
-        let (mut next, (wanted, openness)) =
-            (pose.to_vec(), target.split_at(target.len() - self.grippers.len()));
+        let (mut next, (wanted, rest)) = (pose.to_vec(), target.split_at(target.len() - self.others.len()));
         if !self.with_hands(|hands| hands.follow(wanted, &mut next, max_step))? {
             return Ok(target);
         }
-        self.grippers.iter().zip(openness).for_each(|(&index, &value)| next[index] = value);
+        self.others.iter().zip(rest).for_each(|(&index, &value)| next[index] = value);
         Ok(next)
     }
 

@@ -2,7 +2,7 @@
 
 use glam::{DQuat, DVec3};
 
-use crate::mujoco::{Body, Joint, Simulation, Site};
+use crate::mujoco::{Body, Joint, Point, Simulation, Site};
 
 const ITERATIONS: usize = 40;
 /// A joint may turn by this many radians in one iteration.
@@ -15,14 +15,14 @@ const DAMPING: f64 = 2e-3;
 const POSTURE_WEIGHT: f64 = 1e-4;
 
 #[derive(Clone)]
-pub struct Chain {
+pub struct Chain<Tip = Site> {
     pub joints: Vec<Joint>,
     /// Inverse kinematics places `tip` and orients `hand`.
-    pub tip: Site,
+    pub tip: Tip,
     pub hand: Body,
 }
 
-impl Chain {
+impl<Tip: Copy + Into<Point>> Chain<Tip> {
     pub fn angles(&self, simulation: &Simulation) -> Vec<f64> {
         self.joints.iter().map(|joint| simulation.positions()[joint.position]).collect()
     }
@@ -41,7 +41,7 @@ impl Chain {
 
     /// Returns the tip's linear and angular velocity for one rad/s of each joint.
     pub fn jacobian(&self, simulation: &Simulation) -> Vec<(DVec3, DVec3)> {
-        let columns = simulation.site_jacobian(self.tip);
+        let columns = simulation.jacobian(self.tip.into());
         self.joints.iter().map(|joint| columns[joint.velocity]).collect()
     }
 
@@ -59,7 +59,7 @@ impl Chain {
         self.set_angles(scratch, posture);
         for _ in 0..ITERATIONS {
             let mut angles = self.angles(scratch);
-            let offset = position - scratch.site_position(self.tip);
+            let offset = position - self.tip.into().at(scratch);
             let turn =
                 rotation.map_or(DVec3::ZERO, |to| turn_between(scratch.body_orientation(self.hand), to));
             let columns = self.jacobian(scratch);

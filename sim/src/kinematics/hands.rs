@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 use glam::{DQuat, DVec3, Quat, Vec3};
 
-use super::chain::Chain;
+use super::arm::Arm;
 use super::tracker::ArmTracker;
-use crate::environment::Spec;
-use crate::mujoco::Simulation;
+use crate::environment::{Actuation, Spec};
+use crate::mujoco::{Body, Property, Simulation};
 
 const COLUMNS: [&str; 7] = ["x", "y", "z", "qx", "qy", "qz", "qw"];
 
@@ -17,49 +17,97 @@ pub struct Hands {
     hands: Vec<Hand>,
 }
 
+/// Describes one hand to whoever moves it. The last three fields are as in [`Arm`].
+#[derive(Clone, Debug)]
+pub struct HandTraits {
+    pub name: String,
+    /// These index the arm's joints and its gripper in a pose.
+    pub joints: Vec<usize>,
+    pub gripper: Option<usize>,
+    pub size: f32,
+    pub has_fixed_jaw: bool,
+    pub turns: Vec3,
+}
+
 struct Hand {
-    side: &'static str,
+    traits: HandTraits,
     arm: ArmTracker,
-    /// These index the arm's joints in a pose.
-    slots: Vec<usize>,
     /// The hand starts an episode in this orientation.
     home: DQuat,
 }
 
 impl Hand {
     fn angles(&self, pose: &[f32]) -> Vec<f64> {
-        self.slots.iter().map(|&slot| pose[slot].into()).collect()
+        self.traits.joints.iter().map(|&slot| pose[slot].into()).collect()
     }
 }
 
 impl Hands {
     /// `scratch` stands at the start of an episode.
-    pub(crate) fn new(mut scratch: Simulation, arms: &[(&'static str, Chain)], spec: &Spec) -> Result<Self> {
+    pub(crate) fn new(mut scratch: Simulation, arms: &[Arm], spec: &Spec) -> Result<Self> {
         let names = scratch.model().position_names();
         let slot = |name: &String| {
             let slot = spec.actions.iter().position(|action| action.name == *name);
             slot.with_context(|| format!("{} has no action for its arm's joint {name}", spec.name))
         };
         scratch.refresh_frames();
-        let hand = |&(side, ref chain): &(&'static str, Chain)| {
-            let slots =
-                chain.joints.iter().map(|joint| slot(&names[joint.position])).collect::<Result<_>>()?;
-            let home = scratch.body_orientation(chain.hand);
-            Ok(Hand { side, arm: ArmTracker::new(chain, &mut scratch), slots, home })
+        let hand = |arm: &Arm| {
+            let traits = HandTraits {
+                name: arm.name.clone(),
+                joints: arm
+                    .chain
+                    .joints
+                    .iter()
+                    .map(|joint| slot(&names[joint.position]))
+                    .collect::<Result<_>>()?,
+                gripper: arm.gripper.as_ref().and_then(|name| {
+                    spec.actions
+                        .iter()
+                        .position(|action| action.name == *name && action.actuation == Actuation::Gripper)
+                }),
+                size: arm.size as f32,
+                has_fixed_jaw: arm.has_fixed_jaw,
+                turns: arm.turns.as_vec3(),
+            };
+            Ok(Hand { traits, home: arm.orientation(&scratch), arm: ArmTracker::new(arm, &mut scratch) })
         };
         let hands = arms.iter().map(hand).collect::<Result<_>>()?;
         Ok(Self { scratch, hands })
     }
 
-    /// Lists each arm's side, such as `left`, in the order of the columns.
-    pub fn sides(&self) -> impl Iterator<Item = &'static str> {
-        self.hands.iter().map(|hand| hand.side)
+    /// Lists the hands in the order of the columns.
+    pub fn traits(&self) -> Vec<HandTraits> {
+        self.hands.iter().map(|hand| hand.traits.clone()).collect()
+    }
+
+    /// Returns the position and orientation, in a snapshot's state, of each body that a reset can move and a
+    /// hand cannot: the mocap bodies, and the fixed ones that are placed at random.
+    pub fn landmarks(&mut self, state: &[f64]) -> Result<Vec<(Vec3, Quat)>> {
+        let model = self.scratch.model().clone();
+        let is_landmark =
+            |&body: &Body| model.mocap_index(body).is_some() || model.has_varying(body, Property::Pose);
+        if !model.has_mocap_bodies() && !model.varies() {
+            return Ok(Vec::new());
+        }
+        let start = self.scratch.state();
+        self.scratch.set_state(state)?;
+        self.scratch.refresh_frames();
+        let frame = |body| {
+            (self.scratch.body_position(body).as_vec3(), self.scratch.body_orientation(body).as_quat())
+        };
+        let frames =
+            model.bodies().into_iter().map(|(_, body)| body).filter(is_landmark).map(frame).collect();
+        self.scratch.set_state(&start)?;
+        Ok(frames)
     }
 
     /// Names 7 columns for each arm: the point between its fingertips and the hand's orientation, in the
     /// world.
     pub fn columns(&self) -> Vec<String> {
-        self.sides().flat_map(|side| COLUMNS.map(|column| format!("{side}_hand.{column}"))).collect()
+        self.hands
+            .iter()
+            .flat_map(|hand| COLUMNS.map(|column| format!("{}.{column}", hand.traits.name)))
+            .collect()
     }
 
     /// Of a rotation's two quaternions it gives the one nearer the hand's at the start of an
@@ -89,7 +137,7 @@ impl Hands {
                 let start = hand.angles(pose);
                 let angles =
                     hand.arm.follow(&mut self.scratch, (position, rotation), &start, max_step.into());
-                hand.slots.iter().zip(angles).for_each(|(&slot, angle)| pose[slot] = angle as f32);
+                hand.traits.joints.iter().zip(angles).for_each(|(&slot, angle)| pose[slot] = angle as f32);
             }
         }
     }

@@ -1,8 +1,10 @@
 //! Forward and inverse kinematics of arms.
 
+mod arm;
 mod chain;
 mod hands;
 mod tracker;
 
-pub use chain::Chain;
-pub use hands::Hands;
+pub use arm::{Arm, Posture};
+pub use chain::{Chain, turn_between};
+pub use hands::{HandTraits, Hands};

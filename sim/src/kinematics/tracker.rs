@@ -1,8 +1,13 @@
 //! One arm following a moving target: damped least squares inside the joints' limits.
+//!
+//! Metres here are those of an arm of size 1. Another arm's lengths are divided by its size.
+
+use std::f64::consts::TAU;
 
 use glam::{DQuat, DVec3};
 
-use super::chain::{Chain, solve_positive_definite, turn_between};
+use super::arm::{Arm, Posture};
+use super::chain::{solve_positive_definite, turn_between};
 use crate::mujoco::Simulation;
 
 const ITERATIONS: usize = 3;
@@ -10,11 +15,13 @@ const ITERATIONS: usize = 3;
 const TURN_WEIGHT: f64 = 0.005;
 /// One iteration tries to close this much weighted error, in metres.
 const STRIDE: f64 = 0.1;
+/// An arm of under six joints cannot take every orientation, so its turns count this much less.
+const SHORT_CHAIN_TURNS: f64 = 0.4;
 const DAMPING: f64 = 1e-3;
 /// Damping grows by this for each metre of error that no step can close. An arm that strains toward a target
 /// out of reach would otherwise overshoot to either side in turn.
 const STRAIN_DAMPING: f64 = 0.4;
-/// Each joint is pulled this hard toward its middle, for an angle measured in ranges.
+/// Each joint is pulled this hard toward its preferred angle, for an angle measured in ranges.
 const CENTRING: f64 = 2e-4;
 /// The first joint is centred harder, which swings the elbow out and away from the head.
 const BASE_CENTRING: f64 = 2.5e-3;
@@ -40,39 +47,47 @@ fn normal_equations(columns: &[Twist], damping: f64, wanted: impl Fn(usize) -> f
     (0..columns.len()).map(row).collect()
 }
 
-/// Tracks with an arm whose second joint raises the shoulder, and its middle joint is an elbow that bends
-/// toward positive angles.
 pub struct ArmTracker {
-    chain: Chain,
-    /// The elbow's range is cut short of straight. Baxter starts just past straight, from where the nearest
-    /// way to draw the hand in would bend the elbow backward into its stop.
+    arm: Arm,
     limits: Vec<[f64; 2]>,
+    preferred: Vec<f64>,
 }
 
 impl ArmTracker {
-    pub fn new(chain: &Chain, scratch: &mut Simulation) -> Self {
-        let limits = chain.joints.iter().map(|joint| joint.range).collect();
-        let (mut arm, elbow) = (Self { chain: chain.clone(), limits }, chain.joints.len() / 2);
+    /// `scratch` stands at the start of an episode.
+    pub fn new(arm: &Arm, scratch: &mut Simulation) -> Self {
+        let limits = arm.chain.joints.iter().map(|joint| joint.range).collect();
+        let mut tracker = Self { arm: arm.clone(), limits, preferred: arm.chain.angles(scratch) };
+        if arm.posture == Posture::ElbowOut {
+            tracker.keep_elbow_bent(scratch);
+            tracker.preferred = tracker.limits.iter().map(|[low, high]| (low + high) / 2.0).collect();
+        }
+        tracker
+    }
+
+    /// Cuts the elbow's range short of straight. Baxter starts just past straight, from where the nearest
+    /// way to draw the hand in would bend the elbow backward into its stop.
+    fn keep_elbow_bent(&mut self, scratch: &mut Simulation) {
+        let (chain, elbow) = (&self.arm.chain, self.limits.len() / 2);
         // A straight arm holds its hand farthest from the shoulder's axis.
         let mut reach = |angle: f64| {
             let mut angles = vec![0.0; chain.joints.len()];
             angles[elbow] = angle;
-            arm.place(scratch, &angles);
-            scratch.site_jacobian(chain.tip)[chain.joints[1].velocity].0.length()
+            self.place(scratch, &angles);
+            chain.jacobian(scratch)[1].0.length()
         };
         let reaches = (-25..=25).map(|index| 0.02 * f64::from(index)).map(|angle| (angle, reach(angle)));
         let straight = reaches.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |(angle, _)| angle);
-        arm.limits[elbow][0] = arm.limits[elbow][0].max(straight + LEAST_BEND);
-        arm
+        self.limits[elbow][0] = self.limits[elbow][0].max(straight + LEAST_BEND);
     }
 
     /// Returns the hand's position and orientation at these angles, even if they are past a limit.
     pub fn place(&self, scratch: &mut Simulation, angles: &[f64]) -> (DVec3, DQuat) {
-        for (joint, &angle) in self.chain.joints.iter().zip(angles) {
+        for (joint, &angle) in self.arm.chain.joints.iter().zip(angles) {
             scratch.positions_mut()[joint.position] = angle;
         }
         scratch.refresh_frames();
-        (scratch.site_position(self.chain.tip), scratch.body_orientation(self.chain.hand))
+        (self.arm.chain.tip.at(scratch), self.arm.orientation(scratch))
     }
 
     /// Returns angles within `max_step` of `start` that bring the hand nearer to `target`.
@@ -83,13 +98,14 @@ impl ArmTracker {
         start: &[f64],
         max_step: f64,
     ) -> Vec<f64> {
-        let mut angles = start.to_vec();
+        let (mut angles, turns) = (start.to_vec(), if start.len() < 6 { SHORT_CHAIN_TURNS } else { 1.0 });
+        let scaled = |(linear, angular): Twist| (linear / self.arm.size, angular * turns);
         for _ in 0..ITERATIONS {
             let (position, rotation) = self.place(scratch, &angles);
-            let error = (target.0 - position, turn_between(rotation, target.1));
+            let error = scaled((target.0 - position, turn_between(rotation, target.1)));
             let shrink = STRIDE / dot(error, error).sqrt().max(STRIDE);
             let error = (shrink * error.0, shrink * error.1);
-            let columns = self.chain.jacobian(scratch);
+            let columns = Vec::from_iter(self.arm.chain.jacobian(scratch).into_iter().map(scaled));
 
             let centring = self.centring(&angles, &columns);
             let wanted = |i: usize| dot(columns[i], error) + centring[i];
@@ -111,12 +127,14 @@ impl ArmTracker {
         angles
     }
 
-    /// Returns the pull toward the middle of each range, less the part that would move the hand.
+    /// Returns the pull toward the preferred angles, less the part that would move the hand.
     fn centring(&self, angles: &[f64], columns: &[Twist]) -> Vec<f64> {
         let pull = |i: usize| {
             let [low, high] = self.limits[i];
-            let strength = if i == 0 { BASE_CENTRING } else { CENTRING };
-            PROJECTION_DAMPING * strength * ((low + high) / 2.0 - angles[i]) / (high - low).powi(2)
+            let strength =
+                if i == 0 && self.arm.posture == Posture::ElbowOut { BASE_CENTRING } else { CENTRING };
+            let range = if (high - low).is_finite() { high - low } else { TAU };
+            PROJECTION_DAMPING * strength * (self.preferred[i] - angles[i]) / range.powi(2)
         };
         solve_positive_definite(normal_equations(columns, PROJECTION_DAMPING, pull))
     }

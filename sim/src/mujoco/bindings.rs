@@ -59,13 +59,18 @@ pub const mjBIAS_NONE: mjtBias = 0;
 pub const mjBIAS_AFFINE: mjtBias = 1;
 pub type mjtBias = ::std::os::raw::c_uint;
 pub const mjOBJ_BODY: mjtObj = 1;
+pub const mjOBJ_XBODY: mjtObj = 2;
 pub const mjOBJ_JOINT: mjtObj = 3;
 pub const mjOBJ_GEOM: mjtObj = 5;
 pub const mjOBJ_SITE: mjtObj = 6;
 pub const mjOBJ_CAMERA: mjtObj = 7;
 pub const mjOBJ_ACTUATOR: mjtObj = 19;
+pub const mjOBJ_SENSOR: mjtObj = 20;
 pub const mjOBJ_KEY: mjtObj = 24;
 pub type mjtObj = ::std::os::raw::c_uint;
+pub const mjSTAGE_VEL: mjtStage = 2;
+pub const mjSTAGE_ACC: mjtStage = 3;
+pub type mjtStage = ::std::os::raw::c_uint;
 pub const mjSTATE_TIME: mjtState = 1;
 pub const mjSTATE_WARMSTART: mjtState = 32;
 pub const mjSTATE_CTRL: mjtState = 64;
@@ -105,20 +110,22 @@ pub struct mjOption_ {
     pub timestep: mjtNum,
     _unused8: [mjtNum; 6],
     _unused9: [[mjtNum; 3usize]; 3],
-    _unused10: [mjtNum; 3],
+    pub density: mjtNum,
+    _unused11: [mjtNum; 2],
     pub o_solref: [mjtNum; 2usize],
-    _unused12: [[mjtNum; 5usize]; 2],
+    _unused13: [[mjtNum; 5usize]; 2],
     pub integrator: ::std::os::raw::c_int,
-    _unused14: [::std::os::raw::c_int; 2],
+    pub cone: ::std::os::raw::c_int,
+    pub jacobian: ::std::os::raw::c_int,
     pub solver: ::std::os::raw::c_int,
-    _unused16: [::std::os::raw::c_int; 9],
+    _unused17: [::std::os::raw::c_int; 9],
 }
 pub type mjOption = mjOption_;
 pub type mjVisual = __BindgenOpaqueArray<[u32; 158usize]>;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct mjStatistic_ {
-    _unused18: [mjtNum; 3],
+    _unused19: [mjtNum; 3],
     pub extent: mjtNum,
     pub center: [mjtNum; 3usize],
 }
@@ -133,83 +140,118 @@ pub struct mjModel_ {
     pub nout: mjtSize,
     pub na: mjtSize,
     pub nbody: mjtSize,
-    _unused20: [mjtSize; 4],
+    pub nbvh: mjtSize,
+    pub nbvhstatic: mjtSize,
+    _unused23: [mjtSize; 2],
     pub njnt: mjtSize,
-    _unused22: [mjtSize; 5],
+    _unused25: [mjtSize; 5],
     pub ngeom: mjtSize,
     pub nsite: mjtSize,
     pub ncam: mjtSize,
-    _unused24: [mjtSize; 17],
+    _unused27: [mjtSize; 17],
     pub nmesh: mjtSize,
     pub nmeshvert: mjtSize,
     pub nmeshnormal: mjtSize,
     pub nmeshtexcoord: mjtSize,
     pub nmeshface: mjtSize,
-    _unused26: [mjtSize; 10],
+    _unused29: [mjtSize; 10],
     pub nhfield: mjtSize,
     pub nhfielddata: mjtSize,
     pub ntex: mjtSize,
     pub ntexdata: mjtSize,
     pub nmat: mjtSize,
-    _unused28: [mjtSize; 13],
+    _unused31: [mjtSize; 6],
+    pub nsensor: mjtSize,
+    _unused33: [mjtSize; 6],
     pub nkey: mjtSize,
     pub nmocap: mjtSize,
-    _unused30: [mjtSize; 26],
-    _unused31: [mjtBool; 3],
+    _unused35: [mjtSize; 21],
+    pub nsensordata: mjtSize,
+    _unused37: [mjtSize; 3],
+    pub nbuffer: mjtSize,
+    _unused39: [mjtBool; 3],
     pub opt: mjOption,
     pub vis: mjVisual,
     pub stat: mjStatistic,
     pub buffer: *mut ::std::os::raw::c_void,
-    _unused35: [*mut ::std::os::raw::c_void; 2],
+    _unused43: [*mut ::std::os::raw::c_void; 2],
     pub body_parentid: *mut ::std::os::raw::c_int,
     pub body_rootid: *mut ::std::os::raw::c_int,
     pub body_weldid: *mut ::std::os::raw::c_int,
     pub body_mocapid: *mut ::std::os::raw::c_int,
-    _unused39: [*mut ::std::os::raw::c_void; 33],
+    _unused45: [*mut ::std::os::raw::c_void; 9],
+    pub body_pos: *mut mjtNum,
+    pub body_quat: *mut mjtNum,
+    pub body_ipos: *mut mjtNum,
+    pub body_iquat: *mut mjtNum,
+    pub body_mass: *mut mjtNum,
+    pub body_subtreemass: *mut mjtNum,
+    pub body_inertia: *mut mjtNum,
+    _unused49: [*mut ::std::os::raw::c_void; 7],
+    pub body_bvhadr: *mut ::std::os::raw::c_int,
+    pub body_bvhnum: *mut ::std::os::raw::c_int,
+    _unused51: [*mut ::std::os::raw::c_void; 3],
+    pub bvh_aabb: *mut mjtNum,
+    _unused53: [*mut ::std::os::raw::c_void; 4],
     pub jnt_type: *mut ::std::os::raw::c_int,
     pub jnt_qposadr: *mut ::std::os::raw::c_int,
     pub jnt_dofadr: *mut ::std::os::raw::c_int,
     pub jnt_bodyid: *mut ::std::os::raw::c_int,
-    _unused41: [*mut ::std::os::raw::c_void; 2],
+    _unused55: [*mut ::std::os::raw::c_void; 2],
     pub jnt_limited: *mut mjtBool,
     pub jnt_actfrclimited: *mut mjtBool,
     pub jnt_actgravcomp: *mut mjtBool,
-    _unused45: [*mut ::std::os::raw::c_void; 6],
+    _unused59: [*mut ::std::os::raw::c_void; 2],
+    pub jnt_pos: *mut mjtNum,
+    _unused61: [*mut ::std::os::raw::c_void; 3],
     pub jnt_range: *mut mjtNum,
-    _unused47: [*mut ::std::os::raw::c_void; 13],
+    _unused63: [*mut ::std::os::raw::c_void; 13],
     pub dof_damping: *mut mjtNum,
-    _unused49: [*mut ::std::os::raw::c_void; 9],
+    _unused65: [*mut ::std::os::raw::c_void; 9],
     pub geom_type: *mut ::std::os::raw::c_int,
-    _unused51: [*mut ::std::os::raw::c_void; 3],
+    pub geom_contype: *mut ::std::os::raw::c_int,
+    pub geom_conaffinity: *mut ::std::os::raw::c_int,
+    pub geom_condim: *mut ::std::os::raw::c_int,
     pub geom_bodyid: *mut ::std::os::raw::c_int,
     pub geom_dataid: *mut ::std::os::raw::c_int,
     pub geom_matid: *mut ::std::os::raw::c_int,
     pub geom_group: *mut ::std::os::raw::c_int,
-    _unused53: [*mut ::std::os::raw::c_void; 6],
+    pub geom_priority: *mut ::std::os::raw::c_int,
+    _unused69: [*mut ::std::os::raw::c_void; 5],
     pub geom_size: *mut mjtNum,
-    _unused55: [*mut ::std::os::raw::c_void; 11],
+    pub geom_aabb: *mut mjtNum,
+    pub geom_rbound: *mut mjtNum,
+    pub geom_pos: *mut mjtNum,
+    pub geom_quat: *mut mjtNum,
+    pub geom_friction: *mut mjtNum,
+    _unused73: [*mut ::std::os::raw::c_void; 6],
     pub geom_rgba: *mut f32,
-    _unused57: [*mut ::std::os::raw::c_void; 19],
+    pub site_type: *mut ::std::os::raw::c_int,
+    pub site_bodyid: *mut ::std::os::raw::c_int,
+    _unused77: [*mut ::std::os::raw::c_void; 4],
+    pub site_size: *mut mjtNum,
+    pub site_pos: *mut mjtNum,
+    _unused79: [*mut ::std::os::raw::c_void; 11],
     pub cam_projection: *mut ::std::os::raw::c_int,
     pub cam_fovy: *mut mjtNum,
-    _unused59: [*mut ::std::os::raw::c_void; 108],
+    _unused81: [*mut ::std::os::raw::c_void; 108],
     pub mesh_vertadr: *mut ::std::os::raw::c_int,
     pub mesh_vertnum: *mut ::std::os::raw::c_int,
     pub mesh_faceadr: *mut ::std::os::raw::c_int,
     pub mesh_facenum: *mut ::std::os::raw::c_int,
-    _unused61: [*mut ::std::os::raw::c_void; 4],
+    _unused83: [*mut ::std::os::raw::c_void; 4],
     pub mesh_normaladr: *mut ::std::os::raw::c_int,
     pub mesh_normalnum: *mut ::std::os::raw::c_int,
     pub mesh_texcoordadr: *mut ::std::os::raw::c_int,
     pub mesh_texcoordnum: *mut ::std::os::raw::c_int,
-    _unused63: [*mut ::std::os::raw::c_void; 2],
+    _unused85: [*mut ::std::os::raw::c_void; 2],
     pub mesh_vert: *mut f32,
     pub mesh_normal: *mut f32,
     pub mesh_texcoord: *mut f32,
     pub mesh_face: *mut ::std::os::raw::c_int,
     pub mesh_facenormal: *mut ::std::os::raw::c_int,
     pub mesh_facetexcoord: *mut ::std::os::raw::c_int,
-    _unused65: [*mut ::std::os::raw::c_void; 36],
+    _unused87: [*mut ::std::os::raw::c_void; 36],
     pub hfield_size: *mut mjtNum,
     pub hfield_nrow: *mut ::std::os::raw::c_int,
     pub hfield_ncol: *mut ::std::os::raw::c_int,
@@ -223,16 +265,16 @@ pub struct mjModel_ {
     pub tex_nchannel: *mut ::std::os::raw::c_int,
     pub tex_adr: *mut mjtSize,
     pub tex_data: *mut mjtByte,
-    _unused71: [*mut ::std::os::raw::c_void; 2],
+    _unused93: [*mut ::std::os::raw::c_void; 2],
     pub mat_texid: *mut ::std::os::raw::c_int,
     pub mat_texuniform: *mut mjtBool,
     pub mat_texrepeat: *mut f32,
     pub mat_emission: *mut f32,
     pub mat_specular: *mut f32,
     pub mat_shininess: *mut f32,
-    _unused73: [*mut ::std::os::raw::c_void; 3],
+    _unused95: [*mut ::std::os::raw::c_void; 3],
     pub mat_rgba: *mut f32,
-    _unused75: [*mut ::std::os::raw::c_void; 54],
+    _unused97: [*mut ::std::os::raw::c_void; 54],
     pub actuator_trntype: *mut ::std::os::raw::c_int,
     pub actuator_dyntype: *mut ::std::os::raw::c_int,
     pub actuator_gaintype: *mut ::std::os::raw::c_int,
@@ -245,20 +287,25 @@ pub struct mjModel_ {
     pub actuator_actadr: *mut ::std::os::raw::c_int,
     pub actuator_actnum: *mut ::std::os::raw::c_int,
     pub actuator_trnid: *mut ::std::os::raw::c_int,
-    _unused83: [*mut ::std::os::raw::c_void; 2],
+    _unused105: [*mut ::std::os::raw::c_void; 2],
     pub actuator_gainprm: *mut mjtNum,
     pub actuator_biasprm: *mut mjtNum,
-    _unused85: [*mut ::std::os::raw::c_void; 12],
+    _unused107: [*mut ::std::os::raw::c_void; 12],
     pub actuator_forcelimited: *mut mjtBool,
     pub actuator_forcerange: *mut mjtNum,
     pub actuator_ctrllimited: *mut mjtBool,
     pub actuator_ctrlrange: *mut mjtNum,
     pub actuator_gear: *mut mjtNum,
-    _unused87: [*mut ::std::os::raw::c_void; 67],
+    _unused109: [*mut ::std::os::raw::c_void; 5],
+    pub sensor_needstage: *mut ::std::os::raw::c_int,
+    _unused111: [*mut ::std::os::raw::c_void; 5],
+    pub sensor_dim: *mut ::std::os::raw::c_int,
+    pub sensor_adr: *mut ::std::os::raw::c_int,
+    _unused113: [*mut ::std::os::raw::c_void; 54],
     pub names: *mut ::std::os::raw::c_char,
     pub names_map: *mut ::std::os::raw::c_int,
     pub paths: *mut ::std::os::raw::c_char,
-    _unused91: [*mut ::std::os::raw::c_void; 13],
+    _unused117: [*mut ::std::os::raw::c_void; 13],
     pub signature: u64,
 }
 pub type mjModel = mjModel_;
@@ -270,15 +317,15 @@ pub struct mjContact_ {
     pub frame: [mjtNum; 9usize],
     pub includemargin: mjtNum,
     pub friction: [mjtNum; 5usize],
-    _unused96: [[mjtNum; 2usize]; 2],
+    _unused121: [[mjtNum; 2usize]; 2],
     pub solimp: [mjtNum; 5usize],
-    _unused98: [mjtNum; 2],
+    _unused123: [mjtNum; 2],
     pub H: [mjtNum; 36usize],
-    _unused100: [::std::os::raw::c_int; 3],
+    _unused125: [::std::os::raw::c_int; 3],
     pub geom: [::std::os::raw::c_int; 2usize],
     pub flex: [::std::os::raw::c_int; 2usize],
-    _unused102: [[::std::os::raw::c_int; 2usize]; 2],
-    _unused103: [::std::os::raw::c_int; 2],
+    _unused127: [[::std::os::raw::c_int; 2usize]; 2],
+    _unused128: [::std::os::raw::c_int; 2],
 }
 pub type mjContact = mjContact_;
 #[repr(C)]
@@ -298,27 +345,28 @@ pub type mjTimerStat = mjTimerStat_;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct mjSolverStat_ {
-    _unused109: [mjtNum; 3],
-    _unused110: [::std::os::raw::c_int; 4],
+    _unused134: [mjtNum; 3],
+    _unused135: [::std::os::raw::c_int; 4],
 }
 pub type mjSolverStat = mjSolverStat_;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct mjData_ {
-    _unused112: [mjtSize; 2],
+    pub narena: mjtSize,
+    pub nbuffer: mjtSize,
     pub nplugin: ::std::os::raw::c_int,
-    _unused114: [usize; 4],
+    _unused140: [usize; 4],
     pub threadlock: mjtBool,
-    _unused116: [mjtSize; 2],
-    _unused117: [::std::os::raw::c_int; 2],
+    _unused142: [mjtSize; 2],
+    _unused143: [::std::os::raw::c_int; 2],
     pub solver: [mjSolverStat; 4000usize],
-    _unused119: [[::std::os::raw::c_int; 20usize]; 2],
+    _unused145: [[::std::os::raw::c_int; 20usize]; 2],
     pub solver_fwdinv: [mjtNum; 2usize],
     pub warning: [mjWarningStat; 7usize],
     pub timer: [mjTimerStat; 15usize],
     pub ncon: ::std::os::raw::c_int,
-    _unused124: [::std::os::raw::c_int; 20],
-    _unused125: [mjtBool; 4],
+    _unused150: [::std::os::raw::c_int; 20],
+    _unused151: [mjtBool; 4],
     pub time: mjtNum,
     pub energy: [mjtNum; 2usize],
     pub buffer: *mut ::std::os::raw::c_void,
@@ -326,35 +374,37 @@ pub struct mjData_ {
     pub qpos: *mut mjtNum,
     pub qvel: *mut mjtNum,
     pub act: *mut mjtNum,
-    _unused131: [*mut ::std::os::raw::c_void; 3],
+    _unused157: [*mut ::std::os::raw::c_void; 3],
     pub ctrl: *mut mjtNum,
     pub qfrc_applied: *mut mjtNum,
-    _unused133: [*mut ::std::os::raw::c_void; 2],
+    _unused159: [*mut ::std::os::raw::c_void; 2],
     pub mocap_pos: *mut mjtNum,
     pub mocap_quat: *mut mjtNum,
-    _unused135: [*mut ::std::os::raw::c_void; 7],
+    _unused161: [*mut ::std::os::raw::c_void; 3],
+    pub sensordata: *mut mjtNum,
+    _unused163: [*mut ::std::os::raw::c_void; 3],
     pub xpos: *mut mjtNum,
     pub xquat: *mut mjtNum,
-    _unused137: [*mut ::std::os::raw::c_void; 5],
+    _unused165: [*mut ::std::os::raw::c_void; 5],
     pub geom_xpos: *mut mjtNum,
     pub geom_xmat: *mut mjtNum,
     pub site_xpos: *mut mjtNum,
     pub site_xmat: *mut mjtNum,
     pub cam_xpos: *mut mjtNum,
     pub cam_xmat: *mut mjtNum,
-    _unused141: [*mut ::std::os::raw::c_void; 24],
+    _unused169: [*mut ::std::os::raw::c_void; 24],
     pub actuator_length: *mut mjtNum,
-    _unused143: [*mut ::std::os::raw::c_void; 19],
+    _unused171: [*mut ::std::os::raw::c_void; 19],
     pub qfrc_bias: *mut mjtNum,
-    _unused145: [*mut ::std::os::raw::c_void; 2],
+    _unused173: [*mut ::std::os::raw::c_void; 2],
     pub qfrc_gravcomp: *mut mjtNum,
-    _unused147: [*mut ::std::os::raw::c_void; 2],
+    _unused175: [*mut ::std::os::raw::c_void; 2],
     pub qfrc_passive: *mut mjtNum,
-    _unused149: [*mut ::std::os::raw::c_void; 6],
+    _unused177: [*mut ::std::os::raw::c_void; 6],
     pub actuator_force: *mut mjtNum,
-    _unused151: [*mut ::std::os::raw::c_void; 8],
+    _unused179: [*mut ::std::os::raw::c_void; 8],
     pub contact: *mut mjContact,
-    _unused153: [*mut ::std::os::raw::c_void; 77],
+    _unused181: [*mut ::std::os::raw::c_void; 77],
     pub signature: u64,
 }
 pub type mjData = mjData_;
@@ -440,11 +490,18 @@ super::library::functions! {
     pub fn mj_step(m: *const mjModel, d: *mut mjData);
     pub fn mj_step1(m: *const mjModel, d: *mut mjData);
     pub fn mj_step2(m: *const mjModel, d: *mut mjData);
+    pub fn mj_forwardSkip(
+        m: *const mjModel,
+        d: *mut mjData,
+        skipstage: ::std::os::raw::c_int,
+        skipsensor: ::std::os::raw::c_int,
+    );
     pub fn mj_deleteModel(m: *mut mjModel);
     pub fn mj_makeData(m: *const mjModel) -> *mut mjData;
     pub fn mj_resetData(m: *const mjModel, d: *mut mjData);
     pub fn mj_resetDataKeyframe(m: *const mjModel, d: *mut mjData, key: ::std::os::raw::c_int);
     pub fn mj_deleteData(d: *mut mjData);
+    pub fn mj_setConst(m: *mut mjModel, d: *mut mjData);
     pub fn mj_deleteSpec(s: *mut mjSpec);
     pub fn mj_kinematics(m: *const mjModel, d: *mut mjData);
     pub fn mj_comPos(m: *const mjModel, d: *mut mjData);
@@ -452,12 +509,13 @@ super::library::functions! {
     pub fn mj_stateSize(m: *const mjModel, sig: ::std::os::raw::c_int) -> ::std::os::raw::c_int;
     pub fn mj_getState(m: *const mjModel, d: *const mjData, state: *mut mjtNum, sig: ::std::os::raw::c_int);
     pub fn mj_setState(m: *const mjModel, d: *mut mjData, state: *const mjtNum, sig: ::std::os::raw::c_int);
-    pub fn mj_jacSite(
+    pub fn mj_jac(
         m: *const mjModel,
         d: *const mjData,
         jacp: *mut mjtNum,
         jacr: *mut mjtNum,
-        site: ::std::os::raw::c_int,
+        point: *const mjtNum,
+        body: ::std::os::raw::c_int,
     );
     pub fn mj_id2name(
         m: *const mjModel,
@@ -465,6 +523,14 @@ super::library::functions! {
         id: ::std::os::raw::c_int,
     ) -> *const ::std::os::raw::c_char;
     pub fn mj_mulM(m: *const mjModel, d: *const mjData, res: *mut mjtNum, vec: *const mjtNum);
+    pub fn mj_objectVelocity(
+        m: *const mjModel,
+        d: *const mjData,
+        objtype: ::std::os::raw::c_int,
+        objid: ::std::os::raw::c_int,
+        res: *mut mjtNum,
+        flg_local: ::std::os::raw::c_int,
+    );
     pub fn mj_versionString() -> *const ::std::os::raw::c_char;
     pub fn mju_setLogHandler(handler: mjfLogHandler) -> mjfLogHandler;
     pub fn mjs_getError(s: *mut mjSpec) -> *const ::std::os::raw::c_char;

@@ -9,16 +9,30 @@ mod actuator;
 mod files;
 mod library;
 mod model;
+mod sensor;
 mod simulation;
+mod tree;
+mod variation;
 mod visual;
 
 pub use actuator::{Actuator, Servo};
 pub use files::ModelFiles;
 pub use model::{Body, Geom, Joint, JointKind, Model, Site};
-pub use simulation::Simulation;
+pub use simulation::{Contact, Simulation};
+pub use tree::Point;
+pub use variation::Property;
 pub use visual::{HeightField, Material, MeshAsset, ModelCamera, Shape, TextureAsset, Visual};
 
 pub const MUJOCO_VERSION: &str = env!("MUJOCO_VERSION");
+
+/// Reads entry `$id` of an array of `mjModel` that has one `$item` for each of `$count`.
+macro_rules! entry {
+    ($raw:ident.$field:ident[$id:ident < $count:ident]: $item:ty) => {
+        // SAFETY: mjmodel.h gives this length and this item for the array.
+        unsafe { super::view($raw.$field.cast::<$item>(), $raw.$count as usize)[$id] }
+    };
+}
+use entry;
 
 /// Views a MuJoCo array, whose pointer may be null when it is empty.
 ///

@@ -9,9 +9,10 @@ use glam::DVec3;
 
 use super::bindings::*;
 use super::library::{guarded, library};
+use super::variation::{Property, Variation};
 use super::view;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Body(pub(super) usize);
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +53,8 @@ pub(super) type Message = [c_char; 1024];
 pub struct Model {
     pub(super) api: &'static Mujoco,
     raw: NonNull<mjModel>,
+    /// A model that varies borrows `raw` from this one.
+    varying: Option<(Arc<Model>, Variation)>,
 }
 
 // SAFETY: a model is never written once it is shared.
@@ -89,7 +92,7 @@ impl Model {
             let spec = NonNull::new(parse(&mut error)).ok_or_else(|| rejected(error.as_ptr()))?.as_ptr();
             let compiled = match NonNull::new(api.mj_compile(spec, vfs)) {
                 Some(raw) => {
-                    let model = Arc::new(Self { api, raw });
+                    let model = Arc::new(Self { api, raw, varying: None });
                     read(spec).map(|read| (model, read))
                 }
                 None => Err(rejected(api.mjs_getError(spec))),
@@ -97,6 +100,27 @@ impl Model {
             api.mj_deleteSpec(spec);
             compiled
         })?
+    }
+
+    /// Returns the same model, in which each simulation has its own values of these properties.
+    pub fn varying(self: Arc<Self>, properties: &[(Body, Property)]) -> Result<Arc<Self>> {
+        if properties.is_empty() {
+            return Ok(self);
+        }
+        let variation = Variation::new(&self, properties)?;
+        Ok(Arc::new(Self { api: self.api, raw: self.raw, varying: Some((self, variation)) }))
+    }
+
+    pub(super) fn variation(&self) -> Option<&Variation> {
+        self.varying.as_ref().map(|(_, variation)| variation)
+    }
+
+    pub fn varies(&self) -> bool {
+        self.varying.is_some()
+    }
+
+    pub fn has_varying(&self, body: Body, property: Property) -> bool {
+        self.variation().is_some_and(|variation| variation.slots(body, property).is_some())
     }
 
     pub(super) fn raw(&self) -> &mjModel {
@@ -147,20 +171,6 @@ impl Model {
             .map(|(kind, count)| listed(self.names(kind, count)))
     }
 
-    /// Returns the geoms of a body's subtree.
-    pub fn geoms_under(&self, body: Body) -> Vec<Geom> {
-        let raw = self.raw();
-        // SAFETY: the arrays have one entry for each geom, and for each body.
-        let (owners, parents) = unsafe {
-            (view(raw.geom_bodyid, raw.ngeom as usize), view(raw.body_parentid, raw.nbody as usize))
-        };
-        let hangs = |&geom: &usize| {
-            let parent = |&id: &usize| (id > 0).then(|| parents[id] as usize);
-            std::iter::successors(Some(owners[geom] as usize), parent).any(|id| id == body.0)
-        };
-        (0..owners.len()).filter(hangs).map(Geom).collect()
-    }
-
     /// Returns the geom's name, or else that of the nearest body that carries it and has one.
     pub fn geom_label(&self, geom: Geom) -> String {
         let raw = self.raw();
@@ -182,10 +192,8 @@ impl Model {
     }
 
     pub fn free_joint(&self, body: Body) -> Option<Joint> {
-        // SAFETY: the array has one entry for each joint.
-        let owners = unsafe { view(self.raw().jnt_bodyid, self.raw().njnt as usize) };
-        let own = (0..owners.len()).filter(|&id| owners[id] as usize == body.0);
-        own.map(|id| self.joint_at(id)).find(|joint| joint.kind == JointKind::Free)
+        let mut joints = self.joints_with_bodies().into_iter();
+        joints.find(|(joint, moved)| *moved == body && joint.kind == JointKind::Free).map(|(joint, _)| joint)
     }
 
     /// Returns the centre and the size of the scene, as MuJoCo's viewer takes them.
@@ -206,9 +214,15 @@ impl Model {
 
     /// Names each entry of `qpos`: the joint's, with `.x` to `.qz` for the parts of a free joint.
     pub fn position_names(&self) -> Vec<String> {
+        self.position_names_or(|_| String::new())
+    }
+
+    /// Does the same, and calls a joint that has no name by what `unnamed` makes of its number.
+    pub fn position_names_or(&self, unnamed: impl Fn(usize) -> String) -> Vec<String> {
         let joints = self.names(mjOBJ_JOINT, self.raw().njnt).into_iter().enumerate();
         joints
             .flat_map(|(id, name)| {
+                let name = if name.is_empty() { unnamed(id) } else { name };
                 let parts: &[&str] = match self.joint_at(id).kind {
                     JointKind::Free => &[".x", ".y", ".z", ".qw", ".qx", ".qy", ".qz"],
                     JointKind::Ball => &[".qw", ".qx", ".qy", ".qz"],
@@ -279,7 +293,9 @@ fn listed(mut names: Vec<String>) -> String {
 
 impl Drop for Model {
     fn drop(&mut self) {
-        // SAFETY: every simulation holds the model through an `Arc`, so none is left.
-        unsafe { self.api.mj_deleteModel(self.raw.as_ptr()) }
+        if !self.varies() {
+            // SAFETY: every simulation and every borrower holds the model through an `Arc`, so none is left.
+            unsafe { self.api.mj_deleteModel(self.raw.as_ptr()) }
+        }
     }
 }

@@ -8,7 +8,8 @@ use glam::{DAffine3, DMat3, DQuat, DVec3};
 
 use super::bindings::*;
 use super::library::guarded;
-use super::{Body, Geom, Joint, Model, ModelCamera, Site, view, view_mut};
+use super::variation::OwnModel;
+use super::{Body, Geom, Joint, Model, ModelCamera, Point, Property, Site, entry, view, view_mut};
 use crate::environment::Diverged;
 
 const MOVING: mjtState = mjSTATE_TIME
@@ -18,8 +19,19 @@ const MOVING: mjtState = mjSTATE_TIME
     | mjSTATE_MOCAP_POS
     | mjSTATE_MOCAP_QUAT;
 
+/// Two geoms press on each other.
+pub struct Contact {
+    pub geoms: [Geom; 2],
+    /// The distance is negative for an overlap.
+    pub distance: f64,
+    /// The normal points from the first geom to the second.
+    pub normal: DVec3,
+}
+
 pub struct Simulation {
     model: Arc<Model>,
+    /// If the model varies, MuJoCo is given this copy in its place.
+    own: Option<OwnModel>,
     raw: NonNull<mjData>,
 }
 
@@ -48,7 +60,15 @@ impl Simulation {
     pub fn new(model: &Arc<Model>) -> Result<Self> {
         // SAFETY: the model is valid, and is kept alive beside its data.
         let raw = guarded(|| unsafe { model.api.mj_makeData(model.raw()) })?;
-        Ok(Self { model: model.clone(), raw: NonNull::new(raw).context("no memory for a simulation")? })
+        let raw = NonNull::new(raw).context("no memory for a simulation")?;
+        let mut simulation = Self { model: model.clone(), own: None, raw };
+        simulation.own = model.variation().map(|variation| OwnModel::new(model, variation)).transpose()?;
+        simulation.vary(model.variation().map_or(&[], |variation| &variation.usual));
+        Ok(simulation)
+    }
+
+    pub(super) fn raw_model(&self) -> &mjModel {
+        self.own.as_ref().map_or(self.model.raw(), |own| &own.raw)
     }
 
     fn raw(&self) -> &mjData {
@@ -57,7 +77,7 @@ impl Simulation {
     }
 
     fn parts(&mut self) -> (&'static Mujoco, *const mjModel, *mut mjData) {
-        (self.model.api, self.model.raw(), self.raw.as_ptr())
+        (self.model.api, self.raw_model(), self.raw.as_ptr())
     }
 
     pub fn model(&self) -> &Arc<Model> {
@@ -81,8 +101,9 @@ impl Simulation {
     array!(actuator_forces: [f64] = actuator_force[nout]);
     array!(controls, controls_mut: [f64] = ctrl[nu]);
     array!(@write applied_forces_mut: f64, qfrc_applied, nv);
-    array!(@write mocap_positions_mut: [f64; 3], mocap_pos, nmocap);
-    array!(@write mocap_quaternions_mut: [f64; 4], mocap_quat, nmocap);
+    array!(mocap_positions, mocap_positions_mut: [[f64; 3]] = mocap_pos[nmocap]);
+    array!(mocap_quaternions, mocap_quaternions_mut: [[f64; 4]] = mocap_quat[nmocap]);
+    array!(sensor_values: [f64] = sensordata[nsensordata]);
 
     pub fn time(&self) -> f64 {
         self.raw().time
@@ -105,6 +126,24 @@ impl Simulation {
         DQuat::from_xyzw(x, y, z, w)
     }
 
+    /// Returns the linear and the angular velocity of the body's origin, in the world's axes.
+    pub fn body_velocity(&self, body: Body) -> (DVec3, DVec3) {
+        assert!(body.0 < self.body_positions().len(), "the body belongs to another model");
+        let (mut twist, kind) = ([0.0; 6], mjOBJ_XBODY as i32);
+        // SAFETY: the buffer has six numbers, and the id was checked.
+        unsafe {
+            self.model.api.mj_objectVelocity(
+                self.raw_model(),
+                self.raw(),
+                kind,
+                body.0 as i32,
+                twist.as_mut_ptr(),
+                0,
+            )
+        };
+        (DVec3::from_slice(&twist[3..]), DVec3::from_slice(&twist))
+    }
+
     pub fn site_position(&self, site: Site) -> DVec3 {
         self.site_positions()[site.0].into()
     }
@@ -116,6 +155,13 @@ impl Simulation {
     /// Maps the geom's frame to the world's.
     pub fn geom_pose(&self, geom: Geom) -> DAffine3 {
         pose(&self.geom_matrices()[geom.0], self.geom_positions()[geom.0])
+    }
+
+    /// Returns the factor by which [`Property::Scale`] has stretched a geom.
+    pub fn geom_scale(&self, Geom(id): Geom) -> f64 {
+        let [now, usual] =
+            [self.raw_model(), self.model.raw()].map(|raw| entry!(raw.geom_rbound[id < ngeom]: f64));
+        if now == usual { 1.0 } else { now / usual }
     }
 
     /// Maps the camera's frame, where it looks along -z with y up, to the world's. Call
@@ -134,7 +180,8 @@ impl Simulation {
         }
     }
 
-    /// Moves and turns a body that has a free joint or `mocap="true"`.
+    /// Moves and turns a body that has a free joint, `mocap="true"` or a varying [`Property::Pose`]. The last
+    /// needs fresh frames.
     pub fn place(&mut self, body: Body, position: DVec3, turn: DQuat) {
         let pose = [position.x, position.y, position.z, turn.w, turn.x, turn.y, turn.z];
         self.move_mocap(body, position);
@@ -142,35 +189,103 @@ impl Simulation {
             self.mocap_quaternions_mut()[index].copy_from_slice(&pose[3..]);
         } else if let Some(joint) = self.model.free_joint(body) {
             self.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
+        } else if let Some(&[x, y, z, qw, qx, qy, qz]) = self.property(body, Property::Pose) {
+            let frame = |body| {
+                DAffine3::from_rotation_translation(self.body_orientation(body), self.body_position(body))
+            };
+            // The body's own joints may hold it away from where it is mounted.
+            let change = DAffine3::from_rotation_translation(turn, position) * frame(body).inverse();
+            let mount =
+                DAffine3::from_rotation_translation(DQuat::from_xyzw(qx, qy, qz, qw), DVec3::new(x, y, z));
+            let parent = frame(self.model.parent(body));
+            let (_, turn, at) = (parent.inverse() * change * parent * mount).to_scale_rotation_translation();
+            self.set_property(body, Property::Pose, &[at.x, at.y, at.z, turn.w, turn.x, turn.y, turn.z]);
         }
+    }
+
+    /// Returns `None` unless the model varies in this property.
+    pub fn property(&self, body: Body, property: Property) -> Option<&[f64]> {
+        Some(&self.varied_values()[self.model.variation()?.slots(body, property)?])
+    }
+
+    /// Sets a property in which the model varies. Call [`Self::refresh`] afterwards.
+    pub fn set_property(&mut self, body: Body, property: Property, value: &[f64]) {
+        if let Some(slots) = self.model.variation().and_then(|variation| variation.slots(body, property)) {
+            let mut values = self.varied_values().to_vec();
+            values[slots].copy_from_slice(value);
+            self.vary(&values);
+        }
+    }
+
+    fn varied_values(&self) -> &[f64] {
+        self.own.as_ref().map_or(&[], |own| &own.values)
+    }
+
+    fn vary(&mut self, values: &[f64]) {
+        if self.varied_values() == values {
+            return;
+        }
+        let (state, (api, _, data)) = (self.state_of(mjSTATE_INTEGRATION), self.parts());
+        if let Some((own, variation)) = self.own.as_mut().zip(self.model.variation()) {
+            own.set(&self.model, variation, values);
+            // SAFETY: `data` was made for a model of these sizes.
+            let derived = guarded(|| unsafe { api.mj_setConst(&raw mut *own.raw, data) });
+            // MuJoCo used the data as scratch space.
+            self.set_state_of(mjSTATE_INTEGRATION, &state);
+            // SAFETY: the data is owned. The next refresh reports this count.
+            unsafe { (*data).warning[mjWARN_INERTIA as usize].number += i32::from(derived.is_err()) };
+        }
+    }
+
+    /// Returns what places a scene beside `qpos`: the mocap bodies' poses, and the varying properties.
+    pub fn fixtures(&self) -> Vec<f64> {
+        [self.mocap_positions().as_flattened(), self.mocap_quaternions().as_flattened(), self.varied_values()]
+            .concat()
+    }
+
+    /// `values` must be as many as [`Self::fixtures`].
+    pub fn set_fixtures(&mut self, values: &[f64]) {
+        let count = self.mocap_positions().len();
+        self.mocap_positions_mut().as_flattened_mut().copy_from_slice(&values[..3 * count]);
+        self.mocap_quaternions_mut().as_flattened_mut().copy_from_slice(&values[3 * count..7 * count]);
+        self.vary(&values[7 * count..]);
     }
 
     /// Multiplies the accelerations by the mass matrix. Both slices have length `nv`.
     pub fn inertial_forces(&self, accelerations: &[f64], forces: &mut [f64]) {
         assert!([accelerations.len(), forces.len()] == [self.velocities().len(); 2]);
-        let (api, model) = (self.model.api, self.model.raw());
+        let (api, model) = (self.model.api, self.raw_model());
         // SAFETY: the lengths were checked.
         unsafe { api.mj_mulM(model, self.raw(), forces.as_mut_ptr(), accelerations.as_ptr()) }
     }
 
-    /// Lists each pair of geoms that press on each other, and their distance, negative for an overlap.
-    /// MuJoCo's own list also has those that are only within each other's `gap`.
-    pub fn contacts(&self) -> impl Iterator<Item = ([Geom; 2], f64)> {
+    /// Leaves out the geoms that are only within each other's `gap`, which MuJoCo's own list has.
+    pub fn contacts(&self) -> impl Iterator<Item = Contact> {
         // SAFETY: the array holds `ncon` contacts.
         let contacts = unsafe { view(self.raw().contact, self.raw().ncon as usize) };
         let pressing = contacts.iter().filter(|contact| contact.dist <= contact.includemargin.max(0.0));
-        pressing.map(|contact| (contact.geom.map(|id| Geom(id as usize)), contact.dist))
+        pressing.map(|contact| Contact {
+            geoms: contact.geom.map(|id| Geom(id as usize)),
+            distance: contact.dist,
+            normal: DVec3::from_slice(&contact.frame),
+        })
     }
 
     /// Tells whether any geom of `first` is in contact with any of `second`.
     pub fn touching(&self, first: &[Geom], second: &[Geom]) -> bool {
-        self.contacts().any(|([a, b], _)| {
+        self.contacts().any(|Contact { geoms: [a, b], .. }| {
             (first.contains(&a) && second.contains(&b)) || (first.contains(&b) && second.contains(&a))
         })
     }
 
     /// Returns to the model's initial state. Call [`Self::refresh`] before reading or advancing.
     pub fn reset(&mut self) {
+        let shared = self.model.clone();
+        self.vary(shared.variation().map_or(&[], |variation| &variation.usual));
+        self.reset_data();
+    }
+
+    fn reset_data(&mut self) {
         let (api, model, data) = self.parts();
         // SAFETY: here and below, `data` was made for `model`.
         unsafe { api.mj_resetData(model, data) }
@@ -187,6 +302,15 @@ impl Simulation {
         let (api, model, data) = self.parts();
         guarded(|| unsafe { api.mj_step1(model, data) })?;
         self.check_stability()
+    }
+
+    /// Computes the sensors of forces and accelerations in a refreshed state. A step leaves them as they were
+    /// before it. The next step is not affected.
+    pub fn sense_forces(&mut self) -> Result<()> {
+        let (warm_start, (api, model, data)) = (self.state_of(mjSTATE_WARMSTART), self.parts());
+        guarded(|| unsafe { api.mj_forwardSkip(model, data, mjSTAGE_VEL as i32, 0) })?;
+        self.set_state_of(mjSTATE_WARMSTART, &warm_start);
+        Ok(())
     }
 
     /// Computes only frames, which is enough for kinematics and drawing.
@@ -244,9 +368,11 @@ impl Simulation {
         Ok(())
     }
 
-    /// Returns all that the next step depends on, the solver's warm start included.
+    /// Returns all that the next step depends on, the solver's warm start included. The varying properties come last.
     pub fn state(&self) -> Vec<f64> {
-        self.state_of(mjSTATE_INTEGRATION)
+        let mut state = self.state_of(mjSTATE_INTEGRATION);
+        state.extend(self.varied_values());
+        state
     }
 
     /// Returns the part of [`Self::state`] that a task file's resets and steps can change.
@@ -264,10 +390,12 @@ impl Simulation {
 
     /// Call [`Self::refresh`] afterwards.
     pub fn set_state(&mut self, state: &[f64]) -> Result<()> {
-        let size = self.state_size(mjSTATE_INTEGRATION);
+        let moving = self.state_size(mjSTATE_INTEGRATION);
+        let size = moving + self.varied_values().len();
         ensure!(state.len() == size, "the state has {} numbers, but this model's has {size}", state.len());
-        self.reset();
-        self.set_state_of(mjSTATE_INTEGRATION, state);
+        self.vary(&state[moving..]);
+        self.reset_data();
+        self.set_state_of(mjSTATE_INTEGRATION, &state[..moving]);
         Ok(())
     }
 
@@ -287,15 +415,22 @@ impl Simulation {
         unsafe { self.model.api.mj_stateSize(self.model.raw(), parts as i32) as usize }
     }
 
-    /// Returns the site's Jacobian as `nv` columns, each with a linear and an angular part.
-    pub fn site_jacobian(&self, site: Site) -> Vec<(DVec3, DVec3)> {
-        assert!(site.0 < self.site_positions().len(), "the site belongs to another model");
+    /// Returns the point's Jacobian as `nv` columns, each with a linear and an angular part.
+    pub fn jacobian(&self, point: Point) -> Vec<(DVec3, DVec3)> {
+        let (at, (body, _)) = (point.at(self).to_array(), point.on_body(&self.model));
         let count = self.velocities().len();
         let (mut linear, mut angular) = (vec![0.0; 3 * count], vec![0.0; 3 * count]);
-        let (api, model) = (self.model.api, self.model.raw());
-        // SAFETY: both buffers are 3 × nv, and the id was checked.
+        let (api, model) = (self.model.api, self.raw_model());
+        // SAFETY: both buffers are 3 × nv, and reading the point checked its id.
         unsafe {
-            api.mj_jacSite(model, self.raw(), linear.as_mut_ptr(), angular.as_mut_ptr(), site.0 as i32)
+            api.mj_jac(
+                model,
+                self.raw(),
+                linear.as_mut_ptr(),
+                angular.as_mut_ptr(),
+                at.as_ptr(),
+                body.0 as i32,
+            )
         };
         let column = |rows: &[f64], i: usize| DVec3::new(rows[i], rows[count + i], rows[2 * count + i]);
         (0..count).map(|i| (column(&linear, i), column(&angular, i))).collect()

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use glam::{DVec3, DVec4, Vec2, Vec3, Vec4};
 
 use super::bindings::*;
-use super::{Geom, Model, view};
+use super::{Geom, Model, entry, view};
 
 pub struct Visual {
     pub geom: Geom,
@@ -71,14 +71,6 @@ pub struct ModelCamera {
     pub(super) id: usize,
     /// The angle is vertical, in radians.
     pub field_of_view: f64,
-}
-
-/// Reads entry `$id` of an array of `mjModel` that has one `$item` for each of `$count`.
-macro_rules! entry {
-    ($raw:ident.$field:ident[$id:ident < $count:ident]: $item:ty) => {
-        // SAFETY: mjmodel.h gives this length and this item for the array.
-        unsafe { view($raw.$field.cast::<$item>(), $raw.$count as usize)[$id] }
-    };
 }
 
 /// Views one asset's `$length` items, from `$start`, in an array that holds `$count` for all assets.

@@ -1,5 +1,6 @@
 //! Every shape as triangles.
 
+use std::collections::HashMap;
 use std::f32::consts::{FRAC_PI_2, TAU};
 
 use glam::{Vec2, Vec3};
@@ -46,6 +47,28 @@ impl Mesh {
         let (low, high) = self.positions.iter().fold((Vec3::MAX, Vec3::MIN), widen);
         let corner = |i: usize| Vec3::select([i & 1 > 0, i & 2 > 0, i & 4 > 0].into(), high, low);
         std::array::from_fn(corner)
+    }
+
+    /// Merges the vertices in each cube of side `cell`, and drops the faces that vanish. The others keep their
+    /// normals, and so their shading.
+    pub fn clustered(&self, cell: f32) -> Self {
+        let (mut mesh, mut cells) = (Self::default(), HashMap::new());
+        let mut merge = |&position: &Vec3| {
+            *cells.entry((position / cell).floor().as_ivec3()).or_insert_with(|| {
+                mesh.positions.push(position);
+                mesh.positions.len() as u32 - 1
+            })
+        };
+        let merged = Vec::from_iter(self.positions.iter().map(&mut merge));
+        for (index, face) in self.faces.iter().enumerate() {
+            let [a, b, c] = face.map(|corner| merged[corner as usize]);
+            if a != b && b != c && c != a {
+                mesh.faces.push([a, b, c]);
+                mesh.normals.push(self.normals[index]);
+                mesh.uvs.extend(self.uvs.get(index));
+            }
+        }
+        mesh
     }
 
     fn from_asset(asset: &MeshAsset) -> Self {

@@ -18,9 +18,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use glam::{DQuat, DVec3, Vec3A};
+use rayon::prelude::*;
 
 use crate::environment::Snapshot;
-use crate::mujoco::{Model, ModelCamera, Simulation};
+use crate::mujoco::{Model, ModelCamera, Shape, Simulation};
 use parts::{Part, Posed};
 use raster::Raster;
 use shade::{SKY, Shader};
@@ -32,6 +33,10 @@ use view::View;
 pub const DEFAULT_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
 /// A larger picture is drawn in bands of rows, to bound the memory that it takes.
 const BAND_PIXELS: usize = 1 << 18;
+/// Each band goes through the meshes that reach it, so more threads than this gain little.
+const MAX_THREADS: usize = 4;
+/// A simplified mesh keeps one vertex in a cube of this many pixels a side.
+const CELL_PIXELS: f64 = 1.5;
 
 #[derive(Clone, Copy, Default)]
 pub struct Camera {
@@ -73,6 +78,32 @@ impl Renderer {
         Ok(Self { model_camera: Some(self.model.camera(camera_name)?), ..self })
     }
 
+    /// Drops the detail of meshes that is finer than about a pixel of a picture of this height. Meshes from CAD
+    /// then draw several times faster.
+    pub fn simplified(mut self, height: usize) -> Self {
+        let Camera { eye, target, field_of_view } = self.camera;
+        let (cell, mut triangles) = (CELL_PIXELS * eye.distance(target) * field_of_view / height as f64, 0);
+        for part in &mut self.parts {
+            if matches!(part.visual.shape, Shape::Mesh(_)) {
+                part.mesh = Arc::new(part.mesh.clustered(cell as f32));
+            }
+            part.first_triangle = triangles;
+            triangles += part.mesh.faces.len() as u32;
+        }
+        self
+    }
+
+    /// Draws the same picture as [`Self::draw`] sooner, in a band for each of a few threads.
+    pub fn draw_at_once(&self, snapshot: &Snapshot, width: usize, height: usize) -> Result<Picture> {
+        let rows = height.div_ceil(rayon::current_num_threads().min(MAX_THREADS));
+        self.draw_state(&snapshot.state, width, height, (rows * width).min(BAND_PIXELS))
+    }
+
+    /// Returns the free camera, which has no effect while one of the model's is in use.
+    pub fn camera_mut(&mut self) -> &mut Camera {
+        &mut self.camera
+    }
+
     pub fn draw(&self, snapshot: &Snapshot, width: usize, height: usize) -> Result<Picture> {
         self.draw_state(&snapshot.state, width, height, BAND_PIXELS)
     }
@@ -96,10 +127,10 @@ impl Renderer {
 
         let projection = view.projection();
         let draw = |raster: &mut Raster<true>, at: &Posed| raster.draw(at.part, projection * at.pose);
-        let mut pixels = Vec::with_capacity(3 * width * height);
+        let mut pixels = vec![0; 3 * width * height];
         let band_rows = (band_pixels / width.max(1)).max(1);
-        for top in (0..height).step_by(band_rows) {
-            let rows = top..height.min(top + band_rows);
+        pixels.par_chunks_mut(3 * width.max(1) * band_rows).enumerate().for_each(|(band, pixels)| {
+            let rows = band * band_rows..height.min((band + 1) * band_rows);
             let mut colours = vec![SKY; width * rows.len()];
             let mut raster = Raster::new(width, rows);
             opaque.iter().for_each(|at| draw(&mut raster, at));
@@ -109,15 +140,15 @@ impl Renderer {
                 draw(&mut raster, at);
                 shader.blend(&raster, &mut colours);
             }
-            for colour in colours {
+            for (colour, pixel) in colours.into_iter().zip(pixels.chunks_exact_mut(3)) {
                 let scaled = colour.clamp(Vec3A::ZERO, Vec3A::ONE) * 255.0;
-                pixels.extend_from_slice(&[
+                pixel.copy_from_slice(&[
                     rounded(scaled.x) as u8,
                     rounded(scaled.y) as u8,
                     rounded(scaled.z) as u8,
                 ]);
             }
-        }
+        });
         Ok(Picture { width, height, pixels })
     }
 

@@ -50,7 +50,8 @@ impl Part {
     }
 
     pub fn posed(&self, simulation: &Simulation, view: &View) -> Posed<'_> {
-        let pose = view.from_world * simulation.geom_pose(self.visual.geom);
+        let mut pose = view.from_world * simulation.geom_pose(self.visual.geom);
+        pose.matrix3 *= simulation.geom_scale(self.visual.geom);
         Posed { part: self, pose: Affine3A::from_cols_array(&pose.to_cols_array().map(|value| value as f32)) }
     }
 

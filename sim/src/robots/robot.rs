@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::gripper::{self, Gripper};
-use crate::kinematics::Chain;
+use crate::kinematics::{self, Chain, Posture};
 use crate::mujoco::{Model, Simulation};
 use crate::scene::parts::{Drive, Observation, Parts, Reset, set_joints};
 
@@ -52,7 +52,16 @@ impl Robot {
         let grippers = self.gripping_sides().map(|side| gripper::drive(model, side));
         let drives =
             joints.map(|name| Drive::velocity(model, &name)).chain(grippers).collect::<Result<_>>()?;
-        let arms = self.sides().map(|side| Ok((side, self.chain(model, side)?))).collect::<Result<_>>()?;
+        let arm = |side| {
+            let Chain { joints, tip, hand } = self.chain(model, side)?;
+            let arm = kinematics::Arm::new(format!("{side}_hand"), Chain { joints, tip: tip.into(), hand });
+            Ok(kinematics::Arm {
+                gripper: Some(format!("{side}_gripper")),
+                posture: Posture::ElbowOut,
+                ..arm
+            })
+        };
+        let arms = self.sides().map(arm).collect::<Result<_>>()?;
         Ok(Parts { drives, arms, ..Parts::default() })
     }
 

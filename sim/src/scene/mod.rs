@@ -17,7 +17,7 @@ use crate::environment::{Capabilities, End, ObservationGroup, Progress, Spec, St
 use crate::mujoco::{Model, Simulation};
 use crate::render::Renderer;
 pub use mujoco_env::MujocoEnv;
-use parts::{Drive, Parts, RewardTerm};
+use parts::{Drive, Parts, Reads, RewardTerm};
 pub use stepper::{Segment, Stepper};
 
 /// These name the reward term that pays for each goal, and the observation group that flags those met.
@@ -29,7 +29,7 @@ pub trait SceneSource: Send + Sync {
     /// Returns what is known without the model: the timing, the layouts and `can.fast_physics`.
     fn base_spec(&self) -> Spec;
 
-    fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts>;
+    fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts>;
 
     /// Returns the model as MJCF, with its visual geoms.
     fn xml(&self, physics: Physics) -> Result<String>;
@@ -118,7 +118,15 @@ impl Scene {
 
     /// Computes what the task reads of a state that was set from outside.
     pub fn refresh(&self, simulation: &mut Simulation) -> Result<()> {
-        if self.parts.reads_only_joints { Ok(()) } else { simulation.refresh() }
+        if self.parts.reads > Reads::Joints {
+            simulation.refresh()?;
+        }
+        self.sense(simulation)
+    }
+
+    /// Computes what the task reads beyond a refreshed state.
+    pub fn sense(&self, simulation: &mut Simulation) -> Result<()> {
+        if self.parts.reads == Reads::Forces { simulation.sense_forces() } else { Ok(()) }
     }
 
     /// Returns each column's noise. It depends only on the key and the step, so observing twice agrees.
@@ -190,7 +198,9 @@ impl Scene {
             step.reward = (reward + factor * met as f64) as f32;
             (step.success, step.score) = (*goals_met == goals.len(), Some(*goals_met as f32));
         }
-        Step { end: (step.success && self.end_on_success).then_some(End::Terminal), ..step }
+        let has_failed = self.parts.failure.as_ref().is_some_and(|holds| holds(simulation));
+        step.success &= !has_failed;
+        Step { end: (has_failed || step.success && self.end_on_success).then_some(End::Terminal), ..step }
     }
 
     pub fn xml(&self) -> Result<String> {

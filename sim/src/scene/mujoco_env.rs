@@ -75,6 +75,7 @@ impl MujocoEnv {
     fn start_at(&mut self, steps: usize, progress: Progress) -> Result<()> {
         (self.progress, self.noise) = (progress, self.scene.noise(progress, steps));
         self.simulation.refresh()?;
+        self.scene.sense(&mut self.simulation)?;
         (self.steps, self.potential, self.followed) = (steps, self.sum_terms(true, &[]), None);
         self.pose_plan = None;
         self.stepper.iter_mut().for_each(|stepper| stepper.forget());
@@ -89,7 +90,8 @@ impl MujocoEnv {
         let Scene { parts, substeps, .. } = &*self.scene;
         let Some(stepper) = &mut self.stepper else {
             let pose = self.pose();
-            return advance(&mut self.simulation, &parts.drives, action, &pose, *substeps);
+            advance(&mut self.simulation, &parts.drives, action, &pose, *substeps)?;
+            return self.scene.sense(&mut self.simulation);
         };
         stepper.advance(&mut self.simulation)?;
         self.scene.refresh(&mut self.simulation)

@@ -9,7 +9,7 @@ use rand_distr::StandardNormal;
 pub use super::drive::Drive;
 use super::expert::Plan;
 use crate::environment::ObservationGroup;
-use crate::kinematics::Chain;
+use crate::kinematics::Arm;
 use crate::mujoco::{Body, Joint, Model, Simulation, Site};
 use crate::render::Camera;
 
@@ -31,21 +31,33 @@ pub type Expert = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng, f64) -> Plan + Se
 #[derive(Default)]
 pub struct Parts {
     pub drives: Vec<Drive>,
-    /// Each arm has a side, such as `left`, and its joints.
-    pub arms: Vec<(&'static str, Chain)>,
+    pub arms: Vec<Arm>,
     pub resets: Vec<Reset>,
     pub observations: Vec<Observation>,
     pub rewards: Vec<RewardTerm>,
     pub success: Option<Condition>,
+    /// This ends the episode without success.
+    pub failure: Option<Condition>,
     /// Goals are met in this order. If there are any, success is meeting all, and the score counts those met.
     pub goals: Vec<Goal>,
     /// Each observed column gets uniform noise of this half width. The list is empty if there is no noise.
     pub noise: Vec<f32>,
     pub skill_cost: f32,
-    /// Nothing reads a frame, a contact or an actuator's length.
-    pub reads_only_joints: bool,
+    pub reads: Reads,
     pub expert: Option<Expert>,
     pub camera: Camera,
+}
+
+/// Says how much of a state must be computed for a task's parts. Each level includes those before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reads {
+    Joints,
+    /// Frames and actuators' lengths are read. Recorded positions are judged from their frames alone.
+    #[default]
+    Frames,
+    /// Contacts, velocities and sensors are read, in recorded positions too.
+    Contacts,
+    Forces,
 }
 
 /// Goals must be met in order, and each stays met.

@@ -9,7 +9,7 @@ use rand::RngExt;
 use super::Task;
 use super::file::TaskFile;
 use crate::environment::{Actuation, Environment, Placement, Split};
-use crate::mujoco::{Actuator, Simulation};
+use crate::mujoco::{Actuator, Contact, Simulation};
 use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 
@@ -63,6 +63,10 @@ impl Checkup {
             checkup.problems.push(format!("{error:#}"));
         } else if is_constant(checkup.reward) && task.has_goals() {
             checkup.notes.push("random actions met no goal, so learning needs demonstrations".into());
+        } else if is_constant(checkup.reward) && task.has_hands() && task.reward_terms() == [("success", 1.0)]
+        {
+            let note = "random actions never succeed, so learning needs demonstrations. Record some with `zpolicy play`";
+            checkup.notes.push(note.into());
         } else if is_constant(checkup.reward) {
             checkup.problems.push(format!(
                 "the reward was constant at {} under random actions, so there is nothing to learn from without \
@@ -82,15 +86,22 @@ impl Checkup {
             self.problems.extend(file.spec.control.out_of_range(&scene.model));
             let mut scratch = Simulation::new(&scene.model)?;
             scratch.set_state(&env.simulation().state())?;
-            let observe = |simulation: &Simulation| {
+            let observe = |simulation: &mut Simulation| {
                 let mut observation = Vec::new();
+                scene.sense(simulation)?;
                 scene.observe(simulation, &[], 0, &mut observation);
-                observation
+                Ok(observation)
             };
-            self.problems.extend(file.unobserved(&mut scratch, observe)?.into_iter().map(|name| {
+            let unobserved = file.unobserved(&mut scratch, observe)?;
+            self.problems.extend(unobserved.places.into_iter().map(|name| {
                 format!("{name} starts at random and is never observed, so a policy must guess. Add it under [observe]")
             }));
-            self.check_overlaps(scene, &mut env)?;
+            self.notes.extend(unobserved.others.into_iter().map(|name| {
+                format!(
+                    "{name} is drawn at random and is never observed, so one behaviour must suit every draw"
+                )
+            }));
+            self.check_starts(scene, &mut env)?;
         }
         self.check_drift(scene, &mut env)?;
         let mut terms = vec![None; rewards.len()];
@@ -105,6 +116,10 @@ impl Checkup {
                 }
             },
         )?;
+        if scene.parts.failure.is_some() && self.reward.is_some_and(|[_, highest]| highest < 0.0) {
+            let note = "every reward was negative, so failing early pays. Add a term such as { failure = true, weight = -10 }";
+            self.notes.push(note.into());
+        }
         self.terms = rewards.iter().map(|term| term.name.clone()).zip(terms).collect();
         let unmoved = self.terms.iter().filter(|(_, range)| is_constant(*range));
         self.notes
@@ -112,18 +127,25 @@ impl Checkup {
         Ok(())
     }
 
-    fn check_overlaps(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
-        let mut deepest = BTreeMap::new();
+    /// Looks for overlaps, and for a failure that holds at once.
+    fn check_starts(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
+        let (mut deepest, mut failures) = (BTreeMap::new(), 0);
         // The loop runs backward, so that the first placement is the one left standing.
         for number in (0..OVERLAP_RESETS).rev() {
             env.reset(placement(number))?;
-            for (geoms, distance) in env.simulation().contacts().filter(|contact| contact.1 < -MAX_OVERLAP) {
+            failures +=
+                usize::from(scene.parts.failure.as_ref().is_some_and(|holds| holds(env.simulation())));
+            let overlaps = env.simulation().contacts().filter(|contact| contact.distance < -MAX_OVERLAP);
+            for Contact { geoms, distance, .. } in overlaps {
                 let depth = deepest.entry(geoms.map(|geom| scene.model.geom_label(geom))).or_insert(0.0);
                 *depth = f64::max(*depth, -distance);
             }
         }
         self.problems.extend(deepest.into_iter().take(MAX_OVERLAPS).map(|([first, second], depth)| {
             format!("{second} starts up to {depth:.3} m inside {first}, and would be thrown out. Move one, in the model or under [reset]")
+        }));
+        self.problems.extend((failures > 0).then(|| {
+            format!("`failure` holds at the start of {failures} in {OVERLAP_RESETS} episodes. Loosen it, or change [reset]")
         }));
         Ok(())
     }

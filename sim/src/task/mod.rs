@@ -213,9 +213,18 @@ impl Task {
         self.file.as_ref().map_or(Ok(None), |file| file.to_archive())
     }
 
+    pub fn has_hands(&self) -> bool {
+        self.scene.as_ref().is_some_and(|scene| !scene.parts.arms.is_empty())
+    }
+
     pub fn hands(&self) -> Result<Hands> {
-        let Some(scene) = self.scene.as_ref().filter(|scene| !scene.parts.arms.is_empty()) else {
-            bail!("hand poses and multiplying need a built-in robot, and {} is none", self.spec().name)
+        let Some(scene) = self.scene.as_ref().filter(|_| self.has_hands()) else {
+            let fix = if self.file.is_some() {
+                "Name one under [control.hands]"
+            } else {
+                "Use a built-in robot or a task file"
+            };
+            bail!("hand poses and multiplying need a hand, and {} has none. {fix}", self.spec().name)
         };
         let mut scratch = Simulation::new(&scene.model)?;
         let mut rng = Placement { split: Split::Val, episode: 0 }.rng();
@@ -223,9 +232,15 @@ impl Task {
         Hands::new(scratch, &scene.parts.arms, &scene.spec)
     }
 
-    /// Names the positions that follow the time in a snapshot's state.
+    /// Names the positions that follow the time in a snapshot's state. A joint with no name is called by its
+    /// number, as in recordings, unless it is observed.
     pub fn position_names(&self) -> Vec<String> {
-        self.scene.iter().flat_map(|scene| scene.model.position_names()).collect()
+        let Some(Scene { model, .. }) = self.scene.as_deref() else { return Vec::new() };
+        let names =
+            model.position_names().into_iter().zip(model.position_names_or(|id| format!("joint{id}")));
+        names
+            .map(|(own, numbered)| if self.spec.position_column(&own).is_some() { own } else { numbered })
+            .collect()
     }
 
     pub fn renderer(&self) -> Result<Renderer> {

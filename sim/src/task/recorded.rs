@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::Task;
-use crate::environment::{Actuation, Snapshot, Step};
+use crate::environment::{Actuation, Progress, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
 use crate::scene::Scene;
+use crate::scene::parts::Reads;
 
 /// Holds a recording as an episode of the task, up to the task's own end.
 #[derive(Default)]
@@ -51,9 +52,25 @@ impl Scene {
 }
 
 impl Task {
-    /// Whether the model's positions settle a state. They miss a mocap body, which often marks the goal.
+    /// Whether the model's positions settle a state. They miss its [fixtures](Self::fixtures), such as a goal.
     pub fn positions_settle_state(&self) -> bool {
-        self.scene().is_ok_and(|scene| !scene.model.has_mocap_bodies())
+        self.scene().is_ok_and(|scene| !scene.model.has_mocap_bodies() && !scene.model.varies())
+    }
+
+    /// Returns what a reset sets beside the positions: the mocap bodies' poses, and the randomised properties.
+    pub fn fixtures(&self, snapshot: &Snapshot) -> Result<Vec<f64>> {
+        let mut simulation = Simulation::new(&self.scene()?.model)?;
+        simulation.set_state(&snapshot.state)?;
+        Ok(simulation.fixtures())
+    }
+
+    /// Returns a state that has these fixtures, or `None` if they are another task's.
+    pub fn with_fixtures(&self, fixtures: &[f64]) -> Result<Option<Snapshot>> {
+        let mut simulation = Simulation::new(&self.scene()?.model)?;
+        Ok((simulation.fixtures().len() == fixtures.len()).then(|| {
+            simulation.set_fixtures(fixtures);
+            Snapshot { steps: 0, state: simulation.state(), progress: Progress::default() }
+        }))
     }
 
     /// Returns the state of each row, which begins with `qpos`, and whether the task succeeds in it. Goals
@@ -69,8 +86,12 @@ impl Task {
         let judge = |(steps, row): (usize, &Vec<f32>)| {
             set_positions(&mut simulation, row);
             simulation.refresh_frames();
-            let success = scene.judge(&simulation, &[], 0.0, &mut progress.goals_met, false).success;
-            (Snapshot { steps, state: simulation.state(), progress }, success)
+            let state = simulation.state();
+            // A state that MuJoCo refuses, such as one of another scale, can still be shown.
+            let is_sound = scene.parts.reads < Reads::Contacts || scene.refresh(&mut simulation).is_ok();
+            let success =
+                is_sound && scene.judge(&simulation, &[], 0.0, &mut progress.goals_met, false).success;
+            (Snapshot { steps, state, progress }, success)
         };
         Ok(rows.iter().enumerate().map(judge).collect())
     }

@@ -22,9 +22,9 @@ fn every_arm_is_named_and_has_its_seven_actions() {
         let model = Model::from_xml(&(task.model)(Physics::Fast, VisualGeoms::Dropped)).unwrap();
         let parts = (task.parts)(&model, RewardKind::Sparse).unwrap();
         assert!(!parts.arms.is_empty());
-        for ((side, chain), drives) in parts.arms.iter().zip(parts.drives.chunks(7)) {
-            for (joint, name) in chain.joints.iter().zip(drives.iter().map(|drive| drive.column().name)) {
-                assert!(name.starts_with(side));
+        for (arm, drives) in parts.arms.iter().zip(parts.drives.chunks(7)) {
+            for (joint, name) in arm.chain.joints.iter().zip(drives.iter().map(|drive| drive.column().name)) {
+                assert!(name.starts_with(arm.name.trim_end_matches("hand")));
                 assert_eq!(model.joint(&name).unwrap().position, joint.position);
             }
         }

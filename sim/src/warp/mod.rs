@@ -55,6 +55,11 @@ impl Warp {
         patch: &str,
         config: &TaskConfig,
     ) -> Result<Arc<Self>> {
+        ensure!(
+            !scene.model.varies(),
+            "MuJoCo Warp's worlds share one model, and [reset] draws a scale, a mass, a friction or a fixed body's place. \
+             Leave those out, or set task.simulator=mujoco"
+        );
         let drives = scene.parts.drives.iter().enumerate();
         let wires = drives.map(|(action, drive)| drive.wires(action)).collect::<Option<Vec<_>>>().context(
             "MuJoCo Warp takes position targets, and these joints take speeds. Give control.target_reach \

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::frame::Frame;
 use super::scene::Moment;
+use super::tuning::Tuning;
 
 /// Metres that an object must go with a closed hand to count as held. A grasp has settled by then.
 const CARRIED: f32 = 0.025;
@@ -26,10 +27,10 @@ pub struct Carry {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Destination {
-    /// It is still held at the end, shifted and turned by this much in the world's axes.
+    /// It is still held at the end, by no landmark, shifted and turned by this much in the world's axes.
     Held(Frame),
-    /// The object is released at this frame, relative to the object `beside` or else to the world.
-    Released { at: Frame, beside: Option<usize> },
+    /// The object is brought to this frame, relative to the object `beside` or else to the world.
+    Brought { at: Frame, beside: Option<usize>, is_released: bool },
 }
 
 /// Rows in which one hand is closed on an object.
@@ -41,13 +42,13 @@ struct Hold {
 }
 
 /// Returns the carries in time order, ignoring pauses, detours and grasps that moved nothing.
-pub fn find_carries(moments: &[Moment], rate_hz: f64) -> Vec<Carry> {
+pub fn find_carries(moments: &[Moment], rate_hz: f64, tuning: Tuning) -> Vec<Carry> {
     let moments = until_goal(moments, (AFTER_GOAL * rate_hz).round() as usize);
     let hands = moments.first().map_or(0, |moment| moment.hands.len());
-    let mut holds: Vec<_> = (0..hands).flat_map(|hand| find_holds(moments, hand)).collect();
+    let mut holds: Vec<_> = (0..hands).flat_map(|hand| find_holds(moments, hand, tuning)).collect();
     holds.sort_by_key(|hold| hold.rows.start);
     let are_joint = |a: &Hold, b: &Hold| a.object == b.object && b.rows.start < a.rows.end;
-    holds.chunk_by(are_joint).map(|holds| carry(moments, holds)).collect()
+    holds.chunk_by(are_joint).map(|holds| carry(moments, holds, tuning.scale)).collect()
 }
 
 /// Cuts the longest stretch in which the goal holds to `rows`, and drops what follows.
@@ -65,22 +66,23 @@ fn runs(moments: &[Moment], test: impl Fn(&Moment) -> bool) -> impl Iterator<Ite
     })
 }
 
-fn find_holds(moments: &[Moment], hand: usize) -> impl Iterator<Item = Hold> {
+fn find_holds(moments: &[Moment], hand: usize, tuning: Tuning) -> impl Iterator<Item = Hold> {
     runs(moments, move |moment| moment.closed[hand]).filter_map(move |rows| {
         let (first, later) = moments[rows.clone()].split_first()?;
-        let (object, grasp) = (0..first.objects.len()).find_map(|object| {
+        let (object, grasp) = (0..first.loose).find_map(|object| {
             let grasp = |moment: &Moment| moment.objects[object].inverse() * moment.hands[hand];
             let gone =
                 |moment: &Moment| moment.objects[object].position.distance(first.objects[object].position);
-            let settled = later.iter().position(|moment| gone(moment) > CARRIED)?;
+            let settled = later.iter().position(|moment| gone(moment) > CARRIED * tuning.scale)?;
             let (before, after) = (grasp(&moments[rows.start + settled]), grasp(&later[settled]));
-            (before.position.distance(after.position) < SLIP).then_some((object, after))
+            let kept = if tuning.has_fixed_jaw { grasp(first) } else { after };
+            (before.position.distance(after.position) < SLIP * tuning.scale).then_some((object, kept))
         })?;
         Some(Hold { hand, object, rows, grasp })
     })
 }
 
-fn carry(moments: &[Moment], holds: &[Hold]) -> Carry {
+fn carry(moments: &[Moment], holds: &[Hold], scale: f32) -> Carry {
     let (object, first) = (holds[0].object, holds[0].rows.start);
     let end = holds.iter().map(|hold| hold.rows.end).fold(first, usize::max);
     let mut grasps = vec![None; moments[first].hands.len()];
@@ -89,17 +91,17 @@ fn carry(moments: &[Moment], holds: &[Hold]) -> Carry {
     let heights =
         moments[first..end].iter().map(|moment| moment.objects[object].position.z - from.position.z);
 
-    let destination = if end == moments.len() {
+    let is_released = end < moments.len();
+    let distance = |other: usize| last[other].position.distance(last[object].position);
+    let candidates = if is_released { 0 } else { moments[first].loose }..last.len();
+    let near = candidates.filter(|&other| other != object && distance(other) < BESIDE * scale);
+    let beside = near.min_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+    let destination = if is_released || beside.is_some() {
+        let at = beside.map_or(last[object], |other| last[other].inverse() * last[object]);
+        Destination::Brought { at, beside, is_released }
+    } else {
         let rotation = last[object].rotation * from.rotation.inverse();
         Destination::Held(Frame { position: last[object].position - from.position, rotation })
-    } else {
-        let distance = |other: usize| last[other].position.distance(last[object].position);
-        let near = (0..last.len()).filter(|&other| other != object && distance(other) < BESIDE);
-        let beside = near.min_by(|&a, &b| distance(a).total_cmp(&distance(b)));
-        Destination::Released {
-            at: beside.map_or(last[object], |other| last[other].inverse() * last[object]),
-            beside,
-        }
     };
     Carry { object, grasps, rise: heights.fold(0.0, f32::max), destination }
 }

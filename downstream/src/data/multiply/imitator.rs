@@ -14,8 +14,6 @@ use super::scene::Scene;
 use crate::episode::Choice;
 use crate::rollout::{Agent, Controller, Controllers, SubEnv};
 
-/// The speed limit in rad/s. Skills track up to 1.5 by default, so they can follow what is recorded.
-const MAX_SPEED: f32 = 1.5;
 /// The shares of a joint's error, and of that error's latest change, that one control step corrects.
 /// They are gentle, since Sawyer overshoots at a skill's gain and a swing that is recorded grows when
 /// a skill tracks it.
@@ -59,7 +57,7 @@ pub struct Imitator {
 impl Imitator {
     pub fn new(task: &Task, carries: &[Carry], style: Style, stream: Stream) -> Result<Self> {
         let (spec, seconds) = (task.spec(), carries.iter().map(route::duration).sum::<f32>());
-        let pace = (spec.rate_hz as f32).min(BUSY_SHARE * spec.horizon as f32 / seconds);
+        let pace = (spec.rate_hz as f32 * style.tuning.time).min(BUSY_SHARE * spec.horizon as f32 / seconds);
         let stages =
             carries.iter().flat_map(|carry| [Stage::Take(carry.clone()), Stage::Deliver(carry.clone())]);
         let (moves, hands, steps, reference, errors) = Default::default();
@@ -82,7 +80,7 @@ impl Imitator {
     fn advance_reference(&mut self, max_step: f32) {
         let Some(Move { hands: ends, closed, seconds }) = self.moves.front() else { return };
         self.steps += 1.0;
-        let time = (self.steps / (seconds * self.pace).round()).min(1.0);
+        let time = (self.steps / (seconds * self.pace).round().max(1.0)).min(1.0);
         let share = time * time * (3.0 - 2.0 * time);
         let between =
             |(hand, end): (&Frame, &Option<Frame>)| end.map_or(*hand, |end| hand.toward(end, share));
@@ -117,7 +115,7 @@ impl Controller for Imitator {
         }
         let spec = environment.spec();
         let rate_hz = spec.rate_hz as f32;
-        self.advance_reference(MAX_SPEED / rate_hz);
+        self.advance_reference(self.style.tuning.max_speed / rate_hz);
         for (i, (value, column)) in action.iter_mut().zip(&spec.actions).enumerate() {
             *value = match column.actuation {
                 Actuation::Velocity { max_speed } => {
@@ -125,7 +123,9 @@ impl Controller for Imitator {
                     let change = error - std::mem::replace(&mut self.errors[i], error);
                     (GAIN * error + DAMPING * change) * rate_hz / max_speed
                 }
-                _ => 1.0 - 2.0 * self.reference[i],
+                Actuation::Target { reach, .. } => (self.reference[i] - *value) / reach,
+                Actuation::Gripper => 1.0 - 2.0 * self.reference[i],
+                direct => direct.shrink(self.reference[i]),
             };
         }
         Ok(())

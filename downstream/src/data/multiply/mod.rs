@@ -8,6 +8,7 @@ mod route;
 mod scene;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_skills::SkillsConfig;
 use zpolicy_skills::demos::Demonstrations;
 
 use crate::episode::Episode;
@@ -24,6 +26,7 @@ use carries::{Carry, find_carries};
 use imitator::{Imitator, Imitators};
 use route::Style;
 use scene::Scene;
+use tuning::Tuning;
 
 /// The most demonstrations to imitate. Each one costs trial episodes to score its recipes.
 const MAX_SOURCES: usize = 10;
@@ -71,13 +74,15 @@ pub fn multiply(
     task: &Arc<Task>,
     source: &Demonstrations,
     count: usize,
+    config: &SkillsConfig,
     seed: u64,
     go_on: &dyn Fn() -> Result<()>,
     mut each: impl FnMut(Episode) -> Result<()>,
 ) -> Result<Multiplied> {
     let cannot = || format!("cannot multiply the demonstrations in {}", source.source);
-    let shown = study(task, source).with_context(cannot)?;
-    let mut trials = Trials::new(task, seed, go_on);
+    let tuning = Tuning::new(&task.hands().with_context(cannot)?.traits(), config);
+    let shown = study(task, source, tuning).with_context(cannot)?;
+    let mut trials = Trials::new(task, tuning, seed, go_on);
     let recipes = trials.best_recipes(&shown).with_context(cannot)?;
     while trials.tally.episodes < count && trials.tally.given_up < count {
         let first = trials.tally.episodes + trials.tally.given_up;
@@ -94,10 +99,10 @@ pub fn multiply(
 }
 
 /// The carries of each episode that has some.
-fn study(task: &Task, source: &Demonstrations) -> Result<Vec<Vec<Carry>>> {
+fn study(task: &Task, source: &Demonstrations, tuning: Tuning) -> Result<Vec<Vec<Carry>>> {
     let (mut scene, mut shown) = (Scene::new(task)?, Vec::new());
     for episode in &source.episodes {
-        let carries = find_carries(&scene.moments(task, source, episode)?, task.spec().rate_hz);
+        let carries = find_carries(&scene.moments(task, source, episode)?, task.spec().rate_hz, tuning);
         shown.extend(Some(carries).filter(|carries| !carries.is_empty()));
         if shown.len() == MAX_SOURCES {
             break;
@@ -112,6 +117,7 @@ type Recipe<'a> = (&'a [Carry], bool);
 
 struct Trials<'a> {
     task: &'a Task,
+    tuning: Tuning,
     rollouts: Rollouts,
     seed: u64,
     go_on: &'a dyn Fn() -> Result<()>,
@@ -119,10 +125,10 @@ struct Trials<'a> {
 }
 
 impl<'t> Trials<'t> {
-    fn new(task: &'t Arc<Task>, seed: u64, go_on: &'t dyn Fn() -> Result<()>) -> Self {
+    fn new(task: &'t Arc<Task>, tuning: Tuning, seed: u64, go_on: &'t dyn Fn() -> Result<()>) -> Self {
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        Self { task, rollouts, seed, go_on, tally: Multiplied::default() }
+        Self { task, tuning, rollouts, seed, go_on, tally: Multiplied::default() }
     }
 
     /// The recipes that work, the most forgiving first. Nearly every episode then comes from that one,
@@ -176,7 +182,7 @@ impl<'t> Trials<'t> {
         (self.go_on)()?;
         let imitator = |&number: &u64| {
             let stream = Stream::new(self.seed, &format!("multiplying, {round}"), number);
-            Imitator::new(self.task, carries, Style { is_tidy, scatter }, stream)
+            Imitator::new(self.task, carries, Style { is_tidy, scatter, tuning: self.tuning }, stream)
         };
         let mut agent = Imitators(numbers.iter().map(imitator).collect::<Result<_>>()?);
         let split = Split::Demonstration { seed: self.seed };

@@ -7,6 +7,7 @@ use zpolicy_kernels::Stream;
 
 use super::carries::{Carry, Destination};
 use super::frame::Frame;
+use super::tuning::Tuning;
 
 /// Metres from which a hand comes in along its fingers, and to which it draws back.
 const STANDOFF: f32 = 0.11;
@@ -48,12 +49,14 @@ pub struct Style {
     pub is_tidy: bool,
     /// Metres by which each grasp is shifted at random. It is turned too, by that over [`TURN_COST`].
     pub scatter: f32,
+    pub tuning: Tuning,
 }
 
 pub fn duration(carry: &Carry) -> f32 {
     let rest = match carry.destination {
         Destination::Held(_) => LIFT,
-        Destination::Released { .. } => RAISE + CROSS + LOWER + SETTLE + GRIP + RAISE,
+        Destination::Brought { is_released: false, .. } => RAISE + CROSS + LOWER + SETTLE,
+        Destination::Brought { .. } => RAISE + CROSS + LOWER + SETTLE + GRIP + RAISE,
     };
     TRAVEL + COME_IN + SETTLE + GRIP + rest
 }
@@ -67,12 +70,20 @@ pub fn take(
     stream: &mut Stream,
 ) -> Vec<Move> {
     let mut draw = |size: f32| Vec3::from_array([(); 3].map(|()| stream.symmetric(size)));
-    let grasps = each(&carry.grasps, |grasp| if style.is_tidy { tidied(grasp) } else { grasp });
+    let Tuning { scale, has_fixed_jaw, .. } = style.tuning;
+    let grasps = each(&carry.grasps, |grasp| match (style.is_tidy, has_fixed_jaw) {
+        (true, false) => tidied(grasp, scale),
+        (true, true) => grasp.squared(),
+        (false, _) => grasp,
+    });
     let grasps = easiest(style, hands, |turn| each(&grasps, |grasp| objects[carry.object] * turn * grasp));
     let grasps = each(&grasps, |grasp| {
-        grasp.shifted(draw(style.scatter)).turned(Quat::from_scaled_axis(draw(style.scatter / TURN_COST)))
+        grasp
+            .shifted(draw(style.scatter * scale))
+            .turned(Quat::from_scaled_axis(draw(style.scatter / TURN_COST)))
     });
-    let standoff = each(&grasps, |grasp| grasp.backed_off(STANDOFF).shifted(draw(STANDOFF_SCATTER)));
+    let standoff =
+        each(&grasps, |grasp| grasp.backed_off(STANDOFF * scale).shifted(draw(STANDOFF_SCATTER * scale)));
     vec![
         Move { hands: standoff, closed: false, seconds: TRAVEL },
         Move { hands: grasps.clone(), closed: false, seconds: COME_IN },
@@ -84,39 +95,45 @@ pub fn take(
 /// Plans the moves from the grasp to the carry's end. The hands keep their places on the object, so two of
 /// them do not pull against each other.
 pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) -> Vec<Move> {
-    let from = objects[carry.object];
+    let (from, scale) = (objects[carry.object], style.tuning.scale);
     let holding: Vec<_> =
         carry.grasps.iter().zip(hands).map(|(grasp, &hand)| grasp.and(Some(hand))).collect();
     let bring = |to: Frame| each(&holding, |hand| to * from.inverse() * hand);
     match carry.destination {
         Destination::Held(change) => {
             let to = match style.is_tidy {
-                true => from.shifted(Vec3::Z * (change.position.z + EXTRA_RISE)),
+                true => from.shifted(Vec3::Z * (change.position.z + EXTRA_RISE * scale)),
                 false => from.shifted(change.position).turned(change.rotation),
             };
             vec![Move { hands: bring(to), closed: true, seconds: LIFT }]
         }
-        Destination::Released { at, beside } => {
+        Destination::Brought { at, beside, is_released } => {
             let base = beside.map_or(Frame::default(), |other| objects[other]);
-            let at = if style.is_tidy { tidied(at) } else { at };
+            let at = if style.is_tidy { tidied(at, scale) } else { at };
             let there = easiest(style, hands, |turn| bring(base * at.turned(turn.rotation)));
             let headroom = from.position.z + carry.rise - (base * at).position.z;
             let raised = |hands: &[_], height: f32| each(hands, |hand| hand.shifted(Vec3::Z * height));
-            vec![
+            let mut moves = vec![
                 Move { hands: raised(&holding, carry.rise), closed: true, seconds: RAISE },
                 Move { hands: raised(&there, headroom.max(0.0)), closed: true, seconds: CROSS },
                 Move { hands: there.clone(), closed: true, seconds: LOWER },
                 Move { hands: there.clone(), closed: true, seconds: SETTLE },
                 Move { hands: there.clone(), closed: false, seconds: GRIP },
-                Move { hands: each(&there, |hand| hand.backed_off(STANDOFF)), closed: false, seconds: RAISE },
-            ]
+                Move {
+                    hands: each(&there, |hand| hand.backed_off(STANDOFF * scale)),
+                    closed: false,
+                    seconds: RAISE,
+                },
+            ];
+            moves.retain(|step| is_released || step.closed);
+            moves
         }
     }
 }
 
 /// Squared with its parent's axes, and on their planes where it was nearly so.
-fn tidied(frame: Frame) -> Frame {
-    let slip = |offset: f32| if offset.abs() < OFF_CENTRE { offset } else { 0.0 };
+fn tidied(frame: Frame, scale: f32) -> Frame {
+    let slip = |offset: f32| if offset.abs() < OFF_CENTRE * scale { offset } else { 0.0 };
     frame.squared().shifted(-Vec3::new(slip(frame.position.x), slip(frame.position.y), 0.0))
 }
 
@@ -133,7 +150,10 @@ fn easiest(
     let effort = |targets: &[Option<Frame>]| -> f32 {
         let pairs = hands.iter().zip(targets).filter_map(|(hand, &target)| Some((hand, target?)));
         pairs
-            .map(|(a, b)| a.position.distance(b.position) + TURN_COST * a.rotation.angle_between(b.rotation))
+            .map(|(a, b)| {
+                a.position.distance(b.position)
+                    + TURN_COST * style.tuning.scale * a.rotation.angle_between(b.rotation)
+            })
             .sum()
     };
     let quarters = 0..if style.is_tidy { 4u8 } else { 1 };

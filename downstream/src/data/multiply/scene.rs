@@ -11,7 +11,9 @@ pub struct Moment {
     pub hands: Vec<Frame>,
     /// Whether each hand is closed.
     pub closed: Vec<bool>,
+    /// The first `loose` have free joints. The rest are landmarks, such as a goal.
     pub objects: Vec<Frame>,
+    pub loose: usize,
     pub goal_holds: bool,
 }
 
@@ -26,8 +28,7 @@ pub struct Scene {
 impl Scene {
     pub fn new(task: &Task) -> Result<Self> {
         let (kinematics, spec) = (task.hands()?, task.spec());
-        let gripper = |side| spec.actions.iter().position(|action| action.name == format!("{side}_gripper"));
-        let grippers: Vec<_> = kinematics.sides().map(gripper).collect();
+        let grippers: Vec<_> = kinematics.traits().iter().map(|hand| hand.gripper).collect();
         let names = task.position_names().into_iter().enumerate();
         // A state starts with the time.
         let objects: Vec<_> = names.filter(|(_, name)| name.ends_with(".x")).map(|(at, _)| 1 + at).collect();
@@ -45,13 +46,19 @@ impl Scene {
         values.chunks(7).map(Frame::of_hand).collect()
     }
 
-    pub fn objects(&self, environment: &dyn Environment) -> Result<Vec<Frame>> {
-        Ok(self.objects_in(&environment.snapshot().context("this environment hides its objects")?.state))
+    pub fn objects(&mut self, environment: &dyn Environment) -> Result<Vec<Frame>> {
+        self.objects_in(&environment.snapshot().context("this environment hides its objects")?.state)
     }
 
-    fn objects_in(&self, state: &[f64]) -> Vec<Frame> {
+    fn objects_in(&mut self, state: &[f64]) -> Result<Vec<Frame>> {
         let frame = |&start: &usize| Frame::of_object(std::array::from_fn(|i| state[start + i] as f32));
-        self.objects.iter().map(frame).collect()
+        let landmarks = self.kinematics.landmarks(state)?.into_iter();
+        Ok(self
+            .objects
+            .iter()
+            .map(frame)
+            .chain(landmarks.map(|(position, rotation)| Frame { position, rotation }))
+            .collect())
     }
 
     /// Returns one moment for each row.
@@ -75,8 +82,9 @@ impl Scene {
         let moments = states.into_iter().zip(episode.values.rows()).map(|((snapshot, goal_holds), row)| {
             let pose: Vec<_> = columns.iter().map(|&column| row[column]).collect();
             let closed = self.grippers.iter().map(|slot| slot.is_some_and(|slot| pose[slot] < 0.5)).collect();
-            Moment { hands: self.hands(&pose), closed, objects: self.objects_in(&snapshot.state), goal_holds }
+            let (objects, loose) = (self.objects_in(&snapshot.state)?, self.objects.len());
+            Ok(Moment { hands: self.hands(&pose), closed, objects, loose, goal_holds })
         });
-        Ok(moments.collect())
+        moments.collect()
     }
 }

@@ -12,6 +12,10 @@ fn human_lifts() -> Demonstrations {
     demos::load(HUMAN_LIFTS.as_ref(), &DemosConfig::default(), 10.0).unwrap()
 }
 
+fn tuning() -> Tuning {
+    Tuning { scale: 1.0, time: 1.0, max_speed: 1.5, has_fixed_jaw: false }
+}
+
 fn lift(physics: Physics) -> Arc<Task> {
     Task::new(&TaskConfig { physics, ..Default::default() }).unwrap()
 }
@@ -22,7 +26,7 @@ fn multiplied(task: &Arc<Task>, source: &Demonstrations, count: usize) -> Result
         episodes.push(episode);
         Ok(())
     };
-    Ok((multiply(task, source, count, 3, &|| Ok(()), keep)?, episodes))
+    Ok((multiply(task, source, count, &SkillsConfig::default(), 3, &|| Ok(()), keep)?, episodes))
 }
 
 #[test]
@@ -43,11 +47,11 @@ fn the_human_lifts_cover_every_placement_and_their_actions_lift_under_exact_phys
 #[test]
 fn a_failed_placement_is_tried_another_way_or_else_given_up_and_counted() {
     let task = lift(Physics::Fast);
-    let good = study(&task, &human_lifts()).unwrap().remove(0);
+    let good = study(&task, &human_lifts(), tuning()).unwrap().remove(0);
     let mut too_high = good.clone();
     too_high[0].grasps.iter_mut().flatten().for_each(|grasp| grasp.position.z += 0.1);
     let cover = |recipes: &[Recipe]| {
-        let mut trials = Trials::new(&task, 0, &|| Ok(()));
+        let mut trials = Trials::new(&task, tuning(), 0, &|| Ok(()));
         (trials.cover(recipes, vec![0, 1]).unwrap().len(), trials.tally)
     };
     let (kept, tally) = cover(&[(&too_high, true), (&good, true)]);
@@ -73,10 +77,13 @@ fn a_fumble_is_dropped_and_a_release_is_told_in_the_frame_of_what_it_lands_on() 
         hands: vec![hand],
         closed: vec![closed],
         objects: vec![block, at(0.5, 0.0)],
+        loose: 2,
         goal_holds: false,
     });
-    let [carry] = &find_carries(&moments, 10.0)[..] else { panic!("there is one carry") };
-    let Destination::Released { at, beside: Some(1) } = carry.destination else { panic!("{carry:?}") };
+    let [carry] = &find_carries(&moments, 10.0, tuning())[..] else { panic!("there is one carry") };
+    let Destination::Brought { at, beside: Some(1), is_released: true } = carry.destination else {
+        panic!("{carry:?}")
+    };
     assert_eq!((carry.object, carry.rise, at.position), (0, 0.2, 0.05 * Vec3::Z));
     assert!(carry.grasps[0].unwrap().position.distance(0.01 * Vec3::Z) < 1e-6);
 }

@@ -48,7 +48,7 @@ impl SceneSource for Code {
         Spec { rate_hz: self.rate_hz, horizon: self.horizon, can, ..Spec::default() }
     }
 
-    fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts> {
+    fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts> {
         (self.parts)(model, config.reward)
     }
 

@@ -37,6 +37,12 @@ pub fn write(text: &str, files: &ModelFiles, format_version: u32) -> Result<Vec<
     Ok(archive.finish()?.into_inner())
 }
 
+/// Returns the task's text alone.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut archive = ZipArchive::new(File::open(path)?)?;
+    Ok(std::io::read_to_string(archive.by_name(TASK)?.take(super::MAX_BYTES))?)
+}
+
 /// Returns the task's text, its model's files and the archive's format.
 pub fn read(path: &Path) -> Result<(String, ModelFiles, u32)> {
     const DAMAGED: &str =

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use super::hands::HandEntry;
 use super::lookup::Lookup;
 use super::spec::{Name, Number, OneOrMore, Span};
 use crate::mujoco::{Actuator, Joint, JointKind, Model, Servo, Simulation};
@@ -23,6 +24,7 @@ pub struct Control {
     target_ranges: Option<Vec<Span>>,
     grippers: BTreeMap<Name, Gripper>,
     actuators: Option<Vec<Name>>,
+    pub hands: BTreeMap<Name, HandEntry>,
 }
 
 #[derive(Deserialize)]

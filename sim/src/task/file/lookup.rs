@@ -1,41 +1,51 @@
 //! Resolves a task file's names in its model. Errors give the line, and the names that exist.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use glam::DVec3;
+use glam::DQuat;
 use toml::Spanned;
 
 use super::spec::{Name, line_at};
-use crate::mujoco::{Actuator, Body, Geom, Joint, Model, Simulation, Site};
+use crate::kinematics::Arm;
+use crate::mujoco::{Actuator, Body, Geom, Joint, Model, Point, Simulation};
+use crate::scene::parts::Reads;
 
+/// Gives the orientation of a body, or of a hand.
 #[derive(Clone, Copy)]
-pub enum Point {
-    Site(Site),
-    Body(Body),
-    Geom(Geom),
-}
+pub struct Axes(Body, DQuat);
 
-impl Point {
-    pub fn at(self, simulation: &Simulation) -> DVec3 {
-        match self {
-            Self::Site(site) => simulation.site_position(site),
-            Self::Body(body) => simulation.body_position(body),
-            Self::Geom(geom) => simulation.geom_position(geom),
-        }
+impl Axes {
+    pub fn of(self, simulation: &Simulation) -> DQuat {
+        simulation.body_orientation(self.0) * self.1
     }
 }
 
 pub struct Lookup<'a> {
     pub model: &'a Model,
+    /// The file's own hands come before the model's names.
+    pub arms: Vec<Arm>,
     text: &'a str,
-    /// Something has asked for a body, a site or a geom, and may read its frame or its contacts.
-    pub has_named_frames: Cell<bool>,
+    /// This is the most that anything looked up may read.
+    reads: Cell<Reads>,
 }
 
 impl<'a> Lookup<'a> {
     pub fn new(model: &'a Model, text: &'a str) -> Self {
-        Self { model, text, has_named_frames: Cell::new(false) }
+        Self { model, arms: Vec::new(), text, reads: Cell::new(Reads::Joints) }
+    }
+
+    pub fn needs(&self, reads: Reads) {
+        self.reads.set(self.reads.get().max(reads));
+    }
+
+    pub fn reads(&self) -> Reads {
+        self.reads.get()
+    }
+
+    fn arm(&self, name: &Name) -> Option<&Arm> {
+        self.arms.iter().find(|arm| arm.name == *name.get_ref())
     }
 
     pub fn line<T>(&self, item: &Spanned<T>) -> String {
@@ -47,8 +57,22 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn body(&self, name: &Name) -> Result<Body> {
-        self.has_named_frames.set(true);
+        self.needs(Reads::Frames);
         self.find(name, Model::body)
+    }
+
+    pub fn axes(&self, name: &Name) -> Result<Axes> {
+        match self.arm(name) {
+            Some(arm) => Ok(Axes(arm.chain.hand, arm.tool)),
+            None => Ok(Axes(self.body(name)?, DQuat::IDENTITY)),
+        }
+    }
+
+    /// Returns where the sensor's values are.
+    pub fn sensor(&self, name: &Name) -> Result<Range<usize>> {
+        let sensor = self.find(name, Model::sensor)?;
+        self.needs(if sensor.needs_forces { Reads::Forces } else { Reads::Contacts });
+        Ok(sensor.values)
     }
 
     /// Accepts only a hinge or a slide.
@@ -78,7 +102,10 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn point(&self, name: &Name) -> Result<Point> {
-        self.has_named_frames.set(true);
+        self.needs(Reads::Frames);
+        if let Some(arm) = self.arm(name) {
+            return Ok(arm.chain.tip);
+        }
         self.find(name, |model, name| {
             let found = model.site(name).map(Point::Site).or(model.body(name).map(Point::Body));
             found.or(model.geom(name).map(Point::Geom)).map_err(|_| {
@@ -88,9 +115,12 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    /// Returns the geoms of a body's subtree, or else the one geom of that name.
+    /// Returns the geoms of a hand with its fingers or of a body's subtree, or else the one geom of that name.
     pub fn shapes(&self, name: &Name) -> Result<Vec<Geom>> {
-        self.has_named_frames.set(true);
+        self.needs(Reads::Contacts);
+        if let Some(arm) = self.arm(name) {
+            return Ok(self.model.geoms_under(arm.palm(self.model)));
+        }
         self.find(name, |model, name| {
             let found = model.body(name).map(|body| model.geoms_under(body));
             found.or(model.geom(name).map(|geom| vec![geom])).map_err(|_| {

@@ -3,17 +3,22 @@
 mod archive;
 mod cache;
 mod control;
+mod draft;
 mod goals;
+mod hands;
 mod lookup;
+mod observe;
+mod placing;
 mod resets;
 mod rewards;
 mod spec;
+mod unobserved;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use glam::{DQuat, DVec3};
+use anyhow::{Context, Result, ensure};
+use glam::DVec3;
 use toml::de::{DeTable, DeValue};
 
 use crate::config::{Physics, TaskConfig};
@@ -22,9 +27,10 @@ use crate::mujoco::{Model, ModelFiles, Simulation};
 use crate::package::Package;
 use crate::render::Camera;
 use crate::scene::SceneSource;
-use crate::scene::parts::{Observation, Parts};
+use crate::scene::parts::{Observation, Parts, Reads};
+pub use draft::draft_task;
 use lookup::Lookup;
-use spec::{Number, Placing, Span, TaskSpec};
+use spec::{TaskSpec, vector};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -60,6 +66,12 @@ pub fn settings_text(path: &Path) -> Result<String> {
     if is_archive(path) { Ok(String::new()) } else { read_toml(path) }
 }
 
+/// Tells whether a task file or an archive has `[control.hands]`. One that cannot be read has none.
+pub fn names_hands(path: &Path) -> bool {
+    let text = if is_archive(path) { archive::read_text(path) } else { read_toml(path) };
+    text.and_then(|text| TaskSpec::parse(&text)).is_ok_and(|spec| !spec.control.hands.is_empty())
+}
+
 /// Cuts the folders from the paths in `model` and `[settings]`, neither of which an archive reads.
 fn without_folders(text: &str) -> Result<String> {
     let (table, mut paths) = (DeTable::parse(text)?, Vec::new());
@@ -92,14 +104,19 @@ impl TaskFile {
                 spec.control.list_actuators();
             }
             let model = cache::compile(&files, spec.patch(physics))?;
-            return Ok((Self { spec, files, text, archive_format: Some(format) }, model));
+            return Self { spec, files, text, archive_format: Some(format) }.with_model(model);
         }
         let text = read_toml(path)?;
         let spec = TaskSpec::parse(&text)?;
         let main = path.with_file_name(&spec.model);
         let files = cache::read(&main).with_context(|| format!("its model, {}", main.display()))?;
         let model = cache::compile(&files, spec.patch(physics)).context("its `fast`")?;
-        Ok((Self { spec, files, text, archive_format: Some(archive::VERSION) }, model))
+        Self { spec, files, text, archive_format: Some(archive::VERSION) }.with_model(model)
+    }
+
+    fn with_model(self, compiled: Arc<Model>) -> Result<(Self, Arc<Model>)> {
+        let model = placing::varying(compiled, &self.spec.reset, &self.text)?;
+        Ok((self, model))
     }
 
     /// Opens a built-in task file.
@@ -108,7 +125,7 @@ impl TaskFile {
         let files = package.open(&spec.model)?;
         let file = Self { spec, files, text: text.to_owned(), archive_format: None };
         let model = cache::compile(&file.files, &file.patch(physics))?;
-        Ok((file, model))
+        file.with_model(model)
     }
 
     /// Returns the MJCF that the stepped model adds to its files. A built-in one drops visual geoms and
@@ -124,87 +141,10 @@ impl TaskFile {
         self.archive_format.map(write).transpose()
     }
 
-    /// Lists what `[reset]` draws at random and no observation shows, even if it is moved far.
-    pub fn unobserved(
-        &self,
-        simulation: &mut Simulation,
-        observe: impl Fn(&Simulation) -> Vec<f32>,
-    ) -> Result<Vec<String>> {
-        let (model, start, mut names) = (simulation.model().clone(), simulation.state(), Vec::new());
-        let lookup = Lookup::new(&model, &self.text);
-        let mut shows = |change: &dyn Fn(&mut Simulation)| {
-            simulation.set_state(&start)?;
-            simulation.refresh()?;
-            let before = observe(simulation);
-            change(simulation);
-            simulation.refresh()?;
-            anyhow::Ok(observe(simulation) != before)
-        };
-        let is_drawn = |span: &Span| span.0[0] < span.0[1];
-        for (name, _) in self.spec.reset.joints.iter().filter(|(_, span)| is_drawn(span)) {
-            let position = lookup.joint(name)?.position;
-            let is_observed = shows(&|state| state.positions_mut()[position] += 0.1)?;
-            names.extend((!is_observed).then(|| name.get_ref().clone()));
-        }
-        for (name, &Placing { x, y, z, yaw }) in &self.spec.reset.bodies {
-            let body = lookup.body(name)?;
-            let [x, y, z, yaw] =
-                [x, y, z, yaw].map(|span| 0.1 * f64::from(span.as_ref().is_some_and(is_drawn)));
-            let nudge = |state: &mut Simulation| {
-                let turn = DQuat::from_rotation_z(yaw) * state.body_orientation(body);
-                state.place(body, state.body_position(body) + DVec3::new(x, y, z), turn);
-            };
-            names.extend((x + y + z + yaw > 0.0 && !shows(&nudge)?).then(|| name.get_ref().clone()));
-        }
-        Ok(names)
-    }
-
-    fn observations(&self, lookup: &Lookup) -> Result<Vec<Observation>> {
-        let (chosen, mut parts) = (&self.spec.observe, Vec::new());
-        let joints = chosen.joints.iter().map(|name| lookup.joint(name).map(|_| name.get_ref().clone()));
-        parts.extend(control::observe_joints("other", lookup.model, &joints.collect::<Result<Vec<_>>>()?)?);
-        for name in &chosen.positions {
-            let point = lookup.point(name)?;
-            parts.push(Observation::vector(&format!("{}_pos", name.get_ref()), move |state| point.at(state)));
-        }
-        for name in &chosen.orientations {
-            parts.push(Observation::orientation(&format!("{}_quat", name.get_ref()), lookup.body(name)?));
-        }
-        for [from, to] in &chosen.offsets {
-            let (name, from, to) =
-                (format!("{}_to_{}", from.get_ref(), to.get_ref()), lookup.point(from)?, lookup.point(to)?);
-            parts.push(Observation::vector(&name, move |state| to.at(state) - from.at(state)));
-        }
-        for (index, part) in parts.iter().enumerate() {
-            let name = &part.group.name;
-            ensure!(
-                parts[..index].iter().all(|other| other.group.name != *name),
-                "{name} is observed twice. Remove one"
-            );
-        }
-        Ok(parts)
-    }
-
-    fn noise(&self, lookup: &Lookup, parts: &[Observation]) -> Result<Vec<f32>> {
-        let mut widths: Vec<_> = parts.iter().map(|part| vec![0.0; part.group.columns.len()]).collect();
-        for (name, given) in &self.spec.observe.noise {
-            let key = format!("{}: observe.noise.{}", lookup.line(name), name.get_ref());
-            let Some(index) = parts.iter().position(|part| part.group.name == *name.get_ref()) else {
-                let groups: Vec<_> = parts.iter().map(|part| &*part.group.name).collect();
-                bail!("{key} names nothing that is observed. The groups are {}", groups.join(", "));
-            };
-            widths[index] = control::one_each(given, widths[index].len(), &key)?;
-            ensure!(widths[index].iter().all(|width| *width >= 0.0), "{key} is a half width. Give 0 or more");
-        }
-        let widths = widths.concat().into_iter().map(|width| width as f32);
-        Ok(if self.spec.observe.noise.is_empty() { Vec::new() } else { widths.collect() })
-    }
-
     fn camera(&self, model: &Model) -> Result<Camera> {
         let (view, (centre, size)) = (&self.spec.camera, model.bounds());
-        let point = |numbers: [Number; 3]| DVec3::from(numbers.map(|number| number.0));
-        let target = view.target.map_or(centre, point);
-        let eye = view.eye.map_or(target + size * DVec3::new(1.4, -1.1, 0.9), point);
+        let target = view.target.map_or(centre, vector);
+        let eye = view.eye.map_or(target + size * DVec3::new(1.4, -1.1, 0.9), vector);
         ensure!(
             (eye - target).truncate().length() > 0.0,
             "camera.eye is straight over its target. Move it aside"
@@ -223,10 +163,16 @@ impl SceneSource for TaskFile {
         Spec { rate_hz, horizon, layouts: demonstrations.layouts.clone(), can, ..Spec::default() }
     }
 
-    fn parts(&self, model: &Model, config: &TaskConfig) -> Result<Parts> {
-        let (spec, lookup) = (&self.spec, &Lookup::new(model, &self.text));
-        let controlled = spec.control.resolve(lookup)?;
+    fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts> {
+        let (spec, mut lookup) = (&self.spec, Lookup::new(model, &self.text));
+        let controlled = spec.control.resolve(&lookup)?;
+        lookup.arms = hands::resolve(&spec.control, model, &lookup, &controlled.drives)?;
+        let lookup = &lookup;
+        if spec.control.has_grippers() {
+            lookup.needs(Reads::Frames);
+        }
         let mut resets = resets::build(&spec.reset, lookup, &controlled.drives)?;
+        resets.push(placing::build(&spec.reset, model, lookup, &resets)?);
         resets.push(controlled.settle);
         let whole_state = |simulation: &Simulation, out: &mut Vec<f32>| {
             out.extend(simulation.positions().iter().map(|&position| position as f32));
@@ -235,7 +181,7 @@ impl SceneSource for TaskFile {
             true => vec![Observation::new("qpos", &model.position_names(), Box::new(whole_state))],
             false => controlled.observations,
         };
-        observations.extend(self.observations(lookup)?);
+        observations.extend(spec.observe.parts(lookup)?);
         ensure!(
             !observations.is_empty(),
             "nothing is observed. Name some joints or positions under [observe]"
@@ -243,14 +189,16 @@ impl SceneSource for TaskFile {
         let columns: Vec<_> = observations.iter().flat_map(|part| &part.group.columns).collect();
         Ok(Parts {
             goals: goals::build(spec, lookup, &columns, &config.goals)?,
-            noise: self.noise(lookup, &observations)?,
+            noise: spec.observe.noise(lookup, &observations)?,
             drives: controlled.drives,
             resets,
             observations,
             rewards: rewards::rewards(spec, lookup, config.reward)?,
             success: spec.success.as_ref().map(|_| rewards::success(spec, lookup)).transpose()?,
             camera: self.camera(model)?,
-            reads_only_joints: !(lookup.has_named_frames.get() || spec.control.has_grippers()),
+            failure: spec.failure.as_ref().map(|_| rewards::failure(spec, lookup)).transpose()?,
+            arms: lookup.arms.clone(),
+            reads: lookup.reads(),
             ..Parts::default()
         })
     }
@@ -260,7 +208,8 @@ impl SceneSource for TaskFile {
     }
 
     fn visual_model(&self, physics: Physics) -> Result<(Arc<Model>, [u8; 6])> {
-        Ok((cache::compile(&self.files, self.spec.patch(physics))?, self.spec.camera.shown_groups()))
+        let compiled = cache::compile(&self.files, self.spec.patch(physics))?;
+        Ok((placing::varying(compiled, &self.spec.reset, &self.text)?, self.spec.camera.shown_groups()))
     }
 
     fn instability_hint(&self, physics: Physics) -> &'static str {

@@ -1,10 +1,9 @@
-//! `[reset]`: where an episode starts, and what is drawn at random.
+//! `[reset]`: where the joints start.
 
 use anyhow::{Result, ensure};
-use glam::{DQuat, DVec3};
 
 use super::lookup::Lookup;
-use super::spec::{Number, Placing, Resets, Span};
+use super::spec::{Number, Resets, Span};
 use crate::mujoco::Model;
 use crate::scene::parts::{Drive, Reset, jitter_joints, uniform};
 
@@ -41,23 +40,6 @@ pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<R
     }
     if let Some(Number(deviation)) = chosen.noise {
         resets.push(jitter_joints(drives.iter().filter_map(Drive::joint).collect(), deviation));
-    }
-    for (name, &Placing { x, y, z, yaw }) in &chosen.bodies {
-        let body = lookup.body(name)?;
-        ensure!(
-            lookup.model.free_joint(body).is_some() || lookup.model.mocap_index(body).is_some(),
-            "{}: the body {} cannot be moved. Give it a <freejoint/> or mocap=\"true\" in the model",
-            lookup.line(name),
-            name.get_ref()
-        );
-        resets.push(Box::new(move |simulation, rng| {
-            simulation.refresh_frames();
-            let mut draw = |span: Option<Span>, usual: f64| span.map_or(usual, |span| uniform(rng, span.0));
-            let usual = simulation.body_position(body);
-            let position = DVec3::new(draw(x, usual.x), draw(y, usual.y), draw(z, usual.z));
-            let turn = DQuat::from_rotation_z(draw(yaw, 0.0)) * simulation.body_orientation(body);
-            simulation.place(body, position, turn);
-        }));
     }
     Ok(resets)
 }

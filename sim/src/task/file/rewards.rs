@@ -1,14 +1,21 @@
-//! `[rewards]` and `success`: each term measures one thing, and may then reshape it.
+//! `[rewards]`, `success` and `failure`: each term measures one thing, and may then reshape it.
+
+use std::f64::consts::TAU;
 
 use anyhow::{Context, Result, bail, ensure};
-use glam::DVec3;
+use glam::{DQuat, DVec3};
 use serde::Deserialize;
 
 use super::lookup::Lookup;
 use super::spec::{Conditions, Name, Number, Span, TaskSpec};
 use crate::config::RewardKind;
+use crate::kinematics::turn_between;
+use crate::mujoco::{Contact, Geom, Simulation};
 use crate::scene::GOALS;
-use crate::scene::parts::{Condition, Measure, RewardTerm};
+use crate::scene::parts::{Condition, Measure, Reads, RewardTerm};
+
+/// Two contacts squeeze an object if the cosine between their normals is below this.
+const OPPOSED: f64 = -0.5;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,15 +23,24 @@ pub struct Term {
     distance: Option<[Name; 2]>,
     height: Option<Name>,
     upright: Option<Name>,
+    angle: Option<[Name; 2]>,
+    speed: Option<Name>,
     contact: Option<[Name; 2]>,
+    grasp: Option<[Name; 2]>,
     joint: Option<Name>,
+    sensor: Option<Name>,
     action: bool,
     success: bool,
+    failure: bool,
+    /// For `angle`: the first body looks the same after this many equal turns about its z axis.
+    symmetry: Option<u8>,
 
     clip: Option<Span>,
     within: Option<Number>,
     above: Option<Number>,
     below: Option<Number>,
+    not: bool,
+    when: Option<Conditions>,
     weight: Option<Number>,
     change: bool,
 }
@@ -41,8 +57,39 @@ impl Term {
             named.push(Box::new(move |state, _| point.at(state).z));
         }
         if let Some(name) = &self.upright {
+            let axes = lookup.axes(name)?;
+            named.push(Box::new(move |state, _| (axes.of(state) * DVec3::Z).z));
+        }
+        let ways = self.symmetry.unwrap_or(1);
+        ensure!(
+            ways > 0 && (self.angle.is_some() || self.symmetry.is_none()),
+            "`symmetry` is 1 or more, beside `angle`"
+        );
+        if let Some([from, to]) = &self.angle {
+            let (from, to) = (lookup.axes(from)?, lookup.axes(to)?);
+            named.push(Box::new(move |state, _| {
+                let twins =
+                    (0..ways).map(|way| DQuat::from_rotation_z(TAU * f64::from(way) / f64::from(ways)));
+                twins
+                    .map(|twin| turn_between(from.of(state) * twin, to.of(state)).length())
+                    .fold(TAU, f64::min)
+            }));
+        }
+        if let Some(name) = &self.speed {
             let body = lookup.body(name)?;
-            named.push(Box::new(move |state, _| (state.body_orientation(body) * DVec3::Z).z));
+            lookup.needs(Reads::Contacts);
+            named.push(Box::new(move |state, _| state.body_velocity(body).0.length()));
+        }
+        if let Some([hand, object]) = &self.grasp {
+            let (hand, object) = (lookup.shapes(hand)?, lookup.shapes(object)?);
+            named.push(Box::new(move |state, _| grasps(state, &hand, &object).into()));
+        }
+        if let Some(name) = &self.sensor {
+            let slots = lookup.sensor(name)?;
+            named.push(Box::new(move |state, _| match &state.sensor_values()[slots.clone()] {
+                [only] => *only,
+                several => several.iter().map(|value| value * value).sum::<f64>().sqrt(),
+            }));
         }
         if let Some([first, second]) = &self.contact {
             let (first, second) = (lookup.shapes(first)?, lookup.shapes(second)?);
@@ -64,13 +111,42 @@ impl Term {
             let holds = success(spec, lookup)?;
             named.push(Box::new(move |state, _| holds(state).into()));
         }
+        if self.failure {
+            ensure!(spec.failure.is_some(), "the task has no `failure`. Add one above the first table");
+            let holds = failure(spec, lookup)?;
+            named.push(Box::new(move |state, _| holds(state).into()));
+        }
         match (named.pop(), named.is_empty()) {
             (Some(only), true) => Ok(only),
-            _ => bail!("give just one of distance, height, upright, contact, joint, action and success"),
+            _ => bail!(
+                "give just one of distance, height, upright, angle, speed, contact, grasp, joint, sensor, action, success and failure"
+            ),
         }
     }
 
+    /// Tells whether its value is always 0 or 1.
+    fn is_test(&self) -> bool {
+        let is_flag = self.contact.is_some() || self.grasp.is_some() || self.success || self.failure;
+        is_flag || self.above.is_some() || self.below.is_some()
+    }
+
     fn measure(&self, spec: &TaskSpec, lookup: &Lookup) -> Result<Measure> {
+        let mut measure = self.reshaped(spec, lookup)?;
+        if self.not {
+            ensure!(
+                self.is_test(),
+                "`not` turns a condition over. Add `above` or `below`, or use a negative weight"
+            );
+            measure = Box::new(move |state, action| 1.0 - measure(state, action));
+        }
+        if let Some(conditions) = &self.when {
+            let holds = all_hold(conditions, spec, lookup).context("its `when`")?;
+            measure = Box::new(move |state, action| if holds(state) { measure(state, action) } else { 0.0 });
+        }
+        Ok(measure)
+    }
+
+    fn reshaped(&self, spec: &TaskSpec, lookup: &Lookup) -> Result<Measure> {
         let (raw, Self { clip, within, above, below, .. }) = (self.raw(spec, lookup)?, self);
         let is_test = above.is_some() || below.is_some();
         ensure!(
@@ -100,6 +176,27 @@ impl Term {
     }
 }
 
+/// Tells whether two links of the hand press on the object from opposite sides.
+fn grasps(state: &Simulation, hand: &[Geom], object: &[Geom]) -> bool {
+    let pressing = |Contact { geoms: [a, b], normal, .. }| {
+        let (finger, inward) =
+            [(a, b, normal), (b, a, -normal)].into_iter().find_map(|(own, other, inward)| {
+                (hand.contains(&own) && object.contains(&other)).then_some((own, inward))
+            })?;
+        Some((state.model().link_of(state.model().body_of(finger)), inward))
+    };
+    let touches = Vec::from_iter(state.contacts().filter_map(pressing));
+    touches.iter().any(|a| touches.iter().any(|b| a.0 != b.0 && a.1.dot(b.1) < OPPOSED))
+}
+
+/// Any one condition is a failure.
+pub fn failure(spec: &TaskSpec, lookup: &Lookup) -> Result<Condition> {
+    let Some(conditions) = &spec.failure else { return Ok(Box::new(|_| false)) };
+    let tests = tests(conditions.get_ref(), spec, lookup)
+        .with_context(|| format!("{}, failure", lookup.line(conditions)))?;
+    Ok(Box::new(move |state| tests.iter().any(|test| test(state, &[]) > 0.5)))
+}
+
 /// Every condition must hold. With none, nothing succeeds.
 pub fn success(spec: &TaskSpec, lookup: &Lookup) -> Result<Condition> {
     let Some(conditions) = &spec.success else { return Ok(Box::new(|_| false)) };
@@ -108,19 +205,20 @@ pub fn success(spec: &TaskSpec, lookup: &Lookup) -> Result<Condition> {
 }
 
 pub fn all_hold(conditions: &Conditions, spec: &TaskSpec, lookup: &Lookup) -> Result<Condition> {
+    let tests = tests(conditions, spec, lookup)?;
+    Ok(Box::new(move |state| !tests.is_empty() && tests.iter().all(|test| test(state, &[]) > 0.5)))
+}
+
+fn tests(conditions: &Conditions, spec: &TaskSpec, lookup: &Lookup) -> Result<Vec<Measure>> {
     let test = |term: &Term| {
         ensure!(
-            !(term.action || term.success || term.change) && term.weight.is_none(),
-            "a condition takes no action, success, change or weight. Move those to [rewards]"
+            !(term.action || term.success || term.failure || term.change) && term.weight.is_none(),
+            "a condition takes no action, success, failure, change or weight. Move those to [rewards]"
         );
-        ensure!(
-            term.contact.is_some() || term.above.is_some() || term.below.is_some(),
-            "a condition needs `above` or `below`, unless it is a contact"
-        );
+        ensure!(term.is_test(), "a condition needs `above` or `below`, unless it is a contact or a grasp");
         term.measure(spec, lookup)
     };
-    let tests = conditions.0.iter().map(test).collect::<Result<Vec<_>>>()?;
-    Ok(Box::new(move |state| !tests.is_empty() && tests.iter().all(|test| test(state, &[]) > 0.5)))
+    conditions.0.iter().map(test).collect()
 }
 
 /// `sparse`, like a file with no terms, pays 1 for each step of success, or only for each goal.

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
+use glam::DVec3;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::control::Control;
 use super::goals::GoalEntry;
+use super::observe::Observe;
+use super::placing::{Apart, Placing};
 use super::rewards::Term;
 use crate::config::Physics;
 use crate::environment::Layout;
@@ -24,6 +27,7 @@ pub struct TaskSpec {
     pub rate_hz: f64,
     pub horizon: usize,
     pub success: Option<Spanned<Conditions>>,
+    pub failure: Option<Spanned<Conditions>>,
     /// `task.physics=fast` adds this MJCF to the model.
     #[serde(default)]
     fast: String,
@@ -103,6 +107,10 @@ impl TryFrom<f64> for Number {
     }
 }
 
+pub fn vector(numbers: [Number; 3]) -> DVec3 {
+    numbers.map(|number| number.0).into()
+}
+
 /// Reads one number, or the two ends of a range.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "OneOrMore<Number>")]
@@ -130,32 +138,13 @@ pub struct Demonstrations {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Observe {
-    pub qpos: bool,
-    pub noise: BTreeMap<Name, OneOrMore<Number>>,
-    pub joints: Vec<Name>,
-    pub positions: Vec<Name>,
-    pub orientations: Vec<Name>,
-    pub offsets: Vec<[Name; 2]>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct Resets {
     pub keyframe: Option<Name>,
     pub qpos: Option<Spanned<Vec<Number>>>,
     pub joints: BTreeMap<Name, Span>,
     pub noise: Option<Number>,
     pub bodies: BTreeMap<Name, Placing>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Placing {
-    pub x: Option<Span>,
-    pub y: Option<Span>,
-    pub z: Option<Span>,
-    pub yaw: Option<Span>,
+    pub apart: Option<Spanned<OneOrMore<Apart>>>,
 }
 
 #[derive(Default, Deserialize)]

@@ -15,7 +15,7 @@ use super::{damaged, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
-use crate::demos::{Role, grippers, labels};
+use crate::demos::{Column, Role, grippers, labels};
 
 /// robosuite 0.3 splits its actions over these.
 const COMMANDS: [&str; 6] =
@@ -91,9 +91,12 @@ fn episode(
             Some(layout) => {
                 let states = arrays.remove(index);
                 series = positions(&states, &layout)?;
-                series.extend(grippers::from_fingers(&series, Some(times.insert(states.column(0)))));
-                if !series.iter().any(|series| series.role == Role::Gripper) {
-                    intake.warn("no gripper of a known kind was found, so the poses are joints alone");
+                let times = times.insert(states.column(0));
+                if !name_by_actions(&mut series, &arrays, arguments) {
+                    series.extend(grippers::from_fingers(&series, Some(times)));
+                    if !series.iter().any(|series| series.role == Role::Gripper) {
+                        intake.warn("no gripper of a known kind was found, so the poses are joints alone");
+                    }
                 }
             }
             None => intake.warn("it has no `model_file` attribute, so its states have no names"),
@@ -128,6 +131,29 @@ fn episode(
         .or_else(isaac_rate);
     let times = times.or_else(|| steady_times(rows, rate_hz?));
     Ok(Some(DataFrame { times, every: Some(1), outcomes, ..DataFrame::new(group.name(), series) }))
+}
+
+/// A recording of a task file names its actions. Its poses are then the joints among those, and the grippers
+/// as they were commanded. Returns whether it is such a recording.
+fn name_by_actions(series: &mut Vec<Series>, arrays: &[Array], arguments: &Value) -> bool {
+    let names = |key: &str| Some(Vec::from_iter(arguments[key].as_array()?.iter().filter_map(Value::as_str)));
+    let (Some(actions), Some(grippers)) = (names("actions"), names("grippers")) else { return false };
+    let rows = series.first().map_or(0, |series| series.values.len());
+    let fits =
+        |array: &&Array| array.name == "actions" && (array.rows(), array.width()) == (rows, actions.len());
+    let Some(given) = arrays.iter().find(fits) else { return false };
+    for position in series.iter_mut() {
+        position.role = if actions.contains(&&*position.name) { Role::Joint } else { Role::State };
+        if grippers.contains(&&*position.name) {
+            let measured = Column { name: position.name.clone(), role: position.role }.measured();
+            (position.name, position.role) = (measured.name, measured.role);
+        }
+    }
+    for (index, &name) in actions.iter().enumerate().filter(|(_, name)| grippers.contains(name)) {
+        let openness = given.column(index).into_iter().map(|action| f64::from(action < 0.0));
+        series.push(Series::with_unit(name, Role::Gripper, openness.collect()));
+    }
+    true
 }
 
 /// The attribute holds the model, or in robosuite 0.3 names it in `models/`.

@@ -1,0 +1,254 @@
+//! Writes a first task file for a model, from the model's own names.
+
+mod survey;
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use glam::DVec3;
+
+use super::cache;
+use crate::mujoco::Geom;
+use survey::{Hand, Survey};
+
+/// Objects are drawn this many metres either way, and lifted this high, for an arm of size 1.
+const SCATTER: f64 = 0.08;
+const LIFT: f64 = 0.1;
+/// A point within this many metres of its goal is there.
+const NEAR: f64 = 0.06;
+
+/// Quotes a name, which may hold any character.
+fn quoted(name: &str) -> String {
+    serde_json::Value::from(name).to_string().replace('\u{7f}', "\\u007f")
+}
+
+/// Returns a name as a key, which is quoted only if it must be.
+fn key(name: &str) -> String {
+    let is_bare = !name.is_empty()
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
+    if is_bare { name.to_owned() } else { quoted(name) }
+}
+
+fn list(items: impl IntoIterator<Item = String>) -> String {
+    format!("[{}]", Vec::from_iter(items).join(", "))
+}
+
+fn names<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
+    list(all.into_iter().map(|name| quoted(name)))
+}
+
+/// Rounds toward zero, so that a control stays within its range.
+fn number(value: f64) -> String {
+    ((value * 1e4 * (1.0 + 1e-12)).trunc() / 1e4 + 0.0).to_string()
+}
+
+fn vector(value: DVec3) -> String {
+    list(value.to_array().map(|value| number((value * 1e3).round() / 1e3)))
+}
+
+/// Returns the text of a task file for the model at `path`. The file will call it `model_key`.
+pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
+    let model = cache::compile(&cache::read(path)?, "")?;
+    let (survey, timestep) = (Survey::of(&model)?, model.timestep());
+    let rate_hz = 1.0 / ((0.1 / timestep).round().max(1.0) * timestep);
+    let size = survey.hand.as_ref().map_or(1.0, |hand| hand.arm.size);
+    let draft = Draft { survey: &survey, size };
+    let (success, rewards) = draft.aim();
+
+    let mut text = String::new();
+    writeln!(text, "# Lengths are in metres and angles in radians. `zpolicy task check` tests this file.")?;
+    writeln!(text, "model = {}", quoted(model_key))?;
+    writeln!(text, "rate_hz = {}", number((rate_hz * 1e3).round() / 1e3))?;
+    writeln!(text, "horizon = {}  # control steps", if draft.places() { 100 } else { 50 })?;
+    if timestep < 0.005 && (1.0 / rate_hz / 0.005).fract().abs() < 1e-6 {
+        writeln!(
+            text,
+            "# Training may take longer steps than the model's {timestep} s. Check that grasps still hold."
+        )?;
+        writeln!(text, "# fast = '<option timestep=\"0.005\" integrator=\"implicitfast\"/>'")?;
+    }
+    writeln!(text, "\n{success}")?;
+    draft.control(&mut text)?;
+    writeln!(text, "\n[observe]  # The controlled joints and the gripper are always observed.")?;
+    draft.observe(&mut text)?;
+    if !model.sensors().is_empty() {
+        writeln!(text, "# sensors = {}", names(&model.sensors()))?;
+    }
+    draft.reset(&mut text)?;
+    writeln!(text, "\n[rewards]  # With task.reward=sparse, only success is paid.\n{rewards}")?;
+
+    let focus = survey.objects.first().or(survey.goals.first()).map_or(survey.tip, |object| object.1);
+    let ahead = (focus - survey.base).with_z(0.0).normalize_or(DVec3::X);
+    let target = focus.lerp(survey.base, 0.25) + 0.2 * size * DVec3::Z;
+    let eye = target + size * (1.4 * ahead + 0.6 * ahead.cross(DVec3::Z) + 0.9 * DVec3::Z);
+    writeln!(text, "[camera]\neye = {}\ntarget = {}", vector(eye), vector(target))?;
+    // robosuite's models collide in group 0 and show in group 1.
+    let [colliding, showing] = [[1, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0]].map(|groups| model.visuals(groups));
+    let has_twin = |geom: Geom| showing.iter().any(|shown| model.body_of(shown.geom) == model.body_of(geom));
+    if 2 * colliding.iter().filter(|visual| has_twin(visual.geom)).count() > colliding.len() {
+        writeln!(text, "groups = [1, 2]  # Group 0 has the shapes that only collide.")?;
+    }
+    Ok(text)
+}
+
+struct Draft<'a> {
+    survey: &'a Survey,
+    size: f64,
+}
+
+impl Draft<'_> {
+    fn metres(&self, for_unit_arm: f64) -> String {
+        number((for_unit_arm * self.size * 1e3).round() / 1e3)
+    }
+
+    fn grasps(&self) -> bool {
+        self.survey.hand.is_some() && !self.survey.fingers.is_empty() && !self.survey.objects.is_empty()
+    }
+
+    fn places(&self) -> bool {
+        self.grasps() && !self.survey.goals.is_empty()
+    }
+
+    /// Returns `success` and the reward terms of the fullest task that the model has the parts for.
+    fn aim(&self) -> (String, String) {
+        let Survey { hand, objects, goals, joints, tip, .. } = self.survey;
+        let (near, wide) = (self.metres(NEAR), self.metres(2.5 * NEAR));
+        let (object, goal) = (objects.first(), goals.first().map(|goal| quoted(&goal.0)));
+        let reach = |to: &str| format!("reach = {{ distance = [\"hand\", {to}], within = {wide} }}\n");
+        let advice = "# The model has no object or goal. Include it in a scene that has a body with a <freejoint/>,\n\
+                      # or one with mocap=\"true\", and draft again.\n";
+        match (hand, object, goal) {
+            (Some(_), Some((object, at)), goal) if self.grasps() => {
+                let (object, lift) = (quoted(object), LIFT * self.size);
+                let (held, heights) = (format!("grasp = [\"hand\", {object}]"), [at.z, at.z + 1.5 * lift]);
+                let mut rewards = reach(&object);
+                rewards += &format!(
+                    "close = {{ distance = [\"hand\", {object}], within = {} }}\n",
+                    self.metres(0.04)
+                );
+                rewards += &format!("hold = {{ {held} }}\n");
+                let Some(goal) = goal else {
+                    let (range, weight) = (list(heights.map(number)), (2.0 / lift).round());
+                    rewards += &format!(
+                        "lift = {{ height = {object}, clip = {range}, weight = {weight}, when = {{ {held} }} }}\n"
+                    );
+                    let height = number(at.z + lift);
+                    return (
+                        format!("success = [{{ height = {object}, above = {height} }}, {{ {held} }}]"),
+                        rewards,
+                    );
+                };
+                let there = format!("distance = [{object}, {goal}]");
+                rewards += &format!("carry = {{ {there}, within = {wide}, weight = 3 }}\n");
+                rewards += "done = { success = true, weight = 5 }\n";
+                let free = format!("contact = [\"hand\", {object}], not = true");
+                (format!("success = [{{ {there}, below = {near} }}, {{ {free} }}]"), rewards)
+            }
+            (Some(_), Some((object, _)), Some(goal)) => {
+                let there = format!("distance = [{}, {goal}]", quoted(object));
+                let push = format!("push = {{ {there}, within = {wide}, weight = 3 }}\n");
+                (format!("success = {{ {there}, below = {near} }}"), reach(&quoted(object)) + &push)
+            }
+            (Some(_), object, goal) => match object.map(|object| quoted(&object.0)).or(goal) {
+                Some(to) => {
+                    (format!("success = {{ distance = [\"hand\", {to}], below = {near} }}"), reach(&to))
+                }
+                None => {
+                    let height = number(tip.z - LIFT * self.size);
+                    let success = format!("{advice}success = {{ height = \"hand\", below = {height} }}");
+                    (success, "lower = { height = \"hand\", weight = -1 }\n".to_owned())
+                }
+            },
+            (None, ..) => (
+                "# No arm on a fixed base was found. Say what counts as `success`, and change the reward."
+                    .to_owned(),
+                format!("turn = {{ joint = {} }}\n", quoted(&joints[0].0)),
+            ),
+        }
+    }
+
+    fn control(&self, text: &mut String) -> std::fmt::Result {
+        let Survey { fingers, hand, .. } = self.survey;
+        writeln!(text, "\n[control]  # Every other joint that has an actuator takes a speed.")?;
+        if !fingers.is_empty() {
+            writeln!(
+                text,
+                "grippers.gripper = {{ actuators = {}, open = {}, closed = {} }}",
+                names(fingers.iter().map(|finger| &finger.actuator)),
+                list(fingers.iter().map(|finger| number(finger.open))),
+                list(fingers.iter().map(|finger| number(finger.closed)))
+            )?;
+        }
+        if let Some(Hand { point, offset, arm }) = hand {
+            writeln!(
+                text,
+                "# Inverse kinematics moves this point. It should be where a held object's centre is."
+            )?;
+            if arm.has_fixed_jaw {
+                writeln!(
+                    text,
+                    "# One jaw is fixed, so move the point off it by a little over half an object's width."
+                )?;
+            }
+            writeln!(text, "hands.hand = {{ point = {}, offset = {} }}", quoted(point), vector(*offset))?;
+        }
+        Ok(())
+    }
+
+    fn observe(&self, text: &mut String) -> std::fmt::Result {
+        let Survey { hand, objects, goals, .. } = self.survey;
+        let name = hand.as_ref().map(|hand| &hand.arm.name);
+        let points = Vec::from_iter(name.into_iter().chain(objects.iter().chain(goals).map(|body| &body.0)));
+        writeln!(text, "positions = {}", names(points.iter().copied()))?;
+        writeln!(
+            text,
+            "orientations = {}",
+            names(name.into_iter().chain(objects.iter().map(|body| &body.0)))
+        )?;
+        writeln!(text, "offsets = {}", list(points.windows(2).map(|pair| names(pair.iter().copied()))))?;
+        if !objects.is_empty() {
+            writeln!(text, "# velocities = {}", names(objects.iter().map(|body| &body.0)))?;
+        }
+        Ok(())
+    }
+
+    fn reset(&self, text: &mut String) -> std::fmt::Result {
+        let Survey { joints, objects, goals, keyframe, .. } = self.survey;
+        writeln!(text, "\n[reset]  # A pair of numbers is a range to draw from.")?;
+        match keyframe {
+            Some(name) => writeln!(text, "keyframe = {}", quoted(name))?,
+            None => joints
+                .iter()
+                .try_for_each(|(name, at)| writeln!(text, "joints.{} = {}", key(name), number(*at)))?,
+        }
+        writeln!(text, "noise = 0.02")?;
+        let around = |at: f64| {
+            list([-1.0, 1.0].map(|side| number(((at + side * SCATTER * self.size) * 1e3).round() / 1e3)))
+        };
+        if !objects.is_empty() {
+            writeln!(text, "# A body may also draw its scale, mass and friction.")?;
+        }
+        for (bodies, turn) in [(objects, ", yaw = [-0.5, 0.5]"), (goals, "")] {
+            for (name, at) in bodies {
+                writeln!(
+                    text,
+                    "bodies.{} = {{ x = {}, y = {}{turn} }}",
+                    key(name),
+                    around(at.x),
+                    around(at.y)
+                )?;
+            }
+        }
+        let points = Vec::from_iter(objects.iter().chain(goals).map(|body| &body.0));
+        if points.len() > 1 {
+            writeln!(
+                text,
+                "apart = {{ points = {}, distance = {} }}",
+                names(points),
+                self.metres(1.5 * NEAR)
+            )?;
+        }
+        Ok(())
+    }
+}

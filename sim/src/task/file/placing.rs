@@ -1,0 +1,206 @@
+//! `[reset.bodies]` and `reset.apart`: where bodies start, and what they are made of.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use glam::{DQuat, DVec3};
+use rand_chacha::ChaCha8Rng;
+use serde::Deserialize;
+
+use super::lookup::Lookup;
+use super::spec::{Name, Number, Resets, Span};
+use crate::environment::{Placement, Split};
+use crate::mujoco::{Body, Model, Point, Property, Simulation};
+use crate::scene::parts::{Reset, uniform};
+
+/// At least `MIN_ACCEPTED` of `TRIAL_DRAWS` placings must keep their distances. A reset then all but never
+/// runs out of `MAX_DRAWS`.
+const TRIAL_DRAWS: usize = 2000;
+const MIN_ACCEPTED: usize = 10;
+const MAX_DRAWS: usize = 100_000;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Placing {
+    x: Option<Span>,
+    y: Option<Span>,
+    z: Option<Span>,
+    yaw: Option<Span>,
+    pitch: Option<Span>,
+    roll: Option<Span>,
+    scale: Option<Span>,
+    mass: Option<Span>,
+    friction: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Apart {
+    points: Vec<Name>,
+    distance: Number,
+}
+
+impl Placing {
+    /// Lists the coordinates in the order in which they are drawn.
+    pub fn coordinates(&self) -> [(&'static str, Option<Span>); 6] {
+        [
+            ("x", self.x),
+            ("y", self.y),
+            ("z", self.z),
+            ("yaw", self.yaw),
+            ("pitch", self.pitch),
+            ("roll", self.roll),
+        ]
+    }
+
+    pub fn properties(&self) -> impl Iterator<Item = (&'static str, Property, Span)> + use<> {
+        let all = [
+            ("scale", Property::Scale, self.scale),
+            ("mass", Property::Mass, self.mass),
+            ("friction", Property::Friction, self.friction),
+        ];
+        all.into_iter().filter_map(|(name, property, span)| Some((name, property, span?)))
+    }
+
+    fn moves(&self) -> bool {
+        self.coordinates().iter().any(|(_, span)| span.is_some())
+    }
+
+    fn check(&self, model: &Model, body: Body) -> Result<()> {
+        let geoms = model.geoms_under(body);
+        ensure!(model.lineage(body).next().is_some(), "the world stays as it is. Put the geoms in a body");
+        for (name, property, Span([low, high])) in self.properties() {
+            let least = if property == Property::Friction { 0.0 } else { 1e-6 };
+            ensure!(low >= least && high <= 1e6, "its {name} must be from {least} to 1000000");
+            ensure!(!geoms.is_empty(), "it has no geom to take a {name}. Name another body");
+        }
+        ensure!(
+            self.scale.is_none() || geoms.iter().all(|&geom| model.is_primitive(geom)),
+            "only boxes, spheres, capsules, cylinders and ellipsoids can be scaled. Remove `scale`"
+        );
+        ensure!(
+            self.mass.is_none() || model.mass(body) > 0.0,
+            "it has no mass in the model. Give it one there"
+        );
+        Ok(())
+    }
+
+    /// Draws its properties. Unless `z` is given, the lowest point keeps its height.
+    fn make(&self, body: Body, simulation: &mut Simulation, rng: &mut ChaCha8Rng) {
+        let before = self.scale.and(self.z.is_none().then(|| lowest(simulation, body)));
+        for (_, property, span) in self.properties() {
+            simulation.set_property(body, property, &[uniform(rng, span.0)]);
+        }
+        if let Some(before) = before {
+            let rise = before - lowest(simulation, body);
+            simulation.place(
+                body,
+                simulation.body_position(body) + rise * DVec3::Z,
+                simulation.body_orientation(body),
+            );
+        }
+    }
+
+    fn place(&self, body: Body, simulation: &mut Simulation, rng: &mut ChaCha8Rng) {
+        simulation.refresh_frames();
+        let mut draw = |span: Option<Span>, usual: f64| span.map_or(usual, |span| uniform(rng, span.0));
+        let usual = simulation.body_position(body);
+        let position = DVec3::new(draw(self.x, usual.x), draw(self.y, usual.y), draw(self.z, usual.z));
+        let turn = DQuat::from_rotation_z(draw(self.yaw, 0.0))
+            * DQuat::from_rotation_y(draw(self.pitch, 0.0))
+            * DQuat::from_rotation_x(draw(self.roll, 0.0));
+        simulation.place(body, position, turn * simulation.body_orientation(body));
+    }
+}
+
+fn lowest(simulation: &mut Simulation, body: Body) -> f64 {
+    simulation.refresh_frames();
+    let geoms = simulation.model().geoms_under(body);
+    geoms
+        .into_iter()
+        .flat_map(|geom| simulation.corners(geom))
+        .fold(f64::MAX, |low, corner| low.min(corner.z))
+}
+
+/// Returns the model in which each simulation has its own values of what `[reset]` draws.
+pub fn varying(model: Arc<Model>, chosen: &Resets, text: &str) -> Result<Arc<Model>> {
+    let (lookup, mut properties) = (Lookup::new(&model, text), Vec::new());
+    for (name, placing) in &chosen.bodies {
+        let body = lookup.body(name)?;
+        placing
+            .check(&model, body)
+            .with_context(|| format!("{}, the body {}", lookup.line(name), name.get_ref()))?;
+        let is_fixed = model.free_joint(body).is_none() && model.mocap_index(body).is_none();
+        properties.extend(
+            (is_fixed && (placing.moves() || placing.scale.is_some())).then_some((body, Property::Pose)),
+        );
+        properties.extend(placing.properties().map(|(_, property, _)| (body, property)));
+    }
+    model.varying(&properties)
+}
+
+struct Bodies {
+    placings: Vec<(Body, Placing)>,
+    /// Each pair of points keeps this distance.
+    gaps: Vec<(Point, Point, f64)>,
+}
+
+impl Bodies {
+    /// Draws until the gaps hold or `draws` run out, and tells whether they hold.
+    fn place(&self, simulation: &mut Simulation, rng: &mut ChaCha8Rng, draws: usize) -> bool {
+        let (positions, fixtures) = (simulation.positions().to_vec(), simulation.fixtures());
+        (0..draws).any(|_| {
+            simulation.positions_mut().copy_from_slice(&positions);
+            simulation.set_fixtures(&fixtures);
+            self.placings.iter().for_each(|(body, placing)| placing.place(*body, simulation, rng));
+            simulation.refresh_frames();
+            self.gaps.iter().all(|(a, b, least)| a.at(simulation).distance(b.at(simulation)) >= *least)
+        })
+    }
+}
+
+/// `earlier` are the resets that come before this one.
+pub fn build(chosen: &Resets, model: &Arc<Model>, lookup: &Lookup, earlier: &[Reset]) -> Result<Reset> {
+    let mut bodies = Bodies { placings: Vec::new(), gaps: Vec::new() };
+    for (name, &placing) in &chosen.bodies {
+        let body = lookup.body(name)?;
+        let carries = |hand: Body| model.is_under(hand, body) && (placing.moves() || placing.scale.is_some());
+        if let Some(arm) = lookup.arms.iter().find(|arm| carries(arm.chain.hand)) {
+            anyhow::bail!(
+                "{}: {} carries the hand {}, whose kinematics must stay as they are. Move the objects instead",
+                lookup.line(name),
+                name.get_ref(),
+                arm.name
+            );
+        }
+        bodies.placings.push((body, placing));
+    }
+    for Apart { points, distance } in chosen.apart.iter().flat_map(|rules| &rules.get_ref().0) {
+        let points = points.iter().map(|name| lookup.point(name)).collect::<Result<Vec<_>>>()?;
+        ensure!((2..=100).contains(&points.len()), "reset.apart needs 2 to 100 `points`");
+        for (index, &point) in points.iter().enumerate() {
+            bodies.gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
+        }
+    }
+    if let Some(rules) = &chosen.apart {
+        let (mut scratch, mut rng) =
+            (Simulation::new(model)?, Placement { split: Split::Val, episode: 0 }.rng());
+        let fits = |_: &usize| {
+            scratch.reset();
+            earlier.iter().for_each(|reset| reset(&mut scratch, &mut rng));
+            bodies.place(&mut scratch, &mut rng, 1)
+        };
+        ensure!(
+            (0..TRIAL_DRAWS).filter(fits).nth(MIN_ACCEPTED - 1).is_some(),
+            "{}: under {MIN_ACCEPTED} of {TRIAL_DRAWS} draws keep the points that far apart. Widen the ranges in \
+             reset.bodies, or lower the distance",
+            lookup.line(rules)
+        );
+    }
+    Ok(Box::new(move |simulation, rng| {
+        bodies.placings.iter().for_each(|(body, placing)| placing.make(*body, simulation, rng));
+        if !bodies.placings.is_empty() {
+            bodies.place(simulation, rng, MAX_DRAWS);
+        }
+    }))
+}

@@ -1,0 +1,105 @@
+//! `zpolicy play`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use zpolicy_downstream::RemoteControl;
+use zpolicy_kernels::Device;
+use zpolicy_sim::{Simulator, Task, TaskConfig};
+use zpolicy_skills::Skills;
+
+use super::replay::parse_size;
+use crate::config::{Config, configure, split_words};
+use crate::play::{self, MAX_STEPS, Players, Screen, Server, Session};
+use crate::process::console::{Log, note, report};
+use crate::process::output::Replacing;
+use crate::process::signals::StopRequest;
+use crate::run::trained::{Request, Trained, trained};
+use crate::run::{RunFolder, Which, find_checkpoint};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A task file, a task's name, a run folder or a checkpoint, then any settings
+    #[arg(value_name = "TASK | RUN | KEY=VALUE", required = true)]
+    words: Vec<String>,
+    /// Write the episodes that you keep to this recording, each as soon as it is kept
+    #[arg(long, value_name = "FILE.hdf5")]
+    record: Option<PathBuf>,
+    #[command(flatten)]
+    replacing: Replacing,
+    /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
+    #[arg(long, value_name = "last|best|N")]
+    checkpoint: Option<Which>,
+    /// The port on 127.0.0.1 [default: any that is free]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Of the scene, in pixels
+    #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "640x480", value_parser = parse_size)]
+    size: (usize, usize),
+    /// Print one JSON object at the end
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (config, players) = choose_players(&arguments)?;
+    let usual = Task::new(&TaskConfig { simulator: Simulator::Mujoco, ..config.task.clone() })?;
+    ensure!(
+        usual.can().snapshot && usual.can().render,
+        "{} runs outside zpolicy's MuJoCo, so it cannot be played. Give a built-in task or a task file",
+        usual.spec().name
+    );
+    let horizon = Some(MAX_STEPS.max(usual.spec().horizon));
+    let task = Task::new(&TaskConfig { horizon, ..usual.config().clone() })?;
+    if let Some(path) = &arguments.record {
+        arguments.replacing.check_data(path, &["hdf5", "h5"], &task.model_files())?;
+        // Someone's time is about to be spent, so a folder that cannot be written must show now.
+        let folder = std::path::absolute(path)?.with_file_name("");
+        std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder)).with_context(
+            || format!("cannot write in {}. Choose another folder for --record", folder.display()),
+        )?;
+    }
+    let mut screen = Screen::new(&task, arguments.size)?;
+    let mut session = Session::new(&task, &config, players, arguments.record.clone())?;
+    let (stop, server) = (StopRequest::listen()?, Server::start(arguments.port.unwrap_or(0))?);
+    let Server { address, port, .. } = &server;
+    note(&format!(
+        "open {address}\nFrom another machine, first run: ssh -L {port}:127.0.0.1:{port} THIS_HOST\n\
+         End with the page's Finish button, or Ctrl-C"
+    ));
+    let played = play::run(&mut session, &mut screen, &server, &stop);
+    session.save().and(played)?;
+
+    let (episodes, steps) = session.kept();
+    let out = arguments.record.filter(|_| episodes > 0).map(|path| path.display().to_string());
+    let text = out.as_ref().map_or("kept no episode".to_owned(), |out| {
+        format!("wrote {out}: {episodes} episodes, {steps} steps")
+    });
+    report(arguments.json, &json!({"episodes": episodes, "steps": steps, "out": out}), &text)
+}
+
+/// A run brings its policy and its skills. A task brings the skills in `skills.file`, if that is set.
+fn choose_players(arguments: &Arguments) -> Result<(Config, Players)> {
+    let (first, overrides) = split_words(&arguments.words)?;
+    let is_run = |path: &&Path| {
+        path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(path)
+    };
+    let Some(path) = first.map(Path::new).filter(is_run) else {
+        ensure!(arguments.checkpoint.is_none(), "--checkpoint needs a run folder. Give one, or leave it out");
+        let config = configure(&arguments.words)?;
+        let skills = config.skills.file.as_ref().map(|path| Skills::read(path, &Device::Cpu)).transpose()?;
+        return Ok((config, Players { policy: None, skills }));
+    };
+    let (_, checkpoint) = find_checkpoint(path, arguments.checkpoint, &mut Log::default())?;
+    let (mut skills, (sender, receiver)) = (checkpoint.skills(&Device::Cpu)?, std::sync::mpsc::channel());
+    let policy = RemoteControl::start(move || {
+        let Trained { trainer, config, .. } =
+            trained(&checkpoint, &Request { overrides, ..Request::default() }, &Device::Cpu)?;
+        _ = sender.send(config);
+        Ok(trainer)
+    })?;
+    let config: Config = receiver.recv()?;
+    skills.description.architecture.execute = config.skills.execute;
+    Ok((config, Players { policy: Some(policy), skills: Some(skills) }))
+}

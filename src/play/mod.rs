@@ -1,0 +1,90 @@
+//! A task played live in a browser: from the keys, by a policy, or one skill at a time.
+//!
+//! The [`Session`] holds every decision and reads no clock. This file paces it and draws it, and the server
+//! carries its frames and its inputs on a thread of its own.
+
+mod input;
+mod keys;
+mod screen;
+mod server;
+mod session;
+mod sliders;
+
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use crate::process::signals::StopRequest;
+use input::Input;
+pub use screen::Screen;
+pub use server::Server;
+pub use session::{MAX_STEPS, Players, Session};
+
+const FRAME: Duration = Duration::from_micros(33_333);
+/// A page answers each frame. If it is silent for this long, as when a tunnel breaks, its keys are let go.
+const SILENCE: Duration = Duration::from_secs(2);
+
+/// Plays until the page or a signal ends it.
+pub fn run(session: &mut Session, screen: &mut Screen, server: &Server, stop: &StopRequest) -> Result<()> {
+    let period = Duration::from_secs_f64(session.rate_hz().recip());
+    let (mut heard, mut step_began, mut next_frame) = (None::<Instant>, Instant::now(), Instant::now());
+    let (mut is_moving, mut is_stale, mut inputs_taken) = (false, true, 0);
+    while stop.check().is_ok() {
+        let wait =
+            if is_moving || is_stale { next_frame.saturating_duration_since(Instant::now()) } else { FRAME };
+        let first = match server.inputs.recv_timeout(wait) {
+            Err(RecvTimeoutError::Disconnected) => bail!("the page's server has stopped"),
+            received => received.ok(),
+        };
+        let mut is_urgent = false;
+        for input in first.into_iter().chain(server.inputs.try_iter()) {
+            heard = Some(Instant::now());
+            match input {
+                Input::Finish => return Ok(()),
+                Input::Shown => continue,
+                Input::Left => heard = None,
+                Input::Joined => {}
+                Input::Orbit { right, up, closer } => screen.orbit(right, up, closer),
+                Input::Down { code, number } => {
+                    inputs_taken = number;
+                    is_urgent |= session.press(&code)?;
+                }
+                Input::Up { code } => session.keys.release(&code),
+                Input::Blurred => session.keys.release_all(),
+                Input::Latents { z } => session.slide(z),
+            }
+            is_stale = true;
+        }
+        let is_watched = heard.is_some_and(|heard| heard.elapsed() < SILENCE);
+        if !is_watched {
+            session.keys.release_all();
+        }
+
+        // A key does not wait for the end of the step that is being shown.
+        let now = Instant::now();
+        if is_urgent {
+            (is_moving, next_frame) = (false, now);
+        }
+        // A machine that cannot keep up slows the episode down, and still draws it.
+        while (!is_moving || now >= step_began + period) && now.elapsed() < FRAME {
+            let was_moving = std::mem::replace(&mut is_moving, is_watched && session.advance(screen.ahead()));
+            is_stale |= was_moving || is_moving;
+            if !is_moving {
+                break;
+            }
+            step_began =
+                if was_moving && now < step_began + period + 4 * FRAME { step_began + period } else { now };
+        }
+        if (is_moving || is_stale) && now >= next_frame {
+            // The frame shows the moment at which it will arrive.
+            let share = (now + FRAME).saturating_duration_since(step_began).div_duration_f64(period);
+            let picture = screen.draw(session.shot(), if is_moving { share.min(1.0) } else { 1.0 })?;
+            let mut status = session.status();
+            (status["moving"], status["input"]) = (is_moving.into(), inputs_taken.into());
+            server.show(&status, picture);
+            (is_stale, next_frame) = (false, (next_frame + FRAME).max(now + FRAME / 2));
+        }
+    }
+    Ok(())
+}
