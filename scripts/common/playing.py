@@ -13,7 +13,7 @@ from playwright.sync_api import Page, sync_playwright
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 READ_OBSERVATION = """() => Object.fromEntries([...document.querySelectorAll('#observation tr')].map(
     (row) => [row.cells[0].textContent, row.cells[1].textContent.split(' ').map(Number)]))"""
-MAX_PRESSES = 60
+CORRECTIONS = 3
 
 
 @contextmanager
@@ -89,27 +89,29 @@ class Demonstrator:
         return [*seen["hand_pos"], yaw(seen["hand_quat"])]
 
     def go(self, target: list[float]) -> None:
-        """Holds keys down while the target is far, and then taps them with Shift. The hand's yaw comes fourth."""
-        for _ in range(MAX_PRESSES):
+        """Brings the hand near a position and a yaw, or as near as it will go."""
+        for _ in range(CORRECTIONS):
             errors = [wanted - now for wanted, now in zip(target, self.pose(), strict=True)]
             errors[3] = math.remainder(errors[3], math.pi / 2)
-            taps = {(more if errors[axis] > 0 else less): abs(errors[axis]) / size for more, less, axis, size in self.taps}
-            far = {key: round(count) for key, count in taps.items() if count > 0.8}
-            near = {key: round(4 * count) for key, count in taps.items() if count > 0.18}
-            if not near:
+            quarters = [
+                (more if errors[axis] > 0 else less, round(4 * abs(errors[axis]) / size))
+                for more, less, axis, size in self.taps
+            ]
+            if not any(count for _, count in quarters):
                 return
-            self.hold(far or near, is_slow=not far)
-        raise RuntimeError(f"the hand did not reach {target}")
+            for key, count in quarters:
+                self.hold([key], count // 4)
+                self.hold(["Shift", key], count % 4)
+            settle(self.page)
 
-    def hold(self, counts: dict[str, int], is_slow: bool) -> None:
-        """Holds keys together for as many steps as the shortest needs."""
-        keys = ["Shift"] * is_slow + [f"Key{key.upper()}" for key in counts]
-        for key in keys:
-            self.page.keyboard.down(key)
-        self.page.wait_for_timeout(max(0, 100 * min(counts.values()) - 150))
-        for key in reversed(keys):
-            self.page.keyboard.up(key)
-        settle(self.page)
+    def hold(self, keys: list[str], steps: int) -> None:
+        """Holds keys down for about this many control steps."""
+        if steps:
+            for key in keys:
+                self.page.keyboard.down(key)
+            self.page.wait_for_timeout(100 * steps - 60)
+            for key in reversed(keys):
+                self.page.keyboard.up(key)
 
     def pick_and_place(self) -> bool:
         """Plays one episode, keeps it if it succeeds, and tells whether it did."""
@@ -123,9 +125,22 @@ class Demonstrator:
         seen = observation(self.page)
         goal = [seen["goal_pos"][i] + seen["hand_pos"][i] - seen["cube_pos"][i] for i in range(3)]
         self.go([*goal[:2], above, turn])
-        self.go([*goal[:2], height + 0.002, turn])
+        self.go([*goal[:2], goal[2] + 0.002, turn])
         self.tap("Space")
         self.go([*goal[:2], above, turn])
         has_succeeded = self.page.inner_text("#success") == "yes"
         self.tap("Enter" if has_succeeded else "Backspace")
         return has_succeeded
+
+
+def record(zpolicy: str, task: str, out: str, count: int, settings: list[str]) -> None:
+    """Keeps `count` successes in `out`."""
+    with program(zpolicy, task, *settings, "--record", out) as (process, address), browser() as page:
+        open_page(page, address)
+        demonstrator, kept, tries = Demonstrator(page), 0, 0
+        while kept < count:
+            if tries == 3 * count:
+                raise RuntimeError(f"only {kept} of {tries} tries succeeded")
+            kept, tries = kept + demonstrator.pick_and_place(), tries + 1
+        page.click("#finish")
+        print(f"{tries} tries: {process.communicate()[0].strip()}")

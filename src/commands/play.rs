@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zpolicy_downstream::RemoteControl;
 use zpolicy_kernels::Device;
-use zpolicy_sim::{Simulator, Task, TaskConfig};
+use zpolicy_sim::{Simulator, Task, TaskConfig, start_threads};
 use zpolicy_skills::Skills;
 
 use super::replay::parse_size;
@@ -43,6 +43,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    start_threads(None)?;
     let (config, players) = choose_players(&arguments)?;
     let usual = Task::new(&TaskConfig { simulator: Simulator::Mujoco, ..config.task.clone() })?;
     ensure!(

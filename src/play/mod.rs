@@ -9,6 +9,8 @@ mod screen;
 mod server;
 mod session;
 mod sliders;
+#[cfg(test)]
+mod tests;
 
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};

@@ -153,7 +153,7 @@ fn a_mistake_is_named_with_its_line_and_what_exists() {
         ),
         ("reach.toml", r#"["tip", "goal"]]"#, r#"["top", "goal"]]"#, &["line 8", "`top`", "sites: tip"]),
         ("reach.toml", "elbow = 1.3", "elbow = 75", &["line 11", "radians"]),
-        ("reach.toml", "bodies.goal", "bodies.hand", &["line 13", "freejoint"]),
+        ("reach.toml", "bodies.goal", "bodies.world", &["line 13", "the world stays"]),
         ("reach.toml", "[0.2, 0.42]", "[0.42, 0.2]", &["line 13", "[lowest, highest]"]),
         ("reach.toml", "0.05\nbodies", "nan\nbodies", &["line 12", "finite"]),
         ("reach.toml", "within", "withn", &["line 17", "withn", "within"]),
@@ -173,6 +173,39 @@ fn a_mistake_is_named_with_its_line_and_what_exists() {
     }
     Desk::with_arm("arm")
         .refuses(&format!("train arm/reach.toml {BRIEF} learner.name=bc --out run"), &["no scripted expert"]);
+}
+
+#[test]
+fn a_drafted_task_finds_its_model_from_another_folder_and_replaces_nothing() {
+    let desk = Desk::with_arm("arm");
+    desk.write("tasks/notes.txt", "");
+    desk.json("task new arm/arm.xml --out tasks/new.toml");
+    assert!(desk.read("tasks/new.toml").contains("model = \"../arm/arm.xml\""));
+    assert_eq!(desk.json("task check tasks/new.toml")["problems"].to_string(), "[]");
+    desk.json(&format!("train tasks/new.toml {BRIEF} train.episodes=4 --out run"));
+    assert!(desk.read("run/config.toml").contains("space = \"hands\""));
+    desk.refuses("task new arm/arm.xml --out tasks/new.toml", &["already exists"]);
+    desk.refuses("task new arm/leg.xml --out leg.toml", &["leg.xml", "cannot find"]);
+    desk.refuses("play arm/reach.toml --record arm/arm.xml", &["hdf5"]);
+    desk.refuses("train arm/reach.toml skills.space=hands --out other", &["[control.hands]"]);
+}
+
+#[test]
+#[ignore = "needs ../shared/cases"]
+fn shared_data_robots_are_drafted_and_their_faults_are_named() {
+    let (desk, cases) = (Desk::new(), in_checkout("../shared/cases/robots"));
+    for (case, wanted) in
+        [("blind", "goal starts at random"), ("overlap", "inside a"), ("underfloor", "inside floor")]
+    {
+        let message = desk.failure(&format!("task check {}/{case}/task.toml", cases.display()));
+        assert!(message.contains(wanted), "{case}: {message}");
+    }
+    for model in
+        ["legged/model.xml", "classes/model.xml", "include/model.xml", "servo/model.xml", "urdf/arm.urdf"]
+    {
+        desk.json(&format!("task new {}/{model} --out new.toml --force", cases.display()));
+        assert_eq!(desk.json("task check new.toml")["problems"].to_string(), "[]", "{model}");
+    }
 }
 
 #[test]

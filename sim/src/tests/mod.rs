@@ -3,6 +3,7 @@
 mod builtin;
 mod experts;
 mod hands;
+mod manipulation;
 mod published;
 mod task_file;
 mod warp;

@@ -8,12 +8,16 @@ fn task(model: &str, spec: &str) -> Arc<Task> {
 }
 
 pub fn task_with(model: &str, spec: &str, config: TaskConfig) -> Arc<Task> {
+    try_task(model, spec, config).unwrap()
+}
+
+pub fn try_task(model: &str, spec: &str, config: TaskConfig) -> anyhow::Result<Arc<Task>> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("task.toml");
     std::fs::write(folder.path().join("model.xml"), format!("<mujoco>{model}</mujoco>")).unwrap();
     std::fs::write(folder.path().join("foot.obj"), include_str!("../../../examples/arm/foot.obj")).unwrap();
     std::fs::write(&path, format!("model = 'model.xml'\nhorizon = 50\n{spec}")).unwrap();
-    Task::new(&TaskConfig { name: path.to_str().unwrap().into(), ..config }).unwrap()
+    Task::new(&TaskConfig { name: path.to_str().unwrap().into(), ..config })
 }
 
 #[test]

@@ -112,12 +112,10 @@ impl Draft<'_> {
 
     /// Returns `success` and the reward terms of the fullest task that the model has the parts for.
     fn aim(&self) -> (String, String) {
-        let Survey { hand, objects, goals, joints, tip, .. } = self.survey;
+        let Survey { hand, objects, goals, joints, .. } = self.survey;
         let (near, wide) = (self.metres(NEAR), self.metres(2.5 * NEAR));
         let (object, goal) = (objects.first(), goals.first().map(|goal| quoted(&goal.0)));
         let reach = |to: &str| format!("reach = {{ distance = [\"hand\", {to}], within = {wide} }}\n");
-        let advice = "# The model has no object or goal. Include it in a scene that has a body with a <freejoint/>,\n\
-                      # or one with mocap=\"true\", and draft again.\n";
         match (hand, object, goal) {
             (Some(_), Some((object, at)), goal) if self.grasps() => {
                 let (object, lift) = (quoted(object), LIFT * self.size);
@@ -150,18 +148,13 @@ impl Draft<'_> {
                 let push = format!("push = {{ {there}, within = {wide}, weight = 3 }}\n");
                 (format!("success = {{ {there}, below = {near} }}"), reach(&quoted(object)) + &push)
             }
-            (Some(_), object, goal) => match object.map(|object| quoted(&object.0)).or(goal) {
-                Some(to) => {
-                    (format!("success = {{ distance = [\"hand\", {to}], below = {near} }}"), reach(&to))
-                }
-                None => {
-                    let height = number(tip.z - LIFT * self.size);
-                    let success = format!("{advice}success = {{ height = \"hand\", below = {height} }}");
-                    (success, "lower = { height = \"hand\", weight = -1 }\n".to_owned())
-                }
-            },
-            (None, ..) => (
-                "# No arm on a fixed base was found. Say what counts as `success`, and change the reward."
+            (Some(_), object, goal) if object.is_some() || goal.is_some() => {
+                let to = object.map(|object| quoted(&object.0)).or(goal).unwrap_or_default();
+                (format!("success = {{ distance = [\"hand\", {to}], below = {near} }}"), reach(&to))
+            }
+            _ => (
+                "# No arm with an object or a goal was found, so there is no `success`, and the reward only turns a joint.\n\
+                 # For more, include the model in a scene that has a body with a <freejoint/> or mocap=\"true\"."
                     .to_owned(),
                 format!("turn = {{ joint = {} }}\n", quoted(&joints[0].0)),
             ),
