@@ -28,10 +28,10 @@ mod data;
 
 mod training;
 
-pub use agents::{Draws, RandomAgent, ScriptedAgent};
+pub use agents::{Draws, RandomAgent, ScriptedAgent, as_seen};
 pub use data::{
-    Gathered, Multiplied, adopt_names, as_one, can_be_replayed, gather_demonstrations, match_observations,
-    multiply, poses_in_task, recording, scripted_count,
+    Gathered, Multiplied, adopt_names, as_one, can_be_replayed, gather_demonstrations, learn_to_see,
+    match_observations, multiply, poses_in_task, recording, scripted_count,
 };
 pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Start, Trace};

@@ -11,8 +11,9 @@
     </default>
     <default class="finger">
       <joint type="slide" range="0 0.035" damping="20" armature="0.5"/>
-      <geom type="box" size="0.008 0.004 0.025" pos="0 0 0.025" rgba="0.2 0.21 0.24 1" condim="4"/>
-      <position kp="300" kv="0" ctrlrange="0 0.035"/>
+      <geom type="box" size="0.008 0.004 0.025" pos="0 0 0.025" rgba="0.2 0.21 0.24 1" condim="4"
+            priority="1" solimp="0.99 0.999 0.001"/>
+      <position kp="600" kv="0" ctrlrange="0 0.035"/>
     </default>
   </default>
 

@@ -66,6 +66,75 @@ KERNEL(column_sums) {
     c.out[i] += sum;
 }
 
+// ---- convolution.rs: a thread for each value that is written
+
+typedef long long Place;
+
+typedef struct {
+    Place height, width, channels, side, stride, padding, rows, columns;
+} Geometry;
+
+HELPER Geometry geometry_of(const Call c) {
+    Place height = c.size[0], width = c.size[1], side = c.size[3], stride = (Place)c.scalar[0];
+    Geometry g = {height, width, (Place)c.size[2], side, stride, (side - 1) / 2,
+                  (height + stride - 1) / stride, (width + stride - 1) / stride};
+    return g;
+}
+
+// Returns the pixel at this cell of an output's window, or -1 in the padding.
+HELPER Place pixel_at(Geometry g, Place output, Place cell) {
+    Place y = output / g.columns * g.stride + cell / g.side - g.padding;
+    Place x = output % g.columns * g.stride + cell % g.side - g.padding;
+    return y < 0 || y >= g.height || x < 0 || x >= g.width ? -1 : y * g.width + x;
+}
+
+// Returns the output whose window has the pixel at this cell, or -1 if there is none.
+HELPER Place output_at(Geometry g, Place pixel, Place cell) {
+    Place y = pixel / g.width + g.padding - cell / g.side, x = pixel % g.width + g.padding - cell % g.side;
+    if (y < 0 || x < 0 || y % g.stride || x % g.stride) return -1;
+    return y / g.stride < g.rows && x / g.stride < g.columns ? y / g.stride * g.columns + x / g.stride : -1;
+}
+
+KERNEL(unfold) {
+    Geometry g = geometry_of(c);
+    Place cells = g.side * g.side, outputs = g.rows * g.columns, patch = i / g.channels / cells;
+    Place pixel = pixel_at(g, patch % outputs, i / g.channels % cells);
+    if (pixel >= 0) c.out[i] = c.in[0][(patch / outputs * g.height * g.width + pixel) * g.channels + i % g.channels];
+}
+
+KERNEL(fold) {
+    Geometry g = geometry_of(c);
+    Place cells = g.side * g.side, pixels = g.height * g.width, first = i / g.channels / pixels * g.rows * g.columns;
+    for (Place cell = cells - 1; cell >= 0; cell--) {
+        Place output = output_at(g, i / g.channels % pixels, cell);
+        if (output >= 0) c.out[i] += c.in[0][((first + output) * cells + cell) * g.channels + i % g.channels];
+    }
+}
+
+KERNEL(window_maxima) {
+    Geometry g = geometry_of(c);
+    Place outputs = g.rows * g.columns, first = i / g.channels / outputs * g.height * g.width, winner = -1;
+    float most = 0.0f;
+    for (Place cell = 0; cell < g.side * g.side; cell++) {
+        Place pixel = pixel_at(g, i / g.channels % outputs, cell);
+        if (pixel < 0) continue;
+        float value = c.in[0][(first + pixel) * g.channels + i % g.channels];
+        if (winner < 0 || value > most) most = value, winner = pixel;
+    }
+    c.out[i] = most;
+    c.out[c.threads + i] = (float)winner;
+}
+
+KERNEL(window_maxima_backward) {
+    Geometry g = geometry_of(c);
+    Place pixels = g.height * g.width, pixel = i / g.channels % pixels;
+    Place first = i / g.channels / pixels * g.rows * g.columns;
+    for (Place cell = g.side * g.side - 1; cell >= 0; cell--) {
+        Place output = output_at(g, pixel, cell), at = (first + output) * g.channels + i % g.channels;
+        if (output >= 0 && c.in[1][at] == (float)pixel) c.out[i] += c.in[0][at];
+    }
+}
+
 // ---- layer_norm.rs: a thread for each row
 
 HELPER float row_mean(const float *x, Index width) {

@@ -1,10 +1,10 @@
 //! candle-nn modules over the fused kernels. They have PyTorch's names, weight layout and initial
-//! range, so its weights load as they are.
+//! range, so its weights load as they are. Only a convolution has its channels last.
 
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
 
-use crate::fused::{Activation, LstmState, linear, lstm};
+use crate::fused::{Activation, LstmState, Window, convolution, linear, lstm};
 use crate::network::Network;
 
 /// The initialisation of a linear layer.
@@ -104,6 +104,34 @@ impl Mlp {
 impl Module for Mlp {
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
         Network::sequence(input, &self.layers)
+    }
+}
+
+/// Maps [images, height, width, inputs] to [images, height / stride, width / stride, outputs].
+pub struct Convolution {
+    /// This maps one patch.
+    patch: Linear,
+    window: Window,
+}
+
+impl Convolution {
+    pub fn new(
+        inputs: usize,
+        outputs: usize,
+        window: Window,
+        activation: Activation,
+        vb: VarBuilder,
+    ) -> Result<Self> {
+        Ok(Self {
+            patch: Linear::new(window.side * window.side * inputs, outputs, vb)?.then(activation),
+            window,
+        })
+    }
+}
+
+impl Module for Convolution {
+    fn forward(&self, images: &Tensor) -> Result<Tensor> {
+        convolution(images, &self.patch.weight, &self.patch.bias, self.window, self.patch.activation)
     }
 }
 

@@ -23,7 +23,7 @@ pub use device::{
     both, keep_tensor_work_on_calling_thread, keep_threads_awake, open_device, open_in_turn, to_host,
 };
 pub use distribution::{Distribution, DistributionHead, Latent};
-pub use layers::{Linear, LinearInit, Lstm, Mlp};
+pub use layers::{Convolution, Linear, LinearInit, Lstm, Mlp};
 pub use network::{Network, Node};
 pub use parameters::Parameters;
 pub use random::Stream;

@@ -53,6 +53,18 @@ pub struct TaskConfig {
     pub goals: Vec<String>,
     /// One of the model's own cameras, to film through. `auto` is the task's usual view.
     pub camera: Option<String>,
+    /// Cameras that the policy observes: the model's own, or `view` for the task's usual one. `NAME:depth` gives
+    /// depth in place of colour.
+    #[schemars(extend("fixed" = true))]
+    pub cameras: Vec<String>,
+    /// The pixels along each side of their pictures.
+    #[schemars(range(min = 8, max = 512), extend("fixed" = true))]
+    pub image_size: usize,
+    /// Make their pictures plain grey, to test what a policy does without them.
+    pub blank: bool,
+    /// Control steps for which the robot is held still at the start. They are added to the task's own horizon.
+    #[schemars(range(min = 0, max = 10_000))]
+    pub delay: usize,
     /// End the episode at the first step that succeeds.
     pub end_on_success: bool,
     /// Factors on the reward's terms in training, such as `reach=2`. Evaluation ignores them.
@@ -95,6 +107,10 @@ impl Default for TaskConfig {
             timeout: 300.0,
             goals: Vec::new(),
             camera: None,
+            cameras: Vec::new(),
+            image_size: 64,
+            blank: false,
+            delay: 0,
             rate_hz: None,
             success_key: None,
             success_at: None,

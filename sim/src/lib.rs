@@ -32,7 +32,7 @@ pub use external::{Backend, Report};
 pub use gym::{STORED_SETTINGS, approve_arguments, name_arguments};
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
-pub use render::{Camera, Picture, Renderer};
+pub use render::{Camera, Cameras, Picture, Renderer};
 pub use task::builtin::{TASKS, TaskEntry};
 pub use task::file::{draft_task, is_task_file, names_hands, settings_text};
 pub use task::{BarePhysics, Checkup, Origin, Relabelled, Task, add_task, name_task, task_names};

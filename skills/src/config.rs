@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::decoders::{DECODERS, FLAT};
 use crate::demos::{Demonstration, Demonstrations};
 use crate::own_settings::{OwnSettings, declare};
+use crate::vision::EncoderForm;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -128,6 +129,22 @@ pub struct SkillsConfig {
     /// The share of the demonstrations that is kept out of pretraining, to measure its error on.
     #[schemars(range(min = 0, max = 0.5), extend("fixed" = true))]
     pub held_out: f64,
+    /// First pretrain this encoder to estimate the scene's state from `task.cameras`, and freeze it. The decoder,
+    /// the prior and the policy then read its estimate. With `none`, the policy learns an encoder of its own.
+    #[schemars(extend("fixed" = true, "unset" = "none"))]
+    pub encoder: Option<EncoderForm>,
+    /// Adam steps for that encoder, of 64 frames each.
+    #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
+    pub encoder_steps: usize,
+    /// Shift its training frames at random, by up to this many pixels.
+    #[schemars(range(min = 0, max = 64), extend("fixed" = true))]
+    pub shift: usize,
+    /// Change their brightness, contrast and saturation at random, by up to this share.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
+    pub colour_jitter: f32,
+    /// Turn this share of them grey.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
+    pub grey: f32,
     /// Rules that drive the robot's columns from the skills', such as `left_s0=-right_s0`,
     /// `right_gripper=grip/100` or `left_w2=hold`. Other columns are matched by name.
     pub map: Vec<String>,
@@ -197,6 +214,11 @@ impl Default for SkillsConfig {
             learning_rate: 3e-3,
             kl_weight: 0.01,
             held_out: 0.1,
+            encoder: None,
+            encoder_steps: 4000,
+            shift: 0,
+            colour_jitter: 0.0,
+            grey: 0.0,
             map: Vec::new(),
             actions: ActionRule::Tracking,
             max_speed: 1.5,

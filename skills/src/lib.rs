@@ -11,6 +11,7 @@ mod model;
 pub mod own_settings;
 mod pretrain;
 mod pretrained;
+pub mod vision;
 
 pub use config::{ActionRule, Condition, Learn, SkillsConfig, Space};
 pub use control::{FiniteDifferences, Input, KnownSteps, Link, Motion, Tracker};

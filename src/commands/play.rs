@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use zpolicy_downstream::RemoteControl;
+use zpolicy_downstream::{RemoteControl, as_seen};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Simulator, Task, TaskConfig, start_threads};
 use zpolicy_skills::Skills;
@@ -53,6 +53,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let horizon = Some(MAX_STEPS.max(usual.spec().horizon));
     let task = Task::new(&TaskConfig { horizon, ..usual.config().clone() })?;
+    let task = players.skills.iter().try_fold(task, |task, skills| as_seen(&task, skills))?;
     if let Some(path) = &arguments.record {
         arguments.replacing.check_data(path, &["hdf5", "h5"], &task.model_files())?;
         // Someone's time is about to be spent, so a folder that cannot be written must show now.
@@ -88,7 +89,8 @@ fn choose_players(arguments: &Arguments) -> Result<(Config, Players)> {
     };
     let Some(path) = first.map(Path::new).filter(is_run) else {
         ensure!(arguments.checkpoint.is_none(), "--checkpoint needs a run folder. Give one, or leave it out");
-        let config = configure(&arguments.words)?;
+        let config =
+            configure(&arguments.words).context("there is no such run, and it cannot be played as a task")?;
         let skills = config.skills.file.as_ref().map(|path| Skills::read(path, &Device::Cpu)).transpose()?;
         return Ok((config, Players { policy: None, skills }));
     };

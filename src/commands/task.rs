@@ -116,7 +116,7 @@ fn path_from(file: &Path, model: &Path) -> Result<String> {
 
 fn check(words: &[String], json: bool) -> Result<()> {
     let task = Task::new(&configure(words)?.task)?;
-    let Checkup { steps, reward, terms, success, problems, notes } = Checkup::of(&task)?;
+    let Checkup { steps, reward, terms, success, frame_seconds, problems, notes } = Checkup::of(&task)?;
     let (spec, span) = (task.spec(), |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}"));
     let groups = spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len()));
     let succeed = success.map(|share| format!(", and {} of the episodes succeed", percent(share)));
@@ -126,6 +126,12 @@ fn check(words: &[String], json: bool) -> Result<()> {
         ("observed", Vec::from_iter(groups).join(", ")),
         ("ran", format!("{steps} random steps{}", succeed.unwrap_or_default())),
     ]);
+    let images = Vec::from_iter(
+        spec.images.iter().map(|image| format!("{} ({} by {})", image.name, image.width, image.height)),
+    );
+    let cameras =
+        frame_seconds.map(|seconds| format!("{}, drawn in {:.2} ms", images.join(", "), 1e3 * seconds));
+    table.rows.extend(cameras.map(|text| vec!["cameras".to_owned(), text]));
     table.rows.extend(reward.map(|range| vec!["reward".to_owned(), format!("{} a step", span(range))]));
     for (name, range) in terms {
         table.rows.extend(range.map(|range| vec![format!("  {name}: {} before its weight", span(range))]));
@@ -135,7 +141,7 @@ fn check(words: &[String], json: bool) -> Result<()> {
     let mut object = describe(&task);
     (object["problems"], object["notes"], object["reward_range"]) =
         (json!(problems), json!(notes), json!(reward));
-    object["success"] = success.into();
+    (object["success"], object["frame_seconds"]) = (success.into(), frame_seconds.into());
     report(json, &object, &table.text())?;
     ensure!(problems.is_empty(), "{} has problems:\n- {}", task.config().name, problems.join("\n- "));
     Ok(())

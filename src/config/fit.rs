@@ -13,8 +13,19 @@ use super::{Config, Key, Layer};
 /// Adam's moments, a gradient and a checkpoint's copies make each weight take about 50 bytes.
 const MAX_WEIGHTS: usize = 40_000_000;
 /// Only pretraining reads these, and a skill file does not record them.
-const FOR_PRETRAINING: [&str; 7] =
-    ["steps", "prior_steps", "batch", "learning_rate", "kl_weight", "held_out", "jitter"];
+const FOR_PRETRAINING: [&str; 11] = [
+    "steps",
+    "prior_steps",
+    "batch",
+    "learning_rate",
+    "kl_weight",
+    "held_out",
+    "jitter",
+    "encoder_steps",
+    "shift",
+    "colour_jitter",
+    "grey",
+];
 
 impl Config {
     /// Refuses what cannot work or would mislead. Returns a warning for each of the `typed` settings that
@@ -133,6 +144,18 @@ impl Config {
                     if is_on && !*has_success =>
                 {
                     format!("{name} has no notion of success")
+                }
+                "skills.encoder_steps" | "skills.shift" | "skills.colour_jitter" | "skills.grey"
+                    if self.skills.encoder.is_none() =>
+                {
+                    "skills.encoder is none".to_owned()
+                }
+                "task.image_size" if !task.has_cameras() => "task.cameras is empty".to_owned(),
+                "policy.encoder" if task.spec().images.is_empty() || self.skills.encoder.is_some() => {
+                    "the policy itself reads no image".to_owned()
+                }
+                "policy.recurrent" | "policy.layers" if self.policy.memory.is_some() => {
+                    "policy.memory takes the place of those layers".to_owned()
                 }
                 "skills.multiply_scale" | "skills.multiply_time" if self.skills.multiply == 0 => {
                     "skills.multiply is 0".to_owned()

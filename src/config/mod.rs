@@ -73,6 +73,12 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
         let names: Vec<_> = PRESETS.iter().map(|preset| preset.0).chain(task_names()).collect();
         bail!("{name} is neither a file nor a preset. The presets are {}", names.join(", "));
     }
+    ensure!(
+        !path
+            .extension()
+            .is_some_and(|kind| ["xml", "mjcf", "urdf"].iter().any(|model| kind.eq_ignore_ascii_case(model))),
+        "{name} is a model, and not a task. Draft a task for it with `zpolicy task new {name} --out task.toml`"
+    );
     let layer = Layer::read(path)?.with_paths_from(path.parent().unwrap_or(path))?;
     let is_stored = ["run.json", "checkpoints"].iter().any(|name| path.with_file_name(name).exists());
     Ok(if is_stored { layer } else { layer.named_by_user() })

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use zpolicy_downstream::RemoteControl;
 use zpolicy_kernels::Device;
 
@@ -32,7 +32,15 @@ impl Policy {
         let overrides = Layer::from_words(&Vec::from_iter(settings.iter().map(|&word| word.to_owned())))?;
         let (_, checkpoint) = find_checkpoint(path.as_ref(), None, &mut Log::default())?;
         let request = Request { overrides, ..Request::default() };
-        RemoteControl::start(move || Ok(trained(&checkpoint, &request, &Device::Cpu)?.trainer)).map(Self)
+        let load = move || {
+            let trainer = trained(&checkpoint, &request, &Device::Cpu)?.trainer;
+            ensure!(
+                !trainer.task().has_cameras(),
+                "it observes cameras, and a policy that is stepped from outside takes only vectors"
+            );
+            Ok(trainer)
+        };
+        RemoteControl::start(load).map(Self)
     }
 
     /// The names of the observation's numbers, in order.

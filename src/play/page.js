@@ -13,6 +13,7 @@ let drawing = Promise.resolve();
 // The latest key has this number and time, until a frame shows its effect.
 let pressed = { number: Date.now(), at: null };
 let delay = null;
+let hasFinished = false;
 let frameTimes = [];
 const built = new Map();
 
@@ -114,7 +115,9 @@ socket.onmessage = ({ data }) => {
 
 socket.onclose = () => drawing.then(() => {
   document.body.classList.add("offline");
-  byId("message").textContent = "The program has ended, or cannot be reached. Reload to try again.";
+  byId("message").textContent = hasFinished
+    ? "Finished. The terminal says what was written, and this page can be closed."
+    : "The program has ended, or cannot be reached. Reload to try again.";
 });
 
 addEventListener("keydown", (event) => {
@@ -140,4 +143,9 @@ scene.addEventListener("wheel", (event) => {
   event.preventDefault();
   send("orbit", { right: 0, up: 0, closer: -event.deltaY * ZOOM_PER_PIXEL });
 }, { passive: false });
-byId("finish").onclick = () => send("finish");
+byId("finish").onclick = () => {
+  const wouldLose = status?.kept != null && status.steps > 0;
+  if (wouldLose && !confirm("This episode is not kept. Finish and lose it?")) return;
+  hasFinished = true;
+  send("finish");
+};

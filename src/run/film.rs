@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::{Episode, Playback, Trace};
 use zpolicy_plots::{Frame, StripStep, add_strips};
-use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel, thread_count};
+use zpolicy_sim::{Cameras, Picture, Snapshot, Task, for_each_parallel, thread_count};
 
 use crate::process::console::{Log, note};
 
@@ -94,6 +94,9 @@ impl Film {
             for_each_parallel(frames, |index, frame| {
                 let Picture { pixels, .. } = renderer.draw(&self.states[first + index], width, height)?;
                 frame.pixels = pixels;
+                if task.has_cameras() {
+                    add_insets(frame, &mut task.cameras()?, &self.states[first + index])?;
+                }
                 Ok(())
             })?;
             log.advance_bar((first + frames.len()) as u64, String::new(), "");
@@ -101,6 +104,25 @@ impl Film {
         log.end_bar();
         Ok(frames)
     }
+}
+
+/// Shows what the policy sees along the bottom of a frame, enlarged without smoothing.
+fn add_insets(frame: &mut Frame, cameras: &mut Cameras, state: &Snapshot) -> Result<()> {
+    let (images, bytes) = (cameras.images(), cameras.draw(&state.state)?);
+    let (side, mut first) = ((frame.height / 3).min(frame.width / images.len()), 0);
+    for (index, image) in images.iter().enumerate() {
+        for (row, column) in (0..side).flat_map(|row| (0..side).map(move |column| (row, column))) {
+            let from = first
+                + (row * image.height / side * image.width + column * image.width / side) * image.channels;
+            let is_border = row == 0 || column + 1 == side;
+            let colour =
+                [0, 1, 2].map(|channel| if is_border { 0 } else { bytes[from + channel % image.channels] });
+            frame.pixels[3 * ((frame.height - side + row) * frame.width + index * side + column)..][..3]
+                .copy_from_slice(&colour);
+        }
+        first += image.bytes();
+    }
+    Ok(())
 }
 
 fn check_pixels(count: usize, (width, height): (usize, usize)) -> Result<()> {

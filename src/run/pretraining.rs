@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use zpolicy_downstream::{Gathered, gather_demonstrations};
+use zpolicy_downstream::{Gathered, gather_demonstrations, learn_to_see};
 use zpolicy_kernels::{Device, sha256};
+use zpolicy_sim::Task;
+use zpolicy_skills::vision::EstimatorDescription;
 use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, Source, pretrain};
 
 use crate::config::{Config, Layer};
@@ -30,8 +32,27 @@ pub fn pretrain_skills(
     log: &mut Log,
     stop: &StopRequest,
 ) -> Result<Skills> {
+    let seen = config.skills.encoder.map(|form| {
+        let (task, mut done) = (Task::new(&config.task)?, 0);
+        log.start_bar("learning to see", 0, config.skills.encoder_steps as u64);
+        let learned = learn_to_see(
+            &task,
+            &gathered.sources,
+            (form, &config.skills),
+            (config.seed, device),
+            &mut || {
+                done += 1;
+                log.advance_bar(done, String::new(), "");
+                Ok(stop.check()?)
+            },
+        )?;
+        log.end_bar();
+        log.say(&describe_estimator(&learned.0.description));
+        anyhow::Ok(learned)
+    });
+    let (estimator, seen_sources) = seen.transpose()?.unzip();
     let job = Pretraining {
-        sources: &gathered.sources,
+        sources: seen_sources.as_ref().unwrap_or(&gathered.sources),
         rate_hz: gathered.rate_hz,
         typical_steps: gathered.typical_steps,
         config: &config.skills,
@@ -54,7 +75,15 @@ pub fn pretrain_skills(
     for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
         source.simulated_steps = steps;
     }
-    Ok(skills)
+    Ok(estimator.into_iter().fold(skills, Skills::seeing_with))
+}
+
+fn describe_estimator(EstimatorDescription { columns, errors, .. }: &EstimatorDescription) -> String {
+    let each = Vec::from_iter(columns.iter().zip(errors).map(|(name, error)| format!("{name} {error:.4}")));
+    match &each[..] {
+        [] => format!("the encoder estimates {}, with nothing held out", columns.join(", ")),
+        _ => format!("the encoder's held-out errors: {}", each.join(", ")),
+    }
 }
 
 /// The skill file in `folder` for these settings, which the first to ask pretrains while any others

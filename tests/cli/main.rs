@@ -12,6 +12,7 @@ mod kitchen;
 mod learning;
 mod multiply;
 mod own_task;
+mod pixels;
 mod plot;
 mod population;
 mod resume;

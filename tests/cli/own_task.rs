@@ -186,6 +186,7 @@ fn a_drafted_task_finds_its_model_from_another_folder_and_replaces_nothing() {
     assert!(desk.read("run/config.toml").contains("space = \"hands\""));
     desk.refuses("task new arm/arm.xml --out tasks/new.toml", &["already exists"]);
     desk.refuses("task new arm/leg.xml --out leg.toml", &["leg.xml", "cannot find"]);
+    desk.refuses("play arm/arm.xml", &["zpolicy task new"]);
     desk.refuses("play arm/reach.toml --record arm/arm.xml", &["hdf5"]);
     desk.refuses("train arm/reach.toml skills.space=hands --out other", &["[control.hands]"]);
 }

@@ -6,6 +6,7 @@ mod hierarchy;
 mod play;
 mod policy_agent;
 mod residual;
+mod seeing;
 
 pub use baselines::{RandomAgent, ScriptedAgent};
 pub use hand_play::HandPlayAgent;
@@ -13,3 +14,4 @@ pub use hierarchy::Hierarchy;
 pub use play::PlayAgent;
 pub use policy_agent::{Advice, Draws, PolicyAgent, Teacher};
 pub use residual::Residual;
+pub use seeing::{as_seen, image_shapes, seen_column};

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
-use zpolicy_kernels::fused::{LstmState, stop_head};
+use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::{Stream, to_host};
 use zpolicy_sim::{Diverged, Placement};
 use zpolicy_skills::Decoded;
@@ -10,6 +10,7 @@ use zpolicy_skills::Decoded;
 use super::Hierarchy;
 use crate::episode::Choice;
 use crate::execution::SingleAction;
+use crate::policy::Memory;
 use crate::rollout::{Agent, Controllers, SubEnv, stream};
 
 /// Tells a z-policy what it would choose, and may take over the choice.
@@ -50,7 +51,7 @@ pub struct PolicyAgent<'a> {
     streams: Vec<Stream>,
     /// Preset noise for a fork's remaining skills, each [episodes × latent]. The last entry is used next.
     given_noise: Option<Vec<Vec<f32>>>,
-    memory: Vec<LstmState>,
+    memory: Memory,
     /// [episodes × actions]
     references: Vec<f32>,
     pub skills_chosen: usize,
@@ -69,11 +70,7 @@ impl<'a> PolicyAgent<'a> {
         noise.reverse();
         Ok(Self {
             given_noise: Some(noise),
-            memory: self
-                .memory
-                .iter()
-                .map(|state| state.copies_of(episode, copies))
-                .collect::<Result<_, _>>()?,
+            memory: self.memory.copies_of(episode, copies)?,
             references: self.references.chunks(actions).nth(episode).unwrap_or_default().repeat(copies),
             skills_chosen: self.skills_chosen,
             ..Self::new(self.hierarchy, Draws::Greedy)

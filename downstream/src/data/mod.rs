@@ -2,6 +2,7 @@
 
 mod commands;
 mod direct;
+mod frames;
 mod in_task;
 mod matching;
 mod multiply;
@@ -17,6 +18,7 @@ use zpolicy_sim::{Physics, Simulator, Task, TaskConfig};
 use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space, find_decoder};
 
+pub use frames::learn_to_see;
 pub use in_task::{poses_in_task, whole_states};
 pub use matching::{adopt_names, match_observations};
 pub use multiply::{Multiplied, multiply};
@@ -64,6 +66,7 @@ pub fn gather_demonstrations(
             name: name.into(),
             goals,
             horizon: None,
+            delay: 0,
             end_on_success: false,
             weights: Vec::new(),
             physics: Physics::Fast,

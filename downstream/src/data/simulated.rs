@@ -12,12 +12,13 @@ use zpolicy_skills::{SkillsConfig, Space};
 
 use super::commands::takes_targets;
 use super::in_task::observation_columns;
+use super::recording::FIXTURES;
 use super::{Multiplied, multiply};
 use crate::agents::{HandPlayAgent, PlayAgent, ScriptedAgent};
 use crate::episode::{Ending, Episode};
 use crate::evaluation::run_episodes;
 use crate::execution::PoseSpace;
-use crate::rollout::{Agent, Rollouts};
+use crate::rollout::{Agent, Playback, Rollouts};
 
 /// The length of an episode of play that needs no simulator.
 const UNSIMULATED_SKILLS: usize = 20;
@@ -34,7 +35,7 @@ pub fn scripted(
     rollouts.traced = true;
     run_episodes(&mut rollouts, &mut ScriptedAgent, Split::Demonstration { seed }, count, |episode| {
         steps += episode.steps() as u64;
-        add_success(&mut source, task, episode);
+        add_success(&mut source, task, episode)?;
         go_on()
     })?;
     ensure!(
@@ -75,7 +76,7 @@ pub fn played(
     };
     run_episodes(&mut rollouts, &mut *players, split, count, |episode| {
         steps += episode.steps() as u64;
-        add_success(&mut source, task, Episode { success: true, ..episode });
+        add_success(&mut source, task, Episode { success: true, ..episode })?;
         go_on()
     })?;
     Ok((source, steps))
@@ -93,7 +94,7 @@ pub fn multiplied(
         ..empty(task, "multiplied", without_folder(&shown.source))?
     };
     let made = multiply(task, shown, config.multiply, config, seed, go_on, |episode| {
-        add_success(&mut source, task, episode);
+        add_success(&mut source, task, episode)?;
         go_on()
     })?;
     Ok((source, made))
@@ -104,12 +105,30 @@ fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonst
     let measured: Vec<_> =
         columns.iter().map(Column::measured).filter(|_| takes_targets(task.spec())).collect();
     columns.extend(observation_columns(task.spec()).chain(measured));
+    if let Some(start) =
+        task.has_cameras().then(|| task.environment()).transpose()?.and_then(|env| env.snapshot())
+    {
+        // Frames are drawn from these later. A joint that is a pose may hold its target, so all count as measured.
+        let positions =
+            task.position_names().into_iter().map(|name| Column { name, role: Role::State }.measured());
+        let fixtures = (0..task.fixtures(&start)?.len())
+            .map(|index| Column { name: format!("{FIXTURES}.{index}"), role: Role::State });
+        columns.retain(|column| column.role != Role::State);
+        columns.extend(positions.chain(fixtures));
+    }
     Ok(Demonstrations { source: format!("{format} {origin}"), format, columns, ..Demonstrations::default() })
 }
 
-fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
+fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) -> Result<()> {
     let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
-    let Some(trace) = episode.trace.filter(|_| episode.success || episode.is_unjudged) else { return };
+    let Some(trace) = episode.trace.filter(|_| episode.success || episode.is_unjudged) else { return Ok(()) };
+    let states = if task.has_cameras() {
+        Playback::new(task, &trace.start, &trace.actions)?.snapshots
+    } else {
+        Vec::new()
+    };
+    let (positions, fixtures) =
+        (task.position_names().len(), states.first().map(|start| task.fixtures(start)).transpose()?);
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
     let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
         match source.columns[column].role {
@@ -120,13 +139,19 @@ fn add_success(source: &mut Demonstrations, task: &Task, episode: Episode) {
                 }
                 (_, at) => trace.poses[at],
             },
-            Role::State => trace.poses[row * poses + column - poses - seen],
+            Role::State => match (&fixtures, column - poses - seen) {
+                (None, index) => trace.poses[row * poses + index],
+                // A state starts with the time.
+                (Some(_), index) if index < positions => states[row].state[1 + index] as f32,
+                (Some(fixtures), index) => fixtures[index - positions] as f32,
+            },
             Role::Action => spec.actions[column].actuation.stretch(trace.actions[row * poses + column]),
             _ => trace.observations[row * seen + column - poses],
         }
     });
     let outcome = Outcome { rewards: trace.rewards, is_terminal: episode.ending == Ending::Terminal };
     source.episodes.push(demos::Demonstration { outcome, ..timed(number, values, spec.rate_hz) });
+    Ok(())
 }
 
 fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> demos::Demonstration {

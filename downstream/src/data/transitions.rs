@@ -54,7 +54,7 @@ pub fn transitions(
     purpose: Purpose,
 ) -> Result<Vec<Episode>> {
     ensure!(
-        task.spec().observes_only_vectors(),
+        task.spec().observes_only_vectors() && !task.has_cameras(),
         "demonstrations hold no images or tokens, which the task observes. Set learner.demo_share=0"
     );
     let architecture = &hierarchy.skills.description.architecture;

@@ -94,7 +94,7 @@ fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn 
 
 /// Returns the policy's logits [rows, codes], with the temperature of exploration taken out.
 fn logits(policy: &ZPolicy, inputs: &Inputs) -> Result<Tensor> {
-    Ok((policy.forward(inputs, &mut [])?.z.parameters()? * f64::from(policy.exploration))?)
+    Ok((policy.forward(inputs, &mut Default::default())?.z.parameters()? * f64::from(policy.exploration))?)
 }
 
 /// Returns Q [rows] of the one-hot `z`, from `values` [rows, 1] and `logits` [rows, codes].
@@ -133,7 +133,7 @@ impl Learner for Dqn {
                 &self.target_policy,
                 &self.target_value,
                 &batch.next,
-                &policy.forward(&batch.next, &mut [])?.z.mode()?,
+                &policy.forward(&batch.next, &mut Default::default())?.z.mode()?,
             )
         };
         let (later, predicted) = both(later, || q(policy, &self.value, &batch.now, &batch.z))?;

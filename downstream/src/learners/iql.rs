@@ -130,7 +130,7 @@ impl Learner for Iql {
             let advantages =
                 (first.minimum(&second)?.detach() - value.forward(&batch.now.features)?.squeeze(1)?)?;
             let value_loss = value_loss(&advantages, settings.expectile)?;
-            let z = policy.forward(&batch.now, &mut [])?.z;
+            let z = policy.forward(&batch.now, &mut Default::default())?.z;
             let policy_loss = policy_loss(&z, &batch.z, &advantages, settings.beta)?;
             let networks = [
                 (POLICY, policy.parameters.gradient(&policy_loss)?),

@@ -186,7 +186,7 @@ impl Learner for Ppo {
         };
         let Losses { total, clipped, kl, log_ratio } =
             losses(self.settings.clip, &schedule, &heads, &inputs, &minibatch)?;
-        let errors = self.critic.forward(&inputs.features)?.squeeze(1)?
+        let errors = self.critic.forward(&inputs.features.detach())?.squeeze(1)?
             - padded.per_cell(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 

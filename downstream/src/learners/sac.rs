@@ -94,7 +94,7 @@ fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn 
 
 /// Returns a reparameterised z [rows, latent], and the policy's KL [rows].
 fn draw(policy: &ZPolicy, schedule: &Schedule, inputs: &Inputs, noise: &Tensor) -> Result<(Tensor, Tensor)> {
-    let z = policy.forward(inputs, &mut [])?.z;
+    let z = policy.forward(inputs, &mut Default::default())?.z;
     let drawn = z.sample(noise)?;
     Ok((drawn.z.clone(), schedule.divergence(&z, &drawn, inputs)?))
 }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zpolicy_skills::vision::EncoderForm;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +18,12 @@ pub struct PolicyConfig {
     /// Remember the episode in an LSTM. Otherwise the layers are plain ones, with tanh.
     #[schemars(extend("fixed" = true))]
     pub recurrent: bool,
+    /// In place of those, keep this many of the latest observations, one for each skill, and read them by attention.
+    #[schemars(range(min = 1, max = 1024), extend("fixed" = true, "unset" = "none"))]
+    pub memory: Option<usize>,
+    /// The convolutional network for each image that the policy observes.
+    #[schemars(extend("fixed" = true))]
+    pub encoder: EncoderForm,
     /// Units in each layer.
     #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
     pub width: usize,
@@ -54,6 +61,8 @@ impl Default for PolicyConfig {
             variable_nseg: false,
             first_stop_probability: 0.5,
             recurrent: true,
+            memory: None,
+            encoder: EncoderForm::Small,
             width: 64,
             layers: 1,
             head_width: 64,

@@ -2,19 +2,16 @@
 
 use anyhow::Result;
 use candle_core::{DType, Device, Tensor};
-use candle_nn::{Conv2d, Conv2dConfig, Embedding, Module, VarBuilder};
-use zpolicy_kernels::Linear;
+use candle_nn::{Embedding, Module, VarBuilder};
 use zpolicy_kernels::fused::Activation;
 use zpolicy_sim::{ImageSpec, Spec, TokenSpec};
+use zpolicy_skills::vision::{ImageEncoder, to_tensor};
 
-use super::Normaliser;
+use super::{Normaliser, PolicyConfig};
 use crate::episode::Observation;
 
 /// Each image and each sequence of tokens gives this many features.
 const FEATURES: usize = 32;
-/// The channels of the convolutions, each of which halves the height and the width.
-const CHANNELS: [usize; 3] = [16, 32, 32];
-const SHRINKING: usize = 1 << CHANNELS.len();
 
 /// The parts that an encoder reads.
 #[derive(Clone, Default)]
@@ -36,22 +33,25 @@ pub struct Encoder {
     vector: usize,
     clock: usize,
     octaves: usize,
-    images: Vec<(ImageSpec, Vec<Conv2d>, Linear)>,
+    images: Vec<(ImageSpec, ImageEncoder)>,
     tokens: Vec<(TokenSpec, Embedding)>,
     device: Device,
 }
 
 impl Encoder {
-    pub fn new(space: &ObservationSpace, clock: usize, octaves: usize, vb: VarBuilder) -> Result<Self> {
+    pub fn new(space: &ObservationSpace, config: &PolicyConfig, vb: VarBuilder) -> Result<Self> {
         let image = |(index, part): (usize, &ImageSpec)| {
-            let (vb, halving) =
-                (vb.pp("image").pp(index), Conv2dConfig { padding: 1, stride: 2, ..Default::default() });
-            let sizes = [part.channels].into_iter().chain(CHANNELS).zip(CHANNELS).enumerate();
-            let layers =
-                sizes.map(|(layer, (from, to))| candle_nn::conv2d(from, to, 4, halving, vb.pp(layer)));
-            let cells = part.height.div_ceil(SHRINKING) * part.width.div_ceil(SHRINKING);
-            let output = Linear::new(cells * CHANNELS[CHANNELS.len() - 1], FEATURES, vb.pp("output"))?;
-            Ok((part.clone(), layers.collect::<Result<_, _>>()?, output.then(Activation::Tanh)))
+            let shape = [part.height, part.width, part.channels];
+            Ok((
+                part.clone(),
+                ImageEncoder::new(
+                    config.encoder,
+                    shape,
+                    FEATURES,
+                    Activation::Tanh,
+                    vb.pp("image").pp(index),
+                )?,
+            ))
         };
         let tokens = |(index, part): (usize, &TokenSpec)| {
             Ok((part.clone(), candle_nn::embedding(part.vocabulary, FEATURES, vb.pp("tokens").pp(index))?))
@@ -59,8 +59,8 @@ impl Encoder {
         Ok(Self {
             normaliser: Normaliser::new(space.vector),
             vector: space.vector,
-            clock,
-            octaves,
+            clock: config.clock.unwrap_or(0),
+            octaves: config.octaves,
             images: space.images.iter().enumerate().map(image).collect::<Result<_>>()?,
             tokens: space.tokens.iter().enumerate().map(tokens).collect::<Result<_>>()?,
             device: vb.device().clone(),
@@ -94,21 +94,12 @@ impl Encoder {
             }
         }
         let (mut parts, mut first) = (vec![Tensor::from_vec(values, (rows.len(), width), &self.device)?], 0);
-        for (part, layers, output) in &self.images {
-            let &ImageSpec { height, width, channels, .. } = part;
-            let bytes = rows.iter().flat_map(|(_, observation)| &observation.images[first..][..part.bytes()]);
-            let bytes = Tensor::from_vec(
-                bytes.copied().collect(),
-                (rows.len(), height, width, channels),
-                &self.device,
-            )?;
-            let mut maps = bytes.permute((0, 3, 1, 2))?.to_dtype(DType::F32)?.affine(1.0 / 255.0, -0.5)?;
-            for (axis, size) in [(2, height), (3, width)] {
-                maps = maps.pad_with_zeros(axis, 0, size.next_multiple_of(SHRINKING) - size)?;
-            }
-            let maps =
-                layers.iter().try_fold(maps.contiguous()?, |maps, layer| layer.forward(&maps)?.relu())?;
-            parts.push(output.forward(&maps.flatten_from(1)?)?);
+        for (part, encoder) in &self.images {
+            let images = Vec::from_iter(
+                rows.iter().map(|(_, observation)| &observation.images[first..][..part.bytes()]),
+            );
+            let shape = [part.height, part.width, part.channels];
+            parts.push(encoder.forward(&to_tensor(&images, shape, None, &self.device)?)?);
             first += part.bytes();
         }
         first = 0;
@@ -135,7 +126,8 @@ mod tests {
         let images = [ImageSpec { name: "camera".into(), height: 5, width: 11, channels: 3 }];
         let tokens = [TokenSpec { name: "words".into(), length: 2, vocabulary: 3 }];
         let space = ObservationSpace { vector: 1, images: images.into(), tokens: tokens.into() };
-        let (parameters, encoder) = Parameters::build(0, &Device::Cpu, |vb| Encoder::new(&space, 0, 0, vb))?;
+        let (parameters, encoder) =
+            Parameters::build(0, &Device::Cpu, |vb| Encoder::new(&space, &PolicyConfig::default(), vb))?;
         let seen = [(0, 1), (0, 2), (255, 1), (255, 2)].map(|(shade, word)| Observation {
             vector: vec![7.0],
             images: vec![shade; 165],

@@ -1,13 +1,14 @@
-//! The z-policy: an encoder, an LSTM or plain layers, a head for z and a two-way head for stopping.
+//! The z-policy: an encoder, an LSTM, attention or plain layers, a head for z and a two-way head for stopping.
 
 mod config;
 mod encoder;
+mod memory;
 mod normaliser;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
-use zpolicy_kernels::fused::{Activation, LstmState};
+use zpolicy_kernels::fused::Activation;
 use zpolicy_kernels::{
     Distribution, DistributionHead, Latent, Linear, LinearInit, Lstm, Mlp, Network, Parameters, stateful,
 };
@@ -15,6 +16,8 @@ use zpolicy_kernels::{
 pub use config::PolicyConfig;
 use encoder::Encoder;
 pub use encoder::ObservationSpace;
+use memory::Attention;
+pub use memory::Memory;
 pub use normaliser::Normaliser;
 
 use crate::distributed::ProcessGroup;
@@ -43,6 +46,7 @@ struct Layers {
 
 enum Trunk {
     Recurrent(Lstm),
+    Attending(Attention),
     Plain(Mlp),
 }
 
@@ -62,17 +66,18 @@ pub struct Heads {
 
 impl Layers {
     fn new(config: &PolicyConfig, space: &ObservationSpace, latent: Latent, vb: VarBuilder) -> Result<Self> {
-        let &PolicyConfig { width, layers, head_width, clock, .. } = config;
-        let encoder = Encoder::new(space, clock.unwrap_or(0), config.octaves, vb.pp("encoder"))?;
+        let &PolicyConfig { width, layers, head_width, .. } = config;
+        let encoder = Encoder::new(space, config, vb.pp("encoder"))?;
         // On top of a prior, the heads start at zero.
         let (inputs, gain) = (encoder.features(), f32::from(!config.from_prior));
         let direct =
             || Linear::with_init(inputs, latent.size(), LinearInit::gain(0.01 * gain), vb.pp("direct"));
         Ok(Self {
             encoder,
-            trunk: match config.recurrent {
-                true => Trunk::Recurrent(Lstm::new(inputs, width, layers, vb.pp("lstm"))?),
-                false => {
+            trunk: match (config.memory, config.recurrent) {
+                (Some(span), _) => Trunk::Attending(Attention::new(inputs, width, span, vb.pp("attention"))?),
+                (None, true) => Trunk::Recurrent(Lstm::new(inputs, width, layers, vb.pp("lstm"))?),
+                (None, false) => {
                     Trunk::Plain(Mlp::new(inputs, &vec![width; layers], Activation::Tanh, vb.pp("trunk"))?)
                 }
             },
@@ -132,19 +137,21 @@ impl ZPolicy {
         Ok(Inputs { features: self.network.encoder.forward(&rows)?, prior })
     }
 
-    pub fn initial_memory(&self, episodes: usize) -> Result<Vec<LstmState>> {
-        match &self.network.trunk {
-            Trunk::Recurrent(lstm) => Ok(lstm.zero_state(episodes)?),
-            Trunk::Plain(_) => Ok(Vec::new()),
-        }
+    pub fn initial_memory(&self, episodes: usize) -> Result<Memory> {
+        let states = match &self.network.trunk {
+            Trunk::Recurrent(lstm) => lstm.zero_state(episodes)?,
+            _ => Vec::new(),
+        };
+        Ok(Memory { episodes, states, past: None })
     }
 
     /// `inputs` has skills × episodes rows, skill by skill. This advances `memory`.
-    pub fn forward(&self, inputs: &Inputs, memory: &mut [LstmState]) -> Result<Heads> {
+    pub fn forward(&self, inputs: &Inputs, memory: &mut Memory) -> Result<Heads> {
         let Layers { trunk, hidden, z, direct, stop, .. } = &self.network;
         let mut network = Network::default();
         let (input, features) = match trunk {
-            Trunk::Recurrent(lstm) => (lstm.forward(&inputs.features, memory)?, Network::INPUT),
+            Trunk::Recurrent(lstm) => (lstm.forward(&inputs.features, &mut memory.states)?, Network::INPUT),
+            Trunk::Attending(attention) => (attention.forward(&inputs.features, memory)?, Network::INPUT),
             Trunk::Plain(mlp) => (inputs.features.clone(), network.chain(Network::INPUT, &mlp.layers)),
         };
         network.chain(features, [stop]);

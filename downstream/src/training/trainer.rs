@@ -14,7 +14,7 @@ use zpolicy_skills::{Skills, SkillsConfig};
 use super::actor_pool::{ActorPool, LAG_METRICS};
 use super::collection::Collected;
 use super::curriculum::Curriculum;
-use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual};
+use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual, as_seen};
 use crate::data::{Purpose, transitions};
 use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Batch, Episode};
@@ -89,8 +89,9 @@ impl Trainer {
             "the worlds of a VectorEnv step together, so their skills need one length. Set skills.min_length=none, or task.worlds=none"
         );
         let actors = (!entry.pace.is_exact()).then(|| ActorPool::new(setup, &skills)).transpose()?;
+        let task = as_seen(setup.task, &skills)?;
         let hierarchy = Hierarchy::new(
-            setup.task,
+            &task,
             skills,
             setup.skills,
             setup.policy,
@@ -102,8 +103,8 @@ impl Trainer {
         let mut trainer = Self {
             learner: (entry.build)(setup.learner, &hierarchy.policy, setup.seed)?,
             residual_learner: hierarchy.residual.as_ref().map(residual_learner).transpose()?,
-            rollouts: Rollouts::new(setup.task),
-            task: setup.task.clone(),
+            rollouts: Rollouts::new(&task),
+            task,
             counters: Counters::default(),
             config: setup.learner.clone(),
             seed: setup.seed,
@@ -307,6 +308,7 @@ impl Trainer {
         count: usize,
         go_on: impl Fn() -> Result<()>,
     ) -> Result<Score> {
+        let task = &as_seen(task, self.skills())?;
         evaluate(&mut Rollouts::new(task), &mut PolicyAgent::new(&self.hierarchy, draws), split, count, go_on)
     }
 

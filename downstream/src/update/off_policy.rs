@@ -60,8 +60,8 @@ pub struct Experience {
 impl Experience {
     pub fn new(name: &str, config: &OffPolicyConfig, policy: &ZPolicy) -> Result<Self> {
         ensure!(
-            !policy.config.recurrent,
-            "{name} replays single skills, with no memory. Set policy.recurrent=false"
+            !policy.config.recurrent && policy.config.memory.is_none(),
+            "{name} replays single skills, with no memory. Set policy.recurrent=false and policy.memory=none"
         );
         let &OffPolicyConfig { replay, n_step, reward_scale, .. } = config;
         Ok(Self { replay: ReplayBuffer::new(replay), returns: Normaliser::new(1), n_step, reward_scale })

@@ -3,6 +3,8 @@
 //! `timings DEVICE [RESULTS.json]`. `scripts/gpu/time_pytorch.py` adds PyTorch to that file's rows.
 
 mod cases;
+// Convolutions are timed as part of a whole encoder, by scripts/results/pixels.py.
+#[allow(dead_code)]
 #[path = "../../src/fused/plain.rs"]
 mod plain;
 
@@ -11,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 // `plain` finds these in its parent.
-use zpolicy_kernels::fused::{Activation, Gaussian, LstmState, Sample};
+use zpolicy_kernels::fused::{Activation, Gaussian, LstmState, Sample, Window};
 use zpolicy_kernels::{Device, keep_tensor_work_on_calling_thread, open_device, to_host};
 
 use cases::{Case, Form};

@@ -1,6 +1,7 @@
 //! The method's hot path, as operations that each replace many of candle's. Every one has a CPU
 //! form beside it here, a CUDA form in `cuda/kernels.cu`, and a plain form in `plain.rs`.
 
+mod convolution;
 mod differences;
 mod divergence;
 mod gaussian;
@@ -18,6 +19,7 @@ mod tests;
 
 use candle_core::{Result, Shape, Tensor, bail};
 
+pub use convolution::{Window, convolution, max_pool};
 pub use differences::{ColumnMap, reference_differences};
 pub use gaussian::{Gaussian, Sample, UNIT_VARIANCE};
 pub use layer_norm::layer_norm_relu;

@@ -2,7 +2,7 @@
 
 use candle_core::{D, Result, Tensor};
 
-use super::{Activation, Gaussian, LstmState, Sample};
+use super::{Activation, Gaussian, LstmState, Sample, Window};
 
 fn sigmoid(x: &Tensor) -> Result<Tensor> {
     x.affine(0.5, 0.0)?.tanh()?.affine(0.5, 0.5)
@@ -78,6 +78,33 @@ pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<[Tensor; 3]> {
     let probability = stop.exp()?.detach();
     let stops = threshold.lt(&probability)?;
     Ok([stops.where_cond(&stop, &go_on)?, probability, stops.to_dtype(logits.dtype())?])
+}
+
+/// Returns what each cell of the window sees, as [images, rows, columns, channels].
+fn cells(images: &Tensor, Window { side, stride }: Window) -> Result<Vec<Tensor>> {
+    let padded = images.pad_with_zeros(1, (side - 1) / 2, side)?.pad_with_zeros(2, (side - 1) / 2, side)?;
+    let pick = |all: &Tensor, axis: usize, first: usize| {
+        let places = (0..images.dim(axis)?).step_by(stride).map(|place| (place + first) as u32);
+        all.index_select(&Tensor::from_iter(places, images.device())?, axis)
+    };
+    (0..side * side).map(|cell| pick(&pick(&padded, 1, cell / side)?, 2, cell % side)).collect()
+}
+
+pub fn convolution(
+    images: &Tensor,
+    weight: &Tensor,
+    bias: &Tensor,
+    window: Window,
+    activation: Activation,
+) -> Result<Tensor> {
+    let patches = Tensor::cat(&cells(images, window)?, 3)?;
+    let (count, rows, columns, _) = patches.dims4()?;
+    linear(&patches.flatten_to(2)?, weight, bias, activation)?.reshape((count, rows, columns, ()))
+}
+
+/// The values must be positive, so that the padding never wins.
+pub fn max_pool(images: &Tensor, window: Window) -> Result<Tensor> {
+    Tensor::stack(&cells(images, window)?, 0)?.max(0)
 }
 
 pub fn reference_differences(

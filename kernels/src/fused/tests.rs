@@ -69,6 +69,49 @@ fn linear_matches() {
 }
 
 #[test]
+fn convolution_and_pooling_match() {
+    for (shape, side, stride) in
+        [((1, 1, 1, 1), 3, 1), ((11, 7, 6, 3), 4, 2), ((2, 5, 9, 17), 3, 1), ((3, 8, 5, 2), 3, 2)]
+    {
+        let window = Window { side, stride };
+        let inputs =
+            [random("x", shape, 1.0), random("w", (5, side * side * shape.3), 0.3), random("b", 5, 1.0)];
+        for activation in [Activation::None, Activation::Relu] {
+            let plain = |t: &[Tensor]| {
+                Ok(vec![plain::convolution(&t[0], &t[1], &t[2], window, activation)?.flatten_all()?])
+            };
+            for form in [convolution, convolution::all_at_once] {
+                let fused =
+                    |t: &[Tensor]| Ok(vec![form(&t[0], &t[1], &t[2], window, activation)?.flatten_all()?]);
+                compare("convolution", &inputs, 3, &fused, &plain);
+            }
+        }
+        let (positive, fused) = (inputs[0].exp().unwrap(), |t: &[Tensor]| Ok(vec![max_pool(&t[0], window)?]));
+        compare("pooling", &[positive], 1, &fused, &|t| Ok(vec![plain::max_pool(&t[0], window)?]));
+    }
+}
+
+#[test]
+fn a_convolutions_gradient_has_the_same_bits_on_any_number_of_threads() {
+    let [one, three] = [1, 3].map(|threads| {
+        crate::testing::on_threads(threads, || {
+            let (weight, window) =
+                (Var::from_tensor(&random("w", (4, 18), 1.0))?, Window { side: 3, stride: 1 });
+            let maps = convolution(
+                &random("x", (50, 6, 6, 2), 1.0),
+                &weight,
+                &random("b", 4, 1.0),
+                window,
+                Activation::Relu,
+            )?;
+            to_host(maps.sqr()?.sum_all()?.backward()?.get(&weight).expect("no gradient"))
+        })
+        .unwrap()
+    });
+    assert_eq!(one, three);
+}
+
+#[test]
 fn layer_norm_matches() {
     for (rows, width, scale) in cases() {
         let fused = |t: &[Tensor]| Ok(vec![layer_norm_relu(&t[0])?]);

@@ -151,6 +151,14 @@ impl Spec {
         self.observation_names().position(|column| column.split_once('.').is_some_and(is_position))
     }
 
+    /// Returns the action that keeps the joints still and the grippers open.
+    pub(crate) fn resting_action(&self) -> Vec<f32> {
+        self.actions
+            .iter()
+            .map(|column| if column.actuation == Actuation::Gripper { -1.0 } else { 0.0 })
+            .collect()
+    }
+
     pub(crate) fn check_action(&self, action: &[f32], step: usize) -> Result<()> {
         let expected = self.actions.len();
         ensure!(action.len() == expected, "{} takes {expected} actions, not {}", self.name, action.len());

@@ -122,6 +122,12 @@ impl Model {
 }
 
 impl Simulation {
+    /// Returns the kilograms of a body's subtree in this simulation, whose model may vary.
+    pub fn mass(&self, Body(id): Body) -> f64 {
+        let raw = self.raw_model();
+        entry!(raw.body_subtreemass[id < nbody]: f64)
+    }
+
     /// Returns the corners of a box around the geom, in the world.
     pub fn corners(&self, geom: Geom) -> [DVec3; 8] {
         let (raw, id) = (self.raw_model(), geom.0);

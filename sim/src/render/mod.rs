@@ -3,6 +3,7 @@
 //! It first finds which triangle each sample sees, and then shades only those, so hidden surfaces
 //! cost little. The camera's frame has x to the right, y down and z ahead.
 
+mod cameras;
 mod mesh;
 mod parts;
 mod raster;
@@ -17,11 +18,12 @@ mod view;
 use std::sync::Arc;
 
 use anyhow::Result;
-use glam::{DQuat, DVec3, Vec3A};
+use glam::{DQuat, DVec3, Vec3A, Vec4};
 use rayon::prelude::*;
 
 use crate::environment::Snapshot;
 use crate::mujoco::{Model, ModelCamera, Shape, Simulation};
+pub use cameras::{Cameras, Rig};
 use parts::{Part, Posed};
 use raster::Raster;
 use shade::{SKY, Shader};
@@ -80,11 +82,25 @@ impl Renderer {
 
     /// Drops the detail of meshes that is finer than about a pixel of a picture of this height. Meshes from CAD
     /// then draw several times faster.
-    pub fn simplified(mut self, height: usize) -> Self {
-        let Camera { eye, target, field_of_view } = self.camera;
-        let (cell, mut triangles) = (CELL_PIXELS * eye.distance(target) * field_of_view / height as f64, 0);
+    pub fn simplified(self, height: usize) -> Result<Self> {
+        let cell = CELL_PIXELS * self.pixel_size(height)?;
+        Ok(self.clustered(cell, |shape| matches!(shape, Shape::Mesh(_))))
+    }
+
+    /// Returns the metres that a pixel spans at the camera's target. A model's camera has none, and may come close
+    /// to things, so it counts as a tenth of its reach away.
+    fn pixel_size(&self, height: usize) -> Result<f64> {
+        let mut simulation = Simulation::new(&self.model)?;
+        simulation.refresh_frames();
+        let View { reach, focal_length, .. } = self.view(&mut simulation, height, height);
+        Ok(f64::from(reach / focal_length) * if self.model_camera.is_some() { 0.1 } else { 1.0 })
+    }
+
+    /// Merges the vertices of the chosen shapes that are within `cell` metres. A box has none to spare.
+    fn clustered(mut self, cell: f64, is_chosen: impl Fn(Shape) -> bool) -> Self {
+        let mut triangles = 0;
         for part in &mut self.parts {
-            if matches!(part.visual.shape, Shape::Mesh(_)) {
+            if is_chosen(part.visual.shape) && !matches!(part.visual.shape, Shape::Box | Shape::Plane) {
                 part.mesh = Arc::new(part.mesh.clustered(cell as f32));
             }
             part.first_triangle = triangles;
@@ -112,12 +128,43 @@ impl Renderer {
         let mut simulation = Simulation::new(&self.model)?;
         simulation.set_state(state)?;
         simulation.refresh_frames();
-        let view = match self.model_camera {
-            Some(camera) => View::through(camera, &mut simulation, width, height),
+        Ok(Picture {
+            width,
+            height,
+            pixels: self.colours(&mut simulation, [width, height], band_pixels, true),
+        })
+    }
+
+    fn view(&self, simulation: &mut Simulation, width: usize, height: usize) -> View {
+        match self.model_camera {
+            Some(camera) => View::through(camera, simulation, width, height),
             None => View::of(self.camera, &self.model, width, height),
-        };
-        let posed: Vec<_> = self.parts.iter().map(|part| part.posed(&simulation, &view)).collect();
-        let shadows = ShadowMap::new(&posed, self.to_light(), &view);
+        }
+    }
+
+    /// Returns [height × width] bytes, from 0 at the camera to 255 at twice its reach along its axis. A pixel has
+    /// its nearest sample, and sees through what is not opaque.
+    fn depths(&self, simulation: &mut Simulation, width: usize, height: usize) -> Vec<u8> {
+        let (view, mut raster) =
+            (self.view(simulation, width, height), Raster::<false>::new(width, 0..height));
+        for part in self.parts.iter().filter(|part| part.is_opaque()) {
+            raster.draw(part, view.projection() * part.posed(simulation, &view).pose);
+        }
+        let share = |nearness: &Vec4| view.near / nearness.max_element() / (2.0 * view.reach);
+        raster.nearness.iter().map(|nearness| rounded(255.0 * share(nearness).min(1.0)) as u8).collect()
+    }
+
+    /// Returns [height × width × 3] bytes. The simulation's frames must be fresh.
+    fn colours(
+        &self,
+        simulation: &mut Simulation,
+        [width, height]: [usize; 2],
+        band_pixels: usize,
+        has_shadows: bool,
+    ) -> Vec<u8> {
+        let view = self.view(simulation, width, height);
+        let posed: Vec<_> = self.parts.iter().map(|part| part.posed(simulation, &view)).collect();
+        let shadows = ShadowMap::new(if has_shadows { &posed } else { &[] }, self.to_light(), &view);
         let shader = Shader::new(&posed, &shadows, &view);
 
         // Opaque parts go from near to far, so that few samples are written twice.
@@ -128,7 +175,7 @@ impl Renderer {
         let projection = view.projection();
         let draw = |raster: &mut Raster<true>, at: &Posed| raster.draw(at.part, projection * at.pose);
         let mut pixels = vec![0; 3 * width * height];
-        let band_rows = (band_pixels / width.max(1)).max(1);
+        let band_rows = (band_pixels / width.max(1)).clamp(1, height.max(1));
         pixels.par_chunks_mut(3 * width.max(1) * band_rows).enumerate().for_each(|(band, pixels)| {
             let rows = band * band_rows..height.min((band + 1) * band_rows);
             let mut colours = vec![SKY; width * rows.len()];
@@ -149,7 +196,7 @@ impl Renderer {
                 ]);
             }
         });
-        Ok(Picture { width, height, pixels })
+        pixels
     }
 
     /// The light is high, and over the camera's right shoulder, so it falls on what is seen

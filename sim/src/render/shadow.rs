@@ -22,7 +22,7 @@ pub struct ShadowMap {
 }
 
 impl ShadowMap {
-    /// `to_light` is a unit vector in the world's frame.
+    /// `to_light` is a unit vector in the world's frame. With nothing `posed`, everything is lit.
     pub fn new(posed: &[Posed], to_light: DVec3, view: &View) -> Self {
         let across = to_light.any_orthonormal_vector();
         let axes = [across, across.cross(to_light), to_light];

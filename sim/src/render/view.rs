@@ -16,8 +16,10 @@ pub struct View {
     pub size: Vec2,
     pub focal_length: f32,
     /// The near plane and the start of the haze are this many metres away.
-    near: f32,
+    pub near: f32,
     pub clear: f32,
+    /// What the camera is there to see lies about this many metres away.
+    pub reach: f32,
 }
 
 impl View {
@@ -45,6 +47,7 @@ impl View {
             size,
             focal_length: size.y / (2.0 * (field_of_view / 2.0).tan()) as f32,
             near: 0.01 * model.bounds().1.min(1.0) as f32,
+            reach: reach as f32,
             clear: (1.1 * reach).max(4.5) as f32,
         }
     }

@@ -15,7 +15,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::config::{Physics, Simulator, TaskConfig};
 use crate::environment::{Capabilities, End, ObservationGroup, Progress, Spec, Step};
 use crate::mujoco::{Model, Simulation};
-use crate::render::Renderer;
+use crate::render::{Renderer, Rig};
 pub use mujoco_env::MujocoEnv;
 use parts::{Drive, Parts, Reads, RewardTerm};
 pub use stepper::{Segment, Stepper};
@@ -52,7 +52,9 @@ pub struct Scene {
     /// Each action's measured pose shares the noise of this observed column.
     pose_columns: Vec<Option<usize>>,
     physics: Physics,
+    pub rig: Option<Arc<Rig>>,
     pub substeps: usize,
+    pub delay: usize,
     pub end_on_success: bool,
 }
 
@@ -70,11 +72,17 @@ impl Scene {
             name: GOALS_MET.to_owned(),
             columns: parts.goals.iter().map(|goal| format!("{GOALS_MET}.{}", goal.name)).collect(),
         }));
+        let rig = |drawn| {
+            Rig::new(drawn, parts.camera, &config.cameras, config.image_size, config.blank).map(Arc::new)
+        };
+        let rig =
+            (!config.cameras.is_empty()).then(|| rig(source.visual_model(config.physics)?)).transpose()?;
         let spec = Spec {
             name: name.to_owned(),
+            images: rig.iter().flat_map(|rig| rig.images()).collect(),
             observations,
             actions: parts.drives.iter().map(Drive::column).collect(),
-            horizon: config.horizon.unwrap_or(base.horizon),
+            horizon: config.horizon.unwrap_or(base.horizon + config.delay),
             skill_cost: parts.skill_cost,
             can: Capabilities {
                 model: true,
@@ -99,7 +107,9 @@ impl Scene {
             pose_columns: spec.actions.iter().map(|action| spec.position_column(&action.name)).collect(),
             factors: Vec::new(),
             physics: config.physics,
+            rig,
             substeps: whole as usize,
+            delay: config.delay,
             end_on_success: config.end_on_success || !parts.goals.is_empty(),
             source,
             spec,

@@ -1,5 +1,6 @@
 //! Runs a scene as an environment, with an `mjData` of its own.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -13,6 +14,7 @@ use crate::environment::{
     End, Environment, Notice, Placement, Progress, Snapshot, Spec, Split, Step, no_expert,
 };
 use crate::mujoco::Simulation;
+use crate::render::Cameras;
 use crate::worker::WorkerFault;
 
 const MAX_EXPERT_STEPS: usize = 100_000;
@@ -22,6 +24,7 @@ pub struct MujocoEnv {
     simulation: Simulation,
     /// If there is one, it takes the physics steps, and `simulation` only holds their result.
     stepper: Option<Box<dyn Stepper>>,
+    cameras: Option<RefCell<Cameras>>,
     rng: ChaCha8Rng,
     steps: usize,
     progress: Progress,
@@ -48,6 +51,7 @@ impl MujocoEnv {
         let placement = Placement { split: Split::Val, episode: 0 };
         let simulation = Simulation::new(&scene.model)?;
         let mut environment = Self {
+            cameras: scene.rig.as_ref().map(Cameras::new).transpose()?.map(RefCell::new),
             scene,
             simulation,
             stepper: None,
@@ -149,6 +153,8 @@ impl Environment for MujocoEnv {
         if let Some(followed) = &mut self.followed {
             followed.was_overruled |= followed.latest_action != action;
         }
+        let held = (self.steps < self.scene.delay).then(|| self.scene.spec.resting_action());
+        let action = held.as_deref().unwrap_or(action);
         let (advanced, spec) = (self.advance(action), &self.scene.spec);
         self.steps += 1;
         advanced.map_err(|error| match error.is::<WorkerFault>() {
@@ -171,6 +177,12 @@ impl Environment for MujocoEnv {
 
     fn observe(&self, observation: &mut Vec<f32>) {
         self.scene.observe(&self.simulation, &self.noise, self.progress.goals_met, observation);
+    }
+
+    fn images(&self) -> Result<Vec<u8>> {
+        self.cameras
+            .as_ref()
+            .map_or(Ok(Vec::new()), |cameras| cameras.borrow_mut().draw(&self.simulation.state()))
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {

@@ -1,15 +1,18 @@
 //! Runs a task briefly, and looks for the faults that would waste a run.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rand::RngExt;
 
-use super::Task;
 use super::file::TaskFile;
+use super::{Task, hand_faults};
 use crate::environment::{Actuation, Environment, Placement, Split};
 use crate::mujoco::{Actuator, Contact, Simulation};
+use crate::render::Cameras;
 use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 
@@ -35,6 +38,8 @@ pub struct Checkup {
     pub terms: Vec<(String, Option<[f64; 2]>)>,
     /// This share of the episodes ends in success, if the task defines success.
     pub success: Option<f64>,
+    /// This is the mean time to draw all the cameras once, if there are any.
+    pub frame_seconds: Option<f64>,
     pub problems: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -84,12 +89,16 @@ impl Checkup {
         let (mut env, rewards) = (MujocoEnv::new(scene.clone())?, &scene.parts.rewards);
         if let Some(file) = file {
             self.problems.extend(file.spec.control.out_of_range(&scene.model));
+            self.problems.extend(file.turns_past_a_circle());
             let mut scratch = Simulation::new(&scene.model)?;
             scratch.set_state(&env.simulation().state())?;
+            let cameras = scene.rig.as_ref().map(Cameras::new).transpose()?.map(RefCell::new);
             let observe = |simulation: &mut Simulation| {
                 let mut observation = Vec::new();
                 scene.sense(simulation)?;
                 scene.observe(simulation, &[], 0, &mut observation);
+                let frame = cameras.as_ref().map(|cameras| cameras.borrow_mut().draw(&simulation.state()));
+                observation.extend(frame.transpose()?.into_iter().flatten().map(f32::from));
                 Ok(observation)
             };
             let unobserved = file.unobserved(&mut scratch, observe)?;
@@ -101,16 +110,22 @@ impl Checkup {
                     "{name} is drawn at random and is never observed, so one behaviour must suit every draw"
                 )
             }));
+            let [problems, notes] = hand_faults::find(scene, &mut env)?;
+            self.problems.extend(problems);
+            self.notes.extend(notes);
             self.check_starts(scene, &mut env)?;
         }
         self.check_drift(scene, &mut env)?;
-        let mut terms = vec![None; rewards.len()];
+        let (mut terms, mut drawing) = (vec![None; rewards.len()], Duration::ZERO);
         let travel =
             |drive: &Drive| drive.joint().map_or(f32::MAX, |joint| (joint.range[1] - joint.range[0]) as f32);
         self.run_random_actions(
             &mut env,
             &Vec::from_iter(scene.parts.drives.iter().map(travel)),
             |env, action| {
+                let started = Instant::now();
+                _ = env.images();
+                drawing += started.elapsed();
                 for (range, term) in terms.iter_mut().zip(rewards) {
                     extend_range(range, (term.measure)(env.simulation(), action));
                 }
@@ -120,6 +135,7 @@ impl Checkup {
             let note = "every reward was negative, so failing early pays. Add a term such as { failure = true, weight = -10 }";
             self.notes.push(note.into());
         }
+        self.frame_seconds = scene.rig.as_ref().map(|_| drawing.as_secs_f64() / self.steps as f64);
         self.terms = rewards.iter().map(|term| term.name.clone()).zip(terms).collect();
         let unmoved = self.terms.iter().filter(|(_, range)| is_constant(*range));
         self.notes
@@ -153,8 +169,7 @@ impl Checkup {
     /// Tells every joint to stay for a second, and reports those that drift.
     fn check_drift(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
         let start = env.simulation().positions().to_vec();
-        let at_rest = |actuation| if actuation == Actuation::Gripper { -1.0 } else { 0.0 };
-        let action: Vec<_> = scene.spec.actions.iter().map(|column| at_rest(column.actuation)).collect();
+        let action = scene.spec.resting_action();
         for _ in 0..(scene.spec.rate_hz.ceil() as usize).min(MAX_STEPS) {
             env.step(&action)?;
         }

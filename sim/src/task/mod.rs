@@ -3,7 +3,9 @@
 mod bare_physics;
 pub mod builtin;
 mod checkup;
+mod encoded;
 pub mod file;
+mod hand_faults;
 mod origin;
 mod recorded;
 
@@ -22,8 +24,9 @@ use crate::environment::{Capabilities, Environment, Placement, Spec, Split};
 use crate::external::{BackendFactory, ExternalEnv};
 use crate::kinematics::Hands;
 use crate::mujoco::{Model, Simulation};
-use crate::render::Renderer;
+use crate::render::{Cameras, Renderer};
 use crate::robots::mjcf::VisualGeoms;
+use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 use crate::warp::{Warp, World};
 use builtin::Build;
@@ -243,6 +246,28 @@ impl Task {
             .collect()
     }
 
+    /// Flags each of [`Self::position_names`] that is the robot's: a driven joint's, or of a part that one carries.
+    pub fn robot_positions(&self) -> Vec<bool> {
+        let Some(Scene { model, parts, .. }) = self.scene.as_deref() else { return Vec::new() };
+        let (joints, mut flags) = (model.joints_with_bodies(), vec![false; model.position_names().len()]);
+        let is_driven =
+            |position| parts.drives.iter().filter_map(Drive::joint).any(|joint| joint.position == position);
+        for (joint, body) in joints.iter().filter(|(joint, _)| joint.is_scalar()) {
+            flags[joint.position] =
+                joints.iter().any(|(other, link)| is_driven(other.position) && model.is_under(*body, *link));
+        }
+        flags
+    }
+
+    /// Tells whether it observes its model's cameras, even if an encoder stands in for their images.
+    pub fn has_cameras(&self) -> bool {
+        self.scene.as_ref().is_some_and(|scene| scene.rig.is_some())
+    }
+
+    pub fn cameras(&self) -> Result<Cameras> {
+        Cameras::new(self.scene()?.rig.as_ref().context("the task observes no camera. Set task.cameras")?)
+    }
+
     pub fn renderer(&self) -> Result<Renderer> {
         self.scene()?.renderer(self.config.camera.as_deref())
     }
@@ -274,6 +299,20 @@ fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
         is_file || config.simulator == Simulator::Mujoco,
         "MuJoCo Warp steps kitchen and task files of position targets, and not {}. Leave task.simulator out",
         config.name
+    );
+    ensure!(
+        config.cameras.is_empty() && config.delay == 0
+            || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
+        "task.cameras and task.delay are for built-in tasks and task files, and {} is neither. Leave them out",
+        config.name
+    );
+    ensure!(
+        config.delay == 0 || config.simulator == Simulator::Mujoco,
+        "MuJoCo Warp cannot hold the robot for task.delay. Leave one out"
+    );
+    ensure!(
+        !config.blank || !config.cameras.is_empty(),
+        "task.blank has no picture to blank. Set task.cameras, or leave it out"
     );
     ensure!(
         config.weights.is_empty() || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),

@@ -206,6 +206,34 @@ fn a_check_names_each_hidden_draw() {
 }
 
 #[test]
+fn a_check_finds_what_keeps_a_hand_from_its_object() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("task.toml");
+    std::fs::write(folder.path().join("scene.xml"), include_str!("../../../examples/gripper/scene.xml"))
+        .unwrap();
+    let check = |old: &str, new: &str| {
+        std::fs::write(&path, include_str!("../../../examples/gripper/place.toml").replacen(old, new, 1))
+            .unwrap();
+        let checkup = Task::new(&named(path.to_str().unwrap())).and_then(|task| Checkup::of(&task));
+        checkup.map_or_else(
+            |error| format!("{error:#}"),
+            |found| [found.problems, found.notes].concat().join("; "),
+        )
+    };
+    let sound = check("", "");
+    for (old, new, wanted) in [
+        ("x = [0.22, 0.32]", "x = [0.9, 1]", "cube mostly starts out of the hand's reach"),
+        ("yaw = [-0.5, 0.5]", "mass = [50, 200]", "Masses are in kilograms"),
+        ("yaw = [-0.5, 0.5]", "yaw = [-30, 30]", "in radians"),
+        ("open = 0.035, closed = 0", "open = 0, closed = 0.035", "Swap its `open`"),
+        ("\"pinch\"", "\"pinch\", offset = [0, 0, 22]", "Give it in metres"),
+        ("contact = [\"hand\", \"cube\"]", "grasp = [\"cube\", \"hand\"]", "Name the hand first"),
+    ] {
+        assert!(check(old, new).contains(wanted) && !sound.contains(wanted), "{new}: {}", check(old, new));
+    }
+}
+
+#[test]
 fn a_drafted_arm_of_five_joints_passes_its_check_and_grasps_where_its_hand_is_sent() {
     let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/gripper/scene.xml");
     let folder = tempfile::tempdir().unwrap();

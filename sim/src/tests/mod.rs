@@ -1,6 +1,7 @@
 //! Tests that build whole tasks, and the helpers that they share.
 
 mod builtin;
+mod cameras;
 mod experts;
 mod hands;
 mod manipulation;

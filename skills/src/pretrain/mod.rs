@@ -91,6 +91,7 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         sources: corpus.sources.clone(),
         kl_weight: config.kl_weight,
         prior: None,
+        estimator: None,
         kept_stretches: Vec::new(),
     };
     corpus.poses.contexts = contexts(sources, &corpus, &description)?;
@@ -151,7 +152,7 @@ fn contexts(sources: &[Demonstrations], corpus: &Corpus, description: &Descripti
 }
 
 /// Adam, with a learning rate that falls to zero along half a cosine.
-fn descend(
+pub(crate) fn descend(
     parameters: &Parameters,
     steps: usize,
     first_rate: f64,

@@ -20,6 +20,7 @@ pub use stretch::{Stretch, StretchReader};
 use crate::decoders::find_decoder;
 use crate::demos::{Column, Demonstrations, Role};
 use crate::model::{Architecture, FLAT, SkillModel};
+use crate::vision::{Estimator, EstimatorDescription};
 use crate::{Condition, SkillsConfig, Space};
 
 /// Formats 1 and 2 lack some of the fields below that have defaults, and the tensors that go with them.
@@ -49,6 +50,8 @@ pub struct Description {
     pub kl_weight: f64,
     #[serde(default)]
     pub prior: Option<PriorDescription>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimator: Option<EstimatorDescription>,
     /// The rows in each held-out stretch that the file keeps.
     #[serde(default)]
     pub kept_stretches: Vec<usize>,
@@ -81,6 +84,7 @@ pub struct Skills {
     pub(crate) model: Box<dyn SkillModel>,
     pub(crate) parameters: Parameters,
     pub(crate) prior: Option<Prior>,
+    pub estimator: Option<Estimator>,
     /// [rows × columns]: some normalised held-out poses.
     pub(crate) kept: Vec<f32>,
     /// [rows × context] for those, or nothing if each context is the row before.
@@ -104,6 +108,7 @@ impl Description {
             sources: Vec::new(),
             kl_weight: 0.0,
             prior: None,
+            estimator: None,
             kept_stretches: Vec::new(),
         }
     }
@@ -156,6 +161,11 @@ impl Skills {
             .transpose()?;
         description.architecture.latent = model.latent().size();
         Ok(Self {
+            estimator: description
+                .estimator
+                .as_ref()
+                .map(|own| Estimator::new(own, seed, device))
+                .transpose()?,
             description,
             model,
             parameters,
@@ -197,7 +207,10 @@ impl Skills {
             *name = format!("{}{}", &name[..start], zpolicy_files::without_folder(&name[start..]));
         }
         let mut weights = file.tensors.clone();
-        weights.0.retain(|name, _| !name.starts_with(KEPT) && !name.starts_with("prior."));
+        weights
+            .0
+            .retain(|name, _| ![KEPT, "prior.", "estimator."].iter().any(|start| name.starts_with(start)));
+        skills.estimator.iter().try_for_each(|own| own.parameters.load(&file.tensors.part("estimator")))?;
         skills.parameters.load(&weights)?;
         skills.prior.iter().try_for_each(|prior| prior.parameters.load(&file.tensors.part("prior")))?;
         let (rows, columns) =
@@ -221,6 +234,9 @@ impl Skills {
         if let Some(prior) = &self.prior {
             tensors.nest("prior", prior.parameters.save()?);
         }
+        if let Some(estimator) = &self.estimator {
+            tensors.nest("estimator", estimator.parameters.save()?);
+        }
         let rows: usize = self.description.kept_stretches.iter().sum();
         for (name, values) in [(KEPT, &self.kept), (KEPT_CONTEXTS, &self.kept_contexts)] {
             if !values.is_empty() {
@@ -230,10 +246,17 @@ impl Skills {
         Ok(TensorFile { header: serde_json::to_value(&self.description)?, tensors })
     }
 
+    /// Adds the estimator whose estimates were among the observations of pretraining.
+    pub fn seeing_with(mut self, estimator: Estimator) -> Self {
+        (self.description.estimator, self.estimator) = (Some(estimator.description.clone()), Some(estimator));
+        self
+    }
+
     /// Makes `config` tell the truth about this decoder.
     pub fn describe_in(&self, config: &mut SkillsConfig) {
         let (space, architecture) = (self.description.space(), &self.description.architecture);
         let &Architecture { length, latent, width, layers, min_length, .. } = architecture;
+        config.encoder = self.description.estimator.as_ref().map(|estimator| estimator.form);
         config.execute = config.execute.or(architecture.execute);
         config.decoder.clone_from(&architecture.decoder);
         config.own.0.extend(architecture.settings.0.clone());

@@ -145,7 +145,7 @@ impl<'t> Trials<'t> {
         }
         ensure!(
             !scored.is_empty(),
-            "none of the first {} tries succeeded. Check that they show {}, and that task.horizon leaves enough time",
+            "no try succeeded, of the first {}. Check that the demonstrations themselves succeed, that they show {}, and that task.horizon leaves enough time",
             self.tally.tries,
             self.task.spec().name
         );

@@ -51,7 +51,18 @@ impl Cube {
 
     /// Stands the cube within `spread` of the table's centre in x and y, and returns where.
     pub fn place(&self, simulation: &mut Simulation, rng: &mut ChaCha8Rng, spread: f64) -> DVec2 {
-        let [x, y] = [TABLE_X, 0.0].map(|centre| centre + uniform(rng, [-spread, spread]));
+        self.place_beside(simulation, rng, 0.0, spread)
+    }
+
+    /// Does the same around a point that is `left` metres along y.
+    pub fn place_beside(
+        &self,
+        simulation: &mut Simulation,
+        rng: &mut ChaCha8Rng,
+        left: f64,
+        spread: f64,
+    ) -> DVec2 {
+        let [x, y] = [TABLE_X, left].map(|centre| centre + uniform(rng, [-spread, spread]));
         let position = DVec3::new(x, y, TABLE_HEIGHT + self.half_size);
         simulation.place(self.body, position, DQuat::from_rotation_z(YAW));
         DVec2::new(x, y)

@@ -7,6 +7,8 @@ mod baxter_reach;
 mod entry;
 mod kitchen;
 mod sawyer_lift;
+mod sawyer_lift_pixels;
+mod sawyer_recall;
 mod sawyer_stack;
 
 pub use entry::{Build, Code, TaskEntry};
@@ -17,6 +19,8 @@ pub static TASKS: &[TaskEntry] = &[
     baxter_peg_in_hole::ENTRY,
     baxter_play::ENTRY,
     sawyer_lift::ENTRY,
+    sawyer_lift_pixels::ENTRY,
+    sawyer_recall::ENTRY,
     sawyer_stack::ENTRY,
     kitchen::ENTRY,
 ];

@@ -17,13 +17,18 @@ pub const ENTRY: TaskEntry = TaskEntry {
 };
 
 /// robosuite draws each half side from 0.020 to 0.022.
-const HALF_SIZE: f64 = 0.021;
+pub const HALF_SIZE: f64 = 0.021;
 
-fn model(physics: Physics, visuals: VisualGeoms) -> String {
+pub fn model(physics: Physics, visuals: VisualGeoms) -> String {
     sawyer::scene(ENTRY.name, physics, visuals, &Cube::xml("cube", HALF_SIZE, AMBER))
 }
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
+    lift(model, reward, 0.03)
+}
+
+/// The cube starts within `spread` metres of the table's centre.
+pub fn lift(model: &Model, reward: RewardKind, spread: f64) -> Result<Parts> {
     let (arm, cube) = (SAWYER.arm(model, SIDE)?, Cube::new(model, "cube", HALF_SIZE)?);
     let mut observations = SAWYER.observations(model)?;
     observations.extend(cube.observations());
@@ -31,7 +36,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
 
     let (placed, judged) = (cube.clone(), cube.clone());
     let mut resets = Vec::from(sawyer::start_near_home(model)?);
-    resets.push(Box::new(move |simulation, rng| _ = placed.place(simulation, rng, 0.03)));
+    resets.push(Box::new(move |simulation, rng| _ = placed.place(simulation, rng, spread)));
     Ok(Parts {
         resets,
         observations,
@@ -43,7 +48,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     })
 }
 
-fn rewards(kind: RewardKind, arm: &Arm, cube: &Cube) -> Vec<RewardTerm> {
+pub fn rewards(kind: RewardKind, arm: &Arm, cube: &Cube) -> Vec<RewardTerm> {
     let term = |name: &str, weight: f64, measure: fn(&Cube, &Simulation, &Arm) -> f64| {
         let (arm, cube) = (arm.clone(), cube.clone());
         RewardTerm::level(name, weight, move |simulation| measure(&cube, simulation, &arm))

@@ -14,6 +14,9 @@ use crate::kinematics::{Arm, Chain};
 use crate::mujoco::{Model, Point, Simulation};
 use crate::scene::parts::Drive;
 
+/// No tool is longer than this many metres.
+const MAX_OFFSET: f64 = 2.0;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct HandEntry {
@@ -87,6 +90,8 @@ impl HandEntry {
             "no controlled joint moves {}. Name a point on the hand",
             self.point.get_ref()
         );
+        let is_near = self.offset.is_none_or(|offset| vector(offset).length() <= MAX_OFFSET);
+        ensure!(is_near, "its offset is over {MAX_OFFSET} m. Give it in metres");
         Ok(Chain { joints, tip: Point::Offset(hand, offset + self.offset.map_or(DVec3::ZERO, vector)), hand })
     }
 }

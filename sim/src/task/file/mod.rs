@@ -136,6 +136,20 @@ impl TaskFile {
         format!("{}{stripping}", self.spec.patch(physics))
     }
 
+    /// Reports the turns under `[reset]` that look like degrees.
+    pub fn turns_past_a_circle(&self) -> Vec<String> {
+        let turns = self.spec.reset.bodies.iter().flat_map(|(name, placing)| {
+            placing
+                .coordinates()
+                .into_iter()
+                .skip(3)
+                .filter_map(move |(key, span)| Some((name, key, span?.0)))
+        });
+        let wide = turns.filter(|(.., ends)| ends.iter().any(|end| end.abs() > 6.5));
+        wide.map(|(name, key, _)| format!("the {key} of {name} goes past a full turn. Give it in radians"))
+            .collect()
+    }
+
     pub fn to_archive(&self) -> Result<Option<Vec<u8>>> {
         let write = |format| archive::write(&without_folders(&self.text)?, &self.files.anonymous()?, format);
         self.archive_format.map(write).transpose()

@@ -81,7 +81,14 @@ impl Term {
             named.push(Box::new(move |state, _| state.body_velocity(body).0.length()));
         }
         if let Some([hand, object]) = &self.grasp {
-            let (hand, object) = (lookup.shapes(hand)?, lookup.shapes(object)?);
+            let (name, hand, object) = (hand, lookup.shapes(hand)?, lookup.shapes(object)?);
+            let links =
+                Vec::from_iter(hand.iter().map(|&geom| lookup.model.link_of(lookup.model.body_of(geom))));
+            ensure!(
+                links.iter().any(|link| *link != links[0]),
+                "{}: {name} has no fingers to grasp with. Name the hand first, and then the object",
+                lookup.line(name)
+            );
             named.push(Box::new(move |state, _| grasps(state, &hand, &object).into()));
         }
         if let Some(name) = &self.sensor {

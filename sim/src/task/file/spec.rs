@@ -86,6 +86,12 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
                 Ok(vec![T::deserialize(number.into_deserializer())?])
             }
 
+            fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
+                Err(E::custom(format!(
+                    "`{text}` is text. Write the value out here: a number bare, or a condition as a table in braces"
+                )))
+            }
+
             fn visit_i64<E: Error>(self, number: i64) -> Result<Vec<T>, E> {
                 self.visit_f64(number as f64)
             }

@@ -102,14 +102,26 @@ impl Survey {
         }
         let mut starts =
             Vec::from_iter(joints.iter().map(|(name, joint)| (name.clone(), state.joint_position(*joint))));
-        for (finger, actuator) in fingers.iter().zip(&grips) {
-            let held = actuator.servo.filter(|servo| servo.holds_position()).zip(joint_of(actuator));
-            starts.extend(held.map(|(servo, (name, joint))| {
-                (name.clone(), servo.position_for(finger.open).clamp(joint.range[0], joint.range[1]))
-            }));
+        let tip = hand.as_ref().map_or(state.body_position(links[0].1), |hand| hand.arm.chain.tip.at(&state));
+        if let Some(Hand { arm, .. }) = hand.as_ref().filter(|_| !fingers.is_empty()) {
+            fingers
+                .iter()
+                .zip(&grips)
+                .for_each(|(finger, own)| state.controls_mut()[own.control] = finger.open);
+            arm.settle_fingers(&mut state)?;
+            let (palm, all) = (arm.palm(model), model.joints_with_bodies());
+            let is_finger = |joint: &Joint| {
+                all.iter().any(|(own, body)| {
+                    own.position == joint.position && *body != palm && model.is_under(*body, palm)
+                })
+            };
+            for (name, joint) in named.iter().filter(|(_, joint)| joint.is_scalar() && is_finger(joint)) {
+                let open = (state.joint_position(*joint) * 1e3).round() / 1e3;
+                starts.retain(|(other, _)| other != name);
+                starts.push((name.clone(), open.clamp(joint.range[0], joint.range[1])));
+            }
         }
         let base = state.body_position(links[0].1);
-        let tip = hand.as_ref().map_or(base, |hand| hand.arm.chain.tip.at(&state));
         Ok(Self { joints: starts, fingers, hand, objects, goals, keyframe, base, tip })
     }
 }
@@ -151,27 +163,11 @@ fn find_hand(state: &Simulation, links: &[(Joint, Body)]) -> Option<Hand> {
 
 /// Tells open from closed by trying each end of each control. That also serves fingers on tendons.
 fn find_fingers(start: &Simulation, arm: &Arm, grips: &[Actuator]) -> Result<Vec<Finger>> {
-    let (model, mut state) = (start.model(), Simulation::new(start.model())?);
-    let palm = arm.palm(model);
-    let moving = |geom: &_| model.link_of(model.body_of(*geom)) != palm && model.collides(*geom);
-    let geoms = Vec::from_iter(model.geoms_under(palm).into_iter().filter(moving));
+    let mut state = Simulation::new(start.model())?;
     let mut spread = |actuator: &Actuator, control: f64| {
         state.set_state(&start.state())?;
         state.controls_mut()[actuator.control] = control;
-        for _ in 0..(1.0 / model.timestep()).min(5000.0) as usize {
-            for joint in &arm.chain.joints {
-                state.positions_mut()[joint.position] = start.joint_position(*joint);
-                state.velocities_mut()[joint.velocity] = 0.0;
-            }
-            state.step(1)?;
-        }
-        let (tip, along) = (arm.chain.tip.at(&state), arm.orientation(&state) * DVec3::Z);
-        anyhow::Ok(
-            geoms
-                .iter()
-                .map(|&geom| (state.geom_position(geom) - tip).reject_from(along).length())
-                .sum::<f64>(),
-        )
+        arm.settle_fingers(&mut state)
     };
     let mut fingers = Vec::new();
     for actuator in grips {

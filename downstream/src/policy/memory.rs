@@ -1,0 +1,131 @@
+//! What a z-policy remembers of an episode: an LSTM's state, or its last observations, which it reads by attention.
+
+use anyhow::Result;
+use candle_core::{D, Tensor};
+use candle_nn::{Init, Module, VarBuilder};
+use zpolicy_kernels::Linear;
+use zpolicy_kernels::fused::{Activation, LstmState, softmax};
+
+const HEADS: usize = 4;
+/// This is added to the score of an observation that is still to come, or is too old.
+const MASKED: f32 = -1e9;
+
+/// Each episode of a batch starts with a blank one.
+#[derive(Default)]
+pub struct Memory {
+    pub(super) episodes: usize,
+    pub(super) states: Vec<LstmState>,
+    /// These are the embeddings of the latest observations, as [episodes, up to the span less 1, width].
+    pub(super) past: Option<Tensor>,
+}
+
+impl Memory {
+    /// Returns the memory of a batch in which every episode is this one's `episode`.
+    pub fn copies_of(&self, episode: usize, count: usize) -> Result<Self> {
+        let states = self.states.iter().map(|state| state.copies_of(episode, count));
+        let past = self.past.as_ref().map(|past| past.narrow(0, episode, 1)?.repeat((count, 1, 1)));
+        Ok(Self { episodes: count, states: states.collect::<Result<_, _>>()?, past: past.transpose()? })
+    }
+}
+
+/// Embeds each observation, and attends from the present one to the last `span`, itself included.
+pub struct Attention {
+    span: usize,
+    embedding: Linear,
+    /// These give the queries, the keys and the values.
+    projections: [Linear; 3],
+    /// This is each head's leaning toward each age, as [heads, span].
+    age_scores: Tensor,
+    output: Linear,
+}
+
+impl Attention {
+    pub fn new(inputs: usize, width: usize, span: usize, vb: VarBuilder) -> Result<Self> {
+        let inner = width.next_multiple_of(HEADS);
+        let projection = |name| Linear::new(width, inner, vb.pp(name));
+        Ok(Self {
+            span,
+            embedding: Linear::new(inputs, width, vb.pp("embedding"))?.then(Activation::Tanh),
+            projections: [projection("query")?, projection("key")?, projection("value")?],
+            age_scores: vb.get_with_hints((HEADS, span), "age_scores", Init::Const(0.0))?,
+            output: Linear::new(width + inner, width, vb.pp("output"))?.then(Activation::Tanh),
+        })
+    }
+
+    /// Maps [skills × episodes, inputs], skill by skill, to [skills × episodes, width], and advances `memory`.
+    /// Padding comes after an episode's end, so hiding the future hides that too.
+    pub fn forward(&self, inputs: &Tensor, memory: &mut Memory) -> Result<Tensor> {
+        let embedded = self.embedding.forward(inputs)?;
+        let (skills, mut read) = (inputs.dim(0)? / memory.episodes, Vec::new());
+        let by_episode = embedded.reshape((skills, memory.episodes, ()))?.transpose(0, 1)?;
+        // A long episode is taken a span at a time, so that the work grows only with its length.
+        for first in (0..skills).step_by(self.span) {
+            let present = by_episode.narrow(1, first, self.span.min(skills - first))?.contiguous()?;
+            let known = Tensor::cat(&Vec::from_iter(memory.past.iter().chain([&present])), 1)?;
+            read.push(self.attend(&present, &known)?);
+            let (count, kept) = (known.dim(1)?, known.dim(1)?.min(self.span - 1));
+            memory.past = (kept > 0).then(|| known.narrow(1, count - kept, kept)).transpose()?;
+        }
+        let read = Tensor::cat(&read, 1)?.transpose(0, 1)?.flatten_to(1)?;
+        Ok(self.output.forward(&Tensor::cat(&[embedded, read], 1)?)?)
+    }
+
+    /// Both are [episodes, observations, width], and `known` ends with `present`.
+    fn attend(&self, present: &Tensor, known: &Tensor) -> Result<Tensor> {
+        let ((episodes, new, _), count, device) = (present.dims3()?, known.dim(1)?, present.device());
+        let by_head = |layer: &Linear, rows: &Tensor| {
+            let projected = layer.forward(&rows.flatten_to(1)?)?;
+            projected.reshape((episodes, rows.dim(1)?, HEADS, ()))?.transpose(1, 2)?.contiguous()
+        };
+        let [query, key, value] = &self.projections;
+        let (queries, keys, values) =
+            (by_head(query, present)?, by_head(key, known)?, by_head(value, known)?);
+        let ages = (0..new * count).map(|cell| {
+            (count - new + cell / count).checked_sub(cell % count).filter(|&age| age < self.span)
+        });
+        let slots = Tensor::from_iter(ages.clone().map(|age| age.unwrap_or(0) as u32), device)?;
+        let mask = Tensor::from_iter(ages.map(|age| age.map_or(MASKED, |_| 0.0)), device)?;
+        let leanings =
+            self.age_scores.index_select(&slots, 1)?.broadcast_add(&mask)?.reshape((HEADS, new, count))?;
+        let scores =
+            (queries.matmul(&keys.t()?)? / (keys.dim(D::Minus1)? as f64).sqrt())?.broadcast_add(&leanings)?;
+        let weights = softmax(&scores.flatten_to(2)?)?.reshape(scores.shape())?;
+        Ok(weights.matmul(&values)?.transpose(1, 2)?.flatten_from(2)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_kernels::{Device, Parameters, Stream, to_host};
+
+    use super::*;
+
+    const SKILLS: usize = 8;
+    const EPISODES: usize = 2;
+    const WIDTH: usize = 6;
+
+    fn outputs(attention: &Attention, inputs: &[f32], skills_at_once: usize) -> Vec<f32> {
+        let mut memory = Memory { episodes: EPISODES, ..Memory::default() };
+        let run = |part: &[f32]| {
+            let rows = Tensor::from_slice(part, (part.len() / 5, 5), &Device::Cpu).unwrap();
+            to_host(&attention.forward(&rows, &mut memory).unwrap()).unwrap()
+        };
+        inputs.chunks(skills_at_once * EPISODES * 5).flat_map(run).collect()
+    }
+
+    #[test]
+    fn a_skill_reads_only_its_own_episodes_last_observations_however_they_are_batched() {
+        let (_, attention) =
+            Parameters::build(0, &Device::Cpu, |vb| Attention::new(5, WIDTH, 3, vb)).unwrap();
+        let inputs = Stream::new(0, "inputs", 0).normals(SKILLS * EPISODES * 5);
+        let (whole, stepped) = (outputs(&attention, &inputs, SKILLS), outputs(&attention, &inputs, 1));
+        assert!(whole.iter().zip(&stepped).all(|(a, b)| (a - b).abs() < 1e-6));
+
+        let mut changed = inputs.clone();
+        changed[(2 * EPISODES + 1) * 5] += 3.0;
+        let after = outputs(&attention, &changed, SKILLS);
+        let differs = |&row: &usize| whole[row * WIDTH..][..WIDTH] != after[row * WIDTH..][..WIDTH];
+        let cells = (0..SKILLS * EPISODES).filter(differs).map(|row| (row / EPISODES, row % EPISODES));
+        assert_eq!(Vec::from_iter(cells), [(2, 1), (3, 1), (4, 1)]);
+    }
+}

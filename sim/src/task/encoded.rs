@@ -1,0 +1,95 @@
+//! An environment whose images go through a frozen encoder, and reach the agent as part of its vector.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Task;
+use crate::environment::{Environment, Notice, ObservationGroup, Placement, Snapshot, Spec, Step};
+
+/// Maps a frame's images, end to end, to features.
+pub type Encode = Arc<dyn Fn(&[u8]) -> Result<Vec<f32>> + Send + Sync>;
+
+impl Task {
+    /// Returns the same task, which observes the features as `group` and has no images.
+    pub fn with_encoder(self: &Arc<Self>, group: ObservationGroup, encode: Encode) -> Arc<Self> {
+        let (mut spec, count) = (Spec { images: Vec::new(), ..self.spec().clone() }, group.columns.len());
+        spec.observations.push(group);
+        let (spec, task) = (Arc::new(spec), self.clone());
+        Arc::new(Self {
+            config: self.config.clone(),
+            spec: spec.clone(),
+            scene: self.scene.clone(),
+            file: self.file.clone(),
+            warp: self.warp.clone(),
+            new_environment: Box::new(move || {
+                let (inner, spec, encode) = (task.environment()?, spec.clone(), encode.clone());
+                Ok(Box::new(Encoded { inner, spec, encode, count, features: OnceCell::new() }))
+            }),
+        })
+    }
+}
+
+struct Encoded {
+    inner: Box<dyn Environment>,
+    spec: Arc<Spec>,
+    encode: Encode,
+    count: usize,
+    /// A frame is drawn only in a state that is observed, and only once.
+    features: OnceCell<Result<Vec<f32>>>,
+}
+
+impl Encoded {
+    /// Forgets the features before the state changes. Observing cannot fail, so its error is reported here.
+    fn changing(&mut self) -> Result<&mut dyn Environment> {
+        self.features.take().transpose()?;
+        Ok(&mut *self.inner)
+    }
+}
+
+impl Environment for Encoded {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn expect(&mut self, notice: Notice) {
+        self.inner.expect(notice);
+    }
+
+    fn reset(&mut self, placement: Placement) -> Result<()> {
+        self.changing()?.reset(placement)
+    }
+
+    fn step(&mut self, action: &[f32]) -> Result<Step> {
+        self.changing()?.step(action)
+    }
+
+    fn observe(&self, observation: &mut Vec<f32>) {
+        self.inner.observe(observation);
+        match self.features.get_or_init(|| (self.encode)(&self.inner.images()?)) {
+            Ok(features) => observation.extend(features),
+            Err(_) => observation.extend(std::iter::repeat_n(0.0, self.count)),
+        }
+    }
+
+    fn measure_pose(&self, pose: &mut [f32]) {
+        self.inner.measure_pose(pose);
+    }
+
+    fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
+        self.inner.expert_action(action)
+    }
+
+    fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>> {
+        self.inner.expert_poses(steps)
+    }
+
+    fn snapshot(&self) -> Option<Snapshot> {
+        self.inner.snapshot()
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.changing()?.restore(snapshot)
+    }
+}
