@@ -4,7 +4,7 @@
   <option timestep="0.01" integrator="implicitfast" cone="elliptic" impratio="10"/>
 
   <default>
-    <joint axis="0 1 0" damping="0.5" armature="0.02"/>
+    <joint axis="0 1 0" damping="2" armature="0.2"/>
     <position kp="200" kv="5" forcerange="-10 10"/>
     <default class="link">
       <geom type="capsule" size="0.018" rgba="0.93 0.55 0.15 1" contype="0" conaffinity="0"/>

@@ -282,8 +282,14 @@ impl Session {
             return Ok(false);
         };
         self.playing.step(&mut *self.environment, &action)?;
+        if !matches!(self.mode, Mode::Keys { .. }) {
+            self.keys.take_over(&action);
+        }
         if self.playing.has_ended {
             self.message = "the episode has ended".to_owned();
+        } else if self.saved == self.kept().0 {
+            // Only a failure to save stays on show.
+            self.message.clear();
         }
         Ok(true)
     }
