@@ -211,7 +211,7 @@ impl Recorder {
                     demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
                 }
             }
-            Start::Seed(seed) => _ = demo.set_attr(SEED, AttrValue::I64((*seed).into())),
+            Start::Seed(seed) => demo.set_attr(SEED, AttrValue::I64((*seed).into())),
         }
         if !take.fixtures.is_empty() {
             let fixtures = take.fixtures.repeat(rows);
