@@ -13,6 +13,8 @@ mod batches;
 
 mod update;
 
+mod exploration;
+
 // The rollout loop and its agents.
 mod rollout;
 
@@ -30,13 +32,14 @@ mod training;
 
 pub use agents::{Draws, RandomAgent, ScriptedAgent, as_seen};
 pub use data::{
-    Gathered, Multiplied, adopt_names, as_one, can_be_replayed, gather_demonstrations, learn_to_see,
-    match_observations, multiply, poses_in_task, recording, scripted_count,
+    Gathered, Multiplied, adopt_names, as_one, can_be_replayed, gather_demonstrations, has_footage,
+    learn_to_see, match_observations, multiply, poses_in_task, recording, scripted_count,
 };
 pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
+pub use exploration::Map;
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
 pub use policy::PolicyConfig;
 pub use rollout::{Agent, Playback, Rollouts, TimeSpent};

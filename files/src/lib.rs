@@ -1,9 +1,10 @@
-//! What every reader and writer of files shares: text as people save it, tables, and atomic writes.
+//! What every reader and writer of files shares: text as people save it, tables, pictures, and atomic writes.
 
 mod atomic;
 mod cell;
 mod csv_table;
 mod names;
+pub mod picture;
 mod state;
 mod text;
 

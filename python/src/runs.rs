@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use zpolicy::internal::{RunFolder, WriterLock};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve};
@@ -26,12 +27,29 @@ impl Policy {
         (policy.observations(), policy.actions(), policy.rate_hz())
     }
 
+    fn cameras(&self) -> Vec<(String, [usize; 3])> {
+        lock(&self.0).cameras()
+    }
+
+    fn instruct(&self, python: Python, sentence: &str) -> PyResult<()> {
+        released(python, || lock(&self.0).instruct(sentence))
+    }
+
     fn reset(&self) {
         lock(&self.0).reset();
     }
 
-    fn act(&self, python: Python, observation: &[u8], pose: &[u8]) -> PyResult<Option<Vec<u8>>> {
-        released(python, || Ok(lock(&self.0).act(&floats(observation), &floats(pose))?.map(bytes)))
+    fn act(
+        &self,
+        python: Python,
+        observation: &[u8],
+        pose: &[u8],
+        pictures: Vec<(PyBackedBytes, Vec<usize>)>,
+    ) -> PyResult<Option<Vec<u8>>> {
+        let pictures = Vec::from_iter(pictures.iter().map(|(pixels, axes)| (&pixels[..], &axes[..])));
+        released(python, || {
+            Ok(lock(&self.0).act_seeing(&floats(observation), &floats(pose), &pictures)?.map(bytes))
+        })
     }
 }
 

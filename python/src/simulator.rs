@@ -1,12 +1,12 @@
 //! A task's environments, side by side.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use pyo3::prelude::*;
 use serde_json::json;
 use zpolicy::internal::{Config, configure};
-use zpolicy_sim::{End, Environment, Notice, Placement, Renderer, Step, Task, for_each_parallel};
+use zpolicy_sim::{End, Environment, Notice, Placement, Step, Task, for_each_parallel};
 
 use crate::{bytes, floats, lock, released};
 
@@ -15,7 +15,6 @@ pub struct Simulator {
     pub task: Arc<Task>,
     pub config: Config,
     environments: Mutex<Vec<Box<dyn Environment>>>,
-    renderer: OnceLock<Renderer>,
 }
 
 #[pymethods]
@@ -27,7 +26,7 @@ impl Simulator {
             let config = configure(&words)?;
             let task = Task::new(&config.task)?;
             let environments = (0..count).map(|_| task.environment()).collect::<Result<_>>()?;
-            Ok(Self { task, config, environments: Mutex::new(environments), renderer: OnceLock::new() })
+            Ok(Self { task, config, environments: Mutex::new(environments) })
         })
     }
 
@@ -38,6 +37,7 @@ impl Simulator {
             "name": spec.name,
             "observations": Vec::from_iter(spec.observation_names()),
             "actions": Vec::from_iter(spec.actions.iter().map(|action| &action.name)),
+            "cameras": Vec::from_iter(spec.images.iter().map(|image| (&image.name, image.shape))),
             "low": ends(-1.0),
             "high": ends(1.0),
             "rate_hz": spec.rate_hz,
@@ -91,16 +91,27 @@ impl Simulator {
         })
     }
 
+    /// Returns each environment's images, end to end.
+    fn frames(&self, python: Python) -> PyResult<Vec<u8>> {
+        released(python, || {
+            let mut environments = lock(&self.environments);
+            let mut frames =
+                Vec::from_iter(environments.iter_mut().map(|environment| (environment, Vec::new())));
+            for_each_parallel(&mut frames, |_, (environment, frame)| {
+                environment.images().map(|own| *frame = own)
+            })?;
+            Ok(frames.into_iter().flat_map(|(_, frame)| frame).collect())
+        })
+    }
+
+    fn instructions(&self) -> Vec<String> {
+        lock(&self.environments).iter().filter_map(|environment| environment.instruction()).collect()
+    }
+
     /// Red, green and blue bytes, row by row from the top.
     fn draw(&self, python: Python, index: usize, width: u16, height: u16) -> PyResult<Vec<u8>> {
         released(python, || {
-            let renderer = match self.renderer.get() {
-                Some(renderer) => renderer,
-                None => {
-                    let renderer = self.task.renderer()?;
-                    self.renderer.get_or_init(|| renderer)
-                }
-            };
+            let renderer = self.task.renderer()?;
             let snapshot = lock(&self.environments).get(index).and_then(|environment| environment.snapshot());
             Ok(renderer
                 .draw(&snapshot.context("there is no such environment")?, width.into(), height.into())?

@@ -1,7 +1,9 @@
 //! The `task.*` settings.
 
+use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zpolicy_files::picture::Crop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -32,6 +34,13 @@ pub enum SuccessAt {
     Any,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Evaluated {
+    Trained,
+    HeldOut,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TaskConfig {
@@ -48,18 +57,47 @@ pub struct TaskConfig {
     /// is the task's own, which for a built-in one grows to fit a typical demonstration.
     #[schemars(range(min = 1, max = 100_000))]
     pub horizon: Option<usize>,
-    /// For a task with goals, such as `kitchen`: those to meet, in order. With none, its own order.
+    /// For a task with goals, such as `kitchen`: those to meet, in order. With none, its own order. Beside
+    /// `task.set` they say only what is scored, and may change.
     #[schemars(extend("fixed" = true))]
     pub goals: Vec<String>,
+    /// Train on all of these in turn: orders of the task's goals, such as `microwave+kettle`, or else further tasks
+    /// with the same actions.
+    #[schemars(extend("fixed" = true))]
+    pub set: Vec<String>,
+    /// Such orders or tasks that are only evaluated. Demonstrations of these orders are left out.
+    #[schemars(extend("fixed" = true))]
+    pub held_out: Vec<String>,
+    /// Whether evaluation takes the orders, tasks and phrases that were `trained` on, or those `held_out`. `auto` is the
+    /// first on `val`, and the second on `test`.
+    pub evaluate_on: Option<Evaluated>,
+    /// The share of the training episodes that get only some of an order's goals.
+    #[schemars(range(min = 0, max = 0.9))]
+    pub shortened: f64,
+    /// The sentence that the policy is told in every episode. With `none`, the task words its own.
+    #[schemars(extend("unset" = "none"))]
+    pub instruction: Option<String>,
+    /// The words that instructions may have. With none, those of the task's sentences and of the demonstrations'.
+    #[schemars(extend("fixed" = true))]
+    pub vocabulary: Vec<String>,
+    /// Tell the next goal of an order as a one-hot vector, and not in words.
+    #[schemars(extend("fixed" = true))]
+    pub one_hot: bool,
+    /// Tell each episode another order than the one that is scored, to test whether a policy listens.
+    pub shuffle: bool,
     /// One of the model's own cameras, to film through. `auto` is the task's usual view.
     pub camera: Option<String>,
     /// Cameras that the policy observes: the model's own, or `view` for the task's usual one. `NAME:depth` gives
-    /// depth in place of colour.
+    /// depth in place of colour. For `gym:ID` they are parts of its observation, and with none, its large pictures.
     #[schemars(extend("fixed" = true))]
     pub cameras: Vec<String>,
-    /// The pixels along each side of their pictures.
+    /// The pixels along each side of their pictures. Others are resized to that.
     #[schemars(range(min = 8, max = 512), extend("fixed" = true))]
     pub image_size: usize,
+    /// The part of a picture to keep, as `CAMERA=LEFT:TOP:RIGHT:BOTTOM` in shares of its sides. With no name, it is
+    /// for every camera.
+    #[schemars(extend("fixed" = true))]
+    pub crop: Vec<String>,
     /// Make their pictures plain grey, to test what a policy does without them.
     pub blank: bool,
     /// Control steps for which the robot is held still at the start. They are added to the task's own horizon.
@@ -90,6 +128,37 @@ pub struct TaskConfig {
     /// For `gym:ID`: the key of `reset`'s `info` that holds a goal to observe, or `none`. `auto` is `goal`, if it is there.
     #[schemars(extend("fixed" = true))]
     pub goal_key: Option<String>,
+    /// For `gym:ID`: the part of its observation that is the true state. The policy does not see it.
+    #[schemars(extend("fixed" = true, "unset" = "none"))]
+    pub state_key: Option<String>,
+}
+
+impl TaskConfig {
+    pub fn without_set(&self) -> Self {
+        let (set, held_out, evaluate_on, shortened, one_hot, shuffle) = Default::default();
+        Self { set, held_out, evaluate_on, shortened, one_hot, shuffle, ..self.clone() }
+    }
+
+    /// Returns the crop of each of these cameras.
+    pub fn crops(&self, cameras: &[&str]) -> Result<Vec<Crop>> {
+        let mut crops = vec![None; cameras.len()];
+        for word in &self.crop {
+            let (name, edges) =
+                word.rsplit_once('=').map_or((None, &**word), |(name, edges)| (Some(name.trim()), edges));
+            let crop = Crop::parse(edges).with_context(|| format!("task.crop has `{word}`"))?;
+            ensure!(
+                name.is_none_or(|name| cameras.contains(&name)),
+                "task.crop has `{word}`, and the cameras are {}. Name one of those",
+                cameras.join(", ")
+            );
+            for (slot, camera) in crops.iter_mut().zip(cameras) {
+                if name.map_or(slot.is_none(), |name| name == *camera) {
+                    *slot = Some(crop);
+                }
+            }
+        }
+        Ok(crops.into_iter().map(|crop| crop.unwrap_or(Crop::WHOLE)).collect())
+    }
 }
 
 impl Default for TaskConfig {
@@ -106,9 +175,18 @@ impl Default for TaskConfig {
             worlds: None,
             timeout: 300.0,
             goals: Vec::new(),
+            set: Vec::new(),
+            held_out: Vec::new(),
+            evaluate_on: None,
+            shortened: 0.0,
+            instruction: None,
+            vocabulary: Vec::new(),
+            one_hot: false,
+            shuffle: false,
             camera: None,
             cameras: Vec::new(),
             image_size: 64,
+            crop: Vec::new(),
             blank: false,
             delay: 0,
             rate_hz: None,
@@ -116,6 +194,7 @@ impl Default for TaskConfig {
             success_at: None,
             score: None,
             goal_key: None,
+            state_key: None,
         }
     }
 }

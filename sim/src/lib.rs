@@ -22,17 +22,19 @@ mod tests;
 mod warp;
 mod worker;
 
-pub use config::{Physics, RewardKind, Simulator, TaskConfig};
+pub use config::{Evaluated, Physics, RewardKind, Simulator, TaskConfig};
 pub use environment::parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use environment::{
-    ActionColumn, Actuation, Capabilities, Diverged, End, Environment, ImageSpec, Layout, Notice,
-    ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec,
+    ActionColumn, Actuation, Capabilities, Diverged, End, Environment, GoalSpace, GoalTest, ImageSpec,
+    Layout, Members, Notice, ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec,
+    words,
 };
 pub use external::{Backend, Report};
 pub use gym::{STORED_SETTINGS, approve_arguments, name_arguments};
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
 pub use render::{Camera, Cameras, Picture, Renderer};
+pub use scene::orders::Order;
 pub use task::builtin::{TASKS, TaskEntry};
 pub use task::file::{draft_task, is_task_file, names_hands, settings_text};
 pub use task::{BarePhysics, Checkup, Origin, Relabelled, Task, add_task, name_task, task_names};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::decoders::{DECODERS, FLAT};
 use crate::demos::{Demonstration, Demonstrations};
 use crate::own_settings::{OwnSettings, declare};
-use crate::vision::EncoderForm;
+use crate::vision::{Augmentation, EncoderForm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -37,6 +37,28 @@ pub enum Condition {
     Pose,
     Observation,
     History,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FrozenEncoder {
+    None,
+    Small,
+    Impala,
+}
+
+impl FrozenEncoder {
+    pub fn of(form: Option<EncoderForm>) -> Self {
+        match form {
+            None => Self::None,
+            Some(EncoderForm::Small) => Self::Small,
+            Some(EncoderForm::Impala) => Self::Impala,
+        }
+    }
+
+    pub fn form(self) -> Option<EncoderForm> {
+        [EncoderForm::Small, EncoderForm::Impala].into_iter().find(|&form| Self::of(Some(form)) == self)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,22 +151,23 @@ pub struct SkillsConfig {
     /// The share of the demonstrations that is kept out of pretraining, to measure its error on.
     #[schemars(range(min = 0, max = 0.5), extend("fixed" = true))]
     pub held_out: f64,
-    /// First pretrain this encoder to estimate the scene's state from `task.cameras`, and freeze it. The decoder,
-    /// the prior and the policy then read its estimate. With `none`, the policy learns an encoder of its own.
-    #[schemars(extend("fixed" = true, "unset" = "none"))]
-    pub encoder: Option<EncoderForm>,
+    /// First pretrain this encoder on the demonstrations' frames, and freeze it. The decoder, the prior and the policy
+    /// then read its output. With `none`, the policy learns an encoder of its own. `auto` is `small` if you bring
+    /// demonstrations that have the task's images, or states to draw them from.
+    #[schemars(extend("fixed" = true))]
+    pub encoder: Option<FrozenEncoder>,
+    /// What it learns to tell: columns of the data, such as `state[2:5]`, or features that predict the `actions`, the
+    /// `pixels` or both. With none, it is the objects' true positions if the frames are drawn, and otherwise both.
+    #[schemars(extend("fixed" = true))]
+    pub encoder_targets: Vec<String>,
+    /// The number of those features.
+    #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
+    pub encoder_features: usize,
     /// Adam steps for that encoder, of 64 frames each.
     #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
     pub encoder_steps: usize,
-    /// Shift its training frames at random, by up to this many pixels.
-    #[schemars(range(min = 0, max = 64), extend("fixed" = true))]
-    pub shift: usize,
-    /// Change their brightness, contrast and saturation at random, by up to this share.
-    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
-    pub colour_jitter: f32,
-    /// Turn this share of them grey.
-    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
-    pub grey: f32,
+    #[serde(flatten)]
+    pub augmentation: Augmentation,
     /// Rules that drive the robot's columns from the skills', such as `left_s0=-right_s0`,
     /// `right_gripper=grip/100` or `left_w2=hold`. Other columns are matched by name.
     pub map: Vec<String>,
@@ -216,9 +239,9 @@ impl Default for SkillsConfig {
             held_out: 0.1,
             encoder: None,
             encoder_steps: 4000,
-            shift: 0,
-            colour_jitter: 0.0,
-            grey: 0.0,
+            encoder_targets: Vec::new(),
+            encoder_features: 16,
+            augmentation: Augmentation::default(),
             map: Vec::new(),
             actions: ActionRule::Tracking,
             max_speed: 1.5,

@@ -13,12 +13,12 @@ mod pretrain;
 mod pretrained;
 pub mod vision;
 
-pub use config::{ActionRule, Condition, Learn, SkillsConfig, Space};
+pub use config::{ActionRule, Condition, FrozenEncoder, Learn, SkillsConfig, Space};
 pub use control::{FiniteDifferences, Input, KnownSteps, Link, Motion, Tracker};
 pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
-pub use model::{Derived, Nonlinearity};
+pub use model::{Derived, Nonlinearity, derived_from};
 pub use pretrain::{Pretraining, pretrain};
 pub use pretrained::{
     Decoded, Description, Reconstruction, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,

@@ -124,6 +124,8 @@ fn to_json(found: &Summary) -> Value {
         "roles": found.columns.iter().map(|column| column.role).collect::<Vec<_>>(),
         "ranges": found.ranges,
         "learned": names(&found.learned),
+        "pictures": found.pictures,
+        "instructions": found.instructions,
         "rate_hz": found.rate_hz,
         "returns": found.returns,
         "terminal_episodes": found.terminal_episodes,
@@ -147,6 +149,13 @@ fn overview(found: &Summary) -> Table {
         ("rate", found.rate_hz.map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"))),
         ("learned", format!("{} of {} columns", found.learned.len(), found.columns.len())),
     ];
+    lines.extend(
+        (!found.pictures.is_empty())
+            .then(|| ("pictures", found.pictures.join(", ").escape_debug().to_string())),
+    );
+    lines.extend(
+        found.instructions.iter().take(LISTED).map(|text| ("instruction", text.escape_debug().to_string())),
+    );
     lines.extend((!found.returns.is_empty()).then(|| {
         let (count, ends) = (found.returns.len(), found.terminal_episodes);
         let mean = found.returns.iter().sum::<f32>() / count as f32;

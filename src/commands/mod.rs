@@ -6,6 +6,7 @@ mod config;
 mod demos;
 mod eval;
 mod machine;
+mod map;
 mod multiply;
 mod play;
 mod plot;
@@ -37,6 +38,8 @@ pub enum Command {
     Replay(replay::Arguments),
     /// Drive a robot from the keys in a browser, record demonstrations, or watch a policy
     Play(play::Arguments),
+    /// Draw the map of landmarks that a run has built
+    Map(map::Arguments),
     /// Draw curves over seeds, from our runs or another tool's
     Plot(Box<plot::Arguments>),
     /// Write one HTML page of curves, scores, settings and videos
@@ -65,6 +68,7 @@ impl Command {
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),
             Self::Play(arguments) => play::run(arguments),
+            Self::Map(arguments) => map::run(arguments),
             Self::Plot(arguments) => plot::run(*arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Bench(arguments) => bench::run(arguments),

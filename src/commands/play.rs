@@ -16,7 +16,7 @@ use crate::process::console::{Log, note, report};
 use crate::process::output::Replacing;
 use crate::process::signals::StopRequest;
 use crate::run::trained::{Request, Trained, trained};
-use crate::run::{RunFolder, Which, find_checkpoint};
+use crate::run::{Which, find_checkpoint, holds_policy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -74,7 +74,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     session.save().and(played)?;
 
     let (episodes, steps) = session.kept();
-    let out = arguments.record.filter(|_| episodes > 0).map(|path| path.display().to_string());
+    let out = session.path().filter(|_| episodes > 0).map(|path| path.display().to_string());
     let text = out.as_ref().map_or("kept no episode".to_owned(), |out| {
         format!("wrote {out}: {episodes} episodes, {steps} steps")
     });
@@ -84,10 +84,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 /// A run brings its policy and its skills. A task brings the skills in `skills.file`, if that is set.
 fn choose_players(arguments: &Arguments) -> Result<(Config, Players)> {
     let (first, overrides) = split_words(&arguments.words)?;
-    let is_run = |path: &&Path| {
-        path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(path)
-    };
-    let Some(path) = first.map(Path::new).filter(is_run) else {
+    let Some(path) = first.map(Path::new).filter(|path| holds_policy(path)) else {
         ensure!(arguments.checkpoint.is_none(), "--checkpoint needs a run folder. Give one, or leave it out");
         let config =
             configure(&arguments.words).context("there is no such run, and it cannot be played as a task")?;

@@ -17,7 +17,7 @@ use crate::config::{Config, Layer};
 use crate::process::console::{Log, note, report};
 use crate::process::output::{Replacing, redrawable};
 use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::{RunFolder, find_checkpoint};
+use crate::run::{find_checkpoint, holds_policy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,11 +52,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     check_video(&arguments.out, size)?;
     arguments.replacing.check(&arguments.out, request.path.as_slice())?;
     let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
-    let is_policy =
-        path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(&path);
     let (task, film, is_exact) = match arguments.actor.agent {
         Some(baseline) => act(&Actor::baseline(baseline, &request)?, arguments.episode, size)?,
-        None if is_policy => {
+        None if holds_policy(&path) => {
             let (_, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
             act(&Actor::policy(&checkpoint, &request, &device)?, arguments.episode, size)?
         }
@@ -66,14 +64,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None => demonstration(&path, &request, arguments.episode, size)?,
     };
     let (title, success) = (film.title.clone(), film.strips.last().is_some_and(|strip| strip.success));
-    let met = film.states.last().map_or(0, |state| state.progress.goals_met);
+    let progress = film.states.last().map(|state| state.progress).unwrap_or_default();
     let frames = film.render(&task, &mut Log::default())?;
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
     redrawable(&arguments.out);
 
-    let (out, goals) = (arguments.out.display().to_string(), task.goal_names());
+    let (out, goals) = (arguments.out.display().to_string(), task.goal_names(progress));
     let success = task.has_success()?.then_some(success);
-    let score = task.has_goals().then(|| format!(", with {met} met of {}", goals.join(", ")));
+    let score =
+        task.has_goals().then(|| format!(", with {} met of {}", progress.goals_met, goals.join(", ")));
     let verdict = success
         .map_or("", |success| if success { ", success at the end" } else { ", no success at the end" });
     let text = format!("wrote {out}: {title}, {} frames{verdict}{}", frames.len(), score.unwrap_or_default());

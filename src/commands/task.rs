@@ -127,10 +127,12 @@ fn check(words: &[String], json: bool) -> Result<()> {
         ("ran", format!("{steps} random steps{}", succeed.unwrap_or_default())),
     ]);
     let images = Vec::from_iter(
-        spec.images.iter().map(|image| format!("{} ({} by {})", image.name, image.width, image.height)),
+        spec.images.iter().map(|image| format!("{} ({} by {})", image.name, image.shape[1], image.shape[0])),
     );
-    let cameras =
-        frame_seconds.map(|seconds| format!("{}, drawn in {:.2} ms", images.join(", "), 1e3 * seconds));
+    let timing = frame_seconds.map_or(String::new(), |seconds| format!(", drawn in {:.2} ms", 1e3 * seconds));
+    let cameras = (!images.is_empty()).then(|| images.join(", ") + &timing);
+    let known = spec.instructions.as_ref().map(|known| known.vocabulary.join(", "));
+    table.rows.extend(known.map(|words| vec!["words".to_owned(), words]));
     table.rows.extend(cameras.map(|text| vec!["cameras".to_owned(), text]));
     table.rows.extend(reward.map(|range| vec!["reward".to_owned(), format!("{} a step", span(range))]));
     for (name, range) in terms {

@@ -13,7 +13,7 @@ use super::{Config, Key, Layer};
 /// Adam's moments, a gradient and a checkpoint's copies make each weight take about 50 bytes.
 const MAX_WEIGHTS: usize = 40_000_000;
 /// Only pretraining reads these, and a skill file does not record them.
-const FOR_PRETRAINING: [&str; 11] = [
+const FOR_PRETRAINING: [&str; 13] = [
     "steps",
     "prior_steps",
     "batch",
@@ -22,6 +22,8 @@ const FOR_PRETRAINING: [&str; 11] = [
     "held_out",
     "jitter",
     "encoder_steps",
+    "encoder_targets",
+    "encoder_features",
     "shift",
     "colour_jitter",
     "grey",
@@ -38,7 +40,8 @@ impl Config {
         let pretrains = self.skills.file.is_none() && self.train.init_from.is_none();
         ensure!(
             !(pretrains && find_learner(&self.learner.name)?.needs_codes)
-                || find_decoder(&self.skills.decoder)?.has_codes,
+                || find_decoder(&self.skills.decoder)?.has_codes
+                || self.skills.is_flat() && task.spec().choices.len() == 1,
             "{} chooses among discrete skills. Set skills.decoder=vq",
             self.learner.name
         );
@@ -117,6 +120,9 @@ impl Config {
             Some(_) => Some("the skills are already trained"),
             None => self.skills.is_flat().then_some("flat control has no skills to pretrain"),
         };
+        let freezes = self.skills.encoder.is_some_and(|chosen| chosen.form().is_some());
+        let may_freeze = freezes
+            || self.skills.encoder.is_none() && !self.skills.demos.is_empty() && !task.images().is_empty();
         let reads_demos = self.learner.uses_demonstrations().unwrap_or(true);
         let is_for_pretraining = |name: &str| match name.split_once('.') {
             Some(("skills", part)) => {
@@ -145,14 +151,31 @@ impl Config {
                 {
                     format!("{name} has no notion of success")
                 }
-                "skills.encoder_steps" | "skills.shift" | "skills.colour_jitter" | "skills.grey"
-                    if self.skills.encoder.is_none() =>
+                "skills.encoder_steps"
+                | "skills.encoder_targets"
+                | "skills.encoder_features"
+                | "skills.shift"
+                | "skills.colour_jitter"
+                | "skills.grey"
+                    if !may_freeze =>
                 {
-                    "skills.encoder is none".to_owned()
+                    "no encoder is pretrained. See skills.encoder".to_owned()
                 }
-                "task.image_size" if !task.has_cameras() => "task.cameras is empty".to_owned(),
-                "policy.encoder" if task.spec().images.is_empty() || self.skills.encoder.is_some() => {
+                "task.image_size" if task.images().is_empty() => "task.cameras is empty".to_owned(),
+                "policy.encoder" | "policy.shift" | "policy.colour_jitter" | "policy.grey"
+                    if task.spec().images.is_empty() || freezes =>
+                {
                     "the policy itself reads no image".to_owned()
+                }
+                "policy.language" if task.spec().tokens.is_empty() && self.skills.demos.is_empty() => {
+                    format!("{name} has no instructions")
+                }
+                "policy.separate_beliefs" if self.policy.auxiliary.len() < 2 => {
+                    "policy.auxiliary has fewer than two tasks".to_owned()
+                }
+                "policy.map_reach" if !self.policy.map => "policy.map is false".to_owned(),
+                "learner.curiosity_skills" if self.learner.curiosity == 0.0 => {
+                    "learner.curiosity is 0".to_owned()
                 }
                 "policy.recurrent" | "policy.layers" if self.policy.memory.is_some() => {
                     "policy.memory takes the place of those layers".to_owned()

@@ -79,6 +79,8 @@ impl Layer {
     /// Lets the task run the Python code that it names. Never call it on stored settings.
     pub fn named_by_user(self) -> Self {
         self.0.get("task.name").and_then(Value::as_str).into_iter().for_each(name_task);
+        let members = ["task.set", "task.held_out"].into_iter().filter_map(|key| self.0.get(key)?.as_array());
+        members.flatten().filter_map(Value::as_str).for_each(name_task);
         let arguments =
             self.0.get("task.arguments").and_then(|list| serde_json::from_value(list.clone()).ok());
         arguments.into_iter().for_each(name_arguments);

@@ -27,6 +27,8 @@ const PRESETS: &[(&str, &str)] = &[
     ("two-demos", include_str!("../../presets/two-demos.toml")),
     ("human-lift", include_str!("../../presets/human-lift.toml")),
     ("pusht", include_str!("../../presets/pusht.toml")),
+    ("pusht-pixels", include_str!("../../presets/pusht-pixels.toml")),
+    ("point-maze", include_str!("../../presets/point-maze.toml")),
     ("transfer", include_str!("../../presets/transfer.toml")),
     ("reference", include_str!("../../presets/reference.toml")),
 ];
@@ -36,6 +38,8 @@ const OTHER_SIMULATOR: &str = "other simulator";
 const STEERED: &str = "other simulator with flow skills";
 /// These lie over a task file's, for skills of hand poses. The second lie over those, with demonstrations.
 const HANDS: [&str; 2] = ["task file with hands", "task file with hands and demonstrations"];
+/// These lie over any task's, with `learner.hindsight` or `policy.map`. The second lie over those, with a map.
+const GOALS: [&str; 2] = ["with hindsight", "with a map"];
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
@@ -204,10 +208,18 @@ impl Config {
         let stored =
             || Some(Skills::decoder_in(Path::new(&word(chosen, "skills.file")?)).unwrap_or_default());
         let given = word(chosen, "skills.decoder").or_else(stored);
+        let has_map = chosen.0.get("policy.map").is_some_and(|map| map == true);
+        let relabels = has_map || chosen.0.get("learner.hindsight").and_then(Value::as_f64) > Some(0.0);
         let is_steered =
             task == OTHER_SIMULATOR && given.as_ref().map_or(has_demos, |decoder| decoder == "flow");
-        let tables =
-            [(task, true), (STEERED, is_steered), (HANDS[0], has_hands), (HANDS[1], has_hands && has_demos)];
+        let tables = [
+            (task, true),
+            (STEERED, is_steered),
+            (HANDS[0], has_hands),
+            (HANDS[1], has_hands && has_demos),
+            (GOALS[0], relabels),
+            (GOALS[1], has_map),
+        ];
         let of_task = |part: &str| {
             let mut applying = tables.iter().filter(|(_, applies)| *applies);
             applying.try_fold(Layer::default(), |lower, (table, _)| {
@@ -281,7 +293,7 @@ impl Config {
         let differing = old.entries().zip(new.entries()).filter(|((_, from), (_, to))| from != to);
         let change = |((key, from), (_, to)): ((&'static keys::Key, _), (_, _))| Change {
             key: &key.name,
-            is_fixed: key.is_fixed,
+            is_fixed: key.is_fixed && !(key.name == "task.goals" && !saved.task.set.is_empty()),
             from: key.show(from),
             to: key.show(to),
         };
@@ -298,9 +310,10 @@ impl Config {
         skills.description.architecture.execute = self.skills.execute;
         let length = self.skills.stride();
         let unhurried = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
-        if self.task.goals.is_empty() {
-            self.task.goals = unhurried.goal_names();
+        if self.task.goals.is_empty() && self.task.set.is_empty() {
+            self.task.goals = unhurried.goal_names(Default::default());
         }
+        unhurried.spec().instructions.iter().for_each(|own| self.task.vocabulary.clone_from(&own.vocabulary));
         // Such a task's horizon is its expert's, and people take longer. Any other's is part of its rules.
         let suited = match unhurried.spec().horizon {
             usual if unhurried.can().expert => {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use zpolicy_downstream::added::{self, Learner};
+use zpolicy_files::picture::Crop;
 use zpolicy_sim::{
     ActionColumn, Actuation, Backend, End, ImageSpec, ObservationGroup, Report, Spec, Step, TokenSpec,
 };
@@ -67,7 +68,11 @@ impl TaskInfo {
 
     /// Adds an image of [height × width × channels] bytes to the observation.
     pub fn image(mut self, name: &str, height: usize, width: usize, channels: usize) -> Self {
-        self.0.images.push(ImageSpec { name: name.to_owned(), height, width, channels });
+        self.0.images.push(ImageSpec {
+            name: name.to_owned(),
+            shape: [height, width, channels],
+            crop: Crop::WHOLE,
+        });
         self
     }
 
@@ -113,8 +118,8 @@ impl<T: Task> Backend for Instance<T> {
         self.0.reset(seed.into())
     }
 
-    fn images(&self) -> Vec<u8> {
-        self.0.images()
+    fn images(&self) -> Result<Vec<u8>> {
+        Ok(self.0.images())
     }
 
     fn tokens(&self) -> Vec<u32> {

@@ -32,15 +32,7 @@ impl Policy {
         let overrides = Layer::from_words(&Vec::from_iter(settings.iter().map(|&word| word.to_owned())))?;
         let (_, checkpoint) = find_checkpoint(path.as_ref(), None, &mut Log::default())?;
         let request = Request { overrides, ..Request::default() };
-        let load = move || {
-            let trainer = trained(&checkpoint, &request, &Device::Cpu)?.trainer;
-            ensure!(
-                !trainer.task().has_cameras(),
-                "it observes cameras, and a policy that is stepped from outside takes only vectors"
-            );
-            Ok(trainer)
-        };
-        RemoteControl::start(load).map(Self)
+        RemoteControl::start(move || Ok(trained(&checkpoint, &request, &Device::Cpu)?.trainer)).map(Self)
     }
 
     /// The names of the observation's numbers, in order.
@@ -48,9 +40,17 @@ impl Policy {
         self.0.spec.observation_names().cloned().collect()
     }
 
+    /// The name of each picture that it takes, with its height, width and channels.
+    pub fn cameras(&self) -> Vec<(String, [usize; 3])> {
+        self.0.spec.images.iter().map(|image| (image.name.clone(), image.shape)).collect()
+    }
+
     /// The names of the numbers of an action and of a pose, in order.
     pub fn actions(&self) -> Vec<String> {
-        self.0.spec.actions.iter().map(|action| action.name.clone()).collect()
+        self.0.spec.actions[..self.0.spec.own_action_size()]
+            .iter()
+            .map(|action| action.name.clone())
+            .collect()
     }
 
     /// Control steps a second.
@@ -63,14 +63,43 @@ impl Policy {
         self.0.reset();
     }
 
+    /// Tells it what to do, from its next skill on. It fails if the sentence has a word that it does not know.
+    pub fn instruct(&mut self, sentence: &str) -> Result<()> {
+        self.0.instruct(sentence)
+    }
+
     /// The next action, or `None` once the policy has stopped or its horizon has passed.
     ///
     /// `pose` holds each joint's angle, and 1 for an open gripper or 0 for a closed one. The action
     /// holds each joint's speed as a share of its most, and +1 to close a gripper. A direct action,
-    /// such as a Gymnasium environment's, is in its own units. For a position target it is the step
+    /// such as a Gymnasium environment's, is in its own units, and a discrete one is its option's number. For a position target it is the step
     /// from the pose, as a share of the most. `pose` may be empty if each action is direct or has its
     /// joint's position in the observation.
     pub fn act(&mut self, observation: &[f32], pose: &[f32]) -> Result<Option<Vec<f32>>> {
-        self.0.act(observation, pose)
+        self.act_seeing(observation, pose, &[])
+    }
+
+    /// Like [`Self::act`], with the bytes and the axes of a picture for each of [`Self::cameras`].
+    ///
+    /// Pictures are cropped and resized as the task's are. If zpolicy draws the task, one of the final shape is
+    /// taken as it is.
+    pub fn act_seeing(
+        &mut self,
+        observation: &[f32],
+        pose: &[f32],
+        pictures: &[(&[u8], &[usize])],
+    ) -> Result<Option<Vec<f32>>> {
+        let (spec, mut frame) = (&self.0.spec, Vec::new());
+        ensure!(
+            pictures.len() == spec.images.len(),
+            "{} pictures are given, and the policy takes {}. Give one for each camera",
+            pictures.len(),
+            spec.images.len()
+        );
+        for (image, &(pixels, axes)) in spec.images.iter().zip(pictures) {
+            let is_final = spec.can.model && axes == image.shape && pixels.len() == image.bytes();
+            frame.extend(if is_final { pixels.to_vec() } else { image.adapt(pixels, axes)? });
+        }
+        self.0.act(observation, pose, frame)
     }
 }

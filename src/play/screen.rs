@@ -18,7 +18,7 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(task: &Task, size: (usize, usize)) -> Result<Self> {
-        let mut screen = Self { renderer: task.renderer()?.simplified(size.1)?, ahead: Vec3::X, size };
+        let mut screen = Self { renderer: task.new_renderer()?.simplified(size.1)?, ahead: Vec3::X, size };
         screen.orbit(0.0, 0.0, 0.0);
         Ok(screen)
     }

@@ -1,6 +1,6 @@
 //! The episodes of a game, who acts in them, and which are kept.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -8,6 +8,7 @@ use glam::Vec3;
 use serde_json::{Value, json};
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{RemoteControl, Start, Trace};
+use zpolicy_files::fingerprint;
 use zpolicy_sim::{End, Environment, Placement, Snapshot, Split, Step, Task};
 use zpolicy_skills::Skills;
 
@@ -67,19 +68,16 @@ impl Playing {
         let (state, mut observation) =
             (environment.snapshot().context("the task has no snapshots")?, Vec::new());
         environment.observe(&mut observation);
-        let (actions, poses, observations, rewards) = Default::default();
-        let trace = Trace { start: Start::State(state.clone()), actions, poses, observations, rewards };
+        let trace = Trace::new(Start::State(state.clone()), environment.instruction());
         let states = [state.clone(), state];
         Ok(Self { placement, trace, states, observation, latest: Step::default(), has_ended: false })
     }
 
     /// A step that fails leaves the record as it was.
     fn step(&mut self, environment: &mut dyn Environment, action: &[f32]) -> Result<()> {
-        self.latest = environment.step(action)?;
+        self.latest = self.trace.step(environment, action, &mut vec![0.0; action.len()])?;
         self.has_ended = self.latest.end.is_some();
-        self.trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
-        self.trace.rewards.push(self.latest.reward);
-        self.trace.observations.append(&mut self.observation);
+        self.observation.clear();
         environment.observe(&mut self.observation);
         self.states.swap(0, 1);
         self.states[1] = environment.snapshot().context("the task has no snapshots")?;
@@ -96,6 +94,8 @@ pub struct Session {
     record: Option<(Recorder, PathBuf)>,
     /// The file holds this many of the recorder's episodes.
     saved: usize,
+    /// This is the fingerprint of what the file last held, if it was there.
+    on_disk: Option<String>,
     playing: Playing,
     mode: Mode,
     message: String,
@@ -120,6 +120,7 @@ impl Session {
                 note(&format!("warning: there are no sliders for these skills: {error:#}"));
                 None
             }),
+            on_disk: record.as_deref().and_then(fingerprint),
             record: record.map(recorder).transpose()?,
             policy: players.policy,
             task: task.clone(),
@@ -220,12 +221,27 @@ impl Session {
     /// Writes any episodes that the file lacks.
     pub fn save(&mut self) -> Result<()> {
         if let Some((recorder, path)) =
-            self.record.as_ref().filter(|(recorder, _)| recorder.episodes() > self.saved)
+            self.record.as_mut().filter(|(recorder, _)| recorder.episodes() > self.saved)
         {
+            if path.is_file() && fingerprint(path) != self.on_disk {
+                let stem = path.file_stem().unwrap_or_default().display().to_string();
+                let free = (2..)
+                    .map(|number| path.with_file_name(format!("{stem}-{number}.hdf5")))
+                    .find(|other| !other.exists());
+                note(&format!(
+                    "warning: another program has written {}, so it is left as it is",
+                    path.display()
+                ));
+                *path = free.context("no name is free")?;
+            }
             recorder.save(path)?;
-            self.saved = recorder.episodes();
+            (self.saved, self.on_disk) = (recorder.episodes(), fingerprint(path));
         }
         Ok(())
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.record.as_ref().map(|(_, path)| &**path)
     }
 
     /// Counts the episodes and the steps that were kept.
@@ -268,9 +284,17 @@ impl Session {
                 self.keys.act(ahead, &mut action)?;
                 Some(action)
             }
-            (Mode::Policy, Some(policy), _) => policy.act(observation, &action)?.map(|own| {
-                spec.actions.iter().zip(own).map(|(column, value)| column.actuation.shrink(value)).collect()
-            }),
+            (Mode::Policy, Some(policy), _) => {
+                self.environment.instruction().iter().try_for_each(|sentence| policy.instruct(sentence))?;
+                let sensed = &observation[..self.task.sensed().observation_size()];
+                policy.act(sensed, &action, self.environment.images()?)?.map(|own| {
+                    spec.actions
+                        .iter()
+                        .zip(own)
+                        .map(|(column, value)| column.actuation.shrink(value))
+                        .collect()
+                })
+            }
             (Mode::Skill(actions), ..) => actions.next(),
             _ => None,
         };
@@ -327,7 +351,7 @@ impl Session {
         let groups =
             groups.map(|group| (&group.name, Vec::from_iter(values.by_ref().take(group.columns.len()))));
         json!({
-            "task": self.task.spec().name,
+            "task": trace.instruction.iter().fold(self.task.spec().name.clone(), |name, told| format!("{name}: {told}")),
             "actor": match self.mode {
                 Mode::Keys { .. } => "you",
                 Mode::Policy => "the policy",

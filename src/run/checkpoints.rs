@@ -91,6 +91,11 @@ pub fn find_checkpoint(path: &Path, which: Option<Which>, log: &mut Log) -> Resu
     )
 }
 
+/// Tells a run or a checkpoint from a task or demonstrations.
+pub fn holds_policy(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind == "safetensors") || RunFolder::looks_like_one(path)
+}
+
 impl RunFolder {
     pub fn checkpoint_path(&self, episodes: u64) -> PathBuf {
         self.file(CHECKPOINTS).join(format!("episode-{episodes:09}.safetensors"))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::{Episode, Playback, Trace};
 use zpolicy_plots::{Frame, StripStep, add_strips};
-use zpolicy_sim::{Cameras, Picture, Snapshot, Task, for_each_parallel, thread_count};
+use zpolicy_sim::{ImageSpec, Picture, Snapshot, Task, for_each_parallel, thread_count};
 
 use crate::process::console::{Log, note};
 
@@ -48,7 +48,9 @@ impl Film {
         let ((width, height), mut drawn) = (size, Vec::new());
         let playback = Playback::watched(task, &trace.start, &trace.actions, |environment| {
             if !task.can().snapshot {
-                drawn.push(Frame { width, height, pixels: environment.draw(width, height)? });
+                let mut frame = Frame { width, height, pixels: environment.draw(width, height)? };
+                add_insets(&mut frame, task.images(), &environment.images()?);
+                drawn.push(frame);
             }
             Ok(())
         })
@@ -59,7 +61,7 @@ impl Film {
             note(&format!(
                 "warning: the replay of {title} has other observations from step {}, so the film is not quite that \
                  episode. Have the environment depend on its seed and its actions alone",
-                same.count() / task.spec().observation_size()
+                same.count() / task.spec().observation_size().max(1)
             ));
         }
         Ok(Self { drawn, ..Self::of_playback(title, playback, size) })
@@ -67,7 +69,8 @@ impl Film {
 
     pub fn of_episode(task: &Arc<Task>, episode: &Episode, size: (usize, usize)) -> Result<Self> {
         let trace = episode.trace.as_ref().context("the episode was not traced")?;
-        let mut film = Self::of_trace(episode.placement.to_string(), task, trace, size)?;
+        let title = trace.instruction.clone().unwrap_or_else(|| episode.placement.to_string());
+        let mut film = Self::of_trace(title, task, trace, size)?;
         let skills =
             episode.segments.iter().enumerate().flat_map(|skill| std::iter::repeat_n(skill, skill.1.steps));
         for (strip, (index, segment)) in film.strips.iter_mut().zip(skills) {
@@ -95,7 +98,11 @@ impl Film {
                 let Picture { pixels, .. } = renderer.draw(&self.states[first + index], width, height)?;
                 frame.pixels = pixels;
                 if task.has_cameras() {
-                    add_insets(frame, &mut task.cameras()?, &self.states[first + index])?;
+                    add_insets(
+                        frame,
+                        task.images(),
+                        &task.cameras()?.draw(&self.states[first + index].state)?,
+                    );
                 }
                 Ok(())
             })?;
@@ -107,22 +114,19 @@ impl Film {
 }
 
 /// Shows what the policy sees along the bottom of a frame, enlarged without smoothing.
-fn add_insets(frame: &mut Frame, cameras: &mut Cameras, state: &Snapshot) -> Result<()> {
-    let (images, bytes) = (cameras.images(), cameras.draw(&state.state)?);
-    let (side, mut first) = ((frame.height / 3).min(frame.width / images.len()), 0);
-    for (index, image) in images.iter().enumerate() {
+fn add_insets(frame: &mut Frame, images: &[ImageSpec], mut bytes: &[u8]) {
+    for (index, ImageSpec { shape: [height, width, channels], .. }) in images.iter().enumerate() {
+        let side = (frame.height / 3).min(frame.width / images.len());
         for (row, column) in (0..side).flat_map(|row| (0..side).map(move |column| (row, column))) {
-            let from = first
-                + (row * image.height / side * image.width + column * image.width / side) * image.channels;
+            let from = (row * height / side * width + column * width / side) * channels;
             let is_border = row == 0 || column + 1 == side;
             let colour =
-                [0, 1, 2].map(|channel| if is_border { 0 } else { bytes[from + channel % image.channels] });
+                [0, 1, 2].map(|channel| if is_border { 0 } else { bytes[from + channel % channels] });
             frame.pixels[3 * ((frame.height - side + row) * frame.width + index * side + column)..][..3]
                 .copy_from_slice(&colour);
         }
-        first += image.bytes();
+        bytes = &bytes[height * width * channels..];
     }
-    Ok(())
 }
 
 fn check_pixels(count: usize, (width, height): (usize, usize)) -> Result<()> {

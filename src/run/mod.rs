@@ -3,6 +3,7 @@
 mod checkpoints;
 pub mod film;
 mod folder;
+pub mod map;
 pub mod pretraining;
 pub mod ranks;
 mod resume;
@@ -15,7 +16,7 @@ mod training;
 mod watchers;
 mod writer;
 
-pub use checkpoints::{Which, find_checkpoint};
+pub use checkpoints::{Which, find_checkpoint, holds_policy};
 pub use folder::{CONFIG, JOB, RunFolder, WriterLock, names_in};
 pub use resume::resume;
 pub use start::start;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use zpolicy_downstream::{Gathered, gather_demonstrations, learn_to_see};
+use zpolicy_downstream::{Gathered, gather_demonstrations, has_footage, learn_to_see};
 use zpolicy_kernels::{Device, sha256};
 use zpolicy_sim::Task;
-use zpolicy_skills::vision::EstimatorDescription;
+use zpolicy_skills::demos::is_builtin;
+use zpolicy_skills::vision::{EncoderForm, EstimatorDescription};
 use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, Source, pretrain};
 
 use crate::config::{Config, Layer};
@@ -17,27 +18,30 @@ use crate::process::signals::StopRequest;
 
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
 pub fn gather(config: &Config, must_fit: bool, log: &mut Log, stop: &StopRequest) -> Result<Gathered> {
-    let gathered =
+    let mut gathered =
         gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit, &|| {
             Ok(stop.check()?)
         })?;
     gathered.warnings.iter().for_each(|warning| log.warn(warning));
+    if config.learner.uses_hindsight() {
+        gathered.hide_goals(&*Task::new(&config.task)?);
+    }
     Ok(gathered)
 }
 
 pub fn pretrain_skills(
     config: &Config,
-    gathered: &Gathered,
+    gathered: &mut Gathered,
     device: &Device,
     log: &mut Log,
     stop: &StopRequest,
 ) -> Result<Skills> {
-    let seen = config.skills.encoder.map(|form| {
+    let seen = encoder_form(config, gathered)?.map(|form| {
         let (task, mut done) = (Task::new(&config.task)?, 0);
         log.start_bar("learning to see", 0, config.skills.encoder_steps as u64);
         let learned = learn_to_see(
             &task,
-            &gathered.sources,
+            &mut gathered.sources,
             (form, &config.skills),
             (config.seed, device),
             &mut || {
@@ -47,12 +51,12 @@ pub fn pretrain_skills(
             },
         )?;
         log.end_bar();
-        log.say(&describe_estimator(&learned.0.description));
+        log.say(&describe_estimator(&learned.description));
         anyhow::Ok(learned)
     });
-    let (estimator, seen_sources) = seen.transpose()?.unzip();
+    let estimator = seen.transpose()?;
     let job = Pretraining {
-        sources: seen_sources.as_ref().unwrap_or(&gathered.sources),
+        sources: &gathered.sources,
         rate_hz: gathered.rate_hz,
         typical_steps: gathered.typical_steps,
         config: &config.skills,
@@ -78,8 +82,22 @@ pub fn pretrain_skills(
     Ok(estimator.into_iter().fold(skills, Skills::seeing_with))
 }
 
+/// Works out `skills.encoder`.
+fn encoder_form(config: &Config, gathered: &Gathered) -> Result<Option<EncoderForm>> {
+    if let Some(chosen) = config.skills.encoder {
+        return Ok(chosen.form());
+    }
+    if config.skills.demos.iter().all(|path| is_builtin(path)) {
+        return Ok(None);
+    }
+    let task = Task::new(&config.task)?;
+    let can_see =
+        !task.images().is_empty() && gathered.sources.iter().all(|source| has_footage(&task, source));
+    Ok(can_see.then_some(EncoderForm::Small))
+}
+
 fn describe_estimator(EstimatorDescription { columns, errors, .. }: &EstimatorDescription) -> String {
-    let each = Vec::from_iter(columns.iter().zip(errors).map(|(name, error)| format!("{name} {error:.4}")));
+    let each = Vec::from_iter(errors.iter().map(|(name, error)| format!("{name} {error:.4}")));
     match &each[..] {
         [] => format!("the encoder estimates {}, with nothing held out", columns.join(", ")),
         _ => format!("the encoder's held-out errors: {}", each.join(", ")),
@@ -99,7 +117,10 @@ pub fn shared_skills(
         return Ok(None);
     }
     let causes = Layer::of(config)?.only(|key| {
-        key.is_fixed && ["seed", "task.", "demos.", "skills."].iter().any(|start| key.name.starts_with(start))
+        key.is_fixed
+            && ["seed", "task.", "demos.", "skills.", "learner.hindsight"]
+                .iter()
+                .any(|start| key.name.starts_with(start))
     });
     let path = folder.join(format!("{}.safetensors", &sha256(causes.to_json().to_string().as_bytes())[..12]));
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
@@ -113,7 +134,7 @@ pub fn shared_skills(
     if !path.exists() {
         let mut log = Log::default();
         log.say("pretraining skills");
-        pretrain_skills(config, &gather(config, true, &mut log, stop)?, device, &mut log, stop)?
+        pretrain_skills(config, &mut gather(config, true, &mut log, stop)?, device, &mut log, stop)?
             .to_file()?
             .write(&path, SKILLS_FORMAT)?;
     }

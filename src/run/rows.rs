@@ -47,9 +47,13 @@ pub fn of_update(now: &TrainingStatus, seconds: f64, update: &Update, rates: [f6
     }
     let metrics = update.metrics.clone().into_iter().chain(speed::COLUMNS.into_iter().zip(rates));
     row.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
-    let column = |name: &str| {
-        format!("info/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"))
+    let column = |kind: &str, name: &str| {
+        format!("{kind}/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"))
     };
-    row.extend(update.info.iter().take(MAX_INFO).map(|(name, &value)| (column(name), value)));
+    row.extend(update.info.iter().take(MAX_INFO).map(|(name, &value)| (column("info", name), value)));
+    let headline = |score: &Score| score.score.or(score.success).unwrap_or(score.mean_return);
+    row.extend(
+        update.members.iter().take(MAX_INFO).map(|(name, score)| (column("set", name), headline(score))),
+    );
     row
 }

@@ -1,5 +1,6 @@
 //! Starts a new run.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, can_be_replayed, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
-use zpolicy_sim::{Origin, Task};
+use zpolicy_sim::{Origin, Task, TaskConfig, words};
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
@@ -76,8 +77,8 @@ pub(super) fn begin(
     config.settle_offline();
     let asked = config.clone();
     config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
-    let gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
-    let (mut trainer, mut inputs) = untrained(writer, &mut config, &gathered, pretrained, device)?;
+    let mut gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
+    let (mut trainer, mut inputs) = untrained(writer, &mut config, &mut gathered, pretrained, device)?;
     trainer.take_demonstrations(&gathered.sources)?.iter().for_each(|warning| writer.log.warn(warning));
     drop(gathered);
     let Writer { folder, log, stop, .. } = writer;
@@ -168,14 +169,40 @@ fn demonstrations(
     }
     let gathered = gather(config, true, log, stop)?;
     config.learner.settle_demo_share(|| can_be_replayed(&task, &gathered.sources));
+    if config.learner.uses_demonstrations()? {
+        adopt_instructions(&mut config.task, &task, &gathered, log);
+    }
     Ok(gathered)
+}
+
+/// A policy reads instructions if its task has them, or its demonstrations have several. It knows the words of both.
+fn adopt_instructions(config: &mut TaskConfig, task: &Task, gathered: &Gathered, log: &mut Log) {
+    let episodes = gathered.sources.iter().flat_map(|source| &source.episodes);
+    let shown = Vec::from_iter(
+        episodes
+            .filter_map(|episode| episode.instruction.as_ref())
+            .filter(|text| words(text).next().is_some()),
+    );
+    let own = task.spec().instructions.as_ref().map(|own| &own.vocabulary);
+    if !config.vocabulary.is_empty()
+        || own.is_none() && (task.orders().is_some() || shown.iter().all(|text| *text == shown[0]))
+    {
+        return;
+    }
+    config.vocabulary = Vec::from_iter(BTreeSet::from_iter(
+        shown.iter().copied().chain(own.into_iter().flatten()).flat_map(|text| words(text)),
+    ));
+    if own.is_none() {
+        log.say(&format!("the policy reads the demonstrations' instructions, and is told {:?}. To choose, set task.instruction", shown[0]));
+        config.instruction = Some(shown[0].clone());
+    }
 }
 
 /// Also makes `config` tell where the skills came from, and returns the file that was copied in.
 fn untrained(
     writer: &mut Writer,
     config: &mut Config,
-    gathered: &Gathered,
+    gathered: &mut Gathered,
     pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<(Trainer, Vec<Value>)> {
@@ -219,7 +246,15 @@ fn untrained(
     } else if config.skills.is_flat() {
         let task = Task::new(&config.task)?;
         let actions = task.spec().actions.iter().map(|action| action.name.clone());
-        Ok((config.trainer(Skills::none(actions, task.spec().rate_hz, device)?)?, Vec::new()))
+        Ok((
+            config.trainer(Skills::none(
+                actions,
+                task.spec().choices.len() == 1,
+                task.spec().rate_hz,
+                device,
+            )?)?,
+            Vec::new(),
+        ))
     } else {
         let skills = match pretrained {
             Some(path) => Skills::read(path, device)?,

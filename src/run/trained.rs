@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_downstream::{Draws, Score, Trainer};
 use zpolicy_kernels::Device;
@@ -37,6 +37,10 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
     {
         bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
     }
+    ensure!(
+        config.task.instruction.is_none() || !saved.task.vocabulary.is_empty(),
+        "the policy was trained without instructions. Leave task.instruction out"
+    );
     let mut trainer = config.trainer(checkpoint.skills(device)?)?;
     for warning in config.idle_settings(trainer.task(), &request.overrides) {
         note(&format!("warning: {warning}"));

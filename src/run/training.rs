@@ -13,6 +13,7 @@ use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Physics, Split, Task, TaskConfig, WorkerFault};
 
 use super::folder::SUMMARY;
+use super::map::draw_map;
 use super::rows;
 use super::speed::Speedometer;
 use super::writer::Writer;
@@ -325,6 +326,9 @@ impl Run {
     fn draw_pictures(&self) -> Result<()> {
         let (folder, task) = (&self.writer.folder, self.trainer.task());
         draw_run_curve(&folder.0, &folder.file("curve.png"))?;
+        if let Some(map) = self.trainer.map().filter(|map| !map.landmarks.is_empty()) {
+            draw_map(map, task, &folder.file("map.png"))?;
+        }
         if !task.can().render {
             return Ok(());
         }

@@ -10,6 +10,7 @@ use zpolicy_skills::{Skills, SkillsConfig};
 
 use super::Residual;
 use crate::execution::SkillExecutor;
+use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 use crate::rollout::SubEnv;
 
@@ -19,6 +20,7 @@ pub struct Hierarchy {
     pub executor: Option<SkillExecutor>,
     pub policy: ZPolicy,
     pub residual: Option<Residual>,
+    pub explorer: Option<Explorer>,
     /// Whether the policy or its learner reads the prior.
     uses_prior: bool,
     /// Where each column of the prior's observation is in the task's. `None` if it reads the pose alone.
@@ -63,6 +65,7 @@ impl Hierarchy {
                 skills.device(),
             )?,
             residual: policy.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
+            explorer: None,
             skills,
             executor,
             uses_prior,
@@ -98,6 +101,10 @@ impl Hierarchy {
             "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
         });
         held.into_iter().chain(blind).collect()
+    }
+
+    pub fn map(&self) -> Option<&Map> {
+        self.explorer.as_ref()?.map.as_ref()
     }
 
     /// Returns what the decoder reads in each env, as [envs × context].
@@ -144,8 +151,11 @@ impl Hierarchy {
         Ok(self.prior(poses, observations)?.parameters()?.to_vec2()?)
     }
 
-    /// Writes the prior into each env's present observation, if it is in use.
-    pub fn add_prior(&self, envs: &mut [SubEnv]) -> Result<()> {
+    /// Writes the prior and the true state into each env's present observation, if they are in use.
+    pub fn complete_observations(&self, envs: &mut [SubEnv]) -> Result<()> {
+        if self.policy.reads_state() {
+            envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
+        }
         if self.uses_prior {
             let (poses, observations) = self.sense(envs)?;
             let priors = self.priors(&poses, &observations)?;

@@ -4,12 +4,13 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::{Stream, to_host};
-use zpolicy_sim::{Diverged, Placement};
+use zpolicy_sim::{Diverged, Placement, Split};
 use zpolicy_skills::Decoded;
 
 use super::Hierarchy;
 use crate::episode::Choice;
 use crate::execution::SingleAction;
+use crate::exploration::Navigator;
 use crate::policy::Memory;
 use crate::rollout::{Agent, Controllers, SubEnv, stream};
 
@@ -51,7 +52,9 @@ pub struct PolicyAgent<'a> {
     streams: Vec<Stream>,
     /// Preset noise for a fork's remaining skills, each [episodes × latent]. The last entry is used next.
     given_noise: Option<Vec<Vec<f32>>>,
-    memory: Memory,
+    memory: Vec<Memory>,
+    /// One for each episode, if there is a map.
+    pub navigators: Vec<Navigator>,
     /// [episodes × actions]
     references: Vec<f32>,
     pub skills_chosen: usize,
@@ -59,8 +62,18 @@ pub struct PolicyAgent<'a> {
 
 impl<'a> PolicyAgent<'a> {
     pub fn new(hierarchy: &'a Hierarchy, draws: Draws) -> Self {
-        let (streams, given_noise, memory, references, skills_chosen) = Default::default();
-        Self { hierarchy, teacher: None, draws, streams, given_noise, memory, references, skills_chosen }
+        let (streams, given_noise, memory, navigators, references, skills_chosen) = Default::default();
+        Self {
+            hierarchy,
+            teacher: None,
+            draws,
+            streams,
+            given_noise,
+            memory,
+            navigators,
+            references,
+            skills_chosen,
+        }
     }
 
     /// Returns an agent for copies of one episode as it stands now. It chooses a skill for each entry of
@@ -70,7 +83,11 @@ impl<'a> PolicyAgent<'a> {
         noise.reverse();
         Ok(Self {
             given_noise: Some(noise),
-            memory: self.memory.copies_of(episode, copies)?,
+            memory: self
+                .memory
+                .iter()
+                .map(|memory| memory.copies_of(episode, copies))
+                .collect::<Result<_>>()?,
             references: self.references.chunks(actions).nth(episode).unwrap_or_default().repeat(copies),
             skills_chosen: self.skills_chosen,
             ..Self::new(self.hierarchy, Draws::Greedy)
@@ -99,7 +116,7 @@ impl<'a> PolicyAgent<'a> {
             let modes = self.hierarchy.prior_modes(envs)?.to_vec2()?;
             return Ok(modes.into_iter().map(|z| Choice { z, ..Choice::default() }).collect());
         }
-        let inputs = policy.encode(envs.iter().map(|env| (self.skills_chosen, &env.episode.last)))?;
+        let inputs = policy.encode(envs.iter().map(|env| (self.skills_chosen, &env.episode.last)), None)?;
         let heads = policy.forward(&inputs, &mut self.memory)?;
         let (noise, thresholds) = self.draw(episodes, latent)?;
         let (drawn, stop) = (heads.z.sample(&noise)?, stop_head(&heads.stop_logits, &thresholds)?);
@@ -129,21 +146,37 @@ impl Agent for PolicyAgent<'_> {
         if let Draws::Sampled { seed } = self.draws {
             self.streams = placements.iter().map(|&placement| stream(seed, "acting", placement)).collect();
         }
+        let navigator = |&placement: &Placement| match (self.draws, placement.split) {
+            (Draws::Sampled { seed }, Split::Train { .. }) => {
+                Navigator::new(Some(stream(seed, "navigating", placement)))
+            }
+            _ => Navigator::new(None),
+        };
+        self.navigators =
+            placements.iter().filter(|_| self.hierarchy.map().is_some()).map(navigator).collect();
         if self.given_noise.is_none() {
             (self.memory, self.skills_chosen) = (self.hierarchy.policy.initial_memory(placements.len())?, 0);
         }
         Ok(())
     }
 
-    fn add_prior(&self, envs: &mut [SubEnv]) -> Result<()> {
-        self.hierarchy.add_prior(envs)
+    fn complete_observations(&self, envs: &mut [SubEnv]) -> Result<()> {
+        self.hierarchy.complete_observations(envs)
     }
 
     fn choose(&mut self, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
         let mut teacher = self.teacher.take();
         let advice = teacher.as_mut().map(|teacher| teacher.advise(self, envs));
         self.teacher = teacher;
+        let lead = |(navigator, env): (&mut Navigator, &mut SubEnv)| {
+            let map = self.hierarchy.map().filter(|_| !env.is_done)?;
+            navigator.lead(map, &self.hierarchy.policy, &mut env.episode.last.vector)
+        };
+        let wandering = Vec::from_iter(self.navigators.iter_mut().zip(&mut *envs).map(lead));
         let mut choices = self.decide(envs)?;
+        for (choice, z) in choices.iter_mut().zip(wandering) {
+            z.into_iter().for_each(|z| choice.z = z);
+        }
         for (choice, Advice { label, imposed }) in
             choices.iter_mut().zip(advice.transpose()?.unwrap_or_default())
         {

@@ -87,7 +87,7 @@ impl Controller for Corrected<'_> {
             .noise
             .as_mut()
             .map_or_else(|| vec![0.0; joints.len()], |stream| stream.normals(joints.len()));
-        let heads = policy.forward(&policy.encode([(0, &observation)])?, &mut Default::default())?;
+        let heads = policy.forward(&policy.encode([(0, &observation)], None)?, &mut [])?;
         let drawn = heads.z.sample(&Tensor::from_vec(noise, (1, ()), &Device::Cpu)?)?;
         let choice = Choice {
             z: to_host(&drawn.z)?,

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use zpolicy_files::picture::Shape;
 use zpolicy_sim::{ObservationGroup, Spec, Task};
 use zpolicy_skills::Skills;
-use zpolicy_skills::vision::Shape;
 
 const GROUP: &str = "seen";
 
@@ -15,17 +15,14 @@ pub fn seen_column(position: &str) -> String {
 }
 
 pub fn image_shapes(spec: &Spec) -> Vec<(String, Shape)> {
-    spec.images
-        .iter()
-        .map(|image| (image.name.clone(), [image.height, image.width, image.channels]))
-        .collect()
+    spec.images.iter().map(|image| (image.name.clone(), image.shape)).collect()
 }
 
 /// Returns the task with the skills' estimates in place of its images, if the skills have an estimator.
 pub fn as_seen(task: &Arc<Task>, skills: &Skills) -> Result<Arc<Task>> {
-    let is_seen =
-        task.spec().observations.last().is_some_and(|group| group.name == GROUP) && task.has_cameras();
-    let Some(estimator) = skills.estimator.as_ref().filter(|_| !is_seen) else { return Ok(task.clone()) };
+    let Some(estimator) = skills.estimator.as_ref().filter(|_| !task.has_encoder()) else {
+        return Ok(task.clone());
+    };
     let (wanted, found) = (&estimator.description.images, image_shapes(task.spec()));
     let listed = |images: &[(String, Shape)]| match images {
         [] => "no camera".to_owned(),

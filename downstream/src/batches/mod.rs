@@ -1,10 +1,12 @@
 //! Episodes as tensors. A batch is built from any episodes alike, whether they come from a rollout, from
 //! the replay buffer or from a data set.
 
+mod hindsight;
 mod padded;
 mod replay;
 mod transitions;
 
+pub use hindsight::Hindsight;
 pub use padded::PaddedBatch;
 pub use replay::{ReplayBuffer, ReplayConfig};
-pub use transitions::TransitionBatch;
+pub use transitions::{Sampled, TransitionBatch};

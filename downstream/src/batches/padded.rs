@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
+use zpolicy_kernels::Stream;
 
 use crate::distributed::ProcessGroup;
-use crate::episode::{Choice, Episode, Transition};
+use crate::episode::{Choice, Episode, Observation, Transition};
 use crate::policy::{Heads, Inputs, ZPolicy};
 
 pub struct PaddedBatch<'a> {
@@ -88,11 +89,14 @@ impl<'a> PaddedBatch<'a> {
             / used()
     }
 
-    /// Runs the policy over whole episodes, each from the blank memory that it began with.
-    pub fn forward(&self, policy: &ZPolicy) -> Result<(Inputs, Heads)> {
-        let rows =
-            self.filled().enumerate().map(|(cell, segment)| (cell / self.episodes, &segment.observation));
-        let inputs = policy.encode(rows)?;
+    /// Lists each cell's count of skills used, and its observation.
+    pub fn rows(&self) -> impl Iterator<Item = (usize, &'a Observation)> {
+        self.filled().enumerate().map(|(cell, segment)| (cell / self.episodes, &segment.observation))
+    }
+
+    /// Runs the policy over whole episodes, each from the blank memory that it began with. A stream augments images.
+    pub fn forward(&self, policy: &ZPolicy, stream: Option<&mut Stream>) -> Result<(Inputs, Heads)> {
+        let inputs = policy.encode(self.rows(), stream)?;
         let heads = policy.forward(&inputs, &mut policy.initial_memory(self.episodes)?)?;
         Ok((inputs, heads))
     }

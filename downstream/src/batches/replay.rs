@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::{State, Stateful, Stream};
 use zpolicy_sim::{Placement, Split};
 
+use super::Hindsight;
 use crate::episode::{Choice, Ending, Episode, Observation, Transition};
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +50,7 @@ impl Default for ReplayConfig {
 /// It holds the policy's own episodes, and any demonstrations, which never make room.
 pub struct ReplayBuffer {
     pub config: ReplayConfig,
+    pub hindsight: Option<Hindsight>,
     own: Buffer,
     demonstrations: Buffer,
 }
@@ -56,7 +58,7 @@ pub struct ReplayBuffer {
 impl ReplayBuffer {
     pub fn new(config: ReplayConfig) -> Self {
         let [own, demonstrations] = [config.replay, usize::MAX].map(Buffer::new);
-        Self { config, own, demonstrations }
+        Self { config, hindsight: None, own, demonstrations }
     }
 
     pub fn add(&mut self, episodes: &[Episode]) {
@@ -165,11 +167,16 @@ impl Buffer {
         };
         let end = |episode: &Episode| [episode.segments.len() as f32, episode.ending.is_truncated().into()];
         put_rows(&mut state, "episodes", episodes().map(end))?;
-        put_rows(&mut state, "outcomes", segments().map(|segment| [segment.steps as f32, segment.reward]))?;
+        put_rows(
+            &mut state,
+            "outcomes",
+            segments().map(|segment| [segment.steps as f32, segment.reward, segment.bonus]),
+        )?;
         put_rows(&mut state, "observations", seen().map(|observation| &observation.vector))?;
         put_rows(&mut state, "images", seen().map(|observation| &observation.images))?;
         put_rows(&mut state, "tokens", seen().map(|observation| &observation.tokens))?;
         put_rows(&mut state, "priors", seen().map(|observation| &observation.prior))?;
+        put_rows(&mut state, "states", seen().map(|observation| &observation.state))?;
         put_rows(&mut state, "z", segments().map(|segment| &segment.choice.z))?;
         put_rows(&mut state, "labels", segments().map(|segment| &segment.choice.label))?;
         Ok(state)
@@ -180,7 +187,13 @@ impl Buffer {
             (rows::<f32>(state, "outcomes")?, rows(state, "z")?, rows(state, "labels")?);
         let (mut vectors, mut priors) = (rows(state, "observations")?, rows(state, "priors")?);
         let (mut images, mut tokens) = (rows(state, "images")?, rows(state, "tokens")?);
+        let mut states = rows(state, "states")?;
+        ensure!(
+            vectors.len().max(images.len()) == outcomes.len() + rows::<f32>(state, "episodes")?.len(),
+            "the replay buffer is incomplete"
+        );
         let mut observation = || Observation {
+            state: states.next().unwrap_or_default(),
             vector: vectors.next().unwrap_or_default(),
             images: images.next().unwrap_or_default(),
             tokens: tokens.next().unwrap_or_default(),
@@ -201,12 +214,12 @@ impl Buffer {
                     choice,
                     steps,
                     reward,
+                    bonus: outcome.get(2).copied().unwrap_or(0.0),
                     ..Transition::default()
                 });
             }
             (episode.last, episode.ending) =
                 (observation(), if end[1] == 1.0 { Ending::TimeLimit } else { Ending::Terminal });
-            ensure!(!episode.last.vector.is_empty(), "the replay buffer is incomplete");
             self.episodes.push_back(episode);
         }
         self.count_skills();

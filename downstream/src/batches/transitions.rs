@@ -1,9 +1,12 @@
 //! Single skills, each with what came before and after it.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use candle_core::Tensor;
+use zpolicy_kernels::Stream;
 
-use crate::episode::{Discount, Episode};
+use crate::episode::{Discount, Episode, Observation};
 use crate::policy::{Inputs, ZPolicy};
 
 pub struct TransitionBatch {
@@ -17,34 +20,43 @@ pub struct TransitionBatch {
     pub discounts: Tensor,
 }
 
-impl TransitionBatch {
-    /// Each of `skills` is an episode and the number of one of its skills. `next` lies `n_step` skills
-    /// ahead, or at the episode's end, and the reward is the discounted sum on the way.
+/// One row of a batch. Each observation comes with its count of skills used.
+pub struct Sampled<'a> {
+    pub now: (usize, Cow<'a, Observation>),
+    pub next: (usize, Cow<'a, Observation>),
+    pub z: &'a [f32],
+    pub reward: f32,
+    pub onward: f32,
+}
+
+impl<'a> Sampled<'a> {
+    /// Takes an episode and the number of one of its skills. `next` lies `n_step` skills ahead, or at the episode's
+    /// end, and the reward is the discounted sum on the way, over `scale`.
     pub fn new(
-        skills: &[(&Episode, usize)],
+        (episode, first): (&'a Episode, usize),
         n_step: usize,
-        policy: &ZPolicy,
         discount: Discount,
         scale: f32,
-    ) -> Result<Self> {
-        let (mut rewards, mut discounts, mut next) = (Vec::new(), Vec::new(), Vec::new());
-        for &(episode, first) in skills {
-            let (end, mut sum, mut onward) = (episode.segments.len().min(first + n_step), 0.0, 1.0);
-            for skill in first..end {
-                sum += onward * episode.segments[skill].reward;
-                onward *= discount.across(episode, skill);
-            }
-            rewards.push(sum / scale);
-            discounts.push(onward);
-            next.push((end, episode.observation(end)));
+    ) -> Self {
+        let (end, mut sum, mut onward) = (episode.segments.len().min(first + n_step), 0.0, 1.0);
+        for skill in first..end {
+            sum += onward * episode.segments[skill].reward;
+            onward *= discount.across(episode, skill);
         }
-        let z = Vec::from_iter(skills.iter().map(|&(episode, skill)| &episode.segments[skill].choice.z[..]));
+        let [now, next] = [first, end].map(|skills| (skills, Cow::Borrowed(episode.observation(skills))));
+        Self { now, next, z: &episode.segments[first].choice.z, reward: sum / scale, onward }
+    }
+}
+
+impl TransitionBatch {
+    /// The stream augments images.
+    pub fn new(rows: &[Sampled], policy: &ZPolicy, stream: &mut Stream) -> Result<Self> {
         Ok(Self {
-            now: policy.encode(skills.iter().map(|&(episode, skill)| (skill, episode.observation(skill))))?,
-            next: policy.encode(next)?,
-            z: Tensor::new(z, policy.device())?,
-            rewards: Tensor::new(rewards, policy.device())?,
-            discounts: Tensor::new(discounts, policy.device())?,
+            now: policy.encode(rows.iter().map(|row| (row.now.0, &*row.now.1)), Some(stream))?,
+            next: policy.encode(rows.iter().map(|row| (row.next.0, &*row.next.1)), Some(stream))?.detach(),
+            z: Tensor::new(Vec::from_iter(rows.iter().map(|row| row.z)), policy.device())?,
+            rewards: Tensor::from_iter(rows.iter().map(|row| row.reward), policy.device())?,
+            discounts: Tensor::from_iter(rows.iter().map(|row| row.onward), policy.device())?,
         })
     }
 
@@ -71,8 +83,8 @@ mod tests {
         let space = crate::policy::ObservationSpace { vector: 1, ..Default::default() };
         let policy = ZPolicy::new(&Default::default(), &space, Latent::Continuous(1), 0, &Device::Cpu)?;
         let discount = Discount { per_step: 0.5, ..Discount::NONE };
-        let batch =
-            TransitionBatch::new(&[0, 1, 2].map(|skill| (&episode, skill)), 2, &policy, discount, 1.0)?;
+        let rows = [0, 1, 2].map(|skill| Sampled::new((&episode, skill), 2, discount, 1.0));
+        let batch = TransitionBatch::new(&rows, &policy, &mut Stream::new(0, "batch", 0))?;
         assert_eq!(to_host(&batch.next.features)?, [2.0, 3.0, 3.0]);
         assert_eq!(to_host(&batch.targets(&Tensor::new(&[100_f32; 3], &Device::Cpu)?)?)?, [28.0, 8.0, 8.0]);
         Ok(())

@@ -1,16 +1,47 @@
 //! Demonstrations of direct actions, which skills hold as they are and in their own units.
 
 use anyhow::{Result, ensure};
+use ndarray::Array2;
 use zpolicy_sim::{Actuation, Spec, Task};
 use zpolicy_skills::SkillsConfig;
-use zpolicy_skills::demos::{Demonstrations, Role};
+use zpolicy_skills::demos::{Column, Demonstration, Demonstrations, Role};
 
 use super::commands::{action_columns, learns_commands};
-use super::in_task::states_in_task;
+use super::in_task::{replace, states_in_task};
 
 /// Experts often overshoot a limit, and count on the environment to clip. An action is taken to be in other
 /// units only if it is this many half ranges from the middle.
 const FAR: f32 = 2.0;
+
+/// Data holds a discrete action as the number of its option, and skills hold it one-hot.
+pub fn adopt_choices(spec: &Spec, source: &mut Demonstrations) -> Result<()> {
+    let stored = Vec::from_iter(
+        (0..source.columns.len()).filter(|&column| source.columns[column].role == Role::Action),
+    );
+    if spec.choices.is_empty() || stored.len() != spec.choices.len() {
+        return Ok(());
+    }
+    let one_hot = |episode: &Demonstration| {
+        let mut values = Vec::new();
+        for (number, row) in episode.values.rows().into_iter().enumerate() {
+            let own = Vec::from_iter(stored.iter().map(|&column| row[column]));
+            for (value, &options) in own.iter().zip(&spec.choices) {
+                ensure!(
+                    value.fract() == 0.0 && (0.0..options as f32).contains(value),
+                    "{}, row {}: an action is {value}, and {} has {options} options. Number them from 0",
+                    episode.name,
+                    number + 1,
+                    spec.name
+                );
+            }
+            values.extend(spec.pose_of(&own));
+        }
+        Ok(Array2::from_shape_vec((episode.rows(), spec.actions.len()), values)?)
+    };
+    let values = source.episodes.iter().map(one_hot).collect::<Result<_>>()?;
+    let columns = spec.actions.iter().map(|action| Column { name: action.name.clone(), role: Role::Action });
+    replace(source, |column| column.role == Role::Action, columns.collect(), values)
+}
 
 /// A recording of a model holds every action within ±1, and skills hold a direct one in its own units.
 pub fn adopt_recorded(task: &Task, source: &mut Demonstrations, config: &SkillsConfig) {

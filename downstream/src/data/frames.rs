@@ -1,140 +1,203 @@
-//! Draws demonstrations' frames from their states, and pretrains an estimator of the state on those.
+//! Pretrains a frozen encoder on demonstrations' frames, and adds its outputs to their observations.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, Axis};
-use zpolicy_kernels::{Device, Stream};
-use zpolicy_sim::{Placement, Snapshot, Split, Task, for_each_parallel};
-use zpolicy_skills::SkillsConfig;
-use zpolicy_skills::demos::{Column, Demonstrations, Role};
-use zpolicy_skills::vision::{EncoderForm, Estimator, Frames};
+use zpolicy_files::plain;
+use zpolicy_kernels::Device;
+use zpolicy_sim::{Task, for_each_parallel};
+use zpolicy_skills::demos::{Column, Demonstration, Demonstrations, FrameFile, Role, select};
+use zpolicy_skills::vision::{EncoderForm, Estimator, Frames, Targets};
+use zpolicy_skills::{Derived, SkillsConfig, derived_from};
 
-use super::in_task::{poses_in_task, replace};
+use super::drawn_frames::{HELD_OUT_ONE_IN, MAX_FRAMES, draw_frames};
+use super::footage::Footage;
+use super::in_task::replace;
 use crate::agents::{image_shapes, seen_column};
 
-/// An estimator learns from at most this many frames and bytes.
-const MAX_FRAMES: usize = 24_000;
-const MAX_BYTES: usize = 400 << 20;
-/// One episode in this many is held out, and gives this many frames.
-const HELD_OUT_ONE_IN: usize = 10;
-const HELD_OUT_FRAMES: usize = 500;
-/// Fresh starts are numbered from here, beyond those of any demonstration.
-const FIRST_FRESH_EPISODE: u64 = 1 << 32;
-/// A position that deviates less than this is not worth estimating.
-const MIN_DEVIATION: f32 = 0.005;
+/// These words of `skills.encoder_targets` ask for features, and name no column.
+const ACTIONS: &str = "actions";
+const PIXELS: &str = "pixels";
+/// A copy of a column that the encoder is to tell has this before its name.
+const TARGET: &str = "encoder target/";
 
-/// Returns an estimator, and the demonstrations with its estimates among their observations.
+/// Copies the columns that `skills.encoder_targets` names, before the task's names replace the data's.
+pub fn keep_targets(source: &mut Demonstrations, config: &SkillsConfig) -> Result<()> {
+    let (features, words): (Vec<_>, Vec<_>) =
+        config.encoder_targets.iter().partition(|word| [ACTIONS, PIXELS].contains(&&*plain(word)));
+    ensure!(
+        features.is_empty() || words.is_empty(),
+        "skills.encoder_targets has both columns and {ACTIONS} or {PIXELS}. Keep one kind"
+    );
+    if words.is_empty() {
+        return Ok(());
+    }
+    let names = Vec::from_iter(source.columns.iter().map(|column| &*column.name));
+    let chosen = words
+        .iter()
+        .map(|word| select(word, &names))
+        .collect::<Result<Vec<_>>>()
+        .context("skills.encoder_targets")?
+        .concat();
+    let columns = chosen
+        .iter()
+        .map(|&column| Column { name: format!("{TARGET}{}", names[column]), role: Role::State })
+        .collect();
+    let values = source.episodes.iter().map(|episode| episode.values.select(Axis(1), &chosen)).collect();
+    replace(source, |_| false, columns, values)
+}
+
 pub fn learn_to_see(
     task: &Arc<Task>,
-    sources: &[Demonstrations],
+    sources: &mut [Demonstrations],
     (form, config): (EncoderForm, &SkillsConfig),
     (seed, device): (u64, &Device),
     after_step: &mut dyn FnMut() -> Result<()>,
-) -> Result<(Estimator, Vec<Demonstrations>)> {
-    let name = &task.spec().name;
+) -> Result<Estimator> {
     ensure!(
-        task.has_cameras(),
-        "skills.encoder reads cameras, and {name} observes none. Set task.cameras, or skills.encoder=none"
+        !task.images().is_empty(),
+        "skills.encoder reads cameras, and {} observes none. Set task.cameras, or skills.encoder=none",
+        task.spec().name
     );
-    let states_of = |source: &Demonstrations| {
-        let episodes = source.episodes.iter().map(|episode| {
-            let states = poses_in_task(task, source, episode)?.with_context(|| {
-                format!("{} lacks the positions of {name}, so its frames cannot be drawn. Set skills.encoder=none", source.source)
-            })?;
-            Ok(Vec::from_iter(states.into_iter().map(|(state, _)| state)))
-        });
-        episodes.collect::<Result<Vec<_>>>()
-    };
-    let states = sources.iter().map(states_of).collect::<Result<Vec<_>>>()?;
-    let frames = draw_frames(task, &Vec::from_iter(states.iter().flatten()), seed)?;
-    let estimator = Estimator::train(&frames, form, config, (seed, device), after_step)?;
-    drop(frames);
-
-    let (reader, mut sources) = (estimator.on_cpu()?, sources.to_vec());
-    let columns = estimator
-        .description
-        .columns
-        .iter()
-        .map(|name| Column { name: seen_column(name), role: Role::Observation });
-    for (source, episodes) in sources.iter_mut().zip(&states) {
-        let mut estimates = vec![Array2::zeros((0, 0)); episodes.len()];
-        for_each_parallel(&mut estimates, |index, values| {
-            let mut cameras = task.cameras()?;
-            let rows = episodes[index].iter().map(|state| reader.estimate(&cameras.draw(&state.state)?));
-            *values = Array2::from_shape_vec(
-                (episodes[index].len(), columns.len()),
-                rows.collect::<Result<Vec<_>>>()?.concat(),
-            )?;
-            Ok(())
-        })?;
-        replace(source, |_| false, columns.clone().collect(), estimates)?;
-    }
-    Ok((estimator, sources))
-}
-
-/// In a demonstration the arm points at its object, and a network would read the object's place off the arm. So
-/// every second frame has that arm over a fresh start.
-fn draw_frames(task: &Task, episodes: &[&Vec<Snapshot>], seed: u64) -> Result<Frames> {
-    let (names, spec) = (task.position_names(), task.spec());
-    let (is_robots, mut environment) = (task.robot_positions(), task.environment()?);
-    let (arm, others): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&index| is_robots[index]);
-    let bytes: usize = spec.images.iter().map(|image| image.bytes()).sum();
-    let has_spare = episodes.len() >= HELD_OUT_ONE_IN;
-    let (mut stream, mut states) = (Stream::new(seed, "frames", 0), Vec::new());
-    let held_out = if has_spare { HELD_OUT_FRAMES.min(MAX_BYTES / bytes / 10) } else { 0 };
-    for (is_held_out, count) in [(false, MAX_FRAMES.min(MAX_BYTES / bytes)), (true, held_out)] {
-        let own = episodes
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| is_held_out == (has_spare && index % HELD_OUT_ONE_IN == 0));
-        let moments = Vec::from_iter(own.flat_map(|(_, episode)| *episode));
-        for index in 0..count.min(40 * moments.len()) {
-            let mut state = moments[stream.below(moments.len())].clone();
-            if index % 2 == 1 {
-                let episode = FIRST_FRESH_EPISODE + states.len() as u64;
-                environment.reset(Placement { split: Split::Demonstration { seed }, episode })?;
-                let shown = std::mem::replace(
-                    &mut state,
-                    environment.snapshot().context("the task has no snapshots")?,
-                );
-                // A state starts with the time.
-                arm.iter().for_each(|&joint| state.state[1 + joint] = shown.state[1 + joint]);
-            }
-            states.push((state, is_held_out));
+    let shown = Vec::from_iter(
+        sources.iter().flat_map(|source| source.episodes.iter().map(move |episode| (source, episode))),
+    );
+    ensure!(
+        shown.iter().any(|(_, episode)| episode.rows() > 0),
+        "skills.encoder learns from demonstrations. Give them in skills.demos"
+    );
+    let mut states = Vec::new();
+    for (source, episode) in &shown {
+        if let Footage::Drawn(own, _) = Footage::of(task, source, episode).context("skills.encoder")? {
+            states.push(own);
         }
     }
-    let mut drawn = vec![(Vec::new(), Vec::new()); states.len()];
-    for_each_parallel(
-        &mut Vec::from_iter(drawn.chunks_mut(256).zip(states.chunks(256))),
-        |_, (drawn, states)| {
-            let mut cameras = task.cameras()?;
-            for (slot, (Snapshot { state, .. }, _)) in drawn.iter_mut().zip(*states) {
-                let bytes = cameras.draw(state)?;
-                let values = others.iter().map(|&index| state[1 + index]).chain(cameras.fixtures());
-                *slot = (bytes, Vec::from_iter(values.map(|value| value as f32)));
-            }
-            Ok(())
-        },
-    )?;
-    let (bytes, rows): (Vec<_>, Vec<_>) = drawn.into_iter().unzip();
-    let values = Array2::from_shape_vec((rows.len(), rows.first().map_or(0, Vec::len)), rows.concat())?;
-    let varying =
-        Vec::from_iter((0..values.ncols()).filter(|&column| values.column(column).std(0.0) > MIN_DEVIATION));
-    ensure!(
-        !varying.is_empty(),
-        "nothing but the robot moves in the demonstrations, so there is nothing to see. Set skills.encoder=none"
-    );
-    let name = |&column: &usize| {
-        others
-            .get(column)
-            .map_or_else(|| format!("fixture{}", column - others.len()), |&index| names[index].clone())
+    let frames = match config.encoder_targets.is_empty() && states.len() == shown.len() {
+        true => draw_frames(task, &states, seed)?,
+        false => frames_as_shown(task, &shown, config)?,
     };
-    Ok(Frames {
-        images: image_shapes(spec),
-        columns: varying.iter().map(name).collect(),
-        states: values.select(Axis(1), &varying),
-        held_out: states.iter().filter(|(_, is_held_out)| *is_held_out).count(),
-        bytes,
+    let estimator = Estimator::train(&frames, form, config, (seed, device), after_step)?;
+    sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator.on_cpu()?))?;
+    Ok(estimator)
+}
+
+fn add_estimates(task: &Task, source: &mut Demonstrations, estimator: &Estimator) -> Result<()> {
+    let names = &estimator.description.columns;
+    let mut estimates = vec![Array2::zeros((0, 0)); source.episodes.len()];
+    for_each_parallel(&mut estimates, |index, values| {
+        let episode = &source.episodes[index];
+        let mut footage = Footage::of(task, source, episode)?;
+        let rows = (0..episode.rows()).map(|row| estimator.estimate(&footage.frame(row)?));
+        *values = Array2::from_shape_vec(
+            (episode.rows(), names.len()),
+            rows.collect::<Result<Vec<_>>>()?.concat(),
+        )?;
+        Ok(())
+    })?;
+    let columns =
+        Vec::from_iter(names.iter().map(|name| Column { name: seen_column(name), role: Role::Observation }));
+    replace(source, |column| columns.contains(column), columns.clone(), estimates)
+}
+
+type Shown<'a> = (&'a Demonstrations, &'a Demonstration);
+
+/// Takes the demonstrations' own moments, with targets from their columns.
+fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Result<Frames> {
+    let is_held_out = |index: usize| shown.len() >= HELD_OUT_ONE_IN && index.is_multiple_of(HELD_OUT_ONE_IN);
+    let to_draw: usize = shown.iter().map(|(_, episode)| episode.rows() - episode.frames.len()).sum();
+    let file = FrameFile::new(task.images().iter().map(|image| image.bytes()).sum())?;
+    let (mut order, mut moments, mut frames) = (Vec::from_iter(0..shown.len()), Vec::new(), Vec::new());
+    order.sort_by_key(|&index| is_held_out(index));
+    for index in order {
+        let (source, episode) = shown[index];
+        let mut footage = Footage::of(task, source, episode)?;
+        let stride = if episode.frames.is_empty() { to_draw.div_ceil(MAX_FRAMES).max(1) } else { 1 };
+        for row in (0..episode.rows()).step_by(stride) {
+            frames.push(episode.frames.get(row).cloned().map_or_else(|| file.add(&footage.frame(row)?), Ok)?);
+            moments.push((index, row));
+        }
+    }
+    // Returns [moments, names], some rows later.
+    let table = |names: &[String], ahead: usize| {
+        let find = |(source, _): &Shown| {
+            let column = |name: &String| {
+                source
+                    .column_index(name)
+                    .with_context(|| format!("{} lacks {name}, which the encoder learns from", source.source))
+            };
+            names.iter().map(column).collect::<Result<Vec<_>>>()
+        };
+        let columns = shown.iter().map(find).collect::<Result<Vec<_>>>()?;
+        anyhow::Ok(Array2::from_shape_fn((moments.len(), names.len()), |(moment, column)| {
+            let (index, row) = moments[moment];
+            shown[index].1.values[[(row + ahead).min(shown[index].1.rows() - 1), columns[index][column]]]
+        }))
+    };
+    let named = |is_wanted: &dyn Fn(&Column) -> bool| {
+        Vec::from_iter(
+            shown[0].0.columns.iter().filter(|column| is_wanted(column)).map(|column| column.name.clone()),
+        )
+    };
+    let (labels, wants) = (named(&|column| column.name.starts_with(TARGET)), |word| {
+        config.encoder_targets.is_empty() || config.encoder_targets.iter().any(|own| plain(own) == word)
+    });
+    let targets = if labels.is_empty() {
+        let learned = shown[0].0.learned_columns();
+        let (poses, observed) = (
+            named(&|column| learned.contains(column)),
+            named(&|column| column.role == Role::Observation && !learned.contains(column)),
+        );
+        let now = table(&poses, 0)?;
+        let later = [1, 2, 4]
+            .map(|share| table(&poses, (config.length * share / 4).max(1)))
+            .into_iter()
+            .map(|later| Ok(less_where_steadier(later?, &now)));
+        let later = later.collect::<Result<Vec<_>>>()?;
+        let actions = ndarray::concatenate(Axis(1), &Vec::from_iter(later.iter().map(|part| part.view())))?;
+        Targets::Features {
+            known: table(&observed, 0)?,
+            actions: wants(ACTIONS).then_some(actions),
+            rebuilds: wants(PIXELS),
+        }
+    } else {
+        with_angles_as_points(&labels, &table(&labels, 0)?, &table(&labels, 1)?)?
+    };
+    ensure!(
+        !labels.is_empty() || wants(ACTIONS) || wants(PIXELS),
+        "skills.encoder_targets names columns, which only files in skills.demos have. Leave it out"
+    );
+    let held_out = moments.iter().filter(|(index, _)| is_held_out(*index)).count();
+    Ok(Frames { images: image_shapes(task.sensed()), frames, targets, held_out })
+}
+
+/// A pose is mostly where it was, which takes no camera to tell. So its change is the target, unless that varies more.
+fn less_where_steadier(mut later: Array2<f32>, now: &Array2<f32>) -> Array2<f32> {
+    for (mut column, present) in later.columns_mut().into_iter().zip(now.columns()) {
+        let change = &column - &present;
+        if change.std(0.0) < column.std(0.0) {
+            column.assign(&change);
+        }
+    }
+    later
+}
+
+/// An angle jumps where it wraps round, so its sine and its cosine are told instead.
+fn with_angles_as_points(names: &[String], now: &Array2<f32>, next: &Array2<f32>) -> Result<Targets> {
+    let (mut columns, mut values) = (Vec::new(), Vec::new());
+    for (index, name) in names.iter().map(|name| &name[TARGET.len()..]).enumerate() {
+        let (own, pairs) =
+            (now.column(index), now.column(index).into_iter().zip(next.column(index)).map(|(&a, &b)| [a, b]));
+        if derived_from(index, pairs).contains(&Derived::Turn(index)) {
+            columns.extend([format!("{name}.sin"), format!("{name}.cos")]);
+            values.extend([own.sin(), own.cos()]);
+        } else {
+            columns.push(name.to_owned());
+            values.push(own.to_owned());
+        }
+    }
+    Ok(Targets::State {
+        columns,
+        values: ndarray::stack(Axis(1), &Vec::from_iter(values.iter().map(|column| column.view())))?,
     })
 }

@@ -83,10 +83,11 @@ fn fixed_start(
 /// People often let go, or tip the object over, before the recording stops.
 pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
     for index in 0..source.episodes.len() {
-        if !task.positions_settle_state() && fixed_start(task, source, &source.episodes[index])?.is_none() {
-            continue;
-        }
-        let states = poses_in_task(task, source, &source.episodes[index])?.unwrap_or_default();
+        let episode = &source.episodes[index];
+        let start = fixed_start(task, source, episode)?;
+        let is_judged = (task.positions_settle_state() || start.is_some()) && task.orders().is_none();
+        let Some(rows) = states_in_task(task, source, episode).filter(|_| is_judged) else { continue };
+        let states = task.pose_recording(&rows, start.as_ref())?;
         if let Some(last) = states.iter().rposition(|(_, success)| *success) {
             source.episodes[index].truncate(last + 1);
         }

@@ -2,11 +2,14 @@
 
 mod commands;
 mod direct;
+mod drawn_frames;
+mod footage;
 mod frames;
 mod in_task;
 mod matching;
 mod multiply;
 pub mod recording;
+mod relabelling;
 mod simulated;
 mod transitions;
 
@@ -15,14 +18,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_sim::{Physics, Simulator, Task, TaskConfig};
-use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
+use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role, Wanted};
 use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space, find_decoder};
 
+pub use footage::has_footage;
 pub use frames::learn_to_see;
 pub use in_task::{poses_in_task, whole_states};
 pub use matching::{adopt_names, match_observations};
 pub use multiply::{Multiplied, multiply};
-pub use transitions::{Purpose, can_be_replayed, transitions};
+pub use relabelling::{Purpose, can_be_replayed};
+pub use transitions::transitions;
 
 use crate::execution::PoseSpace;
 
@@ -61,17 +66,28 @@ pub fn gather_demonstrations(
 ) -> Result<Gathered> {
     // Demonstrators get the time that they need, however long the policy's episodes are.
     let unhurried = |name: &str| {
-        let goals = if name == task.name { task.goals.clone() } else { Vec::new() };
-        Task::new(&TaskConfig {
+        let own = if name == task.name {
+            task.clone()
+        } else {
+            TaskConfig { goals: Vec::new(), ..task.without_set() }
+        };
+        let own = TaskConfig {
             name: name.into(),
-            goals,
             horizon: None,
             delay: 0,
             end_on_success: false,
             weights: Vec::new(),
             physics: Physics::Fast,
             simulator: Simulator::Mujoco,
-            ..task.clone()
+            ..own
+        };
+        // In a set of tasks, the demonstrations are those of the first.
+        Task::new(&own).and_then(|whole| {
+            if whole.has_goals() || whole.spec().members.names.is_empty() {
+                Ok(whole)
+            } else {
+                Task::new(&own.without_set())
+            }
         })
     };
     let task = unhurried(&task.name)?;
@@ -100,9 +116,15 @@ pub fn gather_demonstrations(
         gripper_open: reading.gripper_open.or(Some(1.0)),
         ..reading.clone()
     };
-    let load = |path: &PathBuf| {
-        let mut source =
-            demos::load(path, if has_joints { reading } else { &as_stored }, task.spec().rate_hz)?;
+    let images =
+        Vec::from_iter(task.images().iter().map(|image| (image.name.clone(), image.shape, image.crop)));
+    let wanted = (!images.is_empty()).then(|| Wanted::new(images)).transpose()?;
+    let load = |path: &PathBuf, reads_pictures: bool| {
+        let (reading, wanted) =
+            (if has_joints { reading } else { &as_stored }, wanted.as_ref().filter(|_| reads_pictures));
+        let mut source = demos::load_with_pictures(path, reading, task.spec().rate_hz, wanted)?;
+        frames::keep_targets(&mut source, config).with_context(|| source.source.clone())?;
+        direct::adopt_choices(task.spec(), &mut source).with_context(|| source.source.clone())?;
         if !has_joints && source.chosen.is_empty() && commands::action_columns(task.spec(), &source).is_some()
         {
             let poses = source.columns.iter_mut().filter(|column| column.role.is_pose());
@@ -117,21 +139,32 @@ pub fn gather_demonstrations(
             }
         }
         direct::adopt_recorded(&task, &mut source, config);
-        Ok(source)
+        anyhow::Ok(source)
     };
-    let files = config.demos.iter().map(load).collect::<Result<Vec<_>>>()?;
     if config.multiply > 0 {
+        let files = config.demos.iter().map(|path| load(path, false)).collect::<Result<Vec<_>>>()?;
         files.iter().for_each(|source| gathered.warn_of(source));
         let (source, made) = simulated::multiplied(&task, &as_one(files, &task)?, config, seed, go_on)?;
         gathered.warnings.extend(made.warning());
         lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
         gathered.add(source, made.env_steps as u64, &task, config)?;
     } else {
-        for mut source in files {
+        for path in &config.demos {
             go_on()?;
-            lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
-            prepare(&task, &mut source, reading, config, must_fit)
-                .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+            let prepared = |reads_pictures| {
+                let mut source = load(path, reads_pictures)?;
+                let rows = Vec::from_iter(source.episodes.iter().map(demos::Demonstration::rows));
+                prepare(&task, &mut source, reading, config, must_fit)
+                    .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
+                anyhow::Ok((source, rows))
+            };
+            // Frames that are drawn look as the policy's will, so they come before the data's own.
+            let (mut source, rows) = match prepared(!task.has_cameras() || !reading.cameras.is_empty())? {
+                (source, _) if task.has_cameras() && !has_footage(&task, &source) => prepared(true)?,
+                found => found,
+            };
+            lengths.extend(rows);
+            relabelling::leave_out_held_out(&task, &mut source)?;
             // A task that knows its data sets' layouts knows that they are at its rate. So is a dump of
             // a task that has no poses, whose rows are its actions.
             let is_dump = !has_joints && commands::action_columns(task.spec(), &source).is_some();
@@ -175,6 +208,20 @@ pub fn gather_demonstrations(
 }
 
 impl Gathered {
+    /// Keeps the skills and their prior from reading the desired goal, so that a skill means the same under any.
+    pub fn hide_goals(&mut self, task: &Task) {
+        let Some(goals) = task.spec().goal_space() else { return };
+        let hidden = Vec::from_iter(
+            task.spec()
+                .observation_names()
+                .enumerate()
+                .filter(|(column, _)| goals.shows_goal(*column))
+                .map(|(_, name)| name),
+        );
+        let columns = self.sources.iter_mut().flat_map(|source| &mut source.columns);
+        columns.filter(|column| hidden.contains(&&column.name)).for_each(|column| column.role = Role::State);
+    }
+
     fn warn_of(&mut self, source: &Demonstrations) {
         let has_poses = source.has_poses();
         let holding =

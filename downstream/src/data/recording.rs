@@ -21,6 +21,7 @@ const FORMAT: Format = Format { name: "recording", version: 3 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
+const MAX_PICTURE_BYTES: usize = 2 << 30;
 /// Only recordings of tasks with goals or noise have this entry.
 const PROGRESS: &str = "initial_progress";
 /// Each row of a task file's episode has its [`Task::fixtures`] in this entry, if there are any.
@@ -41,6 +42,7 @@ pub struct Recorder {
     xml: Option<String>,
     archive: Option<Vec<u8>>,
     takes: Vec<Take>,
+    steps: usize,
 }
 
 /// Holds one episode's arrays, as they will be written.
@@ -55,6 +57,8 @@ struct Take {
     actions: Vec<f32>,
     rewards: Vec<f32>,
     observations: Vec<f32>,
+    frames: Vec<u8>,
+    instruction: Option<String>,
 }
 
 impl Recorder {
@@ -64,6 +68,12 @@ impl Recorder {
             episodes <= MAX_EPISODES && episodes * task.spec().horizon <= MAX_STEPS,
             "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Lower {flag}"
         );
+        let frame: usize =
+            task.images().iter().filter(|_| !task.can().snapshot).map(|image| image.bytes()).sum();
+        ensure!(
+            episodes * task.spec().horizon * frame <= MAX_PICTURE_BYTES,
+            "a recording holds up to 2 GiB of pictures. Lower {flag}, task.horizon or task.image_size"
+        );
         let (mut config, mut xml) =
             (task.config().clone(), task.can().model.then(|| task.xml()).transpose()?);
         config.arguments = config.arguments.iter().map(|word| without_folders(word)).collect();
@@ -72,7 +82,7 @@ impl Recorder {
             config.name = format!("{}.zip", task.spec().name);
             xml = Some(from_archive(&config, archive)?.xml()?);
         }
-        Ok(Self { credit: None, task: task.clone(), config, xml, archive, takes: Vec::new() })
+        Ok(Self { credit: None, task: task.clone(), config, xml, archive, takes: Vec::new(), steps: 0 })
     }
 
     pub fn episodes(&self) -> usize {
@@ -80,7 +90,7 @@ impl Recorder {
     }
 
     pub fn steps(&self) -> usize {
-        self.takes.iter().map(|take| take.rewards.len()).sum()
+        self.steps
     }
 
     pub fn add(&mut self, episode: &Episode) -> Result<()> {
@@ -118,6 +128,8 @@ impl Recorder {
             actions: trace.actions.clone(),
             rewards: trace.rewards.clone(),
             observations: [&trace.observations, last].concat(),
+            frames: trace.frames.clone(),
+            instruction: trace.instruction.clone(),
         };
         match &trace.start {
             Start::State(start) => {
@@ -134,11 +146,15 @@ impl Recorder {
                 take.is_done |= success == Some(true);
             }
             Start::Seed(_) => {
-                for (value, column) in take.actions.iter_mut().zip(self.task.spec().actions.iter().cycle()) {
-                    *value = column.actuation.stretch(*value);
-                }
+                let spec = self.task.spec();
+                take.actions = trace
+                    .actions
+                    .chunks(spec.actions.len())
+                    .flat_map(|action| spec.own_action(action))
+                    .collect();
             }
         }
+        self.steps += take.rewards.len();
         self.takes.push(take);
         Ok(())
     }
@@ -197,6 +213,9 @@ impl Recorder {
             demo.set_attr("model_file", AttrValue::VarLenString(xml.clone()));
         }
         demo.set_attr("placement", AttrValue::VarLenString(take.placement.to_string()));
+        if let Some(instruction) = &take.instruction {
+            demo.set_attr("instruction", AttrValue::VarLenString(instruction.clone()));
+        }
         if let Some(success) = take.success {
             demo.set_attr("success", AttrValue::I64(success.into()));
         }
@@ -207,8 +226,8 @@ impl Recorder {
                     .with_shape(&shape(rows, &take.states));
                 demo.create_dataset("initial_state").with_f64_data(&start.state);
                 if start.progress != Progress::default() {
-                    let Progress { goals_met, noise_key } = start.progress;
-                    demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key]);
+                    let Progress { goals_met, noise_key, order_key } = start.progress;
+                    demo.create_dataset(PROGRESS).with_u64_data(&[goals_met as u64, noise_key, order_key]);
                 }
             }
             Start::Seed(seed) => demo.set_attr(SEED, AttrValue::I64((*seed).into())),
@@ -224,7 +243,22 @@ impl Recorder {
         demo.create_dataset("dones").with_i64_data(&dones);
         let (size, seen) = (spec.observation_size(), &take.observations);
         for (name, values) in [("obs", &seen[..rows * size]), ("next_obs", &seen[size..])] {
-            let group = with_parts(demo.create_group(name), &parts_of(spec), &values.chunks(size));
+            let (mut group, mut first) = (demo.create_group(name), 0);
+            for image in self.task.images().iter().filter(|_| name == "obs" && !take.frames.is_empty()) {
+                let pixels = Vec::from_iter(
+                    take.frames
+                        .chunks(take.frames.len() / rows)
+                        .flat_map(|frame| &frame[first..][..image.bytes()])
+                        .copied(),
+                );
+                let [height, width, channels] = image.shape;
+                group
+                    .create_dataset(&image.name.replace('/', "."))
+                    .with_u8_data(&pixels)
+                    .with_shape(&[rows, height, width, channels].map(|size| size as u64));
+                first += image.bytes();
+            }
+            let group = with_parts(group, &parts_of(spec), &values.chunks(size.max(1)));
             demo.add_group(group);
         }
         demo.finish()
@@ -320,7 +354,12 @@ impl Recording {
 
     fn start(&self, episode: &str) -> Result<Snapshot> {
         let progress = match self.array::<u64>(episode, PROGRESS).as_deref() {
-            Ok(&[goals_met, noise_key]) => Progress { goals_met: goals_met as usize, noise_key },
+            // Earlier formats have no key of an order.
+            Ok(&[goals_met, noise_key, ref rest @ ..]) => Progress {
+                goals_met: goals_met as usize,
+                noise_key,
+                order_key: rest.first().copied().unwrap_or(0),
+            },
             _ => Progress::default(),
         };
         Ok(Snapshot { steps: 0, state: self.array(episode, "initial_state")?, progress })
@@ -366,9 +405,9 @@ impl Recording {
                 spec.name
             )
         };
-        ensure!(rows > 0 && stored.len() == rows * spec.actions.len(), has_changed("`actions`"));
-        let actions = stored.into_iter().zip(spec.actions.iter().cycle());
-        let actions = actions.map(|(value, column)| column.actuation.shrink_exactly(value)).collect();
+        ensure!(rows > 0 && stored.len() == rows * spec.own_action_size(), has_changed("`actions`"));
+        let actions =
+            stored.chunks(spec.own_action_size()).flat_map(|own| spec.action_from_own(own)).collect();
         let mut observations = vec![0.0; rows * size];
         for (name, columns) in parts_of(spec).into_iter().filter(|(_, columns)| !columns.is_empty()) {
             let values = self.array::<f32>(episode, &format!("obs/{name}"))?;
@@ -377,7 +416,7 @@ impl Recording {
                 row[columns.clone()].copy_from_slice(part);
             }
         }
-        Ok(Trace { start, actions, poses: Vec::new(), observations, rewards })
+        Ok(Trace { actions, observations, rewards, ..Trace::new(start, None) })
     }
 
     fn array<T: H5Type>(&self, episode: &str, name: &str) -> Result<Vec<T>> {

@@ -127,8 +127,8 @@ fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) 
     } else {
         Vec::new()
     };
-    let (positions, fixtures) =
-        (task.position_names().len(), states.first().map(|start| task.fixtures(start)).transpose()?);
+    let fixtures = states.first().map(|start| task.fixtures(start)).transpose()?;
+    let positions = if states.is_empty() { 0 } else { task.position_names().len() };
     let (poses, seen) = (spec.actions.len(), spec.observation_size());
     let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
         match source.columns[column].role {
@@ -150,11 +150,15 @@ fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) 
         }
     });
     let outcome = Outcome { rewards: trace.rewards, is_terminal: episode.ending == Ending::Terminal };
-    source.episodes.push(demos::Demonstration { outcome, ..timed(number, values, spec.rate_hz) });
+    source.episodes.push(demos::Demonstration {
+        outcome,
+        instruction: trace.instruction,
+        ..timed(number, values, spec.rate_hz)
+    });
     Ok(())
 }
 
 fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> demos::Demonstration {
     let times = (0..values.nrows()).map(|row| row as f64 / rate_hz).collect();
-    demos::Demonstration { name: format!("demo_{number}"), times, values, outcome: Outcome::default() }
+    demos::Demonstration { name: format!("demo_{number}"), times, values, ..Default::default() }
 }

@@ -4,36 +4,18 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{End, Placement, Relabelled, Spec, Split, Step, Task, for_each_parallel};
+use zpolicy_sim::{End, Placement, Relabelled, Spec, Split, Task, for_each_parallel};
 use zpolicy_skills::Stretch;
-use zpolicy_skills::demos::{self, Demonstrations, listed};
+use zpolicy_skills::demos::{self, Demonstrations};
 
 use super::commands::action_columns;
-use super::in_task::whole_states;
+use super::relabelling::{Purpose, Replayed, relabel};
 use crate::agents::Hierarchy;
 use crate::episode::Discount;
 use crate::episode::{Choice, Ending, Episode, Observation, Transition};
 
 /// Demonstrations that are relabelled at once, which bounds the memory.
 const AT_ONCE: usize = 32;
-
-/// What a learner wants demonstrations for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// To mix with its own episodes.
-    Replay,
-    /// To learn values from them alone.
-    Offline,
-    /// To imitate, with no rewards.
-    Cloning,
-}
-
-impl Purpose {
-    /// The end of an error's advice, where the learner can do without them.
-    fn way_round(self) -> &'static str {
-        if self == Self::Replay { ", or set learner.demo_share=0" } else { "" }
-    }
-}
 
 /// One way to cut a demonstration into skills.
 struct Cut {
@@ -53,24 +35,21 @@ pub fn transitions(
     discount: Discount,
     purpose: Purpose,
 ) -> Result<Vec<Episode>> {
-    ensure!(
-        task.spec().observes_only_vectors() && !task.has_cameras(),
-        "demonstrations hold no images or tokens, which the task observes. Set learner.demo_share=0"
-    );
     let architecture = &hierarchy.skills.description.architecture;
     let all: Vec<_> =
         sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown))).collect();
     let all: Vec<_> = all.into_iter().filter(|(_, shown)| shown.rows() > 1).collect();
     let Some(&(source, shown)) = all.first() else { return Ok(Vec::new()) };
     let rows: usize = all.iter().map(|(_, shown)| shown.rows()).sum();
-    let skills = (rows * relabel(task, source, shown, purpose)?.len()).div_ceil(architecture.stride());
+    let skills =
+        (rows * relabel(task, source, shown, purpose)?.stages.len().max(1)).div_ceil(architecture.stride());
     let cuts = if architecture.min_length.is_some() {
         1
     } else {
         (capacity / skills).clamp(1, architecture.stride())
     };
     let mut chosen: Vec<_> =
-        all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Vec::new())).collect();
+        all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Replayed::default())).collect();
 
     // A demonstration that ends before the time limit has succeeded, in a task where one can.
     let can_succeed = discount.success_steps > 0.0 && task.has_success()?;
@@ -83,7 +62,13 @@ pub fn transitions(
             relabel(task, source, shown, purpose).map(|found| *stages = found)
         })?;
         for ((source, shown), stages) in some {
-            let stages = std::mem::take(stages);
+            let Replayed { stages, frames } = std::mem::take(stages);
+            ensure!(
+                !hierarchy.policy.reads_state() || stages.iter().all(|stage| !stage.states.is_empty()),
+                "{} lacks the true state, which a critic or an auxiliary task reads. Leave those out{}",
+                source.source,
+                purpose.way_round()
+            );
             for cut in 0..cuts {
                 let first = if cuts == 1 {
                     0
@@ -91,8 +76,14 @@ pub fn transitions(
                     (cut * architecture.stride() / cuts + number) % architecture.stride()
                 };
                 let cut = Cut::new(task.spec(), hierarchy, source, shown, first, purpose)?;
-                for stage in &stages {
-                    episodes.extend(cut.episode(task.spec(), hierarchy, stage, discount)?);
+                for (index, stage) in stages.iter().enumerate() {
+                    let tokens = tokens(task, shown, (stage, index == 0), episodes.len() as u64)?;
+                    episodes.extend(cut.episode(
+                        task.spec(),
+                        hierarchy,
+                        (stage, &frames, &tokens),
+                        discount,
+                    )?);
                 }
             }
             number += 1;
@@ -101,79 +92,26 @@ pub fn transitions(
     Ok(episodes)
 }
 
-/// Tells whether all of them have rewards and observations, or states that those follow from.
-pub fn can_be_replayed(task: &Task, sources: &[Demonstrations]) -> bool {
-    let is_whole = |source: &Demonstrations| {
-        source.episodes.iter().filter(|shown| shown.rows() > 1).all(|shown| {
-            whole_states(task, source, shown).is_some()
-                || as_recorded(task.spec(), source, shown, Purpose::Replay).is_ok()
-        })
-    };
-    !sources.is_empty() && task.spec().observes_only_vectors() && sources.iter().all(is_whole)
-}
-
-/// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.
-fn relabel(
+/// Returns a demonstration's own instruction, unless it is replayed for another order than its own. Otherwise one is
+/// generated from `seed`.
+fn tokens(
     task: &Task,
-    source: &Demonstrations,
     shown: &demos::Demonstration,
-    purpose: Purpose,
-) -> Result<Vec<Relabelled>> {
-    match whole_states(task, source, shown) {
-        Some(rows) => task.relabel(&rows),
-        None => as_recorded(task.spec(), source, shown, purpose).map(|only| vec![only]),
-    }
-    .with_context(|| format!("cannot replay {} of {}", shown.name, source.source))
-}
-
-fn as_recorded(
-    spec: &Spec,
-    source: &Demonstrations,
-    shown: &demos::Demonstration,
-    purpose: Purpose,
-) -> Result<Relabelled> {
-    let absent: Vec<_> =
-        spec.observation_names().filter(|name| source.column_index(name).is_none()).collect();
-    ensure!(
-        absent.is_empty(),
-        "it lacks {}. Give them in demos.observations{}",
-        listed(absent),
-        purpose.way_round()
-    );
-    let columns = Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name)));
-    let nothing = vec![0.0; shown.rows()];
-    let rewards = if purpose != Purpose::Cloning || !shown.outcome.rewards.is_empty() {
-        &shown.outcome.rewards
-    } else {
-        &nothing
-    };
-    ensure!(
-        !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite()),
-        "it has no finite rewards, and {} cannot work them out. Record them{}",
-        spec.name,
-        if purpose == Purpose::Offline {
-            ", or use learner.name=bc, which needs none"
-        } else {
-            purpose.way_round()
-        }
-    );
-    // Many data sets flag a time limit as an end too.
-    let is_terminal = shown.outcome.is_terminal && rewards.len() < spec.horizon;
-    // Only a true end needs no observation after it.
-    let count = if is_terminal { rewards.len() } else { rewards.len().min(shown.rows() - 1) };
-    let step = |row: usize| Step {
-        reward: rewards[row],
-        end: (is_terminal && row + 1 == count).then_some(End::Terminal),
-        success: is_terminal && row + 1 == count,
-        ..Step::default()
-    };
-    let observation = |row: usize| {
-        columns.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]).collect()
-    };
-    Ok(Relabelled {
-        observations: (0..=count).map(observation).collect(),
-        steps: (0..count).map(step).collect(),
-    })
+    (stage, is_own): (&Relabelled, bool),
+    seed: u64,
+) -> Result<Vec<u32>> {
+    let Some(instructions) = &task.spec().instructions else { return Ok(Vec::new()) };
+    let generated = (!stage.order.is_empty()).then(|| task.sentence(&stage.order, seed)).flatten();
+    let sentence = shown
+        .instruction
+        .clone()
+        .filter(|_| is_own || generated.is_none())
+        .or(generated)
+        .or(task.spec().given_instruction());
+    let sentence = sentence.with_context(|| {
+        format!("{} has no instruction, which the policy reads. Set task.instruction", shown.name)
+    })?;
+    instructions.tokens(&sentence).with_context(|| format!("the instruction of {}", shown.name))
 }
 
 impl Cut {
@@ -248,7 +186,7 @@ impl Cut {
         &self,
         spec: &Spec,
         hierarchy: &Hierarchy,
-        stage: &Relabelled,
+        (stage, frames, tokens): (&Relabelled, &[Vec<u8>], &[u32]),
         discount: Discount,
     ) -> Result<Option<Episode>> {
         let (count, mut episode) =
@@ -256,17 +194,20 @@ impl Cut {
         let used = &self.skills[..self.skills.partition_point(|(steps, _)| steps.start < count)];
         let Some((last, _)) = used.last() else { return Ok(None) };
         let end = last.end.min(count);
-        let seen: Vec<_> = used
-            .iter()
-            .map(|(steps, _)| steps.start)
-            .chain([end])
-            .map(|row| &stage.observations[row][..])
-            .collect();
+        let rows = Vec::from_iter(used.iter().map(|(steps, _)| steps.start).chain([end]));
+        let seen = Vec::from_iter(rows.iter().map(|&row| &stage.observations[row][..]));
         let mut priors = hierarchy.priors(&self.poses[..seen.len()].concat(), &seen)?.into_iter();
         let mut observation = |index: usize| Observation {
             vector: seen[index].to_vec(),
             prior: priors.next().unwrap_or_default(),
-            ..Observation::default()
+            images: frames.get(rows[index]).cloned().unwrap_or_default(),
+            tokens: tokens.to_vec(),
+            state: stage
+                .states
+                .get(rows[index])
+                .filter(|_| hierarchy.policy.reads_state())
+                .cloned()
+                .unwrap_or_default(),
         };
         for (index, (steps, z)) in used.iter().enumerate() {
             let taken = &stage.steps[steps.start..steps.end.min(count)];

@@ -2,7 +2,8 @@
 
 mod discount;
 
-use zpolicy_sim::{Placement, Snapshot};
+use anyhow::Result;
+use zpolicy_sim::{Environment, Placement, Snapshot, Step};
 
 pub use discount::Discount;
 
@@ -15,6 +16,8 @@ pub struct Observation {
     pub tokens: Vec<u32>,
     /// The parameters of the skill prior here, or nothing if the agent does not use it.
     pub prior: Vec<f32>,
+    /// The true state, if a critic or an auxiliary task reads it. No choice depends on it.
+    pub state: Vec<f32>,
 }
 
 /// What an agent decided at the start of a skill.
@@ -49,6 +52,8 @@ pub struct Transition {
     pub steps: usize,
     /// Learners read this sum of its steps' rewards, with any discount inside it, less the task's cost of a skill.
     pub reward: f32,
+    /// This part of `reward` is for curiosity.
+    pub bonus: f32,
     /// Scores count this sum, which has no discount.
     pub undiscounted_reward: f32,
     /// What a residual policy did, as one segment for each step.
@@ -99,6 +104,36 @@ pub struct Trace {
     pub observations: Vec<f32>,
     /// [steps]
     pub rewards: Vec<f32>,
+    /// [steps × frame bytes], if they cannot be drawn again from a state.
+    pub frames: Vec<u8>,
+    pub instruction: Option<String>,
+}
+
+impl Trace {
+    pub fn new(start: Start, instruction: Option<String>) -> Self {
+        let (actions, poses, observations, rewards, frames) = Default::default();
+        Self { start, actions, poses, observations, rewards, frames, instruction }
+    }
+
+    /// Takes a step of the environment, and records it unless that fails. It leaves the pose before the step in `pose`.
+    pub fn step(
+        &mut self,
+        environment: &mut dyn Environment,
+        action: &[f32],
+        pose: &mut [f32],
+    ) -> Result<Step> {
+        let mut observation = Vec::new();
+        environment.measure_pose(pose);
+        environment.observe(&mut observation);
+        let frame = if matches!(self.start, Start::Seed(_)) { environment.images()? } else { Vec::new() };
+        let step = environment.step(action)?;
+        self.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
+        self.poses.extend(&*pose);
+        self.observations.extend(observation);
+        self.rewards.push(step.reward);
+        self.frames.extend(frame);
+        Ok(step)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -140,6 +175,11 @@ impl Episode {
         self.segments.get(skills).map_or(&self.last, |segment| &segment.observation)
     }
 
+    /// Lists the observations at which skills were chosen.
+    pub fn observations(&self) -> impl Iterator<Item = &Observation> + Clone {
+        self.segments.iter().map(|segment| &segment.observation)
+    }
+
     pub fn total_reward(&self) -> f64 {
         self.segments.iter().map(|segment| f64::from(segment.undiscounted_reward)).sum()
     }
@@ -150,6 +190,7 @@ impl Episode {
 }
 
 /// Episodes that were collected with one version of the weights.
+#[derive(Default)]
 pub struct Batch {
     /// The number of updates that those weights had had.
     pub version: u64,

@@ -144,7 +144,7 @@ impl update::Learner for Weighted {
         step: usize,
     ) -> Result<Gradients> {
         let padded = PaddedBatch::new(&batch.episodes, policy.device());
-        let (inputs, heads) = padded.forward(policy)?;
+        let (inputs, heads) = padded.forward(policy, Some(&mut context.augmenting(step)))?;
         let z = heads.z.score(&padded.vectors(|choice| &choice.z)?)?;
         let weights = self.rule.weigh(&Self::show(context, &to_host(&z.log_probability)?), step)?;
         ensure!(

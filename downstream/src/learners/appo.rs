@@ -18,7 +18,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
 
 fn ratios(&UpdateContext { policy, batch, .. }: &UpdateContext) -> Result<Vec<f32>> {
     let padded = PaddedBatch::new(&batch.episodes, policy.device());
-    let (_, heads) = padded.forward(policy)?;
+    let (_, heads) = padded.forward(policy, None)?;
     let mut now = heads.z.score(&padded.vectors(|choice| &choice.z)?)?.log_probability;
     if policy.config.variable_nseg {
         now = (now + stop_head(&heads.stop_logits, &padded.stops()?)?.log_probability)?;

@@ -73,8 +73,11 @@ impl Learner for Cloning {
     ) -> Result<Gradients> {
         let episodes = self.replay.sample_episodes(&mut context.stream(&format!("replay {step}")));
         let batch = PaddedBatch::new(episodes, policy.device());
-        let (z, labels, shares) =
-            (batch.forward(policy)?.1.z, batch.vectors(|choice| &choice.label)?, batch.mean_weights()?);
+        let (z, labels, shares) = (
+            batch.forward(policy, Some(&mut context.augmenting(step)))?.1.z,
+            batch.vectors(|choice| &choice.label)?,
+            batch.mean_weights()?,
+        );
         let loss = loss(&z, &labels, &shares)?;
         let error = ((z.mode()?.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
         Gradients::new(

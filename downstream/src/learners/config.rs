@@ -15,6 +15,7 @@ use crate::update::{KlTarget, Schedule};
 
 const DEMO_SHARE: &str = "demo_share";
 const USUAL_DEMO_SHARE: f64 = 0.25;
+const HINDSIGHT: &str = "hindsight";
 const OFFLINE: &str = "offline_episodes";
 /// No run trains for more episodes than this.
 const ALWAYS: u64 = 1_000_000_000_000;
@@ -76,6 +77,13 @@ pub struct LearnerConfig {
     /// and further back as the policy succeeds.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub demo_starts: f64,
+    /// A bonus in learning, in units of the reward, for each skill that ends far from all that its episode has seen.
+    /// No score counts it.
+    #[schemars(range(min = 0, max = 1_000_000), extend("fixed" = true))]
+    pub curiosity: f32,
+    /// Far is more than this many skills, by a learned distance.
+    #[schemars(range(min = 0.1, max = 10))]
+    pub curiosity_skills: f32,
     /// The keys that learners declare for themselves.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -105,6 +113,8 @@ impl Default for LearnerConfig {
             max_gradient_norm: Some(1.0),
             cut_share: None,
             demo_starts: 0.0,
+            curiosity: 0.0,
+            curiosity_skills: 2.0,
             own: OwnSettings::defaults(LEARNERS.iter().map(|entry| entry.settings)),
         }
     }
@@ -130,6 +140,11 @@ impl LearnerConfig {
     pub fn offline_episodes(&self) -> u64 {
         let replays = find_learner(&self.name).is_ok_and(LearnerEntry::replays);
         self.own.0.get(OFFLINE).and_then(Value::as_u64).filter(|_| replays).unwrap_or(0)
+    }
+
+    pub fn uses_hindsight(&self) -> bool {
+        find_learner(&self.name).is_ok_and(|entry| (entry.settings)().contains_key(HINDSIGHT))
+            && self.own.0.get(HINDSIGHT).and_then(Value::as_f64) > Some(0.0)
     }
 
     pub fn is_always_offline(&self) -> bool {

@@ -78,7 +78,7 @@ stateful!(Dqn, own => {
 fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
     ensure!(
         matches!(policy.latent, Latent::Code(_)),
-        "dqn chooses among discrete skills. Pretrain them with skills.decoder=vq"
+        "dqn chooses among discrete skills. Pretrain them with skills.decoder=vq, or give it a task with one discrete action"
     );
     let settings: Settings = config.own.read()?;
     let value = || settings.off_policy.critic("value", 0, policy, seed);
@@ -94,7 +94,7 @@ fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn 
 
 /// Returns the policy's logits [rows, codes], with the temperature of exploration taken out.
 fn logits(policy: &ZPolicy, inputs: &Inputs) -> Result<Tensor> {
-    Ok((policy.forward(inputs, &mut Default::default())?.z.parameters()? * f64::from(policy.exploration))?)
+    Ok((policy.forward(inputs, &mut [])?.z.parameters()? * f64::from(policy.exploration))?)
 }
 
 /// Returns Q [rows] of the one-hot `z`, from `values` [rows, 1] and `logits` [rows, codes].
@@ -121,7 +121,7 @@ impl Learner for Dqn {
         let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
         let q = |policy: &ZPolicy, value: &Critic, inputs: &Inputs, z: &Tensor| {
             q_value(
-                &value.forward(&inputs.features)?,
+                &value.forward(&inputs.for_critic)?,
                 &logits(policy, inputs)?,
                 z,
                 self.settings.advantage_scale,
@@ -133,7 +133,7 @@ impl Learner for Dqn {
                 &self.target_policy,
                 &self.target_value,
                 &batch.next,
-                &policy.forward(&batch.next, &mut Default::default())?.z.mode()?,
+                &policy.forward(&batch.next, &mut [])?.z.mode()?,
             )
         };
         let (later, predicted) = both(later, || q(policy, &self.value, &batch.now, &batch.z))?;

@@ -121,16 +121,17 @@ impl Learner for Iql {
         let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
         let (q, value, settings) = (&self.q, &self.value, &self.settings);
         let of_critics = || {
-            let (predicted, later) = (q.values(&batch.now, &batch.z)?, value.forward(&batch.next.features)?);
+            let (predicted, later) =
+                (q.values(&batch.now, &batch.z)?, value.forward(&batch.next.for_critic)?);
             let loss = TwinQ::loss(&predicted, &batch.targets(&later.squeeze(1)?)?)?;
             Ok((q.gradients(&loss)?, loss, predicted[0].mean_all()?))
         };
         let of_others = || {
             let [first, second] = q.target_values(&batch.now, &batch.z)?;
             let advantages =
-                (first.minimum(&second)?.detach() - value.forward(&batch.now.features)?.squeeze(1)?)?;
+                (first.minimum(&second)?.detach() - value.forward(&batch.now.for_critic)?.squeeze(1)?)?;
             let value_loss = value_loss(&advantages, settings.expectile)?;
-            let z = policy.forward(&batch.now, &mut Default::default())?.z;
+            let z = policy.forward(&batch.now, &mut [])?.z;
             let policy_loss = policy_loss(&z, &batch.z, &advantages, settings.beta)?;
             let networks = [
                 (POLICY, policy.parameters.gradient(&policy_loss)?),

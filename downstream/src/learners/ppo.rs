@@ -100,7 +100,8 @@ pub(super) fn build(
         config.batch,
         settings.minibatches
     );
-    let critic = Critic::new("critic", [policy.features(), 1], &settings.critic, seed, policy.device())?;
+    let critic =
+        Critic::new("critic", [policy.critic_features(), 1], &settings.critic, seed, policy.device())?;
     let (adam, returns) = (Adam::new(&policy.parameters)?, Normaliser::new(1));
     let (advantages, targets, minibatches, sizes) = Default::default();
     Ok(Box::new(Ppo { settings, ratios, adam, critic, returns, advantages, targets, minibatches, sizes }))
@@ -112,11 +113,14 @@ impl Ppo {
         let returns: Vec<_> = batch.episodes.iter().flat_map(|episode| discount.returns(episode)).collect();
         self.returns.add_shared(group, returns.chunks(1));
         let (size, lambda) = (self.returns.root_mean_square(), self.settings.gae_lambda as f32);
-        let inputs = policy.encode(batch.episodes.iter().flat_map(|episode| {
-            (0..=episode.segments.len()).map(|skills| (skills, episode.observation(skills)))
-        }))?;
+        let inputs = policy.encode(
+            batch.episodes.iter().flat_map(|episode| {
+                (0..=episode.segments.len()).map(|skills| (skills, episode.observation(skills)))
+            }),
+            None,
+        )?;
         let mut values =
-            to_host(&self.critic.forward(&inputs.features)?)?.into_iter().map(|value| value * size);
+            to_host(&self.critic.forward(&inputs.for_critic)?)?.into_iter().map(|value| value * size);
         let ratios = self.ratios.map(|ratios| ratios(context)).transpose()?;
         (self.advantages, self.targets) = Default::default();
         for (index, episode) in batch.episodes.iter().enumerate() {
@@ -158,7 +162,7 @@ impl Learner for Ppo {
 
     fn gradients(
         &mut self,
-        &UpdateContext { policy, batch, schedule, .. }: &UpdateContext,
+        context @ &UpdateContext { policy, batch, schedule, .. }: &UpdateContext,
         step: usize,
     ) -> Result<Gradients> {
         let (chosen, device) = (&self.minibatches[step], policy.device());
@@ -174,7 +178,7 @@ impl Learner for Ppo {
             });
         }
         let padded = PaddedBatch::new(chosen.iter().map(|&index| &batch.episodes[index]), device);
-        let (inputs, heads) = padded.forward(policy)?;
+        let (inputs, heads) = padded.forward(policy, Some(&mut context.augmenting(step)))?;
         let minibatch = Minibatch {
             z: padded.vectors(|choice| &choice.z)?,
             stops: policy.config.variable_nseg.then(|| padded.stops()).transpose()?,
@@ -186,7 +190,7 @@ impl Learner for Ppo {
         };
         let Losses { total, clipped, kl, log_ratio } =
             losses(self.settings.clip, &schedule, &heads, &inputs, &minibatch)?;
-        let errors = self.critic.forward(&inputs.features.detach())?.squeeze(1)?
+        let errors = self.critic.forward(&inputs.for_critic.detach())?.squeeze(1)?
             - padded.per_cell(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 

@@ -4,6 +4,8 @@
 //! critics: (Qᵢ(s, z) − r − γᵏ (minⱼ Q̄ⱼ(s′, z′) − α KL(s′)))², for a skill of k steps
 //! policy:  α KL(s) − minⱼ Qⱼ(s, z), with z reparameterised
 //! α:       rises while the KL is above its target, and falls while it is below, or else is fixed
+//!
+//! An encoder that the critics read is trained by them alone, as in DrQ (Yarats et al. 2021).
 
 use anyhow::Result;
 use candle_core::Tensor;
@@ -94,7 +96,7 @@ fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn 
 
 /// Returns a reparameterised z [rows, latent], and the policy's KL [rows].
 fn draw(policy: &ZPolicy, schedule: &Schedule, inputs: &Inputs, noise: &Tensor) -> Result<(Tensor, Tensor)> {
-    let z = policy.forward(inputs, &mut Default::default())?.z;
+    let z = policy.forward(inputs, &mut [])?.z;
     let drawn = z.sample(noise)?;
     Ok((drawn.z.clone(), schedule.divergence(&z, &drawn, inputs)?))
 }
@@ -122,14 +124,21 @@ impl Learner for Sac {
             let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, alpha)?;
             let predicted = q.values(&batch.now, &batch.z)?;
             let loss = TwinQ::loss(&predicted, &batch.targets(&later)?)?;
-            Ok((q.gradients(&loss)?, loss, predicted[0].mean_all()?))
+            let gradients = match policy.shares_encoder() {
+                true => q.gradients_through(policy, &loss).map(|(own, encoder)| (own, Some(encoder)))?,
+                false => (q.gradients(&loss)?, None),
+            };
+            Ok((gradients, loss, predicted[0].mean_all()?))
         };
         let of_policy = || {
-            let (z, kl) = draw(policy, schedule, &batch.now, &noise)?;
-            let loss = soft_value(&q.values(&batch.now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
+            let now = if policy.shares_encoder() { &batch.now.detach() } else { &batch.now };
+            let (z, kl) = draw(policy, schedule, now, &noise)?;
+            let loss = soft_value(&q.values(now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
             Ok((policy.parameters.gradient(&loss)?, loss, kl.detach().mean_all()?))
         };
-        let (([first, second], q_loss, q), (gradient, policy_loss, kl)) = both(of_critics, of_policy)?;
+        let ((([first, second], of_encoder), q_loss, q), (gradient, policy_loss, kl)) =
+            both(of_critics, of_policy)?;
+        let gradient = of_encoder.into_iter().try_fold(gradient, |own, other| own + other)?;
         let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
         Ok(Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha))
     }

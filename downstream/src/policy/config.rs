@@ -2,10 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_skills::vision::EncoderForm;
+use zpolicy_skills::vision::{Augmentation, EncoderForm};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LanguageForm {
+    Lstm,
+    Attention,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct PolicyConfig {
     /// The most skills in an episode. `auto` is as many as fill `task.horizon`.
     #[schemars(range(min = 1, max = 50_000))]
@@ -24,6 +31,27 @@ pub struct PolicyConfig {
     /// The convolutional network for each image that the policy observes.
     #[schemars(extend("fixed" = true))]
     pub encoder: EncoderForm,
+    #[serde(flatten)]
+    pub augmentation: Augmentation,
+    /// How it reads an instruction: as the last state of an `lstm` over the words, or by `attention` to them from the
+    /// rest of the observation.
+    #[schemars(extend("fixed" = true))]
+    pub language: LanguageForm,
+    /// Critics read the task's true state, in place of the images and the words.
+    #[schemars(extend("fixed" = true))]
+    pub critic_state: bool,
+    /// Auxiliary tasks, each as `NAME[:SKILLS][=WEIGHT]`: `inverse`, `time`, `contrastive`, `state` or `goal`.
+    #[schemars(extend("fixed" = true))]
+    pub auxiliary: Vec<String>,
+    /// Give each auxiliary task layers and a memory of its own, and join those by attention.
+    #[schemars(extend("fixed" = true))]
+    pub separate_beliefs: bool,
+    /// Build a map of landmarks, and lead the policy along its shortest paths. It needs `learner.hindsight`.
+    #[schemars(extend("fixed" = true))]
+    pub map: bool,
+    /// The policy is sent to the last landmark of its path that lies within this many skills.
+    #[schemars(range(min = 0, max = 1000))]
+    pub map_reach: f32,
     /// Units in each layer.
     #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
     pub width: usize,
@@ -63,6 +91,13 @@ impl Default for PolicyConfig {
             recurrent: true,
             memory: None,
             encoder: EncoderForm::Small,
+            augmentation: Augmentation::default(),
+            language: LanguageForm::Attention,
+            critic_state: false,
+            auxiliary: Vec::new(),
+            separate_beliefs: false,
+            map: false,
+            map_reach: 3.0,
             width: 64,
             layers: 1,
             head_width: 64,

@@ -1,29 +1,45 @@
 //! Encodes an observation's typed parts as one row of features.
 
-use anyhow::Result;
-use candle_core::{DType, Device, Tensor};
-use candle_nn::{Embedding, Module, VarBuilder};
-use zpolicy_kernels::fused::Activation;
-use zpolicy_sim::{ImageSpec, Spec, TokenSpec};
-use zpolicy_skills::vision::{ImageEncoder, to_tensor};
+use std::ops::Range;
 
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use candle_nn::VarBuilder;
+use zpolicy_kernels::Stream;
+use zpolicy_kernels::fused::Activation;
+use zpolicy_sim::{GoalSpace, ImageSpec, Spec, TokenSpec};
+use zpolicy_skills::vision::{Augmentation, FrameEncoder};
+
+use super::language::{self, LanguageEncoder};
 use super::{Normaliser, PolicyConfig};
 use crate::episode::Observation;
 
-/// Each image and each sequence of tokens gives this many features.
+/// Each image gives this many features.
 const FEATURES: usize = 32;
 
-/// The parts that an encoder reads.
+/// The parts of a task's observation.
 #[derive(Clone, Default)]
 pub struct ObservationSpace {
     pub vector: usize,
     pub images: Vec<ImageSpec>,
     pub tokens: Vec<TokenSpec>,
+    /// These two are as in [`Spec`].
+    pub true_state: usize,
+    pub next_goal: Range<usize>,
+    pub goals: Option<GoalSpace>,
 }
 
 impl ObservationSpace {
     pub fn of(spec: &Spec) -> Self {
-        Self { vector: spec.observation_size(), images: spec.images.clone(), tokens: spec.tokens.clone() }
+        let Spec { images, tokens, true_state, next_goal, .. } = spec.clone();
+        Self {
+            vector: spec.observation_size(),
+            images,
+            tokens,
+            true_state,
+            next_goal,
+            goals: spec.goal_space(),
+        }
     }
 }
 
@@ -33,46 +49,68 @@ pub struct Encoder {
     vector: usize,
     clock: usize,
     octaves: usize,
-    images: Vec<(ImageSpec, ImageEncoder)>,
-    tokens: Vec<(TokenSpec, Embedding)>,
+    images: FrameEncoder,
+    augmentation: Augmentation,
+    /// Each reads this many tokens.
+    tokens: Vec<(usize, LanguageEncoder)>,
+    /// It counts the features of the images and the tokens.
+    pub learned: usize,
     device: Device,
 }
 
 impl Encoder {
     pub fn new(space: &ObservationSpace, config: &PolicyConfig, vb: VarBuilder) -> Result<Self> {
-        let image = |(index, part): (usize, &ImageSpec)| {
-            let shape = [part.height, part.width, part.channels];
-            Ok((
-                part.clone(),
-                ImageEncoder::new(
-                    config.encoder,
-                    shape,
-                    FEATURES,
-                    Activation::Tanh,
-                    vb.pp("image").pp(index),
-                )?,
-            ))
-        };
-        let tokens = |(index, part): (usize, &TokenSpec)| {
-            Ok((part.clone(), candle_nn::embedding(part.vocabulary, FEATURES, vb.pp("tokens").pp(index))?))
-        };
-        Ok(Self {
+        let shapes = space.images.iter().map(|image| image.shape);
+        let mut encoder = Self {
             normaliser: Normaliser::new(space.vector),
             vector: space.vector,
             clock: config.clock.unwrap_or(0),
             octaves: config.octaves,
-            images: space.images.iter().enumerate().map(image).collect::<Result<_>>()?,
-            tokens: space.tokens.iter().enumerate().map(tokens).collect::<Result<_>>()?,
+            images: FrameEncoder::new(config.encoder, shapes, (FEATURES, Activation::Tanh), vb.pp("image"))?,
+            augmentation: config.augmentation,
+            tokens: Vec::new(),
+            learned: FEATURES * space.images.len(),
             device: vb.device().clone(),
-        })
+        };
+        let context = encoder.features();
+        for (index, part) in space.tokens.iter().enumerate() {
+            let reader =
+                LanguageEncoder::new(config.language, part.vocabulary, context, vb.pp("tokens").pp(index))?;
+            encoder.tokens.push((part.length, reader));
+            encoder.learned += language::FEATURES;
+        }
+        Ok(encoder)
     }
 
     pub fn features(&self) -> usize {
-        self.vector * (1 + 2 * self.octaves) + self.clock + FEATURES * (self.images.len() + self.tokens.len())
+        self.vector * (1 + 2 * self.octaves) + self.clock + self.learned
     }
 
-    /// Maps each row's count of skills used, and its observation, to [rows, features].
-    pub fn forward(&self, rows: &[(usize, &Observation)]) -> Result<Tensor> {
+    /// Blanks the count of skills, which would give away the answers of auxiliary tasks.
+    pub fn without_clock(&self, features: &Tensor) -> Result<Tensor> {
+        let kept = (0..self.features())
+            .map(|column| f32::from(!(self.vector..self.vector + self.clock).contains(&column)));
+        Ok(features.broadcast_mul(&Tensor::from_iter(kept, &self.device)?)?)
+    }
+
+    /// Maps each row's count of skills used, and its observation, to [rows, features]. With a stream, images are augmented.
+    pub fn forward(&self, rows: &[(usize, &Observation)], stream: Option<&mut Stream>) -> Result<Tensor> {
+        let plain = (self.features() > self.learned).then(|| self.plain(rows)).transpose()?;
+        let frames = Vec::from_iter(rows.iter().map(|(_, observation)| &observation.images[..]));
+        let images = self.images.forward(&frames, stream.map(|stream| (self.augmentation, stream)))?;
+        let (mut parts, mut first) =
+            (vec![Tensor::cat(&Vec::from_iter(plain.into_iter().chain(images)), 1)?], 0);
+        for (length, reader) in &self.tokens {
+            let tokens =
+                Vec::from_iter(rows.iter().map(|(_, observation)| &observation.tokens[first..][..*length]));
+            parts.push(reader.forward(&tokens, &parts[0])?);
+            first += length;
+        }
+        Ok(Tensor::cat(&parts, 1)?)
+    }
+
+    /// Returns the features that have no weights.
+    fn plain(&self, rows: &[(usize, &Observation)]) -> Result<Tensor> {
         let (width, normalise) =
             (self.vector * (1 + 2 * self.octaves) + self.clock, self.normaliser.scaler());
         let mut values = vec![0.0; rows.len() * width];
@@ -93,25 +131,7 @@ impl Encoder {
                 *hand = 1.0;
             }
         }
-        let (mut parts, mut first) = (vec![Tensor::from_vec(values, (rows.len(), width), &self.device)?], 0);
-        for (part, encoder) in &self.images {
-            let images = Vec::from_iter(
-                rows.iter().map(|(_, observation)| &observation.images[first..][..part.bytes()]),
-            );
-            let shape = [part.height, part.width, part.channels];
-            parts.push(encoder.forward(&to_tensor(&images, shape, None, &self.device)?)?);
-            first += part.bytes();
-        }
-        first = 0;
-        for (part, embedding) in &self.tokens {
-            let ids = rows.iter().flat_map(|(_, observation)| &observation.tokens[first..][..part.length]);
-            let ids = Tensor::from_vec(ids.copied().collect(), (rows.len(), part.length), &self.device)?;
-            let is_word = ids.ne(0_u32)?.to_dtype(DType::F32)?.unsqueeze(2)?;
-            let sums = embedding.forward(&ids)?.broadcast_mul(&is_word)?.sum(1)?;
-            parts.push(sums.broadcast_div(&is_word.sum(1)?.maximum(1.0)?)?);
-            first += part.length;
-        }
-        Ok(Tensor::cat(&parts, 1)?)
+        Ok(Tensor::from_vec(values, (rows.len(), width), &self.device)?)
     }
 }
 
@@ -123,9 +143,18 @@ mod tests {
 
     #[test]
     fn an_image_and_a_token_each_teach_their_own_features() -> Result<()> {
-        let images = [ImageSpec { name: "camera".into(), height: 5, width: 11, channels: 3 }];
+        let images = [ImageSpec {
+            name: "camera".into(),
+            shape: [5, 11, 3],
+            crop: zpolicy_files::picture::Crop::WHOLE,
+        }];
         let tokens = [TokenSpec { name: "words".into(), length: 2, vocabulary: 3 }];
-        let space = ObservationSpace { vector: 1, images: images.into(), tokens: tokens.into() };
+        let space = ObservationSpace {
+            vector: 1,
+            images: images.into(),
+            tokens: tokens.into(),
+            ..Default::default()
+        };
         let (parameters, encoder) =
             Parameters::build(0, &Device::Cpu, |vb| Encoder::new(&space, &PolicyConfig::default(), vb))?;
         let seen = [(0, 1), (0, 2), (255, 1), (255, 2)].map(|(shade, word)| Observation {
@@ -138,7 +167,7 @@ mod tests {
         let (mut adam, columns) =
             (Adam::new(&parameters)?, Tensor::new(&[1, 1 + FEATURES as u32], &Device::Cpu)?);
         let loss = || {
-            let features = encoder.forward(&Vec::from_iter(seen.iter().map(|seen| (0, seen))))?;
+            let features = encoder.forward(&Vec::from_iter(seen.iter().map(|seen| (0, seen))), None)?;
             anyhow::Ok((features.index_select(&columns, 1)? - &wanted)?.sqr()?.mean_all()?)
         };
         for _ in 0..400 {

@@ -10,7 +10,7 @@ const HEADS: usize = 4;
 /// This is added to the score of an observation that is still to come, or is too old.
 const MASKED: f32 = -1e9;
 
-/// Each episode of a batch starts with a blank one.
+/// One belief has one. Each episode of a batch starts with it blank.
 #[derive(Default)]
 pub struct Memory {
     pub(super) episodes: usize,

@@ -1,22 +1,26 @@
 //! The z-policy: an encoder, an LSTM, attention or plain layers, a head for z and a two-way head for stopping.
 
+mod auxiliary;
+mod beliefs;
 mod config;
 mod encoder;
+mod language;
 mod memory;
 mod normaliser;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
-use zpolicy_kernels::fused::Activation;
 use zpolicy_kernels::{
-    Distribution, DistributionHead, Latent, Linear, LinearInit, Lstm, Mlp, Network, Parameters, stateful,
+    Distribution, DistributionHead, Latent, Linear, LinearInit, Network, Parameters, State, Stateful, Stream,
 };
 
+pub use auxiliary::AuxiliaryTask;
+use auxiliary::{AuxiliaryHead, Sequences};
+use beliefs::Beliefs;
 pub use config::PolicyConfig;
 use encoder::Encoder;
 pub use encoder::ObservationSpace;
-use memory::Attention;
 pub use memory::Memory;
 pub use normaliser::Normaliser;
 
@@ -29,31 +33,44 @@ pub struct ZPolicy {
     /// A factor on the network's standard deviation. The learner's schedule sets it.
     pub exploration: f32,
     pub latent: Latent,
-    space: ObservationSpace,
+    pub space: ObservationSpace,
     network: Layers,
+    /// It normalises the true state, if that is read.
+    states: Option<Normaliser>,
 }
 
-stateful!(ZPolicy, policy => { "weights": policy.parameters, "normaliser": policy.network.encoder.normaliser });
+impl Stateful for ZPolicy {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        self.parameters.save_as(&format!("{name}.weights"), state)?;
+        self.states.iter().try_for_each(|own| own.save_as(&format!("{name}.state_normaliser"), state))?;
+        self.network.encoder.normaliser.save_as(&format!("{name}.normaliser"), state)
+    }
+
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
+        self.parameters.load_from(&format!("{name}.weights"), state)?;
+        self.states
+            .iter_mut()
+            .try_for_each(|own| own.load_from(&format!("{name}.state_normaliser"), state))?;
+        self.network.encoder.normaliser.load_from(&format!("{name}.normaliser"), state)
+    }
+}
 
 struct Layers {
     encoder: Encoder,
-    trunk: Trunk,
+    beliefs: Beliefs,
+    auxiliary: Vec<AuxiliaryHead>,
     hidden: Linear,
     z: DistributionHead,
     direct: Option<Linear>,
     stop: Linear,
 }
 
-enum Trunk {
-    Recurrent(Lstm),
-    Attending(Attention),
-    Plain(Mlp),
-}
-
 /// Encoded observations.
 pub struct Inputs {
     /// [rows, features]
     pub features: Tensor,
+    /// Critics read this, which is `features` unless they have the true state.
+    pub for_critic: Tensor,
     /// The skill prior at each row, if the observations hold it.
     pub prior: Option<Distribution>,
 }
@@ -66,21 +83,20 @@ pub struct Heads {
 
 impl Layers {
     fn new(config: &PolicyConfig, space: &ObservationSpace, latent: Latent, vb: VarBuilder) -> Result<Self> {
-        let &PolicyConfig { width, layers, head_width, .. } = config;
+        let &PolicyConfig { width, head_width, .. } = config;
         let encoder = Encoder::new(space, config, vb.pp("encoder"))?;
         // On top of a prior, the heads start at zero.
         let (inputs, gain) = (encoder.features(), f32::from(!config.from_prior));
         let direct =
             || Linear::with_init(inputs, latent.size(), LinearInit::gain(0.01 * gain), vb.pp("direct"));
+        let tasks = AuxiliaryTask::parse_all(&config.auxiliary, space)?.into_iter().enumerate();
+        let head = |(index, task)| {
+            AuxiliaryHead::new(task, [inputs, width], latent, space, vb.pp("auxiliary").pp(index))
+        };
         Ok(Self {
             encoder,
-            trunk: match (config.memory, config.recurrent) {
-                (Some(span), _) => Trunk::Attending(Attention::new(inputs, width, span, vb.pp("attention"))?),
-                (None, true) => Trunk::Recurrent(Lstm::new(inputs, width, layers, vb.pp("lstm"))?),
-                (None, false) => {
-                    Trunk::Plain(Mlp::new(inputs, &vec![width; layers], Activation::Tanh, vb.pp("trunk"))?)
-                }
-            },
+            beliefs: Beliefs::new(config, inputs, &vb)?,
+            auxiliary: tasks.map(head).collect::<Result<_>>()?,
             hidden: Linear::new(width, head_width, vb.pp("hidden"))?,
             z: DistributionHead::new(head_width, latent, LinearInit::gain(gain), vb.clone())?,
             direct: config.direct.then(direct).transpose()?,
@@ -99,7 +115,13 @@ impl ZPolicy {
     ) -> Result<Self> {
         let (parameters, network) =
             Parameters::build(seed, device, |vb| Layers::new(config, space, latent, vb))?;
+        ensure!(
+            !config.critic_state || space.true_state > 0,
+            "policy.critic_state needs a true state, and the task has none. For gym:ID, set task.state_key"
+        );
+        let reads_state = config.critic_state || network.auxiliary.iter().any(|head| head.task.reads_state());
         Ok(Self {
+            states: reads_state.then(|| Normaliser::new(space.true_state)),
             config: config.clone(),
             parameters,
             exploration: 1.0,
@@ -120,13 +142,66 @@ impl ZPolicy {
         self.parameters.device()
     }
 
-    pub fn features(&self) -> usize {
-        self.network.encoder.features()
+    /// Counts the columns of [`Inputs::for_critic`].
+    pub fn critic_features(&self) -> usize {
+        let encoder = &self.network.encoder;
+        if self.config.critic_state {
+            encoder.features() - encoder.learned + self.space.true_state
+        } else {
+            encoder.features()
+        }
     }
 
-    /// Takes each row's count of skills used, and its observation.
-    pub fn encode<'a>(&self, rows: impl IntoIterator<Item = (usize, &'a Observation)>) -> Result<Inputs> {
-        let rows = Vec::from_iter(rows);
+    /// Tells whether critics read features that the encoder learns.
+    pub fn shares_encoder(&self) -> bool {
+        self.network.encoder.learned > 0 && !self.config.critic_state
+    }
+
+    pub fn reads_state(&self) -> bool {
+        self.states.is_some()
+    }
+
+    pub fn auxiliary_tasks(&self) -> impl Iterator<Item = AuxiliaryTask> {
+        self.network.auxiliary.iter().map(|head| head.task)
+    }
+
+    /// Returns the normalised true states. A robot has none to give, and only learning reads them.
+    fn true_states(&self, rows: &[(usize, &Observation)]) -> Result<Option<Tensor>> {
+        let Some(normaliser) = &self.states else { return Ok(None) };
+        let (normalise, mut values) = (normaliser.scaler(), vec![0.0; rows.len() * self.space.true_state]);
+        for (row, (_, observation)) in values.chunks_exact_mut(self.space.true_state).zip(rows) {
+            row.iter_mut().zip(&observation.state).for_each(|(value, own)| *value = *own);
+            normalise(row);
+        }
+        Ok(Some(Tensor::from_vec(values, (rows.len(), ()), self.device())?))
+    }
+
+    /// Returns the loss of each auxiliary task that these episodes are long enough for. `rows` are theirs, skill by skill.
+    pub fn auxiliary_losses(
+        &self,
+        episodes: &[&Episode],
+        rows: &[(usize, &Observation)],
+        stream: &mut Stream,
+    ) -> Result<Vec<(AuxiliaryTask, Tensor)>> {
+        let Layers { encoder, beliefs, auxiliary, .. } = &self.network;
+        let features = encoder.forward(rows, Some(stream))?;
+        let beliefs = beliefs.each(&features, &mut self.initial_memory(episodes.len())?)?;
+        let (features, state, mut losses) =
+            (&encoder.without_clock(&features)?, self.true_states(rows)?, Vec::new());
+        for (head, belief) in auxiliary.iter().zip(beliefs.iter().cycle()) {
+            let loss = head.loss(&Sequences { episodes, features, belief, state: state.as_ref() }, stream)?;
+            losses.extend(loss.map(|loss| (head.task, loss)));
+        }
+        Ok(losses)
+    }
+
+    /// Takes each row's count of skills used, and its observation. With a stream, images are augmented.
+    pub fn encode<'a>(
+        &self,
+        rows: impl IntoIterator<Item = (usize, &'a Observation)>,
+        stream: Option<&mut Stream>,
+    ) -> Result<Inputs> {
+        let (rows, encoder) = (Vec::from_iter(rows), &self.network.encoder);
         let priors = Vec::from_iter(rows.iter().map(|(_, observation)| &observation.prior[..])).concat();
         let prior = match priors.is_empty() {
             true => None,
@@ -134,26 +209,30 @@ impl ZPolicy {
                 Some(self.latent.distribution(Tensor::from_vec(priors, (rows.len(), ()), self.device())?)?)
             }
         };
-        Ok(Inputs { features: self.network.encoder.forward(&rows)?, prior })
+        let features = encoder.forward(&rows, stream)?;
+        let for_critic = match self.true_states(&rows)?.filter(|_| self.config.critic_state) {
+            Some(states) if encoder.features() == encoder.learned => states,
+            Some(states) => Tensor::cat(
+                &[
+                    features.detach().narrow(1, 0, encoder.features() - encoder.learned)?.contiguous()?,
+                    states,
+                ],
+                1,
+            )?,
+            None => features.clone(),
+        };
+        Ok(Inputs { features, for_critic, prior })
     }
 
-    pub fn initial_memory(&self, episodes: usize) -> Result<Memory> {
-        let states = match &self.network.trunk {
-            Trunk::Recurrent(lstm) => lstm.zero_state(episodes)?,
-            _ => Vec::new(),
-        };
-        Ok(Memory { episodes, states, past: None })
+    pub fn initial_memory(&self, episodes: usize) -> Result<Vec<Memory>> {
+        self.network.beliefs.initial_memory(episodes)
     }
 
     /// `inputs` has skills × episodes rows, skill by skill. This advances `memory`.
-    pub fn forward(&self, inputs: &Inputs, memory: &mut Memory) -> Result<Heads> {
-        let Layers { trunk, hidden, z, direct, stop, .. } = &self.network;
+    pub fn forward(&self, inputs: &Inputs, memory: &mut [Memory]) -> Result<Heads> {
+        let Layers { beliefs, hidden, z, direct, stop, .. } = &self.network;
         let mut network = Network::default();
-        let (input, features) = match trunk {
-            Trunk::Recurrent(lstm) => (lstm.forward(&inputs.features, &mut memory.states)?, Network::INPUT),
-            Trunk::Attending(attention) => (attention.forward(&inputs.features, memory)?, Network::INPUT),
-            Trunk::Plain(mlp) => (inputs.features.clone(), network.chain(Network::INPUT, &mlp.layers)),
-        };
+        let (input, features) = beliefs.joined(&inputs.features, memory, &mut network)?;
         network.chain(features, [stop]);
         let hidden = network.chain(features, [hidden]);
         let (mut z, mut others) = z.ending(network, hidden, &input)?;
@@ -171,12 +250,31 @@ impl ZPolicy {
         Ok(Heads { z: z.widened(self.exploration)?, stop_logits })
     }
 
-    /// Call it after learning from the episodes, which must be scored as they were seen.
-    pub fn update_normaliser(&mut self, episodes: &[Episode], group: &ProcessGroup) {
+    /// Call it after learning from the observations, which must be scored as they were seen.
+    pub fn update_normaliser<'a>(
+        &mut self,
+        observations: impl Iterator<Item = &'a Observation> + Clone,
+        group: &ProcessGroup,
+    ) {
+        if let Some(states) = &mut self.states {
+            states.add_shared(group, observations.clone().map(|observation| &observation.state[..]));
+        }
         if self.config.normalise {
-            let segments = episodes.iter().flat_map(|episode| &episode.segments);
-            let vectors = segments.map(|segment| &segment.observation.vector[..]);
-            self.network.encoder.normaliser.add_shared(group, vectors);
+            self.network
+                .encoder
+                .normaliser
+                .add_shared(group, observations.map(|observation| &observation.vector[..]));
+        }
+    }
+}
+
+impl Inputs {
+    /// Cuts the encoder off from any loss on these.
+    pub fn detach(&self) -> Self {
+        Self {
+            features: self.features.detach(),
+            for_critic: self.for_critic.detach(),
+            prior: self.prior.as_ref().map(Distribution::detach),
         }
     }
 }

@@ -36,8 +36,8 @@ pub trait Agent {
         Ok(())
     }
 
-    /// Adds the skill prior to each present observation.
-    fn add_prior(&self, _: &mut [SubEnv]) -> Result<()> {
+    /// Adds what only this agent needs to each present observation, such as the skill prior.
+    fn complete_observations(&self, _: &mut [SubEnv]) -> Result<()> {
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use zpolicy_kernels::keep_threads_awake;
 use super::running::{RunningSkill, run_skills};
 use super::{Agent, SubEnv, TimeSpent};
 use crate::episode::Discount;
-use crate::update::{Gradients, Learner, Metrics, UpdateContext};
+use crate::update::{Gradients, Learner, Metrics, UpdateContext, with_auxiliary_tasks};
 
 /// Steps 1 to 5, until every episode has ended.
 pub fn collect(
@@ -26,7 +26,7 @@ pub fn collect(
 
         // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
         envs.iter_mut().try_for_each(SubEnv::observe)?;
-        agent.add_prior(envs)?;
+        agent.complete_observations(envs)?;
         if envs.iter().all(|env| env.is_done) {
             return Ok(());
         }
@@ -66,7 +66,7 @@ pub fn update(
     for step in 0..steps {
         keep_threads_awake();
         let gradients = given.take().map_or_else(|| learner.gradients(context, step), Ok)?;
-        let gradients = gradients.all_reduce(context.group)?;
+        let gradients = with_auxiliary_tasks(gradients, learner, context, step)?.all_reduce(context.group)?;
         if let Some((name, value)) = gradients.metrics.iter().find(|(_, value)| !value.is_finite()) {
             bail!("{name} is {value}. {FIX}");
         }

@@ -96,6 +96,7 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
             reward: discount.sum_rewards(cost, rewards, env.ends_in_success()),
             undiscounted_reward: Discount::NONE.sum_rewards(cost, rewards, false),
             corrections: std::mem::take(corrections),
+            bonus: 0.0,
         };
         env.add_segment(segment, max_skills);
     }

@@ -20,6 +20,7 @@ pub struct SubEnv<'a> {
     /// How the environment ended the episode, if it has.
     pub(super) end: Option<End>,
     deadline: Option<Instant>,
+    is_observed: bool,
 }
 
 impl<'a> SubEnv<'a> {
@@ -38,6 +39,7 @@ impl<'a> SubEnv<'a> {
             is_done: false,
             end: None,
             deadline,
+            is_observed: false,
         }
     }
 
@@ -47,8 +49,7 @@ impl<'a> SubEnv<'a> {
         if traced {
             let seed = Start::Seed(self.episode.placement.seed());
             let start = self.environment.snapshot().map_or(seed, Start::State);
-            let (actions, poses, observations, rewards) = Default::default();
-            self.episode.trace = Some(Trace { start, actions, poses, observations, rewards });
+            self.episode.trace = Some(Trace::new(start, self.environment.instruction()));
         }
         Ok(())
     }
@@ -56,11 +57,14 @@ impl<'a> SubEnv<'a> {
     /// Reads the observation and the pose, unless no skill has run since they were read.
     pub(super) fn observe(&mut self) -> Result<()> {
         let observation = &mut self.episode.last;
-        if observation.vector.is_empty() {
-            observation.vector.reserve(self.environment.spec().observation_size());
+        if !std::mem::replace(&mut self.is_observed, true) {
+            let spec = self.environment.spec();
+            observation.vector.reserve(spec.observation_size());
             self.environment.observe(&mut observation.vector);
-            (observation.images, observation.tokens) =
-                (self.environment.images()?, self.environment.tokens()?);
+            if !spec.images.is_empty() {
+                observation.images = self.environment.images()?;
+            }
+            observation.tokens = spec.tokens_of(self.environment)?;
             self.environment.measure_pose(&mut self.pose);
         }
         Ok(())
@@ -73,14 +77,10 @@ impl<'a> SubEnv<'a> {
             self.environment.observe(&mut self.previous);
         }
         let Self { environment, episode, pose, .. } = self;
-        if let Some(trace) = &mut episode.trace {
-            environment.measure_pose(pose);
-            environment.observe(&mut trace.observations);
-            trace.poses.extend(&*pose);
-            trace.actions.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
-        }
-        let step = environment.step(action)?;
-        episode.trace.iter_mut().for_each(|trace| trace.rewards.push(step.reward));
+        let step = match &mut episode.trace {
+            Some(trace) => trace.step(*environment, action, pose)?,
+            None => environment.step(action)?,
+        };
         (episode.score, episode.success, episode.is_unjudged) = (step.score, step.success, step.is_unjudged);
         self.end = step.end;
         Ok(step.reward)
@@ -94,6 +94,7 @@ impl<'a> SubEnv<'a> {
     pub(super) fn add_segment(&mut self, segment: Transition, max_skills: usize) {
         let (episode, stops) = (&mut self.episode, segment.choice.stop);
         episode.segments.push(segment);
+        self.is_observed = false;
         let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline)
             && 4 * episode.steps() >= self.environment.spec().horizon;
         episode.ending = match self.end {

@@ -92,7 +92,7 @@ impl ActorPool {
         }
         lags.sort_by(f64::total_cmp);
         let lags = vec![lags[0], lags.iter().sum::<f64>() / lags.len() as f64, lags[lags.len() - 1]];
-        Ok(Collected { batch: Batch { version, episodes }, imagined_steps: 0, lags, gradients })
+        Ok(Collected { batch: Batch { version, episodes }, lags, gradients, ..Collected::default() })
     }
 }
 

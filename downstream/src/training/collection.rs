@@ -9,12 +9,15 @@ use zpolicy_sim::{Placement, Split};
 use super::Trainer;
 use crate::agents::{Draws, PolicyAgent};
 use crate::episode::{Batch, Ending, Episode};
+use crate::exploration::Link;
 use crate::rollout::Agent;
 use crate::update::Gradients;
 
+#[derive(Default)]
 pub struct Collected {
     pub batch: Batch,
     pub imagined_steps: u64,
+    pub failed_edges: Vec<Link>,
     /// Asynchronous actors give the values of their lag metrics, and any gradients that they worked out.
     pub lags: Vec<f64>,
     pub gradients: Option<Gradients>,
@@ -24,7 +27,7 @@ impl Trainer {
     pub(super) fn collect(&mut self) -> Result<Collected> {
         if self.is_offline() {
             let batch = Batch { version: self.counters.updates, episodes: Vec::new() };
-            return Ok(Collected { batch, imagined_steps: 0, lags: Vec::new(), gradients: None });
+            return Ok(Collected { batch, ..Collected::default() });
         }
         if self.actors.as_ref().is_some_and(|actors| !actors.is_working()) {
             let state = self.save()?;
@@ -56,13 +59,15 @@ impl Trainer {
             .transpose()?;
         let starts = placements.iter().map(|&placement| self.curriculum.start(&self.task, placement));
         let starts = starts.collect::<Result<Vec<_>>>()?;
-        let episodes = self.rollouts.run_from(
+        let mut episodes = self.rollouts.run_from(
             &Vec::from_iter(starts.iter().map(Option::as_ref)),
             &mut agent,
             &placements,
         )?;
+        self.hierarchy.explorer.iter().try_for_each(|explorer| explorer.add_bonuses(&mut episodes))?;
         let batch = Batch { version: self.counters.updates, episodes };
-        Ok(Collected { batch, imagined_steps: agent.imagined_steps(), lags: Vec::new(), gradients: None })
+        let failed_edges = agent.navigators.iter().flat_map(|navigator| &navigator.failed).copied().collect();
+        Ok(Collected { batch, imagined_steps: agent.imagined_steps(), failed_edges, ..Collected::default() })
     }
 
     /// Returns the time by which `learner.cut_share` of the ranks would have finished this batch uncut.

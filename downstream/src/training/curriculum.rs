@@ -95,7 +95,11 @@ impl Curriculum {
         Ok(Some(Snapshot {
             steps: task.spec().horizon.saturating_sub((PATIENCE * (end - row) as f64) as usize + SPARE_STEPS),
             state: task.state_at(rows, row)?,
-            progress: Progress { goals_met: goals_met[row], noise_key: placement.seed().into() },
+            progress: Progress {
+                goals_met: goals_met[row],
+                noise_key: placement.seed().into(),
+                order_key: 0,
+            },
         }))
     }
 

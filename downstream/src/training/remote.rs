@@ -15,16 +15,20 @@ use crate::rollout::Rollouts;
 struct Sensed {
     observation: Vec<f32>,
     pose: Vec<f32>,
+    frame: Vec<u8>,
+    instruction: Option<String>,
     begins_episode: bool,
 }
 
 type Reply = Result<Option<Vec<f32>>>;
 
 pub struct RemoteControl {
+    /// It describes what the caller measures, before any frozen encoder.
     pub spec: Spec,
+    instruction: Option<String>,
     senses: Sender<Sensed>,
     replies: Receiver<Reply>,
-    /// It is in each action's own units, and empty before an episode's first step.
+    /// It is in the simulator's own form, and empty before an episode's first step.
     latest_action: Vec<f32>,
     has_ended: bool,
 }
@@ -35,26 +39,46 @@ impl RemoteControl {
         let ((senses, sensed), (reply, replies), (ready, loaded)) = (channel(), channel(), channel());
         std::thread::spawn(move || match load() {
             Ok(trainer) => {
-                let _ = ready.send(Ok(trainer.task().spec().clone()));
+                let _ = ready.send(Ok(trainer.task().sensed().clone()));
                 serve(&trainer, sensed, reply);
             }
             Err(error) => _ = ready.send(Err(error)),
         });
         let spec: Spec = loaded.recv()??;
         ensure!(
-            spec.observes_only_vectors(),
-            "{} observes images or tokens, and a policy that is stepped from outside takes only vectors",
+            spec.tokens.len() == usize::from(spec.instructions.is_some()),
+            "{} observes tokens of its own, which a policy that is stepped from outside does not take",
             spec.name
         );
-        Ok(Self { spec, senses, replies, latest_action: Vec::new(), has_ended: false })
+        Ok(Self {
+            instruction: spec.given_instruction(),
+            spec,
+            senses,
+            replies,
+            latest_action: Vec::new(),
+            has_ended: false,
+        })
+    }
+
+    /// The policy reads this sentence from its next skill on.
+    pub fn instruct(&mut self, sentence: &str) -> Result<()> {
+        let known = self.spec.instructions.as_ref().context("the policy was trained without instructions")?;
+        known.tokens(sentence).with_context(|| format!("the instruction {sentence:?}"))?;
+        self.instruction = Some(sentence.to_owned());
+        Ok(())
     }
 
     pub fn reset(&mut self) {
         (self.latest_action, self.has_ended) = Default::default();
     }
 
-    /// `pose` may be empty if every action is direct, or is for a joint whose position is observed.
-    pub fn act(&mut self, observation: &[f32], pose: &[f32]) -> Reply {
+    /// `pose` may be empty if every action is direct, or is for a joint whose position is observed. `frame` holds
+    /// the images end to end. The action is in the simulator's own form.
+    pub fn act(&mut self, observation: &[f32], pose: &[f32], frame: Vec<u8>) -> Reply {
+        ensure!(
+            self.instruction.is_some() || self.spec.instructions.is_none(),
+            "the policy follows an instruction. Call instruct first, or set task.instruction"
+        );
         let (size, actions) = (self.spec.observation_size(), &self.spec.actions);
         ensure!(
             observation.len() == size,
@@ -79,27 +103,36 @@ impl RemoteControl {
         if self.has_ended {
             return Ok(None);
         }
+        let resting = || self.spec.own_action(&vec![0.0; actions.len()]);
+        let latest = self.spec.pose_of(&if self.latest_action.is_empty() {
+            resting()
+        } else {
+            self.latest_action.clone()
+        });
         let measured = |index: usize| match actions[index].actuation {
-            direct if direct.is_direct() => {
-                self.latest_action.get(index).copied().unwrap_or(direct.stretch(0.0))
-            }
+            direct if direct.is_direct() => latest[index],
             _ if pose.is_empty() => observed(&actions[index]).map_or(0.0, |column| observation[column]),
             _ => pose[index],
         };
         let (pose, begins_episode) =
             ((0..actions.len()).map(measured).collect(), self.latest_action.is_empty());
-        let _ = self.senses.send(Sensed { observation: observation.to_vec(), pose, begins_episode });
+        let _ = self.senses.send(Sensed {
+            observation: observation.to_vec(),
+            pose,
+            frame,
+            instruction: self.instruction.clone(),
+            begins_episode,
+        });
         let reply = self.replies.recv().context("the policy has stopped")?;
         self.has_ended = !matches!(reply, Ok(Some(_)));
         let Some(action) = reply? else { return Ok(None) };
-        self.latest_action =
-            actions.iter().zip(action).map(|(column, value)| column.actuation.stretch(value)).collect();
+        self.latest_action = self.spec.own_action(&action);
         Ok(Some(self.latest_action.clone()))
     }
 }
 
 fn serve(trainer: &Trainer, sensed: Receiver<Sensed>, replies: Sender<Reply>) {
-    let (spec, cut_in) = (trainer.task().spec().clone(), Arc::new(Mutex::new(None)));
+    let (spec, cut_in) = (trainer.task().sensed().clone(), Arc::new(Mutex::new(None)));
     let mirror = Mirror {
         spec,
         sensed,
@@ -108,7 +141,7 @@ fn serve(trainer: &Trainer, sensed: Receiver<Sensed>, replies: Sender<Reply>) {
         now: Sensed::default(),
         steps: 0,
     };
-    let mut rollouts = Rollouts::over(trainer.task(), Box::new(mirror));
+    let mut rollouts = Rollouts::over(trainer.task(), trainer.task().encoding(Box::new(mirror)));
     loop {
         let placement = Placement { split: Split::Val, episode: 0 };
         let ran =
@@ -163,6 +196,14 @@ impl Environment for Mirror {
 
     fn observe(&self, observation: &mut Vec<f32>) {
         observation.extend(&self.now.observation);
+    }
+
+    fn images(&self) -> Result<Vec<u8>> {
+        Ok(self.now.frame.clone())
+    }
+
+    fn instruction(&self) -> Option<String> {
+        self.now.instruction.clone()
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {

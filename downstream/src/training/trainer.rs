@@ -1,12 +1,12 @@
 //! Collects batches and learns from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{State, Stateful};
+use zpolicy_kernels::{State, Stateful, Stream};
 use zpolicy_sim::{Diverged, Split, Task};
 use zpolicy_skills::demos::Demonstrations;
 use zpolicy_skills::{Skills, SkillsConfig};
@@ -19,8 +19,9 @@ use crate::data::{Purpose, transitions};
 use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Batch, Episode};
 use crate::evaluation::{Score, Tally, evaluate};
+use crate::exploration::{Curiosity, Explorer, Map};
 use crate::learners::{LEARNERS, LearnerConfig, LearnerEntry, PPO, Pace, find_learner, search};
-use crate::policy::PolicyConfig;
+use crate::policy::{AuxiliaryTask, ObservationSpace, PolicyConfig};
 use crate::rollout::{Agent, Rollouts, method};
 use crate::update::{Gradients, KlTarget, Learner, Metrics, UpdateContext};
 
@@ -52,6 +53,8 @@ pub struct Update {
     /// The means of the numbers that another simulator reported.
     pub info: BTreeMap<String, f64>,
     pub metrics: Metrics,
+    /// The score of each member of a set that the batch had, by its name.
+    pub members: Vec<(String, Score)>,
 }
 
 pub struct Trainer {
@@ -90,7 +93,7 @@ impl Trainer {
         );
         let actors = (!entry.pace.is_exact()).then(|| ActorPool::new(setup, &skills)).transpose()?;
         let task = as_seen(setup.task, &skills)?;
-        let hierarchy = Hierarchy::new(
+        let mut hierarchy = Hierarchy::new(
             &task,
             skills,
             setup.skills,
@@ -98,6 +101,26 @@ impl Trainer {
             setup.learner.kl_target == KlTarget::Prior,
             setup.seed,
         )?;
+        let curiosity = Curiosity { bonus: setup.learner.curiosity, skills: setup.learner.curiosity_skills };
+        hierarchy.explorer = Explorer::new(&hierarchy.policy, curiosity, setup.seed)?;
+        if let Some(goals) = task.spec().goal_space().filter(|_| setup.learner.uses_hindsight()) {
+            let description = &hierarchy.skills.description;
+            let read = Vec::from_iter(
+                description
+                    .prior
+                    .iter()
+                    .flat_map(|prior| &prior.observations)
+                    .chain(&description.architecture.observations),
+            );
+            ensure!(
+                !task
+                    .spec()
+                    .observation_names()
+                    .enumerate()
+                    .any(|(column, name)| goals.shows_goal(column) && read.contains(&name)),
+                "these skills read the desired goal, which learner.hindsight changes. Pretrain them with learner.hindsight set"
+            );
+        }
         let residual_learner =
             |residual: &Residual| (PPO.build)(&residual_config(setup.learner), &residual.policy, setup.seed);
         let mut trainer = Self {
@@ -148,7 +171,9 @@ impl Trainer {
             warning = (self.task.has_goals() && !is_paid)
                 .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
             replay.add_demonstrations(&episodes);
-            self.hierarchy.policy.update_normaliser(&episodes, ProcessGroup::alone());
+            self.hierarchy
+                .policy
+                .update_normaliser(episodes.iter().flat_map(Episode::observations), ProcessGroup::alone());
         }
         if self.curriculum.is_in_use() {
             self.curriculum.take(&self.task, sources)?;
@@ -175,6 +200,10 @@ impl Trainer {
 
     pub fn skills(&self) -> &Skills {
         &self.hierarchy.skills
+    }
+
+    pub fn map(&self) -> Option<&Map> {
+        self.hierarchy.map()
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -207,6 +236,8 @@ impl Trainer {
             .iter()
             .copied()
             .chain(["gradient_norm", "learning_rate"])
+            .chain(BTreeSet::from_iter(self.hierarchy.policy.auxiliary_tasks().map(|task| task.metric)))
+            .chain(self.hierarchy.explorer.iter().flat_map(Explorer::metric_names))
             .chain(imagined)
             .chain(self.actors.iter().flat_map(|_| LAG_METRICS))
             .chain(residual)
@@ -223,7 +254,7 @@ impl Trainer {
 
     /// Collects one batch and learns from it.
     pub fn update(&mut self) -> Result<Update> {
-        let Collected { batch, imagined_steps, lags, gradients } = self.collect()?;
+        let Collected { batch, imagined_steps, failed_edges, lags, gradients } = self.collect()?;
         let (started, Counters { updates, episodes, env_steps }) = (Instant::now(), self.counters);
         let diverged = || Diverged(format!("training diverged in update {}", updates + 1));
         let mut metrics = self.update_policy(&batch, gradients).with_context(diverged)?;
@@ -231,6 +262,12 @@ impl Trainer {
         metrics.extend(LAG_METRICS.into_iter().zip(lags));
         metrics
             .extend(self.update_residual(&batch).with_context(diverged)?.map(|size| ("residual_size", size)));
+        if let Some(explorer) = &mut self.hierarchy.explorer {
+            let stream = &mut Stream::new(self.seed, "distances", updates);
+            metrics.extend(
+                explorer.learn(&batch.episodes, &failed_edges, &self.group, stream).with_context(diverged)?,
+            );
+        }
 
         self.curriculum.advance(&batch.episodes, &self.group);
         metrics
@@ -243,6 +280,16 @@ impl Trainer {
         };
         let all = tally(&|_| true);
         let (score, info) = (all.score(), all.info());
+        let set = &self.task.spec().members;
+        let of_member = |(member, name): (usize, &String)| {
+            (name.clone(), tally(&|episode| set.of(episode.placement) == Some(member)).score())
+        };
+        let members = set.names[..set.trained]
+            .iter()
+            .enumerate()
+            .map(of_member)
+            .filter(|(_, score)| score.episodes > 0)
+            .collect();
         let unaided = self
             .curriculum
             .is_in_use()
@@ -256,14 +303,24 @@ impl Trainer {
             actors.publish(self.save()?, self.counters);
         }
         self.rollouts.time.learning += started.elapsed();
-        Ok(Update { episodes: batch.episodes, score: unaided.unwrap_or(score), info, metrics })
+        Ok(Update { episodes: batch.episodes, score: unaided.unwrap_or(score), info, metrics, members })
     }
 
     fn update_policy(&mut self, batch: &Batch, given: Option<Gradients>) -> Result<Metrics> {
         let (context, learner) = self.context(batch);
         let mut metrics = method::update(learner, &context, given)?;
         metrics.insert("learning_rate", context.schedule.adam.learning_rate);
-        self.hierarchy.policy.update_normaliser(&batch.episodes, &self.group);
+        let (policy, episodes) = (&mut self.hierarchy.policy, batch.episodes.iter());
+        match self.learner.replay().and_then(|replay| replay.hindsight.as_ref()) {
+            // The goals that are learned from may vary far more than the task's own.
+            Some(hindsight) => {
+                let stream = &mut Stream::new(self.seed, "normalising", batch.version);
+                let relabelled =
+                    Vec::from_iter(episodes.flat_map(|episode| hindsight.observations(episode, stream)));
+                policy.update_normaliser(relabelled.iter(), &self.group);
+            }
+            None => policy.update_normaliser(episodes.flat_map(Episode::observations), &self.group),
+        }
         Ok(metrics)
     }
 
@@ -291,7 +348,7 @@ impl Trainer {
         let context =
             UpdateContext { policy, batch, schedule, discount, group: &self.group, seed: self.seed };
         method::update(&mut **learner, &context, None)?;
-        residual.policy.update_normaliser(&batch.episodes, &self.group);
+        residual.policy.update_normaliser(batch.episodes.iter().flat_map(Episode::observations), &self.group);
         let changes =
             || batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
         Ok(Some(
@@ -321,6 +378,7 @@ impl Trainer {
         let mut state = State::default();
         self.hierarchy.policy.save_as("policy", &mut state)?;
         self.learner.save_as("learner", &mut state)?;
+        self.hierarchy.explorer.iter().try_for_each(|explorer| explorer.save_as("explorer", &mut state))?;
         state.nest("curriculum", self.curriculum.save()?);
         if let (Some(residual), Some(learner)) = (&self.hierarchy.residual, &self.residual_learner) {
             residual.policy.save_as("residual", &mut state)?;
@@ -340,12 +398,17 @@ impl Trainer {
         self.learner.load_from("learner", state)
     }
 
-    /// Takes only the policies' weights and normalisers. A residual that `state` lacks stays at zero.
+    /// Takes only the policies' weights and normalisers, and any map. A residual or an explorer that `state` lacks stays new.
     pub fn load_policy(&mut self, state: &State) -> Result<()> {
         if let Some(residual) =
             self.hierarchy.residual.as_mut().filter(|_| !state.part("residual").0.is_empty())
         {
             residual.policy.load_from("residual", state)?;
+        }
+        if let Some(explorer) =
+            self.hierarchy.explorer.as_mut().filter(|_| !state.part("explorer").0.is_empty())
+        {
+            explorer.load_from("explorer", state)?;
         }
         self.hierarchy.policy.load_from("policy", state)
     }
@@ -370,6 +433,19 @@ pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<
         entry.pace.is_exact() || !task.can().only_lockstep,
         "the actors of {} each need a simulator of their own. Set task.worlds=none, or use ppo",
         entry.name
+    );
+    AuxiliaryTask::parse_all(&policy.auxiliary, &ObservationSpace::of(task.spec()))?;
+    ensure!(
+        !policy.map || learner.uses_hindsight(),
+        "policy.map needs a policy that reaches any goal. Set learner.name=sac and learner.hindsight=0.8"
+    );
+    ensure!(
+        !policy.map || policy.residual.is_none(),
+        "a residual policy would not see the goals of policy.map. Set policy.residual=none"
+    );
+    ensure!(
+        learner.demo_starts == 0.0 || task.orders().is_none(),
+        "learner.demo_starts follows one order of goals, and task.set has several. Set learner.demo_starts=0"
     );
     let teacher = entry
         .teacher

@@ -1,5 +1,6 @@
 //! What a learner is: the trait, what it is given in an update, and what it gives back.
 
+mod auxiliary;
 mod critic;
 mod gradients;
 mod off_policy;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Sample;
 use zpolicy_kernels::{Adam, AdamStep, Distribution, Stateful, Stream};
 
+pub use auxiliary::with_auxiliary_tasks;
 pub use critic::{Critic, CriticConfig};
 pub use gradients::{Gradients, Metrics, POLICY};
 pub use off_policy::{Experience, OffPolicyConfig, TwinQ};
@@ -88,6 +90,11 @@ impl UpdateContext<'_> {
     /// Returns this update's random stream for one purpose.
     pub fn stream(&self, purpose: &str) -> Stream {
         Stream::new(self.seed, purpose, self.batch.version)
+    }
+
+    /// Returns the stream that augments one gradient step's images.
+    pub fn augmenting(&self, step: usize) -> Stream {
+        self.stream(&format!("augmenting {step}"))
     }
 
     /// Takes the z-policy's step, and returns its gradient's norm.

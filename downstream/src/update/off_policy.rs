@@ -1,6 +1,6 @@
 //! What the learners that fit Q to a replay buffer share.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use zpolicy_kernels::fused::mean_squared_error;
 use zpolicy_kernels::{Parameters, Stream, both};
 
 use super::{Critic, CriticConfig, Gradients, UpdateContext};
-use crate::batches::{ReplayBuffer, ReplayConfig, TransitionBatch};
+use crate::batches::{Hindsight, ReplayBuffer, ReplayConfig, Sampled, TransitionBatch};
 use crate::policy::{Inputs, Normaliser, ZPolicy};
 
 const CRITICS: [&str; 2] = ["first", "second"];
@@ -21,6 +21,13 @@ pub struct OffPolicyConfig {
     /// Skills whose rewards are summed before a value stands in for the rest.
     #[schemars(range(min = 1, max = 1000))]
     n_step: usize,
+    /// For a task with an achieved and a desired goal: the share of the replayed skills whose goal becomes one that the
+    /// episode achieved later. Above 0, skills are rewarded by their goal alone.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
+    hindsight: f32,
+    /// Such a goal lies at most this many skills ahead.
+    #[schemars(range(min = 1, max = 100_000), extend("unset" = "none"))]
+    hindsight_skills: Option<usize>,
     /// The return that the critics count as 1. `auto` is the root mean square of all so far.
     #[schemars(range(min = 0.000_001, max = 1_000_000_000), extend("fixed" = true))]
     reward_scale: Option<f32>,
@@ -37,14 +44,23 @@ pub struct OffPolicyConfig {
 impl Default for OffPolicyConfig {
     fn default() -> Self {
         let (replay, critic) = Default::default();
-        Self { replay, n_step: 1, reward_scale: None, layer_norm: false, tau: 0.02, critic }
+        Self {
+            replay,
+            n_step: 1,
+            hindsight: 0.0,
+            hindsight_skills: None,
+            reward_scale: None,
+            layer_norm: false,
+            tau: 0.02,
+            critic,
+        }
     }
 }
 
 impl OffPolicyConfig {
     /// Builds a critic of the policy's features and of `more` inputs.
     pub fn critic(&self, name: &str, more: usize, policy: &ZPolicy, seed: u64) -> Result<Critic> {
-        Ok(Critic::new(name, [policy.features() + more, 1], &self.critic, seed, policy.device())?
+        Ok(Critic::new(name, [policy.critic_features() + more, 1], &self.critic, seed, policy.device())?
             .with_layer_norm(self.layer_norm))
     }
 }
@@ -63,8 +79,22 @@ impl Experience {
             !policy.config.recurrent && policy.config.memory.is_none(),
             "{name} replays single skills, with no memory. Set policy.recurrent=false and policy.memory=none"
         );
-        let &OffPolicyConfig { replay, n_step, reward_scale, .. } = config;
-        Ok(Self { replay: ReplayBuffer::new(replay), returns: Normaliser::new(1), n_step, reward_scale })
+        let &OffPolicyConfig { replay, n_step, reward_scale, hindsight: share, hindsight_skills, .. } =
+            config;
+        let mut replay = ReplayBuffer::new(replay);
+        if share > 0.0 {
+            let space = policy.space.goals.clone().context(
+                "learner.hindsight needs a goal that is met within some distance. That is a task file's [goal_space], or \
+                 Gymnasium's achieved_goal and desired_goal with a sparse compute_reward. Set learner.hindsight=0",
+            )?;
+            ensure!(
+                !policy.reads_state(),
+                "the true state holds the goal, which learner.hindsight cannot change there. Set policy.critic_state=false, and predict no state"
+            );
+            replay.hindsight =
+                Some(Hindsight { space, share, reach: hindsight_skills.unwrap_or(usize::MAX) });
+        }
+        Ok(Self { replay, returns: Normaliser::new(1), n_step, reward_scale })
     }
 
     /// Takes in the new episodes, and returns how many gradient steps are due.
@@ -79,13 +109,11 @@ impl Experience {
 
     pub fn sample(&self, context: &UpdateContext, stream: &mut Stream) -> Result<TransitionBatch> {
         let scale = self.reward_scale.unwrap_or(self.returns.root_mean_square());
-        TransitionBatch::new(
-            &self.replay.sample_skills(stream),
-            self.n_step,
-            context.policy,
-            context.discount,
-            scale,
-        )
+        let rows = self.replay.sample_skills(stream).into_iter().map(|skill| match &self.replay.hindsight {
+            Some(hindsight) => hindsight.sample(skill, self.n_step, context.discount, stream),
+            None => Sampled::new(skill, self.n_step, context.discount, scale),
+        });
+        TransitionBatch::new(&Vec::from_iter(rows), context.policy, stream)
     }
 }
 
@@ -121,6 +149,19 @@ impl TwinQ {
         Ok([(CRITICS[0], first), (CRITICS[1], second)])
     }
 
+    /// Also returns the gradient of the policy's encoder.
+    pub fn gradients_through(
+        &self,
+        policy: &ZPolicy,
+        loss: &Tensor,
+    ) -> Result<([(&'static str, Tensor); 2], Tensor)> {
+        let [first, second, own] = Parameters::gradients(
+            [&self.critics[0].parameters, &self.critics[1].parameters, &policy.parameters],
+            loss,
+        )?;
+        Ok(([(CRITICS[0], first), (CRITICS[1], second)], own))
+    }
+
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
         let step = |critic: &mut Critic, index: usize| {
             critic.step(&gradients.networks[CRITICS[index]])?;
@@ -132,6 +173,6 @@ impl TwinQ {
 }
 
 fn values(critics: &[Critic; 2], inputs: &Inputs, z: &Tensor) -> Result<[Tensor; 2]> {
-    let both = Tensor::cat(&[&inputs.features, z], 1)?;
+    let both = Tensor::cat(&[&inputs.for_critic, z], 1)?;
     Ok([critics[0].forward(&both)?.squeeze(1)?, critics[1].forward(&both)?.squeeze(1)?])
 }

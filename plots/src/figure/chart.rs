@@ -18,6 +18,7 @@ const FORMATS: [&str; 3] = ["png", "svg", "pdf"];
 /// A page of this many points prints across two columns at about four fifths of its size.
 const WIDTH: f32 = 620.0;
 const PLOT_HEIGHT: f32 = 128.0;
+const LARGE_PLOT: f32 = 380.0;
 const SECTION_GAP: f32 = 10.0;
 const DOTS_PER_INCH: f32 = 216.0;
 const BAR_WIDTH: f64 = 0.7;
@@ -90,14 +91,30 @@ pub fn check_chart_path(path: &Path) -> Result<()> {
 
 /// Writes a PNG, an SVG or a PDF, by the path's extension.
 pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
+    write(path, || draw(sections))
+}
+
+/// Writes one large plot, whose height is about `aspect` times its width.
+pub fn write_plot(path: &Path, plot: Plot, legend: Vec<(String, MarkStyle)>, aspect: f32) -> Result<()> {
+    let size = Some((LARGE_PLOT + 45.0, LARGE_PLOT * aspect + 75.0));
+    write(path, || {
+        Figure { title: None, panels: vec![plot.panel(LARGE_PLOT)], columns: 1, legend: styled(legend), size }
+            .draw()
+    })
+}
+
+fn styled(legend: Vec<(String, MarkStyle)>) -> Vec<(String, TraceStyle)> {
+    legend.into_iter().map(|(label, style)| (label, TraceStyle::line(style.line()))).collect()
+}
+
+fn write(path: &Path, draw: impl FnOnce() -> Result<Image>) -> Result<()> {
     let format = check_output(path, &FORMATS)?;
     let encode = |image: Image| match format {
         "png" => image.png(DOTS_PER_INCH),
         "svg" => image.svg().map(String::into_bytes),
         _ => image.pdf(),
     };
-    let bytes =
-        draw(sections).and_then(encode).with_context(|| format!("cannot write {}", path.display()))?;
+    let bytes = draw().and_then(encode).with_context(|| format!("cannot write {}", path.display()))?;
     write_atomically(path, &bytes)
 }
 
@@ -115,10 +132,7 @@ fn draw(sections: Vec<Section>) -> Result<Image> {
             title: None,
             panels: plots.into_iter().map(|plot| plot.panel(room / columns as f32)).collect(),
             columns,
-            legend: legend
-                .into_iter()
-                .map(|(label, style)| (label, TraceStyle::line(style.line())))
-                .collect(),
+            legend: styled(legend),
             size: None,
         };
         figure.draw_panels(&mut canvas, area, columns)?;

@@ -1,12 +1,13 @@
 """Wraps zpolicy's tasks as Gymnasium environments."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
@@ -28,7 +29,9 @@ class _Batch:
     def __init__(self, task: PathLike, settings: Settings | None, count: int) -> None:
         self.native, self.count = _native.Simulator(words(task, settings), count), count
         self.spec = spec = json.loads(self.native.describe())
-        self.observation_space = Box(-np.inf, np.inf, (len(spec["observations"]),), np.float32)
+        vector = Box(-np.inf, np.inf, (len(spec["observations"]),), np.float32)
+        pictures = {name: Box(0, 255, tuple(shape), np.uint8) for name, shape in spec["cameras"]}
+        self.observation_space: gymnasium.Space[Any] = Dict({"vector": vector, **pictures}) if pictures else vector
         self.action_space = Box(np.array(spec["low"], np.float32), np.array(spec["high"], np.float32))
 
     def advance(
@@ -41,7 +44,18 @@ class _Batch:
         info = {"is_success": rows[:, 1] > 0, "pose": rows[:, 5 : 5 + width].copy()}
         if self.spec["has_score"]:
             info["score"] = rows[:, 4].copy()
+        if instructions := self.native.instructions():
+            info["instruction"] = np.array(instructions, object)
         return rows[:, 5 + width :].copy(), rows[:, 0].copy(), rows[:, 2] > 0, rows[:, 3] > 0, info
+
+    def with_pictures(self, vectors: Array) -> Any:
+        if not self.spec["cameras"]:
+            return vectors
+        frames, parts = np.frombuffer(self.native.frames(), np.uint8).reshape(self.count, -1), {}
+        for name, shape in self.spec["cameras"]:
+            pixels, frames = np.hsplit(frames, [math.prod(shape)])
+            parts[name] = pixels.reshape(self.count, *shape).copy()
+        return {"vector": vectors, **parts}
 
     def draw(self, index: int) -> NDArray[np.uint8]:
         height, width = PICTURE
@@ -56,7 +70,7 @@ def _check_render_mode(mode: str | None) -> None:
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
-    """Runs a built-in task or a task file. `info` has `is_success`, any `score`, and a policy's `pose`."""
+    """Runs a built-in task or a task file. `info` has `is_success`, any `score` and `instruction`, and a policy's `pose`."""
 
     metadata: Info = {"render_modes": ["rgb_array"]}
     observations: list[str]
@@ -88,7 +102,10 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         self.pose, self.observation = info["pose"][0].copy(), observations[0].copy()
         own = {"is_success": bool(info["is_success"][0]), "pose": info["pose"][0]}
         own |= {"score": float(info["score"][0])} if "score" in info else {}
-        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), own
+        own |= {"instruction": info["instruction"][0]} if "instruction" in info else {}
+        seen = self._batch.with_pictures(observations)
+        first: Any = {name: part[0] for name, part in seen.items()} if isinstance(seen, dict) else seen[0]
+        return first, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), own
 
     def render(self) -> Any:
         return self._batch.draw(0) if self.render_mode else None
@@ -139,7 +156,8 @@ class TaskVectorEnv(VectorEnv[Array, Array, Any]):
         observations, rewards, terminated, truncated, info = self._batch.advance(seeds, actions)
         self._has_ended = terminated | truncated
         masks = {f"_{name}": np.ones(self.num_envs, bool) for name in info}
-        return observations, rewards.astype(np.float64), terminated, truncated, info | masks
+        seen = self._batch.with_pictures(observations)
+        return seen, rewards.astype(np.float64), terminated, truncated, info | masks
 
     def render(self) -> Any:
         return tuple(map(self._batch.draw, range(self.num_envs))) if self.render_mode else None

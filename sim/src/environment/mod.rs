@@ -1,11 +1,17 @@
 //! The interface through which the rest of zpolicy uses any simulator.
 
+mod goal_space;
+mod instructions;
+mod members;
 pub mod parallel;
 mod placement;
 mod spec;
 
 use anyhow::{Result, bail};
 
+pub use goal_space::{GOAL_GROUPS, GoalSpace, GoalTest};
+pub use instructions::{Instructions, words};
+pub use members::Members;
 pub use placement::{Placement, Split};
 pub use spec::{
     ActionColumn, Actuation, Capabilities, Diverged, ImageSpec, Layout, ObservationGroup, Spec, TokenSpec,
@@ -37,6 +43,8 @@ pub struct Progress {
     pub goals_met: usize,
     /// With the step's number, this key seeds the observation noise.
     pub noise_key: u64,
+    /// In a set of orders, this key gives the episode's goals and their wording.
+    pub order_key: u64,
 }
 
 /// Holds enough to continue an episode exactly.
@@ -74,14 +82,24 @@ pub trait Environment: Send {
     /// Appends the observation's vectors, in the order of [`Spec::observations`].
     fn observe(&self, observation: &mut Vec<f32>);
 
-    /// Returns the images end to end, in the order of [`Spec::images`].
+    /// Returns the images end to end, in the order of [`crate::Task::images`].
     fn images(&self) -> Result<Vec<u8>> {
         Ok(Vec::new())
     }
 
-    /// Returns the tokens end to end, in the order of [`Spec::tokens`].
+    /// Returns its own tokens end to end, without those of an instruction.
     fn tokens(&self) -> Result<Vec<u32>> {
         Ok(Vec::new())
+    }
+
+    /// Returns the sentence that the policy is told in this episode.
+    fn instruction(&self) -> Option<String> {
+        None
+    }
+
+    /// Returns the [`Spec::true_state`].
+    fn true_state(&self) -> Vec<f32> {
+        Vec::new()
     }
 
     /// Writes the measured pose of each action column: a joint's angle, or 1 for an open gripper

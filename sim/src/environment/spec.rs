@@ -1,7 +1,12 @@
 //! A task's observation space, action space and timing.
 
-use anyhow::{Result, bail, ensure};
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+use zpolicy_files::picture::{Crop, Shape, adapt};
+
+use super::{GoalTest, Instructions, Members};
 
 /// These observation groups of a task file name their columns after the model's `qpos`.
 const POSITION_GROUPS: [&str; 3] = ["qpos", "joint_pos", "other_pos"];
@@ -60,18 +65,28 @@ pub struct ObservationGroup {
     pub columns: Vec<String>,
 }
 
-/// Describes an observed image of [height × width × channels] bytes.
+/// Describes an observed image of bytes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageSpec {
     pub name: String,
-    pub height: usize,
-    pub width: usize,
-    pub channels: usize,
+    pub shape: Shape,
+    /// The image shows this part of its camera's picture.
+    pub crop: Crop,
 }
 
 impl ImageSpec {
     pub fn bytes(&self) -> usize {
-        self.height * self.width * self.channels
+        self.shape.iter().product()
+    }
+
+    /// Makes the image from its camera's picture, which has these axes.
+    pub fn adapt(&self, pixels: &[u8], axes: &[usize]) -> Result<Vec<u8>> {
+        adapt(pixels, axes, self.crop, self.shape).with_context(|| format!("the picture {}", self.name))
+    }
+
+    /// Returns what `task.blank` shows in its place.
+    pub(crate) fn blank(&self) -> Vec<u8> {
+        vec![128; self.bytes()]
     }
 }
 
@@ -121,7 +136,18 @@ pub struct Spec {
     pub observations: Vec<ObservationGroup>,
     pub images: Vec<ImageSpec>,
     pub tokens: Vec<TokenSpec>,
+    /// The size of the true state, which only critics and auxiliary tasks may read.
+    pub true_state: usize,
+    /// In a set of orders, this part of the true state is the next goal, one-hot.
+    pub next_goal: Range<usize>,
+    pub instructions: Option<Instructions>,
+    pub members: Members,
+    /// It is known if the reward tells only whether a [goal](Self::goal_space) is met.
+    pub goal_test: Option<GoalTest>,
     pub actions: Vec<ActionColumn>,
+    /// Discrete actions choose among this many options each. Every option then has an action column, and the
+    /// highest wins.
+    pub choices: Vec<usize>,
     /// This is the control frequency, as robosuite's `control_freq`.
     pub rate_hz: f64,
     /// The time limit falls after this many control steps.
@@ -133,8 +159,47 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub fn observes_only_vectors(&self) -> bool {
-        self.images.is_empty() && self.tokens.is_empty()
+    /// Counts the numbers of an action in the simulator's own form.
+    pub fn own_action_size(&self) -> usize {
+        if self.choices.is_empty() { self.actions.len() } else { self.choices.len() }
+    }
+
+    /// Returns an action in the simulator's own form: in its units, or as the number of each chosen option.
+    pub fn own_action(&self, action: &[f32]) -> Vec<f32> {
+        // A trace holds clipped actions, and they must come to the same when it is replayed.
+        let mut clipped = action.iter().map(|value| value.clamp(-1.0, 1.0));
+        if self.choices.is_empty() {
+            return self
+                .actions
+                .iter()
+                .zip(clipped)
+                .map(|(column, value)| column.actuation.stretch(value))
+                .collect();
+        }
+        let highest = |&options: &usize| {
+            let scores = clipped.by_ref().take(options).enumerate();
+            scores
+                .reduce(|best, next| if next.1 > best.1 { next } else { best })
+                .map_or(0.0, |(option, _)| option as f32)
+        };
+        self.choices.iter().map(highest).collect()
+    }
+
+    /// Returns an action in the simulator's own form as skills hold it, which is one-hot for each choice.
+    pub fn pose_of(&self, own: &[f32]) -> Vec<f32> {
+        if self.choices.is_empty() {
+            return own.to_vec();
+        }
+        let one_hot = |(&options, &chosen): (&usize, &f32)| {
+            (0..options).map(move |option| f32::from(option as f32 == chosen))
+        };
+        self.choices.iter().zip(own).flat_map(one_hot).collect()
+    }
+
+    /// Undoes [`Self::own_action`] exactly.
+    pub fn action_from_own(&self, own: &[f32]) -> Vec<f32> {
+        let values = self.actions.iter().zip(self.pose_of(own));
+        values.map(|(column, value)| column.actuation.shrink_exactly(value)).collect()
     }
 
     pub fn observation_size(&self) -> usize {

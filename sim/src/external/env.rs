@@ -12,7 +12,7 @@ pub struct ExternalEnv {
     backend: Box<dyn Backend>,
     end_on_success: bool,
     observation: Vec<f32>,
-    /// The action is in the backend's units.
+    /// It is in the backend's own form.
     latest_action: Vec<f32>,
     steps: usize,
 }
@@ -23,14 +23,8 @@ impl ExternalEnv {
         Self { spec, backend, end_on_success, observation, latest_action, steps }
     }
 
-    fn stretched(&self, action: &[f32]) -> Vec<f32> {
-        // A trace holds clipped actions, and they must round to the same values when it is replayed.
-        let clipped = action.iter().map(|value| value.clamp(-1.0, 1.0));
-        self.spec.actions.iter().zip(clipped).map(|(column, value)| column.actuation.stretch(value)).collect()
-    }
-
     fn start(&mut self, seed: u32) -> Result<()> {
-        (self.steps, self.latest_action) = (0, self.stretched(&vec![0.0; self.spec.actions.len()]));
+        (self.steps, self.latest_action) = (0, self.spec.own_action(&vec![0.0; self.spec.actions.len()]));
         let observation = self.backend.reset(seed)?;
         self.accept_observation(observation, 0.0)
     }
@@ -65,7 +59,7 @@ impl Environment for ExternalEnv {
                     .chunks(self.spec.actions.len())
                     .take(self.spec.horizon.saturating_sub(self.steps));
                 let usable = rows.take_while(|action| !action.iter().any(|value| value.is_nan()));
-                self.backend.expect_steps(usable.map(|action| self.stretched(action)).collect());
+                self.backend.expect_steps(usable.map(|action| self.spec.own_action(action)).collect());
             }
         }
     }
@@ -86,7 +80,7 @@ impl Environment for ExternalEnv {
     fn step(&mut self, action: &[f32]) -> Result<Step> {
         self.steps += 1;
         self.spec.check_action(action, self.steps)?;
-        self.latest_action = self.stretched(action);
+        self.latest_action = self.spec.own_action(action);
         let Report { observation, step } = self.backend.step(&self.latest_action)?;
         self.accept_observation(observation, step.reward)?;
         let succeeded = (step.success && self.end_on_success).then_some(End::Terminal);
@@ -99,7 +93,7 @@ impl Environment for ExternalEnv {
     }
 
     fn images(&self) -> Result<Vec<u8>> {
-        let (name, bytes) = (&self.spec.name, self.backend.images());
+        let (name, bytes) = (&self.spec.name, self.backend.images()?);
         let due: usize = self.spec.images.iter().map(ImageSpec::bytes).sum();
         ensure!(bytes.len() == due, "{name} gave {} bytes of images, and declares {due}", bytes.len());
         Ok(bytes)
@@ -107,8 +101,8 @@ impl Environment for ExternalEnv {
 
     fn tokens(&self) -> Result<Vec<u32>> {
         let tokens = self.backend.tokens();
-        let bounds =
-            self.spec.tokens.iter().flat_map(|part| std::iter::repeat_n(part.vocabulary, part.length));
+        let own = &self.spec.tokens[..self.spec.tokens.len() - usize::from(self.spec.instructions.is_some())];
+        let bounds = own.iter().flat_map(|part| std::iter::repeat_n(part.vocabulary, part.length));
         ensure!(
             tokens.len() == bounds.clone().count()
                 && tokens.iter().zip(bounds).all(|(&token, bound)| (token as usize) < bound),
@@ -118,11 +112,21 @@ impl Environment for ExternalEnv {
         Ok(tokens)
     }
 
+    fn instruction(&self) -> Option<String> {
+        self.spec.given_instruction().or_else(|| self.backend.instruction())
+    }
+
+    fn true_state(&self) -> Vec<f32> {
+        self.backend.true_state()
+    }
+
     fn info(&self) -> Vec<(String, f64)> {
         self.backend.info()
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        pose.iter_mut().zip(&self.latest_action).for_each(|(value, latest)| *value = *latest);
+        pose.iter_mut()
+            .zip(self.spec.pose_of(&self.latest_action))
+            .for_each(|(value, latest)| *value = latest);
     }
 }

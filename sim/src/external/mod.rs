@@ -21,12 +21,20 @@ pub trait Backend: Send {
 
     fn step(&mut self, action: &[f32]) -> Result<Report>;
 
-    fn images(&self) -> Vec<u8> {
+    fn images(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    fn true_state(&self) -> Vec<f32> {
         Vec::new()
     }
 
     fn tokens(&self) -> Vec<u32> {
         Vec::new()
+    }
+
+    fn instruction(&self) -> Option<String> {
+        None
     }
 
     /// See [`crate::Environment::info`].
@@ -55,8 +63,8 @@ pub type BackendFactory = Arc<dyn Fn() -> Result<Box<dyn Backend>> + Send + Sync
 pub fn check_spec(spec: &Spec) -> Result<()> {
     let (name, seen, actions) = (&spec.name, spec.observation_size(), spec.actions.len());
     ensure!(
-        (1..=10_000).contains(&seen) && (1..=1024).contains(&actions),
-        "{name} has {seen} observations and {actions} actions. The limits are 1 to 10000 and 1 to 1024, so leave images out"
+        (usize::from(spec.images.is_empty())..=10_000).contains(&seen) && (1..=1024).contains(&actions),
+        "{name} has {seen} observations and {actions} actions. The limits are 1 to 10000, beside pictures, and 1 to 1024. Leave some out"
     );
     ensure!(
         (1..=100_000).contains(&spec.horizon) && spec.rate_hz.is_normal() && spec.rate_hz > 0.0,

@@ -1,5 +1,6 @@
 //! Gymnasium environments, which run in Python workers.
 
+mod parts;
 mod pool;
 mod trust;
 mod vector;
@@ -9,23 +10,36 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use zpolicy_files::picture::shape_of;
 
 pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 
 use crate::config::TaskConfig;
 use crate::environment::parallel::thread_count;
-use crate::environment::{ActionColumn, Actuation, Capabilities, End, Layout, ObservationGroup, Spec, Step};
+use crate::environment::{
+    ActionColumn, Actuation, Capabilities, End, GoalTest, ImageSpec, Layout, ObservationGroup, Spec, Step,
+};
 use crate::external::{BackendFactory, Report, check_spec};
 use crate::worker::{Program, lock};
+use parts::RowLayout;
 use pool::Pool;
 use vector::{World, Worlds};
 
 /// A worker answers `describe` with this.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Description {
     /// Each part has a name and a number of columns.
     observations: Vec<(String, usize)>,
+    /// Each has a name and axes.
+    pictures: Vec<(String, Vec<usize>)>,
+    true_state: usize,
+    text_bytes: usize,
+    /// These instructions were seen at resets.
+    sentences: Vec<String>,
+    goal_test: Option<GoalTest>,
+    /// A continuous action has a range for each number, and a discrete one a count of options for each choice.
     actions: Vec<[f32; 2]>,
+    choices: Vec<usize>,
     rate_hz: f64,
     horizon: usize,
     layouts: Vec<Layout>,
@@ -36,19 +50,28 @@ struct Description {
 const OUTCOME_COLUMNS: usize = 5;
 
 /// Python is slow to start, and a run asks for its task several times.
-static KNOWN_SPECS: Mutex<Vec<(Value, Spec)>> = Mutex::new(Vec::new());
+static DESCRIBED: Mutex<Vec<(Value, Description)>> = Mutex::new(Vec::new());
 
 const MAKING: [&str; 2] = ["zpolicy_making", include_str!("python/zpolicy_making.py")];
+const SPACES: [&str; 2] = ["zpolicy_spaces", include_str!("python/zpolicy_spaces.py")];
+const GOALS: [&str; 2] = ["zpolicy_goals", include_str!("python/zpolicy_goals.py")];
 const ENVIRONMENT: [&str; 2] = ["zpolicy_environment", include_str!("python/zpolicy_environment.py")];
 const SINGLE: Program =
-    Program { modules: &[MAKING, ENVIRONMENT], class: "Environment", package: "gymnasium" };
+    Program { modules: &[MAKING, SPACES, GOALS, ENVIRONMENT], class: "Environment", package: "gymnasium" };
 const VECTOR: Program = Program {
-    modules: &[MAKING, ENVIRONMENT, ["zpolicy_vector", include_str!("python/zpolicy_vector.py")]],
+    modules: &[
+        MAKING,
+        SPACES,
+        GOALS,
+        ENVIRONMENT,
+        ["zpolicy_vector", include_str!("python/zpolicy_vector.py")],
+    ],
     class: "Worlds",
     ..SINGLE
 };
 
-pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
+/// Also returns a sample of its instructions.
+pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory, Vec<String>)> {
     let TaskConfig { arguments, rate_hz, success_key, success_at, score, goal_key, .. } = config;
     let rules = json!({
         "rate_hz": rate_hz, "success_key": success_key, "success_at": success_at, "score": score, "goal_key": goal_key,
@@ -58,7 +81,7 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     let threads = config.worlds.map_or(1, |_| thread_count());
     let recipe = json!({
         "id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "worlds": config.worlds,
-        "threads": threads, "folder": trust::folder_for(id, config)?,
+        "cameras": config.cameras, "state_key": config.state_key, "threads": threads, "folder": trust::folder_for(id, config)?,
     });
     let (name, timeout) = (format!("gym:{id}"), config.timeout);
     let pool = Pool::new(recipe.clone(), timeout, thread_count());
@@ -67,16 +90,19 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
             Some(count) => Worlds::start(&recipe, timeout, count, [0; 2])?.describe()?,
             None => pool.describe()?,
         };
-        let spec = spec_of(&name, serde_json::from_slice(&answer)?, config.worlds);
-        check_spec(&spec)?;
-        lock(&KNOWN_SPECS).push((recipe.clone(), spec.clone()));
-        anyhow::Ok(spec)
+        let found: Description = serde_json::from_slice(&answer)?;
+        lock(&DESCRIBED).push((recipe.clone(), found.clone()));
+        anyhow::Ok(found)
     };
-    let known = lock(&KNOWN_SPECS).iter().find(|(known, _)| *known == recipe).map(|(_, spec)| spec.clone());
-    let spec = known.map_or_else(describe, Ok).with_context(|| format!("cannot use {name}"))?;
-    let (actions, row) = (spec.actions.len(), OUTCOME_COLUMNS + spec.observation_size());
+    let known = lock(&DESCRIBED).iter().find(|(known, _)| *known == recipe).map(|(_, found)| found.clone());
+    let (sentences, (spec, layout)) = known
+        .map_or_else(describe, Ok)
+        .and_then(|found| Ok((found.sentences.clone(), spec_of(&name, found, config)?)))
+        .with_context(|| format!("cannot use {name}"))?;
+    let (actions, row, layout) =
+        (spec.own_action_size(), OUTCOME_COLUMNS + layout.floats(), Arc::new(layout));
     let Some(count) = config.worlds else {
-        return Ok((spec, Arc::new(move || Ok(Box::new(pool.acquire(row)?)))));
+        return Ok((spec, Arc::new(move || Ok(layout.over(pool.acquire(row)?))), sentences));
     };
     let started = Mutex::new(None);
     let world = move || {
@@ -84,12 +110,12 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
         if started.is_none() {
             *started = Some(Arc::new(Mutex::new(Worlds::start(&recipe, timeout, count, [actions, row])?)));
         }
-        Ok(Box::new(World::new(started.clone().expect("it was just started"))) as _)
+        Ok(layout.over(World::new(started.clone().expect("it was just started"))))
     };
-    Ok((spec, Arc::new(world)))
+    Ok((spec, Arc::new(world), sentences))
 }
 
-fn spec_of(name: &str, found: Description, worlds: Option<usize>) -> Spec {
+fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec, RowLayout)> {
     let group = |(name, size): (String, usize)| ObservationGroup {
         columns: (0..size.min(100_000)).map(|index| format!("{name}.{index}")).collect(),
         name,
@@ -98,21 +124,44 @@ fn spec_of(name: &str, found: Description, worlds: Option<usize>) -> Spec {
         name: format!("action.{index}"),
         actuation: Actuation::Direct { range },
     };
-    Spec {
+    let options =
+        std::iter::repeat_n([-1.0, 1.0], found.choices.iter().map(|&count| count.min(100_000)).sum());
+    let crops = config.crops(&Vec::from_iter(found.pictures.iter().map(|(name, _)| &**name)))?;
+    let picture = |((name, axes), crop): ((String, Vec<usize>), _)| {
+        let [.., channels] = shape_of(&axes).with_context(|| {
+            format!("{name} has the shape {axes:?}, and a picture has at least 8 pixels a side. Leave it out of task.cameras")
+        })?;
+        Ok((ImageSpec { name, shape: [config.image_size, config.image_size, channels], crop }, axes))
+    };
+    let pictures = found.pictures.into_iter().zip(crops).map(picture).collect::<Result<Vec<_>>>()?;
+    let spec = Spec {
         name: name.to_owned(),
+        images: pictures.iter().map(|(image, _)| image.clone()).collect(),
+        true_state: found.true_state,
+        goal_test: found.goal_test,
         observations: found.observations.into_iter().map(group).collect(),
-        actions: found.actions.into_iter().enumerate().map(action).collect(),
+        actions: found.actions.into_iter().chain(options).enumerate().map(action).collect(),
+        choices: found.choices,
         rate_hz: found.rate_hz,
         horizon: found.horizon,
         layouts: found.layouts,
         can: Capabilities {
             whole_segments: true,
             render: found.can_render,
-            only_lockstep: worlds.is_some(),
+            only_lockstep: config.worlds.is_some(),
             ..Capabilities::default()
         },
         ..Spec::default()
-    }
+    };
+    check_spec(&spec)?;
+    let layout = RowLayout {
+        vector: spec.observation_size(),
+        true_state: spec.true_state,
+        text: found.text_bytes / 4,
+        pictures,
+        is_blank: config.blank,
+    };
+    Ok((spec, layout))
 }
 
 /// Cuts an answer into its line of JSON and the rest.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{Camera, Renderer};
+use crate::config::TaskConfig;
 use crate::environment::ImageSpec;
 use crate::mujoco::{Model, Simulation};
 
@@ -12,31 +13,27 @@ use crate::mujoco::{Model, Simulation};
 const USUAL_VIEW: &str = "view";
 const DEPTH: &str = ":depth";
 const MAX_CAMERAS: usize = 8;
+const MAX_SIDE: usize = 1024;
 /// A mesh keeps one vertex in a cube of this many pixels a side.
 const CELL_PIXELS: f64 = 0.5;
-const BLANK: u8 = 128;
 
 /// Holds what all of a task's environments share.
 pub struct Rig {
     model: Arc<Model>,
-    cameras: Vec<(Renderer, ImageSpec)>,
+    /// Each draws a square of this many pixels a side, of which its image keeps a part.
+    cameras: Vec<(Renderer, usize, ImageSpec)>,
     is_blank: bool,
 }
 
 impl Rig {
-    /// Each of `names` may end in `:depth`. The pictures are `side` pixels square.
-    pub fn new(
-        (model, groups): (Arc<Model>, [u8; 6]),
-        usual: Camera,
-        names: &[String],
-        side: usize,
-        is_blank: bool,
-    ) -> Result<Self> {
+    pub fn new((model, groups): (Arc<Model>, [u8; 6]), usual: Camera, config: &TaskConfig) -> Result<Self> {
+        let (names, side) = (Vec::from_iter(config.cameras.iter().map(String::as_str)), config.image_size);
+        let crops = config.crops(&names)?;
         ensure!(
             names.len() <= MAX_CAMERAS,
             "a task observes up to {MAX_CAMERAS} cameras. Name fewer in task.cameras"
         );
-        let camera = |(index, word): (usize, &String)| {
+        let camera = |(index, word): (usize, &&str)| {
             ensure!(!names[..index].contains(word), "task.cameras has {word} twice. Remove one");
             let (name, channels) = word.strip_suffix(DEPTH).map_or((&**word, 3), |name| (name, 1));
             let mut renderer = Renderer::new(model.clone(), usual, groups);
@@ -45,17 +42,18 @@ impl Rig {
                     format!("task.cameras takes `{USUAL_VIEW}` or one of the model's cameras")
                 })?;
             }
-            let cell = CELL_PIXELS * renderer.pixel_size(side)?;
-            Ok((
-                renderer.clustered(cell, |_| true),
-                ImageSpec { name: word.clone(), height: side, width: side, channels },
-            ))
+            let image =
+                ImageSpec { name: (*word).to_owned(), shape: [side, side, channels], crop: crops[index] };
+            let drawn = MAX_SIDE.min((side as f32 / image.crop.least_share()).round() as usize);
+            let cell = CELL_PIXELS * renderer.pixel_size(drawn)?;
+            Ok((renderer.clustered(cell, |_| true), drawn, image))
         };
-        Ok(Self { cameras: names.iter().enumerate().map(camera).collect::<Result<_>>()?, model, is_blank })
+        let cameras = names.iter().enumerate().map(camera).collect::<Result<_>>()?;
+        Ok(Self { cameras, model, is_blank: config.blank })
     }
 
     pub fn images(&self) -> Vec<ImageSpec> {
-        self.cameras.iter().map(|(_, image)| image.clone()).collect()
+        self.cameras.iter().map(|(.., image)| image.clone()).collect()
     }
 }
 
@@ -70,20 +68,18 @@ impl Cameras {
         Ok(Self { rig: rig.clone(), scratch: Simulation::new(&rig.model)? })
     }
 
-    pub fn images(&self) -> Vec<ImageSpec> {
-        self.rig.images()
-    }
-
     /// Returns the pictures of a snapshot's state, end to end.
     pub fn draw(&mut self, state: &[f64]) -> Result<Vec<u8>> {
         self.scratch.set_state(state)?;
         self.scratch.refresh_frames();
         let mut bytes = Vec::new();
-        for (renderer, image) in &self.rig.cameras {
-            bytes.extend(match image.channels {
-                _ if self.rig.is_blank => vec![BLANK; image.bytes()],
-                1 => renderer.depths(&mut self.scratch, image.width, image.height),
-                _ => renderer.colours(&mut self.scratch, [image.width, image.height], usize::MAX, false),
+        for (renderer, side, image) in &self.rig.cameras {
+            let (side, scratch) = (*side, &mut self.scratch);
+            bytes.extend(match image.shape[2] {
+                _ if self.rig.is_blank => image.blank(),
+                1 => image.adapt(&renderer.depths(scratch, side, side), &[side, side])?,
+                _ => image
+                    .adapt(&renderer.colours(scratch, [side, side], usize::MAX, false), &[side, side, 3])?,
             });
         }
         Ok(bytes)

@@ -3,8 +3,10 @@
 mod drive;
 pub mod expert;
 mod mujoco_env;
+pub mod orders;
 pub mod parts;
 mod stepper;
+pub mod wording;
 
 use std::sync::Arc;
 
@@ -13,16 +15,16 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::config::{Physics, Simulator, TaskConfig};
-use crate::environment::{Capabilities, End, ObservationGroup, Progress, Spec, Step};
+use crate::environment::{Capabilities, End, GoalTest, Progress, Spec, Step};
 use crate::mujoco::{Model, Simulation};
 use crate::render::{Renderer, Rig};
 pub use mujoco_env::MujocoEnv;
+use orders::{Assignment, Orders};
 use parts::{Drive, Parts, Reads, RewardTerm};
 pub use stepper::{Segment, Stepper};
 
-/// These name the reward term that pays for each goal, and the observation group that flags those met.
+/// This names the reward term that pays for each goal.
 pub const GOALS: &str = "goals";
-const GOALS_MET: &str = "goals_met";
 
 /// Defines a scene. A task written in Rust and a task file each implement it.
 pub trait SceneSource: Send + Sync {
@@ -47,6 +49,7 @@ pub struct Scene {
     pub spec: Spec,
     pub model: Arc<Model>,
     pub parts: Parts,
+    pub orders: Orders,
     /// Training multiplies each of [`Self::reward_terms`] by its factor.
     factors: Vec<f64>,
     /// Each action's measured pose shares the noise of this observed column.
@@ -68,19 +71,21 @@ impl Scene {
         let (base, parts) = (source.base_spec(), source.parts(&model, config)?);
         let rate_hz = base.rate_hz;
         let mut observations: Vec<_> = parts.observations.iter().map(|part| part.group.clone()).collect();
-        observations.extend((!parts.goals.is_empty()).then(|| ObservationGroup {
-            name: GOALS_MET.to_owned(),
-            columns: parts.goals.iter().map(|goal| format!("{GOALS_MET}.{}", goal.name)).collect(),
-        }));
-        let rig = |drawn| {
-            Rig::new(drawn, parts.camera, &config.cameras, config.image_size, config.blank).map(Arc::new)
-        };
+        let orders = Orders::new(&parts.goals, config)?;
+        observations.extend(orders.group(&parts.goals));
+        let physical = Self::physical_state(&Simulation::new(&model)?).len();
+        let flags = if orders.is_set() { parts.goals.len() } else { 0 };
+        let rig = |drawn| Rig::new(drawn, parts.camera, config).map(Arc::new);
         let rig =
             (!config.cameras.is_empty()).then(|| rig(source.visual_model(config.physics)?)).transpose()?;
-        let spec = Spec {
+        let mut spec = Spec {
             name: name.to_owned(),
             images: rig.iter().flat_map(|rig| rig.images()).collect(),
             observations,
+            true_state: physical + 2 * flags,
+            next_goal: physical..physical + flags,
+            members: if orders.fixed.is_none() { orders.members.clone() } else { Default::default() },
+            goal_test: base.goal_test.map(|test| GoalTest { ends: config.end_on_success, ..test }),
             actions: parts.drives.iter().map(Drive::column).collect(),
             horizon: config.horizon.unwrap_or(base.horizon + config.delay),
             skill_cost: parts.skill_cost,
@@ -95,6 +100,11 @@ impl Scene {
             },
             ..base
         };
+        spec.instruct(config, &if orders.is_worded() { wording::pieces(&parts.goals) } else { Vec::new() })?;
+        ensure!(
+            !orders.is_set() || orders.fixed != Some(Vec::new()),
+            "task.instruction names none of the goals, so nothing would be scored. Reword it, or set task.goals"
+        );
         let (timestep, substeps) = (model.timestep(), 1.0 / (rate_hz * model.timestep()));
         let whole = substeps.round().clamp(1.0, 1e5);
         ensure!(
@@ -115,6 +125,7 @@ impl Scene {
             spec,
             model,
             parts,
+            orders,
         };
         scene.factors = factors(&scene.reward_terms(), &config.weights)?;
         Ok(scene)
@@ -149,11 +160,26 @@ impl Scene {
         self.parts.noise.iter().map(|width| width * rng.random_range(-1.0..=1.0)).collect()
     }
 
-    pub fn observe(&self, simulation: &Simulation, noise: &[f32], goals_met: usize, out: &mut Vec<f32>) {
+    pub fn assignment(&self, progress: Progress) -> Assignment {
+        self.orders.assignment(&self.parts.goals, progress.order_key)
+    }
+
+    /// Writes the observation, but for what it tells of the goals.
+    pub fn observe(&self, simulation: &Simulation, noise: &[f32], out: &mut Vec<f32>) {
         let first = out.len();
         self.parts.observations.iter().for_each(|part| (part.write)(simulation, out));
         out[first..].iter_mut().zip(noise).for_each(|(value, noise)| *value += noise);
-        out.extend((0..self.parts.goals.len()).map(|goal| f32::from(goal < goals_met)));
+    }
+
+    /// Returns the positions and the fixtures, without noise.
+    fn physical_state(simulation: &Simulation) -> Vec<f32> {
+        simulation.positions().iter().chain(&simulation.fixtures()).map(|&value| value as f32).collect()
+    }
+
+    pub fn true_state(&self, simulation: &Simulation, assignment: &Assignment, goals_met: usize) -> Vec<f32> {
+        let mut state = Self::physical_state(simulation);
+        self.orders.true_state(assignment, goals_met, &mut state);
+        state
     }
 
     pub fn measure_pose(&self, simulation: &Simulation, noise: &[f32], pose: &mut [f32]) {
@@ -191,7 +217,7 @@ impl Scene {
         simulation: &Simulation,
         noise: &[f32],
         reward: f64,
-        goals_met: &mut usize,
+        (order, goals_met): (&[usize], &mut usize),
         is_training: bool,
     ) -> Step {
         let (goals, mut step) = (&self.parts.goals, Step { reward: reward as f32, ..Step::default() });
@@ -200,13 +226,15 @@ impl Scene {
             step.is_unjudged = self.parts.success.is_none();
         } else {
             let mut observation = Vec::new();
-            self.observe(simulation, noise, *goals_met, &mut observation);
-            let met =
-                goals[*goals_met..].iter().take_while(|goal| (goal.holds)(simulation, &observation)).count();
+            self.observe(simulation, noise, &mut observation);
+            let met = order[*goals_met..]
+                .iter()
+                .take_while(|&&goal| (goals[goal].holds)(simulation, &observation))
+                .count();
             let factor = if is_training { self.factors[self.parts.rewards.len()] } else { 1.0 };
             *goals_met += met;
             step.reward = (reward + factor * met as f64) as f32;
-            (step.success, step.score) = (*goals_met == goals.len(), Some(*goals_met as f32));
+            (step.success, step.score) = (*goals_met == order.len(), Some(*goals_met as f32));
         }
         let has_failed = self.parts.failure.as_ref().is_some_and(|holds| holds(simulation));
         step.success &= !has_failed;

@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::drive::advance;
 use super::expert::Plan;
+use super::orders::Assignment;
 use super::{Scene, Segment, Stepper};
 use crate::environment::{
     End, Environment, Notice, Placement, Progress, Snapshot, Spec, Split, Step, no_expert,
@@ -28,6 +29,7 @@ pub struct MujocoEnv {
     rng: ChaCha8Rng,
     steps: usize,
     progress: Progress,
+    assignment: Assignment,
     /// This noise is added to the present observation.
     noise: Vec<f32>,
     is_training: bool,
@@ -58,6 +60,7 @@ impl MujocoEnv {
             rng: placement.rng(),
             steps: 0,
             progress: Progress::default(),
+            assignment: Assignment::default(),
             noise: Vec::new(),
             is_training: false,
             potential: 0.0,
@@ -77,6 +80,13 @@ impl MujocoEnv {
     }
 
     fn start_at(&mut self, steps: usize, progress: Progress) -> Result<()> {
+        let (assignment, met) = (self.scene.assignment(progress), progress.goals_met);
+        ensure!(
+            met <= assignment.order.len(),
+            "the state has met {met} goals, and the task has {}",
+            assignment.order.len()
+        );
+        self.assignment = assignment;
         (self.progress, self.noise) = (progress, self.scene.noise(progress, steps));
         self.simulation.refresh()?;
         self.scene.sense(&mut self.simulation)?;
@@ -145,7 +155,8 @@ impl Environment for MujocoEnv {
             reset(&mut self.simulation, &mut self.rng);
         }
         let noise_key = if self.scene.parts.noise.is_empty() { 0 } else { self.rng.random() };
-        self.start_at(0, Progress { goals_met: 0, noise_key })
+        let order_key = self.scene.orders.draw_key(placement, &mut self.rng);
+        self.start_at(0, Progress { goals_met: 0, noise_key, order_key })
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
@@ -170,19 +181,28 @@ impl Environment for MujocoEnv {
         let potential = self.sum_terms(true, action);
         let reward = self.sum_terms(false, action) + potential - self.potential;
         (self.potential, self.noise) = (potential, self.scene.noise(self.progress, self.steps));
-        let met = &mut self.progress.goals_met;
+        let met = (&self.assignment.order[..], &mut self.progress.goals_met);
         let step = self.scene.judge(&self.simulation, &self.noise, reward, met, self.is_training);
         Ok(Step { end: step.end.or((self.steps >= spec.horizon).then_some(End::TimeLimit)), ..step })
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {
-        self.scene.observe(&self.simulation, &self.noise, self.progress.goals_met, observation);
+        self.scene.observe(&self.simulation, &self.noise, observation);
+        self.scene.orders.observe(&self.assignment, self.progress.goals_met, observation);
+    }
+
+    fn instruction(&self) -> Option<String> {
+        self.spec().given_instruction().or_else(|| self.assignment.sentence.clone())
     }
 
     fn images(&self) -> Result<Vec<u8>> {
         self.cameras
             .as_ref()
             .map_or(Ok(Vec::new()), |cameras| cameras.borrow_mut().draw(&self.simulation.state()))
+    }
+
+    fn true_state(&self) -> Vec<f32> {
+        self.scene.true_state(&self.simulation, &self.assignment, self.progress.goals_met)
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
@@ -230,8 +250,6 @@ impl Environment for MujocoEnv {
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let (met, goals) = (snapshot.progress.goals_met, self.scene.parts.goals.len());
-        ensure!(met <= goals, "the state has met {met} goals, and the task has {goals}");
         self.simulation.set_state(&snapshot.state)?;
         self.start_at(snapshot.steps, snapshot.progress)
     }

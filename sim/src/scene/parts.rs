@@ -65,6 +65,9 @@ pub struct Goal {
     pub name: String,
     /// The test sees the state and the noisy observation.
     pub holds: Measure<bool>,
+    /// Instructions are made of these. The second are for evaluation alone.
+    pub phrases: Vec<String>,
+    pub held_out_phrases: Vec<String>,
 }
 
 pub struct Observation {

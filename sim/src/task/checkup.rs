@@ -96,7 +96,7 @@ impl Checkup {
             let observe = |simulation: &mut Simulation| {
                 let mut observation = Vec::new();
                 scene.sense(simulation)?;
-                scene.observe(simulation, &[], 0, &mut observation);
+                scene.observe(simulation, &[], &mut observation);
                 let frame = cameras.as_ref().map(|cameras| cameras.borrow_mut().draw(&simulation.state()));
                 observation.extend(frame.transpose()?.into_iter().flatten().map(f32::from));
                 Ok(observation)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Task;
-use crate::environment::{Environment, Notice, ObservationGroup, Placement, Snapshot, Spec, Step};
+use crate::environment::{Environment, ImageSpec, Notice, ObservationGroup, Placement, Snapshot, Spec, Step};
 
 /// Maps a frame's images, end to end, to features.
 pub type Encode = Arc<dyn Fn(&[u8]) -> Result<Vec<f32>> + Send + Sync>;
@@ -14,19 +14,50 @@ pub type Encode = Arc<dyn Fn(&[u8]) -> Result<Vec<f32>> + Send + Sync>;
 impl Task {
     /// Returns the same task, which observes the features as `group` and has no images.
     pub fn with_encoder(self: &Arc<Self>, group: ObservationGroup, encode: Encode) -> Arc<Self> {
-        let (mut spec, count) = (Spec { images: Vec::new(), ..self.spec().clone() }, group.columns.len());
+        let mut spec = Spec { images: Vec::new(), ..self.spec().clone() };
         spec.observations.push(group);
-        let (spec, task) = (Arc::new(spec), self.clone());
+        let task = self.clone();
         Arc::new(Self {
             config: self.config.clone(),
-            spec: spec.clone(),
+            spec: Arc::new(spec),
             scene: self.scene.clone(),
             file: self.file.clone(),
             warp: self.warp.clone(),
-            new_environment: Box::new(move || {
-                let (inner, spec, encode) = (task.environment()?, spec.clone(), encode.clone());
-                Ok(Box::new(Encoded { inner, spec, encode, count, features: OnceCell::new() }))
-            }),
+            new_environment: Box::new(move || task.environment()),
+            encoder: Some((self.spec.clone(), encode)),
+            renderer: Default::default(),
+        })
+    }
+
+    pub fn has_encoder(&self) -> bool {
+        self.encoder.is_some()
+    }
+
+    /// Returns what the encoder makes of a frame, if there is one.
+    pub fn encode(&self, frame: &[u8]) -> Result<Option<Vec<f32>>> {
+        self.encoder.as_ref().map(|(_, encode)| encode(frame)).transpose()
+    }
+
+    /// Returns what its sensors give, before any encoder.
+    pub fn sensed(&self) -> &Spec {
+        self.encoder.as_ref().map_or(&self.spec, |(spec, _)| spec)
+    }
+
+    /// Lists its images, even if an encoder stands in for them.
+    pub fn images(&self) -> &[ImageSpec] {
+        &self.sensed().images
+    }
+
+    /// Puts any encoder over an environment that gives what is [sensed](Self::sensed).
+    pub fn encoding(&self, inner: Box<dyn Environment>) -> Box<dyn Environment> {
+        let Some((sensed, encode)) = &self.encoder else { return inner };
+        let count = self.spec.observation_size() - sensed.observation_size();
+        Box::new(Encoded {
+            inner,
+            spec: self.spec.clone(),
+            encode: encode.clone(),
+            count,
+            features: OnceCell::new(),
         })
     }
 }
@@ -71,6 +102,34 @@ impl Environment for Encoded {
             Ok(features) => observation.extend(features),
             Err(_) => observation.extend(std::iter::repeat_n(0.0, self.count)),
         }
+    }
+
+    fn images(&self) -> Result<Vec<u8>> {
+        self.inner.images()
+    }
+
+    fn tokens(&self) -> Result<Vec<u32>> {
+        self.inner.tokens()
+    }
+
+    fn instruction(&self) -> Option<String> {
+        self.inner.instruction()
+    }
+
+    fn true_state(&self) -> Vec<f32> {
+        self.inner.true_state()
+    }
+
+    fn info(&self) -> Vec<(String, f64)> {
+        self.inner.info()
+    }
+
+    fn reset_for_drawing(&mut self, seed: u32) -> Result<()> {
+        self.changing()?.reset_for_drawing(seed)
+    }
+
+    fn draw(&mut self, width: usize, height: usize) -> Result<Vec<u8>> {
+        self.inner.draw(width, height)
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {

@@ -5,12 +5,14 @@ pub mod builtin;
 mod checkup;
 mod encoded;
 pub mod file;
+mod goals;
 mod hand_faults;
 mod origin;
 mod recorded;
+mod set;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -30,6 +32,7 @@ use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 use crate::warp::{Warp, World};
 use builtin::Build;
+use encoded::Encode;
 use file::TaskFile;
 
 /// Makes the environments of one task. Only [`Task::new`] asks where the task comes from.
@@ -41,6 +44,9 @@ pub struct Task {
     scene: Option<Arc<Scene>>,
     file: Option<Arc<TaskFile>>,
     warp: Option<Arc<Warp>>,
+    /// This holds what is sensed, and the frozen encoder of its images.
+    encoder: Option<(Arc<Spec>, Encode)>,
+    renderer: OnceLock<Renderer>,
 }
 
 impl Task {
@@ -55,7 +61,7 @@ impl Task {
                 .then(|| Warp::new(&scene, &file.files, &file.patch(config.physics), config));
             anyhow::Ok(Self { file: Some(file), ..Self::from_scene(scene, warp.transpose()?, config) })
         };
-        let task = match origin {
+        let task = match &origin {
             Origin::BuiltIn(entry) => match &entry.build {
                 Build::Code(code) => {
                     let model = Model::from_xml(&(code.model)(config.physics, VisualGeoms::Dropped))?;
@@ -68,18 +74,43 @@ impl Task {
             Origin::File(path) => TaskFile::open(path, config.physics)
                 .and_then(from_file)
                 .with_context(|| format!("cannot use the task in {}", path.display()))?,
-            Origin::Gym(id) => Self::from_backend(crate::gym::open(id, config)?, config),
-            Origin::Added(added) => Self::from_backend((added.spec.clone(), added.factory.clone()), config),
+            Origin::Gym(id) => {
+                let (spec, factory, sentences) = crate::gym::open(id, config)?;
+                Self::from_backend(spec, factory, &sentences, config)?
+            }
+            Origin::Added(added) => {
+                Self::from_backend(added.spec.clone(), added.factory.clone(), &[], config)?
+            }
         };
         ensure!(
             config.goals.is_empty() || task.has_goals(),
             "{} has no goals for task.goals to choose from. Leave it out",
             config.name
         );
+        for (key, is_set) in [("blank", config.blank), ("crop", !config.crop.is_empty())] {
+            ensure!(
+                !is_set || !task.images().is_empty() && !matches!(origin, Origin::Added(_)),
+                "task.{key} has no picture to {key}. Set task.cameras, or leave it out"
+            );
+        }
         if config.camera.is_some() {
             task.renderer()?;
         }
-        Ok(Arc::new(task))
+        let for_orders =
+            [("shortened", config.shortened > 0.0), ("one_hot", config.one_hot), ("shuffle", config.shuffle)];
+        if let Some((key, _)) = for_orders.iter().find(|(_, is_set)| *is_set && task.orders().is_none()) {
+            bail!("task.{key} is for orders of goals in task.set, and there are none. Leave it out");
+        }
+        let is_set = !config.set.is_empty() || !config.held_out.is_empty();
+        ensure!(
+            is_set || config.evaluate_on.is_none(),
+            "task.evaluate_on chooses within task.set, which is empty. Leave it out"
+        );
+        ensure!(
+            !is_set || !task.has_goals() || task.orders().is_some(),
+            "task.held_out leaves nothing to train on. Add to task.set"
+        );
+        Ok(Arc::new(if is_set && !task.has_goals() { task.with_others()? } else { task }))
     }
 
     fn from_scene(scene: Scene, warp: Option<Arc<Warp>>, config: &TaskConfig) -> Self {
@@ -90,6 +121,8 @@ impl Task {
             scene: Some(scene.clone()),
             file: None,
             warp: warp.clone(),
+            encoder: None,
+            renderer: OnceLock::new(),
             new_environment: Box::new(move || {
                 let environment = MujocoEnv::new(scene.clone())?;
                 Ok(Box::new(match &warp {
@@ -100,23 +133,32 @@ impl Task {
         }
     }
 
-    fn from_backend((spec, factory): (Spec, BackendFactory), config: &TaskConfig) -> Self {
-        let spec = Arc::new(Spec { horizon: config.horizon.unwrap_or(spec.horizon), ..spec });
+    fn from_backend(
+        mut spec: Spec,
+        factory: BackendFactory,
+        sentences: &[String],
+        config: &TaskConfig,
+    ) -> Result<Self> {
         let end_on_success = config.end_on_success;
-        Self {
+        spec.instruct(config, sentences)?;
+        spec.goal_test.iter_mut().for_each(|test| test.ends |= end_on_success);
+        let spec = Arc::new(Spec { horizon: config.horizon.unwrap_or(spec.horizon), ..spec });
+        Ok(Self {
             config: config.clone(),
             spec: spec.clone(),
             scene: None,
             file: None,
             warp: None,
+            encoder: None,
+            renderer: OnceLock::new(),
             new_environment: Box::new(move || {
                 Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, end_on_success)))
             }),
-        }
+        })
     }
 
     pub fn environment(&self) -> Result<Box<dyn Environment>> {
-        (self.new_environment)()
+        Ok(self.encoding((self.new_environment)()?))
     }
 
     /// Fails if MuJoCo Warp is to step the model and cannot load it.
@@ -134,6 +176,9 @@ impl Task {
 
     fn scene(&self) -> Result<&Arc<Scene>> {
         self.scene.as_ref().with_context(|| {
+            if !self.spec.members.names.is_empty() {
+                return "a set of tasks has no one model to export or state to copy. Leave task.set out".to_owned();
+            }
             format!(
                 "{} runs outside zpolicy's MuJoCo, so it has no model to export, no state to copy and no task.camera. \
                  Those need a built-in task or a task file",
@@ -166,10 +211,6 @@ impl Task {
         self.spec().can
     }
 
-    pub fn has_goals(&self) -> bool {
-        self.scene.as_ref().is_some_and(|scene| !scene.parts.goals.is_empty())
-    }
-
     /// Tells whether it has a notion of success. Another simulator shows that only by running an episode,
     /// which also fails if `task.success_key` or `task.score` names what it does not report.
     pub fn has_success(&self) -> Result<bool> {
@@ -184,11 +225,6 @@ impl Task {
                 return Ok(!step.is_unjudged);
             }
         }
-    }
-
-    /// Lists the goals in the order in which they must be met.
-    pub fn goal_names(&self) -> Vec<String> {
-        self.scene.iter().flat_map(|scene| &scene.parts.goals).map(|goal| goal.name.clone()).collect()
     }
 
     /// Lists the name and weight of each reward term. Another simulator's terms are unknown.
@@ -259,7 +295,7 @@ impl Task {
         flags
     }
 
-    /// Tells whether it observes its model's cameras, even if an encoder stands in for their images.
+    /// Tells whether its images can be drawn from its states.
     pub fn has_cameras(&self) -> bool {
         self.scene.as_ref().is_some_and(|scene| scene.rig.is_some())
     }
@@ -268,7 +304,14 @@ impl Task {
         Cameras::new(self.scene()?.rig.as_ref().context("the task observes no camera. Set task.cameras")?)
     }
 
-    pub fn renderer(&self) -> Result<Renderer> {
+    pub fn renderer(&self) -> Result<&Renderer> {
+        if let Some(renderer) = self.renderer.get() {
+            return Ok(renderer);
+        }
+        self.new_renderer().map(|renderer| self.renderer.get_or_init(|| renderer))
+    }
+
+    pub fn new_renderer(&self) -> Result<Renderer> {
         self.scene()?.renderer(self.config.camera.as_deref())
     }
 
@@ -287,6 +330,7 @@ fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
         ("success_at", config.success_at.is_some()),
         ("score", config.score.is_some()),
         ("goal_key", config.goal_key.is_some()),
+        ("state_key", config.state_key.is_some()),
     ];
     if let Some((key, _)) = for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_))) {
         bail!("task.{key} is for gym:ID tasks, and {} takes none. Leave it out", config.name);
@@ -301,18 +345,18 @@ fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
         config.name
     );
     ensure!(
-        config.cameras.is_empty() && config.delay == 0
-            || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
-        "task.cameras and task.delay are for built-in tasks and task files, and {} is neither. Leave them out",
+        config.cameras.is_empty() || !matches!(origin, Origin::Added(_)),
+        "{} declares its own images. Leave task.cameras out",
+        config.name
+    );
+    ensure!(
+        config.delay == 0 || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
+        "task.delay is for built-in tasks and task files, and {} is neither. Leave it out",
         config.name
     );
     ensure!(
         config.delay == 0 || config.simulator == Simulator::Mujoco,
         "MuJoCo Warp cannot hold the robot for task.delay. Leave one out"
-    );
-    ensure!(
-        !config.blank || !config.cameras.is_empty(),
-        "task.blank has no picture to blank. Set task.cameras, or leave it out"
     );
     ensure!(
         config.weights.is_empty() || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),

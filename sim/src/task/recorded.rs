@@ -6,6 +6,7 @@ use super::Task;
 use crate::environment::{Actuation, Progress, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
 use crate::scene::Scene;
+use crate::scene::orders::{Assignment, Order};
 use crate::scene::parts::Reads;
 
 /// Holds a recording as an episode of the task, up to the task's own end.
@@ -13,8 +14,12 @@ use crate::scene::parts::Reads;
 pub struct Relabelled {
     /// Each row has one observation, without noise.
     pub observations: Vec<Vec<f32>>,
+    /// It has one true state too, unless that is unknown.
+    pub states: Vec<Vec<f32>>,
     /// Step `i` leads from row `i` to the next.
     pub steps: Vec<Step>,
+    /// These goals are rewarded.
+    pub order: Order,
 }
 
 fn set_positions(simulation: &mut Simulation, row: &[f32]) {
@@ -83,27 +88,34 @@ impl Task {
         let (scene, mut progress) = (self.scene()?, start.map(|start| start.progress).unwrap_or_default());
         let mut simulation = Simulation::new(&scene.model)?;
         start.into_iter().try_for_each(|start| simulation.set_state(&start.state))?;
+        let order = scene.assignment(progress).order;
         let judge = |(steps, row): (usize, &Vec<f32>)| {
             set_positions(&mut simulation, row);
             simulation.refresh_frames();
             let state = simulation.state();
             // A state that MuJoCo refuses, such as one of another scale, can still be shown.
             let is_sound = scene.parts.reads < Reads::Contacts || scene.refresh(&mut simulation).is_ok();
-            let success =
-                is_sound && scene.judge(&simulation, &[], 0.0, &mut progress.goals_met, false).success;
+            let success = is_sound
+                && scene.judge(&simulation, &[], 0.0, (&order, &mut progress.goals_met), false).success;
             (Snapshot { steps, state, progress }, success)
         };
         Ok(rows.iter().enumerate().map(judge).collect())
     }
 
-    /// `rows` hold the model's positions and then the action taken there. A task with goals gets one
-    /// episode for each number of them that might already be met, since a recording of other goals
-    /// still shows how to meet a later one. Any other task gets one.
-    pub fn relabel(&self, rows: &[Vec<f32>]) -> Result<Vec<Relabelled>> {
+    /// `rows` hold the model's positions and then the action taken there. There is one episode for each of `orders`.
+    /// With none, a task with goals gets one for each number of them that might already be met, since a recording of
+    /// other goals still shows how to meet a later one. Any other task gets one.
+    pub fn relabel(&self, rows: &[Vec<f32>], orders: &[Order]) -> Result<Vec<Relabelled>> {
         let scene = self.scene()?;
         let (mut simulation, mut potential) = (Simulation::new(&scene.model)?, 0.0);
-        let mut stages: Vec<_> =
-            (0..scene.parts.goals.len().max(1)).map(|met| (met, Relabelled::default())).collect();
+        let stage = |order: &Order, met| {
+            (Assignment::of(order.clone()), met, Relabelled { order: order.clone(), ..Relabelled::default() })
+        };
+        let own = scene.assignment(Progress::default()).order;
+        let mut stages = match orders {
+            [] => Vec::from_iter((0..own.len().max(1)).map(|met| stage(&own, met))),
+            _ => orders.iter().map(|order| stage(order, 0)).collect(),
+        };
         for row in 0..rows.len() {
             scene.set_to_row(&mut simulation, rows, row);
             scene.refresh(&mut simulation)?;
@@ -111,17 +123,41 @@ impl Task {
             let [level, reached] =
                 [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));
             let reward = level + reached - std::mem::replace(&mut potential, reached);
-            for (met, episode) in &mut stages {
+            for (assignment, met, episode) in &mut stages {
                 if episode.steps.last().is_some_and(|step| step.end.is_some()) {
                     continue;
                 }
-                episode.steps.extend((row > 0).then(|| scene.judge(&simulation, &[], reward, met, true)));
+                episode.steps.extend(
+                    (row > 0).then(|| scene.judge(&simulation, &[], reward, (&assignment.order, met), true)),
+                );
                 let mut observation = Vec::new();
-                scene.observe(&simulation, &[], *met, &mut observation);
+                scene.observe(&simulation, &[], &mut observation);
+                scene.orders.observe(assignment, *met, &mut observation);
                 episode.observations.push(observation);
+                episode.states.push(scene.true_state(&simulation, assignment, *met));
             }
         }
-        Ok(stages.into_iter().map(|(_, episode)| episode).collect())
+        Ok(stages.into_iter().map(|(.., episode)| episode).collect())
+    }
+
+    /// Lists the goals that come to hold along such rows, in the order in which they first do.
+    pub fn achieved(&self, rows: &[Vec<f32>]) -> Result<Order> {
+        let scene = self.scene()?;
+        let (mut simulation, mut order, mut from_the_start) =
+            (Simulation::new(&scene.model)?, Order::new(), 0);
+        for row in 0..rows.len() {
+            let mut observation = Vec::new();
+            scene.set_to_row(&mut simulation, rows, row);
+            scene.refresh(&mut simulation)?;
+            scene.observe(&simulation, &[], &mut observation);
+            for (number, goal) in scene.parts.goals.iter().enumerate() {
+                order.extend(
+                    (!order.contains(&number) && (goal.holds)(&simulation, &observation)).then_some(number),
+                );
+            }
+            from_the_start = if row == 0 { order.len() } else { from_the_start };
+        }
+        Ok(order.split_off(from_the_start))
     }
 
     /// Returns the simulator's state at one of `rows`, which are as for [`Self::relabel`].

@@ -7,15 +7,15 @@ use zpolicy_kernels::{Distribution, Latent, Stream};
 use super::DecoderEntry;
 use crate::model::{FLAT, SegmentBatch, Segments, SkillModel};
 
-pub const ENTRY: DecoderEntry = DecoderEntry::new(FLAT, |_, actions, _| Ok(Box::new(Flat { actions })));
+pub const ENTRY: DecoderEntry = DecoderEntry::new(FLAT, |architecture, actions, _| {
+    Ok(Box::new(Flat(if architecture.is_choice { Latent::Code(actions) } else { Latent::Continuous(actions) })))
+});
 
-struct Flat {
-    actions: usize,
-}
+struct Flat(Latent);
 
 impl SkillModel for Flat {
     fn latent(&self) -> Latent {
-        Latent::Continuous(self.actions)
+        self.0
     }
 
     fn reads_context(&self) -> bool {

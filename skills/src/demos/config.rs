@@ -56,6 +56,10 @@ pub struct DemosConfig {
     /// `goal=infos/goal`. Other columns are matched by meaning. `ignore` uses none of the data's.
     #[schemars(extend("fixed" = true))]
     pub observations: Vec<String>,
+    /// Rules that give the task's images from the data's pictures, such as `front=observation.images.laptop`. Others
+    /// are matched by name. With any, pictures are read even where they could be drawn from the states.
+    #[schemars(extend("fixed" = true))]
+    pub cameras: Vec<String>,
     /// Where commands are learned: whether the actions are absolute joint targets, and not the task's
     /// own actions. `auto` takes them as the task's own, and asks if the data has poses too.
     #[schemars(extend("fixed" = true))]

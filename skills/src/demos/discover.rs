@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use zpolicy_files::{natural_order, without_folder};
 
 use super::choose::listed;
-use super::intake::{Intake, Keep};
+use super::intake::{Intake, Keep, Wanted};
 use super::summary::Origin;
 use super::{DemosConfig, formats, is_builtin};
 
@@ -19,15 +19,15 @@ const MAX_DEPTH: usize = 16;
 const ENDINGS: [&str; 5] = ["hdf5 h5 hdf", "parquet", "npz npy", "bag mcap db3", "csv tsv txt dat rec log "];
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
-pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep) -> Result<Intake<'a>> {
+pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep, wanted: Option<&'a Wanted>) -> Result<Intake<'a>> {
     let cannot_read = |paths: &[PathBuf]| {
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         format!("cannot read the demonstrations in {}", names.join(", "))
     };
-    let mut all = Intake::new(config, keep);
+    let mut all = Intake::new(config, keep, wanted);
     for path in paths {
         let mut add = || {
-            let found = read_path(path, Intake::new(config, keep))?;
+            let found = read_path(path, Intake::new(config, keep, wanted))?;
             if paths.len() > 1 {
                 return all.absorb(found, without_folder(&path.to_string_lossy()));
             }
@@ -76,10 +76,10 @@ fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     if let [file] = &files[..] {
         return formats::read(file, intake).with_context(|| name(file));
     }
-    let (config, keep, mut skipped) = (intake.config, intake.keep, Vec::new());
+    let (config, keep, wanted, mut skipped) = (intake.config, intake.keep, intake.wanted, Vec::new());
     for files in files.chunks(FILES_AT_ONCE) {
         let read = |file: &PathBuf| {
-            let mut part = Intake::new(config, keep);
+            let mut part = Intake::new(config, keep, wanted);
             formats::read(file, &mut part).map(|()| part)
         };
         for (file, part) in files.iter().zip(files.par_iter().map(read).collect::<Vec<_>>()) {

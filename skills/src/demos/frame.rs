@@ -28,6 +28,8 @@ pub struct DataFrame {
     /// Each episode's name and rows. The only episode of a file has no name.
     pub episodes: Vec<(String, Range<usize>)>,
     pub outcomes: Outcomes,
+    /// Each instruction holds from its row on. An episode takes that of its first row.
+    pub instructions: Vec<(usize, String)>,
     /// Whether the data set keeps these episodes for validation.
     pub is_held_out: bool,
     /// The unit other than radians that the format allows for joints.

@@ -6,6 +6,7 @@
 mod choose;
 mod config;
 mod discover;
+mod footage;
 mod formats;
 mod frame;
 mod grippers;
@@ -26,10 +27,12 @@ use serde::{Deserialize, Serialize};
 
 pub use choose::listed;
 pub use config::{DemosConfig, TimeUnit};
+pub use footage::{Frame, FrameFile};
 pub use formats::HUMAN_LIFTS;
+pub use intake::Wanted;
 use intake::{Intake, Keep};
 pub use labels::BAXTER;
-pub use observations::{Matching, array_width};
+pub use observations::{Matching, array_width, select};
 pub use outcome::Outcome;
 pub use summary::Summary;
 
@@ -73,7 +76,7 @@ impl Column {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Demonstration {
     pub name: String,
     /// Each row's time. Times never decrease, but may repeat or step unevenly.
@@ -81,6 +84,10 @@ pub struct Demonstration {
     /// [rows, columns]
     pub values: Array2<f32>,
     pub outcome: Outcome,
+    /// Each row has one, if the data's pictures were read.
+    pub frames: Vec<Frame>,
+    /// What the demonstrator was asked to do, if the data says.
+    pub instruction: Option<String>,
 }
 
 /// The episodes of one source, which share their columns.
@@ -104,18 +111,23 @@ pub struct Demonstrations {
 /// Reads a file, a folder or [`HUMAN_LIFTS`] as stored, with the default settings. Rows with no
 /// clock have their numbers as times.
 pub fn read(path: &Path) -> Result<Demonstrations> {
-    Ok(discover::gather(&[path.into()], &DemosConfig::default(), Keep::Stored)?.into_demonstrations(path))
+    Ok(discover::gather(&[path.into()], &DemosConfig::default(), Keep::Stored, None)?.into_demonstrations(path))
 }
 
 /// Reads demonstrations to learn from, at `rate_hz` from each episode's first time. Grippers and actions
 /// hold their last value, and other columns are interpolated.
 pub fn load(path: &Path, config: &DemosConfig, rate_hz: f64) -> Result<Demonstrations> {
-    Ok(discover::gather(&[path.into()], config, Keep::Resampled(rate_hz))?.into_demonstrations(path))
+    load_with_pictures(path, config, rate_hz, None)
+}
+
+/// Also reads the pictures that are `wanted`, if the data has any.
+pub fn load_with_pictures(path: &Path, config: &DemosConfig, rate_hz: f64, wanted: Option<&Wanted>) -> Result<Demonstrations> {
+    Ok(discover::gather(&[path.into()], config, Keep::Resampled(rate_hz), wanted)?.into_demonstrations(path))
 }
 
 /// Checks every row and keeps none. A setting that `load` would ask for is a warning here.
 pub fn inspect(paths: &[PathBuf], config: &DemosConfig) -> Result<Summary> {
-    Ok(discover::gather(paths, config, Keep::Nothing)?.summary())
+    Ok(discover::gather(paths, config, Keep::Nothing, None)?.summary())
 }
 
 /// Writes the episodes of all `paths` to one archive, as stored or at `rate_hz`.
@@ -126,7 +138,7 @@ pub fn convert(
     credits: &[String],
     out: &Path,
 ) -> Result<Summary> {
-    let mut intake = discover::gather(paths, config, rate_hz.map_or(Keep::Stored, Keep::Resampled))?;
+    let mut intake = discover::gather(paths, config, rate_hz.map_or(Keep::Stored, Keep::Resampled), None)?;
     credits.iter().for_each(|credit| intake.credit(credit));
     formats::write_archive(&intake, out)?;
     let mut summary = intake.summary();
@@ -165,6 +177,14 @@ impl Demonstrations {
         choose::learned(&self.columns, &self.chosen)
     }
 
+    /// Keeps the episodes that are flagged.
+    pub fn retain(&mut self, flags: &[bool]) {
+        let kept_before = |&number: &usize| flags[number].then(|| flags[..number].iter().filter(|&&flag| flag).count());
+        self.held_out = self.held_out.iter().filter_map(kept_before).collect();
+        let mut flags = flags.iter();
+        self.episodes.retain(|_| flags.next() == Some(&true));
+    }
+
     pub fn has_poses(&self) -> bool {
         self.columns.iter().any(|column| column.role.is_pose())
     }
@@ -194,6 +214,7 @@ impl Demonstration {
         self.outcome.is_terminal &= rows >= self.rows();
         self.outcome.rewards.truncate(rows);
         self.times.truncate(rows);
+        self.frames.truncate(rows);
         self.values.slice_collapse(s![..self.times.len(), ..]);
     }
 }

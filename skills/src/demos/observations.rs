@@ -21,7 +21,7 @@ fn meaning(name: &str) -> (String, usize) {
 
 /// The columns that a word stands for: one by its name, an array's or a group's, or some of those
 /// as in `NAME[2:5]`. It may be spelled in any way that has the same meaning.
-fn select(word: &str, names: &[&str]) -> Result<Vec<usize>> {
+pub fn select(word: &str, names: &[&str]) -> Result<Vec<usize>> {
     let word = word.trim();
     let (array, span) = word.strip_suffix(']').and_then(|word| word.rsplit_once('[')).unzip();
     let array = plain(array.unwrap_or(word));

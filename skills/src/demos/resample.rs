@@ -3,14 +3,14 @@
 use anyhow::{Result, ensure};
 use ndarray::Array2;
 
-use super::{Column, Demonstration, MAX_VALUES, Outcome, Role};
+use super::{Column, Demonstration, Frame, MAX_VALUES, Outcome, Role};
 
 /// A tolerance in seconds. Clocks that add up steps run a rounding error early or late.
 const SLACK: f64 = 1e-6;
 /// Rows made for each stored one. More means that the times are in another unit.
 const MAX_GROWTH: f64 = 1000.0;
 
-/// `value` gives a stored row's value in a column. Grippers and actions hold their last value, and
+/// `value` gives a stored row's value in a column. Grippers, actions and pictures hold their last value, and
 /// other columns are interpolated.
 pub fn by_clock(
     name: String,
@@ -18,6 +18,7 @@ pub fn by_clock(
     rate_hz: f64,
     columns: &[Column],
     value: impl Fn(usize, usize) -> f32,
+    picture: impl Fn(usize) -> Option<Frame>,
     outcome: Outcome,
 ) -> Result<Demonstration> {
     let (Some(first), Some(last)) = (stored.first(), stored.last()) else {
@@ -26,6 +27,7 @@ pub fn by_clock(
             times: Vec::new(),
             values: Array2::zeros((0, columns.len())),
             outcome,
+            ..Demonstration::default()
         });
     };
     let rows = ((last - first + SLACK) * rate_hz).floor() + 1.0;
@@ -36,9 +38,10 @@ pub fn by_clock(
         stored.len()
     );
     let times: Vec<_> = (0..rows as usize).map(|row| row as f64 / rate_hz).collect();
-    let mut values = Array2::zeros((times.len(), columns.len()));
+    let (mut values, mut frames) = (Array2::zeros((times.len(), columns.len())), Vec::new());
     for (mut row, time) in values.rows_mut().into_iter().zip(&times) {
         let before = stored.partition_point(|stored| stored - first <= time + SLACK) - 1;
+        frames.extend(picture(before));
         let after = (before + 1).min(stored.len() - 1);
         let span = stored[after] - stored[before];
         let share = if span > 0.0 { ((first + time - stored[before]) / span).max(0.0) as f32 } else { 0.0 };
@@ -49,5 +52,5 @@ pub fn by_clock(
         }
     }
     let outcome = outcome.regrouped(|row| ((stored[row] - first + SLACK) * rate_hz) as usize);
-    Ok(Demonstration { name, times, values, outcome })
+    Ok(Demonstration { name, times, values, outcome, frames, instruction: None })
 }

@@ -20,6 +20,8 @@ pub struct Summary {
     /// Each column's lowest and highest value.
     pub ranges: Vec<[f32; 2]>,
     pub learned: Vec<Column>,
+    pub pictures: Vec<String>,
+    pub instructions: Vec<String>,
     /// `None` if the data has no times.
     pub rate_hz: Option<f64>,
     /// The return of each episode that has rewards.

@@ -36,6 +36,9 @@ pub struct Architecture {
     /// The steps of a segment that are executed before the next choice, if not all.
     #[serde(default)]
     pub execute: Option<usize>,
+    /// Whether flat control chooses one of its columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_choice: bool,
     /// The keys that this decoder declares.
     #[serde(default)]
     pub settings: OwnSettings,

@@ -184,7 +184,7 @@ pub(crate) mod tests {
             values: Array2::from_shape_fn((rows, 2), |(row, joint)| {
                 (0.2 * row as f32 + (index + joint) as f32).sin() + 2.0
             }),
-            outcome: Default::default(),
+            ..Default::default()
         };
         Demonstrations {
             source: "swings".into(),

@@ -147,7 +147,7 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
             name: format!("demo_{index}"),
             times,
             values: values.unwrap(),
-            outcome: Default::default(),
+            ..Default::default(),
         });
         boundaries.push(ends);
     }
@@ -207,7 +207,7 @@ fn commanded() -> Demonstrations {
         };
         let (times, values) =
             ((0..30).map(|row| f64::from(row) / 10.0).collect(), Array2::from_shape_fn((30, 3), value));
-        Demonstration { name: format!("demo_{index}"), times, values, outcome: Default::default() }
+        Demonstration { name: format!("demo_{index}"), times, values, ..Default::default() }
     };
     Demonstrations {
         columns: vec![

@@ -1,14 +1,15 @@
 //! Convolutional encoders.
 
 use anyhow::Result;
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::{Activation, Window, max_pool};
-use zpolicy_kernels::{Convolution, Linear};
+use zpolicy_files::picture::Shape;
+use zpolicy_kernels::{Convolution, Linear, Stream};
 
-use super::Shape;
+use super::pixels::{Augmentation, to_tensor};
 
 /// Each stage has this many channels, and halves the height and the width.
 const CHANNELS: [usize; 3] = [16, 32, 32];
@@ -23,6 +24,38 @@ pub enum EncoderForm {
     Impala,
 }
 
+/// Has an encoder for each image of a frame.
+pub struct FrameEncoder {
+    encoders: Vec<(Shape, ImageEncoder)>,
+    device: Device,
+}
+
+impl FrameEncoder {
+    /// Each image gives `features` numbers, which end in `activation`.
+    pub fn new(
+        form: EncoderForm,
+        shapes: impl Iterator<Item = Shape>,
+        (features, activation): (usize, Activation),
+        vb: VarBuilder,
+    ) -> Result<Self> {
+        let encoder = |(index, shape)| Ok((shape, ImageEncoder::new(form, shape, features, activation, vb.pp(index))?));
+        Ok(Self { encoders: shapes.enumerate().map(encoder).collect::<Result<_>>()?, device: vb.device().clone() })
+    }
+
+    /// Returns [frames, features] for each image.
+    pub fn forward(&self, frames: &[&[u8]], mut augmentation: Option<(Augmentation, &mut Stream)>) -> Result<Vec<Tensor>> {
+        let (mut features, mut first) = (Vec::new(), 0);
+        for (shape, encoder) in &self.encoders {
+            let size = shape.iter().product();
+            let images = Vec::from_iter(frames.iter().map(|frame| &frame[first..][..size]));
+            let augmentation = augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream));
+            features.push(encoder.forward(&to_tensor(&images, *shape, augmentation, &self.device)?)?);
+            first += size;
+        }
+        Ok(features)
+    }
+}
+
 enum Stage {
     Strided(Convolution),
     /// As in IMPALA (Espeholt et al. 2018): a convolution, max pooling and two residual blocks.
@@ -30,14 +63,13 @@ enum Stage {
 }
 
 /// Maps [images, height, width, channels] to [images, features].
-pub struct ImageEncoder {
+struct ImageEncoder {
     stages: Vec<Stage>,
     output: Linear,
 }
 
 impl ImageEncoder {
-    /// The features end in `activation`.
-    pub fn new(
+    fn new(
         form: EncoderForm,
         shape: Shape,
         features: usize,

@@ -1,9 +1,11 @@
-//! Networks that read images, and the estimator of a scene's state that skills can be pretrained with.
+//! Networks that read images, and the frozen one that skills can be pretrained with.
 
 mod encoder;
 mod estimator;
 mod pixels;
+mod training;
 
-pub use encoder::{EncoderForm, ImageEncoder};
-pub use estimator::{Estimator, EstimatorDescription, Frames};
-pub use pixels::{Augmentation, Shape, to_tensor};
+pub use encoder::{EncoderForm, FrameEncoder};
+pub use estimator::{Estimator, EstimatorDescription};
+pub use pixels::Augmentation;
+pub use training::{Frames, Targets};

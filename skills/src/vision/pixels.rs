@@ -3,21 +3,25 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zpolicy_files::picture::Shape;
 use zpolicy_kernels::Stream;
-
-/// An image is [height × width × channels] bytes.
-pub type Shape = [usize; 3];
 
 /// These are the shares of red, green and blue in a pixel's brightness, by ITU-R BT.601.
 const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Augmentation {
-    /// An image moves by up to this many pixels along each axis, and its edges are repeated.
+    /// While its encoder learns, shift each image at random by up to this many pixels.
+    #[schemars(range(min = 0, max = 64), extend("fixed" = true))]
     pub shift: usize,
-    /// The brightness, the contrast and the saturation of a colour image each change by up to this share.
+    /// Also change its brightness, contrast and saturation at random, by up to this share.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub colour_jitter: f32,
-    /// This share of the colour images turns grey.
+    /// Also turn this share of the images grey.
+    #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub grey: f32,
 }
 
@@ -70,7 +74,7 @@ impl Change {
 }
 
 /// Returns [images, height, width, channels], from −0.5 to 0.5.
-pub fn to_tensor(
+pub(super) fn to_tensor(
     images: &[&[u8]],
     shape @ [height, width, channels]: Shape,
     augmentation: Option<(Augmentation, &mut Stream)>,

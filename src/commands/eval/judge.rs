@@ -13,7 +13,7 @@ use zpolicy_sim::{Origin, Physics};
 
 use crate::commands::actor::Actor;
 use crate::config::Layer;
-use crate::process::console::{Log, outcome_with_interval, percent};
+use crate::process::console::{Log, outcome, outcome_with_interval, percent};
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::names_in;
 
@@ -25,6 +25,11 @@ pub struct Verdict {
     imagined_steps: u64,
     /// The means of the numbers that a Gymnasium environment reported at the last step.
     info: BTreeMap<String, f64>,
+    /// The score of each task or order of a set.
+    set: BTreeMap<String, Score>,
+    held_out: bool,
+    /// The goals that every episode was scored on, if they were one order out of a set's goals.
+    goals: Option<Vec<String>>,
     task: String,
     split: &'static str,
     /// `None` if the task runs in an external simulator.
@@ -64,6 +69,11 @@ impl std::fmt::Display for Verdict {
         }
         writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
         writeln!(formatter, "episodes    {episodes} of {task}: {split}, {physics} physics, {agent}")?;
+        self.goals.iter().try_for_each(|goals| writeln!(formatter, "scored on   {}", goals.join(", ")))?;
+        for (name, score) in &self.set {
+            let kind = if self.held_out { "held out" } else { "trained" };
+            writeln!(formatter, "{kind:<12}{name}: {}, in {} episodes", outcome(score), score.episodes)?;
+        }
         if self.imagined_steps > 0 {
             writeln!(formatter, "imagined    {} steps", self.imagined_steps)?;
         }
@@ -106,6 +116,7 @@ impl Judge {
         let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent()?);
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());
+        let (set, mut by_member) = (&task.spec().members, BTreeMap::<usize, Tally>::new());
         let mut rows = "episode,success,return,skills_used,env_steps,ending,score\n".to_owned();
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
@@ -128,6 +139,9 @@ impl Judge {
                 episode.score.map_or(String::new(), |score| score.to_string())
             );
             tally.add(&episode);
+            set.of(episode.placement)
+                .into_iter()
+                .for_each(|member| by_member.entry(member).or_default().add(&episode));
             recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
             keep_extremes(&mut extremes, episode, eval.videos);
             self.log.advance_bar(number + 1, String::new(), "");
@@ -139,6 +153,15 @@ impl Judge {
         let mut verdict = Verdict {
             score: tally.score(),
             info: tally.info(),
+            set: by_member
+                .iter()
+                .map(|(&member, tally)| (set.names[member].clone(), tally.score()))
+                .collect(),
+            held_out: by_member.keys().any(|&member| member >= set.trained),
+            goals: task
+                .orders()
+                .filter(|orders| orders.fixed.is_some())
+                .map(|_| task.goal_names(Default::default())),
             imagined_steps: agent.imagined_steps(),
             task: task.spec().name.clone(),
             split: eval.split().name(),

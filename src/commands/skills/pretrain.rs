@@ -54,8 +54,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     arguments.replacing.check_data(&arguments.out, &["safetensors"], &config.skills.demos)?;
 
     let (device, mut log) = (arguments.machine.start()?, Log::default());
-    let gathered = gather(&config, false, &mut log, &StopRequest::default())?;
-    let skills = pretrain_skills(&config, &gathered, &device, &mut log, &StopRequest::default())?;
+    let mut gathered = gather(&config, false, &mut log, &StopRequest::default())?;
+    let skills = pretrain_skills(&config, &mut gathered, &device, &mut log, &StopRequest::default())?;
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
     let (sources, out) = (&skills.description.sources, arguments.out.display().to_string());
     let lines: Vec<_> = sources.iter().map(describe_source).chain([format!("wrote {out}")]).collect();

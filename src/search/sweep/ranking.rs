@@ -15,12 +15,14 @@ pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "cur
 /// More curves than this cannot be told apart.
 const DRAWN: usize = 8;
 /// Returns under different values of these are in different units.
-const CHANGE_THE_RETURN: [&str; 7] = [
+const CHANGE_THE_RETURN: [&str; 9] = [
     "task.name",
     "task.reward",
     "task.horizon",
     "task.arguments",
     "task.goals",
+    "task.set",
+    "task.held_out",
     "task.end_on_success",
     "policy.max_skills",
 ];

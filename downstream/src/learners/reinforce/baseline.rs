@@ -42,7 +42,7 @@ impl Baseline {
             BaselineKind::Published => Self::Published { running_mean: 0.0 },
             BaselineKind::Mean => Self::Mean,
             BaselineKind::Learned => {
-                let sizes = [policy.features() + 1, 2];
+                let sizes = [policy.critic_features() + 1, 2];
                 Self::Learned(Box::new(Critic::new("critic", sizes, critic, seed, policy.device())?))
             }
         })

@@ -90,12 +90,12 @@ fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn 
 impl Learner for Reinforce {
     fn gradients(
         &mut self,
-        &UpdateContext { policy, batch, schedule, discount, group, .. }: &UpdateContext,
-        _: usize,
+        context @ &UpdateContext { policy, batch, schedule, discount, group, .. }: &UpdateContext,
+        step: usize,
     ) -> Result<Gradients> {
         let (settings, device) = (&self.settings, policy.device());
         let padded = PaddedBatch::new(&batch.episodes, device).shared_by(group);
-        let (inputs, heads) = padded.forward(policy)?;
+        let (inputs, heads) = padded.forward(policy, Some(&mut context.augmenting(step)))?;
         let z = heads.z.score(&padded.vectors(|choice| &choice.z)?)?;
         let (stop, kl) =
             (stop_head(&heads.stop_logits, &padded.stops()?)?, schedule.divergence(&heads.z, &z, &inputs)?);
@@ -105,7 +105,8 @@ impl Learner for Reinforce {
         // Rewarding an unlikely choice of stop raises its entropy.
         let bonus =
             padded.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());
-        let mut advantages = self.baseline.advantages(&padded, returns, &bonus, &inputs.features)?;
+        let mut advantages =
+            self.baseline.advantages(&padded, returns, &bonus, &inputs.for_critic.detach())?;
         if !policy.config.variable_nseg {
             advantages.stop.fill(0.0);
         }

@@ -11,11 +11,15 @@ from typing import Any
 import gymnasium
 import numpy
 from gymnasium import spaces
+from zpolicy_goals import goal_test
 from zpolicy_making import make, seed_globally
+from zpolicy_spaces import Actions, Observations, parts_of
 from zpolicy_worker import UnusableError
 
 DEFAULT_HORIZON = 1000
 DEFAULT_RATE_HZ = 10.0
+# The vocabulary is that of the instructions at this many resets.
+SAMPLED_RESETS = 300
 
 
 def letterboxed(picture: Any, width: int, height: int) -> Any:
@@ -103,16 +107,15 @@ class Environment:
         self.study(env, env.observation_space, env.action_space, recipe)
 
     def study(self, env: Any, space: Any, actions: Any, recipe: dict[str, Any]) -> None:
-        self.env, self.space, self.actions = env, space, actions
-        if not isinstance(self.actions, spaces.Box) or not self.actions.is_bounded():
-            raise UnusableError(
-                f"its actions are {self.actions}, and must be a bounded Box. Wrap it in a gym:MODULE:FUNCTION"
-            )
+        self.env, self.space, self.actions = env, space, Actions(actions)
+        self.parts = Observations(space, recipe["cameras"], recipe["state_key"], not recipe["worlds"])
         self.rules = rules_for(self.env, recipe)
         self.steps, self.horizon = 0, int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON)
         self.scorer, self.goal = Scorer(self.rules), numpy.zeros(0)
         is_dictionary = isinstance(self.space, spaces.Dict)
-        self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= self.space.spaces.keys()
+        self.has_goal = is_dictionary and {"achieved_goal", "desired_goal"} <= {
+            part.path[0] for part in self.parts.vector
+        }
 
     def attribute(self, name: str) -> Any:
         layer = self.env
@@ -133,16 +136,6 @@ class Environment:
         ]
         return round(float(next(filter(None, rates), DEFAULT_RATE_HZ)), 6)
 
-    def sizes(self, space: Any, path: str) -> list[tuple[str, int]]:
-        """Lists the name and size of each part of a space, in the order in which it flattens."""
-        if not isinstance(space, spaces.Dict):
-            return [(path or "observation", int(spaces.flatdim(space)))]
-        return [
-            size
-            for key, part in space.spaces.items()
-            for size in self.sizes(part, f"{path}/{key}".lstrip("/"))
-        ]
-
     def can_render(self) -> bool:
         return "rgb_array" in (self.env.metadata.get("render_modes") or ())
 
@@ -159,14 +152,24 @@ class Environment:
                 "warning: the environment starts differently from the same seed, so val and test are no "
                 "fixed lists, and the run will not repeat. Have its reset draw from self.np_random"
             )
-        sizes = self.sizes(self.space, "")
-        sizes += self.sizes(self.space["desired_goal"], "goal_offset") if self.has_goal else []
+        for note in self.parts.notes():
+            print(f"warning: {note}")
+        offsets = parts_of(self.space["desired_goal"], ("goal_offset",)) if self.has_goal else ()
+        sizes = [(part.name, part.size()) for part in (*self.parts.vector, *offsets)]
         sizes += [("goal", self.goal.size)] if self.goal.size else []
+        sentences = {
+            str(part.of(self.env.reset(seed=seed)[0])) for part in self.parts.text for seed in range(SAMPLED_RESETS)
+        }
+        is_point = self.has_goal and isinstance(self.space["desired_goal"], spaces.Box)
         description = {
+            "text_bytes": self.parts.text_bytes,
+            "sentences": sorted(sentences),
+            "goal_test": goal_test(self.env.unwrapped, numpy.zeros(self.space["desired_goal"].shape)) if is_point else None,
             "observations": sizes,
-            "actions": list(
-                zip(self.actions.low.ravel().tolist(), self.actions.high.ravel().tolist(), strict=True)
-            ),
+            "pictures": [(part.name, part.space.shape) for part in self.parts.pictures],
+            "true_state": sum(part.size() or 0 for part in self.parts.state),
+            "actions": self.actions.ranges,
+            "choices": self.actions.choices,
             "rate_hz": self.rate_hz(),
             "horizon": self.horizon,
             "layouts": self.rules.get("layouts", []),
@@ -174,19 +177,23 @@ class Environment:
         }
         return json.dumps(description).encode()
 
-    def row(self, observation: Any, *outcome: float) -> bytes:
-        parts: list[Any] = [outcome, spaces.flatten(self.space, observation)]
+    def rows_of(self, observation: Any, goals: Any, flatten: Any) -> Any:
+        """`goals` is [worlds, goal], and `flatten` takes a space and the worlds' values."""
+        added = [goals]
         if self.has_goal:
             desired, achieved = (
-                spaces.flatten(self.space["desired_goal"], observation[key])
-                for key in ("desired_goal", "achieved_goal")
+                flatten(self.space["desired_goal"], observation[key]) for key in ("desired_goal", "achieved_goal")
             )
-            parts.append(numpy.asarray(desired, float) - numpy.asarray(achieved))
-        return numpy.concatenate([*parts, self.goal]).astype("<f4").tobytes()
+            added.insert(0, numpy.asarray(desired, float) - numpy.asarray(achieved))
+        return self.parts.rows(observation, added, len(goals), flatten)
+
+    def row(self, observation: Any, *outcome: float) -> bytes:
+        seen = self.rows_of(observation, self.goal[None], spaces.flatten)
+        return b"".join([numpy.array(outcome, "<f4").tobytes(), seen.tobytes()])
 
     def goal_in(self, info: dict[str, Any]) -> Any:
         key = self.rules.get("goal_key")
-        names = [name for name, _ in self.sizes(self.space, "")]
+        names = [part.name for part in parts_of(self.space)]
         if key == "none" or key is None and (self.has_goal or "goal" in names):
             return numpy.zeros(0)
         try:
@@ -209,7 +216,7 @@ class Environment:
 
     def step(self, actions: list[list[float]]) -> bytes:
         rows, scorer = [], self.scorer
-        for action in numpy.array(actions, self.actions.dtype).reshape(-1, *self.actions.shape):
+        for action in self.actions.own(actions):
             observation, reward, terminated, truncated, info = self.env.step(action)
             self.steps += 1
             scorer.update(float(reward), info, bool(terminated or truncated) or self.steps == self.horizon)

@@ -5,6 +5,7 @@ world that is not asked, and then rows [steps, worlds, row]. An answer is a line
 `info`, and then floats [keys, worlds] with each world's latest numbers.
 """
 
+import functools
 import json
 import math
 import warnings
@@ -184,14 +185,7 @@ class Worlds(Environment):
         self.driver.env.close()
 
     def observed(self, observation: Any, worlds: Array) -> Array:
-        parts = [flattened(self.space, observation, len(worlds))]
-        if self.has_goal:
-            desired, achieved = (
-                flattened(self.space["desired_goal"], observation[key], len(worlds))
-                for key in ("desired_goal", "achieved_goal")
-            )
-            parts.append(desired.astype(float) - achieved)
-        return numpy.hstack([*parts, self.goals[worlds]])
+        return self.rows_of(observation, self.goals[worlds], functools.partial(flattened, count=len(worlds)))
 
     def begin(self, seeds: list[int]) -> None:
         seed_globally(seeds[0])
@@ -215,7 +209,7 @@ class Worlds(Environment):
     def arrays(self, steps: int) -> list[Array]:
         """Returns the shared actions and rows."""
         return self.shared.arrays(
-            (steps, self.count, spaces.flatdim(self.actions)), (steps, *self.rows.shape)
+            (steps, self.count, self.actions.size), (steps, *self.rows.shape)
         )
 
     def reset_all(self, seeds: list[int]) -> bytes:
@@ -226,12 +220,11 @@ class Worlds(Environment):
     def step_all(self, steps: int) -> bytes:
         actions, rows = self.arrays(steps)
         live = ~numpy.isnan(actions[0, :, 0])
-        middle = (self.actions.low + self.actions.high).ravel() / 2
         for asked, row in zip(actions, rows, strict=True):
             if not live.any():
                 break
-            given = numpy.where(live[:, None] & ~numpy.isnan(asked), asked, middle).astype(self.actions.dtype)
-            live[self.advance(given.reshape(-1, *self.actions.shape), live)] = False
+            given = numpy.where(live[:, None] & ~numpy.isnan(asked), asked, self.actions.resting)
+            live[self.advance(self.actions.own(given), live)] = False
             row[:] = self.rows
         keys = [key for key in self.numbers if not key.startswith(LENGTH_OF)]
         table = numpy.array([self.numbers[key] for key in keys], "<f4")
@@ -260,7 +253,8 @@ class Worlds(Environment):
         scorers.update_all(worlds, rewards, numbers, is_over)
         success = scorers.successes[worlds] if scorers.has_success else numpy.full(len(worlds), numpy.nan)
         outcomes = rewards, success, terminated, truncated, scorers.scores[worlds]
-        self.rows[worlds] = numpy.column_stack([*outcomes, seen])
+        self.rows[worlds, :OUTCOME_COLUMNS] = numpy.column_stack(outcomes)
+        self.rows[worlds, OUTCOME_COLUMNS:] = seen
         kept = live[worlds]
         for key in dict.fromkeys([*self.numbers, *numbers]):
             column = self.numbers.setdefault(key, numpy.full(self.count, numpy.nan))

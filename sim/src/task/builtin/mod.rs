@@ -23,4 +23,5 @@ pub static TASKS: &[TaskEntry] = &[
     sawyer_recall::ENTRY,
     sawyer_stack::ENTRY,
     kitchen::ENTRY,
+    kitchen::INSTRUCTED,
 ];

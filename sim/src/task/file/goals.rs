@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use zpolicy_files::plain;
 
 use super::lookup::Lookup;
 use super::rewards::all_hold;
 use super::spec::{Conditions, Name, Number, TaskSpec};
+use crate::config::TaskConfig;
+use crate::scene::orders::find_goals;
 use crate::scene::parts::{Goal, Measure};
 
 #[derive(Deserialize)]
@@ -18,16 +19,20 @@ pub struct GoalEntry {
     /// The goal holds when these observed columns come `within` a Euclidean distance of these values.
     observed: Option<BTreeMap<Name, Number>>,
     within: Option<Number>,
+    #[serde(default)]
+    phrases: Vec<String>,
+    #[serde(default)]
+    held_out_phrases: Vec<String>,
 }
 
 impl GoalEntry {
     fn test(&self, spec: &TaskSpec, lookup: &Lookup, columns: &[&String]) -> Result<Measure<bool>> {
         match self {
-            Self { when: Some(conditions), observed: None, within: None } => {
+            Self { when: Some(conditions), observed: None, within: None, .. } => {
                 let holds = all_hold(conditions, spec, lookup)?;
                 Ok(Box::new(move |state, _| holds(state)))
             }
-            &Self { when: None, observed: Some(ref values), within: Some(Number(distance)) } => {
+            &Self { when: None, observed: Some(ref values), within: Some(Number(distance)), .. } => {
                 ensure!(distance > 0.0 && !values.is_empty(), "it needs a column, and `within` above 0");
                 let find = |(name, value): (&Name, &Number)| {
                     let column = columns.iter().position(|column| *column == name.get_ref());
@@ -49,32 +54,33 @@ impl GoalEntry {
     }
 }
 
-/// Builds the goals that `chosen` names, or else those in the file's `order`, or else all as written.
-pub fn build(spec: &TaskSpec, lookup: &Lookup, columns: &[&String], chosen: &[String]) -> Result<Vec<Goal>> {
+/// Builds the goals in `task.goals`, or else those in the file's `order`. With neither, or for a set, it builds all.
+pub fn build(
+    spec: &TaskSpec,
+    lookup: &Lookup,
+    columns: &[&String],
+    config: &TaskConfig,
+) -> Result<Vec<Goal>> {
     if spec.goals.is_empty() {
         ensure!(spec.order.is_empty(), "`order` has nothing to put in order. Add [goals]");
         return Ok(Vec::new());
     }
     ensure!(spec.success.is_none(), "a task with [goals] succeeds by meeting them. Remove `success`");
-    let mut known = Vec::new();
-    for (name, entry) in &spec.goals {
+    let mut entries = Vec::from_iter(&spec.goals);
+    entries.sort_by_key(|(name, _)| name.span().start);
+    let names = Vec::from_iter(entries.iter().map(|(name, _)| name.get_ref().as_str()));
+    let mut goals = Vec::new();
+    for (name, entry) in entries {
         let place = || format!("{}, the goal {}", lookup.line(name), name.get_ref());
-        known.push((name, Some(entry.test(spec, lookup, columns).with_context(place)?)));
+        let (phrases, held_out_phrases) = (entry.phrases.clone(), entry.held_out_phrases.clone());
+        let holds = entry.test(spec, lookup, columns).with_context(place)?;
+        goals.push(Some(Goal { name: name.get_ref().clone(), holds, phrases, held_out_phrases }));
     }
-    known.sort_by_key(|(name, _)| name.span().start);
-    let names: Vec<&str> = known.iter().map(|(name, _)| name.get_ref().as_str()).collect();
-    let (key, wanted) = match (chosen, &spec.order[..]) {
-        ([], []) => ("[goals]", names.clone()),
-        ([], order) => ("order", order.iter().map(|name| name.get_ref().as_str()).collect()),
-        _ => ("task.goals", chosen.iter().map(String::as_str).collect()),
+    let order = match (&config.goals[..], &spec.order[..]) {
+        _ if !config.set.is_empty() => (0..goals.len()).collect(),
+        ([], []) => (0..goals.len()).collect(),
+        ([], order) => find_goals(&names, order.iter().map(|name| name.get_ref().as_str()), "order")?,
+        (chosen, _) => find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?,
     };
-    let spelling = |name: &str| plain(name).replace([' ', '-'], "_");
-    let take = |word: &str| {
-        let index = names.iter().position(|name| spelling(name) == spelling(word));
-        let index =
-            index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
-        let holds = known[index].1.take().with_context(|| format!("{key} has {word} twice. Remove one"))?;
-        Ok(Goal { name: names[index].to_owned(), holds })
-    };
-    wanted.into_iter().map(take).collect()
+    Ok(order.into_iter().filter_map(|index| goals[index].take()).collect())
 }

@@ -4,6 +4,7 @@ mod archive;
 mod cache;
 mod control;
 mod draft;
+mod goal_space;
 mod goals;
 mod hands;
 mod lookup;
@@ -22,7 +23,7 @@ use glam::DVec3;
 use toml::de::{DeTable, DeValue};
 
 use crate::config::{Physics, TaskConfig};
-use crate::environment::{Capabilities, Spec};
+use crate::environment::{Capabilities, GoalTest, Spec};
 use crate::mujoco::{Model, ModelFiles, Simulation};
 use crate::package::Package;
 use crate::render::Camera;
@@ -174,7 +175,12 @@ impl SceneSource for TaskFile {
         let TaskSpec { rate_hz, horizon, ref demonstrations, .. } = self.spec;
         let fast_physics = !self.spec.patch(Physics::Fast).is_empty();
         let can = Capabilities { fast_physics, ..Capabilities::default() };
-        Spec { rate_hz, horizon, layouts: demonstrations.layouts.clone(), can, ..Spec::default() }
+        let goal_test = self
+            .spec
+            .goal_space
+            .as_ref()
+            .map(|points| GoalTest { within: points.within.0 as f32, ends: false });
+        Spec { rate_hz, horizon, goal_test, layouts: demonstrations.layouts.clone(), can, ..Spec::default() }
     }
 
     fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts> {
@@ -196,13 +202,16 @@ impl SceneSource for TaskFile {
             false => controlled.observations,
         };
         observations.extend(spec.observe.parts(lookup)?);
+        if let Some(points) = &spec.goal_space {
+            observations.extend(points.observations(&spec.observe, lookup)?);
+        }
         ensure!(
             !observations.is_empty(),
             "nothing is observed. Name some joints or positions under [observe]"
         );
         let columns: Vec<_> = observations.iter().flat_map(|part| &part.group.columns).collect();
         Ok(Parts {
-            goals: goals::build(spec, lookup, &columns, &config.goals)?,
+            goals: goals::build(spec, lookup, &columns, config)?,
             noise: spec.observe.noise(lookup, &observations)?,
             drives: controlled.drives,
             resets,

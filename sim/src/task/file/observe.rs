@@ -30,6 +30,10 @@ pub struct Observe {
 const QUATERNION: [&str; 4] = ["x", "y", "z", "w"];
 
 impl Observe {
+    pub fn locates(&self, name: &Name) -> bool {
+        self.positions.iter().chain(self.offsets.as_flattened()).any(|own| own.get_ref() == name.get_ref())
+    }
+
     pub fn parts(&self, lookup: &Lookup) -> Result<Vec<Observation>> {
         let joints = self.joints.iter().map(|name| lookup.joint(name).map(|_| name.get_ref().clone()));
         let mut parts = control::observe_joints("other", lookup.model, &joints.collect::<Result<Vec<_>>>()?)?;

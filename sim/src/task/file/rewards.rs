@@ -46,6 +46,10 @@ pub struct Term {
 }
 
 impl Term {
+    pub fn near(points: [Name; 2], within: Number) -> Self {
+        Self { distance: Some(points), below: Some(within), ..Self::default() }
+    }
+
     fn raw(&self, spec: &TaskSpec, lookup: &Lookup) -> Result<Measure> {
         let mut named: Vec<Measure> = Vec::new();
         if let Some([from, to]) = &self.distance {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::control::Control;
+use super::goal_space::GoalPoints;
 use super::goals::GoalEntry;
 use super::observe::Observe;
 use super::placing::{Apart, Placing};
@@ -35,6 +36,7 @@ pub struct TaskSpec {
     pub order: Vec<Name>,
     #[serde(default)]
     pub goals: BTreeMap<Name, GoalEntry>,
+    pub goal_space: Option<GoalPoints>,
     #[serde(default)]
     pub demonstrations: Demonstrations,
     #[serde(default)]
@@ -180,7 +182,7 @@ impl TaskSpec {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let spec: Self = toml::from_str(text).map_err(|error| {
+        let mut spec: Self = toml::from_str(text).map_err(|error| {
             let line = line_at(text, error.span().map_or(0, |span| span.start));
             let hint = match error.message() {
                 message if message.contains("`settings`") => ". Settings of training go under [settings]",
@@ -190,6 +192,14 @@ impl TaskSpec {
         })?;
         ensure!((1..=100_000).contains(&spec.horizon), "horizon must be from 1 to 100000 control steps");
         ensure!((0.01..=10_000.0).contains(&spec.rate_hz), "rate_hz must be from 0.01 to 10000");
+        if let Some(GoalPoints { achieved, desired, within }) = &spec.goal_space {
+            ensure!(
+                spec.success.is_none() && spec.goals.is_empty(),
+                "a task with [goal_space] succeeds by meeting that goal. Remove `success` and [goals]"
+            );
+            let near = Term::near([achieved.clone(), desired.clone()], *within);
+            spec.success = Some(Spanned::new(achieved.span(), OneOrMore(vec![near])));
+        }
         Ok(spec)
     }
 }

@@ -25,7 +25,7 @@ use crate::demos::summary::Origin;
 use crate::demos::{Column, Demonstration};
 
 pub const MANIFEST: &str = "zpolicy.json";
-/// Format 1 has no rewards, no ends and nothing held out.
+/// Format 1 has no rewards, no ends, no instructions and nothing held out.
 const FORMAT: Format = Format { name: "demonstrations", version: 2 };
 const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 
@@ -45,6 +45,8 @@ struct Manifest {
     outcomes: Vec<(usize, bool)>,
     #[serde(default)]
     held_out: Vec<usize>,
+    #[serde(default)]
+    instructions: Vec<Option<String>>,
 }
 
 pub fn write(intake: &Intake, out: &Path) -> Result<()> {
@@ -55,6 +57,7 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         columns: intake.batch.columns.clone(),
         chosen: intake.chosen.clone(),
         episodes: episodes.iter().map(|episode| episode.name.clone()).collect(),
+        instructions: episodes.iter().map(|episode| episode.instruction.clone()).collect(),
         every: intake.batch.every,
         held_out: intake.batch.held_out.clone(),
         sources: intake
@@ -139,7 +142,8 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
         let outcomes =
             Outcomes { rewards: rewards.by_ref().take(count).collect(), terminals: vec![is_terminal.into()] };
         let is_held_out = manifest.held_out.binary_search(&number_in_all).is_ok();
-        intake.add(DataFrame { times, every: manifest.every, outcomes, is_held_out, ..frame })?;
+        let instructions = Vec::from_iter(manifest.instructions.get(number_in_all).cloned().flatten().map(|text| (0, text)));
+        intake.add(DataFrame { times, every: manifest.every, outcomes, instructions, is_held_out, ..frame })?;
     }
     check_end(&mut member)?;
     manifest.credits.iter().for_each(|credit| intake.credit(credit));

@@ -1,6 +1,7 @@
 //! Named arrays, from HDF5, Zarr, NumPy or Parquet, as the columns of a frame.
 
 use anyhow::{Context, Result, bail, ensure};
+use zpolicy_files::picture::shape_of;
 use zpolicy_files::plain;
 
 use crate::demos::choose::{excerpt, listed};
@@ -111,6 +112,18 @@ impl Array {
     pub fn is_actions(&self) -> bool {
         labels::role(&self.name, Role::State) == Role::Action
     }
+}
+
+/// Returns the axes of each picture, if an array of this shape holds one in each row.
+pub fn picture_axes(shape: &[u64]) -> Option<Vec<usize>> {
+    Some(Vec::from_iter(shape.iter().skip(1).map(|&size| size as usize))).filter(|axes| shape_of(axes).is_some())
+}
+
+/// Counts the rows that pictures beside these arrays must have.
+pub fn most_rows(arrays: &[Array]) -> usize {
+    let rows = arrays.iter().find(|array| array.is_actions()).map(Array::rows);
+    let all = arrays.iter().map(Array::rows);
+    all.filter(|own| rows.is_none_or(|rows| *own <= rows + 1)).max().unwrap_or(0)
 }
 
 /// The arrays that have `rows` rows. Actions may lack the last, which then repeats the one before.

@@ -2,20 +2,22 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hdf5_reader::group::Group;
-use hdf5_reader::{Dataset, Datatype, Hdf5File};
+use hdf5_reader::{Dataset, Datatype, Hdf5File, SliceInfo, SliceInfoElem};
 use serde_json::Value;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, Budget, MAX_COLUMNS, Number, add_flat, are_numbered};
+use super::arrays::{Array, Budget, MAX_COLUMNS, Number, add_flat, are_numbered, most_rows, picture_axes};
 use super::{damaged, read_companion, robosuite};
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::intake::Intake;
+use crate::demos::intake::{Intake, Sink, check_rows};
 
 /// Groups within groups, and groups in one episode. Links can make either endless.
 const MAX_DEPTH: usize = 8;
 const MAX_GROUPS: usize = 10_000;
+/// Pictures are read about this many pixels at a time.
+const BLOCK: usize = 1 << 23;
 /// Arrays to skip: they repeat other arrays, or describe a whole episode or policy.
 const UNREAD: [&str; 6] =
     ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask"];
@@ -93,14 +95,14 @@ pub fn text_attribute(group: &Group, name: &str) -> Result<Option<String>> {
     found.map(|attribute| attribute.read_string().map_err(damaged)).transpose()
 }
 
-/// Every array of vectors under a group, named by its path. Pictures and text are never read.
+/// Every array of vectors under a group, named by its path. Its pictures go to `intake`, and text is never read.
 pub fn arrays_in(
     top: &Group,
     budget: &mut Budget,
     intake: &mut Intake,
     is_wanted: fn(&str) -> bool,
 ) -> Result<Vec<Array>> {
-    let (mut arrays, mut unread) = (Vec::new(), Vec::new());
+    let (mut arrays, mut pictures, mut unread) = (Vec::new(), Vec::new(), Vec::new());
     let (mut pending, mut visited) = (vec![(String::new(), top.members().map_err(damaged)?)], 0);
     while let Some((prefix, (groups, datasets))) = pending.pop() {
         let path = |name: &str| {
@@ -113,9 +115,10 @@ pub fn arrays_in(
                 [_, width] => width <= MAX_COLUMNS as u64 || name == "states",
                 _ => false,
             };
-            match number(dataset.dtype()).filter(|_| is_vectors) {
-                Some(number) => arrays.push(read_array(name, dataset, number, budget)?),
-                None => unread.push(name),
+            match (number(dataset.dtype()), picture_axes(dataset.shape())) {
+                (Some(number), _) if is_vectors => arrays.push(read_array(name, dataset, number, budget)?),
+                (Some(number), Some(axes)) => pictures.push((name, (dataset.clone(), number, axes))),
+                _ => unread.push(name),
             }
         }
         for (name, group) in groups.iter().filter_map(|group| Some((path(group.name())?, group))) {
@@ -130,12 +133,50 @@ pub fn arrays_in(
     if !unread.is_empty() {
         unread.sort();
         intake.warn(format!(
-            "pictures, text and other arrays that are not vectors are left out: {}",
+            "text and other arrays that are neither vectors nor pictures are left out: {}",
             listed(unread)
         ));
     }
     arrays.sort_by(|a, b| natural_order(&a.name, &b.name));
+    pictures.sort_by(|a, b| natural_order(&a.0, &b.0));
+    let ((names, pictures), rows): ((Vec<_>, Vec<_>), _) = (pictures.into_iter().unzip(), most_rows(&arrays));
+    intake.add_pictures(&names, rows, |index, sink| {
+        let (dataset, number, axes) = &pictures[index];
+        check_rows(&names[index], dataset.shape()[0], rows)?;
+        read_pictures(dataset, *number, axes, sink)
+    })?;
     Ok(arrays)
+}
+
+fn read_pictures(dataset: &Dataset, number: Number, axes: &[usize], sink: &mut Sink) -> Result<()> {
+    let (rows, size) = (dataset.shape()[0], axes.iter().product::<usize>());
+    let at_once = BLOCK.div_ceil(size);
+    for start in (0..rows).step_by(at_once) {
+        let mut block = SliceInfo::all(dataset.ndim());
+        block.selections[0] = SliceInfoElem::Slice { start, end: rows.min(start + at_once as u64), step: 1 };
+        match (number.kind, number.size) {
+            ('u', 1) => {
+                let pixels = dataset.read_slice::<u8>(&block).map_err(unreadable)?.into_raw_vec_and_offset().0;
+                pixels.chunks(size).try_for_each(|picture| sink.push(picture, axes))
+            }
+            ('f', 4) => sink.push_floats(&dataset.read_slice(&block).map_err(unreadable)?.into_raw_vec_and_offset().0, axes),
+            ('f', 8) => {
+                let values = dataset.read_slice::<f64>(&block).map_err(unreadable)?;
+                sink.push_floats(&Vec::from_iter(values.iter().map(|&value| value as f32)), axes)
+            }
+            _ => bail!("its pixels are neither bytes nor floats. Save them as uint8"),
+        }?;
+    }
+    Ok(())
+}
+
+fn unreadable(error: impl std::fmt::Display) -> anyhow::Error {
+    match error.to_string() {
+        cause if cause.contains("unsupported filter") => {
+            anyhow!("it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression")
+        }
+        cause => damaged(cause),
+    }
 }
 
 /// h5py stores a boolean as an enumeration.
@@ -154,14 +195,7 @@ fn number(datatype: &Datatype) -> Option<Number> {
 fn read_array(name: String, dataset: &Dataset, number: Number, budget: &mut Budget) -> Result<Array> {
     let count = budget.spend(&name, dataset.shape())?;
     let bytes = if count == 0 { Ok(Vec::new()) } else { dataset.read_native_bytes() };
-    let values = number.decode(&bytes.map_err(|error| match error.to_string() {
-        cause if cause.contains("unsupported filter") => {
-            anyhow!(
-                "it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression"
-            )
-        }
-        cause => damaged(cause),
-    })?);
+    let values = number.decode(&bytes.map_err(unreadable)?);
     ensure!(values.len() == count, damaged(format!("{} has the wrong size", excerpt(&name))));
     Ok(Array { name, shape: dataset.shape().iter().map(|&size| size as usize).collect(), values })
 }

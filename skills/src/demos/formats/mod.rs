@@ -8,6 +8,7 @@ mod builtin;
 mod hdf5;
 mod joint_states;
 mod lerobot;
+mod lerobot_pictures;
 mod masks;
 mod mime;
 mod mjcf;

@@ -1,4 +1,4 @@
-//! The columns of numbers, and of lists of numbers, in a Parquet file.
+//! The columns of numbers, of lists of numbers and of pictures in a Parquet file.
 
 use std::fs::File;
 use std::path::Path;
@@ -24,7 +24,7 @@ struct Leaf {
     repetitions: Vec<i16>,
 }
 
-/// A null becomes a NaN. Columns of other types, pictures among them, are never read.
+/// A null becomes a NaN. Columns of other types are not read.
 pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>> {
     let mut budget = Budget::of_file(path.metadata()?.len());
     let file = SerializedFileReader::new(File::open(path)?).map_err(damaged)?;
@@ -47,20 +47,7 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
         )?;
         let mut leaf = Leaf::default();
         for (group, chunk) in chunks().enumerate() {
-            // The Parquet library panics on invalid offsets, so they are checked first.
-            let offsets = [
-                chunk.dictionary_page_offset().unwrap_or(0),
-                chunk.data_page_offset(),
-                chunk.compressed_size(),
-            ];
-            ensure!(
-                offsets.iter().all(|&offset| offset >= 0),
-                damaged("a column starts before the file does")
-            );
-            let reader = file
-                .get_row_group(group)
-                .and_then(|group| group.get_column_reader(index))
-                .map_err(damaged)?;
+            let reader = column_reader(&file, group, index)?;
             let most = chunk.num_values() as usize;
             match reader {
                 ColumnReader::BoolColumnReader(reader) => leaf.extend(reader, most, f64::from),
@@ -76,6 +63,42 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
         arrays.push(array);
     }
     Ok(arrays)
+}
+
+/// Passes on the file of each row's picture, in a column that Hugging Face's datasets wrote.
+pub fn for_each_picture(path: &Path, name: &str, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    const NOT_EMBEDDED: &str = "the file does not hold its pictures. Save the data set with them embedded, as LeRobot does";
+    ensure!(for_each_bytes(path, |parts| parts == [name, "bytes"], take)?, NOT_EMBEDDED);
+    Ok(())
+}
+
+/// Passes on each row's value in the first column of text or bytes that `is_wanted`. Returns whether every row has one.
+pub fn for_each_bytes(path: &Path, is_wanted: impl Fn(&[String]) -> bool, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+    let file = SerializedFileReader::new(File::open(path)?).map_err(damaged)?;
+    let mut columns = file.metadata().file_metadata().schema_descr().columns().iter();
+    let found = columns.position(|column| column.physical_type() == Type::BYTE_ARRAY && is_wanted(column.path().parts()));
+    let Some(index) = found else { return Ok(false) };
+    for group in 0..file.num_row_groups() {
+        let ColumnReader::ByteArrayColumnReader(mut reader) = column_reader(&file, group, index)? else { return Ok(false) };
+        loop {
+            let (mut values, mut levels) = (Vec::new(), [Vec::new(), Vec::new()]);
+            let [definitions, repetitions] = levels.each_mut().map(Some);
+            match reader.read_records(16, definitions, repetitions, &mut values).map_err(damaged)?.0 {
+                0 => break,
+                rows if rows != values.len() => return Ok(false),
+                _ => values.iter().try_for_each(|value| take(value.data()))?,
+            }
+        }
+    }
+    Ok(true)
+}
+
+fn column_reader(file: &SerializedFileReader<File>, group: usize, column: usize) -> Result<ColumnReader> {
+    // The Parquet library panics on invalid offsets, so they are checked first.
+    let chunk = file.metadata().row_group(group).column(column);
+    let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset(), chunk.compressed_size()];
+    ensure!(offsets.iter().all(|&offset| offset >= 0), damaged("a column starts before the file does"));
+    file.get_row_group(group).and_then(|group| group.get_column_reader(column)).map_err(damaged)
 }
 
 impl Leaf {

@@ -51,6 +51,7 @@ fn read_arrays(
     let arguments: Value = serde_json::from_str(&arguments.unwrap_or_default()).unwrap_or_default();
     let is_robomimics = arguments.is_object() && arguments["zpolicy_format"].is_null();
     intake.format = if is_robomimics { "robomimic" } else { "robosuite" };
+    intake.are_cropped = !arguments["zpolicy_format"].is_null();
     text_attribute(data, "credit")?.iter().for_each(|credit| intake.credit(credit));
     let groups = episodes_in(data)?;
     ensure!(
@@ -66,7 +67,8 @@ fn read_arrays(
             intake.warn(format!("{name} holds no rows, and is left out"));
             continue;
         };
-        intake.add(DataFrame { is_held_out: masks.held_out.contains(group.name()), ..frame })?;
+        let instructions = Vec::from_iter(text_attribute(group, "instruction")?.map(|text| (0, text)));
+        intake.add(DataFrame { is_held_out: masks.held_out.contains(group.name()), instructions, ..frame })?;
     }
     Ok(())
 }

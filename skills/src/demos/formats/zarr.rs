@@ -5,16 +5,17 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use ndarray::{ArrayD, IxDyn, ShapeBuilder, Slice};
 use serde_json::Value;
 use walkdir::WalkDir;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, BARE, Budget, MAX_COLUMNS, Number, add_flat};
+use super::arrays::{Array, BARE, Budget, MAX_COLUMNS, Number, add_flat, most_rows, picture_axes};
 use super::numpy::Zip;
 use super::{blosc, damaged};
 use crate::demos::MAX_VALUES;
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::intake::Intake;
+use crate::demos::intake::{Intake, Sink, check_rows};
 
 /// The file that describes an array in version 2, and an array or a group in version 3.
 const DESCRIPTIONS: [&str; 2] = [".zarray", "zarr.json"];
@@ -69,7 +70,7 @@ fn unpacked(reader: impl Read, most: u64) -> Result<Vec<u8>> {
 fn read(mut keys: Vec<String>, store: &mut Store, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
     intake.format = "zarr";
     keys.sort_by(|a, b| natural_order(a, b));
-    let (mut arrays, mut unread) = (Vec::new(), Vec::new());
+    let (mut arrays, mut pictures, mut unread) = (Vec::new(), Vec::new(), Vec::new());
     for key in keys {
         let folder = &key[..key.rfind('/').map_or(0, |slash| slash + 1)];
         // A zipped folder keeps its own name above all else.
@@ -84,23 +85,30 @@ fn read(mut keys: Vec<String>, store: &mut Store, budget: &mut Budget, intake: &
         if facts["node_type"] == "group" || intake.ignores(name) {
             continue;
         }
-        match Layout::new(&facts) {
-            Some(layout) => {
-                arrays.push(layout.read(name, folder, store, budget).with_context(|| excerpt(name))?)
+        match Layout::new(&facts, folder) {
+            Some(layout) if matches!(layout.shape[..], [_] | [_, 0..=MAX_WIDTH]) => {
+                arrays.push(layout.read(name, store, budget).with_context(|| excerpt(name))?)
             }
-            None => unread.push(name.to_owned()),
+            Some(layout) if let Some(axes) = picture_axes(&layout.shape) => pictures.push((name.to_owned(), (layout, axes))),
+            _ => unread.push(name.to_owned()),
         }
     }
+    let ((names, pictures), rows): ((Vec<_>, Vec<_>), _) = (pictures.into_iter().unzip(), most_rows(&arrays));
+    intake.add_pictures(&names, rows, |index, sink| {
+        let (layout, axes) = &pictures[index];
+        check_rows(&names[index], layout.shape[0], rows)?;
+        layout.read_pictures(axes, store, sink)
+    })?;
     if !unread.is_empty() {
         intake.warn(format!(
-            "pictures, text and other arrays that are not vectors are left out: {}",
+            "text and other arrays that are neither vectors nor pictures are left out: {}",
             listed(unread)
         ));
     }
     add_flat("", arrays, intake).map(drop)
 }
 
-/// How an array of numbers, or of vectors, is cut up and packed.
+/// How an array of numbers is cut up and packed.
 struct Layout {
     shape: Vec<u64>,
     chunk: Vec<u64>,
@@ -117,7 +125,7 @@ struct Layout {
 
 impl Layout {
     /// Returns `None` if the metadata describes another kind of array.
-    fn new(facts: &Value) -> Option<Self> {
+    fn new(facts: &Value, folder: &str) -> Option<Self> {
         let sizes = |list: &Value| list.as_array()?.iter().map(Value::as_u64).collect::<Option<Vec<_>>>();
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let name = |codec: &Value| codec["id"].as_str().or(codec["name"].as_str()).map(str::to_owned);
@@ -136,7 +144,7 @@ impl Layout {
                     .chain([&facts["compressor"]])
                     .filter_map(name)
                     .collect(),
-                prefix: String::new(),
+                prefix: folder.to_owned(),
                 separator: facts["dimension_separator"].as_str().unwrap_or(".").to_owned(),
                 shape,
                 fill,
@@ -155,48 +163,67 @@ impl Layout {
                 number: Number::parse(&format!("{order}{}{}", kind.chars().next()?, bits / 8))?,
                 is_by_column: false,
                 codecs: codecs.iter().filter_map(name).filter(|name| name != "bytes").collect(),
-                prefix: if is_old { String::new() } else { format!("c{separator}") },
+                prefix: if is_old { folder.to_owned() } else { format!("{folder}c{separator}") },
                 separator: separator.to_owned(),
                 shape,
                 fill,
             }
         };
-        let is_vectors = matches!(layout.shape[..], [_] | [_, 0..=MAX_WIDTH]);
-        (is_vectors && layout.chunk.len() == layout.shape.len() && !layout.chunk.contains(&0))
-            .then_some(layout)
+        (layout.chunk.len() == layout.shape.len() && !layout.chunk.contains(&0)).then_some(layout)
     }
 
-    fn read(&self, name: &str, folder: &str, store: &mut Store, budget: &mut Budget) -> Result<Array> {
-        let mut values = vec![self.fill; budget.spend(name, &self.shape)?];
-        let size = Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)? * self.number.size;
-        let [[rows, width], [chunk_rows, chunk_width]] = [&self.shape, &self.chunk]
-            .map(|sizes| [sizes[0], sizes.get(1).copied().unwrap_or(1)].map(|size| size as usize));
-        for (top, left) in (0..rows)
-            .step_by(chunk_rows)
-            .flat_map(|top| (0..width).step_by(chunk_width).map(move |left| (top, left)))
-        {
-            let indices = [top / chunk_rows, left / chunk_width].map(|index| index.to_string());
-            let key = format!("{folder}{}{}", self.prefix, indices[..self.shape.len()].join(&self.separator));
-            let Some(bytes) = store(&key)? else { continue };
-            let bytes =
-                self.codecs.iter().rev().try_fold(bytes, |bytes, codec| decode(codec, &bytes, size))?;
-            ensure!(bytes.len() == size, damaged(format!("{} has the wrong size", excerpt(&key))));
-            for (at, value) in self.number.decode(&bytes).into_iter().enumerate() {
-                let (row, column) = if self.is_by_column {
-                    (at % chunk_rows, at / chunk_rows)
-                } else {
-                    (at / chunk_width, at % chunk_width)
-                };
-                if top + row < rows && left + column < width {
-                    values[(top + row) * width + left + column] = value;
-                }
-            }
+    fn read(&self, name: &str, store: &mut Store, budget: &mut Budget) -> Result<Array> {
+        let mut values = Vec::with_capacity(budget.spend(name, &self.shape)?);
+        self.for_each_block(store, self.fill, |bytes| self.number.decode(bytes), |block| {
+            values.extend(block);
+            Ok(())
+        })?;
+        Ok(Array { name: name.to_owned(), shape: self.shape.iter().map(|&size| size as usize).collect(), values })
+    }
+
+    fn read_pictures(&self, axes: &[usize], store: &mut Store, sink: &mut Sink) -> Result<()> {
+        let floats = |bytes: &[u8]| match self.number {
+            Number { kind: 'f', size: 4, is_big_endian: false } => bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect(),
+            number => number.decode(bytes).into_iter().map(|value| value as f32).collect(),
+        };
+        match self.number {
+            Number { kind: 'u', size: 1, .. } => self.for_each_block(store, self.fill as u8, <[u8]>::to_vec, |block| {
+                block.chunks(axes.iter().product()).try_for_each(|picture| sink.push(picture, axes))
+            }),
+            _ => self.for_each_block(store, self.fill as f32, floats, |block| sink.push_floats(block, axes)),
         }
-        Ok(Array {
-            name: name.to_owned(),
-            shape: self.shape.iter().map(|&size| size as usize).collect(),
-            values,
-        })
+    }
+
+    /// Passes on the rows of one chunk at a time, whole and in row-major order.
+    fn for_each_block<T: Copy>(
+        &self,
+        store: &mut Store,
+        fill: T,
+        numbers: impl Fn(&[u8]) -> Vec<T>,
+        mut take: impl FnMut(&[T]) -> Result<()>,
+    ) -> Result<()> {
+        let size = Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)? * self.number.size;
+        Budget::of_file(u64::MAX).spend("a row of chunks", &[&[self.chunk[0].min(self.shape[0])], &self.shape[1..]].concat())?;
+        let [shape, chunk] = [&self.shape, &self.chunk].map(|sizes| Vec::from_iter(sizes.iter().map(|&size| size as usize)));
+        let mut grid = Vec::from_iter(shape.iter().zip(&chunk).map(|(whole, part)| whole.div_ceil(*part)));
+        for row in 0..std::mem::replace(&mut grid[0], 1) {
+            let own = [&[chunk[0].min(shape[0] - row * chunk[0])], &shape[1..]].concat();
+            let mut block = ArrayD::from_elem(&own[..], fill);
+            for place in ndarray::indices(&grid[..]) {
+                let indices = (0..own.len()).map(|axis| if axis == 0 { row } else { place[axis] }.to_string());
+                let key = format!("{}{}", self.prefix, Vec::from_iter(indices).join(&self.separator));
+                let Some(bytes) = store(&key)? else { continue };
+                let bytes = self.codecs.iter().rev().try_fold(bytes, |bytes, codec| decode(codec, &bytes, size))?;
+                ensure!(bytes.len() == size, damaged(format!("{} has the wrong size", excerpt(&key))));
+                let values = ArrayD::from_shape_vec(IxDyn(&chunk).set_f(self.is_by_column), numbers(&bytes))?;
+                let span = |axis: usize| place[axis] * chunk[axis]..own[axis].min((place[axis] + 1) * chunk[axis]);
+                block
+                    .slice_each_axis_mut(|along| Slice::from(span(along.axis.index())))
+                    .assign(&values.slice_each_axis(|along| Slice::from(..span(along.axis.index()).len())));
+            }
+            take(block.as_slice().unwrap_or_default())?;
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Checked episodes that share their columns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use ndarray::{Array2, Axis};
@@ -9,7 +9,7 @@ use super::Keep;
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::frame::DataFrame;
 use crate::demos::summary::Steps;
-use crate::demos::{Column, Demonstration, Role, resample};
+use crate::demos::{Column, Demonstration, Frame, Role, resample};
 
 #[derive(Default)]
 pub struct Batch {
@@ -25,6 +25,7 @@ pub struct Batch {
     /// The return of each episode that has rewards.
     pub returns: Vec<f32>,
     pub terminal_episodes: usize,
+    pub instructions: BTreeSet<String>,
     /// The numbers of the episodes that the data set keeps for validation.
     pub held_out: Vec<usize>,
     /// The grippers whose range neither the format nor a setting has defined.
@@ -32,7 +33,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(frame: DataFrame, ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
+    /// `pictures` has one for each row, or none.
+    pub fn new(frame: DataFrame, pictures: &[Frame], ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
         let mut names = HashSet::new();
         if let Some(twin) = frame.series.iter().find(|series| !names.insert(&series.name)) {
             bail!("two columns are named {}. Rename one", excerpt(&twin.name));
@@ -46,6 +48,7 @@ impl Batch {
         batch.held_out = (0..frame.episodes.len()).filter(|_| frame.is_held_out).collect();
         for (name, rows) in frame.episodes {
             let value = |row: usize, column: usize| frame.series[column].values[rows.start + row] as f32;
+            let picture = |row: usize| pictures.get(rows.start + row).cloned();
             let outcome = frame.outcomes.of_rows(&rows);
             batch.returns.extend((!outcome.rewards.is_empty()).then(|| outcome.rewards.iter().sum::<f32>()));
             batch.terminal_episodes += usize::from(outcome.is_terminal);
@@ -53,26 +56,32 @@ impl Batch {
                 let shape = (times.len(), frame.series.len());
                 Demonstration {
                     name,
+                    frames: (0..times.len()).map_while(|row| picture(every * row)).collect(),
                     times,
                     values: Array2::from_shape_fn(shape, |(row, column)| value(every * row, column)),
                     outcome: outcome.clone().regrouped(|row| row / every),
+                    instruction: None,
                 }
             };
             let counted = |count: usize, rate_hz: f64| (0..count).map(|row| row as f64 / rate_hz).collect();
             let times = frame.times.as_ref().map(|times| &times[rows.clone()]);
             batch.rows.push(rows.len());
             batch.steps.add(times.unwrap_or_default());
-            batch.episodes.push(match (keep, times, frame.every.unwrap_or(1)) {
+            let begun = frame.instructions.partition_point(|(first, _)| *first <= rows.start);
+            let instruction = frame.instructions[..begun].last().map(|(_, text)| text.clone());
+            batch.instructions.extend(instruction.clone());
+            let episode = match (keep, times, frame.every.unwrap_or(1)) {
                 (Keep::Nothing, ..) => continue,
                 (Keep::Stored, Some(times), _) => picked(name, times.to_vec(), 1),
                 (Keep::Stored, None, _) => picked(name, counted(rows.len(), 1.0), 1),
                 (Keep::Resampled(rate_hz), Some(times), _) => {
-                    resample::by_clock(name, times, rate_hz, &batch.columns, value, outcome)?
+                    resample::by_clock(name, times, rate_hz, &batch.columns, value, picture, outcome)?
                 }
                 (Keep::Resampled(rate_hz), None, every) => {
                     picked(name, counted(rows.len().div_ceil(every), rate_hz), every)
                 }
-            });
+            };
+            batch.episodes.push(Demonstration { instruction, ..episode });
         }
         Ok(batch)
     }
@@ -104,6 +113,7 @@ impl Batch {
         self.unscaled.extend(other.unscaled);
         self.episodes.extend(other.episodes);
         self.rows.extend(other.rows);
+        self.instructions.extend(other.instructions);
         self.returns.extend(other.returns);
         self.terminal_episodes += other.terminal_episodes;
         self.steps.absorb(other.steps);

@@ -2,16 +2,20 @@
 
 mod batch;
 mod clock;
+mod pictures;
 mod units;
 mod warnings;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
 use super::choose::{self, matches};
 use super::frame::DataFrame;
 use super::summary::{Origin, Summary};
-use super::{DemosConfig, NO_POSES, labels};
+use super::{DemosConfig, Frame, NO_POSES, labels};
 use batch::Batch;
+pub use pictures::{Sink, Wanted, check_rows};
 pub use units::commands;
 use warnings::Warnings;
 
@@ -33,11 +37,17 @@ pub struct Intake<'a> {
     pub credits: Vec<String>,
     /// How many episodes the data set says that it has.
     pub promised_episodes: Option<usize>,
+    pub wanted: Option<&'a Wanted>,
+    /// The names of the data's pictures, wanted or not.
+    pictures: BTreeSet<String>,
+    /// Whether they are a task's own images, as in our recordings.
+    pub are_cropped: bool,
+    next_frames: Vec<Frame>,
     warnings: Warnings,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(config: &'a DemosConfig, keep: Keep) -> Self {
+    pub fn new(config: &'a DemosConfig, keep: Keep, wanted: Option<&'a Wanted>) -> Self {
         Self {
             config,
             keep,
@@ -47,6 +57,10 @@ impl<'a> Intake<'a> {
             sources: Vec::new(),
             credits: Vec::new(),
             promised_episodes: None,
+            wanted,
+            pictures: BTreeSet::new(),
+            are_cropped: false,
+            next_frames: Vec::new(),
             warnings: Warnings::default(),
         }
     }
@@ -70,7 +84,7 @@ impl<'a> Intake<'a> {
 
     /// Forgets the episodes and the warnings.
     pub fn start_again(&mut self) {
-        (self.batch, self.warnings) = Default::default();
+        (self.batch, self.warnings, self.next_frames) = Default::default();
     }
 
     pub fn ignores(&self, name: &str) -> bool {
@@ -89,7 +103,7 @@ impl<'a> Intake<'a> {
         frame.check_times()?;
         self.check_angles(&frame, &ranges)?;
         self.settle_clock(&mut frame)?;
-        self.batch.absorb(Batch::new(frame, ranges, self.keep)?)
+        self.batch.absorb(Batch::new(frame, &std::mem::take(&mut self.next_frames), ranges, self.keep)?)
     }
 
     /// Adds what was read from one of several files or paths.
@@ -104,6 +118,7 @@ impl<'a> Intake<'a> {
             self.chosen = other.chosen;
         }
         self.sources.extend(other.sources);
+        self.pictures.extend(other.pictures);
         other.credits.iter().for_each(|credit| self.credit(credit));
         self.promised_episodes = self.promised_episodes.or(other.promised_episodes);
         self.warnings.absorb(other.warnings, name);
@@ -125,6 +140,9 @@ impl<'a> Intake<'a> {
                 if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };
             notes.push(format!("{NO_POSES}, so {outcome}. To choose, set demos.columns"));
         }
+        if self.keep == Keep::Stored && !self.pictures.is_empty() {
+            notes.push(format!("an archive holds no pictures, so these are left out: {}", choose::listed(&self.pictures)));
+        }
         let tiny = rows.iter().filter(|&&rows| rows < 2).count();
         notes.extend(
             (tiny > 0).then(|| format!("{tiny} of {} episodes have fewer than two rows", rows.len())),
@@ -141,6 +159,8 @@ impl<'a> Intake<'a> {
             columns: columns.clone(),
             ranges: ranges.clone(),
             learned: choose::learned(columns, &self.chosen),
+            pictures: self.pictures.iter().cloned().collect(),
+            instructions: self.batch.instructions.iter().cloned().collect(),
             rate_hz: steps.rate_hz(),
             returns: self.batch.returns.clone(),
             terminal_episodes: self.batch.terminal_episodes,

@@ -16,3 +16,10 @@ pub const ENTRY: TaskEntry = TaskEntry {
         },
     ),
 };
+
+/// Its orders are in `presets/tasks.toml`.
+pub const INSTRUCTED: TaskEntry = TaskEntry {
+    name: "kitchen-instructed",
+    summary: "Franka Kitchen: meet the goals that a sentence names, from human demonstrations",
+    ..ENTRY
+};

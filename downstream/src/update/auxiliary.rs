@@ -1,0 +1,49 @@
+//! Adds the gradient of the policy's auxiliary tasks to that of any learner.
+
+use anyhow::Result;
+use candle_core::Tensor;
+
+use super::{Gradients, Learner, POLICY, UpdateContext};
+use crate::batches::PaddedBatch;
+use crate::episode::Episode;
+
+/// Of a fresh batch, a step takes whole episodes until it has this many skills.
+const SKILLS: usize = 128;
+
+/// The episodes come from the learner's replay buffer, if it has one. Tasks of one kind share a metric, their sum.
+pub fn with_auxiliary_tasks(
+    mut gradients: Gradients,
+    learner: &mut dyn Learner,
+    context: &UpdateContext,
+    step: usize,
+) -> Result<Gradients> {
+    let &UpdateContext { policy, batch, group, .. } = context;
+    if policy.config.auxiliary.is_empty() {
+        return Ok(gradients);
+    }
+    let stream = &mut context.stream(&format!("auxiliary {step}"));
+    let episodes = match learner.replay() {
+        Some(replay) => replay.sample_episodes(stream),
+        None => {
+            let (mut all, mut skills) = (Vec::from_iter(&batch.episodes), 0);
+            stream.shuffle(&mut all);
+            let has_room = |episode: &&Episode| {
+                skills += episode.segments.len();
+                skills - episode.segments.len() < SKILLS
+            };
+            all.into_iter().take_while(has_room).collect()
+        }
+    };
+    let rows = Vec::from_iter(PaddedBatch::new(episodes.iter().copied(), policy.device()).rows());
+    let (share, mut terms) = ((group.size() as f64).recip(), Vec::new());
+    gradients.metrics.extend(policy.auxiliary_tasks().map(|task| (task.metric, 0.0)));
+    for (task, loss) in policy.auxiliary_losses(&episodes, &rows, stream)? {
+        *gradients.metrics.entry(task.metric).or_default() += share * f64::from(loss.to_scalar::<f32>()?);
+        terms.push((loss * (share * task.weight))?);
+    }
+    if !terms.is_empty() {
+        let added = policy.parameters.gradient(&Tensor::stack(&terms, 0)?.sum_all()?)?;
+        gradients.networks.insert(POLICY, (&gradients.networks[POLICY] + added)?);
+    }
+    Ok(gradients)
+}

@@ -1,0 +1,69 @@
+//! Goals that are points, as in Gymnasium-Robotics' `GoalEnv`.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use super::Spec;
+
+/// These observation groups hold the achieved goal, the desired one, and the second less the first.
+pub const GOAL_GROUPS: [&str; 3] = ["achieved_goal", "desired_goal", "goal_offset"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct GoalTest {
+    /// A goal is met within this Euclidean distance.
+    pub within: f32,
+    /// Meeting it ends the episode.
+    pub ends: bool,
+}
+
+/// Holds the columns of [`GOAL_GROUPS`] in the observation's vector.
+#[derive(Clone, Debug)]
+pub struct GoalSpace {
+    pub achieved: Range<usize>,
+    pub desired: Range<usize>,
+    pub offset: Range<usize>,
+    pub test: GoalTest,
+}
+
+impl Spec {
+    pub fn goal_space(&self) -> Option<GoalSpace> {
+        let [achieved, desired, offset] = GOAL_GROUPS.map(|name| {
+            let index = self.observations.iter().position(|group| group.name == name)?;
+            let first = self.observations[..index].iter().map(|group| group.columns.len()).sum();
+            Some(first..first + self.observations[index].columns.len())
+        });
+        Some(GoalSpace { achieved: achieved?, desired: desired?, offset: offset?, test: self.goal_test? })
+    }
+}
+
+impl GoalSpace {
+    pub fn achieved<'a>(&self, vector: &'a [f32]) -> &'a [f32] {
+        &vector[self.achieved.clone()]
+    }
+
+    pub fn desired<'a>(&self, vector: &'a [f32]) -> &'a [f32] {
+        &vector[self.desired.clone()]
+    }
+
+    /// Tells whether a column changes with the desired goal.
+    pub fn shows_goal(&self, column: usize) -> bool {
+        self.desired.contains(&column) || self.offset.contains(&column)
+    }
+
+    pub fn distance(a: &[f32], b: &[f32]) -> f32 {
+        a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt()
+    }
+
+    pub fn meets(&self, achieved: &[f32], goal: &[f32]) -> bool {
+        Self::distance(achieved, goal) <= self.test.within
+    }
+
+    /// Makes an observation's vector ask for another goal.
+    pub fn aim(&self, vector: &mut [f32], goal: &[f32]) {
+        for (index, &value) in goal.iter().enumerate() {
+            vector[self.desired.start + index] = value;
+            vector[self.offset.start + index] = value - vector[self.achieved.start + index];
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Which of a scene's goals an episode must meet, in which order, and what its policy is told of them.
+
+use anyhow::{Context, Result, ensure};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::parts::Goal;
+use super::wording;
+use crate::config::TaskConfig;
+use crate::environment::{Members, ObservationGroup, Placement};
+
+/// The low bits of an order's key hold its member or [`SHORTENED`], the next its wording, and the high half a seed.
+const SHORTENED: u64 = 0xffff;
+const HELD_OUT_WORDING: u64 = 1 << 16;
+
+/// Lists goals by their numbers.
+pub type Order = Vec<usize>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Telling {
+    /// The one order never changes, so the policy needs only to know which goals are met.
+    Flags,
+    OneHot,
+    Words,
+}
+
+/// Holds what one episode is to do.
+#[derive(Clone, Default)]
+pub struct Assignment {
+    pub order: Order,
+    /// Under `task.shuffle` the policy is told another order.
+    pub told: Order,
+    pub sentence: Option<String>,
+}
+
+impl Assignment {
+    pub fn of(order: Order) -> Self {
+        Self { told: order.clone(), order, sentence: None }
+    }
+}
+
+pub struct Orders {
+    pub members: Members,
+    /// There is one for each member.
+    orders: Vec<Order>,
+    /// Every episode is scored on this, if there is one.
+    pub fixed: Option<Order>,
+    goals: usize,
+    telling: Telling,
+    is_shuffled: bool,
+}
+
+/// Finds goals by their names. `key` is where the user gave them.
+pub fn find_goals<'a>(names: &[&str], words: impl IntoIterator<Item = &'a str>, key: &str) -> Result<Order> {
+    let mut order = Order::new();
+    for word in words {
+        let index = names.iter().position(|name| zpolicy_files::plain(name) == zpolicy_files::plain(word));
+        let index =
+            index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
+        ensure!(!order.contains(&index), "{key} has {word} twice. Remove one");
+        order.push(index);
+    }
+    Ok(order)
+}
+
+impl Orders {
+    pub fn new(goals: &[Goal], config: &TaskConfig) -> Result<Self> {
+        let (members, orders, is_shuffled) = (Members::default(), Vec::new(), config.shuffle);
+        let single = Self {
+            members,
+            orders,
+            fixed: Some((0..goals.len()).collect()),
+            goals: goals.len(),
+            telling: Telling::Flags,
+            is_shuffled,
+        };
+        if goals.is_empty() || config.set.is_empty() {
+            return Ok(single);
+        }
+        let names = Vec::from_iter(goals.iter().map(|goal| &*goal.name));
+        let spelled = |words: &[String], key: &str| {
+            let spell = |word: &String| {
+                Ok(Vec::from_iter(
+                    find_goals(&names, word.split('+'), key)?.into_iter().map(|goal| names[goal]),
+                )
+                .join("+"))
+            };
+            words.iter().map(spell).collect::<Result<Vec<_>>>()
+        };
+        let members = Members::new(
+            spelled(&config.set, "task.set")?,
+            spelled(&config.held_out, "task.held_out")?,
+            config,
+        )?;
+        let orders = members
+            .names
+            .iter()
+            .map(|name| find_goals(&names, name.split('+'), "task.set"))
+            .collect::<Result<Vec<_>>>()?;
+        ensure!(!is_shuffled || orders.len() > 1, "task.shuffle has no other order to tell. Add to task.set");
+        let is_worded = !config.one_hot && goals.iter().any(|goal| !goal.phrases.is_empty());
+        ensure!(
+            is_worded || config.instruction.is_none(),
+            "the goals are told one-hot, since task.one_hot is set or they have no phrases. Give task.goals in place of task.instruction"
+        );
+        if is_worded {
+            wording::check(goals)?;
+        }
+        let fixed = match (&config.goals[..], &config.instruction) {
+            ([], None) => None,
+            ([], Some(sentence)) => Some(wording::named_in(goals, sentence)),
+            (chosen, _) => Some(find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?),
+        };
+        Ok(Self {
+            members,
+            orders,
+            fixed,
+            telling: if is_worded { Telling::Words } else { Telling::OneHot },
+            ..single
+        })
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.telling != Telling::Flags
+    }
+
+    pub fn is_worded(&self) -> bool {
+        self.telling == Telling::Words
+    }
+
+    pub fn is_held_out(&self, order: &Order) -> bool {
+        self.orders[self.members.trained..].contains(order)
+    }
+
+    pub fn trained(&self) -> &[Order] {
+        &self.orders[..self.members.trained]
+    }
+
+    pub fn draw_key(&self, placement: Placement, rng: &mut ChaCha8Rng) -> u64 {
+        if !self.is_set() {
+            return 0;
+        }
+        let member = self.members.of(placement).map_or(SHORTENED, |member| member as u64);
+        member
+            | (u64::from(self.members.holds_out(placement.split)) * HELD_OUT_WORDING)
+            | u64::from(rng.random::<u32>()) << 32
+    }
+
+    pub fn assignment(&self, goals: &[Goal], key: u64) -> Assignment {
+        let mut rng = ChaCha8Rng::seed_from_u64(key >> 32);
+        let order = self.fixed.as_ref().or(self.orders.get((key & SHORTENED) as usize)).cloned();
+        let mut assignment = Assignment::of(order.unwrap_or_else(|| self.shortened(&mut rng)));
+        if self.is_shuffled {
+            let others = Vec::from_iter(self.orders.iter().filter(|other| **other != assignment.order));
+            others.choose(&mut rng).into_iter().for_each(|other| assignment.told.clone_from(other));
+        }
+        assignment.sentence = self
+            .is_worded()
+            .then(|| wording::sentence(goals, &assignment.told, key & HELD_OUT_WORDING != 0, &mut rng));
+        assignment
+    }
+
+    /// Draws an order that is trained on, and keeps some of its goals.
+    fn shortened(&self, rng: &mut ChaCha8Rng) -> Order {
+        let whole = &self.orders[rng.random_range(0..self.members.trained)];
+        let (mut order, kept) = (whole.clone(), rng.random_range(1..whole.len().max(2)));
+        while order.len() > kept {
+            order.remove(rng.random_range(0..order.len()));
+        }
+        if self.is_held_out(&order) { whole.clone() } else { order }
+    }
+
+    /// Returns the group that [`Self::observe`] writes.
+    pub fn group(&self, goals: &[Goal]) -> Option<ObservationGroup> {
+        let name = match self.telling {
+            Telling::Flags if !goals.is_empty() => "goals_met",
+            Telling::OneHot => "next_goal",
+            _ => return None,
+        };
+        Some(ObservationGroup {
+            name: name.to_owned(),
+            columns: goals.iter().map(|goal| format!("{name}.{}", goal.name)).collect(),
+        })
+    }
+
+    pub fn observe(&self, assignment: &Assignment, met: usize, out: &mut Vec<f32>) {
+        match self.telling {
+            Telling::Flags => out.extend((0..self.goals).map(|goal| f32::from(goal < met))),
+            Telling::OneHot => {
+                out.extend((0..self.goals).map(|goal| f32::from(assignment.told.get(met) == Some(&goal))))
+            }
+            Telling::Words => {}
+        }
+    }
+
+    /// In a set, flags the next goal and then all that are left.
+    pub fn true_state(&self, Assignment { order, .. }: &Assignment, met: usize, out: &mut Vec<f32>) {
+        if self.is_set() {
+            out.extend((0..self.goals).map(|goal| f32::from(order.get(met) == Some(&goal))));
+            out.extend((0..self.goals).map(|goal| f32::from(order[met..].contains(&goal))));
+        }
+    }
+}

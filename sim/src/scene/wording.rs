@@ -1,0 +1,75 @@
+//! Generates sentences for orders of goals, from each goal's phrases.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
+
+use super::orders::Order;
+use super::parts::Goal;
+use crate::environment::words;
+
+/// A sentence has one of the first before its first phrase, and one of the second before each other.
+const OPENINGS: [&str; 5] = ["", "", "", "first ", "please "];
+const JOINS: [&str; 7] = [", then ", ", then ", " and then ", ", next ", ", and after that ", " and ", ", "];
+const LAST_JOIN: &str = ", and finally ";
+
+/// Lists all the text that sentences are made of in training.
+pub fn pieces(goals: &[Goal]) -> Vec<String> {
+    let joins = OPENINGS.into_iter().chain(JOINS).chain([LAST_JOIN]).map(str::to_owned);
+    goals.iter().flat_map(|goal| goal.phrases.iter().cloned()).chain(joins).collect()
+}
+
+pub fn check(goals: &[Goal]) -> Result<()> {
+    let known = BTreeSet::from_iter(pieces(goals).iter().flat_map(|piece| words(piece)));
+    for Goal { name, phrases, held_out_phrases, .. } in goals {
+        ensure!(
+            !phrases.is_empty()
+                && phrases.iter().chain(held_out_phrases).all(|phrase| words(phrase).next().is_some()),
+            "the goal {name} has no phrases, or an empty one. Give every goal some"
+        );
+        if let Some(word) =
+            held_out_phrases.iter().flat_map(|phrase| words(phrase)).find(|word| !known.contains(word))
+        {
+            bail!(
+                "a held-out phrase of {name} has `{word}`, which a policy could never learn. Use the words of the other phrases"
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn sentence(goals: &[Goal], order: &Order, is_held_out: bool, rng: &mut ChaCha8Rng) -> String {
+    let (mut sentence, last_joins) = (String::new(), [&JOINS[..], &[LAST_JOIN]].concat());
+    for (index, Goal { phrases, held_out_phrases, .. }) in order.iter().map(|&goal| &goals[goal]).enumerate()
+    {
+        let joins: &[&str] = match index {
+            0 => &OPENINGS,
+            _ if index + 1 == order.len() => &last_joins,
+            _ => &JOINS,
+        };
+        sentence.extend(joins.choose(rng).copied());
+        let phrases = if is_held_out && !held_out_phrases.is_empty() { held_out_phrases } else { phrases };
+        sentence.extend(phrases.choose(rng).map(String::as_str));
+    }
+    sentence
+}
+
+/// Finds the goals that a sentence names, by the words that only one goal's phrases have. It decides what is scored,
+/// and no policy is told.
+pub fn named_in(goals: &[Goal], sentence: &str) -> Order {
+    let (joins, mut order) =
+        (Vec::from_iter(pieces(&[]).iter().flat_map(|piece| words(piece))), Order::new());
+    for word in words(sentence).filter(|word| !joins.contains(word)) {
+        let has_it = |&goal: &usize| {
+            goals[goal].phrases.iter().flat_map(|phrase| words(phrase)).any(|own| own == word)
+        };
+        if let [only] = Vec::from_iter((0..goals.len()).filter(has_it))[..]
+            && !order.contains(&only)
+        {
+            order.push(only);
+        }
+    }
+    order
+}

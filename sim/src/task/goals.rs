@@ -1,0 +1,37 @@
+//! What callers ask about a task's goals.
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::Task;
+use crate::environment::Progress;
+use crate::scene::orders::{Order, Orders};
+use crate::scene::wording;
+
+impl Task {
+    pub fn has_goals(&self) -> bool {
+        self.scene.as_ref().is_some_and(|scene| !scene.parts.goals.is_empty())
+    }
+
+    /// Returns its orders of goals, if it has a set of them.
+    pub fn orders(&self) -> Option<&Orders> {
+        self.scene.as_ref().map(|scene| &scene.orders).filter(|orders| orders.is_set())
+    }
+
+    /// Lists the goals that an episode is scored on, in their order.
+    pub fn goal_names(&self, progress: Progress) -> Vec<String> {
+        let Some(scene) = &self.scene else { return Vec::new() };
+        scene
+            .assignment(progress)
+            .order
+            .into_iter()
+            .map(|goal| scene.parts.goals[goal].name.clone())
+            .collect()
+    }
+
+    /// Generates a sentence for an order, as training does, if the goals are told in words.
+    pub fn sentence(&self, order: &Order, seed: u64) -> Option<String> {
+        let scene = self.scene.as_ref().filter(|scene| scene.orders.is_worded())?;
+        Some(wording::sentence(&scene.parts.goals, order, false, &mut ChaCha8Rng::seed_from_u64(seed)))
+    }
+}

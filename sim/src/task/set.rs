@@ -1,0 +1,215 @@
+//! Several tasks as one. They share their actions, and the observation has the columns of all, with a one-hot task.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Origin, Task};
+use crate::config::TaskConfig;
+use crate::environment::{
+    Capabilities, Environment, Members, Notice, ObservationGroup, Placement, Spec, Split, Step,
+};
+
+const GROUP: &str = "task";
+
+struct Member {
+    task: Arc<Task>,
+    /// Each of its columns has this place in the whole vector.
+    columns: Vec<usize>,
+}
+
+impl Task {
+    /// `self` is the task of `task.name`, and the set's first member.
+    pub(super) fn with_others(self) -> Result<Self> {
+        let config = &self.config;
+        let spell = |name: &String| match Origin::of(name)? {
+            Origin::File(_) => {
+                bail!("{name} is a task file, which a set cannot hold. Give one file several [goals]")
+            }
+            origin => Ok(origin.name()),
+        };
+        let set = [&config.name]
+            .into_iter()
+            .chain(&config.set)
+            .map(spell)
+            .collect::<Result<_>>()
+            .context("task.set")?;
+        let held_out = config.held_out.iter().map(spell).collect::<Result<_>>().context("task.held_out")?;
+        let members = Members::new(set, held_out, config)?;
+        ensure!(config.worlds.is_none(), "a set of tasks cannot run as task.worlds. Leave one out");
+        let alone = |name: &String| Task::new(&TaskConfig { name: name.clone(), ..config.without_set() });
+        let tasks = members.names.iter().map(alone).collect::<Result<Vec<_>>>()?;
+
+        let all = |can: fn(Capabilities) -> bool| tasks.iter().all(|task| can(task.can()));
+        let can = Capabilities {
+            render: all(|can| can.render),
+            expert: all(|can| can.expert),
+            fast_physics: all(|can| can.fast_physics),
+            longer_horizon: all(|can| can.longer_horizon),
+            whole_segments: !all(|can| !can.whole_segments),
+            ..Capabilities::default()
+        };
+        let mut spec = Spec { can, true_state: 0, goal_test: None, ..self.spec().clone() };
+        for other in tasks.iter().map(|task| task.spec()) {
+            ensure!(
+                (
+                    &other.actions,
+                    &other.choices,
+                    other.rate_hz,
+                    &other.images,
+                    &other.tokens,
+                    &other.instructions
+                ) == (
+                    &spec.actions,
+                    &spec.choices,
+                    spec.rate_hz,
+                    &spec.images,
+                    &spec.tokens,
+                    &spec.instructions
+                ),
+                "{} and {} differ in their actions, rate, cameras or words. Remove one from task.set, or set task.vocabulary",
+                spec.name,
+                other.name
+            );
+            spec.horizon = spec.horizon.max(other.horizon);
+            for group in &other.observations {
+                match spec.observations.iter_mut().find(|known| known.name == group.name) {
+                    Some(known) => known.columns.extend(Vec::from_iter(
+                        group.columns.iter().filter(|name| !known.columns.contains(name)).cloned(),
+                    )),
+                    None => spec.observations.push(group.clone()),
+                }
+            }
+        }
+        let columns = (0..tasks.len()).map(|number| format!("{GROUP}.{number}")).collect();
+        spec.observations.push(ObservationGroup { name: GROUP.to_owned(), columns });
+        let member = |task: Arc<Task>| {
+            let place = |name| spec.observation_names().position(|known| known == name);
+            Member { columns: task.spec().observation_names().filter_map(place).collect(), task }
+        };
+        let own: Arc<[Member]> = tasks.into_iter().map(member).collect();
+        let spec = Arc::new(Spec { members, ..spec });
+        let shared = spec.clone();
+        let new_environment = move || {
+            let (spec, members, current) = (shared.clone(), own.clone(), own[0].task.environment()?);
+            Ok(Box::new(OneOf {
+                idle: members.iter().map(|_| None).collect(),
+                spec,
+                members,
+                current,
+                number: 0,
+            }) as _)
+        };
+        Ok(Self {
+            spec,
+            new_environment: Box::new(new_environment),
+            scene: None,
+            file: None,
+            warp: None,
+            ..self
+        })
+    }
+}
+
+/// Makes a member's environment when an episode first needs it.
+struct OneOf {
+    spec: Arc<Spec>,
+    members: Arc<[Member]>,
+    number: usize,
+    current: Box<dyn Environment>,
+    idle: Vec<Option<Box<dyn Environment>>>,
+}
+
+impl OneOf {
+    fn switch(&mut self, placement: Placement) -> Result<&mut dyn Environment> {
+        let number = self.spec.members.of(placement).unwrap_or(0);
+        if number != self.number {
+            let next =
+                self.idle[number].take().map_or_else(|| self.members[number].task.environment(), Ok)?;
+            self.idle[self.number] = Some(std::mem::replace(&mut self.current, next));
+            self.number = number;
+        }
+        Ok(&mut *self.current)
+    }
+}
+
+impl Environment for OneOf {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn expect(&mut self, notice: Notice) {
+        // A failure shows again in the reset that follows.
+        if !matches!(notice, Notice::Reset(placement) if self.switch(placement).is_err()) {
+            self.current.expect(notice);
+        }
+    }
+
+    fn reset(&mut self, placement: Placement) -> Result<()> {
+        self.switch(placement)?.reset(placement)
+    }
+
+    fn step(&mut self, action: &[f32]) -> Result<Step> {
+        self.current.step(action)
+    }
+
+    fn observe(&self, observation: &mut Vec<f32>) {
+        let (mut own, first, size) = (Vec::new(), observation.len(), self.spec.observation_size());
+        self.current.observe(&mut own);
+        observation.resize(first + size, 0.0);
+        self.members[self.number]
+            .columns
+            .iter()
+            .zip(own)
+            .for_each(|(column, value)| observation[first + column] = value);
+        observation[first + size - self.members.len() + self.number] = 1.0;
+    }
+
+    fn images(&self) -> Result<Vec<u8>> {
+        self.current.images()
+    }
+
+    fn tokens(&self) -> Result<Vec<u32>> {
+        self.current.tokens()
+    }
+
+    fn instruction(&self) -> Option<String> {
+        self.current.instruction()
+    }
+
+    fn measure_pose(&self, pose: &mut [f32]) {
+        self.current.measure_pose(pose);
+    }
+
+    fn info(&self) -> Vec<(String, f64)> {
+        self.current.info()
+    }
+
+    fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
+        self.current.expert_action(action)
+    }
+
+    fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>> {
+        self.current.expert_poses(steps)
+    }
+
+    fn reset_for_drawing(&mut self, seed: u32) -> Result<()> {
+        let placement = Placement::from_seed(seed.into());
+        ensure!(
+            matches!(placement.split, Split::Val | Split::Test),
+            "a set of tasks replays only episodes of val and test"
+        );
+        let environment = self.switch(placement)?;
+        if environment.spec().can.snapshot {
+            environment.reset(placement)
+        } else {
+            environment.reset_for_drawing(seed)
+        }
+    }
+
+    fn draw(&mut self, width: usize, height: usize) -> Result<Vec<u8>> {
+        let member = &self.members[self.number];
+        let Some(snapshot) = self.current.snapshot() else { return self.current.draw(width, height) };
+        Ok(member.task.renderer()?.draw(&snapshot, width, height)?.pixels)
+    }
+}

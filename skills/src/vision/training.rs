@@ -1,0 +1,205 @@
+//! Pretrains an estimator on frames, which it reads from disk a batch at a time.
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use candle_nn::{Module, VarBuilder};
+use ndarray::{Array1, Array2, Axis};
+use zpolicy_files::picture::{Crop, Shape, adapt};
+use zpolicy_kernels::fused::{Activation, mean_squared_error};
+use zpolicy_kernels::{Linear, Mlp, Parameters, Stream, to_host};
+
+use super::estimator::Layers;
+use super::{Augmentation, EncoderForm, Estimator, EstimatorDescription};
+use crate::SkillsConfig;
+use crate::demos::Frame;
+use crate::pretrain::descend;
+
+const BATCH: usize = 64;
+const LEARNING_RATE: f64 = 2e-3;
+/// A column that varies less than this is not scaled up further, so that its noise does not fill the loss.
+const MIN_SCALE: f32 = 0.02;
+/// The heads that read the features have two layers of this width.
+const HEAD_WIDTH: usize = 256;
+/// Images are rebuilt at this many pixels a side.
+const REBUILT_SIDE: usize = 24;
+/// Errors, and the mean image, are measured on about this many frames.
+const SAMPLE: usize = 1024;
+
+/// Holds what an estimator learns from.
+pub struct Frames {
+    pub images: Vec<(String, Shape)>,
+    pub frames: Vec<Frame>,
+    pub targets: Targets,
+    /// This many of the last frames are only measured on.
+    pub held_out: usize,
+}
+
+/// Each array has a row for each frame.
+pub enum Targets {
+    /// Its outputs are these columns themselves.
+    State { columns: Vec<String>, values: Array2<f32> },
+    /// Its outputs are features of its own, from which heads predict the `actions`, if there are any, and rebuild the
+    /// images. The actions' head is also told what is `known` without a camera.
+    Features { known: Array2<f32>, actions: Option<Array2<f32>>, rebuilds: bool },
+}
+
+struct Standardised {
+    values: Array2<f32>,
+    mean: Array1<f32>,
+    scale: Array1<f32>,
+}
+
+impl Standardised {
+    fn new(values: &Array2<f32>) -> Self {
+        let mean = values.mean_axis(Axis(0)).unwrap_or_default();
+        let scale = values.std_axis(Axis(0), 0.0).mapv(|scale| scale.max(MIN_SCALE));
+        Self { values: (values - &mean) / &scale, mean, scale }
+    }
+
+    fn rows(&self, rows: &[usize], device: &Device) -> Result<Tensor> {
+        let values = Tensor::from_iter(rows.iter().flat_map(|&row| self.values.row(row)).copied(), device)?;
+        Ok(values.reshape((rows.len(), self.values.ncols()))?)
+    }
+}
+
+/// Each is one term of the loss.
+enum Term {
+    State(Standardised),
+    Actions { head: Mlp, known: Standardised, actions: Standardised },
+    /// The target is each small image less the `mean` one, over `deviation`.
+    Pixels { head: Mlp, mean: Array1<f32>, deviation: f32 },
+}
+
+impl Frames {
+    fn read(&self, rows: &[usize]) -> Result<Vec<Vec<u8>>> {
+        rows.iter().map(|&row| self.frames[row].read()).collect()
+    }
+
+    /// Returns [frames, the pixels of all the small images].
+    fn shrunk(&self, frames: &[Vec<u8>]) -> Result<Array2<f32>> {
+        let mut values = Vec::new();
+        for mut frame in frames.iter().map(Vec::as_slice) {
+            for (_, shape) in &self.images {
+                let image;
+                (image, frame) = frame.split_at(shape.iter().product());
+                let small = adapt(image, shape, Crop::WHOLE, [REBUILT_SIDE, REBUILT_SIDE, shape[2]])?;
+                values.extend(small.into_iter().map(f32::from));
+            }
+        }
+        Ok(Array2::from_shape_vec((frames.len(), values.len() / frames.len()), values)?)
+    }
+
+    fn terms(&self, features: usize, vb: VarBuilder) -> Result<Vec<Term>> {
+        let head = |name: &str, inputs: usize, outputs: usize| {
+            let layers = Mlp::new(inputs, &[HEAD_WIDTH; 2], Activation::LayerNormRelu, vb.pp(name))?;
+            anyhow::Ok(layers.then(Linear::new(HEAD_WIDTH, outputs, vb.pp(name).pp("output"))?))
+        };
+        let (known, actions, rebuilds) = match &self.targets {
+            Targets::State { values, .. } => return Ok(vec![Term::State(Standardised::new(values))]),
+            Targets::Features { known, actions, rebuilds } => (known, actions, *rebuilds),
+        };
+        let mut terms = Vec::new();
+        if let Some(actions) = actions {
+            let head = head("actions", features + known.ncols(), actions.ncols())?;
+            terms.push(Term::Actions { head, known: Standardised::new(known), actions: Standardised::new(actions) });
+        }
+        if rebuilds {
+            let sample = self.shrunk(&self.read(&evenly(0..self.frames.len() - self.held_out))?)?;
+            let mean = sample.mean_axis(Axis(0)).unwrap_or_default();
+            let deviation = (sample - &mean).std(0.0).max(1.0);
+            terms.push(Term::Pixels { head: head("pixels", features, mean.len())?, mean, deviation });
+        }
+        Ok(terms)
+    }
+
+    /// Returns each term's prediction and its target.
+    fn predict(
+        &self,
+        (network, terms): &(Layers, Vec<Term>),
+        rows: &[usize],
+        augmentation: Option<(Augmentation, &mut Stream)>,
+    ) -> Result<Vec<[Tensor; 2]>> {
+        let frames = self.read(rows)?;
+        let outputs = network.forward(&Vec::from_iter(frames.iter().map(Vec::as_slice)), augmentation)?;
+        let device = outputs.device();
+        let pair = |term: &Term| {
+            Ok(match term {
+                Term::State(state) => [outputs.clone(), state.rows(rows, device)?],
+                Term::Actions { head, known, actions } => {
+                    let given = (known.values.ncols() > 0).then(|| known.rows(rows, device)).transpose()?;
+                    let inputs = Tensor::cat(&Vec::from_iter([&outputs].into_iter().chain(&given)), 1)?;
+                    [head.forward(&inputs)?, actions.rows(rows, device)?]
+                }
+                Term::Pixels { head, mean, deviation } => {
+                    let wanted = Tensor::from_iter((self.shrunk(&frames)? - mean) / *deviation, device)?;
+                    [head.forward(&outputs)?, wanted.reshape((rows.len(), ()))?]
+                }
+            })
+        };
+        terms.iter().map(pair).collect()
+    }
+
+    /// A state's error is in its own units, and any other in its target's deviations.
+    fn errors(&self, model: &(Layers, Vec<Term>), columns: &[String]) -> Result<Vec<(String, f32)>> {
+        let rows = evenly(self.frames.len() - self.held_out..self.frames.len());
+        let (mut squares, mut errors) = (vec![Vec::new(); model.1.len()], Vec::new());
+        for batch in rows.chunks(BATCH) {
+            for (all, [found, wanted]) in squares.iter_mut().zip(self.predict(model, batch, None)?) {
+                all.push((found.detach() - wanted)?.sqr()?);
+            }
+        }
+        for (term, squares) in model.1.iter().zip(squares).filter(|_| !rows.is_empty()) {
+            let means = Array1::from(to_host(&Tensor::cat(&squares, 0)?.mean(0)?)?);
+            let whole = |name: &str| (name.to_owned(), means.mean().unwrap_or_default().sqrt());
+            match term {
+                Term::State(state) => errors.extend(columns.iter().cloned().zip(means.sqrt() * &state.scale)),
+                Term::Actions { .. } => errors.push(whole("actions")),
+                Term::Pixels { .. } => errors.push(whole("pixels")),
+            }
+        }
+        Ok(errors)
+    }
+}
+
+fn evenly(rows: std::ops::Range<usize>) -> Vec<usize> {
+    let step = rows.len().div_ceil(SAMPLE).max(1);
+    rows.step_by(step).collect()
+}
+
+impl Estimator {
+    /// Calls `after_step` after each of `skills.encoder_steps`, and stops if that fails.
+    pub fn train(
+        frames: &Frames,
+        form: EncoderForm,
+        config: &SkillsConfig,
+        (seed, device): (u64, &Device),
+        after_step: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Self> {
+        let columns = match &frames.targets {
+            Targets::State { columns, .. } => columns.clone(),
+            Targets::Features { .. } => (0..config.encoder_features).map(|index| format!("feature{index}")).collect(),
+        };
+        let (images, mean, scale) = (frames.images.clone(), vec![0.0; columns.len()], vec![1.0; columns.len()]);
+        let mut description = EstimatorDescription { form, images, columns, mean, scale, errors: Vec::new() };
+        let (parameters, model) = Parameters::build(seed, device, |vb| {
+            Ok((Layers::new(&description, &vb)?, frames.terms(description.columns.len(), vb.pp("heads"))?))
+        })?;
+
+        let (mut stream, training) = (Stream::new(seed, "estimator", 0), frames.frames.len() - frames.held_out);
+        descend(&parameters, config.encoder_steps, LEARNING_RATE, after_step, |_| {
+            let rows = Vec::from_iter((0..BATCH).map(|_| stream.below(training)));
+            let pairs = frames.predict(&model, &rows, Some((config.augmentation, &mut stream)))?;
+            let losses = pairs.iter().map(|[found, wanted]| mean_squared_error(found, wanted));
+            Ok(Tensor::stack(&losses.collect::<Result<Vec<_>, _>>()?, 0)?.sum_all()?)
+        })?;
+
+        description.errors = frames.errors(&model, &description.columns)?;
+        if let [Term::State(state)] = &model.1[..] {
+            (description.mean, description.scale) = (state.mean.to_vec(), state.scale.to_vec());
+        }
+        let (estimator, mut weights) = (Self::new(&description, seed, device)?, parameters.save()?);
+        weights.0.retain(|name, _| !name.starts_with("heads."));
+        estimator.parameters.load(&weights)?;
+        Ok(estimator)
+    }
+}

@@ -1,0 +1,53 @@
+//! `zpolicy map`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use zpolicy_kernels::Device;
+use zpolicy_plots::check_chart_path;
+
+use crate::process::console::{Log, report};
+use crate::process::output::{Replacing, redrawable};
+use crate::run::map::draw_map;
+use crate::run::trained::{Request, trained};
+use crate::run::{Which, find_checkpoint};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A run folder or a checkpoint, trained with policy.map=true
+    run: PathBuf,
+    #[arg(long, value_name = "FILE.png|svg|pdf")]
+    out: PathBuf,
+    #[command(flatten)]
+    replacing: Replacing,
+    /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
+    #[arg(long, value_name = "last|best|N")]
+    checkpoint: Option<Which>,
+    /// Print the landmarks and the edges as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Result<()> {
+    check_chart_path(&out)?;
+    replacing.check(&out, std::slice::from_ref(&run))?;
+    let (_, checkpoint) = find_checkpoint(&run, checkpoint, &mut Log::default())?;
+    let trainer = trained(&checkpoint, &Request::default(), &Device::Cpu)?.trainer;
+    let map =
+        trainer.map().with_context(|| format!("{} has no map. Train with policy.map=true", run.display()))?;
+    draw_map(map, trainer.task(), &out)?;
+    redrawable(&out);
+    let (walked, shortcuts, dropped) =
+        (Vec::from_iter(map.walked()), Vec::from_iter(map.shortcuts()), Vec::from_iter(map.dropped()));
+    let text = format!(
+        "wrote {}: {} landmarks, {} edges walked, {} shortcuts, {} dropped",
+        out.display(),
+        map.landmarks.len(),
+        walked.len(),
+        shortcuts.len(),
+        dropped.len()
+    );
+    let object = json!({"out": out.display().to_string(), "landmarks": map.landmarks, "visits": map.visits, "walked": walked, "shortcuts": shortcuts, "dropped": dropped});
+    report(json, &object, &text)
+}

@@ -1,0 +1,53 @@
+//! Draws a map of landmarks, over the first two numbers of the goal.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use zpolicy_downstream::Map;
+use zpolicy_plots::{Mark, MarkStyle, Plot, write_plot};
+use zpolicy_sim::{Placement, Split, Task};
+
+/// It also shows the shortest path in the first `val` episode.
+pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
+    ensure!(!map.landmarks.is_empty(), "the map has no landmarks yet. Train for longer");
+    let (mut environment, mut start) = (task.environment()?, Vec::new());
+    environment.reset(Placement { split: Split::Val, episode: 0 })?;
+    environment.observe(&mut start);
+    let place = |goal: &[f32]| (f64::from(goal[0]), goal.get(1).map_or(0.0, |&y| f64::from(y)));
+    let at = |landmark: usize| place(&map.landmarks[landmark]);
+    let edges = |links: &mut dyn Iterator<Item = [usize; 2]>| {
+        Mark::Line(links.flat_map(|[from, to]| [at(from), at(to), (at(to).0, f64::NAN)]).collect())
+    };
+    let [from, to] = [map.space.achieved(&start), map.space.desired(&start)]
+        .map(|goal| map.nearest(goal).map_or(0, |(landmark, _)| landmark));
+    let (routes, places) = (map.routes(to, &[]), Vec::from_iter((0..map.landmarks.len()).map(at)));
+    let route = std::iter::successors(Some(from), |&landmark| routes.next[landmark]).map(at).collect();
+    let span = |axis: fn(&(f64, f64)) -> f64| {
+        places.iter().map(axis).fold(f64::MIN, f64::max) - places.iter().map(axis).fold(f64::MAX, f64::min)
+    };
+    let aspect = (span(|place| place.1) / span(|place| place.0).max(1e-9)).clamp(0.3, 1.5) as f32;
+    let layers = [
+        ("Walked", edges(&mut map.walked()), MarkStyle::Series(10)),
+        ("Shortcut", edges(&mut map.shortcuts()), MarkStyle::Series(2)),
+        ("Dropped", edges(&mut map.dropped()), MarkStyle::Series(11)),
+        ("Shortest path", Mark::Line(route), MarkStyle::Backdrop(14)),
+        ("Landmark", Mark::Dots(places), MarkStyle::Series(0)),
+        ("Goal", Mark::Dots(vec![place(map.space.desired(&start))]), MarkStyle::Series(1)),
+    ];
+    let legend = layers.iter().map(|(name, _, style)| ((*name).to_owned(), *style)).collect();
+    let label = |axis| {
+        task.spec()
+            .observation_names()
+            .nth(map.space.achieved.start + axis)
+            .filter(|_| axis < map.space.achieved.len())
+            .cloned()
+    };
+    let plot = Plot {
+        title: format!("{} landmarks", map.landmarks.len()),
+        x_label: label(0).unwrap_or_default(),
+        y_label: label(1).unwrap_or_default(),
+        least_span: 0.0,
+        marks: layers.into_iter().map(|(_, mark, style)| (mark, style)).collect(),
+    };
+    write_plot(path, plot, legend, aspect)
+}
