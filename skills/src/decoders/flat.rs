@@ -8,7 +8,11 @@ use super::DecoderEntry;
 use crate::model::{FLAT, SegmentBatch, Segments, SkillModel};
 
 pub const ENTRY: DecoderEntry = DecoderEntry::new(FLAT, |architecture, actions, _| {
-    Ok(Box::new(Flat(if architecture.is_choice { Latent::Code(actions) } else { Latent::Continuous(actions) })))
+    Ok(Box::new(Flat(if architecture.is_choice {
+        Latent::Code(actions)
+    } else {
+        Latent::Continuous(actions)
+    })))
 });
 
 struct Flat(Latent);

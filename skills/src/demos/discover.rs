@@ -19,7 +19,12 @@ const MAX_DEPTH: usize = 16;
 const ENDINGS: [&str; 5] = ["hdf5 h5 hdf", "parquet", "npz npy", "bag mcap db3", "csv tsv txt dat rec log "];
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
-pub fn gather<'a>(paths: &[PathBuf], config: &'a DemosConfig, keep: Keep, wanted: Option<&'a Wanted>) -> Result<Intake<'a>> {
+pub fn gather<'a>(
+    paths: &[PathBuf],
+    config: &'a DemosConfig,
+    keep: Keep,
+    wanted: Option<&'a Wanted>,
+) -> Result<Intake<'a>> {
     let cannot_read = |paths: &[PathBuf]| {
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         format!("cannot read the demonstrations in {}", names.join(", "))

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 
-const ADVICE: &str = "cannot keep the frames in the temporary folder. Free some space, set TMPDIR, or lower task.image_size";
+const ADVICE: &str =
+    "cannot keep the frames in the temporary folder. Free some space, set TMPDIR, or lower task.image_size";
 
 /// Holds frames of one size. The file has no name, and so cannot outlive the program.
 #[derive(Debug)]
@@ -26,12 +27,19 @@ pub struct Frame {
 
 impl FrameFile {
     pub fn new(frame_bytes: usize) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { file: tempfile::tempfile().context(ADVICE)?, frame_bytes, count: AtomicU64::new(0) }))
+        Ok(Arc::new(Self {
+            file: tempfile::tempfile().context(ADVICE)?,
+            frame_bytes,
+            count: AtomicU64::new(0),
+        }))
     }
 
     /// Makes room for a frame, which is then written.
     pub fn new_frame(self: &Arc<Self>) -> Frame {
-        Frame { file: self.clone(), start: self.count.fetch_add(1, Ordering::Relaxed) * self.frame_bytes as u64 }
+        Frame {
+            file: self.clone(),
+            start: self.count.fetch_add(1, Ordering::Relaxed) * self.frame_bytes as u64,
+        }
     }
 
     pub fn add(self: &Arc<Self>, bytes: &[u8]) -> Result<Frame> {

@@ -111,7 +111,8 @@ pub struct Demonstrations {
 /// Reads a file, a folder or [`HUMAN_LIFTS`] as stored, with the default settings. Rows with no
 /// clock have their numbers as times.
 pub fn read(path: &Path) -> Result<Demonstrations> {
-    Ok(discover::gather(&[path.into()], &DemosConfig::default(), Keep::Stored, None)?.into_demonstrations(path))
+    Ok(discover::gather(&[path.into()], &DemosConfig::default(), Keep::Stored, None)?
+        .into_demonstrations(path))
 }
 
 /// Reads demonstrations to learn from, at `rate_hz` from each episode's first time. Grippers and actions
@@ -121,7 +122,12 @@ pub fn load(path: &Path, config: &DemosConfig, rate_hz: f64) -> Result<Demonstra
 }
 
 /// Also reads the pictures that are `wanted`, if the data has any.
-pub fn load_with_pictures(path: &Path, config: &DemosConfig, rate_hz: f64, wanted: Option<&Wanted>) -> Result<Demonstrations> {
+pub fn load_with_pictures(
+    path: &Path,
+    config: &DemosConfig,
+    rate_hz: f64,
+    wanted: Option<&Wanted>,
+) -> Result<Demonstrations> {
     Ok(discover::gather(&[path.into()], config, Keep::Resampled(rate_hz), wanted)?.into_demonstrations(path))
 }
 
@@ -179,7 +185,8 @@ impl Demonstrations {
 
     /// Keeps the episodes that are flagged.
     pub fn retain(&mut self, flags: &[bool]) {
-        let kept_before = |&number: &usize| flags[number].then(|| flags[..number].iter().filter(|&&flag| flag).count());
+        let kept_before =
+            |&number: &usize| flags[number].then(|| flags[..number].iter().filter(|&&flag| flag).count());
         self.held_out = self.held_out.iter().filter_map(kept_before).collect();
         let mut flags = flags.iter();
         self.episodes.retain(|_| flags.next() == Some(&true));

@@ -147,7 +147,7 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
             name: format!("demo_{index}"),
             times,
             values: values.unwrap(),
-            ..Default::default(),
+            ..Default::default()
         });
         boundaries.push(ends);
     }

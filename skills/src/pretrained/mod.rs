@@ -177,10 +177,16 @@ impl Skills {
     }
 
     /// Flat control: each skill is one step long, and its z is the action. With `is_choice`, that is one-hot.
-    pub fn none(actions: impl Iterator<Item = String>, is_choice: bool, rate_hz: f64, device: &Device) -> Result<Self> {
+    pub fn none(
+        actions: impl Iterator<Item = String>,
+        is_choice: bool,
+        rate_hz: f64,
+        device: &Device,
+    ) -> Result<Self> {
         let columns: Vec<_> = actions.map(|name| Column { name, role: Role::Action }).collect();
         let SkillsConfig { width, layers, .. } = SkillsConfig::default();
-        let architecture = Architecture { is_choice, ..Architecture::new(FLAT, 1, columns.len(), width, layers) };
+        let architecture =
+            Architecture { is_choice, ..Architecture::new(FLAT, 1, columns.len(), width, layers) };
         Self::new(Description::unnormalised(architecture, columns, rate_hz), 0, device)
     }
 
@@ -256,7 +262,8 @@ impl Skills {
     pub fn describe_in(&self, config: &mut SkillsConfig) {
         let (space, architecture) = (self.description.space(), &self.description.architecture);
         let &Architecture { length, latent, width, layers, min_length, .. } = architecture;
-        config.encoder = Some(FrozenEncoder::of(self.description.estimator.as_ref().map(|estimator| estimator.form)));
+        config.encoder =
+            Some(FrozenEncoder::of(self.description.estimator.as_ref().map(|estimator| estimator.form)));
         config.execute = config.execute.or(architecture.execute);
         config.decoder.clone_from(&architecture.decoder);
         config.own.0.extend(architecture.settings.0.clone());

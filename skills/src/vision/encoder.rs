@@ -5,8 +5,8 @@ use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::{Activation, Window, max_pool};
 use zpolicy_files::picture::Shape;
+use zpolicy_kernels::fused::{Activation, Window, max_pool};
 use zpolicy_kernels::{Convolution, Linear, Stream};
 
 use super::pixels::{Augmentation, to_tensor};
@@ -38,12 +38,20 @@ impl FrameEncoder {
         (features, activation): (usize, Activation),
         vb: VarBuilder,
     ) -> Result<Self> {
-        let encoder = |(index, shape)| Ok((shape, ImageEncoder::new(form, shape, features, activation, vb.pp(index))?));
-        Ok(Self { encoders: shapes.enumerate().map(encoder).collect::<Result<_>>()?, device: vb.device().clone() })
+        let encoder =
+            |(index, shape)| Ok((shape, ImageEncoder::new(form, shape, features, activation, vb.pp(index))?));
+        Ok(Self {
+            encoders: shapes.enumerate().map(encoder).collect::<Result<_>>()?,
+            device: vb.device().clone(),
+        })
     }
 
     /// Returns [frames, features] for each image.
-    pub fn forward(&self, frames: &[&[u8]], mut augmentation: Option<(Augmentation, &mut Stream)>) -> Result<Vec<Tensor>> {
+    pub fn forward(
+        &self,
+        frames: &[&[u8]],
+        mut augmentation: Option<(Augmentation, &mut Stream)>,
+    ) -> Result<Vec<Tensor>> {
         let (mut features, mut first) = (Vec::new(), 0);
         for (shape, encoder) in &self.encoders {
             let size = shape.iter().product();

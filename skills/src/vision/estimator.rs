@@ -39,7 +39,10 @@ pub(super) struct Layers {
 }
 
 impl Layers {
-    pub fn new(EstimatorDescription { form, images, columns, .. }: &EstimatorDescription, vb: &VarBuilder) -> Result<Self> {
+    pub fn new(
+        EstimatorDescription { form, images, columns, .. }: &EstimatorDescription,
+        vb: &VarBuilder,
+    ) -> Result<Self> {
         let shapes = images.iter().map(|image| image.1);
         Ok(Self {
             encoder: FrameEncoder::new(*form, shapes, (WIDTH, Activation::LayerNormRelu), vb.pp("image"))?,
@@ -48,7 +51,11 @@ impl Layers {
     }
 
     /// Returns [frames, columns], normalised.
-    pub fn forward(&self, frames: &[&[u8]], augmentation: Option<(Augmentation, &mut Stream)>) -> Result<Tensor> {
+    pub fn forward(
+        &self,
+        frames: &[&[u8]],
+        augmentation: Option<(Augmentation, &mut Stream)>,
+    ) -> Result<Tensor> {
         Ok(self.head.forward(&Tensor::cat(&self.encoder.forward(frames, augmentation)?, 1)?)?)
     }
 }
@@ -56,7 +63,10 @@ impl Layers {
 impl Estimator {
     pub(crate) fn new(description: &EstimatorDescription, seed: u64, device: &Device) -> Result<Self> {
         let EstimatorDescription { columns, mean, scale, .. } = description;
-        ensure!([mean.len(), scale.len()] == [columns.len(); 2], "the estimator's normalisation does not fit it");
+        ensure!(
+            [mean.len(), scale.len()] == [columns.len(); 2],
+            "the estimator's normalisation does not fit it"
+        );
         let (parameters, network) = Parameters::build(seed, device, |vb| Layers::new(description, &vb))?;
         Ok(Self { description: description.clone(), parameters, network })
     }

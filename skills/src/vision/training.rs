@@ -65,9 +65,17 @@ impl Standardised {
 /// Each is one term of the loss.
 enum Term {
     State(Standardised),
-    Actions { head: Mlp, known: Standardised, actions: Standardised },
+    Actions {
+        head: Mlp,
+        known: Standardised,
+        actions: Standardised,
+    },
     /// The target is each small image less the `mean` one, over `deviation`.
-    Pixels { head: Mlp, mean: Array1<f32>, deviation: f32 },
+    Pixels {
+        head: Mlp,
+        mean: Array1<f32>,
+        deviation: f32,
+    },
 }
 
 impl Frames {
@@ -101,7 +109,11 @@ impl Frames {
         let mut terms = Vec::new();
         if let Some(actions) = actions {
             let head = head("actions", features + known.ncols(), actions.ncols())?;
-            terms.push(Term::Actions { head, known: Standardised::new(known), actions: Standardised::new(actions) });
+            terms.push(Term::Actions {
+                head,
+                known: Standardised::new(known),
+                actions: Standardised::new(actions),
+            });
         }
         if rebuilds {
             let sample = self.shrunk(&self.read(&evenly(0..self.frames.len() - self.held_out))?)?;
@@ -177,15 +189,19 @@ impl Estimator {
     ) -> Result<Self> {
         let columns = match &frames.targets {
             Targets::State { columns, .. } => columns.clone(),
-            Targets::Features { .. } => (0..config.encoder_features).map(|index| format!("feature{index}")).collect(),
+            Targets::Features { .. } => {
+                (0..config.encoder_features).map(|index| format!("feature{index}")).collect()
+            }
         };
-        let (images, mean, scale) = (frames.images.clone(), vec![0.0; columns.len()], vec![1.0; columns.len()]);
+        let (images, mean, scale) =
+            (frames.images.clone(), vec![0.0; columns.len()], vec![1.0; columns.len()]);
         let mut description = EstimatorDescription { form, images, columns, mean, scale, errors: Vec::new() };
         let (parameters, model) = Parameters::build(seed, device, |vb| {
             Ok((Layers::new(&description, &vb)?, frames.terms(description.columns.len(), vb.pp("heads"))?))
         })?;
 
-        let (mut stream, training) = (Stream::new(seed, "estimator", 0), frames.frames.len() - frames.held_out);
+        let (mut stream, training) =
+            (Stream::new(seed, "estimator", 0), frames.frames.len() - frames.held_out);
         descend(&parameters, config.encoder_steps, LEARNING_RATE, after_step, |_| {
             let rows = Vec::from_iter((0..BATCH).map(|_| stream.below(training)));
             let pairs = frames.predict(&model, &rows, Some((config.augmentation, &mut stream)))?;

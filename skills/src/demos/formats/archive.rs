@@ -142,8 +142,16 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
         let outcomes =
             Outcomes { rewards: rewards.by_ref().take(count).collect(), terminals: vec![is_terminal.into()] };
         let is_held_out = manifest.held_out.binary_search(&number_in_all).is_ok();
-        let instructions = Vec::from_iter(manifest.instructions.get(number_in_all).cloned().flatten().map(|text| (0, text)));
-        intake.add(DataFrame { times, every: manifest.every, outcomes, instructions, is_held_out, ..frame })?;
+        let instructions =
+            Vec::from_iter(manifest.instructions.get(number_in_all).cloned().flatten().map(|text| (0, text)));
+        intake.add(DataFrame {
+            times,
+            every: manifest.every,
+            outcomes,
+            instructions,
+            is_held_out,
+            ..frame
+        })?;
     }
     check_end(&mut member)?;
     manifest.credits.iter().for_each(|credit| intake.credit(credit));

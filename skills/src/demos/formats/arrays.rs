@@ -116,7 +116,8 @@ impl Array {
 
 /// Returns the axes of each picture, if an array of this shape holds one in each row.
 pub fn picture_axes(shape: &[u64]) -> Option<Vec<usize>> {
-    Some(Vec::from_iter(shape.iter().skip(1).map(|&size| size as usize))).filter(|axes| shape_of(axes).is_some())
+    Some(Vec::from_iter(shape.iter().skip(1).map(|&size| size as usize)))
+        .filter(|axes| shape_of(axes).is_some())
 }
 
 /// Counts the rows that pictures beside these arrays must have.

@@ -156,10 +156,14 @@ fn read_pictures(dataset: &Dataset, number: Number, axes: &[usize], sink: &mut S
         block.selections[0] = SliceInfoElem::Slice { start, end: rows.min(start + at_once as u64), step: 1 };
         match (number.kind, number.size) {
             ('u', 1) => {
-                let pixels = dataset.read_slice::<u8>(&block).map_err(unreadable)?.into_raw_vec_and_offset().0;
+                let pixels =
+                    dataset.read_slice::<u8>(&block).map_err(unreadable)?.into_raw_vec_and_offset().0;
                 pixels.chunks(size).try_for_each(|picture| sink.push(picture, axes))
             }
-            ('f', 4) => sink.push_floats(&dataset.read_slice(&block).map_err(unreadable)?.into_raw_vec_and_offset().0, axes),
+            ('f', 4) => sink.push_floats(
+                &dataset.read_slice(&block).map_err(unreadable)?.into_raw_vec_and_offset().0,
+                axes,
+            ),
             ('f', 8) => {
                 let values = dataset.read_slice::<f64>(&block).map_err(unreadable)?;
                 sink.push_floats(&Vec::from_iter(values.iter().map(|&value| value as f32)), axes)
@@ -173,7 +177,9 @@ fn read_pictures(dataset: &Dataset, number: Number, axes: &[usize], sink: &mut S
 fn unreadable(error: impl std::fmt::Display) -> anyhow::Error {
     match error.to_string() {
         cause if cause.contains("unsupported filter") => {
-            anyhow!("it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression")
+            anyhow!(
+                "it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression"
+            )
         }
         cause => damaged(cause),
     }

@@ -50,7 +50,13 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         frame.range(numbers)?;
         frame.split_by(&numbers.values);
     }
-    lerobot_pictures::add(root, &info, path, &numbers.map_or_else(|| vec![0.0; rows], |numbers| numbers.values), intake)?;
+    lerobot_pictures::add(
+        root,
+        &info,
+        path,
+        &numbers.map_or_else(|| vec![0.0; rows], |numbers| numbers.values),
+        intake,
+    )?;
     let stamps = frame.take(|name| name == "timestamp").pop().map(|series| series.values);
     let steady = info["fps"].as_f64().filter(|&fps| fps > 0.0).map(|fps| {
         frame
@@ -92,22 +98,34 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
 
 /// Returns each row at which the task changes, with its text. Version 2 lists the tasks in JSON, and 3 in Parquet.
 fn instructions(root: &Path, numbers: &[f64]) -> Result<Vec<(usize, String)>> {
-    let (listed, table, mut texts) = (root.join("meta/tasks.jsonl"), root.join("meta/tasks.parquet"), BTreeMap::new());
+    let (listed, table, mut texts) =
+        (root.join("meta/tasks.jsonl"), root.join("meta/tasks.parquet"), BTreeMap::new());
     if listed.is_file() {
-        for (index, line) in read_companion(&listed)?.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-            let task: Value = serde_json::from_str(line).map_err(damaged).with_context(|| format!("meta/tasks.jsonl, line {}", index + 1))?;
+        for (index, line) in
+            read_companion(&listed)?.lines().enumerate().filter(|(_, line)| !line.trim().is_empty())
+        {
+            let task: Value = serde_json::from_str(line)
+                .map_err(damaged)
+                .with_context(|| format!("meta/tasks.jsonl, line {}", index + 1))?;
             texts.extend(task["task_index"].as_i64().zip(task["task"].as_str().map(str::to_owned)));
         }
     } else if table.is_file() {
         let arrays = parquet::read(&table, |name| name == "task_index").context("meta/tasks.parquet")?;
         let mut own = arrays.iter().flat_map(|array| &array.values);
-        parquet::for_each_bytes(&table, |_| true, |text| {
-            texts.extend(own.next().map(|&number| (number as i64, String::from_utf8_lossy(text).into_owned())));
-            Ok(())
-        })
+        parquet::for_each_bytes(
+            &table,
+            |_| true,
+            |text| {
+                texts.extend(
+                    own.next().map(|&number| (number as i64, String::from_utf8_lossy(text).into_owned())),
+                );
+                Ok(())
+            },
+        )
         .context("meta/tasks.parquet")?;
     }
-    let changes = (0..numbers.len()).filter(|&row| !texts.is_empty() && (row == 0 || numbers[row] != numbers[row - 1]));
+    let changes =
+        (0..numbers.len()).filter(|&row| !texts.is_empty() && (row == 0 || numbers[row] != numbers[row - 1]));
     let text = |row: usize| {
         let text = texts.get(&(numbers[row] as i64)).with_context(|| {
             format!("row {}: the meta folder lists no task {}. Copy it again from its source, or set demos.ignore=task_index", row + 1, numbers[row])

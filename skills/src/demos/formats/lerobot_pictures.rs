@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use image::codecs::pnm::PnmDecoder;
 use image::DynamicImage;
+use image::codecs::pnm::PnmDecoder;
 use serde_json::Value;
 use walkdir::WalkDir;
 
@@ -20,18 +20,22 @@ const EARLY: f64 = 1e-3;
 /// `episodes` holds the episode's number for each row of the Parquet file at `path`.
 pub fn add(root: &Path, info: &Value, path: &Path, episodes: &[f64], intake: &mut Intake) -> Result<()> {
     let features = info["features"].as_object().into_iter().flatten();
-    let pictures = features.filter(|(name, own)| (own["dtype"] == "image" || own["dtype"] == "video") && !intake.ignores(name));
+    let pictures = features
+        .filter(|(name, own)| (own["dtype"] == "image" || own["dtype"] == "video") && !intake.ignores(name));
     let names = Vec::from_iter(pictures.map(|(name, _)| name.clone()));
     intake.add_pictures(&names, episodes.len(), |index, sink| {
         let name = &names[index];
         if info["features"][name]["dtype"] == "image" {
-            return parquet::for_each_picture(path, name, |file| push(image::load_from_memory(file).map_err(damaged)?, sink));
+            return parquet::for_each_picture(path, name, |file| {
+                push(image::load_from_memory(file).map_err(damaged)?, sink)
+            });
         }
         let places = places(root, name)?;
         for rows in episodes.chunk_by(|a, b| a == b) {
             let place = places.iter().find(|place| place[0] == rows[0]);
             let video = root.join(video_path(info, name, rows[0], place)?);
-            decode(&video, place.map_or(0.0, |place| place[3]), rows.len(), sink).with_context(|| video.display().to_string())?;
+            decode(&video, place.map_or(0.0, |place| place[3]), rows.len(), sink)
+                .with_context(|| video.display().to_string())?;
         }
         Ok(())
     })
@@ -48,14 +52,24 @@ fn push(picture: DynamicImage, sink: &mut Sink) -> Result<()> {
 /// In version 3 a video holds many episodes. This lists each one's number, chunk, file and first second.
 fn places(root: &Path, name: &str) -> Result<Vec<[f64; 4]>> {
     let of_video = |part| format!("videos/{name}/{part}");
-    let columns = ["episode_index".to_owned(), of_video("chunk_index"), of_video("file_index"), of_video("from_timestamp")];
-    let files = WalkDir::new(root.join("meta/episodes")).follow_links(true).max_depth(2).into_iter().flatten();
+    let columns = [
+        "episode_index".to_owned(),
+        of_video("chunk_index"),
+        of_video("file_index"),
+        of_video("from_timestamp"),
+    ];
+    let files =
+        WalkDir::new(root.join("meta/episodes")).follow_links(true).max_depth(2).into_iter().flatten();
     let mut places = Vec::new();
     for file in files.filter(|file| file.path().extension().is_some_and(|kind| kind == "parquet")) {
-        let arrays = parquet::read(file.path(), |name| columns.iter().any(|known| known == name)).with_context(|| file.path().display().to_string())?;
+        let arrays = parquet::read(file.path(), |name| columns.iter().any(|known| known == name))
+            .with_context(|| file.path().display().to_string())?;
         let found = columns.each_ref().map(|name| arrays.iter().find(|array| array.name == *name));
         if let [Some(a), Some(b), Some(c), Some(d)] = found {
-            places.extend((0..a.rows()).map(|row| [a, b, c, d].map(|array| array.values.get(row).copied().unwrap_or(f64::NAN))));
+            places.extend(
+                (0..a.rows())
+                    .map(|row| [a, b, c, d].map(|array| array.values.get(row).copied().unwrap_or(f64::NAN))),
+            );
         }
     }
     Ok(places)
@@ -63,7 +77,9 @@ fn places(root: &Path, name: &str) -> Result<Vec<[f64; 4]>> {
 
 /// Fills in the data set's pattern, such as `videos/{video_key}/file-{file_index:03d}.mp4`.
 fn video_path(info: &Value, name: &str, episode: f64, place: Option<&[f64; 4]>) -> Result<PathBuf> {
-    let pattern = info["video_path"].as_str().context("meta/info.json has no video_path. Copy it again from its source")?;
+    let pattern = info["video_path"]
+        .as_str()
+        .context("meta/info.json has no video_path. Copy it again from its source")?;
     let mut pieces = pattern.split('{');
     let mut path = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -77,9 +93,14 @@ fn video_path(info: &Value, name: &str, episode: f64, place: Option<&[f64; 4]>) 
             "file_index" => place.map(|place| place[2]),
             _ => None,
         };
-        let value = number.map(|number| format!("{number:0digits$}")).or((field == "video_key").then(|| name.to_owned()));
+        let value = number
+            .map(|number| format!("{number:0digits$}"))
+            .or((field == "video_key").then(|| name.to_owned()));
         path += &value.with_context(|| {
-            format!("the meta folder gives no {} for episode {episode}. Copy it again from its source", excerpt(field))
+            format!(
+                "the meta folder gives no {} for episode {episode}. Copy it again from its source",
+                excerpt(field)
+            )
         })?;
         path += rest;
     }
@@ -105,8 +126,11 @@ fn decode(video: &Path, from: f64, count: usize, sink: &mut Sink) -> Result<()> 
         .stdout(Stdio::piped())
         .stderr(complaints.try_clone()?)
         .spawn()
-        .map_err(|error| anyhow!("videos are decoded by ffmpeg, which cannot be started ({error}). Install it"))?;
-    let (mut output, mut decoded) = (BufReader::new(ffmpeg.stdout.take().context("ffmpeg has no output")?), 0);
+        .map_err(|error| {
+            anyhow!("videos are decoded by ffmpeg, which cannot be started ({error}). Install it")
+        })?;
+    let (mut output, mut decoded) =
+        (BufReader::new(ffmpeg.stdout.take().context("ffmpeg has no output")?), 0);
     let mut read = || {
         while !output.fill_buf()?.is_empty() {
             push(DynamicImage::from_decoder(PnmDecoder::new(&mut output)?)?, sink)?;
@@ -120,6 +144,12 @@ fn decode(video: &Path, from: f64, count: usize, sink: &mut Sink) -> Result<()> 
     outcome?;
     let mut said = Vec::new();
     complaints.rewind().and_then(|()| complaints.take(300).read_to_end(&mut said))?;
-    ensure!(decoded == count, damaged(format!("it gives {decoded} of an episode's {count} frames. {}", String::from_utf8_lossy(&said).trim())));
+    ensure!(
+        decoded == count,
+        damaged(format!(
+            "it gives {decoded} of an episode's {count} frames. {}",
+            String::from_utf8_lossy(&said).trim()
+        ))
+    );
     Ok(())
 }

@@ -67,19 +67,27 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
 
 /// Passes on the file of each row's picture, in a column that Hugging Face's datasets wrote.
 pub fn for_each_picture(path: &Path, name: &str, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    const NOT_EMBEDDED: &str = "the file does not hold its pictures. Save the data set with them embedded, as LeRobot does";
+    const NOT_EMBEDDED: &str =
+        "the file does not hold its pictures. Save the data set with them embedded, as LeRobot does";
     ensure!(for_each_bytes(path, |parts| parts == [name, "bytes"], take)?, NOT_EMBEDDED);
     Ok(())
 }
 
 /// Passes on each row's value in the first column of text or bytes that `is_wanted`. Returns whether every row has one.
-pub fn for_each_bytes(path: &Path, is_wanted: impl Fn(&[String]) -> bool, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+pub fn for_each_bytes(
+    path: &Path,
+    is_wanted: impl Fn(&[String]) -> bool,
+    mut take: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<bool> {
     let file = SerializedFileReader::new(File::open(path)?).map_err(damaged)?;
     let mut columns = file.metadata().file_metadata().schema_descr().columns().iter();
-    let found = columns.position(|column| column.physical_type() == Type::BYTE_ARRAY && is_wanted(column.path().parts()));
+    let found = columns
+        .position(|column| column.physical_type() == Type::BYTE_ARRAY && is_wanted(column.path().parts()));
     let Some(index) = found else { return Ok(false) };
     for group in 0..file.num_row_groups() {
-        let ColumnReader::ByteArrayColumnReader(mut reader) = column_reader(&file, group, index)? else { return Ok(false) };
+        let ColumnReader::ByteArrayColumnReader(mut reader) = column_reader(&file, group, index)? else {
+            return Ok(false);
+        };
         loop {
             let (mut values, mut levels) = (Vec::new(), [Vec::new(), Vec::new()]);
             let [definitions, repetitions] = levels.each_mut().map(Some);
@@ -96,7 +104,8 @@ pub fn for_each_bytes(path: &Path, is_wanted: impl Fn(&[String]) -> bool, mut ta
 fn column_reader(file: &SerializedFileReader<File>, group: usize, column: usize) -> Result<ColumnReader> {
     // The Parquet library panics on invalid offsets, so they are checked first.
     let chunk = file.metadata().row_group(group).column(column);
-    let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset(), chunk.compressed_size()];
+    let offsets =
+        [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset(), chunk.compressed_size()];
     ensure!(offsets.iter().all(|&offset| offset >= 0), damaged("a column starts before the file does"));
     file.get_row_group(group).and_then(|group| group.get_column_reader(column)).map_err(damaged)
 }

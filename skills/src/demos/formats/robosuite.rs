@@ -68,7 +68,11 @@ fn read_arrays(
             continue;
         };
         let instructions = Vec::from_iter(text_attribute(group, "instruction")?.map(|text| (0, text)));
-        intake.add(DataFrame { is_held_out: masks.held_out.contains(group.name()), instructions, ..frame })?;
+        intake.add(DataFrame {
+            is_held_out: masks.held_out.contains(group.name()),
+            instructions,
+            ..frame
+        })?;
     }
     Ok(())
 }

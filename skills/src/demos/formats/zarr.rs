@@ -89,7 +89,9 @@ fn read(mut keys: Vec<String>, store: &mut Store, budget: &mut Budget, intake: &
             Some(layout) if matches!(layout.shape[..], [_] | [_, 0..=MAX_WIDTH]) => {
                 arrays.push(layout.read(name, store, budget).with_context(|| excerpt(name))?)
             }
-            Some(layout) if let Some(axes) = picture_axes(&layout.shape) => pictures.push((name.to_owned(), (layout, axes))),
+            Some(layout) if let Some(axes) = picture_axes(&layout.shape) => {
+                pictures.push((name.to_owned(), (layout, axes)))
+            }
             _ => unread.push(name.to_owned()),
         }
     }
@@ -174,22 +176,35 @@ impl Layout {
 
     fn read(&self, name: &str, store: &mut Store, budget: &mut Budget) -> Result<Array> {
         let mut values = Vec::with_capacity(budget.spend(name, &self.shape)?);
-        self.for_each_block(store, self.fill, |bytes| self.number.decode(bytes), |block| {
-            values.extend(block);
-            Ok(())
-        })?;
-        Ok(Array { name: name.to_owned(), shape: self.shape.iter().map(|&size| size as usize).collect(), values })
+        self.for_each_block(
+            store,
+            self.fill,
+            |bytes| self.number.decode(bytes),
+            |block| {
+                values.extend(block);
+                Ok(())
+            },
+        )?;
+        Ok(Array {
+            name: name.to_owned(),
+            shape: self.shape.iter().map(|&size| size as usize).collect(),
+            values,
+        })
     }
 
     fn read_pictures(&self, axes: &[usize], store: &mut Store, sink: &mut Sink) -> Result<()> {
         let floats = |bytes: &[u8]| match self.number {
-            Number { kind: 'f', size: 4, is_big_endian: false } => bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect(),
+            Number { kind: 'f', size: 4, is_big_endian: false } => {
+                bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect()
+            }
             number => number.decode(bytes).into_iter().map(|value| value as f32).collect(),
         };
         match self.number {
-            Number { kind: 'u', size: 1, .. } => self.for_each_block(store, self.fill as u8, <[u8]>::to_vec, |block| {
-                block.chunks(axes.iter().product()).try_for_each(|picture| sink.push(picture, axes))
-            }),
+            Number { kind: 'u', size: 1, .. } => {
+                self.for_each_block(store, self.fill as u8, <[u8]>::to_vec, |block| {
+                    block.chunks(axes.iter().product()).try_for_each(|picture| sink.push(picture, axes))
+                })
+            }
             _ => self.for_each_block(store, self.fill as f32, floats, |block| sink.push_floats(block, axes)),
         }
     }
@@ -203,20 +218,25 @@ impl Layout {
         mut take: impl FnMut(&[T]) -> Result<()>,
     ) -> Result<()> {
         let size = Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)? * self.number.size;
-        Budget::of_file(u64::MAX).spend("a row of chunks", &[&[self.chunk[0].min(self.shape[0])], &self.shape[1..]].concat())?;
-        let [shape, chunk] = [&self.shape, &self.chunk].map(|sizes| Vec::from_iter(sizes.iter().map(|&size| size as usize)));
+        Budget::of_file(u64::MAX)
+            .spend("a row of chunks", &[&[self.chunk[0].min(self.shape[0])], &self.shape[1..]].concat())?;
+        let [shape, chunk] =
+            [&self.shape, &self.chunk].map(|sizes| Vec::from_iter(sizes.iter().map(|&size| size as usize)));
         let mut grid = Vec::from_iter(shape.iter().zip(&chunk).map(|(whole, part)| whole.div_ceil(*part)));
         for row in 0..std::mem::replace(&mut grid[0], 1) {
             let own = [&[chunk[0].min(shape[0] - row * chunk[0])], &shape[1..]].concat();
             let mut block = ArrayD::from_elem(&own[..], fill);
             for place in ndarray::indices(&grid[..]) {
-                let indices = (0..own.len()).map(|axis| if axis == 0 { row } else { place[axis] }.to_string());
+                let indices =
+                    (0..own.len()).map(|axis| if axis == 0 { row } else { place[axis] }.to_string());
                 let key = format!("{}{}", self.prefix, Vec::from_iter(indices).join(&self.separator));
                 let Some(bytes) = store(&key)? else { continue };
-                let bytes = self.codecs.iter().rev().try_fold(bytes, |bytes, codec| decode(codec, &bytes, size))?;
+                let bytes =
+                    self.codecs.iter().rev().try_fold(bytes, |bytes, codec| decode(codec, &bytes, size))?;
                 ensure!(bytes.len() == size, damaged(format!("{} has the wrong size", excerpt(&key))));
                 let values = ArrayD::from_shape_vec(IxDyn(&chunk).set_f(self.is_by_column), numbers(&bytes))?;
-                let span = |axis: usize| place[axis] * chunk[axis]..own[axis].min((place[axis] + 1) * chunk[axis]);
+                let span =
+                    |axis: usize| place[axis] * chunk[axis]..own[axis].min((place[axis] + 1) * chunk[axis]);
                 block
                     .slice_each_axis_mut(|along| Slice::from(span(along.axis.index())))
                     .assign(&values.slice_each_axis(|along| Slice::from(..span(along.axis.index()).len())));

@@ -141,7 +141,10 @@ impl<'a> Intake<'a> {
             notes.push(format!("{NO_POSES}, so {outcome}. To choose, set demos.columns"));
         }
         if self.keep == Keep::Stored && !self.pictures.is_empty() {
-            notes.push(format!("an archive holds no pictures, so these are left out: {}", choose::listed(&self.pictures)));
+            notes.push(format!(
+                "an archive holds no pictures, so these are left out: {}",
+                choose::listed(&self.pictures)
+            ));
         }
         let tiny = rows.iter().filter(|&&rows| rows < 2).count();
         notes.extend(

@@ -24,11 +24,15 @@ impl Wanted {
 
     /// Finds each image among the data's pictures: by a rule, by its name, or as the only one.
     fn find(&self, found: &[String], rules: &[String]) -> Result<Vec<usize>> {
-        let (names, mut chosen) = (Vec::from_iter(self.images.iter().map(|image| &*image.0)), vec![None; self.images.len()]);
+        let (names, mut chosen) =
+            (Vec::from_iter(self.images.iter().map(|image| &*image.0)), vec![None; self.images.len()]);
         let advice = || {
             format!(
                 "The task observes {}, and the data has {}. Say which is which, as in demos.cameras={}={}",
-                listed(&names), listed(found), names[0], excerpt(&found[0])
+                listed(&names),
+                listed(found),
+                names[0],
+                excerpt(&found[0])
             )
         };
         let by_name = |name: &str| {
@@ -39,12 +43,16 @@ impl Wanted {
             let pair = rule.split_once('=').and_then(|(image, picture)| {
                 names.iter().position(|name| *name == image.trim()).zip(by_name(picture.trim()))
             });
-            let (image, picture) = pair.with_context(|| format!("demos.cameras has `{rule}`. {}", advice()))?;
+            let (image, picture) =
+                pair.with_context(|| format!("demos.cameras has `{rule}`. {}", advice()))?;
             chosen[image] = Some(picture);
         }
         let only = (names.len() == 1 && found.len() == 1).then_some(0);
         let each = names.iter().zip(chosen).map(|(name, chosen)| {
-            chosen.or(by_name(name)).or(only).with_context(|| format!("none of its pictures is {name}. {}", advice()))
+            chosen
+                .or(by_name(name))
+                .or(only)
+                .with_context(|| format!("none of its pictures is {name}. {}", advice()))
         });
         each.collect()
     }
@@ -76,8 +84,12 @@ impl Sink<'_> {
 
     /// Takes several pictures of floats, which run from 0 to 1 or from 0 to 255.
     pub fn push_floats(&mut self, values: &[f32], axes: &[usize]) -> Result<()> {
-        let [low, high] = values.iter().fold([0.0_f32; 2], |[low, high], &value| [low.min(value), high.max(value)]);
-        ensure!(low >= 0.0 && high <= 255.0, "its pixels run from {low} to {high}. Save them from 0 to 1, or from 0 to 255");
+        let [low, high] =
+            values.iter().fold([0.0_f32; 2], |[low, high], &value| [low.min(value), high.max(value)]);
+        ensure!(
+            low >= 0.0 && high <= 255.0,
+            "its pixels run from {low} to {high}. Save them from 0 to 1, or from 0 to 255"
+        );
         let factor = if high <= 1.0 { 255.0 } else { 1.0 };
         values.chunks(axes.iter().product()).try_for_each(|picture| {
             self.push(&Vec::from_iter(picture.iter().map(|value| (value * factor + 0.5) as u8)), axes)
@@ -97,7 +109,8 @@ impl Intake<'_> {
         self.pictures.extend(found.iter().cloned());
         let Some(wanted) = self.wanted.filter(|_| !found.is_empty() && rows > 0) else { return Ok(()) };
         let (frames, mut offset) = (Vec::from_iter((0..rows).map(|_| wanted.file.new_frame())), 0);
-        for (&(_, shape, crop), index) in wanted.images.iter().zip(wanted.find(found, &self.config.cameras)?) {
+        for (&(_, shape, crop), index) in wanted.images.iter().zip(wanted.find(found, &self.config.cameras)?)
+        {
             let crop = if self.are_cropped { Crop::WHOLE } else { crop };
             let mut sink = Sink { frames: &frames, offset, shape, crop, rows: 0, latest: Vec::new() };
             read(index, &mut sink).with_context(|| excerpt(&found[index]))?;
