@@ -50,6 +50,33 @@ def test_a_policy_takes_a_goal_environments_dictionary(tmp_path, monkeypatch):
     assert score["return"] == pytest.approx(summary["return"], abs=1e-3)
 
 
+def test_a_policy_takes_pictures(tmp_path):
+    task = {"task.image_size": 16}
+    settings = BRIEF | task | {"skills.encoder_steps": 20, "train.episodes": 0}
+    summary = zpolicy.train("sawyer-lift-pixels", settings, out=tmp_path / "run", quiet=True)
+    policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv("sawyer-lift-pixels", task)
+    assert policy.cameras == {"view": (16, 16, 3)}
+    outside = zpolicy.Run(tmp_path / "outside", {})
+    score = outside.evaluate(env, lambda: policy.reset() or (lambda seen: policy.act(seen, env.pose)), episodes=4)
+    assert score["return"] == pytest.approx(summary["return"], abs=2e-3)
+    with pytest.raises(zpolicy.Error, match="needs the picture view"):
+        policy.act(env.observation)
+
+
+def test_a_policy_is_told_what_to_do(tmp_path):
+    task, orders = ARM.parents[2] / "tests/fixtures/sliders.toml", {"task.set": ["red", "blue"], "task.horizon": 4}
+    settings = orders | {"skills.decoder": "none", "train.episodes": 3200, "train.pictures": False}
+    zpolicy.train(task, settings, out=tmp_path / "run", quiet=True)
+    policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv(task, orders)
+    for seed in range(4):
+        observation, info = env.reset(seed=seed)
+        policy.reset()
+        policy.instruct(info["instruction"])
+        assert policy.act(observation).argmax() == (0 if "red" in info["instruction"] else 2)
+    with pytest.raises(zpolicy.Error, match="`pink` is unknown"):
+        policy.instruct("push pink")
+
+
 def test_metrics_come_as_arrays(reach_run):
     metrics = zpolicy.read_metrics(reach_run)
     assert list(metrics["episodes"]) == [0, 32, 64]

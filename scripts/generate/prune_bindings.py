@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parents[2] / "sim/src/mujoco"
-CODE = "".join(path.read_text() for path in SOURCES.glob("*.rs") if path.name != "bindings.rs")
+CODE = "".join(path.read_text() for path in SOURCES.rglob("*.rs") if path.name != "bindings.rs")
 USED = set(re.findall(r"\w+", CODE))
 
 

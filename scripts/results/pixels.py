@@ -1,17 +1,21 @@
-"""Measures the lift from pixels, the memory task, and the speed of cameras and encoders.
+"""Measures learning from pixels, the memory task, and the speed of cameras and encoders.
 
-PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|memory|speed
+PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|doom|memory|speed
+PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER pusht DATA.zarr
 """
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from common.command import header, row
-from trials import ON_TEST, UNTUNED, Trials, percents
+from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, decimals, percents
 
 MEMORIES = {"none": "policy.recurrent=false", "LSTM": "", "attention": "policy.memory=64"}
 DELAYS = [10, 50, 200]
+AUXILIARY = ["inverse", "time", "contrastive", "state"]
+DOOM = "gym:vizdoom.gymnasium_wrapper:VizdoomBasic-v1 task.arguments=frame_skip=4 skills.decoder=none"
 
 
 def lift(trials: Trials) -> None:
@@ -27,6 +31,30 @@ def lift(trials: Trials) -> None:
         shares = [trained["success_prior"], trained["success_before"], *(test["success"] for test in tested)]
         costs = [f"{trained['env_steps'] // 1000}k", f"{seconds:.0f} s", f"{trained['megabytes']:.0f} MB"]
         row(str(seed), *(percents([share]) for share in shares), *costs)
+
+
+def auxiliary(trials: Trials) -> None:
+    """Every row has the same skills and frozen encoder, and one seed."""
+    lift, every = f"sawyer-lift-pixels {trials.skills('seeing', 'task.name=sawyer-lift-pixels')}", ",".join(AUXILIARY)
+    settings = {"none": lift} | {name: f"{lift} policy.auxiliary={name}" for name in AUXILIARY}
+    settings["separate"] = f"{lift} policy.auxiliary={every} policy.separate_beliefs=true"
+    header("auxiliary task", "before", "after", "steps to 80% on val", "steps", "time")
+    for name, own in trials.many(settings, UNTUNED[:1]).items():
+        row(name, *before_and_after(own), own[0].steps_to(0.8), *cost(own))
+
+
+def pusht(trials: Trials, data: str) -> None:
+    own = trials.many({"pusht": f"pusht-pixels skills.demos={data} eval.episodes=16"}, UNTUNED)["pusht"]
+    header("the prior alone", "score", "success", "steps", "time")
+    scores = [decimals(trial.trained["score_prior"] for trial in own), decimals(trial.tested["score"] for trial in own)]
+    row(*scores, percents(trial.tested["success"] for trial in own), *cost(own))
+
+
+def doom(trials: Trials) -> None:
+    own = trials.one("doom", DOOM, UNTUNED[0])
+    blind = trials.once("doom-blank", "eval", own.run, *ON_TEST, "task.blank=true")
+    header("return before", "after", "with a blank screen", "steps", "time")
+    row(*(f"{value:.0f}" for value in [own.trained["return_before"], own.tested["return"], blind["return"]]), *cost([own]))
 
 
 def memory(trials: Trials) -> None:
@@ -70,6 +98,6 @@ def speed(trials: Trials) -> None:
 
 
 if __name__ == "__main__":
-    {"lift": lift, "memory": memory, "speed": speed}[sys.argv[3]](
-        Trials(Path(sys.argv[1]), Path(sys.argv[2]))
-    )
+    tables: list[Callable[..., None]] = [lift, auxiliary, pusht, doom, memory, speed]
+    table = {table.__name__: table for table in tables}[sys.argv[3]]
+    table(Trials(Path(sys.argv[1]), Path(sys.argv[2])), *sys.argv[4:])

@@ -79,6 +79,10 @@ def percents(shares: Iterable[float]) -> str:
     return ", ".join(f"{100 * share:.0f}" for share in shares) + "%"
 
 
+def decimals(scores: Iterable[float]) -> str:
+    return ", ".join(f"{score:.2f}" for score in scores)
+
+
 def thousands(counts: Iterable[float]) -> str:
     """Formats the median in thousands."""
     count = median(counts)

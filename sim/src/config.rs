@@ -35,7 +35,7 @@ pub enum SuccessAt {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Evaluated {
     Trained,
     HeldOut,
@@ -68,7 +68,7 @@ pub struct TaskConfig {
     /// Such orders or tasks that are only evaluated. Demonstrations of these orders are left out.
     #[schemars(extend("fixed" = true))]
     pub held_out: Vec<String>,
-    /// Whether evaluation takes the orders, tasks and phrases that were `trained` on, or those `held_out`. `auto` is the
+    /// Whether evaluation takes the orders, tasks and phrases that were `trained` on, or those `held-out`. `auto` is the
     /// first on `val`, and the second on `test`.
     pub evaluate_on: Option<Evaluated>,
     /// The share of the training episodes that get only some of an order's goals.

@@ -45,6 +45,7 @@ pub enum FrozenEncoder {
     None,
     Small,
     Impala,
+    Keypoints,
 }
 
 impl FrozenEncoder {
@@ -53,11 +54,14 @@ impl FrozenEncoder {
             None => Self::None,
             Some(EncoderForm::Small) => Self::Small,
             Some(EncoderForm::Impala) => Self::Impala,
+            Some(EncoderForm::Keypoints) => Self::Keypoints,
         }
     }
 
     pub fn form(self) -> Option<EncoderForm> {
-        [EncoderForm::Small, EncoderForm::Impala].into_iter().find(|&form| Self::of(Some(form)) == self)
+        [EncoderForm::Small, EncoderForm::Impala, EncoderForm::Keypoints]
+            .into_iter()
+            .find(|&form| Self::of(Some(form)) == self)
     }
 }
 
@@ -152,8 +156,8 @@ pub struct SkillsConfig {
     #[schemars(range(min = 0, max = 0.5), extend("fixed" = true))]
     pub held_out: f64,
     /// First pretrain this encoder on the demonstrations' frames, and freeze it. The decoder, the prior and the policy
-    /// then read its output. With `none`, the policy learns an encoder of its own. `auto` is `small` if you bring
-    /// demonstrations that have the task's images, or states to draw them from.
+    /// then read its output. With `none`, the policy learns an encoder of its own. `auto` pretrains one if you bring
+    /// demonstrations that have the task's images, or states to draw them from: `keypoints` for `gym:ID`, or else `small`.
     #[schemars(extend("fixed" = true))]
     pub encoder: Option<FrozenEncoder>,
     /// What it learns to tell: columns of the data, such as `state[2:5]`, or features that predict the `actions`, the

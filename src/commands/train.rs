@@ -12,7 +12,7 @@ use crate::run::{ranks, slurm};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A preset (a task's name, gym:ID, two-demos, human-lift, transfer or reference), a task file or a file of settings, then any settings
+    /// A preset (a task's name, gym:ID, pusht, pusht-pixels, point-maze, two-demos, human-lift, transfer or reference), a task file or a file of settings, then any settings
     #[arg(value_name = "PRESET | FILE.toml | KEY=VALUE")]
     words: Vec<String>,
     /// The run folder, which must be new or empty [default: runs/TASK-N]

@@ -97,16 +97,15 @@ impl Film {
             for_each_parallel(frames, |index, frame| {
                 let Picture { pixels, .. } = renderer.draw(&self.states[first + index], width, height)?;
                 frame.pixels = pixels;
-                if task.has_cameras() {
-                    add_insets(
-                        frame,
-                        task.images(),
-                        &task.cameras()?.draw(&self.states[first + index].state)?,
-                    );
-                }
                 Ok(())
             })?;
             log.advance_bar((first + frames.len()) as u64, String::new(), "");
+        }
+        if task.has_cameras() {
+            let mut cameras = task.cameras()?;
+            for (frame, snapshot) in frames.iter_mut().zip(&self.states) {
+                add_insets(frame, task.images(), &cameras.draw(&snapshot.state)?);
+            }
         }
         log.end_bar();
         Ok(frames)

@@ -93,7 +93,8 @@ fn encoder_form(config: &Config, gathered: &Gathered) -> Result<Option<EncoderFo
     let task = Task::new(&config.task)?;
     let can_see =
         !task.images().is_empty() && gathered.sources.iter().all(|source| has_footage(&task, source));
-    Ok(can_see.then_some(EncoderForm::Small))
+    // Drawn frames come with labels. Keypoints need none to find the objects.
+    Ok(can_see.then_some(if task.has_cameras() { EncoderForm::Small } else { EncoderForm::Keypoints }))
 }
 
 fn describe_estimator(EstimatorDescription { columns, errors, .. }: &EstimatorDescription) -> String {

@@ -99,7 +99,6 @@ fn what_cannot_work_is_explained() {
     let desk = desk();
     for (words, wanted) in [
         ("train gym:Pendulun-v1", &["gym:Pendulun-v1", "Pendulum"][..]),
-        ("train gym:CartPole-v1", &["Discrete(2)", "Box"]),
         ("train gym:Pendulum-v1 task.arguments=heavy", &["`heavy`", "name=value"]),
         ("train baxter-reach task.arguments=g=3", &["gym:ID"]),
         ("eval --agent scripted task.name=gym:Pendulum-v1", &["no scripted expert"]),

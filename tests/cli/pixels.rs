@@ -39,5 +39,50 @@ fn an_encoder_travels_in_its_skill_file_and_names_the_cameras_that_it_needs() {
     assert!(desk.read("run/config.toml").contains("encoder = \"small\""));
     let message = desk.failure(&format!("{train} task.name=arm/reach.toml --out blind"));
     assert!(message.contains("view:depth at 16 by 16") && message.contains("no camera"), "{message}");
-    desk.refuses("task check gym:Pendulum-v1 task.cameras=view", &["built-in tasks and task files"]);
+    desk.refuses("task check gym:Pendulum-v1 task.cameras=view", &["`view`", "its pictures: none"]);
+}
+
+#[test]
+fn a_gymnasium_picture_is_learned_from_with_discrete_actions() {
+    let desk = Desk::new().with_fixture("gym/senses.py");
+    let task =
+        "gym:senses:Signal-v0 task.state_key=secret task.cameras=screen task.image_size=16 eval.episodes=16";
+    for (run, settings) in [
+        "skills.steps=200 skills.prior_steps=0 policy.critic_state=true train.episodes=320",
+        "task.arguments=buttons=True skills.decoder=none policy.shift=1 policy.grey=0.2 train.episodes=320",
+        "learner.name=dqn skills.decoder=none learner.gradient_steps=20 train.episodes=96",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        assert_eq!(desk.json(&format!("train {task} {settings} --out {run}"))["success"], 1.0, "{settings}");
+        assert!(number(&desk.json(&format!("eval {run} task.blank=true")), "success") < 0.8);
+    }
+    // Its recording holds the pictures and the actions in the environment's own numbers, and can be cloned.
+    desk.json("demos record 2 --episodes 12 --out shown.hdf5");
+    let read = "import h5py; d = h5py.File('shown.hdf5')['data/demo_0']; print(d['obs/screen'].shape, d['actions'].shape)";
+    assert_eq!(desk.python(read).trim(), "(4, 16, 16, 3) (4, 1)");
+    let cloning = "skills.demos=shown.hdf5 learner.name=bc skills.decoder=none train.episodes=32 learner.gradient_steps=20";
+    assert_eq!(desk.json(&format!("train {task} {cloning} --out clone"))["success"], 1.0);
+}
+
+#[test]
+fn auxiliary_tasks_learn_beside_any_learner_and_resume_bit_for_bit() {
+    let tasks = "policy.auxiliary=inverse,time:3=0.5,contrastive,contrastive:2,state=2";
+    for settings in
+        ["policy.separate_beliefs=true", "learner.name=sac learner.gradient_steps=4", "learner.name=dagger"]
+    {
+        let desk = Desk::new();
+        let train = format!("train sawyer-lift-pixels {BRIEF} skills.encoder=none {tasks} {settings}");
+        desk.json(&format!("{train} train.episodes=40 --threads 2 --out whole"));
+        desk.json(&format!("{train} train.episodes=4 --threads 1 --out cut"));
+        desk.json("train --resume cut train.episodes=40");
+        assert!(desk.state("whole") == desk.state("cut"), "{settings}");
+        let rows = desk.updates("whole");
+        for name in ["time_loss", "contrastive_loss", "state_loss"] {
+            let [first, last] = [0, rows.len() - 1].map(|row| rows[row][name].parse::<f64>().unwrap());
+            assert!(last < first, "{settings}: {name} went from {first} to {last}");
+        }
+    }
+    Desk::new().refuses("train baxter-reach policy.auxiliary=invert", &["`invert`", "inverse, time"]);
 }

@@ -10,6 +10,11 @@ use zpolicy_sim::GoalSpace;
 use super::Sampled;
 use crate::episode::{Discount, Ending, Episode, Observation};
 
+/// A relabelled skill is drawn up to this many times, until its goal is not yet met.
+const TRIES: usize = 32;
+/// One in this many of the draws that only hold a goal is kept, if their episode had to work for it.
+const HOLDING_ONE_IN: usize = 4;
+
 #[derive(Clone)]
 pub struct Hindsight {
     pub space: GoalSpace,
@@ -19,12 +24,32 @@ pub struct Hindsight {
 }
 
 impl Hindsight {
-    fn draw_goal<'a>(&self, episode: &'a Episode, skill: usize, stream: &mut Stream) -> &'a [f32] {
-        if stream.uniform() >= self.share {
-            return self.space.desired(&episode.observation(skill).vector);
-        }
+    fn later_goal<'a>(&self, episode: &'a Episode, skill: usize, stream: &mut Stream) -> &'a [f32] {
         let later = skill + 1 + stream.below(self.reach.min(episode.segments.len() - skill));
         self.space.achieved(&episode.observation(later).vector)
+    }
+
+    /// Most episodes never touch an object, and its resting place would teach nothing as a goal.
+    fn draw<'a>(
+        &self,
+        skill: impl Fn(&mut Stream) -> (&'a Episode, usize),
+        stream: &mut Stream,
+    ) -> (&'a Episode, usize, &'a [f32]) {
+        let (is_relabelled, mut tries) = (stream.uniform() < self.share, 0);
+        loop {
+            let (episode, skill) = skill(stream);
+            if !is_relabelled {
+                return (episode, skill, self.space.desired(&episode.observation(skill).vector));
+            }
+            let goal = self.later_goal(episode, skill, stream);
+            tries += 1;
+            let since = if stream.below(HOLDING_ONE_IN) == 0 { 0 } else { skill };
+            if tries == TRIES
+                || !self.space.meets(self.space.achieved(&episode.observation(since).vector), goal)
+            {
+                return (episode, skill, goal);
+            }
+        }
     }
 
     fn aimed(&self, observation: &Observation, goal: &[f32]) -> Observation {
@@ -35,18 +60,19 @@ impl Hindsight {
 
     /// Returns the observations before an episode's skills, with goals as learning draws them.
     pub fn observations(&self, episode: &Episode, stream: &mut Stream) -> Vec<Observation> {
-        let aimed = |(skill, observation)| self.aimed(observation, self.draw_goal(episode, skill, stream));
+        let aimed = |(skill, observation)| self.aimed(observation, self.draw(|_| (episode, skill), stream).2);
         episode.observations().enumerate().map(aimed).collect()
     }
 
+    /// `skill` draws an episode, and a skill's number in it.
     pub fn sample<'a>(
         &self,
-        (episode, first): (&'a Episode, usize),
+        skill: impl Fn(&mut Stream) -> (&'a Episode, usize),
         n_step: usize,
         discount: Discount,
         stream: &mut Stream,
     ) -> Sampled<'a> {
-        let (space, goal) = (&self.space, self.draw_goal(episode, first, stream));
+        let (space, (episode, first, goal)) = (&self.space, self.draw(skill, stream));
         let last = &episode.last.vector;
         // An end that met the episode's own goal would not have come under another. Any other end is for good.
         let is_stranded =
@@ -90,8 +116,12 @@ mod tests {
             GoalSpace { achieved: 0..1, desired: 1..2, offset: 2..3, test: GoalTest { within: 0.1, ends } };
         let (hindsight, stream) = (Hindsight { space, share, reach: 2 }, &mut Stream::new(0, "goals", 0));
         let outcome = |_| {
-            let Sampled { now, next, reward, onward, .. } =
-                hindsight.sample((&episode, 0), n_step, Discount { per_step: 0.8, ..Discount::NONE }, stream);
+            let Sampled { now, next, reward, onward, .. } = hindsight.sample(
+                |_| (&episode, 0),
+                n_step,
+                Discount { per_step: 0.8, ..Discount::NONE },
+                stream,
+            );
             let goal = now.1.vector[1];
             assert_eq!(
                 [&now.1.vector[..], &next.1.vector],

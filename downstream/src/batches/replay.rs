@@ -96,9 +96,9 @@ impl ReplayBuffer {
         episodes
     }
 
-    /// Samples a batch of skills, each as an episode and the skill's number in it.
-    pub fn sample_skills(&self, stream: &mut Stream) -> Vec<(&Episode, usize)> {
-        (0..self.config.replay_batch).map(|filled| self.buffer(filled).skill(stream)).collect()
+    /// Samples the skill for a batch's `row`, as an episode and the skill's number in it.
+    pub fn sample_skill(&self, row: usize, stream: &mut Stream) -> (&Episode, usize) {
+        self.buffer(row).skill(stream)
     }
 }
 
@@ -273,7 +273,8 @@ mod tests {
         replay.add(&[&[0.0][..], &[1.0, 2.0]].map(with_rewards));
         replay.add_demonstrations(&[with_rewards(&[3.0])]);
         let mut counts = [0_usize; 4];
-        for (episode, skill) in replay.sample_skills(&mut Stream::new(0, "replay", 0)) {
+        let stream = &mut Stream::new(0, "replay", 0);
+        for (episode, skill) in (0..replay.config.replay_batch).map(|row| replay.sample_skill(row, stream)) {
             counts[episode.segments[skill].reward as usize] += 1;
         }
         assert!(counts[3] == 1000 && counts.iter().all(|count| count.abs_diff(1000) < 80), "{counts:?}");

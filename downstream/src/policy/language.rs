@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 use candle_nn::{Init, Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, softmax};
 use zpolicy_kernels::{Linear, Lstm, Mlp};
@@ -74,10 +74,12 @@ impl LanguageEncoder {
                 // Scoring the batch's distinct words once makes every product one large one.
                 let (words, numbers) = distinct(rows.iter().flat_map(|row| row[..longest].iter().copied()));
                 let (words, shape) = (Tensor::new(words, device)?, (rows.len() * SLOPES.len(), longest));
-                let (mut places, mut leanings) = (Vec::new(), Vec::new());
+                // A place is an index into the flat scores, [rows × heads, words].
+                let (mut places, mut leanings, count) = (Vec::new(), Vec::new(), words.elem_count());
                 for (row, numbers) in rows.iter().zip(numbers.chunks(longest)) {
                     for slope in SLOPES {
-                        places.extend_from_slice(numbers);
+                        let first = (places.len() / longest * count) as u32;
+                        places.extend(numbers.iter().map(|number| first + number));
                         leanings.extend(
                             (0..longest)
                                 .map(|place| if row[place] == 0 { MASKED } else { -slope * place as f32 }),
@@ -85,13 +87,13 @@ impl LanguageEncoder {
                     }
                 }
                 let (places, leanings) =
-                    (Tensor::from_vec(places, shape, device)?, Tensor::from_vec(leanings, shape, device)?);
+                    (Tensor::new(places, device)?, Tensor::from_vec(leanings, shape, device)?);
                 let queries = queries.forward(context)?.reshape((shape.0, EMBEDDING))?;
-                let scores = queries.matmul(&self.embeddings.index_select(&words, 0)?.t()?)?;
-                let weights = softmax(&(scores.gather(&places, 1)? + leanings)?)?;
-                let by_word =
-                    Tensor::zeros(scores.shape(), DType::F32, device)?.scatter_add(&places, &weights, 1)?;
-                Ok(by_word.matmul(&values.index_select(&words, 0)?)?.reshape((rows.len(), FEATURES))?)
+                let scores = queries.matmul(&self.embeddings.index_select(&words, 0)?.t()?)?.flatten_all()?;
+                let weights = softmax(&(scores.index_select(&places, 0)?.reshape(shape)? + leanings)?)?;
+                let by_word = scores.zeros_like()?.index_add(&places, &weights.flatten_all()?, 0)?;
+                let read = by_word.reshape((shape.0, count))?.matmul(&values.index_select(&words, 0)?)?;
+                Ok(read.reshape((rows.len(), FEATURES))?)
             }
         }
     }
@@ -112,7 +114,8 @@ fn distinct<T: Copy + Ord>(items: impl Iterator<Item = T>) -> (Vec<T>, Vec<u32>)
 
 #[cfg(test)]
 mod tests {
-    use zpolicy_kernels::{Device, Parameters, to_host};
+    use candle_core::DType;
+    use zpolicy_kernels::{Adam, AdamStep, Device, Parameters, to_host};
 
     use super::*;
 
@@ -132,5 +135,24 @@ mod tests {
             assert!(gap(last(&[&[5, 4, 2, 1], &[3, 1, 0, 0], &[3, 1, 0, 0]])) < 1e-4);
             assert!(gap(last(&[&[1, 3]])) > 0.1);
         }
+    }
+
+    #[test]
+    fn attention_learns_to_read_the_word_that_the_observation_calls_for() -> Result<()> {
+        let (parameters, encoder) =
+            Parameters::build(0, &Device::Cpu, |vb| LanguageEncoder::new(LanguageForm::Attention, 6, 1, vb))?;
+        // The context asks which of 1 and 2 is there, or which of 3 and 4.
+        let rows = [&[1, 3, 0][..], &[4, 5, 1], &[3, 2, 0], &[5, 2, 4]].repeat(2);
+        let context =
+            Tensor::new(&[-1.0_f32, -1.0, -1.0, -1.0, 1.0, 1.0, 1.0, 1.0], &Device::Cpu)?.unsqueeze(1)?;
+        let wanted = Tensor::new(&[1.0_f32, 1.0, -1.0, -1.0, 1.0, -1.0, 1.0, -1.0], &Device::Cpu)?;
+        let loss = || anyhow::Ok((encoder.forward(&rows, &context)?.sum(1)? - &wanted)?.sqr()?.mean_all()?);
+        let mut adam = Adam::new(&parameters)?;
+        for _ in 0..400 {
+            let step = AdamStep { learning_rate: 0.01, max_norm: None };
+            adam.step(&parameters, &parameters.gradient(&loss()?)?, step)?;
+        }
+        assert!(to_host(&loss()?)?[0] < 0.01);
+        Ok(())
     }
 }

@@ -109,9 +109,12 @@ impl Experience {
 
     pub fn sample(&self, context: &UpdateContext, stream: &mut Stream) -> Result<TransitionBatch> {
         let scale = self.reward_scale.unwrap_or(self.returns.root_mean_square());
-        let rows = self.replay.sample_skills(stream).into_iter().map(|skill| match &self.replay.hindsight {
-            Some(hindsight) => hindsight.sample(skill, self.n_step, context.discount, stream),
-            None => Sampled::new(skill, self.n_step, context.discount, scale),
+        let rows = (0..self.replay.config.replay_batch).map(|row| {
+            let skill = |stream: &mut Stream| self.replay.sample_skill(row, stream);
+            match &self.replay.hindsight {
+                Some(hindsight) => hindsight.sample(skill, self.n_step, context.discount, stream),
+                None => Sampled::new(skill(stream), self.n_step, context.discount, scale),
+            }
         });
         TransitionBatch::new(&Vec::from_iter(rows), context.policy, stream)
     }

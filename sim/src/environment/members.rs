@@ -34,7 +34,7 @@ impl Members {
         ensure!(trained > 0, "task.held_out leaves nothing to train on. Add to task.set");
         ensure!(
             !held_out.is_empty() || config.evaluate_on != Some(Evaluated::HeldOut),
-            "task.evaluate_on is held_out, and task.held_out is empty. Leave it out"
+            "task.evaluate_on is held-out, and task.held_out is empty. Leave it out"
         );
         Ok(Self { names, trained, evaluated: config.evaluate_on, shortened: config.shortened })
     }

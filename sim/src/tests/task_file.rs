@@ -179,7 +179,7 @@ fn a_target_starts_from_the_noisy_pose_and_a_snapshot_keeps_the_noise_and_the_go
 fn a_recording_is_rewarded_from_every_stage() {
     let task = task(SLIDERS, &format!("order = ['first', 'second']\n{GOALS}"));
     let rows = [[0.0, 0.0], [0.0, 0.2], [0.0, 0.0], [0.2, 0.0]].map(|[a, b]| vec![a, b, 0.0, 0.0]);
-    let stages = task.relabel(&rows).unwrap();
+    let stages = task.relabel(&rows, &[]).unwrap();
     let rewards = |stage: usize| Vec::from_iter(stages[stage].steps.iter().map(|step| step.reward));
     assert_eq!((rewards(0), rewards(1)), (vec![0.0, 0.0, 1.0], vec![1.0]));
     assert_eq!(stages[1].observations, [[0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0, 0.2, 0.0, 2.0, 1.0, 1.0]]);

@@ -79,7 +79,8 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let (mut found, mut segments) = (HashMap::<&str, Vec<f32>>::new(), Vec::new());
     for (skill, observation) in expected["observations"].chunks(85).enumerate() {
         let observation = Observation { vector: observation.to_vec(), ..Default::default() };
-        let heads = policy.forward(&policy.encode([(skill, &observation)]).unwrap(), &mut memory).unwrap();
+        let heads =
+            policy.forward(&policy.encode([(skill, &observation)], None).unwrap(), &mut memory).unwrap();
         let drawn =
             heads.z.sample(&file["noise"].reshape(((), 64)).unwrap().narrow(0, skill, 1).unwrap()).unwrap();
         let stop = stop_head(&heads.stop_logits, &file["thresholds"].narrow(0, skill, 1).unwrap()).unwrap();

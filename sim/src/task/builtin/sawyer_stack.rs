@@ -12,7 +12,7 @@ use crate::mujoco::{Model, Simulation};
 use crate::robots::Arm;
 use crate::robots::mjcf::{AMBER, BLUE, VisualGeoms};
 use crate::robots::sawyer::{self, Cube, Destination, SAWYER, SIDE};
-use crate::scene::parts::{Observation, Parts, RewardTerm};
+use crate::scene::parts::{Observation, Parts, Reads, RewardTerm};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-stack",
@@ -88,6 +88,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         success: Some(Box::new(move |simulation| stack.is_stacked(simulation))),
         expert: Some(sawyer::carry(arm, top, Destination::Onto(base))),
         camera: sawyer::CAMERA,
+        reads: Reads::Contacts,
         ..SAWYER.parts(model)?
     })
 }

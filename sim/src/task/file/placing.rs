@@ -87,7 +87,7 @@ impl Placing {
 
     /// Draws its properties. Unless `z` is given, the lowest point keeps its height.
     fn make(&self, body: Body, simulation: &mut Simulation, rng: &mut ChaCha8Rng) {
-        let before = self.scale.and(self.z.is_none().then(|| lowest(simulation, body)));
+        let before = (self.scale.is_some() && self.z.is_none()).then(|| lowest(simulation, body));
         for (_, property, span) in self.properties() {
             simulation.set_property(body, property, &[uniform(rng, span.0)]);
         }

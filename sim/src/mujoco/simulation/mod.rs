@@ -1,5 +1,7 @@
 //! Wraps `mjData`, the changing state of one model.
 
+mod fixtures;
+
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use glam::{DAffine3, DMat3, DQuat, DVec3};
 use super::bindings::*;
 use super::library::guarded;
 use super::variation::OwnModel;
-use super::{Body, Geom, Joint, Model, ModelCamera, Point, Property, Site, entry, view, view_mut};
+use super::{Body, Geom, Joint, Model, ModelCamera, Point, Site, entry, view, view_mut};
 use crate::environment::Diverged;
 
 const MOVING: mjtState = mjSTATE_TIME
@@ -157,7 +159,7 @@ impl Simulation {
         pose(&self.geom_matrices()[geom.0], self.geom_positions()[geom.0])
     }
 
-    /// Returns the factor by which [`Property::Scale`] has stretched a geom.
+    /// Returns the factor by which [`super::Property::Scale`] has stretched a geom.
     pub fn geom_scale(&self, Geom(id): Geom) -> f64 {
         let [now, usual] =
             [self.raw_model(), self.model.raw()].map(|raw| entry!(raw.geom_rbound[id < ngeom]: f64));
@@ -171,84 +173,6 @@ impl Simulation {
         // SAFETY: `data` was made for `model`.
         unsafe { api.mj_camlight(model, data) };
         pose(&self.camera_matrices()[camera.id], self.camera_positions()[camera.id])
-    }
-
-    /// Moves a body that has `mocap="true"`.
-    pub fn move_mocap(&mut self, body: Body, position: DVec3) {
-        if let Some(index) = self.model.mocap_index(body) {
-            self.mocap_positions_mut()[index] = position.into();
-        }
-    }
-
-    /// Moves and turns a body that has a free joint, `mocap="true"` or a varying [`Property::Pose`]. The last
-    /// needs fresh frames.
-    pub fn place(&mut self, body: Body, position: DVec3, turn: DQuat) {
-        let pose = [position.x, position.y, position.z, turn.w, turn.x, turn.y, turn.z];
-        self.move_mocap(body, position);
-        if let Some(index) = self.model.mocap_index(body) {
-            self.mocap_quaternions_mut()[index].copy_from_slice(&pose[3..]);
-        } else if let Some(joint) = self.model.free_joint(body) {
-            self.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
-        } else if let Some(&[x, y, z, qw, qx, qy, qz]) = self.property(body, Property::Pose) {
-            let frame = |body| {
-                DAffine3::from_rotation_translation(self.body_orientation(body), self.body_position(body))
-            };
-            // The body's own joints may hold it away from where it is mounted.
-            let change = DAffine3::from_rotation_translation(turn, position) * frame(body).inverse();
-            let mount =
-                DAffine3::from_rotation_translation(DQuat::from_xyzw(qx, qy, qz, qw), DVec3::new(x, y, z));
-            let parent = frame(self.model.parent(body));
-            let (_, turn, at) = (parent.inverse() * change * parent * mount).to_scale_rotation_translation();
-            self.set_property(body, Property::Pose, &[at.x, at.y, at.z, turn.w, turn.x, turn.y, turn.z]);
-        }
-    }
-
-    /// Returns `None` unless the model varies in this property.
-    pub fn property(&self, body: Body, property: Property) -> Option<&[f64]> {
-        Some(&self.varied_values()[self.model.variation()?.slots(body, property)?])
-    }
-
-    /// Sets a property in which the model varies. Call [`Self::refresh`] afterwards.
-    pub fn set_property(&mut self, body: Body, property: Property, value: &[f64]) {
-        if let Some(slots) = self.model.variation().and_then(|variation| variation.slots(body, property)) {
-            let mut values = self.varied_values().to_vec();
-            values[slots].copy_from_slice(value);
-            self.vary(&values);
-        }
-    }
-
-    fn varied_values(&self) -> &[f64] {
-        self.own.as_ref().map_or(&[], |own| &own.values)
-    }
-
-    fn vary(&mut self, values: &[f64]) {
-        if self.varied_values() == values {
-            return;
-        }
-        let (state, (api, _, data)) = (self.state_of(mjSTATE_INTEGRATION), self.parts());
-        if let Some((own, variation)) = self.own.as_mut().zip(self.model.variation()) {
-            own.set(&self.model, variation, values);
-            // SAFETY: `data` was made for a model of these sizes.
-            let derived = guarded(|| unsafe { api.mj_setConst(&raw mut *own.raw, data) });
-            // MuJoCo used the data as scratch space.
-            self.set_state_of(mjSTATE_INTEGRATION, &state);
-            // SAFETY: the data is owned. The next refresh reports this count.
-            unsafe { (*data).warning[mjWARN_INERTIA as usize].number += i32::from(derived.is_err()) };
-        }
-    }
-
-    /// Returns what places a scene beside `qpos`: the mocap bodies' poses, and the varying properties.
-    pub fn fixtures(&self) -> Vec<f64> {
-        [self.mocap_positions().as_flattened(), self.mocap_quaternions().as_flattened(), self.varied_values()]
-            .concat()
-    }
-
-    /// `values` must be as many as [`Self::fixtures`].
-    pub fn set_fixtures(&mut self, values: &[f64]) {
-        let count = self.mocap_positions().len();
-        self.mocap_positions_mut().as_flattened_mut().copy_from_slice(&values[..3 * count]);
-        self.mocap_quaternions_mut().as_flattened_mut().copy_from_slice(&values[3 * count..7 * count]);
-        self.vary(&values[7 * count..]);
     }
 
     /// Multiplies the accelerations by the mass matrix. Both slices have length `nv`.

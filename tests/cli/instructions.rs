@@ -1,0 +1,104 @@
+//! Sets of tasks and of orders, and policies that are told what to do.
+
+use std::process::Output;
+
+use serde_json::{Value, json};
+
+use crate::support::{Desk, TINY, number, stderr};
+
+const SLIDERS: &str = "sliders.toml skills.decoder=none learner.name=ppo policy.recurrent=false task.horizon=4 \
+    eval.episodes=12 train.validation_episodes=3 train.pictures=false";
+
+fn desk() -> Desk {
+    Desk::new().with_fixture("sliders.toml").with_fixture("sliders.xml")
+}
+
+fn tell(desk: &Desk, words: &str, sentence: &str) -> Output {
+    desk.command(words).args([&format!("task.instruction={sentence}"), "--json"]).output().unwrap()
+}
+
+fn told(desk: &Desk, words: &str, sentence: &str) -> Value {
+    let output = tell(desk, words, sentence);
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", stderr(&output)))
+}
+
+#[test]
+fn a_policy_does_what_it_is_told_in_words_that_it_never_heard_together_and_never_sees_what_is_scored() {
+    for language in ["attention", "lstm"] {
+        let desk = desk();
+        desk.json(&format!(
+            "train {SLIDERS} task.set=red,green,blue policy.language={language} train.episodes=6400 --out run"
+        ));
+        assert!(number(&desk.json("eval run --split test"), "success") >= 0.8, "{language}");
+        assert!(number(&desk.json("eval run task.shuffle=true"), "success") <= 0.2, "{language}");
+        let found = told(&desk, "eval run", "Please push GREEN!");
+        assert_eq!((&found["success"], &found["goals"]), (&json!(1.0), &json!(["green"])));
+        assert_eq!(told(&desk, "eval run task.goals=red", "push green")["success"], 0.0);
+        told(&desk, "replay run --size 96x64 --out film.gif", "push blue");
+        let message = stderr(&tell(&desk, "eval run", "push purple"));
+        assert!(message.contains("`purple` is unknown") && message.contains("blue"), "{message}");
+    }
+}
+
+#[test]
+fn orders_that_are_held_out_are_only_evaluated_and_a_run_resumes_bit_for_bit() {
+    let set = "task.set=red+green,Green+blue,blue task.held_out=blue+red learner.batch=6";
+    for settings in [
+        "task.one_hot=true",
+        "task.shortened=0.3 policy.auxiliary=goal policy.critic_state=true",
+        "learner.name=sac learner.gradient_steps=3 policy.language=lstm",
+    ] {
+        let desk = desk();
+        desk.json(&format!("train {SLIDERS} {set} {settings} train.episodes=18 --threads 2 --out whole"));
+        desk.json(&format!("train {SLIDERS} {set} {settings} train.episodes=6 --threads 1 --out cut"));
+        desk.json("train --resume cut train.episodes=18");
+        assert!(desk.state("whole") == desk.state("cut"), "{settings}");
+        let counts = |split: &str| {
+            let found = desk.json(&format!("eval whole --split {split}"));
+            let each = found["set"].as_object().unwrap().iter();
+            Vec::from_iter(each.map(|(name, own)| format!("{name} {}", own["episodes"])))
+        };
+        assert_eq!(counts("val"), ["blue 4", "green+blue 4", "red+green 4"]);
+        assert_eq!(counts("test"), ["blue+red 12"]);
+        let table = desk.read("whole/metrics.csv");
+        assert!(table.contains("set/green+blue") && !table.contains("blue+red"));
+    }
+}
+
+#[test]
+fn tasks_with_the_same_actions_train_as_a_set_with_a_score_for_each() {
+    let desk = Desk::new();
+    desk.json(&format!(
+        "train {TINY} task.set=baxter-peg-in-hole task.horizon=10 train.episodes=8 --out run"
+    ));
+    let found = desk.json("eval run --episodes 4");
+    let [reach, peg] =
+        ["baxter-reach", "baxter-peg-in-hole"].map(|name| number(&found["set"][name], "return"));
+    assert!(reach != peg && ((reach + peg) / 2.0 - number(&found, "return")).abs() < 1e-4, "{found}");
+    desk.refuses(&format!("train {TINY} task.set=sawyer-lift"), &["sawyer-lift", "differ in their actions"]);
+}
+
+#[test]
+fn an_environments_own_sentences_are_read() {
+    let desk = Desk::new().with_fixture("gym/senses.py");
+    let task = "gym:senses:Signal-v0 task.arguments=speaks=True task.state_key=secret skills.decoder=none";
+    let summary = desk.json(&format!("train {task} train.episodes=480 eval.episodes=16 --out run"));
+    assert_eq!(number(&summary, "success"), 1.0);
+    let found = told(&desk, "eval run", "go right");
+    assert_eq!(number(&found, "success"), number(&found["info"], "side"));
+}
+
+#[test]
+fn a_set_that_cannot_work_is_explained() {
+    let desk = desk();
+    for (settings, wanted) in [
+        ("task.set=red+pink", &["task.set", "`pink`", "red, green, blue"][..]),
+        ("task.set=red task.held_out=red", &["nothing to train on"]),
+        ("task.set=red task.shuffle=true", &["no other order"]),
+        ("task.set=red,blue task.one_hot=true task.instruction=red", &["one-hot"]),
+    ] {
+        desk.refuses(&format!("train {SLIDERS} {settings}"), wanted);
+    }
+    desk.write("sliders.toml", desk.read("sliders.toml").replace("move red", "shove red"));
+    desk.refuses(&format!("train {SLIDERS} task.set=red,blue"), &["`shove`", "could never learn"]);
+}
