@@ -57,14 +57,19 @@ def test_a_policy_takes_pictures(tmp_path):
     policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv("sawyer-lift-pixels", task)
     assert policy.cameras == {"view": (16, 16, 3)}
     outside = zpolicy.Run(tmp_path / "outside", {})
-    score = outside.evaluate(env, lambda: policy.reset() or (lambda seen: policy.act(seen, env.pose)), episodes=4)
+    score = outside.evaluate(
+        env, lambda: policy.reset() or (lambda seen: policy.act(seen, env.pose)), episodes=4
+    )
     assert score["return"] == pytest.approx(summary["return"], abs=2e-3)
     with pytest.raises(zpolicy.Error, match="needs the picture view"):
         policy.act(env.observation)
 
 
 def test_a_policy_is_told_what_to_do(tmp_path):
-    task, orders = ARM.parents[2] / "tests/fixtures/sliders.toml", {"task.set": ["red", "blue"], "task.horizon": 4}
+    task, orders = (
+        ARM.parents[2] / "tests/fixtures/sliders.toml",
+        {"task.set": ["red", "blue"], "task.horizon": 4},
+    )
     settings = orders | {"skills.decoder": "none", "train.episodes": 3200, "train.pictures": False}
     zpolicy.train(task, settings, out=tmp_path / "run", quiet=True)
     policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv(task, orders)

@@ -29,6 +29,8 @@ if __name__ == "__main__":
         return env.get_obs()
 
     states = data["state"][:]
-    pictures = data.zeros(name="img", shape=(len(states), SIDE, SIDE, 3), chunks=(CHUNK, SIDE, SIDE, 3), dtype="f4")
+    pictures = data.zeros(
+        name="img", shape=(len(states), SIDE, SIDE, 3), chunks=(CHUNK, SIDE, SIDE, 3), dtype="f4"
+    )
     for first in range(0, len(states), CHUNK):
         pictures[first : first + CHUNK] = np.array([drawn(state) for state in states[first : first + CHUNK]])

@@ -1,4 +1,4 @@
-"""Trains Stable-Baselines3's SAC with hindsight on a goal environment for a given time, and scores it on `test`.
+"""Trains Stable-Baselines3's SAC with hindsight for a given time, and scores it on `test`.
 
 Usage: python scripts/peers/sac_her.py ID SECONDS SEED THREADS    (needs scripts/gym/requirements.txt)
 The networks and minibatches are of its default size, since larger ones leave a CPU few steps.
@@ -32,7 +32,9 @@ def success(model: Any, env: Any) -> float:
     for episode in range(EPISODES):
         (observation, info), is_over = env.reset(seed=FIRST_TEST_SEED + episode), False
         while not is_over:
-            observation, _, terminated, truncated, info = env.step(model.predict(observation, deterministic=True)[0])
+            observation, _, terminated, truncated, info = env.step(
+                model.predict(observation, deterministic=True)[0]
+            )
             is_over = terminated or truncated
         successes += float(info["is_success"])
     return successes / EPISODES

@@ -20,7 +20,8 @@ from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, decimals, p
 TOLD = {"attention": "", "lstm": "policy.language=lstm", "one-hot": "task.one_hot=true"}
 PUSH = "FetchPush-v4"
 PRESET, FREE_CELLS = Path(__file__).parents[2] / "presets/point-maze.toml", 46
-PLAIN = "policy.map=false learner.kl_target=standard learner.target_kl=1 learner.discount=0.9 learner.layer_norm=true"
+PLAIN = "policy.map=false learner.kl_target=standard learner.target_kl=1"
+PLAIN += " learner.discount=0.9 learner.layer_norm=true"
 EXPLORERS = {"plain": PLAIN, "curiosity": f"{PLAIN} learner.curiosity=0.1", "map": ""}
 
 
@@ -34,8 +35,13 @@ def instructions(trials: Trials, data: str) -> None:
             trials.once(f"{trial.run.name}-shuffled", "eval", trial.run, *ON_TEST[:3], "task.shuffle=true")
             for trial in own
         ]
-        on_val = [decimals(trial.trained[key] for trial in own) for key in ["score_prior", "score_before", "score"]]
-        on_test = [decimals(trial.tested["score"] for trial in own), decimals(found["score"] for found in shuffled)]
+        on_val = [
+            decimals(trial.trained[key] for trial in own) for key in ["score_prior", "score_before", "score"]
+        ]
+        on_test = [
+            decimals(trial.tested["score"] for trial in own),
+            decimals(found["score"] for found in shuffled),
+        ]
         row(name, *on_val, *on_test, *cost(own))
 
 
@@ -44,10 +50,19 @@ def push(trials: Trials) -> None:
     own = trials.many({"push": f"gym:{PUSH} learner.hindsight=0.8"}, UNTUNED)["push"]
     header("learner", "before", "after", "steps", "time")
     row("zpolicy", *before_and_after(own), *cost(own))
-    seconds, script = median(trial.trained["seconds"] for trial in own), Path(__file__).parents[1] / "peers/sac_her.py"
+    seconds, script = (
+        median(trial.trained["seconds"] for trial in own),
+        Path(__file__).parents[1] / "peers/sac_her.py",
+    )
     said = subprocess.check_output([sys.executable, script, PUSH, str(seconds), str(UNTUNED[0]), "1"])
     peer = json.loads(said.splitlines()[-1])
-    row("Stable-Baselines3", "", percents([peer["success"]]), f"{peer['env_steps'] // 1000}k", f"{seconds:.0f} s")
+    row(
+        "Stable-Baselines3",
+        "",
+        percents([peer["success"]]),
+        f"{peer['env_steps'] // 1000}k",
+        f"{seconds:.0f} s",
+    )
 
 
 def maze(trials: Trials) -> None:

@@ -16,6 +16,7 @@ MEMORIES = {"none": "policy.recurrent=false", "LSTM": "", "attention": "policy.m
 DELAYS = [10, 50, 200]
 AUXILIARY = ["inverse", "time", "contrastive", "state"]
 DOOM = "gym:vizdoom.gymnasium_wrapper:VizdoomBasic-v1 task.arguments=frame_skip=4 skills.decoder=none"
+DOOM += " learner.learning_rate=0.0005 train.episodes=1600 learner.decay_episodes=1600"
 
 
 def lift(trials: Trials) -> None:
@@ -35,7 +36,10 @@ def lift(trials: Trials) -> None:
 
 def auxiliary(trials: Trials) -> None:
     """Every row has the same skills and frozen encoder, and one seed."""
-    lift, every = f"sawyer-lift-pixels {trials.skills('seeing', 'task.name=sawyer-lift-pixels')}", ",".join(AUXILIARY)
+    lift, every = (
+        f"sawyer-lift-pixels {trials.skills('seeing', 'task.name=sawyer-lift-pixels')}",
+        ",".join(AUXILIARY),
+    )
     settings = {"none": lift} | {name: f"{lift} policy.auxiliary={name}" for name in AUXILIARY}
     settings["separate"] = f"{lift} policy.auxiliary={every} policy.separate_beliefs=true"
     header("auxiliary task", "before", "after", "steps to 80% on val", "steps", "time")
@@ -46,7 +50,10 @@ def auxiliary(trials: Trials) -> None:
 def pusht(trials: Trials, data: str) -> None:
     own = trials.many({"pusht": f"pusht-pixels skills.demos={data} eval.episodes=16"}, UNTUNED)["pusht"]
     header("the prior alone", "score", "success", "steps", "time")
-    scores = [decimals(trial.trained["score_prior"] for trial in own), decimals(trial.tested["score"] for trial in own)]
+    scores = [
+        decimals(trial.trained["score_prior"] for trial in own),
+        decimals(trial.tested["score"] for trial in own),
+    ]
     row(*scores, percents(trial.tested["success"] for trial in own), *cost(own))
 
 
@@ -54,7 +61,10 @@ def doom(trials: Trials) -> None:
     own = trials.one("doom", DOOM, UNTUNED[0])
     blind = trials.once("doom-blank", "eval", own.run, *ON_TEST, "task.blank=true")
     header("return before", "after", "with a blank screen", "steps", "time")
-    row(*(f"{value:.0f}" for value in [own.trained["return_before"], own.tested["return"], blind["return"]]), *cost([own]))
+    row(
+        *(f"{value:.0f}" for value in [own.trained["return_before"], own.tested["return"], blind["return"]]),
+        *cost([own]),
+    )
 
 
 def memory(trials: Trials) -> None:

@@ -131,6 +131,9 @@ pub struct TaskConfig {
     /// For `gym:ID`: the part of its observation that is the true state. The policy does not see it.
     #[schemars(extend("fixed" = true, "unset" = "none"))]
     pub state_key: Option<String>,
+    /// For `gym:ID`: take the text in its observation as an instruction. Otherwise its letters are numbers of the vector.
+    #[schemars(extend("fixed" = true))]
+    pub read_text: bool,
 }
 
 impl TaskConfig {
@@ -195,6 +198,7 @@ impl Default for TaskConfig {
             score: None,
             goal_key: None,
             state_key: None,
+            read_text: true,
         }
     }
 }

@@ -161,7 +161,7 @@ pub struct SkillsConfig {
     #[schemars(extend("fixed" = true))]
     pub encoder: Option<FrozenEncoder>,
     /// What it learns to tell: columns of the data, such as `state[2:5]`, or features that predict the `actions`, the
-    /// `pixels` or both. With none, it is the objects' true positions if the frames are drawn, and otherwise both.
+    /// `pixels` or both. With none, it is the objects' true positions if the frames are drawn, and otherwise `actions`.
     #[schemars(extend("fixed" = true))]
     pub encoder_targets: Vec<String>,
     /// The number of those features.

@@ -51,7 +51,7 @@ fn ffmpeg_gives_each_episode_its_own_frames_of_a_video() {
 #[test]
 fn a_frozen_encoder_learns_from_the_datas_pictures_with_no_labels() {
     let desk = desk("zarr()");
-    let skills = "skills.decoder=flow skills.length=2 skills.execute=2 skills.steps=400 skills.width=32 skills.encoder_steps=100";
+    let skills = "skills.decoder=flow skills.length=2 skills.execute=2 skills.steps=400 skills.width=32 skills.encoder_steps=100 skills.encoder_targets=actions,pixels";
     let task = SEEING.replace("learner.name=bc skills.decoder=none", skills);
     let summary = desk.json(&format!("train {task} skills.demos=store.zarr train.episodes=0 --out run"));
     assert_eq!(number(&summary, "success"), 1.0, "{summary}");

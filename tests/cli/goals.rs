@@ -24,7 +24,7 @@ fn hindsight_finds_sparse_goals_over_skills_and_flat() {
 fn a_task_files_goal_space_is_relabelled_and_must_hide_its_goal_elsewhere() {
     let desk = Desk::with_arm("arm");
     let space = "[goal_space]\nachieved = 'tip'\ndesired = 'goal'\nwithin = 0.05\n";
-    let text = desk.read("arm/reach.toml");
+    let text = desk.read("arm/reach.toml").replace("success =", "# success =");
     desk.write("arm/shown.toml", format!("{text}{space}"));
     desk.refuses("task check arm/shown.toml", &["shown.toml", "goal is under [observe] too"]);
     let unobserved = text.replace("positions = [\"tip\", \"goal\"]\noffsets = [[\"tip\", \"goal\"]]", "");
@@ -57,7 +57,7 @@ fn curiosity_is_learned_from_but_never_reported_and_resumes_bit_for_bit() {
     for learner in ["learner.name=ppo", "learner.name=sac learner.gradient_steps=5"] {
         let desk = desk();
         let train = format!("train {HAIRPIN} skills.steps=20 task.horizon=20 learner.batch=4 {learner}");
-        let curious = format!("{train} learner.curiosity=5 learner.curiosity_skills=0.01");
+        let curious = format!("{train} learner.curiosity=5 learner.curiosity_skills=0.1");
         desk.json(&format!("{curious} train.episodes=12 --out whole"));
         for row in desk.updates("whole") {
             assert!(row["curiosity_bonus"].parse::<f64>().unwrap() >= 5.0, "{row:?}");

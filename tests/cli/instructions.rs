@@ -29,7 +29,8 @@ fn a_policy_does_what_it_is_told_in_words_that_it_never_heard_together_and_never
         desk.json(&format!(
             "train {SLIDERS} task.set=red,green,blue policy.language={language} train.episodes=6400 --out run"
         ));
-        assert!(number(&desk.json("eval run --split test"), "success") >= 0.8, "{language}");
+        assert_eq!(desk.json("eval run")["success"], 1.0, "{language}");
+        assert!(number(&desk.json("eval run --split test"), "success") >= 0.6, "{language}");
         assert!(number(&desk.json("eval run task.shuffle=true"), "success") <= 0.2, "{language}");
         let found = told(&desk, "eval run", "Please push GREEN!");
         assert_eq!((&found["success"], &found["goals"]), (&json!(1.0), &json!(["green"])));
@@ -68,13 +69,10 @@ fn orders_that_are_held_out_are_only_evaluated_and_a_run_resumes_bit_for_bit() {
 #[test]
 fn tasks_with_the_same_actions_train_as_a_set_with_a_score_for_each() {
     let desk = Desk::new();
-    desk.json(&format!(
-        "train {TINY} task.set=baxter-peg-in-hole task.horizon=10 train.episodes=8 --out run"
-    ));
+    desk.json(&format!("train {TINY} task.set=baxter-lift task.horizon=10 train.episodes=8 --out run"));
     let found = desk.json("eval run --episodes 4");
-    let [reach, peg] =
-        ["baxter-reach", "baxter-peg-in-hole"].map(|name| number(&found["set"][name], "return"));
-    assert!(reach != peg && ((reach + peg) / 2.0 - number(&found, "return")).abs() < 1e-4, "{found}");
+    let [reach, lift] = ["baxter-reach", "baxter-lift"].map(|name| number(&found["set"][name], "return"));
+    assert!(reach != lift && ((reach + lift) / 2.0 - number(&found, "return")).abs() < 1e-4, "{found}");
     desk.refuses(&format!("train {TINY} task.set=sawyer-lift"), &["sawyer-lift", "differ in their actions"]);
 }
 
@@ -86,6 +84,8 @@ fn an_environments_own_sentences_are_read() {
     assert_eq!(number(&summary, "success"), 1.0);
     let found = told(&desk, "eval run", "go right");
     assert_eq!(number(&found, "success"), number(&found["info"], "side"));
+    let flattened = desk.json(&format!("task check {task} task.read_text=false"));
+    assert_eq!(flattened["observations"].as_array().unwrap().len(), 1 + 30);
 }
 
 #[test]

@@ -140,7 +140,8 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
         )
     };
     let (labels, wants) = (named(&|column| column.name.starts_with(TARGET)), |word| {
-        config.encoder_targets.is_empty() || config.encoder_targets.iter().any(|own| plain(own) == word)
+        config.encoder_targets.is_empty() && word == ACTIONS
+            || config.encoder_targets.iter().any(|own| plain(own) == word)
     });
     let targets = if labels.is_empty() {
         let learned = shown[0].0.learned_columns();

@@ -31,7 +31,9 @@ class _Batch:
         self.spec = spec = json.loads(self.native.describe())
         vector = Box(-np.inf, np.inf, (len(spec["observations"]),), np.float32)
         pictures = {name: Box(0, 255, tuple(shape), np.uint8) for name, shape in spec["cameras"]}
-        self.observation_space: gymnasium.Space[Any] = Dict({"vector": vector, **pictures}) if pictures else vector
+        self.observation_space: gymnasium.Space[Any] = (
+            Dict({"vector": vector, **pictures}) if pictures else vector
+        )
         self.action_space = Box(np.array(spec["low"], np.float32), np.array(spec["high"], np.float32))
 
     def advance(
@@ -70,7 +72,7 @@ def _check_render_mode(mode: str | None) -> None:
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
-    """Runs a built-in task or a task file. `info` has `is_success`, any `score` and `instruction`, and a policy's `pose`."""
+    """Runs a built-in task or a task file. `info` has `is_success`, `pose`, any `score` and `instruction`."""
 
     metadata: Info = {"render_modes": ["rgb_array"]}
     observations: list[str]

@@ -81,7 +81,8 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory, Vec<
     let threads = config.worlds.map_or(1, |_| thread_count());
     let recipe = json!({
         "id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "worlds": config.worlds,
-        "cameras": config.cameras, "state_key": config.state_key, "threads": threads, "folder": trust::folder_for(id, config)?,
+        "cameras": config.cameras, "state_key": config.state_key, "reads_text": config.read_text && config.worlds.is_none(),
+        "threads": threads, "folder": trust::folder_for(id, config)?,
     });
     let (name, timeout) = (format!("gym:{id}"), config.timeout);
     let pool = Pool::new(recipe.clone(), timeout, thread_count());

@@ -58,12 +58,13 @@ pub struct Checkpoint {
     skills_header: Value,
 }
 
-/// Before format 3, a Gymnasium task observed no goal from `info`, and some were taken to run at
-/// another rate. Their policies and skills need both as they were.
+/// Before format 3, a Gymnasium task observed no goal from `info`, flattened its text, and might be taken to run at
+/// another rate. Their policies and skills need all that as it was.
 fn migrate_gym_task(task: &mut Map<String, Value>, skills: &Value) {
     let is_gym = task.get("name").and_then(Value::as_str).is_some_and(|name| name.starts_with("gym:"));
     if is_gym && !task.contains_key("goal_key") {
         task.extend([("goal_key".into(), "none".into()), ("rate_hz".into(), skills["rate_hz"].clone())]);
+        task.insert("read_text".into(), false.into());
     }
 }
 

@@ -108,7 +108,7 @@ class Environment:
 
     def study(self, env: Any, space: Any, actions: Any, recipe: dict[str, Any]) -> None:
         self.env, self.space, self.actions = env, space, Actions(actions)
-        self.parts = Observations(space, recipe["cameras"], recipe["state_key"], not recipe["worlds"])
+        self.parts = Observations(space, recipe["cameras"], recipe["state_key"], recipe["reads_text"])
         self.rules = rules_for(self.env, recipe)
         self.steps, self.horizon = 0, int(self.attribute("_max_episode_steps") or DEFAULT_HORIZON)
         self.scorer, self.goal = Scorer(self.rules), numpy.zeros(0)
@@ -158,13 +158,17 @@ class Environment:
         sizes = [(part.name, part.size()) for part in (*self.parts.vector, *offsets)]
         sizes += [("goal", self.goal.size)] if self.goal.size else []
         sentences = {
-            str(part.of(self.env.reset(seed=seed)[0])) for part in self.parts.text for seed in range(SAMPLED_RESETS)
+            str(part.of(self.env.reset(seed=seed)[0]))
+            for part in self.parts.text
+            for seed in range(SAMPLED_RESETS)
         }
         is_point = self.has_goal and isinstance(self.space["desired_goal"], spaces.Box)
         description = {
             "text_bytes": self.parts.text_bytes,
             "sentences": sorted(sentences),
-            "goal_test": goal_test(self.env.unwrapped, numpy.zeros(self.space["desired_goal"].shape)) if is_point else None,
+            "goal_test": goal_test(self.env.unwrapped, numpy.zeros(self.space["desired_goal"].shape))
+            if is_point
+            else None,
             "observations": sizes,
             "pictures": [(part.name, part.space.shape) for part in self.parts.pictures],
             "true_state": sum(part.size() or 0 for part in self.parts.state),
@@ -182,7 +186,8 @@ class Environment:
         added = [goals]
         if self.has_goal:
             desired, achieved = (
-                flatten(self.space["desired_goal"], observation[key]) for key in ("desired_goal", "achieved_goal")
+                flatten(self.space["desired_goal"], observation[key])
+                for key in ("desired_goal", "achieved_goal")
             )
             added.insert(0, numpy.asarray(desired, float) - numpy.asarray(achieved))
         return self.parts.rows(observation, added, len(goals), flatten)

@@ -9,7 +9,7 @@ NEAR, FAR = 1e-6, 1e3
 
 
 def goal_test(env: Any, goal: Any) -> dict[str, Any] | None:
-    """Returns None unless `compute_reward` pays one amount within a ball around the goal, and less outside."""
+    """Returns None unless `compute_reward` pays one amount in a ball around the goal, and less outside."""
     goal, rng = numpy.asarray(goal, float), numpy.random.default_rng(0)
 
     def pays(direction: Any, distance: float) -> float:
@@ -21,7 +21,9 @@ def goal_test(env: Any, goal: Any) -> dict[str, Any] | None:
         for _ in range(30):
             middle = (inside * outside) ** 0.5
             inside, outside = (middle, outside) if pays(directions[0], middle) == met else (inside, middle)
-        is_ball = all((pays(way, 0.99 * inside), pays(way, 1.01 * inside)) == (met, missed) for way in directions)
+        is_ball = all(
+            (pays(way, 0.99 * inside), pays(way, 1.01 * inside)) == (met, missed) for way in directions
+        )
         ends = hasattr(env, "compute_terminated") and bool(env.compute_terminated(goal, goal, {}))
     # It may lack these methods, or need an `info`. Only hindsight asks for the test, and says so then.
     except Exception:

@@ -32,9 +32,9 @@ class Part(NamedTuple):
         return isinstance(self.space, spaces.Text) or getattr(self.space.dtype, "kind", "") == "U"
 
     def size(self) -> int | None:
-        """Returns None for what is not made of numbers."""
+        """Returns None for what does not flatten to numbers."""
         try:
-            return None if self.is_text() else int(spaces.flatdim(self.space))
+            return int(spaces.flatdim(self.space))
         except (NotImplementedError, ValueError):
             return None
 
@@ -47,7 +47,9 @@ class Part(NamedTuple):
         """Pixels of another type span their space's bounds."""
         if self.space.dtype != numpy.uint8:
             low, high = float(self.space.low.min()), float(self.space.high.max())
-            values = ((numpy.asarray(values, numpy.float32) - low) * (255 / (high - low))).round().clip(0, 255)
+            values = (
+                ((numpy.asarray(values, numpy.float32) - low) * (255 / (high - low))).round().clip(0, 255)
+            )
         return numpy.asarray(values, numpy.uint8)
 
 
@@ -64,21 +66,25 @@ class Observations:
     """Sorts an observation's parts into a vector, the true state, an instruction and pictures."""
 
     def __init__(self, space: Any, cameras: list[str], state_key: str | None, reads_text: bool) -> None:
-        parts = [part for part in parts_of(space) if part.size() is not None]
         self.text = [part for part in parts_of(space) if part.is_text() and reads_text][:1]
+        parts = [part for part in parts_of(space) if part.size() is not None and part not in self.text]
         self.text_bytes = TEXT_BYTES * len(self.text)
-        self.left_out = [part.name for part in parts_of(space) if part.size() is None and part not in self.text]
+        self.left_out = [
+            part.name for part in parts_of(space) if part.size() is None and part not in self.text
+        ]
         listed = ", ".join(part.name for part in parts)
         self.state = [part for part in parts if state_key in (part.name, part.name.partition("/")[0])]
         if state_key and not self.state:
-            raise UnusableError(f"task.state_key names `{state_key}`. Choose among its observation's parts: {listed}")
+            raise UnusableError(
+                f"task.state_key names `{state_key}`. Choose among its observation's parts: {listed}"
+            )
         parts = [part for part in parts if part not in self.state]
         able = {part.name: part for part in parts if part.can_be_picture()}
         for name in cameras:
             if name not in able or cameras.count(name) > 1:
                 raise UnusableError(
-                    f"task.cameras has `{name}`. Name each once, from its pictures: {', '.join(able) or 'none'}. "
-                    f"A picture is a bounded Box of at least {MIN_SIDE} pixels a side"
+                    f"task.cameras has `{name}`. Name each once, from its pictures: "
+                    f"{', '.join(able) or 'none'}. A picture is a bounded Box of at least {MIN_SIDE} pixels a side"
                 )
         is_large = sum(part.size() or 0 for part in parts) > MAX_VECTOR
         self.pictures = [able[name] for name in cameras or (able if is_large else ())]
@@ -95,7 +101,9 @@ class Observations:
         self, observation: Any, added: list[Array], count: int, flatten: Callable[[Any, Any], Array]
     ) -> Array:
         """Returns [count, floats] as `parts.rs` reads them. `added` ends the vector."""
-        vector, state = ([flatten(part.space, part.of(observation)) for part in own] for own in (self.vector, self.state))
+        vector, state = (
+            [flatten(part.space, part.of(observation)) for part in own] for own in (self.vector, self.state)
+        )
         floats = numpy.hstack([numpy.reshape(values, (count, -1)) for values in (*vector, *added, *state)])
         if not self.pictures and not self.text:
             return floats.astype("<f4")
@@ -126,8 +134,8 @@ class Actions:
             self.choices = [2] * self.size
         else:
             raise UnusableError(
-                f"its actions are {space}, and must be a bounded Box, Discrete, MultiDiscrete or MultiBinary. "
-                "Wrap it in a gym:MODULE:FUNCTION"
+                f"its actions are {space}, and must be a bounded Box, Discrete, MultiDiscrete or "
+                "MultiBinary. Wrap it in a gym:MODULE:FUNCTION"
             )
         self.resting = numpy.mean(self.ranges, 1) if self.ranges else numpy.zeros(self.size)
 

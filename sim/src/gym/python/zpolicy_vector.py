@@ -208,9 +208,7 @@ class Worlds(Environment):
 
     def arrays(self, steps: int) -> list[Array]:
         """Returns the shared actions and rows."""
-        return self.shared.arrays(
-            (steps, self.count, self.actions.size), (steps, *self.rows.shape)
-        )
+        return self.shared.arrays((steps, self.count, self.actions.size), (steps, *self.rows.shape))
 
     def reset_all(self, seeds: list[int]) -> bytes:
         self.begin(seeds)

@@ -42,7 +42,10 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     let outcomes = outcomes_in(&arrays);
     let tasks = arrays.iter().find(|array| array.name == "task_index");
     let instructions = tasks.map(|tasks| instructions(root, &tasks.values)).transpose()?.unwrap_or_default();
-    arrays.retain(|array| !labels::is_bookkeeping(&array.name));
+    // A picture's `path` that is null throughout is stored as numbers.
+    let is_of_picture =
+        |name: &str| name.strip_suffix(".path").is_some_and(|own| info["features"][own]["dtype"] == "image");
+    arrays.retain(|array| !labels::is_bookkeeping(&array.name) && !is_of_picture(&array.name));
     let series = arrays.into_iter().flat_map(|array| named(&info["features"][&array.name]["names"], array));
     let mut frame = DataFrame { outcomes, instructions, ..DataFrame::new("", series.collect()) };
     let numbers = frame.take(|name| name == "episode_index").pop();
