@@ -18,6 +18,7 @@ pub use curves::options::{
 };
 pub use events::EventWriter;
 pub use figure::chart::{Mark, MarkStyle, Plot, Section, check_chart_path, write_chart, write_plot};
+pub use output::escape::spreadsheet;
 pub use output::{Table, check_not_input, check_output};
 pub use plot::{PlotSummary, draw_run_curve, plot};
 pub use render::Frame;

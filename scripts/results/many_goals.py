@@ -66,7 +66,7 @@ def push(trials: Trials) -> None:
 
 
 def maze(trials: Trials) -> None:
-    """All have the preset's skills, and SAC for its steps. The maze notes the cells that training visits."""
+    """All have the preset's skills, and SAC for its steps. The map has three seeds, and the others one."""
     os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent)
     arguments = tomllib.loads(PRESET.read_text())["task"]["arguments"]
     settings = {}
@@ -79,7 +79,8 @@ def maze(trials: Trials) -> None:
             folder.with_suffix(".toml").write_text("\n".join(["[task]", *lines, "[skills]", rest]))
         settings[name] = f"{trials.folder}/{name}-SEED-visited.toml {own}"
     header("explorer", "before", "after", "share of the maze", "steps", "time")
-    for name, runs in trials.many(settings, UNTUNED).items():
+    wanted = [(named, UNTUNED[:1] if EXPLORERS[named[0]] else UNTUNED) for named in settings.items()]
+    for name, runs in zip(settings, trials.each(wanted), strict=True):
         shares = percents(len(os.listdir(f"{trial.run}-visited")) / FREE_CELLS for trial in runs)
         row(name, *before_and_after(runs), shares, *cost(runs))
 

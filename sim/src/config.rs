@@ -58,7 +58,7 @@ pub struct TaskConfig {
     #[schemars(range(min = 1, max = 100_000))]
     pub horizon: Option<usize>,
     /// For a task with goals, such as `kitchen`: those to meet, in order. With none, its own order. Beside
-    /// `task.set` they say only what is scored, and may change.
+    /// `task.set` they are for evaluation, and may change.
     #[schemars(extend("fixed" = true))]
     pub goals: Vec<String>,
     /// Train on all of these in turn: orders of the task's goals, such as `microwave+kettle`, or else further tasks

@@ -17,8 +17,9 @@ use crate::run::{Which, find_checkpoint};
 pub struct Arguments {
     /// A run folder or a checkpoint, trained with policy.map=true
     run: PathBuf,
-    #[arg(long, value_name = "FILE.png|svg|pdf")]
-    out: PathBuf,
+    /// Draw it in this file
+    #[arg(long, value_name = "FILE.png|svg|pdf", required_unless_present = "json")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     replacing: Replacing,
     /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
@@ -30,24 +31,32 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Result<()> {
-    check_chart_path(&out)?;
-    replacing.check(&out, std::slice::from_ref(&run))?;
+    if let Some(out) = &out {
+        check_chart_path(out)?;
+        replacing.check(out, std::slice::from_ref(&run))?;
+    }
     let (_, checkpoint) = find_checkpoint(&run, checkpoint, &mut Log::default())?;
     let trainer = trained(&checkpoint, &Request::default(), &Device::Cpu)?.trainer;
     let map =
         trainer.map().with_context(|| format!("{} has no map. Train with policy.map=true", run.display()))?;
-    draw_map(map, trainer.task(), &out)?;
-    redrawable(&out);
+    if let Some(out) = &out {
+        draw_map(map, trainer.task(), out)?;
+        redrawable(out);
+    }
+    let out = out.map(|path| path.display().to_string());
     let (walked, shortcuts, dropped) =
         (Vec::from_iter(map.walked()), Vec::from_iter(map.shortcuts()), Vec::from_iter(map.dropped()));
     let text = format!(
         "wrote {}: {} landmarks, {} edges walked, {} shortcuts, {} dropped",
-        out.display(),
+        out.as_deref().unwrap_or_default(),
         map.landmarks.len(),
         walked.len(),
         shortcuts.len(),
         dropped.len()
     );
-    let object = json!({"out": out.display().to_string(), "landmarks": map.landmarks, "visits": map.visits, "walked": walked, "shortcuts": shortcuts, "dropped": dropped});
+    let object = json!({
+        "out": out, "landmarks": map.landmarks, "visits": map.visits,
+        "walked": walked, "shortcuts": shortcuts, "dropped": dropped,
+    });
     report(json, &object, &text)
 }

@@ -29,6 +29,15 @@ const FOR_PRETRAINING: [&str; 13] = [
     "grey",
 ];
 
+/// One order in place of a set would train on it alone, even if it is held out.
+pub fn check_trains_on_its_set(task: &Task) -> Result<()> {
+    ensure!(
+        task.orders().is_none_or(|orders| orders.fixed.is_none()),
+        "a run trains on task.set, so task.goals and task.instruction are for eval, replay and play. Leave them out"
+    );
+    Ok(())
+}
+
 impl Config {
     /// Refuses what cannot work or would mislead. Returns a warning for each of the `typed` settings that
     /// only has no effect.
@@ -37,6 +46,7 @@ impl Config {
         let mut settled = self.clone();
         settled.settle_offline();
         check_learner(&settled.learner, &self.policy, &task)?;
+        check_trains_on_its_set(&task)?;
         let pretrains = self.skills.file.is_none() && self.train.init_from.is_none();
         ensure!(
             !(pretrains && find_learner(&self.learner.name)?.needs_codes)
@@ -104,7 +114,13 @@ impl Config {
         // No default sets these two, so they are the user's even if they come from a file.
         let about_success = Layer::of(self)?
             .only(|key| ["train.stop_at_success", "task.end_on_success"].contains(&&*key.name));
-        Ok(self.idle_settings(&task, &about_success.under(typed)))
+        let mut warnings = self.idle_settings(&task, &about_success.under(typed));
+        if self.learner.uses_hindsight() && !task.images().is_empty() {
+            warnings.push(
+                "learner.hindsight cannot redraw a picture. Keep the goal out of the cameras' view".into(),
+            );
+        }
+        Ok(warnings)
     }
 
     pub fn decoder_ignores(&self, key: &str) -> bool {
@@ -174,6 +190,14 @@ impl Config {
                     "policy.auxiliary has fewer than two tasks".to_owned()
                 }
                 "policy.map_reach" if !self.policy.map => "policy.map is false".to_owned(),
+                "learner.curiosity"
+                    if find_learner(&self.learner.name).is_ok_and(|entry| entry.is_supervised) =>
+                {
+                    format!("{} reads no reward", self.learner.name)
+                }
+                "task.shuffle" | "task.one_hot" | "task.shortened" if task.orders().is_none() => {
+                    "task.set has no orders of goals".to_owned()
+                }
                 "learner.curiosity_skills" if self.learner.curiosity == 0.0 => {
                     "learner.curiosity is 0".to_owned()
                 }

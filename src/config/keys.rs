@@ -143,7 +143,7 @@ impl Key {
             Kind::Learner => {
                 format!("one of {}", Vec::from_iter(learners().map(|entry| entry.name)).join(", "))
             }
-            Kind::Text => "a name".to_owned(),
+            Kind::Text => "text".to_owned(),
             Kind::Path => "a path".to_owned(),
             Kind::Paths => "a path or a list of paths".to_owned(),
             Kind::Texts => "a list, such as [a, b] or a,b".to_owned(),

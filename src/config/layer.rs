@@ -55,7 +55,7 @@ impl Layer {
         let mut layer = Self::default();
         for word in words {
             let (name, text) = word.split_once('=').with_context(|| {
-                format!("`{word}` is not key=value. Put no space around the = or after a comma")
+                format!("`{word}` is not key=value. Put no space around the = or after a comma, and put a setting that has spaces in quotes")
             })?;
             if text == "null" && find_key(name)?.unset.is_some() {
                 layer.set(name, Value::Null)?;

@@ -16,6 +16,7 @@ use zpolicy_downstream::{Setup, Trainer, find_learner};
 use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, names_hands, task_names};
 use zpolicy_skills::{Skills, find_decoder};
 
+pub use fit::check_trains_on_its_set;
 pub use keys::{Key, Kind, find_key, split_values};
 pub use layer::Layer;
 pub use render::{reference, to_toml};
@@ -293,7 +294,7 @@ impl Config {
         let differing = old.entries().zip(new.entries()).filter(|((_, from), (_, to))| from != to);
         let change = |((key, from), (_, to)): ((&'static keys::Key, _), (_, _))| Change {
             key: &key.name,
-            is_fixed: key.is_fixed && !(key.name == "task.goals" && !saved.task.set.is_empty()),
+            is_fixed: key.is_fixed && (key.name != "task.goals" || saved.task.set.is_empty()),
             from: key.show(from),
             to: key.show(to),
         };

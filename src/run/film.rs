@@ -69,7 +69,9 @@ impl Film {
 
     pub fn of_episode(task: &Arc<Task>, episode: &Episode, size: (usize, usize)) -> Result<Self> {
         let trace = episode.trace.as_ref().context("the episode was not traced")?;
-        let title = trace.instruction.clone().unwrap_or_else(|| episode.placement.to_string());
+        let (set, placement) = (&task.spec().members, episode.placement);
+        let member = set.of(placement).map_or(String::new(), |member| format!(" of {}", set.names[member]));
+        let title = trace.instruction.clone().unwrap_or_else(|| format!("{placement}{member}"));
         let mut film = Self::of_trace(title, task, trace, size)?;
         let skills =
             episode.segments.iter().enumerate().flat_map(|skill| std::iter::repeat_n(skill, skill.1.steps));

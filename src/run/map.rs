@@ -26,15 +26,23 @@ pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
         places.iter().map(axis).fold(f64::MIN, f64::max) - places.iter().map(axis).fold(f64::MAX, f64::min)
     };
     let aspect = (span(|place| place.1) / span(|place| place.0).max(1e-9)).clamp(0.3, 1.5) as f32;
+    let (goal, within) = (map.space.desired(&start), map.space.test.within);
+    let ring = |centre: &[f32]| {
+        let ((x, y), radius) = (place(centre), f64::from(within));
+        let angles = (0..=32).map(|step| f64::from(step) * std::f64::consts::TAU / 32.0);
+        Mark::Line(angles.map(|angle| (x + radius * angle.cos(), y + radius * angle.sin())).collect())
+    };
     let layers = [
         ("Walked", edges(&mut map.walked()), MarkStyle::Series(10)),
         ("Shortcut", edges(&mut map.shortcuts()), MarkStyle::Series(2)),
         ("Dropped", edges(&mut map.dropped()), MarkStyle::Series(11)),
-        ("Shortest path", Mark::Line(route), MarkStyle::Backdrop(14)),
         ("Landmark", Mark::Dots(places), MarkStyle::Series(0)),
-        ("Goal", Mark::Dots(vec![place(map.space.desired(&start))]), MarkStyle::Series(1)),
+        ("Shortest path", Mark::Line(route), MarkStyle::Ramp(0)),
+        ("Start", ring(map.space.achieved(&start)), MarkStyle::Series(14)),
+        ("Goal", ring(goal), MarkStyle::Series(1)),
     ];
-    let legend = layers.iter().map(|(name, _, style)| ((*name).to_owned(), *style)).collect();
+    let labels = layers.each_ref().map(|layer| layer.0);
+    let gap = if map.space.meets(&map.landmarks[to], goal) { "" } else { ", none of them at the goal" };
     let label = |axis| {
         task.spec()
             .observation_names()
@@ -43,11 +51,11 @@ pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
             .cloned()
     };
     let plot = Plot {
-        title: format!("{} landmarks", map.landmarks.len()),
+        title: format!("{} landmarks{gap}", map.landmarks.len()),
         x_label: label(0).unwrap_or_default(),
         y_label: label(1).unwrap_or_default(),
         least_span: 0.0,
         marks: layers.into_iter().map(|(_, mark, style)| (mark, style)).collect(),
     };
-    write_plot(path, plot, legend, aspect)
+    write_plot(path, plot, &labels, aspect)
 }

@@ -97,10 +97,10 @@ fn encoder_form(config: &Config, gathered: &Gathered) -> Result<Option<EncoderFo
     Ok(can_see.then_some(if task.has_cameras() { EncoderForm::Small } else { EncoderForm::Keypoints }))
 }
 
-fn describe_estimator(EstimatorDescription { columns, errors, .. }: &EstimatorDescription) -> String {
+fn describe_estimator(EstimatorDescription { errors, .. }: &EstimatorDescription) -> String {
     let each = Vec::from_iter(errors.iter().map(|(name, error)| format!("{name} {error:.4}")));
     match &each[..] {
-        [] => format!("the encoder estimates {}, with nothing held out", columns.join(", ")),
+        [] => "the encoder has too few episodes to hold any out".to_owned(),
         _ => format!("the encoder's held-out errors: {}", each.join(", ")),
     }
 }

@@ -13,7 +13,7 @@ use super::folder::{CHECKPOINTS, CONFIG, METRICS, RunFolder, names_in};
 use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
-use crate::config::{Change, Config, Layer};
+use crate::config::{Change, Config, Layer, check_trains_on_its_set};
 use crate::process::signals::StopRequest;
 
 pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
@@ -96,6 +96,7 @@ fn continue_from(
         }
     }
     let (mut trainer, mut header) = (config.trainer(checkpoint.skills(device)?)?, checkpoint.header);
+    check_trains_on_its_set(trainer.task())?;
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
 
     writer.log.say(&format!("resuming {} at {} episodes", writer.folder.0.display(), counters.episodes));

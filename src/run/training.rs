@@ -325,7 +325,9 @@ impl Run {
 
     fn draw_pictures(&self) -> Result<()> {
         let (folder, task) = (&self.writer.folder, self.trainer.task());
-        draw_run_curve(&folder.0, &folder.file("curve.png"))?;
+        if self.trainer.counters().episodes > 0 {
+            draw_run_curve(&folder.0, &folder.file("curve.png"))?;
+        }
         if let Some(map) = self.trainer.map().filter(|map| !map.landmarks.is_empty()) {
             draw_map(map, task, &folder.file("map.png"))?;
         }

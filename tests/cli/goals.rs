@@ -29,6 +29,7 @@ fn a_task_files_goal_space_is_relabelled_and_must_hide_its_goal_elsewhere() {
     desk.refuses("task check arm/shown.toml", &["shown.toml", "goal is under [observe] too"]);
     let unobserved = text.replace("positions = [\"tip\", \"goal\"]\noffsets = [[\"tip\", \"goal\"]]", "");
     desk.write("arm/sparse.toml", format!("{}{space}", unobserved.split_once("[rewards]").unwrap().0));
+    desk.json("task check arm/sparse.toml");
     let settings =
         "skills.steps=500 skills.prior_steps=0 train.episodes=640 eval.episodes=20 train.pictures=false";
     let summary =
@@ -46,7 +47,8 @@ fn a_map_leads_round_a_wall_and_is_saved_and_drawn() {
     desk.json(&format!("{train} train.episodes=40 --threads 1 --out cut"));
     desk.json("train --resume cut train.episodes=200");
     assert!(desk.state("whole") == desk.state("cut"));
-    let map = desk.json("map whole --out map.svg");
+    let map = desk.json("map whole");
+    assert_eq!(desk.json("map whole --out map.svg")["walked"], map["walked"]);
     let landmarks: Vec<[f64; 2]> = serde_json::from_value(map["landmarks"].clone()).unwrap();
     assert!(landmarks.len() > 30 && landmarks.iter().all(|[x, y]| x.abs() >= 0.3 || *y >= 0.4));
     assert!(desk.read("map.svg").contains("Shortest path"));

@@ -61,6 +61,11 @@ fn orders_that_are_held_out_are_only_evaluated_and_a_run_resumes_bit_for_bit() {
         };
         assert_eq!(counts("val"), ["blue 4", "green+blue 4", "red+green 4"]);
         assert_eq!(counts("test"), ["blue+red 12"]);
+        desk.refuses("train --resume cut train.episodes=24 task.goals=blue,red", &["trains on task.set"]);
+        assert_eq!(
+            desk.table(desk.json("eval whole")["rows"].as_str().unwrap())[1]["member"],
+            "\"green+blue\""
+        );
         let table = desk.read("whole/metrics.csv");
         assert!(table.contains("set/green+blue") && !table.contains("blue+red"));
     }
@@ -73,6 +78,7 @@ fn tasks_with_the_same_actions_train_as_a_set_with_a_score_for_each() {
     let found = desk.json("eval run --episodes 4");
     let [reach, lift] = ["baxter-reach", "baxter-lift"].map(|name| number(&found["set"][name], "return"));
     assert!(reach != lift && ((reach + lift) / 2.0 - number(&found, "return")).abs() < 1e-4, "{found}");
+    assert_eq!(found["physics"], "fast");
     desk.refuses(&format!("train {TINY} task.set=sawyer-lift"), &["sawyer-lift", "differ in their actions"]);
 }
 
@@ -95,6 +101,9 @@ fn a_set_that_cannot_work_is_explained() {
         ("task.set=red+pink", &["task.set", "`pink`", "red, green, blue"][..]),
         ("task.set=red task.held_out=red", &["nothing to train on"]),
         ("task.set=red task.shuffle=true", &["no other order"]),
+        ("task.set=red,blue task.held_out=green task.goals=green", &["trains on task.set"]),
+        ("task.set=red,blue task.shuffle=true task.instruction=red", &["Leave one out"]),
+        ("task.set=red,blue task.instruction=push", &["`push` may mean red or green or blue"]),
         ("task.set=red,blue task.one_hot=true task.instruction=red", &["one-hot"]),
     ] {
         desk.refuses(&format!("train {SLIDERS} {settings}"), wanted);

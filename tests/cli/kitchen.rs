@@ -63,6 +63,35 @@ fn it_has_the_benchmarks_sizes_and_says_what_it_needs() {
 }
 
 #[test]
+fn each_clause_of_a_sentence_is_scored_on_the_goal_that_fits_it_best() {
+    let desk = Desk::new();
+    let tell = |sentence: &str| {
+        let mut command =
+            desk.command("eval --agent random --episodes 1 task.name=kitchen-instructed task.horizon=1");
+        let output = command.arg(format!("task.instruction={sentence}")).output().unwrap();
+        stderr(&output) + &String::from_utf8_lossy(&output.stdout)
+    };
+    for (sentence, wanted) in [
+        (
+            "flip the top burner switch, then swing open the microwave door",
+            "scored on   top_burner, microwave\n",
+        ),
+        (
+            "Start the lower burner of the stove and finally turn on the lamp.",
+            "scored on   bottom_burner, light\n",
+        ),
+        (
+            "open the microwave and turn on the burner",
+            "`turn on the burner` may mean bottom_burner or top_burner",
+        ),
+        ("open the microwave move the kettle", "may mean microwave or kettle"),
+        ("open the fridge", "`fridge` is unknown"),
+    ] {
+        assert!(tell(sentence).contains(wanted), "{}", tell(sentence));
+    }
+}
+
+#[test]
 fn an_offline_machine_is_told_how_to_supply_the_model_and_a_damaged_copy_is_not_used() {
     let desk = Desk::new();
     let offline = |words: &str| {

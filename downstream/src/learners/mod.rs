@@ -78,7 +78,7 @@ pub struct LearnerEntry {
     /// Whether it learns from the user's demonstrations alone, when there are any.
     pub clones_data: bool,
     /// Whether it learns from labels, and reads no reward.
-    pub(crate) is_supervised: bool,
+    pub is_supervised: bool,
     /// The `learner.*` keys that it declares.
     pub settings: Keys,
     /// Values of any keys that suit it, as TOML.

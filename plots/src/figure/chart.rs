@@ -94,12 +94,17 @@ pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
     write(path, || draw(sections))
 }
 
-/// Writes one large plot, whose height is about `aspect` times its width.
-pub fn write_plot(path: &Path, plot: Plot, legend: Vec<(String, MarkStyle)>, aspect: f32) -> Result<()> {
+/// Writes one large plot, whose height is about `aspect` times its width. Each mark has a label.
+pub fn write_plot(path: &Path, plot: Plot, labels: &[&str], aspect: f32) -> Result<()> {
     let size = Some((LARGE_PLOT + 45.0, LARGE_PLOT * aspect + 75.0));
+    let entry = |(label, (mark, style)): (&&str, &(Mark, MarkStyle))| {
+        let (line, markers) = (style.line(), matches!(mark, Mark::Dots(_)));
+        let line = LineStyle { width: if markers { 0.0 } else { line.width }, ..line };
+        ((*label).to_owned(), TraceStyle { line, band: None, markers })
+    };
+    let legend = labels.iter().zip(&plot.marks).map(entry).collect();
     write(path, || {
-        Figure { title: None, panels: vec![plot.panel(LARGE_PLOT)], columns: 1, legend: styled(legend), size }
-            .draw()
+        Figure { title: None, panels: vec![plot.panel(LARGE_PLOT)], columns: 1, legend, size }.draw()
     })
 }
 

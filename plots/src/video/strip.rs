@@ -14,6 +14,9 @@ const MARGIN: f32 = 10.0;
 const TRACK_LEFT: f32 = 62.0;
 const TRACK_RIGHT: f32 = WIDTH - 58.0;
 const HEADER_HEIGHT: f32 = 26.0;
+/// A title takes up to this many lines, each of this height.
+const TITLE_LINES: usize = 3;
+const LINE_HEIGHT: f32 = 14.0;
 const TRACK_HEIGHT: f32 = 17.0;
 const TRACK_GAP: f32 = 5.0;
 const TEXT_SIZE: f32 = 11.5;
@@ -50,12 +53,13 @@ pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str) {
 pub fn tallest(width: usize) -> usize {
     let full = StripStep { skill: Some(0), stop_probability: Some(0.0), reward: Some(0.0), success: false };
     let scale = width as f32 / WIDTH;
-    (strip(&[full], 0, "", scale).height * scale).round() as usize
+    (strip(&[full], 0, &"word ".repeat(200), scale).height * scale).round() as usize
 }
 
 fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
     let mut strip = Strip { steps, now, canvas: Canvas::default(), top: HEADER_HEIGHT };
     strip.header(title);
+    let first_track = strip.top;
     if steps.iter().any(|step| step.skill.is_some()) {
         strip.skills();
     }
@@ -65,12 +69,12 @@ fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
     if steps.iter().any(|step| step.reward.is_some()) {
         strip.signal("reward", |step| step.reward, 0.0, SUCCESS);
     }
-    if strip.top == HEADER_HEIGHT {
+    if strip.top == first_track {
         let track = strip.track("time", "");
         strip.canvas.fill(Rect { right: strip.edge(now + 1), ..track }, PALETTE[0]);
     }
     let playhead = strip.edge(now + 1);
-    let ends = [(playhead, HEADER_HEIGHT - 2.0), (playhead, strip.top - TRACK_GAP + 2.0)];
+    let ends = [(playhead, first_track - 2.0), (playhead, strip.top - TRACK_GAP + 2.0)];
     strip.canvas.line(&ends, LineStyle::solid(TEXT_COLOR, 2.0));
     // An even number of rows keeps an even frame fit for MP4.
     strip.canvas.finish(WIDTH, ((strip.top + 3.0) * scale / 2.0).ceil() * 2.0 / scale)
@@ -104,8 +108,16 @@ impl Strip<'_> {
             right: WIDTH - MARGIN,
             bottom: middle + 8.0,
         };
-        let title = font::shorten(title, TEXT_SIZE, badge.left - 2.0 * MARGIN);
-        self.write(&title, (MARGIN, middle), TEXT_COLOR, HPos::Left);
+        let room = badge.left - 2.0 * MARGIN;
+        let mut lines = font::wrap(title, TEXT_SIZE, room);
+        if lines.len() > TITLE_LINES {
+            let rest = lines.split_off(TITLE_LINES - 1).join(" ");
+            lines.push(font::shorten(&rest, TEXT_SIZE, room));
+        }
+        for (index, line) in lines.iter().enumerate() {
+            self.write(line, (MARGIN, middle + LINE_HEIGHT * index as f32), TEXT_COLOR, HPos::Left);
+            self.top = HEADER_HEIGHT + LINE_HEIGHT * index as f32;
+        }
         if self.steps.get(self.now).is_some_and(|step| step.success) {
             self.canvas.fill(badge, SUCCESS);
             self.write("success", (badge.centre().0, middle - 1.0), hex(0xffffff), HPos::Center);

@@ -101,10 +101,14 @@ impl Scene {
             ..base
         };
         spec.instruct(config, &if orders.is_worded() { wording::pieces(&parts.goals) } else { Vec::new() })?;
-        ensure!(
-            !orders.is_set() || orders.fixed != Some(Vec::new()),
-            "task.instruction names none of the goals, so nothing would be scored. Reword it, or set task.goals"
-        );
+        if let Some(sentence) =
+            config.instruction.as_ref().filter(|_| orders.is_set() && config.goals.is_empty())
+        {
+            ensure!(
+                !wording::named_in(&parts.goals, sentence)?.is_empty(),
+                "task.instruction names none of the goals, so nothing would be scored. Reword it, or set task.goals"
+            );
+        }
         let (timestep, substeps) = (model.timestep(), 1.0 / (rate_hz * model.timestep()));
         let whole = substeps.round().clamp(1.0, 1e5);
         ensure!(

@@ -66,6 +66,9 @@ pub fn find_goals<'a>(names: &[&str], words: impl IntoIterator<Item = &'a str>, 
 
 impl Orders {
     pub fn new(goals: &[Goal], config: &TaskConfig) -> Result<Self> {
+        if goals.iter().any(|goal| !goal.phrases.is_empty()) && !config.set.is_empty() {
+            wording::check(goals)?;
+        }
         let (members, orders, is_shuffled) = (Members::default(), Vec::new(), config.shuffle);
         let single = Self {
             members,
@@ -104,12 +107,14 @@ impl Orders {
             is_worded || config.instruction.is_none(),
             "the goals are told one-hot, since task.one_hot is set or they have no phrases. Give task.goals in place of task.instruction"
         );
-        if is_worded {
-            wording::check(goals)?;
-        }
+        ensure!(
+            !is_shuffled || config.instruction.is_none(),
+            "task.shuffle would replace task.instruction. Leave one out"
+        );
         let fixed = match (&config.goals[..], &config.instruction) {
             ([], None) => None,
-            ([], Some(sentence)) => Some(wording::named_in(goals, sentence)),
+            // The scene says what is wrong with a sentence, once it has checked the words.
+            ([], Some(sentence)) => Some(wording::named_in(goals, sentence).unwrap_or_default()),
             (chosen, _) => Some(find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?),
         };
         Ok(Self {

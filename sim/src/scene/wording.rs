@@ -14,6 +14,8 @@ use crate::environment::words;
 const OPENINGS: [&str; 5] = ["", "", "", "first ", "please "];
 const JOINS: [&str; 7] = [", then ", ", then ", " and then ", ", next ", ", and after that ", " and ", ", "];
 const LAST_JOIN: &str = ", and finally ";
+/// A clause names a goal that fits it better than any other by this much, which is half a word of its own.
+const MARGIN: f32 = 0.5;
 
 /// Lists all the text that sentences are made of in training.
 pub fn pieces(goals: &[Goal]) -> Vec<String> {
@@ -56,20 +58,35 @@ pub fn sentence(goals: &[Goal], order: &Order, is_held_out: bool, rng: &mut ChaC
     sentence
 }
 
-/// Finds the goals that a sentence names, by the words that only one goal's phrases have. It decides what is scored,
-/// and no policy is told.
-pub fn named_in(goals: &[Goal], sentence: &str) -> Order {
-    let (joins, mut order) =
-        (Vec::from_iter(pieces(&[]).iter().flat_map(|piece| words(piece))), Order::new());
-    for word in words(sentence).filter(|word| !joins.contains(word)) {
-        let has_it = |&goal: &usize| {
-            goals[goal].phrases.iter().flat_map(|phrase| words(phrase)).any(|own| own == word)
-        };
-        if let [only] = Vec::from_iter((0..goals.len()).filter(has_it))[..]
-            && !order.contains(&only)
-        {
-            order.push(only);
+/// Finds the goal that each clause of a sentence names. It decides what is scored, and no policy is told.
+pub fn named_in(goals: &[Goal], sentence: &str) -> Result<Order> {
+    let known = Vec::from_iter(
+        goals.iter().map(|goal| BTreeSet::from_iter(goal.phrases.iter().flat_map(|phrase| words(phrase)))),
+    );
+    let owners = |word: &String| known.iter().filter(|own| own.contains(word)).count();
+    let joins = Vec::from_iter(pieces(&[]).iter().flat_map(|piece| words(piece)));
+    let mut order = Order::new();
+    for part in sentence.split([',', ';', '.']) {
+        for clause in Vec::from_iter(words(part)).split(|word| joins.contains(word) && owners(word) == 0) {
+            // A word counts for less the more goals share it, and double if it is in the goal's name.
+            let fit = |goal: usize| {
+                let own = BTreeSet::from_iter(clause.iter().filter(|word| known[goal].contains(*word)));
+                let weight =
+                    |word: &String| if words(&goals[goal].name).any(|own| own == *word) { 2.0 } else { 1.0 };
+                own.into_iter().map(|word| weight(word) / owners(word) as f32).sum::<f32>()
+            };
+            let best = (0..goals.len()).map(fit).fold(0.0, f32::max);
+            match Vec::from_iter((0..goals.len()).filter(|&goal| best > 0.0 && fit(goal) > best - MARGIN))[..]
+            {
+                [] => {}
+                [only] => order.extend((!order.contains(&only)).then_some(only)),
+                ref several => bail!(
+                    "in task.instruction, `{}` may mean {}. Reword it, or say what is scored in task.goals",
+                    clause.join(" "),
+                    Vec::from_iter(several.iter().map(|&goal| &*goals[goal].name)).join(" or ")
+                ),
+            }
         }
     }
-    order
+    Ok(order)
 }

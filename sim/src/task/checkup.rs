@@ -68,6 +68,10 @@ impl Checkup {
             checkup.problems.push(format!("{error:#}"));
         } else if is_constant(checkup.reward) && task.has_goals() {
             checkup.notes.push("random actions met no goal, so learning needs demonstrations".into());
+        } else if is_constant(checkup.reward) && task.spec().goal_space().is_some() {
+            checkup
+                .notes
+                .push("random actions never meet the goal, so train with learner.hindsight=0.8".into());
         } else if is_constant(checkup.reward) && task.has_hands() && task.reward_terms() == [("success", 1.0)]
         {
             let note = "random actions never succeed, so learning needs demonstrations. Record some with `zpolicy play`";

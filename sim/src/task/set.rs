@@ -51,26 +51,23 @@ impl Task {
         };
         let mut spec = Spec { can, true_state: 0, goal_test: None, ..self.spec().clone() };
         for other in tasks.iter().map(|task| task.spec()) {
-            ensure!(
+            let differences = [
+                ("actions", other.actions != spec.actions || other.choices != spec.choices),
+                ("control rates", other.rate_hz != spec.rate_hz),
+                ("cameras", other.images != spec.images),
                 (
-                    &other.actions,
-                    &other.choices,
-                    other.rate_hz,
-                    &other.images,
-                    &other.tokens,
-                    &other.instructions
-                ) == (
-                    &spec.actions,
-                    &spec.choices,
-                    spec.rate_hz,
-                    &spec.images,
-                    &spec.tokens,
-                    &spec.instructions
+                    "words, which task.vocabulary could fix",
+                    other.tokens != spec.tokens || other.instructions != spec.instructions,
                 ),
-                "{} and {} differ in their actions, rate, cameras or words. Remove one from task.set, or set task.vocabulary",
-                spec.name,
-                other.name
-            );
+            ];
+            if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
+                let key = if config.held_out.contains(&other.name) { "task.held_out" } else { "task.set" };
+                bail!(
+                    "{} and {} differ in their {what}. Remove the second from {key}",
+                    spec.name,
+                    other.name
+                );
+            }
             spec.horizon = spec.horizon.max(other.horizon);
             for group in &other.observations {
                 match spec.observations.iter_mut().find(|known| known.name == group.name) {

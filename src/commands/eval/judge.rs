@@ -8,6 +8,7 @@ use serde::Serialize;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
 use zpolicy_kernels::{sha256, write_atomically};
+use zpolicy_plots::spreadsheet;
 use zpolicy_plots::{EventWriter, write_video};
 use zpolicy_sim::{Origin, Physics};
 
@@ -28,6 +29,7 @@ pub struct Verdict {
     /// The score of each task or order of a set.
     set: BTreeMap<String, Score>,
     held_out: bool,
+    shuffled: bool,
     /// The goals that every episode was scored on, if they were one order out of a set's goals.
     goals: Option<Vec<String>>,
     task: String,
@@ -68,11 +70,15 @@ impl std::fmt::Display for Verdict {
             writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
         }
         writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
-        writeln!(formatter, "episodes    {episodes} of {task}: {split}, {physics} physics, {agent}")?;
+        let whose = if self.set.is_empty() { "" } else { "'s set" };
+        writeln!(formatter, "episodes    {episodes} of {task}{whose}: {split}, {physics} physics, {agent}")?;
+        if self.shuffled {
+            writeln!(formatter, "told        other orders than those scored")?;
+        }
         self.goals.iter().try_for_each(|goals| writeln!(formatter, "scored on   {}", goals.join(", ")))?;
         for (name, score) in &self.set {
             let kind = if self.held_out { "held out" } else { "trained" };
-            writeln!(formatter, "{kind:<12}{name}: {}, in {} episodes", outcome(score), score.episodes)?;
+            writeln!(formatter, "{kind:<12}{name}, {} of them: {}", score.episodes, outcome(score))?;
         }
         if self.imagined_steps > 0 {
             writeln!(formatter, "imagined    {} steps", self.imagined_steps)?;
@@ -117,7 +123,8 @@ impl Judge {
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());
         let (set, mut by_member) = (&task.spec().members, BTreeMap::<usize, Tally>::new());
-        let mut rows = "episode,success,return,skills_used,env_steps,ending,score\n".to_owned();
+        let mut rows = "episode,success,return,skills_used,env_steps,ending,score".to_owned();
+        rows += if set.names.is_empty() { "\n" } else { ",member\n" };
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
             let (number, success, reward) = (
@@ -132,11 +139,15 @@ impl Judge {
                 episode.total_reward(),
             );
             rows += &format!(
-                "{number},{success},{reward},{},{},{},{}\n",
+                "{number},{success},{reward},{},{},{},{}{}\n",
                 episode.segments.len(),
                 episode.steps(),
                 episode.ending.name(),
-                episode.score.map_or(String::new(), |score| score.to_string())
+                episode.score.map_or(String::new(), |score| score.to_string()),
+                set.of(episode.placement).map_or(String::new(), |member| format!(
+                    ",\"{}\"",
+                    spreadsheet(&set.names[member]).replace('"', "\"\"")
+                ))
             );
             tally.add(&episode);
             set.of(episode.placement)
@@ -158,6 +169,7 @@ impl Judge {
                 .map(|(&member, tally)| (set.names[member].clone(), tally.score()))
                 .collect(),
             held_out: by_member.keys().any(|&member| member >= set.trained),
+            shuffled: task.orders().is_some() && task.config().shuffle,
             goals: task
                 .orders()
                 .filter(|orders| orders.fixed.is_some())
@@ -165,7 +177,7 @@ impl Judge {
             imagined_steps: agent.imagined_steps(),
             task: task.spec().name.clone(),
             split: eval.split().name(),
-            physics: task.can().model.then_some(task.config().physics),
+            physics: (task.can().model || task.can().fast_physics).then_some(task.config().physics),
             agent: actor.name(),
             checkpoint: checkpoint.map(|(path, _)| path.display().to_string()),
             trained_episodes: checkpoint.map(|(_, counters)| counters.episodes),

@@ -84,7 +84,8 @@ class Observations:
             if name not in able or cameras.count(name) > 1:
                 raise UnusableError(
                     f"task.cameras has `{name}`. Name each once, from its pictures: "
-                    f"{', '.join(able) or 'none'}. A picture is a bounded Box of at least {MIN_SIDE} pixels a side"
+                    f"{', '.join(able) or 'none'}. A picture is a bounded Box "
+                    f"of at least {MIN_SIDE} pixels a side"
                 )
         is_large = sum(part.size() or 0 for part in parts) > MAX_VECTOR
         self.pictures = [able[name] for name in cameras or (able if is_large else ())]
