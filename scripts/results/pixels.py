@@ -1,6 +1,6 @@
 """Measures learning from pixels, the memory task, and the speed of cameras and encoders.
 
-PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|doom|memory|speed
+PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|doom|memory|delays|speed
 PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER pusht DATA.zarr
 """
 
@@ -67,24 +67,31 @@ def doom(trials: Trials) -> None:
     )
 
 
-def memory(trials: Trials) -> None:
-    """The shortest delay has three seeds, and the others one."""
-    skills = trials.skills("recall", "task.name=sawyer-recall")
-    wanted = [
-        (
-            (f"{name}-{delay}", f"sawyer-recall {skills} task.delay={delay} {settings}"),
-            UNTUNED if delay == DELAYS[0] else UNTUNED[:1],
-        )
-        for delay in DELAYS
-        for name, settings in MEMORIES.items()
-        if name != "none" or delay == DELAYS[0]
+def compare_memories(trials: Trials, wanted: list[tuple[str, int, range]], settings: str) -> None:
+    """Takes each row's memory, delay and seeds."""
+    recall = f"sawyer-recall {trials.skills('recall', 'task.name=sawyer-recall')} {settings}"
+    rows = [
+        ((f"{name}-{delay}", f"{recall} task.delay={delay} {MEMORIES[name]}"), seeds)
+        for name, delay, seeds in wanted
     ]
     header("memory and delay", "the prior alone", "before", "after")
-    for ((name, _), _), own in zip(wanted, trials.each(wanted), strict=True):
-        before = [
-            percents(trial.trained[key] for trial in own) for key in ["success_prior", "success_before"]
-        ]
-        row(name, *before, percents(trial.tested["success"] for trial in own))
+    for ((name, _), _), own in zip(rows, trials.each(rows), strict=True):
+        row(name, percents(trial.trained["success_prior"] for trial in own), *before_and_after(own))
+
+
+def memory(trials: Trials) -> None:
+    compare_memories(trials, [(name, DELAYS[0], UNTUNED) for name in MEMORIES], "")
+
+
+def delays(trials: Trials) -> None:
+    """The shortest delay has three seeds, and the others one. Long episodes are slow, so there are fewer."""
+    wanted = [
+        (name, delay, UNTUNED if delay == DELAYS[0] else UNTUNED[:1])
+        for delay in DELAYS
+        for name in ["LSTM", "attention"]
+    ]
+    shorter = "train.episodes=4800 learner.decay_episodes=4800 learner.batch=32 learner.discount=0.8"
+    compare_memories(trials, wanted, f"{shorter} policy.from_prior=false")
 
 
 def speed(trials: Trials) -> None:
@@ -108,6 +115,6 @@ def speed(trials: Trials) -> None:
 
 
 if __name__ == "__main__":
-    tables: list[Callable[..., None]] = [lift, auxiliary, pusht, doom, memory, speed]
+    tables: list[Callable[..., None]] = [lift, auxiliary, pusht, doom, memory, delays, speed]
     table = {table.__name__: table for table in tables}[sys.argv[3]]
     table(Trials(Path(sys.argv[1]), Path(sys.argv[2])), *sys.argv[4:])

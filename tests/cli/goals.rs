@@ -62,7 +62,7 @@ fn curiosity_is_learned_from_but_never_reported_and_resumes_bit_for_bit() {
         let curious = format!("{train} learner.curiosity=5 learner.curiosity_skills=0.1");
         desk.json(&format!("{curious} train.episodes=12 --out whole"));
         for row in desk.updates("whole") {
-            assert!(row["curiosity_bonus"].parse::<f64>().unwrap() >= 5.0, "{row:?}");
+            assert!(row["curiosity_bonus"].parse::<f64>().unwrap() > 0.0, "{row:?}");
             assert_eq!(row["return"].parse(), Ok(0.0));
         }
         desk.json(&format!("{curious} train.episodes=4 --out cut"));

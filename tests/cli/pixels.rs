@@ -48,7 +48,7 @@ fn a_gymnasium_picture_is_learned_from_with_discrete_actions() {
     let task =
         "gym:senses:Signal-v0 task.state_key=secret task.cameras=screen task.image_size=16 eval.episodes=16";
     for (run, settings) in [
-        "skills.steps=200 skills.prior_steps=0 policy.critic_state=true learner.learning_rate=0.001 train.episodes=480",
+        "skills.steps=200 skills.prior_steps=0 policy.critic_state=true learner.learning_rate=0.0005 learner.batch=64 train.episodes=640",
         "task.arguments=buttons=True skills.decoder=none policy.shift=1 policy.grey=0.2 train.episodes=320",
         "learner.name=dqn skills.decoder=none learner.gradient_steps=20 train.episodes=96",
     ]
