@@ -51,7 +51,7 @@ def test_a_policy_takes_a_goal_environments_dictionary(tmp_path, monkeypatch):
 
 
 def test_a_policy_takes_pictures(tmp_path):
-    task = {"task.image_size": 16}
+    task = {"task.image_size": 16, "task.horizon": 20}
     settings = BRIEF | task | {"skills.encoder_steps": 20, "train.episodes": 0}
     summary = zpolicy.train("sawyer-lift-pixels", settings, out=tmp_path / "run", quiet=True)
     policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv("sawyer-lift-pixels", task)
@@ -66,18 +66,16 @@ def test_a_policy_takes_pictures(tmp_path):
 
 
 def test_a_policy_is_told_what_to_do(tmp_path):
-    task, orders = (
-        ARM.parents[2] / "tests/fixtures/sliders.toml",
-        {"task.set": ["red", "blue"], "task.horizon": 4},
-    )
-    settings = orders | {"skills.decoder": "none", "train.episodes": 3200, "train.pictures": False}
-    zpolicy.train(task, settings, out=tmp_path / "run", quiet=True)
+    task, colours = ARM.parents[2] / "tests/fixtures/sliders.toml", ["red", "green", "blue"]
+    orders = {"task.set": colours, "task.horizon": 6}
+    settings = orders | {"skills.decoder": "none", "train.episodes": 6400, "train.pictures": False}
+    assert zpolicy.train(task, settings, out=tmp_path / "run", quiet=True)["success"] == 1
     policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv(task, orders)
     for seed in range(4):
         observation, info = env.reset(seed=seed)
         policy.reset()
         policy.instruct(info["instruction"])
-        assert policy.act(observation).argmax() == (0 if "red" in info["instruction"] else 2)
+        assert colours[policy.act(observation).argmax()] in info["instruction"]
     with pytest.raises(zpolicy.Error, match="`pink` is unknown"):
         policy.instruct("push pink")
 

@@ -19,12 +19,14 @@ FIRST_TEST_SEED, EPISODES = 3 << 30, 100
 
 
 class Deadline(BaseCallback):
+    """It counts processor time, so that other work on the machine takes nothing from the peer."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__()
-        self.end = time.monotonic() + seconds
+        self.end = time.process_time() + seconds
 
     def _on_step(self) -> bool:
-        return time.monotonic() < self.end
+        return time.process_time() < self.end
 
 
 def success(model: Any, env: Any) -> float:

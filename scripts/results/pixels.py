@@ -80,7 +80,8 @@ def compare_memories(trials: Trials, wanted: list[tuple[str, int, range]], setti
 
 
 def memory(trials: Trials) -> None:
-    compare_memories(trials, [(name, DELAYS[0], UNTUNED) for name in MEMORIES], "")
+    wanted = [(name, DELAYS[0], UNTUNED[:1] if name == "none" else UNTUNED) for name in MEMORIES]
+    compare_memories(trials, wanted, "")
 
 
 def delays(trials: Trials) -> None:

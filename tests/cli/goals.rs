@@ -56,7 +56,9 @@ fn a_map_leads_round_a_wall_and_is_saved_and_drawn() {
 
 #[test]
 fn curiosity_is_learned_from_but_never_reported_and_resumes_bit_for_bit() {
-    for learner in ["learner.name=ppo", "learner.name=sac learner.gradient_steps=5"] {
+    for learner in
+        ["learner.name=ppo", "learner.name=sac learner.gradient_steps=5 learner.kl_target=standard"]
+    {
         let desk = desk();
         let train = format!("train {HAIRPIN} skills.steps=20 task.horizon=20 learner.batch=4 {learner}");
         let curious = format!("{train} learner.curiosity=5 learner.curiosity_skills=0.1");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Desk, TINY, number, stderr};
 
-const SLIDERS: &str = "sliders.toml skills.decoder=none learner.name=ppo policy.recurrent=false task.horizon=4 \
+const SLIDERS: &str = "sliders.toml skills.decoder=none learner.name=ppo policy.recurrent=false task.horizon=6 \
     eval.episodes=12 train.validation_episodes=3 train.pictures=false";
 
 fn desk() -> Desk {
