@@ -1,22 +1,23 @@
 """Measures learning from pixels, the memory task, and the speed of cameras and encoders.
 
-PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|doom|memory|delays|speed
+PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|room|memory|delays|speed
 PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER pusht DATA.zarr
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from common.command import header, row
-from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, decimals, percents
+from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, decimals, percents, thousands
 
 MEMORIES = {"none": "policy.recurrent=false", "LSTM": "", "attention": "policy.memory=64"}
 DELAYS = [10, 50, 200]
 AUXILIARY = ["inverse", "time", "contrastive", "state"]
-DOOM = "gym:vizdoom.gymnasium_wrapper:VizdoomBasic-v1 task.arguments=frame_skip=4 skills.decoder=none"
-DOOM += " learner.learning_rate=0.0005 train.episodes=1600 learner.decay_episodes=1600"
+ROOM = "gym:room:make task.cameras=image task.image_size=28 task.horizon=30 skills.decoder=none"
+ROOM += " learner.learning_rate=0.001 learner.epochs=3 train.episodes=1280 learner.decay_episodes=1280"
 
 
 def lift(trials: Trials) -> None:
@@ -44,7 +45,7 @@ def auxiliary(trials: Trials) -> None:
     settings["separate"] = f"{lift} policy.auxiliary={every} policy.separate_beliefs=true"
     header("auxiliary task", "before", "after", "steps to 80% on val", "steps", "time")
     for name, own in trials.many(settings, UNTUNED[:1]).items():
-        row(name, *before_and_after(own), own[0].steps_to(0.8), *cost(own))
+        row(name, *before_and_after(own), thousands([own[0].steps_to(0.8)]), *cost(own))
 
 
 def pusht(trials: Trials, data: str) -> None:
@@ -57,14 +58,13 @@ def pusht(trials: Trials, data: str) -> None:
     row(*scores, percents(trial.tested["success"] for trial in own), *cost(own))
 
 
-def doom(trials: Trials) -> None:
-    own = trials.one("doom", DOOM, UNTUNED[0])
-    blind = trials.once("doom-blank", "eval", own.run, *ON_TEST, "task.blank=true")
-    header("return before", "after", "with a blank screen", "steps", "time")
-    row(
-        *(f"{value:.0f}" for value in [own.trained["return_before"], own.tested["return"], blind["return"]]),
-        *cost([own]),
-    )
+def room(trials: Trials) -> None:
+    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent)
+    own = trials.one("room", ROOM, UNTUNED[0])
+    blind = trials.once("room-blank", "eval", own.run, *ON_TEST, "task.blank=true")
+    header("return before", "after", "with a blank picture", "steps", "time")
+    returns = [own.trained["return_before"], own.tested["return"], blind["return"]]
+    row(*(decimals([value]) for value in returns), *cost([own]))
 
 
 def compare_memories(trials: Trials, wanted: list[tuple[str, int, range]], settings: str) -> None:
@@ -116,6 +116,6 @@ def speed(trials: Trials) -> None:
 
 
 if __name__ == "__main__":
-    tables: list[Callable[..., None]] = [lift, auxiliary, pusht, doom, memory, delays, speed]
+    tables: list[Callable[..., None]] = [lift, auxiliary, pusht, room, memory, delays, speed]
     table = {table.__name__: table for table in tables}[sys.argv[3]]
     table(Trials(Path(sys.argv[1]), Path(sys.argv[2])), *sys.argv[4:])
