@@ -5,12 +5,11 @@ TABLE is kitchen, orders or reinforce, which need the Kitchen demonstrations as 
 """
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 
 from common.command import header, row
-from trials import UNTUNED, Trial, Trials, before_and_after, cost, percents
+from trials import UNTUNED, Trial, Trials, before_and_after, cost, decimals, percents
 
 # Settings were tuned with seeds 0 to 2.
 FIVE = range(3, 8)
@@ -25,17 +24,15 @@ ORDERS = [
 trials = Trials(Path(sys.argv[1]), Path(sys.argv[2]))
 
 
-def listed(scores: Iterable[float]) -> str:
-    return ", ".join(f"{score:.2f}" for score in scores)
-
-
 def table(first: str, runs: dict[str, list[Trial]]) -> None:
     header(first, "the prior alone", "before", "after", "median", "steps", "time", "memory")
     for name, seeds in runs.items():
-        earlier = (listed(trial.trained[f"score_{when}"] for trial in seeds) for when in ("prior", "before"))
+        earlier = (
+            decimals(trial.trained[f"score_{when}"] for trial in seeds) for when in ("prior", "before")
+        )
         after = [trial.tested["score"] for trial in seeds]
         memory = median(trial.trained["megabytes"] for trial in seeds)
-        row(name, *earlier, listed(after), f"{median(after):.2f}", *cost(seeds), f"{memory:.0f} MB")
+        row(name, *earlier, decimals(after), f"{median(after):.2f}", *cost(seeds), f"{memory:.0f} MB")
 
 
 def defaults() -> dict[str, list[Trial]]:

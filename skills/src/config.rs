@@ -59,9 +59,12 @@ impl FrozenEncoder {
     }
 
     pub fn form(self) -> Option<EncoderForm> {
-        [EncoderForm::Small, EncoderForm::Impala, EncoderForm::Keypoints]
-            .into_iter()
-            .find(|&form| Self::of(Some(form)) == self)
+        match self {
+            Self::None => None,
+            Self::Small => Some(EncoderForm::Small),
+            Self::Impala => Some(EncoderForm::Impala),
+            Self::Keypoints => Some(EncoderForm::Keypoints),
+        }
     }
 }
 

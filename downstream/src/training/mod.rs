@@ -2,10 +2,12 @@
 
 mod actor_pool;
 pub mod checkpoint;
+mod checks;
 mod collection;
 mod curriculum;
 mod remote;
 mod trainer;
 
+pub use checks::check_learner;
 pub use remote::RemoteControl;
-pub use trainer::{Counters, Setup, Trainer, Update, check_learner};
+pub use trainer::{Counters, Setup, Trainer, Update};

@@ -8,8 +8,7 @@ use serde::Serialize;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
 use zpolicy_kernels::{sha256, write_atomically};
-use zpolicy_plots::spreadsheet;
-use zpolicy_plots::{EventWriter, write_video};
+use zpolicy_plots::{EventWriter, spreadsheet, write_video};
 use zpolicy_sim::{Origin, Physics};
 
 use crate::commands::actor::Actor;
