@@ -3,12 +3,14 @@
 use anyhow::Result;
 use candle_core::{D, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
-use zpolicy_kernels::Linear;
 use zpolicy_kernels::fused::{Activation, LstmState, softmax};
+use zpolicy_kernels::{Linear, to_host};
 
 const HEADS: usize = 4;
 /// This is added to the score of an observation that is still to come, or is too old.
 const MASKED: f32 = -1e9;
+/// Changes whose mean square is far under this stay small, and all others are scaled to 1.
+const SMALL_CHANGE: f64 = 0.01;
 
 /// One belief has one. Each episode of a batch starts with it blank.
 #[derive(Default)]
@@ -28,7 +30,7 @@ impl Memory {
     }
 }
 
-/// Embeds each observation, and attends from the present one to the last `span`, itself included.
+/// Embeds each observation, and reads the last `span` from the present one, itself included.
 pub struct Attention {
     span: usize,
     embedding: Linear,
@@ -48,7 +50,7 @@ impl Attention {
             embedding: Linear::new(inputs, width, vb.pp("embedding"))?.then(Activation::Tanh),
             projections: [projection("query")?, projection("key")?, projection("value")?],
             age_scores: vb.get_with_hints((HEADS, span), "age_scores", Init::Const(0.0))?,
-            output: Linear::new(width + inner, width, vb.pp("output"))?.then(Activation::Tanh),
+            output: Linear::new(2 * width + inner, width, vb.pp("output"))?.then(Activation::Tanh),
         })
     }
 
@@ -62,12 +64,41 @@ impl Attention {
         for first in (0..skills).step_by(self.span) {
             let present = by_episode.narrow(1, first, self.span.min(skills - first))?.contiguous()?;
             let known = Tensor::cat(&Vec::from_iter(memory.past.iter().chain([&present])), 1)?;
-            read.push(self.attend(&present, &known)?);
+            read.push(Tensor::cat(
+                &[self.attend(&present, &known)?, self.largest_changes(&present, &known)?],
+                2,
+            )?);
             let (count, kept) = (known.dim(1)?, known.dim(1)?.min(self.span - 1));
             memory.past = (kept > 0).then(|| known.narrow(1, count - kept, kept)).transpose()?;
         }
         let read = Tensor::cat(&read, 1)?.transpose(0, 1)?.flatten_to(1)?;
         Ok(self.output.forward(&Tensor::cat(&[embedded, read], 1)?)?)
+    }
+
+    /// Returns each unit's largest difference from now. Untrained attention is a mean, in which one observation fades
+    /// as the memory fills, and a maximum keeps it (Beck et al. 2020). The arguments are as for [`Self::attend`].
+    fn largest_changes(&self, present: &Tensor, known: &Tensor) -> Result<Tensor> {
+        let ((episodes, new, width), count, values) = (present.dims3()?, known.dim(1)?, to_host(known)?);
+        let (mut places, mut largest) = (Vec::new(), vec![0.0; width]);
+        for (episode, now) in
+            (0..episodes).flat_map(|episode| (count - new..count).map(move |now| (episode, now)))
+        {
+            let start = |slot: usize| (episode * count + slot) * width;
+            let (first, own) = (places.len(), &values[start(now)..][..width]);
+            places.extend((start(now) as u32..).take(width));
+            largest.fill(0.0);
+            for from in (now.saturating_sub(self.span - 1)..now).map(start) {
+                let changes = values[from..].iter().zip(own).map(|(then, own)| (then - own).abs());
+                for (((change, largest), place), index) in
+                    changes.zip(&mut largest).zip(&mut places[first..]).zip(from as u32..)
+                {
+                    (*largest, *place) = if change > *largest { (change, index) } else { (*largest, *place) };
+                }
+            }
+        }
+        let then = known.flatten_all()?.index_select(&Tensor::new(places, known.device())?, 0)?;
+        let changes = (then.reshape(present.shape())? - present)?;
+        Ok(changes.broadcast_div(&(changes.sqr()?.mean_keepdim(2)? + SMALL_CHANGE)?.sqrt()?)?)
     }
 
     /// Both are [episodes, observations, width], and `known` ends with `present`.
@@ -96,7 +127,7 @@ impl Attention {
 
 #[cfg(test)]
 mod tests {
-    use zpolicy_kernels::{Device, Parameters, Stream, to_host};
+    use zpolicy_kernels::{Device, Parameters, Stream};
 
     use super::*;
 
@@ -127,5 +158,19 @@ mod tests {
         let differs = |&row: &usize| whole[row * WIDTH..][..WIDTH] != after[row * WIDTH..][..WIDTH];
         let cells = (0..SKILLS * EPISODES).filter(differs).map(|row| (row / EPISODES, row % EPISODES));
         assert_eq!(Vec::from_iter(cells), [(2, 1), (3, 1), (4, 1)]);
+    }
+
+    #[test]
+    fn one_observation_shows_as_clearly_after_fifty_others_as_after_two() {
+        let (_, attention) =
+            Parameters::build(0, &Device::Cpu, |vb| Attention::new(5, WIDTH, 64, vb)).unwrap();
+        let mut inputs = vec![0.0; 51 * EPISODES * 5];
+        (inputs[0], inputs[5]) = (1.0, -1.0);
+        let found = outputs(&attention, &inputs, 51);
+        let gap = |skill: usize| {
+            let (first, second) = found[skill * EPISODES * WIDTH..][..EPISODES * WIDTH].split_at(WIDTH);
+            first.iter().zip(second).map(|(a, b)| (a - b).abs()).sum::<f32>()
+        };
+        assert!(gap(2) > 0.5 && gap(50) > 0.8 * gap(2), "{} {}", gap(2), gap(50));
     }
 }
