@@ -21,12 +21,6 @@ finish() {
 }
 trap finish EXIT
 
-install() {
-    dpkg-query --show --showformat='${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed | grep -qx $# && return
-    $as_root apt-get update -qq
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
-}
-
 free_port() {
     python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
@@ -78,12 +72,12 @@ CONF
 }
 
 if [[ $parts == *mpi* ]]; then
-    install openmpi-bin libopenmpi-dev libclang-dev
+    scripts/checks/install_from_debian.sh openmpi-bin libopenmpi-dev libclang-dev
     cargo build --release --locked --features mpi --bin zpolicy
     .venv/bin/pytest --quiet -s scripts/cluster/test_mpi.py
 fi
 if [[ $parts == *slurm* ]]; then
-    install slurmctld slurmd slurm-client munge
+    scripts/checks/install_from_debian.sh slurmctld slurmd slurm-client munge
     start_slurm
     .venv/bin/pytest --quiet scripts/cluster/test_slurm.py
 fi

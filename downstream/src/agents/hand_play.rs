@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use glam::{Quat, Vec3};
+use glam::Vec3;
 use zpolicy_sim::{Actuation, Environment, Task};
 use zpolicy_skills::{Decoded, SkillsConfig};
 
 use super::play::{Play, PlayAgent};
 use crate::episode::Choice;
-use crate::execution::{HandDriver, HandStep};
+use crate::execution::{Frame, HandDriver, HandStep};
 use crate::rollout::{Agent, Controller, Controllers, SubEnv};
 
 /// For an arm of size 1, a hand moves at up to this many m/s along each axis, and this many metres from its start.
@@ -29,7 +29,7 @@ struct HandPlay {
     driver: HandDriver,
     /// These are the hands' draws, and then one for each action.
     draws: Play,
-    starts: Vec<(Vec3, Quat)>,
+    starts: Vec<Frame>,
 }
 
 impl HandPlayAgent {
@@ -67,13 +67,13 @@ impl Controller for HandPlay {
         let seconds = environment.spec().rate_hz.recip() as f32;
         let step = |(index, draws): (usize, &[f32])| {
             let (hand, start) = (&hands[index], self.starts.get(index).copied().unwrap_or_default());
-            let (position, rotation) = self.driver.target(index).unwrap_or_default();
-            let turned = rotation * start.1.inverse();
+            let Frame { position, rotation } = self.driver.target(index).unwrap_or_default();
+            let turned = rotation * start.rotation.inverse();
             let turned = if turned.w < 0.0 { -turned } else { turned }.to_scaled_axis();
             let shift = Vec3::from_slice(draws) * SPEED * hand.size * seconds;
             let turn = Vec3::from_slice(&draws[3..]) * hand.turns / TURN_SECONDS * seconds;
             HandStep {
-                shift: kept_within(shift, position - start.0, Vec3::splat(ROOM * hand.size)),
+                shift: kept_within(shift, position - start.position, Vec3::splat(ROOM * hand.size)),
                 turn: kept_within(turn, turned, hand.turns),
                 is_closed: draws[6] > 0.0,
             }

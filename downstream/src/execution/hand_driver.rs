@@ -7,6 +7,7 @@ use glam::{Quat, Vec3};
 use zpolicy_sim::{HandTraits, Task};
 use zpolicy_skills::{ActionRule, SkillsConfig, Space, Tracker};
 
+use super::frame::Frame;
 use super::pose_space::{PoseSpace, inputs};
 
 /// A target may lead its hand by this many metres, for an arm of size 1, and by this many radians. A hand that
@@ -58,8 +59,8 @@ impl HandDriver {
     }
 
     /// Returns where a hand is told to be, once it has taken a step.
-    pub fn target(&self, hand: usize) -> Option<(Vec3, Quat)> {
-        self.target.get(7 * hand..7 * hand + 7).map(frame)
+    pub fn target(&self, hand: usize) -> Option<Frame> {
+        self.target.get(7 * hand..7 * hand + 7).map(Frame::of_hand)
     }
 
     /// Takes one of `steps` for each hand. `action` comes in holding the measured pose.
@@ -72,7 +73,8 @@ impl HandDriver {
         for (((hand, step), target), now) in
             hands.iter().zip(steps).zip(self.target.chunks_mut(7)).zip(measured.chunks(7))
         {
-            let ((position, rotation), (at, facing)) = (frame(target), frame(now));
+            let (Frame { position, rotation }, Frame { position: at, rotation: facing }) =
+                (Frame::of_hand(target), Frame::of_hand(now));
             let position = at + (position - at).clamp_length_max(LEAD * hand.size) + step.shift;
             let turned = (Quat::from_scaled_axis(step.turn) * rotation).normalize();
             let is_followed = turned.angle_between(facing) <= TURN_LEAD.max(rotation.angle_between(facing));
@@ -86,8 +88,4 @@ impl HandDriver {
         tracker.step_toward(&pose, &mut self.reference, action);
         Ok(())
     }
-}
-
-fn frame(values: &[f32]) -> (Vec3, Quat) {
-    (Vec3::from_slice(values), Quat::from_slice(&values[3..]))
 }

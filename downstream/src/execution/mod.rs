@@ -1,11 +1,13 @@
 //! Skills on one task's robot: from a decoded segment to the controller that executes it.
 
 mod executor;
+mod frame;
 mod hand_driver;
 mod pose_space;
 mod stepper;
 
 pub use executor::{SingleAction, SkillExecutor};
+pub use frame::Frame;
 pub use hand_driver::{HandDriver, HandStep};
 pub use pose_space::PoseSpace;
 #[cfg(test)]

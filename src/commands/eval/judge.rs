@@ -17,6 +17,23 @@ use crate::process::console::{Log, outcome, outcome_with_interval, percent};
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::names_in;
 
+/// Only a set's table has the last.
+const COLUMNS: [&str; 8] =
+    ["episode", "success", "return", "skills_used", "env_steps", "ending", "score", "member"];
+
+fn row(episode: &Episode, member: &str) -> [String; COLUMNS.len()] {
+    [
+        episode.placement.episode.to_string(),
+        if episode.is_unjudged { String::new() } else { u8::from(episode.success).to_string() },
+        episode.total_reward().to_string(),
+        episode.segments.len().to_string(),
+        episode.steps().to_string(),
+        episode.ending.name().to_owned(),
+        episode.score.map_or(String::new(), |score| score.to_string()),
+        spreadsheet(member),
+    ]
+}
+
 #[derive(Serialize)]
 pub struct Verdict {
     #[serde(flatten)]
@@ -122,36 +139,15 @@ impl Judge {
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let (mut tally, mut extremes) = (Tally::default(), Vec::new());
         let (set, mut by_member) = (&task.spec().members, BTreeMap::<usize, Tally>::new());
-        let mut rows = "episode,success,return,skills_used,env_steps,ending,score".to_owned();
-        rows += if set.names.is_empty() { "\n" } else { ",member\n" };
+        let (mut rows, width) =
+            (csv::Writer::from_writer(Vec::new()), COLUMNS.len() - usize::from(set.names.is_empty()));
+        rows.write_record(&COLUMNS[..width])?;
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
-            let (number, success, reward) = (
-                episode.placement.episode,
-                if episode.is_unjudged {
-                    ""
-                } else if episode.success {
-                    "1"
-                } else {
-                    "0"
-                },
-                episode.total_reward(),
-            );
-            rows += &format!(
-                "{number},{success},{reward},{},{},{},{}{}\n",
-                episode.segments.len(),
-                episode.steps(),
-                episode.ending.name(),
-                episode.score.map_or(String::new(), |score| score.to_string()),
-                set.of(episode.placement).map_or(String::new(), |member| format!(
-                    ",\"{}\"",
-                    spreadsheet(&set.names[member]).replace('"', "\"\"")
-                ))
-            );
+            let (number, member) = (episode.placement.episode, set.of(episode.placement));
+            rows.write_record(&row(&episode, member.map_or("", |member| &set.names[member]))[..width])?;
             tally.add(&episode);
-            set.of(episode.placement)
-                .into_iter()
-                .for_each(|member| by_member.entry(member).or_default().add(&episode));
+            member.into_iter().for_each(|member| by_member.entry(member).or_default().add(&episode));
             recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
             keep_extremes(&mut extremes, episode, eval.videos);
             self.log.advance_bar(number + 1, String::new(), "");
@@ -189,7 +185,7 @@ impl Judge {
             .and_then(|(path, _)| path.file_stem())
             .map_or(Origin::of(&task.config().name)?.short_name(), |stem| stem.display().to_string());
         let stem = format!("{subject}-{}", verdict.label);
-        let written = self.write_scores(&stem, &rows, &mut verdict);
+        let written = self.write_scores(&stem, &rows.into_inner()?, &mut verdict);
         self.tolerate(written)?;
         self.film(actor, &extremes, &stem, &verdict)?;
         Ok(verdict)
@@ -225,11 +221,11 @@ impl Judge {
         Ok(self.events.insert(events))
     }
 
-    fn write_scores(&self, stem: &str, rows: &str, verdict: &mut Verdict) -> Result<()> {
+    fn write_scores(&self, stem: &str, rows: &[u8], verdict: &mut Verdict) -> Result<()> {
         std::fs::create_dir_all(&self.folder)
             .with_context(|| format!("cannot create {}", self.folder.display()))?;
         let path = self.folder.join(format!("{stem}.csv"));
-        write_atomically(&path, rows.as_bytes())?;
+        write_atomically(&path, rows)?;
         verdict.rows = Some(path.display().to_string());
         write_atomically(
             &path.with_extension("json"),

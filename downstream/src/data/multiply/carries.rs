@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::frame::Frame;
 use super::scene::Moment;
 use super::tuning::Tuning;
+use crate::execution::Frame;
 
 /// Metres that an object must go with a closed hand to count as held. A grasp has settled by then.
 const CARRIED: f32 = 0.025;

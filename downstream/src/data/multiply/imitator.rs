@@ -8,10 +8,10 @@ use zpolicy_sim::{Actuation, Environment, Task};
 use zpolicy_skills::Decoded;
 
 use super::carries::Carry;
-use super::frame::Frame;
 use super::route::{self, Move, Style};
 use super::scene::Scene;
 use crate::episode::Choice;
+use crate::execution::Frame;
 use crate::rollout::{Agent, Controller, Controllers, SubEnv};
 
 /// The shares of a joint's error, and of that error's latest change, that one control step corrects.

@@ -2,7 +2,6 @@
 //! moved with its object, the hands go straight from one to the next, and what succeeds is kept.
 
 mod carries;
-mod frame;
 mod imitator;
 mod route;
 mod scene;

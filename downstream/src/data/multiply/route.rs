@@ -6,8 +6,8 @@ use glam::{Quat, Vec3};
 use zpolicy_kernels::Stream;
 
 use super::carries::{Carry, Destination};
-use super::frame::Frame;
 use super::tuning::Tuning;
+use crate::execution::Frame;
 
 /// Metres from which a hand comes in along its fingers, and to which it draws back.
 const STANDOFF: f32 = 0.11;

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use zpolicy_sim::{ActionColumn, Environment, Hands, Task};
 use zpolicy_skills::demos::{Demonstration, Demonstrations};
 
-use super::frame::Frame;
 use crate::data::poses_in_task;
+use crate::execution::Frame;
 
 pub struct Moment {
     pub hands: Vec<Frame>,

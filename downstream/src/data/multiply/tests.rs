@@ -3,10 +3,10 @@ use zpolicy_sim::{Physics, TaskConfig};
 use zpolicy_skills::demos::{self, DemosConfig, HUMAN_LIFTS};
 
 use super::carries::Destination;
-use super::frame::Frame;
 use super::scene::Moment;
 use super::*;
 use crate::Playback;
+use crate::execution::Frame;
 
 fn human_lifts() -> Demonstrations {
     demos::load(HUMAN_LIFTS.as_ref(), &DemosConfig::default(), 10.0).unwrap()

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use glam::DVec3;
+use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
 
 use super::cache;
 use crate::mujoco::Geom;
@@ -20,14 +21,12 @@ const NEAR: f64 = 0.06;
 
 /// Quotes a name, which may hold any character.
 fn quoted(name: &str) -> String {
-    serde_json::Value::from(name).to_string().replace('\u{7f}', "\\u007f")
+    TomlStringBuilder::new(name).as_basic().to_toml_value()
 }
 
 /// Returns a name as a key, which is quoted only if it must be.
 fn key(name: &str) -> String {
-    let is_bare = !name.is_empty()
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
-    if is_bare { name.to_owned() } else { quoted(name) }
+    TomlKeyBuilder::new(name).as_default().to_toml_key()
 }
 
 fn list(items: impl IntoIterator<Item = String>) -> String {
