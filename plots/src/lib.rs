@@ -24,4 +24,4 @@ pub use plot::{PlotSummary, draw_run_curve, plot};
 pub use render::Frame;
 pub use report::report;
 pub use runs::metrics::{MetricsWriter, restore_metrics};
-pub use video::{StripStep, add_strips, check_video, write_video};
+pub use video::{Insets, StripStep, add_strips, check_video, write_video};

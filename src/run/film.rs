@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::{Episode, Playback, Trace};
-use zpolicy_plots::{Frame, StripStep, add_strips};
-use zpolicy_sim::{ImageSpec, Picture, Snapshot, Task, for_each_parallel, thread_count};
+use zpolicy_plots::{Frame, Insets, StripStep, add_strips};
+use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel, thread_count};
 
 use crate::process::console::{Log, note};
 
@@ -45,11 +45,11 @@ impl Film {
     pub fn of_trace(title: String, task: &Arc<Task>, trace: &Trace, size: (usize, usize)) -> Result<Self> {
         task.check_can_render()?;
         check_pixels(trace.rewards.len(), size)?;
-        let ((width, height), mut drawn) = (size, Vec::new());
+        let ((width, height), insets, mut drawn) = (size, insets(task, size), Vec::new());
         let playback = Playback::watched(task, &trace.start, &trace.actions, |environment| {
             if !task.can().snapshot {
                 let mut frame = Frame { width, height, pixels: environment.draw(width, height)? };
-                add_insets(&mut frame, task.images(), &environment.images()?);
+                insets.add_to(&mut frame, &environment.images()?);
                 drawn.push(frame);
             }
             Ok(())
@@ -104,9 +104,9 @@ impl Film {
             log.advance_bar((first + frames.len()) as u64, String::new(), "");
         }
         if task.has_cameras() {
-            let mut cameras = task.cameras()?;
+            let (mut cameras, insets) = (task.cameras()?, insets(task, self.size));
             for (frame, snapshot) in frames.iter_mut().zip(&self.states) {
-                add_insets(frame, task.images(), &cameras.draw(&snapshot.state)?);
+                insets.add_to(frame, &cameras.draw(&snapshot.state)?);
             }
         }
         log.end_bar();
@@ -114,20 +114,8 @@ impl Film {
     }
 }
 
-/// Shows what the policy sees along the bottom of a frame, enlarged without smoothing.
-fn add_insets(frame: &mut Frame, images: &[ImageSpec], mut bytes: &[u8]) {
-    for (index, ImageSpec { shape: [height, width, channels], .. }) in images.iter().enumerate() {
-        let side = (frame.height / 3).min(frame.width / images.len());
-        for (row, column) in (0..side).flat_map(|row| (0..side).map(move |column| (row, column))) {
-            let from = (row * height / side * width + column * width / side) * channels;
-            let is_border = row == 0 || column + 1 == side;
-            let colour =
-                [0, 1, 2].map(|channel| if is_border { 0 } else { bytes[from + channel % channels] });
-            frame.pixels[3 * ((frame.height - side + row) * frame.width + index * side + column)..][..3]
-                .copy_from_slice(&colour);
-        }
-        bytes = &bytes[height * width * channels..];
-    }
+fn insets(task: &Task, size: (usize, usize)) -> Insets {
+    Insets::new(&Vec::from_iter(task.images().iter().map(|image| (&*image.name, image.shape))), size)
 }
 
 fn check_pixels(count: usize, (width, height): (usize, usize)) -> Result<()> {

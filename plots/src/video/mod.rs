@@ -1,6 +1,7 @@
 //! Frames to GIF and MP4, and the strip drawn under them.
 
 mod gif;
+mod insets;
 mod mp4;
 mod palette;
 mod strip;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::output::{check_output, write_atomically};
 pub use crate::render::Frame;
 pub(crate) use gif::encode_gif;
+pub use insets::Insets;
 pub use strip::{StripStep, add_strips};
 
 const FORMATS: [&str; 2] = ["gif", "mp4"];
