@@ -52,9 +52,10 @@ pub struct TrainConfig {
     /// `val` episodes in each validation.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub validation_episodes: usize,
-    /// Seconds between checkpoints. 0 saves after every update.
+    /// Seconds between checkpoints. 0 saves after every update. `auto` is 5, or longer while saving has taken over 1% of
+    /// the time, as with a replay buffer of frames.
     #[schemars(range(min = 0, max = 1_000_000_000))]
-    pub checkpoint_seconds: f64,
+    pub checkpoint_seconds: Option<f64>,
     /// How many of the latest checkpoints to keep, beside the best and the milestones.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub keep_latest: usize,
@@ -77,12 +78,19 @@ impl Default for TrainConfig {
             init_from: None,
             validate_every: 1600,
             validation_episodes: 50,
-            checkpoint_seconds: 5.0,
+            checkpoint_seconds: None,
             keep_latest: 3,
             milestone_seconds: 600.0,
             pictures: true,
             score_on_exact: true,
         }
+    }
+}
+
+impl TrainConfig {
+    /// Takes the seconds since the last save, those spent on all saves, and those of the whole process.
+    pub fn is_time_to_save(&self, [since, saving, whole]: [f64; 3]) -> bool {
+        self.checkpoint_seconds.map_or(since >= 5.0 && saving <= 0.01 * whole, |seconds| since >= seconds)
     }
 }
 

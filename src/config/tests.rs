@@ -118,3 +118,14 @@ fn the_horizon_and_the_number_of_skills_keep_fitting_each_other() {
     assert_eq!(limits("policy.max_skills=2"), (None, Some(2)));
     assert_eq!(limits("policy.max_skills=2 task.horizon=60"), (Some(60), Some(2)));
 }
+
+#[test]
+fn slow_saves_are_spaced_out_unless_their_interval_is_set() {
+    let times = [[4.0, 0.1, 100.0], [6.0, 0.1, 100.0], [50.0, 2.0, 100.0], [150.0, 2.0, 200.0]];
+    let due = |setting: &str| {
+        let train = Config::new(&words(setting).unwrap()).unwrap().train;
+        times.map(|times| train.is_time_to_save(times))
+    };
+    assert_eq!(due("seed=0"), [false, true, false, true]);
+    assert_eq!(due("train.checkpoint_seconds=10"), [false, false, true, true]);
+}

@@ -210,7 +210,8 @@ impl Run {
         if let Some(fault) = fault {
             return Err(self.save_after(fault));
         }
-        if is_best || self.last_save.elapsed().as_secs_f64() >= self.config.train.checkpoint_seconds {
+        let times = [self.last_save.elapsed(), self.saving, self.writer.started.elapsed()];
+        if is_best || self.config.train.is_time_to_save(times.map(|time| time.as_secs_f64())) {
             self.save()?;
         }
         Ok(update.episodes)

@@ -20,7 +20,7 @@ pub const BC: LearnerEntry = LearnerEntry {
     clones_data: true,
     is_supervised: true,
     settings: keys_of::<ReplayConfig>,
-    defaults: "train = { episodes = 960, validate_every = 160, checkpoint_seconds = 30 }
+    defaults: "train = { episodes = 960, validate_every = 160 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
     flat_defaults: r#"learner = { kl_target = "standard", replay_batch = 512 }"#,
     teacher: Some(|task, _, _, seed| expert(task, 1.0, seed)),

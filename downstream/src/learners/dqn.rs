@@ -24,7 +24,7 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     settings: keys_of::<Settings>,
     defaults: r#"skills.decoder = "vq"
         policy = { recurrent = false, layers = 2 }
-        train = { episodes = 1600, validate_every = 160, checkpoint_seconds = 30 }
+        train = { episodes = 1600, validate_every = 160 }
         [learner]
         batch = 8
         learning_rate = 0.001

@@ -20,7 +20,7 @@ use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POL
 pub const ENTRY: LearnerEntry = LearnerEntry {
     settings: keys_of::<Settings>,
     defaults: "policy = { recurrent = false, layers = 2, clock = 0 }
-        train = { episodes = 800, validate_every = 160, checkpoint_seconds = 30 }
+        train = { episodes = 800, validate_every = 160 }
         [learner]
         offline_episodes = 800
         demo_share = 0.5

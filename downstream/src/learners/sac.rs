@@ -24,7 +24,7 @@ use crate::update::{
 pub const ENTRY: LearnerEntry = LearnerEntry {
     settings: keys_of::<Settings>,
     defaults: r#"policy = { recurrent = false, layers = 2 }
-        train = { episodes = 1200, validate_every = 120, checkpoint_seconds = 30 }
+        train = { episodes = 1200, validate_every = 120 }
         [learner]
         batch = 8
         learning_rate = 0.001
