@@ -85,4 +85,6 @@ fn auxiliary_tasks_learn_beside_any_learner_and_resume_bit_for_bit() {
         }
     }
     Desk::new().refuses("train baxter-reach policy.auxiliary=invert", &["`invert`", "inverse, time"]);
+    let far = format!("train sawyer-lift-pixels {BRIEF} policy.max_skills=4 policy.auxiliary=contrastive:4");
+    Desk::new().refuses(&far, &["`contrastive:4`", "needs 5 skills", "there are 4"]);
 }

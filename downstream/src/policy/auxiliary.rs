@@ -7,13 +7,13 @@
 //! - `state` tells the true state at t + k from hₜ.
 //! - `goal` tells the next goal of the episode's order from hₜ.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, Tensor};
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, log_softmax, mean_squared_error};
 use zpolicy_kernels::{Latent, Linear, Mlp, Stream};
 
-use super::ObservationSpace;
+use super::{ObservationSpace, PolicyConfig};
 use crate::episode::Episode;
 
 const WIDTH: usize = 64;
@@ -49,8 +49,9 @@ pub struct AuxiliaryTask {
 }
 
 impl AuxiliaryTask {
-    /// Reads `policy.auxiliary`, and refuses a task that the observation cannot serve.
-    pub fn parse_all(words: &[String], space: &ObservationSpace) -> Result<Vec<Self>> {
+    /// Reads `policy.auxiliary`, and refuses a task that the observation or the episodes cannot serve.
+    pub fn parse_all(config: &PolicyConfig, space: &ObservationSpace) -> Result<Vec<Self>> {
+        let words = &config.auxiliary;
         ensure!(words.len() <= MAX_TASKS, "policy.auxiliary takes up to {MAX_TASKS} tasks. Remove some");
         let read = |word: &str| {
             let (word, weight) = word.split_once('=').unwrap_or((word, "1"));
@@ -75,6 +76,13 @@ impl AuxiliaryTask {
                 task.kind != Kind::Goal || !space.next_goal.is_empty(),
                 "policy.auxiliary has `{word}`, which needs orders of goals in task.set. Remove it"
             );
+            let (ahead, most) = (if task.kind == Kind::Time { 1 } else { task.skills }, config.max_skills);
+            if let Some(most) = most.filter(|&most| ahead >= most) {
+                bail!(
+                    "policy.auxiliary has `{word}`, which needs {} skills in an episode, and there are {most}. Lower its SKILLS, or raise policy.max_skills",
+                    ahead + 1
+                );
+            }
             Ok(task)
         };
         words.iter().map(parse).collect()

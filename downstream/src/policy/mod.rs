@@ -89,7 +89,7 @@ impl Layers {
         let (inputs, gain) = (encoder.features(), f32::from(!config.from_prior));
         let direct =
             || Linear::with_init(inputs, latent.size(), LinearInit::gain(0.01 * gain), vb.pp("direct"));
-        let tasks = AuxiliaryTask::parse_all(&config.auxiliary, space)?.into_iter().enumerate();
+        let tasks = AuxiliaryTask::parse_all(config, space)?.into_iter().enumerate();
         let head = |(index, task)| {
             AuxiliaryHead::new(task, [inputs, width], latent, space, vb.pp("auxiliary").pp(index))
         };

@@ -28,7 +28,7 @@ pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<
         "the actors of {} each need a simulator of their own. Set task.worlds=none, or use ppo",
         entry.name
     );
-    AuxiliaryTask::parse_all(&policy.auxiliary, &ObservationSpace::of(task.spec()))?;
+    AuxiliaryTask::parse_all(policy, &ObservationSpace::of(task.spec()))?;
     ensure!(
         !policy.map || learner.uses_hindsight(),
         "policy.map needs a policy that reaches any goal. Set learner.name=sac and learner.hindsight=0.8"
