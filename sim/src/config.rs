@@ -142,6 +142,11 @@ impl TaskConfig {
         Self { set, held_out, evaluate_on, shortened, one_hot, shuffle, ..self.clone() }
     }
 
+    /// Lists the task's name, and the members of its set.
+    pub fn tasks_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        [&mut self.name].into_iter().chain(&mut self.set).chain(&mut self.held_out)
+    }
+
     /// Returns the crop of each of these cameras.
     pub fn crops(&self, cameras: &[&str]) -> Result<Vec<Crop>> {
         let mut crops = vec![None; cameras.len()];

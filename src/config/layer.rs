@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 use zpolicy_files::{read_text, without_folder};
@@ -13,6 +13,7 @@ use zpolicy_skills::demos::is_builtin;
 use super::Config;
 use super::keys::{KEYS, Key, find_key};
 
+const TASK_KEYS: [&str; 3] = ["task.name", "task.set", "task.held_out"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Checked values, by key.
@@ -78,9 +79,7 @@ impl Layer {
 
     /// Lets the task run the Python code that it names. Never call it on stored settings.
     pub fn named_by_user(self) -> Self {
-        self.0.get("task.name").and_then(Value::as_str).into_iter().for_each(name_task);
-        let members = ["task.set", "task.held_out"].into_iter().filter_map(|key| self.0.get(key)?.as_array());
-        members.flatten().filter_map(Value::as_str).for_each(name_task);
+        self.tasks().for_each(name_task);
         let arguments =
             self.0.get("task.arguments").and_then(|list| serde_json::from_value(list.clone()).ok());
         arguments.into_iter().for_each(name_arguments);
@@ -194,30 +193,66 @@ impl Layer {
     }
 
     /// Makes every path absolute, taking a relative one from `folder`.
-    pub fn with_paths_from(self, folder: &Path) -> Result<Self> {
-        self.with_task_from(folder)?.with_absolute(Key::is_path, folder)
-    }
-
-    /// Resolves `task.name` against `folder`, if it names a task file.
-    pub fn with_task_from(self, folder: &Path) -> Result<Self> {
-        let name = self.0.get("task.name").and_then(Value::as_str).unwrap_or_default();
-        let is_file = matches!(Origin::of(name), Ok(Origin::File(_)));
-        self.with_absolute(|key| is_file && key.name == "task.name", folder)
-    }
-
-    fn with_absolute(mut self, is_chosen: impl Fn(&Key) -> bool, folder: &Path) -> Result<Self> {
-        for key in KEYS.iter().filter(|key| is_chosen(key)) {
+    pub fn with_paths_from(mut self, folder: &Path) -> Result<Self> {
+        for key in KEYS.iter().filter(|key| key.is_path()) {
             for value in self.paths_mut(key) {
                 if let Some(path) = value.as_str().map(Path::new).filter(|path| !is_builtin(path)) {
-                    let Some(whole) = absolute(path, folder, key.is_path())?.to_str().map(Value::from) else {
-                        bail!("the path of {} is not Unicode text. Rename its folder", key.name);
-                    };
-                    *value = whole;
+                    *value = path_value(&absolute(path, folder, true)?, &key.name)?;
+                }
+            }
+        }
+        self.with_task_from(folder)
+    }
+
+    /// Resolves each task file against `folder`.
+    pub fn with_task_from(self, folder: &Path) -> Result<Self> {
+        self.with_task_files(|path| absolute(path, folder, false))
+    }
+
+    /// Lists the task's name, and the members of its set.
+    fn tasks(&self) -> impl Iterator<Item = &str> {
+        let values = TASK_KEYS.into_iter().filter_map(|key| self.0.get(key));
+        let each =
+            values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        each.filter_map(Value::as_str)
+    }
+
+    pub fn task_files(&self) -> impl Iterator<Item = &str> {
+        self.tasks().filter(|name| names_file(name))
+    }
+
+    /// Replaces each of [`Self::task_files`].
+    pub fn with_task_files(mut self, mut new: impl FnMut(&Path) -> Result<PathBuf>) -> Result<Self> {
+        for key in TASK_KEYS {
+            for value in self.paths_mut(find_key(key)?) {
+                if let Some(name) = value.as_str().filter(|name| names_file(name)) {
+                    *value = path_value(&new(Path::new(name))?, key)?;
                 }
             }
         }
         Ok(self)
     }
+
+    /// Does that to stored settings. They stay unchecked, since a program may yet register their task.
+    pub fn change_task_files(sections: &mut Value, new: impl FnMut(&Path) -> Result<PathBuf>) -> Result<()> {
+        let place = |key: &str| format!("/{}", key.replace('.', "/"));
+        let tasks =
+            TASK_KEYS.into_iter().filter_map(|key| Some((key, sections.pointer(&place(key))?.clone())));
+        for (key, changed) in Self(tasks.collect()).with_task_files(new)?.0 {
+            sections.pointer_mut(&place(key)).into_iter().for_each(|value| *value = changed.clone());
+        }
+        Ok(())
+    }
+}
+
+fn names_file(task: &str) -> bool {
+    matches!(Origin::of(task), Ok(Origin::File(_)))
+}
+
+fn path_value(path: &Path, key: &str) -> Result<Value> {
+    let text =
+        path.to_str().with_context(|| format!("the path of {key} is not Unicode text. Rename its folder"))?;
+    Ok(text.into())
 }
 
 impl serde::Serialize for Layer {

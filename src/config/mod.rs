@@ -274,8 +274,10 @@ impl Config {
     /// Returns it as a run stores it. The run keeps its own copy of a task file, wherever it is moved.
     pub fn portable(&self) -> Self {
         let mut config = self.clone();
-        if let Ok(Origin::File(path)) = Origin::of(&self.task.name) {
-            config.task.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        for name in config.task.tasks_mut() {
+            if let Ok(Origin::File(path)) = Origin::of(name) {
+                *name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            }
         }
         config
     }

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::Trainer;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
 use zpolicy_kernels::Damaged;
-use zpolicy_sim::Origin;
 
 use super::folder::{CHECKPOINTS, RunFolder, names_in};
 use super::watchers::awaited_from;
+use crate::config::Layer;
 use crate::process::console::Log;
 
 #[derive(Clone, Copy, Default)]
@@ -36,20 +36,19 @@ impl std::str::FromStr for Which {
     }
 }
 
-/// Finds the archive of a task file too: beside the checkpoint, or in the run that holds it.
+/// Finds the archives of task files too: beside the checkpoint, or in the run that holds it.
 pub fn open_checkpoint(path: &Path) -> Result<Checkpoint> {
     let mut checkpoint = Checkpoint::read(path)?;
-    if let Some(name) = checkpoint.header.config.pointer_mut("/task/name")
-        && let Ok(Origin::File(archive)) = Origin::of(name.as_str().unwrap_or_default())
-    {
+    let find = |archive: &Path| {
         let whole = path.canonicalize()?;
         let found =
             whole.ancestors().skip(1).take(2).map(|folder| folder.join(archive)).find(|path| path.is_file());
         let found = found.with_context(|| {
             format!("{} needs its run's {}. Copy that beside it", path.display(), archive.display())
         })?;
-        *name = found.canonicalize()?.to_string_lossy().into();
-    }
+        Ok(found.canonicalize()?)
+    };
+    Layer::change_task_files(&mut checkpoint.header.config, find)?;
     Ok(checkpoint)
 }
 

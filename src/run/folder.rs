@@ -172,9 +172,10 @@ impl RunFolder {
     }
 
     /// Takes back a run that failed before its first checkpoint, so that the command can be retried.
-    pub fn discard(&self, _: &WriterLock, task: &str) {
-        for name in [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK, JOB, &archive_name(task)] {
-            let _ = fs::remove_file(self.file(name));
+    pub fn discard(&self, _: &WriterLock, tasks: &[&str]) {
+        let own = [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK, JOB].map(str::to_owned);
+        for name in own.into_iter().chain(tasks.iter().copied().map(archive_name)) {
+            let _ = fs::remove_file(self.file(&name));
         }
         let _ = fs::remove_dir(self.file(CHECKPOINTS));
         let _ = fs::remove_dir(&self.0);

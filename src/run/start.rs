@@ -1,6 +1,6 @@
 //! Starts a new run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -42,28 +42,45 @@ pub fn start(
             .only(|key| is_inherited(&key.name) && key.name != "skills.file");
         config = Config::new(&over_saved(inherited, &chosen))?;
     }
-    let origin = Origin::of(&config.task.name)?;
-    let archive = if let Origin::File(_) = origin { Task::new(&config.task)?.archive()? } else { None };
-    let task = origin.short_name();
-    let (folder, lock) = RunFolder::create(out, &task)?;
+    let archives = archives(&config.task)?;
+    let (folder, lock) = RunFolder::create(out, &Origin::of(&config.task.name)?.short_name())?;
+    let kept = Vec::from_iter(archives.values().map(|(stem, _)| stem.as_str()));
     let mut store = || {
-        if let Some(archive) = &archive {
-            config.task.name = folder.keep_task(&task, archive)?;
+        for name in config.task.tasks_mut() {
+            if let Some((stem, archive)) = archives.get(name) {
+                *name = folder.keep_task(stem, archive)?;
+            }
         }
         crate::run::slurm::mark(&folder)?;
         folder.write_config(&config)
     };
-    store().inspect_err(|_| folder.discard(&lock, &task))?;
+    store().inspect_err(|_| folder.discard(&lock, &kept))?;
     let mut writer = Writer::new(folder, lock, stop)?;
     match begin(&mut writer, config, overrides, pretrained, device) {
         Ok(ready) => Run::new(writer, ready),
         Err(error) => {
             if !error.is::<Interrupted>() {
-                writer.folder.discard(&writer.lock, &task);
+                writer.folder.discard(&writer.lock, &kept);
             }
             Err(writer.explain(error))
         }
     }
+}
+
+/// Returns the stem and the archive of each task file, by its path.
+fn archives(config: &TaskConfig) -> Result<BTreeMap<String, (String, Vec<u8>)>> {
+    let mut archives = BTreeMap::new();
+    for name in config.clone().tasks_mut() {
+        if let Ok(origin @ Origin::File(_)) = Origin::of(name) {
+            if archives.is_empty() {
+                // This refuses two files of one stem, and a file among orders of goals.
+                Task::new(config)?;
+            }
+            let archive = Task::new(&TaskConfig { name: name.clone(), ..config.without_set() })?.archive()?;
+            archives.insert(name.clone(), (origin.short_name(), archive.unwrap_or_default()));
+        }
+    }
+    Ok(archives)
 }
 
 /// Gets the skills and the untrained policy, and writes all that comes before training.

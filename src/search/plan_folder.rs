@@ -20,10 +20,6 @@ const LOCK: &str = ".lock";
 /// For each task file: its archive in the folder, and its `[settings]`.
 pub type KeptTasks = BTreeMap<String, (String, Layer)>;
 
-fn task_name(layer: &Layer) -> Option<&str> {
-    layer.0.get("task.name")?.as_str()
-}
-
 /// A search's folder, whose plan is in `FORMAT.json`.
 pub struct PlanFolder {
     /// An absolute path.
@@ -70,24 +66,25 @@ impl PlanFolder {
     /// Copies in each task file that these settings name, so that later edits reach no run.
     pub fn keep_tasks<'a>(&self, layers: impl Iterator<Item = &'a Layer>) -> Result<KeptTasks> {
         let mut kept = KeptTasks::new();
-        for name in layers.filter_map(task_name) {
-            let origin = Origin::of(name)?;
-            let (Origin::File(path), false) = (&origin, kept.contains_key(name)) else { continue };
-            let copy = format!("tasks/{}/{}.zip", kept.len(), origin.short_name());
+        for name in layers.flat_map(Layer::task_files) {
+            if kept.contains_key(name) {
+                continue;
+            }
+            let copy = format!("tasks/{}/{}.zip", kept.len(), Origin::of(name)?.short_name());
             let task = Task::new(&TaskConfig { name: name.to_owned(), ..TaskConfig::default() })?;
             fs::create_dir_all(self.path.join(format!("tasks/{}", kept.len())))?;
             write_atomically(&self.path.join(&copy), &task.archive()?.unwrap_or_default())?;
-            kept.insert(name.to_owned(), (copy, Layer::of_task_file(path)?));
+            kept.insert(name.to_owned(), (copy, Layer::of_task_file(Path::new(name))?));
         }
         Ok(kept)
     }
 
-    /// Puts the kept copy, with its own settings, in place of a task file.
-    pub fn with_kept_task(&self, kept: &KeptTasks, chosen: Layer) -> Result<Layer> {
-        let Some((copy, own)) = task_name(&chosen).and_then(|name| kept.get(name)) else { return Ok(chosen) };
-        let mut chosen = own.clone().under(&chosen);
-        chosen.set("task.name", self.path.join(copy).to_string_lossy())?;
-        Ok(chosen)
+    /// Puts the kept copy in place of each task file. That of `task.name` brings its settings.
+    pub fn with_kept_tasks(&self, kept: &KeptTasks, chosen: Layer) -> Result<Layer> {
+        let own = chosen.0.get("task.name").and_then(|name| kept.get(name.as_str()?));
+        own.map_or_else(Layer::default, |(_, own)| own.clone()).under(&chosen).with_task_files(|path| {
+            Ok(kept.get(&*path.to_string_lossy()).map_or(path.to_owned(), |(copy, _)| self.path.join(copy)))
+        })
     }
 
     /// Makes the folder, and keeps a second manager out for as long as the result lives.

@@ -3,6 +3,7 @@
 use std::process::Output;
 
 use serde_json::{Value, json};
+use zpolicy_downstream::checkpoint::Checkpoint;
 
 use crate::support::{Desk, TINY, number, stderr};
 
@@ -62,10 +63,7 @@ fn orders_that_are_held_out_are_only_evaluated_and_a_run_resumes_bit_for_bit() {
         assert_eq!(counts("val"), ["blue 4", "green+blue 4", "red+green 4"]);
         assert_eq!(counts("test"), ["blue+red 12"]);
         desk.refuses("train --resume cut train.episodes=24 task.goals=blue,red", &["trains on task.set"]);
-        assert_eq!(
-            desk.table(desk.json("eval whole")["rows"].as_str().unwrap())[1]["member"],
-            "\"green+blue\""
-        );
+        assert_eq!(desk.table(desk.json("eval whole")["rows"].as_str().unwrap())[1]["member"], "green+blue");
         let table = desk.read("whole/metrics.csv");
         assert!(table.contains("set/green+blue") && !table.contains("blue+red"));
     }
@@ -80,6 +78,55 @@ fn tasks_with_the_same_actions_train_as_a_set_with_a_score_for_each() {
     assert!(reach != lift && ((reach + lift) / 2.0 - number(&found, "return")).abs() < 1e-4, "{found}");
     assert_eq!(found["physics"], "fast");
     desk.refuses(&format!("train {TINY} task.set=sawyer-lift"), &["sawyer-lift", "differ in their actions"]);
+}
+
+#[test]
+fn a_run_keeps_each_task_file_of_its_set_and_needs_none_of_them_afterwards() {
+    let desk = Desk::with_arm("arm");
+    let reach = desk.read("arm/reach.toml");
+    for (name, weight) in [("keen", "-5"), ("lazy, slow", "0")] {
+        desk.write(
+            &format!("arm/{name}.toml"),
+            reach.replace("weight = -1 ", &format!("weight = {weight} ")),
+        );
+    }
+    let set = "[task]\nname = 'reach.toml'\nset = ['keen.toml']\nheld_out = ['lazy, slow.toml']";
+    desk.write("arm/set.toml", set);
+    let brief = "skills.steps=5 skills.prior_steps=5 skills.scripted=4 learner.batch=4 eval.episodes=4 \
+        train.validation_episodes=2 train.pictures=false";
+    desk.json(&format!("train arm/set.toml {brief} train.episodes=8 --out whole"));
+    desk.json(&format!("train arm/set.toml {brief} train.episodes=4 --out cut"));
+    desk.write("reach.toml", reach.replace("arm.xml", "arm/arm.xml"));
+    desk.refuses("train arm/reach.toml task.set=reach.toml", &["both be called reach"]);
+
+    std::fs::remove_dir_all(desk.path("arm")).unwrap();
+    std::fs::rename(desk.path("cut"), desk.path("moved")).unwrap();
+    desk.json("train --resume moved train.episodes=8");
+    assert!(desk.state("whole") == desk.state("moved"));
+    assert!(!desk.read("moved/config.toml").contains('/'));
+    let found = desk.json("eval moved");
+    assert!(
+        number(&found["set"]["keen"], "return") < 2.0 * number(&found["set"]["reach"], "return"),
+        "{found}"
+    );
+    let held_out = desk.json("eval moved --split test");
+    assert_eq!(held_out["set"]["lazy, slow"]["episodes"], 4);
+    assert!(desk.read(held_out["rows"].as_str().unwrap()).ends_with(",\"lazy, slow\"\n"));
+    desk.json("replay moved --size 96x64 --out film.gif");
+}
+
+#[test]
+fn a_run_from_before_instructions_still_flattens_its_text() {
+    let desk = Desk::new().with_fixture("gym/senses.py");
+    let task = "gym:senses:Signal-v0 task.arguments=speaks=True task.read_text=false skills.decoder=none";
+    let summary = desk.json(&format!("train {task} train.episodes=16 eval.episodes=8 --out run"));
+    for path in desk.checkpoints("run") {
+        let mut checkpoint = Checkpoint::read(&path).unwrap();
+        let task = checkpoint.header.config["task"].as_object_mut().unwrap();
+        task.retain(|key, _| !["goal_key", "read_text", "rate_hz", "vocabulary"].contains(&&**key));
+        checkpoint.write(&path).unwrap();
+    }
+    assert_eq!(desk.json("eval run")["return"], summary["return"]);
 }
 
 #[test]
@@ -109,5 +156,5 @@ fn a_set_that_cannot_work_is_explained() {
         desk.refuses(&format!("train {SLIDERS} {settings}"), wanted);
     }
     desk.write("sliders.toml", desk.read("sliders.toml").replace("move red", "shove red"));
-    desk.refuses(&format!("train {SLIDERS} task.set=red,blue"), &["`shove`", "could never learn"]);
+    desk.refuses("task check sliders.toml", &["sliders.toml", "`shove`", "could never learn"]);
 }

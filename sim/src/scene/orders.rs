@@ -66,9 +66,6 @@ pub fn find_goals<'a>(names: &[&str], words: impl IntoIterator<Item = &'a str>, 
 
 impl Orders {
     pub fn new(goals: &[Goal], config: &TaskConfig) -> Result<Self> {
-        if goals.iter().any(|goal| !goal.phrases.is_empty()) && !config.set.is_empty() {
-            wording::check(goals)?;
-        }
         let (members, orders, is_shuffled) = (Members::default(), Vec::new(), config.shuffle);
         let single = Self {
             members,

@@ -23,7 +23,11 @@ pub fn pieces(goals: &[Goal]) -> Vec<String> {
     goals.iter().flat_map(|goal| goal.phrases.iter().cloned()).chain(joins).collect()
 }
 
+/// Refuses phrases that could not word every order. Goals may go without any.
 pub fn check(goals: &[Goal]) -> Result<()> {
+    if goals.iter().all(|goal| goal.phrases.is_empty() && goal.held_out_phrases.is_empty()) {
+        return Ok(());
+    }
     let known = BTreeSet::from_iter(pieces(goals).iter().flat_map(|piece| words(piece)));
     for Goal { name, phrases, held_out_phrases, .. } in goals {
         ensure!(

@@ -21,6 +21,7 @@ impl Task {
             config: self.config.clone(),
             spec: Arc::new(spec),
             scene: self.scene.clone(),
+            with_hands: self.with_hands.clone(),
             file: self.file.clone(),
             warp: self.warp.clone(),
             new_environment: Box::new(move || task.environment()),

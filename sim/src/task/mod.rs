@@ -42,6 +42,8 @@ pub struct Task {
     new_environment: Box<dyn Fn() -> Result<Box<dyn Environment>> + Send + Sync>,
     /// Another simulator has no scene, since only its resets and steps are known.
     scene: Option<Arc<Scene>>,
+    /// This scene's hands are the task's. A set has no one scene, and takes those of its first task.
+    with_hands: Option<Arc<Scene>>,
     file: Option<Arc<TaskFile>>,
     warp: Option<Arc<Warp>>,
     /// This holds what is sensed, and the frozen encoder of its images.
@@ -119,6 +121,7 @@ impl Task {
             config: config.clone(),
             spec: Arc::new(scene.spec.clone()),
             scene: Some(scene.clone()),
+            with_hands: Some(scene.clone()).filter(|scene| !scene.parts.arms.is_empty()),
             file: None,
             warp: warp.clone(),
             encoder: None,
@@ -147,6 +150,7 @@ impl Task {
             config: config.clone(),
             spec: spec.clone(),
             scene: None,
+            with_hands: None,
             file: None,
             warp: None,
             encoder: None,
@@ -253,11 +257,11 @@ impl Task {
     }
 
     pub fn has_hands(&self) -> bool {
-        self.scene.as_ref().is_some_and(|scene| !scene.parts.arms.is_empty())
+        self.with_hands.is_some()
     }
 
     pub fn hands(&self) -> Result<Hands> {
-        let Some(scene) = self.scene.as_ref().filter(|_| self.has_hands()) else {
+        let Some(scene) = &self.with_hands else {
             let fix = if self.file.is_some() {
                 "Name one under [control.hands]"
             } else {

@@ -1,5 +1,6 @@
 //! Several tasks as one. They share their actions, and the observation has the columns of all, with a one-hot task.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,12 +23,7 @@ impl Task {
     /// `self` is the task of `task.name`, and the set's first member.
     pub(super) fn with_others(self) -> Result<Self> {
         let config = &self.config;
-        let spell = |name: &String| match Origin::of(name)? {
-            Origin::File(_) => {
-                bail!("{name} is a task file, which a set cannot hold. Give one file several [goals]")
-            }
-            origin => Ok(origin.name()),
-        };
+        let spell = |name: &String| Ok(Origin::of(name)?.name());
         let set = [&config.name]
             .into_iter()
             .chain(&config.set)
@@ -35,10 +31,11 @@ impl Task {
             .collect::<Result<_>>()
             .context("task.set")?;
         let held_out = config.held_out.iter().map(spell).collect::<Result<_>>().context("task.held_out")?;
-        let members = Members::new(set, held_out, config)?;
+        let mut members = Members::new(set, held_out, config)?;
         ensure!(config.worlds.is_none(), "a set of tasks cannot run as task.worlds. Leave one out");
         let alone = |name: &String| Task::new(&TaskConfig { name: name.clone(), ..config.without_set() });
         let tasks = members.names.iter().map(alone).collect::<Result<Vec<_>>>()?;
+        members.names = labels(&members.names)?;
 
         let all = |can: fn(Capabilities) -> bool| tasks.iter().all(|task| can(task.can()));
         let can = Capabilities {
@@ -50,7 +47,7 @@ impl Task {
             ..Capabilities::default()
         };
         let mut spec = Spec { can, true_state: 0, goal_test: None, ..self.spec().clone() };
-        for other in tasks.iter().map(|task| task.spec()) {
+        for (task, other) in tasks.iter().map(|task| (task, task.spec())) {
             let differences = [
                 ("actions", other.actions != spec.actions || other.choices != spec.choices),
                 ("control rates", other.rate_hz != spec.rate_hz),
@@ -61,7 +58,8 @@ impl Task {
                 ),
             ];
             if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
-                let key = if config.held_out.contains(&other.name) { "task.held_out" } else { "task.set" };
+                let is_held_out = config.held_out.contains(&task.config.name);
+                let key = if is_held_out { "task.held_out" } else { "task.set" };
                 bail!(
                     "{} and {} differ in their {what}. Remove the second from {key}",
                     spec.name,
@@ -106,6 +104,20 @@ impl Task {
             ..self
         })
     }
+}
+
+/// A task file goes by its stem, which also names its archive in a run.
+fn labels(names: &[String]) -> Result<Vec<String>> {
+    let mut known = BTreeMap::new();
+    let label = |name| {
+        let origin = Origin::of(name)?;
+        let label = if let Origin::File(_) = origin { origin.short_name() } else { origin.name() };
+        match known.insert(label.to_lowercase(), name) {
+            Some(other) => bail!("{other} and {name} would both be called {label} in the set. Rename one"),
+            None => Ok(label),
+        }
+    };
+    names.iter().map(String::as_str).map(label).collect()
 }
 
 /// Makes a member's environment when an episode first needs it.

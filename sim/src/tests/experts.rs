@@ -167,3 +167,24 @@ fn play_ranges_widely_with_both_hands() {
     }
     assert!((0.02..0.4).contains(&share(&|row| row[28..42].iter().all(|speed| speed.abs() < 0.1))));
 }
+
+/// `sawyer-stack` succeeds by a contact, which positions alone do not show.
+#[test]
+fn an_experts_positions_alone_are_judged_as_its_episode_was() {
+    for entry in tasks_with_goals() {
+        let task = Task::new(&named(entry.name)).unwrap();
+        let mut environment = task.environment().unwrap();
+        let mut row = |is_over: bool| {
+            if is_over {
+                run_expert(&mut *environment, 0);
+            } else {
+                start(&mut *environment, Split::Val, 0);
+            }
+            let snapshot = environment.snapshot().unwrap();
+            let positions =
+                snapshot.state[1..][..task.position_names().len()].iter().map(|&value| value as f32);
+            task.pose_recording(&[positions.collect()], Some(&snapshot)).unwrap()[0].1
+        };
+        assert_eq!([row(false), row(true)], [false, true], "{}", entry.name);
+    }
+}

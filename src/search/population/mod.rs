@@ -77,7 +77,7 @@ impl Population {
     }
 
     fn base(&self) -> Result<Layer> {
-        self.folder.with_kept_task(&self.history.tasks, self.history.rules.base.clone())
+        self.folder.with_kept_tasks(&self.history.tasks, self.history.rules.base.clone())
     }
 
     pub fn evolve(&mut self, packing: &Packing, stop: &StopRequest) -> Result<()> {

@@ -142,7 +142,7 @@ impl Sweep {
             let quiet = Layer::from_toml("train = { pictures = false, score_on_exact = false }")?;
             let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
             let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
-            let mut chosen = quiet.under(&self.folder.with_kept_task(kept, asked)?);
+            let mut chosen = quiet.under(&self.folder.with_kept_tasks(kept, asked)?);
             chosen.set("seed", self.plan.seed(job))?;
             let skills = shared_skills(
                 &Config::new(&chosen)?,

@@ -11,6 +11,7 @@ use super::spec::{Conditions, Name, Number, TaskSpec};
 use crate::config::TaskConfig;
 use crate::scene::orders::find_goals;
 use crate::scene::parts::{Goal, Measure};
+use crate::scene::wording;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -74,13 +75,15 @@ pub fn build(
         let place = || format!("{}, the goal {}", lookup.line(name), name.get_ref());
         let (phrases, held_out_phrases) = (entry.phrases.clone(), entry.held_out_phrases.clone());
         let holds = entry.test(spec, lookup, columns).with_context(place)?;
-        goals.push(Some(Goal { name: name.get_ref().clone(), holds, phrases, held_out_phrases }));
+        goals.push(Goal { name: name.get_ref().clone(), holds, phrases, held_out_phrases });
     }
+    wording::check(&goals)?;
     let order = match (&config.goals[..], &spec.order[..]) {
         _ if !config.set.is_empty() => (0..goals.len()).collect(),
         ([], []) => (0..goals.len()).collect(),
         ([], order) => find_goals(&names, order.iter().map(|name| name.get_ref().as_str()), "order")?,
         (chosen, _) => find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?,
     };
+    let mut goals = Vec::from_iter(goals.into_iter().map(Some));
     Ok(order.into_iter().filter_map(|index| goals[index].take()).collect())
 }
