@@ -72,3 +72,13 @@ fn lerobots_instructions_are_cloned_and_survive_an_archive() {
         assert_eq!(number(&summary, "success"), 1.0, "{source}");
     }
 }
+
+#[test]
+fn a_list_of_instructions_that_was_edited_is_read_whole_or_refused() {
+    let (desk, path) = (desk("lerobot(2, 'image')"), "image-2/meta/tasks.jsonl");
+    let (lines, clean) = (desk.read(path), desk.json("demos inspect image-2"));
+    desk.write(path, lines.replace(',', ".0,"));
+    assert_eq!(desk.json("demos inspect image-2"), clean);
+    desk.write(path, lines.replace("\"task\"", "\"text\""));
+    desk.refuses("demos inspect image-2", &["meta/tasks.jsonl, line 1", "missing field `task`"]);
+}

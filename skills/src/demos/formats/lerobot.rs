@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::arrays::{Array, add_flat, aligned, outcomes_in};
-use super::{damaged, lerobot_pictures, parquet, read_companion};
+use super::{lerobot_pictures, parquet, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::{Intake, commands};
@@ -99,6 +100,12 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     intake.add(frame)
 }
 
+#[derive(Deserialize)]
+struct Listed {
+    task_index: f64,
+    task: String,
+}
+
 /// Returns each row at which the task changes, with its text. Version 2 lists the tasks in JSON, and 3 in Parquet.
 fn instructions(root: &Path, numbers: &[f64]) -> Result<Vec<(usize, String)>> {
     let (listed, table, mut texts) =
@@ -107,10 +114,13 @@ fn instructions(root: &Path, numbers: &[f64]) -> Result<Vec<(usize, String)>> {
         for (index, line) in
             read_companion(&listed)?.lines().enumerate().filter(|(_, line)| !line.trim().is_empty())
         {
-            let task: Value = serde_json::from_str(line)
-                .map_err(damaged)
-                .with_context(|| format!("meta/tasks.jsonl, line {}", index + 1))?;
-            texts.extend(task["task_index"].as_i64().zip(task["task"].as_str().map(str::to_owned)));
+            let Listed { task_index, task } = serde_json::from_str(line).map_err(|error| {
+                anyhow!(
+                    r#"meta/tasks.jsonl, line {}: {error}. Write each line as {{"task_index": 0, "task": "TEXT"}}"#,
+                    index + 1
+                )
+            })?;
+            texts.insert(task_index as i64, task);
         }
     } else if table.is_file() {
         let arrays = parquet::read(&table, |name| name == "task_index").context("meta/tasks.parquet")?;
