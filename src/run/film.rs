@@ -21,13 +21,15 @@ pub struct Film {
     /// A frame has either a state to draw, or the pixels that its environment drew.
     pub states: Vec<Snapshot>,
     drawn: Vec<Frame>,
+    /// A played trace has what its cameras saw at the start, and after each step.
+    seen: Vec<Vec<u8>>,
     size: (usize, usize),
 }
 
 impl Film {
     pub fn of_states(title: String, shots: Vec<(Snapshot, StripStep)>, size: (usize, usize)) -> Self {
         let (states, strips) = shots.into_iter().unzip();
-        Self { title, strips, states, drawn: Vec::new(), size }
+        Self { title, strips, states, drawn: Vec::new(), seen: Vec::new(), size }
     }
 
     /// Makes a film with a frame after each step.
@@ -38,20 +40,19 @@ impl Film {
             ..Default::default()
         });
         let states = playback.snapshots.into_iter().skip(1).collect();
-        Self { title, strips: strips.collect(), states, drawn: Vec::new(), size }
+        Self { title, strips: strips.collect(), states, drawn: Vec::new(), seen: Vec::new(), size }
     }
 
     /// Plays a trace again. An environment without snapshots can only be drawn as it goes.
     pub fn of_trace(title: String, task: &Arc<Task>, trace: &Trace, size: (usize, usize)) -> Result<Self> {
         task.check_can_render()?;
         check_pixels(trace.rewards.len(), size)?;
-        let ((width, height), insets, mut drawn) = (size, insets(task, size), Vec::new());
+        let ((width, height), mut drawn, mut seen) = (size, Vec::new(), Vec::new());
         let playback = Playback::watched(task, &trace.start, &trace.actions, |environment| {
-            if !task.can().snapshot {
-                let mut frame = Frame { width, height, pixels: environment.draw(width, height)? };
-                insets.add_to(&mut frame, &environment.images()?);
-                drawn.push(frame);
+            if !task.can().snapshot && !seen.is_empty() {
+                drawn.push(Frame { width, height, pixels: environment.draw(width, height)? });
             }
+            seen.push(environment.images()?);
             Ok(())
         })
         .with_context(|| format!("cannot film {}", task.spec().name))?;
@@ -64,7 +65,7 @@ impl Film {
                 same.count() / task.spec().observation_size().max(1)
             ));
         }
-        Ok(Self { drawn, ..Self::of_playback(title, playback, size) })
+        Ok(Self { drawn, seen, ..Self::of_playback(title, playback, size) })
     }
 
     pub fn of_episode(task: &Arc<Task>, episode: &Episode, size: (usize, usize)) -> Result<Self> {
@@ -82,8 +83,13 @@ impl Film {
         Ok(film)
     }
 
-    pub fn render(self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
-        let mut frames = if self.states.is_empty() { self.drawn } else { self.draw_states(task, log)? };
+    pub fn render(mut self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
+        let mut frames = if self.states.is_empty() {
+            std::mem::take(&mut self.drawn)
+        } else {
+            self.draw_states(task, log)?
+        };
+        self.add_insets(&mut frames, task)?;
         add_strips(&mut frames, &self.strips, &self.title);
         Ok(frames)
     }
@@ -103,19 +109,37 @@ impl Film {
             })?;
             log.advance_bar((first + frames.len()) as u64, String::new(), "");
         }
-        if task.has_cameras() {
-            let (mut cameras, insets) = (task.cameras()?, insets(task, self.size));
+        log.end_bar();
+        Ok(frames)
+    }
+
+    /// While a skill runs, the inset keeps the pictures from which it was chosen.
+    fn add_insets(&self, frames: &mut [Frame], task: &Task) -> Result<()> {
+        let shapes = Vec::from_iter(task.images().iter().map(|image| (&*image.name, image.shape)));
+        let insets = Insets::new(&shapes, self.size);
+        if !self.seen.is_empty() {
+            frames
+                .iter_mut()
+                .zip(last_seen(&self.strips))
+                .for_each(|(frame, step)| insets.add_to(frame, &self.seen[step]));
+        } else if task.has_cameras() {
+            let mut cameras = task.cameras()?;
             for (frame, snapshot) in frames.iter_mut().zip(&self.states) {
                 insets.add_to(frame, &cameras.draw(&snapshot.state)?);
             }
         }
-        log.end_bar();
-        Ok(frames)
+        Ok(())
     }
 }
 
-fn insets(task: &Task, size: (usize, usize)) -> Insets {
-    Insets::new(&Vec::from_iter(task.images().iter().map(|image| (&*image.name, image.shape))), size)
+/// Returns, for each frame, how many steps had run when the policy last looked.
+fn last_seen(strips: &[StripStep]) -> impl Iterator<Item = usize> {
+    strips.iter().enumerate().scan(0, |start, (step, strip)| {
+        if strip.skill != strips[*start].skill {
+            *start = step;
+        }
+        Some(strip.skill.map_or(step + 1, |_| *start))
+    })
 }
 
 fn check_pixels(count: usize, (width, height): (usize, usize)) -> Result<()> {
@@ -124,4 +148,18 @@ fn check_pixels(count: usize, (width, height): (usize, usize)) -> Result<()> {
         "{count} frames of {width} by {height} are over the limit of {MAX_PIXELS} pixels. Use `zpolicy replay` with a smaller --size"
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skill_shows_what_it_was_chosen_from_and_flat_control_shows_the_present() {
+        let seen = |skills: [Option<usize>; 5]| {
+            Vec::from_iter(last_seen(&skills.map(|skill| StripStep { skill, ..Default::default() })))
+        };
+        assert_eq!(seen([0, 0, 0, 1, 1].map(Some)), [0, 0, 0, 3, 3]);
+        assert_eq!(seen([None; 5]), [1, 2, 3, 4, 5]);
+    }
 }

@@ -22,7 +22,7 @@ impl Playback {
         Self::watched(task, start, actions, |_| Ok(()))
     }
 
-    /// Calls `watch` after each step. It may draw an environment that starts from a seed.
+    /// Calls `watch` at the start and after each step. It may draw an environment that starts from a seed.
     pub fn watched(
         task: &Arc<Task>,
         start: &Start,
@@ -39,6 +39,7 @@ impl Playback {
             Start::Seed(seed) => environment.reset_for_drawing(*seed)?,
         }
         environment.observe(&mut playback.observations);
+        watch(&mut *environment)?;
         for action in actions.chunks(task.spec().actions.len()) {
             let step = environment.step(action)?;
             playback.steps.push(step);

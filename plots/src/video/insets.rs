@@ -20,7 +20,7 @@ pub struct Insets {
 
 impl Insets {
     pub fn new(pictures: &[(&str, [usize; 3])], (width, height): (usize, usize)) -> Self {
-        let side = (height / 3).min(width / pictures.len().max(1));
+        let side = (height / 3).min(width / 2 / pictures.len().max(1));
         let caption = |name: &str| {
             let (mut canvas, text) = (Canvas::default(), format!("sees: {name}"));
             let (text, style) =
