@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{check_learner, find_learner};
 use zpolicy_sim::{RewardKind, Task, TaskConfig};
@@ -38,6 +38,24 @@ pub fn check_trains_on_its_set(task: &Task) -> Result<()> {
     Ok(())
 }
 
+/// A member with no notion of success would count as failing in its set's total.
+fn check_judged_alike(task: &Task) -> Result<()> {
+    if task.has_goals() || task.spec().members.names.is_empty() {
+        return Ok(());
+    }
+    let (mut config, mut last) = (task.config().clone(), [None, None]);
+    for name in config.tasks_mut() {
+        let alone = Task::new(&TaskConfig { name: name.clone(), ..task.config().without_set() })?;
+        last[usize::from(alone.has_success()?)] = Some(name);
+    }
+    if let [Some(without), Some(with)] = last {
+        bail!(
+            "{with} has a notion of success, and {without} has none. Give it one, or take it out of the set"
+        );
+    }
+    Ok(())
+}
+
 impl Config {
     /// Refuses what cannot work or would mislead. Returns a warning for each of the `typed` settings that
     /// only has no effect.
@@ -47,6 +65,7 @@ impl Config {
         settled.settle_offline();
         check_learner(&settled.learner, &self.policy, &task)?;
         check_trains_on_its_set(&task)?;
+        check_judged_alike(&task)?;
         let pretrains = self.skills.file.is_none() && self.train.init_from.is_none();
         ensure!(
             !(pretrains && find_learner(&self.learner.name)?.needs_codes)

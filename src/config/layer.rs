@@ -56,7 +56,7 @@ impl Layer {
         let mut layer = Self::default();
         for word in words {
             let (name, text) = word.split_once('=').with_context(|| {
-                format!("`{word}` is not key=value. Put no space around the = or after a comma, and put a setting that has spaces in quotes")
+                format!("`{word}` is not key=value. Put no space around the = or after a comma, a setting that has spaces in quotes, and a preset or a file first")
             })?;
             if text == "null" && find_key(name)?.unset.is_some() {
                 layer.set(name, Value::Null)?;

@@ -41,7 +41,7 @@ impl Replacing {
         let check = |name: &&str| {
             self.check(&folder.join(name), &[]).ok().with_context(|| {
                 format!(
-                    "{} was edited or is not yours, and may be the only copy. Move it, or add --force",
+                    "{} was edited or moved, or is not yours, and may be the only copy. Move it, or add --force",
                     folder.join(name).display()
                 )
             })

@@ -3,6 +3,7 @@
 mod checkpoints;
 pub mod film;
 mod folder;
+mod init_from;
 pub mod map;
 pub mod pretraining;
 pub mod ranks;

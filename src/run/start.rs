@@ -12,7 +12,8 @@ use zpolicy_sim::{Origin, Task, TaskConfig, words};
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
-use super::folder::{CONFIG, INITIAL, RunFolder, SKILLS};
+use super::folder::{INITIAL, RunFolder, SKILLS};
+use super::init_from::{check_observations_stay, inherited_settings};
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
@@ -32,15 +33,7 @@ pub fn start(
     let (stop, chosen) = (StopRequest::listen()?, lay_over(chosen, overrides));
     let mut config = Config::new(&chosen)?;
     if let Some(path) = &config.train.init_from {
-        let (file, source) = find_checkpoint(path, None, &mut Log::default()).context("train.init_from")?;
-        let whole = Layer::read(&file.with_file_name("..").join(CONFIG)).unwrap_or_default();
-        let is_inherited = |name: &str| {
-            ["task.", "demos.", "skills.", "policy."].iter().any(|section| name.starts_with(section))
-        };
-        let inherited = Layer::from_json(&source.header.config)?
-            .with_folders_of(&whole)
-            .only(|key| is_inherited(&key.name) && key.name != "skills.file");
-        config = Config::new(&over_saved(inherited, &chosen))?;
+        config = Config::new(&over_saved(inherited_settings(path)?, &chosen))?;
     }
     let archives = archives(&config.task)?;
     let (folder, lock) = RunFolder::create(out, &Origin::of(&config.task.name)?.short_name())?;
@@ -233,10 +226,12 @@ fn untrained(
                 .under(&source.only(|key| key.is_fixed && !key.is_path() && key.name.starts_with("skills."))),
         )?;
         (config.skills.file, config.train.init_from) = (None, Some(INITIAL.into()));
-        let (mut trainer, task) = (config.trainer(initial.skills(device)?)?, Config::new(&source)?.task.name);
-        trainer.load_policy(&initial.tensors).with_context(|| {
+        let (mut trainer, earlier) = (config.trainer(initial.skills(device)?)?, Config::new(&source)?.task);
+        let fits = check_observations_stay(&earlier, &*Task::new(&config.task)?, log);
+        trainer.load_policy(&initial.tensors).and(fits).with_context(|| {
             format!(
-                "the {task} policy in {} does not fit. Leave task.name, the number of task.goals and the policy's sizes as they were",
+                "the {} policy in {} does not fit. Keep the task's observations and its set in their order, and the number of task.goals and the policy's sizes as they were",
+                earlier.name,
                 path.display()
             )
         })?;

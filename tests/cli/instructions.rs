@@ -7,6 +7,9 @@ use zpolicy_downstream::checkpoint::Checkpoint;
 
 use crate::support::{Desk, TINY, number, stderr};
 
+const BRIEF_ARM: &str = "skills.steps=5 skills.prior_steps=5 skills.scripted=4 learner.batch=4 eval.episodes=4 \
+    train.validation_episodes=2 train.pictures=false";
+
 const SLIDERS: &str = "sliders.toml skills.decoder=none learner.name=ppo policy.recurrent=false task.horizon=6 \
     eval.episodes=12 train.validation_episodes=3 train.pictures=false";
 
@@ -92,10 +95,8 @@ fn a_run_keeps_each_task_file_of_its_set_and_needs_none_of_them_afterwards() {
     }
     let set = "[task]\nname = 'reach.toml'\nset = ['keen.toml']\nheld_out = ['lazy, slow.toml']";
     desk.write("arm/set.toml", set);
-    let brief = "skills.steps=5 skills.prior_steps=5 skills.scripted=4 learner.batch=4 eval.episodes=4 \
-        train.validation_episodes=2 train.pictures=false";
-    desk.json(&format!("train arm/set.toml {brief} train.episodes=8 --out whole"));
-    desk.json(&format!("train arm/set.toml {brief} train.episodes=4 --out cut"));
+    desk.json(&format!("train arm/set.toml {BRIEF_ARM} train.episodes=8 --out whole"));
+    desk.json(&format!("train arm/set.toml {BRIEF_ARM} train.episodes=4 --out cut"));
     desk.write("reach.toml", reach.replace("arm.xml", "arm/arm.xml"));
     desk.refuses("train arm/reach.toml task.set=reach.toml", &["both be called reach"]);
 
@@ -103,7 +104,7 @@ fn a_run_keeps_each_task_file_of_its_set_and_needs_none_of_them_afterwards() {
     std::fs::rename(desk.path("cut"), desk.path("moved")).unwrap();
     desk.json("train --resume moved train.episodes=8");
     assert!(desk.state("whole") == desk.state("moved"));
-    assert!(!desk.read("moved/config.toml").contains('/'));
+    assert!(desk.read("moved/config.toml").contains("set = [\"keen.zip\"]"));
     let found = desk.json("eval moved");
     assert!(
         number(&found["set"]["keen"], "return") < 2.0 * number(&found["set"]["reach"], "return"),
@@ -157,4 +158,27 @@ fn a_set_that_cannot_work_is_explained() {
     }
     desk.write("sliders.toml", desk.read("sliders.toml").replace("move red", "shove red"));
     desk.refuses("task check sliders.toml", &["sliders.toml", "`shove`", "could never learn"]);
+}
+
+#[test]
+fn members_keep_their_horizons_their_true_states_and_their_places() {
+    let desk = Desk::with_arm("arm");
+    let reach = desk.read("arm/reach.toml");
+    desk.write("arm/short.toml", reach.replace("horizon = 25", "horizon = 10"));
+    desk.write("arm/long.toml", reach.replace("horizon = 25", "horizon = 50"));
+    let train = format!("train arm/reach.toml {BRIEF_ARM} train.episodes=4 policy.auxiliary=state");
+    let summary =
+        desk.json(&format!("{train} task.set=arm/short.toml task.held_out=arm/long.toml --out run"));
+    assert_eq!(summary["env_steps"], 2 * 25 + 2 * 10);
+    assert!(desk.table("run/metrics.csv")[1]["state_loss"].parse::<f64>().unwrap() > 0.0);
+    let steps = |more: &str| desk.json(&format!("eval run {more}"))["env_steps"].clone();
+    assert_eq!([steps("--split test"), steps("task.horizon=20")], [4 * 50, 2 * 10 + 2 * 4]);
+
+    let tune = "train train.init_from=run train.episodes=0 eval.episodes=1 train.pictures=false";
+    desk.refuses(
+        &format!("{tune} task.set=arm/long.toml task.held_out=arm/short.toml"),
+        &["does not fit", "task.long was observation"],
+    );
+    desk.write("arm/idle.toml", reach.replace("\nsuccess", "\n# success"));
+    desk.refuses(&format!("{train} task.set=arm/idle.toml"), &["idle", "has none"]);
 }

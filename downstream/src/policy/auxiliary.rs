@@ -66,7 +66,7 @@ impl AuxiliaryTask {
         let parse = |word: &String| {
             let task = read(word).with_context(|| {
                 let names = KINDS.map(|kind| kind.1).join(", ");
-                format!("policy.auxiliary has `{word}`. Write NAME[:SKILLS][=WEIGHT], with up to {MAX_SKILLS} skills, a weight of 0 to 1000, and one of {names}")
+                format!("policy.auxiliary has `{word}`. Write NAME[:SKILLS][=WEIGHT], with 1 to {MAX_SKILLS} skills, a weight of 0 to 1000, and one of {names}")
             })?;
             ensure!(
                 task.kind != Kind::State || space.true_state > 0,

@@ -82,7 +82,10 @@ impl Orders {
         let spelled = |words: &[String], key: &str| {
             let spell = |word: &String| {
                 Ok(Vec::from_iter(
-                    find_goals(&names, word.split('+'), key)?.into_iter().map(|goal| names[goal]),
+                    find_goals(&names, word.split('+'), key)
+                        .context("a task with goals takes only orders of them, such as A+B")?
+                        .into_iter()
+                        .map(|goal| names[goal]),
                 )
                 .join("+"))
             };

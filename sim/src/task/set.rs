@@ -33,8 +33,7 @@ impl Task {
         let held_out = config.held_out.iter().map(spell).collect::<Result<_>>().context("task.held_out")?;
         let mut members = Members::new(set, held_out, config)?;
         ensure!(config.worlds.is_none(), "a set of tasks cannot run as task.worlds. Leave one out");
-        let alone = |name: &String| Task::new(&TaskConfig { name: name.clone(), ..config.without_set() });
-        let tasks = members.names.iter().map(alone).collect::<Result<Vec<_>>>()?;
+        let tasks = each_alone(&members.names, config)?;
         members.names = labels(&members.names)?;
 
         let all = |can: fn(Capabilities) -> bool| tasks.iter().all(|task| can(task.can()));
@@ -46,10 +45,15 @@ impl Task {
             whole_segments: !all(|can| !can.whole_segments),
             ..Capabilities::default()
         };
-        let mut spec = Spec { can, true_state: 0, goal_test: None, ..self.spec().clone() };
+        let states = Vec::from_iter(tasks.iter().map(|task| task.spec().true_state));
+        let true_state = states.iter().copied().max().filter(|_| !states.contains(&0)).unwrap_or(0);
+        let mut spec = Spec { can, true_state, horizon: 0, goal_test: None, ..self.spec().clone() };
         for (task, other) in tasks.iter().map(|task| (task, task.spec())) {
             let differences = [
-                ("actions", other.actions != spec.actions || other.choices != spec.choices),
+                (
+                    "actions, whose names, order and limits must match",
+                    other.actions != spec.actions || other.choices != spec.choices,
+                ),
                 ("control rates", other.rate_hz != spec.rate_hz),
                 ("cameras", other.images != spec.images),
                 (
@@ -76,7 +80,7 @@ impl Task {
                 }
             }
         }
-        let columns = (0..tasks.len()).map(|number| format!("{GROUP}.{number}")).collect();
+        let columns = members.names.iter().map(|name| format!("{GROUP}.{name}")).collect();
         spec.observations.push(ObservationGroup { name: GROUP.to_owned(), columns });
         let member = |task: Arc<Task>| {
             let place = |name| spec.observation_names().position(|known| known == name);
@@ -106,13 +110,27 @@ impl Task {
     }
 }
 
+/// `task.horizon` is that of the longest, and the others keep their share of it.
+fn each_alone(names: &[String], config: &TaskConfig) -> Result<Vec<Arc<Task>>> {
+    let alone = |name: &String, horizon| {
+        Task::new(&TaskConfig { name: name.clone(), horizon, ..config.without_set() })
+    };
+    let usual = names.iter().map(|name| alone(name, None)).collect::<Result<Vec<_>>>()?;
+    let longest = usual.iter().map(|task| task.spec().horizon).max().unwrap_or(1);
+    let Some(wanted) = config.horizon.filter(|&wanted| wanted != longest) else { return Ok(usual) };
+    let scaled =
+        |(name, task): (_, Arc<Task>)| alone(name, Some((task.spec().horizon * wanted).div_ceil(longest)));
+    names.iter().zip(usual).map(scaled).collect()
+}
+
 /// A task file goes by its stem, which also names its archive in a run.
 fn labels(names: &[String]) -> Result<Vec<String>> {
     let mut known = BTreeMap::new();
     let label = |name| {
         let origin = Origin::of(name)?;
         let label = if let Origin::File(_) = origin { origin.short_name() } else { origin.name() };
-        match known.insert(label.to_lowercase(), name) {
+        // Some file systems ignore case, and a column of metrics has none of these marks.
+        match known.insert(label.to_lowercase().replace([',', '"', ';'], "_"), name) {
             Some(other) => bail!("{other} and {name} would both be called {label} in the set. Rename one"),
             None => Ok(label),
         }
@@ -184,6 +202,12 @@ impl Environment for OneOf {
 
     fn instruction(&self) -> Option<String> {
         self.current.instruction()
+    }
+
+    fn true_state(&self) -> Vec<f32> {
+        let mut state = self.current.true_state();
+        state.resize(self.spec.true_state, 0.0);
+        state
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
