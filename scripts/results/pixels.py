@@ -1,6 +1,6 @@
 """Measures learning from pixels, the memory task, and the speed of cameras and encoders.
 
-PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|room|memory|delays|speed
+PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER lift|auxiliary|unfrozen|room|memory|speed
 PYTHONPATH=scripts python scripts/results/pixels.py PROGRAM FOLDER pusht DATA.zarr
 """
 
@@ -35,17 +35,26 @@ def lift(trials: Trials) -> None:
         row(str(seed), *(percents([share]) for share in shares), *costs)
 
 
+def compare_auxiliary(trials: Trials, label: str, encoder: str, more: dict[str, str]) -> None:
+    """Every row has the same skills, and one seed."""
+    chosen = f"skills.encoder={encoder}"
+    lift = f"sawyer-lift-pixels {chosen} {trials.skills(label, f'task.name=sawyer-lift-pixels {chosen}')}"
+    settings = {"none": ""} | {name: f"policy.auxiliary={name}" for name in AUXILIARY} | more
+    runs = trials.many({f"{label}-{name}": f"{lift} {own}" for name, own in settings.items()}, UNTUNED[:1])
+    header("auxiliary task", "the prior alone", "before", "after", "steps to 80% on val", "steps", "time")
+    for name, own in zip(settings, runs.values(), strict=True):
+        prior = percents([own[0].trained["success_prior"]])
+        row(name, prior, *before_and_after(own), thousands([own[0].steps_to(0.8)]), *cost(own))
+
+
 def auxiliary(trials: Trials) -> None:
-    """Every row has the same skills and frozen encoder, and one seed."""
-    lift, every = (
-        f"sawyer-lift-pixels {trials.skills('seeing', 'task.name=sawyer-lift-pixels')}",
-        ",".join(AUXILIARY),
-    )
-    settings = {"none": lift} | {name: f"{lift} policy.auxiliary={name}" for name in AUXILIARY}
-    settings["separate"] = f"{lift} policy.auxiliary={every} policy.separate_beliefs=true"
-    header("auxiliary task", "before", "after", "steps to 80% on val", "steps", "time")
-    for name, own in trials.many(settings, UNTUNED[:1]).items():
-        row(name, *before_and_after(own), thousands([own[0].steps_to(0.8)]), *cost(own))
+    every = f"policy.auxiliary={','.join(AUXILIARY)} policy.separate_beliefs=true"
+    compare_auxiliary(trials, "frozen", "small", {"separate": every})
+
+
+def unfrozen(trials: Trials) -> None:
+    """The encoder learns with the policy."""
+    compare_auxiliary(trials, "unfrozen", "none", {})
 
 
 def pusht(trials: Trials, data: str) -> None:
@@ -67,32 +76,22 @@ def room(trials: Trials) -> None:
     row(*(decimals([value]) for value in returns), *cost([own]))
 
 
-def compare_memories(trials: Trials, wanted: list[tuple[str, int, range]], settings: str) -> None:
-    """Takes each row's memory, delay and seeds."""
-    recall = f"sawyer-recall {trials.skills('recall', 'task.name=sawyer-recall')} {settings}"
-    rows = [
-        ((f"{name}-{delay}", f"{recall} task.delay={delay} {MEMORIES[name]}"), seeds)
-        for name, delay, seeds in wanted
-    ]
-    header("memory and delay", "the prior alone", "before", "after")
-    for ((name, _), _), own in zip(rows, trials.each(rows), strict=True):
-        row(name, percents(trial.trained["success_prior"] for trial in own), *before_and_after(own))
-
-
 def memory(trials: Trials) -> None:
-    wanted = [(name, DELAYS[0], UNTUNED[:1] if name == "none" else UNTUNED) for name in MEMORIES]
-    compare_memories(trials, wanted, "")
-
-
-def delays(trials: Trials) -> None:
-    """The shortest delay has three seeds, and the others one. Long episodes are slow, so there are fewer."""
-    wanted = [
+    """The usual delay has three seeds for each memory. Longer ones, which are slow, have one."""
+    recall = f"sawyer-recall {trials.skills('recall', 'task.name=sawyer-recall')}"
+    wanted = [("none", DELAYS[0], UNTUNED[:1])] + [
         (name, delay, UNTUNED if delay == DELAYS[0] else UNTUNED[:1])
         for delay in DELAYS
         for name in ["LSTM", "attention"]
     ]
-    shorter = "train.episodes=4800 learner.decay_episodes=4800 learner.batch=32 learner.discount=0.8"
-    compare_memories(trials, wanted, f"{shorter} policy.from_prior=false")
+    rows = [
+        ((f"{name}-{delay}", f"{recall} task.delay={delay} {MEMORIES[name]}"), seeds)
+        for name, delay, seeds in wanted
+    ]
+    header("memory and delay", "the prior alone", "before", "after", "steps", "time")
+    for ((name, _), _), own in zip(rows, trials.each(rows), strict=True):
+        prior = percents(trial.trained["success_prior"] for trial in own)
+        row(name, prior, *before_and_after(own), *cost(own))
 
 
 def speed(trials: Trials) -> None:
@@ -116,6 +115,6 @@ def speed(trials: Trials) -> None:
 
 
 if __name__ == "__main__":
-    tables: list[Callable[..., None]] = [lift, auxiliary, pusht, room, memory, delays, speed]
+    tables: list[Callable[..., None]] = [lift, auxiliary, unfrozen, pusht, room, memory, speed]
     table = {table.__name__: table for table in tables}[sys.argv[3]]
     table(Trials(Path(sys.argv[1]), Path(sys.argv[2])), *sys.argv[4:])
