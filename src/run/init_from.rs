@@ -35,7 +35,9 @@ pub fn check_observations_stay(source: &TaskConfig, task: &Task, log: &mut Log) 
             return Ok(());
         }
     };
-    let places = BTreeMap::from_iter(earlier.spec().observation_names().zip(1..));
+    // Flags of goals only count the progress along an order, which may change.
+    let names = earlier.spec().observation_names().zip(1..);
+    let places = BTreeMap::from_iter(names.filter(|(name, _)| !name.starts_with("goals_met.")));
     for (name, place) in task.spec().observation_names().zip(1..) {
         if let Some(old) = places.get(name).filter(|&&old| old != place) {
             bail!("{name} was observation {old}, and is now {place}");

@@ -182,3 +182,12 @@ fn members_keep_their_horizons_their_true_states_and_their_places() {
     desk.write("arm/idle.toml", reach.replace("\nsuccess", "\n# success"));
     desk.refuses(&format!("{train} task.set=arm/idle.toml"), &["idle", "has none"]);
 }
+
+#[test]
+fn a_policy_of_one_order_can_start_a_run_on_another() {
+    let desk = desk();
+    desk.json(&format!("train {SLIDERS} task.goals=red,blue train.episodes=0 --out run"));
+    let brief = "train.episodes=0 eval.episodes=1 train.pictures=false";
+    desk.json(&format!("train train.init_from=run task.goals=blue,red {brief} --out new"));
+    assert!(desk.read("new/config.toml").contains(r#"goals = ["blue","red"]"#));
+}
