@@ -32,8 +32,8 @@ mod training;
 
 pub use agents::{Draws, RandomAgent, ScriptedAgent, as_seen};
 pub use data::{
-    Gathered, Multiplied, adopt_names, as_one, can_be_replayed, gather_demonstrations, has_footage,
-    learn_to_see, match_observations, multiply, poses_in_task, recording, scripted_count,
+    Gathered, Multiplied, adapt_skills, as_one, gather_demonstrations, has_footage, learn_to_see,
+    limits_from_demonstrations, match_observations, multiply, poses_in_task, recording, scripted_count,
 };
 pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Start, Trace};
@@ -43,4 +43,6 @@ pub use exploration::Map;
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
 pub use policy::PolicyConfig;
 pub use rollout::{Agent, Playback, Rollouts, TimeSpent};
-pub use training::{Counters, RemoteControl, Setup, Trainer, Update, check_learner, checkpoint};
+pub use training::{
+    Counters, RemoteControl, Setup, Trainer, Update, check_learner, checkpoint, replay_purpose,
+};

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use zpolicy_plots::Table;
 use zpolicy_sim::start_threads;
-use zpolicy_skills::demos::{self, Column, DemosConfig, Summary};
+use zpolicy_skills::demos::{self, Basis, Column, DemosConfig, Field, Summary, Unit};
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
@@ -109,26 +109,33 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
     let text = format!(
         "wrote {}: {episodes} episodes, {rows} rows, {} columns",
         out.display(),
-        written.columns.len()
+        written.schema.len()
     );
     report(reading.json, &object, &text)
 }
 
 fn to_json(found: &Summary) -> Value {
     let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+    let each = |fact: fn(&Field) -> Value| Value::from_iter(found.schema.iter().map(fact));
     json!({
         "format": found.format,
         "episodes": found.rows.len(),
         "rows": found.rows,
-        "columns": names(&found.columns),
-        "roles": found.columns.iter().map(|column| column.role).collect::<Vec<_>>(),
-        "ranges": found.ranges,
+        "columns": each(|field| json!(field.column.name)),
+        "roles": each(|field| json!(field.column.role)),
+        "known_from": each(|field| json!(field.facts.basis)),
+        "units": each(|field| json!(field.facts.unit.map(|unit| unit.to_string()))),
+        "ranges": each(|field| json!(field.standard_range())),
+        "recorded_ranges": each(|field| json!(field.range)),
         "learned": names(&found.learned),
         "pictures": found.pictures,
         "instructions": found.instructions,
         "rate_hz": found.rate_hz,
         "returns": found.returns,
-        "terminal_episodes": found.terminal_episodes,
+        "terminal_episodes": found.ends.terminals,
+        "successes": found.ends.successes,
+        "failures": found.ends.failures,
+        "time_limits": found.ends.time_limits,
         "held_out": found.held_out,
         "sources": found.sources,
         "credit": found.credit,
@@ -147,7 +154,7 @@ fn overview(found: &Summary) -> Table {
         ("episodes", rows.len().to_string()),
         ("rows", counts),
         ("rate", found.rate_hz.map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"))),
-        ("learned", format!("{} of {} columns", found.learned.len(), found.columns.len())),
+        ("learned", format!("{} of {} columns", found.learned.len(), found.schema.len())),
     ];
     lines.extend(
         (!found.pictures.is_empty())
@@ -157,13 +164,19 @@ fn overview(found: &Summary) -> Table {
         found.instructions.iter().take(LISTED).map(|text| ("instruction", text.escape_debug().to_string())),
     );
     lines.extend((!found.returns.is_empty()).then(|| {
-        let (count, ends) = (found.returns.len(), found.terminal_episodes);
+        let count = found.returns.len();
         let mean = found.returns.iter().sum::<f32>() / count as f32;
-        (
-            "rewards",
-            format!("in {count} episodes, with a mean return of {mean:.2}; {ends} are flagged as ended"),
-        )
+        ("rewards", format!("in {count} episodes, with a mean return of {mean:.2}"))
     }));
+    let ends = [
+        (found.ends.terminals, "are flagged as ended"),
+        (found.ends.time_limits, "reach a time limit"),
+        (found.ends.successes, "succeed"),
+        (found.ends.failures, "end without success"),
+    ];
+    let ends =
+        Vec::from_iter(ends.iter().filter(|end| end.0 > 0).map(|(count, how)| format!("{count} {how}")));
+    lines.extend((!ends.is_empty()).then(|| ("ends", ends.join("; "))));
     let sources = found.sources.iter().filter(|source| source.format != found.format);
     lines.extend(sources.map(|source| ("source", format!("{} ({})", source.path, source.format))));
     lines.extend(found.credit.iter().map(|credit| ("credit", credit.clone())));
@@ -173,15 +186,27 @@ fn overview(found: &Summary) -> Table {
 
 fn column_table(found: &Summary) -> Table {
     let mut rows = vec![["column", "role", "lowest", "highest"].map(str::to_owned).to_vec()];
-    for (column, [low, high]) in found.columns.iter().zip(&found.ranges) {
-        let (name, role) =
-            (column.name.escape_debug().to_string(), format!("{:?}", column.role).to_lowercase());
-        let note = match (found.learned.contains(column), high - low < 0.01) {
-            (true, true) => "learned, but still",
-            (true, false) => "learned",
-            (false, _) => "",
+    for field @ Field { column, facts, .. } in &found.schema {
+        let [low, high] = field.standard_range();
+        let mut role = format!("{:?}", column.role).to_lowercase();
+        if facts.basis == Basis::Guess {
+            role += " (guessed)";
+        }
+        let learned = match (found.learned.contains(column), high - low < 0.01) {
+            (true, true) => Some("learned, but still".to_owned()),
+            (true, false) => Some("learned".to_owned()),
+            (false, _) => None,
         };
-        rows.push(vec![name, role, format!("{low:.3}"), format!("{high:.3}"), note.to_owned()]);
+        let unit =
+            facts.unit.filter(|&unit| unit != Unit::Standard).map(|unit| format!("recorded in {unit}"));
+        let note = Vec::from_iter(learned.into_iter().chain(unit)).join("; ");
+        rows.push(vec![
+            column.name.escape_debug().to_string(),
+            role,
+            format!("{low:.3}"),
+            format!("{high:.3}"),
+            note,
+        ]);
     }
     Table { name_columns: 2, ..Table::new(rows) }
 }

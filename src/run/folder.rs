@@ -27,6 +27,7 @@ pub const LOG: &str = "log.txt";
 pub const METRICS: &str = "metrics.csv";
 pub const SUMMARY: &str = "summary.json";
 pub const CHECKPOINTS: &str = "checkpoints";
+pub const DEMONSTRATIONS: &str = "demonstrations";
 
 #[derive(Clone)]
 pub struct RunFolder(pub PathBuf);
@@ -162,7 +163,7 @@ impl RunFolder {
 
     /// Removes what a killed writer left half written.
     pub fn remove_partial_files(&self, _: &WriterLock) -> Result<()> {
-        for folder in [self.0.clone(), self.file(CHECKPOINTS)] {
+        for folder in [self.0.clone(), self.file(CHECKPOINTS), self.file(DEMONSTRATIONS)] {
             names_in(&folder)?
                 .iter()
                 .filter(|name| is_partial(name))
@@ -177,6 +178,7 @@ impl RunFolder {
         for name in own.into_iter().chain(tasks.iter().copied().map(archive_name)) {
             let _ = fs::remove_file(self.file(&name));
         }
+        let _ = fs::remove_dir_all(self.file(DEMONSTRATIONS));
         let _ = fs::remove_dir(self.file(CHECKPOINTS));
         let _ = fs::remove_dir(&self.0);
     }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use zpolicy_downstream::{Gathered, gather_demonstrations, has_footage, learn_to_see};
+use zpolicy_downstream::{
+    Gathered, gather_demonstrations, has_footage, learn_to_see, limits_from_demonstrations,
+};
 use zpolicy_kernels::{Device, sha256};
 use zpolicy_sim::Task;
 use zpolicy_skills::demos::is_builtin;
@@ -16,13 +18,29 @@ use crate::config::{Config, Layer};
 use crate::process::console::Log;
 use crate::process::signals::StopRequest;
 
+impl Config {
+    /// Takes from the demonstrations what the task does not say of itself.
+    pub fn fitted_to_data(mut self, log: &mut Log) -> Result<Self> {
+        let limits = limits_from_demonstrations(&self.task, &self.demos, &self.skills.demos)?;
+        if !limits.is_empty() {
+            log.say(&format!(
+                "the task declares no limits, so the demonstrations give task.action_limits={}",
+                limits.join(",")
+            ));
+        }
+        self.task.action_limits.extend(limits);
+        Ok(self)
+    }
+}
+
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
 pub fn gather(config: &Config, must_fit: bool, log: &mut Log, stop: &StopRequest) -> Result<Gathered> {
     let mut gathered =
         gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit, &|| {
             Ok(stop.check()?)
         })?;
-    gathered.warnings.iter().for_each(|warning| log.warn(warning));
+    gathered.notes.iter().for_each(|note| log.say(note));
+    gathered.warnings.drain(..).for_each(|warning| log.warn(&warning));
     if config.learner.uses_hindsight() {
         gathered.hide_goals(&*Task::new(&config.task)?);
     }
@@ -79,6 +97,7 @@ pub fn pretrain_skills(
     for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
         source.simulated_steps = steps;
     }
+    skills.description.adapters.clone_from(&gathered.adapters);
     Ok(estimator.into_iter().fold(skills, Skills::seeing_with))
 }
 
@@ -113,6 +132,7 @@ pub fn shared_skills(
     device: &Device,
     stop: &StopRequest,
 ) -> Result<Option<PathBuf>> {
+    let config = &config.clone().fitted_to_data(&mut Log::default())?;
     config.check_for_task(&Layer::default())?;
     if config.skills.file.is_some() || config.train.init_from.is_some() || config.skills.is_flat() {
         return Ok(None);

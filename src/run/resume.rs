@@ -9,7 +9,7 @@ use zpolicy_kernels::Device;
 use zpolicy_plots::restore_metrics;
 
 use super::checkpoints::open_checkpoint;
-use super::folder::{CHECKPOINTS, CONFIG, METRICS, RunFolder, names_in};
+use super::folder::{CHECKPOINTS, CONFIG, DEMONSTRATIONS, METRICS, RunFolder, names_in};
 use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
@@ -98,6 +98,7 @@ fn continue_from(
     let (mut trainer, mut header) = (config.trainer(checkpoint.skills(device)?)?, checkpoint.header);
     check_trains_on_its_set(trainer.task())?;
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
+    trainer.keep_demonstrations_in(&writer.folder.file(DEMONSTRATIONS))?;
 
     writer.log.say(&format!("resuming {} at {} episodes", writer.folder.0.display(), counters.episodes));
     config.idle_settings(trainer.task(), overrides).iter().for_each(|warning| writer.log.warn(warning));

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
-use zpolicy_downstream::{Draws, Gathered, Trainer, adopt_names, can_be_replayed, scripted_count};
+use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, replay_purpose, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
+use zpolicy_skills::demos::is_builtin;
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
-use super::folder::{INITIAL, RunFolder, SKILLS};
+use super::folder::{DEMONSTRATIONS, INITIAL, RunFolder, SKILLS};
 use super::init_from::{check_observations_stay, inherited_settings};
 use super::training::{Ready, Run};
 use super::writer::Writer;
@@ -79,19 +80,28 @@ fn archives(config: &TaskConfig) -> Result<BTreeMap<String, (String, Vec<u8>)>> 
 /// Gets the skills and the untrained policy, and writes all that comes before training.
 pub(super) fn begin(
     writer: &mut Writer,
-    mut config: Config,
+    config: Config,
     overrides: &Layer,
     pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<Ready> {
+    let mut config = config.fitted_to_data(&mut writer.log)?;
     config.settle_offline();
     let asked = config.clone();
     config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let mut gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
     let (mut trainer, mut inputs) = untrained(writer, &mut config, &mut gathered, pretrained, device)?;
-    trainer.take_demonstrations(&gathered.sources)?.iter().for_each(|warning| writer.log.warn(warning));
-    drop(gathered);
     let Writer { folder, log, stop, .. } = writer;
+    let taken = trainer.take_demonstrations(gathered.sources, &mut |done, count| {
+        if done == 0 {
+            log.start_bar("encoding demonstrations", 0, count as u64);
+        }
+        log.advance_bar(done as u64, String::new(), "");
+        Ok(stop.check()?)
+    })?;
+    log.end_bar();
+    taken.notes.iter().for_each(|note| log.say(note));
+    taken.warning.iter().for_each(|warning| log.warn(warning));
     for source in &trainer.skills().description.sources {
         log.say(&describe_source(source));
         inputs.push(json!({"name": source.name, "sha256": source.sha256, "credit": source.credit}));
@@ -125,6 +135,7 @@ pub(super) fn begin(
     log.say(&format!("before training: {}", outcome(&before)));
     let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
     let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
+    trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
     let header = Header {
         standing: TrainingStatus {
             validation: Some(validation),
@@ -150,6 +161,12 @@ fn demonstrations(
     let Config { skills, learner, train, task, .. } = config;
     let pretrains = train.init_from.is_none() && skills.file.is_none() && !skills.is_flat();
     if !learner.uses_demonstrations()? && !pretrains {
+        if skills.demos.iter().any(|path| !is_builtin(path)) {
+            log.warn(&format!(
+                "skills.demos is not used, since no skills are pretrained and {} replays none. See learner.demo_share",
+                learner.name
+            ));
+        }
         return Ok(Gathered::default());
     }
     let task = Task::new(task)?;
@@ -177,8 +194,21 @@ fn demonstrations(
     if is_pretrained && !learner.uses_demonstrations()? {
         return Ok(Gathered::default());
     }
-    let gathered = gather(config, true, log, stop)?;
-    config.learner.settle_demo_share(|| can_be_replayed(&task, &gathered.sources));
+    let mut gathered = gather(config, true, log, stop)?;
+    let mut can_be_replayed = false;
+    if config.learner.replays_demonstrations() {
+        let offline = config.learner.offline_episodes();
+        let goes_online = offline == 0 || config.train.episodes.is_none_or(|episodes| episodes > offline);
+        let mixes_rewards = goes_online && !config.demos.skip_check;
+        can_be_replayed =
+            gathered.check_for_replay(&task, replay_purpose(&config.learner)?, mixes_rewards)?;
+    }
+    ensure!(
+        config.learner.settle_demo_share(can_be_replayed),
+        "{}, or set learner.demo_share=0",
+        gathered.warnings.first().map_or("there is no demonstration to replay. Give some", String::as_str)
+    );
+    gathered.warnings.drain(..).for_each(|warning| log.warn(&warning));
     if config.learner.uses_demonstrations()? {
         adopt_instructions(&mut config.task, &task, &gathered, log);
     }
@@ -237,16 +267,14 @@ fn untrained(
         })?;
         Ok((trainer, vec![input]))
     } else if let Some(path) = config.skills.file.clone() {
-        let mut skills = Skills::read(&path, device)?;
+        let skills = Skills::read(&path, device)?;
         ensure!(
             !config.skills.is_flat() || skills.description.architecture.is_flat(),
             "skills.decoder=none is flat control, which has no use for {}. Set skills.file=none",
             path.display()
         );
-        let adopted = adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos);
-        let trainer = config
-            .trainer(skills)
-            .and_then(|trainer| adopted.map(|()| trainer))
+        let trainer = adapt_skills(skills, &Task::new(&config.task)?, &config.demos, &config.skills)
+            .and_then(|skills| config.trainer(skills))
             .with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
         skills.file = Some(SKILLS.into());
@@ -258,15 +286,9 @@ fn untrained(
     } else if config.skills.is_flat() {
         let task = Task::new(&config.task)?;
         let actions = task.spec().actions.iter().map(|action| action.name.clone());
-        Ok((
-            config.trainer(Skills::none(
-                actions,
-                task.spec().choices.len() == 1,
-                task.spec().rate_hz,
-                device,
-            )?)?,
-            Vec::new(),
-        ))
+        let mut skills = Skills::none(actions, task.spec().choices.len() == 1, task.spec().rate_hz, device)?;
+        skills.description.adapters.clone_from(&gathered.adapters);
+        Ok((config.trainer(skills)?, Vec::new()))
     } else {
         let skills = match pretrained {
             Some(path) => Skills::read(path, device)?,

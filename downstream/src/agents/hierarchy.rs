@@ -110,15 +110,25 @@ impl Hierarchy {
     /// Returns what the decoder reads in each env, as [envs × context].
     pub fn contexts(&self, envs: &[SubEnv]) -> Result<Vec<f32>> {
         let Some(executor) = &self.executor else { return Ok(Vec::new()) };
-        let each =
-            envs.iter().map(|env| executor.context(&env.pose, &env.episode.last.vector, &env.previous));
+        let each = envs.iter().map(|env| {
+            executor.context(
+                &env.pose,
+                env.episode.segments.is_empty(),
+                &env.episode.last.vector,
+                &env.previous,
+            )
+        });
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Returns each environment's pose in the skills' columns, and its observation.
     fn sense<'a>(&self, envs: &'a [SubEnv]) -> Result<(Vec<f32>, Vec<&'a [f32]>)> {
-        let poses = envs.iter().map(|env| &env.pose[..]);
-        let poses = self.executor.as_ref().map_or(Ok(Vec::new()), |executor| executor.sense(poses))?;
+        let mut poses = Vec::new();
+        if let Some(executor) = &self.executor {
+            for env in envs {
+                poses.extend(executor.sense_at(&env.pose, env.episode.segments.is_empty())?);
+            }
+        }
         Ok((poses, envs.iter().map(|env| &env.episode.last.vector[..]).collect()))
     }
 

@@ -2,13 +2,11 @@
 //!
 //! A skill is judged by where it ends. It costs 1 − γ unless that meets the goal, so values lie from −1 to 0.
 
-use std::borrow::Cow;
-
 use zpolicy_kernels::Stream;
 use zpolicy_sim::GoalSpace;
 
-use super::Sampled;
-use crate::episode::{Discount, Ending, Episode, Observation};
+use super::{Sampled, Store, StoredEpisode};
+use crate::episode::{Discount, Episode, Observation};
 
 /// A relabelled skill is drawn up to this many times, until its goal is not yet met.
 const TRIES: usize = 32;
@@ -24,72 +22,72 @@ pub struct Hindsight {
 }
 
 impl Hindsight {
-    fn later_goal<'a>(&self, episode: &'a Episode, skill: usize, stream: &mut Stream) -> &'a [f32] {
-        let later = skill + 1 + stream.below(self.reach.min(episode.segments.len() - skill));
-        self.space.achieved(&episode.observation(later).vector)
+    fn later_goal<'a>(&self, episode: StoredEpisode<'a>, skill: usize, stream: &mut Stream) -> &'a [f32] {
+        let later = skill + 1 + stream.below(self.reach.min(episode.skills() - skill));
+        self.space.achieved(episode.vector(later))
     }
 
     /// Most episodes never touch an object, and its resting place would teach nothing as a goal.
     fn draw<'a>(
         &self,
-        skill: impl Fn(&mut Stream) -> (&'a Episode, usize),
+        skill: impl Fn(&mut Stream) -> (StoredEpisode<'a>, usize),
         stream: &mut Stream,
-    ) -> (&'a Episode, usize, &'a [f32]) {
+    ) -> (StoredEpisode<'a>, usize, &'a [f32]) {
         let (is_relabelled, mut tries) = (stream.uniform() < self.share, 0);
         loop {
             let (episode, skill) = skill(stream);
             if !is_relabelled {
-                return (episode, skill, self.space.desired(&episode.observation(skill).vector));
+                return (episode, skill, self.space.desired(episode.vector(skill)));
             }
             let goal = self.later_goal(episode, skill, stream);
             tries += 1;
             let since = if stream.below(HOLDING_ONE_IN) == 0 { 0 } else { skill };
-            if tries == TRIES
-                || !self.space.meets(self.space.achieved(&episode.observation(since).vector), goal)
-            {
+            if tries == TRIES || !self.space.meets(self.space.achieved(episode.vector(since)), goal) {
                 return (episode, skill, goal);
             }
         }
     }
 
-    fn aimed(&self, observation: &Observation, goal: &[f32]) -> Observation {
-        let mut observation = observation.clone();
+    fn aimed(&self, mut observation: Observation, goal: &[f32]) -> Observation {
         self.space.aim(&mut observation.vector, goal);
         observation
     }
 
-    /// Returns the observations before an episode's skills, with goals as learning draws them.
-    pub fn observations(&self, episode: &Episode, stream: &mut Stream) -> Vec<Observation> {
-        let aimed = |(skill, observation)| self.aimed(observation, self.draw(|_| (episode, skill), stream).2);
-        episode.observations().enumerate().map(aimed).collect()
+    /// Returns the observations before these episodes' skills, with goals as learning draws them.
+    pub fn observations(&self, episodes: &[Episode], stream: &mut Stream) -> Vec<Observation> {
+        let store = Store::from_iter(episodes);
+        let skills =
+            store.episodes().flat_map(|episode| (0..episode.skills()).map(move |skill| (episode, skill)));
+        let aimed = |(episode, skill): (StoredEpisode, usize)| {
+            self.aimed(episode.observation(skill), self.draw(|_| (episode, skill), stream).2)
+        };
+        skills.map(aimed).collect()
     }
 
     /// `skill` draws an episode, and a skill's number in it.
     pub fn sample<'a>(
         &self,
-        skill: impl Fn(&mut Stream) -> (&'a Episode, usize),
+        skill: impl Fn(&mut Stream) -> (StoredEpisode<'a>, usize),
         n_step: usize,
         discount: Discount,
         stream: &mut Stream,
     ) -> Sampled<'a> {
         let (space, (episode, first, goal)) = (&self.space, self.draw(skill, stream));
-        let last = &episode.last.vector;
+        let last = episode.vector(episode.skills());
         // An end that met the episode's own goal would not have come under another. Any other end is for good.
-        let is_stranded =
-            episode.ending == Ending::Terminal && !space.meets(space.achieved(last), space.desired(last));
+        let is_stranded = !episode.is_truncated() && !space.meets(space.achieved(last), space.desired(last));
         let (mut end, mut reward, mut onward) = (first, 0.0, 1.0);
-        while end < episode.segments.len().min(first + n_step) && onward > 0.0 {
-            let segment = &episode.segments[end];
+        while end < episode.skills().min(first + n_step) && onward > 0.0 {
+            let outcome = episode.outcome(end);
             end += 1;
-            let is_met = space.meets(space.achieved(&episode.observation(end).vector), goal);
-            let is_over = is_met && space.test.ends || is_stranded && end == episode.segments.len();
-            let across = if is_over { 0.0 } else { discount.for_steps_of(segment) };
-            reward += onward * (1.0 - across) * (segment.bonus - f32::from(!is_met));
+            let is_met = space.meets(space.achieved(episode.vector(end)), goal);
+            let is_over = is_met && space.test.ends || is_stranded && end == episode.skills();
+            let across = if is_over { 0.0 } else { discount.for_steps(outcome.steps) };
+            reward += onward * (1.0 - across) * (outcome.bonus - f32::from(!is_met));
             onward *= across;
         }
-        let [now, next] =
-            [first, end].map(|skills| (skills, Cow::Owned(self.aimed(episode.observation(skills), goal))));
-        Sampled { now, next, z: &episode.segments[first].choice.z, reward, onward }
+        let [now, next] = [first, end].map(|skills| (skills, self.aimed(episode.observation(skills), goal)));
+        Sampled { now, next, z: episode.z(first), reward, onward }
     }
 }
 
@@ -100,6 +98,7 @@ mod tests {
     use zpolicy_sim::GoalTest;
 
     use super::*;
+    use crate::episode::Ending;
     use crate::episode::tests::with_rewards;
 
     /// Lists each goal that the first of three skills is given, with its reward and its discount in hundredths.
@@ -115,9 +114,10 @@ mod tests {
         let space =
             GoalSpace { achieved: 0..1, desired: 1..2, offset: 2..3, test: GoalTest { within: 0.1, ends } };
         let (hindsight, stream) = (Hindsight { space, share, reach: 2 }, &mut Stream::new(0, "goals", 0));
+        let store = Store::from_iter([&episode]);
         let outcome = |_| {
             let Sampled { now, next, reward, onward, .. } = hindsight.sample(
-                |_| (&episode, 0),
+                |_| (store.episodes().next().unwrap(), 0),
                 n_step,
                 Discount { per_step: 0.8, ..Discount::NONE },
                 stream,

@@ -4,9 +4,12 @@
 mod hindsight;
 mod padded;
 mod replay;
+mod store;
+mod table;
 mod transitions;
 
 pub use hindsight::Hindsight;
 pub use padded::PaddedBatch;
 pub use replay::{ReplayBuffer, ReplayConfig};
+pub use store::{Store, StoredEpisode};
 pub use transitions::{Sampled, TransitionBatch};

@@ -1,12 +1,11 @@
 //! Single skills, each with what came before and after it.
 
-use std::borrow::Cow;
-
 use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::Stream;
 
-use crate::episode::{Discount, Episode, Observation};
+use super::StoredEpisode;
+use crate::episode::{Discount, Observation};
 use crate::policy::{Inputs, ZPolicy};
 
 pub struct TransitionBatch {
@@ -22,8 +21,8 @@ pub struct TransitionBatch {
 
 /// One row of a batch. Each observation comes with its count of skills used.
 pub struct Sampled<'a> {
-    pub now: (usize, Cow<'a, Observation>),
-    pub next: (usize, Cow<'a, Observation>),
+    pub now: (usize, Observation),
+    pub next: (usize, Observation),
     pub z: &'a [f32],
     pub reward: f32,
     pub onward: f32,
@@ -33,18 +32,23 @@ impl<'a> Sampled<'a> {
     /// Takes an episode and the number of one of its skills. `next` lies `n_step` skills ahead, or at the episode's
     /// end, and the reward is the discounted sum on the way, over `scale`.
     pub fn new(
-        (episode, first): (&'a Episode, usize),
+        (episode, first): (StoredEpisode<'a>, usize),
         n_step: usize,
         discount: Discount,
         scale: f32,
     ) -> Self {
-        let (end, mut sum, mut onward) = (episode.segments.len().min(first + n_step), 0.0, 1.0);
-        for skill in first..end {
-            sum += onward * episode.segments[skill].reward;
-            onward *= discount.across(episode, skill);
+        let end = episode.skills().min(first + n_step);
+        let mut sum = 0.0;
+        let mut onward = 1.0;
+        for outcome in (first..end).map(|skill| episode.outcome(skill)) {
+            sum += onward * outcome.reward;
+            onward *= discount.for_steps(outcome.steps);
         }
-        let [now, next] = [first, end].map(|skills| (skills, Cow::Borrowed(episode.observation(skills))));
-        Self { now, next, z: &episode.segments[first].choice.z, reward: sum / scale, onward }
+        if end == episode.skills() && !episode.is_truncated() {
+            onward = 0.0;
+        }
+        let [now, next] = [first, end].map(|skills| (skills, episode.observation(skills)));
+        Self { now, next, z: episode.z(first), reward: sum / scale, onward }
     }
 }
 
@@ -52,8 +56,8 @@ impl TransitionBatch {
     /// The stream augments images.
     pub fn new(rows: &[Sampled], policy: &ZPolicy, stream: &mut Stream) -> Result<Self> {
         Ok(Self {
-            now: policy.encode(rows.iter().map(|row| (row.now.0, &*row.now.1)), Some(stream))?,
-            next: policy.encode(rows.iter().map(|row| (row.next.0, &*row.next.1)), Some(stream))?.detach(),
+            now: policy.encode(rows.iter().map(|row| (row.now.0, &row.now.1)), Some(stream))?,
+            next: policy.encode(rows.iter().map(|row| (row.next.0, &row.next.1)), Some(stream))?.detach(),
             z: Tensor::new(Vec::from_iter(rows.iter().map(|row| row.z)), policy.device())?,
             rewards: Tensor::from_iter(rows.iter().map(|row| row.reward), policy.device())?,
             discounts: Tensor::from_iter(rows.iter().map(|row| row.onward), policy.device())?,
@@ -83,7 +87,9 @@ mod tests {
         let space = crate::policy::ObservationSpace { vector: 1, ..Default::default() };
         let policy = ZPolicy::new(&Default::default(), &space, Latent::Continuous(1), 0, &Device::Cpu)?;
         let discount = Discount { per_step: 0.5, ..Discount::NONE };
-        let rows = [0, 1, 2].map(|skill| Sampled::new((&episode, skill), 2, discount, 1.0));
+        let store = crate::batches::Store::from_iter([&episode]);
+        let rows =
+            [0, 1, 2].map(|skill| Sampled::new((store.episodes().next().unwrap(), skill), 2, discount, 1.0));
         let batch = TransitionBatch::new(&rows, &policy, &mut Stream::new(0, "batch", 0))?;
         assert_eq!(to_host(&batch.next.features)?, [2.0, 3.0, 3.0]);
         assert_eq!(to_host(&batch.targets(&Tensor::new(&[100_f32; 3], &Device::Cpu)?)?)?, [28.0, 8.0, 8.0]);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use ndarray::{Array2, ArrayView1, Axis, concatenate};
-use zpolicy_sim::{ActionColumn, Actuation, Snapshot, Spec, Task};
+use anyhow::{Context, Result, ensure};
+use ndarray::{Array2, ArrayView1, Axis};
+use zpolicy_sim::{ActionColumn, Actuation, Order, Snapshot, Spec, Task};
 use zpolicy_skills::Space;
 use zpolicy_skills::demos::{self, Column, Demonstrations, Role};
 
@@ -73,26 +73,45 @@ fn fixed_start(
     source: &Demonstrations,
     episode: &demos::Demonstration,
 ) -> Result<Option<Snapshot>> {
-    let is_fixture = |column: &Column| column.name.split('.').next() == Some(FIXTURES);
-    let first = source.columns.iter().zip(episode.values.rows().into_iter().next().into_iter().flatten());
-    let values =
-        Vec::from_iter(first.filter(|(column, _)| is_fixture(column)).map(|(_, &value)| f64::from(value)));
+    let values = fixtures(source, episode);
     if values.is_empty() { Ok(None) } else { task.with_fixtures(&values) }
 }
 
-/// People often let go, or tip the object over, before the recording stops.
-pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<()> {
+fn fixtures(source: &Demonstrations, episode: &demos::Demonstration) -> Vec<f64> {
+    let is_fixture = |column: &Column| column.name.split('.').next() == Some(FIXTURES);
+    let first = source.columns.iter().zip(episode.values.rows().into_iter().next().into_iter().flatten());
+    first.filter(|(column, _)| is_fixture(column)).map(|(_, &value)| f64::from(value)).collect()
+}
+
+/// Returns the goals that an episode meets, in their order. `None` if the data does not settle that.
+pub fn achieved(
+    task: &Task,
+    source: &Demonstrations,
+    episode: &demos::Demonstration,
+) -> Result<Option<Order>> {
+    let fixtures = match fixed_start(task, source, episode)? {
+        Some(_) => fixtures(source, episode),
+        None if task.positions_settle_state() => Vec::new(),
+        None => return Ok(None),
+    };
+    states_in_task(task, source, episode).map(|rows| task.achieved(&rows, &fixtures)).transpose()
+}
+
+/// People often let go, or tip the object over, before the recording stops. Returns a note of what was cut.
+pub fn trim(task: &Task, source: &mut Demonstrations) -> Result<Option<String>> {
+    let mut cut = 0;
     for index in 0..source.episodes.len() {
         let episode = &source.episodes[index];
         let start = fixed_start(task, source, episode)?;
         let is_judged = (task.positions_settle_state() || start.is_some()) && task.orders().is_none();
-        let Some(rows) = states_in_task(task, source, episode).filter(|_| is_judged) else { continue };
+        let Some(rows) = is_judged.then(|| states_in_task(task, source, episode)).flatten() else { continue };
         let states = task.pose_recording(&rows, start.as_ref())?;
         if let Some(last) = states.iter().rposition(|(_, success)| *success) {
-            source.episodes[index].truncate(last + 1);
+            cut += rows.len() - 1 - last;
+            source.episodes[index].end_at(last);
         }
     }
-    Ok(())
+    Ok((cut > 0).then(|| format!("skills.trim leaves out {cut} rows that come after the goal last holds")))
 }
 
 pub fn observation_columns(spec: &Spec) -> impl Iterator<Item = Column> {
@@ -170,7 +189,16 @@ pub fn replace(
 ) -> Result<()> {
     let kept: Vec<_> = (0..source.columns.len()).filter(|&index| !goes(&source.columns[index])).collect();
     for (episode, added) in source.episodes.iter_mut().zip(values) {
-        episode.values = concatenate(Axis(1), &[episode.values.select(Axis(1), &kept).view(), added.view()])?;
+        let value = |(row, column): (usize, usize)| match kept.get(column) {
+            Some(&own) => episode.values[[row, own]],
+            None => added[[row, column - kept.len()]],
+        };
+        ensure!(
+            added.dim() == (episode.rows(), columns.len()),
+            "the new columns do not fit {}",
+            episode.name
+        );
+        episode.values = Array2::from_shape_fn((episode.rows(), kept.len() + columns.len()), value);
     }
     source.columns.retain(|column| !goes(column));
     source.columns.extend(columns);

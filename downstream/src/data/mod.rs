@@ -1,13 +1,14 @@
 //! All that skills are pretrained on for a task: files, their multiples, and scripted episodes.
 
+mod adapter;
 mod commands;
-mod direct;
 mod drawn_frames;
 mod footage;
 mod frames;
 mod in_task;
-mod matching;
+mod last_states;
 mod multiply;
+mod outcomes;
 pub mod recording;
 mod relabelling;
 mod simulated;
@@ -18,16 +19,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_sim::{Physics, Simulator, Task, TaskConfig};
-use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role, Wanted};
-use zpolicy_skills::{Condition, Learn, Link, SkillsConfig, Space, find_decoder};
+use zpolicy_skills::demos::{self, Adapter, Demonstrations, DemosConfig, Role, Wanted};
+use zpolicy_skills::{Learn, SkillsConfig, Space};
 
+use adapter::Adapting;
+pub use adapter::{adapt_skills, limits_from_demonstrations, match_observations};
 pub use footage::has_footage;
 pub use frames::learn_to_see;
 pub use in_task::{poses_in_task, whole_states};
-pub use matching::{adopt_names, match_observations};
 pub use multiply::{Multiplied, multiply};
-pub use relabelling::{Purpose, can_be_replayed};
-pub use transitions::transitions;
+pub use relabelling::Purpose;
+pub use transitions::Transitions;
 
 use crate::execution::PoseSpace;
 
@@ -42,6 +44,10 @@ pub struct Gathered {
     pub rate_hz: f64,
     /// The median length before trimming, in control steps. Other tasks' episodes do not count.
     pub typical_steps: usize,
+    /// There is one for each file or folder.
+    pub adapters: Vec<Adapter>,
+    /// These say how the data was adapted, and what of it is left out.
+    pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -109,41 +115,29 @@ pub fn gather_demonstrations(
             task.spec().name
         );
     }
-    // A task with no joints has no use for the data's poses, so their units are not asked about.
-    let has_joints = matching::has_pose(task.spec()) || !must_fit && task.can().model;
-    let as_stored = DemosConfig {
-        degrees: reading.degrees.or(Some(false)),
-        gripper_open: reading.gripper_open.or(Some(1.0)),
-        ..reading.clone()
-    };
+    let adapting = Adapting::new(&task, reading, config, must_fit);
     let images =
         Vec::from_iter(task.images().iter().map(|image| (image.name.clone(), image.shape, image.crop)));
     let wanted = (!images.is_empty()).then(|| Wanted::new(images)).transpose()?;
     let load = |path: &PathBuf, reads_pictures: bool| {
-        let (reading, wanted) =
-            (if has_joints { reading } else { &as_stored }, wanted.as_ref().filter(|_| reads_pictures));
-        let mut source = demos::load_with_pictures(path, reading, task.spec().rate_hz, wanted)?;
-        frames::keep_targets(&mut source, config).with_context(|| source.source.clone())?;
-        direct::adopt_choices(task.spec(), &mut source).with_context(|| source.source.clone())?;
-        if !has_joints && source.chosen.is_empty() && commands::action_columns(task.spec(), &source).is_some()
-        {
-            let poses = source.columns.iter_mut().filter(|column| column.role.is_pose());
-            for (column, index) in poses.zip(0..) {
-                // LeRobot's state is the environment's observation.
-                let name = if source.format == "lerobot" {
-                    format!("observation.state.{index}")
-                } else {
-                    column.name.clone()
-                };
-                *column = Column { name, role: Role::Observation };
-            }
-        }
-        direct::adopt_recorded(&task, &mut source, config);
-        anyhow::Ok(source)
+        demos::load_as_recorded(
+            path,
+            reading,
+            task.spec().rate_hz,
+            wanted.as_ref().filter(|_| reads_pictures),
+        )
     };
+    let cannot_use = |path: &PathBuf| format!("cannot use the demonstrations in {}", path.display());
     if config.multiply > 0 {
-        let files = config.demos.iter().map(|path| load(path, false)).collect::<Result<Vec<_>>>()?;
-        files.iter().for_each(|source| gathered.warn_of(source));
+        let mut files = Vec::new();
+        for path in &config.demos {
+            let mut source = load(path, false)?;
+            let adapter = adapting.motion(&mut source).with_context(|| cannot_use(path))?;
+            let note = relabelling::leave_out_held_out(&task, &mut source, reading)
+                .with_context(|| cannot_use(path))?;
+            gathered.tell_of(&source, adapter, Vec::from_iter(note));
+            files.push(source);
+        }
         let (source, made) = simulated::multiplied(&task, &as_one(files, &task)?, config, seed, go_on)?;
         gathered.warnings.extend(made.warning());
         lengths.extend(source.episodes.iter().map(demos::Demonstration::rows));
@@ -153,26 +147,23 @@ pub fn gather_demonstrations(
             go_on()?;
             let prepared = |reads_pictures| {
                 let mut source = load(path, reads_pictures)?;
-                let rows = Vec::from_iter(source.episodes.iter().map(demos::Demonstration::rows));
-                prepare(&task, &mut source, reading, config, must_fit)
-                    .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
-                anyhow::Ok((source, rows))
+                let rows = Vec::from_iter(source.episodes.iter().map(demos::Demonstration::stored_rows));
+                let mut notes = Vec::new();
+                let adapter = adapting.apply(&mut source, &mut notes).with_context(|| cannot_use(path))?;
+                anyhow::Ok((source, rows, adapter, notes))
             };
             // Frames that are drawn look as the policy's will, so they come before the data's own.
-            let (mut source, rows) = match prepared(!task.has_cameras() || !reading.cameras.is_empty())? {
-                (source, _) if task.has_cameras() && !has_footage(&task, &source) => prepared(true)?,
-                found => found,
-            };
+            let (mut source, rows, adapter, mut notes) =
+                match prepared(!task.has_cameras() || !reading.cameras.is_empty())? {
+                    (source, ..) if task.has_cameras() && !has_footage(&task, &source) => prepared(true)?,
+                    found => found,
+                };
             lengths.extend(rows);
-            relabelling::leave_out_held_out(&task, &mut source)?;
-            // A task that knows its data sets' layouts knows that they are at its rate. So is a dump of
-            // a task that has no poses, whose rows are its actions.
-            let is_dump = !has_joints && commands::action_columns(task.spec(), &source).is_some();
-            source.warnings.retain(|warning| match warning.contains(demos::NO_CLOCK) {
-                true => task.spec().layouts.is_empty() && !is_dump,
-                false => !(is_dump && warning.starts_with(demos::NO_POSES)),
-            });
-            gathered.warn_of(&source);
+            notes.extend(
+                relabelling::leave_out_held_out(&task, &mut source, reading)
+                    .with_context(|| cannot_use(path))?,
+            );
+            gathered.tell_of(&source, adapter, notes);
             gathered.add(source, 0, &task, config)?;
         }
     }
@@ -222,7 +213,42 @@ impl Gathered {
         columns.filter(|column| hidden.contains(&&column.name)).for_each(|column| column.role = Role::State);
     }
 
-    fn warn_of(&mut self, source: &Demonstrations) {
+    /// Says of each source whether a replay buffer can take it, and refuses one that it must take and cannot. With
+    /// `mixes_rewards`, their rewards must be of the task's kind. Returns whether it can take any.
+    pub fn check_for_replay(&mut self, task: &Task, purpose: Purpose, mixes_rewards: bool) -> Result<bool> {
+        let mut has_any = false;
+        for source in &self.sources {
+            let name = &source.source;
+            if let Some(obstacle) = relabelling::obstacle(task, source, purpose) {
+                ensure!(purpose.is_optional(), "cannot replay {name}: {obstacle}");
+                self.warnings
+                    .push(format!("{name} can pretrain skills, but is not replayed, since {obstacle}"));
+                continue;
+            }
+            has_any = true;
+            let brings_rewards = !source.schema.is_empty() && !relabelling::are_relabelled(task, source);
+            if mixes_rewards
+                && brings_rewards
+                && purpose.needs_rewards()
+                && let Some(difference) = outcomes::other_reward(task, source)?
+            {
+                bail!(
+                    "cannot replay {name} beside the task's own episodes: {difference}. Choose the task's reward as the \
+                     data has it, by task.reward or task.arguments{}. {}",
+                    purpose.way_round(),
+                    adapter::IF_RIGHT
+                );
+            }
+        }
+        Ok(has_any)
+    }
+
+    fn tell_of(&mut self, source: &Demonstrations, adapter: Adapter, notes: Vec<String>) {
+        let lines = Vec::from_iter(adapter.lines().into_iter().chain(notes));
+        if !lines.is_empty() {
+            self.notes.push(format!("{}, as the task gets it:\n  {}", source.source, lines.join("\n  ")));
+        }
+        self.adapters.push(adapter);
         let has_poses = source.has_poses();
         let holding =
             source.warnings.iter().filter(|warning| !(has_poses && warning.starts_with(demos::NO_POSES)));
@@ -244,60 +270,6 @@ impl Gathered {
         self.simulated_steps.push(steps);
         Ok(())
     }
-}
-
-/// Gives demonstrations the task's names, and works out from them what its skills and its prior read.
-fn prepare(
-    task: &Arc<Task>,
-    source: &mut Demonstrations,
-    reading: &DemosConfig,
-    config: &SkillsConfig,
-    must_fit: bool,
-) -> Result<()> {
-    let spec = task.spec();
-    if must_fit && !matching::has_pose(spec) && source.chosen.is_empty() && config.map.is_empty() {
-        direct::check(spec, source)?;
-    }
-    let has_poses = source.has_poses();
-    let learns_commands = commands::learns_commands(spec, source, config);
-    let has_states =
-        source.episodes.first().and_then(|episode| in_task::states_in_task(task, source, episode)).is_some();
-    let stored: Vec<_> = matching::observed_names(source).into_iter().map(str::to_owned).collect();
-    let stored_tell_more =
-        !task.positions_settle_state() && matching::has_every_observation(spec, source, reading);
-    let is_observed =
-        has_states && has_poses && !learns_commands && reading.observations.is_empty() && !stored_tell_more;
-    // Skills that are pretrained apart keep the data's names, unless the task is plainly theirs.
-    let is_for_task = must_fit
-        || learns_commands
-        || stored_tell_more
-        || !task.can().model
-        || !reading.observations.is_empty();
-    if is_for_task && !is_observed {
-        matching::match_observations(spec, source, reading)?;
-    }
-    if learns_commands {
-        commands::to_targets(task, source, reading, &Vec::from_iter(stored.iter().map(String::as_str)))?;
-    } else if is_for_task && !has_poses && source.chosen.is_empty() {
-        commands::poses_from_observations(task, source)?;
-    }
-    if must_fit && config.space == Space::Joints {
-        Link::new(
-            &source.learned_columns(),
-            &PoseSpace::new(task, Space::Joints)?.columns,
-            &spec.name,
-            &config.map,
-        )?;
-    }
-    if config.trim {
-        in_task::trim(task, source)?;
-    }
-    let usually_reads = find_decoder(&config.decoder)?.reads_history;
-    let reads = config.condition.map_or(usually_reads, |condition| condition != Condition::Pose);
-    if is_observed && (config.prior_steps > 0 || reads) {
-        in_task::observe(task, source)?;
-    }
-    Ok(())
 }
 
 /// The episodes of several sources as one, to be multiplied.

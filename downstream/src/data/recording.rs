@@ -17,7 +17,7 @@ use zpolicy_sim::{Actuation, MUJOCO_VERSION, Placement, Progress, Snapshot, Spec
 use crate::episode::{Ending, Episode, Start, Trace};
 use crate::rollout::Playback;
 
-const FORMAT: Format = Format { name: "recording", version: 3 };
+const FORMAT: Format = Format { name: "recording", version: 4 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
@@ -26,6 +26,8 @@ const MAX_PICTURE_BYTES: usize = 2 << 30;
 const PROGRESS: &str = "initial_progress";
 /// Each row of a task file's episode has its [`Task::fixtures`] in this entry, if there are any.
 pub const FIXTURES: &str = "fixtures";
+/// The state after the last action, which formats before 4 lack.
+const LAST_STATE: &str = "last_state";
 /// A task without snapshots has this attribute in place of a model and states.
 const SEED: &str = "seed";
 /// The archive of a task file. Format 1 has that file's path instead.
@@ -51,8 +53,9 @@ struct Take {
     success: Option<bool>,
     is_done: bool,
     start: Start,
-    /// These have a row for each step. `observations` has one more, and `fixtures` only one.
+    /// These have a row for each step. `observations` has one more, and `last_state` and `fixtures` only one.
     states: Vec<f64>,
+    last_state: Vec<f64>,
     fixtures: Vec<f64>,
     actions: Vec<f32>,
     rewards: Vec<f32>,
@@ -124,6 +127,7 @@ impl Recorder {
             is_done: is_terminal,
             start: trace.start.clone(),
             states: Vec::new(),
+            last_state: Vec::new(),
             fixtures: Vec::new(),
             actions: trace.actions.clone(),
             rewards: trace.rewards.clone(),
@@ -139,6 +143,8 @@ impl Recorder {
                     "{placement} took another course when it was repeated, so its states cannot be recorded. Set task.simulator=mujoco"
                 );
                 take.states = flat_states(&self.task, &playback);
+                take.last_state =
+                    playback.snapshots[playback.steps.len()].state[..self.task.flat_state_size()].to_vec();
                 if self.archive.is_some() {
                     take.fixtures = self.task.fixtures(start)?;
                 }
@@ -224,6 +230,7 @@ impl Recorder {
                 demo.create_dataset("states")
                     .with_f64_data(&take.states)
                     .with_shape(&shape(rows, &take.states));
+                demo.create_dataset(LAST_STATE).with_f64_data(&take.last_state);
                 demo.create_dataset("initial_state").with_f64_data(&start.state);
                 if start.progress != Progress::default() {
                     let Progress { goals_met, noise_key, order_key } = start.progress;
@@ -366,7 +373,7 @@ impl Recording {
     }
 
     /// Returns the stored state before each step, and whether the task succeeds in it. The last has the
-    /// episode's own success, since the state after it is not stored.
+    /// episode's own success.
     pub fn states(&self, task: &Task, episode: &str) -> Result<Vec<(Snapshot, bool)>> {
         let (start, states) = (self.start(episode)?, self.array::<f64>(episode, "states")?);
         // The time comes before the positions.

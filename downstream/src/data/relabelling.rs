@@ -1,18 +1,22 @@
 //! Demonstrations as the task would have observed and rewarded them, step by step.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{End, Order, Relabelled, Spec, Step, Task};
-use zpolicy_skills::demos::{self, Demonstrations, listed};
+use zpolicy_skills::demos::{self, Demonstrations, DemosConfig, LastRow, listed_in_runs};
 
+use super::adapter::IF_RIGHT;
 use super::footage::{Footage, has_footage};
-use super::in_task::whole_states;
+use super::in_task::{achieved, whole_states};
+use super::outcomes::is_terminal;
 
 /// What a learner wants demonstrations for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     /// To mix with its own episodes.
     Replay,
+    /// The same, with rewards that follow from the goals alone.
+    Hindsight,
     /// To learn values from them alone.
     Offline,
     /// To imitate, with no rewards.
@@ -20,9 +24,18 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    /// The end of an error's advice, where the learner can do without them.
+    /// Whether the learner can do without them.
+    pub(super) fn is_optional(self) -> bool {
+        matches!(self, Self::Replay | Self::Hindsight)
+    }
+
+    /// The end of an error's advice.
     pub(super) fn way_round(self) -> &'static str {
-        if self == Self::Replay { ", or set learner.demo_share=0" } else { "" }
+        if self.is_optional() { ", or set learner.demo_share=0" } else { "" }
+    }
+
+    pub(super) fn needs_rewards(self) -> bool {
+        matches!(self, Self::Replay | Self::Offline)
     }
 }
 
@@ -34,37 +47,78 @@ pub struct Replayed {
     pub frames: Vec<Vec<u8>>,
 }
 
-/// Tells whether all of them have rewards and observations, or states that those follow from.
-pub fn can_be_replayed(task: &Task, sources: &[Demonstrations]) -> bool {
-    let is_whole = |source: &Demonstrations| {
-        (task.images().is_empty() || has_footage(task, source))
-            && source.episodes.iter().filter(|shown| shown.rows() > 1).all(|shown| {
-                whole_states(task, source, shown).is_some()
-                    || as_recorded(task.sensed(), source, shown, Purpose::Replay).is_ok()
-            })
+/// Tells whether the task works out their observations and rewards, from their states.
+pub fn are_relabelled(task: &Task, source: &Demonstrations) -> bool {
+    source.episodes.first().is_some_and(|first| whole_states(task, source, first).is_some())
+}
+
+/// Says what they lack to be replayed, and how to mend that.
+pub fn obstacle(task: &Task, source: &Demonstrations, purpose: Purpose) -> Option<String> {
+    let spec = task.sensed();
+    let absent = Vec::from_iter(spec.observation_names().filter(|name| source.column_index(name).is_none()));
+    let is_paid = |shown: &demos::Demonstration| {
+        let rewards = &shown.outcome.rewards;
+        shown.rows() < 2 || !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite())
     };
-    !sources.is_empty() && !has_own_tokens(task.spec()) && sources.iter().all(is_whole)
+    if task.spec().tokens.len() > usize::from(task.spec().instructions.is_some()) {
+        Some(
+            "it has none of the tokens that the task observes. Learn from the task's own episodes".to_owned(),
+        )
+    } else if !task.images().is_empty() && !has_footage(task, source) {
+        Some(format!(
+            "it has no pictures, and no states of {} to draw them from. Give demonstrations that have either",
+            spec.name
+        ))
+    } else if are_relabelled(task, source) {
+        None
+    } else if !absent.is_empty() {
+        Some(format!("it lacks {}. Give them in demos.observations", listed_in_runs(&absent)))
+    } else {
+        let unpaid = source.episodes.iter().find(|shown| purpose.needs_rewards() && !is_paid(shown))?;
+        let which = if source.episodes.iter().any(|shown| shown.rows() > 1 && is_paid(shown)) {
+            &unpaid.name
+        } else {
+            "it"
+        };
+        let cloning =
+            if purpose == Purpose::Offline { ", or use learner.name=bc, which needs none" } else { "" };
+        Some(format!(
+            "{which} has no finite rewards, and {} cannot work them out. Record them{cloning}",
+            spec.name
+        ))
+    }
 }
 
-fn has_own_tokens(spec: &Spec) -> bool {
-    spec.tokens.len() > usize::from(spec.instructions.is_some())
-}
-
-/// Removes the episodes that perform an order of `task.held_out`.
-pub fn leave_out_held_out(task: &Task, source: &mut Demonstrations) -> Result<()> {
-    let Some(orders) = task.orders() else { return Ok(()) };
-    let is_kept = |shown| {
-        whole_states(task, source, shown)
-            .map_or(Ok(true), |rows| anyhow::Ok(!orders.is_held_out(&task.achieved(&rows)?)))
+/// Removes the episodes that perform an order of `task.held_out`, or were told to. Returns a note of those.
+pub fn leave_out_held_out(
+    task: &Task,
+    source: &mut Demonstrations,
+    reading: &DemosConfig,
+) -> Result<Option<String>> {
+    let Some(orders) = task.orders().filter(|_| !task.config().held_out.is_empty()) else { return Ok(None) };
+    let is_kept = |shown: &demos::Demonstration| {
+        let told = shown.instruction.as_ref().and_then(|sentence| task.order_in(sentence));
+        let known = Vec::from_iter(achieved(task, source, shown)?.into_iter().chain(told));
+        if known.is_empty() && !reading.skip_check {
+            bail!(
+                "{} holds neither all the states of {} nor an instruction in its words, so it may perform an order of \
+                 task.held_out. Record them by `zpolicy demos record` or `zpolicy play`. {IF_RIGHT}",
+                shown.name,
+                task.spec().name
+            );
+        }
+        Ok(!known.iter().any(|order| orders.is_held_out(order)))
     };
     let flags = source.episodes.iter().map(is_kept).collect::<Result<Vec<_>>>()?;
     source.retain(&flags);
     ensure!(
         !source.episodes.is_empty(),
-        "every demonstration in {} performs an order of task.held_out. Hold fewer out",
-        source.source
+        "every demonstration performs an order of task.held_out. Hold fewer out"
     );
-    Ok(())
+    let count = flags.len() - source.episodes.len();
+    Ok((count > 0).then(|| {
+        format!("{count} of {} episodes are of an order of task.held_out, and are left out", flags.len())
+    }))
 }
 
 /// In a set, a demonstration is replayed for what it achieved, and for the start of that. Values are also learned from
@@ -76,7 +130,7 @@ fn orders_for(
     stream: &mut Stream,
 ) -> Result<Option<Vec<Order>>> {
     let Some(set) = task.orders() else { return Ok(None) };
-    let (own, mut orders) = (task.achieved(rows)?, Vec::new());
+    let (own, mut orders) = (task.achieved(rows, &[])?, Vec::new());
     if own.len() > 1 {
         orders.push(own[..1 + stream.below(own.len() - 1)].to_vec());
     }
@@ -94,6 +148,7 @@ fn orders_for(
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.
+/// There must be no [`obstacle`].
 pub fn relabel(
     task: &Task,
     source: &Demonstrations,
@@ -101,17 +156,16 @@ pub fn relabel(
     purpose: Purpose,
 ) -> Result<Replayed> {
     let replay = || {
-        ensure!(
-            !has_own_tokens(task.spec()),
-            "it has none of the tokens that the task observes. Set learner.demo_share=0"
-        );
         let mut stages = match whole_states(task, source, shown) {
             Some(rows) => match orders_for(task, &rows, purpose, &mut Stream::new(0, &shown.name, 0))? {
                 Some(orders) if orders.is_empty() => Vec::new(),
                 orders => task.relabel(&rows, &orders.unwrap_or_default())?,
             },
-            None => vec![as_recorded(task.sensed(), source, shown, purpose)?],
+            None => vec![as_recorded(task.sensed(), source, shown, purpose)],
         };
+        if let Some(own) = stages.first_mut() {
+            add_last_step(own, shown, purpose);
+        }
         let mut frames = Vec::new();
         if !task.images().is_empty() {
             let mut footage = Footage::of(task, source, shown)?;
@@ -126,9 +180,31 @@ pub fn relabel(
                 }
             }
         }
-        Ok(Replayed { stages, frames })
+        anyhow::Ok(Replayed { stages, frames })
     };
     replay().with_context(|| format!("cannot replay {} of {}", shown.name, source.source))
+}
+
+/// Without the state after it, a last action can still be imitated. It also has its reward, if it is flagged as a
+/// success and the data's earlier rewards are the task's.
+fn add_last_step(stage: &mut Relabelled, shown: &demos::Demonstration, purpose: Purpose) {
+    let has_ended = stage.steps.last().is_some_and(|step| step.end.is_some());
+    if shown.last_row != LastRow::Step || stage.steps.len() + 1 != shown.rows() || has_ended {
+        return;
+    }
+    let outcome = &shown.outcome;
+    let is_alike = stage.steps.iter().zip(&outcome.rewards).all(|(step, reward)| step.reward == *reward);
+    let is_success = outcome.has_ended() && outcome.success == Some(true) && is_alike;
+    let step = match outcome.rewards.get(stage.steps.len()) {
+        Some(&reward) if is_success => {
+            Step { reward, success: true, end: Some(End::Terminal), ..Step::default() }
+        }
+        _ if purpose == Purpose::Cloning => Step::default(),
+        _ => return,
+    };
+    stage.steps.push(step);
+    stage.observations.extend(stage.observations.last().cloned());
+    stage.states.extend(stage.states.last().cloned());
 }
 
 fn as_recorded(
@@ -136,48 +212,30 @@ fn as_recorded(
     source: &Demonstrations,
     shown: &demos::Demonstration,
     purpose: Purpose,
-) -> Result<Relabelled> {
-    let absent: Vec<_> =
-        spec.observation_names().filter(|name| source.column_index(name).is_none()).collect();
-    ensure!(
-        absent.is_empty(),
-        "it lacks {}. Give them in demos.observations{}",
-        listed(absent),
-        purpose.way_round()
-    );
+) -> Relabelled {
     let columns = Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name)));
-    let nothing = vec![0.0; shown.rows()];
-    let rewards = if purpose != Purpose::Cloning || !shown.outcome.rewards.is_empty() {
-        &shown.outcome.rewards
-    } else {
-        &nothing
-    };
-    ensure!(
-        !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite()),
-        "it has no finite rewards, and {} cannot work them out. Record them{}",
-        spec.name,
-        if purpose == Purpose::Offline {
-            ", or use learner.name=bc, which needs none"
-        } else {
-            purpose.way_round()
-        }
-    );
-    // Many data sets flag a time limit as an end too.
-    let is_terminal = shown.outcome.is_terminal && rewards.len() < spec.horizon;
+    let outcome = &shown.outcome;
+    let is_terminal = is_terminal(shown, spec.horizon);
     // Only a true end needs no observation after it.
-    let count = if is_terminal { rewards.len() } else { rewards.len().min(shown.rows() - 1) };
-    let step = |row: usize| Step {
-        reward: rewards[row],
-        end: (is_terminal && row + 1 == count).then_some(End::Terminal),
-        success: is_terminal && row + 1 == count,
-        ..Step::default()
+    let count = if is_terminal { shown.steps() } else { shown.rows() - 1 };
+    let step = |row: usize| {
+        let is_last = is_terminal && row + 1 == count;
+        let has_ended =
+            is_last || purpose.needs_rewards() && outcome.earlier_ends.binary_search(&row).is_ok();
+        Step {
+            reward: outcome.rewards.get(row).copied().filter(|reward| reward.is_finite()).unwrap_or(0.0),
+            end: has_ended.then_some(End::Terminal),
+            success: is_last && outcome.success == Some(true),
+            ..Step::default()
+        }
     };
     let observation = |row: usize| {
-        columns.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]).collect()
+        let values = shown.values.row(row.min(shown.rows() - 1));
+        columns.iter().map(|&column| values[column]).collect()
     };
-    Ok(Relabelled {
+    Relabelled {
         observations: (0..=count).map(observation).collect(),
         steps: (0..count).map(step).collect(),
         ..Relabelled::default()
-    })
+    }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use ndarray::Array2;
 use zpolicy_files::without_folder;
 use zpolicy_sim::{Actuation, Placement, Split, Task};
-use zpolicy_skills::demos::{self, Column, Demonstrations, Outcome, Role};
+use zpolicy_skills::demos::{self, Column, Demonstrations, End, Outcome, Role};
 use zpolicy_skills::{SkillsConfig, Space};
 
 use super::commands::takes_targets;
@@ -76,7 +76,7 @@ pub fn played(
     };
     run_episodes(&mut rollouts, &mut *players, split, count, |episode| {
         steps += episode.steps() as u64;
-        add_success(&mut source, task, Episode { success: true, ..episode })?;
+        add_episode(&mut source, task, episode)?;
         go_on()
     })?;
     Ok((source, steps))
@@ -120,8 +120,12 @@ fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonst
 }
 
 fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) -> Result<()> {
+    if episode.success || episode.is_unjudged { add_episode(source, task, episode) } else { Ok(()) }
+}
+
+fn add_episode(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) -> Result<()> {
     let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
-    let Some(trace) = episode.trace.filter(|_| episode.success || episode.is_unjudged) else { return Ok(()) };
+    let Some(trace) = episode.trace else { return Ok(()) };
     let states = if task.has_cameras() {
         Playback::new(task, &trace.start, &trace.actions)?.snapshots
     } else {
@@ -149,7 +153,12 @@ fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) 
             _ => trace.observations[row * seen + column - poses],
         }
     });
-    let outcome = Outcome { rewards: trace.rewards, is_terminal: episode.ending == Ending::Terminal };
+    let outcome = Outcome {
+        rewards: trace.rewards,
+        end: if episode.ending == Ending::Terminal { End::Terminal } else { End::TimeLimit },
+        success: (!episode.is_unjudged).then_some(episode.success),
+        ..Outcome::default()
+    };
     source.episodes.push(demos::Demonstration {
         outcome,
         instruction: trace.instruction,

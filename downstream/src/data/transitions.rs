@@ -1,15 +1,16 @@
 //! Demonstrations as episodes over z, rewarded by the task, for a replay buffer.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{End, Placement, Relabelled, Spec, Split, Task, for_each_parallel};
+use zpolicy_sim::{ActionColumn, End, Placement, Relabelled, Spec, Split, Step, Task, for_each_parallel};
 use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{self, Demonstrations};
 
-use super::commands::action_columns;
-use super::relabelling::{Purpose, Replayed, relabel};
+use super::commands::{action_columns, check_own};
+use super::relabelling::{Purpose, Replayed, obstacle, relabel};
 use crate::agents::Hierarchy;
 use crate::episode::Discount;
 use crate::episode::{Choice, Ending, Episode, Observation, Transition};
@@ -25,71 +26,139 @@ struct Cut {
     poses: Vec<Vec<f32>>,
 }
 
-/// Returns at most about `capacity` skills as transitions. A skill may begin at any row, so each
-/// demonstration is cut from as many first rows as there is room for.
-pub fn transitions(
-    task: &Task,
-    hierarchy: &Hierarchy,
-    sources: &[Demonstrations],
-    capacity: usize,
+/// What has been made of the demonstrations. Each counts once, however often it is cut and relabelled.
+#[derive(Default)]
+pub struct Tally {
+    pub episodes: usize,
+    pub steps: usize,
+    /// These steps come after the task's own end, or nothing was recorded after them.
+    pub unused_steps: usize,
+    pub ends: usize,
+    pub successes: usize,
+    pub reward: f64,
+    /// Whether any skill at all is rewarded.
+    pub is_paid: bool,
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { episodes, steps, unused_steps, ends, successes, reward, .. } = self;
+        write!(
+            formatter,
+            "the replay buffer holds {episodes} demonstrations: {steps} steps, {ends} ends of which {successes} are \
+             successes, and a reward of {reward:.2}"
+        )?;
+        if *unused_steps > 0 {
+            write!(
+                formatter,
+                ". {unused_steps} more steps have no state after them, or come after the task's end"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Turns all the demonstrations into episodes, a few at a time. It lets go of each as it does, since there may be no
+/// room for both forms.
+pub struct Transitions {
+    /// These have no episodes left.
+    sources: Vec<Demonstrations>,
+    /// Each comes with its source's number.
+    waiting: VecDeque<(usize, demos::Demonstration)>,
+    /// A skill may begin at any row, so each demonstration is cut from this many first rows.
+    cuts: usize,
     discount: Discount,
     purpose: Purpose,
-) -> Result<Vec<Episode>> {
-    let architecture = &hierarchy.skills.description.architecture;
-    let all: Vec<_> =
-        sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown))).collect();
-    let all: Vec<_> = all.into_iter().filter(|(_, shown)| shown.rows() > 1).collect();
-    let Some(&(source, shown)) = all.first() else { return Ok(Vec::new()) };
-    let rows: usize = all.iter().map(|(_, shown)| shown.rows()).sum();
-    let skills =
-        (rows * relabel(task, source, shown, purpose)?.stages.len().max(1)).div_ceil(architecture.stride());
-    let cuts = if architecture.min_length.is_some() {
-        1
-    } else {
-        (capacity / skills).clamp(1, architecture.stride())
-    };
-    let mut chosen: Vec<_> =
-        all.into_iter().step_by(skills.div_ceil(capacity)).map(|one| (one, Replayed::default())).collect();
+    made: u64,
+    cut: usize,
+    pub tally: Tally,
+}
 
-    // A demonstration that ends before the time limit has succeeded, in a task where one can.
-    let can_succeed = discount.success_steps > 0.0 && task.has_success()?;
-    let discount =
-        Discount { success_steps: if can_succeed { discount.success_steps } else { 0.0 }, ..discount };
+impl Transitions {
+    /// Demonstrations are cut in several ways as far as they then come to at most `room` skills.
+    pub fn new(
+        task: &Task,
+        hierarchy: &Hierarchy,
+        mut sources: Vec<Demonstrations>,
+        room: usize,
+        discount: Discount,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        sources.retain(|source| obstacle(task, source, purpose).is_none());
+        let mut waiting = VecDeque::new();
+        for (number, source) in sources.iter_mut().enumerate() {
+            let episodes = std::mem::take(&mut source.episodes).into_iter().enumerate();
+            let used =
+                episodes.filter(|(index, shown)| shown.steps() > 0 && !source.held_out.contains(index));
+            waiting.extend(used.map(|(_, shown)| (number, shown)));
+        }
+        let architecture = &hierarchy.skills.description.architecture;
+        let rows: usize = waiting.iter().map(|(_, shown)| shown.rows()).sum();
+        let mut cuts = 1;
+        if let Some((source, shown)) = waiting.front().filter(|_| architecture.min_length.is_none()) {
+            let stages = relabel(task, &sources[*source], shown, purpose)?.stages.len().max(1);
+            cuts = (room / (rows * stages).div_ceil(architecture.stride())).clamp(1, architecture.stride());
+        }
+        Ok(Self { sources, waiting, cuts, discount, purpose, made: 0, cut: 0, tally: Tally::default() })
+    }
 
-    let (mut episodes, mut number) = (Vec::new(), 0);
-    for some in chosen.chunks_mut(AT_ONCE) {
-        for_each_parallel(some, |_, ((source, shown), stages)| {
-            relabel(task, source, shown, purpose).map(|found| *stages = found)
+    /// Counts the demonstrations that are still to come.
+    pub fn left(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn take_some(&mut self, task: &Task, hierarchy: &Hierarchy) -> Result<Vec<Episode>> {
+        let Self { sources, waiting, cuts, discount, purpose, .. } = self;
+        let stride = hierarchy.skills.description.architecture.stride();
+        let some = waiting.drain(..AT_ONCE.min(waiting.len()));
+        let mut some =
+            Vec::from_iter(some.map(|(source, shown)| (&sources[source], shown, Replayed::default())));
+        for_each_parallel(&mut some, |_, (source, shown, replayed)| {
+            relabel(task, source, shown, *purpose).map(|found| *replayed = found)
         })?;
-        for ((source, shown), stages) in some {
-            let Replayed { stages, frames } = std::mem::take(stages);
+        let mut episodes = Vec::new();
+        for (source, shown, Replayed { stages, frames }) in some {
             ensure!(
                 !hierarchy.policy.reads_state() || stages.iter().all(|stage| !stage.states.is_empty()),
                 "{} lacks the true state, which a critic or an auxiliary task reads. Leave those out{}",
                 source.source,
                 purpose.way_round()
             );
-            for cut in 0..cuts {
-                let first = if cuts == 1 {
-                    0
-                } else {
-                    (cut * architecture.stride() / cuts + number) % architecture.stride()
-                };
-                let cut = Cut::new(task.spec(), hierarchy, source, shown, first, purpose)?;
+            self.tally.add(&shown, stages.first());
+            for cut in 0..*cuts {
+                let first = if *cuts == 1 { 0 } else { (cut * stride / *cuts + self.cut) % stride };
+                let cut = Cut::new(task.spec(), hierarchy, source, &shown, first, *purpose)?;
                 for (index, stage) in stages.iter().enumerate() {
-                    let tokens = tokens(task, shown, (stage, index == 0), episodes.len() as u64)?;
-                    episodes.extend(cut.episode(
+                    let tokens =
+                        tokens(task, &shown, (stage, index == 0), self.made + episodes.len() as u64)?;
+                    episodes.extend(cut.episodes(
                         task.spec(),
                         hierarchy,
                         (stage, &frames, &tokens),
-                        discount,
+                        *discount,
                     )?);
                 }
             }
-            number += 1;
+            self.cut += 1;
         }
+        self.made += episodes.len() as u64;
+        self.tally.is_paid |=
+            episodes.iter().flat_map(|episode| &episode.segments).any(|skill| skill.reward > 0.0);
+        Ok(episodes)
     }
-    Ok(episodes)
+}
+
+impl Tally {
+    fn add(&mut self, shown: &demos::Demonstration, stage: Option<&Relabelled>) {
+        let steps = stage.map_or(&[][..], |stage| &stage.steps);
+        let ends = steps.iter().filter(|step| step.end.is_some());
+        self.episodes += usize::from(!steps.is_empty());
+        self.steps += steps.len();
+        self.unused_steps += shown.steps().saturating_sub(steps.len());
+        self.ends += ends.clone().count();
+        self.successes += ends.filter(|step| step.success).count();
+        self.reward += steps.iter().map(|step| f64::from(step.reward)).sum::<f64>();
+    }
 }
 
 /// Returns a demonstration's own instruction, unless it is replayed for another order than its own. Otherwise one is
@@ -166,33 +235,31 @@ impl Cut {
                 source.source, purpose.way_round()
             )
         })?;
-        let action = |row: usize| {
-            let values = spec.actions.iter().zip(&columns);
-            (
-                row..row + 1,
-                values
-                    .map(|(action, &column)| action.actuation.shrink(shown.values[[row, column]]))
-                    .collect(),
-            )
+        let skill = |row: usize| {
+            let action = |(action, &column): (&ActionColumn, &usize)| {
+                let stored = shown.values[[row, column]];
+                check_own(action, stored, &shown.name, row).map(|()| action.actuation.shrink(stored))
+            };
+            Ok((row..row + 1, spec.actions.iter().zip(&columns).map(action).collect::<Result<_>>()?))
         };
         Ok(Self {
-            skills: (0..shown.rows()).map(action).collect(),
+            skills: (0..shown.rows()).map(skill).collect::<Result<_>>()?,
             poses: vec![Vec::new(); shown.rows() + 1],
         })
     }
 
-    /// Returns `None` if the demonstration ends before the first skill.
-    fn episode(
+    /// Returns one episode, and one more after each true end that the demonstration goes on from. There is none if it
+    /// ends before the first skill.
+    fn episodes(
         &self,
         spec: &Spec,
         hierarchy: &Hierarchy,
         (stage, frames, tokens): (&Relabelled, &[Vec<u8>], &[u32]),
         discount: Discount,
-    ) -> Result<Option<Episode>> {
-        let (count, mut episode) =
-            (stage.steps.len(), Episode::new(Placement { split: Split::Val, episode: 0 }));
+    ) -> Result<Vec<Episode>> {
+        let count = stage.steps.len();
         let used = &self.skills[..self.skills.partition_point(|(steps, _)| steps.start < count)];
-        let Some((last, _)) = used.last() else { return Ok(None) };
+        let Some((last, _)) = used.last() else { return Ok(Vec::new()) };
         let end = last.end.min(count);
         let rows = Vec::from_iter(used.iter().map(|(steps, _)| steps.start).chain([end]));
         let seen = Vec::from_iter(rows.iter().map(|&row| &stage.observations[row][..]));
@@ -209,22 +276,31 @@ impl Cut {
                 .cloned()
                 .unwrap_or_default(),
         };
+        let mut episodes = Vec::new();
+        let mut segments = Vec::new();
+        let mut now = observation(0);
         for (index, (steps, z)) in used.iter().enumerate() {
             let taken = &stage.steps[steps.start..steps.end.min(count)];
+            let ending = taken.iter().position(|step| step.end.is_some());
+            let taken = ending.map_or(taken, |last| &taken[..=last]);
             let rewards = Vec::from_iter(taken.iter().map(|step| step.reward));
-            let ends_in_success =
-                taken.last().is_some_and(|step| step.success && step.end == Some(End::Terminal));
-            episode.segments.push(Transition {
-                observation: observation(index),
-                choice: Choice { z: z.clone(), label: z.clone(), ..Choice::default() },
+            let is_success = |step: &Step| step.success && step.end == Some(End::Terminal);
+            segments.push(Transition {
+                observation: std::mem::replace(&mut now, observation(index + 1)),
+                choice: Choice { z: z.clone(), ..Choice::default() },
                 steps: rewards.len(),
-                reward: discount.sum_rewards(spec.skill_cost, &rewards, ends_in_success),
+                reward: discount.sum_rewards(spec.skill_cost, &rewards, taken.last().is_some_and(is_success)),
                 ..Transition::default()
             });
+            if ending.is_some() || index + 1 == used.len() {
+                episodes.push(Episode {
+                    segments: std::mem::take(&mut segments),
+                    last: now.clone(),
+                    ending: if ending.is_some() { Ending::Terminal } else { Ending::TimeLimit },
+                    ..Episode::new(Placement { split: Split::Val, episode: 0 })
+                });
+            }
         }
-        episode.last = observation(used.len());
-        episode.ending =
-            if stage.steps[end - 1].end.is_some() { Ending::Terminal } else { Ending::TimeLimit };
-        Ok(Some(episode))
+        Ok(episodes)
     }
 }

@@ -1,6 +1,6 @@
 //! Discounting by the time that each skill really took.
 
-use super::{Episode, Transition};
+use super::Episode;
 
 #[derive(Clone, Copy)]
 pub struct Discount {
@@ -16,7 +16,7 @@ impl Discount {
     /// where it was truncated.
     pub fn across(self, episode: &Episode, skill: usize) -> f32 {
         let goes_on = skill + 1 < episode.segments.len() || episode.ending.is_truncated();
-        if goes_on { self.for_steps_of(&episode.segments[skill]) } else { 0.0 }
+        if goes_on { self.for_steps(episode.segments[skill].steps) } else { 0.0 }
     }
 
     /// Returns a skill's reward in the semi-Markov return. Were the steps inside it not discounted, a long
@@ -31,16 +31,16 @@ impl Discount {
         discounted.fold(-cost, |sum, reward| sum + reward)
     }
 
-    /// Returns what a reward is worth after this skill, whether or not the episode goes on.
-    pub fn for_steps_of(self, segment: &Transition) -> f32 {
-        self.per_step.powi(segment.steps as i32) as f32
+    /// Returns what a reward is worth after this many steps, whether or not the episode goes on.
+    pub fn for_steps(self, steps: usize) -> f32 {
+        self.per_step.powi(steps as i32) as f32
     }
 
     /// Returns the reward to go at each skill, with nothing after the last.
     pub fn returns(self, episode: &Episode) -> Vec<f32> {
         let (mut later, mut returns) = (0.0, vec![0.0; episode.segments.len()]);
         for (value, segment) in returns.iter_mut().zip(&episode.segments).rev() {
-            later = segment.reward + self.for_steps_of(segment) * later;
+            later = segment.reward + self.for_steps(segment.steps) * later;
             *value = later;
         }
         returns
@@ -72,8 +72,8 @@ impl Discount {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::episode::Ending;
     use crate::episode::tests::with_rewards;
+    use crate::episode::{Ending, Transition};
 
     #[test]
     fn a_return_is_the_same_however_its_steps_are_cut_into_skills() {

@@ -21,6 +21,8 @@ pub struct SkillExecutor {
     tracker: Tracker,
     /// The value that a skill column reads as when it drives no column of the robot.
     usual_pose: Vec<f32>,
+    /// The skills take this for the pose at an episode's start, if they have one.
+    first_pose: Option<Vec<f32>>,
     /// The columns of the task's observation that the decoder reads.
     observed: Vec<usize>,
     derived: Vec<Derived>,
@@ -64,6 +66,7 @@ impl SkillExecutor {
             })
         };
         executor.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
+        executor.first_pose.clone_from(&description.first_pose);
         executor.derived.clone_from(&description.architecture.derived);
         executor.stride = config.execute.unwrap_or(description.architecture.stride());
         let is_planned = executor.closed_loop.is_none() && description.space() == Space::Joints;
@@ -90,6 +93,7 @@ impl SkillExecutor {
             link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
             tracker: Tracker::new(inputs(spec), spec.rate_hz, config),
             usual_pose: vec![0.0; columns.len()],
+            first_pose: None,
             observed: Vec::new(),
             derived: Vec::new(),
             stride: usize::MAX,
@@ -110,14 +114,25 @@ impl SkillExecutor {
         Ok(sensed)
     }
 
+    /// The same for one pose, which `is_first` in its episode or not.
+    pub fn sense_at(&self, pose: &[f32], is_first: bool) -> Result<Vec<f32>> {
+        self.first_pose.clone().filter(|_| is_first).map_or_else(|| self.sense([pose]), Ok)
+    }
+
     /// Returns what the decoder reads: the pose in its columns, and its part of the task's observation.
-    pub fn context(&self, pose: &[f32], observation: &[f32], previous: &[f32]) -> Result<Vec<f32>> {
+    pub fn context(
+        &self,
+        pose: &[f32],
+        is_first: bool,
+        observation: &[f32],
+        previous: &[f32],
+    ) -> Result<Vec<f32>> {
         // An episode's first observation has none before it.
         let previous = if previous.is_empty() { observation } else { previous };
         let [now, previous] = [observation, previous]
             .map(|all| Vec::from_iter(self.observed.iter().map(|&column| all[column])));
         let derived = self.derived.iter().map(|derived| derived.of(&now, &previous));
-        Ok(self.sense([pose])?.into_iter().chain(now.iter().copied()).chain(derived).collect())
+        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now.iter().copied()).chain(derived).collect())
     }
 
     /// Returns a controller for each decoded `z`. `references` is as for [`FiniteDifferences::plan`].
@@ -135,15 +150,16 @@ impl SkillExecutor {
         }
         let references = references.chunks_exact_mut(references.len() / z.len());
         let following = |(skill, reference)| Box::new(Following { executor: self, skill, reference }) as _;
-        Ok(self.plans(z, decoded)?.into_iter().zip(references).map(following).collect())
+        Ok(self.plans(z, decoded, is_first)?.into_iter().zip(references).map(following).collect())
     }
 
-    pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
+    pub fn plans(&self, z: &[&[f32]], decoded: Decoded, is_first: bool) -> Result<Vec<SkillPlan>> {
         let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
         let skill = |(plan, length): (&[f32], _)| SkillPlan {
             plan: plan.to_vec(),
             length: self.stride.min(length),
             steps: 0,
+            is_first,
         };
         Ok(plans.chunks_exact(plans.len() / z.len()).zip(decoded.lengths).map(skill).collect())
     }
@@ -159,7 +175,8 @@ impl SkillExecutor {
         let Self { link, space, tracker, usual_pose, closed_loop, .. } = self;
         let pose = match closed_loop {
             Some(decoder) => {
-                decoder.next_pose(&skill.plan, &self.context(action, observation, &[])?, skill.steps)?
+                let context = self.context(action, skill.is_first && skill.steps == 0, observation, &[])?;
+                decoder.next_pose(&skill.plan, &context, skill.steps)?
             }
             None => {
                 skill.plan.chunks(usual_pose.len()).nth(skill.steps).context("the skill has ended")?.to_vec()
@@ -197,6 +214,8 @@ pub struct SkillPlan {
     pub plan: Vec<f32>,
     pub length: usize,
     pub steps: usize,
+    /// Whether it is its episode's first.
+    pub is_first: bool,
 }
 
 struct Following<'a> {

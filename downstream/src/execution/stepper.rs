@@ -68,14 +68,16 @@ impl SkillStepper {
         observation: &[f32],
     ) -> Result<()> {
         let row = Tensor::from_slice(z, (1, skills.latent().size()), skills.device())?;
-        let decoded = skills.decode(&row, &self.executor.context(pose, observation, &self.previous)?)?;
-        self.skill = self.executor.plans(&[z], decoded)?.remove(0);
+        let is_first = self.reference.is_empty();
+        let decoded =
+            skills.decode(&row, &self.executor.context(pose, is_first, observation, &self.previous)?)?;
+        self.skill = self.executor.plans(&[z], decoded, is_first)?.remove(0);
         Ok(())
     }
 
     /// `poses` is [steps × columns].
     pub fn start_poses(&mut self, poses: Vec<f32>) {
-        self.skill = SkillPlan { length: poses.len() / self.columns, plan: poses, steps: 0 };
+        self.skill = SkillPlan { length: poses.len() / self.columns, plan: poses, ..SkillPlan::default() };
     }
 
     /// Maps the measured pose to the next action, or `None` once the skill has ended.

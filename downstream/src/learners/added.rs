@@ -119,7 +119,7 @@ impl Weighted {
                 z: segment.choice.z.clone(),
                 steps: segment.steps,
                 reward: segment.reward,
-                discount: discount.for_steps_of(segment),
+                discount: discount.for_steps(segment.steps),
                 ratio: (now - segment.choice.log_probability).exp(),
             });
             EpisodeView {

@@ -72,7 +72,7 @@ impl Learner for Cloning {
         step: usize,
     ) -> Result<Gradients> {
         let episodes = self.replay.sample_episodes(&mut context.stream(&format!("replay {step}")));
-        let batch = PaddedBatch::new(episodes, policy.device());
+        let batch = PaddedBatch::new(&episodes, policy.device());
         let (z, labels, shares) = (
             batch.forward(policy, Some(&mut context.augmenting(step)))?.1.z,
             batch.vectors(|choice| &choice.label)?,

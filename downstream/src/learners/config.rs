@@ -160,12 +160,20 @@ impl LearnerConfig {
         }
     }
 
-    /// Works out `learner.demo_share=auto`, once the demonstrations are known.
-    pub fn settle_demo_share(&mut self, can_be_replayed: impl FnOnce() -> bool) {
+    /// Whether a replay buffer is to take demonstrations.
+    pub fn replays_demonstrations(&self) -> bool {
+        let share = self.own.0.get(DEMO_SHARE).and_then(Value::as_f64).unwrap_or(USUAL_DEMO_SHARE);
+        find_learner(&self.name).is_ok_and(LearnerEntry::replays) && share > 0.0
+            || self.offline_episodes() > 0
+    }
+
+    /// Works out `learner.demo_share=auto`, once it is known whether any demonstration can be replayed. Returns whether
+    /// the learner can then have what it asks for.
+    pub fn settle_demo_share(&mut self, can_be_replayed: bool) -> bool {
         if let Some(auto @ Value::Null) = self.own.0.get_mut(DEMO_SHARE) {
-            let replays = find_learner(&self.name).is_ok_and(LearnerEntry::replays) && can_be_replayed();
-            *auto = if replays { USUAL_DEMO_SHARE } else { 0.0 }.into();
+            *auto = if can_be_replayed { USUAL_DEMO_SHARE } else { 0.0 }.into();
         }
+        can_be_replayed || !self.replays_demonstrations()
     }
 
     pub fn forgo_demonstrations(&mut self) {

@@ -5,8 +5,22 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use zpolicy_sim::Task;
 
+use crate::data::Purpose;
 use crate::learners::{LEARNERS, LearnerConfig, find_learner};
 use crate::policy::{AuxiliaryTask, ObservationSpace, PolicyConfig};
+
+/// Returns what a learner's replay buffer wants demonstrations for.
+pub fn replay_purpose(learner: &LearnerConfig) -> Result<Purpose> {
+    Ok(if find_learner(&learner.name)?.is_supervised {
+        Purpose::Cloning
+    } else if learner.uses_hindsight() {
+        Purpose::Hindsight
+    } else if learner.offline_episodes() > 0 {
+        Purpose::Offline
+    } else {
+        Purpose::Replay
+    })
+}
 
 /// Refuses a learner that cannot train this policy on this task.
 pub fn check_learner(learner: &LearnerConfig, policy: &PolicyConfig, task: &Arc<Task>) -> Result<()> {

@@ -45,7 +45,8 @@ impl Curriculum {
         self.share > 0.0
     }
 
-    pub fn take(&mut self, task: &Task, sources: &[Demonstrations]) -> Result<()> {
+    /// Returns a note of how many it starts from.
+    pub fn take(&mut self, task: &Task, sources: &[Demonstrations]) -> Result<String> {
         let (mut has_states, mut room) = (false, MAX_ROWS);
         for (source, shown) in
             sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown)))
@@ -71,7 +72,11 @@ impl Curriculum {
                 "holds all the positions of the task's model"
             }
         );
-        Ok(())
+        let all: usize = sources.iter().map(|source| source.episodes.len()).sum();
+        Ok(format!(
+            "episodes start from {} of {all} demonstrations: those that meet a goal, up to {MAX_ROWS} rows",
+            self.paths.len()
+        ))
     }
 
     /// Returns an episode's demonstration, whether it starts at the frontier and not after it, and its further draws.

@@ -8,6 +8,6 @@ mod curriculum;
 mod remote;
 mod trainer;
 
-pub use checks::check_learner;
+pub use checks::{check_learner, replay_purpose};
 pub use remote::RemoteControl;
 pub use trainer::{Counters, Setup, Trainer, Update};

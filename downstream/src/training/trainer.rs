@@ -12,11 +12,12 @@ use zpolicy_skills::demos::Demonstrations;
 use zpolicy_skills::{Skills, SkillsConfig};
 
 use super::actor_pool::{ActorPool, LAG_METRICS};
-use super::checks::check_learner;
+use super::checks::{check_learner, replay_purpose};
 use super::collection::Collected;
 use super::curriculum::Curriculum;
 use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual, as_seen};
-use crate::data::{Purpose, transitions};
+use crate::batches::ReplayBuffer;
+use crate::data::Transitions;
 use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Batch, Episode};
 use crate::evaluation::{Score, Tally, evaluate};
@@ -56,6 +57,13 @@ pub struct Update {
     pub metrics: Metrics,
     /// The score of each member of a set that the batch had, by its name.
     pub members: Vec<(String, Score)>,
+}
+
+/// What a user should know of how the demonstrations were taken.
+#[derive(Default)]
+pub struct Taken {
+    pub notes: Vec<String>,
+    pub warning: Option<&'static str>,
 }
 
 pub struct Trainer {
@@ -145,41 +153,48 @@ impl Trainer {
         Ok(trainer)
     }
 
-    /// Fills the replay buffer's share of demonstrations, and takes their states to start from.
-    /// Returns any warning.
-    pub fn take_demonstrations(&mut self, sources: &[Demonstrations]) -> Result<Option<&'static str>> {
-        let mut warning = None;
-        if let Some(replay) = self
-            .learner
+    /// Returns the replay buffer, if it is to hold demonstrations.
+    pub(super) fn replay_of_demonstrations(&mut self) -> Option<&mut ReplayBuffer> {
+        self.learner
             .replay()
             .filter(|replay| replay.config.demo_share > Some(0.0) || self.offline_episodes > 0)
-        {
-            let episodes = transitions(
-                &self.task,
-                &self.hierarchy,
-                sources,
-                replay.config.replay,
-                self.rollouts.discount,
-                match (self.entry.is_supervised, self.offline_episodes) {
-                    (true, _) => Purpose::Cloning,
-                    (false, 0) => Purpose::Replay,
-                    (false, _) => Purpose::Offline,
-                },
-            )?;
-            ensure!(!episodes.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
-            let is_paid =
-                episodes.iter().flat_map(|episode| &episode.segments).any(|skill| skill.reward > 0.0);
-            warning = (self.task.has_goals() && !is_paid)
-                .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
-            replay.add_demonstrations(&episodes);
-            self.hierarchy
-                .policy
-                .update_normaliser(episodes.iter().flat_map(Episode::observations), ProcessGroup::alone());
-        }
+    }
+
+    /// Takes the demonstrations' states to start from, and puts all of them in the replay buffer. `go_on` hears how many
+    /// are done, and of how many.
+    pub fn take_demonstrations(
+        &mut self,
+        sources: Vec<Demonstrations>,
+        go_on: &mut dyn FnMut(usize, usize) -> Result<()>,
+    ) -> Result<Taken> {
+        let mut taken = Taken::default();
         if self.curriculum.is_in_use() {
-            self.curriculum.take(&self.task, sources)?;
+            taken.notes.push(self.curriculum.take(&self.task, &sources)?);
         }
-        Ok(warning)
+        let Some(room) = self.replay_of_demonstrations().map(|replay| replay.config.replay) else {
+            return Ok(taken);
+        };
+        let purpose = replay_purpose(&self.config)?;
+        let mut transitions =
+            Transitions::new(&self.task, &self.hierarchy, sources, room, self.rollouts.discount, purpose)?;
+        let count = transitions.left();
+        while transitions.left() > 0 {
+            go_on(count - transitions.left(), count)?;
+            let episodes = transitions.take_some(&self.task, &self.hierarchy)?;
+            let observations = episodes.iter().flat_map(Episode::observations);
+            self.hierarchy.policy.update_normaliser(observations, ProcessGroup::alone());
+            if let Some(replay) = self.learner.replay() {
+                episodes.iter().for_each(|episode| replay.demonstrations.add(episode));
+            }
+        }
+        ensure!(
+            self.learner.replay().is_some_and(|replay| !replay.demonstrations.is_empty()),
+            "no demonstration has a step to replay. Set learner.demo_share=0"
+        );
+        taken.notes.push(transitions.tally.to_string());
+        taken.warning = (self.task.has_goals() && !transitions.tally.is_paid)
+            .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
+        Ok(taken)
     }
 
     /// Joins a process group. Each rank then collects a share of each batch, and must call [`Self::update`].
@@ -316,8 +331,7 @@ impl Trainer {
             // The goals that are learned from may vary far more than the task's own.
             Some(hindsight) => {
                 let stream = &mut Stream::new(self.seed, "normalising", batch.version);
-                let relabelled =
-                    Vec::from_iter(episodes.flat_map(|episode| hindsight.observations(episode, stream)));
+                let relabelled = hindsight.observations(&batch.episodes, stream);
                 policy.update_normaliser(relabelled.iter(), &self.group);
             }
             None => policy.update_normaliser(episodes.flat_map(Episode::observations), &self.group),

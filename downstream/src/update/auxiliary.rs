@@ -22,8 +22,9 @@ pub fn with_auxiliary_tasks(
         return Ok(gradients);
     }
     let stream = &mut context.stream(&format!("auxiliary {step}"));
-    let episodes = match learner.replay() {
-        Some(replay) => replay.sample_episodes(stream),
+    let replayed = learner.replay().map(|replay| replay.sample_episodes(stream));
+    let episodes = match &replayed {
+        Some(episodes) => Vec::from_iter(episodes),
         None => {
             let (mut all, mut skills) = (Vec::from_iter(&batch.episodes), 0);
             stream.shuffle(&mut all);

@@ -100,8 +100,13 @@ impl Experience {
     /// Takes in the new episodes, and returns how many gradient steps are due.
     pub fn add(&mut self, &UpdateContext { batch, discount, .. }: &UpdateContext) -> usize {
         // A run that starts offline has only the demonstrations' returns to go by.
-        let shown = self.replay.demonstrations().filter(|_| batch.version == 0 && batch.episodes.is_empty());
-        let returns = shown.chain(&batch.episodes).flat_map(|episode| discount.returns(episode));
+        let shown = self
+            .replay
+            .demonstrations
+            .episodes()
+            .take_while(|_| batch.version == 0 && batch.episodes.is_empty());
+        let shown = shown.flat_map(|episode| discount.returns(&episode.to_episode()));
+        let returns = shown.chain(batch.episodes.iter().flat_map(|episode| discount.returns(episode)));
         returns.for_each(|value| self.returns.add(&[value]));
         self.replay.add(&batch.episodes);
         self.replay.config.gradient_steps

@@ -29,6 +29,11 @@ impl Task {
             .collect()
     }
 
+    /// Returns the order that a sentence asks for, if it is made of the goals' phrases.
+    pub fn order_in(&self, sentence: &str) -> Option<Order> {
+        wording::named_in(&self.scene.as_ref()?.parts.goals, sentence).ok()
+    }
+
     /// Generates a sentence for an order, as training does, if the goals are told in words.
     pub fn sentence(&self, order: &Order, seed: u64) -> Option<String> {
         let scene = self.scene.as_ref().filter(|scene| scene.orders.is_worded())?;

@@ -62,6 +62,12 @@ impl Task {
         self.scene().is_ok_and(|scene| !scene.model.has_mocap_bodies() && !scene.model.varies())
     }
 
+    /// Returns the range of the joint that each action drives, if it drives one.
+    pub fn joint_ranges(&self) -> Vec<Option<[f64; 2]>> {
+        let drives = self.scene.iter().flat_map(|scene| &scene.parts.drives);
+        drives.map(|drive| Some(drive.joint()?.range)).collect()
+    }
+
     /// Returns what a reset sets beside the positions: the mocap bodies' poses, and the randomised properties.
     pub fn fixtures(&self, snapshot: &Snapshot) -> Result<Vec<f64>> {
         let mut simulation = Simulation::new(&self.scene()?.model)?;
@@ -140,14 +146,18 @@ impl Task {
         Ok(stages.into_iter().map(|(.., episode)| episode).collect())
     }
 
-    /// Lists the goals that come to hold along such rows, in the order in which they first do.
-    pub fn achieved(&self, rows: &[Vec<f32>]) -> Result<Order> {
+    /// Lists the goals that come to hold along such rows, in the order in which they first do. `fixtures` are the
+    /// episode's own, or empty.
+    pub fn achieved(&self, rows: &[Vec<f32>], fixtures: &[f64]) -> Result<Order> {
         let scene = self.scene()?;
         let (mut simulation, mut order, mut from_the_start) =
             (Simulation::new(&scene.model)?, Order::new(), 0);
         for row in 0..rows.len() {
             let mut observation = Vec::new();
             scene.set_to_row(&mut simulation, rows, row);
+            if !fixtures.is_empty() {
+                simulation.set_fixtures(fixtures);
+            }
             scene.refresh(&mut simulation)?;
             scene.observe(&simulation, &[], &mut observation);
             for (number, goal) in scene.parts.goals.iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::demos::{Column, Role};
+use crate::demos::{Affine, Column, Role};
 
 /// A robot's column is `scale` × the skills' `column` + `offset`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +71,13 @@ impl Link {
         let absent: Vec<_> = absent.map(|index| robot[index].name.clone()).collect();
         let namesake = |name: &String| Some([name.clone(), skills[find(name, Role::Gripper)?].name.clone()]);
         Ok(Self { gripper_joints: absent.iter().filter_map(namesake).collect(), absent, wires })
+    }
+
+    /// For each of the robot's columns, the skills' column that drives it, and the map from that.
+    pub fn sources(&self) -> impl Iterator<Item = Option<(usize, Affine)>> {
+        let source =
+            |wire: Wire| (wire.column, Affine { scale: wire.scale.into(), offset: wire.offset.into() });
+        self.wires.iter().map(move |wire| wire.map(source))
     }
 
     /// Leaves a held column of `robot` as it is.

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use zpolicy_files::plain;
 
-use super::{Column, Role};
+use super::{Column, Role, labels};
 
 /// The role that a column must have, if any, and a pattern for its name.
 type Part = (Option<Role>, &'static str);
@@ -34,13 +34,27 @@ pub fn learned(columns: &[Column], chosen: &[String]) -> Vec<Column> {
             .cloned()
             .collect();
     }
-    let has_poses = columns.iter().any(|column| column.role.is_pose());
+    let has_poses = has_poses(columns);
     let is_learned = |role: Role| if has_poses { role.is_pose() } else { role == Role::Action };
-    columns.iter().filter(|column| is_learned(column.role)).cloned().collect()
+    in_skill_order(columns).into_iter().filter(|column| is_learned(column.role)).collect()
+}
+
+/// A gripper alone is no pose to learn, if there are actions.
+pub fn has_poses(columns: &[Column]) -> bool {
+    let has = |role| columns.iter().any(|column| column.role == role);
+    has(Role::Joint) || has(Role::Hand) || has(Role::Gripper) && !has(Role::Action)
+}
+
+/// Poses drive a robot by their names, so skills hold them in one order however they were recorded.
+fn in_skill_order(columns: &[Column]) -> Vec<Column> {
+    let mut columns = columns.to_vec();
+    columns.sort_by_key(|column| (column.role as u8, labels::published_place(&column.name)));
+    columns
 }
 
 /// The names that the words of `demos.columns` stand for, each once.
 pub fn resolve(words: &[String], columns: &[Column]) -> Result<Vec<String>> {
+    let columns = in_skill_order(columns);
     let mut chosen = Vec::new();
     for word in words {
         let is_column = columns.iter().any(|column| matches(word, &column.name));
@@ -89,6 +103,31 @@ pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Lists names such as `qpos.0`, `qpos.1` and `qpos.2` as `qpos.0 to 2`.
+pub fn listed_in_runs(names: &[impl AsRef<str>]) -> String {
+    listed(
+        names
+            .chunk_by(|before, name| follows(name.as_ref(), before.as_ref()))
+            .map(|run| run_of(run[0].as_ref(), run[run.len() - 1].as_ref())),
+    )
+}
+
+/// Whether a column comes next in the array of the one `before` it.
+pub fn follows(name: &str, before: &str) -> bool {
+    let [own, before] = [name, before].map(|name| {
+        name.rsplit_once('.').and_then(|(array, index)| Some((array, index.parse::<usize>().ok()?)))
+    });
+    own.zip(before).is_some_and(|(own, before)| own == (before.0, before.1 + 1))
+}
+
+pub fn run_of(first: &str, last: &str) -> String {
+    if first == last {
+        first.to_owned()
+    } else {
+        format!("{first} to {}", last.rsplit('.').next().unwrap_or(last))
     }
 }
 

@@ -36,7 +36,7 @@ pub struct DemosConfig {
     #[schemars(extend("fixed" = true))]
     pub time_unit: Option<TimeUnit>,
     /// Whether joint angles of no stated unit are in degrees. `auto` takes radians, and asks if an
-    /// angle is beyond a whole turn.
+    /// angle is beyond a whole turn. A task gets them in the unit that it takes.
     #[schemars(extend("fixed" = true))]
     pub degrees: Option<bool>,
     /// A gripper's value when it is open, in data that does not define it. `auto` takes 1, and asks if
@@ -53,7 +53,7 @@ pub struct DemosConfig {
     #[schemars(extend("fixed" = true))]
     pub topics: Vec<String>,
     /// Rules that give the task's observation from the data's, such as `qpos=observations[0:30]` or
-    /// `goal=infos/goal`. Other columns are matched by meaning. `ignore` uses none of the data's.
+    /// `goal=infos/goal*0.001`. Other columns are matched by meaning. `ignore` uses none of the data's.
     #[schemars(extend("fixed" = true))]
     pub observations: Vec<String>,
     /// Rules that give the task's images from the data's pictures, such as `front=observation.images.laptop`. Others
@@ -67,4 +67,7 @@ pub struct DemosConfig {
     /// In a folder, leave out the files that cannot be read, with a warning.
     #[schemars(extend("fixed" = true))]
     pub skip_bad: bool,
+    /// Go on although the data does not seem to fit the task: in its order, its units, its limits or its rewards.
+    #[schemars(extend("fixed" = true))]
+    pub skip_check: bool,
 }

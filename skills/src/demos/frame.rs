@@ -1,19 +1,26 @@
 //! What every reader yields: columns of equal length, with the episodes that they hold.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::Role;
 use super::choose::excerpt;
 use super::outcome::Outcomes;
+use super::values::Values;
+use super::{Basis, Facts, LastRow, Role, Unit, meaning};
+
+/// Rows that are checked at once, so that the columns of one array share its place in the cache.
+const BLOCK: usize = 1024;
 
 pub struct Series {
     pub name: String,
     pub role: Role,
-    pub values: Vec<f64>,
-    /// Whether the format or the header has settled the unit, so that no setting has a say.
-    pub has_unit: bool,
+    pub facts: Facts,
+    pub values: Values,
+    /// The value after each row's action, if the data keeps those too.
+    pub next: Option<Values>,
 }
 
 #[derive(Default)]
@@ -28,21 +35,40 @@ pub struct DataFrame {
     /// Each episode's name and rows. The only episode of a file has no name.
     pub episodes: Vec<(String, Range<usize>)>,
     pub outcomes: Outcomes,
+    /// Whether each episode's last row is the state after its last action.
+    pub ends_in_state: bool,
     /// Each instruction holds from its row on. An episode takes that of its first row.
     pub instructions: Vec<(usize, String)>,
+    /// This is as in [`super::Demonstration`].
+    pub recorded_in: Option<(PathBuf, String)>,
     /// Whether the data set keeps these episodes for validation.
     pub is_held_out: bool,
-    /// The unit other than radians that the format allows for joints.
-    pub other_unit: Option<&'static str>,
 }
 
 impl Series {
-    pub fn new(name: impl Into<String>, role: Role, values: Vec<f64>) -> Self {
-        Self { name: name.into(), role, values, has_unit: false }
+    /// Makes a column whose role is a guess, and whose unit is unknown.
+    pub fn new(name: impl Into<String>, role: Role, values: impl Into<Values>) -> Self {
+        let facts = Facts { basis: Basis::Guess, ..Facts::default() };
+        Self { name: name.into(), role, facts, values: values.into(), next: None }
     }
 
-    pub fn with_unit(name: impl Into<String>, role: Role, values: Vec<f64>) -> Self {
-        Self { has_unit: true, ..Self::new(name, role, values) }
+    /// Makes a column that its format defines, in the standard unit.
+    pub fn with_unit(name: impl Into<String>, role: Role, values: impl Into<Values>) -> Self {
+        let facts = Facts { unit: Some(Unit::Standard), ..Facts::default() };
+        Self { facts, ..Self::new(name, role, values) }
+    }
+
+    pub fn rename(&mut self, name: String, role: Role) {
+        let stored = std::mem::replace(&mut self.name, name);
+        self.facts.stored_as.get_or_insert(stored);
+        self.role = role;
+    }
+
+    /// Takes a column that has one value more than the frame has rows, which is the value after the last.
+    pub fn set_last_apart(&mut self) {
+        let rows = self.values.len() - 1;
+        self.next = Some(self.values.slice(1..rows + 1));
+        self.values = self.values.slice(0..rows);
     }
 }
 
@@ -66,10 +92,10 @@ impl DataFrame {
     }
 
     /// Makes an episode of each run of equal `numbers`, named by its number.
-    pub fn split_by(&mut self, numbers: &[f64]) {
-        self.split(|row| numbers[row] != numbers[row + 1]);
+    pub fn split_by(&mut self, numbers: &Values) {
+        self.split(|row| numbers.get(row) != numbers.get(row + 1));
         for (name, rows) in &mut self.episodes {
-            *name = format!("episode_{}", numbers[rows.start]);
+            *name = format!("episode_{}", numbers.get(rows.start));
         }
     }
 
@@ -98,6 +124,38 @@ impl DataFrame {
     /// Removes the columns that `is_wanted`, and returns them.
     pub fn take(&mut self, is_wanted: impl Fn(&str) -> bool) -> Vec<Series> {
         self.series.extract_if(.., |series| is_wanted(&series.name)).collect()
+    }
+
+    /// Gives each column such as `next_obs.3` to the one that it follows.
+    pub fn pair_next(&mut self) {
+        let later = self.take(|name| name.starts_with("next_"));
+        let mut later: HashMap<_, _> =
+            later.into_iter().map(|next| (meaning(&next.name["next_".len()..]), next.values)).collect();
+        for series in self.series.iter_mut().filter(|series| series.role != Role::Action) {
+            series.next = series.next.take().or(later.remove(&meaning(&series.name)));
+        }
+    }
+
+    /// Says what the last row of the episode of these rows will hold.
+    pub fn last_row(&self, rows: &Range<usize>) -> LastRow {
+        let is_known = |series: &Series| {
+            series.next.as_ref().is_some_and(|next| (next.get(rows.end - 1) as f32).is_finite())
+        };
+        let are_known = |is_wanted: fn(Role) -> bool| {
+            self.series.iter().filter(|series| is_wanted(series.role)).all(is_known)
+        };
+        // A clock of one row does not tell when the next would come.
+        if rows.len() < 1 + usize::from(self.times.is_some()) {
+            LastRow::Step
+        } else if self.ends_in_state {
+            LastRow::State
+        } else if !self.series.iter().any(is_known) || !are_known(|role| role == Role::Observation) {
+            LastRow::Step
+        } else if are_known(Role::is_pose) {
+            LastRow::AddedState
+        } else {
+            LastRow::AddedObservation
+        }
     }
 
     /// Where a user finds this row. Lines and rows count from 1.
@@ -131,8 +189,28 @@ impl DataFrame {
 
     /// A column's lowest and highest values, which must all be finite as `f32`.
     pub fn range(&self, series: &Series) -> Result<[f32; 2]> {
-        let (mut low, mut high) = (f32::MAX, f32::MIN);
-        for (row, &stored) in series.values.iter().enumerate() {
+        self.widened([f32::MAX, f32::MIN], series, 0..series.values.len())
+    }
+
+    /// The same for every column.
+    pub fn ranges(&self) -> Result<Vec<[f32; 2]>> {
+        let mut ranges = vec![[f32::MAX, f32::MIN]; self.series.len()];
+        for first in (0..self.rows()).step_by(BLOCK) {
+            for (range, series) in ranges.iter_mut().zip(&self.series) {
+                *range = self.widened(*range, series, first..self.rows().min(first + BLOCK))?;
+            }
+        }
+        Ok(ranges)
+    }
+
+    fn widened(
+        &self,
+        [mut low, mut high]: [f32; 2],
+        series: &Series,
+        rows: Range<usize>,
+    ) -> Result<[f32; 2]> {
+        for row in rows {
+            let stored = series.values.get(row);
             let value = stored as f32;
             if !value.is_finite() {
                 bail!(

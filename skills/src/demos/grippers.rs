@@ -2,7 +2,8 @@
 
 use super::frame::Series;
 use super::intake::Intake;
-use super::{Role, labels};
+use super::values::Values;
+use super::{Role, Unit, labels};
 
 /// Metres that one finger travels.
 const RETHINK_TRAVEL: f64 = 0.020833;
@@ -12,6 +13,8 @@ pub const FRANKA_TRAVEL: f64 = 0.04;
 const OPEN_GAP: f64 = 0.02;
 /// Seconds that the simulated fingers take to reach their open rest after a reset.
 const SETTLING_TIME: f64 = 0.25;
+
+pub const PERCENT: Unit = Unit::Opening { closed: 0.0, open: 100.0 };
 
 /// A gripper that runs from 0 to 1 may be measured up to here.
 const OVERSHOOT: f64 = 1.2;
@@ -41,16 +44,14 @@ pub fn from_fingers(series: &[Series], simulated: Option<&[f64]>) -> Vec<Series>
             _ if hand.contains("gripper") => hand.to_owned(),
             _ => format!("{hand}_gripper"),
         };
-        find(name.clone())
-            .is_none()
-            .then(|| Series { has_unit: true, ..Series::new(name, Role::Gripper, values) })
+        find(name.clone()).is_none().then(|| Series::with_unit(name, Role::Gripper, values))
     };
     let mut grippers: Vec<_> = series.iter().filter_map(gripper).collect();
     grippers.sort_by(|a, b| a.name.cmp(&b.name));
     grippers
 }
 
-pub fn share(positions: &[f64], open: f64) -> Vec<f64> {
+pub fn share(positions: &Values, open: f64) -> Vec<f64> {
     positions.iter().map(|position| (position / open).clamp(0.0, 1.0)).collect()
 }
 
@@ -58,7 +59,7 @@ pub fn share(positions: &[f64], open: f64) -> Vec<f64> {
 fn openness(times: &[f64], left: &Series, right: &Series) -> Vec<f64> {
     let settled = times.iter().position(|&time| time >= SETTLING_TIME).unwrap_or(0);
     let rows = (0..times.len()).map(|row| row.max(settled));
-    rows.map(|row| f64::from(left.values[row] - right.values[row] >= OPEN_GAP)).collect()
+    rows.map(|row| f64::from(left.values.get(row) - right.values.get(row) >= OPEN_GAP)).collect()
 }
 
 /// Baxter's software counts a gripper from 0 closed to 100 open. Returns whether these are Baxter's.
@@ -72,32 +73,21 @@ pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
     }
     let is_gripper = |series: &&mut Series| series.role == Role::Gripper && labels::is_baxters(&series.name);
     let grippers: Vec<_> = series.iter_mut().filter(is_gripper).collect();
-    let highest = grippers.iter().flat_map(|series| &series.values).copied().fold(0.0, f64::max);
-    let count = |above: f64, up_to: f64| {
-        grippers
-            .iter()
-            .flat_map(|series| &series.values)
-            .filter(|&&value| above < value && value <= up_to)
-            .count()
-    };
+    let values = || grippers.iter().flat_map(|series| series.values.iter());
+    let highest = values().fold(0.0, f64::max);
+    let count = |above: f64, up_to: f64| values().filter(|&value| above < value && value <= up_to).count();
     // A few outliers must not set the range. Grippers that are left unscaled are asked about later.
     let is_often_open = 10 * count(50.0, f64::MAX) > count(f64::MIN, f64::MAX);
     if highest <= 100.0 * OVERSHOOT && (is_often_open || count(OVERSHOOT, f64::MAX) > count(0.0, OVERSHOOT)) {
-        grippers.into_iter().for_each(|gripper| rescale(gripper, [0.0, 100.0]));
+        grippers.into_iter().for_each(|gripper| gripper.facts.unit = Some(PERCENT));
     } else if highest > 0.0 && highest <= OVERSHOOT {
-        grippers
-            .into_iter()
-            .flat_map(|series| &mut series.values)
-            .for_each(|value| *value = if *value > 1.0 { 1.0 } else { *value });
+        for gripper in grippers {
+            gripper.values =
+                gripper.values.iter().map(|value| if value > 1.0 { 1.0 } else { value }).collect();
+        }
         intake.warn("its grippers stay near 1 or below, so 1 is taken as open, and not Baxter's 100");
     }
     true
-}
-
-/// Rescales a gripper's values so that `closed` is 0 and `open` is 1.
-pub fn rescale(gripper: &mut Series, [closed, open]: [f64; 2]) {
-    gripper.values.iter_mut().for_each(|value| *value = (*value - closed) / (open - closed));
-    gripper.has_unit = true;
 }
 
 /// Whether these lowest and highest values can be those of a gripper that runs from 0 to 1. One that

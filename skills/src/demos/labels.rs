@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 
 use super::frame::{DataFrame, Series};
 use super::intake::Intake;
-use super::outcome::Outcomes;
+use super::outcome::{Outcomes, flags_an_end, is_outcome};
 use super::summary::Steps;
-use super::{Role, TimeUnit, grippers};
+use super::{Role, TimeUnit, Unit, grippers, hands};
 
 /// Baxter's poses in the published order.
 pub const BAXTER: [&str; 16] = [
@@ -31,20 +31,24 @@ const TIMES: &str = "time t times timestamp timestamps time_stamp stamp %time __
                      elapsed_time sim_time datetime field.header.stamp";
 const EPISODES: &str = "episode episode_index episode_id ep demo demo_id demonstration traj traj_id trajectory \
                         trajectory_id trial";
-const ENDS: &str = "terminals terminal terminations terminated timeouts truncations truncated dones done";
+const STARTS: &str = "episode_starts episode_start is_first";
 const BOOKKEEPING: &str = "index step steps timestep frame frame_index row sample seq field.header.seq task_index \
-                           reward rewards success unnamed:_0";
+                           discount discounts episode_returns unnamed:_0";
 const MEASURED: &str = "vel velocity velocities speed qvel qd dq acc accel acceleration effort efforts torque \
                         torques tau force current eef ee tcp object";
 
 /// Words that make a column say something of an action, and not be one.
 const ABOUT_ACTIONS: &str =
     "log logp logprob logprobs prob probs logits mask masks pad prev previous last std dist";
-/// The words in the names of a hand's position, but for its side and its axis.
-const HAND_WORDS: &str = "pos position pose field hand tool cart cartesian arm";
+/// An array of one of these names holds all the actions, and others that begin so spell them in other ways.
+const WHOLE_ACTIONS: &str = "action actions acts";
 
 pub fn is_among(name: &str, list: &str) -> bool {
     list.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+}
+
+pub fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
 pub fn is_baxters(name: &str) -> bool {
@@ -67,7 +71,8 @@ pub fn is_episode(name: &str) -> bool {
 /// Columns that are neither learned nor observed.
 pub fn is_bookkeeping(name: &str) -> bool {
     is_among(name, BOOKKEEPING)
-        || is_among(name, ENDS)
+        || is_among(name, STARTS)
+        || is_outcome(name)
         || name.starts_with("next_")
         || name.starts_with("next.")
         || name.ends_with(".header.seq")
@@ -75,20 +80,19 @@ pub fn is_bookkeeping(name: &str) -> bool {
 }
 
 #[derive(Clone, Copy)]
-enum Unit {
+enum Stated {
     Time(TimeUnit),
-    Degrees,
-    Radians,
+    Angle(Unit),
 }
 
-fn unit(word: &str) -> Option<Unit> {
+fn unit(word: &str) -> Option<Stated> {
     Some(match &*word.to_lowercase() {
-        "s" | "sec" | "secs" | "seconds" => Unit::Time(TimeUnit::S),
-        "ms" | "msec" | "milliseconds" => Unit::Time(TimeUnit::Ms),
-        "us" | "µs" | "μs" | "usec" | "microseconds" => Unit::Time(TimeUnit::Us),
-        "ns" | "nsec" | "nanoseconds" => Unit::Time(TimeUnit::Ns),
-        "deg" | "degree" | "degrees" | "°" => Unit::Degrees,
-        "rad" | "radian" | "radians" => Unit::Radians,
+        "s" | "sec" | "secs" | "seconds" => Stated::Time(TimeUnit::S),
+        "ms" | "msec" | "milliseconds" => Stated::Time(TimeUnit::Ms),
+        "us" | "µs" | "μs" | "usec" | "microseconds" => Stated::Time(TimeUnit::Us),
+        "ns" | "nsec" | "nanoseconds" => Stated::Time(TimeUnit::Ns),
+        "deg" | "degree" | "degrees" | "°" => Stated::Angle(Unit::Degrees),
+        "rad" | "radian" | "radians" => Stated::Angle(Unit::Standard),
         _ => return None,
     })
 }
@@ -98,11 +102,11 @@ pub fn is_unit(word: &str) -> bool {
 }
 
 /// Parts `time (ms)`, `time[ms]` or `elbow_deg` into a name and a unit.
-fn split_unit(name: &str) -> (&str, Option<Unit>) {
+fn split_unit(name: &str) -> (&str, Option<Stated>) {
     let parts = name.trim_end_matches([')', ']']).rsplit_once(['(', '[', '_', '/', ' ']);
     let parts = parts.map(|(stem, word)| (stem.trim_end_matches(['_', ' ']), unit(word)));
     match parts {
-        Some((stem, Some(Unit::Time(_)))) if !is_among(stem, TIMES) => (name, None),
+        Some((stem, Some(Stated::Time(_)))) if !is_among(stem, TIMES) => (name, None),
         Some((stem, unit @ Some(_))) if !stem.is_empty() => (stem, unit),
         _ => (name, None),
     }
@@ -116,15 +120,19 @@ pub fn role(name: &str, usual: Role) -> Role {
     let is_angle =
         !name.contains("grip") && (has("qpos") || has("joint joints") && has("pos position positions"));
     let is_info = is_among(words[0], "info infos");
-    if has("action actions acts cmd command") {
+    let is_observed = is_among(words[0], "obs observation observations");
+    if has("action actions acts cmd command") && !is_observed {
         if is_info || has(ABOUT_ACTIONS) { Role::State } else { Role::Action }
-    } else if is_info || is_among(&name, "head_pan head_nod torso_t0") || grippers::is_finger(&name) {
+    } else if is_info
+        || is_among(&name, "head_pan head_nod torso_t0")
+        || grippers::is_finger(&name) && !is_observed
+    {
         Role::State
     } else if has(MEASURED) {
         Role::Observation
     } else if is_angle && !has("sin cos") {
         Role::Joint
-    } else if is_among(words[0], "obs observation observations") {
+    } else if is_observed {
         Role::Observation
     } else if name.contains("_hand.") {
         Role::Hand
@@ -135,21 +143,45 @@ pub fn role(name: &str, usual: Role) -> Role {
     }
 }
 
+/// Beside an array `actions`, one such as `actions_abs` is no further action.
+pub fn keep_one_array_of_actions(series: &mut [Series]) {
+    let is_whole = |series: &Series| {
+        let stored = series.facts.stored_as.as_ref().unwrap_or(&series.name);
+        stored
+            .rsplit_once('.')
+            .is_some_and(|(array, index)| is_among(array, WHOLE_ACTIONS) && index.parse::<u32>().is_ok())
+            || is_among(stored, WHOLE_ACTIONS)
+    };
+    if series.iter().any(is_whole) {
+        for other in series.iter_mut().filter(|series| series.role == Role::Action && !is_whole(series)) {
+            let first = words(&other.name).next().unwrap_or_default();
+            if is_among(first, WHOLE_ACTIONS) || is_among(first, "abs absolute raw processed datagen") {
+                other.role = Role::State;
+            }
+        }
+    }
+}
+
 /// Finds the clock, the episodes and the units of a frame whose format does not define them.
 pub fn interpret(frame: &mut DataFrame, intake: &mut Intake) -> Result<()> {
     frame.series.retain(|series| !intake.ignores(&series.name));
-    if frame.outcomes.rewards.is_empty() {
-        frame.outcomes = Outcomes::among(frame.series.iter().map(|series| (&*series.name, &*series.values)));
+    let outcomes = || Outcomes::among(frame.series.iter().map(|series| (&*series.name, &series.values)));
+    if frame.series.iter().any(|series| is_outcome(&series.name)) && !frame.outcomes.are_given() {
+        frame.outcomes = outcomes();
     }
-    let ends = frame.take(|name| is_among(name, ENDS));
+    let ends = frame.take(flags_an_end);
+    let starts = frame.take(|name| is_among(name, STARTS));
+    // A named group is one episode, though ManiSkill flags every row after its success.
+    let is_whole = matches!(&frame.episodes[..], [(name, _)] if name.is_empty());
     if let Some(numbers) = frame.take(is_episode).first() {
         frame.range(numbers)?;
         frame.split_by(&numbers.values);
-    } else if !ends.is_empty() && matches!(&frame.episodes[..], [(name, _)] if name.is_empty()) {
-        // A named group is one episode, though ManiSkill flags every row after its success.
-        ends.iter().try_for_each(|flags| frame.range(flags).map(drop))?;
-        frame.split(|row| ends.iter().any(|flags| flags.values[row] != 0.0));
+    } else if is_whole && !(ends.is_empty() && starts.is_empty()) {
+        ends.iter().chain(&starts).try_for_each(|flags| frame.range(flags).map(drop))?;
+        let is_set = |flags: &[Series], row: usize| flags.iter().any(|flags| flags.values.get(row) != 0.0);
+        frame.split(|row| if starts.is_empty() { is_set(&ends, row) } else { is_set(&starts, row + 1) });
     }
+    frame.pair_next();
     frame.take(is_bookkeeping);
     if let Some(clock) = frame.take(is_time).into_iter().next() {
         let per_second = match time_unit(frame, &clock, intake)? {
@@ -161,58 +193,25 @@ pub fn interpret(frame: &mut DataFrame, intake: &mut Intake) -> Result<()> {
         frame.times = Some(clock.values.iter().map(|time| time / per_second).collect());
     }
     for series in &mut frame.series {
-        let (stem, Some(unit)) = split_unit(&series.name) else { continue };
-        (series.name, series.has_unit) = (stem.to_owned(), true);
-        if matches!(unit, Unit::Degrees) {
-            series.values.iter_mut().for_each(|angle| *angle = angle.to_radians());
+        if let (stem, Some(Stated::Angle(unit))) = split_unit(&series.name) {
+            series.name = stem.to_owned();
+            series.facts.unit = Some(unit);
         }
     }
-    find_points(&mut frame.series);
+    keep_one_array_of_actions(&mut frame.series);
+    hands::find(&mut frame.series);
     Ok(())
-}
-
-/// Columns such as `left_pos_x` are part of a point or an orientation, and no joint. With no joints beside
-/// it, a hand's is the pose.
-fn find_points(series: &mut [Series]) {
-    let parts = |name: &str| {
-        let (stem, axis) = name.rsplit_once(['_', '.', '/'])?;
-        let words: Vec<_> =
-            stem.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
-        let is_turn = axis.starts_with('q')
-            || words.iter().any(|word| is_among(word, "quat quaternion orientation ori"));
-        let is_point = is_among(axis, "x y z w qx qy qz qw")
-            && (is_turn
-                || words.iter().any(|word| is_among(word, "pos position pose hand tool cart cartesian")))
-            && !words.iter().any(|word| is_among(word, "joint qpos"));
-        let side = ["left", "right"]
-            .into_iter()
-            .find(|side| words.contains(side))
-            .map_or(String::new(), |side| format!("{side}_"));
-        let is_hands = words.iter().all(|word| {
-            is_among(word, HAND_WORDS) || is_among(word, "left right quat quaternion orientation ori")
-        });
-        let part = format!("{}{}", if is_turn { "q" } else { "" }, axis.trim_start_matches('q'));
-        is_point.then(|| is_hands.then(|| format!("{side}hand.{part}")))
-    };
-    let has_joints = series.iter().any(|series| series.role == Role::Joint && parts(&series.name).is_none());
-    for series in series.iter_mut().filter(|series| series.role == Role::Joint) {
-        match parts(&series.name) {
-            Some(Some(name)) if !has_joints => (series.name, series.role) = (name, Role::Hand),
-            Some(_) => series.role = Role::Observation,
-            None => {}
-        }
-    }
 }
 
 fn time_unit(frame: &DataFrame, clock: &Series, intake: &mut Intake) -> Result<TimeUnit> {
     match (split_unit(&clock.name).1, intake.config.time_unit) {
-        (Some(Unit::Time(unit)), _) | (None, Some(unit)) => return Ok(unit),
+        (Some(Stated::Time(unit)), _) | (None, Some(unit)) => return Ok(unit),
         (Some(_), _) => bail!("{} is in no unit of time. Rename the column", clock.name),
         (None, None) if is_among(&clock.name, "%time field.header.stamp") => return Ok(TimeUnit::Ns),
         (None, None) => {}
     }
     // A date of this century, counted from 1970, has a size of its own in each unit.
-    let first = clock.values.first().copied().unwrap_or(0.0);
+    let first = clock.values.iter().next().unwrap_or(0.0);
     let dates = [(1e3, TimeUnit::Ms, "milli"), (1e6, TimeUnit::Us, "micro"), (1e9, TimeUnit::Ns, "nano")];
     if let Some((_, unit, prefix)) =
         dates.into_iter().find(|(scale, ..)| (9e8..4e9).contains(&(first / scale)))
@@ -223,7 +222,7 @@ fn time_unit(frame: &DataFrame, clock: &Series, intake: &mut Intake) -> Result<T
         return Ok(unit);
     }
     let mut steps = Steps::default();
-    frame.episodes.iter().for_each(|(_, rows)| steps.add(&clock.values[rows.clone()]));
+    frame.episodes.iter().for_each(|(_, rows)| steps.add(&clock.values.slice(rows.clone()).to_vec()));
     if let Some(step) = steps.usual().filter(|&step| step >= 1.0 && !steps.mostly_repeat()) {
         intake.ask(format!(
             "{name} steps by {step}, which is slow for seconds. Set demos.time_unit to s, ms, us or ns; or, if it \

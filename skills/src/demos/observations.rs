@@ -1,8 +1,11 @@
 //! Matches a data set's observation columns to a task's, by what they mean.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_files::plain;
 
+use super::Affine;
 use super::choose::listed;
 
 /// What data sets and environments call an observation that has no parts, or put before each part.
@@ -10,7 +13,7 @@ const WHOLE: [&str; 4] = ["observation", "observations", "obs", "state"];
 
 /// A column's array and its index there, however the file spells them. `observations.3`, `obs/state.3`
 /// and `observation.3` are the same, and so are `observations/goal.0` and `goal.0`.
-fn meaning(name: &str) -> (String, usize) {
+pub fn meaning(name: &str) -> (String, usize) {
     let name = plain(name);
     let indexed = name.rsplit_once(['.', '_']).and_then(|(array, index)| Some((array, index.parse().ok()?)));
     let is_plain = |(array, _): &(&str, usize)| name[array.len()..].starts_with('.') || WHOLE.contains(array);
@@ -62,56 +65,87 @@ fn arrays(names: &[&str]) -> String {
     )
 }
 
-/// For each of the task's columns, the data's column that holds it.
-pub struct Matching(pub Vec<Option<usize>>);
+/// For each of the task's columns, the data's column that holds it, and the map from that.
+pub struct Matching(pub Vec<Option<(usize, Affine)>>);
+
+/// An array matches one of the same meaning and width, since another width means another layout.
+fn by_meaning(task: &[&str], data: &[&str], found: &mut [Option<usize>]) {
+    let [wanted, given] = [task, data].map(|names| Vec::from_iter(names.iter().map(|name| meaning(name))));
+    let [wanted_widths, given_widths] = [&wanted, &given].map(|columns| {
+        let mut widths = HashMap::<&str, usize>::new();
+        columns.iter().for_each(|(array, _)| *widths.entry(array).or_default() += 1);
+        widths
+    });
+    let places: HashMap<_, _> =
+        given.iter().enumerate().rev().map(|(place, column)| (column, place)).collect();
+    for (slot, column) in found.iter_mut().zip(&wanted) {
+        if wanted_widths.get(&*column.0) == given_widths.get(&*column.0) {
+            *slot = slot.or(places.get(column).copied());
+        }
+    }
+    // A group with named columns may be stored as one array of its name.
+    let mut first = 0;
+    let group = |name: &'_ str| name.split_once('.').map_or(name, |(group, _)| group).to_owned();
+    for columns in task.chunk_by(|a, b| group(a) == group(b)) {
+        let stored = select(&group(columns[0]), data).ok().filter(|stored| stored.len() == columns.len());
+        for (slot, column) in found[first..].iter_mut().zip(stored.unwrap_or_default()) {
+            slot.get_or_insert(column);
+        }
+        first += columns.len();
+    }
+}
+
+/// An array that is only called a state or an observation holds all that the others leave unmatched.
+fn by_elimination(data: &[&str], found: &mut [Option<usize>]) {
+    let mut plain = Vec::from_iter((0..data.len()).filter(|&column| meaning(data[column]).0.is_empty()));
+    plain.sort_by_key(|&column| meaning(data[column]).1);
+    let is_one_array = plain.iter().enumerate().all(|(index, &column)| meaning(data[column]).1 == index);
+    if !is_one_array || plain.iter().any(|&column| found.contains(&Some(column))) {
+        return;
+    }
+    let left = Vec::from_iter(found.iter_mut().filter(|slot| slot.is_none()));
+    if left.len() == plain.len() {
+        left.into_iter().zip(plain).for_each(|(slot, column)| *slot = Some(column));
+    }
+}
+
+/// Parts `COLUMNS*SCALE+OFFSET`, of which the last two may be left out.
+fn split_scale(text: &str) -> Result<(&str, Affine)> {
+    let Some((columns, change)) = text.rsplit_once('*') else { return Ok((text, Affine::IDENTITY)) };
+    let change = String::from_iter(change.split_whitespace());
+    let read = |at: usize| {
+        let (scale, offset) = change.split_at(at);
+        let offset = if offset.is_empty() { 0.0 } else { offset.parse().ok()? };
+        Some(Affine { scale: scale.parse().ok()?, offset })
+            .filter(|map| map.scale.is_normal() && offset.is_finite())
+    };
+    let mut cuts = change.match_indices(['+', '-']).map(|(at, _)| at).chain([change.len()]);
+    Ok((columns, cuts.find_map(read).context("write a number after *, and any offset, as in ARRAY*0.01-1")?))
+}
 
 impl Matching {
-    /// The `rules` come first. An array that they leave alone matches one of the same meaning and
-    /// width, since another width means another layout.
-    pub fn new(task: &[&str], data: &[&str], rules: &[String]) -> Result<Self> {
-        let [wanted, given] =
-            [task, data].map(|names| Vec::from_iter(names.iter().map(|name| meaning(name))));
-        let width =
-            |all: &[(String, usize)], array: &str| all.iter().filter(|column| column.0 == array).count();
+    /// `spellings` names the data's columns in each way that they are known. The `rules` come first.
+    pub fn new(task: &[&str], spellings: &[Vec<&str>], rules: &[String]) -> Result<Self> {
         let mut found = vec![None; task.len()];
-        for (array, first) in
-            wanted.iter().zip(0..).filter(|(column, _)| column.1 == 0).map(|(column, at)| (&column.0, at))
-        {
-            if width(&wanted, array) == width(&given, array) {
-                for at in (first..task.len()).filter(|&at| wanted[at].0 == *array) {
-                    found[at] = given.iter().position(|column| *column == wanted[at]);
-                }
-            }
-        }
-        // A group with named columns may be stored as one array of its name.
-        let mut first = 0;
-        let group = |name: &'_ str| name.split_once('.').map_or(name, |(group, _)| group).to_owned();
-        for columns in task.chunk_by(|a, b| group(a) == group(b)) {
-            let stored = select(&group(columns[0]), data).ok().filter(|stored| stored.len() == columns.len());
-            for (slot, column) in found[first..].iter_mut().zip(stored.unwrap_or_default()) {
-                slot.get_or_insert(column);
-            }
-            first += columns.len();
-        }
-        // An environment's whole observation may be stored flat.
-        let is_flat = data.len() == task.len() && given.iter().all(|column| column.0.is_empty());
-        if is_flat && found.iter().all(Option::is_none) {
-            found = (0..task.len()).map(Some).collect();
-        }
+        spellings.iter().for_each(|data| by_meaning(task, data, &mut found));
+        spellings.iter().for_each(|data| by_elimination(data, &mut found));
+        let mut found = Vec::from_iter(found.into_iter().map(|column| Some((column?, Affine::IDENTITY))));
         for rule in rules {
             let mut apply = || {
                 let Some((to, from)) = rule.split_once('=') else {
                     bail!("it has no =. Write TASK_COLUMNS=DATA_COLUMNS")
                 };
-                let (to, from) =
-                    (select(to, task).context("in the task")?, select(from, data).context("in the data")?);
+                let to = select(to, task).context("in the task")?;
+                let (from, map) = split_scale(from)?;
+                let from = spellings.iter().map(|data| select(from, data)).reduce(Result::or);
+                let from = from.context("it has no columns").flatten().context("in the data")?;
                 ensure!(
                     to.len() == from.len(),
                     "it gives {} columns from {}. Make them as many",
                     to.len(),
                     from.len()
                 );
-                to.into_iter().zip(from).for_each(|(to, from)| found[to] = Some(from));
+                to.into_iter().zip(from).for_each(|(to, from)| found[to] = Some((from, map)));
                 Ok(())
             };
             apply().with_context(|| format!("demos.observations, `{rule}`"))?;
@@ -137,8 +171,9 @@ mod tests {
     /// -1 for a column that is not matched.
     fn matched(task: &str, data: &str, rules: &[&str]) -> Result<Vec<isize>> {
         let [task, data] = [task, data].map(|names| Vec::from_iter(names.split(' ')));
-        let found = Matching::new(&task, &data, &Vec::from_iter(rules.iter().map(|&rule| rule.to_owned())))?;
-        Ok(found.0.into_iter().map(|column| column.map_or(-1, |column| column as isize)).collect())
+        let found =
+            Matching::new(&task, &[data], &Vec::from_iter(rules.iter().map(|&rule| rule.to_owned())))?;
+        Ok(found.0.into_iter().map(|column| column.map_or(-1, |(column, _)| column as isize)).collect())
     }
 
     #[test]
@@ -156,6 +191,7 @@ mod tests {
         assert_eq!(matched("tip.x tip.y speed.x", "obs/tip.0 obs/tip.1", &[]).unwrap(), [0, 1, -1]);
         assert_eq!(matched("tip.x tip.y", "tip.y tip.x", &[]).unwrap(), [1, 0]);
         assert_eq!(matched("tip.x speed.x", "obs.0 obs.1", &[]).unwrap(), [0, 1]);
+        assert_eq!(matched("agent.0 agent.1 box", "obs/box state.1 state.0", &[]).unwrap(), [2, 1, 0]);
     }
 
     #[test]
@@ -169,6 +205,7 @@ mod tests {
             ("observation=observations[2:4]", "has 3 columns"),
             ("pose=observations", "no pose among observation (2)"),
             ("observation", "no ="),
+            ("observation=observations[1:]*0", "a number after *"),
         ] {
             assert!(format!("{:#}", matched(task, data, &[rule]).unwrap_err()).contains(cause), "{rule}");
         }

@@ -1,55 +1,169 @@
-//! What a recording says came of its actions: rewards, and whether it truly ended.
+//! What a recording says came of its actions: rewards, success, and why each episode stops.
 
 use std::ops::Range;
 
-use super::labels::is_among;
+use serde::{Deserialize, Serialize};
 
-const REWARDS: &str = "rewards reward next.reward";
-const TERMINALS: &str = "terminals terminal terminations terminated dones done next.done";
+use super::labels::is_among;
+use super::values::Values;
+
+const REWARDS: &str = "rewards reward rews next.reward";
+const SUCCESSES: &str = "success successes is_success next.success next.is_success info/success infos/success \
+                         info/is_success infos/is_success";
+/// These flag a true end by their definition, unless nothing beside them could flag a time limit.
+const TERMINATIONS: &str = "terminated terminations next.terminated";
+const TIME_LIMITS: &str = "timeouts timeout truncated truncations next.truncated";
+const DONES: &str = "terminals terminal dones done dones_float next.done";
+/// RLDS flags every episode's last step, and among those the true ends.
+const LAST_STEPS: &str = "is_last";
+const TERMINAL_STEPS: &str = "is_terminal";
+/// A mask is 0 where no value follows, which may be in the middle of a recording.
+const MASKS: &str = "masks";
+
+/// Why a recording stops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    #[default]
+    Unmarked,
+    /// No more reward could follow, whether by success or by failure.
+    Terminal,
+    TimeLimit,
+    /// It is one of those two, and the data does not say which.
+    Done,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
-    /// The reward of each row's action. A last row that only observes has none, and neither has a recording
-    /// without rewards.
+    /// The reward of each action, or nothing.
     pub rewards: Vec<f32>,
-    /// Whether the last action is flagged as an end, and not as a time limit.
-    pub is_terminal: bool,
+    pub end: End,
+    /// Whether the goal held at the end, if the data says.
+    pub success: Option<bool>,
+    /// The steps that were true ends, though the recording goes on.
+    pub earlier_ends: Vec<usize>,
 }
 
-/// The same for all of a frame's rows. Either list may be empty, or lack the last row.
+/// The same for all of a frame's rows. An array may lack the last row, and one number stands for a whole frame.
 #[derive(Default)]
 pub struct Outcomes {
-    pub rewards: Vec<f64>,
-    pub terminals: Vec<f64>,
+    pub rewards: Option<Values>,
+    pub successes: Option<Values>,
+    pub masks: Option<Values>,
+    pub terminations: Option<Values>,
+    pub time_limits: Option<Values>,
+    pub dones: Option<Values>,
+    /// This end holds where no flag is set.
+    pub otherwise: End,
+}
+
+/// Whether a column of this name is true in the last row of an episode.
+pub fn flags_an_end(name: &str) -> bool {
+    [TERMINATIONS, TIME_LIMITS, DONES, LAST_STEPS, TERMINAL_STEPS].iter().any(|names| is_among(name, names))
+}
+
+pub fn is_outcome(name: &str) -> bool {
+    flags_an_end(name) || [REWARDS, SUCCESSES, MASKS].iter().any(|names| is_among(name, names))
 }
 
 impl Outcomes {
     /// Finds the outcome among named arrays that hold one number a row.
-    pub fn among<'a>(arrays: impl Iterator<Item = (&'a str, &'a [f64])> + Clone) -> Self {
+    pub fn among<'a>(arrays: impl Iterator<Item = (&'a str, &'a Values)> + Clone) -> Self {
         let find =
-            |names| arrays.clone().find(|(name, _)| is_among(name, names)).map(|(_, values)| values.to_vec());
-        Self { rewards: find(REWARDS).unwrap_or_default(), terminals: find(TERMINALS).unwrap_or_default() }
+            |names| arrays.clone().find(|(name, _)| is_among(name, names)).map(|(_, values)| values.clone());
+        Self {
+            rewards: find(REWARDS),
+            successes: find(SUCCESSES),
+            masks: find(MASKS),
+            terminations: find(TERMINATIONS).or(find(TERMINAL_STEPS)),
+            time_limits: find(TIME_LIMITS).or(find(LAST_STEPS)),
+            dones: find(DONES),
+            otherwise: End::Unmarked,
+        }
     }
 
-    pub fn of_rows(&self, rows: &Range<usize>) -> Outcome {
-        fn within<'a>(all: &'a [f64], rows: &Range<usize>) -> &'a [f64] {
-            all.get(rows.start..rows.end.min(all.len())).unwrap_or_default()
-        }
+    pub fn are_given(&self) -> bool {
+        let arrays =
+            [&self.rewards, &self.successes, &self.masks, &self.terminations, &self.time_limits, &self.dones];
+        self.otherwise != End::Unmarked || arrays.iter().any(|array| array.is_some())
+    }
+
+    /// Returns the outcome of an episode of these rows, of which the first `steps` have an action.
+    pub fn of_episode(&self, rows: &Range<usize>, steps: usize) -> Outcome {
+        let of_steps = |all: &Option<Values>| Some(all.as_ref()?.slice(rows.start..rows.start + steps));
+        let last = |all: &Option<Values>| {
+            let flag = all.as_ref()?.slice(rows.clone()).iter().next_back()?;
+            (!flag.is_nan()).then_some(flag != 0.0)
+        };
+        let masks = of_steps(&self.masks);
+        let masked = masks.iter().flat_map(Values::iter).enumerate().filter(|(_, mask)| *mask == 0.0);
+        let mut earlier_ends = Vec::from_iter(masked.map(|(step, _)| step));
+        let is_masked = earlier_ends.pop_if(|step| *step + 1 == steps).is_some();
+        let end = match (last(&self.terminations), last(&self.time_limits), last(&self.dones)) {
+            _ if is_masked => End::Terminal,
+            (Some(true), Some(_), _) => End::Terminal,
+            (_, Some(true), _) | (Some(false), _, Some(true)) => End::TimeLimit,
+            (_, _, Some(true)) if masks.is_some() => End::TimeLimit,
+            (_, Some(false), Some(true)) => End::Terminal,
+            (Some(true), ..) | (.., Some(true)) => End::Done,
+            _ => self.otherwise,
+        };
+        let rewards = of_steps(&self.rewards);
         Outcome {
-            rewards: within(&self.rewards, rows).iter().map(|&reward| reward as f32).collect(),
-            is_terminal: within(&self.terminals, rows).last().is_some_and(|&flag| flag != 0.0),
+            rewards: rewards.iter().flat_map(Values::iter).map(|reward| reward as f32).collect(),
+            end,
+            success: last(&self.successes),
+            earlier_ends,
         }
     }
 }
 
 impl Outcome {
-    /// Regroups the rewards for another rate: each is added to the row that `new_row` maps its own row to.
-    pub fn regrouped(self, new_row: impl Fn(usize) -> usize) -> Self {
-        let mut rewards = Vec::new();
-        for (row, reward) in self.rewards.into_iter().enumerate() {
-            rewards.resize(new_row(row) + 1, 0.0);
-            rewards[new_row(row)] += reward;
+    pub fn has_ended(&self) -> bool {
+        matches!(self.end, End::Terminal | End::Done)
+    }
+
+    /// Regroups the steps for another rate. Each reward is added to the step that `new_step` maps its own to.
+    pub fn regrouped(self, new_step: impl Fn(usize) -> usize) -> Self {
+        let mut rewards = Vec::with_capacity(self.rewards.len().checked_sub(1).map_or(0, &new_step) + 1);
+        for (step, reward) in self.rewards.into_iter().enumerate() {
+            rewards.resize(new_step(step) + 1, 0.0);
+            rewards[new_step(step)] += reward;
         }
-        Self { rewards, ..self }
+        Self { rewards, earlier_ends: self.earlier_ends.into_iter().map(new_step).collect(), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(flags: &[(&str, [u8; 3])]) -> Outcome {
+        let arrays = Vec::from_iter(
+            flags.iter().map(|(name, flags)| (*name, Values::from_iter(flags.map(f64::from)))),
+        );
+        Outcomes::among(arrays.iter().map(|(name, values)| (*name, values))).of_episode(&(0..3), 3)
+    }
+
+    #[test]
+    fn each_convention_tells_a_true_end_from_a_time_limit_where_it_can() {
+        let [never, last] = [[0, 0, 0], [0, 0, 1]];
+        for (flags, end) in [
+            (&[("terminals", last), ("timeouts", never)][..], End::Terminal),
+            (&[("dones", last), ("timeouts", last)], End::TimeLimit),
+            (&[("terminated", last), ("truncated", last)], End::Terminal),
+            (&[("terminated", never), ("done", last)], End::TimeLimit),
+            (&[("is_terminal", last), ("is_last", last)], End::Terminal),
+            (&[("is_terminal", never), ("is_last", last)], End::TimeLimit),
+            (&[("terminals", last), ("masks", [1, 1, 1])], End::TimeLimit),
+            (&[("terminals", last), ("masks", [1, 1, 0])], End::Terminal),
+            (&[("terminals", last)], End::Done),
+            (&[("terminals", never)], End::Unmarked),
+        ] {
+            assert_eq!(outcome(flags).end, end, "{flags:?}");
+        }
+        assert_eq!(outcome(&[("masks", [0, 1, 0])]).earlier_ends, [0]);
+        let failed = outcome(&[("next.done", last), ("next.success", never)]);
+        assert_eq!((failed.end, failed.success), (End::Done, Some(false)));
     }
 }

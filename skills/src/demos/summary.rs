@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Column;
+use super::{Column, End, Field, Outcome};
 
 #[derive(Clone, Debug, Serialize, serde::Deserialize)]
 pub struct Origin {
@@ -16,9 +16,7 @@ pub struct Summary {
     pub format: &'static str,
     /// Each episode's row count.
     pub rows: Vec<usize>,
-    pub columns: Vec<Column>,
-    /// Each column's lowest and highest value.
-    pub ranges: Vec<[f32; 2]>,
+    pub schema: Vec<Field>,
     pub learned: Vec<Column>,
     pub pictures: Vec<String>,
     pub instructions: Vec<String>,
@@ -26,13 +24,41 @@ pub struct Summary {
     pub rate_hz: Option<f64>,
     /// The return of each episode that has rewards.
     pub returns: Vec<f32>,
-    /// The number of episodes that are flagged as terminal.
-    pub terminal_episodes: usize,
+    pub ends: Ends,
     /// The numbers of the episodes that the data set keeps for validation.
     pub held_out: Vec<usize>,
     pub sources: Vec<Origin>,
     pub credit: Option<String>,
     pub warnings: Vec<String>,
+}
+
+/// Counts of episodes, by how they end.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ends {
+    /// These are flagged as ended, and not as cut short.
+    pub terminals: usize,
+    pub successes: usize,
+    /// These are flagged as ended, and as no success.
+    pub failures: usize,
+    pub time_limits: usize,
+}
+
+impl Ends {
+    pub fn of(outcome: &Outcome) -> Self {
+        Self {
+            terminals: outcome.has_ended().into(),
+            successes: (outcome.success == Some(true)).into(),
+            failures: (outcome.has_ended() && outcome.success == Some(false)).into(),
+            time_limits: (outcome.end == End::TimeLimit).into(),
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.terminals += other.terminals;
+        self.successes += other.successes;
+        self.failures += other.failures;
+        self.time_limits += other.time_limits;
+    }
 }
 
 /// The time steps of many episodes.

@@ -22,7 +22,11 @@ impl Derived {
     }
 
     pub fn of(self, now: &[f32], previous: &[f32]) -> f32 {
-        let (now, previous) = (now[self.column()], previous[self.column()]);
+        self.between(now[self.column()], previous[self.column()])
+    }
+
+    /// Takes the values of its own column.
+    pub fn between(self, now: f32, previous: f32) -> f32 {
         match self {
             Self::Change(_) => now - previous,
             Self::Turn(_) => (now - previous + PI).rem_euclid(TAU) - PI,

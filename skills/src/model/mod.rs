@@ -19,7 +19,7 @@ use zpolicy_kernels::{Distribution, Latent, Stream};
 pub use architecture::{Architecture, FLAT, Imported, Nonlinearity};
 pub use encoder::Encoder;
 pub use history::{Derived, derived_from};
-pub use segments::{Poses, Segments, at_every_step, pose_at_every_step};
+pub use segments::{Contexts, Poses, Segments, at_every_step, pose_at_every_step};
 pub use stop::StopHead;
 pub use vae::{Decoder, Vae};
 
@@ -28,7 +28,7 @@ pub struct SegmentBatch<'a> {
     pub segments: Segments,
     /// The segments are these rows of `poses`.
     pub spans: &'a [Range<usize>],
-    pub poses: &'a Poses,
+    pub poses: &'a Poses<'a>,
     /// Only the first `found_count` segments end at an inferred skill boundary.
     pub found_count: usize,
     pub kl_weight: f64,

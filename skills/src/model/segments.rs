@@ -5,16 +5,19 @@ use std::ops::Range;
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 
+/// Appends what is known before a row.
+pub type Contexts<'a> = Box<dyn Fn(usize, &mut Vec<f32>) + Sync + 'a>;
+
 /// Stretches of time, laid end to end.
 #[derive(Default)]
-pub struct Poses {
+pub struct Poses<'a> {
     /// [rows × columns]
     pub values: Vec<f32>,
     pub columns: usize,
     /// The first row of each stretch, in order. No row before it may be read with it.
     pub first_rows: Vec<usize>,
-    /// [rows × context]: what is known before each row. Empty if that is only the row before.
-    pub contexts: Vec<f32>,
+    /// `None` if only the row before is known.
+    pub contexts: Option<Contexts<'a>>,
 }
 
 pub struct Segments {
@@ -26,7 +29,7 @@ pub struct Segments {
     pub columns: usize,
 }
 
-impl Poses {
+impl Poses<'_> {
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.columns..][..self.columns]
     }
@@ -37,23 +40,32 @@ impl Poses {
     }
 
     /// The robot's pose when it chooses that segment, and then any observation.
-    pub fn before(&self, start: usize) -> &[f32] {
-        if self.contexts.is_empty() {
-            return self.row(self.row_before(start));
+    pub fn before(&self, start: usize) -> Vec<f32> {
+        let mut context = Vec::new();
+        self.write_before(start, &mut context);
+        context
+    }
+
+    pub fn write_before(&self, start: usize, context: &mut Vec<f32>) {
+        match &self.contexts {
+            Some(write) => write(start, context),
+            None => context.extend(self.row(self.row_before(start))),
         }
-        let width = self.contexts.len() / (self.values.len() / self.columns);
-        &self.contexts[start * width..][..width]
     }
 
     /// [segments, length × context]: what is known before each pose of [`Self::cut`].
     pub fn seen(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Tensor> {
-        let before = |span: &Range<usize>, step: usize| match step < span.len() {
-            true => self.before(span.start + step),
-            false if self.contexts.is_empty() => self.row(span.end - 1),
-            false => self.before(span.end - 1),
-        };
-        let values = spans.iter().flat_map(|span| (0..length).flat_map(move |step| before(span, step)));
-        Ok(Tensor::from_vec(values.copied().collect(), (spans.len(), ()), device)?)
+        let mut values = Vec::new();
+        for span in spans {
+            for row in span.start..span.start + length {
+                if row < span.end || self.contexts.is_some() {
+                    self.write_before(row.min(span.end - 1), &mut values);
+                } else {
+                    values.extend(self.row(span.end - 1));
+                }
+            }
+        }
+        Ok(Tensor::from_vec(values, (spans.len(), ()), device)?)
     }
 
     /// `length` is that of the longest segment that the model writes.
@@ -61,7 +73,7 @@ impl Poses {
         let (mut poses, mut before) = (Vec::with_capacity(spans.len() * length * self.columns), Vec::new());
         for span in spans {
             (0..length).for_each(|step| poses.extend(self.row((span.start + step).min(span.end - 1))));
-            before.extend(self.before(span.start));
+            self.write_before(span.start, &mut before);
         }
         Ok(Segments {
             poses: Tensor::from_vec::<_, f32>(poses, (spans.len(), length * self.columns), device)?,

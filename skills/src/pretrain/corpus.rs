@@ -17,10 +17,10 @@ const MIN_SCALE: f32 = 0.05;
 /// Targets have no sensor noise, and a finger's span only centimetres.
 const MIN_TARGET_SCALE: f32 = 0.01;
 
-pub struct Corpus {
+pub struct Corpus<'a> {
     pub columns: Vec<Column>,
     /// Every episode of every source, in order.
-    pub poses: Poses,
+    pub poses: Poses<'a>,
     pub mean: Array1<f32>,
     pub scale: Array1<f32>,
     /// The stretches to train on, each at least a segment long.
@@ -35,12 +35,35 @@ pub struct Corpus {
     pub has_targets: bool,
 }
 
+/// Each episode's first row in the corpus, its source's number, and the episode.
+pub struct Episodes<'a>(pub Vec<(usize, usize, &'a Demonstration)>);
+
+impl<'a> Episodes<'a> {
+    pub fn of(sources: &'a [Demonstrations]) -> Self {
+        let mut episodes = Vec::new();
+        let mut first_row = 0;
+        for (number, source) in sources.iter().enumerate() {
+            for episode in &source.episodes {
+                episodes.push((first_row, number, episode));
+                first_row += episode.rows();
+            }
+        }
+        Self(episodes)
+    }
+
+    /// Maps a row of the corpus to its source's number, its episode and its row there.
+    pub fn find(&self, row: usize) -> (usize, &'a Demonstration, usize) {
+        let (first_row, source, episode) = self.0[self.0.partition_point(|entry| entry.0 <= row) - 1];
+        (source, episode, row - first_row)
+    }
+}
+
 /// The first row of each whole segment in `stretches`.
 pub fn starts_in(stretches: &[Range<usize>], length: usize) -> Vec<usize> {
     stretches.iter().flat_map(|rows| rows.start..rows.end + 1 - length).collect()
 }
 
-impl Corpus {
+impl Corpus<'_> {
     /// The columns are the first source's.
     pub fn new(sources: &[Demonstrations], config: &SkillsConfig, seed: u64) -> Result<Self> {
         let first = sources
@@ -110,7 +133,7 @@ impl Corpus {
             training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
         first_rows.sort_unstable();
         let (values, _) = ((poses - &mean) / &scale).into_raw_vec_and_offset();
-        let poses = Poses { values, columns: columns.len(), first_rows, contexts: Vec::new() };
+        let poses = Poses { values, columns: columns.len(), first_rows, contexts: None };
         Ok(Self {
             columns,
             poses,
@@ -129,7 +152,7 @@ impl Corpus {
     pub fn mean_square_change(&self, steps: usize) -> f64 {
         let squares = |&start: &usize| {
             let before = self.poses.before(start);
-            let changes = (start..start + steps).flat_map(|row| self.poses.row(row).iter().zip(before));
+            let changes = (start..start + steps).flat_map(|row| self.poses.row(row).iter().zip(&before));
             changes.map(|(to, from)| f64::from(to - from).powi(2)).sum::<f64>()
         };
         self.starts.iter().map(squares).sum::<f64>() / (self.starts.len() * steps * self.columns.len()) as f64

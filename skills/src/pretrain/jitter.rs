@@ -28,7 +28,7 @@ fn gap(corpus: &Corpus) -> f32 {
         Vec::from_iter(starts.map(|&start| (stretch(start), corpus.poses.before(start))))
     };
     let candidates = some(CANDIDATES);
-    let nearest = |(own, context): (usize, &[f32])| {
+    let nearest = |(own, context): (usize, Vec<f32>)| {
         let square = |other: &[f32]| context.iter().zip(other).map(|(a, b)| (a - b) * (a - b)).sum::<f32>();
         let others = candidates.iter().filter(|(stretch, _)| *stretch != own);
         Some((others.map(|(_, other)| square(other)).reduce(f32::min)? / context.len() as f32).sqrt())

@@ -17,10 +17,10 @@ use candle_core::{Device, Tensor};
 use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream, keep_threads_awake};
 
 use crate::decoders::find_decoder;
-use crate::demos::{Demonstrations, Role};
-use crate::model::{Architecture, SegmentBatch};
+use crate::demos::{Column, Demonstrations, Role};
+use crate::model::{Architecture, Contexts, SegmentBatch};
 use crate::{Condition, Description, Skills, SkillsConfig};
-use corpus::Corpus;
+use corpus::{Corpus, Episodes};
 pub(crate) use errors::moving_columns;
 use observations::Observations;
 use spans::Spans;
@@ -93,6 +93,8 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         prior: None,
         estimator: None,
         kept_stretches: Vec::new(),
+        adapters: Vec::new(),
+        first_pose: first_pose(sources, &corpus.columns),
     };
     corpus.poses.contexts = contexts(sources, &corpus, &description)?;
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
@@ -139,16 +141,38 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
     Ok((skills, Vec::from_iter((corpus.too_short > 0).then_some(short))))
 }
 
-/// [rows × context], normalised. Empty where each context is the row before, to save its memory.
-fn contexts(sources: &[Demonstrations], corpus: &Corpus, description: &Description) -> Result<Vec<f32>> {
-    let (mut contexts, observations) = (Vec::new(), &description.architecture.observations);
-    for source in sources.iter().filter(|_| corpus.has_targets || !observations.is_empty()) {
-        let reader = description.reader(source)?;
-        for episode in &source.episodes {
-            contexts.extend(description.normalised_contexts(&reader.read(episode, 0..episode.rows()).before));
-        }
+fn first_pose(sources: &[Demonstrations], columns: &[Column]) -> Option<Vec<f32>> {
+    let mean = |column: &Column| {
+        let recorded = sources.iter().filter(|source| !source.schema.is_empty());
+        let firsts = Vec::from_iter(recorded.flat_map(|source| {
+            let index = source.column_index(&column.name);
+            source.episodes.iter().filter_map(move |episode| episode.values.get([0, index?]))
+        }));
+        let mean = firsts.iter().map(|&&value| f64::from(value)).sum::<f64>() / firsts.len() as f64;
+        (column.role == Role::Action && !firsts.is_empty()).then_some(mean as f32)
+    };
+    columns.iter().map(mean).collect()
+}
+
+/// Reads each row's context as it is needed, since all of them would be larger than the data set. `None` where each is
+/// the row before.
+fn contexts<'a>(
+    sources: &'a [Demonstrations],
+    corpus: &Corpus,
+    description: &Description,
+) -> Result<Option<Contexts<'a>>> {
+    if !corpus.has_targets && description.architecture.observations.is_empty() {
+        return Ok(None);
     }
-    Ok(contexts)
+    let readers = sources.iter().map(|source| description.reader(source)).collect::<Result<Vec<_>>>()?;
+    let episodes = Episodes::of(sources);
+    let description = description.clone();
+    Ok(Some(Box::new(move |row, context| {
+        let (source, episode, row) = episodes.find(row);
+        let first = context.len();
+        readers[source].write_context(episode, row, context);
+        description.normalise_context(&mut context[first..]);
+    })))
 }
 
 /// Adam, with a learning rate that falls to zero along half a cosine.
@@ -181,8 +205,8 @@ fn keep_held_out(skills: &mut Skills, corpus: &Corpus) {
         let Some(left) = room.checked_sub(rows) else { break };
         for row in stretch.start..stretch.start + rows {
             skills.kept.extend(corpus.poses.row(row));
-            if !corpus.poses.contexts.is_empty() {
-                skills.kept_contexts.extend(corpus.poses.before(row));
+            if corpus.poses.contexts.is_some() {
+                corpus.poses.write_before(row, &mut skills.kept_contexts);
             }
         }
         skills.description.kept_stretches.push(rows);

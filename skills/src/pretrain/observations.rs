@@ -3,9 +3,9 @@
 use anyhow::Result;
 use ndarray::{Array2, Axis};
 
-use super::corpus::Corpus;
+use super::corpus::{Corpus, Episodes};
 use crate::StretchReader;
-use crate::demos::{Demonstration, Demonstrations, Role};
+use crate::demos::{Demonstrations, Role};
 use crate::model::{Derived, derived_from};
 
 const MIN_SCALE: f32 = 0.01;
@@ -13,8 +13,7 @@ const SAMPLE_ROWS: usize = 4096;
 
 pub struct Observations<'a> {
     pub names: Vec<String>,
-    /// Each episode's first row, the episode and its source's number.
-    episodes: Vec<(usize, &'a Demonstration, usize)>,
+    episodes: Episodes<'a>,
     /// A reader for each source, or `None` if the source lacks the columns.
     readers: Vec<Option<StretchReader>>,
 }
@@ -35,14 +34,8 @@ impl<'a> Observations<'a> {
         let names: Vec<String> = shared.unwrap_or_default().into_iter().cloned().collect();
         let reader =
             |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
-        let (readers, mut episodes, mut first_row) = (sources.iter().map(reader).collect(), Vec::new(), 0);
-        for (index, source) in sources.iter().enumerate() {
-            for episode in &source.episodes {
-                episodes.push((first_row, episode, index));
-                first_row += episode.rows();
-            }
-        }
-        Self { names, episodes, readers }
+        let readers = sources.iter().map(reader).collect();
+        Self { names, episodes: Episodes::of(sources), readers }
     }
 
     pub fn are_in_every_source(&self) -> bool {
@@ -54,8 +47,9 @@ impl<'a> Observations<'a> {
         let pairs = |column: usize| {
             let readable = self
                 .episodes
+                .0
                 .iter()
-                .filter_map(|&(_, episode, source)| Some((episode, self.readers[source].as_ref()?)));
+                .filter_map(|&(_, source, episode)| Some((episode, self.readers[source].as_ref()?)));
             readable.flat_map(move |(episode, reader)| {
                 let values = episode.column(reader.observations[column]);
                 (1..values.len()).map(move |row| [values[row - 1], values[row]])
@@ -66,9 +60,8 @@ impl<'a> Observations<'a> {
 
     /// What was seen when the segment that begins at `start` was chosen.
     pub fn before(&self, start: usize) -> Option<Vec<f32>> {
-        let (first_row, episode, source) =
-            self.episodes[self.episodes.partition_point(|entry| entry.0 <= start) - 1];
-        Some(self.readers[source].as_ref()?.observation(episode, start - first_row).collect())
+        let (source, episode, row) = self.episodes.find(start);
+        Some(self.readers[source].as_ref()?.observation(episode, row).collect())
     }
 
     /// Each column's mean, and its scale, over the training segments.

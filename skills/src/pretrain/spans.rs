@@ -22,7 +22,7 @@ const ROWS_TO_CUT: usize = 1500;
 const FREE_ONE_IN: usize = 4;
 
 pub struct Spans<'a> {
-    corpus: &'a Corpus,
+    corpus: &'a Corpus<'a>,
     config: &'a SkillsConfig,
     steps: usize,
     /// The training stretches in the order that they are cut, each with its latest skills.
@@ -32,7 +32,7 @@ pub struct Spans<'a> {
 }
 
 impl<'a> Spans<'a> {
-    pub fn new(corpus: &'a Corpus, config: &'a SkillsConfig, steps: usize, seed: u64) -> Self {
+    pub fn new(corpus: &'a Corpus<'a>, config: &'a SkillsConfig, steps: usize, seed: u64) -> Self {
         let mut cuts = Vec::new();
         for stretch in &corpus.training {
             // Equal pieces, so that a recording of hours costs no more at a time than a short one.

@@ -50,9 +50,24 @@ impl Description {
 
     /// `contexts` is [rows × context].
     pub(crate) fn normalised_contexts(&self, contexts: &[f32]) -> Vec<f32> {
-        let scaled =
-            contexts.iter().zip(self.context_scales()).map(|(value, (mean, scale))| (value - mean) / scale);
-        self.without_ignored_pose(scaled.collect(), self.architecture.context(self.columns.len()))
+        let mut contexts = contexts.to_vec();
+        let width = self.architecture.context(self.columns.len());
+        contexts.chunks_mut(width).for_each(|context| self.normalise_context(context));
+        contexts
+    }
+
+    pub(crate) fn normalise_context(&self, context: &mut [f32]) {
+        let (pose, seen) = context.split_at_mut(self.columns.len());
+        for (values, means, scales) in
+            [(&mut *pose, &self.mean, &self.scale), (seen, &self.observation_mean, &self.observation_scale)]
+        {
+            for ((value, mean), scale) in values.iter_mut().zip(means).zip(scales) {
+                *value = (*value - mean) / scale;
+            }
+        }
+        if self.architecture.ignores_pose {
+            pose.fill(0.0);
+        }
     }
 
     /// Each row of `width` numbers begins with a normalised pose.
@@ -129,10 +144,12 @@ impl Skills {
         Ok(Reconstruction { poses: used.collect::<Vec<_>>().concat(), z: to_host(&z)?, spans })
     }
 
-    fn normalised(&self, stretch: &Stretch) -> Poses {
+    fn normalised(&self, stretch: &Stretch) -> Poses<'static> {
+        let contexts = self.description.normalised_contexts(&stretch.before);
+        let width = self.description.architecture.context(self.description.columns.len());
         Poses {
             values: self.description.normalised(&stretch.poses),
-            contexts: self.description.normalised_contexts(&stretch.before),
+            contexts: Some(Box::new(move |row, context| context.extend(&contexts[row * width..][..width]))),
             columns: self.description.columns.len(),
             first_rows: vec![0],
         }

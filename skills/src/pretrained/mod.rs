@@ -18,13 +18,13 @@ pub use prior::{Prior, PriorDescription};
 pub use stretch::{Stretch, StretchReader};
 
 use crate::decoders::find_decoder;
-use crate::demos::{Column, Demonstrations, Role};
+use crate::demos::{Adapter, Column, Demonstrations, Role};
 use crate::model::{Architecture, FLAT, SkillModel};
 use crate::vision::{Estimator, EstimatorDescription};
 use crate::{Condition, FrozenEncoder, SkillsConfig, Space};
 
-/// Formats 1 and 2 lack some of the fields below that have defaults, and the tensors that go with them.
-pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 3 };
+/// Earlier formats lack some of the fields below that have defaults, and the tensors that go with them.
+pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 4 };
 const KEPT: &str = "held_out";
 const KEPT_CONTEXTS: &str = "held_out_before";
 
@@ -55,6 +55,13 @@ pub struct Description {
     /// The rows in each held-out stretch that the file keeps.
     #[serde(default)]
     pub kept_stretches: Vec<usize>,
+    /// How each data set that a user brought was mapped to the task.
+    #[serde(default)]
+    pub adapters: Vec<Adapter>,
+    /// The pose of direct actions is the last action, and an episode begins without one. This mean of the
+    /// demonstrations' first actions stands in for it, as each of those did in pretraining.
+    #[serde(default)]
+    pub first_pose: Option<Vec<f32>>,
 }
 
 /// What was pretrained on. Errors are root mean squares on held-out segments.
@@ -110,6 +117,8 @@ impl Description {
             prior: None,
             estimator: None,
             kept_stretches: Vec::new(),
+            adapters: Vec::new(),
+            first_pose: None,
         }
     }
 

@@ -67,17 +67,24 @@ impl StretchReader {
         self.observations.iter().map(move |&column| episode.values[[self.chosen_at(row), column]])
     }
 
+    /// Appends one row of [`Stretch::before`].
+    pub fn write_context(&self, episode: &Demonstration, row: usize, context: &mut Vec<f32>) {
+        let (columns, at) =
+            self.measured.as_ref().map_or((&self.poses, row.saturating_sub(1)), |own| (own, row));
+        context.extend(columns.iter().map(|&column| episode.values[[at, column]]));
+        context.extend(self.observation(episode, row));
+        let [now, previous] = [row, row.saturating_sub(1)].map(|row| episode.values.row(self.chosen_at(row)));
+        context.extend(self.derived.iter().map(|derived| {
+            let column = self.observations[derived.column()];
+            derived.between(now[column], previous[column])
+        }));
+    }
+
     pub fn read(&self, episode: &Demonstration, rows: Range<usize>) -> Stretch {
         let mut stretch = Stretch::default();
         for row in rows {
-            let (columns, at) =
-                self.measured.as_ref().map_or((&self.poses, row.saturating_sub(1)), |own| (own, row));
             stretch.poses.extend(self.poses.iter().map(|&column| episode.values[[row, column]]));
-            stretch.before.extend(columns.iter().map(|&column| episode.values[[at, column]]));
-            let [now, previous] =
-                [row, row.saturating_sub(1)].map(|row| Vec::from_iter(self.observation(episode, row)));
-            stretch.before.extend(&now);
-            stretch.before.extend(self.derived.iter().map(|derived| derived.of(&now, &previous)));
+            self.write_context(episode, row, &mut stretch.before);
         }
         stretch
     }

@@ -54,6 +54,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     arguments.replacing.check_data(&arguments.out, &["safetensors"], &config.skills.demos)?;
 
     let (device, mut log) = (arguments.machine.start()?, Log::default());
+    let config = config.fitted_to_data(&mut log)?;
     let mut gathered = gather(&config, false, &mut log, &StopRequest::default())?;
     let skills = pretrain_skills(&config, &mut gathered, &device, &mut log, &StopRequest::default())?;
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;

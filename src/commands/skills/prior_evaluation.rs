@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
-use zpolicy_downstream::{Draws, Rollouts, Score, Trainer, adopt_names};
+use zpolicy_downstream::{Draws, Rollouts, Score, Trainer, adapt_skills};
 use zpolicy_plots::write_video;
 use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::Skills;
@@ -33,7 +33,7 @@ pub struct Scores {
 
 impl PriorEvaluation {
     /// An untrained policy that starts from the prior is the prior.
-    pub fn new(mut skills: Skills, chosen: &Layer) -> Result<Self> {
+    pub fn new(skills: Skills, chosen: &Layer) -> Result<Self> {
         let mut untrained = Layer::default();
         untrained.set("policy.from_prior", skills.has_prior())?;
         untrained.set("policy.variable_nseg", false)?;
@@ -41,7 +41,7 @@ impl PriorEvaluation {
         untrained.set("learner.exploration", 1.0)?;
         untrained.set("learner.kl_target", "standard")?;
         let mut config = Config::new(&chosen.clone().under(&untrained))?;
-        adopt_names(&mut skills.description, Task::new(&config.task)?.spec(), &config.demos)?;
+        let skills = adapt_skills(skills, &Task::new(&config.task)?, &config.demos, &config.skills)?;
         Ok(Self { trainer: config.trainer(skills)?, config })
     }
 

@@ -120,8 +120,7 @@ impl Population {
             }
             let (path, _) = last(index)?;
             let (mut own, (_, parent)) = (Checkpoint::read(&path)?, last(member.parent)?);
-            (own.tensors, own.header.standing.validation) =
-                (parent.tensors, parent.header.standing.validation);
+            own.take_state_of(parent);
             own.write(&path)?;
         }
         Ok(())

@@ -95,7 +95,7 @@ fn demonstrations_without_a_carry_or_without_the_object_are_refused() {
         change(&mut source);
         format!("{:#}", multiplied(&lift(Physics::Fast), &source, 1).unwrap_err())
     };
-    let unfinished = error(|source| source.episodes.iter_mut().for_each(|episode| episode.truncate(120)));
+    let unfinished = error(|source| source.episodes.iter_mut().for_each(|episode| episode.end_at(119)));
     assert!(unfinished.contains("no gripper carries an object"), "{unfinished}");
     let blind = error(|source| source.columns.last_mut().unwrap().name = "other".into());
     assert!(blind.contains("lack the positions pot.qz of baxter-lift"), "{blind}");

@@ -1,5 +1,6 @@
 //! The one checkpoint format: a tensor file that holds all that a run needs to go on.
 
+mod demonstrations;
 mod retention;
 
 use std::path::Path;
@@ -16,8 +17,9 @@ pub use retention::{Retention, best};
 use super::{Counters, Trainer};
 use crate::evaluation::Score;
 
-/// Formats 1 and 2 hold skills of those formats, and lack some of the fields that have defaults.
-const FORMAT: Format = Format { name: "checkpoint", version: 3 };
+/// Formats 1 and 2 hold skills of those formats, and lack some of the fields that have defaults. Before format 4,
+/// a checkpoint holds the replay buffer's demonstrations too.
+const FORMAT: Format = Format { name: "checkpoint", version: 4 };
 
 /// A run's progress at the time of a checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -100,6 +102,15 @@ impl Checkpoint {
     pub fn read(path: &Path) -> Result<Self> {
         Self::from_file(TensorFile::read(path, FORMAT)?)
             .with_context(|| format!("cannot read the header of {}", path.display()))
+    }
+
+    /// Takes another's weights and optimisers, and keeps any demonstrations of its own.
+    pub fn take_state_of(&mut self, other: Self) {
+        self.tensors.0.retain(|name, _| name.contains(".replay.demonstrations."));
+        self.tensors.0.extend(
+            other.tensors.0.into_iter().filter(|(name, _)| !name.contains(".replay.demonstrations.")),
+        );
+        self.header.standing.validation = other.header.standing.validation;
     }
 
     pub fn skills(&self, device: &Device) -> Result<Skills> {

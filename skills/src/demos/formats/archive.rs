@@ -1,5 +1,5 @@
-//! The archive that `demos convert` writes: an `.npz` of `values`, `times`, `lengths` and
-//! `rewards`, with a manifest in JSON.
+//! The archive that `demos convert` writes: an `.npz` of `values`, `times`, `lengths`, `rewards` and
+//! `last_states`, with a manifest in JSON. Its values are in standard units, and its schema leads back from those.
 
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
@@ -15,18 +15,21 @@ use zpolicy_files::without_folder;
 use zpolicy_files::write_atomically_with;
 use zpolicy_kernels::Format;
 
-use super::arrays::{Array, Budget, Number};
+use super::arrays::{Budget, Number};
 use super::damaged;
 use super::numpy::{Zip, check_end, number, read_header, read_values};
 use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
 use crate::demos::outcome::Outcomes;
 use crate::demos::summary::Origin;
-use crate::demos::{Column, Demonstration};
+use crate::demos::values::Values;
+use crate::demos::{Affine, Column, Demonstration, End, Facts, LastRow, Role, Unit};
 
 pub const MANIFEST: &str = "zpolicy.json";
-/// Format 1 has no rewards, no ends, no instructions and nothing held out.
-const FORMAT: Format = Format { name: "demonstrations", version: 2 };
+/// Format 1 has no rewards, no ends, no instructions and nothing held out. Formats 1 and 2 have no schema,
+/// no successes and no last states, and do not tell a time limit from another end.
+const FORMAT: Format = Format { name: "demonstrations", version: 3 };
+const LAST_STATES: &str = "last_states";
 const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +50,29 @@ struct Manifest {
     held_out: Vec<usize>,
     #[serde(default)]
     instructions: Vec<Option<String>>,
+    #[serde(default)]
+    schema: Vec<Facts>,
+    #[serde(default)]
+    endings: Vec<Ending>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Ending {
+    end: End,
+    success: Option<bool>,
+    earlier_ends: Vec<usize>,
+    last_row: LastRow,
+}
+
+impl Manifest {
+    fn ending(&mut self, episode: usize, rows: usize) -> Ending {
+        let (rewards, is_terminal) = self.outcomes.get(episode).copied().unwrap_or_default();
+        self.endings.get_mut(episode).map(std::mem::take).unwrap_or(Ending {
+            end: if is_terminal { End::Done } else { End::Unmarked },
+            last_row: if rewards > 0 && rewards + 1 == rows { LastRow::State } else { LastRow::Step },
+            ..Ending::default()
+        })
+    }
 }
 
 pub fn write(intake: &Intake, out: &Path) -> Result<()> {
@@ -54,7 +80,7 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
     let manifest = Manifest {
         format: FORMAT.name.to_owned(),
         version: FORMAT.version,
-        columns: intake.batch.columns.clone(),
+        columns: intake.batch.columns(),
         chosen: intake.chosen.clone(),
         episodes: episodes.iter().map(|episode| episode.name.clone()).collect(),
         instructions: episodes.iter().map(|episode| episode.instruction.clone()).collect(),
@@ -68,18 +94,37 @@ pub fn write(intake: &Intake, out: &Path) -> Result<()> {
         credits: intake.credits.clone(),
         outcomes: episodes
             .iter()
-            .map(|Demonstration { outcome, .. }| (outcome.rewards.len(), outcome.is_terminal))
+            .map(|Demonstration { outcome, .. }| (outcome.rewards.len(), outcome.has_ended()))
+            .collect(),
+        schema: intake.batch.schema.iter().map(|field| field.facts.clone()).collect(),
+        endings: episodes
+            .iter()
+            .map(|Demonstration { outcome, last_row, .. }| Ending {
+                end: outcome.end,
+                success: outcome.success,
+                earlier_ends: outcome.earlier_ends.clone(),
+                last_row: *last_row,
+            })
             .collect(),
     };
-    let rows = episodes.iter().map(Demonstration::rows).sum();
+    let maps = Vec::from_iter(manifest.schema.iter().map(Facts::to_standard));
+    let standard = |(value, map): (&f32, &Affine)| map.of(*value);
+    let width = maps.len();
+    let rows = episodes.iter().map(Demonstration::stored_rows).sum();
     write_atomically_with(out, |file| {
         let mut zip = ZipWriter::new(file);
         zip.start_file(MANIFEST, SimpleFileOptions::default())?;
         zip.write_all(&serde_json::to_vec_pretty(&manifest)?)?;
-        put(&mut zip, "lengths", vec![episodes.len()], episodes.iter().map(|episode| episode.rows() as i64))?;
-        put(&mut zip, "times", vec![rows], episodes.iter().flat_map(|episode| &episode.times).copied())?;
-        let values = episodes.iter().flat_map(|episode| &episode.values).copied();
-        put(&mut zip, "values", vec![rows, manifest.columns.len()], values)?;
+        let lengths = episodes.iter().map(|episode| episode.stored_rows() as i64);
+        put(&mut zip, "lengths", vec![episodes.len()], lengths)?;
+        let times = episodes.iter().flat_map(|episode| &episode.times[..episode.stored_rows()]);
+        put(&mut zip, "times", vec![rows], times.copied())?;
+        let values =
+            episodes.iter().flat_map(|episode| episode.values.iter().take(episode.stored_rows() * width));
+        put(&mut zip, "values", vec![rows, width], values.zip(maps.iter().cycle()).map(standard))?;
+        let added = episodes.iter().filter(|episode| episode.last_row.is_added());
+        let last = added.clone().flat_map(|episode| episode.values.row(episode.rows() - 1));
+        put(&mut zip, LAST_STATES, vec![added.count(), width], last.zip(maps.iter().cycle()).map(standard))?;
         let rewards = episodes.iter().flat_map(|episode| &episode.outcome.rewards).copied();
         put(&mut zip, "rewards", vec![rewards.clone().count()], rewards)?;
         zip.finish()?;
@@ -112,44 +157,57 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
         .map_err(damaged)?;
     let manifest: Value = serde_json::from_slice(&text).map_err(damaged)?;
     FORMAT.check_version(manifest["version"].as_u64().unwrap_or(0).try_into().unwrap_or(u32::MAX))?;
-    let manifest: Manifest = serde_json::from_value(manifest).map_err(damaged)?;
+    let mut manifest: Manifest = serde_json::from_value(manifest).map_err(damaged)?;
     ensure!(manifest.every != Some(0), damaged("its steps are 0 rows long"));
 
-    let mut whole = |name, count: usize| {
-        budget.spend(name, &[count as u64])?;
-        let (mut member, number) = open(zip, name, &[count])?;
-        let values = read_values(&mut member, number, count)?;
+    let mut whole = |name, shape: &[usize]| {
+        let count = budget.spend(name, &Vec::from_iter(shape.iter().map(|&size| size as u64)))?;
+        let (mut member, number) = open(zip, name, shape)?;
+        let values = read_values(name, &mut member, number, count)?;
         check_end(&mut member).map(|()| values)
     };
-    let lengths: Vec<_> =
-        whole("lengths", manifest.episodes.len())?.iter().map(|&rows| rows as usize).collect();
-    let (rows, width) =
-        (lengths.iter().fold(0, |sum: usize, &rows| sum.saturating_add(rows)), manifest.columns.len());
-    let mut times = whole("times", rows)?.into_iter();
+    let lengths =
+        Vec::from_iter(whole("lengths", &[manifest.episodes.len()])?.iter().map(|rows| rows as usize));
+    let rows = lengths.iter().fold(0, |sum: usize, &rows| sum.saturating_add(rows));
+    let width = manifest.columns.len();
+    let all_times = whole("times", &[rows])?;
+    let mut times = all_times.iter();
     let count = manifest.outcomes.iter().fold(0, |sum: usize, outcome| sum.saturating_add(outcome.0));
-    let mut rewards = if count > 0 { whole("rewards", count)? } else { Vec::new() }.into_iter();
-    let mut ends = manifest.outcomes.into_iter();
+    let all_rewards = if count > 0 { whole("rewards", &[count])? } else { Vec::new().into() };
+    let mut rewards = all_rewards.iter();
+    let added = manifest.endings.iter().filter(|ending| ending.last_row.is_added()).count();
+    let last_states = if added > 0 { whole(LAST_STATES, &[added, width])? } else { Vec::new().into() };
+    let mut last_states = last_states.iter();
     let (mut member, number) = open(zip, "values", &[rows, width])?;
-    for (number_in_all, (name, &rows)) in manifest.episodes.iter().zip(&lengths).enumerate() {
-        let values = read_values(&mut member, number, budget.spend(name, &[rows as u64, width as u64])?)?;
-        let array = Array { name: String::new(), shape: vec![rows, width], values };
-        let series = |(index, column): (usize, &Column)| {
-            Series::with_unit(&column.name, column.role, array.column(index))
+    for (episode, &rows) in lengths.iter().enumerate() {
+        let ending = manifest.ending(episode, rows);
+        let name = &manifest.episodes[episode];
+        let count = budget.spend(name, &[rows as u64, width as u64])?;
+        let mut values = read_values("values", &mut member, number, count)?;
+        if ending.last_row.is_added() {
+            values = values.iter().chain(last_states.by_ref().take(width)).collect();
+        }
+        let series = |(index, column)| {
+            as_recorded(column, manifest.schema.get(index), values.column(index, width), ending.last_row)
         };
         let frame = DataFrame::new(name, manifest.columns.iter().enumerate().map(series).collect());
-        let times = Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none());
-        let (count, is_terminal) = ends.next().unwrap_or_default();
-        let outcomes =
-            Outcomes { rewards: rewards.by_ref().take(count).collect(), terminals: vec![is_terminal.into()] };
-        let is_held_out = manifest.held_out.binary_search(&number_in_all).is_ok();
-        let instructions =
-            Vec::from_iter(manifest.instructions.get(number_in_all).cloned().flatten().map(|text| (0, text)));
+        let count = manifest.outcomes.get(episode).map_or(0, |outcome| outcome.0);
+        let mask = |step| f64::from(ending.earlier_ends.binary_search(&step).is_err());
+        let outcomes = Outcomes {
+            rewards: Some(rewards.by_ref().take(count).collect()),
+            successes: ending.success.map(|success| vec![f64::from(success)].into()),
+            masks: (!ending.earlier_ends.is_empty()).then(|| (0..rows).map(mask).collect()),
+            otherwise: ending.end,
+            ..Outcomes::default()
+        };
+        let instruction = manifest.instructions.get(episode).cloned().flatten();
         intake.add(DataFrame {
-            times,
+            times: Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none()),
             every: manifest.every,
             outcomes,
-            instructions,
-            is_held_out,
+            ends_in_state: ending.last_row == LastRow::State,
+            instructions: Vec::from_iter(instruction.map(|text| (0, text))),
+            is_held_out: manifest.held_out.binary_search(&episode).is_ok(),
             ..frame
         })?;
     }
@@ -157,6 +215,23 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
     manifest.credits.iter().for_each(|credit| intake.credit(credit));
     (intake.format, intake.chosen, intake.sources) = ("archive", manifest.chosen, manifest.sources);
     Ok(())
+}
+
+/// Returns a column in the unit that it was recorded in. `values` end with the last state, if that was added.
+fn as_recorded(column: &Column, facts: Option<&Facts>, values: Values, last_row: LastRow) -> Series {
+    let mut series = Series::with_unit(&column.name, column.role, values);
+    if let Some(facts) = facts {
+        series.facts = Facts { unit: facts.unit.or(Some(Unit::Standard)), ..facts.clone() };
+    }
+    let map = series.facts.to_standard().inverse();
+    if map != Affine::IDENTITY {
+        series.values = series.values.iter().map(|value| map.of(value as f32).into()).collect();
+    }
+    if last_row.is_added() {
+        series.set_last_apart();
+        series.next.take_if(|_| last_row == LastRow::AddedObservation && column.role != Role::Observation);
+    }
+    series
 }
 
 /// An array's member, read up to its first value.

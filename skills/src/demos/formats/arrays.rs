@@ -1,14 +1,17 @@
 //! Named arrays, from HDF5, Zarr, NumPy or Parquet, as the columns of a frame.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_files::picture::shape_of;
 use zpolicy_files::plain;
 
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::{DataFrame, Series};
+use crate::demos::frame::Series;
 use crate::demos::intake::Intake;
 use crate::demos::outcome::Outcomes;
-use crate::demos::{MAX_VALUES, Role, grippers, labels};
+use crate::demos::values::{Numbers, Values};
+use crate::demos::{Basis, MAX_VALUES, Role, labels};
 
 /// A wider array is a picture or a point cloud.
 pub const MAX_COLUMNS: usize = 4096;
@@ -17,11 +20,12 @@ const MAX_PACKING: u64 = 1100;
 /// What the columns of an array with no name are called.
 pub const BARE: &str = "column";
 
+#[derive(Clone)]
 pub struct Array {
     pub name: String,
     pub shape: Vec<usize>,
     /// The values in row-major order.
-    pub values: Vec<f64>,
+    pub values: Values,
 }
 
 /// How many values a file may still declare.
@@ -69,7 +73,18 @@ impl Number {
         matches!((self.kind, self.size), ('f', 2 | 4 | 8) | ('i' | 'u', 1 | 2 | 4 | 8) | ('b', 1))
     }
 
-    pub fn decode(self, bytes: &[u8]) -> Vec<f64> {
+    /// Makes room for the numbers of the array of this name. Observations and actions end as `f32` anyway.
+    pub fn room_for(self, name: &str, count: usize) -> Numbers {
+        let own = name.trim_start_matches("next_");
+        let is_measured = matches!(labels::role(own, Role::State), Role::Observation | Role::Action);
+        if is_measured || self.size < 4 || (self.kind, self.size) == ('f', 4) {
+            Numbers::Single(Vec::with_capacity(count))
+        } else {
+            Numbers::Double(Vec::with_capacity(count))
+        }
+    }
+
+    pub fn decode_into(self, bytes: &[u8], numbers: &mut Numbers) {
         let spare = 64 - 8 * self.size;
         let number = |bytes: &[u8]| {
             let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
@@ -83,7 +98,24 @@ impl Number {
                 _ => bits as f64,
             }
         };
-        bytes.chunks_exact(self.size).map(number).collect()
+        match (numbers, self.kind, self.size, self.is_big_endian) {
+            (Numbers::Single(values), 'f', 4, false) => {
+                values.extend(bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)))
+            }
+            (Numbers::Single(values), 'f', 8, false) => {
+                values.extend(bytes.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes) as f32))
+            }
+            (Numbers::Single(values), ..) => {
+                values.extend(bytes.chunks_exact(self.size).map(|bytes| number(bytes) as f32))
+            }
+            (Numbers::Double(values), ..) => values.extend(bytes.chunks_exact(self.size).map(number)),
+        }
+    }
+
+    pub fn decode(self, name: &str, bytes: &[u8]) -> Values {
+        let mut numbers = self.room_for(name, bytes.len() / self.size);
+        self.decode_into(bytes, &mut numbers);
+        numbers.into()
     }
 }
 
@@ -96,8 +128,18 @@ impl Array {
         self.shape.iter().skip(1).product()
     }
 
-    pub fn column(&self, index: usize) -> Vec<f64> {
-        self.values.iter().skip(index).step_by(self.width()).copied().collect()
+    pub fn column(&self, index: usize) -> Values {
+        self.values.column(index, self.width()).padded(self.rows())
+    }
+
+    pub fn rows_in(&self, rows: Range<usize>) -> Self {
+        let values = self.values.slice(rows.start * self.width()..rows.end * self.width());
+        Self { name: self.name.clone(), shape: [&[rows.len()], &self.shape[1..]].concat(), values }
+    }
+
+    /// Returns one entry along the first axis.
+    pub fn item(&self, index: usize) -> Self {
+        Self { shape: self.shape[1..].to_vec(), ..self.rows_in(index..index + 1) }
     }
 
     /// The columns are `NAME.0`, `NAME.1` and so on, or `NAME` if there is one.
@@ -132,7 +174,6 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
     let (mut kept, mut others) = (Vec::new(), Vec::new());
     for mut array in arrays {
         if array.is_actions() && array.rows() + 1 == rows && rows > 1 {
-            array.values.extend_from_within(array.values.len() - array.width()..);
             array.shape[0] = rows;
         }
         if array.rows() == rows
@@ -149,7 +190,7 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
                 array.name,
                 array.rows()
             );
-        } else if !array.values.is_empty() {
+        } else if !array.values.is_empty() && !labels::is_bookkeeping(&array.name) {
             others.push(array.name);
         }
     }
@@ -160,7 +201,8 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
 }
 
 pub fn outcomes_in(arrays: &[Array]) -> Outcomes {
-    Outcomes::among(arrays.iter().map(|array| (&*array.name, &*array.values)))
+    let flags = arrays.iter().filter(|array| array.width() == 1);
+    Outcomes::among(flags.map(|array| (&*array.name, &array.values)))
 }
 
 /// Gives bare columns the names in `demos.names`, or else numbers.
@@ -174,69 +216,12 @@ pub fn name_bare(series: &mut [Series], intake: &mut Intake) -> Result<()> {
     );
     for (series, name) in series.iter_mut().zip(names) {
         (series.name, series.role) = (plain(name), labels::role(name, Role::Joint));
+        series.facts.basis = Basis::User;
     }
     if names.is_empty() {
         intake.warn("its columns have no names, so all are taken as joints. To name them, set demos.names");
     }
     Ok(())
-}
-
-/// Arrays that run side by side through all their episodes, as in D4RL. The first axis of
-/// three-dimensional ones counts episodes. Returns whether they are a dump of an environment.
-pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<bool> {
-    arrays.retain(|array| !intake.ignores(&array.name));
-    let mut take = |names: &[&str], is_scalar: bool| {
-        let is_wanted =
-            |array: &mut Array| names.contains(&&*array.name) && (!is_scalar || array.values.len() == 1);
-        arrays.extract_if(.., is_wanted).last().map(|array| array.values)
-    };
-    let (rate_hz, ends) = (take(&["rate_hz", "fps", "hz"], true), take(&["episode_ends"], false));
-    let is_dump = arrays.iter().any(Array::is_actions);
-    let main = arrays.iter().filter(|array| (1..=3).contains(&array.shape.len())).max_by_key(|array| {
-        let is_data = !labels::is_time(&array.name) && !labels::is_bookkeeping(&array.name);
-        (array.is_actions(), is_data, array.shape.len() > 1, array.shape.len() == 2, array.values.len())
-    });
-    let main = main.context("it holds no array of rows × columns. Save the demonstrations as one")?;
-    let (main_name, shape) = (main.name.clone(), main.shape.clone());
-    ensure!(
-        shape.len() == 1 || shape[shape.len() - 1] <= MAX_COLUMNS,
-        "{} has the shape {shape:?}, with over {MAX_COLUMNS} columns. If time runs along the last axis, transpose it",
-        excerpt(&main_name)
-    );
-    let (mut rows, outcomes) = (shape[0], outcomes_in(&arrays));
-    if let [episodes, length, _] = shape[..] {
-        rows = episodes * length;
-        for array in arrays.iter_mut().filter(|array| array.shape.starts_with(&shape[..2])) {
-            array.shape.splice(..2, [rows]);
-        }
-    } else if is_dump && arrays.iter().any(|array| array.name.starts_with("obs") && array.rows() == rows + 1)
-    {
-        // The observation after the last action.
-        rows += 1;
-        arrays.retain(|array| !labels::is_bookkeeping(&array.name));
-    }
-    let mut series = Vec::new();
-    for array in aligned(arrays, rows, intake)? {
-        let is_main = array.name == main_name && !is_dump;
-        let usual = if is_dump { Role::Observation } else { Role::Joint };
-        let mut columns = array.into_series(|name| labels::role(name, usual));
-        if is_main && (main_name == BARE || !intake.config.names.is_empty() && columns.len() > 1) {
-            name_bare(&mut columns, intake)?;
-        }
-        series.extend(columns);
-    }
-    let mut frame = DataFrame { every: is_dump.then_some(1), outcomes, ..DataFrame::new(name, series) };
-    if let [_, length, _] = shape[..] {
-        frame.split(|row| (row + 1) % length == 0);
-    } else if let Some(ends) = ends {
-        ensure!(ends.is_sorted(), "its episode_ends do not rise. Give the row after each episode's last");
-        frame.split(|row| ends.binary_search_by(|end| end.total_cmp(&(row as f64 + 1.0))).is_ok());
-    }
-    frame.times = rate_hz.and_then(|rate_hz| steady_times(frame.rows(), rate_hz[0]));
-    labels::interpret(&mut frame, intake)?;
-    grippers::rescale_baxters(&mut frame.series, intake);
-    intake.add(frame)?;
-    Ok(is_dump)
 }
 
 /// Returns evenly spaced times, or `None` if the rate is invalid.

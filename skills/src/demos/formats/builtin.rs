@@ -27,7 +27,7 @@ pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
     intake.format = "builtin";
     intake.credit(CREDIT);
     for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
-        let column = |index: usize| rows.iter().map(|row| row[index]).collect();
+        let column = |index: usize| rows.iter().map(|row| row[index]).collect::<Vec<_>>();
         let series = |(index, name)| Series::with_unit(name, role(index), column(2 + index));
         let frame = DataFrame::new(
             &format!("demo_{}", rows[0][0]),

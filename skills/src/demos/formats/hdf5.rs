@@ -8,7 +8,8 @@ use hdf5_reader::{Dataset, Datatype, Hdf5File, SliceInfo, SliceInfoElem};
 use serde_json::Value;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, Budget, MAX_COLUMNS, Number, add_flat, are_numbered, most_rows, picture_axes};
+use super::arrays::{Array, Budget, MAX_COLUMNS, Number, are_numbered, most_rows, picture_axes};
+use super::flat::add_flat;
 use super::{damaged, read_companion, robosuite};
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::intake::{Intake, Sink, check_rows};
@@ -18,9 +19,8 @@ const MAX_DEPTH: usize = 8;
 const MAX_GROUPS: usize = 10_000;
 /// Pictures are read about this many pixels at a time.
 const BLOCK: usize = 1 << 23;
-/// Arrays to skip: they repeat other arrays, or describe a whole episode or policy.
-const UNREAD: [&str; 6] =
-    ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask"];
+/// Arrays to skip: they describe a whole episode or policy.
+const UNREAD: [&str; 4] = ["initial_state", "initial_progress", "metadata", "mask"];
 
 /// HDF5 puts its signature at the start, or after a user block of 512 × 2ⁿ bytes.
 pub fn superblock(start: &[u8]) -> Option<&[u8]> {
@@ -95,6 +95,12 @@ pub fn text_attribute(group: &Group, name: &str) -> Result<Option<String>> {
     found.map(|attribute| attribute.read_string().map_err(damaged)).transpose()
 }
 
+/// h5py stores a flag as an enumeration, and other writers as an integer of any size.
+pub fn flag_attribute(group: &Group, name: &str) -> Option<bool> {
+    let attribute = group.attribute(name).ok().filter(|attribute| number(&attribute.datatype).is_some())?;
+    Some(attribute.raw_data.iter().any(|&byte| byte != 0))
+}
+
 /// Every array of vectors under a group, named by its path. Its pictures go to `intake`, and text is never read.
 pub fn arrays_in(
     top: &Group,
@@ -117,6 +123,7 @@ pub fn arrays_in(
             };
             match (number(dataset.dtype()), picture_axes(dataset.shape())) {
                 (Some(number), _) if is_vectors => arrays.push(read_array(name, dataset, number, budget)?),
+                _ if name.starts_with("next_") => {}
                 (Some(number), Some(axes)) => pictures.push((name, (dataset.clone(), number, axes))),
                 _ => unread.push(name),
             }
@@ -201,7 +208,7 @@ fn number(datatype: &Datatype) -> Option<Number> {
 fn read_array(name: String, dataset: &Dataset, number: Number, budget: &mut Budget) -> Result<Array> {
     let count = budget.spend(&name, dataset.shape())?;
     let bytes = if count == 0 { Ok(Vec::new()) } else { dataset.read_native_bytes() };
-    let values = number.decode(&bytes.map_err(unreadable)?);
+    let values = number.decode(&name, &bytes.map_err(unreadable)?);
     ensure!(values.len() == count, damaged(format!("{} has the wrong size", excerpt(&name))));
     Ok(Array { name, shape: dataset.shape().iter().map(|&size| size as usize).collect(), values })
 }

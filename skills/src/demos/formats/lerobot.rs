@@ -8,17 +8,21 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::arrays::{Array, add_flat, aligned, outcomes_in};
+use super::arrays::{Array, aligned, outcomes_in};
+use super::flat::add_flat;
 use super::{lerobot_pictures, parquet, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::{Intake, commands};
-use crate::demos::{Role, grippers, labels};
+use crate::demos::intake::{Intake, give_unit};
+use crate::demos::{Basis, Role, Unit, grippers, hands, labels};
 
 pub const INFO: &str = "meta/info.json";
-const STATE: &str = "observation.state";
+/// The first of these features that a data set has is the robot's state. openpi's have the second.
+const STATES: [&str; 2] = ["observation.state", "state"];
 /// The starts of the `robot_type`s whose grippers run from 0 to 100.
 const CALIBRATED: [&str; 5] = ["so100_", "so101", "so_", "koch_", "lekiwi"];
+/// These record their joints from −100 to 100 unless they are told otherwise, and their grippers as those do.
+const NORMALISED: &str = "omx";
 /// Seconds by which LeRobot lets a stamp differ from its frame's time.
 const TOLERANCE: f64 = 1e-4;
 
@@ -42,12 +46,17 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     let mut arrays = aligned(arrays, rows, intake)?;
     let outcomes = outcomes_in(&arrays);
     let tasks = arrays.iter().find(|array| array.name == "task_index");
-    let instructions = tasks.map(|tasks| instructions(root, &tasks.values)).transpose()?.unwrap_or_default();
+    let instructions =
+        tasks.map(|tasks| instructions(root, &tasks.values.to_vec())).transpose()?.unwrap_or_default();
     // A picture's `path` that is null throughout is stored as numbers.
     let is_of_picture =
         |name: &str| name.strip_suffix(".path").is_some_and(|own| info["features"][own]["dtype"] == "image");
     arrays.retain(|array| !labels::is_bookkeeping(&array.name) && !is_of_picture(&array.name));
-    let series = arrays.into_iter().flat_map(|array| named(&info["features"][&array.name]["names"], array));
+    let state = STATES.into_iter().find(|state| arrays.iter().any(|array| array.name == *state));
+    let series = arrays.into_iter().flat_map(|array| {
+        let is_state = state == Some(&array.name);
+        named(&info["features"][&array.name]["names"], array, is_state)
+    });
     let mut frame = DataFrame { outcomes, instructions, ..DataFrame::new("", series.collect()) };
     let numbers = frame.take(|name| name == "episode_index").pop();
     if let Some(numbers) = &numbers {
@@ -58,10 +67,10 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         root,
         &info,
         path,
-        &numbers.map_or_else(|| vec![0.0; rows], |numbers| numbers.values),
+        &numbers.map_or_else(|| vec![0.0; rows], |numbers| numbers.values.to_vec()),
         intake,
     )?;
-    let stamps = frame.take(|name| name == "timestamp").pop().map(|series| series.values);
+    let stamps = frame.take(|name| name == "timestamp").pop().map(|series| series.values.to_vec());
     let steady = info["fps"].as_f64().filter(|&fps| fps > 0.0).map(|fps| {
         frame
             .episodes
@@ -79,25 +88,25 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         }
         (stamps, steady) => stamps.or(steady),
     };
-    let robot = info["robot_type"].as_str().unwrap_or_default();
-    if CALIBRATED.iter().any(|start| robot.trim_start_matches("bi_").starts_with(start)) {
-        frame.other_unit = Some("either degrees, or −100 to 100 of each joint's calibrated range");
-        let names: Vec<_> = frame
-            .series
-            .iter()
-            .filter(|series| series.role == Role::Gripper)
-            .map(|series| series.name.clone())
-            .collect();
-        let is_gripper = |series: &&mut Series| {
-            series.role == Role::Gripper || names.iter().any(|name| commands(series, name))
-        };
-        for gripper in
-            frame.series.iter_mut().filter(is_gripper).filter(|_| intake.config.gripper_open.is_none())
-        {
-            grippers::rescale(gripper, [0.0, 100.0]);
-        }
-    }
+    labels::keep_one_array_of_actions(&mut frame.series);
+    hands::find(&mut frame.series);
+    give_units(info["robot_type"].as_str().unwrap_or_default(), &mut frame.series, intake);
     intake.add(frame)
+}
+
+fn give_units(robot: &str, series: &mut [Series], intake: &mut Intake) {
+    let robot = robot.trim_start_matches("bi_");
+    let is_normalised = robot.starts_with(NORMALISED);
+    if !is_normalised && !CALIBRATED.iter().any(|start| robot.starts_with(start)) {
+        return;
+    }
+    intake.other_unit = Some("either degrees, or −100 to 100 of each joint's calibrated range");
+    if is_normalised && intake.config.degrees != Some(true) {
+        give_unit(series, Role::Joint, Unit::Calibrated);
+    }
+    if intake.config.gripper_open.is_none() {
+        give_unit(series, Role::Gripper, grippers::PERCENT);
+    }
 }
 
 #[derive(Deserialize)]
@@ -124,13 +133,13 @@ fn instructions(root: &Path, numbers: &[f64]) -> Result<Vec<(usize, String)>> {
         }
     } else if table.is_file() {
         let arrays = parquet::read(&table, |name| name == "task_index").context("meta/tasks.parquet")?;
-        let mut own = arrays.iter().flat_map(|array| &array.values);
+        let mut own = arrays.iter().flat_map(|array| array.values.iter());
         parquet::for_each_bytes(
             &table,
             |_| true,
             |text| {
                 texts.extend(
-                    own.next().map(|&number| (number as i64, String::from_utf8_lossy(text).into_owned())),
+                    own.next().map(|number| (number as i64, String::from_utf8_lossy(text).into_owned())),
                 );
                 Ok(())
             },
@@ -149,22 +158,26 @@ fn instructions(root: &Path, numbers: &[f64]) -> Result<Vec<(usize, String)>> {
 }
 
 /// The state's columns are poses under their own names. Others carry their feature's name too.
-fn named(names: &Value, array: Array) -> Vec<Series> {
-    let (feature, names) = (array.name.clone(), flatten(names));
-    let role = match labels::role(&feature, Role::State) {
-        _ if feature == STATE => Role::Joint,
-        Role::Action => Role::Action,
-        _ if feature.starts_with("observation") => Role::Observation,
+fn named(names: &Value, array: Array, is_state: bool) -> Vec<Series> {
+    let feature = array.name.clone();
+    let names = flatten(names);
+    let role = match labels::words(&feature).next().unwrap_or_default() {
+        _ if is_state => Role::Joint,
+        "action" | "actions" if labels::role(&feature, Role::State) == Role::Action => Role::Action,
+        "observation" | "observations" => Role::Observation,
         _ => Role::State,
     };
     let mut series = array.into_series(|_| role);
+    // The format does not say that a state is made of joints.
+    series.iter_mut().filter(|_| !is_state).for_each(|series| series.facts.basis = Basis::Format);
     let is_usable = names.len() == series.len()
         && names.iter().enumerate().all(|(index, name)| !names[..index].contains(name));
     for (series, name) in series.iter_mut().zip(names).filter(|_| is_usable) {
-        if feature == STATE {
-            (series.name, series.role) = (name.to_owned(), labels::role(name, Role::Joint));
+        if is_state {
+            let role = Some(labels::role(name, Role::Joint)).filter(|role| role.is_pose());
+            series.rename(name.to_owned(), role.unwrap_or(Role::Observation));
         } else if name != feature {
-            series.name = format!("{feature}.{name}");
+            series.rename(format!("{feature}.{name}"), role);
         }
     }
     series

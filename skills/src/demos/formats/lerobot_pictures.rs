@@ -68,7 +68,7 @@ fn places(root: &Path, name: &str) -> Result<Vec<[f64; 4]>> {
         if let [Some(a), Some(b), Some(c), Some(d)] = found {
             places.extend(
                 (0..a.rows())
-                    .map(|row| [a, b, c, d].map(|array| array.values.get(row).copied().unwrap_or(f64::NAN))),
+                    .map(|row| [a, b, c, d].map(|array| array.values.iter().nth(row).unwrap_or(f64::NAN))),
             );
         }
     }

@@ -40,7 +40,7 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
         let openings = openings.with_context(|| format!("{file} beside it"))?;
         let stretch = (openings.len() - 1) as f64 / (frame.rows().max(2) - 1) as f64;
         let values = (0..frame.rows()).map(|row| openings[(row as f64 * stretch + 0.5) as usize] / OPEN);
-        frame.series.push(Series::with_unit(name, Role::Gripper, values.collect()));
+        frame.series.push(Series::with_unit(name, Role::Gripper, Vec::from_iter(values)));
     }
     labels::interpret(&mut frame, intake)?;
     intake.add(frame)
@@ -79,9 +79,14 @@ fn read_gripper(text: &str) -> Result<Vec<f64>> {
     Ok(openings)
 }
 
+struct Joint {
+    name: String,
+    values: Vec<f64>,
+}
+
 /// The first line with any joints says which there are.
 fn read_joints(text: &str) -> Result<DataFrame> {
-    let (mut series, mut lines) = (Vec::<Series>::new(), Vec::new());
+    let (mut series, mut lines) = (Vec::<Joint>::new(), Vec::new());
     // Lines nearly always spell their keys as the one before did, which spares looking them up.
     let mut keys: Vec<(&str, Option<usize>)> = Vec::new();
     for (line, content) in filled_lines(text) {
@@ -108,7 +113,7 @@ fn read_joints(text: &str) -> Result<DataFrame> {
             let (key, place) = keys[entry];
             rest = &rest[key.len()..];
             let end = memchr2(b',', b'}', rest.as_bytes()).with_context(malformed)?;
-            if let Some(Series { name, values, .. }) = place.map(|place| &mut series[place]) {
+            if let Some(Joint { name, values }) = place.map(|place| &mut series[place]) {
                 let Some(value) = number(&rest[..end]) else {
                     bail!(
                         "line {line}: {} is `{}`, not a number. Mend or remove it",
@@ -138,7 +143,10 @@ fn read_joints(text: &str) -> Result<DataFrame> {
         }
     }
     ensure!(!lines.is_empty(), "no line of it holds joint angles. Copy it again from its source");
-    Ok(DataFrame { lines, every: Some(EVERY), ..DataFrame::new("", series) })
+    let series = series
+        .into_iter()
+        .map(|Joint { name, values }| Series::new(&name, labels::role(&name, Role::Joint), values));
+    Ok(DataFrame { lines, every: Some(EVERY), ..DataFrame::new("", series.collect()) })
 }
 
 /// The text up to the first value, and the name in it.
@@ -149,7 +157,7 @@ fn split_key(rest: &str) -> Option<(&str, String)> {
 }
 
 /// Returns `None` for a finger, since some files mix in the grippers' own messages.
-fn place_of(name: String, series: &mut Vec<Series>, first_line: Option<usize>) -> Result<Option<usize>> {
+fn place_of(name: String, series: &mut Vec<Joint>, first_line: Option<usize>) -> Result<Option<usize>> {
     if name.contains("gripper") {
         return Ok(None);
     }
@@ -160,6 +168,6 @@ fn place_of(name: String, series: &mut Vec<Series>, first_line: Option<usize>) -
         bail!("it has {}, which line {first} lacks. Mend or remove either", excerpt(&name));
     }
     ensure!(series.len() < MAX_COLUMNS, "it has over {MAX_COLUMNS} joints. Check that it holds joint angles");
-    series.push(Series::new(&name, labels::role(&name, Role::Joint), Vec::new()));
+    series.push(Joint { name, values: Vec::new() });
     Ok(Some(series.len() - 1))
 }

@@ -5,6 +5,7 @@ mod arrays;
 mod bags;
 mod blosc;
 mod builtin;
+mod flat;
 mod hdf5;
 mod joint_states;
 mod lerobot;

@@ -10,13 +10,18 @@ use ndarray_npy::npy::header::Header;
 use zip::ZipArchive;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, BARE, Budget, Number, add_flat, are_numbered};
+use super::arrays::{Array, BARE, Budget, Number, are_numbered};
+use super::flat::add_flat;
 use super::{archive, damaged, zarr};
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::intake::Intake;
+use crate::demos::values::Values;
 
 /// NumPy's own limit when it loads a file.
 const MAX_HEADER_BYTES: usize = 10_000;
+
+/// Values that are decoded at once.
+const BLOCK: usize = 1 << 14;
 
 pub type Zip = ZipArchive<BufReader<File>>;
 
@@ -67,6 +72,7 @@ pub fn read_npz(path: &Path, intake: &mut Intake) -> Result<()> {
         !arrays.is_empty(),
         "it is a workbook, or a ZIP archive with no NumPy arrays of numbers. Unpack it, or save the table as CSV"
     );
+    unread.retain(|name| !name.starts_with("next_"));
     if !unread.is_empty() {
         intake.warn(format!("pictures, text and pickled objects are left out: {}", listed(unread)));
     }
@@ -105,15 +111,21 @@ pub fn number(header: &Header) -> Option<Number> {
 }
 
 /// Memory grows with the bytes that arrive, not with the count that was declared.
-pub fn read_values(reader: &mut impl Read, number: Number, count: usize) -> Result<Vec<f64>> {
+pub fn read_values(name: &str, reader: &mut impl Read, number: Number, count: usize) -> Result<Values> {
+    let mut numbers = number.room_for(name, count);
     let mut bytes = Vec::new();
-    reader.take((count * number.size) as u64).read_to_end(&mut bytes).map_err(damaged)?;
-    let found = bytes.len() / number.size;
-    ensure!(
-        found == count,
-        "the file is cut off, after {found} of {count} values. Copy it again from its source"
-    );
-    Ok(number.decode(&bytes))
+    for first in (0..count).step_by(BLOCK) {
+        let wanted = BLOCK.min(count - first);
+        bytes.clear();
+        reader.take((wanted * number.size) as u64).read_to_end(&mut bytes).map_err(damaged)?;
+        let found = first + bytes.len() / number.size;
+        ensure!(
+            found == first + wanted,
+            "the file is cut off, after {found} of {count} values. Copy it again from its source"
+        );
+        number.decode_into(&bytes, &mut numbers);
+    }
+    Ok(numbers.into())
 }
 
 /// Reading past the last value also makes a ZIP member check its checksum.
@@ -133,10 +145,10 @@ fn read_array(
     budget: &mut Budget,
 ) -> Result<Array> {
     let count = budget.spend(name, &header.shape.iter().map(|&size| size as u64).collect::<Vec<_>>())?;
-    let mut values = read_values(reader, number, count)?;
+    let mut values = read_values(name, reader, number, count)?;
     check_end(reader)?;
     if header.layout.is_fortran() {
-        values = ArrayD::from_shape_vec(header.shape.clone().f(), values)?.iter().copied().collect();
+        values = ArrayD::from_shape_vec(header.shape.clone().f(), values.to_vec())?.iter().copied().collect();
     }
     Ok(Array { name: name.to_owned(), shape: header.shape.clone(), values })
 }

@@ -133,7 +133,7 @@ impl Leaf {
             values = self.definitions.iter().map(value).map(|value| value.unwrap_or(f64::NAN)).collect();
         }
         if column.max_rep_level() == 0 {
-            return Ok(Array { name, shape: vec![values.len()], values });
+            return Ok(Array { name, shape: vec![values.len()], values: values.into() });
         }
         let widths: Vec<_> = self.repetitions.chunk_by(|_, &next| next != 0).map(<[i16]>::len).collect();
         let width = widths.first().copied().unwrap_or(0);
@@ -146,6 +146,6 @@ impl Leaf {
             );
         }
         ensure!(values.len() == widths.len() * width, damaged("a column lacks values"));
-        Ok(Array { name, shape: vec![widths.len(), width], values })
+        Ok(Array { name, shape: vec![widths.len(), width], values: values.into() })
     }
 }

@@ -8,19 +8,25 @@ use hdf5_reader::group::Group;
 use serde_json::Value;
 
 use super::arrays::{Array, Budget, aligned, outcomes_in, steady_times};
-use super::hdf5::{arrays_in, episodes_in, text_attribute};
+use super::hdf5::{arrays_in, episodes_in, flag_attribute, text_attribute};
 use super::masks::Masks;
 use super::mjcf::{StateLayout, state_layout};
 use super::{damaged, read_companion};
 use crate::demos::choose::excerpt;
 use crate::demos::frame::{DataFrame, Series};
 use crate::demos::intake::Intake;
-use crate::demos::{Column, Role, grippers, labels};
+use crate::demos::outcome::Outcomes;
+use crate::demos::values::Values;
+use crate::demos::{Basis, Column, End, Role, grippers, labels};
 
 /// robosuite 0.3 splits its actions over these.
 const COMMANDS: [&str; 6] =
     ["joint_velocities", "gripper_actuations", "right_dpos", "right_dquat", "left_dpos", "left_dquat"];
 const ARTICULATIONS: &str = "states/articulation/";
+/// Our recordings keep the state after their last action here.
+const LAST_STATE: &str = "last_state";
+/// robomimic's number for an environment of robosuite's.
+const ROBOSUITE_TYPE: u64 = 1;
 
 /// Where a model names the states, they hold all that skills need. So a fault in another array
 /// is only a warning.
@@ -64,17 +70,61 @@ fn read_arrays(
             || episode(path, group, arrays_in(group, budget, intake, is_wanted)?, &arguments, intake);
         // A frame's own errors name its episode.
         let Some(frame) = read().with_context(|| name.clone())? else {
-            intake.warn(format!("{name} holds no rows, and is left out"));
+            intake.warn_at(name, "an episode with no rows is left out");
             continue;
         };
-        let instructions = Vec::from_iter(text_attribute(group, "instruction")?.map(|text| (0, text)));
+        let instructions = Vec::from_iter(instruction(data, group)?.map(|text| (0, text)));
         intake.add(DataFrame {
             is_held_out: masks.held_out.contains(group.name()),
             instructions,
+            recorded_in: arguments["zpolicy_format"]
+                .is_u64()
+                .then(|| (path.to_owned(), group.name().to_owned())),
             ..frame
         })?;
     }
     Ok(())
+}
+
+/// Ours has an attribute of its own. RoboCasa's is in each episode's description, and LIBERO's in the file's.
+fn instruction(data: &Group, episode: &Group) -> Result<Option<String>> {
+    let described = |group: &Group, attribute: &str, key: &str| {
+        let facts: Value = serde_json::from_str(&text_attribute(group, attribute).ok()??).ok()?;
+        Some(facts[key].as_str()?.trim_matches('"').to_owned()).filter(|text| !text.is_empty())
+    };
+    Ok(text_attribute(episode, "instruction")?
+        .or_else(|| described(episode, "ep_meta", "lang"))
+        .or_else(|| described(data, "problem_info", "language_instruction")))
+}
+
+/// robomimic's `dones` flag a success, or the last row, or both, as its `done_mode` was.
+fn outcomes(group: &Group, arrays: &[Array], arguments: &Value) -> Outcomes {
+    let mut outcomes = outcomes_in(arrays);
+    let from_end = |values: &Option<Values>, back: usize| values.as_ref()?.iter().nth_back(back);
+    let is_done = from_end(&outcomes.dones, 0).is_some_and(|done| done != 0.0);
+    let stated =
+        flag_attribute(group, "success").or(from_end(&outcomes.successes, 0).map(|flag| flag != 0.0));
+    let mut success = stated;
+    if arguments["type"] == ROBOSUITE_TYPE {
+        // robosuite pays 1 for a success, and less for anything else. It has no other end.
+        let was_done = from_end(&outcomes.dones, 1).is_some_and(|done| done != 0.0);
+        let is_paid = from_end(&outcomes.rewards, 0).map(|reward| reward >= 1.0);
+        success = stated.or(is_paid.map(|is_paid| is_paid || is_done && was_done));
+        if success == Some(false) {
+            outcomes.dones = None;
+            outcomes.otherwise = End::TimeLimit;
+        }
+    } else if !arguments["zpolicy_format"].is_null() && outcomes.dones.take().is_some() {
+        // Beside states, a success counts as done even if the episode could have gone on.
+        let may_go_on = success == Some(true) && arrays.iter().any(|array| array.name == "states");
+        outcomes.otherwise = match (is_done, may_go_on) {
+            (false, _) => End::TimeLimit,
+            (true, true) => End::Done,
+            (true, false) => End::Terminal,
+        };
+    }
+    outcomes.successes = success.map(|success| vec![f64::from(success)].into());
+    outcomes
 }
 
 fn episode(
@@ -84,9 +134,11 @@ fn episode(
     arguments: &Value,
     intake: &mut Intake,
 ) -> Result<Option<DataFrame>> {
-    let outcomes = outcomes_in(&arrays);
+    let outcomes = outcomes(group, &arrays, arguments);
+    let last_state = arrays.extract_if(.., |array| array.name == LAST_STATE).next();
     arrays.retain(|array| {
-        !array.values.is_empty() && !array.shape.is_empty() && !labels::is_bookkeeping(&array.name)
+        let is_data = !labels::is_bookkeeping(&array.name) || array.name.starts_with("next_obs/");
+        !array.values.is_empty() && !array.shape.is_empty() && is_data
     });
     let leading =
         arrays.iter().max_by_key(|array| (array.name == "states", array.name == "actions", array.rows()));
@@ -95,15 +147,22 @@ fn episode(
     if let Some(index) = arrays.iter().position(|array| array.name == "states") {
         match read_layout(path, group)? {
             Some(layout) => {
-                let states = arrays.remove(index);
+                let mut states = arrays.remove(index);
+                let last_state = last_state.filter(|last| last.values.len() == states.width());
+                if let Some(last) = &last_state {
+                    states.values = states.values.iter().chain(last.values.iter()).collect();
+                    states.shape[0] += 1;
+                }
                 series = positions(&states, &layout)?;
-                let times = times.insert(states.column(0));
-                if !name_by_actions(&mut series, &arrays, arguments) {
+                let times = times.insert(states.column(0).to_vec());
+                if !name_by_actions(&mut series, &arrays, rows, arguments) {
                     series.extend(grippers::from_fingers(&series, Some(times)));
                     if !series.iter().any(|series| series.role == Role::Gripper) {
                         intake.warn("no gripper of a known kind was found, so the poses are joints alone");
                     }
                 }
+                series.iter_mut().filter(|_| last_state.is_some()).for_each(Series::set_last_apart);
+                times.truncate(rows);
             }
             None => intake.warn("it has no `model_file` attribute, so its states have no names"),
         }
@@ -114,6 +173,7 @@ fn episode(
     }
     // In our own recordings, an observation is never a pose, whatever its name.
     let obs_may_be_poses = !is_isaac && series.is_empty() && arguments["zpolicy_format"].is_null();
+    let has_actions = arrays.iter().any(|array| array.name == "actions");
     for array in aligned(arrays, rows, intake)? {
         let robot =
             array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
@@ -121,13 +181,19 @@ fn episode(
             series.extend(articulation(robot, &array, arguments));
             continue;
         }
+        let is_observed = array.name.starts_with("obs/");
         let role = match labels::role(&array.name, Role::State) {
-            Role::Joint if obs_may_be_poses && array.name.starts_with("obs/") => Role::Joint,
-            _ if array.name.starts_with("obs/") => Role::Observation,
-            _ if array.is_actions() || COMMANDS.contains(&&*array.name) => Role::Action,
+            Role::Joint if obs_may_be_poses && is_observed => Role::Joint,
+            _ if is_observed => Role::Observation,
+            _ if array.name == "actions" => Role::Action,
+            _ if !has_actions && (array.is_actions() || COMMANDS.contains(&&*array.name)) => Role::Action,
             _ => Role::State,
         };
-        series.extend(array.into_series(|_| role));
+        let basis = if role == Role::Joint { Basis::Guess } else { Basis::Format };
+        for mut column in array.into_series(|_| role) {
+            column.facts.basis = basis;
+            series.push(column);
+        }
     }
     let simulation = &arguments["sim_args"];
     let isaac_rate = || Some(1.0 / (simulation["dt"].as_f64()? * simulation["decimation"].as_f64()?));
@@ -136,15 +202,17 @@ fn episode(
         .or(arguments["rate_hz"].as_f64())
         .or_else(isaac_rate);
     let times = times.or_else(|| steady_times(rows, rate_hz?));
-    Ok(Some(DataFrame { times, every: Some(1), outcomes, ..DataFrame::new(group.name(), series) }))
+    let mut frame = DataFrame { times, every: Some(1), outcomes, ..DataFrame::new(group.name(), series) };
+    frame.pair_next();
+    Ok(Some(frame))
 }
 
 /// A recording of a task file names its actions. Its poses are then the joints among those, and the grippers
 /// as they were commanded. Returns whether it is such a recording.
-fn name_by_actions(series: &mut Vec<Series>, arrays: &[Array], arguments: &Value) -> bool {
+fn name_by_actions(series: &mut Vec<Series>, arrays: &[Array], rows: usize, arguments: &Value) -> bool {
     let names = |key: &str| Some(Vec::from_iter(arguments[key].as_array()?.iter().filter_map(Value::as_str)));
     let (Some(actions), Some(grippers)) = (names("actions"), names("grippers")) else { return false };
-    let rows = series.first().map_or(0, |series| series.values.len());
+    let states = series.first().map_or(0, |series| series.values.len());
     let fits =
         |array: &&Array| array.name == "actions" && (array.rows(), array.width()) == (rows, actions.len());
     let Some(given) = arrays.iter().find(fits) else { return false };
@@ -156,8 +224,10 @@ fn name_by_actions(series: &mut Vec<Series>, arrays: &[Array], arguments: &Value
         }
     }
     for (index, &name) in actions.iter().enumerate().filter(|(_, name)| grippers.contains(name)) {
-        let openness = given.column(index).into_iter().map(|action| f64::from(action < 0.0));
-        series.push(Series::with_unit(name, Role::Gripper, openness.collect()));
+        let openness = Values::from_iter(
+            given.column(index).padded(states).iter().map(|action| f64::from(action < 0.0)),
+        );
+        series.push(Series::with_unit(name, Role::Gripper, openness));
     }
     true
 }
@@ -189,9 +259,7 @@ fn positions(states: &Array, layout: &StateLayout) -> Result<Vec<Series>> {
     let series = |(index, (name, is_driven)): (usize, &(String, bool))| {
         Series::with_unit(name, if *is_driven { Role::Joint } else { Role::State }, states.column(1 + index))
     };
-    let mut series: Vec<_> = layout.positions.iter().enumerate().map(series).collect();
-    series.sort_by_key(|series| !series.name.starts_with("left"));
-    Ok(series)
+    Ok(layout.positions.iter().enumerate().map(series).collect())
 }
 
 /// Isaac Lab stores no names of joints. A Franka's last two are its fingers.

@@ -10,7 +10,8 @@ use serde_json::Value;
 use walkdir::WalkDir;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, BARE, Budget, MAX_COLUMNS, Number, add_flat, most_rows, picture_axes};
+use super::arrays::{Array, BARE, Budget, MAX_COLUMNS, Number, most_rows, picture_axes};
+use super::flat::add_flat;
 use super::numpy::Zip;
 use super::{blosc, damaged};
 use crate::demos::MAX_VALUES;
@@ -179,7 +180,7 @@ impl Layout {
         self.for_each_block(
             store,
             self.fill,
-            |bytes| self.number.decode(bytes),
+            |bytes| self.number.decode(name, bytes).to_vec(),
             |block| {
                 values.extend(block);
                 Ok(())
@@ -188,7 +189,7 @@ impl Layout {
         Ok(Array {
             name: name.to_owned(),
             shape: self.shape.iter().map(|&size| size as usize).collect(),
-            values,
+            values: values.into(),
         })
     }
 
@@ -197,7 +198,7 @@ impl Layout {
             Number { kind: 'f', size: 4, is_big_endian: false } => {
                 bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect()
             }
-            number => number.decode(bytes).into_iter().map(|value| value as f32).collect(),
+            number => number.decode("", bytes).iter().map(|value| value as f32).collect(),
         };
         match self.number {
             Number { kind: 'u', size: 1, .. } => {

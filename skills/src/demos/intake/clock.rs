@@ -31,7 +31,7 @@ impl Intake<'_> {
         let shortest = PAUSE_SECONDS.max(PAUSE_STEPS * steps.usual().unwrap_or(0.0));
         if let Some((row, seconds)) = frame.split_at_pauses(shortest) {
             let place = format!("{}, after {seconds:.1} s", frame.place(row));
-            self.warnings.add_at("the recording pauses, so a new episode begins".to_owned(), place);
+            self.warn_at(place, "the recording pauses, so a new episode begins");
         }
         Ok(())
     }

@@ -13,10 +13,11 @@ use anyhow::{Result, bail, ensure};
 use super::choose::{self, matches};
 use super::frame::DataFrame;
 use super::summary::{Origin, Summary};
-use super::{DemosConfig, Frame, NO_POSES, labels};
+use super::{DemosConfig, Frame, NO_POSES};
 use batch::Batch;
 pub use pictures::{Sink, Wanted, check_rows};
-pub use units::commands;
+use units::WideAngle;
+pub use units::give_unit;
 use warnings::Warnings;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +43,11 @@ pub struct Intake<'a> {
     pictures: BTreeSet<String>,
     /// Whether they are a task's own images, as in our recordings.
     pub are_cropped: bool,
+    /// The unit other than radians that the format allows for joints.
+    pub other_unit: Option<&'static str>,
+    /// What only a setting can settle before the poses have standard units.
+    pub questions: Vec<String>,
+    wide_angle: Option<WideAngle>,
     next_frames: Vec<Frame>,
     warnings: Warnings,
 }
@@ -60,6 +66,9 @@ impl<'a> Intake<'a> {
             wanted,
             pictures: BTreeSet::new(),
             are_cropped: false,
+            other_unit: None,
+            questions: Vec::new(),
+            wide_angle: None,
             next_frames: Vec::new(),
             warnings: Warnings::default(),
         }
@@ -67,6 +76,11 @@ impl<'a> Intake<'a> {
 
     pub fn warn(&mut self, text: impl Into<String>) {
         self.warnings.add(text.into());
+    }
+
+    /// Warns once of something that may be so in many places.
+    pub fn warn_at(&mut self, place: String, text: impl Into<String>) {
+        self.warnings.add_at(text.into(), place);
     }
 
     /// Reports an ambiguity that only a setting can settle: a warning in an inspection, else an error.
@@ -84,7 +98,7 @@ impl<'a> Intake<'a> {
 
     /// Forgets the episodes and the warnings.
     pub fn start_again(&mut self) {
-        (self.batch, self.warnings, self.next_frames) = Default::default();
+        (self.batch, self.warnings, self.next_frames, self.wide_angle) = Default::default();
     }
 
     pub fn ignores(&self, name: &str) -> bool {
@@ -97,11 +111,10 @@ impl<'a> Intake<'a> {
             !frame.series.is_empty(),
             "it has no columns of numbers but times and counters. Check the file and demos.ignore"
         );
-        frame.series.sort_by_key(|series| (series.role as u8, labels::published_place(&series.name)));
-        self.convert_units(&mut frame.series)?;
-        let ranges = frame.series.iter().map(|series| frame.range(series)).collect::<Result<Vec<_>>>()?;
+        self.apply_unit_settings(&mut frame.series)?;
+        let ranges = frame.ranges()?;
         frame.check_times()?;
-        self.check_angles(&frame, &ranges)?;
+        self.check_angles(&frame, &ranges);
         self.settle_clock(&mut frame)?;
         self.batch.absorb(Batch::new(frame, &std::mem::take(&mut self.next_frames), ranges, self.keep)?)
     }
@@ -121,13 +134,16 @@ impl<'a> Intake<'a> {
         self.pictures.extend(other.pictures);
         other.credits.iter().for_each(|credit| self.credit(credit));
         self.promised_episodes = self.promised_episodes.or(other.promised_episodes);
+        self.other_unit = self.other_unit.or(other.other_unit);
+        self.wide_angle = self.wide_angle.take().or(other.wide_angle.map(|angle| angle.within(name)));
         self.warnings.absorb(other.warnings, name);
         Ok(())
     }
 
     /// The checks and warnings that need every episode.
     pub fn finish(&mut self) -> Result<()> {
-        let Batch { columns, rows, steps, .. } = &self.batch;
+        let Batch { rows, steps, .. } = &self.batch;
+        let columns = &self.batch.columns();
         if rows.iter().all(|&rows| rows == 0) {
             bail!("it holds no episode with any rows");
         }
@@ -151,22 +167,22 @@ impl<'a> Intake<'a> {
             (tiny > 0).then(|| format!("{tiny} of {} episodes have fewer than two rows", rows.len())),
         );
         notes.into_iter().for_each(|note| self.warn(note));
-        self.check_grippers(&learned)
+        self.settle_units(&learned);
+        Ok(())
     }
 
     pub fn summary(&self) -> Summary {
-        let Batch { columns, rows, ranges, steps, .. } = &self.batch;
+        let Batch { schema, rows, steps, .. } = &self.batch;
         Summary {
             format: self.format,
             rows: rows.clone(),
-            columns: columns.clone(),
-            ranges: ranges.clone(),
-            learned: choose::learned(columns, &self.chosen),
+            schema: schema.clone(),
+            learned: choose::learned(&self.batch.columns(), &self.chosen),
             pictures: self.pictures.iter().cloned().collect(),
             instructions: self.batch.instructions.iter().cloned().collect(),
             rate_hz: steps.rate_hz(),
             returns: self.batch.returns.clone(),
-            terminal_episodes: self.batch.terminal_episodes,
+            ends: self.batch.ends,
             held_out: self.batch.held_out.clone(),
             sources: self.sources.clone(),
             credit: (!self.credits.is_empty()).then(|| self.credits.join("; ")),

@@ -1,0 +1,155 @@
+//! Makes the adapter between a data set and a task, checks it against the task, and applies it.
+
+mod actions;
+mod limits;
+mod observations;
+mod ranges;
+mod skill_file;
+mod units;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use zpolicy_sim::Task;
+use zpolicy_skills::demos::{Adapter, Demonstrations, DemosConfig, NO_CLOCK, NO_POSES};
+use zpolicy_skills::{Condition, SkillsConfig, Space, find_decoder};
+
+pub use limits::limits_from_demonstrations;
+pub use observations::match_observations;
+pub use skill_file::adapt_skills;
+
+use super::commands::{self, action_columns, has_pose};
+use super::{frames, in_task, last_states, outcomes};
+use ranges::Starts;
+
+/// An error of the check ends with this.
+pub const IF_RIGHT: &str = "If the data is right as it is, set demos.skip_check=true";
+
+pub struct Adapting<'a> {
+    pub task: &'a Arc<Task>,
+    pub reading: &'a DemosConfig,
+    pub config: &'a SkillsConfig,
+    /// Whether the data must be of this task's robot. Skills that are pretrained apart may be of any.
+    pub must_fit: bool,
+    starts: Starts<'a>,
+}
+
+impl<'a> Adapting<'a> {
+    pub fn new(
+        task: &'a Arc<Task>,
+        reading: &'a DemosConfig,
+        config: &'a SkillsConfig,
+        must_fit: bool,
+    ) -> Self {
+        Self { task, reading, config, must_fit, starts: Starts::of(task) }
+    }
+
+    /// Whether poses are learned in standard units. Otherwise the task takes its actions in units of its own.
+    fn has_joints(&self) -> bool {
+        has_pose(self.task.spec()) || !self.must_fit && self.task.can().model
+    }
+
+    /// Gives demonstrations the task's columns and units, and works out from them what its skills and its prior read.
+    /// Adds what a user should know of that to `notes`.
+    pub fn apply(&self, source: &mut Demonstrations, notes: &mut Vec<String>) -> Result<Adapter> {
+        let &Self { task, reading, config, must_fit, .. } = self;
+        let spec = task.spec();
+        let mut adapter =
+            Adapter { source: zpolicy_files::without_folder(&source.source).into(), ..Adapter::default() };
+        if task.can().model {
+            last_states::complete(source);
+        }
+        let choices = actions::adopt_choices(spec, source)?;
+        if self.has_joints() {
+            source.check_units()?;
+        } else {
+            actions::adopt_direct(spec, source, must_fit && config.map.is_empty())?;
+        }
+        actions::adopt_recorded(task, source, config);
+        let is_dump = !self.has_joints() && action_columns(spec, source).is_some();
+        // A task that knows its data sets' layouts knows that they are at its rate. So is a dump of its actions.
+        source.warnings.retain(|warning| match warning.contains(NO_CLOCK) {
+            true => spec.layouts.is_empty() && !is_dump,
+            false => !(is_dump && warning.starts_with(NO_POSES)),
+        });
+
+        let has_poses = source.has_poses();
+        let learns_commands = commands::learns_commands(spec, source, config)
+            || config.is_flat() && has_pose(spec) && reading.absolute_actions == Some(true);
+        let has_states = source
+            .episodes
+            .first()
+            .and_then(|episode| in_task::states_in_task(task, source, episode))
+            .is_some();
+        let stored_tell_more =
+            !task.positions_settle_state() && observations::are_all_there(spec, source, reading);
+        let is_observed = has_states
+            && has_poses
+            && !learns_commands
+            && reading.observations.is_empty()
+            && !stored_tell_more;
+        // Skills that are pretrained apart keep the data's names, unless the task is plainly theirs.
+        let is_for_task = must_fit
+            || learns_commands
+            || stored_tell_more
+            || !task.can().model
+            || !reading.observations.is_empty();
+        let is_matched = is_for_task && !is_observed;
+        let advice = observations::advice(spec, &observations::observed_names(source));
+        if is_matched {
+            observations::wire(spec, source, reading, &mut adapter)?;
+        }
+        adapter.converted = units::choose(self, source, &adapter)?;
+        let is_checked = (must_fit || !task.can().model) && !reading.skip_check;
+        if is_checked {
+            let compared = self.starts.compare(source, &adapter)?;
+            source.warnings.extend(ranges::check(&spec.name, &compared, source.episodes.len())?);
+        }
+
+        adapter.convert_units(source);
+        frames::keep_targets(source, config)?;
+        if is_matched {
+            notes.extend(observations::rewire(source, &adapter, reading)?);
+        }
+        if learns_commands {
+            commands::to_targets(task, source, reading, &advice)?;
+        } else if is_for_task && !has_poses && source.chosen.is_empty() {
+            commands::poses_from_observations(task, source)?;
+        }
+        if must_fit && config.space == Space::Joints {
+            let wires = actions::wire(task, source, config)?;
+            if is_checked {
+                notes.extend(limits::check(task, source, &wires)?);
+            }
+            if config.is_flat() && !has_pose(spec) {
+                actions::rewire(source, &wires)?;
+            }
+            adapter.actions = if choices.is_empty() { wires } else { choices };
+        }
+
+        notes.extend(outcomes::guess_successes(source));
+        if config.trim {
+            notes.extend(in_task::trim(task, source)?);
+        }
+        let usually_reads = find_decoder(&config.decoder)?.reads_history;
+        let reads = config.condition.map_or(usually_reads, |condition| condition != Condition::Pose);
+        if is_observed && (config.prior_steps > 0 || reads) {
+            in_task::observe(task, source)?;
+        }
+        Ok(adapter)
+    }
+
+    /// Reads demonstrations only as a robot's motion, to be multiplied.
+    pub fn motion(&self, source: &mut Demonstrations) -> Result<Adapter> {
+        source.check_units()?;
+        last_states::complete(source);
+        let adapter = Adapter {
+            source: zpolicy_files::without_folder(&source.source).into(),
+            converted: units::of_kinds(source, [true; 2]),
+            ..Adapter::default()
+        };
+        adapter.convert_units(source);
+        actions::adopt_recorded(self.task, source, self.config);
+        Ok(adapter)
+    }
+}

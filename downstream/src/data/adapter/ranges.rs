@@ -1,0 +1,356 @@
+//! Compares a task's first observations with the data's, column by column.
+//!
+//! A task may well start where no demonstration went. So a misfit stops a run only if another order or another unit
+//! explains it, or if it is too large or too common for any other cause.
+
+use std::cell::OnceCell;
+
+use anyhow::{Result, bail};
+use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_skills::demos::{Adapter, Affine, Demonstrations, Role, Wire, listed};
+
+use super::IF_RIGHT;
+use super::units::conversion;
+
+const RESETS: u64 = 8;
+/// Two ranges are apart if their gap is over this share of their sizes, and over the floor, which covers sensors' noise.
+const MARGIN: f32 = 0.25;
+const FLOOR: f32 = 0.02;
+/// Degrees against radians, percent against shares, and millimetres against metres.
+const DEGREE: f32 = std::f32::consts::PI / 180.0;
+const FACTORS: [f32; 6] = [DEGREE, 1.0 / DEGREE, 0.01, 100.0, 0.001, 1000.0];
+/// Values of this many times the largest in the data are in another unit, whichever it is.
+const OTHER_SIZE: f32 = 10.0;
+/// Fewer episodes than this do not show how large a column can be.
+const SEVERAL: usize = 5;
+
+/// The lowest and the highest of some values, and their root mean square.
+#[derive(Clone, Copy, Debug)]
+pub struct Spread {
+    pub low: f32,
+    pub high: f32,
+    pub size: f32,
+}
+
+impl Spread {
+    pub fn of(values: impl Iterator<Item = f32> + Clone) -> Self {
+        let squares = values.clone().map(|value| f64::from(value).powi(2));
+        Self {
+            low: values.clone().fold(f32::INFINITY, f32::min),
+            high: values.clone().fold(f32::NEG_INFINITY, f32::max),
+            size: (squares.sum::<f64>() / values.count() as f64).sqrt() as f32,
+        }
+    }
+
+    fn span(self) -> f32 {
+        self.high - self.low
+    }
+
+    fn largest(self) -> f32 {
+        self.high.max(-self.low)
+    }
+
+    fn times(self, factor: f32) -> Self {
+        Self { low: factor * self.low, high: factor * self.high, size: factor * self.size }
+    }
+
+    fn gap(self, other: Self) -> f32 {
+        (self.low - other.high).max(other.low - self.high)
+    }
+
+    fn is_apart_from(self, other: Self, slack: f32) -> bool {
+        self.gap(other) > MARGIN * (self.span() + other.span()) + slack
+    }
+}
+
+impl std::fmt::Display for Spread {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match [self.low, self.high].map(|value| format!("{value:.3}")) {
+            [low, high] if low == high => write!(formatter, "{low}"),
+            [low, high] => write!(formatter, "{low} to {high}"),
+        }
+    }
+}
+
+/// One column of the observation, as the task starts and as the data has it in the task's units.
+pub struct Compared {
+    pub name: String,
+    pub data_name: String,
+    /// Whether `demos.degrees` has a say in its unit.
+    pub is_joint: bool,
+    pub task: Spread,
+    pub data: Spread,
+    pub data_starts: Spread,
+}
+
+/// Where the data is looked at.
+#[derive(Clone, Copy)]
+enum Within {
+    AllRows,
+    FirstRows,
+}
+
+impl Compared {
+    /// Whether the task's values could be those of this column of the data, if that were multiplied by `factor`.
+    fn holds(&self, task: Spread, within: Within, factor: f32) -> bool {
+        match within {
+            Within::AllRows => !task.is_apart_from(self.data.times(factor), FLOOR * factor.min(1.0)),
+            Within::FirstRows => {
+                let slack = FLOOR * factor.min(1.0) + 0.1 * factor * self.data.span();
+                !task.is_apart_from(self.data_starts.times(factor), slack)
+            }
+        }
+    }
+
+    fn fits(&self, within: Within) -> bool {
+        self.holds(self.task, within, 1.0)
+    }
+
+    /// Any factor would explain values near zero.
+    fn is_explained_by(&self, factor: f32, within: Within) -> bool {
+        let is_clear_of_zero = self.task.low.max(-self.task.high) > self.task.span();
+        is_clear_of_zero && self.data.largest() > FLOOR && self.holds(self.task, within, factor)
+    }
+
+    /// Scores how badly it fits, from 0 to 2.
+    pub fn misfit(&self) -> f32 {
+        let ratio = (self.task.size / self.data_starts.size).ln().abs();
+        let of_size = if ratio.is_finite() { (ratio / OTHER_SIZE.ln()).min(1.0) } else { 0.0 };
+        f32::from(!self.fits(Within::AllRows)) + of_size
+    }
+
+    fn describe(&self, task: &str) -> String {
+        let Self { name, data_name, data, data_starts, .. } = self;
+        format!(
+            "{task} starts with {name} at {}, and the data's {data_name} starts at {data_starts} and spans {data}",
+            self.task
+        )
+    }
+
+    fn other_order(&self, task: &str, other: &Self) -> String {
+        format!(
+            "their columns seem to be in another order: {}. Its {} would fit. Say which is which, as in demos.observations={}={}",
+            self.describe(task),
+            other.data_name,
+            self.name,
+            other.data_name
+        )
+    }
+
+    fn other_unit(&self, task: &str, factor: Option<f32>) -> String {
+        let fix = match factor {
+            Some(DEGREE) if self.is_joint => {
+                "If its joints are in degrees, set demos.degrees=true".to_owned()
+            }
+            _ => {
+                let factor = factor.map_or("SCALE+OFFSET".to_owned(), |factor| factor.to_string());
+                format!("Scale it, as in 'demos.observations={}={}*{factor}'", self.name, self.data_name)
+            }
+        };
+        format!("they seem to be in another unit: {}. {fix}", self.describe(task))
+    }
+}
+
+/// Finds two columns that fit only in each other's place.
+fn swapped<'a>(misfits: &[&'a Compared], within: Within) -> Option<[&'a Compared; 2]> {
+    let pairs = misfits.iter().flat_map(|&a| misfits.iter().map(move |&b| [a, b]));
+    pairs.into_iter().find(|[a, b]| b.holds(a.task, within, 1.0) && a.holds(b.task, within, 1.0))
+}
+
+/// Finds a column and the one in its place, if every misfit would fit in another's place.
+fn permuted<'a>(misfits: &[&'a Compared], within: Within) -> Option<[&'a Compared; 2]> {
+    let home =
+        |column: &Compared| misfits.iter().copied().find(|other| other.holds(column.task, within, 1.0));
+    let is_taken = |other: &&Compared| misfits.iter().any(|column| other.holds(column.task, within, 1.0));
+    let first = *misfits.first()?;
+    let are_placed = misfits.iter().all(|column| home(column).is_some()) && misfits.iter().all(is_taken);
+    Some([first, home(first).filter(|_| are_placed)?])
+}
+
+/// Random starts around zero lie within the range of a larger unit too, and only their size tells.
+fn all_smaller(columns: &[Compared]) -> Option<(&Compared, f32)> {
+    let sizeable = Vec::from_iter(columns.iter().filter(|column| column.data_starts.size > FLOOR));
+    FACTORS.into_iter().filter(|&factor| factor < 1.0).find_map(|factor| {
+        let is_scaled = |column: &&&Compared| {
+            (0.4..2.5).contains(&(column.task.size / (factor * column.data_starts.size)))
+        };
+        let is_common = 2 * sizeable.iter().filter(is_scaled).count() > sizeable.len();
+        Some((*sizeable.iter().find(is_scaled).filter(|_| is_common)?, factor))
+    })
+}
+
+fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
+    let [outside, elsewhere] = [Within::AllRows, Within::FirstRows]
+        .map(|within| Vec::from_iter(columns.iter().filter(|column| !column.fits(within))));
+    let order = swapped(&outside, Within::AllRows)
+        .or_else(|| permuted(&outside, Within::AllRows))
+        .or_else(|| permuted(&elsewhere, Within::FirstRows));
+    if let Some([column, other]) = order {
+        return Some(column.other_order(task, other));
+    }
+    let of_all =
+        |&factor: &f32| elsewhere.iter().all(|column| column.is_explained_by(factor, Within::FirstRows));
+    let of_one = |&column| {
+        let explains = |&factor: &f32| Compared::is_explained_by(column, factor, Within::AllRows);
+        Some((column, FACTORS.into_iter().find(explains).filter(|_| column.data.span() > 0.0)?))
+    };
+    let unit = elsewhere.first().copied().zip(FACTORS.into_iter().find(of_all));
+    if let Some((column, factor)) =
+        unit.or_else(|| outside.iter().find_map(of_one)).or_else(|| all_smaller(columns))
+    {
+        return Some(column.other_unit(task, Some(factor)));
+    }
+    let is_larger = |column: &&Compared| {
+        let is_known = episodes >= SEVERAL || !column.fits(Within::AllRows);
+        is_known && column.data.span() > FLOOR && column.task.size > OTHER_SIZE * column.data.largest()
+    };
+    let is_mostly_outside = episodes >= SEVERAL && outside.len() > 1 && 2 * outside.len() > columns.len();
+    let column = columns.iter().find(is_larger).or(outside.first().copied().filter(|_| is_mostly_outside))?;
+    Some(format!("{}. Or name the column that holds it there", column.other_unit(task, None)))
+}
+
+/// Fails if the data has another order or another unit than the task. Returns a warning of any other misfit.
+pub fn check(task: &str, columns: &[Compared], episodes: usize) -> Result<Option<String>> {
+    if let Some(fault) = fault(task, columns, episodes) {
+        bail!("{fault}. {IF_RIGHT}");
+    }
+    let is_far = |column: &&Compared| column.task.is_apart_from(column.data, FLOOR + column.data.span());
+    let far = Vec::from_iter(columns.iter().filter(is_far));
+    Ok(far.first().map(|first| {
+        let names = listed(far.iter().map(|column| &column.name));
+        format!("no demonstration is near the task's start in {names}: {}", first.describe(task))
+    }))
+}
+
+/// A task's first observations. They are drawn only if something is compared with them.
+pub struct Starts<'a> {
+    task: &'a Task,
+    rows: OnceCell<Vec<Vec<f32>>>,
+}
+
+impl<'a> Starts<'a> {
+    pub fn of(task: &'a Task) -> Self {
+        Self { task, rows: OnceCell::new() }
+    }
+
+    fn draw(&self) -> Result<Vec<Vec<f32>>> {
+        let mut environment = self.task.environment()?;
+        let first = |episode| {
+            let mut observation = Vec::new();
+            environment.reset(Placement { split: Split::Demonstration { seed: 0 }, episode })?;
+            environment.observe(&mut observation);
+            Ok(observation)
+        };
+        (0..RESETS).map(first).collect()
+    }
+
+    /// Returns `None` if the task has no such column.
+    pub fn spread(&self, name: &str) -> Result<Option<Spread>> {
+        let Some(column) = self.task.spec().observation_names().position(|own| own == name) else {
+            return Ok(None);
+        };
+        if self.rows.get().is_none() {
+            let _ = self.rows.set(self.draw()?);
+        }
+        Ok(self.rows.get().map(|rows| Spread::of(rows.iter().map(|row| row[column]))))
+    }
+
+    /// `source` is still as it was recorded.
+    pub fn compare(&self, source: &Demonstrations, adapter: &Adapter) -> Result<Vec<Compared>> {
+        let mut columns = Vec::new();
+        for wire @ Wire { task: name, data: data_name, .. } in &adapter.observations {
+            let (Some(scale), Some(field), Some(column)) =
+                (wire.scale(), source.field(data_name), source.column_index(data_name))
+            else {
+                continue;
+            };
+            let Some(task) = self.spread(name)? else { continue };
+            let map: Affine = conversion(&adapter.converted, data_name).then(scale);
+            let firsts = source.episodes.iter().filter_map(|episode| episode.values.get([0, column]));
+            columns.push(Compared {
+                name: name.clone(),
+                data_name: data_name.clone(),
+                is_joint: field.column.role == Role::Joint && field.facts.unit.is_none(),
+                task,
+                data: Spread::of(map.of_range(field.range).into_iter()),
+                data_starts: Spread::of(firsts.map(|&value| map.of(value))),
+            });
+        }
+        Ok(columns)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_kernels::Stream;
+
+    use super::*;
+
+    /// A column starts at `middle` ± `start`, and then moves by ± `travel`.
+    #[derive(Clone, Copy)]
+    struct Column {
+        middle: f32,
+        start: f32,
+        travel: f32,
+    }
+
+    impl Column {
+        fn times(self, factor: f32) -> Self {
+            Self { middle: factor * self.middle, start: factor * self.start, travel: factor * self.travel }
+        }
+    }
+
+    fn verdict(task: &[Column], data: &[Column], episodes: usize, stream: &mut Stream) -> Option<String> {
+        let compare = |(index, (task, data)): (usize, (&Column, &Column))| {
+            let mut starts = |column: &Column, count| {
+                Spread::of(
+                    Vec::from_iter((0..count).map(|_| column.middle + stream.symmetric(column.start)))
+                        .into_iter(),
+                )
+            };
+            let data_starts = starts(data, episodes);
+            Compared {
+                name: format!("seen.{index}"),
+                data_name: format!("shown.{index}"),
+                is_joint: false,
+                task: starts(task, RESETS as usize),
+                data: Spread::of([data_starts.low - data.travel, data_starts.high + data.travel].into_iter()),
+                data_starts,
+            }
+        };
+        fault("arm", &Vec::from_iter(task.iter().zip(data).enumerate().map(compare)), episodes)
+    }
+
+    #[test]
+    fn data_of_the_task_itself_is_never_refused_however_little_there_is() {
+        for seed in 0..2000 {
+            let stream = &mut Stream::new(seed, "columns", 0);
+            let column = |_| {
+                let mut size = || [0.0, 0.005, 0.1, 0.5, 1.0, 50.0][stream.below(6)];
+                let [middle, start, travel] = [size(), size(), size()];
+                Column { middle: middle * stream.normal(), start, travel }
+            };
+            let columns = Vec::from_iter((0..1 + seed % 40).map(column));
+            let episodes = [1, 2, 10, 200][stream.below(4)];
+            assert_eq!(verdict(&columns, &columns, episodes, stream), None, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn another_order_or_unit_is_named_even_where_the_whole_ranges_overlap() {
+        let stream = &mut Stream::new(0, "columns", 0);
+        for travel in [0.03, 1.5] {
+            let arm = [-0.5, 0.9, 1.6, -1.2].map(|middle| Column { middle, start: 0.02, travel });
+            let mut verdict = |data: [Column; 4]| verdict(&arm, &data, 20, stream).unwrap_or_default();
+            assert!(verdict([arm[0], arm[2], arm[3], arm[1]]).contains("demos.observations=seen.1=shown.3"));
+            assert!(verdict(arm.map(|column| column.times(1.0 / DEGREE))).contains("seen.0=shown.0*0.01745"));
+            assert!(verdict(arm.map(|column| column.times(DEGREE))).contains("another unit"));
+            assert!(verdict([arm[0], arm[1], arm[2].times(1000.0), arm[3]]).contains("seen.2=shown.2*0.001"));
+        }
+        let around_zero = [Column { middle: 0.0, start: 1.0, travel: 1.0 }; 3];
+        for factor in [1.0 / DEGREE, 0.02] {
+            let data = around_zero.map(|column| column.times(factor));
+            assert!(verdict(&around_zero, &data, 20, stream).unwrap().contains("another unit"));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Adapts skills that were pretrained apart to a task. Their means and scales stand in for their data.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use zpolicy_sim::{Spec, Task};
+use zpolicy_skills::demos::{Affine, DemosConfig, Role, Unit};
+use zpolicy_skills::{Description, Link, Skills, SkillsConfig, Space};
+
+use super::ranges::{self, Compared, Spread, Starts};
+use super::{IF_RIGHT, observations, units};
+use crate::data::commands::has_pose;
+use crate::execution::PoseSpace;
+
+/// The data is taken to lie within this many deviations of its mean.
+const DEVIATIONS: f32 = 4.0;
+
+/// Gives the skills the task's names for their observations, and its units for their actions.
+pub fn adapt_skills(
+    mut skills: Skills,
+    task: &Arc<Task>,
+    reading: &DemosConfig,
+    config: &SkillsConfig,
+) -> Result<Skills> {
+    let stored = skills.description.clone();
+    let spec = task.spec();
+    let is_direct = !has_pose(spec) && !stored.architecture.is_flat();
+    let robot = PoseSpace::new(task, Space::Joints)?.columns;
+    let link = is_direct.then(|| Link::new(&stored.columns, &robot, &spec.name, &config.map)).transpose()?;
+    adopt_names(&mut skills.description, spec, reading)?;
+    let Some(link) = link else { return Ok(skills) };
+
+    let misfits = |description: &Description| {
+        let misfit = |(action, source): (&zpolicy_sim::ActionColumn, Option<(usize, Affine)>)| {
+            source.map_or(0.0, |(column, map)| {
+                units::misfit(spec, &action.name, map.of_range([description.mean[column]; 2]))
+            })
+        };
+        Vec::from_iter(spec.actions.iter().zip(link.sources()).map(misfit))
+    };
+    let score = |description: &Description| misfits(description).iter().sum::<f32>();
+    let as_pretrained = skills.description.clone();
+    for kinds in units::KINDS.into_iter().filter(|_| config.map.is_empty()) {
+        let restored = as_recorded(as_pretrained.clone(), kinds);
+        if score(&restored) < score(&skills.description) {
+            skills.description = restored;
+        }
+    }
+    if !reading.skip_check {
+        if let Some(action) = misfits(&skills.description).iter().position(|&misfit| misfit >= 1.0) {
+            let name = &spec.actions[action].name;
+            bail!(
+                "their {name} is far outside the limits of {}. Scale it, as in 'skills.map={name}=COLUMN*SCALE'. {IF_RIGHT}",
+                spec.name
+            );
+        }
+        check_observations(task, &stored, &skills.description)?;
+    }
+    // The skills keep their normalisation as a tensor too.
+    Skills::from_file(&skills.to_file()?, skills.device())
+}
+
+/// Converts these kinds of action back to the units that they were recorded in.
+fn as_recorded(mut skills: Description, kinds: [bool; 2]) -> Description {
+    let is_action =
+        |name: &str| skills.columns.iter().any(|column| column.name == name && column.role == Role::Action);
+    let is_restored = |(name, unit): &mut (String, Unit)| units::is_among(*unit, kinds) && is_action(name);
+    let restored =
+        Vec::from_iter(skills.adapters.iter_mut().flat_map(|own| own.converted.extract_if(.., is_restored)));
+    for (index, column) in skills.columns.iter().enumerate() {
+        let back = units::conversion(&restored, &column.name).inverse();
+        skills.mean[index] = back.of(skills.mean[index]);
+        skills.scale[index] *= back.scale as f32;
+        skills.first_pose.iter_mut().for_each(|pose| pose[index] = back.of(pose[index]));
+    }
+    skills
+}
+
+/// `stored` has the data's names, and `adapted` the task's.
+fn check_observations(task: &Task, stored: &Description, adapted: &Description) -> Result<()> {
+    let read = |skills: &Description| match &skills.prior {
+        Some(prior) if skills.architecture.observations.is_empty() => {
+            (prior.observations.clone(), prior.mean.clone(), prior.scale.clone())
+        }
+        _ => (
+            skills.architecture.observations.clone(),
+            skills.observation_mean.clone(),
+            skills.observation_scale.clone(),
+        ),
+    };
+    let (names, means, scales) = read(adapted);
+    let starts = Starts::of(task);
+    let mut columns = Vec::new();
+    for (index, (name, data_name)) in names.into_iter().zip(read(stored).0).enumerate() {
+        let Some(task) = starts.spread(&name)? else { continue };
+        let data =
+            Spread::of([-DEVIATIONS, DEVIATIONS].map(|away| means[index] + away * scales[index]).into_iter());
+        // Where the data started is not known, and so neither is the size of its starts.
+        let data_starts = Spread { size: 0.0, ..data };
+        columns.push(Compared { name, data_name, is_joint: false, task, data, data_starts });
+    }
+    ranges::check(&task.spec().name, &columns, 1).map(drop)
+}
+
+/// Renames the skills' observation columns to the task's. The prior reads all its columns or none.
+fn adopt_names(skills: &mut Description, spec: &Spec, reading: &DemosConfig) -> Result<()> {
+    let task: Vec<_> = spec.observation_names().collect();
+    for names in
+        skills.observations_mut().into_iter().filter(|names| !names.iter().all(|name| task.contains(&name)))
+    {
+        let data: Vec<_> = names.iter().map(String::as_str).collect();
+        let found =
+            observations::find(spec, &observations::task_names(spec), std::slice::from_ref(&data), reading)?;
+        ensure!(
+            found.iter().flatten().all(|(_, map)| *map == Affine::IDENTITY),
+            "demos.observations cannot scale what trained skills read. Pretrain them with task.name and that rule set"
+        );
+        let new_name = |own: usize| {
+            Some(
+                task[found.iter().position(|column| column.is_some_and(|(column, _)| column == own))?]
+                    .clone(),
+            )
+        };
+        match (0..names.len()).map(new_name).collect::<Option<Vec<_>>>() {
+            Some(renamed) => names.clone_from_slice(&renamed),
+            None => ensure!(
+                has_pose(spec) || observations::is_ignored(reading),
+                "they read observations that {} lacks, so the prior would be blind. {}. Or pretrain them with \
+                 task.name set, or go without by demos.observations=ignore",
+                spec.name,
+                observations::advice(spec, &data)
+            ),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Chooses which of a data set's known units to convert.
+//!
+//! A model's joints take radians. Another simulator does not say what it takes, so its limits and its first
+//! observations decide, for the angles and for the grippers.
+
+use anyhow::Result;
+use zpolicy_sim::{Actuation, Spec};
+use zpolicy_skills::demos::{Adapter, Affine, Demonstrations, Field, Unit};
+
+use super::{Adapting, actions};
+
+/// Whether to convert the angles, and the grippers. As recorded comes first, and so wins a tie.
+pub const KINDS: [[bool; 2]; 4] = [[false, false], [true, false], [false, true], [true, true]];
+
+pub fn is_among(unit: Unit, [angles, grippers]: [bool; 2]) -> bool {
+    match unit {
+        Unit::Degrees => angles,
+        Unit::Opening { .. } => grippers && unit.to_standard() != Affine::IDENTITY,
+        Unit::Standard | Unit::Calibrated => false,
+    }
+}
+
+pub fn of_kinds(source: &Demonstrations, kinds: [bool; 2]) -> Vec<(String, Unit)> {
+    let chosen = |Field { column, facts, .. }: &Field| {
+        Some((column.name.clone(), facts.unit.filter(|&unit| is_among(unit, kinds))?))
+    };
+    source.schema.iter().filter_map(chosen).collect()
+}
+
+/// Returns the map that `converted` puts on a column.
+pub fn conversion(converted: &[(String, Unit)], name: &str) -> Affine {
+    converted.iter().find(|(own, _)| own == name).map_or(Affine::IDENTITY, |(_, unit)| unit.to_standard())
+}
+
+/// Scores how badly a range of values suits an action: 1 if they pass its limits, and otherwise by how little of those
+/// they use.
+pub fn misfit(spec: &Spec, action: &str, [low, high]: [f32; 2]) -> f32 {
+    let column = spec.actions.iter().position(|column| column.name == action);
+    let column = column.filter(|column| !spec.unbounded_actions.contains(column));
+    let Some(Actuation::Direct { range }) = column.map(|column| spec.actions[column].actuation) else {
+        return 0.0;
+    };
+    let room = (range[1] - range[0]) / 2.0;
+    if low < range[0] - room || high > range[1] + room {
+        return 1.0;
+    }
+    let size = |[low, high]: [f32; 2]| high.max(-low);
+    0.1 * (1.0 - size([low, high]) / size(range)).max(0.0)
+}
+
+pub fn choose(adapting: &Adapting, source: &Demonstrations, wired: &Adapter) -> Result<Vec<(String, Unit)>> {
+    let &Adapting { task, reading, config, .. } = adapting;
+    let all = of_kinds(source, [true; 2]);
+    if adapting.has_joints() || all.is_empty() {
+        return Ok(all);
+    }
+    if !config.map.is_empty() {
+        // The user's rules start from the units that the user's settings give.
+        return Ok(of_kinds(source, [true, reading.gripper_open.is_some()]));
+    }
+    let actions = actions::wire(task, source, config).unwrap_or_default();
+    let mut best = (f32::INFINITY, Vec::new());
+    for kinds in KINDS {
+        let adapter = Adapter { converted: of_kinds(source, kinds), ..wired.clone() };
+        let of_actions = actions.iter().filter_map(|wire| {
+            let range = conversion(&adapter.converted, &wire.data).of_range(source.field(&wire.data)?.range);
+            Some(misfit(task.spec(), &wire.task, range))
+        });
+        let compared = adapting.starts.compare(source, &adapter)?;
+        let score = of_actions.sum::<f32>() + compared.iter().map(|column| column.misfit()).sum::<f32>();
+        if score < best.0 {
+            best = (score, adapter.converted);
+        }
+    }
+    Ok(best.1)
+}

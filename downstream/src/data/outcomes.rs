@@ -1,0 +1,129 @@
+//! A data set's own rewards and ends, beside a task's.
+
+use anyhow::Result;
+use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_skills::demos::{Demonstration, Demonstrations, End};
+
+use super::commands::action_columns;
+
+/// Rewards with more levels than this are dense.
+const FEW_LEVELS: usize = 5;
+const TRIED_EPISODES: usize = 3;
+const TRIED_STEPS: usize = 40;
+
+fn rewards(source: &Demonstrations) -> impl Iterator<Item = f32> + Clone {
+    source.episodes.iter().flat_map(|episode| &episode.outcome.rewards).copied()
+}
+
+/// Returns the distinct values in rising order, or `None` if they are many.
+fn levels(values: impl Iterator<Item = f32>) -> Option<Vec<f32>> {
+    let mut levels = Vec::new();
+    for value in values {
+        if !levels.contains(&value) {
+            levels.push(value);
+        }
+        if levels.len() > FEW_LEVELS {
+            return None;
+        }
+    }
+    levels.sort_by(f32::total_cmp);
+    Some(levels)
+}
+
+/// Tells whether an episode truly ended. Many data sets flag a time limit as an end too.
+pub fn is_terminal(episode: &Demonstration, horizon: usize) -> bool {
+    let is_success = episode.outcome.success == Some(true);
+    match episode.outcome.end {
+        End::Terminal => true,
+        End::Done => episode.steps() < horizon || is_success && episode.steps() > horizon,
+        End::TimeLimit | End::Unmarked => false,
+    }
+}
+
+/// Where the data does not say which of its ends are successes, only a sparse reward can: it rises at the last step.
+/// Returns a note of that.
+pub fn guess_successes(source: &mut Demonstrations) -> Option<String> {
+    let sparse = levels(rewards(source)).and_then(|levels| <[f32; 2]>::try_from(levels).ok());
+    let is_open = |episode: &&mut Demonstration| {
+        episode.outcome.has_ended()
+            && episode.outcome.success.is_none()
+            && !episode.outcome.rewards.is_empty()
+    };
+    let mut successes = 0;
+    for outcome in source.episodes.iter_mut().filter(is_open).map(|episode| &mut episode.outcome) {
+        let ends = [outcome.rewards[0], outcome.rewards[outcome.rewards.len() - 1]];
+        if sparse == Some(ends) {
+            outcome.success = Some(true);
+            successes += 1;
+        }
+    }
+    (successes > 0).then(|| {
+        format!("it flags no success, so {successes} episodes that end on the sparse reward count as one")
+    })
+}
+
+/// Returns what the task pays for the first actions of the first demonstrations.
+fn tried_rewards(task: &Task, source: &Demonstrations) -> Result<Vec<f32>> {
+    let spec = task.spec();
+    let columns = action_columns(spec, source);
+    let mut environment = task.environment()?;
+    let mut rewards = Vec::new();
+    for (shown, episode) in source.episodes.iter().take(TRIED_EPISODES).zip(0..) {
+        environment.reset(Placement { split: Split::Demonstration { seed: 0 }, episode })?;
+        for row in shown.values.rows().into_iter().take(TRIED_STEPS.min(shown.steps())) {
+            let action = |(index, action): (usize, &zpolicy_sim::ActionColumn)| {
+                columns.as_ref().map_or(0.0, |columns| action.actuation.shrink(row[columns[index]]))
+            };
+            let step = environment.step(&Vec::from_iter(spec.actions.iter().enumerate().map(action)))?;
+            rewards.push(step.reward);
+            if step.end.is_some() {
+                break;
+            }
+        }
+    }
+    Ok(rewards)
+}
+
+/// Says how the data's rewards are of another kind than the task's, if they plainly are.
+pub fn other_reward(task: &Task, source: &Demonstrations) -> Result<Option<String>> {
+    Ok(difference(rewards(source), &tried_rewards(task, source)?)
+        .map(|(own, paid)| format!("its rewards are {own}, and {} pays {paid}", task.spec().name)))
+}
+
+/// Describes the data's rewards and the task's, if they differ in kind.
+fn difference(shown: impl Iterator<Item = f32> + Clone, tried: &[f32]) -> Option<(String, String)> {
+    let is_near = |a: f32, b: f32| (a - b).abs() <= 1e-4 * (1.0 + a.abs());
+    let Some(own) = levels(shown.clone()) else {
+        let [only] = levels(tried.iter().copied())?[..] else { return None };
+        let is_rare = 100 * shown.clone().filter(|&reward| is_near(reward, only)).count() < shown.count();
+        return (only.fract() == 0.0 && is_rare)
+            .then(|| ("dense".to_owned(), format!("{only} at every step that was tried")));
+    };
+    let foreign = Vec::from_iter(
+        tried.iter().copied().filter(|&reward| !own.iter().any(|&level| is_near(level, reward))),
+    );
+    // An expert may never have seen what the task pays for a mistake.
+    let are_common = own.len() > 1 && 2 * foreign.len() > tried.len();
+    let differs = !own.is_empty() && (levels(foreign.iter().copied()).is_none() || are_common);
+    let own = Vec::from_iter(own.iter().map(f32::to_string)).join(" and ");
+    differs.then(|| (format!("only {own}"), format!("others, such as {}", foreign[0])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rewards_differ_only_if_their_kinds_do() {
+        let dense = Vec::from_iter((1..200).map(|step| -0.01 * step as f32));
+        let differ = |shown: &[f32], tried: &[f32]| difference(shown.iter().copied(), tried).is_some();
+        assert!(
+            differ(&[0.0, 0.0, 1.0], &dense) && differ(&dense, &[0.0; 9]) && differ(&[0.0, 1.0], &[-1.0; 9])
+        );
+        assert!(
+            !differ(&dense, &[-7.5, -8.0])
+                && !differ(&[0.0, 1.0], &[0.0; 9])
+                && !differ(&[1.0], &[0.0, 0.0, 1.0])
+        );
+    }
+}

@@ -1,0 +1,180 @@
+//! Named arrays that run side by side, from any container: how they are cut into episodes, and what they mean.
+
+use anyhow::{Context, Result, ensure};
+
+use super::arrays::{Array, BARE, MAX_COLUMNS, aligned, name_bare, outcomes_in, steady_times};
+use crate::demos::choose::excerpt;
+use crate::demos::frame::DataFrame;
+use crate::demos::intake::Intake;
+use crate::demos::values::Values;
+use crate::demos::{Basis, End, Role, grippers, labels};
+
+const OGBENCH: &str = "observations next_observations actions terminals masks rewards valids qpos qvel button_states oracle_reps";
+
+/// Whose conventions the arrays keep to.
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    /// Its `terminals` are time limits, and its `qpos` is the simulator's and no robot's.
+    OgBench,
+    /// Whatever it keeps under `observations` is one.
+    Minari,
+    /// They hold actions, and so are an environment's transitions.
+    Dump,
+    Motion,
+}
+
+impl Layout {
+    fn of(arrays: &[Array]) -> Self {
+        let has = |name: &str| arrays.iter().any(|array| array.name == name);
+        let is_ogbenchs = ["observations", "actions", "terminals"].into_iter().all(has)
+            && ["masks", "qpos", "valids"].into_iter().any(has)
+            && arrays.iter().all(|array| labels::is_among(&array.name, OGBENCH));
+        if !arrays.iter().any(Array::is_actions) {
+            Self::Motion
+        } else if is_ogbenchs {
+            Self::OgBench
+        } else if has("terminations") && has("truncations") {
+            Self::Minari
+        } else {
+            Self::Dump
+        }
+    }
+
+    /// Returns the role that the layout gives an array, whatever else its name suggests.
+    fn defines(self, array: &str) -> Option<Role> {
+        match (self, array.split_once('/').map_or(array, |(group, _)| group)) {
+            (Self::Motion, _) => None,
+            (Self::Dump, _) if array.contains('/') => None,
+            (_, "observations" | "observation" | "obs") => Some(Role::Observation),
+            (_, "actions" | "action" | "acts") => Some(Role::Action),
+            (Self::Dump, _) => None,
+            _ => Some(Role::State),
+        }
+    }
+}
+
+/// Adds arrays that hold one episode or many. Returns whether they are a dump of an environment.
+pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<bool> {
+    arrays.retain(|array| !intake.ignores(&array.name));
+    let layout = Layout::of(&arrays);
+    match episodes_apart(&arrays)? {
+        None => add_rows(name, arrays, layout, intake)?,
+        Some(episodes) => {
+            for (number, arrays) in episodes.into_iter().enumerate() {
+                add_rows(&format!("episode_{number}"), arrays, layout, intake)?;
+            }
+        }
+    }
+    Ok(layout != Layout::Motion)
+}
+
+/// The array that sets the number of rows.
+fn main_array(arrays: &[Array]) -> Result<&Array> {
+    let main = arrays.iter().filter(|array| (1..=3).contains(&array.shape.len())).max_by_key(|array| {
+        let is_data = !labels::is_time(&array.name) && !labels::is_bookkeeping(&array.name);
+        (array.is_actions(), is_data, array.shape.len() > 1, array.shape.len() == 2, array.values.len())
+    });
+    let main = main.context("it holds no array of rows × columns. Save the demonstrations as one")?;
+    ensure!(
+        main.shape.len() == 1 || main.shape[main.shape.len() - 1] <= MAX_COLUMNS,
+        "{} has the shape {:?}, with over {MAX_COLUMNS} columns. If time runs along the last axis, transpose it",
+        excerpt(&main.name),
+        main.shape
+    );
+    Ok(main)
+}
+
+/// Returns each episode's arrays, if the first of three axes counts episodes, or if they are cut at `indices` as the
+/// `imitation` library's are. There, each episode has one more observation than actions.
+fn episodes_apart(arrays: &[Array]) -> Result<Option<Vec<Vec<Array>>>> {
+    let main = main_array(arrays)?;
+    if let [episodes, _, _] = main.shape[..] {
+        let own =
+            |array: &Array, number| if array.rows() == episodes { array.item(number) } else { array.clone() };
+        return Ok(Some(
+            (0..episodes).map(|number| arrays.iter().map(|array| own(array, number)).collect()).collect(),
+        ));
+    }
+    let Some(indices) = arrays.iter().find(|array| array.name == "indices" && main.name == "acts") else {
+        return Ok(None);
+    };
+    let edges = Vec::from_iter(
+        [0].into_iter().chain(indices.values.iter().map(|row| row as usize)).chain([main.rows()]),
+    );
+    ensure!(
+        edges.is_sorted(),
+        "its indices do not rise within its acts. Give the row at which each later episode begins"
+    );
+    let episodes = edges.len() - 1;
+    let own = |array: &Array, number: usize| match array.rows() {
+        _ if array.name == "indices" => None,
+        _ if array.name == "terminal" && array.rows() == episodes => Some(array.item(number)),
+        rows if rows == main.rows() => Some(array.rows_in(edges[number]..edges[number + 1])),
+        rows if rows == main.rows() + episodes => {
+            Some(array.rows_in(edges[number] + number..edges[number + 1] + number + 1))
+        }
+        _ => Some(array.clone()),
+    };
+    Ok(Some(
+        (0..episodes).map(|number| arrays.iter().filter_map(|array| own(array, number)).collect()).collect(),
+    ))
+}
+
+fn take(arrays: &mut Vec<Array>, is_wanted: impl Fn(&Array) -> bool) -> Option<Values> {
+    arrays.extract_if(.., |array| is_wanted(array)).last().map(|array| array.values)
+}
+
+fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Intake) -> Result<()> {
+    let rate_hz =
+        take(&mut arrays, |array| array.values.len() == 1 && labels::is_among(&array.name, "rate_hz fps hz"));
+    let ends = take(&mut arrays, |array| array.name == "episode_ends");
+    let valids = take(&mut arrays, |array| array.name == "valids" && layout == Layout::OgBench);
+    let is_dump = layout != Layout::Motion;
+    let Array { name: main_name, shape, .. } = main_array(&arrays)?.clone();
+    let mut outcomes = outcomes_in(&arrays);
+    let has_last_observation =
+        is_dump && arrays.iter().any(|array| array.name.starts_with("obs") && array.rows() == shape[0] + 1);
+    if has_last_observation {
+        arrays.retain(|array| !labels::is_bookkeeping(&array.name));
+    }
+    // OGBench's loader drops each episode's last action, whose outcome the file lacks.
+    let is_unloaded = layout == Layout::OgBench
+        && outcomes.masks.is_none()
+        && !arrays.iter().any(|array| array.name == "next_observations");
+    if layout == Layout::OgBench {
+        outcomes.dones = None;
+        outcomes.otherwise = End::TimeLimit;
+    }
+
+    let mut series = Vec::new();
+    for array in aligned(arrays, shape[0] + usize::from(has_last_observation), intake)? {
+        let is_main = array.name == main_name && !is_dump;
+        let defined = layout.defines(&array.name);
+        let usual = if is_dump { Role::Observation } else { Role::Joint };
+        let mut columns = array.into_series(|name| defined.unwrap_or_else(|| labels::role(name, usual)));
+        columns
+            .iter_mut()
+            .filter(|_| defined.is_some())
+            .for_each(|column| column.facts.basis = Basis::Format);
+        if is_main && (main_name == BARE || !intake.config.names.is_empty() && columns.len() > 1) {
+            name_bare(&mut columns, intake)?;
+        }
+        series.extend(columns);
+    }
+    let mut frame = DataFrame {
+        every: is_dump.then_some(1),
+        outcomes,
+        ends_in_state: has_last_observation || is_unloaded || valids.is_some(),
+        ..DataFrame::new(name, series)
+    };
+    if let Some(ends) = ends.as_ref().map(Values::to_vec) {
+        ensure!(ends.is_sorted(), "its episode_ends do not rise. Give the row after each episode's last");
+        frame.split(|row| ends.binary_search_by(|end| end.total_cmp(&(row as f64 + 1.0))).is_ok());
+    } else if let Some(valids) = valids.filter(|valids| !valids.is_empty()) {
+        frame.split(|row| valids.get(row) == 0.0);
+    }
+    frame.times = rate_hz.and_then(|rate_hz| steady_times(frame.rows(), rate_hz.get(0)));
+    labels::interpret(&mut frame, intake)?;
+    grippers::rescale_baxters(&mut frame.series, intake);
+    intake.add(frame)
+}
