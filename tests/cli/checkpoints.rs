@@ -35,7 +35,7 @@ fn a_damaged_checkpoint_falls_back_to_the_one_before() {
 fn a_newer_format_is_refused_by_name() {
     let desk = Desk::with_run("train.episodes=4");
     let path = desk.checkpoints("run").pop().unwrap();
-    let (mut bytes, mark) = (fs::read(&path).unwrap(), br#"\"version\":3"#);
+    let (mut bytes, mark) = (fs::read(&path).unwrap(), br#"\"version\":4"#);
     let at = bytes.windows(mark.len()).position(|window| window == mark).unwrap();
     bytes[at + mark.len() - 1] = b'7';
     fs::write(&path, bytes).unwrap();
@@ -125,7 +125,7 @@ fn nothing_that_exists_is_overwritten() {
 
 #[test]
 fn a_nan_ends_the_run_with_its_cause_and_is_never_saved() {
-    const FORMAT: Format = Format { name: "checkpoint", version: 3 };
+    const FORMAT: Format = Format { name: "checkpoint", version: 4 };
     for (tensor, cause) in [
         ("policy.weights.variance.bias", "output is NaN"),
         ("learner.baseline.weights.critic.output.bias", "loss is NaN"),

@@ -42,6 +42,7 @@ fn every_binary_format_gives_the_same_motion_and_numpy_opens_its_archive() {
         let found = desk.json(&format!("demos inspect {words}"));
         assert_eq!((&found["format"], facts(&found)), (&json!(format), expected.clone()), "{words}");
         desk.json(&format!("demos convert {words} --credit Ours --out {index}.npz"));
+        desk.write(&format!("{index}.npz.first"), found["learned"][0].as_str().unwrap());
         let archive = desk.json(&format!("demos inspect {index}.npz"));
         assert_eq!((facts(&archive), &archive["sources"]), (expected, &found["sources"]), "{words}");
     }
@@ -50,9 +51,10 @@ import glob, json, numpy as np
 for path in glob.glob('[0-9]*.npz'):
     archive = np.load(path)
     manifest = json.loads(archive['zpolicy.json'])
-    assert manifest['version'] == 2 and 'Ours' in manifest['credits'], path
+    assert manifest['version'] == 3 and 'Ours' in manifest['credits'], path
+    column = [column['name'] for column in manifest['columns']].index(open(path + '.first').read())
     for episode in np.split(archive['values'], np.cumsum(archive['lengths'])[:-1]):
-        assert np.allclose(episode[:-1, 0], np.arange(len(episode) - 1) / 100), path
+        assert np.allclose(episode[:-1, column], np.arange(len(episode) - 1) / 100), path
     print(path)";
     assert_eq!(desk.python(script).lines().count(), samples.len());
     assert_eq!(desk.json("demos inspect stacked.npy")["rows"], json!([30, 30, 30, 30]));

@@ -153,8 +153,8 @@ fn only_skills_of_variable_length_are_discounted_inside_unless_asked() {
         let brief =
             "skills.steps=20 skills.prior_steps=5 learner.demo_share=0.5 train.episodes=0 eval.episodes=1";
         desk.json(&format!("train puck.toml {SAC} {brief} {words} --out {name}"));
-        let outcomes = &desk.state(name)["learner.replay.demonstrations.outcomes"];
-        outcomes.chunks(3).any(|skill| f64::from_bits(skill[1]).fract() != 0.0)
+        let outcomes = desk.demonstrations(name, "outcomes");
+        outcomes.iter().any(|skill| skill[1].fract() != 0.0)
     };
     assert!(!rewards("fixed", "") && rewards("asked", "learner.discount_inside=true"));
     assert!(rewards("varied", "skills.min_length=3 skills.length=8"));
@@ -199,8 +199,8 @@ fn a_gymnasium_tasks_prior_sees_the_observation_as_published_or_the_run_says_how
     let prior = |words: &str| number(&desk.json(&format!("{train} {words}")), "success_prior");
     assert!(prior("skills.demos=minari.hdf5 learner.name=sac learner.demo_share=0.5 --out run") >= 0.8);
     assert!(prior("skills.demos=minari.hdf5 skills.decoder=closed-loop skills.condition=observation") >= 0.8);
-    let outcomes = &desk.state("run")["learner.replay.demonstrations.outcomes"];
-    assert!(outcomes.chunks(3).all(|skill| f64::from_bits(skill[1]) < 0.0) && outcomes.len() > 1000);
+    let outcomes = desk.demonstrations("run", "outcomes");
+    assert!(outcomes.iter().all(|skill| skill[1] < 0.0) && outcomes.len() > 333);
 
     desk.json(&format!("skills pretrain minari.hdf5 {sizes} --out apart.safetensors"));
     let apart = prior("skills.file=apart.safetensors");

@@ -1,5 +1,6 @@
 //! Tests through the command line, in one program so that they link once.
 
+mod adapter;
 mod checkpoints;
 mod commands;
 mod demos;
@@ -13,11 +14,13 @@ mod hierarchy;
 mod instructions;
 mod kitchen;
 mod learning;
+mod layouts;
 mod multiply;
 mod own_task;
 mod pixels;
 mod plot;
 mod population;
+mod replayed;
 mod resume;
 mod safety;
 mod skills;

@@ -4,6 +4,8 @@ use std::fs;
 
 use zpolicy_downstream::LEARNERS;
 
+use zpolicy_downstream::checkpoint::Checkpoint;
+
 use crate::support::{Desk, TINY, in_checkout, number, stderr};
 
 #[test]
@@ -180,6 +182,15 @@ fn a_run_of_each_format_opens_evaluates_and_resumes() {
     opens_evaluates_and_resumes("tests/fixtures/run-format-1");
     let desk = opens_evaluates_and_resumes("tests/fixtures/run-format-2");
     assert_eq!(desk.json("demos inspect run/episodes.npz")["rows"][0], 30);
+
+    // Its checkpoint holds the demonstrations that it replays, and the resumed run keeps them apart.
+    let desk = opens_evaluates_and_resumes("tests/fixtures/run-format-3");
+    let stored = Checkpoint::read(&desk.checkpoints("run")[0]).unwrap().tensors.0;
+    let shown = stored["learner.replay.demonstrations.observations"].to_vec2::<f32>().unwrap();
+    assert_eq!(desk.demonstrations("run", "observations"), shown);
+    assert!(!desk.state("run").keys().any(|name| name.contains("demonstrations")));
+    desk.json("train --resume run train.episodes=400");
+    assert_eq!(desk.json("demos inspect run/episodes.npz")["returns"], desk.json("demos inspect run/episodes.hdf5")["returns"]);
 }
 
 fn opens_evaluates_and_resumes(fixture: &str) -> Desk {

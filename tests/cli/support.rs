@@ -1,6 +1,6 @@
 //! A scratch folder to run the program in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 use zpolicy_downstream::checkpoint::Checkpoint;
+use zpolicy_kernels::{Format, TensorFile};
 
 /// A run that takes a moment and learns little.
 pub const TINY: &str = "baxter-reach skills.steps=20 skills.prior_steps=5 skills.scripted=4 skills.width=8 policy.width=8 \
@@ -163,6 +164,14 @@ impl Desk {
             (name, values.to_vec1().unwrap().into_iter().map(f64::to_bits).collect())
         };
         tensors.into_iter().map(bits).collect()
+    }
+
+    /// The rows of one tensor of the demonstrations that a run replays.
+    pub fn demonstrations(&self, run: &str, name: &str) -> Vec<Vec<f32>> {
+        let parts = fs::read_dir(self.path(run).join("demonstrations")).unwrap();
+        let parts = BTreeSet::from_iter(parts.map(|entry| entry.unwrap().path()));
+        let read = |path: &PathBuf| TensorFile::read(path, Format { name: "replay", version: 1 }).unwrap();
+        parts.iter().flat_map(|path| read(path).tensors.0[name].to_vec2().unwrap()).collect()
     }
 
     /// A table's rows by column name, without the columns that hold times.

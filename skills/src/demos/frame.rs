@@ -64,6 +64,10 @@ impl Series {
         self.role = role;
     }
 
+    pub fn release_before(&mut self, row: usize) {
+        [&mut self.values].into_iter().chain(&mut self.next).for_each(|values| values.release_before(row));
+    }
+
     /// Takes a column that has one value more than the frame has rows, which is the value after the last.
     pub fn set_last_apart(&mut self) {
         let rows = self.values.len() - 1;

@@ -15,7 +15,8 @@ use zpolicy_files::without_folder;
 use zpolicy_files::write_atomically_with;
 use zpolicy_kernels::Format;
 
-use super::arrays::{Budget, Number};
+use super::arrays::Budget;
+use super::numbers::Number;
 use super::damaged;
 use super::numpy::{Zip, check_end, number, read_header, read_values};
 use crate::demos::frame::{DataFrame, Series};

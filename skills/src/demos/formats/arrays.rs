@@ -10,7 +10,7 @@ use crate::demos::choose::{excerpt, listed};
 use crate::demos::frame::Series;
 use crate::demos::intake::Intake;
 use crate::demos::outcome::Outcomes;
-use crate::demos::values::{Numbers, Values};
+use crate::demos::values::Values;
 use crate::demos::{Basis, MAX_VALUES, Role, labels};
 
 /// A wider array is a picture or a point cloud.
@@ -49,73 +49,6 @@ impl Budget {
             format!("{name} declares the shape {shape:?}, far more than the file can hold. Copy it again from its source")
         })?;
         Ok(shape.iter().product::<u64>() as usize)
-    }
-}
-
-/// A kind of number as NumPy spells it: `f`, `i`, `u` or `b`, with its size in bytes.
-#[derive(Clone, Copy)]
-pub struct Number {
-    pub kind: char,
-    pub size: usize,
-    pub is_big_endian: bool,
-}
-
-impl Number {
-    /// Parses a NumPy type string such as `<f4`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut letters = text.chars();
-        let (order, kind) = (letters.next()?, letters.next()?);
-        Some(Self { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' })
-            .filter(|number| number.is_known())
-    }
-
-    pub fn is_known(self) -> bool {
-        matches!((self.kind, self.size), ('f', 2 | 4 | 8) | ('i' | 'u', 1 | 2 | 4 | 8) | ('b', 1))
-    }
-
-    /// Makes room for the numbers of the array of this name. Observations and actions end as `f32` anyway.
-    pub fn room_for(self, name: &str, count: usize) -> Numbers {
-        let own = name.trim_start_matches("next_");
-        let is_measured = matches!(labels::role(own, Role::State), Role::Observation | Role::Action);
-        if is_measured || self.size < 4 || (self.kind, self.size) == ('f', 4) {
-            Numbers::Single(Vec::with_capacity(count))
-        } else {
-            Numbers::Double(Vec::with_capacity(count))
-        }
-    }
-
-    pub fn decode_into(self, bytes: &[u8], numbers: &mut Numbers) {
-        let spare = 64 - 8 * self.size;
-        let number = |bytes: &[u8]| {
-            let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
-            let bits =
-                if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
-            match (self.kind, self.size) {
-                ('f', 8) => f64::from_bits(bits),
-                ('f', 4) => f32::from_bits(bits as u32).into(),
-                ('f', _) => half::f16::from_bits(bits as u16).into(),
-                ('i', _) => ((bits << spare) as i64 >> spare) as f64,
-                _ => bits as f64,
-            }
-        };
-        match (numbers, self.kind, self.size, self.is_big_endian) {
-            (Numbers::Single(values), 'f', 4, false) => {
-                values.extend(bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)))
-            }
-            (Numbers::Single(values), 'f', 8, false) => {
-                values.extend(bytes.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes) as f32))
-            }
-            (Numbers::Single(values), ..) => {
-                values.extend(bytes.chunks_exact(self.size).map(|bytes| number(bytes) as f32))
-            }
-            (Numbers::Double(values), ..) => values.extend(bytes.chunks_exact(self.size).map(number)),
-        }
-    }
-
-    pub fn decode(self, name: &str, bytes: &[u8]) -> Values {
-        let mut numbers = self.room_for(name, bytes.len() / self.size);
-        self.decode_into(bytes, &mut numbers);
-        numbers.into()
     }
 }
 

@@ -13,6 +13,7 @@ mod lerobot_pictures;
 mod masks;
 mod mime;
 mod mjcf;
+mod numbers;
 mod numpy;
 mod parquet;
 mod robosuite;

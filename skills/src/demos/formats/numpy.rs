@@ -10,18 +10,16 @@ use ndarray_npy::npy::header::Header;
 use zip::ZipArchive;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, BARE, Budget, Number, are_numbered};
+use super::arrays::{Array, BARE, Budget, are_numbered};
 use super::flat::add_flat;
+use super::numbers::{Decoder, Number};
 use super::{archive, damaged, zarr};
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::intake::Intake;
-use crate::demos::values::Values;
+use crate::demos::values::{BLOCK, Values};
 
 /// NumPy's own limit when it loads a file.
 const MAX_HEADER_BYTES: usize = 10_000;
-
-/// Values that are decoded at once.
-const BLOCK: usize = 1 << 14;
 
 pub type Zip = ZipArchive<BufReader<File>>;
 
@@ -112,7 +110,7 @@ pub fn number(header: &Header) -> Option<Number> {
 
 /// Memory grows with the bytes that arrive, not with the count that was declared.
 pub fn read_values(name: &str, reader: &mut impl Read, number: Number, count: usize) -> Result<Values> {
-    let mut numbers = number.room_for(name, count);
+    let mut numbers = Decoder::new(name, number, count);
     let mut bytes = Vec::new();
     for first in (0..count).step_by(BLOCK) {
         let wanted = BLOCK.min(count - first);
@@ -123,9 +121,9 @@ pub fn read_values(name: &str, reader: &mut impl Read, number: Number, count: us
             found == first + wanted,
             "the file is cut off, after {found} of {count} values. Copy it again from its source"
         );
-        number.decode_into(&bytes, &mut numbers);
+        numbers.push(&bytes);
     }
-    Ok(numbers.into())
+    Ok(numbers.finish())
 }
 
 /// Reading past the last value also makes a ZIP member check its checksum.

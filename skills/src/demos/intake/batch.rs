@@ -32,7 +32,7 @@ pub struct Batch {
 
 impl Batch {
     /// `pictures` has one for each row, or none.
-    pub fn new(frame: DataFrame, pictures: &[Frame], ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
+    pub fn new(mut frame: DataFrame, pictures: &[Frame], ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
         let mut names = HashSet::new();
         if let Some(twin) = frame.series.iter().find(|series| !names.insert(&series.name)) {
             bail!("two columns are named {}. Rename one", excerpt(&twin.name));
@@ -49,10 +49,11 @@ impl Batch {
             ..Self::default()
         };
         let columns = batch.columns();
-        for (name, rows) in &frame.episodes {
-            let last_row = frame.last_row(rows);
+        for (name, rows) in std::mem::take(&mut frame.episodes) {
+            frame.series.iter_mut().for_each(|series| series.release_before(rows.start));
+            let last_row = frame.last_row(&rows);
             let outcome =
-                frame.outcomes.of_episode(rows, rows.len() - usize::from(last_row == LastRow::State));
+                frame.outcomes.of_episode(&rows, rows.len() - usize::from(last_row == LastRow::State));
             batch.returns.extend((!outcome.rewards.is_empty()).then(|| outcome.rewards.iter().sum::<f32>()));
             batch.ends.absorb(Ends::of(&outcome));
             batch.rows.push(rows.len());
@@ -75,7 +76,7 @@ impl Batch {
                 next.filter(|next| next.is_finite()).unwrap_or(values.get(rows.end - 1) as f32)
             };
             let stored = Stored {
-                name: name.clone(),
+                name,
                 rows: rows.len() + usize::from(last_row.is_added()),
                 last_row,
                 columns: &columns,

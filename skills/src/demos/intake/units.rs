@@ -112,6 +112,14 @@ impl Intake<'_> {
     pub(super) fn settle_units(&mut self, learned: &[Column]) {
         self.carry_units_to_targets();
         self.questions.extend(self.question_of_angles());
+        let has = |role| self.batch.schema.iter().any(|field| field.column.role == role);
+        let settings = [
+            ("demos.degrees", self.config.degrees == Some(true) && !has(Role::Joint), "joint"),
+            ("demos.gripper_open", self.config.gripper_open.is_some() && !has(Role::Gripper), "gripper"),
+        ];
+        for (key, _, role) in settings.into_iter().filter(|(_, is_idle, _)| *is_idle) {
+            self.warn(format!("{key} has no effect, since no column is a {role}"));
+        }
         let is_odd = |field: &&Field| {
             let is_unscaled = field.column.role == Role::Gripper && field.facts.unit.is_none();
             is_unscaled && learned.contains(&field.column) && !grippers::fits(field.range)

@@ -17,6 +17,10 @@ fn names(found: &Demonstrations) -> Vec<&str> {
     found.columns.iter().map(|column| column.name.as_str()).collect()
 }
 
+fn learned(found: &Demonstrations) -> Vec<String> {
+    found.learned_columns().into_iter().map(|column| column.name).collect()
+}
+
 fn words(text: &str) -> Vec<String> {
     text.split(' ').map(str::to_owned).collect()
 }
@@ -48,7 +52,7 @@ fn columns_are_chosen_by_name_pattern_and_pose_space() {
     let chosen = |columns: &str| {
         let found =
             load(HUMAN_LIFTS.as_ref(), &DemosConfig { columns: words(columns), ..Default::default() }, 10.0)?;
-        anyhow::Ok(found.learned_columns().into_iter().map(|column| column.name).collect::<Vec<_>>())
+        anyhow::Ok(learned(&found))
     };
     for (space, size) in [
         ("left-arm", 7),

@@ -37,12 +37,12 @@ fn episodes_sort_by_number_and_are_resampled_by_the_clock() {
     let uneven = [[1.0, 0.0], [1.05, 0.9], [1.05, 0.5], [1.15, 1.5], [1.2, 4.0]];
     write(folder.path(), &[("demo_10", &[[0.0, 0.0]]), ("demo_2", &uneven)]);
     let found = read(folder.path()).unwrap();
-    assert_eq!(names(&found)[..3], ["elbow", "right_gripper", "wrist"]);
+    assert_eq!((&names(&found)[..2], learned(&found)), (&["elbow", "wrist"][..], words("elbow right_gripper")));
     assert_eq!([&found.episodes[0].name, &found.episodes[1].name], ["demo_2", "demo_10"]);
     assert_eq!(found.warnings.len(), 4, "{:?}", found.warnings);
     let episode = &resampled(folder.path()).unwrap().episodes[0];
     assert_eq!(episode.column(0).to_vec(), [0.0, 1.0, 4.0]);
-    assert_eq!(episode.column(1).to_vec(), [1.0, 1.0, 0.0]);
+    assert_eq!(episode.column(found.column_index("right_gripper").unwrap()).to_vec(), [1.0, 1.0, 0.0]);
 }
 
 #[test]
@@ -113,8 +113,11 @@ fn shared(path: &str) -> PathBuf {
 fn shared_data_resamples_to_the_built_in_lifts() {
     let original = resampled(&shared("robosuite-0.3/BaxterLift")).unwrap();
     let built_in = read(Path::new(HUMAN_LIFTS)).unwrap();
-    assert_eq!(original.columns, built_in.columns);
-    for (original, built_in) in original.episodes.iter().zip(&built_in.episodes) {
-        assert!((&original.values - &built_in.values).iter().all(|difference| difference.abs() < 1e-5));
+    assert_eq!((learned(&original), original.columns.len()), (learned(&built_in), built_in.columns.len()));
+    for (place, column) in built_in.columns.iter().enumerate() {
+        let own = original.columns.iter().position(|own| own == column).unwrap();
+        for (original, built_in) in original.episodes.iter().zip(&built_in.episodes) {
+            assert!((&original.column(own) - &built_in.column(place)).iter().all(|difference| difference.abs() < 1e-5));
+        }
     }
 }

@@ -103,7 +103,8 @@ fn mime_keeps_every_twentieth_row_and_stretches_its_grippers() {
         folder.write(&format!("{name}/right_gripper.txt"), "100\n");
     }
     let found = load(folder.0.path(), &DemosConfig::default(), 10.0).unwrap();
-    assert_eq!(names(&found), ["left_s0", "right_s0", "left_gripper", "right_gripper", "head_pan"]);
+    assert_eq!(names(&found), ["head_pan", "right_s0", "left_s0", "left_gripper", "right_gripper"]);
+    assert_eq!(learned(&found), ["left_s0", "right_s0", "left_gripper", "right_gripper"]);
     assert_eq!(found.episodes[0].name, "1/9/joint_angles.txt");
     assert_eq!(
         [column(&found, "right_s0"), column(&found, "left_gripper")],
