@@ -63,6 +63,30 @@ pub fn adapt(pixels: &[u8], axes: &[usize], crop: Crop, wanted: Shape) -> Result
     })
 }
 
+/// The values that a picture's bytes 0 and 255 stand for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub low: f32,
+    pub high: f32,
+    /// Whether they are metres from a camera that zpolicy draws, which gives 255 where it sees nothing.
+    pub is_drawn_depth: bool,
+}
+
+impl Span {
+    pub fn new(low: f32, high: f32) -> Self {
+        Self { low, high, is_drawn_depth: false }
+    }
+
+    pub fn of_depth(metres: f32) -> Self {
+        Self { low: 0.0, high: metres, is_drawn_depth: true }
+    }
+
+    /// A value outside the span takes its nearer end.
+    pub fn byte(self, value: f32) -> u8 {
+        ((value - self.low) * (255.0 / (self.high - self.low)) + 0.5) as u8
+    }
+}
+
 /// The part of a picture that is kept, in shares of its width and height from the top left.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Crop {

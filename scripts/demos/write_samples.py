@@ -59,8 +59,11 @@ def d4rl() -> None:
         file["metadata/algorithm"] = "SAC"
     with h5py.File("absurd.hdf5", "w") as file:
         file.create_dataset("actions", shape=(10**12, 7), dtype="f4", chunks=(1, 7))
-    with h5py.File("lzf.hdf5", "w") as file:
-        file.create_dataset("actions", data=np.zeros((70, 3)), compression="lzf")
+    with h5py.File("blosc.hdf5", "w") as file:
+        packed = file.create_dataset(
+            "actions", (70, 3), "f8", chunks=(70, 3), compression=32001, allow_unknown_filter=True
+        )
+        packed.id.write_direct_chunk((0, 0), bytes(16))
 
 
 def minari() -> None:

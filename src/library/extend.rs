@@ -72,6 +72,7 @@ impl TaskInfo {
             name: name.to_owned(),
             shape: [height, width, channels],
             crop: Crop::WHOLE,
+            span: None,
         });
         self
     }

@@ -82,7 +82,7 @@ fn pretraining_asks_for_what_it_cannot_know_and_says_what_it_assumed() {
     );
 
     desk.refuses("demos inspect absurd.hdf5", &["absurd.hdf5", "1000000000000", "limit"]);
-    desk.refuses("demos inspect lzf.hdf5", &["gzip"]);
+    desk.refuses("demos inspect blosc.hdf5", &["gzip"]);
     desk.refuses("demos inspect pickled.npy", &["pickled", "numpy.savez"]);
     desk.refuses("demos convert named.npz --out named.npz --force", &["being read"]);
     desk.refuses("demos convert named.npz --out d4rl.npz", &["--force"]);
@@ -117,7 +117,8 @@ fn a_fault_beside_named_states_is_a_warning() {
         ("demo['extra'] = demo['actions'][:]", "extra"),
         ("demo['obs/left_hand_to_goal'][3, 0] = float('nan')", "row 4"),
         (
-            "del demo['actions']; demo.create_dataset('actions', data=[[0.0] * 16] * 30, compression='lzf')",
+            "del demo['actions']; demo.create_dataset('actions', (30, 16), 'f4', compression=32001, \
+             allow_unknown_filter=True).id.write_direct_chunk((0, 0), bytes(16))",
             "compressed",
         ),
     ];

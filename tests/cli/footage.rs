@@ -42,10 +42,7 @@ fn ffmpeg_gives_each_episode_its_own_frames_of_a_video() {
     let desk = desk("lerobot(3, 'image'); lerobot(2, 'video'); lerobot(3, 'video')");
     assert_all_teach_alike(&desk, &["image-3", "video-2", "video-3"]);
     desk.write("video-3/videos/observation.images.screen/chunk-000/file-000.mp4", "cut");
-    desk.refuses(
-        &format!("train {SEEING} skills.demos=video-3"),
-        &["file-000.mp4", "0 of an episode's 4 frames"],
-    );
+    desk.refuses(&format!("train {SEEING} skills.demos=video-3"), &["file-000.mp4", "no frames"]);
 }
 
 #[test]

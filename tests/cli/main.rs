@@ -2,10 +2,12 @@
 
 mod checkpoints;
 mod commands;
+mod containers;
 mod demos;
 mod eval;
 mod extending;
 mod footage;
+mod frames;
 mod from_demos;
 mod goals;
 mod gym;

@@ -116,8 +116,9 @@ pub fn gather_demonstrations(
         gripper_open: reading.gripper_open.or(Some(1.0)),
         ..reading.clone()
     };
-    let images =
-        Vec::from_iter(task.images().iter().map(|image| (image.name.clone(), image.shape, image.crop)));
+    let images = Vec::from_iter(
+        task.images().iter().map(|image| (image.name.clone(), image.shape, image.crop, image.span)),
+    );
     let wanted = (!images.is_empty()).then(|| Wanted::new(images)).transpose()?;
     let load = |path: &PathBuf, reads_pictures: bool| {
         let (reading, wanted) =

@@ -147,6 +147,7 @@ mod tests {
             name: "camera".into(),
             shape: [5, 11, 3],
             crop: zpolicy_files::picture::Crop::WHOLE,
+            span: None,
         }];
         let tokens = [TokenSpec { name: "words".into(), length: 2, vocabulary: 3 }];
         let space = ObservationSpace {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use zpolicy_files::picture::{Crop, Shape, adapt};
+use zpolicy_files::picture::{Crop, Shape, Span, adapt};
 
 use super::{GoalTest, Instructions, Members};
 
@@ -72,6 +72,8 @@ pub struct ImageSpec {
     pub shape: Shape,
     /// The image shows this part of its camera's picture.
     pub crop: Crop,
+    /// The values that its bytes stand for, if its camera gives other numbers than bytes.
+    pub span: Option<Span>,
 }
 
 impl ImageSpec {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use zpolicy_files::picture::shape_of;
+use zpolicy_files::picture::{Span, shape_of};
 
 pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 
@@ -32,6 +32,8 @@ struct Description {
     observations: Vec<(String, usize)>,
     /// Each has a name and axes.
     pictures: Vec<(String, Vec<usize>)>,
+    /// The bounds of each picture that is not bytes.
+    spans: Vec<(String, f32, f32)>,
     true_state: usize,
     text_bytes: usize,
     /// These instructions were seen at resets.
@@ -132,7 +134,9 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
         let [.., channels] = shape_of(&axes).with_context(|| {
             format!("{name} has the shape {axes:?}, and a picture has at least 8 pixels a side. Leave it out of task.cameras")
         })?;
-        Ok((ImageSpec { name, shape: [config.image_size, config.image_size, channels], crop }, axes))
+        let span =
+            found.spans.iter().find(|(own, ..)| *own == name).map(|&(_, low, high)| Span::new(low, high));
+        Ok((ImageSpec { name, shape: [config.image_size, config.image_size, channels], crop, span }, axes))
     };
     let pictures = found.pictures.into_iter().zip(crops).map(picture).collect::<Result<Vec<_>>>()?;
     let spec = Spec {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use zpolicy_files::picture::Span;
 
 use super::{Camera, Renderer};
 use crate::config::TaskConfig;
@@ -42,8 +43,13 @@ impl Rig {
                     format!("task.cameras takes `{USUAL_VIEW}` or one of the model's cameras")
                 })?;
             }
-            let image =
-                ImageSpec { name: (*word).to_owned(), shape: [side, side, channels], crop: crops[index] };
+            let span = (channels == 1).then(|| renderer.far_depth().map(Span::of_depth)).transpose()?;
+            let image = ImageSpec {
+                name: (*word).to_owned(),
+                shape: [side, side, channels],
+                crop: crops[index],
+                span,
+            };
             let drawn = MAX_SIDE.min((side as f32 / image.crop.least_share()).round() as usize);
             let cell = CELL_PIXELS * renderer.pixel_size(drawn)?;
             Ok((renderer.clustered(cell, |_| true), drawn, image))
@@ -75,10 +81,10 @@ impl Cameras {
         let mut bytes = Vec::new();
         for (renderer, side, image) in &self.rig.cameras {
             let (side, scratch) = (*side, &mut self.scratch);
-            bytes.extend(match image.shape[2] {
+            bytes.extend(match image.span {
                 _ if self.rig.is_blank => image.blank(),
-                1 => image.adapt(&renderer.depths(scratch, side, side), &[side, side])?,
-                _ => image
+                Some(span) => image.adapt(&renderer.depths(scratch, side, side, span.high), &[side, side])?,
+                None => image
                     .adapt(&renderer.colours(scratch, [side, side], usize::MAX, false), &[side, side, 3])?,
             });
         }

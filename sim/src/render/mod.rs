@@ -142,15 +142,22 @@ impl Renderer {
         }
     }
 
-    /// Returns [height × width] bytes, from 0 at the camera to 255 at twice its reach along its axis. A pixel has
+    /// Returns the metres that a picture of depth spans: twice the camera's reach in the model's own pose.
+    fn far_depth(&self) -> Result<f32> {
+        let mut simulation = Simulation::new(&self.model)?;
+        simulation.refresh_frames();
+        Ok(2.0 * self.view(&mut simulation, 1, 1).reach)
+    }
+
+    /// Returns [height × width] bytes, from 0 at the camera to 255 at `far` metres along its axis. A pixel has
     /// its nearest sample, and sees through what is not opaque.
-    fn depths(&self, simulation: &mut Simulation, width: usize, height: usize) -> Vec<u8> {
+    fn depths(&self, simulation: &mut Simulation, width: usize, height: usize, far: f32) -> Vec<u8> {
         let (view, mut raster) =
             (self.view(simulation, width, height), Raster::<false>::new(width, 0..height));
         for part in self.parts.iter().filter(|part| part.is_opaque()) {
             raster.draw(part, view.projection() * part.posed(simulation, &view).pose);
         }
-        let share = |nearness: &Vec4| view.near / nearness.max_element() / (2.0 * view.reach);
+        let share = |nearness: &Vec4| view.near / nearness.max_element() / far;
         raster.nearness.iter().map(|nearness| rounded(255.0 * share(nearness).min(1.0)) as u8).collect()
     }
 

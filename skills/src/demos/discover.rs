@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 use zpolicy_files::{natural_order, without_folder};
@@ -17,6 +17,12 @@ const FILES_AT_ONCE: usize = 128;
 const MAX_DEPTH: usize = 16;
 /// A folder's data set is its files of the first of these kinds that it has.
 const ENDINGS: [&str; 5] = ["hdf5 h5 hdf", "parquet", "npz npy", "bag mcap db3", "csv tsv txt dat rec log "];
+const ROS: usize = 3;
+const TEXT: usize = 4;
+/// Files with two endings, and the kind of each.
+const PACKED: [(&str, usize); 3] = [(".zarr.zip", 0), (".db3.zstd", ROS), (".mcap.zstd", ROS)];
+const NO_ROWS: &str = "it is a LeRobot data set whose `data` folder is missing or holds no Parquet file. Download \
+    that folder too";
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
 pub fn gather<'a>(
@@ -46,12 +52,13 @@ pub fn gather<'a>(
 }
 
 fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
-    if path.is_dir() && !formats::is_zarr(path) {
+    if path.is_dir() && !formats::is_one_store(path) {
         read_folder(path, &mut intake)?;
     } else {
         ensure!(is_builtin(path) || path.exists(), "there is no such file or folder. Check the path");
         formats::read(path, &mut intake)?;
     }
+    intake.wanted.map_or(Ok(()), Wanted::settle)?;
     let episodes = intake.batch.rows.len();
     if let Some(promised) = intake.promised_episodes.take().filter(|&promised| promised > episodes) {
         intake.warn(format!("its metadata lists {promised} episodes, and {episodes} were found"));
@@ -71,7 +78,10 @@ fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
 
 fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     let name = |file: &Path| file.strip_prefix(folder).unwrap_or(file).display().to_string();
-    let (files, others) = data_files(folder)?;
+    let Found { files, others, faults } = data_files(folder)?;
+    for fault in faults {
+        intake.warn(format!("left out {fault:#}"));
+    }
     if !others.is_empty() {
         intake.warn(format!(
             "files of other kinds are left out: {}",
@@ -104,9 +114,18 @@ fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     Ok(())
 }
 
-/// The files to read, in natural order, and those that might have been data too.
-fn data_files(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+struct Found {
+    /// The files to read, in natural order, and those that might have been data too.
+    files: Vec<PathBuf>,
+    others: Vec<PathBuf>,
+    /// The data sets that are known for what they are, and cannot be read.
+    faults: Vec<Error>,
+}
+
+fn data_files(folder: &Path) -> Result<Found> {
     let mut found = Vec::new();
+    let mut lerobots = Vec::new();
+    let mut tfrecord = None;
     let mut walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).into_iter();
     while let Some(entry) = walk.next() {
         let entry = match entry {
@@ -125,22 +144,41 @@ fn data_files(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
                 entry.depth() > 0 && name != "data" && path.with_file_name(formats::LEROBOT_INFO).is_file();
             if is_hidden || is_beside_lerobots_data {
                 walk.skip_current_dir();
-            } else if let Some(own) = own.or_else(|| formats::is_zarr(path).then(|| path.to_owned())) {
+            } else if let Some(own) = own {
                 found.push((0, own));
                 walk.skip_current_dir();
+            } else if formats::is_one_store(path) {
+                found.push((if formats::is_zarr(path) { 0 } else { ROS }, path.to_owned()));
+                walk.skip_current_dir();
+            } else if path.join(formats::LEROBOT_INFO).is_file() {
+                lerobots.push(path.to_owned());
             }
+        } else if !is_hidden && formats::is_tfrecord(path) {
+            tfrecord.get_or_insert(entry.into_path());
         } else if !is_hidden && !NOT_DATA.iter().any(|start| name.starts_with(start)) {
             let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
             let kind = ENDINGS.iter().position(|endings| endings.split(' ').any(|known| known == ending));
-            let kind = kind.or(name.ends_with(".zarr.zip").then_some(0));
+            let kind =
+                kind.or(PACKED.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, kind)| *kind));
             found.extend(kind.map(|kind| (kind, entry.into_path())));
         }
     }
     found.sort_by(|a, b| natural_order(&a.1.to_string_lossy(), &b.1.to_string_lossy()));
+    lerobots.retain(|root| !found.iter().any(|(kind, file)| *kind != TEXT && file.starts_with(root)));
+    let fault = |path: &Path, cause: &'static str| match path.strip_prefix(folder).unwrap_or(path) {
+        within if within.as_os_str().is_empty() => anyhow!(cause),
+        within => anyhow!(cause).context(within.display().to_string()),
+    };
+    let mut faults = Vec::from_iter(lerobots.iter().map(|root| fault(root, NO_ROWS)));
+    faults.extend(tfrecord.map(|file| fault(&file, formats::RLDS)));
+    // The text beside such a data set is its notes.
+    if !faults.is_empty() && found.iter().all(|(kind, _)| *kind == TEXT) {
+        return Err(faults.swap_remove(0));
+    }
     let best = found.iter().map(|(kind, _)| *kind).min().context(
         "it holds no HDF5, Zarr, Parquet, NumPy, ROS or text files of demonstrations. Give the file itself, whatever its name",
     )?;
     let (files, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|(kind, _)| *kind == best);
     let paths = |found: Vec<(usize, PathBuf)>| found.into_iter().map(|(_, path)| path).collect();
-    Ok((paths(files), paths(others)))
+    Ok(Found { files: paths(files), others: paths(others), faults })
 }

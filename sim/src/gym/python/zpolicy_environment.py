@@ -171,6 +171,11 @@ class Environment:
             else None,
             "observations": sizes,
             "pictures": [(part.name, part.space.shape) for part in self.parts.pictures],
+            "spans": [
+                (part.name, float(part.space.low.min()), float(part.space.high.max()))
+                for part in self.parts.pictures
+                if part.space.dtype != numpy.uint8
+            ],
             "true_state": sum(part.size() or 0 for part in self.parts.state),
             "actions": self.actions.ranges,
             "choices": self.actions.choices,

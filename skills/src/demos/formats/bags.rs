@@ -1,7 +1,7 @@
-//! The `sensor_msgs/JointState` messages of a ROS 1 bag, or of an MCAP file from ROS 1 or 2.
+//! The `sensor_msgs/JointState` messages of a ROS 1 bag, or of an MCAP file from ROS 1 or 2, and the choice
+//! among their topics.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
@@ -9,25 +9,17 @@ use anyhow::{Context, Result, ensure};
 use mcap::records::Record;
 use mcap::sans_io::linear_reader::{LinearReadEvent, LinearReader, LinearReaderOptions};
 use rosbag::{ChunkRecord, MessageRecord, RosBag};
-use zpolicy_files::plain;
 
 use super::damaged;
 use super::joint_states::JointStates;
+use super::ros_message::{KINDS, Message};
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::intake::Intake;
 
-const KINDS: [&str; 2] = ["sensor_msgs/JointState", "sensor_msgs/msg/JointState"];
 const MAX_RECORD_BYTES: usize = 1 << 30;
 
-struct Message {
-    /// When it was received, in nanoseconds.
-    arrival: u64,
-    is_cdr: bool,
-    bytes: Vec<u8>,
-}
-
 /// The messages of each topic of joint states.
-type Topics = BTreeMap<String, Vec<Message>>;
+pub type Topics = BTreeMap<String, Vec<Message>>;
 
 pub fn read_bag(path: &Path, intake: &mut Intake) -> Result<()> {
     intake.format = "rosbag";
@@ -64,13 +56,14 @@ fn check_index(path: &Path) -> Result<()> {
 }
 
 /// Reads the file as a stream, since its pictures may not fit in memory.
-pub fn read_mcap(path: &Path, intake: &mut Intake) -> Result<()> {
-    intake.format = "mcap";
+pub fn read_mcap(file: impl Read, topics: &mut Topics) -> Result<()> {
     let options = LinearReaderOptions::default()
         .with_validate_chunk_crcs(true)
         .with_record_length_limit(MAX_RECORD_BYTES);
-    let (mut file, mut reader) = (BufReader::new(File::open(path)?), LinearReader::new_with_options(options));
-    let (mut schemas, mut channels, mut topics) = (Vec::new(), HashMap::new(), Topics::new());
+    let mut file = BufReader::new(file);
+    let mut reader = LinearReader::new_with_options(options);
+    let mut schemas = Vec::new();
+    let mut channels = HashMap::new();
     while let Some(event) = reader.next_event() {
         let record = match event.map_err(damaged)? {
             LinearReadEvent::Record { opcode, data } => mcap::parse_record(opcode, data).map_err(damaged)?,
@@ -97,10 +90,10 @@ pub fn read_mcap(path: &Path, intake: &mut Intake) -> Result<()> {
             _ => {}
         }
     }
-    take(topics, intake)
+    Ok(())
 }
 
-fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
+pub fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
     ensure!(!topics.is_empty(), "it has no message of sensor_msgs/JointState. Record /joint_states");
     let (all, mut wanted) = (listed(topics.keys()), intake.config.topics.clone());
     if wanted.is_empty() {
@@ -138,7 +131,7 @@ fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
     let mut states = JointStates::default();
     for (message, number) in messages.iter().zip(1..) {
         let (stamp, joints) =
-            decode(message).ok_or_else(|| damaged(format!("message {number} is no joint state")))?;
+            message.decode().ok_or_else(|| damaged(format!("message {number} is no joint state")))?;
         // A publisher that sets no stamp leaves it at 0.
         let stamp = if stamp > 0 { stamp } else { message.arrival };
         for (name, position) in joints.into_iter().filter(|(name, _)| !intake.ignores(name)) {
@@ -146,53 +139,4 @@ fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
         }
     }
     states.finish(intake)
-}
-
-/// ROS 1 packs its fields, and CDR puts each at a multiple of its size.
-struct Fields<'a> {
-    bytes: &'a [u8],
-    at: usize,
-    is_aligned: bool,
-    is_big_endian: bool,
-}
-
-impl Fields<'_> {
-    fn next<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let start = if self.is_aligned { self.at.next_multiple_of(N) } else { self.at };
-        let mut field = *self.bytes.get(start..)?.first_chunk()?;
-        if self.is_big_endian {
-            field.reverse();
-        }
-        self.at = start + N;
-        Some(field)
-    }
-
-    fn count(&mut self) -> Option<u32> {
-        self.next().map(u32::from_le_bytes)
-    }
-
-    fn text(&mut self) -> Option<String> {
-        let length = self.count()? as usize;
-        let bytes = self.bytes.get(self.at..self.at + length)?;
-        self.at += length;
-        Some(String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned())
-    }
-}
-
-/// The stamp in nanoseconds, and each joint with its position. A message of speeds alone has none.
-fn decode(&Message { is_cdr, ref bytes, .. }: &Message) -> Option<(u64, Vec<(String, f64)>)> {
-    // CDR's first four bytes give its byte order, and ROS 1's a sequence number.
-    let mut fields = Fields {
-        bytes: bytes.get(4..)?,
-        at: 0,
-        is_aligned: is_cdr,
-        is_big_endian: is_cdr && bytes[1] % 2 == 0,
-    };
-    let (seconds, nanoseconds, _frame) = (fields.count()?, fields.count()?, fields.text()?);
-    let names =
-        (0..fields.count()?).map(|_| fields.text().map(|name| plain(&name))).collect::<Option<Vec<_>>>()?;
-    let positions =
-        (0..fields.count()?).map(|_| fields.next().map(f64::from_le_bytes)).collect::<Option<Vec<_>>>()?;
-    let stamp = u64::from(seconds) * 1_000_000_000 + u64::from(nanoseconds);
-    [0, names.len()].contains(&positions.len()).then(|| (stamp, names.into_iter().zip(positions).collect()))
 }

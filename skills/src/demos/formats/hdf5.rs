@@ -2,25 +2,27 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use hdf5_reader::group::Group;
-use hdf5_reader::{Dataset, Datatype, Hdf5File, SliceInfo, SliceInfoElem};
+use hdf5_reader::{Hdf5File, OpenOptions};
 use serde_json::Value;
 use zpolicy_files::natural_order;
 
-use super::arrays::{Array, Budget, MAX_COLUMNS, Number, add_flat, are_numbered, most_rows, picture_axes};
-use super::{damaged, read_companion, robosuite};
+use super::arrays::{Array, Budget, add_flat, are_numbered};
+use super::{damaged, hdf5_array, read_companion, robosuite, stored};
 use crate::demos::choose::{excerpt, listed};
-use crate::demos::intake::{Intake, Sink, check_rows};
+use crate::demos::intake::{Convention, Intake};
 
 /// Groups within groups, and groups in one episode. Links can make either endless.
 const MAX_DEPTH: usize = 8;
 const MAX_GROUPS: usize = 10_000;
-/// Pictures are read about this many pixels at a time.
-const BLOCK: usize = 1 << 23;
+/// Each chunk is read once, so few need be kept.
+const CACHE_BYTES: usize = 1 << 20;
+/// ALOHA pads its JPEG files, and keeps their lengths here. A file marks its own end too.
+const JPEG_LENGTHS: &str = "compress_len";
 /// Arrays to skip: they repeat other arrays, or describe a whole episode or policy.
-const UNREAD: [&str; 6] =
-    ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask"];
+const UNREAD: [&str; 7] =
+    ["next_obs", "next_observations", "initial_state", "initial_progress", "metadata", "mask", JPEG_LENGTHS];
 
 /// HDF5 puts its signature at the start, or after a user block of 512 × 2ⁿ bytes.
 pub fn superblock(start: &[u8]) -> Option<&[u8]> {
@@ -48,7 +50,12 @@ pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
         found >= whole,
         "the file is cut off, at {found} of its {whole} bytes. Copy it again from its source"
     );
-    let root = Hdf5File::open(path).and_then(|file| file.root_group()).map_err(damaged)?;
+    let options = OpenOptions::default()
+        .with_filter_registry(hdf5_array::filters())
+        .with_chunk_cache_bytes(CACHE_BYTES);
+    let root =
+        Hdf5File::open_with_options(path, options).and_then(|file| file.root_group()).map_err(damaged)?;
+    intake.convention = convention(&root);
     let ((groups, datasets), budget) = (root.member_names().map_err(damaged)?, &mut Budget::of_file(found));
     if groups.iter().any(|name| name == "data") {
         return robosuite::read(path, &root, budget, intake);
@@ -68,6 +75,17 @@ pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
         describe_minari(path, intake);
     }
     Ok(())
+}
+
+/// LIBERO notes which way up robosuite drew. ALOHA gives its RGB pictures to OpenCV's encoder, which takes them
+/// for BGR.
+fn convention(root: &Group) -> Convention {
+    let drawn = root.group("data").and_then(|data| data.attribute("macros_image_convention")?.read_string());
+    Convention {
+        is_upside_down: drawn.is_ok_and(|drawn| drawn == "opengl"),
+        are_files_bgr: root.dataset(JPEG_LENGTHS).is_ok()
+            || root.attribute("compress").is_ok() && root.attribute("sim").is_ok(),
+    }
 }
 
 /// The episodes stand without their metadata, so a file that cannot be read is passed over.
@@ -102,25 +120,15 @@ pub fn arrays_in(
     intake: &mut Intake,
     is_wanted: fn(&str) -> bool,
 ) -> Result<Vec<Array>> {
-    let (mut arrays, mut pictures, mut unread) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut pending, mut visited) = (vec![(String::new(), top.members().map_err(damaged)?)], 0);
+    let mut all = Vec::new();
+    let mut pending = vec![(String::new(), top.members().map_err(damaged)?)];
+    let mut visited = 0;
     while let Some((prefix, (groups, datasets))) = pending.pop() {
         let path = |name: &str| {
             Some(format!("{prefix}{name}"))
                 .filter(|path| is_wanted(path) && !UNREAD.contains(&&**path) && !intake.ignores(path))
         };
-        for (name, dataset) in datasets.iter().filter_map(|dataset| Some((path(dataset.name())?, dataset))) {
-            let is_vectors = match *dataset.shape() {
-                [] | [_] => true,
-                [_, width] => width <= MAX_COLUMNS as u64 || name == "states",
-                _ => false,
-            };
-            match (number(dataset.dtype()), picture_axes(dataset.shape())) {
-                (Some(number), _) if is_vectors => arrays.push(read_array(name, dataset, number, budget)?),
-                (Some(number), Some(axes)) => pictures.push((name, (dataset.clone(), number, axes))),
-                _ => unread.push(name),
-            }
-        }
+        all.extend(datasets.into_iter().filter_map(|dataset| Some((path(dataset.name())?, dataset))));
         for (name, group) in groups.iter().filter_map(|group| Some((path(group.name())?, group))) {
             visited += 1;
             ensure!(
@@ -130,78 +138,5 @@ pub fn arrays_in(
             pending.push((name + "/", group.members().map_err(damaged)?));
         }
     }
-    if !unread.is_empty() {
-        unread.sort();
-        intake.warn(format!(
-            "text and other arrays that are neither vectors nor pictures are left out: {}",
-            listed(unread)
-        ));
-    }
-    arrays.sort_by(|a, b| natural_order(&a.name, &b.name));
-    pictures.sort_by(|a, b| natural_order(&a.0, &b.0));
-    let ((names, pictures), rows): ((Vec<_>, Vec<_>), _) = (pictures.into_iter().unzip(), most_rows(&arrays));
-    intake.add_pictures(&names, rows, |index, sink| {
-        let (dataset, number, axes) = &pictures[index];
-        check_rows(&names[index], dataset.shape()[0], rows)?;
-        read_pictures(dataset, *number, axes, sink)
-    })?;
-    Ok(arrays)
-}
-
-fn read_pictures(dataset: &Dataset, number: Number, axes: &[usize], sink: &mut Sink) -> Result<()> {
-    let (rows, size) = (dataset.shape()[0], axes.iter().product::<usize>());
-    let at_once = BLOCK.div_ceil(size);
-    for start in (0..rows).step_by(at_once) {
-        let mut block = SliceInfo::all(dataset.ndim());
-        block.selections[0] = SliceInfoElem::Slice { start, end: rows.min(start + at_once as u64), step: 1 };
-        match (number.kind, number.size) {
-            ('u', 1) => {
-                let pixels =
-                    dataset.read_slice::<u8>(&block).map_err(unreadable)?.into_raw_vec_and_offset().0;
-                pixels.chunks(size).try_for_each(|picture| sink.push(picture, axes))
-            }
-            ('f', 4) => sink.push_floats(
-                &dataset.read_slice(&block).map_err(unreadable)?.into_raw_vec_and_offset().0,
-                axes,
-            ),
-            ('f', 8) => {
-                let values = dataset.read_slice::<f64>(&block).map_err(unreadable)?;
-                sink.push_floats(&Vec::from_iter(values.iter().map(|&value| value as f32)), axes)
-            }
-            _ => bail!("its pixels are neither bytes nor floats. Save them as uint8"),
-        }?;
-    }
-    Ok(())
-}
-
-fn unreadable(error: impl std::fmt::Display) -> anyhow::Error {
-    match error.to_string() {
-        cause if cause.contains("unsupported filter") => {
-            anyhow!(
-                "it is compressed in a way that cannot be read ({cause}). Save it with gzip or no compression"
-            )
-        }
-        cause => damaged(cause),
-    }
-}
-
-/// h5py stores a boolean as an enumeration.
-fn number(datatype: &Datatype) -> Option<Number> {
-    let (kind, size) = match datatype {
-        Datatype::FloatingPoint { size, .. } => ('f', size),
-        Datatype::FixedPoint { size, signed, .. } => (if *signed { 'i' } else { 'u' }, size),
-        Datatype::Bitfield { size, .. } => ('u', size),
-        Datatype::Enum { base, .. } => return number(base),
-        _ => return None,
-    };
-    Some(Number { kind, size: usize::from(*size), is_big_endian: cfg!(target_endian = "big") })
-        .filter(|number| number.is_known())
-}
-
-fn read_array(name: String, dataset: &Dataset, number: Number, budget: &mut Budget) -> Result<Array> {
-    let count = budget.spend(&name, dataset.shape())?;
-    let bytes = if count == 0 { Ok(Vec::new()) } else { dataset.read_native_bytes() };
-    let values = number.decode(&bytes.map_err(unreadable)?);
-    ensure!(values.len() == count, damaged(format!("{} has the wrong size", excerpt(&name))));
-    Ok(Array { name, shape: dataset.shape().iter().map(|&size| size as usize).collect(), values })
+    stored::read(all, budget, intake)
 }

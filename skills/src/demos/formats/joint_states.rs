@@ -12,6 +12,8 @@ use crate::demos::{MAX_VALUES, Role, grippers, labels};
 #[derive(Default)]
 struct Joint {
     name: String,
+    /// Whether these are the positions that the joint was told to take.
+    is_command: bool,
     /// Seconds from the file's first stamp, and positions, of the messages that name it.
     times: Vec<f64>,
     positions: Vec<f64>,
@@ -19,18 +21,39 @@ struct Joint {
     lines: Vec<usize>,
 }
 
+impl Joint {
+    /// ROS gives every joint in radians or metres. That does not say where a gripper is open.
+    fn series(&self, values: Vec<f64>) -> Series {
+        let role = labels::role(&self.name, Role::Joint);
+        let new = if role == Role::Gripper { Series::new } else { Series::with_unit };
+        match self.is_command {
+            true => new(format!("action.{}", self.name), Role::Action, values),
+            false => new(self.name.clone(), role, values),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct JointStates {
     joints: Vec<Joint>,
-    places: HashMap<String, usize>,
+    places: HashMap<(String, bool), usize>,
     origin: Option<i128>,
 }
 
 impl JointStates {
     /// `stamp` is in nanoseconds, which a float cannot hold exactly.
     pub fn add(&mut self, name: String, position: f64, stamp: i128, line: Option<usize>) -> Result<()> {
-        let place = *self.places.entry(name).or_insert_with_key(|name| {
-            self.joints.push(Joint { name: name.clone(), ..Joint::default() });
+        self.push((name, false), position, stamp, line)
+    }
+
+    /// Adds a position that a controller wanted the joint to have.
+    pub fn add_command(&mut self, name: String, position: f64, stamp: i128, line: usize) -> Result<()> {
+        self.push((name, true), position, stamp, Some(line))
+    }
+
+    fn push(&mut self, key: (String, bool), position: f64, stamp: i128, line: Option<usize>) -> Result<()> {
+        let place = *self.places.entry(key).or_insert_with_key(|(name, is_command)| {
+            self.joints.push(Joint { name: name.clone(), is_command: *is_command, ..Joint::default() });
             self.joints.len() - 1
         });
         ensure!(place < MAX_COLUMNS, "it names over {MAX_COLUMNS} joints. Check that it holds joint states");
@@ -47,7 +70,7 @@ impl JointStates {
         let busiest = joints
             .iter()
             .rev()
-            .max_by_key(|joint| (labels::role(&joint.name, Role::Joint) == Role::Joint, joint.times.len()));
+            .max_by_key(|joint| (joint.series(Vec::new()).role == Role::Joint, joint.times.len()));
         let lead = busiest.context("it holds no message. Record the topic again")?;
         ensure!(
             lead.times.len() * joints.len() <= MAX_VALUES,
@@ -55,8 +78,7 @@ impl JointStates {
         );
         let mut series = Vec::new();
         for joint in &joints {
-            let own =
-                DataFrame::new("", vec![Series::new(&joint.name, Role::Joint, joint.positions.clone())]);
+            let own = DataFrame::new("", vec![joint.series(joint.positions.clone())]);
             let own = DataFrame { times: Some(joint.times.clone()), lines: joint.lines.clone(), ..own };
             own.check_times()?;
             own.range(&own.series[0])?;
@@ -68,7 +90,7 @@ impl JointStates {
             } else {
                 lead.times.iter().map(latest).collect()
             };
-            series.push(Series::new(&joint.name, labels::role(&joint.name, Role::Joint), values));
+            series.push(joint.series(values));
         }
         grippers::rescale_baxters(&mut series, intake);
         series.extend(grippers::from_fingers(&series, None));

@@ -1,21 +1,29 @@
 //! LeRobot's pictures. They are files within its Parquet files, or MP4 videos beside those.
 
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use image::DynamicImage;
-use image::codecs::pnm::PnmDecoder;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{damaged, parquet};
+use super::video::Video;
+use super::{encoded, parquet};
 use crate::demos::choose::excerpt;
 use crate::demos::intake::{Intake, Sink};
 
-/// A seek aims this many seconds early, so that rounding cannot skip an episode's first frame.
-const EARLY: f64 = 1e-3;
+/// The largest of the 12-bit codes in a video of depth.
+const MAX_DEPTH_CODE: f64 = 4095.0;
+
+/// Where an episode is in the videos of version 3, each of which holds many.
+struct Place {
+    episode: f64,
+    chunk: f64,
+    file: f64,
+    /// The second at which it starts.
+    start: f64,
+}
 
 /// `episodes` holds the episode's number for each row of the Parquet file at `path`.
 pub fn add(root: &Path, info: &Value, path: &Path, episodes: &[f64], intake: &mut Intake) -> Result<()> {
@@ -23,34 +31,86 @@ pub fn add(root: &Path, info: &Value, path: &Path, episodes: &[f64], intake: &mu
     let pictures = features
         .filter(|(name, own)| (own["dtype"] == "image" || own["dtype"] == "video") && !intake.ignores(name));
     let names = Vec::from_iter(pictures.map(|(name, _)| name.clone()));
+    let uses_stamps = !intake.ignores("timestamp");
     intake.add_pictures(&names, episodes.len(), |index, sink| {
         let name = &names[index];
         if info["features"][name]["dtype"] == "image" {
-            return parquet::for_each_picture(path, name, |file| {
-                push(image::load_from_memory(file).map_err(damaged)?, sink)
-            });
+            return parquet::for_each_picture(path, name, |file| encoded::push(file, sink));
         }
-        let places = places(root, name)?;
-        for rows in episodes.chunk_by(|a, b| a == b) {
-            let place = places.iter().find(|place| place[0] == rows[0]);
-            let video = root.join(video_path(info, name, rows[0], place)?);
-            decode(&video, place.map_or(0.0, |place| place[3]), rows.len(), sink)
-                .with_context(|| video.display().to_string())?;
-        }
-        Ok(())
+        let stamps = parquet::read(path, |name| uses_stamps && name == "timestamp")?;
+        let stamps = stamps.first().map_or_else(|| steady_stamps(info, episodes), |stamps| stamps.column(0));
+        add_videos(root, info, name, episodes, &stamps, sink)
     })
 }
 
-fn push(picture: DynamicImage, sink: &mut Sink) -> Result<()> {
-    let [height, width] = [picture.height(), picture.width()].map(|size| size as usize);
-    match picture.color().has_color() {
-        true => sink.push(&picture.into_rgb8(), &[height, width, 3]),
-        false => sink.push(&picture.into_luma8(), &[height, width]),
-    }
+/// Each row's seconds into its episode, at the data set's rate.
+fn steady_stamps(info: &Value, episodes: &[f64]) -> Vec<f64> {
+    let fps = info["fps"].as_f64().unwrap_or(f64::NAN);
+    episodes.chunk_by(|a, b| a == b).flat_map(|rows| 0..rows.len()).map(|row| row as f64 / fps).collect()
 }
 
-/// In version 3 a video holds many episodes. This lists each one's number, chunk, file and first second.
-fn places(root: &Path, name: &str) -> Result<Vec<[f64; 4]>> {
+fn add_videos(
+    root: &Path,
+    info: &Value,
+    name: &str,
+    episodes: &[f64],
+    mut stamps: &[f64],
+    sink: &mut Sink,
+) -> Result<()> {
+    let places = places(root, name)?;
+    let depths = depths(&info["features"][name]);
+    let mut latest: Option<Video> = None;
+    for rows in episodes.chunk_by(|a, b| a == b) {
+        let own_stamps = stamps.split_off(..rows.len()).context("some rows have no timestamp")?;
+        let place = places.iter().find(|place| place.episode == rows[0]);
+        let path = root.join(video_path(info, name, rows[0], place)?);
+        let mut read = || {
+            let video = latest.take().filter(|video| video.path == path);
+            let video = latest.insert(video.map_or_else(|| Video::open(&path), Ok)?);
+            let frames = video.frames_of(seconds(place, &places), own_stamps)?;
+            video.decode(&frames, depths.is_some(), |picture| match &depths {
+                Some(depths) => push_depth(picture, depths, sink),
+                None => encoded::push_decoded(picture, sink),
+            })
+        };
+        read().with_context(|| format!("{}, episode {}", path.display(), rows[0]))?;
+    }
+    Ok(())
+}
+
+/// The part of its video that an episode fills. It ends where the next begins.
+fn seconds(place: Option<&Place>, places: &[Place]) -> Range<f64> {
+    let Some(place) = place else { return 0.0..f64::INFINITY };
+    let is_later =
+        |other: &&Place| other.chunk == place.chunk && other.file == place.file && other.start > place.start;
+    place.start..places.iter().filter(is_later).map(|other| other.start).fold(f64::INFINITY, f64::min)
+}
+
+/// The metres that each code stands for, if the feature is a video of depth as LeRobot quantises it.
+fn depths(feature: &Value) -> Option<Vec<f32>> {
+    let info = &feature["info"];
+    let near = info["video.depth_min"].as_f64()?;
+    let far = info["video.depth_max"].as_f64()?;
+    let shift = info["video.shift"].as_f64().filter(|_| info["video.use_log"] != false);
+    let metres = |code: u16| {
+        let share = f64::from(code) / MAX_DEPTH_CODE;
+        match shift {
+            // What the sensor could not measure is clipped to the first code.
+            _ if code == 0 => f64::NAN,
+            Some(shift) => (near + shift) * ((far + shift) / (near + shift)).powf(share) - shift,
+            None => near + share * (far - near),
+        }
+    };
+    Some((0..=MAX_DEPTH_CODE as u16).map(|code| metres(code) as f32).collect())
+}
+
+fn push_depth(picture: DynamicImage, depths: &[f32], sink: &mut Sink) -> Result<()> {
+    let axes = [picture.height(), picture.width()].map(|size| size as usize);
+    let metres = Vec::from_iter(picture.into_luma16().iter().map(|level| depths[usize::from(level >> 4)]));
+    sink.push_floats(&metres, &axes)
+}
+
+fn places(root: &Path, name: &str) -> Result<Vec<Place>> {
     let of_video = |part| format!("videos/{name}/{part}");
     let columns = [
         "episode_index".to_owned(),
@@ -64,19 +124,21 @@ fn places(root: &Path, name: &str) -> Result<Vec<[f64; 4]>> {
     for file in files.filter(|file| file.path().extension().is_some_and(|kind| kind == "parquet")) {
         let arrays = parquet::read(file.path(), |name| columns.iter().any(|known| known == name))
             .with_context(|| file.path().display().to_string())?;
-        let found = columns.each_ref().map(|name| arrays.iter().find(|array| array.name == *name));
-        if let [Some(a), Some(b), Some(c), Some(d)] = found {
-            places.extend(
-                (0..a.rows())
-                    .map(|row| [a, b, c, d].map(|array| array.values.get(row).copied().unwrap_or(f64::NAN))),
-            );
+        let column = |name: &String| Some(arrays.iter().find(|array| array.name == *name)?.column(0));
+        if let [Some(episodes), Some(chunks), Some(files), Some(starts)] = columns.each_ref().map(column) {
+            places.extend((0..episodes.len()).map(|row| Place {
+                episode: episodes[row],
+                chunk: chunks[row],
+                file: files[row],
+                start: starts[row],
+            }));
         }
     }
     Ok(places)
 }
 
 /// Fills in the data set's pattern, such as `videos/{video_key}/file-{file_index:03d}.mp4`.
-fn video_path(info: &Value, name: &str, episode: f64, place: Option<&[f64; 4]>) -> Result<PathBuf> {
+fn video_path(info: &Value, name: &str, episode: f64, place: Option<&Place>) -> Result<PathBuf> {
     let pattern = info["video_path"]
         .as_str()
         .context("meta/info.json has no video_path. Copy it again from its source")?;
@@ -89,8 +151,8 @@ fn video_path(info: &Value, name: &str, episode: f64, place: Option<&[f64; 4]>) 
         let number = match field {
             "episode_index" => Some(episode),
             "episode_chunk" => info["chunks_size"].as_f64().map(|size| (episode / size).floor()),
-            "chunk_index" => place.map(|place| place[1]),
-            "file_index" => place.map(|place| place[2]),
+            "chunk_index" => place.map(|place| place.chunk),
+            "file_index" => place.map(|place| place.file),
             _ => None,
         };
         let value = number
@@ -109,47 +171,4 @@ fn video_path(info: &Value, name: &str, episode: f64, place: Option<&[f64; 4]>) 
         "video_path in meta/info.json leads out of the data set. Correct it"
     );
     Ok(path.into())
-}
-
-/// LeRobot's videos are AV1 or H.264, which ffmpeg decodes.
-fn decode(video: &Path, from: f64, count: usize, sink: &mut Sink) -> Result<()> {
-    ensure!(video.is_file(), "it is missing. Download the data set's videos too");
-    zpolicy_files::check_not_pointer(video)?;
-    let mut complaints = tempfile::tempfile()?;
-    let mut ffmpeg = Command::new("ffmpeg")
-        .args(["-v", "error", "-ss", &format!("{:.6}", (from - EARLY).max(0.0))])
-        // With its format fixed, a file cannot lead ffmpeg to others.
-        .args(["-f", "mp4", "-i"])
-        .arg(std::path::absolute(video)?)
-        .args(["-frames:v", &count.to_string(), "-pix_fmt", "rgb24", "-c:v", "ppm", "-f", "image2pipe", "-"])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(complaints.try_clone()?)
-        .spawn()
-        .map_err(|error| {
-            anyhow!("videos are decoded by ffmpeg, which cannot be started ({error}). Install it")
-        })?;
-    let (mut output, mut decoded) =
-        (BufReader::new(ffmpeg.stdout.take().context("ffmpeg has no output")?), 0);
-    let mut read = || {
-        while !output.fill_buf()?.is_empty() {
-            push(DynamicImage::from_decoder(PnmDecoder::new(&mut output)?)?, sink)?;
-            decoded += 1;
-        }
-        anyhow::Ok(())
-    };
-    let outcome = read();
-    drop(output);
-    ffmpeg.wait()?;
-    outcome?;
-    let mut said = Vec::new();
-    complaints.rewind().and_then(|()| complaints.take(300).read_to_end(&mut said))?;
-    ensure!(
-        decoded == count,
-        damaged(format!(
-            "it gives {decoded} of an episode's {count} frames. {}",
-            String::from_utf8_lossy(&said).trim()
-        ))
-    );
-    Ok(())
 }

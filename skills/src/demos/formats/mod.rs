@@ -3,9 +3,11 @@
 mod archive;
 mod arrays;
 mod bags;
-mod blosc;
 mod builtin;
+mod controller_state;
+mod encoded;
 mod hdf5;
+mod hdf5_array;
 mod joint_states;
 mod lerobot;
 mod lerobot_pictures;
@@ -15,9 +17,14 @@ mod mjcf;
 mod numpy;
 mod parquet;
 mod robosuite;
+mod ros_message;
+mod rosbag2;
 mod rostopic;
+mod stored;
 mod table;
+mod video;
 mod zarr;
+mod zarr_store;
 
 use std::fs::File;
 use std::io::Read;
@@ -34,12 +41,28 @@ pub use lerobot::INFO as LEROBOT_INFO;
 pub use mime::JOINTS as MIME_JOINTS;
 pub use zarr::is_zarr;
 
+pub const RLDS: &str = "it is RLDS or other TFRecord data, which cannot be read. Convert it to a LeRobot data set, or \
+    load it with tensorflow_datasets and save each episode's arrays with numpy.savez";
+
+/// TFRecord has no signature, and a shard's number may follow its ending.
+pub fn is_tfrecord(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.to_string_lossy().to_lowercase().starts_with("tfrecord"))
+}
+
+/// Whether a folder is read as one file is.
+pub fn is_one_store(folder: &Path) -> bool {
+    is_zarr(folder) || rosbag2::is_bag(folder)
+}
+
 pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     if is_builtin(path) {
         return builtin::read(path, intake);
     }
     if is_zarr(path) {
         return zarr::read_folder(path, intake);
+    }
+    if rosbag2::is_bag(path) {
+        return rosbag2::read_folder(path, intake);
     }
     let start = first_bytes(path)?;
     if let Some(superblock) = hdf5::superblock(&start) {
@@ -53,10 +76,8 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
             bail!("it is a Python pickle, which only Python can open. Save its arrays with numpy.savez")
         }
         _ if start.starts_with(b"#ROSBAG") => bags::read_bag(path, intake),
-        _ if start.starts_with(b"\x89MCAP") => bags::read_mcap(path, intake),
-        _ if start.starts_with(b"SQLite format") => {
-            bail!("it is an SQLite database. If it is a ROS 2 bag, make MCAP of it with `ros2 bag convert`")
-        }
+        _ if rosbag2::is_part(&start) => rosbag2::read_file(path, intake),
+        _ if is_tfrecord(path) => bail!(RLDS),
         _ => {
             let text = read_text(path, "an HDF5, Parquet or NumPy file, or a table")?;
             if mime::is_dictionaries(&text) {

@@ -3,66 +3,82 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use parquet::basic::Type;
+use anyhow::{Result, ensure};
+use parquet::basic::{LogicalType, Repetition, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::schema::types::ColumnDescriptor;
+use parquet::schema::types::{ColumnDescriptor, Type as SchemaType};
 
 use super::arrays::{Array, Budget};
 use super::damaged;
 use crate::demos::choose::excerpt;
 
-/// One leaf column as Parquet stores it.
-#[derive(Default)]
-struct Leaf {
-    /// The values that are not null.
+/// Rows are read this many at a time, so that only the result is ever whole in memory.
+const BATCH_ROWS: usize = 4096;
+
+/// One leaf column while it is read.
+struct Leaf<'a> {
+    name: &'a str,
+    column: &'a ColumnDescriptor,
     values: Vec<f64>,
-    /// Parquet's definition and repetition levels, one of each for every entry.
-    definitions: Vec<i16>,
-    repetitions: Vec<i16>,
+    rows: usize,
+    /// The values in the first row.
+    width: usize,
 }
 
 /// A null becomes a NaN. Columns of other types are not read.
 pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>> {
     let mut budget = Budget::of_file(path.metadata()?.len());
     let file = SerializedFileReader::new(File::open(path)?).map_err(damaged)?;
-    let (metadata, mut arrays) = (file.metadata(), Vec::new());
+    let metadata = file.metadata();
     let schema = metadata.file_metadata().schema_descr();
+    let mut arrays = Vec::new();
     for (index, column) in schema.columns().iter().enumerate() {
-        let parts = column.path().parts();
-        let name = if column.max_rep_level() == 0 { parts.join(".") } else { parts[0].clone() };
-        let is_numbers = matches!(
-            column.physical_type(),
-            Type::BOOLEAN | Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE
-        );
-        if !is_numbers || column.max_rep_level() > 1 || !is_wanted(&name) {
-            continue;
-        }
-        let chunks = || metadata.row_groups().iter().map(|group| group.column(index));
-        budget.spend(
-            &name,
-            &[chunks().fold(0, |sum: u64, chunk| sum.saturating_add(chunk.num_values() as u64))],
-        )?;
-        let mut leaf = Leaf::default();
-        for (group, chunk) in chunks().enumerate() {
-            let reader = column_reader(&file, group, index)?;
-            let most = chunk.num_values() as usize;
-            match reader {
-                ColumnReader::BoolColumnReader(reader) => leaf.extend(reader, most, f64::from),
-                ColumnReader::Int32ColumnReader(reader) => leaf.extend(reader, most, f64::from),
-                ColumnReader::Int64ColumnReader(reader) => leaf.extend(reader, most, |value| value as f64),
-                ColumnReader::FloatColumnReader(reader) => leaf.extend(reader, most, f64::from),
-                ColumnReader::DoubleColumnReader(reader) => leaf.extend(reader, most, |value| value),
+        let name = name_of_numbers(schema.root_schema(), column);
+        let Some(name) = name.filter(|name| is_wanted(name)) else { continue };
+        let counts = metadata.row_groups().iter().map(|group| group.column(index).num_values() as u64);
+        let count = budget.spend(&name, &[counts.fold(0, u64::saturating_add)])?;
+        let mut leaf = Leaf { name: &name, column, values: Vec::with_capacity(count), rows: 0, width: 0 };
+        for group in 0..file.num_row_groups() {
+            match column_reader(&file, group, index)? {
+                ColumnReader::BoolColumnReader(reader) => leaf.extend(reader, count, f64::from),
+                ColumnReader::Int32ColumnReader(reader) => leaf.extend(reader, count, f64::from),
+                ColumnReader::Int64ColumnReader(reader) => leaf.extend(reader, count, |value| value as f64),
+                ColumnReader::FloatColumnReader(reader) => leaf.extend(reader, count, f64::from),
+                ColumnReader::DoubleColumnReader(reader) => leaf.extend(reader, count, |value| value),
                 _ => Ok(()),
             }?;
         }
-        let array = leaf.into_array(name, column)?;
-        ensure!(array.rows() as i64 == metadata.file_metadata().num_rows(), damaged("a column lacks rows"));
-        arrays.push(array);
+        ensure!(leaf.rows as i64 == metadata.file_metadata().num_rows(), damaged("a column lacks rows"));
+        let shape = if column.max_rep_level() == 0 { vec![leaf.rows] } else { vec![leaf.rows, leaf.width] };
+        let values = leaf.values;
+        arrays.push(Array { name, shape, values });
     }
     Ok(arrays)
+}
+
+/// Returns a leaf's name, if each row has a number or a list of them there. A field of a list of records, such
+/// as the `timestamp` in LeRobot's annotations, is neither. Nor is a column of no type, which is null throughout.
+fn name_of_numbers(root: &SchemaType, column: &ColumnDescriptor) -> Option<String> {
+    let is_numbers = matches!(
+        column.physical_type(),
+        Type::BOOLEAN | Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE
+    );
+    if !is_numbers || column.max_rep_level() > 1 || column.logical_type_ref() == Some(&LogicalType::Unknown) {
+        return None;
+    }
+    let parts = column.path().parts();
+    let mut node = root;
+    for (depth, part) in parts.iter().enumerate() {
+        node = node.get_fields().iter().find(|field| field.name() == part)?;
+        if node.get_basic_info().repetition() == Repetition::REPEATED {
+            let is_plain = node.is_primitive() || matches!(node.get_fields(), [only] if only.is_primitive());
+            // A list is a group of its own name around the repeated one.
+            return is_plain.then(|| parts[..depth.max(1)].join("."));
+        }
+    }
+    Some(parts.join("."))
 }
 
 /// Passes on the file of each row's picture, in a column that Hugging Face's datasets wrote.
@@ -110,42 +126,54 @@ fn column_reader(file: &SerializedFileReader<File>, group: usize, column: usize)
     file.get_row_group(group).and_then(|group| group.get_column_reader(column)).map_err(damaged)
 }
 
-impl Leaf {
+impl Leaf<'_> {
+    /// Adds a row group's values. The whole column has declared `most`.
     fn extend<T: DataType>(
         &mut self,
         mut reader: ColumnReaderImpl<T>,
         most: usize,
         number: fn(T::T) -> f64,
     ) -> Result<()> {
-        let mut values = Vec::new();
-        reader
-            .read_records(most, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values)
-            .map_err(damaged)?;
-        self.values.extend(values.into_iter().map(number));
-        Ok(())
+        loop {
+            let mut present = Vec::new();
+            let mut definitions = Vec::new();
+            let mut repetitions = Vec::new();
+            let (rows, ..) = reader
+                .read_records(BATCH_ROWS, Some(&mut definitions), Some(&mut repetitions), &mut present)
+                .map_err(damaged)?;
+            if rows == 0 {
+                return Ok(());
+            }
+            let mut present = present.into_iter().map(number);
+            match self.column.max_def_level() {
+                0 => self.values.extend(present),
+                defined => self.values.extend(definitions.iter().map(|&level| {
+                    if level == defined { present.next().unwrap_or(f64::NAN) } else { f64::NAN }
+                })),
+            }
+            if self.column.max_rep_level() == 0 {
+                self.rows += rows;
+                self.width = 1;
+            } else {
+                repetitions.chunk_by(|_, &next| next != 0).try_for_each(|row| self.count_row(row.len()))?;
+            }
+            let count = self.values.len();
+            ensure!(count == self.rows * self.width && count <= most, damaged("a column has the wrong size"));
+        }
     }
 
-    fn into_array(self, name: String, column: &ColumnDescriptor) -> Result<Array> {
-        let mut values = self.values;
-        if column.max_def_level() > 0 {
-            let mut present = values.into_iter();
-            let value = |&level| if level == column.max_def_level() { present.next() } else { None };
-            values = self.definitions.iter().map(value).map(|value| value.unwrap_or(f64::NAN)).collect();
+    fn count_row(&mut self, width: usize) -> Result<()> {
+        if self.rows == 0 {
+            self.width = width;
         }
-        if column.max_rep_level() == 0 {
-            return Ok(Array { name, shape: vec![values.len()], values });
-        }
-        let widths: Vec<_> = self.repetitions.chunk_by(|_, &next| next != 0).map(<[i16]>::len).collect();
-        let width = widths.first().copied().unwrap_or(0);
-        if let Some(row) = widths.iter().position(|&other| other != width) {
-            bail!(
-                "row {}: {} has {} values, and {width} in the first row. Remove the row, or leave the column out with demos.ignore",
-                row + 1,
-                excerpt(&name),
-                widths[row]
-            );
-        }
-        ensure!(values.len() == widths.len() * width, damaged("a column lacks values"));
-        Ok(Array { name, shape: vec![widths.len(), width], values })
+        self.rows += 1;
+        ensure!(
+            width == self.width,
+            "row {}: {} has {width} values, and {} in the first row. Remove the row, or leave the column out with demos.ignore",
+            self.rows,
+            excerpt(self.name),
+            self.width
+        );
+        Ok(())
     }
 }

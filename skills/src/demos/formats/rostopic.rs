@@ -3,15 +3,16 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use zpolicy_files::{Cell, CsvTable, Row, plain};
 
+use super::controller_state::ControllerState;
 use super::joint_states::JointStates;
 use super::table::CUT_OFF;
 use crate::demos::choose::excerpt;
 use crate::demos::intake::Intake;
 
-fn find(sheet: &CsvTable, name: &str) -> Option<usize> {
+pub fn find(sheet: &CsvTable, name: &str) -> Option<usize> {
     sheet.header.iter().position(|known| known.eq_ignore_ascii_case(name))
 }
 
@@ -28,13 +29,18 @@ fn prefixes(sheet: &CsvTable) -> Vec<String> {
 }
 
 pub fn is_joint_states(sheet: &CsvTable) -> bool {
-    !prefixes(sheet).is_empty()
+    !prefixes(sheet).is_empty() || ControllerState::find(sheet).is_some()
 }
 
 pub fn read(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Result<()> {
     intake.format = "rostopic";
     let mut states = JointStates::default();
-    prefixes(sheet).iter().try_for_each(|prefix| read_joints(sheet, prefix, mark, intake, &mut states))?;
+    match ControllerState::find(sheet) {
+        Some(controller) => controller.read(sheet, mark, intake, &mut states)?,
+        None => prefixes(sheet)
+            .iter()
+            .try_for_each(|prefix| read_joints(sheet, prefix, mark, intake, &mut states))?,
+    }
     states.finish(intake)
 }
 
@@ -49,10 +55,7 @@ fn read_joints(
     let own =
         sheet.header[first_name..].iter().take_while(|name| name.to_lowercase().starts_with(prefix)).count();
     let width = if first_name + own < sheet.header.len() { own } else { usize::MAX };
-    let clocks: Vec<_> = [&format!("{prefix}header.stamp"), "field.header.stamp", "%time"]
-        .iter()
-        .filter_map(|name| find(sheet, name))
-        .collect();
+    let clocks = clocks(sheet, prefix);
     // The cells for each joint in its first message.
     let mut first_fields = HashMap::new();
     sheet.visit_rows(|row| {
@@ -74,9 +77,7 @@ fn read_joints(
             if intake.ignores(&name) {
                 continue;
             }
-            let Some(position) = sheet.settle(Cell::parse(cell), mark, line, &name)? else {
-                bail!("line {line}: {} is `{}`, not a number. Remove the row", excerpt(&name), excerpt(cell))
-            };
+            let position = position(sheet, cell, mark, line, &name)?;
             ensure!(fields >= *first_fields.entry(name.clone()).or_insert(fields) || row.is_ended, ragged());
             states.add(name, position, stamp, Some(line))?;
         }
@@ -84,9 +85,21 @@ fn read_joints(
     })
 }
 
+pub fn position(sheet: &CsvTable, cell: &str, mark: Option<char>, line: usize, name: &str) -> Result<f64> {
+    sheet.settle(Cell::parse(cell), mark, line, name)?.with_context(|| {
+        format!("line {line}: {} is `{}`, not a number. Remove the row", excerpt(name), excerpt(cell))
+    })
+}
+
+/// The columns that may hold the time of the message whose fields begin with `prefix`, the best first.
+pub fn clocks(sheet: &CsvTable, prefix: &str) -> Vec<usize> {
+    let names = [&format!("{prefix}header.stamp"), "field.header.stamp", "%time"];
+    names.iter().filter_map(|name| find(sheet, name)).collect()
+}
+
 /// Returns a row's time in nanoseconds. A publisher that sets no stamp leaves it at 0, and then the time of
 /// arrival is used.
-fn stamp(row: &Row, clocks: &[usize]) -> Result<i128> {
+pub fn stamp(row: &Row, clocks: &[usize]) -> Result<i128> {
     for &column in clocks {
         let cell = row.cells.get(column).unwrap_or_default().trim();
         let stamp: u64 = cell.parse().ok().with_context(|| {

@@ -1,29 +1,41 @@
 //! Zarr 2 and 3, as a folder or a ZIP archive, in any layout of flat arrays. Diffusion Policy's has
 //! `data/NAME` and `meta/episode_ends`.
 
-use std::io::Read;
+use std::cell::OnceCell;
+use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use ndarray::{ArrayD, IxDyn, ShapeBuilder, Slice};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 use walkdir::WalkDir;
-use zpolicy_files::natural_order;
+use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset};
 
-use super::arrays::{Array, BARE, Budget, MAX_COLUMNS, Number, add_flat, most_rows, picture_axes};
+use super::arrays::{BARE, Budget, Number, add_flat};
+use super::damaged;
 use super::numpy::Zip;
-use super::{blosc, damaged};
-use crate::demos::MAX_VALUES;
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::intake::{Intake, Sink, check_rows};
+use super::stored::{self, Element, Stored};
+use super::zarr_store::Store;
+use crate::demos::choose::excerpt;
+use crate::demos::intake::Intake;
 
 /// The file that describes an array in version 2, and an array or a group in version 3.
 const DESCRIPTIONS: [&str; 2] = [".zarray", "zarr.json"];
-const MAX_WIDTH: u64 = MAX_COLUMNS as u64;
-const MAX_BYTES: u64 = 8 * MAX_VALUES as u64;
-
-/// A file's bytes by its path within the store, or `None` if there is no such file.
-type Store<'a> = dyn FnMut(&str) -> Result<Option<Vec<u8>>> + 'a;
+/// The codecs that the library is built with, and that users meet.
+const CODECS: [&str; 10] = [
+    "blosc",
+    "bytes",
+    "crc32c",
+    "gzip",
+    "sharding_indexed",
+    "shuffle",
+    "transpose",
+    "vlen-bytes",
+    "zlib",
+    "zstd",
+];
+/// With these a chunk is a picture's file.
+const PICTURE_CODECS: [&str; 3] = ["imagecodecs_jpeg", "imagecodecs_jpeg8", "imagecodecs_png"];
 
 pub fn is_zarr(path: &Path) -> bool {
     [".zgroup"].iter().chain(&DESCRIPTIONS).any(|name| path.join(name).is_file())
@@ -38,226 +50,171 @@ pub fn is_zipped(zip: &Zip) -> bool {
 }
 
 pub fn read_folder(root: &Path, intake: &mut Intake) -> Result<()> {
-    let (mut keys, mut bytes) = (Vec::new(), 0);
-    for entry in WalkDir::new(root).follow_links(true).max_depth(8) {
+    let mut keys = Vec::new();
+    let mut bytes = 0;
+    for entry in WalkDir::new(root).follow_links(true).max_depth(12) {
         let entry = entry.context("check the folder's links and permissions")?;
         let key = entry.path().strip_prefix(root)?.to_string_lossy();
         keys.extend(is_description(&key).then(|| key.into_owned()));
         bytes += entry.metadata()?.len();
     }
-    let mut store =
-        |key: &str| Ok(root.join(key).is_file().then(|| std::fs::read(root.join(key))).transpose()?);
-    read(keys, &mut store, &mut Budget::of_file(bytes), intake)
+    read(keys, Store::Folder(root.to_owned()), &mut Budget::of_file(bytes), intake)
 }
 
-pub fn read_zip(mut zip: Zip, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+pub fn read_zip(zip: Zip, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
     let keys =
         zip.file_names().flatten().filter(|name| is_description(name)).map(|name| name.to_string()).collect();
-    read(
-        keys,
-        &mut |key| zip.by_name(key).ok().map(|member| unpacked(member, MAX_BYTES)).transpose(),
-        budget,
-        intake,
-    )
+    read(keys, Store::Zip(zip.into()), budget, intake)
 }
 
-fn unpacked(reader: impl Read, most: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(most).read_to_end(&mut bytes).map_err(damaged)?;
-    Ok(bytes)
-}
-
-fn read(mut keys: Vec<String>, store: &mut Store, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+fn read(keys: Vec<String>, store: Store, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
     intake.format = "zarr";
-    keys.sort_by(|a, b| natural_order(a, b));
-    let (mut arrays, mut pictures, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+    let store = Arc::new(store);
+    let mut all = Vec::new();
     for key in keys {
         let folder = &key[..key.rfind('/').map_or(0, |slash| slash + 1)];
         // A zipped folder keeps its own name above all else.
         let name = folder.split_once(".zarr/").map_or(folder, |(_, below)| below).trim_end_matches('/');
-        let name = name.strip_prefix("data/").or(name.strip_prefix("meta/")).unwrap_or(if name.is_empty() {
-            BARE
-        } else {
-            name
-        });
-        let text = store(&key)?.unwrap_or_default();
+        let name = name.strip_prefix("data/").or(name.strip_prefix("meta/")).unwrap_or(name);
+        let name = if name.is_empty() { BARE } else { name };
+        let text = store.whole(&key).map_err(damaged)?.unwrap_or_default();
         let facts: Value = serde_json::from_slice(&text).map_err(damaged).with_context(|| excerpt(&key))?;
-        if facts["node_type"] == "group" || intake.ignores(name) {
-            continue;
-        }
-        match Layout::new(&facts, folder) {
-            Some(layout) if matches!(layout.shape[..], [_] | [_, 0..=MAX_WIDTH]) => {
-                arrays.push(layout.read(name, store, budget).with_context(|| excerpt(name))?)
-            }
-            Some(layout) if let Some(axes) = picture_axes(&layout.shape) => {
-                pictures.push((name.to_owned(), (layout, axes)))
-            }
-            _ => unread.push(name.to_owned()),
+        if facts["node_type"] != "group" && !intake.ignores(name) {
+            all.push((name.to_owned(), Node::new(&store, folder, facts).with_context(|| excerpt(&key))?));
         }
     }
-    let ((names, pictures), rows): ((Vec<_>, Vec<_>), _) = (pictures.into_iter().unzip(), most_rows(&arrays));
-    intake.add_pictures(&names, rows, |index, sink| {
-        let (layout, axes) = &pictures[index];
-        check_rows(&names[index], layout.shape[0], rows)?;
-        layout.read_pictures(axes, store, sink)
-    })?;
-    if !unread.is_empty() {
-        intake.warn(format!(
-            "text and other arrays that are neither vectors nor pictures are left out: {}",
-            listed(unread)
-        ));
-    }
+    let arrays = stored::read(all, budget, intake)?;
     add_flat("", arrays, intake).map(drop)
 }
 
-/// How an array of numbers is cut up and packed.
-struct Layout {
+/// An array. It is opened only when it is read, so that a codec that is not needed stops nothing.
+struct Node {
+    store: Arc<Store>,
+    /// Its path within the store, which is empty or ends in a slash.
+    folder: String,
+    facts: Value,
     shape: Vec<u64>,
+    /// The shape of a chunk, or of a shard.
     chunk: Vec<u64>,
-    number: Number,
-    /// The value that fills a chunk that is not stored.
-    fill: f64,
-    is_by_column: bool,
-    /// The codecs, in the order in which they were applied.
-    codecs: Vec<String>,
-    /// What a chunk's key begins with, and what stands between its indices.
-    prefix: String,
-    separator: String,
+    opened: OnceCell<zarrs::array::Array<Store>>,
 }
 
-impl Layout {
-    /// Returns `None` if the metadata describes another kind of array.
-    fn new(facts: &Value, folder: &str) -> Option<Self> {
+impl Node {
+    fn new(store: &Arc<Store>, folder: &str, facts: Value) -> Result<Self> {
         let sizes = |list: &Value| list.as_array()?.iter().map(Value::as_u64).collect::<Option<Vec<_>>>();
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let name = |codec: &Value| codec["id"].as_str().or(codec["name"].as_str()).map(str::to_owned);
-        let fill = facts["fill_value"].as_f64().or(facts["fill_value"].as_bool().map(f64::from));
-        let (shape, fill) = (
-            sizes(&facts["shape"])?,
-            fill.unwrap_or(if facts["fill_value"].is_null() { 0.0 } else { f64::NAN }),
-        );
-        let layout = if let Some(kind) = facts["dtype"].as_str() {
-            Self {
-                chunk: sizes(&facts["chunks"])?,
-                number: Number::parse(kind)?,
-                is_by_column: facts["order"] == "F",
-                codecs: list(&facts["filters"])
-                    .iter()
-                    .chain([&facts["compressor"]])
-                    .filter_map(name)
-                    .collect(),
-                prefix: folder.to_owned(),
-                separator: facts["dimension_separator"].as_str().unwrap_or(".").to_owned(),
-                shape,
-                fill,
-            }
-        } else {
-            let (kind, codecs, keys) =
-                (facts["data_type"].as_str()?, list(&facts["codecs"]), &facts["chunk_key_encoding"]);
-            let bits = kind.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
-            let order =
-                if codecs.iter().any(|codec| codec["configuration"]["endian"] == "big") { '>' } else { '<' };
-            let is_old = keys["name"] == "v2";
-            let separator =
-                keys["configuration"]["separator"].as_str().unwrap_or(if is_old { "." } else { "/" });
-            Self {
-                chunk: sizes(&facts["chunk_grid"]["configuration"]["chunk_shape"])?,
-                number: Number::parse(&format!("{order}{}{}", kind.chars().next()?, bits / 8))?,
-                is_by_column: false,
-                codecs: codecs.iter().filter_map(name).filter(|name| name != "bytes").collect(),
-                prefix: if is_old { folder.to_owned() } else { format!("{folder}c{separator}") },
-                separator: separator.to_owned(),
-                shape,
-                fill,
-            }
-        };
-        (layout.chunk.len() == layout.shape.len() && !layout.chunk.contains(&0)).then_some(layout)
-    }
-
-    fn read(&self, name: &str, store: &mut Store, budget: &mut Budget) -> Result<Array> {
-        let mut values = Vec::with_capacity(budget.spend(name, &self.shape)?);
-        self.for_each_block(
-            store,
-            self.fill,
-            |bytes| self.number.decode(bytes),
-            |block| {
-                values.extend(block);
-                Ok(())
-            },
-        )?;
-        Ok(Array {
-            name: name.to_owned(),
-            shape: self.shape.iter().map(|&size| size as usize).collect(),
-            values,
+        let shape = sizes(&facts["shape"]).ok_or_else(|| damaged("it has no shape"))?;
+        let chunk = sizes(&facts["chunks"]).or(sizes(&facts["chunk_grid"]["configuration"]["chunk_shape"]));
+        Ok(Self {
+            store: store.clone(),
+            folder: folder.to_owned(),
+            chunk: chunk.unwrap_or_default(),
+            shape,
+            facts,
+            opened: OnceCell::new(),
         })
     }
 
-    fn read_pictures(&self, axes: &[usize], store: &mut Store, sink: &mut Sink) -> Result<()> {
-        let floats = |bytes: &[u8]| match self.number {
-            Number { kind: 'f', size: 4, is_big_endian: false } => {
-                bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect()
-            }
-            number => number.decode(bytes).into_iter().map(|value| value as f32).collect(),
-        };
-        match self.number {
-            Number { kind: 'u', size: 1, .. } => {
-                self.for_each_block(store, self.fill as u8, <[u8]>::to_vec, |block| {
-                    block.chunks(axes.iter().product()).try_for_each(|picture| sink.push(picture, axes))
-                })
-            }
-            _ => self.for_each_block(store, self.fill as f32, floats, |block| sink.push_floats(block, axes)),
-        }
+    fn codecs(&self) -> Vec<&str> {
+        ["filters", "compressor", "codecs"].iter().flat_map(|key| codec_names(&self.facts[key])).collect()
     }
 
-    /// Passes on the rows of one chunk at a time, whole and in row-major order.
-    fn for_each_block<T: Copy>(
-        &self,
-        store: &mut Store,
-        fill: T,
-        numbers: impl Fn(&[u8]) -> Vec<T>,
-        mut take: impl FnMut(&[T]) -> Result<()>,
-    ) -> Result<()> {
-        let size = Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)? * self.number.size;
-        Budget::of_file(u64::MAX)
-            .spend("a row of chunks", &[&[self.chunk[0].min(self.shape[0])], &self.shape[1..]].concat())?;
-        let [shape, chunk] =
-            [&self.shape, &self.chunk].map(|sizes| Vec::from_iter(sizes.iter().map(|&size| size as usize)));
-        let mut grid = Vec::from_iter(shape.iter().zip(&chunk).map(|(whole, part)| whole.div_ceil(*part)));
-        for row in 0..std::mem::replace(&mut grid[0], 1) {
-            let own = [&[chunk[0].min(shape[0] - row * chunk[0])], &shape[1..]].concat();
-            let mut block = ArrayD::from_elem(&own[..], fill);
-            for place in ndarray::indices(&grid[..]) {
-                let indices =
-                    (0..own.len()).map(|axis| if axis == 0 { row } else { place[axis] }.to_string());
-                let key = format!("{}{}", self.prefix, Vec::from_iter(indices).join(&self.separator));
-                let Some(bytes) = store(&key)? else { continue };
-                let bytes =
-                    self.codecs.iter().rev().try_fold(bytes, |bytes, codec| decode(codec, &bytes, size))?;
-                ensure!(bytes.len() == size, damaged(format!("{} has the wrong size", excerpt(&key))));
-                let values = ArrayD::from_shape_vec(IxDyn(&chunk).set_f(self.is_by_column), numbers(&bytes))?;
-                let span =
-                    |axis: usize| place[axis] * chunk[axis]..own[axis].min((place[axis] + 1) * chunk[axis]);
-                block
-                    .slice_each_axis_mut(|along| Slice::from(span(along.axis.index())))
-                    .assign(&values.slice_each_axis(|along| Slice::from(..span(along.axis.index()).len())));
-            }
-            take(block.as_slice().unwrap_or_default())?;
+    fn open(&self) -> Result<&zarrs::array::Array<Store>> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
         }
-        Ok(())
+        Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)?;
+        let open = || {
+            let path = format!("/{}", self.folder.trim_end_matches('/'));
+            let metadata = serde_json::from_str(&self.facts.to_string())?;
+            anyhow::Ok(zarrs::array::Array::new_with_metadata(self.store.clone(), &path, metadata)?)
+        };
+        let opened = open().map_err(|error| {
+            let Some(codec) = self.codecs().into_iter().find(|codec| !CODECS.contains(codec)) else {
+                return anyhow!("its description is not valid Zarr ({error}). Save it again with zarr");
+            };
+            anyhow!(
+                "its codec {}{} cannot be read. Save it with Blosc, zstd, gzip or no compression",
+                excerpt(codec),
+                if codec.ends_with("jpegxl") { ", which is JPEG XL," } else { "" }
+            )
+        })?;
+        Ok(self.opened.get_or_init(|| opened))
+    }
+
+    fn retrieve(&self, rows: Range<u64>) -> Result<ArrayBytes<'static>> {
+        let mut ranges = Vec::from_iter(self.shape.iter().map(|&size| 0..size));
+        if let Some(first) = ranges.first_mut() {
+            *first = rows;
+        }
+        self.open()?.retrieve_array_subset(&ArraySubset::new_with_ranges(&ranges)).map_err(damaged)
+    }
+
+    /// Whether each row is a chunk of version 2, and that a picture's file.
+    fn is_files(&self) -> bool {
+        matches!(self.codecs()[..], [codec] if PICTURE_CODECS.contains(&codec))
+            && self.facts["zarr_format"] == 2
+            && matches!(&self.chunk[..], [1, picture @ ..] if self.shape.get(1..) == Some(picture))
+    }
+
+    fn file(&self, row: u64) -> Result<Vec<u8>> {
+        let separator = self.facts["dimension_separator"].as_str().unwrap_or(".");
+        let key = format!("{}{row}{}", self.folder, format!("{separator}0").repeat(self.shape.len() - 1));
+        let Some(file) = self.store.whole(&key).map_err(damaged)? else {
+            bail!(damaged(format!("{} is missing", excerpt(&key))))
+        };
+        Ok(file)
     }
 }
 
-/// `size` is the bytes in a whole chunk.
-fn decode(codec: &str, bytes: &[u8], size: usize) -> Result<Vec<u8>> {
-    let most = size as u64 + 1;
-    match codec {
-        "blosc" => blosc::decode(bytes, size).ok_or_else(|| damaged("Blosc cannot unpack a chunk")),
-        "zstd" => unpacked(zstd::Decoder::new(bytes)?, most),
-        "gzip" => unpacked(flate2::read::GzDecoder::new(bytes), most),
-        "zlib" => unpacked(flate2::read::ZlibDecoder::new(bytes), most),
-        _ => bail!(
-            "its codec {} cannot be read. Save it unsharded, with Blosc, zstd, gzip or no compression",
-            excerpt(codec)
-        ),
+/// Lists the codecs in a description of either version, with those inside a shard.
+fn codec_names(codecs: &Value) -> Vec<&str> {
+    match codecs {
+        Value::Array(list) => list.iter().flat_map(codec_names).collect(),
+        Value::Object(_) => {
+            let own = codecs["id"].as_str().or(codecs["name"].as_str());
+            own.into_iter().chain(codec_names(&codecs["configuration"]["codecs"])).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl Stored for Node {
+    fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    fn element(&self) -> Element {
+        let of_version_3 = |kind: &str| {
+            let bits = kind.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
+            let is_number = ["float", "int", "uint", "bool"].iter().any(|start| kind.starts_with(start));
+            Number::parse(&format!("<{}{}", kind.chars().next().filter(|_| is_number)?, bits / 8))
+        };
+        let dtype = self.facts["dtype"].as_str();
+        let number = dtype.map_or_else(|| of_version_3(self.facts["data_type"].as_str()?), Number::parse);
+        match number {
+            _ if self.is_files() => Element::File,
+            // The library gives the machine's own byte order.
+            Some(number) => Element::Number(Number { is_big_endian: cfg!(target_endian = "big"), ..number }),
+            None if self.codecs().contains(&"vlen-bytes") => Element::Bytes,
+            None => Element::Other,
+        }
+    }
+
+    fn chunk_rows(&self) -> u64 {
+        let within_shard = self.open().ok().and_then(|opened| opened.effective_subchunk_shape());
+        let rows = within_shard.and_then(|shape| Some(shape.first()?.get()));
+        rows.or(self.chunk.first().copied()).unwrap_or(1)
+    }
+
+    fn numbers(&self, rows: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self.retrieve(rows)?.into_fixed()?.into_owned())
+    }
+
+    fn strings(&self, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
+        if self.is_files() {
+            return rows.map(|row| self.file(row)).collect();
+        }
+        let strings = self.retrieve(rows)?.into_variable()?;
+        Ok(strings.offsets().windows(2).map(|ends| strings.bytes()[ends[0]..ends[1]].to_vec()).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod clock;
+mod levels;
 mod pictures;
 mod units;
 mod warnings;
@@ -15,7 +16,7 @@ use super::frame::DataFrame;
 use super::summary::{Origin, Summary};
 use super::{DemosConfig, Frame, NO_POSES, labels};
 use batch::Batch;
-pub use pictures::{Sink, Wanted, check_rows};
+pub use pictures::{Convention, Sink, Wanted, check_rows};
 pub use units::commands;
 use warnings::Warnings;
 
@@ -42,6 +43,7 @@ pub struct Intake<'a> {
     pictures: BTreeSet<String>,
     /// Whether they are a task's own images, as in our recordings.
     pub are_cropped: bool,
+    pub convention: Convention,
     next_frames: Vec<Frame>,
     warnings: Warnings,
 }
@@ -60,6 +62,7 @@ impl<'a> Intake<'a> {
             wanted,
             pictures: BTreeSet::new(),
             are_cropped: false,
+            convention: Convention::default(),
             next_frames: Vec::new(),
             warnings: Warnings::default(),
         }

@@ -3,29 +3,60 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use zpolicy_files::picture::{Crop, Shape, adapt};
+use zpolicy_files::picture::{Crop, Shape, Span, adapt};
 use zpolicy_files::plain;
 
 use super::Intake;
+use super::levels::Levels;
 use crate::demos::choose::{excerpt, listed};
 use crate::demos::{Frame, FrameFile};
 
 /// Lists the images that a task observes, and keeps their frames.
 pub struct Wanted {
-    images: Vec<(String, Shape, Crop)>,
+    images: Vec<Image>,
     file: Arc<FrameFile>,
 }
 
+struct Image {
+    name: String,
+    shape: Shape,
+    crop: Crop,
+    levels: Levels,
+}
+
+/// How a format keeps its pictures, where that is not how a task sees them.
+#[derive(Clone, Copy, Default)]
+pub struct Convention {
+    /// The bottom row comes first, as OpenGL draws it.
+    pub is_upside_down: bool,
+    /// In pictures that are stored as files, blue comes first and red last.
+    pub are_files_bgr: bool,
+}
+
 impl Wanted {
-    pub fn new(images: Vec<(String, Shape, Crop)>) -> Result<Self> {
-        let file = FrameFile::new(images.iter().map(|(_, shape, _)| shape.iter().product::<usize>()).sum())?;
+    /// Each image has a name, a shape, a crop, and the values that its bytes span if they are no colours.
+    pub fn new(images: Vec<(String, Shape, Crop, Option<Span>)>) -> Result<Self> {
+        let image = |(name, shape, crop, span)| Image { name, shape, crop, levels: Levels::new(span) };
+        let images = Vec::from_iter(images.into_iter().map(image));
+        let file = FrameFile::new(images.iter().map(Image::bytes).sum())?;
         Ok(Self { images, file })
+    }
+
+    /// Does what needs all of a data set's pictures. Call it after each data set.
+    pub fn settle(&self) -> Result<()> {
+        let mut offset = 0;
+        for image in &self.images {
+            let bytes = offset..offset + image.bytes();
+            image.levels.settle(bytes).with_context(|| format!("the pictures for {}", image.name))?;
+            offset += image.bytes();
+        }
+        Ok(())
     }
 
     /// Finds each image among the data's pictures: by a rule, by its name, or as the only one.
     fn find(&self, found: &[String], rules: &[String]) -> Result<Vec<usize>> {
         let (names, mut chosen) =
-            (Vec::from_iter(self.images.iter().map(|image| &*image.0)), vec![None; self.images.len()]);
+            (Vec::from_iter(self.images.iter().map(|image| &*image.name)), vec![None; self.images.len()]);
         let advice = || {
             format!(
                 "The task observes {}, and the data has {}. Say which is which, as in demos.cameras={}={}",
@@ -58,6 +89,12 @@ impl Wanted {
     }
 }
 
+impl Image {
+    fn bytes(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
 /// Names the camera of a picture. `obs/front_image`, `observation.images.front` and `front` are the same.
 fn camera(name: &str) -> String {
     let name = plain(name).replace(':', "_");
@@ -69,31 +106,53 @@ fn camera(name: &str) -> String {
 pub struct Sink<'a> {
     frames: &'a [Frame],
     offset: usize,
-    shape: Shape,
+    image: &'a Image,
     crop: Crop,
+    pub convention: Convention,
+    is_depth: bool,
     rows: usize,
     latest: Vec<u8>,
+    /// Whether the latest picture's scale is a guess, which the rest of the data set may correct.
+    is_guessed: bool,
 }
 
 impl Sink<'_> {
+    /// Takes a picture of bytes, which are the task's own.
     pub fn push(&mut self, pixels: &[u8], axes: &[usize]) -> Result<()> {
-        self.latest = adapt(pixels, axes, self.crop, self.shape)?;
-        self.rows += 1;
-        self.frames.get(self.rows - 1).map_or(Ok(()), |frame| frame.write(self.offset, &self.latest))
+        self.take(pixels, axes, false)
     }
 
-    /// Takes several pictures of floats, which run from 0 to 1 or from 0 to 255.
+    /// Takes a picture of floats. Depth is in metres.
     pub fn push_floats(&mut self, values: &[f32], axes: &[usize]) -> Result<()> {
-        let [low, high] =
-            values.iter().fold([0.0_f32; 2], |[low, high], &value| [low.min(value), high.max(value)]);
-        ensure!(
-            low >= 0.0 && high <= 255.0,
-            "its pixels run from {low} to {high}. Save them from 0 to 1, or from 0 to 255"
-        );
-        let factor = if high <= 1.0 { 255.0 } else { 1.0 };
-        values.chunks(axes.iter().product()).try_for_each(|picture| {
-            self.push(&Vec::from_iter(picture.iter().map(|value| (value * factor + 0.5) as u8)), axes)
-        })
+        let (pixels, is_guessed) = self.image.levels.of_floats(values, self.is_depth)?;
+        self.take(&pixels, axes, is_guessed)
+    }
+
+    /// Takes a picture of integers that are no bytes. Depth is in millimetres.
+    pub fn push_integers(&mut self, values: &[f32], axes: &[usize]) -> Result<()> {
+        self.push(&self.image.levels.of_integers(values, self.is_depth)?, axes)
+    }
+
+    fn take(&mut self, pixels: &[u8], axes: &[usize], is_guessed: bool) -> Result<()> {
+        let shape @ [_, width, channels] = self.image.shape;
+        self.latest = if self.convention.is_upside_down {
+            let [top, bottom] = self.crop.down;
+            let crop = Crop { down: [1.0 - bottom, 1.0 - top], ..self.crop };
+            adapt(pixels, axes, crop, shape)?.rchunks(width * channels).flatten().copied().collect()
+        } else {
+            adapt(pixels, axes, self.crop, shape)?
+        };
+        self.is_guessed = is_guessed;
+        self.write_latest()
+    }
+
+    fn write_latest(&mut self) -> Result<()> {
+        self.rows += 1;
+        let Some(frame) = self.frames.get(self.rows - 1) else { return Ok(()) };
+        if self.is_guessed {
+            self.image.levels.remember_guess(frame);
+        }
+        frame.write(self.offset, &self.latest)
     }
 }
 
@@ -108,19 +167,29 @@ impl Intake<'_> {
     ) -> Result<()> {
         self.pictures.extend(found.iter().cloned());
         let Some(wanted) = self.wanted.filter(|_| !found.is_empty() && rows > 0) else { return Ok(()) };
-        let (frames, mut offset) = (Vec::from_iter((0..rows).map(|_| wanted.file.new_frame())), 0);
-        for (&(_, shape, crop), index) in wanted.images.iter().zip(wanted.find(found, &self.config.cameras)?)
-        {
-            let crop = if self.are_cropped { Crop::WHOLE } else { crop };
-            let mut sink = Sink { frames: &frames, offset, shape, crop, rows: 0, latest: Vec::new() };
+        let frames = Vec::from_iter((0..rows).map(|_| wanted.file.new_frame()));
+        let mut offset = 0;
+        for (image, index) in wanted.images.iter().zip(wanted.find(found, &self.config.cameras)?) {
+            let names_depth = |name: &String| name.to_lowercase().contains("depth");
+            let mut sink = Sink {
+                frames: &frames,
+                offset,
+                image,
+                crop: if self.are_cropped { Crop::WHOLE } else { image.crop },
+                convention: self.convention,
+                is_depth: names_depth(&image.name) || names_depth(&found[index]),
+                rows: 0,
+                latest: Vec::new(),
+                is_guessed: false,
+            };
             read(index, &mut sink).with_context(|| excerpt(&found[index]))?;
             match frames.get(sink.rows..) {
                 Some([]) | None => {}
                 // The observation after the last action may have no picture.
-                Some([last]) if sink.rows > 0 => last.write(offset, &sink.latest)?,
+                Some([_]) if sink.rows > 0 => sink.write_latest()?,
                 Some(_) => bail!(uneven(&found[index], sink.rows as u64, rows)),
             }
-            offset += sink.latest.len();
+            offset += image.bytes();
         }
         self.next_frames = frames;
         Ok(())

@@ -1,0 +1,179 @@
+//! The arrays of HDF5 and Zarr, sorted into vectors, which are read whole, and pictures, which are read only
+//! if they are wanted, a few at a time.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use zpolicy_files::natural_order;
+
+use super::arrays::{Array, Budget, MAX_COLUMNS, Number, most_rows, picture_axes};
+use super::{damaged, encoded};
+use crate::demos::choose::{excerpt, listed};
+use crate::demos::intake::{Intake, Sink, check_rows};
+
+/// Pictures are read about this many values at a time, or this many files.
+const BLOCK_VALUES: u64 = 1 << 23;
+const BLOCK_FILES: u64 = 64;
+/// No picture's file is shorter than this many bytes.
+const MIN_FILE_BYTES: u64 = 64;
+
+#[derive(Clone, Copy)]
+pub enum Element {
+    Number(Number),
+    /// A string of bytes, of a fixed or a varying length.
+    Bytes,
+    /// The array's pictures are each stored as a file.
+    File,
+    Other,
+}
+
+/// An array that is still in its file.
+pub trait Stored {
+    fn shape(&self) -> &[u64];
+
+    fn element(&self) -> Element;
+
+    /// The rows that are packed together, and so are best read together.
+    fn chunk_rows(&self) -> u64;
+
+    /// The numbers in these rows, in row-major order. An array with no axis has one row.
+    fn numbers(&self, rows: Range<u64>) -> Result<Vec<u8>>;
+
+    /// The bytes of each of these rows, in an array of [`Element::Bytes`] or [`Element::File`].
+    fn strings(&self, rows: Range<u64>) -> Result<Vec<Vec<u8>>>;
+}
+
+enum Content {
+    Vectors(Number),
+    Pictures(Pictures),
+    Other,
+}
+
+enum Pictures {
+    /// Each row has these axes.
+    Pixels(Number, Vec<usize>),
+    /// Each row is a file such as a JPEG, which may be padded.
+    Files,
+}
+
+/// Returns the arrays of vectors, in the order of their names. The pictures go to `intake`, and text is never read.
+pub fn read(
+    mut all: Vec<(String, impl Stored)>,
+    budget: &mut Budget,
+    intake: &mut Intake,
+) -> Result<Vec<Array>> {
+    all.sort_by(|a, b| natural_order(&a.0, &b.0));
+    let mut arrays = Vec::new();
+    let mut pictures = Vec::new();
+    let mut unread = Vec::new();
+    for (name, stored) in &all {
+        match content(name, stored) {
+            Content::Vectors(number) => arrays.push(read_array(name, stored, number, budget)?),
+            Content::Pictures(kind) => pictures.push((name, stored, kind)),
+            Content::Other => unread.push(name),
+        }
+    }
+    if !unread.is_empty() {
+        intake.warn(format!(
+            "text and other arrays that are neither vectors nor pictures are left out: {}",
+            listed(unread)
+        ));
+    }
+    let names = Vec::from_iter(pictures.iter().map(|(name, ..)| (*name).clone()));
+    let rows = most_rows(&arrays);
+    intake.add_pictures(&names, rows, |index, sink| {
+        let (name, stored, kind) = &pictures[index];
+        check_rows(name, stored.shape()[0], rows)?;
+        match kind {
+            Pictures::Pixels(number, axes) => read_pixels(*stored, *number, axes, sink),
+            Pictures::Files => read_files(*stored, sink),
+        }
+    })?;
+    Ok(arrays)
+}
+
+fn content(name: &str, stored: &dyn Stored) -> Content {
+    let may_be_files = match (stored.element(), stored.shape()) {
+        (Element::Bytes, &[rows]) => rows > 0,
+        (Element::Number(number), &[rows, width]) => rows > 0 && number.size == 1 && width >= MIN_FILE_BYTES,
+        _ => false,
+    };
+    // Text that cannot be read is left out like any other.
+    if may_be_files
+        && files(stored, 0..1).is_ok_and(|first| first.iter().any(|file| encoded::is_picture(file)))
+    {
+        return Content::Pictures(Pictures::Files);
+    }
+    match (stored.element(), stored.shape()) {
+        (Element::Number(number), [] | [_]) => Content::Vectors(number),
+        // A model's states may be as wide as it is large.
+        (Element::Number(number), &[_, width]) if width <= MAX_COLUMNS as u64 || name == "states" => {
+            Content::Vectors(number)
+        }
+        (Element::Number(number), shape) if let Some(axes) = picture_axes(shape) => {
+            Content::Pictures(Pictures::Pixels(number, axes))
+        }
+        (Element::File, _) => Content::Pictures(Pictures::Files),
+        _ => Content::Other,
+    }
+}
+
+fn read_array(name: &str, stored: &dyn Stored, number: Number, budget: &mut Budget) -> Result<Array> {
+    let count = budget.spend(name, stored.shape())?;
+    let rows = 0..stored.shape().first().copied().unwrap_or(1);
+    let bytes = if count == 0 { Vec::new() } else { stored.numbers(rows).with_context(|| excerpt(name))? };
+    ensure!(bytes.len() == count * number.size, damaged(format!("{} has the wrong size", excerpt(name))));
+    let shape = stored.shape().iter().map(|&size| size as usize).collect();
+    Ok(Array { name: name.to_owned(), shape, values: number.decode(&bytes) })
+}
+
+/// Cuts the rows into runs of whole chunks, each of at least `least` rows.
+fn blocks(stored: &dyn Stored, least: u64) -> impl Iterator<Item = Range<u64>> {
+    let rows = stored.shape()[0];
+    let step = least.next_multiple_of(stored.chunk_rows().max(1));
+    (0..rows).step_by(step as usize).map(move |start| start..rows.min(start.saturating_add(step)))
+}
+
+/// Refuses rows that would not fit in memory, and otherwise reads their numbers.
+fn numbers(stored: &dyn Stored, rows: Range<u64>) -> Result<Vec<u8>> {
+    let shape = [&[rows.end - rows.start], &stored.shape()[1..]].concat();
+    Budget::of_file(u64::MAX).spend("a row of chunks", &shape)?;
+    stored.numbers(rows)
+}
+
+fn read_pixels(stored: &dyn Stored, number: Number, axes: &[usize], sink: &mut Sink) -> Result<()> {
+    let size: usize = axes.iter().product();
+    for rows in blocks(stored, BLOCK_VALUES.div_ceil(size as u64)) {
+        for picture in numbers(stored, rows)?.chunks(size * number.size) {
+            match (number.kind, number.size) {
+                ('u', 1) => sink.push(picture, axes),
+                ('f' | 'b', _) => sink.push_floats(&floats(picture, number), axes),
+                _ => sink.push_integers(&floats(picture, number), axes),
+            }?;
+        }
+    }
+    Ok(())
+}
+
+fn floats(bytes: &[u8], number: Number) -> Vec<f32> {
+    match number {
+        Number { kind: 'f', size: 4, is_big_endian: false } => {
+            bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect()
+        }
+        _ => number.decode(bytes).into_iter().map(|value| value as f32).collect(),
+    }
+}
+
+fn read_files(stored: &dyn Stored, sink: &mut Sink) -> Result<()> {
+    for rows in blocks(stored, BLOCK_FILES) {
+        for (file, row) in files(stored, rows.clone())?.iter().zip(rows) {
+            encoded::push(file, sink).with_context(|| format!("row {}", row + 1))?;
+        }
+    }
+    Ok(())
+}
+
+fn files(stored: &dyn Stored, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
+    let Element::Number(_) = stored.element() else { return stored.strings(rows) };
+    Ok(numbers(stored, rows)?.chunks(stored.shape()[1] as usize).map(<[u8]>::to_vec).collect())
+}
