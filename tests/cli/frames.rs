@@ -47,8 +47,11 @@ fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, wanted: &[&str]) {
 
 #[test]
 fn a_file_in_each_row_is_a_picture() {
-    let desk = desk("files_in_rows(); zarr('chunks', 'imagecodecs_jpeg', encoded(colours(), 'jpeg'))");
-    let written = ["ragged.h5", "equal.h5", "strings.h5", "aloha-1000.h5", "aloha-5000.h5", "chunks"];
+    let desk = desk(
+        "files_in_rows(); zarr('chunks', 'imagecodecs_jpeg', encoded(colours(), 'jpeg')); zarr_of_strings('fixed')",
+    );
+    let written =
+        ["ragged.h5", "equal.h5", "strings.h5", "aloha-1000.h5", "aloha-5000.h5", "chunks", "fixed"];
     let stored = ["png-2", "png-3", "sharded-pictures"]
         .map(|name| in_checkout(&format!("tests/fixtures/stores/{name}.zarr.zip")));
     for path in written.map(|name| desk.path(name)).iter().chain(&stored) {
@@ -88,6 +91,24 @@ fn depth_takes_the_tasks_scale_in_every_episode() {
 }
 
 #[test]
+fn a_gymnasium_picture_of_floats_spans_its_bounds() {
+    let desk = desk("episodes('far.h5', np.full((8, 16, 16), 9, 'f4'), name='depth')");
+    desk.write(
+        "sonar.py",
+        "import gymnasium, numpy
+class Env(gymnasium.Env):
+    action_space = gymnasium.spaces.Box(-1, 1, (2,))
+    observation_space = gymnasium.spaces.Dict(depth=gymnasium.spaces.Box(0, 4, (16, 16)))
+    def reset(self, *, seed=None, options=None):
+        return {'depth': numpy.ones((16, 16), 'f4')}, {}
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+",
+    );
+    desk.refuses("train gym:sonar:Env task.cameras=depth skills.demos=far.h5", &["no further than 4"]);
+}
+
+#[test]
 fn float_colours_have_one_scale_for_a_data_set() {
     let desk = desk("float_colours()");
     for name in ["to-255", "to-1"] {
@@ -111,10 +132,11 @@ fn ffmpeg_gives_each_row_the_frame_of_its_time() {
         "lerobot('trimmed', [1.1, 1.2, 1.3], 10, 20); lerobot('faster', [0, 0.1, 0.2], 30, 9); \
          lerobot('slower', [0, 0.1, 0.2], 6, 2); lerobot('later', [0.2, 0.3, 0.4], 30, 60, 1.0); \
          lerobot('drifting', [0.3, 0.4, 0.5], 30, 3); lerobot('short', [0.3, 0.4, 0.5], 30, 8); \
-         lerobot_depth('depth', [0.6, 1.2, 2.4])",
+         lerobot_cut('cut'); lerobot_depth('depth', [0.6, 1.2, 2.4])",
     );
     for (name, wanted) in [
         ("trimmed", [11, 12, 13]),
+        ("cut", [11, 12, 13]),
         ("faster", [0, 3, 6]),
         ("slower", [0, 1, 1]),
         ("later", [36, 39, 42]),

@@ -23,6 +23,7 @@ fn seeing(cameras: &[&str]) -> TaskConfig {
 fn colour_and_depth_show_the_present_state() {
     let task = task_with(MODEL, SPEC, seeing(&["top", "top:depth"]));
     assert_eq!(Vec::from_iter(task.spec().images.iter().map(|image| image.bytes())), [768, 256]);
+    assert!((task.spec().images[1].span.unwrap().high - 2.5).abs() < 0.01);
     let mut environment = task.environment().unwrap();
     // The picture's 16 columns span 1.6 m at the height of the box's top. Depth is in 255ths of 2.5 m.
     for columns in [[7, 8], [11, 12]] {

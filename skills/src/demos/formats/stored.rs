@@ -14,6 +14,7 @@ use crate::demos::intake::{Intake, Sink, check_rows};
 /// Pictures are read about this many values at a time, or this many files.
 const BLOCK_VALUES: u64 = 1 << 23;
 const BLOCK_FILES: u64 = 64;
+const MAX_BLOCK_VALUES: u64 = 1 << 27;
 /// No picture's file is shorter than this many bytes.
 const MIN_FILE_BYTES: u64 = 64;
 
@@ -127,17 +128,19 @@ fn read_array(name: &str, stored: &dyn Stored, number: Number, budget: &mut Budg
     Ok(Array { name: name.to_owned(), shape, values: number.decode(&bytes) })
 }
 
-/// Cuts the rows into runs of whole chunks, each of at least `least` rows.
+/// Cuts the rows into runs of whole chunks, each of at least `least` rows. Chunks that are too long for memory are cut.
 fn blocks(stored: &dyn Stored, least: u64) -> impl Iterator<Item = Range<u64>> {
     let rows = stored.shape()[0];
-    let step = least.next_multiple_of(stored.chunk_rows().max(1));
+    let row_values = stored.shape()[1..].iter().fold(1_u64, |count, &size| count.saturating_mul(size.max(1)));
+    let most = MAX_BLOCK_VALUES.div_ceil(row_values);
+    let step = least.next_multiple_of(stored.chunk_rows().clamp(1, most)).min(most);
     (0..rows).step_by(step as usize).map(move |start| start..rows.min(start.saturating_add(step)))
 }
 
 /// Refuses rows that would not fit in memory, and otherwise reads their numbers.
 fn numbers(stored: &dyn Stored, rows: Range<u64>) -> Result<Vec<u8>> {
     let shape = [&[rows.end - rows.start], &stored.shape()[1..]].concat();
-    Budget::of_file(u64::MAX).spend("a row of chunks", &shape)?;
+    Budget::of_file(u64::MAX).spend("it", &shape)?;
     stored.numbers(rows)
 }
 

@@ -20,6 +20,8 @@ pub struct Video {
     pub path: PathBuf,
     /// Each frame's seconds from the first, in order.
     times: Vec<f64>,
+    /// The first frame's seconds from the start of the file, which may have sound before it.
+    origin: f64,
 }
 
 impl Video {
@@ -33,7 +35,8 @@ impl Video {
         })?;
         let times = frame_times(&listing).filter(|times| !times.is_empty());
         let times = times.ok_or_else(|| damaged(format!("it has no frames. {said}")))?;
-        Ok(Self { path: path.to_owned(), times })
+        let origin = times[0];
+        Ok(Self { path: path.to_owned(), times: times.iter().map(|time| time - origin).collect(), origin })
     }
 
     /// Returns the frame of each row of an episode. The episode fills `seconds` of the video, and its
@@ -89,7 +92,7 @@ impl Video {
         };
         let words = format!("{form} -r 1 -frames:v {} -f image2pipe", last - first + 1);
         let mut due = frames.iter().peekable();
-        let start = self.times[first] - SLACK;
+        let start = self.origin + self.times[first] - SLACK;
         let said = ffmpeg(&self.path, start, &Vec::from_iter(words.split(' ')), |output| {
             let mut frame = first;
             while !output.fill_buf()?.is_empty() {
@@ -124,7 +127,7 @@ fn frame_times(listing: &str) -> Option<Vec<f64>> {
         }
     }
     ticks.sort_unstable();
-    Some(ticks.iter().map(|tick| (*tick as f64 - ticks[0] as f64) * unit).collect())
+    Some(ticks.iter().map(|tick| *tick as f64 * unit).collect())
 }
 
 /// Runs ffmpeg on a video from `start` seconds on, with `words` about its output. Returns what it complained of.
@@ -164,7 +167,7 @@ mod tests {
     fn a_row_takes_the_frame_at_its_stamp_unless_each_row_has_one() {
         let frames_of = |count: usize, fps: f64, seconds: Range<f64>, stamps: &[f64]| {
             let times = (0..count).map(|frame| frame as f64 / fps).collect();
-            Video { path: PathBuf::new(), times }.frames_of(seconds, stamps)
+            Video { path: PathBuf::new(), times, origin: 0.0 }.frames_of(seconds, stamps)
         };
         let whole = 0.0..f64::INFINITY;
         assert_eq!(frames_of(10, 10.0, whole.clone(), &[0.7, 0.8, 0.9]).unwrap(), [7, 8, 9]);

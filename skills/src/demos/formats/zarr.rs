@@ -34,6 +34,9 @@ const CODECS: [&str; 10] = [
     "zlib",
     "zstd",
 ];
+/// With these each element has a length of its own.
+const RAGGED_CODECS: [&str; 2] = ["vlen-array", "vlen-bytes"];
+const MAX_STRING_BYTES: usize = 1 << 24;
 /// With these a chunk is a picture's file.
 const PICTURE_CODECS: [&str; 3] = ["imagecodecs_jpeg", "imagecodecs_jpeg8", "imagecodecs_png"];
 
@@ -122,10 +125,15 @@ impl Node {
         if let Some(opened) = self.opened.get() {
             return Ok(opened);
         }
-        Budget::of_file(u64::MAX).spend("a chunk", &self.chunk)?;
         let open = || {
             let path = format!("/{}", self.folder.trim_end_matches('/'));
-            let metadata = serde_json::from_str(&self.facts.to_string())?;
+            let mut facts = self.facts.clone();
+            // The library knows strings of one length only as raw bytes.
+            if let Some(length) = self.string_length() {
+                facts["dtype"] = format!("|V{length}").into();
+                facts["fill_value"] = Value::Null;
+            }
+            let metadata = serde_json::from_str(&facts.to_string())?;
             anyhow::Ok(zarrs::array::Array::new_with_metadata(self.store.clone(), &path, metadata)?)
         };
         let opened = open().map_err(|error| {
@@ -138,7 +146,33 @@ impl Node {
                 if codec.ends_with("jpegxl") { ", which is JPEG XL," } else { "" }
             )
         })?;
+        let inner = inner_chunk(&opened).unwrap_or_else(|| self.chunk.clone());
+        let counts =
+            Vec::from_iter(self.chunk.iter().zip(&inner).map(|(shard, inner)| shard / inner.max(&1)));
+        Budget::of_file(u64::MAX).spend("a chunk", &inner)?;
+        Budget::of_file(u64::MAX).spend("a shard's list of chunks", &counts)?;
         Ok(self.opened.get_or_init(|| opened))
+    }
+
+    /// The bytes in each element, if they are NumPy's strings of one length.
+    fn string_length(&self) -> Option<usize> {
+        let dtype = self.facts["dtype"].as_str()?;
+        let length = dtype.strip_prefix("|S").or(dtype.strip_prefix("|V"))?.parse().ok();
+        length.filter(|length| (1..=MAX_STRING_BYTES).contains(length))
+    }
+
+    /// The library checks a checksum only where it reads a whole chunk, and so not where one juts out of the array.
+    fn check_edges(&self) -> Result<()> {
+        if !self.codecs().contains(&"crc32c") || Budget::of_file(u64::MAX).spend("", &self.chunk).is_err() {
+            return Ok(());
+        }
+        let opened = self.open()?;
+        for place in &ArraySubset::new_with_shape(opened.chunk_grid_shape().to_vec()).indices() {
+            if opened.chunk_subset(&place)? != opened.chunk_subset_bounded(&place)? {
+                opened.retrieve_chunk_if_exists::<ArrayBytes>(&place).map_err(damaged)?;
+            }
+        }
+        Ok(())
     }
 
     fn retrieve(&self, rows: Range<u64>) -> Result<ArrayBytes<'static>> {
@@ -164,6 +198,11 @@ impl Node {
         };
         Ok(file)
     }
+}
+
+/// The shape of the chunks within a shard, if the array has shards.
+fn inner_chunk(opened: &zarrs::array::Array<Store>) -> Option<Vec<u64>> {
+    Some(opened.effective_subchunk_shape()?.iter().map(|size| size.get()).collect())
 }
 
 /// Lists the codecs in a description of either version, with those inside a shard.
@@ -195,24 +234,31 @@ impl Stored for Node {
             _ if self.is_files() => Element::File,
             // The library gives the machine's own byte order.
             Some(number) => Element::Number(Number { is_big_endian: cfg!(target_endian = "big"), ..number }),
-            None if self.codecs().contains(&"vlen-bytes") => Element::Bytes,
+            None if self.string_length().is_some() => Element::Bytes,
+            None if self.codecs().iter().any(|codec| RAGGED_CODECS.contains(codec)) => Element::Bytes,
             None => Element::Other,
         }
     }
 
     fn chunk_rows(&self) -> u64 {
-        let within_shard = self.open().ok().and_then(|opened| opened.effective_subchunk_shape());
-        let rows = within_shard.and_then(|shape| Some(shape.first()?.get()));
-        rows.or(self.chunk.first().copied()).unwrap_or(1)
+        let inner = self.open().ok().and_then(inner_chunk);
+        inner.as_ref().unwrap_or(&self.chunk).first().copied().unwrap_or(1)
     }
 
     fn numbers(&self, rows: Range<u64>) -> Result<Vec<u8>> {
+        if self.shape.first().is_some_and(|&all| rows == (0..all)) {
+            self.check_edges()?;
+        }
         Ok(self.retrieve(rows)?.into_fixed()?.into_owned())
     }
 
     fn strings(&self, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
         if self.is_files() {
             return rows.map(|row| self.file(row)).collect();
+        }
+        if let Some(length) = self.string_length() {
+            Budget::of_file(u64::MAX).spend("a chunk", &[self.chunk_rows(), length as u64])?;
+            return Ok(self.numbers(rows)?.chunks(length).map(<[u8]>::to_vec).collect());
         }
         let strings = self.retrieve(rows)?.into_variable()?;
         Ok(strings.offsets().windows(2).map(|ends| strings.bytes()[ends[0]..ends[1]].to_vec()).collect())

@@ -13,6 +13,8 @@ use super::numpy::Zip;
 use crate::demos::MAX_VALUES;
 
 const MAX_BYTES: u64 = 8 * MAX_VALUES as u64;
+/// A ZIP member of up to this size is always read whole, which checks its checksum.
+const CHECKED_BYTES: u64 = 1 << 22;
 
 pub enum Store {
     Folder(PathBuf),
@@ -41,7 +43,11 @@ impl Store {
             Self::Zip(zip) => {
                 let mut zip = zip.lock().unwrap_or_else(PoisonError::into_inner);
                 let Some(index) = zip.index_for_name(key) else { return Ok(None) };
-                if zip.by_index(index)?.compression() == CompressionMethod::Stored {
+                let member = zip.by_index(index)?;
+                let is_in_place =
+                    member.compression() == CompressionMethod::Stored && member.size() > CHECKED_BYTES;
+                drop(member);
+                if is_in_place {
                     return parts(zip.by_index_seek(index)?, ranges).map(Some);
                 }
                 parts(io::Cursor::new(unpacked(zip.by_index(index)?)?), ranges).map(Some)
