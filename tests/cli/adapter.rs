@@ -26,8 +26,11 @@ fn random_data_in_every_format_of_transitions_comes_back_from_the_replay_buffer(
         let mut words = desk.python(&format!("{sample}print(round_trip.{format}(sample))"));
         // The second round goes through an archive.
         if seed >= formats.len() {
-            let is_for_reading = |word: &&str| ["demos.degrees", "demos.gripper", "demos.rate"].iter().any(|key| word.starts_with(key));
-            let (reading, others): (Vec<_>, Vec<_>) = words.split_whitespace().skip(1).partition(is_for_reading);
+            let is_for_reading = |word: &&str| {
+                ["demos.degrees", "demos.gripper", "demos.rate"].iter().any(|key| word.starts_with(key))
+            };
+            let (reading, others): (Vec<_>, Vec<_>) =
+                words.split_whitespace().skip(1).partition(is_for_reading);
             let path = words.split(['=', ' ']).nth(1).unwrap();
             desk.json(&format!("demos convert {path} {} --out archive.npz", reading.join(" ")));
             words = format!("skills.demos=archive.npz {}", others.join(" "));
@@ -55,12 +58,19 @@ fn a_task_gets_angles_in_the_unit_that_it_takes_whether_or_not_the_data_is_said_
         ("skills.demos=degrees task.arguments=degrees=True", false),
     ] {
         let (paid, notes) = arm(&desk, words);
-        assert!(paid > -0.5 && notes.contains("from degrees to radians") == is_converted, "{words}: {paid} {notes}");
-        assert!(notes.contains("agent_pos.1 ← left_gripper") && !notes.contains("near the task's start"), "{notes}");
+        assert!(
+            paid > -0.5 && notes.contains("from degrees to radians") == is_converted,
+            "{words}: {paid} {notes}"
+        );
+        assert!(
+            notes.contains("agent_pos.1 ← left_gripper") && !notes.contains("near the task's start"),
+            "{notes}"
+        );
     }
     desk.json("skills pretrain degrees demos.degrees=true demos.columns=action skills.steps=200 --out apart.safetensors");
     for unit in ["False", "True"] {
-        let words = format!("skills.file=apart.safetensors policy.from_prior=true task.arguments=degrees={unit}");
+        let words =
+            format!("skills.file=apart.safetensors policy.from_prior=true task.arguments=degrees={unit}");
         assert!(arm(&desk, &words).0 > -0.5, "{words}");
     }
 }
@@ -76,12 +86,22 @@ write_arm('sparse', rewards=lambda errors: 1.0 * (errors < 0.04)); write_arm('de
         ("skills.demos=degrees", &["another unit", "left_pan", "demos.degrees=true"]),
         ("skills.demos=radians task.arguments=degrees=True", &["another unit", "agent_pos.0=left_pan*57.29"]),
         ("skills.demos=degrees demos.observations=ignore", &["far outside", "action.left_pan", "skills.map"]),
-        ("skills.demos=radians task.arguments=limit=1", &["clipped", "right_pan", "task.action_limits=action.2=-1:1.45"]),
+        (
+            "skills.demos=radians task.arguments=limit=1",
+            &["clipped", "right_pan", "task.action_limits=action.2=-1:1.45"],
+        ),
         ("skills.demos=sparse", &["only 0 and 1", "learner.demo_share=0"]),
     ] {
-        desk.refuses(&format!("train gym:targets:Arm {BRIEF} skills.steps=100000000 {words}").replace("skills.steps=200 ", ""), wanted);
+        desk.refuses(
+            &format!("train gym:targets:Arm {BRIEF} skills.steps=100000000 {words}")
+                .replace("skills.steps=200 ", ""),
+            wanted,
+        );
     }
-    assert!(arm(&desk, "skills.demos=radians task.arguments=limit=1 task.action_limits=action.2=-1:1.45").0 > -0.5);
+    assert!(
+        arm(&desk, "skills.demos=radians task.arguments=limit=1 task.action_limits=action.2=-1:1.45").0
+            > -0.5
+    );
     assert!(arm(&desk, "skills.demos=radians task.arguments=limit=1e999").0 > -0.5);
     assert!(arm(&desk, "skills.demos=radians task.arguments=limit=1,clips=True").1.contains("itself clips"));
     assert!(arm(&desk, "skills.demos=turned demos.skip_check=true").0 < -5.0);
@@ -89,7 +109,10 @@ write_arm('sparse', rewards=lambda errors: 1.0 * (errors < 0.04)); write_arm('de
         assert!(arm(&desk, words).1.contains("holds 10 demonstrations"), "{words}");
     }
     let notes = arm(&desk, "skills.demos=['radians','dense']").1;
-    assert!(notes.contains("radians can pretrain skills, but is not replayed") && notes.contains("holds 10 "), "{notes}");
+    assert!(
+        notes.contains("radians can pretrain skills, but is not replayed") && notes.contains("holds 10 "),
+        "{notes}"
+    );
 }
 
 #[test]
@@ -110,7 +133,9 @@ fn an_action_that_never_changes_is_cloned_from_the_first_step_without_any_observ
         "np.savez('press', actions=np.column_stack([np.sin(np.arange(200) / 5), np.full(200, -0.8)]), timeouts=np.arange(200) % 20 == 19)",
     );
     for decoder in ["flow", "dmp", "closed-loop"] {
-        let words = format!("train gym:targets:Press skills.demos=press.npz {BRIEF} skills.decoder={decoder} skills.prior_steps=200");
+        let words = format!(
+            "train gym:targets:Press skills.demos=press.npz {BRIEF} skills.decoder={decoder} skills.prior_steps=200"
+        );
         let paid = number(&desk.json(&words), "return_prior");
         assert!((paid + 8.0).abs() < 0.5, "{decoder}: {paid}");
     }
@@ -121,7 +146,9 @@ fn joints_in_another_unit_are_refused_by_a_model_too() {
     let desk = Desk::with_arm("arm");
     let rows = String::from_iter((0..40).map(|row| format!("{},{}\n", f64::from(row) / 10.0, 2000 + row)));
     desk.write("counts.csv", format!("time,elbow\n{rows}"));
-    let train = format!("train arm/reach.toml skills.demos=counts.csv demos.degrees=false skills.prior_steps=0 {BRIEF}");
+    let train = format!(
+        "train arm/reach.toml skills.demos=counts.csv demos.degrees=false skills.prior_steps=0 {BRIEF}"
+    );
     desk.refuses(&train, &["another unit", "elbow spans 2000", "skills.map"]);
     desk.json(&format!("{train} skills.map=elbow=elbow*0.0015-3"));
 }

@@ -54,14 +54,29 @@ fn episodes_and_their_ends_follow_each_librarys_flags() {
     assert_eq!(facts(&desk, "rlds.npz", keys), json!([[4, 5], seen, 1, 1]));
     assert_eq!(facts(&desk, "imitation.npz", keys), json!([[5, 6], seen, 1, 0]));
     assert_eq!(facts(&desk, "imitation.npz", "returns"), json!([[6.0, 30.0]]));
-    assert_eq!(facts(&desk, "stacked.npz", "rows roles returns successes"), json!([[5, 5], seen, [4.0, 4.0], 1]));
-    assert_eq!(facts(&desk, "ogbench.npz", "rows learned terminal_episodes time_limits"), json!([[4, 5], ["actions"], 0, 2]));
+    assert_eq!(
+        facts(&desk, "stacked.npz", "rows roles returns successes"),
+        json!([[5, 5], seen, [4.0, 4.0], 1])
+    );
+    assert_eq!(
+        facts(&desk, "ogbench.npz", "rows learned terminal_episodes time_limits"),
+        json!([[4, 5], ["actions"], 0, 2])
+    );
 }
 
 #[test]
 fn only_joints_are_joints_and_only_actions_are_actions_and_a_guess_is_marked() {
     let desk = desk();
-    let learned = |words: &str| Vec::from_iter(facts(&desk, words, "learned")[0].as_array().unwrap().iter().map(|name| name.as_str().unwrap().to_owned())).join(" ");
+    let learned = |words: &str| {
+        Vec::from_iter(
+            facts(&desk, words, "learned")[0]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|name| name.as_str().unwrap().to_owned()),
+        )
+        .join(" ")
+    };
     assert_eq!(learned("umi.npz"), "gripper hand.x hand.y hand.z hand.qx hand.qy hand.qz hand.qw");
     assert_eq!(learned("ends.npz"), "joint_position.0 joint_position.1");
     assert_eq!(learned("libero.hdf5"), "actions.0 actions.1");
@@ -70,7 +85,10 @@ fn only_joints_are_joints_and_only_actions_are_actions_and_a_guess_is_marked() {
     assert_eq!(facts(&desk, "libero.hdf5", "instructions"), json!([["open the drawer"]]));
     assert_eq!(
         facts(&desk, "annotated", "roles known_from"),
-        json!([["joint", "joint", "action", "action", "state"], ["guess", "guess", "format", "format", "format"]])
+        json!([
+            ["joint", "joint", "action", "action", "state"],
+            ["guess", "guess", "format", "format", "format"]
+        ])
     );
     let turn = &facts(&desk, "umi.npz", "ranges")[0];
     assert!((turn[turn.as_array().unwrap().len() - 2][0].as_f64().unwrap() - 1_f64.sin()).abs() < 1e-6);
@@ -80,13 +98,20 @@ fn only_joints_are_joints_and_only_actions_are_actions_and_a_guess_is_marked() {
 fn a_unit_reaches_the_targets_of_its_joints_and_each_doubt_is_said_once() {
     let desk = desk();
     assert_eq!(facts(&desk, "leader demos.degrees=true", "units warnings"), json!([vec!["degrees"; 4], []]));
-    assert!(facts(&desk, "deltas demos.degrees=true", "warnings").to_string().contains("not converted from degrees: action.c"));
+    assert!(
+        facts(&desk, "deltas demos.degrees=true", "warnings")
+            .to_string()
+            .contains("not converted from degrees: action.c")
+    );
     assert_eq!(
         facts(&desk, "omx", "units warnings"),
         json!([["−100 to 100 of a calibrated range", "0 closed to 100 open"], []])
     );
     let warnings = &facts(&desk, "counts", "warnings")[0];
-    assert!(warnings.as_array().unwrap().len() == 1 && warnings.to_string().contains("raw servo counts"), "{warnings}");
+    assert!(
+        warnings.as_array().unwrap().len() == 1 && warnings.to_string().contains("raw servo counts"),
+        "{warnings}"
+    );
 
     desk.write("takes/1.csv", "time,elbow (deg)\n0,0\n0.1,45\n");
     desk.write("takes/2.csv", "time,elbow_rad\n0,0\n0.1,-0.5\n");

@@ -29,7 +29,12 @@ fn a_recording_keeps_its_last_step_and_the_success_in_it() {
         desk.json(&format!("demos record --agent scripted task.name=sawyer-lift {task} --episodes 3 --keep-failures --out new.hdf5"));
         desk.python(WITHOUT_LAST_STATES);
         desk.json("demos convert new.hdf5 --out archive.npz");
-        let rows = desk.json("demos inspect new.hdf5")["rows"].as_array().unwrap().iter().flat_map(|rows| rows.as_f64()).sum::<f64>();
+        let rows = desk.json("demos inspect new.hdf5")["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|rows| rows.as_f64())
+            .sum::<f64>();
         for (index, file) in ["new.hdf5", "old.hdf5", "archive.npz"].into_iter().enumerate() {
             let run = format!("run{index}");
             desk.json(&format!("train sawyer-lift {task} {OFFLINE} skills.demos={file} --out {run}"));
@@ -49,7 +54,11 @@ fn a_stored_recording_and_its_stored_archive_keep_their_success() {
         let shown = desk.json(&format!("demos inspect {path}"));
         let task = "sliders.toml task.goals=red task.reward=sparse";
         desk.json(&format!("train {task} {OFFLINE} skills.demos={path} --out {file}.run"));
-        assert_eq!(held(&desk, &format!("{file}.run")), (shown["rows"][0].as_f64().unwrap() as f32, 1, 1.0), "{file}");
+        assert_eq!(
+            held(&desk, &format!("{file}.run")),
+            (shown["rows"][0].as_f64().unwrap() as f32, 1, 1.0),
+            "{file}"
+        );
     }
 }
 
@@ -102,14 +111,21 @@ with h5py.File('modes.hdf5', 'w') as file:
     }
     let modes = desk.json("demos inspect modes.hdf5");
     assert_eq!([&modes["successes"], &modes["failures"], &modes["time_limits"]], [1, 0, 1]);
-    assert_eq!(desk.json("demos inspect masks.npz")["columns"], json!(["observations", "actions.0", "actions.1"]));
+    assert_eq!(
+        desk.json("demos inspect masks.npz")["columns"],
+        json!(["observations", "actions.0", "actions.1"])
+    );
 }
 
 #[test]
 fn recordings_of_a_held_out_order_are_left_out_or_the_run_says_that_it_cannot_tell() {
-    for marker in ["", "<body mocap='true' pos='1 1 1'><geom size='.01' contype='0' conaffinity='0'/></body>"] {
+    for marker in ["", "<body mocap='true' pos='1 1 1'><geom size='.01' contype='0' conaffinity='0'/></body>"]
+    {
         let desk = Desk::new().with_fixture("sliders.toml").with_fixture("sliders.xml");
-        desk.write("sliders.xml", desk.read("sliders.xml").replace("</worldbody>", &format!("{marker}</worldbody>")));
+        desk.write(
+            "sliders.xml",
+            desk.read("sliders.xml").replace("</worldbody>", &format!("{marker}</worldbody>")),
+        );
         // With no sentence to go by, only the last state shows that the goal was met.
         let task = "sliders.toml task.one_hot=true task.horizon=6";
         desk.json(&format!(
@@ -118,7 +134,8 @@ fn recordings_of_a_held_out_order_are_left_out_or_the_run_says_that_it_cannot_te
         ));
         assert_eq!(number(&desk.json("eval teacher --episodes 6 --record new.hdf5"), "success"), 1.0);
         desk.python(WITHOUT_LAST_STATES);
-        let train = format!("train {task} task.set=red,blue task.held_out=green {OFFLINE} learner.name=bc").replace("learner.name=iql", "");
+        let train = format!("train {task} task.set=red,blue task.held_out=green {OFFLINE} learner.name=bc")
+            .replace("learner.name=iql", "");
         for file in ["new.hdf5", "old.hdf5"] {
             let (_, notes) = desk.json_and_notes(&format!("{train} skills.demos={file}"));
             assert!(notes.contains("3 of 6 episodes are of an order of task.held_out"), "{notes}");

@@ -190,7 +190,10 @@ fn a_run_of_each_format_opens_evaluates_and_resumes() {
     assert_eq!(desk.demonstrations("run", "observations"), shown);
     assert!(!desk.state("run").keys().any(|name| name.contains("demonstrations")));
     desk.json("train --resume run train.episodes=400");
-    assert_eq!(desk.json("demos inspect run/episodes.npz")["returns"], desk.json("demos inspect run/episodes.hdf5")["returns"]);
+    assert_eq!(
+        desk.json("demos inspect run/episodes.npz")["returns"],
+        desk.json("demos inspect run/episodes.hdf5")["returns"]
+    );
 }
 
 fn opens_evaluates_and_resumes(fixture: &str) -> Desk {

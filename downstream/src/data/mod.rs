@@ -116,8 +116,9 @@ pub fn gather_demonstrations(
         );
     }
     let adapting = Adapting::new(&task, reading, config, must_fit);
-    let images =
-        Vec::from_iter(task.images().iter().map(|image| (image.name.clone(), image.shape, image.crop)));
+    let images = Vec::from_iter(
+        task.images().iter().map(|image| (image.name.clone(), image.shape, image.crop, image.span)),
+    );
     let wanted = (!images.is_empty()).then(|| Wanted::new(images)).transpose()?;
     let load = |path: &PathBuf, reads_pictures: bool| {
         demos::load_as_recorded(

@@ -54,7 +54,14 @@ impl Values {
     /// All but the last block must be full.
     pub fn of_blocks(blocks: Vec<Block>) -> Self {
         let len = blocks.iter().map(Block::len).sum();
-        Self { blocks: blocks.into_iter().map(Arc::new).collect(), skipped: 0, first: 0, stride: 1, stored: len, len }
+        Self {
+            blocks: blocks.into_iter().map(Arc::new).collect(),
+            skipped: 0,
+            first: 0,
+            stride: 1,
+            stored: len,
+            len,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -92,7 +99,8 @@ impl Values {
             return Self::of_blocks(Vec::new());
         }
         let [first, last] = [range.start, range.start + len - 1].map(|index| self.place(index));
-        let blocks = self.blocks.range(first / BLOCK - self.skipped..=last / BLOCK - self.skipped).cloned().collect();
+        let blocks =
+            self.blocks.range(first / BLOCK - self.skipped..=last / BLOCK - self.skipped).cloned().collect();
         Self { blocks, skipped: first / BLOCK, first, stride: self.stride, stored: len, len }
     }
 
@@ -126,6 +134,9 @@ mod tests {
         assert_eq!([0, 19_999, 20_000].map(|row| column.get(row)), [70_003.0, 209_996.0, 209_996.0]);
         assert_eq!((matrix.blocks.len(), column.blocks.len()), (5, 3));
         column.release_before(19_000);
-        assert_eq!((column.blocks.len(), column.slice(19_000..19_002).to_vec()), (1, vec![203_003.0, 203_010.0]));
+        assert_eq!(
+            (column.blocks.len(), column.slice(19_000..19_002).to_vec()),
+            (1, vec![203_003.0, 203_010.0])
+        );
     }
 }

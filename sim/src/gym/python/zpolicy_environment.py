@@ -172,6 +172,11 @@ class Environment:
             "observations": sizes,
             "one_hots": self.parts.one_hots(),
             "pictures": [(part.name, part.space.shape) for part in self.parts.pictures],
+            "spans": [
+                (part.name, float(part.space.low.min()), float(part.space.high.max()))
+                for part in self.parts.pictures
+                if part.space.dtype != numpy.uint8
+            ],
             "true_state": sum(part.size() or 0 for part in self.parts.state),
             "actions": self.actions.ranges,
             "choices": self.actions.choices,

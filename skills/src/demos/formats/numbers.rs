@@ -27,7 +27,8 @@ impl Number {
     fn one(self, bytes: &[u8]) -> f64 {
         let spare = 64 - 8 * self.size;
         let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
-        let bits = if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
+        let bits =
+            if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
         match (self.kind, self.size) {
             ('f', 8) => f64::from_bits(bits),
             ('f', 4) => f32::from_bits(bits as u32).into(),
@@ -39,8 +40,12 @@ impl Number {
 
     pub fn append_singles(self, bytes: &[u8], values: &mut Vec<f32>) {
         match (self.kind, self.size, self.is_big_endian) {
-            ('f', 4, false) => values.extend(bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))),
-            ('f', 8, false) => values.extend(bytes.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes) as f32)),
+            ('f', 4, false) => {
+                values.extend(bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)))
+            }
+            ('f', 8, false) => {
+                values.extend(bytes.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes) as f32))
+            }
             _ => values.extend(bytes.chunks_exact(self.size).map(|bytes| self.one(bytes) as f32)),
         }
     }
@@ -59,8 +64,9 @@ impl Decoder {
     /// Observations and actions end as `f32` however they are stored, and `name` tells those.
     pub fn new(name: &str, number: Number, count: usize) -> Self {
         let role = labels::role(name.trim_start_matches("next_"), Role::State);
-        let is_single =
-            matches!(role, Role::Observation | Role::Action) || number.size < 4 || (number.kind, number.size) == ('f', 4);
+        let is_single = matches!(role, Role::Observation | Role::Action)
+            || number.size < 4
+            || (number.kind, number.size) == ('f', 4);
         Self { number, is_single, left: count, blocks: Vec::new() }
     }
 
@@ -78,7 +84,9 @@ impl Decoder {
             (piece, bytes) = bytes.split_at(count * size);
             match block {
                 Block::Single(values) => self.number.append_singles(piece, values),
-                Block::Double(values) => values.extend(piece.chunks_exact(size).map(|bytes| self.number.one(bytes))),
+                Block::Double(values) => {
+                    values.extend(piece.chunks_exact(size).map(|bytes| self.number.one(bytes)))
+                }
             }
             self.left = self.left.saturating_sub(count);
         }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod clock;
+mod levels;
 mod pictures;
 mod units;
 mod warnings;
@@ -15,7 +16,7 @@ use super::frame::DataFrame;
 use super::summary::{Origin, Summary};
 use super::{DemosConfig, Frame, NO_POSES};
 use batch::Batch;
-pub use pictures::{Sink, Wanted, check_rows};
+pub use pictures::{Convention, Sink, Wanted, check_rows};
 use units::WideAngle;
 pub use units::give_unit;
 use warnings::Warnings;
@@ -48,6 +49,7 @@ pub struct Intake<'a> {
     /// What only a setting can settle before the poses have standard units.
     pub questions: Vec<String>,
     wide_angle: Option<WideAngle>,
+    pub convention: Convention,
     next_frames: Vec<Frame>,
     warnings: Warnings,
 }
@@ -69,6 +71,7 @@ impl<'a> Intake<'a> {
             other_unit: None,
             questions: Vec::new(),
             wide_angle: None,
+            convention: Convention::default(),
             next_frames: Vec::new(),
             warnings: Warnings::default(),
         }
