@@ -110,6 +110,10 @@ pub struct TaskConfig {
     /// For `gym:ID`: keywords for `gymnasium.make`, such as `reward_type=dense`.
     #[schemars(extend("fixed" = true))]
     pub arguments: Vec<String>,
+    /// For `gym:ID`: limits in place of those that its `Box` of actions declares, as `LOW:HIGH` for every column or
+    /// `action.3=LOW:HIGH` for one.
+    #[schemars(extend("fixed" = true))]
+    pub action_limits: Vec<String>,
     /// Run this many episodes side by side, and fit the defaults to that. `gym:ID` is then one `VectorEnv`.
     #[schemars(range(min = 1, max = 16_384), extend("unset" = "none"))]
     pub worlds: Option<usize>,
@@ -180,6 +184,7 @@ impl Default for TaskConfig {
             end_on_success: false,
             weights: Vec::new(),
             arguments: Vec::new(),
+            action_limits: Vec::new(),
             worlds: None,
             timeout: 300.0,
             goals: Vec::new(),

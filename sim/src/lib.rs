@@ -26,8 +26,8 @@ pub use config::{Evaluated, Physics, RewardKind, Simulator, TaskConfig};
 pub use environment::parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use environment::{
     ActionColumn, Actuation, Capabilities, Diverged, End, Environment, GoalSpace, GoalTest, ImageSpec,
-    Layout, Members, Notice, ObservationGroup, Placement, Progress, Snapshot, Spec, Split, Step, TokenSpec,
-    words,
+    Layout, Members, Notice, ObservationGroup, OneHot, Placement, Progress, Snapshot, Spec, Split, Step,
+    TokenSpec, words,
 };
 pub use external::{Backend, Report};
 pub use gym::{STORED_SETTINGS, approve_arguments, name_arguments};

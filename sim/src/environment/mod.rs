@@ -14,7 +14,8 @@ pub use instructions::{Instructions, words};
 pub use members::Members;
 pub use placement::{Placement, Split};
 pub use spec::{
-    ActionColumn, Actuation, Capabilities, Diverged, ImageSpec, Layout, ObservationGroup, Spec, TokenSpec,
+    ActionColumn, Actuation, Capabilities, Diverged, ImageSpec, Layout, ObservationGroup, OneHot, Spec,
+    TokenSpec,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

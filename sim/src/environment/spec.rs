@@ -65,6 +65,16 @@ pub struct ObservationGroup {
     pub columns: Vec<String>,
 }
 
+/// Marks an observation group that is a flattened `Discrete` or `MultiDiscrete`: each choice's options lie end to end.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct OneHot {
+    pub group: String,
+    /// This is the environment's own number for the first option of each choice.
+    pub firsts: Vec<f32>,
+    /// Each choice has this many options.
+    pub options: Vec<usize>,
+}
+
 /// Describes an observed image of bytes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageSpec {
@@ -134,6 +144,7 @@ pub struct Spec {
     pub name: String,
     /// An observation has named parts of three types: vectors, images and tokens.
     pub observations: Vec<ObservationGroup>,
+    pub one_hots: Vec<OneHot>,
     pub images: Vec<ImageSpec>,
     pub tokens: Vec<TokenSpec>,
     /// The size of the true state, which only critics and auxiliary tasks may read.
@@ -148,6 +159,11 @@ pub struct Spec {
     /// Discrete actions choose among this many options each. Every option then has an action column, and the
     /// highest wins.
     pub choices: Vec<usize>,
+    /// This is the environment's own number for the first option of each choice, as `Discrete.start`.
+    /// [`Self::own_action`] and [`Self::pose_of`] count from 0 all the same.
+    pub first_choices: Vec<f32>,
+    /// These action columns have no finite limits. Their ranges are placeholders, so the task cannot be run.
+    pub unbounded_actions: Vec<usize>,
     /// This is the control frequency, as robosuite's `control_freq`.
     pub rate_hz: f64,
     /// The time limit falls after this many control steps.
@@ -222,6 +238,20 @@ impl Spec {
             .iter()
             .map(|column| if column.actuation == Actuation::Gripper { -1.0 } else { 0.0 })
             .collect()
+    }
+
+    pub(crate) fn check_bounded(&self) -> Result<()> {
+        let Some(&first) = self.unbounded_actions.first() else { return Ok(()) };
+        let others = match self.unbounded_actions.len() - 1 {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let column = &self.actions[first].name;
+        bail!(
+            "{} declares no finite limits for {column}{others}. Set task.action_limits=LOW:HIGH, or \
+             task.action_limits={column}=LOW:HIGH for one, or give skills.demos to take them from",
+            self.name
+        )
     }
 
     pub(crate) fn check_action(&self, action: &[f32], step: usize) -> Result<()> {

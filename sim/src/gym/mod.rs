@@ -1,5 +1,6 @@
 //! Gymnasium environments, which run in Python workers.
 
+mod limits;
 mod parts;
 mod pool;
 mod trust;
@@ -17,10 +18,12 @@ pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 use crate::config::TaskConfig;
 use crate::environment::parallel::thread_count;
 use crate::environment::{
-    ActionColumn, Actuation, Capabilities, End, GoalTest, ImageSpec, Layout, ObservationGroup, Spec, Step,
+    ActionColumn, Actuation, Capabilities, End, GoalTest, ImageSpec, Layout, ObservationGroup, OneHot, Spec,
+    Step,
 };
 use crate::external::{BackendFactory, Report, check_spec};
 use crate::worker::{Program, lock};
+use limits::Limits;
 use parts::RowLayout;
 use pool::Pool;
 use vector::{World, Worlds};
@@ -30,6 +33,7 @@ use vector::{World, Worlds};
 struct Description {
     /// Each part has a name and a number of columns.
     observations: Vec<(String, usize)>,
+    one_hots: Vec<OneHot>,
     /// Each has a name and axes.
     pictures: Vec<(String, Vec<usize>)>,
     true_state: usize,
@@ -38,8 +42,9 @@ struct Description {
     sentences: Vec<String>,
     goal_test: Option<GoalTest>,
     /// A continuous action has a range for each number, and a discrete one a count of options for each choice.
-    actions: Vec<[f32; 2]>,
+    actions: Vec<Limits>,
     choices: Vec<usize>,
+    first_choices: Vec<f32>,
     rate_hz: f64,
     horizon: usize,
     layouts: Vec<Layout>,
@@ -135,14 +140,25 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
         Ok((ImageSpec { name, shape: [config.image_size, config.image_size, channels], crop }, axes))
     };
     let pictures = found.pictures.into_iter().zip(crops).map(picture).collect::<Result<Vec<_>>>()?;
+    let limits = limits::replaced(&found.actions, &config.action_limits)?;
     let spec = Spec {
         name: name.to_owned(),
         images: pictures.iter().map(|(image, _)| image.clone()).collect(),
         true_state: found.true_state,
         goal_test: found.goal_test,
         observations: found.observations.into_iter().map(group).collect(),
-        actions: found.actions.into_iter().chain(options).enumerate().map(action).collect(),
+        one_hots: found.one_hots,
+        actions: limits
+            .iter()
+            .copied()
+            .map(limits::range_of)
+            .chain(options)
+            .enumerate()
+            .map(action)
+            .collect(),
+        unbounded_actions: (0..limits.len()).filter(|&column| limits[column].contains(&None)).collect(),
         choices: found.choices,
+        first_choices: found.first_choices,
         rate_hz: found.rate_hz,
         horizon: found.horizon,
         layouts: found.layouts,

@@ -156,6 +156,7 @@ impl Task {
             encoder: None,
             renderer: OnceLock::new(),
             new_environment: Box::new(move || {
+                spec.check_bounded()?;
                 Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, end_on_success)))
             }),
         })
@@ -329,6 +330,7 @@ impl Task {
 fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     let for_gym = [
         ("arguments", !config.arguments.is_empty()),
+        ("action_limits", !config.action_limits.is_empty()),
         ("rate_hz", config.rate_hz.is_some()),
         ("success_key", config.success_key.is_some()),
         ("success_at", config.success_at.is_some()),

@@ -170,10 +170,12 @@ class Environment:
             if is_point
             else None,
             "observations": sizes,
+            "one_hots": self.parts.one_hots(),
             "pictures": [(part.name, part.space.shape) for part in self.parts.pictures],
             "true_state": sum(part.size() or 0 for part in self.parts.state),
             "actions": self.actions.ranges,
             "choices": self.actions.choices,
+            "first_choices": self.actions.firsts,
             "rate_hz": self.rate_hz(),
             "horizon": self.horizon,
             "layouts": self.rules.get("layouts", []),

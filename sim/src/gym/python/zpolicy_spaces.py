@@ -15,6 +15,7 @@ Array = Any
 MAX_VECTOR = 10_000
 MIN_SIDE = 8
 TEXT_BYTES = 384
+NO_LIMIT = 1e30
 
 
 class Part(NamedTuple):
@@ -62,6 +63,21 @@ def parts_of(space: Any, path: tuple[str, ...] = ()) -> Iterator[Part]:
         yield Part(path, space)
 
 
+def choices_of(space: Any) -> list[tuple[int, int]]:
+    """Returns the first number and the count of options of each choice, if it flattens to one-hots alone."""
+    if isinstance(space, spaces.Discrete):
+        return [(int(space.start), int(space.n))]
+    if isinstance(space, spaces.MultiDiscrete):
+        return list(zip(space.start.ravel().tolist(), space.nvec.ravel().tolist(), strict=True))
+    inner = [choices_of(part) for part in space.spaces] if isinstance(space, spaces.Tuple) else []
+    return [choice for part in inner for choice in part] if all(inner) else []
+
+
+def finite_or_none(limit: float) -> float | None:
+    """Some write the largest float for no limit."""
+    return limit if abs(limit) < NO_LIMIT else None
+
+
 class Observations:
     """Sorts an observation's parts into a vector, the true state, an instruction and pictures."""
 
@@ -90,6 +106,14 @@ class Observations:
         is_large = sum(part.size() or 0 for part in parts) > MAX_VECTOR
         self.pictures = [able[name] for name in cameras or (able if is_large else ())]
         self.vector = [part for part in parts if part.name not in (able if is_large else cameras)]
+
+    def one_hots(self) -> list[dict[str, Any]]:
+        found = {part.name: choices_of(part.space) for part in self.vector}
+        return [
+            {"group": name, "firsts": [first for first, _ in own], "options": [count for _, count in own]}
+            for name, own in found.items()
+            if own
+        ]
 
     def notes(self) -> Iterator[str]:
         for name in self.left_out:
@@ -123,22 +147,24 @@ class Actions:
 
     def __init__(self, space: Any) -> None:
         self.space, self.size = space, math.prod(space.shape or ())
-        self.ranges: list[tuple[float, float]] = []
-        self.choices: list[int] = []
-        if isinstance(space, spaces.Box) and space.is_bounded():
-            self.ranges = list(zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True))
-        elif isinstance(space, spaces.Discrete):
-            self.choices = [int(space.n)]
-        elif isinstance(space, spaces.MultiDiscrete):
-            self.choices = space.nvec.ravel().tolist()
+        self.ranges: list[list[float | None]] = []
+        self.resting = numpy.zeros(self.size)
+        choices = []
+        if isinstance(space, spaces.Box):
+            limits = numpy.column_stack([space.low.ravel(), space.high.ravel()]).astype(float)
+            self.ranges = [[finite_or_none(limit) for limit in pair] for pair in limits.tolist()]
+            self.resting = limits.mean(1) if space.is_bounded() else self.resting.clip(*limits.T)
+        elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            choices = choices_of(space)
         elif isinstance(space, spaces.MultiBinary):
-            self.choices = [2] * self.size
+            choices = [(0, 2)] * self.size
         else:
             raise UnusableError(
-                f"its actions are {space}, and must be a bounded Box, Discrete, MultiDiscrete or "
+                f"its actions are {space}, and must be a Box, Discrete, MultiDiscrete or "
                 "MultiBinary. Wrap it in a gym:MODULE:FUNCTION"
             )
-        self.resting = numpy.mean(self.ranges, 1) if self.ranges else numpy.zeros(self.size)
+        self.firsts = [first for first, _ in choices]
+        self.choices = [count for _, count in choices]
 
     def own(self, rows: Any) -> Array:
         """Maps [actions, size] to a batch of the space's own."""
