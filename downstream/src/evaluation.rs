@@ -1,13 +1,14 @@
 //! Runs fixed lists of episodes, and sums them up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::{Placement, Split};
 
 use crate::distributed::ProcessGroup;
-use crate::episode::Episode;
+use crate::episode::{Episode, Observation};
 use crate::rollout::{Agent, Rollouts};
 
 /// The normal distribution's 97.5th percentile.
@@ -50,6 +51,9 @@ pub fn evaluate(
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub episodes: usize,
+    /// The episodes began from this many different observations, which is what intervals and errors count.
+    #[serde(default)]
+    pub distinct_starts: Option<usize>,
     /// The mean by the benchmark's own rule, if the task has one, and its standard error.
     #[serde(default)]
     pub score: Option<f64>,
@@ -73,6 +77,33 @@ impl Score {
     pub fn beats(&self, other: &Self) -> bool {
         (self.score, self.success, self.mean_return) > (other.score, other.success, other.mean_return)
     }
+
+    /// Counts the episodes that are independent. From a single start, whatever differs between them is chance,
+    /// and each is a trial of that.
+    pub fn trials(&self) -> usize {
+        self.distinct_starts.filter(|&starts| starts > 1).unwrap_or(self.episodes)
+    }
+
+    /// Counts the trials of success, which is one if a single start always ends alike.
+    pub fn success_trials(&self) -> usize {
+        let is_certain = self.success.is_some_and(|rate| rate == 0.0 || rate == 1.0);
+        if is_certain && self.distinct_starts == Some(1) { 1 } else { self.trials() }
+    }
+
+    /// Returns a note if some episodes began alike.
+    pub fn repeated_starts(&self) -> Option<String> {
+        let episodes = self.episodes;
+        Some(match self.distinct_starts.filter(|&starts| starts < episodes)? {
+            1 => format!(
+                "all {episodes} episodes start from the same observation, which training may have seen too. \
+                 Unless their outcomes differ, they count as one"
+            ),
+            starts => format!(
+                "the {episodes} episodes have only {starts} distinct starts, which training may have seen too. \
+                 The interval counts those"
+            ),
+        })
+    }
 }
 
 /// A count, a sum, and a sum of squares.
@@ -88,10 +119,21 @@ impl Moments {
         self.0[1] / self.0[0]
     }
 
-    fn standard_error(self) -> Option<f64> {
+    /// The values count as this many independent `trials` at most.
+    fn standard_error(self, trials: usize) -> Option<f64> {
         let [count, sum, squares] = self.0;
-        (count > 1.0).then(|| ((squares - sum * sum / count).max(0.0) / (count - 1.0) / count).sqrt())
+        let trials = count.min(trials as f64);
+        (trials > 1.0).then(|| ((squares - sum * sum / count).max(0.0) / (trials - 1.0) / count).sqrt())
     }
+}
+
+/// Tells starts apart by all that is known of them.
+fn fingerprint(Observation { vector, images, tokens, state, .. }: &Observation) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    vector.iter().chain(state).for_each(|value| value.to_bits().hash(&mut hasher));
+    images.hash(&mut hasher);
+    tokens.hash(&mut hasher);
+    hasher.finish()
 }
 
 #[derive(Default)]
@@ -103,6 +145,8 @@ pub struct Tally {
     judged: usize,
     returns: Moments,
     scores: Moments,
+    /// This has a fingerprint of each distinct start. It is empty in a sum over ranks.
+    starts: HashSet<u64>,
     /// Each number's count and sum, over this rank's episodes.
     info: BTreeMap<String, (f64, f64)>,
 }
@@ -110,6 +154,7 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, episode: &Episode) {
         self.episodes += 1;
+        self.starts.insert(fingerprint(episode.observation(0)));
         self.successes += usize::from(episode.success);
         self.skills += episode.segments.len();
         self.steps += episode.steps();
@@ -135,30 +180,50 @@ impl Tally {
         group.sum(&mut sums);
         let [episodes, successes, judged, skills, steps] = std::array::from_fn(|at| sums[at] as usize);
         let [returns, scores] = [5, 8].map(|first| Moments(std::array::from_fn(|at| sums[first + at])));
-        Self { episodes, successes, judged, skills, steps, returns, scores, info: self.info }
+        Self {
+            episodes,
+            successes,
+            judged,
+            skills,
+            steps,
+            returns,
+            scores,
+            starts: HashSet::new(),
+            info: self.info,
+        }
     }
 
     pub fn score(&self) -> Score {
-        let (count, is_judged) = (self.episodes as f64, self.judged > 0);
-        Score {
-            score: (self.scores.0[0] > 0.0).then(|| self.scores.mean()),
-            score_error: self.scores.standard_error(),
+        let count = self.episodes as f64;
+        let means = Score {
             episodes: self.episodes,
-            success: is_judged.then(|| self.successes as f64 / count),
-            success_interval: is_judged.then(|| wilson_interval(self.successes, self.episodes)),
+            distinct_starts: Some(self.starts.len()).filter(|&starts| starts > 0),
+            score: (self.scores.0[0] > 0.0).then(|| self.scores.mean()),
+            success: (self.judged > 0).then(|| self.successes as f64 / count),
             mean_return: self.returns.mean(),
-            return_error: self.returns.standard_error(),
             skills_used: self.skills as f64 / count,
             env_steps: self.steps as u64,
+            ..Score::default()
+        };
+        let trials = means.success_trials();
+        let successes = (self.successes * trials) as f64 / count;
+        Score {
+            score_error: self.scores.standard_error(means.trials()),
+            success_interval: means.success.map(|_| wilson(successes, trials as f64)),
+            return_error: self.returns.standard_error(means.trials()),
+            ..means
         }
     }
 }
 
 pub fn wilson_interval(successes: usize, trials: usize) -> [f64; 2] {
-    let lower = |successes: usize| {
-        let (wins, trials) = (successes as f64, trials as f64);
+    wilson(successes as f64, trials as f64)
+}
+
+fn wilson(successes: f64, trials: f64) -> [f64; 2] {
+    let lower = |wins: f64| {
         let reach = Z_95 * (wins * (trials - wins) / trials + Z_95 * Z_95 / 4.0).sqrt();
-        if successes == 0 { 0.0 } else { (wins + Z_95 * Z_95 / 2.0 - reach) / (trials + Z_95 * Z_95) }
+        if wins == 0.0 { 0.0 } else { (wins + Z_95 * Z_95 / 2.0 - reach) / (trials + Z_95 * Z_95) }
     };
     [lower(successes), 1.0 - lower(trials - successes)]
 }
@@ -166,6 +231,27 @@ pub fn wilson_interval(successes: usize, trials: usize) -> [f64; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn repeated_starts_count_once() {
+        let score = |starts: usize, succeeds: fn(usize) -> bool| {
+            let mut tally = Tally::default();
+            for number in 0..40 {
+                let mut episode = crate::episode::tests::with_rewards(&[f32::from(succeeds(number))]);
+                episode.segments[0].observation.vector = vec![(number % starts) as f32];
+                tally.add(&Episode { success: succeeds(number), ..episode });
+            }
+            tally.score()
+        };
+        let pooled = score(10, |number| number % 10 < 3);
+        assert_eq!(pooled.success_interval, Some(wilson_interval(3, 10)));
+        assert!((pooled.return_error.unwrap() - (0.21_f64 / 9.0).sqrt()).abs() < 1e-9);
+        assert!(pooled.repeated_starts().unwrap().contains("only 10 distinct"));
+        let fresh = score(40, |number| number % 10 < 3);
+        assert!(fresh.success_interval == Some(wilson_interval(12, 40)) && fresh.repeated_starts().is_none());
+        assert_eq!(score(1, |_| true).success_interval, Some(wilson_interval(1, 1)));
+        assert_eq!(score(1, |number| number < 12).success_interval, fresh.success_interval);
+    }
 
     #[test]
     fn intervals_are_scipys() {

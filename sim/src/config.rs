@@ -114,6 +114,10 @@ pub struct TaskConfig {
     /// `action.3=LOW:HIGH` for one.
     #[schemars(extend("fixed" = true))]
     pub action_limits: Vec<String>,
+    /// For `gym:robosuite/NAME`: a robomimic file's `env_args` as JSON, which choose the robot, the controller, the
+    /// rate and the observations. Unless it is set, a new run takes it from `skills.demos`.
+    #[schemars(extend("fixed" = true, "unset" = "none"))]
+    pub env_args: Option<String>,
     /// Run this many episodes side by side, and fit the defaults to that. `gym:ID` is then one `VectorEnv`.
     #[schemars(range(min = 1, max = 16_384), extend("unset" = "none"))]
     pub worlds: Option<usize>,
@@ -123,7 +127,7 @@ pub struct TaskConfig {
     /// For `gym:ID`: control steps a second. `auto` asks the environment.
     #[schemars(range(min = 0.001, max = 1_000_000), extend("fixed" = true))]
     pub rate_hz: Option<f64>,
-    /// For `gym:ID`: the key of `info` that tells success. `auto` is `is_success` or `success`.
+    /// For `gym:ID`: the key of `info` that tells success, or `none`. `A/B` is an entry of a dictionary. `auto` is `is_success` or `success`.
     pub success_key: Option<String>,
     /// For `gym:ID`: whether success must hold at the `last` step or at `any`. `auto` is the benchmark's rule, or `last`.
     pub success_at: Option<SuccessAt>,
@@ -185,6 +189,7 @@ impl Default for TaskConfig {
             weights: Vec::new(),
             arguments: Vec::new(),
             action_limits: Vec::new(),
+            env_args: None,
             worlds: None,
             timeout: 300.0,
             goals: Vec::new(),

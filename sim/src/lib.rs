@@ -30,7 +30,7 @@ pub use environment::{
     TokenSpec, words,
 };
 pub use external::{Backend, Report};
-pub use gym::{STORED_SETTINGS, approve_arguments, name_arguments};
+pub use gym::{ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments};
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
 pub use render::{Camera, Cameras, Picture, Renderer};

@@ -13,7 +13,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{Setup, Trainer, find_learner};
-use zpolicy_sim::{Origin, Task, TaskConfig, is_task_file, names_hands, task_names};
+use zpolicy_sim::{Origin, ROBOSUITE, Task, is_task_file, names_hands, task_names};
+use zpolicy_skills::demos::env_args;
 use zpolicy_skills::{Skills, find_decoder};
 
 pub use fit::check_trains_on_its_set;
@@ -254,6 +255,11 @@ impl Config {
         if has_demos {
             defaults.0.remove("skills.scripted");
         }
+        if name.starts_with(ROBOSUITE) && !chosen.0.contains_key("task.env_args") {
+            let paths = chosen.0.get("skills.demos").and_then(Value::as_array).into_iter().flatten();
+            let stored = paths.filter_map(Value::as_str).find_map(|path| env_args(Path::new(path)));
+            defaults.set_if_given("task.env_args", stored)?;
+        }
         let config: Self = serde_json::from_value(with_one_length(defaults, chosen).to_json())?;
         // Only here do the arguments that the user gave meet their task.
         zpolicy_sim::approve_arguments(&config.task);
@@ -312,7 +318,7 @@ impl Config {
         );
         skills.description.architecture.execute = self.skills.execute;
         let length = self.skills.stride();
-        let unhurried = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
+        let unhurried = Task::new(&self.task)?;
         if self.task.goals.is_empty() && self.task.set.is_empty() {
             self.task.goals = unhurried.goal_names(Default::default());
         }

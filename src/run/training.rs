@@ -42,6 +42,7 @@ pub struct Summary {
     pub success_before: Option<f64>,
     pub success: Option<f64>,
     pub success_interval: Option<[f64; 2]>,
+    pub distinct_starts: Option<usize>,
     pub return_prior: Option<f64>,
     pub return_before: f64,
     #[serde(rename = "return")]
@@ -265,6 +266,9 @@ impl Run {
         let score = self
             .trainer
             .validate(Draws::Greedy, self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
+        if let Some(note) = score.repeated_starts() {
+            self.writer.log.warn(&note);
+        }
         let exact = self.score_on_exact()?;
         let (counters, before, seconds) = (self.header.standing.counters, self.header.before, self.seconds());
         let (folder, prior) = (&self.writer.folder, self.header.prior);
@@ -293,6 +297,7 @@ impl Run {
             success_before: before.success,
             success: score.success,
             success_interval: score.success_interval,
+            distinct_starts: score.distinct_starts,
             return_before: before.mean_return,
             mean_return: score.mean_return,
             skills_used: score.skills_used,

@@ -133,7 +133,7 @@ fn each_benchmark_is_judged_by_its_own_rule_and_any_other_as_the_settings_say() 
     );
     assert_eq!(judge("gym_pusht.envs", "Overshoot", ""), (0.0, Some(1.0)));
     assert_eq!(
-        judge("mine", "Overshoot", "task.success_key=label task.score=info:success"),
+        judge("mine", "Overshoot", "task.success_key=count task.score=info:success"),
         (1.0, Some(0.0))
     );
     assert_eq!(judge("gymnasium_robotics.envs.franka_kitchen", "Cupboard", ""), (1.0, Some(2.0)));

@@ -9,6 +9,7 @@ mod footage;
 mod from_demos;
 mod goals;
 mod gym;
+mod gym_edge;
 mod hierarchy;
 mod instructions;
 mod kitchen;

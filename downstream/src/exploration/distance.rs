@@ -81,7 +81,7 @@ impl DistanceNetwork {
         group: &ProcessGroup,
         stream: &mut Stream,
     ) -> Result<f64> {
-        self.normaliser.add_shared(group, paths.iter().flatten().copied());
+        self.normaliser.add_observations(group, paths.iter().flatten().copied());
         let mut mean_loss = 0.0;
         for _ in 0..STEPS {
             let (mut points, mut gaps) = ([(); 3].map(|()| Vec::new()), Vec::new());

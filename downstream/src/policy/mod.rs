@@ -257,13 +257,13 @@ impl ZPolicy {
         group: &ProcessGroup,
     ) {
         if let Some(states) = &mut self.states {
-            states.add_shared(group, observations.clone().map(|observation| &observation.state[..]));
+            states.add_observations(group, observations.clone().map(|observation| &observation.state[..]));
         }
         if self.config.normalise {
             self.network
                 .encoder
                 .normaliser
-                .add_shared(group, observations.map(|observation| &observation.vector[..]));
+                .add_observations(group, observations.map(|observation| &observation.vector[..]));
         }
     }
 }

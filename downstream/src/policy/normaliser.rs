@@ -1,5 +1,8 @@
 //! Running means and deviations of observations.
 
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
 use zpolicy_kernels::stateful;
 
 use crate::distributed::ProcessGroup;
@@ -8,6 +11,19 @@ use crate::distributed::ProcessGroup;
 const MIN_DEVIATION: f64 = 0.01;
 /// Values are clipped to this many deviations.
 const CLIP: f32 = 5.0;
+/// An observation is a glitch if it lies this many spreads outside its batch's quartiles.
+const GLITCH_SPREADS: f32 = 100.0;
+/// A spread counts as at least this, so that a column of small numbers may leave its rest.
+const MIN_SPREAD: f32 = 1.0;
+/// A column that has never moved may jump further, as a contact's force does.
+const STILL_SPREAD: f32 = 100.0;
+
+/// Holds the values of one column that count as they are, and what stands in for any other.
+struct Fence {
+    column: usize,
+    inside: RangeInclusive<f32>,
+    median: f32,
+}
 
 pub struct Normaliser {
     count: f64,
@@ -33,14 +49,14 @@ impl Normaliser {
     }
 
     /// Adds every rank's rows, from their sums about the present means.
-    pub fn add_shared<'a>(&mut self, group: &ProcessGroup, rows: impl Iterator<Item = &'a [f32]>) {
+    pub fn add_shared(&mut self, group: &ProcessGroup, rows: impl Iterator<Item = impl AsRef<[f32]>>) {
         if group.size() == 1 {
-            return rows.for_each(|row| self.add(row));
+            return rows.for_each(|row| self.add(row.as_ref()));
         }
         let mut sums = vec![0.0; 1 + 2 * self.means.len()];
         for row in rows {
             sums[0] += 1.0;
-            for ((sums, mean), &value) in sums[1..].chunks_mut(2).zip(&self.means).zip(row) {
+            for ((sums, mean), &value) in sums[1..].chunks_mut(2).zip(&self.means).zip(row.as_ref()) {
                 let offset = f64::from(value) - mean;
                 (sums[0], sums[1]) = (sums[0] + offset, sums[1] + offset * offset);
             }
@@ -51,6 +67,48 @@ impl Normaliser {
             *mean += sums[0] / self.count;
             *squares += (sums[1] - sums[0] * sums[0] / self.count).max(0.0);
         }
+    }
+
+    /// Adds every rank's rows, with each glitch as its column's median. One value of 1e6 would otherwise raise
+    /// the deviation for good, and flatten all that the column says.
+    pub fn add_observations<'a>(&mut self, group: &ProcessGroup, rows: impl Iterator<Item = &'a [f32]>) {
+        let rows = Vec::from_iter(rows);
+        let fences = self.fences(&rows);
+        let mended = rows.iter().map(|&row| {
+            let mut row = Cow::Borrowed(row);
+            for Fence { column, inside, median } in &fences {
+                if !inside.contains(&row[*column]) {
+                    row.to_mut()[*column] = *median;
+                }
+            }
+            row
+        });
+        self.add_shared(group, mended);
+    }
+
+    /// Leaves out the columns whose values lie too close together to hold a glitch, which is nearly all.
+    fn fences(&self, rows: &[&[f32]]) -> Vec<Fence> {
+        let mut extents = vec![[f32::INFINITY, f32::NEG_INFINITY]; self.means.len()];
+        for row in rows {
+            for ([low, high], &value) in extents.iter_mut().zip(*row) {
+                *low = low.min(value);
+                *high = high.max(value);
+            }
+        }
+        let fence = |(column, [low, high]): (usize, [f32; 2])| {
+            let deviation = (self.squares[column] / self.count.max(1.0)).sqrt() as f32;
+            if high - low <= GLITCH_SPREADS * deviation.max(MIN_SPREAD) {
+                return None;
+            }
+            let mut values = Vec::from_iter(rows.iter().map(|row| row[column]));
+            let last = values.len() - 1;
+            let [lower, median, upper] = [last / 4, last / 2, last - last / 4]
+                .map(|rank| *values.select_nth_unstable_by(rank, f32::total_cmp).1);
+            let spread = (upper - lower).max(deviation);
+            let reach = GLITCH_SPREADS * if spread == 0.0 { STILL_SPREAD } else { spread.max(MIN_SPREAD) };
+            Some(Fence { column, inside: lower - reach..=upper + reach, median })
+        };
+        extents.into_iter().enumerate().filter_map(fence).collect()
     }
 
     /// Returns a function that normalises one observation. Until one was added, it changes nothing.
@@ -87,5 +145,29 @@ mod tests {
         normaliser.add(&[5.0, 7.0, 2.0]);
         normaliser.scaler()(&mut seen);
         assert_eq!(seen.map(|value| (value * 100.0).round()), [300.0, 200.0, 500.0]);
+    }
+
+    #[test]
+    fn a_glitch_is_left_out_and_large_or_rare_values_count_as_they_are() {
+        let row = |step: usize| {
+            let wave = (step as f32).sin();
+            [wave, 5000.0 * wave, if step.is_multiple_of(20) { 800.0 } else { 0.0 }, 1e6 + wave]
+        };
+        let clean = Vec::from_iter((0..200).map(row));
+        let learned = |rows: &[[f32; 4]]| {
+            let mut normaliser = Normaliser::new(4);
+            normaliser.add_observations(ProcessGroup::alone(), rows.iter().map(|row| &row[..]));
+            normaliser
+        };
+        let mut plain = Normaliser::new(4);
+        clean.iter().for_each(|row| plain.add(row));
+        assert_eq!(learned(&clean).squares, plain.squares);
+
+        let mut spiked = clean.clone();
+        spiked[1] = [1e6, -1e9, 1e6, 0.0];
+        spiked[2][0] = -500.0;
+        for (found, right) in learned(&spiked).squares.iter().zip(&plain.squares) {
+            assert!((found / right - 1.0).abs() < 0.03, "{found} {right}");
+        }
     }
 }

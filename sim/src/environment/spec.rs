@@ -19,7 +19,7 @@ pub enum Actuation {
     Target { reach: f32, range: [f32; 2] },
     /// +1 closes and −1 opens.
     Gripper,
-    /// The action is scaled from ±1 to this range, and passed on.
+    /// The action is scaled from ±1 to this range, and passed on. Equal ends lock it.
     Direct { range: [f32; 2] },
 }
 
@@ -33,7 +33,13 @@ impl Actuation {
     /// Undoes [`Self::stretch`].
     pub fn shrink(self, value: f32) -> f32 {
         let Self::Direct { range: [low, high] } = self else { return value };
-        (2.0 * value - low - high) / (high - low)
+        if low == high { 0.0 } else { (2.0 * value - low - high) / (high - low) }
+    }
+
+    /// Scales a direct action to the nearest whole number inside its range.
+    fn stretch_to_integer(self, action: f32) -> f32 {
+        let Self::Direct { range: [low, high] } = self else { return action };
+        self.stretch(action).round().min(high.floor()).max(low.ceil())
     }
 
     /// Finds an action that stretches to exactly this value, which [`Self::shrink`] may miss by rounding.
@@ -156,6 +162,8 @@ pub struct Spec {
     /// It is known if the reward tells only whether a [goal](Self::goal_space) is met.
     pub goal_test: Option<GoalTest>,
     pub actions: Vec<ActionColumn>,
+    /// The simulator takes whole numbers. Each range then reaches half a step past its first and its last.
+    pub integer_actions: bool,
     /// Discrete actions choose among this many options each. Every option then has an action column, and the
     /// highest wins.
     pub choices: Vec<usize>,
@@ -168,6 +176,8 @@ pub struct Spec {
     pub rate_hz: f64,
     /// The time limit falls after this many control steps.
     pub horizon: usize,
+    /// The simulator declares no time limit, and this is the horizon that it gets unless one is set.
+    pub guessed_horizon: Option<usize>,
     /// This is subtracted from the reward for each skill that an agent uses.
     pub skill_cost: f32,
     pub layouts: Vec<Layout>,
@@ -185,12 +195,10 @@ impl Spec {
         // A trace holds clipped actions, and they must come to the same when it is replayed.
         let mut clipped = action.iter().map(|value| value.clamp(-1.0, 1.0));
         if self.choices.is_empty() {
-            return self
-                .actions
-                .iter()
-                .zip(clipped)
-                .map(|(column, value)| column.actuation.stretch(value))
-                .collect();
+            let stretch =
+                if self.integer_actions { Actuation::stretch_to_integer } else { Actuation::stretch };
+            let columns = self.actions.iter().zip(clipped);
+            return columns.map(|(column, value)| stretch(column.actuation, value)).collect();
         }
         let highest = |&options: &usize| {
             let scores = clipped.by_ref().take(options).enumerate();

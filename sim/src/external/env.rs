@@ -1,6 +1,7 @@
 //! Runs a backend as an environment: it scales actions, checks observations and applies the time limit.
 
-use std::sync::Arc;
+use std::io::Write;
+use std::sync::{Arc, Once};
 
 use anyhow::{Result, bail, ensure};
 
@@ -27,6 +28,18 @@ impl ExternalEnv {
         (self.steps, self.latest_action) = (0, self.spec.own_action(&vec![0.0; self.spec.actions.len()]));
         let observation = self.backend.reset(seed)?;
         self.accept_observation(observation, 0.0)
+    }
+
+    fn warn_of_cut(&self) {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
+            let _ = writeln!(
+                std::io::stderr(),
+                "warning: {} declares no time limit, and an episode was cut at {} steps. To let it run on, raise task.horizon",
+                self.spec.name,
+                self.steps
+            );
+        });
     }
 
     fn accept_observation(&mut self, observation: Vec<f32>, reward: f32) -> Result<()> {
@@ -85,6 +98,10 @@ impl Environment for ExternalEnv {
         self.accept_observation(observation, step.reward)?;
         let succeeded = (step.success && self.end_on_success).then_some(End::Terminal);
         let end = succeeded.or(step.end).or((self.steps >= self.spec.horizon).then_some(End::TimeLimit));
+        if step.end.is_none() && end == Some(End::TimeLimit) && self.spec.guessed_horizon == Some(self.steps)
+        {
+            self.warn_of_cut();
+        }
         Ok(Step { end, ..step })
     }
 

@@ -9,6 +9,8 @@ use anyhow::{Result, bail, ensure};
 use crate::environment::{Actuation, Spec, Step, TokenSpec};
 pub use env::ExternalEnv;
 
+pub const MAX_HORIZON: usize = 100_000;
+
 pub struct Report {
     pub observation: Vec<f32>,
     pub step: Step,
@@ -67,8 +69,8 @@ pub fn check_spec(spec: &Spec) -> Result<()> {
         "{name} has {seen} observations and {actions} actions. The limits are 1 to 10000, beside pictures, and 1 to 1024. Leave some out"
     );
     ensure!(
-        (1..=100_000).contains(&spec.horizon) && spec.rate_hz.is_normal() && spec.rate_hz > 0.0,
-        "{name} has a horizon of {} at {} Hz. It needs 1 to 100000 steps, and a rate above 0",
+        (1..=MAX_HORIZON).contains(&spec.horizon) && spec.rate_hz.is_normal() && spec.rate_hz > 0.0,
+        "{name} has a horizon of {} at {} Hz. It needs 1 to {MAX_HORIZON} steps, and a rate above 0",
         spec.horizon,
         spec.rate_hz
     );
@@ -82,7 +84,7 @@ pub fn check_spec(spec: &Spec) -> Result<()> {
     for column in &spec.actions {
         if let Actuation::Direct { range: [low, high] } = column.actuation {
             ensure!(
-                (high - low).is_finite() && low < high,
+                (high - low).is_finite() && low <= high,
                 "{} of {name} runs from {low} to {high}. Give it finite bounds, the lower first",
                 column.name
             );

@@ -39,14 +39,16 @@ fn parse_range(text: &str) -> Option<Limits> {
     ((high - low).is_finite() && low <= high).then_some([Some(low), Some(high)])
 }
 
-/// A column that lacks a limit gets a placeholder, which keeps the limit that it has.
-pub fn range_of(limits: Limits) -> [f32; 2] {
-    match limits {
+/// A column that lacks a limit gets a placeholder, which keeps the limit that it has. A range of integers reaches
+/// half a step past each end, so that rounding gives each an equal share.
+pub fn range_of(limits: Limits, are_integers: bool) -> [f32; 2] {
+    let [low, high] = match limits {
         [Some(low), Some(high)] => [low, high],
         [Some(low), None] => [low, low + low.abs().max(2.0)],
         [None, Some(high)] => [high - high.abs().max(2.0), high],
         [None, None] => [-1.0, 1.0],
-    }
+    };
+    if are_integers { [low.ceil() - 0.5, high.floor() + 0.5] } else { [low, high] }
 }
 
 #[cfg(test)]
@@ -57,7 +59,8 @@ mod tests {
     fn a_word_for_one_column_wins_and_a_bad_word_is_named() {
         let declared = [[None, None], [Some(0.0), Some(1.0)], [Some(0.0), None]];
         let with = |text: &str| replaced(&declared, &Vec::from_iter(text.split(' ').map(str::to_owned)));
-        let ranges = |text| Vec::from_iter(with(text).unwrap().into_iter().map(range_of));
+        let ranges =
+            |text| Vec::from_iter(with(text).unwrap().into_iter().map(|limits| range_of(limits, false)));
         assert_eq!(ranges("action.2=0:9 -3:3"), [[-3.0, 3.0], [-3.0, 3.0], [0.0, 9.0]]);
         assert_eq!(with("action.0=-2:2").unwrap()[1..], declared[1..]);
         for bad in ["3", "1:0", "0:inf", "nan:1", "action.3=0:1", "elbow=0:1"] {

@@ -21,7 +21,7 @@ use crate::environment::{
     ActionColumn, Actuation, Capabilities, End, GoalTest, ImageSpec, Layout, ObservationGroup, OneHot, Spec,
     Step,
 };
-use crate::external::{BackendFactory, Report, check_spec};
+use crate::external::{BackendFactory, MAX_HORIZON, Report, check_spec};
 use crate::worker::{Program, lock};
 use limits::Limits;
 use parts::RowLayout;
@@ -43,10 +43,14 @@ struct Description {
     goal_test: Option<GoalTest>,
     /// A continuous action has a range for each number, and a discrete one a count of options for each choice.
     actions: Vec<Limits>,
+    integer_actions: bool,
     choices: Vec<usize>,
     first_choices: Vec<f32>,
     rate_hz: f64,
-    horizon: usize,
+    /// It declares this many steps.
+    time_limit: Option<usize>,
+    /// If it declares none, and a horizon was needed, an episode ended by itself after this many steps, or else 0.
+    trial_length: Option<usize>,
     layouts: Vec<Layout>,
     can_render: bool,
 }
@@ -54,26 +58,37 @@ struct Description {
 /// A step's row begins with the reward, success or NaN, terminated, truncated, and the score or NaN.
 const OUTCOME_COLUMNS: usize = 5;
 
+/// An environment that declares no time limit gets this many steps, unless it is seen to end later by itself.
+const USUAL_HORIZON: usize = 1000;
+
 /// Python is slow to start, and a run asks for its task several times.
 static DESCRIBED: Mutex<Vec<(Value, Description)>> = Mutex::new(Vec::new());
 
-const MAKING: [&str; 2] = ["zpolicy_making", include_str!("python/zpolicy_making.py")];
-const SPACES: [&str; 2] = ["zpolicy_spaces", include_str!("python/zpolicy_spaces.py")];
-const GOALS: [&str; 2] = ["zpolicy_goals", include_str!("python/zpolicy_goals.py")];
-const ENVIRONMENT: [&str; 2] = ["zpolicy_environment", include_str!("python/zpolicy_environment.py")];
+macro_rules! modules {
+    ($($name:literal),*) => { &[$([$name, include_str!(concat!("python/", $name, ".py"))]),*] };
+}
+
+/// Each imports only those before it. The last two serve many worlds.
+const MODULES: &[[&str; 2]] = modules![
+    "zpolicy_values",
+    "zpolicy_layers",
+    "zpolicy_old_gym",
+    "zpolicy_spaces",
+    "zpolicy_actions",
+    "zpolicy_scoring",
+    "zpolicy_goals",
+    "zpolicy_robosuite",
+    "zpolicy_making",
+    "zpolicy_environment",
+    "zpolicy_drivers",
+    "zpolicy_vector"
+];
 const SINGLE: Program =
-    Program { modules: &[MAKING, SPACES, GOALS, ENVIRONMENT], class: "Environment", package: "gymnasium" };
-const VECTOR: Program = Program {
-    modules: &[
-        MAKING,
-        SPACES,
-        GOALS,
-        ENVIRONMENT,
-        ["zpolicy_vector", include_str!("python/zpolicy_vector.py")],
-    ],
-    class: "Worlds",
-    ..SINGLE
-};
+    Program { modules: MODULES.split_at(MODULES.len() - 2).0, class: "Environment", package: "gymnasium" };
+const VECTOR: Program = Program { modules: MODULES, class: "Worlds", ..SINGLE };
+
+/// The names of robosuite's tasks begin with this.
+pub const ROBOSUITE: &str = "gym:robosuite/";
 
 /// Also returns a sample of its instructions.
 pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory, Vec<String>)> {
@@ -84,23 +99,31 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory, Vec<
     let benchmarks: Value = toml::from_str(include_str!("benchmarks.toml"))?;
     // A VectorEnv is one worker, which may use every thread.
     let threads = config.worlds.map_or(1, |_| thread_count());
-    let recipe = json!({
+    let identity = json!({
         "id": id, "arguments": arguments, "rules": rules, "benchmarks": benchmarks, "worlds": config.worlds,
         "cameras": config.cameras, "state_key": config.state_key, "reads_text": config.read_text && config.worlds.is_none(),
-        "threads": threads, "folder": trust::folder_for(id, config)?,
+        "threads": threads, "folder": trust::folder_for(id, config)?, "env_args": config.env_args,
     });
     let (name, timeout) = (format!("gym:{id}"), config.timeout);
+    // These two do not change what the environment is.
+    let mut recipe = identity.clone();
+    recipe["horizon"] = config.horizon.into();
+    recipe["timeout"] = timeout.into();
+    let needs_horizon = config.horizon.is_none();
     let pool = Pool::new(recipe.clone(), timeout, thread_count());
     let describe = || {
         let answer = match config.worlds {
-            Some(count) => Worlds::start(&recipe, timeout, count, [0; 2])?.describe()?,
-            None => pool.describe()?,
+            Some(count) => Worlds::start(&recipe, timeout, count, [0; 2])?.describe(needs_horizon)?,
+            None => pool.describe(needs_horizon)?,
         };
         let found: Description = serde_json::from_slice(&answer)?;
-        lock(&DESCRIBED).push((recipe.clone(), found.clone()));
+        lock(&DESCRIBED).push((identity.clone(), found.clone()));
         anyhow::Ok(found)
     };
-    let known = lock(&DESCRIBED).iter().find(|(known, _)| *known == recipe).map(|(_, found)| found.clone());
+    let serves = |(known, found): &&(Value, Description)| {
+        *known == identity && (!needs_horizon || found.time_limit.or(found.trial_length).is_some())
+    };
+    let known = lock(&DESCRIBED).iter().find(serves).map(|(_, found)| found.clone());
     let (sentences, (spec, layout)) = known
         .map_or_else(describe, Ok)
         .and_then(|found| Ok((found.sentences.clone(), spec_of(&name, found, config)?)))
@@ -141,6 +164,8 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
     };
     let pictures = found.pictures.into_iter().zip(crops).map(picture).collect::<Result<Vec<_>>>()?;
     let limits = limits::replaced(&found.actions, &config.action_limits)?;
+    let range = |&limits: &Limits| limits::range_of(limits, found.integer_actions);
+    let horizon = found.time_limit.unwrap_or(USUAL_HORIZON.max(found.trial_length.unwrap_or(0)));
     let spec = Spec {
         name: name.to_owned(),
         images: pictures.iter().map(|(image, _)| image.clone()).collect(),
@@ -148,22 +173,18 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
         goal_test: found.goal_test,
         observations: found.observations.into_iter().map(group).collect(),
         one_hots: found.one_hots,
-        actions: limits
-            .iter()
-            .copied()
-            .map(limits::range_of)
-            .chain(options)
-            .enumerate()
-            .map(action)
-            .collect(),
+        actions: limits.iter().map(range).chain(options).enumerate().map(action).collect(),
         unbounded_actions: (0..limits.len()).filter(|&column| limits[column].contains(&None)).collect(),
+        integer_actions: found.integer_actions,
         choices: found.choices,
         first_choices: found.first_choices,
         rate_hz: found.rate_hz,
-        horizon: found.horizon,
+        horizon: horizon.min(MAX_HORIZON),
+        guessed_horizon: found.time_limit.is_none().then_some(horizon),
         layouts: found.layouts,
         can: Capabilities {
             whole_segments: true,
+            longer_horizon: found.time_limit.is_none(),
             render: found.can_render,
             only_lockstep: config.worlds.is_some(),
             ..Capabilities::default()

@@ -32,8 +32,8 @@ impl Pool {
         Arc::new(Self { recipe, timeout, size, slots: Mutex::default() })
     }
 
-    pub fn describe(self: &Arc<Self>) -> Result<Vec<u8>> {
-        self.acquire(0)?.ask("describe", Value::Null)
+    pub fn describe(self: &Arc<Self>, needs_horizon: bool) -> Result<Vec<u8>> {
+        self.acquire(0)?.ask("describe", needs_horizon.into())
     }
 
     /// `row` is the size of a step's row.

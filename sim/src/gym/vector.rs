@@ -43,8 +43,8 @@ impl Worlds {
         Ok(Self { worker, count, actions, row, batch, seeds, asked, answer: Ok(Arc::default()) })
     }
 
-    pub fn describe(mut self) -> Result<Vec<u8>> {
-        Ok(self.worker.ask("describe", Value::Null, &[], 0)?.0)
+    pub fn describe(mut self, needs_horizon: bool) -> Result<Vec<u8>> {
+        Ok(self.worker.ask("describe", needs_horizon.into(), &[], 0)?.0)
     }
 
     /// Sends whatever has been announced, and returns the latest answer.

@@ -341,6 +341,11 @@ fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     if let Some((key, _)) = for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_))) {
         bail!("task.{key} is for gym:ID tasks, and {} takes none. Leave it out", config.name);
     }
+    ensure!(
+        config.env_args.is_none() || config.name.starts_with(crate::gym::ROBOSUITE),
+        "task.env_args is for gym:robosuite/NAME, and not {}. Set task.env_args=none",
+        config.name
+    );
     let is_file = match origin {
         Origin::BuiltIn(entry) => matches!(entry.build, Build::File(..)),
         other => matches!(other, Origin::File(_)),

@@ -52,7 +52,10 @@ impl Task {
             let differences = [
                 (
                     "actions, whose names, order and limits must match",
-                    other.actions != spec.actions || other.choices != spec.choices,
+                    other.actions != spec.actions
+                        || other.integer_actions != spec.integer_actions
+                        || other.choices != spec.choices
+                        || other.first_choices != spec.first_choices,
                 ),
                 ("control rates", other.rate_hz != spec.rate_hz),
                 ("cameras", other.images != spec.images),

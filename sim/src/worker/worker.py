@@ -51,14 +51,30 @@ def load(sources: dict[str, str]) -> types.ModuleType:
     return sys.modules[name]
 
 
-def explain(error: Exception, lacking: str | None) -> str:
-    """`lacking` is the package to blame while the worker's own modules have not loaded."""
+def keep_their_frames(trace: traceback.TracebackException | None, ours: set[str]) -> None:
+    """Drops the frames of the worker and of Python's importer, down the whole chain of exceptions."""
+    while trace is not None:
+        theirs = [one for one in trace.stack if one.filename not in ours and "importlib" not in one.filename]
+        trace.stack = traceback.StackSummary.from_list(theirs)
+        trace = trace.__cause__ or trace.__context__
+
+
+def explain(error: Exception, sources: dict[str, str], package: str) -> str:
+    # The package is to blame while the worker's own modules have not loaded.
+    lacking = None if sources.keys() <= sys.modules.keys() else package
     if isinstance(error, ModuleNotFoundError) and (lacking or error.name == "envpool"):
-        package = lacking or error.name
-        return f"{sys.executable} has no {package}. Install it there, or set ZPOLICY_PYTHON to one that has"
+        absent = lacking or error.name
+        return f"{sys.executable} has no {absent}. Install it there, or set ZPOLICY_PYTHON to one that has"
     if type(error).__name__ == "UnusableError":
         return str(error)
-    return f"the environment raised an exception:\n{traceback.format_exc()}"
+    trace = traceback.TracebackException.from_exception(error)
+    keep_their_frames(trace, {"<string>", *sources})
+    if not trace.stack and not isinstance(error, SyntaxError):
+        return (
+            f"what the environment takes or gives cannot be understood ({type(error).__name__}: {error}). "
+            "Compare it with Gymnasium's API"
+        )
+    return f"the environment raised an exception:\n{''.join(trace.format())}"
 
 
 def main() -> None:
@@ -81,11 +97,13 @@ def main() -> None:
                         environments[number] = getattr(load(sources), class_name)(recipe)
                     kind, answer = 0, getattr(environments[number], verb)(argument)
                 except Exception as error:
-                    lacking = None if sources.keys() <= sys.modules.keys() else package
-                    kind, answer = 1, explain(error, lacking).encode(errors="replace")
+                    kind, answer = 1, explain(error, sources, package).encode(errors="replace")
                 channel.sendall(struct.pack("<BI", kind, len(answer)) + answer)
     for environment in environments.values():
-        environment.close()
+        try:
+            environment.close()
+        except Exception as error:
+            print(f"warning: as it closed, {explain(error, sources, package)}")
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ impl Tracker {
     fn step(&self, changes: &[f32], reference: &mut [f32], action: &mut [f32]) {
         for (i, (value, &change)) in action.iter_mut().zip(changes).enumerate() {
             (*value, reference[i]) = match (self.rule, self.inputs[i]) {
+                (_, Input::Range([low, high])) if low == high => (0.0, change),
                 (_, Input::Range([low, high])) => ((2.0 * change - low - high) / (high - low), change),
                 (ActionRule::Tracking, Input::Target(reach)) => {
                     ((reference[i] + change - *value) / reach, reference[i] + change)

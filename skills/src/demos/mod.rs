@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use choose::listed;
 pub use config::{DemosConfig, TimeUnit};
 pub use footage::{Frame, FrameFile};
-pub use formats::HUMAN_LIFTS;
+pub use formats::{HUMAN_LIFTS, env_args};
 pub use intake::Wanted;
 use intake::{Intake, Keep};
 pub use labels::BAXTER;

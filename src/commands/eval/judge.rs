@@ -181,6 +181,9 @@ impl Judge {
             rows: None,
             label: label(actor)?,
         };
+        if let Some(note) = verdict.score.repeated_starts() {
+            self.log.warn(&note);
+        }
         let subject = checkpoint
             .and_then(|(path, _)| path.file_stem())
             .map_or(Origin::of(&task.config().name)?.short_name(), |stem| stem.display().to_string());

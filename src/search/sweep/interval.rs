@@ -47,12 +47,12 @@ fn estimate(values: &[f64], over_episodes: impl Fn(f64) -> Option<[f64; 2]>) -> 
 pub fn of_means(seeds: &[Score], read: fn(&Score) -> (Option<f64>, Option<f64>)) -> Option<Estimate> {
     let values = seeds.iter().map(|seed| read(seed).0).collect::<Option<Vec<_>>>()?;
     let error = mean(seeds.iter().map(|seed| read(seed).1));
-    Some(estimate(&values, |_| Some([student(seeds[0].episodes)? * error?; 2])))
+    Some(estimate(&values, |_| Some([student(seeds[0].trials())? * error?; 2])))
 }
 
 pub fn of_success(seeds: &[Score]) -> Option<Estimate> {
-    let (rates, episodes) =
-        (seeds.iter().map(|seed| seed.success).collect::<Option<Vec<_>>>()?, seeds[0].episodes);
+    let rates = seeds.iter().map(|seed| seed.success).collect::<Option<Vec<_>>>()?;
+    let episodes = seeds.iter().map(Score::success_trials).max()?;
     let Estimate { mean, interval } = estimate(&rates, |mean| {
         let [low, high] = wilson_interval((mean * episodes as f64).round() as usize, episodes);
         Some([mean - low, high - mean])

@@ -66,6 +66,8 @@ fn migrate_gym_task(task: &mut Map<String, Value>, skills: &Value) {
         task.extend([("goal_key".into(), "none".into()), ("rate_hz".into(), skills["rate_hz"].clone())]);
         task.insert("read_text".into(), false.into());
     }
+    // Only a new run takes its environment from its demonstrations.
+    task.entry("env_args").or_insert(Value::Null);
 }
 
 impl Checkpoint {
