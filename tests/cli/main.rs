@@ -12,6 +12,7 @@ mod frames;
 mod from_demos;
 mod goals;
 mod gym;
+mod gym_edge;
 mod hierarchy;
 mod instructions;
 mod kitchen;

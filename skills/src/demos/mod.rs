@@ -34,7 +34,7 @@ pub use choose::{listed, listed_in_runs};
 pub use config::{DemosConfig, TimeUnit};
 pub use data_set::{Demonstration, Demonstrations, LastRow};
 pub use footage::{Frame, FrameFile};
-pub use formats::HUMAN_LIFTS;
+pub use formats::{HUMAN_LIFTS, env_args};
 pub use intake::Wanted;
 use intake::{Intake, Keep};
 pub use labels::BAXTER;
