@@ -13,7 +13,7 @@ bindgen "$include/mujoco/mujoco.h" \
     --raw-line '// From the headers of MuJoCo (Apache-2.0, DeepMind Technologies), by scripts/generate/generate_bindings.sh.' \
     --raw-line '// Unused fields and constants are left out. To get one, name it in this folder and run the script again.' \
     --merge-extern-blocks --override-abi '.*=C-unwind' \
-    --allowlist-function "$functions" --allowlist-type 'mjt(Obj|Joint|State|Warning|LogLevel|Integrator|Trn|Dyn|Gain|Bias|Geom|Texture|TextureRole|Projection|Stage)' \
+    --allowlist-function "$functions" --allowlist-type 'mjt(Obj|Joint|State|Warning|LogLevel|Integrator|Trn|Dyn|Gain|Bias|Geom|Texture|TextureRole|Projection|Stage|Eq)' \
     --opaque-type 'mj(Spec|VFS|Visual)_?' --no-prepend-enum-name \
     --no-layout-tests --no-doc-comments --no-derive-debug --rust-target 1.85 --rust-edition 2024 \
     -- -I "$include" | python3 scripts/generate/prune_bindings.py >sim/src/mujoco/bindings.rs

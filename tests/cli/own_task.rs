@@ -192,6 +192,28 @@ fn a_drafted_task_finds_its_model_from_another_folder_and_replaces_nothing() {
 }
 
 #[test]
+fn a_urdf_finds_its_meshes_on_the_path_of_ros() {
+    let desk = Desk::with_arm("arm");
+    let far = Desk::new();
+    far.write("stack/parts/meshes/foot.obj", desk.read("arm/foot.obj"));
+    let mesh =
+        "<collision><geometry><mesh filename='package://parts/meshes/foot.obj'/></geometry></collision>";
+    desk.write(
+        "one/two/three/robot.urdf",
+        format!(
+            "<robot name='r'><link name='a'>{mesh}</link><link name='b'>{mesh}</link>
+            <joint name='j' type='continuous'><parent link='a'/><child link='b'/></joint></robot>"
+        ),
+    );
+    let words = "task new one/two/three/robot.urdf --out task.toml";
+    desk.refuses(words, &["robot.urdf", "line 1", "package parts", "ROS_PACKAGE_PATH"]);
+    for words in [words, "task check task.toml"] {
+        let output = desk.command(words).env("ROS_PACKAGE_PATH", far.path("")).output().unwrap();
+        assert!(output.status.success(), "{}", stderr(&output));
+    }
+}
+
+#[test]
 #[ignore = "needs ../shared/cases"]
 fn shared_data_robots_are_drafted_and_their_faults_are_named() {
     let (desk, cases) = (Desk::new(), in_checkout("../shared/cases/robots"));

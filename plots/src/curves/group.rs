@@ -11,6 +11,7 @@ use crate::runs::{Run, Settings, names};
 /// A label names more settings than this only if it takes them to tell the groups apart.
 const SHORT_LABEL: usize = 3;
 const UNSET: &str = "unset";
+const JOINERS: [char; 5] = ['_', '-', '=', ' ', '.'];
 
 #[derive(Clone)]
 pub struct GroupKey {
@@ -32,12 +33,7 @@ pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) 
         _ => String::new(),
     };
     let panels: Vec<String> = runs.iter().map(panel).collect();
-    // A folder named after the panel says nothing of the group.
-    let path = |run: &Run, panel: &String| -> Vec<String> {
-        let below = run.name[1..].iter().filter(|part| without_repeat_number(part) != panel);
-        run.name[..1].iter().chain(below).cloned().collect()
-    };
-    let paths = runs.iter().zip(&panels).map(|(run, panel)| path(run, panel));
+    let paths = paths_within_panels(runs, &panels).into_iter();
 
     let groups: Vec<String> = match &options.group_by {
         Grouping::Run => runs.iter().map(Run::title).collect(),
@@ -63,6 +59,40 @@ pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) 
         }
     };
     Ok(panels.into_iter().zip(groups).map(|(panel, group)| GroupKey { panel, group }).collect())
+}
+
+/// Returns each run's name without what only tells its panel, so that a method is one group in all of them.
+fn paths_within_panels(runs: &[Run], panels: &[String]) -> Vec<Vec<String>> {
+    let is_split = panels.iter().any(|panel| *panel != panels[0]);
+    let path = |(run, panel): (&Run, &String)| {
+        let mut below = run.name[1..].to_vec();
+        below.retain(|part| without_repeat_number(part) != panel);
+        if is_split {
+            below.iter_mut().for_each(|part| *part = without_words(part, panel));
+        }
+        below.retain(|part| !part.is_empty());
+        // A table that is a whole panel stands for its task, if its rows name the methods.
+        let is_panel = runs.iter().zip(panels).all(|(other, own)| (other.path == run.path) == (own == panel));
+        let table = run.path.file_stem().map(|stem| without_words(&stem.to_string_lossy(), panel));
+        let place =
+            below.iter().position(|part| Some(part) == table.as_ref()).filter(|_| is_split && is_panel);
+        let methods = |place: &usize| below[place + 1..].iter().any(|part| !part.starts_with("seed_"));
+        if let Some(place) = place.filter(methods) {
+            below.remove(place);
+        }
+        [&run.name[..1], &below].concat()
+    };
+    runs.iter().zip(panels).map(path).collect()
+}
+
+/// Turns `dmc_cheetah-run` into `dmc`, given the words `cheetah_run`.
+fn without_words(name: &str, words: &str) -> String {
+    let folded = |text: &str| text.to_ascii_lowercase().replace(JOINERS, "_");
+    let Some(at) = format!("_{}_", folded(name)).find(&format!("_{}_", folded(words))) else {
+        return name.to_owned();
+    };
+    let rest = [name[..at].trim_end_matches(JOINERS), &name[at + words.len()..]].concat();
+    rest.trim_start_matches(JOINERS).to_owned()
 }
 
 /// Relabels the runs at the places in `kin`, which come with their folders' labels.
@@ -199,7 +229,6 @@ fn without_seed(mut path: Vec<String>) -> Vec<String> {
 
 /// Turns `ppo_seed-3_big` into `ppo_big`, given the word `seed`.
 fn without_counter(name: &str, word: &str) -> Option<String> {
-    const JOINERS: [char; 5] = ['_', '-', '=', ' ', '.'];
     name.to_ascii_lowercase().match_indices(word).find_map(|(at, _)| {
         let (before, number) = (&name[..at], name[at + word.len()..].trim_start_matches(JOINERS));
         let after = number.trim_start_matches(|letter: char| letter.is_ascii_digit());

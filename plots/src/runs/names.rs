@@ -19,7 +19,7 @@ const SYNONYMS: [&str; 6] = [
     "success rollout/success_rate success_rate is_success eval/success_rate",
     "steps env_steps step global_step time/total_timesteps total_timesteps timesteps_total timesteps \
      num_env_steps_sampled_lifetime totalenvinteracts exploration/num_steps_total expl/num_steps_total \
-     number_of_env_steps_total timestep environment_steps total_steps frames _step x",
+     number_of_env_steps_total timestep environment_steps total_steps frames frame _step x",
     "episodes episode time/episodes episodes_total",
     "seconds time/time_elapsed time_elapsed time_total_s time/total_(s) _runtime wall_time time t",
     "updates update iteration iterations time/iterations training_iteration epoch",

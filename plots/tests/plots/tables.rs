@@ -115,6 +115,31 @@ fn one_table_may_hold_several_runs() {
 }
 
 #[test]
+fn a_method_is_one_group_over_the_tables_of_several_tasks() {
+    let table = |task: &str, agents: &[&str]| {
+        let rows = agents.iter().map(|agent| format!("{agent},{task},1,0,1\n{agent},{task},1,500,2\n"));
+        format!("agent,task,seed,frame,episode_reward\n{}", rows.collect::<String>())
+    };
+    for (files, wanted) in [
+        (
+            &[("dmc_cup-catch.csv", "cup_catch", &["a", "b"][..]), ("dmc_hop.csv", "hop", &["a"])][..],
+            ["a", "b"],
+        ),
+        (&[("left.csv", "cup_catch", &["a", "b"]), ("right.csv", "hop", &["b", "a"])], ["a", "b"]),
+        (
+            &[("a_hop.csv", "hop", &[""]), ("b_hop.csv", "hop", &[""]), ("a_run.csv", "run", &[""])],
+            ["a", "b"],
+        ),
+    ] {
+        let mut study = Study::new();
+        files.iter().for_each(|(name, task, agents)| study.write(name, table(task, agents)));
+        let rows = study.rows();
+        let groups = std::collections::BTreeSet::from_iter(rows.iter().map(|row| &*row.group));
+        assert_eq!((Vec::from_iter(groups), rows[1].x), (wanted.into(), 500.0), "{files:?}");
+    }
+}
+
+#[test]
 fn an_output_never_replaces_an_input_and_is_not_read_back() {
     let table = "step,return\n1,2\n";
     let mut study = Study::of(table);

@@ -1,6 +1,5 @@
 //! An arm and its hand, with what follows from the robot's build.
 
-use anyhow::Result;
 use glam::{DQuat, DVec3};
 
 use super::chain::Chain;
@@ -82,32 +81,15 @@ impl Arm {
         }
     }
 
-    /// Returns the body that the arm's last joint moves, which carries all the fingers.
+    /// Returns the last body that the arm's joints or their followers move, which carries all the fingers.
     pub fn palm(&self, model: &Model) -> Body {
-        let last = self.chain.joints.last().map(|joint| joint.position);
+        let followers =
+            model.couplings().iter().filter(|coupling| self.chain.joints.contains(&coupling.leader));
+        let own = Vec::from_iter(followers.map(|coupling| &coupling.follower).chain(&self.chain.joints));
         let mut joints = model.joints_with_bodies().into_iter();
-        joints.find(|(joint, _)| Some(joint.position) == last).map_or(self.chain.hand, |(_, body)| body)
-    }
-
-    /// Lets the fingers follow their controls for a second while the arm stays as it is. Returns how far they then
-    /// stand from the line along which they point, in metres summed over their geoms.
-    pub fn settle_fingers(&self, simulation: &mut Simulation) -> Result<f64> {
-        let (model, angles) = (simulation.model().clone(), self.chain.angles(simulation));
-        for _ in 0..(1.0 / model.timestep()).min(5000.0) as usize {
-            for (joint, &angle) in self.chain.joints.iter().zip(&angles) {
-                simulation.positions_mut()[joint.position] = angle;
-                simulation.velocities_mut()[joint.velocity] = 0.0;
-            }
-            simulation.step(1)?;
-        }
-        let (palm, along) = (self.palm(&model), self.orientation(simulation) * DVec3::Z);
-        let geoms = model
-            .geoms_under(palm)
-            .into_iter()
-            .filter(|&geom| model.link_of(model.body_of(geom)) != palm && model.collides(geom));
-        // The hand's point may lie off the centre, toward a jaw that moves.
-        let wrist = simulation.body_position(self.chain.hand);
-        Ok(geoms.map(|geom| (simulation.geom_position(geom) - wrist).reject_from(along).length()).sum())
+        let last =
+            joints.rfind(|(joint, body)| own.contains(&joint) && model.is_under(self.chain.hand, *body));
+        last.map_or(self.chain.hand, |(_, body)| body)
     }
 
     pub fn orientation(&self, simulation: &Simulation) -> DQuat {

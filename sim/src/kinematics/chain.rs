@@ -1,8 +1,9 @@
 //! Inverse kinematics for one arm.
 
 use glam::{DQuat, DVec3};
+use rand::{Rng, RngExt};
 
-use crate::mujoco::{Body, Joint, Point, Simulation, Site};
+use crate::mujoco::{Body, Joint, JointKind, Point, Simulation, Site};
 
 const ITERATIONS: usize = 40;
 /// A joint may turn by this many radians in one iteration.
@@ -31,6 +32,7 @@ impl<Tip: Copy + Into<Point>> Chain<Tip> {
         for (joint, angle) in self.joints.iter().zip(angles) {
             simulation.positions_mut()[joint.position] = angle.clamp(joint.range[0], joint.range[1]);
         }
+        simulation.follow_actuated_joints();
         simulation.refresh_frames();
     }
 
@@ -42,7 +44,14 @@ impl<Tip: Copy + Into<Point>> Chain<Tip> {
     /// Returns the tip's linear and angular velocity for one rad/s of each joint.
     pub fn jacobian(&self, simulation: &Simulation) -> Vec<(DVec3, DVec3)> {
         let columns = simulation.jacobian(self.tip.into());
-        self.joints.iter().map(|joint| columns[joint.velocity]).collect()
+        let with_followers = |joint: &Joint| {
+            let own = simulation.model().couplings().iter().filter(|coupling| coupling.leader == *joint);
+            own.fold(columns[joint.velocity], |sum, coupling| {
+                let (linear, angular) = columns[coupling.follower.velocity];
+                (sum.0 + coupling.ratio * linear, sum.1 + coupling.ratio * angular)
+            })
+        };
+        self.joints.iter().map(with_followers).collect()
     }
 
     /// Moves the arm in `scratch` as near to a position, and to a rotation if one is given, as it
@@ -80,6 +89,18 @@ impl<Tip: Copy + Into<Point>> Chain<Tip> {
         }
         self.angles(scratch)
     }
+}
+
+/// Draws a position within a joint's range, and within a turn or a metre of the middle of that.
+pub fn random_position(joint: &Joint, rng: &mut impl Rng) -> f64 {
+    let [low, high] = joint.range;
+    let most = if joint.kind == JointKind::Slide { 0.5 } else { std::f64::consts::PI };
+    middle_position(joint) + most.min((high - low) / 2.0) * rng.random_range(-1.0..=1.0)
+}
+
+/// A joint with no limits has its middle at 0.
+pub fn middle_position(joint: &Joint) -> f64 {
+    Some((joint.range[0] + joint.range[1]) / 2.0).filter(|middle| middle.is_finite()).unwrap_or(0.0)
 }
 
 /// Returns the shortest turn between two orientations, as its axis in the world times its angle.

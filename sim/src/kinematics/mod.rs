@@ -2,9 +2,11 @@
 
 mod arm;
 mod chain;
+mod fingers;
 mod hands;
 mod tracker;
 
 pub use arm::{Arm, Posture};
-pub use chain::{Chain, turn_between};
+pub use chain::{Chain, middle_position, random_position, turn_between};
+pub use fingers::Fingers;
 pub use hands::{HandTraits, Hands};

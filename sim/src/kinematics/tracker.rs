@@ -86,6 +86,7 @@ impl ArmTracker {
         for (joint, &angle) in self.arm.chain.joints.iter().zip(angles) {
             scratch.positions_mut()[joint.position] = angle;
         }
+        scratch.follow_actuated_joints();
         scratch.refresh_frames();
         (self.arm.chain.tip.at(scratch), self.arm.orientation(scratch))
     }

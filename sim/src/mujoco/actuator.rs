@@ -1,9 +1,10 @@
 //! A model's actuators, and how each turns its control into force.
 
 use anyhow::Result;
+use glam::DVec3;
 
 use super::bindings::*;
-use super::{Joint, Model, view};
+use super::{Body, Joint, Model, view};
 
 #[derive(Clone, Debug)]
 pub struct Actuator {
@@ -21,6 +22,8 @@ pub struct Actuator {
     /// This indexes `act`, if the actuator filters its control.
     pub filter: Option<usize>,
     pub servo: Option<Servo>,
+    /// An `<adhesion>` actuator makes this body stick.
+    pub sticks: Option<Body>,
 }
 
 /// Describes an actuator on one hinge or slide, whose force is linear in its control and the joint's state.
@@ -28,8 +31,8 @@ pub struct Actuator {
 #[derive(Clone, Copy, Debug)]
 pub struct Servo {
     pub joint: Joint,
-    /// The robot has a free base, so that the ground bears on its joints.
-    pub is_floating: bool,
+    /// If the robot [floats](Model::is_floating), its joints bear this many newtons of its weight.
+    pub borne_weight: Option<f64>,
     /// MuJoCo adds the model's `gravcomp` to its force.
     pub adds_gravity_compensation: bool,
     force_range: [f64; 2],
@@ -52,6 +55,12 @@ impl Servo {
     /// Returns where this control holds the joint, if it [holds a position](Self::holds_position).
     pub fn position_for(&self, control: f64) -> f64 {
         -(self.gain * control + self.bias[0]) / (self.gear * self.bias[1])
+    }
+
+    /// Returns how far a load pushes the joint from where it is held. The load counts up to the actuator's limit.
+    pub fn deflection(&self, load: f64) -> f64 {
+        let [low, high] = self.force_range;
+        ((load / self.gear).abs().min(high.max(-low)) / (self.gear * self.bias[1])).abs()
     }
 
     /// Returns the nearest control whose force, in this state, is just inside its limits. MuJoCo integrates a
@@ -83,6 +92,11 @@ impl Model {
         self.names(mjOBJ_ACTUATOR, self.raw().nactuator).into_iter().enumerate().map(named).collect()
     }
 
+    fn borne_weight(&self, body: Body) -> Option<f64> {
+        let root = self.lineage(body).last().filter(|_| self.is_floating(body))?;
+        Some(self.mass(root) * DVec3::from(self.raw().opt.gravity).length())
+    }
+
     fn actuator_at(&self, id: usize, name: String) -> Actuator {
         let raw = self.raw();
         let (count, controls, outputs) = (raw.nactuator as usize, raw.nu as usize, raw.nout as usize);
@@ -109,7 +123,8 @@ impl Model {
             let is_filtered = is(raw.actuator_dyntype, &[mjDYN_FILTER, mjDYN_FILTEREXACT]);
             let servo = is_linear.then(|| Servo {
                 joint: self.joint_at(target),
-                is_floating: self.is_floating(target),
+                borne_weight: self
+                    .borne_weight(Body(view(raw.jnt_bodyid, raw.njnt as usize)[target] as usize)),
                 adds_gravity_compensation: view(raw.jnt_actgravcomp, raw.njnt as usize)[target],
                 force_range,
                 gear: view(raw.actuator_gear.cast::<[f64; 6]>(), outputs)[output][0],
@@ -130,6 +145,7 @@ impl Model {
                 filter: is_filtered.then(|| whole(raw.actuator_actadr) as usize),
                 gain,
                 servo: servo.filter(can_drive),
+                sticks: is(raw.actuator_trntype, &[mjTRN_BODY]).then_some(Body(target)),
             }
         }
     }

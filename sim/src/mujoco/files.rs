@@ -51,26 +51,7 @@ impl ModelFiles {
         let file_provider = FileProvider { kept: None, replaced: None, read: Mutex::default() };
         let (model, ()) = file_provider.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
         let contents = std::mem::take(&mut *file_provider.lock());
-        let files = Self { main, contents };
-        if files.main.to_lowercase().ends_with(".urdf") {
-            files.with_motors(&model)
-        } else {
-            Ok((files, model))
-        }
-    }
-
-    /// URDF has no actuators, so each hinge and slide gets a motor, within the joint's own `effort`.
-    fn with_motors(mut self, model: &Model) -> Result<(Self, Arc<Model>)> {
-        let driven = model.joints().into_iter().filter(|(_, joint)| joint.is_scalar());
-        let motor = |(name, _): (String, _)| {
-            let name = name.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
-            format!(r#"<motor name="{name}" joint="{name}"/>"#)
-        };
-        let actuators = format!("<actuator>{}</actuator></mujoco>", String::from_iter(driven.map(motor)));
-        let text = self.flattened("")?.replace("</mujoco>", &actuators);
-        self.contents.insert(self.main.clone(), text.into_bytes());
-        let model = self.compile("")?;
-        Ok((self, model))
+        Ok((Self { main, contents }, model))
     }
 
     /// Renames the folders, so that an archive does not tell where its maker keeps things. A folder keeps its
@@ -116,6 +97,10 @@ impl ModelFiles {
 
     /// Returns the model as one MJCF text, with its includes in place. Assets are still named by file.
     pub fn flattened(&self, patch: &str) -> Result<String> {
+        Ok(self.compile_and_flatten(patch)?.1)
+    }
+
+    pub fn compile_and_flatten(&self, patch: &str) -> Result<(Arc<Model>, String)> {
         let api = library()?;
         let save = |spec| {
             let (mut text, mut error) = (vec![0_u8; 1 << 20], [0; 1024]);
@@ -132,7 +117,7 @@ impl ModelFiles {
                 text.resize(needed as usize + 1, 0);
             }
         };
-        Ok(self.compile_and(patch, save)?.1)
+        self.compile_and(patch, save)
     }
 
     /// Returns the main file with `patch` at its end.

@@ -6,6 +6,7 @@
 #[rustfmt::skip]
 mod bindings;
 mod actuator;
+mod coupling;
 mod files;
 mod library;
 mod model;
@@ -16,12 +17,13 @@ mod variation;
 mod visual;
 
 pub use actuator::{Actuator, Servo};
+pub use coupling::Coupling;
 pub use files::ModelFiles;
 pub use model::{Body, Geom, Joint, JointKind, Model, Site};
 pub use simulation::{Contact, Simulation};
 pub use tree::Point;
 pub use variation::Property;
-pub use visual::{HeightField, Material, MeshAsset, ModelCamera, Shape, TextureAsset, Visual};
+pub use visual::{HeightField, Lens, Material, MeshAsset, ModelCamera, Shape, TextureAsset, Visual};
 
 pub const MUJOCO_VERSION: &str = env!("MUJOCO_VERSION");
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{NonNull, null};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow, bail};
 use glam::DVec3;
@@ -10,10 +10,14 @@ use glam::DVec3;
 use super::bindings::*;
 use super::library::{guarded, library};
 use super::variation::{Property, Variation};
-use super::view;
+use super::{Coupling, view};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Body(pub(super) usize);
+
+impl Body {
+    pub const WORLD: Self = Self(0);
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Site(pub(super) usize);
@@ -29,7 +33,7 @@ pub enum JointKind {
     Free,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Joint {
     pub kind: JointKind,
     /// The joint starts at these indices of `qpos` and `qvel`.
@@ -38,6 +42,8 @@ pub struct Joint {
     /// The range is infinite if the joint has no limits.
     pub range: [f64; 2],
     pub damping: f64,
+    /// All its actuators together stay within this range of force, which may be infinite.
+    pub effort: [f64; 2],
 }
 
 impl Joint {
@@ -55,6 +61,7 @@ pub struct Model {
     raw: NonNull<mjModel>,
     /// A model that varies borrows `raw` from this one.
     varying: Option<(Arc<Model>, Variation)>,
+    pub(super) couplings: OnceLock<Vec<Coupling>>,
 }
 
 // SAFETY: a model is never written once it is shared.
@@ -92,7 +99,7 @@ impl Model {
             let spec = NonNull::new(parse(&mut error)).ok_or_else(|| rejected(error.as_ptr()))?.as_ptr();
             let compiled = match NonNull::new(api.mj_compile(spec, vfs)) {
                 Some(raw) => {
-                    let model = Arc::new(Self { api, raw, varying: None });
+                    let model = Arc::new(Self { api, raw, varying: None, couplings: OnceLock::new() });
                     read(spec).map(|read| (model, read))
                 }
                 None => Err(rejected(api.mjs_getError(spec))),
@@ -108,7 +115,8 @@ impl Model {
             return Ok(self);
         }
         let variation = Variation::new(&self, properties)?;
-        Ok(Arc::new(Self { api: self.api, raw: self.raw, varying: Some((self, variation)) }))
+        let couplings = OnceLock::new();
+        Ok(Arc::new(Self { api: self.api, raw: self.raw, varying: Some((self, variation)), couplings }))
     }
 
     pub(super) fn variation(&self) -> Option<&Variation> {
@@ -181,16 +189,6 @@ impl Model {
         label.map_or("a flex", String::as_str).to_owned()
     }
 
-    /// Tells whether the joint's robot has a free base.
-    pub(super) fn is_floating(&self, joint: usize) -> bool {
-        let raw = self.raw();
-        // SAFETY: the arrays have one entry for each joint, and for each body.
-        let root = unsafe {
-            view(raw.body_rootid, raw.nbody as usize)[view(raw.jnt_bodyid, raw.njnt as usize)[joint] as usize]
-        };
-        self.free_joint(Body(root as usize)).is_some()
-    }
-
     pub fn free_joint(&self, body: Body) -> Option<Joint> {
         let mut joints = self.joints_with_bodies().into_iter();
         joints.find(|(joint, moved)| *moved == body && joint.kind == JointKind::Free).map(|(joint, _)| joint)
@@ -261,6 +259,10 @@ impl Model {
                 velocity,
                 range: match view(raw.jnt_limited, joints)[id] {
                     true => view(raw.jnt_range.cast::<[f64; 2]>(), joints)[id],
+                    false => [f64::NEG_INFINITY, f64::INFINITY],
+                },
+                effort: match view(raw.jnt_actfrclimited, joints)[id] {
+                    true => view(raw.jnt_actfrcrange.cast::<[f64; 2]>(), joints)[id],
                     false => [f64::NEG_INFINITY, f64::INFINITY],
                 },
                 damping: view(raw.dof_damping, raw.nv as usize)[velocity],

@@ -3,7 +3,7 @@
 use glam::DVec3;
 
 use super::bindings::*;
-use super::{Body, Geom, Joint, Model, Simulation, Site, entry};
+use super::{Body, Geom, Joint, JointKind, Model, Simulation, Site, entry};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Point {
@@ -55,6 +55,11 @@ impl Model {
         self.names(mjOBJ_BODY, self.raw().nbody).into_iter().zip((0..).map(Body)).skip(1).collect()
     }
 
+    /// The name may be empty.
+    pub fn body_name(&self, Body(id): Body) -> String {
+        self.names(mjOBJ_BODY, self.raw().nbody).swap_remove(id)
+    }
+
     /// Lists the sites that have a name.
     pub fn sites(&self) -> Vec<(String, Site)> {
         let sites = self.names(mjOBJ_SITE, self.raw().nsite).into_iter().zip((0..).map(Site));
@@ -103,6 +108,49 @@ impl Model {
         (0..raw.njnt as usize).map(pair).collect()
     }
 
+    /// Returns the joints of a body's subtree, parents first.
+    pub fn joints_under(&self, root: Body) -> Vec<Joint> {
+        let joints = self.joints_with_bodies().into_iter();
+        joints.filter(|&(_, body)| self.is_under(body, root)).map(|(joint, _)| joint).collect()
+    }
+
+    /// Returns the joints that move a body, from the world outward.
+    pub fn joints_above(&self, body: Body) -> Vec<Joint> {
+        let joints = self.joints_with_bodies().into_iter();
+        joints.filter(|&(_, moved)| self.is_under(body, moved)).map(|(joint, _)| joint).collect()
+    }
+
+    pub fn is_fixed(&self, body: Body) -> bool {
+        self.joints_above(body).is_empty()
+    }
+
+    /// Returns the body with a free joint that carries this one, if there is any.
+    pub fn free_base(&self, body: Body) -> Option<Body> {
+        self.lineage(body).last().filter(|&root| self.free_joint(root).is_some())
+    }
+
+    /// Tells whether the body's robot must stand on something. Its base is free, or falls along a slide that has no
+    /// actuator, as a planar walker's does.
+    pub fn is_floating(&self, body: Body) -> bool {
+        let raw = self.raw();
+        let joints = self.joints_with_bodies();
+        let Some(&(_, base)) = joints.iter().find(|(_, moved)| self.is_under(body, *moved)) else {
+            return false;
+        };
+        let is_driven = |joint: usize| {
+            (0..raw.nactuator as usize).any(|id| {
+                entry!(raw.actuator_trntype[id < nactuator]: mjtTrn) <= mjTRN_JOINTINPARENT
+                    && entry!(raw.actuator_trnid[id < nactuator]: [i32; 2])[0] as usize == joint
+            })
+        };
+        let is_planar = joints.iter().filter(|(_, moved)| *moved == base).count() > 1;
+        let falls = |id: usize| match joints[id].0.kind {
+            JointKind::Slide => is_planar && !is_driven(id),
+            kind => kind == JointKind::Free,
+        };
+        (0..joints.len()).filter(|&id| joints[id].1 == base).any(falls)
+    }
+
     /// Returns the kilograms of a body's subtree.
     pub fn mass(&self, Body(id): Body) -> f64 {
         let raw = self.raw();
@@ -126,6 +174,18 @@ impl Simulation {
     pub fn mass(&self, Body(id): Body) -> f64 {
         let raw = self.raw_model();
         entry!(raw.body_subtreemass[id < nbody]: f64)
+    }
+
+    /// Returns points in the world whose hull holds the geom: a mesh's vertices, or else the [corners](Self::corners).
+    pub fn outline(&self, geom: Geom) -> Vec<DVec3> {
+        let raw = self.raw_model();
+        let id = geom.0;
+        if entry!(raw.geom_type[id < ngeom]: mjtGeom) != mjGEOM_MESH {
+            return self.corners(geom).into();
+        }
+        let mesh = self.model().mesh(entry!(raw.geom_dataid[id < ngeom]: i32) as usize);
+        let pose = self.geom_pose(geom);
+        mesh.positions.iter().map(|vertex| pose.transform_point3(vertex.map(f64::from).into())).collect()
     }
 
     /// Returns the corners of a box around the geom, in the world.

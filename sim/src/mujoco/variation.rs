@@ -14,6 +14,9 @@ use memmap2::{MmapMut, MmapOptions};
 use super::bindings::*;
 use super::{Body, Geom, Model, Point, Site, entry, view, view_mut};
 
+/// A contact with a lower `condim` has no friction.
+const SLIDING_DIMENSIONS: i32 = 3;
+
 /// A body's properties apply in this order. All but the first apply to its descendants too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Property {
@@ -61,6 +64,16 @@ impl Variation {
         let arrays =
             arrays.context("cannot copy the model to randomise it. Set TMPDIR to a folder with room")?;
         Ok(Self { properties, usual, arrays })
+    }
+
+    /// Returns the friction that each geom has among the values. That of the nearest body above it counts.
+    fn frictions(&self, model: &Model, values: &[f64]) -> Vec<Option<f64>> {
+        let of_geom = |id: usize| {
+            let slots =
+                model.lineage(model.body_of(Geom(id))).find_map(|body| self.slots(body, Property::Friction));
+            Some(values[slots?.start])
+        };
+        (0..model.raw().ngeom as usize).map(of_geom).collect()
     }
 
     /// Finds a property among the values.
@@ -123,8 +136,6 @@ impl OwnModel {
         let (boxes, radii) = (restored!(geom_aabb[ngeom; 6]: f64), restored!(geom_rbound[ngeom; 1]: f64));
         let (sites, anchors) = (restored!(site_pos[nsite; 3]: f64), restored!(jnt_pos[njnt; 3]: f64));
         let site_sizes = restored!(site_size[nsite; 3]: f64);
-        let frictions = restored!(geom_friction[ngeom; 3]: f64);
-        let priorities = restored!(geom_priority[ngeom; 1]: i32);
         // The meshes' bounding volumes are many, so only the bodies' own are touched.
         let volumes: &mut [[f64; 6]] = own!(bvh_aabb[nbvhstatic; 6]);
         let nodes = |id: usize| {
@@ -134,7 +145,6 @@ impl OwnModel {
         for node in (0..masses.len()).flat_map(nodes) {
             volumes[node] = entry!(base.bvh_aabb[node < nbvhstatic]: [f64; 6]);
         }
-        let highest = priorities.as_flattened().iter().copied().max().unwrap_or(0);
         let multiply =
             |numbers: &mut [f64], factor: f64| numbers.iter_mut().for_each(|number| *number *= factor);
         for (root, property, slots) in &variation.properties {
@@ -176,10 +186,33 @@ impl OwnModel {
                         multiply(&mut inertias[id], factor);
                     }
                 }
-                // Geoms of equal priority take the higher of their frictions, which would hide a low draw.
-                Property::Friction => geoms.for_each(|id| {
-                    (frictions[id][0], priorities[id]) = (given[0], [highest.saturating_add(1)]);
-                }),
+                Property::Friction => {}
+            }
+        }
+
+        let drawn = variation.frictions(model, values);
+        let frictions = restored!(geom_friction[ngeom; 3]: f64);
+        let priorities = restored!(geom_priority[ngeom; 1]: i32);
+        let dimensions = restored!(geom_condim[ngeom; 1]: i32);
+        let highest = priorities.as_flattened().iter().copied().max().unwrap_or(0);
+        let mut levels = Vec::from_iter(drawn.iter().flatten().copied());
+        levels.dedup();
+        for (id, friction) in drawn.iter().enumerate().filter_map(|(id, drawn)| Some((id, (*drawn)?))) {
+            // Geoms of equal priority take the higher of their frictions, which would hide a low draw. So a drawn
+            // friction outranks the model's own, and every rougher draw.
+            let rougher = levels.iter().filter(|&&level| level > friction).count() as i32;
+            priorities[id] = [highest.saturating_add(1 + rougher)];
+            frictions[id][0] = friction;
+            dimensions[id][0] = dimensions[id][0].max(SLIDING_DIMENSIONS);
+        }
+        // A `<pair>` has a friction of its own along both tangents, and never reads its geoms'.
+        let frictions = restored!(pair_friction[npair; 5]: f64);
+        let dimensions = restored!(pair_dim[npair; 1]: i32);
+        for id in 0..frictions.len() {
+            let geoms = [entry!(base.pair_geom1[id < npair]: i32), entry!(base.pair_geom2[id < npair]: i32)];
+            if let Some(lower) = geoms.iter().filter_map(|&geom| drawn[geom as usize]).reduce(f64::min) {
+                frictions[id][..2].fill(lower);
+                dimensions[id][0] = dimensions[id][0].max(SLIDING_DIMENSIONS);
             }
         }
         values.clone_into(&mut self.values);

@@ -69,8 +69,16 @@ pub struct TextureAsset<'a> {
 #[derive(Clone, Copy)]
 pub struct ModelCamera {
     pub(super) id: usize,
-    /// The angle is vertical, in radians.
-    pub field_of_view: f64,
+    pub lens: Lens,
+}
+
+#[derive(Clone, Copy)]
+pub enum Lens {
+    /// The angle is vertical, in radians. Pixels are square, and the axis meets the middle of the picture.
+    FieldOfView(f64),
+    /// The sensor fills the picture, whatever their shapes. Both vectors are in its width and its height, and
+    /// the axis meets it at `centre` from the top left.
+    Sensor { focal_length: Vec2, centre: Vec2 },
 }
 
 /// Views one asset's `$length` items, from `$start`, in an array that holds `$count` for all assets.
@@ -189,6 +197,19 @@ impl Model {
             entry!(raw.cam_projection[id < ncam]: mjtProjection) == mjPROJ_PERSPECTIVE,
             "the camera `{name}` is orthographic. Choose one with perspective"
         );
-        Ok(ModelCamera { id, field_of_view: entry!(raw.cam_fovy[id < ncam]: f64).to_radians() })
+        let sensor = Vec2::from(entry!(raw.cam_sensorsize[id < ncam]: [f32; 2]));
+        if sensor.y == 0.0 {
+            let angle = entry!(raw.cam_fovy[id < ncam]: f64).to_radians();
+            return Ok(ModelCamera { id, lens: Lens::FieldOfView(angle) });
+        }
+        // The compiler has turned `focalpixel` and `principalpixel` into lengths.
+        let [focal, principal] = entry!(raw.cam_intrinsic[id < ncam]: [[f32; 2]; 2]).map(Vec2::from);
+        ensure!(
+            focal.min_element() > 0.0 && sensor.min_element() > 0.0,
+            "the camera `{name}` has a `sensorsize` and no focal length. Give it `focal` or `focalpixel`"
+        );
+        // As in MuJoCo's frustum, a positive principal point moves the axis to the left and up.
+        let lens = Lens::Sensor { focal_length: focal / sensor, centre: 0.5 - principal / sensor };
+        Ok(ModelCamera { id, lens })
     }
 }

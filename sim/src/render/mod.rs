@@ -93,7 +93,8 @@ impl Renderer {
         let mut simulation = Simulation::new(&self.model)?;
         simulation.refresh_frames();
         let View { reach, focal_length, .. } = self.view(&mut simulation, height, height);
-        Ok(f64::from(reach / focal_length) * if self.model_camera.is_some() { 0.1 } else { 1.0 })
+        Ok(f64::from(reach / focal_length.max_element())
+            * if self.model_camera.is_some() { 0.1 } else { 1.0 })
     }
 
     /// Merges the vertices of the chosen shapes that are within `cell` metres. A box has none to spare.

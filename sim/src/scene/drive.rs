@@ -4,10 +4,13 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::environment::{ActionColumn, Actuation};
-use crate::mujoco::{Actuator, Joint, Model, Servo, Simulation};
+use crate::mujoco::{Actuator, Coupling, Joint, Model, Servo, Simulation};
 
 /// A motor's joint tracks its path with this bandwidth in rad/s, if the time step allows.
 const MOTOR_BANDWIDTH: f64 = 60.0;
+/// The ground pushes on a leg with a lever of up to this many metres, and bends a joint by up to this many radians.
+const MAX_LEVER: f64 = 1.0;
+const MAX_SAG: f64 = 0.5;
 
 pub struct Drive {
     name: String,
@@ -84,6 +87,11 @@ impl Drive {
 
     pub fn is_servo(&self) -> bool {
         matches!(self.kind, DriveKind::Servo { .. })
+    }
+
+    /// Tells whether it is a leg's position servo, which gives way to the robot's weight until it bears it.
+    pub fn sags(&self) -> bool {
+        matches!(&self.kind, DriveKind::Servo { servo, .. } if keeps_target(servo))
     }
 
     /// Returns the joint whose speed or target it sets.
@@ -174,7 +182,13 @@ fn scaled(actuator: &Actuator, sign: f64) -> (usize, f64, f64) {
 /// The load from the ground is not made up for, so a leg would sag further in each step that began from
 /// where it is. It goes on from its last target instead, which its control holds between steps.
 fn keeps_target(servo: &Servo) -> bool {
-    servo.is_floating && servo.holds_position()
+    servo.borne_weight.is_some() && servo.holds_position()
+}
+
+/// Returns how far a kept target may be from its joint. A blocked leg must not wind up, but a target that
+/// followed the sag under the robot's weight would let it sink.
+fn leash(servo: &Servo, step: f64) -> f64 {
+    servo.deflection(servo.borne_weight.unwrap_or(0.0) * MAX_LEVER).min(MAX_SAG).max(step)
 }
 
 /// A servo follows this straight path through one control step.
@@ -201,7 +215,7 @@ pub fn advance(
             let (mut start, seconds) =
                 (simulation.positions()[servo.joint.position], substeps as f64 * timestep);
             if keeps_target(&servo) {
-                let leash = seconds * max_speed;
+                let leash = leash(&servo, seconds * max_speed);
                 start =
                     servo.position_for(simulation.controls()[control]).clamp(start - leash, start + leash);
             }
@@ -216,6 +230,7 @@ pub fn advance(
     }
     let (count, bandwidth) = (simulation.velocities().len(), MOTOR_BANDWIDTH.min(0.25 / timestep));
     let (mut accelerations, mut feedback) = (vec![0.0; count], vec![0.0; count]);
+    let couplings = simulation.model().couplings().to_vec();
     for substep in 0..substeps {
         let due = |ramp: &Ramp| ramp.start + ramp.speed * substep as f64 * timestep;
         for ramp in ramps.iter().filter(|ramp| ramp.servo.is_motor()) {
@@ -224,6 +239,9 @@ pub fn advance(
             let slow = ramp.speed - simulation.joint_velocity(joint);
             accelerations[joint.velocity] = bandwidth * (bandwidth * behind + 2.0 * slow);
         }
+        for Coupling { follower, leader, ratio, .. } in &couplings {
+            accelerations[follower.velocity] = ratio * accelerations[leader.velocity];
+        }
         simulation.inertial_forces(&accelerations, &mut feedback);
         for ramp in &ramps {
             let (servo, joint) = (&ramp.servo, ramp.servo.joint);
@@ -231,10 +249,19 @@ pub fn advance(
             let dof = joint.velocity;
             let added =
                 if servo.adds_gravity_compensation { simulation.gravity_compensation()[dof] } else { 0.0 };
-            // The passive force holds the damping at the present speed, and not at the one that is due.
-            let load = simulation.bias_forces()[dof] - simulation.passive_forces()[dof] - added
-                + joint.damping * (ramp.speed - speed);
-            let control = servo.control_for(load + feedback[dof], due(ramp), ramp.speed);
+            let force = |joint: Joint, added: f64, due_speed: f64| {
+                let dof = joint.velocity;
+                // The passive force holds the damping at the present speed, and not at the one that is due.
+                let load = simulation.bias_forces()[dof] - simulation.passive_forces()[dof] - added
+                    + joint.damping * (due_speed - simulation.joint_velocity(joint));
+                load + feedback[dof]
+            };
+            // A joint also bears the load of those that follow it.
+            let followers = couplings.iter().filter(|coupling| coupling.leader == joint);
+            let force = followers.fold(force(joint, added, ramp.speed), |sum, coupling| {
+                sum + coupling.ratio * force(coupling.follower, 0.0, coupling.ratio * ramp.speed)
+            });
+            let control = servo.control_for(force, due(ramp), ramp.speed);
             simulation.controls_mut()[ramp.control] = servo.unsaturated(control, position, speed);
         }
         simulation.advance(1)?;

@@ -9,23 +9,23 @@ use anyhow::{Result, ensure};
 use rand::RngExt;
 
 use super::file::TaskFile;
+use super::joint_faults::{self, Rubbing};
 use super::{Task, hand_faults};
-use crate::environment::{Actuation, Environment, Placement, Split};
-use crate::mujoco::{Actuator, Contact, Simulation};
+use crate::environment::{Actuation, Environment, Placement, Spec, Split};
+use crate::mujoco::{Body, Contact, Simulation};
 use crate::render::Cameras;
-use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 
 const EPISODES: u64 = 8;
 /// This many resets are searched for an overlap of more than `MAX_OVERLAP` metres.
 const OVERLAP_RESETS: u64 = 64;
 const MAX_OVERLAP: f64 = 0.01;
+/// Soft feet sink into the ground under their robot, whose joints also start with noise.
+const MAX_FOOTING: f64 = 0.03;
 const MAX_OVERLAPS: usize = 5;
 const MAX_STEPS: usize = 200;
 /// A random action is held for this many steps.
 const ACTION_REPEAT: usize = 5;
-/// A joint that is told to stay may drift this far in a second, in radians or metres.
-const MAX_DRIFT: f64 = 0.05;
 /// At some time, a joint should reach this share of the speed asked for.
 const MIN_RESPONSE: f32 = 0.2;
 
@@ -62,7 +62,9 @@ impl Checkup {
         checkup.problems.extend(task.check_simulator().err().map(|error| format!("{error:#}")));
         let outcome = match &task.scene {
             Some(scene) => checkup.check_scene(scene, task.file.as_deref()),
-            None => checkup.run_random_actions(&mut *task.environment()?, &[], |_, _| {}),
+            None => checkup
+                .run_random_actions(&mut *task.environment()?, |_, _| {})
+                .map(|speeds| checkup.check_speeds(task.spec(), &speeds, None)),
         };
         if let Err(error) = outcome {
             checkup.problems.push(format!("{error:#}"));
@@ -119,22 +121,19 @@ impl Checkup {
             self.notes.extend(notes);
             self.check_starts(scene, &mut env)?;
         }
-        self.check_drift(scene, &mut env)?;
+        self.problems.extend(joint_faults::drifting(scene, &mut env)?);
         let (mut terms, mut drawing) = (vec![None; rewards.len()], Duration::ZERO);
-        let travel =
-            |drive: &Drive| drive.joint().map_or(f32::MAX, |joint| (joint.range[1] - joint.range[0]) as f32);
-        self.run_random_actions(
-            &mut env,
-            &Vec::from_iter(scene.parts.drives.iter().map(travel)),
-            |env, action| {
-                let started = Instant::now();
-                _ = env.images();
-                drawing += started.elapsed();
-                for (range, term) in terms.iter_mut().zip(rewards) {
-                    extend_range(range, (term.measure)(env.simulation(), action));
-                }
-            },
-        )?;
+        let mut rubbing = Rubbing::default();
+        let speeds = self.run_random_actions(&mut env, |env, action| {
+            let started = Instant::now();
+            _ = env.images();
+            drawing += started.elapsed();
+            rubbing.watch(env.simulation());
+            for (range, term) in terms.iter_mut().zip(rewards) {
+                extend_range(range, (term.measure)(env.simulation(), action));
+            }
+        })?;
+        self.check_speeds(&scene.spec, &speeds, Some((scene, &rubbing)));
         if scene.parts.failure.is_some() && self.reward.is_some_and(|[_, highest]| highest < 0.0) {
             let note = "every reward was negative, so failing early pays. Add a term such as { failure = true, weight = -10 }";
             self.notes.push(note.into());
@@ -150,12 +149,26 @@ impl Checkup {
     /// Looks for overlaps, and for a failure that holds at once.
     fn check_starts(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
         let (mut deepest, mut failures) = (BTreeMap::new(), 0);
+        let model = &scene.model;
+        let ground = Vec::from_iter(
+            model.geoms_under(Body::WORLD).into_iter().filter(|&geom| model.is_fixed(model.body_of(geom))),
+        );
+        let mut legs = model.joints_with_bodies();
+        let driven =
+            Vec::from_iter(model.actuators().into_iter().filter_map(|actuator| Some(actuator.servo?.joint)));
+        legs.retain(|(joint, body)| driven.contains(joint) && model.is_floating(*body));
+        let feet = Vec::from_iter(legs.into_iter().flat_map(|(_, body)| model.geoms_under(body)));
+        let is_footing = |&Contact { geoms: [a, b], .. }: &Contact| {
+            ground.contains(&a) && feet.contains(&b) || ground.contains(&b) && feet.contains(&a)
+        };
         // The loop runs backward, so that the first placement is the one left standing.
         for number in (0..OVERLAP_RESETS).rev() {
             env.reset(placement(number))?;
             failures +=
                 usize::from(scene.parts.failure.as_ref().is_some_and(|holds| holds(env.simulation())));
-            let overlaps = env.simulation().contacts().filter(|contact| contact.distance < -MAX_OVERLAP);
+            let overlaps = env.simulation().contacts().filter(|contact| {
+                contact.distance < -MAX_OVERLAP && (contact.distance < -MAX_FOOTING || !is_footing(contact))
+            });
             for Contact { geoms, distance, .. } in overlaps {
                 let depth = deepest.entry(geoms.map(|geom| scene.model.geom_label(geom))).or_insert(0.0);
                 *depth = f64::max(*depth, -distance);
@@ -170,52 +183,12 @@ impl Checkup {
         Ok(())
     }
 
-    /// Tells every joint to stay for a second, and reports those that drift.
-    fn check_drift(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
-        let start = env.simulation().positions().to_vec();
-        let action = scene.spec.resting_action();
-        for _ in 0..(scene.spec.rate_hz.ceil() as usize).min(MAX_STEPS) {
-            env.step(&action)?;
-        }
-        let (simulation, actuators) = (env.simulation(), scene.model.actuators());
-        for (drive, column) in scene.parts.drives.iter().zip(&scene.spec.actions) {
-            // A target that follows the joint cannot hold it against its weight.
-            let is_held = matches!(column.actuation, Actuation::Velocity { .. });
-            let Some(joint) = drive.joint().filter(|_| is_held) else { continue };
-            let (name, first, [low, high]) = (&column.name, start[joint.position], joint.range);
-            let drift = (simulation.positions()[joint.position] - first).abs();
-            let is_at_limit = |actuator: &&Actuator| {
-                let beyond = |value: f64, [low, high]: [f64; 2]| value <= low || value >= high;
-                actuator.servo.is_some_and(|servo| servo.joint.position == joint.position)
-                    && (beyond(simulation.controls()[actuator.control], actuator.control_range)
-                        || beyond(simulation.actuator_forces()[actuator.output], actuator.force_range))
-            };
-            self.problems.extend(match actuators.iter().find(is_at_limit) {
-                _ if !(low..=high).contains(&first) => Some(format!(
-                    "the joint {name} starts at {first}, out of its range of {low:.4} to {high:.4}. Set it in reset.joints"
-                )),
-                _ if drift <= MAX_DRIFT => None,
-                Some(actuator) => Some(format!(
-                    "the actuator {} is out of range holding {name} still, which drifts by {drift:.2}. \
-                     Widen its ctrlrange or forcerange",
-                    actuator.name
-                )),
-                None => Some(format!(
-                    "the joint {name} drifts by {drift:.2} when told to stay. \
-                     Look for a collision at the start, or for an actuator that oscillates"
-                )),
-            });
-        }
-        Ok(())
-    }
-
-    /// `travels` holds the width of each action's joint range, where that is known.
+    /// Returns the highest speed of each action's pose.
     fn run_random_actions<E: Environment + ?Sized>(
         &mut self,
         environment: &mut E,
-        travels: &[f32],
         mut after_step: impl FnMut(&E, &[f32]),
-    ) -> Result<()> {
+    ) -> Result<Vec<f32>> {
         let (spec, mut observation) = (environment.spec().clone(), Vec::new());
         let count = spec.actions.len();
         let [mut action, mut before, mut pose, mut fastest] = [0.0; 4].map(|zero| vec![zero; count]);
@@ -244,24 +217,34 @@ impl Checkup {
                 }
             }
         }
-        for (index, (column, change)) in spec.actions.iter().zip(fastest).enumerate() {
-            let (name, speed) = (&column.name, change * spec.rate_hz as f32);
+        Ok(fastest.into_iter().map(|change| change * spec.rate_hz as f32).collect())
+    }
+
+    /// Judges each joint's highest speed. A scene also tells the joints' ranges, and what rubbed.
+    fn check_speeds(&mut self, spec: &Spec, speeds: &[f32], scene: Option<(&Scene, &Rubbing)>) {
+        for (index, (column, &speed)) in spec.actions.iter().zip(speeds).enumerate() {
+            let Actuation::Velocity { max_speed } = column.actuation else { continue };
+            let name = &column.name;
+            let joint = scene.and_then(|(scene, _)| scene.parts.drives[index].joint());
+            let rub =
+                scene.zip(joint).and_then(|((scene, rubbing), joint)| rubbing.across(&scene.model, joint));
             // A joint that crosses its whole range within a step can show no more speed than that.
-            let possible = travels.get(index).map_or(f32::MAX, |travel| travel * spec.rate_hz as f32);
-            match column.actuation {
-                Actuation::Velocity { max_speed } if speed < MIN_RESPONSE * max_speed.min(possible) => {
-                    self.problems.push(format!(
-                        "the joint {name} never moved faster than {speed:.2} of the {max_speed} asked for. \
-                     Its actuator's range or gain is too small, or control.max_speed too high"
-                    ))
-                }
-                Actuation::Velocity { max_speed } if speed > 10.0 * max_speed => self.problems.push(format!(
+            let possible = joint.map_or(f64::MAX, |joint| (joint.range[1] - joint.range[0]) * spec.rate_hz);
+            if speed < MIN_RESPONSE * max_speed.min(possible as f32) {
+                let cause = rub.unwrap_or(
+                    "Its actuator's range, gain or effort is too small, or control.max_speed too high".into(),
+                );
+                self.problems.push(format!(
+                    "the joint {name} never moved faster than {speed:.2} of the {max_speed} asked for. {cause}"
+                ));
+            } else if speed > 10.0 * max_speed {
+                self.problems.push(format!(
                     "the joint {name} reached a speed of {speed:.0}, so the simulation is unstable. \
                      Try a shorter timestep, integrator=\"implicitfast\" or lower gains"
-                )),
-                _ => {}
+                ));
+            } else {
+                self.notes.extend(rub.map(|cause| format!("the joint {name} is braked, since {cause}")));
             }
         }
-        Ok(())
     }
 }

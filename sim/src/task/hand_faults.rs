@@ -1,9 +1,10 @@
 //! Looks for what would keep a hand from ever holding its object.
 
 use anyhow::Result;
+use glam::DVec3;
 
 use crate::environment::{Environment, Placement, Split};
-use crate::kinematics::Arm;
+use crate::kinematics::{Arm, Fingers};
 use crate::mujoco::{Body, Simulation};
 use crate::scene::{MujocoEnv, Scene};
 
@@ -48,12 +49,14 @@ pub fn find(scene: &Scene, env: &mut MujocoEnv) -> Result<[Vec<String>; 2]> {
         else {
             continue;
         };
+        let fingers = Fingers::on(model, arm.palm(model));
         let mut spread = |action: f32| {
             scratch.set_state(&env.simulation().state())?;
             drive.apply(&mut scratch, action, 0.0);
-            arm.settle_fingers(&mut scratch)
+            fingers.settle(&mut scratch)?;
+            anyhow::Ok(fingers.spread(&scratch, arm.orientation(&scratch) * DVec3::Z))
         };
-        if spread(1.0)? > spread(-1.0)? + 0.005 * arm.size {
+        if spread(1.0)? > spread(-1.0)? + 0.002 * arm.size {
             problems.push(format!(
                 "{} spreads its fingers when told to close. Swap its `open` and `closed`",
                 drive.column().name

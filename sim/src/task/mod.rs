@@ -7,6 +7,7 @@ mod encoded;
 pub mod file;
 mod goals;
 mod hand_faults;
+mod joint_faults;
 mod origin;
 mod recorded;
 mod set;

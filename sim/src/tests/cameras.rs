@@ -41,6 +41,24 @@ fn colour_and_depth_show_the_present_state() {
     }
 }
 
+/// MuJoCo's frustum for this lens reaches, at a distance of 1, from -0.25 to 0.75 across and from 0.5 to -1 down.
+#[test]
+fn a_camera_with_intrinsics_has_mujocos_frustum() {
+    for lens in ["focal='0.004 0.002' principal='0.001 0.0005'", "focalpixel='64 32' principalpixel='16 8'"] {
+        let model =
+            MODEL.replace("fovy='90'", &format!("resolution='64 48' sensorsize='0.004 0.003' {lens}"));
+        let task = task_with(&model, SPEC, TaskConfig { image_size: 48, ..seeing(&["top", "top:depth"]) });
+        let frame = task.environment().unwrap().images().unwrap();
+        let (colours, depths) = frame.split_at(3 * 48 * 48);
+        // The box's top spans an eighth of its distance either way.
+        for pixel in 0..48 * 48 {
+            let is_box = (6..18).contains(&(pixel % 48)) && (12..20).contains(&(pixel / 48));
+            let is_red = colours[3 * pixel] > 120 && colours[3 * pixel + 1] < 60;
+            assert_eq!([is_red, depths[pixel] == 82], [is_box; 2], "{lens}: {pixel}");
+        }
+    }
+}
+
 #[test]
 fn only_the_picture_tells_where_the_cube_is() {
     let mut environment =

@@ -143,6 +143,34 @@ fn a_friction_below_the_floors_still_counts() {
 }
 
 #[test]
+fn a_drawn_friction_counts_on_a_rougher_draw_and_in_a_pair() {
+    let speed = |extra: &str, bodies: &str| {
+        let model = format!(
+            "<option gravity='-5 0 -10' cone='elliptic' impratio='10'/><worldbody>
+            <body name='ramp'><geom name='top' type='plane' size='0 0 1'/></body>
+            <body name='box' pos='0 0 0.1'><freejoint/><geom name='sole' type='box' size='0.3 0.3 0.1'/></body>
+            <body pos='5 0 1'><joint name='a' type='slide' axis='0 1 0'/><geom size='0.02'/></body></worldbody>
+            <actuator><position joint='a'/></actuator>{extra}"
+        );
+        let spec = format!("rewards.speed.speed = 'box'\nreset.bodies = {{ {bodies} }}");
+        wait(&mut *task_with(&model, &spec, TaskConfig::default()).environment().unwrap(), 10).reward
+    };
+    let pair = |attributes: &str| format!("<contact><pair geom1='top' geom2='sole' {attributes}/></contact>");
+    for (extra, bodies, wanted) in [
+        ("", "box.friction = 0.3, ramp.friction = 0.9", 2.0),
+        ("", "box.friction = 0.9, ramp.friction = 0.2", 3.0),
+        ("", "box.friction = 0.9, ramp.friction = 0.7", 0.0),
+        (&pair("friction='1 1'"), "box.friction = 0.3", 2.0),
+        (&pair("friction='1 1'"), "box.friction = 0.9, ramp.friction = 0.2", 3.0),
+        (&pair("condim='1'"), "ramp.friction = 0.7", 0.0),
+        ("<default><geom condim='1'/></default>", "box.friction = 0.7", 0.0),
+    ] {
+        let speed = speed(extra, bodies);
+        assert!((speed - wanted).abs() < 0.1, "{extra} {bodies}: {speed}");
+    }
+}
+
+#[test]
 fn a_fixed_body_is_moved_with_its_collisions_and_starts_from_the_model_each_time() {
     let task = on_bench(&format!(
         "{PAID}\nobserve.positions = ['edge', 'box']

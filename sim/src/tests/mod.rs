@@ -2,11 +2,13 @@
 
 mod builtin;
 mod cameras;
+mod drafts;
 mod experts;
 mod hands;
 mod manipulation;
 mod published;
 mod task_file;
+mod urdf;
 mod warp;
 
 use crate::task::builtin::Build;

@@ -11,7 +11,7 @@ use glam::{DAffine3, DMat3, DQuat, DVec3};
 use super::bindings::*;
 use super::library::guarded;
 use super::variation::OwnModel;
-use super::{Body, Geom, Joint, Model, ModelCamera, Point, Site, entry, view, view_mut};
+use super::{Actuator, Body, Geom, Joint, Model, ModelCamera, Point, Site, entry, view, view_mut};
 use crate::environment::Diverged;
 
 const MOVING: mjtState = mjSTATE_TIME
@@ -101,6 +101,7 @@ impl Simulation {
     array!(@write activations_mut: f64, act, na);
     array!(actuator_lengths: [f64] = actuator_length[nout]);
     array!(actuator_forces: [f64] = actuator_force[nout]);
+    array!(joint_actuation: [f64] = qfrc_actuator[nv]);
     array!(controls, controls_mut: [f64] = ctrl[nu]);
     array!(@write applied_forces_mut: f64, qfrc_applied, nv);
     array!(mocap_positions, mocap_positions_mut: [[f64; 3]] = mocap_pos[nmocap]);
@@ -183,6 +184,20 @@ impl Simulation {
         unsafe { api.mj_mulM(model, self.raw(), forces.as_mut_ptr(), accelerations.as_ptr()) }
     }
 
+    /// Returns the joints that an actuator moves in a refreshed state, by whatever tendon or site.
+    pub fn joints_moved_by(&self, actuator: &Actuator) -> Vec<Joint> {
+        let data = self.raw();
+        let outputs = self.model.raw().nout as usize;
+        // SAFETY: mjdata.h gives these lengths for the sparse matrix of moments.
+        let columns = unsafe {
+            let first = view(data.moment_rowadr, outputs)[actuator.output] as usize;
+            let count = view(data.moment_rownnz, outputs)[actuator.output] as usize;
+            &view(data.moment_colind, self.model.raw().nJmom as usize)[first..][..count]
+        };
+        let joints = self.model.joints_with_bodies().into_iter().map(|(joint, _)| joint);
+        joints.filter(|joint| columns.contains(&(joint.velocity as i32))).collect()
+    }
+
     /// Leaves out the geoms that are only within each other's `gap`, which MuJoCo's own list has.
     pub fn contacts(&self) -> impl Iterator<Item = Contact> {
         // SAFETY: the array holds `ncon` contacts.
@@ -192,6 +207,14 @@ impl Simulation {
             geoms: contact.geom.map(|id| Geom(id as usize)),
             distance: contact.dist,
             normal: DVec3::from_slice(&contact.frame),
+        })
+    }
+
+    /// Yields the two bodies of each contact, in the model's order, with its distance. A flex has no body.
+    pub fn body_contacts(&self) -> impl Iterator<Item = ([Body; 2], f64)> {
+        self.contacts().filter_map(|Contact { geoms, distance, .. }| {
+            let [a, b] = geoms.map(|geom| (geom.0 != usize::MAX).then(|| self.model.body_of(geom)));
+            Some(([a?.min(b?), a?.max(b?)], distance))
         })
     }
 

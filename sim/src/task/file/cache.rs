@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
+use super::urdf;
 use crate::mujoco::{Model, ModelFiles};
 
 /// A task needs two entries at most: its model as written, and with its `fast` patch.
@@ -15,6 +16,8 @@ struct Compiled {
     patch: String,
     files: Arc<ModelFiles>,
     model: Arc<Model>,
+    /// These were read from the disk. They differ from `files` if the model was converted.
+    sources: Arc<ModelFiles>,
 }
 
 /// The newest entry comes first.
@@ -32,18 +35,30 @@ fn find_or(fits: impl Fn(&Compiled) -> bool, make: impl FnOnce() -> Result<Compi
 pub fn read(main: &Path) -> Result<Arc<ModelFiles>> {
     let main_path = ModelFiles::resolve(main)?;
     let is_same = |(path, bytes): (&String, &Vec<u8>)| std::fs::read(path).is_ok_and(|now| now == *bytes);
-    let fits = |Compiled { patch, files, .. }: &Compiled| {
-        patch.is_empty() && files.main == main_path && files.contents.iter().all(is_same)
+    let fits = |Compiled { patch, sources, .. }: &Compiled| {
+        patch.is_empty() && sources.main == main_path && sources.contents.iter().all(is_same)
     };
     let make = || {
+        if let Some(urdf::Converted { files, sources }) = urdf::convert(&main_path)? {
+            let model = files.compile("")?;
+            return Ok(Compiled {
+                patch: String::new(),
+                files: files.into(),
+                model,
+                sources: sources.into(),
+            });
+        }
         let (files, model) = ModelFiles::read(main)?;
-        Ok(Compiled { patch: String::new(), files: Arc::new(files), model })
+        let files = Arc::new(files);
+        Ok(Compiled { patch: String::new(), sources: files.clone(), files, model })
     };
     Ok(find_or(fits, make)?.files)
 }
 
 pub fn compile(files: &Arc<ModelFiles>, patch: &str) -> Result<Arc<Model>> {
-    let make =
-        || Ok(Compiled { patch: patch.to_owned(), files: files.clone(), model: files.compile(patch)? });
+    let make = || {
+        let model = files.compile(patch)?;
+        Ok(Compiled { patch: patch.to_owned(), files: files.clone(), model, sources: files.clone() })
+    };
     Ok(find_or(|known| known.patch == patch && known.files == *files, make)?.model)
 }

@@ -222,9 +222,12 @@ impl Control {
         let lookup = Lookup::new(model, "");
         let fingers = self.grippers.values().flat_map(|gripper| gripper.resolve(&lookup)).flatten();
         let check = |(Actuator { name, control_range: [low, high], .. }, open, closed)| {
-            let value = [open, closed].into_iter().find(|value| !(low..=high).contains(value))?;
+            // A range that the compiler worked out, as for `inheritrange`, is off by its rounding.
+            let slack = 1e-6 * (high - low);
+            let value =
+                [open, closed].into_iter().find(|value| !(low - slack..=high + slack).contains(value))?;
             Some(format!(
-                "the actuator {name} is told {value}, out of its range of {low} to {high}. Change the gripper's `open` or `closed`"
+                "the actuator {name} is told {value}, out of its range of {low:.4} to {high:.4}. Change the gripper's `open` or `closed`"
             ))
         };
         fingers.filter_map(check).collect()

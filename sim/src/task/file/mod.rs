@@ -14,6 +14,7 @@ mod resets;
 mod rewards;
 mod spec;
 mod unobserved;
+mod urdf;
 
 use std::path::Path;
 use std::sync::Arc;

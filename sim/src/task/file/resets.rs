@@ -41,5 +41,10 @@ pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<R
     if let Some(Number(deviation)) = chosen.noise {
         resets.push(jitter_joints(drives.iter().filter_map(Drive::joint).collect(), deviation));
     }
+    // A joint that follows another starts where that holds it, unless the file says where.
+    let given = chosen.joints.keys().map(|name| lookup.joint(name)).collect::<Result<Vec<_>>>()?;
+    let mut couplings = lookup.model.couplings().to_vec();
+    couplings.retain(|coupling| chosen.qpos.is_none() && !given.contains(&coupling.follower));
+    resets.push(Box::new(move |simulation, _| simulation.follow(&couplings)));
     Ok(resets)
 }

@@ -1,5 +1,8 @@
 //! Writes a first task file for a model, from the model's own names.
 
+mod gripper;
+mod hand;
+mod start;
 mod survey;
 
 use std::fmt::Write;
@@ -11,7 +14,9 @@ use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
 
 use super::cache;
 use crate::mujoco::Geom;
-use survey::{Hand, Survey};
+use gripper::{Finger, Gripper};
+use hand::Hand;
+use survey::Survey;
 
 /// Objects are drawn this many metres either way, and lifted this high, for an arm of size 1.
 const SCATTER: f64 = 0.08;
@@ -37,9 +42,14 @@ fn names<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
     list(all.into_iter().map(|name| quoted(name)))
 }
 
-/// Rounds toward zero, so that a control stays within its range.
 fn number(value: f64) -> String {
-    ((value * 1e4 * (1.0 + 1e-12)).trunc() / 1e4 + 0.0).to_string()
+    ((value * 1e4).round() / 1e4 + 0.0).to_string()
+}
+
+/// Rounds one end of a range toward the other, so that it stays within the range.
+fn inward(end: f64, other: f64) -> String {
+    let rounded = if end < other { (end * 1e4 - 1e-8).ceil() } else { (end * 1e4 + 1e-8).floor() };
+    number(rounded / 1e4)
 }
 
 fn vector(value: DVec3) -> String {
@@ -51,7 +61,7 @@ pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
     let model = cache::compile(&cache::read(path)?, "")?;
     let (survey, timestep) = (Survey::of(&model)?, model.timestep());
     let rate_hz = 1.0 / ((0.1 / timestep).round().max(1.0) * timestep);
-    let size = survey.hand.as_ref().map_or(1.0, |hand| hand.arm.size);
+    let size = survey.hands.first().map_or(1.0, |hand| hand.arm.size);
     let draft = Draft { survey: &survey, size };
     let (success, rewards) = draft.aim();
 
@@ -69,7 +79,7 @@ pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
     }
     writeln!(text, "\n{success}")?;
     draft.control(&mut text)?;
-    writeln!(text, "\n[observe]  # The controlled joints and the gripper are always observed.")?;
+    writeln!(text, "\n[observe]  # The controlled joints and the grippers are always observed.")?;
     draft.observe(&mut text)?;
     if !model.sensors().is_empty() {
         writeln!(text, "# sensors = {}", names(&model.sensors()))?;
@@ -77,9 +87,13 @@ pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
     draft.reset(&mut text)?;
     writeln!(text, "\n[rewards]  # With task.reward=sparse, only success is paid.\n{rewards}")?;
 
-    let focus = survey.objects.first().or(survey.goals.first()).map_or(survey.tip, |object| object.1);
+    let aim = survey.objects.first().or(survey.goals.first());
+    let focus = aim.map_or(survey.tip, |object| object.1);
     let ahead = (focus - survey.base).with_z(0.0).normalize_or(DVec3::X);
-    let target = focus.lerp(survey.base, 0.25) + 0.2 * size * DVec3::Z;
+    let target = match aim {
+        Some(_) => focus.lerp(survey.base, 0.25) + 0.2 * size * DVec3::Z,
+        None => focus.midpoint(survey.base),
+    };
     let eye = target + size * (1.4 * ahead + 0.6 * ahead.cross(DVec3::Z) + 0.9 * DVec3::Z);
     writeln!(text, "[camera]\neye = {}\ntarget = {}", vector(eye), vector(target))?;
     // robosuite's models collide in group 0 and show in group 1.
@@ -102,7 +116,8 @@ impl Draft<'_> {
     }
 
     fn grasps(&self) -> bool {
-        self.survey.hand.is_some() && !self.survey.fingers.is_empty() && !self.survey.objects.is_empty()
+        self.survey.hands.first().is_some_and(|hand| hand.arm.gripper.is_some())
+            && !self.survey.objects.is_empty()
     }
 
     fn places(&self) -> bool {
@@ -111,17 +126,18 @@ impl Draft<'_> {
 
     /// Returns `success` and the reward terms of the fullest task that the model has the parts for.
     fn aim(&self) -> (String, String) {
-        let Survey { hand, objects, goals, joints, .. } = self.survey;
+        let Survey { hands, objects, goals, joints, .. } = self.survey;
+        let hand = hands.first().map_or(String::new(), |hand| quoted(&hand.arm.name));
         let (near, wide) = (self.metres(NEAR), self.metres(2.5 * NEAR));
         let (object, goal) = (objects.first(), goals.first().map(|goal| quoted(&goal.0)));
-        let reach = |to: &str| format!("reach = {{ distance = [\"hand\", {to}], within = {wide} }}\n");
-        match (hand, object, goal) {
+        let reach = |to: &str| format!("reach = {{ distance = [{hand}, {to}], within = {wide} }}\n");
+        match (hands.first(), object, goal) {
             (Some(_), Some((object, at)), goal) if self.grasps() => {
                 let (object, lift) = (quoted(object), LIFT * self.size);
-                let (held, heights) = (format!("grasp = [\"hand\", {object}]"), [at.z, at.z + 1.5 * lift]);
+                let (held, heights) = (format!("grasp = [{hand}, {object}]"), [at.z, at.z + 1.5 * lift]);
                 let mut rewards = reach(&object);
                 rewards += &format!(
-                    "close = {{ distance = [\"hand\", {object}], within = {} }}\n",
+                    "close = {{ distance = [{hand}, {object}], within = {} }}\n",
                     self.metres(0.04)
                 );
                 rewards += &format!("hold = {{ {held} }}\n");
@@ -139,7 +155,7 @@ impl Draft<'_> {
                 let there = format!("distance = [{object}, {goal}]");
                 rewards += &format!("carry = {{ {there}, within = {wide}, weight = 3 }}\n");
                 rewards += "done = { success = true, weight = 5 }\n";
-                let free = format!("contact = [\"hand\", {object}], not = true");
+                let free = format!("contact = [{hand}, {object}], not = true");
                 (format!("success = [{{ {there}, below = {near} }}, {{ {free} }}]"), rewards)
             }
             (Some(_), Some((object, _)), Some(goal)) => {
@@ -149,7 +165,7 @@ impl Draft<'_> {
             }
             (Some(_), object, goal) if object.is_some() || goal.is_some() => {
                 let to = object.map(|object| quoted(&object.0)).or(goal).unwrap_or_default();
-                (format!("success = {{ distance = [\"hand\", {to}], below = {near} }}"), reach(&to))
+                (format!("success = {{ distance = [{hand}, {to}], below = {near} }}"), reach(&to))
             }
             _ => (
                 "# No arm with an object or a goal was found, so there is no `success`, and the reward only turns a joint.\n\
@@ -161,44 +177,52 @@ impl Draft<'_> {
     }
 
     fn control(&self, text: &mut String) -> std::fmt::Result {
-        let Survey { fingers, hand, .. } = self.survey;
+        let Survey { grippers, hands, .. } = self.survey;
         writeln!(text, "\n[control]  # Every other joint that has an actuator takes a speed.")?;
-        if !fingers.is_empty() {
+        for Gripper { name, fingers } in grippers {
             writeln!(
                 text,
-                "grippers.gripper = {{ actuators = {}, open = {}, closed = {} }}",
-                names(fingers.iter().map(|finger| &finger.actuator)),
-                list(fingers.iter().map(|finger| number(finger.open))),
-                list(fingers.iter().map(|finger| number(finger.closed)))
+                "grippers.{} = {{ actuators = {}, open = {}, closed = {} }}",
+                key(name),
+                names(fingers.iter().map(|finger| &finger.actuator.name)),
+                list(fingers.iter().map(|&Finger { open, closed, .. }| inward(open, closed))),
+                list(fingers.iter().map(|&Finger { open, closed, .. }| inward(closed, open)))
             )?;
         }
-        if let Some(Hand { point, offset, arm }) = hand {
+        if !hands.is_empty() {
             writeln!(
                 text,
-                "# Inverse kinematics moves this point. It should be where a held object's centre is."
+                "# Inverse kinematics moves a hand's point. It should be where a held object's centre is."
             )?;
+        }
+        for Hand { point, offset, approach, arm } in hands {
             if arm.has_fixed_jaw {
                 writeln!(
                     text,
-                    "# One jaw is fixed, so move the point off it by a little over half an object's width."
+                    "# One jaw is fixed, so the point should be off it by a little over half an object's width."
                 )?;
             }
-            writeln!(text, "hands.hand = {{ point = {}, offset = {} }}", quoted(point), vector(*offset))?;
+            let mut entry = format!("point = {}, offset = {}", quoted(point), vector(*offset));
+            if let Some(axis) = approach {
+                write!(entry, ", approach = {}", vector(*axis))?;
+            }
+            if let Some(gripper) = arm.gripper.as_ref().filter(|_| grippers.len() > 1 || hands.len() > 1) {
+                write!(entry, ", gripper = {}", quoted(gripper))?;
+            }
+            writeln!(text, "hands.{} = {{ {entry} }}", key(&arm.name))?;
         }
         Ok(())
     }
 
     fn observe(&self, text: &mut String) -> std::fmt::Result {
-        let Survey { hand, objects, goals, .. } = self.survey;
-        let name = hand.as_ref().map(|hand| &hand.arm.name);
-        let points = Vec::from_iter(name.into_iter().chain(objects.iter().chain(goals).map(|body| &body.0)));
-        writeln!(text, "positions = {}", names(points.iter().copied()))?;
-        writeln!(
-            text,
-            "orientations = {}",
-            names(name.into_iter().chain(objects.iter().map(|body| &body.0)))
-        )?;
-        writeln!(text, "offsets = {}", list(points.windows(2).map(|pair| names(pair.iter().copied()))))?;
+        let Survey { hands, objects, goals, .. } = self.survey;
+        let hands = || hands.iter().map(|hand| &hand.arm.name);
+        let things = Vec::from_iter(objects.iter().chain(goals).map(|body| &body.0));
+        writeln!(text, "positions = {}", names(hands().chain(things.iter().copied())))?;
+        writeln!(text, "orientations = {}", names(hands().chain(objects.iter().map(|body| &body.0))))?;
+        let from_hands = hands().filter_map(|hand| Some(names([hand, things.first()?])));
+        let onward = things.windows(2).map(|pair| names(pair.iter().copied()));
+        writeln!(text, "offsets = {}", list(from_hands.chain(onward)))?;
         if !objects.is_empty() {
             writeln!(text, "# velocities = {}", names(objects.iter().map(|body| &body.0)))?;
         }
@@ -232,12 +256,20 @@ impl Draft<'_> {
                 )?;
             }
         }
-        let points = Vec::from_iter(objects.iter().chain(goals).map(|body| &body.0));
+        // Any two can be drawn apart. More may not fit, so they count only if the model has them apart.
+        let mut points: Vec<&(String, DVec3)> = Vec::new();
+        for point in objects.iter().chain(goals) {
+            if points.len() < 2
+                || points.iter().all(|other| other.1.distance(point.1) >= 1.5 * NEAR * self.size)
+            {
+                points.push(point);
+            }
+        }
         if points.len() > 1 {
             writeln!(
                 text,
                 "apart = {{ points = {}, distance = {} }}",
-                names(points),
+                names(points.iter().map(|point| &point.0)),
                 self.metres(1.5 * NEAR)
             )?;
         }

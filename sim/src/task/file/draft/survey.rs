@@ -1,208 +1,236 @@
-//! Works out what a model holds: its arm, its gripper, its objects and a pose to start from.
+//! Works out what a model holds: its arms, their grippers, its objects and a pose to start from.
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use glam::{DQuat, DVec3};
+use glam::DVec3;
 
-use crate::kinematics::{Arm, Chain};
-use crate::mujoco::{Actuator, Body, Joint, JointKind, Model, Point, Simulation};
+use super::gripper::{self, Finger, Gripper};
+use super::hand::{self, Hand};
+use super::start;
+use crate::kinematics::{Fingers, middle_position};
+use crate::mujoco::{Actuator, Body, Joint, Model, Simulation};
 
-const GRIPPER_WORDS: [&str; 4] = ["grip", "finger", "jaw", "claw"];
-/// A site whose name has one of these marks the point between the fingertips. The first is the surest.
-const TOOL_WORDS: [&str; 7] = ["pinch", "tcp", "grip", "eef", "tool", "tip", "attach"];
-/// A jaw on a hinge opens by at most this many radians, since it would otherwise sweep the table.
-const JAW_TRAVEL: f64 = 0.9;
-/// The hand starts this many metres above its object, for an arm of size 1.
-const HOVER: f64 = 0.15;
-
-pub struct Finger {
-    pub actuator: String,
-    pub open: f64,
-    pub closed: f64,
-}
-
-pub struct Hand {
-    /// The arm's tip is this site or body, moved by the offset.
-    pub point: String,
-    pub offset: DVec3,
-    pub arm: Arm,
-}
+/// A hand with more actuators than this is dexterous, and each of its joints stays an action.
+const MAX_GRIPPER_ACTUATORS: usize = 6;
 
 pub struct Survey {
-    /// These are the joints to control, each with where it starts.
+    /// These are the joints to control and then the fingers', each with where it starts.
     pub joints: Vec<(String, f64)>,
-    pub fingers: Vec<Finger>,
-    pub hand: Option<Hand>,
+    pub grippers: Vec<Gripper>,
+    /// The first is the nearest to the first object or goal.
+    pub hands: Vec<Hand>,
     /// These are the free bodies that no actuator moves, and the mocap bodies, with where each stands.
     pub objects: Vec<(String, DVec3)>,
     pub goals: Vec<(String, DVec3)>,
     pub keyframe: Option<String>,
-    /// The arm's first joint and its tip are here at the start.
+    /// The first arm's first joint and its tip are here at the start.
     pub base: DVec3,
     pub tip: DVec3,
 }
 
-fn has_word(name: &str, word: &str) -> bool {
-    name.to_lowercase().contains(word)
+/// The end of one arm.
+struct Effector {
+    fingers: Fingers,
+    /// These work its gripper.
+    actuators: Vec<Actuator>,
 }
 
 impl Survey {
     pub fn of(model: &Arc<Model>) -> Result<Self> {
-        let (mut state, named) = (Simulation::new(model)?, model.joints());
-        let keyframe = model.keyframes().into_iter().find(|name| !name.is_empty());
+        let mut state = Simulation::new(model)?;
+        let mut keyframe = usual_keyframe(model);
         if let Some(name) = &keyframe {
             state.reset_to(model.keyframe(name)?);
         }
-        let joint_of = |actuator: &Actuator| {
-            named
-                .iter()
-                .find(|(_, joint)| actuator.servo.is_some_and(|servo| servo.joint.position == joint.position))
+        state.refresh()?;
+        let mut effectors = effectors(&state);
+        let mut named = model.joints();
+        named.retain(|(_, joint)| joint.is_scalar());
+        let is_grip = |actuator: &Actuator| {
+            effectors.iter().flat_map(|end| &end.actuators).any(|grip| grip.control == actuator.control)
         };
-        let (grips, others): (Vec<_>, Vec<_>) = model.actuators().into_iter().partition(|actuator| {
-            let names = [Some(&actuator.name), joint_of(actuator).map(|joint| &joint.0)];
-            names.into_iter().flatten().any(|name| GRIPPER_WORDS.iter().any(|word| has_word(name, word)))
-        });
-        let joints = Vec::from_iter(
-            named.iter().filter(|own| others.iter().filter_map(joint_of).any(|joint| joint.0 == own.0)),
-        );
+        let servos = model.actuators().into_iter().filter(|actuator| !is_grip(actuator));
+        let mut driven = Vec::from_iter(servos.filter_map(|actuator| Some(actuator.servo?.joint)));
+        driven.retain(|joint| named.iter().any(|(_, own)| own == joint));
+        let mut links = model.joints_with_bodies();
+        links.retain(|(joint, _)| driven.contains(joint));
         ensure!(
-            !joints.is_empty(),
+            !named.is_empty() && (!links.is_empty() || effectors.iter().any(|end| !end.actuators.is_empty())),
             "no named hinge or slide has an actuator. Give each joint a name, and a <position>, <velocity> or <motor>"
         );
-        for (_, Joint { position, range: [low, high], .. }) in &joints {
-            let value = &mut state.positions_mut()[*position];
-            if !(*low..=*high).contains(value) {
-                *value = (low + high) / 2.0;
+        for joint in &driven {
+            if !(joint.range[0]..=joint.range[1]).contains(&state.joint_position(*joint)) {
+                state.positions_mut()[joint.position] = middle_position(joint);
+                keyframe = None;
             }
         }
-        state.refresh_frames();
+        let fixed = Vec::from_iter(links.iter().filter(|link| !model.is_floating(link.1)).map(|link| link.0));
+        if start::move_clear(&mut state, &fixed, keyframe.is_some())? {
+            keyframe = None;
+        }
 
-        let driven = Vec::from_iter(joints.iter().map(|pair| pair.1));
-        let links = Vec::from_iter(
-            model
-                .joints_with_bodies()
-                .into_iter()
-                .filter(|(joint, _)| driven.iter().any(|own| own.position == joint.position)),
-        );
         let standing = |is_wanted: &dyn Fn(Body) -> bool| {
             let bodies =
                 model.bodies().into_iter().filter(|(name, body)| !name.is_empty() && is_wanted(*body));
-            let loose = bodies.filter(|(_, body)| links.iter().all(|link| !model.is_under(link.1, *body)));
+            let robot = Vec::from_iter(
+                links.iter().map(|link| link.1).chain(effectors.iter().map(|end| end.fingers.palm)),
+            );
+            let loose = bodies.filter(|(_, body)| robot.iter().all(|&link| !model.is_under(link, *body)));
             Vec::from_iter(loose.map(|(name, body)| (name, state.body_position(body))))
         };
         let objects = standing(&|body| model.free_joint(body).is_some());
         let goals = standing(&|body| model.mocap_index(body).is_some());
-        let (mut hand, mut fingers) = (find_hand(&state, &links), Vec::new());
-        if let Some(hand) = &mut hand {
-            fingers = find_fingers(&state, &hand.arm, &grips)?;
-            if let Some((_, object)) = objects.first().filter(|_| keyframe.is_none() && !fingers.is_empty()) {
-                hover(&mut state, &hand.arm, *object);
-            }
-        }
-        let mut starts =
-            Vec::from_iter(joints.iter().map(|(name, joint)| (name.clone(), state.joint_position(*joint))));
-        let tip = hand.as_ref().map_or(state.body_position(links[0].1), |hand| hand.arm.chain.tip.at(&state));
-        if let Some(Hand { arm, .. }) = hand.as_ref().filter(|_| !fingers.is_empty()) {
-            fingers
-                .iter()
-                .zip(&grips)
-                .for_each(|(finger, own)| state.controls_mut()[own.control] = finger.open);
-            arm.settle_fingers(&mut state)?;
-            let (palm, all) = (arm.palm(model), model.joints_with_bodies());
-            let is_finger = |joint: &Joint| {
-                all.iter().any(|(own, body)| {
-                    own.position == joint.position && *body != palm && model.is_under(*body, palm)
-                })
-            };
-            for (name, joint) in named.iter().filter(|(_, joint)| joint.is_scalar() && is_finger(joint)) {
-                let open = (state.joint_position(*joint) * 1e3).round() / 1e3;
-                starts.retain(|(other, _)| other != name);
-                starts.push((name.clone(), open.clamp(joint.range[0], joint.range[1])));
-            }
-        }
-        let base = state.body_position(links[0].1);
-        Ok(Self { joints: starts, fingers, hand, objects, goals, keyframe, base, tip })
-    }
-}
-
-/// Takes the longest chain of driven joints on a fixed base for the arm.
-fn find_hand(state: &Simulation, links: &[(Joint, Body)]) -> Option<Hand> {
-    let model = state.model();
-    let above = |body: Body| {
-        Vec::from_iter(links.iter().filter(|link| model.is_under(body, link.1)).map(|link| link.0))
-    };
-    let palm = links.iter().map(|link| link.1).max_by_key(|&body| above(body).len())?;
-    let joints = model.joints_with_bodies();
-    if joints.iter().any(|(joint, body)| !joint.is_scalar() && model.is_under(palm, *body)) {
-        return None;
-    }
-    let is_on_palm = |point: Point| model.link_of(point.on_body(model).0) == palm;
-    let sites = Vec::from_iter(model.sites().into_iter().filter(|(_, site)| is_on_palm(Point::Site(*site))));
-    let marked = TOOL_WORDS.iter().find_map(|word| sites.iter().find(|(name, _)| has_word(name, word)));
-    let (point, start, offset) = match marked {
-        Some((name, site)) => (name.clone(), Point::Site(*site), DVec3::ZERO),
-        None => {
-            // With no site, the tip is taken to be nearly as far out as the hand's geoms reach.
-            let (name, _) =
-                model.bodies().into_iter().find(|(name, body)| *body == palm && !name.is_empty())?;
-            let inward =
-                |corner| state.body_orientation(palm).inverse() * (corner - state.body_position(palm));
-            let corners = Vec::from_iter(
-                model.geoms_under(palm).into_iter().flat_map(|geom| state.corners(geom)).map(inward),
-            );
-            let axis = corners.iter().sum::<DVec3>().abs().max_position();
-            let reach = corners.iter().map(|corner| corner[axis]).max_by(|a, b| a.abs().total_cmp(&b.abs()));
-            (name, Point::Body(palm), 0.9 * reach.unwrap_or(0.0) * DVec3::AXES[axis])
-        }
-    };
-    let (hand, at) = start.on_body(model);
-    let chain = Chain { joints: above(palm), tip: Point::Offset(hand, at + offset), hand };
-    Some(Hand { point, offset, arm: Arm::measured("hand".to_owned(), chain, state) })
-}
-
-/// Tells open from closed by trying each end of each control. That also serves fingers on tendons.
-fn find_fingers(start: &Simulation, arm: &Arm, grips: &[Actuator]) -> Result<Vec<Finger>> {
-    let mut state = Simulation::new(start.model())?;
-    let mut spread = |actuator: &Actuator, control: f64| {
-        state.set_state(&start.state())?;
-        state.controls_mut()[actuator.control] = control;
-        arm.settle_fingers(&mut state)
-    };
-    let mut fingers = Vec::new();
-    for actuator in grips {
-        let held = actuator.servo.filter(|servo| servo.holds_position());
-        let [low, high] = match (actuator.control_range, held) {
-            ([low, high], _) if (high - low).is_finite() => [low, high],
-            (_, Some(servo)) if servo.joint.range[1].is_finite() => {
-                servo.joint.range.map(|at| servo.control_for(0.0, at, 0.0))
-            }
-            _ => [-1.0, 1.0],
+        let arm_joints = |palm: Body| {
+            Vec::from_iter(model.joints_above(palm).into_iter().filter(|joint| driven.contains(joint)))
         };
-        let [closed, mut open] =
-            if spread(actuator, low)? < spread(actuator, high)? { [low, high] } else { [high, low] };
-        if let Some(servo) = held.filter(|servo| servo.joint.kind == JointKind::Hinge) {
-            let travel = (servo.position_for(open) - servo.position_for(closed)).abs();
-            open = closed + (open - closed) * (JAW_TRAVEL / travel).min(1.0);
+        if effectors.is_empty() {
+            let ends = model
+                .joints_with_bodies()
+                .into_iter()
+                .map(|(_, body)| body)
+                .filter(|&body| is_moved(model, &driven, body));
+            let longest = ends.max_by_key(|&body| (arm_joints(body).len(), model.joints_above(body).len()));
+            effectors.extend(longest.map(|palm| Effector {
+                fingers: Fingers { palm, roots: Vec::new() },
+                actuators: Vec::new(),
+            }));
         }
-        fingers.push(Finger { actuator: actuator.name.clone(), open, closed });
+
+        let prefixes =
+            prefixes(&Vec::from_iter(effectors.iter().map(|end| last_joint_name(model, end.fingers.palm))));
+        let mut grippers = Vec::new();
+        let mut hands = Vec::new();
+        for (Effector { fingers, actuators }, prefix) in effectors.iter().zip(prefixes) {
+            let along = hand::approach(&state, fingers);
+            let gripper = gripper::survey(format!("{prefix}gripper"), &state, fingers, actuators, along)?;
+            let settled = |control: fn(&Finger) -> f64| {
+                let all = gripper.iter().flat_map(|gripper| &gripper.fingers);
+                gripper::settled(
+                    &state,
+                    fingers,
+                    all.map(|finger| (finger.actuator.control, control(finger))),
+                )
+            };
+            let closed = settled(|finger| finger.closed)?;
+            let open = settled(|finger| finger.open)?;
+            let name = format!("{prefix}hand");
+            if let Some(mut hand) =
+                hand::survey(name, [&closed, &open], fingers, arm_joints(fingers.palm), along)
+            {
+                hand.arm.gripper = gripper.as_ref().map(|gripper| gripper.name.clone());
+                hands.push(hand);
+            }
+            state.positions_mut().copy_from_slice(open.positions());
+            state.refresh_frames();
+            grippers.extend(gripper);
+        }
+
+        let body_of = |joint: Joint| links.iter().find(|link| link.0 == joint).map(|link| link.1);
+        let base_of = |hand: &Hand| body_of(hand.arm.chain.joints[0]).map(|body| state.body_position(body));
+        if let Some((_, aim)) = objects.first().or(goals.first()) {
+            let distance = |hand: &Hand| base_of(hand).map_or(0.0, |base| base.distance(*aim));
+            hands.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
+        }
+        // Inverse kinematics moves each hand by itself, so two on one torso would fight.
+        let mut taken = Vec::new();
+        hands.retain(|hand| {
+            let is_free = !taken.contains(&hand.arm.chain.joints[0]);
+            taken.push(hand.arm.chain.joints[0]);
+            is_free
+        });
+        let base = hands.first().and_then(base_of).or(links.first().map(|link| state.body_position(link.1)));
+        let base = base.unwrap_or(model.bounds().0);
+        if let (Some(hand), Some((_, object)), None) = (hands.first(), objects.first(), &keyframe)
+            && hand.arm.gripper.is_some()
+        {
+            start::hover(&mut state, &hand.arm, *object)?;
+        }
+
+        let finger_joints = Vec::from_iter(effectors.iter().flat_map(|end| end.fingers.joints(model)));
+        named.retain(|(_, joint)| driven.contains(joint) || finger_joints.contains(joint));
+        named.sort_by_key(|(_, joint)| !driven.contains(joint));
+        let start = |(name, joint): (String, Joint)| {
+            (name, ((state.joint_position(joint) * 1e4).round() / 1e4).clamp(joint.range[0], joint.range[1]))
+        };
+        let joints = named.into_iter().map(start).collect();
+        let tip = hands.first().map_or(base, |hand| hand.arm.chain.tip.at(&state));
+        Ok(Self { joints, grippers, hands, objects, goals, keyframe, base, tip })
     }
-    Ok(fingers)
 }
 
-/// Puts the hand above an object with its fingers down, and squares it with the world's axes.
-fn hover(state: &mut Simulation, arm: &Arm, object: DVec3) {
-    let middle =
-        |joint: &Joint| Some((joint.range[0] + joint.range[1]) / 2.0).filter(|angle| angle.is_finite());
-    let mut angles = Vec::from_iter(arm.chain.joints.iter().map(|joint| middle(joint).unwrap_or(0.0)));
-    let position = object + HOVER * arm.size * DVec3::Z;
-    arm.chain.set_angles(state, &angles);
-    for _ in 0..10 {
-        let now = arm.orientation(state);
-        let across = DQuat::from_rotation_arc(now * DVec3::Z, DVec3::NEG_Z) * now * DVec3::X;
-        let yaw =
-            (across.y.atan2(across.x) / std::f64::consts::FRAC_PI_2).round() * std::f64::consts::FRAC_PI_2;
-        let down = DQuat::from_rotation_z(yaw) * DQuat::from_rotation_x(std::f64::consts::PI);
-        angles = arm.chain.solve(state, position, Some(down * arm.tool.inverse()), &angles);
+/// Prefers `home`, since a model's first keyframe may be its zero or its folded pose.
+fn usual_keyframe(model: &Model) -> Option<String> {
+    let named = model.keyframes().into_iter().filter(|name| !name.is_empty());
+    named.min_by_key(|name| !name.eq_ignore_ascii_case("home"))
+}
+
+/// Tells whether one of the body's own joints is driven, or follows one that is.
+fn is_moved(model: &Model, driven: &[Joint], body: Body) -> bool {
+    let follows = |joint: Joint| model.couplings().iter().any(|coupling| coupling.follower == joint);
+    model
+        .joints_with_bodies()
+        .into_iter()
+        .any(|(joint, own)| own == body && (driven.contains(&joint) || follows(joint)))
+}
+
+/// Finds each set of fingers or of suction cups, with its actuators, in a refreshed state.
+fn effectors(state: &Simulation) -> Vec<Effector> {
+    let model = state.model();
+    let actuators = model.actuators();
+    let named = model.joints();
+    let mut driven = Vec::new();
+    for actuator in &actuators {
+        for joint in state.joints_moved_by(actuator) {
+            let own = named.iter().find(|known| known.1 == joint).map_or("", |known| &known.0);
+            driven.push((joint, format!("{own} {}", actuator.name)));
+        }
     }
+    let mut all = Fingers::find_all(state, &driven);
+    for cup in actuators.iter().filter_map(|actuator| actuator.sticks).filter(|&cup| !model.is_floating(cup))
+    {
+        if !model.is_fixed(cup) && all.iter().all(|fingers| !model.is_under(cup, fingers.palm)) {
+            all.push(Fingers { palm: model.link_of(cup), roots: Vec::new() });
+        }
+    }
+    let effector = |fingers: Fingers| {
+        let joints = fingers.joints(model);
+        let works = |actuator: &&Actuator| match actuator.sticks {
+            Some(cup) => model.is_under(cup, fingers.palm),
+            None => {
+                let moved = state.joints_moved_by(actuator);
+                !moved.is_empty() && moved.iter().all(|joint| joints.contains(joint))
+            }
+        };
+        let own = Vec::from_iter(actuators.iter().filter(works).cloned());
+        Effector { actuators: if own.len() <= MAX_GRIPPER_ACTUATORS { own } else { Vec::new() }, fingers }
+    };
+    all.into_iter().map(effector).collect()
+}
+
+fn last_joint_name(model: &Model, palm: Body) -> String {
+    let above = model.joints_above(palm);
+    model
+        .joints()
+        .into_iter()
+        .rfind(|(_, joint)| above.contains(joint))
+        .map(|(name, _)| name)
+        .unwrap_or_default()
+}
+
+/// Tells arms apart by the first word in which their wrists' names differ, such as `left`, or else by number.
+fn prefixes(wrists: &[String]) -> Vec<String> {
+    if wrists.len() == 1 {
+        return vec![String::new()];
+    }
+    let words = |place: usize| {
+        let word = |name: &String| {
+            name.split(|letter: char| !letter.is_alphanumeric()).nth(place).map(str::to_owned)
+        };
+        wrists.iter().map(word).collect::<Option<Vec<_>>>()
+    };
+    let differ = |words: &Vec<String>| (1..words.len()).all(|index| !words[..index].contains(&words[index]));
+    let numbered = || (1..=wrists.len()).map(|number| format!("arm{number}")).collect();
+    let found = (0..).map_while(|place| words(place).filter(|words| !words.is_empty())).find(differ);
+    found.unwrap_or_else(numbered).into_iter().map(|word| word + "_").collect()
 }
