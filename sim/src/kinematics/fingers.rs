@@ -143,8 +143,9 @@ impl Fingers {
         self.roots.iter().any(|&root| model.is_under(body, root))
     }
 
+    /// Returns their hinges and slides.
     pub fn joints(&self, model: &Model) -> Vec<Joint> {
-        self.roots.iter().flat_map(|&root| model.joints_under(root)).collect()
+        self.roots.iter().flat_map(|&root| model.joints_under(root)).filter(Joint::is_scalar).collect()
     }
 
     /// Returns the geoms of each finger that has any. Those that collide are preferred.

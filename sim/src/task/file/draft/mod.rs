@@ -1,5 +1,6 @@
 //! Writes a first task file for a model, from the model's own names.
 
+mod effector;
 mod gripper;
 mod hand;
 mod start;
