@@ -1,5 +1,7 @@
 //! What the data says is what the robot does: in its order, its units and its limits.
 
+use zpolicy_downstream::gather_demonstrations;
+
 use crate::support::{Desk, number};
 
 const BRIEF: &str = "skills.steps=200 skills.width=32 skills.length=4 train.episodes=0 eval.episodes=2 \
@@ -45,6 +47,30 @@ fn random_data_in_every_format_of_transitions_comes_back_from_the_replay_buffer(
             "import os, tempfile\nhere = os.getcwd()\nimport round_trip\nos.chdir(tempfile.mkdtemp(dir=here))\n{sample}\
              round_trip.{format}(sample)\nos.chdir(here)\nround_trip.check(sample, {has_last_state})"
         ));
+    }
+}
+
+#[test]
+fn random_poses_in_every_format_of_poses_reach_the_task_as_they_were_written() {
+    let formats = ["recorder", "degrees", "rostopic", "ros1", "mcap", "sqlite", "mime", "robosuite", "isaac"];
+    for (seed, format) in (0..2 * formats.len()).zip(formats.into_iter().cycle()) {
+        let desk = Desk::new().with_fixture("write_poses.py");
+        let written = desk.python(&format!("from write_poses import *; write({format}, {seed})"));
+        let (names, episodes): (Vec<String>, Vec<Vec<Vec<f32>>>) = serde_json::from_str(&written).unwrap();
+        assert_eq!(desk.json("demos inspect data")["columns"], serde_json::json!(names), "{format} {seed}");
+        let words = ["baxter-play".to_owned(), format!("skills.demos={}", desk.path("data").display())];
+        let config = zpolicy::config::configure(&words).unwrap();
+        let gathered =
+            gather_demonstrations(&config.task, &config.demos, &config.skills, 0, false, &|| Ok(())).unwrap();
+        let read = &gathered.sources[0];
+        assert_eq!(read.episodes.len(), episodes.len());
+        for (found, rows) in read.episodes.iter().zip(&episodes) {
+            for (index, name) in names.iter().enumerate() {
+                let column = found.column(read.column_index(name).unwrap());
+                let is_same = column.iter().zip(rows).all(|(value, row)| (value - row[index]).abs() < 1e-5);
+                assert!(is_same && column.len() == rows.len(), "{format} {seed} {name}: {column} {rows:?}");
+            }
+        }
     }
 }
 
