@@ -72,7 +72,7 @@ def explain(error: Exception, sources: dict[str, str], package: str) -> str:
     if not trace.stack and not isinstance(error, SyntaxError):
         return (
             f"what the environment takes or gives cannot be understood ({type(error).__name__}: {error}). "
-            "Compare it with Gymnasium's API"
+            f"Compare it with what {package} documents"
         )
     return f"the environment raised an exception:\n{''.join(trace.format())}"
 
