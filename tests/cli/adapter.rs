@@ -59,7 +59,7 @@ fn random_poses_in_every_format_of_poses_reach_the_task_as_they_were_written() {
         let (names, episodes): (Vec<String>, Vec<Vec<Vec<f32>>>) = serde_json::from_str(&written).unwrap();
         assert_eq!(desk.json("demos inspect data")["columns"], serde_json::json!(names), "{format} {seed}");
         let words = ["baxter-play".to_owned(), format!("skills.demos={}", desk.path("data").display())];
-        let config = zpolicy::config::configure(&words).unwrap();
+        let config = zpolicy::internal::configure(&words).unwrap();
         let gathered =
             gather_demonstrations(&config.task, &config.demos, &config.skills, 0, false, &|| Ok(())).unwrap();
         let read = &gathered.sources[0];
