@@ -76,7 +76,9 @@ if __name__ == "__main__":
         folder / "columns.zarr.zip", 2, (50, 2), compressors=numcodecs.Blosc("lz4", shuffle=1), order="F"
     )
     write_zarr(folder / "three.zarr.zip", 3, (25, 2))
-    write_zarr(folder / "shards.zarr.zip", 3, (8, 2), shards=(32, 2), compressors=[BloscCodec(), Crc32cCodec()])
+    write_zarr(
+        folder / "shards.zarr.zip", 3, (8, 2), shards=(32, 2), compressors=[BloscCodec(), Crc32cCodec()]
+    )
     write_pictures(folder / "sharded-pictures.zarr.zip", 3, False)
     write_pictures(folder / "png-2.zarr.zip", 2, True)
     write_pictures(folder / "png-3.zarr.zip", 3, True)

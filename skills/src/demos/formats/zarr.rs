@@ -128,10 +128,10 @@ impl Node {
         let open = || {
             let path = format!("/{}", self.folder.trim_end_matches('/'));
             let mut facts = self.facts.clone();
-            // The library knows strings of one length only as raw bytes.
+            // The library knows strings of one length only as raw bytes, whose filling is in Base64.
             if let Some(length) = self.string_length() {
                 facts["dtype"] = format!("|V{length}").into();
-                facts["fill_value"] = Value::Null;
+                facts["fill_value"] = ("AAAA".repeat(length / 3) + ["", "AA==", "AAA="][length % 3]).into();
             }
             let metadata = serde_json::from_str(&facts.to_string())?;
             anyhow::Ok(zarrs::array::Array::new_with_metadata(self.store.clone(), &path, metadata)?)
