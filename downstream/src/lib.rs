@@ -32,8 +32,9 @@ mod training;
 
 pub use agents::{Draws, RandomAgent, ScriptedAgent, as_seen};
 pub use data::{
-    Gathered, Multiplied, adapt_skills, as_one, gather_demonstrations, has_footage, learn_to_see,
-    limits_from_demonstrations, match_observations, multiply, poses_in_task, recording, scripted_count,
+    Gathered, Multiplied, adapt_skills, as_demonstrated, as_one, gather_demonstrations, has_footage,
+    learn_to_see, limits_from_demonstrations, match_observations, multiply, poses_in_task, recording,
+    scripted_count,
 };
 pub use distributed::Ranks;
 pub use episode::{Ending, Episode, Start, Trace};

@@ -18,6 +18,17 @@ pub fn natural_order(a: &str, b: &str) -> Ordering {
     pieces(a).partial_cmp(pieces(b)).unwrap_or_else(|| a.cmp(b))
 }
 
+/// Turns each absolute path in a setting into its file's name in the working folder.
+pub fn without_folders(word: &str) -> String {
+    let shortened = |piece: &str| match std::path::Path::new(piece.trim_start()) {
+        path if path.is_absolute() && path.file_name().is_some() => {
+            format!("./{}", path.file_name().unwrap_or_default().display())
+        }
+        _ => piece.to_owned(),
+    };
+    word.split_inclusive(['=', '\'', '"']).map(shortened).collect()
+}
+
 /// Keeps a path's last name, since a shared file must not tell where its maker keeps things. Other text stays.
 pub fn without_folder(path: &str) -> &str {
     let is_path = path.starts_with(['/', '.', '~']);

@@ -25,7 +25,8 @@ pub fn open_in_turn(name: &str, turn: usize) -> Result<Device> {
     // A scheduler may show each process only its own GPU, so they are counted by opening them.
     let ordinal = usize::from(ordinal);
     let count = (0..=turn).take_while(|&step| step == 0 || Device::new_cuda(ordinal + step).is_ok()).count();
-    Device::new_cuda(ordinal + turn % count)
+    // `new_cuda` would give each thread a stream of its own, with nothing to order their work.
+    Device::new_cuda_with_stream(ordinal + turn % count)
         .with_context(|| format!("cannot open {name}. Check the GPUs with nvidia-smi, or use --device cpu"))
 }
 
@@ -61,12 +62,14 @@ pub fn keep_threads_awake() {
     }
 }
 
-/// Runs two independent pieces of work, on two threads if one is free.
+/// Runs two independent pieces of work, on two threads if one is free. A GPU takes them in turn, since they would
+/// share one cuBLAS handle.
 pub fn both<A: Send, B: Send>(
+    device: &Device,
     first: impl FnOnce() -> Result<A> + Send,
     second: impl FnOnce() -> Result<B> + Send,
 ) -> Result<(A, B)> {
-    let (first, second) = rayon::join(first, second);
+    let (first, second) = if device.is_cpu() { rayon::join(first, second) } else { (first(), second()) };
     Ok((first?, second?))
 }
 

@@ -28,4 +28,4 @@ pub use network::{Network, Node};
 pub use parameters::Parameters;
 pub use random::Stream;
 pub use state::{State, Stateful};
-pub use storage::{Damaged, Format, TensorFile, sha256, sha256_of_parts, write_atomically};
+pub use storage::{Damaged, Format, MAX_FILE_BYTES, TensorFile, sha256, sha256_of_parts, write_atomically};

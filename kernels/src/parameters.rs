@@ -103,8 +103,15 @@ impl Parameters {
     /// Does so for several networks in one backward pass.
     pub fn gradients<const N: usize>(networks: [&Self; N], loss: &Tensor) -> Result<[Tensor; N]> {
         let weights = networks.map(|network| network.iter().map(|(_, weight)| weight).collect());
-        let vectors = gradient_vectors(loss, &weights, loss.device())?;
+        let (vectors, _) = gradient_vectors(loss, &weights, loss.device())?;
         Ok(std::array::from_fn(|index| vectors[index].clone()))
+    }
+
+    /// Names the weights that the backward pass of `loss` does not come to.
+    pub fn unreached_by(&self, loss: &Tensor) -> Result<Vec<&str>> {
+        let weights = self.iter().map(|(_, weight)| weight).collect();
+        let (_, unreached) = gradient_vectors(loss, &[weights], loss.device())?;
+        Ok(self.iter().filter(|(_, weight)| unreached.contains(&weight.id())).map(|(name, _)| name).collect())
     }
 
     /// Polyak averaging: moves each weight a `share` of the way to its twin in `other`.

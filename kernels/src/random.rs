@@ -8,6 +8,8 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
+use crate::{State, Stateful};
+
 /// More noise than this is drawn in pieces that threads share, each from a stream of its own.
 const NOISE_PIECE: usize = 2048;
 
@@ -58,6 +60,20 @@ impl Stream {
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         items.shuffle(&mut self.0);
+    }
+}
+
+/// Only its position is stored, so it must be loaded into a stream of the same key.
+impl Stateful for Stream {
+    fn save_as(&self, name: &str, state: &mut State) -> anyhow::Result<()> {
+        (self.0.get_word_pos() as f64).save_as(name, state)
+    }
+
+    fn load_from(&mut self, name: &str, state: &State) -> anyhow::Result<()> {
+        let mut position = 0.0;
+        position.load_from(name, state)?;
+        self.0.set_word_pos(position as u128);
+        Ok(())
     }
 }
 

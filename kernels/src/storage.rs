@@ -1,23 +1,26 @@
 //! Tensor files: safetensors with a versioned JSON header and a checksum, written atomically.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use candle_core::Device;
+use candle_core::{CpuStorage, Device, Storage, Tensor};
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{SafeTensors, View};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 pub use zpolicy_files::write_atomically;
+use zpolicy_files::write_atomically_with;
 
 use crate::State;
 
 /// The one key of the safetensors metadata. Several would be written in a random order.
 const METADATA_KEY: &str = "zpolicy";
-const MAX_BYTES: u64 = 4 << 30;
+pub const MAX_FILE_BYTES: u64 = 4 << 30;
 
 /// A kind of file, and the newest version of it that this program knows.
 #[derive(Clone, Copy)]
@@ -70,16 +73,43 @@ pub struct TensorFile {
 }
 
 impl TensorFile {
-    pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
+    /// The library's own writers hold a second copy of everything, and a replay buffer can fill gigabytes.
+    fn write_to(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
         let (name, version) = (format.name.to_owned(), format.version);
         let envelope =
             Envelope { format: name, version, sha256: self.checksum(), header: self.header.clone() };
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&envelope)?)]);
-        Ok(safetensors::serialize(&self.tensors.0, Some(metadata))?)
+        // The widest numbers come first, so that all are aligned.
+        let mut tensors = Vec::from_iter(&self.tensors.0);
+        tensors.sort_by_key(|(_, tensor)| Reverse(View::dtype(*tensor)));
+        let mut end = 0;
+        let places = tensors.iter().map(|&(name, tensor)| {
+            let first = end;
+            end += View::data_len(tensor);
+            let info = TensorInfo {
+                dtype: View::dtype(tensor),
+                shape: tensor.dims().to_vec(),
+                data_offsets: (first, end),
+            };
+            (name.clone(), info)
+        });
+        let mut layout =
+            serde_json::to_vec(&Metadata::new(Some(metadata), places.collect()).map_err(io::Error::other)?)?;
+        layout.resize(layout.len().next_multiple_of(8), b' ');
+        out.write_all(&(layout.len() as u64).to_le_bytes())?;
+        out.write_all(&layout)?;
+        tensors.iter().try_for_each(|(_, tensor)| with_bytes(tensor, |bytes| out.write_all(bytes)))?;
+        out.flush()
+    }
+
+    pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write_to(&mut bytes, format)?;
+        Ok(bytes)
     }
 
     pub fn write(&self, path: &Path, format: Format) -> Result<()> {
-        write_atomically(path, &self.to_bytes(format)?)
+        write_atomically_with(path, |file| self.write_to(&mut BufWriter::new(file), format))
     }
 
     pub fn read(path: &Path, format: Format) -> Result<Self> {
@@ -87,7 +117,11 @@ impl TensorFile {
             let (mut file, mut bytes) = (File::open(path)?, Vec::new());
             let facts = file.metadata()?;
             ensure!(facts.is_file(), "it is not a file");
-            ensure!(facts.len() <= MAX_BYTES, "it is larger than the limit of {} GiB", MAX_BYTES >> 30);
+            ensure!(
+                facts.len() <= MAX_FILE_BYTES,
+                "it is larger than the limit of {} GiB",
+                MAX_FILE_BYTES >> 30
+            );
             file.read_to_end(&mut bytes)?;
             Self::from_bytes(&bytes, format)
         };
@@ -120,10 +154,21 @@ impl TensorFile {
         for (name, tensor) in &self.tensors.0 {
             let sizes: Vec<_> = tensor.dims().iter().map(usize::to_string).collect();
             hasher.update(format!("\n{name} {} {}\n", tensor.dtype().as_str(), sizes.join(",")));
-            hasher.update(View::data(tensor));
+            with_bytes(tensor, |bytes| hasher.update(bytes));
         }
         hex(&hasher.finalize())
     }
+}
+
+/// Lends a tensor's bytes. Pictures are spared the copy that candle makes.
+fn with_bytes<T>(tensor: &Tensor, take: impl FnOnce(&[u8]) -> T) -> T {
+    if let (storage, layout) = tensor.storage_and_layout()
+        && let (Storage::Cpu(CpuStorage::U8(bytes)), Some((first, end))) =
+            (&*storage, layout.contiguous_offsets())
+    {
+        return take(&bytes[first..end]);
+    }
+    take(&View::data(tensor))
 }
 
 pub fn sha256(bytes: &[u8]) -> String {

@@ -39,7 +39,7 @@ mkdir "$folder"
 strip -o "$folder/zpolicy" "$target/release/zpolicy"
 strip -o "$folder/timings" "$target/release/examples/timings"
 strip -o "$folder/kernel-tests" "$tests"
-cp scripts/gpu/{run_check,every_method,time_warp}.sh scripts/gpu/time_pytorch.py "$folder"
+cp scripts/gpu/{run_check,every_method,time_warp}.sh scripts/gpu/{compare_updates,time_pytorch}.py "$folder"
 tar --create --gzip --file "$folder.tar.gz" --directory "$target" "$name"
 
 bytes=$(wc -c <"$folder.tar.gz")

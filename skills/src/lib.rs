@@ -19,7 +19,7 @@ pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
 pub use model::{Derived, Nonlinearity, derived_from};
-pub use pretrain::{Pretraining, pretrain};
+pub use pretrain::{Pretraining, Stage, Supervisor, pretrain};
 pub use pretrained::{
     Decoded, Description, Reconstruction, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,
 };

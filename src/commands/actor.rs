@@ -100,7 +100,13 @@ impl Actor {
         let mut config = Config::new(&chosen)?;
         // A baseline gets the time that a policy of these settings would.
         config.task.horizon = config.chosen_horizon();
-        Self::new(config, &defaults, String::new(), Kind::Baseline(baseline))
+        let actor = Self::new(config, &defaults, String::new(), Kind::Baseline(baseline))?;
+        actor.config.check_task_can_follow(&actor.task, &request.overrides)?;
+        let about_task = request.overrides.only(|key| key.name.starts_with("task."));
+        for warning in actor.config.idle_settings(&actor.task, &about_task) {
+            note(&format!("warning: {warning}"));
+        }
+        Ok(actor)
     }
 
     pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {

@@ -99,7 +99,7 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
         resample.is_none_or(|rate| (1e-3..=1e6).contains(&rate)),
         "--resample must be from 0.001 to 1000000 Hz"
     );
-    replacing.check_data(out, &["npz"], &paths)?;
+    let _claim = replacing.claim_data(out, &["npz"], &paths)?;
     let written = demos::convert(&paths, &config, *resample, credit, out)?;
     let mut log = Log::default();
     written.warnings.iter().for_each(|warning| log.warn(warning));

@@ -44,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     chosen.set_if_given("skills.demos", Some(paths).filter(|paths| !paths.is_empty()))?;
     chosen.set_if_given("seed", arguments.seed)?;
     let config = Config::new(&chosen.under(&Layer::from_words(&words)?))?;
-    arguments.replacing.check_data(&arguments.out, &["hdf5", "h5"], &config.skills.demos)?;
+    let _claim = arguments.replacing.claim_data(&arguments.out, &["hdf5", "h5"], &config.skills.demos)?;
     start_threads(arguments.threads.map(usize::from))?;
     let (task, count) = (Task::new(&config.task)?, arguments.count as usize);
     task.check_has_model()?;

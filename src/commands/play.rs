@@ -54,14 +54,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let horizon = Some(MAX_STEPS.max(usual.spec().horizon));
     let task = Task::new(&TaskConfig { horizon, ..usual.config().clone() })?;
     let task = players.skills.iter().try_fold(task, |task, skills| as_seen(&task, skills))?;
-    if let Some(path) = &arguments.record {
-        arguments.replacing.check_data(path, &["hdf5", "h5"], &task.model_files())?;
-        // Someone's time is about to be spent, so a folder that cannot be written must show now.
-        let folder = std::path::absolute(path)?.with_file_name("");
-        std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder)).with_context(
-            || format!("cannot write in {}. Choose another folder for --record", folder.display()),
-        )?;
-    }
+    let claim = |path: &PathBuf| arguments.replacing.claim_data(path, &["hdf5", "h5"], &task.model_files());
+    let _claim = arguments.record.as_ref().map(claim).transpose()?;
     let mut screen = Screen::new(&task, arguments.size)?;
     let mut session = Session::new(&task, &config, players, arguments.record.clone())?;
     let (stop, server) = (StopRequest::listen()?, Server::start(arguments.port.unwrap_or(0))?);

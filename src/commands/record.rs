@@ -41,7 +41,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         !request.overrides.0.contains_key("eval.split"),
         "demonstrations have placements of their own. To record val or test, use `zpolicy eval --record`"
     );
-    arguments.replacing.check_data(&arguments.out, &["hdf5", "h5"], &[])?;
+    let _claim = arguments.replacing.claim_data(&arguments.out, &["hdf5", "h5"], &[])?;
     let device = arguments.machine.start()?;
     let actor = match arguments.actor.agent {
         Some(baseline) => Actor::baseline(baseline, &request)?,

@@ -8,7 +8,7 @@ use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig, draft_task};
 
-use crate::config::{Config, Layer, configure};
+use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
 use crate::process::console::{percent, report};
 use crate::process::output::{Replacing, redrawable};
 
@@ -115,7 +115,16 @@ fn path_from(file: &Path, model: &Path) -> Result<String> {
 }
 
 fn check(words: &[String], json: bool) -> Result<()> {
-    let task = Task::new(&configure(words)?.task)?;
+    let (source, typed) = split_words(words)?;
+    let chosen = lay_over(preset_or_file(source)?, &typed);
+    ensure!(
+        chosen.0.contains_key("task.name") || !source.is_some_and(|name| Path::new(name).is_file()),
+        "{} names no task and no model. Draft one with `zpolicy task new MODEL --out FILE.toml`",
+        source.unwrap_or_default()
+    );
+    let config = Config::new(&chosen)?;
+    let task = Task::new(&config.task)?;
+    config.check_task_can_follow(&task, &typed)?;
     let Checkup { steps, reward, terms, success, frame_seconds, problems, notes } = Checkup::of(&task)?;
     let (spec, span) = (task.spec(), |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}"));
     let groups = spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len()));

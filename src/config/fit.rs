@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use zpolicy_downstream::{check_learner, find_learner};
+use zpolicy_kernels::MAX_FILE_BYTES;
 use zpolicy_sim::{RewardKind, Task, TaskConfig};
 use zpolicy_skills::find_decoder;
 
@@ -87,17 +88,10 @@ impl Config {
             "{} learns from demonstrations. Give them in skills.demos",
             self.learner.name
         );
-        let (name, own) = (&task.spec().name, task.spec().horizon);
-        ensure!(
-            task.can().model || self.task.reward == RewardKind::Guided,
-            "{name} has one reward, so task.reward can have no effect. Leave it at guided, and choose with the environment's own task.arguments"
-        );
-        ensure!(
-            task.can().longer_horizon
-                || self.task.horizon.is_none_or(|horizon| horizon <= own)
-                || !typed.0.contains_key("task.horizon"),
-            "{name} ends its episodes at {own} steps, so a longer task.horizon can have no effect. Set task.arguments=max_episode_steps=N instead"
-        );
+        self.check_task_can_follow(
+            &task,
+            &Layer::of(self)?.only(|key| key.name == "task.reward").under(typed),
+        )?;
         // A recurrent layer has four gates on its input and on its state.
         let (policy, decoder) = (
             if self.policy.recurrent { 8 } else { 1 },
@@ -142,6 +136,50 @@ impl Config {
         Ok(warnings)
     }
 
+    /// Refuses settings under which a score would pass for what it is not.
+    pub fn check_task_can_follow(&self, task: &Task, typed: &Layer) -> Result<()> {
+        let name = &task.spec().name;
+        ensure!(
+            task.can().model
+                || self.task.reward == RewardKind::Guided
+                || !typed.0.contains_key("task.reward"),
+            "{name} has one reward, so task.reward can have no effect. Leave it at guided, and choose with the environment's own task.arguments"
+        );
+        if let Some(horizon) =
+            self.task.horizon.filter(|_| !task.can().longer_horizon && typed.0.contains_key("task.horizon"))
+        {
+            let own = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?.spec().horizon;
+            ensure!(
+                horizon <= own,
+                "{name} ends its episodes at {own} steps, so a longer task.horizon can have no effect. Set task.arguments=max_episode_steps=N instead"
+            );
+        }
+        Ok(())
+    }
+
+    /// Refuses a replay buffer that would outgrow a checkpoint, once the length of an episode is settled.
+    pub fn check_fits_a_checkpoint(&self, task: &Task) -> Result<()> {
+        let settings = Layer::of(self)?;
+        let replays = find_learner(&self.learner.name)?.replays() && !self.learner.is_always_offline();
+        let room = settings.0.get("learner.replay").and_then(Value::as_u64).filter(|_| replays).unwrap_or(0);
+        let in_episode = self.policy.max_skills.unwrap_or(1) as u64;
+        let run =
+            self.train.episodes.map(|episodes| episodes.saturating_mul(in_episode)).or(self.train.env_steps);
+        let skills = room.min(run.unwrap_or(u64::MAX));
+        let spec = task.spec();
+        let pixels: usize = spec.images.iter().map(|image| image.bytes()).sum();
+        let row = (pixels + size_of::<f32>() * (spec.observation_size() + spec.true_state)) as u64;
+        // Each episode has a last observation too, and the networks need some room.
+        let most = MAX_FILE_BYTES / 10 * 9 / row.max(1) * in_episode / (in_episode + 1);
+        ensure!(
+            skills <= most,
+            "a checkpoint holds up to {} GiB, which is {most} skills with observations of {row} bytes. Lower learner.replay \
+             to that, or lower task.image_size",
+            MAX_FILE_BYTES >> 30
+        );
+        Ok(())
+    }
+
     pub fn decoder_ignores(&self, key: &str) -> bool {
         let (part, entry) = (key.strip_prefix("skills."), find_decoder(&self.skills.decoder).ok());
         part.zip(entry).is_some_and(|(part, entry)| entry.ignores.contains(&part))
@@ -159,6 +197,12 @@ impl Config {
         let may_freeze = freezes
             || self.skills.encoder.is_none() && !self.skills.demos.is_empty() && !task.images().is_empty();
         let reads_demos = self.learner.uses_demonstrations().unwrap_or(true);
+        let mut settled = self.clone();
+        settled.settle_offline();
+        let stays_offline = self
+            .train
+            .episodes
+            .is_some_and(|episodes| (1..=settled.learner.offline_episodes()).contains(&episodes));
         let is_for_pretraining = |name: &str| match name.split_once('.') {
             Some(("skills", part)) => {
                 FOR_PRETRAINING.contains(&part) || !reads_demos && ["trim", "learn"].contains(&part)
@@ -213,6 +257,14 @@ impl Config {
                     if find_learner(&self.learner.name).is_ok_and(|entry| entry.is_supervised) =>
                 {
                     format!("{} reads no reward", self.learner.name)
+                }
+                "learner.curiosity" | "policy.residual" if is_on && *value != 0.0 && stays_offline => {
+                    "the run learns from demonstrations alone, and takes no step".to_owned()
+                }
+                "learner.kl_target" | "learner.kl_weight"
+                    if find_learner(&self.learner.name).is_ok_and(|entry| !entry.has_kl) =>
+                {
+                    format!("{} has no KL divergence in its loss", self.learner.name)
                 }
                 "task.shuffle" | "task.one_hot" | "task.shortened" if task.orders().is_none() => {
                     "task.set has no orders of goals".to_owned()

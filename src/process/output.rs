@@ -1,9 +1,11 @@
 //! The one rule for a file that a command is told to write: an input is never written over, and
 //! anything else that might be lost needs `--force`.
 
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use zpolicy_files::{StateStore, fingerprint};
 use zpolicy_plots::check_not_input;
 
@@ -49,8 +51,8 @@ impl Replacing {
         names.iter().try_for_each(check)
     }
 
-    /// Checks an output of demonstrations or skills. Every file in a folder of `inputs` is one too.
-    pub fn check_data(self, path: &Path, extensions: &[&'static str], inputs: &[PathBuf]) -> Result<()> {
+    /// Checks and claims an output of demonstrations or skills. Every file in a folder of `inputs` is one too.
+    pub fn claim_data(self, path: &Path, extensions: &[&'static str], inputs: &[PathBuf]) -> Result<Claim> {
         zpolicy_plots::check_output(path, extensions)?;
         // A folder of demonstrations may well hold the skills that were pretrained on them.
         if let Some(whole) = path
@@ -69,7 +71,47 @@ impl Replacing {
                 );
             }
         }
-        self.check(path, inputs)
+        // A rival that has just finished has left its file by the time that its claim is free.
+        let claim = Claim::of(path)?;
+        self.check(path, inputs).map(|()| claim)
+    }
+}
+
+/// The sole right to write a file, which also shows that its folder can be written. It lasts until it is dropped, or
+/// the process ends.
+#[must_use]
+pub struct Claim {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Claim {
+    fn of(output: &Path) -> Result<Self> {
+        let path =
+            output.with_file_name(format!(".{}.lock", output.file_name().unwrap_or_default().display()));
+        loop {
+            let lock = File::create(&path).map_err(|error| {
+                anyhow!(
+                    "cannot write {}: {error}. Check the permissions there, or choose another folder",
+                    output.display()
+                )
+            })?;
+            ensure!(
+                !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
+                "another zpolicy is going to write {}. Choose another name, or wait for it to end",
+                output.display()
+            );
+            // The last holder may have removed the file between our opening and our locking it.
+            if path.metadata().ok().map(|facts| facts.ino()) == Some(lock.metadata()?.ino()) {
+                return Ok(Self { path, _lock: lock });
+            }
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
     }
 }
 

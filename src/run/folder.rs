@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use zpolicy_files::read_json;
 use zpolicy_kernels::{Format, write_atomically};
-use zpolicy_sim::MUJOCO_VERSION;
 
+use super::software::Software;
 use crate::config::{Config, to_toml};
 use crate::process::command_line;
 
@@ -22,6 +22,8 @@ pub const JOB: &str = ".slurm-job";
 pub const CONFIG: &str = "config.toml";
 pub const MANIFEST: &str = "run.json";
 pub const SKILLS: &str = "skills.safetensors";
+/// The progress of pretraining, until the first checkpoint.
+pub const PRETRAINING: &str = "skills.pretraining";
 pub const INITIAL: &str = "initial.safetensors";
 pub const LOG: &str = "log.txt";
 pub const METRICS: &str = "metrics.csv";
@@ -172,7 +174,7 @@ impl RunFolder {
         Ok(())
     }
 
-    /// Takes back a run that failed before its first checkpoint, so that the command can be retried.
+    /// Takes back a run that failed before it had done any work, so that the command can be retried.
     pub fn discard(&self, _: &WriterLock, tasks: &[&str]) {
         let own = [CONFIG, MANIFEST, SKILLS, INITIAL, LOG, LOCK, JOB].map(str::to_owned);
         for name in own.into_iter().chain(tasks.iter().copied().map(archive_name)) {
@@ -195,12 +197,13 @@ impl RunFolder {
         write_atomically(&self.file(CONFIG), to_toml(&config.portable())?.as_bytes())
     }
 
-    pub fn write_manifest(&self, inputs: Vec<Value>) -> Result<()> {
+    pub fn write_manifest(&self, inputs: Vec<Value>, software: &Software) -> Result<()> {
         let manifest = json!({
             "format_version": FORMAT.version,
             "program_version": env!("CARGO_PKG_VERSION"),
             "command": command_line(),
-            "mujoco_version": MUJOCO_VERSION,
+            "mujoco_version": software.get("mujoco"),
+            "software": software,
             "platform": format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
             "inputs": inputs,
         });

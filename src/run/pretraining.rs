@@ -1,19 +1,23 @@
-//! Pretrains skills as the settings ask, and reports progress.
+//! Pretrains skills as the settings ask.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use zpolicy_downstream::{
-    Gathered, gather_demonstrations, has_footage, learn_to_see, limits_from_demonstrations,
+    Gathered, as_demonstrated, gather_demonstrations, has_footage, learn_to_see, limits_from_demonstrations,
 };
+use zpolicy_files::without_folders;
 use zpolicy_kernels::{Device, sha256};
-use zpolicy_sim::Task;
-use zpolicy_skills::demos::is_builtin;
+use zpolicy_sim::{Task, TaskConfig};
+use zpolicy_skills::demos::{DemosConfig, is_builtin};
 use zpolicy_skills::vision::{EncoderForm, EstimatorDescription};
-use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, Source, pretrain};
+use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, SkillsConfig, Source, Supervisor, pretrain};
 
+use super::progress::Progress;
+use super::rehearsal::rehearse;
 use crate::config::{Config, Layer};
 use crate::process::console::Log;
 use crate::process::signals::StopRequest;
@@ -33,87 +37,102 @@ impl Config {
     }
 }
 
+/// All that gathering and pretraining may read. So two runs can share their skills just if these are equal.
+#[derive(Serialize)]
+pub(super) struct Inputs {
+    seed: u64,
+    task: TaskConfig,
+    demos: DemosConfig,
+    pub skills: SkillsConfig,
+    hides_goals: bool,
+}
+
+impl Inputs {
+    pub fn of(config: &Config) -> Self {
+        Self {
+            seed: config.seed,
+            task: as_demonstrated(&config.task),
+            demos: config.demos.clone(),
+            skills: config.skills.clone(),
+            hides_goals: config.learner.uses_hindsight(),
+        }
+    }
+
+    /// Returns the skills and warnings.
+    pub fn pretrain(
+        &self,
+        gathered: &mut Gathered,
+        device: &Device,
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<(Skills, Vec<String>)> {
+        let form = self.encoder_form(gathered)?;
+        let see = |form| {
+            let task = Task::new(&self.task)?;
+            learn_to_see(&task, &mut gathered.sources, (form, &self.skills), (self.seed, device), supervisor)
+        };
+        let estimator = form.map(see).transpose()?;
+        let job = Pretraining {
+            sources: &gathered.sources,
+            rate_hz: gathered.rate_hz,
+            typical_steps: gathered.typical_steps,
+            config: &self.skills,
+            seed: self.seed,
+            device,
+        };
+        let (mut skills, warnings) = pretrain(&job, supervisor)?;
+        for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
+            source.simulated_steps = steps;
+        }
+        skills.description.adapters.clone_from(&gathered.adapters);
+        Ok((estimator.into_iter().fold(skills, Skills::seeing_with), warnings))
+    }
+
+    /// Works out `skills.encoder`.
+    fn encoder_form(&self, gathered: &Gathered) -> Result<Option<EncoderForm>> {
+        if let Some(chosen) = self.skills.encoder {
+            return Ok(chosen.form());
+        }
+        if self.skills.demos.iter().all(|path| is_builtin(path)) {
+            return Ok(None);
+        }
+        let task = Task::new(&self.task)?;
+        let can_see =
+            !task.images().is_empty() && gathered.sources.iter().all(|source| has_footage(&task, source));
+        // Drawn frames come with labels. Keypoints need none to find the objects.
+        Ok(can_see.then_some(if task.has_cameras() { EncoderForm::Small } else { EncoderForm::Keypoints }))
+    }
+}
+
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
 pub fn gather(config: &Config, must_fit: bool, log: &mut Log, stop: &StopRequest) -> Result<Gathered> {
-    let mut gathered =
-        gather_demonstrations(&config.task, &config.demos, &config.skills, config.seed, must_fit, &|| {
-            Ok(stop.check()?)
-        })?;
+    let Inputs { seed, task, demos, skills, hides_goals } = Inputs::of(config);
+    let mut gathered = gather_demonstrations(&task, &demos, &skills, seed, must_fit, &|| Ok(stop.check()?))?;
     gathered.notes.iter().for_each(|note| log.say(note));
     gathered.warnings.drain(..).for_each(|warning| log.warn(&warning));
-    if config.learner.uses_hindsight() {
-        gathered.hide_goals(&*Task::new(&config.task)?);
+    if hides_goals {
+        gathered.hide_goals(&*Task::new(&task)?);
     }
     Ok(gathered)
 }
 
+/// Continues from the file `progress`, and keeps it up to date. The caller removes it once the skills are stored.
 pub fn pretrain_skills(
     config: &Config,
     gathered: &mut Gathered,
+    progress: PathBuf,
     device: &Device,
     log: &mut Log,
     stop: &StopRequest,
 ) -> Result<Skills> {
-    let seen = encoder_form(config, gathered)?.map(|form| {
-        let (task, mut done) = (Task::new(&config.task)?, 0);
-        log.start_bar("learning to see", 0, config.skills.encoder_steps as u64);
-        let learned = learn_to_see(
-            &task,
-            &mut gathered.sources,
-            (form, &config.skills),
-            (config.seed, device),
-            &mut || {
-                done += 1;
-                log.advance_bar(done, String::new(), "");
-                Ok(stop.check()?)
-            },
-        )?;
-        log.end_bar();
-        log.say(&describe_estimator(&learned.description));
-        anyhow::Ok(learned)
-    });
-    let estimator = seen.transpose()?;
-    let job = Pretraining {
-        sources: &gathered.sources,
-        rate_hz: gathered.rate_hz,
-        typical_steps: gathered.typical_steps,
-        config: &config.skills,
-        seed: config.seed,
-        device,
-    };
-    log.start_bar(
-        "pretraining",
-        0,
-        (config.skills.steps_for(job.sources) + config.skills.prior_steps) as u64,
-    );
-    let mut done = 0;
-    let (mut skills, warnings) = pretrain(&job, &mut || {
-        done += 1;
-        log.advance_bar(done, String::new(), "");
-        Ok(stop.check()?)
-    })?;
+    let inputs = Inputs::of(config);
+    // A run may be moved, and each stage checks its own data.
+    let settings = without_folders(&serde_json::to_string(&inputs)?);
+    let mut progress = Progress::open(progress, settings.into(), log, stop);
+    let (skills, warnings) = inputs.pretrain(gathered, device, &mut progress)?;
     log.end_bar();
+    skills.description.estimator.iter().for_each(|seen| log.say(&describe_estimator(seen)));
     warnings.iter().for_each(|warning| log.warn(warning));
-    for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
-        source.simulated_steps = steps;
-    }
-    skills.description.adapters.clone_from(&gathered.adapters);
-    Ok(estimator.into_iter().fold(skills, Skills::seeing_with))
-}
-
-/// Works out `skills.encoder`.
-fn encoder_form(config: &Config, gathered: &Gathered) -> Result<Option<EncoderForm>> {
-    if let Some(chosen) = config.skills.encoder {
-        return Ok(chosen.form());
-    }
-    if config.skills.demos.iter().all(|path| is_builtin(path)) {
-        return Ok(None);
-    }
-    let task = Task::new(&config.task)?;
-    let can_see =
-        !task.images().is_empty() && gathered.sources.iter().all(|source| has_footage(&task, source));
-    // Drawn frames come with labels. Keypoints need none to find the objects.
-    Ok(can_see.then_some(if task.has_cameras() { EncoderForm::Small } else { EncoderForm::Keypoints }))
+    Ok(skills)
 }
 
 fn describe_estimator(EstimatorDescription { errors, .. }: &EstimatorDescription) -> String {
@@ -137,13 +156,8 @@ pub fn shared_skills(
     if config.skills.file.is_some() || config.train.init_from.is_some() || config.skills.is_flat() {
         return Ok(None);
     }
-    let causes = Layer::of(config)?.only(|key| {
-        key.is_fixed
-            && ["seed", "task.", "demos.", "skills.", "learner.hindsight"]
-                .iter()
-                .any(|start| key.name.starts_with(start))
-    });
-    let path = folder.join(format!("{}.safetensors", &sha256(causes.to_json().to_string().as_bytes())[..12]));
+    let path =
+        folder.join(format!("{}.safetensors", &sha256(&serde_json::to_vec(&Inputs::of(config))?)[..12]));
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let turn = File::create(path.with_extension("lock"))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
@@ -154,10 +168,12 @@ pub fn shared_skills(
     }
     if !path.exists() {
         let mut log = Log::default();
+        let mut gathered = gather(config, true, &mut log, stop)?;
+        rehearse(config, &mut gathered, device)?;
         log.say("pretraining skills");
-        pretrain_skills(config, &mut gather(config, true, &mut log, stop)?, device, &mut log, stop)?
-            .to_file()?
-            .write(&path, SKILLS_FORMAT)?;
+        let skills = pretrain_skills(config, &mut gathered, Progress::beside(&path), device, &mut log, stop)?;
+        skills.to_file()?.write(&path, SKILLS_FORMAT)?;
+        let _ = std::fs::remove_file(Progress::beside(&path));
     }
     Ok(Some(path))
 }

@@ -10,6 +10,7 @@ use zpolicy_plots::restore_metrics;
 
 use super::checkpoints::open_checkpoint;
 use super::folder::{CHECKPOINTS, CONFIG, DEMONSTRATIONS, METRICS, RunFolder, names_in};
+use super::software::{changes_in, software_of};
 use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
@@ -43,7 +44,7 @@ fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Re
             place.display(),
             config.display()
         );
-        writer.log.say("the run has no checkpoint yet, so it starts from the beginning");
+        writer.log.say("the run has no checkpoint yet, so it starts with its skills");
         let config = Config::new(&Layer::read(&config)?.with_paths_from(&folder.0)?.under(overrides))?;
         return begin(writer, config, overrides, None, device);
     };
@@ -107,6 +108,8 @@ fn continue_from(
     if changes.iter().any(alters_validation) {
         (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
     }
+    changes_in(trainer.task(), &header.software).iter().for_each(|warning| writer.log.warn(warning));
+    header.software = software_of(trainer.task());
     header.config = config.shareable()?;
     header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
     header.overridden.sort();

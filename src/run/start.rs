@@ -1,9 +1,9 @@
 //! Starts a new run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, replay_purpose, scripted_count};
@@ -13,8 +13,10 @@ use zpolicy_skills::demos::is_builtin;
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
-use super::folder::{DEMONSTRATIONS, INITIAL, RunFolder, SKILLS};
+use super::folder::{DEMONSTRATIONS, INITIAL, PRETRAINING, RunFolder, SKILLS};
 use super::init_from::{check_observations_stay, inherited_settings};
+use super::rehearsal::rehearse;
+use super::software::software_of;
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
@@ -36,7 +38,7 @@ pub fn start(
     if let Some(path) = &config.train.init_from {
         config = Config::new(&over_saved(inherited_settings(path)?, &chosen))?;
     }
-    let archives = archives(&config.task)?;
+    let archives = config.task.archives()?;
     let (folder, lock) = RunFolder::create(out, &Origin::of(&config.task.name)?.short_name())?;
     let kept = Vec::from_iter(archives.values().map(|(stem, _)| stem.as_str()));
     let mut store = || {
@@ -52,29 +54,18 @@ pub fn start(
     let mut writer = Writer::new(folder, lock, stop)?;
     match begin(&mut writer, config, overrides, pretrained, device) {
         Ok(ready) => Run::new(writer, ready),
+        Err(error) if error.is::<Interrupted>() => Err(writer.explain(error)),
+        Err(error) if writer.folder.file(PRETRAINING).exists() => {
+            let (error, folder) = (writer.explain(error), writer.folder.0.display());
+            bail!(
+                "{error:#}\nThe pretraining is kept. Continue with `zpolicy train --resume {folder}` and any settings"
+            )
+        }
         Err(error) => {
-            if !error.is::<Interrupted>() {
-                writer.folder.discard(&writer.lock, &kept);
-            }
+            writer.folder.discard(&writer.lock, &kept);
             Err(writer.explain(error))
         }
     }
-}
-
-/// Returns the stem and the archive of each task file, by its path.
-fn archives(config: &TaskConfig) -> Result<BTreeMap<String, (String, Vec<u8>)>> {
-    let mut archives = BTreeMap::new();
-    for name in config.clone().tasks_mut() {
-        if let Ok(origin @ Origin::File(_)) = Origin::of(name) {
-            if archives.is_empty() {
-                // This refuses two files of one stem, and a file among orders of goals.
-                Task::new(config)?;
-            }
-            let archive = Task::new(&TaskConfig { name: name.clone(), ..config.without_set() })?.archive()?;
-            archives.insert(name.clone(), (origin.short_name(), archive.unwrap_or_default()));
-        }
-    }
-    Ok(archives)
 }
 
 /// Gets the skills and the untrained policy, and writes all that comes before training.
@@ -91,7 +82,9 @@ pub(super) fn begin(
     config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let mut gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
     let (mut trainer, mut inputs) = untrained(writer, &mut config, &mut gathered, pretrained, device)?;
+    config.check_fits_a_checkpoint(trainer.task())?;
     let Writer { folder, log, stop, .. } = writer;
+    trainer.skills().to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
     let taken = trainer.take_demonstrations(gathered.sources, &mut |done, count| {
         if done == 0 {
             log.start_bar("encoding demonstrations", 0, count as u64);
@@ -119,9 +112,8 @@ pub(super) fn begin(
             ));
         }
     }
-    trainer.skills().to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
-    folder.write_manifest(inputs)?;
-    folder.write_config(&config)?;
+    let software = software_of(trainer.task());
+    folder.write_manifest(inputs, &software)?;
 
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
@@ -136,7 +128,10 @@ pub(super) fn begin(
     let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
     let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
     trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
+    // Until now a resume needs the settings as they were asked for, to find its pretraining again.
+    folder.write_config(&config)?;
     let header = Header {
+        software,
         standing: TrainingStatus {
             validation: Some(validation),
             validation_steps,
@@ -292,7 +287,10 @@ fn untrained(
     } else {
         let skills = match pretrained {
             Some(path) => Skills::read(path, device)?,
-            None => pretrain_skills(config, gathered, device, log, stop)?,
+            None => {
+                rehearse(config, gathered, device)?;
+                pretrain_skills(config, gathered, folder.file(PRETRAINING), device, log, stop)?
+            }
         };
         Ok((config.trainer(skills)?, Vec::new()))
     }

@@ -9,6 +9,7 @@ use zpolicy_kernels::Device;
 use zpolicy_sim::Split;
 
 use super::find_checkpoint;
+use super::software::changes_in;
 use crate::config::{Config, Layer};
 use crate::process::console::{Log, note};
 
@@ -42,7 +43,9 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
         "the policy was trained without instructions. Leave task.instruction out"
     );
     let mut trainer = config.trainer(checkpoint.skills(device)?)?;
-    for warning in config.idle_settings(trainer.task(), &request.overrides) {
+    config.check_task_can_follow(trainer.task(), &request.overrides)?;
+    let changed = changes_in(trainer.task(), &checkpoint.header.software);
+    for warning in config.idle_settings(trainer.task(), &request.overrides).into_iter().chain(changed) {
         note(&format!("warning: {warning}"));
     }
     trainer

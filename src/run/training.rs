@@ -12,7 +12,7 @@ use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Physics, Split, Task, TaskConfig, WorkerFault};
 
-use super::folder::SUMMARY;
+use super::folder::{PRETRAINING, SUMMARY};
 use super::map::draw_map;
 use super::rows;
 use super::speed::Speedometer;
@@ -109,6 +109,7 @@ impl Run {
             run.metrics.write_named(&rows::first(&run.header, run.seconds()))?;
             run.save()?;
         }
+        let _ = std::fs::remove_file(run.writer.folder.file(PRETRAINING));
         Ok(run)
     }
 

@@ -15,6 +15,7 @@ mod gym;
 mod gym_edge;
 mod hierarchy;
 mod instructions;
+mod kept;
 mod kitchen;
 mod layouts;
 mod learning;

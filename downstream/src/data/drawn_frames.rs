@@ -11,6 +11,8 @@ use crate::agents::image_shapes;
 
 /// At most this many frames are drawn.
 pub const MAX_FRAMES: usize = 24_000;
+/// No more are drawn than this for each step of training, which could not read them all.
+const FRAMES_FOR_A_STEP: usize = 256;
 /// One episode in this many is held out, and those give this many frames.
 pub const HELD_OUT_ONE_IN: usize = 10;
 const HELD_OUT_FRAMES: usize = 500;
@@ -21,7 +23,7 @@ const MIN_DEVIATION: f32 = 0.005;
 
 /// In a demonstration the arm points at its object, and a network would read the object's place off the arm. So
 /// every second frame has that arm over a fresh start.
-pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], seed: u64) -> Result<Frames> {
+pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], steps: usize, seed: u64) -> Result<Frames> {
     let (names, spec) = (task.position_names(), task.spec());
     let (is_robots, mut environment) = (task.robot_positions(), task.environment()?);
     let (arm, others): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&index| is_robots[index]);
@@ -29,7 +31,7 @@ pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], seed: u64) -> Result
     let has_spare = episodes.len() >= HELD_OUT_ONE_IN;
     let (mut stream, mut states) = (Stream::new(seed, "frames", 0), Vec::new());
     let held_out = if has_spare { HELD_OUT_FRAMES } else { 0 };
-    for (is_held_out, count) in [(false, MAX_FRAMES), (true, held_out)] {
+    for (is_held_out, count) in [(false, MAX_FRAMES.min(FRAMES_FOR_A_STEP * (steps + 1))), (true, held_out)] {
         let own = episodes
             .iter()
             .enumerate()

@@ -9,7 +9,7 @@ use zpolicy_kernels::Device;
 use zpolicy_sim::{Task, for_each_parallel};
 use zpolicy_skills::demos::{Column, Demonstration, Demonstrations, FrameFile, Role, select};
 use zpolicy_skills::vision::{EncoderForm, Estimator, Frames, Targets};
-use zpolicy_skills::{Derived, SkillsConfig, derived_from};
+use zpolicy_skills::{Derived, SkillsConfig, Supervisor, derived_from};
 
 use super::drawn_frames::{HELD_OUT_ONE_IN, MAX_FRAMES, draw_frames};
 use super::footage::Footage;
@@ -53,7 +53,7 @@ pub fn learn_to_see(
     sources: &mut [Demonstrations],
     (form, config): (EncoderForm, &SkillsConfig),
     (seed, device): (u64, &Device),
-    after_step: &mut dyn FnMut() -> Result<()>,
+    supervisor: &mut dyn Supervisor,
 ) -> Result<Estimator> {
     ensure!(
         !task.images().is_empty(),
@@ -74,10 +74,10 @@ pub fn learn_to_see(
         }
     }
     let frames = match config.encoder_targets.is_empty() && states.len() == shown.len() {
-        true => draw_frames(task, &states, seed)?,
+        true => draw_frames(task, &states, config.encoder_steps, seed)?,
         false => frames_as_shown(task, &shown, config)?,
     };
-    let estimator = Estimator::train(&frames, form, config, (seed, device), after_step)?;
+    let estimator = Estimator::train(&frames, form, config, (seed, device), supervisor)?;
     sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator.on_cpu()?))?;
     Ok(estimator)
 }

@@ -61,6 +61,19 @@ pub fn scripted_count(config: &SkillsConfig) -> usize {
     })
 }
 
+/// Returns the task as demonstrators have it. They get the time that they need, however long the policy's episodes are.
+pub fn as_demonstrated(task: &TaskConfig) -> TaskConfig {
+    TaskConfig {
+        horizon: None,
+        delay: 0,
+        end_on_success: false,
+        weights: Vec::new(),
+        physics: Physics::Fast,
+        simulator: Simulator::Mujoco,
+        ..task.clone()
+    }
+}
+
 /// Gathers the demonstrations. `must_fit` refuses those of another robot. It stops if `go_on` fails.
 pub fn gather_demonstrations(
     task: &TaskConfig,
@@ -70,23 +83,13 @@ pub fn gather_demonstrations(
     must_fit: bool,
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<Gathered> {
-    // Demonstrators get the time that they need, however long the policy's episodes are.
     let unhurried = |name: &str| {
         let own = if name == task.name {
             task.clone()
         } else {
             TaskConfig { goals: Vec::new(), ..task.without_set() }
         };
-        let own = TaskConfig {
-            name: name.into(),
-            horizon: None,
-            delay: 0,
-            end_on_success: false,
-            weights: Vec::new(),
-            physics: Physics::Fast,
-            simulator: Simulator::Mujoco,
-            ..own
-        };
+        let own = TaskConfig { name: name.into(), ..as_demonstrated(&own) };
         // In a set of tasks, the demonstrations are those of the first.
         Task::new(&own).and_then(|whole| {
             if whole.has_goals() || whole.spec().members.names.is_empty() {

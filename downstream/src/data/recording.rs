@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::slice::Chunks;
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
 use hdf5_reader::{H5Type, Hdf5File};
 use serde_json::{Value, json};
+use zpolicy_files::{without_folder, without_folders};
 use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::{Actuation, MUJOCO_VERSION, Placement, Progress, Snapshot, Spec, Task, TaskConfig};
 
@@ -30,7 +32,7 @@ pub const FIXTURES: &str = "fixtures";
 const LAST_STATE: &str = "last_state";
 /// A task without snapshots has this attribute in place of a model and states.
 const SEED: &str = "seed";
-/// The archive of a task file. Format 1 has that file's path instead.
+/// The archive of a task file. Format 1 has that file's path instead. Those of its set add a dash and their names.
 const TASK: &str = "task_archive";
 /// robomimic's number for an environment with Gym's interface.
 const GYM_TYPE: u32 = 2;
@@ -42,7 +44,7 @@ pub struct Recorder {
     /// `config` and `xml` hold none of the user's paths.
     config: TaskConfig,
     xml: Option<String>,
-    archive: Option<Vec<u8>>,
+    archives: BTreeMap<String, Vec<u8>>,
     takes: Vec<Take>,
     steps: usize,
 }
@@ -80,12 +82,17 @@ impl Recorder {
         let (mut config, mut xml) =
             (task.config().clone(), task.can().model.then(|| task.xml()).transpose()?);
         config.arguments = config.arguments.iter().map(|word| without_folders(word)).collect();
-        let archive = task.archive()?;
-        if let Some(archive) = &archive {
-            config.name = format!("{}.zip", task.spec().name);
-            xml = Some(from_archive(&config, archive)?.xml()?);
+        let (files, mut archives) = (task.config().archives()?, BTreeMap::new());
+        for name in config.tasks_mut() {
+            if let Some((stem, archive)) = files.get(name) {
+                *name = format!("{stem}.zip");
+                archives.insert(name.clone(), archive.clone());
+            }
         }
-        Ok(Self { credit: None, task: task.clone(), config, xml, archive, takes: Vec::new(), steps: 0 })
+        if xml.is_some() && !archives.is_empty() {
+            xml = Some(from_archives(&config, &archives)?.xml()?);
+        }
+        Ok(Self { credit: None, task: task.clone(), config, xml, archives, takes: Vec::new(), steps: 0 })
     }
 
     pub fn episodes(&self) -> usize {
@@ -191,8 +198,10 @@ impl Recorder {
             "zpolicy_format": FORMAT.version,
             "mujoco_version": MUJOCO_VERSION,
         });
-        if let Some(archive) = &self.archive {
-            file.create_dataset(TASK).with_u8_data(archive);
+        for (name, archive) in &self.archives {
+            file.create_dataset(&archive_entry(&self.config, name)).with_u8_data(archive);
+        }
+        if self.archives.contains_key(&self.config.name) {
             // A reader cannot tell a user's gripper by its joints' names.
             let grippers = spec.actions.iter().filter(|action| action.actuation == Actuation::Gripper);
             arguments["actions"] = spec.actions.iter().map(|action| &*action.name).collect();
@@ -299,22 +308,22 @@ fn parts_of(spec: &Spec) -> Vec<(&str, Range<usize>)> {
     parts.collect()
 }
 
-/// Turns each absolute path in one of `task.arguments` into its file's name in the working folder.
-fn without_folders(word: &str) -> String {
-    let shortened = |piece: &str| match Path::new(piece.trim_start()) {
-        path if path.is_absolute() && path.file_name().is_some() => {
-            format!("./{}", path.file_name().unwrap_or_default().display())
-        }
-        _ => piece.to_owned(),
-    };
-    word.split_inclusive(['=', '\'', '"']).map(shortened).collect()
+fn archive_entry(config: &TaskConfig, name: &str) -> String {
+    if name == config.name { TASK.to_owned() } else { format!("{TASK}-{}", without_folder(name)) }
 }
 
-fn from_archive(config: &TaskConfig, archive: &[u8]) -> Result<Arc<Task>> {
+/// Builds a task whose files are these archives, by their names.
+fn from_archives(config: &TaskConfig, archives: &BTreeMap<String, Vec<u8>>) -> Result<Arc<Task>> {
     let folder = tempfile::tempdir()?;
-    let path = folder.path().join(Path::new(&config.name).file_name().context("the task has no name")?);
-    std::fs::write(&path, archive)?;
-    Task::new(&TaskConfig { name: path.to_string_lossy().into_owned(), ..config.clone() })
+    let mut config = config.clone();
+    for name in config.tasks_mut() {
+        if let Some(archive) = archives.get(name) {
+            let path = folder.path().join(Path::new(name).file_name().context("the task has no name")?);
+            std::fs::write(&path, archive)?;
+            *name = path.to_string_lossy().into_owned();
+        }
+    }
+    Task::new(&config)
 }
 
 fn shape<T>(rows: usize, values: &[T]) -> [u64; 2] {
@@ -353,10 +362,13 @@ impl Recording {
     /// The task that it was recorded in, to be filmed through `camera`.
     pub fn task(&self, camera: Option<String>) -> Result<Arc<Task>> {
         let config = TaskConfig { camera, ..self.task.clone() };
-        match self.file.dataset(TASK) {
-            Ok(archive) => from_archive(&config, &Vec::from_iter(archive.read_array::<u8>()?)),
-            Err(_) => Task::new(&config),
+        let mut archives = BTreeMap::new();
+        for name in self.task.clone().tasks_mut() {
+            if let Ok(archive) = self.file.dataset(&archive_entry(&config, name)) {
+                archives.insert(name.clone(), Vec::from_iter(archive.read_array::<u8>()?));
+            }
         }
+        from_archives(&config, &archives)
     }
 
     fn start(&self, episode: &str) -> Result<Snapshot> {

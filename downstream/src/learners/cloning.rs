@@ -19,6 +19,7 @@ use crate::update::{Gradients, Learner, POLICY, UpdateContext};
 pub const BC: LearnerEntry = LearnerEntry {
     clones_data: true,
     is_supervised: true,
+    has_kl: false,
     settings: keys_of::<ReplayConfig>,
     defaults: "train = { episodes = 960, validate_every = 160 }
         learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",

@@ -21,6 +21,7 @@ use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POL
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     needs_codes: true,
+    has_kl: false,
     settings: keys_of::<Settings>,
     defaults: r#"skills.decoder = "vq"
         policy = { recurrent = false, layers = 2 }
@@ -136,7 +137,8 @@ impl Learner for Dqn {
                 &policy.forward(&batch.next, &mut [])?.z.mode()?,
             )
         };
-        let (later, predicted) = both(later, || q(policy, &self.value, &batch.now, &batch.z))?;
+        let (later, predicted) =
+            both(policy.device(), later, || q(policy, &self.value, &batch.now, &batch.z))?;
         let loss = huber_loss(&(&predicted - batch.targets(&later)?)?)?;
 
         let [of_policy, of_value] =

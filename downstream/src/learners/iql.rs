@@ -18,6 +18,7 @@ use crate::policy::ZPolicy;
 use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POLICY, TwinQ, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
+    has_kl: false,
     settings: keys_of::<Settings>,
     defaults: "policy = { recurrent = false, layers = 2, clock = 0 }
         train = { episodes = 800, validate_every = 160 }
@@ -140,7 +141,7 @@ impl Learner for Iql {
             Ok((networks, policy_loss, value_loss))
         };
         let (([first, second], q_loss, q), ([policy, value], policy_loss, value_loss)) =
-            both(of_critics, of_others)?;
+            both(policy.device(), of_critics, of_others)?;
         Gradients::new(
             [policy, first, second, value],
             &[("policy_loss", &policy_loss), ("q_loss", &q_loss), ("value_loss", &value_loss), ("q", &q)],

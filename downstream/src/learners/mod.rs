@@ -79,6 +79,8 @@ pub struct LearnerEntry {
     pub clones_data: bool,
     /// Whether it learns from labels, and reads no reward.
     pub is_supervised: bool,
+    /// Whether its loss holds z's KL divergence.
+    pub has_kl: bool,
     /// The `learner.*` keys that it declares.
     pub settings: Keys,
     /// Values of any keys that suit it, as TOML.
@@ -102,6 +104,7 @@ impl LearnerEntry {
             needs_codes: false,
             clones_data: false,
             is_supervised: false,
+            has_kl: true,
             settings,
             defaults: "",
             flat_defaults: "",

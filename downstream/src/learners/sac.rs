@@ -137,7 +137,7 @@ impl Learner for Sac {
             Ok((policy.parameters.gradient(&loss)?, loss, kl.detach().mean_all()?))
         };
         let ((([first, second], of_encoder), q_loss, q), (gradient, policy_loss, kl)) =
-            both(of_critics, of_policy)?;
+            both(policy.device(), of_critics, of_policy)?;
         let gradient = of_encoder.into_iter().try_fold(gradient, |own, other| own + other)?;
         let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
         Ok(Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha))

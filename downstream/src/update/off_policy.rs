@@ -176,7 +176,8 @@ impl TwinQ {
             self.targets[index].parameters.blend(&critic.parameters, self.tau)
         };
         let [first, second] = &mut self.critics;
-        both(|| step(first, 0), || step(second, 1)).map(drop)
+        let device = first.parameters.device().clone();
+        both(&device, || step(first, 0), || step(second, 1)).map(drop)
     }
 }
 

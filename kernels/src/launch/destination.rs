@@ -27,8 +27,12 @@ thread_local! {
 }
 
 /// Runs the backward pass of `loss`, and returns the gradient for each list of weights as one vector.
-/// Fused operations skip all other weights.
-pub fn gradient_vectors(loss: &Tensor, networks: &[Vec<&Tensor>], device: &Device) -> Result<Vec<Tensor>> {
+/// Fused operations skip all other weights. Also returns the weights that it did not reach.
+pub fn gradient_vectors(
+    loss: &Tensor,
+    networks: &[Vec<&Tensor>],
+    device: &Device,
+) -> Result<(Vec<Tensor>, Vec<TensorId>)> {
     let (mut vectors, mut destinations) = (Vec::new(), HashMap::new());
     for (number, weights) in networks.iter().enumerate() {
         let (count, mut offset) = (weights.iter().map(|weight| weight.elem_count()).sum::<usize>(), 0);
@@ -46,11 +50,13 @@ pub fn gradient_vectors(loss: &Tensor, networks: &[Vec<&Tensor>], device: &Devic
     let outer = DESTINATIONS.replace(Some(destinations));
     let found = loss.backward();
     let (destinations, found) = (DESTINATIONS.replace(outer).unwrap_or_default(), found?);
+    let mut unreached = Vec::new();
     for (id, destination) in destinations {
+        unreached.extend((destination.is_blank && found.get_id(id).is_none()).then_some(id));
         let out = destination.ready()?;
         found.get_id(id).map_or(Ok(()), |gradient| mix(&out, 1.0, gradient, 1.0))?;
     }
-    Ok(vectors)
+    Ok((vectors, unreached))
 }
 
 impl Destination {

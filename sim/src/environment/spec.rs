@@ -1,5 +1,6 @@
 //! A task's observation space, action space and timing.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -183,6 +184,8 @@ pub struct Spec {
     /// This is subtracted from the reward for each skill that an agent uses.
     pub skill_cost: f32,
     pub layouts: Vec<Layout>,
+    /// The version of each package that a worker runs, or a hash of it if it is the user's own.
+    pub software: BTreeMap<String, String>,
     pub can: Capabilities,
 }
 

@@ -6,6 +6,7 @@ mod pool;
 mod trust;
 mod vector;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -55,6 +56,7 @@ struct Description {
     trial_length: Option<usize>,
     layouts: Vec<Layout>,
     can_render: bool,
+    software: BTreeMap<String, String>,
 }
 
 /// A step's row begins with the reward, success or NaN, terminated, truncated, and the score or NaN.
@@ -81,6 +83,7 @@ const MODULES: &[[&str; 2]] = modules![
     "zpolicy_goals",
     "zpolicy_robosuite",
     "zpolicy_making",
+    "zpolicy_software",
     "zpolicy_environment",
     "zpolicy_drivers",
     "zpolicy_vector"
@@ -186,6 +189,7 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
         horizon: horizon.min(MAX_HORIZON),
         guessed_horizon: found.time_limit.is_none().then_some(horizon),
         layouts: found.layouts,
+        software: found.software,
         can: Capabilities {
             whole_segments: true,
             longer_horizon: found.time_limit.is_none(),

@@ -1,5 +1,6 @@
 //! Turns `task.*` settings into a [`Task`], whether they name a built-in task, a file or another simulator.
 
+mod archives;
 mod bare_physics;
 pub mod builtin;
 mod checkup;

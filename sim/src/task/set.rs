@@ -49,6 +49,7 @@ impl Task {
         let true_state = states.iter().copied().max().filter(|_| !states.contains(&0)).unwrap_or(0);
         let mut spec = Spec { can, true_state, horizon: 0, goal_test: None, ..self.spec().clone() };
         for (task, other) in tasks.iter().map(|task| (task, task.spec())) {
+            spec.software.extend(other.software.clone());
             let differences = [
                 (
                     "actions, whose names, order and limits must match",

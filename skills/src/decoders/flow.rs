@@ -33,8 +33,11 @@ pub const ENTRY: DecoderEntry = DecoderEntry {
 /// The flow's time is given as itself, and as a sine and a cosine at each of these frequencies.
 const FREQUENCIES: [f32; 3] = [PI, 2.0 * PI, 4.0 * PI];
 const TIME_FEATURES: usize = 1 + 2 * FREQUENCIES.len();
-/// Rounds of fixed-point iteration that undo one Euler step.
+/// Rounds of fixed-point iteration that undo one Euler step, and at least this many undo them all.
 const INVERSE_ROUNDS: usize = 4;
+const ALL_INVERSE_ROUNDS: usize = 32;
+/// The inverse has failed if its z misses its segment by this much, in the deviations of the cosines' weights.
+const MAX_INVERSE_ERROR: f32 = 0.25;
 /// An encoded z is all but certain.
 const ENCODED_SPREAD: f32 = -10.0;
 /// In the columns' deviations. A column that never moves would otherwise be divided by zero.
@@ -183,12 +186,24 @@ impl SkillModel for Flow {
             .broadcast_div(&self.deviation()?)?;
         for step in (0..self.steps).rev() {
             let after = x.clone();
-            for _ in 0..INVERSE_ROUNDS {
+            for _ in 0..INVERSE_ROUNDS.max(ALL_INVERSE_ROUNDS / self.steps) {
                 x = (&after - self.euler_change(&x, step, context)?)?;
             }
         }
         let spread = Tensor::full(ENCODED_SPREAD, x.shape(), x.device())?;
         Ok(Distribution::Gaussian(Gaussian { mean: x, spread, scale: 1.0 }))
+    }
+
+    fn caveat(&self, segments: &Segments) -> Result<Option<String>> {
+        let missed = (self.decode(&self.encode(segments)?.mode()?, &segments.context)? - &segments.poses)?;
+        let weights = missed.matmul(&self.basis)?.broadcast_div(&self.deviation()?)?;
+        let error = weights.sqr()?.mean_all()?.to_scalar::<f32>()?.sqrt();
+        Ok((error.is_nan() || error > MAX_INVERSE_ERROR).then(|| {
+            format!(
+                "the flow's inverse does not converge, and misses by {error:.2} deviations. A z then does not stand \
+                 for its demonstration. Raise skills.flow_steps"
+            )
+        }))
     }
 
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {

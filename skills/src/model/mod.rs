@@ -54,6 +54,11 @@ pub trait SkillModel: Send + Sync {
     /// Maps `z` [segments, latent] to segments.
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor>;
 
+    /// Returns a warning if the trained model cannot be trusted on segments like these.
+    fn caveat(&self, _: &Segments) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Skills of variable length have one.
     fn stop_head(&self) -> Option<&StopHead> {
         None

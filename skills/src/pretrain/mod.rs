@@ -1,6 +1,7 @@
 //! Trains a skill model on demonstrations, then its prior, and measures both on held-out data.
 
 mod corpus;
+mod descent;
 mod errors;
 mod jitter;
 mod observations;
@@ -10,17 +11,17 @@ mod spans;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::f64::consts::PI;
-
-use anyhow::{Context, Result, ensure};
-use candle_core::{Device, Tensor};
-use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream, keep_threads_awake};
+use anyhow::{Result, ensure};
+use candle_core::Device;
+use zpolicy_kernels::sha256;
 
 use crate::decoders::find_decoder;
 use crate::demos::{Column, Demonstrations, Role};
 use crate::model::{Architecture, Contexts, SegmentBatch};
 use crate::{Condition, Description, Skills, SkillsConfig};
 use corpus::{Corpus, Episodes};
+pub(crate) use descent::descend;
+pub use descent::{Stage, Supervisor};
 pub(crate) use errors::moving_columns;
 use observations::Observations;
 use spans::Spans;
@@ -38,11 +39,8 @@ pub struct Pretraining<'a> {
     pub device: &'a Device,
 }
 
-type AfterStep<'a> = &'a mut dyn FnMut() -> Result<()>;
-
-/// Calls `after_step` after each step of the model and of the prior, and stops if that fails.
 /// Returns the skills and warnings.
-pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec<String>)> {
+pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(Skills, Vec<String>)> {
     let &Pretraining { sources, rate_hz, typical_steps, config, seed, device } = job;
     let &SkillsConfig { length, latent, width, layers, min_length, .. } = config;
     ensure!(!config.is_flat(), "skills.decoder=none has nothing to pretrain. Choose a decoder");
@@ -114,9 +112,11 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
     );
     let steps = config.steps_for(sources);
     let mut spans = Spans::new(&corpus, config, steps, seed);
-    let mut stream = Stream::new(seed, "pretraining", 0);
-    descend(&skills.parameters, steps, config.learning_rate, after_step, |step| {
-        let (drawn, found) = spans.draw(&skills, step, &mut stream)?;
+    let data = sha256(&serde_json::to_vec(&skills.description)?);
+    let stage = Stage { name: "pretraining", data, steps, learning_rate: config.learning_rate };
+    descend(&stage, &skills.parameters, &mut spans, supervisor, |step, spans| {
+        let (drawn, found) = spans.draw(&skills, step)?;
+        let stream = &mut spans.stream;
         let mut segments = corpus.poses.cut(&drawn, length, device)?;
         if jitter > 0.0 {
             let noise = stream.noise(segments.context.shape(), device)?;
@@ -125,12 +125,12 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         let kl_weight = skills.description.kl_weight;
         skills.model.loss(
             &SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found_count: found, kl_weight },
-            &mut stream,
+            stream,
         )
     })?;
     errors::measure(&mut skills, &corpus)?;
     if config.prior_steps > 0 && !skills.model.has_standard_prior() {
-        prior::train(&mut skills, &corpus, job, &spans.found(), after_step)?;
+        prior::train(&mut skills, &corpus, job, &spans.found(), supervisor)?;
     }
     keep_held_out(&mut skills, &corpus);
 
@@ -138,7 +138,11 @@ pub fn pretrain(job: &Pretraining, after_step: AfterStep) -> Result<(Skills, Vec
         "{} episodes are shorter than a segment of {length} rows, and were left out",
         corpus.too_short
     );
-    Ok((skills, Vec::from_iter((corpus.too_short > 0).then_some(short))))
+    let sample = Vec::from_iter(
+        observations::evenly(&corpus.starts).take(config.batch).map(|start| start..start + length),
+    );
+    let caveat = skills.model.caveat(&corpus.poses.cut(&sample, length, device)?)?;
+    Ok((skills, (corpus.too_short > 0).then_some(short).into_iter().chain(caveat).collect()))
 }
 
 fn first_pose(sources: &[Demonstrations], columns: &[Column]) -> Option<Vec<f32>> {
@@ -173,27 +177,6 @@ fn contexts<'a>(
         readers[source].write_context(episode, row, context);
         description.normalise_context(&mut context[first..]);
     })))
-}
-
-/// Adam, with a learning rate that falls to zero along half a cosine.
-pub(crate) fn descend(
-    parameters: &Parameters,
-    steps: usize,
-    first_rate: f64,
-    after_step: AfterStep,
-    mut loss: impl FnMut(usize) -> Result<Tensor>,
-) -> Result<()> {
-    let mut adam = Adam::new(parameters)?;
-    for step in 0..steps {
-        keep_threads_awake();
-        let learning_rate = first_rate * 0.5 * (1.0 + (PI * step as f64 / steps as f64).cos());
-        let settings = AdamStep { learning_rate, max_norm: Some(1.0) };
-        adam.step(parameters, &parameters.gradient(&loss(step)?)?, settings).with_context(|| {
-            format!("pretraining diverged at step {}; lower skills.learning_rate", step + 1)
-        })?;
-        after_step()?;
-    }
-    Ok(())
 }
 
 /// Takes stretches from each source in turn.

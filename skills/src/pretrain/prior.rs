@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use zpolicy_kernels::{Distribution, Stream};
+use zpolicy_kernels::{Distribution, Stream, sha256};
 
 use super::corpus::{Corpus, starts_in};
 use super::observations::{Observations, evenly};
-use super::{AfterStep, Pretraining, descend};
+use super::{Pretraining, Stage, Supervisor, descend};
 use crate::Skills;
 use crate::demos::Role;
 use crate::pretrained::{Prior, PriorDescription};
@@ -24,7 +24,7 @@ pub fn train(
     corpus: &Corpus,
     job: &Pretraining,
     found: &[Range<usize>],
-    after_step: AfterStep,
+    supervisor: &mut dyn Supervisor,
 ) -> Result<()> {
     let (observations, length) = (Observations::new(job.sources, corpus), job.config.length);
     let (mean, scale) = observations.normalisation(corpus, &[])?;
@@ -56,7 +56,14 @@ pub fn train(
     };
 
     let mut stream = Stream::new(job.seed, "prior", 0);
-    descend(&prior.parameters, job.config.prior_steps, LEARNING_RATE, after_step, |_| {
+    let data = sha256(&serde_json::to_vec(&skills.description)?);
+    let stage = Stage {
+        name: "learning the prior",
+        data,
+        steps: job.config.prior_steps,
+        learning_rate: LEARNING_RATE,
+    };
+    descend(&stage, &prior.parameters, &mut stream, supervisor, |_, stream| {
         let span = |index: usize| {
             // Every episode passes through its first state, which is one row in a long recording.
             let start = match index % 16 {

@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-use zpolicy_kernels::Stream;
+use anyhow::{Context, Result};
+use zpolicy_kernels::{State, Stateful, Stream};
 
 use super::corpus::Corpus;
 use crate::pretrained::Lattice;
@@ -29,6 +29,7 @@ pub struct Spans<'a> {
     cuts: Vec<(Range<usize>, Vec<Range<usize>>)>,
     stretches_cut: usize,
     pool: Vec<Range<usize>>,
+    pub stream: Stream,
 }
 
 impl<'a> Spans<'a> {
@@ -41,7 +42,15 @@ impl<'a> Spans<'a> {
             cuts.extend((0..pieces).map(|piece| (edge(piece)..edge(piece + 1), Vec::new())));
         }
         Stream::new(seed, "cutting", 0).shuffle(&mut cuts);
-        Self { corpus, config, steps, cuts, stretches_cut: 0, pool: Vec::new() }
+        Self {
+            corpus,
+            config,
+            steps,
+            cuts,
+            stretches_cut: 0,
+            pool: Vec::new(),
+            stream: Stream::new(seed, "pretraining", 0),
+        }
     }
 
     /// The skills that were found. Empty for skills of one length.
@@ -50,19 +59,15 @@ impl<'a> Spans<'a> {
     }
 
     /// A batch, and how many spans at its front are found skills.
-    pub fn draw(
-        &mut self,
-        skills: &Skills,
-        step: usize,
-        stream: &mut Stream,
-    ) -> Result<(Vec<Range<usize>>, usize)> {
+    pub fn draw(&mut self, skills: &Skills, step: usize) -> Result<(Vec<Range<usize>>, usize)> {
         let &SkillsConfig { batch, length, min_length, .. } = self.config;
         if min_length.is_some()
             && step as f64 >= WARM_UP * self.steps as f64
             && step.is_multiple_of(STEPS_BETWEEN_CUTS)
         {
-            self.cut_more(skills, stream)?;
+            self.cut_more(skills)?;
         }
+        let stream = &mut self.stream;
         let found = if self.pool.is_empty() { 0 } else { batch - batch / FREE_ONE_IN };
         let span = |index: usize| {
             if index < found {
@@ -77,17 +82,47 @@ impl<'a> Spans<'a> {
         Ok(((0..batch).map(span).collect(), found))
     }
 
-    fn cut_more(&mut self, skills: &Skills, stream: &mut Stream) -> Result<()> {
+    fn cut_more(&mut self, skills: &Skills) -> Result<()> {
         let (count, mut rows) = (self.cuts.len(), 0);
         for _ in 0..count {
             let (stretch, found) = &mut self.cuts[self.stretches_cut % count];
-            *found = Lattice::new(skills, &self.corpus.poses, stretch.clone())?.sample(stream);
+            *found = Lattice::new(skills, &self.corpus.poses, stretch.clone())?.sample(&mut self.stream);
             (self.stretches_cut, rows) = (self.stretches_cut + 1, rows + stretch.len());
             if rows >= ROWS_TO_CUT {
                 break;
             }
         }
-        self.pool = self.cuts.iter().flat_map(|(_, found)| found.iter().cloned()).collect();
+        self.fill_pool();
         Ok(())
+    }
+
+    fn fill_pool(&mut self) {
+        self.pool = self.cuts.iter().flat_map(|(_, found)| found.iter().cloned()).collect();
+    }
+}
+
+/// `cuts` is the count of stretches that were cut, and then each skill's stretch, start and end.
+impl Stateful for Spans<'_> {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        let mut numbers = vec![self.stretches_cut as f64];
+        for (stretch, (_, found)) in self.cuts.iter().enumerate() {
+            numbers.extend(
+                found.iter().flat_map(|span| [stretch, span.start, span.end].map(|number| number as f64)),
+            );
+        }
+        numbers.save_as(&format!("{name}.cuts"), state)?;
+        self.stream.save_as(&format!("{name}.stream"), state)
+    }
+
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
+        let numbers =
+            state.0.get(&format!("{name}.cuts")).context("the cuts are missing")?.to_vec1::<f64>()?;
+        let (&stretches_cut, skills) = numbers.split_first().context("the cuts are empty")?;
+        self.stretches_cut = stretches_cut as usize;
+        for &[stretch, start, end] in skills.as_chunks().0 {
+            self.cuts[stretch as usize].1.push(start as usize..end as usize);
+        }
+        self.fill_pool();
+        self.stream.load_from(&format!("{name}.stream"), state)
     }
 }

@@ -22,7 +22,7 @@ fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skill
         seed,
         device: &Device::Cpu,
     };
-    pretrain(&job, &mut || Ok(())).unwrap().0
+    pretrain(&job, &mut ()).unwrap().0
 }
 
 #[test]

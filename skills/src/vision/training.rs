@@ -6,13 +6,13 @@ use candle_nn::{Module, VarBuilder};
 use ndarray::{Array1, Array2, Axis};
 use zpolicy_files::picture::{Crop, Shape, adapt};
 use zpolicy_kernels::fused::{Activation, mean_squared_error};
-use zpolicy_kernels::{Linear, Mlp, Parameters, Stream, to_host};
+use zpolicy_kernels::{Linear, Mlp, Parameters, Stream, sha256_of_parts, to_host};
 
 use super::estimator::Layers;
 use super::{Augmentation, EncoderForm, Estimator, EstimatorDescription};
 use crate::SkillsConfig;
 use crate::demos::Frame;
-use crate::pretrain::descend;
+use crate::pretrain::{Stage, Supervisor, descend};
 
 const BATCH: usize = 64;
 const LEARNING_RATE: f64 = 2e-3;
@@ -179,13 +179,12 @@ fn evenly(rows: std::ops::Range<usize>) -> Vec<usize> {
 }
 
 impl Estimator {
-    /// Calls `after_step` after each of `skills.encoder_steps`, and stops if that fails.
     pub fn train(
         frames: &Frames,
         form: EncoderForm,
         config: &SkillsConfig,
         (seed, device): (u64, &Device),
-        after_step: &mut dyn FnMut() -> Result<()>,
+        supervisor: &mut dyn Supervisor,
     ) -> Result<Self> {
         let columns = match &frames.targets {
             Targets::State { columns, .. } => columns.clone(),
@@ -202,9 +201,21 @@ impl Estimator {
 
         let (mut stream, training) =
             (Stream::new(seed, "estimator", 0), frames.frames.len() - frames.held_out);
-        descend(&parameters, config.encoder_steps, LEARNING_RATE, after_step, |_| {
+        let data = sha256_of_parts(
+            evenly(0..frames.frames.len())
+                .into_iter()
+                .map(|row| frames.frames[row].read())
+                .collect::<Result<Vec<_>>>()?,
+        );
+        let stage = Stage {
+            name: "learning to see",
+            data,
+            steps: config.encoder_steps,
+            learning_rate: LEARNING_RATE,
+        };
+        descend(&stage, &parameters, &mut stream, supervisor, |_, stream| {
             let rows = Vec::from_iter((0..BATCH).map(|_| stream.below(training)));
-            let pairs = frames.predict(&model, &rows, Some((config.augmentation, &mut stream)))?;
+            let pairs = frames.predict(&model, &rows, Some((config.augmentation, stream)))?;
             let losses = pairs.iter().map(|[found, wanted]| mean_squared_error(found, wanted));
             Ok(Tensor::stack(&losses.collect::<Result<Vec<_>, _>>()?, 0)?.sum_all()?)
         })?;

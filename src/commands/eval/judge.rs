@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
+use zpolicy_files::without_folders;
 use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, spreadsheet, write_video};
 use zpolicy_sim::{Origin, Physics};
@@ -230,10 +231,9 @@ impl Judge {
         let path = self.folder.join(format!("{stem}.csv"));
         write_atomically(&path, rows)?;
         verdict.rows = Some(path.display().to_string());
-        write_atomically(
-            &path.with_extension("json"),
-            format!("{:#}\n", serde_json::to_value(&*verdict)?).as_bytes(),
-        )
+        // The file may be shared.
+        let text = without_folders(&format!("{:#}\n", serde_json::to_value(&*verdict)?));
+        write_atomically(&path.with_extension("json"), text.as_bytes())
     }
 
     fn film(&mut self, actor: &Actor, extremes: &[Episode], stem: &str, verdict: &Verdict) -> Result<()> {

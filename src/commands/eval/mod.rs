@@ -54,10 +54,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut request = arguments.actor.request()?;
     request.overrides.set_if_given("eval.episodes", arguments.episodes)?;
     request.overrides.set_if_given("eval.videos", arguments.videos)?;
-    arguments
-        .record
-        .iter()
-        .try_for_each(|path| arguments.replacing.check_data(path, &["hdf5", "h5"], &[]))?;
+    let claim = |path: &PathBuf| arguments.replacing.claim_data(path, &["hdf5", "h5"], &[]);
+    let _claim = arguments.record.as_ref().map(claim).transpose()?;
     let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
     let judge = |usual: PathBuf| Judge::new(arguments.out.clone(), usual, arguments.record.clone());
 

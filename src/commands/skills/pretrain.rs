@@ -14,6 +14,7 @@ use crate::process::console::{Log, report};
 use crate::process::output::Replacing;
 use crate::process::signals::StopRequest;
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
+use crate::run::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,13 +52,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
         config.skills.file.is_none(),
         "skills.file stands in for pretraining, so it has no use here. Set skills.file=none"
     );
-    arguments.replacing.check_data(&arguments.out, &["safetensors"], &config.skills.demos)?;
+    let _claim = arguments.replacing.claim_data(&arguments.out, &["safetensors"], &config.skills.demos)?;
 
     let (device, mut log) = (arguments.machine.start()?, Log::default());
     let config = config.fitted_to_data(&mut log)?;
     let mut gathered = gather(&config, false, &mut log, &StopRequest::default())?;
-    let skills = pretrain_skills(&config, &mut gathered, &device, &mut log, &StopRequest::default())?;
+    let (progress, stop) = (Progress::beside(&arguments.out), StopRequest::listen()?);
+    let skills = pretrain_skills(&config, &mut gathered, progress.clone(), &device, &mut log, &stop)
+        .map_err(|error| match stop.check() {
+            Err(cause) => error.context(format!("{cause}. Repeat the command to continue")),
+            Ok(()) => error,
+        })?;
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
+    let _ = std::fs::remove_file(progress);
     let (sources, out) = (&skills.description.sources, arguments.out.display().to_string());
     let lines: Vec<_> = sources.iter().map(describe_source).chain([format!("wrote {out}")]).collect();
     let mut object = serde_json::to_value(&skills.description)?;

@@ -48,7 +48,7 @@ fn published_skills(config: &SkillsConfig) -> Skills {
     );
     let job =
         Pretraining { sources, rate_hz: 10.0, typical_steps: 60, config, seed: 0, device: &Device::Cpu };
-    let mut file = pretrain(&job, &mut || Ok(())).unwrap().0.to_file().unwrap();
+    let mut file = pretrain(&job, &mut ()).unwrap().0.to_file().unwrap();
     (file.header["mean"], file.header["scale"]) = ([0.0; 16].into(), [1.0; 16].into());
     fill(&mut file.tensors, "decoder.");
     Skills::from_file(&file, &Device::Cpu).unwrap()

@@ -3,13 +3,14 @@
 mod demonstrations;
 mod retention;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use candle_core::Device;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use zpolicy_kernels::{Format, State, TensorFile, write_atomically};
+use zpolicy_kernels::{Format, State, TensorFile};
 use zpolicy_skills::Skills;
 
 pub use retention::{Retention, best};
@@ -51,6 +52,9 @@ pub struct Header {
     pub config: Value,
     /// The keys that were set on the command line.
     pub overridden: Vec<String>,
+    /// [`Spec::software`](zpolicy_sim::Spec::software) as the weights were last trained.
+    #[serde(default)]
+    pub software: BTreeMap<String, String>,
 }
 
 pub struct Checkpoint {
@@ -79,14 +83,18 @@ impl Checkpoint {
         Ok(Self { header: header.clone(), tensors, skills_header: skills.header })
     }
 
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+    fn to_file(&self) -> Result<TensorFile> {
         let mut header = serde_json::to_value(&self.header)?;
         header["skills"] = self.skills_header.clone();
-        TensorFile { header, tensors: self.tensors.clone() }.to_bytes(FORMAT)
+        Ok(TensorFile { header, tensors: self.tensors.clone() })
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.to_file()?.to_bytes(FORMAT)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        write_atomically(path, &self.to_bytes()?)
+        self.to_file()?.write(path, FORMAT)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {

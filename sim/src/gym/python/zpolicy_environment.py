@@ -18,6 +18,7 @@ from zpolicy_layers import attribute, core_of, is_vector, layers, metadata, rate
 from zpolicy_making import make, seed_globally
 from zpolicy_old_gym import AnyApi, space_of
 from zpolicy_scoring import Scorer
+from zpolicy_software import software
 from zpolicy_spaces import Observations, Part, parts_of
 from zpolicy_values import FIX, Array, as_number, number, on_host
 from zpolicy_worker import UnusableError
@@ -144,6 +145,7 @@ class Environment:
             "trial_length": self.trial_length() if needs_horizon and not self.time_limit else None,
             "layouts": self.rules.get("layouts", []),
             "can_render": self.can_render(),
+            "software": software(),
         }
         return json.dumps(description).encode()
 
