@@ -67,7 +67,7 @@ impl RunLog {
     fn new(python: Python, path: PathBuf) -> PyResult<Self> {
         released(python, || {
             let (folder, _lock) = RunFolder::create(Some(&path), "")?;
-            folder.write_manifest(Vec::new())?;
+            folder.write_manifest(Vec::new(), &Default::default())?;
             Ok(Self { folder, _lock, metrics: Mutex::default() })
         })
     }

@@ -1,4 +1,4 @@
-"""Runs the inputs under ../shared/cases, each of which has a quirk of users' own data, robots or environments.
+"""Runs the inputs under ../shared/cases. Each has a quirk of users' own data, robots or environments.
 
 Usage: ZPOLICY_PYTHON=.venv/bin/python .venv/bin/pytest scripts/checks/test_shared_cases.py
 """
@@ -20,8 +20,8 @@ CLONED = f"skills.steps=200 skills.length=4 skills.execute=2 {BRIEF}"
 HELD = "skills.steps=300 train.episodes=0 --out OUT/run"
 FILMED = (
     "train gym:lamp:make skills.demos=demos demos.observations=ignore task.cameras=front task.image_size=16 "
-    "skills.encoder=small skills.encoder_targets=observation.state.0 skills.encoder_steps=200 skills.steps=300 "
-    f"skills.length=2 skills.execute=1 skills.shift=0 {BRIEF} eval.episodes=20"
+    "skills.encoder=small skills.encoder_targets=observation.state.0 skills.encoder_steps=200 "
+    f"skills.steps=300 skills.length=2 skills.execute=1 skills.shift=0 {BRIEF} eval.episodes=20"
 ).replace(" eval.episodes=2 ", " ")
 INSPECT = "demos inspect ."
 PRETRAIN = "skills pretrain . skills.steps=5 skills.prior_steps=0 --threads 1 --out OUT/s.safetensors"
@@ -61,7 +61,11 @@ RIGHT = [
     ),
     ("video-trimmed", FILMED, lambda found: found["return"] > -0.25),
     ("video-faster", FILMED, lambda found: found["return"] > -0.25),
-    ("discrete-start", f"train gym:gears:Env skills.demos=demos {CLONED}", lambda found: found["return"] >= 18),
+    (
+        "discrete-start",
+        f"train gym:gears:Env skills.demos=demos {CLONED}",
+        lambda found: found["return"] >= 18,
+    ),
     (
         "integer-box",
         "eval --agent random task.name=gym:notches:Env --threads 1 --out OUT/eval",
@@ -111,9 +115,17 @@ RIGHT = [
         lambda found: found["actions"] == ["swing", "bend"],
     ),
     ("inherited-range", drafted("scene.xml"), lambda found: not found["problems"]),
-    ("ros2-db3", INSPECT, lambda found: (found["rows"], found["rate_hz"], len(found["learned"])) == ([60], 50, 3)),
+    (
+        "ros2-db3",
+        INSPECT,
+        lambda found: (found["rows"], found["rate_hz"], len(found["learned"])) == ([60], 50, 3),
+    ),
     ("ros2-wheels", PRETRAIN, lambda found: found["columns"]),
-    ("ogbench-npz", PRETRAIN, lambda found: [column["role"] for column in found["columns"]] == ["action"] * 2),
+    (
+        "ogbench-npz",
+        PRETRAIN,
+        lambda found: [column["role"] for column in found["columns"]] == ["action"] * 2,
+    ),
     (
         "discrete-observation",
         f"train gym:cells:Env skills.demos=demos {CLONED}",
@@ -130,7 +142,11 @@ RIGHT = [
 ]
 
 REFUSED = [
-    ("contract", f"train gym:robots:Understated skills.demos=two-arms {HELD}", ["elbow", "task.action_limits"]),
+    (
+        "contract",
+        f"train gym:robots:Understated skills.demos=two-arms {HELD}",
+        ["elbow", "task.action_limits"],
+    ),
     ("contract", f"train gym:robots:Unsure {FLAT}", ["success", "nan"]),
     ("base-rub", drafted("scene.xml"), ["pedestal", "turret"]),
     ("depth-picture", f"train gym:sonar:Env {FLAT}", ["depth", "bound"]),
