@@ -101,6 +101,41 @@ fn a_task_gets_angles_in_the_unit_that_it_takes_whether_or_not_the_data_is_said_
     }
 }
 
+/// Takes each error's advice in turn, until the run starts.
+fn advised(desk: &Desk, words: &str) -> f64 {
+    let mut words = words.to_owned();
+    for _ in 0..2 {
+        let error = desk.failure(&format!("train gym:targets:Arm {BRIEF} {words}"));
+        let (_, advice) =
+            error.split_once("fit with ").or(error.split_once("as in ")).unwrap_or_else(|| panic!("{error}"));
+        words += &format!(" {}", advice.split(". ").next().unwrap().trim().replace('\'', ""));
+    }
+    arm(desk, &words).0
+}
+
+#[test]
+fn the_advice_of_the_check_leads_to_the_right_observations_and_actions() {
+    let desk = desk("write_arm('radians'); write_arm('turned', order=(0, 2, 3, 1))");
+    assert!(advised(&desk, "skills.demos=radians task.arguments=degrees=True") > -0.5);
+    assert!(advised(&desk, "skills.demos=turned") > -0.5);
+}
+
+#[test]
+fn skills_that_were_pretrained_apart_are_checked_and_data_sets_of_one_task_mix() {
+    let desk = desk("write_arm('radians')");
+    desk.json("skills pretrain radians skills.steps=5 skills.prior_steps=5 --out poses.safetensors");
+    desk.json("skills pretrain radians task.name=gym:targets:Arm skills.steps=5 --out actions.safetensors");
+    let train = format!("train gym:targets:Arm {BRIEF}");
+    desk.refuses(&format!("{train} skills.file=poses.safetensors"), &["task.name=gym:targets:Arm"]);
+    desk.refuses(
+        &format!("{train} skills.file=actions.safetensors task.arguments=limit=1"),
+        &["clipped", "task.action_limits"],
+    );
+    arm(&desk, "skills.demos=radians --out run");
+    desk.json("demos record run --episodes 3 --out own.hdf5");
+    assert!(arm(&desk, "skills.demos=['radians','own.hdf5']").0 > -0.5);
+}
+
 #[test]
 fn another_order_unit_or_reward_stops_the_run_before_any_work_and_names_the_setting() {
     let desk = desk(

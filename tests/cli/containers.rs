@@ -104,7 +104,7 @@ fn a_controllers_state_gives_joints_and_their_commands() {
     for path in ["state.csv", "new.csv", "action.csv"] {
         assert_joints(&desk, path, NAMED, 0.0);
         let found = assert_joints(&desk, path, ["action.base", "action.shoulder", "action.elbow"], 0.5);
-        assert_eq!(found["roles"], json!(["joint", "joint", "joint", "action", "action", "action"]));
+        assert_eq!(found["roles"], json!(["joint", "action", "joint", "action", "joint", "action"]));
     }
     let text = desk.read("state.csv");
     desk.write("cut.csv", &text[..text.len() - 40]);

@@ -34,12 +34,9 @@ fn d4rls_layout_and_minaris_train_alike_and_are_rewarded_by_the_task() {
     }
     desk.assert_same_runs("first", "second");
     // Each of three episodes is cut in ten ways, and only its first stage meets a goal.
-    let outcomes = &desk.state("first")["learner.replay.demonstrations.outcomes"];
-    assert_eq!(
-        outcomes.chunks(3).filter(|skill| (0.93..=1.0).contains(&f64::from_bits(skill[1]))).count(),
-        30
-    );
-    assert_eq!(outcomes.chunks(3).filter(|skill| f64::from_bits(skill[1]) != 0.0).count(), 30);
+    let outcomes = desk.demonstrations("first", "outcomes");
+    assert_eq!(outcomes.iter().filter(|skill| (0.93..=1.0).contains(&skill[1])).count(), 30);
+    assert_eq!(outcomes.iter().filter(|skill| skill[1] != 0.0).count(), 30);
     assert_eq!(
         desk.json("replay d4rl.hdf5 task.name=kitchen task.camera=right_cap --size 64x64 --out a.gif")["frames"],
         41

@@ -66,7 +66,9 @@ impl SkillExecutor {
             })
         };
         executor.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
-        executor.first_pose.clone_from(&description.first_pose);
+        // A direct action is no pose that the robot could tell.
+        let is_direct = task.spec().actions.iter().all(|action| action.actuation.is_direct());
+        executor.first_pose = description.first_pose.clone().filter(|_| is_direct);
         executor.derived.clone_from(&description.architecture.derived);
         executor.stride = config.execute.unwrap_or(description.architecture.stride());
         let is_planned = executor.closed_loop.is_none() && description.space() == Space::Joints;

@@ -65,7 +65,11 @@ pub type BackendFactory = Arc<dyn Fn() -> Result<Box<dyn Backend>> + Send + Sync
 pub fn check_spec(spec: &Spec) -> Result<()> {
     let (name, seen, actions) = (&spec.name, spec.observation_size(), spec.actions.len());
     ensure!(
-        (usize::from(spec.images.is_empty())..=10_000).contains(&seen) && (1..=1024).contains(&actions),
+        seen > 0 || !spec.images.is_empty(),
+        "{name} observes no numbers and no picture. Give it a Box or a Discrete to observe"
+    );
+    ensure!(
+        seen <= 10_000 && (1..=1024).contains(&actions),
         "{name} has {seen} observations and {actions} actions. The limits are 1 to 10000, beside pictures, and 1 to 1024. Leave some out"
     );
     ensure!(

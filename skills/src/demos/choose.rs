@@ -26,7 +26,12 @@ const SPACES: [(&str, &[Part]); 8] = [
 /// The most names that a message lists.
 const LISTED: usize = 40;
 
+/// Returns what is learned of a recording's columns.
 pub fn learned(columns: &[Column], chosen: &[String]) -> Vec<Column> {
+    learned_in_order(&in_skill_order(columns), chosen)
+}
+
+pub fn learned_in_order(columns: &[Column], chosen: &[String]) -> Vec<Column> {
     if !chosen.is_empty() {
         return chosen
             .iter()
@@ -36,7 +41,7 @@ pub fn learned(columns: &[Column], chosen: &[String]) -> Vec<Column> {
     }
     let has_poses = has_poses(columns);
     let is_learned = |role: Role| if has_poses { role.is_pose() } else { role == Role::Action };
-    in_skill_order(columns).into_iter().filter(|column| is_learned(column.role)).collect()
+    columns.iter().filter(|column| is_learned(column.role)).cloned().collect()
 }
 
 /// A gripper alone is no pose to learn, if there are actions.

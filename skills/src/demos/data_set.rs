@@ -72,7 +72,9 @@ pub struct Demonstrations {
 impl Demonstrations {
     /// The columns that skills are made of: the chosen ones, or else the poses, or else the actions.
     pub fn learned_columns(&self) -> Vec<Column> {
-        choose::learned(&self.columns, &self.chosen)
+        // What a task has just performed has no schema, and is in that task's order.
+        let learned = if self.schema.is_empty() { choose::learned_in_order } else { choose::learned };
+        learned(&self.columns, &self.chosen)
     }
 
     /// Keeps the episodes that are flagged.

@@ -56,6 +56,15 @@ impl Affine {
         [first.min(second), first.max(second)]
     }
 
+    /// Returns what follows a column's name in a rule that scales it so.
+    pub fn as_rule(self) -> String {
+        match [self.scale, self.offset].map(|number| number as f32) {
+            [1.0, 0.0] => String::new(),
+            [scale, 0.0] => format!("*{scale}"),
+            [scale, offset] => format!("*{scale}{offset:+}"),
+        }
+    }
+
     pub fn inverse(self) -> Self {
         Self { scale: self.scale.recip(), offset: -self.offset / self.scale }
     }

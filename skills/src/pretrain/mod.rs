@@ -93,6 +93,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         kept_stretches: Vec::new(),
         adapters: Vec::new(),
         first_pose: first_pose(sources, &corpus.columns),
+        ranges: corpus.columns.iter().map(|column| range(sources, column)).collect(),
     };
     corpus.poses.contexts = contexts(sources, &corpus, &description)?;
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
@@ -145,6 +146,16 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     Ok((skills, (corpus.too_short > 0).then_some(short).into_iter().chain(caveat).collect()))
 }
 
+fn range(sources: &[Demonstrations], column: &Column) -> Option<[f32; 2]> {
+    let mut range = [f32::INFINITY, f32::NEG_INFINITY];
+    for source in sources {
+        let index = source.column_index(&column.name).filter(|_| !source.schema.is_empty())?;
+        let values = source.episodes.iter().flat_map(|episode| episode.column(index));
+        range = values.fold(range, |[low, high], &value| [low.min(value), high.max(value)]);
+    }
+    Some(range)
+}
+
 fn first_pose(sources: &[Demonstrations], columns: &[Column]) -> Option<Vec<f32>> {
     let mean = |column: &Column| {
         let recorded = sources.iter().filter(|source| !source.schema.is_empty());
@@ -153,7 +164,7 @@ fn first_pose(sources: &[Demonstrations], columns: &[Column]) -> Option<Vec<f32>
             source.episodes.iter().filter_map(move |episode| episode.values.get([0, index?]))
         }));
         let mean = firsts.iter().map(|&&value| f64::from(value)).sum::<f64>() / firsts.len() as f64;
-        (column.role == Role::Action && !firsts.is_empty()).then_some(mean as f32)
+        (!firsts.is_empty()).then_some(mean as f32)
     };
     columns.iter().map(mean).collect()
 }

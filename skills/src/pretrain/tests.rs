@@ -4,6 +4,9 @@ use ndarray::Array2;
 use zpolicy_kernels::to_host;
 
 pub use super::corpus::tests::swings;
+use candle_core::Tensor;
+use zpolicy_kernels::Stream;
+
 use super::*;
 use crate::SKILLS_FORMAT;
 use crate::demos::{Column, Demonstration, Role};

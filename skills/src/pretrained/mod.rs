@@ -62,6 +62,9 @@ pub struct Description {
     /// demonstrations' first actions stands in for it, as each of those did in pretraining.
     #[serde(default)]
     pub first_pose: Option<Vec<f32>>,
+    /// The lowest and the highest value of each column, if all were read from the user's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranges: Option<Vec<[f32; 2]>>,
 }
 
 /// What was pretrained on. Errors are root mean squares on held-out segments.
@@ -119,6 +122,7 @@ impl Description {
             kept_stretches: Vec::new(),
             adapters: Vec::new(),
             first_pose: None,
+            ranges: None,
         }
     }
 

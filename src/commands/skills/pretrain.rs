@@ -42,12 +42,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let started = Instant::now();
     let (paths, words) = paths_and_settings(arguments.words);
     let mut chosen = preset_or_file(arguments.config.as_deref())?;
-    if !paths.is_empty() {
+    let typed = Layer::from_words(&words)?;
+    if let Some(path) = paths.first() {
+        ensure!(
+            !typed.0.contains_key("skills.demos"),
+            "{path} and skills.demos both name demonstrations. Give one of them. A task goes in task.name"
+        );
         chosen.set("skills.demos", paths)?;
         chosen.set("skills.scripted", 0)?;
     }
     chosen.set_if_given("seed", arguments.seed)?;
-    let config = Config::new(&chosen.under(&Layer::from_words(&words)?))?;
+    let config = Config::new(&chosen.under(&typed))?;
     ensure!(
         config.skills.file.is_none(),
         "skills.file stands in for pretraining, so it has no use here. Set skills.file=none"

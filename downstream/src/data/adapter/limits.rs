@@ -81,8 +81,11 @@ pub fn check(task: &Task, source: &Demonstrations, wires: &[Wire]) -> Result<Opt
         2.0 * beyond.iter().map(|column| share_beyond(column, FAR)).sum::<f32>() > direct.len() as f32;
     let far = beyond.iter().find(|column| share_beyond(column, VERY_FAR) > 0.25);
     if let Some(&&(shown, range)) = far.or(beyond.first().filter(|_| are_mostly_far)) {
+        let has_unit = source.field(&shown.wire.data).is_none_or(|field| field.facts.unit.is_some());
+        let first_way =
+            if has_unit { "Scale" } else { "Give their unit, as by demos.degrees=true, or scale" };
         bail!(
-            "their actions are far outside the limits: {}. Give their unit, as by demos.degrees=true, or scale them, as in \
+            "their actions are far outside the limits: {}. {first_way} them, as in \
              'skills.map={}={}*SCALE'. {lifting}{IF_RIGHT}",
             shown.describe(task, range),
             shown.wire.task,

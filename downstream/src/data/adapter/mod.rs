@@ -3,8 +3,10 @@
 mod actions;
 mod limits;
 mod observations;
+mod orders;
 mod ranges;
 mod skill_file;
+mod targets;
 mod units;
 
 use std::sync::Arc;
@@ -107,6 +109,9 @@ impl<'a> Adapting<'a> {
         }
 
         adapter.convert_units(source);
+        if is_checked && must_fit && !has_pose(spec) && config.map.is_empty() {
+            targets::check(source, &actions::wire(task, source, config)?, &adapter.observations)?;
+        }
         frames::keep_targets(source, config)?;
         if is_matched {
             notes.extend(observations::rewire(source, &adapter, reading)?);
@@ -121,7 +126,10 @@ impl<'a> Adapting<'a> {
             if is_checked {
                 notes.extend(limits::check(task, source, &wires)?);
             }
-            if config.is_flat() && !has_pose(spec) {
+            // Several data sets may each have their own names, and skills have one set.
+            let shares_skills =
+                config.demos.len() + super::scripted_count(config) > 1 && config.map.is_empty();
+            if !has_pose(spec) && (config.is_flat() || shares_skills) {
                 actions::rewire(source, &wires)?;
             }
             adapter.actions = if choices.is_empty() { wires } else { choices };

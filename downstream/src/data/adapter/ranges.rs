@@ -4,12 +4,14 @@
 //! explains it, or if it is too large or too common for any other cause.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::demos::{Adapter, Affine, Demonstrations, Role, Wire, listed};
 
 use super::IF_RIGHT;
+use super::orders::{Moves, reordered, swapped};
 use super::units::conversion;
 
 const RESETS: u64 = 8;
@@ -23,6 +25,11 @@ const FACTORS: [f32; 6] = [DEGREE, 1.0 / DEGREE, 0.01, 100.0, 0.001, 1000.0];
 const OTHER_SIZE: f32 = 10.0;
 /// Fewer episodes than this do not show how large a column can be.
 const SEVERAL: usize = 5;
+/// This many show where it starts, and so allow a narrower margin.
+const MANY: usize = 10;
+const NARROW_MARGIN: f32 = 0.15;
+/// The sizes of two samples of one column lie within this ratio.
+const ALIKE: f32 = 2.5;
 
 /// The lowest and the highest of some values, and their root mean square.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +51,10 @@ impl Spread {
 
     fn span(self) -> f32 {
         self.high - self.low
+    }
+
+    pub fn middle(self) -> f32 {
+        self.low.midpoint(self.high)
     }
 
     fn largest(self) -> f32 {
@@ -76,8 +87,8 @@ impl std::fmt::Display for Spread {
 pub struct Compared {
     pub name: String,
     pub data_name: String,
-    /// Whether `demos.degrees` has a say in its unit.
-    pub is_joint: bool,
+    /// Its role, if a setting such as `demos.degrees` could still give its unit.
+    pub open_role: Option<Role>,
     pub task: Spread,
     pub data: Spread,
     pub data_starts: Spread,
@@ -127,66 +138,86 @@ impl Compared {
         )
     }
 
-    fn other_order(&self, task: &str, other: &Self) -> String {
-        format!(
-            "their columns seem to be in another order: {}. Its {} would fit. Say which is which, as in demos.observations={}={}",
-            self.describe(task),
-            other.data_name,
-            self.name,
-            other.data_name
-        )
+    /// Whether its starts, times `factor`, are as large as the task's.
+    fn has_size_with(&self, factor: f32) -> bool {
+        (1.0 / ALIKE..ALIKE).contains(&(self.task.size / (factor * self.data_starts.size)))
     }
 
-    fn other_unit(&self, task: &str, factor: Option<f32>) -> String {
-        let fix = match factor {
-            Some(DEGREE) if self.is_joint => {
-                "If its joints are in degrees, set demos.degrees=true".to_owned()
-            }
-            _ => {
-                let factor = factor.map_or("SCALE+OFFSET".to_owned(), |factor| factor.to_string());
-                format!("Scale it, as in 'demos.observations={}={}*{factor}'", self.name, self.data_name)
-            }
+    /// Returns the factor that brings its size nearest to the task's, if it needs one.
+    fn best_factor(&self) -> Option<f32> {
+        let size = if self.data_starts.size > 0.0 { self.data_starts.size } else { self.data.size };
+        let error = |factor: &f32| (self.task.size / (factor * size)).ln().abs();
+        let best = FACTORS.into_iter().min_by(|a, b| error(a).total_cmp(&error(b)))?;
+        (error(&best) < ALIKE.ln()).then_some(best)
+    }
+}
+
+fn other_order(task: &str, moves: &Moves) -> String {
+    let rules =
+        Vec::from_iter(moves.iter().map(|[place, held]| format!("{}={}", place.name, held.data_name)));
+    format!(
+        "their columns seem to be in another order: {}. They would fit with demos.observations={}",
+        moves[0][0].describe(task),
+        rules.join(",")
+    )
+}
+
+/// `first` needs this `factor`. The advice covers every column that seems to need one.
+fn other_unit(task: &str, columns: &[Compared], first: &Compared, factor: f32) -> String {
+    let mut settings = BTreeSet::new();
+    let mut rules = Vec::new();
+    for column in columns {
+        let own = if column.name == first.name {
+            column.best_factor().or(Some(factor))
+        } else {
+            // Degrees and percent are too near for a size to tell apart, unless it is well known.
+            let is_vague = column.task.span() > column.task.middle().abs();
+            if is_vague && column.has_size_with(factor) { Some(factor) } else { column.best_factor() }
         };
-        format!("they seem to be in another unit: {}. {fix}", self.describe(task))
+        match (own, column.open_role) {
+            (None, _) => {}
+            (Some(DEGREE | 0.01), Some(Role::Joint)) => drop(settings.insert("demos.degrees=true")),
+            (Some(DEGREE | 0.01), Some(Role::Gripper)) => drop(settings.insert("demos.gripper_open=100")),
+            (Some(own), _) => rules.push(format!("{}={}*{own}", column.name, column.data_name)),
+        }
     }
-}
-
-/// Finds two columns that fit only in each other's place.
-fn swapped<'a>(misfits: &[&'a Compared], within: Within) -> Option<[&'a Compared; 2]> {
-    let pairs = misfits.iter().flat_map(|&a| misfits.iter().map(move |&b| [a, b]));
-    pairs.into_iter().find(|[a, b]| b.holds(a.task, within, 1.0) && a.holds(b.task, within, 1.0))
-}
-
-/// Finds a column and the one in its place, if every misfit would fit in another's place.
-fn permuted<'a>(misfits: &[&'a Compared], within: Within) -> Option<[&'a Compared; 2]> {
-    let home =
-        |column: &Compared| misfits.iter().copied().find(|other| other.holds(column.task, within, 1.0));
-    let is_taken = |other: &&Compared| misfits.iter().any(|column| other.holds(column.task, within, 1.0));
-    let first = *misfits.first()?;
-    let are_placed = misfits.iter().all(|column| home(column).is_some()) && misfits.iter().all(is_taken);
-    Some([first, home(first).filter(|_| are_placed)?])
+    let rules = (!rules.is_empty()).then(|| format!("'demos.observations={}'", rules.join(",")));
+    let words = Vec::from_iter(settings.into_iter().chain(rules.as_deref()));
+    format!(
+        "they seem to be in another unit: {}. They would fit with {}",
+        first.describe(task),
+        words.join(" ")
+    )
 }
 
 /// Random starts around zero lie within the range of a larger unit too, and only their size tells.
 fn all_smaller(columns: &[Compared]) -> Option<(&Compared, f32)> {
     let sizeable = Vec::from_iter(columns.iter().filter(|column| column.data_starts.size > FLOOR));
     FACTORS.into_iter().filter(|&factor| factor < 1.0).find_map(|factor| {
-        let is_scaled = |column: &&&Compared| {
-            (0.4..2.5).contains(&(column.task.size / (factor * column.data_starts.size)))
-        };
-        let is_common = 2 * sizeable.iter().filter(is_scaled).count() > sizeable.len();
-        Some((*sizeable.iter().find(is_scaled).filter(|_| is_common)?, factor))
+        let scaled = Vec::from_iter(sizeable.iter().filter(|column| column.has_size_with(factor)));
+        Some((**scaled.first().filter(|_| 2 * scaled.len() > sizeable.len())?, factor))
     })
+}
+
+/// Data may well start a hundred times as widely as its task in one column, but not a thousand.
+fn in_thousandths(column: &Compared) -> bool {
+    let is_around_zero = column.data_starts.middle().abs() < MARGIN * column.data_starts.span();
+    column.task.span() > FLOOR && is_around_zero && column.has_size_with(0.001)
 }
 
 fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
     let [outside, elsewhere] = [Within::AllRows, Within::FirstRows]
         .map(|within| Vec::from_iter(columns.iter().filter(|column| !column.fits(within))));
-    let order = swapped(&outside, Within::AllRows)
-        .or_else(|| permuted(&outside, Within::AllRows))
-        .or_else(|| permuted(&elsewhere, Within::FirstRows));
-    if let Some([column, other]) = order {
-        return Some(column.other_order(task, other));
+    let anywhere = |place: &Compared, held: &Compared| held.holds(place.task, Within::AllRows, 1.0);
+    let at_start = |place: &Compared, held: &Compared| match episodes >= MANY {
+        true => {
+            place.task.gap(held.data_starts)
+                <= NARROW_MARGIN * (place.task.span() + held.data_starts.span()) + FLOOR
+        }
+        false => held.holds(place.task, Within::FirstRows, 1.0),
+    };
+    if let Some(moves) = reordered(columns, &at_start).or_else(|| reordered(columns, &anywhere)) {
+        return Some(other_order(task, &moves));
     }
     let of_all =
         |&factor: &f32| elsewhere.iter().all(|column| column.is_explained_by(factor, Within::FirstRows));
@@ -195,10 +226,15 @@ fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
         Some((column, FACTORS.into_iter().find(explains).filter(|_| column.data.span() > 0.0)?))
     };
     let unit = elsewhere.first().copied().zip(FACTORS.into_iter().find(of_all));
-    if let Some((column, factor)) =
-        unit.or_else(|| outside.iter().find_map(of_one)).or_else(|| all_smaller(columns))
-    {
-        return Some(column.other_unit(task, Some(factor)));
+    let by_size = || {
+        let alone = columns.iter().find(|column| episodes >= SEVERAL && in_thousandths(column));
+        all_smaller(columns).or(alone.zip(Some(0.001)))
+    };
+    if let Some((column, factor)) = unit.or_else(|| outside.iter().find_map(of_one)).or_else(by_size) {
+        return Some(other_unit(task, columns, column, factor));
+    }
+    if let Some(moves) = swapped(columns, &anywhere) {
+        return Some(other_order(task, &moves));
     }
     let is_larger = |column: &&Compared| {
         let is_known = episodes >= SEVERAL || !column.fits(Within::AllRows);
@@ -206,7 +242,16 @@ fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
     };
     let is_mostly_outside = episodes >= SEVERAL && outside.len() > 1 && 2 * outside.len() > columns.len();
     let column = columns.iter().find(is_larger).or(outside.first().copied().filter(|_| is_mostly_outside))?;
-    Some(format!("{}. Or name the column that holds it there", column.other_unit(task, None)))
+    if let Some(factor) = column.best_factor() {
+        return Some(other_unit(task, columns, column, factor));
+    }
+    Some(format!(
+        "they seem to be in another unit: {}. Scale it, as in 'demos.observations={}={}*SCALE+OFFSET', or name the \
+         column that holds it there",
+        column.describe(task),
+        column.name,
+        column.data_name
+    ))
 }
 
 /// Fails if the data has another order or another unit than the task. Returns a warning of any other misfit.
@@ -270,7 +315,7 @@ impl<'a> Starts<'a> {
             columns.push(Compared {
                 name: name.clone(),
                 data_name: data_name.clone(),
-                is_joint: field.column.role == Role::Joint && field.facts.unit.is_none(),
+                open_role: field.facts.unit.is_none().then_some(field.column.role),
                 task,
                 data: Spread::of(map.of_range(field.range).into_iter()),
                 data_starts: Spread::of(firsts.map(|&value| map.of(value))),
@@ -312,7 +357,7 @@ mod tests {
             Compared {
                 name: format!("seen.{index}"),
                 data_name: format!("shown.{index}"),
-                is_joint: false,
+                open_role: None,
                 task: starts(task, RESETS as usize),
                 data: Spread::of([data_starts.low - data.travel, data_starts.high + data.travel].into_iter()),
                 data_starts,
@@ -342,11 +387,22 @@ mod tests {
         for travel in [0.03, 1.5] {
             let arm = [-0.5, 0.9, 1.6, -1.2].map(|middle| Column { middle, start: 0.02, travel });
             let mut verdict = |data: [Column; 4]| verdict(&arm, &data, 20, stream).unwrap_or_default();
-            assert!(verdict([arm[0], arm[2], arm[3], arm[1]]).contains("demos.observations=seen.1=shown.3"));
+            assert!(
+                verdict([arm[0], arm[2], arm[3], arm[1]])
+                    .contains("seen.1=shown.3,seen.2=shown.1,seen.3=shown.2")
+            );
             assert!(verdict(arm.map(|column| column.times(1.0 / DEGREE))).contains("seen.0=shown.0*0.01745"));
             assert!(verdict(arm.map(|column| column.times(DEGREE))).contains("another unit"));
             assert!(verdict([arm[0], arm[1], arm[2].times(1000.0), arm[3]]).contains("seen.2=shown.2*0.001"));
         }
+        let [near, far] = [0.0, 1.7].map(|middle| Column { middle, start: 0.5, travel: 2.0 });
+        assert!(
+            verdict(&[near, far], &[far, near], 30, stream)
+                .unwrap()
+                .contains("seen.0=shown.1,seen.1=shown.0")
+        );
+        let in_millimetres = verdict(&[near, far], &[near.times(1000.0), far], 30, stream).unwrap();
+        assert!(in_millimetres.ends_with("'demos.observations=seen.0=shown.0*0.001'"), "{in_millimetres}");
         let around_zero = [Column { middle: 0.0, start: 1.0, travel: 1.0 }; 3];
         for factor in [1.0 / DEGREE, 0.02] {
             let data = around_zero.map(|column| column.times(factor));

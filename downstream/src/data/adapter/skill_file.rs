@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
+use ndarray::Array2;
 use zpolicy_sim::{Spec, Task};
-use zpolicy_skills::demos::{Affine, DemosConfig, Role, Unit};
+use zpolicy_skills::demos::{Affine, Demonstration, Demonstrations, DemosConfig, Role, Unit};
 use zpolicy_skills::{Description, Link, Skills, SkillsConfig, Space};
 
 use super::ranges::{self, Compared, Spread, Starts};
-use super::{IF_RIGHT, observations, units};
+use super::{IF_RIGHT, actions, limits, observations, units};
 use crate::data::commands::has_pose;
 use crate::execution::PoseSpace;
 
@@ -26,6 +27,13 @@ pub fn adapt_skills(
     let spec = task.spec();
     let is_direct = !has_pose(spec) && !stored.architecture.is_flat();
     let robot = PoseSpace::new(task, Space::Joints)?.columns;
+    ensure!(
+        !is_direct
+            || !config.map.is_empty()
+            || stored.columns.iter().any(|column| column.role == Role::Action),
+        "they were learned from measured poses, and {0} takes actions. Pretrain them with task.name={0}",
+        spec.name
+    );
     let link = is_direct.then(|| Link::new(&stored.columns, &robot, &spec.name, &config.map)).transpose()?;
     adopt_names(&mut skills.description, spec, reading)?;
     let Some(link) = link else { return Ok(skills) };
@@ -54,10 +62,28 @@ pub fn adapt_skills(
                 spec.name
             );
         }
+        if let Some(shown) = extremes(&skills.description) {
+            limits::check(task, &shown, &actions::wire(task, &shown, config)?)?;
+        }
         check_observations(task, &stored, &skills.description)?;
     }
     // The skills keep their normalisation as a tensor too.
     Skills::from_file(&skills.to_file()?, skills.device())
+}
+
+/// Returns an episode that mostly has the data's mean, and reaches both ends of its range.
+fn extremes(skills: &Description) -> Option<Demonstrations> {
+    let ranges = skills.ranges.as_ref()?;
+    let value =
+        |(row, column): (usize, usize)| ranges[column].get(row).copied().unwrap_or(skills.mean[column]);
+    let episode =
+        Demonstration { values: Array2::from_shape_fn((10, ranges.len()), value), ..Default::default() };
+    Some(Demonstrations {
+        columns: skills.columns.clone(),
+        chosen: skills.columns.iter().map(|column| column.name.clone()).collect(),
+        episodes: vec![episode],
+        ..Default::default()
+    })
 }
 
 /// Converts these kinds of action back to the units that they were recorded in.
@@ -71,6 +97,7 @@ fn as_recorded(mut skills: Description, kinds: [bool; 2]) -> Description {
         let back = units::conversion(&restored, &column.name).inverse();
         skills.mean[index] = back.of(skills.mean[index]);
         skills.scale[index] *= back.scale as f32;
+        skills.ranges.iter_mut().for_each(|ranges| ranges[index] = back.of_range(ranges[index]));
         skills.first_pose.iter_mut().for_each(|pose| pose[index] = back.of(pose[index]));
     }
     skills
@@ -97,9 +124,12 @@ fn check_observations(task: &Task, stored: &Description, adapted: &Description) 
             Spread::of([-DEVIATIONS, DEVIATIONS].map(|away| means[index] + away * scales[index]).into_iter());
         // Where the data started is not known, and so neither is the size of its starts.
         let data_starts = Spread { size: 0.0, ..data };
-        columns.push(Compared { name, data_name, is_joint: false, task, data, data_starts });
+        columns.push(Compared { name, data_name, open_role: None, task, data, data_starts });
     }
-    ranges::check(&task.spec().name, &columns, 1).map(drop)
+    let name = &task.spec().name;
+    ranges::check(name, &columns, 1).map(drop).map_err(|fault| {
+        anyhow!("{fault}. Trained skills take another order, but for another unit pretrain them with task.name={name} and that setting")
+    })
 }
 
 /// Renames the skills' observation columns to the task's. The prior reads all its columns or none.
