@@ -19,9 +19,11 @@ pub use curves::options::{
 pub use events::EventWriter;
 pub use figure::chart::{Mark, MarkStyle, Plot, Section, check_chart_path, write_chart, write_plot};
 pub use output::escape::spreadsheet;
+pub use output::number::{decimals_apart, fixed};
 pub use output::{Table, check_not_input, check_output};
 pub use plot::{PlotSummary, draw_run_curve, plot};
 pub use render::Frame;
-pub use report::report;
+pub use report::{DescribeSweep, SweepSummary, WinnerFilm, report};
 pub use runs::metrics::{MetricsWriter, restore_metrics};
+pub use runs::{CHANGE_THE_RETURN, shorten_paths};
 pub use video::{Insets, StripStep, add_strips, check_video, write_video};

@@ -13,6 +13,7 @@ use crate::process::output::{Replacing, redrawable};
 use crate::process::signals::StopRequest;
 use crate::run::trained::score_on_test;
 use crate::search::jobs::Packing;
+use crate::search::paths;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
 use crate::search::population::evolution::{Gene, founders, ranked};
 use crate::search::population::{FORMAT, History, Population, Rules, Stage};
@@ -54,8 +55,11 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let folder = PlanFolder::new(&arguments.out, FORMAT)?;
+    let (source, overrides) = split_words(&arguments.words)?;
+    let chosen = lay_over(preset_or_file(source)?, &overrides);
+    paths::remember(&chosen)?;
     let stored: Option<History> = folder.read()?;
-    let (is_new, mut history) = (stored.is_none(), history(&arguments, stored)?);
+    let (is_new, mut history) = (stored.is_none(), history(&arguments, &chosen, stored)?);
     ensure!(
         history.episodes.div_ceil(history.rules.every) <= MAX_GENERATIONS,
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
@@ -98,10 +102,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// The folder's own, which the arguments may repeat or lengthen, or else a new one.
-fn history(arguments: &Arguments, stored: Option<History>) -> Result<History> {
-    let (source, overrides) = split_words(&arguments.words)?;
-    let chosen = lay_over(preset_or_file(source)?, &overrides);
-    let (base, config) = (chosen.only(|key| key.name != "train.episodes"), Config::new(&chosen)?);
+fn history(arguments: &Arguments, chosen: &Layer, stored: Option<History>) -> Result<History> {
+    let (base, config) = (chosen.only(|key| key.name != "train.episodes"), Config::new(chosen)?);
     let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
     let is_bare = base == Layer::default() && arguments.mutate.is_empty() && !has_flags;
     let is_longer = chosen.0.contains_key("train.episodes");

@@ -1,12 +1,13 @@
 //! `zpolicy report`: one HTML page about some runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use zpolicy_plots::CurveOptions;
 
 use crate::process::console::{note, report};
 use crate::process::output::{Replacing, redrawable};
+use crate::search::sweep::summarise;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,9 +16,12 @@ pub struct Arguments {
     /// The page to write, ending in .html
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// The page's heading [default: the folder that holds the runs]
+    /// The page's heading [default: the sweep's name, or the folder that holds the runs]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
+    /// Do not film a sweep's winner
+    #[arg(long)]
+    no_film: bool,
     #[command(flatten)]
     replacing: Replacing,
     /// Print one JSON object that sums up the page
@@ -26,10 +30,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { curves, out, title, replacing, json } = arguments;
+    let Arguments { curves, out, title, no_film, replacing, json } = arguments;
     replacing.check(&out, &curves.paths)?;
     let mut warnings = Vec::new();
-    let summary = zpolicy_plots::report(&curves, title.as_deref(), &out, &mut warnings);
+    let describe = |folder: &Path, shown: usize, warnings: &mut Vec<String>| {
+        summarise(folder, shown, !no_film, warnings)
+    };
+    let summary = zpolicy_plots::report(&curves, title.as_deref(), &out, &describe, &mut warnings);
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let mut summary = summary?;
     redrawable(&out);

@@ -13,6 +13,7 @@ use crate::process::console::{note, report};
 use crate::process::output::{Replacing, redrawable};
 use crate::process::signals::StopRequest;
 use crate::search::jobs::{Job, Packing};
+use crate::search::paths;
 use crate::search::plan_folder::PlanFolder;
 use crate::search::sweep::{FORMAT, Plan, RESULTS, Ranking, Sweep, axes};
 
@@ -101,7 +102,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     run_here(&sweep, &due, &arguments.packing, &claim)?;
 
-    let ranking @ Ranking { points, failures, .. } = &sweep.rank(arguments.replacing)?;
+    let ranking @ Ranking { points, failures, .. } = &sweep.write_results(arguments.replacing)?;
     if !points.is_empty() || arguments.json {
         let text = format!(
             "{}\nwrote results.md, results.tex, results.csv and curves.png in {}",
@@ -136,6 +137,9 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
         let first_seed = Config::new(&base)?.seed;
         let points =
             axes::points(&arguments.grid, &arguments.random, arguments.samples as usize, first_seed)?;
+        // The paths that were just given may be those that the stored plan could not find.
+        paths::remember(&(&base, &points))?;
+        let stored = folder.read::<Plan>()?;
         ensure!(
             stored.as_ref().is_none_or(|stored| stored.base == base && stored.points == points),
             "{0} holds a sweep of other settings. Continue it with `zpolicy sweep --out {0}`, or choose another --out",
@@ -195,7 +199,7 @@ fn run_one(sweep: &Sweep, job: usize, arguments: &Arguments) -> Result<()> {
     let result = sweep.run_job(job, &open_device(arguments.device.as_deref().unwrap_or("cpu"))?);
     let is_last = || sweep.unfinished().into_iter().all(|job| sweep.failure(job).is_some());
     if std::env::var_os("SLURM_JOB_ID").is_some() && is_last() {
-        sweep.rank(arguments.replacing)?;
+        sweep.write_results(arguments.replacing)?;
     }
     result
 }

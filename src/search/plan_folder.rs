@@ -14,6 +14,7 @@ use zpolicy_sim::{Origin, Task, TaskConfig};
 
 use crate::config::Layer;
 use crate::run::names_in;
+use crate::search::paths;
 
 const LOCK: &str = ".lock";
 
@@ -50,8 +51,9 @@ impl PlanFolder {
             return Ok(None);
         }
         let read = || {
-            let plan: Value = read_json(&self.file())?;
+            let mut plan: Value = read_json(&self.file())?;
             self.format.check_version(plan["format_version"].as_u64().unwrap_or(0).try_into()?)?;
+            paths::restore(&mut plan, &self.path);
             anyhow::Ok(Some(serde_json::from_value(plan)?))
         };
         read().with_context(|| format!("cannot read {}", self.file().display()))
@@ -59,6 +61,7 @@ impl PlanFolder {
 
     pub fn write(&self, plan: &impl Serialize) -> Result<()> {
         let mut plan = serde_json::to_value(plan)?;
+        paths::hide(&mut plan, &self.path.canonicalize()?);
         plan["format_version"] = self.format.version.into();
         write_atomically(&self.file(), format!("{plan:#}\n").as_bytes())
     }

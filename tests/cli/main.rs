@@ -23,5 +23,6 @@ mod safety;
 mod skills;
 mod support;
 mod sweep;
+mod sweep_report;
 mod users_files;
 mod vector;

@@ -84,9 +84,13 @@ fn two_seeds_give_their_range_and_the_noise_of_their_episodes() {
     desk.json("report runs --out page.html");
     let page = desk.read("page.html");
     // Wilson's interval for 2 of 8 is 0.0715 to 0.5907.
-    for part in
-        ["0.250 [0.071, 0.591]", ">3.00<", "the range of the runs", "validation has 8 episodes", "has 20"]
-    {
+    for part in [
+        "0.250 <small>[0.071, 0.591]",
+        ">3.00<",
+        "the range of the runs",
+        "validation has 8 episodes",
+        "has 20",
+    ] {
         assert!(page.contains(part), "{part}");
     }
     assert!(!page.contains("bootstrap"));

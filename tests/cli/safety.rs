@@ -235,7 +235,7 @@ fn a_sweeps_seeds_are_one_group_and_returns_of_different_rewards_rank_nothing() 
     let curves = desk.json("report s --out page.html")["curves"].clone();
     assert!(curves.as_array().unwrap().iter().all(|curve| curve["runs"] == 2), "{curves}");
     let page = desk.read("page.html");
-    assert!(page.contains("Test scores") && page.contains("<td>skills.scripted</td><td>2</td>"));
+    assert!(page.contains("Test return") && page.contains("<td>skills.scripted</td><td>2</td>"));
 
     let script =
         desk.json(

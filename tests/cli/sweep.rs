@@ -80,15 +80,61 @@ fn users_values_stay_text_in_the_script() {
 }
 
 #[test]
-fn plans_of_format_1_go_on() {
-    for (kind, key) in [("sweep", "points"), ("population", "settings")] {
-        let (desk, name) = (Desk::new(), format!("{kind}.json"));
-        desk.write(
-            &format!("old/{name}"),
-            fs::read(in_checkout("tests/fixtures/plans-format-1").join(&name)).unwrap(),
-        );
-        assert!(desk.json(&format!("{kind} --out old"))[key].to_string().contains("learner.learning_rate"));
+fn plans_of_every_format_go_on() {
+    for format in ["plans-format-1", "plans-format-2"] {
+        for (kind, key) in [("sweep", "points"), ("population", "settings")] {
+            let (desk, name) = (Desk::new(), format!("{kind}.json"));
+            desk.write(
+                &format!("old/{name}"),
+                fs::read(in_checkout("tests/fixtures").join(format).join(&name)).unwrap(),
+            );
+            assert!(
+                desk.json(&format!("{kind} --out old"))[key].to_string().contains("learner.learning_rate")
+            );
+        }
     }
+}
+
+#[test]
+fn a_plan_names_none_of_the_users_folders_and_still_finds_their_files() {
+    let (desk, stranger) = (Desk::with_arm("arm"), Desk::new());
+    for folder in ["a", "b"] {
+        fs::create_dir(desk.path(folder)).unwrap();
+        desk.json(&format!(
+            "demos record --agent random task.name=arm/reach.toml --episodes 2 --keep-failures --out {folder}/play.hdf5"
+        ));
+    }
+    let words = "arm/reach.toml skills.steps=2 skills.prior_steps=0 skills.scripted=0 learner.batch=4 \
+        train.episodes=4 eval.episodes=2 train.validation_episodes=2";
+    let sweep = format!("sweep {words} --grid skills.demos=a/play.hdf5,b/play.hdf5 --seeds 1 --out s");
+    let ranking = desk.json(&sweep).to_string();
+    desk.json(&format!("population {words} skills.demos=a/play.hdf5 --members 2 --out p"));
+    let root = desk.path("").canonicalize().unwrap();
+    let root = root.to_str().unwrap();
+    for file in ["s/sweep.json", "s/results.md", "s/results.csv", "s/results.tex", "p/population.json"] {
+        assert!(!desk.read(file).contains(root) && desk.read(file).contains("a/play.hdf5"), "{file}");
+    }
+    assert!(!ranking.contains(root) && ranking.contains("b/play.hdf5"), "{ranking}");
+    desk.json(&sweep);
+
+    // Its maker may move the folder alone. Anyone else needs the files at the same way from it.
+    fs::create_dir(desk.path("deeper")).unwrap();
+    fs::rename(desk.path("s"), desk.path("deeper/s")).unwrap();
+    assert_eq!(desk.json("sweep --out deeper/s --seeds 2 --force")["finished"], 4);
+    fs::rename(desk.path("p"), stranger.path("p")).unwrap();
+    let longer = "population --out p train.episodes=8 --force";
+    stranger.refuses(longer, &["cannot find ../a/play.hdf5", "skills.demos"]);
+    fs::rename(desk.path("a"), stranger.path("a")).unwrap();
+    assert_eq!(stranger.json(longer)["episodes"], 8);
+
+    // Format 1 held whole paths.
+    let mut plan: serde_json::Value = serde_json::from_str(&stranger.read("p/population.json")).unwrap();
+    let root = stranger.path("").canonicalize().unwrap();
+    plan["rules"]["base"]["skills.demos"][0] = root.join("a/play.hdf5").to_str().into();
+    plan["format_version"] = 1.into();
+    stranger.write("p/population.json", plan.to_string());
+    assert_eq!(stranger.json("population --out p train.episodes=12")["episodes"], 12);
+    assert!(!stranger.read("p/population.json").contains(root.to_str().unwrap()));
 }
 
 #[test]

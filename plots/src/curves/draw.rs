@@ -125,7 +125,7 @@ impl Curves {
                 includes: ends.collect(),
             },
             y: Axis {
-                label: options.y_labels.get(metric).cloned().unwrap_or_else(|| names::label(name)),
+                label: options.y_labels.get(metric).cloned().unwrap_or_else(|| self.label(name)),
                 log: options.log_y,
                 range: options.y_range.map(|range| range.0),
                 includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },

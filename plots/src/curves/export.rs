@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::score::Stage;
 use super::statistics::{Estimate, FEWEST_RUNS};
 use super::{Curve, Curves};
 use crate::output::EXPORT_COLUMNS;
@@ -45,6 +46,7 @@ impl Curves {
             let Estimate { value, low, high, runs } = curve.score;
             let [low, high] = [low, high].map(|end| (runs > 1).then_some(end));
             let spread = (runs > 1).then_some(if runs < FEWEST_RUNS { "range" } else { "bootstrap" });
+            let is_finished = curve.stage == Stage::Finished;
             json!({
                 "group": self.groups[curve.group],
                 "metric": self.metrics[curve.metric],
@@ -53,7 +55,10 @@ impl Curves {
                 "points": drawn().count(),
                 "last_x": last.map(|(x, _)| x),
                 "last": last.map(|(_, at)| at.value),
-                "final": {"value": value, "low": low, "high": high, "runs": runs, "spread": spread},
+                "final": {
+                    "value": value, "low": low, "high": high, "runs": runs, "spread": spread,
+                    "finished": is_finished,
+                },
                 "threshold": curve.time_to_threshold,
             })
         };

@@ -17,11 +17,11 @@ use rayon::prelude::*;
 
 use crate::output::number::rounded;
 use crate::runs::metrics::prior_level;
-use crate::runs::{self, Request, Run, RunLocation, Series, names};
+use crate::runs::{self, Request, Run, RunLocation, Series, names, progress};
 use align::{Aligned, RAGGED_SHARE};
 pub use group::{GroupKey, keys_of};
 use options::CurveOptions;
-use score::TimeToThreshold;
+use score::{Stage, TimeToThreshold};
 pub use smooth::smooth;
 use statistics::Estimate;
 
@@ -54,6 +54,8 @@ pub struct Curve {
     /// The episodes behind each point, if their noise is in the intervals.
     episodes: Option<f64>,
     score: Estimate,
+    /// How far the runs behind the score have come.
+    stage: Stage,
     time_to_threshold: Option<TimeToThreshold>,
 }
 
@@ -68,7 +70,9 @@ impl Curves {
         if metrics.is_empty() {
             metrics.push(names::RETURN.to_owned());
         }
-        let mut x = options.x.clone().unwrap_or_else(|| names::STEPS.to_owned());
+        let is_offline = locations.iter().all(|location| progress::is_offline(&location.path));
+        let usual_x = if is_offline { names::EPISODES } else { names::STEPS };
+        let mut x = options.x.clone().unwrap_or_else(|| usual_x.to_owned());
         let mut said = Vec::new();
         let mut runs = runs::load(locations, Request { x: &x, metrics: &metrics }, &mut said)?;
         let present = present_names(&runs);
@@ -142,6 +146,8 @@ impl Curves {
             let widen = |estimate: Estimate| {
                 episodes.map_or(estimate, |episodes| estimate.with_episodes(episodes, options.confidence.0))
             };
+            let stage = |run: &Run| Stage::of(&run.path, &metrics[metric], &run.series[metric]);
+            let stages = Vec::from_iter(chosen.iter().map(|(run, _)| stage(run)));
             let (titles, mut series): (Vec<String>, Vec<Series>) = chosen
                 .into_iter()
                 .map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric])))
@@ -151,7 +157,7 @@ impl Curves {
             }
             let thins_at =
                 warn_of_early_ends(&titles, &series, &x, warnings).filter(|_| !options.common_range);
-            let score = widen(score::final_score(&series, options));
+            let (score, stage) = score::final_score(&series, &stages, options);
             if let Some(smoothing) = options.smoothing {
                 let own = |series: &Series| smooth::suited(smoothing, series.len());
                 if series.iter().any(|series| own(series) != smoothing) {
@@ -184,7 +190,8 @@ impl Curves {
                 thins_at,
                 prior,
                 episodes,
-                score,
+                score: widen(score),
+                stage,
                 time_to_threshold,
             });
         }
@@ -193,6 +200,21 @@ impl Curves {
         let runs = runs.into_iter().zip(members).collect();
         Ok(Self { options: options.clone(), x, metrics, panels, groups, curves, runs })
     }
+
+    /// Words for a metric. Other tools' `return` may be of training or of evaluation, so it is not called either.
+    fn label(&self, metric: &str) -> String {
+        let label = names::label(metric);
+        if is_of_training(metric) && self.runs.iter().all(|(run, _)| progress::is_ours(&run.path)) {
+            format!("Training {}", label.to_lowercase())
+        } else {
+            label
+        }
+    }
+}
+
+/// Whether our runs take this metric from their training episodes.
+fn is_of_training(metric: &str) -> bool {
+    [names::RETURN, "success", "score"].contains(&&*names::plain(metric))
 }
 
 /// The fewest episodes behind a point of validation, if every run says. The last point may be the summary's.

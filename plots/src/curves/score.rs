@@ -1,10 +1,12 @@
 //! How well a group ends, and how soon it reaches a threshold.
 
+use std::path::Path;
+
 use serde::Serialize;
 
 use super::options::CurveOptions;
 use super::statistics::{Bootstrap, Estimate};
-use crate::runs::Series;
+use crate::runs::{Series, progress};
 
 /// One point is too noisy to judge a run by.
 const FINAL_SHARE: usize = 10;
@@ -16,10 +18,33 @@ pub struct TimeToThreshold {
     pub runs: usize,
 }
 
-/// The statistic, over runs, of the mean of the last tenth of each run's points.
-pub fn final_score(runs: &[Series], options: &CurveOptions) -> Estimate {
-    let finals: Vec<f64> = runs.iter().map(|run| final_mean(run)).filter(|mean| mean.is_finite()).collect();
-    Bootstrap::new(finals.len(), options).estimate(&finals)
+/// How far a run had come at its last value of a metric.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Untrained,
+    Training,
+    Finished,
+}
+
+impl Stage {
+    pub fn of(run: &Path, metric: &str, series: &Series) -> Self {
+        if !progress::is_unfinished(run) {
+            Self::Finished
+        } else if series.len() == 1 && progress::starts_untrained(run, metric) {
+            Self::Untrained
+        } else {
+            Self::Training
+        }
+    }
+}
+
+/// The statistic, over runs, of the mean of the last tenth of each run's points, and the stage of those runs.
+/// Unfinished runs count only if none has finished, and a value from before training never does.
+pub fn final_score(runs: &[Series], stages: &[Stage], options: &CurveOptions) -> (Estimate, Stage) {
+    let furthest = stages.iter().copied().max().unwrap_or(Stage::Finished);
+    let counted = runs.iter().zip(stages).filter(|(_, stage)| **stage == furthest.max(Stage::Training));
+    let finals: Vec<f64> = counted.map(|(run, _)| final_mean(run)).filter(|mean| mean.is_finite()).collect();
+    (Bootstrap::new(finals.len(), options).estimate(&finals), furthest)
 }
 
 fn final_mean(run: &[(f64, f64)]) -> f64 {

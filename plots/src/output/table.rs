@@ -1,4 +1,4 @@
-//! A table of text, for a terminal or as Markdown, LaTeX, HTML or CSV.
+//! A table of text, for a terminal or as Markdown, LaTeX or CSV.
 
 use anyhow::Result;
 
@@ -95,21 +95,6 @@ impl Table {
             self.sides("l", "r").concat(),
             line(&self.header),
             self.rows.iter().map(line).collect::<String>()
-        )
-    }
-
-    pub fn html(&self) -> String {
-        let line = |cells: &[String], tag: &str| {
-            let cells = escaped(cells, escape::markup).into_iter().zip(self.sides("", " class=\"number\""));
-            let cells: String = cells.map(|(cell, class)| format!("<{tag}{class}>{cell}</{tag}>")).collect();
-            format!("<tr>{cells}</tr>\n")
-        };
-        format!(
-            "<div class=\"table\"><table>\n<thead>{}</thead>\n<tbody>\n{}</tbody></table></div>\n\
-             <p class=\"note\">{}</p>\n",
-            line(&self.header, "th"),
-            self.rows.iter().map(|row| line(row, "td")).collect::<String>(),
-            escape::markup(&self.note)
         )
     }
 

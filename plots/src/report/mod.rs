@@ -1,5 +1,7 @@
 //! One HTML page about some runs, which needs no other file and runs no script.
 
+mod html;
+mod sweeps;
 mod tables;
 mod videos;
 
@@ -10,56 +12,56 @@ use serde_json::Value;
 
 use crate::curves::options::{CurveOptions, FigureOptions, Smoothing};
 use crate::curves::{Curves, has_values};
-use crate::output::escape::markup;
 use crate::output::{check_not_input, check_output, write_atomically};
-use crate::runs::{self, Request, RunLocation, names};
+use crate::runs::{self, Request, RunLocation, names, progress};
+use html::Page;
+pub use sweeps::{DescribeSweep, SweepSummary, WinnerFilm};
 
 const USUAL_METRICS: [&str; 6] =
     ["score", "val_score", names::RETURN, "success", "val_return", "val_success"];
 
-/// Writes the runs' curves, scores, settings and videos to `out`, and returns a summary of them.
+/// Writes the runs' sweeps, curves, scores, settings and videos to `out`, and returns a summary of them.
 ///
 /// Without metrics in `options`, it shows any score, return and success, in training and in validation.
 pub fn report(
     options: &CurveOptions,
     title: Option<&str>,
     out: &Path,
+    describe_sweep: DescribeSweep,
     warnings: &mut Vec<String>,
 ) -> Result<Value> {
     check_output(out, &["html"])?;
     let locations = runs::discover(&options.paths, warnings)?;
     check_not_input(out, locations.iter().flat_map(RunLocation::files))?;
     let curves = read_curves(&locations, options, warnings)?;
-    let figure = curves.figure(&FigureOptions::default(), warnings)?.draw()?;
-    let (gallery, video_count) = videos::gallery(&curves.runs, warnings);
+    let figures = figures(&curves, warnings)?;
 
-    let mut body = format!(
-        "<h2>Curves</h2>\n<figure class=\"curves\" style=\"max-width: {:.0}px\">{}</figure>\n\
-         <p class=\"note\">{}</p>\n<h2>Final scores</h2>\n{}",
-        1.8 * figure.width,
-        figure.svg()?,
-        caption(&curves),
-        curves.scores().html()
-    );
+    let mut page = Page::default();
+    let opening = sweeps::add_sweeps(&mut page, &locations, title.is_some(), describe_sweep, warnings);
+    page.add_text("h2", "Curves");
+    page.add(&figures);
+    page.add_text("p class=\"note\"", &caption(&curves));
     let (differing, shared) = tables::settings(&curves.runs);
     for (heading, table) in [
-        ("Test scores of the sweep", tables::sweep(&curves.runs, warnings)),
+        (if curves.count_unfinished() == 0 { "Final scores" } else { "Scores so far" }, curves.scores()),
         ("Runs", tables::summaries(&curves.runs, warnings)),
         ("Evaluations", tables::evaluations(&curves.runs, warnings)),
         ("Settings that differ", differing),
     ] {
         if !table.rows.is_empty() {
-            body += &format!("<h2>{heading}</h2>\n{}", table.html());
+            page.add_text("h2", heading);
+            page.add_table(&table);
         }
     }
     if !shared.rows.is_empty() {
-        body += &format!(
-            "<details><summary>Settings that all runs share</summary>\n{}</details>\n",
-            shared.html()
-        );
+        page.add("<details><summary>Settings that all runs share</summary>\n");
+        page.add_table(&shared);
+        page.add("</details>\n");
     }
+    let (gallery, video_count) = videos::gallery(&curves.runs, opening.film_bytes, warnings);
     if video_count > 0 {
-        body += &format!("<h2>Videos</h2>\n{gallery}");
+        page.add_text("h2", "Videos");
+        page.add(&gallery);
     }
     if !warnings.is_empty() {
         // The page is for sharing, so it does not say where the runs are kept.
@@ -68,22 +70,37 @@ pub fn report(
         let hidden = |warning: &String| {
             above.clone().fold(warning.clone(), |text, above| text.replace(&format!("{above}/"), ""))
         };
-        let items: String =
-            warnings.iter().map(|warning| format!("<li>{}</li>\n", markup(&hidden(warning)))).collect();
-        body += &format!("<h2>Warnings</h2>\n<ul>\n{items}</ul>\n");
+        page.add_text("h2", "Warnings");
+        page.add_list("warnings", &Vec::from_iter(warnings.iter().map(hidden)));
     }
 
-    let title = markup(title.unwrap_or(&curves.runs[0].0.name[0]));
-    let page = format!(
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n\
-         <style>\n{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n{body}</body>\n</html>\n",
-        include_str!("page.css")
-    );
-    write_atomically(out, page.as_bytes())?;
+    let title = title.or(opening.title.as_deref()).unwrap_or(&curves.runs[0].0.name[0]);
+    write_atomically(out, page.finish(title).as_bytes())?;
     let mut summary = curves.summary();
-    summary["videos"] = video_count.into();
+    summary["videos"] = (video_count + opening.films).into();
+    summary["sweeps"] = opening.records.into();
     Ok(summary)
+}
+
+/// Panels side by side would be too small to read in a narrow window, which gets them in one column.
+fn figures(curves: &Curves, warnings: &mut Vec<String>) -> Result<String> {
+    let mut figure = curves.figure(&FigureOptions::default(), warnings)?;
+    let layouts = if figure.panels.len() > 1 {
+        vec![("curves wide", figure.columns), ("curves narrow", 1)]
+    } else {
+        vec![("curves", 1)]
+    };
+    let mut html = String::new();
+    for (class, columns) in layouts {
+        figure.columns = columns;
+        let image = figure.draw()?;
+        html += &format!(
+            "<figure class=\"{class}\" style=\"max-width: {:.0}px\">{}</figure>\n",
+            1.8 * image.width,
+            image.svg()?
+        );
+    }
+    Ok(html)
 }
 
 fn read_curves(
@@ -92,7 +109,10 @@ fn read_curves(
     warnings: &mut Vec<String>,
 ) -> Result<Curves> {
     if options.metrics.is_empty() {
-        let x = options.x.as_deref().unwrap_or(names::STEPS);
+        // Against steps, an offline run would be one point: the mean of all its validations.
+        let paths = || locations.iter().map(|location| &*location.path);
+        let by_episodes = paths().all(progress::is_ours) && paths().any(progress::is_offline);
+        let x = options.x.as_deref().unwrap_or(if by_episodes { names::EPISODES } else { names::STEPS });
         let (mut metrics, mut said) = (USUAL_METRICS.map(str::to_owned).to_vec(), Vec::new());
         let mut runs = runs::load(locations, Request { x, metrics: &metrics }, &mut said)?;
         for index in (0..metrics.len()).rev() {

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 use walkdir::WalkDir;
-use zpolicy_files::{read_json, read_text, without_folder};
+use zpolicy_files::read_json;
 
 use crate::curves::{GroupKey, keys_of};
 use crate::output::Table;
-use crate::output::number::rounded;
-use crate::runs::{Run, Settings};
+use crate::output::number::{decimals_apart, fixed};
+use crate::runs::{Run, Settings, progress};
 
 const LARGEST_RECORD: u64 = 16 << 20;
 
@@ -33,22 +33,32 @@ fn read_record(path: &Path, warnings: &mut Vec<String>) -> Option<Value> {
     read().map_err(|error| warnings.push(format!("left out {}: {error}", path.display()))).ok()
 }
 
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Number(number) if !number.is_f64() => number.to_string(),
-        Value::Array(items) => format!("[{}]", items.iter().map(cell).collect::<Vec<_>>().join(", ")),
-        other => other.as_f64().map_or_else(|| other.to_string(), rounded),
-    }
+/// Writes one key of each record, with any interval that the record has for it.
+fn column(records: &[Value], key: &str) -> Vec<String> {
+    let decimals = decimals_apart(records.iter().filter_map(|record| record[key].as_f64()));
+    let shown = |value: &Value| value.as_f64().map(|value| fixed(value, decimals).replace('-', "−"));
+    let cell = |record: &Value| {
+        let interval = &record[format!("{key}_interval")];
+        match (&record[key], shown(&interval[0]).zip(shown(&interval[1]))) {
+            (Value::String(text), _) => text.clone(),
+            (Value::Number(count), None) if !count.is_f64() => count.to_string(),
+            (value, Some((low, high))) => format!("{} [{low}, {high}]", shown(value).unwrap_or_default()),
+            (value, None) => shown(value).unwrap_or_default(),
+        }
+    };
+    records.iter().map(cell).collect()
 }
 
-fn success(record: &Value) -> String {
-    let rate = |value: &Value| value.as_f64().map(|rate| format!("{rate:.2}"));
-    let interval = &record["success_interval"];
-    match [&record["success"], &interval[0], &interval[1]].map(rate) {
-        [Some(rate), Some(low), Some(high)] => format!("{rate} [{low}, {high}]"),
-        [rate, ..] => rate.unwrap_or_default(),
+/// Adds to each row the cells of its record, under each of `columns`: a title and a key.
+fn add_columns<'a>(
+    header: &mut Vec<&'a str>,
+    rows: &mut [Vec<String>],
+    records: &[Value],
+    columns: &[(&'a str, &str)],
+) {
+    for &(title, key) in columns {
+        header.push(title);
+        rows.iter_mut().zip(column(records, key)).for_each(|(row, cell)| row.push(cell));
     }
 }
 
@@ -73,70 +83,44 @@ pub fn counts(runs: &[(Run, GroupKey)], key: &str) -> Option<String> {
 
 pub fn summaries(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
     let mut rows = Vec::new();
-    let mut has_numbers = false;
+    let mut records = Vec::new();
     for (run, member) in runs {
         let path = run.path.join("summary.json");
-        let record = path.is_file().then(|| read_record(&path, warnings)).flatten().unwrap_or_default();
-        has_numbers |= record.is_object();
-        let mut row = vec![run.title(), member.group.clone()];
-        row.extend(["episodes", "env_steps", "seconds"].map(|key| cell(&record[key])));
-        row.push(record["success_before"].as_f64().map(|rate| format!("{rate:.2}")).unwrap_or_default());
-        row.extend([success(&record), cell(&record["return"])]);
-        row.extend(["success_prior", "score_prior", "score_before", "score"].map(|key| cell(&record[key])));
-        rows.push(row);
+        let record = path.is_file().then(|| read_record(&path, warnings)).flatten();
+        let mut record = record.filter(Value::is_object).unwrap_or_default();
+        if let Some(seconds) = record["seconds"].as_f64() {
+            record["seconds"] = (seconds.ceil() as u64).into();
+        }
+        if progress::is_unfinished(&run.path) {
+            record["state"] = "unfinished".into();
+        }
+        rows.push(vec![run.title(), member.group.clone()]);
+        records.push(record);
     }
-    if !has_numbers {
-        rows.iter_mut().for_each(|row| row.truncate(2));
-        return table(&["Run", "Group"], rows, 2, "");
-    }
-    let header = [
-        "Run",
-        "Group",
-        "Episodes",
-        "Steps",
-        "Seconds",
-        "Success before",
-        "Success",
-        "Return",
-        "Prior's success",
-        "Prior's score",
-        "Score before",
-        "Score",
+    let mut header = vec!["Run", "Group"];
+    let columns = [
+        ("State", "state"),
+        ("Episodes", "episodes"),
+        ("Steps", "env_steps"),
+        ("Seconds", "seconds"),
+        ("Success before", "success_before"),
+        ("Validation success", "success"),
+        ("Validation return", "return"),
+        ("Prior's success", "success_prior"),
+        ("Prior's score", "score_prior"),
+        ("Score before", "score_before"),
+        ("Validation score", "score"),
     ];
+    add_columns(&mut header, &mut rows, &records, &columns);
     let count = counts(runs, "eval.episodes").unwrap_or("the".to_owned());
-    let note = format!(
-        "Scores, success and return are greedy, on {count} validation episodes. A blank run has not finished."
-    );
-    table(&header, rows, 2, &note)
-}
-
-/// The ranked table of the sweep that the runs belong to, if there is one.
-pub fn sweep(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
-    let folder = runs
-        .iter()
-        .find_map(|(run, _)| run.path.ancestors().nth(3).filter(|above| above.join("sweep.json").is_file()));
-    let path = folder.map(|folder| folder.join("results.csv")).filter(|path| path.is_file());
-    let read = |path: &Path| -> Result<Vec<Vec<String>>> {
-        let shown = |cell: &str| {
-            cell.parse().ok().filter(|_| cell.len() > 8).map_or(without_folder(cell).to_owned(), rounded)
-        };
-        let text = read_text(path, "a CSV file")?;
-        let records =
-            csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records();
-        records.map(|record| Ok(record?.iter().map(shown).collect())).collect()
-    };
-    let rows = path.and_then(|path| {
-        read(&path).map_err(|error| warnings.push(format!("left out {}: {error}", path.display()))).ok()
-    });
-    let mut rows = rows.unwrap_or_default().into_iter();
-    let header = rows.next().unwrap_or_default();
-    let name_columns = header.iter().position(|title| title == "seeds").unwrap_or(0);
-    let note = "Means over seeds, ranked on validation. The others are on test, with the ends of their 95% intervals.";
-    table(&Vec::from_iter(header.iter().map(String::as_str)), rows.collect(), name_columns, note)
+    let note = format!("Scores, success and return are greedy, on {count} validation episodes.");
+    let has_results = records.iter().any(|record| record["episodes"].is_number());
+    table(&header, rows, 2, if has_results { &note } else { "" })
 }
 
 pub fn evaluations(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Table {
     let mut rows = Vec::new();
+    let mut records = Vec::new();
     for (run, _) in runs {
         for path in evaluation_files(run, &["json"]) {
             let Some(record) = read_record(&path, warnings).filter(|record| record["episodes"].is_number())
@@ -144,23 +128,22 @@ pub fn evaluations(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> Tabl
                 continue;
             };
             let name = path.strip_prefix(run.path.join("eval")).unwrap_or(&path).with_extension("");
-            let mut row = vec![run.title(), name.display().to_string()];
-            row.extend(["split", "physics", "episodes"].map(|key| cell(&record[key])));
-            row.extend([
-                success(&record),
-                cell(&record["return"]),
-                cell(&record["skills_used"]),
-                cell(&record["score"]),
-            ]);
-            rows.push(row);
+            rows.push(vec![run.title(), name.display().to_string()]);
+            records.push(record);
         }
     }
-    table(
-        &["Run", "Evaluation", "Split", "Physics", "Episodes", "Success", "Return", "Skills used", "Score"],
-        rows,
-        4,
-        "",
-    )
+    let mut header = vec!["Run", "Evaluation"];
+    let columns = [
+        ("Split", "split"),
+        ("Physics", "physics"),
+        ("Episodes", "episodes"),
+        ("Success", "success"),
+        ("Return", "return"),
+        ("Skills used", "skills_used"),
+        ("Score", "score"),
+    ];
+    add_columns(&mut header, &mut rows, &records, &columns);
+    table(&header, rows, 4, "")
 }
 
 /// The settings that differ between runs, and those that do not.

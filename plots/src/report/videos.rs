@@ -14,8 +14,30 @@ use crate::runs::Run;
 /// Keeps the page quick to open.
 const MOST_MEGABYTES: u64 = 48;
 
-/// Returns the HTML, and how many videos it holds.
-pub fn gallery(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> (String, usize) {
+pub fn fits(bytes: u64) -> bool {
+    bytes <= MOST_MEGABYTES << 20
+}
+
+pub fn picture(gif: &[u8], caption: &str) -> String {
+    let caption = markup(caption);
+    format!(
+        "<figure><img alt=\"{caption}\" src=\"data:image/gif;base64,{}\">\
+         <figcaption>{caption}</figcaption></figure>\n",
+        STANDARD.encode(gif)
+    )
+}
+
+fn player(mp4: &[u8], caption: &str) -> String {
+    format!(
+        "<figure><video controls autoplay loop muted playsinline src=\"data:video/mp4;base64,{}\"></video>\
+         <figcaption>{}</figcaption></figure>\n",
+        STANDARD.encode(mp4),
+        markup(caption)
+    )
+}
+
+/// Returns the HTML, and how many videos it holds. The page already has `taken` bytes of video.
+pub fn gallery(runs: &[(Run, GroupKey)], taken: u64, warnings: &mut Vec<String>) -> (String, usize) {
     let mut videos: Vec<(usize, usize, PathBuf)> = Vec::new();
     for (place, (run, _)) in runs.iter().enumerate() {
         let own = ["policy.gif", "policy.mp4"].map(|name| run.path.join(name));
@@ -25,15 +47,15 @@ pub fn gallery(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> (String,
     }
     // Every run gets its first video in before any gets a second.
     videos.sort();
-    let (mut room, mut left_out) = (MOST_MEGABYTES << 20, 0);
+    let (mut room, mut left_out) = ((MOST_MEGABYTES << 20).saturating_sub(taken), 0);
     let mut figures = vec![Vec::new(); runs.len()];
     for (_, place, path) in videos {
         let Some(rest) = room.checked_sub(path.metadata().map_or(0, |file| file.len())) else {
             left_out += 1;
             continue;
         };
-        let data = match fs::read(&path) {
-            Ok(bytes) => STANDARD.encode(bytes),
+        let bytes = match fs::read(&path) {
+            Ok(bytes) => bytes,
             Err(error) => {
                 warnings.push(format!("left out {}: {error}", path.display()));
                 continue;
@@ -41,17 +63,9 @@ pub fn gallery(runs: &[(Run, GroupKey)], warnings: &mut Vec<String>) -> (String,
         };
         room = rest;
         let run = &runs[place].0;
-        let name =
-            markup(&format!("{}: {}", run.title(), path.strip_prefix(&run.path).unwrap_or(&path).display()));
-        let player = if path.extension().is_some_and(|ending| ending == "gif") {
-            format!("<img alt=\"{name}\" src=\"data:image/gif;base64,{data}\">")
-        } else {
-            format!(
-                "<video controls autoplay loop muted playsinline \
-                 src=\"data:video/mp4;base64,{data}\"></video>"
-            )
-        };
-        figures[place].push(format!("<figure>{player}<figcaption>{name}</figcaption></figure>\n"));
+        let name = format!("{}: {}", run.title(), path.strip_prefix(&run.path).unwrap_or(&path).display());
+        let is_gif = path.extension().is_some_and(|ending| ending == "gif");
+        figures[place].push(if is_gif { picture(&bytes, &name) } else { player(&bytes, &name) });
     }
     if left_out > 0 {
         warnings.push(format!(

@@ -6,6 +6,7 @@ pub mod metrics;
 mod metrics_table;
 mod monitor;
 pub mod names;
+pub mod progress;
 mod settings;
 mod split;
 mod table;
@@ -18,7 +19,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 pub use discover::{RunLocation, discover};
-pub use settings::Settings;
+pub use settings::{CHANGE_THE_RETURN, Settings, shorten_paths};
 
 /// This many points take about 800 MB.
 const MOST_POINTS: usize = 50_000_000;
@@ -109,7 +110,7 @@ pub fn load(locations: &[RunLocation], request: Request, warnings: &mut Vec<Stri
             warnings.extend(said);
         }
     }
-    settings::shorten_paths(runs.iter_mut().filter_map(|run| run.settings.as_mut()).collect());
+    settings::shorten_their_paths(runs.iter_mut().filter_map(|run| run.settings.as_mut()).collect());
     Ok(runs)
 }
 

@@ -11,6 +11,18 @@ use super::names;
 /// These are our name, Sample Factory's old and new ones, Ray's and rlkit's.
 const FILES: [&str; 5] = ["config.toml", "config.json", "cfg.json", "params.json", "variant.json"];
 const TASK_KEYS: [&str; 4] = ["task.name", "env", "env_id", "env_name"];
+/// Returns under different values of these settings of ours are in different units.
+pub const CHANGE_THE_RETURN: [&str; 9] = [
+    "task.name",
+    "task.reward",
+    "task.horizon",
+    "task.arguments",
+    "task.goals",
+    "task.set",
+    "task.held_out",
+    "task.evaluate_on",
+    "task.end_on_success",
+];
 
 #[derive(Clone)]
 pub struct Settings {
@@ -68,9 +80,20 @@ impl Settings {
     }
 }
 
-/// Cuts each absolute path down to as few of its last parts as still tell a setting's values apart,
-/// since labels and reports are shared.
-pub fn shorten_paths(mut all: Vec<&mut Settings>) {
+/// Labels and reports are shared, so they do not say where files are kept.
+pub fn shorten_their_paths(mut all: Vec<&mut Settings>) {
+    let mut by_key: HashMap<&String, Vec<&mut String>> = HashMap::new();
+    for (key, value) in
+        all.iter_mut().flat_map(|settings| &mut settings.values).filter(|(_, value)| value.contains('/'))
+    {
+        by_key.entry(key).or_default().push(value);
+    }
+    by_key.into_values().for_each(shorten_paths);
+}
+
+/// Cuts each absolute path down to as few of its last parts as still tell the values apart. A value may be
+/// a list, as `[a, b]`.
+pub fn shorten_paths(mut values: Vec<&mut String>) {
     let shortened = |value: &str, parts: usize| {
         let item = |item: &str| {
             let (bracket, path) = item.split_at(usize::from(item.starts_with('[')));
@@ -79,19 +102,11 @@ pub fn shorten_paths(mut all: Vec<&mut Settings>) {
         };
         Vec::from_iter(value.split(", ").map(item)).join(", ")
     };
-    let mut by_key: HashMap<&String, Vec<&mut String>> = HashMap::new();
-    for (key, value) in
-        all.iter_mut().flat_map(|settings| &mut settings.values).filter(|(_, value)| value.contains('/'))
-    {
-        by_key.entry(key).or_default().push(value);
-    }
-    for mut values in by_key.into_values() {
-        let distinct =
-            |parts| HashSet::<String>::from_iter(values.iter().map(|value| shortened(value, parts))).len();
-        let whole = distinct(usize::MAX);
-        let parts = (1..64).find(|&parts| distinct(parts) == whole).unwrap_or(usize::MAX);
-        values.iter_mut().for_each(|value| **value = shortened(value, parts));
-    }
+    let distinct =
+        |parts| HashSet::<String>::from_iter(values.iter().map(|value| shortened(value, parts))).len();
+    let whole = distinct(usize::MAX);
+    let parts = (1..64).find(|&parts| distinct(parts) == whole).unwrap_or(usize::MAX);
+    values.iter_mut().for_each(|value| **value = shortened(value, parts));
 }
 
 /// Every run gives its copy of a skill file or of first weights the same name, so the start of the

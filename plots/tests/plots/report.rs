@@ -1,8 +1,26 @@
 //! The HTML page.
 
+use serde_json::Value;
 use zpolicy_plots::{report, write_video};
 
 use crate::support::{Study, assert_says, frames};
+
+fn write_page(study: &Study, title: Option<&str>) -> (String, Value) {
+    let out = study.output("page.html");
+    let no_sweep = |_: &std::path::Path, _: usize, _: &mut Vec<String>| anyhow::bail!("there is no sweep");
+    let summary = report(&study.options, title, &out, &no_sweep, &mut Vec::new()).unwrap();
+    (std::fs::read_to_string(out).unwrap(), summary)
+}
+
+/// A run of ours, with rows of episodes, steps, return and validation return.
+fn add_own_run(study: &Study, name: &str, config: &str, rows: &str, is_finished: bool) {
+    study.write(&format!("{name}/run.json"), "{}");
+    study.write(&format!("{name}/config.toml"), config);
+    study.write(&format!("{name}/metrics.csv"), format!("episodes,env_steps,return,val_return\n{rows}"));
+    if is_finished {
+        study.write(&format!("{name}/summary.json"), "{}");
+    }
+}
 
 #[test]
 fn a_page_holds_curves_scores_settings_and_videos() {
@@ -18,13 +36,48 @@ fn a_page_holds_curves_scores_settings_and_videos() {
     write_video(&study.path("a<b>/policy.gif"), &frames(2, 32, 32), 10.0).unwrap();
     write_video(&study.path("c/eval/best.mp4"), &frames(2, 32, 32), 10.0).unwrap();
 
-    let out = study.output("page.html");
-    let summary = report(&study.options, Some("x < y"), &out, &mut Vec::new()).unwrap();
+    let (page, summary) = write_page(&study, Some("x < y"));
     assert_eq!(summary["videos"], 2);
-    let page = std::fs::read_to_string(out).unwrap();
-    assert_says(&page, &["<h1>x &lt; y</h1>", "<svg", "<td>max_skills=4</td>", "<th>policy.max_skills</th>"]);
-    assert_says(&page, &["0.75 [0.60, 0.85]", "<td>exact</td>", "R&amp;D &lt;i&gt;", "broken.json"]);
+    assert_says(&page, &["<h1>x &lt; y</h1>", "<svg", ">max_skills=4</td>", "<th>policy.max_skills</th>"]);
+    assert_says(&page, &["0.75 <small>[0.60, 0.85]", ">exact</td>", "R&amp;D &lt;i&gt;", "broken.json"]);
     assert_says(&page, &["src=\"data:image/gif;base64,R0lGOD", "src=\"data:video/mp4;base64,"]);
     assert!(!page.contains("<b>") && !page.contains("<i>") && !page.contains("href="));
     assert_eq!(page.matches("src=").count(), 2);
+}
+
+#[test]
+fn no_unfinished_run_gives_a_final_score() {
+    let study = Study::new();
+    add_own_run(&study, "a0", "size = 1", "0,0,,1\n4,40,2,8\n", true);
+    add_own_run(&study, "a1", "size = 1", "0,0,,1\n2,20,2,3\n", false);
+    add_own_run(&study, "b", "size = 2", "0,0,,1\n2,20,2,5\n", false);
+    add_own_run(&study, "c", "size = 3", "0,0,,7\n1,10,2,\n", false);
+    let (page, summary) = write_page(&study, None);
+    assert_says(
+        &page,
+        &["Scores so far", "8.00 <small>(1/2)", "5.00 <small>(so far)", ">not yet<", ">unfinished<"],
+    );
+    assert!(!page.contains("7.00") && !page.contains("Final scores"));
+    let finals = [3, 4, 5].map(|curve| &summary["curves"][curve]["final"]);
+    assert_eq!(finals.map(|score| score["value"].as_f64()), [Some(8.0), Some(5.0), None]);
+    assert_eq!(finals.map(|score| score["finished"] == true), [true, false, false]);
+}
+
+#[test]
+fn training_values_and_returns_that_do_not_compare_say_so() {
+    let study = Study::new();
+    add_own_run(&study, "a", "task.reward = 'sparse'", "0,0,,1\n4,40,2,8\n", true);
+    add_own_run(&study, "b", "task.reward = 'shaped'", "0,0,,1\n4,40,2,9\n", true);
+    let (page, _) = write_page(&study, None);
+    assert_says(&page, &["Final scores", ">Training return</th>", "values of task.reward do not compare"]);
+}
+
+#[test]
+fn an_offline_run_is_scored_by_its_last_validation() {
+    let study = Study::new();
+    add_own_run(&study, "cloned", "size = 1", "0,0,,1\n4,0,,9\n", true);
+    add_own_run(&study, "online", "size = 2", "0,0,,1\n4,40,,5\n", true);
+    let (_, summary) = write_page(&study, None);
+    assert_eq!(summary["x"], "episodes");
+    assert_eq!(summary["curves"][0]["final"]["value"], 9.0);
 }

@@ -21,10 +21,11 @@ use crate::process::signals::StopRequest;
 use crate::run::pretraining::shared_skills;
 use crate::run::{RunFolder, find_checkpoint};
 use crate::search::jobs::{Failure, Job, Packing};
+use crate::search::paths::check_found;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
 use evolution::{Gene, Member, next_generation, ranked, settings};
 
-pub const FORMAT: Format = Format { name: "population", version: 1 };
+pub const FORMAT: Format = Format { name: "population", version: 2 };
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Rules {
@@ -81,6 +82,7 @@ impl Population {
     }
 
     pub fn evolve(&mut self, packing: &Packing, stop: &StopRequest) -> Result<()> {
+        check_found(&self.base()?)?;
         let config = Config::new(&self.base()?)?;
         let skills = shared_skills(&config, &self.folder.path.join("skills"), &Device::Cpu, stop)?;
         loop {

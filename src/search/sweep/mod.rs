@@ -1,9 +1,13 @@
 //! A sweep: its plan, and one job of it from pretraining to its score on `test`.
 
 pub mod axes;
+mod caveats;
 mod interval;
 mod ranking;
+mod scores;
 mod script;
+mod summary;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,21 +15,23 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use zpolicy_downstream::Score;
-use zpolicy_files::{read_json, read_text};
-use zpolicy_kernels::{Device, Format, write_atomically};
+use zpolicy_files::read_text;
+use zpolicy_kernels::{Device, Format};
 
-pub use ranking::{RESULTS, Ranking};
+pub use ranking::Ranking;
+pub use summary::summarise;
+pub use tables::RESULTS;
 
 use crate::config::{Config, Layer, lay_over};
 use crate::process::signals::{Interrupted, StopRequest};
 use crate::run::pretraining::shared_skills;
 use crate::run::trained::score_on_test;
 use crate::run::{RunFolder, resume, start};
+use crate::search::paths::check_found;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
+use scores::Scores;
 
-pub const FORMAT: Format = Format { name: "sweep", version: 1 };
-const RESULT: &str = "result.json";
+pub const FORMAT: Format = Format { name: "sweep", version: 2 };
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -41,15 +47,6 @@ pub struct Plan {
     pub first_seeds: BTreeMap<usize, u64>,
     /// `None` until the sweep begins.
     pub tasks: Option<KeptTasks>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Outcome {
-    #[serde(default)]
-    val_score: Option<f64>,
-    val_success: Option<f64>,
-    val_return: f64,
-    test: Score,
 }
 
 /// Jobs are numbered seed by seed, so that more seeds can be added.
@@ -109,10 +106,6 @@ impl Sweep {
         self.folder.path.join(format!("logs/{job}.{extension}"))
     }
 
-    fn outcome(&self, job: usize) -> Option<Outcome> {
-        read_json(&self.run_folder(job).file(RESULT)).ok()
-    }
-
     pub fn failure(&self, job: usize) -> Option<String> {
         read_text(&self.log(job, "failed"), "a log").ok()
     }
@@ -122,8 +115,21 @@ impl Sweep {
         let _ = cause.map_or_else(|| fs::remove_file(&path), |cause| fs::write(&path, cause));
     }
 
+    /// The jobs that have yet to train, or to test what they last trained.
     pub fn unfinished(&self) -> Vec<usize> {
-        (0..self.plan.jobs()).filter(|&job| self.outcome(job).is_none()).collect()
+        let is_due =
+            |&job: &usize| Scores::read(&self.run_folder(job)).is_none_or(|scores| scores.test.is_none());
+        (0..self.plan.jobs()).filter(is_due).collect()
+    }
+
+    /// The settings that a job starts with.
+    fn settings(&self, job: usize) -> Result<Layer> {
+        let quiet = Layer::from_toml("train = { pictures = false, score_on_exact = false }")?;
+        let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
+        let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
+        let mut chosen = quiet.under(&self.folder.with_kept_tasks(kept, asked)?);
+        chosen.set("seed", self.plan.seed(job))?;
+        Ok(chosen)
     }
 
     pub fn run_job(&self, job: usize, device: &Device) -> Result<()> {
@@ -139,11 +145,8 @@ impl Sweep {
         let mut run = if folder.holds_a_run() {
             resume(&folder.0, &none, device)?
         } else {
-            let quiet = Layer::from_toml("train = { pictures = false, score_on_exact = false }")?;
-            let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
-            let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
-            let mut chosen = quiet.under(&self.folder.with_kept_tasks(kept, asked)?);
-            chosen.set("seed", self.plan.seed(job))?;
+            let chosen = self.settings(job)?;
+            check_found(&chosen)?;
             let skills = shared_skills(
                 &Config::new(&chosen)?,
                 &self.folder.path.join("skills"),
@@ -153,13 +156,6 @@ impl Sweep {
             start(chosen, &none, Some(&folder.0), skills.as_deref(), device)?
         };
         let summary = run.train()?;
-        let test = score_on_test(&folder.0, device)?;
-        let outcome = Outcome {
-            val_score: summary.score,
-            val_success: summary.success,
-            val_return: summary.mean_return,
-            test,
-        };
-        write_atomically(&folder.file(RESULT), format!("{:#}\n", serde_json::to_value(outcome)?).as_bytes())
+        Scores::write(&folder, &summary, score_on_test(&folder.0, device)?)
     }
 }

@@ -1,39 +1,27 @@
-//! A sweep's table and figure. Points are ranked on `val`, so that their scores on `test` stay honest.
+//! A sweep's ranking. Points are ranked on `val`, so that their scores on `test` stay honest.
 
-use anyhow::Result;
+use std::cmp::Ordering;
+
 use serde::Serialize;
-use zpolicy_kernels::write_atomically;
-use zpolicy_plots::{CurveOptions, Table};
+use zpolicy_plots::shorten_paths;
 
 use super::Sweep;
 use super::interval::{Estimate, mean, of_means, of_success};
+use super::scores::Scores;
 use crate::config::Layer;
-use crate::process::console::note;
-use crate::process::output::{Replacing, redrawable};
-
-pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "curves.png"];
-/// More curves than this cannot be told apart.
-const DRAWN: usize = 8;
-/// Returns under different values of these are in different units.
-const CHANGE_THE_RETURN: [&str; 9] = [
-    "task.name",
-    "task.reward",
-    "task.horizon",
-    "task.arguments",
-    "task.goals",
-    "task.set",
-    "task.held_out",
-    "task.end_on_success",
-    "policy.max_skills",
-];
+use crate::search::paths::{names_files, split_stored, texts_mut};
 
 #[derive(Serialize)]
 pub struct Ranking {
-    /// The points, best first.
+    /// The points that have a finished run, best first.
     pub points: Vec<Row>,
     /// Why returns rank nothing, if they do not.
     pub caveat: Option<String>,
+    /// Whatever else a reader must know before trusting the order.
+    pub notes: Vec<String>,
     pub failures: Vec<Failure>,
+    pub runs: usize,
+    pub finished: usize,
 }
 
 #[derive(Serialize)]
@@ -46,10 +34,11 @@ pub struct Failure {
 #[derive(Serialize)]
 pub struct Row {
     /// The rank, from 1. Points that cannot be told apart share one.
-    rank: usize,
-    settings: Layer,
-    folder: String,
-    seeds: usize,
+    pub(super) rank: usize,
+    /// Its paths are cut down to what tells them apart.
+    pub(super) settings: Layer,
+    pub(super) folder: String,
+    pub(super) seeds: usize,
     val_score: Option<f64>,
     score: Option<f64>,
     score_interval: Option<[f64; 2]>,
@@ -60,173 +49,149 @@ pub struct Row {
     #[serde(rename = "return")]
     mean_return: Option<f64>,
     return_interval: Option<[f64; 2]>,
+    /// The finished jobs.
+    #[serde(skip)]
+    pub(super) jobs: Vec<(usize, Scores)>,
 }
 
-/// A quantity's name, its mean on `val`, and its mean and interval on `test`.
-type Quantity = (&'static str, Option<f64>, Option<f64>, Option<[f64; 2]>);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quantity {
+    Score,
+    Success,
+    Return,
+}
+
+impl Quantity {
+    /// In the order in which they decide a rank.
+    pub const ALL: [Self; 3] = [Self::Score, Self::Success, Self::Return];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Score => "score",
+            Self::Success => "success",
+            Self::Return => "return",
+        }
+    }
+}
 
 impl Row {
-    fn quantities(&self) -> [Quantity; 3] {
-        [
-            ("success", self.val_success, self.success, self.success_interval),
-            ("return", self.val_return, self.mean_return, self.return_interval),
-            ("score", self.val_score, self.score, self.score_interval),
-        ]
+    pub(super) fn val(&self, quantity: Quantity) -> Option<f64> {
+        match quantity {
+            Quantity::Score => self.val_score,
+            Quantity::Success => self.val_success,
+            Quantity::Return => self.val_return,
+        }
     }
+
+    pub(super) fn test(&self, quantity: Quantity) -> Option<Estimate> {
+        let (mean, interval) = match quantity {
+            Quantity::Score => (self.score, self.score_interval),
+            Quantity::Success => (self.success, self.success_interval),
+            Quantity::Return => (self.mean_return, self.return_interval),
+        };
+        Some(Estimate { mean: mean?, interval })
+    }
+}
+
+impl Ranking {
+    /// Those that any point has.
+    pub(super) fn quantities(&self) -> Vec<Quantity> {
+        let is_known = |quantity: &Quantity| self.points.iter().any(|row| row.val(*quantity).is_some());
+        Quantity::ALL.into_iter().filter(is_known).collect()
+    }
+
+    /// Those that every point has, in the same units.
+    pub(super) fn deciding(&self) -> Vec<Quantity> {
+        let decides = |quantity: &Quantity| {
+            self.points.iter().all(|row| row.val(*quantity).is_some())
+                && (*quantity != Quantity::Return || self.caveat.is_none())
+        };
+        Quantity::ALL.into_iter().filter(decides).collect()
+    }
+
+    fn sort(&mut self) {
+        let deciding = self.deciding();
+        let merit = |row: &Row| {
+            Vec::from_iter(deciding.iter().map(|&quantity| row.val(quantity).map(without_rounding_error)))
+        };
+        self.points.sort_by(|a, b| merit(b).partial_cmp(&merit(a)).unwrap_or(Ordering::Equal));
+        let merits = Vec::from_iter(self.points.iter().map(merit));
+        for (row, own) in self.points.iter_mut().zip(&merits) {
+            row.rank = 1 + merits.partition_point(|other| other > own);
+        }
+    }
+}
+
+/// The mean of 0.1 and 0.2 must tie with that of 0.15 and 0.15.
+fn without_rounding_error(value: f64) -> f64 {
+    format!("{value:.11e}").parse().unwrap_or(value)
+}
+
+/// Cuts the paths in these settings down to what tells them apart, since tables are shared.
+pub(super) fn without_folders(mut points: Vec<Layer>) -> Vec<Layer> {
+    let keys = Vec::from_iter(points.first().into_iter().flat_map(|point| point.0.keys().copied()));
+    for key in keys.into_iter().filter(|key| names_files(key)) {
+        let values = points.iter_mut().filter_map(|point| point.0.get_mut(key));
+        let mut paths = Vec::from_iter(values.flat_map(texts_mut));
+        for path in &mut paths {
+            if let Some((id, way)) = split_stored(path) {
+                **path = format!("/{id}/{way}");
+            }
+        }
+        shorten_paths(paths);
+    }
+    points
 }
 
 impl Sweep {
-    /// Ranks the points, and writes the table in three formats and `curves.png`.
-    pub fn rank(&self, replacing: Replacing) -> Result<Ranking> {
-        let mut points: Vec<_> = (0..self.plan.points.len()).filter_map(|point| self.row(point)).collect();
-        let is_shared =
-            |key: &&str| points.iter().all(|row| row.settings.0.get(key) == points[0].settings.0.get(key));
-        let varied = CHANGE_THE_RETURN.into_iter().find(|key| !is_shared(key));
-        let returns_compare = varied.is_none();
-        let merit = |row: &Row| (row.val_score, row.val_success, row.val_return.filter(|_| returns_compare));
-        points.sort_by(|a, b| merit(b).partial_cmp(&merit(a)).unwrap_or(std::cmp::Ordering::Equal));
-        let merits: Vec<_> = points.iter().map(merit).collect();
-        points.iter_mut().for_each(|row| row.rank = 1 + merits.partition_point(|other| *other > merit(row)));
-
+    /// Ranks the points by their runs as they stand now.
+    pub fn ranking(&self) -> Ranking {
+        let settings = without_folders(self.plan.points.clone()).into_iter().enumerate();
+        let points = Vec::from_iter(settings.filter_map(|(point, settings)| self.row(point, settings)));
         let failure = |job| Some(Failure { run: self.name(job), error: self.failure(job)? });
-        let caveat = varied.map(|key| {
-            format!("Returns under different values of {key} do not compare, so points that differ only in return share a rank.")
-        });
-        let ranking =
-            Ranking { points, caveat, failures: self.unfinished().into_iter().filter_map(failure).collect() };
-        let Some(first) = ranking.points.first() else { return Ok(ranking) };
-        let file = |name: &str| self.folder.path.join(name);
-        replacing.check_results(&self.folder.path, &RESULTS)?;
-        let write =
-            |name: &str, bytes: &[u8]| write_atomically(&file(name), bytes).map(|()| redrawable(&file(name)));
-        write("results.md", ranking.markdown().as_bytes())?;
-        let table = Table {
-            name_columns: 1 + first.settings.0.len(),
-            note: format!(
-                "Means over seeds, with 95% intervals. {}",
-                ranking.caveat.as_deref().unwrap_or_default()
-            )
-            .trim_end()
-            .to_owned(),
-            ..Table::new(ranking.for_reading())
+        let stored = self.stored_settings(&points);
+        let mut ranking = Ranking {
+            caveat: super::caveats::on_returns(&points, &stored),
+            notes: Vec::new(),
+            failures: self.unfinished().into_iter().filter_map(failure).collect(),
+            runs: self.plan.jobs(),
+            finished: points.iter().map(|row| row.seeds).sum(),
+            points,
         };
-        write("results.tex", table.latex().as_bytes())?;
-        write("results.csv", &Table::new(ranking.numbers()).csv()?)?;
-
-        let metrics = [2, 0, 1].into_iter().filter(|&quantity| ranking.has(quantity)).take(2);
-        let keys = Vec::from_iter(first.settings.0.keys().copied()).join(",");
-        let curves = CurveOptions {
-            paths: ranking.points.iter().take(DRAWN).map(|row| file(&row.folder)).collect(),
-            metrics: metrics.map(|quantity| format!("val_{}", first.quantities()[quantity].0)).collect(),
-            group_by: keys.parse().unwrap_or_default(),
-            panel_by: Some("none".to_owned()),
-            ..CurveOptions::default()
-        };
-        match zpolicy_plots::plot(&curves, &Default::default(), &[file("curves.png")], &mut Vec::new()) {
-            Ok(_) => redrawable(&file("curves.png")),
-            Err(error) => note(&format!("warning: curves.png is not drawn: {error:#}")),
-        }
-        Ok(ranking)
+        ranking.sort();
+        ranking.notes = self.notes(&ranking, &stored);
+        ranking
     }
 
-    fn row(&self, point: usize) -> Option<Row> {
+    fn row(&self, point: usize, settings: Layer) -> Option<Row> {
         let jobs = (point..self.plan.jobs()).step_by(self.plan.points.len());
-        let outcomes: Vec<_> = jobs.filter_map(|job| self.outcome(job)).collect();
-        let tests: Vec<_> = outcomes.iter().map(|outcome| outcome.test).collect();
-        tests.first()?;
+        let jobs = Vec::from_iter(jobs.filter_map(|job| Some((job, Scores::read(&self.run_folder(job))?))));
+        jobs.first()?;
+        // A mean on test over fewer seeds than the row names would mislead.
+        let tests: Option<Vec<_>> = jobs.iter().map(|(_, scores)| scores.test).collect();
+        let tests = tests.as_deref();
         let [(score, score_interval), (success, success_interval), (mean_return, return_interval)] = [
-            of_means(&tests, |test| (test.score, test.score_error)),
-            of_success(&tests),
-            of_means(&tests, |test| (Some(test.mean_return), test.return_error)),
+            tests.and_then(|tests| of_means(tests, |test| (test.score, test.score_error))),
+            tests.and_then(of_success),
+            tests.and_then(|tests| of_means(tests, |test| (Some(test.mean_return), test.return_error))),
         ]
         .map(|found| found.map_or((None, None), |Estimate { mean, interval }| (Some(mean), interval)));
+        let validations = || jobs.iter().map(|(_, scores)| scores.val);
         Some(Row {
             rank: 0,
-            settings: self.plan.points[point].clone(),
+            settings,
             folder: format!("runs/{}", self.plan.title(point)),
-            seeds: outcomes.len(),
-            val_score: mean(outcomes.iter().map(|outcome| outcome.val_score)),
-            val_success: mean(outcomes.iter().map(|outcome| outcome.val_success)),
-            val_return: mean(outcomes.iter().map(|outcome| Some(outcome.val_return))),
+            seeds: jobs.len(),
+            val_score: mean(validations().map(|val| val.score)),
+            val_success: mean(validations().map(|val| val.success)),
+            val_return: mean(validations().map(|val| Some(val.mean_return))),
             score,
             score_interval,
             success,
             success_interval,
             mean_return,
             return_interval,
-        })
-    }
-}
-
-impl Ranking {
-    /// Whether any point has this one of [`Row::quantities`].
-    fn has(&self, quantity: usize) -> bool {
-        self.points.iter().any(|row| row.quantities()[quantity].2.is_some())
-    }
-
-    /// A header and a row for each point: its rank, settings and seeds, and then its titled `cells`.
-    fn table(&self, cells: impl Fn(&Row) -> Vec<(String, String)>) -> Vec<Vec<String>> {
-        let line = |row: &Row| {
-            let settings = row.settings.0.clone().into_iter().map(|(key, value)| {
-                let shown = match value.as_str() {
-                    Some(text) => text.to_owned(),
-                    None => crate::config::find_key(key)
-                        .map_or_else(|_| value.to_string(), |key| key.show(&value)),
-                };
-                (key.to_owned(), shown)
-            });
-            let [rank, seeds] = [("rank", row.rank), ("seeds", row.seeds)]
-                .map(|(title, count)| (title.to_owned(), count.to_string()));
-            [rank]
-                .into_iter()
-                .chain(settings)
-                .chain([seeds])
-                .chain(cells(row))
-                .unzip::<_, _, Vec<_>, Vec<_>>()
-        };
-        let header = self.points.first().map(|row| line(row).0);
-        header.into_iter().chain(self.points.iter().map(|row| line(row).1)).collect()
-    }
-
-    fn for_reading(&self) -> Vec<Vec<String>> {
-        let shown = |value: Option<f64>| value.map_or(String::new(), |value| format!("{value:.2}"));
-        self.table(|row| {
-            let known = || {
-                [2, 0, 1].into_iter().filter(|&quantity| self.has(quantity)).map(|at| row.quantities()[at])
-            };
-            let test = |(name, _, mean, interval): Quantity| {
-                let ends = interval.map(|ends| ends.map(Some).map(shown)).filter(|[low, high]| low != high);
-                let interval = ends.map(|[low, high]| format!(" ({low} to {high})"));
-                (format!("test {name}"), shown(mean) + &interval.unwrap_or_default())
-            };
-            known()
-                .map(|(name, val, ..)| (format!("val {name}"), shown(val)))
-                .chain(known().map(test))
-                .collect()
-        })
-    }
-
-    pub fn markdown(&self) -> String {
-        Table { note: self.caveat.clone().unwrap_or_default(), ..Table::new(self.for_reading()) }.markdown()
-    }
-
-    fn numbers(&self) -> Vec<Vec<String>> {
-        let cell = |title: String, value: Option<f64>| {
-            (title, value.map_or(String::new(), |value| value.to_string()))
-        };
-        let val = |(name, val, ..): Quantity| vec![cell(format!("val_{name}"), val)];
-        let test = |(name, _, mean, interval): Quantity| {
-            let [low, high] = [0, 1].map(|end| interval.map(|ends| ends[end]));
-            vec![
-                cell(name.to_owned(), mean),
-                cell(format!("{name}_low"), low),
-                cell(format!("{name}_high"), high),
-            ]
-        };
-        self.table(|row| {
-            let [success, reward, score] = row.quantities();
-            let parts = [val(success), val(reward), test(success), test(reward), val(score), test(score)];
-            parts[..if self.has(2) { 6 } else { 4 }].concat()
+            jobs,
         })
     }
 }

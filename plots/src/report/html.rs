@@ -1,0 +1,129 @@
+//! The page's markup. A table that is too wide for the window becomes a list of cards, so none is cut off.
+
+use std::collections::BTreeSet;
+
+use crate::output::Table;
+use crate::output::escape::markup;
+
+/// Generous widths, in em, since the viewer chooses the font.
+const LETTER: f32 = 0.64;
+const INTERVAL_LETTER: f32 = 0.5;
+const COLUMN_GAP: f32 = 1.2;
+/// A field of a card holds this many em, as `cards.css` says. A longer one takes a line of its own.
+const FIELD: f32 = 8.5;
+
+#[derive(Default)]
+pub struct Page {
+    body: String,
+    /// The widths, in em, below which one of its tables becomes cards.
+    table_widths: BTreeSet<usize>,
+}
+
+impl Page {
+    pub fn add(&mut self, html: &str) {
+        self.body += html;
+    }
+
+    /// `opening` is a tag's name and any attributes.
+    pub fn add_text(&mut self, opening: &str, text: &str) {
+        let tag = opening.split(' ').next().unwrap_or(opening);
+        self.body += &format!("<{opening}>{}</{tag}>\n", markup(text));
+    }
+
+    pub fn add_list(&mut self, class: &str, items: &[String]) {
+        if !items.is_empty() {
+            self.body += &format!("<ul class=\"{class}\">\n");
+            items.iter().for_each(|item| self.add_text("li", item));
+            self.body += "</ul>\n";
+        }
+    }
+
+    pub fn add_table(&mut self, table: &Table) {
+        let widths = Vec::from_iter((0..table.header.len()).map(|column| least_width(table, column)));
+        // Two columns fit any window, if their text may break anywhere.
+        let is_pair = widths.len() <= 2;
+        let class = if is_pair {
+            "pairs".to_owned()
+        } else {
+            let width = widths.iter().map(|width| width + COLUMN_GAP).sum::<f32>().ceil() as usize;
+            self.table_widths.insert(width);
+            format!("needs-{width}")
+        };
+
+        self.body += &format!("<div class=\"table\"><table class=\"{class}\">\n<thead><tr>");
+        for (column, title) in table.header.iter().enumerate() {
+            let class = if column < table.name_columns { "" } else { " class=\"number\"" };
+            self.body += &format!("<th{class}>{}</th>", markup(title));
+        }
+        self.body += "</tr></thead>\n<tbody>\n";
+        for row in &table.rows {
+            self.body += "<tr>";
+            for (column, text) in row.iter().enumerate() {
+                let mut attributes = String::new();
+                if !is_pair {
+                    let kind = if column < table.name_columns { "name" } else { "number" };
+                    let length = if widths[column] > FIELD { " long" } else { "" };
+                    let label = markup(&table.header[column]);
+                    attributes = format!(" class=\"{kind}{length}\" data-label=\"{label}\"");
+                }
+                let content = if column < table.name_columns { name(text) } else { number(text) };
+                self.body += &format!("<td{attributes}>{content}</td>");
+            }
+            self.body += "</tr>\n";
+        }
+        self.body += "</tbody></table></div>\n";
+        if !table.note.is_empty() {
+            self.add_text("p class=\"note\"", &table.note);
+        }
+    }
+
+    pub fn finish(self, title: &str) -> String {
+        let cards = |width: &usize| {
+            let rules = include_str!("cards.css").replace(".cards", &format!(".needs-{width}"));
+            format!("@container (width < {width}em) {{\n{rules}}}\n")
+        };
+        let title = markup(title);
+        format!(
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n\
+             <style>\n{}{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n{}</body>\n</html>\n",
+            include_str!("page.css"),
+            String::from_iter(self.table_widths.iter().map(cards)),
+            self.body
+        )
+    }
+}
+
+/// Splits `0.5 [0.4, 0.6]` into its value and the rest.
+fn split_interval(text: &str) -> (&str, &str) {
+    text.find(['[', '(']).map_or((text, ""), |at| text.split_at(at))
+}
+
+fn number(text: &str) -> String {
+    match split_interval(text) {
+        (value, "") => markup(value),
+        (value, interval) => format!("{}<small>{}</small>", markup(value), markup(interval)),
+    }
+}
+
+/// A path may break after a slash. A number must not break at the hyphen of its exponent.
+fn name(text: &str) -> String {
+    if text.contains('-') && text.parse::<f64>().is_ok() {
+        return format!("<span class=\"whole\">{}</span>", markup(text));
+    }
+    markup(text).replace('/', "/<wbr>")
+}
+
+/// The width of the column's longest piece that cannot break, in em.
+fn least_width(table: &Table, column: usize) -> f32 {
+    let length = |text: &str| text.chars().count() as f32;
+    let longest = |text: &str, breaks: &[char]| text.split(breaks).map(length).fold(0.0, f32::max);
+    let cell = |row: &Vec<String>| {
+        if column < table.name_columns {
+            return LETTER * longest(&row[column], &[' ', '/']);
+        }
+        let (value, interval) = split_interval(&row[column]);
+        (LETTER * length(value)).max(INTERVAL_LETTER * length(interval))
+    };
+    table.rows.iter().map(cell).fold(LETTER * longest(&table.header[column], &[' ']), f32::max)
+}

@@ -1,0 +1,131 @@
+//! What makes a sweep's ranking less than a fair and finished comparison.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use zpolicy_plots::CHANGE_THE_RETURN;
+
+use super::Sweep;
+use super::ranking::{Ranking, Row};
+use crate::config::{Config, Key, Layer};
+use crate::run::CONFIG;
+
+/// Under different values of these, a score or a success is that of another problem.
+const CHANGE_THE_PROBLEM: [&str; 9] = [
+    "task.name",
+    "task.arguments",
+    "task.goals",
+    "task.set",
+    "task.held_out",
+    "task.evaluate_on",
+    "task.score",
+    "task.success_key",
+    "task.success_at",
+];
+/// A note names this many runs, and counts the rest.
+const NAMED: usize = 3;
+
+/// Each finished job's `config.toml`, as far as it may change on a resume or changes the return.
+pub type StoredSettings = BTreeMap<usize, Layer>;
+
+fn differs<'a>(layers: impl Iterator<Item = &'a Layer>, key: &str) -> bool {
+    let mut values = layers.map(|layer| layer.0.get(key));
+    values.next().is_some_and(|first| values.any(|other| other != first))
+}
+
+fn is_varied(points: &[Row], key: &str) -> bool {
+    differs(points.iter().map(|row| &row.settings), key)
+}
+
+fn may_change(key: &Key) -> bool {
+    !key.is_fixed && !key.is_path()
+}
+
+/// The runs' own settings count too, since a horizon may follow from other settings or from a resume.
+pub fn on_returns(points: &[Row], stored: &StoredSettings) -> Option<String> {
+    let varied =
+        CHANGE_THE_RETURN.into_iter().chain(["policy.max_skills"]).find(|key| is_varied(points, key));
+    let key = varied.or_else(|| CHANGE_THE_RETURN.into_iter().find(|key| differs(stored.values(), key)))?;
+    Some(format!(
+        "Returns under different values of {key} do not compare, so points that differ only in return share a rank."
+    ))
+}
+
+fn first_of(names: &[String]) -> String {
+    match names.len().saturating_sub(NAMED) {
+        0 => names.join("; "),
+        rest => format!("{}; and {rest} more", names[..NAMED].join("; ")),
+    }
+}
+
+impl Sweep {
+    pub(super) fn stored_settings(&self, points: &[Row]) -> StoredSettings {
+        let read = |&(job, _): &(usize, _)| {
+            let all = Layer::read(&self.run_folder(job).file(CONFIG)).ok()?;
+            Some((job, all.only(|key| may_change(key) || CHANGE_THE_RETURN.contains(&&*key.name))))
+        };
+        points.iter().flat_map(|row| &row.jobs).filter_map(read).collect()
+    }
+
+    pub(super) fn notes(&self, ranking: &Ranking, stored: &StoredSettings) -> Vec<String> {
+        let Ranking { points, failures, runs, finished, .. } = ranking;
+        let mut notes = Vec::new();
+        if finished < runs {
+            let failed =
+                if failures.is_empty() { String::new() } else { format!(" {} failed.", failures.len()) };
+            notes.push(format!(
+                "Only {finished} of {runs} runs have finished, and the rest do not count.{failed}"
+            ));
+        }
+        let planned = self.plan.points.len();
+        if points.len() < planned {
+            notes.push(format!(
+                "Points with no finished run ({} of {planned}) are not ranked.",
+                planned - points.len()
+            ));
+        }
+        let changed = self.changed_runs(points, stored);
+        if !changed.is_empty() {
+            notes.push(format!("Not run as planned, so the comparison is not even: {}.", first_of(&changed)));
+        }
+        let untested = points.iter().flat_map(|row| &row.jobs).filter(|(_, scores)| scores.test.is_none());
+        let untested = Vec::from_iter(untested.map(|(job, _)| self.name(*job)));
+        if !untested.is_empty() {
+            notes.push(format!(
+                "Not tested since it last trained: {}. Continue the sweep to test it.",
+                first_of(&untested)
+            ));
+        }
+        if let Some(key) = CHANGE_THE_PROBLEM.into_iter().find(|key| is_varied(points, key)) {
+            notes.push(format!(
+                "The points differ in {key}, so a better rank may only mean an easier problem."
+            ));
+        }
+        notes
+    }
+
+    /// Names each run whose settings are not the planned ones, with those that it has instead.
+    fn changed_runs(&self, points: &[Row], stored: &StoredSettings) -> Vec<String> {
+        let is_universal =
+            |key: &Key, value: &Value| stored.values().all(|other| other.0.get(&*key.name) == Some(value));
+        let mut changed = Vec::new();
+        for row in points {
+            let Ok(chosen) = self.settings(row.jobs[0].0) else { continue };
+            let Ok(planned) = Config::new(&chosen).and_then(|config| Layer::of(&config)) else { continue };
+            for (job, own) in row.jobs.iter().filter_map(|(job, _)| Some((*job, stored.get(job)?))) {
+                // A run works out each `auto` itself, and a default may have been another when all of them ran.
+                let changes = own.only(|key| {
+                    let value = &own.0[&*key.name];
+                    may_change(key)
+                        && key.name != "seed"
+                        && planned.0.get(&*key.name).is_some_and(|asked| !asked.is_null() && asked != value)
+                        && (chosen.0.contains_key(&*key.name) || !is_universal(key, value))
+                });
+                if !changes.0.is_empty() {
+                    changed.push(format!("{} has {}", self.name(job), changes.to_words().join(" ")));
+                }
+            }
+        }
+        changed
+    }
+}
