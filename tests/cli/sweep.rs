@@ -45,6 +45,7 @@ fn an_interrupted_sweep_saves_its_runs_and_goes_on_from_them() {
     desk.end_soon("s/runs/000/seed-0");
     assert_eq!(number(&desk.json("sweep --out s")["points"][0], "seeds"), 1.0);
     assert!(desk.read("s/runs/000/seed-0/log.txt").contains("resuming"));
+    assert!(desk.path("s/curves.png").exists());
 }
 
 #[test]
@@ -84,6 +85,7 @@ fn plans_of_every_format_go_on() {
     for format in ["plans-format-1", "plans-format-2"] {
         for (kind, key) in [("sweep", "points"), ("population", "settings")] {
             let (desk, name) = (Desk::new(), format!("{kind}.json"));
+            desk.json("demos record --agent scripted task.name=baxter-reach --episodes 2 --out shown.hdf5");
             desk.write(
                 &format!("old/{name}"),
                 fs::read(in_checkout("tests/fixtures").join(format).join(&name)).unwrap(),

@@ -96,8 +96,8 @@ impl Curves {
         let unfinished = self.count_unfinished();
         if unfinished > 0 {
             caveats.push(format!(
-                "Unfinished runs ({unfinished} of {}) are left out, as in (1/2). A group with no finished run has \
-                 its score so far.",
+                "Unfinished runs ({unfinished} of {}) are left out, and (1/2) means that one of a group's two runs \
+                 counts. A group with no finished run has its score so far.",
                 self.runs.len()
             ));
         }

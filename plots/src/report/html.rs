@@ -39,13 +39,14 @@ impl Page {
     }
 
     pub fn add_table(&mut self, table: &Table) {
-        let widths = Vec::from_iter((0..table.header.len()).map(|column| least_width(table, column)));
+        let widths = Vec::from_iter((0..table.header.len()).map(|column| cells_width(table, column)));
         // Two columns fit any window, if their text may break anywhere.
         let is_pair = widths.len() <= 2;
         let class = if is_pair {
             "pairs".to_owned()
         } else {
-            let width = widths.iter().map(|width| width + COLUMN_GAP).sum::<f32>().ceil() as usize;
+            let columns = widths.iter().zip(&table.header).map(|(cells, title)| cells.max(name_width(title)));
+            let width = columns.map(|width| width + COLUMN_GAP).sum::<f32>().ceil() as usize;
             self.table_widths.insert(width);
             format!("needs-{width}")
         };
@@ -106,24 +107,33 @@ fn number(text: &str) -> String {
     }
 }
 
-/// A path may break after a slash. A number must not break at the hyphen of its exponent.
+/// A path may break after a slash, but not at a hyphen, which may be part of a number.
 fn name(text: &str) -> String {
-    if text.contains('-') && text.parse::<f64>().is_ok() {
-        return format!("<span class=\"whole\">{}</span>", markup(text));
-    }
-    markup(text).replace('/', "/<wbr>")
+    let piece = |piece: &str| {
+        let word = piece.trim_end();
+        let space = &piece[word.len()..];
+        if word.contains('-') {
+            format!("<span class=\"whole\">{}</span>{space}", markup(word))
+        } else {
+            markup(piece).replace('/', "/<wbr>")
+        }
+    };
+    text.split_inclusive([' ', '/']).map(piece).collect()
 }
 
-/// The width of the column's longest piece that cannot break, in em.
-fn least_width(table: &Table, column: usize) -> f32 {
-    let length = |text: &str| text.chars().count() as f32;
-    let longest = |text: &str, breaks: &[char]| text.split(breaks).map(length).fold(0.0, f32::max);
+/// The width of the longest piece of a name that cannot break, in em.
+fn name_width(text: &str) -> f32 {
+    LETTER * text.split([' ', '/']).map(|piece| piece.chars().count()).fold(0, usize::max) as f32
+}
+
+/// The least width of a column's cells, in em.
+fn cells_width(table: &Table, column: usize) -> f32 {
     let cell = |row: &Vec<String>| {
         if column < table.name_columns {
-            return LETTER * longest(&row[column], &[' ', '/']);
+            return name_width(&row[column]);
         }
         let (value, interval) = split_interval(&row[column]);
-        (LETTER * length(value)).max(INTERVAL_LETTER * length(interval))
+        (LETTER * value.chars().count() as f32).max(INTERVAL_LETTER * interval.chars().count() as f32)
     };
-    table.rows.iter().map(cell).fold(LETTER * longest(&table.header[column], &[' ']), f32::max)
+    table.rows.iter().map(cell).fold(0.0, f32::max)
 }

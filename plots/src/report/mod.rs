@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::curves::options::{CurveOptions, FigureOptions, Smoothing};
 use crate::curves::{Curves, has_values};
-use crate::output::{check_not_input, check_output, write_atomically};
+use crate::output::{Table, check_not_input, check_output, write_atomically};
 use crate::runs::{self, Request, RunLocation, names, progress};
 use html::Page;
 pub use sweeps::{DescribeSweep, SweepSummary, WinnerFilm};
@@ -43,7 +43,7 @@ pub fn report(
     page.add_text("p class=\"note\"", &caption(&curves));
     let (differing, shared) = tables::settings(&curves.runs);
     for (heading, table) in [
-        (if curves.count_unfinished() == 0 { "Final scores" } else { "Scores so far" }, curves.scores()),
+        (if curves.count_unfinished() == 0 { "Final scores" } else { "Scores so far" }, scores(&curves)),
         ("Runs", tables::summaries(&curves.runs, warnings)),
         ("Evaluations", tables::evaluations(&curves.runs, warnings)),
         ("Settings that differ", differing),
@@ -127,6 +127,19 @@ fn read_curves(
         }
     }
     Curves::read(locations, options, warnings)
+}
+
+/// Says why these validation scores are not those of the other tables.
+fn scores(curves: &Curves) -> Table {
+    let mut table = curves.scores();
+    let has_validation = curves.metrics.iter().any(|metric| metric.starts_with("val_"));
+    if let Some(each) = tables::counts(&curves.runs, "train.validation_episodes").filter(|_| has_validation) {
+        table.note += &format!(
+            " Validation here is that of the curves, with {each} episodes to a point. Any ranking and the table \
+             of runs have the validation that ends each run, and may differ."
+        );
+    }
+    table
 }
 
 fn caption(curves: &Curves) -> String {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use serde::Serialize;
-use zpolicy_plots::shorten_paths;
+use zpolicy_plots::{decimals_apart, fixed, shorten_paths};
 
 use super::Sweep;
 use super::interval::{Estimate, mean, of_means, of_success};
@@ -109,10 +109,18 @@ impl Ranking {
         Quantity::ALL.into_iter().filter(decides).collect()
     }
 
+    /// The decimals that tables give this quantity on `val`.
+    pub(super) fn decimals(&self, quantity: Quantity) -> usize {
+        decimals_apart(self.points.iter().filter_map(|row| row.val(quantity)))
+    }
+
+    /// Compares values as tables show them, so that no rank rests on a rounding error or an unseen digit.
     fn sort(&mut self) {
-        let deciding = self.deciding();
+        let deciding =
+            Vec::from_iter(self.deciding().into_iter().map(|quantity| (quantity, self.decimals(quantity))));
         let merit = |row: &Row| {
-            Vec::from_iter(deciding.iter().map(|&quantity| row.val(quantity).map(without_rounding_error)))
+            let shown = |&(quantity, decimals)| fixed(row.val(quantity)?, decimals).parse::<f64>().ok();
+            Vec::from_iter(deciding.iter().map(shown))
         };
         self.points.sort_by(|a, b| merit(b).partial_cmp(&merit(a)).unwrap_or(Ordering::Equal));
         let merits = Vec::from_iter(self.points.iter().map(merit));
@@ -120,11 +128,6 @@ impl Ranking {
             row.rank = 1 + merits.partition_point(|other| other > own);
         }
     }
-}
-
-/// The mean of 0.1 and 0.2 must tie with that of 0.15 and 0.15.
-fn without_rounding_error(value: f64) -> f64 {
-    format!("{value:.11e}").parse().unwrap_or(value)
 }
 
 /// Cuts the paths in these settings down to what tells them apart, since tables are shared.

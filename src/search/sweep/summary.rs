@@ -139,7 +139,8 @@ fn first_results(table: &Table, start: &str) -> String {
     let cells =
         table.header.iter().zip(&table.rows[0]).skip(table.name_columns).filter(|(_, cell)| !cell.is_empty());
     let named = cells.filter_map(|(title, cell)| Some(format!("{} {cell}", title.strip_prefix(start)?)));
-    Vec::from_iter(named).join(", ")
+    // An interval must not break over two lines.
+    Vec::from_iter(named).join(", ").replace(" to ", "\u{a0}to\u{a0}")
 }
 
 impl Sweep {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 use zpolicy_kernels::write_atomically;
-use zpolicy_plots::{CurveOptions, Table, decimals_apart, fixed};
+use zpolicy_plots::{CurveOptions, Grouping, Table, decimals_apart, fixed};
 
 use super::Sweep;
 use super::ranking::{Quantity, Ranking, Row};
@@ -36,12 +36,14 @@ impl Sweep {
         write("results.tex", ranking.with_caveats().latex().as_bytes())?;
         write("results.csv", &ranking.numbers().csv()?)?;
 
-        let metrics = ranking.quantities().into_iter().take(2);
+        // Returns that do not compare are drawn only if there is nothing else.
+        let deciding = ranking.deciding();
+        let metrics = if deciding.is_empty() { ranking.quantities() } else { deciding }.into_iter().take(2);
         let keys = Vec::from_iter(first.settings.0.keys().copied()).join(",");
         let curves = CurveOptions {
             paths: ranking.points.iter().take(DRAWN).map(|row| file(&row.folder)).collect(),
             metrics: metrics.map(|quantity| format!("val_{}", quantity.name())).collect(),
-            group_by: keys.parse().unwrap_or_default(),
+            group_by: if keys.is_empty() { Grouping::Auto } else { keys.parse().unwrap_or_default() },
             panel_by: Some("none".to_owned()),
             ..CurveOptions::default()
         };
@@ -81,7 +83,7 @@ impl Ranking {
     pub(super) fn for_reading(&self) -> Table {
         let mut table = self.labels();
         for quantity in self.quantities() {
-            let decimals = decimals_apart(self.points.iter().filter_map(|row| row.val(quantity)));
+            let decimals = self.decimals(quantity);
             let title = format!("val {}", quantity.name());
             self.add_column(&mut table, title, |row| Some(fixed(row.val(quantity)?, decimals)));
         }
