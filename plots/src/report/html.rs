@@ -8,6 +8,8 @@ use crate::output::escape::markup;
 /// Generous widths, in em, since the viewer chooses the font.
 const LETTER: f32 = 0.64;
 const INTERVAL_LETTER: f32 = 0.5;
+/// A card's labels are set smaller than its values.
+const LABEL_SCALE: f32 = 0.72;
 const COLUMN_GAP: f32 = 1.2;
 /// A field of a card holds this many em, as `cards.css` says. A longer one takes a line of its own.
 const FIELD: f32 = 8.5;
@@ -63,7 +65,8 @@ impl Page {
                 let mut attributes = String::new();
                 if !is_pair {
                     let kind = if column < table.name_columns { "name" } else { "number" };
-                    let length = if widths[column] > FIELD { " long" } else { "" };
+                    let width = widths[column].max(LABEL_SCALE * name_width(&table.header[column]));
+                    let length = if width > FIELD { " long" } else { "" };
                     let label = markup(&table.header[column]);
                     attributes = format!(" class=\"{kind}{length}\" data-label=\"{label}\"");
                 }
