@@ -1,4 +1,4 @@
-"""Runs `zpolicy play`, and works its page in a headless Chromium by key presses alone."""
+"""Runs `zpolicy play`, and works its page in a headless browser by key presses alone."""
 
 import math
 import re
@@ -8,8 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import BrowserContext, Page, Playwright, sync_playwright
 
+PROGRAMS = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+    "firefox": ["firefox-esr", "firefox"],
+}
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 READ_OBSERVATION = """() => Object.fromEntries([...document.querySelectorAll('#observation tr')].map(
     (row) => [row.cells[0].textContent, row.cells[1].textContent.split(' ').map(Number)]))"""
@@ -33,15 +37,24 @@ def program(zpolicy: str, *words: str | Path) -> Iterator[tuple[subprocess.Popen
             process.kill()
 
 
+def launch(playwright: Playwright, name: str) -> BrowserContext:
+    """Starts the installed `chromium` or `firefox`. A stock Firefox is driven over WebDriver BiDi."""
+    path = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
+    if not path:
+        raise RuntimeError(
+            f"no {name} is on the PATH. Install it, as with `apt-get install {PROGRAMS[name][0]}`"
+        )
+    if name == "firefox":
+        started = playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+    else:
+        started = playwright.chromium.launch(executable_path=path, args=FLAGS)
+    return started.new_context(viewport={"width": 1200, "height": 760})
+
+
 @contextmanager
 def browser() -> Iterator[Page]:
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path:
-        raise RuntimeError("no chromium is on the PATH. Install it, as with `apt-get install chromium`")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=FLAGS)
-        yield chromium.new_context(viewport={"width": 1200, "height": 760}).new_page()
-        chromium.close()
+        yield launch(playwright, "chromium").new_page()
 
 
 def open_page(page: Page, address: str) -> None:

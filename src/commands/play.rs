@@ -70,15 +70,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "open {address}\nFrom another machine, first run: ssh -L {port}:127.0.0.1:{port} THIS_HOST\n\
          End with the page's Finish button, or Ctrl-C"
     ));
-    let played = play::run(&mut session, &mut screen, &server, &stop);
-    session.save().and(played)?;
+    let outcome = play::run(&mut session, &mut screen, &server, &stop)?;
+    ensure!(outcome.failure.is_none(), "{outcome}");
 
-    let (episodes, steps) = session.kept();
-    let out = session.path().filter(|_| episodes > 0).map(|path| path.display().to_string());
-    let text = out.as_ref().map_or("kept no episode".to_owned(), |out| {
-        format!("wrote {out}: {episodes} episodes, {steps} steps")
+    let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    let object = json!({
+        "episodes": outcome.episodes,
+        "steps": outcome.steps,
+        "out": shown(&outcome.out),
+        "unkept": shown(&outcome.unkept),
     });
-    report(arguments.json, &json!({"episodes": episodes, "steps": steps, "out": out}), &text)
+    report(arguments.json, &object, &outcome.to_string())
 }
 
 /// A run brings its policy and its skills. A task brings the skills in `skills.file`, if that is set.

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
+/// The status repeats the highest `number` so far, by which a page knows that it has been answered.
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Input {
-    /// `code` is a `KeyboardEvent.code`, so it names a place on the keyboard in any layout. The status repeats
-    /// the latest `number`, by which the page times its keys.
+    /// `code` is a `KeyboardEvent.code`, so it names a place on the keyboard in any layout.
     Down {
         code: String,
         number: u64,
@@ -24,10 +24,13 @@ pub enum Input {
     },
     Latents {
         z: Vec<f32>,
+        number: u64,
     },
     /// A frame has been drawn.
     Shown,
-    Finish,
+    Finish {
+        number: u64,
+    },
     /// The server itself says these two.
     #[serde(skip)]
     Joined,

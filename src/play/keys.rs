@@ -147,6 +147,12 @@ impl Keys {
         (self.held, self.tapped) = Default::default();
     }
 
+    /// Lets go of every key but Shift.
+    pub fn stop_driving(&mut self) {
+        self.held.retain(|code| SHIFTS.contains(&code.as_str()));
+        self.tapped.clear();
+    }
+
     /// Tells whether any key asks for a step.
     pub fn are_active(&self) -> bool {
         !self.tapped.is_empty() || self.held.iter().any(|code| self.drives(code))

@@ -3,8 +3,10 @@
 //! The [`Session`] holds every decision and reads no clock. This file paces it and draws it, and the server
 //! carries its frames and its inputs on a thread of its own.
 
+mod episode;
 mod input;
 mod keys;
+mod record;
 mod screen;
 mod server;
 mod session;
@@ -16,9 +18,12 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use serde_json::json;
 
+use crate::process::console::note;
 use crate::process::signals::StopRequest;
 use input::Input;
+use record::Outcome;
 pub use screen::Screen;
 pub use server::Server;
 pub use session::{MAX_STEPS, Players, Session};
@@ -26,13 +31,45 @@ pub use session::{MAX_STEPS, Players, Session};
 const FRAME: Duration = Duration::from_micros(33_333);
 /// A page answers each frame. If it is silent for this long, as when a tunnel breaks, its keys are let go.
 const SILENCE: Duration = Duration::from_secs(2);
+const RESET_VIEW: &str = "Digit0";
+/// A shell reports Ctrl-C by this status.
+const CTRL_C: u8 = 130;
 
-/// Plays until the page or a signal ends it.
-pub fn run(session: &mut Session, screen: &mut Screen, server: &Server, stop: &StopRequest) -> Result<()> {
+/// Plays until the page or a signal ends it. Even a fault leaves the episodes on disk.
+pub fn run(
+    session: &mut Session,
+    screen: &mut Screen,
+    server: &Server,
+    stop: &StopRequest,
+) -> Result<Outcome> {
+    let outcome = play(session, screen, server, stop).inspect_err(|_| match session.close() {
+        Ok(outcome) => note(&outcome.to_string()),
+        Err(error) => note(&format!("warning: {error:#}")),
+    })?;
+    server.part(&outcome.to_string());
+    Ok(outcome)
+}
+
+fn play(session: &mut Session, screen: &mut Screen, server: &Server, stop: &StopRequest) -> Result<Outcome> {
     let period = Duration::from_secs_f64(session.rate_hz().recip());
     let (mut heard, mut step_began, mut next_frame) = (None::<Instant>, Instant::now(), Instant::now());
-    let (mut is_moving, mut is_stale, mut inputs_taken) = (false, true, 0);
-    while stop.check().is_ok() {
+    let (mut is_moving, mut is_stale, mut inputs_taken) = (false, true, 0_u64);
+    let mut has_warned = false;
+    loop {
+        match stop.check() {
+            Err(signal) if signal.exit_status() != CTRL_C => return session.close(),
+            Err(_) if !has_warned => match session.close() {
+                Ok(outcome) => return Ok(outcome),
+                Err(error) => {
+                    note(&format!(
+                        "{error:#}\nMend that and click Finish. Another Ctrl-C loses these episodes"
+                    ));
+                    has_warned = true;
+                    is_stale = true;
+                }
+            },
+            _ => {}
+        }
         let wait =
             if is_moving || is_stale { next_frame.saturating_duration_since(Instant::now()) } else { FRAME };
         let first = match server.inputs.recv_timeout(wait) {
@@ -42,19 +79,26 @@ pub fn run(session: &mut Session, screen: &mut Screen, server: &Server, stop: &S
         let mut is_urgent = false;
         for input in first.into_iter().chain(server.inputs.try_iter()) {
             heard = Some(Instant::now());
+            if let Input::Down { number, .. } | Input::Latents { number, .. } | Input::Finish { number } =
+                input
+            {
+                inputs_taken = number.max(inputs_taken);
+            }
             match input {
-                Input::Finish => return Ok(()),
+                Input::Finish { .. } => {
+                    if let Ok(outcome) = session.close() {
+                        return Ok(outcome);
+                    }
+                }
                 Input::Shown => continue,
                 Input::Left => heard = None,
                 Input::Joined => {}
                 Input::Orbit { right, up, closer } => screen.orbit(right, up, closer),
-                Input::Down { code, number } => {
-                    inputs_taken = number;
-                    is_urgent |= session.press(&code)?;
-                }
+                Input::Down { code, .. } if code == RESET_VIEW => screen.reset(),
+                Input::Down { code, .. } => is_urgent |= session.press(&code)?,
                 Input::Up { code } => session.keys.release(&code),
                 Input::Blurred => session.keys.release_all(),
-                Input::Latents { z } => session.slide(z),
+                Input::Latents { z, .. } => session.slide(&z),
             }
             is_stale = true;
         }
@@ -84,9 +128,11 @@ pub fn run(session: &mut Session, screen: &mut Screen, server: &Server, stop: &S
             let picture = screen.draw(session.shot(), if is_moving { share.min(1.0) } else { 1.0 })?;
             let mut status = session.status();
             (status["moving"], status["input"]) = (is_moving.into(), inputs_taken.into());
+            if let Some(buttons) = status["buttons"].as_array_mut().filter(|_| screen.can_move()) {
+                buttons.push(json!([RESET_VIEW, "Reset view"]));
+            }
             server.show(&status, picture);
             (is_stale, next_frame) = (false, (next_frame + FRAME).max(now + FRAME / 2));
         }
     }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use glam::{DQuat, DVec3, Vec3};
 use jpeg_encoder::{ColorType, Encoder};
-use zpolicy_sim::{Picture, Renderer, Snapshot, Task};
+use zpolicy_sim::{Camera, Picture, Renderer, Snapshot, Task};
 
 const QUALITY: u8 = 85;
 /// The camera keeps this many radians from straight above, and this far from its target in metres.
@@ -12,15 +12,30 @@ const DISTANCES: [f64; 2] = [0.02, 100.0];
 
 pub struct Screen {
     renderer: Renderer,
+    /// The view starts here. One of the model's cameras cannot be moved, and has none.
+    home: Option<Camera>,
     ahead: Vec3,
     size: (usize, usize),
 }
 
 impl Screen {
     pub fn new(task: &Task, size: (usize, usize)) -> Result<Self> {
-        let mut screen = Self { renderer: task.new_renderer()?.simplified(size.1)?, ahead: Vec3::X, size };
-        screen.orbit(0.0, 0.0, 0.0);
+        let mut renderer = task.new_renderer()?.simplified(size.1)?;
+        let home = task.config().camera.is_none().then_some(*renderer.camera_mut());
+        let mut screen = Self { renderer, home, ahead: Vec3::X, size };
+        screen.move_camera(0.0, 0.0, 0.0);
         Ok(screen)
+    }
+
+    pub fn can_move(&self) -> bool {
+        self.home.is_some()
+    }
+
+    pub fn reset(&mut self) {
+        if let Some(home) = self.home {
+            *self.renderer.camera_mut() = home;
+            self.move_camera(0.0, 0.0, 0.0);
+        }
     }
 
     /// Returns the world's level axis that is nearest to the line of sight.
@@ -29,6 +44,12 @@ impl Screen {
     }
 
     pub fn orbit(&mut self, right: f64, up: f64, closer: f64) {
+        if self.can_move() {
+            self.move_camera(right, up, closer);
+        }
+    }
+
+    fn move_camera(&mut self, right: f64, up: f64, closer: f64) {
         let (camera, [right, up, closer]) =
             (self.renderer.camera_mut(), [right, up, closer].map(|x| x.clamp(-3.0, 3.0)));
         let back = camera.eye - camera.target;

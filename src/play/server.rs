@@ -6,6 +6,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use axum::Router;
@@ -18,14 +19,15 @@ use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::input::Input;
 
-const FILES: [(&str, &str, &str); 3] = [
+const FILES: [(&str, &str, &str); 4] = [
     ("", "text/html; charset=utf-8", include_str!("page.html")),
     ("page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
+    ("link.js", "text/javascript; charset=utf-8", include_str!("link.js")),
     ("page.css", "text/css; charset=utf-8", include_str!("page.css")),
 ];
 const HEADERS: [(&str, &str); 5] = [
@@ -41,6 +43,10 @@ const HEADERS: [(&str, &str); 5] = [
 const MAX_MESSAGE_BYTES: usize = 1 << 18;
 /// A slow link skips frames, and never holds more than this many. So it does not fall behind.
 const FRAMES_IN_FLIGHT: usize = 3;
+/// A page hears something this often, so that it can tell a still scene from a stalled link.
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// The program waits this long for its pages to hear that it has finished.
+const PARTING: Duration = Duration::from_secs(2);
 
 /// A frame is its status as JSON, and its picture.
 type Frame = Option<(String, Bytes)>;
@@ -50,11 +56,14 @@ pub struct Server {
     pub port: u16,
     pub inputs: Receiver<Input>,
     frames: watch::Sender<Frame>,
+    farewell: watch::Sender<String>,
 }
 
 struct Channels {
     inputs: Sender<Input>,
     frames: watch::Receiver<Frame>,
+    /// Each page subscribes for as long as it is connected.
+    farewell: watch::Sender<String>,
 }
 
 impl Server {
@@ -68,6 +77,7 @@ impl Server {
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot draw the page's token: {error}"))?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));
         let ((sender, inputs), (frames, receiver)) = (channel(), watch::channel(None));
+        let farewell = watch::Sender::new(String::new());
 
         let mut routes = Router::new().route(&format!("/{token}/socket"), get(upgrade));
         for (name, kind, text) in FILES {
@@ -79,7 +89,7 @@ impl Server {
         let routes = routes
             .fallback(async || refusal())
             .layer(from_fn(guard))
-            .with_state(Arc::new(Channels { inputs: sender, frames: receiver }));
+            .with_state(Arc::new(Channels { inputs: sender, frames: receiver, farewell: farewell.clone() }));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         std::thread::spawn(move || {
             runtime.block_on(async {
@@ -87,11 +97,20 @@ impl Server {
                 axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes).await
             })
         });
-        Ok(Self { address: format!("http://127.0.0.1:{port}/{token}/"), port, inputs, frames })
+        Ok(Self { address: format!("http://127.0.0.1:{port}/{token}/"), port, inputs, frames, farewell })
     }
 
     pub fn show(&self, status: &Value, picture: Vec<u8>) {
-        self.frames.send_replace(Some((status.to_string(), picture.into())));
+        self.frames.send_replace(Some((json!({"status": status}).to_string(), picture.into())));
+    }
+
+    /// Tells the pages what was written. Nothing else makes a page say that the program has finished.
+    pub fn part(&self, words: &str) {
+        self.farewell.send_replace(json!({"farewell": words}).to_string());
+        let began = Instant::now();
+        while self.farewell.receiver_count() > 0 && began.elapsed() < PARTING {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 }
 
@@ -127,10 +146,18 @@ async fn upgrade(State(channels): State<Arc<Channels>>, socket: WebSocketUpgrade
 /// Runs until the page leaves, or says what no page says.
 async fn converse(mut socket: WebSocket, channels: &Channels) -> Result<()> {
     let (mut frames, mut in_flight) = (channels.frames.clone(), 0_usize);
+    let mut farewell = channels.farewell.subscribe();
+    let mut heartbeat = tokio::time::interval(HEARTBEAT);
     frames.mark_changed();
     channels.inputs.send(Input::Joined)?;
     loop {
         tokio::select! {
+            _ = heartbeat.tick() => socket.send(Message::text("{}")).await?,
+            changed = farewell.changed() => {
+                changed?;
+                let words = farewell.borrow_and_update().clone();
+                socket.send(Message::text(words)).await?;
+            }
             changed = frames.changed(), if in_flight < FRAMES_IN_FLIGHT => {
                 changed?;
                 let Some((status, picture)) = frames.borrow_and_update().clone() else { continue };

@@ -16,6 +16,8 @@ pub struct Sliders {
     skills: Skills,
     stepper: SkillStepper,
     scratch: Box<dyn Environment>,
+    /// Each slider stands at its value. Every page shows these.
+    values: Vec<f32>,
 }
 
 /// Holds one skill's actions, and the state before each and after the last.
@@ -26,7 +28,12 @@ pub struct Preview {
 
 impl Sliders {
     pub fn new(skills: Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
+        let count = match skills.latent() {
+            Latent::Continuous(count) => count,
+            Latent::Code(_) => 1,
+        };
         Ok(Self {
+            values: vec![0.0; count],
             stepper: SkillStepper::of_skills(&skills, task, config)?,
             scratch: task.environment()?,
             skills,
@@ -43,13 +50,24 @@ impl Sliders {
         }
     }
 
-    /// `values` are the sliders'.
-    pub fn preview(&mut self, values: &[f32], start: &Snapshot) -> Result<Preview> {
-        let value = |index: usize| values.get(index).copied().unwrap_or(0.0);
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    pub fn set(&mut self, values: &[f32]) {
+        for (own, value) in self.values.iter_mut().zip(values) {
+            *own = match self.skills.latent() {
+                Latent::Continuous(_) => value.clamp(-REACH, REACH),
+                Latent::Code(codes) => value.round().clamp(0.0, (codes - 1) as f32),
+            };
+        }
+    }
+
+    pub fn preview(&mut self, start: &Snapshot) -> Result<Preview> {
         let z: Vec<_> = match self.skills.latent() {
-            Latent::Continuous(count) => (0..count).map(|index| value(index).clamp(-REACH, REACH)).collect(),
+            Latent::Continuous(_) => self.values.clone(),
             Latent::Code(codes) => {
-                (0..codes).map(|code| f32::from(code == (value(0) as usize).min(codes - 1))).collect()
+                (0..codes).map(|code| f32::from(code == self.values[0] as usize)).collect()
             }
         };
         let mut preview = Preview { actions: Vec::new(), states: vec![start.clone()] };

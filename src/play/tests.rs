@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
@@ -110,20 +111,109 @@ fn a_robot_with_no_hand_is_moved_joint_by_joint() {
     );
 }
 
+/// Replays each episode of a recording bit for bit, and returns their lengths.
+fn lengths(path: &Path) -> Vec<u64> {
+    let Some(recording) = Recording::open(path).unwrap() else { return Vec::new() };
+    let task = recording.task(None).unwrap();
+    let replays = (0..).map_while(|number| recording.replay(&task, &format!("demo_{number}")).ok());
+    replays.map(|playback| playback.steps.len() as u64).collect()
+}
+
 #[test]
-fn an_episode_that_cannot_be_written_is_held_until_it_can() {
+fn no_order_of_keys_loses_an_episode() {
+    let config = example("arm/reach.toml");
+    for mut seed in 0..6_u64 {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("demos.hdf5");
+        let session = &mut session(&config, Some(&path));
+        let on_show =
+            |session: &Session| ["episode", "steps"].map(|key| session.status()[key].as_u64().unwrap());
+        // Each episode that has steps maps to their count, and to the key that decided it.
+        let mut fates = BTreeMap::<u64, (u64, &str)>::new();
+        for _ in 0..40 {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            let code = ["KeyW", "KeyD", "Enter", "Backspace", "Undo"][(seed >> 33) as usize % 5];
+            let last_decided = fates.iter().rfind(|(_, fate)| !fate.1.is_empty()).map(|(&number, _)| number);
+            if ["Enter", "Backspace"].contains(&code) {
+                fates.entry(on_show(session)[0]).and_modify(|fate| fate.1 = code);
+            }
+            hold(session, &[code], 0);
+            let [number, steps] = on_show(session);
+            assert!(code != "Undo" || last_decided.is_none_or(|last| last == number));
+            let known = fates.get(&number).map_or(0, |fate| fate.0);
+            assert!(if code.starts_with("Key") { steps > known } else { steps == known });
+            fates.extend((steps > 0).then_some((number, (steps, ""))));
+        }
+        let wanted = |key| Vec::from_iter(fates.values().filter(|fate| fate.1 == key).map(|fate| fate.0));
+        assert_eq!(lengths(&path), wanted("Enter"));
+        let unkept = session.close().unwrap().unkept;
+        assert_eq!(unkept.as_deref().map_or(Vec::new(), lengths), wanted(""));
+    }
+}
+
+#[test]
+fn undoing_the_only_keep_leaves_no_file_and_a_deleted_file_is_written_again() {
     let folder = tempfile::tempdir().unwrap();
-    let blocked = folder.path().join("blocked");
-    let session = &mut session(&example("gripper/place.toml"), Some(&blocked.join("demos.hdf5")));
-    std::fs::write(&blocked, "").unwrap();
-    hold(session, &["KeyR"], 2);
+    let path = folder.path().join("demos.hdf5");
+    let session = &mut session(&example("gripper/place.toml"), Some(&path));
+    // The key that is still held must not begin the next episode.
+    session.press("KeyR").unwrap();
+    session.advance(Vec3::X);
+    session.press("Enter").unwrap();
+    assert!(!session.advance(Vec3::X) && path.exists());
+    hold(session, &["Undo"], 0);
+    assert!(!path.exists() && session.status()["kept"] == 0);
     hold(session, &["Enter"], 0);
+    std::fs::remove_file(&path).unwrap();
+    session.close().unwrap();
+    assert_eq!(lengths(&path), [1]);
+}
+
+#[test]
+fn an_episode_that_cannot_be_written_goes_to_a_spare_and_stays_on_show_until_it_can() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("absent/demos.hdf5");
+    let session = &mut session(&example("gripper/place.toml"), Some(&path));
+    for code in ["KeyR", "Enter", "KeyR", "Backspace", "Backspace"] {
+        hold(session, &[code], 0);
+    }
     let status = session.status();
-    assert!(status["kept"] == 0 && status["message"].as_str().unwrap().starts_with("NOT SAVED"), "{status}");
-    std::fs::remove_file(&blocked).unwrap();
-    std::fs::create_dir(&blocked).unwrap();
-    session.save().unwrap();
-    assert_eq!(demos::read(&blocked.join("demos.hdf5")).unwrap().episodes.len(), 1);
+    assert!(status["kept"] == 0 && status["failure"].as_str().unwrap().starts_with("NOT SAVED"), "{status}");
+    let failure = session.close().unwrap().failure.unwrap();
+    assert_eq!(status["failure"], failure, "the spare stays where the page said that it is");
+    let spare = Path::new(failure.rsplit_once(" are in ").unwrap().1.trim_end_matches(" instead"));
+    assert_eq!(lengths(spare), [5]);
+
+    std::fs::create_dir(folder.path().join("absent")).unwrap();
+    hold(session, &["Save"], 0);
+    assert!(session.status()["kept"] == 1 && session.status()["failure"].is_null() && !spare.exists());
+    assert_eq!(lengths(&path), [5]);
+}
+
+#[test]
+fn an_ended_episode_says_why_until_it_is_left() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = example("gripper/place.toml");
+    let original = Path::new(&config.task.name).to_owned();
+    std::fs::copy(original.with_file_name("scene.xml"), folder.path().join("scene.xml")).unwrap();
+    let path = folder.path().join("fails.toml");
+    let failure = "failure = [{ height = 'hand', above = 0.01 }, { grasp = ['hand', 'cube'] }]\n";
+    std::fs::write(&path, failure.to_owned() + &std::fs::read_to_string(original).unwrap()).unwrap();
+    config.task.name = path.display().to_string();
+    let session = &mut session(&config, None);
+    for code in ["KeyR", "KeyW", "KeyP", "Enter", "Undo"] {
+        hold(session, &[code], 0);
+    }
+    let status = session.status();
+    assert!(status["actor"] == "ended" && status["steps"] == 1, "{status}");
+    assert_eq!(
+        status["ending"],
+        "it fails when the height of hand is above 0.01 m, or hand is grasping cube"
+    );
+    assert_eq!(
+        status["goal"],
+        "the distance from cube to goal is below 0.025 m, and hand is not touching cube"
+    );
 }
 
 #[test]

@@ -159,6 +159,11 @@ impl Recorder {
         Ok(())
     }
 
+    /// Takes back the episode that was added last.
+    pub fn remove_last(&mut self) {
+        self.steps -= self.takes.pop().map_or(0, |take| take.rewards.len());
+    }
+
     /// Writes all the episodes so far, and consumes them one by one to save memory.
     pub fn write(mut self, path: &Path) -> Result<()> {
         let (steps, takes) = (self.steps(), std::mem::take(&mut self.takes));

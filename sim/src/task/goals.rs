@@ -3,7 +3,7 @@
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use super::Task;
+use super::{Origin, Task};
 use crate::environment::Progress;
 use crate::scene::orders::{Order, Orders};
 use crate::scene::wording;
@@ -27,6 +27,22 @@ impl Task {
             .into_iter()
             .map(|goal| scene.parts.goals[goal].name.clone())
             .collect()
+    }
+
+    /// Says what an episode is to achieve, for a person who plays it.
+    pub fn goal_in_words(&self, progress: Progress) -> Option<String> {
+        if self.has_goals() {
+            return Some(self.goal_names(progress).join(", then "));
+        }
+        match Origin::of(&self.config.name) {
+            Ok(Origin::BuiltIn(entry)) => Some(entry.summary.to_owned()),
+            _ => self.file.as_ref()?.success_in_words(),
+        }
+    }
+
+    /// Says what makes an episode of a task file fail.
+    pub fn failure_in_words(&self) -> Option<String> {
+        self.file.as_ref()?.failure_in_words()
     }
 
     /// Generates a sentence for an order, as training does, if the goals are told in words.

@@ -43,6 +43,16 @@ pub struct TaskFile {
     archive_format: Option<u32>,
 }
 
+impl TaskFile {
+    pub fn success_in_words(&self) -> Option<String> {
+        self.spec.success.as_ref().map(|conditions| rewards::in_words(conditions.get_ref(), "and"))
+    }
+
+    pub fn failure_in_words(&self) -> Option<String> {
+        self.spec.failure.as_ref().map(|conditions| rewards::in_words(conditions.get_ref(), "or"))
+    }
+}
+
 fn is_archive(path: &Path) -> bool {
     path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("zip"))
 }

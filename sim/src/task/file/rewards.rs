@@ -141,6 +141,37 @@ impl Term {
         is_flag || self.above.is_some() || self.below.is_some()
     }
 
+    /// Words a condition for someone who is to meet it.
+    fn in_words(&self) -> String {
+        let is = if self.not { "is not" } else { "is" };
+        let one = |name: &Option<Name>, what: &str| Some(format!("the {what} of {}", name.as_ref()?));
+        let two = |names: &Option<[Name; 2]>, what: &str| {
+            names.as_ref().map(|[from, to]| format!("the {what} from {from} to {to}"))
+        };
+        let quantities = [
+            (two(&self.distance, "distance"), " m"),
+            (one(&self.height, "height"), " m"),
+            (one(&self.upright, "cosine of the tilt"), ""),
+            (two(&self.angle, "angle"), " rad"),
+            (one(&self.speed, "speed"), " m/s"),
+            (one(&self.joint, "position"), ""),
+            (one(&self.sensor, "reading"), ""),
+            (self.action.then(|| "the mean square of the actions".to_owned()), ""),
+        ];
+        let quantity = quantities.into_iter().find_map(|(words, unit)| Some((words?, unit)));
+        let words = match (quantity, &self.contact, &self.grasp) {
+            (Some((quantity, unit)), ..) => {
+                let bounds = [("above", &self.above), ("below", &self.below)].into_iter();
+                let bounds = bounds.filter_map(|(side, at)| Some(format!("{side} {}{unit}", at.as_ref()?.0)));
+                format!("{quantity} {is} {}", Vec::from_iter(bounds).join(" and "))
+            }
+            (_, Some([first, second]), _) => format!("{first} {is} touching {second}"),
+            (.., Some([hand, object])) => format!("{hand} {is} grasping {object}"),
+            _ => format!("{} {is} met", if self.success { "success" } else { "failure" }),
+        };
+        self.when.iter().fold(words, |words, when| format!("{words} while {}", in_words(when, "and")))
+    }
+
     fn measure(&self, spec: &TaskSpec, lookup: &Lookup) -> Result<Measure> {
         let mut measure = self.reshaped(spec, lookup)?;
         if self.not {
@@ -250,4 +281,9 @@ pub fn rewards(spec: &TaskSpec, lookup: &Lookup, kind: RewardKind) -> Result<Vec
         terms = vec![RewardTerm::level("success", 1.0, move |state| holds(state).into())];
     }
     Ok(terms)
+}
+
+/// `conjunction` is "and" if all must hold, and "or" if any.
+pub fn in_words(conditions: &Conditions, conjunction: &str) -> String {
+    Vec::from_iter(conditions.0.iter().map(Term::in_words)).join(&format!(", {conjunction} "))
 }
