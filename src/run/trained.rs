@@ -54,11 +54,16 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
     Ok(Trained { trainer, config, saved })
 }
 
-/// Scores a run's last checkpoint on the `test` placements, under exact physics.
-pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
+/// Loads a run's last checkpoint under exact physics.
+pub fn last_on_exact(run: &Path, device: &Device) -> Result<Trained> {
     let request = Request { file: Layer::from_toml("task.physics = 'exact'")?, ..Request::default() };
     let (_, mut checkpoint) = find_checkpoint(run, None, &mut Log::default())?;
     checkpoint.header.overridden.clear();
-    let Trained { trainer, config, .. } = trained(&checkpoint, &request, device)?;
+    trained(&checkpoint, &request, device)
+}
+
+/// Scores that checkpoint on the `test` placements.
+pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
+    let Trained { trainer, config, .. } = last_on_exact(run, device)?;
     trainer.evaluate(trainer.task(), Draws::Greedy, Split::Test, config.eval.episodes, || Ok(()))
 }

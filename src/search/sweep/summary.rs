@@ -15,7 +15,7 @@ use crate::config::{Config, Layer, lay_over};
 use crate::process::console::Log;
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::find_checkpoint;
-use crate::run::trained::{Request, Trained, trained};
+use crate::run::trained::last_on_exact;
 use crate::search::plan_folder::PlanFolder;
 
 /// Sums up the sweep in `folder` for a page that holds `shown` of its runs. It writes nothing there.
@@ -162,10 +162,7 @@ impl Sweep {
     /// `None` if the task cannot be drawn.
     fn film(&self, row: &Row) -> Result<Option<WinnerFilm>> {
         let job = row.jobs[0].0;
-        let (_, mut checkpoint) = find_checkpoint(&self.run_folder(job).0, None, &mut Log::default())?;
-        checkpoint.header.overridden.clear();
-        let request = Request { file: Layer::from_toml("task.physics = 'exact'")?, ..Request::default() };
-        let Trained { trainer, .. } = trained(&checkpoint, &request, &Device::Cpu)?;
+        let trainer = last_on_exact(&self.run_folder(job).0, &Device::Cpu)?.trainer;
         let task = trainer.task();
         if !task.can().render {
             return Ok(None);
