@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::{Desk, TINY, stderr, wait_until};
 
-const SLIDER: &str = "gym:probes:Slider task.horizon=8 skills.steps=10 skills.prior_steps=5 skills.length=4 \
+const SLIDER: &str = "gym:probes:Slider-v0 skills.steps=10 skills.prior_steps=5 skills.length=4 \
     skills.scripted=4 train.episodes=0 eval.episodes=2 train.validation_episodes=2 train.pictures=false --threads 1";
 const PIXELS: &str = "sawyer-lift-pixels task.image_size=16 skills.scripted=3 skills.width=8 skills.prior_steps=5 \
     train.episodes=0 eval.episodes=1 train.validation_episodes=1 train.pictures=false train.score_on_exact=false";
@@ -111,12 +111,6 @@ fn a_setting_that_does_nothing_is_named() {
         let (_, notes) = desk.json_and_notes(&format!("{brief} {words}"));
         assert!(notes.contains(&format!("{key} has no effect")), "{notes}");
     }
-    for (steps, warns) in [(1, true), (8, false)] {
-        let (_, notes) = desk.json_and_notes(&format!(
-            "skills pretrain shown.hdf5 skills.decoder=flow skills.flow_steps={steps} skills.width=64 skills.steps=600 --out {steps}.safetensors"
-        ));
-        assert_eq!(notes.contains("inverse does not converge"), warns, "{notes}");
-    }
 }
 
 #[test]
@@ -147,5 +141,5 @@ fn a_sets_recording_and_scores_hold_no_path_and_it_plays_without_its_task_files(
         assert!(!String::from_utf8_lossy(&fs::read(desk.path(&file)).unwrap()).contains("private"), "{file}");
     }
     fs::remove_dir_all(desk.path("private")).unwrap();
-    desk.json("replay set.hdf5 --episode 1 --size 32x32 --out set.gif");
+    desk.json("replay set.hdf5 --episode 1 --size 64x64 --out set.gif");
 }

@@ -234,6 +234,17 @@ mod tests {
         )?;
         let poses = flow.decode(&noise, &segments.context)?;
         given.check("decoded", &poses, 1e-4)?;
-        given.check("noise", &flow.encode(&Segments { poses, ..segments })?.mode()?, 1e-2)
+        let decoded = Segments { poses, ..segments };
+        given.check("noise", &flow.encode(&decoded)?.mode()?, 1e-2)?;
+        assert_eq!(flow.caveat(&decoded)?, None);
+
+        // So steep a flow has no inverse that iteration can find.
+        let mut steep = parameters.save()?;
+        for (_, weight) in steep.0.iter_mut().filter(|(name, _)| name.contains("output")) {
+            *weight = (&*weight * 1000.0)?;
+        }
+        parameters.load(&steep)?;
+        assert!(flow.caveat(&decoded)?.is_some_and(|warning| warning.contains("does not converge")));
+        Ok(())
     }
 }

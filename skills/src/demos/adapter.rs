@@ -60,10 +60,12 @@ impl Adapter {
     /// Returns what a person needs to check it, a fact to a line.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for same in self.converted.chunk_by(|a, b| a.1 == b.1) {
-            let standard = if same[0].1 == Unit::Degrees { "radians" } else { "0 closed to 1 open" };
-            let names = listed(same.iter().map(|(name, _)| name));
-            lines.push(format!("from {} to {standard}: {names}", same[0].1));
+        for (index, (_, unit)) in self.converted.iter().enumerate() {
+            if self.converted[..index].iter().all(|(_, earlier)| earlier != unit) {
+                let standard = if *unit == Unit::Degrees { "radians" } else { "0 to 1" };
+                let names = self.converted.iter().filter(|(_, own)| own == unit).map(|(name, _)| name);
+                lines.push(format!("from {unit} to {standard}: {}", listed(names)));
+            }
         }
         for (title, wires) in [("actions", &self.actions), ("observations", &self.observations)] {
             let is_plain = |wire: &Wire| wire.task == wire.data && wire.scale() == Some(Affine::IDENTITY);
@@ -75,7 +77,8 @@ impl Adapter {
             lines.push(format!("{title}: {}", listed(runs.map(describe))));
         }
         lines.extend(
-            (!self.missing.is_empty()).then(|| format!("it lacks {}", listed_in_runs(&self.missing))),
+            (!self.missing.is_empty())
+                .then(|| format!("not among its columns: {}", listed_in_runs(&self.missing))),
         );
         lines
     }

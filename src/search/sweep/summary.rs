@@ -11,10 +11,9 @@ use zpolicy_sim::{Placement, Split};
 use super::ranking::{Ranking, Row, without_folders};
 use super::tables::setting_text;
 use super::{FORMAT, Sweep};
-use crate::config::{Config, Layer, lay_over};
+use crate::config::{Config, lay_over};
 use crate::process::console::Log;
 use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::find_checkpoint;
 use crate::run::trained::last_on_exact;
 use crate::search::plan_folder::PlanFolder;
 

@@ -6,6 +6,7 @@ mod observations;
 mod orders;
 mod ranges;
 mod skill_file;
+mod starts;
 mod targets;
 mod units;
 
@@ -22,7 +23,7 @@ pub use skill_file::adapt_skills;
 
 use super::commands::{self, action_columns, has_pose};
 use super::{frames, in_task, last_states, outcomes};
-use ranges::Starts;
+use starts::Starts;
 
 /// An error of the check ends with this.
 pub const IF_RIGHT: &str = "If the data is right as it is, set demos.skip_check=true";

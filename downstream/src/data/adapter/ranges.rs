@@ -3,18 +3,14 @@
 //! A task may well start where no demonstration went. So a misfit stops a run only if another order or another unit
 //! explains it, or if it is too large or too common for any other cause.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use zpolicy_sim::{Placement, Split, Task};
-use zpolicy_skills::demos::{Adapter, Affine, Demonstrations, Role, Wire, listed};
+use zpolicy_skills::demos::{Role, listed};
 
 use super::IF_RIGHT;
 use super::orders::{Moves, reordered, swapped};
-use super::units::conversion;
 
-const RESETS: u64 = 8;
 /// Two ranges are apart if their gap is over this share of their sizes, and over the floor, which covers sensors' noise.
 const MARGIN: f32 = 0.25;
 const FLOOR: f32 = 0.02;
@@ -25,8 +21,9 @@ const FACTORS: [f32; 6] = [DEGREE, 1.0 / DEGREE, 0.01, 100.0, 0.001, 1000.0];
 const OTHER_SIZE: f32 = 10.0;
 /// Fewer episodes than this do not show how large a column can be.
 const SEVERAL: usize = 5;
-/// This many show where it starts, and so allow a narrower margin.
+/// Another order needs a wide margin then. This many show where a column starts, and allow a narrow one.
 const MANY: usize = 10;
+const WIDE_MARGIN: f32 = 1.5;
 const NARROW_MARGIN: f32 = 0.15;
 /// The sizes of two samples of one column lie within this ratio.
 const ALIKE: f32 = 2.5;
@@ -70,7 +67,11 @@ impl Spread {
     }
 
     fn is_apart_from(self, other: Self, slack: f32) -> bool {
-        self.gap(other) > MARGIN * (self.span() + other.span()) + slack
+        !self.is_near(other, MARGIN, slack)
+    }
+
+    fn is_near(self, other: Self, margin: f32, slack: f32) -> bool {
+        self.gap(other) <= margin * (self.span() + other.span()) + slack
     }
 }
 
@@ -164,16 +165,14 @@ fn other_order(task: &str, moves: &Moves) -> String {
 
 /// `first` needs this `factor`. The advice covers every column that seems to need one.
 fn other_unit(task: &str, columns: &[Compared], first: &Compared, factor: f32) -> String {
+    // Degrees and percent are too near for a size to tell apart, unless it is well known.
+    let is_vague = |column: &Compared| column.task.span() > column.task.middle().abs();
+    let factor = first.best_factor().filter(|_| !is_vague(first)).unwrap_or(factor);
     let mut settings = BTreeSet::new();
     let mut rules = Vec::new();
     for column in columns {
-        let own = if column.name == first.name {
-            column.best_factor().or(Some(factor))
-        } else {
-            // Degrees and percent are too near for a size to tell apart, unless it is well known.
-            let is_vague = column.task.span() > column.task.middle().abs();
-            if is_vague && column.has_size_with(factor) { Some(factor) } else { column.best_factor() }
-        };
+        let is_alike = column.name == first.name || is_vague(column) && column.has_size_with(factor);
+        let own = if is_alike { Some(factor) } else { column.best_factor() };
         match (own, column.open_role) {
             (None, _) => {}
             (Some(DEGREE | 0.01), Some(Role::Joint)) => drop(settings.insert("demos.degrees=true")),
@@ -193,10 +192,16 @@ fn other_unit(task: &str, columns: &[Compared], first: &Compared, factor: f32) -
 /// Random starts around zero lie within the range of a larger unit too, and only their size tells.
 fn all_smaller(columns: &[Compared]) -> Option<(&Compared, f32)> {
     let sizeable = Vec::from_iter(columns.iter().filter(|column| column.data_starts.size > FLOOR));
-    FACTORS.into_iter().filter(|&factor| factor < 1.0).find_map(|factor| {
-        let scaled = Vec::from_iter(sizeable.iter().filter(|column| column.has_size_with(factor)));
-        Some((**scaled.first().filter(|_| 2 * scaled.len() > sizeable.len())?, factor))
-    })
+    let error = |factor: &f32| {
+        sizeable
+            .iter()
+            .map(|column| (column.task.size / (factor * column.data_starts.size)).ln().abs().min(ALIKE))
+            .sum::<f32>()
+    };
+    let factor =
+        FACTORS.into_iter().filter(|&factor| factor < 1.0).min_by(|a, b| error(a).total_cmp(&error(b)))?;
+    let scaled = Vec::from_iter(sizeable.iter().filter(|column| column.has_size_with(factor)));
+    Some((**scaled.first().filter(|_| 2 * scaled.len() > sizeable.len())?, factor))
 }
 
 /// Data may well start a hundred times as widely as its task in one column, but not a thousand.
@@ -206,15 +211,21 @@ fn in_thousandths(column: &Compared) -> bool {
 }
 
 fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
+    // A few episodes may start anywhere within a column that the task draws widely.
+    let can_tell =
+        |column: &&Compared| episodes >= SEVERAL || column.task.span() <= MARGIN * column.task.middle().abs();
     let [outside, elsewhere] = [Within::AllRows, Within::FirstRows]
-        .map(|within| Vec::from_iter(columns.iter().filter(|column| !column.fits(within))));
-    let anywhere = |place: &Compared, held: &Compared| held.holds(place.task, Within::AllRows, 1.0);
-    let at_start = |place: &Compared, held: &Compared| match episodes >= MANY {
-        true => {
-            place.task.gap(held.data_starts)
-                <= NARROW_MARGIN * (place.task.span() + held.data_starts.span()) + FLOOR
-        }
-        false => held.holds(place.task, Within::FirstRows, 1.0),
+        .map(|within| Vec::from_iter(columns.iter().filter(can_tell).filter(|column| !column.fits(within))));
+    let margin = match episodes {
+        ..SEVERAL => WIDE_MARGIN,
+        SEVERAL..MANY => MARGIN,
+        _ => NARROW_MARGIN,
+    };
+    let anywhere =
+        |place: &Compared, held: &Compared| place.task.is_near(held.data, margin.max(MARGIN), FLOOR);
+    let at_start = |place: &Compared, held: &Compared| {
+        let slack = if episodes < MANY { 0.1 * held.data.span() } else { 0.0 };
+        place.task.is_near(held.data_starts, margin, FLOOR + slack)
     };
     if let Some(moves) = reordered(columns, &at_start).or_else(|| reordered(columns, &anywhere)) {
         return Some(other_order(task, &moves));
@@ -237,7 +248,7 @@ fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
         return Some(other_order(task, &moves));
     }
     let is_larger = |column: &&Compared| {
-        let is_known = episodes >= SEVERAL || !column.fits(Within::AllRows);
+        let is_known = episodes >= SEVERAL || can_tell(column) && !column.fits(Within::AllRows);
         is_known && column.data.span() > FLOOR && column.task.size > OTHER_SIZE * column.data.largest()
     };
     let is_mostly_outside = episodes >= SEVERAL && outside.len() > 1 && 2 * outside.len() > columns.len();
@@ -267,68 +278,11 @@ pub fn check(task: &str, columns: &[Compared], episodes: usize) -> Result<Option
     }))
 }
 
-/// A task's first observations. They are drawn only if something is compared with them.
-pub struct Starts<'a> {
-    task: &'a Task,
-    rows: OnceCell<Vec<Vec<f32>>>,
-}
-
-impl<'a> Starts<'a> {
-    pub fn of(task: &'a Task) -> Self {
-        Self { task, rows: OnceCell::new() }
-    }
-
-    fn draw(&self) -> Result<Vec<Vec<f32>>> {
-        let mut environment = self.task.environment()?;
-        let first = |episode| {
-            let mut observation = Vec::new();
-            environment.reset(Placement { split: Split::Demonstration { seed: 0 }, episode })?;
-            environment.observe(&mut observation);
-            Ok(observation)
-        };
-        (0..RESETS).map(first).collect()
-    }
-
-    /// Returns `None` if the task has no such column.
-    pub fn spread(&self, name: &str) -> Result<Option<Spread>> {
-        let Some(column) = self.task.spec().observation_names().position(|own| own == name) else {
-            return Ok(None);
-        };
-        if self.rows.get().is_none() {
-            let _ = self.rows.set(self.draw()?);
-        }
-        Ok(self.rows.get().map(|rows| Spread::of(rows.iter().map(|row| row[column]))))
-    }
-
-    /// `source` is still as it was recorded.
-    pub fn compare(&self, source: &Demonstrations, adapter: &Adapter) -> Result<Vec<Compared>> {
-        let mut columns = Vec::new();
-        for wire @ Wire { task: name, data: data_name, .. } in &adapter.observations {
-            let (Some(scale), Some(field), Some(column)) =
-                (wire.scale(), source.field(data_name), source.column_index(data_name))
-            else {
-                continue;
-            };
-            let Some(task) = self.spread(name)? else { continue };
-            let map: Affine = conversion(&adapter.converted, data_name).then(scale);
-            let firsts = source.episodes.iter().filter_map(|episode| episode.values.get([0, column]));
-            columns.push(Compared {
-                name: name.clone(),
-                data_name: data_name.clone(),
-                open_role: field.facts.unit.is_none().then_some(field.column.role),
-                task,
-                data: Spread::of(map.of_range(field.range).into_iter()),
-                data_starts: Spread::of(firsts.map(|&value| map.of(value))),
-            });
-        }
-        Ok(columns)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use zpolicy_kernels::Stream;
 
+    use super::super::starts::RESETS;
     use super::*;
 
     /// A column starts at `middle` ± `start`, and then moves by ± `travel`.

@@ -8,7 +8,8 @@ use zpolicy_sim::{Spec, Task};
 use zpolicy_skills::demos::{Affine, Demonstration, Demonstrations, DemosConfig, Role, Unit};
 use zpolicy_skills::{Description, Link, Skills, SkillsConfig, Space};
 
-use super::ranges::{self, Compared, Spread, Starts};
+use super::ranges::{self, Compared, Spread};
+use super::starts::Starts;
 use super::{IF_RIGHT, actions, limits, observations, units};
 use crate::data::commands::has_pose;
 use crate::execution::PoseSpace;
