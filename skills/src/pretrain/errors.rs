@@ -16,6 +16,8 @@ const MOVING_RANGE: f32 = 0.1;
 /// PCA is fitted to this many segments at most, evenly spread, of up to this many values.
 const PCA_SEGMENTS: usize = 20_000;
 const PCA_SIZE: usize = 2048;
+/// A source's error is measured on this many at most, evenly spread.
+const MEASURED_SEGMENTS: usize = 20_000;
 const SEGMENTS_AT_ONCE: usize = 512;
 
 /// Fills in each source's errors. The decoder reads the encoder's mean.
@@ -40,7 +42,10 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
     });
 
     for (index, stretches) in corpus.held_out.iter().enumerate() {
-        let (starts, mut squares, mut pca_squares) = (starts_in(stretches, length), vec![0.0; width], 0.0);
+        let all = starts_in(stretches, length);
+        let starts =
+            Vec::from_iter(all.iter().copied().step_by(all.len().div_ceil(MEASURED_SEGMENTS).max(1)));
+        let (mut squares, mut pca_squares) = (vec![0.0; width], 0.0);
         for starts in starts.chunks(SEGMENTS_AT_ONCE) {
             let spans: Vec<_> = starts.iter().map(|&start| start..start + length).collect();
             let segments = corpus.poses.cut(&spans, length, skills.device())?;
