@@ -110,9 +110,10 @@ impl Actor {
     }
 
     pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
-        let Trained { trainer, config, saved } = trained(checkpoint, request, device)?;
+        let Trained { trainer, config, saved, code_changes } = trained(checkpoint, request, device)?;
         let mut origin =
             TensorFile { header: Default::default(), tensors: checkpoint.tensors.part("skills") }.checksum();
+        origin.extend(code_changes);
         // A checkpoint does not keep the weights that its run began from, so their return stands for them.
         if saved.train.init_from.is_some() {
             origin += &checkpoint.header.before.mean_return.to_string();

@@ -197,6 +197,8 @@ impl Config {
         let may_freeze = freezes
             || self.skills.encoder.is_none() && !self.skills.demos.is_empty() && !task.images().is_empty();
         let reads_demos = self.learner.uses_demonstrations().unwrap_or(true);
+        let has_target_kl =
+            Layer::of(self).is_ok_and(|all| all.0.get("learner.target_kl").is_some_and(Value::is_number));
         let mut settled = self.clone();
         settled.settle_offline();
         let stays_offline = self
@@ -253,7 +255,16 @@ impl Config {
                     "policy.auxiliary has fewer than two tasks".to_owned()
                 }
                 "policy.map_reach" if !self.policy.map => "policy.map is false".to_owned(),
-                "learner.curiosity"
+                "learner.stop_entropy" | "learner.stop_weight" if !self.policy.variable_nseg => {
+                    "policy.variable_nseg is false".to_owned()
+                }
+                "learner.hindsight_skills" if is_owned && !self.learner.uses_hindsight() => {
+                    "learner.hindsight is 0".to_owned()
+                }
+                "learner.kl_weight" if own_keys.contains_key("target_kl") && has_target_kl => {
+                    "learner.target_kl sets that weight".to_owned()
+                }
+                "learner.curiosity" | "task.weights"
                     if find_learner(&self.learner.name).is_ok_and(|entry| entry.is_supervised) =>
                 {
                     format!("{} reads no reward", self.learner.name)

@@ -209,6 +209,16 @@ impl RunFolder {
         });
         write_atomically(&self.file(MANIFEST), format!("{manifest:#}\n").as_bytes())
     }
+
+    /// Puts this in place of the manifest's software, which joins its `earlier_software`.
+    pub fn note_software(&self, software: &Software) -> Result<()> {
+        let Value::Object(mut manifest) = self.manifest() else { return Ok(()) };
+        let before = manifest.insert("software".into(), json!(software));
+        if let Value::Array(earlier) = manifest.entry("earlier_software").or_insert(json!([])) {
+            earlier.extend(before);
+        }
+        write_atomically(&self.file(MANIFEST), format!("{:#}\n", Value::Object(manifest)).as_bytes())
+    }
 }
 
 fn archive_name(task: &str) -> String {

@@ -169,7 +169,7 @@ pub fn shared_skills(
     if !path.exists() {
         let mut log = Log::default();
         let mut gathered = gather(config, true, &mut log, stop)?;
-        rehearse(config, &mut gathered, device)?;
+        rehearse(config, &mut gathered, device, stop)?;
         log.say("pretraining skills");
         let skills = pretrain_skills(config, &mut gathered, Progress::beside(&path), device, &mut log, stop)?;
         skills.to_file()?.write(&path, SKILLS_FORMAT)?;

@@ -7,12 +7,13 @@ use zpolicy_skills::demos::Demonstrations;
 
 use super::pretraining::Inputs;
 use crate::config::Config;
+use crate::process::signals::StopRequest;
 
 /// Each source gives this many episodes, which settle the skills' columns and sizes.
 const EPISODES: usize = 3;
 
 /// Builds the run's trainer on untrained skills, so that every part makes its own checks.
-pub fn rehearse(config: &Config, gathered: &mut Gathered, device: &Device) -> Result<()> {
+pub fn rehearse(config: &Config, gathered: &mut Gathered, device: &Device, stop: &StopRequest) -> Result<()> {
     let mut inputs = Inputs::of(config);
     inputs.skills.steps = Some(0);
     inputs.skills.prior_steps = inputs.skills.prior_steps.min(1);
@@ -24,8 +25,9 @@ pub fn rehearse(config: &Config, gathered: &mut Gathered, device: &Device) -> Re
         let (skills, _) = inputs.pretrain(&mut sample, device, &mut ())?;
         let mut config = config.clone();
         config.settle_offline();
-        let trainer = config.trainer(skills)?;
-        config.check_fits_a_checkpoint(trainer.task())
+        let mut trainer = config.trainer(skills)?;
+        config.check_fits_a_checkpoint(trainer.task())?;
+        trainer.take_demonstrations(sample.sources, &mut |_, _| Ok(stop.check()?)).map(drop)
     };
     // A few episodes may be too short, or unlike the rest.
     attempt(EPISODES).or_else(|_| attempt(usize::MAX))

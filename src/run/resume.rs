@@ -105,11 +105,15 @@ fn continue_from(
     config.idle_settings(trainer.task(), overrides).iter().for_each(|warning| writer.log.warn(warning));
     let changes = config.changes_from(&old)?;
     changes.iter().for_each(|change| writer.log.say(&format!("changed {change}")));
-    if changes.iter().any(alters_validation) {
+    let code_changes = changes_in(trainer.task(), &header.software);
+    if code_changes.is_some() || changes.iter().any(alters_validation) {
         (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
     }
-    changes_in(trainer.task(), &header.software).iter().for_each(|warning| writer.log.warn(warning));
     header.software = software_of(trainer.task());
+    if let Some(warning) = code_changes {
+        writer.log.warn(&warning);
+        writer.folder.note_software(&header.software)?;
+    }
     header.config = config.shareable()?;
     header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
     header.overridden.sort();

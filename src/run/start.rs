@@ -288,7 +288,7 @@ fn untrained(
         let skills = match pretrained {
             Some(path) => Skills::read(path, device)?,
             None => {
-                rehearse(config, gathered, device)?;
+                rehearse(config, gathered, device, stop)?;
                 pretrain_skills(config, gathered, folder.file(PRETRAINING), device, log, stop)?
             }
         };

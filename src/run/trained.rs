@@ -25,6 +25,8 @@ pub struct Trained {
     pub trainer: Trainer,
     pub config: Config,
     pub saved: Config,
+    /// Says how the task's code differs from what it was trained on, if it does.
+    pub code_changes: Option<String>,
 }
 
 /// The request's overrides win, then the checkpoint's, then the request's file, then the
@@ -44,14 +46,16 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
     );
     let mut trainer = config.trainer(checkpoint.skills(device)?)?;
     config.check_task_can_follow(trainer.task(), &request.overrides)?;
-    let changed = changes_in(trainer.task(), &checkpoint.header.software);
-    for warning in config.idle_settings(trainer.task(), &request.overrides).into_iter().chain(changed) {
+    let code_changes = changes_in(trainer.task(), &checkpoint.header.software);
+    for warning in
+        config.idle_settings(trainer.task(), &request.overrides).into_iter().chain(code_changes.clone())
+    {
         note(&format!("warning: {warning}"));
     }
     trainer
         .load(&checkpoint.tensors, checkpoint.header.standing.counters)
         .context("cannot load the checkpoint")?;
-    Ok(Trained { trainer, config, saved })
+    Ok(Trained { trainer, config, saved, code_changes })
 }
 
 /// Loads a run's last checkpoint under exact physics.

@@ -15,6 +15,7 @@ fn what_cannot_be_trained_is_refused_before_pretraining() {
     for (words, wanted) in [
         ("sawyer-recall learner.name=sac policy.memory=64", "policy.memory=none"),
         ("baxter-reach learner.name=ppo learner.batch=1", "Raise learner.batch"),
+        ("baxter-reach learner.name=iql policy.critic_state=true", "true state"),
         ("baxter-reach skills.min_length=2 skills.execute=2", "skills.execute=auto"),
         ("baxter-reach skills.prior_steps=0 policy.from_prior=true", "skills.prior_steps"),
         (
@@ -105,6 +106,7 @@ fn a_setting_that_does_nothing_is_named() {
     let brief = format!("train {TINY} policy.variable_nseg=false train.episodes=4 learner.gradient_steps=1");
     for (words, key) in [
         ("learner.name=bc skills.demos=shown.hdf5 policy.residual=0.1", "policy.residual"),
+        ("learner.name=sac learner.kl_weight=5", "learner.kl_weight"),
         ("learner.name=iql learner.curiosity=1", "learner.curiosity"),
         ("learner.name=iql learner.kl_target=prior", "learner.kl_target"),
     ] {
@@ -125,6 +127,19 @@ fn a_run_notes_the_code_of_its_workers_and_tells_when_it_has_changed() {
     for words in ["eval run", "train --resume run"] {
         assert!(desk.json_and_notes(words).1.contains("probes was sha256:"), "{words}");
     }
+}
+
+#[test]
+fn a_sweep_ranks_no_runs_of_different_code_even_if_a_step_imports_it() {
+    let desk = Desk::new().with_fixture("gym/probes.py");
+    desk.write("probes.py", desk.read("probes.py") + "\ndef later():\n    import bonus\n");
+    let sweep =
+        format!("sweep {SLIDER} --grid policy.width=8,16 --out s --seeds").replace(" --threads 1", "");
+    desk.write("bonus.py", "SIZE = 1");
+    assert!(!desk.json(&format!("{sweep} 1")).to_string().contains("different code"));
+    desk.write("bonus.py", "SIZE = 2");
+    assert!(desk.json(&format!("{sweep} 2")).to_string().contains("share a rank: bonus"));
+    assert!(desk.table("s/results.csv").iter().all(|row| row["rank"] == "1"));
 }
 
 #[test]

@@ -144,8 +144,11 @@ fn group_style(group: usize, has_band: bool) -> TraceStyle {
 /// The line goes on thinner from where the first run ends early.
 fn traces(curve: &Curve) -> Vec<Trace> {
     let (line, style) = (&curve.aligned.line, group_style(curve.group, curve.runs > 1));
-    let band =
-        line.iter().zip(&curve.aligned.spread).map(|(point, spread)| (point.0, spread.low, spread.high));
+    let band = line
+        .iter()
+        .zip(&curve.aligned.spread)
+        .filter(|(_, spread)| spread.runs > 1)
+        .map(|(point, spread)| (point.0, spread.low, spread.high));
     let whole = Trace { line: line.clone(), band: band.collect(), style };
     let Some(end) = curve.thins_at else { return vec![whole] };
     let full = line.partition_point(|point| point.0 <= end);

@@ -63,7 +63,7 @@ pub fn baseline_line(baseline: usize) -> LineStyle {
     LineStyle { color, width: 0.9, dashes: broken[baseline % broken.len()] }
 }
 
-pub const PRIOR_LABEL: &str = "Prior alone";
+pub const PRIOR_LABEL: &str = "Prior alone, on val";
 
 /// Its dashes are longer than any baseline's.
 pub fn prior_line(color: RGBAColor) -> LineStyle {

@@ -1,6 +1,6 @@
 //! What makes a sweep's ranking less than a fair and finished comparison.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use zpolicy_plots::CHANGE_THE_RETURN;
@@ -11,7 +11,7 @@ use crate::config::{Config, Key, Layer};
 use crate::run::CONFIG;
 
 /// Under different values of these, a score or a success is that of another problem.
-const CHANGE_THE_PROBLEM: [&str; 9] = [
+const CHANGE_THE_PROBLEM: [&str; 10] = [
     "task.name",
     "task.arguments",
     "task.goals",
@@ -21,6 +21,7 @@ const CHANGE_THE_PROBLEM: [&str; 9] = [
     "task.score",
     "task.success_key",
     "task.success_at",
+    "eval.episodes",
 ];
 /// A note names this many runs, and counts the rest.
 const NAMED: usize = 3;
@@ -67,6 +68,21 @@ impl Sweep {
         points.iter().flat_map(|row| &row.jobs).filter_map(read).collect()
     }
 
+    /// Names the packages of the tasks' code that differ among the finished runs.
+    pub(super) fn changed_code(&self, points: &[Row]) -> Vec<String> {
+        let mut first_seen = BTreeMap::new();
+        let mut changed = BTreeSet::new();
+        for (job, _) in points.iter().flat_map(|row| &row.jobs) {
+            let manifest = self.run_folder(*job).manifest();
+            for (name, version) in manifest["software"].as_object().into_iter().flatten() {
+                if first_seen.entry(name.clone()).or_insert(version.clone()) != version {
+                    changed.insert(name.clone());
+                }
+            }
+        }
+        changed.into_iter().collect()
+    }
+
     pub(super) fn notes(&self, ranking: &Ranking, stored: &StoredSettings) -> Vec<String> {
         let Ranking { points, failures, runs, finished, .. } = ranking;
         let mut notes = Vec::new();
@@ -82,6 +98,12 @@ impl Sweep {
             notes.push(format!(
                 "Points with no finished run ({} of {planned}) are not ranked.",
                 planned - points.len()
+            ));
+        }
+        if !ranking.changed_code.is_empty() {
+            notes.push(format!(
+                "The runs had different code, so their results do not compare and share a rank: {}.",
+                first_of(&ranking.changed_code)
             ));
         }
         let changed = self.changed_runs(points, stored);

@@ -19,6 +19,8 @@ pub struct Ranking {
     pub caveat: Option<String>,
     /// Whatever else a reader must know before trusting the order.
     pub notes: Vec<String>,
+    /// The packages that were not the same in all runs. Nothing is ranked then.
+    pub changed_code: Vec<String>,
     pub failures: Vec<Failure>,
     pub runs: usize,
     pub finished: usize,
@@ -103,7 +105,8 @@ impl Ranking {
     /// Those that every point has, in the same units.
     pub(super) fn deciding(&self) -> Vec<Quantity> {
         let decides = |quantity: &Quantity| {
-            self.points.iter().all(|row| row.val(*quantity).is_some())
+            self.changed_code.is_empty()
+                && self.points.iter().all(|row| row.val(*quantity).is_some())
                 && (*quantity != Quantity::Return || self.caveat.is_none())
         };
         Quantity::ALL.into_iter().filter(decides).collect()
@@ -156,6 +159,7 @@ impl Sweep {
         let mut ranking = Ranking {
             caveat: super::caveats::on_returns(&points, &stored),
             notes: Vec::new(),
+            changed_code: self.changed_code(&points),
             failures: self.unfinished().into_iter().filter_map(failure).collect(),
             runs: self.plan.jobs(),
             finished: points.iter().map(|row| row.seeds).sum(),
