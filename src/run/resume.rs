@@ -10,7 +10,7 @@ use zpolicy_plots::restore_metrics;
 
 use super::checkpoints::open_checkpoint;
 use super::folder::{CHECKPOINTS, CONFIG, DEMONSTRATIONS, METRICS, RunFolder, names_in};
-use super::software::{changes_in, software_of};
+use super::software::changes_in;
 use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
@@ -109,7 +109,7 @@ fn continue_from(
     if code_changes.is_some() || changes.iter().any(alters_validation) {
         (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
     }
-    header.software = software_of(trainer.task());
+    header.software = trainer.task().software();
     if let Some(warning) = code_changes {
         writer.log.warn(&warning);
         writer.folder.note_software(&header.software)?;

@@ -2,17 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use zpolicy_sim::{MUJOCO_VERSION, Task};
+use zpolicy_sim::Task;
 
 pub type Software = BTreeMap<String, String>;
-
-pub fn software_of(task: &Task) -> Software {
-    let mut software = task.spec().software.clone();
-    if task.can().model {
-        software.insert("mujoco".into(), MUJOCO_VERSION.into());
-    }
-    software
-}
 
 /// Returns a warning if any package that both have differs.
 pub fn changes_in(task: &Task, trained_on: &Software) -> Option<String> {
@@ -20,7 +12,7 @@ pub fn changes_in(task: &Task, trained_on: &Software) -> Option<String> {
         let was = trained_on.get(&name).filter(|&was| *was != now)?;
         Some(format!("{name} was {was}, and is {now}"))
     };
-    let changes = Vec::from_iter(software_of(task).into_iter().filter_map(change));
+    let changes = Vec::from_iter(task.software().into_iter().filter_map(change));
     (!changes.is_empty()).then(|| {
         format!("the task's code has changed since training, so results may differ: {}", changes.join("; "))
     })

@@ -16,7 +16,6 @@ use super::checkpoints::find_checkpoint;
 use super::folder::{DEMONSTRATIONS, INITIAL, PRETRAINING, RunFolder, SKILLS};
 use super::init_from::{check_observations_stay, inherited_settings};
 use super::rehearsal::rehearse;
-use super::software::software_of;
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
@@ -112,7 +111,7 @@ pub(super) fn begin(
             ));
         }
     }
-    let software = software_of(trainer.task());
+    let software = trainer.task().software();
     folder.write_manifest(inputs, &software)?;
 
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));

@@ -113,6 +113,9 @@ fn a_setting_that_does_nothing_is_named() {
         let (_, notes) = desk.json_and_notes(&format!("{brief} {words}"));
         assert!(notes.contains(&format!("{key} has no effect")), "{notes}");
     }
+    let (_, notes) = desk
+        .json_and_notes(&format!("sweep {TINY} train.episodes=0 --grid policy.shift=0,4 --seeds 1 --out s"));
+    assert!(notes.contains("policy.shift has no effect"), "{notes}");
 }
 
 #[test]

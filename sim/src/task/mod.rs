@@ -13,6 +13,7 @@ mod origin;
 mod recorded;
 mod set;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -171,6 +172,14 @@ impl Task {
     /// Fails if MuJoCo Warp is to step the model and cannot load it.
     pub fn check_simulator(&self) -> Result<()> {
         self.warp.iter().try_for_each(|warp| warp.start().map(drop))
+    }
+
+    /// Returns the version of each package that steps it, or a hash of it if it is the user's own.
+    pub fn software(&self) -> BTreeMap<String, String> {
+        let mut software = self.spec.software.clone();
+        software.extend(self.can().model.then(|| ("mujoco".into(), crate::MUJOCO_VERSION.into())));
+        software.extend(self.warp.iter().flat_map(|warp| warp.software()));
+        software
     }
 
     pub fn spec(&self) -> &Spec {

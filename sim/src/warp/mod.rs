@@ -3,6 +3,7 @@
 //! Each environment keeps its own state, and sends it with its segment. Resets, rewards, observations and
 //! snapshots are therefore those of native MuJoCo. `zpolicy_warp.py` describes the arrays.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -24,6 +25,9 @@ const PROGRAM: Program = Program {
 
 /// Only a process's first worker says that it has no GPU.
 static IS_FIRST: AtomicBool = AtomicBool::new(true);
+
+/// The versions of the packages that every worker runs.
+static SOFTWARE: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 
 /// Gathers the segments that environments announce. The first that needs its answer sends those of all.
 pub struct Warp {
@@ -84,9 +88,20 @@ impl Warp {
         let files = files.map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
         let (sizes, contents): (Vec<_>, Vec<_>) =
             files.map(|(name, bytes)| (json!([name, bytes.len()]), &bytes[..])).unzip();
-        let loaded = SharingWorker::start(&PROGRAM, &recipe, self.timeout)
-            .and_then(|mut worker| worker.ask("load", sizes.into(), &contents.concat(), 0).map(|_| worker));
+        let loaded = SharingWorker::start(&PROGRAM, &recipe, self.timeout).and_then(|mut worker| {
+            let (software, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
+            let _ = SOFTWARE.set(serde_json::from_slice(&software)?);
+            Ok(worker)
+        });
         loaded.map_err(|error| anyhow!("{error:#}\nTo do without MuJoCo Warp, set task.simulator=mujoco"))
+    }
+
+    /// It is empty if no worker can start, which the first step will explain.
+    pub fn software(&self) -> BTreeMap<String, String> {
+        if SOFTWARE.get().is_none() {
+            let _ = self.start();
+        }
+        SOFTWARE.get().cloned().unwrap_or_default()
     }
 
     fn exchange(&self, requests: &[Request]) -> Result<(usize, Vec<f32>)> {

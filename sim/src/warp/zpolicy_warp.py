@@ -7,7 +7,9 @@ The shared file holds these arrays of floats, the last of which is the answer:
     rows      [worlds, steps, state + 1]: the state after each step, and 1 if it has blown up
 """
 
+import json
 import threading
+from importlib.metadata import version
 from typing import Any
 
 import mujoco
@@ -135,7 +137,7 @@ class Worlds:
         self.model.opt.warn_overflow = Overflow.ALL & ~(CONTACTS | CONSTRAINTS | HARMLESS | Overflow.BADQACC)
         if self.recipe["warns"] and wp.get_device().is_cpu:
             print("warning: MuJoCo Warp found no GPU. On a CPU it is slower than task.simulator=mujoco")
-        return b""
+        return json.dumps({name: version(name) for name in ("mujoco", "mujoco-warp", "warp-lang")}).encode()
 
     def batch(self, count: int) -> Batch:
         """Episodes end at different times, so a few sizes must serve every count."""

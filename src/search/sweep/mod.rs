@@ -17,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_files::read_text;
 use zpolicy_kernels::{Device, Format};
+use zpolicy_sim::Task;
 
 pub use ranking::Ranking;
 pub use summary::summarise;
@@ -62,6 +63,21 @@ impl Plan {
             Config::new(&lay_over(self.base.clone(), point)).with_context(|| point.to_words().join(" "))?;
         }
         Ok(())
+    }
+
+    /// Returns a warning for each swept key that has no effect at any point.
+    pub fn idle_keys(&self) -> Vec<String> {
+        let warning = |point: &Layer, key: &str| {
+            let config = Config::new(&lay_over(self.base.clone(), point)).ok()?;
+            let task = Task::new(&config.task).ok()?;
+            config.idle_settings(&task, &point.only(|own| own.name == key)).pop()
+        };
+        let keys =
+            self.points.first().filter(|_| self.tasks.is_none()).into_iter().flat_map(|point| point.0.keys());
+        keys.filter_map(|key| {
+            self.points.iter().map(|point| warning(point, key)).collect::<Option<Vec<_>>>()?.pop()
+        })
+        .collect()
     }
 
     pub fn jobs(&self) -> usize {

@@ -52,7 +52,7 @@ pub struct Header {
     pub config: Value,
     /// The keys that were set on the command line.
     pub overridden: Vec<String>,
-    /// [`Spec::software`](zpolicy_sim::Spec::software) as the weights were last trained.
+    /// [`Task::software`](zpolicy_sim::Task::software) as the weights were last trained.
     #[serde(default)]
     pub software: BTreeMap<String, String>,
 }
