@@ -9,7 +9,6 @@ The shared file holds these arrays of floats, the last of which is the answer:
 
 import json
 import threading
-from importlib.metadata import version
 from typing import Any
 
 import mujoco
@@ -137,7 +136,7 @@ class Worlds:
         self.model.opt.warn_overflow = Overflow.ALL & ~(CONTACTS | CONSTRAINTS | HARMLESS | Overflow.BADQACC)
         if self.recipe["warns"] and wp.get_device().is_cpu:
             print("warning: MuJoCo Warp found no GPU. On a CPU it is slower than task.simulator=mujoco")
-        return json.dumps({name: version(name) for name in ("mujoco", "mujoco-warp", "warp-lang")}).encode()
+        return json.dumps({module.__name__: module.__version__ for module in (mujoco, mjw, wp)}).encode()
 
     def batch(self, count: int) -> Batch:
         """Episodes end at different times, so a few sizes must serve every count."""
