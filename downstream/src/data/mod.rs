@@ -24,6 +24,7 @@ use zpolicy_skills::{Learn, SkillsConfig, Space};
 
 use adapter::Adapting;
 pub use adapter::{adapt_skills, limits_from_demonstrations, match_observations};
+pub(crate) use commands::has_pose;
 pub use footage::has_footage;
 pub use frames::learn_to_see;
 pub use in_task::{poses_in_task, whole_states};

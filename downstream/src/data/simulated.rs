@@ -58,7 +58,7 @@ pub fn played(
         (empty(task, "random play in", &task.spec().name)?, task.spec(), Split::Demonstration { seed });
     let (players, mut steps) = (PlayAgent::new(spec, config.length, seed), 0);
     source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
-    if spec.actions.iter().all(|action| action.actuation.is_direct()) {
+    if !super::has_pose(spec) {
         source.columns.truncate(spec.actions.len());
         for episode in 0..count as u64 {
             let (mut play, rows) =

@@ -12,6 +12,7 @@ use zpolicy_skills::{
 };
 
 use super::pose_space::{PoseSpace, inputs};
+use crate::data::has_pose;
 use crate::rollout::{Controller, Controllers};
 
 /// Executes skills on a robot. Flat control needs no executor.
@@ -67,8 +68,7 @@ impl SkillExecutor {
         };
         executor.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
         // A direct action is no pose that the robot could tell.
-        let is_direct = task.spec().actions.iter().all(|action| action.actuation.is_direct());
-        executor.first_pose = description.first_pose.clone().filter(|_| is_direct);
+        executor.first_pose = description.first_pose.clone().filter(|_| !has_pose(task.spec()));
         executor.derived.clone_from(&description.architecture.derived);
         executor.stride = config.execute.unwrap_or(description.architecture.stride());
         let is_planned = executor.closed_loop.is_none() && description.space() == Space::Joints;
