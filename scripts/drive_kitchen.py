@@ -21,7 +21,8 @@ POSITIONS = np.r_[0:9, 18:39]
 
 def goals_met(env: gymnasium.Env, policy: zpolicy.Policy, order: list[str], seed: int) -> int:
     """The environment takes its goals in any order, so the order is kept here."""
-    (seen, _), met = env.reset(seed=seed), 0
+    (seen, _) = env.reset(seed=seed)
+    met = 0
     policy.reset()
     while met < len(order):
         action = policy.act(np.r_[seen["observation"][POSITIONS], np.arange(len(order)) < met])

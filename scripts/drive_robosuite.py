@@ -15,13 +15,15 @@ from common.command import header, row
 from common.robosuite_model import ARMS, BAXTER_HOME, FINGERS, POT
 from numpy.typing import NDArray
 
-EPISODES, SUBSTEPS = 100, 50
+EPISODES = 100
+SUBSTEPS = 50
 POT_ON_TABLE = 0.87
 
 
 def observe(data: mujoco.MjData) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Returns the observation and the pose."""
-    angles, fingers = data.qpos[ARMS], data.qpos[FINGERS].reshape(2, 2)
+    angles = data.qpos[ARMS]
+    fingers = data.qpos[FINGERS].reshape(2, 2)
     right, left = (data.site(name).xpos for name in ("grip_site", "l_g_grip_site"))
     handles = [data.site(f"pot_handle_{number}").xpos for number in (1, 2)]
     parts = [np.sin(angles), np.cos(angles), data.qvel[ARMS]]
@@ -33,9 +35,11 @@ def observe(data: mujoco.MjData) -> tuple[NDArray[np.float64], NDArray[np.float6
 
 
 def lifts(model: mujoco.MjModel, policy: zpolicy.Policy, random: np.random.Generator) -> bool:
-    data, (low, high) = mujoco.MjData(model), model.actuator_ctrlrange.T
+    data = mujoco.MjData(model)
+    (low, high) = model.actuator_ctrlrange.T
     x, y, yaw = random.uniform([0.70, -0.015, -0.15 * np.pi], [0.81, 0.015, 0.15 * np.pi])
-    data.qpos[ARMS], data.qpos[FINGERS] = BAXTER_HOME, [0.020833, -0.020833] * 2
+    data.qpos[ARMS] = BAXTER_HOME
+    data.qpos[FINGERS] = [0.020833, -0.020833] * 2
     data.qpos[POT] = [x, y, POT_ON_TABLE, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
     mujoco.mj_forward(model, data)
     policy.reset()
@@ -52,5 +56,6 @@ if __name__ == "__main__":
     model = robosuite_model.load(Path(sys.argv[1]))
     header("run", "lifts")
     for run in sys.argv[2:]:
-        policy, random = zpolicy.Policy(run), np.random.default_rng(0)
+        policy = zpolicy.Policy(run)
+        random = np.random.default_rng(0)
         row(Path(run).name, f"{sum(lifts(model, policy, random) for _ in range(EPISODES))} of {EPISODES}")

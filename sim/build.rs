@@ -65,7 +65,8 @@ fn read_local_copy(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn download_wheel() -> Result<Vec<u8>> {
-    let (os, arch) = (env::var("CARGO_CFG_TARGET_OS")?, env::var("CARGO_CFG_TARGET_ARCH")?);
+    let os = env::var("CARGO_CFG_TARGET_OS")?;
+    let arch = env::var("CARGO_CFG_TARGET_ARCH")?;
     let Some([.., platform, sha256]) = WHEELS.iter().find(|wheel| wheel[0] == os && wheel[1] == arch) else {
         bail!("no wheel is known for {os} on {arch}");
     };

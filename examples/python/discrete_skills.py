@@ -15,8 +15,11 @@ from numpy.typing import NDArray
 from torch import nn
 from zpolicy.gym import SkillWrapper, TaskEnv
 
-TASK, CODES, LENGTH = "baxter-reach", 256, 5
-EPISODES, DISCOUNT = 2000, 0.3
+TASK = "baxter-reach"
+CODES = 256
+LENGTH = 5
+EPISODES = 2000
+DISCOUNT = 0.3
 
 Array = NDArray[np.float32]
 
@@ -30,11 +33,14 @@ def mlp(inputs: int, outputs: int) -> nn.Module:
 def fit_decoder(segments: Array) -> Callable[[NDArray[np.int64]], Array]:
     """Each segment trains the code that rebuilds it best."""
     data = torch.from_numpy(segments).flatten(1)
-    codes, network, mean = nn.Embedding(CODES, 16), mlp(16, data.shape[1]), data.mean(0)
+    codes = nn.Embedding(CODES, 16)
+    network = mlp(16, data.shape[1])
+    mean = data.mean(0)
     optimiser = torch.optim.Adam([*codes.parameters(), *network.parameters()], 2e-3)
     starts = data[torch.randperm(len(data))[:CODES]]
     for step in range(1500):
-        batch, rebuilt = data[torch.randint(len(data), (256,))], mean + network(codes.weight)
+        batch = data[torch.randint(len(data), (256,))]
+        rebuilt = mean + network(codes.weight)
         # At first every code copies a segment, so that none is left unused.
         loss = (
             (rebuilt - starts).square().sum(1) if step < 500 else torch.cdist(batch, rebuilt).amin(1).square()
@@ -53,13 +59,15 @@ def fit_decoder(segments: Array) -> Callable[[NDArray[np.int64]], Array]:
 def main(folder: str, seed: int) -> None:
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    segments, random = zpolicy.read_segments(TASK, {"seed": seed}, length=LENGTH), np.random.default_rng(seed)
+    segments = zpolicy.read_segments(TASK, {"seed": seed}, length=LENGTH)
+    random = np.random.default_rng(seed)
     task = TaskEnv(TASK)
     decode = fit_decoder(segments.poses)
     env = SkillWrapper(task, decode, Discrete(CODES), segments.columns)
     seen = [index for index, name in enumerate(task.observations) if "goal" in name]
     last_poses = torch.from_numpy(decode(np.arange(CODES))[:, -1])
-    of_state, of_code = mlp(len(seen), 32), mlp(last_poses.shape[1], 32)
+    of_state = mlp(len(seen), 32)
+    of_code = mlp(last_poses.shape[1], 32)
     optimiser = torch.optim.Adam([*of_state.parameters(), *of_code.parameters()], 1e-3)
 
     def values(states: torch.Tensor) -> torch.Tensor:
@@ -76,7 +84,9 @@ def main(folder: str, seed: int) -> None:
     env.reset(seed=seed)
     steps = 0
     for episode in range(1, EPISODES + 1):
-        (observation, info), total, is_over = env.reset(), 0.0, False
+        (observation, info) = env.reset()
+        total = 0.0
+        is_over = False
         while not is_over:
             with torch.no_grad():
                 sharpness = 30 ** (episode / EPISODES)
@@ -85,7 +95,9 @@ def main(folder: str, seed: int) -> None:
                 )
             after, reward, terminated, truncated, info = env.step(code)
             memory.append(np.array([code, reward, *observation[seen], *after[seen]], np.float32))
-            observation, total, is_over = after, total + reward, terminated or truncated
+            observation = after
+            total = total + reward
+            is_over = terminated or truncated
             steps += info["steps"]
         for _ in range(4):
             rows = torch.from_numpy(np.stack([memory[i] for i in random.integers(len(memory), size=128)]))

@@ -14,7 +14,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from zpolicy.gym import SkillWrapper
 
-TASK, ROUNDS, SKILLS_A_ROUND = "baxter-reach", 8, 3072
+TASK = "baxter-reach"
+ROUNDS = 8
+SKILLS_A_ROUND = 3072
 
 
 def main(folder: str, seed: int) -> None:

@@ -57,7 +57,8 @@ impl CsvTable {
     pub fn visit_rows(&self, mut visit: impl FnMut(Row) -> Result<bool>) -> Result<()> {
         let body = &self.text[self.body_start..];
         let lines_above = self.text[..self.body_start].matches('\n').count();
-        let (mut reader, mut cells) = (reader(body, self.separator), StringRecord::new());
+        let mut reader = reader(body, self.separator);
+        let mut cells = StringRecord::new();
         while reader.read_record(&mut cells)? {
             tidy(&mut cells, self.separator);
             if self.is_filler(&cells) {
@@ -184,7 +185,8 @@ impl Header {
 
     /// A title may split into cells too, but the header names an axis, and has more names.
     fn merit(&self) -> ([bool; 5], usize) {
-        let (has_several, is_certain) = (self.named() > 1, self.names_an_axis && self.fits);
+        let has_several = self.named() > 1;
+        let is_certain = self.names_an_axis && self.fits;
         (
             [is_certain, has_several && self.separator != b' ', self.names_an_axis, has_several, self.fits],
             self.named(),

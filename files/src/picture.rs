@@ -47,7 +47,8 @@ pub fn adapt(pixels: &[u8], axes: &[usize], crop: Crop, wanted: Shape) -> Result
         "it has {channels} channels, and the task's picture has {}. Give the same kind of picture",
         wanted[2]
     );
-    let (area, mut pixels) = (height * width, Cow::from(pixels));
+    let area = height * width;
+    let mut pixels = Cow::from(pixels);
     if channels_first || axes.len() == 4 {
         let together = if channels_first { 1 } else { axes[3] };
         let at = |pixel: usize, channel: usize| {
@@ -124,7 +125,8 @@ impl Crop {
         if self == Self::WHOLE && [old_height, old_width] == [height, width] {
             return pixels.to_vec();
         }
-        let (columns, mut line) = (coverage(self.across, old_width, width), vec![0.0; old_width * channels]);
+        let columns = coverage(self.across, old_width, width);
+        let mut line = vec![0.0; old_width * channels];
         let mut fitted = Vec::with_capacity(height * width * channels);
         for rows in coverage(self.down, old_height, height) {
             line.fill(0.0);
@@ -145,7 +147,8 @@ impl Crop {
 
 /// For each new pixel along one side, lists the old ones that it covers, with weights that sum to 1.
 fn coverage([from, to]: [f32; 2], old: usize, new: usize) -> Vec<Vec<(usize, f32)>> {
-    let (first, step) = (f64::from(from) * old as f64, f64::from(to - from) * old as f64 / new as f64);
+    let first = f64::from(from) * old as f64;
+    let step = f64::from(to - from) * old as f64 / new as f64;
     let covered = |pixel: usize| {
         let (start, end) = (first + step * pixel as f64, first + step * (pixel + 1) as f64);
         let share = |at: usize| (at, ((end.min(at as f64 + 1.0) - start.max(at as f64)) / step) as f32);

@@ -37,7 +37,9 @@ impl StateStore {
 
 /// The SHA-256 of a file's contents.
 pub fn fingerprint(path: &Path) -> Option<String> {
-    let (mut file, mut hash, mut block) = (File::open(path).ok()?, Sha256::new(), vec![0; 1 << 16]);
+    let mut file = File::open(path).ok()?;
+    let mut hash = Sha256::new();
+    let mut block = vec![0; 1 << 16];
     loop {
         match file.read(&mut block).ok()? {
             0 => return Some(hex(&hash.finalize())),

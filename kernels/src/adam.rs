@@ -55,7 +55,9 @@ impl Adam {
         let rates =
             [(settings.learning_rate / first_bias) as f32, second_bias.sqrt().recip() as f32, EPSILON];
 
-        let (mut jobs, mut offset, mut moments) = (Vec::new(), 0, &self.moments.0[..]);
+        let mut jobs = Vec::new();
+        let mut offset = 0;
+        let mut moments = &self.moments.0[..];
         for (_, weight) in parameters.iter() {
             jobs.push((weight, moments.split_off(..pieces(weight).count()).unwrap_or_default(), offset));
             offset += weight.elem_count();
@@ -65,8 +67,8 @@ impl Adam {
             |&(weight, moments, offset)| {
                 let flat = weight.detach().flatten_all()?;
                 pieces(weight).zip(moments).try_for_each(|(piece, moments)| {
-                    let (threads, gradient) =
-                        (piece.len(), gradient.narrow(0, offset + piece.start, piece.len())?);
+                    let threads = piece.len();
+                    let gradient = gradient.narrow(0, offset + piece.start, piece.len())?;
                     adam_moments().on(threads, &[&gradient]).scalars(&decays).update(moments)?;
                     let own = flat.narrow(0, piece.start, threads)?;
                     adam_weights()
@@ -97,7 +99,8 @@ impl Stateful for Moments {
     }
 
     fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
-        let (mut all, mut offset) = (Tensor::cat(&self.0, 1)?, 0);
+        let mut all = Tensor::cat(&self.0, 1)?;
+        let mut offset = 0;
         all.load_from(name, state)?;
         for pair in &mut self.0 {
             *pair = all.narrow(1, offset, pair.dim(1)?)?.force_contiguous()?;

@@ -47,7 +47,8 @@ pub fn keep_threads_awake() {
     const PATIENCE: Duration = Duration::from_micros(500);
     const MAX_WATCHERS: usize = 7;
     static WATCHERS: AtomicUsize = AtomicUsize::new(0);
-    let (caller, wanted) = (std::thread::current().id(), MAX_WATCHERS.min(rayon::current_num_threads() - 1));
+    let caller = std::thread::current().id();
+    let wanted = MAX_WATCHERS.min(rayon::current_num_threads() - 1);
     for _ in WATCHERS.fetch_max(wanted, Ordering::Relaxed)..wanted {
         rayon::spawn(move || {
             let mut worked = Instant::now();

@@ -45,7 +45,8 @@ impl Distribution {
             Self::Categorical(logits) => {
                 let uniform = (noise * 0.5f64.sqrt())?.erf()?.affine(0.5, 0.5)?.clamp(1e-7, 1.0 - 1e-7)?;
                 let perturbed = (logits - uniform.log()?.neg()?.log()?)?;
-                let (hard, soft) = (one_hot_max(&perturbed)?, softmax(&perturbed)?);
+                let hard = one_hot_max(&perturbed)?;
+                let soft = softmax(&perturbed)?;
                 let scored = self.score(&hard)?;
                 Ok(Sample { z: (hard + (&soft - soft.detach())?)?, ..scored })
             }
@@ -185,7 +186,8 @@ mod tests {
 
     #[test]
     fn codes_are_drawn_as_often_as_their_probabilities_say() -> Result<()> {
-        let (chances, rows) = ([0.1_f32, 0.6, 0.3], 8000);
+        let chances = [0.1_f32, 0.6, 0.3];
+        let rows = 8000;
         let codes =
             Distribution::Categorical(Tensor::new(&[chances], &Device::Cpu)?.log()?.repeat((rows, 1))?);
         let noise = Tensor::from_vec(Stream::new(0, "codes", 0).normals(3 * rows), (rows, 3), &Device::Cpu)?;

@@ -62,7 +62,8 @@ pub fn softplus(x: f32) -> f32 {
 #[inline(always)]
 pub fn sum_over(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     const LANES: usize = 16;
-    let ((whole, rest), (others, others_rest)) = (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
+    let (whole, rest) = first.as_chunks::<LANES>();
+    let (others, others_rest) = second.as_chunks::<LANES>();
     let mut sums = [0.0; LANES];
     for (a, b) in whole.iter().zip(others) {
         for lane in 0..LANES {

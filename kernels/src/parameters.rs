@@ -38,7 +38,8 @@ impl SimpleBackend for Seeded<'_> {
                 (0.0, if is_normal { deviation } else { 3f64.sqrt() * deviation }, is_normal)
             }
         };
-        let (mut stream, size) = (Stream::new(self.seed, name, 0), size as f32);
+        let mut stream = Stream::new(self.seed, name, 0);
+        let size = size as f32;
         let draw =
             |_| centre as f32 + if is_normal { size * stream.normal() } else { stream.symmetric(size) };
         let variable = Var::from_vec((0..shape.elem_count()).map(draw).collect(), shape, device)?;
@@ -159,7 +160,8 @@ mod tests {
     #[test]
     fn a_gradient_sums_every_use_of_a_weight_and_passes_through_another_network() -> Result<()> {
         let build = |seed| Parameters::build(seed, device(), |vb| Ok(Linear::new(5, 5, vb)?));
-        let ((trained, layer), (_, frozen)) = (build(0)?, build(1)?);
+        let (trained, layer) = build(0)?;
+        let (_, frozen) = build(1)?;
         let input = random("input", (3, 5), 1.0).to_device(device())?;
         let loss = |apply: &dyn Fn(&Linear, &Tensor) -> candle_core::Result<Tensor>| {
             let output = apply(&layer, &apply(&frozen, &apply(&layer, &input)?)?)?;

@@ -75,7 +75,8 @@ pub struct TensorFile {
 impl TensorFile {
     /// The library's own writers hold a second copy of everything, and a replay buffer can fill gigabytes.
     fn write_to(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
-        let (name, version) = (format.name.to_owned(), format.version);
+        let name = format.name.to_owned();
+        let version = format.version;
         let envelope =
             Envelope { format: name, version, sha256: self.checksum(), header: self.header.clone() };
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&envelope)?)]);
@@ -114,7 +115,8 @@ impl TensorFile {
 
     pub fn read(path: &Path, format: Format) -> Result<Self> {
         let read = || {
-            let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+            let mut file = File::open(path)?;
+            let mut bytes = Vec::new();
             let facts = file.metadata()?;
             ensure!(facts.is_file(), "it is not a file");
             ensure!(

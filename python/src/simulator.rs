@@ -52,7 +52,8 @@ impl Simulator {
     /// reward, success, terminated, truncated, the score, the pose and the observation.
     fn advance(&self, python: Python, seeds: Vec<Option<u64>>, actions: &[u8]) -> PyResult<Vec<u8>> {
         released(python, || {
-            let (columns, actions) = (&self.task.spec().actions, floats(actions));
+            let columns = &self.task.spec().actions;
+            let actions = floats(actions);
             let mut environments = lock(&self.environments);
             ensure!(
                 seeds.len() == environments.len() && actions.len() == seeds.len() * columns.len(),

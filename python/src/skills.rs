@@ -117,8 +117,8 @@ pub fn demonstrations(python: Python, words: Vec<String>) -> PyResult<Tables> {
             .sources
             .first()
             .context("there are no demonstrations. Set skills.demos or skills.scripted")?;
-        let (names, mut episodes) =
-            (Vec::from_iter(first.learned_columns().into_iter().map(|column| column.name)), Vec::new());
+        let names = Vec::from_iter(first.learned_columns().into_iter().map(|column| column.name));
+        let mut episodes = Vec::new();
         for source in &gathered.sources {
             let find = |name: &String| {
                 source

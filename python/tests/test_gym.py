@@ -49,7 +49,9 @@ def test_a_vector_steps_as_single_environments_do_and_resets_on_the_next_step():
 def test_other_threads_run_while_the_physics_does():
     vector = TaskVectorEnv("baxter-lift", {"task.physics": "exact"}, num_envs=64)
     vector.reset(seed=0)
-    actions, order, entering = np.zeros((64, 16), np.float32).tobytes(), [], threading.Event()
+    actions = np.zeros((64, 16), np.float32).tobytes()
+    order = []
+    entering = threading.Event()
 
     def step():
         entering.set()
@@ -86,7 +88,8 @@ def test_on_any_other_environment_a_segment_is_actions(tmp_path):
     skills = zpolicy.pretrain(
         "gym:Pendulum-v1", {"skills.steps": 100, "skills.length": 7}, out=tmp_path / "s.safetensors"
     )
-    env, plain = SkillWrapper(gymnasium.make("Pendulum-v1"), skills), gymnasium.make("Pendulum-v1")
+    env = SkillWrapper(gymnasium.make("Pendulum-v1"), skills)
+    plain = gymnasium.make("Pendulum-v1")
     env.reset(seed=1), plain.reset(seed=1)
     z = np.ones(skills.latent, np.float32)
     assert env.step(z)[1] == pytest.approx(sum(plain.step(action)[1] for action in skills.decode([z])[0]))
@@ -95,7 +98,8 @@ def test_on_any_other_environment_a_segment_is_actions(tmp_path):
 
 
 def test_mistakes_are_errors(reach_run):
-    env, skills = TaskEnv("baxter-reach"), zpolicy.Skills(reach_run)
+    env = TaskEnv("baxter-reach")
+    skills = zpolicy.Skills(reach_run)
     env.reset()
     for call, wanted in [
         (lambda: TaskEnv("baxter"), "baxter-reach"),

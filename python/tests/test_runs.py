@@ -45,7 +45,8 @@ def test_a_policy_takes_a_goal_environments_dictionary(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", probes := str(ARM.parents[2] / "tests/fixtures/gym"))
     monkeypatch.syspath_prepend(probes)
     summary = zpolicy.train("gym:probes:Slider-v0", BRIEF | {"train.seconds": None}, out="run")
-    policy, env = zpolicy.Policy("run"), gymnasium.make("probes:Slider-v0")
+    policy = zpolicy.Policy("run")
+    env = gymnasium.make("probes:Slider-v0")
     score = zpolicy.Run("outside", {}).evaluate(env, lambda: policy.reset() or policy.act, episodes=4)
     assert score["return"] == pytest.approx(summary["return"], abs=1e-3)
 
@@ -54,7 +55,8 @@ def test_a_policy_takes_pictures(tmp_path):
     task = {"task.image_size": 16, "task.horizon": 20}
     settings = BRIEF | task | {"skills.encoder_steps": 20, "train.episodes": 0}
     summary = zpolicy.train("sawyer-lift-pixels", settings, out=tmp_path / "run", quiet=True)
-    policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv("sawyer-lift-pixels", task)
+    policy = zpolicy.Policy(tmp_path / "run")
+    env = TaskEnv("sawyer-lift-pixels", task)
     assert policy.cameras == {"view": (16, 16, 3)}
     outside = zpolicy.Run(tmp_path / "outside", {})
     score = outside.evaluate(
@@ -66,11 +68,13 @@ def test_a_policy_takes_pictures(tmp_path):
 
 
 def test_a_policy_is_told_what_to_do(tmp_path):
-    task, colours = ARM.parents[2] / "tests/fixtures/sliders.toml", ["red", "green", "blue"]
+    task = ARM.parents[2] / "tests/fixtures/sliders.toml"
+    colours = ["red", "green", "blue"]
     orders = {"task.set": colours, "task.horizon": 6}
     settings = orders | {"skills.decoder": "none", "train.episodes": 6400, "train.pictures": False}
     assert zpolicy.train(task, settings, out=tmp_path / "run", quiet=True)["success"] == 1
-    policy, env = zpolicy.Policy(tmp_path / "run"), TaskEnv(task, orders)
+    policy = zpolicy.Policy(tmp_path / "run")
+    env = TaskEnv(task, orders)
     for seed in range(4):
         observation, info = env.reset(seed=seed)
         policy.reset()

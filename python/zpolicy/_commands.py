@@ -22,7 +22,8 @@ LAUNCHER = [sys.executable, "-P", "-m", "zpolicy"]
 
 def _command(arguments: list[str], flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
     given = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
-    line, notes = [*LAUNCHER, *arguments, *given, "--json"], []
+    line = [*LAUNCHER, *arguments, *given, "--json"]
+    notes = []
     with (
         tempfile.TemporaryFile() as result,
         subprocess.Popen(line, stdout=result, stderr=subprocess.PIPE, text=True, errors="replace") as process,

@@ -21,7 +21,8 @@ class Run:
     path: Path
 
     def __init__(self, path: PathLike, settings: Settings) -> None:
-        self.path, self._started = Path(path), time.monotonic()
+        self.path = Path(path)
+        self._started = time.monotonic()
         self._columns = ["episodes", "env_steps", "seconds", "return", "success", "val_return", "val_success"]
         self._progress: dict[str, float] = {"episodes": 0, "env_steps": 0}
         self._row: Settings = {}
@@ -46,7 +47,8 @@ class Run:
         self._native.write_row(
             columns, [None if row.get(name) is None else float(row[name]) for name in columns], replaces
         )
-        self._columns, self._row = columns, row
+        self._columns = columns
+        self._row = row
 
     def evaluate(
         self,
@@ -65,7 +67,8 @@ class Run:
             raise _native.Error("split must be val or test, and episodes at least 1")
         rows = [_play(env, new_agent(), FIRST_SEEDS[split] + number) for number in range(episodes)]
         outcomes, returns, choices = zip(*rows, strict=True)
-        successes, is_judged = outcomes.count(True), outcomes.count(None) < episodes
+        successes = outcomes.count(True)
+        is_judged = outcomes.count(None) < episodes
         score = {
             "episodes": episodes,
             "success": successes / episodes if is_judged else None,
@@ -87,10 +90,8 @@ class Run:
         """Writes `summary.json` from the latest score on `val`, and draws `curve.png`."""
         if not self._validations:
             raise _native.Error("there is nothing to sum up. Call evaluate first")
-        first, summary = (
-            self._validations[0],
-            {**self._validations[-1], "seconds": time.monotonic() - self._started},
-        )
+        first = self._validations[0]
+        summary = {**self._validations[-1], "seconds": time.monotonic() - self._started}
         if first["env_steps"] == 0:
             summary |= {"success_before": first["success"], "return_before": first["return"]}
         self._native.write_file("summary.json", json.dumps(summary, indent=2) + "\n")
@@ -99,9 +100,14 @@ class Run:
 
 def _play(env: Any, agent: Callable[[Any], Any], seed: int) -> tuple[bool | None, float, int]:
     """Returns whether the episode succeeded, if its `info` says, its return, and the number of actions."""
-    (observation, info), total, choices, has_ended = env.reset(seed=seed), 0.0, 0, False
+    (observation, info) = env.reset(seed=seed)
+    total = 0.0
+    choices = 0
+    has_ended = False
     while not has_ended and (action := agent(observation)) is not None:
         observation, reward, terminated, truncated, info = env.step(action)
-        total, choices, has_ended = total + float(reward), choices + 1, terminated or truncated
+        total = total + float(reward)
+        choices = choices + 1
+        has_ended = terminated or truncated
     success = info.get("is_success", info.get("success"))
     return None if success is None else bool(success), total, choices

@@ -30,7 +30,8 @@ class Skills:
     def __init__(self, path: PathLike) -> None:
         self._native = _native.Skills(Path(path, "skills.safetensors") if Path(path).is_dir() else Path(path))
         described = json.loads(self._native.describe())
-        self.columns, self.rate_hz = [column["name"] for column in described["columns"]], described["rate_hz"]
+        self.columns = [column["name"] for column in described["columns"]]
+        self.rate_hz = described["rate_hz"]
         self.latent, self.length = (described["architecture"][size] for size in ("latent", "length"))
         read = described["architecture"]["observations"]
         derived = (each.popitem() for each in described["architecture"]["derived"])
@@ -67,7 +68,8 @@ class Skills:
         `observed` is as for `encode`.
         """
         chosen = checked(z, "z", None, self.latent)
-        count, width = len(chosen), len(self.columns)
+        count = len(chosen)
+        width = len(self.columns)
         start = (
             np.tile(self._usual_pose, (count, 1))
             if before is None

@@ -19,8 +19,11 @@ from common.robosuite_model import BAXTER_HOME
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-MAX_HAND_ERROR, MAX_ANGLE_ERROR = 1e-3, 0.02
-POSES, RUNS, STEPS = 1000, 50, 20
+MAX_HAND_ERROR = 1e-3
+MAX_ANGLE_ERROR = 0.02
+POSES = 1000
+RUNS = 50
+STEPS = 20
 
 
 @dataclass
@@ -45,10 +48,14 @@ TASKS = {
 
 class Robot:
     def __init__(self, model: mujoco.MjModel, home: list[float], sites: list[str]) -> None:
-        self.model, self.data, self.home, self.sites = model, mujoco.MjData(model), np.array(home), sites
+        self.model = model
+        self.data = mujoco.MjData(model)
+        self.home = np.array(home)
+        self.sites = sites
         # The arms' actuators come first.
         self.joints = model.actuator_trnid[: len(home), 0]
-        self.positions, self.velocities = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
+        self.positions = model.jnt_qposadr[self.joints]
+        self.velocities = model.jnt_dofadr[self.joints]
         self.objects = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value)
 
     def joint_names(self) -> list[str]:
@@ -65,7 +72,9 @@ class Robot:
 
     def move(self, actions: Array) -> Array | None:
         """Returns the joint angles after actions [steps, joints], or None if the robot touched anything."""
-        model, data, count = self.model, self.data, len(self.home)
+        model = self.model
+        data = self.data
+        count = len(self.home)
         self.pose(self.home)
         resting = {0, *model.jnt_bodyid[self.objects]}
         for action in actions:
@@ -89,7 +98,8 @@ def exported(program: str, task: Task, physics: str) -> Robot:
 def compare(program: str, folder: Path) -> None:
     task = TASKS[folder.name]
     theirs = Robot(robosuite_model.load(folder), task.home, task.their_sites)
-    random, count = np.random.default_rng(0), len(task.home)
+    random = np.random.default_rng(0)
+    count = len(task.home)
     low, high = theirs.model.jnt_range[theirs.joints].T
     poses = random.uniform(low, high, (POSES, count))
     runs: list[tuple[Array, Array]] = []

@@ -35,8 +35,12 @@ def is_saving(run: Path) -> bool:
 
 
 def main() -> None:
-    program, wanted = Path(sys.argv[1]).resolve(), int(sys.argv[2]) if len(sys.argv) > 2 else 200
-    draws, kills, inside_save, before_first = random.Random(0), 0, 0, 0
+    program = Path(sys.argv[1]).resolve()
+    wanted = int(sys.argv[2]) if len(sys.argv) > 2 else 200
+    draws = random.Random(0)
+    kills = 0
+    inside_save = 0
+    before_first = 0
 
     def start(words: list[str | Path]) -> subprocess.Popen[bytes]:
         command = [program, "train", *words, f"--threads={draws.randint(1, 3)}"]
@@ -50,7 +54,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         finish(start([*SETTINGS.split(), "--out", f"{folder}/whole"]))
-        duration, expected = time.perf_counter() - started, outcome(Path(folder, "whole"))
+        duration = time.perf_counter() - started
+        expected = outcome(Path(folder, "whole"))
     while kills < wanted:
         with tempfile.TemporaryDirectory() as folder:
             run = Path(folder, "run")
@@ -65,7 +70,8 @@ def main() -> None:
             process.communicate()
             if process.returncode == 0:
                 continue
-            kills, inside_save = kills + 1, inside_save + is_saving(run)
+            kills = kills + 1
+            inside_save = inside_save + is_saving(run)
             before_first += not any(run.glob("checkpoints/*.safetensors"))
             finish(start(["--resume", run]))
             if outcome(run) != expected:

@@ -24,7 +24,8 @@ MOST_GAP = 1e-5
 def replay(data: str, simulator: str, physics: str, every: int) -> tuple[Array, Array, Array]:
     """Returns the arm's joints [rows, 7], and which goals [episodes, goals] the data and the replay meet."""
     shown = kitchen.read(data)[::every]
-    steps, goals = max(len(one.targets) for one in shown), list(kitchen.TASK["goals"])
+    steps = max(len(one.targets) for one in shown)
+    goals = list(kitchen.TASK["goals"])
     # With all the goals to meet, no episode ends early.
     settings = {
         "task.simulator": simulator,
@@ -33,7 +34,9 @@ def replay(data: str, simulator: str, physics: str, every: int) -> tuple[Array, 
         "task.goals": goals,
     }
     env = zpolicy.gym.TaskVectorEnv("kitchen", settings, num_envs=len(shown))
-    columns, (_, info), seen = zpolicy.gym.TaskEnv("kitchen").observations, env.reset(seed=0), []
+    columns = zpolicy.gym.TaskEnv("kitchen").observations
+    (_, info) = env.reset(seed=0)
+    seen = []
     for step in range(steps):
         targets = numpy.array([one.targets[min(step, len(one.targets) - 1)] for one in shown])
         observations, *_, info = env.step((targets - info["pose"]) / REACH)
@@ -53,7 +56,8 @@ def main(data: str, *cases: str) -> None:
         (joints, due, met), (native_joints, *_) = (
             replay(data, name, physics, int(every)) for name in (simulator, "mujoco")
         )
-        share, gap = met[due].mean(), numpy.median(abs(joints - native_joints))
+        share = met[due].mean()
+        gap = numpy.median(abs(joints - native_joints))
         compared = f"{gap:.1e}" if simulator != "mujoco" else ""
         row(f"`{simulator}`", f"`{physics}`", len(met), f"{share:.1%}", compared)
         if share < LEAST_SHARE or gap > MOST_GAP:

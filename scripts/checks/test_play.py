@@ -34,7 +34,8 @@ def browsers():
 
 @pytest.fixture(params=["chromium", "firefox"])
 def page(browsers, request):
-    page, errors = browsers(request.param).new_page(), []
+    page = browsers(request.param).new_page()
+    errors = []
     page.on("pageerror", lambda error: errors.append(error))
     yield page
     page.close()

@@ -49,11 +49,10 @@ def speed(name: str, updates: int) -> float:
 
 
 def ranks() -> None:
-    trained, updates = Path(sys.argv[3]), 20
-    done, speeds = (
-        json.loads((trained / "summary.json").read_text())["episodes"],
-        dict[tuple[int, int], list[float]](),
-    )
+    trained = Path(sys.argv[3])
+    updates = 20
+    done = json.loads((trained / "summary.json").read_text())["episodes"]
+    speeds = dict[tuple[int, int], list[float]]()
     for turn in range(3):
         for count, batch in ((1, 32), (2, 32), (2, 64)):
             name = f"ranks-{count}-{batch}-{turn}"
@@ -103,7 +102,8 @@ def learners() -> None:
             for seed, run in zip(SEEDS, runs, strict=True)
         ]
         tested = [zpolicy(f"eval {FOLDER / run} --split=test task.physics=exact", "eval") for run in runs]
-        before, after = ([s["success_before"] for s in trained], [s["success"] for s in tested])
+        before = [s["success_before"] for s in trained]
+        after = [s["success"] for s in tested]
         lags = column(runs[0], "policy_lag")
         print(
             f"| `{name}` | {before} | {after} | {trained[0]['env_steps']:,} | {sum(lags) / len(lags):.1f} |"

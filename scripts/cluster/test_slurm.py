@@ -14,7 +14,8 @@ def wait_for_an_empty_queue():
 
 
 def test_a_job_that_is_warned_and_requeued_twice_ends_as_an_unbroken_run(tmp_path):
-    words, run = [PROGRAM, "train", *SMALL, "train.episodes=9600"], tmp_path / "runs/baxter-reach-1"
+    words = [PROGRAM, "train", *SMALL, "train.episodes=9600"]
+    run = tmp_path / "runs/baxter-reach-1"
     job = output("sbatch", "--parsable", "--requeue", f"--wrap=exec {shlex.join(words)}", cwd=tmp_path)
     for turn in range(2):
         seen = rows(run)

@@ -12,13 +12,15 @@ from typing import Any
 
 class Program:
     def __init__(self, path: Path, folder: Path | None = None) -> None:
-        self.path, self.folder = path.resolve(), folder
+        self.path = path.resolve()
+        self.folder = folder
 
     def __call__(self, *words: str | Path) -> Any:
         """Returns the command's JSON object, with its peak memory added as `megabytes`."""
         process = subprocess.Popen([self.path, *words, "--json"], stdout=subprocess.PIPE, cwd=self.folder)
         assert process.stdout
-        text, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        text = process.stdout.read()
+        (_, status, usage) = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"zpolicy {words} failed")
         # Linux counts in kibibytes, and macOS in bytes.

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 TASK = tomllib.loads((Path(__file__).parents[2] / "sim/src/task/builtin/kitchen/task.toml").read_text())
-REACH, JOINTS, POSITIONS = TASK["control"]["target_reach"], 9, 30
+REACH = TASK["control"]["target_reach"]
+JOINTS = 9
+POSITIONS = 30
 # The race against JAX ends at this score.
 WANTED = 3.5
 
@@ -25,7 +27,8 @@ class Demonstration:
 
 def read(path: str) -> list[Demonstration]:
     with h5py.File(path) as file:
-        positions, actions = file["observations"][:, :POSITIONS], file["actions"][:]
+        positions = file["observations"][:, :POSITIONS]
+        actions = file["actions"][:]
         ends = numpy.flatnonzero(file["terminals"][:])[:-1] + 1
     low, high = numpy.transpose(TASK["control"]["target_ranges"])
     targets = (positions[:, :JOINTS] + REACH * actions.clip(-1, 1)).clip(low, high)

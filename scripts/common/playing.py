@@ -130,7 +130,8 @@ class Demonstrator:
         """Plays one episode, keeps it if it succeeds, and tells whether it did."""
         seen = observation(self.page)
         *cube, height = seen["cube_pos"]
-        above, turn = self.pose()[2], yaw(seen["cube_quat"])
+        above = self.pose()[2]
+        turn = yaw(seen["cube_quat"])
         self.go([*cube, above, turn])
         self.go([*cube, height, turn])
         self.tap("Space")
@@ -150,10 +151,13 @@ def record(zpolicy: str, task: str, out: str, count: int, settings: list[str]) -
     """Keeps `count` successes in `out`."""
     with program(zpolicy, task, *settings, "--record", out) as (process, address), browser() as page:
         open_page(page, address)
-        demonstrator, kept, tries = Demonstrator(page), 0, 0
+        demonstrator = Demonstrator(page)
+        kept = 0
+        tries = 0
         while kept < count:
             if tries == 3 * count:
                 raise RuntimeError(f"only {kept} of {tries} tries succeeded")
-            kept, tries = kept + demonstrator.pick_and_place(), tries + 1
+            kept = kept + demonstrator.pick_and_place()
+            tries = tries + 1
         page.click("#finish")
         print(f"{tries} tries: {process.communicate()[0].strip()}")

@@ -12,7 +12,9 @@ BAXTER_HOME = [
     *(-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158),
 ]
 # These index the lift's positions, in our model and in robosuite's. The first two index its velocities too.
-ARMS, FINGERS, POT = np.r_[1:8, 10:17], np.r_[8:10, 17:19], slice(19, 26)
+ARMS = np.r_[1:8, 10:17]
+FINGERS = np.r_[8:10, 17:19]
+POT = slice(19, 26)
 HANDS = ("right_wrist", "left_wrist")
 # The peg has the middle of the radii that robosuite samples. The second number is its half length.
 PEG_SIZE = "0.0225 0.13"

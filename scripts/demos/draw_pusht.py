@@ -12,7 +12,8 @@ import gymnasium
 import numpy as np
 import zarr
 
-SIDE, CHUNK = 96, 161
+SIDE = 96
+CHUNK = 161
 
 if __name__ == "__main__":
     shutil.copytree(sys.argv[1], sys.argv[2], copy_function=shutil.copyfile)
@@ -23,7 +24,8 @@ if __name__ == "__main__":
     def drawn(state: Any) -> Any:
         # Its own reset_to_state turns the block after placing it, which moves it.
         env.block.angle = float(state[4])
-        env.agent.position, env.block.position = state[:2].tolist(), state[2:4].tolist()
+        env.agent.position = state[:2].tolist()
+        env.block.position = state[2:4].tolist()
         for body in (env.agent, env.block):
             env.space.reindex_shapes_for_body(body)
         return env.get_obs()

@@ -14,7 +14,9 @@ import h5py
 import numpy as np
 from common.command import Program, header, row
 
-OBSERVATIONS, ACTIONS, HORIZON = 37, 5, 1000
+OBSERVATIONS = 37
+ACTIONS = 5
+HORIZON = 1000
 ENVIRONMENT = f"""
 import gymnasium, numpy
 class Wide(gymnasium.Env):

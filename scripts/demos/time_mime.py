@@ -24,7 +24,9 @@ ARMS = [
 ]
 JOINTS = [*ARMS, "head_nod", "head_pan", "torso_t0"]
 FILES = ["joint_angles.txt", "left_gripper.txt", "right_gripper.txt"]
-DISTINCT, TASKS, EVERY = 200, 20, 20
+DISTINCT = 200
+TASKS = 20
+EVERY = 20
 ENCODER_STEP = 2 * np.pi / 2**14
 
 Parser = Callable[[str], dict[str, float]]
@@ -33,7 +35,8 @@ Parser = Callable[[str], dict[str, float]]
 def write_demonstration(folder: Path, random: np.random.Generator) -> None:
     """Writes 10 to 20 s at Baxter's 100 Hz, with angles in whole steps of its encoders."""
     folder.mkdir(parents=True)
-    rows, count = int(random.integers(1000, 2001)), len(JOINTS)
+    rows = int(random.integers(1000, 2001))
+    count = len(JOINTS)
     waves = np.sin(
         np.arange(rows)[:, None] * random.uniform(0.002, 0.02, count) + random.uniform(0, 6, count)
     )
@@ -47,10 +50,8 @@ def write_demonstration(folder: Path, random: np.random.Generator) -> None:
 
 
 def generate(root: Path, count: int) -> list[Path]:
-    folders, random = (
-        [root / str(index % TASKS) / str(index) for index in range(count)],
-        np.random.default_rng(0),
-    )
+    folders = [root / str(index % TASKS) / str(index) for index in range(count)]
+    random = np.random.default_rng(0)
     for index, folder in enumerate(folders):
         if index < DISTINCT:
             write_demonstration(folder, random)
@@ -110,10 +111,12 @@ def main() -> None:
             ("Python, `json.loads` of the kept rows alone", as_json, False),
         ]
         archive = np.load(Path(scratch, "mime.npz"))
-        values, names = archive["values"], json.loads(archive["zpolicy.json"])["episodes"]
+        values = archive["values"]
+        names = json.loads(archive["zpolicy.json"])["episodes"]
         ours = dict(zip(names, np.split(values, np.cumsum(archive["lengths"])[:-1]), strict=True))
         for name, parse, checks_every_row in peers:
-            started, episodes = time.perf_counter(), []
+            started = time.perf_counter()
+            episodes = []
             for folder in folders:
                 episodes.append(read_in_python(folder, parse, checks_every_row))
                 if time.perf_counter() - started > arguments.peer_seconds:

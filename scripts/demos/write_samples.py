@@ -26,8 +26,11 @@ def robomimic(name: str, arguments: dict[str, Any], has_model: bool) -> None:
         file["mask/train"] = np.array([b"demo_9", b"demo_10"])
         file.create_group("data").attrs["env_args"] = json.dumps({"type": 1, "env_kwargs": arguments})
         for number, joints in zip((9, 10), EPISODES, strict=True):
-            demo, rows = file.create_group(f"data/demo_{number}"), len(joints)
-            demo["actions"], demo["rewards"], demo["dones"] = -joints, np.zeros(rows), np.zeros(rows, int)
+            demo = file.create_group(f"data/demo_{number}")
+            rows = len(joints)
+            demo["actions"] = -joints
+            demo["rewards"] = np.zeros(rows)
+            demo["dones"] = np.zeros(rows, int)
             for group in ("obs", "next_obs"):
                 demo.create_dataset(f"{group}/robot0_joint_pos", data=joints, compression="gzip")
                 demo[f"{group}/robot0_joint_pos_cos"] = np.cos(joints)
@@ -44,7 +47,8 @@ def isaac_lab() -> None:
         file.create_group("data").attrs["env_args"] = json.dumps(arguments)
         for number, joints in enumerate(EPISODES):
             demo = file.create_group(f"data/demo_{number}")
-            demo["actions"], demo["states/articulation/robot/joint_position"] = -joints, joints
+            demo["actions"] = -joints
+            demo["states/articulation/robot/joint_position"] = joints
             demo["states/articulation/cabinet/joint_position"] = 2 * joints
             demo["initial_state/articulation/robot/joint_position"] = joints[:1]
 
@@ -73,8 +77,10 @@ def minari() -> None:
     with h5py.File("minari/data/main_data.hdf5", "w", track_order=True) as file:
         for number, joints in enumerate(EPISODES):
             episode = file.create_group(f"episode_{number}")
-            episode["observations/observation"], episode["observations/desired_goal"] = -joints, joints
-            episode["actions"], episode["rewards"] = joints[:-1], np.zeros(len(joints) - 1)
+            episode["observations/observation"] = -joints
+            episode["observations/desired_goal"] = joints
+            episode["actions"] = joints[:-1]
+            episode["rewards"] = np.zeros(len(joints) - 1)
             episode["terminations"] = episode["truncations"] = np.zeros(len(joints) - 1, bool)
 
 
@@ -93,7 +99,8 @@ def lerobot_table(number: int, joints: NDArray[Any], vector: pa.DataType) -> pa.
 
 
 def lerobot(version: int) -> None:
-    root, names = Path(f"lerobot-{version}"), ["shoulder.pos", "elbow.pos", "gripper.pos"]
+    root = Path(f"lerobot-{version}")
+    names = ["shoulder.pos", "elbow.pos", "gripper.pos"]
     for folder in ("data/chunk-000", "meta/episodes/chunk-000"):
         (root / folder).mkdir(parents=True)
     feature = {"dtype": "float32", "shape": [3], "names": names if version == 3 else {"motors": names}}

@@ -19,7 +19,8 @@ from rosbags.typesys import Stores, get_typestore
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.dtype import VariableLengthBytes
 
-NAMES, KIND = ["base", "shoulder", "elbow"], "sensor_msgs/msg/JointState"
+NAMES = ["base", "shoulder", "elbow"]
+KIND = "sensor_msgs/msg/JointState"
 POSITIONS = np.arange(60)[:, None] / 100 + np.arange(3)
 
 

@@ -32,7 +32,9 @@ def distance(first: list[float], second: list[float]) -> float:
 
 def main() -> None:
     own, others = (sorted(Path(run, "checkpoints").glob("*.safetensors")) for run in sys.argv[1:])
-    start, end, other = tensors(own[0]), tensors(own[-1]), tensors(others[-1])
+    start = tensors(own[0])
+    end = tensors(own[-1])
+    other = tensors(others[-1])
     if end == start:
         sys.exit("error: training changed no tensor")
     for name, values in end.items():

@@ -27,7 +27,8 @@ class Program:
         ctypes.CDLL(str(libraries / "libnvrtc-builtins.so.13.0"))
         self.nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.13"))
         self.handle = ctypes.c_void_p()
-        text, name = source.read_bytes(), source.name.encode()
+        text = source.read_bytes()
+        name = source.name.encode()
         if self.nvrtc.nvrtcCreateProgram(ctypes.byref(self.handle), text, name, 0, None, None):
             raise SystemExit(f"NVRTC cannot take {source}")
 
@@ -53,7 +54,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", type=Path, help="the folder that holds NVRTC 13.0")
     ptx = Program(parser.parse_args().libraries, KERNELS / "cuda" / "kernels.cu").compile()
-    compiled, launched = set(re.findall(r"\.entry\s+(\w+)", ptx)), launched_kernels()
+    compiled = set(re.findall(r"\.entry\s+(\w+)", ptx))
+    launched = launched_kernels()
     if missing := launched - compiled:
         raise SystemExit(f"Rust launches kernels that the PTX lacks: {', '.join(sorted(missing))}")
     if unused := compiled - launched:

@@ -53,7 +53,8 @@ def layer_norm_relu(rows: int, width: int) -> Form:
 
 
 def lstm(steps: int, batch: int, width: int) -> Form:
-    inputs, layer = wave([steps, batch, width], 1.1), torch.nn.LSTM(width, width)
+    inputs = wave([steps, batch, width], 1.1)
+    layer = torch.nn.LSTM(width, width)
     *weights, second_bias = layer.parameters()
     with torch.no_grad():
         for weight, frequency in zip(weights, [1.2, 1.3, 1.4], strict=True):
@@ -63,11 +64,14 @@ def lstm(steps: int, batch: int, width: int) -> Form:
 
 
 def gaussian(rows: int, width: int) -> Form:
-    mean, spread, noise = variable([rows, width], 1.1), variable([rows, width], 1.2), wave([rows, width], 1.3)
+    mean = variable([rows, width], 1.1)
+    spread = variable([rows, width], 1.2)
+    noise = wave([rows, width], 1.3)
 
     def forward() -> Sequence[Tensor]:
         variance = functional.softplus(spread) + 1e-12
-        z, log_variance = torch.addcmul(mean, variance.sqrt(), noise), variance.log()
+        z = torch.addcmul(mean, variance.sqrt(), noise)
+        log_variance = variance.log()
         misfit = (z.detach() - mean).square() / variance
         log_probability = -0.5 * (misfit + log_variance + math.log(math.tau)).sum(1)
         return [z, log_probability, 0.5 * (variance + mean.square() - 1.0 - log_variance).sum(1)]
@@ -76,11 +80,14 @@ def gaussian(rows: int, width: int) -> Form:
 
 
 def divergence(rows: int, width: int) -> Form:
-    mean, spread = variable([rows, width], 1.1), variable([rows, width], 1.2)
-    other_mean, other_spread = wave([rows, width], 1.3), wave([rows, width], 1.4)
+    mean = variable([rows, width], 1.1)
+    spread = variable([rows, width], 1.2)
+    other_mean = wave([rows, width], 1.3)
+    other_spread = wave([rows, width], 1.4)
 
     def forward() -> Sequence[Tensor]:
-        own, other = functional.softplus(spread) + 1e-12, functional.softplus(other_spread) + 1e-12
+        own = functional.softplus(spread) + 1e-12
+        other = functional.softplus(other_spread) + 1e-12
         return [0.5 * ((own + (mean - other_mean).square()) / other + (other / own).log() - 1.0).sum(1)]
 
     return passes([mean, spread], forward)
@@ -99,7 +106,8 @@ def softmax(rows: int, width: int) -> Form:
 
 
 def stop_head(rows: int) -> Form:
-    logits, threshold = variable([rows, 2], 1.1), wave([rows], 1.2)
+    logits = variable([rows, 2], 1.1)
+    threshold = wave([rows], 1.2)
 
     def forward() -> Sequence[Tensor]:
         go_on, stop = logits.log_softmax(1).unbind(1)
@@ -109,12 +117,17 @@ def stop_head(rows: int) -> Form:
 
 
 def reference_differences(segments: int, length: int, actions: int) -> Form:
-    poses, start = wave([segments, length, actions], 1.1), wave([segments, actions], 1.2)
-    order, bounds = torch.arange(actions).flip(0), torch.full([actions], 0.5)
-    is_gripper, lower_bounds = order == 0, -bounds
+    poses = wave([segments, length, actions], 1.1)
+    start = wave([segments, actions], 1.2)
+    order = torch.arange(actions).flip(0)
+    bounds = torch.full([actions], 0.5)
+    is_gripper = order == 0
+    lower_bounds = -bounds
 
     def forward() -> Sequence[Tensor]:
-        ordered, reference, changes = poses.index_select(2, order), start, []
+        ordered = poses.index_select(2, order)
+        reference = start
+        changes = []
         for pose in ordered.unbind(1):
             changes.append((pose - reference).clamp(lower_bounds, bounds))
             reference = reference + changes[-1]
@@ -124,14 +137,16 @@ def reference_differences(segments: int, length: int, actions: int) -> Form:
 
 
 def episode_losses(skills: int, episodes: int) -> Form:
-    shape, mask = [skills, episodes], episode_mask(skills, episodes)
+    shape = [skills, episodes]
+    mask = episode_mask(skills, episodes)
     terms = [variable(shape, frequency) for frequency in [1.1, 1.2, 1.3]]
     weights = torch.stack([-wave(shape, 1.4), -wave(shape, 1.5), mask])
     return passes(terms, lambda: [(torch.stack(terms) * (weights * mask)).sum(1)])
 
 
 def mean_squared_error(rows: int, width: int) -> Form:
-    prediction, target = variable([rows, width], 1.1), wave([rows, width], 1.2)
+    prediction = variable([rows, width], 1.1)
+    target = wave([rows, width], 1.2)
     return passes([prediction], lambda: [functional.mse_loss(prediction, target)])
 
 
@@ -170,7 +185,8 @@ def check_same_work(operation: str, form: Form, expected: Sequence[float]) -> No
 
 
 def fastest_us(form: Form, device: torch.device) -> float:
-    is_cuda, fastest = device.type == "cuda", math.inf
+    is_cuda = device.type == "cuda"
+    fastest = math.inf
     for _ in range(REPEATS):
         start = time.perf_counter()
         form()
@@ -193,7 +209,8 @@ def main() -> None:
     print(f"| operation | sizes | fused, µs | unfused candle, µs | PyTorch {torch.__version__}, µs |")
     print("| --- | --- | ---: | ---: | ---: |")
     for row in json.loads(arguments.results.read_text()):
-        operation, sizes = row["operation"], ", ".join(f"{name} {n}" for name, n in row["sizes"].items())
+        operation = row["operation"]
+        sizes = ", ".join(f"{name} {n}" for name, n in row["sizes"].items())
         # The default device is set only while building, because it slows every PyTorch call.
         with arguments.device:
             form = builders[operation](**row["sizes"])

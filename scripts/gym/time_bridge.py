@@ -17,7 +17,9 @@ import gymnasium
 import numpy as np
 
 HERE = Path(__file__).resolve().parent
-WORKERS, BATCH, UPDATES = 2, 8, 3
+WORKERS = 2
+BATCH = 8
+UPDATES = 3
 FIRST_HELD_OUT_SEED = 2**31
 
 
@@ -27,7 +29,9 @@ class Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, name: str, folder: str) -> None:
         # The worker that runs this class has loaded that module.
         super().__init__(sys.modules["zpolicy_making"].make(name, []))
-        self.path, self.episode, self.is_training = Path(folder, f"{os.getpid()}-{id(self)}.npy"), 0, False
+        self.path = Path(folder, f"{os.getpid()}-{id(self)}.npy")
+        self.episode = 0
+        self.is_training = False
         self.calls: list[tuple[float, float, int, int]] = []
 
     def timed(self, started: float, result: Any, is_step: bool) -> Any:
@@ -57,7 +61,8 @@ def measure(program: Path, name: str, setting: str) -> None:
         calls = np.concatenate([np.load(path) for path in Path(folder).glob("*.npy")])
     first_ends = calls[calls[:, 2] == 1, 1].max()
     starts, ends, _, steps = calls[calls[:, 2] > 1].T
-    own, bridged = WORKERS * steps.sum() / (ends - starts).sum(), steps.sum() / (ends.max() - first_ends)
+    own = WORKERS * steps.sum() / (ends - starts).sum()
+    bridged = steps.sum() / (ends.max() - first_ends)
     print(f"| `{setting}` | {own:,.0f} | {bridged:,.0f} | {bridged / own:.0%} |")
 
 

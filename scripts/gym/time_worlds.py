@@ -22,8 +22,11 @@ from common.command import Program, header, row
 from gymnasium.spaces import Box
 
 HERE = Path(__file__).resolve().parent
-UPDATES, WORLDS, BUSY_MICROSECONDS = 3, 1024, 20
-BUSY, SWIMMER = "time_worlds:Busy", "envpool/Swimmer-v4"
+UPDATES = 3
+WORLDS = 1024
+BUSY_MICROSECONDS = 20
+BUSY = "time_worlds:Busy"
+SWIMMER = "envpool/Swimmer-v4"
 # Each has the steps in an episode.
 CASES = [(BUSY, 100), (SWIMMER, 1000), (SWIMMER, 200), ("envpool/Reacher-v4", 50)]
 
@@ -34,15 +37,19 @@ class Busy(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def __init__(
         self, num_envs: int, max_episode_steps: int, microseconds: float = BUSY_MICROSECONDS
     ) -> None:
-        self.num_envs, self.max_episode_steps, self.cost = num_envs, max_episode_steps, microseconds / 1e6
-        self.single_observation_space, self.single_action_space = Box(-9, 9, (17,)), Box(-1, 1, (6,))
+        self.num_envs = num_envs
+        self.max_episode_steps = max_episode_steps
+        self.cost = microseconds / 1e6
+        self.single_observation_space = Box(-9, 9, (17,))
+        self.single_action_space = Box(-1, 1, (6,))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         self.places = numpy.random.default_rng(seed).normal(size=(self.num_envs, 17))
         return self.places, {}
 
     def step(self, actions: Any) -> Any:
-        due, never = time.perf_counter() + self.cost * self.num_envs, numpy.zeros(self.num_envs, bool)
+        due = time.perf_counter() + self.cost * self.num_envs
+        never = numpy.zeros(self.num_envs, bool)
         self.places[:, :6] += 0.01 * actions
         rewards = -abs(self.places[:, :6]).sum(1)
         while time.perf_counter() < due:
@@ -56,7 +63,8 @@ def watch(log: str, worlds: int) -> None:
 
     def timed(call: Callable[..., Any]) -> Callable[..., Any]:
         def logging(*arguments: Any, **keywords: Any) -> Any:
-            started, result = time.perf_counter(), call(*arguments, **keywords)
+            started = time.perf_counter()
+            result = call(*arguments, **keywords)
             seconds = time.perf_counter() - started
             if len(result[0]) == worlds:
                 with open(log, "a") as file:
@@ -67,10 +75,12 @@ def watch(log: str, worlds: int) -> None:
 
     def make(*arguments: Any, **keywords: Any) -> Any:
         env: Any = usual(*arguments, **keywords)
-        env.step, env.reset = timed(env.step), timed(env.reset)
+        env.step = timed(env.step)
+        env.reset = timed(env.reset)
         return env
 
-    usual, envpool.make_gymnasium = envpool.make_gymnasium, make
+    usual = envpool.make_gymnasium
+    envpool.make_gymnasium = make
 
 
 def costs(zpolicy: Program, name: str, steps: int) -> tuple[float, float]:

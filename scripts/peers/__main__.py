@@ -21,12 +21,14 @@ from .flat_ppo import time_to_success
 from .lift import BatchedLift, SingleLift
 from .reinforce import Reinforce, pretraining_step_seconds
 
-SECONDS, PRETRAINING_STEPS = 2, 1000
+SECONDS = 2
+PRETRAINING_STEPS = 1000
 
 
 class Comparison:
     def __init__(self, program: Path, folder: Path, robosuite: Path | None, run: Path | None) -> None:
-        self.program, self.folder = Program(program, folder), folder
+        self.program = Program(program, folder)
+        self.folder = folder
         self.figures: dict[str, list[float]] = defaultdict(list)
         if run:
             shutil.copytree(run, folder / "run")
@@ -70,7 +72,8 @@ class Comparison:
 
     def round(self, seed: int) -> None:
         """Each ratio is of two figures taken one after the other."""
-        one, two = self.ours("one thread", "--threads 1"), self.ours("fast", "--threads 2")
+        one = self.ours("one thread", "--threads 1")
+        two = self.ours("fast", "--threads 2")
         speed = two["env_steps_per_second"]
         self.note("ratio: two threads to one", speed / one["env_steps_per_second"])
         bare = two["physics_steps_per_second"] / one["physics_steps_per_second"]
@@ -99,7 +102,8 @@ class Comparison:
     def pretraining(self) -> None:
         pretrain = "skills pretrain builtin:human-lifts --force --out skills.safetensors skills.steps="
         idle, busy = (self.zpolicy(f"{pretrain}{steps}")["seconds"] for steps in (0, PRETRAINING_STEPS))
-        ours, theirs = self.note("pretraining step, zpolicy: ms", 1e3 * (busy - idle) / PRETRAINING_STEPS), []
+        ours = self.note("pretraining step, zpolicy: ms", 1e3 * (busy - idle) / PRETRAINING_STEPS)
+        theirs = []
         for threads in (2, 1):
             torch.set_num_threads(threads)
             theirs.append(1e3 * pretraining_step_seconds())

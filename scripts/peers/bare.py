@@ -17,12 +17,16 @@ INPUTS = mujoco.mjtState.mjSTATE_CTRL | mujoco.mjtState.mjSTATE_QFRC_APPLIED
 class BareStepping:
     def __init__(self, model: mujoco.MjModel, recording: Path) -> None:
         """Tracks the recorded joint angles once, and keeps the controls that this took."""
-        self.model, self.substeps, data = model, round(PERIOD / model.opt.timestep), mujoco.MjData(model)
+        self.model = model
+        self.substeps = round(PERIOD / model.opt.timestep)
+        data = mujoco.MjData(model)
         low, high = model.actuator_ctrlrange[14:].T
-        starts, controls = [], []
+        starts = []
+        controls = []
         with h5py.File(recording) as file:
             for demo in file["data"].values():
-                states, grips = demo["states"][:], demo["actions"][:][:, [14, 14, 15, 15]] * [1, -1, 1, -1]
+                states = demo["states"][:]
+                grips = demo["actions"][:][:, [14, 14, 15, 15]] * [1, -1, 1, -1]
                 angles = states[:, 1 + ARMS]
                 mujoco.mj_resetData(model, data)
                 mujoco.mj_setState(model, data, states[0], FULL_STATE)
@@ -36,14 +40,13 @@ class BareStepping:
                     data.qfrc_applied[ARMS] = data.qfrc_bias[ARMS]
                     controls += [np.r_[data.ctrl, data.qfrc_applied]] * self.substeps
                     mujoco.mj_step(model, data, self.substeps)
-        self.starts, self.controls = (
-            np.array(starts),
-            np.reshape(controls, (len(starts), -1, model.nu + model.nv)),
-        )
+        self.starts = np.array(starts)
+        self.controls = np.reshape(controls, (len(starts), -1, model.nu + model.nv))
 
     def time(self, threads: int = 2) -> tuple[float, float]:
         """Returns control steps a second, and the share of episodes that end with the pot up."""
-        workers, started = [mujoco.MjData(self.model) for _ in range(threads)], time.perf_counter()
+        workers = [mujoco.MjData(self.model) for _ in range(threads)]
+        started = time.perf_counter()
         states, _ = rollout.rollout(
             self.model, workers, self.starts, self.controls, control_spec=INPUTS, chunk_size=1
         )

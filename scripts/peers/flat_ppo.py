@@ -14,14 +14,18 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from .lift import HORIZON, Array, BatchedLift
 from .networks import OBSERVATION, POSE
 
-ENVIRONMENTS, UPDATES_BETWEEN_CHECKS, CHECK_EPISODES = 32, 25, 50
+ENVIRONMENTS = 32
+UPDATES_BETWEEN_CHECKS = 25
+CHECK_EPISODES = 50
 
 
 class LiftVector(VecEnv):
     """Uses the batched stepping, which is faster than a process for each environment."""
 
     def __init__(self, lift: BatchedLift) -> None:
-        self.lift, self.steps, self.actions = lift, 0, np.zeros(0)
+        self.lift = lift
+        self.steps = 0
+        self.actions = np.zeros(0)
         box = gymnasium.spaces.Box
         super().__init__(lift.episodes, box(-np.inf, np.inf, (OBSERVATION,)), box(-1, 1, (POSE,)))
 
@@ -34,7 +38,8 @@ class LiftVector(VecEnv):
         self.actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        rewards, observations = self.lift.step(self.actions), self.lift.observe()
+        rewards = self.lift.step(self.actions)
+        observations = self.lift.observe()
         self.steps += 1
         if self.steps < HORIZON:
             return observations, rewards, np.zeros(self.num_envs, bool), [{} for _ in observations]
@@ -70,7 +75,9 @@ def time_to_success(model: Path, cap_seconds: float, seed: int = 0) -> tuple[flo
         seed=seed,
         device="cpu",
     )
-    held_out, seconds, best = BatchedLift(model, CHECK_EPISODES, seed + 1), 0.0, 0.0
+    held_out = BatchedLift(model, CHECK_EPISODES, seed + 1)
+    seconds = 0.0
+    best = 0.0
     while seconds < cap_seconds and best < 0.9:
         started = time.perf_counter()
         ppo.learn(UPDATES_BETWEEN_CHECKS * ppo.n_steps * ENVIRONMENTS, reset_num_timesteps=False)

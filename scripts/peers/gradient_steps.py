@@ -85,7 +85,8 @@ def soft_actor_critic(zpolicy: Program, folder: Path, steps: int) -> Case:
 
     zpolicy(*SAC.split())
     tensors = load_file(max((folder / "run/checkpoints").iterdir()))
-    policy, critic = products(tensors, "policy.weights"), products(tensors, "learner.critic_0.weights")
+    policy = products(tensors, "policy.weights")
+    critic = products(tensors, "learner.critic_0.weights")
     firsts = "policy.weights.trunk.0", "policy.weights.direct", "learner.critic_0.weights.first.trunk.0"
     first_of_policy, direct, first_of_critic = (products(tensors, name) for name in firsts)
     # Each critic runs forward three times, back to its input once, and back to its weights once.
@@ -105,7 +106,8 @@ def product_rate() -> float:
 
 def main(program: str, rounds: str = "5") -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder, zpolicy = Path(name), Program(Path(program), Path(name))
+        folder = Path(name)
+        zpolicy = Program(Path(program), Path(name))
         cases = {
             "pretraining, width 128": pretraining(zpolicy, folder, "", jax_steps.autoencoder, 1000),
             "pretraining, width 512": pretraining(
@@ -114,7 +116,8 @@ def main(program: str, rounds: str = "5") -> None:
             "flow matching": pretraining(zpolicy, folder, "skills.decoder=flow", jax_steps.flow, 300),
             "SAC": soft_actor_critic(zpolicy, folder, 400),
         }
-        rates, times = [], defaultdict(list)
+        rates = []
+        times = defaultdict(list)
         for _ in range(int(rounds)):
             rates.append(product_rate())
             for name, case in cases.items():

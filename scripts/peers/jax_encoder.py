@@ -8,7 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-BATCH, SIDE, CHANNELS, FEATURES = 64, 64, (16, 32, 32), 128
+BATCH = 64
+SIDE = 64
+CHANNELS = (16, 32, 32)
+FEATURES = 128
 
 
 def convolve(maps: Any, layer: Any, stride: int) -> Any:
@@ -35,7 +38,8 @@ def seconds_a_step(form: str, outputs: int, steps: int) -> float:
     weights = [stages, layer((SIDE // 8) ** 2 * CHANNELS[-1], FEATURES), layer(FEATURES, outputs)]
 
     def loss(weights: Any, frames: Any, wanted: Any) -> Any:
-        (stages, hidden, head), maps = weights, frames.astype(jnp.float32) / 255 - 0.5
+        (stages, hidden, head) = weights
+        maps = frames.astype(jnp.float32) / 255 - 0.5
         for first, *blocks in stages:
             if not blocks:
                 maps = jax.nn.relu(convolve(maps, first, 2))
@@ -56,11 +60,9 @@ def seconds_a_step(form: str, outputs: int, steps: int) -> float:
         return optax.apply_updates(weights, updates), state
 
     frames = random.integers(0, 256, (2000, SIDE, SIDE, 3), np.uint8)
-    wanted, state, started = (
-        random.normal(size=(2000, outputs)).astype(np.float32),
-        optimiser.init(weights),
-        0.0,
-    )
+    wanted = random.normal(size=(2000, outputs)).astype(np.float32)
+    state = optimiser.init(weights)
+    started = 0.0
     # The first steps compile, and are not timed.
     for index in range(-3, steps):
         if index == 0:

@@ -22,12 +22,24 @@ from common.kitchen import JOINTS, POSITIONS, REACH, WANTED
 
 from .jax_steps import BATCH, TAU, Weights, divergence, linear, norm_relu, trunk
 
-LENGTH, LATENT, WIDTH, POLICY_WIDTH, HEAD_WIDTH = 10, 4, 256, 128, 64
+LENGTH = 10
+LATENT = 4
+WIDTH = 256
+POLICY_WIDTH = 128
+HEAD_WIDTH = 64
 GOALS = kitchen.TASK["order"]
 FEATURES = POSITIONS + len(GOALS)
-EPISODES, GRADIENT_STEPS, VALIDATE_EVERY, VALIDATION_EPISODES = 4, 200, 10, 20
-ENV_STEPS, CAPACITY, DEMO_ROWS, DISCOUNT, ALPHA = 98_000, 50_000, BATCH // 4, 0.93, 0.02
-PER_STEP, FIRST_VAL_SEED = DISCOUNT ** (1 / LENGTH), 2**31
+EPISODES = 4
+GRADIENT_STEPS = 200
+VALIDATE_EVERY = 10
+VALIDATION_EPISODES = 20
+ENV_STEPS = 98_000
+CAPACITY = 50_000
+DEMO_ROWS = BATCH // 4
+DISCOUNT = 0.93
+ALPHA = 0.02
+PER_STEP = DISCOUNT ** (1 / LENGTH)
+FIRST_VAL_SEED = 2**31
 # A row of a replay buffer has a state, z, the reward, the discount and the next state. A state has the
 # observation, and the prior's mean and spread.
 STATE = FEATURES + 2 * LATENT
@@ -42,7 +54,8 @@ def layers(draws: numpy.random.Generator, **sizes: tuple[float, ...]) -> Weights
     """Each layer has its inputs and outputs, and perhaps a gain. `a_0` is named `a.0`."""
     weights: dict[str, Array] = {}
     for name, (inputs, outputs, *gain) in sizes.items():
-        bound, name = (gain or [1])[0] / math.sqrt(inputs), name.replace("_", ".")
+        bound = (gain or [1])[0] / math.sqrt(inputs)
+        name = name.replace("_", ".")
         for part, shape in [("weight", (inputs, outputs)), ("bias", (outputs,))]:
             weights[f"{name}.{part}"] = draws.uniform(-bound, bound, tuple(map(int, shape))).astype("f")
     return weights
@@ -65,7 +78,8 @@ def gaussian(parameters: Array) -> tuple[Array, Array]:
 
 
 def normaliser(rows: Array) -> Callable[[Array], Array]:
-    mean, scale = rows.mean(0), rows.std(0).clip(0.01)
+    mean = rows.mean(0)
+    scale = rows.std(0).clip(0.01)
     return lambda values: (values - mean) / scale
 
 
@@ -98,7 +112,8 @@ def skill_loss(skills: Any, key: Array, starts: Array, segments: Array, poses: A
     choosing, drawing = jax.random.split(key)
     rows = starts[jax.random.randint(choosing, BATCH, 0, len(starts))]
     noise = jax.random.normal(drawing, (BATCH, JOINTS + LATENT))
-    segments, poses = segments[rows], poses[rows] + 0.1 * noise[:, :JOINTS]
+    segments = segments[rows]
+    poses = poses[rows] + 0.1 * noise[:, :JOINTS]
     mean, variance = encode(skills, segments, poses)
     error = decode(jnp, skills, mean + jnp.sqrt(variance) * noise[:, JOINTS:], poses) - segments
     return (error**2).mean() + 0.02 / LATENT * divergence(mean, variance, 0, 1).mean()
@@ -137,7 +152,8 @@ def update(
         return [run(critic, norm_relu, jnp.concatenate([features(states), z], 1))[:, 0] for critic in critics]
 
     def step(state: Any, drawn: Any) -> tuple[Any, None]:
-        ((policy, moments), trained, targets), (rows, noise) = state, drawn
+        ((policy, moments), trained, targets) = state
+        (rows, noise) = drawn
         now, z, rewards, discounts, later = jnp.split(rows, PARTS, 1)
         next_z, kl = draw(policy, later, noise[0])
         wanted = rewards[:, 0] + discounts[:, 0] * (jnp.minimum(*values(targets, later, next_z)) - ALPHA * kl)
@@ -174,7 +190,8 @@ def transitions(holds: Array, start: int) -> list[tuple[int, int, int, int, floa
             met.append([*goals, False].index(False, met[-1]))
             if met[-1] == len(GOALS):
                 break
-        last, paid = len(met) - 1, numpy.diff(met)
+        last = len(met) - 1
+        paid = numpy.diff(met)
         # The buffer has room for a third of the rows as first rows.
         for row in range(start % 3, last, 3):
             end = min(row + LENGTH, last)
@@ -187,7 +204,8 @@ def transitions(holds: Array, start: int) -> list[tuple[int, int, int, int, floa
 class Agent:
     def __init__(self, data: str, seed: int) -> None:
         self.draws = draws = numpy.random.default_rng(seed)
-        shown, columns = kitchen.read(data), zpolicy.gym.TaskEnv("kitchen").observations
+        shown = kitchen.read(data)
+        columns = zpolicy.gym.TaskEnv("kitchen").observations
         positions, targets = (
             numpy.concatenate(part) for part in zip(*(vars(one).values() for one in shown), strict=True)
         )
@@ -196,13 +214,12 @@ class Agent:
         ahead = numpy.arange(len(targets))[:, None] + numpy.arange(LENGTH)
         ends = (firsts + lengths - 1).repeat(lengths)[:, None]
         starts = numpy.flatnonzero(ahead[:, -1:] <= ends)
-        self.mean, self.scale, self.normalise = (
-            targets.mean(0),
-            targets.std(0).clip(0.01),
-            normaliser(positions),
-        )
+        self.mean = targets.mean(0)
+        self.scale = targets.std(0).clip(0.01)
+        self.normalise = normaliser(positions)
         segments = self.posed(targets)[numpy.minimum(ahead, ends)].reshape(len(targets), -1)
-        poses, seen = self.posed(positions), self.seen(positions)
+        poses = self.posed(positions)
+        seen = self.seen(positions)
 
         cells = LENGTH * JOINTS
         skills = mlp(draws, cells + JOINTS, WIDTH, 2 * LATENT), mlp(draws, LATENT + JOINTS, WIDTH, cells)
@@ -214,21 +231,25 @@ class Agent:
         cuts = numpy.array(
             [cut for own, first in zip(holds, firsts, strict=True) for cut in transitions(own, first)]
         )
-        self.own, self.filled = numpy.zeros((CAPACITY, PARTS[-1] + STATE), "f"), 0
-        self.state, zeros = self.untrained(), numpy.zeros((len(cuts), self.own.shape[1]), "f")
+        self.own = numpy.zeros((CAPACITY, PARTS[-1] + STATE), "f")
+        self.filled = 0
+        self.state = self.untrained()
+        zeros = numpy.zeros((len(cuts), self.own.shape[1]), "f")
         posterior = jax.jit(encode)(skills, segments, poses)
         prior = fit(prior_loss, 2000, 3e-3)(prior, self.next_key(), starts, firsts, seen, posterior)
         inputs = self.state, self.next_key(), zeros, self.own, 0, zeros[:2, :FEATURES], 0.0
         self.update = jax.jit(update).lower(*inputs).compile()
         self.skills, self.prior = jax.device_get((skills, prior))
 
-        priors, flags = run(self.prior, relu, seen), numpy.tri(len(GOALS) + 1, len(GOALS), -1, "f")
+        priors = run(self.prior, relu, seen)
+        flags = numpy.tri(len(GOALS) + 1, len(GOALS), -1, "f")
         row, met, next_row, next_met = cuts[:, :4].astype(int).T
         now, later = (
             [positions[at], flags[count], priors[at]] for at, count in [(row, met), (next_row, next_met)]
         )
         rows = numpy.concatenate([*now, numpy.asarray(posterior[0])[row], cuts[:, 4:].astype("f"), *later], 1)
-        self.shown, self.sums = jnp.asarray(rows), numpy.zeros((3, FEATURES))
+        self.shown = jnp.asarray(rows)
+        self.sums = numpy.zeros((3, FEATURES))
         self.count(rows)
         self.publish()
 
@@ -274,7 +295,10 @@ class Agent:
     def play(self, env: Any, seed: int, explores: bool) -> tuple[Array, Array, int]:
         """Returns the rows for the replay buffer, each episode's score, and the number of steps."""
         observations, _ = env.reset(seed=seed)
-        going, scores, steps, found = numpy.ones(env.num_envs, bool), numpy.zeros(env.num_envs), 0, []
+        going = numpy.ones(env.num_envs, bool)
+        scores = numpy.zeros(env.num_envs)
+        steps = 0
+        found = []
         states = self.state_of(observations)
         while going.any():
             features = ((observations - self.scaling[0]) / self.scaling[1]).clip(-5, 5)
@@ -284,15 +308,20 @@ class Agent:
                     z.shape, numpy.float32
                 )
             segments = decode(numpy, self.skills, z, self.posed(observations))
-            targets, began = segments.reshape(-1, LENGTH, JOINTS) * self.scale + self.mean, going.copy()
-            rewards, discounts = numpy.zeros_like(scores), numpy.ones_like(scores)
+            targets = segments.reshape(-1, LENGTH, JOINTS) * self.scale + self.mean
+            began = going.copy()
+            rewards = numpy.zeros_like(scores)
+            discounts = numpy.ones_like(scores)
             for step in range(LENGTH):
                 latest, paid, won, late, _ = env.step((targets[:, step] - observations[:, :JOINTS]) / REACH)
-                observations[going], steps = latest[going], steps + going.sum()
-                scores, rewards = scores + going * paid, rewards + going * paid * discounts
+                observations[going] = latest[going]
+                steps = steps + going.sum()
+                scores = scores + going * paid
+                rewards = rewards + going * paid * discounts
                 discounts[going] *= PER_STEP * ~won[going]
                 going &= ~(won | late)
-            now, states = states, self.state_of(observations)
+            now = states
+            states = self.state_of(observations)
             found.append(numpy.column_stack([now, z, rewards, discounts, states])[began])
         return numpy.concatenate(found), scores, int(steps)
 
@@ -301,7 +330,9 @@ class Agent:
 
 
 def main(data: str, seed: str, overlap: str = "") -> None:
-    agent, steps, updates = Agent(data, int(seed)), 0, 0
+    agent = Agent(data, int(seed))
+    steps = 0
+    updates = 0
     training, validation = (
         zpolicy.gym.TaskVectorEnv("kitchen", num_envs=n) for n in (EPISODES, VALIDATION_EPISODES)
     )
@@ -310,7 +341,8 @@ def main(data: str, seed: str, overlap: str = "") -> None:
         rows, _, taken = agent.play(training, int(agent.draws.integers(2**30)), True)
         agent.publish()
         agent.learn(rows, updates * EPISODES)
-        steps, updates = steps + taken, updates + 1
+        steps = steps + taken
+        updates = updates + 1
         if not overlap or updates % VALIDATE_EVERY == 0:
             agent.publish()
         if updates % VALIDATE_EVERY == 0:

@@ -15,8 +15,13 @@ Weights = dict[str, Array]
 # This maps the state and a random key to the next state and the loss.
 Step = Callable[[Any, Array], tuple[Any, Array]]
 
-BATCH, DATA_ROWS = 128, 1000
-KL_WEIGHT, TAU, DISCOUNT, TARGET_KL, JITTER = 0.01, 0.02, 0.7, 0.5, 0.03
+BATCH = 128
+DATA_ROWS = 1000
+KL_WEIGHT = 0.01
+TAU = 0.02
+DISCOUNT = 0.7
+TARGET_KL = 0.5
+JITTER = 0.03
 OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1e-3))
 
 
@@ -82,19 +87,24 @@ def autoencoder(tensors: dict[str, Any]) -> tuple[Step, Any]:
 
 def flow(tensors: dict[str, Any]) -> tuple[Step, Any]:
     weights = under(tensors, "decoder.")
-    (known, cells), latent = weights["guess.weight"].shape, weights["log_deviation"].size
-    columns, blocks = tensors["held_out"].shape[1], sum(name.startswith("blocks") for name in weights) // 2
-    data, contexts = made_up(cells), made_up(known)
+    (known, cells) = weights["guess.weight"].shape
+    latent = weights["log_deviation"].size
+    columns = tensors["held_out"].shape[1]
+    blocks = sum(name.startswith("blocks") for name in weights) // 2
+    data = made_up(cells)
+    contexts = made_up(known)
     basis = jnp.linalg.qr(made_up(latent)[:cells])[0]
 
     def loss(weights: Weights, key: Array) -> Array:
         choosing, jittering, drawing, timing = jax.random.split(key, 4)
         rows = jax.random.randint(choosing, BATCH, 0, DATA_ROWS)
-        poses, context = data[rows], contexts[rows] + JITTER * jax.random.normal(jittering, (BATCH, known))
+        poses = data[rows]
+        context = contexts[rows] + JITTER * jax.random.normal(jittering, (BATCH, known))
         guess = linear(weights, "guess", context) + jnp.tile(context[:, :columns], cells // columns)
         cosines = (poses - jax.lax.stop_gradient(guess)) @ basis
         seen = jnp.log(jnp.sqrt((cosines**2).mean(0)) + 1e-3)
-        noise, time = jax.random.normal(drawing, cosines.shape), jax.random.uniform(timing, (BATCH, 1))
+        noise = jax.random.normal(drawing, cosines.shape)
+        time = jax.random.uniform(timing, (BATCH, 1))
         path = cosines / (jnp.exp(jax.lax.stop_gradient(weights["log_deviation"])) + 1e-3) - noise
         angles = time * jnp.pi * jnp.array([1, 2, 4])
         inputs = [noise + time * path, context, jnp.sin(angles), jnp.cos(angles), time]
@@ -120,10 +130,15 @@ def soft_actor_critic(tensors: dict[str, Any]) -> tuple[Step, Any]:
         under(tensors, f"learner.critic_{n}.weights.{name}.") for n, name in enumerate(["first", "second"])
     ]
     features, latent = policy["direct.weight"].shape
-    observations, priors, choices, rewards = made_up(features), made_up(2, latent), made_up(latent), made_up()
+    observations = made_up(features)
+    priors = made_up(2, latent)
+    choices = made_up(latent)
+    rewards = made_up()
 
     def draw(policy: Weights, rows: Array, key: Array) -> tuple[Array, Array]:
-        seen, prior_mean, prior_spread = observations[rows], priors[rows, 0], priors[rows, 1]
+        seen = observations[rows]
+        prior_mean = priors[rows, 0]
+        prior_spread = priors[rows, 1]
         hidden = linear(policy, "hidden", trunk(policy, "trunk", jnp.tanh, seen))
         mean = linear(policy, "mean", hidden) + linear(policy, "direct", seen) + prior_mean
         variance = jax.nn.softplus(linear(policy, "variance", hidden) + prior_spread) + 1e-12
@@ -138,7 +153,8 @@ def soft_actor_critic(tensors: dict[str, Any]) -> tuple[Step, Any]:
 
     def step(state: Any, key: Array) -> tuple[Any, Array]:
         (policy, policy_moments), trained, targets, log_alpha = state
-        critics, alpha = [critic for critic, _ in trained], jnp.exp(log_alpha)
+        critics = [critic for critic, _ in trained]
+        alpha = jnp.exp(log_alpha)
         choosing, now, later = jax.random.split(key, 3)
         rows = jax.random.randint(choosing, BATCH, 0, DATA_ROWS - 1)
         z, kl = draw(policy, rows + 1, later)

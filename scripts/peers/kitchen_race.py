@@ -21,7 +21,8 @@ from common.kitchen import WANTED
 def ours(program: str, data: str, seed: str) -> tuple[float, int]:
     """Returns the seconds and the steps. The run has its default settings, and is killed at the finish."""
     with tempfile.TemporaryDirectory() as folder:
-        metrics, started = Path(folder, "run/metrics.csv"), time.perf_counter()
+        metrics = Path(folder, "run/metrics.csv")
+        started = time.perf_counter()
         words = ["train", "kitchen", f"skills.demos={data}", "--seed", seed, "--out", str(metrics.parent)]
         with subprocess.Popen([program, *words], stderr=subprocess.DEVNULL) as process:
             while process.poll() is None:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 SIDES = ("right", "left")
-HORIZON, PERIOD = 60, 0.1
+HORIZON = 60
+PERIOD = 0.1
 FULL_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 
 
@@ -38,21 +39,25 @@ class Lift:
     """Holds what the two ways of stepping share. A state is a time, 26 positions and 25 velocities."""
 
     def __init__(self, model: mujoco.MjModel, episodes: int, seed: int) -> None:
-        self.model, self.episodes, self.random = model, episodes, np.random.default_rng(seed)
+        self.model = model
+        self.episodes = episodes
+        self.random = np.random.default_rng(seed)
         self.data = mujoco.MjData(model)
         self.substeps = round(PERIOD / model.opt.timestep)
         self.state = np.zeros((episodes, mujoco.mj_stateSize(model, FULL_STATE)))
         self.sensors = np.zeros((episodes, model.nsensordata))
         self.success = np.zeros(episodes, dtype=bool)
         low, high = model.actuator_ctrlrange.T
-        self.middle, self.reach = (low + high) / 2, (high - low) / 2 * np.r_[[1] * 14, 1, -1, 1, -1]
+        self.middle = (low + high) / 2
+        self.reach = (high - low) / 2 * np.r_[[1] * 14, 1, -1, 1, -1]
         self.action_of_actuator = np.r_[0:14, 14, 14, 15, 15]
 
     def reset(self) -> None:
         for episode in range(self.episodes):
             mujoco.mj_resetData(self.model, self.data)
             x, y, yaw = self.random.uniform([0.70, -0.015, -0.15 * np.pi], [0.81, 0.015, 0.15 * np.pi])
-            self.data.qpos[ARMS], self.data.qpos[FINGERS] = BAXTER_HOME, [0.020833, -0.020833] * 2
+            self.data.qpos[ARMS] = BAXTER_HOME
+            self.data.qpos[FINGERS] = [0.020833, -0.020833] * 2
             self.data.qpos[POT] = [x, y, 0.87, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
             mujoco.mj_forward(self.model, self.data)
             self.read(episode)
@@ -70,7 +75,8 @@ class Lift:
     def step(self, actions: Array) -> Array:
         """Returns the guided reward."""
         self.advance(self.middle + self.reach * actions.clip(-1, 1)[:, self.action_of_actuator])
-        hands, pot = self.sensors.reshape(self.episodes, 2, -1), self.state[:, 1:][:, POT]
+        hands = self.sensors.reshape(self.episodes, 2, -1)
+        pot = self.state[:, 1:][:, POT]
         to_handle, to_grasp = (
             np.linalg.norm(hands[..., at : at + 3] - hands[..., :3], axis=2) for at in (3, 6)
         )
@@ -88,7 +94,8 @@ class Lift:
         return np.asarray(0.5 * each_hand.sum(1) + lifting)
 
     def observe(self) -> Array:
-        positions, velocities = self.state[:, 1:27], self.state[:, 27:52]
+        positions = self.state[:, 1:27]
+        velocities = self.state[:, 27:52]
         right, left = self.sensors.reshape(self.episodes, 2, -1).transpose(1, 0, 2)
         parts = [np.sin(self.angles()), np.cos(self.angles()), velocities[:, ARMS]]
         for hand, fingers in ((right, FINGERS[:2]), (left, FINGERS[2:])):
@@ -125,10 +132,8 @@ class BatchedLift(Lift):
 
     def __init__(self, path: Path, episodes: int, seed: int, threads: int = 2) -> None:
         super().__init__(model_with_sensors(path, compensate_gravity=True), episodes, seed)
-        self.pool, self.workers = (
-            rollout.Rollout(nthread=threads),
-            [mujoco.MjData(self.model) for _ in range(threads)],
-        )
+        self.pool = rollout.Rollout(nthread=threads)
+        self.workers = [mujoco.MjData(self.model) for _ in range(threads)]
         sizes = (self.model.nu, self.state.shape[1], self.model.nsensordata)
         self.controls, self.states, self.readings = (
             np.zeros((episodes, self.substeps, size)) for size in sizes
@@ -153,6 +158,7 @@ class BatchedLift(Lift):
             sensordata=self.readings,
             chunk_size=1,
         )
-        self.state[:], self.sensors[:] = self.states[:, -1], self.readings[:, -1]
+        self.state[:] = self.states[:, -1]
+        self.sensors[:] = self.readings[:, -1]
         # The warm start is the last acceleration, which the solver would have kept between steps.
         self.warm_start[:] = (self.states[:, -1, 27:52] - self.states[:, -2, 27:52]) / self.model.opt.timestep

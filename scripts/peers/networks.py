@@ -7,7 +7,11 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-SKILLS, LENGTH, LATENT, OBSERVATION, POSE = 6, 10, 8, 85, 16
+SKILLS = 6
+LENGTH = 10
+LATENT = 8
+OBSERVATION = 85
+POSE = 16
 INPUTS = OBSERVATION + SKILLS
 Memory = tuple[Tensor, Tensor] | None
 
@@ -21,8 +25,11 @@ def trunk(*sizes: int) -> nn.ModuleList:
 class Policy(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.lstm, self.hidden, self.stop = nn.LSTM(INPUTS, 64), nn.Linear(64, 64), nn.Linear(64, 2)
-        self.mean, self.variance = nn.Linear(64, LATENT), nn.Linear(64, LATENT)
+        self.lstm = nn.LSTM(INPUTS, 64)
+        self.hidden = nn.Linear(64, 64)
+        self.stop = nn.Linear(64, 2)
+        self.mean = nn.Linear(64, LATENT)
+        self.variance = nn.Linear(64, LATENT)
         self.direct = nn.Linear(INPUTS, LATENT)
 
     def forward(self, inputs: Tensor, memory: Memory) -> tuple[Tensor, Tensor, Memory]:
@@ -35,7 +42,8 @@ class Policy(nn.Module):
 class Critic(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.trunk, self.output = trunk(INPUTS + 1, 64, 64), nn.Linear(64, 2)
+        self.trunk = trunk(INPUTS + 1, 64, 64)
+        self.output = nn.Linear(64, 2)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.output(self.trunk[1](self.trunk[0](inputs).relu()).relu())
@@ -44,7 +52,8 @@ class Critic(nn.Module):
 class Decoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.trunk, self.output = trunk(LATENT, 128, 128), nn.Linear(128, LENGTH * POSE)
+        self.trunk = trunk(LATENT, 128, 128)
+        self.output = nn.Linear(128, LENGTH * POSE)
 
     def forward(self, z: Tensor) -> Tensor:
         return self.output(self.trunk[1](self.trunk[0](z).tanh()).tanh())
@@ -54,7 +63,8 @@ class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.trunk = trunk(LENGTH * POSE, 128, 128)
-        self.mean, self.variance = nn.Linear(128, LATENT), nn.Linear(128, LATENT)
+        self.mean = nn.Linear(128, LATENT)
+        self.variance = nn.Linear(128, LATENT)
 
     def forward(self, segments: Tensor) -> tuple[Tensor, Tensor]:
         features = self.trunk[1](self.trunk[0](segments).relu()).relu()
@@ -72,7 +82,9 @@ class Trained:
         with safe_open(checkpoint, "pt") as file:
             header = json.loads(file.metadata()["zpolicy"])["header"]
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        self.policy, self.critic, self.decoder = Policy(), Critic(), Decoder()
+        self.policy = Policy()
+        self.critic = Critic()
+        self.decoder = Decoder()
         prefixes = ("policy.weights.", "learner.baseline.weights.critic.", "skills.decoder.")
         networks: list[nn.Module] = [self.policy, self.critic, self.decoder]
         for network, prefix in zip(networks, prefixes, strict=True):
@@ -80,6 +92,8 @@ class Trained:
         self.count, self.means, self.squares = (
             tensors[f"policy.normaliser.{name}"] for name in ("count", "means", "squares")
         )
-        self.learner, skills = header["config"]["learner"], header["skills"]
-        self.pose_mean, self.pose_scale = torch.tensor(skills["mean"]), torch.tensor(skills["scale"])
+        self.learner = header["config"]["learner"]
+        skills = header["skills"]
+        self.pose_mean = torch.tensor(skills["mean"])
+        self.pose_scale = torch.tensor(skills["scale"])
         self.columns = [column["name"] for column in skills["columns"]]

@@ -14,7 +14,8 @@ from .networks import LATENT, LENGTH, POSE, SKILLS, Decoder, Encoder, Trained, k
 
 ACTIONS = [f"{side}_{joint}" for side in SIDES for joint in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")]
 ACTIONS += [f"{side}_gripper" for side in SIDES]
-MAX_STEP, GAIN = 1.5 * PERIOD, 0.5
+MAX_STEP = 1.5 * PERIOD
+GAIN = 0.5
 
 
 @dataclass
@@ -27,7 +28,8 @@ class Timing:
 
 class Reinforce:
     def __init__(self, checkpoint: Path, lift: Lift) -> None:
-        self.trained, self.lift = Trained(checkpoint), lift
+        self.trained = Trained(checkpoint)
+        self.lift = lift
         settings = self.trained.learner
         self.order = [self.trained.columns.index(name) for name in ACTIONS]
         self.scale = settings["final_exploration"] ** 2
@@ -44,13 +46,15 @@ class Reinforce:
     @torch.no_grad()
     def collect(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Returns observations, inputs, z and rewards, each [skills, episodes, ...]."""
-        lift, trained, memory, skills = self.lift, self.trained, None, []
+        lift = self.lift
+        trained = self.trained
+        memory = None
+        skills = []
         lift.reset()
-        reference, per_radian = lift.angles(), 1 / (PERIOD * lift.reach[:14])
-        deviation, actions = (
-            (trained.squares / trained.count).sqrt().clamp(min=0.01),
-            np.zeros((lift.episodes, POSE)),
-        )
+        reference = lift.angles()
+        per_radian = 1 / (PERIOD * lift.reach[:14])
+        deviation = (trained.squares / trained.count).sqrt().clamp(min=0.01)
+        actions = np.zeros((lift.episodes, POSE))
         for clock in torch.eye(SKILLS):
             observation = torch.from_numpy(lift.observe())
             seen = ((observation - trained.means) / deviation).clamp(-5, 5).float()
@@ -76,7 +80,8 @@ class Reinforce:
         log_probability = -0.5 * ((z - mean).square() / variance + variance.log() + math.log(math.tau)).sum(
             -1
         )
-        advantages, loss = self.discounts @ rewards, torch.zeros(())
+        advantages = self.discounts @ rewards
+        loss = torch.zeros(())
         if self.lift.episodes > 1:
             earlier = torch.cat(
                 [torch.zeros_like(rewards[:1]), standardised(rewards[:-1] - rewards[:-1].mean(1, True))]
@@ -85,7 +90,8 @@ class Reinforce:
             errors = standardised(targets - targets.mean(1, True)) - trained.critic(
                 torch.cat([inputs, earlier[..., None]], 2)
             )
-            advantages, loss = standardised(errors[..., 0].detach()), errors.square().mean()
+            advantages = standardised(errors[..., 0].detach())
+            loss = errors.square().mean()
         terms = trained.learner["kl_weight"] * kl_divergence(mean, variance) - advantages * log_probability
         self.optimiser.zero_grad()
         (loss + terms.sum(0).mean()).backward()
@@ -101,7 +107,9 @@ class Reinforce:
 
     def time(self, seconds: float) -> Timing:
         self.update(*self.collect())
-        started, updating, outcomes = time.perf_counter(), [], []
+        started = time.perf_counter()
+        updating = []
+        outcomes = []
         while time.perf_counter() - started < seconds:
             batch = self.collect()
             collected = time.perf_counter()
@@ -119,9 +127,12 @@ def standardised(values: Tensor) -> Tensor:
 
 
 def pretraining_step_seconds(steps: int = 500, batch: int = 128) -> float:
-    encoder, decoder, segments = Encoder(), Decoder(), torch.randn(10_000, LENGTH * POSE)
+    encoder = Encoder()
+    decoder = Decoder()
+    segments = torch.randn(10_000, LENGTH * POSE)
     weights = [*encoder.parameters(), *decoder.parameters()]
-    optimiser, started = torch.optim.Adam(weights, 3e-3, fused=True), 0.0
+    optimiser = torch.optim.Adam(weights, 3e-3, fused=True)
+    started = 0.0
     for step in range(-20, steps):
         if step == 0:
             started = time.perf_counter()

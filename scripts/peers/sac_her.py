@@ -15,7 +15,8 @@ import torch
 from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
-FIRST_TEST_SEED, EPISODES = 3 << 30, 100
+FIRST_TEST_SEED = 3 << 30
+EPISODES = 100
 
 
 class Deadline(BaseCallback):
@@ -32,7 +33,8 @@ class Deadline(BaseCallback):
 def success(model: Any, env: Any) -> float:
     successes = 0.0
     for episode in range(EPISODES):
-        (observation, info), is_over = env.reset(seed=FIRST_TEST_SEED + episode), False
+        (observation, info) = env.reset(seed=FIRST_TEST_SEED + episode)
+        is_over = False
         while not is_over:
             observation, _, terminated, truncated, info = env.step(
                 model.predict(observation, deterministic=True)[0]
@@ -43,7 +45,10 @@ def success(model: Any, env: Any) -> float:
 
 
 if __name__ == "__main__":
-    name, seconds, seed, threads = sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+    name = sys.argv[1]
+    seconds = float(sys.argv[2])
+    seed = int(sys.argv[3])
+    threads = int(sys.argv[4])
     gymnasium.register_envs(gymnasium_robotics)
     torch.set_num_threads(threads)
     model = SAC(

@@ -59,8 +59,10 @@ def draw_with_seaborn(table: pd.DataFrame, out: Path) -> None:
 def main() -> None:
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    program, folder = sys.argv[1], Path(sys.argv[2])
-    ours, theirs = folder / "zpolicy.png", folder / "seaborn.png"
+    program = sys.argv[1]
+    folder = Path(sys.argv[2])
+    ours = folder / "zpolicy.png"
+    theirs = folder / "seaborn.png"
     draw_with_seaborn(write_runs(folder / "runs"), theirs)
     content = ["--metric", ",".join(LABELS), "--baseline", f"scripted={BASELINE}"]
     form = ["--size", f"{INCHES[0]}x{INCHES[1]}", "--dpi", str(DOTS_PER_INCH)]

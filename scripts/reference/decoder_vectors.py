@@ -12,9 +12,18 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, mse_loss, normalize, one_hot, relu
 
 OUT = Path(__file__).resolve().parents[2] / "skills/src/decoders/pytorch.safetensors"
-ROWS, LENGTH, COLUMNS, CONTEXT, WIDTH = 12, 6, 2, 3, 16
-COSINES, EULER_STEPS, MIN_DEVIATION = 2, 8, 1e-3
-CODES, CODE_SIZE, TEMPERATURE, KL_WEIGHT = 32, 8, 0.05, 0.3
+ROWS = 12
+LENGTH = 6
+COLUMNS = 2
+CONTEXT = 3
+WIDTH = 16
+COSINES = 2
+EULER_STEPS = 8
+MIN_DEVIATION = 1e-3
+CODES = 32
+CODE_SIZE = 8
+TEMPERATURE = 0.05
+KL_WEIGHT = 0.3
 
 
 class Weights(dict[str, Tensor]):
@@ -37,7 +46,8 @@ class Weights(dict[str, Tensor]):
 
 
 def flow(poses: Tensor, context: Tensor, start: Tensor) -> dict[str, Tensor]:
-    weights, latent = Weights(), COSINES * COLUMNS
+    weights = Weights()
+    latent = COSINES * COLUMNS
 
     def velocity(x: Tensor, time: Tensor) -> Tensor:
         waves = [wave(rate * math.pi * time) for rate in (1, 2, 4) for wave in (torch.sin, torch.cos)]
@@ -52,9 +62,12 @@ def flow(poses: Tensor, context: Tensor, start: Tensor) -> dict[str, Tensor]:
     basis = torch.kron(normalize(cosines, dim=0), torch.eye(COLUMNS))
     guess = start + weights.linear("decoder.guess", context, LENGTH * COLUMNS)
     log_deviation = weights.tensor("decoder.log_deviation", 1, latent)
-    deviation, parts = log_deviation.detach().exp() + MIN_DEVIATION, (poses - guess.detach()) @ basis
-    noise, times = torch.randn(ROWS, latent), torch.rand(ROWS, 1)
-    data, seen = parts / deviation, (parts.square().mean(0, keepdim=True).sqrt() + MIN_DEVIATION).log()
+    deviation = log_deviation.detach().exp() + MIN_DEVIATION
+    parts = (poses - guess.detach()) @ basis
+    noise = torch.randn(ROWS, latent)
+    times = torch.rand(ROWS, 1)
+    data = parts / deviation
+    seen = (parts.square().mean(0, keepdim=True).sqrt() + MIN_DEVIATION).log()
     loss = mse_loss(velocity(torch.lerp(noise, data, times), times), data - noise)
     loss = loss + mse_loss(guess, poses) + mse_loss(log_deviation, seen)
 
@@ -85,7 +98,9 @@ def vq(poses: Tensor, context: Tensor, start: Tensor) -> dict[str, Tensor]:
 
 def main() -> None:
     torch.manual_seed(0)
-    poses, context, saved = torch.randn(ROWS, LENGTH * COLUMNS), torch.randn(ROWS, CONTEXT), {}
+    poses = torch.randn(ROWS, LENGTH * COLUMNS)
+    context = torch.randn(ROWS, CONTEXT)
+    saved = {}
     for decoder in (flow, vq):
         own = decoder(poses, context, context[:, :COLUMNS].repeat(1, LENGTH))
         for name, tensor in (own | {"poses": poses, "context": context}).items():

@@ -12,7 +12,10 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 OUT = Path(__file__).resolve().parents[2] / "tests/fixtures/pytorch"
-LATENT, WIDTH, LENGTH, COLUMNS = 4, 6, 5, 3
+LATENT = 4
+WIDTH = 6
+LENGTH = 5
+COLUMNS = 3
 Module = TypeVar("Module", bound=nn.Module)
 ACTIVATIONS: dict[str, nn.Module] = {
     "tanh": nn.Tanh(),
@@ -83,7 +86,8 @@ def save_lstms(z: Tensor) -> dict[str, Tensor]:
 
 def save_mlps(z: Tensor) -> dict[str, Tensor]:
     # Its layers are numbered past 9, where the order of text is not that of numbers.
-    deep, outputs = mlp([WIDTH] * 6), {}
+    deep = mlp([WIDTH] * 6)
+    outputs = {}
     save_file(deep.state_dict(), OUT / "deep.safetensors")
     for name, activation in ACTIVATIONS.items():
         for index in range(1, len(deep) - 1, 2):
@@ -107,7 +111,8 @@ def save_checkpoint(z: Tensor) -> Tensor:
     model, average = (
         nn.ModuleDict({"encoder": nn.Linear(LENGTH * COLUMNS, LATENT), "decoder": mlp([WIDTH])}) for _ in "ab"
     )
-    mean, std = torch.randn(COLUMNS), torch.rand(COLUMNS) + 0.5
+    mean = torch.randn(COLUMNS)
+    std = torch.rand(COLUMNS) + 0.5
     average.register_buffer("mean", mean)
     average.register_buffer("std", std)
     optimiser = torch.optim.Adam(model["decoder"].parameters())
@@ -122,7 +127,8 @@ def save_checkpoint(z: Tensor) -> Tensor:
 def save_refused() -> None:
     torch.save(mlp([2]).state_dict(), OUT / "old.pth", _use_new_zipfile_serialization=False)
     torch.save(mlp([2]), OUT / "module.pth")
-    diverged, two_heads = Recurrent(nn.LSTM(1, WIDTH)), Recurrent(nn.LSTM(1, WIDTH))
+    diverged = Recurrent(nn.LSTM(1, WIDTH))
+    two_heads = Recurrent(nn.LSTM(1, WIDTH))
     diverged.output.bias[1] = torch.nan
     two_heads.add_module("stop", nn.Linear(WIDTH, 2))
     modules = {

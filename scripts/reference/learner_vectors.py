@@ -12,9 +12,16 @@ from torch.distributions import Categorical, Distribution, Independent, Normal, 
 from torch.nn.functional import huber_loss, mse_loss, one_hot, softplus
 
 OUT = Path(__file__).resolve().parents[2] / "downstream/src/learners/pytorch.safetensors"
-ROWS, LATENT = 24, 5
-EXPLORATION, CLIP, KL_WEIGHT, STOP_ENTROPY, ALPHA = 0.7, 0.2, 0.3, 0.1, 0.25
-EXPECTILE, BETA, ADVANTAGE_SCALE = 0.8, 3.0, 0.4
+ROWS = 24
+LATENT = 5
+EXPLORATION = 0.7
+CLIP = 0.2
+KL_WEIGHT = 0.3
+STOP_ENTROPY = 0.1
+ALPHA = 0.25
+EXPECTILE = 0.8
+BETA = 3.0
+ADVANTAGE_SCALE = 0.4
 
 
 def gaussian(mean: Tensor, spread: Tensor, factor: float) -> Distribution:
@@ -35,9 +42,12 @@ def main() -> None:
     mean, spread, logits, *qs = (
         given[name].requires_grad_() for name in ["mean", "spread", "logits", "first_q", "second_q"]
     )
-    policy, stop = gaussian(mean, spread, EXPLORATION), Categorical(logits=logits)
+    policy = gaussian(mean, spread, EXPLORATION)
+    stop = Categorical(logits=logits)
     kl = kl_divergence(policy, gaussian(given["prior_mean"], given["prior_spread"], 1.0))
-    z, stops, used = mean + policy.stddev * given["noise"], stop.sample(), torch.rand(ROWS) > 0.2
+    z = mean + policy.stddev * given["noise"]
+    stops = stop.sample()
+    used = torch.rand(ROWS) > 0.2
 
     # The old probabilities put ratios on both sides of the clip.
     log_probability = policy.log_prob(z.detach()) + stop.log_prob(stops)

@@ -10,7 +10,9 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 OUT = Path(__file__).resolve().parents[2] / "downstream/src/learners/reinforce/published.safetensors"
-OBSERVATION, LATENT, LENGTH = 85, 64, 10
+OBSERVATION = 85
+LATENT = 64
+LENGTH = 10
 ROBOT_ORDER = [*range(7, 14), *range(7), 15, 14]
 REWARDS = [0.7, 1.3, -0.4, 2.1]
 # A stop is drawn when its threshold is below its probability, so only the last skill stops.
@@ -48,7 +50,8 @@ def fill(module: nn.Module) -> None:
 
 def episode(policy: Policy, decoder: Decoder, observations: Tensor, noise: Tensor) -> dict[str, Tensor]:
     steps: list[dict[str, Tensor]] = []
-    memory, previous = None, torch.zeros(0, 16)
+    memory = None
+    previous = torch.zeros(0, 16)
     for observation, epsilon, threshold in zip(observations, noise, THRESHOLDS, strict=True):
         recalled, memory = policy.lstm(observation[None], memory)
         hidden = policy.hidden(recalled[0])
@@ -76,10 +79,12 @@ def episode(policy: Policy, decoder: Decoder, observations: Tensor, noise: Tenso
 
 def main() -> None:
     torch.manual_seed(0)
-    policy, decoder = Policy(), Decoder()
+    policy = Policy()
+    decoder = Decoder()
     fill(policy)
     fill(decoder)
-    observations, noise = torch.randn(len(REWARDS), OBSERVATION), torch.randn(len(REWARDS), LATENT)
+    observations = torch.randn(len(REWARDS), OBSERVATION)
+    noise = torch.randn(len(REWARDS), LATENT)
     found = episode(policy, decoder, observations, noise)
 
     returns = torch.tensor(REWARDS).flip(0).cumsum(0).flip(0)

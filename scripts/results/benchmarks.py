@@ -22,7 +22,8 @@ BRIEFER = "train.score_on_exact=false"
 
 
 def listed(scores: Iterable[float | None], benchmark: Any) -> str:
-    metric, digits = benchmark["metric"], benchmark.get("digits")
+    metric = benchmark["metric"]
+    digits = benchmark.get("digits")
     known = [score for score in scores if score is not None]
     if not known:
         return ""
@@ -49,7 +50,8 @@ def method_row(name: str, seeds: list[Trial], benchmark: Any) -> list[str]:
 
 def prior_row(trials: Trials, seeds: list[Trial], benchmark: Any) -> list[str]:
     """Tests the first checkpoints of runs whose policy starts as the prior."""
-    tested, seconds = [], []
+    tested = []
+    seconds = []
     for run in (trial.run for trial in seeds):
         name = f"{run.relative_to(trials.folder)}-prior"
         tested.append(trials.once(name, "eval", run, "--checkpoint", "0", *ON_TEST))
@@ -61,7 +63,8 @@ def prior_row(trials: Trials, seeds: list[Trial], benchmark: Any) -> list[str]:
 def measure(trials: Trials, name: str, data: str) -> str:
     """Draws a benchmark's figures, and returns its table."""
     benchmark = BENCHMARKS[name]
-    task, metric = benchmark["task"].replace("DATA", data), benchmark["metric"]
+    task = benchmark["task"].replace("DATA", data)
+    metric = benchmark["metric"]
     # A figure's legend takes its names from the folders.
     settings = {
         f"{name}/{method}/seed": f"{task} {words} {BRIEFER}" for method, words in benchmark["methods"].items()
@@ -99,9 +102,11 @@ def measure(trials: Trials, name: str, data: str) -> str:
 
 
 def main(program: str, folder: str, kitchen_data: str, pusht_data: str) -> None:
-    trials, page = Trials(Path(program), Path(folder)), DOCS / "benchmarks.md"
+    trials = Trials(Path(program), Path(folder))
+    page = DOCS / "benchmarks.md"
     for name, data in {"kitchen": kitchen_data, "pusht": pusht_data, "lift": ""}.items():
-        mark, table = f"<!-- {name} -->\n", measure(trials, name, data)
+        mark = f"<!-- {name} -->\n"
+        table = measure(trials, name, data)
         text, count = re.subn(
             f"{mark}.*?{mark}", f"{mark}\n{table}\n{mark}", page.read_text(), flags=re.DOTALL
         )

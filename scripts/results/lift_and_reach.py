@@ -12,7 +12,8 @@ import h5py
 import numpy as np
 from common.command import Program, first_reaching, header, row
 
-zpolicy, FOLDER = Program(Path(sys.argv[1])), Path(sys.argv[2])
+zpolicy = Program(Path(sys.argv[1]))
+FOLDER = Path(sys.argv[2])
 ON_TEST = ["--split", "test", "task.physics=exact"]
 
 
@@ -56,7 +57,8 @@ def reach() -> None:
         *(f"{count} fixed" for count in fixed),
     )
     for seed in range(3):
-        run, settings = FOLDER / f"reach-{seed}", ["baxter-reach", f"seed={seed}", "train.pictures=false"]
+        run = FOLDER / f"reach-{seed}"
+        settings = ["baxter-reach", f"seed={seed}", "train.pictures=false"]
         zpolicy("train", *settings, "policy.variable_nseg=true", "--out", run)
         before = zpolicy("eval", run, "--checkpoint", "0", *ON_TEST)
         after = zpolicy("eval", run, *ON_TEST, "--record", run / "test.hdf5")

@@ -19,7 +19,8 @@ from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, decimals, p
 
 TOLD = {"attention": "", "lstm": "policy.language=lstm", "one-hot": "task.one_hot=true"}
 PUSH = "FetchPush-v4"
-PRESET, FREE_CELLS = Path(__file__).parents[2] / "presets/point-maze.toml", 46
+PRESET = Path(__file__).parents[2] / "presets/point-maze.toml"
+FREE_CELLS = 46
 PLAIN = "policy.map=false learner.kl_target=standard learner.target_kl=1"
 PLAIN += " learner.discount=0.9 learner.layer_norm=true"
 EXPLORERS = {"plain": PLAIN, "curiosity": f"{PLAIN} learner.curiosity=0.1", "map": ""}
@@ -50,10 +51,8 @@ def push(trials: Trials) -> None:
     own = trials.many({"push": f"gym:{PUSH} learner.hindsight=0.8"}, UNTUNED)["push"]
     header("learner", "before", "after", "steps", "time")
     row("zpolicy", *before_and_after(own), *cost(own))
-    seconds, script = (
-        median(trial.trained["seconds"] for trial in own),
-        Path(__file__).parents[1] / "peers/sac_her.py",
-    )
+    seconds = median(trial.trained["seconds"] for trial in own)
+    script = Path(__file__).parents[1] / "peers/sac_her.py"
     said = subprocess.check_output([sys.executable, script, PUSH, str(seconds), str(UNTUNED[0]), "1"])
     peer = json.loads(said.splitlines()[-1])
     row(

@@ -30,13 +30,15 @@ CanvasRenderingContext2D.prototype.drawImage = function (...all) {
     if (isNew) times.changes.push(performance.now());
 };
 """
-KEYS, SWEEPS = 60, 6
+KEYS = 60
+SWEEPS = 6
 
 
 def learn(trials: Trials, name: str, settings: dict[int, list[str]]) -> None:
     rows = []
     for seed, words in settings.items():
-        run, started = trials.folder / f"{name}-{seed}", time.monotonic()
+        run = trials.folder / f"{name}-{seed}"
+        started = time.monotonic()
         trained = trials.zpolicy("train", *words, f"seed={seed}", "--out", run)
         seconds = time.monotonic() - started
         rows.append((trained, trials.zpolicy("eval", run, *ON_TEST[:3]), seconds))
@@ -49,7 +51,8 @@ def time_play(zpolicy: str, task: Path) -> None:
     with program(zpolicy, task) as (_, address), browser() as page:
         page.add_init_script(WATCH)
         open_page(page, address)
-        random, rates = Random(0), []
+        random = Random(0)
+        rates = []
         for index in range(KEYS):
             page.wait_for_timeout(random.uniform(0, 100))
             page.keyboard.press("ad"[index % 2])
@@ -82,7 +85,8 @@ def time_play(zpolicy: str, task: Path) -> None:
 def main() -> None:
     zpolicy, folder, table = sys.argv[1:4]
     examples = Path(sys.argv[4]) if len(sys.argv) > 4 else Path(__file__).parents[2] / "examples"
-    trials, place = Trials(Path(zpolicy), Path(folder)), examples / "so101/place.toml"
+    trials = Trials(Path(zpolicy), Path(folder))
+    place = examples / "so101/place.toml"
     if table == "panda":
         learn(trials, "panda", {seed: [str(examples / "panda/lift.toml")] for seed in UNTUNED})
     elif table == "so101":

@@ -24,7 +24,8 @@ def lift(trials: Trials) -> None:
     """Runs one at a time on every core, timed from start to exit."""
     header("seed", "the prior alone", "before", "after", "with a blank camera", "steps", "time", "memory")
     for seed in UNTUNED:
-        run, started = trials.folder / f"lift-{seed}", time.monotonic()
+        run = trials.folder / f"lift-{seed}"
+        started = time.monotonic()
         trained = trials.zpolicy("train", "sawyer-lift-pixels", f"seed={seed}", "--out", run)
         seconds = time.monotonic() - started
         tested = [
@@ -104,13 +105,15 @@ def speed(trials: Trials) -> None:
     brief = ["task.name=sawyer-lift-pixels", "skills.scripted=9", "skills.steps=0", "--force", "--out"]
 
     def pretrain(form: str, steps: int) -> float:
-        started, settings = time.monotonic(), [f"skills.encoder={form}", f"skills.encoder_steps={steps}"]
+        started = time.monotonic()
+        settings = [f"skills.encoder={form}", f"skills.encoder_steps={steps}"]
         trials.zpolicy("skills", "pretrain", *settings, *brief, trials.folder / "timed.safetensors")
         return time.monotonic() - started
 
     header("encoder", "zpolicy, ms", "JAX, ms", "ratio")
     for form, steps in [("small", 600), ("impala", 60)]:
-        own, peer = (pretrain(form, steps) - pretrain(form, 0)) / steps, seconds_a_step(form, 8, steps)
+        own = (pretrain(form, steps) - pretrain(form, 0)) / steps
+        peer = seconds_a_step(form, 8, steps)
         row(form, f"{1e3 * own:.1f}", f"{1e3 * peer:.1f}", f"{peer / own:.2f}")
 
 

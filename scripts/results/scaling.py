@@ -10,11 +10,13 @@ from pathlib import Path
 
 from common.command import Program, header, row
 
-DONE_EPISODES, MORE_EPISODES = 12_800, 1920
+DONE_EPISODES = 12_800
+MORE_EPISODES = 1920
 
 
 def main() -> None:
-    zpolicy, quiet = Program(Path(sys.argv[1])), ["train.pictures=false", "eval.episodes=1"]
+    zpolicy = Program(Path(sys.argv[1]))
+    quiet = ["train.pictures=false", "eval.episodes=1"]
     header("environments", "steps/s", "peak memory")
     for batch in (64, 320, 640):
         with tempfile.TemporaryDirectory() as folder:

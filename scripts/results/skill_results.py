@@ -31,10 +31,8 @@ def two_demos() -> None:
         before = trials.once(f"two-demos-{seed}-before", "eval", trial.run, "--checkpoint", "0", *ON_TEST)
         scores = [before, trial.tested]
         steps = [f"{trial.trained[f'{kind}_steps']:,}" for kind in ("preparation", "env", "validation")]
-        successes, returns = (
-            (percents([s["success"]]) for s in scores),
-            (f"{s['return']:.1f}" for s in scores),
-        )
+        successes = (percents([s["success"]]) for s in scores)
+        returns = (f"{s['return']:.1f}" for s in scores)
         row(seed, *successes, *returns, *steps, f"{trial.trained['seconds']:.0f} s")
 
 
@@ -81,7 +79,8 @@ def transfer() -> None:
 
 def steps() -> None:
     """Compares sample efficiency on one skill file. Each run has a decay that fits its length."""
-    lift, prior = trials.skills("lift"), "learner.kl_target=prior"
+    lift = trials.skills("lift")
+    prior = "learner.kl_target=prior"
     runs = {
         "sac": (f"learner.name=sac {prior}", 480),
         "reinforce-prior": (prior, 480),

@@ -15,7 +15,8 @@ from typing import Any
 from common.command import Program, first_reaching
 
 # Settings were tuned with the first.
-SEEDS, UNTUNED = range(3), range(3, 6)
+SEEDS = range(3)
+UNTUNED = range(3, 6)
 SIDE_BY_SIDE = 2
 ON_TEST = ["--split", "test", "task.physics=exact", "--threads", "1"]
 
@@ -33,7 +34,8 @@ class Trial:
 
 class Trials:
     def __init__(self, program: Path, folder: Path) -> None:
-        self.zpolicy, self.folder = Program(program), folder
+        self.zpolicy = Program(program)
+        self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
     def once(self, name: str, *words: str | Path) -> Any:

@@ -14,14 +14,17 @@ class Watched(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Any, folder: str) -> None:
         super().__init__(env)
-        self.folder, self.is_training, self.visited = folder, False, set[str]()
+        self.folder = folder
+        self.is_training = False
+        self.visited = set[str]()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.is_training = seed is not None and seed < FIRST_VAL_SEED
         return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
-        outcome, inner = super().step(action), self.unwrapped
+        outcome = super().step(action)
+        inner = self.unwrapped
         cell = "{}-{}".format(*vars(inner)["maze"].cell_xy_to_rowcol(outcome[0]["achieved_goal"]))
         if self.is_training and cell not in self.visited:
             self.visited.add(cell)

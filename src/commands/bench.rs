@@ -47,7 +47,8 @@ struct Measured {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (source, overrides) = split_words(&arguments.words)?;
-    let (chosen, device) = (lay_over(preset_or_file(source)?, &overrides), arguments.machine.start()?);
+    let chosen = lay_over(preset_or_file(source)?, &overrides);
+    let device = arguments.machine.start()?;
     let name = Config::new(&chosen)?.task.name;
     ensure!(
         matches!(Origin::of(&name)?, Origin::BuiltIn(_)),
@@ -55,7 +56,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let scratch = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR")?;
     let mut run = prepare(scratch.path(), arguments.from.as_deref(), &chosen, &device)?;
-    let (task, train) = (run.trainer.task().clone(), run.config.train.clone());
+    let task = run.trainer.task().clone();
+    let train = run.config.train.clone();
 
     // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
     let started = Instant::now();
@@ -73,7 +75,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         [resetting, choosing, stepping, learning, run.saving].map(|time| time.as_secs_f64());
     let Measured { updates, tally, loop_seconds, bare_seconds } = measured;
     let Score { episodes, success, env_steps, .. } = tally.score();
-    let (success, steps) = (success.unwrap_or(0.0), env_steps as f64);
+    let success = success.unwrap_or(0.0);
+    let steps = env_steps as f64;
     let validating = validation_per_episode * episodes as f64;
     let total = loop_seconds + validating;
     let stages = [
@@ -85,7 +88,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ("saving", saving),
         ("logging", loop_seconds - stepping - learning - choosing - resetting - saving),
     ];
-    let (threads, share) = (thread_count(), bare_seconds / total);
+    let threads = thread_count();
+    let share = bare_seconds / total;
     let speeds = Table::labelled([
         ("training loop", format!("{:.0} steps/s, {} of bare physics", steps / total, percent(share))),
         ("bare physics", format!("{:.0} steps/s", steps / bare_seconds)),
@@ -137,7 +141,8 @@ fn prepare(scratch: &Path, from: Option<&Path>, chosen: &Layer, device: &Device)
 }
 
 fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Result<()> {
-    let (started, mut episodes) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut episodes = Vec::new();
     while started.elapsed().as_secs_f64() < TURN_SECONDS {
         episodes.extend(run.update()?);
         measured.updates += 1.0;

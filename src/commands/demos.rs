@@ -105,7 +105,8 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
     written.warnings.iter().for_each(|warning| log.warn(warning));
     let mut object = to_json(&written);
     object["out"] = out.display().to_string().into();
-    let (episodes, rows) = (written.rows.len(), written.rows.iter().sum::<usize>());
+    let episodes = written.rows.len();
+    let rows = written.rows.iter().sum::<usize>();
     let text = format!(
         "wrote {}: {episodes} episodes, {rows} rows, {} columns",
         out.display(),

@@ -44,8 +44,9 @@ pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Re
         redrawable(out);
     }
     let out = out.map(|path| path.display().to_string());
-    let (walked, shortcuts, dropped) =
-        (Vec::from_iter(map.walked()), Vec::from_iter(map.shortcuts()), Vec::from_iter(map.dropped()));
+    let walked = Vec::from_iter(map.walked());
+    let shortcuts = Vec::from_iter(map.shortcuts());
+    let dropped = Vec::from_iter(map.dropped());
     let text = format!(
         "wrote {}: {} landmarks, {} edges walked, {} shortcuts, {} dropped",
         out.as_deref().unwrap_or_default(),

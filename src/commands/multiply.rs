@@ -46,7 +46,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let config = Config::new(&chosen.under(&Layer::from_words(&words)?))?;
     let _claim = arguments.replacing.claim_data(&arguments.out, &["hdf5", "h5"], &config.skills.demos)?;
     start_threads(arguments.threads.map(usize::from))?;
-    let (task, count) = (Task::new(&config.task)?, arguments.count as usize);
+    let task = Task::new(&config.task)?;
+    let count = arguments.count as usize;
     task.check_has_model()?;
     let mut recorder = Recorder::new(&task, count, "--count")?;
 
@@ -57,7 +58,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Ok(source)
     };
     let source = as_one(config.skills.demos.iter().map(load).collect::<Result<_>>()?, &task)?;
-    let (mut done, mut recorded_steps) = (0, 0);
+    let mut done = 0;
+    let mut recorded_steps = 0;
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
     log.start_bar("multiplying", 0, count as u64);
     let mut made = multiply(&task, &source, count, &config.skills, config.seed, &|| Ok(()), |episode| {
@@ -69,7 +71,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     // The recorder steps each episode again, for its states and observations.
     made.env_steps += recorded_steps;
     made.warning().iter().for_each(|warning| log.warn(warning));
-    let (out, credit) = (arguments.out.display().to_string(), recorder.credit.clone());
+    let out = arguments.out.display().to_string();
+    let credit = recorder.credit.clone();
     recorder.write(&arguments.out)?;
 
     let text = format!(

@@ -58,7 +58,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let _claim = arguments.record.as_ref().map(claim).transpose()?;
     let mut screen = Screen::new(&task, arguments.size)?;
     let mut session = Session::new(&task, &config, players, arguments.record.clone())?;
-    let (stop, server) = (StopRequest::listen()?, Server::start(arguments.port.unwrap_or(0))?);
+    let stop = StopRequest::listen()?;
+    let server = Server::start(arguments.port.unwrap_or(0))?;
     let Server { address, port, .. } = &server;
     note(&format!(
         "open {address}\nFrom another machine, first run: ssh -L {port}:127.0.0.1:{port} THIS_HOST\n\
@@ -88,7 +89,8 @@ fn choose_players(arguments: &Arguments) -> Result<(Config, Players)> {
         return Ok((config, Players { policy: None, skills }));
     };
     let (_, checkpoint) = find_checkpoint(path, arguments.checkpoint, &mut Log::default())?;
-    let (mut skills, (sender, receiver)) = (checkpoint.skills(&Device::Cpu)?, std::sync::mpsc::channel());
+    let mut skills = checkpoint.skills(&Device::Cpu)?;
+    let (sender, receiver) = std::sync::mpsc::channel();
     let policy = RemoteControl::start(move || {
         let Trained { trainer, config, .. } =
             trained(&checkpoint, &Request { overrides, ..Request::default() }, &Device::Cpu)?;

@@ -25,7 +25,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (json, mut warnings) = (arguments.json, Vec::new());
+    let json = arguments.json;
+    let mut warnings = Vec::new();
     let outputs = arguments.out;
     outputs.iter().try_for_each(|out| arguments.replacing.check(out, &arguments.curves.paths))?;
     let plotted = zpolicy_plots::plot(&arguments.curves, &arguments.figure, &outputs, &mut warnings);

@@ -59,12 +59,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let chosen = lay_over(preset_or_file(source)?, &overrides);
     paths::remember(&chosen)?;
     let stored: Option<History> = folder.read()?;
-    let (is_new, mut history) = (stored.is_none(), history(&arguments, &chosen, stored)?);
+    let is_new = stored.is_none();
+    let mut history = history(&arguments, &chosen, stored)?;
     ensure!(
         history.episodes.div_ceil(history.rules.every) <= MAX_GENERATIONS,
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
     );
-    let (claim, out) = (folder.claim()?, arguments.out.display());
+    let claim = folder.claim()?;
+    let out = arguments.out.display();
     arguments.replacing.check_results(&arguments.out, &RESULTS)?;
     if is_new {
         history.tasks = folder.keep_tasks([&history.rules.base].into_iter())?;
@@ -82,8 +84,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     written?;
 
     let best = ranked(population.latest())[0];
-    let (member, run) = (&population.latest()[best], arguments.out.join(format!("members/{best}")));
-    let (val, test) = (population.summary(best)?, score_on_test(&run, &Device::Cpu)?);
+    let member = &population.latest()[best];
+    let run = arguments.out.join(format!("members/{best}"));
+    let val = population.summary(best)?;
+    let test = score_on_test(&run, &Device::Cpu)?;
     let genes = population.history.rules.genes.iter().zip(&member.values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
     let table = Table::labelled([
@@ -103,7 +107,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 /// The folder's own, which the arguments may repeat or lengthen, or else a new one.
 fn history(arguments: &Arguments, chosen: &Layer, stored: Option<History>) -> Result<History> {
-    let (base, config) = (chosen.only(|key| key.name != "train.episodes"), Config::new(chosen)?);
+    let base = chosen.only(|key| key.name != "train.episodes");
+    let config = Config::new(chosen)?;
     let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
     let is_bare = base == Layer::default() && arguments.mutate.is_empty() && !has_flags;
     let is_longer = chosen.0.contains_key("train.episodes");
@@ -135,7 +140,8 @@ fn rules(arguments: &Arguments, base: Layer, config: &Config, usual_every: u64) 
     };
     let genes =
         words.iter().map(|word| Gene::parse(word, config).with_context(|| format!("--mutate {word}")));
-    let (genes, replace) = (genes.collect::<Result<Vec<_>>>()?, arguments.replace.unwrap_or(0.25));
+    let genes = genes.collect::<Result<Vec<_>>>()?;
+    let replace = arguments.replace.unwrap_or(0.25);
     ensure!((0.0..=0.5).contains(&replace), "--replace must be from 0 to 0.5");
     for (index, gene) in genes.iter().enumerate() {
         ensure!(

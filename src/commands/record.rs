@@ -36,7 +36,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (request, mut log) = (arguments.actor.request()?, Log::default());
+    let request = arguments.actor.request()?;
+    let mut log = Log::default();
     ensure!(
         !request.overrides.0.contains_key("eval.split"),
         "demonstrations have placements of their own. To record val or test, use `zpolicy eval --record`"
@@ -54,11 +55,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
             )?
         }
     };
-    let (task, tries) = (&actor.task, arguments.episodes as usize);
-    let (mut recorder, mut rollouts) = (Recorder::new(task, tries, "--episodes")?, Rollouts::new(task));
+    let task = &actor.task;
+    let tries = arguments.episodes as usize;
+    let mut recorder = Recorder::new(task, tries, "--episodes")?;
+    let mut rollouts = Rollouts::new(task);
     recorder.credit = Some(format!("zpolicy's {} agent in {}", actor.name(), task.spec().name));
     rollouts.traced = true;
-    let (split, mut saved, mut successes) = (Split::Recording { seed: actor.config.seed }, 0, 0);
+    let split = Split::Recording { seed: actor.config.seed };
+    let mut saved = 0;
+    let mut successes = 0;
     log.start_bar("recording", 0, tries as u64);
     run_episodes(&mut rollouts, &mut *actor.agent()?, split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");
@@ -73,7 +78,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     ensure!(saved > 0, "all {tries} episodes failed. To save them anyway, add --keep-failures");
     recorder.write(&arguments.out)?;
 
-    let (out, agent) = (arguments.out.display().to_string(), actor.name());
+    let out = arguments.out.display().to_string();
+    let agent = actor.name();
     let successes = task.has_success()?.then_some(successes);
     let verdict = successes.map_or(String::new(), |count| format!(", which succeeded in {count} of {tries}"));
     let text = format!("wrote {out}: {saved} episodes of the {agent} agent{verdict}");

@@ -51,7 +51,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let size = arguments.size.unwrap_or(DEFAULT_SIZE);
     check_video(&arguments.out, size)?;
     arguments.replacing.check(&arguments.out, request.path.as_slice())?;
-    let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
+    let device = arguments.machine.start()?;
+    let path = request.path.clone().unwrap_or_default();
     let (task, film, is_exact) = match arguments.actor.agent {
         Some(baseline) => act(&Actor::baseline(baseline, &request)?, arguments.episode, size)?,
         None if holds_policy(&path) => {
@@ -63,13 +64,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         None => demonstration(&path, &request, arguments.episode, size)?,
     };
-    let (title, success) = (film.title.clone(), film.strips.last().is_some_and(|strip| strip.success));
+    let title = film.title.clone();
+    let success = film.strips.last().is_some_and(|strip| strip.success);
     let progress = film.states.last().map(|state| state.progress).unwrap_or_default();
     let frames = film.render(&task, &mut Log::default())?;
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
     redrawable(&arguments.out);
 
-    let (out, goals) = (arguments.out.display().to_string(), task.goal_names(progress));
+    let out = arguments.out.display().to_string();
+    let goals = task.goal_names(progress);
     let success = task.has_success()?.then_some(success);
     let score =
         task.has_goals().then(|| format!(", with {} met of {}", progress.goals_met, goals.join(", ")));
@@ -98,8 +101,8 @@ fn act(actor: &Actor, episode: usize, size: (usize, usize)) -> Result<Shown> {
 }
 
 fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usize)) -> Result<Shown> {
-    let (recording, config) =
-        (Recording::open(path)?, Config::new(&request.file.clone().under(&request.overrides))?);
+    let recording = Recording::open(path)?;
+    let config = Config::new(&request.file.clone().under(&request.overrides))?;
     let changes_more = |layer: &Layer| layer.0.keys().any(|&key| key != "task.camera");
     let task = match &recording {
         Some(_) if changes_more(&request.overrides) || changes_more(&request.file) => {
@@ -132,7 +135,8 @@ fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usi
             Ok(playback) => return Ok((task, Film::of_playback(episode.name.clone(), playback, size), true)),
             Err(error) => {
                 // Any later line advises on settings, which a recording does not take.
-                let (name, cause) = (&episode.name, format!("{error:#}"));
+                let name = &episode.name;
+                let cause = format!("{error:#}");
                 let cause = cause.lines().next().unwrap_or_default();
                 note(&format!("warning: {name} of {}: {cause}. Its stored states are shown", path.display()));
                 recording.states(&task, name)?

@@ -66,7 +66,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(job) = arguments.job {
         return run_one(&sweep, job, &arguments);
     }
-    let (due, total) = (sweep.unfinished(), sweep.plan.jobs());
+    let due = sweep.unfinished();
+    let total = sweep.plan.jobs();
     let scripts = (arguments.slurm && !due.is_empty())
         .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch));
     let scripts = scripts.transpose()?;
@@ -124,7 +125,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 /// The folder's plan, which the arguments may repeat or give more seeds.
 fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
-    let (stored, seeds) = (folder.read::<Plan>()?, arguments.seeds.map(usize::from));
+    let stored = folder.read::<Plan>()?;
+    let seeds = arguments.seeds.map(usize::from);
     let mut plan = if arguments.words.is_empty()
         && arguments.grid.is_empty()
         && arguments.random.is_empty()

@@ -60,7 +60,8 @@ pub enum Command {
 pub fn run(command: Command) -> Result<()> {
     match command {
         Command::List { json } => {
-            let (mut tasks, mut lines) = (Vec::new(), Vec::new());
+            let mut tasks = Vec::new();
+            let mut lines = Vec::new();
             for entry in TASKS {
                 let (mut object, detail) = if entry.needs_fetching() {
                     (json!({"name": entry.name}), "its model is fetched on first use".to_owned())
@@ -126,7 +127,8 @@ fn check(words: &[String], json: bool) -> Result<()> {
     let task = Task::new(&config.task)?;
     config.check_task_can_follow(&task, &typed)?;
     let Checkup { steps, reward, terms, success, frame_seconds, problems, notes } = Checkup::of(&task)?;
-    let (spec, span) = (task.spec(), |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}"));
+    let spec = task.spec();
+    let span = |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}");
     let groups = spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len()));
     let succeed = success.map(|share| format!(", and {} of the episodes succeed", percent(share)));
     let mut table = Table::labelled([
@@ -159,7 +161,8 @@ fn check(words: &[String], json: bool) -> Result<()> {
 }
 
 fn sizes(task: &Task) -> String {
-    let (spec @ Spec { horizon, rate_hz, .. }, actions) = (task.spec(), task.spec().actions.len());
+    let spec @ Spec { horizon, rate_hz, .. } = task.spec();
+    let actions = task.spec().actions.len();
     format!("{} observations, {actions} actions, {horizon} steps at {rate_hz} Hz", spec.observation_size())
 }
 

@@ -44,7 +44,8 @@ fn check_judged_alike(task: &Task) -> Result<()> {
     if task.has_goals() || task.spec().members.names.is_empty() {
         return Ok(());
     }
-    let (mut config, mut last) = (task.config().clone(), [None, None]);
+    let mut config = task.config().clone();
+    let mut last = [None, None];
     for name in config.tasks_mut() {
         let alone = Task::new(&TaskConfig { name: name.clone(), ..task.config().without_set() })?;
         last[usize::from(alone.has_success()?)] = Some(name);
@@ -93,10 +94,8 @@ impl Config {
             &Layer::of(self)?.only(|key| key.name == "task.reward").under(typed),
         )?;
         // A recurrent layer has four gates on its input and on its state.
-        let (policy, decoder) = (
-            if self.policy.recurrent { 8 } else { 1 },
-            find_decoder(&self.skills.decoder)?.weights_per_layer,
-        );
+        let policy = if self.policy.recurrent { 8 } else { 1 };
+        let decoder = find_decoder(&self.skills.decoder)?.weights_per_layer;
         for (section, weights) in [
             ("policy", self.policy.layers * self.policy.width.pow(2) * policy),
             ("skills", 2 * self.skills.layers * self.skills.width.pow(2) * decoder),
@@ -181,7 +180,8 @@ impl Config {
     }
 
     pub fn decoder_ignores(&self, key: &str) -> bool {
-        let (part, entry) = (key.strip_prefix("skills."), find_decoder(&self.skills.decoder).ok());
+        let part = key.strip_prefix("skills.");
+        let entry = find_decoder(&self.skills.decoder).ok();
         part.zip(entry).is_some_and(|(part, entry)| entry.ignores.contains(&part))
     }
 

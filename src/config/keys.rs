@@ -88,7 +88,9 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
 
 /// Splits at commas outside brackets and quotes.
 pub fn split_values(text: &str) -> Vec<String> {
-    let (mut values, mut depth, mut quote) = (vec![String::new()], 0, None);
+    let mut values = vec![String::new()];
+    let mut depth = 0;
+    let mut quote = None;
     for letter in text.chars() {
         let is_start = values.last().is_some_and(|value| value.trim().is_empty());
         match (letter, quote) {

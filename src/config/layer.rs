@@ -98,7 +98,8 @@ impl Layer {
 
     /// Takes from `whole` each path that is the same as its own but for the folder.
     pub fn with_folders_of(self, whole: &Self) -> Self {
-        let (own, theirs) = (self.clone().without_folders(), whole.clone().without_folders());
+        let own = self.clone().without_folders();
+        let theirs = whole.clone().without_folders();
         self.under(&whole.only(|key| key.is_path() && own.0.get(&*key.name) == theirs.0.get(&*key.name)))
     }
 
@@ -145,7 +146,8 @@ impl Layer {
             )
         })?;
         let top = path.iter().try_fold(table.get_ref(), |table, name| table.get(*name)?.get_ref().as_table());
-        let (mut layer, mut tables) = (Self::default(), Vec::from_iter(top.map(|top| (String::new(), top))));
+        let mut layer = Self::default();
+        let mut tables = Vec::from_iter(top.map(|top| (String::new(), top)));
         while let Some((prefix, table)) = tables.pop() {
             for (part, value) in table {
                 let name = format!("{prefix}{}", part.get_ref());

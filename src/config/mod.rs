@@ -67,7 +67,8 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
         return Ok(Layer::from_toml(text)?.named_by_user());
     }
-    let (path, mut task) = (Path::new(name), Layer::default());
+    let path = Path::new(name);
+    let mut task = Layer::default();
     if Origin::of(name).is_ok_and(|origin| !matches!(origin, Origin::File(_)) || is_task_file(path)) {
         task.set("task.name", name)?;
         return task.named_by_user().with_task_from(Path::new(""));
@@ -298,7 +299,8 @@ impl Config {
     }
 
     pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {
-        let (old, new) = (Layer::of(saved)?, Layer::of(self)?);
+        let old = Layer::of(saved)?;
+        let new = Layer::of(self)?;
         let differing = old.entries().zip(new.entries()).filter(|((_, from), (_, to))| from != to);
         let change = |((key, from), (_, to)): ((&'static keys::Key, _), (_, _))| Change {
             key: &key.name,

@@ -53,7 +53,8 @@ fn an_argument_may_hold_commas_and_null_unsets() {
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
-    let (folder, text) = (tempfile::tempdir().unwrap(), "# café\n[train]\nepisodes = 1_000\n");
+    let folder = tempfile::tempdir().unwrap();
+    let text = "# café\n[train]\nepisodes = 1_000\n";
     let wide = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
     let saved: [Vec<u8>; 4] = [
         format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),

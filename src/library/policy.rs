@@ -89,7 +89,8 @@ impl Policy {
         pose: &[f32],
         pictures: &[(&[u8], &[usize])],
     ) -> Result<Option<Vec<f32>>> {
-        let (spec, mut frame) = (&self.0.spec, Vec::new());
+        let spec = &self.0.spec;
+        let mut frame = Vec::new();
         ensure!(
             pictures.len() == spec.images.len(),
             "{} pictures are given, and the policy takes {}. Give one for each camera",

@@ -164,7 +164,8 @@ impl Keys {
         let is_down = |code: &str| self.held.contains(code) || tapped.contains(code);
         let pace = if SHIFTS.into_iter().any(is_down) { SLOW } else { 1.0 };
         let axis = |[more, less]: [&str; 2]| pace * (f32::from(is_down(more)) - f32::from(is_down(less)));
-        let (bank, pushes) = (self.bank(), JOINT_KEYS.map(axis));
+        let bank = self.bank();
+        let pushes = JOINT_KEYS.map(axis);
         let [away, left, up, roll, pitch, yaw] = HAND_KEYS.map(|(pair, _)| axis(pair));
         let Some(driver) = &mut self.driver else {
             action.fill(0.0);

@@ -52,8 +52,12 @@ pub fn run(
 
 fn play(session: &mut Session, screen: &mut Screen, server: &Server, stop: &StopRequest) -> Result<Outcome> {
     let period = Duration::from_secs_f64(session.rate_hz().recip());
-    let (mut heard, mut step_began, mut next_frame) = (None::<Instant>, Instant::now(), Instant::now());
-    let (mut is_moving, mut is_stale, mut inputs_taken) = (false, true, 0_u64);
+    let mut heard = None::<Instant>;
+    let mut step_began = Instant::now();
+    let mut next_frame = Instant::now();
+    let mut is_moving = false;
+    let mut is_stale = true;
+    let mut inputs_taken = 0_u64;
     let mut has_warned = false;
     loop {
         match stop.check() {

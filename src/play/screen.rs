@@ -50,8 +50,8 @@ impl Screen {
     }
 
     fn move_camera(&mut self, right: f64, up: f64, closer: f64) {
-        let (camera, [right, up, closer]) =
-            (self.renderer.camera_mut(), [right, up, closer].map(|x| x.clamp(-3.0, 3.0)));
+        let camera = self.renderer.camera_mut();
+        let [right, up, closer] = [right, up, closer].map(|x| x.clamp(-3.0, 3.0));
         let back = camera.eye - camera.target;
         let level = DQuat::from_rotation_z(right) * back.with_z(0.0).normalize_or(DVec3::X);
         let tilt = (back.angle_between(DVec3::Z) - up).clamp(MIN_TILT, std::f64::consts::PI - MIN_TILT);

@@ -73,10 +73,12 @@ impl Server {
             format!("cannot listen on port {port}. Choose another with --port, or leave that out")
         })?;
         listener.set_nonblocking(true)?;
-        let (port, mut secret) = (listener.local_addr()?.port(), [0; 16]);
+        let port = listener.local_addr()?.port();
+        let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot draw the page's token: {error}"))?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));
-        let ((sender, inputs), (frames, receiver)) = (channel(), watch::channel(None));
+        let (sender, inputs) = channel();
+        let (frames, receiver) = watch::channel(None);
         let farewell = watch::Sender::new(String::new());
 
         let mut routes = Router::new().route(&format!("/{token}/socket"), get(upgrade));
@@ -145,7 +147,8 @@ async fn upgrade(State(channels): State<Arc<Channels>>, socket: WebSocketUpgrade
 
 /// Runs until the page leaves, or says what no page says.
 async fn converse(mut socket: WebSocket, channels: &Channels) -> Result<()> {
-    let (mut frames, mut in_flight) = (channels.frames.clone(), 0_usize);
+    let mut frames = channels.frames.clone();
+    let mut in_flight = 0_usize;
     let mut farewell = channels.farewell.subscribe();
     let mut heartbeat = tokio::time::interval(HEARTBEAT);
     frames.mark_changed();

@@ -74,7 +74,8 @@ impl Sliders {
         self.scratch.restore(start)?;
         self.stepper.reset();
         loop {
-            let (mut pose, mut observation) = (vec![0.0; self.scratch.spec().actions.len()], Vec::new());
+            let mut pose = vec![0.0; self.scratch.spec().actions.len()];
+            let mut observation = Vec::new();
             self.scratch.measure_pose(&mut pose);
             self.scratch.observe(&mut observation);
             if preview.actions.is_empty() {

@@ -44,7 +44,8 @@ fn place_of(session: &Session, name: &str) -> Vec3 {
 fn go(session: &mut Session, target: Vec3) {
     for (axis, keys) in [["KeyW", "KeyS"], ["KeyA", "KeyD"], ["KeyR", "KeyF"]].into_iter().enumerate() {
         let error = (target - place_of(session, "hand"))[axis];
-        let (key, quarters) = (keys[usize::from(error < 0.0)], (error.abs() / 0.0025).round() as usize);
+        let key = keys[usize::from(error < 0.0)];
+        let quarters = (error.abs() / 0.0025).round() as usize;
         [(&[key][..], quarters / 4), (&["ShiftLeft", key], quarters % 4)]
             .into_iter()
             .filter(|(_, steps)| *steps > 0)
@@ -54,7 +55,8 @@ fn go(session: &mut Session, target: Vec3) {
 
 #[test]
 fn what_the_keys_show_is_kept_at_once_replays_exactly_and_multiplies_to_other_goals() {
-    let (config, folder) = (example("gripper/place.toml"), tempfile::tempdir().unwrap());
+    let config = example("gripper/place.toml");
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("demos.hdf5");
     let session = &mut session(&config, Some(&path));
     assert!(!session.advance(Vec3::X), "no time passes without a key");
@@ -63,7 +65,9 @@ fn what_the_keys_show_is_kept_at_once_replays_exactly_and_multiplies_to_other_go
     hold(session, &["Enter"], 0);
     assert!(!path.exists() && session.status()["episode"] == 2);
 
-    let (cube, goal, up) = (place_of(session, "cube"), place_of(session, "goal"), 0.07 * Vec3::Z);
+    let cube = place_of(session, "cube");
+    let goal = place_of(session, "goal");
+    let up = 0.07 * Vec3::Z;
     for place in [cube, goal] {
         go(session, place + up);
         go(session, place + up / 20.0);
@@ -77,7 +81,8 @@ fn what_the_keys_show_is_kept_at_once_replays_exactly_and_multiplies_to_other_go
     let recording = Recording::open(&path).unwrap().unwrap();
     let playback = recording.replay(&recording.task(None).unwrap(), "demo_0").unwrap();
     assert!(playback.steps.last().unwrap().success);
-    let (task, source) = (Task::new(&config.task).unwrap(), demos::load(&path, &config.demos, 10.0).unwrap());
+    let task = Task::new(&config.task).unwrap();
+    let source = demos::load(&path, &config.demos, 10.0).unwrap();
     assert!(source.warnings.is_empty(), "{:?}", source.warnings);
     let learned = Vec::from_iter(source.learned_columns().into_iter().map(|column| column.name));
     assert_eq!(learned, ["waist", "shoulder", "elbow", "wrist_pitch", "wrist_roll", "gripper"]);
@@ -219,14 +224,17 @@ fn an_ended_episode_says_why_until_it_is_left() {
 #[test]
 fn only_the_printed_address_lets_anyone_in() {
     let server = Server::start(0).unwrap();
-    let (port, page) = (server.port, format!("/{}/", server.address.split('/').nth(3).unwrap()));
+    let port = server.port;
+    let page = format!("/{}/", server.address.split('/').nth(3).unwrap());
     let answer = |path: &str, host: &str, more: &str| {
-        let (mut stream, mut start) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), [0; 12]);
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let mut start = [0; 12];
         write!(stream, "GET {path} HTTP/1.1\r\nHost: {host}\r\n{more}\r\n").unwrap();
         stream.read_exact(&mut start).unwrap();
         String::from_utf8_lossy(&start[9..]).into_owned()
     };
-    let (own, socket) = (format!("127.0.0.1:{port}"), format!("{page}socket"));
+    let own = format!("127.0.0.1:{port}");
+    let socket = format!("{page}socket");
     let upgrade = |origin: &str| {
         format!(
             "Origin: {origin}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\

@@ -99,8 +99,9 @@ impl Log {
         self.bar.set_position(done);
         if self.last_status.elapsed() >= STATUS_PERIOD && self.bar.length().is_some() {
             self.last_status = Instant::now();
-            let (title, total, left) =
-                (self.bar.prefix(), self.bar.length().unwrap_or(0), self.bar.eta().as_secs());
+            let title = self.bar.prefix();
+            let total = self.bar.length().unwrap_or(0);
+            let left = self.bar.eta().as_secs();
             let line = format!("{title} {done}/{total}: {brief}{detail} {left} s left").replace("  ", " ");
             if self.bar.is_hidden() { self.say(&line) } else { self.record(&line) }
         }

@@ -40,7 +40,8 @@ pub struct StopRequest(Arc<AtomicUsize>);
 impl StopRequest {
     /// A second Ctrl-C ends the process at once.
     pub fn listen() -> Result<Self> {
-        let (mut signals, request) = (Signals::new([SIGINT, SIGTERM, SIGUSR1])?, Self::default());
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGUSR1])?;
+        let request = Self::default();
         let received = request.0.clone();
         std::thread::spawn(move || {
             let mut first: Option<Instant> = None;

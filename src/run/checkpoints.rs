@@ -148,7 +148,8 @@ impl RunFolder {
         retention: &Retention,
         saved: &mut Vec<TrainingStatus>,
     ) -> Result<()> {
-        let (folder, episodes) = (self.file(CHECKPOINTS), header.standing.counters.episodes);
+        let folder = self.file(CHECKPOINTS);
+        let episodes = header.standing.counters.episodes;
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         Checkpoint::new(header, trainer)?.write(&self.checkpoint_path(episodes))?;
         saved.retain(|standing| standing.counters.episodes != episodes);

@@ -47,7 +47,9 @@ impl Film {
     pub fn of_trace(title: String, task: &Arc<Task>, trace: &Trace, size: (usize, usize)) -> Result<Self> {
         task.check_can_render()?;
         check_pixels(trace.rewards.len(), size)?;
-        let ((width, height), mut drawn, mut seen) = (size, Vec::new(), Vec::new());
+        let (width, height) = size;
+        let mut drawn = Vec::new();
+        let mut seen = Vec::new();
         let playback = Playback::watched(task, &trace.start, &trace.actions, |environment| {
             if !task.can().snapshot && !seen.is_empty() {
                 drawn.push(Frame { width, height, pixels: environment.draw(width, height)? });
@@ -70,7 +72,8 @@ impl Film {
 
     pub fn of_episode(task: &Arc<Task>, episode: &Episode, size: (usize, usize)) -> Result<Self> {
         let trace = episode.trace.as_ref().context("the episode was not traced")?;
-        let (set, placement) = (&task.spec().members, episode.placement);
+        let set = &task.spec().members;
+        let placement = episode.placement;
         let member = set.of(placement).map_or(String::new(), |member| format!(" of {}", set.names[member]));
         let title = trace.instruction.clone().unwrap_or_else(|| format!("{placement}{member}"));
         let mut film = Self::of_trace(title, task, trace, size)?;
@@ -95,10 +98,11 @@ impl Film {
     }
 
     fn draw_states(&self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
-        let (count, (width, height)) = (self.states.len(), self.size);
+        let count = self.states.len();
+        let (width, height) = self.size;
         check_pixels(count, self.size)?;
-        let (renderer, mut frames) =
-            (task.renderer()?, vec![Frame { width, height, pixels: Vec::new() }; count]);
+        let renderer = task.renderer()?;
+        let mut frames = vec![Frame { width, height, pixels: Vec::new() }; count];
         log.start_bar("filming", 0, count as u64);
         let at_once = 4 * thread_count();
         for (frames, first) in frames.chunks_mut(at_once).zip((0..).step_by(at_once)) {

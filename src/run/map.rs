@@ -10,7 +10,8 @@ use zpolicy_sim::{Placement, Split, Task};
 /// It also shows the shortest path in the first `val` episode.
 pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
     ensure!(!map.landmarks.is_empty(), "the map has no landmarks yet. Train for longer");
-    let (mut environment, mut start) = (task.environment()?, Vec::new());
+    let mut environment = task.environment()?;
+    let mut start = Vec::new();
     environment.reset(Placement { split: Split::Val, episode: 0 })?;
     environment.observe(&mut start);
     let place = |goal: &[f32]| (f64::from(goal[0]), goal.get(1).map_or(0.0, |&y| f64::from(y)));
@@ -20,15 +21,18 @@ pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
     };
     let [from, to] = [map.space.achieved(&start), map.space.desired(&start)]
         .map(|goal| map.nearest(goal).map_or(0, |(landmark, _)| landmark));
-    let (routes, places) = (map.routes(to, &[]), Vec::from_iter((0..map.landmarks.len()).map(at)));
+    let routes = map.routes(to, &[]);
+    let places = Vec::from_iter((0..map.landmarks.len()).map(at));
     let route = std::iter::successors(Some(from), |&landmark| routes.next[landmark]).map(at).collect();
     let span = |axis: fn(&(f64, f64)) -> f64| {
         places.iter().map(axis).fold(f64::MIN, f64::max) - places.iter().map(axis).fold(f64::MAX, f64::min)
     };
     let aspect = (span(|place| place.1) / span(|place| place.0).max(1e-9)).clamp(0.3, 1.5) as f32;
-    let (goal, within) = (map.space.desired(&start), map.space.test.within);
+    let goal = map.space.desired(&start);
+    let within = map.space.test.within;
     let ring = |centre: &[f32]| {
-        let ((x, y), radius) = (place(centre), f64::from(within));
+        let (x, y) = place(centre);
+        let radius = f64::from(within);
         let angles = (0..=32).map(|step| f64::from(step) * std::f64::consts::TAU / 32.0);
         Mark::Line(angles.map(|angle| (x + radius * angle.cos(), y + radius * angle.sin())).collect())
     };

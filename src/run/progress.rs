@@ -60,7 +60,8 @@ impl Supervisor for Progress<'_> {
 
     fn after_step(&mut self, stage: &Stage, done: usize, state: &dyn Fn() -> Result<State>) -> Result<()> {
         self.log.advance_bar(done as u64, String::new(), "");
-        let (stopped, now) = (self.stop.check(), Instant::now());
+        let stopped = self.stop.check();
+        let now = Instant::now();
         if stopped.is_err() || done == stage.steps || now >= self.next_save {
             self.file.tensors.nest(&key(stage), state()?);
             self.file.write(&self.path, FORMAT)?;

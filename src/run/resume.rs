@@ -18,7 +18,8 @@ use crate::config::{Change, Config, Layer, check_trains_on_its_set};
 use crate::process::signals::StopRequest;
 
 pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
-    let (stop, folder) = (StopRequest::listen()?, RunFolder::open(path)?);
+    let stop = StopRequest::listen()?;
+    let folder = RunFolder::open(path)?;
     ensure!(
         folder.was_started(),
         "{0} holds settings but no run. Start one with `zpolicy train {0}/{CONFIG}`",
@@ -34,9 +35,11 @@ pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
 
 fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Ready> {
     restore_metrics(&writer.folder.0, "episodes")?;
-    let (folder, saved) = (writer.folder.clone(), writer.folder.standings(&mut writer.log)?);
+    let folder = writer.folder.clone();
+    let saved = writer.folder.standings(&mut writer.log)?;
     let Some(last) = saved.last() else {
-        let (place, config) = (folder.file(CHECKPOINTS), folder.file(CONFIG));
+        let place = folder.file(CHECKPOINTS);
+        let config = folder.file(CONFIG);
         // The row for step 0 comes before the first checkpoint.
         ensure!(
             folder.checkpoint_counts()?.is_empty() && folder.metric_rows(u64::MAX) == folder.metric_rows(0),
@@ -63,15 +66,16 @@ fn continue_from(
     overrides: &Layer,
     device: &Device,
 ) -> Result<Ready> {
-    let (stored, counters) =
-        (Layer::from_json(&checkpoint.header.config)?, checkpoint.header.standing.counters);
+    let stored = Layer::from_json(&checkpoint.header.config)?;
+    let counters = checkpoint.header.standing.counters;
     let path = writer.folder.file(CONFIG);
     let mut asked =
         if path.exists() { Layer::read(&path)?.with_task_from(&writer.folder.0)? } else { Layer::default() };
     let stored =
         stored.with_folders_of(&asked).with_folders_of(&overrides.only(|key| key.name == "skills.demos"));
     let old = Config::new(&stored)?;
-    let (written, bare) = (asked.clone().without_folders(), stored.without_folders());
+    let written = asked.clone().without_folders();
+    let bare = stored.without_folders();
     asked.0.retain(|key, _| bare.0.get(key) != written.0.get(key));
     let mut asked = asked.under(overrides);
     // A requeued job names again the input that the run has copied in.
@@ -96,7 +100,8 @@ fn continue_from(
             *length = Some(done);
         }
     }
-    let (mut trainer, mut header) = (config.trainer(checkpoint.skills(device)?)?, checkpoint.header);
+    let mut trainer = config.trainer(checkpoint.skills(device)?)?;
+    let mut header = checkpoint.header;
     check_trains_on_its_set(trainer.task())?;
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
     trainer.keep_demonstrations_in(&writer.folder.file(DEMONSTRATIONS))?;
@@ -131,7 +136,8 @@ fn alters_validation(change: &Change) -> bool {
 
 /// The event file is about to be rebuilt from `metrics.csv`, and may hold the only copy of some rows.
 fn save_events_if_rows_are_lost(writer: &mut Writer, standing: &TrainingStatus) -> Result<()> {
-    let (folder, updates) = (&writer.folder, standing.counters.updates);
+    let folder = &writer.folder;
+    let updates = standing.counters.updates;
     let rows = folder.metric_rows(standing.counters.episodes);
     let events: Vec<_> =
         names_in(&folder.0)?.into_iter().filter(|name| name.starts_with("events.out.tfevents.")).collect();

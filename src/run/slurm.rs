@@ -42,7 +42,8 @@ pub fn mark(folder: &RunFolder) -> Result<()> {
 /// The run that this very command began before its job was queued again.
 pub fn own_run(out: Option<&Path>) -> Option<PathBuf> {
     std::env::var("SLURM_RESTART_COUNT").ok().filter(|count| count != "0")?;
-    let (identity, usual) = (identity()?, Path::new("runs"));
+    let identity = identity()?;
+    let usual = Path::new("runs");
     let folders = match out {
         Some(out) => vec![out.to_owned()],
         None => names_in(usual).ok()?.iter().map(|name| usual.join(name)).collect(),

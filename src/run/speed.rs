@@ -35,7 +35,9 @@ mod tests {
 
     #[test]
     fn each_window_sees_its_own_past_and_old_readings_go() {
-        let (mut speedometer, mut steps, mut rates) = (Speedometer::new(0.0, 0), 0, [0.0; 3]);
+        let mut speedometer = Speedometer::new(0.0, 0);
+        let mut steps = 0;
+        let mut rates = [0.0; 3];
         for second in 1..=1030 {
             steps += if second <= 1000 { 100 } else { 400 };
             rates = speedometer.read(second.into(), steps);

@@ -32,7 +32,8 @@ pub fn start(
     pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<Run> {
-    let (stop, chosen) = (StopRequest::listen()?, lay_over(chosen, overrides));
+    let stop = StopRequest::listen()?;
+    let chosen = lay_over(chosen, overrides);
     let mut config = Config::new(&chosen)?;
     if let Some(path) = &config.train.init_from {
         config = Config::new(&over_saved(inherited_settings(path)?, &chosen))?;
@@ -55,7 +56,8 @@ pub fn start(
         Ok(ready) => Run::new(writer, ready),
         Err(error) if error.is::<Interrupted>() => Err(writer.explain(error)),
         Err(error) if writer.folder.file(PRETRAINING).exists() => {
-            let (error, folder) = (writer.explain(error), writer.folder.0.display());
+            let error = writer.explain(error);
+            let folder = writer.folder.0.display();
             bail!(
                 "{error:#}\nThe pretraining is kept. Continue with `zpolicy train --resume {folder}` and any settings"
             )
@@ -243,14 +245,15 @@ fn untrained(
     let Writer { folder, log, stop, .. } = writer;
     if let Some(path) = &config.train.init_from {
         let (path, initial) = find_checkpoint(path, None, log)?;
-        let (source, input) =
-            (Layer::from_json(&initial.header.config)?, copy_in(&path, folder.file(INITIAL))?);
+        let source = Layer::from_json(&initial.header.config)?;
+        let input = copy_in(&path, folder.file(INITIAL))?;
         *config = Config::new(
             &Layer::of(config)?
                 .under(&source.only(|key| key.is_fixed && !key.is_path() && key.name.starts_with("skills."))),
         )?;
         (config.skills.file, config.train.init_from) = (None, Some(INITIAL.into()));
-        let (mut trainer, earlier) = (config.trainer(initial.skills(device)?)?, Config::new(&source)?.task);
+        let mut trainer = config.trainer(initial.skills(device)?)?;
+        let earlier = Config::new(&source)?.task;
         let fits = check_observations_stay(&earlier, &*Task::new(&config.task)?, log);
         trainer.load_policy(&initial.tensors).and(fits).with_context(|| {
             format!(

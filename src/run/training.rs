@@ -137,7 +137,8 @@ impl Run {
 
     /// What is done and what is due: in steps if those end the run, and otherwise in episodes.
     fn progress(&self) -> (u64, u64) {
-        let (counters, train) = (self.header.standing.counters, &self.config.train);
+        let counters = self.header.standing.counters;
+        let train = &self.config.train;
         match train.env_steps {
             Some(steps) => (counters.env_steps, steps),
             None => (counters.episodes, train.episodes.unwrap_or(0)),
@@ -145,7 +146,8 @@ impl Run {
     }
 
     fn is_finished(&self) -> bool {
-        let (TrainingStatus { counters, validation, .. }, train) = (self.header.standing, &self.config.train);
+        let TrainingStatus { counters, validation, .. } = self.header.standing;
+        let train = &self.config.train;
         let reached =
             validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= Some(goal));
         train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
@@ -181,7 +183,9 @@ impl Run {
             other => other.map(|()| None)?,
         };
 
-        let (sampled, validation, seconds) = (update.score, self.header.standing.validation, self.seconds());
+        let sampled = update.score;
+        let validation = self.header.standing.validation;
+        let seconds = self.seconds();
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
         self.metrics.write_named(&rows::of_update(&self.header.standing, seconds, &update, rates))?;
 
@@ -236,7 +240,8 @@ impl Run {
         let score = self.trainer.validate(Draws::Greedy, self.config.train.validation_episodes, go_on)?;
         self.header.standing.validation = Some(score);
         self.header.standing.validation_steps += score.env_steps;
-        let (Counters { episodes, env_steps, .. }, seconds) = (self.header.standing.counters, self.seconds());
+        let Counters { episodes, env_steps, .. } = self.header.standing.counters;
+        let seconds = self.seconds();
         self.writer.log.say(&format!(
             "after {episodes} episodes, {env_steps} steps and {seconds:.0} s: {}",
             outcome(&score)
@@ -245,7 +250,8 @@ impl Run {
     }
 
     fn save(&mut self) -> Result<()> {
-        let (started, train) = (Instant::now(), &self.config.train);
+        let started = Instant::now();
+        let train = &self.config.train;
         let retention = Retention { latest: train.keep_latest, milestone_seconds: train.milestone_seconds };
         self.header.standing.seconds = self.seconds();
         self.writer.folder.check_is_still_ours(&self.writer.lock)?;
@@ -271,8 +277,11 @@ impl Run {
             self.writer.log.warn(&note);
         }
         let exact = self.score_on_exact()?;
-        let (counters, before, seconds) = (self.header.standing.counters, self.header.before, self.seconds());
-        let (folder, prior) = (&self.writer.folder, self.header.prior);
+        let counters = self.header.standing.counters;
+        let before = self.header.before;
+        let seconds = self.seconds();
+        let folder = &self.writer.folder;
+        let prior = self.header.prior;
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
@@ -308,7 +317,8 @@ impl Run {
             &folder.file(SUMMARY),
             format!("{:#}\n", serde_json::to_value(&summary)?).as_bytes(),
         )?;
-        let (saving, own) = (self.saving.as_secs_f64(), seconds - self.earlier_seconds);
+        let saving = self.saving.as_secs_f64();
+        let own = seconds - self.earlier_seconds;
         self.writer.log.record(&format!("saving took {saving:.3} s of {own:.1} s"));
         if self.config.train.pictures
             && let Err(error) = self.draw_pictures()
@@ -320,7 +330,8 @@ impl Run {
 
     /// A policy may exploit what the fast model gets wrong.
     fn score_on_exact(&self) -> Result<Option<Score>> {
-        let (task, Config { train, eval, .. }) = (self.trainer.task(), &self.config);
+        let task = self.trainer.task();
+        let Config { train, eval, .. } = &self.config;
         if !(train.score_on_exact && task.can().fast_physics && task.config().physics == Physics::Fast) {
             return Ok(None);
         }
@@ -331,7 +342,8 @@ impl Run {
     }
 
     fn draw_pictures(&self) -> Result<()> {
-        let (folder, task) = (&self.writer.folder, self.trainer.task());
+        let folder = &self.writer.folder;
+        let task = self.trainer.task();
         if self.trainer.counters().episodes > 0 {
             draw_run_curve(&folder.0, &folder.file("curve.png"))?;
         }

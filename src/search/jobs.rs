@@ -51,7 +51,8 @@ impl Packing {
     ) -> Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let count = self.jobs.map_or((cores / usize::from(self.threads)).max(1), usize::from);
-        let (mut slots, mut waiting) = (Slots((0..count).map(|_| None).collect()), jobs.iter().enumerate());
+        let mut slots = Slots((0..count).map(|_| None).collect());
+        let mut waiting = jobs.iter().enumerate();
         loop {
             for (slot, running) in slots.0.iter_mut().enumerate() {
                 let status = running.as_mut().map(|(_, child)| child.try_wait()).transpose()?.flatten();
@@ -81,8 +82,8 @@ impl Packing {
 
     fn spawn(&self, Job { words, log }: &Job, slot: usize, claim: &File) -> Result<Child> {
         let device = self.gpus.iter().cycle().nth(slot).map_or("cpu".to_owned(), |gpu| format!("cuda:{gpu}"));
-        let (launcher, file) =
-            (launcher(), File::create(log).with_context(|| format!("cannot write {}", log.display()))?);
+        let launcher = launcher();
+        let file = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
         Command::new(&launcher[0])
             .args(launcher[1..].iter().chain(words))
             .args([format!("--threads={}", self.threads), format!("--device={device}")])

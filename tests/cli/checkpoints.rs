@@ -35,7 +35,8 @@ fn a_damaged_checkpoint_falls_back_to_the_one_before() {
 fn a_newer_format_is_refused_by_name() {
     let desk = Desk::with_run("train.episodes=4");
     let path = desk.checkpoints("run").pop().unwrap();
-    let (mut bytes, mark) = (fs::read(&path).unwrap(), br#"\"version\":4"#);
+    let mut bytes = fs::read(&path).unwrap();
+    let mark = br#"\"version\":4"#;
     let at = bytes.windows(mark.len()).position(|window| window == mark).unwrap();
     bytes[at + mark.len() - 1] = b'7';
     fs::write(&path, bytes).unwrap();

@@ -101,10 +101,8 @@ fn a_slow_watcher_misses_no_checkpoint_and_ends_with_the_run() {
     training.finish();
     let output = watching.finish();
     assert!(output.status.success(), "{}", stderr(&output));
-    let (seen, last) = (
-        trained_episodes(&serde_json::from_slice(&output.stdout).unwrap()),
-        desk.updates("run").len() as u64,
-    );
+    let seen = trained_episodes(&serde_json::from_slice(&output.stdout).unwrap());
+    let last = desk.updates("run").len() as u64;
     assert!(seen.ends_with(&(first..=last).map(|row| 4 * row).collect::<Vec<_>>()), "{seen:?}");
 }
 

@@ -72,8 +72,10 @@ fn lerobots_instructions_are_cloned_and_survive_an_archive() {
 
 #[test]
 fn a_list_of_instructions_that_was_edited_is_read_whole_or_refused() {
-    let (desk, path) = (desk("lerobot(2, 'image')"), "image-2/meta/tasks.jsonl");
-    let (lines, clean) = (desk.read(path), desk.json("demos inspect image-2"));
+    let desk = desk("lerobot(2, 'image')");
+    let path = "image-2/meta/tasks.jsonl";
+    let lines = desk.read(path);
+    let clean = desk.json("demos inspect image-2");
     desk.write(path, lines.replace(',', ".0,"));
     assert_eq!(desk.json("demos inspect image-2"), clean);
     desk.write(path, lines.replace("\"task\"", "\"text\""));

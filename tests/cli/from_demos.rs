@@ -69,7 +69,8 @@ fn an_order_that_no_demonstration_performs_is_learned_and_scored_beside_the_prio
 #[test]
 #[ignore = "needs MuJoCo Warp"]
 fn on_warp_an_order_is_learned_that_holds_on_native_mujoco_and_it_resumes_bit_for_bit() {
-    let (desk, task) = (puck(), "puck.toml task.simulator=warp learner.demo_share=0.25");
+    let desk = puck();
+    let task = "puck.toml task.simulator=warp learner.demo_share=0.25";
     let summary = desk.json(&format!("train {task} {SAC} train.env_steps=6000 --out run"));
     assert!(number(&summary, "score_prior") <= 1.0 && number(&summary, "score") >= 1.8, "{summary}");
     assert!(number(&desk.json("eval run task.simulator=mujoco"), "score") >= 1.8);

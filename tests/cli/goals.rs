@@ -71,7 +71,8 @@ fn curiosity_is_learned_from_but_never_reported_and_resumes_bit_for_bit() {
         desk.json("train --resume cut train.episodes=12");
         assert!(desk.state("whole") == desk.state("cut"));
         desk.json(&format!("{train} train.episodes=12 --out plain"));
-        let (whole, plain) = (desk.state("whole"), desk.state("plain"));
+        let whole = desk.state("whole");
+        let plain = desk.state("plain");
         assert!(
             plain.iter().any(|(name, values)| name.starts_with("policy.weights") && whole[name] != *values)
         );

@@ -57,8 +57,8 @@ fn a_true_end_is_told_from_a_time_limit_in_the_middle_of_a_skill() {
 
 #[test]
 fn a_worker_that_raises_dies_or_hangs_ends_the_run_with_nothing_lost() {
-    let (desk, slow_saves) =
-        (desk(), "skills.steps=1 train.checkpoint_seconds=1000 train.validate_every=100000");
+    let desk = desk();
+    let slow_saves = "skills.steps=1 train.checkpoint_seconds=1000 train.validate_every=100000";
     for (fault, wanted) in
         [("raise", "probes.py\", line"), ("die", "died (exit status: 7)"), ("hang", "task.timeout")]
     {
@@ -145,7 +145,8 @@ fn each_benchmark_is_judged_by_its_own_rule_and_any_other_as_the_settings_say() 
 
 #[test]
 fn goals_are_observed_wherever_they_come_and_the_numbers_in_info_are_logged() {
-    let (desk, brief) = (desk(), "skills.decoder=none train.episodes=16 eval.episodes=2");
+    let desk = desk();
+    let brief = "skills.decoder=none train.episodes=16 eval.episodes=2";
     let check = |task: &str| {
         let output = desk.command(&format!("task check gym:probes:{task} --json")).output().unwrap();
         serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()
@@ -209,8 +210,8 @@ fn an_environment_that_draws_itself_is_filmed_and_only_a_film_makes_a_renderer()
 
 #[test]
 fn a_film_that_strays_or_fails_says_so_and_spares_the_run() {
-    let (desk, replay) =
-        (desk(), "replay --agent random task.name=gym:probes:Dot-v0 --size 64x64 --out a.gif");
+    let desk = desk();
+    let replay = "replay --agent random task.name=gym:probes:Dot-v0 --size 64x64 --out a.gif";
     let notes = desk.json_and_notes(&format!("{replay} task.arguments=strays=true")).1;
     assert!(notes.contains("other observations from step 1"), "{notes}");
     desk.write("fault", "");

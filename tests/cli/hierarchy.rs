@@ -12,8 +12,8 @@ const BRIEF: &str =
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
     for learner in LEARNERS.iter().filter(|learner| !learner.needs_codes) {
         let name = learner.name;
-        let (desk, shown) =
-            (Desk::new(), if name == "iql" { "skills.demos=shown.hdf5 skills.scripted=0" } else { "" });
+        let desk = Desk::new();
+        let shown = if name == "iql" { "skills.demos=shown.hdf5 skills.scripted=0" } else { "" };
         desk.json("demos record --agent scripted task.name=baxter-reach --episodes 2 --out shown.hdf5");
         desk.json(&format!("train {TINY} {BRIEF} learner.name={name} skills.decoder=none {shown} --out run"));
         assert_eq!(desk.json("eval run")["skills_used"], 30.0, "{name}");

@@ -113,7 +113,8 @@ fn an_offline_machine_is_told_how_to_supply_the_model_and_a_damaged_copy_is_not_
 #[test]
 #[ignore = "needs ../shared"]
 fn shared_data_of_people_teaches_more_than_the_prior_knows() {
-    let (desk, data) = (Desk::new(), in_checkout("../shared/benchmarks"));
+    let desk = Desk::new();
+    let data = in_checkout("../shared/benchmarks");
     let summary = desk.json(&format!(
         "train kitchen skills.demos={}/kitchen-human.hdf5 train.env_steps=20000 eval.episodes=20 train.pictures=false",
         data.display()

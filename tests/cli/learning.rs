@@ -80,7 +80,8 @@ fn two_human_lifts_are_enough_with_no_expert_and_a_sparse_reward() {
 #[test]
 #[ignore = "needs ../shared/data"]
 fn one_arms_recordings_in_the_shared_data_drive_both_arms_through_a_map() {
-    let (desk, data) = (Desk::new(), in_checkout("../shared/data/baxter-recorder"));
+    let desk = Desk::new();
+    let data = in_checkout("../shared/data/baxter-recorder");
     let settings = format!(
         "baxter-reach skills.demos={} demos.columns=right-arm,right_gripper skills.decoder=dmp task.horizon=30 \
          skills.map=left_s0=-right_s0,left_s1=right_s1,left_e0=-right_e0,left_e1=right_e1,left_w0=-right_w0,\

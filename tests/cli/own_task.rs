@@ -130,7 +130,8 @@ fn a_stored_task_of_format_1_opens() {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let desk = Desk::with_arm("arm");
-    let (clean, text) = (desk.json("task check arm/reach.toml"), desk.read("arm/reach.toml"));
+    let clean = desk.json("task check arm/reach.toml");
+    let text = desk.read("arm/reach.toml");
     let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [
         format!("\u{feff}\n\n{}", text.replace('\n', "\r\n")).into_bytes(),
@@ -216,7 +217,8 @@ fn a_urdf_finds_its_meshes_on_the_path_of_ros() {
 #[test]
 #[ignore = "needs ../shared/cases"]
 fn shared_data_robots_are_drafted_and_their_faults_are_named() {
-    let (desk, cases) = (Desk::new(), in_checkout("../shared/cases/robots"));
+    let desk = Desk::new();
+    let cases = in_checkout("../shared/cases/robots");
     for (case, wanted) in
         [("blind", "goal starts at random"), ("overlap", "inside a"), ("underfloor", "inside floor")]
     {

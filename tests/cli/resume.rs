@@ -11,12 +11,10 @@ use crate::support::{Desk, TINY, in_checkout, number, stderr};
 #[test]
 fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
     for learner in LEARNERS.iter().filter(|learner| learner.pace.is_exact()) {
-        let (desk, settings) = (
-            Desk::new(),
-            format!(
-                "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.offline_episodes=16 learner.candidates=2 policy.residual=0.1",
-                learner.name, learner.learns_to_stop
-            ),
+        let desk = Desk::new();
+        let settings = format!(
+            "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.offline_episodes=16 learner.candidates=2 policy.residual=0.1",
+            learner.name, learner.learns_to_stop
         );
         desk.json(&format!("train {settings} train.episodes=60 --threads 1 --out whole"));
         desk.json(&format!("train {settings} train.episodes=10 --threads 2 --out broken"));
@@ -162,7 +160,8 @@ fn starting_from_weights_takes_the_policy_and_nothing_else() {
         (&summary["episodes"], &summary["return"]),
         (&0.into(), &desk.json("eval run --episodes 3")["return"])
     );
-    let (old, new) = (desk.state("run"), desk.state("new"));
+    let old = desk.state("run");
+    let new = desk.state("new");
     for (name, bits) in &new {
         assert_eq!(*bits == old[name], !name.starts_with("learner."), "{name}");
     }
@@ -201,8 +200,8 @@ fn opens_evaluates_and_resumes(fixture: &str) -> Desk {
     let copied =
         std::process::Command::new("cp").arg("-R").args([in_checkout(fixture), desk.path("run")]).status();
     assert!(copied.unwrap().success());
-    let (summary, rows): (serde_json::Value, _) =
-        (serde_json::from_str(&desk.read("run/summary.json")).unwrap(), desk.updates("run"));
+    let summary: serde_json::Value = serde_json::from_str(&desk.read("run/summary.json")).unwrap();
+    let rows = desk.updates("run");
     let score = desk.json("eval run --episodes 20");
     // Another processor rounds differently.
     assert!((number(&score, "return") - number(&summary, "return")).abs() < 0.02, "{score}");

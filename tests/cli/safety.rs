@@ -13,7 +13,8 @@ const TRAP: &str = "open('sprung', 'w').close()\nraise SystemExit(3)";
 
 #[test]
 fn someone_elses_run_sweep_or_population_runs_no_code_until_the_user_names_it() {
-    let (maker, user) = (Desk::new(), Desk::new());
+    let maker = Desk::new();
+    let user = Desk::new();
     fs::copy(in_checkout("tests/fixtures/gym/probes.py"), maker.path("probes.py")).unwrap();
     let words = format!("gym:probes:Slider-v0 {BRIEF}");
     maker.json(&format!("train {words} --out run"));
@@ -165,7 +166,8 @@ fn what_people_share_names_none_of_their_folders() {
 
 #[test]
 fn what_cannot_work_or_has_no_effect_is_said_before_any_work() {
-    let (desk, endless) = (Desk::with_arm("private"), "skills.steps=1000000");
+    let desk = Desk::with_arm("private");
+    let endless = "skills.steps=1000000";
     desk.refuses(&format!("train private/reach.toml learner.name=bc {endless}"), &["bc", "expert"]);
     desk.refuses(
         &format!("train policy.width=2048 policy.layers=16 {endless}"),
@@ -250,7 +252,8 @@ fn a_sweeps_seeds_are_one_group_and_returns_of_different_rewards_rank_nothing() 
 
 #[test]
 fn idle_settings_missing_keys_and_a_batch_too_large_are_named_before_pretraining() {
-    let (desk, endless) = (Desk::new(), "skills.steps=1000000");
+    let desk = Desk::new();
+    let endless = "skills.steps=1000000";
     for setting in ["task.success_key=typo", "task.score=info:typo task.horizon=5"] {
         desk.refuses(&format!("train gym:Pendulum-v1 {setting} {endless}"), &["`typo`", "info is empty"]);
     }
@@ -293,7 +296,8 @@ fn a_task_with_no_notion_of_success_reports_no_failure() {
 
 #[test]
 fn naming_a_task_does_not_approve_someone_elses_arguments() {
-    let (maker, user) = (Desk::new(), Desk::new());
+    let maker = Desk::new();
+    let user = Desk::new();
     for desk in [&maker, &user] {
         fs::copy(in_checkout("tests/fixtures/gym/probes.py"), desk.path("probes.py")).unwrap();
     }

@@ -70,7 +70,8 @@ fn show_measures_held_out_data_and_scores_the_prior_as_a_run_starts() {
 
     let run =
         "skills.file=skills.safetensors policy.from_prior=true policy.variable_nseg=false train.episodes=0";
-    let (prior, untrained) = (&shown["performance"], desk.json(&format!("train {TINY} {run} --out run")));
+    let prior = &shown["performance"];
+    let untrained = desk.json(&format!("train {TINY} {run} --out run"));
     assert!(
         prior["agent"] == "prior" && prior["greedy"]["return"] == untrained["return"],
         "{prior} {untrained}"

@@ -199,7 +199,8 @@ impl Desk {
     /// Gives a stopped run two more updates. A run that must be caught in the middle is started with no
     /// end, since on a loaded machine a short one could finish first.
     pub fn end_soon(&self, run: &str) {
-        let (config, episodes) = (format!("{run}/config.toml"), 4 * (self.updates(run).len() + 2));
+        let config = format!("{run}/config.toml");
+        let episodes = 4 * (self.updates(run).len() + 2);
         self.write(
             &config,
             self.read(&config).replace("episodes = 100000000", &format!("episodes = {episodes}")),

@@ -50,7 +50,8 @@ fn an_interrupted_sweep_saves_its_runs_and_goes_on_from_them() {
 
 #[test]
 fn users_values_stay_text_in_the_script() {
-    let (desk, folder) = (Desk::new(), "it's $(touch hit) `touch hit`");
+    let desk = Desk::new();
+    let folder = "it's $(touch hit) `touch hit`";
     let sweep = |flags: &[&str]| {
         let mut command = desk.command(&format!("sweep {TINY} train.episodes=4 --seeds 1"));
         command
@@ -84,7 +85,8 @@ fn users_values_stay_text_in_the_script() {
 fn plans_of_every_format_go_on() {
     for format in ["plans-format-1", "plans-format-2"] {
         for (kind, key) in [("sweep", "points"), ("population", "settings")] {
-            let (desk, name) = (Desk::new(), format!("{kind}.json"));
+            let desk = Desk::new();
+            let name = format!("{kind}.json");
             desk.json("demos record --agent scripted task.name=baxter-reach --episodes 2 --out shown.hdf5");
             desk.write(
                 &format!("old/{name}"),
@@ -99,7 +101,8 @@ fn plans_of_every_format_go_on() {
 
 #[test]
 fn a_plan_names_none_of_the_users_folders_and_still_finds_their_files() {
-    let (desk, stranger) = (Desk::with_arm("arm"), Desk::new());
+    let desk = Desk::with_arm("arm");
+    let stranger = Desk::new();
     for folder in ["a", "b"] {
         fs::create_dir(desk.path(folder)).unwrap();
         desk.json(&format!(

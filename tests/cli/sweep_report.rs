@@ -11,7 +11,8 @@ fn made_up(desk: &Desk, name: &str, key: &str, values: [Value; 2], finished: &[(
     desk.write(&format!("{name}/sweep.json"), plan.to_string());
     let due = desk.json(&format!("sweep --out {name} --dry-run"))["due"].clone();
     for job in 0..4 {
-        let (point, seed) = (job % 2, job as u64 / 2);
+        let point = job % 2;
+        let seed = job as u64 / 2;
         let file = |file: &str| format!("{name}/{}/{file}", due[job].as_str().unwrap());
         desk.write(&file("run.json"), "{}");
         desk.write(&file("config.toml"), format!("seed = {seed}\n{key} = {}", values[point]));

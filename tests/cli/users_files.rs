@@ -117,7 +117,8 @@ for folder, robot, names, top in ('arm', 'so101_follower', ['elbow.pos', 'grippe
 
 #[test]
 fn a_columns_role_and_unit_follow_its_format() {
-    let (desk, brief) = (Desk::new(), "skills.steps=1 skills.prior_steps=0");
+    let desk = Desk::new();
+    let brief = "skills.steps=1 skills.prior_steps=0";
     desk.python(ARRAYS);
     let flags = desk.json("demos inspect flags.h5");
     assert_eq!([&flags["rows"], &flags["learned"]], [&json!([12, 9]), &json!(["actions.0", "actions.1"])]);
@@ -268,7 +269,8 @@ fn arm(desk: &Desk, [body, joint, actuator, more]: [&str; 4], task: &str) {
 
 #[test]
 fn robots_hold_still_move_and_keep_every_actuator() {
-    let (desk, check) = (Desk::new(), "task check task.toml");
+    let desk = Desk::new();
+    let check = "task check task.toml";
     arm(&desk, ["gravcomp='1'", "actuatorgravcomp='true'", "kp='100' kv='5'", ""], "");
     desk.json(check);
     arm(&desk, ["", "", "kp='200' kv='10' timeconst='0.05'", ""], "reset.joints.j = 1.5");

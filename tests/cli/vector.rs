@@ -35,7 +35,8 @@ fn worlds_give_the_run_that_single_environments_do_in_every_autoreset_mode() {
 
 #[test]
 fn envpool_is_learned_and_resumes_bit_for_bit() {
-    let (desk, task) = (Desk::new(), "gym:envpool/Pendulum-v1 task.worlds=64 train.pictures=false");
+    let desk = Desk::new();
+    let task = "gym:envpool/Pendulum-v1 task.worlds=64 train.pictures=false";
     let summary = desk.json(&format!("train {task} train.episodes=1280 --out whole --threads 2"));
     assert!(number(&summary, "return") > number(&summary, "return_before") + 400.0, "{summary}");
     desk.json(&format!("train {task} train.episodes=640 --out halves --threads 1"));

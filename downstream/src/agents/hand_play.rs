@@ -63,10 +63,12 @@ impl Controller for HandPlay {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let (draws, hands) = (self.draws.next_actions(), self.driver.hands().to_vec());
+        let draws = self.draws.next_actions();
+        let hands = self.driver.hands().to_vec();
         let seconds = environment.spec().rate_hz.recip() as f32;
         let step = |(index, draws): (usize, &[f32])| {
-            let (hand, start) = (&hands[index], self.starts.get(index).copied().unwrap_or_default());
+            let hand = &hands[index];
+            let start = self.starts.get(index).copied().unwrap_or_default();
             let Frame { position, rotation } = self.driver.target(index).unwrap_or_default();
             let turned = rotation * start.rotation.inverse();
             let turned = if turned.w < 0.0 { -turned } else { turned }.to_scaled_axis();

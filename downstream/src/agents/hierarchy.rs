@@ -37,7 +37,8 @@ impl Hierarchy {
         learner_reads_prior: bool,
         seed: u64,
     ) -> Result<Self> {
-        let (spec, uses_prior) = (task.spec(), policy.from_prior || learner_reads_prior);
+        let spec = task.spec();
+        let uses_prior = policy.from_prior || learner_reads_prior;
         let executor = SkillExecutor::new(&skills, task, control).context("cannot use these skills")?;
         ensure!(
             !uses_prior || executor.is_some(),

@@ -37,7 +37,8 @@ impl PlayAgent {
     }
 
     pub fn of(&self, placement: Placement) -> Play {
-        let (actuations, mut stream) = (self.actuations.clone(), stream(self.seed, "playing", placement));
+        let actuations = self.actuations.clone();
+        let mut stream = stream(self.seed, "playing", placement);
         let present: Vec<_> = actuations.iter().map(|_| stream.symmetric(REACH)).collect();
         Play { actuations, length: self.length, stream, knot: present.clone(), present, steps_left: 0 }
     }

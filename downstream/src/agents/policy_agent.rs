@@ -97,8 +97,8 @@ impl<'a> PolicyAgent<'a> {
     /// Draws the noise for z [episodes, latent], and the thresholds for stopping [episodes].
     fn draw(&mut self, episodes: usize, latent: usize) -> Result<(Tensor, Tensor)> {
         let given = self.given_noise.as_mut().and_then(Vec::pop);
-        let (mut noise, mut thresholds) =
-            (given.unwrap_or_else(|| vec![0.0; episodes * latent]), vec![0.5; episodes]);
+        let mut noise = given.unwrap_or_else(|| vec![0.0; episodes * latent]);
+        let mut thresholds = vec![0.5; episodes];
         for ((stream, noise), threshold) in
             self.streams.iter_mut().zip(noise.chunks_mut(latent)).zip(&mut thresholds)
         {
@@ -110,8 +110,9 @@ impl<'a> PolicyAgent<'a> {
     }
 
     fn decide(&mut self, envs: &[SubEnv]) -> Result<Vec<Choice>> {
-        let (policy, episodes, latent) =
-            (&self.hierarchy.policy, envs.len(), self.hierarchy.policy.latent.size());
+        let policy = &self.hierarchy.policy;
+        let episodes = envs.len();
+        let latent = self.hierarchy.policy.latent.size();
         if let Draws::Prior = self.draws {
             let modes = self.hierarchy.prior_modes(envs)?.to_vec2()?;
             return Ok(modes.into_iter().map(|z| Choice { z, ..Choice::default() }).collect());
@@ -119,7 +120,8 @@ impl<'a> PolicyAgent<'a> {
         let inputs = policy.encode(envs.iter().map(|env| (self.skills_chosen, &env.episode.last)), None)?;
         let heads = policy.forward(&inputs, &mut self.memory)?;
         let (noise, thresholds) = self.draw(episodes, latent)?;
-        let (drawn, stop) = (heads.z.sample(&noise)?, stop_head(&heads.stop_logits, &thresholds)?);
+        let drawn = heads.z.sample(&noise)?;
+        let stop = stop_head(&heads.stop_logits, &thresholds)?;
 
         // They are joined, so that a GPU sends it all in one transfer.
         let parts = [&drawn.log_probability, &stop.probability, &stop.stop, &drawn.z.flatten_all()?]
@@ -198,7 +200,8 @@ impl Agent for PolicyAgent<'_> {
         segments: Option<Decoded>,
         envs: &[SubEnv],
     ) -> Result<Controllers<'_>> {
-        let (Hierarchy { executor, residual, .. }, number) = (self.hierarchy, self.skills_chosen);
+        let Hierarchy { executor, residual, .. } = self.hierarchy;
+        let number = self.skills_chosen;
         self.skills_chosen += 1;
         if number == 0 {
             self.references = envs.iter().flat_map(|env| &env.pose).copied().collect();

@@ -78,7 +78,8 @@ impl Controller for Corrected<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let (Residual { policy, joints, size }, mut observation) = (self.residual, Observation::default());
+        let Residual { policy, joints, size } = self.residual;
+        let mut observation = Observation::default();
         self.skill.act(environment, action)?;
         environment.observe(&mut observation.vector);
         observation.vector.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));

@@ -23,7 +23,8 @@ pub fn as_seen(task: &Arc<Task>, skills: &Skills) -> Result<Arc<Task>> {
     let Some(estimator) = skills.estimator.as_ref().filter(|_| !task.has_encoder()) else {
         return Ok(task.clone());
     };
-    let (wanted, found) = (&estimator.description.images, image_shapes(task.spec()));
+    let wanted = &estimator.description.images;
+    let found = image_shapes(task.spec());
     let listed = |images: &[(String, Shape)]| match images {
         [] => "no camera".to_owned(),
         _ => Vec::from_iter(

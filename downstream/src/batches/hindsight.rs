@@ -33,7 +33,8 @@ impl Hindsight {
         skill: impl Fn(&mut Stream) -> (StoredEpisode<'a>, usize),
         stream: &mut Stream,
     ) -> (StoredEpisode<'a>, usize, &'a [f32]) {
-        let (is_relabelled, mut tries) = (stream.uniform() < self.share, 0);
+        let is_relabelled = stream.uniform() < self.share;
+        let mut tries = 0;
         loop {
             let (episode, skill) = skill(stream);
             if !is_relabelled {
@@ -72,11 +73,14 @@ impl Hindsight {
         discount: Discount,
         stream: &mut Stream,
     ) -> Sampled<'a> {
-        let (space, (episode, first, goal)) = (&self.space, self.draw(skill, stream));
+        let space = &self.space;
+        let (episode, first, goal) = self.draw(skill, stream);
         let last = episode.vector(episode.skills());
         // An end that met the episode's own goal would not have come under another. Any other end is for good.
         let is_stranded = !episode.is_truncated() && !space.meets(space.achieved(last), space.desired(last));
-        let (mut end, mut reward, mut onward) = (first, 0.0, 1.0);
+        let mut end = first;
+        let mut reward = 0.0;
+        let mut onward = 1.0;
         while end < episode.skills().min(first + n_step) && onward > 0.0 {
             let outcome = episode.outcome(end);
             end += 1;
@@ -113,7 +117,8 @@ mod tests {
         episode.last.vector = seen(3.0);
         let space =
             GoalSpace { achieved: 0..1, desired: 1..2, offset: 2..3, test: GoalTest { within: 0.1, ends } };
-        let (hindsight, stream) = (Hindsight { space, share, reach: 2 }, &mut Stream::new(0, "goals", 0));
+        let hindsight = Hindsight { space, share, reach: 2 };
+        let stream = &mut Stream::new(0, "goals", 0);
         let store = Store::from_iter([&episode]);
         let outcome = |_| {
             let Sampled { now, next, reward, onward, .. } = hindsight.sample(

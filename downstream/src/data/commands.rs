@@ -85,7 +85,8 @@ pub fn to_targets(
     reading: &DemosConfig,
     advice: &str,
 ) -> Result<()> {
-    let (spec, poses) = (task.spec(), PoseSpace::new(task, Space::Joints)?.columns);
+    let spec = task.spec();
+    let poses = PoseSpace::new(task, Space::Joints)?.columns;
     let actions = action_columns(spec, source).with_context(|| {
         format!(
             "commands need one action column for each of the {} actions of {}. Leave others out with demos.ignore, or set skills.learn=poses",
@@ -116,7 +117,8 @@ pub fn to_targets(
                     check_own(column, action, &episode.name, row)?;
                 }
                 let pose = measured[index].map(|column| episode.values[[row, column]]);
-                let (from, share) = (pose.unwrap_or_default(), action.clamp(-1.0, 1.0));
+                let from = pose.unwrap_or_default();
+                let share = action.clamp(-1.0, 1.0);
                 values[[row, index]] = match column.actuation {
                     _ if is_absolute => action,
                     Actuation::Target { reach, range: [low, high] } => {
@@ -152,8 +154,8 @@ pub fn to_targets(
     // The decoder reads the pose once, so that noise on it cannot be averaged away.
     measured.iter().flatten().for_each(|&column| source.columns[column].role = Role::State);
     source.chosen = poses.iter().map(|pose| pose.name.clone()).collect();
-    let (names, added) =
-        (source.chosen.clone(), poses.iter().cloned().chain(poses.iter().map(Column::measured)));
+    let names = source.chosen.clone();
+    let added = poses.iter().cloned().chain(poses.iter().map(Column::measured));
     replace(source, |column| names.contains(&column.name), added.collect(), values)
 }
 

@@ -24,12 +24,15 @@ const MIN_DEVIATION: f32 = 0.005;
 /// In a demonstration the arm points at its object, and a network would read the object's place off the arm. So
 /// every second frame has that arm over a fresh start.
 pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], steps: usize, seed: u64) -> Result<Frames> {
-    let (names, spec) = (task.position_names(), task.spec());
-    let (is_robots, mut environment) = (task.robot_positions(), task.environment()?);
+    let names = task.position_names();
+    let spec = task.spec();
+    let is_robots = task.robot_positions();
+    let mut environment = task.environment()?;
     let (arm, others): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&index| is_robots[index]);
     let file = FrameFile::new(spec.images.iter().map(|image| image.bytes()).sum())?;
     let has_spare = episodes.len() >= HELD_OUT_ONE_IN;
-    let (mut stream, mut states) = (Stream::new(seed, "frames", 0), Vec::new());
+    let mut stream = Stream::new(seed, "frames", 0);
+    let mut states = Vec::new();
     let held_out = if has_spare { HELD_OUT_FRAMES } else { 0 };
     for (is_held_out, count) in [(false, MAX_FRAMES.min(FRAMES_FOR_A_STEP * (steps + 1))), (true, held_out)] {
         let own = episodes

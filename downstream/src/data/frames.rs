@@ -107,7 +107,9 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
     let is_held_out = |index: usize| shown.len() >= HELD_OUT_ONE_IN && index.is_multiple_of(HELD_OUT_ONE_IN);
     let to_draw: usize = shown.iter().map(|(_, episode)| episode.rows() - episode.frames.len()).sum();
     let file = FrameFile::new(task.images().iter().map(|image| image.bytes()).sum())?;
-    let (mut order, mut moments, mut frames) = (Vec::from_iter(0..shown.len()), Vec::new(), Vec::new());
+    let mut order = Vec::from_iter(0..shown.len());
+    let mut moments = Vec::new();
+    let mut frames = Vec::new();
     order.sort_by_key(|&index| is_held_out(index));
     for index in order {
         let (source, episode) = shown[index];
@@ -139,16 +141,15 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
             shown[0].0.columns.iter().filter(|column| is_wanted(column)).map(|column| column.name.clone()),
         )
     };
-    let (labels, wants) = (named(&|column| column.name.starts_with(TARGET)), |word| {
+    let labels = named(&|column| column.name.starts_with(TARGET));
+    let wants = |word| {
         config.encoder_targets.is_empty() && word == ACTIONS
             || config.encoder_targets.iter().any(|own| plain(own) == word)
-    });
+    };
     let targets = if labels.is_empty() {
         let learned = shown[0].0.learned_columns();
-        let (poses, observed) = (
-            named(&|column| learned.contains(column)),
-            named(&|column| column.role == Role::Observation && !learned.contains(column)),
-        );
+        let poses = named(&|column| learned.contains(column));
+        let observed = named(&|column| column.role == Role::Observation && !learned.contains(column));
         let now = table(&poses, 0)?;
         let later = [1, 2, 4]
             .map(|share| table(&poses, (config.length * share / 4).max(1)))
@@ -185,10 +186,11 @@ fn less_where_steadier(mut later: Array2<f32>, now: &Array2<f32>) -> Array2<f32>
 
 /// An angle jumps where it wraps round, so its sine and its cosine are told instead.
 fn with_angles_as_points(names: &[String], now: &Array2<f32>, next: &Array2<f32>) -> Result<Targets> {
-    let (mut columns, mut values) = (Vec::new(), Vec::new());
+    let mut columns = Vec::new();
+    let mut values = Vec::new();
     for (index, name) in names.iter().map(|name| &name[TARGET.len()..]).enumerate() {
-        let (own, pairs) =
-            (now.column(index), now.column(index).into_iter().zip(next.column(index)).map(|(&a, &b)| [a, b]));
+        let own = now.column(index);
+        let pairs = now.column(index).into_iter().zip(next.column(index)).map(|(&a, &b)| [a, b]);
         if derived_from(index, pairs).contains(&Derived::Turn(index)) {
             columns.extend([format!("{name}.sin"), format!("{name}.cos")]);
             values.extend([own.sin(), own.cos()]);

@@ -19,7 +19,8 @@ pub fn states_in_task(
     source: &Demonstrations,
     episode: &demos::Demonstration,
 ) -> Option<Vec<Vec<f32>>> {
-    let (spec, names) = (task.spec(), task.position_names());
+    let spec = task.spec();
+    let names = task.position_names();
     let position = |name: &String| {
         let measured = Column { name: name.clone(), role: Role::Joint }.measured().name;
         let observed = || source.column_index(spec.observation_names().nth(spec.position_column(name)?)?);
@@ -27,10 +28,8 @@ pub fn states_in_task(
     };
     let positions: Vec<_> =
         names.iter().map(position).collect::<Option<_>>().filter(|_| !names.is_empty())?;
-    let (actions, poses) = (
-        action_columns(spec, source),
-        Vec::from_iter(spec.actions.iter().map(|action| source.column_index(&action.name))),
-    );
+    let actions = action_columns(spec, source);
+    let poses = Vec::from_iter(spec.actions.iter().map(|action| source.column_index(&action.name)));
     let state = |row: ArrayView1<f32>| {
         let action =
             |(index, column): (usize, &ActionColumn)| match (column.actuation, poses[index], &actions) {
@@ -121,7 +120,9 @@ pub fn observation_columns(spec: &Spec) -> impl Iterator<Item = Column> {
 /// Puts the task's observation, worked out from the positions, in place of the stored one.
 /// What positions do not settle, such as a speed or a goal, comes out constant and is left out.
 pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
-    let (mut environment, size, mut seen) = (task.environment()?, task.spec().observation_size(), Vec::new());
+    let mut environment = task.environment()?;
+    let size = task.spec().observation_size();
+    let mut seen = Vec::new();
     for episode in &source.episodes {
         let Some(states) = poses_in_task(task, source, episode)? else { return Ok(()) };
         let mut values = Vec::with_capacity(states.len() * size);
@@ -136,8 +137,8 @@ pub fn observe(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
         let mut values = seen.iter().flat_map(|episode| episode.column(column));
         values.next().is_some_and(|first| values.any(|value| value != first))
     };
-    let (varying, names): (Vec<_>, Vec<_>) =
-        ((0..size).filter(varies).collect(), observation_columns(task.spec()).collect());
+    let varying: Vec<_> = (0..size).filter(varies).collect();
+    let names: Vec<_> = observation_columns(task.spec()).collect();
     let learned = source.learned_columns();
     replace(
         source,
@@ -152,7 +153,8 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
     if source.learned_columns().iter().any(|column| column.role == Role::Hand) {
         return Ok(());
     }
-    let (joints, hands) = (PoseSpace::new(task, Space::Joints)?, PoseSpace::new(task, Space::Hands)?);
+    let joints = PoseSpace::new(task, Space::Joints)?;
+    let hands = PoseSpace::new(task, Space::Hands)?;
     let find = |column: &Column| {
         source.column_index(&column.name).with_context(|| {
             format!(

@@ -101,8 +101,8 @@ pub fn gather_demonstrations(
         })
     };
     let task = unhurried(&task.name)?;
-    let (mut gathered, mut lengths) =
-        (Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() }, Vec::new());
+    let mut gathered = Gathered { rate_hz: task.spec().rate_hz, ..Gathered::default() };
+    let mut lengths = Vec::new();
     ensure!(
         reading.columns.is_empty() || config.multiply == 0 && config.space == Space::Joints,
         "demos.columns cannot choose among the columns that skills.multiply or skills.space=hands make. Leave one out"

@@ -51,7 +51,8 @@ pub fn guess_successes(source: &mut Demonstrations) -> Option<String> {
     };
     let mut successes = 0;
     for outcome in source.episodes.iter_mut().filter(is_open).map(|episode| &mut episode.outcome) {
-        let (first, last) = (outcome.rewards[0], outcome.rewards[outcome.rewards.len() - 1]);
+        let first = outcome.rewards[0];
+        let last = outcome.rewards[outcome.rewards.len() - 1];
         if sparse.is_some_and(|[low, high]| last == high && (first == low || outcome.rewards.len() == 1)) {
             outcome.success = Some(true);
             successes += 1;

@@ -130,7 +130,8 @@ fn orders_for(
     stream: &mut Stream,
 ) -> Result<Option<Vec<Order>>> {
     let Some(set) = task.orders() else { return Ok(None) };
-    let (own, mut orders) = (task.achieved(rows, &[])?, Vec::new());
+    let own = task.achieved(rows, &[])?;
+    let mut orders = Vec::new();
     if own.len() > 1 {
         orders.push(own[..1 + stream.below(own.len() - 1)].to_vec());
     }

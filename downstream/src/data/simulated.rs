@@ -31,7 +31,8 @@ pub fn scripted(
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<(Demonstrations, u64)> {
     let mut source = empty(task, "scripted", &task.spec().name)?;
-    let (mut rollouts, mut steps) = (Rollouts::new(task), 0);
+    let mut rollouts = Rollouts::new(task);
+    let mut steps = 0;
     rollouts.traced = true;
     run_episodes(&mut rollouts, &mut ScriptedAgent, Split::Demonstration { seed }, count, |episode| {
         steps += episode.steps() as u64;
@@ -54,15 +55,17 @@ pub fn played(
     seed: u64,
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<(Demonstrations, u64)> {
-    let (mut source, spec, split) =
-        (empty(task, "random play in", &task.spec().name)?, task.spec(), Split::Demonstration { seed });
-    let (players, mut steps) = (PlayAgent::new(spec, config.length, seed), 0);
+    let mut source = empty(task, "random play in", &task.spec().name)?;
+    let spec = task.spec();
+    let split = Split::Demonstration { seed };
+    let players = PlayAgent::new(spec, config.length, seed);
+    let mut steps = 0;
     source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
     if !super::has_pose(spec) {
         source.columns.truncate(spec.actions.len());
         for episode in 0..count as u64 {
-            let (mut play, rows) =
-                (players.of(Placement { split, episode }), UNSIMULATED_SKILLS * config.length);
+            let mut play = players.of(Placement { split, episode });
+            let rows = UNSIMULATED_SKILLS * config.length;
             let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
             source.episodes.push(timed(episode, values, spec.rate_hz));
         }
@@ -124,7 +127,9 @@ fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) 
 }
 
 fn add_episode(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) -> Result<()> {
-    let (spec, rows, number) = (task.spec(), episode.steps(), episode.placement.episode);
+    let spec = task.spec();
+    let rows = episode.steps();
+    let number = episode.placement.episode;
     let Some(trace) = episode.trace else { return Ok(()) };
     let states = if task.has_cameras() {
         Playback::new(task, &trace.start, &trace.actions)?.snapshots
@@ -133,7 +138,8 @@ fn add_episode(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) 
     };
     let fixtures = states.first().map(|start| task.fixtures(start)).transpose()?;
     let positions = if states.is_empty() { 0 } else { task.position_names().len() };
-    let (poses, seen) = (spec.actions.len(), spec.observation_size());
+    let poses = spec.actions.len();
+    let seen = spec.observation_size();
     let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
         match source.columns[column].role {
             Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),

@@ -196,8 +196,10 @@ impl Cut {
         if hierarchy.executor.is_none() {
             return Self::flat(spec, source, shown, purpose);
         }
-        let (skills, description) = (&hierarchy.skills, &hierarchy.skills.description);
-        let (architecture, width) = (&description.architecture, description.columns.len());
+        let skills = &hierarchy.skills;
+        let description = &hierarchy.skills.description;
+        let architecture = &description.architecture;
+        let width = description.columns.len();
         let reader = description.reader(source)?;
         let mut stretch = reader.read(shown, 0..shown.rows());
         let mut spans = skills.cut(&stretch, reader.chosen_from(first), architecture.stride())?;

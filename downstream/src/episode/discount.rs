@@ -38,7 +38,8 @@ impl Discount {
 
     /// Returns the reward to go at each skill, with nothing after the last.
     pub fn returns(self, episode: &Episode) -> Vec<f32> {
-        let (mut later, mut returns) = (0.0, vec![0.0; episode.segments.len()]);
+        let mut later = 0.0;
+        let mut returns = vec![0.0; episode.segments.len()];
         for (value, segment) in returns.iter_mut().zip(&episode.segments).rev() {
             later = segment.reward + self.for_steps(segment.steps) * later;
             *value = later;
@@ -57,8 +58,8 @@ impl Discount {
         ratio: impl Fn(usize) -> f32,
         lambda: f32,
     ) -> [Vec<f32>; 2] {
-        let (mut later, [mut advantages, mut changes]) =
-            (0.0, [0; 2].map(|_| vec![0.0; episode.segments.len()]));
+        let mut later = 0.0;
+        let [mut advantages, mut changes] = [0; 2].map(|_| vec![0.0; episode.segments.len()]);
         for (skill, segment) in episode.segments.iter().enumerate().rev() {
             let onward = self.across(episode, skill) * (values[skill + 1] + lambda * later);
             advantages[skill] = segment.reward + onward - values[skill];
@@ -77,8 +78,8 @@ mod tests {
 
     #[test]
     fn a_return_is_the_same_however_its_steps_are_cut_into_skills() {
-        let (discount, rewards) =
-            (Discount { per_step: 0.5, ..Discount::NONE }, [8.0, 4.0, -8.0, 16.0, 32.0, 64.0]);
+        let discount = Discount { per_step: 0.5, ..Discount::NONE };
+        let rewards = [8.0, 4.0, -8.0, 16.0, 32.0, 64.0];
         for length in 1..=6 {
             let skill = |steps: &[f32]| Transition {
                 steps: steps.len(),
@@ -101,8 +102,9 @@ mod tests {
 
     #[test]
     fn off_policy_targets_are_the_v_trace_papers_sum() {
-        let (discount, values, ratios) =
-            (Discount { per_step: 0.5, ..Discount::NONE }, [3.0, 2.0, -1.0, 8.0], [0.5, 3.0, 0.25_f32]);
+        let discount = Discount { per_step: 0.5, ..Discount::NONE };
+        let values = [3.0, 2.0, -1.0, 8.0];
+        let ratios = [0.5, 3.0, 0.25_f32];
         let episode = Episode { ending: Ending::TimeLimit, ..with_rewards(&[1.0, 4.0, 2.0]) };
         let error =
             |t: usize| ratios[t].min(1.0) * (episode.segments[t].reward + 0.5 * values[t + 1] - values[t]);
@@ -114,8 +116,8 @@ mod tests {
 
     #[test]
     fn a_longer_skill_discounts_more_and_only_a_limit_is_bootstrapped() {
-        let (discount, mut episode) =
-            (Discount { per_step: 0.5, ..Discount::NONE }, with_rewards(&[1.0, 4.0]));
+        let discount = Discount { per_step: 0.5, ..Discount::NONE };
+        let mut episode = with_rewards(&[1.0, 4.0]);
         episode.segments[0].steps = 2;
         assert_eq!(discount.returns(&episode), [2.0, 4.0]);
         let ends = [

@@ -36,7 +36,8 @@ pub struct SkillExecutor {
 
 impl SkillExecutor {
     pub fn new(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Option<Self>> {
-        let (description, spec) = (&skills.description, task.spec());
+        let description = &skills.description;
+        let spec = task.spec();
         if description.architecture.is_flat() {
             let same_actions = description
                 .columns
@@ -90,7 +91,8 @@ impl SkillExecutor {
         task: &Arc<Task>,
         config: &SkillsConfig,
     ) -> Result<Self> {
-        let (space, spec) = (PoseSpace::new(task, space)?, task.spec());
+        let space = PoseSpace::new(task, space)?;
+        let spec = task.spec();
         Ok(Self {
             link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
             tracker: Tracker::new(inputs(spec), spec.rate_hz, config),

@@ -73,8 +73,8 @@ impl HandDriver {
         for (((hand, step), target), now) in
             hands.iter().zip(steps).zip(self.target.chunks_mut(7)).zip(measured.chunks(7))
         {
-            let (Frame { position, rotation }, Frame { position: at, rotation: facing }) =
-                (Frame::of_hand(target), Frame::of_hand(now));
+            let Frame { position, rotation } = Frame::of_hand(target);
+            let Frame { position: at, rotation: facing } = Frame::of_hand(now);
             let position = at + (position - at).clamp_length_max(LEAD * hand.size) + step.shift;
             let turned = (Quat::from_scaled_axis(step.turn) * rotation).normalize();
             let is_followed = turned.angle_between(facing) <= TURN_LEAD.max(rotation.angle_between(facing));

@@ -49,7 +49,8 @@ impl PoseSpace {
 
     /// The pose, in the order of the actions, that leads from `pose` toward `target` in this space.
     pub fn approach(&self, target: Vec<f32>, pose: &[f32], max_step: f32) -> Result<Vec<f32>> {
-        let (mut next, (wanted, rest)) = (pose.to_vec(), target.split_at(target.len() - self.others.len()));
+        let mut next = pose.to_vec();
+        let (wanted, rest) = target.split_at(target.len() - self.others.len());
         if !self.with_hands(|hands| hands.follow(wanted, &mut next, max_step))? {
             return Ok(target);
         }

@@ -84,14 +84,13 @@ impl DistanceNetwork {
         self.normaliser.add_observations(group, paths.iter().flatten().copied());
         let mut mean_loss = 0.0;
         for _ in 0..STEPS {
-            let (mut points, mut gaps) = ([(); 3].map(|()| Vec::new()), Vec::new());
+            let mut points = [(); 3].map(|()| Vec::new());
+            let mut gaps = Vec::new();
             for pair in 0..PAIRS {
                 let [path, other] = [(); 2].map(|()| &paths[stream.below(paths.len())]);
                 let gap = 1 + stream.below(NEAR.min(path.len() - 1));
-                let (first, others) = (
-                    stream.below(path.len() - gap),
-                    if pair % 2 == 0 && !landmarks.is_empty() { landmarks } else { other },
-                );
+                let first = stream.below(path.len() - gap);
+                let others = if pair % 2 == 0 && !landmarks.is_empty() { landmarks } else { other };
                 for (list, point) in points.iter_mut().zip([
                     path[first],
                     path[first + gap],
@@ -130,8 +129,8 @@ mod tests {
         // The path is a U of 41 points, whose ends lie side by side.
         let point = |index: usize| [20_usize.abs_diff(index) as f32, index.clamp(19, 21) as f32];
         let points = Vec::from_iter((0..=40).map(point));
-        let (paths, mut network) =
-            ([Vec::from_iter(points.iter().map(|point| &point[..]))], DistanceNetwork::new(0..2, 0)?);
+        let paths = [Vec::from_iter(points.iter().map(|point| &point[..]))];
+        let mut network = DistanceNetwork::new(0..2, 0)?;
         for round in 0..12 {
             network.train(&paths, &[], ProcessGroup::alone(), &mut Stream::new(0, "pairs", round))?;
         }

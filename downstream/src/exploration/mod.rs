@@ -33,7 +33,8 @@ pub struct Explorer {
 impl Explorer {
     /// Returns `None` if there is neither curiosity nor a map.
     pub fn new(policy: &ZPolicy, curiosity: Curiosity, seed: u64) -> Result<Option<Self>> {
-        let (space, has_map) = (&policy.space, policy.config.map);
+        let space = &policy.space;
+        let has_map = policy.config.map;
         if curiosity.bonus == 0.0 && !has_map {
             return Ok(None);
         }

@@ -42,7 +42,8 @@ impl Navigator {
         if self.wandering.is_none() && self.follow(map, policy.config.map_reach, vector).is_some() {
             return None;
         }
-        let (stream, (z, skills)) = (self.stream.as_mut()?, self.wandering.get_or_insert_default());
+        let stream = self.stream.as_mut()?;
+        let (z, skills) = self.wandering.get_or_insert_default();
         if *skills % PERSISTENCE == 0 {
             *z = match policy.latent {
                 Latent::Continuous(size) => stream.normals(size),

@@ -102,7 +102,8 @@ struct Weighted {
 fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn update::Learner>> {
     let (entry, make) =
         all().into_iter().find(|(entry, _)| entry.name == config.name).context("it was not added")?;
-    let (settings, adam) = (config.own.read()?, Adam::new(&policy.parameters)?);
+    let settings = config.own.read()?;
+    let adam = Adam::new(&policy.parameters)?;
     Ok(Box::new(Weighted { name: entry.name, settings, rule: make(seed), adam }))
 }
 
@@ -152,8 +153,8 @@ impl update::Learner for Weighted {
             "{} must give one weight for each skill of each episode",
             self.name
         );
-        let (weights, shares) =
-            (padded.per_cell(|episode, skill| -weights[episode][skill])?, padded.mean_weights()?);
+        let weights = padded.per_cell(|episode, skill| -weights[episode][skill])?;
+        let shares = padded.mean_weights()?;
         let surprise = ((&z.log_probability * weights)? * &shares)?.sum_all()?;
         let kl = (context.schedule.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;
         let loss = (&surprise + (&kl * context.schedule.kl_weight)?)?;

@@ -74,11 +74,9 @@ impl Learner for Cloning {
     ) -> Result<Gradients> {
         let episodes = self.replay.sample_episodes(&mut context.stream(&format!("replay {step}")));
         let batch = PaddedBatch::new(&episodes, policy.device());
-        let (z, labels, shares) = (
-            batch.forward(policy, Some(&mut context.augmenting(step)))?.1.z,
-            batch.vectors(|choice| &choice.label)?,
-            batch.mean_weights()?,
-        );
+        let z = batch.forward(policy, Some(&mut context.augmenting(step)))?.1.z;
+        let labels = batch.vectors(|choice| &choice.label)?;
+        let shares = batch.mean_weights()?;
         let loss = loss(&z, &labels, &shares)?;
         let error = ((z.mode()?.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
         Gradients::new(
@@ -115,7 +113,8 @@ fn expert(task: &Task, share: f64, seed: u64) -> Result<Box<dyn Teacher>> {
 impl Teacher for Expert {
     fn advise(&mut self, agent: &PolicyAgent, envs: &mut [SubEnv]) -> Result<Vec<Advice>> {
         let Hierarchy { skills, executor, policy, .. } = agent.hierarchy;
-        let (length, is_flat) = (skills.description.architecture.length, executor.is_none());
+        let length = skills.description.architecture.length;
+        let is_flat = executor.is_none();
         let contexts = agent.hierarchy.contexts(envs)?;
         let mut answers: Vec<_> = envs.iter_mut().map(|env| (env.pose.clone(), env)).collect();
         for_each_parallel(&mut answers, |_, (answer, env)| {

@@ -148,7 +148,8 @@ impl Learner for Dqn {
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
-        let (norm, tau) = (context.step_policy(&mut self.adam, gradients)?, self.settings.off_policy.tau);
+        let norm = context.step_policy(&mut self.adam, gradients)?;
+        let tau = self.settings.off_policy.tau;
         self.value.step(&gradients.networks["value"])?;
         self.target_value.parameters.blend(&self.value.parameters, tau)?;
         self.target_policy.parameters.blend(&context.policy.parameters, tau)?;

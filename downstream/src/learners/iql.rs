@@ -120,10 +120,12 @@ impl Learner for Iql {
         step: usize,
     ) -> Result<Gradients> {
         let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
-        let (q, value, settings) = (&self.q, &self.value, &self.settings);
+        let q = &self.q;
+        let value = &self.value;
+        let settings = &self.settings;
         let of_critics = || {
-            let (predicted, later) =
-                (q.values(&batch.now, &batch.z)?, value.forward(&batch.next.for_critic)?);
+            let predicted = q.values(&batch.now, &batch.z)?;
+            let later = value.forward(&batch.next.for_critic)?;
             let loss = TwinQ::loss(&predicted, &batch.targets(&later.squeeze(1)?)?)?;
             Ok((q.gradients(&loss)?, loss, predicted[0].mean_all()?))
         };

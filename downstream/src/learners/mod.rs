@@ -96,7 +96,8 @@ pub struct LearnerEntry {
 
 impl LearnerEntry {
     const fn new(name: &'static str, metrics: &'static [&'static str], build: Builder) -> Self {
-        let (pace, settings) = (Pace::InTurn, serde_json::Map::new);
+        let pace = Pace::InTurn;
+        let settings = serde_json::Map::new;
         Self {
             name,
             pace,

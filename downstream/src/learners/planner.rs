@@ -81,7 +81,8 @@ struct Search {
 
 pub fn search(task: &Arc<Task>, config: &LearnerConfig, seed: u64) -> Result<Box<dyn Teacher>> {
     task.check_has_model().context("a planner needs an environment whose state can be copied")?;
-    let (settings, imagination) = (config.own.read()?, Rollouts::new(task));
+    let settings = config.own.read()?;
+    let imagination = Rollouts::new(task);
     Ok(Box::new(Search { config: config.clone(), settings, seed, imagination, imagined_steps: 0 }))
 }
 
@@ -90,13 +91,15 @@ impl Search {
     /// a single winner are noise that a policy would learn by heart.
     fn search(&mut self, agent: &PolicyAgent, index: usize, env: &SubEnv) -> Result<Advice> {
         let Settings { candidates, iterations, lookahead, .. } = self.settings;
-        let (latent, placement) = (agent.hierarchy.policy.latent.size(), env.episode.placement);
+        let latent = agent.hierarchy.policy.latent.size();
+        let placement = env.episode.placement;
         let discount = self.config.discount(&agent.hierarchy.skills);
         self.imagination.discount = self.config.discount_inside(&agent.hierarchy.skills);
         let start =
             env.environment.snapshot().context("a planner needs an environment whose state can be copied")?;
         let mut stream = stream(self.seed, &format!("planning skill {}", agent.skills_chosen), placement);
-        let (mut spread, mut best) = (vec![(0.0, 1.0); lookahead * latent], (f32::MIN, Vec::new()));
+        let mut spread = vec![(0.0, 1.0); lookahead * latent];
+        let mut best = (f32::MIN, Vec::new());
         let mut label = Vec::new();
         for _ in 0..iterations {
             // The first candidate is the mean itself, so the search never does worse than the policy.

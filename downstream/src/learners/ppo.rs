@@ -102,7 +102,8 @@ pub(super) fn build(
     );
     let critic =
         Critic::new("critic", [policy.critic_features(), 1], &settings.critic, seed, policy.device())?;
-    let (adam, returns) = (Adam::new(&policy.parameters)?, Normaliser::new(1));
+    let adam = Adam::new(&policy.parameters)?;
+    let returns = Normaliser::new(1);
     let (advantages, targets, minibatches, sizes) = Default::default();
     Ok(Box::new(Ppo { settings, ratios, adam, critic, returns, advantages, targets, minibatches, sizes }))
 }
@@ -112,7 +113,8 @@ impl Ppo {
         let &UpdateContext { policy, batch, discount, group, .. } = context;
         let returns: Vec<_> = batch.episodes.iter().flat_map(|episode| discount.returns(episode)).collect();
         self.returns.add_shared(group, returns.chunks(1));
-        let (size, lambda) = (self.returns.root_mean_square(), self.settings.gae_lambda as f32);
+        let size = self.returns.root_mean_square();
+        let lambda = self.settings.gae_lambda as f32;
         let inputs = policy.encode(
             batch.episodes.iter().flat_map(|episode| {
                 (0..=episode.segments.len()).map(|skills| (skills, episode.observation(skills)))
@@ -141,8 +143,10 @@ impl Learner for Ppo {
     fn prepare(&mut self, context @ &UpdateContext { batch, group, .. }: &UpdateContext) -> Result<usize> {
         self.estimate_advantages(context)?;
         // Every rank shuffles the whole batch in the same way, and keeps its own episodes.
-        let (whole, count) = (group.batch_or(batch.episodes.len()), self.settings.minibatches);
-        let (mut order, own) = (Vec::from_iter(0..whole), group.share(whole));
+        let whole = group.batch_or(batch.episodes.len());
+        let count = self.settings.minibatches;
+        let mut order = Vec::from_iter(0..whole);
+        let own = group.share(whole);
         let mut stream = context.stream("minibatches");
         self.minibatches.clear();
         for _ in 0..self.settings.epochs {
@@ -165,7 +169,8 @@ impl Learner for Ppo {
         context @ &UpdateContext { policy, batch, schedule, .. }: &UpdateContext,
         step: usize,
     ) -> Result<Gradients> {
-        let (chosen, device) = (&self.minibatches[step], policy.device());
+        let chosen = &self.minibatches[step];
+        let device = policy.device();
         if chosen.is_empty() {
             let zeros = |count| Tensor::zeros(count, candle_core::DType::F32, device);
             let networks = [
@@ -194,8 +199,8 @@ impl Learner for Ppo {
             - padded.per_cell(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
-        let (log_ratios, share) =
-            (to_host(&log_ratio)?, padded.cells.iter().flatten().count() as f64 / self.sizes[step]);
+        let log_ratios = to_host(&log_ratio)?;
+        let share = padded.cells.iter().flatten().count() as f64 / self.sizes[step];
         let drift = padded.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
         let clipped_share = padded
             .mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.settings.clip as f32)));
@@ -263,14 +268,17 @@ pub(super) fn losses(
     minibatch: &Minibatch,
 ) -> Result<Losses> {
     let Minibatch { z, stops, old_log_probability, advantages, shares } = minibatch;
-    let (scored, mean) = (heads.z.score(z)?, |values: Tensor| (values * shares)?.sum_all());
+    let scored = heads.z.score(z)?;
+    let mean = |values: Tensor| (values * shares)?.sum_all();
     let kl = mean(schedule.divergence(&heads.z, &scored, inputs)?)?;
-    let (mut log_probability, mut penalty) = (scored.log_probability, (&kl * schedule.kl_weight)?);
+    let mut log_probability = scored.log_probability;
+    let mut penalty = (&kl * schedule.kl_weight)?;
     if let Some(stops) = stops {
         // 1 − threshold replays the other choice.
         let [made, other] =
             [stops.clone(), (1.0 - stops)?].map(|choices| stop_head(&heads.stop_logits, &choices));
-        let (made, other) = (made?.log_probability, other?.log_probability);
+        let made = made?.log_probability;
+        let other = other?.log_probability;
         let negative_entropy = ((made.exp()? * &made)? + (other.exp()? * &other)?)?;
         (log_probability, penalty) =
             ((log_probability + made)?, (penalty + mean(negative_entropy)? * schedule.stop_entropy)?);

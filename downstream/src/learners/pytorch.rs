@@ -92,8 +92,8 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
         sac::soft_value(&values, &given.policy().divergence_from(&given.prior()).unwrap(), 0.25).unwrap();
     given.check("sac_policy", &soft.mean_all().unwrap().neg().unwrap(), &["mean", "spread"]);
 
-    let (critics, [rewards, discounts, later]) =
-        (["first_q", "second_q"], ["rewards", "discounts", "later"].map(|name| given.get(name)));
+    let critics = ["first_q", "second_q"];
+    let [rewards, discounts, later] = ["rewards", "discounts", "later"].map(|name| given.get(name));
     let inputs = || Inputs { features: given.get("noise"), for_critic: given.get("noise"), prior: None };
     let batch = TransitionBatch { now: inputs(), next: inputs(), z, rewards, discounts };
     let loss = TwinQ::loss(&critics.map(|name| given.get(name)), &batch.targets(&later).unwrap()).unwrap();
@@ -119,7 +119,8 @@ fn iql_matches_pytorch_in_its_value_and_policy_losses() {
 #[test]
 fn dqn_and_the_categorical_distribution_match_pytorch() {
     let given = Vectors::new();
-    let (logits, codes) = (given.get("mean"), given.get("codes").detach());
+    let logits = given.get("mean");
+    let codes = given.get("codes").detach();
     let q = dqn::q_value(&given.get("first_q").unsqueeze(1).unwrap(), &logits, &codes, 0.4).unwrap();
     given.check("dqn", &dqn::huber_loss(&(q - given.get("later")).unwrap()).unwrap(), &["mean", "first_q"]);
 

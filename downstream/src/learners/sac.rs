@@ -112,7 +112,8 @@ impl Learner for Sac {
     }
 
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients> {
-        let (UpdateContext { policy, schedule, .. }, q) = (context, &self.q);
+        let UpdateContext { policy, schedule, .. } = context;
+        let q = &self.q;
         let mut stream = context.stream(&format!("replay {step}"));
         let alpha = self.target_kl.map_or(schedule.kl_weight, |_| self.log_alpha.exp());
         let batch = self.experience.sample(context, &mut stream)?;

@@ -76,7 +76,8 @@ impl AuxiliaryTask {
                 task.kind != Kind::Goal || !space.next_goal.is_empty(),
                 "policy.auxiliary has `{word}`, which needs orders of goals in task.set. Remove it"
             );
-            let (ahead, most) = (if task.kind == Kind::Time { 1 } else { task.skills }, config.max_skills);
+            let ahead = if task.kind == Kind::Time { 1 } else { task.skills };
+            let most = config.max_skills;
             if let Some(most) = most.filter(|&most| ahead >= most) {
                 bail!(
                     "policy.auxiliary has `{word}`, which needs {} skills in an episode, and there are {most}. Lower its SKILLS, or raise policy.max_skills",
@@ -138,7 +139,8 @@ impl AuxiliaryHead {
         &Sequences { episodes, features, belief, state }: &Sequences,
         stream: &mut Stream,
     ) -> Result<Option<Tensor>> {
-        let (AuxiliaryTask { kind, skills, .. }, device) = (self.task, features.device());
+        let AuxiliaryTask { kind, skills, .. } = self.task;
+        let device = features.device();
         // Each is an episode's number, a skill's, and a later skill's.
         let mut pairs = Vec::new();
         for (number, episode) in episodes.iter().enumerate() {

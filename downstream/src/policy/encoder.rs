@@ -98,8 +98,8 @@ impl Encoder {
         let plain = (self.features() > self.learned).then(|| self.plain(rows)).transpose()?;
         let frames = Vec::from_iter(rows.iter().map(|(_, observation)| &observation.images[..]));
         let images = self.images.forward(&frames, stream.map(|stream| (self.augmentation, stream)))?;
-        let (mut parts, mut first) =
-            (vec![Tensor::cat(&Vec::from_iter(plain.into_iter().chain(images)), 1)?], 0);
+        let mut parts = vec![Tensor::cat(&Vec::from_iter(plain.into_iter().chain(images)), 1)?];
+        let mut first = 0;
         for (length, reader) in &self.tokens {
             let tokens =
                 Vec::from_iter(rows.iter().map(|(_, observation)| &observation.tokens[first..][..*length]));
@@ -111,8 +111,8 @@ impl Encoder {
 
     /// Returns the features that have no weights.
     fn plain(&self, rows: &[(usize, &Observation)]) -> Result<Tensor> {
-        let (width, normalise) =
-            (self.vector * (1 + 2 * self.octaves) + self.clock, self.normaliser.scaler());
+        let width = self.vector * (1 + 2 * self.octaves) + self.clock;
+        let normalise = self.normaliser.scaler();
         let mut values = vec![0.0; rows.len() * width];
         for (row, (skills_used, observation)) in values.chunks_exact_mut(width).zip(rows) {
             let (vector, rest) = row.split_at_mut(self.vector);
@@ -165,8 +165,8 @@ mod tests {
             ..Observation::default()
         });
         let wanted = Tensor::new(&[[-0.5_f32, -0.5], [-0.5, 0.5], [0.5, -0.5], [0.5, 0.5]], &Device::Cpu)?;
-        let (mut adam, columns) =
-            (Adam::new(&parameters)?, Tensor::new(&[1, 1 + FEATURES as u32], &Device::Cpu)?);
+        let mut adam = Adam::new(&parameters)?;
+        let columns = Tensor::new(&[1, 1 + FEATURES as u32], &Device::Cpu)?;
         let loss = || {
             let features = encoder.forward(&Vec::from_iter(seen.iter().map(|seen| (0, seen))), None)?;
             anyhow::Ok((features.index_select(&columns, 1)? - &wanted)?.sqr()?.mean_all()?)

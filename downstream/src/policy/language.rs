@@ -55,7 +55,8 @@ impl LanguageEncoder {
     /// `context` is [rows, its features]. Returns [rows, `FEATURES`].
     pub fn forward(&self, rows: &[&[u32]], context: &Tensor) -> Result<Tensor> {
         let length = |row: &[u32]| 1 + row.iter().rposition(|&token| token != 0).unwrap_or(0);
-        let (longest, device) = (rows.iter().map(|row| length(row)).max().unwrap_or(1), context.device());
+        let longest = rows.iter().map(|row| length(row)).max().unwrap_or(1);
+        let device = context.device();
         match &self.reader {
             Reader::Lstm(lstm) => {
                 // An episode's rows share their sentence, which is read once.
@@ -73,9 +74,12 @@ impl LanguageEncoder {
             Reader::Attention { queries, values } => {
                 // Scoring the batch's distinct words once makes every product one large one.
                 let (words, numbers) = distinct(rows.iter().flat_map(|row| row[..longest].iter().copied()));
-                let (words, shape) = (Tensor::new(words, device)?, (rows.len() * SLOPES.len(), longest));
+                let words = Tensor::new(words, device)?;
+                let shape = (rows.len() * SLOPES.len(), longest);
                 // A place is an index into the flat scores, [rows × heads, words].
-                let (mut places, mut leanings, count) = (Vec::new(), Vec::new(), words.elem_count());
+                let mut places = Vec::new();
+                let mut leanings = Vec::new();
+                let count = words.elem_count();
                 for (row, numbers) in rows.iter().zip(numbers.chunks(longest)) {
                     for slope in SLOPES {
                         let first = (places.len() / longest * count) as u32;
@@ -86,8 +90,8 @@ impl LanguageEncoder {
                         );
                     }
                 }
-                let (places, leanings) =
-                    (Tensor::new(places, device)?, Tensor::from_vec(leanings, shape, device)?);
+                let places = Tensor::new(places, device)?;
+                let leanings = Tensor::from_vec(leanings, shape, device)?;
                 let queries = queries.forward(context)?.reshape((shape.0, EMBEDDING))?;
                 let scores = queries.matmul(&self.embeddings.index_select(&words, 0)?.t()?)?.flatten_all()?;
                 let weights = softmax(&(scores.index_select(&places, 0)?.reshape(shape)? + leanings)?)?;
@@ -101,7 +105,8 @@ impl LanguageEncoder {
 
 /// Returns the distinct items, and each item's number among those.
 fn distinct<T: Copy + Ord>(items: impl Iterator<Item = T>) -> (Vec<T>, Vec<u32>) {
-    let (mut known, mut found) = (BTreeMap::new(), Vec::new());
+    let mut known = BTreeMap::new();
+    let mut found = Vec::new();
     let number = |item: T| {
         *known.entry(item).or_insert_with(|| {
             found.push(item);

@@ -58,7 +58,8 @@ impl Attention {
     /// Padding comes after an episode's end, so hiding the future hides that too.
     pub fn forward(&self, inputs: &Tensor, memory: &mut Memory) -> Result<Tensor> {
         let embedded = self.embedding.forward(inputs)?;
-        let (skills, mut read) = (inputs.dim(0)? / memory.episodes, Vec::new());
+        let skills = inputs.dim(0)? / memory.episodes;
+        let mut read = Vec::new();
         let by_episode = embedded.reshape((skills, memory.episodes, ()))?.transpose(0, 1)?;
         // A long episode is taken a span at a time, so that the work grows only with its length.
         for first in (0..skills).step_by(self.span) {
@@ -68,7 +69,8 @@ impl Attention {
                 &[self.attend(&present, &known)?, self.largest_changes(&present, &known)?],
                 2,
             )?);
-            let (count, kept) = (known.dim(1)?, known.dim(1)?.min(self.span - 1));
+            let count = known.dim(1)?;
+            let kept = known.dim(1)?.min(self.span - 1);
             memory.past = (kept > 0).then(|| known.narrow(1, count - kept, kept)).transpose()?;
         }
         let read = Tensor::cat(&read, 1)?.transpose(0, 1)?.flatten_to(1)?;
@@ -78,13 +80,17 @@ impl Attention {
     /// Returns each unit's largest difference from now. Untrained attention is a mean, in which one observation fades
     /// as the memory fills, and a maximum keeps it (Beck et al. 2020). The arguments are as for [`Self::attend`].
     fn largest_changes(&self, present: &Tensor, known: &Tensor) -> Result<Tensor> {
-        let ((episodes, new, width), count, values) = (present.dims3()?, known.dim(1)?, to_host(known)?);
-        let (mut places, mut largest) = (Vec::new(), vec![0.0; width]);
+        let (episodes, new, width) = present.dims3()?;
+        let count = known.dim(1)?;
+        let values = to_host(known)?;
+        let mut places = Vec::new();
+        let mut largest = vec![0.0; width];
         for (episode, now) in
             (0..episodes).flat_map(|episode| (count - new..count).map(move |now| (episode, now)))
         {
             let start = |slot: usize| (episode * count + slot) * width;
-            let (first, own) = (places.len(), &values[start(now)..][..width]);
+            let first = places.len();
+            let own = &values[start(now)..][..width];
             places.extend((start(now) as u32..).take(width));
             largest.fill(0.0);
             for from in (now.saturating_sub(self.span - 1)..now).map(start) {
@@ -103,14 +109,17 @@ impl Attention {
 
     /// Both are [episodes, observations, width], and `known` ends with `present`.
     fn attend(&self, present: &Tensor, known: &Tensor) -> Result<Tensor> {
-        let ((episodes, new, _), count, device) = (present.dims3()?, known.dim(1)?, present.device());
+        let (episodes, new, _) = present.dims3()?;
+        let count = known.dim(1)?;
+        let device = present.device();
         let by_head = |layer: &Linear, rows: &Tensor| {
             let projected = layer.forward(&rows.flatten_to(1)?)?;
             projected.reshape((episodes, rows.dim(1)?, HEADS, ()))?.transpose(1, 2)?.contiguous()
         };
         let [query, key, value] = &self.projections;
-        let (queries, keys, values) =
-            (by_head(query, present)?, by_head(key, known)?, by_head(value, known)?);
+        let queries = by_head(query, present)?;
+        let keys = by_head(key, known)?;
+        let values = by_head(value, known)?;
         let ages = (0..new * count).map(|cell| {
             (count - new + cell / count).checked_sub(cell % count).filter(|&age| age < self.span)
         });
@@ -149,7 +158,8 @@ mod tests {
         let (_, attention) =
             Parameters::build(0, &Device::Cpu, |vb| Attention::new(5, WIDTH, 3, vb)).unwrap();
         let inputs = Stream::new(0, "inputs", 0).normals(SKILLS * EPISODES * 5);
-        let (whole, stepped) = (outputs(&attention, &inputs, SKILLS), outputs(&attention, &inputs, 1));
+        let whole = outputs(&attention, &inputs, SKILLS);
+        let stepped = outputs(&attention, &inputs, 1);
         assert!(whole.iter().zip(&stepped).all(|(a, b)| (a - b).abs() < 1e-6));
 
         let mut changed = inputs.clone();

@@ -86,7 +86,8 @@ impl Layers {
         let &PolicyConfig { width, head_width, .. } = config;
         let encoder = Encoder::new(space, config, vb.pp("encoder"))?;
         // On top of a prior, the heads start at zero.
-        let (inputs, gain) = (encoder.features(), f32::from(!config.from_prior));
+        let inputs = encoder.features();
+        let gain = f32::from(!config.from_prior);
         let direct =
             || Linear::with_init(inputs, latent.size(), LinearInit::gain(0.01 * gain), vb.pp("direct"));
         let tasks = AuxiliaryTask::parse_all(config, space)?.into_iter().enumerate();
@@ -168,7 +169,8 @@ impl ZPolicy {
     /// Returns the normalised true states. A robot has none to give, and only learning reads them.
     fn true_states(&self, rows: &[(usize, &Observation)]) -> Result<Option<Tensor>> {
         let Some(normaliser) = &self.states else { return Ok(None) };
-        let (normalise, mut values) = (normaliser.scaler(), vec![0.0; rows.len() * self.space.true_state]);
+        let normalise = normaliser.scaler();
+        let mut values = vec![0.0; rows.len() * self.space.true_state];
         for (row, (_, observation)) in values.chunks_exact_mut(self.space.true_state).zip(rows) {
             row.iter_mut().zip(&observation.state).for_each(|(value, own)| *value = *own);
             normalise(row);
@@ -186,8 +188,9 @@ impl ZPolicy {
         let Layers { encoder, beliefs, auxiliary, .. } = &self.network;
         let features = encoder.forward(rows, Some(stream))?;
         let beliefs = beliefs.each(&features, &mut self.initial_memory(episodes.len())?)?;
-        let (features, state, mut losses) =
-            (&encoder.without_clock(&features)?, self.true_states(rows)?, Vec::new());
+        let features = &encoder.without_clock(&features)?;
+        let state = self.true_states(rows)?;
+        let mut losses = Vec::new();
         for (head, belief) in auxiliary.iter().zip(beliefs.iter().cycle()) {
             let loss = head.loss(&Sequences { episodes, features, belief, state: state.as_ref() }, stream)?;
             losses.extend(loss.map(|loss| (head.task, loss)));
@@ -201,7 +204,8 @@ impl ZPolicy {
         rows: impl IntoIterator<Item = (usize, &'a Observation)>,
         stream: Option<&mut Stream>,
     ) -> Result<Inputs> {
-        let (rows, encoder) = (Vec::from_iter(rows), &self.network.encoder);
+        let rows = Vec::from_iter(rows);
+        let encoder = &self.network.encoder;
         let priors = Vec::from_iter(rows.iter().map(|(_, observation)| &observation.prior[..])).concat();
         let prior = match priors.is_empty() {
             true => None,
@@ -242,7 +246,8 @@ impl ZPolicy {
         if let Some(prior) = inputs.prior.as_ref().filter(|_| self.config.from_prior) {
             z = z.plus(prior)?;
         }
-        let (mut stop_logits, chance) = (others.remove(0), self.config.first_stop_probability);
+        let mut stop_logits = others.remove(0);
+        let chance = self.config.first_stop_probability;
         if chance != 0.5 {
             let odds = Tensor::new(&[0.0, (chance / (1.0 - chance)).ln()], input.device())?;
             stop_logits = stop_logits.broadcast_add(&odds)?;

@@ -62,7 +62,8 @@ pub fn update(
     mut given: Option<Gradients>,
 ) -> Result<Metrics> {
     const FIX: &str = "Lower learner.learning_rate, or set learner.max_gradient_norm";
-    let (steps, mut means) = (learner.prepare(context)?, Metrics::new());
+    let steps = learner.prepare(context)?;
+    let mut means = Metrics::new();
     for step in 0..steps {
         keep_threads_awake();
         let gradients = given.take().map_or_else(|| learner.gradients(context, step), Ok)?;

@@ -83,7 +83,9 @@ impl Rollouts {
         while self.environments.len() < placements.len() {
             self.environments.push(self.task.environment()?);
         }
-        let (started, deadline, traced) = (Instant::now(), self.deadline, self.traced);
+        let started = Instant::now();
+        let deadline = self.deadline;
+        let traced = self.traced;
         let envs = self.environments.iter_mut().zip(placements);
         let mut envs: Vec<_> = envs
             .map(|(environment, &placement)| SubEnv::new(&mut **environment, placement, deadline))

@@ -29,7 +29,8 @@ impl Playback {
         actions: &[f32],
         mut watch: impl FnMut(&mut dyn Environment) -> Result<()>,
     ) -> Result<Self> {
-        let (mut environment, mut playback) = (task.environment()?, Self::default());
+        let mut environment = task.environment()?;
+        let mut playback = Self::default();
         match start {
             Start::State(snapshot) => {
                 environment.restore(snapshot)?;

@@ -92,7 +92,8 @@ impl<'a> SubEnv<'a> {
 
     /// Records a skill that has run, and ends the episode if that was its last.
     pub(super) fn add_segment(&mut self, segment: Transition, max_skills: usize) {
-        let (episode, stops) = (&mut self.episode, segment.choice.stop);
+        let episode = &mut self.episode;
+        let stops = segment.choice.stop;
         episode.segments.push(segment);
         self.is_observed = false;
         let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline)

@@ -62,9 +62,11 @@ impl ActorPool {
         self.publish(state, counters);
         self.shared.next_episode.store(counters.episodes, Ordering::Relaxed);
         // An actor waits with its one delivery, which bounds the lag when the learner is the slower.
-        let (count, (sender, queue)) = (thread_count(), sync_channel(0));
+        let count = thread_count();
+        let (sender, queue) = sync_channel(0);
         let spawn = |_| {
-            let (shared, sender) = (self.shared.clone(), sender.clone());
+            let shared = self.shared.clone();
+            let sender = sender.clone();
             std::thread::spawn(move || {
                 if let Err(error) = on_one_thread(|| act(&shared, count, &sender)) {
                     let _ = sender.send(Err(error));
@@ -80,7 +82,9 @@ impl ActorPool {
 
     /// Returns at least a batch of episodes, from whichever actors have some first.
     pub fn gather(&self, version: u64, device: &Device) -> Result<Collected> {
-        let (mut episodes, mut lags, mut gradients) = (Vec::new(), Vec::new(), None);
+        let mut episodes = Vec::new();
+        let mut lags = Vec::new();
+        let mut gradients = None;
         while episodes.len() < self.shared.learner.batch {
             let delivery = self.queue.iter().flatten().next().context("every actor has stopped")??;
             lags.extend(delivery.batch.episodes.iter().map(|_| (version - delivery.batch.version) as f64));
@@ -109,8 +113,8 @@ fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) ->
     let setup = Setup { task: &Task::new(task)?, skills, policy, learner, seed: *seed };
     let mut trainer = Trainer::new(&setup, Skills::from_file(file, &Device::Cpu)?)?;
     let delegated = trainer.entry.pace == Pace::Delegated;
-    let (count, mut version) =
-        (if delegated { learner.batch } else { learner.batch.div_ceil(actors) } as u64, None);
+    let count = if delegated { learner.batch } else { learner.batch.div_ceil(actors) } as u64;
+    let mut version = None;
     loop {
         let latest = shared.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if version.replace(latest.1.updates) != Some(latest.1.updates) {

@@ -36,8 +36,9 @@ impl Trainer {
         if let Some(actors) = &self.actors {
             return actors.gather(self.counters.updates, self.hierarchy.skills.device());
         }
-        let (started, own, first) =
-            (Instant::now(), self.group.share(self.config.batch), self.counters.episodes);
+        let started = Instant::now();
+        let own = self.group.share(self.config.batch);
+        let first = self.counters.episodes;
         self.rollouts.deadline = self.time_allowed.map(|seconds| started + Duration::from_secs_f64(seconds));
         let collected = self.play(first + own.start as u64..first + own.end as u64);
         self.rollouts.deadline = None;
@@ -48,8 +49,8 @@ impl Trainer {
 
     /// Runs the training episodes that have these numbers.
     pub(super) fn play(&mut self, numbers: Range<u64>) -> Result<Collected> {
-        let (split, schedule) =
-            (Split::Train { seed: self.seed }, self.config.schedule(self.counters.episodes));
+        let split = Split::Train { seed: self.seed };
+        let schedule = self.config.schedule(self.counters.episodes);
         let placements: Vec<_> = numbers.map(|episode| Placement { split, episode }).collect();
         let mut agent = PolicyAgent::new(&self.hierarchy, Draws::Sampled { seed: self.seed });
         agent.teacher = self

@@ -47,7 +47,8 @@ impl Curriculum {
 
     /// Returns a note of how many it starts from.
     pub fn take(&mut self, task: &Task, sources: &[Demonstrations]) -> Result<String> {
-        let (mut has_states, mut room) = (false, MAX_ROWS);
+        let mut has_states = false;
+        let mut room = MAX_ROWS;
         for (source, shown) in
             sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown)))
         {
@@ -94,7 +95,8 @@ impl Curriculum {
     pub fn start(&self, task: &Task, placement: Placement) -> Result<Option<Snapshot>> {
         let Some((index, is_at_frontier, mut stream)) = self.draw(placement) else { return Ok(None) };
         let Path { rows, goals_met, frontier } = &self.paths[index];
-        let (first, end) = (*frontier as usize, rows.len() - 1);
+        let first = *frontier as usize;
+        let end = rows.len() - 1;
         // Starts after the frontier keep what was learned there.
         let row = if is_at_frontier { first } else { first + stream.below(end - first) };
         Ok(Some(Snapshot {
@@ -155,7 +157,8 @@ impl Curriculum {
         else {
             return Ok(());
         };
-        let (mut rows, mut met) = (rows.to_vec2()?.into_iter(), met.to_vec1::<f64>()?.into_iter());
+        let mut rows = rows.to_vec2()?.into_iter();
+        let mut met = met.to_vec1::<f64>()?.into_iter();
         let path = |&[count, frontier]: &[f64; 2]| Path {
             rows: rows.by_ref().take(count as usize).collect(),
             goals_met: met.by_ref().take(count as usize).map(|met| met as usize).collect(),

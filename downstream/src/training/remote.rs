@@ -36,7 +36,9 @@ pub struct RemoteControl {
 impl RemoteControl {
     /// `load` runs on the policy's thread, which ends when this is dropped.
     pub fn start(load: impl FnOnce() -> Result<Trainer> + Send + 'static) -> Result<Self> {
-        let ((senses, sensed), (reply, replies), (ready, loaded)) = (channel(), channel(), channel());
+        let (senses, sensed) = channel();
+        let (reply, replies) = channel();
+        let (ready, loaded) = channel();
         std::thread::spawn(move || match load() {
             Ok(trainer) => {
                 let _ = ready.send(Ok(trainer.task().sensed().clone()));
@@ -79,7 +81,8 @@ impl RemoteControl {
             self.instruction.is_some() || self.spec.instructions.is_none(),
             "the policy follows an instruction. Call instruct first, or set task.instruction"
         );
-        let (size, actions) = (self.spec.observation_size(), &self.spec.actions);
+        let size = self.spec.observation_size();
+        let actions = &self.spec.actions;
         ensure!(
             observation.len() == size,
             "the observation has {} numbers, and the policy takes {size}",
@@ -114,8 +117,8 @@ impl RemoteControl {
             _ if pose.is_empty() => observed(&actions[index]).map_or(0.0, |column| observation[column]),
             _ => pose[index],
         };
-        let (pose, begins_episode) =
-            ((0..actions.len()).map(measured).collect(), self.latest_action.is_empty());
+        let pose = (0..actions.len()).map(measured).collect();
+        let begins_episode = self.latest_action.is_empty();
         let _ = self.senses.send(Sensed {
             observation: observation.to_vec(),
             pose,
@@ -132,7 +135,8 @@ impl RemoteControl {
 }
 
 fn serve(trainer: &Trainer, sensed: Receiver<Sensed>, replies: Sender<Reply>) {
-    let (spec, cut_in) = (trainer.task().sensed().clone(), Arc::new(Mutex::new(None)));
+    let spec = trainer.task().sensed().clone();
+    let cut_in = Arc::new(Mutex::new(None));
     let mirror = Mirror {
         spec,
         sensed,

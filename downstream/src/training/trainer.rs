@@ -199,7 +199,9 @@ impl Trainer {
 
     /// Joins a process group. Each rank then collects a share of each batch, and must call [`Self::update`].
     pub fn join(&mut self, ranks: Arc<dyn Ranks>) -> Result<()> {
-        let (name, batch, size) = (self.entry.name, self.config.batch, ranks.size());
+        let name = self.entry.name;
+        let batch = self.config.batch;
+        let size = ranks.size();
         ensure!(
             self.entry.pace == Pace::Shared,
             "{name} runs in one process. Under MPI use reinforce or ppo"
@@ -271,7 +273,8 @@ impl Trainer {
     /// Collects one batch and learns from it.
     pub fn update(&mut self) -> Result<Update> {
         let Collected { batch, imagined_steps, failed_edges, lags, gradients } = self.collect()?;
-        let (started, Counters { updates, episodes, env_steps }) = (Instant::now(), self.counters);
+        let started = Instant::now();
+        let Counters { updates, episodes, env_steps } = self.counters;
         let diverged = || Diverged(format!("training diverged in update {}", updates + 1));
         let mut metrics = self.update_policy(&batch, gradients).with_context(diverged)?;
         metrics.extend(self.entry.teacher.map(|_| ("imagined_steps", imagined_steps as f64)));
@@ -295,7 +298,8 @@ impl Trainer {
             tally.shared_by(&self.group)
         };
         let all = tally(&|_| true);
-        let (score, info) = (all.score(), all.info());
+        let score = all.score();
+        let info = all.info();
         let set = &self.task.spec().members;
         let of_member = |(member, name): (usize, &String)| {
             (name.clone(), tally(&|episode| set.of(episode.placement) == Some(member)).score())
@@ -326,7 +330,8 @@ impl Trainer {
         let (context, learner) = self.context(batch);
         let mut metrics = method::update(learner, &context, given)?;
         metrics.insert("learning_rate", context.schedule.adam.learning_rate);
-        let (policy, episodes) = (&mut self.hierarchy.policy, batch.episodes.iter());
+        let policy = &mut self.hierarchy.policy;
+        let episodes = batch.episodes.iter();
         match self.learner.replay().and_then(|replay| replay.hindsight.as_ref()) {
             // The goals that are learned from may vary far more than the task's own.
             Some(hindsight) => {
@@ -341,7 +346,8 @@ impl Trainer {
 
     pub(super) fn context<'a>(&'a mut self, batch: &'a Batch) -> (UpdateContext<'a>, &'a mut dyn Learner) {
         let Self { hierarchy: Hierarchy { policy, skills, .. }, config, group, seed, .. } = self;
-        let (schedule, discount) = (config.schedule(self.counters.episodes), config.discount(skills));
+        let schedule = config.schedule(self.counters.episodes);
+        let discount = config.discount(skills);
         (UpdateContext { policy, batch, schedule, discount, group, seed: *seed }, &mut *self.learner)
     }
 
@@ -359,7 +365,8 @@ impl Trainer {
             episodes: batch.episodes.iter().map(Residual::own_episode).collect(),
         };
         let schedule = residual_config(&self.config).schedule(self.counters.episodes);
-        let (policy, discount) = (&residual.policy, self.config.discount(&self.hierarchy.skills));
+        let policy = &residual.policy;
+        let discount = self.config.discount(&self.hierarchy.skills);
         let context =
             UpdateContext { policy, batch, schedule, discount, group: &self.group, seed: self.seed };
         method::update(&mut **learner, &context, None)?;

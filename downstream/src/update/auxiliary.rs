@@ -26,7 +26,8 @@ pub fn with_auxiliary_tasks(
     let episodes = match &replayed {
         Some(episodes) => Vec::from_iter(episodes),
         None => {
-            let (mut all, mut skills) = (Vec::from_iter(&batch.episodes), 0);
+            let mut all = Vec::from_iter(&batch.episodes);
+            let mut skills = 0;
             stream.shuffle(&mut all);
             let has_room = |episode: &&Episode| {
                 skills += episode.segments.len();
@@ -36,7 +37,8 @@ pub fn with_auxiliary_tasks(
         }
     };
     let rows = Vec::from_iter(PaddedBatch::new(episodes.iter().copied(), policy.device()).rows());
-    let (share, mut terms) = ((group.size() as f64).recip(), Vec::new());
+    let share = (group.size() as f64).recip();
+    let mut terms = Vec::new();
     gradients.metrics.extend(policy.auxiliary_tasks().map(|task| (task.metric, 0.0)));
     for (task, loss) in policy.auxiliary_losses(&episodes, &rows, stream)? {
         *gradients.metrics.entry(task.metric).or_default() += share * f64::from(loss.to_scalar::<f32>()?);

@@ -69,7 +69,8 @@ fn passes<const N: usize>(
 }
 
 fn linear(device: &Device) -> Result<Case> {
-    let (rows, width) = (128, 128);
+    let rows = 128;
+    let width = 128;
     let inputs = [
         variable((rows, width), 1.1, 1.0, device)?,
         variable((width, width), 1.2, 0.1, device)?,
@@ -84,7 +85,8 @@ fn linear(device: &Device) -> Result<Case> {
 }
 
 fn layer_norm(device: &Device) -> Result<Case> {
-    let (rows, width) = (128, 128);
+    let rows = 128;
+    let width = 128;
     let inputs = [variable((rows, width), 1.1, 1.0, device)?];
     Ok(Case {
         operation: "layer_norm_relu",
@@ -134,7 +136,8 @@ fn divergence(device: &Device) -> Result<Case> {
 }
 
 fn softmax(device: &Device) -> Result<Case> {
-    let (rows, width) = (128, 128);
+    let rows = 128;
+    let width = 128;
     let inputs = [variable((rows, width), 1.1, 1.0, device)?];
     Ok(Case {
         operation: "softmax",
@@ -181,7 +184,8 @@ fn stop_head(device: &Device) -> Result<Case> {
 
 /// Forward only, as a rollout uses it. The columns are reversed, and the last action is a gripper.
 fn differences(device: &Device) -> Result<Case> {
-    let (length, actions) = (5, 8);
+    let length = 5;
+    let actions = 8;
     let inputs =
         [wave((EPISODES, length, actions), 1.1, 1.0, device)?, wave((EPISODES, actions), 1.2, 1.0, device)?];
     let entries: Vec<_> = (0..actions).rev().map(|column| (column, (column > 0).then_some(0.5))).collect();
@@ -236,13 +240,16 @@ fn squared_error(device: &Device) -> Result<Case> {
 fn adam(device: &Device) -> Result<Case> {
     const RATE: f64 = 0.01;
     let count = 40_000;
-    let (start, gradient) = (wave(count, 1.1, 0.01, device)?, wave(count, 1.2, 1.0, device)?);
+    let start = wave(count, 1.1, 0.01, device)?;
+    let gradient = wave(count, 1.2, 1.0, device)?;
     let (parameters, weights) = Parameters::build(0, device, |vb| Ok(vb.get(count, "weights")?))?;
     let mut state = State::default();
     state.put("weights", &start)?;
     parameters.load(&state)?;
-    let (mut optimiser, same_gradient) = (Adam::new(&parameters)?, gradient.clone());
-    let (mut plain_state, mut steps) = ([start.clone(), start.zeros_like()?, start.zeros_like()?], 0);
+    let mut optimiser = Adam::new(&parameters)?;
+    let same_gradient = gradient.clone();
+    let mut plain_state = [start.clone(), start.zeros_like()?, start.zeros_like()?];
+    let mut steps = 0;
     Ok(Case {
         operation: "adam",
         sizes: vec![("weights", count)],

@@ -47,13 +47,15 @@ fn main() -> Result<()> {
 }
 
 fn measure(Case { operation, sizes, mut fused, mut plain }: Case, device: &Device) -> Result<Row> {
-    let (found, expected) = (fingerprint(&mut fused)?, fingerprint(&mut plain)?);
+    let found = fingerprint(&mut fused)?;
+    let expected = fingerprint(&mut plain)?;
     let is_close = |(found, expected): (&f64, &f64)| (found - expected).abs() <= 1e-4 * expected;
     ensure!(
         found.len() == expected.len() && found.iter().zip(&expected).all(is_close),
         "the two forms of {operation} disagree: {found:?} and {expected:?}"
     );
-    let (fused_us, plain_us) = (fastest_us(&mut fused, device)?, fastest_us(&mut plain, device)?);
+    let fused_us = fastest_us(&mut fused, device)?;
+    let plain_us = fastest_us(&mut plain, device)?;
     let sizes = sizes.into_iter().map(|(name, size)| (name.to_owned(), size.into())).collect();
     Ok(Row { operation, sizes, fused_us, plain_us, fingerprint: found })
 }

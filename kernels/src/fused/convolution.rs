@@ -98,7 +98,8 @@ pub fn convolution(
     window: Window,
     activation: Activation,
 ) -> Result<Tensor> {
-    let ((count, geometry), outputs) = (Geometry::of(images, window)?, weight.dim(0)?);
+    let (count, geometry) = Geometry::of(images, window)?;
+    let outputs = weight.dim(0)?;
     expect_shape("a convolution's weight", weight, (outputs, geometry.counts()[1]))?;
     expect_shape("a bias", bias, outputs)?;
     if !matches!(activation, Activation::None | Activation::Relu) {
@@ -116,7 +117,8 @@ pub(super) fn all_at_once(
     activation: Activation,
 ) -> Result<Tensor> {
     let (count, geometry) = Geometry::of(images, window)?;
-    let ([size, patch, places], (sizes, stride)) = (geometry.counts(), geometry.arguments());
+    let [size, patch, places] = geometry.counts();
+    let (sizes, stride) = geometry.arguments();
     let shape = images.shape().clone();
     let patches = unfold()
         .on(count * places * patch, &[images])
@@ -136,11 +138,15 @@ fn image_by_image(
     window: Window,
     activation: Activation,
 ) -> Result<Tensor> {
-    let ((count, geometry), outputs) = (Geometry::of(images, window)?, weight.dim(0)?);
-    let ([size, patch, places], (sizes, stride)) = (geometry.counts(), geometry.arguments());
-    let (x, w, device) =
-        (images.detach().contiguous()?, weight.detach().contiguous()?, images.device().clone());
-    let (turned, offsets) = (w.t()?.flatten_all()?.to_vec1::<f32>()?, bias.to_vec1::<f32>()?);
+    let (count, geometry) = Geometry::of(images, window)?;
+    let outputs = weight.dim(0)?;
+    let [size, patch, places] = geometry.counts();
+    let (sizes, stride) = geometry.arguments();
+    let x = images.detach().contiguous()?;
+    let w = weight.detach().contiguous()?;
+    let device = images.device().clone();
+    let turned = w.t()?.flatten_all()?.to_vec1::<f32>()?;
+    let offsets = bias.to_vec1::<f32>()?;
     let mut y = vec![0.0; count * places * outputs];
     let held = Held::new(&x);
     y.par_chunks_mut(GROUP * places * outputs).zip(held.values()?.par_chunks(GROUP * size)).for_each(
@@ -165,18 +171,22 @@ fn image_by_image(
 
     let tracked = [images, weight, bias].map(Tensor::clone);
     with_gradient(y.clone(), [images, weight, bias], move |gradient| {
-        let (gradient, is_needed) = (gradient.contiguous()?, tracked[0].track_op());
+        let gradient = gradient.contiguous()?;
+        let is_needed = tracked[0].track_op();
         let held = [&x, &y, &gradient, &w].map(Held::new);
-        let (x, y, gradient, w) =
-            (held[0].values()?, held[1].values()?, held[2].values()?, held[3].values()?);
+        let x = held[0].values()?;
+        let y = held[1].values()?;
+        let gradient = held[2].values()?;
+        let w = held[3].values()?;
         let mut d_x = vec![0.0; if is_needed { x.len() } else { 0 }];
         let mut groups = Vec::from_iter(d_x.chunks_mut(GROUP * size));
         groups.resize_with(count.div_ceil(GROUP), Default::default);
         // Each group sums the gradient of the weights [patch × outputs], and then that of the bias.
         let sum_group = |(group, d_x): (usize, &mut [f32])| {
-            let (mut sums, mut d_sum) = (vec![0.0; (patch + 1) * outputs], vec![0.0; places * outputs]);
-            let (mut patches, mut d_patches) =
-                (vec![0.0; places * patch], vec![0.0; places * patch * usize::from(is_needed)]);
+            let mut sums = vec![0.0; (patch + 1) * outputs];
+            let mut d_sum = vec![0.0; places * outputs];
+            let mut patches = vec![0.0; places * patch];
+            let mut d_patches = vec![0.0; places * patch * usize::from(is_needed)];
             for (index, image) in (group * GROUP..count).take(GROUP).enumerate() {
                 let own = image * d_sum.len()..(image + 1) * d_sum.len();
                 d_sum.copy_from_slice(&gradient[own.clone()]);
@@ -184,8 +194,8 @@ fn image_by_image(
                     undo_activation(activation, outputs, &y[own], &mut d_sum);
                 }
                 unfold().on_slices(&[&x[image * size..][..size]], &sizes, &stride, &mut patches);
-                let ((d_w, d_bias), d_rows) =
-                    (sums.split_at_mut(patch * outputs), Matrix::new(&d_sum, outputs));
+                let (d_w, d_bias) = sums.split_at_mut(patch * outputs);
+                let d_rows = Matrix::new(&d_sum, outputs);
                 multiply_add(d_w, Start::Output, Matrix::new(&patches, patch).t(), d_rows);
                 add_column_sums(d_bias, &d_sum);
                 if is_needed {
@@ -210,7 +220,8 @@ fn image_by_image(
 /// Of equal values in a window, the first gets the gradient.
 pub fn max_pool(images: &Tensor, window: Window) -> Result<Tensor> {
     let (count, geometry) = Geometry::of(images, window)?;
-    let (shape, (sizes, stride)) = (images.shape().clone(), geometry.arguments());
+    let shape = images.shape().clone();
+    let (sizes, stride) = geometry.arguments();
     let pooled = (2, count, geometry.rows, geometry.columns, geometry.channels);
     let found = Tensor::zeros(pooled, DType::F32, images.device())?;
     window_maxima().on(found.elem_count() / 2, &[images]).sizes(&sizes).scalars(&stride).update(&found)?;

@@ -26,13 +26,15 @@ impl ColumnMap {
 /// `poses` is [segments, length, columns], and the references start at `start` [segments, actions].
 /// Returns their changes, [segments, length, actions]. No gradient flows through it.
 pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) -> Result<Tensor> {
-    let ((segments, length, columns), table) = (poses.dims3()?, map.table.clone());
+    let (segments, length, columns) = poses.dims3()?;
+    let table = map.table.clone();
     let actions = table.dim(1)?;
     expect_shape("the start", start, (segments, actions))?;
     if columns < map.columns_needed {
         bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
     }
-    let (sizes, threads) = ([length, columns, actions], segments * actions);
+    let sizes = [length, columns, actions];
+    let threads = segments * actions;
     differences().on(threads, &[poses, start, &table]).sizes(&sizes).output((segments, length, actions))
 }
 

@@ -19,7 +19,8 @@ impl Gaussian {
         let kl = divergence().on(rows, &parts.each_ref()).sizes(&[width]).scalars(&scalars).output(rows)?;
         let backward = move |gradient: &Tensor, is_other: bool| {
             let inputs = [&parts[0], &parts[1], &parts[2], &parts[3], gradient];
-            let (launch, sizes) = (divergence_backward().on(rows * width, &inputs), [width, is_other.into()]);
+            let launch = divergence_backward().on(rows * width, &inputs);
+            let sizes = [width, is_other.into()];
             let both = launch.sizes(&sizes).scalars(&scalars).output((2, rows, width))?;
             candle_core::Result::Ok([Some(both.get(0)?), Some(both.get(1)?)])
         };

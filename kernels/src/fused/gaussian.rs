@@ -48,12 +48,15 @@ impl Gaussian {
         let (rows, width) = self.mean.dims2()?;
         expect_shape("the spread", &self.spread, (rows, width))?;
         expect_shape("z", given, (rows, width))?;
-        let (mean, spread) = (self.mean.detach(), self.spread.detach());
-        let (sizes, scalars) = ([width, is_noise.into()], [self.scale]);
+        let mean = self.mean.detach();
+        let spread = self.spread.detach();
+        let sizes = [width, is_noise.into()];
+        let scalars = [self.scale];
         let inputs = [&mean, &spread, given];
         let out = gaussian().on(rows, &inputs).sizes(&sizes).scalars(&scalars).output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
-            let (inputs, threads) = ([&mean, &spread, &out, gradient], rows * width);
+            let inputs = [&mean, &spread, &out, gradient];
+            let threads = rows * width;
             let launch = gaussian_backward().on(threads, &inputs).sizes(&sizes).scalars(&scalars);
             let both = launch.output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])

@@ -10,8 +10,10 @@ pub(super) const EPSILON: f32 = 1e-5;
 
 /// Each row of `input` [rows, width] gets a mean of 0 and a variance of 1, and is then rectified.
 pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
-    let (x, (rows, width)) = (input.detach(), input.dims2()?);
-    let (sizes, scalars) = ([width], [EPSILON]);
+    let x = input.detach();
+    let (rows, width) = input.dims2()?;
+    let sizes = [width];
+    let scalars = [EPSILON];
     let y = layer_norm().on(rows, &[&x]).sizes(&sizes).scalars(&scalars).output((rows, width))?;
     with_gradient(y, [input], move |gradient| {
         let out = gradient.force_contiguous()?;

@@ -21,8 +21,11 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
     if activation == Activation::LayerNormRelu {
         return layer_norm_relu(&linear(input, weight, bias, Activation::None)?);
     }
-    let (x, w) = (input.detach().contiguous()?, weight.detach());
-    let (rows, width, kind) = (x.dim(0)?, w.dim(0)?, activation as usize);
+    let x = input.detach().contiguous()?;
+    let w = weight.detach();
+    let rows = x.dim(0)?;
+    let width = w.dim(0)?;
+    let kind = activation as usize;
     let y = Tensor::zeros((rows, width), DType::F32, x.device())?;
     add_product(&y, &x, &w.t()?)?;
     expect_shape("a bias", bias, width)?;

@@ -35,10 +35,12 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
     expect_shape("the gates", driven, (steps * batch, 4 * width))?;
     expect_shape("the recurrent weights", recurrent, (4 * width, width))?;
     expect_shape("the cell", &start.cell, (batch, width))?;
-    let (weight, threads) = (recurrent.detach(), batch * width);
+    let weight = recurrent.detach();
+    let threads = batch * width;
     let at = move |rows: &Tensor, step: usize| rows.detach().narrow(0, step * batch, batch);
 
-    let (mut states, mut saved) = (vec![start.clone()], Vec::new());
+    let mut states = vec![start.clone()];
+    let mut saved = Vec::new();
     for step in 0..steps {
         let LstmState { hidden, cell } = &states[step];
         let inputs = [&at(driven, step)?, &hidden.matmul(&weight.t()?)?, cell];
@@ -48,7 +50,8 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
     }
     let hiddens =
         |states: &[LstmState]| Tensor::cat(&states.iter().map(|state| &state.hidden).collect::<Vec<_>>(), 0);
-    let (outputs, last) = (hiddens(&states[1..])?, states[steps].clone());
+    let outputs = hiddens(&states[1..])?;
+    let last = states[steps].clone();
 
     let outputs = with_gradient(outputs, [driven, recurrent], move |gradient| {
         let mut later = LstmState::zeros(batch, width, gradient.device())?;

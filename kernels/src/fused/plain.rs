@@ -33,7 +33,9 @@ pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
 }
 
 pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(Tensor, LstmState)> {
-    let (batch, mut state, mut outputs) = (start.hidden.dim(0)?, start.clone(), Vec::new());
+    let batch = start.hidden.dim(0)?;
+    let mut state = start.clone();
+    let mut outputs = Vec::new();
     for first in (0..driven.dim(0)?).step_by(batch) {
         let gates = (driven.narrow(0, first, batch)? + state.hidden.matmul(&recurrent.t()?)?)?.chunk(4, 1)?;
         let cell = ((sigmoid(&gates[1])? * &state.cell)? + (sigmoid(&gates[0])? * gates[2].tanh()?)?)?;
@@ -56,14 +58,16 @@ pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<S
 
 pub fn divergence(own: &Gaussian, other: &Gaussian) -> Result<Tensor> {
     let variance = |of: &Gaussian| softplus(&of.spread)?.affine(of.scale.into(), 1e-12);
-    let (variance, others) = (variance(own)?, variance(other)?);
+    let others = variance(other)?;
+    let variance = variance(own)?;
     let squares = ((&own.mean - &other.mean)?.sqr()? + &variance)?;
     ((squares / &others)? + (others / variance)?.log()?)?.affine(0.5, -0.5)?.sum(1)
 }
 
 /// The softmax, its logarithm, and a 1 at each row's largest.
 pub fn softmax(logits: &Tensor) -> Result<[Tensor; 3]> {
-    let (log, codes) = (candle_nn::ops::log_softmax(logits, 1)?, logits.dim(1)? as u32);
+    let log = candle_nn::ops::log_softmax(logits, 1)?;
+    let codes = logits.dim(1)? as u32;
     let is_largest =
         logits.argmax_keepdim(1)?.broadcast_eq(&Tensor::arange(0, codes, logits.device())?.unsqueeze(0)?)?;
     Ok([log.exp()?, log, is_largest.to_dtype(logits.dtype())?])
@@ -74,7 +78,8 @@ pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<[Tensor; 3]> {
     let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?.detach())?;
     let log_softmax = shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)?;
     let [go_on, stop] = [0, 1].map(|index| log_softmax.get_on_dim(1, index));
-    let (go_on, stop) = (go_on?, stop?);
+    let go_on = go_on?;
+    let stop = stop?;
     let probability = stop.exp()?.detach();
     let stops = threshold.lt(&probability)?;
     Ok([stops.where_cond(&stop, &go_on)?, probability, stops.to_dtype(logits.dtype())?])
@@ -117,7 +122,8 @@ pub fn reference_differences(
     let bounds = Tensor::from_iter(entries.iter().map(|entry| entry.1.unwrap_or(0.0)), device)?;
     let passed = Tensor::from_iter(entries.iter().map(|entry| u8::from(entry.1.is_none())), device)?;
     let poses = poses.index_select(&order, D::Minus1)?;
-    let (mut reference, mut changes) = (start.clone(), Vec::new());
+    let mut reference = start.clone();
+    let mut changes = Vec::new();
     for step in 0..poses.dim(1)? {
         let pose = poses.get_on_dim(1, step)?;
         let change = (&pose - &reference)?.broadcast_minimum(&bounds)?.broadcast_maximum(&bounds.neg()?)?;

@@ -17,7 +17,8 @@ pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
     let out = loss_terms().on(episodes, &inputs).sizes(&[skills]).output((3, episodes))?;
     let weights = weights.detach();
     with_gradient(out, terms, move |gradient| {
-        let (inputs, threads) = ([&weights, gradient], skills * episodes);
+        let inputs = [&weights, gradient];
+        let threads = skills * episodes;
         let all = loss_terms_backward().on(threads, &inputs).sizes(&[episodes]).output((3, threads))?;
         Ok([Some(all.get(0)?), Some(all.get(1)?), Some(all.get(2)?)])
     })

@@ -21,7 +21,8 @@ pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<StopOutput> {
     let rows = threshold.dims1()?;
     expect_shape("the stop logits", logits, (rows, 2))?;
     let out = stop_choice().on(rows, &[logits, threshold]).output((3, rows))?;
-    let (probability, stop) = (out.get(1)?, out.get(2)?);
+    let probability = out.get(1)?;
+    let stop = out.get(2)?;
     let log_probability = with_gradient(out.get(0)?, [logits], move |gradient| {
         Ok([Some(stop_choice_backward().on(rows, &[&out, gradient]).output((rows, 2))?)])
     })?;

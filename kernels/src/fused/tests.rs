@@ -33,11 +33,12 @@ fn compare(what: &str, inputs: &[Tensor], tracked: usize, fused: Form, plain: Fo
             .extend(inputs[..tracked].iter().map(|input| gradients.get(input).expect("no gradient").clone()));
         Ok(results)
     };
-    let (found, expected) = (run(fused, device()).unwrap(), run(plain, &Device::Cpu).unwrap());
+    let found = run(fused, device()).unwrap();
+    let expected = run(plain, &Device::Cpu).unwrap();
     assert_eq!(found.len(), expected.len());
     for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
-        let (what, values) =
-            (format!("{what}, result {index} of shape {:?}", found.shape()), to_host(found).unwrap());
+        let what = format!("{what}, result {index} of shape {:?}", found.shape());
+        let values = to_host(found).unwrap();
         assert_eq!(found.shape(), expected.shape(), "{what}");
         assert!(values.iter().all(|value| value.is_finite()), "{what} is not finite");
         assert_close(&what, &values, &to_host(expected).unwrap());
@@ -86,7 +87,8 @@ fn convolution_and_pooling_match() {
                 compare("convolution", &inputs, 3, &fused, &plain);
             }
         }
-        let (positive, fused) = (inputs[0].exp().unwrap(), |t: &[Tensor]| Ok(vec![max_pool(&t[0], window)?]));
+        let positive = inputs[0].exp().unwrap();
+        let fused = |t: &[Tensor]| Ok(vec![max_pool(&t[0], window)?]);
         compare("pooling", &[positive], 1, &fused, &|t| Ok(vec![plain::max_pool(&t[0], window)?]));
     }
 }
@@ -95,8 +97,8 @@ fn convolution_and_pooling_match() {
 fn a_convolutions_gradient_has_the_same_bits_on_any_number_of_threads() {
     let [one, three] = [1, 3].map(|threads| {
         crate::testing::on_threads(threads, || {
-            let (weight, window) =
-                (Var::from_tensor(&random("w", (4, 18), 1.0))?, Window { side: 3, stride: 1 });
+            let weight = Var::from_tensor(&random("w", (4, 18), 1.0))?;
+            let window = Window { side: 3, stride: 1 };
             let maps = convolution(
                 &random("x", (50, 6, 6, 2), 1.0),
                 &weight,
@@ -251,14 +253,15 @@ fn mean_squared_error_matches() {
 fn nothing_under_the_mask_reaches_a_result() {
     let mask = Tensor::new(&[[1f32], [0.0]], device()).unwrap();
     let values = Tensor::new(&[[2f32], [f32::NAN]], device()).unwrap();
-    let (term, weights) =
-        (values.flatten_all().unwrap(), Tensor::stack(&[&values, &values, &mask], 0).unwrap());
+    let term = values.flatten_all().unwrap();
+    let weights = Tensor::stack(&[&values, &values, &mask], 0).unwrap();
     assert_eq!(to_host(&episode_losses([&term; 3], &weights).unwrap()).unwrap(), [-4.0, -4.0, 2.0]);
 }
 
 #[test]
 fn a_wrong_shape_is_refused_before_any_kernel_runs() {
-    let (x, w) = (random("x", (2, 3), 1.0), random("w", (4, 3), 1.0));
+    let x = random("x", (2, 3), 1.0);
+    let w = random("w", (4, 3), 1.0);
     assert!(linear(&x, &w, &random("b", 5, 1.0), Activation::None).is_err());
     assert!(lstm(&x, &w, &LstmState::zeros(2, 3, &Device::Cpu).unwrap()).is_err());
     assert!(Gaussian { mean: x.clone(), spread: x.clone(), scale: 1.0 }.score(&w).is_err());

@@ -31,7 +31,8 @@ pub fn run(launch: &Launch, inputs: &[Tensor], out: &mut CudaStorage, layout: &L
 
     let held: Vec<_> = inputs.iter().map(Tensor::storage_and_layout).collect();
     // Dropping a guard records that the buffer was used, so the guards outlive the launch.
-    let (mut addresses, mut guards) = (Vec::new(), Vec::new());
+    let mut addresses = Vec::new();
+    let mut guards = Vec::new();
     for (storage, layout) in &held {
         let Storage::Cuda(storage) = &**storage else { bail!("{} needs CUDA tensors", launch.kernel.name) };
         let (address, guard) = storage.as_cuda_slice::<f32>()?.device_ptr(&stream);

@@ -33,9 +33,11 @@ pub fn gradient_vectors(
     networks: &[Vec<&Tensor>],
     device: &Device,
 ) -> Result<(Vec<Tensor>, Vec<TensorId>)> {
-    let (mut vectors, mut destinations) = (Vec::new(), HashMap::new());
+    let mut vectors = Vec::new();
+    let mut destinations = HashMap::new();
     for (number, weights) in networks.iter().enumerate() {
-        let (count, mut offset) = (weights.iter().map(|weight| weight.elem_count()).sum::<usize>(), 0);
+        let count = weights.iter().map(|weight| weight.elem_count()).sum::<usize>();
+        let mut offset = 0;
         // SAFETY: each part is set to zero before it is read: when it is claimed, or else below.
         #[allow(unsafe_code)]
         let vector = unsafe { Tensor::empty(count, DType::F32, device)? };
@@ -49,7 +51,8 @@ pub fn gradient_vectors(
     // A thread that waits for a shard may take up another pass meanwhile.
     let outer = DESTINATIONS.replace(Some(destinations));
     let found = loss.backward();
-    let (destinations, found) = (DESTINATIONS.replace(outer).unwrap_or_default(), found?);
+    let destinations = DESTINATIONS.replace(outer).unwrap_or_default();
+    let found = found?;
     let mut unreached = Vec::new();
     for (id, destination) in destinations {
         unreached.extend((destination.is_blank && found.get_id(id).is_none()).then_some(id));

@@ -17,7 +17,8 @@ fn library() -> &'static Library {
     static COMPILED: OnceLock<Library> = OnceLock::new();
     COMPILED.get_or_init(|| {
         let folder = tempfile::tempdir().unwrap();
-        let (source, library) = (folder.path().join("kernels.c"), folder.path().join("kernels.so"));
+        let source = folder.path().join("kernels.c");
+        let library = folder.path().join("kernels.so");
         std::fs::write(&source, SOURCE).unwrap();
         let mut compiler = Command::new("cc");
         compiler
@@ -35,7 +36,8 @@ pub fn run(launch: &Launch, call: &Call, out: &[f32]) -> Option<Vec<f32>> {
         return None;
     }
     let fenced = |values: &[f32]| [&FENCE, values, &FENCE].concat();
-    let (inputs, mut result) = (call.inputs.map(fenced), fenced(out));
+    let inputs = call.inputs.map(fenced);
+    let mut result = fenced(out);
     let addresses = inputs.each_ref().map(|input| input[FENCE.len()..].as_ptr() as u64);
     let raw = RawCall::new(launch, &addresses, result[FENCE.len()..].as_mut_ptr() as u64);
     let kernel = unsafe { library().get::<extern "C" fn(RawCall, u32, u32)>(launch.kernel.name) }.unwrap();

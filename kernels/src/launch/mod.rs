@@ -119,7 +119,8 @@ impl InplaceOp1 for Ready<'_> {
 
     fn cpu_fwd(&self, out: &mut CpuStorage, layout: &Layout) -> Result<()> {
         let held: Vec<_> = self.inputs.iter().map(Tensor::storage_and_layout).collect();
-        let (sizes, scalars) = (padded(self.launch.sizes), padded(self.launch.scalars));
+        let sizes = padded(self.launch.sizes);
+        let scalars = padded(self.launch.scalars);
         let mut call = Call { inputs: Default::default(), sizes, scalars };
         for (slot, (storage, layout)) in call.inputs.iter_mut().zip(&held) {
             let Storage::Cpu(storage) = &**storage else { bail!("{} needs CPU tensors", self.name()) };
@@ -167,7 +168,8 @@ mod grid {
     impl RawCall {
         pub fn new(launch: &super::Launch, inputs: &[u64], out: u64) -> Self {
             let sizes = super::padded::<_, 4>(launch.sizes).map(|size| size as u64);
-            let (inputs, scalars) = (super::padded(inputs), super::padded(launch.scalars));
+            let inputs = super::padded(inputs);
+            let scalars = super::padded(launch.scalars);
             Self { inputs, out, sizes, threads: launch.threads as u64, scalars }
         }
 

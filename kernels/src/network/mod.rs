@@ -104,7 +104,8 @@ mod tests {
             })
             .unwrap();
             let results = |run: &(dyn Fn(Network, &Tensor) -> Result<Vec<Tensor>> + Sync)| {
-                let (mut loss, mut found) = (Tensor::new(0f32, &Device::Cpu)?, Vec::new());
+                let mut loss = Tensor::new(0f32, &Device::Cpu)?;
+                let mut found = Vec::new();
                 // The second use of the weights adds to their gradient.
                 for input in [input.sin()?, input.detach()] {
                     let mut network = Network::default();

@@ -27,7 +27,8 @@ pub struct Shard {
 impl Shard {
     /// `input` holds these rows.
     pub fn forward(layers: &[Layer], rows: Range<usize>, input: &[f32]) -> Self {
-        let (mut values, mut all_sums) = (vec![input.to_vec()], vec![Vec::new()]);
+        let mut values = vec![input.to_vec()];
+        let mut all_sums = vec![Vec::new()];
         for &Layer { linear, from: Node(from), weight, bias } in layers {
             let mut sums = product(Start::Row(bias), Matrix::new(&values[from], linear.inputs()), weight.t());
             if linear.is_residual {
@@ -43,7 +44,8 @@ impl Shard {
     /// gradient of each layer's sums, and with the input's if that is wanted.
     pub fn backward(&self, layers: &[Layer], gradients: &mut [Vec<f32>], wants_input: bool) {
         for (index, &Layer { linear, from: Node(from), weight, .. }) in layers.iter().enumerate().rev() {
-            let (node, mut own) = (index + 1, std::mem::take(&mut gradients[index + 1]));
+            let node = index + 1;
+            let mut own = std::mem::take(&mut gradients[index + 1]);
             if linear.activation != Activation::None {
                 let seen = if linear.is_normalised() { &self.sums[node] } else { &self.values[node] };
                 undo_activation(linear.activation, linear.outputs(), seen, &mut own);

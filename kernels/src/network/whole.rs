@@ -13,7 +13,8 @@ use crate::launch::{Destination, Held, claim, with_gradient, with_values_mut};
 use crate::product::{Matrix, Start, multiply_add, shards, split_rows};
 
 pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
-    let ((rows, inputs), x) = (input.dims2()?, input.detach().contiguous()?);
+    let (rows, inputs) = input.dims2()?;
+    let x = input.detach().contiguous()?;
     let work = network.layers.iter().map(|(layer, _)| layer.weight.elem_count()).sum();
     let held = Held::new(&x);
     let x = held.values()?;
@@ -30,7 +31,8 @@ pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
         [(_, width)] => Tensor::from_vec(values, (rows, width), &Device::Cpu)?,
         _ => Tensor::from_vec(values, ((),), &Device::Cpu)?,
     };
-    let (first_weight, wants_input) = (network.layers[0].0.weight.clone(), input.track_op());
+    let first_weight = network.layers[0].0.weight.clone();
+    let wants_input = input.track_op();
     let all = with_gradient(values, [input, &first_weight], move |gradient| {
         Ok([backward(&network, &shards, &gradient.contiguous()?, wants_input)?, None])
     })?;
@@ -75,11 +77,13 @@ fn backward(
     if wanted.is_empty() && !wants_input {
         return Ok(None);
     }
-    let (held, rows) = (Held::new(gradient), shards[shards.len() - 1].rows.end);
+    let held = Held::new(gradient);
+    let rows = shards[shards.len() - 1].rows.end;
     let given = held.values()?;
     let gradients: Vec<_> = with_layers(network, |layers| {
         let backward = |shard: &Shard| {
-            let (mut gradients, mut start) = (vec![Vec::new(); layers.len() + 1], 0);
+            let mut gradients = vec![Vec::new(); layers.len() + 1];
+            let mut start = 0;
             for (node, width) in network.leaves() {
                 gradients[node] = given[start..][scaled(&shard.rows, width)].to_vec();
                 start += rows * width;
@@ -119,9 +123,11 @@ fn add_weight_gradients(
     }
     let rows = shards[shards.len() - 1].rows.end;
     with_values_mut(&first.view, |mut rest, _| {
-        let (mut jobs, mut done) = (Vec::new(), 0);
+        let mut jobs = Vec::new();
+        let mut done = 0;
         for &(part, index, ref destination) in &wanted {
-            let (gap, size) = (place(destination) - done, destination.view.elem_count());
+            let gap = place(destination) - done;
+            let size = destination.view.elem_count();
             let own = &mut rest.split_off_mut(..gap + size).expect("it is part of the vector")[gap..];
             let inputs = network.layers[index].0.inputs();
             let pieces = match part {
@@ -140,7 +146,8 @@ fn add_weight_gradients(
                 }
                 let (layer, Node(from)) = &network.layers[index];
                 for (shard, gradients) in shards.iter().zip(gradients) {
-                    let (of_sums, inputs) = (&gradients[index + 1], &shard.values[*from]);
+                    let of_sums = &gradients[index + 1];
+                    let inputs = &shard.values[*from];
                     match part {
                         Part::Weight => multiply_add(
                             out,

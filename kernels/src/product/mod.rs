@@ -79,7 +79,8 @@ pub fn split_rows(mut values: &mut [f32], width: usize, work: usize) -> Vec<(Ran
 
 /// Adds `a` [m, k] times `b` [k, n] to `out` [m, n], which is contiguous and shares no storage with them.
 pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
-    let ((rows, inner), (b_rows, columns)) = (a.dims2()?, b.dims2()?);
+    let (rows, inner) = a.dims2()?;
+    let (b_rows, columns) = b.dims2()?;
     if inner != b_rows || out.dims2()? != (rows, columns) || !out.is_contiguous() {
         bail!("cannot add {:?} times {:?} to {:?}", a.shape(), b.shape(), out.shape());
     }
@@ -98,7 +99,8 @@ pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
         let matrix = Matrix::new(held[index].values()?, stored[index].dim(1)?);
         Ok(if factor.is_contiguous() { matrix } else { matrix.t() })
     };
-    let (a, b) = (view(0, a)?, view(1, b)?);
+    let a = view(0, a)?;
+    let b = view(1, b)?;
     with_values_mut(out, |all, span| {
         let parts = split_rows(&mut all[span], columns, inner * columns);
         parts.into_par_iter().for_each(|(rows, out)| multiply_add(out, Start::Output, a.rows(rows), b));
@@ -116,7 +118,8 @@ mod tests {
         for (rows, inner, columns) in [(1, 1, 1), (1, 37, 9), (3, 70, 5), (130, 257, 300), (700, 90, 129)] {
             let [a, b, start] = [("a", (inner, rows)), ("b", (columns, inner)), ("start", (rows, columns))]
                 .map(|(name, shape)| random(name, shape, 0.1).to_device(device()).unwrap());
-            let (a, b) = (a.t()?, b.t()?);
+            let a = a.t()?;
+            let b = b.t()?;
             let [one, three] = [1, 3].map(|threads| {
                 let out = start.copy().unwrap();
                 on_threads(threads, || add_product(&out, &a, &b)).unwrap();

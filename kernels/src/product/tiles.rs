@@ -86,7 +86,8 @@ impl WithSimd for Product<'_> {
         let widest = S::REGISTER_COUNT / 8 * S::F32_LANES;
         for first in (0..b.columns).step_by(widest) {
             let columns = widest.min(b.columns - first);
-            let (vectors, b_part) = (columns.div_ceil(S::F32_LANES), b.t().rows(first..first + columns).t());
+            let vectors = columns.div_ceil(S::F32_LANES);
+            let b_part = b.t().rows(first..first + columns).t();
             for inner in (0..b.rows).step_by(DEPTH) {
                 let (start, start_down) = match start {
                     Start::Zero if inner == 0 => (Some(&[0.0; WIDEST][..]), 0),
@@ -95,7 +96,8 @@ impl WithSimd for Product<'_> {
                 };
                 let inner = inner..b.rows.min(inner + DEPTH);
                 pack(simd, panel, vectors * S::F32_LANES, b_part.rows(inner.clone()));
-                let (a, panel) = (a.t().rows(inner).t(), S::as_simd_f32s(panel).0);
+                let a = a.t().rows(inner).t();
+                let panel = S::as_simd_f32s(panel).0;
                 let tile = Tile { out: &mut out[first..], down: b.columns, columns, start, start_down, a };
                 match vectors {
                     1 => tile.sweep::<S, 1>(simd, panel),
@@ -123,7 +125,8 @@ struct Tile<'a> {
 impl Tile<'_> {
     #[inline(always)]
     fn sweep<S: Simd, const VECTORS: usize>(mut self, simd: S, panel: &[S::f32s]) {
-        let (panel, mut row) = (&panel.as_chunks::<VECTORS>().0[..self.a.columns], 0);
+        let panel = &panel.as_chunks::<VECTORS>().0[..self.a.columns];
+        let mut row = 0;
         while row < self.a.rows {
             row += match self.a.rows - row {
                 1 => self.multiply::<S, 1, VECTORS>(simd, row, panel),
@@ -143,7 +146,8 @@ impl Tile<'_> {
         first: usize,
         panel: &[[S::f32s; VECTORS]],
     ) -> usize {
-        let (a, last) = (self.a.rows(first..first + ROWS), VECTORS - 1);
+        let a = self.a.rows(first..first + ROWS);
+        let last = VECTORS - 1;
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
         for row in 0..ROWS {
             let start = &self.start.unwrap_or(self.out)[(first + row) * self.start_down..][..self.columns];

@@ -143,7 +143,8 @@ fn group_style(group: usize, has_band: bool) -> TraceStyle {
 
 /// The line goes on thinner from where the first run ends early.
 fn traces(curve: &Curve) -> Vec<Trace> {
-    let (line, style) = (&curve.aligned.line, group_style(curve.group, curve.runs > 1));
+    let line = &curve.aligned.line;
+    let style = group_style(curve.group, curve.runs > 1);
     let band = line
         .iter()
         .zip(&curve.aligned.spread)

@@ -118,7 +118,8 @@ fn label_by_settings(
 
     if keys.len() > SHORT_LABEL {
         keys.sort_by_key(|key| !key.ends_with(".name"));
-        let (mut needed, mut unnamed) = (Vec::new(), Vec::new());
+        let mut needed = Vec::new();
+        let mut unnamed = Vec::new();
         for key in keys {
             let splits = count_groups(&[&needed[..], &[key]].concat()) > count_groups(&needed);
             if splits { needed.push(key) } else { unnamed.push(key.clone()) }
@@ -230,7 +231,8 @@ fn without_seed(mut path: Vec<String>) -> Vec<String> {
 /// Turns `ppo_seed-3_big` into `ppo_big`, given the word `seed`.
 fn without_counter(name: &str, word: &str) -> Option<String> {
     name.to_ascii_lowercase().match_indices(word).find_map(|(at, _)| {
-        let (before, number) = (&name[..at], name[at + word.len()..].trim_start_matches(JOINERS));
+        let before = &name[..at];
+        let number = name[at + word.len()..].trim_start_matches(JOINERS);
         let after = number.trim_start_matches(|letter: char| letter.is_ascii_digit());
         let is_alone = !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric);
         (is_alone && after.len() < number.len()).then(|| {

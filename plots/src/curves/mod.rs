@@ -292,7 +292,8 @@ fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> a
 
 /// Also empties a series that is all gaps, so that it counts as no run.
 fn warn_of_missing_values(runs: &mut [Run], index: usize, metric: &str, x: &str, warnings: &mut Vec<String>) {
-    let (mut lacking, mut gapped) = (Vec::new(), Vec::new());
+    let mut lacking = Vec::new();
+    let mut gapped = Vec::new();
     for run in runs {
         let series = &run.series[index];
         if !has_values(series) {
@@ -324,7 +325,8 @@ fn warn_of_early_ends(
     warnings: &mut Vec<String>,
 ) -> Option<f64> {
     let ends = || runs.iter().map(|run| run[run.len() - 1].0);
-    let (start, last) = (runs.iter().map(|run| run[0].0).reduce(f64::min)?, ends().reduce(f64::max)?);
+    let start = runs.iter().map(|run| run[0].0).reduce(f64::min)?;
+    let last = ends().reduce(f64::max)?;
     let early = titles.iter().zip(ends()).filter(|(_, end)| last - end > RAGGED_SHARE * (last - start));
     let early: Vec<String> =
         early.map(|(title, end)| format!("{title} ends early at {}", rounded(end))).collect();

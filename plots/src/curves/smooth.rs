@@ -29,7 +29,8 @@ pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
             }
         }
         Smoothing::Exponential(weight) => {
-            let (mut sum, mut total_weight) = (0.0, 0.0);
+            let mut sum = 0.0;
+            let mut total_weight = 0.0;
             for value in values {
                 sum = weight * sum + *value;
                 total_weight = weight * total_weight + 1.0;
@@ -52,7 +53,9 @@ impl PrefixSums {
     }
 
     fn between(&self, start: usize, end: usize) -> f64 {
-        let (mut start, mut end, mut sum) = (start + self.0.len() / 2, end + self.0.len() / 2, 0.0);
+        let mut start = start + self.0.len() / 2;
+        let mut end = end + self.0.len() / 2;
+        let mut sum = 0.0;
         while start < end {
             if start % 2 == 1 {
                 sum += self.0[start];

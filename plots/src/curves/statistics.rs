@@ -42,7 +42,8 @@ impl Estimate {
         let pull = z * z / episodes;
         let shift = (value + pull / 2.0) / (1.0 + pull) - value;
         let half = (pull * value * (1.0 - value) + pull * pull / 4.0).sqrt() / (1.0 + pull);
-        let (below, above) = ((value - low).hypot(half - shift), (high - value).hypot(half + shift));
+        let below = (value - low).hypot(half - shift);
+        let above = (high - value).hypot(half + shift);
         Self { low: (value - below).max(0.0), high: (value + above).min(1.0), ..self }
     }
 }
@@ -57,7 +58,9 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     pub fn new(runs: usize, options: &CurveOptions) -> Self {
-        let (statistic, confidence, seed) = (options.statistic, options.confidence.0, options.seed);
+        let statistic = options.statistic;
+        let confidence = options.confidence.0;
+        let seed = options.seed;
         let trimmed = match statistic {
             Statistic::Mean => 0,
             Statistic::Median => runs.saturating_sub(1) / 2,

@@ -48,7 +48,8 @@ impl Curves {
                 .to_owned(),
         };
         if let Some(threshold) = self.options.threshold {
-            let (x, metric) = (names::label(&self.x), self.label(&self.metrics[0]).to_lowercase());
+            let x = names::label(&self.x);
+            let metric = self.label(&self.metrics[0]).to_lowercase();
             let sign = if self.options.lower_is_better { '≤' } else { '≥' };
             header.push(format!("{x} to {metric} {sign} {}", threshold.to_string().replace('-', "−")));
             note += " The last column is the median over runs, with the number of runs that got there.";

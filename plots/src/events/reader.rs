@@ -25,8 +25,10 @@ pub fn read_scalars(path: &Path, mut visit: impl FnMut(&str, Scalar) -> Result<(
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     let mut file = BufReader::with_capacity(1 << 16, file);
-    let (mut left, mut payload) = (size, Vec::new());
-    let (mut start, mut damaged) = (None, 0);
+    let mut left = size;
+    let mut payload = Vec::new();
+    let mut start = None;
+    let mut damaged = 0;
     let mut faults = Vec::new();
     loop {
         let record = record::read(&mut file, &mut left, &mut payload)?;

@@ -33,7 +33,8 @@ pub fn read(file: &mut BufReader<File>, left: &mut u64, payload: &mut Vec<u8>) -
     if *left < FRAME_LENGTH {
         return Ok(if *left == 0 { Record::End } else { Record::CutShort });
     }
-    let (mut length, mut checksum) = ([0; 8], [0; 4]);
+    let mut length = [0; 8];
+    let mut checksum = [0; 4];
     file.read_exact(&mut length)?;
     file.read_exact(&mut checksum)?;
     if checksum != masked_checksum(&length) {

@@ -98,7 +98,8 @@ pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
 pub fn write_plot(path: &Path, plot: Plot, labels: &[&str], aspect: f32) -> Result<()> {
     let size = Some((LARGE_PLOT + 45.0, LARGE_PLOT * aspect + 75.0));
     let entry = |(label, (mark, style)): (&&str, &(Mark, MarkStyle))| {
-        let (line, markers) = (style.line(), matches!(mark, Mark::Dots(_)));
+        let line = style.line();
+        let markers = matches!(mark, Mark::Dots(_));
         let line = LineStyle { width: if markers { 0.0 } else { line.width }, ..line };
         ((*label).to_owned(), TraceStyle { line, band: None, markers })
     };
@@ -124,7 +125,9 @@ fn write(path: &Path, draw: impl FnOnce() -> Result<Image>) -> Result<()> {
 }
 
 fn draw(sections: Vec<Section>) -> Result<Image> {
-    let (mut canvas, mut top, room) = (Canvas::default(), MARGIN, WIDTH - 2.0 * MARGIN);
+    let mut canvas = Canvas::default();
+    let mut top = MARGIN;
+    let room = WIDTH - 2.0 * MARGIN;
     for Section { heading, plots, columns, legend } in sections {
         let size = TITLE_SIZE + 1.0;
         for line in font::wrap(&heading, size, room) {

@@ -132,7 +132,9 @@ pub fn marker<At: Copy>(at: At, color: RGBAColor) -> [Circle<At, i32>; 2] {
 fn is_noisy(points: impl Iterator<Item = (f32, f32)>) -> bool {
     let mut points = points.filter(|point| !(point.0 + point.1).is_nan());
     let Some(first) = points.next() else { return false };
-    let (mut last, mut count, mut up_and_down) = (first, 1, 0.0);
+    let mut last = first;
+    let mut count = 1;
+    let mut up_and_down = 0.0;
     for point in points {
         up_and_down += (point.1 - last.1).abs();
         (last, count) = (point, count + 1);

@@ -98,7 +98,8 @@ impl Canvas {
     /// Writes one line of text, with the middle of its digits at `at`.
     pub fn text(&mut self, text: &str, (x, y): Position, style: &TextStyle, anchor: HPos) {
         let style = style.pos(Pos::new(anchor, VPos::Center));
-        let ((x, y), shift) = (pixel((x, y)), font::centring_shift(&style));
+        let (x, y) = pixel((x, y));
+        let shift = font::centring_shift(&style);
         let at = match style.font.get_transform() {
             FontTransform::Rotate270 => (x + shift, y),
             _ => (x, y + shift),

@@ -39,7 +39,8 @@ impl Image {
     /// it can be searched and copied. One that our font cannot write stays visible, in the viewer's fonts.
     pub fn svg(&self) -> Result<String> {
         let document = Document::parse(&self.source)?;
-        let (mut svg, mut copied) = (String::new(), 0);
+        let mut svg = String::new();
+        let mut copied = 0;
         let mut lettering = self.source.lines().next().unwrap_or_default().to_owned();
         for node in texts(&document).filter(|node| font::has_letters(content(*node))) {
             let element = &self.source[node.range()];

@@ -50,7 +50,8 @@ fn fitting(text: &str, size: f32, room: f32) -> &str {
 
 /// Breaks `text` into lines no wider than `room`, after a space or a separator where there is one.
 pub fn wrap(text: &str, size: f32, room: f32) -> Vec<String> {
-    let (mut rest, mut lines) = (&*printable(text), Vec::new());
+    let mut rest = &*printable(text);
+    let mut lines = Vec::new();
     while !rest.is_empty() {
         let line = fitting(rest, size, room);
         let mark = line.rfind(' ').or(line.rfind(['/', '_', '-', ','])).filter(|_| line.len() < rest.len());

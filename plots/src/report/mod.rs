@@ -113,7 +113,8 @@ fn read_curves(
         let paths = || locations.iter().map(|location| &*location.path);
         let by_episodes = paths().all(progress::is_ours) && paths().any(progress::is_offline);
         let x = options.x.as_deref().unwrap_or(if by_episodes { names::EPISODES } else { names::STEPS });
-        let (mut metrics, mut said) = (USUAL_METRICS.map(str::to_owned).to_vec(), Vec::new());
+        let mut metrics = USUAL_METRICS.map(str::to_owned).to_vec();
+        let mut said = Vec::new();
         let mut runs = runs::load(locations, Request { x, metrics: &metrics }, &mut said)?;
         for index in (0..metrics.len()).rev() {
             if !runs.iter().any(|run| has_values(&run.series[index])) {

@@ -47,7 +47,8 @@ pub fn gallery(runs: &[(Run, GroupKey)], taken: u64, warnings: &mut Vec<String>)
     }
     // Every run gets its first video in before any gets a second.
     videos.sort();
-    let (mut room, mut left_out) = ((MOST_MEGABYTES << 20).saturating_sub(taken), 0);
+    let mut room = (MOST_MEGABYTES << 20).saturating_sub(taken);
+    let mut left_out = 0;
     let mut figures = vec![Vec::new(); runs.len()];
     for (_, place, path) in videos {
         let Some(rest) = room.checked_sub(path.metadata().map_or(0, |file| file.len())) else {

@@ -58,7 +58,9 @@ fn flatten(prefix: &str, record: Record, cells: &mut Vec<(String, String)>) {
 
 /// RLlib, Weights & Biases and many scripts write one object on each line.
 fn json_lines(text: &str) -> Result<String> {
-    let (mut header, mut locations, mut rows) = (Vec::new(), HashMap::new(), Vec::new());
+    let mut header = Vec::new();
+    let mut locations = HashMap::new();
+    let mut rows = Vec::new();
     for (line, number) in text.split_inclusive('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         let record =
             serde_json::from_str(line).or_else(|_| serde_json::from_str(&without_python_numbers(line)));
@@ -66,7 +68,8 @@ fn json_lines(text: &str) -> Result<String> {
         if record.is_err() && !line.ends_with('\n') && !rows.is_empty() {
             break;
         }
-        let (mut cells, mut row) = (Vec::new(), Vec::new());
+        let mut cells = Vec::new();
+        let mut row = Vec::new();
         flatten(
             "",
             record
@@ -107,7 +110,8 @@ fn evaluations(path: &Path) -> Result<String> {
         Some(bytes)
     };
     let steps = Array1::<i64>::read_npy(Cursor::new(member("timesteps").context("it has no timesteps")?))?;
-    let (mut header, mut columns) = (vec!["timesteps".to_owned()], vec![steps.mapv(|step| step as f64)]);
+    let mut header = vec!["timesteps".to_owned()];
+    let mut columns = vec![steps.mapv(|step| step as f64)];
     for (name, tag) in [
         ("results", "eval/mean_reward"),
         ("ep_lengths", "eval/mean_ep_length"),

@@ -93,7 +93,8 @@ impl MetricsWriter {
 pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
     let path = folder.join(METRICS_FILE);
     let is_as_written = || {
-        let (mut saved, mut latest) = (MetricsReader::open(&path).ok()?, 0.0);
+        let mut saved = MetricsReader::open(&path).ok()?;
+        let mut latest = 0.0;
         while let Some(row) = saved.next_row().ok()? {
             latest = row[0].filter(|&count| count >= latest)?;
         }
@@ -137,9 +138,11 @@ pub fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Vec<(
         let key = plain(metric).strip_prefix("val_")?.to_owned();
         let summary: serde_json::Value = read_json(&run.join("summary.json")).ok()?;
         let axis = if plain(x) == "steps" { STEP_COLUMN.to_owned() } else { plain(x) };
-        let (steps, at) = (summary[STEP_COLUMN].as_f64()?, summary[axis].as_f64()?);
+        let steps = summary[STEP_COLUMN].as_f64()?;
+        let at = summary[axis].as_f64()?;
         let mut saved = MetricsReader::open(&run.join(METRICS_FILE)).ok()?;
-        let (step, column) = (saved.column(STEP_COLUMN)?, saved.column(&plain(metric))?);
+        let step = saved.column(STEP_COLUMN)?;
+        let column = saved.column(&plain(metric))?;
         let row = std::iter::from_fn(|| saved.next_row().ok()?).last()?;
         (row[step] == Some(steps) && row[column].is_none()).then_some((at, summary[key].as_f64()?))
     };

@@ -81,10 +81,12 @@ impl MetricsTable {
         warn: &mut dyn FnMut(String),
         mut visit: impl FnMut(&StringRecord),
     ) -> Result<Columns> {
-        let (mut lines, mut cells) = (Vec::new(), vec![Vec::new(); columns.len()]);
+        let mut lines = Vec::new();
+        let mut cells = vec![Vec::new(); columns.len()];
         let mut file_mark = None;
         self.visit_rows(|found| {
-            let (row, line) = (found.cells, found.line);
+            let row = found.cells;
+            let line = found.line;
             if !found.is_ended && row.len() < self.header.len() {
                 warn(format!("line {line} is cut short and is left out"));
                 return Ok(false);

@@ -100,7 +100,8 @@ fn read_worker(
     };
     let mut episodes = read.lines.iter().enumerate().map(episode).collect::<Result<Vec<_>>>()?;
     // A resumed run appends to its file, with a clock that begins again.
-    let (mut earlier, mut latest) = (0.0, f64::MIN);
+    let mut earlier = 0.0;
+    let mut latest = f64::MIN;
     for episode in &mut episodes {
         if episode.time < latest {
             earlier += latest;

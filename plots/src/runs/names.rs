@@ -30,7 +30,8 @@ pub fn rank(wanted: &str, name: &str) -> Option<usize> {
     if wanted == name {
         return Some(0);
     }
-    let (wanted, name) = (plain(wanted), plain(name));
+    let wanted = plain(wanted);
+    let name = plain(name);
     if wanted == name {
         return Some(1);
     }

@@ -70,7 +70,8 @@ pub fn settings(known: &[&Categorical], others: &[&Categorical], x: &[Option<f64
         let start = spans.values().map(|span| span[0]).fold(f64::INFINITY, f64::min);
         spans.values().all(|&[low, high]| high > low && low - start <= 0.1 * (high - start))
     };
-    let (mut chosen, mut repeats) = (Vec::new(), repeated(&split(&[]), x));
+    let mut chosen = Vec::new();
+    let mut repeats = repeated(&split(&[]), x);
     for column in 0..others.len() {
         let owners = split(&[&chosen[..], &[column]].concat());
         if repeated(&owners, x) < repeats && are_curves(&owners) {

@@ -89,7 +89,8 @@ fn curves(
     let keys: Vec<usize> = task.into_iter().chain(names::GROUP_COLUMNS.iter().filter_map(find)).collect();
     let (read, known) =
         labels(table, &columns, &keys, &mut |fault| warnings.push(format!("{}: {fault}", path.display())))?;
-    let (rows, too_many) = (read.lines.len(), || format!("its rows name over {MOST_RUNS} runs; keep fewer"));
+    let rows = read.lines.len();
+    let too_many = || format!("its rows name over {MOST_RUNS} runs; keep fewer");
     ensure!(known.iter().all(|labels| labels.rows.len() == rows), too_many());
     let mut keys: Vec<_> = keys.into_iter().zip(known).collect();
     let owners_by =
@@ -137,7 +138,9 @@ fn curves(
         let is_unplaced =
             |&row: &usize| values[row].is_some() && !read.numbers[0][row].is_some_and(f64::is_finite);
         if let Some(row) = (0..values.len()).find(is_unplaced) {
-            let (path, x, line) = (path.display(), &table.header[x], read.lines[row]);
+            let path = path.display();
+            let x = &table.header[x];
+            let line = read.lines[row];
             warnings
                 .push(format!("{path}: values of {name} with no {x} are left out, the first on line {line}"));
         }

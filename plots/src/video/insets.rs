@@ -22,9 +22,10 @@ impl Insets {
     pub fn new(pictures: &[(&str, [usize; 3])], (width, height): (usize, usize)) -> Self {
         let side = (height / 3).min(width / 2 / pictures.len().max(1));
         let caption = |name: &str| {
-            let (mut canvas, text) = (Canvas::default(), format!("sees: {name}"));
-            let (text, style) =
-                (font::shorten(&text, TEXT_SIZE, SIDE - 2.0 * MARGIN), font::style(TEXT_SIZE, TEXT_COLOR));
+            let mut canvas = Canvas::default();
+            let text = format!("sees: {name}");
+            let text = font::shorten(&text, TEXT_SIZE, SIDE - 2.0 * MARGIN);
+            let style = font::style(TEXT_SIZE, TEXT_COLOR);
             canvas.text(&text, (MARGIN, CAPTION_HEIGHT / 2.0), &style, HPos::Left);
             canvas.finish(SIDE, CAPTION_HEIGHT).pixels(side as f32 / SIDE).expect("a caption is valid SVG")
         };

@@ -43,7 +43,8 @@ fn a_gif_decodes_to_its_frames_at_their_pace() {
     let mut options = gif::DecodeOptions::new();
     options.set_color_output(gif::ColorOutput::RGBA);
     let mut decoder = options.read_info(File::open(&path).unwrap()).unwrap();
-    let (mut screen, mut hundredths) = (vec![0; 3 * 64 * 48], 0);
+    let mut screen = vec![0; 3 * 64 * 48];
+    let mut hundredths = 0;
     for frame in &frames {
         let patch = decoder.read_next_frame().unwrap().unwrap();
         let [left, top, width] = [patch.left, patch.top, patch.width].map(usize::from);

@@ -27,7 +27,8 @@ class _Batch:
     """Steps several environments of one task in parallel."""
 
     def __init__(self, task: PathLike, settings: Settings | None, count: int) -> None:
-        self.native, self.count = _native.Simulator(words(task, settings), count), count
+        self.native = _native.Simulator(words(task, settings), count)
+        self.count = count
         self.spec = spec = json.loads(self.native.describe())
         vector = Box(-np.inf, np.inf, (len(spec["observations"]),), np.float32)
         pictures = {name: Box(0, 255, tuple(shape), np.uint8) for name, shape in spec["cameras"]}
@@ -53,7 +54,8 @@ class _Batch:
     def with_pictures(self, vectors: Array) -> Any:
         if not self.spec["cameras"]:
             return vectors
-        frames, parts = np.frombuffer(self.native.frames(), np.uint8).reshape(self.count, -1), {}
+        frames = np.frombuffer(self.native.frames(), np.uint8).reshape(self.count, -1)
+        parts = {}
         for name, shape in self.spec["cameras"]:
             pixels, frames = np.hsplit(frames, [math.prod(shape)])
             parts[name] = pixels.reshape(self.count, *shape).copy()
@@ -85,9 +87,12 @@ class TaskEnv(gymnasium.Env[Array, Array]):
     ) -> None:
         _check_render_mode(render_mode)
         self._batch = batch = _Batch(task, settings, 1)
-        self.observation_space, self.action_space = batch.observation_space, batch.action_space
-        self.observations, self.actions = batch.spec["observations"], batch.spec["actions"]
-        self.metadata, self.render_mode = {**self.metadata, "render_fps": batch.spec["rate_hz"]}, render_mode
+        self.observation_space = batch.observation_space
+        self.action_space = batch.action_space
+        self.observations = batch.spec["observations"]
+        self.actions = batch.spec["actions"]
+        self.metadata = {**self.metadata, "render_fps": batch.spec["rate_hz"]}
+        self.render_mode = render_mode
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
@@ -101,7 +106,8 @@ class TaskEnv(gymnasium.Env[Array, Array]):
 
     def _advance(self, seed: int | None, actions: Array | None) -> tuple[Array, float, bool, bool, Info]:
         observations, rewards, terminated, truncated, info = self._batch.advance([seed], actions)
-        self.pose, self.observation = info["pose"][0].copy(), observations[0].copy()
+        self.pose = info["pose"][0].copy()
+        self.observation = observations[0].copy()
         own = {"is_success": bool(info["is_success"][0]), "pose": info["pose"][0]}
         own |= {"score": float(info["score"][0])} if "score" in info else {}
         own |= {"instruction": info["instruction"][0]} if "instruction" in info else {}
@@ -128,8 +134,10 @@ class TaskVectorEnv(VectorEnv[Array, Array, Any]):
     ) -> None:
         _check_render_mode(render_mode)
         self._batch = batch = _Batch(task, settings, num_envs)
-        self.num_envs, self.render_mode = num_envs, render_mode
-        self.single_observation_space, self.single_action_space = batch.observation_space, batch.action_space
+        self.num_envs = num_envs
+        self.render_mode = render_mode
+        self.single_observation_space = batch.observation_space
+        self.single_action_space = batch.action_space
         self.observation_space = batch_space(batch.observation_space, num_envs)
         self.action_space = batch_space(batch.action_space, num_envs)
         self.metadata = {**self.metadata, "render_fps": batch.spec["rate_hz"]}

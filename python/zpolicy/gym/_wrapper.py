@@ -40,15 +40,21 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             z_space = Box(-Z_BOUND, Z_BOUND, (skills.latent,), np.float32)
         if z_space is None or not isinstance(env.action_space, Box):
             raise _native.Error("the environment's actions must be a Box, and a function needs its z_space")
-        self.action_space, self._decoder, self._limits = z_space, decoder, env.action_space
+        self.action_space = z_space
+        self._decoder = decoder
+        self._limits = env.action_space
         self._latest: Array = (self._limits.low + self._limits.high) / 2
-        self._width, self._cost, self._stepper = self._latest.size, 0.0, None
+        self._width = self._latest.size
+        self._cost = 0.0
+        self._stepper = None
         if isinstance(task := env.unwrapped, TaskEnv):
             names = list(columns or task.actions)
             self._stepper = _native.SkillStepper(
                 task._batch.native, skills._native if skills else None, names
             )
-            self._task, self._width, self._cost = task, len(names), task._batch.spec["skill_cost"]
+            self._task = task
+            self._width = len(names)
+            self._cost = task._batch.spec["skill_cost"]
             if absent := self._stepper.absent():
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
         elif skills and skills.observations:
@@ -68,10 +74,13 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        total, steps = -self._cost, 0
+        total = -self._cost
+        steps = 0
         for control in self._track(self._stepper, action) if self._stepper else self._replay(action):
             observation, reward, terminated, truncated, info = self.env.step(control)
-            total, steps, self._latest = total + float(reward), steps + 1, control
+            total = total + float(reward)
+            steps = steps + 1
+            self._latest = control
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, {**info, "steps": steps}

@@ -24,7 +24,8 @@ impl Members {
             set.len() + held_out.len() <= MAX_MEMBERS,
             "a set has up to {MAX_MEMBERS} members. Shorten task.set"
         );
-        let (mut names, mut trained) = (Vec::new(), 0);
+        let mut names = Vec::new();
+        let mut trained = 0;
         for name in set.iter().filter(|name| !held_out.contains(name)).chain(&held_out) {
             if !names.contains(name) {
                 trained += usize::from(!held_out.contains(name));

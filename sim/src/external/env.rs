@@ -43,7 +43,9 @@ impl ExternalEnv {
     }
 
     fn accept_observation(&mut self, observation: Vec<f32>, reward: f32) -> Result<()> {
-        let (name, steps, size) = (&self.spec.name, self.steps, self.spec.observation_size());
+        let name = &self.spec.name;
+        let steps = self.steps;
+        let size = self.spec.observation_size();
         ensure!(
             observation.len() == size,
             "{name} gave {} observations at step {steps}, and declares {size}",
@@ -110,7 +112,8 @@ impl Environment for ExternalEnv {
     }
 
     fn images(&self) -> Result<Vec<u8>> {
-        let (name, bytes) = (&self.spec.name, self.backend.images()?);
+        let name = &self.spec.name;
+        let bytes = self.backend.images()?;
         let due: usize = self.spec.images.iter().map(ImageSpec::bytes).sum();
         ensure!(bytes.len() == due, "{name} gave {} bytes of images, and declares {due}", bytes.len());
         Ok(bytes)

@@ -63,7 +63,9 @@ pub trait Backend: Send {
 pub type BackendFactory = Arc<dyn Fn() -> Result<Box<dyn Backend>> + Send + Sync>;
 
 pub fn check_spec(spec: &Spec) -> Result<()> {
-    let (name, seen, actions) = (&spec.name, spec.observation_size(), spec.actions.len());
+    let name = &spec.name;
+    let seen = spec.observation_size();
+    let actions = spec.actions.len();
     ensure!(
         seen > 0 || !spec.images.is_empty(),
         "{name} observes no numbers and no picture. Give it a Box or a Discrete to observe"

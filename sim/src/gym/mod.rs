@@ -109,7 +109,8 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory, Vec<
         "cameras": config.cameras, "state_key": config.state_key, "reads_text": config.read_text && config.worlds.is_none(),
         "threads": threads, "folder": trust::folder_for(id, config)?, "env_args": config.env_args,
     });
-    let (name, timeout) = (format!("gym:{id}"), config.timeout);
+    let name = format!("gym:{id}");
+    let timeout = config.timeout;
     // These two do not change what the environment is.
     let mut recipe = identity.clone();
     recipe["horizon"] = config.horizon.into();
@@ -133,8 +134,9 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory, Vec<
         .map_or_else(describe, Ok)
         .and_then(|found| Ok((found.sentences.clone(), spec_of(&name, found, config)?)))
         .with_context(|| format!("cannot use {name}"))?;
-    let (actions, row, layout) =
-        (spec.own_action_size(), OUTCOME_COLUMNS + layout.floats(), Arc::new(layout));
+    let actions = spec.own_action_size();
+    let row = OUTCOME_COLUMNS + layout.floats();
+    let layout = Arc::new(layout);
     let Some(count) = config.worlds else {
         return Ok((spec, Arc::new(move || Ok(layout.over(pool.acquire(row)?))), sentences));
     };

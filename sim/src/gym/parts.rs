@@ -57,7 +57,8 @@ impl<B: Backend> Backend for Parted<B> {
         let packed = Vec::from_iter(
             self.rest[self.layout.true_state + self.layout.text..].iter().map(|four| four.to_le_bytes()),
         );
-        let (mut bytes, mut images) = (packed.as_flattened(), Vec::new());
+        let mut bytes = packed.as_flattened();
+        let mut images = Vec::new();
         for (image, axes) in &self.layout.pictures {
             let pixels;
             (pixels, bytes) = bytes.split_at(axes.iter().product());

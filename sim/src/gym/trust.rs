@@ -51,8 +51,8 @@ pub fn approve_arguments(TaskConfig { name, arguments, .. }: &TaskConfig) -> boo
     if arguments.is_empty() {
         return true;
     }
-    let (call, is_named) =
-        (serde_json::json!([name, arguments]).to_string(), lock(&ARGUMENTS_NOW).contains(arguments));
+    let call = serde_json::json!([name, arguments]).to_string();
+    let is_named = lock(&ARGUMENTS_NOW).contains(arguments);
     if is_named {
         CALLS.set(call.as_bytes(), "");
     }

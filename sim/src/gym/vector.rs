@@ -38,8 +38,8 @@ struct Answer {
 
 impl Worlds {
     pub fn start(recipe: &Value, timeout: f64, count: usize, [actions, row]: [usize; 2]) -> Result<Self> {
-        let (worker, (batch, seeds, asked)) =
-            (SharingWorker::start(&VECTOR, recipe, timeout)?, Default::default());
+        let worker = SharingWorker::start(&VECTOR, recipe, timeout)?;
+        let (batch, seeds, asked) = Default::default();
         Ok(Self { worker, count, actions, row, batch, seeds, asked, answer: Ok(Arc::default()) })
     }
 
@@ -57,7 +57,8 @@ impl Worlds {
     }
 
     fn exchange(&mut self) -> Result<Answer> {
-        let (seeds, asked) = (std::mem::take(&mut self.seeds), std::mem::take(&mut self.asked));
+        let seeds = std::mem::take(&mut self.seeds);
+        let asked = std::mem::take(&mut self.asked);
         let Self { count, actions, row, .. } = *self;
         ensure!(
             seeds.len() <= count,
@@ -105,7 +106,8 @@ impl World {
             );
             self.answer = worlds.answer()?;
         }
-        let (Answer { rows, worlds, row, .. }, step) = (&*self.answer, self.steps.next());
+        let Answer { rows, worlds, row, .. } = &*self.answer;
+        let step = self.steps.next();
         Ok(&rows[(step.context("the environment was stepped past its end")? * worlds + self.number) * row..]
             [..*row])
     }

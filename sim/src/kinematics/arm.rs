@@ -54,7 +54,8 @@ impl Arm {
 
     /// Works out the size, the jaws and where the fingers point, in a simulation with fresh frames.
     pub fn measured(name: String, chain: Chain<Point>, simulation: &Simulation) -> Self {
-        let (model, tip) = (simulation.model(), chain.tip.at(simulation));
+        let model = simulation.model();
+        let tip = chain.tip.at(simulation);
         let (links, others): (Vec<_>, Vec<_>) = model
             .joints_with_bodies()
             .into_iter()

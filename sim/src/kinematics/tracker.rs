@@ -68,7 +68,8 @@ impl ArmTracker {
     /// Cuts the elbow's range short of straight. Baxter starts just past straight, from where the nearest
     /// way to draw the hand in would bend the elbow backward into its stop.
     fn keep_elbow_bent(&mut self, scratch: &mut Simulation) {
-        let (chain, elbow) = (&self.arm.chain, self.limits.len() / 2);
+        let chain = &self.arm.chain;
+        let elbow = self.limits.len() / 2;
         // A straight arm holds its hand farthest from the shoulder's axis.
         let mut reach = |angle: f64| {
             let mut angles = vec![0.0; chain.joints.len()];
@@ -99,7 +100,8 @@ impl ArmTracker {
         start: &[f64],
         max_step: f64,
     ) -> Vec<f64> {
-        let (mut angles, turns) = (start.to_vec(), if start.len() < 6 { SHORT_CHAIN_TURNS } else { 1.0 });
+        let mut angles = start.to_vec();
+        let turns = if start.len() < 6 { SHORT_CHAIN_TURNS } else { 1.0 };
         let scaled = |(linear, angular): Twist| (linear / self.arm.size, angular * turns);
         for _ in 0..ITERATIONS {
             let (position, rotation) = self.place(scratch, &angles);

@@ -99,7 +99,9 @@ impl Model {
 
     fn actuator_at(&self, id: usize, name: String) -> Actuator {
         let raw = self.raw();
-        let (count, controls, outputs) = (raw.nactuator as usize, raw.nu as usize, raw.nout as usize);
+        let count = raw.nactuator as usize;
+        let controls = raw.nu as usize;
+        let outputs = raw.nout as usize;
         // SAFETY: mjmodel.h gives these lengths. Gains and biases have 10 (mjNGAIN) numbers each.
         unsafe {
             let whole = |array: *const i32| view(array, count)[id];
@@ -109,10 +111,10 @@ impl Model {
                 let limits = limits.filter(|_| view(is_limited, length)[at]);
                 limits.copied().unwrap_or([f64::NEG_INFINITY, f64::INFINITY])
             };
-            let (control, output) =
-                (whole(raw.actuator_ctrladr) as usize, whole(raw.actuator_outadr) as usize);
-            let (gain, [constant, per_length, per_speed, ..]) =
-                (numbers(raw.actuator_gainprm)[0], numbers(raw.actuator_biasprm));
+            let control = whole(raw.actuator_ctrladr) as usize;
+            let output = whole(raw.actuator_outadr) as usize;
+            let gain = numbers(raw.actuator_gainprm)[0];
+            let [constant, per_length, per_speed, ..] = numbers(raw.actuator_biasprm);
             let is = |array: *const i32, kinds: &[u32]| kinds.contains(&(whole(array) as u32));
             let is_linear = is(raw.actuator_trntype, &[mjTRN_JOINT, mjTRN_JOINTINPARENT])
                 && is(raw.actuator_dyntype, &[mjDYN_NONE, mjDYN_FILTER, mjDYN_FILTEREXACT])

@@ -103,11 +103,13 @@ impl ModelFiles {
     pub fn compile_and_flatten(&self, patch: &str) -> Result<(Arc<Model>, String)> {
         let api = library()?;
         let save = |spec| {
-            let (mut text, mut error) = (vec![0_u8; 1 << 20], [0; 1024]);
+            let mut text = vec![0_u8; 1 << 20];
+            let mut error = [0; 1024];
             loop {
                 // SAFETY: each buffer's length is passed with it.
                 let needed = unsafe {
-                    let (size, room) = (text.len() as c_int, error.len() as c_int);
+                    let size = text.len() as c_int;
+                    let room = error.len() as c_int;
                     api.mj_saveXMLString(spec, text.as_mut_ptr().cast(), size, error.as_mut_ptr(), room)
                 };
                 ensure!(needed >= 0, "MuJoCo cannot write this model as MJCF");
@@ -153,8 +155,9 @@ impl FileProvider<'_> {
     ) -> Result<(Arc<Model>, T)> {
         let root = |path: &'p str| path.match_indices('/').nth(1).map_or(path, |(end, _)| &path[..end]);
         let roots = paths.chain([main]).map(|path| CString::new(root(path)));
-        let (api, roots, main) =
-            (library()?, roots.collect::<Result<BTreeSet<_>, _>>()?, CString::new(main)?);
+        let api = library()?;
+        let roots = roots.collect::<Result<BTreeSet<_>, _>>()?;
+        let main = CString::new(main)?;
         let provider = mjpResourceProvider {
             // MuJoCo takes a folder's path to be longer than the prefix, and cuts a shorter one wrongly.
             prefix: c"".as_ptr(),
@@ -196,7 +199,8 @@ impl FileProvider<'_> {
             let path = Some(PathBuf::from(name))
                 .filter(|path| path.exists())
                 .or_else(|| beside_include(name, &read))?;
-            let (facts, held) = (std::fs::metadata(&path).ok()?, read.values().map(Vec::len).sum::<usize>());
+            let facts = std::fs::metadata(&path).ok()?;
+            let held = read.values().map(Vec::len).sum::<usize>();
             (facts.is_file() && facts.len() + held as u64 <= ModelFiles::MAX_BYTES).then_some(())?;
             read.insert(name.to_owned(), std::fs::read(path).ok()?);
         }
@@ -209,7 +213,8 @@ impl FileProvider<'_> {
 fn with_paths_changed(bytes: &[u8], mut change: impl FnMut(&str, bool) -> String) -> Vec<u8> {
     let is_xml =
         bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(b"<");
-    let (mut changed, mut rest) = (Vec::new(), bytes);
+    let mut changed = Vec::new();
+    let mut rest = bytes;
     while is_xml && let Some(at) = rest.iter().position(|&byte| byte == b'=') {
         let name = rest[..at].trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
         changed.extend(&rest[..=at]);
@@ -233,7 +238,8 @@ fn beside_include(name: &str, read: &BTreeMap<String, Vec<u8>>) -> Option<PathBu
     let name = Path::new(name);
     let includes = read.iter().filter(|(path, _)| path.ends_with(".xml"));
     includes.into_iter().find_map(|(path, text)| {
-        let (folder, text) = (Path::new(path).parent()?, String::from_utf8_lossy(text));
+        let folder = Path::new(path).parent()?;
+        let text = String::from_utf8_lossy(text);
         let value = |key: &str| text.split_once(key)?.1.split(['"', '\'']).nth(1).map(str::to_owned);
         let own = ["meshdir", "texturedir", "assetdir"].into_iter().filter_map(value);
         let tails = || name.ancestors().skip(1).filter_map(|above| name.strip_prefix(above).ok());

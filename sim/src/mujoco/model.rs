@@ -70,7 +70,8 @@ unsafe impl Sync for Model {}
 
 impl Model {
     pub fn from_xml(xml: &str) -> Result<Arc<Self>> {
-        let (api, xml) = (library()?, CString::new(xml)?);
+        let api = library()?;
+        let xml = CString::new(xml)?;
         // SAFETY: the buffer's length is passed with it.
         let parse = |error: &mut Message| unsafe {
             api.mj_parseXMLString(xml.as_ptr(), null(), error.as_mut_ptr(), error.len() as i32)
@@ -182,7 +183,8 @@ impl Model {
     /// Returns the geom's name, or else that of the nearest body that carries it and has one.
     pub fn geom_label(&self, geom: Geom) -> String {
         let raw = self.raw();
-        let (geoms, bodies) = (self.names(mjOBJ_GEOM, raw.ngeom), self.names(mjOBJ_BODY, raw.nbody));
+        let geoms = self.names(mjOBJ_GEOM, raw.ngeom);
+        let bodies = self.names(mjOBJ_BODY, raw.nbody);
         let carries = |&body: &usize| self.geoms_under(Body(body)).contains(&geom);
         let carriers = (0..bodies.len()).rev().filter(carries).map(|body| &bodies[body]);
         let label = geoms.get(geom.0).into_iter().chain(carriers).find(|name| !name.is_empty());

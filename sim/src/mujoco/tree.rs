@@ -190,7 +190,8 @@ impl Simulation {
 
     /// Returns the corners of a box around the geom, in the world.
     pub fn corners(&self, geom: Geom) -> [DVec3; 8] {
-        let (raw, id) = (self.raw_model(), geom.0);
+        let raw = self.raw_model();
+        let id = geom.0;
         let [centre, half] = entry!(raw.geom_aabb[id < ngeom]: [[f64; 3]; 2]).map(DVec3::from);
         let signs = |i: usize| DVec3::from([1, 2, 4].map(|bit| if i & bit > 0 { 1.0 } else { -1.0 }));
         std::array::from_fn(|i| self.geom_pose(geom).transform_point3(centre + signs(i) * half))

@@ -41,9 +41,12 @@ pub(super) struct Variation {
 
 impl Variation {
     pub fn new(model: &Model, varied: &[(Body, Property)]) -> Result<Self> {
-        let (raw, mut usual, mut properties) = (model.raw(), Vec::new(), Vec::new());
+        let raw = model.raw();
+        let mut usual = Vec::new();
+        let mut properties = Vec::new();
         for &(body, property) in varied {
-            let (id, first) = (body.0, usual.len());
+            let id = body.0;
+            let first = usual.len();
             match property {
                 Property::Pose => {
                     usual.extend(entry!(raw.body_pos[id < nbody]: [f64; 3]));
@@ -98,8 +101,10 @@ impl OwnModel {
         // SAFETY: the file has no name, and is never written again.
         let mut arrays = unsafe { MmapOptions::new().map_copy(&variation.arrays) }?;
         let mut raw = Box::new(*model.raw());
-        let (first, end) = (offset_of!(mjModel, buffer), offset_of!(mjModel, signature));
-        let (old, new) = (raw.buffer.addr(), arrays.as_mut_ptr());
+        let first = offset_of!(mjModel, buffer);
+        let end = offset_of!(mjModel, signature);
+        let old = raw.buffer.addr();
+        let new = arrays.as_mut_ptr();
         // SAFETY: mjModel has only pointers between those two fields. Each is null or points into the buffer.
         let pointers = unsafe {
             view_mut((&raw mut *raw).byte_add(first).cast::<*mut u8>(), (end - first) / size_of::<usize>())
@@ -114,7 +119,8 @@ impl OwnModel {
 
     /// Writes the values into the copy. `mj_setConst` must follow, to derive the rest.
     pub fn set(&mut self, model: &Model, variation: &Variation, values: &[f64]) {
-        let (base, own) = (model.raw(), &*self.raw);
+        let base = model.raw();
+        let own = &*self.raw;
         macro_rules! own {
             ($field:ident[$count:ident; $width:literal]) => {
                 // SAFETY: mjmodel.h gives this shape for the array, and `self` is borrowed uniquely.
@@ -129,12 +135,16 @@ impl OwnModel {
                 array
             }};
         }
-        let (positions, centres) = (restored!(body_pos[nbody; 3]: f64), restored!(body_ipos[nbody; 3]: f64));
-        let (masses, inertias) =
-            (restored!(body_mass[nbody; 1]: f64), restored!(body_inertia[nbody; 3]: f64));
-        let (sizes, places) = (restored!(geom_size[ngeom; 3]: f64), restored!(geom_pos[ngeom; 3]: f64));
-        let (boxes, radii) = (restored!(geom_aabb[ngeom; 6]: f64), restored!(geom_rbound[ngeom; 1]: f64));
-        let (sites, anchors) = (restored!(site_pos[nsite; 3]: f64), restored!(jnt_pos[njnt; 3]: f64));
+        let positions = restored!(body_pos[nbody; 3]: f64);
+        let centres = restored!(body_ipos[nbody; 3]: f64);
+        let masses = restored!(body_mass[nbody; 1]: f64);
+        let inertias = restored!(body_inertia[nbody; 3]: f64);
+        let sizes = restored!(geom_size[ngeom; 3]: f64);
+        let places = restored!(geom_pos[ngeom; 3]: f64);
+        let boxes = restored!(geom_aabb[ngeom; 6]: f64);
+        let radii = restored!(geom_rbound[ngeom; 1]: f64);
+        let sites = restored!(site_pos[nsite; 3]: f64);
+        let anchors = restored!(jnt_pos[njnt; 3]: f64);
         let site_sizes = restored!(site_size[nsite; 3]: f64);
         // The meshes' bounding volumes are many, so only the bodies' own are touched.
         let volumes: &mut [[f64; 6]] = own!(bvh_aabb[nbvhstatic; 6]);
@@ -148,7 +158,8 @@ impl OwnModel {
         let multiply =
             |numbers: &mut [f64], factor: f64| numbers.iter_mut().for_each(|number| *number *= factor);
         for (root, property, slots) in &variation.properties {
-            let (given, is_under) = (&values[slots.clone()], |body: Body| model.is_under(body, *root));
+            let given = &values[slots.clone()];
+            let is_under = |body: Body| model.is_under(body, *root);
             let bodies = Vec::from_iter((1..masses.len()).filter(|&id| is_under(Body(id))));
             let geoms = model.geoms_under(*root).into_iter().map(|geom| geom.0);
             match property {

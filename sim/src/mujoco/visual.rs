@@ -150,7 +150,8 @@ impl Model {
         let raw = self.raw();
         // SAFETY: each array that it is given has one entry for each mesh.
         let of = |array: *mut i32| unsafe { view(array, raw.nmesh as usize)[id] };
-        let (first, faces) = (of(raw.mesh_faceadr), of(raw.mesh_facenum));
+        let first = of(raw.mesh_faceadr);
+        let faces = of(raw.mesh_facenum);
         MeshAsset {
             positions: run!(raw.mesh_vert[of(raw.mesh_vertadr), of(raw.mesh_vertnum); nmeshvert]),
             normals: run!(raw.mesh_normal[of(raw.mesh_normaladr), of(raw.mesh_normalnum); nmeshnormal]),

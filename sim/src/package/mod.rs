@@ -47,9 +47,11 @@ impl Package {
         if let Some(files) = opened.get(self.wheel) {
             return Ok(files.clone());
         }
-        let (mut archive, mut contents) = (zip::ZipArchive::new(Cursor::new(self.read()?))?, BTreeMap::new());
+        let mut archive = zip::ZipArchive::new(Cursor::new(self.read()?))?;
+        let mut contents = BTreeMap::new();
         for index in 0..archive.len() {
-            let (mut entry, mut bytes) = (archive.by_index(index)?, Vec::new());
+            let mut entry = archive.by_index(index)?;
+            let mut bytes = Vec::new();
             let name = entry.name()?.to_string();
             if name.starts_with(self.folder) {
                 entry.read_to_end(&mut bytes)?;
@@ -62,7 +64,8 @@ impl Package {
 
     /// A copy that fails its check is fetched again.
     fn read(&self) -> Result<Vec<u8>> {
-        let (path, Self { requirement, sha256, .. }) = (self.cached()?, self);
+        let path = self.cached()?;
+        let Self { requirement, sha256, .. } = self;
         let damage = match fs::read(&path).map(|bytes| wheel::check(&bytes, sha256).map(|()| bytes)) {
             Ok(Ok(bytes)) => return Ok(bytes),
             Ok(Err(error)) => format!("{} is damaged: {error}. ", path.display()),

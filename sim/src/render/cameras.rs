@@ -28,7 +28,8 @@ pub struct Rig {
 
 impl Rig {
     pub fn new((model, groups): (Arc<Model>, [u8; 6]), usual: Camera, config: &TaskConfig) -> Result<Self> {
-        let (names, side) = (Vec::from_iter(config.cameras.iter().map(String::as_str)), config.image_size);
+        let names = Vec::from_iter(config.cameras.iter().map(String::as_str));
+        let side = config.image_size;
         let crops = config.crops(&names)?;
         ensure!(
             names.len() <= MAX_CAMERAS,
@@ -80,7 +81,8 @@ impl Cameras {
         self.scratch.refresh_frames();
         let mut bytes = Vec::new();
         for (renderer, side, image) in &self.rig.cameras {
-            let (side, scratch) = (*side, &mut self.scratch);
+            let side = *side;
+            let scratch = &mut self.scratch;
             bytes.extend(match image.span {
                 _ if self.rig.is_blank => image.blank(),
                 Some(span) => image.adapt(&renderer.depths(scratch, side, side, span.high), &[side, side])?,

@@ -52,7 +52,8 @@ impl Mesh {
     /// Merges the vertices in each cube of side `cell`, and drops the faces that vanish. The others keep their
     /// normals, and so their shading.
     pub fn clustered(&self, cell: f32) -> Self {
-        let (mut mesh, mut cells) = (Self::default(), HashMap::new());
+        let mut mesh = Self::default();
+        let mut cells = HashMap::new();
         let mut merge = |&position: &Vec3| {
             *cells.entry((position / cell).floor().as_ivec3()).or_insert_with(|| {
                 mesh.positions.push(position);
@@ -110,7 +111,8 @@ impl Mesh {
 
     /// Builds an ellipsoid whose halves are each moved along z by `half_length`.
     fn rounded(radii: Vec3, half_length: f32, sides: usize) -> Self {
-        let (mut mesh, quarter) = (Self::default(), sides / 4);
+        let mut mesh = Self::default();
+        let quarter = sides / 4;
         mesh.add_grid(sides + 1, 2 * quarter + 2, |column, row| {
             // The equator has two rows, one for each half.
             let (ring, shift) = if row <= quarter { (row, -half_length) } else { (row - 1, half_length) };
@@ -127,7 +129,8 @@ impl Mesh {
         let profile = [(0.0, -1.0), (1.0, -1.0), (1.0, 1.0), (0.0, 1.0)];
         for (rings, end) in profile.windows(2).zip([Some(-Vec3::Z), None, Some(Vec3::Z)]) {
             mesh.add_grid(sides + 1, 2, |column, row| {
-                let (out, (radius, height)) = (around(column, sides), rings[row]);
+                let out = around(column, sides);
+                let (radius, height) = rings[row];
                 ((out * radius).extend(height) * size, end.unwrap_or(out.extend(0.0)))
             });
         }
@@ -136,7 +139,8 @@ impl Mesh {
 
     fn terrain(field: &HeightField) -> Self {
         let (columns, rows) = (field.columns, field.heights.len() / field.columns);
-        let (right, back) = (columns - 1, rows - 1);
+        let right = columns - 1;
+        let back = rows - 1;
         let top = |column: usize, row: usize| {
             let along = |index: usize, last: usize| 2.0 * index as f32 / last.max(1) as f32 - 1.0;
             let height = field.heights[row * columns + column];
@@ -162,7 +166,8 @@ impl Mesh {
 
     /// `across` and `up` reach from the centre to the edges.
     fn add_rectangle(&mut self, centre: Vec3, across: Vec3, up: Vec3) {
-        let (normal, sign) = (across.cross(up).normalize(), [-1.0, 1.0]);
+        let normal = across.cross(up).normalize();
+        let sign = [-1.0, 1.0];
         self.add_grid(2, 2, |column, row| (centre + sign[column] * across + sign[row] * up, normal));
     }
 

@@ -153,8 +153,8 @@ impl Renderer {
     /// Returns [height × width] bytes, from 0 at the camera to 255 at `far` metres along its axis. A pixel has
     /// its nearest sample, and sees through what is not opaque.
     fn depths(&self, simulation: &mut Simulation, width: usize, height: usize, far: f32) -> Vec<u8> {
-        let (view, mut raster) =
-            (self.view(simulation, width, height), Raster::<false>::new(width, 0..height));
+        let view = self.view(simulation, width, height);
+        let mut raster = Raster::<false>::new(width, 0..height);
         for part in self.parts.iter().filter(|part| part.is_opaque()) {
             raster.draw(part, view.projection() * part.posed(simulation, &view).pose);
         }

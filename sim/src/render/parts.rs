@@ -28,7 +28,9 @@ pub struct Posed<'a> {
 
 impl Part {
     pub fn all(model: &Model, groups: [u8; 6]) -> Vec<Self> {
-        let (mut meshes, mut textures, mut triangles) = (HashMap::new(), HashMap::new(), 0);
+        let mut meshes = HashMap::new();
+        let mut textures = HashMap::new();
+        let mut triangles = 0;
         let part = |visual: Visual| {
             let make = || Arc::new(Mesh::new(visual.shape, visual.size, model));
             let mesh = match visual.shape {

@@ -137,8 +137,11 @@ impl<const IDS: bool> Raster<IDS> {
         let (middle, bottom) = ordered(lower, c);
         let (top, middle) = ordered(upper, middle);
         let slope = |from: Vec3A, to: Vec3A| (to.x - from.x) / (to.y - from.y);
-        let (long, first, second) = (slope(top, bottom), slope(top, middle), slope(middle, bottom));
-        let (gradient, id) = (normal / -normal.z, packed(id));
+        let long = slope(top, bottom);
+        let first = slope(top, middle);
+        let second = slope(middle, bottom);
+        let gradient = normal / -normal.z;
+        let id = packed(id);
         for row in reached(top.y, bottom.y, &self.rows) {
             let y = SAMPLE_Y + row as i32 as f32;
             let one = top.x + long * (y - top.y);
@@ -153,7 +156,8 @@ impl<const IDS: bool> Raster<IDS> {
             }
             let row = row - self.rows.start;
             let span = row * self.width + columns.start..row * self.width + columns.end;
-            let (mut x, base) = (SAMPLE_X + columns.start as i32 as f32, top.z + gradient.y * (y - top.y));
+            let mut x = SAMPLE_X + columns.start as i32 as f32;
+            let base = top.z + gradient.y * (y - top.y);
             let mut test = |old: &mut Vec4| {
                 let new = base + gradient.x * (x - top.x);
                 let wins = x.cmpgt(left) & x.cmple(right) & new.cmpgt(*old);
@@ -192,7 +196,8 @@ fn clipped(triangle: [Vec4; 3]) -> Vec<Vec3A> {
     for plane in CLIP_PLANES.map(|plane| plane.as_dvec4()) {
         let mut inside = Vec::with_capacity(polygon.len() + 1);
         for (&from, &to) in polygon.iter().zip(polygon.iter().cycle().skip(1)) {
-            let (before, after) = (plane.dot(from), plane.dot(to));
+            let before = plane.dot(from);
+            let after = plane.dot(to);
             if before >= 0.0 {
                 inside.push(from);
             }

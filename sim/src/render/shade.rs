@@ -72,11 +72,13 @@ impl<'a> Shader<'a> {
     /// Lays the raster's latest layer over `colours`. As in multisampling, a triangle is shaded
     /// once in a pixel, and counts for as many samples as it covers.
     pub fn blend(&self, raster: &Raster<true>, colours: &mut [Vec3A]) {
-        let (mut latest, mut batch) = (None::<Facet>, Batch::default());
+        let mut latest = None::<Facet>;
+        let mut batch = Batch::default();
         for (row, columns) in raster.touched.iter().enumerate() {
             for column in columns.clone() {
                 let pixel = row * raster.width + column;
-                let (ids, behind) = (raster.triangles(pixel), colours[pixel]);
+                let ids = raster.triangles(pixel);
+                let behind = colours[pixel];
                 let corner = Vec2::new(column as i32 as f32, (raster.rows.start + row) as i32 as f32);
                 // Most pixels lie wholly on the same facet as the one before.
                 if let Some(facet) = latest.as_ref().filter(|facet| ids == [facet.id; 4]) {
@@ -130,12 +132,15 @@ impl<'a> Shader<'a> {
         let turned = |vector: Vec3| pose.matrix3 * Vec3A::from(vector);
         let normals = &part.mesh.normals[face];
         let [a, b, c] = part.mesh.corners(face);
-        let (corner, to_b, to_c) = (pose.transform_point3a(a.into()), turned(b - a), turned(c - a));
+        let corner = pose.transform_point3a(a.into());
+        let to_b = turned(b - a);
+        let to_c = turned(c - a);
         let area = to_b.cross(to_c);
         let scale = area.length().max(f32::MIN_POSITIVE).recip();
         let normal = area * scale;
         // These give the barycentric weights of `b` and `c`, as in Möller and Trumbore's test.
-        let (weight_b, weight_c) = (to_c.cross(corner) * scale, corner.cross(to_b) * scale);
+        let weight_b = to_c.cross(corner) * scale;
+        let weight_c = corner.cross(to_b) * scale;
         let attribute = |[first, b, c]: [Vec3A; 3]| {
             let along = |axis: usize| (b - first) * weight_b[axis] + (c - first) * weight_c[axis];
             Attribute { first, change: Mat3A::from_cols(along(0), along(1), along(2)) }
@@ -156,7 +161,8 @@ impl<'a> Shader<'a> {
     fn shade(&self, facet: &Facet, rays: Vec3x4, count: usize) -> Vec3x4 {
         // A facet that is seen edge on must not give an infinity.
         let scale = rays.dot(facet.normal).min(Vec4::splat(-1e-3)).recip();
-        let (scaled, length) = (rays * scale, rays.length());
+        let scaled = rays * scale;
+        let length = rays.length();
         let haze = (facet.height * scale * length - self.view.clear) / HAZE_DEPTH;
         if haze.cmpge(Vec4::ONE).all() {
             return SKY.into();
@@ -173,7 +179,8 @@ impl<'a> Shader<'a> {
         }
 
         let normal = (scaled.turned(&facet.smooth_normal.change) + facet.smooth_normal.first).normalize();
-        let (to_eye, to_light) = (rays * -length.recip(), self.shadows.to_light);
+        let to_eye = rays * -length.recip();
+        let to_light = self.shadows.to_light;
         let facing = normal.dot(to_light);
         let lit = self.shadows.light_at(scaled * Vec4::splat(facet.height) + facet.shadow_bias, count);
         let lit = Vec4::select(facing.cmpgt(Vec4::ZERO), lit, Vec4::ZERO);

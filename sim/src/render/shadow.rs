@@ -76,7 +76,8 @@ impl ShadowMap {
             }
             // An empty sample holds 0, and shades nothing however far.
             let nearness = Vec4::splat(at.z[lane]).max(Vec4::ZERO);
-            let (right, down) = (x - column as f32, y - row as f32);
+            let right = x - column as f32;
+            let down = y - row as f32;
             let texels = &self.raster.nearness[row as usize * width + column as usize..][..width + 2];
             let lit = |texel: usize, weight: f32| {
                 Vec4::select(texels[texel].cmple(nearness), Vec4::splat(weight), Vec4::ZERO)

@@ -39,7 +39,8 @@ impl Texture {
         let length_squared = |step: Vec3A| {
             let step = if self.is_cube {
                 let face = cube_face(at);
-                let (at, step) = (facing(face, at), facing(face, step));
+                let at = facing(face, at);
+                let step = facing(face, step);
                 (step - at * (step.z / at.z)) * (0.5 / at.z)
             } else {
                 step
@@ -121,7 +122,8 @@ impl Level {
         // The position is in 256ths of a texel, from the centre of the texel before the first.
         let at = uv * self.size() * 256.0 + 128.0;
         let neighbours = |at: f32, length: usize| {
-            let (at, last) = (rounded(at) as u32, length - 1);
+            let at = rounded(at) as u32;
+            let last = length - 1;
             let (before, after) = match (at >> 8) as usize {
                 0 => (if repeats { last } else { 0 }, 0),
                 after if after > last => (last, if repeats { 0 } else { last }),
@@ -129,8 +131,8 @@ impl Level {
             };
             (before, after, at & 255)
         };
-        let ((left, right, across), (top, bottom, down)) =
-            (neighbours(at.x, self.width), neighbours(at.y, self.height));
+        let (left, right, across) = neighbours(at.x, self.width);
+        let (top, bottom, down) = neighbours(at.y, self.height);
         let texel = |row: usize, column: usize| {
             let packed = u64::from(u32::from_le_bytes(self.texels[row * self.width + column]));
             (packed | packed << 24) & LANES

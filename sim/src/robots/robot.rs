@@ -82,7 +82,8 @@ impl Robot {
             Observation::joints("joint_vel", model, &joints, Simulation::joint_velocity)?,
         ];
         for side in self.gripping_sides() {
-            let (chain, fingers) = (self.chain(model, side)?, gripper::joint_names(side));
+            let chain = self.chain(model, side)?;
+            let fingers = gripper::joint_names(side);
             parts.push(Observation::joints(&format!("{side}_gripper_qpos"), model, &fingers, position)?);
             parts.push(Observation::position(&format!("{side}_eef_pos"), chain.tip));
             parts.push(Observation::orientation(&format!("{side}_eef_quat"), chain.hand));

@@ -51,8 +51,8 @@ pub struct Wire {
 impl Drive {
     /// Drives a gravity-compensated joint through a velocity actuator of the same name.
     pub fn velocity(model: &Model, name: &str) -> Result<Self> {
-        let (actuators, kind) =
-            (vec![scaled(&model.actuator(name)?, 1.0)], DriveKind::Velocity(model.joint(name)?));
+        let actuators = vec![scaled(&model.actuator(name)?, 1.0)];
+        let kind = DriveKind::Velocity(model.joint(name)?);
         Ok(Self { name: name.to_owned(), actuators, kind })
     }
 
@@ -142,7 +142,9 @@ impl Drive {
                 // JSON has no infinity.
                 let [low, high] = range.map(|end| (end as f32).clamp(f32::MIN, f32::MAX));
                 let [bias, at_one] = [0.0, 1.0].map(|target| servo.control_for(0.0, target, 0.0));
-                let (position, reach, gain) = (servo.joint.position as isize, reach as f32, at_one - bias);
+                let position = servo.joint.position as isize;
+                let reach = reach as f32;
+                let gain = at_one - bias;
                 Some(vec![Wire { action, control, position, reach, low, high, gain, bias }])
             }
             DriveKind::Fingers { .. } | DriveKind::Switch | DriveKind::Direct => {
@@ -208,12 +210,13 @@ pub fn advance(
     pose: &[f32],
     substeps: usize,
 ) -> Result<()> {
-    let (timestep, mut ramps) = (simulation.model().timestep(), Vec::new());
+    let timestep = simulation.model().timestep();
+    let mut ramps = Vec::new();
     for ((drive, &value), &measured) in drives.iter().zip(action).zip(pose) {
         drive.apply(simulation, value, measured);
         if let DriveKind::Servo { servo, control, max_speed } = drive.kind {
-            let (mut start, seconds) =
-                (simulation.positions()[servo.joint.position], substeps as f64 * timestep);
+            let mut start = simulation.positions()[servo.joint.position];
+            let seconds = substeps as f64 * timestep;
             if keeps_target(&servo) {
                 let leash = leash(&servo, seconds * max_speed);
                 start =
@@ -228,8 +231,10 @@ pub fn advance(
     if ramps.is_empty() {
         return simulation.advance(substeps);
     }
-    let (count, bandwidth) = (simulation.velocities().len(), MOTOR_BANDWIDTH.min(0.25 / timestep));
-    let (mut accelerations, mut feedback) = (vec![0.0; count], vec![0.0; count]);
+    let count = simulation.velocities().len();
+    let bandwidth = MOTOR_BANDWIDTH.min(0.25 / timestep);
+    let mut accelerations = vec![0.0; count];
+    let mut feedback = vec![0.0; count];
     let couplings = simulation.model().couplings().to_vec();
     for substep in 0..substeps {
         let due = |ramp: &Ramp| ramp.start + ramp.speed * substep as f64 * timestep;
@@ -244,8 +249,10 @@ pub fn advance(
         }
         simulation.inertial_forces(&accelerations, &mut feedback);
         for ramp in &ramps {
-            let (servo, joint) = (&ramp.servo, ramp.servo.joint);
-            let (position, speed) = (simulation.joint_position(joint), simulation.joint_velocity(joint));
+            let servo = &ramp.servo;
+            let joint = ramp.servo.joint;
+            let position = simulation.joint_position(joint);
+            let speed = simulation.joint_velocity(joint);
             let dof = joint.velocity;
             let added =
                 if servo.adds_gravity_compensation { simulation.gravity_compensation()[dof] } else { 0.0 };

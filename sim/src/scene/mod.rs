@@ -68,7 +68,8 @@ impl Scene {
         model: Arc<Model>,
         config: &TaskConfig,
     ) -> Result<Self> {
-        let (base, parts) = (source.base_spec(), source.parts(&model, config)?);
+        let base = source.base_spec();
+        let parts = source.parts(&model, config)?;
         let rate_hz = base.rate_hz;
         let mut observations: Vec<_> = parts.observations.iter().map(|part| part.group.clone()).collect();
         let orders = Orders::new(&parts.goals, config)?;
@@ -109,7 +110,8 @@ impl Scene {
                 "task.instruction names none of the goals, so nothing would be scored. Reword it, or set task.goals"
             );
         }
-        let (timestep, substeps) = (model.timestep(), 1.0 / (rate_hz * model.timestep()));
+        let timestep = model.timestep();
+        let substeps = 1.0 / (rate_hz * model.timestep());
         let whole = substeps.round().clamp(1.0, 1e5);
         ensure!(
             (substeps / whole - 1.0).abs() < 0.02,
@@ -224,7 +226,8 @@ impl Scene {
         (order, goals_met): (&[usize], &mut usize),
         is_training: bool,
     ) -> Step {
-        let (goals, mut step) = (&self.parts.goals, Step { reward: reward as f32, ..Step::default() });
+        let goals = &self.parts.goals;
+        let mut step = Step { reward: reward as f32, ..Step::default() };
         if goals.is_empty() {
             step.success = self.parts.success.as_ref().is_some_and(|holds| holds(simulation));
             step.is_unjudged = self.parts.success.is_none();

@@ -80,7 +80,8 @@ impl MujocoEnv {
     }
 
     fn start_at(&mut self, steps: usize, progress: Progress) -> Result<()> {
-        let (assignment, met) = (self.scene.assignment(progress), progress.goals_met);
+        let assignment = self.scene.assignment(progress);
+        let met = progress.goals_met;
         ensure!(
             met <= assignment.order.len(),
             "the state has met {met} goals, and the task has {}",
@@ -140,7 +141,8 @@ impl Environment for MujocoEnv {
         let (Some(stepper), Notice::Steps { commands, has_targets }) = (&mut self.stepper, notice) else {
             return;
         };
-        let (scene, mut segment) = (&self.scene, Segment { commands: Vec::new(), has_targets });
+        let scene = &self.scene;
+        let mut segment = Segment { commands: Vec::new(), has_targets };
         for (command, steps) in commands.chunks_exact(scene.spec.actions.len()).zip(self.steps..) {
             segment.commands.extend(command);
             segment.commands.extend(scene.pose_noise(&scene.noise(self.progress, steps)));
@@ -166,7 +168,8 @@ impl Environment for MujocoEnv {
         }
         let held = (self.steps < self.scene.delay).then(|| self.scene.spec.resting_action());
         let action = held.as_deref().unwrap_or(action);
-        let (advanced, spec) = (self.advance(action), &self.scene.spec);
+        let advanced = self.advance(action);
+        let spec = &self.scene.spec;
         self.steps += 1;
         advanced.map_err(|error| match error.is::<WorkerFault>() {
             true => error,
@@ -211,7 +214,8 @@ impl Environment for MujocoEnv {
 
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
         let measured = self.pose();
-        let (spec, steps) = (&self.scene.spec, self.steps);
+        let spec = &self.scene.spec;
+        let steps = self.steps;
         let holds = |FollowedPlan { plan, first_step, was_overruled, .. }: &FollowedPlan| {
             plan.covers(spec, steps - first_step)
                 && (!was_overruled || plan.is_near(spec, steps - first_step, &measured))
@@ -231,7 +235,8 @@ impl Environment for MujocoEnv {
             steps <= MAX_EXPERT_STEPS,
             "the expert plans up to {MAX_EXPERT_STEPS} steps ahead, not {steps}"
         );
-        let (spec, now) = (&self.scene.spec, self.steps);
+        let spec = &self.scene.spec;
+        let now = self.steps;
         let measured = self.pose();
         let holds = |(plan, first): &(Plan, usize)| {
             plan.covers(spec, now - first + steps) && plan.is_near(spec, now - first, &measured)

@@ -66,7 +66,9 @@ pub fn find_goals<'a>(names: &[&str], words: impl IntoIterator<Item = &'a str>, 
 
 impl Orders {
     pub fn new(goals: &[Goal], config: &TaskConfig) -> Result<Self> {
-        let (members, orders, is_shuffled) = (Members::default(), Vec::new(), config.shuffle);
+        let members = Members::default();
+        let orders = Vec::new();
+        let is_shuffled = config.shuffle;
         let single = Self {
             members,
             orders,
@@ -169,7 +171,8 @@ impl Orders {
     /// Draws an order that is trained on, and keeps some of its goals.
     fn shortened(&self, rng: &mut ChaCha8Rng) -> Order {
         let whole = &self.orders[rng.random_range(0..self.members.trained)];
-        let (mut order, kept) = (whole.clone(), rng.random_range(1..whole.len().max(2)));
+        let mut order = whole.clone();
+        let kept = rng.random_range(1..whole.len().max(2));
         while order.len() > kept {
             order.remove(rng.random_range(0..order.len()));
         }

@@ -47,7 +47,8 @@ pub fn check(goals: &[Goal]) -> Result<()> {
 }
 
 pub fn sentence(goals: &[Goal], order: &Order, is_held_out: bool, rng: &mut ChaCha8Rng) -> String {
-    let (mut sentence, last_joins) = (String::new(), [&JOINS[..], &[LAST_JOIN]].concat());
+    let mut sentence = String::new();
+    let last_joins = [&JOINS[..], &[LAST_JOIN]].concat();
     for (index, Goal { phrases, held_out_phrases, .. }) in order.iter().map(|&goal| &goals[goal]).enumerate()
     {
         let joins: &[&str] = match index {

@@ -27,7 +27,8 @@ impl BarePhysics {
         );
         ensure!(task.warp.is_none(), "bare physics is native MuJoCo's. Set task.simulator=mujoco");
         let (start, later) = snapshots.split_first().context("the episode is empty")?;
-        let (mut simulation, mut inputs) = (Simulation::new(&scene.model)?, Vec::new());
+        let mut simulation = Simulation::new(&scene.model)?;
+        let mut inputs = Vec::new();
         for snapshot in later {
             simulation.set_state(&snapshot.state)?;
             inputs.push((simulation.controls_mut().to_vec(), simulation.applied_forces_mut().to_vec()));

@@ -92,7 +92,8 @@ impl Checkup {
     }
 
     fn check_scene(&mut self, scene: &Arc<Scene>, file: Option<&TaskFile>) -> Result<()> {
-        let (mut env, rewards) = (MujocoEnv::new(scene.clone())?, &scene.parts.rewards);
+        let mut env = MujocoEnv::new(scene.clone())?;
+        let rewards = &scene.parts.rewards;
         if let Some(file) = file {
             self.problems.extend(file.spec.control.out_of_range(&scene.model));
             self.problems.extend(file.turns_past_a_circle());
@@ -122,7 +123,8 @@ impl Checkup {
             self.check_starts(scene, &mut env)?;
         }
         self.problems.extend(joint_faults::drifting(scene, &mut env)?);
-        let (mut terms, mut drawing) = (vec![None; rewards.len()], Duration::ZERO);
+        let mut terms = vec![None; rewards.len()];
+        let mut drawing = Duration::ZERO;
         let mut rubbing = Rubbing::default();
         let speeds = self.run_random_actions(&mut env, |env, action| {
             let started = Instant::now();
@@ -148,7 +150,8 @@ impl Checkup {
 
     /// Looks for overlaps, and for a failure that holds at once.
     fn check_starts(&mut self, scene: &Scene, env: &mut MujocoEnv) -> Result<()> {
-        let (mut deepest, mut failures) = (BTreeMap::new(), 0);
+        let mut deepest = BTreeMap::new();
+        let mut failures = 0;
         let model = &scene.model;
         let ground = Vec::from_iter(
             model.geoms_under(Body::WORLD).into_iter().filter(|&geom| model.is_fixed(model.body_of(geom))),
@@ -189,7 +192,8 @@ impl Checkup {
         environment: &mut E,
         mut after_step: impl FnMut(&E, &[f32]),
     ) -> Result<Vec<f32>> {
-        let (spec, mut observation) = (environment.spec().clone(), Vec::new());
+        let spec = environment.spec().clone();
+        let mut observation = Vec::new();
         let count = spec.actions.len();
         let [mut action, mut before, mut pose, mut fastest] = [0.0; 4].map(|zero| vec![zero; count]);
         for episode in 0..EPISODES {

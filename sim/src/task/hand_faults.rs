@@ -14,12 +14,14 @@ const MAX_GAP: f64 = 0.1;
 
 /// Returns problems, and then notes.
 pub fn find(scene: &Scene, env: &mut MujocoEnv) -> Result<[Vec<String>; 2]> {
-    let (model, arms, [mut problems, mut notes]) =
-        (&scene.model, &scene.parts.arms, [Vec::new(), Vec::new()]);
+    let model = &scene.model;
+    let arms = &scene.parts.arms;
+    let [mut problems, mut notes] = [Vec::new(), Vec::new()];
     let mut objects = model.bodies();
     objects.retain(|(name, body)| !arms.is_empty() && !name.is_empty() && model.free_joint(*body).is_some());
-    let (mut scratch, mut misses, mut masses) =
-        (Simulation::new(model)?, vec![0; objects.len()], vec![0.0; objects.len()]);
+    let mut scratch = Simulation::new(model)?;
+    let mut misses = vec![0; objects.len()];
+    let mut masses = vec![0.0; objects.len()];
     // The loop runs backward, so that the first placement is the one left standing.
     for episode in (0..RESETS).rev() {
         env.reset(Placement { split: Split::Val, episode })?;
@@ -67,7 +69,8 @@ pub fn find(scene: &Scene, env: &mut MujocoEnv) -> Result<[Vec<String>; 2]> {
 }
 
 fn reaches(arm: &Arm, object: Body, start: &Simulation, scratch: &mut Simulation) -> bool {
-    let (place, mut angles) = (start.body_position(object), arm.chain.angles(start));
+    let place = start.body_position(object);
+    let mut angles = arm.chain.angles(start);
     for _ in 0..3 {
         angles = arm.chain.solve(scratch, place, None, &angles);
     }

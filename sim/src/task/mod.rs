@@ -233,7 +233,8 @@ impl Task {
         if let Some(scene) = &self.scene {
             return Ok(scene.parts.success.is_some() || self.has_goals());
         }
-        let (mut environment, action) = (self.environment()?, vec![0.0; self.spec.actions.len()]);
+        let mut environment = self.environment()?;
+        let action = vec![0.0; self.spec.actions.len()];
         environment.reset(Placement { split: Split::Val, episode: 0 })?;
         loop {
             let step = environment.step(&action)?;
@@ -301,7 +302,8 @@ impl Task {
     /// Flags each of [`Self::position_names`] that is the robot's: a driven joint's, or of a part that one carries.
     pub fn robot_positions(&self) -> Vec<bool> {
         let Some(Scene { model, parts, .. }) = self.scene.as_deref() else { return Vec::new() };
-        let (joints, mut flags) = (model.joints_with_bodies(), vec![false; model.position_names().len()]);
+        let joints = model.joints_with_bodies();
+        let mut flags = vec![false; model.position_names().len()];
         let is_driven =
             |position| parts.drives.iter().filter_map(Drive::joint).any(|joint| joint.position == position);
         for (joint, body) in joints.iter().filter(|(joint, _)| joint.is_scalar()) {

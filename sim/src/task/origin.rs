@@ -30,7 +30,8 @@ impl<'a> Origin<'a> {
     /// Ignores letter case in a name, and takes underscores for hyphens.
     pub fn of(name: &'a str) -> Result<Self> {
         let plain = |name: &str| name.trim().to_lowercase().replace('_', "-");
-        let (word, gym) = (plain(name), name.trim().split_once(':'));
+        let word = plain(name);
+        let gym = name.trim().split_once(':');
         if let Some(entry) = TASKS.iter().find(|task| task.name == word) {
             Ok(Self::BuiltIn(entry))
         } else if let Some(added) = added_tasks().into_iter().find(|added| plain(&added.spec.name) == word) {

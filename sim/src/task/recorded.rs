@@ -30,7 +30,8 @@ impl Scene {
     /// A row holds the model's positions and then one action. The velocities are differences from
     /// the row before, and the action tells only the grippers.
     fn set_to_row(&self, simulation: &mut Simulation, rows: &[Vec<f32>], row: usize) {
-        let (now, before) = (&rows[row], &rows[row.saturating_sub(1)]);
+        let now = &rows[row];
+        let before = &rows[row.saturating_sub(1)];
         simulation.reset();
         set_positions(simulation, now);
         for (_, joint) in self.model.joints() {
@@ -91,7 +92,8 @@ impl Task {
         rows: &[Vec<f32>],
         start: Option<&Snapshot>,
     ) -> Result<Vec<(Snapshot, bool)>> {
-        let (scene, mut progress) = (self.scene()?, start.map(|start| start.progress).unwrap_or_default());
+        let scene = self.scene()?;
+        let mut progress = start.map(|start| start.progress).unwrap_or_default();
         let mut simulation = Simulation::new(&scene.model)?;
         start.into_iter().try_for_each(|start| simulation.set_state(&start.state))?;
         let order = scene.assignment(progress).order;
@@ -113,7 +115,8 @@ impl Task {
     /// other goals still shows how to meet a later one. Any other task gets one.
     pub fn relabel(&self, rows: &[Vec<f32>], orders: &[Order]) -> Result<Vec<Relabelled>> {
         let scene = self.scene()?;
-        let (mut simulation, mut potential) = (Simulation::new(&scene.model)?, 0.0);
+        let mut simulation = Simulation::new(&scene.model)?;
+        let mut potential = 0.0;
         let stage = |order: &Order, met| {
             (Assignment::of(order.clone()), met, Relabelled { order: order.clone(), ..Relabelled::default() })
         };
@@ -150,8 +153,9 @@ impl Task {
     /// episode's own, or empty.
     pub fn achieved(&self, rows: &[Vec<f32>], fixtures: &[f64]) -> Result<Order> {
         let scene = self.scene()?;
-        let (mut simulation, mut order, mut from_the_start) =
-            (Simulation::new(&scene.model)?, Order::new(), 0);
+        let mut simulation = Simulation::new(&scene.model)?;
+        let mut order = Order::new();
+        let mut from_the_start = 0;
         for row in 0..rows.len() {
             let mut observation = Vec::new();
             scene.set_to_row(&mut simulation, rows, row);

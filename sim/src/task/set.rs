@@ -94,7 +94,9 @@ impl Task {
         let spec = Arc::new(Spec { members, ..spec });
         let shared = spec.clone();
         let new_environment = move || {
-            let (spec, members, current) = (shared.clone(), own.clone(), own[0].task.environment()?);
+            let spec = shared.clone();
+            let members = own.clone();
+            let current = own[0].task.environment()?;
             Ok(Box::new(OneOf {
                 idle: members.iter().map(|_| None).collect(),
                 spec,
@@ -185,7 +187,9 @@ impl Environment for OneOf {
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {
-        let (mut own, first, size) = (Vec::new(), observation.len(), self.spec.observation_size());
+        let mut own = Vec::new();
+        let first = observation.len();
+        let size = self.spec.observation_size();
         self.current.observe(&mut own);
         observation.resize(first + size, 0.0);
         self.members[self.number]

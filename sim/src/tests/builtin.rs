@@ -44,7 +44,8 @@ fn both_physics_draw_the_same_robot() {
 #[test]
 fn a_snapshot_continues_exactly_in_another_environment() {
     for task in scripted_tasks() {
-        let (mut first, mut second) = (environment(named(task.name)), environment(named(task.name)));
+        let mut first = environment(named(task.name));
+        let mut second = environment(named(task.name));
         let steps = run_expert(&mut *first, 3);
         let (before, after) = steps.split_at(steps.len() * 2 / 3);
         let finished = first.snapshot();

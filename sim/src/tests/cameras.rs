@@ -64,8 +64,8 @@ fn a_camera_with_intrinsics_has_mujocos_frustum() {
 fn only_the_picture_tells_where_the_cube_is() {
     let mut environment =
         environment(TaskConfig { cameras: vec!["view".into()], ..named("sawyer-lift-pixels") });
-    let (mut snapshot, before) =
-        (environment.snapshot().unwrap(), (observation(&*environment), environment.images().unwrap()));
+    let mut snapshot = environment.snapshot().unwrap();
+    let before = (observation(&*environment), environment.images().unwrap());
     let names = Task::new(&named("sawyer-lift-pixels")).unwrap().position_names();
     snapshot.state[1 + names.iter().position(|name| name == "cube.y").unwrap()] += 0.01;
     environment.restore(&snapshot).unwrap();
@@ -75,7 +75,8 @@ fn only_the_picture_tells_where_the_cube_is() {
 #[test]
 fn after_the_delay_nothing_shows_the_cue_or_what_was_done_meanwhile() {
     let config = TaskConfig { delay: 3, ..named("sawyer-recall") };
-    let (mut first, mut second) = (environment(config.clone()), environment(config));
+    let mut first = environment(config.clone());
+    let mut second = environment(config);
     assert_eq!(first.spec().horizon, 43);
     let cues =
         Vec::from_iter((0..40).map(|episode| *start(&mut *first, Split::Val, episode).last().unwrap()));

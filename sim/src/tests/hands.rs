@@ -43,7 +43,8 @@ fn largest_change(a: &[f32], b: &[f32]) -> f32 {
 
 /// Returns the poses while the hands go evenly to `target` in `moving` steps and then rest.
 fn travel(hands: &mut Hands, pose: &[f32], target: &[f32], moving: usize, resting: usize) -> Vec<Vec<f32>> {
-    let (from, mut poses) = (measure(hands, pose), vec![pose.to_vec()]);
+    let from = measure(hands, pose);
+    let mut poses = vec![pose.to_vec()];
     for step in 1..=moving + resting {
         let share = (step as f32 / moving as f32).min(1.0);
         let target: Vec<_> = from.iter().zip(target).map(|(from, to)| from + share * (to - from)).collect();
@@ -115,7 +116,8 @@ fn elbow_clearance(hands: &Hands) -> f64 {
 #[test]
 fn a_far_target_is_approached_in_a_straight_line() {
     let (_, mut hands, home) = start("baxter-lift");
-    let (from, to) = (mirrored([0.65, 0.15, 0.9], 0.3, 0.0), mirrored([0.55, 0.45, 1.1], 0.3, 0.0));
+    let from = mirrored([0.65, 0.15, 0.9], 0.3, 0.0);
+    let to = mirrored([0.55, 0.45, 1.1], 0.3, 0.0);
     let pose = travel(&mut hands, &home, &from, 20, 40).pop().unwrap();
     let poses = travel(&mut hands, &pose, &to, 1, 14);
     let line = (Vec3::from_slice(&to) - Vec3::from_slice(&from)).normalize();
@@ -154,7 +156,8 @@ fn an_arm_comes_to_rest_within_its_limits_at_any_target_and_comes_back() {
 fn a_quaternions_length_and_sign_do_not_count_and_nonsense_moves_nothing() {
     let (_, mut hands, home) = start("baxter-lift");
     let mut follow = |change: fn(f32) -> f32| {
-        let (mut target, mut pose) = (mirrored([0.7, 0.2, 1.0], 0.3, 0.0), home.clone());
+        let mut target = mirrored([0.7, 0.2, 1.0], 0.3, 0.0);
+        let mut pose = home.clone();
         target.chunks_mut(7).flat_map(|hand| &mut hand[3..]).for_each(|value| *value = change(*value));
         hands.follow(&target, &mut pose, MAX_STEP);
         pose

@@ -39,7 +39,8 @@ fn wait(environment: &mut dyn Environment, steps: usize) -> Step {
 
 #[test]
 fn each_new_measure_and_condition_has_its_value() {
-    let (yes, no) = ("{ contact = ['box', 'floor'] }", "{ height = 'box', above = 1 }");
+    let yes = "{ contact = ['box', 'floor'] }";
+    let no = "{ height = 'box', above = 1 }";
     for (term, wanted) in [
         ("angle = ['box', 'mark']", 100_f32.to_radians()),
         ("angle = ['box', 'mark'], symmetry = 4", 10_f32.to_radians()),
@@ -265,7 +266,8 @@ fn a_check_finds_what_keeps_a_hand_from_its_object() {
 fn a_drafted_arm_of_five_joints_passes_its_check_and_grasps_where_its_hand_is_sent() {
     let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/gripper/scene.xml");
     let folder = tempfile::tempdir().unwrap();
-    let (path, text) = (folder.path().join("task.toml"), draft_task(model.as_ref(), model).unwrap());
+    let path = folder.path().join("task.toml");
+    let text = draft_task(model.as_ref(), model).unwrap();
     assert!(
         text.contains("open = [0.035, 0.035], closed = [0, 0]") && text.contains("point = \"pinch\""),
         "{text}"
@@ -276,7 +278,8 @@ fn a_drafted_arm_of_five_joints_passes_its_check_and_grasps_where_its_hand_is_se
     let task = Task::new(&TaskConfig { weights, ..named }).unwrap();
     assert_eq!(Checkup::of(&task).unwrap().problems, [""; 0]);
 
-    let (mut hands, mut environment) = (task.hands().unwrap(), task.environment().unwrap());
+    let mut hands = task.hands().unwrap();
+    let mut environment = task.environment().unwrap();
     start(&mut *environment, Split::Train { seed: 0 }, 0);
     let cube = Vec3::from(["x", "y", "z"].map(|axis| column(&*environment, &format!("cube_pos.{axis}"))));
     let turn = Quat::from_array(

@@ -75,9 +75,12 @@ fn a_sparse_reward_is_success_and_a_guided_one_is_best_at_the_end() {
 #[test]
 fn the_peg_pays_the_published_reward() {
     for (step, seen) in shaped_steps("baxter-peg-in-hole") {
-        let (plate, peg) = (Quat::from_slice(&seen[45..]), Quat::from_slice(&seen[52..]) * Vec3::Z);
+        let plate = Quat::from_slice(&seen[45..]);
+        let peg = Quat::from_slice(&seen[52..]) * Vec3::Z;
         let to_hole = plate * Vec3::new(0.1, 0.0, 0.0) - vector(&seen, 49);
-        let (t, d, cos) = (to_hole.dot(peg), to_hole.cross(peg).length(), peg.dot(plate * Vec3::Z).abs());
+        let t = to_hole.dot(peg);
+        let d = to_hole.cross(peg).length();
+        let cos = peg.dot(plate * Vec3::Z).abs();
         assert!(vector(&seen, 56).abs_diff_eq(Vec3::new(cos, t, d), 1e-5));
         assert_eq!(step.success, d < 0.06 && (-0.12..=0.14).contains(&t) && cos > 0.95);
         let shaping = 3.0 - vector(&seen, 49).length().tanh() - d.tanh() - t.abs().tanh() + cos;

@@ -38,7 +38,9 @@ fn each_kind_of_actuator_holds_a_heavy_link_still_and_moves_it_at_the_speed_aske
             (0..steps).for_each(|_| _ = environment.step(&[action]).unwrap());
             pose(&*environment)[0]
         };
-        let (held, moved, stopped) = (run(0.0, 10), run(-0.5, 10), run(-1.0, 20));
+        let held = run(0.0, 10);
+        let moved = run(-0.5, 10);
+        let stopped = run(-1.0, 20);
         assert!(
             held.abs() < 1e-3 && (moved + 1.0).abs() < 0.05 && (stopped + 1.571).abs() < 0.02,
             "{kind}: {held}, {moved}, {stopped}"
@@ -98,7 +100,8 @@ fn a_reset_draws_what_is_named_and_keeps_the_rest() {
         reset.bodies = { box = { x = [1, 2] }, mark = { z = 0.7, yaw = 3.14159265 } }";
     let mut environment = task(BENCH, &format!("{CONTROL}\n{spec}")).environment().unwrap();
     let mut start = |episode| super::start(&mut *environment, Split::Val, episode).split_off(3);
-    let (first, second) = (start(0), start(1));
+    let first = start(0);
+    let second = start(1);
     assert!(first == start(0) && first[0] != second[0] && (1.0..2.0).contains(&first[0]));
     let kept = [0.0, 0.1, 0.3, 0.4, 0.7, 0.0, 0.0, 1.0, 0.0];
     assert!(first[1..].iter().zip(kept).all(|(found, kept)| (found - kept).abs() < 1e-6), "{first:?}");
@@ -134,7 +137,8 @@ fn goals_count_in_their_order_and_stay_met() {
             steps[steps.len() - 1].end,
         )
     };
-    let (order, ended) = ("order = ['first', 'second']", Some(End::Terminal));
+    let order = "order = ['first', 'second']";
+    let ended = Some(End::Terminal);
     assert_eq!(
         run(order, &[[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0]]),
         (vec![(1.0, 1.0), (0.0, 1.0), (1.0, 2.0)], ended)

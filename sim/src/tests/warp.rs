@@ -64,14 +64,17 @@ fn largest_gap(first: &[f32], second: &[f32]) -> f32 {
 #[test]
 #[ignore = "needs MuJoCo Warp"]
 fn on_warp_segments_of_many_worlds_are_single_steps_and_follow_native_mujoco() {
-    let (mut worlds, lengths) = (started(MODEL, SPEC, Simulator::Warp, 3), [STEPS, 4, STEPS]);
+    let mut worlds = started(MODEL, SPEC, Simulator::Warp, 3);
+    let lengths = [STEPS, 4, STEPS];
     for (world, steps) in worlds.iter_mut().zip(lengths) {
         world.expect(Notice::Steps { commands: &commands(steps), has_targets: true });
     }
     let natives = started(MODEL, SPEC, Simulator::Mujoco, 3);
     for ((mut world, mut native), steps) in worlds.into_iter().zip(natives).zip(lengths) {
-        let (start, commands) = (world.snapshot().unwrap(), commands(steps));
-        let (at_once, due) = (follow(&mut *world, &commands), follow(&mut *native, &commands));
+        let start = world.snapshot().unwrap();
+        let commands = commands(steps);
+        let at_once = follow(&mut *world, &commands);
+        let due = follow(&mut *native, &commands);
         assert!(largest_gap(&at_once, &due) < 2e-3, "{at_once:?}\n{due:?}");
         assert_ne!(at_once, due, "Warp did not run");
         world.restore(&start).unwrap();
@@ -93,7 +96,8 @@ fn on_warp_no_contact_is_dropped_for_lack_of_room() {
         (0..90).map(|foot| format!("<geom size='0.05' pos='0 {} 0'/>", -0.02 * f64::from(foot))),
     );
     let model = MODEL.replace("<geom type='box' size='0.05 0.05 0.05'/>", &feet);
-    let (mut worlds, commands) = (started(&model, SPEC, Simulator::Warp, 2), commands(2));
+    let mut worlds = started(&model, SPEC, Simulator::Warp, 2);
+    let commands = commands(2);
     // That holds even beside a world that blows up.
     let flying = flying(worlds[1].snapshot().unwrap());
     worlds[1].restore(&flying).unwrap();

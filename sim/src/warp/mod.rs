@@ -69,12 +69,15 @@ impl Warp {
             "MuJoCo Warp takes position targets, and these joints take speeds. Give control.target_reach \
              in the task file, or set task.simulator=mujoco",
         )?;
-        let (state, actions) = (Simulation::new(&scene.model)?.moving_state().len(), wires.len());
+        let state = Simulation::new(&scene.model)?.moving_state().len();
+        let actions = wires.len();
         let recipe = json!({
             "main": files.main, "wires": wires.concat(), "state": state, "actions": actions,
             "substeps": scene.substeps, "worlds": config.worlds, "threads": 1,
         });
-        let (files, patch, timeout) = (files.clone(), patch.to_owned(), config.timeout);
+        let files = files.clone();
+        let patch = patch.to_owned();
+        let timeout = config.timeout;
         let (worker, gathered) = Default::default();
         Ok(Arc::new(Self { recipe, files, patch, timeout, state, commands: 2 * actions, worker, gathered }))
     }
@@ -112,7 +115,8 @@ impl Warp {
             request.segment.commands.iter().copied().chain(std::iter::repeat(f32::NAN)).take(longest)
         });
         let given = Vec::from_iter(states.chain(modes).chain(commands).map(f32::to_le_bytes));
-        let (worlds, steps) = (requests.len(), longest / self.commands);
+        let worlds = requests.len();
+        let steps = longest / self.commands;
         let count = worlds * steps * (self.state + 1);
         let mut started = lock(&self.worker);
         let worker = match &mut *started {
@@ -160,7 +164,8 @@ impl Stepper for World {
             let (requests, _) = std::mem::take(&mut *lock(&self.warp.gathered));
             self.warp.exchange(&requests).map_err(WorkerFault::from)
         });
-        let ((steps, rows), width) = (answer.as_ref().map_err(Clone::clone)?, self.warp.state + 1);
+        let (steps, rows) = answer.as_ref().map_err(Clone::clone)?;
+        let width = self.warp.state + 1;
         let step = self.steps.next().context("no step was sent")?;
         let row = &rows[(self.number * steps + step) * width..][..width];
         ensure!(

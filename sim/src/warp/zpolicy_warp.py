@@ -73,7 +73,8 @@ class Batch:
     """Holds a fixed number of worlds. Their work is captured as graphs, which launch in microseconds."""
 
     def __init__(self, model: Any, data: Any, recipe: dict[str, Any]) -> None:
-        self.data, self.substeps = data, recipe["substeps"]
+        self.data = data
+        self.substeps = recipe["substeps"]
         self.wires = wp.array([wire_of(fields) for fields in recipe["wires"]], Wire)
         self.state = wp.zeros((data.nworld, recipe["state"]), float)
         notice = threading.Timer(30, print, [COMPILING])
@@ -90,11 +91,13 @@ class Batch:
 
     def simulate(self, *given: Any) -> tuple[Any, Any]:
         """Returns the states [worlds, steps, state], and the overflow flags so far [worlds, steps]."""
-        (worlds, steps), data = given[2].shape[:2], self.data
+        (worlds, steps) = given[2].shape[:2]
+        data = self.data
         # Spare worlds repeat the last one.
         chosen = numpy.minimum(numpy.arange(data.nworld), worlds - 1)
         start, modes, commands = (wp.array(array[chosen], float) for array in given)
-        states, flags = wp.empty((steps, *start.shape), float), wp.empty((steps, data.nworld), int)
+        states = wp.empty((steps, *start.shape), float)
+        flags = wp.empty((steps, data.nworld), int)
         wp.copy(self.state, start)
         wp.capture_launch(self.start.graph)
         for step in range(steps):
@@ -109,7 +112,8 @@ class Batch:
 
 class Worlds:
     def __init__(self, recipe: dict[str, Any]) -> None:
-        self.shared, self.recipe = SharedFile(recipe["shared"]), recipe
+        self.shared = SharedFile(recipe["shared"])
+        self.recipe = recipe
         self.batches: dict[int, Batch] = {}
         self.room: dict[str, int] = {}
         wp.config.log_level = wp.LOG_WARNING
@@ -140,7 +144,8 @@ class Worlds:
 
     def batch(self, count: int) -> Batch:
         """Episodes end at different times, so a few sizes must serve every count."""
-        size, usual = 1 << (count - 1).bit_length(), self.recipe["worlds"] or 0
+        size = 1 << (count - 1).bit_length()
+        usual = self.recipe["worlds"] or 0
         size = min(size, usual) if count <= usual else size
         if size not in self.batches:
             data = mjw.make_data(self.native, size, **self.room)
@@ -149,14 +154,17 @@ class Worlds:
         return self.batches[size]
 
     def step(self, shape: list[int]) -> bytes:
-        (worlds, steps), state, actions = shape, self.recipe["state"], self.recipe["actions"]
+        (worlds, steps) = shape
+        state = self.recipe["state"]
+        actions = self.recipe["actions"]
         *given, rows = self.shared.arrays(
             (worlds, state), (worlds,), (worlds, steps, 2, actions), (worlds, steps, state + 1)
         )
         while True:
             states, flags = self.batch(worlds).simulate(*given)
             has_blown_up = flags & Overflow.BADQACC > 0
-            rows[..., :-1], rows[..., -1] = states, has_blown_up
+            rows[..., :-1] = states
+            rows[..., -1] = has_blown_up
             # Warp drops what does not fit, so the segment is taken again with more room.
             lacking = numpy.bitwise_or.reduce(flags[~(has_blown_up | numpy.isnan(given[2][..., 0, 0]))])
             keys = [key for key, kinds in [("nconmax", CONTACTS), ("njmax", CONSTRAINTS)] if lacking & kinds]

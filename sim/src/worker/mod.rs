@@ -85,7 +85,8 @@ impl Worker {
     pub fn start(program: &Program, recipe: &Value, timeout: f64) -> Result<Self> {
         let chosen = std::env::var_os(CHOOSE_PYTHON).filter(|path| !path.is_empty());
         let python = chosen.or(PYTHON.get().cloned()).unwrap_or("python3".into());
-        let ((ours, theirs), mut command) = (UnixStream::pair()?, Command::new(&python));
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut command = Command::new(&python);
         ours.set_read_timeout(Some(Duration::from_secs_f64(timeout)))?;
         ours.set_write_timeout(Some(Duration::from_secs_f64(timeout)))?;
         // What an environment prints must not mix with results, and Ctrl-C is for this process alone.
@@ -107,7 +108,8 @@ impl Worker {
             command.env("OMP_NUM_THREADS", recipe["threads"].to_string());
         }
         // Linux kills the worker when the thread that started it ends, so that thread does nothing else.
-        let ((started, spawned), (keeper, released)) = (mpsc::channel(), mpsc::channel::<()>());
+        let (started, spawned) = mpsc::channel();
+        let (keeper, released) = mpsc::channel::<()>();
         std::thread::spawn(move || {
             let _ = started.send(command.spawn());
             drop(command);
@@ -164,7 +166,8 @@ impl Worker {
     }
 
     fn receive(&mut self) -> Result<Vec<u8>, String> {
-        let (mut header, mut bytes) = ([0; 5], Vec::new());
+        let mut header = [0; 5];
+        let mut bytes = Vec::new();
         let read = self.socket.read_exact(&mut header).and_then(|()| {
             let [_, length @ ..] = header;
             bytes.resize(u32::from_le_bytes(length) as usize, 0);
@@ -188,7 +191,8 @@ impl Worker {
     }
 
     fn end(&mut self) -> std::io::Result<ExitStatus> {
-        let (_, started) = (self.socket.get_ref().shutdown(std::net::Shutdown::Both), Instant::now());
+        let _ = self.socket.get_ref().shutdown(std::net::Shutdown::Both);
+        let started = Instant::now();
         while self.child.try_wait()?.is_none() && started.elapsed() < GRACE {
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -18,7 +18,8 @@ pub struct SharingWorker {
 
 impl SharingWorker {
     pub fn start(program: &Program, recipe: &Value, timeout: f64) -> Result<Self> {
-        let (file, mut recipe) = (NamedTempFile::new().context(NO_SPACE)?, recipe.clone());
+        let file = NamedTempFile::new().context(NO_SPACE)?;
+        let mut recipe = recipe.clone();
         recipe["shared"] = file.path().to_string_lossy().into();
         Ok(Self { worker: Worker::start(program, &recipe, timeout)?, file })
     }
@@ -31,7 +32,8 @@ impl SharingWorker {
         given: &[u8],
         count: usize,
     ) -> Result<(Vec<u8>, Vec<f32>)> {
-        let (file, mut returned) = (self.file.as_file(), vec![0; 4 * count]);
+        let file = self.file.as_file();
+        let mut returned = vec![0; 4 * count];
         file.write_all_at(given, 0).context(NO_SPACE)?;
         // Writing to a mapped hole would kill the worker if the disk were full.
         if file.metadata()?.len() < (given.len() + returned.len()) as u64 {

@@ -79,7 +79,8 @@ def explain(error: Exception, sources: dict[str, str], package: str) -> str:
 
 def main() -> None:
     die_with(int(sys.argv[2]))
-    recipe, channel = json.loads(sys.argv[1]), socket.socket(fileno=os.dup(0))
+    recipe = json.loads(sys.argv[1])
+    channel = socket.socket(fileno=os.dup(0))
     package, class_name = sys.argv[3:5]
     sources = dict(zip(sys.argv[5::2], sys.argv[6::2], strict=True))
     del sys.argv[3:]
@@ -95,9 +96,11 @@ def main() -> None:
                 try:
                     if number not in environments:
                         environments[number] = getattr(load(sources), class_name)(recipe)
-                    kind, answer = 0, getattr(environments[number], verb)(argument)
+                    kind = 0
+                    answer = getattr(environments[number], verb)(argument)
                 except Exception as error:
-                    kind, answer = 1, explain(error, sources, package).encode(errors="replace")
+                    kind = 1
+                    answer = explain(error, sources, package).encode(errors="replace")
                 channel.sendall(struct.pack("<BI", kind, len(answer)) + answer)
     for environment in environments.values():
         try:

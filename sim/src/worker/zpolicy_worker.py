@@ -15,7 +15,8 @@ class SharedFile:
     """Maps the file that `shared.rs` writes, which only ever grows."""
 
     def __init__(self, path: str) -> None:
-        self.file, self.mapped = os.open(path, os.O_RDWR), numpy.zeros(0, numpy.uint8)
+        self.file = os.open(path, os.O_RDWR)
+        self.mapped = numpy.zeros(0, numpy.uint8)
         # With no name, it cannot outlive a program that is killed.
         os.unlink(path)
 

@@ -165,8 +165,10 @@ impl Motion<'_> {
     pub fn known_steps(&self) -> Option<KnownSteps> {
         let Tracker { inputs, rule, .. } = self.tracker;
         inputs.iter().all(|input| !matches!(input, Input::Speed(_))).then(|| {
-            let (changes, mut reference) = (&self.changes[self.done..], self.reference.to_vec());
-            let (mut commands, has_targets) = (vec![0.0; changes.len()], *rule == ActionRule::Tracking);
+            let changes = &self.changes[self.done..];
+            let mut reference = self.reference.to_vec();
+            let mut commands = vec![0.0; changes.len()];
+            let has_targets = *rule == ActionRule::Tracking;
             for (changes, command) in changes.chunks(inputs.len()).zip(commands.chunks_mut(inputs.len())) {
                 self.tracker.step(changes, &mut reference, command);
                 for i in (0..inputs.len()).filter(|&i| has_targets && matches!(inputs[i], Input::Target(_))) {
@@ -209,7 +211,9 @@ mod tests {
 
     /// Two skills of the same three poses, on a robot that stays where it is.
     fn actions(rule: ActionRule, map: &[String]) -> Vec<[f32; 3]> {
-        let ((link, tracker), mut reference, mut actions) = (parts(rule, map), [1.0, 0.0, 0.4], Vec::new());
+        let (link, tracker) = parts(rule, map);
+        let mut reference = [1.0, 0.0, 0.4];
+        let mut actions = Vec::new();
         let differences = FiniteDifferences::new(&link, &tracker, &Device::Cpu).unwrap();
         let decoded = Decoded { poses: Tensor::new(&[POSES], &Device::Cpu).unwrap(), lengths: vec![3] };
         for is_first in [true, false] {
@@ -250,9 +254,11 @@ mod tests {
     fn a_mapped_segment_gives_the_same_actions_planned_at_once_or_step_by_step() {
         for map in [["hand=hold", "elbow=0.5-shoulder"], ["hand=1-hand", "shoulder=shoulder/2"]] {
             let map = map.map(String::from);
-            let ((link, tracker), mut reference) = (parts(ActionRule::Tracking, &map), [1.0, 0.0, 0.4]);
+            let (link, tracker) = parts(ActionRule::Tracking, &map);
+            let mut reference = [1.0, 0.0, 0.4];
             let mut step = |pose: &[f32; 2]| {
-                let (mut target, mut action) = (reference, [1.0, 0.0, 0.4]);
+                let mut target = reference;
+                let mut action = [1.0, 0.0, 0.4];
                 link.to_robot(pose, &mut target);
                 tracker.step_toward(&target, &mut reference, &mut action);
                 rounded(action)

@@ -35,8 +35,8 @@ impl Link {
         let by_name = |wanted: &Column| {
             Some(Wire { column: find(&wanted.name, wanted.role)?, scale: 1.0, offset: 0.0 })
         };
-        let (mut wires, mut is_mapped): (Vec<Option<Wire>>, _) =
-            (robot.iter().map(by_name).collect(), vec![false; robot.len()]);
+        let mut wires: Vec<Option<Wire>> = robot.iter().map(by_name).collect();
+        let mut is_mapped = vec![false; robot.len()];
         // Data sets name their actions in many ways, but keep an environment's order.
         let is_action = |column: &Column| column.role == Role::Action;
         if skills.len() == robot.len() && skills.iter().chain(robot).all(is_action) && wires.contains(&None) {
@@ -105,13 +105,14 @@ fn names(columns: &[Column]) -> String {
 /// A name may hold any character, so the longest one that leaves such a form around it is taken.
 fn parse(text: &str, skills: &[Column]) -> Result<Option<Wire>> {
     let squeezed = |text: &str| text.to_lowercase().replace('−', "-").split_whitespace().collect::<String>();
-    let (text, mut order) = (squeezed(text), Vec::from_iter(0..skills.len()));
+    let text = squeezed(text);
+    let mut order = Vec::from_iter(0..skills.len());
     order.sort_by_key(|&column| std::cmp::Reverse(skills[column].name.len()));
     let read = |column: usize| {
         let name = squeezed(&skills[column].name);
         text.match_indices(&name).find_map(|(at, _)| {
-            let ((first_offset, first_scale), (scale, offset)) =
-                (prefix(&text[..at])?, suffix(&text[at + name.len()..])?);
+            let (first_offset, first_scale) = prefix(&text[..at])?;
+            let (scale, offset) = suffix(&text[at + name.len()..])?;
             let wire = Wire { column, scale: first_scale * scale, offset: first_offset + offset };
             (wire.scale.is_normal() && wire.offset.is_finite()).then_some(wire)
         })
@@ -187,7 +188,8 @@ mod tests {
     #[test]
     fn rules_rename_rescale_and_hold_and_can_be_undone() {
         let link = link(&["a = -j10", "B=2*arm/j-2 - 0.5", "gripper=1 - grip 1/100"]).unwrap();
-        let (mut robot, mut skills) = ([9.0; 4], [7.0; 4]);
+        let mut robot = [9.0; 4];
+        let mut skills = [7.0; 4];
         link.to_robot(&[1.0, 2.0, 3.0, 25.0], &mut robot);
         link.to_skills(&robot, &mut skills);
         assert_eq!(
@@ -209,10 +211,12 @@ mod tests {
 
     #[test]
     fn any_scale_and_offset_read_back_and_no_text_panics() {
-        let (skills, mut stream) = (columns(&["j1", "é-1"]), Stream::new(0, "rules", 0));
+        let skills = columns(&["j1", "é-1"]);
+        let mut stream = Stream::new(0, "rules", 0);
         for _ in 0..500 {
             let wire = Wire { column: stream.below(2), scale: stream.normal(), offset: stream.normal() };
-            let (name, Wire { scale, offset, .. }) = (&skills[wire.column].name, wire);
+            let name = &skills[wire.column].name;
+            let Wire { scale, offset, .. } = wire;
             for text in [
                 format!("{scale:e}*{name}{offset:+e}"),
                 format!("{offset}{scale:+} * {name}"),

@@ -67,7 +67,8 @@ impl Feedback for ClosedLoop {
 impl Decoder for ClosedLoop {
     /// Returns the path of a robot that reaches each pose exactly, and whose observation stays.
     fn forward(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
-        let (mut context, mut path) = (context.clone(), Vec::new());
+        let mut context = context.clone();
+        let mut path = Vec::new();
         for step in 0..self.clock.dim(0)? {
             path.push(self.next_pose(z, &context, step)?);
             context = context.slice_assign(&[0..z.dim(0)?, 0..self.columns], &path[step])?;
@@ -77,7 +78,8 @@ impl Decoder for ClosedLoop {
 
     /// Teacher forcing: each step reads the demonstration's own context, disturbed.
     fn forward_in_training(&self, z: &Tensor, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {
-        let (segments, length) = (z.dim(0)?, self.clock.dim(0)?);
+        let segments = z.dim(0)?;
+        let length = self.clock.dim(0)?;
         let rows = (segments * length, ());
         let seen = batch.poses.seen(batch.spans, length, z.device())?.reshape(rows)?;
         let mut pushes = stream.normals(seen.elem_count());

@@ -58,7 +58,9 @@ fn response(input: usize, length: usize) -> Vec<f32> {
             FORCING_GAIN * (-FORCING_DECAY * time).exp() * share
         }
     };
-    let (period, mut position, mut speed) = (1.0 / (length * SUBSTEPS) as f64, 0.0, 0.0);
+    let period = 1.0 / (length * SUBSTEPS) as f64;
+    let mut position = 0.0;
+    let mut speed = 0.0;
     let step = |step: usize| {
         for substep in step * SUBSTEPS..(step + 1) * SUBSTEPS {
             speed += period
@@ -72,7 +74,8 @@ fn response(input: usize, length: usize) -> Vec<f32> {
 
 impl Decoder for DmpDecoder {
     fn forward(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
-        let (segments, length) = (z.dim(0)?, self.responses.dim(1)?);
+        let segments = z.dim(0)?;
+        let length = self.responses.dim(1)?;
         let shapes = self.shape.forward(&Tensor::cat(&[z, context], 1)?)?.reshape(((), 1 + BASES))?;
         let changes = shapes.matmul(&self.responses)?.reshape((segments, self.columns, length))?;
         Ok((changes.transpose(1, 2)?.flatten_from(1)? + pose_at_every_step(context, self.columns, length)?)?)

@@ -79,10 +79,12 @@ struct Flow {
 }
 
 fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Flow> {
-    let (&Architecture { length, width, layers, .. }, vb) = (architecture, vb.pp("decoder"));
+    let &Architecture { length, width, layers, .. } = architecture;
+    let vb = vb.pp("decoder");
     let Settings { cosines, flow_steps } = architecture.settings.read()?;
     let cosines = cosines.unwrap_or(length.div_ceil(3).min(USUAL_LATENT / columns).max(1)).min(length);
-    let (latent, context) = (cosines * columns, architecture.context(columns));
+    let latent = cosines * columns;
+    let context = architecture.context(columns);
     ensure!(
         latent <= MAX_LATENT,
         "z would have {latent} numbers, and the limit is {MAX_LATENT}. Lower skills.cosines"
@@ -108,7 +110,8 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
 /// Returns the first rows of the discrete cosine transform, for each column apart.
 fn cosine_basis(length: usize, cosines: usize, columns: usize, device: &Device) -> Result<Tensor> {
     let value = |cell: usize, weight: usize| {
-        let (step, order) = ((cell / columns) as f32 + 0.5, (weight / columns) as f32);
+        let step = (cell / columns) as f32 + 0.5;
+        let order = (weight / columns) as f32;
         let size = (if order == 0.0 { 1.0 } else { 2.0 } / length as f32).sqrt();
         f32::from(cell % columns == weight % columns) * size * (PI * order * step / length as f32).cos()
     };
@@ -227,7 +230,8 @@ mod tests {
     {
         let given = Vectors::new("flow");
         let (parameters, flow) = given.model(build)?;
-        let (segments, noise) = (given.segments(), given.get("noise"));
+        let segments = given.segments();
+        let noise = given.get("noise");
         given.check_loss(
             &parameters,
             &flow.loss_at(&segments, noise.clone(), &to_host(&given.get("times"))?)?,

@@ -55,8 +55,8 @@ struct Vq {
 }
 
 fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Box<dyn SkillModel>> {
-    let (&Architecture { length, width, layers, .. }, Settings { codes }) =
-        (architecture, architecture.settings.read()?);
+    let &Architecture { length, width, layers, .. } = architecture;
+    let Settings { codes } = architecture.settings.read()?;
     let inputs = CODE_SIZE + architecture.context(columns);
     Ok(Box::new(Vq {
         encoder: Encoder::new(architecture, columns, true, vb.pp("encoder"))?,

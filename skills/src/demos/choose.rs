@@ -93,7 +93,8 @@ pub fn resolve(words: &[String], columns: &[Column]) -> Result<Vec<String>> {
 
 /// `*` stands for any text, and an array's name for all its columns. Letter case does not count.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    let (pattern, name) = (plain(pattern), plain(name));
+    let pattern = plain(pattern);
+    let name = plain(name);
     let mut pieces = pattern.split('*');
     let Some(rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     let Some(last) = pieces.next_back() else { return rest.is_empty() || rest.starts_with(['.', '/']) };

@@ -91,7 +91,10 @@ fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     if let [file] = &files[..] {
         return formats::read(file, intake).with_context(|| name(file));
     }
-    let (config, keep, wanted, mut skipped) = (intake.config, intake.keep, intake.wanted, Vec::new());
+    let config = intake.config;
+    let keep = intake.keep;
+    let wanted = intake.wanted;
+    let mut skipped = Vec::new();
     for files in files.chunks(FILES_AT_ONCE) {
         let read = |file: &PathBuf| {
             let mut part = Intake::new(config, keep, wanted);
@@ -132,7 +135,8 @@ fn data_files(folder: &Path) -> Result<Found> {
             Err(error) if error.loop_ancestor().is_some() => continue,
             entry => entry.context("check the folder's links and permissions")?,
         };
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().to_lowercase();
         let is_hidden = entry.depth() > 0 && (name.starts_with(['.', '~']) || name == "__macosx");
         if entry.file_type().is_dir() {
             // robosuite's and MIME's folders hold one file that leads to the rest.

@@ -89,7 +89,8 @@ impl DataFrame {
 
     /// Ends an episode after each row for which `is_last` holds, and after the last of all.
     pub fn split(&mut self, is_last: impl Fn(usize) -> bool) {
-        let (rows, mut start) = (self.rows(), 0);
+        let rows = self.rows();
+        let mut start = 0;
         let ends = (1..=rows).filter(|&end| end == rows || is_last(end - 1));
         let episode = |(index, end)| (format!("episode_{index}"), std::mem::replace(&mut start, end)..end);
         self.episodes = ends.enumerate().map(episode).collect();
@@ -106,7 +107,8 @@ impl DataFrame {
     /// Ends an episode wherever its clock stood for long, since resampling would invent the motion between.
     /// Returns the first such pause's row and seconds.
     pub fn split_at_pauses(&mut self, shortest: f64) -> Option<(usize, f64)> {
-        let (times, mut first) = (self.times.as_ref()?, None);
+        let times = self.times.as_ref()?;
+        let mut first = None;
         for (name, rows) in std::mem::take(&mut self.episodes) {
             let pauses: Vec<_> =
                 rows.clone().skip(1).filter(|&row| times[row] - times[row - 1] > shortest).collect();

@@ -196,7 +196,8 @@ mod tests {
 
     #[test]
     fn an_array_of_another_width_needs_a_rule() {
-        let (task, data) = ("observation.0 observation.1", "observations.0 observations.1 observations.2");
+        let task = "observation.0 observation.1";
+        let data = "observations.0 observations.1 observations.2";
         assert_eq!(matched(task, data, &[]).unwrap(), [-1, -1]);
         assert_eq!(matched(task, data, &["observation = observations[1:]"]).unwrap(), [1, 2]);
         assert_eq!(matched(task, data, &["observation[1]=obs[0]"]).unwrap(), [-1, 0]);

@@ -68,7 +68,8 @@ impl<V: Fn(usize, usize) -> f32, P: Fn(usize) -> Option<Frame>> Stored<'_, V, P>
             let share =
                 if span > 0.0 { ((first + time - stored[before]) / span).max(0.0) as f32 } else { 0.0 };
             for (column, made) in row.iter_mut().enumerate() {
-                let (from, to) = (value(before, column), value(after, column));
+                let from = value(before, column);
+                let to = value(after, column);
                 let holds = matches!(columns[column].role, Role::Gripper | Role::Action);
                 *made = if holds { from } else { from + share * (to - from) };
             }

@@ -90,7 +90,8 @@ impl Steps {
         let mut medians: Vec<_> =
             self.episodes.iter().map(|&([_, median, _], count)| (median, count)).collect();
         medians.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (half, mut seen) = (medians.iter().map(|(_, count)| count).sum::<usize>() / 2, 0);
+        let half = medians.iter().map(|(_, count)| count).sum::<usize>() / 2;
+        let mut seen = 0;
         medians.into_iter().find_map(|(median, count)| {
             seen += count;
             (seen > half).then_some(median)

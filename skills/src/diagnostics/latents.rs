@@ -49,8 +49,10 @@ pub struct Traversal {
 impl Latents {
     pub(super) fn new(skills: &Skills, data: &[Rebuilt], seed: u64) -> Result<Self> {
         let size = skills.description.architecture.latent;
-        let (mut centre, mut deviations) = (vec![0.0; size], vec![1.0; size]);
-        let ((mut points, starts), mut draws) = (encoded(skills, data)?, Vec::new());
+        let mut centre = vec![0.0; size];
+        let mut deviations = vec![1.0; size];
+        let (mut points, starts) = encoded(skills, data)?;
+        let mut draws = Vec::new();
         if let Latent::Code(count) = skills.latent() {
             let usual = skills.description.usual_context();
             let code = |number: usize| {
@@ -98,11 +100,14 @@ type Points = Vec<(Vec<f32>, f32)>;
 /// Skills of one length may begin at any row, and the others where they were found. Also returns
 /// the context of each.
 fn encoded<'a>(skills: &Skills, data: &'a [Rebuilt]) -> Result<(Points, Vec<&'a [f32]>)> {
-    let (architecture, width) = (&skills.description.architecture, skills.description.columns.len());
+    let architecture = &skills.description.architecture;
+    let width = skills.description.columns.len();
     let stride = data.iter().map(|stretch| stretch.truth.poses.len() / width).sum::<usize>().div_ceil(POINTS);
-    let (mut points, mut starts) = (Vec::new(), Vec::new());
+    let mut points = Vec::new();
+    let mut starts = Vec::new();
     for stretch in data {
-        let (rows, length) = (stretch.truth.poses.len() / width, architecture.length);
+        let rows = stretch.truth.poses.len() / width;
+        let length = architecture.length;
         let spans = match architecture.min_length {
             Some(_) => stretch.spans.clone(),
             None => (0..=rows - length).step_by(stride).map(|start| start..start + length).collect(),
@@ -116,7 +121,8 @@ fn encoded<'a>(skills: &Skills, data: &'a [Rebuilt]) -> Result<(Points, Vec<&'a 
 }
 
 fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
-    let (size, width) = (skills.description.architecture.latent, skills.description.columns.len());
+    let size = skills.description.architecture.latent;
+    let width = skills.description.columns.len();
     let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
     let mut draws: Vec<_> =
@@ -131,10 +137,12 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
 
 /// Decodes [skills × latent] to [steps × columns] for each skill, from the context `before`.
 fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
-    let (description, count) = (&skills.description, z.len() / skills.description.architecture.latent);
+    let description = &skills.description;
+    let count = z.len() / skills.description.architecture.latent;
     let decoded =
         skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &before.repeat(count))?;
-    let (poses, width) = (to_host(&decoded.poses)?, description.columns.len());
+    let poses = to_host(&decoded.poses)?;
+    let width = description.columns.len();
     let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
     Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
 }
@@ -145,7 +153,8 @@ fn sweep(
     latent: usize,
     deviation: f32,
 ) -> Result<Traversal> {
-    let (scale, mut z) = (&skills.description.scale, centre.repeat(SWEEP.len()));
+    let scale = &skills.description.scale;
+    let mut z = centre.repeat(SWEEP.len());
     z.chunks_mut(centre.len()).zip(SWEEP).for_each(|(z, value)| z[latent] += value * deviation);
     let paths = decode(skills, &z, before)?;
     let of_column = |path: &Vec<f32>, column: usize| {

@@ -23,7 +23,8 @@ pub struct SkillDiagnostics {
 impl SkillDiagnostics {
     /// Diagnoses the skills on `sources`, at the skills' rate, or else on the stretches in the skill file.
     pub fn new(skills: &Skills, sources: &[Demonstrations], seed: u64) -> Result<Self> {
-        let (architecture, columns) = (&skills.description.architecture, &skills.description.columns);
+        let architecture = &skills.description.architecture;
+        let columns = &skills.description.columns;
         ensure!(!architecture.is_flat(), "flat control has no skills to show. Give pretrained skills");
         ensure!(
             sources.is_empty() || architecture.imported.is_none(),

@@ -44,7 +44,8 @@ impl Rebuilt {
 /// Returns the stretches to reconstruct. Each holds at least one skill.
 pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<Vec<Stretch>> {
     let length = skills.description.architecture.length;
-    let (mut readers, mut pieces) = (Vec::new(), Vec::new());
+    let mut readers = Vec::new();
+    let mut pieces = Vec::new();
     for (index, source) in sources.iter().enumerate() {
         readers.push(skills.description.reader(source)?);
         for episode in &source.episodes {

@@ -140,8 +140,8 @@ impl Parts<'_> {
             let stored =
                 |part: &str, index: usize| if is_cell { part.to_owned() } else { format!("{part}_l{index}") };
             let depth = self.parts.keys().filter(|part| part.starts_with("weight_hh")).count();
-            let (inputs, width) =
-                (self.size(&stored("weight_ih", 0))?.1, self.size(&stored("weight_hh", 0))?.1);
+            let inputs = self.size(&stored("weight_ih", 0))?.1;
+            let width = self.size(&stored("weight_hh", 0))?.1;
             for index in 0..depth {
                 let shapes: [(_, &[usize]); 4] = [
                     ("weight_ih", &[4 * width, if index == 0 { inputs } else { width }]),

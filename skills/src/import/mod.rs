@@ -95,7 +95,8 @@ impl Import {
                 })?
             }
         };
-        let (count, columns) = (values.len(), self.columns.len());
+        let count = values.len();
+        let columns = self.columns.len();
         ensure!(
             count == 1 || count == columns,
             "{flag} has {count} numbers. Give 1, or {columns}: one for each column"
@@ -118,7 +119,8 @@ impl Import {
     }
 
     fn architecture(&self, layers: &[Layer]) -> Result<Architecture> {
-        let (columns, latent) = (self.columns.len(), layers[0].inputs);
+        let columns = self.columns.len();
+        let latent = layers[0].inputs;
         let (decoder, length, width, depth, imported) = match layers {
             [Layer { depth: Some(depth), outputs: width, .. }, Layer { depth: None, outputs, .. }] => {
                 ensure!(

@@ -59,7 +59,8 @@ fn imported_decoders_write_what_pytorch_writes() {
     let path = folder.path().join("skills.safetensors");
     for (file, name, import) in cases {
         import.read(&fixture(file)).unwrap().0.to_file().unwrap().write(&path, SKILLS_FORMAT).unwrap();
-        let (skills, z) = (Skills::read(&path, &Device::Cpu).unwrap(), &expected["z"]);
+        let skills = Skills::read(&path, &Device::Cpu).unwrap();
+        let z = &expected["z"];
         let poses = skills.decode(z, &vec![0.0; z.dims()[0] * import.columns.len()]).unwrap().poses;
         let errors = to_host(&(poses - &expected[name]).unwrap()).unwrap();
         assert!(errors.iter().all(|error| error.abs() < 1e-5), "{name}: {errors:?}");
@@ -103,7 +104,8 @@ fn what_cannot_be_imported_or_known_is_named() {
 
 #[test]
 fn no_cut_or_flipped_bit_in_an_archive_changes_what_is_imported() {
-    let (folder, import) = (tempfile::tempdir().unwrap(), mlp(Nonlinearity::Relu));
+    let folder = tempfile::tempdir().unwrap();
+    let import = mlp(Nonlinearity::Relu);
     let read = |bytes: &[u8]| {
         std::fs::write(folder.path().join("file"), bytes).unwrap();
         let skills = import.read(&folder.path().join("file")).map_err(|error| format!("{error:#}"))?.0;

@@ -59,7 +59,8 @@ fn read_archive(bytes: &[u8], key: Option<&str>) -> Result<Weights> {
         .find_map(|name| name.strip_suffix("/data.pkl"))
         .with_context(|| format!("it is a zip archive, but not PyTorch's. {SAVE_AGAIN}"))?;
 
-    let (pickle, mut stack) = (entry(&mut archive, &format!("{folder}/data.pkl"))?, Stack::empty());
+    let pickle = entry(&mut archive, &format!("{folder}/data.pkl"))?;
+    let mut stack = Stack::empty();
     let protocol = pickle.get(1).copied().unwrap_or(0);
     ensure!(
         protocol == 2,
@@ -77,7 +78,8 @@ fn read_archive(bytes: &[u8], key: Option<&str>) -> Result<Weights> {
 
 /// Reading to the end checks the entry's CRC.
 fn entry(archive: &mut Archive, name: &str) -> Result<Vec<u8>> {
-    let (mut file, mut bytes) = (archive.by_name(name).map_err(damaged)?, Vec::new());
+    let mut file = archive.by_name(name).map_err(damaged)?;
+    let mut bytes = Vec::new();
     ensure!(file.size() <= MAX_BYTES, "{name} declares over {} GiB. {SAVE_AGAIN}", MAX_BYTES >> 30);
     file.by_ref().take(MAX_BYTES).read_to_end(&mut bytes).map_err(damaged)?;
     Ok(bytes)
@@ -85,8 +87,10 @@ fn entry(archive: &mut Archive, name: &str) -> Result<Vec<u8>> {
 
 /// A tensor is a strided view of a storage. An LSTM that was on a GPU has one storage for all.
 fn tensor(archive: &mut Archive, info: &TensorInfo) -> Result<Tensor> {
-    let (storage, size) = (entry(archive, &info.path)?, info.dtype.size_in_bytes());
-    let (dims, strides) = (info.layout.dims(), info.layout.stride());
+    let storage = entry(archive, &info.path)?;
+    let size = info.dtype.size_in_bytes();
+    let dims = info.layout.dims();
+    let strides = info.layout.stride();
     let outside = || damaged(format!("{} lies outside its storage", info.name));
     let count = dims.iter().try_fold(1usize, |count, &dim| count.checked_mul(dim));
     let count = count.filter(|&count| count <= storage.len() / size).ok_or_else(outside)?;

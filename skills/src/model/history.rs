@@ -39,7 +39,9 @@ impl Derived {
 /// Chooses them for one column, from its pairs of successive values in the demonstrations. A column that
 /// stays within one turn, and jumps from one end of that to the other, is an angle.
 pub fn derived_from(column: usize, pairs: impl Iterator<Item = [f32; 2]>) -> Vec<Derived> {
-    let (mut low, mut high, mut jump) = (f32::MAX, f32::MIN, 0_f32);
+    let mut low = f32::MAX;
+    let mut high = f32::MIN;
+    let mut jump = 0_f32;
     for [previous, now] in pairs {
         (low, high, jump) =
             (low.min(now.min(previous)), high.max(now.max(previous)), jump.max((now - previous).abs()));

@@ -70,7 +70,8 @@ impl Poses<'_> {
 
     /// `length` is that of the longest segment that the model writes.
     pub fn cut(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Segments> {
-        let (mut poses, mut before) = (Vec::with_capacity(spans.len() * length * self.columns), Vec::new());
+        let mut poses = Vec::with_capacity(spans.len() * length * self.columns);
+        let mut before = Vec::new();
         for span in spans {
             (0..length).for_each(|step| poses.extend(self.row((span.start + step).min(span.end - 1))));
             self.write_before(span.start, &mut before);

@@ -95,7 +95,8 @@ impl SkillModel for Vae {
         let posterior =
             self.encode(segments)?.sample(&stream.noise((lengths.len(), self.latent), poses.device())?)?;
         let decoded = self.decoder.forward_in_training(&posterior.z, batch, stream)?;
-        let (mut error, mut nats) = (mean_squared_error(&decoded, poses)?, posterior.kl.mean_all()?);
+        let mut error = mean_squared_error(&decoded, poses)?;
+        let mut nats = posterior.kl.mean_all()?;
         if let Some(stop) = &self.stop {
             let used = segments.steps_used(*columns)?;
             error = mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?;

@@ -71,12 +71,15 @@ impl Corpus<'_> {
             .context("there is nothing to pretrain on. Set skills.demos or skills.scripted")?;
         let columns = first.learned_columns();
         ensure!(!columns.is_empty(), "{} has no poses or actions to learn. Set demos.columns", first.source);
-        let (mut poses, length) = (Array2::zeros((0, columns.len())), config.length);
+        let mut poses = Array2::zeros((0, columns.len()));
+        let length = config.length;
         poses.reserve_rows(
             sources.iter().flat_map(|source| &source.episodes).map(Demonstration::rows).sum(),
         )?;
-        let (mut training, mut held_out, mut described, mut too_short) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
+        let mut training = Vec::new();
+        let mut held_out = Vec::new();
+        let mut described = Vec::new();
+        let mut too_short = 0;
         for (index, source) in sources.iter().enumerate() {
             let order = column_order(source, &columns, &first.source)?;
             let lengths: Vec<_> = source.episodes.iter().map(|episode| episode.rows()).collect();
@@ -85,7 +88,9 @@ impl Corpus<'_> {
             if source.held_out.is_empty() {
                 stretches = held_out_rows(&lengths, config, &mut Stream::new(seed, "held out", index as u64));
             }
-            let (mut held, trained_before, first_row) = (Vec::new(), training.len(), poses.nrows());
+            let mut held = Vec::new();
+            let trained_before = training.len();
+            let first_row = poses.nrows();
             for (episode, stretch) in source.episodes.iter().zip(stretches) {
                 let offset = poses.nrows();
                 let usable = |rows: Range<usize>| {
@@ -118,7 +123,8 @@ impl Corpus<'_> {
         // Rows from the middle of the training segments, so that nothing held out leaks in.
         // One column at a time, since a large data set has no room for a second copy.
         let has_targets = sources.iter().any(|source| source.columns.contains(&columns[0].measured()));
-        let (mut mean, mut scale) = (Array1::zeros(columns.len()), Array1::zeros(columns.len()));
+        let mut mean = Array1::zeros(columns.len());
+        let mut scale = Array1::zeros(columns.len());
         for (index, column) in poses.columns().into_iter().enumerate() {
             let sample: Array1<f32> = starts.iter().map(|start| column[start + length / 2]).collect();
             mean[index] = sample.iter().sum::<f32>() / sample.len() as f32;
@@ -186,8 +192,8 @@ fn held_out_rows(lengths: &[usize], config: &SkillsConfig, stream: &mut Stream) 
             stretches.iter_mut().zip(lengths).filter(|(_, rows)| **rows >= 4 * config.length)
         {
             // Early on, since few demonstrations can ill spare their ends, where the task is done.
-            let (count, start) =
-                (((config.held_out * rows as f64) as usize).max(config.length), stream.below(rows / 2));
+            let count = ((config.held_out * rows as f64) as usize).max(config.length);
+            let start = stream.below(rows / 2);
             *stretch = start..start + count;
         }
     }

@@ -22,7 +22,8 @@ const SEGMENTS_AT_ONCE: usize = 512;
 
 /// Fills in each source's errors. The decoder reads the encoder's mean.
 pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
-    let (length, width) = (skills.description.architecture.length, corpus.columns.len());
+    let length = skills.description.architecture.length;
+    let width = corpus.columns.len();
     let joints: Vec<_> = (0..width).filter(|&column| corpus.columns[column].role == Role::Joint).collect();
     let moving = moving_columns(&corpus.columns, |column, least| {
         corpus.training.iter().any(|rows| range(corpus, column, rows) > least)
@@ -45,7 +46,8 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
         let all = starts_in(stretches, length);
         let starts =
             Vec::from_iter(all.iter().copied().step_by(all.len().div_ceil(MEASURED_SEGMENTS).max(1)));
-        let (mut squares, mut pca_squares) = (vec![0.0; width], 0.0);
+        let mut squares = vec![0.0; width];
+        let mut pca_squares = 0.0;
         for starts in starts.chunks(SEGMENTS_AT_ONCE) {
             let spans: Vec<_> = starts.iter().map(|&start| start..start + length).collect();
             let segments = corpus.poses.cut(&spans, length, skills.device())?;

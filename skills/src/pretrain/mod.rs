@@ -50,7 +50,8 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         length / 2
     );
     let mut corpus = Corpus::new(sources, config, seed)?;
-    let (entry, found) = (find_decoder(&config.decoder)?, Observations::new(sources, &corpus));
+    let entry = find_decoder(&config.decoder)?;
+    let found = Observations::new(sources, &corpus);
     let condition = config
         .condition
         .or((entry.reads_history && found.are_in_every_source()).then_some(Condition::History));
@@ -192,7 +193,8 @@ fn contexts<'a>(
 
 /// Takes stretches from each source in turn.
 fn keep_held_out(skills: &mut Skills, corpus: &Corpus) {
-    let (length, mut room) = (skills.description.architecture.length, KEPT_ROWS);
+    let length = skills.description.architecture.length;
+    let mut room = KEPT_ROWS;
     let turns = corpus.held_out.iter().map(Vec::len).max().unwrap_or(0);
     for stretch in (0..turns).flat_map(|turn| corpus.held_out.iter().filter_map(move |held| held.get(turn))) {
         let rows = stretch.len().min((KEPT_ROWS / 4).max(length));

@@ -67,13 +67,14 @@ impl<'a> Observations<'a> {
     /// Each column's mean, and its scale, over the training segments.
     pub fn normalisation(&self, corpus: &Corpus, derived: &[Derived]) -> Result<(Vec<f32>, Vec<f32>)> {
         let row = |start: usize| {
-            let (now, previous) = (self.before(start)?, self.before(corpus.poses.row_before(start))?);
+            let now = self.before(start)?;
+            let previous = self.before(corpus.poses.row_before(start))?;
             Some(Vec::from_iter(
                 now.iter().copied().chain(derived.iter().map(|derived| derived.of(&now, &previous))),
             ))
         };
-        let (rows, width) =
-            (Vec::from_iter(evenly(&corpus.starts).filter_map(row)), self.names.len() + derived.len());
+        let rows = Vec::from_iter(evenly(&corpus.starts).filter_map(row));
+        let width = self.names.len() + derived.len();
         let sample = Array2::from_shape_vec((rows.len(), width), rows.concat())?;
         Ok(match sample.mean_axis(Axis(0)) {
             Some(mean) => {

@@ -14,7 +14,8 @@ pub struct Pca {
 impl Pca {
     /// `samples` is [samples, size]. Subspace iteration, until it captures no more variance.
     pub fn fit(samples: Array2<f64>, count: usize) -> Self {
-        let (size, mut stream) = (samples.ncols(), Stream::new(0, "principal components", 0));
+        let size = samples.ncols();
+        let mut stream = Stream::new(0, "principal components", 0);
         let mean = samples.sum_axis(Axis(0)) / samples.nrows() as f64;
         let centred = samples - &mean;
         let covariance = centred.t().dot(&centred);

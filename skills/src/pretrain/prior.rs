@@ -26,7 +26,8 @@ pub fn train(
     found: &[Range<usize>],
     supervisor: &mut dyn Supervisor,
 ) -> Result<()> {
-    let (observations, length) = (Observations::new(job.sources, corpus), job.config.length);
+    let observations = Observations::new(job.sources, corpus);
+    let length = job.config.length;
     let (mean, scale) = observations.normalisation(corpus, &[])?;
     let mut description = PriorDescription {
         observations: observations.names.clone(),
@@ -83,8 +84,8 @@ pub fn train(
     let held_out: Vec<_> =
         evenly(&starts_in(&corpus.held_out.concat(), length)).map(|start| start..start + length).collect();
     if !held_out.is_empty() {
-        let (posterior, guess) =
-            (posterior(&held_out)?, prior.forward(inputs(&held_out, |_| false), held_out.len())?);
+        let posterior = posterior(&held_out)?;
+        let guess = prior.forward(inputs(&held_out, |_| false), held_out.len())?;
         let [own, standard] = [posterior.divergence_from(&guess)?, posterior.score(&posterior.mode()?)?.kl]
             .map(|nats| nats.mean_all()?.to_scalar::<f32>().map(f64::from));
         (description.held_out_kl, description.held_out_kl_to_standard) = (Some(own?), Some(standard?));

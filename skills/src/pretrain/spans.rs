@@ -83,7 +83,8 @@ impl<'a> Spans<'a> {
     }
 
     fn cut_more(&mut self, skills: &Skills) -> Result<()> {
-        let (count, mut rows) = (self.cuts.len(), 0);
+        let count = self.cuts.len();
+        let mut rows = 0;
         for _ in 0..count {
             let (stretch, found) = &mut self.cuts[self.stretches_cut % count];
             *found = Lattice::new(skills, &self.corpus.poses, stretch.clone())?.sample(&mut self.stream);

@@ -43,8 +43,8 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
             if !skills.model.has_standard_prior() {
                 return skills.description.sources[0].moving_error.unwrap();
             }
-            let (shown, z) =
-                (&skills.held_out()[0], Tensor::new(vec![vec![0_f32; skills.latent().size()]], &Device::Cpu));
+            let shown = &skills.held_out()[0];
+            let z = Tensor::new(vec![vec![0_f32; skills.latent().size()]], &Device::Cpu);
             let decoded = to_host(&skills.decode(&z.unwrap(), &shown.before[10..12]).unwrap().poses).unwrap();
             let squares = decoded
                 .iter()
@@ -90,7 +90,8 @@ fn still_joints_do_not_flatter_the_error_and_pca_is_exact_on_a_plane() {
 #[test]
 fn a_closed_loop_decoder_comes_back_to_its_path() {
     let skills = pretrained(swings(20, 40), &small("closed-loop", 800), 0);
-    let (path, feedback) = (&skills.held_out()[0].poses, skills.closed_loop().unwrap().unwrap());
+    let path = &skills.held_out()[0].poses;
+    let feedback = skills.closed_loop().unwrap().unwrap();
     let z = to_host(&skills.encode(&path[2..22], &path[..2]).unwrap()).unwrap();
     let end = |push: f32| {
         let step = |pose: Vec<f32>, step| {
@@ -126,14 +127,19 @@ fn the_prior_reads_the_observation_and_does_without_it() {
 fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usize>>) {
     let mut shapes = Stream::new(0, "strokes", 0);
     let curves: Vec<_> = (0..5).map(|_| shapes.normals(8)).collect();
-    let (mut source, mut boundaries) = (swings(0, 0), Vec::new());
+    let mut source = swings(0, 0);
+    let mut boundaries = Vec::new();
     source.columns = (0..4).map(|joint| Column { name: format!("j{joint}"), role: Role::Joint }).collect();
     for index in 0..episodes {
-        let (mut pose, mut values, mut ends, mut kind) =
-            (stream.normals(4), Vec::new(), Vec::new(), stream.below(5));
+        let mut pose = stream.normals(4);
+        let mut values = Vec::new();
+        let mut ends = Vec::new();
+        let mut kind = stream.below(5);
         for _ in 0..6 {
             kind = (kind + 1 + stream.below(4)) % 5;
-            let (length, size, start) = (7 + stream.below(9), 0.5 + stream.symmetric(0.1), pose.clone());
+            let length = 7 + stream.below(9);
+            let size = 0.5 + stream.symmetric(0.1);
+            let start = pose.clone();
             for time in (1..=length).map(|step| step as f32 / length as f32) {
                 let (line, bow) = curves[kind].split_at(4);
                 pose = (0..4)
@@ -144,8 +150,8 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
             ends.push(values.len() / 4);
         }
         let rows = ends.pop().unwrap();
-        let (times, values) =
-            ((0..rows).map(|row| row as f64 / 10.0).collect(), Array2::from_shape_vec((rows, 4), values));
+        let times = (0..rows).map(|row| row as f64 / 10.0).collect();
+        let values = Array2::from_shape_vec((rows, 4), values);
         source.episodes.push(Demonstration {
             name: format!("demo_{index}"),
             times,
@@ -159,7 +165,8 @@ fn strokes(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Vec<usi
 
 /// Returns the F1 of the cuts within two steps and the mean error of the stop's length, on new episodes.
 fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
-    let ((source, truth), [mut hits, mut found, mut skills_cut, mut slips]) = (strokes(40, stream), [0; 4]);
+    let (source, truth) = strokes(40, stream);
+    let [mut hits, mut found, mut skills_cut, mut slips] = [0; 4];
     for (episode, truth) in source.episodes.iter().zip(&truth) {
         let poses = episode.values.as_slice().unwrap();
         let stretch = crate::StretchReader::new(&source, &source.columns, &[])
@@ -200,16 +207,16 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
 /// Each episode is told to move a joint up or down from where it is, and only the observation tells which.
 /// The joint itself lags far behind its targets.
 fn commanded() -> Demonstrations {
-    let (target, sign) =
-        (Column { name: "elbow".into(), role: Role::Joint }, |index: usize| index as f32 % 2.0 * 2.0 - 1.0);
+    let target = Column { name: "elbow".into(), role: Role::Joint };
+    let sign = |index: usize| index as f32 % 2.0 * 2.0 - 1.0;
     let episode = |index: usize| {
         let value = |(row, column): (usize, usize)| match column {
             0 => sign(index) * (0.02 * row as f32 + 0.5),
             1 => sign(index) * 0.02 * row as f32,
             _ => sign(index),
         };
-        let (times, values) =
-            ((0..30).map(|row| f64::from(row) / 10.0).collect(), Array2::from_shape_fn((30, 3), value));
+        let times = (0..30).map(|row| f64::from(row) / 10.0).collect();
+        let values = Array2::from_shape_fn((30, 3), value);
         Demonstration { name: format!("demo_{index}"), times, values, ..Default::default() }
     };
     Demonstrations {

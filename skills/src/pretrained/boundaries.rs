@@ -27,10 +27,12 @@ pub struct Lattice {
 impl Lattice {
     /// `rows` must be at least as long as the shortest skill.
     pub fn new(skills: &Skills, poses: &Poses, rows: Range<usize>) -> Result<Self> {
-        let (model, architecture) = (&skills.model, &skills.description.architecture);
+        let model = &skills.model;
+        let architecture = &skills.description.architecture;
         let (stop, shortest) =
             model.stop_head().zip(architecture.min_length).context("the skills have one length")?;
-        let (longest, size) = (architecture.length, architecture.length * poses.columns);
+        let longest = architecture.length;
+        let size = architecture.length * poses.columns;
         // The training loss is the bound for Gaussian noise of half this variance.
         let twice_variance =
             size as f64 * skills.description.kl_weight.max(MIN_KL_WEIGHT) / architecture.latent as f64;
@@ -81,7 +83,8 @@ impl Lattice {
     }
 
     fn walk_back(&self, totals: &[f64], mut noise: impl FnMut() -> f64) -> Vec<Range<usize>> {
-        let (mut end, mut spans) = (totals.len() - 1, Vec::new());
+        let mut end = totals.len() - 1;
+        let mut spans = Vec::new();
         while let Some((length, _)) = self.endings[end]
             .iter()
             .map(|&(length, bound)| (length, totals[end - length] + bound + noise()))
@@ -109,7 +112,8 @@ mod tests {
             vec![(2, 9.0), (3, 9.0)],
             vec![(2, 3f64.ln()), (3, 9.0), (4, 0.0)],
         ];
-        let (lattice, mut stream) = (Lattice { first_row: 10, endings }, Stream::new(0, "test", 0));
+        let lattice = Lattice { first_row: 10, endings };
+        let mut stream = Stream::new(0, "test", 0);
         assert_eq!(lattice.best(), [10..12, 12..14]);
         let halved = (0..4000).filter(|_| lattice.sample(&mut stream).len() == 2).count();
         assert!((2900..3100).contains(&halved), "{halved}");

@@ -83,7 +83,9 @@ impl Skills {
     /// `z` is [segments, latent], and `before` [segments × context] is where the robot is, followed
     /// by any observation that the decoder reads.
     pub fn decode(&self, z: &Tensor, before: &[f32]) -> Result<Decoded> {
-        let (z, segments, length) = (z.detach(), z.dim(0)?, self.description.architecture.length);
+        let z = z.detach();
+        let segments = z.dim(0)?;
+        let length = self.description.architecture.length;
         let before =
             Tensor::from_vec(self.description.normalised_contexts(before), (segments, ()), self.device())?;
         let normalised = self.model.decode(&z, &before)?.detach();
@@ -99,8 +101,8 @@ impl Skills {
 
     /// The mean z [segments, latent] of `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
     pub fn encode(&self, poses: &[f32], before: &[f32]) -> Result<Tensor> {
-        let (length, context) =
-            (self.description.architecture.length, self.description.usual_context().len());
+        let length = self.description.architecture.length;
+        let context = self.description.usual_context().len();
         let spans: Vec<_> =
             (0..before.len() / context).map(|index| index * length..(index + 1) * length).collect();
         let before = before.chunks(context).flat_map(|row| row.repeat(length)).collect();
@@ -117,8 +119,8 @@ impl Skills {
     /// The skills that a stretch is made of, from `first` on. Those of one length begin every
     /// `stride` rows, and the last may be short.
     pub fn cut(&self, stretch: &Stretch, first: usize, stride: usize) -> Result<Vec<Range<usize>>> {
-        let (architecture, rows) =
-            (&self.description.architecture, stretch.poses.len() / self.description.columns.len());
+        let architecture = &self.description.architecture;
+        let rows = stretch.poses.len() / self.description.columns.len();
         Ok(match architecture.min_length {
             Some(shortest) if rows >= first + shortest => {
                 Lattice::new(self, &self.normalised(stretch), first..rows)?.best()
@@ -132,9 +134,11 @@ impl Skills {
 
     /// The stretch must hold one of the longest skills.
     pub fn reconstruct(&self, stretch: &Stretch) -> Result<Reconstruction> {
-        let (architecture, width) = (&self.description.architecture, self.description.columns.len());
-        let (length, context, mut spans) =
-            (architecture.length, architecture.context(width), self.cut(stretch, 0, architecture.length)?);
+        let architecture = &self.description.architecture;
+        let width = self.description.columns.len();
+        let length = architecture.length;
+        let context = architecture.context(width);
+        let mut spans = self.cut(stretch, 0, architecture.length)?;
         spans.retain(|span| span.len() >= architecture.min_length.unwrap_or(length));
         let before = spans.iter().map(|span| &stretch.before[span.start * context..][..context]);
         let z = self.encode_spans(stretch, &spans)?;
@@ -157,8 +161,10 @@ impl Skills {
 
     /// The held-out stretches that the file keeps.
     pub fn held_out(&self) -> Vec<Stretch> {
-        let (description, width) = (&self.description, self.description.columns.len());
-        let (mut poses, mut contexts) = (&self.kept[..], &self.kept_contexts[..]);
+        let description = &self.description;
+        let width = self.description.columns.len();
+        let mut poses = &self.kept[..];
+        let mut contexts = &self.kept_contexts[..];
         let take = |rows: &usize| {
             let poses = description.denormalised(poses.split_off(..rows * width)?);
             let before = match contexts.split_off(..rows * description.architecture.context(width)) {
@@ -191,7 +197,9 @@ impl Skills {
         }
         let (prior, own) =
             self.prior.as_ref().zip(self.description.prior.as_ref()).context("these skills have no prior")?;
-        let (width, seen, mut inputs) = (self.description.columns.len(), own.observations.len(), Vec::new());
+        let width = self.description.columns.len();
+        let seen = own.observations.len();
+        let mut inputs = Vec::new();
         for (row, pose) in self
             .description
             .without_ignored_pose(self.description.normalised(poses), width)

@@ -273,7 +273,8 @@ impl Skills {
 
     /// Makes `config` tell the truth about this decoder.
     pub fn describe_in(&self, config: &mut SkillsConfig) {
-        let (space, architecture) = (self.description.space(), &self.description.architecture);
+        let space = self.description.space();
+        let architecture = &self.description.architecture;
         let &Architecture { length, latent, width, layers, min_length, .. } = architecture;
         config.encoder =
             Some(FrozenEncoder::of(self.description.estimator.as_ref().map(|estimator| estimator.form)));

@@ -53,7 +53,8 @@ impl Prior {
         seed: u64,
         device: &Device,
     ) -> Result<Self> {
-        let (width, seen) = (skills.architecture.width, own.observations.len());
+        let width = skills.architecture.width;
+        let seen = own.observations.len();
         ensure!(
             own.mean.len() == seen && own.scale.len() == seen,
             "the prior's normalisation does not fit it"

@@ -55,7 +55,8 @@ impl FrameEncoder {
         frames: &[&[u8]],
         mut augmentation: Option<(Augmentation, &mut Stream)>,
     ) -> Result<Vec<Tensor>> {
-        let (mut features, mut first) = (Vec::new(), 0);
+        let mut features = Vec::new();
+        let mut first = 0;
         for (shape, encoder) in &self.encoders {
             let size = shape.iter().product();
             let images = Vec::from_iter(frames.iter().map(|frame| &frame[first..][..size]));
@@ -106,7 +107,8 @@ impl ImageEncoder {
             let first = Convolution::new(from, to, KEEPING, Activation::None, vb.pp("input"))?;
             Ok(Stage::Residual(first, vec![block("first")?, block("second")?]))
         };
-        let ([height, width, channels], last) = (shape, CHANNELS[CHANNELS.len() - 1]);
+        let [height, width, channels] = shape;
+        let last = CHANNELS[CHANNELS.len() - 1];
         let pairs = [channels].into_iter().chain(CHANNELS).zip(CHANNELS);
         let mut stages = pairs.enumerate().map(stage).collect::<Result<Vec<_>>>()?;
         let mut inputs = height.div_ceil(8) * width.div_ceil(8) * last;

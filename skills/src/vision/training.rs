@@ -154,7 +154,8 @@ impl Frames {
     /// A state's error is in its own units, and any other in its target's deviations.
     fn errors(&self, model: &(Layers, Vec<Term>), columns: &[String]) -> Result<Vec<(String, f32)>> {
         let rows = evenly(self.frames.len() - self.held_out..self.frames.len());
-        let (mut squares, mut errors) = (vec![Vec::new(); model.1.len()], Vec::new());
+        let mut squares = vec![Vec::new(); model.1.len()];
+        let mut errors = Vec::new();
         for batch in rows.chunks(BATCH) {
             for (all, [found, wanted]) in squares.iter_mut().zip(self.predict(model, batch, None)?) {
                 all.push((found.detach() - wanted)?.sqr()?);
@@ -192,15 +193,16 @@ impl Estimator {
                 (0..config.encoder_features).map(|index| format!("feature{index}")).collect()
             }
         };
-        let (images, mean, scale) =
-            (frames.images.clone(), vec![0.0; columns.len()], vec![1.0; columns.len()]);
+        let images = frames.images.clone();
+        let mean = vec![0.0; columns.len()];
+        let scale = vec![1.0; columns.len()];
         let mut description = EstimatorDescription { form, images, columns, mean, scale, errors: Vec::new() };
         let (parameters, model) = Parameters::build(seed, device, |vb| {
             Ok((Layers::new(&description, &vb)?, frames.terms(description.columns.len(), vb.pp("heads"))?))
         })?;
 
-        let (mut stream, training) =
-            (Stream::new(seed, "estimator", 0), frames.frames.len() - frames.held_out);
+        let mut stream = Stream::new(seed, "estimator", 0);
+        let training = frames.frames.len() - frames.held_out;
         let data = sha256_of_parts(
             evenly(0..frames.frames.len())
                 .into_iter()
@@ -224,7 +226,8 @@ impl Estimator {
         if let [Term::State(state)] = &model.1[..] {
             (description.mean, description.scale) = (state.mean.to_vec(), state.scale.to_vec());
         }
-        let (estimator, mut weights) = (Self::new(&description, seed, device)?, parameters.save()?);
+        let estimator = Self::new(&description, seed, device)?;
+        let mut weights = parameters.save()?;
         weights.0.retain(|name, _| !name.starts_with("heads."));
         estimator.parameters.load(&weights)?;
         Ok(estimator)

@@ -73,8 +73,8 @@ impl Verdict {
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (Score { episodes, success, mean_return, skills_used, .. }, Self { task, split, agent, .. }) =
-            (self.score, self);
+        let Score { episodes, success, mean_return, skills_used, .. } = self.score;
+        let Self { task, split, agent, .. } = self;
         let physics = self.physics.map_or("its own".to_owned(), physics_name);
         if let Some(score) = self.score.score {
             let error =
@@ -130,22 +130,27 @@ impl Judge {
     }
 
     pub fn judge(&mut self, actor: &Actor, checkpoint: Option<(&Path, Counters)>) -> Result<Verdict> {
-        let (eval, task) = (&actor.config.eval, &actor.task);
+        let eval = &actor.config.eval;
+        let task = &actor.task;
         if eval.videos > 0 {
             task.check_can_render()?;
         }
         let mut recorder =
             self.record.as_ref().map(|_| Recorder::new(task, eval.episodes, "--episodes")).transpose()?;
-        let (mut rollouts, mut agent) = (Rollouts::new(task), actor.agent()?);
+        let mut rollouts = Rollouts::new(task);
+        let mut agent = actor.agent()?;
         rollouts.traced = recorder.is_some() || eval.videos > 0;
-        let (mut tally, mut extremes) = (Tally::default(), Vec::new());
-        let (set, mut by_member) = (&task.spec().members, BTreeMap::<usize, Tally>::new());
-        let (mut rows, width) =
-            (csv::Writer::from_writer(Vec::new()), COLUMNS.len() - usize::from(set.names.is_empty()));
+        let mut tally = Tally::default();
+        let mut extremes = Vec::new();
+        let set = &task.spec().members;
+        let mut by_member = BTreeMap::<usize, Tally>::new();
+        let mut rows = csv::Writer::from_writer(Vec::new());
+        let width = COLUMNS.len() - usize::from(set.names.is_empty());
         rows.write_record(&COLUMNS[..width])?;
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
-            let (number, member) = (episode.placement.episode, set.of(episode.placement));
+            let number = episode.placement.episode;
+            let member = set.of(episode.placement);
             rows.write_record(&row(&episode, member.map_or("", |member| &set.names[member]))[..width])?;
             tally.add(&episode);
             member.into_iter().for_each(|member| by_member.entry(member).or_default().add(&episode));
@@ -237,7 +242,8 @@ impl Judge {
     }
 
     fn film(&mut self, actor: &Actor, extremes: &[Episode], stem: &str, verdict: &Verdict) -> Result<()> {
-        let (task, count) = (&actor.task, actor.config.eval.videos);
+        let task = &actor.task;
+        let count = actor.config.eval.videos;
         if count == 0 {
             return Ok(());
         }
@@ -251,10 +257,8 @@ impl Judge {
             .zip(1..)
             .map(|(episode, rank)| (episode, format!("worst-{rank}")));
         for (episode, name) in best.chain(worst) {
-            let (frames, rate) = (
-                Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut self.log)?,
-                task.spec().rate_hz,
-            );
+            let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut self.log)?;
+            let rate = task.spec().rate_hz;
             let path = self.folder.join(format!("{stem}-{name}.gif"));
             write_video(&path, &frames, rate)?;
             events.video(&name, verdict.trained_env_steps.unwrap_or(0), &frames, rate)?;
@@ -266,7 +270,8 @@ impl Judge {
 
 /// Names a run and the conditions of its evaluation, so that only a repeat replaces its files.
 fn label(actor: &Actor) -> Result<String> {
-    let (eval, physics) = (&actor.config.eval, physics_name(actor.config.task.physics));
+    let eval = &actor.config.eval;
+    let physics = physics_name(actor.config.task.physics);
     let conditions =
         Layer::of(&actor.config)?.only(|key| !key.name.starts_with("train.") && key.name != "eval.videos");
     let mark = sha256(format!("{}{}", conditions.to_json(), actor.origin).as_bytes());

@@ -56,7 +56,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     request.overrides.set_if_given("eval.videos", arguments.videos)?;
     let claim = |path: &PathBuf| arguments.replacing.claim_data(path, &["hdf5", "h5"], &[]);
     let _claim = arguments.record.as_ref().map(claim).transpose()?;
-    let (device, path) = (arguments.machine.start()?, request.path.clone().unwrap_or_default());
+    let device = arguments.machine.start()?;
+    let path = request.path.clone().unwrap_or_default();
     let judge = |usual: PathBuf| Judge::new(arguments.out.clone(), usual, arguments.record.clone());
 
     if arguments.watch || arguments.every.is_some() {
@@ -103,8 +104,12 @@ fn follow(
         Err(_) if !folder.is_being_written() => None,
         watcher => Some(watcher?),
     };
-    let (every, mut log) = (arguments.every.unwrap_or(1), Log::default());
-    let (mut verdicts, mut seen, mut next, mut passed_over) = (Vec::new(), 0, 0, None);
+    let every = arguments.every.unwrap_or(1);
+    let mut log = Log::default();
+    let mut verdicts = Vec::new();
+    let mut seen = 0;
+    let mut next = 0;
+    let mut passed_over = None;
     let mut evaluate = |count: u64, checkpoint| {
         let actor = Actor::policy(&checkpoint, request, device)?;
         let counters = checkpoint.header.standing.counters;

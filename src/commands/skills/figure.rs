@@ -75,7 +75,8 @@ impl Figure<'_> {
     }
 
     fn reconstructions(&self) -> Section {
-        let (diagnostics, stretches) = (self.diagnostics, &self.diagnostics.rebuilt);
+        let diagnostics = self.diagnostics;
+        let stretches = &self.diagnostics.rebuilt;
         let plot = |(index, rank): (usize, &str)| {
             let stretch @ Rebuilt { truth, decoded, spans, .. } = &stretches[index];
             let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
@@ -127,8 +128,10 @@ impl Figure<'_> {
     }
 
     fn latent_space(&self) -> Section {
-        let (latents, has_data) = (&self.diagnostics.latents, !self.diagnostics.rebuilt.is_empty());
-        let (across, up) = (latents.sweeps[0].latent, latents.sweeps.get(1).map(|sweep| sweep.latent));
+        let latents = &self.diagnostics.latents;
+        let has_data = !self.diagnostics.rebuilt.is_empty();
+        let across = latents.sweeps[0].latent;
+        let up = latents.sweeps.get(1).map(|sweep| sweep.latent);
         let dot = |(z, rank): &(Vec<f32>, f32)| {
             let point = (z[across].into(), up.map_or(*rank, |up| z[up]).into());
             (Mark::Dots(vec![point]), MarkStyle::Ramp((rank * 5.0) as usize))
@@ -162,7 +165,8 @@ impl Figure<'_> {
 
     /// The lengths of the skills, or if they have one length, the error along them.
     fn steps(&self) -> Plot {
-        let (diagnostics, architecture) = (self.diagnostics, &self.skills.architecture);
+        let diagnostics = self.diagnostics;
+        let architecture = &self.skills.architecture;
         let Some(shortest) = architecture.min_length else {
             let error = |step: usize| {
                 ((step + 1) as f64, diagnostics.error(&diagnostics.rebuilt, |other| other == step))

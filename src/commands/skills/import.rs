@@ -69,7 +69,9 @@ fn parse_activation(text: &str) -> Result<Nonlinearity, serde_json::Error> {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (file, out, rate) = (&arguments.file, &arguments.out, &arguments.rate);
+    let file = &arguments.file;
+    let out = &arguments.out;
+    let rate = &arguments.rate;
     let _claim = arguments.replacing.claim_data(out, &["safetensors"], std::slice::from_ref(file))?;
     ensure!((0.01..=10_000.0).contains(rate), "--rate is {rate}. Give 0.01 to 10000 poses a second");
     let import = Import {

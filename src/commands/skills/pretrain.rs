@@ -59,10 +59,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let _claim = arguments.replacing.claim_data(&arguments.out, &["safetensors"], &config.skills.demos)?;
 
-    let (device, mut log) = (arguments.machine.start()?, Log::default());
+    let device = arguments.machine.start()?;
+    let mut log = Log::default();
     let config = config.fitted_to_data(&mut log)?;
     let mut gathered = gather(&config, false, &mut log, &StopRequest::default())?;
-    let (progress, stop) = (Progress::beside(&arguments.out), StopRequest::listen()?);
+    let progress = Progress::beside(&arguments.out);
+    let stop = StopRequest::listen()?;
     let skills = pretrain_skills(&config, &mut gathered, progress.clone(), &device, &mut log, &stop)
         .map_err(|error| match stop.check() {
             Err(cause) => error.context(format!("{cause}. Repeat the command to continue")),
@@ -70,7 +72,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         })?;
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
     let _ = std::fs::remove_file(progress);
-    let (sources, out) = (&skills.description.sources, arguments.out.display().to_string());
+    let sources = &skills.description.sources;
+    let out = arguments.out.display().to_string();
     let lines: Vec<_> = sources.iter().map(describe_source).chain([format!("wrote {out}")]).collect();
     let mut object = serde_json::to_value(&skills.description)?;
     object["held_out_error_rad"] = pooled_error(sources);

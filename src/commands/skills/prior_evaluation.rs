@@ -76,7 +76,8 @@ impl PriorEvaluation {
 
     /// The first sampled episodes, one after another.
     pub fn film(&self, path: &Path) -> Result<()> {
-        let (task, mut frames) = (self.trainer.task(), Vec::new());
+        let task = self.trainer.task();
+        let mut frames = Vec::new();
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
         let placements: Vec<_> =

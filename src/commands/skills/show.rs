@@ -47,12 +47,14 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let (paths, words) = paths_and_settings(arguments.words);
     let chosen = preset_or_file(arguments.config.as_deref())?.under(&Layer::from_words(&words)?);
-    let (config, has_task) = (Config::new(&chosen)?, chosen.0.contains_key("task.name"));
+    let config = Config::new(&chosen)?;
+    let has_task = chosen.0.contains_key("task.name");
     ensure!(
         has_task || (arguments.video.is_none() && config.skills.map.is_empty()),
         "--video and skills.map need a robot. Add task.name=NAME"
     );
-    let (out, mut log) = (&arguments.out, Log::default());
+    let out = &arguments.out;
+    let mut log = Log::default();
     check_chart_path(out)?;
     let video_was_named = arguments.video.is_some();
     let video = has_task.then(|| arguments.video.unwrap_or_else(|| out.with_extension("gif")));
@@ -84,7 +86,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     redrawable(out);
 
     let mut lines: Vec<_> = description.sources.iter().map(describe_source).collect();
-    let (stretches, sweeps) = (&diagnostics.rebuilt, &diagnostics.latents.sweeps);
+    let stretches = &diagnostics.rebuilt;
+    let sweeps = &diagnostics.latents.sweeps;
     let error = (!stretches.is_empty()).then(|| diagnostics.error(stretches, |_| true));
     let lengths: Vec<_> =
         stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
@@ -146,7 +149,9 @@ fn load(
     let paths = paths.iter().map(PathBuf::from);
     // The task's model turns joint angles into hand poses, and its actions into targets.
     let sources = if skills.space() == Space::Hands || skills.architecture.conditioned && paths.len() > 0 {
-        let (demos, space, scripted) = (paths.collect(), skills.space(), Some(0));
+        let demos = paths.collect();
+        let space = skills.space();
+        let scripted = Some(0);
         let condition = (!skills.architecture.observations.is_empty()).then_some(Condition::Observation);
         let learn = config.skills.learn;
         let wanted = SkillsConfig {

@@ -175,8 +175,10 @@ impl Session {
         if self.playing.ending.is_some() {
             return Ok(false);
         }
-        let (rest, settling_steps) = (self.steps_in(PREVIEW_REST), self.steps_in(SETTLING));
-        let (spec, Episode { observation, states, .. }) = (self.task.spec(), &self.playing);
+        let rest = self.steps_in(PREVIEW_REST);
+        let settling_steps = self.steps_in(SETTLING);
+        let spec = self.task.spec();
+        let Episode { observation, states, .. } = &self.playing;
         let mut action = vec![0.0; spec.actions.len()];
         self.environment.measure_pose(&mut action);
         let chosen = match (&mut self.mode, &mut self.policy, &mut self.sliders) {

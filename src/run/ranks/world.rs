@@ -27,7 +27,8 @@ impl Ranks for World {
     }
 
     fn broadcast(&self, bytes: &mut Vec<u8>) {
-        let (world, mut length) = (SimpleCommunicator::world(), bytes.len() as u64);
+        let world = SimpleCommunicator::world();
+        let mut length = bytes.len() as u64;
         world.process_at_rank(0).broadcast_into(&mut length);
         bytes.resize(length as usize, 0);
         // Open MPI takes the address of an empty vector for MPI_IN_PLACE.

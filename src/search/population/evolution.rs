@@ -74,10 +74,8 @@ impl Gene {
                     bail!("only the learner's numbers can mutate, but for its batch, and reward.TERM")
                 };
                 let usual = Layer::of(config)?.0[&*key.name].as_f64().or(first.map(|first| first.low));
-                let (usual, is_whole) = (
-                    usual.context("it is not set. Give it a value")?,
-                    matches!(key.kind, Kind::Whole { .. }),
-                );
+                let usual = usual.context("it is not set. Give it a value")?;
+                let is_whole = matches!(key.kind, Kind::Whole { .. });
                 Self { name: key.name.clone(), usual, first, bounds: [*low, *high], is_whole }
             }
         };
@@ -113,7 +111,8 @@ impl Gene {
 
 /// The settings that these values stand for. `weights` are the base's own `task.weights`.
 pub fn settings(genes: &[Gene], values: &[f64], weights: &[String]) -> Result<Layer> {
-    let (mut layer, mut weights) = (Layer::default(), weights.to_vec());
+    let mut layer = Layer::default();
+    let mut weights = weights.to_vec();
     for (gene, &value) in genes.iter().zip(values) {
         match gene.name.strip_prefix(REWARD) {
             Some(term) => weights.push(format!("{term}={value}")),
@@ -148,8 +147,8 @@ pub fn ranked(members: &[Member]) -> Vec<usize> {
 
 /// The worst `share` each copy one of as many best, if that did better, and mutate. The rest go on.
 pub fn next_generation(genes: &[Gene], members: &[Member], share: f64, stream: &mut Stream) -> Vec<Member> {
-    let (order, count) =
-        (ranked(members), ((share * members.len() as f64).ceil() as usize).min(members.len() / 2));
+    let order = ranked(members);
+    let count = ((share * members.len() as f64).ceil() as usize).min(members.len() / 2);
     let mut next: Vec<_> = members
         .iter()
         .zip(0..)
@@ -177,12 +176,14 @@ mod tests {
         let config = Config::new(&Layer::default()).unwrap();
         let genes = ["learner.discount=0.01:0.99", "learner.epochs", "reward.lift"]
             .map(|word| Gene::parse(word, &config).unwrap());
-        let (mut members, mut stream) = (founders(&genes, 8, 0), Stream::new(0, "test", 0));
+        let mut members = founders(&genes, 8, 0);
+        let mut stream = Stream::new(0, "test", 0);
         assert_eq!(members[0].values[1..], [4.0, 1.0]);
         for _ in 0..200 {
             members.iter_mut().for_each(|member| member.score = Some([0.0, stream.normal().into()]));
             members[3].score = None;
-            let (order, next) = (ranked(&members), next_generation(&genes, &members, 0.25, &mut stream));
+            let order = ranked(&members);
+            let next = next_generation(&genes, &members, 0.25, &mut stream);
             assert!(
                 order[7] == 3 && order[6..].iter().all(|&loser| order[..2].contains(&next[loser].parent))
             );

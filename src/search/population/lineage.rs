@@ -10,7 +10,8 @@ use super::evolution::{Member, ranked};
 impl Population {
     /// Writes `lineage.csv`, and the figure as `lineage.png` and `lineage.pdf`.
     pub fn write_lineage(&self) -> Result<()> {
-        let (history, file) = (&self.history, |name: &str| self.folder.path.join(name));
+        let history = &self.history;
+        let file = |name: &str| self.folder.path.join(name);
         // A task with no notion of success ranks by a 0 in its place, which is no result.
         let has_success = self.summary(ranked(self.latest())[0])?.success.is_some();
         let names = history.rules.genes.iter().map(|gene| &*gene.name);
@@ -50,7 +51,8 @@ impl Population {
         plots.push(self.plot("Return on val", |member| Some(member.score?[1])));
         for (index, gene) in self.history.rules.genes.iter().enumerate() {
             let values = || self.history.generations.iter().flatten().map(|member| member.values[index]);
-            let (least, most) = (values().fold(f64::MAX, f64::min), values().fold(0.0, f64::max));
+            let least = values().fold(f64::MAX, f64::min);
+            let most = values().fold(0.0, f64::max);
             let is_wide = least > 0.0 && most > 10.0 * least;
             let plot = self.plot(&gene.name, |member| {
                 Some(if is_wide { member.values[index].log10() } else { member.values[index] })
@@ -77,7 +79,8 @@ impl Population {
                 read(&generations[generation][index])?,
             ))
         };
-        let (mut heir, mut ancestors) = (ranked(self.latest())[0], Vec::new());
+        let mut heir = ranked(self.latest())[0];
+        let mut ancestors = Vec::new();
         for generation in (0..generations.len()).rev() {
             ancestors.extend(point(generation, heir));
             heir = generations[generation][heir].parent;

@@ -121,7 +121,8 @@ impl Population {
                 continue;
             }
             let (path, _) = last(index)?;
-            let (mut own, (_, parent)) = (Checkpoint::read(&path)?, last(member.parent)?);
+            let mut own = Checkpoint::read(&path)?;
+            let (_, parent) = last(member.parent)?;
             own.take_state_of(parent);
             own.write(&path)?;
         }
@@ -136,7 +137,8 @@ impl Population {
         stop: &StopRequest,
     ) -> Result<()> {
         let job = |(index, member): (usize, &Member)| {
-            let (folder, rules) = (self.member(index), &self.history.rules);
+            let folder = self.member(index);
+            let rules = &self.history.rules;
             let mut chosen = settings(&rules.genes, &member.values, &config.task.weights)?;
             chosen.set("train.episodes", self.episodes_done())?;
             let flag = if folder.holds_a_run() {
@@ -182,7 +184,8 @@ impl Population {
                 }
             }
         }
-        let (best, episodes) = (ranked(&members)[0], self.episodes_done());
+        let best = ranked(&members)[0];
+        let episodes = self.episodes_done();
         note(&format!(
             "after {episodes} episodes each: member {best} leads with {}",
             outcome(&self.summary(best)?)

@@ -33,7 +33,8 @@ impl Interval {
     }
 
     pub fn draw(self, stream: &mut Stream) -> f64 {
-        let (Self { low, high, .. }, share) = (self, f64::from(stream.uniform()));
+        let Self { low, high, .. } = self;
+        let share = f64::from(stream.uniform());
         let value =
             if self.is_logarithmic { low * (high / low).powf(share) } else { low + (high - low) * share };
         short(value).clamp(low, high)
@@ -70,7 +71,8 @@ pub fn points(grid: &[String], random: &[String], samples: usize, seed: u64) -> 
             words.iter().map(|word| axis(word, flag == "random").with_context(|| format!("--{flag} {word}")));
         axes.collect::<Result<Vec<_>>>()
     };
-    let (grid, random) = (read(grid, "grid")?, read(random, "random")?);
+    let grid = read(grid, "grid")?;
+    let random = read(random, "random")?;
     let keys: Vec<_> = grid.iter().chain(&random).map(|(key, _)| &key.name).collect();
     if let Some(index) = (0..keys.len()).find(|&index| keys[..index].contains(&keys[index])) {
         bail!("{} is varied twice. Give all its values in one flag", keys[index]);

@@ -37,7 +37,8 @@ fn over_seeds(values: &[f64], mean: f64) -> Option<f64> {
 /// `over_episodes` gives how far it reaches below and above a mean.
 fn estimate(values: &[f64], over_episodes: impl Fn(f64) -> Option<[f64; 2]>) -> Estimate {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
-    let (seeds, episodes) = (over_seeds(values, mean), over_episodes(mean));
+    let seeds = over_seeds(values, mean);
+    let episodes = over_episodes(mean);
     let [below, above] = episodes.unwrap_or_default().map(|reach| reach.hypot(seeds.unwrap_or(0.0)));
     // Values that happen to agree say nothing of their noise.
     Estimate { mean, interval: Some([mean - below, mean + above]).filter(|[low, high]| low < high) }

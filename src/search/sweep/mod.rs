@@ -157,7 +157,8 @@ impl Sweep {
     }
 
     fn train_and_test(&self, job: usize, device: &Device) -> Result<()> {
-        let (folder, none) = (self.run_folder(job), Layer::default());
+        let folder = self.run_folder(job);
+        let none = Layer::default();
         let mut run = if folder.holds_a_run() {
             resume(&folder.0, &none, device)?
         } else {

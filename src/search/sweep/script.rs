@@ -61,8 +61,8 @@ impl Sweep {
             0 => ("%a".to_owned(), "$SLURM_ARRAY_TASK_ID".to_owned()),
             array => (format!("{array}%3a"), format!("$(({} + SLURM_ARRAY_TASK_ID))", array * ARRAY_SIZE)),
         };
-        let (threads, at_once) =
-            (packing.threads, packing.jobs.map_or(String::new(), |count| format!("%{count}")));
+        let threads = packing.threads;
+        let at_once = packing.jobs.map_or(String::new(), |count| format!("%{count}"));
         let ours = format!(
             "--job-name=zpolicy --array={}{at_once} --cpus-per-task={threads} --output=logs/{log}.txt --open-mode=append \
              --requeue --signal=B:USR1@90",

@@ -74,7 +74,8 @@ fn find_holds(moments: &[Moment], hand: usize, tuning: Tuning) -> impl Iterator<
             let gone =
                 |moment: &Moment| moment.objects[object].position.distance(first.objects[object].position);
             let settled = later.iter().position(|moment| gone(moment) > CARRIED * tuning.scale)?;
-            let (before, after) = (grasp(&moments[rows.start + settled]), grasp(&later[settled]));
+            let before = grasp(&moments[rows.start + settled]);
+            let after = grasp(&later[settled]);
             let kept = if tuning.has_fixed_jaw { grasp(first) } else { after };
             (before.position.distance(after.position) < SLIP * tuning.scale).then_some((object, kept))
         })?;
@@ -83,11 +84,13 @@ fn find_holds(moments: &[Moment], hand: usize, tuning: Tuning) -> impl Iterator<
 }
 
 fn carry(moments: &[Moment], holds: &[Hold], scale: f32) -> Carry {
-    let (object, first) = (holds[0].object, holds[0].rows.start);
+    let object = holds[0].object;
+    let first = holds[0].rows.start;
     let end = holds.iter().map(|hold| hold.rows.end).fold(first, usize::max);
     let mut grasps = vec![None; moments[first].hands.len()];
     holds.iter().for_each(|hold| grasps[hold.hand] = Some(hold.grasp));
-    let (from, last) = (moments[first].objects[object], &moments[end - 1].objects);
+    let from = moments[first].objects[object];
+    let last = &moments[end - 1].objects;
     let heights =
         moments[first..end].iter().map(|moment| moment.objects[object].position.z - from.position.z);
 

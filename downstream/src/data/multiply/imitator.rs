@@ -56,12 +56,14 @@ pub struct Imitator {
 
 impl Imitator {
     pub fn new(task: &Task, carries: &[Carry], style: Style, stream: Stream) -> Result<Self> {
-        let (spec, seconds) = (task.spec(), carries.iter().map(route::duration).sum::<f32>());
+        let spec = task.spec();
+        let seconds = carries.iter().map(route::duration).sum::<f32>();
         let pace = (spec.rate_hz as f32 * style.tuning.time).min(BUSY_SHARE * spec.horizon as f32 / seconds);
         let stages =
             carries.iter().flat_map(|carry| [Stage::Take(carry.clone()), Stage::Deliver(carry.clone())]);
         let (moves, hands, steps, reference, errors) = Default::default();
-        let (scene, stages) = (Scene::new(task)?, stages.collect());
+        let scene = Scene::new(task)?;
+        let stages = stages.collect();
         Ok(Self { scene, style, stream, pace, stages, moves, hands, steps, reference, errors })
     }
 

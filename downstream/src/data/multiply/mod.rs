@@ -99,7 +99,8 @@ pub fn multiply(
 
 /// The carries of each episode that has some.
 fn study(task: &Task, source: &Demonstrations, tuning: Tuning) -> Result<Vec<Vec<Carry>>> {
-    let (mut scene, mut shown) = (Scene::new(task)?, Vec::new());
+    let mut scene = Scene::new(task)?;
+    let mut shown = Vec::new();
     for episode in &source.episodes {
         let carries = find_carries(&scene.moments(task, source, episode)?, task.spec().rate_hz, tuning);
         shown.extend(Some(carries).filter(|carries| !carries.is_empty()));
@@ -133,7 +134,8 @@ impl<'t> Trials<'t> {
     /// The recipes that work, the most forgiving first. Nearly every episode then comes from that one,
     /// and a learner has no two ways to average.
     fn best_recipes<'a>(&mut self, shown: &'a [Vec<Carry>]) -> Result<Vec<Recipe<'a>>> {
-        let (numbers, mut scored): (Vec<_>, _) = ((0..TRIAL_EPISODES).collect(), Vec::new());
+        let numbers: Vec<_> = (0..TRIAL_EPISODES).collect();
+        let mut scored = Vec::new();
         for is_tidy in [true, false] {
             for carries in shown {
                 let episodes = self.run((carries, is_tidy), SCATTER, "audition", &numbers)?;

@@ -95,7 +95,8 @@ pub fn take(
 /// Plans the moves from the grasp to the carry's end. The hands keep their places on the object, so two of
 /// them do not pull against each other.
 pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) -> Vec<Move> {
-    let (from, scale) = (objects[carry.object], style.tuning.scale);
+    let from = objects[carry.object];
+    let scale = style.tuning.scale;
     let holding: Vec<_> =
         carry.grasps.iter().zip(hands).map(|(grasp, &hand)| grasp.and(Some(hand))).collect();
     let bring = |to: Frame| each(&holding, |hand| to * from.inverse() * hand);

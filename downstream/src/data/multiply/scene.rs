@@ -27,7 +27,8 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(task: &Task) -> Result<Self> {
-        let (kinematics, spec) = (task.hands()?, task.spec());
+        let kinematics = task.hands()?;
+        let spec = task.spec();
         let grippers: Vec<_> = kinematics.traits().iter().map(|hand| hand.gripper).collect();
         let names = task.position_names().into_iter().enumerate();
         // A state starts with the time.
@@ -69,20 +70,23 @@ impl Scene {
         episode: &Demonstration,
     ) -> Result<Vec<Moment>> {
         let find = |action: &ActionColumn| {
-            let (name, task) = (&action.name, &task.spec().name);
+            let name = &action.name;
+            let task = &task.spec().name;
             source.column_index(name).with_context(|| format!("they are for another robot: they lack {name} of {task}. Set task.name to the task that they show"))
         };
         let columns = task.spec().actions.iter().map(find).collect::<Result<Vec<_>>>()?;
         let states = poses_in_task(task, source, episode)?.with_context(|| {
             let mut missing = task.position_names();
             missing.retain(|name| source.column_index(name).is_none());
-            let (task, missing) = (&task.spec().name, missing.join(", "));
+            let task = &task.spec().name;
+            let missing = missing.join(", ");
             format!("they lack the positions {missing} of {task}. Set task.name to the task that they show")
         })?;
         let moments = states.into_iter().zip(episode.values.rows()).map(|((snapshot, goal_holds), row)| {
             let pose: Vec<_> = columns.iter().map(|&column| row[column]).collect();
             let closed = self.grippers.iter().map(|slot| slot.is_some_and(|slot| pose[slot] < 0.5)).collect();
-            let (objects, loose) = (self.objects_in(&snapshot.state)?, self.objects.len());
+            let objects = self.objects_in(&snapshot.state)?;
+            let loose = self.objects.len();
             Ok(Moment { hands: self.hands(&pose), closed, objects, loose, goal_holds })
         });
         moments.collect()

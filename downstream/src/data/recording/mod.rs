@@ -81,10 +81,11 @@ impl Recorder {
             episodes * task.spec().horizon * frame <= MAX_PICTURE_BYTES,
             "a recording holds up to 2 GiB of pictures. Lower {flag}, task.horizon or task.image_size"
         );
-        let (mut config, mut xml) =
-            (task.config().clone(), task.can().model.then(|| task.xml()).transpose()?);
+        let mut config = task.config().clone();
+        let mut xml = task.can().model.then(|| task.xml()).transpose()?;
         config.arguments = config.arguments.iter().map(|word| without_folders(word)).collect();
-        let (files, mut archives) = (task.config().archives()?, BTreeMap::new());
+        let files = task.config().archives()?;
+        let mut archives = BTreeMap::new();
         for name in config.tasks_mut() {
             if let Some((stem, archive)) = files.get(name) {
                 *name = format!("{stem}.zip");
@@ -181,7 +182,8 @@ impl Recorder {
 
     /// Writes all the episodes so far, and consumes them one by one to save memory.
     pub fn write(mut self, path: &Path) -> Result<()> {
-        let (steps, takes) = (self.steps(), std::mem::take(&mut self.takes));
+        let steps = self.steps();
+        let takes = std::mem::take(&mut self.takes);
         self.write_takes(path, steps, takes.into_iter())
     }
 
@@ -196,7 +198,8 @@ impl Recorder {
         steps: usize,
         takes: impl Iterator<Item = impl Borrow<Take>>,
     ) -> Result<()> {
-        let (mut file, spec) = (FileBuilder::new(), self.task.spec());
+        let mut file = FileBuilder::new();
+        let spec = self.task.spec();
         let mut arguments = json!({
             "env_name": spec.name,
             "type": GYM_TYPE,
@@ -229,7 +232,8 @@ impl Recorder {
     }
 
     fn with_take(&self, mut demo: GroupBuilder, take: &Take) -> FinishedGroup {
-        let (spec, rows) = (self.task.spec(), take.rewards.len());
+        let spec = self.task.spec();
+        let rows = take.rewards.len();
         demo.set_attr("num_samples", AttrValue::I64(rows as i64));
         if let Some(xml) = &self.xml {
             demo.set_attr("model_file", AttrValue::VarLenString(xml.clone()));
@@ -264,9 +268,11 @@ impl Recorder {
         demo.create_dataset("actions").with_f32_data(&take.actions).with_shape(&shape(rows, &take.actions));
         demo.create_dataset("rewards").with_f32_data(&take.rewards);
         demo.create_dataset("dones").with_i64_data(&dones);
-        let (size, seen) = (spec.observation_size(), &take.observations);
+        let size = spec.observation_size();
+        let seen = &take.observations;
         for (name, values) in [("obs", &seen[..rows * size]), ("next_obs", &seen[size..])] {
-            let (mut group, mut first) = (demo.create_group(name), 0);
+            let mut group = demo.create_group(name);
+            let mut first = 0;
             for image in self.task.images().iter().filter(|_| name == "obs" && !take.frames.is_empty()) {
                 let pixels = Vec::from_iter(
                     take.frames

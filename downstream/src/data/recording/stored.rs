@@ -61,7 +61,8 @@ impl Recording {
     /// Returns the stored state before each step, and whether the task succeeds in it. The last has the
     /// episode's own success.
     pub fn states(&self, task: &Task, episode: &str) -> Result<Vec<(Snapshot, bool)>> {
-        let (start, states) = (self.start(episode)?, self.array::<f64>(episode, "states")?);
+        let start = self.start(episode)?;
+        let states = self.array::<f64>(episode, "states")?;
         // The time comes before the positions.
         let positions = |state: &[f64]| Vec::from_iter(state[1..].iter().map(|&value| value as f32));
         let rows = Vec::from_iter(states.chunks_exact(task.flat_state_size()).map(positions));
@@ -90,8 +91,10 @@ impl Recording {
         let seed = group.and_then(|group| group.attribute(SEED)?.read_scalar::<i64>());
         let start =
             Start::Seed(seed.with_context(|| format!("cannot read the seed of {episode}"))?.try_into()?);
-        let (stored, rewards) = (self.array(episode, "actions")?, self.array::<f32>(episode, "rewards")?);
-        let (rows, size) = (rewards.len(), spec.observation_size());
+        let stored = self.array(episode, "actions")?;
+        let rewards = self.array::<f32>(episode, "rewards")?;
+        let rows = rewards.len();
+        let size = spec.observation_size();
         let has_changed = |name: &str| {
             format!(
                 "{name} of {episode} does not fit {}. Use the version of the task that made it",

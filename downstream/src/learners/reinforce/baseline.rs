@@ -106,7 +106,8 @@ impl Stateful for Baseline {
 /// Leaving an episode out of its own baseline keeps the gradient unbiased. An episode that alone
 /// reached a skill has nothing to be compared with, and gets 0.
 fn less_mean_of_others(padded: &PaddedBatch, mut values: Vec<f32>) -> Vec<f32> {
-    let (totals, rows) = (padded.totals(|cell| values[cell]), padded.cells.chunks(padded.episodes));
+    let totals = padded.totals(|cell| values[cell]);
+    let rows = padded.cells.chunks(padded.episodes);
     for ((values, cells), [sum, count]) in values.chunks_mut(padded.episodes).zip(rows).zip(totals) {
         for (value, cell) in values.iter_mut().zip(cells) {
             *value =
@@ -134,7 +135,8 @@ fn subtract(
     inputs: &Tensor,
     targets: [&mut Vec<f32>; 2],
 ) -> Result<(f64, Tensor)> {
-    let (cells, device) = (padded.cells.len(), inputs.device());
+    let cells = padded.cells.len();
+    let device = inputs.device();
     // How well the skill before did is the best single hint of how well the next will.
     let mut earlier =
         standardised(padded, less_mean_of_others(padded, padded.numbers(|segment| segment.reward)));

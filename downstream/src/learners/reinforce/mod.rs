@@ -93,12 +93,13 @@ impl Learner for Reinforce {
         context @ &UpdateContext { policy, batch, schedule, discount, group, .. }: &UpdateContext,
         step: usize,
     ) -> Result<Gradients> {
-        let (settings, device) = (&self.settings, policy.device());
+        let settings = &self.settings;
+        let device = policy.device();
         let padded = PaddedBatch::new(&batch.episodes, device).shared_by(group);
         let (inputs, heads) = padded.forward(policy, Some(&mut context.augmenting(step)))?;
         let z = heads.z.score(&padded.vectors(|choice| &choice.z)?)?;
-        let (stop, kl) =
-            (stop_head(&heads.stop_logits, &padded.stops()?)?, schedule.divergence(&heads.z, &z, &inputs)?);
+        let stop = stop_head(&heads.stop_logits, &padded.stops()?)?;
+        let kl = schedule.divergence(&heads.z, &z, &inputs)?;
 
         let returns: Vec<_> = batch.episodes.iter().map(|episode| discount.returns(episode)).collect();
         let returns = to_host(&padded.per_cell(|episode, skill| returns[episode][skill])?)?;

@@ -42,10 +42,8 @@ fn fill(state: &mut State, prefix: &str) {
 
 /// The script's decoder, with the published columns and no normalisation.
 fn published_skills(config: &SkillsConfig) -> Skills {
-    let (sources, config) = (
-        &[demos::read(HUMAN_LIFTS.as_ref()).unwrap()],
-        &SkillsConfig { steps: Some(0), prior_steps: 0, ..config.clone() },
-    );
+    let sources = &[demos::read(HUMAN_LIFTS.as_ref()).unwrap()];
+    let config = &SkillsConfig { steps: Some(0), prior_steps: 0, ..config.clone() };
     let job =
         Pretraining { sources, rate_hz: 10.0, typical_steps: 60, config, seed: 0, device: &Device::Cpu };
     let mut file = pretrain(&job, &mut ()).unwrap().0.to_file().unwrap();
@@ -60,8 +58,10 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
         candle_core::safetensors::load_buffer(include_bytes!("published.safetensors"), &Device::Cpu).unwrap();
     let expected: HashMap<_, _> =
         file.iter().map(|(name, tensor)| (name.as_str(), to_host(tensor).unwrap())).collect();
-    let (skills_config, config): (SkillsConfig, LearnerConfig) = (preset("skills"), preset("learner"));
-    let (skills, task) = (published_skills(&skills_config), Task::new(&TaskConfig::default()).unwrap());
+    let skills_config: SkillsConfig = preset("skills");
+    let config: LearnerConfig = preset("learner");
+    let skills = published_skills(&skills_config);
+    let task = Task::new(&TaskConfig::default()).unwrap();
     let robot = PoseSpace::new(&task, Space::Joints).unwrap().columns;
     let link = Link::new(&skills.description.columns, &robot, "Baxter", &[]).unwrap();
     let tracker = Tracker::new(inputs(task.spec()), 10.0, &skills_config);
@@ -69,14 +69,17 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let policy_config = PolicyConfig { variable_nseg: true, ..preset("policy") };
     let space = ObservationSpace { vector: 85, ..Default::default() };
     let mut policy = ZPolicy::new(&policy_config, &space, skills.latent(), 0, &Device::Cpu).unwrap();
-    let (mut weights, schedule) = (policy.parameters.save().unwrap(), config.schedule(0));
+    let mut weights = policy.parameters.save().unwrap();
+    let schedule = config.schedule(0);
     assert_eq!(schedule.adam.learning_rate, config.schedule(u64::MAX).adam.learning_rate);
     fill(&mut weights, "");
     policy.parameters.load(&weights).unwrap();
     policy.exploration = schedule.exploration as f32;
 
-    let (mut memory, mut reference) = (policy.initial_memory(1).unwrap(), [0.0; 16]);
-    let (mut found, mut segments) = (HashMap::<&str, Vec<f32>>::new(), Vec::new());
+    let mut memory = policy.initial_memory(1).unwrap();
+    let mut reference = [0.0; 16];
+    let mut found = HashMap::<&str, Vec<f32>>::new();
+    let mut segments = Vec::new();
     for (skill, observation) in expected["observations"].chunks(85).enumerate() {
         let observation = Observation { vector: observation.to_vec(), ..Default::default() };
         let heads =

@@ -78,7 +78,8 @@ fn migrate_gym_task(task: &mut Map<String, Value>, skills: &Value) {
 
 impl Checkpoint {
     pub fn new(header: &Header, trainer: &Trainer) -> Result<Self> {
-        let (skills, mut tensors) = (trainer.skills().to_file()?, trainer.save()?);
+        let skills = trainer.skills().to_file()?;
+        let mut tensors = trainer.save()?;
         tensors.nest("skills", skills.tensors);
         Ok(Self { header: header.clone(), tensors, skills_header: skills.header })
     }

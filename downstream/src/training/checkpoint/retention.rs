@@ -47,7 +47,8 @@ mod tests {
 
     /// Saves every 10 s, pruning each time, with the best score at the fourth save.
     fn kept(awaited_from: Option<u64>, era: u64) -> Vec<u64> {
-        let (retention, mut saved) = (Retention { latest: 2, milestone_seconds: 60.0 }, Vec::new());
+        let retention = Retention { latest: 2, milestone_seconds: 60.0 };
+        let mut saved = Vec::new();
         for episodes in 0..16 {
             let success = Some(if episodes == 3 { 0.9 } else { 0.5 });
             let score = Score { success, mean_return: episodes as f64, ..Score::default() };

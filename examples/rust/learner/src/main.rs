@@ -26,7 +26,8 @@ struct Ranked {
 }
 
 fn rewards_to_go(episode: &Episode) -> Vec<f32> {
-    let (mut later, mut returns) = (0.0, vec![0.0; episode.skills.len()]);
+    let mut later = 0.0;
+    let mut returns = vec![0.0; episode.skills.len()];
     for (value, skill) in returns.iter_mut().zip(&episode.skills).rev() {
         later = skill.reward + skill.discount * later;
         *value = later;

@@ -61,7 +61,9 @@ impl Task for Puck {
 
 /// Runs a trained policy in a loop of our own, as on a real robot.
 fn drive(run: &str) -> Result<()> {
-    let (mut policy, mut puck, mut successes) = (Policy::load(run, &[])?, Puck::default(), 0);
+    let mut policy = Policy::load(run, &[])?;
+    let mut puck = Puck::default();
+    let mut successes = 0;
     for seed in 0..20 {
         policy.reset();
         let mut latest = Outcome::new(puck.reset(seed)?, 0.0);

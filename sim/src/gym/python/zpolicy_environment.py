@@ -26,7 +26,8 @@ from zpolicy_worker import UnusableError
 # The vocabulary is that of the instructions at this many resets.
 SAMPLED_RESETS = 300
 # An episode that is played to find its end is given up after either of these.
-TRIAL_STEPS, TRIAL_SECONDS = 20_000, 10
+TRIAL_STEPS = 20_000
+TRIAL_SECONDS = 10
 
 
 def letterboxed(picture: Any, width: int, height: int) -> Any:
@@ -40,7 +41,8 @@ def letterboxed(picture: Any, width: int, height: int) -> Any:
         sums = numpy.add.reduceat(picture, edges[:-1], dtype=numpy.float32)
         picture = (sums / numpy.diff(edges).clip(1).astype(numpy.float32)[:, None, None]).swapaxes(0, 1)
     frame = numpy.zeros((height, width, 3), numpy.uint8)
-    top, left = (height - picture.shape[0]) // 2, (width - picture.shape[1]) // 2
+    top = (height - picture.shape[0]) // 2
+    left = (width - picture.shape[1]) // 2
     frame[top : top + picture.shape[0], left : left + picture.shape[1]] = picture.round().clip(0, 255)
     return frame
 
@@ -187,7 +189,8 @@ class Environment:
                 f"the goal in reset's info had {self.goal_size} numbers, and now has {goal.size}. "
                 f"{FIX}, or set task.goal_key=none"
             )
-        self.goal, self.goal_size = goal, goal.size
+        self.goal = goal
+        self.goal_size = goal.size
 
     def is_last_step(self) -> bool:
         return self.steps == (self.time_limit or self.chosen_horizon)

@@ -5,19 +5,24 @@ from typing import Any
 import numpy
 
 DIRECTIONS = 8
-NEAR, FAR = 1e-6, 1e3
+NEAR = 1e-6
+FAR = 1e3
 
 
 def goal_test(env: Any, goal: Any) -> dict[str, Any] | None:
     """Returns None unless `compute_reward` pays one amount in a ball around the goal, and less outside."""
-    goal, rng = numpy.asarray(goal, float), numpy.random.default_rng(0)
+    goal = numpy.asarray(goal, float)
+    rng = numpy.random.default_rng(0)
 
     def pays(direction: Any, distance: float) -> float:
         return float(env.compute_reward(goal + distance * direction, goal, {}))
 
     directions = [way / numpy.linalg.norm(way) for way in rng.normal(size=(DIRECTIONS, *goal.shape))]
     try:
-        met, missed, inside, outside = pays(directions[0], 0), pays(directions[0], FAR), NEAR, FAR
+        met = pays(directions[0], 0)
+        missed = pays(directions[0], FAR)
+        inside = NEAR
+        outside = FAR
         for _ in range(30):
             middle = (inside * outside) ** 0.5
             inside, outside = (middle, outside) if pays(directions[0], middle) == met else (inside, middle)

@@ -70,7 +70,8 @@ def call(factory: Any, given: dict[str, Any]) -> Any:
 
 def make(recipe: dict[str, Any]) -> Any:
     """With `worlds` in the recipe, it asks for a VectorEnv."""
-    name, worlds = recipe["id"], recipe["worlds"]
+    name = recipe["id"]
+    worlds = recipe["worlds"]
     chosen = keywords(recipe["arguments"])
     module, _, last = name.rpartition(":")
     mode: dict[str, Any] = {"render_mode": "rgb_array"} if recipe.get("draws") else {}

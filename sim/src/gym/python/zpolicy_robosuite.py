@@ -16,8 +16,10 @@ USUAL: dict[str, Any] = {"robots": "Panda", "reward_shaping": True, "hard_reset"
 HORIZON = 200
 # robomimic's rollouts of its single-arm tasks take this many steps.
 ROBOMIMIC_HORIZON = 400
-FILM_CAMERA, FILM_SIDE = "frontview", 480
-PICTURE, PICTURE_SIDE = "_image", 84
+FILM_CAMERA = "frontview"
+FILM_SIDE = 480
+PICTURE = "_image"
+PICTURE_SIDE = 84
 # A file may come from anyone, so it sets only these, none of which names a path or code.
 FROM_FILE = (
     "robots", "env_configuration", "gripper_types", "base_types", "initialization_noise",

@@ -25,7 +25,8 @@ class Entry:
     def find(self, info: Mapping[Any, Any]) -> tuple[str, Any, Any]:
         """Returns its key, its value or None, and the mask of the worlds that have it."""
         key = self.key or next((key for key in USUAL_KEYS if info.get(key) is not None), USUAL_KEYS[0])
-        value, mask = info, True
+        value = info
+        mask = True
         for name in [key] if key in info else key.split("/"):
             if not isinstance(value, Mapping) or name not in value:
                 return key, None, False

@@ -60,7 +60,8 @@ impl Simulation {
         if self.varied_values() == values {
             return;
         }
-        let (state, (api, _, data)) = (self.state_of(mjSTATE_INTEGRATION), self.parts());
+        let state = self.state_of(mjSTATE_INTEGRATION);
+        let (api, _, data) = self.parts();
         if let Some((own, variation)) = self.own.as_mut().zip(self.model.variation()) {
             own.set(&self.model, variation, values);
             // SAFETY: `data` was made for a model of these sizes.

@@ -132,7 +132,8 @@ impl Simulation {
     /// Returns the linear and the angular velocity of the body's origin, in the world's axes.
     pub fn body_velocity(&self, body: Body) -> (DVec3, DVec3) {
         assert!(body.0 < self.body_positions().len(), "the body belongs to another model");
-        let (mut twist, kind) = ([0.0; 6], mjOBJ_XBODY as i32);
+        let mut twist = [0.0; 6];
+        let kind = mjOBJ_XBODY as i32;
         // SAFETY: the buffer has six numbers, and the id was checked.
         unsafe {
             self.model.api.mj_objectVelocity(
@@ -179,7 +180,8 @@ impl Simulation {
     /// Multiplies the accelerations by the mass matrix. Both slices have length `nv`.
     pub fn inertial_forces(&self, accelerations: &[f64], forces: &mut [f64]) {
         assert!([accelerations.len(), forces.len()] == [self.velocities().len(); 2]);
-        let (api, model) = (self.model.api, self.raw_model());
+        let api = self.model.api;
+        let model = self.raw_model();
         // SAFETY: the lengths were checked.
         unsafe { api.mj_mulM(model, self.raw(), forces.as_mut_ptr(), accelerations.as_ptr()) }
     }
@@ -254,7 +256,8 @@ impl Simulation {
     /// Computes the sensors of forces and accelerations in a refreshed state. A step leaves them as they were
     /// before it. The next step is not affected.
     pub fn sense_forces(&mut self) -> Result<()> {
-        let (warm_start, (api, model, data)) = (self.state_of(mjSTATE_WARMSTART), self.parts());
+        let warm_start = self.state_of(mjSTATE_WARMSTART);
+        let (api, model, data) = self.parts();
         guarded(|| unsafe { api.mj_forwardSkip(model, data, mjSTAGE_VEL as i32, 0) })?;
         self.set_state_of(mjSTATE_WARMSTART, &warm_start);
         Ok(())
@@ -329,7 +332,8 @@ impl Simulation {
 
     fn state_of(&self, parts: mjtState) -> Vec<f64> {
         let mut state = vec![0.0; self.state_size(parts)];
-        let (api, model) = (self.model.api, self.model.raw());
+        let api = self.model.api;
+        let model = self.model.raw();
         // SAFETY: the buffer has the size that MuJoCo asks for.
         unsafe { api.mj_getState(model, self.raw(), state.as_mut_ptr(), parts as i32) };
         state
@@ -364,10 +368,13 @@ impl Simulation {
 
     /// Returns the point's Jacobian as `nv` columns, each with a linear and an angular part.
     pub fn jacobian(&self, point: Point) -> Vec<(DVec3, DVec3)> {
-        let (at, (body, _)) = (point.at(self).to_array(), point.on_body(&self.model));
+        let at = point.at(self).to_array();
+        let (body, _) = point.on_body(&self.model);
         let count = self.velocities().len();
-        let (mut linear, mut angular) = (vec![0.0; 3 * count], vec![0.0; 3 * count]);
-        let (api, model) = (self.model.api, self.raw_model());
+        let mut linear = vec![0.0; 3 * count];
+        let mut angular = vec![0.0; 3 * count];
+        let api = self.model.api;
+        let model = self.raw_model();
         // SAFETY: both buffers are 3 × nv, and reading the point checked its id.
         unsafe {
             api.mj_jac(
@@ -418,7 +425,8 @@ mod tests {
     #[test]
     fn a_fatal_error_is_returned_and_the_process_lives() {
         let simulation = ball_on_a_spring("", 1.0).unwrap();
-        let (api, model) = (simulation.model.api, simulation.model.raw());
+        let api = simulation.model.api;
+        let model = simulation.model.raw();
         let error = guarded(|| unsafe { api.mj_stateSize(model, -1) }).unwrap_err().to_string();
         assert!(error.starts_with("MuJoCo failed") && error.contains("signature"), "{error}");
         assert!(!std::path::Path::new("MUJOCO_LOG.TXT").exists());

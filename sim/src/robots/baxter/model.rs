@@ -115,7 +115,8 @@ pub fn scene_with_tools(name: &str, physics: Physics, visuals: VisualGeoms, tool
     // The hand's point stays where a gripper has it, so that skills of hand poses carry over.
     let grip = PALM + gripper::LENGTH;
     let hands = [0, 1].map(|arm| {
-        let (side, tool) = (SIDES[arm], tools[arm]);
+        let side = SIDES[arm];
+        let tool = tools[arm];
         format!(r#"<site name="{side}_grip" pos="0 0 {grip}"/><frame pos="0 0 {FLANGE}">{tool}</frame>"#)
     });
     // A tool reaches any link, so none goes without its published shape.
@@ -171,7 +172,8 @@ fn body(physics: Physics) -> String {
 
 fn arm(side: &str, physics: Physics, hand: &str) -> String {
     let sign = if side == "left" { 1.0 } else { -1.0 };
-    let (y, turn) = (sign * 0.219645, sign * 0.382684);
+    let y = sign * 0.219645;
+    let turn = sign * 0.382684;
     let mut lines = vec![format!(r#"<body pos="0.024645 {y} 0.118588" quat="0.923879 0 0 {turn}">"#)];
     for (link, joint) in LINKS.iter().zip(BAXTER.joints) {
         let Link { name, frame, inertial, range: [low, high], cylinder: (centre, half_length), .. } = link;

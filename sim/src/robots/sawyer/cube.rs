@@ -38,7 +38,9 @@ impl Cube {
     }
 
     pub fn new(model: &Model, name: &'static str, half_size: f64) -> Result<Self> {
-        let (body, centre, geoms) = (model.body(name)?, model.site(name)?, model.geoms(name)?);
+        let body = model.body(name)?;
+        let centre = model.site(name)?;
+        let geoms = model.geoms(name)?;
         Ok(Self { name, half_size, body, centre, geoms })
     }
 

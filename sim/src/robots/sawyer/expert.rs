@@ -64,11 +64,13 @@ impl CarryExpert {
             is_open: arm.gripper.is_open(scratch),
             ticks_closing: if is_held { CLOSING_TICKS } else { 0 },
         };
-        let (rotation, target) = (self.rotation(scratch, is_held), self.target(scratch));
+        let rotation = self.rotation(scratch, is_held);
+        let target = self.target(scratch);
         let pose = |angles: &[f64], is_open: bool| [angles, &[f64::from(is_open)]].concat();
         let mut angles = arm.chain.angles(scratch);
         let mut plan = Plan::starting_at(pose(&angles, state.is_open));
-        let (mut goal, mut lead) = (HOME.to_vec(), [0.0; 7]);
+        let mut goal = HOME.to_vec();
+        let mut lead = [0.0; 7];
         let mut latest: [f64; 7] =
             std::array::from_fn(|i| TICK * scratch.velocities()[arm.chain.joints[i].velocity]);
         while plan.seconds() < seconds {

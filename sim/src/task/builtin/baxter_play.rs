@@ -60,14 +60,16 @@ fn mirrored(angles: &[f64]) -> Vec<f64> {
 
 /// Plans random moves and pauses from the home pose. Both arms are worked out on `right`.
 fn play(scratch: &mut Simulation, rng: &mut ChaCha8Rng, right: &Chain, seconds: f64) -> Plan {
-    let (mut arms, mut is_open) = ([HOME[0].to_vec(), mirrored(&HOME[1])], [true; 2]);
+    let mut arms = [HOME[0].to_vec(), mirrored(&HOME[1])];
+    let mut is_open = [true; 2];
     let pose = |arms: &[Vec<f64>; 2], is_open: [bool; 2]| {
         [&arms[0][..], &mirrored(&arms[1]), &is_open.map(f64::from)].concat()
     };
     let mut plan = Plan::starting_at(pose(&arms, is_open));
     while plan.seconds() < seconds {
         let is_mirrored = rng.random_bool(0.5);
-        let (kind, before) = (rng.random_range(0..10), arms.concat());
+        let kind = rng.random_range(0..10);
+        let before = arms.concat();
         let mut draw = || {
             let motion = match kind {
                 0..2 => Move::Stay,
@@ -116,7 +118,8 @@ impl Move {
         let yawed = DQuat::from_rotation_z(uniform(rng, [-FRAC_PI_2, FRAC_PI_2]));
         let toward = DQuat::from_rotation_z(uniform(rng, [-0.5, FRAC_PI_2 + 0.5]));
         let tipped = DQuat::from_axis_angle(toward * DVec3::NEG_Y, uniform(rng, [0.0, FRAC_PI_2]));
-        let (roll, bend) = (uniform(rng, [-0.3, 1.3]), uniform(rng, [0.2, 1.6]));
+        let roll = uniform(rng, [-0.3, 1.3]);
+        let bend = uniform(rng, [0.2, 1.6]);
         let posture = [0.4, -0.3, roll, bend, 0.0, 1.0, 0.0];
         Self::Long { position, rotation: tipped * yawed * DQuat::from_rotation_y(PI), posture }
     }

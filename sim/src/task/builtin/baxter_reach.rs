@@ -70,7 +70,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         let tip = hand.arm.chain.tip;
         observations.push(Observation::offset(&format!("{side}_hand_to_goal"), tip, hand.goal));
     }
-    let (placed, judged) = (hands.clone(), hands.clone());
+    let placed = hands.clone();
+    let judged = hands.clone();
     Ok(Parts {
         resets: vec![
             BAXTER.go_home(model)?,

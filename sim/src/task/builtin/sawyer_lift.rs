@@ -29,12 +29,14 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
 
 /// The cube starts within `spread` metres of the table's centre.
 pub fn lift(model: &Model, reward: RewardKind, spread: f64) -> Result<Parts> {
-    let (arm, cube) = (SAWYER.arm(model, SIDE)?, Cube::new(model, "cube", HALF_SIZE)?);
+    let arm = SAWYER.arm(model, SIDE)?;
+    let cube = Cube::new(model, "cube", HALF_SIZE)?;
     let mut observations = SAWYER.observations(model)?;
     observations.extend(cube.observations());
     observations.push(Observation::offset("cube_to_hand", cube.centre, arm.chain.tip));
 
-    let (placed, judged) = (cube.clone(), cube.clone());
+    let placed = cube.clone();
+    let judged = cube.clone();
     let mut resets = Vec::from(sawyer::start_near_home(model)?);
     resets.push(Box::new(move |simulation, rng| _ = placed.place(simulation, rng, spread)));
     Ok(Parts {
@@ -50,7 +52,8 @@ pub fn lift(model: &Model, reward: RewardKind, spread: f64) -> Result<Parts> {
 
 pub fn rewards(kind: RewardKind, arm: &Arm, cube: &Cube) -> Vec<RewardTerm> {
     let term = |name: &str, weight: f64, measure: fn(&Cube, &Simulation, &Arm) -> f64| {
-        let (arm, cube) = (arm.clone(), cube.clone());
+        let arm = arm.clone();
+        let cube = cube.clone();
         RewardTerm::level(name, weight, move |simulation| measure(&cube, simulation, &arm))
     };
     let mut terms = vec![term("lifted", 1.0, |cube, simulation, _| cube.is_lifted(simulation).into())];

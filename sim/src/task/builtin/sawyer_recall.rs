@@ -29,7 +29,8 @@ fn model(physics: Physics, visuals: VisualGeoms) -> String {
 }
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
-    let (arm, cue) = (SAWYER.arm(model, SIDE)?, model.body("cue")?);
+    let arm = SAWYER.arm(model, SIDE)?;
+    let cue = model.body("cue")?;
     let cubes = [Cube::new(model, CUBES[0].0, HALF_SIZE)?, Cube::new(model, CUBES[1].0, HALF_SIZE)?];
     let named = move |simulation: &Simulation| usize::from(simulation.body_position(cue).y < 0.0);
 
@@ -42,8 +43,9 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         [if simulation.time() == 0.0 { simulation.body_position(cue).y } else { 0.0 }]
     }));
 
-    let (mut resets, placed, judged) =
-        (Vec::from(sawyer::start_near_home(model)?), cubes.clone(), cubes.clone());
+    let mut resets = Vec::from(sawyer::start_near_home(model)?);
+    let placed = cubes.clone();
+    let judged = cubes.clone();
     resets.push(Box::new(move |simulation, rng| {
         for (cube, (.., left)) in placed.iter().zip(CUBES) {
             cube.place_beside(simulation, rng, left, SPREAD);

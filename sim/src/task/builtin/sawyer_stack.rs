@@ -67,7 +67,8 @@ impl Stack {
 }
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
-    let (top, base) = (Cube::new(model, TOP.0, TOP.1)?, Cube::new(model, BASE.0, BASE.1)?);
+    let top = Cube::new(model, TOP.0, TOP.1)?;
+    let base = Cube::new(model, BASE.0, BASE.1)?;
     let arm = SAWYER.arm(model, SIDE)?;
     let mut observations = SAWYER.observations(model)?;
     observations.extend(top.observations().into_iter().chain(base.observations()));

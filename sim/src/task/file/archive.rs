@@ -49,10 +49,12 @@ pub fn read(path: &Path) -> Result<(String, ModelFiles, u32)> {
         "it is damaged, or is not a task that a run kept. Copy it again from the run's folder";
     let file =
         File::open(path).context("cannot open it. A run keeps it beside config.toml, and needs it there")?;
-    let (mut archive, mut entries) = (ZipArchive::new(file).context(DAMAGED)?, BTreeMap::new());
+    let mut archive = ZipArchive::new(file).context(DAMAGED)?;
+    let mut entries = BTreeMap::new();
     let mut room = ModelFiles::MAX_BYTES + 2 * super::MAX_BYTES;
     for index in 0..archive.len() {
-        let (mut entry, mut bytes) = (archive.by_index(index).context(DAMAGED)?, Vec::new());
+        let mut entry = archive.by_index(index).context(DAMAGED)?;
+        let mut bytes = Vec::new();
         let size = entry.size();
         room = room.checked_sub(size).context("it unpacks to over the limit of 1 GiB")?;
         (&mut entry).take(size + 1).read_to_end(&mut bytes).context(DAMAGED)?;

@@ -53,7 +53,8 @@ impl Gripper {
     /// Returns each actuator with its controls when open and when closed.
     fn resolve(&self, lookup: &Lookup) -> Result<Vec<(Actuator, f64, f64)>> {
         let count = self.actuators.len();
-        let (open, closed) = (one_each(&self.open, count, "open")?, one_each(&self.closed, count, "closed")?);
+        let open = one_each(&self.open, count, "open")?;
+        let closed = one_each(&self.closed, count, "closed")?;
         ensure!(count > 0 && open[0] != closed[0], "it needs an actuator whose `open` and `closed` differ");
         (0..count).map(|i| Ok((lookup.actuator(&self.actuators[i])?, open[i], closed[i]))).collect()
     }
@@ -70,10 +71,13 @@ impl Control {
     }
 
     pub fn resolve(&self, lookup: &Lookup) -> Result<Controlled> {
-        let (mut others, mut taken, mut observations, mut rest) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut others = Vec::new();
+        let mut taken = Vec::new();
+        let mut observations = Vec::new();
+        let mut rest = Vec::new();
         for (name, gripper) in &self.grippers {
-            let (place, name) = (lookup.line(name), name.get_ref());
+            let place = lookup.line(name);
+            let name = name.get_ref();
             let fingers = gripper.resolve(lookup).with_context(|| format!("{place}, the gripper {name}"))?;
             let controls = fingers.iter().map(|(finger, open, closed)| (finger.control, *open, *closed));
             rest.extend(controls.clone().map(|(control, open, _)| (control, open)));
@@ -166,7 +170,8 @@ impl Control {
             self.max_speed.is_none(),
             "joints take speeds or targets. Remove control.max_speed or control.target_reach"
         );
-        let (count, reach) = (joints.len(), one_each(reach, joints.len(), "control.target_reach")?);
+        let count = joints.len();
+        let reach = one_each(reach, joints.len(), "control.target_reach")?;
         let given = self.target_ranges.as_ref().map_or(count, Vec::len);
         ensure!(
             given == count,

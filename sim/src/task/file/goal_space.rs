@@ -27,7 +27,8 @@ impl GoalPoints {
             lookup.line(&self.desired),
             self.desired
         );
-        let (achieved, desired) = (lookup.point(&self.achieved)?, lookup.point(&self.desired)?);
+        let achieved = lookup.point(&self.achieved)?;
+        let desired = lookup.point(&self.desired)?;
         Ok([
             Observation::vector(GOAL_GROUPS[0], move |state| achieved.at(state)),
             Observation::vector(GOAL_GROUPS[1], move |state| desired.at(state)),

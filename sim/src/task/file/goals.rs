@@ -73,7 +73,8 @@ pub fn build(
     let mut goals = Vec::new();
     for (name, entry) in entries {
         let place = || format!("{}, the goal {}", lookup.line(name), name.get_ref());
-        let (phrases, held_out_phrases) = (entry.phrases.clone(), entry.held_out_phrases.clone());
+        let phrases = entry.phrases.clone();
+        let held_out_phrases = entry.held_out_phrases.clone();
         let holds = entry.test(spec, lookup, columns).with_context(place)?;
         goals.push(Goal { name: name.get_ref().clone(), holds, phrases, held_out_phrases });
     }

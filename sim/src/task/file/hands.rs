@@ -71,7 +71,8 @@ pub fn resolve(control: &Control, model: &Arc<Model>, lookup: &Lookup, drives: &
 impl HandEntry {
     /// Finds the controlled joints between the world and the point.
     fn chain(&self, lookup: &Lookup, drives: &[Drive]) -> Result<Chain<Point>> {
-        let (model, mut joints) = (lookup.model, Vec::new());
+        let model = lookup.model;
+        let mut joints = Vec::new();
         let (hand, offset) = lookup.point(&self.point)?.on_body(model);
         for (joint, _) in
             model.joints_with_bodies().into_iter().filter(|&(_, body)| model.is_under(hand, body))

@@ -86,7 +86,8 @@ pub fn names_hands(path: &Path) -> bool {
 
 /// Cuts the folders from the paths in `model` and `[settings]`, neither of which an archive reads.
 fn without_folders(text: &str) -> Result<String> {
-    let (table, mut paths) = (DeTable::parse(text)?, Vec::new());
+    let table = DeTable::parse(text)?;
+    let mut paths = Vec::new();
     let mut values =
         Vec::from_iter(["model", "settings"].into_iter().filter_map(|key| table.get_ref().get(key)));
     while let Some(value) = values.pop() {
@@ -111,7 +112,8 @@ impl TaskFile {
     pub fn open(path: &Path, physics: Physics) -> Result<(Self, Arc<Model>)> {
         if is_archive(path) {
             let (text, files, format) = archive::read(path)?;
-            let (mut spec, files) = (TaskSpec::parse(&text)?, Arc::new(files));
+            let mut spec = TaskSpec::parse(&text)?;
+            let files = Arc::new(files);
             if format < 2 {
                 spec.control.list_actuators();
             }
@@ -168,7 +170,8 @@ impl TaskFile {
     }
 
     fn camera(&self, model: &Model) -> Result<Camera> {
-        let (view, (centre, size)) = (&self.spec.camera, model.bounds());
+        let view = &self.spec.camera;
+        let (centre, size) = model.bounds();
         let target = view.target.map_or(centre, vector);
         let eye = view.eye.map_or(target + size * DVec3::new(1.4, -1.1, 0.9), vector);
         ensure!(
@@ -195,7 +198,8 @@ impl SceneSource for TaskFile {
     }
 
     fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts> {
-        let (spec, mut lookup) = (&self.spec, Lookup::new(model, &self.text));
+        let spec = &self.spec;
+        let mut lookup = Lookup::new(model, &self.text);
         let controlled = spec.control.resolve(&lookup)?;
         lookup.arms = hands::resolve(&spec.control, model, &lookup, &controlled.drives)?;
         let lookup = &lookup;

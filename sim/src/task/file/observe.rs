@@ -48,11 +48,15 @@ impl Observe {
             }));
         }
         for [from, to] in &self.offsets {
-            let (name, from, to) = (format!("{from}_to_{to}"), lookup.point(from)?, lookup.point(to)?);
+            let name = format!("{from}_to_{to}");
+            let from = lookup.point(from)?;
+            let to = lookup.point(to)?;
             parts.push(Observation::vector(&name, move |state| to.at(state) - from.at(state)));
         }
         for [from, to] in &self.rotations {
-            let (name, from, to) = (format!("{from}_to_{to}_quat"), lookup.axes(from)?, lookup.axes(to)?);
+            let name = format!("{from}_to_{to}_quat");
+            let from = lookup.axes(from)?;
+            let to = lookup.axes(to)?;
             let turn = move |state: &Simulation| DQuat::to_array(&(to.of(state) * from.of(state).inverse()));
             parts.push(Observation::numbers(&name, QUATERNION, turn));
         }

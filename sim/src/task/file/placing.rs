@@ -124,7 +124,8 @@ fn lowest(simulation: &mut Simulation, body: Body) -> f64 {
 
 /// Returns the model in which each simulation has its own values of what `[reset]` draws.
 pub fn varying(model: Arc<Model>, chosen: &Resets, text: &str) -> Result<Arc<Model>> {
-    let (lookup, mut properties) = (Lookup::new(&model, text), Vec::new());
+    let lookup = Lookup::new(&model, text);
+    let mut properties = Vec::new();
     for (name, placing) in &chosen.bodies {
         let body = lookup.body(name)?;
         placing
@@ -148,7 +149,8 @@ struct Bodies {
 impl Bodies {
     /// Draws until the gaps hold or `draws` run out, and tells whether they hold.
     fn place(&self, simulation: &mut Simulation, rng: &mut ChaCha8Rng, draws: usize) -> bool {
-        let (positions, fixtures) = (simulation.positions().to_vec(), simulation.fixtures());
+        let positions = simulation.positions().to_vec();
+        let fixtures = simulation.fixtures();
         (0..draws).any(|_| {
             simulation.positions_mut().copy_from_slice(&positions);
             simulation.set_fixtures(&fixtures);
@@ -183,8 +185,8 @@ pub fn build(chosen: &Resets, model: &Arc<Model>, lookup: &Lookup, earlier: &[Re
         }
     }
     if let Some(rules) = &chosen.apart {
-        let (mut scratch, mut rng) =
-            (Simulation::new(model)?, Placement { split: Split::Val, episode: 0 }.rng());
+        let mut scratch = Simulation::new(model)?;
+        let mut rng = Placement { split: Split::Val, episode: 0 }.rng();
         let fits = |_: &usize| {
             scratch.reset();
             earlier.iter().for_each(|reset| reset(&mut scratch, &mut rng));

@@ -15,8 +15,8 @@ pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<R
         resets.push(Box::new(move |simulation, _| simulation.reset_to(keyframe)));
     }
     if let Some(given) = &chosen.qpos {
-        let (values, count): (Vec<_>, _) =
-            (given.get_ref().iter().map(|number| number.0).collect(), lookup.model.position_names().len());
+        let values: Vec<_> = given.get_ref().iter().map(|number| number.0).collect();
+        let count = lookup.model.position_names().len();
         ensure!(
             values.len() == count,
             "{}: reset.qpos has {} numbers. Give the model's {count} positions",

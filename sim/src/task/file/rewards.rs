@@ -53,7 +53,8 @@ impl Term {
     fn raw(&self, spec: &TaskSpec, lookup: &Lookup) -> Result<Measure> {
         let mut named: Vec<Measure> = Vec::new();
         if let Some([from, to]) = &self.distance {
-            let (from, to) = (lookup.point(from)?, lookup.point(to)?);
+            let from = lookup.point(from)?;
+            let to = lookup.point(to)?;
             named.push(Box::new(move |state, _| from.at(state).distance(to.at(state))));
         }
         if let Some(name) = &self.height {
@@ -70,7 +71,8 @@ impl Term {
             "`symmetry` is 1 or more, beside `angle`"
         );
         if let Some([from, to]) = &self.angle {
-            let (from, to) = (lookup.axes(from)?, lookup.axes(to)?);
+            let from = lookup.axes(from)?;
+            let to = lookup.axes(to)?;
             named.push(Box::new(move |state, _| {
                 let twins =
                     (0..ways).map(|way| DQuat::from_rotation_z(TAU * f64::from(way) / f64::from(ways)));
@@ -85,7 +87,9 @@ impl Term {
             named.push(Box::new(move |state, _| state.body_velocity(body).0.length()));
         }
         if let Some([hand, object]) = &self.grasp {
-            let (name, hand, object) = (hand, lookup.shapes(hand)?, lookup.shapes(object)?);
+            let name = hand;
+            let hand = lookup.shapes(hand)?;
+            let object = lookup.shapes(object)?;
             let links =
                 Vec::from_iter(hand.iter().map(|&geom| lookup.model.link_of(lookup.model.body_of(geom))));
             ensure!(
@@ -103,7 +107,8 @@ impl Term {
             }));
         }
         if let Some([first, second]) = &self.contact {
-            let (first, second) = (lookup.shapes(first)?, lookup.shapes(second)?);
+            let first = lookup.shapes(first)?;
+            let second = lookup.shapes(second)?;
             named.push(Box::new(move |state, _| state.touching(&first, &second).into()));
         }
         if let Some(name) = &self.joint {
@@ -189,14 +194,15 @@ impl Term {
     }
 
     fn reshaped(&self, spec: &TaskSpec, lookup: &Lookup) -> Result<Measure> {
-        let (raw, Self { clip, within, above, below, .. }) = (self.raw(spec, lookup)?, self);
+        let raw = self.raw(spec, lookup)?;
+        let Self { clip, within, above, below, .. } = self;
         let is_test = above.is_some() || below.is_some();
         ensure!(
             usize::from(clip.is_some()) + usize::from(within.is_some()) + usize::from(is_test) <= 1,
             "clip, within, and above or below each reshape the measure. Keep one"
         );
-        let (least, most) =
-            (above.map_or(f64::MIN, |number| number.0), below.map_or(f64::MAX, |number| number.0));
+        let least = above.map_or(f64::MIN, |number| number.0);
+        let most = below.map_or(f64::MAX, |number| number.0);
         Ok(match (*clip, *within) {
             (Some(Span([low, high])), _) => {
                 ensure!(low < high, "clip needs a range, as [lowest, highest]");
@@ -268,8 +274,8 @@ pub fn rewards(spec: &TaskSpec, lookup: &Lookup, kind: RewardKind) -> Result<Vec
     let mut terms = Vec::new();
     for (name, term) in &spec.rewards {
         let measure = term.get_ref().measure(spec, lookup).with_context(|| format!("the reward {name}"))?;
-        let (weight, pays_change) =
-            (term.get_ref().weight.map_or(1.0, |weight| weight.0), term.get_ref().change);
+        let weight = term.get_ref().weight.map_or(1.0, |weight| weight.0);
+        let pays_change = term.get_ref().change;
         terms.push(RewardTerm { name: name.clone(), weight, pays_change, measure });
     }
     if !spec.goals.is_empty() {

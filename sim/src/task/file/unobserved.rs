@@ -25,8 +25,9 @@ impl TaskFile {
         simulation: &mut Simulation,
         observe: impl Fn(&mut Simulation) -> Result<Vec<f32>>,
     ) -> Result<Unobserved> {
-        let (model, start, mut found) =
-            (simulation.model().clone(), simulation.state(), Unobserved::default());
+        let model = simulation.model().clone();
+        let start = simulation.state();
+        let mut found = Unobserved::default();
         let lookup = Lookup::new(&model, &self.text);
         let mut is_hidden = |change: &dyn Fn(&mut Simulation)| {
             simulation.set_state(&start)?;
@@ -46,7 +47,9 @@ impl TaskFile {
             );
         }
         for (name, placing) in &self.spec.reset.bodies {
-            let (body, mut hidden, mut is_seen) = (lookup.body(name)?, Vec::new(), false);
+            let body = lookup.body(name)?;
+            let mut hidden = Vec::new();
+            let mut is_seen = false;
             let coordinates = placing.coordinates().into_iter().enumerate();
             for (index, (key, _)) in coordinates.filter(|(_, (_, span))| span.as_ref().is_some_and(is_drawn))
             {

@@ -104,7 +104,8 @@ pub fn most_rows(arrays: &[Array]) -> usize {
 
 /// The arrays that have `rows` rows. Actions may lack the last, which then repeats the one before.
 pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<Vec<Array>> {
-    let (mut kept, mut others) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut others = Vec::new();
     for mut array in arrays {
         if array.is_actions() && array.rows() + 1 == rows && rows > 1 {
             array.shape[0] = rows;

@@ -24,7 +24,9 @@ pub type Topics = BTreeMap<String, Vec<Message>>;
 pub fn read_bag(path: &Path, intake: &mut Intake) -> Result<()> {
     intake.format = "rosbag";
     check_index(path)?;
-    let (bag, mut names, mut topics) = (RosBag::new(path).map_err(damaged)?, HashMap::new(), Topics::new());
+    let bag = RosBag::new(path).map_err(damaged)?;
+    let mut names = HashMap::new();
+    let mut topics = Topics::new();
     for record in bag.chunk_records() {
         let ChunkRecord::Chunk(chunk) = record.map_err(damaged)? else { continue };
         for record in chunk.messages() {
@@ -95,7 +97,8 @@ pub fn read_mcap(file: impl Read, topics: &mut Topics) -> Result<()> {
 
 pub fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
     ensure!(!topics.is_empty(), "it has no message of sensor_msgs/JointState. Record /joint_states");
-    let (all, mut wanted) = (listed(topics.keys()), intake.config.topics.clone());
+    let all = listed(topics.keys());
+    let mut wanted = intake.config.topics.clone();
     if wanted.is_empty() {
         let usual =
             topics.keys().find(|topic| topics.len() == 1 || topic.trim_start_matches('/') == "joint_states");

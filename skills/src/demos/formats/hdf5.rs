@@ -45,7 +45,8 @@ fn stated_length(superblock: &[u8]) -> Option<u64> {
 }
 
 pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
-    let (found, whole) = (path.metadata()?.len(), stated_length(superblock).unwrap_or(0));
+    let found = path.metadata()?.len();
+    let whole = stated_length(superblock).unwrap_or(0);
     ensure!(
         found >= whole,
         "the file is cut off, at {found} of its {whole} bytes. Copy it again from its source"
@@ -56,7 +57,8 @@ pub fn read(path: &Path, superblock: &[u8], intake: &mut Intake) -> Result<()> {
     let root =
         Hdf5File::open_with_options(path, options).and_then(|file| file.root_group()).map_err(damaged)?;
     intake.convention = convention(&root);
-    let ((groups, datasets), budget) = (root.member_names().map_err(damaged)?, &mut Budget::of_file(found));
+    let (groups, datasets) = root.member_names().map_err(damaged)?;
+    let budget = &mut Budget::of_file(found);
     if groups.iter().any(|name| name == "data") {
         return robosuite::read(path, &root, budget, intake);
     }

@@ -117,8 +117,9 @@ struct Listed {
 
 /// Returns each row at which the task changes, with its text. Version 2 lists the tasks in JSON, and 3 in Parquet.
 fn instructions(root: &Path, numbers: &[f64]) -> Result<Vec<(usize, String)>> {
-    let (listed, table, mut texts) =
-        (root.join("meta/tasks.jsonl"), root.join("meta/tasks.parquet"), BTreeMap::new());
+    let listed = root.join("meta/tasks.jsonl");
+    let table = root.join("meta/tasks.parquet");
+    let mut texts = BTreeMap::new();
     if listed.is_file() {
         for (index, line) in
             read_companion(&listed)?.lines().enumerate().filter(|(_, line)| !line.trim().is_empty())

@@ -86,7 +86,8 @@ struct Joint {
 
 /// The first line with any joints says which there are.
 fn read_joints(text: &str) -> Result<DataFrame> {
-    let (mut series, mut lines) = (Vec::<Joint>::new(), Vec::new());
+    let mut series = Vec::<Joint>::new();
+    let mut lines = Vec::new();
     // Lines nearly always spell their keys as the one before did, which spares looking them up.
     let mut keys: Vec<(&str, Option<usize>)> = Vec::new();
     for (line, content) in filled_lines(text) {
@@ -98,7 +99,8 @@ fn read_joints(text: &str) -> Result<DataFrame> {
         };
         let mut rest =
             content.strip_prefix('{').filter(|rest| rest.ends_with('}')).with_context(malformed)?;
-        let (mut entry, mut joints) = (0, 0);
+        let mut entry = 0;
+        let mut joints = 0;
         while rest.len() > 1 {
             if !keys.get(entry).is_some_and(|(key, _)| rest.starts_with(key)) {
                 if rest.trim_start() == "}" {

@@ -15,7 +15,8 @@ impl Number {
     /// Parses a NumPy type string such as `<f4`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut letters = text.chars();
-        let (order, kind) = (letters.next()?, letters.next()?);
+        let order = letters.next()?;
+        let kind = letters.next()?;
         Some(Self { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' })
             .filter(|number| number.is_known())
     }

@@ -25,7 +25,8 @@ pub type Zip = ZipArchive<BufReader<File>>;
 
 pub fn read_npy(path: &Path, intake: &mut Intake) -> Result<()> {
     intake.format = "numpy";
-    let (mut file, mut budget) = (BufReader::new(File::open(path)?), Budget::of_file(path.metadata()?.len()));
+    let mut file = BufReader::new(File::open(path)?);
+    let mut budget = Budget::of_file(path.metadata()?.len());
     let header = read_header(&mut file)?;
     let Some(number) = number(&header) else {
         bail!(
@@ -51,7 +52,8 @@ pub fn read_npz(path: &Path, intake: &mut Intake) -> Result<()> {
         return zarr::read_zip(zip, &mut budget, intake);
     }
     intake.format = "numpy";
-    let (mut arrays, mut unread) = (Vec::new(), Vec::new());
+    let mut arrays = Vec::new();
+    let mut unread = Vec::new();
     for index in 0..zip.len() {
         let mut member = zip.by_index(index).map_err(damaged)?;
         let Some(name) = member.name().map_err(damaged)?.strip_suffix(".npy").map(str::to_owned) else {

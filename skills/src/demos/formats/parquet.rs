@@ -108,7 +108,8 @@ pub fn for_each_bytes(
             return Ok(false);
         };
         loop {
-            let (mut values, mut levels) = (Vec::new(), [Vec::new(), Vec::new()]);
+            let mut values = Vec::new();
+            let mut levels = [Vec::new(), Vec::new()];
             let [definitions, repetitions] = levels.each_mut().map(Some);
             match reader.read_records(16, definitions, repetitions, &mut values).map_err(damaged)?.0 {
                 0 => break,

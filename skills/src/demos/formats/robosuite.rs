@@ -31,7 +31,8 @@ const ROBOSUITE_TYPE: u64 = 1;
 /// Where a model names the states, they hold all that skills need. So a fault in another array
 /// is only a warning.
 pub fn read(path: &Path, root: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
-    let (data, masks) = (&root.group("data").map_err(damaged)?, &Masks::read(root, intake)?);
+    let data = &root.group("data").map_err(damaged)?;
+    let masks = &Masks::read(root, intake)?;
     let mut fresh_budget = budget.clone();
     let Err(fault) = read_arrays(path, data, masks, budget, intake, |_| true) else { return Ok(()) };
     let has_model = |group: &Group| matches!(read_layout(path, group), Ok(Some(_)));
@@ -143,7 +144,8 @@ fn episode(
     let leading =
         arrays.iter().max_by_key(|array| (array.name == "states", array.name == "actions", array.rows()));
     let Some(rows) = leading.map(Array::rows) else { return Ok(None) };
-    let (mut series, mut times) = (Vec::new(), None);
+    let mut series = Vec::new();
+    let mut times = None;
     if let Some(index) = arrays.iter().position(|array| array.name == "states") {
         match read_layout(path, group)? {
             Some(layout) => {
@@ -249,7 +251,8 @@ fn read_layout(path: &Path, group: &Group) -> Result<Option<StateLayout>> {
 }
 
 fn positions(states: &Array, layout: &StateLayout) -> Result<Vec<Series>> {
-    let (positions, velocities) = (layout.positions.len(), layout.velocities);
+    let positions = layout.positions.len();
+    let velocities = layout.velocities;
     ensure!(
         states.width() > positions + velocities,
         "its states have {} columns, but its model has a time, {positions} positions and {velocities} velocities. \

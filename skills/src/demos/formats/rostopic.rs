@@ -59,8 +59,8 @@ fn read_joints(
     // The cells for each joint in its first message.
     let mut first_fields = HashMap::new();
     sheet.visit_rows(|row| {
-        let (line, mut cells) =
-            (row.line, Vec::from_iter(row.cells.iter().skip(first_name).take(width).map(str::trim)));
+        let line = row.line;
+        let mut cells = Vec::from_iter(row.cells.iter().skip(first_name).take(width).map(str::trim));
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         let count = cells.iter().take_while(|cell| Cell::parse(cell) == Cell::Text).count();
         let fields = cells.len().checked_div(count).unwrap_or(0);

@@ -40,7 +40,8 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     let (columns, lines) = read_cells(&sheet, mark, intake)?;
     let has_numbers = columns.iter().any(|column| column.numbers > 0);
     ensure!(has_numbers, "it holds no rows of numbers. Give a table, or an HDF5, Parquet or NumPy file");
-    let (mut series, mut unread) = (Vec::new(), Vec::new());
+    let mut series = Vec::new();
+    let mut unread = Vec::new();
     for (index, column) in columns.into_iter().enumerate() {
         let is_counter =
             index == 0 && column.values.windows(2).all(|pair| pair[1] > pair[0] && pair[1].fract() == 0.0);
@@ -103,7 +104,8 @@ fn decimal_mark(sheet: &CsvTable) -> Result<Option<char>> {
 fn read_cells(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Result<(Vec<Cells>, Vec<usize>)> {
     let mut columns: Vec<_> =
         sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
-    let (mut lines, mut shortest_ending) = (Vec::new(), usize::MAX);
+    let mut lines = Vec::new();
+    let mut shortest_ending = usize::MAX;
     sheet.visit_rows(|row| {
         let is_nan = |cell: &str| cell.trim().eq_ignore_ascii_case("nan");
         if lines.is_empty() && !row.has_numbers() && !row.cells.iter().any(is_nan) {
@@ -137,7 +139,9 @@ fn read_cells(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Resu
 }
 
 fn check_width(sheet: &CsvTable, row: &Row, columns: &[Cells]) -> Result<()> {
-    let (line, found, width) = (row.line, row.cells.len(), columns.len());
+    let line = row.line;
+    let found = row.cells.len();
+    let width = columns.len();
     ensure!(
         width <= MAX_COLUMNS,
         "it has {width} columns, over the limit of {MAX_COLUMNS}. If time runs across, transpose it"

@@ -153,7 +153,8 @@ impl<'a> Intake<'a> {
         if !self.config.columns.is_empty() {
             self.chosen = choose::resolve(&self.config.columns, columns)?;
         }
-        let (learned, mut notes) = (choose::learned(columns, &self.chosen), Vec::from_iter(steps.warnings()));
+        let learned = choose::learned(columns, &self.chosen);
+        let mut notes = Vec::from_iter(steps.warnings());
         if self.chosen.is_empty() && !learned.iter().any(|column| column.role.is_pose()) {
             let outcome =
                 if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };

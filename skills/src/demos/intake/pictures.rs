@@ -55,8 +55,8 @@ impl Wanted {
 
     /// Finds each image among the data's pictures: by a rule, by its name, or as the only one.
     fn find(&self, found: &[String], rules: &[String]) -> Result<Vec<usize>> {
-        let (names, mut chosen) =
-            (Vec::from_iter(self.images.iter().map(|image| &*image.name)), vec![None; self.images.len()]);
+        let names = Vec::from_iter(self.images.iter().map(|image| &*image.name));
+        let mut chosen = vec![None; self.images.len()];
         let advice = || {
             format!(
                 "The task observes {}, and the data has {}. Say which is which, as in demos.cameras={}={}",

@@ -32,7 +32,8 @@ impl WideAngle {
 /// Whether an action is named after this pose, as `action.elbow` and `elbow_cmd` are.
 fn commands(action: &str, pose: &str) -> bool {
     let is_around = |(at, _): (usize, &str)| {
-        let (before, after) = (&action[..at], &action[at + pose.len()..]);
+        let before = &action[..at];
+        let after = &action[at + pose.len()..];
         !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
     };
     action.match_indices(pose).any(is_around)

@@ -27,9 +27,11 @@ fn words(text: &str) -> Vec<String> {
 
 /// Spoils a file in many ways. Whatever still loads must be sound. Returns how many were refused.
 fn spoil(path: &Path, config: &DemosConfig) -> usize {
-    let (whole, mut stream) = (fs::read(path).unwrap(), Stream::new(0, "spoil", 0));
+    let whole = fs::read(path).unwrap();
+    let mut stream = Stream::new(0, "spoil", 0);
     let refused = (0..400).filter(|_| {
-        let (mut bytes, at) = (whole.clone(), stream.below(whole.len()));
+        let mut bytes = whole.clone();
+        let at = stream.below(whole.len());
         match stream.below(4) {
             0 => bytes.truncate(at),
             1 => bytes[at] = stream.below(256) as u8,
@@ -74,10 +76,11 @@ fn columns_are_chosen_by_name_pattern_and_pose_space() {
 #[test]
 fn an_archive_gives_back_its_episodes_choice_and_credits_and_survives_damage() {
     let folder = tempfile::tempdir().unwrap();
-    let (out, config) =
-        (folder.path().join("lifts.npz"), DemosConfig { columns: words("right-arm"), ..Default::default() });
+    let out = folder.path().join("lifts.npz");
+    let config = DemosConfig { columns: words("right-arm"), ..Default::default() };
     convert(&[HUMAN_LIFTS.into()], &config, None, &["our lab".into()], &out).unwrap();
-    let (original, copy) = (read(HUMAN_LIFTS.as_ref()).unwrap(), read(&out).unwrap());
+    let original = read(HUMAN_LIFTS.as_ref()).unwrap();
+    let copy = read(&out).unwrap();
     assert_eq!((copy.format, &copy.columns, copy.learned_columns().len()), ("archive", &original.columns, 7));
     assert_eq!(copy.credit, original.credit.map(|credit| credit + "; our lab"));
     assert_eq!(copy.episodes.len(), 2);

@@ -42,7 +42,8 @@ fn a_table_is_the_same_however_it_was_saved() {
         let mut stream = Stream::new(seed, "table", 0);
         let rows = random_rows(&mut stream);
         let mut pick = |choices: &[&'static str]| choices[stream.below(choices.len())];
-        let (separator, end) = (pick(&[",", ", ", ";", "\t", " ", "|"]), pick(&["\n", "\r\n", "\r", "\n\n"]));
+        let separator = pick(&[",", ", ", ";", "\t", " ", "|"]);
+        let end = pick(&["\n", "\r\n", "\r", "\n\n"]);
         let mark = if separator.contains(',') { "." } else { pick(&[".", ","]) };
         let mut lines = vec![pick(&["", "Waving, take 2", "# made on Monday"]).to_owned()];
         lines.push(
@@ -70,17 +71,18 @@ fn dictionaries_and_messages_give_their_joints_in_any_order_among_gripper_rows()
     for seed in 0..100 {
         let mut stream = Stream::new(seed, "messages", 0);
         let rows = random_rows(&mut stream);
-        let (mut mime, mut ros) =
-            (String::new(), "%time,field.header.frame_id,field.name0,field.position0\n".to_owned());
+        let mut mime = String::new();
+        let mut ros = "%time,field.header.frame_id,field.name0,field.position0\n".to_owned();
         for &[time, first, second] in &rows {
-            let (stamp, mut joints) =
-                (1_500_000_000_000_000_001 + (time * 1e9) as u64, [("left_s0", first), ("left_s1", second)]);
+            let stamp = 1_500_000_000_000_000_001 + (time * 1e9) as u64;
+            let mut joints = [("left_s0", first), ("left_s1", second)];
             stream.shuffle(&mut joints);
             if stream.below(3) == 0 {
                 mime += "{'l_gripper_l_finger_joint': 0.02}\n";
                 ros += &format!("{stamp},,l_gripper_l_finger_joint,0.020833,0.0,0.0\n");
             }
-            let ([(a, x), (b, y)], quote) = (joints, ["'", "\""][stream.below(2)]);
+            let [(a, x), (b, y)] = joints;
+            let quote = ["'", "\""][stream.below(2)];
             mime += &format!("{{'{a}': {x:?}, u'{b}':{y:e}}}\n").replace('\'', quote);
             ros += &format!("{stamp},,{a},{b},{x},{y}{}\n", ",0.5,0.5".repeat(stream.below(3)));
         }

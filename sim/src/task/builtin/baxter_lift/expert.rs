@@ -64,7 +64,8 @@ struct Grasp<'a> {
 
 impl<'a> Grasp<'a> {
     fn new(simulation: &Simulation, pot: Pot, hands: &'a [Hand; 2]) -> Self {
-        let (centre, mut turn) = (simulation.body_position(pot.0), simulation.body_orientation(pot.0));
+        let centre = simulation.body_position(pot.0);
+        let mut turn = simulation.body_orientation(pot.0);
         let mut points = hands.each_ref().map(|hand| simulation.site_position(hand.grasp));
         if (turn * DVec3::Z).z < 0.9999 {
             let righting = DQuat::from_rotation_arc(turn * DVec3::Z, DVec3::Z);
@@ -88,7 +89,8 @@ pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, pot: Pot, hands: &[H
     let grasp = Grasp::new(scratch, pot, hands);
     let is_airborne = grasp.centre.z > RESTING_HEIGHT + 0.02;
     let [right, left] = hands.each_ref().map(|hand| stage(hand, scratch, grasp.rotation, is_airborne));
-    let (stage, height) = (right.min(left), offset(&hands[0], scratch).z.max(offset(&hands[1], scratch).z));
+    let stage = right.min(left);
+    let height = offset(&hands[0], scratch).z.max(offset(&hands[1], scratch).z);
     let start = hands.each_ref().map(|hand| hand.arm.chain.angles(scratch));
     let mut plan = Plan::starting_at(baxter::pose(&start, f64::from(stage < Stage::AtHandle)));
     if stage == Stage::Holding {

@@ -21,7 +21,8 @@ const INSERTED: f64 = 0.03;
 
 pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, tools: Tools, arms: &[Chain; 2]) -> Plan {
     // The speeds are in rad/s and m/s.
-    let (joint_speed, peg_speed) = (uniform(rng, [0.4, 0.7]), uniform(rng, [0.18, 0.3]));
+    let joint_speed = uniform(rng, [0.4, 0.7]);
+    let peg_speed = uniform(rng, [0.18, 0.3]);
     let mut plan = Plan::starting_at(arms.iter().flat_map(|arm| arm.angles(scratch)).collect());
     let mut ahead = tools.ahead(scratch);
     let allowed = if ahead < PEG_HALF_LENGTH { 0.05 } else { 0.03 };
@@ -51,7 +52,8 @@ pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, tools: Tools, arms: 
     }
     let stops: &[f64] = if ahead > ENTERED + 0.03 { &[ENTERED, INSERTED] } else { &[INSERTED] };
     for &stop in stops {
-        let (pose, seconds) = (pose_at(stop), (ahead - stop).abs() / peg_speed);
+        let pose = pose_at(stop);
+        let seconds = (ahead - stop).abs() / peg_speed;
         plan.then(seconds.max(travel(plan.last_pose(), &pose) / joint_speed), pose);
         ahead = stop;
     }

@@ -104,7 +104,8 @@ impl Tools {
 
     /// Returns the metres left until the peg is centred in the hole, if it must enter by its tip.
     fn way_left(self, simulation: &Simulation) -> f64 {
-        let (ahead, aside) = (self.ahead(simulation), self.aside(simulation));
+        let ahead = self.ahead(simulation);
+        let aside = self.aside(simulation);
         let withdrawal = (PEG_HALF_LENGTH + 0.03 - ahead).max(0.0);
         let is_beside = ((aside - 0.04) / 0.03).clamp(0.0, 1.0);
         aside + ahead.abs() + 2.0 * is_beside * withdrawal
@@ -136,7 +137,8 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     ]);
     let arms = [robot.chain(model, "right")?, robot.chain(model, "left")?];
     let joints = arms.iter().flat_map(|arm| arm.joints.clone()).collect();
-    let (go_home, jitter) = (robot.go_home(model)?, jitter_joints(joints, START_JITTER));
+    let go_home = robot.go_home(model)?;
+    let jitter = jitter_joints(joints, START_JITTER);
     // The peg's tip is near the plate at home, so some draws would start with one inside the other.
     let start = move |simulation: &mut Simulation, rng: &mut ChaCha8Rng| loop {
         go_home(simulation, rng);

@@ -60,7 +60,8 @@ fn vector(value: DVec3) -> String {
 /// Returns the text of a task file for the model at `path`. The file will call it `model_key`.
 pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
     let model = cache::compile(&cache::read(path)?, "")?;
-    let (survey, timestep) = (Survey::of(&model)?, model.timestep());
+    let survey = Survey::of(&model)?;
+    let timestep = model.timestep();
     let rate_hz = 1.0 / ((0.1 / timestep).round().max(1.0) * timestep);
     let size = survey.hands.first().map_or(1.0, |hand| hand.arm.size);
     let draft = Draft { survey: &survey, size };
@@ -129,13 +130,17 @@ impl Draft<'_> {
     fn aim(&self) -> (String, String) {
         let Survey { hands, objects, goals, joints, .. } = self.survey;
         let hand = hands.first().map_or(String::new(), |hand| quoted(&hand.arm.name));
-        let (near, wide) = (self.metres(NEAR), self.metres(2.5 * NEAR));
-        let (object, goal) = (objects.first(), goals.first().map(|goal| quoted(&goal.0)));
+        let near = self.metres(NEAR);
+        let wide = self.metres(2.5 * NEAR);
+        let object = objects.first();
+        let goal = goals.first().map(|goal| quoted(&goal.0));
         let reach = |to: &str| format!("reach = {{ distance = [{hand}, {to}], within = {wide} }}\n");
         match (hands.first(), object, goal) {
             (Some(_), Some((object, at)), goal) if self.grasps() => {
-                let (object, lift) = (quoted(object), LIFT * self.size);
-                let (held, heights) = (format!("grasp = [{hand}, {object}]"), [at.z, at.z + 1.5 * lift]);
+                let object = quoted(object);
+let lift = LIFT * self.size;
+                let held = format!("grasp = [{hand}, {object}]");
+let heights = [at.z, at.z + 1.5 * lift];
                 let mut rewards = reach(&object);
                 rewards += &format!(
                     "close = {{ distance = [{hand}, {object}], within = {} }}\n",
@@ -143,7 +148,8 @@ impl Draft<'_> {
                 );
                 rewards += &format!("hold = {{ {held} }}\n");
                 let Some(goal) = goal else {
-                    let (range, weight) = (list(heights.map(number)), (2.0 / lift).round());
+                    let range = list(heights.map(number));
+let weight = (2.0 / lift).round();
                     rewards += &format!(
                         "lift = {{ height = {object}, clip = {range}, weight = {weight}, when = {{ {held} }} }}\n"
                     );
