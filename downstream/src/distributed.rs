@@ -14,11 +14,14 @@ pub trait Ranks: Send + Sync {
 
     /// Sends rank 0's bytes to all.
     fn broadcast(&self, bytes: &mut Vec<u8>);
+
+    /// Sends every other rank's bytes to rank 0, which gets them by rank and sends nothing.
+    fn collect(&self, bytes: &[u8]) -> Vec<Vec<u8>>;
 }
 
 #[derive(Default)]
 pub struct ProcessGroup {
-    ranks: Option<Arc<dyn Ranks>>,
+    pub ranks: Option<Arc<dyn Ranks>>,
     batch: usize,
     /// No episode has more skills than this.
     most_skills: usize,

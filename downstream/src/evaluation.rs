@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use zpolicy_sim::{Placement, Split};
+use zpolicy_sim::{Placement, Split, Task};
 
 use crate::distributed::ProcessGroup;
 use crate::episode::{Episode, Observation};
-use crate::rollout::{Agent, Rollouts};
+use crate::agents::{Agent, Draws, Hierarchy, PolicyAgent, as_seen};
+use crate::rollout::Rollouts;
 
 /// The normal distribution's 97.5th percentile.
 const Z_95: f64 = 1.959_963_984_540_054;
@@ -46,6 +49,13 @@ pub fn evaluate(
         go_on()
     })?;
     Ok(tally.score())
+}
+
+impl Hierarchy {
+    /// Scores it on `task`, which may be a variant of its own.
+    pub fn evaluate(&self, task: &Arc<Task>, draws: Draws, split: Split, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
+        evaluate(&mut Rollouts::new(&as_seen(task, &self.skills)?), &mut PolicyAgent::new(self, draws), split, count, go_on)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

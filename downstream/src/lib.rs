@@ -6,21 +6,22 @@
 mod distributed;
 mod episode;
 
-// What is trained, what it is trained on, and how.
+// What is trained, and what it is trained on.
 mod policy;
 
 mod batches;
 
-mod update;
-
+// Who acts, and how a segment is played out.
+mod execution;
 mod exploration;
 
-// The rollout loop and its agents.
+mod agents;
+
+// What learns, and the rollout loop that feeds it.
+mod update;
+
 mod rollout;
 
-mod execution;
-
-mod agents;
 mod evaluation;
 
 mod learners;
@@ -30,20 +31,18 @@ mod data;
 
 mod training;
 
-pub use agents::{Draws, RandomAgent, ScriptedAgent, as_seen};
+pub use agents::{Agent, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent, as_seen};
 pub use data::{
     Gathered, Multiplied, adapt_skills, as_demonstrated, as_one, gather_demonstrations, has_footage,
     learn_to_see, limits_from_demonstrations, match_observations, multiply, poses_in_task, recording,
     scripted_count,
 };
 pub use distributed::Ranks;
-pub use episode::{Ending, Episode, Start, Trace};
+pub use episode::{Counters, Ending, Episode, Mark, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
-pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
+pub use learners::{LEARNERS, LearnerConfig, LearnerEntry, added, find_learner, learners};
 pub use policy::PolicyConfig;
-pub use rollout::{Agent, Playback, Rollouts, TimeSpent};
-pub use training::{
-    Counters, RemoteControl, Setup, Trainer, Update, check_learner, checkpoint, replay_purpose,
-};
+pub use rollout::{Playback, RemoteControl, Rollouts, TimeSpent};
+pub use training::{Setup, Trainer, Update, checkpoint, table_of_needs};

@@ -5,8 +5,9 @@ use zpolicy_kernels::Stream;
 use zpolicy_sim::Environment;
 use zpolicy_skills::Decoded;
 
-use crate::episode::Choice;
-use crate::rollout::{Agent, Controller, Controllers, SubEnv, stream};
+use crate::episode::{Choice, SubEnv, stream};
+use super::{Agent};
+use crate::execution::{Controller, Controllers};
 
 /// Draws every action uniformly, at every step.
 pub struct RandomAgent {

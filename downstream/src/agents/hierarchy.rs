@@ -1,20 +1,22 @@
-//! All that acts: frozen skills on a task's robot, the z-policy above them, and any residual below.
+//! All that acts: frozen skills on a robot, the z-policy above them, and any residual below. It holds no critic,
+//! and knows its task only by the spec.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use candle_core::{DType, Tensor};
-use zpolicy_kernels::Distribution;
-use zpolicy_sim::Task;
-use zpolicy_skills::{Skills, SkillsConfig};
+use zpolicy_kernels::{Distribution, State, Stateful};
+use zpolicy_sim::{Spec, Task};
+use zpolicy_skills::{Skills, SkillsConfig, Space};
 
 use super::Residual;
-use crate::execution::SkillExecutor;
+use crate::episode::SubEnv;
+use crate::execution::{PoseSpace, SkillExecutor};
 use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
-use crate::rollout::SubEnv;
 
 pub struct Hierarchy {
+    pub spec: Spec,
     pub skills: Skills,
     /// `None` under flat control.
     pub executor: Option<SkillExecutor>,
@@ -28,50 +30,62 @@ pub struct Hierarchy {
 }
 
 impl Hierarchy {
-    /// Builds untrained policies, on the device that holds the skills.
+    /// Builds untrained policies, on the device that holds the skills. Only skills of hand poses ask for the `task`,
+    /// whose model their inverse kinematics runs on.
     pub fn new(
-        task: &Arc<Task>,
+        spec: &Spec,
+        task: impl FnOnce() -> Result<Arc<Task>>,
         skills: Skills,
         control: &SkillsConfig,
-        policy: &PolicyConfig,
-        learner_reads_prior: bool,
+        config: &PolicyConfig,
         seed: u64,
     ) -> Result<Self> {
-        let spec = task.spec();
-        let uses_prior = policy.from_prior || learner_reads_prior;
-        let executor = SkillExecutor::new(&skills, task, control).context("cannot use these skills")?;
-        ensure!(
-            !uses_prior || executor.is_some(),
-            "flat control has no prior. Set policy.from_prior=false and learner.kl_target=standard"
-        );
-        ensure!(
-            !uses_prior || skills.has_prior(),
-            "these skills have no prior over z. Pretrain them with skills.prior_steps above 0, \
-             or set policy.from_prior=false and learner.kl_target=standard"
-        );
+        let space = match skills.description.space() {
+            Space::Joints => Ok(PoseSpace::of_joints(spec)),
+            hands => PoseSpace::new(&task()?, hands),
+        };
+        let executor = space.and_then(|space| SkillExecutor::new(&skills, spec, space, control)).context("cannot use these skills")?;
         let find = |name| spec.observation_names().position(|known| known == name);
         let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
         let prior_columns =
             observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
-        ensure!(
-            executor.is_some() || policy.residual.is_none(),
-            "flat control has no decoder to correct. Set policy.residual=none"
-        );
+        let policy = ZPolicy::new(config, &ObservationSpace::of(spec), skills.latent(), seed, skills.device())?;
         Ok(Self {
-            policy: ZPolicy::new(
-                policy,
-                &ObservationSpace::of(spec),
-                skills.latent(),
-                seed,
-                skills.device(),
-            )?,
-            residual: policy.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
-            explorer: None,
+            spec: spec.clone(),
+            residual: config.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
+            explorer: config.map.then(|| Explorer::new(&policy, seed)).transpose()?,
+            uses_prior: config.from_prior && skills.has_prior(),
+            policy,
             skills,
             executor,
-            uses_prior,
             prior_columns,
         })
+    }
+
+    /// Puts the prior in every observation, for a learner to read. Without one, N(0, I) stands in.
+    pub fn observe_prior(&mut self) {
+        self.uses_prior = self.skills.has_prior();
+    }
+
+    /// Saves all but the skills.
+    pub fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        self.policy.save_as("policy", &mut state)?;
+        self.explorer.iter().try_for_each(|explorer| explorer.save_as("explorer", &mut state))?;
+        self.residual.iter().try_for_each(|residual| residual.policy.save_as("residual", &mut state))?;
+        Ok(state)
+    }
+
+    /// A residual or an explorer that `state` lacks stays new.
+    pub fn load(&mut self, state: &State) -> Result<()> {
+        let has = |name| !state.part(name).0.is_empty();
+        if let Some(residual) = self.residual.as_mut().filter(|_| has("residual")) {
+            residual.policy.load_from("residual", state)?;
+        }
+        if let Some(explorer) = self.explorer.as_mut().filter(|_| has("explorer")) {
+            explorer.load_from("explorer", state)?;
+        }
+        self.policy.load_from("policy", state)
     }
 
     /// Returns what a user should know of how these skills fit the task.
@@ -102,6 +116,13 @@ impl Hierarchy {
             "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
         });
         held.into_iter().chain(blind).collect()
+    }
+
+    pub fn skills_read_goal(&self) -> bool {
+        let description = &self.skills.description;
+        let read = description.prior.iter().flat_map(|prior| &prior.observations).chain(&description.architecture.observations);
+        let mut columns = read.filter_map(|name| self.spec.observation_names().position(|known| known == name));
+        self.spec.goal_space().is_some_and(|goals| columns.any(|column| goals.shows_goal(column)))
     }
 
     pub fn map(&self) -> Option<&Map> {

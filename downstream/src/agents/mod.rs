@@ -1,17 +1,25 @@
-//! Who acts: a z-policy through its skills, and the agents that it is compared with.
+//! Who acts: a z-policy through its skills, what wraps it, and the agents that it is compared with.
 
+mod agent;
 mod baselines;
+mod chooser;
+mod correcting;
 mod hand_play;
 mod hierarchy;
+mod navigating;
 mod play;
 mod policy_agent;
 mod residual;
 mod seeing;
+mod wrapper;
 
+pub use agent::Agent;
 pub use baselines::{RandomAgent, ScriptedAgent};
+pub use chooser::{Chooser, Draws};
 pub use hand_play::HandPlayAgent;
 pub use hierarchy::Hierarchy;
 pub use play::PlayAgent;
-pub use policy_agent::{Advice, Draws, PolicyAgent, Teacher};
+pub use policy_agent::PolicyAgent;
 pub use residual::Residual;
 pub use seeing::{as_seen, image_shapes, seen_column};
+pub use wrapper::{Inner, Wrapper};

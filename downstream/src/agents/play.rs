@@ -5,8 +5,9 @@ use zpolicy_kernels::Stream;
 use zpolicy_sim::{Actuation, Environment, Placement, Spec};
 use zpolicy_skills::Decoded;
 
-use crate::episode::Choice;
-use crate::rollout::{Agent, Controller, Controllers, SubEnv, stream};
+use crate::episode::{Choice, SubEnv, stream};
+use super::{Agent};
+use crate::execution::{Controller, Controllers};
 
 /// Knots are drawn from this far beyond ±1 and clipped, since many tasks need an action at its limit.
 const REACH: f32 = 1.3;

@@ -27,8 +27,8 @@ impl Hindsight {
         self.space.achieved(episode.vector(later))
     }
 
-    /// Most episodes never touch an object, and its resting place would teach nothing as a goal.
-    fn draw<'a>(
+    /// Gives a goal to what `skill` draws. Most episodes never touch an object, and its resting place would teach nothing as a goal.
+    pub fn draw<'a>(
         &self,
         skill: impl Fn(&mut Stream) -> (StoredEpisode<'a>, usize),
         stream: &mut Stream,
@@ -65,16 +65,9 @@ impl Hindsight {
         skills.map(aimed).collect()
     }
 
-    /// `skill` draws an episode, and a skill's number in it.
-    pub fn sample<'a>(
-        &self,
-        skill: impl Fn(&mut Stream) -> (StoredEpisode<'a>, usize),
-        n_step: usize,
-        discount: Discount,
-        stream: &mut Stream,
-    ) -> Sampled<'a> {
+    /// Pays and ends the skills from number `first` on anew, for this goal.
+    pub fn aim<'a>(&self, (episode, first): (StoredEpisode<'a>, usize), goal: &[f32], n_step: usize, discount: Discount) -> Sampled<'a> {
         let space = &self.space;
-        let (episode, first, goal) = self.draw(skill, stream);
         let last = episode.vector(episode.skills());
         // An end that met the episode's own goal would not have come under another. Any other end is for good.
         let is_stranded = !episode.is_truncated() && !space.meets(space.achieved(last), space.desired(last));
@@ -91,7 +84,8 @@ impl Hindsight {
             onward *= across;
         }
         let [now, next] = [first, end].map(|skills| (skills, self.aimed(episode.observation(skills), goal)));
-        Sampled { now, next, z: episode.z(first), reward, onward }
+        let if_stopped = -f32::from(!space.meets(space.achieved(episode.vector(first + 1)), goal));
+        Sampled { now, next, z: episode.z(first), reward, onward, if_stopped }
     }
 }
 
@@ -121,12 +115,9 @@ mod tests {
         let stream = &mut Stream::new(0, "goals", 0);
         let store = Store::from_iter([&episode]);
         let outcome = |_| {
-            let Sampled { now, next, reward, onward, .. } = hindsight.sample(
-                |_| (store.episodes().next().unwrap(), 0),
-                n_step,
-                Discount { per_step: 0.8, ..Discount::NONE },
-                stream,
-            );
+            let (episode, first, goal) = hindsight.draw(|_| store.skill(0), stream);
+            let discount = Discount { per_step: 0.8, ..Discount::NONE };
+            let Sampled { now, next, reward, onward, .. } = hindsight.aim((episode, first), goal, n_step, discount);
             let goal = now.1.vector[1];
             assert_eq!(
                 [&now.1.vector[..], &next.1.vector],

@@ -17,18 +17,21 @@ pub struct ReplayConfig {
     /// The skills in a gradient step.
     #[schemars(range(min = 1, max = 65536))]
     pub replay_batch: usize,
-    /// Gradient steps after each batch of episodes.
+    /// Gradient steps in each update.
     #[schemars(range(min = 1, max = 100_000))]
     pub gradient_steps: usize,
+    /// Update between skills too, each time that the batch has taken this many control steps, and not only at its end.
+    #[schemars(range(min = 1, max = 1_000_000_000), extend("unset" = "none"))]
+    pub update_every: Option<usize>,
     /// The share of each gradient step that is drawn from the demonstrations, as skills that the task
     /// rewards. `auto` is 0.25 if any have rewards
     /// and all the task's observations, and otherwise 0.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub demo_share: Option<f64>,
-    /// Learn from the demonstrations alone for this long, before any simulator step. Each such update counts
-    /// as `learner.batch` episodes. `auto` is the whole run for `bc` on your demonstrations, and otherwise 0.
-    #[schemars(range(min = 0, max = 1_000_000_000_000_u64), extend("fixed" = true))]
-    pub offline_episodes: Option<u64>,
+    /// Gradient steps on the demonstrations alone, before any simulator step. `auto` is 10,000 for `iql`, 2,880 for `bc`
+    /// on your demonstrations, and otherwise 0.
+    #[schemars(range(min = 0, max = 1_000_000_000_000_u64))]
+    pub offline_steps: Option<u64>,
 }
 
 impl Default for ReplayConfig {
@@ -38,7 +41,8 @@ impl Default for ReplayConfig {
             replay_batch: 128,
             gradient_steps: 48,
             demo_share: Some(0.0),
-            offline_episodes: None,
+            update_every: None,
+offline_steps: None,
         }
     }
 }
@@ -48,13 +52,15 @@ pub struct ReplayBuffer {
     pub config: ReplayConfig,
     pub hindsight: Option<Hindsight>,
     own: Store,
+    /// The episodes that are being collected, for an update between skills.
+    pub running: Store,
     /// A run keeps these apart from its checkpoints.
     pub demonstrations: Store,
 }
 
 impl ReplayBuffer {
     pub fn new(config: ReplayConfig) -> Self {
-        Self { config, hindsight: None, own: Store::default(), demonstrations: Store::default() }
+        Self { config, hindsight: None, own: Store::default(), running: Store::default(), demonstrations: Store::default() }
     }
 
     pub fn add(&mut self, episodes: &[Episode]) {
@@ -62,15 +68,10 @@ impl ReplayBuffer {
         self.own.keep_latest(self.config.replay);
     }
 
-    /// Chooses the source of a batch's skill number `filled`. The demonstrations' share comes first.
-    fn store(&self, filled: usize) -> &Store {
-        let is_shown =
-            (filled as f64) < self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64;
-        if (is_shown || self.own.is_empty()) && !self.demonstrations.is_empty() {
-            &self.demonstrations
-        } else {
-            &self.own
-        }
+    /// Tells whether a batch's skill number `filled` is a demonstration's. Their share comes first.
+    fn is_shown(&self, filled: usize) -> bool {
+        let is_due = (filled as f64) < self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64;
+        (is_due || self.own.is_empty() && self.running.is_empty()) && !self.demonstrations.is_empty()
     }
 
     /// Samples whole episodes, which hold at least a batch of skills.
@@ -78,16 +79,26 @@ impl ReplayBuffer {
         let mut episodes = Vec::new();
         let mut filled = 0;
         while filled < self.config.replay_batch {
-            let episode = self.store(filled).sample_episode(stream);
+            let store = match self.is_shown(filled) {
+                true => &self.demonstrations,
+                false if self.own.is_empty() => &self.running,
+                false => &self.own,
+            };
+            let episode = store.sample_episode(stream);
             filled += episode.skills();
             episodes.push(episode.to_episode());
         }
         episodes
     }
 
-    /// Samples the skill for a batch's `row`, as an episode and the skill's number in it.
+    /// Samples the skill for a batch's `row` uniformly, as an episode and the skill's number in it.
     pub fn sample_skill(&self, row: usize, stream: &mut Stream) -> (StoredEpisode<'_>, usize) {
-        self.store(row).sample_skill(stream)
+        if self.is_shown(row) {
+            return self.demonstrations.skill(stream.below(self.demonstrations.skills().len()));
+        }
+        let own = self.own.skills().len();
+        let number = stream.below(own + self.running.skills().len());
+        if number < own { self.own.skill(number) } else { self.running.skill(number - own) }
     }
 }
 

@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use zpolicy_kernels::{State, Stream};
-use zpolicy_sim::{Placement, Split};
 
 use super::table::Table;
 use crate::episode::{Choice, Ending, Episode, Observation, Transition};
@@ -60,7 +59,8 @@ pub struct Outcome {
 
 impl Store {
     pub fn add(&mut self, episode: &Episode) {
-        self.add_bounds(episode.segments.len(), episode.ending.is_truncated());
+        // The state after a stop is known, so the episode shows what going on was worth too.
+        self.add_bounds(episode.segments.len(), episode.ending != Ending::Terminal);
         for Observation { vector, images, tokens, prior, state } in
             episode.observations().chain([&episode.last])
         {
@@ -107,7 +107,7 @@ impl Store {
         self.episodes.is_empty()
     }
 
-    fn skills(&self) -> Range<usize> {
+    pub fn skills(&self) -> Range<usize> {
         let ends = self.episodes.front().zip(self.episodes.back());
         ends.map_or(0..0, |(first, last)| first.first_skill..last.end_skill())
     }
@@ -120,9 +120,9 @@ impl Store {
         StoredEpisode { store: self, bounds: self.episodes[stream.below(self.episodes.len())] }
     }
 
-    /// Samples a skill uniformly, whatever the length of its episode. Returns that, and the skill's number in it.
-    pub fn sample_skill(&self, stream: &mut Stream) -> (StoredEpisode<'_>, usize) {
-        let skill = self.skills().start + stream.below(self.skills().len());
+    /// Returns the episode of one of its skills, which are counted from its oldest, and the skill's number in that.
+    pub fn skill(&self, number: usize) -> (StoredEpisode<'_>, usize) {
+        let skill = self.skills().start + number;
         let bounds = self.episodes[self.episodes.partition_point(|bounds| bounds.end_skill() <= skill)];
         (StoredEpisode { store: self, bounds }, skill - bounds.first_skill)
     }
@@ -248,7 +248,7 @@ impl<'a> StoredEpisode<'a> {
             segments: (0..self.skills()).map(segment).collect(),
             last: self.observation(self.skills()),
             ending: if self.is_truncated() { Ending::TimeLimit } else { Ending::Terminal },
-            ..Episode::new(Placement { split: Split::Val, episode: 0 })
+            ..Episode::default()
         }
     }
 }

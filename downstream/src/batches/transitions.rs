@@ -17,6 +17,8 @@ pub struct TransitionBatch {
     pub rewards: Tensor,
     /// [rows]: what the value of `next` is worth, which is 0 where an episode terminated.
     pub discounts: Tensor,
+    /// Each row's [`Sampled::if_stopped`].
+    pub if_stopped: Vec<f32>,
 }
 
 /// One row of a batch. Each observation comes with its count of skills used.
@@ -26,6 +28,8 @@ pub struct Sampled<'a> {
     pub z: &'a [f32],
     pub reward: f32,
     pub onward: f32,
+    /// The return, had the episode been stopped after the first skill.
+    pub if_stopped: f32,
 }
 
 impl<'a> Sampled<'a> {
@@ -48,16 +52,24 @@ impl<'a> Sampled<'a> {
             onward = 0.0;
         }
         let [now, next] = [first, end].map(|skills| (skills, episode.observation(skills)));
-        Self { now, next, z: episode.z(first), reward: sum / scale, onward }
+        Self { now, next, z: episode.z(first), reward: sum / scale, onward, if_stopped: episode.outcome(first).reward / scale }
     }
 }
 
 impl TransitionBatch {
-    /// The stream augments images.
+    /// For a policy that remembers, the rows are whole episodes, end to end. The stream augments images.
     pub fn new(rows: &[Sampled], policy: &ZPolicy, stream: &mut Stream) -> Result<Self> {
+        let [now, next] = match policy.remembers() {
+            true => recalled(rows, policy, stream)?,
+            false => [
+                policy.encode(rows.iter().map(|row| (row.now.0, &row.now.1)), Some(stream))?,
+                policy.encode(rows.iter().map(|row| (row.next.0, &row.next.1)), Some(stream))?,
+            ],
+        };
         Ok(Self {
-            now: policy.encode(rows.iter().map(|row| (row.now.0, &row.now.1)), Some(stream))?,
-            next: policy.encode(rows.iter().map(|row| (row.next.0, &row.next.1)), Some(stream))?.detach(),
+            now,
+            next: next.detach(),
+            if_stopped: rows.iter().map(|row| row.if_stopped).collect(),
             z: Tensor::new(Vec::from_iter(rows.iter().map(|row| row.z)), policy.device())?,
             rewards: Tensor::from_iter(rows.iter().map(|row| row.reward), policy.device())?,
             discounts: Tensor::from_iter(rows.iter().map(|row| row.onward), policy.device())?,
@@ -68,6 +80,24 @@ impl TransitionBatch {
     pub fn targets(&self, later: &Tensor) -> Result<Tensor> {
         Ok((&self.rewards + (&self.discounts * later.detach())?)?)
     }
+}
+
+/// Returns the inputs before and after each row, with what the policy would remember there by its present weights.
+fn recalled(rows: &[Sampled], policy: &ZPolicy, stream: &mut Stream) -> Result<[Inputs; 2]> {
+    let episodes = Vec::from_iter(rows.chunk_by(|_, row| row.now.0 > 0));
+    let longest = episodes.iter().map(|rows| rows.len()).max().unwrap_or(0);
+    // An episode's last observation is its padding too.
+    let padded = (0..=longest).flat_map(|skill| {
+        episodes.iter().map(move |rows| rows.get(skill).map_or(&rows[rows.len() - 1].next, |row| &row.now))
+    });
+    let all = policy.encode(padded.map(|(skills, observation)| (*skills, observation)), Some(stream))?;
+    let all = policy.recall(all, episodes.len())?;
+    let after = |skills: fn(&Sampled) -> usize| {
+        let count = episodes.len();
+        let cells = episodes.iter().zip(0..).flat_map(|(rows, episode)| rows.iter().map(move |row| (skills(row) * count) as u32 + episode));
+        policy.select(&all, cells.collect())
+    };
+    Ok([after(|row| row.now.0)?, after(|row| row.next.0)?])
 }
 
 #[cfg(test)]
@@ -85,7 +115,8 @@ mod tests {
         }
         episode.last.vector = vec![3.0];
         let space = crate::policy::ObservationSpace { vector: 1, ..Default::default() };
-        let policy = ZPolicy::new(&Default::default(), &space, Latent::Continuous(1), 0, &Device::Cpu)?;
+        let config = crate::policy::PolicyConfig { recurrent: false, ..Default::default() };
+let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cpu)?;
         let discount = Discount { per_step: 0.5, ..Discount::NONE };
         let store = crate::batches::Store::from_iter([&episode]);
         let rows =
@@ -93,6 +124,43 @@ mod tests {
         let batch = TransitionBatch::new(&rows, &policy, &mut Stream::new(0, "batch", 0))?;
         assert_eq!(to_host(&batch.next.features)?, [2.0, 3.0, 3.0]);
         assert_eq!(to_host(&batch.targets(&Tensor::new(&[100_f32; 3], &Device::Cpu)?)?)?, [28.0, 8.0, 8.0]);
+        Ok(())
+    }
+
+    #[test]
+    fn a_replayed_skill_has_the_memory_that_acting_would_have_had() -> Result<()> {
+        let stream = &mut Stream::new(0, "episodes", 0);
+        let episodes = [3, 1, 5].map(|skills| {
+            let mut episode = with_rewards(&vec![0.0; skills]);
+            for segment in &mut episode.segments {
+                segment.observation.vector = stream.normals(2);
+                segment.choice.z = vec![0.0];
+            }
+            episode.last.vector = stream.normals(2);
+            episode
+        });
+        let store = crate::batches::Store::from_iter(&episodes);
+        let rows = Vec::from_iter((0..9).map(|skill| Sampled::new(store.skill(skill), 2, Discount::NONE, 1.0)));
+        let space = crate::policy::ObservationSpace { vector: 2, ..Default::default() };
+        for memory in [None, Some(3)] {
+            let config = crate::policy::PolicyConfig { memory, ..Default::default() };
+            let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cpu)?;
+            let mode = |inputs: &Inputs, memory: &mut [_]| anyhow::Ok(to_host(&policy.forward(inputs, memory)?.z.mode()?)?);
+            let mut wanted = [Vec::new(), Vec::new()];
+            for episode in &episodes {
+                let mut memory = policy.initial_memory(1)?;
+                let last = episode.segments.len();
+                let act = |skill| mode(&policy.encode([(skill, episode.observation(skill))], None)?, &mut memory);
+                let acted = (0..=last).map(act).collect::<Result<Vec<_>>>()?.concat();
+                wanted[0].extend(&acted[..last]);
+                wanted[1].extend((0..last).map(|skill| acted[last.min(skill + 2)]));
+            }
+            let batch = TransitionBatch::new(&rows, &policy, stream)?;
+            for (inputs, wanted) in [&batch.now, &batch.next].into_iter().zip(wanted) {
+                let found = mode(inputs, &mut [])?;
+                assert!(found.iter().zip(&wanted).all(|(a, b): (_, &f32)| (a - b).abs() < 1e-6), "{found:?} {wanted:?}");
+            }
+        }
         Ok(())
     }
 }

@@ -14,11 +14,11 @@ use super::commands::takes_targets;
 use super::in_task::observation_columns;
 use super::recording::FIXTURES;
 use super::{Multiplied, multiply};
-use crate::agents::{HandPlayAgent, PlayAgent, ScriptedAgent};
+use crate::agents::{HandPlayAgent, PlayAgent, ScriptedAgent, Agent};
 use crate::episode::{Ending, Episode};
 use crate::evaluation::run_episodes;
 use crate::execution::PoseSpace;
-use crate::rollout::{Agent, Playback, Rollouts};
+use crate::rollout::{Playback, Rollouts};
 
 /// The length of an episode of play that needs no simulator.
 const UNSIMULATED_SKILLS: usize = 20;

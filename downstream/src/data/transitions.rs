@@ -12,8 +12,7 @@ use zpolicy_skills::demos::{self, Demonstrations};
 use super::commands::{action_columns, check_own};
 use super::relabelling::{Purpose, Replayed, obstacle, relabel};
 use crate::agents::Hierarchy;
-use crate::episode::Discount;
-use crate::episode::{Choice, Ending, Episode, Observation, Transition};
+use crate::episode::{Discount, Choice, Ending, Episode, Observation, Transition};
 
 /// Demonstrations that are relabelled at once, which bounds the memory.
 const AT_ONCE: usize = 32;
@@ -299,7 +298,7 @@ impl Cut {
                     segments: std::mem::take(&mut segments),
                     last: now.clone(),
                     ending: if ending.is_some() { Ending::Terminal } else { Ending::TimeLimit },
-                    ..Episode::new(Placement { split: Split::Val, episode: 0 })
+                    ..Episode::default()
                 });
             }
         }

@@ -1,19 +1,16 @@
 //! The controllers that turn segments into actions.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{Environment, Task};
+use zpolicy_sim::{Environment, Spec};
 use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
-    ActionRule, Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space,
+    Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space,
     Tracker,
 };
 
 use super::pose_space::{PoseSpace, inputs};
-use crate::data::has_pose;
-use crate::rollout::{Controller, Controllers};
+use super::{Controller, Controllers};
 
 /// Executes skills on a robot. Flat control needs no executor.
 pub struct SkillExecutor {
@@ -35,9 +32,8 @@ pub struct SkillExecutor {
 }
 
 impl SkillExecutor {
-    pub fn new(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Option<Self>> {
+    pub fn new(skills: &Skills, spec: &Spec, space: PoseSpace, config: &SkillsConfig) -> Result<Option<Self>> {
         let description = &skills.description;
-        let spec = task.spec();
         if description.architecture.is_flat() {
             let same_actions = description
                 .columns
@@ -50,7 +46,7 @@ impl SkillExecutor {
             );
             return Ok(None);
         }
-        let mut executor = Self::of_columns(&description.columns, description.space(), task, config)?;
+        let mut executor = Self::of_columns(&description.columns, space, spec, config)?;
         ensure!(
             (description.rate_hz - spec.rate_hz).abs() < 1e-6,
             "they run at {} Hz, and {} at {} Hz. Pretrain them again for this task",
@@ -58,7 +54,8 @@ impl SkillExecutor {
             spec.name,
             spec.rate_hz
         );
-        (executor.usual_pose, executor.closed_loop) = (description.mean.clone(), skills.closed_loop()?);
+        executor.usual_pose.clone_from(&description.mean);
+executor.closed_loop = skills.closed_loop()?;
         let find = |name: &String| {
             spec.observation_names().position(|known| known == name).with_context(|| {
                 format!(
@@ -69,15 +66,10 @@ impl SkillExecutor {
         };
         executor.observed = description.architecture.observations.iter().map(find).collect::<Result<_>>()?;
         // A direct action is no pose that the robot could tell.
-        executor.first_pose = description.first_pose.clone().filter(|_| !has_pose(task.spec()));
+        executor.first_pose = description.first_pose.clone().filter(|_| !spec.has_pose());
         executor.derived.clone_from(&description.architecture.derived);
         executor.stride = config.execute.unwrap_or(description.architecture.stride());
-        let is_planned = executor.closed_loop.is_none() && description.space() == Space::Joints;
-        ensure!(
-            is_planned || config.actions == ActionRule::Tracking,
-            "skills.actions=published needs open-loop joint angles. Set skills.actions=tracking"
-        );
-        if is_planned {
+        if executor.closed_loop.is_none() && description.space() == Space::Joints {
             executor.differences =
                 Some(FiniteDifferences::new(&executor.link, &executor.tracker, skills.device())?);
         }
@@ -87,12 +79,8 @@ impl SkillExecutor {
     /// Executes poses in these columns, whoever decodes them.
     pub fn of_columns(
         columns: &[Column],
-        space: Space,
-        task: &Arc<Task>,
-        config: &SkillsConfig,
-    ) -> Result<Self> {
-        let space = PoseSpace::new(task, space)?;
-        let spec = task.spec();
+        space: PoseSpace,
+ spec: &Spec, config: &SkillsConfig) -> Result<Self> {
         Ok(Self {
             link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
             tracker: Tracker::new(inputs(spec), spec.rate_hz, config),

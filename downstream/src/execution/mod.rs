@@ -1,11 +1,13 @@
 //! Skills on one task's robot: from a decoded segment to the controller that executes it.
 
+mod controller;
 mod executor;
 mod frame;
 mod hand_driver;
 mod pose_space;
 mod stepper;
 
+pub use controller::{Controller, Controllers};
 pub use executor::{SingleAction, SkillExecutor};
 pub use frame::Frame;
 pub use hand_driver::{HandDriver, HandStep};

@@ -16,7 +16,7 @@ pub struct PoseSpace {
 }
 
 impl PoseSpace {
-    pub fn new(task: &Arc<Task>, space: Space) -> Result<Self> {
+    pub fn of_joints(spec: &Spec) -> Self {
         let column = |action: &ActionColumn| Column {
             name: action.name.clone(),
             role: match action.actuation {
@@ -25,10 +25,15 @@ impl PoseSpace {
                 Actuation::Direct { .. } => Role::Action,
             },
         };
-        let own: Vec<_> = task.spec().actions.iter().map(column).collect();
+        Self { columns: spec.actions.iter().map(column).collect(), hands: None, others: Vec::new() }
+    }
+
+    pub fn new(task: &Arc<Task>, space: Space) -> Result<Self> {
+        let joints = Self::of_joints(task.spec());
         if space == Space::Joints {
-            return Ok(Self { columns: own, hands: None, others: Vec::new() });
+            return Ok(joints);
         }
+        let own = joints.columns;
         let hands = task.hands()?;
         let joints = Vec::from_iter(hands.traits().into_iter().flat_map(|hand| hand.joints));
         let others = Vec::from_iter((0..own.len()).filter(|index| !joints.contains(index)));

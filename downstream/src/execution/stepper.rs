@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use zpolicy_sim::Task;
 use zpolicy_skills::demos::{Column, Role};
-use zpolicy_skills::{ActionRule, Skills, SkillsConfig, Space};
+use zpolicy_skills::{ActionRule, Skills, SkillsConfig};
 
 use super::PoseSpace;
 use super::executor::{SkillExecutor, SkillPlan};
@@ -24,19 +24,20 @@ pub struct SkillStepper {
 impl SkillStepper {
     /// Makes one for [`Self::start_skill`].
     pub fn of_skills(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
-        let executor = SkillExecutor::new(skills, task, config)?.context("flat control has no skills")?;
+        let space = PoseSpace::new(task, skills.description.space())?;
+let executor = SkillExecutor::new(skills, task.spec(), space, config)?.context("flat control has no skills")?;
         Self::new(executor, skills.description.columns.len(), config)
     }
 
     /// Makes one for [`Self::start_poses`], with columns that are named as the task's actions or in `skills.map`.
     pub fn of_columns(names: &[String], task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
-        let own = PoseSpace::new(task, Space::Joints)?.columns;
+        let space = PoseSpace::of_joints(task.spec());
         let column = |name: &String| {
-            let known = own.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+            let known = space.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
             Column { name: name.clone(), role: known.map_or(Role::State, |column| column.role) }
         };
         let columns: Vec<_> = names.iter().map(column).collect();
-        Self::new(SkillExecutor::of_columns(&columns, Space::Joints, task, config)?, names.len(), config)
+        Self::new(SkillExecutor::of_columns(&columns, space, task.spec(), config)?, names.len(), config)
     }
 
     fn new(executor: SkillExecutor, columns: usize, config: &SkillsConfig) -> Result<Self> {
@@ -56,7 +57,9 @@ impl SkillStepper {
     }
 
     pub fn reset(&mut self) {
-        (self.skill, self.reference, self.previous) = Default::default();
+        self.skill = SkillPlan::default();
+self.reference.clear();
+self.previous.clear();
     }
 
     /// `pose` and the task's `observation` are as measured now.

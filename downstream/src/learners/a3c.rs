@@ -7,25 +7,18 @@
 use schemars::JsonSchema;
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerEntry, Pace, ppo};
+use super::{LearnerEntry, Need, Pace, ppo};
 use crate::update::CriticConfig;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "a3c",
     pace: Pace::Delegated,
-    defaults: "train = { episodes = 19200, validate_every = 960 }
-        [learner]
-        batch = 16
-        learning_rate = 0.002
-        final_rate_share = 0.1
-        decay_episodes = 19200
-        discount = 0.6
-        stop_entropy = 0.05",
+    needs: &[Need::OneProcess],
     settings: keys_of::<Settings>,
-    build: |config, policy, seed| {
-        let Settings { gae_lambda, critic } = config.own.read()?;
+    build: |build| {
+        let Settings { gae_lambda, critic } = build.own.read()?;
         let one_step = ppo::Settings { epochs: 1, minibatches: 1, gae_lambda, critic, ..Default::default() };
-        ppo::build(config, one_step, policy, seed, None)
+        ppo::build(build, one_step, None)
     },
     ..ppo::ENTRY
 };

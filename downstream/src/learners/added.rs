@@ -3,19 +3,19 @@
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::{Context, Result, ensure};
+use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::{Adam, State, Stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerConfig, LearnerEntry, find_learner};
+use super::{Build, LearnerEntry};
 use crate::batches::PaddedBatch;
-use crate::policy::ZPolicy;
 use crate::update::{self, Gradients, POLICY, UpdateContext};
 
 /// A learning rule for the z-policy.
 ///
 /// Each batch gets `learner.epochs` steps of Adam. A step raises the mean over skills of
 /// weight × log p(z), less `learner.kl_weight` × the KL divergence. Policy gradients, clipped
-/// ratios and weighted regression all have this form.
+/// ratios and weighted regression all have this form. With `policy.variable_nseg`, p is that of z and the stop together.
 pub trait Learner {
     /// One weight for each skill of each episode. `step` counts the steps on this batch from 0.
     fn weigh(&mut self, episodes: &[EpisodeView], step: usize) -> Result<Vec<Vec<f32>>>;
@@ -72,19 +72,14 @@ pub(super) fn entries() -> impl Iterator<Item = &'static LearnerEntry> {
     all().into_iter().map(|(entry, _)| entry)
 }
 
-pub fn add(name: &'static str, defaults: &'static str, maker: Maker) -> Result<()> {
-    let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
-    ensure!(
-        !name.is_empty() && name.chars().all(is_plain) && find_learner(name).is_err(),
-        "the learner name `{name}` is taken, or holds more than small letters, digits and -. Choose another"
-    );
+/// `name` must be no other learner's.
+pub fn add(name: &'static str, words: &'static str, maker: Maker) {
     let entry = LearnerEntry {
         settings: keys_of::<Settings>,
-        defaults,
+        words,
         ..LearnerEntry::new(name, &["policy_loss", "kl_loss"], build)
     };
     ADDED.write().unwrap_or_else(PoisonError::into_inner).push(Box::leak(Box::new((entry, maker))));
-    Ok(())
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -99,10 +94,10 @@ struct Weighted {
     adam: Adam,
 }
 
-fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn update::Learner>> {
+fn build(Build { name, own, policy, seed, .. }: Build) -> Result<Box<dyn update::Learner>> {
     let (entry, make) =
-        all().into_iter().find(|(entry, _)| entry.name == config.name).context("it was not added")?;
-    let settings = config.own.read()?;
+        all().into_iter().find(|(entry, _)| entry.name == name).context("it was not added")?;
+    let settings = own.read()?;
     let adam = Adam::new(&policy.parameters)?;
     Ok(Box::new(Weighted { name: entry.name, settings, rule: make(seed), adam }))
 }
@@ -155,7 +150,11 @@ impl update::Learner for Weighted {
         );
         let weights = padded.per_cell(|episode, skill| -weights[episode][skill])?;
         let shares = padded.mean_weights()?;
-        let surprise = ((&z.log_probability * weights)? * &shares)?.sum_all()?;
+        let mut log_probability = z.log_probability.clone();
+        if policy.config.variable_nseg {
+            log_probability = (log_probability + stop_head(&heads.stop_logits, &padded.stops()?)?.log_probability)?;
+        }
+        let surprise = ((log_probability * weights)? * &shares)?.sum_all()?;
         let kl = (context.schedule.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;
         let loss = (&surprise + (&kl * context.schedule.kl_weight)?)?;
         Gradients::new(

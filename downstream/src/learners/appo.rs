@@ -5,14 +5,15 @@ use anyhow::Result;
 use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::to_host;
 
-use super::{LearnerEntry, Pace, ppo};
+use super::{LearnerEntry, Need, Pace, ppo};
 use crate::batches::PaddedBatch;
 use crate::update::UpdateContext;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "appo",
     pace: Pace::Overlapped,
-    build: |config, policy, seed| ppo::build(config, config.own.read()?, policy, seed, Some(ratios)),
+    needs: &[Need::OneProcess],
+    build: |build| ppo::build(build, build.own.read()?, Some(ratios)),
     ..ppo::ENTRY
 };
 

@@ -3,49 +3,52 @@
 //! - Behaviour cloning: the choices are those of the user's demonstrations, or else the scripted expert acts.
 //! - DAgger (Ross et al. 2011): the policy takes over, and the expert labels where it goes.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
 use zpolicy_kernels::{Adam, Distribution, stateful, to_host};
-use zpolicy_sim::{Task, for_each_parallel};
+use zpolicy_sim::for_each_parallel;
 use zpolicy_skills::own_settings::keys_of;
 
-use super::LearnerEntry;
-use crate::agents::{Advice, Hierarchy, PolicyAgent, Teacher};
+use super::{Build, LearnerEntry, Need};
+use crate::agents::{Hierarchy, Inner, Wrapper};
 use crate::batches::{PaddedBatch, ReplayBuffer, ReplayConfig};
-use crate::rollout::{SubEnv, stream};
+use crate::episode::{Choice, SubEnv, stream};
 use crate::update::{Gradients, Learner, POLICY, UpdateContext};
 
 pub const BC: LearnerEntry = LearnerEntry {
-    clones_data: true,
+    needs: &[Need::NoStop, Need::Expert],
+    offline_steps: 2880,
     is_supervised: true,
     has_kl: false,
     settings: keys_of::<ReplayConfig>,
-    defaults: "train = { episodes = 960, validate_every = 160 }
-        learner = { batch = 16, learning_rate = 0.003, decay_episodes = 960, exploration = 0.1, final_exploration = 0.1 }",
-    flat_defaults: r#"learner = { kl_target = "standard", replay_batch = 512 }"#,
-    teacher: Some(|task, _, _, seed| expert(task, 1.0, seed)),
-    ..LearnerEntry::new("bc", &["loss", "label_error"], |config, policy, _| {
-        Ok(Box::new(Cloning { adam: Adam::new(&policy.parameters)?, replay: ReplayBuffer::new(config.own.read()?) }))
-    })
+    ..LearnerEntry::new("bc", &["loss", "label_error"], |given| build(given, Box::new(|context| expert(1.0, context))))
 };
 
 pub const DAGGER: LearnerEntry = LearnerEntry {
     name: "dagger",
-    clones_data: false,
-    teacher: Some(|task, _, schedule, seed| expert(task, 1.0 - schedule.progress / HANDOVER, seed)),
+    offline_steps: 0,
+    build: |given| build(given, Box::new(|context| expert(1.0 - context.schedule.progress / HANDOVER, context))),
     ..BC
 };
 
 /// The share of the decay over which DAgger's expert hands over to the policy.
 const HANDOVER: f64 = 0.25;
 
+/// Builds the wrapper that labels a batch's choices, and may take them over.
+type Teacher = Box<dyn Fn(&UpdateContext) -> Result<Box<dyn Wrapper>>>;
+
 struct Cloning {
+    teacher: Teacher,
     adam: Adam,
     replay: ReplayBuffer,
 }
 
 stateful!(Cloning, own => { "adam": own.adam, "replay": own.replay });
+
+pub(super) fn build(Build { own, policy, .. }: Build, teacher: Teacher) -> Result<Box<dyn Learner>> {
+    Ok(Box::new(Cloning { teacher, adam: Adam::new(&policy.parameters)?, replay: ReplayBuffer::new(own.read()?) }))
+}
 
 /// For a code this is the cross-entropy. Otherwise it is the mean of KL(N(label, σ²) ‖ policy), where σ
 /// is the schedule's exploration. The policy's deviation then covers its own error and never falls
@@ -89,6 +92,10 @@ impl Learner for Cloning {
         context.step_policy(&mut self.adam, gradients)
     }
 
+    fn wrapper(&self, context: &UpdateContext) -> Result<Option<Box<dyn Wrapper>>> {
+        (self.teacher)(context).map(Some)
+    }
+
     fn replay(&mut self) -> Option<&mut ReplayBuffer> {
         Some(&mut self.replay)
     }
@@ -101,21 +108,16 @@ struct Expert {
     seed: u64,
 }
 
-fn expert(task: &Task, share: f64, seed: u64) -> Result<Box<dyn Teacher>> {
-    ensure!(
-        task.can().expert,
-        "{} has no scripted expert to imitate. bc can clone demonstrations in skills.demos, with learner.offline_episodes=auto",
-        task.spec().name
-    );
-    Ok(Box::new(Expert { share, seed }))
+fn expert(share: f64, context: &UpdateContext) -> Result<Box<dyn Wrapper>> {
+    Ok(Box::new(Expert { share, seed: context.seed }))
 }
 
-impl Teacher for Expert {
-    fn advise(&mut self, agent: &PolicyAgent, envs: &mut [SubEnv]) -> Result<Vec<Advice>> {
-        let Hierarchy { skills, executor, policy, .. } = agent.hierarchy;
+impl Wrapper for Expert {
+    fn choose(&mut self, inner: Inner, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
+        let hierarchy @ Hierarchy { skills, executor, policy, .. } = inner.chooser.hierarchy;
         let length = skills.description.architecture.length;
         let is_flat = executor.is_none();
-        let contexts = agent.hierarchy.contexts(envs)?;
+        let contexts = hierarchy.contexts(envs)?;
         let mut answers: Vec<_> = envs.iter_mut().map(|env| (env.pose.clone(), env)).collect();
         for_each_parallel(&mut answers, |_, (answer, env)| {
             if is_flat {
@@ -127,14 +129,14 @@ impl Teacher for Expert {
         if let Some(executor) = executor {
             z = to_host(&skills.encode(&executor.sense(z.chunks(envs[0].pose.len()))?, &contexts)?)?;
         }
-        let advice = |(z, env): (&[f32], &SubEnv)| {
-            let mut coin =
-                stream(self.seed, &format!("sharing skill {}", agent.skills_chosen), env.episode.placement);
-            Advice {
-                label: z.to_vec(),
-                imposed: (f64::from(coin.uniform()) < self.share).then(|| z.to_vec()),
+        let mut choices = inner.choose(envs)?;
+        for ((choice, z), SubEnv { episode, .. }) in choices.iter_mut().zip(z.chunks(policy.latent.size())).zip(envs) {
+            let mut coin = stream(self.seed, &format!("sharing skill {}", episode.segments.len()), episode.placement);
+            choice.label = z.to_vec();
+            if f64::from(coin.uniform()) < self.share {
+                choice.z = z.to_vec();
             }
-        };
-        Ok(z.chunks(policy.latent.size()).zip(&*envs).map(advice).collect())
+        }
+        Ok(choices)
     }
 }

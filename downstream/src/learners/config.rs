@@ -1,30 +1,30 @@
 //! The `learner.*` settings that every learner shares. Each declares its own in its file.
 
-use anyhow::{Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use zpolicy_kernels::AdamStep;
+use zpolicy_sim::Task;
 use zpolicy_skills::Skills;
 use zpolicy_skills::own_settings::{OwnSettings, declare};
 
-use super::{LEARNERS, LearnerEntry, find_learner};
-use crate::batches::ReplayConfig;
-use crate::episode::Discount;
+use super::{LEARNERS, PPO, Search, find_learner};
+use crate::agents::{Hierarchy, Wrapper};
+use crate::episode::{Counters, Discount};
 use crate::update::{KlTarget, Schedule};
 
 const DEMO_SHARE: &str = "demo_share";
 const USUAL_DEMO_SHARE: f64 = 0.25;
-const HINDSIGHT: &str = "hindsight";
-const OFFLINE: &str = "offline_episodes";
-/// No run trains for more episodes than this.
-const ALWAYS: u64 = 1_000_000_000_000;
+const OFFLINE: &str = "offline_steps";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(transform = add_learners)]
 pub struct LearnerConfig {
-    /// The learning rule. It also chooses the defaults of other keys.
+    /// The learning rule.
     #[schemars(extend("names" = "learner", "fixed" = true))]
     pub name: String,
     /// Episodes in each update. They run side by side, in environments of about 0.2 MB each.
@@ -46,6 +46,9 @@ pub struct LearnerConfig {
     /// `train.episodes`, so a run that is extended equals one that was planned longer.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub decay_episodes: u64,
+    /// The same in control steps, which then counts in its place.
+    #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
+    pub decay_steps: Option<u64>,
     /// What a reward is worth for each skill of full length, or of `skills.execute` steps, that it lies ahead.
     #[schemars(range(min = 0, max = 1))]
     pub discount: f64,
@@ -64,7 +67,7 @@ pub struct LearnerConfig {
     pub kl_target: KlTarget,
     /// A reward for an unlikely choice of stop, per nat, so that later skills get tried and learned.
     /// It falls to zero over the decay.
-    #[schemars(range(min = 0, max = 1000))]
+    #[schemars(range(min = 0, max = 1000), extend("with" = "policy.variable_nseg"))]
     pub stop_entropy: f64,
     /// A longer gradient is scaled down to this.
     #[schemars(range(min = 0.000_001, max = 1_000_000), extend("unset" = "none"))]
@@ -82,7 +85,7 @@ pub struct LearnerConfig {
     #[schemars(range(min = 0, max = 1_000_000), extend("fixed" = true))]
     pub curiosity: f32,
     /// Far is more than this many skills, by a learned distance.
-    #[schemars(range(min = 0.1, max = 10))]
+    #[schemars(range(min = 0.1, max = 10), extend("with" = "learner.curiosity"))]
     pub curiosity_skills: f32,
     /// The keys that learners declare for themselves.
     #[serde(flatten)]
@@ -104,6 +107,7 @@ impl Default for LearnerConfig {
             exploration: 0.8,
             final_exploration: 0.2,
             decay_episodes: 12_800,
+            decay_steps: None,
             discount: 0.6,
             discount_inside: None,
             success_bonus: 0.0,
@@ -121,50 +125,53 @@ impl Default for LearnerConfig {
 }
 
 impl LearnerConfig {
-    /// Whether it learns from demonstrations while it trains. It fails if this learner cannot.
-    pub fn uses_demonstrations(&self) -> Result<bool> {
-        let ReplayConfig { demo_share, .. } = self.own.read()?;
-        let replays = find_learner(&self.name)?.replays();
-        let demo_share = demo_share.unwrap_or(if replays { USUAL_DEMO_SHARE } else { 0.0 });
-        let able: Vec<_> = LEARNERS.iter().filter(|entry| entry.replays()).map(|entry| entry.name).collect();
-        ensure!(
-            demo_share == 0.0 || replays,
-            "{} has no replay buffer to mix demonstrations into. Set learner.demo_share=0, or use {}",
-            self.name,
-            able.join(" or ")
-        );
-        Ok(demo_share > 0.0 || self.offline_episodes() > 0 || self.demo_starts > 0.0)
+    /// Returns the value of a key that this learner declares. It is null for `auto` or `none`.
+    fn declared(&self, key: &str) -> Option<&Value> {
+        self.own.0.get(key).filter(|_| find_learner(&self.name).is_ok_and(|entry| entry.declares(key)))
     }
 
-    /// Counts the episodes' worth of updates that learn from the demonstrations alone.
-    pub fn offline_episodes(&self) -> u64 {
-        let replays = find_learner(&self.name).is_ok_and(LearnerEntry::replays);
-        self.own.0.get(OFFLINE).and_then(Value::as_u64).filter(|_| replays).unwrap_or(0)
+    pub fn replays(&self) -> bool {
+        self.declared("replay").is_some()
     }
 
-    pub fn uses_hindsight(&self) -> bool {
-        find_learner(&self.name).is_ok_and(|entry| (entry.settings)().contains_key(HINDSIGHT))
-            && self.own.0.get(HINDSIGHT).and_then(Value::as_f64) > Some(0.0)
-    }
-
-    pub fn is_always_offline(&self) -> bool {
-        self.offline_episodes() == ALWAYS
-    }
-
-    /// Works out `learner.offline_episodes=auto` for a new run. A stored run that lacks the key is online.
-    pub fn settle_offline(&mut self, has_users_demonstrations: bool) {
-        let clones =
-            has_users_demonstrations && find_learner(&self.name).is_ok_and(|entry| entry.clones_data);
-        if let Some(auto @ Value::Null) = self.own.0.get_mut(OFFLINE) {
-            *auto = if clones { ALWAYS } else { 0 }.into();
-        }
+    /// Whether it learns from demonstrations while it trains.
+    pub fn uses_demonstrations(&self) -> bool {
+        self.replays_demonstrations() || self.demo_starts > 0.0
     }
 
     /// Whether a replay buffer is to take demonstrations.
     pub fn replays_demonstrations(&self) -> bool {
-        let share = self.own.0.get(DEMO_SHARE).and_then(Value::as_f64).unwrap_or(USUAL_DEMO_SHARE);
-        find_learner(&self.name).is_ok_and(LearnerEntry::replays) && share > 0.0
-            || self.offline_episodes() > 0
+        self.declared(DEMO_SHARE).is_some_and(|share| share != 0.0) || self.offline_steps() > 0
+    }
+
+    pub fn offline_steps(&self) -> u64 {
+        self.declared(OFFLINE).and_then(Value::as_u64).unwrap_or(0)
+    }
+
+    /// Whether the next update learns from the demonstrations alone.
+    pub fn is_offline(&self, counters: Counters) -> bool {
+        counters.env_steps == 0 && counters.offline_steps < self.offline_steps()
+    }
+
+    /// Whether the learner is an offline one, and has its offline steps.
+    pub fn is_mainly_offline(&self) -> bool {
+        self.offline_steps() > 0 && find_learner(&self.name).is_ok_and(|entry| entry.offline_steps > 0)
+    }
+
+    /// Whether it only clones the demonstrations, and so never takes a simulator step.
+    pub fn is_always_offline(&self) -> bool {
+        self.is_mainly_offline() && find_learner(&self.name).is_ok_and(|entry| entry.is_supervised)
+    }
+
+    pub fn uses_hindsight(&self) -> bool {
+        self.declared("hindsight").is_some_and(|share| share != 0.0)
+    }
+
+    /// Works out `learner.offline_steps=auto`. Without the user's demonstrations, cloning asks the scripted expert.
+    pub fn settle_offline(&mut self, has_users_demonstrations: bool) {
+        if let (Some(auto @ Value::Null), Ok(entry)) = (self.own.0.get_mut(OFFLINE), find_learner(&self.name)) {
+            *auto = if entry.is_supervised && !has_users_demonstrations { 0 } else { entry.offline_steps }.into();
+        }
     }
 
     /// Works out `learner.demo_share=auto`, once it is known whether any demonstration can be replayed. Returns whether
@@ -183,8 +190,14 @@ impl LearnerConfig {
 
     /// The learning rate and exploration fall by a constant ratio: a step that suits a wide
     /// Gaussian throws a narrow one off. The entropy reward falls in a straight line.
-    pub(crate) fn schedule(&self, episodes: u64) -> Schedule {
-        let done = (episodes as f64 / self.decay_episodes as f64).min(1.0);
+    /// An offline learner's decay spans its offline steps.
+    pub(crate) fn schedule(&self, counters: Counters) -> Schedule {
+        let (count, span) = match self.decay_steps {
+            _ if counters.offline_steps > 0 && self.is_mainly_offline() => (counters.offline_steps, self.offline_steps()),
+            Some(steps) => (counters.env_steps, steps),
+            None => (counters.episodes, self.decay_episodes),
+        };
+        let done = (count as f64 / span as f64).min(1.0);
         Schedule {
             progress: done,
             adam: AdamStep {
@@ -196,6 +209,36 @@ impl LearnerConfig {
             kl_weight: self.kl_weight,
             kl_target: self.kl_target,
         }
+    }
+
+    /// Gives the policies the exploration that is due at this point of training.
+    pub fn set_exploration(&self, hierarchy: &mut Hierarchy, counters: Counters) {
+        hierarchy.policy.exploration = self.schedule(counters).exploration as f32;
+        if let Some(residual) = &mut hierarchy.residual {
+            residual.policy.exploration = self.for_residual().schedule(counters).exploration as f32;
+        }
+    }
+
+    /// A residual policy learns by PPO over single steps, with the run's batch and the length of its decay.
+    pub(crate) fn for_residual(&self) -> Self {
+        let mut config = Self {
+            name: PPO.name.to_owned(),
+            batch: self.batch.max(2),
+            decay_episodes: self.decay_episodes,
+            decay_steps: self.decay_steps,
+            learning_rate: 5e-4,
+            final_rate_share: 0.2,
+            kl_weight: 0.001,
+            ..Self::default()
+        };
+        config.own.0.insert("epochs".to_owned(), 2.into());
+        config
+    }
+
+    /// Returns the wrapper that searches in copies of the simulator before each skill, as the planner does.
+    pub fn planning(&self, task: &Arc<Task>, skills: &Skills, seed: u64) -> Result<Box<dyn Wrapper>> {
+        task.check_has_model().context("a planner needs an environment whose state can be copied")?;
+        Search::wrapper(task, &self.own, [self.discount(skills), self.discount_inside(skills)], seed)
     }
 
     /// `learner.discount` is for a skill of full length.

@@ -7,37 +7,22 @@
 //! So the greedy policy takes the best code, sampling is Boltzmann exploration, and a policy that starts
 //! from the prior begins by valuing least what the demonstrations never do.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, Latent, Parameters, both, stateful};
+use zpolicy_kernels::{Adam, Parameters, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerConfig, LearnerEntry};
+use super::{Build, LearnerEntry, Need};
 use crate::batches::ReplayBuffer;
 use crate::policy::{Inputs, ZPolicy};
 use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POLICY, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
-    needs_codes: true,
+    needs: &[Need::Codes],
     has_kl: false,
     settings: keys_of::<Settings>,
-    defaults: r#"skills.decoder = "vq"
-        policy = { recurrent = false, layers = 2 }
-        train = { episodes = 1600, validate_every = 160 }
-        [learner]
-        batch = 8
-        learning_rate = 0.001
-        final_rate_share = 0.3
-        exploration = 1.0
-        final_exploration = 0.5
-        decay_episodes = 1600
-        discount = 0.9
-        n_step = 3
-        layer_norm = true
-        critic_width = 128
-        critic_learning_rate = 0.001"#,
     ..LearnerEntry::new("dqn", &["q_loss", "q"], build)
 };
 
@@ -72,23 +57,20 @@ stateful!(Dqn, own => {
     "value": own.value,
     "target_value": own.target_value.parameters,
     "target_policy": own.target_policy.parameters,
+    "stopping": own.experience.stopping,
     "returns": own.experience.returns,
     "replay": own.experience.replay,
 });
 
-fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
-    ensure!(
-        matches!(policy.latent, Latent::Code(_)),
-        "dqn chooses among discrete skills. Pretrain them with skills.decoder=vq, or give it a task with one discrete action"
-    );
-    let settings: Settings = config.own.read()?;
+fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
+    let settings: Settings = own.read()?;
     let value = || settings.off_policy.critic("value", 0, policy, seed);
     Ok(Box::new(Dqn {
         adam: Adam::new(&policy.parameters)?,
         value: value()?,
         target_value: value()?,
         target_policy: policy.duplicate()?,
-        experience: Experience::new(ENTRY.name, &settings.off_policy, policy)?,
+        experience: Experience::new(&settings.off_policy, policy, seed)?,
         settings,
     }))
 }
@@ -139,17 +121,20 @@ impl Learner for Dqn {
         };
         let (later, predicted) =
             both(policy.device(), later, || q(policy, &self.value, &batch.now, &batch.z))?;
-        let loss = huber_loss(&(&predicted - batch.targets(&later)?)?)?;
+        let targets = batch.targets(&later)?;
+let loss = huber_loss(&(&predicted - &targets)?)?;
 
         let [of_policy, of_value] =
             Parameters::gradients([&policy.parameters, &self.value.parameters], &loss)?;
         let networks = [(POLICY, of_policy), ("value", of_value)];
-        Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])
+let gradients = Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])?;
+self.experience.stopping.add_to(gradients, context, &batch, &targets)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         let norm = context.step_policy(&mut self.adam, gradients)?;
         let tau = self.settings.off_policy.tau;
+self.experience.stopping.step(gradients)?;
         self.value.step(&gradients.networks["value"])?;
         self.target_value.parameters.blend(&self.value.parameters, tau)?;
         self.target_policy.parameters.blend(&context.policy.parameters, tau)?;

@@ -12,32 +12,14 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::{Adam, Distribution, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerConfig, LearnerEntry, cloning};
+use super::{Build, LearnerEntry, cloning};
 use crate::batches::ReplayBuffer;
-use crate::policy::ZPolicy;
 use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POLICY, TwinQ, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     has_kl: false,
+    offline_steps: 10_000,
     settings: keys_of::<Settings>,
-    defaults: "policy = { recurrent = false, layers = 2, clock = 0 }
-        train = { episodes = 800, validate_every = 160 }
-        [learner]
-        offline_episodes = 800
-        demo_share = 0.5
-        batch = 8
-        gradient_steps = 100
-        replay_batch = 256
-        learning_rate = 0.001
-        final_rate_share = 0.1
-        decay_episodes = 800
-        exploration = 0.3
-        final_exploration = 0.3
-        discount = 0.9
-        layer_norm = true
-        critic_width = 128
-        critic_learning_rate = 0.001",
-    flat_defaults: r#"learner = { discount = 0.98, kl_target = "standard" }"#,
     ..LearnerEntry::new("iql", &["policy_loss", "q_loss", "value_loss", "q"], build)
 };
 
@@ -78,17 +60,18 @@ stateful!(Iql, own => {
     "target_0": own.q.targets[0].parameters,
     "target_1": own.q.targets[1].parameters,
     "value": own.value,
+    "stopping": own.experience.stopping,
     "returns": own.experience.returns,
     "replay": own.experience.replay,
 });
 
-fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
-    let settings: Settings = config.own.read()?;
+fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
+    let settings: Settings = own.read()?;
     Ok(Box::new(Iql {
         adam: Adam::new(&policy.parameters)?,
         q: TwinQ::new(&settings.off_policy, policy, seed)?,
         value: settings.off_policy.critic("value", 0, policy, seed)?,
-        experience: Experience::new(ENTRY.name, &settings.off_policy, policy)?,
+        experience: Experience::new(&settings.off_policy, policy, seed)?,
         settings,
     }))
 }
@@ -126,8 +109,9 @@ impl Learner for Iql {
         let of_critics = || {
             let predicted = q.values(&batch.now, &batch.z)?;
             let later = value.forward(&batch.next.for_critic)?;
-            let loss = TwinQ::loss(&predicted, &batch.targets(&later.squeeze(1)?)?)?;
-            Ok((q.gradients(&loss)?, loss, predicted[0].mean_all()?))
+            let targets = batch.targets(&later.squeeze(1)?)?;
+let loss = TwinQ::loss(&predicted, &targets)?;
+            Ok((q.gradients(&loss)?, targets, loss, predicted[0].mean_all()?))
         };
         let of_others = || {
             let [first, second] = q.target_values(&batch.now, &batch.z)?;
@@ -142,16 +126,18 @@ impl Learner for Iql {
             ];
             Ok((networks, policy_loss, value_loss))
         };
-        let (([first, second], q_loss, q), ([policy, value], policy_loss, value_loss)) =
+        let (([first, second], targets, q_loss, q), ([policy, value], policy_loss, value_loss)) =
             both(policy.device(), of_critics, of_others)?;
-        Gradients::new(
+        let gradients = Gradients::new(
             [policy, first, second, value],
             &[("policy_loss", &policy_loss), ("q_loss", &q_loss), ("value_loss", &value_loss), ("q", &q)],
-        )
+        )?;
+self.experience.stopping.add_to(gradients, context, &batch, &targets)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         self.q.step(gradients)?;
+self.experience.stopping.step(gradients)?;
         self.value.step(&gradients.networks["value"])?;
         context.step_policy(&mut self.adam, gradients)
     }

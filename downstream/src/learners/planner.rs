@@ -10,37 +10,25 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::Task;
-use zpolicy_skills::own_settings::keys_of;
+use zpolicy_skills::own_settings::{OwnSettings, keys_of};
 
-use super::{LearnerConfig, LearnerEntry, cloning};
-use crate::agents::{Advice, PolicyAgent, Teacher};
+use super::{LearnerEntry, Need, cloning};
+use crate::agents::{Chooser, Inner, PolicyAgent, Wrapper};
 use crate::batches::ReplayConfig;
-use crate::episode::Episode;
-use crate::rollout::{Rollouts, SubEnv, stream};
+use crate::episode::{Choice, Discount, Episode, SubEnv, stream};
+use crate::rollout::Rollouts;
+use crate::update::UpdateContext;
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     name: "planner",
-    clones_data: false,
+    needs: &[Need::NoStop, Need::Snapshots],
+    offline_steps: 0,
     settings: keys_of::<Settings>,
-    defaults: "train = { episodes = 800, validate_every = 80 }
-        [learner]
-        batch = 8
-        learning_rate = 0.002
-        final_rate_share = 0.2
-        decay_episodes = 800
-        exploration = 1.0
-        final_exploration = 0.3
-        discount = 0.6
-        replay = 1500
-        gradient_steps = 16",
-    flat_defaults: r#"[learner]
-        discount = 0.95
-        kl_target = "standard"
-        candidates = 8
-        lookahead = 3
-        replay = 4000
-        replay_batch = 512"#,
-    teacher: Some(|task, config, _, seed| search(task, config, seed)),
+    build: |given| {
+        let task = given.task.clone();
+        let own = given.own.clone();
+        cloning::build(given, Box::new(move |&UpdateContext { discount, discount_inside, seed, .. }| Search::wrapper(&task, &own, [discount, discount_inside], seed)))
+    },
     ..cloning::BC
 };
 
@@ -71,36 +59,33 @@ impl Default for Settings {
     }
 }
 
-struct Search {
-    config: LearnerConfig,
+pub struct Search {
     settings: Settings,
+    discount: Discount,
     seed: u64,
     imagination: Rollouts,
-    imagined_steps: u64,
-}
-
-pub fn search(task: &Arc<Task>, config: &LearnerConfig, seed: u64) -> Result<Box<dyn Teacher>> {
-    task.check_has_model().context("a planner needs an environment whose state can be copied")?;
-    let settings = config.own.read()?;
-    let imagination = Rollouts::new(task);
-    Ok(Box::new(Search { config: config.clone(), settings, seed, imagination, imagined_steps: 0 }))
 }
 
 impl Search {
-    /// Executes the best candidate's first z. The label is the last elites' mean, since most numbers of
+    /// The discounts are those from one skill to the next, and inside one.
+    pub fn wrapper(task: &Arc<Task>, own: &OwnSettings, [discount, inside]: [Discount; 2], seed: u64) -> Result<Box<dyn Wrapper>> {
+        let mut imagination = Rollouts::new(task);
+        imagination.discount = inside;
+        Ok(Box::new(Self { settings: own.read()?, discount, seed, imagination }))
+    }
+
+    /// Chooses the best candidate's first z. The label is the last elites' mean, since most numbers of
     /// a single winner are noise that a policy would learn by heart.
-    fn search(&mut self, agent: &PolicyAgent, index: usize, env: &SubEnv) -> Result<Advice> {
+    fn search(&mut self, chooser: &Chooser, index: usize, env: &SubEnv) -> Result<Choice> {
         let Settings { candidates, iterations, lookahead, .. } = self.settings;
-        let latent = agent.hierarchy.policy.latent.size();
+        let latent = chooser.hierarchy.policy.latent.size();
         let placement = env.episode.placement;
-        let discount = self.config.discount(&agent.hierarchy.skills);
-        self.imagination.discount = self.config.discount_inside(&agent.hierarchy.skills);
         let start =
             env.environment.snapshot().context("a planner needs an environment whose state can be copied")?;
-        let mut stream = stream(self.seed, &format!("planning skill {}", agent.skills_chosen), placement);
+        let mut stream = stream(self.seed, &format!("planning skill {}", env.episode.segments.len()), placement);
         let mut spread = vec![(0.0, 1.0); lookahead * latent];
-        let mut best = (f32::MIN, Vec::new());
-        let mut label = Vec::new();
+let mut best = f32::MIN;
+let mut choice = Choice::default();
         for _ in 0..iterations {
             // The first candidate is the mean itself, so the search never does worse than the policy.
             let mut draw = |candidate: usize| -> Vec<f32> {
@@ -113,24 +98,26 @@ impl Search {
             let of_skill = |skill: usize| {
                 offsets.iter().flat_map(|all| &all[skill * latent..][..latent]).copied().collect()
             };
-            let mut fork = agent.fork(index, env.pose.len(), (0..lookahead).map(of_skill).collect())?;
+            let fork = chooser.fork(index, env.pose.len(), (0..lookahead).map(of_skill).collect())?;
             let futures = self.imagination.run_from(
                 &vec![Some(&start); candidates],
-                &mut fork,
-                &vec![placement; candidates],
+                &mut PolicyAgent::around(fork),
+&vec![placement; candidates], &mut |_| Ok(()),
             )?;
-            self.imagined_steps += futures.iter().map(Episode::steps).sum::<usize>() as u64;
+            choice.imagined_steps += futures.iter().map(Episode::steps).sum::<usize>() as u64;
 
-            let scores: Vec<_> = futures.iter().map(|future| discount.returns(future)[0]).collect();
+            let scores: Vec<_> = futures.iter().map(|future| self.discount.returns(future)[0]).collect();
             let elites = elites(&scores);
             let first_z = |candidate: usize| &futures[candidate].segments[0].choice.z[..];
             spread = fit(&elites.iter().map(|&elite| &offsets[elite][..]).collect::<Vec<_>>());
-            label = fit(&elites.iter().map(|&elite| first_z(elite)).collect::<Vec<_>>());
-            if scores[elites[0]] > best.0 {
-                best = (scores[elites[0]], first_z(elites[0]).to_vec());
+            let firsts = Vec::from_iter(elites.iter().map(|&elite| first_z(elite)));
+            choice.label = fit(&firsts).into_iter().map(|(mean, _)| mean).collect();
+            if scores[elites[0]] > best {
+                best = scores[elites[0]];
+                choice.z = firsts[0].to_vec();
             }
         }
-        Ok(Advice { label: label.into_iter().map(|(mean, _)| mean).collect(), imposed: Some(best.1) })
+        Ok(choice)
     }
 }
 
@@ -153,17 +140,15 @@ fn fit(rows: &[&[f32]]) -> Vec<(f32, f32)> {
     (0..rows[0].len()).map(column).collect()
 }
 
-impl Teacher for Search {
-    fn advise(&mut self, agent: &PolicyAgent, envs: &mut [SubEnv]) -> Result<Vec<Advice>> {
-        let advice = |(index, env): (usize, &SubEnv)| match env.is_done {
-            true => Ok(Advice::default()),
-            false => self.search(agent, index, env),
-        };
-        envs.iter().enumerate().map(advice).collect()
-    }
-
-    fn imagined_steps(&self) -> u64 {
-        self.imagined_steps
+impl Wrapper for Search {
+    fn choose(&mut self, inner: Inner, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
+        let running = envs.iter().enumerate().filter(|(_, env)| !env.is_done);
+        let found = running.map(|(index, env)| Ok((index, self.search(inner.chooser, index, env)?))).collect::<Result<Vec<_>>>()?;
+        let mut choices = inner.choose(envs)?;
+        for (index, Choice { z, label, imagined_steps, .. }) in found {
+            choices[index] = Choice { z, label, imagined_steps, ..choices[index] };
+        }
+        Ok(choices)
     }
 }
 

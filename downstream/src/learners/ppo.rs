@@ -12,29 +12,16 @@ use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::{Adam, stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerConfig, LearnerEntry, Pace};
+use super::{Build, LearnerEntry, Pace};
 use crate::batches::PaddedBatch;
 use crate::distributed::ProcessGroup;
-use crate::policy::{Heads, Inputs, Normaliser, ZPolicy};
+use crate::policy::{Heads, Inputs, Normaliser};
 use crate::update::{Critic, CriticConfig, Gradients, Learner, POLICY, Schedule, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     pace: Pace::Shared,
-    learns_to_stop: true,
     settings: keys_of::<Settings>,
-    defaults: "train = { episodes = 4800, validate_every = 480 }
-        [learner]
-        learning_rate = 0.002
-        final_rate_share = 0.1
-        decay_episodes = 4800
-        discount = 0.6
-        stop_entropy = 0.05",
-    flat_defaults: r#"policy = { recurrent = false, layers = 2 }
-        train.episodes = 6400
-        learner = { discount = 0.9, decay_episodes = 6400, kl_target = "standard", kl_weight = 0.0 }"#,
-    ..LearnerEntry::new("ppo", METRICS, |config, policy, seed| {
-        build(config, config.own.read()?, policy, seed, None)
-    })
+    ..LearnerEntry::new("ppo", METRICS, |given| build(given, given.own.read()?, None))
 };
 
 const METRICS: &[&str] = &["policy_loss", "kl_loss", "value_loss", "approximate_kl", "clipped_share"];
@@ -87,25 +74,19 @@ struct Ppo {
 stateful!(Ppo, own => { "adam": own.adam, "critic": own.critic, "returns": own.returns });
 
 pub(super) fn build(
-    config: &LearnerConfig,
-    settings: Settings,
-    policy: &ZPolicy,
-    seed: u64,
+    Build { name, batch, policy, seed, .. }: Build,
+ settings: Settings,
     ratios: Option<Ratios>,
 ) -> Result<Box<dyn Learner>> {
-    ensure!(config.batch > 1, "{} compares the episodes of a batch. Raise learner.batch", config.name);
+    ensure!(batch > 1, "{name} compares the episodes of a batch. Raise learner.batch");
     ensure!(
-        config.batch >= settings.minibatches,
-        "a minibatch holds whole episodes, and {} cannot fill {}. Raise learner.batch, or lower learner.minibatches",
-        config.batch,
+        batch >= settings.minibatches,
+        "a minibatch holds whole episodes, and {batch} cannot fill {}. Raise learner.batch, or lower learner.minibatches",
         settings.minibatches
     );
     let critic =
         Critic::new("critic", [policy.critic_features(), 1], &settings.critic, seed, policy.device())?;
-    let adam = Adam::new(&policy.parameters)?;
-    let returns = Normaliser::new(1);
-    let (advantages, targets, minibatches, sizes) = Default::default();
-    Ok(Box::new(Ppo { settings, ratios, adam, critic, returns, advantages, targets, minibatches, sizes }))
+    Ok(Box::new(Ppo { settings, ratios, adam: Adam::new(&policy.parameters)?, critic, returns: Normaliser::new(1), advantages: Vec::new(), targets: Vec::new(), minibatches: Vec::new(), sizes: Vec::new() }))
 }
 
 impl Ppo {
@@ -124,7 +105,8 @@ impl Ppo {
         let mut values =
             to_host(&self.critic.forward(&inputs.for_critic)?)?.into_iter().map(|value| value * size);
         let ratios = self.ratios.map(|ratios| ratios(context)).transpose()?;
-        (self.advantages, self.targets) = Default::default();
+        self.advantages.clear();
+self.targets.clear();
         for (index, episode) in batch.episodes.iter().enumerate() {
             let values: Vec<_> = values.by_ref().take(episode.segments.len() + 1).collect();
             let ratio =
@@ -280,8 +262,8 @@ pub(super) fn losses(
         let made = made?.log_probability;
         let other = other?.log_probability;
         let negative_entropy = ((made.exp()? * &made)? + (other.exp()? * &other)?)?;
-        (log_probability, penalty) =
-            ((log_probability + made)?, (penalty + mean(negative_entropy)? * schedule.stop_entropy)?);
+log_probability = (log_probability + made)?;
+penalty = (penalty + mean(negative_entropy)? * schedule.stop_entropy)?;
     }
     let log_ratio = (log_probability - old_log_probability)?.minimum(MAX_LOG_RATIO)?;
     let ratio = log_ratio.exp()?;

@@ -5,7 +5,8 @@
 //! policy:  α KL(s) − minⱼ Qⱼ(s, z), with z reparameterised
 //! α:       rises while the KL is above its target, and falls while it is below, or else is fixed
 //!
-//! An encoder that the critics read is trained by them alone, as in DrQ (Yarats et al. 2021).
+//! An encoder that the critics read is trained by them alone, as in DrQ (Yarats et al. 2021). A memory is trained by
+//! the policy too.
 
 use anyhow::Result;
 use candle_core::Tensor;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::{Adam, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerConfig, LearnerEntry};
+use super::{Build, LearnerEntry};
 use crate::batches::ReplayBuffer;
 use crate::policy::{Inputs, ZPolicy};
 use crate::update::{
@@ -23,22 +24,6 @@ use crate::update::{
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     settings: keys_of::<Settings>,
-    defaults: r#"policy = { recurrent = false, layers = 2 }
-        train = { episodes = 1200, validate_every = 120 }
-        [learner]
-        batch = 8
-        learning_rate = 0.001
-        final_rate_share = 0.3
-        exploration = 1.0
-        final_exploration = 1.0
-        decay_episodes = 1200
-        discount = 0.7
-        kl_target = "prior"
-        critic_width = 128
-        critic_learning_rate = 0.001
-    "#,
-    flat_defaults: r#"train.episodes = 3200
-        learner = { discount = 0.9, decay_episodes = 3200, kl_target = "standard", target_kl = 1.0 }"#,
     ..LearnerEntry::new("sac", &["policy_loss", "q_loss", "q", "kl", "alpha"], build)
 };
 
@@ -79,18 +64,19 @@ stateful!(Sac, own => {
     "target_0": own.q.targets[0].parameters,
     "target_1": own.q.targets[1].parameters,
     "log_alpha": own.log_alpha,
+    "stopping": own.experience.stopping,
     "returns": own.experience.returns,
     "replay": own.experience.replay,
 });
 
-fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
-    let Settings { off_policy, target_kl } = config.own.read()?;
+fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
+    let Settings { off_policy, target_kl } = own.read()?;
     Ok(Box::new(Sac {
         target_kl,
         adam: Adam::new(&policy.parameters)?,
         q: TwinQ::new(&off_policy, policy, seed)?,
         log_alpha: FIRST_ALPHA.ln(),
-        experience: Experience::new(ENTRY.name, &off_policy, policy)?,
+        experience: Experience::new(&off_policy, policy, seed)?,
     }))
 }
 
@@ -124,28 +110,31 @@ impl Learner for Sac {
             let (z, kl) = draw(policy, schedule, &batch.next, &next_noise)?;
             let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, alpha)?;
             let predicted = q.values(&batch.now, &batch.z)?;
-            let loss = TwinQ::loss(&predicted, &batch.targets(&later)?)?;
+            let targets = batch.targets(&later)?;
+let loss = TwinQ::loss(&predicted, &targets)?;
             let gradients = match policy.shares_encoder() {
                 true => q.gradients_through(policy, &loss).map(|(own, encoder)| (own, Some(encoder)))?,
                 false => (q.gradients(&loss)?, None),
             };
-            Ok((gradients, loss, predicted[0].mean_all()?))
+            Ok((gradients, targets, loss, predicted[0].mean_all()?))
         };
         let of_policy = || {
-            let now = if policy.shares_encoder() { &batch.now.detach() } else { &batch.now };
+            let now = if policy.shares_encoder() { &batch.now.detach_features() } else { &batch.now };
             let (z, kl) = draw(policy, schedule, now, &noise)?;
             let loss = soft_value(&q.values(now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
             Ok((policy.parameters.gradient(&loss)?, loss, kl.detach().mean_all()?))
         };
-        let ((([first, second], of_encoder), q_loss, q), (gradient, policy_loss, kl)) =
+        let ((([first, second], of_encoder), targets, q_loss, q), (gradient, policy_loss, kl)) =
             both(policy.device(), of_critics, of_policy)?;
         let gradient = of_encoder.into_iter().try_fold(gradient, |own, other| own + other)?;
         let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
-        Ok(Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha))
+        let gradients = Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha);
+self.experience.stopping.add_to(gradients, context, &batch, &targets)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         self.q.step(gradients)?;
+self.experience.stopping.step(gradients)?;
         if let Some(target) = self.target_kl {
             let excess = gradients.metrics["kl"] / (target * context.policy.latent.size() as f64) - 1.0;
             self.log_alpha =

@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, softmax};
-use zpolicy_kernels::{Linear, Lstm, Mlp, Network, Node};
+use zpolicy_kernels::{Linear, Lstm, Mlp};
 
 use super::PolicyConfig;
 use super::memory::{Attention, Memory};
@@ -58,21 +58,18 @@ impl Beliefs {
         self.trunks.iter().enumerate().map(belief).collect()
     }
 
-    /// Returns the input of `network`, and its node that holds the joined belief. Plain layers go into the network.
-    pub fn joined(
-        &self,
-        features: &Tensor,
-        memory: &mut [Memory],
-        network: &mut Network,
-    ) -> Result<(Tensor, Node)> {
-        if let [Trunk::Plain(mlp)] = &self.trunks[..] {
-            return Ok((features.clone(), network.chain(Network::INPUT, &mlp.layers)));
-        }
+    /// Returns the layers of a lone belief with no memory, which can run as one network with the heads.
+    pub fn plain(&self) -> Option<&[Linear]> {
+        if let [Trunk::Plain(mlp)] = &self.trunks[..] { Some(&mlp.layers) } else { None }
+    }
+
+    /// Returns the beliefs as one, [rows, width], and advances `memory`.
+    pub fn joined(&self, features: &Tensor, memory: &mut [Memory]) -> Result<Tensor> {
         let mut beliefs = self.each(features, memory)?;
-        let Some(query) = &self.query else { return Ok((beliefs.remove(0), Network::INPUT)) };
+        let Some(query) = &self.query else { return Ok(beliefs.remove(0)) };
         let beliefs = Tensor::stack(&beliefs, 1)?;
         let scores = beliefs.broadcast_mul(&query.forward(features)?.unsqueeze(1)?)?.sum(2)?;
         let weights = softmax(&(scores / (beliefs.dim(2)? as f64).sqrt())?)?;
-        Ok((beliefs.broadcast_mul(&weights.unsqueeze(2)?)?.sum(1)?, Network::INPUT))
+        Ok(beliefs.broadcast_mul(&weights.unsqueeze(2)?)?.sum(1)?)
     }
 }

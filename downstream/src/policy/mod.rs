@@ -8,7 +8,7 @@ mod language;
 mod memory;
 mod normaliser;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::{
@@ -73,6 +73,8 @@ pub struct Inputs {
     pub for_critic: Tensor,
     /// The skill prior at each row, if the observations hold it.
     pub prior: Option<Distribution>,
+    /// [rows, width]: what the policy remembered there, for rows that were picked out of their episodes.
+    belief: Option<Tensor>,
 }
 
 pub struct Heads {
@@ -116,10 +118,6 @@ impl ZPolicy {
     ) -> Result<Self> {
         let (parameters, network) =
             Parameters::build(seed, device, |vb| Layers::new(config, space, latent, vb))?;
-        ensure!(
-            !config.critic_state || space.true_state > 0,
-            "policy.critic_state needs a true state, and the task has none. For gym:ID, set task.state_key"
-        );
         let reads_state = config.critic_state || network.auxiliary.iter().any(|head| head.task.reads_state());
         Ok(Self {
             states: reads_state.then(|| Normaliser::new(space.true_state)),
@@ -153,9 +151,9 @@ impl ZPolicy {
         }
     }
 
-    /// Tells whether critics read features that the encoder learns.
+    /// Tells whether critics of replayed skills read features that the policy learns.
     pub fn shares_encoder(&self) -> bool {
-        self.network.encoder.learned > 0 && !self.config.critic_state
+        (self.network.encoder.learned > 0 || self.remembers()) && !self.config.critic_state
     }
 
     pub fn reads_state(&self) -> bool {
@@ -225,7 +223,38 @@ impl ZPolicy {
             )?,
             None => features.clone(),
         };
-        Ok(Inputs { features, for_critic, prior })
+        Ok(Inputs { features, for_critic, prior, belief: None })
+    }
+
+    pub fn remembers(&self) -> bool {
+        self.config.recurrent || self.config.memory.is_some()
+    }
+
+    /// Counts the columns that [`Self::recall`] adds to [`Inputs::for_critic`].
+    pub fn recalled_features(&self) -> usize {
+        if self.remembers() && !self.config.critic_state { self.config.width } else { 0 }
+    }
+
+    /// Runs the memory over `episodes` whole episodes, skill by skill, so that any of their rows then stands alone.
+    /// Critics that lack the true state read the belief too.
+    pub fn recall(&self, mut inputs: Inputs, episodes: usize) -> Result<Inputs> {
+        let belief = self.network.beliefs.joined(&inputs.features, &mut self.initial_memory(episodes)?)?;
+        if self.recalled_features() > 0 {
+            inputs.for_critic = Tensor::cat(&[&inputs.for_critic, &belief], 1)?;
+        }
+        Ok(Inputs { belief: Some(belief), ..inputs })
+    }
+
+    pub fn select(&self, inputs: &Inputs, rows: Vec<u32>) -> Result<Inputs> {
+        let rows = Tensor::new(rows, self.device())?;
+        let of_rows = |all: &Tensor| all.index_select(&rows, 0);
+        let prior = |all: &Distribution| anyhow::Ok(self.latent.distribution(of_rows(&all.parameters()?)?)?);
+        Ok(Inputs {
+            features: of_rows(&inputs.features)?,
+            for_critic: of_rows(&inputs.for_critic)?,
+            prior: inputs.prior.as_ref().map(prior).transpose()?,
+            belief: inputs.belief.as_ref().map(of_rows).transpose()?,
+        })
     }
 
     pub fn initial_memory(&self, episodes: usize) -> Result<Vec<Memory>> {
@@ -236,7 +265,11 @@ impl ZPolicy {
     pub fn forward(&self, inputs: &Inputs, memory: &mut [Memory]) -> Result<Heads> {
         let Layers { beliefs, hidden, z, direct, stop, .. } = &self.network;
         let mut network = Network::default();
-        let (input, features) = beliefs.joined(&inputs.features, memory, &mut network)?;
+        let (input, features) = match (&inputs.belief, beliefs.plain()) {
+            (Some(belief), _) => (belief.clone(), Network::INPUT),
+            (None, Some(layers)) => (inputs.features.clone(), network.chain(Network::INPUT, layers)),
+            (None, None) => (beliefs.joined(&inputs.features, memory)?, Network::INPUT),
+        };
         network.chain(features, [stop]);
         let hidden = network.chain(features, [hidden]);
         let (mut z, mut others) = z.ending(network, hidden, &input)?;
@@ -280,6 +313,12 @@ impl Inputs {
             features: self.features.detach(),
             for_critic: self.for_critic.detach(),
             prior: self.prior.as_ref().map(Distribution::detach),
+            belief: self.belief.as_ref().map(Tensor::detach),
         }
+    }
+
+    /// The same, but the memory still learns.
+    pub fn detach_features(&self) -> Self {
+        Self { belief: self.belief.clone(), ..self.detach() }
     }
 }

@@ -37,6 +37,9 @@ impl Normaliser {
         Self { count: 0.0, means: vec![0.0; columns], squares: vec![0.0; columns] }
     }
 
+    pub fn is_empty(&self) -> bool {
+ self.count == 0.0 }
+
     /// Adds one row by Welford's method.
     pub fn add(&mut self, observation: &[f32]) {
         self.count += 1.0;

@@ -3,47 +3,37 @@
 //! Episodes advance together, a skill at a time. Networks run once for the whole batch on the calling
 //! thread, and each skill then runs on a physics thread.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use zpolicy_kernels::keep_threads_awake;
 
 use super::running::{RunningSkill, run_skills};
-use super::{Agent, SubEnv, TimeSpent};
-use crate::episode::Discount;
+use crate::agents::Agent;
+use crate::episode::{Discount, SubEnv};
 use crate::update::{Gradients, Learner, Metrics, UpdateContext, with_auxiliary_tasks};
 
+/// Wall-clock time by stage, summed over all calls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimeSpent {
+    pub resetting: Duration,
+    pub choosing: Duration,
+    pub stepping: Duration,
+    pub learning: Duration,
+}
+
+/// A learner may [`update`] here, on the episodes as they stand.
+pub type BetweenSkills<'a> = &'a mut dyn FnMut(&[SubEnv]) -> Result<()>;
+
 /// Steps 1 to 5, until every episode has ended.
-pub fn collect(
-    agent: &mut dyn Agent,
-    envs: &mut [SubEnv],
-    discount: Discount,
-    time: &mut TimeSpent,
-) -> Result<()> {
+pub fn collect(agent: &mut dyn Agent, envs: &mut [SubEnv], between: BetweenSkills, discount: Discount, time: &mut TimeSpent) -> Result<()> {
     let max_skills = agent.max_skills();
     loop {
         let started = Instant::now();
-
-        // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
-        envs.iter_mut().try_for_each(SubEnv::observe)?;
-        agent.complete_observations(envs)?;
-        if envs.iter().all(|env| env.is_done) {
+        let skills = next_skills(agent, envs, between)?;
+        if skills.is_empty() {
             return Ok(());
         }
-
-        // 2. Choose z, and whether to stop after this skill (`PolicyAgent::choose`).
-        let choices = agent.choose(envs)?;
-
-        // 3. Decode each z into a segment of poses (`Skills::decode`).
-        let segments = agent.decode(&choices, envs)?;
-
-        // 4. Take the segment's finite differences (`FiniteDifferences::plan`), which a controller plays
-        // out as actions. An environment in another process is sent them all at once.
-        let controllers = agent.controllers(&choices, segments, envs)?;
-        let skills = envs.iter_mut().zip(choices).zip(controllers);
-        let skills = skills.filter(|((env, _), _)| !env.is_done);
-        let skills =
-            skills.map(|((env, choice), controller)| RunningSkill::new(env, choice, controller)).collect();
         let chosen = Instant::now();
 
         // 5. Step the simulator through the skill, and sum its rewards.
@@ -51,6 +41,29 @@ pub fn collect(
         time.choosing += chosen - started;
         time.stepping += chosen.elapsed();
     }
+}
+
+/// Steps 1 to 4, which give a skill for each episode that has not ended.
+pub fn next_skills<'a, 'e>(agent: &'a mut dyn Agent, envs: &'a mut [SubEnv<'e>], between: BetweenSkills) -> Result<Vec<RunningSkill<'a, 'e>>> {
+    // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
+    envs.iter_mut().try_for_each(SubEnv::observe)?;
+    agent.complete_observations(envs)?;
+    if envs.iter().all(|env| env.is_done) {
+        return Ok(Vec::new());
+    }
+    between(envs)?;
+
+    // 2. Choose z, and whether to stop after this skill (`Chooser::choose`).
+    let choices = agent.choose(envs)?;
+
+    // 3. Decode each z into a segment of poses (`Skills::decode`).
+    let segments = agent.decode(&choices, envs)?;
+
+    // 4. Take the segment's finite differences (`FiniteDifferences::plan`), which a controller plays
+    // out as actions. An environment in another process is sent them all at once.
+    let controllers = agent.controllers(&choices, segments, envs)?;
+    let skills = envs.iter_mut().zip(choices).zip(controllers).filter(|((env, _), _)| !env.is_done);
+    Ok(skills.map(|((env, choice), controller)| RunningSkill::new(env, choice, controller)).collect())
 }
 
 /// 6. Update the z-policy from the collected segments, and return the mean metrics of its gradient steps.

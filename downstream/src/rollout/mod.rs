@@ -1,99 +1,14 @@
 //! The one rollout loop, which is in `method.rs`, and the environments that it runs over.
 
-mod agent;
 pub mod method;
 mod playback;
+mod remote;
+mod rollouts;
 mod running;
-mod sub_env;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use anyhow::Result;
-use zpolicy_sim::{Environment, Placement, Snapshot, Task, for_each_parallel};
-
-pub use agent::{Agent, Controller, Controllers, stream};
+pub use method::TimeSpent;
 pub use playback::Playback;
-pub use sub_env::SubEnv;
-
-use crate::episode::{Discount, Episode};
-
-/// Wall-clock time by stage, summed over all calls.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct TimeSpent {
-    pub resetting: Duration,
-    pub choosing: Duration,
-    pub stepping: Duration,
-    pub learning: Duration,
-}
-
-/// Runs batches of episodes, in environments that are kept from one batch to the next.
-pub struct Rollouts {
-    task: Arc<Task>,
-    environments: Vec<Box<dyn Environment>>,
-    /// Whether episodes keep their [`Trace`].
-    pub traced: bool,
-    /// The discount on the rewards inside a skill.
-    pub discount: Discount,
-    pub time: TimeSpent,
-    /// Past this moment, episodes end as at a time limit, once a quarter of their horizon has run.
-    pub deadline: Option<Instant>,
-}
-
-impl Rollouts {
-    pub fn new(task: &Arc<Task>) -> Self {
-        Self {
-            task: task.clone(),
-            environments: Vec::new(),
-            traced: false,
-            discount: Discount::NONE,
-            time: TimeSpent::default(),
-            deadline: None,
-        }
-    }
-
-    /// Uses an environment that stands in for the task's own.
-    pub fn over(task: &Arc<Task>, environment: Box<dyn Environment>) -> Self {
-        Self { environments: vec![environment], ..Self::new(task) }
-    }
-
-    /// Counts the episodes that a long list runs side by side. It is fixed, since a matrix product may round
-    /// differently in a batch of another size. Another simulator's environments may be large.
-    pub fn side_by_side(&self) -> usize {
-        self.task.config().worlds.unwrap_or(if self.task.can().model { 50 } else { 16 })
-    }
-
-    /// Runs one episode for each placement, in their order.
-    pub fn run(&mut self, agent: &mut dyn Agent, placements: &[Placement]) -> Result<Vec<Episode>> {
-        self.run_from(&[], agent, placements)
-    }
-
-    /// An episode that has a state in `starts` goes on from that, under its placement's rules.
-    pub fn run_from(
-        &mut self,
-        starts: &[Option<&Snapshot>],
-        agent: &mut dyn Agent,
-        placements: &[Placement],
-    ) -> Result<Vec<Episode>> {
-        if starts.iter().any(Option::is_some) {
-            self.task.check_has_model()?;
-        }
-        while self.environments.len() < placements.len() {
-            self.environments.push(self.task.environment()?);
-        }
-        let started = Instant::now();
-        let deadline = self.deadline;
-        let traced = self.traced;
-        let envs = self.environments.iter_mut().zip(placements);
-        let mut envs: Vec<_> = envs
-            .map(|(environment, &placement)| SubEnv::new(&mut **environment, placement, deadline))
-            .collect();
-        for_each_parallel(&mut envs, |index, env| env.reset(starts.get(index).copied().flatten(), traced))?;
-        agent.begin(placements)?;
-        self.time.resetting += started.elapsed();
-        method::collect(agent, &mut envs, self.discount, &mut self.time)?;
-        Ok(envs.into_iter().map(|env| env.episode).collect())
-    }
-}
+pub use remote::RemoteControl;
+pub use rollouts::Rollouts;

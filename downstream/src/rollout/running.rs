@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use zpolicy_sim::{Notice, for_each_parallel};
 use zpolicy_skills::KnownSteps;
 
-use super::{Controller, SubEnv};
-use crate::episode::{Choice, Discount, Transition};
+use crate::episode::{Choice, Discount, SubEnv, Transition};
+use crate::execution::Controller;
 
 pub struct RunningSkill<'a, 'e> {
     env: &'a mut SubEnv<'e>,
@@ -56,29 +56,34 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
         work(self).with_context(|| format!("in {}", self.env.episode.placement))
     }
 
-    fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         self.env.end.is_some() || self.controller.is_finished()
     }
 
     /// Works out all the actions, or else the next.
     fn plan(&mut self) -> Result<()> {
         self.known = self.controller.known_steps();
-        if self.known.is_some() {
-            Ok(())
-        } else {
-            self.controller.act(self.env.environment, &mut self.action)
+        if self.known.is_none() {
+            self.act()?;
         }
+        Ok(())
+    }
+
+    /// Works out the action that [`Self::step`] will take.
+    pub fn act(&mut self) -> Result<&[f32]> {
+        self.controller.act(self.env.environment, &mut self.action)?;
+        Ok(&self.action)
     }
 
     fn run(&mut self) -> Result<()> {
         while !self.is_over() {
-            self.controller.act(self.env.environment, &mut self.action)?;
+            self.act()?;
             self.step()?;
         }
         Ok(())
     }
 
-    fn step(&mut self) -> Result<()> {
+    pub fn step(&mut self) -> Result<()> {
         let reward = self.env.step(&self.action, self.controller.is_finished())?;
         self.rewards.push(reward);
         // A residual policy, if there is one, learns from single steps.
@@ -86,7 +91,7 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
         Ok(())
     }
 
-    fn record(&mut self, discount: Discount, max_skills: usize) {
+    pub fn record(&mut self, discount: Discount, max_skills: usize) {
         let Self { env, choice, rewards, corrections, .. } = self;
         let cost = env.environment.spec().skill_cost;
         let segment = Transition {

@@ -1,8 +1,11 @@
-use zpolicy_sim::{Split, TaskConfig};
+use anyhow::Result;
+use zpolicy_sim::{Environment, Placement, Split, Task, TaskConfig};
 use zpolicy_skills::Decoded;
 
 use super::*;
-use crate::episode::{Choice, Ending, Trace};
+use crate::agents::Agent;
+use crate::episode::{Choice, Discount, Ending, Episode, SubEnv, Trace};
+use crate::execution::{Controller, Controllers};
 
 /// The scripted expert, cut into skills of four steps.
 struct Chopped {

@@ -1,5 +1,5 @@
-//! Actors that collect while the learner updates. Each is a trainer of its own on one thread, which
-//! takes the latest weights before each round of episodes and waits for nobody.
+//! Actors that collect while the learner updates. Each has a thread of its own, takes the latest weights before each
+//! round of episodes, and waits for nobody.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -9,25 +9,27 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use candle_core::Device;
 use zpolicy_kernels::{State, TensorFile};
-use zpolicy_sim::{Task, TaskConfig, on_one_thread, thread_count};
-use zpolicy_skills::{Skills, SkillsConfig};
+use zpolicy_sim::{Task, on_one_thread, thread_count};
+use zpolicy_skills::Skills;
 
-use super::collection::Collected;
-use super::{Counters, Setup, Trainer};
-use crate::episode::Batch;
-use crate::learners::{LearnerConfig, Pace};
-use crate::policy::PolicyConfig;
-use crate::update::{Gradients, POLICY};
+use super::Setup;
+use super::actor::Actor;
+use crate::distributed::ProcessGroup;
+use crate::episode::{Batch, Counters};
+use crate::learners::{Pace, find_learner};
+use crate::update::{Gradients, Metrics, POLICY};
 
-/// The lag counts updates, from the weights that collected an episode to those that learn from it.
-pub const LAG_METRICS: [&str; 3] = ["policy_lag_min", "policy_lag", "policy_lag_max"];
+#[derive(Default)]
+pub struct Collected {
+    pub batch: Batch,
+    /// Asynchronous actors give these: their lag, and any gradients that they worked out.
+    pub metrics: Metrics,
+    pub gradients: Option<Gradients>,
+}
 
 struct Shared {
-    task: TaskConfig,
-    skills: (SkillsConfig, TensorFile),
-    policy: PolicyConfig,
-    learner: LearnerConfig,
-    seed: u64,
+    setup: Setup,
+    skills: TensorFile,
     /// The weights' version is their count of updates.
     latest: Mutex<Arc<(State, Counters)>>,
     next_episode: AtomicU64,
@@ -40,32 +42,19 @@ pub struct ActorPool {
 }
 
 impl ActorPool {
-    /// Starts no thread, since most trainers are only evaluated.
-    pub fn new(setup: &Setup, skills: &Skills) -> Result<Self> {
-        let shared = Shared {
-            task: setup.task.config().clone(),
-            skills: (setup.skills.clone(), skills.to_file()?),
-            policy: setup.policy.clone(),
-            learner: setup.learner.clone(),
-            seed: setup.seed,
-            latest: Mutex::default(),
-            next_episode: AtomicU64::default(),
-        };
-        Ok(Self { shared: Arc::new(shared), queue: None, actors: Vec::new() })
-    }
-
-    pub fn is_working(&self) -> bool {
-        self.queue.is_some()
-    }
-
-    pub fn start(&mut self, state: State, counters: Counters) {
-        self.publish(state, counters);
-        self.shared.next_episode.store(counters.episodes, Ordering::Relaxed);
-        // An actor waits with its one delivery, which bounds the lag when the learner is the slower.
+    /// Starts a thread for each of the pool's, from the trainer's own actor and its whole `state`.
+    pub fn start(own: &Actor, state: State) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            setup: own.setup.clone(),
+            skills: own.hierarchy.skills.to_file()?,
+            latest: Mutex::new(Arc::new((state, own.counters))),
+            next_episode: own.counters.episodes.into(),
+        });
         let count = thread_count();
+        // An actor waits with its one delivery, which bounds the lag when the learner is the slower.
         let (sender, queue) = sync_channel(0);
         let spawn = |_| {
-            let shared = self.shared.clone();
+            let shared = shared.clone();
             let sender = sender.clone();
             std::thread::spawn(move || {
                 if let Err(error) = on_one_thread(|| act(&shared, count, &sender)) {
@@ -73,7 +62,7 @@ impl ActorPool {
                 }
             })
         };
-        (self.actors, self.queue) = ((0..count).map(spawn).collect(), Some(queue));
+        Ok(Self { actors: (0..count).map(spawn).collect(), queue: Some(queue), shared })
     }
 
     pub fn publish(&self, state: State, counters: Counters) {
@@ -83,9 +72,10 @@ impl ActorPool {
     /// Returns at least a batch of episodes, from whichever actors have some first.
     pub fn gather(&self, version: u64, device: &Device) -> Result<Collected> {
         let mut episodes = Vec::new();
+        // A lag counts updates, from the weights that collected an episode to those that learn from it.
         let mut lags = Vec::new();
         let mut gradients = None;
-        while episodes.len() < self.shared.learner.batch {
+        while episodes.len() < self.shared.setup.learner.batch {
             let delivery = self.queue.iter().flatten().next().context("every actor has stopped")??;
             lags.extend(delivery.batch.episodes.iter().map(|_| (version - delivery.batch.version) as f64));
             episodes.extend(delivery.batch.episodes);
@@ -95,8 +85,12 @@ impl ActorPool {
             *vector = vector.to_device(device)?;
         }
         lags.sort_by(f64::total_cmp);
-        let lags = vec![lags[0], lags.iter().sum::<f64>() / lags.len() as f64, lags[lags.len() - 1]];
-        Ok(Collected { batch: Batch { version, episodes }, lags, gradients, ..Collected::default() })
+        let metrics = Metrics::from([
+            ("policy_lag_min", lags[0]),
+            ("policy_lag", lags.iter().sum::<f64>() / lags.len() as f64),
+            ("policy_lag_max", lags[lags.len() - 1]),
+        ]);
+        Ok(Collected { batch: Batch { version, episodes }, metrics, gradients })
     }
 }
 
@@ -109,31 +103,31 @@ impl Drop for ActorPool {
 
 /// Runs one actor, until nobody takes its episodes.
 fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) -> Result<()> {
-    let Shared { task, skills: (skills, file), policy, learner, seed, .. } = shared;
-    let setup = Setup { task: &Task::new(task)?, skills, policy, learner, seed: *seed };
-    let mut trainer = Trainer::new(&setup, Skills::from_file(file, &Device::Cpu)?)?;
-    let delegated = trainer.entry.pace == Pace::Delegated;
+    let Setup { task, learner, .. } = &shared.setup;
+    let setup = Setup { task: Task::new(task.config())?, ..shared.setup.clone() };
+    let mut actor = Actor::new(setup, Skills::from_file(&shared.skills, &Device::Cpu)?)?;
+    let delegated = find_learner(&learner.name)?.pace == Pace::Delegated;
     let count = if delegated { learner.batch } else { learner.batch.div_ceil(actors) } as u64;
     let mut version = None;
     loop {
-        let latest = shared.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        if version.replace(latest.1.updates) != Some(latest.1.updates) {
-            trainer.load(&latest.0, latest.1)?;
+        let (state, counters) = &*shared.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if version.replace(counters.updates) != Some(counters.updates) {
+            actor.load(state, *counters)?;
+            actor.learner.load_from("learner", state)?;
         }
         let first = shared.next_episode.fetch_add(count, Ordering::Relaxed);
-        let mut collected = trainer.play(first..first + count)?;
-        collected.gradients =
-            delegated.then(|| clipped_gradients(&mut trainer, &collected.batch)).transpose()?;
-        if queue.send(Ok(collected)).is_err() {
+        let batch = actor.play(first..first + count, false)?;
+        let gradients = delegated.then(|| clipped_gradients(&mut actor, &batch)).transpose()?;
+        if queue.send(Ok(Collected { batch, gradients, metrics: Metrics::new() })).is_err() {
             return Ok(());
         }
     }
 }
 
-fn clipped_gradients(trainer: &mut Trainer, batch: &Batch) -> Result<Gradients> {
-    let (context, learner) = trainer.context(batch);
-    learner.prepare(&context)?;
-    let mut gradients = learner.gradients(&context, 0)?;
+fn clipped_gradients(actor: &mut Actor, batch: &Batch) -> Result<Gradients> {
+    let context = actor.setup.context(&actor.hierarchy, batch, actor.counters, ProcessGroup::alone());
+    actor.learner.prepare(&context)?;
+    let mut gradients = actor.learner.gradients(&context, 0)?;
     let norm = f64::from(gradients.networks[POLICY].sqr()?.sum_all()?.to_scalar::<f32>()?).sqrt();
     if let Some(most) = context.schedule.adam.max_norm.filter(|&most| norm > most) {
         gradients.networks.insert(POLICY, (&gradients.networks[POLICY] * (most / norm))?);

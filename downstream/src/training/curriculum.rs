@@ -9,8 +9,7 @@ use zpolicy_skills::demos::Demonstrations;
 
 use crate::data::whole_states;
 use crate::distributed::ProcessGroup;
-use crate::episode::Episode;
-use crate::rollout::stream;
+use crate::episode::{Episode, stream};
 
 /// The rows that a checkpoint keeps. Further demonstrations are not started from.
 const MAX_ROWS: usize = 50_000;

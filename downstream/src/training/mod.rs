@@ -1,13 +1,15 @@
 //! The whole state of training, the step that advances it, and its checkpoints. No signal reaches here.
 
+mod actor;
 mod actor_pool;
 pub mod checkpoint;
-mod checks;
-mod collection;
 mod curriculum;
-mod remote;
+mod needs;
+mod setup;
+mod sharing;
 mod trainer;
+mod wrappers;
 
-pub use checks::{check_learner, replay_purpose};
-pub use remote::RemoteControl;
-pub use trainer::{Counters, Setup, Trainer, Update};
+pub use needs::table_of_needs;
+pub use setup::Setup;
+pub use trainer::{Trainer, Update};

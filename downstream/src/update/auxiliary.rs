@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
-use super::{Gradients, Learner, POLICY, UpdateContext};
+use super::{Gradients, Learner, UpdateContext};
 use crate::batches::PaddedBatch;
 use crate::episode::Episode;
 
@@ -45,8 +45,7 @@ pub fn with_auxiliary_tasks(
         terms.push((loss * (share * task.weight))?);
     }
     if !terms.is_empty() {
-        let added = policy.parameters.gradient(&Tensor::stack(&terms, 0)?.sum_all()?)?;
-        gradients.networks.insert(POLICY, (&gradients.networks[POLICY] + added)?);
+        gradients.add_to_policy(&policy.parameters.gradient(&Tensor::stack(&terms, 0)?.sum_all()?)?)?;
     }
     Ok(gradients)
 }

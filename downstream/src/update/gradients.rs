@@ -36,6 +36,12 @@ impl Gradients {
         self
     }
 
+    /// Adds the z-policy's gradient of another loss.
+    pub fn add_to_policy(&mut self, gradient: &Tensor) -> Result<()> {
+        self.networks.insert(POLICY, (&self.networks[POLICY] + gradient)?);
+        Ok(())
+    }
+
     /// Sums everything over the ranks, in one message.
     pub fn all_reduce(mut self, group: &ProcessGroup) -> Result<Self> {
         if group.size() == 1 {

@@ -2,103 +2,15 @@
 
 mod auxiliary;
 mod critic;
+mod experience;
 mod gradients;
+mod learner;
 mod off_policy;
-
-use anyhow::Result;
-use candle_core::Tensor;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::Sample;
-use zpolicy_kernels::{Adam, AdamStep, Distribution, Stateful, Stream};
+mod stopping;
 
 pub use auxiliary::with_auxiliary_tasks;
 pub use critic::{Critic, CriticConfig};
+pub use experience::Experience;
 pub use gradients::{Gradients, Metrics, POLICY};
-pub use off_policy::{Experience, OffPolicyConfig, TwinQ};
-
-use crate::batches::ReplayBuffer;
-use crate::distributed::ProcessGroup;
-use crate::episode::{Batch, Discount};
-use crate::policy::{Inputs, ZPolicy};
-
-/// A learning rule. As [`Stateful`], it saves all that later updates depend on.
-pub trait Learner: Stateful {
-    /// Takes in a new batch, and returns how many gradient steps to take on it.
-    fn prepare(&mut self, _: &UpdateContext) -> Result<usize> {
-        Ok(1)
-    }
-
-    /// Returns one step's gradients and metrics. It changes no weight, so that several processes can add
-    /// up their results first.
-    fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients>;
-
-    /// Returns the norm of the z-policy's gradient before clipping.
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64>;
-
-    /// A learner that has a replay buffer shows it here, to be given the demonstrations.
-    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
-        None
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum KlTarget {
-    Standard,
-    Prior,
-}
-
-/// The settings that every learner shares, as they stand at this point of training.
-#[derive(Clone, Copy)]
-pub struct Schedule {
-    /// The progress of the decay, from 0 to 1.
-    pub progress: f64,
-    /// [`UpdateContext::step_policy`] applies it.
-    pub adam: AdamStep,
-    /// The policy's distribution includes it already.
-    pub exploration: f64,
-    /// The learner's own loss must apply this and the next two, if it has a use for them.
-    pub stop_entropy: f64,
-    pub kl_weight: f64,
-    pub kl_target: KlTarget,
-}
-
-impl Schedule {
-    /// Returns the KL divergence of `z` to its target, as [rows]. `sample` is any of its samples,
-    /// which carries the KL to the standard target.
-    pub fn divergence(&self, z: &Distribution, sample: &Sample, inputs: &Inputs) -> Result<Tensor> {
-        Ok(match (self.kl_target, &inputs.prior) {
-            (KlTarget::Prior, Some(prior)) => z.divergence_from(prior)?,
-            _ => sample.kl.clone(),
-        })
-    }
-}
-
-/// All that one update learns from.
-pub struct UpdateContext<'a> {
-    pub policy: &'a ZPolicy,
-    /// The episodes that were just collected, or this rank's share of them.
-    pub batch: &'a Batch,
-    pub schedule: Schedule,
-    pub discount: Discount,
-    pub group: &'a ProcessGroup,
-    pub seed: u64,
-}
-
-impl UpdateContext<'_> {
-    /// Returns this update's random stream for one purpose.
-    pub fn stream(&self, purpose: &str) -> Stream {
-        Stream::new(self.seed, purpose, self.batch.version)
-    }
-
-    /// Returns the stream that augments one gradient step's images.
-    pub fn augmenting(&self, step: usize) -> Stream {
-        self.stream(&format!("augmenting {step}"))
-    }
-
-    /// Takes the z-policy's step, and returns its gradient's norm.
-    pub fn step_policy(&self, adam: &mut Adam, gradients: &Gradients) -> Result<f64> {
-        adam.step(&self.policy.parameters, &gradients.networks[POLICY], self.schedule.adam)
-    }
-}
+pub use learner::{KlTarget, Learner, Schedule, UpdateContext};
+pub use off_policy::{OffPolicyConfig, TwinQ};

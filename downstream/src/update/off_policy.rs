@@ -1,15 +1,15 @@
-//! What the learners that fit Q to a replay buffer share.
+//! The settings and the critics of the learners that fit Q to a replay buffer.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::mean_squared_error;
-use zpolicy_kernels::{Parameters, Stream, both};
+use zpolicy_kernels::{Parameters, both};
 
-use super::{Critic, CriticConfig, Gradients, UpdateContext};
-use crate::batches::{Hindsight, ReplayBuffer, ReplayConfig, Sampled, TransitionBatch};
-use crate::policy::{Inputs, Normaliser, ZPolicy};
+use super::{Critic, CriticConfig, Gradients};
+use crate::batches::ReplayConfig;
+use crate::policy::{Inputs, ZPolicy};
 
 const CRITICS: [&str; 2] = ["first", "second"];
 
@@ -17,20 +17,20 @@ const CRITICS: [&str; 2] = ["first", "second"];
 #[serde(default)]
 pub struct OffPolicyConfig {
     #[serde(flatten)]
-    replay: ReplayConfig,
+    pub(super) replay: ReplayConfig,
     /// Skills whose rewards are summed before a value stands in for the rest.
     #[schemars(range(min = 1, max = 1000))]
-    n_step: usize,
+    pub(super) n_step: usize,
     /// For a task with an achieved and a desired goal: the share of the replayed skills whose goal becomes one that the
     /// episode achieved later. Above 0, skills are rewarded by their goal alone.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
-    hindsight: f32,
+    pub(super) hindsight: f32,
     /// Such a goal lies at most this many skills ahead.
-    #[schemars(range(min = 1, max = 100_000), extend("unset" = "none"))]
-    hindsight_skills: Option<usize>,
+    #[schemars(range(min = 1, max = 100_000), extend("unset" = "none", "with" = "learner.hindsight"))]
+    pub(super) hindsight_skills: Option<usize>,
     /// The return that the critics count as 1. `auto` is the root mean square of all so far.
     #[schemars(range(min = 0.000_001, max = 1_000_000_000), extend("fixed" = true))]
-    reward_scale: Option<f32>,
+    pub(super) reward_scale: Option<f32>,
     /// Normalise the critics' layers, which keeps them from overrating skills that were never tried.
     #[schemars(extend("fixed" = true))]
     layer_norm: bool,
@@ -43,16 +43,15 @@ pub struct OffPolicyConfig {
 
 impl Default for OffPolicyConfig {
     fn default() -> Self {
-        let (replay, critic) = Default::default();
         Self {
-            replay,
+            replay: ReplayConfig::default(),
             n_step: 1,
             hindsight: 0.0,
             hindsight_skills: None,
             reward_scale: None,
-            layer_norm: false,
+            layer_norm: true,
             tau: 0.02,
-            critic,
+            critic: CriticConfig::default(),
         }
     }
 }
@@ -60,68 +59,9 @@ impl Default for OffPolicyConfig {
 impl OffPolicyConfig {
     /// Builds a critic of the policy's features and of `more` inputs.
     pub fn critic(&self, name: &str, more: usize, policy: &ZPolicy, seed: u64) -> Result<Critic> {
-        Ok(Critic::new(name, [policy.critic_features() + more, 1], &self.critic, seed, policy.device())?
+        let inputs = policy.critic_features() + policy.recalled_features() + more;
+Ok(Critic::new(name, [inputs, 1], &self.critic, seed, policy.device())?
             .with_layer_norm(self.layer_norm))
-    }
-}
-
-/// A replay buffer whose rewards come out in units of the size of the returns.
-pub struct Experience {
-    pub replay: ReplayBuffer,
-    pub returns: Normaliser,
-    n_step: usize,
-    reward_scale: Option<f32>,
-}
-
-impl Experience {
-    pub fn new(name: &str, config: &OffPolicyConfig, policy: &ZPolicy) -> Result<Self> {
-        ensure!(
-            !policy.config.recurrent && policy.config.memory.is_none(),
-            "{name} replays single skills, with no memory. Set policy.recurrent=false and policy.memory=none"
-        );
-        let &OffPolicyConfig { replay, n_step, reward_scale, hindsight: share, hindsight_skills, .. } =
-            config;
-        let mut replay = ReplayBuffer::new(replay);
-        if share > 0.0 {
-            let space = policy.space.goals.clone().context(
-                "learner.hindsight needs a goal that is met within some distance. That is a task file's [goal_space], or \
-                 Gymnasium's achieved_goal and desired_goal with a sparse compute_reward. Set learner.hindsight=0",
-            )?;
-            ensure!(
-                !policy.reads_state(),
-                "the true state holds the goal, which learner.hindsight cannot change there. Set policy.critic_state=false, and predict no state"
-            );
-            replay.hindsight =
-                Some(Hindsight { space, share, reach: hindsight_skills.unwrap_or(usize::MAX) });
-        }
-        Ok(Self { replay, returns: Normaliser::new(1), n_step, reward_scale })
-    }
-
-    /// Takes in the new episodes, and returns how many gradient steps are due.
-    pub fn add(&mut self, &UpdateContext { batch, discount, .. }: &UpdateContext) -> usize {
-        // A run that starts offline has only the demonstrations' returns to go by.
-        let shown = self
-            .replay
-            .demonstrations
-            .episodes()
-            .take_while(|_| batch.version == 0 && batch.episodes.is_empty());
-        let shown = shown.flat_map(|episode| discount.returns(&episode.to_episode()));
-        let returns = shown.chain(batch.episodes.iter().flat_map(|episode| discount.returns(episode)));
-        returns.for_each(|value| self.returns.add(&[value]));
-        self.replay.add(&batch.episodes);
-        self.replay.config.gradient_steps
-    }
-
-    pub fn sample(&self, context: &UpdateContext, stream: &mut Stream) -> Result<TransitionBatch> {
-        let scale = self.reward_scale.unwrap_or(self.returns.root_mean_square());
-        let rows = (0..self.replay.config.replay_batch).map(|row| {
-            let skill = |stream: &mut Stream| self.replay.sample_skill(row, stream);
-            match &self.replay.hindsight {
-                Some(hindsight) => hindsight.sample(skill, self.n_step, context.discount, stream),
-                None => Sampled::new(skill(stream), self.n_step, context.discount, scale),
-            }
-        });
-        TransitionBatch::new(&Vec::from_iter(rows), context.policy, stream)
     }
 }
 

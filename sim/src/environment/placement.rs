@@ -2,9 +2,10 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
 
 /// Each split has its own initial states, so evaluation never meets one from training.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Split {
     Train {
         seed: u64,
@@ -16,6 +17,7 @@ pub enum Split {
     Recording {
         seed: u64,
     },
+    #[default]
     Val,
     Test,
 }
@@ -33,7 +35,7 @@ impl Split {
 }
 
 /// Names the start of one episode. `Val` and `Test` hold no seed, so they are the same in every run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     pub split: Split,
     pub episode: u64,

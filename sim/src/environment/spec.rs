@@ -231,6 +231,11 @@ impl Spec {
         values.map(|(column, value)| column.actuation.shrink_exactly(value)).collect()
     }
 
+    /// Whether the robot's pose is known without any observation. A direct action is no pose.
+    pub fn has_pose(&self) -> bool {
+        !self.actions.iter().all(|action| action.actuation.is_direct())
+    }
+
     pub fn observation_size(&self) -> usize {
         self.observations.iter().map(|group| group.columns.len()).sum()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Root};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 use zpolicy_downstream::Ranks;
 
 use crate::process::console::note;
@@ -35,6 +35,15 @@ impl Ranks for World {
         if length > 0 {
             world.process_at_rank(0).broadcast_into(&mut bytes[..]);
         }
+    }
+
+    fn collect(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        let world = SimpleCommunicator::world();
+        if world.rank() > 0 {
+            world.process_at_rank(0).send(bytes);
+            return Vec::new();
+        }
+        (1..world.size()).map(|rank| world.process_at_rank(rank).receive_vec().0).collect()
     }
 }
 

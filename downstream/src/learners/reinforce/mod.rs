@@ -16,24 +16,14 @@ use zpolicy_kernels::fused::{episode_losses, stop_head};
 use zpolicy_kernels::{Adam, stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
-use super::{LearnerConfig, LearnerEntry, Pace};
+use super::{Build, LearnerEntry, Pace};
 use crate::batches::PaddedBatch;
-use crate::policy::ZPolicy;
 use crate::update::{CriticConfig, Gradients, Learner, POLICY, UpdateContext};
 use baseline::{Baseline, BaselineKind};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     pace: Pace::Shared,
-    learns_to_stop: true,
     settings: keys_of::<Settings>,
-    defaults: "learner.critic_learning_rate = 0.003",
-    flat_defaults: r#"[learner]
-        learning_rate = 0.002
-        exploration = 0.5
-        decay_episodes = 6400
-        discount = 0.9
-        kl_target = "standard"
-        kl_weight = 0.005"#,
     ..LearnerEntry::new(
         "reinforce",
         &["loss", "z_loss", "stop_loss", "kl_loss", "baseline_loss", "z_entropy"],
@@ -52,7 +42,7 @@ struct Settings {
     #[schemars(range(min = 0, max = 1000))]
     z_weight: f64,
     /// The weight of the stop's term.
-    #[schemars(range(min = 0, max = 1000))]
+    #[schemars(range(min = 0, max = 1000), extend("with" = "policy.variable_nseg"))]
     stop_weight: f64,
     #[serde(flatten)]
     critic: CriticConfig,
@@ -77,10 +67,10 @@ struct Reinforce {
 
 stateful!(Reinforce, own => { "adam": own.adam, "baseline": own.baseline });
 
-fn build(config: &LearnerConfig, policy: &ZPolicy, seed: u64) -> Result<Box<dyn Learner>> {
-    let settings: Settings = config.own.read()?;
+fn build(Build { batch, own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
+    let settings: Settings = own.read()?;
     ensure!(
-        config.batch > 1 || settings.baseline == BaselineKind::Published,
+        batch > 1 || settings.baseline == BaselineKind::Published,
         "this baseline compares the episodes of a batch. Raise learner.batch, or set learner.baseline=published"
     );
     let baseline = Baseline::new(settings.baseline, &settings.critic, policy, seed)?;

@@ -1,66 +1,33 @@
 //! The one checkpoint format: a tensor file that holds all that a run needs to go on.
 
 mod demonstrations;
+mod header;
 mod retention;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use candle_core::Device;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use zpolicy_kernels::{Format, State, TensorFile};
+use zpolicy_sim::Spec;
 use zpolicy_skills::Skills;
 
+pub use header::{Header, TrainingStatus};
 pub use retention::{Retention, best};
 
-use super::{Counters, Trainer};
-use crate::evaluation::Score;
+use super::Trainer;
 
 /// Formats 1 and 2 hold skills of those formats, and lack some of the fields that have defaults. Before format 4,
 /// a checkpoint holds the replay buffer's demonstrations too.
 const FORMAT: Format = Format { name: "checkpoint", version: 4 };
 
-/// A run's progress at the time of a checkpoint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TrainingStatus {
-    #[serde(flatten)]
-    pub counters: Counters,
-    /// The seconds of work, with pretraining and without pauses.
-    pub seconds: f64,
-    /// The validation of these very weights, if there was one.
-    pub validation: Option<Score>,
-    /// Rises when a resume changes what validation measures. Only scores by one yardstick compare.
-    #[serde(default)]
-    pub yardstick: u32,
-    /// Control steps spent on validation so far.
-    #[serde(default)]
-    pub validation_steps: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Header {
-    #[serde(flatten)]
-    pub standing: TrainingStatus,
-    /// The validation before any training.
-    pub before: Score,
-    /// The validation of the skills' prior alone. Flat control has none.
-    #[serde(default)]
-    pub prior: Option<Score>,
-    /// Every resolved setting.
-    pub config: Value,
-    /// The keys that were set on the command line.
-    pub overridden: Vec<String>,
-    /// [`Task::software`](zpolicy_sim::Task::software) as the weights were last trained.
-    #[serde(default)]
-    pub software: BTreeMap<String, String>,
-}
-
 pub struct Checkpoint {
     pub header: Header,
     /// The tensors of [`Trainer::save`], and the skills' under `skills`.
     pub tensors: State,
+    /// What the policy observes and controls, so that it loads with no task. Formats before 4 lack it.
+    pub spec: Option<Spec>,
     skills_header: Value,
 }
 
@@ -76,17 +43,26 @@ fn migrate_gym_task(task: &mut Map<String, Value>, skills: &Value) {
     task.entry("env_args").or_insert(Value::Null);
 }
 
+/// Before format 4, an offline update counted as a batch of episodes. Those stay in the count, which names the file.
+fn migrate_offline_episodes(header: &mut Value) {
+    let setting = |key: &str| header["config"]["learner"][key].as_u64();
+    if let [Some(episodes), Some(batch @ 1..), Some(steps)] = ["offline_episodes", "batch", "gradient_steps"].map(setting) {
+        header["offline_steps"] = (episodes.div_ceil(batch).min(header["updates"].as_u64().unwrap_or(0)) * steps).into();
+    }
+}
+
 impl Checkpoint {
     pub fn new(header: &Header, trainer: &Trainer) -> Result<Self> {
-        let skills = trainer.skills().to_file()?;
+        let skills = trainer.hierarchy().skills.to_file()?;
         let mut tensors = trainer.save()?;
         tensors.nest("skills", skills.tensors);
-        Ok(Self { header: header.clone(), tensors, skills_header: skills.header })
+        Ok(Self { header: header.clone(), tensors, spec: Some(trainer.task().sensed().clone()), skills_header: skills.header })
     }
 
     fn to_file(&self) -> Result<TensorFile> {
         let mut header = serde_json::to_value(&self.header)?;
         header["skills"] = self.skills_header.clone();
+        header["spec"] = serde_json::to_value(&self.spec)?;
         Ok(TensorFile { header, tensors: self.tensors.clone() })
     }
 
@@ -107,7 +83,9 @@ impl Checkpoint {
         if let Some(task) = header.pointer_mut("/config/task").and_then(Value::as_object_mut) {
             migrate_gym_task(task, &skills_header);
         }
-        Ok(Self { header: serde_json::from_value(header)?, tensors, skills_header })
+        migrate_offline_episodes(&mut header);
+        let spec = serde_json::from_value(header["spec"].take())?;
+        Ok(Self { header: serde_json::from_value(header)?, tensors, spec, skills_header })
     }
 
     pub fn read(path: &Path) -> Result<Self> {

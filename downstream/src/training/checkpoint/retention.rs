@@ -1,6 +1,7 @@
 //! Which checkpoints to keep. Every list here is in the order of training.
 
 use super::TrainingStatus;
+use crate::episode::Mark;
 
 pub struct Retention {
     pub latest: usize,
@@ -9,9 +10,9 @@ pub struct Retention {
 }
 
 impl Retention {
-    /// The episode counts of the checkpoints that may go. Those from `awaited_from` episodes on
+    /// Returns the checkpoints that may go. Those from `awaited_from` on
     /// stay, since an evaluation is still to read them.
-    pub fn expired(&self, saved: &[TrainingStatus], awaited_from: Option<u64>) -> Vec<u64> {
+    pub fn expired(&self, saved: &[TrainingStatus], awaited_from: Option<Mark>) -> Vec<Mark> {
         let span = |index: usize| (saved[index].seconds / self.milestone_seconds).floor();
         let eras = saved.chunk_by(|a, b| a.yardstick == b.yardstick);
         let bests: Vec<_> = eras.filter_map(|era| Some(era[best(era)?].counters)).collect();
@@ -20,11 +21,11 @@ impl Retention {
                 || bests.contains(&saved[index].counters)
                 || index == 0
                 || span(index) > span(index - 1)
-                || awaited_from.is_some_and(|first| saved[index].counters.episodes >= first)
+                || awaited_from.is_some_and(|first| saved[index].counters.mark() >= first)
         };
         (0..saved.len())
             .filter(|&index| !is_kept(index))
-            .map(|index| saved[index].counters.episodes)
+            .map(|index| saved[index].counters.mark())
             .collect()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot};
 
-use crate::episode::{Ending, Episode, Start, Trace, Transition};
+use super::{Ending, Episode, Start, Trace, Transition};
 
 pub struct SubEnv<'a> {
     /// An agent may read it, and must not step it.
@@ -18,13 +18,13 @@ pub struct SubEnv<'a> {
     pub previous: Vec<f32>,
     pub is_done: bool,
     /// How the environment ended the episode, if it has.
-    pub(super) end: Option<End>,
+    pub(crate) end: Option<End>,
     deadline: Option<Instant>,
     is_observed: bool,
 }
 
 impl<'a> SubEnv<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         environment: &'a mut dyn Environment,
         placement: Placement,
         deadline: Option<Instant>,
@@ -33,7 +33,7 @@ impl<'a> SubEnv<'a> {
         let pose = vec![0.0; environment.spec().actions.len()];
         Self {
             environment,
-            episode: Episode::new(placement),
+            episode: Episode { placement, ..Episode::default() },
             pose,
             previous: Vec::new(),
             is_done: false,
@@ -43,7 +43,7 @@ impl<'a> SubEnv<'a> {
         }
     }
 
-    pub(super) fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {
+    pub(crate) fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {
         self.environment.reset(self.episode.placement)?;
         start.into_iter().try_for_each(|snapshot| self.environment.restore(snapshot))?;
         if traced {
@@ -55,7 +55,7 @@ impl<'a> SubEnv<'a> {
     }
 
     /// Reads the observation and the pose, unless no skill has run since they were read.
-    pub(super) fn observe(&mut self) -> Result<()> {
+    pub(crate) fn observe(&mut self) -> Result<()> {
         let observation = &mut self.episode.last;
         if !std::mem::replace(&mut self.is_observed, true) {
             let spec = self.environment.spec();
@@ -71,7 +71,7 @@ impl<'a> SubEnv<'a> {
     }
 
     /// Takes one control step, and returns its reward.
-    pub(super) fn step(&mut self, action: &[f32], ends_skill: bool) -> Result<f32> {
+    pub(crate) fn step(&mut self, action: &[f32], ends_skill: bool) -> Result<f32> {
         if ends_skill {
             self.previous.clear();
             self.environment.observe(&mut self.previous);
@@ -81,17 +81,19 @@ impl<'a> SubEnv<'a> {
             Some(trace) => trace.step(*environment, action, pose)?,
             None => environment.step(action)?,
         };
-        (episode.score, episode.success, episode.is_unjudged) = (step.score, step.success, step.is_unjudged);
+        episode.score = step.score;
+episode.success = step.success;
+episode.is_unjudged = step.is_unjudged;
         self.end = step.end;
         Ok(step.reward)
     }
 
-    pub(super) fn ends_in_success(&self) -> bool {
+    pub(crate) fn ends_in_success(&self) -> bool {
         self.end == Some(End::Terminal) && self.episode.success
     }
 
     /// Records a skill that has run, and ends the episode if that was its last.
-    pub(super) fn add_segment(&mut self, segment: Transition, max_skills: usize) {
+    pub(crate) fn add_segment(&mut self, segment: Transition, max_skills: usize) {
         let episode = &mut self.episode;
         let stops = segment.choice.stop;
         episode.segments.push(segment);
@@ -106,6 +108,7 @@ impl<'a> SubEnv<'a> {
             None if is_late => Ending::TimeLimit,
             None => return,
         };
-        (episode.info, self.is_done) = (self.environment.info(), true);
+        episode.info = self.environment.info();
+self.is_done = true;
     }
 }

@@ -1,0 +1,27 @@
+//! What plays one skill out, step by step.
+
+use anyhow::Result;
+use zpolicy_sim::Environment;
+use zpolicy_skills::KnownSteps;
+
+use crate::episode::Transition;
+
+/// Runs one skill on a physics thread.
+pub trait Controller: Send {
+    fn is_finished(&self) -> bool;
+
+    /// Writes the next control step's action. It may read the environment, and must not step it.
+    fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()>;
+
+    /// Returns all that it will do, if a simulator can follow that alone.
+    fn known_steps(&self) -> Option<KnownSteps> {
+        None
+    }
+
+    /// Returns what a residual policy chose in the latest step.
+    fn take_correction(&mut self) -> Option<Transition> {
+        None
+    }
+}
+
+pub type Controllers<'a> = Vec<Box<dyn Controller + 'a>>;

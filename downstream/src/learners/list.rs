@@ -1,0 +1,28 @@
+//! Every learner that `learner.name` can choose.
+
+use anyhow::{Context, Result};
+
+use super::{LearnerEntry, a3c, added, appo, cloning, dqn, iql, planner, ppo, reinforce, sac};
+
+/// The first is the default.
+pub static LEARNERS: &[LearnerEntry] = &[
+    reinforce::ENTRY,
+    ppo::ENTRY,
+    sac::ENTRY,
+    dqn::ENTRY,
+    iql::ENTRY,
+    cloning::BC,
+    cloning::DAGGER,
+    planner::ENTRY,
+    appo::ENTRY,
+    a3c::ENTRY,
+];
+
+/// Lists the built-in ones, and then any that a program has added.
+pub fn learners() -> impl Iterator<Item = &'static LearnerEntry> {
+    LEARNERS.iter().chain(added::entries())
+}
+
+pub fn find_learner(name: &str) -> Result<&'static LearnerEntry> {
+    learners().find(|learner| learner.name == name).with_context(|| format!("there is no learner `{name}`"))
+}

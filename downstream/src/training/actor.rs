@@ -1,0 +1,99 @@
+//! Whoever collects episodes of training: the trainer itself, another rank, or an asynchronous thread.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use zpolicy_kernels::State;
+use zpolicy_sim::{Placement, Split};
+use zpolicy_skills::Skills;
+
+use super::Setup;
+use super::curriculum::Curriculum;
+use crate::agents::{Draws, Hierarchy, PolicyAgent, as_seen};
+use crate::distributed::ProcessGroup;
+use crate::episode::{Batch, Counters, SubEnv};
+use crate::rollout::{Rollouts, method};
+use crate::update::{KlTarget, Learner};
+
+pub struct Actor {
+    pub setup: Setup,
+    pub hierarchy: Hierarchy,
+    pub learner: Box<dyn Learner>,
+    pub rollouts: Rollouts,
+    pub(super) curriculum: Curriculum,
+    pub(super) counters: Counters,
+}
+
+impl Actor {
+    pub(super) fn new(mut setup: Setup, skills: Skills) -> Result<Self> {
+        setup.task = as_seen(&setup.task, &skills)?;
+        let Setup { task, policy, learner, seed, .. } = &setup;
+        let mut rollouts = Rollouts::new(task);
+        rollouts.discount = learner.discount_inside(&skills);
+        let mut hierarchy = Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
+        if learner.kl_target == KlTarget::Prior {
+            hierarchy.observe_prior();
+        }
+        learner.set_exploration(&mut hierarchy, Counters::default());
+        Ok(Self {
+            learner: setup.build_learner(learner, &hierarchy.policy)?,
+            curriculum: Curriculum::new(learner.demo_starts, *seed),
+            counters: Counters::default(),
+            setup,
+            hierarchy,
+            rollouts,
+        })
+    }
+
+    pub(super) fn set_counters(&mut self, counters: Counters) {
+        self.counters = counters;
+        self.setup.learner.set_exploration(&mut self.hierarchy, counters);
+    }
+
+    /// Saves all that acting depends on.
+    pub(super) fn save(&self) -> Result<State> {
+        let mut state = self.hierarchy.save()?;
+        state.nest("curriculum", self.curriculum.save()?);
+        Ok(state)
+    }
+
+    pub(super) fn load(&mut self, state: &State, counters: Counters) -> Result<()> {
+        self.set_counters(counters);
+        self.curriculum.load(&state.part("curriculum"))?;
+        self.hierarchy.load(state)
+    }
+
+    /// Runs the training episodes that have these numbers. If it `learns`, it keeps to `learner.update_every`.
+    pub(super) fn play(&mut self, numbers: Range<u64>, learns: bool) -> Result<Batch> {
+        let Self { setup, hierarchy, learner, rollouts, curriculum, counters } = self;
+        let split = Split::Train { seed: setup.seed };
+        let placements = Vec::from_iter(numbers.map(|episode| Placement { split, episode }));
+        let starts = placements.iter().map(|&placement| curriculum.start(&setup.task, placement));
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+
+        let mut batch = Batch { version: counters.updates, episodes: Vec::new() };
+        let mut agent = PolicyAgent::new(hierarchy, Draws::Sampled { seed: setup.seed });
+        agent.wrappers.extend(learner.wrapper(&setup.context(hierarchy, &batch, *counters, ProcessGroup::alone()))?);
+        let mut updates = 0;
+        let mut between_skills = |envs: &[SubEnv]| {
+            let Some(replay) = learner.replay().filter(|_| learns) else { return Ok(()) };
+            let Some(period) = replay.config.update_every else { return Ok(()) };
+            let begun = envs.iter().map(|env| &env.episode);
+            let due = (begun.clone().map(|episode| episode.steps()).sum::<usize>() / period) as u64;
+            if updates < due {
+                replay.running = begun.collect();
+            }
+            while updates < due {
+                updates += 1;
+                // Each gets random streams of its own, under a version that no batch will have.
+                let empty = Batch { version: counters.updates + (updates << 40), episodes: Vec::new() };
+                method::update(&mut **learner, &setup.context(hierarchy, &empty, *counters, ProcessGroup::alone()), None)?;
+            }
+            Ok(())
+        };
+        let starts = Vec::from_iter(starts.iter().map(Option::as_ref));
+        batch.episodes = rollouts.run_from(&starts, &mut agent, &placements, &mut between_skills)?;
+        learner.replay().into_iter().for_each(|replay| replay.running = Default::default());
+        Ok(batch)
+    }
+}

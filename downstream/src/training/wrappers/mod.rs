@@ -1,0 +1,10 @@
+//! What learns beside a learner. A new one is a file, its `mod` line, and an entry in [`WRAPPERS`].
+
+mod exploring;
+mod residual;
+mod wrapper;
+
+pub use wrapper::{Lesson, Wrapper, learn};
+
+/// The last is the outermost.
+pub const WRAPPERS: [wrapper::Builder; 2] = [residual::build, exploring::build];

@@ -1,0 +1,51 @@
+//! How something takes part in each update of any learner.
+
+use anyhow::Result;
+use zpolicy_kernels::State;
+
+use crate::agents::Hierarchy;
+use crate::distributed::ProcessGroup;
+use crate::episode::{Batch, Counters};
+use crate::training::Setup;
+use crate::update::{Metrics, UpdateContext};
+
+/// A batch, and all that it may change.
+pub struct Lesson<'a> {
+    pub setup: &'a Setup,
+    pub hierarchy: &'a mut Hierarchy,
+    pub batch: &'a mut Batch,
+    pub counters: Counters,
+    pub group: &'a ProcessGroup,
+}
+
+impl Lesson<'_> {
+    pub fn context(&self) -> UpdateContext<'_> {
+        self.setup.context(self.hierarchy, self.batch, self.counters, self.group)
+    }
+}
+
+pub type Inner<'a> = &'a mut dyn FnMut(&mut Lesson) -> Result<Metrics>;
+/// It gives `None` for a run that has no use for the wrapper.
+pub type Builder = fn(&Setup, &mut Hierarchy) -> Result<Option<Box<dyn Wrapper>>>;
+
+pub trait Wrapper {
+    /// It may change the batch before `inner` learns from it, and adds its own metrics.
+    fn learn(&mut self, lesson: &mut Lesson, inner: Inner) -> Result<Metrics>;
+
+    /// Saves what the hierarchy does not hold.
+    fn save(&self, _: &mut State) -> Result<()> {
+        Ok(())
+    }
+
+    fn load(&mut self, _: &State) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub fn learn(wrappers: &mut [Box<dyn Wrapper>], lesson: &mut Lesson, learner: Inner) -> Result<Metrics> {
+    // An offline update has no episodes, which is all that wrappers learn from.
+    match wrappers.split_last_mut().filter(|_| !lesson.batch.episodes.is_empty()) {
+        Some((outer, inner)) => outer.learn(lesson, &mut |lesson| learn(inner, lesson, learner)),
+        None => learner(lesson),
+    }
+}
