@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 /// A picture is [height × width × channels] bytes.
 pub type Shape = [usize; 3];
@@ -65,7 +66,7 @@ pub fn adapt(pixels: &[u8], axes: &[usize], crop: Crop, wanted: Shape) -> Result
 }
 
 /// The values that a picture's bytes 0 and 255 stand for.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub low: f32,
     pub high: f32,
@@ -89,7 +90,7 @@ impl Span {
 }
 
 /// The part of a picture that is kept, in shares of its width and height from the top left.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crop {
     pub across: [f32; 2],
     pub down: [f32; 2],

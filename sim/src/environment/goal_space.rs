@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Spec;
 
 /// These observation groups hold the achieved goal, the desired one, and the second less the first.
 pub const GOAL_GROUPS: [&str; 3] = ["achieved_goal", "desired_goal", "goal_offset"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GoalTest {
     /// A goal is met within this Euclidean distance.
     pub within: f32,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Environment, Spec, TokenSpec};
 use crate::config::TaskConfig;
@@ -12,7 +13,7 @@ const MAX_VOCABULARY: usize = 50_000;
 /// A message lists this many of the known words.
 const LISTED: usize = 100;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instructions {
     /// It is sorted. A word's token is its place plus 1.
     pub vocabulary: Vec<String>,

@@ -1,6 +1,7 @@
 //! Which of a set's tasks, or orders of goals, an episode gets.
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Placement, Split};
 use crate::config::{Evaluated, TaskConfig};
@@ -8,7 +9,7 @@ use crate::config::{Evaluated, TaskConfig};
 const MAX_MEMBERS: usize = 4096;
 
 /// Episodes take the members in turn. Workers run consecutive episodes, and so share them evenly.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Members {
     /// The first `trained` are trained on, and the rest are held out. A task that is no set has none.
     pub names: Vec<String>,

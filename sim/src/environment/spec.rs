@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use zpolicy_files::picture::{Crop, Shape, Span, adapt};
 
 use super::{GoalTest, Instructions, Members};
@@ -12,16 +12,27 @@ use super::{GoalTest, Instructions, Members};
 /// These observation groups of a task file name their columns after the model's `qpos`.
 const POSITION_GROUPS: [&str; 3] = ["qpos", "joint_pos", "other_pos"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Actuation {
     /// An action of 1 asks for this joint speed, in rad/s.
     Velocity { max_speed: f32 },
     /// The joint's position target is its observed position plus `reach` × the action, within `range`.
-    Target { reach: f32, range: [f32; 2] },
+    Target {
+        reach: f32,
+        #[serde(deserialize_with = "open_ended")]
+        range: [f32; 2],
+    },
     /// +1 closes and −1 opens.
     Gripper,
     /// The action is scaled from ±1 to this range, and passed on. Equal ends lock it.
     Direct { range: [f32; 2] },
+}
+
+/// JSON has no infinity, and holds `null` for the ends of a joint without limits.
+fn open_ended<'de, D: Deserializer<'de>>(range: D) -> Result<[f32; 2], D::Error> {
+    let [low, high] = <[Option<f32>; 2]>::deserialize(range)?;
+    Ok([low.unwrap_or(f32::NEG_INFINITY), high.unwrap_or(f32::INFINITY)])
 }
 
 impl Actuation {
@@ -59,21 +70,21 @@ impl Actuation {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ActionColumn {
     pub name: String,
     pub actuation: Actuation,
 }
 
 /// Names a run of neighbouring observation columns, such as `pot_pos`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObservationGroup {
     pub name: String,
     pub columns: Vec<String>,
 }
 
 /// Marks an observation group that is a flattened `Discrete` or `MultiDiscrete`: each choice's options lie end to end.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OneHot {
     pub group: String,
     /// This is the environment's own number for the first option of each choice.
@@ -83,7 +94,7 @@ pub struct OneHot {
 }
 
 /// Describes an observed image of bytes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageSpec {
     pub name: String,
     pub shape: Shape,
@@ -110,7 +121,7 @@ impl ImageSpec {
 }
 
 /// Describes an observed sequence of tokens. Each is below `vocabulary`, and 0 is padding.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TokenSpec {
     pub name: String,
     pub length: usize,
@@ -118,7 +129,8 @@ pub struct TokenSpec {
 }
 
 /// States what a task's environments can do beyond reset and step. Callers never ask for its origin.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Capabilities {
     /// They simulate a model that zpolicy holds, to which `task.physics` and `task.reward` apply.
     pub model: bool,
@@ -138,7 +150,7 @@ pub struct Capabilities {
 }
 
 /// Maps the observation columns of a published data set onto a task's.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Layout {
     /// It applies to data whose array of this name has this many columns.
@@ -148,7 +160,9 @@ pub struct Layout {
     pub map: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Says all that acting in a task needs. Checkpoints store it as JSON, so a new field needs a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Spec {
     pub name: String,
     /// An observation has named parts of three types: vectors, images and tokens.

@@ -3,6 +3,7 @@
 use super::*;
 use crate::mujoco::Model;
 use crate::robots::mjcf::VisualGeoms;
+use crate::{Actuation, Spec};
 
 #[test]
 fn every_column_has_its_own_name() {
@@ -117,4 +118,14 @@ fn nan_actions_and_states_are_errors() {
     let mut snapshot = environment.snapshot().unwrap();
     snapshot.state[3] = f64::NAN;
     assert!(environment.restore(&snapshot).unwrap_err().to_string().contains("unstable"));
+}
+
+#[test]
+fn a_spec_comes_back_from_json_exactly() {
+    let mut config = TaskConfig { instruction: Some("lift it".into()), ..named("sawyer-lift-pixels") };
+    config.cameras = vec!["view".into(), "view:depth".into()];
+    let mut spec = Task::new(&config).unwrap().spec().clone();
+    spec.actions[0].actuation = Actuation::Target { reach: 0.1, range: [f32::NEG_INFINITY, f32::INFINITY] };
+    assert!(!spec.images.is_empty() && spec.instructions.is_some());
+    assert_eq!(serde_json::from_str::<Spec>(&serde_json::to_string(&spec).unwrap()).unwrap(), spec);
 }
