@@ -9,9 +9,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::{Placement, Split, Task};
 
+use crate::agents::{Agent, Draws, Hierarchy, PolicyAgent, as_seen};
 use crate::distributed::ProcessGroup;
 use crate::episode::{Episode, Observation};
-use crate::agents::{Agent, Draws, Hierarchy, PolicyAgent, as_seen};
 use crate::rollout::Rollouts;
 
 /// The normal distribution's 97.5th percentile.
@@ -53,8 +53,21 @@ pub fn evaluate(
 
 impl Hierarchy {
     /// Scores it on `task`, which may be a variant of its own.
-    pub fn evaluate(&self, task: &Arc<Task>, draws: Draws, split: Split, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
-        evaluate(&mut Rollouts::new(&as_seen(task, &self.skills)?), &mut PolicyAgent::new(self, draws), split, count, go_on)
+    pub fn evaluate(
+        &self,
+        task: &Arc<Task>,
+        draws: Draws,
+        split: Split,
+        count: usize,
+        go_on: impl Fn() -> Result<()>,
+    ) -> Result<Score> {
+        evaluate(
+            &mut Rollouts::new(&as_seen(task, &self.skills)?),
+            &mut PolicyAgent::new(self, draws),
+            split,
+            count,
+            go_on,
+        )
     }
 }
 
@@ -153,6 +166,7 @@ pub struct Tally {
     skills: usize,
     steps: usize,
     judged: usize,
+    pub imagined_steps: u64,
     returns: Moments,
     scores: Moments,
     /// This has a fingerprint of each distinct start. It is empty in a sum over ranks.
@@ -168,6 +182,8 @@ impl Tally {
         self.successes += usize::from(episode.success);
         self.skills += episode.segments.len();
         self.steps += episode.steps();
+        self.imagined_steps +=
+            episode.segments.iter().map(|segment| segment.choice.imagined_steps).sum::<u64>();
         self.judged += usize::from(!episode.is_unjudged);
         self.returns.add(episode.total_reward());
         episode.score.into_iter().for_each(|score| self.scores.add(score.into()));
@@ -190,17 +206,7 @@ impl Tally {
         group.sum(&mut sums);
         let [episodes, successes, judged, skills, steps] = std::array::from_fn(|at| sums[at] as usize);
         let [returns, scores] = [5, 8].map(|first| Moments(std::array::from_fn(|at| sums[first + at])));
-        Self {
-            episodes,
-            successes,
-            judged,
-            skills,
-            steps,
-            returns,
-            scores,
-            starts: HashSet::new(),
-            info: self.info,
-        }
+        Self { episodes, successes, judged, skills, steps, returns, scores, starts: HashSet::new(), ..self }
     }
 
     pub fn score(&self) -> Score {

@@ -42,7 +42,7 @@ pub use episode::{Counters, Ending, Episode, Mark, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
-pub use learners::{LEARNERS, LearnerConfig, LearnerEntry, added, find_learner, learners};
+pub use learners::{LEARNERS, LearnerConfig, Need, added, find_learner, learners};
 pub use policy::PolicyConfig;
 pub use rollout::{Playback, RemoteControl, Rollouts, TimeSpent};
 pub use training::{Setup, Trainer, Update, checkpoint, table_of_needs};

@@ -62,6 +62,8 @@ def table(run):
         (2, "learner.name=ppo"),
         (3, "learner.name=reinforce learner.baseline=published learner.batch=7"),
         (3, "learner.name=ppo learner.batch=4 learner.epochs=1"),
+        (2, "learner.name=sac learner.gradient_steps=1 learner.demo_share=0.25 policy.residual=0.1"),
+        (3, "learner.name=iql learner.gradient_steps=1 learner.offline_steps=2 learner.batch=7"),
     ],
 )
 def test_ranks_give_the_update_of_one_process(ranks, settings, tmp_path):
@@ -124,6 +126,6 @@ def test_a_slow_rank_is_cut_short_only_if_that_is_set(tmp_path):
 
 
 def test_a_learner_that_cannot_be_shared_ends_every_rank(tmp_path):
-    words = [*SMALL, "policy.variable_nseg=false", "learner.name=bc", "--out", tmp_path / "run"]
+    words = [*SMALL, "policy.variable_nseg=false", "learner.name=appo", "--out", tmp_path / "run"]
     done = subprocess.run([*mpirun(2), PROGRAM, "train", *words], capture_output=True, text=True, timeout=60)
-    assert done.returncode != 0 and "use reinforce or ppo" in done.stderr
+    assert done.returncode != 0 and "Under MPI use ppo" in done.stderr

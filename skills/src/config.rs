@@ -90,10 +90,10 @@ pub struct SkillsConfig {
     pub multiply: usize,
     /// A factor on multiplying's distances, such as the 11 cm from which a hand comes in. `auto` is the arm's
     /// length over 1.2 m, and 1 for the built-in robots.
-    #[schemars(range(min = 0.01, max = 100), extend("fixed" = true))]
+    #[schemars(range(min = 0.01, max = 100), extend("fixed" = true, "with" = "skills.multiply"))]
     pub multiply_scale: Option<f32>,
     /// A factor on the time of each of multiplying's moves. A pick and place takes 7.6 s at 1.
-    #[schemars(range(min = 0.01, max = 100), extend("fixed" = true))]
+    #[schemars(range(min = 0.01, max = 100), extend("fixed" = true, "with" = "skills.multiply"))]
     pub multiply_time: f32,
     /// Cut each demonstration off after the last moment at which the task's goal holds.
     #[schemars(extend("fixed" = true))]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_downstream::{Agent, Draws, RandomAgent, ScriptedAgent, Trainer};
+use zpolicy_downstream::{Agent, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent};
 use zpolicy_kernels::{Device, TensorFile};
 use zpolicy_sim::Task;
 
@@ -79,7 +79,7 @@ impl ActorArguments {
 }
 
 enum Kind {
-    Policy(Box<Trainer>),
+    Policy(Box<Hierarchy>),
     Baseline(Baseline),
 }
 
@@ -100,17 +100,18 @@ impl Actor {
         let mut config = Config::new(&chosen)?;
         // A baseline gets the time that a policy of these settings would.
         config.task.horizon = config.chosen_horizon();
-        let actor = Self::new(config, &defaults, String::new(), Kind::Baseline(baseline))?;
+        let task = Task::new(&config.task)?;
+        let actor = Self::new(config, task, &defaults, String::new(), Kind::Baseline(baseline))?;
         actor.config.check_task_can_follow(&actor.task, &request.overrides)?;
         let about_task = request.overrides.only(|key| key.name.starts_with("task."));
-        for warning in actor.config.idle_settings(&actor.task, &about_task) {
+        for warning in actor.config.idle_settings(&actor.task, &about_task)? {
             note(&format!("warning: {warning}"));
         }
         Ok(actor)
     }
 
     pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
-        let Trained { trainer, config, saved, code_changes } = trained(checkpoint, request, device)?;
+        let Trained { task, hierarchy, config, saved, code_changes } = trained(checkpoint, request, device)?;
         let mut origin =
             TensorFile { header: Default::default(), tensors: checkpoint.tensors.part("skills") }.checksum();
         origin.extend(code_changes);
@@ -118,18 +119,14 @@ impl Actor {
         if saved.train.init_from.is_some() {
             origin += &checkpoint.header.before.mean_return.to_string();
         }
-        Self::new(config, &saved, origin, Kind::Policy(Box::new(trainer)))
+        Self::new(config, task, &saved, origin, Kind::Policy(Box::new(hierarchy)))
     }
 
-    fn new(mut config: Config, base: &Config, origin: String, kind: Kind) -> Result<Self> {
+    fn new(mut config: Config, task: Arc<Task>, base: &Config, origin: String, kind: Kind) -> Result<Self> {
         if config.eval.split == SplitName::Train {
             note("warning: training placements are never evaluated, so the val split is used");
             config.eval.split = SplitName::Val;
         }
-        let task = match &kind {
-            Kind::Policy(trainer) => trainer.task().clone(),
-            Kind::Baseline(_) => Task::new(&config.task)?,
-        };
         Ok(Self { task, changes: config.changes_from(base)?, config, origin, kind })
     }
 
@@ -146,9 +143,13 @@ impl Actor {
     pub fn agent(&self) -> Result<Box<dyn Agent + '_>> {
         let seed = self.config.seed;
         Ok(match &self.kind {
-            Kind::Policy(trainer) => {
+            Kind::Policy(hierarchy) => {
                 let draws = if self.config.eval.sample { Draws::Sampled { seed } } else { Draws::Greedy };
-                Box::new(trainer.agent(draws, self.config.eval.plan)?)
+                let mut agent = PolicyAgent::new(hierarchy, draws);
+                if self.config.eval.plan {
+                    agent.wrappers.push(self.config.learner.planning(&self.task, &hierarchy.skills, seed)?);
+                }
+                Box::new(agent)
             }
             Kind::Baseline(Baseline::Random) => Box::new(RandomAgent { seed }),
             Kind::Baseline(Baseline::Scripted) => Box::new(ScriptedAgent),

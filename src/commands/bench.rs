@@ -64,13 +64,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     run.trainer.validate(Draws::Greedy, train.validation_episodes, || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
     run.config.train.validate_every = u64::MAX;
-    (run.trainer.rollouts.traced, run.trainer.rollouts.time) = (true, TimeSpent::default());
+    (run.trainer.actor.rollouts.traced, run.trainer.actor.rollouts.time) = (true, TimeSpent::default());
     let mut measured = Measured::default();
     while measured.loop_seconds < arguments.seconds.into() {
         take_turns(&mut run, &task, &mut measured)?;
     }
 
-    let TimeSpent { resetting, choosing, stepping, learning } = run.trainer.rollouts.time;
+    let TimeSpent { resetting, choosing, stepping, learning } = run.trainer.actor.rollouts.time;
     let [resetting, choosing, stepping, learning, saving] =
         [resetting, choosing, stepping, learning, run.saving].map(|time| time.as_secs_f64());
     let Measured { updates, tally, loop_seconds, bare_seconds } = measured;
@@ -122,7 +122,7 @@ fn prepare(scratch: &Path, from: Option<&Path>, chosen: &Layer, device: &Device)
     if let Some(path) = from {
         let (file, checkpoint) = find_checkpoint(path, None, &mut Log::default())?;
         std::fs::create_dir_all(folder.file("checkpoints"))?;
-        std::fs::copy(file, folder.checkpoint_path(checkpoint.header.standing.counters.episodes))?;
+        std::fs::copy(file, folder.checkpoint_path(checkpoint.header.standing.counters.mark()))?;
         return resume(&folder.0, chosen, device);
     }
     note("first training a policy to time, on fast physics; --from RUN skips this");

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::config::{Layer, configure, reference, to_toml};
+use crate::config::{Config, Layer, chosen, commented_toml, reference};
 use crate::process::console::report;
 
 #[derive(clap::Args)]
@@ -19,7 +19,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let config = configure(&arguments.words)?;
-    let text = if arguments.markdown { reference(&config)? } else { to_toml(&config)? };
+    let words = chosen(&arguments.words)?;
+    let config = Config::new(&words)?;
+    let text = if arguments.markdown { reference(&config)? } else { commented_toml(&words)? };
     report(arguments.json, &Layer::of(&config)?.to_json(), &text)
 }

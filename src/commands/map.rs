@@ -10,7 +10,7 @@ use zpolicy_plots::check_chart_path;
 use crate::process::console::{Log, report};
 use crate::process::output::{Replacing, redrawable};
 use crate::run::map::draw_map;
-use crate::run::trained::{Request, trained};
+use crate::run::trained::{Request, Trained, trained};
 use crate::run::{Which, find_checkpoint};
 
 #[derive(clap::Args)]
@@ -36,11 +36,12 @@ pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Re
         replacing.check(out, std::slice::from_ref(&run))?;
     }
     let (_, checkpoint) = find_checkpoint(&run, checkpoint, &mut Log::default())?;
-    let trainer = trained(&checkpoint, &Request::default(), &Device::Cpu)?.trainer;
-    let map =
-        trainer.map().with_context(|| format!("{} has no map. Train with policy.map=true", run.display()))?;
+    let Trained { task, hierarchy, .. } = trained(&checkpoint, &Request::default(), &Device::Cpu)?;
+    let map = hierarchy
+        .map()
+        .with_context(|| format!("{} has no map. Train with policy.map=true", run.display()))?;
     if let Some(out) = &out {
-        draw_map(map, trainer.task(), out)?;
+        draw_map(map, &task, out)?;
         redrawable(out);
     }
     let out = out.map(|path| path.display().to_string());

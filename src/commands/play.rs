@@ -90,14 +90,9 @@ fn choose_players(arguments: &Arguments) -> Result<(Config, Players)> {
     };
     let (_, checkpoint) = find_checkpoint(path, arguments.checkpoint, &mut Log::default())?;
     let mut skills = checkpoint.skills(&Device::Cpu)?;
-    let (sender, receiver) = std::sync::mpsc::channel();
-    let policy = RemoteControl::start(move || {
-        let Trained { trainer, config, .. } =
-            trained(&checkpoint, &Request { overrides, ..Request::default() }, &Device::Cpu)?;
-        _ = sender.send(config);
-        Ok(trainer)
-    })?;
-    let config: Config = receiver.recv()?;
+    let Trained { hierarchy, config, .. } =
+        trained(&checkpoint, &Request { overrides, ..Request::default() }, &Device::Cpu)?;
+    let policy = RemoteControl::new(hierarchy)?;
     skills.description.architecture.execute = config.skills.execute;
     Ok((config, Players { policy: Some(policy), skills: Some(skills) }))
 }

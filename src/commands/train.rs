@@ -46,7 +46,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         },
     };
     let Some(summary) = ranks::train(begin, &device)? else { return Ok(()) };
-    let Summary { episodes, env_steps, seconds, return_before, mean_return, folder, .. } = &summary;
+    let Summary { episodes, env_steps, offline_steps, seconds, return_before, mean_return, folder, .. } =
+        &summary;
     let folder = folder.display().to_string();
     let number = |value: f64| format!("{value:.2}");
     let alone =
@@ -66,9 +67,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         _ => String::new(),
     };
     let exact = summary.exact.map_or(String::new(), |exact| format!("on exact {}\n", outcome(&exact)));
+    let offline =
+        if *offline_steps > 0 { format!("{offline_steps} offline gradient steps, ") } else { String::new() };
     let text = format!(
         "{score}{success}return   {}{return_before:.2} before, {mean_return:.2} after, all greedy on val\n\
-         {exact}trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
+         {exact}trained  {offline}{episodes} episodes, {env_steps} steps, {seconds:.1} s\n\
          besides  {} steps for demonstrations, {} for validation\n\
          run      {folder}",
         alone(summary.return_prior.map(number)),

@@ -8,7 +8,8 @@ use serde_json::Value;
 use zpolicy_downstream::{find_learner, learners};
 use zpolicy_sim::{Origin, task_names};
 
-use super::{Config, PRESETS};
+use super::Config;
+use super::presets::PRESETS;
 
 pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     let generator =
@@ -29,6 +30,8 @@ pub struct Key {
     pub is_fixed: bool,
     /// The decoders or learners that declare it. A key that all share has none.
     pub owners: Vec<String>,
+    /// The key that must be on for this one to have any effect.
+    pub with: Option<String>,
 }
 
 pub enum Kind {
@@ -80,6 +83,7 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
         name: name.to_owned(),
         help: schema["description"].as_str().unwrap_or_default().replace('\n', " ") + &used_by,
         owners,
+        with: schema["with"].as_str().map(str::to_owned),
         kind,
         unset: is("null").then(|| schema["unset"].as_str().unwrap_or("auto").to_owned()),
         is_fixed: schema["fixed"] == true,

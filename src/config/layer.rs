@@ -12,6 +12,7 @@ use zpolicy_skills::demos::is_builtin;
 
 use super::Config;
 use super::keys::{KEYS, Key, find_key};
+use super::upgrade::{RETIRED, complete, upgrade};
 
 const TASK_KEYS: [&str; 3] = ["task.name", "task.set", "task.held_out"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -29,13 +30,22 @@ impl Layer {
 
     /// Reads a JSON object with one member for each section. A key that it lacks is left out.
     pub fn from_json(sections: &Value) -> Result<Self> {
+        let names = KEYS.iter().map(|key| &*key.name).chain(RETIRED);
+        let found = |name: &str| Some((name.to_owned(), sections.pointer(&pointer(name))?.clone()));
+        let mut settings = names.filter_map(found).collect();
+        complete(&mut settings);
+        Self::checked(settings)
+    }
+
+    fn checked(mut settings: BTreeMap<String, Value>) -> Result<Self> {
+        upgrade(&mut settings);
         let mut layer = Self::default();
-        for key in KEYS.iter() {
-            if let Some(value) = sections.pointer(&format!("/{}", key.name.replace('.', "/"))) {
-                layer.set(&key.name, value.clone())?;
-            }
-        }
+        settings.into_iter().try_for_each(|(name, value)| layer.set(&name, value))?;
         Ok(layer)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.as_str()
     }
 
     pub fn to_json(&self) -> Value {
@@ -53,28 +63,24 @@ impl Layer {
 
     /// Parses words such as `task.physics=exact`. A later one wins.
     pub fn from_words(words: &[String]) -> Result<Self> {
-        let mut layer = Self::default();
+        let mut settings = BTreeMap::new();
         for word in words {
             let (name, text) = word.split_once('=').with_context(|| {
                 format!("`{word}` is not key=value. Put no space around the = or after a comma, a setting that has spaces in quotes, and a preset or a file first")
             })?;
-            if text == "null" && find_key(name)?.unset.is_some() {
-                layer.set(name, Value::Null)?;
-                continue;
-            }
             // A shell leaves lists and quotes for us to read. All else is taken as typed.
             let parsed = text.starts_with(['[', '"', '\'']).then(|| DeValue::parse(text).ok()).flatten();
             let bare_list =
                 || Some(text.strip_prefix('[')?.strip_suffix(']')?.split(',').map(str::trim).collect());
-            layer.set(
-                name,
-                parsed
-                    .map(|value| to_json(value.get_ref()))
-                    .or_else(bare_list)
-                    .unwrap_or_else(|| text.into()),
-            )?;
+            let value = parsed
+                .map(|value| to_json(value.get_ref()))
+                .or_else(bare_list)
+                .unwrap_or_else(|| text.into());
+            let is_null = text == "null" && find_key(name)?.unset.is_some();
+            let (name, value) = accept(name, if is_null { Value::Null } else { value })?;
+            settings.insert(name, value);
         }
-        layer.named_by_user().with_paths_from(Path::new(""))
+        Self::checked(settings)?.named_by_user().with_paths_from(Path::new(""))
     }
 
     /// Lets the task run the Python code that it names. Never call it on stored settings.
@@ -146,8 +152,8 @@ impl Layer {
             )
         })?;
         let top = path.iter().try_fold(table.get_ref(), |table, name| table.get(*name)?.get_ref().as_table());
-        let mut layer = Self::default();
         let mut tables = Vec::from_iter(top.map(|top| (String::new(), top)));
+        let mut settings = BTreeMap::new();
         while let Some((prefix, table)) = tables.pop() {
             for (part, value) in table {
                 let name = format!("{prefix}{}", part.get_ref());
@@ -156,22 +162,26 @@ impl Layer {
                     continue;
                 }
                 let place = || format!("line {}", line(part.span().start));
-                let is_new = layer.set(&name, to_json(value.get_ref())).with_context(place)?;
-                ensure!(is_new, "{}: {name} is set twice. Remove one of them", place());
+                let (key, value) = accept(&name, to_json(value.get_ref())).with_context(place)?;
+                ensure!(
+                    settings.insert(key, value).is_none(),
+                    "{}: {name} is set twice. Remove one of them",
+                    place()
+                );
             }
         }
-        Ok(layer)
+        Self::checked(settings)
     }
 
-    /// Returns whether the key was unset before.
-    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<bool> {
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         let key = find_key(name)?;
-        Ok(self.0.insert(&key.name, key.accept(value.into())?).is_none())
+        self.0.insert(&key.name, key.accept(value.into())?);
+        Ok(())
     }
 
     /// Sets a key from a command-line flag, if the flag was given.
     pub fn set_if_given(&mut self, name: &str, value: Option<impl Into<Value>>) -> Result<()> {
-        value.map_or(Ok(()), |value| self.set(name, value).map(drop))
+        value.map_or(Ok(()), |value| self.set(name, value))
     }
 
     /// Returns the entries in the order of the settings reference.
@@ -192,6 +202,16 @@ impl Layer {
     pub fn under(mut self, upper: &Self) -> Self {
         self.0.extend(upper.0.clone());
         self
+    }
+
+    /// The same, but a length of training in steps replaces one in episodes, and the other way round.
+    pub fn with_one_length(mut self, upper: &Self) -> Self {
+        for (given, other) in [("train.episodes", "train.env_steps"), ("train.env_steps", "train.episodes")] {
+            if upper.0.get(given).is_some_and(|length| !length.is_null()) {
+                self.0.entry(other).and_modify(|length| *length = Value::Null);
+            }
+        }
+        self.under(upper)
     }
 
     /// Makes every path absolute, taking a relative one from `folder`.
@@ -237,14 +257,26 @@ impl Layer {
 
     /// Does that to stored settings. They stay unchecked, since a program may yet register their task.
     pub fn change_task_files(sections: &mut Value, new: impl FnMut(&Path) -> Result<PathBuf>) -> Result<()> {
-        let place = |key: &str| format!("/{}", key.replace('.', "/"));
         let tasks =
-            TASK_KEYS.into_iter().filter_map(|key| Some((key, sections.pointer(&place(key))?.clone())));
+            TASK_KEYS.into_iter().filter_map(|key| Some((key, sections.pointer(&pointer(key))?.clone())));
         for (key, changed) in Self(tasks.collect()).with_task_files(new)?.0 {
-            sections.pointer_mut(&place(key)).into_iter().for_each(|value| *value = changed.clone());
+            sections.pointer_mut(&pointer(key)).into_iter().for_each(|value| *value = changed.clone());
         }
         Ok(())
     }
+}
+
+/// Returns a key's own spelling, and its checked value. A retired key is checked once it is upgraded.
+fn accept(name: &str, value: Value) -> Result<(String, Value)> {
+    if RETIRED.contains(&name) {
+        return Ok((name.to_owned(), value));
+    }
+    let key = find_key(name)?;
+    Ok((key.name.clone(), key.accept(value)?))
+}
+
+fn pointer(key: &str) -> String {
+    format!("/{}", key.replace('.', "/"))
 }
 
 fn names_file(task: &str) -> bool {
@@ -265,11 +297,7 @@ impl serde::Serialize for Layer {
 
 impl<'de> serde::Deserialize<'de> for Layer {
     fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        let mut layer = Self::default();
-        for (name, value) in BTreeMap::<String, Value>::deserialize(source)? {
-            layer.set(&name, value).map_err(serde::de::Error::custom)?;
-        }
-        Ok(layer)
+        Self::checked(BTreeMap::deserialize(source)?).map_err(serde::de::Error::custom)
     }
 }
 

@@ -13,6 +13,10 @@ use zpolicy_skills::demos::DemosConfig;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The named list of settings that lies between the defaults and your own. `auto` follows from the task, and
+    /// whether you give demonstrations.
+    #[schemars(extend("fixed" = true, "enum" = super::recipes::names()))]
+    pub recipe: Option<String>,
     /// Every random number derives from it, but for the `val` and `test` placements.
     #[schemars(range(min = 0, max = 9_007_199_254_740_991_u64), extend("fixed" = true))]
     pub seed: u64,
@@ -32,7 +36,8 @@ pub struct TrainConfig {
     #[schemars(range(min = 0, max = 1_000_000_000_000_u64), extend("unset" = "none"))]
     pub episodes: Option<u64>,
     /// Control steps to train for, rounded up to whole batches. Setting only one of this and
-    /// `train.episodes` lifts the other. With both, the first to be reached ends the run.
+    /// `train.episodes` lifts the other. With both, the first to be reached ends the run. With neither, a run that
+    /// has offline steps ends after those.
     #[schemars(range(min = 0, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
     pub env_steps: Option<u64>,
     /// End training after this many seconds of work, pretraining included. Where such a run ends
@@ -49,6 +54,9 @@ pub struct TrainConfig {
     /// Episodes of training between greedy validations, which pick the best checkpoint.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub validate_every: u64,
+    /// The same in control steps, which then counts in its place. Offline training is validated five times.
+    #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
+    pub validate_every_steps: Option<u64>,
     /// `val` episodes in each validation.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub validation_episodes: usize,
@@ -77,6 +85,7 @@ impl Default for TrainConfig {
             stop_at_success: None,
             init_from: None,
             validate_every: 1600,
+            validate_every_steps: None,
             validation_episodes: 50,
             checkpoint_seconds: None,
             keep_latest: 3,

@@ -1,4 +1,9 @@
+use anyhow::Result;
+use serde_json::Value;
+use zpolicy_sim::task_names;
+
 use super::keys::KEYS;
+use super::presets::PRESETS;
 use super::*;
 
 fn words(text: &str) -> Result<Layer> {
@@ -16,13 +21,116 @@ fn each_layer_lies_over_the_one_before() {
     assert_eq!((skills.layers, skills.length, skills.latent, skills.width), (2, 5, 7, 11));
 }
 
+/// Returns values of a key that differ from `usual`.
+fn other_values(key: &Key, usual: &Value) -> Vec<Value> {
+    let values: Vec<Value> = match &key.kind {
+        Kind::Switch => vec![true.into(), false.into()],
+        &Kind::Whole { low, high } => vec![low.into(), high.min(3.0).into(), high.min(64.0).into()],
+        &Kind::Real { low, high } => vec![low.into(), high.min(0.8).into()],
+        Kind::Word(words) => words.iter().map(|word| word.as_str().into()).collect(),
+        Kind::Learner => zpolicy_downstream::learners().map(|entry| entry.name.into()).collect(),
+        _ => vec!["other".into()],
+    };
+    let values = values.into_iter().chain(key.unset.as_ref().map(|_| Value::Null));
+    values.filter_map(|value| key.accept(value).ok()).filter(|value| value != usual).collect()
+}
+
+#[test]
+fn a_setting_changes_no_other_but_by_the_manuals_rules() {
+    const LENGTHS: &str = "train.episodes train.env_steps";
+    let may_change = |key: &str, value: &Value| match (key, value.as_str()) {
+        ("train.episodes" | "train.env_steps", _) => LENGTHS,
+        ("task.worlds", _) => {
+            "train.episodes train.env_steps train.validate_every train.validation_episodes learner.batch \
+             learner.decay_episodes learner.minibatches learner.gradient_steps learner.replay learner.epochs"
+        }
+        ("task.simulator", Some("warp")) => "task.timeout",
+        ("skills.decoder", Some("none")) => "learner.discount learner.kl_weight",
+        ("learner.name", Some("dqn")) => "skills.decoder",
+        ("learner.name", Some("iql" | "bc")) => "train.episodes train.env_steps learner.demo_share",
+        _ => "",
+    };
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/panda/lift.toml");
+    let mut tried = 0;
+    for task in ["baxter-lift", "kitchen", "gym:Pendulum-v1", example] {
+        for demos in ["", " skills.demos=/data"] {
+            let base = words(&format!("task.name={task}{demos}")).unwrap();
+            let resolved = |words: &Layer| Layer::of(&Config::new(words).unwrap()).unwrap();
+            let usual = resolved(&base);
+            // These three choose the recipe.
+            for key in
+                KEYS.iter().filter(|key| !["recipe", "task.name", "skills.demos"].contains(&&*key.name))
+            {
+                for value in other_values(key, &usual.0[&*key.name]) {
+                    let mut changed = base.clone();
+                    changed.set(&key.name, value.clone()).unwrap();
+                    let allowed = may_change(&key.name, &value);
+                    for (other, now) in resolved(&changed).0 {
+                        let is_allowed =
+                            other == key.name || allowed.split_whitespace().any(|name| name == other);
+                        assert!(
+                            is_allowed || now == usual.0[other],
+                            "on {task}, {}={value} changes {other}",
+                            key.name
+                        );
+                    }
+                    tried += 1;
+                }
+            }
+        }
+    }
+    assert!(tried > 2000);
+}
+
+#[test]
+fn every_recipe_is_a_list_of_settings_and_config_says_where_each_value_came_from() {
+    for name in recipes::names() {
+        Config::new(&words(&format!("recipe={name}")).unwrap()).unwrap();
+    }
+    let text =
+        commented_toml(&words("task.name=kitchen train.episodes=8 skills.decoder=none").unwrap()).unwrap();
+    for line in [
+        "recipe = \"kitchen\"  # rule",
+        "seed = 0  # default",
+        "gradient_steps = 200  # recipe kitchen",
+        "episodes = 8  # given",
+        "env_steps = \"none\"  # rule",
+        "kl_weight = 0.002  # rule",
+    ] {
+        assert!(text.lines().any(|found| found == line), "{line}");
+    }
+}
+
+#[test]
+fn a_runs_settings_leave_out_what_does_not_apply_and_still_repeat_it() {
+    let config = Config::new(&words("task.name=baxter-reach learner.tau=0.5").unwrap()).unwrap();
+    let task = zpolicy_sim::Task::new(&config.task).unwrap();
+    let stored = Layer::from_toml(&applying_toml(&config, Some(&task)).unwrap()).unwrap();
+    assert_eq!(Config::new(&stored).unwrap(), config);
+    let kept = ["learner.baseline", "learner.tau", "learner.clip", "skills.codes", "policy.map_reach"];
+    assert_eq!(kept.map(|key| stored.0.contains_key(key)), [true, true, false, false, false]);
+}
+
+#[test]
+fn stored_offline_episodes_become_gradient_steps() {
+    let stored = |length: u64| {
+        let text = format!(
+            "train.episodes = {length}\nlearner = {{ name = 'iql', offline_episodes = 80, batch = 8, gradient_steps = 30 }}"
+        );
+        let config = Config::new(&Layer::from_toml(&text).unwrap()).unwrap();
+        (config.learner.offline_steps(), config.train.episodes)
+    };
+    assert_eq!([40, 80, 200].map(stored), [(150, None), (300, None), (300, Some(200))]);
+}
+
 #[test]
 fn every_key_has_help_and_every_preset_survives_being_printed() {
     assert!(KEYS.iter().all(|key| key.help.ends_with('.')));
     for name in PRESETS.iter().map(|preset| preset.0).chain(task_names()) {
         let mut config = Config::new(&preset_or_file(Some(name)).unwrap()).unwrap();
         config.skills.demos.push("a \"b\"\\\n#é\u{7f}.hdf5".into());
-        assert_eq!(Config::new(&Layer::from_toml(&to_toml(&config).unwrap()).unwrap()).unwrap(), config);
+        let text = commented_toml(&Layer::of(&config).unwrap()).unwrap();
+        assert_eq!(Config::new(&Layer::from_toml(&text).unwrap()).unwrap(), config);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::added::{self, Learner};
 use zpolicy_files::picture::Crop;
 use zpolicy_sim::{
@@ -109,7 +109,13 @@ pub fn add_learner<L: Learner + 'static>(
     make: impl Fn(u64) -> L + Send + Sync + 'static,
 ) -> Result<()> {
     Layer::from_toml(defaults).with_context(|| format!("the defaults of {name}"))?;
-    added::add(name, defaults, Box::new(move |seed| Box::new(make(seed))))
+    let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
+    ensure!(
+        !name.is_empty() && name.chars().all(is_plain) && zpolicy_downstream::find_learner(name).is_err(),
+        "the learner name `{name}` is taken, or holds more than small letters, digits and -. Choose another"
+    );
+    added::add(name, defaults, Box::new(move |seed| Box::new(make(seed))));
+    Ok(())
 }
 
 struct Instance<T>(T);

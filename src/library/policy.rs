@@ -4,12 +4,13 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use zpolicy_downstream::RemoteControl;
+use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_kernels::Device;
 
 use crate::config::Layer;
 use crate::process::console::Log;
 use crate::run::find_checkpoint;
-use crate::run::trained::{Request, trained};
+use crate::run::trained::{Request, alone, trained};
 
 /// A greedy policy that acts one control step at a time, just as it does in `zpolicy eval`.
 ///
@@ -30,24 +31,27 @@ impl Policy {
     /// Loads a run's last checkpoint, or a checkpoint file. `settings` are words such as `task.horizon=100`.
     pub fn load(path: impl AsRef<Path>, settings: &[&str]) -> Result<Self> {
         let overrides = Layer::from_words(&Vec::from_iter(settings.iter().map(|&word| word.to_owned())))?;
-        let (_, checkpoint) = find_checkpoint(path.as_ref(), None, &mut Log::default())?;
         let request = Request { overrides, ..Request::default() };
-        RemoteControl::start(move || Ok(trained(&checkpoint, &request, &Device::Cpu)?.trainer)).map(Self)
+        let path = path.as_ref();
+        let in_run = || anyhow::Ok(find_checkpoint(path, None, &mut Log::default())?.1);
+        let checkpoint = if path.is_file() { Checkpoint::read(path)? } else { in_run()? };
+        let with_task = || anyhow::Ok(trained(&in_run()?, &request, &Device::Cpu)?.hierarchy);
+        RemoteControl::new(alone(&checkpoint, &request)?.map_or_else(with_task, Ok)?).map(Self)
     }
 
     /// The names of the observation's numbers, in order.
     pub fn observations(&self) -> Vec<String> {
-        self.0.spec.observation_names().cloned().collect()
+        self.0.spec().observation_names().cloned().collect()
     }
 
     /// The name of each picture that it takes, with its height, width and channels.
     pub fn cameras(&self) -> Vec<(String, [usize; 3])> {
-        self.0.spec.images.iter().map(|image| (image.name.clone(), image.shape)).collect()
+        self.0.spec().images.iter().map(|image| (image.name.clone(), image.shape)).collect()
     }
 
     /// The names of the numbers of an action and of a pose, in order.
     pub fn actions(&self) -> Vec<String> {
-        self.0.spec.actions[..self.0.spec.own_action_size()]
+        self.0.spec().actions[..self.0.spec().own_action_size()]
             .iter()
             .map(|action| action.name.clone())
             .collect()
@@ -55,7 +59,7 @@ impl Policy {
 
     /// Control steps a second.
     pub fn rate_hz(&self) -> f64 {
-        self.0.spec.rate_hz
+        self.0.spec().rate_hz
     }
 
     /// Makes the next step the first of an episode.
@@ -89,7 +93,7 @@ impl Policy {
         pose: &[f32],
         pictures: &[(&[u8], &[usize])],
     ) -> Result<Option<Vec<f32>>> {
-        let spec = &self.0.spec;
+        let spec = self.0.spec();
         let mut frame = Vec::new();
         ensure!(
             pictures.len() == spec.images.len(),

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use zpolicy_downstream::Trainer;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
+use zpolicy_downstream::{Mark, Trainer};
 use zpolicy_kernels::Damaged;
 
 use super::folder::{CHECKPOINTS, RunFolder, names_in};
@@ -14,12 +14,16 @@ use super::watchers::awaited_from;
 use crate::config::Layer;
 use crate::process::console::Log;
 
+/// With this between its counts, a checkpoint's name sorts in the order of training.
+const OFFLINE: &str = "_offline-";
+
 #[derive(Clone, Copy, Default)]
 pub enum Which {
     #[default]
     Last,
     Best,
-    Episodes(u64),
+    /// Its episodes, or before the first of those its offline gradient steps.
+    Count(u64),
 }
 
 impl std::str::FromStr for Which {
@@ -29,9 +33,7 @@ impl std::str::FromStr for Which {
         match &*text.to_lowercase() {
             "last" | "latest" => Ok(Self::Last),
             "best" => Ok(Self::Best),
-            number => {
-                number.parse().map(Self::Episodes).map_err(|_| "give last, best, or a number of episodes")
-            }
+            number => number.parse().map(Self::Count).map_err(|_| "give last, best, or a number of episodes"),
         }
     }
 }
@@ -63,25 +65,24 @@ pub fn find_checkpoint(path: &Path, which: Option<Which>, log: &mut Log) -> Resu
         return Ok((path.to_owned(), open_checkpoint(path)?));
     }
     let folder = RunFolder::open(path)?;
-    let mut counts = folder.checkpoint_counts()?;
+    let mut marks = folder.checkpoint_marks()?;
     match which.unwrap_or_default() {
         Which::Last => {}
         Which::Best => {
             let standings = folder.standings(log)?;
-            counts = Vec::from_iter(best(&standings).map(|index| standings[index].counters.episodes));
+            marks = Vec::from_iter(best(&standings).map(|index| standings[index].counters.mark()));
         }
-        Which::Episodes(count) => {
-            ensure!(
-                counts.contains(&count),
-                "{} has no checkpoint at {count} episodes. It has {counts:?}",
-                path.display()
-            );
-            return find_checkpoint(&folder.checkpoint_path(count), None, log);
+        Which::Count(count) => {
+            let counts = Vec::from_iter(marks.iter().map(|mark| mark.episodes + mark.offline_steps));
+            let index = counts.iter().rposition(|&known| known == count).with_context(|| {
+                format!("{} has no checkpoint at {count} episodes. It has {counts:?}", path.display())
+            })?;
+            return find_checkpoint(&folder.checkpoint_path(marks[index]), None, log);
         }
     }
-    for &count in counts.iter().rev() {
-        if let Some(checkpoint) = folder.read_checkpoint(count, log)? {
-            return Ok((folder.checkpoint_path(count), checkpoint));
+    for &mark in marks.iter().rev() {
+        if let Some(checkpoint) = folder.read_checkpoint(mark, log)? {
+            return Ok((folder.checkpoint_path(mark), checkpoint));
         }
     }
     bail!(
@@ -96,21 +97,26 @@ pub fn holds_policy(path: &Path) -> bool {
 }
 
 impl RunFolder {
-    pub fn checkpoint_path(&self, episodes: u64) -> PathBuf {
-        self.file(CHECKPOINTS).join(format!("episode-{episodes:09}.safetensors"))
+    pub fn checkpoint_path(&self, Mark { episodes, offline_steps }: Mark) -> PathBuf {
+        let offline = if offline_steps > 0 { format!("{OFFLINE}{offline_steps:09}") } else { String::new() };
+        self.file(CHECKPOINTS).join(format!("episode-{episodes:09}{offline}.safetensors"))
     }
 
-    /// The episodes of training behind each checkpoint, rising.
-    pub fn checkpoint_counts(&self) -> Result<Vec<u64>> {
-        let count = |name: &String| name.strip_prefix("episode-")?.strip_suffix(".safetensors")?.parse().ok();
-        let mut counts: Vec<_> = names_in(&self.file(CHECKPOINTS))?.iter().filter_map(count).collect();
-        counts.sort_unstable();
-        Ok(counts)
+    /// Lists the checkpoints, in the order of training.
+    pub fn checkpoint_marks(&self) -> Result<Vec<Mark>> {
+        let mark = |name: &String| {
+            let counts = name.strip_prefix("episode-")?.strip_suffix(".safetensors")?;
+            let (episodes, offline_steps) = counts.split_once(OFFLINE).unwrap_or((counts, "0"));
+            Some(Mark { episodes: episodes.parse().ok()?, offline_steps: offline_steps.parse().ok()? })
+        };
+        let mut marks: Vec<_> = names_in(&self.file(CHECKPOINTS))?.iter().filter_map(mark).collect();
+        marks.sort_unstable();
+        Ok(marks)
     }
 
     /// Returns `None` if the checkpoint was just pruned or, with a warning, if it is damaged.
-    pub fn read_checkpoint(&self, episodes: u64, log: &mut Log) -> Result<Option<Checkpoint>> {
-        let path = self.checkpoint_path(episodes);
+    pub fn read_checkpoint(&self, mark: Mark, log: &mut Log) -> Result<Option<Checkpoint>> {
+        let path = self.checkpoint_path(mark);
         match open_checkpoint(&path) {
             Err(error) if error.is::<Damaged>() => {
                 log.warn(&format!("{} is damaged or cut off, so it is passed over", path.display()));
@@ -124,15 +130,15 @@ impl RunFolder {
     /// Returns the standing of every intact checkpoint.
     pub fn standings(&self, log: &mut Log) -> Result<Vec<TrainingStatus>> {
         let standing =
-            |count| Ok(self.read_checkpoint(count, log)?.map(|checkpoint| checkpoint.header.standing));
-        self.checkpoint_counts()?.into_iter().map(standing).filter_map(Result::transpose).collect()
+            |mark| Ok(self.read_checkpoint(mark, log)?.map(|checkpoint| checkpoint.header.standing));
+        self.checkpoint_marks()?.into_iter().map(standing).filter_map(Result::transpose).collect()
     }
 
     /// Keeps damaged checkpoints for inspection, under names that no later save will take.
     pub fn set_aside_all_but(&self, whole: &[TrainingStatus]) -> Result<()> {
-        for count in self.checkpoint_counts()? {
-            if !whole.iter().any(|standing| standing.counters.episodes == count) {
-                let path = self.checkpoint_path(count);
+        for mark in self.checkpoint_marks()? {
+            if !whole.iter().any(|standing| standing.counters.mark() == mark) {
+                let path = self.checkpoint_path(mark);
                 fs::rename(&path, path.with_extension("damaged"))
                     .with_context(|| format!("cannot rename {}", path.display()))?;
             }
@@ -149,10 +155,10 @@ impl RunFolder {
         saved: &mut Vec<TrainingStatus>,
     ) -> Result<()> {
         let folder = self.file(CHECKPOINTS);
-        let episodes = header.standing.counters.episodes;
+        let mark = header.standing.counters.mark();
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        Checkpoint::new(header, trainer)?.write(&self.checkpoint_path(episodes))?;
-        saved.retain(|standing| standing.counters.episodes != episodes);
+        Checkpoint::new(header, trainer)?.write(&self.checkpoint_path(mark))?;
+        saved.retain(|standing| standing.counters.mark() != mark);
         saved.push(header.standing);
         for expired in retention.expired(saved, awaited_from(self)?) {
             let path = self.checkpoint_path(expired);
@@ -160,7 +166,7 @@ impl RunFolder {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     bail!("cannot remove {}: {error}", path.display())
                 }
-                _ => saved.retain(|standing| standing.counters.episodes != expired),
+                _ => saved.retain(|standing| standing.counters.mark() != expired),
             }
         }
         Ok(())

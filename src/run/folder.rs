@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+use zpolicy_downstream::Counters;
 use zpolicy_files::read_json;
 use zpolicy_kernels::{Format, write_atomically};
+use zpolicy_sim::Task;
 
 use super::software::Software;
-use crate::config::{Config, to_toml};
+use crate::config::{Config, applying_toml};
 use crate::process::command_line;
 
 const FORMAT: Format = Format { name: "run", version: 1 };
@@ -109,12 +111,12 @@ impl RunFolder {
         read_json(&self.file(MANIFEST)).unwrap_or_default()
     }
 
-    /// How many rows of the metrics come from the first `episodes` episodes.
-    pub fn metric_rows(&self, episodes: u64) -> usize {
+    /// Counts the rows of the metrics that lead up to these counters: one for the start, and one for each update.
+    pub fn metric_rows(&self, Counters { episodes, updates, .. }: Counters) -> usize {
         let Ok(file) = File::open(self.file(METRICS)) else { return 0 };
         let lines = BufReader::new(file).lines().map_while(Result::ok);
         let counts = lines.filter_map(|line| line.split_once(',')?.0.parse::<u64>().ok());
-        counts.take_while(|&count| count <= episodes).count()
+        counts.take_while(|&count| count <= episodes).take(updates as usize + 1).count()
     }
 
     /// Files are written by path, so after a rename they would land in another folder.
@@ -193,8 +195,8 @@ impl RunFolder {
         whole.ok().context("the run's path is not Unicode text. Choose another --out")
     }
 
-    pub fn write_config(&self, config: &Config) -> Result<()> {
-        write_atomically(&self.file(CONFIG), to_toml(&config.portable())?.as_bytes())
+    pub fn write_config(&self, config: &Config, task: Option<&Task>) -> Result<()> {
+        write_atomically(&self.file(CONFIG), applying_toml(config, task)?.as_bytes())
     }
 
     pub fn write_manifest(&self, inputs: Vec<Value>, software: &Software) -> Result<()> {

@@ -23,8 +23,7 @@ pub fn rehearse(config: &Config, gathered: &mut Gathered, device: &Device, stop:
         let Gathered { rate_hz, typical_steps, .. } = *gathered;
         let mut sample = Gathered { sources, rate_hz, typical_steps, ..Gathered::default() };
         let (skills, _) = inputs.pretrain(&mut sample, device, &mut ())?;
-        let mut config = config.clone();
-        config.settle_offline();
+        let mut config = config.clone().settled_offline();
         let mut trainer = config.trainer(skills)?;
         config.check_fits_a_checkpoint(trainer.task())?;
         trainer.take_demonstrations(sample.sources, &mut |_, _| Ok(stop.check()?)).map(drop)

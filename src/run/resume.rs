@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use zpolicy_downstream::Counters;
 use zpolicy_downstream::checkpoint::{Checkpoint, TrainingStatus};
 use zpolicy_kernels::Device;
 use zpolicy_plots::restore_metrics;
@@ -42,16 +43,18 @@ fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Re
         let config = folder.file(CONFIG);
         // The row for step 0 comes before the first checkpoint.
         ensure!(
-            folder.checkpoint_counts()?.is_empty() && folder.metric_rows(u64::MAX) == folder.metric_rows(0),
+            folder.checkpoint_marks()?.is_empty()
+                && folder.metric_rows(Counters { episodes: u64::MAX, updates: 1, ..Counters::default() })
+                    == folder.metric_rows(Counters::default()),
             "every checkpoint in {} is damaged or missing. Restore one, or repeat the run with `zpolicy train {}`",
             place.display(),
             config.display()
         );
-        writer.log.say("the run has no checkpoint yet, so it starts with its skills");
+        writer.log.say("the run has no checkpoint yet, so it starts again with what it has pretrained");
         let config = Config::new(&Layer::read(&config)?.with_paths_from(&folder.0)?.under(overrides))?;
         return begin(writer, config, overrides, None, device);
     };
-    let checkpoint = open_checkpoint(&folder.checkpoint_path(last.counters.episodes))?;
+    let checkpoint = open_checkpoint(&folder.checkpoint_path(last.counters.mark()))?;
     let ready = continue_from(writer, checkpoint, saved, overrides, device)?;
     folder.set_aside_all_but(&ready.saved)?;
     save_events_if_rows_are_lost(writer, &ready.header.standing)?;
@@ -106,13 +109,14 @@ fn continue_from(
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
     trainer.keep_demonstrations_in(&writer.folder.file(DEMONSTRATIONS))?;
 
-    writer.log.say(&format!("resuming {} at {} episodes", writer.folder.0.display(), counters.episodes));
-    config.idle_settings(trainer.task(), overrides).iter().for_each(|warning| writer.log.warn(warning));
+    writer.log.say(&format!("resuming {} at {}", writer.folder.0.display(), counters.mark()));
+    config.idle_settings(trainer.task(), overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let changes = config.changes_from(&old)?;
     changes.iter().for_each(|change| writer.log.say(&format!("changed {change}")));
     let code_changes = changes_in(trainer.task(), &header.software);
     if code_changes.is_some() || changes.iter().any(alters_validation) {
-        (header.standing.yardstick, header.standing.validation) = (header.standing.yardstick + 1, None);
+        header.standing.yardstick += 1;
+        header.standing.validation = None;
     }
     header.software = trainer.task().software();
     if let Some(warning) = code_changes {
@@ -123,7 +127,7 @@ fn continue_from(
     header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
     header.overridden.sort();
     header.overridden.dedup();
-    writer.folder.write_config(&config)?;
+    writer.folder.write_config(&config, Some(trainer.task()))?;
     Ok(Ready { config, trainer, header, saved })
 }
 
@@ -138,7 +142,7 @@ fn alters_validation(change: &Change) -> bool {
 fn save_events_if_rows_are_lost(writer: &mut Writer, standing: &TrainingStatus) -> Result<()> {
     let folder = &writer.folder;
     let updates = standing.counters.updates;
-    let rows = folder.metric_rows(standing.counters.episodes);
+    let rows = folder.metric_rows(standing.counters);
     let events: Vec<_> =
         names_in(&folder.0)?.into_iter().filter(|name| name.starts_with("events.out.tfevents.")).collect();
     if (rows as u64) < updates && !events.is_empty() {

@@ -15,7 +15,7 @@ pub type Row = Vec<(String, f64)>;
 pub fn columns(trainer: &Trainer) -> Vec<&'static str> {
     let usual =
         ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
-    [&usual[..], &trainer.metric_names(), &speed::COLUMNS].concat()
+    [&usual[..], trainer.metric_names(), &["gradient_norm", "learning_rate"], &speed::COLUMNS].concat()
 }
 
 fn scores(prefix: &str, score: &Score) -> Row {
@@ -29,7 +29,8 @@ fn standing(TrainingStatus { counters, validation, .. }: &TrainingStatus, second
         ("env_steps", counters.env_steps as f64),
         ("seconds", (seconds * 1e3).round() / 1e3),
     ];
-    let counts = counts.into_iter().map(|(name, value)| (name.to_owned(), value));
+    let offline = (counters.offline_steps > 0).then_some(("offline_steps", counters.offline_steps as f64));
+    let counts = counts.into_iter().chain(offline).map(|(name, value)| (name.to_owned(), value));
     counts.chain(validation.iter().flat_map(|score| scores("val_", score))).collect()
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
-use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, replay_purpose, scripted_count};
+use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
 use zpolicy_skills::demos::is_builtin;
@@ -48,7 +48,7 @@ pub fn start(
             }
         }
         crate::run::slurm::mark(&folder)?;
-        folder.write_config(&config)
+        folder.write_config(&config, None)
     };
     store().inspect_err(|_| folder.discard(&lock, &kept))?;
     let mut writer = Writer::new(folder, lock, stop)?;
@@ -77,15 +77,15 @@ pub(super) fn begin(
     pretrained: Option<&Path>,
     device: &Device,
 ) -> Result<Ready> {
-    let mut config = config.fitted_to_data(&mut writer.log)?;
-    config.settle_offline();
+    let mut config = config.fitted_to_data(&mut writer.log)?.settled_offline();
+    writer.log.say(&format!("recipe: {}", config.recipe.as_deref().unwrap_or_default()));
     let asked = config.clone();
     config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let mut gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
     let (mut trainer, mut inputs) = untrained(writer, &mut config, &mut gathered, pretrained, device)?;
     config.check_fits_a_checkpoint(trainer.task())?;
     let Writer { folder, log, stop, .. } = writer;
-    trainer.skills().to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
+    trainer.hierarchy().skills.to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
     let taken = trainer.take_demonstrations(gathered.sources, &mut |done, count| {
         if done == 0 {
             log.start_bar("encoding demonstrations", 0, count as u64);
@@ -96,11 +96,11 @@ pub(super) fn begin(
     log.end_bar();
     taken.notes.iter().for_each(|note| log.say(note));
     taken.warning.iter().for_each(|warning| log.warn(warning));
-    for source in &trainer.skills().description.sources {
+    for source in &trainer.hierarchy().skills.description.sources {
         log.say(&describe_source(source));
         inputs.push(json!({"name": source.name, "sha256": source.sha256, "credit": source.credit}));
     }
-    trainer.warnings().iter().for_each(|warning| log.warn(warning));
+    trainer.hierarchy().warnings().iter().for_each(|warning| log.warn(warning));
     for change in config.changes_from(&asked)? {
         if overrides.0.contains_key(change.key)
             && change.from != "\"auto\""
@@ -119,8 +119,10 @@ pub(super) fn begin(
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
     // An untrained policy that starts from the prior is the prior, unless it may stop.
-    let is_prior =
-        config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
+    let is_prior = !config.skills.is_flat()
+        && config.policy.from_prior
+        && !config.policy.variable_nseg
+        && config.train.init_from.is_none();
     let is_apart = !is_prior && !config.skills.is_flat();
     let apart = is_apart.then(|| validate(Draws::Prior, config.eval.episodes)).transpose()?;
     let prior = apart.or(is_prior.then_some(before));
@@ -130,7 +132,7 @@ pub(super) fn begin(
     let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
     trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
     // Until now a resume needs the settings as they were asked for, to find its pretraining again.
-    folder.write_config(&config)?;
+    folder.write_config(&config, Some(trainer.task()))?;
     let header = Header {
         software,
         standing: TrainingStatus {
@@ -156,7 +158,7 @@ fn demonstrations(
     let Writer { log, stop, .. } = writer;
     let Config { skills, learner, train, task, .. } = config;
     let pretrains = train.init_from.is_none() && skills.file.is_none() && !skills.is_flat();
-    if !learner.uses_demonstrations()? && !pretrains {
+    if !learner.uses_demonstrations() && !pretrains {
         if skills.demos.iter().any(|path| !is_builtin(path)) {
             log.warn(&format!(
                 "skills.demos is not used, since no skills are pretrained and {} replays none. See learner.demo_share",
@@ -179,7 +181,7 @@ fn demonstrations(
             "learner.demo_share and learner.demo_starts need demonstrations. Give them in skills.demos"
         );
         ensure!(
-            learner.offline_episodes() == 0,
+            learner.offline_steps() == 0,
             "{} learns from demonstrations. Give them in skills.demos",
             learner.name
         );
@@ -187,17 +189,18 @@ fn demonstrations(
         learner.forgo_demonstrations();
         return Ok(Gathered::default());
     }
-    if is_pretrained && !learner.uses_demonstrations()? {
+    if is_pretrained && !learner.uses_demonstrations() {
         return Ok(Gathered::default());
     }
     let mut gathered = gather(config, true, log, stop)?;
     let mut can_be_replayed = false;
     if config.learner.replays_demonstrations() {
-        let offline = config.learner.offline_episodes();
-        let goes_online = offline == 0 || config.train.episodes.is_none_or(|episodes| episodes > offline);
+        let Config { learner, train, .. } = &*config;
+        let has_length = train.episodes.or(train.env_steps).is_some();
+        let goes_online = learner.offline_steps() == 0 || has_length && !learner.is_always_offline();
         let mixes_rewards = goes_online && !config.demos.skip_check;
         can_be_replayed =
-            gathered.check_for_replay(&task, replay_purpose(&config.learner)?, mixes_rewards)?;
+            gathered.check_for_replay(&task, config.setup(task.clone()).replay_purpose()?, mixes_rewards)?;
     }
     ensure!(
         config.learner.settle_demo_share(can_be_replayed),
@@ -205,7 +208,7 @@ fn demonstrations(
         gathered.warnings.first().map_or("there is no demonstration to replay. Give some", String::as_str)
     );
     gathered.warnings.drain(..).for_each(|warning| log.warn(&warning));
-    if config.learner.uses_demonstrations()? {
+    if config.learner.uses_demonstrations() {
         adopt_instructions(&mut config.task, &task, &gathered, log);
     }
     Ok(gathered)
@@ -251,11 +254,12 @@ fn untrained(
             &Layer::of(config)?
                 .under(&source.only(|key| key.is_fixed && !key.is_path() && key.name.starts_with("skills."))),
         )?;
-        (config.skills.file, config.train.init_from) = (None, Some(INITIAL.into()));
+        config.skills.file = None;
+        config.train.init_from = Some(INITIAL.into());
         let mut trainer = config.trainer(initial.skills(device)?)?;
         let earlier = Config::new(&source)?.task;
         let fits = check_observations_stay(&earlier, &*Task::new(&config.task)?, log);
-        trainer.load_policy(&initial.tensors).and(fits).with_context(|| {
+        trainer.actor.hierarchy.load(&initial.tensors).and(fits).with_context(|| {
             format!(
                 "the {} policy in {} does not fit. Keep the task's observations and its set in their order, and the number of task.goals and the policy's sizes as they were",
                 earlier.name,
@@ -276,7 +280,9 @@ fn untrained(
         let skills = &mut config.skills;
         skills.file = Some(SKILLS.into());
         if gathered.sources.is_empty() {
-            (skills.demos, skills.scripted_tasks, skills.multiply) = Default::default();
+            skills.demos.clear();
+            skills.scripted_tasks.clear();
+            skills.multiply = 0;
             skills.scripted = Some(0);
         }
         Ok((trainer, vec![copy_in(&path, folder.file(SKILLS))?]))

@@ -1,12 +1,15 @@
 //! A checkpoint's policy, under the settings that the user asks for.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_downstream::{Draws, Score, Trainer};
+use zpolicy_downstream::{Draws, Hierarchy, Score};
 use zpolicy_kernels::Device;
-use zpolicy_sim::Split;
+use zpolicy_sim::{Split, Task};
+use zpolicy_skills::Space;
 
 use super::find_checkpoint;
 use super::software::changes_in;
@@ -22,7 +25,8 @@ pub struct Request {
 }
 
 pub struct Trained {
-    pub trainer: Trainer,
+    pub task: Arc<Task>,
+    pub hierarchy: Hierarchy,
     pub config: Config,
     pub saved: Config,
     /// Says how the task's code differs from what it was trained on, if it does.
@@ -31,31 +35,59 @@ pub struct Trained {
 
 /// The request's overrides win, then the checkpoint's, then the request's file, then the
 /// checkpoint's other settings.
-pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Trained> {
-    let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
+fn requested(saved: &Config, checkpoint: &Checkpoint, request: &Request) -> Result<Config> {
     let file = request.file.only(|key| !checkpoint.header.overridden.contains(&key.name) && !key.is_path());
-    let mut config = saved.changed(&file.under(&request.overrides))?;
+    let config = saved.changed(&file.under(&request.overrides))?;
     if let Some(change) =
-        config.changes_from(&saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
+        config.changes_from(saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
     {
         bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
     }
+    Ok(config)
+}
+
+fn load(hierarchy: &mut Hierarchy, checkpoint: &Checkpoint, config: &Config) -> Result<()> {
+    config.learner.set_exploration(hierarchy, checkpoint.header.standing.counters);
+    hierarchy.load(&checkpoint.tensors).context("cannot load the checkpoint")
+}
+
+/// Loads a policy by the spec that its checkpoint stores, with no task. Returns `None` if it takes one after all: for an
+/// earlier format, for the inverse kinematics of hand poses, or for settings that change the task.
+pub fn alone(checkpoint: &Checkpoint, request: &Request) -> Result<Option<Hierarchy>> {
+    let mut skills = checkpoint.skills(&Device::Cpu)?;
+    let changes_task =
+        request.overrides.0.keys().any(|&key| key.starts_with("task.") && key != "task.horizon");
+    let Some(mut spec) =
+        checkpoint.spec.clone().filter(|_| !changes_task && skills.description.space() == Space::Joints)
+    else {
+        return Ok(None);
+    };
+    let mut stored = checkpoint.header.config.clone();
+    stored["task"] = json!({"horizon": spec.horizon});
+    let mut config = requested(&Config::new(&Layer::from_json(&stored)?)?, checkpoint, request)?;
+    config.fit(&mut skills);
+    spec.horizon = config.settle_limits(spec.horizon)?;
+    let no_task = || bail!("these skills need their task");
+    let mut hierarchy = Hierarchy::new(&spec, no_task, skills, &config.skills, &config.policy, config.seed)?;
+    load(&mut hierarchy, checkpoint, &config)?;
+    Ok(Some(hierarchy))
+}
+
+pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Trained> {
+    let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
+    let mut config = requested(&saved, checkpoint, request)?;
     ensure!(
         config.task.instruction.is_none() || !saved.task.vocabulary.is_empty(),
         "the policy was trained without instructions. Leave task.instruction out"
     );
-    let mut trainer = config.trainer(checkpoint.skills(device)?)?;
-    config.check_task_can_follow(trainer.task(), &request.overrides)?;
-    let code_changes = changes_in(trainer.task(), &checkpoint.header.software);
-    for warning in
-        config.idle_settings(trainer.task(), &request.overrides).into_iter().chain(code_changes.clone())
-    {
+    let (task, mut hierarchy) = config.hierarchy(checkpoint.skills(device)?)?;
+    config.check_task_can_follow(&task, &request.overrides)?;
+    let code_changes = changes_in(&task, &checkpoint.header.software);
+    for warning in config.idle_settings(&task, &request.overrides)?.iter().chain(&code_changes) {
         note(&format!("warning: {warning}"));
     }
-    trainer
-        .load(&checkpoint.tensors, checkpoint.header.standing.counters)
-        .context("cannot load the checkpoint")?;
-    Ok(Trained { trainer, config, saved, code_changes })
+    load(&mut hierarchy, checkpoint, &config)?;
+    Ok(Trained { task, hierarchy, config, saved, code_changes })
 }
 
 /// Loads a run's last checkpoint under exact physics.
@@ -68,6 +100,6 @@ pub fn last_on_exact(run: &Path, device: &Device) -> Result<Trained> {
 
 /// Scores that checkpoint on the `test` placements.
 pub fn score_on_test(run: &Path, device: &Device) -> Result<Score> {
-    let Trained { trainer, config, .. } = last_on_exact(run, device)?;
-    trainer.evaluate(trainer.task(), Draws::Greedy, Split::Test, config.eval.episodes, || Ok(()))
+    let Trained { task, hierarchy, config, .. } = last_on_exact(run, device)?;
+    hierarchy.evaluate(&task, Draws::Greedy, Split::Test, config.eval.episodes, || Ok(()))
 }

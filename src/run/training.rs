@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
-use zpolicy_downstream::{Counters, Draws, Episode, Ranks, Rollouts, Score, Trainer, run_episodes};
+use zpolicy_downstream::{
+    Counters, Draws, Episode, PolicyAgent, Ranks, Rollouts, Score, Trainer, run_episodes,
+};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Physics, Split, Task, TaskConfig, WorkerFault};
@@ -24,12 +26,15 @@ use crate::run::film::{DEFAULT_SIZE, Film};
 /// An update cannot be saved until its validation has ended. A signal waits this long for that, and
 /// then leaves the run at its last checkpoint.
 const VALIDATION_GRACE: Duration = Duration::from_secs(5);
+const OFFLINE_VALIDATIONS: u64 = 5;
 
 /// How a run ended. Scores, success and return are greedy, on `val`.
 #[derive(Serialize)]
 pub struct Summary {
     pub episodes: u64,
     pub env_steps: u64,
+    /// Gradient steps on the demonstrations alone.
+    pub offline_steps: u64,
     /// Control steps that it took to make the skills' demonstrations, here or when they were pretrained.
     pub preparation_steps: u64,
     pub validation_steps: u64,
@@ -85,7 +90,7 @@ impl Run {
     pub(super) fn new(writer: Writer, Ready { config, trainer, header, saved }: Ready) -> Result<Self> {
         let TrainingStatus { counters, seconds, .. } = header.standing;
         let columns = rows::columns(&trainer);
-        let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters.episodes) };
+        let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters) };
         let mut run = Self {
             metrics: MetricsWriter::open(&writer.folder.0, &columns, kept_rows)?,
             speedometer: Speedometer::new(
@@ -124,10 +129,14 @@ impl Run {
     }
 
     pub fn train(&mut self) -> Result<Summary> {
-        let (done, total) = self.progress();
-        self.writer.log.start_bar("training", done, total);
         let mut train = || {
+            let mut was_offline = None;
             while !self.is_finished() {
+                if was_offline.replace(self.is_offline()) != Some(self.is_offline()) {
+                    let (done, total) = self.progress();
+                    self.writer.log.end_bar();
+                    self.writer.log.start_bar("training", done, total);
+                }
                 self.update()?;
             }
             self.finish()
@@ -135,25 +144,41 @@ impl Run {
         train().map_err(|error| self.writer.explain(error))
     }
 
-    /// What is done and what is due: in steps if those end the run, and otherwise in episodes.
+    fn is_offline(&self) -> bool {
+        self.config.learner.is_offline(self.header.standing.counters)
+    }
+
+    /// What is done and what is due, in the unit that ends this part of the run.
     fn progress(&self) -> (u64, u64) {
         let counters = self.header.standing.counters;
-        let train = &self.config.train;
-        match train.env_steps {
+        match self.config.train.env_steps {
+            _ if self.is_offline() => (counters.offline_steps, self.config.learner.offline_steps()),
             Some(steps) => (counters.env_steps, steps),
-            None => (counters.episodes, train.episodes.unwrap_or(0)),
+            None => (counters.episodes, self.config.train.episodes.unwrap_or(0)),
         }
     }
 
     fn is_finished(&self) -> bool {
         let TrainingStatus { counters, validation, .. } = self.header.standing;
-        let train = &self.config.train;
-        let reached =
-            validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= Some(goal));
-        train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
-            || train.env_steps.is_some_and(|steps| counters.env_steps >= steps && !self.trainer.is_offline())
-            || reached
+        let Config { train, learner, .. } = &self.config;
+        let has_no_episodes = learner.is_always_offline()
+            || learner.offline_steps() > 0 && train.episodes.or(train.env_steps).is_none();
+        let has_collected = has_no_episodes
+            || train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
+            || train.env_steps.is_some_and(|steps| counters.env_steps >= steps);
+        has_collected && !self.is_offline()
+            || train.episodes == Some(0)
+            || validation.zip(train.stop_at_success).is_some_and(|(score, goal)| score.success >= Some(goal))
             || train.seconds.is_some_and(|budget| self.seconds() >= budget)
+    }
+
+    /// Counts the periods of validation that have passed.
+    fn periods(&self, counters: Counters) -> u64 {
+        let Config { train, learner, .. } = &self.config;
+        let online = train
+            .validate_every_steps
+            .map_or(counters.episodes / train.validate_every, |steps| counters.env_steps / steps);
+        online + OFFLINE_VALIDATIONS * counters.offline_steps / learner.offline_steps().max(1)
     }
 
     fn seconds(&self) -> f64 {
@@ -173,9 +198,9 @@ impl Run {
             update => update?,
         };
         let counters = self.trainer.counters();
-        let period = |counters: Counters| counters.episodes / self.config.train.validate_every;
-        let is_due = period(counters) > period(self.header.standing.counters);
-        (self.header.standing.counters, self.header.standing.validation) = (counters, None);
+        let is_due = self.periods(counters) > self.periods(self.header.standing.counters);
+        self.header.standing.counters = counters;
+        self.header.standing.validation = None;
         // The update is whole even if a worker fails in its validation, so it still gets its row.
         let validated = if is_due { self.validate() } else { Ok(()) };
         let fault = match validated {
@@ -194,20 +219,15 @@ impl Run {
             self.recent = Some(self.recent.map_or(latest, |recent| 0.8 * recent + 0.2 * latest));
         }
         let recent = match (self.recent.unwrap_or(0.0), self.header.before) {
-            _ if self.recent.is_none() => match self.config.train.env_steps {
-                Some(_) => format!(
-                    "offline for {} more episodes",
-                    self.config.learner.offline_episodes().saturating_sub(counters.episodes)
-                ),
-                None => "offline".to_owned(),
-            },
+            _ if self.recent.is_none() => "offline".to_owned(),
             (score, Score { score: Some(_), .. }) => format!("score {score:.2}"),
             (success, Score { success: Some(_), .. }) => format!("success {:.0}%", 100.0 * success),
             (mean_return, _) => format!("return {mean_return:.2}"),
         };
         let brief = format!("{recent}, {} steps/s,", rates[0]);
         let detail = format!(" {} over a minute, {} over five,", rates[1], rates[2]);
-        self.writer.log.advance_bar(self.progress().0, brief, &detail);
+        let done = if counters.env_steps == 0 { counters.offline_steps } else { self.progress().0 };
+        self.writer.log.advance_bar(done, brief, &detail);
 
         let is_best = validation.is_some() && {
             let candidates = [&self.saved[..], &[self.header.standing]].concat();
@@ -240,10 +260,12 @@ impl Run {
         let score = self.trainer.validate(Draws::Greedy, self.config.train.validation_episodes, go_on)?;
         self.header.standing.validation = Some(score);
         self.header.standing.validation_steps += score.env_steps;
-        let Counters { episodes, env_steps, .. } = self.header.standing.counters;
+        let counters = self.header.standing.counters;
         let seconds = self.seconds();
         self.writer.log.say(&format!(
-            "after {episodes} episodes, {env_steps} steps and {seconds:.0} s: {}",
+            "after {}, {} steps and {seconds:.0} s: {}",
+            counters.mark(),
+            counters.env_steps,
             outcome(&score)
         ));
         Ok(())
@@ -285,9 +307,11 @@ impl Run {
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
+            offline_steps: counters.offline_steps,
             preparation_steps: self
                 .trainer
-                .skills()
+                .hierarchy()
+                .skills
                 .description
                 .sources
                 .iter()
@@ -337,6 +361,7 @@ impl Run {
         }
         let exact = Task::new(&TaskConfig { physics: Physics::Exact, ..task.config().clone() })?;
         self.trainer
+            .hierarchy()
             .evaluate(&exact, Draws::Greedy, Split::Val, eval.episodes, || Ok(self.writer.stop.check()?))
             .map(Some)
     }
@@ -344,10 +369,10 @@ impl Run {
     fn draw_pictures(&self) -> Result<()> {
         let folder = &self.writer.folder;
         let task = self.trainer.task();
-        if self.trainer.counters().episodes > 0 {
+        if self.trainer.counters().updates > 0 {
             draw_run_curve(&folder.0, &folder.file("curve.png"))?;
         }
-        if let Some(map) = self.trainer.map().filter(|map| !map.landmarks.is_empty()) {
+        if let Some(map) = self.trainer.hierarchy().map().filter(|map| !map.landmarks.is_empty()) {
             draw_map(map, task, &folder.file("map.png"))?;
         }
         if !task.can().render {
@@ -357,7 +382,7 @@ impl Run {
         rollouts.traced = true;
         run_episodes(
             &mut rollouts,
-            &mut self.trainer.agent(Draws::Greedy, false)?,
+            &mut PolicyAgent::new(self.trainer.hierarchy(), Draws::Greedy),
             Split::Val,
             1,
             |episode| {

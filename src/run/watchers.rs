@@ -1,12 +1,13 @@
 //! How an evaluation that follows a run stops it from pruning checkpoints too soon.
 //!
-//! A watcher holds a locked file whose text is the first episode
-//! count that it still awaits. A dead watcher's file is unlocked, and so is ignored.
+//! A watcher holds a locked file whose text is the first checkpoint
+//! that it still awaits. A dead watcher's file is unlocked, and so is ignored.
 
 use std::io::{Seek, Write};
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
+use zpolicy_downstream::Mark;
 use zpolicy_files::read_text;
 
 use super::folder::{RunFolder, is_locked, names_in};
@@ -24,17 +25,17 @@ impl Watcher {
             .with_context(|| format!("cannot write in {}, so checkpoints could be missed", run.0.display()))
     }
 
-    pub fn await_from(&mut self, episodes: u64) -> Result<()> {
+    pub fn await_from(&mut self, first: Mark) -> Result<()> {
         self.0.rewind()?;
-        Ok(self.0.write_all(format!("{episodes:020}").as_bytes())?)
+        Ok(self.0.write_all(format!("{:100}", serde_json::to_string(&first)?).as_bytes())?)
     }
 }
 
-/// The lowest episode count that a live watcher awaits.
-pub fn awaited_from(run: &RunFolder) -> Result<Option<u64>> {
+/// Returns the first checkpoint that a live watcher awaits.
+pub fn awaited_from(run: &RunFolder) -> Result<Option<Mark>> {
     let paths =
         names_in(&run.0)?.into_iter().filter(|name| name.starts_with(PREFIX)).map(|name| run.file(&name));
     let texts =
         paths.filter(|path| is_locked(path)).map(|path| read_text(&path, "a count").unwrap_or_default());
-    Ok(texts.map(|text| text.parse().unwrap_or(0)).min())
+    Ok(texts.map(|text| serde_json::from_str(&text).unwrap_or_default()).min())
 }

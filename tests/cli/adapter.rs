@@ -39,7 +39,7 @@ fn random_data_in_every_format_of_transitions_comes_back_from_the_replay_buffer(
         }
         desk.json(&format!(
             "train gym:round_trip:Arm {words} learner.name=iql skills.decoder=none learner.discount=0.5 learner.success_bonus=1 \
-             learner.offline_episodes=0 learner.demo_share=0.5 train.episodes=0 eval.episodes=1 train.validation_episodes=1 \
+             learner.offline_steps=0 learner.demo_share=0.5 train.episodes=0 eval.episodes=1 train.validation_episodes=1 \
              train.pictures=false --threads 1 --out run"
         ));
         let has_last_state = if format == "lerobot" { "False" } else { "True" };

@@ -1,6 +1,6 @@
 //! Each kind of skill and each learner's way of running, on tiny runs.
 
-use zpolicy_downstream::LEARNERS;
+use zpolicy_downstream::{LEARNERS, Need};
 use zpolicy_skills::DECODERS;
 
 use crate::support::{Desk, TINY, number};
@@ -10,10 +10,14 @@ const BRIEF: &str =
 
 #[test]
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
-    for learner in LEARNERS.iter().filter(|learner| !learner.needs_codes) {
+    for learner in LEARNERS.iter().filter(|learner| !learner.needs.contains(&Need::Codes)) {
         let name = learner.name;
         let desk = Desk::new();
-        let shown = if name == "iql" { "skills.demos=shown.hdf5 skills.scripted=0" } else { "" };
+        let shown = if name == "iql" {
+            "skills.demos=shown.hdf5 skills.scripted=0 learner.offline_steps=4"
+        } else {
+            ""
+        };
         desk.json("demos record --agent scripted task.name=baxter-reach --episodes 2 --out shown.hdf5");
         desk.json(&format!("train {TINY} {BRIEF} learner.name={name} skills.decoder=none {shown} --out run"));
         assert_eq!(desk.json("eval run")["skills_used"], 30.0, "{name}");
@@ -106,9 +110,9 @@ fn a_users_demonstrations_are_cloned_without_a_step_and_iql_goes_on_online() {
             "{summary}"
         );
     }
-    let iql = "skills.file=skills/skills.safetensors learner.name=iql learner.offline_episodes=16 learner.gradient_steps=2";
+    let iql = "skills.file=skills/skills.safetensors learner.name=iql learner.offline_steps=4 learner.gradient_steps=2";
     let summary = desk.json(&format!("train {common} {iql} train.env_steps=1 --out iql"));
-    assert_eq!([&summary["episodes"], &summary["env_steps"]], [24, 8 * 30]);
+    assert_eq!([&summary["offline_steps"], &summary["episodes"], &summary["env_steps"]], [4, 32, 32 * 30]);
 }
 
 #[test]

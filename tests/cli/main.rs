@@ -2,6 +2,7 @@
 
 mod adapter;
 mod checkpoints;
+mod combinations;
 mod commands;
 mod containers;
 mod demos;

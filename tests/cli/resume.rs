@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use zpolicy_downstream::LEARNERS;
+use zpolicy_downstream::{LEARNERS, Need};
 
 use zpolicy_downstream::checkpoint::Checkpoint;
 
@@ -13,8 +13,10 @@ fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
     for learner in LEARNERS.iter().filter(|learner| learner.pace.is_exact()) {
         let desk = Desk::new();
         let settings = format!(
-            "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.offline_episodes=16 learner.candidates=2 policy.residual=0.1",
-            learner.name, learner.learns_to_stop
+            "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.offline_steps={} learner.candidates=2 policy.residual=0.1",
+            learner.name,
+            !learner.needs.contains(&Need::NoStop),
+            if learner.name == "bc" { 0 } else { 12 }
         );
         desk.json(&format!("train {settings} train.episodes=60 --threads 1 --out whole"));
         desk.json(&format!("train {settings} train.episodes=10 --threads 2 --out broken"));
@@ -23,6 +25,23 @@ fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
         desk.json("train --resume broken train.episodes=60 --threads 2");
         desk.assert_same_runs("whole", "broken");
     }
+}
+
+#[test]
+fn offline_training_counts_gradient_steps_and_goes_on_from_any_checkpoint() {
+    let desk = Desk::new();
+    let iql = "learner.name=iql learner.offline_steps=20 learner.gradient_steps=2 train.checkpoint_seconds=0 train.keep_latest=99";
+    let summary = desk.json(&format!("train {TINY} {iql} --out whole"));
+    assert_eq!(["offline_steps", "episodes", "env_steps"].map(|key| number(&summary, key)), [20.0, 0.0, 0.0]);
+    let rows = desk.table("whole/metrics.csv");
+    assert_eq!(rows.iter().filter(|row| !row["val_return"].is_empty()).count(), 6);
+    desk.json("eval whole --checkpoint 8");
+
+    desk.json("train whole/config.toml --out cut");
+    desk.checkpoints("cut")[4..].iter().for_each(|path| fs::remove_file(path).unwrap());
+    assert!(desk.json_and_notes("train --resume cut").1.contains("at 6 offline gradient steps"));
+    desk.assert_same_runs("whole", "cut");
+    assert_eq!(desk.json("train --resume cut train.episodes=4")["episodes"], 4);
 }
 
 #[test]

@@ -5,8 +5,8 @@ use zpolicy_kernels::Stream;
 use zpolicy_sim::Environment;
 use zpolicy_skills::Decoded;
 
+use super::Agent;
 use crate::episode::{Choice, SubEnv, stream};
-use super::{Agent};
 use crate::execution::{Controller, Controllers};
 
 /// Draws every action uniformly, at every step.

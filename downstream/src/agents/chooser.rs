@@ -42,7 +42,15 @@ pub struct Chooser<'a> {
 
 impl<'a> Chooser<'a> {
     pub(super) fn new(hierarchy: &'a Hierarchy, draws: Draws) -> Self {
-        Self { hierarchy, draws, streams: Vec::new(), given_noise: None, memory: Vec::new(), references: Vec::new(), skills_chosen: 0 }
+        Self {
+            hierarchy,
+            draws,
+            streams: Vec::new(),
+            given_noise: None,
+            memory: Vec::new(),
+            references: Vec::new(),
+            skills_chosen: 0,
+        }
     }
 
     pub(super) fn begin(&mut self, placements: &[Placement]) -> Result<()> {

@@ -7,10 +7,10 @@ use glam::Vec3;
 use zpolicy_sim::{Actuation, Environment, Task};
 use zpolicy_skills::{Decoded, SkillsConfig};
 
+use super::Agent;
 use super::play::{Play, PlayAgent};
 use crate::episode::{Choice, SubEnv};
-use crate::execution::{Frame, HandDriver, HandStep, Controller, Controllers};
-use super::{Agent};
+use crate::execution::{Controller, Controllers, Frame, HandDriver, HandStep};
 
 /// For an arm of size 1, a hand moves at up to this many m/s along each axis, and this many metres from its start.
 const SPEED: f32 = 0.2;

@@ -44,12 +44,15 @@ impl Hierarchy {
             Space::Joints => Ok(PoseSpace::of_joints(spec)),
             hands => PoseSpace::new(&task()?, hands),
         };
-        let executor = space.and_then(|space| SkillExecutor::new(&skills, spec, space, control)).context("cannot use these skills")?;
+        let executor = space
+            .and_then(|space| SkillExecutor::new(&skills, spec, space, control))
+            .context("cannot use these skills")?;
         let find = |name| spec.observation_names().position(|known| known == name);
         let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
         let prior_columns =
             observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
-        let policy = ZPolicy::new(config, &ObservationSpace::of(spec), skills.latent(), seed, skills.device())?;
+        let policy =
+            ZPolicy::new(config, &ObservationSpace::of(spec), skills.latent(), seed, skills.device())?;
         Ok(Self {
             spec: spec.clone(),
             residual: config.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
@@ -120,8 +123,13 @@ impl Hierarchy {
 
     pub fn skills_read_goal(&self) -> bool {
         let description = &self.skills.description;
-        let read = description.prior.iter().flat_map(|prior| &prior.observations).chain(&description.architecture.observations);
-        let mut columns = read.filter_map(|name| self.spec.observation_names().position(|known| known == name));
+        let read = description
+            .prior
+            .iter()
+            .flat_map(|prior| &prior.observations)
+            .chain(&description.architecture.observations);
+        let mut columns =
+            read.filter_map(|name| self.spec.observation_names().position(|known| known == name));
         self.spec.goal_space().is_some_and(|goals| columns.any(|column| goals.shows_goal(column)))
     }
 

@@ -28,11 +28,16 @@ impl Wrapper for Navigating<'_> {
         let policy = &inner.chooser.hierarchy.policy;
         let lead = |(navigator, env): (&mut Navigator, &mut SubEnv)| {
             let known = navigator.failed.len();
-            let wandering = (!env.is_done).then(|| navigator.lead(self.map, policy, &mut env.episode.last.vector));
+            let wandering =
+                (!env.is_done).then(|| navigator.lead(self.map, policy, &mut env.episode.last.vector));
             (wandering.flatten(), navigator.failed.get(known).copied())
         };
         let led = Vec::from_iter(self.navigators.iter_mut().zip(&mut *envs).map(lead));
-        let choice = |(choice, (wandering, failed_edge)): (Choice, (Option<_>, _))| Choice { z: wandering.unwrap_or(choice.z), failed_edge, ..choice };
+        let choice = |(choice, (wandering, failed_edge)): (Choice, (Option<_>, _))| Choice {
+            z: wandering.unwrap_or(choice.z),
+            failed_edge,
+            ..choice
+        };
         Ok(inner.choose(envs)?.into_iter().zip(led).map(choice).collect())
     }
 }

@@ -5,8 +5,8 @@ use zpolicy_kernels::Stream;
 use zpolicy_sim::{Actuation, Environment, Placement, Spec};
 use zpolicy_skills::Decoded;
 
+use super::Agent;
 use crate::episode::{Choice, SubEnv, stream};
-use super::{Agent};
 use crate::execution::{Controller, Controllers};
 
 /// Knots are drawn from this far beyond ±1 and clipped, since many tasks need an action at its limit.

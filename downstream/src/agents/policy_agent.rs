@@ -28,7 +28,9 @@ impl<'a> PolicyAgent<'a> {
         if let Some(map) = chooser.hierarchy.map() {
             wrappers.push(Box::new(Navigating { map, seed, navigators: Vec::new() }));
         }
-        if let Some(residual) = &chooser.hierarchy.residual && !matches!(chooser.draws, Draws::Prior) {
+        if let Some(residual) = &chooser.hierarchy.residual
+            && !matches!(chooser.draws, Draws::Prior)
+        {
             wrappers.push(Box::new(Correcting { residual, seed }));
         }
         Self { chooser, wrappers }
@@ -50,7 +52,9 @@ impl Agent for PolicyAgent<'_> {
     }
 
     fn decode(&self, choices: &[Choice], envs: &[SubEnv]) -> Result<Option<Decoded>> {
-        let hierarchy @ Hierarchy { skills, executor: Some(_), .. } = self.chooser.hierarchy else { return Ok(None) };
+        let hierarchy @ Hierarchy { skills, executor: Some(_), .. } = self.chooser.hierarchy else {
+            return Ok(None);
+        };
         let z = Tensor::new(rows_of_z(choices), skills.device())?;
         skills.decode(&z, &hierarchy.contexts(envs)?).map(Some)
     }
@@ -68,10 +72,15 @@ impl Agent for PolicyAgent<'_> {
             *references = envs.iter().flat_map(|env| &env.pose).copied().collect();
         }
         let skills = match hierarchy.executor.as_ref().zip(segments) {
-            Some((executor, segments)) => executor.controllers(&rows_of_z(choices), segments, references, is_first)?,
-            None => choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect(),
+            Some((executor, segments)) => {
+                executor.controllers(&rows_of_z(choices), segments, references, is_first)?
+            }
+            None => {
+                choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect()
+            }
         };
-        let wrapped = |(skill, env)| self.wrappers.iter().fold(skill, |skill, wrapper| wrapper.control(skill, env));
+        let wrapped =
+            |(skill, env)| self.wrappers.iter().fold(skill, |skill, wrapper| wrapper.control(skill, env));
         Ok(skills.into_iter().zip(envs).map(wrapped).collect())
     }
 

@@ -66,7 +66,13 @@ impl Hindsight {
     }
 
     /// Pays and ends the skills from number `first` on anew, for this goal.
-    pub fn aim<'a>(&self, (episode, first): (StoredEpisode<'a>, usize), goal: &[f32], n_step: usize, discount: Discount) -> Sampled<'a> {
+    pub fn aim<'a>(
+        &self,
+        (episode, first): (StoredEpisode<'a>, usize),
+        goal: &[f32],
+        n_step: usize,
+        discount: Discount,
+    ) -> Sampled<'a> {
         let space = &self.space;
         let last = episode.vector(episode.skills());
         // An end that met the episode's own goal would not have come under another. Any other end is for good.
@@ -117,7 +123,8 @@ mod tests {
         let outcome = |_| {
             let (episode, first, goal) = hindsight.draw(|_| store.skill(0), stream);
             let discount = Discount { per_step: 0.8, ..Discount::NONE };
-            let Sampled { now, next, reward, onward, .. } = hindsight.aim((episode, first), goal, n_step, discount);
+            let Sampled { now, next, reward, onward, .. } =
+                hindsight.aim((episode, first), goal, n_step, discount);
             let goal = now.1.vector[1];
             assert_eq!(
                 [&now.1.vector[..], &next.1.vector],

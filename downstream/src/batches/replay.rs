@@ -42,7 +42,7 @@ impl Default for ReplayConfig {
             gradient_steps: 48,
             demo_share: Some(0.0),
             update_every: None,
-offline_steps: None,
+            offline_steps: None,
         }
     }
 }
@@ -60,7 +60,13 @@ pub struct ReplayBuffer {
 
 impl ReplayBuffer {
     pub fn new(config: ReplayConfig) -> Self {
-        Self { config, hindsight: None, own: Store::default(), running: Store::default(), demonstrations: Store::default() }
+        Self {
+            config,
+            hindsight: None,
+            own: Store::default(),
+            running: Store::default(),
+            demonstrations: Store::default(),
+        }
     }
 
     pub fn add(&mut self, episodes: &[Episode]) {
@@ -70,7 +76,8 @@ impl ReplayBuffer {
 
     /// Tells whether a batch's skill number `filled` is a demonstration's. Their share comes first.
     fn is_shown(&self, filled: usize) -> bool {
-        let is_due = (filled as f64) < self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64;
+        let is_due =
+            (filled as f64) < self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64;
         (is_due || self.own.is_empty() && self.running.is_empty()) && !self.demonstrations.is_empty()
     }
 

@@ -52,7 +52,14 @@ impl<'a> Sampled<'a> {
             onward = 0.0;
         }
         let [now, next] = [first, end].map(|skills| (skills, episode.observation(skills)));
-        Self { now, next, z: episode.z(first), reward: sum / scale, onward, if_stopped: episode.outcome(first).reward / scale }
+        Self {
+            now,
+            next,
+            z: episode.z(first),
+            reward: sum / scale,
+            onward,
+            if_stopped: episode.outcome(first).reward / scale,
+        }
     }
 }
 
@@ -94,7 +101,10 @@ fn recalled(rows: &[Sampled], policy: &ZPolicy, stream: &mut Stream) -> Result<[
     let all = policy.recall(all, episodes.len())?;
     let after = |skills: fn(&Sampled) -> usize| {
         let count = episodes.len();
-        let cells = episodes.iter().zip(0..).flat_map(|(rows, episode)| rows.iter().map(move |row| (skills(row) * count) as u32 + episode));
+        let cells = episodes
+            .iter()
+            .zip(0..)
+            .flat_map(|(rows, episode)| rows.iter().map(move |row| (skills(row) * count) as u32 + episode));
         policy.select(&all, cells.collect())
     };
     Ok([after(|row| row.now.0)?, after(|row| row.next.0)?])
@@ -116,7 +126,7 @@ mod tests {
         episode.last.vector = vec![3.0];
         let space = crate::policy::ObservationSpace { vector: 1, ..Default::default() };
         let config = crate::policy::PolicyConfig { recurrent: false, ..Default::default() };
-let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cpu)?;
+        let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cpu)?;
         let discount = Discount { per_step: 0.5, ..Discount::NONE };
         let store = crate::batches::Store::from_iter([&episode]);
         let rows =
@@ -140,17 +150,21 @@ let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cp
             episode
         });
         let store = crate::batches::Store::from_iter(&episodes);
-        let rows = Vec::from_iter((0..9).map(|skill| Sampled::new(store.skill(skill), 2, Discount::NONE, 1.0)));
+        let rows =
+            Vec::from_iter((0..9).map(|skill| Sampled::new(store.skill(skill), 2, Discount::NONE, 1.0)));
         let space = crate::policy::ObservationSpace { vector: 2, ..Default::default() };
         for memory in [None, Some(3)] {
             let config = crate::policy::PolicyConfig { memory, ..Default::default() };
             let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cpu)?;
-            let mode = |inputs: &Inputs, memory: &mut [_]| anyhow::Ok(to_host(&policy.forward(inputs, memory)?.z.mode()?)?);
+            let mode = |inputs: &Inputs, memory: &mut [_]| {
+                anyhow::Ok(to_host(&policy.forward(inputs, memory)?.z.mode()?)?)
+            };
             let mut wanted = [Vec::new(), Vec::new()];
             for episode in &episodes {
                 let mut memory = policy.initial_memory(1)?;
                 let last = episode.segments.len();
-                let act = |skill| mode(&policy.encode([(skill, episode.observation(skill))], None)?, &mut memory);
+                let act =
+                    |skill| mode(&policy.encode([(skill, episode.observation(skill))], None)?, &mut memory);
                 let acted = (0..=last).map(act).collect::<Result<Vec<_>>>()?.concat();
                 wanted[0].extend(&acted[..last]);
                 wanted[1].extend((0..last).map(|skill| acted[last.min(skill + 2)]));
@@ -158,7 +172,10 @@ let policy = ZPolicy::new(&config, &space, Latent::Continuous(1), 0, &Device::Cp
             let batch = TransitionBatch::new(&rows, &policy, stream)?;
             for (inputs, wanted) in [&batch.now, &batch.next].into_iter().zip(wanted) {
                 let found = mode(inputs, &mut [])?;
-                assert!(found.iter().zip(&wanted).all(|(a, b): (_, &f32)| (a - b).abs() < 1e-6), "{found:?} {wanted:?}");
+                assert!(
+                    found.iter().zip(&wanted).all(|(a, b): (_, &f32)| (a - b).abs() < 1e-6),
+                    "{found:?} {wanted:?}"
+                );
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use super::commands::takes_targets;
 use super::in_task::observation_columns;
 use super::recording::FIXTURES;
 use super::{Multiplied, multiply};
-use crate::agents::{HandPlayAgent, PlayAgent, ScriptedAgent, Agent};
+use crate::agents::{Agent, HandPlayAgent, PlayAgent, ScriptedAgent};
 use crate::episode::{Ending, Episode};
 use crate::evaluation::run_episodes;
 use crate::execution::PoseSpace;

@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{ActionColumn, End, Placement, Relabelled, Spec, Split, Step, Task, for_each_parallel};
+use zpolicy_sim::{ActionColumn, End, Relabelled, Spec, Step, Task, for_each_parallel};
 use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{self, Demonstrations};
 
 use super::commands::{action_columns, check_own};
 use super::relabelling::{Purpose, Replayed, obstacle, relabel};
 use crate::agents::Hierarchy;
-use crate::episode::{Discount, Choice, Ending, Episode, Observation, Transition};
+use crate::episode::{Choice, Discount, Ending, Episode, Observation, Transition};
 
 /// Demonstrations that are relabelled at once, which bounds the memory.
 const AT_ONCE: usize = 32;

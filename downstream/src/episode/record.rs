@@ -114,7 +114,15 @@ pub struct Trace {
 
 impl Trace {
     pub fn new(start: Start, instruction: Option<String>) -> Self {
-        Self { start, instruction, actions: Vec::new(), poses: Vec::new(), observations: Vec::new(), rewards: Vec::new(), frames: Vec::new() }
+        Self {
+            start,
+            instruction,
+            actions: Vec::new(),
+            poses: Vec::new(),
+            observations: Vec::new(),
+            rewards: Vec::new(),
+            frames: Vec::new(),
+        }
     }
 
     /// Takes a step of the environment, and records it unless that fails. It leaves the pose before the step in `pose`.
@@ -175,10 +183,6 @@ impl Episode {
 
     pub fn steps(&self) -> usize {
         self.segments.iter().map(|segment| segment.steps).sum()
-    }
-
-    pub fn imagined_steps(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.choice.imagined_steps).sum()
     }
 }
 

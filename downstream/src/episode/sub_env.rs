@@ -82,8 +82,8 @@ impl<'a> SubEnv<'a> {
             None => environment.step(action)?,
         };
         episode.score = step.score;
-episode.success = step.success;
-episode.is_unjudged = step.is_unjudged;
+        episode.success = step.success;
+        episode.is_unjudged = step.is_unjudged;
         self.end = step.end;
         Ok(step.reward)
     }
@@ -109,6 +109,6 @@ episode.is_unjudged = step.is_unjudged;
             None => return,
         };
         episode.info = self.environment.info();
-self.is_done = true;
+        self.is_done = true;
     }
 }

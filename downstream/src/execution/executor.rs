@@ -5,8 +5,7 @@ use zpolicy_kernels::to_host;
 use zpolicy_sim::{Environment, Spec};
 use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
-    Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space,
-    Tracker,
+    Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space, Tracker,
 };
 
 use super::pose_space::{PoseSpace, inputs};
@@ -32,7 +31,12 @@ pub struct SkillExecutor {
 }
 
 impl SkillExecutor {
-    pub fn new(skills: &Skills, spec: &Spec, space: PoseSpace, config: &SkillsConfig) -> Result<Option<Self>> {
+    pub fn new(
+        skills: &Skills,
+        spec: &Spec,
+        space: PoseSpace,
+        config: &SkillsConfig,
+    ) -> Result<Option<Self>> {
         let description = &skills.description;
         if description.architecture.is_flat() {
             let same_actions = description
@@ -55,7 +59,7 @@ impl SkillExecutor {
             spec.rate_hz
         );
         executor.usual_pose.clone_from(&description.mean);
-executor.closed_loop = skills.closed_loop()?;
+        executor.closed_loop = skills.closed_loop()?;
         let find = |name: &String| {
             spec.observation_names().position(|known| known == name).with_context(|| {
                 format!(
@@ -80,7 +84,9 @@ executor.closed_loop = skills.closed_loop()?;
     pub fn of_columns(
         columns: &[Column],
         space: PoseSpace,
- spec: &Spec, config: &SkillsConfig) -> Result<Self> {
+        spec: &Spec,
+        config: &SkillsConfig,
+    ) -> Result<Self> {
         Ok(Self {
             link: Link::new(columns, &space.columns, &spec.name, &config.map)?,
             tracker: Tracker::new(inputs(spec), spec.rate_hz, config),

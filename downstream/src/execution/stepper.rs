@@ -25,7 +25,8 @@ impl SkillStepper {
     /// Makes one for [`Self::start_skill`].
     pub fn of_skills(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
         let space = PoseSpace::new(task, skills.description.space())?;
-let executor = SkillExecutor::new(skills, task.spec(), space, config)?.context("flat control has no skills")?;
+        let executor =
+            SkillExecutor::new(skills, task.spec(), space, config)?.context("flat control has no skills")?;
         Self::new(executor, skills.description.columns.len(), config)
     }
 
@@ -58,8 +59,8 @@ let executor = SkillExecutor::new(skills, task.spec(), space, config)?.context("
 
     pub fn reset(&mut self) {
         self.skill = SkillPlan::default();
-self.reference.clear();
-self.previous.clear();
+        self.reference.clear();
+        self.previous.clear();
     }
 
     /// `pose` and the task's `observation` are as measured now.

@@ -54,7 +54,7 @@ pub struct Routes {
 }
 
 impl Map {
-    pub(super) fn new(space: GoalSpace) -> Self {
+    pub(crate) fn new(space: GoalSpace) -> Self {
         Self {
             space,
             landmarks: Vec::new(),
@@ -74,7 +74,7 @@ impl Map {
     }
 
     /// A point becomes a landmark if it meets none that there is.
-    pub(super) fn add(&mut self, paths: &[Vec<&[f32]>], failed: &[Link]) {
+    pub(crate) fn add(&mut self, paths: &[Vec<&[f32]>], failed: &[Link]) {
         for path in paths {
             let mut previous = None;
             for point in path {
@@ -98,7 +98,7 @@ impl Map {
     }
 
     /// Finds the shortcuts, and every edge's length.
-    pub(super) fn measure(&mut self, network: &DistanceNetwork) -> Result<()> {
+    pub(crate) fn measure(&mut self, network: &DistanceNetwork) -> Result<()> {
         let places = network.embed(&Vec::from_iter(self.landmarks.iter().map(Vec::as_slice)))?;
         let length = |from: usize, to: usize| GoalSpace::distance(&places[from], &places[to]).max(SHORTEST);
         let shortcuts = |to: usize| {
@@ -156,7 +156,7 @@ impl Map {
         routes
     }
 
-    pub(super) fn save(&self) -> Result<State> {
+    pub(crate) fn save(&self) -> Result<State> {
         let mut state = State::default();
         if !self.landmarks.is_empty() {
             let edges = self
@@ -170,7 +170,7 @@ impl Map {
         Ok(state)
     }
 
-    pub(super) fn load(&mut self, state: &State) -> Result<()> {
+    pub(crate) fn load(&mut self, state: &State) -> Result<()> {
         let [Some(landmarks), Some(visits), Some(edges)] =
             ["landmarks", "visits", "edges"].map(|name| state.0.get(name))
         else {

@@ -152,7 +152,8 @@ impl update::Learner for Weighted {
         let shares = padded.mean_weights()?;
         let mut log_probability = z.log_probability.clone();
         if policy.config.variable_nseg {
-            log_probability = (log_probability + stop_head(&heads.stop_logits, &padded.stops()?)?.log_probability)?;
+            log_probability =
+                (log_probability + stop_head(&heads.stop_logits, &padded.stops()?)?.log_probability)?;
         }
         let surprise = ((log_probability * weights)? * &shares)?.sum_all()?;
         let kl = (context.schedule.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;

@@ -22,13 +22,17 @@ pub const BC: LearnerEntry = LearnerEntry {
     is_supervised: true,
     has_kl: false,
     settings: keys_of::<ReplayConfig>,
-    ..LearnerEntry::new("bc", &["loss", "label_error"], |given| build(given, Box::new(|context| expert(1.0, context))))
+    ..LearnerEntry::new("bc", &["loss", "label_error"], |given| {
+        build(given, Box::new(|context| expert(1.0, context)))
+    })
 };
 
 pub const DAGGER: LearnerEntry = LearnerEntry {
     name: "dagger",
     offline_steps: 0,
-    build: |given| build(given, Box::new(|context| expert(1.0 - context.schedule.progress / HANDOVER, context))),
+    build: |given| {
+        build(given, Box::new(|context| expert(1.0 - context.schedule.progress / HANDOVER, context)))
+    },
     ..BC
 };
 
@@ -47,7 +51,11 @@ struct Cloning {
 stateful!(Cloning, own => { "adam": own.adam, "replay": own.replay });
 
 pub(super) fn build(Build { own, policy, .. }: Build, teacher: Teacher) -> Result<Box<dyn Learner>> {
-    Ok(Box::new(Cloning { teacher, adam: Adam::new(&policy.parameters)?, replay: ReplayBuffer::new(own.read()?) }))
+    Ok(Box::new(Cloning {
+        teacher,
+        adam: Adam::new(&policy.parameters)?,
+        replay: ReplayBuffer::new(own.read()?),
+    }))
 }
 
 /// For a code this is the cross-entropy. Otherwise it is the mean of KL(N(label, σ²) ‖ policy), where σ
@@ -130,8 +138,11 @@ impl Wrapper for Expert {
             z = to_host(&skills.encode(&executor.sense(z.chunks(envs[0].pose.len()))?, &contexts)?)?;
         }
         let mut choices = inner.choose(envs)?;
-        for ((choice, z), SubEnv { episode, .. }) in choices.iter_mut().zip(z.chunks(policy.latent.size())).zip(envs) {
-            let mut coin = stream(self.seed, &format!("sharing skill {}", episode.segments.len()), episode.placement);
+        for ((choice, z), SubEnv { episode, .. }) in
+            choices.iter_mut().zip(z.chunks(policy.latent.size())).zip(envs)
+        {
+            let mut coin =
+                stream(self.seed, &format!("sharing skill {}", episode.segments.len()), episode.placement);
             choice.label = z.to_vec();
             if f64::from(coin.uniform()) < self.share {
                 choice.z = z.to_vec();

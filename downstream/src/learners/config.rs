@@ -102,8 +102,8 @@ impl Default for LearnerConfig {
         Self {
             name: LEARNERS[0].name.to_owned(),
             batch: 32,
-            learning_rate: 0.004,
-            final_rate_share: 0.04,
+            learning_rate: 0.002,
+            final_rate_share: 0.1,
             exploration: 0.8,
             final_exploration: 0.2,
             decay_episodes: 12_800,
@@ -169,8 +169,10 @@ impl LearnerConfig {
 
     /// Works out `learner.offline_steps=auto`. Without the user's demonstrations, cloning asks the scripted expert.
     pub fn settle_offline(&mut self, has_users_demonstrations: bool) {
-        if let (Some(auto @ Value::Null), Ok(entry)) = (self.own.0.get_mut(OFFLINE), find_learner(&self.name)) {
-            *auto = if entry.is_supervised && !has_users_demonstrations { 0 } else { entry.offline_steps }.into();
+        if let (Some(auto @ Value::Null), Ok(entry)) = (self.own.0.get_mut(OFFLINE), find_learner(&self.name))
+        {
+            *auto =
+                if entry.is_supervised && !has_users_demonstrations { 0 } else { entry.offline_steps }.into();
         }
     }
 
@@ -193,7 +195,9 @@ impl LearnerConfig {
     /// An offline learner's decay spans its offline steps.
     pub(crate) fn schedule(&self, counters: Counters) -> Schedule {
         let (count, span) = match self.decay_steps {
-            _ if counters.offline_steps > 0 && self.is_mainly_offline() => (counters.offline_steps, self.offline_steps()),
+            _ if counters.offline_steps > 0 && self.is_mainly_offline() => {
+                (counters.offline_steps, self.offline_steps())
+            }
             Some(steps) => (counters.env_steps, steps),
             None => (counters.episodes, self.decay_episodes),
         };

@@ -122,19 +122,19 @@ impl Learner for Dqn {
         let (later, predicted) =
             both(policy.device(), later, || q(policy, &self.value, &batch.now, &batch.z))?;
         let targets = batch.targets(&later)?;
-let loss = huber_loss(&(&predicted - &targets)?)?;
+        let loss = huber_loss(&(&predicted - &targets)?)?;
 
         let [of_policy, of_value] =
             Parameters::gradients([&policy.parameters, &self.value.parameters], &loss)?;
         let networks = [(POLICY, of_policy), ("value", of_value)];
-let gradients = Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])?;
-self.experience.stopping.add_to(gradients, context, &batch, &targets)
+        let gradients = Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])?;
+        self.experience.stopping.add_to(gradients, context, &batch, &targets)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         let norm = context.step_policy(&mut self.adam, gradients)?;
         let tau = self.settings.off_policy.tau;
-self.experience.stopping.step(gradients)?;
+        self.experience.stopping.step(gradients)?;
         self.value.step(&gradients.networks["value"])?;
         self.target_value.parameters.blend(&self.value.parameters, tau)?;
         self.target_policy.parameters.blend(&context.policy.parameters, tau)?;

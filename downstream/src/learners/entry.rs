@@ -83,7 +83,18 @@ pub struct LearnerEntry {
 
 impl LearnerEntry {
     pub(super) const fn new(name: &'static str, metrics: &'static [&'static str], build: Builder) -> Self {
-        Self { name, pace: Pace::InTurn, needs: &[], offline_steps: 0, is_supervised: false, has_kl: true, settings: serde_json::Map::new, words: "", metrics, build }
+        Self {
+            name,
+            pace: Pace::InTurn,
+            needs: &[],
+            offline_steps: 0,
+            is_supervised: false,
+            has_kl: true,
+            settings: serde_json::Map::new,
+            words: "",
+            metrics,
+            build,
+        }
     }
 
     pub fn declares(&self, key: &str) -> bool {

@@ -110,7 +110,7 @@ impl Learner for Iql {
             let predicted = q.values(&batch.now, &batch.z)?;
             let later = value.forward(&batch.next.for_critic)?;
             let targets = batch.targets(&later.squeeze(1)?)?;
-let loss = TwinQ::loss(&predicted, &targets)?;
+            let loss = TwinQ::loss(&predicted, &targets)?;
             Ok((q.gradients(&loss)?, targets, loss, predicted[0].mean_all()?))
         };
         let of_others = || {
@@ -132,12 +132,12 @@ let loss = TwinQ::loss(&predicted, &targets)?;
             [policy, first, second, value],
             &[("policy_loss", &policy_loss), ("q_loss", &q_loss), ("value_loss", &value_loss), ("q", &q)],
         )?;
-self.experience.stopping.add_to(gradients, context, &batch, &targets)
+        self.experience.stopping.add_to(gradients, context, &batch, &targets)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         self.q.step(gradients)?;
-self.experience.stopping.step(gradients)?;
+        self.experience.stopping.step(gradients)?;
         self.value.step(&gradients.networks["value"])?;
         context.step_policy(&mut self.adam, gradients)
     }

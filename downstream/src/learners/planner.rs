@@ -27,7 +27,12 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
     build: |given| {
         let task = given.task.clone();
         let own = given.own.clone();
-        cloning::build(given, Box::new(move |&UpdateContext { discount, discount_inside, seed, .. }| Search::wrapper(&task, &own, [discount, discount_inside], seed)))
+        cloning::build(
+            given,
+            Box::new(move |&UpdateContext { discount, discount_inside, seed, .. }| {
+                Search::wrapper(&task, &own, [discount, discount_inside], seed)
+            }),
+        )
     },
     ..cloning::BC
 };
@@ -68,7 +73,12 @@ pub struct Search {
 
 impl Search {
     /// The discounts are those from one skill to the next, and inside one.
-    pub fn wrapper(task: &Arc<Task>, own: &OwnSettings, [discount, inside]: [Discount; 2], seed: u64) -> Result<Box<dyn Wrapper>> {
+    pub fn wrapper(
+        task: &Arc<Task>,
+        own: &OwnSettings,
+        [discount, inside]: [Discount; 2],
+        seed: u64,
+    ) -> Result<Box<dyn Wrapper>> {
         let mut imagination = Rollouts::new(task);
         imagination.discount = inside;
         Ok(Box::new(Self { settings: own.read()?, discount, seed, imagination }))
@@ -82,10 +92,11 @@ impl Search {
         let placement = env.episode.placement;
         let start =
             env.environment.snapshot().context("a planner needs an environment whose state can be copied")?;
-        let mut stream = stream(self.seed, &format!("planning skill {}", env.episode.segments.len()), placement);
+        let mut stream =
+            stream(self.seed, &format!("planning skill {}", env.episode.segments.len()), placement);
         let mut spread = vec![(0.0, 1.0); lookahead * latent];
-let mut best = f32::MIN;
-let mut choice = Choice::default();
+        let mut best = f32::MIN;
+        let mut choice = Choice::default();
         for _ in 0..iterations {
             // The first candidate is the mean itself, so the search never does worse than the policy.
             let mut draw = |candidate: usize| -> Vec<f32> {
@@ -102,7 +113,8 @@ let mut choice = Choice::default();
             let futures = self.imagination.run_from(
                 &vec![Some(&start); candidates],
                 &mut PolicyAgent::around(fork),
-&vec![placement; candidates], &mut |_| Ok(()),
+                &vec![placement; candidates],
+                &mut |_| Ok(()),
             )?;
             choice.imagined_steps += futures.iter().map(Episode::steps).sum::<usize>() as u64;
 
@@ -143,7 +155,9 @@ fn fit(rows: &[&[f32]]) -> Vec<(f32, f32)> {
 impl Wrapper for Search {
     fn choose(&mut self, inner: Inner, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
         let running = envs.iter().enumerate().filter(|(_, env)| !env.is_done);
-        let found = running.map(|(index, env)| Ok((index, self.search(inner.chooser, index, env)?))).collect::<Result<Vec<_>>>()?;
+        let found = running
+            .map(|(index, env)| Ok((index, self.search(inner.chooser, index, env)?)))
+            .collect::<Result<Vec<_>>>()?;
         let mut choices = inner.choose(envs)?;
         for (index, Choice { z, label, imagined_steps, .. }) in found {
             choices[index] = Choice { z, label, imagined_steps, ..choices[index] };

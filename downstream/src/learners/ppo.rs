@@ -75,7 +75,7 @@ stateful!(Ppo, own => { "adam": own.adam, "critic": own.critic, "returns": own.r
 
 pub(super) fn build(
     Build { name, batch, policy, seed, .. }: Build,
- settings: Settings,
+    settings: Settings,
     ratios: Option<Ratios>,
 ) -> Result<Box<dyn Learner>> {
     ensure!(batch > 1, "{name} compares the episodes of a batch. Raise learner.batch");
@@ -86,7 +86,17 @@ pub(super) fn build(
     );
     let critic =
         Critic::new("critic", [policy.critic_features(), 1], &settings.critic, seed, policy.device())?;
-    Ok(Box::new(Ppo { settings, ratios, adam: Adam::new(&policy.parameters)?, critic, returns: Normaliser::new(1), advantages: Vec::new(), targets: Vec::new(), minibatches: Vec::new(), sizes: Vec::new() }))
+    Ok(Box::new(Ppo {
+        settings,
+        ratios,
+        adam: Adam::new(&policy.parameters)?,
+        critic,
+        returns: Normaliser::new(1),
+        advantages: Vec::new(),
+        targets: Vec::new(),
+        minibatches: Vec::new(),
+        sizes: Vec::new(),
+    }))
 }
 
 impl Ppo {
@@ -106,7 +116,7 @@ impl Ppo {
             to_host(&self.critic.forward(&inputs.for_critic)?)?.into_iter().map(|value| value * size);
         let ratios = self.ratios.map(|ratios| ratios(context)).transpose()?;
         self.advantages.clear();
-self.targets.clear();
+        self.targets.clear();
         for (index, episode) in batch.episodes.iter().enumerate() {
             let values: Vec<_> = values.by_ref().take(episode.segments.len() + 1).collect();
             let ratio =
@@ -262,8 +272,8 @@ pub(super) fn losses(
         let made = made?.log_probability;
         let other = other?.log_probability;
         let negative_entropy = ((made.exp()? * &made)? + (other.exp()? * &other)?)?;
-log_probability = (log_probability + made)?;
-penalty = (penalty + mean(negative_entropy)? * schedule.stop_entropy)?;
+        log_probability = (log_probability + made)?;
+        penalty = (penalty + mean(negative_entropy)? * schedule.stop_entropy)?;
     }
     let log_ratio = (log_probability - old_log_probability)?.minimum(MAX_LOG_RATIO)?;
     let ratio = log_ratio.exp()?;

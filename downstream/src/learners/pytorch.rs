@@ -77,9 +77,13 @@ fn ppo_matches_pytorch_with_the_stop_in_its_ratio_and_padding_masked() {
         shares: given.get("shares"),
     };
     let heads = Heads { z: given.policy(), stop_logits: given.get("logits") };
-    let inputs =
-        Inputs { features: given.get("noise"), for_critic: given.get("noise"), prior: Some(given.prior()) };
-    let losses = ppo::losses(0.2, &config.schedule(0), &heads, &inputs, &minibatch).unwrap();
+    let inputs = Inputs {
+        features: given.get("noise"),
+        for_critic: given.get("noise"),
+        prior: Some(given.prior()),
+        belief: None,
+    };
+    let losses = ppo::losses(0.2, &config.schedule(Default::default()), &heads, &inputs, &minibatch).unwrap();
     given.check("ppo", &losses.total, &["mean", "spread", "logits"]);
 }
 
@@ -94,8 +98,10 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
 
     let critics = ["first_q", "second_q"];
     let [rewards, discounts, later] = ["rewards", "discounts", "later"].map(|name| given.get(name));
-    let inputs = || Inputs { features: given.get("noise"), for_critic: given.get("noise"), prior: None };
-    let batch = TransitionBatch { now: inputs(), next: inputs(), z, rewards, discounts };
+    let inputs =
+        || Inputs { features: given.get("noise"), for_critic: given.get("noise"), prior: None, belief: None };
+    let batch =
+        TransitionBatch { now: inputs(), next: inputs(), z, rewards, discounts, if_stopped: Vec::new() };
     let loss = TwinQ::loss(&critics.map(|name| given.get(name)), &batch.targets(&later).unwrap()).unwrap();
     given.check("sac_critics", &loss, &critics);
 }

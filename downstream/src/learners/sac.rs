@@ -111,7 +111,7 @@ impl Learner for Sac {
             let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, alpha)?;
             let predicted = q.values(&batch.now, &batch.z)?;
             let targets = batch.targets(&later)?;
-let loss = TwinQ::loss(&predicted, &targets)?;
+            let loss = TwinQ::loss(&predicted, &targets)?;
             let gradients = match policy.shares_encoder() {
                 true => q.gradients_through(policy, &loss).map(|(own, encoder)| (own, Some(encoder)))?,
                 false => (q.gradients(&loss)?, None),
@@ -128,13 +128,14 @@ let loss = TwinQ::loss(&predicted, &targets)?;
             both(policy.device(), of_critics, of_policy)?;
         let gradient = of_encoder.into_iter().try_fold(gradient, |own, other| own + other)?;
         let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
-        let gradients = Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha);
-self.experience.stopping.add_to(gradients, context, &batch, &targets)
+        let gradients =
+            Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha);
+        self.experience.stopping.add_to(gradients, context, &batch, &targets)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         self.q.step(gradients)?;
-self.experience.stopping.step(gradients)?;
+        self.experience.stopping.step(gradients)?;
         if let Some(target) = self.target_kl {
             let excess = gradients.metrics["kl"] / (target * context.policy.latent.size() as f64) - 1.0;
             self.log_alpha =

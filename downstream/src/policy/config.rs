@@ -50,7 +50,7 @@ pub struct PolicyConfig {
     #[schemars(extend("fixed" = true))]
     pub map: bool,
     /// The policy is sent to the last landmark of its path that lies within this many skills.
-    #[schemars(range(min = 0, max = 1000))]
+    #[schemars(range(min = 0, max = 1000), extend("with" = "policy.map"))]
     pub map_reach: f32,
     /// Units in each layer.
     #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]

@@ -74,7 +74,7 @@ pub struct Inputs {
     /// The skill prior at each row, if the observations hold it.
     pub prior: Option<Distribution>,
     /// [rows, width]: what the policy remembered there, for rows that were picked out of their episodes.
-    belief: Option<Tensor>,
+    pub belief: Option<Tensor>,
 }
 
 pub struct Heads {

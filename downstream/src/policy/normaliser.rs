@@ -38,7 +38,8 @@ impl Normaliser {
     }
 
     pub fn is_empty(&self) -> bool {
- self.count == 0.0 }
+        self.count == 0.0
+    }
 
     /// Adds one row by Welford's method.
     pub fn add(&mut self, observation: &[f32]) {

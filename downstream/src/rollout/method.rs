@@ -26,7 +26,13 @@ pub struct TimeSpent {
 pub type BetweenSkills<'a> = &'a mut dyn FnMut(&[SubEnv]) -> Result<()>;
 
 /// Steps 1 to 5, until every episode has ended.
-pub fn collect(agent: &mut dyn Agent, envs: &mut [SubEnv], between: BetweenSkills, discount: Discount, time: &mut TimeSpent) -> Result<()> {
+pub fn collect(
+    agent: &mut dyn Agent,
+    envs: &mut [SubEnv],
+    between: BetweenSkills,
+    discount: Discount,
+    time: &mut TimeSpent,
+) -> Result<()> {
     let max_skills = agent.max_skills();
     loop {
         let started = Instant::now();
@@ -44,7 +50,11 @@ pub fn collect(agent: &mut dyn Agent, envs: &mut [SubEnv], between: BetweenSkill
 }
 
 /// Steps 1 to 4, which give a skill for each episode that has not ended.
-pub fn next_skills<'a, 'e>(agent: &'a mut dyn Agent, envs: &'a mut [SubEnv<'e>], between: BetweenSkills) -> Result<Vec<RunningSkill<'a, 'e>>> {
+pub fn next_skills<'a, 'e>(
+    agent: &'a mut dyn Agent,
+    envs: &'a mut [SubEnv<'e>],
+    between: BetweenSkills,
+) -> Result<Vec<RunningSkill<'a, 'e>>> {
     // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
     envs.iter_mut().try_for_each(SubEnv::observe)?;
     agent.complete_observations(envs)?;

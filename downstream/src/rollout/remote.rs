@@ -2,8 +2,8 @@
 //! environment that mirrors what the caller measures. So it acts just as in evaluation, on the caller's thread.
 
 use std::pin::Pin;
-use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::task::{self, Poll, Waker};
 
 use anyhow::{Context, Result, ensure};
@@ -46,7 +46,8 @@ impl RemoteControl {
             spec.name
         );
         let instruction = spec.given_instruction();
-        let mut control = Self { hierarchy: Arc::new(hierarchy), instruction, running: None, latest_action: Vec::new() };
+        let mut control =
+            Self { hierarchy: Arc::new(hierarchy), instruction, running: None, latest_action: Vec::new() };
         control.reset();
         Ok(control)
     }
@@ -58,7 +59,8 @@ impl RemoteControl {
 
     /// The policy reads this sentence from its next skill on.
     pub fn instruct(&mut self, sentence: &str) -> Result<()> {
-        let known = self.spec().instructions.as_ref().context("the policy was trained without instructions")?;
+        let known =
+            self.spec().instructions.as_ref().context("the policy was trained without instructions")?;
         known.tokens(sentence).with_context(|| format!("the instruction {sentence:?}"))?;
         self.instruction = Some(sentence.to_owned());
         Ok(())
@@ -75,7 +77,7 @@ impl RemoteControl {
     /// `pose` may be empty if every action is direct, or is for a joint whose position is observed. `frame` holds
     /// the images end to end. The action is in the simulator's own form.
     pub fn act(&mut self, observation: &[f32], pose: &[f32], frame: Vec<u8>) -> Result<Option<Vec<f32>>> {
- let spec = &self.hierarchy.spec;
+        let spec = &self.hierarchy.spec;
         ensure!(
             self.instruction.is_some() || spec.instructions.is_none(),
             "the policy follows an instruction. Call instruct first, or set task.instruction"
@@ -110,8 +112,14 @@ impl RemoteControl {
             _ => pose[index],
         };
         let pose = (0..actions.len()).map(measured).collect();
-        running.senses.send(Sensed { observation: observation.to_vec(), pose, frame, instruction: self.instruction.clone() })?;
-        if let Poll::Ready(end) = running.episode.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+        running.senses.send(Sensed {
+            observation: observation.to_vec(),
+            pose,
+            frame,
+            instruction: self.instruction.clone(),
+        })?;
+        if let Poll::Ready(end) = running.episode.as_mut().poll(&mut task::Context::from_waker(Waker::noop()))
+        {
             return end.map(|()| None);
         }
         self.latest_action = spec.own_action(&running.actions.try_recv()?);
@@ -120,21 +128,33 @@ impl RemoteControl {
     }
 }
 
-async fn episode(hierarchy: Arc<Hierarchy>, sensed: Receiver<Sensed>, actions: Sender<Vec<f32>>) -> Result<()> {
+async fn episode(
+    hierarchy: Arc<Hierarchy>,
+    sensed: Receiver<Sensed>,
+    actions: Sender<Vec<f32>>,
+) -> Result<()> {
     let mut mirror = Mirror { spec: &hierarchy.spec, now: sensed.try_recv()?, sensed, steps: 0 };
     let mut envs = [SubEnv::new(&mut mirror, Placement::default(), None)];
     let mut agent = PolicyAgent::new(&hierarchy, Draws::Greedy);
     agent.begin(&[Placement::default()])?;
     let max_skills = agent.max_skills();
     loop {
-        let Some(mut skill) = next_skills(&mut agent, &mut envs, &mut |_| Ok(()))?.pop() else { return Ok(()) };
+        let Some(mut skill) = next_skills(&mut agent, &mut envs, &mut |_| Ok(()))?.pop() else {
+            return Ok(());
+        };
         while !skill.is_over() {
             let action = skill.act()?.to_vec();
-            ensure!(!action.iter().any(|value| value.is_nan()), "the policy's action is NaN. Check the observation's order and units");
+            ensure!(
+                !action.iter().any(|value| value.is_nan()),
+                "the policy's action is NaN. Check the observation's order and units"
+            );
             actions.send(action)?;
             // The caller steps the robot, measures it, and polls again.
             let mut is_measured = false;
-            std::future::poll_fn(|_| if std::mem::replace(&mut is_measured, true) { Poll::Ready(()) } else { Poll::Pending }).await;
+            std::future::poll_fn(|_| {
+                if std::mem::replace(&mut is_measured, true) { Poll::Ready(()) } else { Poll::Pending }
+            })
+            .await;
             skill.step()?;
         }
         skill.record(Discount::NONE, max_skills);

@@ -30,7 +30,8 @@ impl Actor {
         let Setup { task, policy, learner, seed, .. } = &setup;
         let mut rollouts = Rollouts::new(task);
         rollouts.discount = learner.discount_inside(&skills);
-        let mut hierarchy = Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
+        let mut hierarchy =
+            Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
         if learner.kl_target == KlTarget::Prior {
             hierarchy.observe_prior();
         }
@@ -73,7 +74,12 @@ impl Actor {
 
         let mut batch = Batch { version: counters.updates, episodes: Vec::new() };
         let mut agent = PolicyAgent::new(hierarchy, Draws::Sampled { seed: setup.seed });
-        agent.wrappers.extend(learner.wrapper(&setup.context(hierarchy, &batch, *counters, ProcessGroup::alone()))?);
+        agent.wrappers.extend(learner.wrapper(&setup.context(
+            hierarchy,
+            &batch,
+            *counters,
+            ProcessGroup::alone(),
+        ))?);
         let mut updates = 0;
         let mut between_skills = |envs: &[SubEnv]| {
             let Some(replay) = learner.replay().filter(|_| learns) else { return Ok(()) };
@@ -87,7 +93,11 @@ impl Actor {
                 updates += 1;
                 // Each gets random streams of its own, under a version that no batch will have.
                 let empty = Batch { version: counters.updates + (updates << 40), episodes: Vec::new() };
-                method::update(&mut **learner, &setup.context(hierarchy, &empty, *counters, ProcessGroup::alone()), None)?;
+                method::update(
+                    &mut **learner,
+                    &setup.context(hierarchy, &empty, *counters, ProcessGroup::alone()),
+                    None,
+                )?;
             }
             Ok(())
         };

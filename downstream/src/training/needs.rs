@@ -27,42 +27,78 @@ impl Need {
     fn is_met(self, Setup { task, skills, policy, learner, ranks, .. }: &Setup) -> Result<bool> {
         let spec = task.spec();
         Ok(match self {
-            Self::Codes => find_decoder(&skills.decoder)?.has_codes || skills.is_flat() && spec.choices.len() == 1,
+            Self::Codes => {
+                find_decoder(&skills.decoder)?.has_codes || skills.is_flat() && spec.choices.len() == 1
+            }
             Self::NoStop => !policy.variable_nseg,
             Self::OneProcess => *ranks == 1,
             Self::Replay | Self::Hindsight => learner.uses_hindsight(),
             Self::OneLength => skills.min_length.is_none() || skills.is_flat(),
             Self::OneOrder => task.orders().is_none(),
-            Self::OpenLoopJoints => skills.is_flat() || skills.space == Space::Joints && skills.decoder != "closed-loop",
+            Self::OpenLoopJoints => {
+                skills.is_flat() || skills.space == Space::Joints && skills.decoder != "closed-loop"
+            }
             Self::Demonstrations => !skills.demos.is_empty() || spec.can.model || spec.can.expert,
             Self::Expert => spec.can.expert || learner.is_always_offline(),
             Self::Snapshots => task.check_has_model().is_ok(),
             Self::GoalSpace => spec.goal_space().is_some(),
             Self::TrueState => spec.true_state > 0,
-            Self::Vector => spec.observation_size() > 0 || skills.encoder.map_or(!skills.demos.is_empty(), |chosen| chosen.form().is_some()),
+            Self::Vector => {
+                spec.observation_size() > 0
+                    || skills.encoder.map_or(!skills.demos.is_empty(), |chosen| chosen.form().is_some())
+            }
         })
     }
 
     /// Says what is needed and why, and then how to get it.
     fn words(self) -> [&'static str; 2] {
         match self {
-            Self::Codes => ["discrete skills or one discrete action, since it takes a maximum over them", "Set skills.decoder=vq"],
-            Self::NoStop => ["a fixed number of skills, since no teacher labels a stop", "Set policy.variable_nseg=false"],
-            Self::OneProcess => ["one process, since its actors share memory and wait for nobody", "Under MPI use ppo"],
-            Self::Replay => ["a learner of Q, since an episode with another goal is off policy", "Add recipe=hindsight, or set learner.name=sac"],
-            Self::Hindsight => ["hindsight, since the policy must reach any landmark", "Add recipe=hindsight"],
-            Self::OneLength => ["skills of one length, since it decides where all skills end", "Leave it out, or set skills.min_length=none"],
-            Self::OneOrder => ["one order of goals, since a demonstration's state belongs to its own", "Set learner.demo_starts=0, or leave task.set out"],
-            Self::OpenLoopJoints => ["an open-loop segment of joint angles, since it sends that segment's differences", "Set skills.actions=tracking"],
+            Self::Codes => [
+                "discrete skills or one discrete action, since it takes a maximum over them",
+                "Set skills.decoder=vq",
+            ],
+            Self::NoStop => {
+                ["a fixed number of skills, since no teacher labels a stop", "Set policy.variable_nseg=false"]
+            }
+            Self::OneProcess => {
+                ["one process, since its actors share memory and wait for nobody", "Under MPI use ppo"]
+            }
+            Self::Replay => [
+                "a learner of Q, since an episode with another goal is off policy",
+                "Add recipe=hindsight, or set learner.name=sac",
+            ],
+            Self::Hindsight => {
+                ["hindsight, since the policy must reach any landmark", "Add recipe=hindsight"]
+            }
+            Self::OneLength => [
+                "skills of one length, since it decides where all skills end",
+                "Leave it out, or set skills.min_length=none",
+            ],
+            Self::OneOrder => [
+                "one order of goals, since a demonstration's state belongs to its own",
+                "Set learner.demo_starts=0, or leave task.set out",
+            ],
+            Self::OpenLoopJoints => [
+                "an open-loop segment of joint angles, since it sends that segment's differences",
+                "Set skills.actions=tracking",
+            ],
             Self::Demonstrations => ["demonstrations to learn from", "Give them in skills.demos"],
-            Self::Expert => ["a scripted expert to imitate", "To clone your demonstrations, set learner.name=bc and skills.demos"],
-            Self::Snapshots => ["one built-in task or task file, whose state can be copied", "Choose another learner.name"],
+            Self::Expert => [
+                "a scripted expert to imitate",
+                "To clone your demonstrations, set learner.name=bc and skills.demos",
+            ],
+            Self::Snapshots => {
+                ["one built-in task or task file, whose state can be copied", "Choose another learner.name"]
+            }
             Self::GoalSpace => [
                 "a goal that is met within some distance: a task file's [goal_space], or Gymnasium's achieved_goal and desired_goal with a sparse compute_reward",
                 "Set learner.hindsight=0",
             ],
             Self::TrueState => ["a task with a true state", "For gym:ID, set task.state_key"],
-            Self::Vector => ["an observed vector to measure distances in, and not images alone", "Pretrain skills.encoder, or leave it out"],
+            Self::Vector => [
+                "an observed vector to measure distances in, and not images alone",
+                "Pretrain skills.encoder, or leave it out",
+            ],
         }
     }
 }
@@ -71,7 +107,8 @@ impl Setup {
     /// Refuses the first need that is not met.
     pub fn check(&self) -> Result<()> {
         let entry = find_learner(&self.learner.name)?;
-        let in_use = FEATURES.iter().filter(|(_, is_used, _)| is_used(self)).map(|&(name, _, needs)| (name, needs));
+        let in_use =
+            FEATURES.iter().filter(|(_, is_used, _)| is_used(self)).map(|&(name, _, needs)| (name, needs));
         for (name, needs) in in_use.chain([(entry.name, entry.needs)]) {
             for need in needs {
                 if !need.is_met(self)? {
@@ -88,11 +125,13 @@ impl Setup {
 pub fn table_of_needs() -> String {
     let parts = LEARNERS.iter().map(|entry| (entry.name, entry.needs));
     let parts = parts.chain(FEATURES.iter().map(|&(name, _, needs)| (name, needs)));
-    let mut pairs = Vec::from_iter(parts.flat_map(|(name, needs)| needs.iter().map(move |&need| (need, name))));
+    let mut pairs =
+        Vec::from_iter(parts.flat_map(|(name, needs)| needs.iter().map(move |&need| (need, name))));
     pairs.sort_by_key(|&(need, _)| need as u8);
     let row = |alike: &[(Need, &str)]| {
         let names = Vec::from_iter(alike.iter().map(|pair| pair.1));
         format!("| `{}` | {} |\n", names.join("`, `"), alike[0].0.words()[0])
     };
-    "| this | needs |\n| --- | --- |\n".to_owned() + &pairs.chunk_by(|a, b| a.0 == b.0).map(row).collect::<String>()
+    "| this | needs |\n| --- | --- |\n".to_owned()
+        + &pairs.chunk_by(|a, b| a.0 == b.0).map(row).collect::<String>()
 }

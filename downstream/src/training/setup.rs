@@ -28,10 +28,23 @@ pub struct Setup {
 impl Setup {
     pub(super) fn build_learner(&self, config: &LearnerConfig, policy: &ZPolicy) -> Result<Box<dyn Learner>> {
         let LearnerConfig { name, batch, own, .. } = config;
-        (find_learner(name)?.build)(Build { name, batch: *batch, own, policy, task: &self.task, seed: self.seed })
+        (find_learner(name)?.build)(Build {
+            name,
+            batch: *batch,
+            own,
+            policy,
+            task: &self.task,
+            seed: self.seed,
+        })
     }
 
-    pub(super) fn context<'a>(&self, hierarchy: &'a Hierarchy, batch: &'a Batch, counters: Counters, group: &'a ProcessGroup) -> UpdateContext<'a> {
+    pub(super) fn context<'a>(
+        &self,
+        hierarchy: &'a Hierarchy,
+        batch: &'a Batch,
+        counters: Counters,
+        group: &'a ProcessGroup,
+    ) -> UpdateContext<'a> {
         UpdateContext {
             policy: &hierarchy.policy,
             batch,

@@ -34,7 +34,10 @@ impl Sharing {
         let central = self.group.ranks.clone().filter(|_| self.is_central);
         let learns = central.as_ref().is_none_or(|ranks| ranks.rank() == 0);
         if let Some(ranks) = &central {
-            let own = || TensorFile { header: serde_json::to_value(actor.counters)?, tensors: actor.save()? }.to_bytes(MESSAGE);
+            let own = || {
+                TensorFile { header: serde_json::to_value(actor.counters)?, tensors: actor.save()? }
+                    .to_bytes(MESSAGE)
+            };
             let mut bytes = if learns { own()? } else { Vec::new() };
             ranks.broadcast(&mut bytes);
             if !learns {
@@ -72,7 +75,8 @@ impl Sharing {
             };
             let due: usize = batch.episodes.iter().map(uncut).sum();
             let done: usize = batch.episodes.iter().map(Episode::steps).sum();
-            let mut times = self.group.gather(started.elapsed().as_secs_f64() * due as f64 / done.max(1) as f64);
+            let mut times =
+                self.group.gather(started.elapsed().as_secs_f64() * due as f64 / done.max(1) as f64);
             times.sort_by(f64::total_cmp);
             self.time_allowed = Some(times[(share * times.len() as f64).ceil() as usize - 1]);
         }

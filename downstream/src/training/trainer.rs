@@ -68,12 +68,19 @@ impl Trainer {
         setup.check()?;
         let mut actor = Actor::new(setup, skills)?;
         let Actor { setup, hierarchy, .. } = &mut actor;
-        let wrappers = WRAPPERS.iter().filter_map(|build| build(setup, hierarchy).transpose()).collect::<Result<_>>()?;
+        let wrappers =
+            WRAPPERS.iter().filter_map(|build| build(setup, hierarchy).transpose()).collect::<Result<_>>()?;
         ensure!(
             !(setup.learner.uses_hindsight() && hierarchy.skills_read_goal()),
             "these skills read the desired goal, which learner.hindsight changes. Pretrain them with learner.hindsight set"
         );
-        Ok(Self { entry: find_learner(&setup.learner.name)?, actor, wrappers, sharing: Sharing::default(), actors: None })
+        Ok(Self {
+            entry: find_learner(&setup.learner.name)?,
+            actor,
+            wrappers,
+            sharing: Sharing::default(),
+            actors: None,
+        })
     }
 
     /// Returns the replay buffer, if it is to hold demonstrations.
@@ -93,16 +100,30 @@ impl Trainer {
         if curriculum.is_in_use() {
             taken.notes.push(curriculum.take(&setup.task, &sources)?);
         }
-        let Some(replay) = learner.replay().filter(|_| setup.learner.replays_demonstrations()) else { return Ok(taken) };
-        let mut transitions = Transitions::new(&setup.task, hierarchy, sources, replay.config.replay, rollouts.discount, setup.replay_purpose()?)?;
+        let Some(replay) = learner.replay().filter(|_| setup.learner.replays_demonstrations()) else {
+            return Ok(taken);
+        };
+        let mut transitions = Transitions::new(
+            &setup.task,
+            hierarchy,
+            sources,
+            replay.config.replay,
+            rollouts.discount,
+            setup.replay_purpose()?,
+        )?;
         let count = transitions.left();
         while transitions.left() > 0 {
             go_on(count - transitions.left(), count)?;
             let episodes = transitions.take_some(&setup.task, hierarchy)?;
-            hierarchy.policy.update_normaliser(episodes.iter().flat_map(Episode::observations), ProcessGroup::alone());
+            hierarchy
+                .policy
+                .update_normaliser(episodes.iter().flat_map(Episode::observations), ProcessGroup::alone());
             episodes.iter().for_each(|episode| replay.demonstrations.add(episode));
         }
-        ensure!(!replay.demonstrations.is_empty(), "no demonstration has a step to replay. Set learner.demo_share=0");
+        ensure!(
+            !replay.demonstrations.is_empty(),
+            "no demonstration has a step to replay. Set learner.demo_share=0"
+        );
         taken.notes.push(transitions.tally.to_string());
         taken.warning = (setup.task.has_goals() && !transitions.tally.is_paid)
             .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
@@ -113,8 +134,13 @@ impl Trainer {
     pub fn join(&mut self, ranks: Arc<dyn Ranks>) -> Result<()> {
         let Setup { task, policy, learner, .. } = &self.actor.setup;
         let batch = learner.batch;
-        ensure!(batch >= ranks.size(), "{} ranks cannot share {batch} episodes. Raise learner.batch", ranks.size());
-        self.sharing.group = ProcessGroup::new(ranks, batch, policy.max_skills.unwrap_or(1).max(task.spec().horizon));
+        ensure!(
+            batch >= ranks.size(),
+            "{} ranks cannot share {batch} episodes. Raise learner.batch",
+            ranks.size()
+        );
+        self.sharing.group =
+            ProcessGroup::new(ranks, batch, policy.max_skills.unwrap_or(1).max(task.spec().horizon));
         self.sharing.is_central = self.entry.pace != Pace::Shared;
         Ok(())
     }
@@ -137,23 +163,35 @@ impl Trainer {
 
     fn collect(&mut self) -> Result<Option<Collected>> {
         if self.entry.pace.is_exact() {
-            return Ok(self.sharing.collect(&mut self.actor)?.map(|batch| Collected { batch, ..Collected::default() }));
+            return Ok(self
+                .sharing
+                .collect(&mut self.actor)?
+                .map(|batch| Collected { batch, ..Collected::default() }));
         }
         let actors = self.actors.take().map_or_else(|| ActorPool::start(&self.actor, self.save()?), Ok)?;
-        self.actors.insert(actors).gather(self.actor.counters.updates, self.actor.hierarchy.skills.device()).map(Some)
+        self.actors
+            .insert(actors)
+            .gather(self.actor.counters.updates, self.actor.hierarchy.skills.device())
+            .map(Some)
     }
 
     /// Collects one batch and learns from it.
     pub fn update(&mut self) -> Result<Update> {
-        let Some(Collected { mut batch, mut metrics, mut gradients }) = self.collect()? else { return Ok(Update::default()) };
+        let Some(Collected { mut batch, mut metrics, mut gradients }) = self.collect()? else {
+            return Ok(Update::default());
+        };
         let started = Instant::now();
         let group = self.sharing.learners();
         let Actor { setup, hierarchy, learner, curriculum, counters, .. } = &mut self.actor;
         let mut counters = *counters;
         counters.updates += 1;
         let mut lesson = Lesson { setup, hierarchy, batch: &mut batch, counters, group };
-        let learned = learn(&mut self.wrappers, &mut lesson, &mut |lesson| teach(&mut **learner, lesson, gradients.take()));
-        metrics.extend(learned.with_context(|| Diverged(format!("training diverged in update {}", counters.updates)))?);
+        let learned = learn(&mut self.wrappers, &mut lesson, &mut |lesson| {
+            teach(&mut **learner, lesson, gradients.take())
+        });
+        metrics.extend(
+            learned.with_context(|| Diverged(format!("training diverged in update {}", counters.updates)))?,
+        );
         let episodes = batch.episodes;
         if curriculum.is_in_use() {
             curriculum.advance(&episodes, group);
@@ -170,15 +208,19 @@ impl Trainer {
         let of_member = |(member, name): (usize, &String)| {
             (name.clone(), tally(&|episode| set.of(episode.placement) == Some(member)).score())
         };
-        let members = set.names[..set.trained].iter().enumerate().map(of_member).filter(|(_, score)| score.episodes > 0).collect();
+        let members = set.names[..set.trained]
+            .iter()
+            .enumerate()
+            .map(of_member)
+            .filter(|(_, score)| score.episodes > 0)
+            .collect();
         let score = tally(&|episode| !curriculum.chooses(episode.placement)).score();
 
-        let imagined_steps: u64 = episodes.iter().map(Episode::imagined_steps).sum();
-        if imagined_steps > 0 {
-            metrics.insert("imagined_steps", imagined_steps as f64);
+        if all.imagined_steps > 0 {
+            metrics.insert("imagined_steps", all.imagined_steps as f64);
         }
         counters.episodes += all.score().episodes as u64;
-        counters.env_steps += all.score().env_steps + imagined_steps;
+        counters.env_steps += all.score().env_steps + all.imagined_steps;
         if let Some(replay) = learner.replay().filter(|_| episodes.is_empty()) {
             counters.offline_steps += replay.config.gradient_steps as u64;
         }

@@ -18,10 +18,12 @@ pub struct Experience {
 
 impl Experience {
     pub fn new(config: &OffPolicyConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        let &OffPolicyConfig { replay, n_step, reward_scale, hindsight: share, hindsight_skills, .. } = config;
+        let &OffPolicyConfig { replay, n_step, reward_scale, hindsight: share, hindsight_skills, .. } =
+            config;
         let mut replay = ReplayBuffer::new(replay);
         let reach = hindsight_skills.unwrap_or(usize::MAX);
-        replay.hindsight = policy.space.goals.clone().filter(|_| share > 0.0).map(|space| Hindsight { space, share, reach });
+        replay.hindsight =
+            policy.space.goals.clone().filter(|_| share > 0.0).map(|space| Hindsight { space, share, reach });
         let stopping = Stopping::new(config, policy, seed)?;
         Ok(Self { replay, returns: Normaliser::new(1), stopping, n_step, reward_scale })
     }
@@ -30,7 +32,12 @@ impl Experience {
     pub fn add(&mut self, &UpdateContext { batch, discount, .. }: &UpdateContext) -> usize {
         // Before the first episode has ended, there are only these returns to go by.
         let is_early = self.returns.is_empty() && batch.episodes.is_empty();
-        let early = self.replay.demonstrations.episodes().chain(self.replay.running.episodes()).take_while(|_| is_early);
+        let early = self
+            .replay
+            .demonstrations
+            .episodes()
+            .chain(self.replay.running.episodes())
+            .take_while(|_| is_early);
         let early = early.flat_map(|episode| discount.returns(&episode.to_episode()));
         let returns = early.chain(batch.episodes.iter().flat_map(|episode| discount.returns(episode)));
         returns.for_each(|value| self.returns.add(&[value]));
@@ -39,7 +46,11 @@ impl Experience {
     }
 
     /// A policy that remembers gets all the skills of each episode that is drawn, and any other gets one.
-    pub fn sample(&self, &UpdateContext { policy, discount, .. }: &UpdateContext, stream: &mut Stream) -> Result<TransitionBatch> {
+    pub fn sample(
+        &self,
+        &UpdateContext { policy, discount, .. }: &UpdateContext,
+        stream: &mut Stream,
+    ) -> Result<TransitionBatch> {
         let scale = self.reward_scale.unwrap_or(self.returns.root_mean_square());
         let hindsight = self.replay.hindsight.as_ref();
         let mut rows = Vec::with_capacity(self.replay.config.replay_batch);

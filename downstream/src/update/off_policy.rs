@@ -60,7 +60,7 @@ impl OffPolicyConfig {
     /// Builds a critic of the policy's features and of `more` inputs.
     pub fn critic(&self, name: &str, more: usize, policy: &ZPolicy, seed: u64) -> Result<Critic> {
         let inputs = policy.critic_features() + policy.recalled_features() + more;
-Ok(Critic::new(name, [inputs, 1], &self.critic, seed, policy.device())?
+        Ok(Critic::new(name, [inputs, 1], &self.critic, seed, policy.device())?
             .with_layer_norm(self.layer_norm))
     }
 }

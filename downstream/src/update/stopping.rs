@@ -44,16 +44,24 @@ impl Stopping {
     }
 
     /// Adds its gradients to those of a learner whose Q has these `targets` [rows].
-    pub fn add_to(&self, mut gradients: Gradients, &UpdateContext { policy, schedule, .. }: &UpdateContext, batch: &TransitionBatch, targets: &Tensor) -> Result<Gradients> {
+    pub fn add_to(
+        &self,
+        mut gradients: Gradients,
+        &UpdateContext { policy, schedule, .. }: &UpdateContext,
+        batch: &TransitionBatch,
+        targets: &Tensor,
+    ) -> Result<Gradients> {
         let Some(critic) = &self.0 else { return Ok(gradients) };
         let wanted = (targets - Tensor::new(&batch.if_stopped[..], policy.device())?)?;
         let error = mean_squared_error(&gain(critic, &batch.now, &batch.z)?, &wanted)?;
         gradients.networks.insert(NAME, critic.parameters.gradient(&error)?);
 
         let heads = policy.forward(&batch.now.detach_features(), &mut [])?;
-        let odds = (gain(critic, &batch.now, &heads.z.mode()?)?.detach() / schedule.stop_entropy.max(MIN_TEMPERATURE))?;
+        let odds = (gain(critic, &batch.now, &heads.z.mode()?)?.detach()
+            / schedule.stop_entropy.max(MIN_TEMPERATURE))?;
         let labels = softmax(&Tensor::stack(&[&odds, &odds.zeros_like()?], 1)?)?;
-        let loss = (candle_nn::ops::log_softmax(&heads.stop_logits, 1)? * labels)?.sum(1)?.mean_all()?.neg()?;
+        let loss =
+            (candle_nn::ops::log_softmax(&heads.stop_logits, 1)? * labels)?.sum(1)?.mean_all()?.neg()?;
         gradients.add_to_policy(&policy.parameters.gradient(&loss)?)?;
         Ok(gradients.with_metric("stop_loss", loss.to_scalar::<f32>()?.into()))
     }

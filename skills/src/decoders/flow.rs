@@ -21,9 +21,6 @@ use crate::own_settings::keys_of;
 
 pub const ENTRY: DecoderEntry = DecoderEntry {
     settings: keys_of::<Settings>,
-    defaults:
-        "skills = { length = 12, width = 256, layers = 3, steps = 12000, prior_steps = 0, learning_rate = 0.002 }
-        policy.from_prior = true",
     reads_history: true,
     executes_half: true,
     ignores: &["latent", "prior_steps", "kl_weight"],

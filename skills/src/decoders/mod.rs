@@ -29,8 +29,6 @@ pub struct DecoderEntry {
     pub name: &'static str,
     /// The `skills.*` keys that it declares.
     pub settings: Keys,
-    /// Values of any keys that suit it, as TOML.
-    pub defaults: &'static str,
     /// Whether its z is discrete.
     pub has_codes: bool,
     /// Whether `skills.condition=auto` resolves to `history`, where the demonstrations have observations.
@@ -49,7 +47,6 @@ impl DecoderEntry {
         Self {
             name,
             settings: serde_json::Map::new,
-            defaults: "",
             has_codes: false,
             reads_history: false,
             executes_half: false,

@@ -17,8 +17,6 @@ use crate::own_settings::keys_of;
 
 pub const ENTRY: DecoderEntry = DecoderEntry {
     settings: keys_of::<Settings>,
-    defaults: "policy.from_prior = true
-        learner = { exploration = 1.0, final_exploration = 0.5 }",
     has_codes: true,
     ignores: &["latent"],
     ..DecoderEntry::new("vq", build)

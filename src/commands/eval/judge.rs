@@ -175,7 +175,7 @@ impl Judge {
                 .orders()
                 .filter(|orders| orders.fixed.is_some())
                 .map(|_| task.goal_names(Default::default())),
-            imagined_steps: agent.imagined_steps(),
+            imagined_steps: tally.imagined_steps,
             task: task.spec().name.clone(),
             split: eval.split().name(),
             physics: (task.can().model || task.can().fast_physics).then_some(task.config().physics),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use zpolicy_downstream::Mark;
 use zpolicy_kernels::Device;
 
 use crate::commands::actor::{Actor, ActorArguments, Request};
@@ -108,9 +109,9 @@ fn follow(
     let mut log = Log::default();
     let mut verdicts = Vec::new();
     let mut seen = 0;
-    let mut next = 0;
+    let mut next = Mark::default();
     let mut passed_over = None;
-    let mut evaluate = |count: u64, checkpoint| {
+    let mut evaluate = |count: Mark, checkpoint| {
         let actor = Actor::policy(&checkpoint, request, device)?;
         let counters = checkpoint.header.standing.counters;
         let verdict = judge.judge(&actor, Some((&folder.checkpoint_path(count), counters)))?;
@@ -126,7 +127,7 @@ fn follow(
     loop {
         // Asked before the listing, so that the listing holds the last checkpoint of a run that has ended.
         let is_live = arguments.watch && folder.is_being_written();
-        let fresh: Vec<_> = folder.checkpoint_counts()?.into_iter().filter(|&count| count >= next).collect();
+        let fresh: Vec<_> = folder.checkpoint_marks()?.into_iter().filter(|&count| count >= next).collect();
         for count in fresh {
             if let Some(checkpoint) = folder.read_checkpoint(count, &mut log)? {
                 passed_over = Some((count, checkpoint));
@@ -135,7 +136,7 @@ fn follow(
                 }
                 seen += 1;
             }
-            next = count + 1;
+            next = Mark { offline_steps: count.offline_steps + 1, ..count };
             watcher.iter_mut().try_for_each(|watcher| watcher.await_from(next))?;
         }
         if !is_live {

@@ -1,10 +1,11 @@
 //! Skills on a task's robot, with no trained policy to choose them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
-use zpolicy_downstream::{Draws, Rollouts, Score, Trainer, adapt_skills};
+use zpolicy_downstream::{Draws, Hierarchy, PolicyAgent, Rollouts, Score, adapt_skills};
 use zpolicy_plots::write_video;
 use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::Skills;
@@ -18,7 +19,8 @@ const EPISODES_FILMED: u64 = 2;
 pub const FILM_SIZE: (usize, usize) = (256, 192);
 
 pub struct PriorEvaluation {
-    trainer: Trainer,
+    task: Arc<Task>,
+    hierarchy: Hierarchy,
     config: Config,
 }
 
@@ -38,15 +40,14 @@ impl PriorEvaluation {
         untrained.set("policy.from_prior", skills.has_prior())?;
         untrained.set("policy.variable_nseg", false)?;
         untrained.set("policy.residual", "none")?;
-        untrained.set("learner.exploration", 1.0)?;
-        untrained.set("learner.kl_target", "standard")?;
         let mut config = Config::new(&chosen.clone().under(&untrained))?;
         let skills = adapt_skills(skills, &Task::new(&config.task)?, &config.demos, &config.skills)?;
-        Ok(Self { trainer: config.trainer(skills)?, config })
+        let (task, hierarchy) = config.hierarchy(skills)?;
+        Ok(Self { task, hierarchy, config })
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.trainer.warnings()
+        self.hierarchy.warnings()
     }
 
     fn sampled(&self) -> Draws {
@@ -59,8 +60,7 @@ impl PriorEvaluation {
 
     pub fn score(&self) -> Result<Scores> {
         let score = |draws| {
-            self.trainer
-                .evaluate(self.trainer.task(), draws, self.split(), self.config.eval.episodes, || Ok(()))
+            self.hierarchy.evaluate(&self.task, draws, self.split(), self.config.eval.episodes, || Ok(()))
         };
         Ok(Scores {
             task: self.config.task.name.clone(),
@@ -71,18 +71,18 @@ impl PriorEvaluation {
     }
 
     pub fn can_film(&self) -> bool {
-        self.trainer.task().can().render
+        self.task.can().render
     }
 
     /// The first sampled episodes, one after another.
     pub fn film(&self, path: &Path) -> Result<()> {
-        let task = self.trainer.task();
+        let task = &self.task;
         let mut frames = Vec::new();
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
         let placements: Vec<_> =
             (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
-        for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false)?, &placements)? {
+        for episode in rollouts.run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)? {
             frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task, &mut Log::default())?);
         }
         write_video(path, &frames, task.spec().rate_hz)

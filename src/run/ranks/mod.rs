@@ -10,8 +10,8 @@ use zpolicy_downstream::Ranks;
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_kernels::Device;
 
+use crate::config::{Config, Layer};
 use crate::process::launched;
-use crate::run::trained::{Request, trained};
 use crate::run::{Run, Summary};
 
 /// Trains the run that `begin` starts or resumes. Only rank 0 calls that, and gets a summary.
@@ -48,7 +48,9 @@ pub fn follow(ranks: Arc<dyn Ranks>, device: &Device) -> Result<()> {
     let Some(checkpoint) = receive().map(|bytes| Checkpoint::from_bytes(&bytes)).transpose()? else {
         return Ok(());
     };
-    let mut trainer = trained(&checkpoint, &Request::default(), device)?.trainer;
+    let mut trainer =
+        Config::new(&Layer::from_json(&checkpoint.header.config)?)?.trainer(checkpoint.skills(device)?)?;
+    trainer.load(&checkpoint.tensors, checkpoint.header.standing.counters)?;
     trainer.join(ranks.clone())?;
     while receive().is_some() {
         trainer.update()?;

@@ -117,7 +117,7 @@ impl Population {
             self.latest().iter().enumerate().filter(|(index, member)| member.parent != *index)
         {
             // One that failed before its first checkpoint has nothing to replace, and starts afresh.
-            if self.member(index).checkpoint_counts()?.is_empty() {
+            if self.member(index).checkpoint_marks()?.is_empty() {
                 continue;
             }
             let (path, _) = last(index)?;

@@ -70,7 +70,7 @@ impl Plan {
         let warning = |point: &Layer, key: &str| {
             let config = Config::new(&lay_over(self.base.clone(), point)).ok()?;
             let task = Task::new(&config.task).ok()?;
-            config.idle_settings(&task, &point.only(|own| own.name == key)).pop()
+            config.idle_settings(&task, &point.only(|own| own.name == key)).ok()?.pop()
         };
         let keys =
             self.points.first().filter(|_| self.tasks.is_none()).into_iter().flat_map(|point| point.0.keys());

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use zpolicy_downstream::{Draws, Rollouts};
+use zpolicy_downstream::{Draws, PolicyAgent, Rollouts};
 use zpolicy_kernels::Device;
 use zpolicy_plots::{SweepSummary, Table, WinnerFilm};
 use zpolicy_sim::{Placement, Split};
@@ -14,7 +14,7 @@ use super::{FORMAT, Sweep};
 use crate::config::{Config, lay_over};
 use crate::process::console::Log;
 use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::trained::last_on_exact;
+use crate::run::trained::{Trained, last_on_exact};
 use crate::search::plan_folder::PlanFolder;
 
 /// Sums up the sweep in `folder` for a page that holds `shown` of its runs. It writes nothing there.
@@ -161,15 +161,14 @@ impl Sweep {
     /// `None` if the task cannot be drawn.
     fn film(&self, row: &Row) -> Result<Option<WinnerFilm>> {
         let job = row.jobs[0].0;
-        let trainer = last_on_exact(&self.run_folder(job).0, &Device::Cpu)?.trainer;
-        let task = trainer.task();
+        let Trained { task, hierarchy, .. } = &last_on_exact(&self.run_folder(job).0, &Device::Cpu)?;
         if !task.can().render {
             return Ok(None);
         }
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
         let placement = Placement { split: Split::Test, episode: 0 };
-        let episodes = rollouts.run(&mut trainer.agent(Draws::Greedy, false)?, &[placement])?;
+        let episodes = rollouts.run(&mut PolicyAgent::new(hierarchy, Draws::Greedy), &[placement])?;
         let episode = &episodes[0];
         let ending = match (episode.is_unjudged, episode.success) {
             (true, _) => "",

@@ -10,9 +10,9 @@ use zpolicy_skills::Decoded;
 use super::carries::Carry;
 use super::route::{self, Move, Style};
 use super::scene::Scene;
+use crate::agents::Agent;
 use crate::episode::{Choice, SubEnv};
-use crate::execution::{Frame, Controller, Controllers};
-use crate::agents::{Agent};
+use crate::execution::{Controller, Controllers, Frame};
 
 /// The shares of a joint's error, and of that error's latest change, that one control step corrects.
 /// They are gentle, since Sawyer overshoots at a skill's gain and a swing that is recorded grows when

@@ -11,10 +11,11 @@ use zpolicy_skills::{FiniteDifferences, Link, Pretraining, Skills, SkillsConfig,
 
 use super::*;
 use crate::episode::tests::with_rewards;
-use crate::episode::{Batch, Choice, Episode, Observation, Transition};
+use crate::episode::{Batch, Choice, Counters, Episode, Observation, Transition};
 use crate::execution::{PoseSpace, inputs};
+use crate::learners::LearnerConfig;
 use crate::learners::pytorch::assert_close;
-use crate::policy::{ObservationSpace, PolicyConfig};
+use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();
@@ -70,8 +71,11 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let space = ObservationSpace { vector: 85, ..Default::default() };
     let mut policy = ZPolicy::new(&policy_config, &space, skills.latent(), 0, &Device::Cpu).unwrap();
     let mut weights = policy.parameters.save().unwrap();
-    let schedule = config.schedule(0);
-    assert_eq!(schedule.adam.learning_rate, config.schedule(u64::MAX).adam.learning_rate);
+    let schedule = config.schedule(Counters::default());
+    assert_eq!(
+        schedule.adam.learning_rate,
+        config.schedule(Counters { episodes: u64::MAX, ..Counters::default() }).adam.learning_rate
+    );
     fill(&mut weights, "");
     policy.parameters.load(&weights).unwrap();
     policy.exploration = schedule.exploration as f32;
@@ -120,13 +124,22 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     }
 
     let episode = Episode { segments, ..with_rewards(&[]) };
-    let mut learner = build(&config, &policy, 0).unwrap();
+    let mut learner = build(Build {
+        name: &config.name,
+        batch: config.batch,
+        own: &config.own,
+        policy: &policy,
+        task: &task,
+        seed: 0,
+    })
+    .unwrap();
     let batch = &Batch { version: 0, episodes: vec![episode] };
     let context = UpdateContext {
         policy: &policy,
         batch,
         schedule,
         discount: config.discount(&skills),
+        discount_inside: config.discount_inside(&skills),
         group: &Default::default(),
         seed: 0,
     };

@@ -46,8 +46,11 @@ fn migrate_gym_task(task: &mut Map<String, Value>, skills: &Value) {
 /// Before format 4, an offline update counted as a batch of episodes. Those stay in the count, which names the file.
 fn migrate_offline_episodes(header: &mut Value) {
     let setting = |key: &str| header["config"]["learner"][key].as_u64();
-    if let [Some(episodes), Some(batch @ 1..), Some(steps)] = ["offline_episodes", "batch", "gradient_steps"].map(setting) {
-        header["offline_steps"] = (episodes.div_ceil(batch).min(header["updates"].as_u64().unwrap_or(0)) * steps).into();
+    if let [Some(episodes), Some(batch @ 1..), Some(steps)] =
+        ["offline_episodes", "batch", "gradient_steps"].map(setting)
+    {
+        header["offline_steps"] =
+            (episodes.div_ceil(batch).min(header["updates"].as_u64().unwrap_or(0)) * steps).into();
     }
 }
 
@@ -56,7 +59,12 @@ impl Checkpoint {
         let skills = trainer.hierarchy().skills.to_file()?;
         let mut tensors = trainer.save()?;
         tensors.nest("skills", skills.tensors);
-        Ok(Self { header: header.clone(), tensors, spec: Some(trainer.task().sensed().clone()), skills_header: skills.header })
+        Ok(Self {
+            header: header.clone(),
+            tensors,
+            spec: Some(trainer.task().sensed().clone()),
+            skills_header: skills.header,
+        })
     }
 
     fn to_file(&self) -> Result<TensorFile> {

@@ -23,10 +23,7 @@ impl Retention {
                 || span(index) > span(index - 1)
                 || awaited_from.is_some_and(|first| saved[index].counters.mark() >= first)
         };
-        (0..saved.len())
-            .filter(|&index| !is_kept(index))
-            .map(|index| saved[index].counters.mark())
-            .collect()
+        (0..saved.len()).filter(|&index| !is_kept(index)).map(|index| saved[index].counters.mark()).collect()
     }
 }
 
@@ -61,8 +58,9 @@ mod tests {
                 yardstick: (episodes / era) as u32,
                 validation_steps: 0,
             });
-            let expired = retention.expired(&saved, awaited_from);
-            saved.retain(|standing| !expired.contains(&standing.counters.episodes));
+            let expired =
+                retention.expired(&saved, awaited_from.map(|episodes| Mark { episodes, offline_steps: 0 }));
+            saved.retain(|standing| !expired.contains(&standing.counters.mark()));
         }
         saved.iter().map(|standing| standing.counters.episodes).collect()
     }

@@ -40,7 +40,10 @@ impl Wrapper for Exploring {
                     }
                 }
             }
-            metrics.insert("curiosity_bonus", group.mean(paid / batch.episodes.len() as f64, batch.episodes.len()));
+            metrics.insert(
+                "curiosity_bonus",
+                group.mean(paid / batch.episodes.len() as f64, batch.episodes.len()),
+            );
         }
         let paths = Vec::from_iter(batch.episodes.iter().map(|episode| distance.points(episode)));
         if let Some(map) = map {

@@ -36,15 +36,23 @@ fn own_episode(episode: &Episode) -> Episode {
 impl Wrapper for ResidualLearner {
     fn learn(&mut self, lesson: &mut Lesson, inner: Inner) -> Result<Metrics> {
         let mut metrics = inner(lesson)?;
-        let batch = &Batch { episodes: lesson.batch.episodes.iter().map(own_episode).collect(), ..*lesson.batch };
+        let batch =
+            &Batch { episodes: lesson.batch.episodes.iter().map(own_episode).collect(), ..*lesson.batch };
         if let Some(residual) = &lesson.hierarchy.residual {
             let schedule = self.config.schedule(lesson.counters);
-            method::update(&mut *self.learner, &UpdateContext { policy: &residual.policy, batch, schedule, ..lesson.context() }, None)?;
+            method::update(
+                &mut *self.learner,
+                &UpdateContext { policy: &residual.policy, batch, schedule, ..lesson.context() },
+                None,
+            )?;
         }
         if let Some(residual) = &mut lesson.hierarchy.residual {
-            residual.policy.update_normaliser(batch.episodes.iter().flat_map(Episode::observations), lesson.group);
+            residual
+                .policy
+                .update_normaliser(batch.episodes.iter().flat_map(Episode::observations), lesson.group);
         }
-        let changes = batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
+        let changes =
+            batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
         let sizes = changes.map(|change| f64::from(change.tanh().abs()));
         metrics.insert("residual_size", sizes.clone().sum::<f64>() / sizes.count() as f64);
         Ok(metrics)

@@ -1,0 +1,27 @@
+//! The recipes, and which one a run takes.
+
+use anyhow::Result;
+use toml::de::DeTable;
+use zpolicy_sim::{Origin, names_hands};
+
+pub const RECIPES: &str = include_str!("../../presets/recipes.toml");
+/// This recipe leaves the defaults as they are.
+pub const NONE: &str = "none";
+
+pub fn names() -> Vec<String> {
+    let tables = DeTable::parse(RECIPES).map(|tables| tables.into_inner()).unwrap_or_default();
+    tables.keys().map(ToString::to_string).collect()
+}
+
+/// A recipe follows from the task and whether there are demonstrations, and from nothing else.
+pub fn choose(task: &str, has_demonstrations: bool) -> Result<&'static str> {
+    Ok(match (Origin::of(task)?, has_demonstrations) {
+        (Origin::BuiltIn(entry), _) if names().iter().any(|name| name == entry.name) => entry.name,
+        (Origin::BuiltIn(_), _) => NONE,
+        (Origin::File(path), true) if names_hands(path) => "hands-demos",
+        (Origin::File(path), false) if names_hands(path) => "hands",
+        (Origin::File(_), _) => "task-file",
+        (Origin::Added(_) | Origin::Gym(_), true) => "gym-demos",
+        (Origin::Added(_) | Origin::Gym(_), false) => "gym",
+    })
+}
