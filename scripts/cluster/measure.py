@@ -1,4 +1,4 @@
-"""Prints the tables of docs/cluster.md. `ranks` and `overlap` are timed, so keep the machine quiet.
+"""Prints figures of docs/results.md. `ranks` and `overlap` are timed, so keep the machine quiet.
 
 Usage: python scripts/cluster/measure.py FOLDER ranks RUN | overlap | learners | population
 `ranks` needs the `mpi` feature and a trained lift, and `overlap` needs ZPOLICY_PYTHON with Gymnasium.

@@ -1,4 +1,4 @@
-"""Makes the benchmark page: runs each method, and writes the tables and figures of docs/benchmarks.md.
+"""Runs each method of the benchmarks, and writes their tables and figures in docs/results.md.
 
 Usage: PYTHONPATH=scripts python scripts/results/benchmarks.py PROGRAM FOLDER KITCHEN_DATA PUSHT_DATA
 The runs stay in FOLDER, and those that are there already are not repeated.
@@ -103,7 +103,7 @@ def measure(trials: Trials, name: str, data: str) -> str:
 
 def main(program: str, folder: str, kitchen_data: str, pusht_data: str) -> None:
     trials = Trials(Path(program), Path(folder))
-    page = DOCS / "benchmarks.md"
+    page = DOCS / "results.md"
     for name, data in {"kitchen": kitchen_data, "pusht": pusht_data, "lift": ""}.items():
         mark = f"<!-- {name} -->\n"
         table = measure(trials, name, data)

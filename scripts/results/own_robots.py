@@ -2,7 +2,7 @@
 
     PYTHONPATH=scripts python scripts/results/own_robots.py PROGRAM FOLDER panda|so101|play [EXAMPLES]
 
-EXAMPLES is the folder whose `panda` and `so101` have their models, as docs/picking.md sets them up.
+EXAMPLES is the folder whose `panda` and `so101` have their models, as docs/guides/own-robot.md sets them up.
 Runs are made one at a time on every core, and timed from start to exit.
 """
 

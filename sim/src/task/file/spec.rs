@@ -1,4 +1,4 @@
-//! A task file's TOML, as written. `docs/own-robot.md` describes each key.
+//! A task file's TOML, as written. `docs/reference/task-file.md` describes each key.
 
 use std::collections::BTreeMap;
 
