@@ -116,7 +116,7 @@ pub fn settings(genes: &[Gene], values: &[f64], weights: &[String]) -> Result<La
     for (gene, &value) in genes.iter().zip(values) {
         match gene.name.strip_prefix(REWARD) {
             Some(term) => weights.push(format!("{term}={value}")),
-            None => _ = layer.set(&gene.name, value)?,
+            None => layer.set(&gene.name, value)?,
         }
     }
     layer.set("task.weights", weights)?;
