@@ -30,7 +30,7 @@ mod data;
 
 mod training;
 
-pub use agents::{Draws, RandomAgent, ScriptedAgent, as_seen};
+pub use agents::{Draws, RandomAgent, ScriptedAgent};
 pub use data::{
     Gathered, Multiplied, adapt_skills, as_demonstrated, as_one, gather_demonstrations, has_footage,
     learn_to_see, limits_from_demonstrations, match_observations, multiply, poses_in_task, recording,
@@ -43,6 +43,7 @@ pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
 pub use learners::{LEARNERS, LearnerConfig, added, find_learner, learners};
 pub use policy::PolicyConfig;
+pub use rollout::seeing::{as_seen, observe};
 pub use rollout::{Agent, Playback, Rollouts, TimeSpent};
 pub use training::{
     Counters, RemoteControl, Setup, Trainer, Update, check_learner, checkpoint, replay_purpose,

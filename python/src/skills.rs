@@ -63,9 +63,12 @@ impl SkillStepper {
     ) -> PyResult<Self> {
         let Simulator { task, config, .. } = simulator;
         let stepper = || match skills {
-            Some(skills) => {
-                zpolicy_downstream::SkillStepper::of_skills(&lock(&skills.0), task, &config.skills)
-            }
+            Some(skills) => zpolicy_downstream::SkillStepper::of_skills(
+                &lock(&skills.0),
+                task,
+                task.spec(),
+                &config.skills,
+            ),
             None => zpolicy_downstream::SkillStepper::of_columns(&columns, task, &config.skills),
         };
         released(python, || Ok(Self(Mutex::new(stepper().context("cannot use these skills")?))))

@@ -154,7 +154,8 @@ fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Resul
     for_each_parallel(&mut replays, |index, (replay, _)| {
         let trace = episodes[index].trace.as_ref().context("the episode was not traced")?;
         let playback = Playback::new(task, &trace.start, &trace.actions)?;
-        ensure!(playback.observations.ends_with(&episodes[index].last.vector), "the episode did not replay");
+        let last = &episodes[index].last.vector[..task.spec().observation_size()];
+        ensure!(playback.observations.ends_with(last), "the episode did not replay");
         *replay = Some(BarePhysics::new(task, &playback.snapshots)?);
         Ok(())
     })?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use zpolicy_downstream::{RemoteControl, as_seen};
+use zpolicy_downstream::RemoteControl;
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Simulator, Task, TaskConfig, start_threads};
 use zpolicy_skills::Skills;
@@ -53,7 +53,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let horizon = Some(MAX_STEPS.max(usual.spec().horizon));
     let task = Task::new(&TaskConfig { horizon, ..usual.config().clone() })?;
-    let task = players.skills.iter().try_fold(task, |task, skills| as_seen(&task, skills))?;
     let claim = |path: &PathBuf| arguments.replacing.claim_data(path, &["hdf5", "h5"], &task.model_files());
     let _claim = arguments.record.as_ref().map(claim).transpose()?;
     let mut screen = Screen::new(&task, arguments.size)?;

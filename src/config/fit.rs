@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use zpolicy_downstream::{check_learner, find_learner};
+use zpolicy_downstream::{Trainer, as_seen, check_learner, find_learner};
 use zpolicy_kernels::MAX_FILE_BYTES;
 use zpolicy_sim::{RewardKind, Task, TaskConfig};
 use zpolicy_skills::find_decoder;
@@ -14,7 +14,7 @@ use super::{Config, Key, Layer};
 /// Adam's moments, a gradient and a checkpoint's copies make each weight take about 50 bytes.
 const MAX_WEIGHTS: usize = 40_000_000;
 /// Only pretraining reads these, and a skill file does not record them.
-const FOR_PRETRAINING: [&str; 13] = [
+const FOR_PRETRAINING: [&str; 10] = [
     "steps",
     "prior_steps",
     "batch",
@@ -25,9 +25,6 @@ const FOR_PRETRAINING: [&str; 13] = [
     "encoder_steps",
     "encoder_targets",
     "encoder_features",
-    "shift",
-    "colour_jitter",
-    "grey",
 ];
 
 /// One order in place of a set would train on it alone, even if it is held out.
@@ -157,7 +154,7 @@ impl Config {
     }
 
     /// Refuses a replay buffer that would outgrow a checkpoint, once the length of an episode is settled.
-    pub fn check_fits_a_checkpoint(&self, task: &Task) -> Result<()> {
+    pub fn check_fits_a_checkpoint(&self, trainer: &Trainer) -> Result<()> {
         let settings = Layer::of(self)?;
         let replays = find_learner(&self.learner.name)?.replays() && !self.learner.is_always_offline();
         let room = settings.0.get("learner.replay").and_then(Value::as_u64).filter(|_| replays).unwrap_or(0);
@@ -165,7 +162,7 @@ impl Config {
         let run =
             self.train.episodes.map(|episodes| episodes.saturating_mul(in_episode)).or(self.train.env_steps);
         let skills = room.min(run.unwrap_or(u64::MAX));
-        let spec = task.spec();
+        let spec = as_seen(trainer.task().spec(), trainer.skills())?;
         let pixels: usize = spec.images.iter().map(|image| image.bytes()).sum();
         let row = (pixels + size_of::<f32>() * (spec.observation_size() + spec.true_state)) as u64;
         // Each episode has a last observation too, and the networks need some room.
@@ -232,20 +229,18 @@ impl Config {
                 {
                     format!("{name} has no notion of success")
                 }
-                "skills.encoder_steps"
-                | "skills.encoder_targets"
-                | "skills.encoder_features"
-                | "skills.shift"
-                | "skills.colour_jitter"
-                | "skills.grey"
+                "skills.encoder_steps" | "skills.encoder_targets" | "skills.encoder_features"
                     if !may_freeze =>
                 {
                     "no encoder is pretrained. See skills.encoder".to_owned()
                 }
                 "task.image_size" if task.images().is_empty() => "task.cameras is empty".to_owned(),
-                "policy.encoder" | "policy.shift" | "policy.colour_jitter" | "policy.grey"
-                    if task.spec().images.is_empty() || freezes =>
+                "skills.shift" | "skills.colour_jitter" | "skills.grey"
+                    if task.images().is_empty() || freezes && self.skills.file.is_some() =>
                 {
+                    "no encoder learns".to_owned()
+                }
+                "policy.encoder" if task.spec().images.is_empty() || freezes => {
                     "the policy itself reads no image".to_owned()
                 }
                 "policy.language" if task.spec().tokens.is_empty() && self.skills.demos.is_empty() => {

@@ -155,6 +155,10 @@ impl Layer {
                     tables.push((name + ".", inner));
                     continue;
                 }
+                // Stored runs hold these, which are now keys of `skills`.
+                if ["policy.shift", "policy.colour_jitter", "policy.grey"].contains(&&*name) {
+                    continue;
+                }
                 let place = || format!("line {}", line(part.span().start));
                 let is_new = layer.set(&name, to_json(value.get_ref())).with_context(place)?;
                 ensure!(is_new, "{}: {name} is set twice. Remove one of them", place());

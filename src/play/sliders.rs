@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use zpolicy_downstream::SkillStepper;
+use zpolicy_downstream::{SkillStepper, as_seen, observe};
 use zpolicy_kernels::Latent;
 use zpolicy_sim::{Environment, Snapshot, Task};
 use zpolicy_skills::{Skills, SkillsConfig};
@@ -34,7 +34,7 @@ impl Sliders {
         };
         Ok(Self {
             values: vec![0.0; count],
-            stepper: SkillStepper::of_skills(&skills, task, config)?,
+            stepper: SkillStepper::of_skills(&skills, task, &as_seen(task.spec(), &skills)?, config)?,
             scratch: task.environment()?,
             skills,
         })
@@ -75,9 +75,8 @@ impl Sliders {
         self.stepper.reset();
         loop {
             let mut pose = vec![0.0; self.scratch.spec().actions.len()];
-            let mut observation = Vec::new();
             self.scratch.measure_pose(&mut pose);
-            self.scratch.observe(&mut observation);
+            let observation = observe(&*self.scratch, self.skills.estimator.as_ref())?;
             if preview.actions.is_empty() {
                 self.stepper.start_skill(&self.skills, &z, &pose, &observation)?;
             }

@@ -26,7 +26,7 @@ pub fn rehearse(config: &Config, gathered: &mut Gathered, device: &Device, stop:
         let mut config = config.clone();
         config.settle_offline();
         let mut trainer = config.trainer(skills)?;
-        config.check_fits_a_checkpoint(trainer.task())?;
+        config.check_fits_a_checkpoint(&trainer)?;
         trainer.take_demonstrations(sample.sources, &mut |_, _| Ok(stop.check()?)).map(drop)
     };
     // A few episodes may be too short, or unlike the rest.

@@ -83,7 +83,7 @@ pub(super) fn begin(
     config.check_for_task(overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let mut gathered = demonstrations(&mut config, overrides, pretrained.is_some(), writer)?;
     let (mut trainer, mut inputs) = untrained(writer, &mut config, &mut gathered, pretrained, device)?;
-    config.check_fits_a_checkpoint(trainer.task())?;
+    config.check_fits_a_checkpoint(&trainer)?;
     let Writer { folder, log, stop, .. } = writer;
     trainer.skills().to_file()?.write(&folder.file(SKILLS), SKILLS_FORMAT)?;
     let taken = trainer.take_demonstrations(gathered.sources, &mut |done, count| {

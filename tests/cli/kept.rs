@@ -114,8 +114,8 @@ fn a_setting_that_does_nothing_is_named() {
         assert!(notes.contains(&format!("{key} has no effect")), "{notes}");
     }
     let (_, notes) = desk
-        .json_and_notes(&format!("sweep {TINY} train.episodes=0 --grid policy.shift=0,4 --seeds 1 --out s"));
-    assert!(notes.contains("policy.shift has no effect"), "{notes}");
+        .json_and_notes(&format!("sweep {TINY} train.episodes=0 --grid skills.shift=0,4 --seeds 1 --out s"));
+    assert!(notes.contains("skills.shift has no effect"), "{notes}");
 }
 
 #[test]

@@ -25,6 +25,20 @@ fn a_run_from_pixels_resumes_bit_for_bit_with_either_encoder_and_with_attention(
 }
 
 #[test]
+fn a_frozen_encoder_is_read_inside_skills_and_leaves_no_frame_in_replay() {
+    let desk = Desk::new();
+    let train = format!("train sawyer-lift-pixels {BRIEF} train.episodes=4");
+    let inside = "skills.decoder=closed-loop skills.condition=observation policy.residual=0.1";
+    desk.json(&format!("{train} {inside} --out inside"));
+    desk.json("demos record inside --episodes 2 --keep-failures --out shown.hdf5");
+    let replays = "skills.condition=history learner.name=sac learner.demo_share=0.5 learner.gradient_steps=2";
+    desk.json(&format!("{train} {replays} --out replays"));
+    assert!(!desk.demonstrations("replays", "observations").is_empty());
+    let state = desk.state("replays");
+    assert!(state.iter().all(|(name, values)| !name.ends_with(".images") || values.is_empty()));
+}
+
+#[test]
 fn an_encoder_travels_in_its_skill_file_and_names_the_cameras_that_it_needs() {
     let desk = Desk::with_arm("arm");
     desk.json(
@@ -49,7 +63,7 @@ fn a_gymnasium_picture_is_learned_from_with_discrete_actions() {
         "gym:senses:Signal-v0 task.state_key=secret task.cameras=screen task.image_size=16 eval.episodes=16";
     for (run, settings) in [
         "skills.steps=200 skills.prior_steps=0 policy.critic_state=true learner.learning_rate=0.0005 learner.batch=64 train.episodes=640",
-        "task.arguments=buttons=True skills.decoder=none policy.shift=1 policy.grey=0.2 train.episodes=320",
+        "task.arguments=buttons=True skills.decoder=none skills.shift=1 skills.grey=0.2 train.episodes=320",
         "learner.name=dqn skills.decoder=none learner.gradient_steps=20 train.episodes=96",
     ]
     .into_iter()

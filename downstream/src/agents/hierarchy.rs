@@ -13,6 +13,7 @@ use crate::execution::SkillExecutor;
 use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 use crate::rollout::SubEnv;
+use crate::rollout::seeing::{as_seen, see};
 
 pub struct Hierarchy {
     pub skills: Skills,
@@ -37,9 +38,9 @@ impl Hierarchy {
         learner_reads_prior: bool,
         seed: u64,
     ) -> Result<Self> {
-        let spec = task.spec();
+        let spec = &as_seen(task.spec(), &skills)?;
         let uses_prior = policy.from_prior || learner_reads_prior;
-        let executor = SkillExecutor::new(&skills, task, control).context("cannot use these skills")?;
+        let executor = SkillExecutor::new(&skills, task, spec, control).context("cannot use these skills")?;
         ensure!(
             !uses_prior || executor.is_some(),
             "flat control has no prior. Set policy.from_prior=false and learner.kl_target=standard"
@@ -60,12 +61,12 @@ impl Hierarchy {
         Ok(Self {
             policy: ZPolicy::new(
                 policy,
-                &ObservationSpace::of(spec),
+                &ObservationSpace { augmentation: control.augmentation, ..ObservationSpace::of(spec) },
                 skills.latent(),
                 seed,
                 skills.device(),
             )?,
-            residual: policy.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
+            residual: policy.residual.map(|size| Residual::new(spec, &skills, size, seed)).transpose()?,
             explorer: None,
             skills,
             executor,
@@ -116,7 +117,7 @@ impl Hierarchy {
                 &env.pose,
                 env.episode.segments.is_empty(),
                 &env.episode.last.vector,
-                &env.previous,
+                &env.previous.vector,
             )
         });
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
@@ -162,8 +163,9 @@ impl Hierarchy {
         Ok(self.prior(poses, observations)?.parameters()?.to_vec2()?)
     }
 
-    /// Writes the prior and the true state into each env's present observation, if they are in use.
+    /// Writes a frozen encoder's estimates, the prior and the true state into each env's present observation, if they are in use.
     pub fn complete_observations(&self, envs: &mut [SubEnv]) -> Result<()> {
+        see(&self.skills, envs)?;
         if self.policy.reads_state() {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }

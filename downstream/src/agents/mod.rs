@@ -6,7 +6,6 @@ mod hierarchy;
 mod play;
 mod policy_agent;
 mod residual;
-mod seeing;
 
 pub use baselines::{RandomAgent, ScriptedAgent};
 pub use hand_play::HandPlayAgent;
@@ -14,4 +13,3 @@ pub use hierarchy::Hierarchy;
 pub use play::PlayAgent;
 pub use policy_agent::{Advice, Draws, PolicyAgent, Teacher};
 pub use residual::Residual;
-pub use seeing::{as_seen, image_shapes, seen_column};

@@ -4,10 +4,13 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use zpolicy_kernels::{Latent, Stream, to_host};
 use zpolicy_sim::{Actuation, Environment, Spec};
+use zpolicy_skills::Skills;
+use zpolicy_skills::vision::Estimator;
 
 use crate::episode::{Choice, Episode, Observation, Transition};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 use crate::rollout::Controller;
+use crate::rollout::seeing::observe;
 
 pub struct Residual {
     /// It reads the observation and the decoder's action. It runs on the physics threads, so it
@@ -16,10 +19,12 @@ pub struct Residual {
     /// The actions that it corrects. A gripper's is a sign, which a small change leaves as it is.
     joints: Vec<usize>,
     size: f32,
+    /// The skills' frozen encoder, on the CPU too.
+    estimator: Option<Estimator>,
 }
 
 impl Residual {
-    pub fn new(spec: &Spec, size: f32, seed: u64) -> Result<Self> {
+    pub fn new(spec: &Spec, skills: &Skills, size: f32, seed: u64) -> Result<Self> {
         let is_corrected = |&index: &usize| spec.actions[index].actuation != Actuation::Gripper;
         let joints: Vec<_> = (0..spec.actions.len()).filter(is_corrected).collect();
         // With no prior to add to, `from_prior` only starts the corrections at zero.
@@ -36,6 +41,7 @@ impl Residual {
             policy: ZPolicy::new(&config, &space, Latent::Continuous(joints.len()), seed, &Device::Cpu)?,
             joints,
             size,
+            estimator: skills.estimator.as_ref().map(Estimator::on_cpu).transpose()?,
         })
     }
 
@@ -78,10 +84,10 @@ impl Controller for Corrected<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let Residual { policy, joints, size } = self.residual;
+        let Residual { policy, joints, size, estimator } = self.residual;
         let mut observation = Observation::default();
         self.skill.act(environment, action)?;
-        environment.observe(&mut observation.vector);
+        observation.vector = observe(environment, estimator.as_ref())?;
         observation.vector.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
 
         let noise = self

@@ -7,7 +7,7 @@ use zpolicy_sim::{Placement, Snapshot, Split, Task, for_each_parallel};
 use zpolicy_skills::demos::FrameFile;
 use zpolicy_skills::vision::{Frames, Targets};
 
-use crate::agents::image_shapes;
+use crate::rollout::seeing::image_shapes;
 
 /// At most this many frames are drawn.
 pub const MAX_FRAMES: usize = 24_000;

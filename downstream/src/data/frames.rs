@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, Axis};
 use zpolicy_files::plain;
 use zpolicy_kernels::Device;
-use zpolicy_sim::{Task, for_each_parallel};
+use zpolicy_sim::{Task, for_each_parallel, thread_count};
 use zpolicy_skills::demos::{Column, Demonstration, Demonstrations, FrameFile, Role, select};
 use zpolicy_skills::vision::{EncoderForm, Estimator, Frames, Targets};
 use zpolicy_skills::{Derived, SkillsConfig, Supervisor, derived_from};
@@ -14,7 +14,7 @@ use zpolicy_skills::{Derived, SkillsConfig, Supervisor, derived_from};
 use super::drawn_frames::{HELD_OUT_ONE_IN, MAX_FRAMES, draw_frames};
 use super::footage::Footage;
 use super::in_task::replace;
-use crate::agents::{image_shapes, seen_column};
+use crate::rollout::seeing::{image_shapes, seen_columns};
 
 /// These words of `skills.encoder_targets` ask for features, and name no column.
 const ACTIONS: &str = "actions";
@@ -78,26 +78,29 @@ pub fn learn_to_see(
         false => frames_as_shown(task, &shown, config)?,
     };
     let estimator = Estimator::train(&frames, form, config, (seed, device), supervisor)?;
-    sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator.on_cpu()?))?;
+    sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator))?;
     Ok(estimator)
 }
 
-fn add_estimates(task: &Task, source: &mut Demonstrations, estimator: &Estimator) -> Result<()> {
-    let names = &estimator.description.columns;
-    let mut estimates = vec![Array2::zeros((0, 0)); source.episodes.len()];
-    for_each_parallel(&mut estimates, |index, values| {
-        let episode = &source.episodes[index];
-        let mut footage = Footage::of(task, source, episode)?;
-        let rows = (0..episode.rows()).map(|row| estimator.estimate(&footage.frame(row)?));
-        *values = Array2::from_shape_vec(
-            (episode.rows(), names.len()),
-            rows.collect::<Result<Vec<_>>>()?.concat(),
-        )?;
-        Ok(())
-    })?;
-    let columns =
-        Vec::from_iter(names.iter().map(|name| Column { name: seen_column(name), role: Role::Observation }));
-    replace(source, |column| columns.contains(column), columns.clone(), estimates)
+/// Adds the columns that the estimator gives, in place of any that have their names.
+pub fn add_estimates(task: &Task, source: &mut Demonstrations, estimator: &Estimator) -> Result<()> {
+    let mut estimates = Vec::new();
+    // Each thread holds one episode's frames at a time.
+    for episodes in source.episodes.chunks(thread_count()) {
+        let mut frames = vec![Vec::new(); episodes.len()];
+        for_each_parallel(&mut frames, |index, own| {
+            let episode = &episodes[index];
+            let mut footage = Footage::of(task, source, episode)?;
+            *own = (0..episode.rows()).map(|row| footage.frame(row)).collect::<Result<_>>()?;
+            Ok(())
+        })?;
+        for own in frames {
+            estimates.push(estimator.estimate(&own)?);
+        }
+    }
+    let names = seen_columns(estimator);
+    let columns = names.iter().map(|name| Column { name: name.clone(), role: Role::Observation }).collect();
+    replace(source, |column| names.contains(&column.name), columns, estimates)
 }
 
 type Shown<'a> = (&'a Demonstrations, &'a Demonstration);
@@ -170,7 +173,7 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
         "skills.encoder_targets names columns, which only files in skills.demos have. Leave it out"
     );
     let held_out = moments.iter().filter(|(index, _)| is_held_out(*index)).count();
-    Ok(Frames { images: image_shapes(task.sensed()), frames, targets, held_out })
+    Ok(Frames { images: image_shapes(task.spec()), frames, targets, held_out })
 }
 
 /// A pose is mostly where it was, which takes no camera to tell. So its change is the target, unless that varies more.

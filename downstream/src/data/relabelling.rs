@@ -4,11 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{End, Order, Relabelled, Spec, Step, Task};
 use zpolicy_skills::demos::{self, Demonstrations, DemosConfig, LastRow, listed_in_runs};
+use zpolicy_skills::vision::Estimator;
 
 use super::adapter::IF_RIGHT;
 use super::footage::{Footage, has_footage};
 use super::in_task::{achieved, whole_states};
 use super::outcomes::is_terminal;
+use crate::rollout::seeing::seen_columns;
 
 /// What a learner wants demonstrations for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +56,7 @@ pub fn are_relabelled(task: &Task, source: &Demonstrations) -> bool {
 
 /// Says what they lack to be replayed, and how to mend that.
 pub fn obstacle(task: &Task, source: &Demonstrations, purpose: Purpose) -> Option<String> {
-    let spec = task.sensed();
+    let spec = task.spec();
     let absent = Vec::from_iter(spec.observation_names().filter(|name| source.column_index(name).is_none()));
     let is_paid = |shown: &demos::Demonstration| {
         let rewards = &shown.outcome.rewards;
@@ -149,11 +151,12 @@ fn orders_for(
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.
-/// There must be no [`obstacle`].
+/// There must be no [`obstacle`], and the data must have the estimates of any `estimator`.
 pub fn relabel(
     task: &Task,
     source: &Demonstrations,
     shown: &demos::Demonstration,
+    estimator: Option<&Estimator>,
     purpose: Purpose,
 ) -> Result<Replayed> {
     let replay = || {
@@ -162,23 +165,24 @@ pub fn relabel(
                 Some(orders) if orders.is_empty() => Vec::new(),
                 orders => task.relabel(&rows, &orders.unwrap_or_default())?,
             },
-            None => vec![as_recorded(task.sensed(), source, shown, purpose)],
+            None => vec![as_recorded(task.spec(), source, shown, purpose)],
         };
         if let Some(own) = stages.first_mut() {
             add_last_step(own, shown, purpose);
         }
         let mut frames = Vec::new();
-        if !task.images().is_empty() {
+        if let Some(estimator) = estimator {
+            let columns =
+                Vec::from_iter(seen_columns(estimator).iter().filter_map(|name| source.column_index(name)));
+            for (row, vector) in stages.iter_mut().flat_map(|stage| stage.observations.iter_mut().enumerate())
+            {
+                vector
+                    .extend(columns.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]));
+            }
+        } else if !task.images().is_empty() {
             let mut footage = Footage::of(task, source, shown)?;
             for row in 0..stages.iter().map(|stage| stage.observations.len()).max().unwrap_or(0) {
-                let frame = footage.frame(row.min(shown.rows() - 1))?;
-                match task.encode(&frame)? {
-                    Some(seen) => stages
-                        .iter_mut()
-                        .filter_map(|stage| stage.observations.get_mut(row))
-                        .for_each(|vector| vector.extend(&seen)),
-                    None => frames.push(frame),
-                }
+                frames.push(footage.frame(row.min(shown.rows() - 1))?);
             }
         }
         anyhow::Ok(Replayed { stages, frames })

@@ -10,6 +10,7 @@ use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{self, Demonstrations};
 
 use super::commands::{action_columns, check_own};
+use super::frames::add_estimates;
 use super::relabelling::{Purpose, Replayed, obstacle, relabel};
 use crate::agents::Hierarchy;
 use crate::episode::Discount;
@@ -85,8 +86,10 @@ impl Transitions {
         purpose: Purpose,
     ) -> Result<Self> {
         sources.retain(|source| obstacle(task, source, purpose).is_none());
+        let estimator = hierarchy.skills.estimator.as_ref();
         let mut waiting = VecDeque::new();
         for (number, source) in sources.iter_mut().enumerate() {
+            estimator.into_iter().try_for_each(|estimator| add_estimates(task, source, estimator))?;
             let episodes = std::mem::take(&mut source.episodes).into_iter().enumerate();
             let used =
                 episodes.filter(|(index, shown)| shown.steps() > 0 && !source.held_out.contains(index));
@@ -96,7 +99,7 @@ impl Transitions {
         let rows: usize = waiting.iter().map(|(_, shown)| shown.rows()).sum();
         let mut cuts = 1;
         if let Some((source, shown)) = waiting.front().filter(|_| architecture.min_length.is_none()) {
-            let stages = relabel(task, &sources[*source], shown, purpose)?.stages.len().max(1);
+            let stages = relabel(task, &sources[*source], shown, estimator, purpose)?.stages.len().max(1);
             cuts = (room / (rows * stages).div_ceil(architecture.stride())).clamp(1, architecture.stride());
         }
         Ok(Self { sources, waiting, cuts, discount, purpose, made: 0, cut: 0, tally: Tally::default() })
@@ -110,11 +113,12 @@ impl Transitions {
     pub fn take_some(&mut self, task: &Task, hierarchy: &Hierarchy) -> Result<Vec<Episode>> {
         let Self { sources, waiting, cuts, discount, purpose, .. } = self;
         let stride = hierarchy.skills.description.architecture.stride();
+        let estimator = hierarchy.skills.estimator.as_ref();
         let some = waiting.drain(..AT_ONCE.min(waiting.len()));
         let mut some =
             Vec::from_iter(some.map(|(source, shown)| (&sources[source], shown, Replayed::default())));
         for_each_parallel(&mut some, |_, (source, shown, replayed)| {
-            relabel(task, source, shown, *purpose).map(|found| *replayed = found)
+            relabel(task, source, shown, estimator, *purpose).map(|found| *replayed = found)
         })?;
         let mut episodes = Vec::new();
         for (source, shown, Replayed { stages, frames }) in some {

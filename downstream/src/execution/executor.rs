@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{Environment, Task};
+use zpolicy_sim::{Environment, Spec, Task};
 use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
     ActionRule, Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space,
@@ -13,6 +13,7 @@ use zpolicy_skills::{
 
 use super::pose_space::{PoseSpace, inputs};
 use crate::data::has_pose;
+use crate::rollout::seeing::observe;
 use crate::rollout::{Controller, Controllers};
 
 /// Executes skills on a robot. Flat control needs no executor.
@@ -35,9 +36,14 @@ pub struct SkillExecutor {
 }
 
 impl SkillExecutor {
-    pub fn new(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Option<Self>> {
+    /// `spec` is the task's as the skills see it.
+    pub fn new(
+        skills: &Skills,
+        task: &Arc<Task>,
+        spec: &Spec,
+        config: &SkillsConfig,
+    ) -> Result<Option<Self>> {
         let description = &skills.description;
-        let spec = task.spec();
         if description.architecture.is_flat() {
             let same_actions = description
                 .columns
@@ -133,10 +139,12 @@ impl SkillExecutor {
     ) -> Result<Vec<f32>> {
         // An episode's first observation has none before it.
         let previous = if previous.is_empty() { observation } else { previous };
-        let [now, previous] = [observation, previous]
-            .map(|all| Vec::from_iter(self.observed.iter().map(|&column| all[column])));
-        let derived = self.derived.iter().map(|derived| derived.of(&now, &previous));
-        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now.iter().copied()).chain(derived).collect())
+        let now = self.observed.iter().map(|&column| observation[column]);
+        let derived = self.derived.iter().map(|derived| {
+            let column = self.observed[derived.column()];
+            derived.between(observation[column], previous[column])
+        });
+        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now).chain(derived).collect())
     }
 
     /// Returns a controller for each decoded `z`. `references` is as for [`FiniteDifferences::plan`].
@@ -234,10 +242,12 @@ impl Controller for Following<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let mut observation = Vec::new();
-        if !self.executor.observed.is_empty() {
-            environment.observe(&mut observation);
-        }
+        let observation = match &self.executor.closed_loop {
+            Some(skills) if !self.executor.observed.is_empty() => {
+                observe(environment, skills.estimator.as_ref())?
+            }
+            _ => Vec::new(),
+        };
         environment.measure_pose(action);
         self.executor.follow(&mut self.skill, self.reference, &observation, action)
     }

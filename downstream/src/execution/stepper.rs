@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
-use zpolicy_sim::Task;
+use zpolicy_sim::{Spec, Task};
 use zpolicy_skills::demos::{Column, Role};
 use zpolicy_skills::{ActionRule, Skills, SkillsConfig, Space};
 
@@ -22,9 +22,10 @@ pub struct SkillStepper {
 }
 
 impl SkillStepper {
-    /// Makes one for [`Self::start_skill`].
-    pub fn of_skills(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Self> {
-        let executor = SkillExecutor::new(skills, task, config)?.context("flat control has no skills")?;
+    /// Makes one for [`Self::start_skill`], whose observations follow `spec`.
+    pub fn of_skills(skills: &Skills, task: &Arc<Task>, spec: &Spec, config: &SkillsConfig) -> Result<Self> {
+        let executor =
+            SkillExecutor::new(skills, task, spec, config)?.context("flat control has no skills")?;
         Self::new(executor, skills.description.columns.len(), config)
     }
 

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_skills::vision::{Augmentation, EncoderForm};
+use zpolicy_skills::vision::EncoderForm;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -31,8 +31,6 @@ pub struct PolicyConfig {
     /// The convolutional network for each image that the policy observes.
     #[schemars(extend("fixed" = true))]
     pub encoder: EncoderForm,
-    #[serde(flatten)]
-    pub augmentation: Augmentation,
     /// How it reads an instruction: as the last state of an `lstm` over the words, or by `attention` to them from the
     /// rest of the observation.
     #[schemars(extend("fixed" = true))]
@@ -91,7 +89,6 @@ impl Default for PolicyConfig {
             recurrent: true,
             memory: None,
             encoder: EncoderForm::Small,
-            augmentation: Augmentation::default(),
             language: LanguageForm::Attention,
             critic_state: false,
             auxiliary: Vec::new(),

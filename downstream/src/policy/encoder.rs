@@ -22,6 +22,8 @@ const FEATURES: usize = 32;
 pub struct ObservationSpace {
     pub vector: usize,
     pub images: Vec<ImageSpec>,
+    /// The images are changed by this while they are learned from.
+    pub augmentation: Augmentation,
     pub tokens: Vec<TokenSpec>,
     /// These two are as in [`Spec`].
     pub true_state: usize,
@@ -35,6 +37,7 @@ impl ObservationSpace {
         Self {
             vector: spec.observation_size(),
             images,
+            augmentation: Augmentation::default(),
             tokens,
             true_state,
             next_goal,
@@ -67,7 +70,7 @@ impl Encoder {
             clock: config.clock.unwrap_or(0),
             octaves: config.octaves,
             images: FrameEncoder::new(config.encoder, shapes, (FEATURES, Activation::Tanh), vb.pp("image"))?,
-            augmentation: config.augmentation,
+            augmentation: space.augmentation,
             tokens: Vec::new(),
             learned: FEATURES * space.images.len(),
             device: vb.device().clone(),

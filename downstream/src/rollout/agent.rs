@@ -36,7 +36,8 @@ pub trait Agent {
         Ok(())
     }
 
-    /// Adds what only this agent needs to each present observation, such as the skill prior.
+    /// Adds what only this agent needs to each present observation, such as the skill prior and a frozen
+    /// encoder's estimates.
     fn complete_observations(&self, _: &mut [SubEnv]) -> Result<()> {
         Ok(())
     }

@@ -4,6 +4,7 @@ mod agent;
 pub mod method;
 mod playback;
 mod running;
+pub mod seeing;
 mod sub_env;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use zpolicy_sim::{End, Environment, Notice, Placement, Snapshot};
 
-use crate::episode::{Ending, Episode, Start, Trace, Transition};
+use crate::episode::{Ending, Episode, Observation, Start, Trace, Transition};
 
 pub struct SubEnv<'a> {
     /// An agent may read it, and must not step it.
@@ -15,7 +15,9 @@ pub struct SubEnv<'a> {
     /// The robot's measured pose, in the order of the actions.
     pub pose: Vec<f32>,
     /// The observation's vector one control step ago, or nothing before the first skill.
-    pub previous: Vec<f32>,
+    pub previous: Observation,
+    /// Whether that has its images too, which take time to draw.
+    pub(super) keeps_previous_frame: bool,
     pub is_done: bool,
     /// How the environment ended the episode, if it has.
     pub(super) end: Option<End>,
@@ -35,7 +37,8 @@ impl<'a> SubEnv<'a> {
             environment,
             episode: Episode::new(placement),
             pose,
-            previous: Vec::new(),
+            previous: Observation::default(),
+            keeps_previous_frame: false,
             is_done: false,
             end: None,
             deadline,
@@ -73,8 +76,11 @@ impl<'a> SubEnv<'a> {
     /// Takes one control step, and returns its reward.
     pub(super) fn step(&mut self, action: &[f32], ends_skill: bool) -> Result<f32> {
         if ends_skill {
-            self.previous.clear();
-            self.environment.observe(&mut self.previous);
+            self.previous.vector.clear();
+            self.environment.observe(&mut self.previous.vector);
+            if self.keeps_previous_frame {
+                self.previous.images = self.environment.images()?;
+            }
         }
         let Self { environment, episode, pose, .. } = self;
         let step = match &mut episode.trace {

@@ -41,7 +41,7 @@ impl RemoteControl {
         let (ready, loaded) = channel();
         std::thread::spawn(move || match load() {
             Ok(trainer) => {
-                let _ = ready.send(Ok(trainer.task().sensed().clone()));
+                let _ = ready.send(Ok(trainer.task().spec().clone()));
                 serve(&trainer, sensed, reply);
             }
             Err(error) => _ = ready.send(Err(error)),
@@ -135,7 +135,7 @@ impl RemoteControl {
 }
 
 fn serve(trainer: &Trainer, sensed: Receiver<Sensed>, replies: Sender<Reply>) {
-    let spec = trainer.task().sensed().clone();
+    let spec = trainer.task().spec().clone();
     let cut_in = Arc::new(Mutex::new(None));
     let mirror = Mirror {
         spec,
@@ -145,7 +145,7 @@ fn serve(trainer: &Trainer, sensed: Receiver<Sensed>, replies: Sender<Reply>) {
         now: Sensed::default(),
         steps: 0,
     };
-    let mut rollouts = Rollouts::over(trainer.task(), trainer.task().encoding(Box::new(mirror)));
+    let mut rollouts = Rollouts::over(trainer.task(), Box::new(mirror));
     loop {
         let placement = Placement { split: Split::Val, episode: 0 };
         let ran =

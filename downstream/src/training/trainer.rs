@@ -15,7 +15,7 @@ use super::actor_pool::{ActorPool, LAG_METRICS};
 use super::checks::{check_learner, replay_purpose};
 use super::collection::Collected;
 use super::curriculum::Curriculum;
-use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual, as_seen};
+use crate::agents::{Draws, Hierarchy, PolicyAgent, Residual};
 use crate::batches::ReplayBuffer;
 use crate::data::Transitions;
 use crate::distributed::{ProcessGroup, Ranks};
@@ -24,6 +24,7 @@ use crate::evaluation::{Score, Tally, evaluate};
 use crate::exploration::{Curiosity, Explorer, Map};
 use crate::learners::{LearnerConfig, LearnerEntry, PPO, Pace, find_learner, search};
 use crate::policy::PolicyConfig;
+use crate::rollout::seeing::as_seen;
 use crate::rollout::{Agent, Rollouts, method};
 use crate::update::{Gradients, KlTarget, Learner, Metrics, UpdateContext};
 
@@ -101,7 +102,7 @@ impl Trainer {
             "the worlds of a VectorEnv step together, so their skills need one length. Set skills.min_length=none, or task.worlds=none"
         );
         let actors = (!entry.pace.is_exact()).then(|| ActorPool::new(setup, &skills)).transpose()?;
-        let task = as_seen(setup.task, &skills)?;
+        let task = setup.task.clone();
         let mut hierarchy = Hierarchy::new(
             &task,
             skills,
@@ -387,7 +388,7 @@ impl Trainer {
         count: usize,
         go_on: impl Fn() -> Result<()>,
     ) -> Result<Score> {
-        let task = &as_seen(task, self.skills())?;
+        as_seen(task.spec(), self.skills())?;
         evaluate(&mut Rollouts::new(task), &mut PolicyAgent::new(&self.hierarchy, draws), split, count, go_on)
     }
 

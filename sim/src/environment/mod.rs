@@ -83,7 +83,7 @@ pub trait Environment: Send {
     /// Appends the observation's vectors, in the order of [`Spec::observations`].
     fn observe(&self, observation: &mut Vec<f32>);
 
-    /// Returns the images end to end, in the order of [`crate::Task::images`].
+    /// Returns the images end to end, in the order of [`Spec::images`].
     fn images(&self) -> Result<Vec<u8>> {
         Ok(Vec::new())
     }

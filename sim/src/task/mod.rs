@@ -4,7 +4,6 @@ mod archives;
 mod bare_physics;
 pub mod builtin;
 mod checkup;
-mod encoded;
 pub mod file;
 mod goals;
 mod hand_faults;
@@ -25,7 +24,7 @@ pub use origin::{Origin, add_task, name_task, task_names};
 pub use recorded::Relabelled;
 
 use crate::config::{Simulator, TaskConfig};
-use crate::environment::{Capabilities, Environment, Placement, Spec, Split};
+use crate::environment::{Capabilities, Environment, ImageSpec, Placement, Spec, Split};
 use crate::external::{BackendFactory, ExternalEnv};
 use crate::kinematics::Hands;
 use crate::mujoco::{Model, Simulation};
@@ -35,7 +34,6 @@ use crate::scene::parts::Drive;
 use crate::scene::{MujocoEnv, Scene};
 use crate::warp::{Warp, World};
 use builtin::Build;
-use encoded::Encode;
 use file::TaskFile;
 
 /// Makes the environments of one task. Only [`Task::new`] asks where the task comes from.
@@ -49,8 +47,6 @@ pub struct Task {
     with_hands: Option<Arc<Scene>>,
     file: Option<Arc<TaskFile>>,
     warp: Option<Arc<Warp>>,
-    /// This holds what is sensed, and the frozen encoder of its images.
-    encoder: Option<(Arc<Spec>, Encode)>,
     renderer: OnceLock<Renderer>,
 }
 
@@ -127,7 +123,6 @@ impl Task {
             with_hands: Some(scene.clone()).filter(|scene| !scene.parts.arms.is_empty()),
             file: None,
             warp: warp.clone(),
-            encoder: None,
             renderer: OnceLock::new(),
             new_environment: Box::new(move || {
                 let environment = MujocoEnv::new(scene.clone())?;
@@ -156,7 +151,6 @@ impl Task {
             with_hands: None,
             file: None,
             warp: None,
-            encoder: None,
             renderer: OnceLock::new(),
             new_environment: Box::new(move || {
                 spec.check_bounded()?;
@@ -166,7 +160,7 @@ impl Task {
     }
 
     pub fn environment(&self) -> Result<Box<dyn Environment>> {
-        Ok(self.encoding((self.new_environment)()?))
+        (self.new_environment)()
     }
 
     /// Fails if MuJoCo Warp is to step the model and cannot load it.
@@ -184,6 +178,10 @@ impl Task {
 
     pub fn spec(&self) -> &Spec {
         &self.spec
+    }
+
+    pub fn images(&self) -> &[ImageSpec] {
+        &self.spec.images
     }
 
     pub fn config(&self) -> &TaskConfig {

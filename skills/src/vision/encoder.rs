@@ -52,14 +52,14 @@ impl FrameEncoder {
     /// Returns [frames, features] for each image.
     pub fn forward(
         &self,
-        frames: &[&[u8]],
+        frames: &[impl AsRef<[u8]>],
         mut augmentation: Option<(Augmentation, &mut Stream)>,
     ) -> Result<Vec<Tensor>> {
         let mut features = Vec::new();
         let mut first = 0;
         for (shape, encoder) in &self.encoders {
             let size = shape.iter().product();
-            let images = Vec::from_iter(frames.iter().map(|frame| &frame[first..][..size]));
+            let images = Vec::from_iter(frames.iter().map(|frame| &frame.as_ref()[first..][..size]));
             let augmentation = augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream));
             features.push(encoder.forward(&to_tensor(&images, *shape, augmentation, &self.device)?)?);
             first += size;

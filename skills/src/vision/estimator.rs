@@ -4,6 +4,7 @@
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
+use ndarray::{Array2, aview1};
 use serde::{Deserialize, Serialize};
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::fused::Activation;
@@ -13,6 +14,8 @@ use super::{Augmentation, EncoderForm, FrameEncoder};
 
 /// Each image gives this many numbers to the last layer.
 const WIDTH: usize = 128;
+/// This bounds the memory of a pass.
+const FRAMES_AT_ONCE: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EstimatorDescription {
@@ -53,7 +56,7 @@ impl Layers {
     /// Returns [frames, columns], normalised.
     pub fn forward(
         &self,
-        frames: &[&[u8]],
+        frames: &[Vec<u8>],
         augmentation: Option<(Augmentation, &mut Stream)>,
     ) -> Result<Tensor> {
         Ok(self.head.forward(&Tensor::cat(&self.encoder.forward(frames, augmentation)?, 1)?)?)
@@ -78,10 +81,13 @@ impl Estimator {
         Ok(copy)
     }
 
-    /// Returns a value for each column, in its own units.
-    pub fn estimate(&self, frame: &[u8]) -> Result<Vec<f32>> {
+    /// Returns [frames, columns], in the columns' own units.
+    pub fn estimate(&self, frames: &[Vec<u8>]) -> Result<Array2<f32>> {
         let EstimatorDescription { mean, scale, .. } = &self.description;
-        let outputs = to_host(&self.network.forward(&[frame], None)?)?;
-        Ok(outputs.iter().zip(mean).zip(scale).map(|((output, mean), scale)| mean + scale * output).collect())
+        let mut outputs = Vec::new();
+        for batch in frames.chunks(FRAMES_AT_ONCE) {
+            outputs.extend(to_host(&self.network.forward(batch, None)?)?);
+        }
+        Ok(Array2::from_shape_vec((frames.len(), mean.len()), outputs)? * aview1(scale) + aview1(mean))
     }
 }

@@ -14,7 +14,7 @@ const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Augmentation {
-    /// While its encoder learns, shift each image at random by up to this many pixels.
+    /// While an encoder learns, in pretraining or with the policy, shift each image at random by up to this many pixels.
     #[schemars(range(min = 0, max = 64), extend("fixed" = true))]
     pub shift: usize,
     /// Also change its brightness, contrast and saturation at random, by up to this share.

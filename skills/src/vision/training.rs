@@ -132,7 +132,7 @@ impl Frames {
         augmentation: Option<(Augmentation, &mut Stream)>,
     ) -> Result<Vec<[Tensor; 2]>> {
         let frames = self.read(rows)?;
-        let outputs = network.forward(&Vec::from_iter(frames.iter().map(Vec::as_slice)), augmentation)?;
+        let outputs = network.forward(&frames, augmentation)?;
         let device = outputs.device();
         let pair = |term: &Term| {
             Ok(match term {

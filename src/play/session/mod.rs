@@ -205,8 +205,7 @@ impl Session {
             }
             (Mode::Policy, Some(policy), _) => {
                 self.environment.instruction().iter().try_for_each(|sentence| policy.instruct(sentence))?;
-                let sensed = &observation[..self.task.sensed().observation_size()];
-                policy.act(sensed, &action, self.environment.images()?)?.map(|own| {
+                policy.act(observation, &action, self.environment.images()?)?.map(|own| {
                     spec.actions
                         .iter()
                         .zip(own)

@@ -112,7 +112,7 @@ impl Recorder {
         self.add_trace(
             episode.placement,
             trace,
-            &episode.last.vector,
+            &episode.last.vector[..self.task.spec().observation_size()],
             success,
             episode.ending == Ending::Terminal,
         )

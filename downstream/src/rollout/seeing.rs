@@ -1,0 +1,72 @@
+//! Skills with a frozen encoder observe its estimates, at the end of the vector, in place of the task's images.
+
+use anyhow::{Result, ensure};
+use zpolicy_files::picture::Shape;
+use zpolicy_sim::{Environment, ObservationGroup, Spec};
+use zpolicy_skills::Skills;
+use zpolicy_skills::vision::Estimator;
+
+use super::SubEnv;
+
+const GROUP: &str = "seen";
+
+/// Names the observed columns that hold the estimates.
+pub fn seen_columns(estimator: &Estimator) -> Vec<String> {
+    estimator.description.columns.iter().map(|name| format!("{GROUP}.{name}")).collect()
+}
+
+pub fn image_shapes(spec: &Spec) -> Vec<(String, Shape)> {
+    spec.images.iter().map(|image| (image.name.clone(), image.shape)).collect()
+}
+
+/// Returns a task's `spec` as these skills and their policy observe it.
+pub fn as_seen(spec: &Spec, skills: &Skills) -> Result<Spec> {
+    let mut seen = spec.clone();
+    let Some(estimator) = &skills.estimator else { return Ok(seen) };
+    let wanted = &estimator.description.images;
+    let found = image_shapes(spec);
+    let listed = |images: &[(String, Shape)]| match images {
+        [] => "no camera".to_owned(),
+        _ => Vec::from_iter(
+            images.iter().map(|(name, [height, width, _])| format!("{name} at {width} by {height}")),
+        )
+        .join(", "),
+    };
+    ensure!(
+        *wanted == found,
+        "the skills' encoder reads {}, and {} observes {}. Set task.cameras and task.image_size to match",
+        listed(wanted),
+        spec.name,
+        listed(&found)
+    );
+    seen.images.clear();
+    seen.observations.push(ObservationGroup { name: GROUP.to_owned(), columns: seen_columns(estimator) });
+    Ok(seen)
+}
+
+/// Replaces every new frame of the batch by its estimates, in one pass on the skills' device.
+pub fn see(skills: &Skills, envs: &mut [SubEnv]) -> Result<()> {
+    let Some(estimator) = &skills.estimator else { return Ok(()) };
+    let reads_history = !skills.description.architecture.derived.is_empty();
+    envs.iter_mut().for_each(|env| env.keeps_previous_frame = reads_history);
+    let (vectors, frames): (Vec<_>, Vec<_>) = envs
+        .iter_mut()
+        .flat_map(|env| [&mut env.episode.last, &mut env.previous])
+        .filter(|observation| !observation.images.is_empty())
+        .map(|observation| (&mut observation.vector, std::mem::take(&mut observation.images)))
+        .unzip();
+    for (vector, estimates) in vectors.into_iter().zip(estimator.estimate(&frames)?.rows()) {
+        vector.extend(estimates);
+    }
+    Ok(())
+}
+
+/// Returns one environment's vector [as it is seen](as_seen), for whoever reads it inside a skill.
+pub fn observe(environment: &dyn Environment, estimator: Option<&Estimator>) -> Result<Vec<f32>> {
+    let mut vector = Vec::new();
+    environment.observe(&mut vector);
+    if let Some(estimator) = estimator {
+        vector.extend(estimator.estimate(&[environment.images()?])?);
+    }
+    Ok(vector)
+}
