@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::{Placement, Split, Task};
 
-use crate::agents::{Agent, Draws, Hierarchy, PolicyAgent, as_seen};
+use crate::agents::{Agent, Draws, Hierarchy, PolicyAgent};
 use crate::distributed::ProcessGroup;
 use crate::episode::{Episode, Observation};
 use crate::rollout::Rollouts;
@@ -61,13 +61,7 @@ impl Hierarchy {
         count: usize,
         go_on: impl Fn() -> Result<()>,
     ) -> Result<Score> {
-        evaluate(
-            &mut Rollouts::new(&as_seen(task, &self.skills)?),
-            &mut PolicyAgent::new(self, draws),
-            split,
-            count,
-            go_on,
-        )
+        evaluate(&mut Rollouts::new(task), &mut PolicyAgent::new(self, draws), split, count, go_on)
     }
 }
 

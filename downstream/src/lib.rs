@@ -31,7 +31,7 @@ mod data;
 
 mod training;
 
-pub use agents::{Agent, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent, as_seen};
+pub use agents::{Agent, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent};
 pub use data::{
     Gathered, Multiplied, adapt_skills, as_demonstrated, as_one, gather_demonstrations, has_footage,
     learn_to_see, limits_from_demonstrations, match_observations, multiply, poses_in_task, recording,
@@ -40,6 +40,7 @@ pub use data::{
 pub use distributed::Ranks;
 pub use episode::{Counters, Ending, Episode, Mark, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
+pub use execution::seeing::{as_seen, observe};
 pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
 pub use learners::{LEARNERS, LearnerConfig, Need, added, find_learner, learners};

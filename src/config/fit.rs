@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+use zpolicy_downstream::{Trainer, as_seen};
 use zpolicy_kernels::{Device, MAX_FILE_BYTES};
 use zpolicy_sim::{RewardKind, Task, TaskConfig};
 use zpolicy_skills::{Skills, find_decoder};
@@ -120,7 +121,7 @@ impl Config {
     }
 
     /// Refuses a replay buffer that would outgrow a checkpoint, once the length of an episode is settled.
-    pub fn check_fits_a_checkpoint(&self, task: &Task) -> Result<()> {
+    pub fn check_fits_a_checkpoint(&self, trainer: &Trainer) -> Result<()> {
         let settings = Layer::of(self)?;
         let replays = self.learner.replays() && !self.learner.is_always_offline();
         let room = settings.0.get("learner.replay").and_then(Value::as_u64).filter(|_| replays).unwrap_or(0);
@@ -128,7 +129,7 @@ impl Config {
         let run =
             self.train.episodes.map(|episodes| episodes.saturating_mul(in_episode)).or(self.train.env_steps);
         let skills = room.min(run.unwrap_or(u64::MAX));
-        let spec = task.spec();
+        let spec = as_seen(trainer.task().spec(), &trainer.hierarchy().skills)?;
         let pixels: usize = spec.images.iter().map(|image| image.bytes()).sum();
         let row = (pixels + size_of::<f32>() * (spec.observation_size() + spec.true_state)) as u64;
         // Each episode has a last observation too, and the networks need some room.

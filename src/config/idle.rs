@@ -11,8 +11,7 @@ use super::{Config, Key, Layer, find_key};
 /// Only pretraining reads these, and a skill file does not record them.
 const FOR_PRETRAINING: [&str; 7] =
     ["steps", "prior_steps", "batch", "learning_rate", "kl_weight", "held_out", "jitter"];
-const FOR_FROZEN_ENCODER: [&str; 6] =
-    ["encoder_steps", "encoder_targets", "encoder_features", "shift", "colour_jitter", "grey"];
+const FOR_FROZEN_ENCODER: [&str; 3] = ["encoder_steps", "encoder_targets", "encoder_features"];
 
 fn is_off(value: &Value) -> bool {
     value.is_null() || *value == false || *value == 0.0
@@ -79,10 +78,13 @@ impl Config {
             "task.shuffle" | "task.one_hot" | "task.shortened" if task.orders().is_none() => {
                 "task.set has no orders of goals".into()
             }
-            "policy.encoder" | "policy.shift" | "policy.colour_jitter" | "policy.grey"
-                if task.spec().images.is_empty() || freezes == Some(true) =>
-            {
+            "policy.encoder" if task.images().is_empty() || freezes == Some(true) => {
                 "the policy itself reads no image".into()
+            }
+            "skills.shift" | "skills.colour_jitter" | "skills.grey"
+                if task.images().is_empty() || freezes == Some(true) && self.skills.file.is_some() =>
+            {
+                "no encoder learns".into()
             }
             "policy.language" if task.spec().tokens.is_empty() && self.skills.demos.is_empty() => {
                 format!("{name} has no instructions")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use zpolicy_downstream::{Hierarchy, Setup, Trainer, as_seen};
+use zpolicy_downstream::{Hierarchy, Setup, Trainer};
 use zpolicy_sim::{Origin, Task};
 use zpolicy_skills::Skills;
 use zpolicy_skills::demos::is_builtin;
@@ -92,7 +92,7 @@ impl Config {
 
     /// Builds the task, and an untrained policy on these skills with nothing to train it.
     pub fn hierarchy(&mut self, mut skills: Skills) -> Result<(Arc<Task>, Hierarchy)> {
-        let task = as_seen(&self.settle(&mut skills)?, &skills)?;
+        let task = self.settle(&mut skills)?;
         let hierarchy =
             Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &self.skills, &self.policy, self.seed)?;
         Ok((task, hierarchy))

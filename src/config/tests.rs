@@ -124,6 +124,14 @@ fn stored_offline_episodes_become_gradient_steps() {
 }
 
 #[test]
+fn the_augmentation_that_was_in_effect_is_kept() {
+    for (encoder, shift) in [("none", 2), ("small", 4)] {
+        let text = format!("skills = {{ encoder = '{encoder}', shift = 4 }}\npolicy.shift = 2");
+        assert_eq!(Layer::from_toml(&text).unwrap().0["skills.shift"], shift);
+    }
+}
+
+#[test]
 fn every_key_has_help_and_every_preset_survives_being_printed() {
     assert!(KEYS.iter().all(|key| key.help.ends_with('.')));
     for name in PRESETS.iter().map(|preset| preset.0).chain(task_names()) {

@@ -4,10 +4,23 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub const RETIRED: [&str; 1] = ["learner.offline_episodes"];
+pub const RETIRED: [&str; 4] =
+    ["learner.offline_episodes", "policy.shift", "policy.colour_jitter", "policy.grey"];
 
 /// Replaces any retired keys among a file's settings.
 pub fn upgrade(settings: &mut BTreeMap<String, Value>) {
+    // These augmented what the policy's own encoder saw, and those of `skills` what a frozen one did.
+    for old in &RETIRED[1..] {
+        let Some(value) = settings.remove(*old) else { continue };
+        let is_in_effect = match settings.get("skills.encoder").and_then(Value::as_str) {
+            Some("none") => true,
+            Some(_) => false,
+            None => value.as_f64().or_else(|| value.as_str()?.parse().ok()) != Some(0.0),
+        };
+        if is_in_effect {
+            settings.insert(old.replace("policy", "skills"), value);
+        }
+    }
     let Some(offline) = settings.remove(RETIRED[0]) else { return };
     let whole = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
     let number = |key: &str| whole(settings.get(key)?);

@@ -103,8 +103,8 @@ fn a_users_demonstrations_are_cloned_without_a_step_and_iql_goes_on_online() {
     for (run, words) in
         [("skills", ""), ("flat", "skills.decoder=none policy.recurrent=false policy.layers=2")]
     {
-        let summary =
-            desk.json(&format!("train {common} learner.name=bc train.episodes=480 {words} --out {run}"));
+        let summary = desk
+            .json(&format!("train {common} learner.name=bc learner.offline_steps=1440 {words} --out {run}"));
         assert!(
             summary["env_steps"] == 0 && number(&summary, "return") > number(&summary, "return_before") + 0.5,
             "{summary}"
@@ -128,15 +128,11 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
     let refuses = |words: &str, wanted| desk.refuses(&format!("train {TINY} {words} --out run"), wanted);
     refuses("learner.name=ppo learner.minibatches=5", &["Raise learner.batch"]);
     refuses("learner.name=ppo learner.batch=1 learner.minibatches=1", &["Raise learner.batch"]);
-    refuses("skills.decoder=none policy.from_prior=true", &["flat control has no prior"]);
     refuses("skills.space=hands demos.columns=right-arm", &["demos.columns", "skills.space"]);
-    refuses("learner.name=sac", &["policy.variable_nseg=false"]);
-    refuses(&format!("{BRIEF} learner.name=sac policy.recurrent=true"), &["policy.recurrent=false"]);
-    refuses("policy.from_prior=true skills.prior_steps=0", &["no prior", "skills.prior_steps"]);
-    refuses("skills.decoder=none policy.residual=0.1", &["policy.residual=none"]);
+    refuses("learner.name=dagger", &["policy.variable_nseg=false"]);
+    refuses("learner.hindsight=0.8", &["recipe=hindsight"]);
     refuses(&format!("{BRIEF} learner.name=dqn skills.decoder=mlp"), &["skills.decoder=vq"]);
-    refuses("skills.decoder=vq skills.min_length=2", &["skills.min_length=none"]);
-    refuses("skills.execute=2 skills.min_length=2", &["skills.execute=auto"]);
+    refuses("skills.execute=2 skills.min_length=2", &["skills.execute needs", "skills.min_length=none"]);
     refuses("skills.multiply=5", &["baxter-reach has no demonstrations", "skills.demos"]);
     refuses("skills.scripted_tasks=juggling", &["skills.scripted_tasks", "baxter-play"]);
     refuses("skills.scripted_tasks=sawyer-lift", &["another robot"]);
@@ -144,10 +140,10 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
 }
 
 #[test]
-fn a_saved_run_gives_way_to_a_new_learners_defaults_and_to_flat_control() {
+fn a_saved_run_gives_way_to_the_recipes_learner_and_to_flat_control() {
     let desk = Desk::with_run("train.episodes=4");
     desk.json("train train.init_from=run learner.name=ppo train.episodes=0 train.pictures=false --out tuned");
-    assert!(desk.read("tuned/config.toml").contains("\ndiscount = 0.6\n"));
+    assert!(desk.read("tuned/config.toml").contains("\ndecay_episodes = 38400\n"));
     desk.json("train run/config.toml skills.decoder=none policy.variable_nseg=false --out flat");
     assert_eq!(desk.updates("flat")[0]["env_steps"], "120");
     desk.refuses(

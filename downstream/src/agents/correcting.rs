@@ -8,6 +8,7 @@ use zpolicy_sim::Environment;
 use super::{Residual, Wrapper};
 use crate::episode::{Choice, Observation, SubEnv, Transition, stream};
 use crate::execution::Controller;
+use crate::execution::seeing::observe;
 
 pub struct Correcting<'a> {
     pub residual: &'a Residual,
@@ -36,10 +37,10 @@ impl Controller for Corrected<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let Residual { policy, joints, size } = self.residual;
+        let Residual { policy, joints, size, estimator } = self.residual;
         let mut observation = Observation::default();
         self.skill.act(environment, action)?;
-        environment.observe(&mut observation.vector);
+        observation.vector = observe(environment, estimator.as_ref())?;
         observation.vector.extend(action.iter().map(|value| value.clamp(-1.0, 1.0)));
 
         let noise = self

@@ -11,11 +11,13 @@ use zpolicy_skills::{Skills, SkillsConfig, Space};
 
 use super::Residual;
 use crate::episode::SubEnv;
+use crate::execution::seeing::{as_seen, see};
 use crate::execution::{PoseSpace, SkillExecutor};
 use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 
 pub struct Hierarchy {
+    /// What the sensors give, before any frozen encoder.
     pub spec: Spec,
     pub skills: Skills,
     /// `None` under flat control.
@@ -33,13 +35,14 @@ impl Hierarchy {
     /// Builds untrained policies, on the device that holds the skills. Only skills of hand poses ask for the `task`,
     /// whose model their inverse kinematics runs on.
     pub fn new(
-        spec: &Spec,
+        sensed: &Spec,
         task: impl FnOnce() -> Result<Arc<Task>>,
         skills: Skills,
         control: &SkillsConfig,
         config: &PolicyConfig,
         seed: u64,
     ) -> Result<Self> {
+        let spec = &as_seen(sensed, &skills)?;
         let space = match skills.description.space() {
             Space::Joints => Ok(PoseSpace::of_joints(spec)),
             hands => PoseSpace::new(&task()?, hands),
@@ -51,11 +54,16 @@ impl Hierarchy {
         let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
         let prior_columns =
             observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
-        let policy =
-            ZPolicy::new(config, &ObservationSpace::of(spec), skills.latent(), seed, skills.device())?;
+        let policy = ZPolicy::new(
+            config,
+            &ObservationSpace { augmentation: control.augmentation, ..ObservationSpace::of(spec) },
+            skills.latent(),
+            seed,
+            skills.device(),
+        )?;
         Ok(Self {
-            spec: spec.clone(),
-            residual: config.residual.map(|size| Residual::new(spec, size, seed)).transpose()?,
+            spec: sensed.clone(),
+            residual: config.residual.map(|size| Residual::new(spec, &skills, size, seed)).transpose()?,
             explorer: config.map.then(|| Explorer::new(&policy, seed)).transpose()?,
             uses_prior: config.from_prior && skills.has_prior(),
             policy,
@@ -145,7 +153,7 @@ impl Hierarchy {
                 &env.pose,
                 env.episode.segments.is_empty(),
                 &env.episode.last.vector,
-                &env.previous,
+                &env.previous.vector,
             )
         });
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
@@ -191,8 +199,9 @@ impl Hierarchy {
         Ok(self.prior(poses, observations)?.parameters()?.to_vec2()?)
     }
 
-    /// Writes the prior and the true state into each env's present observation, if they are in use.
+    /// Writes a frozen encoder's estimates, the prior and the true state into each env's present observation, if they are in use.
     pub fn complete_observations(&self, envs: &mut [SubEnv]) -> Result<()> {
+        see(&self.skills, envs)?;
         if self.policy.reads_state() {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }

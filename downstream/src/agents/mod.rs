@@ -10,7 +10,6 @@ mod navigating;
 mod play;
 mod policy_agent;
 mod residual;
-mod seeing;
 mod wrapper;
 
 pub use agent::Agent;
@@ -21,5 +20,4 @@ pub use hierarchy::Hierarchy;
 pub use play::PlayAgent;
 pub use policy_agent::PolicyAgent;
 pub use residual::Residual;
-pub use seeing::{as_seen, image_shapes, seen_column};
 pub use wrapper::{Inner, Wrapper};

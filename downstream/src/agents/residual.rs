@@ -4,6 +4,8 @@ use anyhow::Result;
 use candle_core::Device;
 use zpolicy_kernels::Latent;
 use zpolicy_sim::{Actuation, Spec};
+use zpolicy_skills::Skills;
+use zpolicy_skills::vision::Estimator;
 
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 
@@ -14,10 +16,12 @@ pub struct Residual {
     /// The actions that it corrects. A gripper's is a sign, which a small change leaves as it is.
     pub(super) joints: Vec<usize>,
     pub(super) size: f32,
+    /// The skills' frozen encoder, on the CPU too.
+    pub(super) estimator: Option<Estimator>,
 }
 
 impl Residual {
-    pub fn new(spec: &Spec, size: f32, seed: u64) -> Result<Self> {
+    pub fn new(spec: &Spec, skills: &Skills, size: f32, seed: u64) -> Result<Self> {
         let is_corrected = |&index: &usize| spec.actions[index].actuation != Actuation::Gripper;
         let joints: Vec<_> = (0..spec.actions.len()).filter(is_corrected).collect();
         // With no prior to add to, `from_prior` only starts the corrections at zero.
@@ -34,6 +38,7 @@ impl Residual {
             policy: ZPolicy::new(&config, &space, Latent::Continuous(joints.len()), seed, &Device::Cpu)?,
             joints,
             size,
+            estimator: skills.estimator.as_ref().map(Estimator::on_cpu).transpose()?,
         })
     }
 }

@@ -9,6 +9,7 @@ use zpolicy_skills::{
 };
 
 use super::pose_space::{PoseSpace, inputs};
+use super::seeing::observe;
 use super::{Controller, Controllers};
 
 /// Executes skills on a robot. Flat control needs no executor.
@@ -31,6 +32,7 @@ pub struct SkillExecutor {
 }
 
 impl SkillExecutor {
+    /// `spec` is the task's as the skills see it.
     pub fn new(
         skills: &Skills,
         spec: &Spec,
@@ -127,10 +129,12 @@ impl SkillExecutor {
     ) -> Result<Vec<f32>> {
         // An episode's first observation has none before it.
         let previous = if previous.is_empty() { observation } else { previous };
-        let [now, previous] = [observation, previous]
-            .map(|all| Vec::from_iter(self.observed.iter().map(|&column| all[column])));
-        let derived = self.derived.iter().map(|derived| derived.of(&now, &previous));
-        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now.iter().copied()).chain(derived).collect())
+        let now = self.observed.iter().map(|&column| observation[column]);
+        let derived = self.derived.iter().map(|derived| {
+            let column = self.observed[derived.column()];
+            derived.between(observation[column], previous[column])
+        });
+        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now).chain(derived).collect())
     }
 
     /// Returns a controller for each decoded `z`. `references` is as for [`FiniteDifferences::plan`].
@@ -228,10 +232,12 @@ impl Controller for Following<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let mut observation = Vec::new();
-        if !self.executor.observed.is_empty() {
-            environment.observe(&mut observation);
-        }
+        let observation = match &self.executor.closed_loop {
+            Some(skills) if !self.executor.observed.is_empty() => {
+                observe(environment, skills.estimator.as_ref())?
+            }
+            _ => Vec::new(),
+        };
         environment.measure_pose(action);
         self.executor.follow(&mut self.skill, self.reference, &observation, action)
     }

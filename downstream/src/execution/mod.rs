@@ -5,6 +5,7 @@ mod executor;
 mod frame;
 mod hand_driver;
 mod pose_space;
+pub mod seeing;
 mod stepper;
 
 pub use controller::{Controller, Controllers};

@@ -9,7 +9,7 @@ use zpolicy_skills::Skills;
 
 use super::Setup;
 use super::curriculum::Curriculum;
-use crate::agents::{Draws, Hierarchy, PolicyAgent, as_seen};
+use crate::agents::{Draws, Hierarchy, PolicyAgent};
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters, SubEnv};
 use crate::rollout::{Rollouts, method};
@@ -25,8 +25,7 @@ pub struct Actor {
 }
 
 impl Actor {
-    pub(super) fn new(mut setup: Setup, skills: Skills) -> Result<Self> {
-        setup.task = as_seen(&setup.task, &skills)?;
+    pub(super) fn new(setup: Setup, skills: Skills) -> Result<Self> {
         let Setup { task, policy, learner, seed, .. } = &setup;
         let mut rollouts = Rollouts::new(task);
         rollouts.discount = learner.discount_inside(&skills);

@@ -62,7 +62,7 @@ impl Checkpoint {
         Ok(Self {
             header: header.clone(),
             tensors,
-            spec: Some(trainer.task().sensed().clone()),
+            spec: Some(trainer.task().spec().clone()),
             skills_header: skills.header,
         })
     }
