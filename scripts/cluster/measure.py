@@ -1,6 +1,6 @@
 """Prints figures of docs/results.md. `ranks` and `overlap` are timed, so keep the machine quiet.
 
-Usage: python scripts/cluster/measure.py FOLDER ranks RUN | overlap | learners | population
+Usage: PYTHONPATH=scripts python scripts/cluster/measure.py FOLDER ranks RUN | overlap | learners | population
 `ranks` needs the `mpi` feature and a trained lift, and `overlap` needs ZPOLICY_PYTHON with Gymnasium.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from common.learners import tuned
 from runs import PROGRAM, mpirun, tensors
 
 FOLDER = Path(sys.argv[1]).resolve()
@@ -96,9 +97,7 @@ def learners() -> None:
     for name in ("appo", "a3c"):
         runs = [f"{name}-{seed}" for seed in SEEDS]
         trained = [
-            zpolicy(
-                f"train baxter-reach learner.name={name} seed={seed} train.pictures=false --threads=2", run
-            )
+            zpolicy(f"train baxter-reach {tuned(name)} seed={seed} train.pictures=false --threads=2", run)
             for seed, run in zip(SEEDS, runs, strict=True)
         ]
         tested = [zpolicy(f"eval {FOLDER / run} --split=test task.physics=exact", "eval") for run in runs]
@@ -112,7 +111,7 @@ def learners() -> None:
 
 def population() -> None:
     bad = "--mutate learner.learning_rate=1e-5:1e-4:log --mutate learner.kl_weight=0.1:1:log"
-    words = f"population baxter-reach learner.name=ppo train.episodes=3200 --every 320 {bad}"
+    words = f"population baxter-reach {tuned('ppo')} train.episodes=3200 --every 320 {bad}"
     for seed in SEEDS:
         together, apart = (
             zpolicy(f"{words} seed={100 * seed} --replace={share}", f"population-{seed}-{share}")

@@ -53,6 +53,7 @@ for learner in $learners; do
     case $learner in
     # Which episodes reach an asynchronous learner first is a race.
     appo | a3c) compare_norms "learner.name=$learner" ;;
+    iql) compare_tensors learner.name=iql learner.offline_steps=96 train.episodes=8 ;;
     *) compare_tensors "learner.name=$learner" ;;
     esac
 done

@@ -9,7 +9,7 @@ trap 'rm -rf "$work"' EXIT
 
 # speed SIMULATOR WORLDS
 speed() {
-    "$program" train kitchen learner.name=ppo skills.scripted=8 skills.steps=200 skills.prior_steps=50 \
+    "$program" train kitchen recipe=kitchen-ppo skills.scripted=8 skills.steps=200 skills.prior_steps=50 \
         task.horizon=50 "task.simulator=$1" "task.worlds=$2" "train.episodes=$((3 * $2))" eval.episodes=1 \
         train.validation_episodes=1 train.pictures=false train.score_on_exact=false \
         --device "$device" --out "$work/$1-$2" --json >/dev/null

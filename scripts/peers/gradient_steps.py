@@ -16,13 +16,15 @@ from typing import Any
 import jax
 import numpy
 from common.command import Program, header, row
+from common.learners import tuned
 from safetensors.numpy import load_file
 
 from . import jax_steps
 
 PRETRAIN = "skills pretrain builtin:human-lifts skills.prior_steps=0 --force --out skills.safetensors"
-SAC = """train learner.name=sac learner.layer_norm=true policy.width=128 policy.from_prior=true policy.clock=0
+SAC = f"""train {tuned("sac")} learner.layer_norm=true policy.width=128 policy.from_prior=true policy.clock=0
     train.episodes=168 train.pictures=false train.score_on_exact=false --out run"""
+FLOW = "skills.decoder=flow skills.length=12 skills.width=256 skills.layers=3"
 LARGE = 2048
 
 
@@ -113,7 +115,7 @@ def main(program: str, rounds: str = "5") -> None:
             "pretraining, width 512": pretraining(
                 zpolicy, folder, "skills.width=512", jax_steps.autoencoder, 200
             ),
-            "flow matching": pretraining(zpolicy, folder, "skills.decoder=flow", jax_steps.flow, 300),
+            "flow matching": pretraining(zpolicy, folder, FLOW, jax_steps.flow, 300),
             "SAC": soft_actor_critic(zpolicy, folder, 400),
         }
         rates = []

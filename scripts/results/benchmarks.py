@@ -13,12 +13,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from common.learners import tuned
 from trials import ON_TEST, UNTUNED, Trial, Trials, percents, thousands
 
 DOCS = Path(__file__).parents[2] / "docs"
 BENCHMARKS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 # Each trial is scored on `test` under exact physics anyway.
 BRIEFER = "train.score_on_exact=false"
+
+LEARNERS = {name: tuned(name) for name in ("bc", "sac")}
+LEARNERS |= {f"flat_{name}": tuned(name, flat=True) for name in LEARNERS}
 
 
 def listed(scores: Iterable[float | None], benchmark: Any) -> str:
@@ -67,7 +71,8 @@ def measure(trials: Trials, name: str, data: str) -> str:
     metric = benchmark["metric"]
     # A figure's legend takes its names from the folders.
     settings = {
-        f"{name}/{method}/seed": f"{task} {words} {BRIEFER}" for method, words in benchmark["methods"].items()
+        f"{name}/{method}/seed": f"{task} {words.format(**LEARNERS)} {BRIEFER}"
+        for method, words in benchmark["methods"].items()
     }
     seeds = [UNTUNED[:1] if method in benchmark["one_seed"] else UNTUNED for method in benchmark["methods"]]
     found = dict(

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from common.command import header, row
+from common.learners import tuned
 from trials import ON_TEST, Trials, before_and_after, cost, percents, thousands
 
 SECONDS = 120
@@ -20,9 +21,11 @@ BUDGET = f"train.seconds={SECONDS} train.validation_episodes=20 eval.episodes=50
 
 def main() -> None:
     trials = Trials(Path(sys.argv[1]), Path(sys.argv[2]))
-    controls = {"skills": trials.skills("lift"), "flat": "skills.decoder=none"}
+    controls = {"skills": trials.skills("lift"), "flat": ""}
     settings = {
-        f"{learner}-{control}": f"learner.name={learner} {words} {BUDGET} train.validate_every={every}"
+        f"{learner}-{control}": (
+            f"{tuned(learner, control == 'flat')} {words} {BUDGET} train.validate_every={every}"
+        )
         for learner, every in LEARNERS.items()
         for control, words in controls.items()
     }

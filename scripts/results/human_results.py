@@ -58,7 +58,8 @@ def orders() -> None:
 
 
 def reinforce() -> None:
-    table("learner", variants({"reinforce": "learner.name=reinforce policy.variable_nseg=true"}, UNTUNED))
+    words = "recipe=kitchen-ppo learner.name=reinforce learner.critic_learning_rate=0.003"
+    table("learner", variants({"reinforce": f"{words} policy.variable_nseg=true"}, UNTUNED))
 
 
 def lift() -> None:

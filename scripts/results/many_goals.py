@@ -21,8 +21,7 @@ TOLD = {"attention": "", "lstm": "policy.language=lstm", "one-hot": "task.one_ho
 PUSH = "FetchPush-v4"
 PRESET = Path(__file__).parents[2] / "presets/point-maze.toml"
 FREE_CELLS = 46
-PLAIN = "policy.map=false learner.kl_target=standard learner.target_kl=1"
-PLAIN += " learner.discount=0.9 learner.layer_norm=true"
+PLAIN = "policy.map=false policy.width=64 learner.hindsight=0 learner.discount=0.9 learner.replay=50000"
 EXPLORERS = {"plain": PLAIN, "curiosity": f"{PLAIN} learner.curiosity=0.1", "map": ""}
 
 
@@ -48,7 +47,7 @@ def instructions(trials: Trials, data: str) -> None:
 
 def push(trials: Trials) -> None:
     """The peer gets the median of our runs' times, on one core as they do."""
-    own = trials.many({"push": f"gym:{PUSH} learner.hindsight=0.8"}, UNTUNED)["push"]
+    own = trials.many({"push": f"gym:{PUSH} recipe=hindsight"}, UNTUNED)["push"]
     header("learner", "before", "after", "steps", "time")
     row("zpolicy", *before_and_after(own), *cost(own))
     seconds = median(trial.trained["seconds"] for trial in own)
@@ -75,7 +74,9 @@ def maze(trials: Trials) -> None:
             task = {"name": "gym:watched_maze:make", "arguments": [*arguments, f"folder={folder}"]}
             lines = [f"{key} = {json.dumps(value)}" for key, value in task.items()]
             rest = PRESET.read_text().partition("[skills]")[2]
-            folder.with_suffix(".toml").write_text("\n".join(["[task]", *lines, "[skills]", rest]))
+            folder.with_suffix(".toml").write_text(
+                "\n".join(['recipe = "hindsight"', "[task]", *lines, "[skills]", rest])
+            )
         settings[name] = f"{trials.folder}/{name}-SEED-visited.toml {own}"
     header("explorer", "before", "after", "share of the maze", "steps", "time")
     wanted = [(named, UNTUNED[:1] if EXPLORERS[named[0]] else UNTUNED) for named in settings.items()]

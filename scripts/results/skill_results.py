@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from common.command import header, row
+from common.learners import tuned
 from trials import ON_TEST, UNTUNED, Trials, before_and_after, cost, percents, thousands
 
 trials = Trials(Path(sys.argv[1]), Path(sys.argv[2]))
@@ -58,13 +59,13 @@ def tasks() -> None:
 
 
 def transfer() -> None:
-    """The task's own skills and flat control each have PPO's defaults for them."""
+    """The task's own skills and flat control each have PPO's own settings."""
     untrained = "--config transfer skills.steps=0 skills.prior_steps=0"
     kinds = {
         "play and reaching": f"transfer {trials.skills('play', '--config transfer')}",
         "untrained decoder": f"transfer {trials.skills('untrained', untrained)}",
-        "own demonstrations": "learner.name=ppo",
-        "none (flat)": "learner.name=ppo skills.decoder=none",
+        "own demonstrations": tuned("ppo"),
+        "none (flat)": tuned("ppo", flat=True),
     }
     tasks = {"baxter-lift": "", "baxter-peg-in-hole": "train.episodes=4800 learner.decay_episodes=4800"}
     names = {(task, kind): f"{task}-{kind.split()[0]}" for task in tasks for kind in kinds}
@@ -82,7 +83,7 @@ def steps() -> None:
     lift = trials.skills("lift")
     prior = "learner.kl_target=prior"
     runs = {
-        "sac": (f"learner.name=sac {prior}", 480),
+        "sac": (tuned("sac"), 480),
         "reinforce-prior": (prior, 480),
         "reinforce-long": ("learner.kl_target=standard", 5 * 480),
     }
@@ -92,15 +93,13 @@ def steps() -> None:
     }
     header("settings", "before", "after", "steps")
     for name, seeds in trials.many(settings).items():
-        row(f"`{runs[name][0]}`", *before_and_after(seeds), cost(seeds)[0])
+        row(name, *before_and_after(seeds), cost(seeds)[0])
 
 
 def residual() -> None:
     """Trains PPO on a decoder that is too poor for the task, with and without corrections."""
     poor = trials.skills("poor", "task.name=baxter-reach skills.latent=1 skills.prior_steps=0")
-    settings = {
-        size: f"baxter-reach learner.name=ppo {poor} policy.residual={size}" for size in ("none", "1")
-    }
+    settings = {size: f"baxter-reach {tuned('ppo')} {poor} policy.residual={size}" for size in ("none", "1")}
     header("`policy.residual`", "before", "after", "steps")
     for size, seeds in trials.many(settings).items():
         row(size, *before_and_after(seeds), cost(seeds)[0])
