@@ -158,7 +158,9 @@ fn only_skills_of_variable_length_are_discounted_inside_unless_asked() {
         outcomes.iter().any(|skill| skill[1].fract() != 0.0)
     };
     assert!(!rewards("fixed", "") && rewards("asked", "learner.discount_inside=true"));
-    assert!(rewards("varied", "skills.min_length=3 skills.length=8"));
+    for decoder in ["mlp", "flow", "vq"] {
+        assert!(rewards(decoder, &format!("skills.decoder={decoder} skills.min_length=3 skills.length=8")));
+    }
 }
 
 #[test]

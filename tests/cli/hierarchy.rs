@@ -29,7 +29,13 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 fn every_kind_of_skill_resumes_bit_for_bit() {
     let decoders =
         DECODERS.iter().filter(|entry| entry.name != "none").map(|entry| format!("decoder={}", entry.name));
-    let others = ["execute=2", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
+    let others = [
+        "execute=2",
+        "space=hands",
+        "min_length=2",
+        "min_length=2 skills.decoder=flow",
+        "scripted_tasks=baxter-play",
+    ];
     for kind in decoders.chain(others.map(String::from)) {
         let desk = Desk::with_run(&format!(
             "skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"
@@ -131,7 +137,6 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
     refuses("policy.from_prior=true skills.prior_steps=0", &["no prior", "skills.prior_steps"]);
     refuses("skills.decoder=none policy.residual=0.1", &["policy.residual=none"]);
     refuses(&format!("{BRIEF} learner.name=dqn skills.decoder=mlp"), &["skills.decoder=vq"]);
-    refuses("skills.decoder=vq skills.min_length=2", &["skills.min_length=none"]);
     refuses("skills.execute=2 skills.min_length=2", &["skills.execute=auto"]);
     refuses("skills.multiply=5", &["baxter-reach has no demonstrations", "skills.demos"]);
     refuses("skills.scripted_tasks=juggling", &["skills.scripted_tasks", "baxter-play"]);

@@ -28,10 +28,11 @@ fn a_run_from_pixels_resumes_bit_for_bit_with_either_encoder_and_with_attention(
 fn a_frozen_encoder_is_read_inside_skills_and_leaves_no_frame_in_replay() {
     let desk = Desk::new();
     let train = format!("train sawyer-lift-pixels {BRIEF} train.episodes=4");
-    let inside = "skills.decoder=closed-loop skills.condition=observation policy.residual=0.1";
+    let inside = "skills.decoder=closed-loop skills.condition=history policy.residual=0.1";
     desk.json(&format!("{train} {inside} --out inside"));
     desk.json("demos record inside --episodes 2 --keep-failures --out shown.hdf5");
-    let replays = "skills.condition=history learner.name=sac learner.demo_share=0.5 learner.gradient_steps=2";
+    let replays =
+        "skills.condition=observation learner.name=sac learner.demo_share=0.5 learner.gradient_steps=2";
     desk.json(&format!("{train} {replays} --out replays"));
     assert!(!desk.demonstrations("replays", "observations").is_empty());
     let state = desk.state("replays");

@@ -162,18 +162,19 @@ impl SkillExecutor {
         }
         let references = references.chunks_exact_mut(references.len() / z.len());
         let following = |(skill, reference)| Box::new(Following { executor: self, skill, reference }) as _;
-        Ok(self.plans(z, decoded, is_first)?.into_iter().zip(references).map(following).collect())
+        Ok(self.plans(z, decoded)?.into_iter().zip(references).map(following).collect())
     }
 
-    pub fn plans(&self, z: &[&[f32]], decoded: Decoded, is_first: bool) -> Result<Vec<SkillPlan>> {
+    pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
         let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
-        let skill = |(plan, length): (&[f32], _)| SkillPlan {
+        let contexts = decoded.contexts.chunks_exact(decoded.contexts.len() / z.len());
+        let skill = |((plan, context), length): ((&[f32], &[f32]), _)| SkillPlan {
             plan: plan.to_vec(),
             length: self.stride.min(length),
-            steps: 0,
-            is_first,
+            context: context.to_vec(),
+            ..SkillPlan::default()
         };
-        Ok(plans.chunks_exact(plans.len() / z.len()).zip(decoded.lengths).map(skill).collect())
+        Ok(plans.chunks_exact(plans.len() / z.len()).zip(contexts).zip(decoded.lengths).map(skill).collect())
     }
 
     /// Takes a skill's next step. `action` comes in holding the measured pose.
@@ -187,8 +188,11 @@ impl SkillExecutor {
         let Self { link, space, tracker, usual_pose, closed_loop, .. } = self;
         let pose = match closed_loop {
             Some(decoder) => {
-                let context = self.context(action, skill.is_first && skill.steps == 0, observation, &[])?;
-                decoder.next_pose(&skill.plan, &context, skill.steps)?
+                if skill.steps > 0 {
+                    skill.context = self.context(action, false, observation, &skill.previous)?;
+                }
+                skill.previous = observation.to_vec();
+                decoder.next_pose(&skill.plan, &skill.context, skill.steps)?
             }
             None => {
                 skill.plan.chunks(usual_pose.len()).nth(skill.steps).context("the skill has ended")?.to_vec()
@@ -226,8 +230,9 @@ pub struct SkillPlan {
     pub plan: Vec<f32>,
     pub length: usize,
     pub steps: usize,
-    /// Whether it is its episode's first.
-    pub is_first: bool,
+    /// What a closed-loop decoder reads at this step, and the observation of the step before.
+    pub context: Vec<f32>,
+    pub previous: Vec<f32>,
 }
 
 struct Following<'a> {

@@ -72,7 +72,7 @@ impl SkillStepper {
         let is_first = self.reference.is_empty();
         let decoded =
             skills.decode(&row, &self.executor.context(pose, is_first, observation, &self.previous)?)?;
-        self.skill = self.executor.plans(&[z], decoded, is_first)?.remove(0);
+        self.skill = self.executor.plans(&[z], decoded)?.remove(0);
         Ok(())
     }
 

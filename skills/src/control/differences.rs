@@ -215,7 +215,11 @@ mod tests {
         let mut reference = [1.0, 0.0, 0.4];
         let mut actions = Vec::new();
         let differences = FiniteDifferences::new(&link, &tracker, &Device::Cpu).unwrap();
-        let decoded = Decoded { poses: Tensor::new(&[POSES], &Device::Cpu).unwrap(), lengths: vec![3] };
+        let decoded = Decoded {
+            poses: Tensor::new(&[POSES], &Device::Cpu).unwrap(),
+            lengths: vec![3],
+            contexts: Vec::new(),
+        };
         for is_first in [true, false] {
             let motion = &mut differences.plan(&tracker, &decoded, &mut reference, is_first).unwrap()[0];
             while !motion.is_finished() {

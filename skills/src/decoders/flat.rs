@@ -26,7 +26,7 @@ impl SkillModel for Flat {
         false
     }
 
-    fn loss(&self, _: &SegmentBatch, _: &mut Stream) -> Result<Tensor> {
+    fn loss(&self, _: &SegmentBatch, _: &mut Stream) -> Result<(Tensor, Tensor)> {
         bail!("flat control has nothing to pretrain")
     }
 

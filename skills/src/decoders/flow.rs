@@ -145,16 +145,24 @@ impl Flow {
         Segments { poses, context, .. }: &Segments,
         noise: Tensor,
         times: &[f32],
-    ) -> Result<Tensor> {
+    ) -> Result<(Tensor, Tensor)> {
         let guess = self.guess(context)?;
         let weights = (poses - guess.detach())?.matmul(&self.basis)?;
         let seen = (weights.sqr()?.mean_keepdim(0)?.sqrt()? + MIN_DEVIATION)?.log()?;
 
-        let path = (weights.broadcast_div(&self.deviation()?)? - &noise)?;
+        let end = weights.broadcast_div(&self.deviation()?)?;
+        let path = (&end - &noise)?;
         let between =
             (noise + path.broadcast_mul(&Tensor::from_slice(times, (times.len(), 1), poses.device())?)?)?;
         let flow = mean_squared_error(&self.velocity(&between, times, context)?, &path)?;
-        Ok(((flow + mean_squared_error(&guess, poses)?)? + mean_squared_error(&self.log_deviation, &seen)?)?)
+        let loss =
+            ((flow + mean_squared_error(&guess, poses)?)? + mean_squared_error(&self.log_deviation, &seen)?)?;
+        Ok((loss, end))
+    }
+
+    /// Returns the cosines' weights [segments, latent] that make up `offsets`, in their deviations.
+    fn weights(&self, offsets: &Tensor) -> Result<Tensor> {
+        Ok(offsets.matmul(&self.basis)?.broadcast_div(&self.deviation()?)?)
     }
 
     fn euler_change(&self, x: &Tensor, step: usize, context: &Tensor) -> Result<Tensor> {
@@ -176,17 +184,20 @@ impl SkillModel for Flow {
         true
     }
 
-    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {
+    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<(Tensor, Tensor)> {
         let Segments { poses, lengths, .. } = &batch.segments;
         let noise = stream.noise((lengths.len(), self.latent), poses.device())?;
         self.loss_at(&batch.segments, noise, &Vec::from_iter(lengths.iter().map(|_| stream.uniform())))
     }
 
+    /// Where the flow ends. A short segment holds its last pose, which shows there far more plainly than in the noise.
+    fn summary(&self, _: &Tensor, poses: &Tensor, context: &Tensor) -> Result<Tensor> {
+        self.weights(&(poses - self.guess(context)?.detach())?)
+    }
+
     /// Runs the flow backwards.
     fn encode(&self, Segments { poses, context, .. }: &Segments) -> Result<Distribution> {
-        let mut x = (poses - self.guess(context)?.detach())?
-            .matmul(&self.basis)?
-            .broadcast_div(&self.deviation()?)?;
+        let mut x = self.weights(&(poses - self.guess(context)?.detach())?)?;
         for step in (0..self.steps).rev() {
             let after = x.clone();
             for _ in 0..INVERSE_ROUNDS.max(ALL_INVERSE_ROUNDS / self.steps) {
@@ -199,8 +210,7 @@ impl SkillModel for Flow {
 
     fn caveat(&self, segments: &Segments) -> Result<Option<String>> {
         let missed = (self.decode(&self.encode(segments)?.mode()?, &segments.context)? - &segments.poses)?;
-        let weights = missed.matmul(&self.basis)?.broadcast_div(&self.deviation()?)?;
-        let error = weights.sqr()?.mean_all()?.to_scalar::<f32>()?.sqrt();
+        let error = self.weights(&missed)?.sqr()?.mean_all()?.to_scalar::<f32>()?.sqrt();
         Ok((error.is_nan() || error > MAX_INVERSE_ERROR).then(|| {
             format!(
                 "the flow's inverse does not converge, and misses by {error:.2} deviations. A z then does not stand \
@@ -234,7 +244,7 @@ mod tests {
         let noise = given.get("noise");
         given.check_loss(
             &parameters,
-            &flow.loss_at(&segments, noise.clone(), &to_host(&given.get("times"))?)?,
+            &flow.loss_at(&segments, noise.clone(), &to_host(&given.get("times"))?)?.0,
         )?;
         let poses = flow.decode(&noise, &segments.context)?;
         given.check("decoded", &poses, 1e-4)?;

@@ -8,7 +8,7 @@ use candle_core::Tensor;
 use candle_nn::{Init, Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::{Activation, mean_squared_error, softmax};
+use zpolicy_kernels::fused::{Activation, mean_squared_error, one_hot_max, softmax};
 use zpolicy_kernels::{Distribution, Latent, Linear, Mlp, Network, Stream};
 
 use super::DecoderEntry;
@@ -100,9 +100,10 @@ impl SkillModel for Vq {
     }
 
     /// `skills.kl_weight` weighs all the terms beside the error of the poses.
-    fn loss(&self, batch: &SegmentBatch, _: &mut Stream) -> Result<Tensor> {
+    fn loss(&self, batch: &SegmentBatch, _: &mut Stream) -> Result<(Tensor, Tensor)> {
         let (encoding, logits) = self.embed(&batch.segments)?;
-        let nearest = Distribution::Categorical(logits.clone()).mode()?.matmul(&unit(&self.codebook)?)?;
+        let codes = one_hot_max(&logits)?;
+        let nearest = codes.matmul(&unit(&self.codebook)?)?;
         let straight_through = (&encoding + (&nearest - &encoding)?.detach())?;
         let decoded = self.decode_vectors(&straight_through, &batch.segments.context)?;
 
@@ -111,7 +112,7 @@ impl SkillModel for Vq {
         let usage = softmax(&logits)?.mean(0)?;
         let unevenness = (usage.affine(self.codes as f64, 1e-8)?.log()? * usage)?.sum_all()?;
         let others = (((codebook + commitment)? + unevenness)? * batch.kl_weight)?;
-        Ok((mean_squared_error(&decoded, &batch.segments.poses)? + others)?)
+        Ok(((mean_squared_error(&decoded, &batch.segments.poses)? + others)?, codes))
     }
 
     fn encode(&self, segments: &Segments) -> Result<Distribution> {
@@ -140,7 +141,7 @@ mod tests {
             found_count: 0,
             kl_weight: 0.3,
         };
-        given.check_loss(&parameters, &vq.loss(&batch, &mut Stream::new(0, "unused", 0))?)?;
+        given.check_loss(&parameters, &vq.loss(&batch, &mut Stream::new(0, "unused", 0))?.0)?;
         let codes = vq.encode(&batch.segments)?.mode()?;
         given.check("codes", &codes, 0.0)?;
         given.check("decoded", &vq.decode(&codes, &batch.segments.context)?, 1e-4)

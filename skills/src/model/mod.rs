@@ -10,8 +10,6 @@ mod segments;
 mod stop;
 mod vae;
 
-use std::ops::Range;
-
 use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::{Distribution, Latent, Stream};
@@ -19,20 +17,9 @@ use zpolicy_kernels::{Distribution, Latent, Stream};
 pub use architecture::{Architecture, FLAT, Imported, Nonlinearity};
 pub use encoder::Encoder;
 pub use history::{Derived, derived_from};
-pub use segments::{Contexts, Poses, Segments, at_every_step, pose_at_every_step};
+pub use segments::{Contexts, Poses, SegmentBatch, Segments, at_every_step, pose_at_every_step};
 pub use stop::StopHead;
 pub use vae::{Decoder, Vae};
-
-/// What one step of pretraining learns from.
-pub struct SegmentBatch<'a> {
-    pub segments: Segments,
-    /// The segments are these rows of `poses`.
-    pub spans: &'a [Range<usize>],
-    pub poses: &'a Poses<'a>,
-    /// Only the first `found_count` segments end at an inferred skill boundary.
-    pub found_count: usize,
-    pub kl_weight: f64,
-}
 
 pub trait SkillModel: Send + Sync {
     fn latent(&self) -> Latent;
@@ -45,8 +32,13 @@ pub trait SkillModel: Send + Sync {
         false
     }
 
-    /// Returns the scalar that pretraining lowers.
-    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor>;
+    /// Whether its loss is an evidence lower bound, by which cuts of a demonstration can be compared.
+    fn is_variational(&self) -> bool {
+        false
+    }
+
+    /// Returns the scalar that pretraining lowers, and each segment's [summary](Self::summary).
+    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<(Tensor, Tensor)>;
 
     /// Returns the posterior over each segment's z.
     fn encode(&self, segments: &Segments) -> Result<Distribution>;
@@ -59,9 +51,9 @@ pub trait SkillModel: Send + Sync {
         Ok(None)
     }
 
-    /// Skills of variable length have one.
-    fn stop_head(&self) -> Option<&StopHead> {
-        None
+    /// Returns the [segments, latent] from which a [`StopHead`] tells the length of the `poses` that `z` decodes to.
+    fn summary(&self, z: &Tensor, _poses: &Tensor, _context: &Tensor) -> Result<Tensor> {
+        Ok(z.clone())
     }
 
     fn feedback(&self) -> Option<&dyn Feedback> {

@@ -29,6 +29,17 @@ pub struct Segments {
     pub columns: usize,
 }
 
+/// What one step of pretraining learns from.
+pub struct SegmentBatch<'a> {
+    pub segments: Segments,
+    /// The segments are these rows of `poses`.
+    pub spans: &'a [Range<usize>],
+    pub poses: &'a Poses<'a>,
+    /// Only the first `found_count` segments end at an inferred skill boundary.
+    pub found_count: usize,
+    pub kl_weight: f64,
+}
+
 impl Poses<'_> {
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.columns..][..self.columns]

@@ -1,4 +1,4 @@
-//! The decoder's own probability of stopping after each pose, for skills of variable length.
+//! The probability of stopping after each pose, which gives any decoder's skills a variable length.
 
 use anyhow::Result;
 use candle_core::Tensor;
@@ -6,7 +6,7 @@ use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, stop_head};
 use zpolicy_kernels::{Linear, LinearInit, Mlp, to_host};
 
-use super::Architecture;
+use super::{Architecture, SegmentBatch};
 
 pub struct StopHead {
     network: Mlp,
@@ -16,52 +16,47 @@ pub struct StopHead {
 }
 
 impl StopHead {
-    /// Returns `None` for skills of one length.
-    pub fn new(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Option<Self>> {
-        let &Architecture { length: longest, latent, width, min_length: Some(shortest), .. } = architecture
-        else {
+    /// It reads `inputs` numbers: a segment's summary, and its context. Skills of one length have none.
+    pub fn new(architecture: &Architecture, inputs: usize, vb: VarBuilder) -> Result<Option<Self>> {
+        let &Architecture { length: longest, width, min_length: Some(shortest), .. } = architecture else {
             return Ok(None);
         };
-        Ok(Some(Self {
-            network: Mlp::new(
-                latent + architecture.context(columns),
-                &[width],
-                Activation::Relu,
-                vb.pp("trunk"),
-            )?
-            .then(Linear::with_init(
-                width,
-                2 * longest,
-                LinearInit::gain(0.1),
-                vb.pp("output"),
-            )?),
-            shortest,
-            longest,
-        }))
+        let trunk = Mlp::new(inputs, &[width], Activation::Relu, vb.pp("trunk"))?;
+        let output = Linear::with_init(width, 2 * longest, LinearInit::gain(0.1), vb.pp("output"))?;
+        Ok(Some(Self { network: trunk.then(output), shortest, longest }))
+    }
+
+    /// Returns the negative log-likelihood of the lengths that were found, weighted as the KL divergence is.
+    pub fn loss(&self, summary: &Tensor, batch: &SegmentBatch) -> Result<Tensor> {
+        let lengths = &batch.segments.lengths;
+        let is_found = (0..lengths.len()).map(|index| f32::from(index < batch.found_count));
+        let ends = self.log_probability(summary, &batch.segments.context, lengths)?;
+        let found = (ends * Tensor::from_iter(is_found, summary.device())?)?;
+        Ok((found.mean_all()? * (-batch.kl_weight / summary.dim(1)? as f64))?)
     }
 
     /// [segments × longest, 2]
-    fn logits(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
-        Ok(self.network.forward(&Tensor::cat(&[z, context], 1)?)?.reshape(((), 2))?)
+    fn logits(&self, summary: &Tensor, context: &Tensor) -> Result<Tensor> {
+        Ok(self.network.forward(&Tensor::cat(&[summary, context], 1)?)?.reshape(((), 2))?)
     }
 
-    /// log p(length | z), as [segments].
-    pub fn log_probability(&self, z: &Tensor, context: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+    /// log p(length | summary), as [segments].
+    pub fn log_probability(&self, summary: &Tensor, context: &Tensor, lengths: &[usize]) -> Result<Tensor> {
         let per_step = |value: &dyn Fn(usize, usize) -> f32| {
             let cells =
                 lengths.iter().flat_map(|&length| (1..=self.longest).map(move |step| value(step, length)));
-            Tensor::from_iter(cells, z.device())
+            Tensor::from_iter(cells, summary.device())
         };
         let replayed = per_step(&|step, length| if step == length { -1.0 } else { 2.0 })?;
         let is_free = per_step(&|step, length| {
             f32::from(step >= self.shortest && step <= length.min(self.longest - 1))
         })?;
-        let choices = stop_head(&self.logits(z, context)?, &replayed)?.log_probability;
+        let choices = stop_head(&self.logits(summary, context)?, &replayed)?.log_probability;
         Ok((choices * is_free)?.reshape(((), self.longest))?.sum(1)?)
     }
 
     /// For each segment, the first step by which it has more likely stopped than not.
-    pub fn lengths(&self, z: &Tensor, context: &Tensor) -> Result<Vec<usize>> {
+    pub fn lengths(&self, summary: &Tensor, context: &Tensor) -> Result<Vec<usize>> {
         let length = |logits: &[f32]| {
             let mut going_on = 1.0;
             let has_stopped = |&step: &usize| {
@@ -70,6 +65,6 @@ impl StopHead {
             };
             (self.shortest..self.longest).find(has_stopped).unwrap_or(self.longest)
         };
-        Ok(to_host(&self.logits(z, context)?)?.chunks(2 * self.longest).map(length).collect())
+        Ok(to_host(&self.logits(summary, context)?)?.chunks(2 * self.longest).map(length).collect())
     }
 }

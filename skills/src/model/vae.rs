@@ -7,7 +7,7 @@ use zpolicy_kernels::fused::mean_squared_error;
 use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Stream};
 
 use super::encoder::Encoder;
-use super::{Architecture, Feedback, SegmentBatch, Segments, SkillModel, StopHead, pose_at_every_step};
+use super::{Architecture, Feedback, SegmentBatch, Segments, SkillModel, pose_at_every_step};
 
 /// Starting with little noise lets the decoder learn to read z before the KL silences it.
 const QUIET: LinearInit = LinearInit { gain: 1.0, bias: -3.0 };
@@ -30,7 +30,7 @@ pub struct Vae {
     /// An imported decoder comes with none.
     encoder: Option<(Encoder, DistributionHead)>,
     decoder: Box<dyn Decoder>,
-    stop: Option<StopHead>,
+    is_variable: bool,
     latent: usize,
     reads_context: bool,
 }
@@ -57,7 +57,7 @@ impl Vae {
         Ok(Box::new(Self {
             encoder: architecture.imported.is_none().then(encoder).transpose()?,
             decoder: Box::new(decoder),
-            stop: StopHead::new(architecture, columns, vb.pp("stop"))?,
+            is_variable: architecture.min_length.is_some(),
             latent,
             reads_context,
         }))
@@ -89,22 +89,24 @@ impl SkillModel for Vae {
         self.reads_context
     }
 
+    fn is_variational(&self) -> bool {
+        true
+    }
+
     /// The negative evidence lower bound, scaled so that its first term is a mean squared error.
-    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {
-        let segments @ Segments { poses, context, lengths, columns } = &batch.segments;
+    fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<(Tensor, Tensor)> {
+        let segments @ Segments { poses, lengths, columns, .. } = &batch.segments;
         let posterior =
             self.encode(segments)?.sample(&stream.noise((lengths.len(), self.latent), poses.device())?)?;
         let decoded = self.decoder.forward_in_training(&posterior.z, batch, stream)?;
-        let mut error = mean_squared_error(&decoded, poses)?;
-        let mut nats = posterior.kl.mean_all()?;
-        if let Some(stop) = &self.stop {
+        let error = if self.is_variable {
             let used = segments.steps_used(*columns)?;
-            error = mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?;
-            let ends = stop.log_probability(&posterior.z, context, lengths)?;
-            let is_found = (0..lengths.len()).map(|index| f32::from(index < batch.found_count));
-            nats = (nats - (ends * Tensor::from_iter(is_found, poses.device())?)?.mean_all()?)?;
-        }
-        Ok((error + (nats * (batch.kl_weight / self.latent as f64))?)?)
+            mean_squared_error(&(decoded * &used)?, &(poses * &used)?)?
+        } else {
+            mean_squared_error(&decoded, poses)?
+        };
+        let kl = (posterior.kl.mean_all()? * (batch.kl_weight / self.latent as f64))?;
+        Ok(((error + kl)?, posterior.z))
     }
 
     fn encode(&self, segments: &Segments) -> Result<Distribution> {
@@ -117,10 +119,6 @@ impl SkillModel for Vae {
 
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
         self.decoder.forward(z, context)
-    }
-
-    fn stop_head(&self) -> Option<&StopHead> {
-        self.stop.as_ref()
     }
 
     fn feedback(&self) -> Option<&dyn Feedback> {

@@ -35,7 +35,7 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
         })
     };
     // A component for each code would hold far more than the choice of one code does.
-    let is_comparable = matches!(skills.model.latent(), Latent::Continuous(_));
+    let is_comparable = matches!(skills.coder.model.latent(), Latent::Continuous(_));
     let pca = (is_comparable && (1..=PCA_SIZE).contains(&(length * moving.len()))).then(|| {
         let spread: Vec<_> =
             corpus.starts.iter().copied().step_by(corpus.starts.len().div_ceil(PCA_SEGMENTS)).collect();
@@ -51,8 +51,8 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
         for starts in starts.chunks(SEGMENTS_AT_ONCE) {
             let spans: Vec<_> = starts.iter().map(|&start| start..start + length).collect();
             let segments = corpus.poses.cut(&spans, length, skills.device())?;
-            let z = skills.model.encode(&segments)?.mode()?;
-            let errors = to_host(&(skills.model.decode(&z, &segments.context)? - segments.poses)?)?;
+            let z = skills.coder.model.encode(&segments)?.mode()?;
+            let errors = to_host(&(skills.coder.model.decode(&z, &segments.context)? - segments.poses)?)?;
             for (cell, error) in errors.into_iter().enumerate() {
                 squares[cell % width] += f64::from(error * corpus.scale[cell % width]).powi(2);
             }

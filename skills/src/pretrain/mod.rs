@@ -77,7 +77,9 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
             settings: config.own.only(entry.settings),
             derived,
             ignores_pose,
-            execute: config.execute.or(entry.executes_half.then_some(length.div_ceil(2))),
+            execute: config
+                .execute
+                .or((entry.executes_half && min_length.is_none()).then_some(length.div_ceil(2))),
             ..Architecture::new(&config.decoder, length, latent, width, layers)
         },
         observation_mean,
@@ -103,35 +105,28 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let has_history = !description.architecture.derived.is_empty();
     let jitter = config.jitter.unwrap_or_else(|| jitter::suited(&corpus, has_history));
     let mut skills = Skills::new(description, seed, device)?;
-    ensure!(
-        min_length.is_none() || skills.model.stop_head().is_some(),
-        "{} skills have one length. Set skills.min_length=none, or skills.decoder=mlp",
-        entry.name
-    );
-    ensure!(
-        skills.description.architecture.derived.is_empty() || skills.model.feedback().is_none(),
-        "a closed-loop decoder reads only the present. Set skills.condition=observation"
-    );
     let steps = config.steps_for(sources);
     let mut spans = Spans::new(&corpus, config, steps, seed);
     let data = sha256(&serde_json::to_vec(&skills.description)?);
     let stage = Stage { name: "pretraining", data, steps, learning_rate: config.learning_rate };
     descend(&stage, &skills.parameters, &mut spans, supervisor, |step, spans| {
-        let (drawn, found) = spans.draw(&skills, step)?;
+        let (drawn, found_count) = spans.draw(&skills, step)?;
         let stream = &mut spans.stream;
-        let mut segments = corpus.poses.cut(&drawn, length, device)?;
-        if jitter > 0.0 {
-            let noise = stream.noise(segments.context.shape(), device)?;
-            segments.context = (&segments.context + (noise * f64::from(jitter))?)?;
-        }
+        let segments = corpus.poses.cut(&drawn, length, device)?;
         let kl_weight = skills.description.kl_weight;
-        skills.model.loss(
-            &SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found_count: found, kl_weight },
-            stream,
-        )
+        let mut batch =
+            SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found_count, kl_weight };
+        // A cutter only ever reads demonstrations, so it needs no jitter.
+        let cutting = skills.cutter.as_ref().map(|cutter| cutter.loss(&batch, stream)).transpose()?;
+        if jitter > 0.0 {
+            let noise = stream.noise(batch.segments.context.shape(), device)?;
+            batch.segments.context = (&batch.segments.context + (noise * f64::from(jitter))?)?;
+        }
+        let loss = skills.coder.loss(&batch, stream)?;
+        Ok(cutting.iter().try_fold(loss, |loss, cutting| loss + cutting)?)
     })?;
     errors::measure(&mut skills, &corpus)?;
-    if config.prior_steps > 0 && !skills.model.has_standard_prior() {
+    if config.prior_steps > 0 && !skills.coder.model.has_standard_prior() {
         prior::train(&mut skills, &corpus, job, &spans.found(), supervisor)?;
     }
     keep_held_out(&mut skills, &corpus);
@@ -143,7 +138,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let sample = Vec::from_iter(
         observations::evenly(&corpus.starts).take(config.batch).map(|start| start..start + length),
     );
-    let caveat = skills.model.caveat(&corpus.poses.cut(&sample, length, device)?)?;
+    let caveat = skills.coder.model.caveat(&corpus.poses.cut(&sample, length, device)?)?;
     Ok((skills, (corpus.too_short > 0).then_some(short).into_iter().chain(caveat).collect()))
 }
 

@@ -38,12 +38,12 @@ pub fn train(
     };
     let prior = Prior::new(&skills.description, &description, skills.latent(), job.seed, job.device)?;
     let posterior = |spans: &[Range<usize>]| -> Result<Distribution> {
-        Ok(skills.model.encode(&corpus.poses.cut(spans, length, job.device)?)?.detach())
+        Ok(skills.coder.model.encode(&corpus.poses.cut(spans, length, job.device)?)?.detach())
     };
     // Where skills are plain actions, the pose is the last action. A prior that could read it would
     // learn to repeat it and overlook the observation, so it is shown another segment's.
-    let could_copy =
-        !skills.model.reads_context() && corpus.columns.iter().all(|column| column.role == Role::Action);
+    let could_copy = !skills.coder.model.reads_context()
+        && corpus.columns.iter().all(|column| column.role == Role::Action);
     let inputs = |spans: &[Range<usize>], is_blind: fn(usize) -> bool| {
         let mut inputs = Vec::new();
         for (index, span) in spans.iter().enumerate() {

@@ -1,4 +1,5 @@
 use std::f32::consts::PI;
+use std::ops::Range;
 
 use ndarray::Array2;
 use zpolicy_kernels::to_host;
@@ -31,16 +32,13 @@ fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skill
 #[test]
 fn every_decoder_learns_with_every_weight_and_survives_its_file() {
     let decoders = crate::DECODERS.iter().map(|entry| entry.name).filter(|&name| name != crate::model::FLAT);
-    for (decoder, min_length) in decoders
-        .map(|decoder| (decoder, None))
-        .chain(["mlp", "lstm", "closed-loop", "dmp"].map(|decoder| (decoder, Some(5))))
-    {
+    for (decoder, min_length) in decoders.flat_map(|decoder| [(decoder, None), (decoder, Some(5))]) {
         let [before, after] = [0, 500].map(|steps| {
             pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1)
         });
         // Even an untrained flow undoes its own encoding, so it is judged by what it does at zero noise.
         let error = |skills: &Skills| {
-            if !skills.model.has_standard_prior() {
+            if !skills.coder.model.has_standard_prior() {
                 return skills.description.sources[0].moving_error.unwrap();
             }
             let shown = &skills.held_out()[0];
@@ -201,6 +199,80 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
             "seed {seed}: F1 and the stop's error in steps are {before:.2?} before, and {after:.2?} after"
         );
         assert!(before.0 < 0.6 && after.0 >= 0.8 && after.1 < 1.5);
+    }
+}
+
+/// Episodes of straight strokes. The shoulder rises for 5 rows or falls for 9, and the elbow turns back each time.
+/// Also returns the strokes' rows, counted through all the episodes.
+fn zigzags(episodes: usize, stream: &mut Stream) -> (Demonstrations, Vec<Range<usize>>) {
+    let mut source = swings(episodes, 0);
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    for episode in &mut source.episodes {
+        let mut pose = stream.normals(2);
+        let mut values = Vec::new();
+        for elbow in [0.1, -0.1].repeat(4) {
+            let (rows, shoulder) = [(5, 0.1), (9, -0.05)][stream.below(2)];
+            let start = spans.last().map_or(0, |span| span.end);
+            spans.push(start..start + rows);
+            for _ in 0..rows {
+                pose = vec![pose[0] + shoulder, pose[1] + elbow];
+                values.extend(&pose);
+            }
+        }
+        episode.values = Array2::from_shape_vec((values.len() / 2, 2), values).unwrap();
+        episode.times = (0..episode.values.nrows()).map(|row| row as f64 / 10.0).collect();
+    }
+    (source, spans)
+}
+
+/// Returns how far the cuts' ends are from the strokes' in a new episode, and the stop's lengths from theirs, as means
+/// in rows.
+fn judge_zigzags(skills: &Skills, stream: &mut Stream) -> (f32, f32) {
+    let (source, strokes) = zigzags(1, stream);
+    let episode = &source.episodes[0];
+    let shown = skills.description.reader(&source).unwrap().read(episode, 0..episode.rows());
+    let cuts = skills.cut(&shown, 0, 1).unwrap();
+    let missed = |stroke: &Range<usize>| cuts.iter().map(|cut| cut.end.abs_diff(stroke.end)).min().unwrap();
+    let before: Vec<_> =
+        strokes.iter().flat_map(|span| &shown.before[2 * span.start..][..2]).copied().collect();
+    let lengths = skills.decode(&skills.encode_spans(&shown, &strokes).unwrap(), &before).unwrap().lengths;
+    let slips = strokes.iter().zip(lengths).map(|(stroke, length)| stroke.len().abs_diff(length));
+    let count = strokes.len() as f32;
+    (strokes.iter().map(missed).sum::<usize>() as f32 / count, slips.sum::<usize>() as f32 / count)
+}
+
+#[test]
+fn every_decoder_learns_to_stop_where_given_strokes_end() {
+    for entry in crate::DECODERS.iter().filter(|entry| entry.name != crate::model::FLAT) {
+        let stream = &mut Stream::new(2, "zigzags", 0);
+        let (source, strokes) = zigzags(20, stream);
+        let config = SkillsConfig { min_length: Some(3), ..small(entry.name, 0) };
+        let skills = pretrained(source.clone(), &config, 0);
+        let sources = [source];
+        let poses = &Corpus::new(&sources, &config, 0).unwrap().poses;
+        let stage = Stage { name: "test", data: String::new(), steps: 300, learning_rate: 0.01 };
+        descend(&stage, &skills.parameters, stream, &mut (), |_, stream| {
+            let spans = &Vec::from_iter((0..32).map(|_| strokes[stream.below(strokes.len())].clone()));
+            let segments = poses.cut(spans, config.length, &Device::Cpu)?;
+            skills
+                .coder
+                .loss(&SegmentBatch { segments, spans, poses, found_count: 32, kl_weight: 0.003 }, stream)
+        })
+        .unwrap();
+        let (_, slip) = judge_zigzags(&skills, stream);
+        assert!(slip < 0.3, "{}: {slip}", entry.name);
+    }
+}
+
+#[test]
+fn a_decoder_that_is_not_variational_finds_strokes_through_its_cutter() {
+    for decoder in ["flow", "vq"] {
+        let stream = &mut Stream::new(2, "zigzags", 0);
+        let config = SkillsConfig { min_length: Some(3), prior_steps: 0, ..small(decoder, 800) };
+        let trained = pretrained(zigzags(20, stream).0, &config, 2);
+        let skills = Skills::from_file(&trained.to_file().unwrap(), &Device::Cpu).unwrap();
+        let (miss, slip) = judge_zigzags(&skills, stream);
+        assert!(miss < 0.5 && slip < 0.5, "{decoder}: {miss} and {slip}");
     }
 }
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use zpolicy_kernels::{Stream, to_host};
 
+use super::coder::Coder;
 use crate::Skills;
 use crate::model::Poses;
 
@@ -27,15 +28,15 @@ pub struct Lattice {
 impl Lattice {
     /// `rows` must be at least as long as the shortest skill.
     pub fn new(skills: &Skills, poses: &Poses, rows: Range<usize>) -> Result<Self> {
-        let model = &skills.model;
+        let Coder { model, stop } = skills.cutter.as_ref().unwrap_or(&skills.coder);
         let architecture = &skills.description.architecture;
         let (stop, shortest) =
-            model.stop_head().zip(architecture.min_length).context("the skills have one length")?;
+            stop.as_ref().zip(architecture.min_length).context("the skills have one length")?;
         let longest = architecture.length;
         let size = architecture.length * poses.columns;
         // The training loss is the bound for Gaussian noise of half this variance.
         let twice_variance =
-            size as f64 * skills.description.kl_weight.max(MIN_KL_WEIGHT) / architecture.latent as f64;
+            size as f64 * skills.description.kl_weight.max(MIN_KL_WEIGHT) / model.latent().size() as f64;
         let spans =
             rows.clone().flat_map(|start| (shortest..=longest).map(move |length| start..start + length));
         let spans: Vec<_> = spans.filter(|span| span.end <= rows.end).collect();

@@ -16,6 +16,8 @@ pub struct Decoded {
     pub poses: Tensor,
     /// How many of each segment's poses to perform.
     pub lengths: Vec<usize>,
+    /// [segments × context]: what each was decoded from, beside its z.
+    pub contexts: Vec<f32>,
 }
 
 /// A stretch of a demonstration, cut into skills, encoded and decoded again.
@@ -86,17 +88,17 @@ impl Skills {
         let z = z.detach();
         let segments = z.dim(0)?;
         let length = self.description.architecture.length;
-        let before =
+        let context =
             Tensor::from_vec(self.description.normalised_contexts(before), (segments, ()), self.device())?;
-        let normalised = self.model.decode(&z, &before)?.detach();
+        let normalised = self.coder.model.decode(&z, &context)?.detach();
         let poses = normalised
             .broadcast_mul(&self.normalisation.get(1)?)?
             .broadcast_add(&self.normalisation.get(0)?)?;
-        let lengths = match self.model.stop_head() {
-            Some(stop) => stop.lengths(&z, &before)?,
+        let lengths = match &self.coder.stop {
+            Some(stop) => stop.lengths(&self.coder.model.summary(&z, &normalised, &context)?, &context)?,
             None => vec![length; segments],
         };
-        Ok(Decoded { poses: poses.reshape((segments, length, ()))?, lengths })
+        Ok(Decoded { poses: poses.reshape((segments, length, ()))?, lengths, contexts: before.to_vec() })
     }
 
     /// The mean z [segments, latent] of `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
@@ -113,7 +115,7 @@ impl Skills {
     pub fn encode_spans(&self, stretch: &Stretch, spans: &[Range<usize>]) -> Result<Tensor> {
         let segments =
             self.normalised(stretch).cut(spans, self.description.architecture.length, self.device())?;
-        Ok(self.model.encode(&segments)?.mode()?.detach())
+        Ok(self.coder.model.encode(&segments)?.mode()?.detach())
     }
 
     /// The skills that a stretch is made of, from `first` on. Those of one length begin every
@@ -183,7 +185,7 @@ impl Skills {
     /// The prior at each of `poses` [rows × columns]. `observations`, if given, holds the prior's
     /// own columns for each row.
     pub fn prior(&self, poses: &[f32], observations: Option<&[f32]>) -> Result<Distribution> {
-        if self.model.has_standard_prior() {
+        if self.coder.model.has_standard_prior() {
             let mean = Tensor::zeros(
                 (poses.len() / self.description.columns.len(), self.latent().size()),
                 DType::F32,
@@ -213,13 +215,13 @@ impl Skills {
 
     /// For a closed-loop decoder, returns a copy on the CPU that physics threads can ask at every step.
     pub fn closed_loop(&self) -> Result<Option<Self>> {
-        self.model.feedback().map(|_| Self::from_file(&self.to_file()?, &Device::Cpu)).transpose()
+        self.coder.model.feedback().map(|_| Self::from_file(&self.to_file()?, &Device::Cpu)).transpose()
     }
 
     /// Returns the pose to go to at `step` of the skill `z`, from the present `context`.
     pub fn next_pose(&self, z: &[f32], context: &[f32], step: usize) -> Result<Vec<f32>> {
         let row = |values: &[f32]| Tensor::from_slice(values, (1, values.len()), self.device());
-        let decoder = self.model.feedback().context("these skills are open-loop")?;
+        let decoder = self.coder.model.feedback().context("these skills are open-loop")?;
         let next =
             decoder.next_pose(&row(z)?, &row(&self.description.normalised_contexts(context))?, step)?;
         Ok(self.description.denormalised(&to_host(&next)?))

@@ -1,6 +1,7 @@
 //! Pretrained skills, and the file that holds them.
 
 mod boundaries;
+mod coder;
 mod coding;
 mod prior;
 mod stretch;
@@ -17,9 +18,10 @@ pub use coding::{Decoded, Reconstruction};
 pub use prior::{Prior, PriorDescription};
 pub use stretch::{Stretch, StretchReader};
 
-use crate::decoders::find_decoder;
+use coder::Coder;
+
 use crate::demos::{Adapter, Column, Demonstrations, Role};
-use crate::model::{Architecture, FLAT, SkillModel};
+use crate::model::{Architecture, FLAT};
 use crate::vision::{Estimator, EstimatorDescription};
 use crate::{Condition, FrozenEncoder, SkillsConfig, Space};
 
@@ -27,6 +29,7 @@ use crate::{Condition, FrozenEncoder, SkillsConfig, Space};
 pub const SKILLS_FORMAT: Format = Format { name: "skill", version: 4 };
 const KEPT: &str = "held_out";
 const KEPT_CONTEXTS: &str = "held_out_before";
+const CUTTER_LATENT: usize = 8;
 
 /// All of a skill file but its tensors.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,7 +94,10 @@ pub struct Source {
 
 pub struct Skills {
     pub description: Description,
-    pub(crate) model: Box<dyn SkillModel>,
+    pub(crate) coder: Coder,
+    /// A model that is not variational cannot compare cuts. This VAE learns beside it, and finds its skills of
+    /// variable length.
+    pub(crate) cutter: Option<Coder>,
     pub(crate) parameters: Parameters,
     pub(crate) prior: Option<Prior>,
     pub estimator: Option<Estimator>,
@@ -165,14 +171,17 @@ impl Skills {
         );
         let normalisation =
             Tensor::new(vec![mean.repeat(architecture.length), scale.repeat(architecture.length)], device)?;
-        let build = find_decoder(&architecture.decoder)?.build;
-        let (parameters, model) =
-            Parameters::build(seed, device, |vb| build(architecture, columns.len(), vb))?;
-        let prior = prior
-            .as_ref()
-            .map(|own| Prior::new(&description, own, model.latent(), seed, device))
-            .transpose()?;
-        description.architecture.latent = model.latent().size();
+        let (parameters, (coder, cutter)) = Parameters::build(seed, device, |vb| {
+            let coder = Coder::new(architecture, columns.len(), vb.clone())?;
+            let vae = Architecture { decoder: "mlp".into(), latent: CUTTER_LATENT, ..architecture.clone() };
+            let needs_cutter = coder.stop.is_some() && !coder.model.is_variational();
+            let cutter = needs_cutter.then(|| Coder::new(&vae, columns.len(), vb.pp("cutter")));
+            Ok((coder, cutter.transpose()?))
+        })?;
+        let latent = coder.model.latent();
+        let prior =
+            prior.as_ref().map(|own| Prior::new(&description, own, latent, seed, device)).transpose()?;
+        description.architecture.latent = latent.size();
         Ok(Self {
             estimator: description
                 .estimator
@@ -180,7 +189,8 @@ impl Skills {
                 .map(|own| Estimator::new(own, seed, device))
                 .transpose()?,
             description,
-            model,
+            coder,
+            cutter,
             parameters,
             prior,
             kept: Vec::new(),
@@ -295,10 +305,10 @@ impl Skills {
     }
 
     pub fn has_prior(&self) -> bool {
-        self.prior.is_some() || self.model.has_standard_prior()
+        self.prior.is_some() || self.coder.model.has_standard_prior()
     }
 
     pub fn latent(&self) -> Latent {
-        self.model.latent()
+        self.coder.model.latent()
     }
 }
