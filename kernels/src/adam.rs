@@ -68,7 +68,7 @@ impl Adam {
                 let flat = weight.detach().flatten_all()?;
                 pieces(weight).zip(moments).try_for_each(|(piece, moments)| {
                     let threads = piece.len();
-                    let gradient = gradient.narrow(0, offset + piece.start, piece.len())?;
+                    let gradient = gradient.narrow(0, offset + piece.start, threads)?;
                     adam_moments().on(threads, &[&gradient]).scalars(&decays).update(moments)?;
                     let own = flat.narrow(0, piece.start, threads)?;
                     adam_weights()
@@ -112,7 +112,8 @@ impl Stateful for Moments {
 
 kernel! {
     fn adam_moments(call, out) {
-        let ([gradient, ..], [clip, first_rate, second_rate, _]) = (call.inputs, call.scalars);
+        let [gradient, ..] = call.inputs;
+        let [clip, first_rate, second_rate, _] = call.scalars;
         let (first, second) = out.split_at_mut(gradient.len());
         // The moments of an idle weight decay into subnormal numbers, which are very slow.
         let flushed = |value: f32| if value.abs() < 1e-30 { 0.0 } else { value };
@@ -126,7 +127,8 @@ kernel! {
 
 kernel! {
     fn adam_weights(call, out) {
-        let ([first, second, ..], [rate, correction, epsilon, _]) = (call.inputs, call.scalars);
+        let [first, second, ..] = call.inputs;
+        let [rate, correction, epsilon, _] = call.scalars;
         for ((weight, first), second) in out.iter_mut().zip(first).zip(second) {
             *weight -= rate * first / (second.sqrt() * correction + epsilon);
         }

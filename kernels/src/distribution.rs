@@ -4,8 +4,7 @@ use candle_core::{Result, Tensor, bail};
 use candle_nn::VarBuilder;
 
 use crate::fused::{Gaussian, Sample, log_softmax, one_hot_max, softmax};
-use crate::layers::{Linear, LinearInit, Mlp};
-use crate::network::{Network, Node};
+use crate::{Linear, LinearInit, Mlp, Network, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Latent {
@@ -47,8 +46,7 @@ impl Distribution {
                 let perturbed = (logits - uniform.log()?.neg()?.log()?)?;
                 let hard = one_hot_max(&perturbed)?;
                 let soft = softmax(&perturbed)?;
-                let scored = self.score(&hard)?;
-                Ok(Sample { z: (hard + (&soft - soft.detach())?)?, ..scored })
+                Ok(Sample { z: (&hard + (&soft - soft.detach())?)?, ..self.score(&hard)? })
             }
         }
     }
@@ -127,9 +125,9 @@ impl Distribution {
 }
 
 /// The last layer of a network that gives a distribution.
-pub enum DistributionHead {
-    Gaussian { mean: Linear, spread: Linear },
-    Categorical(Linear),
+pub struct DistributionHead {
+    /// The layers for the means and the spreads, or the one for the logits.
+    layers: Vec<Linear>,
 }
 
 impl DistributionHead {
@@ -137,12 +135,11 @@ impl DistributionHead {
     pub fn new(inputs: usize, latent: Latent, init: LinearInit, vb: VarBuilder) -> Result<Self> {
         let layer = |name, init| Linear::with_init(inputs, latent.size(), init, vb.pp(name));
         let centred = LinearInit::gain(init.gain);
-        Ok(match latent {
-            Latent::Continuous(_) => {
-                Self::Gaussian { mean: layer("mean", centred)?, spread: layer("variance", init)? }
-            }
-            Latent::Code(_) => Self::Categorical(layer("logits", centred)?),
-        })
+        let layers = match latent {
+            Latent::Continuous(_) => vec![layer("mean", centred)?, layer("variance", init)?],
+            Latent::Code(_) => vec![layer("logits", centred)?],
+        };
+        Ok(Self { layers })
     }
 
     /// Runs `trunk` and then the head, as one operation.
@@ -159,15 +156,11 @@ impl DistributionHead {
         features: Node,
         input: &Tensor,
     ) -> Result<(Distribution, Vec<Tensor>)> {
-        let heads: &[&Linear] = match self {
-            Self::Gaussian { mean, spread } => &[mean, spread],
-            Self::Categorical(logits) => &[logits],
-        };
-        for head in heads {
-            network.chain(features, [*head]);
+        for layer in &self.layers {
+            network.chain(features, [layer]);
         }
         let mut others = network.run(input)?;
-        let distribution = match &others.split_off(others.len() - heads.len())[..] {
+        let distribution = match &others.split_off(others.len() - self.layers.len())[..] {
             [mean, spread] => {
                 Distribution::Gaussian(Gaussian { mean: mean.clone(), spread: spread.clone(), scale: 1.0 })
             }

@@ -7,6 +7,7 @@ mod distribution;
 pub mod fused;
 mod launch;
 mod layers;
+mod linear;
 mod math;
 mod network;
 mod parameters;
@@ -23,7 +24,8 @@ pub use device::{
     both, keep_tensor_work_on_calling_thread, keep_threads_awake, open_device, open_in_turn, to_host,
 };
 pub use distribution::{Distribution, DistributionHead, Latent};
-pub use layers::{Convolution, Linear, LinearInit, Lstm, Mlp};
+pub use layers::{Convolution, Lstm, Mlp};
+pub use linear::{Linear, LinearInit};
 pub use network::{Network, Node};
 pub use parameters::Parameters;
 pub use random::Stream;

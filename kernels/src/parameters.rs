@@ -10,8 +10,7 @@ use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 
 use crate::launch::{gradient_vectors, mix};
-use crate::random::Stream;
-use crate::state::{State, Stateful};
+use crate::{State, Stateful, Stream};
 
 /// Draws each new weight from the seed and its name alone, so the order of building does not matter.
 struct Seeded<'a> {
@@ -43,13 +42,8 @@ impl SimpleBackend for Seeded<'_> {
         let draw =
             |_| centre as f32 + if is_normal { size * stream.normal() } else { stream.symmetric(size) };
         let variable = Var::from_vec((0..shape.elem_count()).map(draw).collect(), shape, device)?;
-        if self
-            .variables
-            .lock()
-            .expect("no holder panics")
-            .insert(name.to_owned(), variable.clone())
-            .is_some()
-        {
+        let mut variables = self.variables.lock().expect("no holder panics");
+        if variables.insert(name.to_owned(), variable.clone()).is_some() {
             bail!("two weights are named {name}");
         }
         Ok(variable.into_inner())
@@ -104,14 +98,14 @@ impl Parameters {
     /// Does so for several networks in one backward pass.
     pub fn gradients<const N: usize>(networks: [&Self; N], loss: &Tensor) -> Result<[Tensor; N]> {
         let weights = networks.map(|network| network.iter().map(|(_, weight)| weight).collect());
-        let (vectors, _) = gradient_vectors(loss, &weights, loss.device())?;
+        let (vectors, _) = gradient_vectors(loss, &weights)?;
         Ok(std::array::from_fn(|index| vectors[index].clone()))
     }
 
     /// Names the weights that the backward pass of `loss` does not come to.
     pub fn unreached_by(&self, loss: &Tensor) -> Result<Vec<&str>> {
         let weights = self.iter().map(|(_, weight)| weight).collect();
-        let (_, unreached) = gradient_vectors(loss, &[weights], loss.device())?;
+        let (_, unreached) = gradient_vectors(loss, &[weights])?;
         Ok(self.iter().filter(|(_, weight)| unreached.contains(&weight.id())).map(|(name, _)| name).collect())
     }
 

@@ -39,9 +39,9 @@ impl State {
 
 /// Something that a checkpoint saves under a name. [`stateful!`](crate::stateful) implements it for a struct.
 pub trait Stateful {
-    fn save_as(&self, name: &str, state: &mut State) -> anyhow::Result<()>;
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()>;
 
-    fn load_from(&mut self, name: &str, state: &State) -> anyhow::Result<()>;
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()>;
 }
 
 /// Implements [`Stateful`] by naming the fields to save: `stateful!(Adam, adam => { "steps": adam.steps })`.

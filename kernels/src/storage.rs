@@ -2,11 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use candle_core::{CpuStorage, Device, Storage, Tensor};
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{SafeTensors, View};
@@ -56,6 +55,10 @@ impl std::fmt::Display for Damaged {
 
 impl std::error::Error for Damaged {}
 
+fn damaged(cause: impl ToString) -> Damaged {
+    Damaged(cause.to_string())
+}
+
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     format: String,
@@ -75,10 +78,12 @@ pub struct TensorFile {
 impl TensorFile {
     /// The library's own writers hold a second copy of everything, and a replay buffer can fill gigabytes.
     fn write_to(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
-        let name = format.name.to_owned();
-        let version = format.version;
-        let envelope =
-            Envelope { format: name, version, sha256: self.checksum(), header: self.header.clone() };
+        let envelope = Envelope {
+            format: format.name.to_owned(),
+            version: format.version,
+            sha256: self.checksum(),
+            header: self.header.clone(),
+        };
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&envelope)?)]);
         // The widest numbers come first, so that all are aligned.
         let mut tensors = Vec::from_iter(&self.tensors.0);
@@ -115,38 +120,30 @@ impl TensorFile {
 
     pub fn read(path: &Path, format: Format) -> Result<Self> {
         let read = || {
-            let mut file = File::open(path)?;
-            let mut bytes = Vec::new();
-            let facts = file.metadata()?;
+            let facts = path.metadata()?;
             ensure!(facts.is_file(), "it is not a file");
             ensure!(
                 facts.len() <= MAX_FILE_BYTES,
                 "it is larger than the limit of {} GiB",
                 MAX_FILE_BYTES >> 30
             );
-            file.read_to_end(&mut bytes)?;
-            Self::from_bytes(&bytes, format)
+            Self::from_bytes(&std::fs::read(path)?, format)
         };
         read().with_context(|| format!("cannot read the {} file {}", format.name, path.display()))
     }
 
     pub fn from_bytes(bytes: &[u8], format: Format) -> Result<Self> {
-        let damaged = |cause: &dyn std::fmt::Display| anyhow!(Damaged(cause.to_string()));
-        let (_, layout) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(&error))?;
-        let Some(text) = layout.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY)) else {
-            return Err(damaged(&"it has no zpolicy header"));
-        };
-        let envelope: Envelope = serde_json::from_str(text).map_err(|error| damaged(&error))?;
+        let (_, layout) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
+        let text = layout.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY));
+        let text = text.ok_or_else(|| damaged("it has no zpolicy header"))?;
+        let envelope: Envelope = serde_json::from_str(text).map_err(damaged)?;
         if envelope.format != format.name {
             bail!("it is a {} file. Give a {} file instead", envelope.format, format.name);
         }
         format.check_version(envelope.version)?;
-        let tensors =
-            candle_core::safetensors::load_buffer(bytes, &Device::Cpu).map_err(|error| damaged(&error))?;
+        let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu).map_err(damaged)?;
         let file = Self { header: envelope.header, tensors: State(tensors.into_iter().collect()) };
-        if file.checksum() != envelope.sha256 {
-            return Err(damaged(&"its checksum does not match"));
-        }
+        ensure!(file.checksum() == envelope.sha256, damaged("its checksum does not match"));
         Ok(file)
     }
 

@@ -3,11 +3,11 @@
 //! A convolution is a matrix product with the image's patches. A GPU unfolds a whole batch at once. The CPU
 //! takes one image at a time, whose patches then stay in the cache.
 
-use candle_core::{DType, Result, Tensor, bail};
+use candle_core::{Result, Shape, Tensor, bail};
 use rayon::prelude::*;
 
 use super::{Activation, add_column_sums, expect_shape, linear, undo_activation};
-use crate::launch::{Call, Held, kernel, mix, route_gradient, with_gradient};
+use crate::launch::{Call, Held, Kernel, kernel, mix, route_gradient, with_gradient};
 use crate::math::relu;
 use crate::product::{Matrix, Start, multiply_add};
 
@@ -38,7 +38,8 @@ struct Geometry {
 impl Geometry {
     #[inline(always)]
     fn new([height, width, channels, side]: [usize; 4], stride: usize) -> Self {
-        let (rows, columns) = (height.div_ceil(stride), width.div_ceil(stride));
+        let rows = height.div_ceil(stride);
+        let columns = width.div_ceil(stride);
         Self { height, width, channels, side, stride, padding: (side - 1) / 2, rows, columns }
     }
 
@@ -55,8 +56,22 @@ impl Geometry {
         Self::new(call.sizes, call.scalars[0] as usize)
     }
 
-    fn arguments(self) -> ([usize; 4], [f32; 1]) {
-        ([self.height, self.width, self.channels, self.side], [self.stride as f32])
+    fn sizes(self) -> [usize; 4] {
+        [self.height, self.width, self.channels, self.side]
+    }
+
+    fn launch(
+        self,
+        kernel: Kernel,
+        threads: usize,
+        inputs: &[&Tensor],
+        shape: impl Into<Shape>,
+    ) -> Result<Tensor> {
+        kernel.on(threads, inputs).sizes(&self.sizes()).scalars(&[self.stride as f32]).output(shape)
+    }
+
+    fn on_slice(self, kernel: Kernel, input: &[f32], out: &mut [f32]) {
+        kernel.on_slices(&[input], &self.sizes(), &[self.stride as f32], out);
     }
 
     /// These count the numbers in an image and in a patch, and the patches in an image.
@@ -118,15 +133,10 @@ pub(super) fn all_at_once(
 ) -> Result<Tensor> {
     let (count, geometry) = Geometry::of(images, window)?;
     let [size, patch, places] = geometry.counts();
-    let (sizes, stride) = geometry.arguments();
     let shape = images.shape().clone();
-    let patches = unfold()
-        .on(count * places * patch, &[images])
-        .sizes(&sizes)
-        .scalars(&stride)
-        .output((count * places, patch))?;
+    let patches = geometry.launch(unfold(), count * places * patch, &[images], (count * places, patch))?;
     let patches = with_gradient(patches, [images], move |gradient| {
-        Ok([Some(fold().on(count * size, &[gradient]).sizes(&sizes).scalars(&stride).output(&shape)?)])
+        Ok([Some(geometry.launch(fold(), count * size, &[gradient], &shape)?)])
     })?;
     linear(&patches, weight, bias, activation)
 }
@@ -141,10 +151,8 @@ fn image_by_image(
     let (count, geometry) = Geometry::of(images, window)?;
     let outputs = weight.dim(0)?;
     let [size, patch, places] = geometry.counts();
-    let (sizes, stride) = geometry.arguments();
     let x = images.detach().contiguous()?;
     let w = weight.detach().contiguous()?;
-    let device = images.device().clone();
     let turned = w.t()?.flatten_all()?.to_vec1::<f32>()?;
     let offsets = bias.to_vec1::<f32>()?;
     let mut y = vec![0.0; count * places * outputs];
@@ -153,7 +161,7 @@ fn image_by_image(
         |(y, x)| {
             let mut patches = vec![0.0; places * patch];
             for (y, x) in y.chunks_mut(places * outputs).zip(x.chunks(size)) {
-                unfold().on_slices(&[x], &sizes, &stride, &mut patches);
+                geometry.on_slice(unfold(), x, &mut patches);
                 multiply_add(
                     y,
                     Start::Row(&offsets),
@@ -167,12 +175,13 @@ fn image_by_image(
         },
     );
     drop(held);
-    let y = Tensor::from_vec(y, (count * places, outputs), &device)?;
+    let y = Tensor::from_vec(y, (count * places, outputs), images.device())?;
 
     let tracked = [images, weight, bias].map(Tensor::clone);
     with_gradient(y.clone(), [images, weight, bias], move |gradient| {
         let gradient = gradient.contiguous()?;
-        let is_needed = tracked[0].track_op();
+        let [images, weight, bias] = &tracked;
+        let is_needed = images.track_op();
         let held = [&x, &y, &gradient, &w].map(Held::new);
         let x = held[0].values()?;
         let y = held[1].values()?;
@@ -193,14 +202,14 @@ fn image_by_image(
                 if activation == Activation::Relu {
                     undo_activation(activation, outputs, &y[own], &mut d_sum);
                 }
-                unfold().on_slices(&[&x[image * size..][..size]], &sizes, &stride, &mut patches);
+                geometry.on_slice(unfold(), &x[image * size..][..size], &mut patches);
                 let (d_w, d_bias) = sums.split_at_mut(patch * outputs);
                 let d_rows = Matrix::new(&d_sum, outputs);
                 multiply_add(d_w, Start::Output, Matrix::new(&patches, patch).t(), d_rows);
                 add_column_sums(d_bias, &d_sum);
                 if is_needed {
                     multiply_add(&mut d_patches, Start::Zero, d_rows, Matrix::new(w, patch));
-                    fold().on_slices(&[&d_patches], &sizes, &stride, &mut d_x[index * size..][..size]);
+                    geometry.on_slice(fold(), &d_patches, &mut d_x[index * size..][..size]);
                 }
             }
             sums
@@ -208,11 +217,11 @@ fn image_by_image(
         let mut sums = vec![0.0; (patch + 1) * outputs];
         let parts: Vec<_> = groups.into_par_iter().enumerate().map(sum_group).collect();
         parts.iter().for_each(|part| add_column_sums(&mut sums, part));
-        let sums = Tensor::from_vec(sums, (patch + 1, outputs), &device)?;
+        let sums = Tensor::from_vec(sums, (patch + 1, outputs), images.device())?;
         Ok([
-            is_needed.then(|| Tensor::from_vec(d_x, tracked[0].shape(), &device)).transpose()?,
-            route_gradient(&tracked[1], |out| mix(out, 1.0, &sums.narrow(0, 0, patch)?.t()?, 1.0))?,
-            route_gradient(&tracked[2], |out| mix(out, 1.0, &sums.get(patch)?, 1.0))?,
+            is_needed.then(|| Tensor::from_vec(d_x, images.shape(), images.device())).transpose()?,
+            route_gradient(weight, |out| mix(out, 1.0, &sums.narrow(0, 0, patch)?.t()?, 1.0))?,
+            route_gradient(bias, |out| mix(out, 1.0, &sums.get(patch)?, 1.0))?,
         ])
     })
 }
@@ -221,20 +230,17 @@ fn image_by_image(
 pub fn max_pool(images: &Tensor, window: Window) -> Result<Tensor> {
     let (count, geometry) = Geometry::of(images, window)?;
     let shape = images.shape().clone();
-    let (sizes, stride) = geometry.arguments();
-    let pooled = (2, count, geometry.rows, geometry.columns, geometry.channels);
-    let found = Tensor::zeros(pooled, DType::F32, images.device())?;
-    window_maxima().on(found.elem_count() / 2, &[images]).sizes(&sizes).scalars(&stride).update(&found)?;
+    let Geometry { rows, columns, channels, .. } = geometry;
+    let threads = count * rows * columns * channels;
+    let found = geometry.launch(window_maxima(), threads, &[images], (2, count, rows, columns, channels))?;
     let winners = found.get(1)?;
     with_gradient(found.get(0)?.force_contiguous()?, [images], move |gradient| {
-        let inputs = [gradient, &winners];
-        Ok([Some(
-            window_maxima_backward()
-                .on(shape.elem_count(), &inputs)
-                .sizes(&sizes)
-                .scalars(&stride)
-                .output(&shape)?,
-        )])
+        Ok([Some(geometry.launch(
+            window_maxima_backward(),
+            shape.elem_count(),
+            &[gradient, &winners],
+            &shape,
+        )?)])
     })
 }
 
@@ -267,13 +273,15 @@ kernel! {
     /// Writes the maxima, and then the pixel of its image that holds each.
     fn window_maxima(call, out) {
         let geometry @ Geometry { channels, .. } = Geometry::in_call(call);
-        let ([size, patch, places], (maxima, winners)) = (geometry.counts(), out.split_at_mut(out.len() / 2));
+        let [size, patch, places] = geometry.counts();
+        let (maxima, winners) = out.split_at_mut(out.len() / 2);
         maxima.fill(f32::NEG_INFINITY);
         let pooled = maxima.chunks_exact_mut(places * channels).zip(winners.chunks_exact_mut(places * channels));
         for ((maxima, winners), image) in pooled.zip(call.inputs[0].chunks_exact(size)) {
             geometry.for_each_run(|start, cell, length| {
                 let place = cell / patch * channels;
-                let (maxima, winners) = (&mut maxima[place..][..channels], &mut winners[place..][..channels]);
+                let maxima = &mut maxima[place..][..channels];
+                let winners = &mut winners[place..][..channels];
                 for (values, pixel) in image[start..][..length].chunks_exact(channels).zip(start / channels..) {
                     for ((most, winner), &value) in maxima.iter_mut().zip(&mut *winners).zip(values) {
                         (*most, *winner) = if value > *most { (value, pixel as f32) } else { (*most, *winner) };

@@ -6,7 +6,6 @@ use super::expect_shape;
 use crate::launch::kernel;
 
 /// Where each action finds its pose, and how far its reference may move in one step.
-#[derive(Clone)]
 pub struct ColumnMap {
     /// [2, actions]: the pose columns, then the bounds, with −1 for none.
     table: Tensor,
@@ -27,21 +26,24 @@ impl ColumnMap {
 /// Returns their changes, [segments, length, actions]. No gradient flows through it.
 pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) -> Result<Tensor> {
     let (segments, length, columns) = poses.dims3()?;
-    let table = map.table.clone();
-    let actions = table.dim(1)?;
+    let actions = map.table.dim(1)?;
     expect_shape("the start", start, (segments, actions))?;
     if columns < map.columns_needed {
         bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
     }
     let sizes = [length, columns, actions];
-    let threads = segments * actions;
-    differences().on(threads, &[poses, start, &table]).sizes(&sizes).output((segments, length, actions))
+    differences()
+        .on(segments * actions, &[poses, start, &map.table])
+        .sizes(&sizes)
+        .output((segments, length, actions))
 }
 
 kernel! {
     fn differences(call, out) {
-        let ([poses, start, table, ..], [length, columns, actions, _]) = (call.inputs, call.sizes);
-        let (sources, bounds) = (&table[..actions], &table[actions..][..actions]);
+        let [poses, start, table, ..] = call.inputs;
+        let [length, columns, actions, _] = call.sizes;
+        let sources = &table[..actions];
+        let bounds = &table[actions..][..actions];
         let mut references = start.to_vec();
         for (row, (out, poses)) in out.chunks_exact_mut(actions).zip(poses.chunks_exact(columns)).enumerate() {
             for (out, &source) in out.iter_mut().zip(sources) {
@@ -49,7 +51,8 @@ kernel! {
             }
             let references = &mut references[row / length * actions..][..actions];
             for ((out, reference), &bound) in out.iter_mut().zip(references).zip(bounds) {
-                let (pose, wanted) = (*out, *out - *reference);
+                let pose = *out;
+                let wanted = *out - *reference;
                 let change = if wanted.abs() > bound { bound.copysign(wanted) } else { wanted };
                 *out = if bound < 0.0 { pose } else { change };
                 // Landing on the pose itself keeps rounding from adding up along the segment.

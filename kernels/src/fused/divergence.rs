@@ -39,11 +39,13 @@ impl Gaussian {
 
 kernel! {
     fn divergence(call, out) {
-        let ([scale, other_scale, ..], count) = (call.scalars, call.inputs[0].len());
+        let [scale, other_scale, ..] = call.scalars;
+        let count = call.inputs[0].len();
         let [mean, spread, other_mean, other_spread] = [0, 1, 2, 3].map(|index| &call.inputs[index][..count]);
         let mut terms = vec![0.0; count];
         for k in 0..count {
-            let (own, other) = (variance(scale, spread[k]), variance(other_scale, other_spread[k]));
+            let own = variance(scale, spread[k]);
+            let other = variance(other_scale, other_spread[k]);
             let offset = mean[k] - other_mean[k];
             terms[k] = 0.5 * ((own + offset * offset) / other + ln(other / own) - 1.0);
         }
@@ -56,15 +58,19 @@ kernel! {
 kernel! {
     /// Writes the gradients of one side's means, and then of its spreads.
     fn divergence_backward(call, out) {
-        let ([width, is_other, ..], [scale, other_scale, ..], count) = (call.sizes, call.scalars, call.inputs[0].len());
+        let [width, is_other, ..] = call.sizes;
+        let [scale, other_scale, ..] = call.scalars;
+        let count = call.inputs[0].len();
         let [mean, spread, other_mean, other_spread] = [0, 1, 2, 3].map(|index| &call.inputs[index][..count]);
         let [d_mean, d_spread] = planes_mut(out, count);
         for (row, &gradient) in d_mean.chunks_exact_mut(width).zip(call.inputs[4]) {
             row.fill(gradient);
         }
         for k in 0..count {
-            let (own, other) = (variance(scale, spread[k]), variance(other_scale, other_spread[k]));
-            let (offset, gradient) = (mean[k] - other_mean[k], d_mean[k] / other);
+            let own = variance(scale, spread[k]);
+            let other = variance(other_scale, other_spread[k]);
+            let offset = mean[k] - other_mean[k];
+            let gradient = d_mean[k] / other;
             (d_mean[k], d_spread[k]) = if is_other == 1 {
                 (-offset * gradient, 0.5 * gradient * (1.0 - (own + offset * offset) / other) * other_scale * sigmoid(other_spread[k]))
             } else {

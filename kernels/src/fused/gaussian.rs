@@ -52,12 +52,14 @@ impl Gaussian {
         let spread = self.spread.detach();
         let sizes = [width, is_noise.into()];
         let scalars = [self.scale];
-        let inputs = [&mean, &spread, given];
-        let out = gaussian().on(rows, &inputs).sizes(&sizes).scalars(&scalars).output(rows * (2 + width))?;
+        let out = gaussian()
+            .on(rows, &[&mean, &spread, given])
+            .sizes(&sizes)
+            .scalars(&scalars)
+            .output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
             let inputs = [&mean, &spread, &out, gradient];
-            let threads = rows * width;
-            let launch = gaussian_backward().on(threads, &inputs).sizes(&sizes).scalars(&scalars);
+            let launch = gaussian_backward().on(rows * width, &inputs).sizes(&sizes).scalars(&scalars);
             let both = launch.output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;
@@ -77,11 +79,14 @@ pub(super) fn variance(scale: f32, spread: f32) -> f32 {
 kernel! {
     /// Writes the log-probabilities, the divergences, and z.
     fn gaussian(call, out) {
-        let ([width, is_noise, ..], [scale, ..], count) = (call.sizes, call.scalars, call.inputs[0].len());
+        let [width, is_noise, ..] = call.sizes;
+        let [scale, ..] = call.scalars;
+        let count = call.inputs[0].len();
         let [mean, spread, given] = [0, 1, 2].map(|index| &call.inputs[index][..count]);
         let (sums, z) = out.split_at_mut(out.len() - count);
         // Rows are too short to vectorise, so the terms are computed flat and summed afterwards.
-        let (mut terms, z) = (vec![0.0; 2 * count], &mut z[..count]);
+        let mut terms = vec![0.0; 2 * count];
+        let z = &mut z[..count];
         let [log_probability, kl] = planes_mut(&mut terms, count);
         for (out, &spread) in kl.iter_mut().zip(spread) {
             *out = variance(scale, spread);
@@ -93,7 +98,9 @@ kernel! {
             }
         }
         for (((log_probability, kl), z), mean) in log_probability.iter_mut().zip(kl).zip(&*z).zip(mean) {
-            let (offset, variance, log_variance) = (z - mean, *kl, ln(*kl));
+            let offset = z - mean;
+            let variance = *kl;
+            let log_variance = ln(*kl);
             *log_probability = -0.5 * (offset * offset / variance + log_variance + LN_TAU);
             *kl = 0.5 * (variance + mean * mean - 1.0 - log_variance);
         }
@@ -105,7 +112,9 @@ kernel! {
 
 kernel! {
     fn gaussian_backward(call, out) {
-        let ([width, is_noise, ..], [scale, ..], count) = (call.sizes, call.scalars, call.inputs[0].len());
+        let [width, is_noise, ..] = call.sizes;
+        let [scale, ..] = call.scalars;
+        let count = call.inputs[0].len();
         let [mean, spread, forward, gradient, _] = call.inputs;
         let sums = 2 * count / width;
         let [mean, spread, z, d_z] = [mean, spread, &forward[sums..], &gradient[sums..]].map(|all| &all[..count]);
@@ -113,10 +122,12 @@ kernel! {
         for (row, &value) in spread_out.chunks_exact_mut(width).zip(gradient) {
             row.fill(value);
         }
-        let ([d_log_probability, d_kl], [d_mean, d_spread]) = (planes(&spread_out, count), planes_mut(out, count));
+        let [d_log_probability, d_kl] = planes(&spread_out, count);
+        let [d_mean, d_spread] = planes_mut(out, count);
         for k in 0..count {
             let variance = variance(scale, spread[k]);
-            let (offset, d_z) = (z[k] - mean[k], if is_noise == 1 { d_z[k] } else { 0.0 });
+            let offset = z[k] - mean[k];
+            let d_z = if is_noise == 1 { d_z[k] } else { 0.0 };
             let pull = offset / variance;
             let d_variance = d_log_probability[k] * (pull * offset - 1.0) / variance
                 + d_kl[k] * (1.0 - 1.0 / variance)

@@ -12,12 +12,10 @@ pub(super) const EPSILON: f32 = 1e-5;
 pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
     let x = input.detach();
     let (rows, width) = input.dims2()?;
-    let sizes = [width];
-    let scalars = [EPSILON];
-    let y = layer_norm().on(rows, &[&x]).sizes(&sizes).scalars(&scalars).output((rows, width))?;
+    let y = layer_norm().on(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).output((rows, width))?;
     with_gradient(y, [input], move |gradient| {
         let out = gradient.force_contiguous()?;
-        layer_norm_backward().on(rows, &[&x]).sizes(&sizes).scalars(&scalars).update(&out)?;
+        layer_norm_backward().on(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).update(&out)?;
         Ok([Some(out)])
     })
 }

@@ -76,7 +76,8 @@ pub(crate) fn add_column_sums(sums: &mut [f32], rows: &[f32]) {
 
 kernel! {
     fn bias_activation(call, out) {
-        let ([bias, ..], [width, kind, ..]) = (call.inputs, call.sizes);
+        let [bias, ..] = call.inputs;
+        let [width, kind, ..] = call.sizes;
         for row in out.chunks_exact_mut(width) {
             let pairs = row.iter_mut().zip(bias);
             match kind {

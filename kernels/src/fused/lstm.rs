@@ -76,7 +76,8 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
 kernel! {
     /// Writes planes of hidden, cell and tanh(cell), and then the activated gates [batch, 4 × width].
     fn lstm_cell(call, out) {
-        let ([driven, recurrent, previous, ..], [width, ..]) = (call.inputs, call.sizes);
+        let [driven, recurrent, previous, ..] = call.inputs;
+        let [width, ..] = call.sizes;
         let (state, gates) = out.split_at_mut(3 * previous.len());
         let [hidden, cell, squashed] = planes_mut(state, previous.len());
         // tanh x = 2 sigmoid(2x) − 1, so one long loop activates all four gates, whatever the width.
@@ -91,7 +92,8 @@ kernel! {
         }
         for (row, gates) in gates.chunks_exact_mut(4 * width).enumerate() {
             let [input, forget, candidate, output] = planes_mut(gates, width);
-            let (cell, previous) = (&mut cell[row * width..][..width], &previous[row * width..][..width]);
+            let cell = &mut cell[row * width..][..width];
+            let previous = &previous[row * width..][..width];
             for k in 0..width {
                 candidate[k] = 2.0 * candidate[k] - 1.0;
                 cell[k] = forget[k] * previous[k] + input[k] * candidate[k];
@@ -108,7 +110,8 @@ kernel! {
 kernel! {
     /// Writes the gradient of the gates [batch, 4 × width], and then that of the previous cell.
     fn lstm_cell_backward(call, out) {
-        let ([saved, previous, from_above, from_later, d_later_cell], [width, ..]) = (call.inputs, call.sizes);
+        let [saved, previous, from_above, from_later, d_later_cell] = call.inputs;
+        let [width, ..] = call.sizes;
         let plane = previous.len();
         let (d_gates, d_previous) = out.split_at_mut(4 * plane);
         let rows = d_gates.chunks_exact_mut(4 * width).zip(d_previous.chunks_exact_mut(width));

@@ -8,12 +8,12 @@ fn sigmoid(x: &Tensor) -> Result<Tensor> {
     x.affine(0.5, 0.0)?.tanh()?.affine(0.5, 0.5)
 }
 
-/// The rounding of 1 + u is divided out, since candle has no log1p.
-fn softplus(x: &Tensor) -> Result<Tensor> {
-    let small = x.abs()?.neg()?.exp()?;
+/// The softplus has the rounding of 1 + u divided out, since candle has no log1p.
+fn variance(Gaussian { spread, scale, .. }: &Gaussian) -> Result<Tensor> {
+    let small = spread.abs()?.neg()?.exp()?;
     let sum = (&small + 1.0)?;
     let correction = (small - (&sum - 1.0)?)?.div(&sum)?;
-    x.relu()? + sum.log()? + correction.detach()
+    (spread.relu()? + sum.log()? + correction.detach())?.affine((*scale).into(), 1e-12)
 }
 
 pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activation) -> Result<Tensor> {
@@ -46,8 +46,8 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
 }
 
 pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<Sample> {
-    let Gaussian { mean, spread, scale } = gaussian;
-    let variance = softplus(spread)?.affine((*scale).into(), 1e-12)?;
+    let mean = &gaussian.mean;
+    let variance = variance(gaussian)?;
     let z = if is_noise { (mean + (variance.sqrt()? * given)?)? } else { given.clone() };
     let misfit = (z.detach() - mean)?.sqr()?.div(&variance)?;
     let log_probability =
@@ -57,7 +57,6 @@ pub fn gaussian(gaussian: &Gaussian, given: &Tensor, is_noise: bool) -> Result<S
 }
 
 pub fn divergence(own: &Gaussian, other: &Gaussian) -> Result<Tensor> {
-    let variance = |of: &Gaussian| softplus(&of.spread)?.affine(of.scale.into(), 1e-12);
     let others = variance(other)?;
     let variance = variance(own)?;
     let squares = ((&own.mean - &other.mean)?.sqr()? + &variance)?;
@@ -75,11 +74,9 @@ pub fn softmax(logits: &Tensor) -> Result<[Tensor; 3]> {
 
 /// The log-probability of the choice, the probability of stopping, and the choice.
 pub fn stop_head(logits: &Tensor, threshold: &Tensor) -> Result<[Tensor; 3]> {
-    let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?.detach())?;
-    let log_softmax = shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)?;
-    let [go_on, stop] = [0, 1].map(|index| log_softmax.get_on_dim(1, index));
-    let go_on = go_on?;
-    let stop = stop?;
+    let log_softmax = candle_nn::ops::log_softmax(logits, 1)?;
+    let go_on = log_softmax.get_on_dim(1, 0)?;
+    let stop = log_softmax.get_on_dim(1, 1)?;
     let probability = stop.exp()?.detach();
     let stops = threshold.lt(&probability)?;
     Ok([stops.where_cond(&stop, &go_on)?, probability, stops.to_dtype(logits.dtype())?])

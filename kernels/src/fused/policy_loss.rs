@@ -17,16 +17,19 @@ pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
     let out = loss_terms().on(episodes, &inputs).sizes(&[skills]).output((3, episodes))?;
     let weights = weights.detach();
     with_gradient(out, terms, move |gradient| {
-        let inputs = [&weights, gradient];
         let threads = skills * episodes;
-        let all = loss_terms_backward().on(threads, &inputs).sizes(&[episodes]).output((3, threads))?;
+        let all = loss_terms_backward()
+            .on(threads, &[&weights, gradient])
+            .sizes(&[episodes])
+            .output((3, threads))?;
         Ok([Some(all.get(0)?), Some(all.get(1)?), Some(all.get(2)?)])
     })
 }
 
 kernel! {
     fn loss_terms(call, out) {
-        let ([z, stop, kl, weights, _], episodes) = (call.inputs, out.len() / 3);
+        let [z, stop, kl, weights, _] = call.inputs;
+        let episodes = out.len() / 3;
         let [z_advantage, stop_advantage, mask] = planes(weights, z.len());
         let [z_loss, stop_loss, kl_loss] = planes_mut(out, episodes);
         for first in (0..z.len()).step_by(episodes) {
@@ -44,15 +47,19 @@ kernel! {
 
 kernel! {
     fn loss_terms_backward(call, out) {
-        let ([weights, gradient, ..], [episodes, ..], count) = (call.inputs, call.sizes, out.len() / 3);
-        let ([z_advantage, stop_advantage, mask], [d_z, d_stop, d_kl]) = (planes(weights, count), planes(gradient, episodes));
+        let [weights, gradient, ..] = call.inputs;
+        let [episodes, ..] = call.sizes;
+        let count = out.len() / 3;
+        let [z_advantage, stop_advantage, mask] = planes(weights, count);
+        let [d_z, d_stop, d_kl] = planes(gradient, episodes);
         let [z, stop, kl] = planes_mut(out, count);
         for first in (0..count).step_by(episodes) {
             let [z_advantage, stop_advantage, mask] = [z_advantage, stop_advantage, mask].map(|all| &all[first..][..episodes]);
             let [z, stop, kl] = [&mut *z, &mut *stop, &mut *kl].map(|all| &mut all[first..][..episodes]);
             for k in 0..episodes {
                 let used = |value: f32| if mask[k] != 0.0 { value } else { 0.0 };
-                (z[k], stop[k]) = (used(-z_advantage[k] * d_z[k]), used(-stop_advantage[k] * d_stop[k]));
+                z[k] = used(-z_advantage[k] * d_z[k]);
+                stop[k] = used(-stop_advantage[k] * d_stop[k]);
                 kl[k] = used(d_kl[k]);
             }
         }

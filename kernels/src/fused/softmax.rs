@@ -60,7 +60,8 @@ kernel! {
                 *y = chance(x - most);
             }
             let total = sum_over(out, out, |y, _| y);
-            let (log_total, share) = (ln(total), total.recip());
+            let log_total = ln(total);
+            let share = total.recip();
             for (y, x) in out.iter_mut().zip(row) {
                 *y = if is_log == 1 { x - most - log_total } else { *y * share };
             }

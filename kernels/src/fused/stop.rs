@@ -33,7 +33,8 @@ kernel! {
     fn stop_choice(call, out) {
         let [logits, threshold, ..] = call.inputs;
         let rows = threshold.len();
-        let (logits, [log_probability, probability, stop]) = (&logits.as_chunks::<2>().0[..rows], planes_mut(out, rows));
+        let logits = &logits.as_chunks::<2>().0[..rows];
+        let [log_probability, probability, stop] = planes_mut(out, rows);
         for k in 0..rows {
             let lead = logits[k][1] - logits[k][0];
             probability[k] = sigmoid(lead);

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use candle_core::{DType, Device, Result, Tensor, TensorId, bail};
+use candle_core::{DType, Result, Tensor, TensorId, bail};
 
 use super::mix;
 
@@ -28,11 +28,7 @@ thread_local! {
 
 /// Runs the backward pass of `loss`, and returns the gradient for each list of weights as one vector.
 /// Fused operations skip all other weights. Also returns the weights that it did not reach.
-pub fn gradient_vectors(
-    loss: &Tensor,
-    networks: &[Vec<&Tensor>],
-    device: &Device,
-) -> Result<(Vec<Tensor>, Vec<TensorId>)> {
+pub fn gradient_vectors(loss: &Tensor, networks: &[Vec<&Tensor>]) -> Result<(Vec<Tensor>, Vec<TensorId>)> {
     let mut vectors = Vec::new();
     let mut destinations = HashMap::new();
     for (number, weights) in networks.iter().enumerate() {
@@ -40,7 +36,7 @@ pub fn gradient_vectors(
         let mut offset = 0;
         // SAFETY: each part is set to zero before it is read: when it is claimed, or else below.
         #[allow(unsafe_code)]
-        let vector = unsafe { Tensor::empty(count, DType::F32, device)? };
+        let vector = unsafe { Tensor::empty(count, DType::F32, loss.device())? };
         for weight in weights {
             let view = vector.narrow(0, offset, weight.elem_count())?.reshape(weight.shape())?;
             destinations.insert(weight.id(), Destination { view, vector: number, is_blank: true });

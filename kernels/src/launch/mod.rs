@@ -1,5 +1,6 @@
 //! Runs a kernel on whichever device holds its tensors, and joins its result to candle's graph.
 
+mod call;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod destination;
@@ -10,23 +11,12 @@ mod values;
 
 use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
 
+use call::padded;
+pub use call::{Call, Kernel, Launch};
 pub use destination::{Destination, claim, gradient_vectors, route_gradient};
 pub use gradient::with_gradient;
 use values::span;
 pub use values::{Held, with_values_mut};
-
-/// A kernel's arguments as its CPU form sees them. `Call` in `cuda/kernels.cu` is the same.
-pub struct Call<'a> {
-    pub inputs: [&'a [f32]; 5],
-    pub sizes: [usize; 4],
-    pub scalars: [f32; 4],
-}
-
-pub struct Kernel {
-    /// The kernel's name, which is also that of its function in `cuda/kernels.cu`.
-    pub name: &'static str,
-    pub cpu: fn(&Call, &mut [f32]),
-}
 
 /// Defines a [`Kernel`] whose CPU form is compiled for several vector widths.
 macro_rules! kernel {
@@ -57,36 +47,7 @@ kernel! {
     }
 }
 
-/// One use of a kernel. Its maker has checked that `sizes` describe the tensors.
-pub struct Launch<'a> {
-    kernel: Kernel,
-    inputs: &'a [&'a Tensor],
-    sizes: &'a [usize],
-    scalars: &'a [f32],
-    /// CUDA threads that have work to do.
-    threads: usize,
-}
-
-impl Kernel {
-    /// Runs the CPU form on numbers that are no tensors.
-    pub fn on_slices(self, inputs: &[&[f32]], sizes: &[usize], scalars: &[f32], out: &mut [f32]) {
-        (self.cpu)(&Call { inputs: padded(inputs), sizes: padded(sizes), scalars: padded(scalars) }, out);
-    }
-
-    pub fn on<'a>(self, threads: usize, inputs: &'a [&'a Tensor]) -> Launch<'a> {
-        Launch { kernel: self, inputs, sizes: &[], scalars: &[], threads }
-    }
-}
-
-impl<'a> Launch<'a> {
-    pub fn sizes(self, sizes: &'a [usize]) -> Self {
-        Self { sizes, ..self }
-    }
-
-    pub fn scalars(self, scalars: &'a [f32]) -> Self {
-        Self { scalars, ..self }
-    }
-
+impl Launch<'_> {
     pub fn output(&self, shape: impl Into<Shape>) -> Result<Tensor> {
         let out = Tensor::zeros(shape, DType::F32, self.inputs[0].device())?;
         self.update(&out)?;
@@ -119,9 +80,11 @@ impl InplaceOp1 for Ready<'_> {
 
     fn cpu_fwd(&self, out: &mut CpuStorage, layout: &Layout) -> Result<()> {
         let held: Vec<_> = self.inputs.iter().map(Tensor::storage_and_layout).collect();
-        let sizes = padded(self.launch.sizes);
-        let scalars = padded(self.launch.scalars);
-        let mut call = Call { inputs: Default::default(), sizes, scalars };
+        let mut call = Call {
+            inputs: Default::default(),
+            sizes: padded(self.launch.sizes),
+            scalars: padded(self.launch.scalars),
+        };
         for (slot, (storage, layout)) in call.inputs.iter_mut().zip(&held) {
             let Storage::Cpu(storage) = &**storage else { bail!("{} needs CPU tensors", self.name()) };
             *slot = &storage.as_slice()?[span(layout)?];
@@ -140,12 +103,6 @@ impl InplaceOp1 for Ready<'_> {
     fn cuda_fwd(&self, out: &mut candle_core::CudaStorage, layout: &Layout) -> Result<()> {
         cuda::run(self.launch, &self.inputs, out, layout)
     }
-}
-
-fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {
-    let mut all = [T::default(); N];
-    all[..values.len()].copy_from_slice(values);
-    all
 }
 
 /// What the GPU and the host's run of the same source have in common.

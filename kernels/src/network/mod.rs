@@ -1,34 +1,16 @@
 //! A tree of linear layers that runs as one operation.
 
 mod shard;
+mod tree;
 mod whole;
 
 use candle_core::{Result, Tensor, bail};
 
 use crate::fused::{Activation, layer_norm_relu, linear};
-use crate::layers::Linear;
-
-/// The network's input, or a layer's output.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Node(usize);
-
-/// Layer `n` gives node `n + 1`, and reads an earlier node.
-#[derive(Default)]
-pub struct Network {
-    layers: Vec<(Linear, Node)>,
-}
+use crate::linear::Linear;
+pub use tree::{Network, Node};
 
 impl Network {
-    pub const INPUT: Node = Node(0);
-
-    /// Adds layers one after another, of which the first reads `from`. Returns the last one's node.
-    pub fn chain<'a>(&mut self, from: Node, layers: impl IntoIterator<Item = &'a Linear>) -> Node {
-        layers.into_iter().fold(from, |from, layer| {
-            self.layers.push((layer.clone(), from));
-            Node(self.layers.len())
-        })
-    }
-
     /// Runs layers one after another, from [rows, inputs] to [rows, outputs].
     pub fn sequence<'a>(input: &Tensor, layers: impl IntoIterator<Item = &'a Linear>) -> Result<Tensor> {
         let mut network = Self::default();
@@ -70,12 +52,6 @@ impl Network {
             nodes.push([sums, values]);
         }
         Ok(self.leaves().map(|(node, _)| nodes[node][1].clone()).collect())
-    }
-
-    /// Lists the node and the width of each output.
-    fn leaves(&self) -> impl Iterator<Item = (usize, usize)> {
-        let widths = (1..).zip(&self.layers).map(|(node, (layer, _))| (node, layer.outputs()));
-        widths.filter(|&(node, _)| self.layers.iter().all(|(_, from)| *from != Node(node)))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Node;
+use super::tree::Node;
 use crate::fused::{Activation, activate, undo_activation};
-use crate::layers::Linear;
+use crate::linear::Linear;
 use crate::product::{Matrix, Start, multiply_add, product};
 
 /// A layer with its numbers at hand.
@@ -45,7 +45,7 @@ impl Shard {
     pub fn backward(&self, layers: &[Layer], gradients: &mut [Vec<f32>], wants_input: bool) {
         for (index, &Layer { linear, from: Node(from), weight, .. }) in layers.iter().enumerate().rev() {
             let node = index + 1;
-            let mut own = std::mem::take(&mut gradients[index + 1]);
+            let mut own = std::mem::take(&mut gradients[node]);
             if linear.activation != Activation::None {
                 let seen = if linear.is_normalised() { &self.sums[node] } else { &self.values[node] };
                 undo_activation(linear.activation, linear.outputs(), seen, &mut own);

@@ -7,7 +7,7 @@ use candle_core::{Device, Result, Tensor, bail};
 use rayon::prelude::*;
 
 use super::shard::{Layer, Shard};
-use super::{Network, Node};
+use super::tree::{Network, Node};
 use crate::fused::add_column_sums;
 use crate::launch::{Destination, Held, claim, with_gradient, with_values_mut};
 use crate::product::{Matrix, Start, multiply_add, shards, split_rows};

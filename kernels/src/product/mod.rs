@@ -1,5 +1,6 @@
 //! Matrix products that add to their output in place, with the same bits on any number of threads.
 
+mod matrix;
 mod pack;
 mod tiles;
 
@@ -9,6 +10,7 @@ use candle_core::{Result, Tensor, bail};
 use rayon::prelude::*;
 
 use crate::launch::{Held, mix, with_values_mut};
+pub use matrix::Matrix;
 pub use tiles::{Start, multiply_add};
 
 /// A shard has at least this many multiplications, which take some 50 µs. Less is not worth handing over.
@@ -17,40 +19,6 @@ const MIN_SHARD_WORK: usize = 1 << 21;
 const MIN_SHARD_ROWS: usize = 24;
 /// The values of more rows leave the cache between one layer and the next.
 const MAX_SHARD_ROWS: usize = 256;
-
-/// A view whose cell (row, column) is `values[row × down + column × across]`.
-#[derive(Clone, Copy)]
-pub struct Matrix<'a> {
-    values: &'a [f32],
-    rows: usize,
-    columns: usize,
-    down: usize,
-    across: usize,
-}
-
-impl<'a> Matrix<'a> {
-    /// `values` is [rows × columns].
-    pub fn new(values: &'a [f32], columns: usize) -> Self {
-        Self { values, rows: values.len() / columns, columns, down: columns, across: 1 }
-    }
-
-    #[inline(always)]
-    pub fn t(self) -> Self {
-        Self { rows: self.columns, columns: self.rows, down: self.across, across: self.down, ..self }
-    }
-
-    /// `range` is not empty.
-    #[inline(always)]
-    pub fn rows(self, range: Range<usize>) -> Self {
-        assert!(range.end <= self.rows);
-        Self { values: &self.values[range.start * self.down..], rows: range.len(), ..self }
-    }
-
-    #[inline(always)]
-    fn at(&self, row: usize, column: usize) -> f32 {
-        self.values[row * self.down + column * self.across]
-    }
-}
 
 /// Returns `start` plus `a` times `b`, where `start` is not the output.
 #[allow(unsafe_code, clippy::uninit_vec)]

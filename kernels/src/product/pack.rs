@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::Matrix;
+use super::matrix::Matrix;
 
 /// Writes each row of `part` to the start of a row of `panel`, whose rows are `width` long.
 #[inline(always)]

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 
 use pulp::{Simd, WithSimd};
 
-use super::Matrix;
+use super::matrix::Matrix;
 use super::pack::pack;
 
 /// A panel of `b` has up to this many rows, and stays in the cache while all of `a` passes over it.
