@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::decoders::{DECODERS, FLAT};
+use crate::decoders::DECODERS;
 use crate::demos::{Demonstration, Demonstrations};
+use crate::model::FLAT;
 use crate::own_settings::{OwnSettings, declare};
 use crate::vision::{Augmentation, EncoderForm};
 

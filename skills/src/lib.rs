@@ -7,6 +7,7 @@ mod decoders;
 pub mod demos;
 mod diagnostics;
 mod import;
+mod measures;
 mod model;
 pub mod own_settings;
 mod pretrain;
@@ -19,7 +20,5 @@ pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
 pub use model::{Derived, Nonlinearity, derived_from};
-pub use pretrain::{Pretraining, Stage, Supervisor, pretrain};
-pub use pretrained::{
-    Decoded, Description, Reconstruction, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,
-};
+pub use pretrain::{Frames, Pretraining, Stage, Supervisor, Targets, pretrain};
+pub use pretrained::{Decoded, Description, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader};

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, Axis};
 use zpolicy_kernels::Stream;
-use zpolicy_sim::{Placement, Snapshot, Split, Task, for_each_parallel};
+use zpolicy_sim::{ImageSpec, Placement, Snapshot, Split, Task, for_each_parallel};
 use zpolicy_skills::demos::FrameFile;
-use zpolicy_skills::vision::{Frames, Targets};
+use zpolicy_skills::{Frames, Targets};
 
 use crate::rollout::seeing::image_shapes;
 
@@ -29,12 +29,14 @@ pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], steps: usize, seed: 
     let is_robots = task.robot_positions();
     let mut environment = task.environment()?;
     let (arm, others): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&index| is_robots[index]);
-    let file = FrameFile::new(spec.images.iter().map(|image| image.bytes()).sum())?;
+    let file = FrameFile::new(spec.images.iter().map(ImageSpec::bytes).sum())?;
     let has_spare = episodes.len() >= HELD_OUT_ONE_IN;
     let mut stream = Stream::new(seed, "frames", 0);
     let mut states = Vec::new();
-    let held_out = if has_spare { HELD_OUT_FRAMES } else { 0 };
-    for (is_held_out, count) in [(false, MAX_FRAMES.min(FRAMES_FOR_A_STEP * (steps + 1))), (true, held_out)] {
+    let mut held_out = 0;
+    for (is_held_out, count) in
+        [(false, MAX_FRAMES.min(FRAMES_FOR_A_STEP * (steps + 1))), (true, HELD_OUT_FRAMES)]
+    {
         let own = episodes
             .iter()
             .enumerate()
@@ -45,14 +47,13 @@ pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], steps: usize, seed: 
             if index % 2 == 1 {
                 let episode = FIRST_FRESH_EPISODE + states.len() as u64;
                 environment.reset(Placement { split: Split::Demonstration { seed }, episode })?;
-                let shown = std::mem::replace(
-                    &mut state,
-                    environment.snapshot().context("the task has no snapshots")?,
-                );
+                let mut fresh = environment.snapshot().context("the task has no snapshots")?;
                 // A state starts with the time.
-                arm.iter().for_each(|&joint| state.state[1 + joint] = shown.state[1 + joint]);
+                arm.iter().for_each(|&joint| fresh.state[1 + joint] = state.state[1 + joint]);
+                state = fresh;
             }
-            states.push((state, is_held_out));
+            states.push(state);
+            held_out += usize::from(is_held_out);
         }
     }
     let mut drawn = Vec::from_iter(states.iter().map(|_| (file.new_frame(), Vec::new())));
@@ -60,7 +61,7 @@ pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], steps: usize, seed: 
         &mut Vec::from_iter(drawn.chunks_mut(256).zip(states.chunks(256))),
         |_, (drawn, states)| {
             let mut cameras = task.cameras()?;
-            for (slot, (Snapshot { state, .. }, _)) in drawn.iter_mut().zip(*states) {
+            for (slot, Snapshot { state, .. }) in drawn.iter_mut().zip(*states) {
                 slot.0.write(0, &cameras.draw(state)?)?;
                 let values = others.iter().map(|&index| state[1 + index]).chain(cameras.fixtures());
                 slot.1.extend(values.map(|value| value as f32));
@@ -87,7 +88,7 @@ pub fn draw_frames(task: &Task, episodes: &[Vec<Snapshot>], steps: usize, seed: 
             columns: varying.iter().map(name).collect(),
             values: values.select(Axis(1), &varying),
         },
-        held_out: states.iter().filter(|(_, is_held_out)| *is_held_out).count(),
+        held_out,
         frames,
     })
 }

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, Axis};
 use zpolicy_files::plain;
 use zpolicy_kernels::Device;
-use zpolicy_sim::{Task, for_each_parallel, thread_count};
+use zpolicy_sim::{ImageSpec, Task, for_each_parallel, thread_count};
 use zpolicy_skills::demos::{Column, Demonstration, Demonstrations, FrameFile, Role, select};
-use zpolicy_skills::vision::{EncoderForm, Estimator, Frames, Targets};
-use zpolicy_skills::{Derived, SkillsConfig, Supervisor, derived_from};
+use zpolicy_skills::vision::{EncoderForm, Estimator};
+use zpolicy_skills::{Derived, Frames, SkillsConfig, Supervisor, Targets, derived_from};
 
 use super::drawn_frames::{HELD_OUT_ONE_IN, MAX_FRAMES, draw_frames};
 use super::footage::Footage;
@@ -109,7 +109,7 @@ type Shown<'a> = (&'a Demonstrations, &'a Demonstration);
 fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Result<Frames> {
     let is_held_out = |index: usize| shown.len() >= HELD_OUT_ONE_IN && index.is_multiple_of(HELD_OUT_ONE_IN);
     let to_draw: usize = shown.iter().map(|(_, episode)| episode.rows() - episode.frames.len()).sum();
-    let file = FrameFile::new(task.images().iter().map(|image| image.bytes()).sum())?;
+    let file = FrameFile::new(task.images().iter().map(ImageSpec::bytes).sum())?;
     let mut order = Vec::from_iter(0..shown.len());
     let mut moments = Vec::new();
     let mut frames = Vec::new();
@@ -145,33 +145,30 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
         )
     };
     let labels = named(&|column| column.name.starts_with(TARGET));
-    let wants = |word| {
-        config.encoder_targets.is_empty() && word == ACTIONS
-            || config.encoder_targets.iter().any(|own| plain(own) == word)
-    };
+    let wants = |word| config.encoder_targets.iter().any(|own| plain(own) == word);
+    let predicts_actions = config.encoder_targets.is_empty() || wants(ACTIONS);
     let targets = if labels.is_empty() {
+        ensure!(
+            predicts_actions || wants(PIXELS),
+            "skills.encoder_targets names columns, which only files in skills.demos have. Leave it out"
+        );
         let learned = shown[0].0.learned_columns();
         let poses = named(&|column| learned.contains(column));
         let observed = named(&|column| column.role == Role::Observation && !learned.contains(column));
         let now = table(&poses, 0)?;
-        let later = [1, 2, 4]
-            .map(|share| table(&poses, (config.length * share / 4).max(1)))
-            .into_iter()
-            .map(|later| Ok(less_where_steadier(later?, &now)));
-        let later = later.collect::<Result<Vec<_>>>()?;
-        let actions = ndarray::concatenate(Axis(1), &Vec::from_iter(later.iter().map(|part| part.view())))?;
+        let mut actions = Array2::zeros((moments.len(), 0));
+        for quarters in [1, 2, 4] {
+            let later = table(&poses, (config.length * quarters / 4).max(1))?;
+            actions.append(Axis(1), less_where_steadier(later, &now).view())?;
+        }
         Targets::Features {
             known: table(&observed, 0)?,
-            actions: wants(ACTIONS).then_some(actions),
+            actions: predicts_actions.then_some(actions),
             rebuilds: wants(PIXELS),
         }
     } else {
         with_angles_as_points(&labels, &table(&labels, 0)?, &table(&labels, 1)?)?
     };
-    ensure!(
-        !labels.is_empty() || wants(ACTIONS) || wants(PIXELS),
-        "skills.encoder_targets names columns, which only files in skills.demos have. Leave it out"
-    );
     let held_out = moments.iter().filter(|(index, _)| is_held_out(*index)).count();
     Ok(Frames { images: image_shapes(task.spec()), frames, targets, held_out })
 }
@@ -190,20 +187,18 @@ fn less_where_steadier(mut later: Array2<f32>, now: &Array2<f32>) -> Array2<f32>
 /// An angle jumps where it wraps round, so its sine and its cosine are told instead.
 fn with_angles_as_points(names: &[String], now: &Array2<f32>, next: &Array2<f32>) -> Result<Targets> {
     let mut columns = Vec::new();
-    let mut values = Vec::new();
+    let mut values = Array2::zeros((now.nrows(), 0));
     for (index, name) in names.iter().map(|name| &name[TARGET.len()..]).enumerate() {
         let own = now.column(index);
-        let pairs = now.column(index).into_iter().zip(next.column(index)).map(|(&a, &b)| [a, b]);
+        let pairs = own.iter().zip(next.column(index)).map(|(&a, &b)| [a, b]);
         if derived_from(index, pairs).contains(&Derived::Turn(index)) {
             columns.extend([format!("{name}.sin"), format!("{name}.cos")]);
-            values.extend([own.sin(), own.cos()]);
+            values.push_column(own.sin().view())?;
+            values.push_column(own.cos().view())?;
         } else {
             columns.push(name.to_owned());
-            values.push(own.to_owned());
+            values.push_column(own)?;
         }
     }
-    Ok(Targets::State {
-        columns,
-        values: ndarray::stack(Axis(1), &Vec::from_iter(values.iter().map(|column| column.view())))?,
-    })
+    Ok(Targets::State { columns, values })
 }

@@ -32,15 +32,13 @@ impl Link {
                 names.iter().any(|name| name.eq_ignore_ascii_case(wanted)) && column.role == role
             })
         };
-        let by_name = |wanted: &Column| {
-            Some(Wire { column: find(&wanted.name, wanted.role)?, scale: 1.0, offset: 0.0 })
-        };
-        let mut wires: Vec<Option<Wire>> = robot.iter().map(by_name).collect();
+        let plain = |column| Wire { column, scale: 1.0, offset: 0.0 };
+        let mut wires = Vec::from_iter(robot.iter().map(|wanted| find(&wanted.name, wanted.role).map(plain)));
         let mut is_mapped = vec![false; robot.len()];
         // Data sets name their actions in many ways, but keep an environment's order.
         let is_action = |column: &Column| column.role == Role::Action;
         if skills.len() == robot.len() && skills.iter().chain(robot).all(is_action) && wires.contains(&None) {
-            wires = (0..robot.len()).map(|column| Some(Wire { column, scale: 1.0, offset: 0.0 })).collect();
+            wires = (0..robot.len()).map(|column| Some(plain(column))).collect();
         }
         for rule in map {
             let mut apply = || {

@@ -12,7 +12,7 @@ use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::{Linear, LinearInit};
 
 use super::DecoderEntry;
-use crate::model::{Architecture, Decoder, SkillModel, Vae, pose_at_every_step};
+use crate::model::{Architecture, SkillModel, Vae};
 
 pub const ENTRY: DecoderEntry = DecoderEntry::new("dmp", build);
 
@@ -29,23 +29,26 @@ struct DmpDecoder {
     shape: Linear,
     /// [1 + BASES, length]: the path for a goal 1 away, and for each weight of 1.
     responses: Tensor,
-    columns: usize,
 }
 
 fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Box<dyn SkillModel>> {
-    let inputs = architecture.latent + architecture.context(columns);
     let responses: Vec<_> = (0..=BASES).map(|input| response(input, architecture.length)).collect();
-    let decoder = DmpDecoder {
-        shape: Linear::with_init(
-            inputs,
-            columns * (1 + BASES),
-            LinearInit::gain(0.3),
-            vb.pp("decoder.shape"),
-        )?,
-        responses: Tensor::new(responses, vb.device())?,
+    Vae::around_module(
+        &Architecture { conditioned: true, ..architecture.clone() },
         columns,
-    };
-    Vae::around(decoder, true, architecture, columns, vb)
+        vb,
+        |inputs, vb| {
+            Ok(DmpDecoder {
+                shape: Linear::with_init(
+                    inputs,
+                    columns * (1 + BASES),
+                    LinearInit::gain(0.3),
+                    vb.pp("shape"),
+                )?,
+                responses: Tensor::new(responses, vb.device())?,
+            })
+        },
+    )
 }
 
 /// Input 0 is the goal, and the rest are the weights.
@@ -72,13 +75,10 @@ fn response(input: usize, length: usize) -> Vec<f32> {
     (0..length).map(step).collect()
 }
 
-impl Decoder for DmpDecoder {
-    fn forward(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
-        let segments = z.dim(0)?;
-        let length = self.responses.dim(1)?;
-        let shapes = self.shape.forward(&Tensor::cat(&[z, context], 1)?)?.reshape(((), 1 + BASES))?;
-        let changes = shapes.matmul(&self.responses)?.reshape((segments, self.columns, length))?;
-        Ok((changes.transpose(1, 2)?.flatten_from(1)? + pose_at_every_step(context, self.columns, length)?)?)
+impl Module for DmpDecoder {
+    fn forward(&self, inputs: &Tensor) -> candle_core::Result<Tensor> {
+        let changes = self.shape.forward(inputs)?.reshape(((), 1 + BASES))?.matmul(&self.responses)?;
+        changes.reshape((inputs.dim(0)?, (), self.responses.dim(1)?))?.transpose(1, 2)?.flatten_from(1)
     }
 }
 

@@ -1,63 +1,46 @@
 //! A decoder that writes the whole segment at once.
 
 use candle_core::{Result, Tensor};
-use candle_nn::{Module, VarBuilder};
+use candle_nn::Module;
 use zpolicy_kernels::fused::Activation;
-use zpolicy_kernels::{Linear, Network};
+use zpolicy_kernels::{Linear, Mlp};
 
 use super::DecoderEntry;
-use crate::model::{Architecture, Imported, Nonlinearity, Vae};
+use crate::model::{Imported, Nonlinearity, Vae};
 
 pub const ENTRY: DecoderEntry = DecoderEntry::new("mlp", |architecture, columns, vb| {
+    let (hidden, nonlinearity) = match &architecture.imported {
+        Some(Imported::Mlp { hidden, nonlinearity }) => (hidden.clone(), *nonlinearity),
+        // tanh keeps poses smooth in z, and bounded for a z that no demonstration has.
+        _ => (vec![architecture.width; architecture.layers], Nonlinearity::Tanh),
+    };
+    let fused = match nonlinearity {
+        Nonlinearity::Tanh => Activation::Tanh,
+        Nonlinearity::Relu => Activation::Relu,
+        _ => Activation::None,
+    };
     Vae::around_module(architecture, columns, vb, |inputs, vb| {
-        Ok(MlpDecoder::new(architecture, inputs, columns, vb)?)
+        let output =
+            Linear::new(*hidden.last().unwrap_or(&inputs), architecture.length * columns, vb.pp("output"))?;
+        Ok(MlpDecoder { mlp: Mlp::new(inputs, &hidden, fused, vb.pp("trunk"))?.then(output), nonlinearity })
     })
 });
 
 struct MlpDecoder {
-    trunk: Vec<Linear>,
+    mlp: Mlp,
     nonlinearity: Nonlinearity,
-    output: Linear,
-}
-
-impl MlpDecoder {
-    fn new(architecture: &Architecture, mut inputs: usize, columns: usize, vb: VarBuilder) -> Result<Self> {
-        let (hidden, nonlinearity) = match &architecture.imported {
-            Some(Imported::Mlp { hidden, nonlinearity }) => (hidden.clone(), *nonlinearity),
-            // tanh keeps poses smooth in z, and bounded for a z that no demonstration has.
-            _ => (vec![architecture.width; architecture.layers], Nonlinearity::Tanh),
-        };
-        let fused = match nonlinearity {
-            Nonlinearity::Tanh => Activation::Tanh,
-            Nonlinearity::Relu => Activation::Relu,
-            _ => Activation::None,
-        };
-        let mut trunk = Vec::new();
-        for (index, width) in hidden.into_iter().enumerate() {
-            trunk.push(Linear::new(inputs, width, vb.pp("trunk").pp(index))?.then(fused));
-            inputs = width;
-        }
-        let output = Linear::new(inputs, architecture.length * columns, vb.pp("output"))?;
-        Ok(Self { trunk, nonlinearity, output })
-    }
 }
 
 impl Module for MlpDecoder {
     fn forward(&self, z: &Tensor) -> Result<Tensor> {
-        if matches!(self.nonlinearity, Nonlinearity::Tanh | Nonlinearity::Relu) {
-            return Network::sequence(z, self.trunk.iter().chain([&self.output]));
-        }
-        let mut values = z.clone();
-        for layer in &self.trunk {
-            let sums = layer.forward(&values)?;
-            values = match self.nonlinearity {
-                Nonlinearity::Tanh | Nonlinearity::Relu => sums,
-                Nonlinearity::LeakyRelu => sums.maximum(&(&sums * 0.01)?)?,
-                Nonlinearity::Elu => sums.elu(1.0)?,
-                Nonlinearity::Gelu => sums.gelu_erf()?,
-                Nonlinearity::Silu => sums.silu()?,
-            };
-        }
-        self.output.forward(&values)
+        let activate: fn(&Tensor) -> Result<Tensor> = match self.nonlinearity {
+            Nonlinearity::Tanh | Nonlinearity::Relu => return self.mlp.forward(z),
+            Nonlinearity::LeakyRelu => |sums| sums.maximum(&(sums * 0.01)?),
+            Nonlinearity::Elu => |sums| sums.elu(1.0),
+            Nonlinearity::Gelu => Tensor::gelu_erf,
+            Nonlinearity::Silu => Tensor::silu,
+        };
+        let first = self.mlp.layers[0].forward(z)?;
+        self.mlp.layers[1..].iter().try_fold(first, |sums, layer| layer.forward(&activate(&sums)?))
     }
 }

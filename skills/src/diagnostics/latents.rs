@@ -4,8 +4,9 @@ use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::{Latent, Stream, to_host};
 
-use super::{Rebuilt, range, root_mean_square};
+use super::Rebuilt;
 use crate::Skills;
+use crate::measures::{evenly, range, root_mean_square};
 
 /// The values of a swept latent, in its deviations.
 pub const SWEEP: [f32; 5] = [-2.0, -1.0, 0.0, 1.0, 2.0];
@@ -49,12 +50,11 @@ pub struct Traversal {
 impl Latents {
     pub(super) fn new(skills: &Skills, data: &[Rebuilt], seed: u64) -> Result<Self> {
         let size = skills.description.architecture.latent;
-        let mut centre = vec![0.0; size];
+        let usual = skills.description.usual_context();
         let mut deviations = vec![1.0; size];
         let (mut points, starts) = encoded(skills, data)?;
         let mut draws = Vec::new();
         if let Latent::Code(count) = skills.latent() {
-            let usual = skills.description.usual_context();
             let code = |number: usize| {
                 let mut uses = points.iter().zip(&starts).filter(|((z, _), _)| z[number] == 1.0).peekable();
                 let z = Vec::from_iter((0..count).map(|other| f32::from(other == number)));
@@ -70,15 +70,14 @@ impl Latents {
         }
         for latent in (0..size).filter(|_| !data.is_empty()) {
             let values = || points.iter().map(|(z, _)| z[latent]);
-            centre[latent] = values().sum::<f32>() / points.len() as f32;
-            deviations[latent] = root_mean_square(values().map(|value| value - centre[latent])) as f32;
+            let mean = values().sum::<f32>() / points.len() as f32;
+            deviations[latent] = root_mean_square(values().map(|value| value - mean)) as f32;
         }
         // The mean z, at the mean pose, may be like no skill in the data.
-        let encoded = points.iter().map(|point| &point.0[..]).zip(starts);
-        let mut bases: Vec<_> = encoded.step_by(points.len().div_ceil(SKILLS_SWEPT)).collect();
-        let usual = skills.description.usual_context();
+        let mut bases = evenly(points.iter().map(|point| &point.0[..]).zip(starts), SKILLS_SWEPT);
+        let origin = vec![0.0; size];
         if bases.is_empty() {
-            bases.push((&centre, &usual));
+            bases.push((&origin, &usual));
         }
         let mut sweeps = Vec::new();
         for (latent, &deviation) in deviations.iter().enumerate() {
@@ -114,7 +113,7 @@ fn encoded<'a>(skills: &Skills, data: &'a [Rebuilt]) -> Result<(Points, Vec<&'a 
         };
         let ranks = spans.iter().map(|span| span.start as f32 / (spans[spans.len() - 1].start + 1) as f32);
         points.extend(skills.encode_spans(&stretch.truth, &spans)?.to_vec2()?.into_iter().zip(ranks));
-        let context = architecture.context(width);
+        let context = skills.description.context();
         starts.extend(spans.iter().map(|span| &stretch.truth.before[span.start * context..][..context]));
     }
     Ok((points, starts))
@@ -137,12 +136,11 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
 
 /// Decodes [skills × latent] to [steps × columns] for each skill, from the context `before`.
 fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
-    let description = &skills.description;
     let count = z.len() / skills.description.architecture.latent;
     let decoded =
         skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &before.repeat(count))?;
     let poses = to_host(&decoded.poses)?;
-    let width = description.columns.len();
+    let width = skills.description.columns.len();
     let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
     Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
 }

@@ -10,7 +10,7 @@ pub use rebuilt::Rebuilt;
 
 use crate::Skills;
 use crate::demos::{Demonstrations, Role};
-use crate::pretrain::moving_columns;
+use crate::measures::{moving_columns, range, root_mean_square};
 
 pub struct SkillDiagnostics {
     /// Reconstructions in order of increasing error. Empty without an encoder or without data.
@@ -60,18 +60,6 @@ impl SkillDiagnostics {
         let errors = stretches.iter().flat_map(|stretch| stretch.errors(&self.moving));
         root_mean_square(errors.filter(|(step, _)| counts(*step)).map(|(_, error)| error))
     }
-}
-
-/// `path` is [rows × width].
-fn range(path: &[f32], width: usize, column: usize) -> f32 {
-    let values = || path.iter().copied().skip(column).step_by(width);
-    values().fold(f32::MIN, f32::max) - values().fold(f32::MAX, f32::min)
-}
-
-fn root_mean_square(values: impl Iterator<Item = f32>) -> f64 {
-    let (sum, count) =
-        values.fold((0.0, 0.0), |(sum, count), value| (sum + f64::from(value).powi(2), count + 1.0));
-    (sum / count).sqrt()
 }
 
 #[cfg(test)]

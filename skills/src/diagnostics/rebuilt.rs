@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
+use zpolicy_kernels::to_host;
 
 use crate::demos::Demonstrations;
 use crate::{Skills, Stretch};
@@ -22,14 +23,19 @@ pub struct Rebuilt {
 }
 
 impl Rebuilt {
-    pub(super) fn new(skills: &Skills, truth: Stretch) -> Result<Self> {
-        let found = skills.reconstruct(&truth)?;
-        Ok(Self {
-            truth,
-            decoded: found.poses,
-            spans: found.spans,
-            columns: skills.description.columns.len(),
-        })
+    /// Cuts `truth` into skills, encodes them and decodes them again. It must hold one of the longest.
+    pub(crate) fn new(skills: &Skills, truth: Stretch) -> Result<Self> {
+        let architecture = &skills.description.architecture;
+        let columns = skills.description.columns.len();
+        let context = skills.description.context();
+        let mut spans = skills.cut(&truth, 0, architecture.length)?;
+        spans.retain(|span| span.len() >= architecture.min_length.unwrap_or(architecture.length));
+        let before =
+            Vec::from_iter(spans.iter().map(|span| &truth.before[span.start * context..][..context]));
+        let poses = to_host(&skills.decode(&skills.encode_spans(&truth, &spans)?, &before.concat())?.poses)?;
+        let used = poses.chunks(architecture.length * columns).zip(&spans);
+        let decoded = used.flat_map(|(poses, span)| &poses[..span.len() * columns]).copied().collect();
+        Ok(Self { truth, decoded, spans, columns })
     }
 
     /// Each error in `columns`, after its step within its skill.
@@ -44,18 +50,18 @@ impl Rebuilt {
 /// Returns the stretches to reconstruct. Each holds at least one skill.
 pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<Vec<Stretch>> {
     let length = skills.description.architecture.length;
-    let mut readers = Vec::new();
+    let readers =
+        sources.iter().map(|source| skills.description.reader(source)).collect::<Result<Vec<_>>>()?;
     let mut pieces = Vec::new();
-    for (index, source) in sources.iter().enumerate() {
-        readers.push(skills.description.reader(source)?);
+    for (source, reader) in sources.iter().zip(&readers) {
         for episode in &source.episodes {
             let starts = (0..episode.rows()).step_by(STRETCH_SKILLS * length);
             let rows = starts.map(|start| start..episode.rows().min(start + STRETCH_SKILLS * length));
-            pieces.extend(rows.filter(|rows| rows.len() >= length).map(|rows| (index, episode, rows)));
+            pieces.extend(rows.filter(|rows| rows.len() >= length).map(|rows| (reader, episode, rows)));
         }
     }
     ensure!(!pieces.is_empty(), "no episode has the {length} rows of one skill. Give longer demonstrations");
     let stride = pieces.iter().map(|piece| piece.2.len()).sum::<usize>().div_ceil(MAX_ROWS);
     let kept = pieces.into_iter().step_by(stride);
-    Ok(kept.map(|(source, episode, rows)| readers[source].read(episode, rows)).collect())
+    Ok(kept.map(|(reader, episode, rows)| reader.read(episode, rows)).collect())
 }

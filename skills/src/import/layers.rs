@@ -1,6 +1,6 @@
 //! Which layers a set of weights holds, and the order in which they run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, Tensor};
@@ -71,25 +71,21 @@ fn arrange(mut layers: Vec<Layer>) -> Result<Vec<Layer>> {
     let stem = |name: &str| name.replace(|letter: char| letter.is_ascii_digit() || letter == '.', "");
     layers.sort_by_key(|layer| (stem(&layer.name), numbers(&layer.name)));
     let runs: Vec<_> = layers.chunk_by(|a, b| stem(&a.name) == stem(&b.name)).collect();
-    let mut orders: Vec<Vec<usize>> = Vec::new();
-    if runs.len() <= MAX_RUNS && runs.iter().all(|run| is_chain(run)) {
-        orders.push(Vec::new());
-    }
+    let mut orders =
+        Vec::from_iter((runs.len() <= MAX_RUNS && runs.iter().all(|run| is_chain(run))).then(Vec::new));
     for _ in &runs {
-        let may_follow = |order: &[usize], next: usize| {
-            let outputs = order.last().and_then(|&run| runs[run].last()).map(|layer| layer.outputs);
-            // An LSTM decoder begins with its LSTM.
-            !order.contains(&next)
-                && outputs
-                    .is_none_or(|outputs| outputs == runs[next][0].inputs && runs[next][0].depth.is_none())
-        };
-        let longer = |order: &Vec<usize>| -> Vec<Vec<usize>> {
-            (0..runs.len())
-                .filter(|&next| may_follow(order, next))
-                .map(|next| [order, &[next][..]].concat())
-                .collect()
-        };
-        orders = orders.iter().flat_map(longer).collect();
+        let mut longer = Vec::new();
+        for order in &orders {
+            let last = order.last().and_then(|&run: &usize| runs[run].last());
+            for next in (0..runs.len()).filter(|next| !order.contains(next)) {
+                // An LSTM decoder begins with its LSTM.
+                let first = &runs[next][0];
+                if last.is_none_or(|last| last.outputs == first.inputs && first.depth.is_none()) {
+                    longer.push([order, &[next][..]].concat());
+                }
+            }
+        }
+        orders = longer;
     }
     let stems: Vec<_> = match &orders[..] {
         [order] => order.iter().map(|&run| stem(&runs[run][0].name)).collect(),
@@ -115,7 +111,7 @@ fn layer(name: &str, parts: &Weights) -> Result<Layer> {
         _ if has("running_mean") => "a batch norm layer",
         (_, Some(1)) => "a norm layer or a PReLU",
         (_, Some(3..)) => "a convolution",
-        _ => return Parts { module: name, parts, used: BTreeSet::new() }.layer(gates.is_some()),
+        _ => return Parts { module: name, parts: parts.clone() }.layer(gates.is_some()),
     };
     let name = if name.is_empty() { "it" } else { name };
     bail!(
@@ -127,8 +123,8 @@ fn layer(name: &str, parts: &Weights) -> Result<Layer> {
 /// The tensors of one module, each of which must be used.
 struct Parts<'a> {
     module: &'a str,
-    parts: &'a Weights,
-    used: BTreeSet<String>,
+    /// These are yet to be taken.
+    parts: Weights,
 }
 
 impl Parts<'_> {
@@ -162,7 +158,7 @@ impl Parts<'_> {
         } else {
             (0, 0, None)
         };
-        if let Some(part) = self.parts.keys().find(|part| !self.used.contains(*part)) {
+        if let Some(part) = self.parts.keys().next() {
             bail!(
                 "{} is no part of a linear layer or an LSTM. If it is a normalisation, name it with --mean or --scale. {CHOOSE}",
                 self.full_name(part)
@@ -185,7 +181,7 @@ impl Parts<'_> {
 
     fn take(&mut self, part: &str, shape: &[usize]) -> Result<Tensor> {
         let name = self.full_name(part);
-        let Some(tensor) = self.parts.get(part) else {
+        let Some(tensor) = self.parts.remove(part) else {
             ensure!(part.starts_with("bias"), "{name} is missing. Save the whole decoder");
             return Ok(Tensor::zeros(shape, DType::F32, &candle_core::Device::Cpu)?);
         };
@@ -194,8 +190,7 @@ impl Parts<'_> {
             "{name} is {:?}, and its layer needs {shape:?}. {CHOOSE}",
             tensor.dims()
         );
-        self.used.insert(part.to_owned());
-        finite(&name, tensor)
+        finite(&name, &tensor)
     }
 }
 

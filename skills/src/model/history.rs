@@ -43,8 +43,9 @@ pub fn derived_from(column: usize, pairs: impl Iterator<Item = [f32; 2]>) -> Vec
     let mut high = f32::MIN;
     let mut jump = 0_f32;
     for [previous, now] in pairs {
-        (low, high, jump) =
-            (low.min(now.min(previous)), high.max(now.max(previous)), jump.max((now - previous).abs()));
+        low = low.min(now.min(previous));
+        high = high.max(now.max(previous));
+        jump = jump.max((now - previous).abs());
     }
     match jump {
         0.0 => Vec::new(),

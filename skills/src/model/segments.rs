@@ -81,15 +81,15 @@ impl Poses<'_> {
 
     /// `length` is that of the longest segment that the model writes.
     pub fn cut(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Segments> {
-        let mut poses = Vec::with_capacity(spans.len() * length * self.columns);
+        let mut poses = Vec::<f32>::with_capacity(spans.len() * length * self.columns);
         let mut before = Vec::new();
         for span in spans {
             (0..length).for_each(|step| poses.extend(self.row((span.start + step).min(span.end - 1))));
             self.write_before(span.start, &mut before);
         }
         Ok(Segments {
-            poses: Tensor::from_vec::<_, f32>(poses, (spans.len(), length * self.columns), device)?,
-            context: Tensor::from_vec::<_, f32>(before, (spans.len(), ()), device)?,
+            poses: Tensor::from_vec(poses, (spans.len(), length * self.columns), device)?,
+            context: Tensor::from_vec(before, (spans.len(), ()), device)?,
             lengths: spans.iter().map(Range::len).collect(),
             columns: self.columns,
         })

@@ -21,6 +21,7 @@ pub struct Corpus<'a> {
     pub columns: Vec<Column>,
     /// Every episode of every source, in order.
     pub poses: Poses<'a>,
+    pub episodes: Episodes<'a>,
     pub mean: Array1<f32>,
     pub scale: Array1<f32>,
     /// The stretches to train on, each at least a segment long.
@@ -36,21 +37,10 @@ pub struct Corpus<'a> {
 }
 
 /// Each episode's first row in the corpus, its source's number, and the episode.
+#[derive(Clone, Default)]
 pub struct Episodes<'a>(pub Vec<(usize, usize, &'a Demonstration)>);
 
 impl<'a> Episodes<'a> {
-    pub fn of(sources: &'a [Demonstrations]) -> Self {
-        let mut episodes = Vec::new();
-        let mut first_row = 0;
-        for (number, source) in sources.iter().enumerate() {
-            for episode in &source.episodes {
-                episodes.push((first_row, number, episode));
-                first_row += episode.rows();
-            }
-        }
-        Self(episodes)
-    }
-
     /// Maps a row of the corpus to its source's number, its episode and its row there.
     pub fn find(&self, row: usize) -> (usize, &'a Demonstration, usize) {
         let (first_row, source, episode) = self.0[self.0.partition_point(|entry| entry.0 <= row) - 1];
@@ -63,9 +53,9 @@ pub fn starts_in(stretches: &[Range<usize>], length: usize) -> Vec<usize> {
     stretches.iter().flat_map(|rows| rows.start..rows.end + 1 - length).collect()
 }
 
-impl Corpus<'_> {
+impl<'a> Corpus<'a> {
     /// The columns are the first source's.
-    pub fn new(sources: &[Demonstrations], config: &SkillsConfig, seed: u64) -> Result<Self> {
+    pub fn new(sources: &'a [Demonstrations], config: &SkillsConfig, seed: u64) -> Result<Self> {
         let first = sources
             .first()
             .context("there is nothing to pretrain on. Set skills.demos or skills.scripted")?;
@@ -76,13 +66,14 @@ impl Corpus<'_> {
         poses.reserve_rows(
             sources.iter().flat_map(|source| &source.episodes).map(Demonstration::rows).sum(),
         )?;
+        let mut episodes = Episodes::default();
         let mut training = Vec::new();
         let mut held_out = Vec::new();
         let mut described = Vec::new();
         let mut too_short = 0;
         for (index, source) in sources.iter().enumerate() {
             let order = column_order(source, &columns, &first.source)?;
-            let lengths: Vec<_> = source.episodes.iter().map(|episode| episode.rows()).collect();
+            let lengths: Vec<_> = source.episodes.iter().map(Demonstration::rows).collect();
             let mut stretches = vec![0..0; lengths.len()];
             source.held_out.iter().for_each(|&episode| stretches[episode] = 0..lengths[episode]);
             if source.held_out.is_empty() {
@@ -93,6 +84,7 @@ impl Corpus<'_> {
             let first_row = poses.nrows();
             for (episode, stretch) in source.episodes.iter().zip(stretches) {
                 let offset = poses.nrows();
+                episodes.0.push((offset, index, episode));
                 let usable = |rows: Range<usize>| {
                     (rows.len() >= length).then(|| offset + rows.start..offset + rows.end)
                 };
@@ -143,6 +135,7 @@ impl Corpus<'_> {
         Ok(Self {
             columns,
             poses,
+            episodes,
             mean,
             scale,
             training,
@@ -227,7 +220,8 @@ pub(crate) mod tests {
     #[test]
     fn no_segment_spans_two_episodes_or_shares_a_row_with_a_held_out_one() {
         for (episodes, seed) in [1, 3, 25].into_iter().zip(0..) {
-            let corpus = Corpus::new(&[swings(episodes, 57)], &SkillsConfig::default(), seed).unwrap();
+            let sources = [swings(episodes, 57)];
+            let corpus = Corpus::new(&sources, &SkillsConfig::default(), seed).unwrap();
             assert!(!corpus.held_out[0].is_empty());
             for &start in &corpus.starts {
                 assert_eq!(start / 57, (start + 9) / 57);
@@ -244,7 +238,8 @@ pub(crate) mod tests {
         let mut swapped = swings(1, 20);
         swapped.columns.reverse();
         swapped.episodes[0].values.invert_axis(Axis(1));
-        let corpus = Corpus::new(&[swings(1, 20), swapped.clone()], &SkillsConfig::default(), 0).unwrap();
+        let sources = [swings(1, 20), swapped.clone()];
+        let corpus = Corpus::new(&sources, &SkillsConfig::default(), 0).unwrap();
         assert_eq!(corpus.poses.row(3), corpus.poses.row(23));
         swapped.columns[0].name = "knee".into();
         let error = Corpus::new(&[swings(1, 20), swapped], &SkillsConfig::default(), 0).err().unwrap();

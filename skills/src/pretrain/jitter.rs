@@ -1,6 +1,7 @@
 //! Chooses how much noise to put on what a decoder reads.
 
 use super::corpus::Corpus;
+use crate::measures::evenly;
 
 const FOR_TARGETS: f32 = 0.1;
 /// The noise on a history, as a share of the distance between demonstrations.
@@ -24,7 +25,7 @@ fn gap(corpus: &Corpus) -> f32 {
         many => many.partition_point(|rows| rows.end <= start),
     };
     let some = |count: usize| {
-        let starts = corpus.starts.iter().step_by(corpus.starts.len().div_ceil(count));
+        let starts = evenly(corpus.starts.iter(), count).into_iter();
         Vec::from_iter(starts.map(|&start| (stretch(start), corpus.poses.before(start))))
     };
     let candidates = some(CANDIDATES);

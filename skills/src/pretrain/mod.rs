@@ -3,6 +3,7 @@
 mod corpus;
 mod descent;
 mod errors;
+mod estimator;
 mod jitter;
 mod observations;
 mod pca;
@@ -17,13 +18,14 @@ use zpolicy_kernels::sha256;
 
 use crate::decoders::find_decoder;
 use crate::demos::{Column, Demonstrations, Role};
+use crate::measures::evenly;
 use crate::model::{Architecture, Contexts, SegmentBatch};
 use crate::{Condition, Description, Skills, SkillsConfig};
-use corpus::{Corpus, Episodes};
-pub(crate) use descent::descend;
+use corpus::Corpus;
+use descent::descend;
 pub use descent::{Stage, Supervisor};
-pub(crate) use errors::moving_columns;
-use observations::Observations;
+pub use estimator::{Frames, Targets};
+use observations::{Observations, SAMPLE_ROWS};
 use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.
@@ -55,25 +57,14 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let condition = config
         .condition
         .or((entry.reads_history && found.are_in_every_source()).then_some(Condition::History));
-    let (mut observations, mut observation_mean, mut observation_scale) = Default::default();
     let derived = if condition == Some(Condition::History) { found.derived() } else { Vec::new() };
-    if matches!(condition, Some(Condition::Observation | Condition::History)) {
-        ensure!(
-            !found.names.is_empty(),
-            "skills.condition=observation or history needs demonstrations that observe more than the pose. Set skills.condition=pose"
-        );
-        (observation_mean, observation_scale) = found.normalisation(&corpus, &derived)?;
-        observations = found.names;
-    }
-    let conditioned = condition.is_some() || corpus.has_targets;
     // The pose of direct actions is the last action. A decoder would learn to repeat it, and an episode
     // starts without one.
     let ignores_pose = !derived.is_empty() && corpus.columns.iter().all(|column| column.role == Role::Action);
     let mut description = Description {
         architecture: Architecture {
             min_length,
-            conditioned,
-            observations,
+            conditioned: condition.is_some() || corpus.has_targets,
             settings: config.own.only(entry.settings),
             derived,
             ignores_pose,
@@ -82,8 +73,6 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
                 .or((entry.executes_half && min_length.is_none()).then_some(length.div_ceil(2))),
             ..Architecture::new(&config.decoder, length, latent, width, layers)
         },
-        observation_mean,
-        observation_scale,
         columns: corpus.columns.clone(),
         rate_hz,
         mean: corpus.mean.to_vec(),
@@ -91,13 +80,19 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         typical_steps,
         sources: corpus.sources.clone(),
         kl_weight: config.kl_weight,
-        prior: None,
-        estimator: None,
-        kept_stretches: Vec::new(),
-        adapters: Vec::new(),
         first_pose: first_pose(sources, &corpus.columns),
         ranges: corpus.columns.iter().map(|column| range(sources, column)).collect(),
+        ..Description::default()
     };
+    if matches!(condition, Some(Condition::Observation | Condition::History)) {
+        ensure!(
+            !found.names.is_empty(),
+            "skills.condition=observation or history needs demonstrations that observe more than the pose. Set skills.condition=pose"
+        );
+        description.architecture.observations.clone_from(&found.names);
+        (description.observation_mean, description.observation_scale) =
+            found.normalisation(&corpus, &description.architecture.derived)?;
+    }
     corpus.poses.contexts = contexts(sources, &corpus, &description)?;
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
     // spread they would pass for noise, and no cut would be better than another.
@@ -127,7 +122,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     })?;
     errors::measure(&mut skills, &corpus)?;
     if config.prior_steps > 0 && !skills.coder.model.has_standard_prior() {
-        prior::train(&mut skills, &corpus, job, &spans.found(), supervisor)?;
+        prior::train(&mut skills, &corpus, &found, config, seed, &spans.pool, supervisor)?;
     }
     keep_held_out(&mut skills, &corpus);
 
@@ -135,9 +130,8 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         "{} episodes are shorter than a segment of {length} rows, and were left out",
         corpus.too_short
     );
-    let sample = Vec::from_iter(
-        observations::evenly(&corpus.starts).take(config.batch).map(|start| start..start + length),
-    );
+    let mut sample = evenly(corpus.starts.iter().map(|&start| start..start + length), SAMPLE_ROWS);
+    sample.truncate(config.batch);
     let caveat = skills.coder.model.caveat(&corpus.poses.cut(&sample, length, device)?)?;
     Ok((skills, (corpus.too_short > 0).then_some(short).into_iter().chain(caveat).collect()))
 }
@@ -168,15 +162,15 @@ fn first_pose(sources: &[Demonstrations], columns: &[Column]) -> Option<Vec<f32>
 /// Reads each row's context as it is needed, since all of them would be larger than the data set. `None` where each is
 /// the row before.
 fn contexts<'a>(
-    sources: &'a [Demonstrations],
-    corpus: &Corpus,
+    sources: &[Demonstrations],
+    corpus: &Corpus<'a>,
     description: &Description,
 ) -> Result<Option<Contexts<'a>>> {
     if !corpus.has_targets && description.architecture.observations.is_empty() {
         return Ok(None);
     }
     let readers = sources.iter().map(|source| description.reader(source)).collect::<Result<Vec<_>>>()?;
-    let episodes = Episodes::of(sources);
+    let episodes = corpus.episodes.clone();
     let description = description.clone();
     Ok(Some(Box::new(move |row, context| {
         let (source, episode, row) = episodes.find(row);

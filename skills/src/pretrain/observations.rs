@@ -6,10 +6,11 @@ use ndarray::{Array2, Axis};
 use super::corpus::{Corpus, Episodes};
 use crate::StretchReader;
 use crate::demos::{Demonstrations, Role};
+use crate::measures::evenly;
 use crate::model::{Derived, derived_from};
 
 const MIN_SCALE: f32 = 0.01;
-const SAMPLE_ROWS: usize = 4096;
+pub const SAMPLE_ROWS: usize = 4096;
 
 pub struct Observations<'a> {
     pub names: Vec<String>,
@@ -20,7 +21,7 @@ pub struct Observations<'a> {
 
 impl<'a> Observations<'a> {
     /// The columns are those that all sources with an observation share.
-    pub fn new(sources: &'a [Demonstrations], corpus: &Corpus) -> Self {
+    pub fn new(sources: &'a [Demonstrations], corpus: &Corpus<'a>) -> Self {
         let seen = |source: &'a Demonstrations| {
             let columns = source.columns.iter().filter(|column| column.role == Role::Observation);
             columns
@@ -35,7 +36,7 @@ impl<'a> Observations<'a> {
         let reader =
             |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
         let readers = sources.iter().map(reader).collect();
-        Self { names, episodes: Episodes::of(sources), readers }
+        Self { names, episodes: corpus.episodes.clone(), readers }
     }
 
     pub fn are_in_every_source(&self) -> bool {
@@ -73,7 +74,8 @@ impl<'a> Observations<'a> {
                 now.iter().copied().chain(derived.iter().map(|derived| derived.of(&now, &previous))),
             ))
         };
-        let rows = Vec::from_iter(evenly(&corpus.starts).filter_map(row));
+        let rows =
+            Vec::from_iter(evenly(corpus.starts.iter().copied(), SAMPLE_ROWS).into_iter().filter_map(row));
         let width = self.names.len() + derived.len();
         let sample = Array2::from_shape_vec((rows.len(), width), rows.concat())?;
         Ok(match sample.mean_axis(Axis(0)) {
@@ -83,8 +85,4 @@ impl<'a> Observations<'a> {
             None => (vec![0.0; width], vec![1.0; width]),
         })
     }
-}
-
-pub fn evenly(starts: &[usize]) -> impl Iterator<Item = usize> {
-    starts.iter().copied().step_by(starts.len().div_ceil(SAMPLE_ROWS).max(1))
 }

@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use candle_core::Tensor;
 use zpolicy_kernels::{Distribution, Stream, sha256};
 
 use super::corpus::{Corpus, starts_in};
-use super::observations::{Observations, evenly};
-use super::{Pretraining, Stage, Supervisor, descend};
-use crate::Skills;
+use super::observations::{Observations, SAMPLE_ROWS};
+use super::{Stage, Supervisor, descend};
 use crate::demos::Role;
+use crate::measures::evenly;
 use crate::pretrained::{Prior, PriorDescription};
+use crate::{Skills, SkillsConfig};
 
 /// One row in this many is trained without its observation.
 const BLIND_ONE_IN: usize = 8;
@@ -22,23 +24,20 @@ const LEARNING_RATE: f64 = 3e-3;
 pub fn train(
     skills: &mut Skills,
     corpus: &Corpus,
-    job: &Pretraining,
+    observations: &Observations,
+    config: &SkillsConfig,
+    seed: u64,
     found: &[Range<usize>],
     supervisor: &mut dyn Supervisor,
 ) -> Result<()> {
-    let observations = Observations::new(job.sources, corpus);
-    let length = job.config.length;
+    let device = skills.device();
+    let length = config.length;
     let (mean, scale) = observations.normalisation(corpus, &[])?;
-    let mut description = PriorDescription {
-        observations: observations.names.clone(),
-        mean,
-        scale,
-        held_out_kl: None,
-        held_out_kl_to_standard: None,
-    };
-    let prior = Prior::new(&skills.description, &description, skills.latent(), job.seed, job.device)?;
+    let mut description =
+        PriorDescription { observations: observations.names.clone(), mean, scale, ..Default::default() };
+    let prior = Prior::new(&description, corpus.columns.len(), config.width, skills.latent(), seed, device)?;
     let posterior = |spans: &[Range<usize>]| -> Result<Distribution> {
-        Ok(skills.coder.model.encode(&corpus.poses.cut(spans, length, job.device)?)?.detach())
+        Ok(skills.coder.model.encode(&corpus.poses.cut(spans, length, device)?)?.detach())
     };
     // Where skills are plain actions, the pose is the last action. A prior that could read it would
     // learn to repeat it and overlook the observation, so it is shown another segment's.
@@ -56,14 +55,10 @@ pub fn train(
         inputs
     };
 
-    let mut stream = Stream::new(job.seed, "prior", 0);
+    let mut stream = Stream::new(seed, "prior", 0);
     let data = sha256(&serde_json::to_vec(&skills.description)?);
-    let stage = Stage {
-        name: "learning the prior",
-        data,
-        steps: job.config.prior_steps,
-        learning_rate: LEARNING_RATE,
-    };
+    let stage =
+        Stage { name: "learning the prior", data, steps: config.prior_steps, learning_rate: LEARNING_RATE };
     descend(&stage, &prior.parameters, &mut stream, supervisor, |_, stream| {
         let span = |index: usize| {
             // Every episode passes through its first state, which is one row in a long recording.
@@ -75,21 +70,22 @@ pub fn train(
             let skill = found.iter().find(|span| span.start == start);
             skill.cloned().unwrap_or(start..start + length)
         };
-        let spans: Vec<_> = (0..job.config.batch).map(span).collect();
+        let spans: Vec<_> = (0..config.batch).map(span).collect();
         let mut inputs = inputs(&spans, |index| index % (BLIND_ONE_IN + 1) == BLIND_ONE_IN);
         inputs.iter_mut().for_each(|value| *value += INPUT_NOISE * stream.symmetric(3f32.sqrt()));
         Ok(posterior(&spans)?.divergence_from(&prior.forward(inputs, spans.len())?)?.mean_all()?)
     })?;
 
-    let held_out: Vec<_> =
-        evenly(&starts_in(&corpus.held_out.concat(), length)).map(|start| start..start + length).collect();
+    let starts = starts_in(&corpus.held_out.concat(), length);
+    let held_out = evenly(starts.into_iter().map(|start| start..start + length), SAMPLE_ROWS);
     if !held_out.is_empty() {
         let posterior = posterior(&held_out)?;
         let guess = prior.forward(inputs(&held_out, |_| false), held_out.len())?;
-        let [own, standard] = [posterior.divergence_from(&guess)?, posterior.score(&posterior.mode()?)?.kl]
-            .map(|nats| nats.mean_all()?.to_scalar::<f32>().map(f64::from));
-        (description.held_out_kl, description.held_out_kl_to_standard) = (Some(own?), Some(standard?));
+        let mean = |nats: Tensor| nats.mean_all()?.to_scalar::<f32>().map(f64::from);
+        description.held_out_kl = Some(mean(posterior.divergence_from(&guess)?)?);
+        description.held_out_kl_to_standard = Some(mean(posterior.score(&posterior.mode()?)?.kl)?);
     }
-    (skills.description.prior, skills.prior) = (Some(description), Some(prior));
+    skills.description.prior = Some(description);
+    skills.prior = Some(prior);
     Ok(())
 }

@@ -28,7 +28,8 @@ pub struct Spans<'a> {
     /// The training stretches in the order that they are cut, each with its latest skills.
     cuts: Vec<(Range<usize>, Vec<Range<usize>>)>,
     stretches_cut: usize,
-    pool: Vec<Range<usize>>,
+    /// The skills that were found. Empty for skills of one length.
+    pub pool: Vec<Range<usize>>,
     pub stream: Stream,
 }
 
@@ -51,11 +52,6 @@ impl<'a> Spans<'a> {
             pool: Vec::new(),
             stream: Stream::new(seed, "pretraining", 0),
         }
-    }
-
-    /// The skills that were found. Empty for skills of one length.
-    pub fn found(self) -> Vec<Range<usize>> {
-        self.pool
     }
 
     /// A batch, and how many spans at its front are found skills.
@@ -88,7 +84,8 @@ impl<'a> Spans<'a> {
         for _ in 0..count {
             let (stretch, found) = &mut self.cuts[self.stretches_cut % count];
             *found = Lattice::new(skills, &self.corpus.poses, stretch.clone())?.sample(&mut self.stream);
-            (self.stretches_cut, rows) = (self.stretches_cut + 1, rows + stretch.len());
+            self.stretches_cut += 1;
+            rows += stretch.len();
             if rows >= ROWS_TO_CUT {
                 break;
             }

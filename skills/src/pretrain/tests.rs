@@ -9,8 +9,8 @@ use candle_core::Tensor;
 use zpolicy_kernels::Stream;
 
 use super::*;
-use crate::SKILLS_FORMAT;
 use crate::demos::{Column, Demonstration, Role};
+use crate::{Rebuilt, SKILLS_FORMAT};
 
 fn small(decoder: &str, steps: usize) -> SkillsConfig {
     let sizes = SkillsConfig { latent: 3, width: 32, batch: 32, learning_rate: 0.01, ..Default::default() };
@@ -63,7 +63,7 @@ fn every_decoder_learns_with_every_weight_and_survives_its_file() {
         let outputs = |skills: &Skills| {
             let held_out = &skills.held_out()[0];
             (
-                skills.reconstruct(held_out).unwrap().poses,
+                Rebuilt::new(skills, held_out.clone()).unwrap().decoded,
                 to_host(&skills.prior(&held_out.poses, None).unwrap().mode().unwrap()).unwrap(),
             )
         };
@@ -170,7 +170,7 @@ fn judge_cuts(skills: &Skills, stream: &mut Stream) -> (f64, f64) {
         let stretch = crate::StretchReader::new(&source, &source.columns, &[])
             .unwrap()
             .read(episode, 0..episode.rows());
-        let spans = skills.reconstruct(&stretch).unwrap().spans;
+        let spans = Rebuilt::new(skills, stretch.clone()).unwrap().spans;
         // True boundaries are 7 apart, so no cut can be counted for two.
         hits +=
             truth.iter().filter(|&&row| spans[1..].iter().any(|span| span.start.abs_diff(row) <= 2)).count();

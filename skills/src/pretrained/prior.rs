@@ -9,12 +9,10 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Activation;
 use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Mlp, Parameters};
 
-use crate::Description;
-
 /// Inputs are clipped to this many deviations.
 const CLIP: f32 = 5.0;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PriorDescription {
     /// The observation's columns, with their normalisation.
     pub observations: Vec<String>,
@@ -47,21 +45,20 @@ impl PriorDescription {
 
 impl Prior {
     pub fn new(
-        skills: &Description,
         own: &PriorDescription,
+        columns: usize,
+        width: usize,
         latent: Latent,
         seed: u64,
         device: &Device,
     ) -> Result<Self> {
-        let width = skills.architecture.width;
         let seen = own.observations.len();
         ensure!(
             own.mean.len() == seen && own.scale.len() == seen,
             "the prior's normalisation does not fit it"
         );
         let (parameters, (trunk, head)) = Parameters::build(seed, device, |vb| {
-            let trunk =
-                Mlp::new(skills.columns.len() + seen + 1, &[width; 2], Activation::Relu, vb.pp("trunk"))?;
+            let trunk = Mlp::new(columns + seen + 1, &[width; 2], Activation::Relu, vb.pp("trunk"))?;
             Ok((trunk, DistributionHead::new(width, latent, LinearInit::gain(1.0), vb)?))
         })?;
         Ok(Self { parameters, trunk, head })

@@ -29,7 +29,7 @@ pub enum EncoderForm {
 
 /// Has an encoder for each image of a frame.
 pub struct FrameEncoder {
-    encoders: Vec<(Shape, ImageEncoder)>,
+    encoders: Vec<(Shape, Vec<Layer>)>,
     device: Device,
 }
 
@@ -41,8 +41,7 @@ impl FrameEncoder {
         (features, activation): (usize, Activation),
         vb: VarBuilder,
     ) -> Result<Self> {
-        let encoder =
-            |(index, shape)| Ok((shape, ImageEncoder::new(form, shape, features, activation, vb.pp(index))?));
+        let encoder = |(index, shape)| Ok((shape, layers(form, shape, features, activation, vb.pp(index))?));
         Ok(Self {
             encoders: shapes.enumerate().map(encoder).collect::<Result<_>>()?,
             device: vb.device().clone(),
@@ -57,91 +56,75 @@ impl FrameEncoder {
     ) -> Result<Vec<Tensor>> {
         let mut features = Vec::new();
         let mut first = 0;
-        for (shape, encoder) in &self.encoders {
+        for (shape, layers) in &self.encoders {
             let size = shape.iter().product();
             let images = Vec::from_iter(frames.iter().map(|frame| &frame.as_ref()[first..][..size]));
             let augmentation = augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream));
-            features.push(encoder.forward(&to_tensor(&images, *shape, augmentation, &self.device)?)?);
+            let pixels = to_tensor(&images, *shape, augmentation, &self.device)?;
+            features.push(layers.iter().try_fold(pixels, |maps, layer| layer.forward(&maps))?);
             first += size;
         }
         Ok(features)
     }
 }
 
-enum Stage {
-    Plain(Convolution),
-    /// As in IMPALA (Espeholt et al. 2018): a convolution, max pooling and two residual blocks.
-    Residual(Convolution, Vec<[Convolution; 2]>),
-    /// A spatial softmax (Levine et al. 2016) gives each channel's mean place. The tensor is [cells, 2], within ±1.
-    Keypoints(Convolution, Tensor),
-}
+type Layer = Box<dyn Module + Send + Sync>;
 
-/// Maps [images, height, width, channels] to [images, features].
-struct ImageEncoder {
-    stages: Vec<Stage>,
-    output: Linear,
-}
-
-impl ImageEncoder {
-    fn new(
-        form: EncoderForm,
-        shape: Shape,
-        features: usize,
-        activation: Activation,
-        vb: VarBuilder,
-    ) -> Result<Self> {
-        let stage = |(index, (from, to)): (usize, (usize, usize))| {
-            let vb = vb.pp(index);
-            if form != EncoderForm::Impala {
-                // Keypoints need a finer grid.
-                let window = if form == EncoderForm::Keypoints && index == 2 { KEEPING } else { HALVING };
-                return Ok(Stage::Plain(Convolution::new(from, to, window, Activation::Relu, vb)?));
-            }
-            let layer = |name: &str, activation| Convolution::new(to, to, KEEPING, activation, vb.pp(name));
-            let block = |name| {
-                anyhow::Ok([
-                    layer(&format!("{name}.0"), Activation::Relu)?,
-                    layer(&format!("{name}.1"), Activation::None)?,
-                ])
-            };
-            let first = Convolution::new(from, to, KEEPING, Activation::None, vb.pp("input"))?;
-            Ok(Stage::Residual(first, vec![block("first")?, block("second")?]))
-        };
-        let [height, width, channels] = shape;
-        let last = CHANNELS[CHANNELS.len() - 1];
-        let pairs = [channels].into_iter().chain(CHANNELS).zip(CHANNELS);
-        let mut stages = pairs.enumerate().map(stage).collect::<Result<Vec<_>>>()?;
-        let mut inputs = height.div_ceil(8) * width.div_ceil(8) * last;
-        if form == EncoderForm::Keypoints {
-            let along = |pixels: usize| {
-                let cells = pixels.div_ceil(4);
-                (0..cells).map(move |cell| (2 * cell + 1) as f32 / cells as f32 - 1.0)
-            };
-            let places = along(height).flat_map(|y| along(width).flat_map(move |x| [x, y]));
-            let layer = Convolution::new(last, KEYPOINTS, POINTWISE, Activation::None, vb.pp("keypoints"))?;
-            stages.push(Stage::Keypoints(layer, Tensor::from_iter(places, vb.device())?.reshape(((), 2))?));
+/// In turn, they map [images, height, width, channels] to [images, features].
+fn layers(
+    form: EncoderForm,
+    shape: Shape,
+    features: usize,
+    activation: Activation,
+    vb: VarBuilder,
+) -> Result<Vec<Layer>> {
+    let [height, width, mut channels] = shape;
+    let mut layers: Vec<Layer> = Vec::new();
+    for (index, outputs) in CHANNELS.into_iter().enumerate() {
+        // Keypoints need a finer grid.
+        let window = if form == EncoderForm::Keypoints && index == 2 { KEEPING } else { HALVING };
+        layers.push(match form {
+            EncoderForm::Impala => residual_stage(channels, outputs, vb.pp(index))?,
+            _ => Box::new(Convolution::new(channels, outputs, window, Activation::Relu, vb.pp(index))?),
+        });
+        channels = outputs;
+    }
+    let mut inputs = height.div_ceil(8) * width.div_ceil(8) * channels;
+    match form {
+        EncoderForm::Small => {}
+        EncoderForm::Impala => layers.push(Box::new(Tensor::relu)),
+        EncoderForm::Keypoints => {
+            layers.push(keypoints([height.div_ceil(4), width.div_ceil(4), channels], vb.pp("keypoints"))?);
             inputs = 2 * KEYPOINTS;
         }
-        Ok(Self { stages, output: Linear::new(inputs, features, vb.pp("output"))?.then(activation) })
     }
+    let output = Linear::new(inputs, features, vb.pp("output"))?.then(activation);
+    layers.push(Box::new(move |maps: &Tensor| output.forward(&maps.flatten_from(1)?)));
+    Ok(layers)
 }
 
-impl Module for ImageEncoder {
-    fn forward(&self, images: &Tensor) -> candle_core::Result<Tensor> {
-        let through = |maps: Tensor, stage: &Stage| match stage {
-            Stage::Plain(layer) => layer.forward(&maps),
-            Stage::Keypoints(layer, places) => {
-                let logits = layer.forward(&maps)?.flatten(1, 2)?.transpose(1, 2)?.contiguous()?;
-                softmax(&logits.flatten_to(1)?)?.matmul(places)?.reshape((maps.dim(0)?, 2 * KEYPOINTS))
-            }
-            Stage::Residual(first, blocks) => {
-                let add =
-                    |maps: Tensor, [a, b]: &[Convolution; 2]| b.forward(&a.forward(&maps.relu()?)?)? + maps;
-                blocks.iter().try_fold(max_pool(&first.forward(&maps)?, POOLING)?, add)
-            }
-        };
-        let maps = self.stages.iter().try_fold(images.clone(), through)?;
-        let maps = if matches!(self.stages[0], Stage::Residual(..)) { maps.relu()? } else { maps };
-        self.output.forward(&maps.flatten_from(1)?)
-    }
+/// As in IMPALA (Espeholt et al. 2018): a convolution, max pooling and two residual blocks.
+fn residual_stage(inputs: usize, outputs: usize, vb: VarBuilder) -> Result<Layer> {
+    let first = Convolution::new(inputs, outputs, KEEPING, Activation::None, vb.pp("input"))?;
+    let layer = |name, activation| Convolution::new(outputs, outputs, KEEPING, activation, vb.pp(name));
+    let blocks = [
+        [layer("first.0", Activation::Relu)?, layer("first.1", Activation::None)?],
+        [layer("second.0", Activation::Relu)?, layer("second.1", Activation::None)?],
+    ];
+    Ok(Box::new(move |maps: &Tensor| {
+        let pooled = max_pool(&first.forward(maps)?, POOLING)?;
+        blocks.iter().try_fold(pooled, |maps, [a, b]| b.forward(&a.forward(&maps.relu()?)?)? + maps)
+    }))
+}
+
+/// A spatial softmax (Levine et al. 2016) gives each point's mean place in the maps, within ±1.
+fn keypoints([height, width, channels]: Shape, vb: VarBuilder) -> Result<Layer> {
+    let along = |cells: usize| (0..cells).map(move |cell| (2 * cell + 1) as f32 / cells as f32 - 1.0);
+    let places = along(height).flat_map(|y| along(width).flat_map(move |x| [x, y]));
+    let places = Tensor::from_iter(places, vb.device())?.reshape(((), 2))?;
+    let layer = Convolution::new(channels, KEYPOINTS, POINTWISE, Activation::None, vb)?;
+    Ok(Box::new(move |maps: &Tensor| {
+        let logits = layer.forward(maps)?.flatten(1, 2)?.transpose(1, 2)?.contiguous()?;
+        softmax(&logits.flatten_to(1)?)?.matmul(&places)?.reshape(((), 2 * KEYPOINTS))
+    }))
 }

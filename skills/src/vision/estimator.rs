@@ -36,7 +36,7 @@ pub struct Estimator {
     network: Layers,
 }
 
-pub(super) struct Layers {
+pub(crate) struct Layers {
     encoder: FrameEncoder,
     head: Linear,
 }

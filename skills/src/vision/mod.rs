@@ -3,9 +3,8 @@
 mod encoder;
 mod estimator;
 mod pixels;
-mod training;
 
 pub use encoder::{EncoderForm, FrameEncoder};
+pub(crate) use estimator::Layers;
 pub use estimator::{Estimator, EstimatorDescription};
 pub use pixels::Augmentation;
-pub use training::{Frames, Targets};

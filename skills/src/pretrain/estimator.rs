@@ -8,11 +8,11 @@ use zpolicy_files::picture::{Crop, Shape, adapt};
 use zpolicy_kernels::fused::{Activation, mean_squared_error};
 use zpolicy_kernels::{Linear, Mlp, Parameters, Stream, sha256_of_parts, to_host};
 
-use super::estimator::Layers;
-use super::{Augmentation, EncoderForm, Estimator, EstimatorDescription};
+use super::{Stage, Supervisor, descend};
 use crate::SkillsConfig;
 use crate::demos::Frame;
-use crate::pretrain::{Stage, Supervisor, descend};
+use crate::measures::evenly;
+use crate::vision::{Augmentation, EncoderForm, Estimator, EstimatorDescription, Layers};
 
 const BATCH: usize = 64;
 const LEARNING_RATE: f64 = 2e-3;
@@ -116,7 +116,7 @@ impl Frames {
             });
         }
         if rebuilds {
-            let sample = self.shrunk(&self.read(&evenly(0..self.frames.len() - self.held_out))?)?;
+            let sample = self.shrunk(&self.read(&evenly(0..self.frames.len() - self.held_out, SAMPLE))?)?;
             let mean = sample.mean_axis(Axis(0)).unwrap_or_default();
             let deviation = (sample - &mean).std(0.0).max(1.0);
             terms.push(Term::Pixels { head: head("pixels", features, mean.len())?, mean, deviation });
@@ -153,7 +153,7 @@ impl Frames {
 
     /// A state's error is in its own units, and any other in its target's deviations.
     fn errors(&self, model: &(Layers, Vec<Term>), columns: &[String]) -> Result<Vec<(String, f32)>> {
-        let rows = evenly(self.frames.len() - self.held_out..self.frames.len());
+        let rows = evenly(self.frames.len() - self.held_out..self.frames.len(), SAMPLE);
         let mut squares = vec![Vec::new(); model.1.len()];
         let mut errors = Vec::new();
         for batch in rows.chunks(BATCH) {
@@ -174,11 +174,6 @@ impl Frames {
     }
 }
 
-fn evenly(rows: std::ops::Range<usize>) -> Vec<usize> {
-    let step = rows.len().div_ceil(SAMPLE).max(1);
-    rows.step_by(step).collect()
-}
-
 impl Estimator {
     pub fn train(
         frames: &Frames,
@@ -193,22 +188,21 @@ impl Estimator {
                 (0..config.encoder_features).map(|index| format!("feature{index}")).collect()
             }
         };
-        let images = frames.images.clone();
-        let mean = vec![0.0; columns.len()];
-        let scale = vec![1.0; columns.len()];
-        let mut description = EstimatorDescription { form, images, columns, mean, scale, errors: Vec::new() };
+        let mut description = EstimatorDescription {
+            form,
+            images: frames.images.clone(),
+            mean: vec![0.0; columns.len()],
+            scale: vec![1.0; columns.len()],
+            columns,
+            errors: Vec::new(),
+        };
         let (parameters, model) = Parameters::build(seed, device, |vb| {
             Ok((Layers::new(&description, &vb)?, frames.terms(description.columns.len(), vb.pp("heads"))?))
         })?;
 
         let mut stream = Stream::new(seed, "estimator", 0);
         let training = frames.frames.len() - frames.held_out;
-        let data = sha256_of_parts(
-            evenly(0..frames.frames.len())
-                .into_iter()
-                .map(|row| frames.frames[row].read())
-                .collect::<Result<Vec<_>>>()?,
-        );
+        let data = sha256_of_parts(frames.read(&evenly(0..frames.frames.len(), SAMPLE))?);
         let stage = Stage {
             name: "learning to see",
             data,
@@ -224,7 +218,8 @@ impl Estimator {
 
         description.errors = frames.errors(&model, &description.columns)?;
         if let [Term::State(state)] = &model.1[..] {
-            (description.mean, description.scale) = (state.mean.to_vec(), state.scale.to_vec());
+            description.mean = state.mean.to_vec();
+            description.scale = state.scale.to_vec();
         }
         let estimator = Self::new(&description, seed, device)?;
         let mut weights = parameters.save()?;
