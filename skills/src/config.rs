@@ -125,7 +125,7 @@ pub struct SkillsConfig {
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     pub length: usize,
     /// Execute only this many steps of each segment before the next choice. `auto` is a skill file's own,
-    /// half for `flow`, and otherwise all.
+    /// half for `flow` of one length, and otherwise all.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     pub execute: Option<usize>,
     /// Makes skills of variable length, from this many poses up to `skills.length`.

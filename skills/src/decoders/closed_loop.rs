@@ -35,6 +35,7 @@ struct ClosedLoop {
     /// [length, length]: a one-hot row for each step.
     clock: Tensor,
     columns: usize,
+    ignores_pose: bool,
     settings: Settings,
 }
 
@@ -46,6 +47,7 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
             .then(Linear::new(width, columns, vb.pp("decoder.output"))?),
         clock: Tensor::eye(length, DType::F32, vb.device())?,
         columns,
+        ignores_pose: architecture.ignores_pose,
         settings: architecture.settings.read()?,
     };
     Vae::around(decoder, true, architecture, columns, vb)
@@ -53,14 +55,14 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
 
 impl ClosedLoop {
     fn after(&self, z: &Tensor, context: &Tensor, clock: &Tensor) -> Result<Tensor> {
-        let change = self.network.forward(&Tensor::cat(&[z, context, &clock.contiguous()?], 1)?)?;
+        let change = self.network.forward(&Tensor::cat(&[z, context, clock], 1)?)?;
         Ok((change + context.narrow(1, 0, self.columns)?)?)
     }
 }
 
 impl Feedback for ClosedLoop {
     fn next_pose(&self, z: &Tensor, context: &Tensor, step: usize) -> Result<Tensor> {
-        self.after(z, context, &self.clock.narrow(0, step, 1)?.broadcast_as((z.dim(0)?, self.clock.dim(1)?))?)
+        self.after(z, context, &self.clock.get(step)?.broadcast_left(z.dim(0)?)?.contiguous()?)
     }
 }
 
@@ -71,7 +73,9 @@ impl Decoder for ClosedLoop {
         let mut path = Vec::new();
         for step in 0..self.clock.dim(0)? {
             path.push(self.next_pose(z, &context, step)?);
-            context = context.slice_assign(&[0..z.dim(0)?, 0..self.columns], &path[step])?;
+            if !self.ignores_pose {
+                context = context.slice_assign(&[0..z.dim(0)?, 0..self.columns], &path[step])?;
+            }
         }
         Ok(Tensor::cat(&path, 1)?)
     }

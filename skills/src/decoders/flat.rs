@@ -22,10 +22,6 @@ impl SkillModel for Flat {
         self.0
     }
 
-    fn reads_context(&self) -> bool {
-        false
-    }
-
     fn loss(&self, _: &SegmentBatch, _: &mut Stream) -> Result<(Tensor, Tensor)> {
         bail!("flat control has nothing to pretrain")
     }

@@ -176,10 +176,6 @@ impl SkillModel for Flow {
         Latent::Continuous(self.latent)
     }
 
-    fn reads_context(&self) -> bool {
-        true
-    }
-
     fn has_standard_prior(&self) -> bool {
         true
     }

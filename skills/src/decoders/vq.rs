@@ -95,10 +95,6 @@ impl SkillModel for Vq {
         Latent::Code(self.codes)
     }
 
-    fn reads_context(&self) -> bool {
-        true
-    }
-
     /// `skills.kl_weight` weighs all the terms beside the error of the poses.
     fn loss(&self, batch: &SegmentBatch, _: &mut Stream) -> Result<(Tensor, Tensor)> {
         let (encoding, logits) = self.embed(&batch.segments)?;

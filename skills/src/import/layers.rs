@@ -50,7 +50,7 @@ pub fn in_order(weights: Weights, order: &[String]) -> Result<Vec<Layer>> {
         return arrange(modules.iter().map(|(name, parts)| layer(name, parts)).collect::<Result<_>>()?);
     }
     let named = |name: &String| {
-        let known = || modules.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let known = || Vec::from_iter(modules.keys().cloned()).join(", ");
         layer(name, modules.get(name).with_context(|| format!("it has no layer {name}. It has {}", known()))?)
     };
     let layers = order.iter().map(named).collect::<Result<Vec<_>>>()?;

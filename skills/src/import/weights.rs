@@ -78,10 +78,10 @@ fn read_archive(bytes: &[u8], key: Option<&str>) -> Result<Weights> {
 
 /// Reading to the end checks the entry's CRC.
 fn entry(archive: &mut Archive, name: &str) -> Result<Vec<u8>> {
-    let mut file = archive.by_name(name).map_err(damaged)?;
+    let file = archive.by_name(name).map_err(damaged)?;
     let mut bytes = Vec::new();
     ensure!(file.size() <= MAX_BYTES, "{name} declares over {} GiB. {SAVE_AGAIN}", MAX_BYTES >> 30);
-    file.by_ref().take(MAX_BYTES).read_to_end(&mut bytes).map_err(damaged)?;
+    file.take(MAX_BYTES).read_to_end(&mut bytes).map_err(damaged)?;
     Ok(bytes)
 }
 

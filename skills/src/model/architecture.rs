@@ -9,7 +9,6 @@ use crate::own_settings::OwnSettings;
 pub const FLAT: &str = "none";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Architecture {
     pub decoder: String,
     /// The most poses in a segment.
@@ -18,22 +17,30 @@ pub struct Architecture {
     pub width: usize,
     pub layers: usize,
     /// The fewest poses in a segment, if the decoder chooses their number.
+    #[serde(default)]
     pub min_length: Option<usize>,
+    #[serde(default)]
     pub imported: Option<Imported>,
     /// Whether it reads the pose before the segment, whichever decoder it has.
+    #[serde(default)]
     pub conditioned: bool,
     /// The observation's columns that it reads beside that.
+    #[serde(default)]
     pub observations: Vec<String>,
     /// What it reads after those, from how they changed over the last step.
+    #[serde(default)]
     pub derived: Vec<Derived>,
     /// Whether it is blind to the pose in its context.
+    #[serde(default)]
     pub ignores_pose: bool,
     /// The steps of a segment that are executed before the next choice, if not all.
+    #[serde(default)]
     pub execute: Option<usize>,
     /// Whether flat control chooses one of its columns.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_choice: bool,
     /// The keys that this decoder declares.
+    #[serde(default)]
     pub settings: OwnSettings,
 }
 

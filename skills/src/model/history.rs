@@ -21,10 +21,6 @@ impl Derived {
         column
     }
 
-    pub fn of(self, now: &[f32], previous: &[f32]) -> f32 {
-        self.between(now[self.column()], previous[self.column()])
-    }
-
     /// Takes the values of its own column.
     pub fn between(self, now: f32, previous: f32) -> f32 {
         match self {
@@ -66,6 +62,6 @@ mod tests {
         assert_eq!(found(&[[3.0, 3.0]]), []);
         assert_eq!(found(&[[6.2, 0.05], [0.05, 9.0]]), [Derived::Change(0)]);
         let turn = found(&[[6.2, 0.05], [0.05, 0.3]])[0];
-        assert!((turn.of(&[0.05], &[6.2]) - (0.05 + TAU - 6.2)).abs() < 1e-5);
+        assert!((turn.between(0.05, 6.2) - (0.05 + TAU - 6.2)).abs() < 1e-5);
     }
 }

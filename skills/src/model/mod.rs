@@ -25,7 +25,9 @@ pub trait SkillModel: Send + Sync {
     fn latent(&self) -> Latent;
 
     /// Whether a segment depends on its context, so that z need not say where it begins.
-    fn reads_context(&self) -> bool;
+    fn reads_context(&self) -> bool {
+        true
+    }
 
     /// Whether the demonstrations' z are N(0, I) in every context, so that no prior needs to be learned.
     fn has_standard_prior(&self) -> bool {

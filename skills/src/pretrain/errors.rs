@@ -29,7 +29,8 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
     });
     let table = |starts: &[usize]| {
         Array2::from_shape_fn((starts.len(), length * moving.len()), |(segment, cell)| {
-            let (row, column) = (starts[segment] + cell / moving.len(), moving[cell % moving.len()]);
+            let row = starts[segment] + cell / moving.len();
+            let column = moving[cell % moving.len()];
             f64::from(corpus.poses.row(row)[column] * corpus.scale[column])
         })
     };

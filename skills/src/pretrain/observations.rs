@@ -70,9 +70,8 @@ impl<'a> Observations<'a> {
         let row = |start: usize| {
             let now = self.before(start)?;
             let previous = self.before(corpus.poses.row_before(start))?;
-            Some(Vec::from_iter(
-                now.iter().copied().chain(derived.iter().map(|derived| derived.of(&now, &previous))),
-            ))
+            let of = |derived: &Derived| derived.between(now[derived.column()], previous[derived.column()]);
+            Some(Vec::from_iter(now.iter().copied().chain(derived.iter().map(of))))
         };
         let rows =
             Vec::from_iter(evenly(corpus.starts.iter().copied(), SAMPLE_ROWS).into_iter().filter_map(row));

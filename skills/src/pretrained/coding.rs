@@ -7,8 +7,8 @@ use candle_core::{DType, Device, Tensor};
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
 use zpolicy_kernels::{Distribution, to_host};
 
+use super::Lattice;
 use crate::model::Poses;
-use crate::pretrained::Lattice;
 use crate::{Skills, Stretch};
 
 pub struct Decoded {

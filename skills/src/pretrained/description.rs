@@ -9,9 +9,8 @@ use crate::demos::{Adapter, Column, Demonstrations, Role};
 use crate::model::Architecture;
 use crate::vision::EstimatorDescription;
 
-/// All of a skill file but its tensors. Earlier formats lack some of the fields.
+/// All of a skill file but its tensors. Earlier formats lack some of the fields that have defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Description {
     pub architecture: Architecture,
     pub columns: Vec<Column>,
@@ -20,25 +19,32 @@ pub struct Description {
     pub mean: Vec<f32>,
     pub scale: Vec<f32>,
     /// The same for each column of the observation that the decoder reads.
+    #[serde(default)]
     pub observation_mean: Vec<f32>,
+    #[serde(default)]
     pub observation_scale: Vec<f32>,
     /// The median length of a demonstration before trimming, in control steps.
     pub typical_steps: usize,
     pub sources: Vec<Source>,
     /// The KL weight of the training loss. It sets the noise level that boundary inference assumes.
+    #[serde(default)]
     pub kl_weight: f64,
+    #[serde(default)]
     pub prior: Option<PriorDescription>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimator: Option<EstimatorDescription>,
     /// The rows in each held-out stretch that the file keeps.
+    #[serde(default)]
     pub kept_stretches: Vec<usize>,
     /// How each data set that a user brought was mapped to the task.
+    #[serde(default)]
     pub adapters: Vec<Adapter>,
     /// The pose of direct actions is the last action, and an episode begins without one. This mean of the
     /// demonstrations' first actions stands in for it, as each of those did in pretraining.
+    #[serde(default)]
     pub first_pose: Option<Vec<f32>>,
     /// The lowest and the highest value of each column, if all were read from the user's files.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranges: Option<Vec<[f32; 2]>>,
 }
 
