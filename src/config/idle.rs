@@ -20,7 +20,9 @@ fn is_off(value: &Value) -> bool {
 impl Config {
     pub fn decoder_ignores(&self, key: &str) -> bool {
         let entry = find_decoder(&self.skills.decoder).ok();
-        key.strip_prefix("skills.").zip(entry).is_some_and(|(part, entry)| entry.ignores.contains(&part))
+        // Cuts of variable length are always found by a VAE.
+        let cuts = key == "skills.kl_weight" && self.skills.min_length.is_some();
+        !cuts && key.strip_prefix("skills.").zip(entry).is_some_and(|(part, entry)| entry.ignores.contains(&part))
     }
 
     /// Returns a warning for each of the `typed` settings that has no effect.

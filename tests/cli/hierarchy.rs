@@ -33,7 +33,13 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 fn every_kind_of_skill_resumes_bit_for_bit() {
     let decoders =
         DECODERS.iter().filter(|entry| entry.name != "none").map(|entry| format!("decoder={}", entry.name));
-    let others = ["execute=2", "space=hands", "min_length=2", "scripted_tasks=baxter-play"];
+    let others = [
+        "execute=2",
+        "space=hands",
+        "min_length=2",
+        "min_length=2 skills.decoder=flow",
+        "scripted_tasks=baxter-play",
+    ];
     for kind in decoders.chain(others.map(String::from)) {
         let desk = Desk::with_run(&format!(
             "skills.{kind} policy.from_prior=true learner.name=ppo train.episodes=4"
