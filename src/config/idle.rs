@@ -22,7 +22,11 @@ impl Config {
         let entry = find_decoder(&self.skills.decoder).ok();
         // Cuts of variable length are always found by a VAE.
         let cuts = key == "skills.kl_weight" && self.skills.min_length.is_some();
-        !cuts && key.strip_prefix("skills.").zip(entry).is_some_and(|(part, entry)| entry.ignores.contains(&part))
+        !cuts
+            && key
+                .strip_prefix("skills.")
+                .zip(entry)
+                .is_some_and(|(part, entry)| entry.ignores.contains(&part))
     }
 
     /// Returns a warning for each of the `typed` settings that has no effect.
