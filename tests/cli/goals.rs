@@ -5,6 +5,8 @@ use crate::support::{Desk, number};
 const HAIRPIN: &str = "gym:senses:Hairpin-v0 skills.steps=300 skills.prior_steps=0 skills.width=32 eval.episodes=16 \
     train.validation_episodes=2 train.pictures=false";
 const SMALL: &str = "policy.width=64 learner.critic_width=64 learner.batch=8 learner.gradient_steps=100";
+const MAP: &str = "recipe=hindsight policy.map=true skills.length=4 learner.hindsight=1 learner.hindsight_skills=8 \
+    learner.replay_batch=128 learner.discount=0.8 learner.target_kl=1";
 
 fn desk() -> Desk {
     Desk::new().with_fixture("gym/senses.py")
@@ -14,7 +16,7 @@ fn desk() -> Desk {
 fn hindsight_finds_sparse_goals_over_skills_and_flat() {
     for control in ["", "skills.decoder=none"] {
         let settings =
-            format!("task.arguments=wall=False task.horizon=40 learner.hindsight=0.8 {SMALL} {control}");
+            format!("task.arguments=wall=False task.horizon=40 recipe=hindsight {SMALL} {control}");
         let summary = desk().json(&format!("train {HAIRPIN} {settings} train.episodes=160 --out run"));
         assert!(number(&summary, "success_before") < 0.4 && number(&summary, "success") > 0.7, "{summary}");
     }
@@ -32,15 +34,14 @@ fn a_task_files_goal_space_is_relabelled_and_must_hide_its_goal_elsewhere() {
     desk.json("task check arm/sparse.toml");
     let settings =
         "skills.steps=500 skills.prior_steps=0 train.episodes=640 eval.episodes=20 train.pictures=false";
-    let summary =
-        desk.json(&format!("train arm/sparse.toml learner.hindsight=0.8 {SMALL} {settings} --out run"));
+    let summary = desk.json(&format!("train arm/sparse.toml recipe=hindsight {SMALL} {settings} --out run"));
     assert!(number(&summary, "success_before") < 0.2 && number(&summary, "success") >= 0.5, "{summary}");
 }
 
 #[test]
 fn a_map_leads_round_a_wall_and_is_saved_and_drawn() {
     let desk = desk();
-    let train = format!("train {HAIRPIN} policy.map=true {SMALL}");
+    let train = format!("train {HAIRPIN} {MAP} {SMALL}");
     let summary = desk.json(&format!("{train} train.episodes=200 --threads 2 --out whole"));
     assert_eq!((number(&summary, "success_before"), number(&summary, "success")), (0.0, 1.0));
     assert_eq!(desk.json("eval whole")["success"], 1.0);

@@ -35,23 +35,20 @@ fn the_default_run_learns_to_lift() {
     );
 }
 
-/// SAC goes without the prior, which reaches by itself.
+/// Each has the recipe that was chosen for REINFORCE. Only DQN and the planner are told more, to save time.
 #[test]
 fn every_other_learner_learns_to_reach() {
     let desk = Desk::new();
     desk.json("skills pretrain task.name=baxter-reach --out skills.safetensors");
     for name in LEARNERS[1..].iter().map(|learner| learner.name) {
         let own = match name {
-            "sac" => {
-                "learner.kl_target=standard learner.target_kl=2 learner.discount=0.3 learner.batch=16 train.episodes=4800"
-            }
-            "dqn" => "skills.file=none policy.from_prior=false learner.discount=0.5",
-            "planner" => "learner.lookahead=1",
+            "dqn" => "skills.file=none train.episodes=1920",
+            "planner" => "learner.lookahead=1 learner.batch=8 train.validate_every=160",
             _ => "",
         };
         let summary = desk.json(&format!(
             "train baxter-reach skills.file=skills.safetensors learner.name={name} train.stop_at_success=0.9 \
-             {own} train.pictures=false --out {name}"
+             train.validate_every=960 {own} train.pictures=false --out {name}"
         ));
         // A few dozen codes cannot put both hands within reach of most goals, but they can come near.
         let has_learned = match name {
@@ -60,6 +57,17 @@ fn every_other_learner_learns_to_reach() {
         };
         assert!(number(&summary, "success_before") <= 0.2 && has_learned, "{name}: {summary}");
     }
+}
+
+#[test]
+fn sac_learns_when_to_stop() {
+    let settings = "learner.name=sac policy.variable_nseg=true policy.recurrent=false train.episodes=2880 learner.decay_episodes=2880";
+    let summary = Desk::new().json(&format!("train baxter-reach {settings} train.pictures=false --out run"));
+    // Stopping at once reaches few goals, and never stopping takes six skills.
+    assert!(
+        (1.3..3.5).contains(&number(&summary, "skills_used")) && number(&summary, "success") >= 0.5,
+        "{summary}"
+    );
 }
 
 #[test]
