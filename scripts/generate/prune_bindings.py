@@ -24,7 +24,7 @@ def unused_type(line: str) -> str | None:
 
 def main() -> None:
     # The library is loaded at run time, so a macro turns the declarations into a table of its functions.
-    text = sys.stdin.read().replace('unsafe extern "C-unwind" {', "super::library::functions! {")
+    text = sys.stdin.read().replace('unsafe extern "C-unwind" {', "super::table::functions! {")
     text = re.sub(r"pub const (\w+):.*\n", lambda constant: constant[0] if constant[1] in USED else "", text)
     for number, (kind, run) in enumerate(groupby(text.splitlines(), unused_type)):
         lines = list(run)

@@ -146,8 +146,15 @@ pub struct TaskConfig {
 
 impl TaskConfig {
     pub fn without_set(&self) -> Self {
-        let (set, held_out, evaluate_on, shortened, one_hot, shuffle) = Default::default();
-        Self { set, held_out, evaluate_on, shortened, one_hot, shuffle, ..self.clone() }
+        Self {
+            set: Vec::new(),
+            held_out: Vec::new(),
+            evaluate_on: None,
+            shortened: 0.0,
+            one_hot: false,
+            shuffle: false,
+            ..self.clone()
+        }
     }
 
     /// Lists the task's name, and the members of its set.
@@ -156,25 +163,29 @@ impl TaskConfig {
     }
 
     /// Returns the crop of each of these cameras.
-    pub fn crops(&self, cameras: &[&str]) -> Result<Vec<Crop>> {
+    pub(crate) fn crops(&self, cameras: &[String]) -> Result<Vec<Crop>> {
         let mut crops = vec![None; cameras.len()];
         for word in &self.crop {
-            let (name, edges) =
-                word.rsplit_once('=').map_or((None, &**word), |(name, edges)| (Some(name.trim()), edges));
+            let (name, edges) = split_name(word);
             let crop = Crop::parse(edges).with_context(|| format!("task.crop has `{word}`"))?;
             ensure!(
-                name.is_none_or(|name| cameras.contains(&name)),
+                name.is_none_or(|name| cameras.iter().any(|camera| camera == name)),
                 "task.crop has `{word}`, and the cameras are {}. Name one of those",
                 cameras.join(", ")
             );
             for (slot, camera) in crops.iter_mut().zip(cameras) {
-                if name.map_or(slot.is_none(), |name| name == *camera) {
+                if name.map_or(slot.is_none(), |name| name == camera) {
                     *slot = Some(crop);
                 }
             }
         }
         Ok(crops.into_iter().map(|crop| crop.unwrap_or(Crop::WHOLE)).collect())
     }
+}
+
+/// Takes `NAME=VALUE` or a bare `VALUE` apart.
+pub fn split_name(word: &str) -> (Option<&str>, &str) {
+    word.rsplit_once('=').map_or((None, word), |(name, value)| (Some(name.trim()), value))
 }
 
 impl Default for TaskConfig {

@@ -2,9 +2,9 @@
 //! Lengths are in metres, angles in radians and times in seconds. This crate knows no network.
 //!
 //! Start with [`Environment`], the counterpart of `gymnasium.Env`, and [`Task`], which makes environments as
-//! `gymnasium.make` does. Each module imports only those before it in this order: `config`, `environment`,
-//! `mujoco`, `package`, `worker`, `render`, `kinematics`, `scene`, `robots`, `external`, `gym`, `warp`,
-//! `task`.
+//! `gymnasium.make` does. Each module imports only those before it in this order: `config`, `threads`,
+//! `environment`, `mujoco`, `package`, `worker`, `warp`, `render`, `kinematics`, `scene`, `robots`, `external`,
+//! `gym`, `task`.
 
 mod config;
 mod environment;
@@ -19,11 +19,11 @@ mod scene;
 mod task;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod warp;
 mod worker;
 
 pub use config::{Evaluated, Physics, RewardKind, Simulator, TaskConfig};
-pub use environment::parallel::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use environment::{
     ActionColumn, Actuation, Capabilities, Diverged, End, Environment, GoalSpace, GoalTest, ImageSpec,
     Layout, Members, Notice, ObservationGroup, OneHot, Placement, Progress, Snapshot, Spec, Split, Step,
@@ -33,9 +33,15 @@ pub use external::{Backend, Report};
 pub use gym::{ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments};
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
-pub use render::{Camera, Cameras, Picture, Renderer};
+pub use render::cameras::Cameras;
+pub use render::{Camera, Picture, Renderer};
 pub use scene::orders::Order;
+pub use task::Task;
+pub use task::bare_physics::BarePhysics;
 pub use task::builtin::{TASKS, TaskEntry};
+pub use task::checkup::report::Checkup;
 pub use task::file::{draft_task, is_task_file, names_hands, settings_text};
-pub use task::{BarePhysics, Checkup, Origin, Relabelled, Task, add_task, name_task, task_names};
+pub use task::origin::{Origin, add_task, name_task, task_names};
+pub use task::recorded::Relabelled;
+pub use threads::{for_each_parallel, on_one_thread, start_threads, thread_count};
 pub use worker::{WorkerFault, use_python};

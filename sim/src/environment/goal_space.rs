@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Spec;
-
 /// These observation groups hold the achieved goal, the desired one, and the second less the first.
 pub const GOAL_GROUPS: [&str; 3] = ["achieved_goal", "desired_goal", "goal_offset"];
 
@@ -24,17 +22,6 @@ pub struct GoalSpace {
     pub desired: Range<usize>,
     pub offset: Range<usize>,
     pub test: GoalTest,
-}
-
-impl Spec {
-    pub fn goal_space(&self) -> Option<GoalSpace> {
-        let [achieved, desired, offset] = GOAL_GROUPS.map(|name| {
-            let index = self.observations.iter().position(|group| group.name == name)?;
-            let first = self.observations[..index].iter().map(|group| group.columns.len()).sum();
-            Some(first..first + self.observations[index].columns.len())
-        });
-        Some(GoalSpace { achieved: achieved?, desired: desired?, offset: offset?, test: self.goal_test? })
-    }
 }
 
 impl GoalSpace {

@@ -26,13 +26,12 @@ impl Members {
             "a set has up to {MAX_MEMBERS} members. Shorten task.set"
         );
         let mut names = Vec::new();
-        let mut trained = 0;
         for name in set.iter().filter(|name| !held_out.contains(name)).chain(&held_out) {
             if !names.contains(name) {
-                trained += usize::from(!held_out.contains(name));
                 names.push(name.clone());
             }
         }
+        let trained = names.partition_point(|name| !held_out.contains(name));
         ensure!(trained > 0, "task.held_out leaves nothing to train on. Add to task.set");
         ensure!(
             !held_out.is_empty() || config.evaluate_on != Some(Evaluated::HeldOut),

@@ -3,14 +3,13 @@
 mod goal_space;
 mod instructions;
 mod members;
-pub mod parallel;
 mod placement;
 mod spec;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 pub use goal_space::{GOAL_GROUPS, GoalSpace, GoalTest};
-pub use instructions::{Instructions, words};
+pub use instructions::{Instructions, words, words_of};
 pub use members::Members;
 pub use placement::{Placement, Split};
 pub use spec::{
@@ -107,6 +106,13 @@ pub trait Environment: Send {
     /// and 0 for a closed one, or the latest direct action in its own units.
     fn measure_pose(&self, pose: &mut [f32]);
 
+    /// Returns the same.
+    fn pose(&self) -> Vec<f32> {
+        let mut pose = vec![0.0; self.spec().actions.len()];
+        self.measure_pose(&mut pose);
+        pose
+    }
+
     /// Returns the numbers in the `info` of another simulator's latest step.
     fn info(&self) -> Vec<(String, f64)> {
         Vec::new()
@@ -142,6 +148,21 @@ pub trait Environment: Send {
     /// Returns the present scene as [height × width × 3] RGB bytes.
     fn draw(&mut self, _width: usize, _height: usize) -> Result<Vec<u8>> {
         bail!("{} does not draw itself", self.spec().name)
+    }
+}
+
+impl Spec {
+    /// Returns all of [`Self::tokens`], which end with any instruction's.
+    pub fn tokens_of(&self, environment: &dyn Environment) -> Result<Vec<u32>> {
+        let mut tokens = environment.tokens()?;
+        if let Some(instructions) = &self.instructions {
+            let sentence =
+                environment.instruction().context("the policy needs an instruction. Set task.instruction")?;
+            tokens.extend(
+                instructions.tokens(&sentence).with_context(|| format!("the instruction {sentence:?}"))?,
+            );
+        }
+        Ok(tokens)
     }
 }
 

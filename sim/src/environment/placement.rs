@@ -40,6 +40,10 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn val(episode: u64) -> Self {
+        Self { split: Split::Val, episode }
+    }
+
     /// Returns the episode's own generator. The split is part of the key, so no two splits share one.
     pub(crate) fn rng(self) -> ChaCha8Rng {
         let (family, seed) = match self.split {
@@ -50,9 +54,7 @@ impl Placement {
             Split::Recording { seed } => (4, seed),
         };
         let mut key = [0; 32];
-        for (bytes, word) in key.chunks_exact_mut(8).zip([family, seed, self.episode]) {
-            bytes.copy_from_slice(&word.to_le_bytes());
-        }
+        key.copy_from_slice([family, seed, self.episode, 0].map(u64::to_le_bytes).as_flattened());
         ChaCha8Rng::from_seed(key)
     }
 
@@ -70,7 +72,7 @@ impl Placement {
     pub fn from_seed(seed: u64) -> Self {
         let episode = seed % (1 << 30);
         match seed >> 30 {
-            2 => Self { split: Split::Val, episode },
+            2 => Self::val(episode),
             3 => Self { split: Split::Test, episode },
             _ => Self { split: Split::Train { seed }, episode: 0 },
         }

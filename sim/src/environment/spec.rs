@@ -7,7 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer, Serialize};
 use zpolicy_files::picture::{Crop, Shape, Span, adapt};
 
-use super::{GoalTest, Instructions, Members};
+use super::instructions::MAX_WORDS;
+use super::{GOAL_GROUPS, GoalSpace, GoalTest, Instructions, Members};
+use crate::config::TaskConfig;
 
 /// These observation groups of a task file name their columns after the model's `qpos`.
 const POSITION_GROUPS: [&str; 3] = ["qpos", "joint_pos", "other_pos"];
@@ -81,6 +83,16 @@ pub struct ActionColumn {
 pub struct ObservationGroup {
     pub name: String,
     pub columns: Vec<String>,
+}
+
+impl ObservationGroup {
+    /// Each column is called by the group's name, a dot and one of `parts`.
+    pub fn new(name: &str, parts: impl IntoIterator<Item: std::fmt::Display>) -> Self {
+        Self {
+            name: name.to_owned(),
+            columns: parts.into_iter().map(|part| format!("{name}.{part}")).collect(),
+        }
+    }
 }
 
 /// Marks an observation group that is a flattened `Discrete` or `MultiDiscrete`: each choice's options lie end to end.
@@ -204,6 +216,31 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Adds an instruction to the observation, if the task has sentences of its `own` or is given any.
+    pub(crate) fn instruct(&mut self, config: &TaskConfig, own: &[String]) -> Result<()> {
+        self.instructions = Instructions::new(config, own)?;
+        self.tokens.extend(self.instructions.iter().map(|instructions| TokenSpec {
+            name: "instruction".to_owned(),
+            length: MAX_WORDS,
+            vocabulary: instructions.vocabulary.len() + 1,
+        }));
+        Ok(())
+    }
+
+    /// Returns `task.instruction`, which an environment gives in place of its own.
+    pub fn given_instruction(&self) -> Option<String> {
+        self.instructions.as_ref()?.given.clone()
+    }
+
+    pub fn goal_space(&self) -> Option<GoalSpace> {
+        let [achieved, desired, offset] = GOAL_GROUPS.map(|name| {
+            let index = self.observations.iter().position(|group| group.name == name)?;
+            let first = self.observations[..index].iter().map(|group| group.columns.len()).sum();
+            Some(first..first + self.observations[index].columns.len())
+        });
+        Some(GoalSpace { achieved: achieved?, desired: desired?, offset: offset?, test: self.goal_test? })
+    }
+
     /// Counts the numbers of an action in the simulator's own form.
     pub fn own_action_size(&self) -> usize {
         if self.choices.is_empty() { self.actions.len() } else { self.choices.len() }
@@ -284,12 +321,10 @@ impl Spec {
     pub(crate) fn check_action(&self, action: &[f32], step: usize) -> Result<()> {
         let expected = self.actions.len();
         ensure!(action.len() == expected, "{} takes {expected} actions, not {}", self.name, action.len());
-        match action.iter().position(|value| value.is_nan()) {
-            Some(index) => {
-                bail!(Diverged(format!("the action for {} is NaN at step {step}", self.actions[index].name)))
-            }
-            None => Ok(()),
+        for (value, ActionColumn { name, .. }) in action.iter().zip(&self.actions) {
+            ensure!(!value.is_nan(), Diverged(format!("the action for {name} is NaN at step {step}")));
         }
+        Ok(())
     }
 }
 

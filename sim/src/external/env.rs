@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::{Arc, Once};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::{Backend, Report};
 use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step};
@@ -20,12 +20,12 @@ pub struct ExternalEnv {
 
 impl ExternalEnv {
     pub fn new(spec: Arc<Spec>, backend: Box<dyn Backend>, end_on_success: bool) -> Self {
-        let (observation, latest_action, steps) = Default::default();
-        Self { spec, backend, end_on_success, observation, latest_action, steps }
+        Self { spec, backend, end_on_success, observation: Vec::new(), latest_action: Vec::new(), steps: 0 }
     }
 
     fn start(&mut self, seed: u32) -> Result<()> {
-        (self.steps, self.latest_action) = (0, self.spec.own_action(&vec![0.0; self.spec.actions.len()]));
+        self.steps = 0;
+        self.latest_action = self.spec.own_action(&vec![0.0; self.spec.actions.len()]);
         let observation = self.backend.reset(seed)?;
         self.accept_observation(observation, 0.0)
     }
@@ -45,17 +45,16 @@ impl ExternalEnv {
     fn accept_observation(&mut self, observation: Vec<f32>, reward: f32) -> Result<()> {
         let name = &self.spec.name;
         let steps = self.steps;
+        let given = observation.len();
         let size = self.spec.observation_size();
-        ensure!(
-            observation.len() == size,
-            "{name} gave {} observations at step {steps}, and declares {size}",
-            observation.len()
-        );
+        ensure!(given == size, "{name} gave {given} observations at step {steps}, and declares {size}");
         self.observation = observation;
         let columns = self.spec.observation_names().map(String::as_str);
-        let mut values = columns.zip(&self.observation).chain([("the reward", &reward)]);
-        if let Some((column, value)) = values.find(|(_, value)| !value.is_finite()) {
-            bail!("{name} gave {value} for {column} at step {steps}. Fix that in the environment");
+        for (column, value) in columns.zip(&self.observation).chain([("the reward", &reward)]) {
+            ensure!(
+                value.is_finite(),
+                "{name} gave {value} for {column} at step {steps}. Fix that in the environment"
+            );
         }
         Ok(())
     }
@@ -145,8 +144,8 @@ impl Environment for ExternalEnv {
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        pose.iter_mut()
-            .zip(self.spec.pose_of(&self.latest_action))
-            .for_each(|(value, latest)| *value = latest);
+        for (value, latest) in pose.iter_mut().zip(self.spec.pose_of(&self.latest_action)) {
+            *value = latest;
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
+use crate::config::split_name;
+
 /// Holds a column's lowest and highest action. A side that has no limit is `None`.
 pub type Limits = [Option<f32>; 2];
 
@@ -14,7 +16,7 @@ pub fn replaced(declared: &[Limits], words: &[String]) -> Result<Vec<Limits>> {
     let mut for_all = None;
     let mut for_one = vec![None; declared.len()];
     for word in words {
-        let (name, range) = word.split_once('=').map_or((None, &**word), |(name, range)| (Some(name), range));
+        let (name, range) = split_name(word);
         let limits = parse_range(range).with_context(|| {
             format!("task.action_limits has `{word}`. Write LOW:HIGH or action.3=LOW:HIGH, in finite numbers with the lower first")
         })?;
@@ -22,7 +24,7 @@ pub fn replaced(declared: &[Limits], words: &[String]) -> Result<Vec<Limits>> {
             for_all = Some(limits);
             continue;
         };
-        let column = name.trim().strip_prefix("action.").and_then(|number| number.parse::<usize>().ok());
+        let column = name.strip_prefix("action.").and_then(|number| number.parse::<usize>().ok());
         let slot = column.and_then(|column| for_one.get_mut(column)).with_context(|| {
             let last = declared.len() - 1;
             format!("task.action_limits has `{word}`. Name one of action.0 to action.{last}")

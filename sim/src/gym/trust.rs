@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 use zpolicy_files::StateStore;
 
-use super::lock;
 use crate::config::TaskConfig;
+use crate::threads::lock;
 
 /// This variable marks a process whose command line comes from stored settings, and not from the user.
 pub const STORED_SETTINGS: &str = "ZPOLICY_STORED_SETTINGS";

@@ -3,7 +3,7 @@
 use glam::{DQuat, DVec3};
 
 use super::chain::Chain;
-use crate::mujoco::{Body, JointKind, Model, Point, Simulation};
+use crate::mujoco::{Body, Joint, JointKind, Model, Simulation};
 
 /// An arm of size 1 has this many metres from its first joint to its fingertips, about as Baxter's has.
 const UNIT_LENGTH: f64 = 1.2;
@@ -23,7 +23,7 @@ pub enum Posture {
 #[derive(Clone)]
 pub struct Arm {
     pub name: String,
-    pub chain: Chain<Point>,
+    pub chain: Chain,
     /// This turns the frame of the chain's hand so that z points along the fingers.
     pub tool: DQuat,
     /// This names an action.
@@ -39,7 +39,7 @@ pub struct Arm {
 
 impl Arm {
     /// Makes an arm of size 1, whose fingers point along the hand's z axis.
-    pub fn new(name: String, chain: Chain<Point>) -> Self {
+    pub fn new(name: String, chain: Chain) -> Self {
         Self {
             name,
             chain,
@@ -53,47 +53,47 @@ impl Arm {
     }
 
     /// Works out the size, the jaws and where the fingers point, in a simulation with fresh frames.
-    pub fn measured(name: String, chain: Chain<Point>, simulation: &Simulation) -> Self {
+    pub fn measured(name: String, chain: Chain, simulation: &Simulation) -> Self {
         let model = simulation.model();
         let tip = chain.tip.at(simulation);
-        let (links, others): (Vec<_>, Vec<_>) = model
-            .joints_with_bodies()
-            .into_iter()
-            .partition(|(joint, _)| chain.joints.iter().any(|own| own.position == joint.position));
-        let path = Vec::from_iter(links.iter().map(|&(_, body)| simulation.body_position(body)).chain([tip]));
+        let path = Vec::from_iter(
+            chain.joints.iter().map(|joint| simulation.body_position(joint.body)).chain([tip]),
+        );
         let slides = chain.joints.iter().filter(|joint| joint.kind == JointKind::Slide);
         let length = path.windows(2).map(|pair| pair[0].distance(pair[1])).sum::<f64>()
-            + slides.map(|joint| (joint.range[1] - joint.range[0]).min(UNIT_LENGTH) / 2.0).sum::<f64>();
+            + slides.map(|joint| joint.travel().min(UNIT_LENGTH) / 2.0).sum::<f64>();
         // The fingers point away from the wrist, along the nearest of the hand's own axes.
         let wrist = path.iter().rev().find(|at| at.distance(tip) > 1e-3).copied().unwrap_or(tip + DVec3::Z);
-        let outward = simulation.body_orientation(chain.hand).inverse() * (tip - wrist);
-        let axis = outward.abs().max_position();
+        let tool = DQuat::from_rotation_arc(DVec3::Z, nearest_axis(simulation, chain.hand, tip - wrist));
         let arm = Self::new(name, chain);
         let palm = arm.palm(model);
-        Self {
-            tool: DQuat::from_rotation_arc(DVec3::Z, DVec3::AXES[axis] * outward[axis].signum()),
-            size: (length / UNIT_LENGTH).max(0.05),
-            has_fixed_jaw: others
-                .iter()
-                .filter(|(_, body)| *body != palm && model.is_under(*body, palm))
-                .count()
-                == 1,
-            ..arm
-        }
+        let mut jaws = model.joints_under(palm);
+        jaws.retain(|joint| joint.body != palm);
+        Self { tool, size: (length / UNIT_LENGTH).max(0.05), has_fixed_jaw: jaws.len() == 1, ..arm }
     }
 
     /// Returns the last body that the arm's joints or their followers move, which carries all the fingers.
     pub fn palm(&self, model: &Model) -> Body {
-        let followers =
-            model.couplings().iter().filter(|coupling| self.chain.joints.contains(&coupling.leader));
-        let own = Vec::from_iter(followers.map(|coupling| &coupling.follower).chain(&self.chain.joints));
-        let mut joints = model.joints_with_bodies().into_iter();
-        let last =
-            joints.rfind(|(joint, body)| own.contains(&joint) && model.is_under(self.chain.hand, *body));
-        last.map_or(self.chain.hand, |(_, body)| body)
+        let is_own = |joint: &Joint| {
+            let own = &self.chain.joints;
+            own.contains(joint)
+                || model.couplings.iter().any(|tie| tie.follower == *joint && own.contains(&tie.leader))
+        };
+        model
+            .joints_above(self.chain.hand)
+            .into_iter()
+            .rfind(is_own)
+            .map_or(self.chain.hand, |joint| joint.body)
     }
 
     pub fn orientation(&self, simulation: &Simulation) -> DQuat {
         simulation.body_orientation(self.chain.hand) * self.tool
     }
+}
+
+/// Returns that of a body's own axes, or of their opposites, which is nearest to a direction in the world.
+pub fn nearest_axis(simulation: &Simulation, body: Body, direction: DVec3) -> DVec3 {
+    let own = simulation.body_orientation(body).inverse() * direction;
+    let axis = own.abs().max_position();
+    DVec3::AXES[axis] * own[axis].signum()
 }

@@ -30,10 +30,10 @@ fn has_word(name: &str, words: &[&str]) -> bool {
 
 /// Returns the links that are jointed to this one.
 fn branches(model: &Model, link: Body) -> Vec<Body> {
-    let scalar = model.joints_with_bodies().into_iter().filter(|(joint, _)| joint.is_scalar());
-    let mut bodies = Vec::from_iter(scalar.map(|(_, body)| body));
+    let joints =
+        model.joints.iter().filter(|joint| joint.is_scalar() && model.link_above(joint.body) == link);
+    let mut bodies = Vec::from_iter(joints.map(|joint| joint.body));
     bodies.dedup();
-    bodies.retain(|&body| model.link_of(model.parent(body)) == link);
     bodies
 }
 
@@ -120,12 +120,12 @@ impl Fingers {
     /// Finds every hand's fingers, in a simulation with fresh frames. `driven` has each joint that an actuator
     /// moves, with the names of both.
     pub fn find_all(state: &Simulation, driven: &[(Joint, String)]) -> Vec<Self> {
-        let model = &**state.model();
+        let model = state.model();
         let search = Search { state, model, driven };
         let mut tried = Vec::new();
         let mut found: Vec<Self> = Vec::new();
-        for (_, body) in model.joints_with_bodies() {
-            let palm = model.link_of(model.parent(body));
+        for joint in &model.joints {
+            let palm = model.link_above(joint.body);
             if !tried.contains(&palm) && found.iter().all(|hand| !hand.include(model, palm)) {
                 tried.push(palm);
                 found.extend(search.fingers_of(palm));
@@ -160,11 +160,10 @@ impl Fingers {
 
     /// Lets the fingers follow their controls for a second, while all else stays as it is.
     pub fn settle(&self, simulation: &mut Simulation) -> Result<()> {
-        let model = simulation.model().clone();
-        let joints = self.joints(&model);
+        let joints = self.joints(simulation.model());
         let mut positions = simulation.positions().to_vec();
         let mut velocities = vec![0.0; simulation.velocities().len()];
-        for _ in 0..(1.0 / model.timestep()).min(5000.0) as usize {
+        for _ in 0..(1.0 / simulation.model().timestep()).min(5000.0) as usize {
             simulation.step(1)?;
             for &joint in &joints {
                 positions[joint.position] = simulation.joint_position(joint);

@@ -6,7 +6,7 @@ use glam::{DQuat, DVec3, Quat, Vec3};
 use super::arm::Arm;
 use super::tracker::ArmTracker;
 use crate::environment::{Actuation, Spec};
-use crate::mujoco::{Body, Property, Simulation};
+use crate::mujoco::{Body, Joint, Property, Simulation};
 
 const COLUMNS: [&str; 7] = ["x", "y", "z", "qx", "qy", "qz", "qw"];
 
@@ -45,25 +45,18 @@ impl Hand {
 impl Hands {
     /// `scratch` stands at the start of an episode.
     pub(crate) fn new(mut scratch: Simulation, arms: &[Arm], spec: &Spec) -> Result<Self> {
-        let names = scratch.model().position_names();
-        let slot = |name: &String| {
-            let slot = spec.actions.iter().position(|action| action.name == *name);
-            slot.with_context(|| format!("{} has no action for its arm's joint {name}", spec.name))
-        };
         scratch.refresh_frames();
         let hand = |arm: &Arm| {
+            let slot = |joint: &Joint| {
+                let name = scratch.model().joint_name(joint);
+                let slot = spec.actions.iter().position(|action| action.name == name);
+                slot.with_context(|| format!("{} has no action for its arm's joint {name}", spec.name))
+            };
             let traits = HandTraits {
                 name: arm.name.clone(),
-                joints: arm
-                    .chain
-                    .joints
-                    .iter()
-                    .map(|joint| slot(&names[joint.position]))
-                    .collect::<Result<_>>()?,
-                gripper: arm.gripper.as_ref().and_then(|name| {
-                    spec.actions
-                        .iter()
-                        .position(|action| action.name == *name && action.actuation == Actuation::Gripper)
+                joints: arm.chain.joints.iter().map(slot).collect::<Result<_>>()?,
+                gripper: spec.actions.iter().position(|action| {
+                    action.actuation == Actuation::Gripper && arm.gripper.as_ref() == Some(&action.name)
                 }),
                 size: arm.size as f32,
                 has_fixed_jaw: arm.has_fixed_jaw,
@@ -85,7 +78,7 @@ impl Hands {
     pub fn landmarks(&mut self, state: &[f64]) -> Result<Vec<(Vec3, Quat)>> {
         let model = self.scratch.model().clone();
         let is_landmark =
-            |&body: &Body| model.mocap_index(body).is_some() || model.has_varying(body, Property::Pose);
+            |&body: &Body| model.mocap_index(body).is_some() || model.slots(body, Property::Pose).is_some();
         if !model.has_mocap_bodies() && !model.varies() {
             return Ok(Vec::new());
         }
@@ -95,8 +88,7 @@ impl Hands {
         let frame = |body| {
             (self.scratch.body_position(body).as_vec3(), self.scratch.body_orientation(body).as_quat())
         };
-        let frames =
-            model.bodies().into_iter().map(|(_, body)| body).filter(is_landmark).map(frame).collect();
+        let frames = model.bodies().filter(is_landmark).map(frame).collect();
         self.scratch.set_state(&start)?;
         Ok(frames)
     }

@@ -6,7 +6,7 @@ mod fingers;
 mod hands;
 mod tracker;
 
-pub use arm::{Arm, Posture};
+pub use arm::{Arm, Posture, nearest_axis};
 pub use chain::{Chain, middle_position, random_position, turn_between};
 pub use fingers::Fingers;
 pub use hands::{HandTraits, Hands};

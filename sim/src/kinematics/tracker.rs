@@ -7,12 +7,12 @@ use std::f64::consts::TAU;
 use glam::{DQuat, DVec3};
 
 use super::arm::{Arm, Posture};
-use super::chain::{solve_positive_definite, turn_between};
+use super::chain::{Metric, Twist, solve_positive_definite, turn_between};
 use crate::mujoco::Simulation;
 
 const ITERATIONS: usize = 3;
 /// This is the squared position error, in m², that weighs as much as one radian of orientation error.
-const TURN_WEIGHT: f64 = 0.005;
+const METRIC: Metric = Metric(0.005);
 /// One iteration tries to close this much weighted error, in metres.
 const STRIDE: f64 = 0.1;
 /// An arm of under six joints cannot take every orientation, so its turns count this much less.
@@ -28,24 +28,6 @@ const BASE_CENTRING: f64 = 2.5e-3;
 const PROJECTION_DAMPING: f64 = 2e-5;
 /// The elbow stays bent by this many radians, which costs a millimetre of reach.
 const LEAST_BEND: f64 = 0.1;
-
-/// Has a linear and an angular part: an error, or what one radian of a joint does to the hand.
-type Twist = (DVec3, DVec3);
-
-fn dot(a: Twist, b: Twist) -> f64 {
-    a.0.dot(b.0) + TURN_WEIGHT * a.1.dot(b.1)
-}
-
-/// Returns the rows of `[JᵀJ + damping · I | wanted]`.
-fn normal_equations(columns: &[Twist], damping: f64, wanted: impl Fn(usize) -> f64) -> Vec<Vec<f64>> {
-    let row = |i: usize| {
-        let mut row: Vec<_> =
-            columns.iter().map(|&other| dot(columns[i], other)).chain([wanted(i)]).collect();
-        row[i] += damping;
-        row
-    };
-    (0..columns.len()).map(row).collect()
-}
 
 pub struct ArmTracker {
     arm: Arm,
@@ -84,11 +66,7 @@ impl ArmTracker {
 
     /// Returns the hand's position and orientation at these angles, even if they are past a limit.
     pub fn place(&self, scratch: &mut Simulation, angles: &[f64]) -> (DVec3, DQuat) {
-        for (joint, &angle) in self.arm.chain.joints.iter().zip(angles) {
-            scratch.positions_mut()[joint.position] = angle;
-        }
-        scratch.follow_actuated_joints();
-        scratch.refresh_frames();
+        scratch.pose_joints(&self.arm.chain.joints, angles.iter().copied());
         (self.arm.chain.tip.at(scratch), self.arm.orientation(scratch))
     }
 
@@ -106,19 +84,19 @@ impl ArmTracker {
         for _ in 0..ITERATIONS {
             let (position, rotation) = self.place(scratch, &angles);
             let error = scaled((target.0 - position, turn_between(rotation, target.1)));
-            let shrink = STRIDE / dot(error, error).sqrt().max(STRIDE);
+            let shrink = STRIDE / METRIC.dot(error, error).sqrt().max(STRIDE);
             let error = (shrink * error.0, shrink * error.1);
             let columns = Vec::from_iter(self.arm.chain.jacobian(scratch).into_iter().map(scaled));
 
             let centring = self.centring(&angles, &columns);
-            let wanted = |i: usize| dot(columns[i], error) + centring[i];
-            let trial = self.step(&angles, normal_equations(&columns, DAMPING, wanted));
+            let wanted = |i: usize| METRIC.dot(columns[i], error) + centring[i];
+            let trial = self.step(&angles, METRIC.normal_equations(&columns, DAMPING, wanted));
             let left = columns.iter().zip(trial).fold(error, |left, (column, change)| {
                 (left.0 - change * column.0, left.1 - change * column.1)
             });
-            let strain = left.0.length() + TURN_WEIGHT * left.1.length();
-            let step =
-                self.step(&angles, normal_equations(&columns, DAMPING + STRAIN_DAMPING * strain, wanted));
+            let strain = left.0.length() + METRIC.0 * left.1.length();
+            let step = self
+                .step(&angles, METRIC.normal_equations(&columns, DAMPING + STRAIN_DAMPING * strain, wanted));
 
             let allowed = |i: usize| (max_step - step[i].signum() * (angles[i] - start[i])) / step[i].abs();
             let share = (0..step.len()).map(allowed).fold(1.0, f64::min).max(0.0);
@@ -139,7 +117,7 @@ impl ArmTracker {
             let range = if (high - low).is_finite() { high - low } else { TAU };
             PROJECTION_DAMPING * strength * (self.preferred[i] - angles[i]) / range.powi(2)
         };
-        solve_positive_definite(normal_equations(columns, PROJECTION_DAMPING, pull))
+        solve_positive_definite(METRIC.normal_equations(columns, PROJECTION_DAMPING, pull))
     }
 
     /// Solves for the change of each angle. A joint that would pass a limit stops there, and the

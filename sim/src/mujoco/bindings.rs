@@ -491,7 +491,7 @@ pub struct mjpResourceProvider {
     pub write: mjfWriteResource,
     pub data: *mut ::std::os::raw::c_void,
 }
-super::library::functions! {
+super::table::functions! {
     pub fn mj_defaultVFS(vfs: *mut mjVFS);
     pub fn mj_mountVFS(
         vfs: *mut mjVFS,

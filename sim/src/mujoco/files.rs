@@ -2,31 +2,31 @@
 //! own rules find includes and assets, and what it read can be kept and served again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Model;
 use super::bindings::*;
-use super::library::library;
-use super::model::Message;
+use super::library::{guarded, load_once};
+use crate::threads::lock;
 
-#[derive(PartialEq, Eq)]
+#[derive(Default)]
 pub struct ModelFiles {
     /// This is the absolute path of the MJCF file.
     pub main: String,
     /// Files are keyed by the absolute path that each had when it was first read.
     pub contents: BTreeMap<String, Vec<u8>>,
+    /// Each patch is compiled once, since a run builds its task several times and meshes are slow.
+    compiled: Mutex<BTreeMap<String, Arc<Model>>>,
 }
 
+#[derive(Default)]
 struct FileProvider<'a> {
-    /// If these files are given, the disk is not read.
-    kept: Option<&'a BTreeMap<String, Vec<u8>>>,
-    /// These bytes are served in place of the file of this name.
-    replaced: Option<(&'a str, Vec<u8>)>,
+    /// If these files are given, the disk is not read. The bytes are served in place of the main one.
+    kept: Option<(&'a ModelFiles, Vec<u8>)>,
     /// MuJoCo loads meshes on several threads.
     read: Mutex<BTreeMap<String, Vec<u8>>>,
 }
@@ -34,6 +34,16 @@ struct FileProvider<'a> {
 impl ModelFiles {
     /// All of a model's files together may have this many bytes.
     pub const MAX_BYTES: u64 = 1 << 30;
+
+    pub fn new(main: &str, contents: BTreeMap<String, Vec<u8>>) -> Self {
+        Self { main: main.to_owned(), contents, ..Self::default() }
+    }
+
+    /// Holds a model that names no other file.
+    pub fn of_text(mjcf: String) -> Self {
+        const MAIN: &str = "/model/main.xml";
+        Self::new(MAIN, [(MAIN.to_owned(), mjcf.into_bytes())].into())
+    }
 
     /// Returns the absolute path by which a main file is known.
     pub fn resolve(main: &Path) -> Result<String> {
@@ -44,14 +54,14 @@ impl ModelFiles {
         Ok(main.to_str().context("its path is not Unicode text. Rename its folder")?.to_owned())
     }
 
-    pub fn read(main: &Path) -> Result<(Self, Arc<Model>)> {
+    pub fn read(main: &Path) -> Result<Self> {
         let main = Self::resolve(main)?;
         let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
-        let roots: Vec<_> = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect();
-        let file_provider = FileProvider { kept: None, replaced: None, read: Mutex::default() };
-        let (model, ()) = file_provider.compile(&main, roots.iter().map(String::as_str), |_| Ok(()))?;
-        let contents = std::mem::take(&mut *file_provider.lock());
-        Ok((Self { main, contents }, model))
+        let roots = Vec::from_iter(entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)));
+        let provider = FileProvider::default();
+        let (model, _) = provider.compile(&main, &roots, false)?;
+        let contents = provider.read.into_inner()?;
+        Ok(Self { main, contents, compiled: Mutex::new([(String::new(), model)].into()) })
     }
 
     /// Renames the folders, so that an archive does not tell where its maker keeps things. A folder keeps its
@@ -83,7 +93,7 @@ impl ModelFiles {
             .contents
             .iter()
             .map(|(path, bytes)| (rename(path), with_paths_changed(bytes, |path, _| rename(path))));
-        let files = Self { main: rename(&self.main), contents: contents.collect() };
+        let files = Self::new(&rename(&self.main), contents.collect());
         files.compile("").context(
             "the model does not load without its folders' names. Give its files by relative paths",
         )?;
@@ -92,34 +102,16 @@ impl ModelFiles {
 
     /// `patch` is MJCF that is read as if it ended the main file, so its options win.
     pub fn compile(&self, patch: &str) -> Result<Arc<Model>> {
-        Ok(self.compile_and(patch, |_| Ok(()))?.0)
+        let mut compiled = lock(&self.compiled);
+        if !compiled.contains_key(patch) {
+            compiled.insert(patch.to_owned(), self.compile_kept(patch, false)?.0);
+        }
+        Ok(compiled[patch].clone())
     }
 
-    /// Returns the model as one MJCF text, with its includes in place. Assets are still named by file.
-    pub fn flattened(&self, patch: &str) -> Result<String> {
-        Ok(self.compile_and_flatten(patch)?.1)
-    }
-
-    pub fn compile_and_flatten(&self, patch: &str) -> Result<(Arc<Model>, String)> {
-        let api = library()?;
-        let save = |spec| {
-            let mut text = vec![0_u8; 1 << 20];
-            let mut error = [0; 1024];
-            loop {
-                // SAFETY: each buffer's length is passed with it.
-                let needed = unsafe {
-                    let size = text.len() as c_int;
-                    let room = error.len() as c_int;
-                    api.mj_saveXMLString(spec, text.as_mut_ptr().cast(), size, error.as_mut_ptr(), room)
-                };
-                ensure!(needed >= 0, "MuJoCo cannot write this model as MJCF");
-                if needed == 0 {
-                    return Ok(CStr::from_bytes_until_nul(&text)?.to_string_lossy().into_owned());
-                }
-                text.resize(needed as usize + 1, 0);
-            }
-        };
-        self.compile_and(patch, save)
+    /// Also returns the model as one MJCF text, with its includes in place. Assets are still named by file.
+    pub fn flatten(&self, patch: &str) -> Result<(Arc<Model>, String)> {
+        self.compile_kept(patch, true)
     }
 
     /// Returns the main file with `patch` at its end.
@@ -130,34 +122,26 @@ impl ModelFiles {
         Ok([&text[..end], patch.as_bytes(), &text[end..]].concat())
     }
 
-    fn compile_and<T>(
-        &self,
-        patch: &str,
-        read: impl FnOnce(*const mjSpec) -> Result<T>,
-    ) -> Result<(Arc<Model>, T)> {
-        let replaced = Some((&*self.main, self.patched(patch)?));
-        let file_provider = FileProvider { kept: Some(&self.contents), replaced, read: Mutex::default() };
-        file_provider.compile(&self.main, self.contents.keys().map(String::as_str), read)
+    fn compile_kept(&self, patch: &str, flattens: bool) -> Result<(Arc<Model>, String)> {
+        let provider = FileProvider { kept: Some((self, self.patched(patch)?)), ..FileProvider::default() };
+        provider.compile(&self.main, self.contents.keys(), flattens)
     }
 }
 
 impl FileProvider<'_> {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
-        self.read.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// MuJoCo takes no mount on `/`, so the first folder of `main` and of each of `paths` gets one.
-    fn compile<'p, T>(
+    fn compile<'p>(
         &self,
-        main: &'p str,
-        paths: impl Iterator<Item = &'p str>,
-        read: impl FnOnce(*const mjSpec) -> Result<T>,
-    ) -> Result<(Arc<Model>, T)> {
-        let root = |path: &'p str| path.match_indices('/').nth(1).map_or(path, |(end, _)| &path[..end]);
-        let roots = paths.chain([main]).map(|path| CString::new(root(path)));
-        let api = library()?;
-        let roots = roots.collect::<Result<BTreeSet<_>, _>>()?;
-        let main = CString::new(main)?;
+        main: &'p String,
+        paths: impl IntoIterator<Item = &'p String>,
+        flattens: bool,
+    ) -> Result<(Arc<Model>, String)> {
+        load_once()?;
+        let root = |path: &String| {
+            CString::new(path.match_indices('/').nth(1).map_or(&path[..], |(end, _)| &path[..end]))
+        };
+        let roots = paths.into_iter().chain([main]).map(root).collect::<Result<BTreeSet<_>, _>>()?;
+        let main = CString::new(main.clone())?;
         let provider = mjpResourceProvider {
             // MuJoCo takes a folder's path to be longer than the prefix, and cuts a shorter one wrongly.
             prefix: c"".as_ptr(),
@@ -175,26 +159,22 @@ impl FileProvider<'_> {
         unsafe {
             let mut system: mjVFS = std::mem::zeroed();
             let system = &raw mut system;
-            api.mj_defaultVFS(system);
-            roots.iter().for_each(|root| _ = api.mj_mountVFS(system, root.as_ptr(), &provider));
-            let parse = |error: &mut Message| {
-                api.mj_parseXML(main.as_ptr(), system, error.as_mut_ptr(), error.len() as c_int)
-            };
-            let compiled = Model::compile(parse, system, read);
-            api.mj_deleteVFS(system);
-            compiled
+            mj_defaultVFS(system);
+            for root in &roots {
+                mj_mountVFS(system, root.as_ptr(), &provider);
+            }
+            let compiled = guarded(|| compile_in(system, &main, flattens));
+            mj_deleteVFS(system);
+            compiled?
         }
     }
 
     /// The bytes stay where they are for as long as the provider lives.
     fn find(&self, name: &str) -> Option<*const [u8]> {
-        if let Some((_, bytes)) = self.replaced.as_ref().filter(|(replaced, _)| *replaced == name) {
-            return Some(&raw const bytes[..]);
+        if let Some((kept, main)) = &self.kept {
+            return Some(&raw const if name == kept.main { main } else { kept.contents.get(name)? }[..]);
         }
-        if let Some(kept) = self.kept {
-            return Some(&raw const kept.get(name)?[..]);
-        }
-        let mut read = self.lock();
+        let mut read = lock(&self.read);
         if !read.contains_key(name) {
             let path = Some(PathBuf::from(name))
                 .filter(|path| path.exists())
@@ -205,6 +185,43 @@ impl FileProvider<'_> {
             read.insert(name.to_owned(), std::fs::read(path).ok()?);
         }
         Some(&raw const read[name][..])
+    }
+}
+
+/// # Safety
+/// The file system is valid.
+unsafe fn compile_in(system: *const mjVFS, main: &CStr, flattens: bool) -> Result<(Arc<Model>, String)> {
+    let mut error = [0; 1024];
+    // SAFETY: each buffer's length is passed with it, and the spec is freed once, after its last use.
+    unsafe {
+        let rejected = |cause: *const c_char| {
+            let cause = CStr::from_ptr(cause).to_string_lossy();
+            bail!("MuJoCo rejects the model: {}", cause.trim().replace('\n', "; "))
+        };
+        let spec = mj_parseXML(main.as_ptr(), system, error.as_mut_ptr(), error.len() as c_int);
+        if spec.is_null() {
+            return rejected(error.as_ptr());
+        }
+        let mut compile = || {
+            let compiled = mj_compile(spec, system);
+            if compiled.is_null() {
+                return rejected(mjs_getError(spec));
+            }
+            let model = Model::adopt(compiled);
+            let mut text = vec![0_u8];
+            let mut needed = if flattens { 1 << 20 } else { 0 };
+            while needed > 0 {
+                text.resize(needed as usize + 1, 0);
+                let room = error.len() as c_int;
+                needed =
+                    mj_saveXMLString(spec, text.as_mut_ptr().cast(), needed + 1, error.as_mut_ptr(), room);
+            }
+            ensure!(needed == 0, "MuJoCo cannot write this model as MJCF");
+            Ok((model, CStr::from_bytes_until_nul(&text)?.to_string_lossy().into_owned()))
+        };
+        let compiled = compile();
+        mj_deleteSpec(spec);
+        compiled
     }
 }
 
@@ -236,8 +253,7 @@ fn with_paths_changed(bytes: &[u8], mut change: impl FnMut(&str, bool) -> String
 /// makers meant its own. So an asset that is not found is looked for from each included file's folder.
 fn beside_include(name: &str, read: &BTreeMap<String, Vec<u8>>) -> Option<PathBuf> {
     let name = Path::new(name);
-    let includes = read.iter().filter(|(path, _)| path.ends_with(".xml"));
-    includes.into_iter().find_map(|(path, text)| {
+    read.iter().filter(|(path, _)| path.ends_with(".xml")).find_map(|(path, text)| {
         let folder = Path::new(path).parent()?;
         let text = String::from_utf8_lossy(text);
         let value = |key: &str| text.split_once(key)?.1.split(['"', '\'']).nth(1).map(str::to_owned);
@@ -251,9 +267,10 @@ fn beside_include(name: &str, read: &BTreeMap<String, Vec<u8>>) -> Option<PathBu
 /// # Safety
 /// The resource is MuJoCo's, from the provider above.
 unsafe fn contents(resource: *mut mjResource) -> Option<*const [u8]> {
-    let (file_provider, name) =
-        unsafe { (&*(*(*resource).provider).data.cast::<FileProvider>(), CStr::from_ptr((*resource).name)) };
-    file_provider.find(name.to_str().ok()?)
+    unsafe {
+        let provider = &*(*(*resource).provider).data.cast::<FileProvider>();
+        provider.find(CStr::from_ptr((*resource).name).to_str().ok()?)
+    }
 }
 
 unsafe extern "C-unwind" fn open(resource: *mut mjResource) -> c_int {
@@ -261,9 +278,9 @@ unsafe extern "C-unwind" fn open(resource: *mut mjResource) -> c_int {
 }
 
 unsafe extern "C-unwind" fn serve(resource: *mut mjResource, buffer: *mut *const c_void) -> c_int {
-    let bytes = unsafe { contents(resource) };
-    unsafe { *buffer = bytes.map_or(null_mut::<c_void>().cast_const(), <*const [u8]>::cast) };
-    bytes.and_then(|bytes| bytes.len().try_into().ok()).unwrap_or(-1)
+    let Some(bytes) = (unsafe { contents(resource) }) else { return -1 };
+    unsafe { *buffer = bytes.cast() };
+    bytes.len().try_into().unwrap_or(-1)
 }
 
 unsafe extern "C-unwind" fn close(_: *mut mjResource) {}
@@ -283,6 +300,6 @@ mod tests {
             ("/a/step.xml", "<mujoco><option timestep='0.25'/></mujoco>"),
         ];
         let contents = texts.map(|(path, text)| (path.to_owned(), text.into())).into();
-        assert_eq!(ModelFiles { main: texts[0].0.into(), contents }.compile("").unwrap().timestep(), 0.25);
+        assert_eq!(ModelFiles::new(texts[0].0, contents).compile("").unwrap().timestep(), 0.25);
     }
 }

@@ -27,15 +27,15 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new((model, groups): (Arc<Model>, [u8; 6]), usual: Camera, config: &TaskConfig) -> Result<Self> {
-        let names = Vec::from_iter(config.cameras.iter().map(String::as_str));
+    pub fn new(model: Arc<Model>, usual: Camera, groups: &[u8], config: &TaskConfig) -> Result<Arc<Self>> {
+        let names = &config.cameras;
         let side = config.image_size;
-        let crops = config.crops(&names)?;
+        let crops = config.crops(names)?;
         ensure!(
             names.len() <= MAX_CAMERAS,
             "a task observes up to {MAX_CAMERAS} cameras. Name fewer in task.cameras"
         );
-        let camera = |(index, word): (usize, &&str)| {
+        let camera = |(index, word): (usize, &String)| {
             ensure!(!names[..index].contains(word), "task.cameras has {word} twice. Remove one");
             let (name, channels) = word.strip_suffix(DEPTH).map_or((&**word, 3), |name| (name, 1));
             let mut renderer = Renderer::new(model.clone(), usual, groups);
@@ -44,23 +44,24 @@ impl Rig {
                     format!("task.cameras takes `{USUAL_VIEW}` or one of the model's cameras")
                 })?;
             }
-            let span = (channels == 1).then(|| renderer.far_depth().map(Span::of_depth)).transpose()?;
-            let image = ImageSpec {
-                name: (*word).to_owned(),
-                shape: [side, side, channels],
-                crop: crops[index],
-                span,
+            // A picture of depth spans twice the camera's reach.
+            let span = if channels == 1 {
+                Some(Span::of_depth(2.0 * renderer.view_at_rest(1)?.reach))
+            } else {
+                None
             };
+            let image =
+                ImageSpec { name: word.clone(), shape: [side, side, channels], crop: crops[index], span };
             let drawn = MAX_SIDE.min((side as f32 / image.crop.least_share()).round() as usize);
             let cell = CELL_PIXELS * renderer.pixel_size(drawn)?;
             Ok((renderer.clustered(cell, |_| true), drawn, image))
         };
         let cameras = names.iter().enumerate().map(camera).collect::<Result<_>>()?;
-        Ok(Self { cameras, model, is_blank: config.blank })
+        Ok(Arc::new(Self { cameras, model, is_blank: config.blank }))
     }
 
-    pub fn images(&self) -> Vec<ImageSpec> {
-        self.cameras.iter().map(|(.., image)| image.clone()).collect()
+    pub fn images(&self) -> impl Iterator<Item = ImageSpec> {
+        self.cameras.iter().map(|(.., image)| image.clone())
     }
 }
 
@@ -80,12 +81,11 @@ impl Cameras {
         self.scratch.set_state(state)?;
         self.scratch.refresh_frames();
         let mut bytes = Vec::new();
-        for (renderer, side, image) in &self.rig.cameras {
-            let side = *side;
+        for &(ref renderer, side, ref image) in &self.rig.cameras {
             let scratch = &mut self.scratch;
             bytes.extend(match image.span {
                 _ if self.rig.is_blank => image.blank(),
-                Some(span) => image.adapt(&renderer.depths(scratch, side, side, span.high), &[side, side])?,
+                Some(span) => image.adapt(&renderer.depths(scratch, side, span.high), &[side, side])?,
                 None => image
                     .adapt(&renderer.colours(scratch, [side, side], usize::MAX, false), &[side, side, 3])?,
             });

@@ -5,7 +5,7 @@ use std::f32::consts::{FRAC_PI_2, TAU};
 
 use glam::{Vec2, Vec3};
 
-use crate::mujoco::{HeightField, MeshAsset, Model, Shape};
+use crate::mujoco::{HeightField, MeshAsset, Model, Shape, box_corners};
 
 /// An infinite plane reaches this many metres each way. More would cost precision near the camera.
 const INFINITE: f32 = 1000.0;
@@ -23,7 +23,7 @@ pub struct Mesh {
 impl Mesh {
     pub fn new(shape: Shape, size: Vec3, model: &Model) -> Self {
         // Corners show only on what is large in the scene.
-        let sides = if f64::from(size.x.max(size.y)) > model.bounds().1 / 60.0 { 48 } else { 24 };
+        let sides = if f64::from(size.x.max(size.y)) > model.extent() / 60.0 { 48 } else { 24 };
         match shape {
             Shape::Plane => Self::plane(size),
             Shape::Ellipsoid => Self::rounded(size, 0.0, sides),
@@ -43,10 +43,8 @@ impl Mesh {
 
     /// Returns the corners of its bounding box.
     pub fn bounds(&self) -> [Vec3; 8] {
-        let widen = |(low, high): (Vec3, Vec3), &point| (low.min(point), high.max(point));
-        let (low, high) = self.positions.iter().fold((Vec3::MAX, Vec3::MIN), widen);
-        let corner = |i: usize| Vec3::select([i & 1 > 0, i & 2 > 0, i & 4 > 0].into(), high, low);
-        std::array::from_fn(corner)
+        let (low, high) = extremes(self.positions.iter().copied());
+        box_corners(low.into(), high.into()).map(|corner| corner.as_vec3())
     }
 
     /// Merges the vertices in each cube of side `cell`, and drops the faces that vanish. The others keep their
@@ -54,13 +52,13 @@ impl Mesh {
     pub fn clustered(&self, cell: f32) -> Self {
         let mut mesh = Self::default();
         let mut cells = HashMap::new();
-        let mut merge = |&position: &Vec3| {
+        let merge = |&position: &Vec3| {
             *cells.entry((position / cell).floor().as_ivec3()).or_insert_with(|| {
                 mesh.positions.push(position);
                 mesh.positions.len() as u32 - 1
             })
         };
-        let merged = Vec::from_iter(self.positions.iter().map(&mut merge));
+        let merged = Vec::from_iter(self.positions.iter().map(merge));
         for (index, face) in self.faces.iter().enumerate() {
             let [a, b, c] = face.map(|corner| merged[corner as usize]);
             if a != b && b != c && c != a {
@@ -73,20 +71,17 @@ impl Mesh {
     }
 
     fn from_asset(asset: &MeshAsset) -> Self {
-        let mut mesh = Self {
-            positions: asset.positions.iter().map(|&position| position.into()).collect(),
-            faces: asset.faces.to_vec(),
-            ..Self::default()
-        };
+        let mut mesh =
+            Self { positions: asset.positions.to_vec(), faces: asset.faces.to_vec(), ..Self::default() };
         for (face, normals) in asset.face_normals.iter().enumerate() {
             let [a, b, c] = mesh.corners(face);
             let flat = (b - a).cross(c - a).normalize_or(Vec3::Z);
             // As in MuJoCo, a normal far from its face's marks a sharp edge.
-            let normals = normals.map(|index| Vec3::from(asset.normals[index as usize]));
+            let normals = normals.map(|index| asset.normals[index as usize]);
             mesh.normals.push(normals.map(|normal| if normal.dot(flat) > 0.8 { normal } else { flat }));
         }
         if !asset.uvs.is_empty() {
-            let uv = |index: u32| asset.uvs.get(index as usize).map_or(Vec2::ZERO, |&uv| uv.into());
+            let uv = |index: u32| asset.uvs.get(index as usize).copied().unwrap_or_default();
             mesh.uvs = asset.face_uvs.iter().map(|face| face.map(uv)).collect();
         }
         mesh
@@ -138,13 +133,14 @@ impl Mesh {
     }
 
     fn terrain(field: &HeightField) -> Self {
-        let (columns, rows) = (field.columns, field.heights.len() / field.columns);
+        let &HeightField { size, columns, heights } = field;
+        let rows = heights.len() / columns;
         let right = columns - 1;
         let back = rows - 1;
         let top = |column: usize, row: usize| {
             let along = |index: usize, last: usize| 2.0 * index as f32 / last.max(1) as f32 - 1.0;
-            let height = field.heights[row * columns + column];
-            Vec3::new(along(column, right), along(row, back), height) * field.size.truncate()
+            let height = heights[row * columns + column];
+            Vec3::new(along(column, right), along(row, back), height) * size.truncate()
         };
         let mut mesh = Self::default();
         mesh.add_grid(columns, rows, |column, row| {
@@ -152,7 +148,7 @@ impl Mesh {
             let along_y = top(column, back.min(row + 1)) - top(column, row.saturating_sub(1));
             (top(column, row), along_x.cross(along_y).normalize_or(Vec3::Z))
         });
-        let base = -field.size.w;
+        let base = -size.w;
         let mut add_wall = |length, normal, rim: &dyn Fn(usize) -> Vec3| {
             mesh.add_grid(length, 2, |i, row| (if row == 0 { rim(i).with_z(base) } else { rim(i) }, normal));
         };
@@ -160,7 +156,7 @@ impl Mesh {
         add_wall(rows, Vec3::X, &|i| top(right, i));
         add_wall(columns, Vec3::Y, &|i| top(right - i, back));
         add_wall(rows, -Vec3::X, &|i| top(0, back - i));
-        mesh.add_rectangle(base * Vec3::Z, field.size.y * Vec3::Y, field.size.x * Vec3::X);
+        mesh.add_rectangle(base * Vec3::Z, size.y * Vec3::Y, size.x * Vec3::X);
         mesh
     }
 
@@ -187,6 +183,11 @@ impl Mesh {
         }
         self.positions.extend(positions);
     }
+}
+
+/// Returns the lowest and the highest corner of the points' box.
+pub fn extremes(points: impl Iterator<Item = Vec3>) -> (Vec3, Vec3) {
+    points.fold((Vec3::MAX, Vec3::MIN), |(low, high), point| (low.min(point), high.max(point)))
 }
 
 /// Returns a corner of a regular polygon. The last is exactly the first, so that the seam has no gap.

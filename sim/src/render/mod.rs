@@ -3,7 +3,7 @@
 //! It first finds which triangle each sample sees, and then shades only those, so hidden surfaces
 //! cost little. The camera's frame has x to the right, y down and z ahead.
 
-mod cameras;
+pub mod cameras;
 mod mesh;
 mod parts;
 mod raster;
@@ -22,37 +22,23 @@ use glam::{DQuat, DVec3, Vec3A, Vec4};
 use rayon::prelude::*;
 
 use crate::environment::Snapshot;
-use crate::mujoco::{Model, ModelCamera, Shape, Simulation};
-pub use cameras::{Cameras, Rig};
+use crate::mujoco::{Model, ModelCamera, Shape, Simulation, Visual};
 use parts::{Part, Posed};
 use raster::Raster;
 use shade::{SKY, Shader};
 use shadow::ShadowMap;
 use simd::rounded;
+pub use view::Camera;
 use view::View;
 
 /// MuJoCo's viewer shows these groups. Group 3 holds our shapes that only collide.
-pub const DEFAULT_GROUPS: [u8; 6] = [1, 1, 1, 0, 0, 0];
+pub const DEFAULT_GROUPS: &[u8] = &[0, 1, 2];
 /// A larger picture is drawn in bands of rows, to bound the memory that it takes.
 const BAND_PIXELS: usize = 1 << 18;
 /// Each band goes through the meshes that reach it, so more threads than this gain little.
 const MAX_THREADS: usize = 4;
 /// A simplified mesh keeps one vertex in a cube of this many pixels a side.
 const CELL_PIXELS: f64 = 1.5;
-
-#[derive(Clone, Copy, Default)]
-pub struct Camera {
-    pub eye: DVec3,
-    pub target: DVec3,
-    /// The angle is vertical, in radians.
-    pub field_of_view: f64,
-}
-
-impl Camera {
-    pub const fn looking(from: [f64; 3], at: [f64; 3], field_of_view: f64) -> Self {
-        Self { eye: DVec3::from_array(from), target: DVec3::from_array(at), field_of_view }
-    }
-}
 
 pub struct Picture {
     pub width: usize,
@@ -70,9 +56,9 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    /// `groups` has a 1 for each group of geoms that is drawn.
-    pub(crate) fn new(model: Arc<Model>, camera: Camera, groups: [u8; 6]) -> Self {
-        Self { parts: Part::all(&model, groups), model, camera, model_camera: None }
+    /// Only these `groups` of geoms are drawn.
+    pub(crate) fn new(model: Arc<Model>, camera: Camera, groups: &[u8]) -> Self {
+        Self { parts: Part::all(&model, groups), model, camera, model_camera: None }.numbered()
     }
 
     /// Looks through one of the model's own cameras, wherever that is in each state.
@@ -90,20 +76,24 @@ impl Renderer {
     /// Returns the metres that a pixel spans at the camera's target. A model's camera has none, and may come close
     /// to things, so it counts as a tenth of its reach away.
     fn pixel_size(&self, height: usize) -> Result<f64> {
-        let mut simulation = Simulation::new(&self.model)?;
-        simulation.refresh_frames();
-        let View { reach, focal_length, .. } = self.view(&mut simulation, height, height);
+        let View { reach, focal_length, .. } = self.view_at_rest(height)?;
         Ok(f64::from(reach / focal_length.max_element())
             * if self.model_camera.is_some() { 0.1 } else { 1.0 })
     }
 
     /// Merges the vertices of the chosen shapes that are within `cell` metres. A box has none to spare.
     fn clustered(mut self, cell: f64, is_chosen: impl Fn(Shape) -> bool) -> Self {
+        for Part { visual: Visual { shape, .. }, mesh, .. } in &mut self.parts {
+            if is_chosen(*shape) && !matches!(shape, Shape::Box | Shape::Plane) {
+                *mesh = Arc::new(mesh.clustered(cell as f32));
+            }
+        }
+        self.numbered()
+    }
+
+    fn numbered(mut self) -> Self {
         let mut triangles = 0;
         for part in &mut self.parts {
-            if is_chosen(part.visual.shape) && !matches!(part.visual.shape, Shape::Box | Shape::Plane) {
-                part.mesh = Arc::new(part.mesh.clustered(cell as f32));
-            }
             part.first_triangle = triangles;
             triangles += part.mesh.faces.len() as u32;
         }
@@ -126,8 +116,7 @@ impl Renderer {
     }
 
     fn draw_state(&self, state: &[f64], width: usize, height: usize, band_pixels: usize) -> Result<Picture> {
-        let mut simulation = Simulation::new(&self.model)?;
-        simulation.set_state(state)?;
+        let mut simulation = Simulation::in_state(&self.model, state)?;
         simulation.refresh_frames();
         Ok(Picture {
             width,
@@ -136,25 +125,23 @@ impl Renderer {
         })
     }
 
-    fn view(&self, simulation: &mut Simulation, width: usize, height: usize) -> View {
+    fn view(&self, simulation: &mut Simulation, size: [usize; 2]) -> View {
         match self.model_camera {
-            Some(camera) => View::through(camera, simulation, width, height),
-            None => View::of(self.camera, &self.model, width, height),
+            Some(camera) => View::through(camera, simulation, size),
+            None => View::of(self.camera, &self.model, size),
         }
     }
 
-    /// Returns the metres that a picture of depth spans: twice the camera's reach in the model's own pose.
-    fn far_depth(&self) -> Result<f32> {
-        let mut simulation = Simulation::new(&self.model)?;
-        simulation.refresh_frames();
-        Ok(2.0 * self.view(&mut simulation, 1, 1).reach)
+    /// Returns the view of a square picture, in the model's own pose.
+    fn view_at_rest(&self, side: usize) -> Result<View> {
+        Ok(self.view(&mut Simulation::at_rest(&self.model)?, [side; 2]))
     }
 
-    /// Returns [height × width] bytes, from 0 at the camera to 255 at `far` metres along its axis. A pixel has
+    /// Returns [side × side] bytes, from 0 at the camera to 255 at `far` metres along its axis. A pixel has
     /// its nearest sample, and sees through what is not opaque.
-    fn depths(&self, simulation: &mut Simulation, width: usize, height: usize, far: f32) -> Vec<u8> {
-        let view = self.view(simulation, width, height);
-        let mut raster = Raster::<false>::new(width, 0..height);
+    fn depths(&self, simulation: &mut Simulation, side: usize, far: f32) -> Vec<u8> {
+        let view = self.view(simulation, [side; 2]);
+        let mut raster = Raster::<false>::new(side, 0..side);
         for part in self.parts.iter().filter(|part| part.is_opaque()) {
             raster.draw(part, view.projection() * part.posed(simulation, &view).pose);
         }
@@ -170,7 +157,7 @@ impl Renderer {
         band_pixels: usize,
         has_shadows: bool,
     ) -> Vec<u8> {
-        let view = self.view(simulation, width, height);
+        let view = self.view(simulation, [width, height]);
         let posed: Vec<_> = self.parts.iter().map(|part| part.posed(simulation, &view)).collect();
         let shadows = ShadowMap::new(if has_shadows { &posed } else { &[] }, self.to_light(), &view);
         let shader = Shader::new(&posed, &shadows, &view);
@@ -197,11 +184,7 @@ impl Renderer {
             }
             for (colour, pixel) in colours.into_iter().zip(pixels.chunks_exact_mut(3)) {
                 let scaled = colour.clamp(Vec3A::ZERO, Vec3A::ONE) * 255.0;
-                pixel.copy_from_slice(&[
-                    rounded(scaled.x) as u8,
-                    rounded(scaled.y) as u8,
-                    rounded(scaled.z) as u8,
-                ]);
+                pixel.copy_from_slice(&scaled.to_array().map(|channel| rounded(channel) as u8));
             }
         });
         pixels

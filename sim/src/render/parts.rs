@@ -16,7 +16,7 @@ pub struct Part {
     pub texture: Option<Arc<Texture>>,
     /// These are the corners of a box around it, in its own frame.
     pub bounds: [Vec3; 8],
-    /// Triangles are numbered through all parts.
+    /// Triangles are numbered through all parts, which is left to their renderer.
     pub first_triangle: u32,
 }
 
@@ -27,10 +27,9 @@ pub struct Posed<'a> {
 }
 
 impl Part {
-    pub fn all(model: &Model, groups: [u8; 6]) -> Vec<Self> {
+    pub fn all(model: &Model, groups: &[u8]) -> Vec<Self> {
         let mut meshes = HashMap::new();
         let mut textures = HashMap::new();
-        let mut triangles = 0;
         let part = |visual: Visual| {
             let make = || Arc::new(Mesh::new(visual.shape, visual.size, model));
             let mesh = match visual.shape {
@@ -40,9 +39,7 @@ impl Part {
             let texture = visual.material.texture.map(|id| {
                 textures.entry(id).or_insert_with(|| Arc::new(Texture::new(&model.texture(id)))).clone()
             });
-            let first_triangle = triangles;
-            triangles += mesh.faces.len() as u32;
-            Self { bounds: mesh.bounds(), visual, mesh, texture, first_triangle }
+            Self { bounds: mesh.bounds(), visual, mesh, texture, first_triangle: 0 }
         };
         model.visuals(groups).into_iter().filter(|visual| visual.material.rgba.w > 0.0).map(part).collect()
     }

@@ -58,8 +58,11 @@ impl Batch {
     #[inline]
     fn push(&mut self, pixel: usize, point: Vec2, coverage: f32, behind: Vec3A) {
         let lane = self.count;
-        (self.pixels[lane], self.x[lane], self.y[lane]) = (pixel, point.x, point.y);
-        (self.coverage[lane], self.behind[lane]) = (coverage, behind);
+        self.pixels[lane] = pixel;
+        self.x[lane] = point.x;
+        self.y[lane] = point.y;
+        self.coverage[lane] = coverage;
+        self.behind[lane] = behind;
         self.count += 1;
     }
 }

@@ -2,6 +2,7 @@
 
 use glam::{Affine3A, DVec3, Mat3A, Mat4, Vec3, Vec3A, Vec4};
 
+use super::mesh::extremes;
 use super::parts::Posed;
 use super::raster::Raster;
 use super::simd::{Vec3x4, rounded};
@@ -34,9 +35,10 @@ impl ShadowMap {
         let corners = casters
             .clone()
             .flat_map(|at| at.part.bounds.map(|corner| turn * at.pose.transform_point3(corner)));
-        let (low, high) = corners.fold((Vec3::MAX, Vec3::MIN), |(low, high), at| (low.min(at), high.max(at)));
+        let (low, high) = extremes(corners);
         let seen = Vec3::new(view.clear + HAZE_DEPTH, view.clear + HAZE_DEPTH, f32::MAX);
-        let (low, high) = (low.max(-seen), high.min(seen));
+        let low = low.max(-seen);
+        let high = high.min(seen);
         if !low.cmplt(high).all() {
             return Self { to_light: z, to_map: Affine3A::ZERO, texel: 0.0, raster: Raster::new(0, 0..0) };
         }
@@ -66,18 +68,20 @@ impl ShadowMap {
     #[inline]
     pub fn light_at(&self, points: Vec3x4, count: usize) -> Vec4 {
         let at = points.turned(&self.to_map.matrix3) + (self.to_map.translation - Vec3A::new(0.5, 0.5, 0.0));
-        let (width, height) = (self.raster.width, self.raster.rows.end);
+        let width = self.raster.width;
         let mut light = [1.0; 4];
         for (lane, light) in light.iter_mut().enumerate().take(count) {
-            let (x, y) = (at.x[lane], at.y[lane]);
-            let (column, row) = (rounded(x - 0.5), rounded(y - 0.5));
-            if !(0..width as i32 - 1).contains(&column) || !(0..height as i32 - 1).contains(&row) {
+            let column = rounded(at.x[lane] - 0.5);
+            let row = rounded(at.y[lane] - 0.5);
+            if !(0..width as i32 - 1).contains(&column)
+                || !(0..self.raster.rows.end as i32 - 1).contains(&row)
+            {
                 continue;
             }
             // An empty sample holds 0, and shades nothing however far.
             let nearness = Vec4::splat(at.z[lane]).max(Vec4::ZERO);
-            let right = x - column as f32;
-            let down = y - row as f32;
+            let right = at.x[lane] - column as f32;
+            let down = at.y[lane] - row as f32;
             let texels = &self.raster.nearness[row as usize * width + column as usize..][..width + 2];
             let lit = |texel: usize, weight: f32| {
                 Vec4::select(texels[texel].cmple(nearness), Vec4::splat(weight), Vec4::ZERO)

@@ -17,7 +17,7 @@ fn scene(assets: &str, world: &str) -> Renderer {
     image.write_header().unwrap().write_image_data(&texels).unwrap();
     let xml = format!("<mujoco><asset>{assets}</asset><worldbody>{ABOVE}{world}</worldbody></mujoco>");
     std::fs::write(folder.path().join("scene.xml"), xml).unwrap();
-    let (_, model) = ModelFiles::read(&folder.path().join("scene.xml")).unwrap();
+    let model = ModelFiles::read(&folder.path().join("scene.xml")).unwrap().compile("").unwrap();
     let camera = Camera { eye: DVec3::new(0.0, -2.0, 0.5), target: DVec3::ZERO, field_of_view: 1.0 };
     Renderer::new(model, camera, DEFAULT_GROUPS)
 }

@@ -99,7 +99,8 @@ impl Level {
     }
 
     fn halved(&self) -> Option<Self> {
-        let (width, height) = ((self.width / 2).max(1), (self.height / 2).max(1));
+        let width = (self.width / 2).max(1);
+        let height = (self.height / 2).max(1);
         let mean = |index: usize| {
             let covered = |at: usize, old: usize, new: usize| at * old / new..(at + 1) * old / new;
             let columns = covered(index % width, self.width, width);

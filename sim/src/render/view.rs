@@ -1,13 +1,26 @@
 //! Where the camera is in one picture, and how it maps to pixels.
 
-use glam::{DAffine3, DMat3, DVec3, Mat4, Vec2, Vec4};
+use glam::{DAffine3, DVec3, Mat4, Vec2, Vec4};
 
-use super::Camera;
 use super::simd::Vec3x4;
 use crate::mujoco::{Lens, Model, ModelCamera, Simulation};
 
 /// The haze takes this many metres to hide everything, and so hides the floor's horizon.
 pub const HAZE_DEPTH: f32 = 4.0;
+
+#[derive(Clone, Copy, Default)]
+pub struct Camera {
+    pub eye: DVec3,
+    pub target: DVec3,
+    /// The angle is vertical, in radians.
+    pub field_of_view: f64,
+}
+
+impl Camera {
+    pub const fn looking(from: [f64; 3], at: [f64; 3], field_of_view: f64) -> Self {
+        Self { eye: DVec3::from_array(from), target: DVec3::from_array(at), field_of_view }
+    }
+}
 
 pub struct View {
     /// This maps the world's frame to the camera's.
@@ -24,21 +37,26 @@ pub struct View {
 }
 
 impl View {
-    pub fn of(camera: Camera, model: &Model, width: usize, height: usize) -> Self {
+    pub fn of(camera: Camera, model: &Model, size: [usize; 2]) -> Self {
         let ahead = (camera.target - camera.eye).normalize();
         let right = ahead.cross(DVec3::Z).normalize_or(DVec3::X);
         let pose = DAffine3::from_cols(right, ahead.cross(right), ahead, camera.eye);
         let lens = Lens::FieldOfView(camera.field_of_view);
-        Self::new(pose, lens, camera.eye.distance(camera.target), model, [width, height])
+        Self::new(pose, lens, camera.eye.distance(camera.target), model, size)
     }
 
-    pub fn through(camera: ModelCamera, simulation: &mut Simulation, width: usize, height: usize) -> Self {
-        let half_turn = DAffine3::from_mat3(DMat3::from_diagonal(DVec3::new(1.0, -1.0, -1.0)));
+    pub fn through(camera: ModelCamera, simulation: &mut Simulation, size: [usize; 2]) -> Self {
+        let half_turn = DAffine3::from_scale(DVec3::new(1.0, -1.0, -1.0));
         let pose = simulation.camera_pose(camera) * half_turn;
         // It has no target, so all of the scene is kept out of the haze.
-        let (centre, extent) = simulation.model().bounds();
-        let reach = pose.translation.distance(centre) + extent / 2.0;
-        Self::new(pose, camera.lens, reach, simulation.model(), [width, height])
+        let model = simulation.model();
+        Self::new(
+            pose,
+            camera.lens,
+            pose.translation.distance(model.centre()) + model.extent() / 2.0,
+            model,
+            size,
+        )
     }
 
     /// `reach` is the distance in metres that must be seen clearly.
@@ -55,7 +73,7 @@ impl View {
             size,
             focal_length,
             centre,
-            near: 0.01 * model.bounds().1.min(1.0) as f32,
+            near: 0.01 * model.extent().min(1.0) as f32,
             reach: reach as f32,
             clear: (1.1 * reach).max(4.5) as f32,
         }

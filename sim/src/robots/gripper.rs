@@ -1,10 +1,6 @@
 //! Rethink's electric gripper, from the figures of robosuite 0.3.0. Its fingers slide along y.
 
-use anyhow::Result;
-
 use super::mjcf::{DARK, GREY};
-use crate::mujoco::{Geom, Joint, Model, Simulation};
-use crate::scene::parts::Drive;
 
 /// The fingers start an episode at these positions.
 pub const START: [f64; 2] = [0.020833, -0.020833];
@@ -13,44 +9,11 @@ pub const PALM: &str = r#"<geom class="hull" type="cylinder" quat="0 0 1 1" size
 /// The point between the fingertips is this many metres from the palm's centre.
 pub const LENGTH: f64 = 0.095;
 /// The fingers' positions differ by 0.023 when they rest open, and by −0.023 when shut on nothing.
-const OPEN_GAP: f64 = 0.02;
-
-#[derive(Clone)]
-pub struct Gripper {
-    fingers: [Vec<Geom>; 2],
-    joints: [Joint; 2],
-}
-
-impl Gripper {
-    pub fn new(model: &Model, side: &str) -> Result<Self> {
-        let fingers = [model.geoms(&format!("{side}_finger_l"))?, model.geoms(&format!("{side}_finger_r"))?];
-        let [left, right] = joint_names(side);
-        Ok(Self { fingers, joints: [model.joint(&left)?, model.joint(&right)?] })
-    }
-
-    pub fn fingers_touching(&self, simulation: &Simulation, object: &[Geom]) -> usize {
-        self.fingers.iter().filter(|finger| simulation.touching(finger, object)).count()
-    }
-
-    /// Returns the first finger's position less the second's. The pads are 3.75 cm further apart than this.
-    pub fn gap(&self, simulation: &Simulation) -> f64 {
-        let [left, right] = self.joints.map(|joint| simulation.positions()[joint.position]);
-        left - right
-    }
-
-    pub fn is_open(&self, simulation: &Simulation) -> bool {
-        self.gap(simulation) >= OPEN_GAP
-    }
-}
+pub const OPEN_GAP: f64 = 0.02;
 
 /// Returns the names that the real robot reports, left finger first.
 pub fn joint_names(side: &str) -> [String; 2] {
     ["l", "r"].map(|finger| format!("{}_gripper_{finger}_finger_joint", &side[..1]))
-}
-
-pub fn drive(model: &Model, side: &str) -> Result<Drive> {
-    let [left, right] = joint_names(side);
-    Drive::gripper(model, &format!("{side}_gripper"), [&left, &right], OPEN_GAP)
 }
 
 /// Chooses a finger's collision shape.

@@ -2,13 +2,6 @@
 
 use crate::config::Physics;
 
-/// Says whether a model keeps its visual geoms. It steps faster without them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum VisualGeoms {
-    Kept,
-    Dropped,
-}
-
 /// These are the collision classes for a task's own geoms. Hands meet both, and objects meet scenery.
 pub const COLLIDES_AS_SCENERY: &str = r#"contype="1" conaffinity="0""#;
 pub const COLLIDES_AS_OBJECT: &str = r#"contype="2" conaffinity="3""#;
@@ -21,11 +14,34 @@ pub const AMBER: &str = "0.96 0.66 0.13 1";
 
 pub const TABLE_HEIGHT: f64 = 0.8;
 
-/// A visual geom has a type, end points, a radius and a colour.
-pub type VisualShape = (&'static str, &'static str, f64, &'static str);
+pub struct Link {
+    /// The pose is in the parent's frame.
+    pub frame: &'static str,
+    pub inertial: &'static str,
+    pub joint: &'static str,
+    /// These are the velocity actuator's gain in N m s/rad, and its top speed in rad/s.
+    pub actuator: (f64, f64),
+    /// Each collision shape has a centre and a size. It is a sphere, or with two sizes a cylinder along z.
+    pub hulls: &'static [(&'static str, &'static str)],
+    /// Each shape that only shows has a type, end points, a radius and a colour.
+    pub shapes: &'static [(&'static str, &'static str, f64, &'static str)],
+}
 
-pub fn visual_geom((kind, ends, radius, colour): &VisualShape) -> String {
-    format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)
+impl Link {
+    /// Writes its body, and leaves that open for the next link. `hull` writes each collision shape that is kept.
+    pub fn open(&self, body: &str, name: &str, hull: impl Fn(&str, &str) -> Option<String>) -> String {
+        let Self { frame, inertial, joint, .. } = self;
+        let mut lines = vec![
+            format!(r#"<body name="{body}" {frame}>"#),
+            format!("<inertial {inertial}/>"),
+            format!(r#"<joint name="{name}" axis="0 0 1" {joint}/>"#),
+        ];
+        lines.extend(self.hulls.iter().filter_map(|(centre, size)| hull(centre, size)));
+        lines.extend(self.shapes.iter().map(|(kind, ends, radius, colour)| {
+            format!(r#"<geom class="look" type="{kind}" fromto="{ends}" size="{radius}" rgba="{colour}"/>"#)
+        }));
+        lines.join("\n")
+    }
 }
 
 /// Writes a cube on the floor, centred `x` metres in front of the robot.
@@ -47,18 +63,17 @@ pub struct RobotXml {
 
 impl RobotXml {
     /// Writes a whole model: the robot on a floor, with `contents` added to the world.
-    pub fn scene(&self, name: &str, physics: Physics, visuals: VisualGeoms, contents: &str) -> String {
+    pub fn scene(&self, name: &str, physics: Physics, contents: &str) -> String {
         let stepping = match physics {
             Physics::Exact => r#"timestep="0.002""#,
             // This integrator lets the contact solver see the actuators' damping, which keeps a grasp
             // at long steps. At 33 ms it slips.
             Physics::Fast => r#"timestep="0.025" integrator="discrete""#,
         };
-        let discard = visuals == VisualGeoms::Dropped;
         let Self { bodies, exclusions, actuators, merges_bodies } = self;
         format!(
             r#"<mujoco model="{name}">
-<compiler angle="radian" fusestatic="{merges_bodies}" discardvisual="{discard}"/>
+<compiler angle="radian" fusestatic="{merges_bodies}" discardvisual="false"/>
 <option cone="elliptic" impratio="20" {stepping}/>
 <size memory="2M"/>
 <default>
@@ -84,9 +99,4 @@ impl RobotXml {
 "#
         )
     }
-}
-
-/// Drives the joint at up to `speed` rad/s, with a `gain` in N m s/rad.
-pub fn velocity_actuator(joint: &str, (gain, speed): (f64, f64)) -> String {
-    format!(r#"<velocity name="{joint}" joint="{joint}" kv="{gain}" ctrlrange="-{speed} {speed}"/>"#)
 }

@@ -2,10 +2,13 @@
 
 use anyhow::Result;
 
-use super::gripper::{self, Gripper};
+use super::gripper::{self, OPEN_GAP};
+use super::mjcf::Link;
 use crate::kinematics::{self, Chain, Posture};
-use crate::mujoco::{Model, Simulation};
-use crate::scene::parts::{Drive, Observation, Parts, Reset, set_joints};
+use crate::mujoco::{Geom, Joint, Model, Simulation};
+use crate::render::DEFAULT_GROUPS;
+use crate::scene::drive::Drive;
+use crate::scene::parts::{Observation, Parts};
 
 /// Holds the names in a robot's model. Each but a finger joint's starts with its arm's side.
 pub struct Robot {
@@ -17,15 +20,30 @@ pub struct Robot {
     pub has_grippers: bool,
 }
 
+/// An arm with its gripper.
 #[derive(Clone)]
 pub struct Arm {
     pub chain: Chain,
-    pub gripper: Gripper,
+    fingers: [Vec<Geom>; 2],
+    slides: Vec<Joint>,
     /// These are the velocity actuators' gains, in N m s/rad.
     gains: Vec<f64>,
 }
 
 impl Arm {
+    pub fn fingers_touching(&self, simulation: &Simulation, object: &[Geom]) -> usize {
+        self.fingers.iter().filter(|finger| simulation.touching(finger, object)).count()
+    }
+
+    /// Returns the first finger's position less the second's. The pads are 3.75 cm further apart than this.
+    pub fn gap(&self, simulation: &Simulation) -> f64 {
+        simulation.joint_position(self.slides[0]) - simulation.joint_position(self.slides[1])
+    }
+
+    pub fn is_open(&self, simulation: &Simulation) -> bool {
+        self.gap(simulation) >= OPEN_GAP
+    }
+
     /// Returns the rad/s that each joint loses to a weight in the hand, which nothing compensates.
     pub fn sag(&self, simulation: &Simulation, newtons: f64) -> Vec<f64> {
         let columns = self.chain.jacobian(simulation).into_iter().zip(&self.gains);
@@ -33,73 +51,91 @@ impl Arm {
     }
 }
 
+fn find_joints(model: &Model, names: &[String]) -> Result<Vec<Joint>> {
+    names.iter().map(|name| model.joint(name)).collect()
+}
+
 impl Robot {
     pub fn chain(&self, model: &Model, side: &str) -> Result<Chain> {
-        let joints = self.joint_names(side).iter().map(|name| model.joint(name)).collect::<Result<_>>()?;
-        let tip = model.site(&format!("{side}_grip"))?;
-        Ok(Chain { joints, tip, hand: model.body(&format!("{side}_{}", self.hand))? })
+        Ok(Chain {
+            joints: find_joints(model, &self.joint_names(side))?,
+            tip: model.site(&format!("{side}_grip"))?,
+            hand: model.body(&format!("{side}_{}", self.hand))?,
+        })
     }
 
     pub fn arm(&self, model: &Model, side: &str) -> Result<Arm> {
         let gain = |name: &String| Ok(model.actuator(name)?.gain);
-        let gains = self.joint_names(side).iter().map(gain).collect::<Result<_>>()?;
-        Ok(Arm { chain: self.chain(model, side)?, gripper: Gripper::new(model, side)?, gains })
+        Ok(Arm {
+            chain: self.chain(model, side)?,
+            fingers: [model.geoms(&format!("{side}_finger_l"))?, model.geoms(&format!("{side}_finger_r"))?],
+            slides: find_joints(model, &gripper::joint_names(side))?,
+            gains: self.joint_names(side).iter().map(gain).collect::<Result<_>>()?,
+        })
     }
 
-    /// Fills in the drives (every arm's joints, then every gripper) and the arms. A task adds the rest.
+    /// Drives the robot (every arm's joints, then every gripper) and starts it at home. It observes robosuite's
+    /// robot state: 21 numbers for each arm, and then 9 for each gripper. A task adds the rest.
     pub fn parts(&self, model: &Model) -> Result<Parts> {
-        let joints = self.sides().flat_map(|side| self.joint_names(side));
-        let grippers = self.gripping_sides().map(|side| gripper::drive(model, side));
-        let drives =
-            joints.map(|name| Drive::velocity(model, &name)).chain(grippers).collect::<Result<_>>()?;
-        let arm = |side| {
-            let Chain { joints, tip, hand } = self.chain(model, side)?;
-            let arm = kinematics::Arm::new(format!("{side}_hand"), Chain { joints, tip: tip.into(), hand });
-            Ok(kinematics::Arm {
-                gripper: Some(format!("{side}_gripper")),
-                posture: Posture::ElbowOut,
-                ..arm
-            })
+        let names = self.all_joint_names();
+        let mut joints = find_joints(model, &names)?;
+        let mut home = Vec::from_iter(self.arms.iter().flat_map(|(_, home)| *home));
+        let mut parts = Parts {
+            drives: names.iter().map(|name| Drive::velocity(model, name)).collect::<Result<_>>()?,
+            observations: vec![
+                Observation::joints("joint_sin", model, &joints, |state, at| state.joint_position(at).sin()),
+                Observation::joints("joint_cos", model, &joints, |state, at| state.joint_position(at).cos()),
+                Observation::joints("joint_vel", model, &joints, Simulation::joint_velocity),
+            ],
+            groups: DEFAULT_GROUPS.into(),
+            instability_hint: "try task.physics=exact or gentler actions",
+            ..Parts::default()
         };
-        let arms = self.sides().map(arm).collect::<Result<_>>()?;
-        Ok(Parts { drives, arms, ..Parts::default() })
-    }
-
-    pub fn go_home(&self, model: &Model) -> Result<Reset> {
-        let arms = self.arms.iter().flat_map(|&(side, home)| self.joint_names(side).into_iter().zip(home));
-        let fingers =
-            self.gripping_sides().flat_map(|side| gripper::joint_names(side).into_iter().zip(gripper::START));
-        set_joints(model, arms.chain(fingers).collect())
-    }
-
-    /// Builds robosuite's robot state: 21 numbers for each arm, and then 9 for each gripper.
-    pub fn observations(&self, model: &Model) -> Result<Vec<Observation>> {
-        let position = Simulation::joint_position;
-        let joints: Vec<_> = self.sides().flat_map(|side| self.joint_names(side)).collect();
-        let mut parts = vec![
-            Observation::joints("joint_sin", model, &joints, |state, at| state.joint_position(at).sin())?,
-            Observation::joints("joint_cos", model, &joints, |state, at| state.joint_position(at).cos())?,
-            Observation::joints("joint_vel", model, &joints, Simulation::joint_velocity)?,
-        ];
-        for side in self.gripping_sides() {
+        for (side, _) in self.arms {
+            let name = format!("{side}_gripper");
             let chain = self.chain(model, side)?;
-            let fingers = gripper::joint_names(side);
-            parts.push(Observation::joints(&format!("{side}_gripper_qpos"), model, &fingers, position)?);
-            parts.push(Observation::position(&format!("{side}_eef_pos"), chain.tip));
-            parts.push(Observation::orientation(&format!("{side}_eef_quat"), chain.hand));
+            if self.has_grippers {
+                let fingers = gripper::joint_names(side);
+                let slides = find_joints(model, &fingers)?;
+                parts.drives.push(Drive::gripper(model, &name, &fingers, OPEN_GAP)?);
+                parts.observations.extend([
+                    Observation::joints(&format!("{name}_qpos"), model, &slides, Simulation::joint_position),
+                    Observation::position(&format!("{side}_eef_pos"), chain.tip),
+                    Observation::orientation(&format!("{side}_eef_quat"), chain.hand),
+                ]);
+                joints.extend(slides);
+                home.extend(gripper::START);
+            }
+            let arm = kinematics::Arm::new(format!("{side}_hand"), chain);
+            parts.arms.push(kinematics::Arm { gripper: Some(name), posture: Posture::ElbowOut, ..arm });
         }
+        parts.resets.push(Box::new(move |simulation, _| {
+            joints.iter().zip(&home).for_each(|(&joint, &position)| simulation.set_joint(joint, position));
+        }));
         Ok(parts)
     }
 
-    fn sides(&self) -> impl Iterator<Item = &'static str> {
-        self.arms.iter().map(|(side, _)| *side)
+    /// Writes the actuators, in the order of the drives.
+    pub fn actuators(&self, links: &[Link]) -> String {
+        let mut lines = Vec::new();
+        for (joint, Link { actuator: (gain, speed), .. }) in
+            self.all_joint_names().iter().zip(links.iter().cycle())
+        {
+            lines.push(format!(
+                r#"<velocity name="{joint}" joint="{joint}" kv="{gain}" ctrlrange="-{speed} {speed}"/>"#
+            ));
+        }
+        if self.has_grippers {
+            lines.extend(self.arms.iter().flat_map(|(side, _)| gripper::actuators(side)));
+        }
+        lines.join("\n")
     }
 
-    fn gripping_sides(&self) -> impl Iterator<Item = &'static str> {
-        self.sides().filter(|_| self.has_grippers)
+    pub fn joint_names(&self, side: &str) -> [String; 7] {
+        self.joints.map(|joint| format!("{side}_{joint}"))
     }
 
-    fn joint_names(&self, side: &str) -> Vec<String> {
-        self.joints.iter().map(|joint| format!("{side}_{joint}")).collect()
+    fn all_joint_names(&self) -> Vec<String> {
+        self.arms.iter().flat_map(|(side, _)| self.joint_names(side)).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! How each action column reaches the actuators.
 
 use anyhow::Result;
-use serde::Serialize;
 
 use crate::environment::{ActionColumn, Actuation};
 use crate::mujoco::{Actuator, Coupling, Joint, Model, Servo, Simulation};
+use crate::warp::Wire;
 
 /// A motor's joint tracks its path with this bandwidth in rad/s, if the time step allows.
 const MOTOR_BANDWIDTH: f64 = 60.0;
@@ -12,8 +12,15 @@ const MOTOR_BANDWIDTH: f64 = 60.0;
 const MAX_LEVER: f64 = 1.0;
 const MAX_SAG: f64 = 0.5;
 
+/// One actuator of a gripper, with its controls when that is open and when it is closed.
+pub struct Finger<'a> {
+    pub actuator: &'a Actuator,
+    pub open: f64,
+    pub closed: f64,
+}
+
 pub struct Drive {
-    name: String,
+    pub column: ActionColumn,
     /// Each actuator has its index, its control at an action of 0, and the change for an action of 1.
     actuators: Vec<(usize, f64, f64)>,
     kind: DriveKind,
@@ -29,60 +36,55 @@ enum DriveKind {
     /// The action is scaled to the actuator's `ctrlrange`.
     Direct,
     /// The action is the joint's speed, which is held through its own actuator and within that one's limits.
-    Servo { servo: Servo, control: usize, max_speed: f64 },
+    Servo { servo: Servo, max_speed: f64 },
     /// The action moves a position actuator's target away from the observed position, by up to `reach`.
-    Target { servo: Servo, control: usize, reach: f64, range: [f64; 2] },
-}
-
-/// Tells another simulator how an action sets one control, to `bias` + `gain` × a value. The value is the
-/// clipped action. With a `position` in `qpos` and not −1, it is the target of a [`DriveKind::Target`].
-#[derive(Clone, Default, Serialize)]
-pub struct Wire {
-    action: usize,
-    control: usize,
-    position: isize,
-    reach: f32,
-    low: f32,
-    high: f32,
-    gain: f64,
-    bias: f64,
+    Target { servo: Servo, reach: f64, range: [f64; 2] },
 }
 
 impl Drive {
+    fn new(name: &str, actuation: Actuation, actuators: Vec<(usize, f64, f64)>, kind: DriveKind) -> Self {
+        Self { column: ActionColumn { name: name.to_owned(), actuation }, actuators, kind }
+    }
+
     /// Drives a gravity-compensated joint through a velocity actuator of the same name.
     pub fn velocity(model: &Model, name: &str) -> Result<Self> {
-        let actuators = vec![scaled(&model.actuator(name)?, 1.0)];
-        let kind = DriveKind::Velocity(model.joint(name)?);
-        Ok(Self { name: name.to_owned(), actuators, kind })
+        let actuator @ (.., reach) = scaled(model.actuator(name)?, 1.0);
+        let actuation = Actuation::Velocity { max_speed: reach as f32 };
+        Ok(Self::new(name, actuation, vec![actuator], DriveKind::Velocity(model.joint(name)?)))
     }
 
     /// Drives two fingers through position actuators of the same names. The first closes toward negative.
-    pub fn gripper(model: &Model, name: &str, fingers: [&str; 2], open_gap: f64) -> Result<Self> {
-        let actuators =
-            vec![scaled(&model.actuator(fingers[0])?, -1.0), scaled(&model.actuator(fingers[1])?, 1.0)];
-        let fingers = [model.joint(fingers[0])?, model.joint(fingers[1])?];
-        Ok(Self { name: name.to_owned(), actuators, kind: DriveKind::Fingers { fingers, open_gap } })
+    pub fn gripper(model: &Model, name: &str, [first, second]: &[String; 2], open_gap: f64) -> Result<Self> {
+        let actuators = vec![scaled(model.actuator(first)?, -1.0), scaled(model.actuator(second)?, 1.0)];
+        let fingers = [model.joint(first)?, model.joint(second)?];
+        Ok(Self::new(name, Actuation::Gripper, actuators, DriveKind::Fingers { fingers, open_gap }))
     }
 
-    /// Builds a gripper from each actuator's index, and its controls when open and when closed.
-    pub fn switch(name: &str, controls: impl Iterator<Item = (usize, f64, f64)>) -> Self {
-        let actuators =
-            controls.map(|(index, open, closed)| (index, (open + closed) / 2.0, (closed - open) / 2.0));
-        Self { name: name.to_owned(), actuators: actuators.collect(), kind: DriveKind::Switch }
+    pub fn switch(name: &str, fingers: &[Finger]) -> Self {
+        let actuators = fingers.iter().map(|Finger { actuator, open, closed }| {
+            (actuator.control, (open + closed) / 2.0, (closed - open) / 2.0)
+        });
+        Self::new(name, Actuation::Gripper, actuators.collect(), DriveKind::Switch)
     }
 
     pub fn direct(actuator: &Actuator) -> Self {
-        Self { name: actuator.name.clone(), actuators: vec![scaled(actuator, 1.0)], kind: DriveKind::Direct }
+        let control @ (_, middle, reach) = scaled(actuator, 1.0);
+        let actuation = Actuation::Direct { range: [(middle - reach) as f32, (middle + reach) as f32] };
+        Self::new(&actuator.name, actuation, vec![control], DriveKind::Direct)
     }
 
-    pub fn servo(name: &str, servo: Servo, control: usize, max_speed: f64) -> Self {
-        let kind = DriveKind::Servo { servo, control, max_speed };
-        Self { name: name.to_owned(), actuators: Vec::new(), kind }
+    pub fn servo(name: &str, servo: Servo, max_speed: f64) -> Self {
+        let actuation = Actuation::Velocity { max_speed: max_speed as f32 };
+        Self::new(name, actuation, Vec::new(), DriveKind::Servo { servo, max_speed })
     }
 
-    pub fn target(name: &str, servo: Servo, control: usize, reach: f64, range: [f64; 2]) -> Self {
-        let kind = DriveKind::Target { servo, control, reach, range };
-        Self { name: name.to_owned(), actuators: Vec::new(), kind }
+    pub fn target(name: &str, servo: Servo, reach: f64, range: [f64; 2]) -> Self {
+        let actuation = Actuation::Target { reach: reach as f32, range: range.map(|end| end as f32) };
+        Self::new(name, actuation, Vec::new(), DriveKind::Target { servo, reach, range })
+    }
+
+    pub fn is_gripper(&self) -> bool {
+        self.column.actuation == Actuation::Gripper
     }
 
     pub fn is_servo(&self) -> bool {
@@ -103,31 +105,15 @@ impl Drive {
         }
     }
 
-    pub fn column(&self) -> ActionColumn {
-        let (_, middle, reach) = self.actuators.first().copied().unwrap_or_default();
-        let actuation = match self.kind {
-            DriveKind::Velocity(_) => Actuation::Velocity { max_speed: reach as f32 },
-            DriveKind::Servo { max_speed, .. } => Actuation::Velocity { max_speed: max_speed as f32 },
-            DriveKind::Target { reach, range, .. } => {
-                Actuation::Target { reach: reach as f32, range: range.map(|end| end as f32) }
-            }
-            DriveKind::Fingers { .. } | DriveKind::Switch => Actuation::Gripper,
-            DriveKind::Direct => {
-                Actuation::Direct { range: [(middle - reach) as f32, (middle + reach) as f32] }
-            }
-        };
-        ActionColumn { name: self.name.clone(), actuation }
-    }
-
     /// `pose` is as the agent measures it, with any noise.
     pub fn apply(&self, simulation: &mut Simulation, action: f32, pose: f32) {
         let action = f64::from(action.clamp(-1.0, 1.0));
         for &(index, middle, reach) in &self.actuators {
             simulation.controls_mut()[index] = middle + reach * action;
         }
-        if let DriveKind::Target { servo, control, reach, range: [low, high] } = self.kind {
+        if let DriveKind::Target { servo, reach, range: [low, high] } = self.kind {
             let target = (f64::from(pose) + reach * action).clamp(low, high);
-            simulation.controls_mut()[control] = servo.control_for(0.0, target, 0.0);
+            simulation.controls_mut()[servo.control] = servo.holding(target);
         }
         if let DriveKind::Velocity(joint) = self.kind {
             simulation.applied_forces_mut()[joint.velocity] = simulation.bias_forces()[joint.velocity];
@@ -138,14 +124,20 @@ impl Drive {
     pub fn wires(&self, action: usize) -> Option<Vec<Wire>> {
         match self.kind {
             DriveKind::Velocity(_) | DriveKind::Servo { .. } => None,
-            DriveKind::Target { servo, control, reach, range } => {
+            DriveKind::Target { servo, reach, range } => {
                 // JSON has no infinity.
                 let [low, high] = range.map(|end| (end as f32).clamp(f32::MIN, f32::MAX));
-                let [bias, at_one] = [0.0, 1.0].map(|target| servo.control_for(0.0, target, 0.0));
-                let position = servo.joint.position as isize;
-                let reach = reach as f32;
-                let gain = at_one - bias;
-                Some(vec![Wire { action, control, position, reach, low, high, gain, bias }])
+                let bias = servo.holding(0.0);
+                Some(vec![Wire {
+                    action,
+                    control: servo.control,
+                    position: servo.joint.position as isize,
+                    reach: reach as f32,
+                    low,
+                    high,
+                    gain: servo.holding(1.0) - bias,
+                    bias,
+                }])
             }
             DriveKind::Fingers { .. } | DriveKind::Switch | DriveKind::Direct => {
                 let wire = |&(control, bias, gain)| Wire {
@@ -196,7 +188,6 @@ fn leash(servo: &Servo, step: f64) -> f64 {
 /// A servo follows this straight path through one control step.
 struct Ramp {
     servo: Servo,
-    control: usize,
     start: f64,
     speed: f64,
 }
@@ -214,28 +205,28 @@ pub fn advance(
     let mut ramps = Vec::new();
     for ((drive, &value), &measured) in drives.iter().zip(action).zip(pose) {
         drive.apply(simulation, value, measured);
-        if let DriveKind::Servo { servo, control, max_speed } = drive.kind {
-            let mut start = simulation.positions()[servo.joint.position];
+        if let DriveKind::Servo { servo, max_speed } = drive.kind {
+            let mut start = simulation.joint_position(servo.joint);
             let seconds = substeps as f64 * timestep;
             if keeps_target(&servo) {
                 let leash = leash(&servo, seconds * max_speed);
-                start =
-                    servo.position_for(simulation.controls()[control]).clamp(start - leash, start + leash);
+                start = servo
+                    .position_for(simulation.controls()[servo.control])
+                    .clamp(start - leash, start + leash);
             }
             let [low, high] = servo.joint.range;
             let end = start + seconds * max_speed * f64::from(value.clamp(-1.0, 1.0));
             let speed = (end.clamp(low.min(start), high.max(start)) - start) / seconds;
-            ramps.push(Ramp { servo, control, start, speed });
+            ramps.push(Ramp { servo, start, speed });
         }
     }
     if ramps.is_empty() {
         return simulation.advance(substeps);
     }
-    let count = simulation.velocities().len();
+    let model = simulation.model().clone();
     let bandwidth = MOTOR_BANDWIDTH.min(0.25 / timestep);
-    let mut accelerations = vec![0.0; count];
-    let mut feedback = vec![0.0; count];
-    let couplings = simulation.model().couplings().to_vec();
+    let mut accelerations = vec![0.0; simulation.velocities().len()];
+    let mut feedback = accelerations.clone();
     for substep in 0..substeps {
         let due = |ramp: &Ramp| ramp.start + ramp.speed * substep as f64 * timestep;
         for ramp in ramps.iter().filter(|ramp| ramp.servo.is_motor()) {
@@ -244,18 +235,17 @@ pub fn advance(
             let slow = ramp.speed - simulation.joint_velocity(joint);
             accelerations[joint.velocity] = bandwidth * (bandwidth * behind + 2.0 * slow);
         }
-        for Coupling { follower, leader, ratio, .. } in &couplings {
+        for Coupling { follower, leader, ratio, .. } in &model.couplings {
             accelerations[follower.velocity] = ratio * accelerations[leader.velocity];
         }
         simulation.inertial_forces(&accelerations, &mut feedback);
-        for ramp in &ramps {
-            let servo = &ramp.servo;
-            let joint = ramp.servo.joint;
-            let position = simulation.joint_position(joint);
-            let speed = simulation.joint_velocity(joint);
-            let dof = joint.velocity;
-            let added =
-                if servo.adds_gravity_compensation { simulation.gravity_compensation()[dof] } else { 0.0 };
+        for ramp @ Ramp { servo, speed, .. } in &ramps {
+            let joint = servo.joint;
+            let added = if servo.adds_gravity_compensation {
+                simulation.gravity_compensation()[joint.velocity]
+            } else {
+                0.0
+            };
             let force = |joint: Joint, added: f64, due_speed: f64| {
                 let dof = joint.velocity;
                 // The passive force holds the damping at the present speed, and not at the one that is due.
@@ -264,18 +254,20 @@ pub fn advance(
                 load + feedback[dof]
             };
             // A joint also bears the load of those that follow it.
-            let followers = couplings.iter().filter(|coupling| coupling.leader == joint);
-            let force = followers.fold(force(joint, added, ramp.speed), |sum, coupling| {
-                sum + coupling.ratio * force(coupling.follower, 0.0, coupling.ratio * ramp.speed)
+            let force = model.followers(joint).fold(force(joint, added, *speed), |sum, coupling| {
+                sum + coupling.ratio * force(coupling.follower, 0.0, coupling.ratio * speed)
             });
-            let control = servo.control_for(force, due(ramp), ramp.speed);
-            simulation.controls_mut()[ramp.control] = servo.unsaturated(control, position, speed);
+            let control = servo.control_for(force, due(ramp), *speed);
+            simulation.controls_mut()[servo.control] = servo.unsaturated(
+                control,
+                simulation.joint_position(joint),
+                simulation.joint_velocity(joint),
+            );
         }
         simulation.advance(1)?;
     }
-    for Ramp { servo, control, start, speed } in ramps.into_iter().filter(|ramp| keeps_target(&ramp.servo)) {
-        simulation.controls_mut()[control] =
-            servo.control_for(0.0, start + speed * substeps as f64 * timestep, 0.0);
+    for Ramp { servo, start, speed } in ramps.into_iter().filter(|ramp| keeps_target(&ramp.servo)) {
+        simulation.controls_mut()[servo.control] = servo.holding(start + speed * substeps as f64 * timestep);
     }
     Ok(())
 }

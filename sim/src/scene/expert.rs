@@ -6,7 +6,8 @@ use crate::environment::{Actuation, Spec};
 
 /// One control step corrects this share of the pose error.
 pub const GAIN: f64 = 0.5;
-/// Experts that plan step by step assume a control step of this many seconds.
+/// A task with an expert takes this many control steps a second, each of this many seconds.
+pub const RATE_HZ: f64 = 10.0;
 pub const TICK: f64 = 0.1;
 /// The expert plans anew only past this joint error, in radians. A skill misses its poses by more than the
 /// expert's tests of progress allow, so planning for each skill would start over again and again.
@@ -18,11 +19,13 @@ pub struct Plan {
     waypoints: Vec<(f64, Vec<f64>)>,
     /// A finished plan holds its last pose. Otherwise the expert plans again when that is due.
     is_finished: bool,
+    /// It starts before this control step of its episode.
+    pub first_step: usize,
 }
 
 impl Plan {
     pub fn starting_at(pose: Vec<f64>) -> Self {
-        Self { waypoints: vec![(0.0, pose)], is_finished: true }
+        Self { waypoints: vec![(0.0, pose)], is_finished: true, first_step: 0 }
     }
 
     pub fn then(&mut self, seconds: f64, pose: Vec<f64>) {
@@ -56,21 +59,20 @@ impl Plan {
     }
 
     /// Tells whether the plan says what to do in control step `step`.
-    pub fn covers(&self, spec: &Spec, step: usize) -> bool {
-        self.is_finished || (step + 1) as f64 / spec.rate_hz <= self.seconds()
+    pub fn covers(&self, step: usize) -> bool {
+        self.is_finished || self.time(step + 1) <= self.seconds()
     }
 
     /// Tells whether every joint is about where it is due before control step `step`.
     pub fn is_near(&self, spec: &Spec, step: usize, measured: &[f32]) -> bool {
-        let columns = self.pose_at(step as f64 / spec.rate_hz).into_iter().zip(measured).zip(&spec.actions);
+        let columns = self.pose_at(self.time(step)).into_iter().zip(measured).zip(&spec.actions);
         let mut joints = columns.filter(|(_, column)| column.actuation != Actuation::Gripper);
         joints.all(|((due, &angle), _)| (due - f64::from(angle)).abs() < REPLAN_ERROR)
     }
 
     /// Returns the pose due after each control step, as [steps × actions], with each gripper open or shut.
     pub fn poses(&self, spec: &Spec, steps: Range<usize>) -> Vec<f32> {
-        let pose =
-            |step: usize| self.pose_at((step + 1) as f64 / spec.rate_hz).into_iter().zip(&spec.actions);
+        let pose = |step: usize| self.pose_at(self.time(step + 1)).into_iter().zip(&spec.actions);
         let values = steps.flat_map(pose).map(|(value, column)| match column.actuation {
             Actuation::Gripper => f32::from(value >= 0.5),
             _ => value as f32,
@@ -80,17 +82,21 @@ impl Plan {
 
     /// Writes the action for control step `step`, given the `measured` pose.
     pub fn act(&self, spec: &Spec, step: usize, measured: &[f32], action: &mut [f32]) {
-        let [now, next] = [step, step + 1].map(|step| self.pose_at(step as f64 / spec.rate_hz));
+        let [now, next] = [step, step + 1].map(|step| self.pose_at(self.time(step)));
         for (i, column) in spec.actions.iter().enumerate() {
             action[i] = match column.actuation {
                 Actuation::Velocity { max_speed } => {
                     let change = next[i] - now[i] + GAIN * (now[i] - f64::from(measured[i]));
-                    ((change * spec.rate_hz) as f32 / max_speed).clamp(-1.0, 1.0)
+                    ((change * RATE_HZ) as f32 / max_speed).clamp(-1.0, 1.0)
                 }
                 _ if next[i] < 0.5 => 1.0,
                 _ => -1.0,
             };
         }
+    }
+
+    fn time(&self, step: usize) -> f64 {
+        (step - self.first_step) as f64 / RATE_HZ
     }
 
     fn pose_at(&self, time: f64) -> Vec<f64> {

@@ -1,11 +1,10 @@
 //! A task that runs in our own MuJoCo: a model, and the named parts that reset, observe and reward it.
 
-mod drive;
+pub mod drive;
 pub mod expert;
-mod mujoco_env;
+pub mod mujoco_env;
 pub mod orders;
 pub mod parts;
-mod stepper;
 pub mod wording;
 
 use std::sync::Arc;
@@ -14,80 +13,84 @@ use anyhow::{Context, Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::config::{Physics, Simulator, TaskConfig};
-use crate::environment::{Capabilities, End, GoalTest, Progress, Spec, Step};
-use crate::mujoco::{Model, Simulation};
-use crate::render::{Renderer, Rig};
-pub use mujoco_env::MujocoEnv;
+use crate::config::{Simulator, TaskConfig, split_name};
+use crate::environment::{Capabilities, End, Progress, Spec, Step};
+use crate::mujoco::{Model, ModelFiles, Simulation};
+use crate::render::Renderer;
+use crate::render::cameras::Rig;
+use crate::warp::Warp;
 use orders::{Assignment, Orders};
-use parts::{Drive, Parts, Reads, RewardTerm};
-pub use stepper::{Segment, Stepper};
+use parts::{Parts, Reads, RewardTerm};
 
-/// This names the reward term that pays for each goal.
-pub const GOALS: &str = "goals";
+/// Holds what a scene's model is compiled from.
+#[derive(Clone)]
+pub struct Source {
+    pub files: Arc<ModelFiles>,
+    /// This MJCF is added to them.
+    pub patch: String,
+    /// The model that is stepped drops its visual geoms and textures, to be faster. It must then not vary.
+    pub is_stripped: bool,
+}
 
-/// Defines a scene. A task written in Rust and a task file each implement it.
-pub trait SceneSource: Send + Sync {
-    /// Returns what is known without the model: the timing, the layouts and `can.fast_physics`.
-    fn base_spec(&self) -> Spec;
+impl Source {
+    fn stepped_patch(&self) -> String {
+        self.patch.clone() + if self.is_stripped { r#"<compiler discardvisual="true"/>"# } else { "" }
+    }
 
-    fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts>;
+    /// Returns the model that is stepped.
+    pub fn compile(&self) -> Result<Arc<Model>> {
+        self.files.compile(&self.stepped_patch())
+    }
 
-    /// Returns the model as MJCF, with its visual geoms.
-    fn xml(&self, physics: Physics) -> Result<String>;
-
-    /// Compiles the model for rendering, and returns it with a 1 for each geom group to draw.
-    fn visual_model(&self, physics: Physics) -> Result<(Arc<Model>, [u8; 6])>;
-
-    /// Tells the user what to try when the simulation diverges.
-    fn instability_hint(&self, physics: Physics) -> &'static str;
+    /// Returns the model that is drawn.
+    fn drawn(&self, stepped: &Arc<Model>) -> Result<Arc<Model>> {
+        if self.is_stripped { self.files.compile(&self.patch) } else { Ok(stepped.clone()) }
+    }
 }
 
 /// Holds what all of a task's environments share. It never changes once built.
 pub struct Scene {
-    source: Arc<dyn SceneSource>,
-    pub spec: Spec,
+    pub source: Source,
+    pub spec: Arc<Spec>,
     pub model: Arc<Model>,
     pub parts: Parts,
     pub orders: Orders,
-    /// Training multiplies each of [`Self::reward_terms`] by its factor.
+    /// Training multiplies each of [`Parts::reward_terms`] by its factor.
     factors: Vec<f64>,
     /// Each action's measured pose shares the noise of this observed column.
     pose_columns: Vec<Option<usize>>,
-    physics: Physics,
     pub rig: Option<Arc<Rig>>,
+    pub warp: Option<Arc<Warp>>,
     pub substeps: usize,
     pub delay: usize,
     pub end_on_success: bool,
 }
 
 impl Scene {
+    /// `base` says what is known without the model: the name, the timing, the layouts and `can.fast_physics`.
     pub fn new(
-        name: &str,
-        source: Arc<dyn SceneSource>,
+        base: Spec,
+        source: Source,
         model: Arc<Model>,
+        parts: Parts,
         config: &TaskConfig,
     ) -> Result<Self> {
-        let base = source.base_spec();
-        let parts = source.parts(&model, config)?;
         let rate_hz = base.rate_hz;
-        let mut observations: Vec<_> = parts.observations.iter().map(|part| part.group.clone()).collect();
         let orders = Orders::new(&parts.goals, config)?;
-        observations.extend(orders.group(&parts.goals));
+        let observations = parts.observations.iter().map(|part| part.group.clone());
         let physical = Self::physical_state(&Simulation::new(&model)?).len();
         let flags = if orders.is_set() { parts.goals.len() } else { 0 };
-        let rig = |drawn| Rig::new(drawn, parts.camera, config).map(Arc::new);
-        let rig =
-            (!config.cameras.is_empty()).then(|| rig(source.visual_model(config.physics)?)).transpose()?;
+        let rig = match config.cameras[..] {
+            [] => None,
+            _ => Some(Rig::new(source.drawn(&model)?, parts.camera, &parts.groups, config)?),
+        };
         let mut spec = Spec {
-            name: name.to_owned(),
             images: rig.iter().flat_map(|rig| rig.images()).collect(),
-            observations,
+            observations: observations.chain(orders.group(&parts.goals)).collect(),
             true_state: physical + 2 * flags,
             next_goal: physical..physical + flags,
             members: if orders.fixed.is_none() { orders.members.clone() } else { Default::default() },
-            goal_test: base.goal_test.map(|test| GoalTest { ends: config.end_on_success, ..test }),
-            actions: parts.drives.iter().map(Drive::column).collect(),
+            actions: parts.drives.iter().map(|drive| drive.column.clone()).collect(),
             horizon: config.horizon.unwrap_or(base.horizon + config.delay),
             skill_cost: parts.skill_cost,
             can: Capabilities {
@@ -111,7 +114,7 @@ impl Scene {
             );
         }
         let timestep = model.timestep();
-        let substeps = 1.0 / (rate_hz * model.timestep());
+        let substeps = 1.0 / (rate_hz * timestep);
         let whole = substeps.round().clamp(1.0, 1e5);
         ensure!(
             (substeps / whole - 1.0).abs() < 0.02,
@@ -119,28 +122,25 @@ impl Scene {
              It must be a whole number up to 100000, as at rate_hz = {:.4}",
             1.0 / (whole * timestep)
         );
-        let mut scene = Self {
+        let substeps = whole as usize;
+        let warp = (config.simulator == Simulator::Warp).then(|| {
+            let wires = parts.drives.iter().enumerate().map(|(action, drive)| drive.wires(action)).collect();
+            Warp::new(&model, source.files.clone(), source.stepped_patch(), wires, substeps, config)
+        });
+        Ok(Self {
             pose_columns: spec.actions.iter().map(|action| spec.position_column(&action.name)).collect(),
-            factors: Vec::new(),
-            physics: config.physics,
+            factors: factors(&parts.reward_terms(), &config.weights)?,
             rig,
-            substeps: whole as usize,
+            warp: warp.transpose()?,
+            substeps,
             delay: config.delay,
             end_on_success: config.end_on_success || !parts.goals.is_empty(),
             source,
-            spec,
+            spec: Arc::new(spec),
             model,
             parts,
             orders,
-        };
-        scene.factors = factors(&scene.reward_terms(), &config.weights)?;
-        Ok(scene)
-    }
-
-    /// Lists the name and weight of each term.
-    pub fn reward_terms(&self) -> Vec<(&str, f64)> {
-        let terms = self.parts.rewards.iter().map(|term| (term.name.as_str(), term.weight));
-        terms.chain((!self.parts.goals.is_empty()).then_some((GOALS, 1.0))).collect()
+        })
     }
 
     /// Computes what the task reads of a state that was set from outside.
@@ -175,6 +175,13 @@ impl Scene {
         let first = out.len();
         self.parts.observations.iter().for_each(|part| (part.write)(simulation, out));
         out[first..].iter_mut().zip(noise).for_each(|(value, noise)| *value += noise);
+    }
+
+    /// Returns the same.
+    pub fn observation(&self, simulation: &Simulation, noise: &[f32]) -> Vec<f32> {
+        let mut observation = Vec::new();
+        self.observe(simulation, noise, &mut observation);
+        observation
     }
 
     /// Returns the positions and the fixtures, without noise.
@@ -223,7 +230,8 @@ impl Scene {
         simulation: &Simulation,
         noise: &[f32],
         reward: f64,
-        (order, goals_met): (&[usize], &mut usize),
+        order: &[usize],
+        goals_met: &mut usize,
         is_training: bool,
     ) -> Step {
         let goals = &self.parts.goals;
@@ -232,8 +240,7 @@ impl Scene {
             step.success = self.parts.success.as_ref().is_some_and(|holds| holds(simulation));
             step.is_unjudged = self.parts.success.is_none();
         } else {
-            let mut observation = Vec::new();
-            self.observe(simulation, noise, &mut observation);
+            let observation = self.observation(simulation, noise);
             let met = order[*goals_met..]
                 .iter()
                 .take_while(|&&goal| (goals[goal].holds)(simulation, &observation))
@@ -241,29 +248,21 @@ impl Scene {
             let factor = if is_training { self.factors[self.parts.rewards.len()] } else { 1.0 };
             *goals_met += met;
             step.reward = (reward + factor * met as f64) as f32;
-            (step.success, step.score) = (*goals_met == order.len(), Some(*goals_met as f32));
+            step.success = *goals_met == order.len();
+            step.score = Some(*goals_met as f32);
         }
-        let has_failed = self.parts.failure.as_ref().is_some_and(|holds| holds(simulation));
+        let has_failed = self.parts.has_failed(simulation);
         step.success &= !has_failed;
         Step { end: (has_failed || step.success && self.end_on_success).then_some(End::Terminal), ..step }
     }
 
-    pub fn xml(&self) -> Result<String> {
-        self.source.xml(self.physics)
-    }
-
     /// Renders through one of the model's cameras, or else from the task's usual view.
     pub fn renderer(&self, camera: Option<&str>) -> Result<Renderer> {
-        let (model, groups) = self.source.visual_model(self.physics)?;
-        let renderer = Renderer::new(model, self.parts.camera, groups);
+        let renderer = Renderer::new(self.source.drawn(&self.model)?, self.parts.camera, &self.parts.groups);
         match camera {
             Some(name) => renderer.through(name).context("task.camera"),
             None => Ok(renderer),
         }
-    }
-
-    pub fn instability_hint(&self) -> &'static str {
-        self.source.instability_hint(self.physics)
     }
 }
 
@@ -271,9 +270,9 @@ fn factors(terms: &[(&str, f64)], words: &[String]) -> Result<Vec<f64>> {
     let mut factors = vec![1.0; terms.len()];
     for word in words {
         let read = || {
-            let (name, factor) = word.rsplit_once('=')?;
+            let (name, factor) = split_name(word);
             let factor = factor.trim().parse::<f64>().ok().filter(|factor| factor.abs() <= 1e6)?;
-            Some((terms.iter().position(|term| term.0 == name.trim())?, factor))
+            Some((terms.iter().position(|term| Some(term.0) == name)?, factor))
         };
         let (index, factor) = read().with_context(|| {
             let names: Vec<_> = terms.iter().map(|term| term.0).collect();

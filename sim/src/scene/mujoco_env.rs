@@ -7,15 +7,16 @@ use anyhow::{Result, ensure};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
+use super::Scene;
 use super::drive::advance;
-use super::expert::Plan;
+use super::expert::{Plan, RATE_HZ};
 use super::orders::Assignment;
-use super::{Scene, Segment, Stepper};
 use crate::environment::{
     End, Environment, Notice, Placement, Progress, Snapshot, Spec, Split, Step, no_expert,
 };
 use crate::mujoco::Simulation;
-use crate::render::Cameras;
+use crate::render::cameras::Cameras;
+use crate::warp::World;
 use crate::worker::WorkerFault;
 
 const MAX_EXPERT_STEPS: usize = 100_000;
@@ -24,7 +25,7 @@ pub struct MujocoEnv {
     scene: Arc<Scene>,
     simulation: Simulation,
     /// If there is one, it takes the physics steps, and `simulation` only holds their result.
-    stepper: Option<Box<dyn Stepper>>,
+    world: Option<World>,
     cameras: Option<RefCell<Cameras>>,
     rng: ChaCha8Rng,
     steps: usize,
@@ -35,28 +36,22 @@ pub struct MujocoEnv {
     is_training: bool,
     /// This is the latest weighted sum of the terms that pay their change, as in potential-based shaping.
     potential: f64,
-    followed: Option<FollowedPlan>,
-    /// `expert_poses` last read from this plan, which began at this step.
-    pose_plan: Option<(Plan, usize)>,
-}
-
-/// The expert keeps this plan for as long as its actions are taken or the arms are near it.
-struct FollowedPlan {
-    plan: Plan,
-    first_step: usize,
-    latest_action: Vec<f32>,
+    /// The expert keeps this plan for as long as the action that it `advised` is taken, or the arms are near it.
+    followed: Option<Plan>,
+    advised: Vec<f32>,
     was_overruled: bool,
+    /// `expert_poses` last read from this plan.
+    pose_plan: Option<Plan>,
 }
 
 impl MujocoEnv {
     pub fn new(scene: Arc<Scene>) -> Result<Self> {
-        let placement = Placement { split: Split::Val, episode: 0 };
-        let simulation = Simulation::new(&scene.model)?;
+        let placement = Placement::val(0);
         let mut environment = Self {
             cameras: scene.rig.as_ref().map(Cameras::new).transpose()?.map(RefCell::new),
+            simulation: Simulation::new(&scene.model)?,
+            world: None,
             scene,
-            simulation,
-            stepper: None,
             rng: placement.rng(),
             steps: 0,
             progress: Progress::default(),
@@ -65,14 +60,17 @@ impl MujocoEnv {
             is_training: false,
             potential: 0.0,
             followed: None,
+            advised: Vec::new(),
+            was_overruled: false,
             pose_plan: None,
         };
         environment.reset(placement)?;
         Ok(environment)
     }
 
-    pub fn stepped_by(self, stepper: Box<dyn Stepper>) -> Self {
-        Self { stepper: Some(stepper), ..self }
+    /// MuJoCo Warp then takes its physics steps, if the scene has one.
+    pub fn on_warp(self) -> Self {
+        Self { world: self.scene.warp.clone().map(World::new), ..self }
     }
 
     pub fn simulation(&self) -> &Simulation {
@@ -82,49 +80,43 @@ impl MujocoEnv {
     fn start_at(&mut self, steps: usize, progress: Progress) -> Result<()> {
         let assignment = self.scene.assignment(progress);
         let met = progress.goals_met;
-        ensure!(
-            met <= assignment.order.len(),
-            "the state has met {met} goals, and the task has {}",
-            assignment.order.len()
-        );
+        let goals = assignment.order.len();
+        ensure!(met <= goals, "the state has met {met} goals, and the task has {goals}");
         self.assignment = assignment;
-        (self.progress, self.noise) = (progress, self.scene.noise(progress, steps));
+        self.progress = progress;
+        self.noise = self.scene.noise(progress, steps);
         self.simulation.refresh()?;
         self.scene.sense(&mut self.simulation)?;
-        (self.steps, self.potential, self.followed) = (steps, self.sum_terms(true, &[]), None);
+        self.steps = steps;
+        self.potential = self.sum_terms(true, &[]);
+        self.followed = None;
         self.pose_plan = None;
-        self.stepper.iter_mut().for_each(|stepper| stepper.forget());
+        self.world.iter_mut().for_each(World::forget);
         Ok(())
     }
 
     /// Takes the physics steps of one control step.
     fn advance(&mut self, action: &[f32]) -> Result<()> {
-        if self.stepper.as_ref().is_some_and(|stepper| !stepper.has_steps()) {
+        if self.world.as_ref().is_some_and(|world| world.steps.is_empty()) {
             self.expect(Notice::Steps { commands: action, has_targets: false });
         }
         let Scene { parts, substeps, .. } = &*self.scene;
-        let Some(stepper) = &mut self.stepper else {
+        let Some(world) = &mut self.world else {
             let pose = self.pose();
             advance(&mut self.simulation, &parts.drives, action, &pose, *substeps)?;
             return self.scene.sense(&mut self.simulation);
         };
-        stepper.advance(&mut self.simulation)?;
+        world.advance(&mut self.simulation)?;
         self.scene.refresh(&mut self.simulation)
     }
 
     fn plan(&self, steps: usize) -> Result<Plan> {
         let expert = self.scene.parts.expert.as_ref().ok_or_else(|| no_expert(&self.scene.spec))?;
-        let mut scratch = Simulation::new(self.simulation.model())?;
-        scratch.set_state(&self.simulation.state())?;
+        let mut scratch = self.simulation.fork()?;
         scratch.refresh()?;
-        let seconds = steps as f64 / self.scene.spec.rate_hz;
-        Ok(expert(&mut scratch, &mut self.rng.clone(), seconds))
-    }
-
-    fn pose(&self) -> Vec<f32> {
-        let mut pose = vec![0.0; self.scene.spec.actions.len()];
-        self.measure_pose(&mut pose);
-        pose
+        let mut plan = expert(&mut scratch, &mut self.rng.clone(), steps as f64 / RATE_HZ);
+        plan.first_step = self.steps;
+        Ok(plan)
     }
 
     fn sum_terms(&self, pays_change: bool, action: &[f32]) -> f64 {
@@ -138,20 +130,21 @@ impl Environment for MujocoEnv {
     }
 
     fn expect(&mut self, notice: Notice) {
-        let (Some(stepper), Notice::Steps { commands, has_targets }) = (&mut self.stepper, notice) else {
+        let (Some(world), Notice::Steps { commands, has_targets }) = (&mut self.world, notice) else {
             return;
         };
         let scene = &self.scene;
-        let mut segment = Segment { commands: Vec::new(), has_targets };
+        let mut segment = Vec::new();
         for (command, steps) in commands.chunks_exact(scene.spec.actions.len()).zip(self.steps..) {
-            segment.commands.extend(command);
-            segment.commands.extend(scene.pose_noise(&scene.noise(self.progress, steps)));
+            segment.extend(command);
+            segment.extend(scene.pose_noise(&scene.noise(self.progress, steps)));
         }
-        stepper.send(&self.simulation, segment);
+        world.send(&self.simulation, segment, has_targets);
     }
 
     fn reset(&mut self, placement: Placement) -> Result<()> {
-        (self.rng, self.is_training) = (placement.rng(), matches!(placement.split, Split::Train { .. }));
+        self.rng = placement.rng();
+        self.is_training = matches!(placement.split, Split::Train { .. });
         self.simulation.reset();
         for reset in &self.scene.parts.resets {
             reset(&mut self.simulation, &mut self.rng);
@@ -163,9 +156,7 @@ impl Environment for MujocoEnv {
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
         self.scene.spec.check_action(action, self.steps + 1)?;
-        if let Some(followed) = &mut self.followed {
-            followed.was_overruled |= followed.latest_action != action;
-        }
+        self.was_overruled |= self.advised != action;
         let held = (self.steps < self.scene.delay).then(|| self.scene.spec.resting_action());
         let action = held.as_deref().unwrap_or(action);
         let advanced = self.advance(action);
@@ -175,17 +166,22 @@ impl Environment for MujocoEnv {
             true => error,
             false => error.context(format!(
                 "{} failed at step {}; {}",
-                spec.name,
-                self.steps,
-                self.scene.instability_hint()
+                spec.name, self.steps, self.scene.parts.instability_hint
             )),
         })?;
 
         let potential = self.sum_terms(true, action);
         let reward = self.sum_terms(false, action) + potential - self.potential;
-        (self.potential, self.noise) = (potential, self.scene.noise(self.progress, self.steps));
-        let met = (&self.assignment.order[..], &mut self.progress.goals_met);
-        let step = self.scene.judge(&self.simulation, &self.noise, reward, met, self.is_training);
+        self.potential = potential;
+        self.noise = self.scene.noise(self.progress, self.steps);
+        let step = self.scene.judge(
+            &self.simulation,
+            &self.noise,
+            reward,
+            &self.assignment.order,
+            &mut self.progress.goals_met,
+            self.is_training,
+        );
         Ok(Step { end: step.end.or((self.steps >= spec.horizon).then_some(End::TimeLimit)), ..step })
     }
 
@@ -215,18 +211,14 @@ impl Environment for MujocoEnv {
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
         let measured = self.pose();
         let spec = &self.scene.spec;
-        let steps = self.steps;
-        let holds = |FollowedPlan { plan, first_step, was_overruled, .. }: &FollowedPlan| {
-            plan.covers(spec, steps - first_step)
-                && (!was_overruled || plan.is_near(spec, steps - first_step, &measured))
+        let holds = |plan: &Plan| {
+            plan.covers(self.steps) && (!self.was_overruled || plan.is_near(spec, self.steps, &measured))
         };
-        let (plan, first_step, was_overruled) = match self.followed.take().filter(holds) {
-            Some(followed) => (followed.plan, followed.first_step, followed.was_overruled),
-            None => (self.plan(1)?, steps, false),
-        };
-        plan.act(spec, steps - first_step, &measured, action);
-        self.followed =
-            Some(FollowedPlan { plan, first_step, latest_action: action.to_vec(), was_overruled });
+        let kept = self.followed.take().filter(holds);
+        self.was_overruled &= kept.is_some();
+        let plan = kept.map_or_else(|| self.plan(1), Ok)?;
+        self.followed.insert(plan).act(spec, self.steps, &measured, action);
+        self.advised = action.to_vec();
         Ok(())
     }
 
@@ -238,16 +230,9 @@ impl Environment for MujocoEnv {
         let spec = &self.scene.spec;
         let now = self.steps;
         let measured = self.pose();
-        let holds = |(plan, first): &(Plan, usize)| {
-            plan.covers(spec, now - first + steps) && plan.is_near(spec, now - first, &measured)
-        };
-        let (plan, first) = match self.pose_plan.take().filter(holds) {
-            Some(pose_plan) => pose_plan,
-            None => (self.plan(steps)?, now),
-        };
-        let poses = plan.poses(spec, now - first..now - first + steps);
-        self.pose_plan = Some((plan, first));
-        Ok(poses)
+        let holds = |plan: &Plan| plan.covers(now + steps) && plan.is_near(spec, now, &measured);
+        let plan = self.pose_plan.take().filter(holds).map_or_else(|| self.plan(steps), Ok)?;
+        Ok(self.pose_plan.insert(plan).poses(spec, now..now + steps))
     }
 
     fn snapshot(&self) -> Option<Snapshot> {

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use zpolicy_files::plain;
 
 use super::parts::Goal;
 use super::wording;
@@ -17,9 +18,10 @@ const HELD_OUT_WORDING: u64 = 1 << 16;
 /// Lists goals by their numbers.
 pub type Order = Vec<usize>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Telling {
     /// The one order never changes, so the policy needs only to know which goals are met.
+    #[default]
     Flags,
     OneHot,
     Words,
@@ -40,6 +42,7 @@ impl Assignment {
     }
 }
 
+#[derive(Default)]
 pub struct Orders {
     pub members: Members,
     /// There is one for each member.
@@ -52,46 +55,42 @@ pub struct Orders {
 }
 
 /// Finds goals by their names. `key` is where the user gave them.
-pub fn find_goals<'a>(names: &[&str], words: impl IntoIterator<Item = &'a str>, key: &str) -> Result<Order> {
+pub fn find_goals(goals: &[Goal], words: impl IntoIterator<Item: AsRef<str>>, key: &str) -> Result<Order> {
     let mut order = Order::new();
     for word in words {
-        let index = names.iter().position(|name| zpolicy_files::plain(name) == zpolicy_files::plain(word));
-        let index =
-            index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
+        let word = word.as_ref();
+        let index = goals.iter().position(|goal| plain(&goal.name) == plain(word)).with_context(|| {
+            format!("{key} has `{word}`. The goals are {}", names(goals, 0..goals.len()).join(", "))
+        })?;
         ensure!(!order.contains(&index), "{key} has {word} twice. Remove one");
         order.push(index);
     }
     Ok(order)
 }
 
+pub fn names(goals: &[Goal], order: impl IntoIterator<Item = usize>) -> Vec<String> {
+    order.into_iter().map(|goal| goals[goal].name.clone()).collect()
+}
+
 impl Orders {
     pub fn new(goals: &[Goal], config: &TaskConfig) -> Result<Self> {
-        let members = Members::default();
-        let orders = Vec::new();
         let is_shuffled = config.shuffle;
         let single = Self {
-            members,
-            orders,
             fixed: Some((0..goals.len()).collect()),
             goals: goals.len(),
-            telling: Telling::Flags,
             is_shuffled,
+            ..Self::default()
         };
         if goals.is_empty() || config.set.is_empty() {
             return Ok(single);
         }
-        let names = Vec::from_iter(goals.iter().map(|goal| &*goal.name));
-        let spelled = |words: &[String], key: &str| {
+        let spelled = |words: &[String], key: &str| -> Result<_> {
             let spell = |word: &String| {
-                Ok(Vec::from_iter(
-                    find_goals(&names, word.split('+'), key)
-                        .context("a task with goals takes only orders of them, such as A+B")?
-                        .into_iter()
-                        .map(|goal| names[goal]),
-                )
-                .join("+"))
+                let order = find_goals(goals, word.split('+'), key);
+                Ok(names(goals, order.context("a task with goals takes only orders of them, such as A+B")?)
+                    .join("+"))
             };
-            words.iter().map(spell).collect::<Result<Vec<_>>>()
+            words.iter().map(spell).collect()
         };
         let members = Members::new(
             spelled(&config.set, "task.set")?,
@@ -101,7 +100,7 @@ impl Orders {
         let orders = members
             .names
             .iter()
-            .map(|name| find_goals(&names, name.split('+'), "task.set"))
+            .map(|name| find_goals(goals, name.split('+'), "task.set"))
             .collect::<Result<Vec<_>>>()?;
         ensure!(!is_shuffled || orders.len() > 1, "task.shuffle has no other order to tell. Add to task.set");
         let is_worded = !config.one_hot && goals.iter().any(|goal| !goal.phrases.is_empty());
@@ -117,7 +116,7 @@ impl Orders {
             ([], None) => None,
             // The scene says what is wrong with a sentence, once it has checked the words.
             ([], Some(sentence)) => Some(wording::named_in(goals, sentence).unwrap_or_default()),
-            (chosen, _) => Some(find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?),
+            (chosen, _) => Some(find_goals(goals, chosen, "task.goals")?),
         };
         Ok(Self {
             members,
@@ -160,7 +159,9 @@ impl Orders {
         let mut assignment = Assignment::of(order.unwrap_or_else(|| self.shortened(&mut rng)));
         if self.is_shuffled {
             let others = Vec::from_iter(self.orders.iter().filter(|other| **other != assignment.order));
-            others.choose(&mut rng).into_iter().for_each(|other| assignment.told.clone_from(other));
+            if let Some(other) = others.choose(&mut rng) {
+                assignment.told.clone_from(other);
+            }
         }
         assignment.sentence = self
             .is_worded()
@@ -186,10 +187,7 @@ impl Orders {
             Telling::OneHot => "next_goal",
             _ => return None,
         };
-        Some(ObservationGroup {
-            name: name.to_owned(),
-            columns: goals.iter().map(|goal| format!("{name}.{}", goal.name)).collect(),
-        })
+        Some(ObservationGroup::new(name, goals.iter().map(|goal| &goal.name)))
     }
 
     pub fn observe(&self, assignment: &Assignment, met: usize, out: &mut Vec<f32>) {

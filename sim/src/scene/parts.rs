@@ -1,22 +1,29 @@
 //! The named pieces that tasks are made of.
 
-use anyhow::Result;
+use std::fmt::Display;
+use std::sync::Arc;
+
 use glam::{DQuat, DVec3};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-pub use super::drive::Drive;
+use super::drive::Drive;
 use super::expert::Plan;
 use crate::environment::ObservationGroup;
 use crate::kinematics::Arm;
-use crate::mujoco::{Body, Joint, Model, Simulation, Site};
+use crate::mujoco::{Body, Joint, Model, Point, Simulation};
 use crate::render::Camera;
 
-pub type Condition = Box<dyn Fn(&Simulation) -> bool + Send + Sync>;
+/// This names the reward term that pays for each goal.
+pub const GOALS: &str = "goals";
+
+pub type Condition = Arc<dyn Fn(&Simulation) -> bool + Send + Sync>;
 pub type Reset = Box<dyn Fn(&mut Simulation, &mut ChaCha8Rng) + Send + Sync>;
 /// Measures the state, given the action that led to it.
 pub type Measure<T = f64> = Box<dyn Fn(&Simulation, &[f32]) -> T + Send + Sync>;
+/// Measures a subject in the state.
+type Gauge<T> = fn(&T, &Simulation) -> f64;
 type Writer = Box<dyn Fn(&Simulation, &mut Vec<f32>) + Send + Sync>;
 
 /// Abbreviates the bounds of a closure that reads the simulation.
@@ -46,6 +53,22 @@ pub struct Parts {
     pub reads: Reads,
     pub expert: Option<Expert>,
     pub camera: Camera,
+    /// These groups of geoms are drawn.
+    pub groups: Vec<u8>,
+    /// Tells the user what to try when the simulation diverges.
+    pub instability_hint: &'static str,
+}
+
+impl Parts {
+    /// Lists the name and weight of each term.
+    pub fn reward_terms(&self) -> Vec<(&str, f64)> {
+        let terms = self.rewards.iter().map(|term| (term.name.as_str(), term.weight));
+        terms.chain((!self.goals.is_empty()).then_some((GOALS, 1.0))).collect()
+    }
+
+    pub fn has_failed(&self, simulation: &Simulation) -> bool {
+        self.failure.as_ref().is_some_and(|holds| holds(simulation))
+    }
 }
 
 /// Says how much of a state must be computed for a task's parts. Each level includes those before it.
@@ -76,47 +99,49 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub fn new(name: &str, columns: &[impl AsRef<str>], write: Writer) -> Self {
-        let columns = columns.iter().map(|column| format!("{name}.{}", column.as_ref())).collect();
-        Self { group: ObservationGroup { name: name.to_owned(), columns }, write }
-    }
-
-    /// Observes one number for each named joint.
-    pub fn joints(
+    /// Observes one number for each item, in the column that goes with it.
+    pub fn each<T: Copy + Send + Sync + 'static>(
         name: &str,
-        model: &Model,
-        names: &[String],
-        read: fn(&Simulation, Joint) -> f64,
-    ) -> Result<Self> {
-        let joints = names.iter().map(|name| model.joint(name)).collect::<Result<Vec<_>>>()?;
-        let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
-            out.extend(joints.iter().map(|&joint| read(simulation, joint) as f32));
-        };
-        Ok(Self::new(name, names, Box::new(write)))
+        columns: impl Iterator<Item = (impl Display, T)>,
+        read: impl Fn(&Simulation, T) -> f64 + Send + Sync + 'static,
+    ) -> Self {
+        let (columns, items): (Vec<_>, Vec<_>) = columns.unzip();
+        Self {
+            group: ObservationGroup::new(name, columns),
+            write: Box::new(move |simulation, out| {
+                out.extend(items.iter().map(|&item| read(simulation, item) as f32))
+            }),
+        }
     }
 
-    /// Observes a site's position in the world's frame.
-    pub fn position(name: &str, site: Site) -> Self {
-        Self::vector(name, move |simulation| simulation.site_position(site))
+    pub fn joints(name: &str, model: &Model, joints: &[Joint], read: fn(&Simulation, Joint) -> f64) -> Self {
+        Self::each(name, joints.iter().map(|joint| (model.joint_name(joint), *joint)), read)
     }
 
-    /// Observes the vector from one site to another, in the world's axes.
-    pub fn offset(name: &str, from: Site, to: Site) -> Self {
-        Self::vector(name, move |simulation| simulation.site_position(to) - simulation.site_position(from))
+    /// Observes a point in the world's frame.
+    pub fn position(name: &str, point: Point) -> Self {
+        Self::vector(name, move |simulation| point.at(simulation))
     }
 
-    /// Observes a body's orientation in the world, as a quaternion in xyzw order.
+    /// Observes the vector from one point to another, in the world's axes.
+    pub fn offset(name: &str, from: Point, to: Point) -> Self {
+        Self::vector(name, move |simulation| from.to(to, simulation))
+    }
+
+    /// Observes a body's orientation in the world.
     pub fn orientation(name: &str, body: Body) -> Self {
-        Self::numbers(name, ["x", "y", "z", "w"], move |simulation| {
-            simulation.body_orientation(body).to_array()
-        })
+        Self::rotation(name, move |simulation| simulation.body_orientation(body))
+    }
+
+    pub fn rotation(name: &str, read: impl StateFn<DQuat>) -> Self {
+        Self::numbers(name, ["x", "y", "z", "w"], move |simulation| read(simulation).to_array())
     }
 
     pub fn numbers<const N: usize>(name: &str, columns: [&str; N], read: impl StateFn<[f64; N]>) -> Self {
-        let write = move |simulation: &Simulation, out: &mut Vec<f32>| {
-            out.extend(read(simulation).map(|value| value as f32));
-        };
-        Self::new(name, &columns, Box::new(write))
+        Self {
+            group: ObservationGroup::new(name, columns),
+            write: Box::new(move |simulation, out| out.extend(read(simulation).map(|value| value as f32))),
+        }
     }
 
     pub fn vector(name: &str, read: impl StateFn<DVec3>) -> Self {
@@ -133,50 +158,31 @@ pub struct RewardTerm {
 }
 
 impl RewardTerm {
-    /// Pays the weighted measure at every step.
-    pub fn level(name: &str, weight: f64, measure: impl StateFn<f64>) -> Self {
-        let measure: Measure = Box::new(move |simulation, _| measure(simulation));
-        Self { name: name.to_owned(), weight, pays_change: false, measure }
-    }
-
-    pub fn change(name: &str, weight: f64, measure: impl StateFn<f64>) -> Self {
-        Self { pays_change: true, ..Self::level(name, weight, measure) }
+    /// Returns a maker of terms about one subject, such as a cube. A term has a name, and pays its weighted measure
+    /// at every step.
+    pub fn about<T: Clone + Send + Sync + 'static>(subject: &T) -> impl Fn(&str, f64, Gauge<T>) -> Self {
+        move |name, weight, measure| {
+            let subject = subject.clone();
+            let measure: Measure = Box::new(move |simulation, _| measure(&subject, simulation));
+            Self { name: name.to_owned(), weight, pays_change: false, measure }
+        }
     }
 }
 
-pub fn distance(simulation: &Simulation, a: Site, b: Site) -> f64 {
-    simulation.site_position(a).distance(simulation.site_position(b))
+pub fn distance(simulation: &Simulation, a: Point, b: Point) -> f64 {
+    a.to(b, simulation).length()
 }
 
 pub fn uniform(rng: &mut ChaCha8Rng, [low, high]: [f64; 2]) -> f64 {
     low + (high - low) * rng.random::<f64>()
 }
 
-/// Starts the named joints at fixed positions.
-pub fn set_joints(model: &Model, values: Vec<(String, f64)>) -> Result<Reset> {
-    let slots = values.iter().map(|(name, value)| Ok((model.joint(name)?.position, *value)));
-    let slots = slots.collect::<Result<Vec<_>>>()?;
-    Ok(Box::new(move |simulation, _| {
-        for &(index, value) in &slots {
-            simulation.positions_mut()[index] = value;
-        }
-    }))
-}
-
 /// Adds normal noise to each joint's start, within its limits.
 pub fn jitter_joints(joints: Vec<Joint>, deviation: f64) -> Reset {
     Box::new(move |simulation, rng| {
-        for Joint { position, range: [low, high], .. } in &joints {
-            let angle = &mut simulation.positions_mut()[*position];
-            *angle = (*angle + deviation * rng.sample::<f64, _>(StandardNormal)).clamp(*low, *high);
+        for &joint in &joints {
+            let noise = deviation * rng.sample::<f64, _>(StandardNormal);
+            simulation.set_joint(joint, joint.limit(simulation.joint_position(joint) + noise));
         }
-    })
-}
-
-/// Stands a free body at a uniformly drawn x, y and yaw.
-pub fn place_upright(body: Body, x: [f64; 2], y: [f64; 2], height: f64, yaw: [f64; 2]) -> Reset {
-    Box::new(move |simulation, rng| {
-        let position = DVec3::new(uniform(rng, x), uniform(rng, y), height);
-        simulation.place(body, position, DQuat::from_rotation_z(uniform(rng, yaw)));
     })
 }

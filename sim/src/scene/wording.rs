@@ -6,9 +6,8 @@ use anyhow::{Result, bail, ensure};
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::orders::Order;
 use super::parts::Goal;
-use crate::environment::words;
+use crate::environment::{words, words_of};
 
 /// A sentence has one of the first before its first phrase, and one of the second before each other.
 const OPENINGS: [&str; 5] = ["", "", "", "first ", "please "];
@@ -28,17 +27,16 @@ pub fn check(goals: &[Goal]) -> Result<()> {
     if goals.iter().all(|goal| goal.phrases.is_empty() && goal.held_out_phrases.is_empty()) {
         return Ok(());
     }
-    let known = BTreeSet::from_iter(pieces(goals).iter().flat_map(|piece| words(piece)));
+    let known = words_of(&pieces(goals));
     for Goal { name, phrases, held_out_phrases, .. } in goals {
         ensure!(
             !phrases.is_empty()
                 && phrases.iter().chain(held_out_phrases).all(|phrase| words(phrase).next().is_some()),
             "the goal {name} has no phrases, or an empty one. Give every goal some"
         );
-        if let Some(word) =
-            held_out_phrases.iter().flat_map(|phrase| words(phrase)).find(|word| !known.contains(word))
-        {
-            bail!(
+        for word in held_out_phrases.iter().flat_map(|phrase| words(phrase)) {
+            ensure!(
+                known.contains(&word),
                 "a held-out phrase of {name} has `{word}`, which a policy could never learn. Use the words of the other phrases"
             );
         }
@@ -46,11 +44,11 @@ pub fn check(goals: &[Goal]) -> Result<()> {
     Ok(())
 }
 
-pub fn sentence(goals: &[Goal], order: &Order, is_held_out: bool, rng: &mut ChaCha8Rng) -> String {
+pub fn sentence(goals: &[Goal], order: &[usize], is_held_out: bool, rng: &mut ChaCha8Rng) -> String {
     let mut sentence = String::new();
     let last_joins = [&JOINS[..], &[LAST_JOIN]].concat();
-    for (index, Goal { phrases, held_out_phrases, .. }) in order.iter().map(|&goal| &goals[goal]).enumerate()
-    {
+    for (index, &goal) in order.iter().enumerate() {
+        let Goal { phrases, held_out_phrases, .. } = &goals[goal];
         let joins: &[&str] = match index {
             0 => &OPENINGS,
             _ if index + 1 == order.len() => &last_joins,
@@ -64,13 +62,11 @@ pub fn sentence(goals: &[Goal], order: &Order, is_held_out: bool, rng: &mut ChaC
 }
 
 /// Finds the goal that each clause of a sentence names. It decides what is scored, and no policy is told.
-pub fn named_in(goals: &[Goal], sentence: &str) -> Result<Order> {
-    let known = Vec::from_iter(
-        goals.iter().map(|goal| BTreeSet::from_iter(goal.phrases.iter().flat_map(|phrase| words(phrase)))),
-    );
+pub fn named_in(goals: &[Goal], sentence: &str) -> Result<Vec<usize>> {
+    let known = Vec::from_iter(goals.iter().map(|goal| words_of(&goal.phrases)));
     let owners = |word: &String| known.iter().filter(|own| own.contains(word)).count();
-    let joins = Vec::from_iter(pieces(&[]).iter().flat_map(|piece| words(piece)));
-    let mut order = Order::new();
+    let joins = words_of(&pieces(&[]));
+    let mut order = Vec::new();
     for part in sentence.split([',', ';', '.']) {
         for clause in Vec::from_iter(words(part)).split(|word| joins.contains(word) && owners(word) == 0) {
             // A word counts for less the more goals share it, and double if it is in the goal's name.

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::Task;
 use crate::environment::Snapshot;
 use crate::mujoco::Simulation;
-use crate::scene::parts::Drive;
+use crate::scene::drive::Drive;
 
 /// Replays one recorded episode through `mj_step` alone.
 pub struct BarePhysics {
@@ -25,13 +25,13 @@ impl BarePhysics {
             !scene.parts.drives.iter().any(Drive::is_servo),
             "bare physics cannot repeat the servos of a task file. Time a built-in task"
         );
-        ensure!(task.warp.is_none(), "bare physics is native MuJoCo's. Set task.simulator=mujoco");
+        ensure!(scene.warp.is_none(), "bare physics is native MuJoCo's. Set task.simulator=mujoco");
         let (start, later) = snapshots.split_first().context("the episode is empty")?;
         let mut simulation = Simulation::new(&scene.model)?;
         let mut inputs = Vec::new();
         for snapshot in later {
             simulation.set_state(&snapshot.state)?;
-            inputs.push((simulation.controls_mut().to_vec(), simulation.applied_forces_mut().to_vec()));
+            inputs.push((simulation.controls().to_vec(), simulation.applied_forces_mut().to_vec()));
         }
         let last_positions = simulation.positions().to_vec();
         Ok(Self { simulation, substeps: scene.substeps, start: start.state.clone(), inputs, last_positions })

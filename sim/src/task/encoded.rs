@@ -23,7 +23,6 @@ impl Task {
             scene: self.scene.clone(),
             with_hands: self.with_hands.clone(),
             file: self.file.clone(),
-            warp: self.warp.clone(),
             new_environment: Box::new(move || task.environment()),
             encoder: Some((self.spec.clone(), encode)),
             renderer: Default::default(),

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{Origin, Task};
 use crate::environment::Progress;
-use crate::scene::orders::{Order, Orders};
+use crate::scene::orders::{Order, Orders, names};
 use crate::scene::wording;
 
 impl Task {
@@ -21,12 +21,7 @@ impl Task {
     /// Lists the goals that an episode is scored on, in their order.
     pub fn goal_names(&self, progress: Progress) -> Vec<String> {
         let Some(scene) = &self.scene else { return Vec::new() };
-        scene
-            .assignment(progress)
-            .order
-            .into_iter()
-            .map(|goal| scene.parts.goals[goal].name.clone())
-            .collect()
+        names(&scene.parts.goals, scene.assignment(progress).order)
     }
 
     /// Returns the order that a sentence asks for, if it is made of the goals' phrases.
@@ -41,13 +36,13 @@ impl Task {
         }
         match Origin::of(&self.config.name) {
             Ok(Origin::BuiltIn(entry)) => Some(entry.summary.to_owned()),
-            _ => self.file.as_ref()?.success_in_words(),
+            _ => Some(self.file.as_ref()?.spec.success.as_ref()?.get_ref().in_words("and")),
         }
     }
 
     /// Says what makes an episode of a task file fail.
     pub fn failure_in_words(&self) -> Option<String> {
-        self.file.as_ref()?.failure_in_words()
+        Some(self.file.as_ref()?.spec.failure.as_ref()?.get_ref().in_words("or"))
     }
 
     /// Generates a sentence for an order, as training does, if the goals are told in words.

@@ -1,16 +1,14 @@
 //! Turns `task.*` settings into a [`Task`], whether they name a built-in task, a file or another simulator.
 
 mod archives;
-mod bare_physics;
+pub mod bare_physics;
 pub mod builtin;
-mod checkup;
+pub mod checkup;
 mod encoded;
 pub mod file;
 mod goals;
-mod hand_faults;
-mod joint_faults;
-mod origin;
-mod recorded;
+pub mod origin;
+pub mod recorded;
 mod set;
 
 use std::collections::BTreeMap;
@@ -19,24 +17,20 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use bare_physics::BarePhysics;
-pub use checkup::Checkup;
-pub use origin::{Origin, add_task, name_task, task_names};
-pub use recorded::Relabelled;
-
 use crate::config::{Simulator, TaskConfig};
-use crate::environment::{Capabilities, Environment, Placement, Spec, Split};
+use crate::environment::{Capabilities, Environment, Placement, Spec};
 use crate::external::{BackendFactory, ExternalEnv};
 use crate::kinematics::Hands;
-use crate::mujoco::{Model, Simulation};
-use crate::render::{Cameras, Renderer};
-use crate::robots::mjcf::VisualGeoms;
-use crate::scene::parts::Drive;
-use crate::scene::{MujocoEnv, Scene};
-use crate::warp::{Warp, World};
-use builtin::Build;
+use crate::mujoco::Simulation;
+use crate::render::Renderer;
+use crate::render::cameras::Cameras;
+use crate::scene::drive::Drive;
+use crate::scene::mujoco_env::MujocoEnv;
+use crate::scene::{Scene, Source};
+use builtin::{Build, TaskEntry};
 use encoded::Encode;
 use file::TaskFile;
+use origin::Origin;
 
 /// Makes the environments of one task. Only [`Task::new`] asks where the task comes from.
 pub struct Task {
@@ -48,7 +42,6 @@ pub struct Task {
     /// This scene's hands are the task's. A set has no one scene, and takes those of its first task.
     with_hands: Option<Arc<Scene>>,
     file: Option<Arc<TaskFile>>,
-    warp: Option<Arc<Warp>>,
     /// This holds what is sensed, and the frozen encoder of its images.
     encoder: Option<(Arc<Spec>, Encode)>,
     renderer: OnceLock<Renderer>,
@@ -58,33 +51,26 @@ impl Task {
     pub fn new(config: &TaskConfig) -> Result<Arc<Self>> {
         let origin = Origin::of(&config.name)?;
         check_settings_apply(config, &origin)?;
-        let name = &origin.short_name();
-        let from_file = |(file, model): (TaskFile, _)| {
-            let file = Arc::new(file);
-            let scene = Scene::new(name, file.clone(), model, config)?;
-            let warp = (config.simulator == Simulator::Warp)
-                .then(|| Warp::new(&scene, &file.files, &file.patch(config.physics), config));
-            anyhow::Ok(Self { file: Some(file), ..Self::from_scene(scene, warp.transpose()?, config) })
-        };
+        let name = origin.short_name();
+        let from_file = |file: TaskFile| Ok(Self::from_scene(file.scene(&name, config)?, Some(file), config));
         let task = match &origin {
             Origin::BuiltIn(entry) => match &entry.build {
-                Build::Code(code) => {
-                    let model = Model::from_xml(&(code.model)(config.physics, VisualGeoms::Dropped))?;
-                    Self::from_scene(Scene::new(name, Arc::new(*code), model, config)?, None, config)
-                }
-                Build::File(text, package) => TaskFile::packaged(text, package, config.physics)
+                Build::Code(code) => Self::from_scene(code.scene(name, config)?, None, config),
+                Build::File(text, package) => TaskFile::packaged(text, package)
                     .and_then(from_file)
                     .with_context(|| format!("cannot use {name}"))?,
             },
-            Origin::File(path) => TaskFile::open(path, config.physics)
+            Origin::File(path) => TaskFile::open(path)
                 .and_then(from_file)
                 .with_context(|| format!("cannot use the task in {}", path.display()))?,
             Origin::Gym(id) => {
-                let (spec, factory, sentences) = crate::gym::open(id, config)?;
-                Self::from_backend(spec, factory, &sentences, config)?
+                let (spec, factory) = crate::gym::open(id, config)?;
+                Self::from_backend(spec, factory, config)
             }
             Origin::Added(added) => {
-                Self::from_backend(added.spec.clone(), added.factory.clone(), &[], config)?
+                let mut spec = added.spec.clone();
+                spec.instruct(config, &[])?;
+                Self::from_backend(spec, added.factory.clone(), config)
             }
         };
         ensure!(
@@ -101,10 +87,13 @@ impl Task {
         if config.camera.is_some() {
             task.renderer()?;
         }
-        let for_orders =
-            [("shortened", config.shortened > 0.0), ("one_hot", config.one_hot), ("shuffle", config.shuffle)];
-        if let Some((key, _)) = for_orders.iter().find(|(_, is_set)| *is_set && task.orders().is_none()) {
-            bail!("task.{key} is for orders of goals in task.set, and there are none. Leave it out");
+        for (key, is_set) in
+            [("shortened", config.shortened > 0.0), ("one_hot", config.one_hot), ("shuffle", config.shuffle)]
+        {
+            ensure!(
+                !is_set || task.orders().is_some(),
+                "task.{key} is for orders of goals in task.set, and there are none. Leave it out"
+            );
         }
         let is_set = !config.set.is_empty() || !config.held_out.is_empty();
         ensure!(
@@ -118,50 +107,44 @@ impl Task {
         Ok(Arc::new(if is_set && !task.has_goals() { task.with_others()? } else { task }))
     }
 
-    fn from_scene(scene: Scene, warp: Option<Arc<Warp>>, config: &TaskConfig) -> Self {
-        let scene = Arc::new(scene);
+    /// Returns a task that has no scene.
+    fn of(
+        config: &TaskConfig,
+        spec: Arc<Spec>,
+        new_environment: impl Fn() -> Result<Box<dyn Environment>> + Send + Sync + 'static,
+    ) -> Self {
         Self {
             config: config.clone(),
-            spec: Arc::new(scene.spec.clone()),
-            scene: Some(scene.clone()),
-            with_hands: Some(scene.clone()).filter(|scene| !scene.parts.arms.is_empty()),
-            file: None,
-            warp: warp.clone(),
-            encoder: None,
-            renderer: OnceLock::new(),
-            new_environment: Box::new(move || {
-                let environment = MujocoEnv::new(scene.clone())?;
-                Ok(Box::new(match &warp {
-                    Some(warp) => environment.stepped_by(Box::new(World::new(warp.clone()))),
-                    None => environment,
-                }))
-            }),
-        }
-    }
-
-    fn from_backend(
-        mut spec: Spec,
-        factory: BackendFactory,
-        sentences: &[String],
-        config: &TaskConfig,
-    ) -> Result<Self> {
-        let end_on_success = config.end_on_success;
-        spec.instruct(config, sentences)?;
-        spec.goal_test.iter_mut().for_each(|test| test.ends |= end_on_success);
-        let spec = Arc::new(Spec { horizon: config.horizon.unwrap_or(spec.horizon), ..spec });
-        Ok(Self {
-            config: config.clone(),
-            spec: spec.clone(),
+            spec,
+            new_environment: Box::new(new_environment),
             scene: None,
             with_hands: None,
             file: None,
-            warp: None,
             encoder: None,
             renderer: OnceLock::new(),
-            new_environment: Box::new(move || {
-                spec.check_bounded()?;
-                Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, end_on_success)))
-            }),
+        }
+    }
+
+    fn from_scene(scene: Scene, file: Option<TaskFile>, config: &TaskConfig) -> Self {
+        let scene = Arc::new(scene);
+        Self {
+            scene: Some(scene.clone()),
+            with_hands: (!scene.parts.arms.is_empty()).then(|| scene.clone()),
+            file: file.map(Arc::new),
+            ..Self::of(config, scene.spec.clone(), move || {
+                Ok(Box::new(MujocoEnv::new(scene.clone())?.on_warp()))
+            })
+        }
+    }
+
+    fn from_backend(mut spec: Spec, factory: BackendFactory, config: &TaskConfig) -> Self {
+        let end_on_success = config.end_on_success;
+        spec.goal_test.iter_mut().for_each(|test| test.ends |= end_on_success);
+        spec.horizon = config.horizon.unwrap_or(spec.horizon);
+        let spec = Arc::new(spec);
+        Self::of(config, spec.clone(), move || {
+            spec.check_bounded()?;
+            Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, end_on_success)))
         })
     }
 
@@ -171,14 +154,16 @@ impl Task {
 
     /// Fails if MuJoCo Warp is to step the model and cannot load it.
     pub fn check_simulator(&self) -> Result<()> {
-        self.warp.iter().try_for_each(|warp| warp.start().map(drop))
+        self.scene.iter().flat_map(|scene| &scene.warp).try_for_each(|warp| warp.start().map(drop))
     }
 
     /// Returns the version of each package that steps it, or a hash of it if it is the user's own.
     pub fn software(&self) -> BTreeMap<String, String> {
         let mut software = self.spec.software.clone();
-        software.extend(self.can().model.then(|| ("mujoco".into(), crate::MUJOCO_VERSION.into())));
-        software.extend(self.warp.iter().flat_map(|warp| warp.software()));
+        if let Some(scene) = &self.scene {
+            software.insert("mujoco".into(), crate::MUJOCO_VERSION.into());
+            software.extend(scene.warp.iter().flat_map(|warp| warp.software()));
+        }
         software
     }
 
@@ -224,7 +209,7 @@ impl Task {
     }
 
     pub fn can(&self) -> Capabilities {
-        self.spec().can
+        self.spec.can
     }
 
     /// Tells whether it has a notion of success. Another simulator shows that only by running an episode,
@@ -235,7 +220,7 @@ impl Task {
         }
         let mut environment = self.environment()?;
         let action = vec![0.0; self.spec.actions.len()];
-        environment.reset(Placement { split: Split::Val, episode: 0 })?;
+        environment.reset(Placement::val(0))?;
         loop {
             let step = environment.step(&action)?;
             if step.end.is_some() {
@@ -246,7 +231,7 @@ impl Task {
 
     /// Lists the name and weight of each reward term. Another simulator's terms are unknown.
     pub fn reward_terms(&self) -> Vec<(&str, f64)> {
-        self.scene.iter().flat_map(|scene| scene.reward_terms()).collect()
+        self.scene.iter().flat_map(|scene| scene.parts.reward_terms()).collect()
     }
 
     /// Tells where to get demonstrations, if the task file says.
@@ -256,7 +241,12 @@ impl Task {
 
     /// Returns the model as MJCF.
     pub fn xml(&self) -> Result<String> {
-        self.scene()?.xml()
+        let Source { files, patch, .. } = &self.scene()?.source;
+        Ok(if self.file.is_some() {
+            files.flatten(patch)?.1
+        } else {
+            String::from_utf8(files.patched(patch)?)?
+        })
     }
 
     /// Lists the files that a task file's model was read from.
@@ -280,10 +270,10 @@ impl Task {
             } else {
                 "Use a built-in robot or a task file"
             };
-            bail!("hand poses and multiplying need a hand, and {} has none. {fix}", self.spec().name)
+            bail!("hand poses and multiplying need a hand, and {} has none. {fix}", self.spec.name)
         };
         let mut scratch = Simulation::new(&scene.model)?;
-        let mut rng = Placement { split: Split::Val, episode: 0 }.rng();
+        let mut rng = Placement::val(0).rng();
         scene.parts.resets.iter().for_each(|reset| reset(&mut scratch, &mut rng));
         Hands::new(scratch, &scene.parts.arms, &scene.spec)
     }
@@ -292,8 +282,7 @@ impl Task {
     /// number, as in recordings, unless it is observed.
     pub fn position_names(&self) -> Vec<String> {
         let Some(Scene { model, .. }) = self.scene.as_deref() else { return Vec::new() };
-        let names =
-            model.position_names().into_iter().zip(model.position_names_or(|id| format!("joint{id}")));
+        let names = model.position_names(false).into_iter().zip(model.position_names(true));
         names
             .map(|(own, numbered)| if self.spec.position_column(&own).is_some() { own } else { numbered })
             .collect()
@@ -302,13 +291,11 @@ impl Task {
     /// Flags each of [`Self::position_names`] that is the robot's: a driven joint's, or of a part that one carries.
     pub fn robot_positions(&self) -> Vec<bool> {
         let Some(Scene { model, parts, .. }) = self.scene.as_deref() else { return Vec::new() };
-        let joints = model.joints_with_bodies();
-        let mut flags = vec![false; model.position_names().len()];
-        let is_driven =
-            |position| parts.drives.iter().filter_map(Drive::joint).any(|joint| joint.position == position);
-        for (joint, body) in joints.iter().filter(|(joint, _)| joint.is_scalar()) {
-            flags[joint.position] =
-                joints.iter().any(|(other, link)| is_driven(other.position) && model.is_under(*body, *link));
+        let mut flags = vec![false; model.position_names(false).len()];
+        for driven in parts.drives.iter().filter_map(Drive::joint) {
+            for joint in model.joints_under(driven.body) {
+                flags[joint.position] = joint.is_scalar();
+            }
         }
         flags
     }
@@ -341,51 +328,46 @@ impl Task {
 
 /// Refuses the settings that a task of this origin would ignore.
 fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
+    let name = &config.name;
     let for_gym = [
-        ("arguments", !config.arguments.is_empty()),
-        ("action_limits", !config.action_limits.is_empty()),
-        ("rate_hz", config.rate_hz.is_some()),
-        ("success_key", config.success_key.is_some()),
-        ("success_at", config.success_at.is_some()),
-        ("score", config.score.is_some()),
-        ("goal_key", config.goal_key.is_some()),
-        ("state_key", config.state_key.is_some()),
+        ("arguments", config.arguments.is_empty()),
+        ("action_limits", config.action_limits.is_empty()),
+        ("rate_hz", config.rate_hz.is_none()),
+        ("success_key", config.success_key.is_none()),
+        ("success_at", config.success_at.is_none()),
+        ("score", config.score.is_none()),
+        ("goal_key", config.goal_key.is_none()),
+        ("state_key", config.state_key.is_none()),
     ];
-    if let Some((key, _)) = for_gym.iter().find(|(_, is_set)| *is_set && !matches!(origin, Origin::Gym(_))) {
-        bail!("task.{key} is for gym:ID tasks, and {} takes none. Leave it out", config.name);
+    for (key, is_unset) in for_gym {
+        ensure!(
+            is_unset || matches!(origin, Origin::Gym(_)),
+            "task.{key} is for gym:ID tasks, and {name} takes none. Leave it out"
+        );
     }
     ensure!(
-        config.env_args.is_none() || config.name.starts_with(crate::gym::ROBOSUITE),
-        "task.env_args is for gym:robosuite/NAME, and not {}. Set task.env_args=none",
-        config.name
+        config.env_args.is_none() || name.starts_with(crate::gym::ROBOSUITE),
+        "task.env_args is for gym:robosuite/NAME, and not {name}. Set task.env_args=none"
     );
-    let is_file = match origin {
-        Origin::BuiltIn(entry) => matches!(entry.build, Build::File(..)),
-        other => matches!(other, Origin::File(_)),
-    };
-    ensure!(
-        is_file || config.simulator == Simulator::Mujoco,
-        "MuJoCo Warp steps kitchen and task files of position targets, and not {}. Leave task.simulator out",
-        config.name
-    );
-    ensure!(
-        config.cameras.is_empty() || !matches!(origin, Origin::Added(_)),
-        "{} declares its own images. Leave task.cameras out",
-        config.name
-    );
-    ensure!(
-        config.delay == 0 || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
-        "task.delay is for built-in tasks and task files, and {} is neither. Leave it out",
-        config.name
-    );
-    ensure!(
-        config.delay == 0 || config.simulator == Simulator::Mujoco,
-        "MuJoCo Warp cannot hold the robot for task.delay. Leave one out"
-    );
-    ensure!(
-        config.weights.is_empty() || matches!(origin, Origin::BuiltIn(_) | Origin::File(_)),
-        "the reward of {} has no terms for task.weights. Leave it out",
-        config.name
-    );
+    if config.simulator == Simulator::Warp {
+        ensure!(
+            matches!(origin, Origin::File(_) | Origin::BuiltIn(TaskEntry { build: Build::File(..), .. })),
+            "MuJoCo Warp steps kitchen and task files of position targets, and not {name}. Leave task.simulator out"
+        );
+        ensure!(config.delay == 0, "MuJoCo Warp cannot hold the robot for task.delay. Leave one out");
+    }
+    if let Origin::Added(_) = origin {
+        ensure!(config.cameras.is_empty(), "{name} declares its own images. Leave task.cameras out");
+    }
+    if let Origin::Added(_) | Origin::Gym(_) = origin {
+        ensure!(
+            config.delay == 0,
+            "task.delay is for built-in tasks and task files, and {name} is neither. Leave it out"
+        );
+        ensure!(
+            config.weights.is_empty(),
+            "the reward of {name} has no terms for task.weights. Leave it out"
+        );
+    }
     Ok(())
 }

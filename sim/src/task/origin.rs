@@ -1,7 +1,7 @@
 //! Resolves `task.name` to a built-in task, a registered simulator, a Gymnasium id or a file.
 
 use std::path::Path;
-use std::sync::{PoisonError, RwLock};
+use std::sync::Mutex;
 
 use anyhow::{Result, bail, ensure};
 
@@ -9,8 +9,9 @@ use super::builtin::{TASKS, TaskEntry};
 use crate::environment::Spec;
 use crate::external::{BackendFactory, check_spec};
 use crate::gym::trust_id;
+use crate::threads::lock;
 
-static ADDED: RwLock<Vec<&'static AddedTask>> = RwLock::new(Vec::new());
+static ADDED: Mutex<Vec<&AddedTask>> = Mutex::new(Vec::new());
 
 pub struct AddedTask {
     pub(super) spec: Spec,
@@ -34,7 +35,7 @@ impl<'a> Origin<'a> {
         let gym = name.trim().split_once(':');
         if let Some(entry) = TASKS.iter().find(|task| task.name == word) {
             Ok(Self::BuiltIn(entry))
-        } else if let Some(added) = added_tasks().into_iter().find(|added| plain(&added.spec.name) == word) {
+        } else if let Some(added) = lock(&ADDED).iter().find(|added| plain(&added.spec.name) == word) {
             Ok(Self::Added(added))
         } else if let Some((_, id)) =
             gym.filter(|(kind, id)| kind.eq_ignore_ascii_case("gym") && !id.is_empty())
@@ -70,8 +71,7 @@ impl<'a> Origin<'a> {
 }
 
 pub fn task_names() -> Vec<&'static str> {
-    let added = added_tasks().into_iter().map(|added| &*added.spec.name);
-    TASKS.iter().map(|task| task.name).chain(added).collect()
+    TASKS.iter().map(|task| task.name).chain(lock(&ADDED).iter().map(|&added| &*added.spec.name)).collect()
 }
 
 /// Registers a simulator under its spec's name, as `gymnasium.register` does.
@@ -84,13 +84,8 @@ pub fn add_task(mut spec: Spec, factory: BackendFactory) -> Result<()> {
         spec.name
     );
     check_spec(&spec)?;
-    let task = Box::leak(Box::new(AddedTask { spec, factory }));
-    ADDED.write().unwrap_or_else(PoisonError::into_inner).push(task);
+    lock(&ADDED).push(Box::leak(Box::new(AddedTask { spec, factory })));
     Ok(())
-}
-
-fn added_tasks() -> Vec<&'static AddedTask> {
-    ADDED.read().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
 /// Records that the user gave this `task.name` in the working folder, which lets it run Python code.

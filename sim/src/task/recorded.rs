@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Task;
-use crate::environment::{Actuation, Progress, Snapshot, Step};
+use crate::environment::{Progress, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
 use crate::scene::Scene;
 use crate::scene::orders::{Assignment, Order};
@@ -34,7 +34,7 @@ impl Scene {
         let before = &rows[row.saturating_sub(1)];
         simulation.reset();
         set_positions(simulation, now);
-        for (_, joint) in self.model.joints() {
+        for joint in self.model.named_joints() {
             let linear = match joint.kind {
                 JointKind::Hinge | JointKind::Slide => 1,
                 JointKind::Free => 3,
@@ -45,10 +45,10 @@ impl Scene {
                 simulation.velocities_mut()[joint.velocity + axis] = f64::from(change) * self.spec.rate_hz;
             }
         }
-        let columns = self.parts.drives.iter().zip(&self.spec.actions).zip(self.action_in(before));
-        for ((drive, _), &action) in columns.filter(|((_, column), _)| column.actuation == Actuation::Gripper)
-        {
-            drive.apply(simulation, action, 0.0);
+        for (drive, &action) in self.parts.drives.iter().zip(self.action_in(before)) {
+            if drive.is_gripper() {
+                drive.apply(simulation, action, 0.0);
+            }
         }
     }
 
@@ -71,9 +71,7 @@ impl Task {
 
     /// Returns what a reset sets beside the positions: the mocap bodies' poses, and the randomised properties.
     pub fn fixtures(&self, snapshot: &Snapshot) -> Result<Vec<f64>> {
-        let mut simulation = Simulation::new(&self.scene()?.model)?;
-        simulation.set_state(&snapshot.state)?;
-        Ok(simulation.fixtures())
+        Ok(Simulation::in_state(&self.scene()?.model, &snapshot.state)?.fixtures())
     }
 
     /// Returns a state that has these fixtures, or `None` if they are another task's.
@@ -95,7 +93,9 @@ impl Task {
         let scene = self.scene()?;
         let mut progress = start.map(|start| start.progress).unwrap_or_default();
         let mut simulation = Simulation::new(&scene.model)?;
-        start.into_iter().try_for_each(|start| simulation.set_state(&start.state))?;
+        if let Some(start) = start {
+            simulation.set_state(&start.state)?;
+        }
         let order = scene.assignment(progress).order;
         let judge = |(steps, row): (usize, &Vec<f32>)| {
             set_positions(&mut simulation, row);
@@ -104,7 +104,7 @@ impl Task {
             // A state that MuJoCo refuses, such as one of another scale, can still be shown.
             let is_sound = scene.parts.reads < Reads::Contacts || scene.refresh(&mut simulation).is_ok();
             let success = is_sound
-                && scene.judge(&simulation, &[], 0.0, (&order, &mut progress.goals_met), false).success;
+                && scene.judge(&simulation, &[], 0.0, &order, &mut progress.goals_met, false).success;
             (Snapshot { steps, state, progress }, success)
         };
         Ok(rows.iter().enumerate().map(judge).collect())
@@ -136,11 +136,10 @@ impl Task {
                 if episode.steps.last().is_some_and(|step| step.end.is_some()) {
                     continue;
                 }
-                episode.steps.extend(
-                    (row > 0).then(|| scene.judge(&simulation, &[], reward, (&assignment.order, met), true)),
-                );
-                let mut observation = Vec::new();
-                scene.observe(&simulation, &[], &mut observation);
+                if row > 0 {
+                    episode.steps.push(scene.judge(&simulation, &[], reward, &assignment.order, met, true));
+                }
+                let mut observation = scene.observation(&simulation, &[]);
                 scene.orders.observe(assignment, *met, &mut observation);
                 episode.observations.push(observation);
                 episode.states.push(scene.true_state(&simulation, assignment, *met));
@@ -157,19 +156,20 @@ impl Task {
         let mut order = Order::new();
         let mut from_the_start = 0;
         for row in 0..rows.len() {
-            let mut observation = Vec::new();
             scene.set_to_row(&mut simulation, rows, row);
             if !fixtures.is_empty() {
                 simulation.set_fixtures(fixtures);
             }
             scene.refresh(&mut simulation)?;
-            scene.observe(&simulation, &[], &mut observation);
+            let observation = scene.observation(&simulation, &[]);
             for (number, goal) in scene.parts.goals.iter().enumerate() {
-                order.extend(
-                    (!order.contains(&number) && (goal.holds)(&simulation, &observation)).then_some(number),
-                );
+                if !order.contains(&number) && (goal.holds)(&simulation, &observation) {
+                    order.push(number);
+                }
             }
-            from_the_start = if row == 0 { order.len() } else { from_the_start };
+            if row == 0 {
+                from_the_start = order.len();
+            }
         }
         Ok(order.split_off(from_the_start))
     }

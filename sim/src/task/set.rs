@@ -11,8 +11,6 @@ use crate::environment::{
     Capabilities, Environment, Members, Notice, ObservationGroup, Placement, Spec, Split, Step,
 };
 
-const GROUP: &str = "task";
-
 struct Member {
     task: Arc<Task>,
     /// Each of its columns has this place in the whole vector.
@@ -45,10 +43,11 @@ impl Task {
             whole_segments: !all(|can| !can.whole_segments),
             ..Capabilities::default()
         };
-        let states = Vec::from_iter(tasks.iter().map(|task| task.spec().true_state));
-        let true_state = states.iter().copied().max().filter(|_| !states.contains(&0)).unwrap_or(0);
+        let states = tasks.iter().map(|task| task.spec.true_state);
+        let true_state = states.reduce(|a, b| if a.min(b) == 0 { 0 } else { a.max(b) }).unwrap_or(0);
         let mut spec = Spec { can, true_state, horizon: 0, goal_test: None, ..self.spec().clone() };
-        for (task, other) in tasks.iter().map(|task| (task, task.spec())) {
+        for task in &tasks {
+            let other = task.spec();
             spec.software.extend(other.software.clone());
             let differences = [
                 (
@@ -65,10 +64,10 @@ impl Task {
                     other.tokens != spec.tokens || other.instructions != spec.instructions,
                 ),
             ];
-            if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
-                let is_held_out = config.held_out.contains(&task.config.name);
-                let key = if is_held_out { "task.held_out" } else { "task.set" };
-                bail!(
+            let key = if config.held_out.contains(&task.config.name) { "task.held_out" } else { "task.set" };
+            for (what, differs) in differences {
+                ensure!(
+                    !differs,
                     "{} and {} differ in their {what}. Remove the second from {key}",
                     spec.name,
                     other.name
@@ -84,35 +83,19 @@ impl Task {
                 }
             }
         }
-        let columns = members.names.iter().map(|name| format!("{GROUP}.{name}")).collect();
-        spec.observations.push(ObservationGroup { name: GROUP.to_owned(), columns });
+        spec.observations.push(ObservationGroup::new("task", &members.names));
         let member = |task: Arc<Task>| {
             let place = |name| spec.observation_names().position(|known| known == name);
-            Member { columns: task.spec().observation_names().filter_map(place).collect(), task }
+            Member { columns: task.spec.observation_names().filter_map(place).collect(), task }
         };
         let own: Arc<[Member]> = tasks.into_iter().map(member).collect();
         let spec = Arc::new(Spec { members, ..spec });
-        let shared = spec.clone();
-        let new_environment = move || {
-            let spec = shared.clone();
-            let members = own.clone();
+        let set = Self::of(config, spec.clone(), move || {
+            let idle = own.iter().map(|_| None).collect();
             let current = own[0].task.environment()?;
-            Ok(Box::new(OneOf {
-                idle: members.iter().map(|_| None).collect(),
-                spec,
-                members,
-                current,
-                number: 0,
-            }) as _)
-        };
-        Ok(Self {
-            spec,
-            new_environment: Box::new(new_environment),
-            scene: None,
-            file: None,
-            warp: None,
-            ..self
-        })
+            Ok(Box::new(OneOf { spec: spec.clone(), members: own.clone(), number: 0, current, idle }))
+        });
+        Ok(Self { with_hands: self.with_hands, ..set })
     }
 }
 
@@ -122,10 +105,10 @@ fn each_alone(names: &[String], config: &TaskConfig) -> Result<Vec<Arc<Task>>> {
         Task::new(&TaskConfig { name: name.clone(), horizon, ..config.without_set() })
     };
     let usual = names.iter().map(|name| alone(name, None)).collect::<Result<Vec<_>>>()?;
-    let longest = usual.iter().map(|task| task.spec().horizon).max().unwrap_or(1);
+    let longest = usual.iter().map(|task| task.spec.horizon).max().unwrap_or(1);
     let Some(wanted) = config.horizon.filter(|&wanted| wanted != longest) else { return Ok(usual) };
     let scaled =
-        |(name, task): (_, Arc<Task>)| alone(name, Some((task.spec().horizon * wanted).div_ceil(longest)));
+        |(name, task): (_, Arc<Task>)| alone(name, Some((task.spec.horizon * wanted).div_ceil(longest)));
     names.iter().zip(usual).map(scaled).collect()
 }
 
@@ -192,11 +175,9 @@ impl Environment for OneOf {
         let size = self.spec.observation_size();
         self.current.observe(&mut own);
         observation.resize(first + size, 0.0);
-        self.members[self.number]
-            .columns
-            .iter()
-            .zip(own)
-            .for_each(|(column, value)| observation[first + column] = value);
+        for (column, value) in self.members[self.number].columns.iter().zip(own) {
+            observation[first + column] = value;
+        }
         observation[first + size - self.members.len() + self.number] = 1.0;
     }
 

@@ -1,8 +1,7 @@
 //! What every built-in task must do.
 
 use super::*;
-use crate::mujoco::Model;
-use crate::robots::mjcf::VisualGeoms;
+use crate::mujoco::ModelFiles;
 use crate::{Actuation, Spec};
 
 #[test]
@@ -20,13 +19,13 @@ fn every_column_has_its_own_name() {
 fn every_arm_is_named_and_has_its_seven_actions() {
     for task in TASKS {
         let Build::Code(task) = &task.build else { continue };
-        let model = Model::from_xml(&(task.model)(Physics::Fast, VisualGeoms::Dropped)).unwrap();
+        let model = ModelFiles::of_text((task.model)(Physics::Fast)).compile("").unwrap();
         let parts = (task.parts)(&model, RewardKind::Sparse).unwrap();
         assert!(!parts.arms.is_empty());
         for (arm, drives) in parts.arms.iter().zip(parts.drives.chunks(7)) {
-            for (joint, name) in arm.chain.joints.iter().zip(drives.iter().map(|drive| drive.column().name)) {
+            for (joint, name) in arm.chain.joints.iter().zip(drives.iter().map(|drive| &drive.column.name)) {
                 assert!(name.starts_with(arm.name.trim_end_matches("hand")));
-                assert_eq!(model.joint(&name).unwrap().position, joint.position);
+                assert_eq!(model.joint(name).unwrap().position, joint.position);
             }
         }
     }

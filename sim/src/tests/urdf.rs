@@ -122,7 +122,7 @@ fn meshes_are_found_and_read_and_travel_in_an_archive() {
 
     let exported = folder.path().join("exported.xml");
     write(&exported, task.xml().unwrap());
-    let (_, model) = ModelFiles::read(&exported).unwrap();
+    let model = ModelFiles::read(&exported).unwrap().compile("").unwrap();
     let mut state = Simulation::new(&model).unwrap();
     state.refresh_frames();
     for (geom, (mesh, size)) in model.geoms_under(Body::WORLD).into_iter().zip(&meshes) {

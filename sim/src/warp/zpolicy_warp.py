@@ -32,7 +32,7 @@ COMPILING = "MuJoCo Warp is compiling kernels for this model. That takes a few m
 
 @wp.struct
 class Wire:
-    """Is described in `drive.rs`."""
+    """Is described in `mod.rs`."""
 
     action: int
     control: int

@@ -17,11 +17,10 @@ pub struct SharingWorker {
 }
 
 impl SharingWorker {
-    pub fn start(program: &Program, recipe: &Value, timeout: f64) -> Result<Self> {
+    pub fn start(mut program: Program) -> Result<Self> {
         let file = NamedTempFile::new().context(NO_SPACE)?;
-        let mut recipe = recipe.clone();
-        recipe["shared"] = file.path().to_string_lossy().into();
-        Ok(Self { worker: Worker::start(program, &recipe, timeout)?, file })
+        program.recipe["shared"] = file.path().to_string_lossy().into();
+        Ok(Self { worker: Worker::start(&program)?, file })
     }
 
     /// Returns the worker's answer, and the `count` floats that it wrote after `given`.

@@ -188,7 +188,7 @@ class Observations:
                 yield f"{part.name} is read as a plain vector. For convolutions, set task.cameras={part.name}"
 
     def rows(self, observation: Any, added: list[Array], count: int | None) -> Array:
-        """Returns [worlds, floats] as `parts.rs` reads them. `added` ends the vector."""
+        """Returns [worlds, floats] as `backend.rs` reads them. `added` ends the vector."""
         vector = [part.flat(observation, count) for part in self.vector]
         state = [part.flat(observation, count) for part in self.state]
         floats = numpy.concatenate([*vector, *added, *state], 1).astype("<f4")

@@ -4,8 +4,8 @@ use anyhow::Result;
 use glam::{DQuat, DVec2, DVec3};
 use rand_chacha::ChaCha8Rng;
 
-use super::TABLE_X;
-use crate::mujoco::{Body, Geom, Model, Simulation, Site};
+use super::model::{SAWYER, SIDE, TABLE_X};
+use crate::mujoco::{Body, Geom, Model, Point, Simulation};
 use crate::robots::Arm;
 use crate::robots::mjcf::{COLLIDES_AS_OBJECT, TABLE_HEIGHT};
 use crate::scene::parts::{Observation, distance, uniform};
@@ -20,9 +20,10 @@ const EMPTY_GAP: f64 = -0.015;
 #[derive(Clone)]
 pub struct Cube {
     name: &'static str,
+    pub arm: Arm,
     pub half_size: f64,
     pub body: Body,
-    pub centre: Site,
+    pub centre: Point,
     pub geoms: Vec<Geom>,
 }
 
@@ -38,32 +39,28 @@ impl Cube {
     }
 
     pub fn new(model: &Model, name: &'static str, half_size: f64) -> Result<Self> {
-        let body = model.body(name)?;
-        let centre = model.site(name)?;
-        let geoms = model.geoms(name)?;
-        Ok(Self { name, half_size, body, centre, geoms })
+        Ok(Self {
+            name,
+            arm: SAWYER.arm(model, SIDE)?,
+            half_size,
+            body: model.body(name)?,
+            centre: model.site(name)?,
+            geoms: model.geoms(name)?,
+        })
     }
 
-    pub fn observations(&self) -> [Observation; 2] {
+    /// Observes its position, its orientation, and the way from it to the hand.
+    pub fn observations(&self) -> [Observation; 3] {
+        let name = self.name;
         [
-            Observation::position(&format!("{}_pos", self.name), self.centre),
-            Observation::orientation(&format!("{}_quat", self.name), self.body),
+            Observation::position(&format!("{name}_pos"), self.centre),
+            Observation::orientation(&format!("{name}_quat"), self.body),
+            Observation::offset(&format!("{name}_to_hand"), self.centre, self.arm.chain.tip),
         ]
     }
 
-    /// Stands the cube within `spread` of the table's centre in x and y, and returns where.
-    pub fn place(&self, simulation: &mut Simulation, rng: &mut ChaCha8Rng, spread: f64) -> DVec2 {
-        self.place_beside(simulation, rng, 0.0, spread)
-    }
-
-    /// Does the same around a point that is `left` metres along y.
-    pub fn place_beside(
-        &self,
-        simulation: &mut Simulation,
-        rng: &mut ChaCha8Rng,
-        left: f64,
-        spread: f64,
-    ) -> DVec2 {
+    /// Stands the cube within `spread`, in x and y, of a point `left` metres from the table's centre. Returns where.
+    pub fn place(&self, simulation: &mut Simulation, rng: &mut ChaCha8Rng, left: f64, spread: f64) -> DVec2 {
         let [x, y] = [TABLE_X, left].map(|centre| centre + uniform(rng, [-spread, spread]));
         let position = DVec3::new(x, y, TABLE_HEIGHT + self.half_size);
         simulation.place(self.body, position, DQuat::from_rotation_z(YAW));
@@ -76,7 +73,7 @@ impl Cube {
     }
 
     pub fn position(&self, simulation: &Simulation) -> DVec3 {
-        simulation.site_position(self.centre)
+        self.centre.at(simulation)
     }
 
     /// Returns its rise from the table, in metres.
@@ -90,22 +87,22 @@ impl Cube {
     }
 
     /// This is robosuite's reaching reward, from 0 to 1.
-    pub fn nearness(&self, simulation: &Simulation, arm: &Arm) -> f64 {
-        1.0 - (10.0 * distance(simulation, arm.chain.tip, self.centre)).tanh()
+    pub fn nearness(&self, simulation: &Simulation) -> f64 {
+        1.0 - (10.0 * distance(simulation, self.arm.chain.tip, self.centre)).tanh()
     }
 
     /// This is robosuite's test of a grasp, which shut fingertips pass by resting on top.
-    pub fn touches_both_fingers(&self, simulation: &Simulation, arm: &Arm) -> bool {
-        arm.gripper.fingers_touching(simulation, &self.geoms) == 2
+    pub fn touches_both_fingers(&self, simulation: &Simulation) -> bool {
+        self.arm.fingers_touching(simulation, &self.geoms) == 2
     }
 
-    pub fn is_held(&self, simulation: &Simulation, arm: &Arm) -> bool {
-        self.touches_both_fingers(simulation, arm) && arm.gripper.gap(simulation) > EMPTY_GAP
+    pub fn is_held(&self, simulation: &Simulation) -> bool {
+        self.touches_both_fingers(simulation) && self.arm.gap(simulation) > EMPTY_GAP
     }
 
     /// Grows from 0 to 1 as the hand leaves a cone above the cube. From the side it would push.
-    pub fn aiming_error(&self, simulation: &Simulation, arm: &Arm) -> f64 {
-        let offset = simulation.site_position(arm.chain.tip) - self.position(simulation);
+    pub fn aiming_error(&self, simulation: &Simulation) -> f64 {
+        let offset = self.centre.to(self.arm.chain.tip, simulation);
         let allowed = 0.01 + (offset.z - self.half_size).max(0.0);
         ((offset.truncate().length() - allowed) / 0.03).clamp(0.0, 1.0)
     }

@@ -9,9 +9,9 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use glam::{DQuat, DVec3};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Cube, HOME, TABLE_X};
+use super::Cube;
+use super::model::{HOME, TABLE_X};
 use crate::mujoco::Simulation;
-use crate::robots::Arm;
 use crate::scene::expert::{GAIN, Plan, TICK};
 use crate::scene::parts::{Expert, uniform};
 
@@ -32,16 +32,16 @@ const HOVER: f64 = 0.06;
 pub enum Destination {
     /// The cube is held at this height above the table's centre.
     Air(f64),
-    Onto(Cube),
+    /// It is set on this cube.
+    Onto(Box<Cube>),
 }
 
-pub fn carry(arm: Arm, cube: Cube, destination: Destination) -> Expert {
-    let job = CarryExpert { arm, cube, destination };
+pub fn carry(cube: Cube, destination: Destination) -> Expert {
+    let job = CarryExpert { cube, destination };
     Box::new(move |scratch, rng, seconds| job.plan(scratch, rng, seconds))
 }
 
 struct CarryExpert {
-    arm: Arm,
     cube: Cube,
     destination: Destination,
 }
@@ -56,12 +56,12 @@ struct Predicted {
 
 impl CarryExpert {
     fn plan(&self, scratch: &mut Simulation, rng: &mut ChaCha8Rng, seconds: f64) -> Plan {
-        let Self { arm, cube, .. } = self;
+        let cube @ Cube { arm, .. } = &self.cube;
         let pull = uniform(rng, PULL);
-        let is_held = cube.is_held(scratch, arm);
+        let is_held = cube.is_held(scratch);
         let mut state = Predicted {
             cube: cube.position(scratch),
-            is_open: arm.gripper.is_open(scratch),
+            is_open: arm.is_open(scratch),
             ticks_closing: if is_held { CLOSING_TICKS } else { 0 },
         };
         let rotation = self.rotation(scratch, is_held);
@@ -71,10 +71,9 @@ impl CarryExpert {
         let mut plan = Plan::starting_at(pose(&angles, state.is_open));
         let mut goal = HOME.to_vec();
         let mut lead = [0.0; 7];
-        let mut latest: [f64; 7] =
-            std::array::from_fn(|i| TICK * scratch.velocities()[arm.chain.joints[i].velocity]);
+        let mut latest = std::array::from_fn(|i| TICK * scratch.joint_velocity(arm.chain.joints[i]));
         while plan.seconds() < seconds {
-            let hand = scratch.site_position(arm.chain.tip);
+            let hand = arm.chain.tip.at(scratch);
             let misturn = scratch.body_orientation(arm.chain.hand).angle_between(rotation);
             let position = self.decide(&mut state, hand, misturn, target);
             goal = arm.chain.solve(scratch, position, Some(rotation), &goal);
@@ -87,7 +86,7 @@ impl CarryExpert {
 
             let mut load = 0.0;
             if state.ticks_closing >= CLOSING_TICKS {
-                state.cube += scratch.site_position(arm.chain.tip) - hand;
+                state.cube += arm.chain.tip.at(scratch) - hand;
                 load = cube.weight();
             }
             let sag = arm.sag(scratch, load);
@@ -108,7 +107,8 @@ impl CarryExpert {
         let (aside, above) = split(state.cube - target);
         if state.ticks_closing >= CLOSING_TICKS {
             if is_stacking && aside < 0.012 && above < 0.006 {
-                (state.is_open, state.ticks_closing) = (true, 0);
+                state.is_open = true;
+                state.ticks_closing = 0;
                 return hand;
             }
             state.is_open = false;
@@ -148,7 +148,7 @@ impl CarryExpert {
         let yaw_of = |axis: DVec3| axis.y.atan2(axis.x);
         let pointing_down = |yaw: f64| DQuat::from_rotation_z(yaw) * DQuat::from_rotation_y(PI);
         if is_held {
-            return pointing_down(yaw_of(scratch.body_orientation(self.arm.chain.hand) * DVec3::NEG_X));
+            return pointing_down(yaw_of(scratch.body_orientation(self.cube.arm.chain.hand) * DVec3::NEG_X));
         }
         // A cube that has rolled may have its x upright.
         let [x, y] = [DVec3::X, DVec3::Y].map(|axis| scratch.body_orientation(self.cube.body) * axis);

@@ -1,24 +1,27 @@
-//! Writes Sawyer as MJCF. Frames, masses, limits, gains and collision sizes are the figures of
+//! Sawyer, and its MJCF. Frames, masses, limits, gains and collision sizes are the figures of
 //! robosuite 0.3.0. The shapes that only show are ours.
 
-use super::{SAWYER, SIDE, TABLE_X};
-use crate::config::Physics;
-use crate::robots::gripper::{self, Fingers};
-use crate::robots::mjcf::{
-    DARK, GREY, RED, RobotXml, VisualGeoms, VisualShape, table, velocity_actuator, visual_geom,
-};
+use anyhow::Result;
 
-struct Link {
-    /// The pose is in the parent's frame.
-    frame: &'static str,
-    inertial: &'static str,
-    joint: &'static str,
-    /// These are the velocity actuator's gain in N m s/rad, and its top speed in rad/s.
-    actuator: (f64, f64),
-    /// Each collision shape has a centre and a size. It is a sphere, or with two sizes a cylinder along z.
-    hulls: &'static [(&'static str, &'static str)],
-    shapes: &'static [VisualShape],
-}
+use crate::config::Physics;
+use crate::mujoco::Model;
+use crate::render::Camera;
+use crate::robots::Robot;
+use crate::robots::gripper::{self, Fingers};
+use crate::robots::mjcf::{DARK, GREY, Link, RED, RobotXml, table};
+use crate::scene::parts::{Parts, jitter_joints};
+
+pub const SIDE: &str = "right";
+pub const HOME: [f64; 7] = [-0.5538, -0.8208, 0.4155, 1.8409, -0.4955, 0.6482, 1.9628];
+/// The table's centre is this many metres in front of the robot.
+pub const TABLE_X: f64 = 0.56;
+
+pub const SAWYER: Robot = Robot {
+    arms: &[(SIDE, HOME)],
+    joints: ["j0", "j1", "j2", "j3", "j4", "j5", "j6"],
+    hand: "hand",
+    has_grippers: true,
+};
 
 /// Links nearer the base than this cannot reach the table's top without the others.
 const FIRST_FAST_HULL: usize = 3;
@@ -97,18 +100,23 @@ const LINKS: [Link; 7] = [
     },
 ];
 
+/// As in robosuite, the hand starts above the table's centre, give or take 0.02 rad in each joint.
+pub fn parts(model: &Model) -> Result<Parts> {
+    let mut parts = SAWYER.parts(model)?;
+    parts.resets.push(jitter_joints(parts.arms[0].chain.joints.clone(), 0.02));
+    Ok(Parts { camera: Camera::looking([1.85, -1.3, 1.6], [0.35, 0.0, 1.16], 0.5), ..parts })
+}
+
 /// Writes a whole model: Sawyer at its table, with `contents` added to the world.
-pub fn scene(name: &str, physics: Physics, visuals: VisualGeoms, contents: &str) -> String {
-    let joints = LINKS.iter().zip(SAWYER.joints);
-    let actuators = joints.map(|(link, joint)| velocity_actuator(&format!("{SIDE}_{joint}"), link.actuator));
+pub fn scene(name: &str, physics: Physics, contents: &str) -> String {
     let robot = RobotXml {
         bodies: format!("{}\n{}", pedestal(physics), arm(physics)),
         // The first link's sphere is tangent to the base. Rounding would make them a brake at some angles.
         exclusions: format!(r#"<exclude body1="torso" body2="{SIDE}_l0"/>"#),
-        actuators: actuators.chain(gripper::actuators(SIDE)).collect::<Vec<_>>().join("\n"),
+        actuators: SAWYER.actuators(&LINKS),
         merges_bodies: false,
     };
-    robot.scene(name, physics, visuals, &format!("{}\n{contents}", table(TABLE_X)))
+    robot.scene(name, physics, &format!("{}\n{contents}", table(TABLE_X)))
 }
 
 fn pedestal(physics: Physics) -> String {
@@ -157,18 +165,12 @@ fn arm(physics: Physics) -> String {
         Physics::Fast => (r#"class="hull" margin="0" contype="0""#, "capsule"),
     };
     let mut lines = Vec::new();
-    for (index, (link, name)) in LINKS.iter().zip(SAWYER.joints).enumerate() {
-        let Link { frame, inertial, joint, .. } = link;
-        lines.push(format!(r#"<body name="{SIDE}_l{index}" {frame}>"#));
-        lines.push(format!("<inertial {inertial}/>"));
-        lines.push(format!(r#"<joint name="{SIDE}_{name}" axis="0 0 1" {joint}/>"#));
-        if physics == Physics::Exact || index >= FIRST_FAST_HULL {
-            lines.extend(link.hulls.iter().map(|(centre, size)| {
-                let kind = if size.contains(' ') { long } else { "sphere" };
-                format!(r#"<geom {class} type="{kind}" pos="{centre}" size="{size}"/>"#)
-            }));
-        }
-        lines.extend(link.shapes.iter().map(visual_geom));
+    for (index, (link, joint)) in LINKS.iter().zip(SAWYER.joint_names(SIDE)).enumerate() {
+        lines.push(link.open(&format!("{SIDE}_l{index}"), &joint, |centre, size| {
+            let kind = if size.contains(' ') { long } else { "sphere" };
+            (physics == Physics::Exact || index >= FIRST_FAST_HULL)
+                .then(|| format!(r#"<geom {class} type="{kind}" pos="{centre}" size="{size}"/>"#))
+        }));
         if index == 0 {
             lines.push(head(physics));
         }

@@ -13,16 +13,16 @@ use crate::kinematics::Chain;
 use crate::mujoco::{Model, Simulation};
 use crate::render::Camera;
 use crate::robots::baxter::{self, BAXTER, HOME};
-use crate::robots::mjcf::VisualGeoms;
-use crate::scene::expert::{Plan, travel};
+use crate::scene::expert::{Plan, RATE_HZ, travel};
 use crate::scene::parts::{Parts, uniform};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-play",
     summary: "no goal: the scripted expert moves at random, for skills that suit any Baxter task",
-    build: Build::Code(CODE),
+    build: Build::Code(Code { horizon: HORIZON, model, parts }),
 };
-const CODE: Code = Code { rate_hz: 10.0, horizon: 100, model, parts };
+
+const HORIZON: usize = 100;
 
 /// These corners bound the right hand's workspace. The left arm mirrors every figure here.
 const WORKSPACE: [DVec3; 2] = [DVec3::new(0.4, -0.6, 0.75), DVec3::new(1.0, -0.05, 1.45)];
@@ -31,22 +31,20 @@ const MIRROR: [f64; 7] = [-1.0, 1.0, -1.0, 1.0, -1.0, 1.0, -1.0];
 /// No joint is asked to turn faster than this, in rad/s.
 const MAX_SPEED: f64 = 1.5;
 
-fn model(physics: Physics, visuals: VisualGeoms) -> String {
-    baxter::scene(ENTRY.name, physics, visuals, "")
+fn model(physics: Physics) -> String {
+    baxter::scene(ENTRY.name, physics, "")
 }
 
 fn parts(model: &Model, _: RewardKind) -> Result<Parts> {
-    let (right, left) = (BAXTER.chain(model, "right")?, BAXTER.chain(model, "left")?);
+    let right = BAXTER.chain(model, "right")?;
+    let left = BAXTER.chain(model, "left")?;
+    // Play has no notion of success, so every episode is kept as a demonstration.
     Ok(Parts {
-        resets: vec![BAXTER.go_home(model)?],
-        observations: BAXTER.observations(model)?,
-        // Play has no notion of success, so every episode is kept as a demonstration.
-        success: None,
         expert: Some(Box::new(move |scratch, rng, seconds| {
             let present = [right.angles(scratch), left.angles(scratch)].concat();
             let now = scratch.time();
             // The same draws give the same game, which a robot that has strayed rejoins.
-            let until = now + seconds.max(CODE.horizon as f64 / CODE.rate_hz);
+            let until = now + seconds.max(HORIZON as f64 / RATE_HZ);
             play(scratch, rng, &right, until).joined(now, &present).unfinished()
         })),
         camera: Camera::looking([3.6, -0.9, 2.0], [0.35, 0.0, 1.2], 0.5),
@@ -129,7 +127,7 @@ impl Move {
             Self::Stay => start.to_vec(),
             Self::Short { shift, turn } => {
                 arm.set_angles(scratch, start);
-                let position = (scratch.site_position(arm.tip) + shift).clamp(WORKSPACE[0], WORKSPACE[1]);
+                let position = (arm.tip.at(scratch) + shift).clamp(WORKSPACE[0], WORKSPACE[1]);
                 arm.solve(scratch, position, Some(turn * scratch.body_orientation(arm.hand)), start)
             }
             Self::Long { position, rotation, posture } => {
@@ -141,6 +139,7 @@ impl Move {
 
 /// Draws uniformly over the unit sphere.
 fn direction(rng: &mut ChaCha8Rng) -> DVec3 {
-    let (z, (y, x)) = (uniform(rng, [-1.0, 1.0]), uniform(rng, [0.0, TAU]).sin_cos());
+    let z = uniform(rng, [-1.0, 1.0]);
+    let (y, x) = uniform(rng, [0.0, TAU]).sin_cos();
     (DVec3::new(x, y, 0.0) * (1.0 - z * z).sqrt()).with_z(z)
 }

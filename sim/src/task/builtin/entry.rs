@@ -1,17 +1,14 @@
 //! How a built-in task describes itself.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use crate::config::{Physics, RewardKind, TaskConfig};
 use crate::environment::{Capabilities, Spec};
-use crate::mujoco::Model;
+use crate::mujoco::{Model, ModelFiles};
 use crate::package::Package;
-use crate::render::DEFAULT_GROUPS;
-use crate::robots::mjcf::VisualGeoms;
-use crate::scene::SceneSource;
+use crate::scene::expert::RATE_HZ;
 use crate::scene::parts::Parts;
+use crate::scene::{Scene, Source};
 
 pub struct TaskEntry {
     pub name: &'static str,
@@ -26,12 +23,10 @@ pub enum Build {
 }
 
 /// Defines a task in Rust, by a function that writes its MJCF and one that builds its parts.
-#[derive(Clone, Copy)]
 pub struct Code {
-    pub rate_hz: f64,
     /// The scripted expert needs this many control steps, with time to spare.
     pub horizon: usize,
-    pub model: fn(Physics, VisualGeoms) -> String,
+    pub model: fn(Physics) -> String,
     pub parts: fn(&Model, RewardKind) -> Result<Parts>,
 }
 
@@ -42,25 +37,14 @@ impl TaskEntry {
     }
 }
 
-impl SceneSource for Code {
-    fn base_spec(&self) -> Spec {
+impl Code {
+    pub fn scene(&self, name: String, config: &TaskConfig) -> Result<Scene> {
+        let files = ModelFiles::of_text((self.model)(config.physics)).into();
+        let source = Source { files, patch: String::new(), is_stripped: true };
+        let model = source.compile()?;
+        let parts = (self.parts)(&model, config.reward)?;
         let can = Capabilities { fast_physics: true, ..Capabilities::default() };
-        Spec { rate_hz: self.rate_hz, horizon: self.horizon, can, ..Spec::default() }
-    }
-
-    fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts> {
-        (self.parts)(model, config.reward)
-    }
-
-    fn xml(&self, physics: Physics) -> Result<String> {
-        Ok((self.model)(physics, VisualGeoms::Kept))
-    }
-
-    fn visual_model(&self, physics: Physics) -> Result<(Arc<Model>, [u8; 6])> {
-        Ok((Model::from_xml(&self.xml(physics)?)?, DEFAULT_GROUPS))
-    }
-
-    fn instability_hint(&self, _: Physics) -> &'static str {
-        "try task.physics=exact or gentler actions"
+        let base = Spec { name, rate_hz: RATE_HZ, horizon: self.horizon, can, ..Spec::default() };
+        Scene::new(base, source, model, parts, config)
     }
 }

@@ -7,7 +7,6 @@ mod baxter_reach;
 mod entry;
 mod kitchen;
 mod sawyer_lift;
-mod sawyer_lift_pixels;
 mod sawyer_recall;
 mod sawyer_stack;
 
@@ -19,7 +18,7 @@ pub static TASKS: &[TaskEntry] = &[
     baxter_peg_in_hole::ENTRY,
     baxter_play::ENTRY,
     sawyer_lift::ENTRY,
-    sawyer_lift_pixels::ENTRY,
+    sawyer_lift::PIXELS,
     sawyer_recall::ENTRY,
     sawyer_stack::ENTRY,
     kitchen::ENTRY,

@@ -1,5 +1,7 @@
 //! Sawyer lifts one of two cubes. The cue that says which shows only at the first step.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use glam::DVec3;
 use rand::RngExt;
@@ -8,14 +10,14 @@ use super::sawyer_lift::{HALF_SIZE, rewards};
 use super::{Build, Code, TaskEntry};
 use crate::config::{Physics, RewardKind};
 use crate::mujoco::{Model, Simulation};
-use crate::robots::mjcf::{AMBER, BLUE, TABLE_HEIGHT, VisualGeoms};
-use crate::robots::sawyer::{self, Cube, Destination, SAWYER, SIDE};
+use crate::robots::mjcf::{AMBER, BLUE, TABLE_HEIGHT};
+use crate::robots::sawyer::{self, Cube, Destination};
 use crate::scene::parts::{Observation, Parts, RewardTerm};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-recall",
     summary: "lift the cube that a cue named at the start",
-    build: Build::Code(Code { rate_hz: 10.0, horizon: 40, model, parts }),
+    build: Build::Code(Code { horizon: 40, model, parts }),
 };
 
 /// Each cube has a name, a colour and its metres to the left of the table's centre, give or take `SPREAD`.
@@ -23,36 +25,33 @@ const CUBES: [(&str, &str, f64); 2] = [("cubeA", AMBER, 0.06), ("cubeB", BLUE, -
 const SPREAD: f64 = 0.01;
 
 /// The cue is the y of a body that has no geom, so that it is part of the state.
-fn model(physics: Physics, visuals: VisualGeoms) -> String {
+fn model(physics: Physics) -> String {
     let cubes = CUBES.map(|(name, colour, _)| Cube::xml(name, HALF_SIZE, colour)).join("\n");
-    sawyer::scene(ENTRY.name, physics, visuals, &format!("{cubes}\n<body name=\"cue\" mocap=\"true\"/>"))
+    sawyer::scene(ENTRY.name, physics, &format!("{cubes}\n<body name=\"cue\" mocap=\"true\"/>"))
 }
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
-    let arm = SAWYER.arm(model, SIDE)?;
     let cue = model.body("cue")?;
     let cubes = [Cube::new(model, CUBES[0].0, HALF_SIZE)?, Cube::new(model, CUBES[1].0, HALF_SIZE)?];
     let named = move |simulation: &Simulation| usize::from(simulation.body_position(cue).y < 0.0);
 
-    let mut observations = SAWYER.observations(model)?;
-    for (cube, (name, ..)) in cubes.iter().zip(CUBES) {
-        observations.push(Observation::position(&format!("{name}_pos"), cube.centre));
-        observations.push(Observation::offset(&format!("{name}_to_hand"), cube.centre, arm.chain.tip));
+    let mut parts = sawyer::parts(model)?;
+    for [position, _, to_hand] in cubes.iter().map(Cube::observations) {
+        parts.observations.extend([position, to_hand]);
     }
-    observations.push(Observation::numbers("cue", ["side"], move |simulation| {
+    parts.observations.push(Observation::numbers("cue", ["side"], move |simulation| {
         [if simulation.time() == 0.0 { simulation.body_position(cue).y } else { 0.0 }]
     }));
 
-    let mut resets = Vec::from(sawyer::start_near_home(model)?);
     let placed = cubes.clone();
     let judged = cubes.clone();
-    resets.push(Box::new(move |simulation, rng| {
+    parts.resets.push(Box::new(move |simulation, rng| {
         for (cube, (.., left)) in placed.iter().zip(CUBES) {
-            cube.place_beside(simulation, rng, left, SPREAD);
+            cube.place(simulation, rng, left, SPREAD);
         }
         simulation.move_mocap(cue, if rng.random() { DVec3::Y } else { DVec3::NEG_Y });
     }));
-    let [first, second] = cubes.each_ref().map(|cube| rewards(reward, &arm, cube));
+    let [first, second] = cubes.each_ref().map(|cube| rewards(reward, cube));
     let either = |(first, second): (RewardTerm, RewardTerm)| {
         let measures = [first.measure, second.measure];
         RewardTerm {
@@ -60,14 +59,11 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
             ..first
         }
     };
-    let experts = cubes.map(|cube| sawyer::carry(arm.clone(), cube, Destination::Air(TABLE_HEIGHT + 0.14)));
+    let experts = cubes.map(|cube| sawyer::carry(cube, Destination::Air(TABLE_HEIGHT + 0.14)));
     Ok(Parts {
-        resets,
-        observations,
         rewards: first.into_iter().zip(second).map(either).collect(),
-        success: Some(Box::new(move |simulation| judged[named(simulation)].is_lifted(simulation))),
+        success: Some(Arc::new(move |simulation| judged[named(simulation)].is_lifted(simulation))),
         expert: Some(Box::new(move |scratch, rng, seconds| experts[named(scratch)](scratch, rng, seconds))),
-        camera: sawyer::CAMERA,
-        ..SAWYER.parts(model)?
+        ..parts
     })
 }

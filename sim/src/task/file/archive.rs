@@ -14,6 +14,8 @@ use crate::mujoco::ModelFiles;
 
 /// In format 1, an actuator that is no joint's is used only if the task file lists it.
 pub const VERSION: u32 = 2;
+/// A task's own text has up to this many bytes.
+pub const MAX_BYTES: u64 = 1 << 20;
 const MANIFEST: &str = "task.json";
 const TASK: &str = "task.toml";
 /// The model's files are stored under this prefix, with the folder names of [`ModelFiles::anonymous`].
@@ -40,7 +42,7 @@ pub fn write(text: &str, files: &ModelFiles, format_version: u32) -> Result<Vec<
 /// Returns the task's text alone.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut archive = ZipArchive::new(File::open(path)?)?;
-    Ok(std::io::read_to_string(archive.by_name(TASK)?.take(super::MAX_BYTES))?)
+    Ok(std::io::read_to_string(archive.by_name(TASK)?.take(MAX_BYTES))?)
 }
 
 /// Returns the task's text, its model's files and the archive's format.
@@ -51,7 +53,7 @@ pub fn read(path: &Path) -> Result<(String, ModelFiles, u32)> {
         File::open(path).context("cannot open it. A run keeps it beside config.toml, and needs it there")?;
     let mut archive = ZipArchive::new(file).context(DAMAGED)?;
     let mut entries = BTreeMap::new();
-    let mut room = ModelFiles::MAX_BYTES + 2 * super::MAX_BYTES;
+    let mut room = ModelFiles::MAX_BYTES + 2 * MAX_BYTES;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index).context(DAMAGED)?;
         let mut bytes = Vec::new();
@@ -69,5 +71,5 @@ pub fn read(path: &Path) -> Result<(String, ModelFiles, u32)> {
     let contents =
         entries.into_iter().filter_map(|(name, bytes)| Some((name.strip_prefix(FILES)?.to_owned(), bytes)));
     let text = String::from_utf8(text).context(DAMAGED)?;
-    Ok((text, ModelFiles { main: model, contents: contents.collect() }, format_version))
+    Ok((text, ModelFiles::new(&model, contents.collect()), format_version))
 }

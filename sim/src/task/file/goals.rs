@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::lookup::Lookup;
-use super::rewards::all_hold;
-use super::spec::{Conditions, Name, Number, TaskSpec};
+use super::rewards::Conditions;
+use super::values::{Name, Number};
 use crate::config::TaskConfig;
 use crate::scene::orders::find_goals;
 use crate::scene::parts::{Goal, Measure};
@@ -27,21 +27,23 @@ pub struct GoalEntry {
 }
 
 impl GoalEntry {
-    fn test(&self, spec: &TaskSpec, lookup: &Lookup, columns: &[&String]) -> Result<Measure<bool>> {
+    fn test(&self, lookup: &Lookup, columns: &[String]) -> Result<Measure<bool>> {
         match self {
             Self { when: Some(conditions), observed: None, within: None, .. } => {
-                let holds = all_hold(conditions, spec, lookup)?;
+                let holds = conditions.all_hold(lookup)?;
                 Ok(Box::new(move |state, _| holds(state)))
             }
             &Self { when: None, observed: Some(ref values), within: Some(Number(distance)), .. } => {
                 ensure!(distance > 0.0 && !values.is_empty(), "it needs a column, and `within` above 0");
                 let find = |(name, value): (&Name, &Number)| {
-                    let column = columns.iter().position(|column| *column == name.get_ref());
-                    column.map(|column| (column, value.0)).with_context(|| {
-                        let names =
-                            Vec::from_iter(columns.iter().take(100).map(|column| column.as_str())).join(", ");
-                        format!("{} is not observed. The columns are {names}", name.get_ref())
-                    })
+                    let column =
+                        columns.iter().position(|column| column == name.get_ref()).with_context(|| {
+                            format!(
+                                "{name} is not observed. The columns are {}",
+                                columns[..columns.len().min(100)].join(", ")
+                            )
+                        })?;
+                    Ok((column, value.0))
                 };
                 let wanted = values.iter().map(find).collect::<Result<Vec<_>>>()?;
                 Ok(Box::new(move |_, seen| {
@@ -57,33 +59,36 @@ impl GoalEntry {
 
 /// Builds the goals in `task.goals`, or else those in the file's `order`. With neither, or for a set, it builds all.
 pub fn build(
-    spec: &TaskSpec,
+    entries: &BTreeMap<Name, GoalEntry>,
+    order: &[Name],
     lookup: &Lookup,
-    columns: &[&String],
+    columns: &[String],
     config: &TaskConfig,
 ) -> Result<Vec<Goal>> {
-    if spec.goals.is_empty() {
-        ensure!(spec.order.is_empty(), "`order` has nothing to put in order. Add [goals]");
+    if entries.is_empty() {
+        ensure!(order.is_empty(), "`order` has nothing to put in order. Add [goals]");
         return Ok(Vec::new());
     }
-    ensure!(spec.success.is_none(), "a task with [goals] succeeds by meeting them. Remove `success`");
-    let mut entries = Vec::from_iter(&spec.goals);
+    ensure!(lookup.success.is_none(), "a task with [goals] succeeds by meeting them. Remove `success`");
+    let mut entries = Vec::from_iter(entries);
     entries.sort_by_key(|(name, _)| name.span().start);
-    let names = Vec::from_iter(entries.iter().map(|(name, _)| name.get_ref().as_str()));
     let mut goals = Vec::new();
     for (name, entry) in entries {
-        let place = || format!("{}, the goal {}", lookup.line(name), name.get_ref());
-        let phrases = entry.phrases.clone();
-        let held_out_phrases = entry.held_out_phrases.clone();
-        let holds = entry.test(spec, lookup, columns).with_context(place)?;
-        goals.push(Goal { name: name.get_ref().clone(), holds, phrases, held_out_phrases });
+        goals.push(Goal {
+            name: name.to_string(),
+            holds: entry
+                .test(lookup, columns)
+                .with_context(|| format!("{}, the goal {name}", lookup.line(name)))?,
+            phrases: entry.phrases.clone(),
+            held_out_phrases: entry.held_out_phrases.clone(),
+        });
     }
     wording::check(&goals)?;
-    let order = match (&config.goals[..], &spec.order[..]) {
-        _ if !config.set.is_empty() => (0..goals.len()).collect(),
-        ([], []) => (0..goals.len()).collect(),
-        ([], order) => find_goals(&names, order.iter().map(|name| name.get_ref().as_str()), "order")?,
-        (chosen, _) => find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?,
+    let order = match &config.goals[..] {
+        _ if !config.set.is_empty() => return Ok(goals),
+        [] if order.is_empty() => return Ok(goals),
+        [] => find_goals(&goals, order.iter().map(Name::get_ref), "order")?,
+        chosen => find_goals(&goals, chosen, "task.goals")?,
     };
     let mut goals = Vec::from_iter(goals.into_iter().map(Some));
     Ok(order.into_iter().filter_map(|index| goals[index].take()).collect())

@@ -1,18 +1,16 @@
 //! `[control.hands]`: the points that inverse kinematics moves.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use glam::{DQuat, DVec3};
 use serde::Deserialize;
 
-use super::control::Control;
 use super::lookup::Lookup;
-use super::spec::{Name, Number, vector};
-use crate::environment::Actuation;
+use super::values::{Name, Number, vector};
 use crate::kinematics::{Arm, Chain};
-use crate::mujoco::{Model, Point, Simulation};
-use crate::scene::parts::Drive;
+use crate::mujoco::{Joint, Point, Simulation};
+use crate::scene::drive::Drive;
 
 /// No tool is longer than this many metres.
 const MAX_OFFSET: f64 = 2.0;
@@ -28,71 +26,53 @@ pub struct HandEntry {
     turns: Option<[Number; 3]>,
 }
 
-pub fn resolve(control: &Control, model: &Arc<Model>, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<Arm>> {
-    if control.hands.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut simulation = Simulation::new(model)?;
-    simulation.refresh_frames();
-    let columns = drives.iter().map(Drive::column).filter(|column| column.actuation == Actuation::Gripper);
-    let grippers = Vec::from_iter(columns.map(|column| column.name));
+pub fn resolve(hands: &BTreeMap<Name, HandEntry>, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<Arm>> {
     let arm = |(name, entry): (&Name, &HandEntry)| {
-        let build = || {
-            let arm = Arm::measured(name.get_ref().clone(), entry.chain(lookup, drives)?, &simulation);
-            let approach =
-                entry.approach.map(|given| vector(given).try_normalize().context("`approach` has no length"));
-            let gripper = match (&entry.gripper, &grippers[..]) {
-                (Some(given), _) => {
-                    let given = given.get_ref();
-                    ensure!(
-                        grippers.contains(given),
-                        "there is no gripper `{given}`. Add it under control.grippers"
-                    );
-                    Some(given.clone())
-                }
-                (None, []) => None,
-                (None, [only]) if control.hands.len() == 1 => Some(only.clone()),
-                (None, _) => grippers.iter().find(|gripper| *gripper == name.get_ref()).cloned(),
-            };
-            let turns = entry.turns.map_or(arm.turns, vector);
-            ensure!(
-                turns.min_element() >= 0.0 && turns.max_element() <= 3.0,
-                "`turns` must be from 0 to 3 radians"
-            );
-            let tool =
-                approach.transpose()?.map_or(arm.tool, |axis| DQuat::from_rotation_arc(DVec3::Z, axis));
-            Ok(Arm { tool, gripper, turns, ..arm })
-        };
-        build().with_context(|| format!("{}, the hand {}", lookup.line(name), name.get_ref()))
+        let arm = entry.arm(name.get_ref(), lookup, drives, hands.len() == 1);
+        arm.with_context(|| format!("{}, the hand {name}", lookup.line(name)))
     };
-    control.hands.iter().map(arm).collect()
+    hands.iter().map(arm).collect()
 }
 
 impl HandEntry {
-    /// Finds the controlled joints between the world and the point.
-    fn chain(&self, lookup: &Lookup, drives: &[Drive]) -> Result<Chain<Point>> {
+    /// The arm has the controlled joints between the world and the point.
+    fn arm(&self, name: &String, lookup: &Lookup, drives: &[Drive], is_alone: bool) -> Result<Arm> {
         let model = lookup.model;
-        let mut joints = Vec::new();
-        let (hand, offset) = lookup.point(&self.point)?.on_body(model);
-        for (joint, _) in
-            model.joints_with_bodies().into_iter().filter(|&(_, body)| model.is_under(hand, body))
-        {
-            if !joint.is_scalar() {
-                bail!(
-                    "it hangs from a free or a ball joint. Inverse kinematics needs hinges and slides on a fixed base"
-                );
-            }
-            let is_driven =
-                drives.iter().filter_map(Drive::joint).any(|driven| driven.position == joint.position);
-            joints.extend(is_driven.then_some(joint));
-        }
+        let (hand, at) = model.mount(lookup.point(&self.point)?);
+        let mut joints = model.joints_above(hand);
         ensure!(
-            !joints.is_empty(),
-            "no controlled joint moves {}. Name a point on the hand",
-            self.point.get_ref()
+            joints.iter().all(Joint::is_scalar),
+            "it hangs from a free or a ball joint. Inverse kinematics needs hinges and slides on a fixed base"
         );
-        let is_near = self.offset.is_none_or(|offset| vector(offset).length() <= MAX_OFFSET);
-        ensure!(is_near, "its offset is over {MAX_OFFSET} m. Give it in metres");
-        Ok(Chain { joints, tip: Point::Offset(hand, offset + self.offset.map_or(DVec3::ZERO, vector)), hand })
+        joints.retain(|&joint| drives.iter().any(|drive| drive.joint() == Some(joint)));
+        ensure!(!joints.is_empty(), "no controlled joint moves {}. Name a point on the hand", self.point);
+        let offset = self.offset.map_or(DVec3::ZERO, vector);
+        ensure!(offset.length() <= MAX_OFFSET, "its offset is over {MAX_OFFSET} m. Give it in metres");
+        let chain = Chain { joints, tip: Point::Offset(hand, at + offset), hand };
+        let mut arm = Arm::measured(name.clone(), chain, &Simulation::at_rest(model)?);
+
+        let grippers =
+            Vec::from_iter(drives.iter().filter(|drive| drive.is_gripper()).map(|drive| &drive.column.name));
+        arm.gripper = match (&self.gripper, &grippers[..]) {
+            (Some(given), _) => {
+                ensure!(
+                    grippers.contains(&given.get_ref()),
+                    "there is no gripper `{given}`. Add it under control.grippers"
+                );
+                Some(given.to_string())
+            }
+            (None, &[only]) if is_alone => Some(only.clone()),
+            _ => grippers.contains(&name).then(|| name.clone()),
+        };
+        arm.turns = self.turns.map_or(arm.turns, vector);
+        ensure!(
+            arm.turns.min_element() >= 0.0 && arm.turns.max_element() <= 3.0,
+            "`turns` must be from 0 to 3 radians"
+        );
+        if let Some(approach) = self.approach {
+            let axis = vector(approach).try_normalize().context("`approach` has no length")?;
+            arm.tool = DQuat::from_rotation_arc(DVec3::Z, axis);
+        }
+        Ok(arm)
     }
 }

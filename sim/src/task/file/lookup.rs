@@ -2,46 +2,36 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use glam::DQuat;
 use toml::Spanned;
 
-use super::spec::{Name, line_at};
+use super::values::{Name, line_at};
 use crate::kinematics::Arm;
 use crate::mujoco::{Actuator, Body, Geom, Joint, Model, Point, Simulation};
-use crate::scene::parts::Reads;
-
-/// Gives the orientation of a body, or of a hand.
-#[derive(Clone, Copy)]
-pub struct Axes(Body, DQuat);
-
-impl Axes {
-    pub fn of(self, simulation: &Simulation) -> DQuat {
-        simulation.body_orientation(self.0) * self.1
-    }
-}
+use crate::scene::parts::{Condition, Reads, StateFn};
 
 pub struct Lookup<'a> {
-    pub model: &'a Model,
+    pub model: &'a Arc<Model>,
     /// The file's own hands come before the model's names.
     pub arms: Vec<Arm>,
+    /// Rewards may name these two of the file's conditions.
+    pub success: Option<Condition>,
+    pub failure: Option<Condition>,
     text: &'a str,
     /// This is the most that anything looked up may read.
-    reads: Cell<Reads>,
+    pub reads: Cell<Reads>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(model: &'a Model, text: &'a str) -> Self {
-        Self { model, arms: Vec::new(), text, reads: Cell::new(Reads::Joints) }
+    pub fn new(model: &'a Arc<Model>, text: &'a str) -> Self {
+        Self { model, arms: Vec::new(), success: None, failure: None, text, reads: Cell::new(Reads::Joints) }
     }
 
     pub fn needs(&self, reads: Reads) {
         self.reads.set(self.reads.get().max(reads));
-    }
-
-    pub fn reads(&self) -> Reads {
-        self.reads.get()
     }
 
     fn arm(&self, name: &Name) -> Option<&Arm> {
@@ -52,7 +42,7 @@ impl<'a> Lookup<'a> {
         format!("line {}", line_at(self.text, item.span().start))
     }
 
-    pub fn find<T>(&self, name: &Name, find: impl FnOnce(&Model, &str) -> Result<T>) -> Result<T> {
+    pub fn find<T>(&self, name: &Name, find: impl FnOnce(&'a Model, &str) -> Result<T>) -> Result<T> {
         find(self.model, name.get_ref()).with_context(|| self.line(name))
     }
 
@@ -61,11 +51,13 @@ impl<'a> Lookup<'a> {
         self.find(name, Model::body)
     }
 
-    pub fn axes(&self, name: &Name) -> Result<Axes> {
-        match self.arm(name) {
-            Some(arm) => Ok(Axes(arm.chain.hand, arm.tool)),
-            None => Ok(Axes(self.body(name)?, DQuat::IDENTITY)),
-        }
+    /// Returns a reader of the orientation of a hand, or of a body.
+    pub fn axes(&self, name: &Name) -> Result<impl StateFn<DQuat> + use<>> {
+        let (body, tool) = match self.arm(name) {
+            Some(arm) => (arm.chain.hand, arm.tool),
+            None => (self.body(name)?, DQuat::IDENTITY),
+        };
+        Ok(move |simulation: &Simulation| simulation.body_orientation(body) * tool)
     }
 
     /// Returns where the sensor's values are.
@@ -88,15 +80,10 @@ impl<'a> Lookup<'a> {
     }
 
     /// Accepts only an actuator that takes a single control.
-    pub fn actuator(&self, name: &Name) -> Result<Actuator> {
+    pub fn actuator(&self, name: &Name) -> Result<&'a Actuator> {
         self.find(name, |model, name| {
-            let numbered = model.actuators().into_iter().find(|actuator| actuator.name == name);
-            let actuator = numbered.map_or_else(|| model.actuator(name), Ok)?;
-            ensure!(
-                actuator.controls == 1,
-                "the actuator {name} takes {} controls. Use one that takes 1",
-                actuator.controls
-            );
+            let actuator @ Actuator { controls, .. } = model.actuator(name)?;
+            ensure!(*controls == 1, "the actuator {name} takes {controls} controls. Use one that takes 1");
             Ok(actuator)
         })
     }
@@ -107,7 +94,7 @@ impl<'a> Lookup<'a> {
             return Ok(arm.chain.tip);
         }
         self.find(name, |model, name| {
-            let found = model.site(name).map(Point::Site).or(model.body(name).map(Point::Body));
+            let found = model.site(name).or(model.body(name).map(Point::Body));
             found.or(model.geom(name).map(Point::Geom)).map_err(|_| {
                 let [sites, bodies, geoms] = model.listed_parts();
                 anyhow!("the model has no site, body or geom named `{name}`. Its sites: {sites}. Its bodies: {bodies}. Its geoms: {geoms}")

@@ -4,54 +4,41 @@ mod archive;
 mod cache;
 mod control;
 mod draft;
-mod goal_space;
 mod goals;
 mod hands;
-mod lookup;
+pub mod lookup;
 mod observe;
 mod placing;
-mod resets;
+pub mod resets;
 mod rewards;
 mod spec;
-mod unobserved;
 mod urdf;
+mod values;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use glam::DVec3;
 use toml::de::{DeTable, DeValue};
 
 use crate::config::{Physics, TaskConfig};
 use crate::environment::{Capabilities, GoalTest, Spec};
-use crate::mujoco::{Model, ModelFiles, Simulation};
+use crate::mujoco::ModelFiles;
 use crate::package::Package;
-use crate::render::Camera;
-use crate::scene::SceneSource;
-use crate::scene::parts::{Observation, Parts, Reads};
+use crate::render::DEFAULT_GROUPS;
+use crate::scene::parts::{Observation, Parts};
+use crate::scene::{Scene, Source};
+use archive::MAX_BYTES;
 pub use draft::draft_task;
 use lookup::Lookup;
-use spec::{TaskSpec, vector};
-
-const MAX_BYTES: u64 = 1 << 20;
+use spec::TaskSpec;
 
 pub struct TaskFile {
     pub spec: TaskSpec,
     pub files: Arc<ModelFiles>,
-    text: String,
+    pub text: String,
     /// A copy keeps the format of the archive that it came from. A built-in task is never archived.
     archive_format: Option<u32>,
-}
-
-impl TaskFile {
-    pub fn success_in_words(&self) -> Option<String> {
-        self.spec.success.as_ref().map(|conditions| rewards::in_words(conditions.get_ref(), "and"))
-    }
-
-    pub fn failure_in_words(&self) -> Option<String> {
-        self.spec.failure.as_ref().map(|conditions| rewards::in_words(conditions.get_ref(), "or"))
-    }
 }
 
 fn is_archive(path: &Path) -> bool {
@@ -109,59 +96,31 @@ fn without_folders(text: &str) -> Result<String> {
 }
 
 impl TaskFile {
-    pub fn open(path: &Path, physics: Physics) -> Result<(Self, Arc<Model>)> {
+    pub fn open(path: &Path) -> Result<Self> {
         if is_archive(path) {
             let (text, files, format) = archive::read(path)?;
             let mut spec = TaskSpec::parse(&text)?;
-            let files = Arc::new(files);
             if format < 2 {
-                spec.control.list_actuators();
+                spec.control.actuators.get_or_insert_default();
             }
-            let model = cache::compile(&files, spec.patch(physics))?;
-            return Self { spec, files, text, archive_format: Some(format) }.with_model(model);
+            return Ok(Self {
+                spec,
+                files: cache::shared(files.into())?,
+                text,
+                archive_format: Some(format),
+            });
         }
         let text = read_toml(path)?;
         let spec = TaskSpec::parse(&text)?;
         let main = path.with_file_name(&spec.model);
         let files = cache::read(&main).with_context(|| format!("its model, {}", main.display()))?;
-        let model = cache::compile(&files, spec.patch(physics)).context("its `fast`")?;
-        Self { spec, files, text, archive_format: Some(archive::VERSION) }.with_model(model)
-    }
-
-    fn with_model(self, compiled: Arc<Model>) -> Result<(Self, Arc<Model>)> {
-        let model = placing::varying(compiled, &self.spec.reset, &self.text)?;
-        Ok((self, model))
+        Ok(Self { spec, files, text, archive_format: Some(archive::VERSION) })
     }
 
     /// Opens a built-in task file.
-    pub fn packaged(text: &str, package: &Package, physics: Physics) -> Result<(Self, Arc<Model>)> {
+    pub fn packaged(text: &str, package: &Package) -> Result<Self> {
         let spec = TaskSpec::parse(text)?;
-        let files = package.open(&spec.model)?;
-        let file = Self { spec, files, text: text.to_owned(), archive_format: None };
-        let model = cache::compile(&file.files, &file.patch(physics))?;
-        file.with_model(model)
-    }
-
-    /// Returns the MJCF that the stepped model adds to its files. A built-in one drops visual geoms and
-    /// textures, to step faster.
-    pub fn patch(&self, physics: Physics) -> String {
-        let stripping =
-            if self.archive_format.is_none() { r#"<compiler discardvisual="true"/>"# } else { "" };
-        format!("{}{stripping}", self.spec.patch(physics))
-    }
-
-    /// Reports the turns under `[reset]` that look like degrees.
-    pub fn turns_past_a_circle(&self) -> Vec<String> {
-        let turns = self.spec.reset.bodies.iter().flat_map(|(name, placing)| {
-            placing
-                .coordinates()
-                .into_iter()
-                .skip(3)
-                .filter_map(move |(key, span)| Some((name, key, span?.0)))
-        });
-        let wide = turns.filter(|(.., ends)| ends.iter().any(|end| end.abs() > 6.5));
-        wide.map(|(name, key, _)| format!("the {key} of {name} goes past a full turn. Give it in radians"))
-            .collect()
+        Ok(Self { files: package.open(&spec.model)?, spec, text: text.to_owned(), archive_format: None })
     }
 
     pub fn to_archive(&self) -> Result<Option<Vec<u8>>> {
@@ -169,91 +128,70 @@ impl TaskFile {
         self.archive_format.map(write).transpose()
     }
 
-    fn camera(&self, model: &Model) -> Result<Camera> {
-        let view = &self.spec.camera;
-        let (centre, size) = model.bounds();
-        let target = view.target.map_or(centre, vector);
-        let eye = view.eye.map_or(target + size * DVec3::new(1.4, -1.1, 0.9), vector);
-        ensure!(
-            (eye - target).truncate().length() > 0.0,
-            "camera.eye is straight over its target. Move it aside"
-        );
-        let field_of_view = view.field_of_view.map_or(0.6, |angle| angle.0);
-        ensure!((0.01..=3.0).contains(&field_of_view), "camera.field_of_view must be from 0.01 to 3 radians");
-        Ok(Camera { eye, target, field_of_view })
-    }
-}
-
-impl SceneSource for TaskFile {
-    fn base_spec(&self) -> Spec {
-        let TaskSpec { rate_hz, horizon, ref demonstrations, .. } = self.spec;
-        let fast_physics = !self.spec.patch(Physics::Fast).is_empty();
-        let can = Capabilities { fast_physics, ..Capabilities::default() };
-        let goal_test = self
-            .spec
-            .goal_space
-            .as_ref()
-            .map(|points| GoalTest { within: points.within.0 as f32, ends: false });
-        Spec { rate_hz, horizon, goal_test, layouts: demonstrations.layouts.clone(), can, ..Spec::default() }
-    }
-
-    fn parts(&self, model: &Arc<Model>, config: &TaskConfig) -> Result<Parts> {
+    pub fn scene(&self, name: &str, config: &TaskConfig) -> Result<Scene> {
         let spec = &self.spec;
-        let mut lookup = Lookup::new(model, &self.text);
-        let controlled = spec.control.resolve(&lookup)?;
-        lookup.arms = hands::resolve(&spec.control, model, &lookup, &controlled.drives)?;
-        let lookup = &lookup;
-        if spec.control.has_grippers() {
-            lookup.needs(Reads::Frames);
-        }
-        let mut resets = resets::build(&spec.reset, lookup, &controlled.drives)?;
-        resets.push(placing::build(&spec.reset, model, lookup, &resets)?);
-        resets.push(controlled.settle);
-        let whole_state = |simulation: &Simulation, out: &mut Vec<f32>| {
-            out.extend(simulation.positions().iter().map(|&position| position as f32));
+        let patch = if config.physics == Physics::Fast { spec.fast.clone() } else { String::new() };
+        let is_stripped = self.archive_format.is_none() && spec.reset.bodies.is_empty();
+        let source = Source { files: self.files.clone(), patch, is_stripped };
+        let (compiled, instability_hint) = match &*source.patch {
+            "" => (
+                source.compile()?,
+                "try a shorter timestep, integrator=\"implicitfast\" or lower gains in the model",
+            ),
+            _ => (source.compile().context("its `fast`")?, "try task.physics=exact"),
         };
-        let mut observations = match spec.observe.qpos {
-            true => vec![Observation::new("qpos", &model.position_names(), Box::new(whole_state))],
-            false => controlled.observations,
+        let model = placing::varying(&spec.reset.bodies, &Lookup::new(&compiled, &self.text))?;
+        let parts = Parts { instability_hint, ..self.parts(Lookup::new(&model, &self.text), config)? };
+        let base = Spec {
+            name: name.to_owned(),
+            rate_hz: spec.rate_hz,
+            horizon: spec.horizon,
+            goal_test: spec
+                .goal_space
+                .as_ref()
+                .map(|points| GoalTest { within: points.within.0 as f32, ends: config.end_on_success }),
+            layouts: spec.demonstrations.layouts.clone(),
+            can: Capabilities { fast_physics: !spec.fast.is_empty(), ..Capabilities::default() },
+            ..Spec::default()
         };
-        observations.extend(spec.observe.parts(lookup)?);
-        if let Some(points) = &spec.goal_space {
-            observations.extend(points.observations(&spec.observe, lookup)?);
+        Scene::new(base, source, model, parts, config)
+    }
+
+    fn parts(&self, mut lookup: Lookup, config: &TaskConfig) -> Result<Parts> {
+        let spec = &self.spec;
+        let mut parts = spec.control.resolve(&lookup)?;
+        lookup.arms = hands::resolve(&spec.control.hands, &lookup, &parts.drives)?;
+        parts.resets.splice(..0, resets::build(&spec.reset, &lookup, &parts.drives)?);
+        if spec.observe.qpos {
+            let columns = lookup.model.position_names(false).into_iter().zip(0..);
+            parts.observations =
+                vec![Observation::each("qpos", columns, |state, index: usize| state.positions()[index])];
         }
+        parts.observations.extend(spec.observe.parts(spec.goal_space.as_ref(), &lookup)?);
         ensure!(
-            !observations.is_empty(),
+            !parts.observations.is_empty(),
             "nothing is observed. Name some joints or positions under [observe]"
         );
-        let columns: Vec<_> = observations.iter().flat_map(|part| &part.group.columns).collect();
-        Ok(Parts {
-            goals: goals::build(spec, lookup, &columns, config)?,
-            noise: spec.observe.noise(lookup, &observations)?,
-            drives: controlled.drives,
-            resets,
-            observations,
-            rewards: rewards::rewards(spec, lookup, config.reward)?,
-            success: spec.success.as_ref().map(|_| rewards::success(spec, lookup)).transpose()?,
-            camera: self.camera(model)?,
-            failure: spec.failure.as_ref().map(|_| rewards::failure(spec, lookup)).transpose()?,
-            arms: lookup.arms.clone(),
-            reads: lookup.reads(),
-            ..Parts::default()
-        })
-    }
-
-    fn xml(&self, physics: Physics) -> Result<String> {
-        self.files.flattened(self.spec.patch(physics))
-    }
-
-    fn visual_model(&self, physics: Physics) -> Result<(Arc<Model>, [u8; 6])> {
-        let compiled = cache::compile(&self.files, self.spec.patch(physics))?;
-        Ok((placing::varying(compiled, &self.spec.reset, &self.text)?, self.spec.camera.shown_groups()))
-    }
-
-    fn instability_hint(&self, physics: Physics) -> &'static str {
-        match self.spec.patch(physics) {
-            "" => "try a shorter timestep, integrator=\"implicitfast\" or lower gains in the model",
-            _ => "try task.physics=exact",
+        if let Some(given) = &spec.success {
+            lookup.success =
+                Some(given.get_ref().all_hold(&lookup).context(lookup.line(given) + ", success")?);
         }
+        if let Some(given) = &spec.failure {
+            lookup.failure =
+                Some(given.get_ref().any_holds(&lookup).context(lookup.line(given) + ", failure")?);
+        }
+        let columns = Vec::from_iter(parts.observations.iter().flat_map(|part| part.group.columns.clone()));
+        Ok(Parts {
+            goals: goals::build(&spec.goals, &spec.order, &lookup, &columns, config)?,
+            noise: spec.observe.noise(&lookup, &parts.observations)?,
+            rewards: rewards::build(&spec.rewards, !spec.goals.is_empty(), &lookup, config.reward)?,
+            camera: spec.camera.camera(lookup.model)?,
+            groups: spec.camera.groups.clone().unwrap_or(DEFAULT_GROUPS.into()),
+            success: lookup.success,
+            failure: lookup.failure,
+            arms: lookup.arms,
+            reads: lookup.reads.get(),
+            ..parts
+        })
     }
 }

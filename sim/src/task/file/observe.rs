@@ -1,15 +1,14 @@
-//! `[observe]`: what the policy sees beside the robot's own joints, and the noise on it.
+//! `[observe]` and `[goal_space]`: what the policy sees beside the robot's own joints, and the noise on it.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail, ensure};
-use glam::DQuat;
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::control;
 use super::lookup::Lookup;
-use super::spec::{Name, Number, OneOrMore};
-use crate::mujoco::{Property, Simulation};
+use super::values::{Name, Number, OneOrMore};
+use crate::environment::GOAL_GROUPS;
+use crate::mujoco::{Joint, JointKind, Model, Property, Simulation};
 use crate::scene::parts::{Observation, Reads};
 
 #[derive(Default, Deserialize)]
@@ -27,38 +26,53 @@ pub struct Observe {
     properties: Vec<Name>,
 }
 
-const QUATERNION: [&str; 4] = ["x", "y", "z", "w"];
+/// A point must come near another, as hindsight and the map need it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GoalPoints {
+    pub achieved: Name,
+    pub desired: Name,
+    /// It is in metres.
+    pub within: Number,
+}
+
+/// Observes positions and speeds. A hinge with no limits is seen as its sine and cosine.
+pub fn observe_joints(title: &str, model: &Model, joints: &[Joint]) -> Vec<Observation> {
+    let (endless, bounded): (Vec<_>, Vec<_>) =
+        joints.iter().partition(|joint| joint.kind == JointKind::Hinge && joint.range[1].is_infinite());
+    let part = |kind, joints, read| Observation::joints(&format!("{title}_{kind}"), model, joints, read);
+    let mut parts = vec![
+        part("pos", &bounded, Simulation::joint_position),
+        part("sin", &endless, |simulation, joint| simulation.joint_position(joint).sin()),
+        part("cos", &endless, |simulation, joint| simulation.joint_position(joint).cos()),
+        part("vel", joints, Simulation::joint_velocity),
+    ];
+    parts.retain(|part| !part.group.columns.is_empty());
+    parts
+}
 
 impl Observe {
-    pub fn locates(&self, name: &Name) -> bool {
-        self.positions.iter().chain(self.offsets.as_flattened()).any(|own| own.get_ref() == name.get_ref())
-    }
-
-    pub fn parts(&self, lookup: &Lookup) -> Result<Vec<Observation>> {
-        let joints = self.joints.iter().map(|name| lookup.joint(name).map(|_| name.get_ref().clone()));
-        let mut parts = control::observe_joints("other", lookup.model, &joints.collect::<Result<Vec<_>>>()?)?;
+    pub fn parts(&self, goal: Option<&GoalPoints>, lookup: &Lookup) -> Result<Vec<Observation>> {
+        let joints = self.joints.iter().map(|name| lookup.joint(name)).collect::<Result<Vec<_>>>()?;
+        let mut parts = observe_joints("other", lookup.model, &joints);
         for name in &self.positions {
-            let point = lookup.point(name)?;
-            parts.push(Observation::vector(&format!("{name}_pos"), move |state| point.at(state)));
+            parts.push(Observation::position(&format!("{name}_pos"), lookup.point(name)?));
         }
         for name in &self.orientations {
-            let axes = lookup.axes(name)?;
-            parts.push(Observation::numbers(&format!("{name}_quat"), QUATERNION, move |state| {
-                axes.of(state).to_array()
-            }));
+            parts.push(Observation::rotation(&format!("{name}_quat"), lookup.axes(name)?));
         }
         for [from, to] in &self.offsets {
-            let name = format!("{from}_to_{to}");
-            let from = lookup.point(from)?;
-            let to = lookup.point(to)?;
-            parts.push(Observation::vector(&name, move |state| to.at(state) - from.at(state)));
+            parts.push(Observation::offset(
+                &format!("{from}_to_{to}"),
+                lookup.point(from)?,
+                lookup.point(to)?,
+            ));
         }
         for [from, to] in &self.rotations {
             let name = format!("{from}_to_{to}_quat");
             let from = lookup.axes(from)?;
             let to = lookup.axes(to)?;
-            let turn = move |state: &Simulation| DQuat::to_array(&(to.of(state) * from.of(state).inverse()));
-            parts.push(Observation::numbers(&name, QUATERNION, turn));
+            parts.push(Observation::rotation(&name, move |state| to(state) * from(state).inverse()));
         }
         for name in &self.velocities {
             let body = lookup.body(name)?;
@@ -71,29 +85,25 @@ impl Observe {
             }));
         }
         for name in &self.sensors {
-            let slots = lookup.sensor(name)?;
-            let columns = Vec::from_iter((0..slots.len()).map(|index| index.to_string()));
-            let write = move |state: &Simulation, out: &mut Vec<f32>| {
-                out.extend(state.sensor_values()[slots.clone()].iter().map(|&value| value as f32));
-            };
-            parts.push(Observation::new(&format!("{name}_sensor"), &columns, Box::new(write)));
+            let slots = lookup.sensor(name)?.enumerate();
+            parts.push(Observation::each(&format!("{name}_sensor"), slots, |state, slot| {
+                state.sensor_values()[slot]
+            }));
         }
         for name in &self.properties {
             let body = lookup.body(name)?;
-            let all =
-                [("scale", Property::Scale), ("mass", Property::Mass), ("friction", Property::Friction)];
-            let (columns, drawn): (Vec<_>, Vec<_>) =
-                all.into_iter().filter(|&(_, property)| lookup.model.has_varying(body, property)).unzip();
+            let drawn = Property::PHYSICAL
+                .into_iter()
+                .filter_map(|(key, property)| Some((key, lookup.model.slots(body, property)?.start)));
+            let part = Observation::each(&format!("{name}_properties"), drawn, |state, slot| {
+                state.varied_values()[slot]
+            });
             ensure!(
-                !drawn.is_empty(),
+                !part.group.columns.is_empty(),
                 "{}: {name} has no property to observe. Give it a scale, a mass or a friction under [reset]",
                 lookup.line(name)
             );
-            let write = move |state: &Simulation, out: &mut Vec<f32>| {
-                let values = drawn.iter().filter_map(|&property| state.property(body, property)).flatten();
-                out.extend(values.map(|&value| value as f32));
-            };
-            parts.push(Observation::new(&format!("{name}_properties"), &columns, Box::new(write)));
+            parts.push(part);
         }
         for (index, part) in parts.iter().enumerate() {
             let name = &part.group.name;
@@ -102,19 +112,34 @@ impl Observe {
                 "{name} is observed twice. Remove one"
             );
         }
+        if let Some(GoalPoints { achieved, desired, within }) = goal {
+            ensure!(within.0 > 0.0, "goal_space.within must be above 0");
+            ensure!(
+                !self.positions.contains(desired) && !self.offsets.as_flattened().contains(desired),
+                "{}: {desired} is under [observe] too, where it would still show when the goal is changed. Remove it there",
+                lookup.line(desired)
+            );
+            let achieved = lookup.point(achieved)?;
+            let desired = lookup.point(desired)?;
+            parts.extend([
+                Observation::position(GOAL_GROUPS[0], achieved),
+                Observation::position(GOAL_GROUPS[1], desired),
+                Observation::offset(GOAL_GROUPS[2], achieved, desired),
+            ]);
+        }
         Ok(parts)
     }
 
     /// Returns the half width of each column's noise, or nothing if there is none.
     pub fn noise(&self, lookup: &Lookup, parts: &[Observation]) -> Result<Vec<f32>> {
         let mut widths: Vec<_> = parts.iter().map(|part| vec![0.0; part.group.columns.len()]).collect();
+        let groups = Vec::from_iter(parts.iter().map(|part| &*part.group.name));
         for (name, given) in &self.noise {
             let key = format!("{}: observe.noise.{name}", lookup.line(name));
-            let Some(index) = parts.iter().position(|part| part.group.name == *name.get_ref()) else {
-                let groups: Vec<_> = parts.iter().map(|part| &*part.group.name).collect();
-                bail!("{key} names nothing that is observed. The groups are {}", groups.join(", "));
-            };
-            widths[index] = control::one_each(given, widths[index].len(), &key)?;
+            let index = groups.iter().position(|group| group == name.get_ref()).with_context(|| {
+                format!("{key} names nothing that is observed. The groups are {}", groups.join(", "))
+            })?;
+            widths[index] = given.one_each(widths[index].len(), &key)?;
             ensure!(widths[index].iter().all(|width| *width >= 0.0), "{key} is a half width. Give 0 or more");
         }
         let widths = widths.concat().into_iter().map(|width| width as f32);

@@ -1,15 +1,17 @@
 //! `[reset.bodies]` and `reset.apart`: where bodies start, and what they are made of.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use glam::{DQuat, DVec3};
 use rand_chacha::ChaCha8Rng;
 use serde::Deserialize;
+use toml::Spanned;
 
 use super::lookup::Lookup;
-use super::spec::{Name, Number, Resets, Span};
-use crate::environment::{Placement, Split};
+use super::values::{Name, Number, OneOrMore, Span};
+use crate::environment::Placement;
 use crate::mujoco::{Body, Model, Point, Property, Simulation};
 use crate::scene::parts::{Reset, uniform};
 
@@ -41,34 +43,27 @@ pub struct Apart {
 }
 
 impl Placing {
-    /// Lists the coordinates in the order in which they are drawn.
-    pub fn coordinates(&self) -> [(&'static str, Option<Span>); 6] {
-        [
-            ("x", self.x),
-            ("y", self.y),
-            ("z", self.z),
-            ("yaw", self.yaw),
-            ("pitch", self.pitch),
-            ("roll", self.roll),
-        ]
+    /// Lists the coordinates that are given: along x, y and z, and then about z, y and x. Each has its index in that
+    /// order, and its key.
+    pub fn coordinates(&self) -> impl Iterator<Item = (usize, &str, Span)> {
+        let spans = [self.x, self.y, self.z, self.yaw, self.pitch, self.roll];
+        let keys = ["x", "y", "z", "yaw", "pitch", "roll"];
+        (0..6).filter_map(move |index| Some((index, keys[index], spans[index]?)))
     }
 
-    pub fn properties(&self) -> impl Iterator<Item = (&'static str, Property, Span)> + use<> {
-        let all = [
-            ("scale", Property::Scale, self.scale),
-            ("mass", Property::Mass, self.mass),
-            ("friction", Property::Friction, self.friction),
-        ];
-        all.into_iter().filter_map(|(name, property, span)| Some((name, property, span?)))
+    pub fn properties(&self) -> impl Iterator<Item = (&str, Property, Span)> {
+        let all = Property::PHYSICAL.into_iter().zip([self.scale, self.mass, self.friction]);
+        all.filter_map(|((key, property), span)| Some((key, property, span?)))
     }
 
+    /// A body that is scaled is also raised.
     fn moves(&self) -> bool {
-        self.coordinates().iter().any(|(_, span)| span.is_some())
+        self.coordinates().next().is_some() || self.scale.is_some()
     }
 
     fn check(&self, model: &Model, body: Body) -> Result<()> {
         let geoms = model.geoms_under(body);
-        ensure!(model.lineage(body).next().is_some(), "the world stays as it is. Put the geoms in a body");
+        ensure!(body != Body::WORLD, "the world stays as it is. Put the geoms in a body");
         for (name, property, Span([low, high])) in self.properties() {
             let least = if property == Property::Friction { 0.0 } else { 1e-6 };
             ensure!(low >= least && high <= 1e6, "its {name} must be from {least} to 1000000");
@@ -123,23 +118,21 @@ fn lowest(simulation: &mut Simulation, body: Body) -> f64 {
 }
 
 /// Returns the model in which each simulation has its own values of what `[reset]` draws.
-pub fn varying(model: Arc<Model>, chosen: &Resets, text: &str) -> Result<Arc<Model>> {
-    let lookup = Lookup::new(&model, text);
+pub fn varying(placings: &BTreeMap<Name, Placing>, lookup: &Lookup) -> Result<Arc<Model>> {
+    let model = lookup.model;
     let mut properties = Vec::new();
-    for (name, placing) in &chosen.bodies {
+    for (name, placing) in placings {
         let body = lookup.body(name)?;
-        placing
-            .check(&model, body)
-            .with_context(|| format!("{}, the body {}", lookup.line(name), name.get_ref()))?;
-        let is_fixed = model.free_joint(body).is_none() && model.mocap_index(body).is_none();
-        properties.extend(
-            (is_fixed && (placing.moves() || placing.scale.is_some())).then_some((body, Property::Pose)),
-        );
+        placing.check(model, body).with_context(|| format!("{}, the body {name}", lookup.line(name)))?;
+        if placing.moves() && model.free_joint(body).is_none() && model.mocap_index(body).is_none() {
+            properties.push((body, Property::Pose));
+        }
         properties.extend(placing.properties().map(|(_, property, _)| (body, property)));
     }
-    model.varying(&properties)
+    model.clone().varying(&properties)
 }
 
+#[derive(Default)]
 struct Bodies {
     placings: Vec<(Body, Placing)>,
     /// Each pair of points keeps this distance.
@@ -156,37 +149,41 @@ impl Bodies {
             simulation.set_fixtures(&fixtures);
             self.placings.iter().for_each(|(body, placing)| placing.place(*body, simulation, rng));
             simulation.refresh_frames();
-            self.gaps.iter().all(|(a, b, least)| a.at(simulation).distance(b.at(simulation)) >= *least)
+            self.gaps.iter().all(|&(a, b, least)| a.to(b, simulation).length() >= least)
         })
     }
 }
 
 /// `earlier` are the resets that come before this one.
-pub fn build(chosen: &Resets, model: &Arc<Model>, lookup: &Lookup, earlier: &[Reset]) -> Result<Reset> {
-    let mut bodies = Bodies { placings: Vec::new(), gaps: Vec::new() };
-    for (name, &placing) in &chosen.bodies {
+pub fn build(
+    placings: &BTreeMap<Name, Placing>,
+    apart: Option<&Spanned<OneOrMore<Apart>>>,
+    lookup: &Lookup,
+    earlier: &[Reset],
+) -> Result<Reset> {
+    let mut bodies = Bodies::default();
+    for (name, &placing) in placings {
         let body = lookup.body(name)?;
-        let carries = |hand: Body| model.is_under(hand, body) && (placing.moves() || placing.scale.is_some());
-        if let Some(arm) = lookup.arms.iter().find(|arm| carries(arm.chain.hand)) {
-            anyhow::bail!(
-                "{}: {} carries the hand {}, whose kinematics must stay as they are. Move the objects instead",
+        for arm in &lookup.arms {
+            ensure!(
+                !placing.moves() || !lookup.model.is_under(arm.chain.hand, body),
+                "{}: {name} carries the hand {}, whose kinematics must stay as they are. Move the objects instead",
                 lookup.line(name),
-                name.get_ref(),
                 arm.name
             );
         }
         bodies.placings.push((body, placing));
     }
-    for Apart { points, distance } in chosen.apart.iter().flat_map(|rules| &rules.get_ref().0) {
-        let points = points.iter().map(|name| lookup.point(name)).collect::<Result<Vec<_>>>()?;
-        ensure!((2..=100).contains(&points.len()), "reset.apart needs 2 to 100 `points`");
-        for (index, &point) in points.iter().enumerate() {
-            bodies.gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
+    if let Some(rules) = apart {
+        for Apart { points, distance } in &rules.get_ref().0 {
+            let points = points.iter().map(|name| lookup.point(name)).collect::<Result<Vec<_>>>()?;
+            ensure!((2..=100).contains(&points.len()), "reset.apart needs 2 to 100 `points`");
+            for (index, &point) in points.iter().enumerate() {
+                bodies.gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
+            }
         }
-    }
-    if let Some(rules) = &chosen.apart {
-        let mut scratch = Simulation::new(model)?;
-        let mut rng = Placement { split: Split::Val, episode: 0 }.rng();
+        let mut scratch = Simulation::new(lookup.model)?;
+        let mut rng = Placement::val(0).rng();
         let fits = |_: &usize| {
             scratch.reset();
             earlier.iter().for_each(|reset| reset(&mut scratch, &mut rng));

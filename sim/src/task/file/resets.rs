@@ -1,11 +1,28 @@
 //! `[reset]`: where the joints start.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
+use serde::Deserialize;
+use toml::Spanned;
 
 use super::lookup::Lookup;
-use super::spec::{Number, Resets, Span};
+use super::placing::{self, Apart, Placing};
+use super::values::{Name, Number, OneOrMore, Span};
 use crate::mujoco::Model;
-use crate::scene::parts::{Drive, Reset, jitter_joints, uniform};
+use crate::scene::drive::Drive;
+use crate::scene::parts::{Reset, jitter_joints, uniform};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resets {
+    keyframe: Option<Name>,
+    qpos: Option<Spanned<Vec<Number>>>,
+    pub joints: BTreeMap<Name, Span>,
+    noise: Option<Number>,
+    pub bodies: BTreeMap<Name, Placing>,
+    apart: Option<Spanned<OneOrMore<Apart>>>,
+}
 
 /// Returns the resets in the order in which they apply.
 pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<Reset>> {
@@ -16,7 +33,7 @@ pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<R
     }
     if let Some(given) = &chosen.qpos {
         let values: Vec<_> = given.get_ref().iter().map(|number| number.0).collect();
-        let count = lookup.model.position_names().len();
+        let count = lookup.model.position_names(false).len();
         ensure!(
             values.len() == count,
             "{}: reset.qpos has {} numbers. Give the model's {count} positions",
@@ -25,26 +42,25 @@ pub fn build(chosen: &Resets, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<R
         );
         resets.push(Box::new(move |simulation, _| simulation.positions_mut().copy_from_slice(&values)));
     }
+    // A joint that follows another starts where that holds it, unless the file says where.
+    let mut couplings = if chosen.qpos.is_none() { lookup.model.couplings.clone() } else { Vec::new() };
     for (name, &Span(span)) in &chosen.joints {
         let joint = lookup.joint(name)?;
         let [low, high] = joint.range;
         ensure!(
             span[0] >= low - 1e-3 && span[1] <= high + 1e-3,
-            "{}: the joint {} has a range of {low:.4} to {high:.4}. Start it within that, in radians or metres",
-            lookup.line(name),
-            name.get_ref()
+            "{}: the joint {name} has a range of {low:.4} to {high:.4}. Start it within that, in radians or metres",
+            lookup.line(name)
         );
         resets.push(Box::new(move |simulation, rng| {
-            simulation.positions_mut()[joint.position] = uniform(rng, span).clamp(low, high);
+            simulation.set_joint(joint, joint.limit(uniform(rng, span)))
         }));
+        couplings.retain(|coupling| coupling.follower != joint);
     }
     if let Some(Number(deviation)) = chosen.noise {
         resets.push(jitter_joints(drives.iter().filter_map(Drive::joint).collect(), deviation));
     }
-    // A joint that follows another starts where that holds it, unless the file says where.
-    let given = chosen.joints.keys().map(|name| lookup.joint(name)).collect::<Result<Vec<_>>>()?;
-    let mut couplings = lookup.model.couplings().to_vec();
-    couplings.retain(|coupling| chosen.qpos.is_none() && !given.contains(&coupling.follower));
     resets.push(Box::new(move |simulation, _| simulation.follow(&couplings)));
+    resets.push(placing::build(&chosen.bodies, chosen.apart.as_ref(), lookup, &resets)?);
     Ok(resets)
 }

@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use glam::{DQuat, DVec3};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Hand, PLACEMENT_X, Pot, RESTING_HEIGHT};
+use super::pot::{Hand, PLACEMENT_X, Pot, RESTING_HEIGHT};
 use crate::mujoco::Simulation;
 use crate::robots::baxter::{self, HOME};
 use crate::scene::expert::{GAIN, Plan, TICK, travel};
@@ -34,11 +34,11 @@ enum Stage {
 }
 
 fn stage(hand: &Hand, simulation: &Simulation, rotation: DQuat, is_airborne: bool) -> Stage {
-    let offset = offset(hand, simulation);
+    let offset = hand.offset(simulation);
     let is_turned = simulation.body_orientation(hand.arm.chain.hand).angle_between(rotation) < 0.3;
     // A pot that swings leaves one finger at times.
     let is_touching = hand.fingers_touching(simulation) + usize::from(is_airborne) >= 2;
-    if is_touching && !hand.arm.gripper.is_open(simulation) && (is_airborne || offset.z < 0.02) {
+    if is_touching && !hand.arm.is_open(simulation) && (is_airborne || offset.z < 0.02) {
         Stage::Holding
     } else if !is_turned || offset.truncate().length() > 0.02 + 0.1 * offset.z || offset.z > 1.2 * HOVER {
         Stage::Away
@@ -47,11 +47,6 @@ fn stage(hand: &Hand, simulation: &Simulation, rotation: DQuat, is_airborne: boo
     } else {
         Stage::AtHandle
     }
-}
-
-/// Returns the vector from the grasping point to the hand.
-fn offset(hand: &Hand, simulation: &Simulation) -> DVec3 {
-    simulation.site_position(hand.arm.chain.tip) - simulation.site_position(hand.grasp)
 }
 
 /// Holds where the hands belong on the pot, were it level.
@@ -66,10 +61,11 @@ impl<'a> Grasp<'a> {
     fn new(simulation: &Simulation, pot: Pot, hands: &'a [Hand; 2]) -> Self {
         let centre = simulation.body_position(pot.0);
         let mut turn = simulation.body_orientation(pot.0);
-        let mut points = hands.each_ref().map(|hand| simulation.site_position(hand.grasp));
+        let mut points = hands.each_ref().map(|hand| hand.grasp.at(simulation));
         if (turn * DVec3::Z).z < 0.9999 {
             let righting = DQuat::from_rotation_arc(turn * DVec3::Z, DVec3::Z);
-            (turn, points) = (righting * turn, points.map(|point| centre + righting * (point - centre)));
+            turn = righting * turn;
+            points = points.map(|point| centre + righting * (point - centre));
         }
         Self { hands, centre, points, rotation: turn * DQuat::from_rotation_y(PI - FORWARD_TILT) }
     }
@@ -90,7 +86,7 @@ pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, pot: Pot, hands: &[H
     let is_airborne = grasp.centre.z > RESTING_HEIGHT + 0.02;
     let [right, left] = hands.each_ref().map(|hand| stage(hand, scratch, grasp.rotation, is_airborne));
     let stage = right.min(left);
-    let height = offset(&hands[0], scratch).z.max(offset(&hands[1], scratch).z);
+    let height = hands[0].offset(scratch).z.max(hands[1].offset(scratch).z);
     let start = hands.each_ref().map(|hand| hand.arm.chain.angles(scratch));
     let mut plan = Plan::starting_at(baxter::pose(&start, f64::from(stage < Stage::AtHandle)));
     if stage == Stage::Holding {

@@ -3,9 +3,9 @@
 use glam::{DQuat, DVec3};
 use rand_chacha::ChaCha8Rng;
 
-use super::{PEG_HALF_LENGTH, Tools, axis};
+use super::tools::{PEG_HALF_LENGTH, Tools, axis};
 use crate::kinematics::Chain;
-use crate::mujoco::{Body, Simulation, Site};
+use crate::mujoco::{Body, Point, Simulation};
 use crate::robots::baxter::HOME;
 use crate::scene::expert::{Plan, travel};
 use crate::scene::parts::uniform;
@@ -19,7 +19,7 @@ const LINED_UP: f64 = 0.23;
 const ENTERED: f64 = 0.12;
 const INSERTED: f64 = 0.03;
 
-pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, tools: Tools, arms: &[Chain; 2]) -> Plan {
+pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, tools: Tools, arms: &[Chain]) -> Plan {
     // The speeds are in rad/s and m/s.
     let joint_speed = uniform(rng, [0.4, 0.7]);
     let peg_speed = uniform(rng, [0.18, 0.3]);
@@ -31,7 +31,7 @@ pub fn plan(scratch: &mut Simulation, rng: &mut ChaCha8Rng, tools: Tools, arms: 
 
     // This finds the angles that put a tool's point at a position, with the least turn from home.
     let through = THROUGH.normalize();
-    let mut hold = |side: usize, tool: Body, point: Site, position: DVec3| {
+    let mut hold = |side: usize, tool: Body, point: Point, position: DVec3| {
         let arm = Chain { tip: point, hand: tool, ..arms[side].clone() };
         arm.set_angles(scratch, &HOME[side]);
         let turn = DQuat::from_rotation_arc(axis(scratch, tool), through);

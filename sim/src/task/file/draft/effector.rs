@@ -2,31 +2,29 @@
 
 use anyhow::Result;
 
-use super::gripper::{self, Finger, Gripper};
+use super::gripper::{self, Gripper};
 use super::hand::{self, Hand};
 use crate::kinematics::Fingers;
 use crate::mujoco::{Actuator, Body, Joint, Model, Simulation};
+use crate::scene::drive::Finger;
 
 /// A hand with more actuators than this is dexterous, and each of its joints stays an action.
 const MAX_GRIPPER_ACTUATORS: usize = 6;
 
 /// The end of one arm.
-pub struct Effector {
+pub struct Effector<'a> {
     pub fingers: Fingers,
     /// These work its gripper.
-    pub actuators: Vec<Actuator>,
+    pub actuators: Vec<&'a Actuator>,
 }
 
-impl Effector {
+impl<'a> Effector<'a> {
     /// Returns the end of the longest chain of driven joints, for a robot that has no fingers.
     pub fn bare(model: &Model, driven: &[Joint]) -> Option<Self> {
-        let follows = |joint: &Joint| model.couplings().iter().any(|coupling| coupling.follower == *joint);
-        let moved = model
-            .joints_with_bodies()
-            .into_iter()
-            .filter(|(joint, _)| driven.contains(joint) || follows(joint));
+        let follows = |joint: &Joint| model.couplings.iter().any(|coupling| coupling.follower == *joint);
+        let moved = model.joints.iter().filter(|joint| driven.contains(joint) || follows(joint));
         let length = |&body: &Body| (arm_joints(model, driven, body).len(), model.joints_above(body).len());
-        let palm = moved.map(|(_, body)| body).max_by_key(length)?;
+        let palm = moved.map(|joint| joint.body).max_by_key(length)?;
         Some(Self { fingers: Fingers { palm, roots: Vec::new() }, actuators: Vec::new() })
     }
 
@@ -36,16 +34,22 @@ impl Effector {
         prefix: &str,
         state: &mut Simulation,
         driven: &[Joint],
-    ) -> Result<(Option<Gripper>, Option<Hand>)> {
+    ) -> Result<(Option<Gripper<'a>>, Option<Hand>)> {
         let Self { fingers, actuators } = self;
         let along = hand::approach(state, fingers);
-        let gripper = gripper::survey(format!("{prefix}gripper"), state, fingers, actuators, along)?;
+        let tried = actuators.iter().map(|actuator| gripper::survey(actuator, state, fingers, along));
+        let tried = tried.collect::<Result<Vec<_>>>()?;
         let settled = |control: fn(&Finger) -> f64| {
-            let all = gripper.iter().flat_map(|gripper| &gripper.fingers);
-            gripper::settled(state, fingers, all.map(|finger| (finger.actuator.control, control(finger))))
+            gripper::settled(
+                state,
+                fingers,
+                &Vec::from_iter(tried.iter().map(|finger| (finger.actuator.control, control(finger)))),
+            )
         };
         let closed = settled(|finger| finger.closed)?;
         let open = settled(|finger| finger.open)?;
+        let gripper =
+            (!tried.is_empty()).then(|| Gripper { name: format!("{prefix}gripper"), fingers: tried });
         let joints = arm_joints(state.model(), driven, fingers.palm);
         let mut hand = hand::survey(format!("{prefix}hand"), [&closed, &open], fingers, joints, along);
         if let Some(hand) = &mut hand {
@@ -62,21 +66,20 @@ fn arm_joints(model: &Model, driven: &[Joint], palm: Body) -> Vec<Joint> {
 }
 
 /// Finds each set of fingers or of suction cups, with its actuators, in a refreshed state.
-pub fn find_all(state: &Simulation) -> Vec<Effector> {
-    let model = state.model();
-    let actuators = model.actuators();
-    let named = model.joints();
+pub fn find_all<'a>(model: &'a Model, state: &Simulation) -> Vec<Effector<'a>> {
+    let actuators = &model.actuators;
     let mut driven = Vec::new();
-    for actuator in &actuators {
+    for actuator in actuators {
         for joint in state.joints_moved_by(actuator) {
-            let own = named.iter().find(|known| known.1 == joint).map_or("", |known| &known.0);
-            driven.push((joint, format!("{own} {}", actuator.name)));
+            driven.push((joint, format!("{} {}", model.joint_name(&joint), actuator.name)));
         }
     }
     let mut all = Fingers::find_all(state, &driven);
-    for cup in actuators.iter().filter_map(|actuator| actuator.sticks).filter(|&cup| !model.is_floating(cup))
-    {
-        if !model.is_fixed(cup) && all.iter().all(|fingers| !model.is_under(cup, fingers.palm)) {
+    for cup in actuators.iter().filter_map(|actuator| actuator.sticks) {
+        if !model.is_floating(cup)
+            && !model.is_fixed(cup)
+            && all.iter().all(|fingers| !model.is_under(cup, fingers.palm))
+        {
             all.push(Fingers { palm: model.link_of(cup), roots: Vec::new() });
         }
     }
@@ -89,25 +92,19 @@ pub fn find_all(state: &Simulation) -> Vec<Effector> {
                 !moved.is_empty() && moved.iter().all(|joint| joints.contains(joint))
             }
         };
-        let own = Vec::from_iter(actuators.iter().filter(works).cloned());
+        let own = Vec::from_iter(actuators.iter().filter(works));
         Effector { actuators: if own.len() <= MAX_GRIPPER_ACTUATORS { own } else { Vec::new() }, fingers }
     };
     all.into_iter().map(effector).collect()
 }
 
-fn last_joint_name(model: &Model, palm: Body) -> String {
-    let above = model.joints_above(palm);
-    model
-        .joints()
-        .into_iter()
-        .rfind(|(_, joint)| above.contains(joint))
-        .map(|(name, _)| name)
-        .unwrap_or_default()
-}
-
 /// Tells arms apart by the first word in which their wrists' names differ, such as `left`, or else by number.
 pub fn prefixes(model: &Model, effectors: &[Effector]) -> Vec<String> {
-    let wrists = Vec::from_iter(effectors.iter().map(|end| last_joint_name(model, end.fingers.palm)));
+    let wrists = Vec::from_iter(effectors.iter().map(|end| {
+        let mut names =
+            model.joints_above(end.fingers.palm).into_iter().map(|joint| model.joint_name(&joint));
+        names.rfind(|name| !name.is_empty()).unwrap_or_default()
+    }));
     if wrists.len() == 1 {
         return vec![String::new()];
     }

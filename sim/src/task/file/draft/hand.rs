@@ -3,7 +3,7 @@
 
 use glam::{DQuat, DVec3};
 
-use crate::kinematics::{Arm, Chain, Fingers};
+use crate::kinematics::{Arm, Chain, Fingers, nearest_axis};
 use crate::mujoco::{Body, Geom, Joint, Model, Point, Simulation};
 
 /// A site or an empty body with one of these in its name marks a tool's point.
@@ -36,12 +36,6 @@ fn middle(state: &Simulation, body: Body, points: &[DVec3]) -> Option<DVec3> {
     Some(turn * own().reduce(DVec3::min)?.midpoint(own().reduce(DVec3::max)?))
 }
 
-fn nearest_axis(state: &Simulation, body: Body, direction: DVec3) -> DVec3 {
-    let own = state.body_orientation(body).inverse() * direction;
-    let axis = own.abs().max_position();
-    DVec3::AXES[axis] * own[axis].signum()
-}
-
 /// Returns where the fingers point, in the world.
 pub fn approach(state: &Simulation, fingers: &Fingers) -> DVec3 {
     let model = state.model();
@@ -62,10 +56,9 @@ pub fn approach(state: &Simulation, fingers: &Fingers) -> DVec3 {
 
 /// Lists the named sites and bodies of a link, as a task file finds them.
 fn points_on(model: &Model, link: Body) -> Vec<(String, Point)> {
-    let sites = model.sites().into_iter().map(|(name, site)| (name, Point::Site(site)));
-    let bodies = model.bodies().into_iter().filter(|(name, _)| !name.is_empty() && model.site(name).is_err());
-    let all = bodies.map(|(name, body)| (name, Point::Body(body))).chain(sites);
-    all.filter(|(_, point)| model.link_of(point.on_body(model).0) == link).collect()
+    let bodies = model.named_bodies().filter(|(name, _)| model.site(name).is_err());
+    let all = bodies.map(|(name, body)| (name, Point::Body(body))).chain(model.named_sites());
+    all.filter(|&(_, point)| model.link_of(model.mount(point).0) == link).collect()
 }
 
 /// The ends of a hand's fingers.
@@ -107,9 +100,7 @@ pub fn survey(
 ) -> Option<Hand> {
     let model = state.model();
     let palm = fingers.palm;
-    if joints.is_empty()
-        || model.is_floating(palm)
-        || model.joints_above(palm).iter().any(|joint| !joint.is_scalar())
+    if joints.is_empty() || model.is_floating(palm) || !model.joints_above(palm).iter().all(Joint::is_scalar)
     {
         return None;
     }
@@ -120,26 +111,24 @@ pub fn survey(
         !matches!(point, Point::Body(body) if is_part(*body))
             && TOOL_WORDS.iter().any(|word| name.to_lowercase().contains(word))
     };
-    let marks = points.iter().filter(is_mark);
+    let marks = points.iter().filter(is_mark).map(|mark| (mark, mark.1.at(state)));
     let pads = Pads::of(state, fingers, along);
     let (mark, mut tip) = match &pads {
         Some(pads) => {
-            let miss = |point: Point| point.at(state).distance(pads.centre);
-            let between = marks.filter(|mark| pads.hold(mark.1.at(state), along));
-            let mark = between.min_by(|a, b| miss(a.1).total_cmp(&miss(b.1)));
-            let at = mark.map_or(pads.centre, |mark| mark.1.at(state));
+            let between = marks.filter(|&(_, at)| pads.hold(at, along));
+            let mark = between.min_by(|a, b| a.1.distance(pads.centre).total_cmp(&b.1.distance(pads.centre)));
+            let at = mark.map_or(pads.centre, |(_, at)| at);
             // A mark at the very tips would leave them only half of an object to hold.
             let excess = (at - pads.centre).dot(along);
             (mark, if excess > pads.to_tips / 2.0 { at - excess * along } else { at })
         }
         None => {
             let wrist = state.body_position(palm);
-            let distance = |point: Point| point.at(state).distance(wrist);
-            let mark = marks.max_by(|a, b| distance(a.1).total_cmp(&distance(b.1)));
+            let mark = marks.max_by(|a, b| a.1.distance(wrist).total_cmp(&b.1.distance(wrist)));
             // With no mark either, the tip is taken to be nearly as far out as the hand's geoms reach.
             let shape = outline(state, &model.geoms_under(palm));
             let end = shape.into_iter().map(|point| (point - wrist).dot(along)).fold(0.0, f64::max);
-            (mark, mark.map_or(wrist + 0.9 * end * along, |mark| mark.1.at(state)))
+            (mark, mark.map_or(wrist + 0.9 * end * along, |(_, at)| at))
         }
     };
     // A lone jaw closes on a fixed one, which must come down beside the object.
@@ -149,9 +138,9 @@ pub fn survey(
     }
     // The body that the fingers are mounted on is square with them, as the wrist's link may not be.
     let mount = fingers.roots.first().map(|&root| model.parent(root));
-    let on_mount = points.iter().find(|(_, point)| Some(point.on_body(model).0) == mount);
-    let (point, start) = mark.or(on_mount).or(points.first())?.clone();
-    let (hand, at) = start.on_body(model);
+    let on_mount = points.iter().find(|(_, point)| Some(model.mount(*point).0) == mount);
+    let (point, start) = mark.map(|(mark, _)| mark).or(on_mount).or(points.first())?.clone();
+    let (hand, at) = model.mount(start);
     let offset = state.body_orientation(hand).inverse() * (tip - start.at(state));
     let mut arm = Arm::measured(name, Chain { joints, tip: Point::Offset(hand, at + offset), hand }, state);
     let axis = nearest_axis(state, hand, along);

@@ -15,7 +15,8 @@ use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
 
 use super::cache;
 use crate::mujoco::Geom;
-use gripper::{Finger, Gripper};
+use crate::scene::drive::Finger;
+use gripper::Gripper;
 use hand::Hand;
 use survey::Survey;
 
@@ -53,40 +54,46 @@ fn inward(end: f64, other: f64) -> String {
     number(rounded / 1e4)
 }
 
+fn thousandths(value: f64) -> String {
+    number((value * 1e3).round() / 1e3)
+}
+
 fn vector(value: DVec3) -> String {
-    list(value.to_array().map(|value| number((value * 1e3).round() / 1e3)))
+    list(value.to_array().map(thousandths))
 }
 
 /// Returns the text of a task file for the model at `path`. The file will call it `model_key`.
 pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
-    let model = cache::compile(&cache::read(path)?, "")?;
-    let survey = Survey::of(&model)?;
+    let model = cache::read(path)?.compile("")?;
+    let survey @ Survey { size, .. } = &Survey::of(&model)?;
     let timestep = model.timestep();
     let rate_hz = 1.0 / ((0.1 / timestep).round().max(1.0) * timestep);
-    let size = survey.hands.first().map_or(1.0, |hand| hand.arm.size);
-    let draft = Draft { survey: &survey, size };
-    let (success, rewards) = draft.aim();
+    let horizon = if survey.grasps() && !survey.goals.is_empty() { 100 } else { 50 };
+    let (success, rewards) = survey.aim();
 
-    let mut text = String::new();
-    writeln!(text, "# Lengths are in metres and angles in radians. `zpolicy task check` tests this file.")?;
-    writeln!(text, "model = {}", quoted(model_key))?;
-    writeln!(text, "rate_hz = {}", number((rate_hz * 1e3).round() / 1e3))?;
-    writeln!(text, "horizon = {}  # control steps", if draft.places() { 100 } else { 50 })?;
+    let mut text = format!(
+        "# Lengths are in metres and angles in radians. `zpolicy task check` tests this file.\n\
+         model = {}\n\
+         rate_hz = {}\n\
+         horizon = {horizon}  # control steps\n",
+        quoted(model_key),
+        thousandths(rate_hz)
+    );
     if timestep < 0.005 && (1.0 / rate_hz / 0.005).fract().abs() < 1e-6 {
         writeln!(
             text,
-            "# Training may take longer steps than the model's {timestep} s. Check that grasps still hold."
+            "# Training may take longer steps than the model's {timestep} s. Check that grasps still hold.\n\
+             # fast = '<option timestep=\"0.005\" integrator=\"implicitfast\"/>'"
         )?;
-        writeln!(text, "# fast = '<option timestep=\"0.005\" integrator=\"implicitfast\"/>'")?;
     }
     writeln!(text, "\n{success}")?;
-    draft.control(&mut text)?;
-    writeln!(text, "\n[observe]  # The controlled joints and the grippers are always observed.")?;
-    draft.observe(&mut text)?;
-    if !model.sensors().is_empty() {
-        writeln!(text, "# sensors = {}", names(&model.sensors()))?;
+    survey.control(&mut text)?;
+    survey.observe(&mut text)?;
+    let sensors = model.sensor_names();
+    if !sensors.is_empty() {
+        writeln!(text, "# sensors = {}", names(&sensors))?;
     }
-    draft.reset(&mut text)?;
+    survey.reset(&mut text)?;
     writeln!(text, "\n[rewards]  # With task.reward=sparse, only success is paid.\n{rewards}")?;
 
     let aim = survey.objects.first().or(survey.goals.first());
@@ -99,7 +106,8 @@ pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
     let eye = target + size * (1.4 * ahead + 0.6 * ahead.cross(DVec3::Z) + 0.9 * DVec3::Z);
     writeln!(text, "[camera]\neye = {}\ntarget = {}", vector(eye), vector(target))?;
     // robosuite's models collide in group 0 and show in group 1.
-    let [colliding, showing] = [[1, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0]].map(|groups| model.visuals(groups));
+    let colliding = model.visuals(&[0]);
+    let showing = model.visuals(&[1]);
     let has_twin = |geom: Geom| showing.iter().any(|shown| model.body_of(shown.geom) == model.body_of(geom));
     if 2 * colliding.iter().filter(|visual| has_twin(visual.geom)).count() > colliding.len() {
         writeln!(text, "groups = [1, 2]  # Group 0 has the shapes that only collide.")?;
@@ -107,84 +115,65 @@ pub fn draft_task(path: &Path, model_key: &str) -> Result<String> {
     Ok(text)
 }
 
-struct Draft<'a> {
-    survey: &'a Survey,
-    size: f64,
-}
-
-impl Draft<'_> {
+impl Survey<'_> {
     fn metres(&self, for_unit_arm: f64) -> String {
-        number((for_unit_arm * self.size * 1e3).round() / 1e3)
+        thousandths(for_unit_arm * self.size)
     }
 
     fn grasps(&self) -> bool {
-        self.survey.hands.first().is_some_and(|hand| hand.arm.gripper.is_some())
-            && !self.survey.objects.is_empty()
-    }
-
-    fn places(&self) -> bool {
-        self.grasps() && !self.survey.goals.is_empty()
+        self.hands.first().is_some_and(|hand| hand.arm.gripper.is_some()) && !self.objects.is_empty()
     }
 
     /// Returns `success` and the reward terms of the fullest task that the model has the parts for.
     fn aim(&self) -> (String, String) {
-        let Survey { hands, objects, goals, joints, .. } = self.survey;
+        let Self { hands, objects, goals, joints, .. } = self;
         let hand = hands.first().map_or(String::new(), |hand| quoted(&hand.arm.name));
         let near = self.metres(NEAR);
         let wide = self.metres(2.5 * NEAR);
-        let object = objects.first();
-        let goal = goals.first().map(|goal| quoted(&goal.0));
-        let reach = |to: &str| format!("reach = {{ distance = [{hand}, {to}], within = {wide} }}\n");
-        match (hands.first(), object, goal) {
-            (Some(_), Some((object, at)), goal) if self.grasps() => {
-                let object = quoted(object);
-let lift = LIFT * self.size;
-                let held = format!("grasp = [{hand}, {object}]");
-let heights = [at.z, at.z + 1.5 * lift];
-                let mut rewards = reach(&object);
-                rewards += &format!(
-                    "close = {{ distance = [{hand}, {object}], within = {} }}\n",
-                    self.metres(0.04)
-                );
-                rewards += &format!("hold = {{ {held} }}\n");
-                let Some(goal) = goal else {
-                    let range = list(heights.map(number));
-let weight = (2.0 / lift).round();
-                    rewards += &format!(
-                        "lift = {{ height = {object}, clip = {range}, weight = {weight}, when = {{ {held} }} }}\n"
-                    );
-                    let height = number(at.z + lift);
-                    return (
-                        format!("success = [{{ height = {object}, above = {height} }}, {{ {held} }}]"),
-                        rewards,
-                    );
-                };
-                let there = format!("distance = [{object}, {goal}]");
-                rewards += &format!("carry = {{ {there}, within = {wide}, weight = 3 }}\n");
-                rewards += "done = { success = true, weight = 5 }\n";
-                let free = format!("contact = [{hand}, {object}], not = true");
-                (format!("success = [{{ {there}, below = {near} }}, {{ {free} }}]"), rewards)
-            }
-            (Some(_), Some((object, _)), Some(goal)) => {
-                let there = format!("distance = [{}, {goal}]", quoted(object));
-                let push = format!("push = {{ {there}, within = {wide}, weight = 3 }}\n");
-                (format!("success = {{ {there}, below = {near} }}"), reach(&quoted(object)) + &push)
-            }
-            (Some(_), object, goal) if object.is_some() || goal.is_some() => {
-                let to = object.map(|object| quoted(&object.0)).or(goal).unwrap_or_default();
-                (format!("success = {{ distance = [{hand}, {to}], below = {near} }}"), reach(&to))
-            }
-            _ => (
+        // The hand goes to the first object, or else to the first goal.
+        let mut things = objects.iter().take(1).chain(goals.first()).map(|(name, at)| (quoted(name), at.z));
+        let Some((object, height)) = things.next().filter(|_| !hands.is_empty()) else {
+            return (
                 "# No arm with an object or a goal was found, so there is no `success`, and the reward only turns a joint.\n\
                  # For more, include the model in a scene that has a body with a <freejoint/> or mocap=\"true\"."
                     .to_owned(),
                 format!("turn = {{ joint = {} }}\n", quoted(&joints[0].0)),
-            ),
+            );
+        };
+        let gap = format!("distance = [{hand}, {object}]");
+        let held = format!("grasp = [{hand}, {object}]");
+        let there = things.next().map(|(goal, _)| format!("distance = [{object}, {goal}]"));
+        let mut rewards = format!("reach = {{ {gap}, within = {wide} }}\n");
+        if self.grasps() {
+            rewards += &format!("close = {{ {gap}, within = {} }}\nhold = {{ {held} }}\n", self.metres(0.04));
         }
+        let success = match there {
+            Some(there) if self.grasps() => {
+                rewards += &format!(
+                    "carry = {{ {there}, within = {wide}, weight = 3 }}\ndone = {{ success = true, weight = 5 }}\n"
+                );
+                format!("[{{ {there}, below = {near} }}, {{ contact = [{hand}, {object}], not = true }}]")
+            }
+            Some(there) => {
+                rewards += &format!("push = {{ {there}, within = {wide}, weight = 3 }}\n");
+                format!("{{ {there}, below = {near} }}")
+            }
+            None if self.grasps() => {
+                let lift = LIFT * self.size;
+                let range = list([height, height + 1.5 * lift].map(number));
+                let weight = (2.0 / lift).round();
+                rewards += &format!(
+                    "lift = {{ height = {object}, clip = {range}, weight = {weight}, when = {{ {held} }} }}\n"
+                );
+                format!("[{{ height = {object}, above = {} }}, {{ {held} }}]", number(height + lift))
+            }
+            None => format!("{{ {gap}, below = {near} }}"),
+        };
+        (format!("success = {success}"), rewards)
     }
 
     fn control(&self, text: &mut String) -> std::fmt::Result {
-        let Survey { grippers, hands, .. } = self.survey;
+        let Self { grippers, hands, .. } = self;
         writeln!(text, "\n[control]  # Every other joint that has an actuator takes a speed.")?;
         for Gripper { name, fingers } in grippers {
             writeln!(
@@ -209,35 +198,45 @@ let weight = (2.0 / lift).round();
                     "# One jaw is fixed, so the point should be off it by a little over half an object's width."
                 )?;
             }
-            let mut entry = format!("point = {}, offset = {}", quoted(point), vector(*offset));
+            write!(
+                text,
+                "hands.{} = {{ point = {}, offset = {}",
+                key(&arm.name),
+                quoted(point),
+                vector(*offset)
+            )?;
             if let Some(axis) = approach {
-                write!(entry, ", approach = {}", vector(*axis))?;
+                write!(text, ", approach = {}", vector(*axis))?;
             }
             if let Some(gripper) = arm.gripper.as_ref().filter(|_| grippers.len() > 1 || hands.len() > 1) {
-                write!(entry, ", gripper = {}", quoted(gripper))?;
+                write!(text, ", gripper = {}", quoted(gripper))?;
             }
-            writeln!(text, "hands.{} = {{ {entry} }}", key(&arm.name))?;
+            writeln!(text, " }}")?;
         }
         Ok(())
     }
 
     fn observe(&self, text: &mut String) -> std::fmt::Result {
-        let Survey { hands, objects, goals, .. } = self.survey;
-        let hands = || hands.iter().map(|hand| &hand.arm.name);
-        let things = Vec::from_iter(objects.iter().chain(goals).map(|body| &body.0));
-        writeln!(text, "positions = {}", names(hands().chain(things.iter().copied())))?;
-        writeln!(text, "orientations = {}", names(hands().chain(objects.iter().map(|body| &body.0))))?;
-        let from_hands = hands().filter_map(|hand| Some(names([hand, things.first()?])));
-        let onward = things.windows(2).map(|pair| names(pair.iter().copied()));
-        writeln!(text, "offsets = {}", list(from_hands.chain(onward)))?;
+        let hands = Vec::from_iter(self.hands.iter().map(|hand| quoted(&hand.arm.name)));
+        let things = Vec::from_iter(self.objects.iter().chain(&self.goals).map(|(name, _)| quoted(name)));
+        let objects = &things[..self.objects.len()];
+        let from_hands = hands.iter().filter_map(|hand| Some(format!("[{hand}, {}]", things.first()?)));
+        writeln!(text, "\n[observe]  # The controlled joints and the grippers are always observed.")?;
+        writeln!(text, "positions = {}", list([&hands[..], &things].concat()))?;
+        writeln!(text, "orientations = {}", list([&hands, objects].concat()))?;
+        writeln!(
+            text,
+            "offsets = {}",
+            list(from_hands.chain(things.windows(2).map(|pair| list(pair.to_vec()))))
+        )?;
         if !objects.is_empty() {
-            writeln!(text, "# velocities = {}", names(objects.iter().map(|body| &body.0)))?;
+            writeln!(text, "# velocities = {}", list(objects.to_vec()))?;
         }
         Ok(())
     }
 
     fn reset(&self, text: &mut String) -> std::fmt::Result {
-        let Survey { joints, objects, goals, keyframe, .. } = self.survey;
+        let Self { joints, objects, goals, keyframe, .. } = self;
         writeln!(text, "\n[reset]  # A pair of numbers is a range to draw from.")?;
         match keyframe {
             Some(name) => writeln!(text, "keyframe = {}", quoted(name))?,
@@ -246,9 +245,7 @@ let weight = (2.0 / lift).round();
                 .try_for_each(|(name, at)| writeln!(text, "joints.{} = {}", key(name), number(*at)))?,
         }
         writeln!(text, "noise = 0.02")?;
-        let around = |at: f64| {
-            list([-1.0, 1.0].map(|side| number(((at + side * SCATTER * self.size) * 1e3).round() / 1e3)))
-        };
+        let around = |at: f64| list([-1.0, 1.0].map(|side| thousandths(at + side * SCATTER * self.size)));
         if !objects.is_empty() {
             writeln!(text, "# A body may also draw its scale, mass and friction.")?;
         }

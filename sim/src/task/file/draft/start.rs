@@ -22,14 +22,6 @@ const SHAKE: f64 = 0.05;
 /// A model's own pose is kept unless it overlaps by more than this many metres.
 const MAX_OVERLAP: f64 = 0.004;
 
-fn set(state: &mut Simulation, joints: &[Joint], positions: &[f64]) {
-    for (joint, position) in joints.iter().zip(positions) {
-        state.positions_mut()[joint.position] = position.clamp(joint.range[0], joint.range[1]);
-    }
-    state.follow_actuated_joints();
-    state.refresh_frames();
-}
-
 /// Sums the metres by which each two bodies overlap at or near a pose, if these joints could part them. It leaves
 /// the state in that pose.
 fn overlap(state: &mut Simulation, joints: &[Joint], pose: &[f64], shake: f64) -> Result<f64> {
@@ -38,13 +30,15 @@ fn overlap(state: &mut Simulation, joints: &[Joint], pose: &[f64], shake: f64) -
         Vec::from_iter(model.joints_above(body).into_iter().filter(|joint| joints.contains(joint)))
     };
     // A link that rubs on its base does so in every pose.
-    let is_on =
-        |link: Body, base: Body| model.link_of(model.parent(model.link_of(link))) == model.link_of(base);
+    let is_on = |link, base| model.link_above(link) == model.link_of(base);
     let can_part = |&([a, b], _): &([Body; 2], f64)| moving(a) != moving(b) && !is_on(a, b) && !is_on(b, a);
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let mut deepest = BTreeMap::new();
     for shake in [shake; SHAKES].into_iter().chain([0.0]) {
-        set(state, joints, &Vec::from_iter(pose.iter().map(|at| at + shake * rng.random_range(-1.0..=1.0))));
+        state.pose_within_limits(
+            joints,
+            &Vec::from_iter(pose.iter().map(|at| at + shake * rng.random_range(-1.0..=1.0))),
+        );
         state.refresh()?;
         for (pair, distance) in state.body_contacts().filter(can_part) {
             let depth = deepest.entry(pair).or_insert(0.0);
@@ -75,7 +69,7 @@ pub fn move_clear(state: &mut Simulation, joints: &[Joint], is_keyframe: bool) -
             break;
         }
     }
-    set(state, joints, &best.1);
+    state.pose_within_limits(joints, &best.1);
     Ok(best.1 != own)
 }
 
@@ -101,7 +95,7 @@ pub fn hover(state: &mut Simulation, arm: &Arm, object: DVec3) -> Result<()> {
         }
         angles = joints.iter().map(|joint| random_position(joint, &mut rng)).collect();
     }
-    set(state, joints, &best.1);
+    state.pose_within_limits(joints, &best.1);
     Ok(())
 }
 
@@ -111,11 +105,9 @@ fn awkwardness(state: &Simulation, arm: &Arm, position: DVec3) -> f64 {
     let joints = &arm.chain.joints;
     let miss = arm.chain.tip.at(state).distance(position) / arm.size;
     let tilt = (arm.orientation(state) * DVec3::Z).angle_between(DVec3::NEG_Z);
-    let mut links = state.model().joints_with_bodies();
-    links.retain(|(joint, _)| joints.contains(joint));
-    let height: f64 = links.iter().map(|link| state.body_position(link.1).z - position.z).sum();
+    let height: f64 = joints.iter().map(|joint| state.body_position(joint.body).z - position.z).sum();
     let strain = |joint: &Joint| {
-        let half = PI.min((joint.range[1] - joint.range[0]) / 2.0);
+        let half = PI.min(joint.travel() / 2.0);
         ((state.joint_position(*joint) - middle_position(joint)) / half).powi(2)
     };
     10.0 * miss

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, ensure};
 use glam::{DMat4, DVec3};
 use roxmltree::Node;
 
-use super::mesh::Triangle;
 use super::xml::{self, children};
 
 /// Nodes can refer to each other, so a small file could ask for any amount of work.
 const MAX_DEPTH: usize = 64;
 const MAX_PARTS: usize = 10_000_000;
+
+pub type Triangle = [DVec3; 3];
 
 struct Reader<'a> {
     by_id: HashMap<&'a str, Node<'a, 'a>>,
@@ -24,9 +25,8 @@ pub fn triangles(bytes: &[u8]) -> Result<Vec<Triangle>> {
     let text = xml::without_comments(bytes);
     let document = xml::parse(&text)?;
     let root = document.root_element();
-    let by_id = root.descendants().filter_map(|node| Some((node.attribute("id")?, node)));
     // Some exporters give a node the id of its geometry, which comes first.
-    let by_id = Vec::from_iter(by_id).into_iter().rev().collect();
+    let by_id = root.descendants().rev().filter_map(|node| Some((node.attribute("id")?, node))).collect();
     let mut reader = Reader { by_id, triangles: Vec::new(), nodes: 0 };
     let unit = children(root, "asset").flat_map(|asset| children(asset, "unit")).next();
     let metres = unit.and_then(|unit| unit.attribute("meter")?.trim().replace(',', ".").parse().ok());
@@ -42,17 +42,18 @@ pub fn triangles(bytes: &[u8]) -> Result<Vec<Triangle>> {
 }
 
 fn place(node: Node) -> String {
-    format!(
-        "its <{}> on line {}",
-        node.tag_name().name(),
-        node.document().text_pos_at(node.range().start).row
-    )
+    format!("its <{}> on line {}", node.tag_name().name(), xml::line(node))
 }
 
 fn numbers<T: FromStr>(node: Node) -> Result<Vec<T>> {
     let words = node.text().unwrap_or_default().split_whitespace();
     let parsed = words.map(|word| word.replace(',', ".").parse().ok()).collect::<Option<_>>();
     parsed.with_context(|| format!("{} holds more than numbers", place(node)))
+}
+
+fn input<'a>(node: Node<'a, 'a>, semantic: &str) -> Result<Node<'a, 'a>> {
+    let input = children(node, "input").find(|input| input.attribute("semantic") == Some(semantic));
+    input.with_context(|| format!("{} has no {semantic} input", place(node)))
 }
 
 fn whole(node: Node, name: &str) -> Option<usize> {
@@ -62,17 +63,16 @@ fn whole(node: Node, name: &str) -> Option<usize> {
 /// Returns the identity for an element that is no transform.
 fn transform(node: Node) -> Result<DMat4> {
     let tag = node.tag_name().name();
-    if !["matrix", "translate", "rotate", "scale"].contains(&tag) {
+    if !matches!(tag, "matrix" | "translate" | "rotate" | "scale") {
         return Ok(DMat4::IDENTITY);
     }
     Ok(match (tag, &numbers::<f64>(node)?[..]) {
         ("matrix", rows) if rows.len() == 16 => DMat4::from_cols_slice(rows).transpose(),
         ("translate", &[x, y, z]) => DMat4::from_translation(DVec3::new(x, y, z)),
         ("scale", &[x, y, z]) => DMat4::from_scale(DVec3::new(x, y, z)),
-        ("rotate", &[x, y, z, degrees]) => match DVec3::new(x, y, z).try_normalize() {
-            Some(axis) => DMat4::from_axis_angle(axis, degrees.to_radians()),
-            None => DMat4::IDENTITY,
-        },
+        ("rotate", &[x, y, z, degrees]) => DVec3::new(x, y, z)
+            .try_normalize()
+            .map_or(DMat4::IDENTITY, |axis| DMat4::from_axis_angle(axis, degrees.to_radians())),
         _ => anyhow::bail!("{} has too many or too few numbers", place(node)),
     })
 }
@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
         self.by_id.get(id).copied().with_context(|| format!("{} refers to nothing in the file", place(node)))
     }
 
-    fn add_node(&mut self, node: Node<'a, 'a>, parent: DMat4, depth: usize) -> Result<()> {
+    fn add_node(&mut self, node: Node, parent: DMat4, depth: usize) -> Result<()> {
         self.nodes += 1;
         let is_bounded = depth <= MAX_DEPTH && self.nodes + self.triangles.len() <= MAX_PARTS;
         ensure!(is_bounded, "its scene holds itself, or over {MAX_PARTS} parts");
@@ -99,26 +99,21 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn input(&self, node: Node<'a, 'a>, semantic: &str) -> Result<Node<'a, 'a>> {
-        let input = children(node, "input").find(|input| input.attribute("semantic") == Some(semantic));
-        input.with_context(|| format!("{} has no {semantic} input", place(node)))
-    }
-
-    fn positions(&self, vertices: Node<'a, 'a>) -> Result<Vec<DVec3>> {
-        let source = self.target(self.input(vertices, "POSITION")?, "source")?;
+    fn positions(&self, vertices: Node) -> Result<Vec<DVec3>> {
+        let source = self.target(input(vertices, "POSITION")?, "source")?;
         let array = children(source, "float_array").next();
         let values = numbers(array.with_context(|| format!("{} has no <float_array>", place(source)))?)?;
         let stride = source.descendants().find_map(|node| whole(node, "stride")).unwrap_or(3).max(3);
         Ok(values.chunks_exact(stride).map(DVec3::from_slice).collect())
     }
 
-    fn add_geometry(&mut self, geometry: Node<'a, 'a>, frame: DMat4) -> Result<()> {
+    fn add_geometry(&mut self, geometry: Node, frame: DMat4) -> Result<()> {
         for shapes in children(geometry, "mesh").flat_map(|mesh| mesh.children()) {
             let tag = shapes.tag_name().name();
-            if !["triangles", "polylist", "polygons", "trifans", "tristrips"].contains(&tag) {
+            if !matches!(tag, "triangles" | "polylist" | "polygons" | "trifans" | "tristrips") {
                 continue;
             }
-            let input = self.input(shapes, "VERTEX")?;
+            let input = input(shapes, "VERTEX")?;
             let positions = self.positions(self.target(input, "source")?)?;
             // Each corner has an index for each input, such as its normal.
             let last = children(shapes, "input").filter_map(|input| whole(input, "offset")).max();

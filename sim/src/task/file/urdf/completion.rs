@@ -32,11 +32,10 @@ const TOUCH: f64 = 0.001;
 
 /// `root` is the model's own MJCF.
 pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()> {
-    let followers = Vec::from_iter(model.joint_equalities().into_iter().map(|tie| tie.follower));
-    let named = model.joints();
-    let leaders = named.iter().filter(|(_, joint)| joint.is_scalar() && !followers.contains(joint));
-    let driven = Vec::from_iter(leaders.map(|(name, joint)| (*joint, name.clone())));
-    let leaders = Vec::from_iter(driven.iter().map(|(joint, _)| *joint));
+    let followers = Vec::from_iter(model.joint_equalities().map(|tie| tie.follower));
+    let leaders =
+        Vec::from_iter(model.named_joints().filter(|joint| joint.is_scalar() && !followers.contains(joint)));
+    let driven = Vec::from_iter(leaders.iter().map(|joint| (*joint, model.joint_name(joint))));
     let couplings = model.couplings_to(&leaders);
     let mut state = Simulation::new(model)?;
     state.follow(&couplings);
@@ -44,14 +43,13 @@ pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()>
     let hands = Fingers::find_all(&state, &driven);
     let fingers = Vec::from_iter(hands.iter().flat_map(|hand| hand.joints(model)));
 
-    let bodies = children(root, "worldbody").flat_map(|world| world.descendants());
-    let elements = Vec::from_iter(bodies.filter(|node| node.has_tag_name("joint")));
-    let element = |joint: Joint| {
-        let (name, _) = named.iter().find(|known| known.1 == joint)?;
-        elements.iter().copied().find(|node| node.attribute("name") == Some(name))
+    let element = |joint: &Joint| {
+        let name = model.joint_name(joint);
+        let mut nodes = children(root, "worldbody").flat_map(|world| world.descendants());
+        nodes.find(|node| node.has_tag_name("joint") && node.attribute("name") == Some(&name))
     };
     // ROS ignores the limits of a joint that mimics, and files often have them the wrong way round.
-    followers.iter().filter_map(|&joint| element(joint)).for_each(|node| edits.remove(node, "range"));
+    followers.iter().filter_map(element).for_each(|node| edits.remove(node, "range"));
     for tie in children(root, "equality").flat_map(|all| children(all, "joint")) {
         edits.set(tie, "solref", "0.005 1");
         edits.set(tie, "solimp", "0.95 0.99 0.001");
@@ -60,12 +58,12 @@ pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()>
     let mut added = String::from("<actuator>\n");
     for (joint, name) in &driven {
         let name = escaped(name);
-        let travel = joint.range[1] - joint.range[0];
+        let travel = joint.travel();
         if !fingers.contains(joint) || travel.is_infinite() {
             // The joint's `effort` limits it.
             writeln!(added, r#"<motor name="{name}" joint="{name}"/>"#)?;
             if let Some(node) =
-                element(*joint).filter(|_| joint.kind == JointKind::Hinge && joint.effort[1].is_finite())
+                element(joint).filter(|_| joint.kind == JointKind::Hinge && joint.effort[1].is_finite())
             {
                 edits.set(node, "armature", MAX_ARMATURE.min(joint.effort[1] / MAX_ACCELERATION));
             }
@@ -82,7 +80,7 @@ pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()>
         let own = couplings.iter().filter(|coupling| coupling.leader == *joint && coupling.ratio != 0.0);
         let moved =
             Vec::from_iter(own.map(|coupling| (coupling.follower, coupling.ratio)).chain([(*joint, 1.0)]));
-        for &(joint, ratio) in &moved {
+        for (joint, ratio) in &moved {
             let share = stiffness / (moved.len() as f64 * ratio * ratio);
             if let Some(node) = element(joint) {
                 edits.set(node, "armature", share / FINGER_BANDWIDTH.powi(2));
@@ -111,14 +109,13 @@ fn built_together(
     let mut solid =
         Vec::from_iter(model.geoms_under(Body::WORLD).into_iter().map(|geom| model.body_of(geom)));
     solid.dedup();
-    let above = |body: Body| model.link_of(model.parent(model.link_of(body)));
-    let is_on_base =
-        |body: Body| !model.is_fixed(body) && !model.is_floating(body) && model.is_fixed(above(body));
+    let above = |body| model.link_above(body);
+    let (bases, links): (Vec<Body>, Vec<_>) = solid.iter().partition(|&&body| model.is_fixed(body));
     let mut pairs = BTreeSet::new();
-    for &link in solid.iter().filter(|&&body| is_on_base(body)) {
-        pairs.extend(
-            solid.iter().filter(|&&base| model.is_fixed(base)).map(|&base| [base.min(link), base.max(link)]),
-        );
+    for link in links {
+        if !model.is_floating(link) && model.is_fixed(above(link)) {
+            pairs.extend(bases.iter().map(|&base| [base.min(link), base.max(link)]));
+        }
     }
 
     state.refresh()?;
@@ -130,9 +127,9 @@ fn built_together(
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let mut counts = BTreeMap::new();
     for _ in 0..POSES {
-        leaders
-            .iter()
-            .for_each(|joint| state.positions_mut()[joint.position] = random_position(joint, &mut rng));
+        for joint in leaders {
+            state.set_joint(*joint, random_position(joint, &mut rng));
+        }
         state.follow(couplings);
         state.refresh()?;
         for pair in BTreeSet::from_iter(state.body_contacts().map(|(pair, _)| pair)) {

@@ -1,21 +1,18 @@
 //! Reads the meshes that ROS takes and MuJoCo does not.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::str::SplitWhitespace;
 
 use anyhow::{Context, Result, bail, ensure};
 use glam::{DVec3, Vec3};
 
-use super::collada;
+use super::collada::{self, Triangle};
 
 /// A binary STL file has a header that ends in its count of faces, and then this many bytes for each.
 const STL_HEADER: usize = 84;
 const STL_FACE: usize = 50;
 /// MuJoCo refuses an STL file with more faces.
 const MAX_STL_FACES: usize = 200_000;
-
-pub type Triangle = [DVec3; 3];
 
 pub struct Mesh {
     vertices: Vec<Vec3>,
@@ -59,15 +56,15 @@ impl Mesh {
     }
 
     pub fn to_obj(&self) -> String {
-        let mut text = String::new();
-        self.vertices.iter().for_each(|at| _ = writeln!(text, "v {} {} {}", at.x, at.y, at.z));
-        self.faces.iter().for_each(|[a, b, c]| _ = writeln!(text, "f {} {} {}", a + 1, b + 1, c + 1));
-        text
+        let vertices = self.vertices.iter().map(|Vec3 { x, y, z }| format!("v {x} {y} {z}\n"));
+        vertices
+            .chain(self.faces.iter().map(|[a, b, c]| format!("f {} {} {}\n", a + 1, b + 1, c + 1)))
+            .collect()
     }
 
     /// Returns the attributes of an MJCF `<mesh>` that needs no file.
     pub fn attributes(&self) -> [(&'static str, String); 2] {
-        let vertices = self.vertices.iter().map(|at| format!("{} {} {} ", at.x, at.y, at.z));
+        let vertices = self.vertices.iter().map(|Vec3 { x, y, z }| format!("{x} {y} {z} "));
         let faces = self.faces.iter().map(|[a, b, c]| format!("{a} {b} {c} "));
         [("vertex", vertices.collect()), ("face", faces.collect())]
     }
@@ -81,8 +78,7 @@ fn binary_stl(bytes: &[u8]) -> Option<&[u8]> {
 
 /// A face is its normal and then its corners.
 fn binary_face(face: &[u8]) -> Triangle {
-    let numbers = face.as_chunks::<4>().0;
-    let number = |index: usize| f64::from(f32::from_le_bytes(numbers[index]));
+    let number = |index: usize| f64::from(f32::from_le_bytes(face.as_chunks().0[index]));
     [3, 6, 9].map(|first| DVec3::new(number(first), number(first + 1), number(first + 2)))
 }
 

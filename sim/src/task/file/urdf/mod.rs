@@ -16,7 +16,7 @@ use roxmltree::Node;
 use crate::mujoco::ModelFiles;
 use locate::Locator;
 use mesh::Mesh;
-use xml::{Edits, children};
+use xml::{Edits, children, line};
 
 /// MuJoCo is shown the meshes in this folder, which is on no disk.
 const STAGE: &str = "/meshes";
@@ -24,13 +24,6 @@ const STAGE: &str = "/meshes";
 /// names, and the impossible inertias that ROS lets pass are mended.
 const COMPILER: [(&str, &str); 4] =
     [("fusestatic", "false"), ("balanceinertia", "true"), ("boundmass", "1e-6"), ("boundinertia", "1e-12")];
-
-pub struct Converted {
-    /// The main file keeps its path, and holds MJCF.
-    pub files: ModelFiles,
-    /// These are the files as they are on the disk.
-    pub sources: ModelFiles,
-}
 
 /// One mesh file at one scale.
 struct Asset {
@@ -52,9 +45,10 @@ fn extension(path: &str) -> String {
     Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-/// Returns `None` unless the file at this absolute path is URDF, whatever its name.
-pub fn convert(main: &str) -> Result<Option<Converted>> {
-    let mut sources = ModelFiles { main: main.to_owned(), contents: BTreeMap::new() };
+/// Returns `None` unless the file at this absolute path is URDF, whatever its name. Otherwise it returns the
+/// files as they are on the disk, and then as converted. The main one keeps its path, and holds MJCF.
+pub fn convert(main: &str) -> Result<Option<[ModelFiles; 2]>> {
+    let mut sources = ModelFiles::new(main, BTreeMap::new());
     let mut text = xml::without_comments(read_into(&mut sources, main)?);
     let root = text.split('<').skip(1).find(|tag| !tag.starts_with(['!', '?']));
     if root.is_none_or(|tag| !tag.starts_with("robot")) {
@@ -63,7 +57,7 @@ pub fn convert(main: &str) -> Result<Option<Converted>> {
     xml::declare_prefixes(&mut text, "robot");
     // The physics needs no visual shape, so one that cannot be used must not stop it.
     let files = translate(&text, &mut sources, true).or_else(|_| translate(&text, &mut sources, false))?;
-    Ok(Some(Converted { files, sources }))
+    Ok(Some([sources, files]))
 }
 
 fn translate(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Result<ModelFiles> {
@@ -75,18 +69,20 @@ fn translate(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Resul
         contents
             .insert(asset.staged_path(), converted.unwrap_or_else(|| sources.contents[&asset.path].clone()));
     }
-    let (model, mjcf) = ModelFiles { main: main.to_owned(), contents }.compile_and_flatten("")?;
+    let (model, mjcf) = ModelFiles::new(main, contents).flatten("")?;
 
     let document = xml::parse(&mjcf)?;
+    let root = document.root_element();
     let mut edits = Edits::default();
     let mut contents = BTreeMap::new();
-    for node in children(document.root_element(), "asset").flat_map(|all| children(all, "mesh")) {
+    for node in children(root, "asset").flat_map(|all| children(all, "mesh")) {
         let Some(asset) = assets.iter().find(|asset| node.attribute("name") == Some(&asset.name)) else {
             continue;
         };
         // A converted mesh has no file to name, so its numbers go into the model.
         if let Some(mesh) = &asset.converted {
-            ["file", "content_type"].into_iter().for_each(|name| edits.remove(node, name));
+            edits.remove(node, "file");
+            edits.remove(node, "content_type");
             mesh.attributes().into_iter().for_each(|(name, numbers)| edits.set(node, name, numbers));
         } else {
             edits.set(node, "file", &asset.path);
@@ -94,10 +90,10 @@ fn translate(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Resul
         }
     }
     // MuJoCo writes the inertias as they were given, and not this setting.
-    children(document.root_element(), "compiler").for_each(|node| edits.set(node, "balanceinertia", true));
-    completion::complete(&model, document.root_element(), &mut edits)?;
+    children(root, "compiler").for_each(|node| edits.set(node, "balanceinertia", true));
+    completion::complete(&model, root, &mut edits)?;
     contents.insert(main.to_owned(), edits.apply(&mjcf).into_bytes());
-    Ok(ModelFiles { main: main.to_owned(), contents })
+    Ok(ModelFiles::new(main, contents))
 }
 
 fn read_into<'a>(sources: &'a mut ModelFiles, path: &str) -> Result<&'a [u8]> {
@@ -118,7 +114,6 @@ fn read_into<'a>(sources: &'a mut ModelFiles, path: &str) -> Result<&'a [u8]> {
 fn stage(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Result<(String, Vec<Asset>)> {
     let document = xml::parse(text)?;
     let robot = document.root_element();
-    let line = |node: Node| document.text_pos_at(node.range().start).row;
     let is_macro = |node: &Node| node.tag_name().namespace().is_some_and(|space| space.contains("xacro"));
     if let Some(node) = robot.children().find(is_macro) {
         bail!("line {} is a macro of xacro. Expand the file first: xacro FILE -o robot.urdf", line(node));
@@ -131,7 +126,8 @@ fn stage(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Result<(S
     let settings = defaults.chain([("strippath", "false"), ("discardvisual", "false")]);
     if let Some(compiler) = compiler {
         settings.for_each(|(name, value)| edits.set(compiler, name, value));
-        ["meshdir", "assetdir"].into_iter().for_each(|name| edits.remove(compiler, name));
+        edits.remove(compiler, "meshdir");
+        edits.remove(compiler, "assetdir");
     } else {
         let element = format!(
             "<compiler{}/>",
@@ -157,7 +153,7 @@ fn stage(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Result<(S
         };
         children(link, "visual").filter(|_| !is_shown).for_each(|shape| edits.delete(shape));
         let shapes = children(link, "collision").chain(children(link, "visual").filter(|_| is_shown));
-        for node in shapes.flat_map(|shape| children(shape, "geometry")).flat_map(|all| children(all, "mesh"))
+        for node in shapes.flat_map(|shape| children(shape, "geometry").flat_map(|all| children(all, "mesh")))
         {
             let filename = node.attribute("filename").unwrap_or_default();
             let staged = locator.find(filename).and_then(|path| add_asset(&mut assets, sources, &path, node));

@@ -41,8 +41,12 @@ pub fn declare_prefixes(text: &mut String, root: &str) {
     }
 }
 
-pub fn children<'a, 'text>(node: Node<'a, 'text>, tag: &'a str) -> impl Iterator<Item = Node<'a, 'text>> {
+pub fn children<'a>(node: Node<'a, 'a>, tag: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
     node.children().filter(move |child| child.has_tag_name(tag))
+}
+
+pub fn line(node: Node) -> u32 {
+    node.document().text_pos_at(node.range().start).row
 }
 
 pub fn escaped(value: &str) -> String {

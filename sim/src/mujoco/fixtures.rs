@@ -2,16 +2,14 @@
 
 use glam::{DAffine3, DQuat, DVec3};
 
-use super::Simulation;
-use crate::mujoco::bindings::{mjSTATE_INTEGRATION, mjWARN_INERTIA};
-use crate::mujoco::library::guarded;
-use crate::mujoco::{Body, Property};
+use super::simulation::MOCAP;
+use super::{Body, Property, Simulation};
 
 impl Simulation {
     /// Moves a body that has `mocap="true"`.
     pub fn move_mocap(&mut self, body: Body, position: DVec3) {
         if let Some(index) = self.model.mocap_index(body) {
-            self.mocap_positions_mut()[index] = position.into();
+            self.mocap_positions_mut()[index] = position;
         }
     }
 
@@ -19,10 +17,10 @@ impl Simulation {
     /// needs fresh frames.
     pub fn place(&mut self, body: Body, position: DVec3, turn: DQuat) {
         let pose = [position.x, position.y, position.z, turn.w, turn.x, turn.y, turn.z];
-        self.move_mocap(body, position);
         if let Some(index) = self.model.mocap_index(body) {
+            self.mocap_positions_mut()[index] = position;
             self.mocap_quaternions_mut()[index].copy_from_slice(&pose[3..]);
-        } else if let Some(joint) = self.model.free_joint(body) {
+        } else if let Some(&joint) = self.model.free_joint(body) {
             self.positions_mut()[joint.position..][..7].copy_from_slice(&pose);
         } else if let Some(&[x, y, z, qw, qx, qy, qz]) = self.property(body, Property::Pose) {
             let frame = |body| {
@@ -40,50 +38,27 @@ impl Simulation {
 
     /// Returns `None` unless the model varies in this property.
     pub fn property(&self, body: Body, property: Property) -> Option<&[f64]> {
-        Some(&self.varied_values()[self.model.variation()?.slots(body, property)?])
+        Some(&self.varied_values()[self.model.slots(body, property)?])
     }
 
     /// Sets a property in which the model varies. Call [`Self::refresh`] afterwards.
     pub fn set_property(&mut self, body: Body, property: Property, value: &[f64]) {
-        if let Some(slots) = self.model.variation().and_then(|variation| variation.slots(body, property)) {
+        if let Some(slots) = self.model.slots(body, property) {
             let mut values = self.varied_values().to_vec();
             values[slots].copy_from_slice(value);
             self.vary(&values);
         }
     }
 
-    pub(super) fn varied_values(&self) -> &[f64] {
-        self.own.as_ref().map_or(&[], |own| &own.values)
-    }
-
-    pub(super) fn vary(&mut self, values: &[f64]) {
-        if self.varied_values() == values {
-            return;
-        }
-        let state = self.state_of(mjSTATE_INTEGRATION);
-        let (api, _, data) = self.parts();
-        if let Some((own, variation)) = self.own.as_mut().zip(self.model.variation()) {
-            own.set(&self.model, variation, values);
-            // SAFETY: `data` was made for a model of these sizes.
-            let derived = guarded(|| unsafe { api.mj_setConst(&raw mut *own.raw, data) });
-            // MuJoCo used the data as scratch space.
-            self.set_state_of(mjSTATE_INTEGRATION, &state);
-            // SAFETY: the data is owned. The next refresh reports this count.
-            unsafe { (*data).warning[mjWARN_INERTIA as usize].number += i32::from(derived.is_err()) };
-        }
-    }
-
     /// Returns what places a scene beside `qpos`: the mocap bodies' poses, and the varying properties.
     pub fn fixtures(&self) -> Vec<f64> {
-        [self.mocap_positions().as_flattened(), self.mocap_quaternions().as_flattened(), self.varied_values()]
-            .concat()
+        [&self.state_of(MOCAP)[..], self.varied_values()].concat()
     }
 
     /// `values` must be as many as [`Self::fixtures`].
     pub fn set_fixtures(&mut self, values: &[f64]) {
-        let count = self.mocap_positions().len();
-        self.mocap_positions_mut().as_flattened_mut().copy_from_slice(&values[..3 * count]);
-        self.mocap_quaternions_mut().as_flattened_mut().copy_from_slice(&values[3 * count..7 * count]);
-        self.vary(&values[7 * count..]);
+        let (mocap, varied) = values.split_at(self.state_size(MOCAP));
+        self.set_state_of(MOCAP, mocap);
+        self.vary(varied);
     }
 }

@@ -1,7 +1,14 @@
 //! The threads that step environments.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use anyhow::{Context, Result};
 use rayon::prelude::*;
+
+/// A panic in one thread does not shut the others out.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Starts the pool, with the calling thread as a member. `None` takes every core.
 pub fn start_threads(threads: Option<usize>) -> Result<()> {

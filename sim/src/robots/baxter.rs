@@ -1,117 +1,122 @@
-//! Writes Baxter as MJCF. Frames, masses, limits, gains and collision sizes are the figures of
-//! robosuite 0.3.0. The shapes that only show are ours.
+//! Baxter, and its MJCF. Frames, masses, limits, gains and collision sizes are the figures of robosuite 0.3.0. The
+//! shapes that only show are ours.
 
-use super::{BAXTER, SIDES};
+use super::Robot;
+use super::gripper::{self, Fingers};
+use super::mjcf::{DARK, GREY, Link, RED, RobotXml};
 use crate::config::Physics;
-use crate::robots::gripper::{self, Fingers};
-use crate::robots::mjcf::{
-    DARK, GREY, RED, RobotXml, VisualGeoms, VisualShape, velocity_actuator, visual_geom,
+
+/// Actions and the robot's observation have the arms in this order.
+pub const SIDES: [&str; 2] = ["right", "left"];
+pub const HOME: [[f64; 7]; 2] = [
+    [0.535, -0.093, 0.038, 0.166, 0.643, 1.960, -1.297],
+    [-0.518, -0.026, -0.076, 0.175, -0.748, 1.641, -0.158],
+];
+
+pub const BAXTER: Robot = Robot {
+    arms: &[(SIDES[0], HOME[0]), (SIDES[1], HOME[1])],
+    joints: ["s0", "s1", "e0", "e1", "w0", "w1", "w2"],
+    hand: "wrist",
+    has_grippers: true,
 };
+pub const BAXTER_WITH_TOOLS: Robot = Robot { has_grippers: false, ..BAXTER };
+
+/// Builds a pose in the order of [`BAXTER`]'s drives.
+pub fn pose(angles: &[Vec<f64>; 2], openness: f64) -> Vec<f64> {
+    [&angles[0][..], &angles[1], &[openness; 2]].concat()
+}
 
 /// The flange and the centre of a gripper's palm lie this many metres along the wrist's z.
 const FLANGE: f64 = 0.11355;
 const PALM: f64 = 0.13855;
 
-struct Link {
-    name: &'static str,
-    /// The pose is in the parent's frame.
-    frame: &'static str,
-    inertial: &'static str,
-    range: [f64; 2],
-    /// These are the velocity actuator's gain in N m s/rad, and its top speed in rad/s.
-    actuator: (f64, f64),
-    /// The collision cylinder, 6 cm in radius along z, has this centre and half length.
-    cylinder: (f64, f64),
-    shapes: &'static [VisualShape],
-}
-
-#[expect(clippy::approx_constant, reason = "the published limit is rounded")]
+const LINK_NAMES: [&str; 7] = [
+    "upper_shoulder",
+    "lower_shoulder",
+    "upper_elbow",
+    "lower_elbow",
+    "upper_forearm",
+    "lower_forearm",
+    "wrist",
+];
 const LINKS: [Link; 7] = [
     Link {
-        name: "upper_shoulder",
         frame: r#"pos="0.055695 0 0.011038""#,
         inertial: r#"mass="5.70044" pos="0.01783 0.00086 0.19127" quat="0.975667 0.0673303 -0.206117 0.0325173" diaginertia="0.0498344 0.0377511 0.0331351""#,
-        range: [-1.70168, 1.70168],
+        joint: r#"range="-1.70168 1.70168" armature="0.01""#,
         actuator: (60.0, 2.0),
-        cylinder: (0.1361, 0.1361),
+        hulls: &[("0 0 0.1361", "0.06 0.1361")],
         shapes: &[
             ("cylinder", "0 0 -0.04 0 0 0.07", 0.085, DARK),
             ("capsule", "0 0 0.12 0.03 0 0.25", 0.08, RED),
         ],
     },
     Link {
-        name: "lower_shoulder",
         frame: r#"pos="0.069 0 0.27035" quat="1 -1 0 0""#,
         inertial: r#"mass="3.22698" pos="0.06845 0.00269 -0.00529" quat="0.447487 0.536948 0.56425 0.439391" diaginertia="0.0278991 0.0212327 0.0112937""#,
-        range: [-2.147, 1.047],
+        joint: r#"range="-2.147 1.047" armature="0.01""#,
         actuator: (50.0, 2.0),
-        cylinder: (0.0, 0.06),
+        hulls: &[("0 0 0", "0.06 0.06")],
         shapes: &[("cylinder", "0 0 -0.088 0 0 0.088", 0.062, DARK)],
     },
     Link {
-        name: "upper_elbow",
         frame: r#"pos="0.102 0 0" quat="1 1 1 1""#,
         inertial: r#"mass="4.31272" pos="-0.00276 0.00132 0.18086" quat="0.838995 -0.0423128 -0.121287 0.52876" diaginertia="0.0287695 0.0273625 0.011409""#,
-        range: [-3.05418, 3.05418],
+        joint: r#"range="-3.05418 3.05418" armature="0.01""#,
         actuator: (20.0, 2.0),
-        cylinder: (-0.0535, 0.0535),
+        hulls: &[("0 0 -0.0535", "0.06 0.0535")],
         shapes: &[
             ("cylinder", "0 0 -0.07 0 0 0.01", 0.068, DARK),
             ("capsule", "0 0 0.04 0.02 0 0.23", 0.065, RED),
         ],
     },
     Link {
-        name: "lower_elbow",
         frame: r#"pos="0.069 0 0.26242" quat="1 -1 -1 -1""#,
         inertial: r#"mass="2.07206" pos="0.02611 0.00159 -0.01117" quat="0.440433 0.577149 0.562777 0.395221" diaginertia="0.0132096 0.00950002 0.00685697""#,
-        range: [-0.05, 2.618],
+        joint: r#"range="-0.05 2.618" armature="0.01""#,
         actuator: (20.0, 2.0),
-        cylinder: (0.0, 0.05),
+        hulls: &[("0 0 0", "0.06 0.05")],
         shapes: &[("cylinder", "0 0 -0.072 0 0 0.072", 0.055, DARK)],
     },
     Link {
-        name: "upper_forearm",
         frame: r#"pos="0.10359 0 0" quat="1 1 1 1""#,
         inertial: r#"mass="2.24665" pos="-0.00168 0.0046 0.13952" quat="0.892709 -0.0256256 0.00446984 0.449882" diaginertia="0.016916 0.0165511 0.00371123""#,
-        range: [-3.059, 3.059],
+        joint: r#"range="-3.059 3.059" armature="0.01""#,
         actuator: (5.0, 4.0),
-        cylinder: (-0.044, 0.044),
+        hulls: &[("0 0 -0.044", "0.06 0.044")],
         shapes: &[
             ("cylinder", "0 0 -0.08 0 0 0.01", 0.056, DARK),
             ("capsule", "0 0 0.03 0.005 0 0.24", 0.052, RED),
         ],
     },
     Link {
-        name: "lower_forearm",
         frame: r#"pos="0.01 0 0.2707" quat="1 -1 -1 -1""#,
         inertial: r#"mass="1.60979" pos="0.06041 0.00697 0.006" quat="0.456911 0.468526 0.475683 0.587743" diaginertia="0.00708828 0.00552689 0.00379383""#,
-        range: [-1.5708, 2.094],
+        joint: r#"range="-1.5708 2.094" armature="0.01""#,
         actuator: (5.0, 4.0),
-        cylinder: (0.0, 0.05),
+        hulls: &[("0 0 0", "0.06 0.05")],
         shapes: &[
             ("cylinder", "0 0 -0.06 0 0 0.06", 0.048, DARK),
             ("capsule", "0.03 0 0 0.1 0 0", 0.047, RED),
         ],
     },
     Link {
-        name: "wrist",
         frame: r#"pos="0.115975 0 0" quat="1 1 1 1""#,
         inertial: r#"mass="0.35093" pos="0.00198 0.00125 0.01855" quat="0.0594843 0.68926 -0.16016 0.704082" diaginertia="0.0003082 0.000269928 0.000251035""#,
-        range: [-3.059, 3.059],
+        joint: r#"range="-3.059 3.059" armature="0.01""#,
         actuator: (5.0, 4.0),
-        cylinder: (0.0, 0.0825),
+        hulls: &[("0 0 0", "0.06 0.0825")],
         shapes: &[("cylinder", "0 0 0 0 0 0.11", 0.04, DARK)],
     },
 ];
 
 /// Writes a whole model: Baxter with its grippers on a floor, with `contents` added to the world.
-pub fn scene(name: &str, physics: Physics, visuals: VisualGeoms, contents: &str) -> String {
-    let hands = SIDES.map(|side| hand(side, physics));
-    robot(physics, hands, SIDES.map(gripper::actuators).concat()).scene(name, physics, visuals, contents)
+pub fn scene(name: &str, physics: Physics, contents: &str) -> String {
+    xml(&BAXTER, physics, SIDES.map(|side| hand(side, physics))).scene(name, physics, contents)
 }
 
 /// Writes a whole model: Baxter with a tool on each flange in place of its gripper, right then left.
-pub fn scene_with_tools(name: &str, physics: Physics, visuals: VisualGeoms, tools: [&str; 2]) -> String {
+pub fn scene_with_tools(name: &str, physics: Physics, tools: [&str; 2]) -> String {
     // The hand's point stays where a gripper has it, so that skills of hand poses carry over.
     let grip = PALM + gripper::LENGTH;
     let hands = [0, 1].map(|arm| {
@@ -120,23 +125,17 @@ pub fn scene_with_tools(name: &str, physics: Physics, visuals: VisualGeoms, tool
         format!(r#"<site name="{side}_grip" pos="0 0 {grip}"/><frame pos="0 0 {FLANGE}">{tool}</frame>"#)
     });
     // A tool reaches any link, so none goes without its published shape.
-    let robot = robot(Physics::Exact, hands, Vec::new());
-    RobotXml { merges_bodies: false, ..robot }.scene(name, physics, visuals, "")
+    xml(&BAXTER_WITH_TOOLS, Physics::Exact, hands).scene(name, physics, "")
 }
 
-fn robot(hulls: Physics, hands: [String; 2], hand_actuators: Vec<String>) -> RobotXml {
-    let [right, left] = [0, 1].map(|side| arm(SIDES[side], hulls, &hands[side]));
+fn xml(robot: &Robot, hulls: Physics, [right, left]: [String; 2]) -> RobotXml {
     let exclusions =
         SIDES.map(|side| format!(r#"<exclude body1="{side}_upper_shoulder" body2="{side}_upper_elbow"/>"#));
-    let actuators = SIDES.into_iter().flat_map(|side| {
-        let joints = LINKS.iter().zip(BAXTER.joints);
-        joints.map(move |(link, joint)| velocity_actuator(&format!("{side}_{joint}"), link.actuator))
-    });
     RobotXml {
-        bodies: [body(hulls), right, left].join("\n"),
+        bodies: [body(hulls), arm("right", hulls, right), arm("left", hulls, left)].join("\n"),
         exclusions: exclusions.join("\n"),
-        actuators: actuators.chain(hand_actuators).collect::<Vec<_>>().join("\n"),
-        merges_bodies: true,
+        actuators: robot.actuators(&LINKS),
+        merges_bodies: robot.has_grippers,
     }
 }
 
@@ -170,33 +169,22 @@ fn body(physics: Physics) -> String {
     )
 }
 
-fn arm(side: &str, physics: Physics, hand: &str) -> String {
+fn arm(side: &str, physics: Physics, hand: String) -> String {
     let sign = if side == "left" { 1.0 } else { -1.0 };
     let y = sign * 0.219645;
     let turn = sign * 0.382684;
     let mut lines = vec![format!(r#"<body pos="0.024645 {y} 0.118588" quat="0.923879 0 0 {turn}">"#)];
-    for (link, joint) in LINKS.iter().zip(BAXTER.joints) {
-        let Link { name, frame, inertial, range: [low, high], cylinder: (centre, half_length), .. } = link;
-        lines.push(format!(r#"<body name="{side}_{name}" {frame}>"#));
-        lines.push(format!("<inertial {inertial}/>"));
-        lines.push(format!(
-            r#"<joint name="{side}_{joint}" axis="0 0 1" range="{low} {high}" armature="0.01"/>"#
-        ));
-        if physics == Physics::Exact {
-            lines.push(format!(
-                r#"<geom class="hull" type="cylinder" pos="0 0 {centre}" size="0.06 {half_length}"/>"#
-            ));
-        } else if *name == "lower_elbow" {
+    for ((link, name), joint) in LINKS.iter().zip(LINK_NAMES).zip(BAXTER.joint_names(side)) {
+        lines.push(link.open(&format!("{side}_{name}"), &joint, |centre, size| match physics {
+            Physics::Exact => Some(format!(r#"<geom class="hull" type="cylinder" pos="{centre}" size="{size}"/>"#)),
             // A raised elbow meets the head, which turns the hand aside. Only the head takes class 4.
             // With friction, the long step would jolt the pot out of the hand.
-            let shape = format!(r#"type="cylinder" size="0.06 {half_length}""#);
-            lines.push(format!(
-                r#"<geom class="hull" {shape} contype="4" conaffinity="0" condim="1" priority="1"/>"#
-            ));
-        }
-        lines.extend(link.shapes.iter().map(visual_geom));
+            Physics::Fast => (name == "lower_elbow").then(|| {
+                format!(r#"<geom class="hull" type="cylinder" size="{size}" contype="4" conaffinity="0" condim="1" priority="1"/>"#)
+            }),
+        }));
     }
-    lines.push(hand.to_owned());
+    lines.push(hand);
     lines.push("</body>".repeat(LINKS.len() + 1));
     lines.join("\n")
 }
