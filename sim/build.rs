@@ -4,7 +4,7 @@
 mod wheel;
 
 use std::io::{Cursor, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs};
 
@@ -51,17 +51,15 @@ fn main() -> ExitCode {
 
 fn provide_library() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let library = match env::var_os(LOCAL_COPY).filter(|path| !path.is_empty()) {
-        Some(path) => read_local_copy(Path::new(&path))?,
-        None => library_in_wheel(&download_wheel()?)?,
+    let bytes = match env::var_os(LOCAL_COPY).filter(|path| !path.is_empty()) {
+        Some(path) => {
+            println!("cargo::rerun-if-changed={}", path.display());
+            fs::read(&path).with_context(|| format!("cannot read {LOCAL_COPY}={}", path.display()))?
+        }
+        None => download_wheel()?,
     };
+    let library = if bytes.starts_with(b"PK") { library_in_wheel(bytes)? } else { bytes };
     Ok(fs::write(out.join("libmujoco"), library)?)
-}
-
-fn read_local_copy(path: &Path) -> Result<Vec<u8>> {
-    println!("cargo::rerun-if-changed={}", path.display());
-    let bytes = fs::read(path).with_context(|| format!("cannot read {LOCAL_COPY}={}", path.display()))?;
-    if bytes.starts_with(b"PK") { library_in_wheel(&bytes) } else { Ok(bytes) }
 }
 
 fn download_wheel() -> Result<Vec<u8>> {
@@ -73,7 +71,7 @@ fn download_wheel() -> Result<Vec<u8>> {
     wheel::download(&["--platform", platform, &format!("mujoco=={VERSION}")], sha256)
 }
 
-fn library_in_wheel(wheel: &[u8]) -> Result<Vec<u8>> {
+fn library_in_wheel(wheel: Vec<u8>) -> Result<Vec<u8>> {
     let mut archive = zip::ZipArchive::new(Cursor::new(wheel)).context("the wheel is damaged")?;
     for name in [format!("mujoco/libmujoco.so.{VERSION}"), format!("mujoco/libmujoco.{VERSION}.dylib")] {
         if let Ok(mut file) = archive.by_name(&name) {

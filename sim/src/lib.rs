@@ -35,7 +35,7 @@ pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
 pub use render::cameras::Cameras;
 pub use render::{Camera, Picture, Renderer};
-pub use scene::orders::Order;
+pub use scene::Order;
 pub use task::Task;
 pub use task::bare_physics::BarePhysics;
 pub use task::builtin::{TASKS, TaskEntry};

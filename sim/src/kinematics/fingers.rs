@@ -24,7 +24,7 @@ pub struct Fingers {
     pub roots: Vec<Body>,
 }
 
-fn has_word(name: &str, words: &[&str]) -> bool {
+pub fn has_word(name: &str, words: &[&str]) -> bool {
     words.iter().any(|word| name.to_lowercase().contains(word))
 }
 
@@ -47,7 +47,7 @@ struct Search<'a> {
 impl Search<'_> {
     /// Returns the names that go with each driven joint of a branch, from its root outward.
     fn driven_names(&self, root: Body) -> Vec<String> {
-        let names = |joint: Joint| {
+        let names = |joint| {
             let own = self.driven.iter().filter(|driven| driven.0 == joint);
             own.map(|driven| driven.1.clone()).reduce(|all, name| all + " " + &name)
         };
@@ -124,9 +124,8 @@ impl Fingers {
         let search = Search { state, model, driven };
         let mut tried = Vec::new();
         let mut found: Vec<Self> = Vec::new();
-        for joint in &model.joints {
-            let palm = model.link_above(joint.body);
-            if !tried.contains(&palm) && found.iter().all(|hand| !hand.include(model, palm)) {
+        for palm in model.joints.iter().map(|joint| model.link_above(joint.body)) {
+            if !tried.contains(&palm) && !found.iter().any(|hand| hand.include(model, palm)) {
                 tried.push(palm);
                 found.extend(search.fingers_of(palm));
             }

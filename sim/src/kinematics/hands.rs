@@ -76,10 +76,11 @@ impl Hands {
     /// Returns the position and orientation, in a snapshot's state, of each body that a reset can move and a
     /// hand cannot: the mocap bodies, and the fixed ones that are placed at random.
     pub fn landmarks(&mut self, state: &[f64]) -> Result<Vec<(Vec3, Quat)>> {
-        let model = self.scratch.model().clone();
+        let model = self.scratch.model();
         let is_landmark =
             |&body: &Body| model.mocap_index(body).is_some() || model.slots(body, Property::Pose).is_some();
-        if !model.has_mocap_bodies() && !model.varies() {
+        let bodies = Vec::from_iter(model.bodies().filter(is_landmark));
+        if bodies.is_empty() {
             return Ok(Vec::new());
         }
         let start = self.scratch.state();
@@ -88,7 +89,7 @@ impl Hands {
         let frame = |body| {
             (self.scratch.body_position(body).as_vec3(), self.scratch.body_orientation(body).as_quat())
         };
-        let frames = model.bodies().filter(is_landmark).map(frame).collect();
+        let frames = bodies.into_iter().map(frame).collect();
         self.scratch.set_state(&start)?;
         Ok(frames)
     }

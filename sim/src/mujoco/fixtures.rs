@@ -6,13 +6,6 @@ use super::simulation::MOCAP;
 use super::{Body, Property, Simulation};
 
 impl Simulation {
-    /// Moves a body that has `mocap="true"`.
-    pub fn move_mocap(&mut self, body: Body, position: DVec3) {
-        if let Some(index) = self.model.mocap_index(body) {
-            self.mocap_positions_mut()[index] = position;
-        }
-    }
-
     /// Moves and turns a body that has a free joint, `mocap="true"` or a varying [`Property::Pose`]. The last
     /// needs fresh frames.
     pub fn place(&mut self, body: Body, position: DVec3, turn: DQuat) {

@@ -24,15 +24,20 @@ impl Mesh {
     pub fn new(shape: Shape, size: Vec3, model: &Model) -> Self {
         // Corners show only on what is large in the scene.
         let sides = if f64::from(size.x.max(size.y)) > model.extent() / 60.0 { 48 } else { 24 };
+        let mut mesh = Self::default();
         match shape {
-            Shape::Plane => Self::plane(size),
-            Shape::Ellipsoid => Self::rounded(size, 0.0, sides),
-            Shape::Capsule => Self::rounded(Vec3::splat(size.x), size.z, sides),
-            Shape::Cylinder => Self::cylinder(size, sides),
-            Shape::Box => Self::cuboid(size),
-            Shape::Mesh(id) => Self::from_asset(&model.mesh(id)),
-            Shape::HeightField(id) => Self::terrain(&model.height_field(id)),
+            Shape::Plane => {
+                let half = Vec3::select(size.cmpgt(Vec3::ZERO), size, Vec3::splat(INFINITE));
+                mesh.add_rectangle(Vec3::ZERO, half.x * Vec3::X, half.y * Vec3::Y);
+            }
+            Shape::Ellipsoid => mesh.add_rounded(size, 0.0, sides),
+            Shape::Capsule => mesh.add_rounded(Vec3::splat(size.x), size.z, sides),
+            Shape::Cylinder => mesh.add_cylinder(size, sides),
+            Shape::Box => mesh.add_box(size),
+            Shape::Mesh(id) => return Self::from_asset(model.mesh(id)),
+            Shape::HeightField(id) => mesh.add_terrain(model.height_field(id)),
         }
+        mesh
     }
 
     #[inline]
@@ -70,7 +75,7 @@ impl Mesh {
         mesh
     }
 
-    fn from_asset(asset: &MeshAsset) -> Self {
+    fn from_asset(asset: MeshAsset) -> Self {
         let mut mesh =
             Self { positions: asset.positions.to_vec(), faces: asset.faces.to_vec(), ..Self::default() };
         for (face, normals) in asset.face_normals.iter().enumerate() {
@@ -87,53 +92,39 @@ impl Mesh {
         mesh
     }
 
-    fn plane(size: Vec3) -> Self {
-        let [x, y] = [size.x, size.y].map(|half| if half > 0.0 { half } else { INFINITE });
-        let mut mesh = Self::default();
-        mesh.add_rectangle(Vec3::ZERO, x * Vec3::X, y * Vec3::Y);
-        mesh
-    }
-
-    fn cuboid(size: Vec3) -> Self {
-        let mut mesh = Self::default();
+    fn add_box(&mut self, size: Vec3) {
         for axis in 0..3 {
             let [out, across, up] = [0, 1, 2].map(|turn| Vec3::AXES[(axis + turn) % 3] * size);
-            mesh.add_rectangle(out, across, up);
-            mesh.add_rectangle(-out, up, across);
+            self.add_rectangle(out, across, up);
+            self.add_rectangle(-out, up, across);
         }
-        mesh
     }
 
-    /// Builds an ellipsoid whose halves are each moved along z by `half_length`.
-    fn rounded(radii: Vec3, half_length: f32, sides: usize) -> Self {
-        let mut mesh = Self::default();
+    /// Adds an ellipsoid whose halves are each moved along z by `half_length`.
+    fn add_rounded(&mut self, radii: Vec3, half_length: f32, sides: usize) {
         let quarter = sides / 4;
-        mesh.add_grid(sides + 1, 2 * quarter + 2, |column, row| {
+        self.add_grid(sides + 1, 2 * quarter + 2, |column, row| {
             // The equator has two rows, one for each half.
             let (ring, shift) = if row <= quarter { (row, -half_length) } else { (row - 1, half_length) };
             let latitude = Vec2::from_angle(FRAC_PI_2 * (ring as f32 / quarter as f32 - 1.0));
             let unit = (around(column, sides) * latitude.x.max(0.0)).extend(latitude.y);
             (unit * radii + shift * Vec3::Z, (unit / radii).normalize())
         });
-        mesh
     }
 
-    fn cylinder(size: Vec3, sides: usize) -> Self {
-        let mut mesh = Self::default();
+    fn add_cylinder(&mut self, size: Vec3, sides: usize) {
         // The bottom, the wall and the top each lie between two rings of (radius, height).
         let profile = [(0.0, -1.0), (1.0, -1.0), (1.0, 1.0), (0.0, 1.0)];
         for (rings, end) in profile.windows(2).zip([Some(-Vec3::Z), None, Some(Vec3::Z)]) {
-            mesh.add_grid(sides + 1, 2, |column, row| {
+            self.add_grid(sides + 1, 2, |column, row| {
                 let out = around(column, sides);
                 let (radius, height) = rings[row];
                 ((out * radius).extend(height) * size, end.unwrap_or(out.extend(0.0)))
             });
         }
-        mesh
     }
 
-    fn terrain(field: &HeightField) -> Self {
-        let &HeightField { size, columns, heights } = field;
+    fn add_terrain(&mut self, HeightField { size, columns, heights }: HeightField) {
         let rows = heights.len() / columns;
         let right = columns - 1;
         let back = rows - 1;
@@ -142,22 +133,20 @@ impl Mesh {
             let height = heights[row * columns + column];
             Vec3::new(along(column, right), along(row, back), height) * size.truncate()
         };
-        let mut mesh = Self::default();
-        mesh.add_grid(columns, rows, |column, row| {
+        self.add_grid(columns, rows, |column, row| {
             let along_x = top(right.min(column + 1), row) - top(column.saturating_sub(1), row);
             let along_y = top(column, back.min(row + 1)) - top(column, row.saturating_sub(1));
             (top(column, row), along_x.cross(along_y).normalize_or(Vec3::Z))
         });
         let base = -size.w;
         let mut add_wall = |length, normal, rim: &dyn Fn(usize) -> Vec3| {
-            mesh.add_grid(length, 2, |i, row| (if row == 0 { rim(i).with_z(base) } else { rim(i) }, normal));
+            self.add_grid(length, 2, |i, row| (if row == 0 { rim(i).with_z(base) } else { rim(i) }, normal));
         };
         add_wall(columns, -Vec3::Y, &|i| top(i, 0));
         add_wall(rows, Vec3::X, &|i| top(right, i));
         add_wall(columns, Vec3::Y, &|i| top(right - i, back));
         add_wall(rows, -Vec3::X, &|i| top(0, back - i));
-        mesh.add_rectangle(base * Vec3::Z, size.y * Vec3::Y, size.x * Vec3::X);
-        mesh
+        self.add_rectangle(base * Vec3::Z, size.y * Vec3::Y, size.x * Vec3::X);
     }
 
     /// `across` and `up` reach from the centre to the edges.

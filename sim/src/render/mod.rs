@@ -160,7 +160,8 @@ impl Renderer {
         let view = self.view(simulation, [width, height]);
         let posed: Vec<_> = self.parts.iter().map(|part| part.posed(simulation, &view)).collect();
         let shadows = ShadowMap::new(if has_shadows { &posed } else { &[] }, self.to_light(), &view);
-        let shader = Shader::new(&posed, &shadows, &view);
+        let shader =
+            Shader { posed: &posed, shadows, view: &view, up: view.from_world.matrix3.z_axis.as_vec3a() };
 
         // Opaque parts go from near to far, so that few samples are written twice.
         let mut sorted: Vec<_> = posed.iter().collect();

@@ -37,7 +37,7 @@ impl Part {
                 _ => make(),
             };
             let texture = visual.material.texture.map(|id| {
-                textures.entry(id).or_insert_with(|| Arc::new(Texture::new(&model.texture(id)))).clone()
+                textures.entry(id).or_insert_with(|| Arc::new(Texture::new(model.texture(id)))).clone()
             });
             Self { bounds: mesh.bounds(), visual, mesh, texture, first_triangle: 0 }
         };

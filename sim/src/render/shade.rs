@@ -16,10 +16,10 @@ const SMOOTH: f32 = 0.97;
 
 /// All of its vectors are in the camera's frame.
 pub struct Shader<'a> {
-    posed: &'a [Posed<'a>],
-    shadows: &'a ShadowMap,
-    view: &'a View,
-    up: Vec3A,
+    pub posed: &'a [Posed<'a>],
+    pub shadows: ShadowMap,
+    pub view: &'a View,
+    pub up: Vec3A,
 }
 
 /// A facet is a triangle ready to be shaded. A ray meets it at `ray * height / normal.dot(ray)`.
@@ -68,10 +68,6 @@ impl Batch {
 }
 
 impl<'a> Shader<'a> {
-    pub fn new(posed: &'a [Posed<'a>], shadows: &'a ShadowMap, view: &'a View) -> Self {
-        Self { posed, shadows, view, up: view.from_world.matrix3.z_axis.as_vec3().into() }
-    }
-
     /// Lays the raster's latest layer over `colours`. As in multisampling, a triangle is shaded
     /// once in a pixel, and counts for as many samples as it covers.
     pub fn blend(&self, raster: &Raster<true>, colours: &mut [Vec3A]) {

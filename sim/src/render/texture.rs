@@ -19,8 +19,7 @@ struct Level {
 }
 
 impl Texture {
-    pub fn new(asset: &TextureAsset) -> Self {
-        let &TextureAsset { is_cube, width, channels, bytes } = asset;
+    pub fn new(TextureAsset { is_cube, width, channels, bytes }: TextureAsset) -> Self {
         let height = if is_cube { width } else { bytes.len() / (width * channels) };
         let levels = |bytes: &[u8]| {
             let rgb = |texel: &[u8]| match *texel {

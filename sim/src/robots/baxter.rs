@@ -3,7 +3,7 @@
 
 use super::Robot;
 use super::gripper::{self, Fingers};
-use super::mjcf::{DARK, GREY, Link, RED, RobotXml};
+use super::mjcf::{DARK, GREY, Link, RED};
 use crate::config::Physics;
 
 /// Actions and the robot's observation have the arms in this order.
@@ -16,10 +16,12 @@ pub const HOME: [[f64; 7]; 2] = [
 pub const BAXTER: Robot = Robot {
     arms: &[(SIDES[0], HOME[0]), (SIDES[1], HOME[1])],
     joints: ["s0", "s1", "e0", "e1", "w0", "w1", "w2"],
+    links: LINKS,
     hand: "wrist",
     has_grippers: true,
+    merges_bodies: true,
 };
-pub const BAXTER_WITH_TOOLS: Robot = Robot { has_grippers: false, ..BAXTER };
+pub const BAXTER_WITH_TOOLS: Robot = Robot { has_grippers: false, merges_bodies: false, ..BAXTER };
 
 /// Builds a pose in the order of [`BAXTER`]'s drives.
 pub fn pose(angles: &[Vec<f64>; 2], openness: f64) -> Vec<f64> {
@@ -110,33 +112,27 @@ const LINKS: [Link; 7] = [
     },
 ];
 
+const EXCLUSIONS: &str = r#"<exclude body1="right_upper_shoulder" body2="right_upper_elbow"/>
+<exclude body1="left_upper_shoulder" body2="left_upper_elbow"/>"#;
+
 /// Writes a whole model: Baxter with its grippers on a floor, with `contents` added to the world.
 pub fn scene(name: &str, physics: Physics, contents: &str) -> String {
-    xml(&BAXTER, physics, SIDES.map(|side| hand(side, physics))).scene(name, physics, contents)
+    let [right, left] = SIDES.map(|side| arm(side, physics, hand(side, physics)));
+    BAXTER.scene(name, physics, &[body(physics), right, left], EXCLUSIONS, contents)
 }
 
-/// Writes a whole model: Baxter with a tool on each flange in place of its gripper, right then left.
-pub fn scene_with_tools(name: &str, physics: Physics, tools: [&str; 2]) -> String {
+/// Writes a whole model: Baxter with a tool on each flange in place of its gripper.
+pub fn scene_with_tools(name: &str, physics: Physics, right: &str, left: &str) -> String {
     // The hand's point stays where a gripper has it, so that skills of hand poses carry over.
     let grip = PALM + gripper::LENGTH;
-    let hands = [0, 1].map(|arm| {
-        let side = SIDES[arm];
-        let tool = tools[arm];
-        format!(r#"<site name="{side}_grip" pos="0 0 {grip}"/><frame pos="0 0 {FLANGE}">{tool}</frame>"#)
-    });
     // A tool reaches any link, so none goes without its published shape.
-    xml(&BAXTER_WITH_TOOLS, Physics::Exact, hands).scene(name, physics, "")
-}
-
-fn xml(robot: &Robot, hulls: Physics, [right, left]: [String; 2]) -> RobotXml {
-    let exclusions =
-        SIDES.map(|side| format!(r#"<exclude body1="{side}_upper_shoulder" body2="{side}_upper_elbow"/>"#));
-    RobotXml {
-        bodies: [body(hulls), arm("right", hulls, right), arm("left", hulls, left)].join("\n"),
-        exclusions: exclusions.join("\n"),
-        actuators: robot.actuators(&LINKS),
-        merges_bodies: robot.has_grippers,
-    }
+    let holding = |side, tool| {
+        let hand =
+            format!(r#"<site name="{side}_grip" pos="0 0 {grip}"/><frame pos="0 0 {FLANGE}">{tool}</frame>"#);
+        arm(side, Physics::Exact, hand)
+    };
+    let bodies = [body(Physics::Exact), holding("right", right), holding("left", left)];
+    BAXTER_WITH_TOOLS.scene(name, physics, &bodies, EXCLUSIONS, "")
 }
 
 /// Writes the pedestal, torso and head.

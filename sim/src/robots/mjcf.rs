@@ -1,6 +1,4 @@
-//! The MJCF around a robot: stepping, collision classes, floor and table.
-
-use crate::config::Physics;
+//! The MJCF that robots and tasks share: collision classes, colours, links and the table.
 
 /// These are the collision classes for a task's own geoms. Hands meet both, and objects meet scenery.
 pub const COLLIDES_AS_SCENERY: &str = r#"contype="1" conaffinity="0""#;
@@ -49,54 +47,4 @@ pub fn table(x: f64) -> String {
     format!(
         r#"<geom name="table" type="box" pos="{x} 0 0.4" size="0.4 0.4 0.4" rgba="0.84 0.73 0.58 1" {COLLIDES_AS_SCENERY}/>"#
     )
-}
-
-/// Holds a robot's share of a model's MJCF.
-pub struct RobotXml {
-    /// These go in its base, which stands 0.913 m above the floor.
-    pub bodies: String,
-    pub exclusions: String,
-    pub actuators: String,
-    /// Merging jointless bodies into their parents is faster, but leaves no frame to observe.
-    pub merges_bodies: bool,
-}
-
-impl RobotXml {
-    /// Writes a whole model: the robot on a floor, with `contents` added to the world.
-    pub fn scene(&self, name: &str, physics: Physics, contents: &str) -> String {
-        let stepping = match physics {
-            Physics::Exact => r#"timestep="0.002""#,
-            // This integrator lets the contact solver see the actuators' damping, which keeps a grasp
-            // at long steps. At 33 ms it slips.
-            Physics::Fast => r#"timestep="0.025" integrator="discrete""#,
-        };
-        let Self { bodies, exclusions, actuators, merges_bodies } = self;
-        format!(
-            r#"<mujoco model="{name}">
-<compiler angle="radian" fusestatic="{merges_bodies}" discardvisual="false"/>
-<option cone="elliptic" impratio="20" {stepping}/>
-<size memory="2M"/>
-<default>
-<default class="look"><geom contype="0" conaffinity="0" group="2"/></default>
-<default class="hull"><geom contype="3" conaffinity="3" group="3" margin="0.001"/></default>
-<default class="finger"><geom type="box" contype="0" conaffinity="3" friction="0 0 0" rgba="{GREY}"/></default>
-</default>
-<worldbody>
-<light pos="1.8 1 4" dir="-0.3 -0.25 -1"/>
-<geom name="floor" type="plane" size="0 0 1" rgba="0.9 0.91 0.93 1" {COLLIDES_AS_SCENERY}/>
-<body name="torso" pos="0 0 0.913">
-{bodies}
-</body>
-{contents}
-</worldbody>
-<contact>
-{exclusions}
-</contact>
-<actuator>
-{actuators}
-</actuator>
-</mujoco>
-"#
-        )
-    }
 }

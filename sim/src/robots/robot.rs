@@ -3,21 +3,24 @@
 use anyhow::Result;
 
 use super::gripper::{self, OPEN_GAP};
-use super::mjcf::Link;
+use super::mjcf::{COLLIDES_AS_SCENERY, GREY, Link};
+use crate::config::Physics;
 use crate::kinematics::{self, Chain, Posture};
 use crate::mujoco::{Geom, Joint, Model, Simulation};
 use crate::render::DEFAULT_GROUPS;
-use crate::scene::drive::Drive;
-use crate::scene::parts::{Observation, Parts};
+use crate::scene::{Drive, Observation, Parts};
 
 /// Holds the names in a robot's model. Each but a finger joint's starts with its arm's side.
 pub struct Robot {
     /// Each arm has a side and home angles. Actions and observations follow this order.
     pub arms: &'static [(&'static str, [f64; 7])],
     pub joints: [&'static str; 7],
+    pub links: [Link; 7],
     /// This body gives the hand's orientation.
     pub hand: &'static str,
     pub has_grippers: bool,
+    /// Merging jointless bodies into their parents is faster, but leaves no frame to observe.
+    pub merges_bodies: bool,
 }
 
 /// An arm with its gripper.
@@ -115,20 +118,63 @@ impl Robot {
         Ok(parts)
     }
 
-    /// Writes the actuators, in the order of the drives.
-    pub fn actuators(&self, links: &[Link]) -> String {
-        let mut lines = Vec::new();
+    /// Writes a whole model: the robot on a floor, with `contents` added to the world. Its `bodies` go in its base,
+    /// which stands 0.913 m high.
+    pub fn scene(
+        &self,
+        name: &str,
+        physics: Physics,
+        bodies: &[String],
+        exclusions: &str,
+        contents: &str,
+    ) -> String {
+        let stepping = match physics {
+            Physics::Exact => r#"timestep="0.002""#,
+            // This integrator lets the contact solver see the actuators' damping, which keeps a grasp
+            // at long steps. At 33 ms it slips.
+            Physics::Fast => r#"timestep="0.025" integrator="discrete""#,
+        };
+        let mut actuators = Vec::new();
         for (joint, Link { actuator: (gain, speed), .. }) in
-            self.all_joint_names().iter().zip(links.iter().cycle())
+            self.all_joint_names().iter().zip(self.links.iter().cycle())
         {
-            lines.push(format!(
+            actuators.push(format!(
                 r#"<velocity name="{joint}" joint="{joint}" kv="{gain}" ctrlrange="-{speed} {speed}"/>"#
             ));
         }
         if self.has_grippers {
-            lines.extend(self.arms.iter().flat_map(|(side, _)| gripper::actuators(side)));
+            actuators.extend(self.arms.iter().flat_map(|(side, _)| gripper::actuators(side)));
         }
-        lines.join("\n")
+        let merges_bodies = self.merges_bodies;
+        let bodies = bodies.join("\n");
+        format!(
+            r#"<mujoco model="{name}">
+<compiler angle="radian" fusestatic="{merges_bodies}" discardvisual="false"/>
+<option cone="elliptic" impratio="20" {stepping}/>
+<size memory="2M"/>
+<default>
+<default class="look"><geom contype="0" conaffinity="0" group="2"/></default>
+<default class="hull"><geom contype="3" conaffinity="3" group="3" margin="0.001"/></default>
+<default class="finger"><geom type="box" contype="0" conaffinity="3" friction="0 0 0" rgba="{GREY}"/></default>
+</default>
+<worldbody>
+<light pos="1.8 1 4" dir="-0.3 -0.25 -1"/>
+<geom name="floor" type="plane" size="0 0 1" rgba="0.9 0.91 0.93 1" {COLLIDES_AS_SCENERY}/>
+<body name="torso" pos="0 0 0.913">
+{bodies}
+</body>
+{contents}
+</worldbody>
+<contact>
+{exclusions}
+</contact>
+<actuator>
+{}
+</actuator>
+</mujoco>
+"#,
+            actuators.join("\n")
+        )
     }
 
     pub fn joint_names(&self, side: &str) -> [String; 7] {

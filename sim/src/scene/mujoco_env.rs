@@ -7,10 +7,8 @@ use anyhow::{Result, ensure};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::Scene;
 use super::drive::advance;
-use super::expert::{Plan, RATE_HZ};
-use super::orders::Assignment;
+use super::{Assignment, Plan, RATE_HZ, Scene};
 use crate::environment::{
     End, Environment, Notice, Placement, Progress, Snapshot, Spec, Split, Step, no_expert,
 };
@@ -174,20 +172,15 @@ impl Environment for MujocoEnv {
         let reward = self.sum_terms(false, action) + potential - self.potential;
         self.potential = potential;
         self.noise = self.scene.noise(self.progress, self.steps);
-        let step = self.scene.judge(
-            &self.simulation,
-            &self.noise,
-            reward,
-            &self.assignment.order,
-            &mut self.progress.goals_met,
-            self.is_training,
-        );
+        let step =
+            self.scene.judge(&self.simulation, &self.noise, reward, &mut self.assignment, self.is_training);
+        self.progress.goals_met = self.assignment.met;
         Ok(Step { end: step.end.or((self.steps >= spec.horizon).then_some(End::TimeLimit)), ..step })
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {
         self.scene.observe(&self.simulation, &self.noise, observation);
-        self.scene.orders.observe(&self.assignment, self.progress.goals_met, observation);
+        self.scene.orders.observe(&self.assignment, observation);
     }
 
     fn instruction(&self) -> Option<String> {
@@ -201,11 +194,14 @@ impl Environment for MujocoEnv {
     }
 
     fn true_state(&self) -> Vec<f32> {
-        self.scene.true_state(&self.simulation, &self.assignment, self.progress.goals_met)
+        self.scene.true_state(&self.simulation, &self.assignment)
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        self.scene.measure_pose(&self.simulation, &self.noise, pose);
+        let drives = self.scene.parts.drives.iter().zip(self.scene.pose_noise(&self.noise));
+        for (value, (drive, noise)) in pose.iter_mut().zip(drives) {
+            *value = drive.pose(&self.simulation) + noise;
+        }
     }
 
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {

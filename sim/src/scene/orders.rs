@@ -6,10 +6,9 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use zpolicy_files::plain;
 
-use super::parts::Goal;
-use super::wording;
+use super::{Goal, wording};
 use crate::config::TaskConfig;
-use crate::environment::{Members, ObservationGroup, Placement};
+use crate::environment::{Members, ObservationGroup, Placement, Progress};
 
 /// The low bits of an order's key hold its member or [`SHORTENED`], the next its wording, and the high half a seed.
 const SHORTENED: u64 = 0xffff;
@@ -27,10 +26,12 @@ enum Telling {
     Words,
 }
 
-/// Holds what one episode is to do.
+/// Holds what one episode is to do, and how far it has come.
 #[derive(Clone, Default)]
 pub struct Assignment {
     pub order: Order,
+    /// This many of its goals are met.
+    pub met: usize,
     /// Under `task.shuffle` the policy is told another order.
     pub told: Order,
     pub sentence: Option<String>,
@@ -38,7 +39,7 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn of(order: Order) -> Self {
-        Self { told: order.clone(), order, sentence: None }
+        Self { told: order.clone(), order, ..Self::default() }
     }
 }
 
@@ -60,7 +61,7 @@ pub fn find_goals(goals: &[Goal], words: impl IntoIterator<Item: AsRef<str>>, ke
     for word in words {
         let word = word.as_ref();
         let index = goals.iter().position(|goal| plain(&goal.name) == plain(word)).with_context(|| {
-            format!("{key} has `{word}`. The goals are {}", names(goals, 0..goals.len()).join(", "))
+            format!("{key} has `{word}`. The goals are {}", goal_names(goals, 0..goals.len()).join(", "))
         })?;
         ensure!(!order.contains(&index), "{key} has {word} twice. Remove one");
         order.push(index);
@@ -68,7 +69,7 @@ pub fn find_goals(goals: &[Goal], words: impl IntoIterator<Item: AsRef<str>>, ke
     Ok(order)
 }
 
-pub fn names(goals: &[Goal], order: impl IntoIterator<Item = usize>) -> Vec<String> {
+pub fn goal_names(goals: &[Goal], order: impl IntoIterator<Item = usize>) -> Vec<String> {
     order.into_iter().map(|goal| goals[goal].name.clone()).collect()
 }
 
@@ -87,8 +88,11 @@ impl Orders {
         let spelled = |words: &[String], key: &str| -> Result<_> {
             let spell = |word: &String| {
                 let order = find_goals(goals, word.split('+'), key);
-                Ok(names(goals, order.context("a task with goals takes only orders of them, such as A+B")?)
-                    .join("+"))
+                Ok(goal_names(
+                    goals,
+                    order.context("a task with goals takes only orders of them, such as A+B")?,
+                )
+                .join("+"))
             };
             words.iter().map(spell).collect()
         };
@@ -153,10 +157,15 @@ impl Orders {
             | u64::from(rng.random::<u32>()) << 32
     }
 
-    pub fn assignment(&self, goals: &[Goal], key: u64) -> Assignment {
+    pub fn assignment(
+        &self,
+        goals: &[Goal],
+        Progress { order_key: key, goals_met, .. }: Progress,
+    ) -> Assignment {
         let mut rng = ChaCha8Rng::seed_from_u64(key >> 32);
         let order = self.fixed.as_ref().or(self.orders.get((key & SHORTENED) as usize)).cloned();
         let mut assignment = Assignment::of(order.unwrap_or_else(|| self.shortened(&mut rng)));
+        assignment.met = goals_met;
         if self.is_shuffled {
             let others = Vec::from_iter(self.orders.iter().filter(|other| **other != assignment.order));
             if let Some(other) = others.choose(&mut rng) {
@@ -190,21 +199,23 @@ impl Orders {
         Some(ObservationGroup::new(name, goals.iter().map(|goal| &goal.name)))
     }
 
-    pub fn observe(&self, assignment: &Assignment, met: usize, out: &mut Vec<f32>) {
+    pub fn observe(&self, Assignment { told, met, .. }: &Assignment, out: &mut Vec<f32>) {
         match self.telling {
-            Telling::Flags => out.extend((0..self.goals).map(|goal| f32::from(goal < met))),
-            Telling::OneHot => {
-                out.extend((0..self.goals).map(|goal| f32::from(assignment.told.get(met) == Some(&goal))))
-            }
+            Telling::Flags => self.flag(out, |goal| goal < *met),
+            Telling::OneHot => self.flag(out, |goal| told.get(*met) == Some(&goal)),
             Telling::Words => {}
         }
     }
 
     /// In a set, flags the next goal and then all that are left.
-    pub fn true_state(&self, Assignment { order, .. }: &Assignment, met: usize, out: &mut Vec<f32>) {
+    pub fn true_state(&self, Assignment { order, met, .. }: &Assignment, out: &mut Vec<f32>) {
         if self.is_set() {
-            out.extend((0..self.goals).map(|goal| f32::from(order.get(met) == Some(&goal))));
-            out.extend((0..self.goals).map(|goal| f32::from(order[met..].contains(&goal))));
+            self.flag(out, |goal| order.get(*met) == Some(&goal));
+            self.flag(out, |goal| order[*met..].contains(&goal));
         }
+    }
+
+    fn flag(&self, out: &mut Vec<f32>, is_flagged: impl Fn(usize) -> bool) {
+        out.extend((0..self.goals).map(is_flagged).map(f32::from));
     }
 }

@@ -8,8 +8,7 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use super::drive::Drive;
-use super::expert::Plan;
+use super::{Drive, Plan};
 use crate::environment::ObservationGroup;
 use crate::kinematics::Arm;
 use crate::mujoco::{Body, Joint, Model, Point, Simulation};
@@ -167,10 +166,6 @@ impl RewardTerm {
             Self { name: name.to_owned(), weight, pays_change: false, measure }
         }
     }
-}
-
-pub fn distance(simulation: &Simulation, a: Point, b: Point) -> f64 {
-    a.to(b, simulation).length()
 }
 
 pub fn uniform(rng: &mut ChaCha8Rng, [low, high]: [f64; 2]) -> f64 {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::parts::Goal;
+use super::Goal;
 use crate::environment::{words, words_of};
 
 /// A sentence has one of the first before its first phrase, and one of the second before each other.

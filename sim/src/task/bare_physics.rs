@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::Task;
 use crate::environment::Snapshot;
 use crate::mujoco::Simulation;
-use crate::scene::drive::Drive;
+use crate::scene::Drive;
 
 /// Replays one recorded episode through `mj_step` alone.
 pub struct BarePhysics {

@@ -5,8 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{Origin, Task};
 use crate::environment::Progress;
-use crate::scene::orders::{Order, Orders, names};
-use crate::scene::wording;
+use crate::scene::{Order, Orders, goal_names, wording};
 
 impl Task {
     pub fn has_goals(&self) -> bool {
@@ -21,7 +20,7 @@ impl Task {
     /// Lists the goals that an episode is scored on, in their order.
     pub fn goal_names(&self, progress: Progress) -> Vec<String> {
         let Some(scene) = &self.scene else { return Vec::new() };
-        names(&scene.parts.goals, scene.assignment(progress).order)
+        goal_names(&scene.parts.goals, scene.assignment(progress).order)
     }
 
     /// Returns the order that a sentence asks for, if it is made of the goals' phrases.

@@ -5,9 +5,7 @@ use anyhow::Result;
 use super::Task;
 use crate::environment::{Progress, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
-use crate::scene::Scene;
-use crate::scene::orders::{Assignment, Order};
-use crate::scene::parts::Reads;
+use crate::scene::{Assignment, Order, Reads, Scene};
 
 /// Holds a recording as an episode of the task, up to the task's own end.
 #[derive(Default)]
@@ -96,15 +94,15 @@ impl Task {
         if let Some(start) = start {
             simulation.set_state(&start.state)?;
         }
-        let order = scene.assignment(progress).order;
+        let mut assignment = scene.assignment(progress);
         let judge = |(steps, row): (usize, &Vec<f32>)| {
             set_positions(&mut simulation, row);
             simulation.refresh_frames();
             let state = simulation.state();
             // A state that MuJoCo refuses, such as one of another scale, can still be shown.
             let is_sound = scene.parts.reads < Reads::Contacts || scene.refresh(&mut simulation).is_ok();
-            let success = is_sound
-                && scene.judge(&simulation, &[], 0.0, &order, &mut progress.goals_met, false).success;
+            let success = is_sound && scene.judge(&simulation, &[], 0.0, &mut assignment, false).success;
+            progress.goals_met = assignment.met;
             (Snapshot { steps, state, progress }, success)
         };
         Ok(rows.iter().enumerate().map(judge).collect())
@@ -118,7 +116,10 @@ impl Task {
         let mut simulation = Simulation::new(&scene.model)?;
         let mut potential = 0.0;
         let stage = |order: &Order, met| {
-            (Assignment::of(order.clone()), met, Relabelled { order: order.clone(), ..Relabelled::default() })
+            (
+                Assignment { met, ..Assignment::of(order.clone()) },
+                Relabelled { order: order.clone(), ..Relabelled::default() },
+            )
         };
         let own = scene.assignment(Progress::default()).order;
         let mut stages = match orders {
@@ -132,20 +133,20 @@ impl Task {
             let [level, reached] =
                 [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));
             let reward = level + reached - std::mem::replace(&mut potential, reached);
-            for (assignment, met, episode) in &mut stages {
+            for (assignment, episode) in &mut stages {
                 if episode.steps.last().is_some_and(|step| step.end.is_some()) {
                     continue;
                 }
                 if row > 0 {
-                    episode.steps.push(scene.judge(&simulation, &[], reward, &assignment.order, met, true));
+                    episode.steps.push(scene.judge(&simulation, &[], reward, assignment, true));
                 }
                 let mut observation = scene.observation(&simulation, &[]);
-                scene.orders.observe(assignment, *met, &mut observation);
+                scene.orders.observe(assignment, &mut observation);
                 episode.observations.push(observation);
-                episode.states.push(scene.true_state(&simulation, assignment, *met));
+                episode.states.push(scene.true_state(&simulation, assignment));
             }
         }
-        Ok(stages.into_iter().map(|(.., episode)| episode).collect())
+        Ok(stages.into_iter().map(|(_, episode)| episode).collect())
     }
 
     /// Lists the goals that come to hold along such rows, in the order in which they first do. `fixtures` are the

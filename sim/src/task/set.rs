@@ -230,8 +230,7 @@ impl Environment for OneOf {
     }
 
     fn draw(&mut self, width: usize, height: usize) -> Result<Vec<u8>> {
-        let member = &self.members[self.number];
         let Some(snapshot) = self.current.snapshot() else { return self.current.draw(width, height) };
-        Ok(member.task.renderer()?.draw(&snapshot, width, height)?.pixels)
+        Ok(self.members[self.number].task.renderer()?.draw(&snapshot, width, height)?.pixels)
     }
 }

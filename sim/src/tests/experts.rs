@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::*;
 use crate::Actuation;
-use crate::scene::parts::uniform;
+use crate::scene::uniform;
 
 fn horizon(task: &TaskEntry) -> usize {
     let Build::Code(code) = &task.build else { panic!("{} has no expert", task.name) };

@@ -8,7 +8,7 @@ use super::model::{SAWYER, SIDE, TABLE_X};
 use crate::mujoco::{Body, Geom, Model, Point, Simulation};
 use crate::robots::Arm;
 use crate::robots::mjcf::{COLLIDES_AS_OBJECT, TABLE_HEIGHT};
-use crate::scene::parts::{Observation, distance, uniform};
+use crate::scene::{Observation, uniform};
 
 /// This is in kg/m³. robosuite draws a density and a friction for each model; we take the middle ones.
 const DENSITY: f64 = 1000.0;
@@ -88,7 +88,7 @@ impl Cube {
 
     /// This is robosuite's reaching reward, from 0 to 1.
     pub fn nearness(&self, simulation: &Simulation) -> f64 {
-        1.0 - (10.0 * distance(simulation, self.arm.chain.tip, self.centre)).tanh()
+        1.0 - (10.0 * self.arm.chain.tip.to(self.centre, simulation).length()).tanh()
     }
 
     /// This is robosuite's test of a grasp, which shut fingertips pass by resting on top.

@@ -12,8 +12,8 @@ use rand_chacha::ChaCha8Rng;
 use super::Cube;
 use super::model::{HOME, TABLE_X};
 use crate::mujoco::Simulation;
-use crate::scene::expert::{GAIN, Plan, TICK};
-use crate::scene::parts::{Expert, uniform};
+use crate::robots::mjcf::TABLE_HEIGHT;
+use crate::scene::{Expert, GAIN, Plan, TICK, uniform};
 
 /// In a tick, a joint covers this share of the way to its goal. It is drawn for each episode.
 const PULL: [f64; 2] = [0.15, 0.21];
@@ -28,22 +28,18 @@ const CLOSING_TICKS: usize = 2;
 const GRASP: DVec3 = DVec3::new(0.0, 0.0, -0.006);
 /// The hand stays this high above the grasp until it is over the cube.
 const HOVER: f64 = 0.06;
+/// With no cube to set it on, it is held this many metres above the table's centre.
+const LIFT: f64 = 0.14;
 
-pub enum Destination {
-    /// The cube is held at this height above the table's centre.
-    Air(f64),
-    /// It is set on this cube.
-    Onto(Box<Cube>),
-}
-
-pub fn carry(cube: Cube, destination: Destination) -> Expert {
-    let job = CarryExpert { cube, destination };
+/// Returns an expert that picks the cube up, and sets it on the `base` if there is one.
+pub fn carry(cube: Cube, base: Option<Cube>) -> Expert {
+    let job = CarryExpert { cube, base };
     Box::new(move |scratch, rng, seconds| job.plan(scratch, rng, seconds))
 }
 
 struct CarryExpert {
     cube: Cube,
-    destination: Destination,
+    base: Option<Cube>,
 }
 
 /// The expert predicts this beside the arm's angles.
@@ -65,7 +61,11 @@ impl CarryExpert {
             ticks_closing: if is_held { CLOSING_TICKS } else { 0 },
         };
         let rotation = self.rotation(scratch, is_held);
-        let target = self.target(scratch);
+        // The cube's centre belongs here.
+        let target = match &self.base {
+            Some(base) => base.position(scratch) + (base.half_size + cube.half_size) * DVec3::Z,
+            None => DVec3::new(TABLE_X, 0.0, TABLE_HEIGHT + LIFT),
+        };
         let pose = |angles: &[f64], is_open: bool| [angles, &[f64::from(is_open)]].concat();
         let mut angles = arm.chain.angles(scratch);
         let mut plan = Plan::starting_at(pose(&angles, state.is_open));
@@ -103,7 +103,7 @@ impl CarryExpert {
 
     /// Works the gripper, and returns where the hand should head.
     fn decide(&self, state: &mut Predicted, hand: DVec3, misturn: f64, target: DVec3) -> DVec3 {
-        let is_stacking = matches!(self.destination, Destination::Onto(_));
+        let is_stacking = self.base.is_some();
         let (aside, above) = split(state.cube - target);
         if state.ticks_closing >= CLOSING_TICKS {
             if is_stacking && aside < 0.012 && above < 0.006 {
@@ -132,16 +132,6 @@ impl CarryExpert {
         grasp + height * DVec3::Z
     }
 
-    /// Returns where the cube's centre belongs.
-    fn target(&self, scratch: &Simulation) -> DVec3 {
-        match &self.destination {
-            Destination::Air(height) => DVec3::new(TABLE_X, 0.0, *height),
-            Destination::Onto(base) => {
-                base.position(scratch) + (base.half_size + self.cube.half_size) * DVec3::Z
-            }
-        }
-    }
-
     /// Points straight down and square to the cube, with the least turn from home that keeps the fingers off
     /// the other cube. A hand that holds the cube keeps its yaw.
     fn rotation(&self, scratch: &Simulation, is_held: bool) -> DQuat {
@@ -154,9 +144,8 @@ impl CarryExpert {
         let [x, y] = [DVec3::X, DVec3::Y].map(|axis| scratch.body_orientation(self.cube.body) * axis);
         let square = yaw_of(if x.z.abs() < 0.7 { x } else { y }).rem_euclid(FRAC_PI_2);
         let cost = |yaw: f64| {
-            let Destination::Onto(base) = &self.destination else { return yaw.abs() };
-            let offset =
-                pointing_down(yaw).inverse() * (base.position(scratch) - self.cube.position(scratch));
+            let Some(base) = &self.base else { return yaw.abs() };
+            let offset = pointing_down(yaw).inverse() * self.cube.centre.to(base.centre, scratch);
             let is_in_the_way = offset.x.abs() < 0.04 && (0.03..0.085).contains(&offset.y.abs());
             yaw.abs() + if is_in_the_way { PI } else { 0.0 }
         };

@@ -5,5 +5,5 @@ mod expert;
 mod model;
 
 pub use cube::Cube;
-pub use expert::{Destination, carry};
+pub use expert::carry;
 pub use model::{parts, scene};

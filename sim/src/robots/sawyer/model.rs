@@ -8,8 +8,8 @@ use crate::mujoco::Model;
 use crate::render::Camera;
 use crate::robots::Robot;
 use crate::robots::gripper::{self, Fingers};
-use crate::robots::mjcf::{DARK, GREY, Link, RED, RobotXml, table};
-use crate::scene::parts::{Parts, jitter_joints};
+use crate::robots::mjcf::{DARK, GREY, Link, RED, table};
+use crate::scene::{Parts, jitter_joints};
 
 pub const SIDE: &str = "right";
 pub const HOME: [f64; 7] = [-0.5538, -0.8208, 0.4155, 1.8409, -0.4955, 0.6482, 1.9628];
@@ -19,8 +19,10 @@ pub const TABLE_X: f64 = 0.56;
 pub const SAWYER: Robot = Robot {
     arms: &[(SIDE, HOME)],
     joints: ["j0", "j1", "j2", "j3", "j4", "j5", "j6"],
+    links: LINKS,
     hand: "hand",
     has_grippers: true,
+    merges_bodies: false,
 };
 
 /// Links nearer the base than this cannot reach the table's top without the others.
@@ -109,14 +111,10 @@ pub fn parts(model: &Model) -> Result<Parts> {
 
 /// Writes a whole model: Sawyer at its table, with `contents` added to the world.
 pub fn scene(name: &str, physics: Physics, contents: &str) -> String {
-    let robot = RobotXml {
-        bodies: format!("{}\n{}", pedestal(physics), arm(physics)),
-        // The first link's sphere is tangent to the base. Rounding would make them a brake at some angles.
-        exclusions: format!(r#"<exclude body1="torso" body2="{SIDE}_l0"/>"#),
-        actuators: SAWYER.actuators(&LINKS),
-        merges_bodies: false,
-    };
-    robot.scene(name, physics, &format!("{}\n{contents}", table(TABLE_X)))
+    // The first link's sphere is tangent to the base. Rounding would make them a brake at some angles.
+    let exclusion = format!(r#"<exclude body1="torso" body2="{SIDE}_l0"/>"#);
+    let contents = format!("{}\n{contents}", table(TABLE_X));
+    SAWYER.scene(name, physics, &[pedestal(physics), arm(physics)], &exclusion, &contents)
 }
 
 fn pedestal(physics: Physics) -> String {

@@ -13,8 +13,7 @@ use crate::kinematics::Chain;
 use crate::mujoco::{Model, Simulation};
 use crate::render::Camera;
 use crate::robots::baxter::{self, BAXTER, HOME};
-use crate::scene::expert::{Plan, RATE_HZ, travel};
-use crate::scene::parts::{Parts, uniform};
+use crate::scene::{Parts, Plan, RATE_HZ, travel, uniform};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-play",

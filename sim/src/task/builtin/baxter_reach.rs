@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use glam::DQuat;
 use rand_chacha::ChaCha8Rng;
 
 use super::{Build, Code, TaskEntry};
@@ -11,8 +12,7 @@ use crate::kinematics::Chain;
 use crate::mujoco::{Body, Model, Point, Simulation};
 use crate::render::Camera;
 use crate::robots::baxter::{self, BAXTER, HOME, SIDES};
-use crate::scene::expert::Plan;
-use crate::scene::parts::{Observation, Parts, RewardTerm, distance, uniform};
+use crate::scene::{Observation, Parts, Plan, RewardTerm, uniform};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "baxter-reach",
@@ -49,13 +49,12 @@ struct Hand {
 
 impl Hand {
     fn new(model: &Model, side: &str) -> Result<Self> {
-        let chain = BAXTER.chain(model, side)?;
         let name = format!("{side}_goal");
-        Ok(Self { chain, marker: model.body(&name)?, goal: model.site(&name)? })
+        Ok(Self { chain: BAXTER.chain(model, side)?, marker: model.body(&name)?, goal: model.site(&name)? })
     }
 
     fn distance(&self, simulation: &Simulation) -> f64 {
-        distance(simulation, self.chain.tip, self.goal)
+        self.chain.tip.to(self.goal, simulation).length()
     }
 }
 
@@ -92,7 +91,7 @@ fn place_goals(simulation: &mut Simulation, rng: &mut ChaCha8Rng, hands: &[Hand;
         angles[0] += outward * swing;
         angles[1] -= uniform(rng, RISE);
         chain.set_angles(simulation, &angles);
-        simulation.move_mocap(*marker, chain.tip.at(simulation));
+        simulation.place(*marker, chain.tip.at(simulation), DQuat::IDENTITY);
         chain.set_angles(simulation, &home);
     }
 }

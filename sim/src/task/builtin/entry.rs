@@ -6,9 +6,7 @@ use crate::config::{Physics, RewardKind, TaskConfig};
 use crate::environment::{Capabilities, Spec};
 use crate::mujoco::{Model, ModelFiles};
 use crate::package::Package;
-use crate::scene::expert::RATE_HZ;
-use crate::scene::parts::Parts;
-use crate::scene::{Scene, Source};
+use crate::scene::{Parts, RATE_HZ, Scene, Source};
 
 pub struct TaskEntry {
     pub name: &'static str,

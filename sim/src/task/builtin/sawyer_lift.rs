@@ -8,9 +8,9 @@ use super::{Build, Code, TaskEntry};
 use crate::config::{Physics, RewardKind};
 use crate::mujoco::Model;
 use crate::render::Camera;
-use crate::robots::mjcf::{AMBER, TABLE_HEIGHT};
-use crate::robots::sawyer::{self, Cube, Destination};
-use crate::scene::parts::{Parts, RewardTerm};
+use crate::robots::mjcf::AMBER;
+use crate::robots::sawyer::{self, Cube};
+use crate::scene::{Parts, RewardTerm};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-lift",
@@ -53,7 +53,7 @@ fn lift(model: &Model, reward: RewardKind, cube: &Cube, spread: f64) -> Result<P
     Ok(Parts {
         rewards: rewards(reward, cube),
         success: Some(Arc::new(move |simulation| judged.is_lifted(simulation))),
-        expert: Some(sawyer::carry(cube.clone(), Destination::Air(TABLE_HEIGHT + 0.14))),
+        expert: Some(sawyer::carry(cube.clone(), None)),
         ..parts
     })
 }

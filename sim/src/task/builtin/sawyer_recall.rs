@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use glam::DVec3;
+use glam::{DQuat, DVec3};
 use rand::RngExt;
 
 use super::sawyer_lift::{HALF_SIZE, rewards};
 use super::{Build, Code, TaskEntry};
 use crate::config::{Physics, RewardKind};
 use crate::mujoco::{Model, Simulation};
-use crate::robots::mjcf::{AMBER, BLUE, TABLE_HEIGHT};
-use crate::robots::sawyer::{self, Cube, Destination};
-use crate::scene::parts::{Observation, Parts, RewardTerm};
+use crate::robots::mjcf::{AMBER, BLUE};
+use crate::robots::sawyer::{self, Cube};
+use crate::scene::{Observation, Parts, RewardTerm};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-recall",
@@ -49,7 +49,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
         for (cube, (.., left)) in placed.iter().zip(CUBES) {
             cube.place(simulation, rng, left, SPREAD);
         }
-        simulation.move_mocap(cue, if rng.random() { DVec3::Y } else { DVec3::NEG_Y });
+        simulation.place(cue, if rng.random() { DVec3::Y } else { DVec3::NEG_Y }, DQuat::IDENTITY);
     }));
     let [first, second] = cubes.each_ref().map(|cube| rewards(reward, cube));
     let either = |(first, second): (RewardTerm, RewardTerm)| {
@@ -59,7 +59,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
             ..first
         }
     };
-    let experts = cubes.map(|cube| sawyer::carry(cube, Destination::Air(TABLE_HEIGHT + 0.14)));
+    let experts = cubes.map(|cube| sawyer::carry(cube, None));
     Ok(Parts {
         rewards: first.into_iter().zip(second).map(either).collect(),
         success: Some(Arc::new(move |simulation| judged[named(simulation)].is_lifted(simulation))),

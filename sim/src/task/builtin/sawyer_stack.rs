@@ -11,8 +11,8 @@ use super::{Build, Code, TaskEntry};
 use crate::config::{Physics, RewardKind};
 use crate::mujoco::{Model, Simulation};
 use crate::robots::mjcf::{AMBER, BLUE};
-use crate::robots::sawyer::{self, Cube, Destination};
-use crate::scene::parts::{Observation, Parts, Reads, RewardTerm};
+use crate::robots::sawyer::{self, Cube};
+use crate::scene::{Observation, Parts, Reads, RewardTerm};
 
 pub const ENTRY: TaskEntry = TaskEntry {
     name: "sawyer-stack",
@@ -87,7 +87,7 @@ fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
     Ok(Parts {
         rewards: rewards(reward, &stack),
         success: Some(Arc::new(move |simulation| stack.is_stacked(simulation))),
-        expert: Some(sawyer::carry(top, Destination::Onto(base.into()))),
+        expert: Some(sawyer::carry(top, Some(base))),
         reads: Reads::Contacts,
         ..parts
     })

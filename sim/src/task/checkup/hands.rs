@@ -7,8 +7,7 @@ use super::report::Checkup;
 use crate::environment::{Environment, Placement};
 use crate::kinematics::{Arm, Fingers};
 use crate::mujoco::{Body, Simulation};
-use crate::scene::Scene;
-use crate::scene::mujoco_env::MujocoEnv;
+use crate::scene::{MujocoEnv, Scene};
 
 const RESETS: u64 = 8;
 /// An object is out of reach if the hand stays this many metres from it, for an arm of size 1.

@@ -7,9 +7,7 @@ use anyhow::Result;
 use super::report::Checkup;
 use crate::environment::{Actuation, Environment, Spec};
 use crate::mujoco::{Actuator, Body, Joint, Model, Servo, Simulation};
-use crate::scene::Scene;
-use crate::scene::drive::Drive;
-use crate::scene::mujoco_env::MujocoEnv;
+use crate::scene::{Drive, MujocoEnv, Scene};
 
 /// A joint that is told to stay may drift this far in a second, in radians or metres.
 const MAX_DRIFT: f64 = 0.05;

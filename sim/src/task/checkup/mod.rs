@@ -17,9 +17,7 @@ use super::file::TaskFile;
 use super::file::lookup::Lookup;
 use crate::environment::{Environment, Placement, Split};
 use crate::mujoco::{Body, Contact};
-use crate::scene::Scene;
-use crate::scene::mujoco_env::MujocoEnv;
-use crate::scene::parts::RewardTerm;
+use crate::scene::{MujocoEnv, RewardTerm, Scene};
 use joints::Rubbing;
 use report::Checkup;
 

@@ -10,8 +10,7 @@ use super::lookup::Lookup;
 use super::observe::observe_joints;
 use super::values::{Name, Number, OneOrMore, Span};
 use crate::mujoco::{Actuator, Joint, JointKind, Servo};
-use crate::scene::drive::{Drive, Finger};
-use crate::scene::parts::{Observation, Parts, Reads};
+use crate::scene::{Drive, Finger, Observation, Parts, Reads};
 
 /// An action of 1 asks for these speeds by default, in rad/s and m/s.
 const HINGE_SPEED: f64 = 2.0;

@@ -9,9 +9,7 @@ use super::lookup::Lookup;
 use super::rewards::Conditions;
 use super::values::{Name, Number};
 use crate::config::TaskConfig;
-use crate::scene::orders::find_goals;
-use crate::scene::parts::{Goal, Measure};
-use crate::scene::wording;
+use crate::scene::{Goal, Measure, find_goals, wording};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

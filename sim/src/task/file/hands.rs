@@ -10,7 +10,7 @@ use super::lookup::Lookup;
 use super::values::{Name, Number, vector};
 use crate::kinematics::{Arm, Chain};
 use crate::mujoco::{Joint, Point, Simulation};
-use crate::scene::drive::Drive;
+use crate::scene::Drive;
 
 /// No tool is longer than this many metres.
 const MAX_OFFSET: f64 = 2.0;

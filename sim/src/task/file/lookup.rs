@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::values::{Name, line_at};
 use crate::kinematics::Arm;
 use crate::mujoco::{Actuator, Body, Geom, Joint, Model, Point, Simulation};
-use crate::scene::parts::{Condition, Reads, StateFn};
+use crate::scene::{Condition, Reads, StateFn};
 
 pub struct Lookup<'a> {
     pub model: &'a Arc<Model>,

@@ -9,7 +9,7 @@ use super::lookup::Lookup;
 use super::values::{Name, Number, OneOrMore};
 use crate::environment::GOAL_GROUPS;
 use crate::mujoco::{Joint, JointKind, Model, Property, Simulation};
-use crate::scene::parts::{Observation, Reads};
+use crate::scene::{Observation, Reads};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -13,7 +13,7 @@ use super::lookup::Lookup;
 use super::values::{Name, Number, OneOrMore, Span};
 use crate::environment::Placement;
 use crate::mujoco::{Body, Model, Point, Property, Simulation};
-use crate::scene::parts::{Reset, uniform};
+use crate::scene::{Reset, uniform};
 
 /// At least `MIN_ACCEPTED` of `TRIAL_DRAWS` placings must keep their distances. A reset then all but never
 /// runs out of `MAX_DRAWS`.
@@ -132,26 +132,28 @@ pub fn varying(placings: &BTreeMap<Name, Placing>, lookup: &Lookup) -> Result<Ar
     model.clone().varying(&properties)
 }
 
-#[derive(Default)]
-struct Bodies {
-    placings: Vec<(Body, Placing)>,
-    /// Each pair of points keeps this distance.
-    gaps: Vec<(Point, Point, f64)>,
-}
+/// Two points keep a distance.
+type Gap = (Point, Point, f64);
 
-impl Bodies {
-    /// Draws until the gaps hold or `draws` run out, and tells whether they hold.
-    fn place(&self, simulation: &mut Simulation, rng: &mut ChaCha8Rng, draws: usize) -> bool {
-        let positions = simulation.positions().to_vec();
-        let fixtures = simulation.fixtures();
-        (0..draws).any(|_| {
-            simulation.positions_mut().copy_from_slice(&positions);
-            simulation.set_fixtures(&fixtures);
-            self.placings.iter().for_each(|(body, placing)| placing.place(*body, simulation, rng));
-            simulation.refresh_frames();
-            self.gaps.iter().all(|&(a, b, least)| a.to(b, simulation).length() >= least)
-        })
-    }
+/// Draws until the gaps hold or `draws` run out, and tells whether they hold.
+fn scatter(
+    bodies: &[(Body, Placing)],
+    gaps: &[Gap],
+    simulation: &mut Simulation,
+    rng: &mut ChaCha8Rng,
+    draws: usize,
+) -> bool {
+    let positions = simulation.positions().to_vec();
+    let fixtures = simulation.fixtures();
+    (0..draws).any(|_| {
+        simulation.positions_mut().copy_from_slice(&positions);
+        simulation.set_fixtures(&fixtures);
+        for (body, placing) in bodies {
+            placing.place(*body, simulation, rng);
+        }
+        simulation.refresh_frames();
+        gaps.iter().all(|&(a, b, least)| a.to(b, simulation).length() >= least)
+    })
 }
 
 /// `earlier` are the resets that come before this one.
@@ -161,7 +163,8 @@ pub fn build(
     lookup: &Lookup,
     earlier: &[Reset],
 ) -> Result<Reset> {
-    let mut bodies = Bodies::default();
+    let mut bodies = Vec::new();
+    let mut gaps = Vec::new();
     for (name, &placing) in placings {
         let body = lookup.body(name)?;
         for arm in &lookup.arms {
@@ -172,14 +175,14 @@ pub fn build(
                 arm.name
             );
         }
-        bodies.placings.push((body, placing));
+        bodies.push((body, placing));
     }
     if let Some(rules) = apart {
         for Apart { points, distance } in &rules.get_ref().0 {
             let points = points.iter().map(|name| lookup.point(name)).collect::<Result<Vec<_>>>()?;
             ensure!((2..=100).contains(&points.len()), "reset.apart needs 2 to 100 `points`");
             for (index, &point) in points.iter().enumerate() {
-                bodies.gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
+                gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
             }
         }
         let mut scratch = Simulation::new(lookup.model)?;
@@ -187,7 +190,7 @@ pub fn build(
         let fits = |_: &usize| {
             scratch.reset();
             earlier.iter().for_each(|reset| reset(&mut scratch, &mut rng));
-            bodies.place(&mut scratch, &mut rng, 1)
+            scatter(&bodies, &gaps, &mut scratch, &mut rng, 1)
         };
         ensure!(
             (0..TRIAL_DRAWS).filter(fits).nth(MIN_ACCEPTED - 1).is_some(),
@@ -197,9 +200,11 @@ pub fn build(
         );
     }
     Ok(Box::new(move |simulation, rng| {
-        bodies.placings.iter().for_each(|(body, placing)| placing.make(*body, simulation, rng));
-        if !bodies.placings.is_empty() {
-            bodies.place(simulation, rng, MAX_DRAWS);
+        for (body, placing) in &bodies {
+            placing.make(*body, simulation, rng);
+        }
+        if !bodies.is_empty() {
+            scatter(&bodies, &gaps, simulation, rng, MAX_DRAWS);
         }
     }))
 }

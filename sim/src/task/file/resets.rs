@@ -10,8 +10,7 @@ use super::lookup::Lookup;
 use super::placing::{self, Apart, Placing};
 use super::values::{Name, Number, OneOrMore, Span};
 use crate::mujoco::Model;
-use crate::scene::drive::Drive;
-use crate::scene::parts::{Reset, jitter_joints, uniform};
+use crate::scene::{Drive, Reset, jitter_joints, uniform};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

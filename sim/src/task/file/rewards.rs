@@ -13,7 +13,7 @@ use super::values::{Name, Number, OneOrMore, Span};
 use crate::config::RewardKind;
 use crate::kinematics::turn_between;
 use crate::mujoco::{Contact, Geom, Simulation};
-use crate::scene::parts::{Condition, GOALS, Measure, Reads, RewardTerm};
+use crate::scene::{Condition, GOALS, Measure, Reads, RewardTerm};
 
 /// Two contacts squeeze an object if the cosine between their normals is below this.
 const OPPOSED: f64 = -0.5;

@@ -8,8 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use super::pot::{Hand, PLACEMENT_X, Pot, RESTING_HEIGHT};
 use crate::mujoco::Simulation;
 use crate::robots::baxter::{self, HOME};
-use crate::scene::expert::{GAIN, Plan, TICK, travel};
-use crate::scene::parts::uniform;
+use crate::scene::{GAIN, Plan, TICK, travel, uniform};
 
 /// The elbows are rolled outward, clear of the head.
 const POSTURES: [[f64; 7]; 2] =

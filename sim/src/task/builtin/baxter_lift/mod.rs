@@ -15,7 +15,7 @@ use crate::mujoco::Model;
 use crate::render::Camera;
 use crate::robots::baxter::{self, BAXTER, SIDES};
 use crate::robots::mjcf::{AMBER, BLUE, COLLIDES_AS_OBJECT, table};
-use crate::scene::parts::{Observation, Parts, RewardTerm, uniform};
+use crate::scene::{Observation, Parts, RewardTerm, uniform};
 use pot::{Hand, PLACEMENT_X, Pot, RESTING_HEIGHT};
 
 pub const ENTRY: TaskEntry = TaskEntry {

@@ -8,7 +8,6 @@ use glam::DVec3;
 use crate::mujoco::{Body, Geom, Model, Point, Simulation};
 use crate::robots::Arm;
 use crate::robots::baxter::BAXTER;
-use crate::scene::parts::distance;
 
 /// The pot's centre is this high when it stands on the table.
 pub const RESTING_HEIGHT: f64 = 0.87;
@@ -65,7 +64,7 @@ impl Hand {
 
     pub fn published_reach(&self, simulation: &Simulation) -> f64 {
         match self.fingers_touching(simulation) {
-            0 => 1.0 - distance(simulation, self.arm.chain.tip, self.handle).tanh(),
+            0 => 1.0 - self.arm.chain.tip.to(self.handle, simulation).length().tanh(),
             _ => 1.0,
         }
     }

@@ -7,8 +7,7 @@ use super::tools::{PEG_HALF_LENGTH, Tools, axis};
 use crate::kinematics::Chain;
 use crate::mujoco::{Body, Point, Simulation};
 use crate::robots::baxter::HOME;
-use crate::scene::expert::{Plan, travel};
-use crate::scene::parts::uniform;
+use crate::scene::{Plan, travel, uniform};
 
 /// The hole is held at this point, and the peg passes through it in this direction.
 const MEETING: DVec3 = DVec3::new(0.76, 0.03, 1.0);

@@ -14,7 +14,7 @@ use crate::mujoco::Model;
 use crate::render::Camera;
 use crate::robots::baxter::{self, BAXTER_WITH_TOOLS};
 use crate::robots::mjcf::{AMBER, BLUE, COLLIDES_AS_OBJECT};
-use crate::scene::parts::{Observation, Parts, RewardTerm, distance, jitter_joints};
+use crate::scene::{Observation, Parts, RewardTerm, jitter_joints};
 use tools::{PEG_HALF_LENGTH, Tools};
 
 pub const ENTRY: TaskEntry = TaskEntry {
@@ -58,7 +58,7 @@ fn model(physics: Physics) -> String {
 {boards}
 </body>"#
     );
-    baxter::scene_with_tools(ENTRY.name, physics, [&peg, &plate])
+    baxter::scene_with_tools(ENTRY.name, physics, &peg, &plate)
 }
 
 fn parts(model: &Model, reward: RewardKind) -> Result<Parts> {
@@ -108,7 +108,7 @@ fn rewards(kind: RewardKind, tools: Tools) -> Vec<RewardTerm> {
     if kind != RewardKind::Sparse {
         terms.extend([
             term("reach", 1.0, |tools, simulation| {
-                1.0 - distance(simulation, tools.peg_centre, tools.plate_origin).tanh()
+                1.0 - tools.peg_centre.to(tools.plate_origin, simulation).length().tanh()
             }),
             term("aside", 1.0, |tools, simulation| 1.0 - tools.aside(simulation).tanh()),
             term("ahead", 1.0, |tools, simulation| 1.0 - tools.ahead(simulation).abs().tanh()),

@@ -6,7 +6,7 @@ use super::gripper::{self, Gripper};
 use super::hand::{self, Hand};
 use crate::kinematics::Fingers;
 use crate::mujoco::{Actuator, Body, Joint, Model, Simulation};
-use crate::scene::drive::Finger;
+use crate::scene::Finger;
 
 /// A hand with more actuators than this is dexterous, and each of its joints stays an action.
 const MAX_GRIPPER_ACTUATORS: usize = 6;

@@ -5,7 +5,7 @@ use glam::DVec3;
 
 use crate::kinematics::Fingers;
 use crate::mujoco::{Actuator, JointKind, Simulation};
-use crate::scene::drive::Finger;
+use crate::scene::Finger;
 
 /// A jaw on a hinge opens by at most this many radians, since it would otherwise sweep the table.
 const JAW_TRAVEL: f64 = 0.9;

@@ -3,7 +3,7 @@
 
 use glam::{DQuat, DVec3};
 
-use crate::kinematics::{Arm, Chain, Fingers, nearest_axis};
+use crate::kinematics::{Arm, Chain, Fingers, has_word, nearest_axis};
 use crate::mujoco::{Body, Geom, Joint, Model, Point, Simulation};
 
 /// A site or an empty body with one of these in its name marks a tool's point.
@@ -108,8 +108,7 @@ pub fn survey(
     let is_mark = |(name, point): &&(String, Point)| {
         let is_part =
             |body: Body| !model.geoms_under(body).is_empty() || !model.joints_under(body).is_empty();
-        !matches!(point, Point::Body(body) if is_part(*body))
-            && TOOL_WORDS.iter().any(|word| name.to_lowercase().contains(word))
+        !matches!(point, Point::Body(body) if is_part(*body)) && has_word(name, &TOOL_WORDS)
     };
     let marks = points.iter().filter(is_mark).map(|mark| (mark, mark.1.at(state)));
     let pads = Pads::of(state, fingers, along);

@@ -11,11 +11,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use glam::DVec3;
-use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
+use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::cache;
 use crate::mujoco::Geom;
-use crate::scene::drive::Finger;
+use crate::scene::Finger;
 use gripper::Gripper;
 use hand::Hand;
 use survey::Survey;
@@ -29,11 +29,6 @@ const NEAR: f64 = 0.06;
 /// Quotes a name, which may hold any character.
 fn quoted(name: &str) -> String {
     TomlStringBuilder::new(name).as_basic().to_toml_value()
-}
-
-/// Returns a name as a key, which is quoted only if it must be.
-fn key(name: &str) -> String {
-    TomlKeyBuilder::new(name).as_default().to_toml_key()
 }
 
 fn list(items: impl IntoIterator<Item = String>) -> String {
@@ -179,7 +174,7 @@ impl Survey<'_> {
             writeln!(
                 text,
                 "grippers.{} = {{ actuators = {}, open = {}, closed = {} }}",
-                key(name),
+                name.to_toml_key(),
                 names(fingers.iter().map(|finger| &finger.actuator.name)),
                 list(fingers.iter().map(|&Finger { open, closed, .. }| inward(open, closed))),
                 list(fingers.iter().map(|&Finger { open, closed, .. }| inward(closed, open)))
@@ -201,7 +196,7 @@ impl Survey<'_> {
             write!(
                 text,
                 "hands.{} = {{ point = {}, offset = {}",
-                key(&arm.name),
+                arm.name.to_toml_key(),
                 quoted(point),
                 vector(*offset)
             )?;
@@ -240,9 +235,9 @@ impl Survey<'_> {
         writeln!(text, "\n[reset]  # A pair of numbers is a range to draw from.")?;
         match keyframe {
             Some(name) => writeln!(text, "keyframe = {}", quoted(name))?,
-            None => joints
-                .iter()
-                .try_for_each(|(name, at)| writeln!(text, "joints.{} = {}", key(name), number(*at)))?,
+            None => joints.iter().try_for_each(|(name, at)| {
+                writeln!(text, "joints.{} = {}", name.to_toml_key(), number(*at))
+            })?,
         }
         writeln!(text, "noise = 0.02")?;
         let around = |at: f64| list([-1.0, 1.0].map(|side| thousandths(at + side * SCATTER * self.size)));
@@ -254,7 +249,7 @@ impl Survey<'_> {
                 writeln!(
                     text,
                     "bodies.{} = {{ x = {}, y = {}{turn} }}",
-                    key(name),
+                    name.to_toml_key(),
                     around(at.x),
                     around(at.y)
                 )?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use super::xml;
 
@@ -18,14 +18,13 @@ pub struct Locator {
     /// These two are from its `<mujoco><compiler>`.
     pub meshdir: PathBuf,
     pub strippath: bool,
-    pub search_path: Vec<PathBuf>,
 }
 
 /// Returns the folders in which ROS 1 and ROS 2 look for packages.
-pub fn ros_search_path() -> Vec<PathBuf> {
+fn ros_search_path() -> impl Iterator<Item = PathBuf> {
     let folders = |name| Vec::from_iter(std::env::split_paths(&std::env::var_os(name).unwrap_or_default()));
     let installed = folders("AMENT_PREFIX_PATH").into_iter().map(|prefix| prefix.join("share"));
-    folders("ROS_PACKAGE_PATH").into_iter().chain(installed).filter(|folder| folder.is_dir()).collect()
+    folders("ROS_PACKAGE_PATH").into_iter().chain(installed).filter(|folder| folder.is_dir())
 }
 
 /// Splits an address into its package and the path within that.
@@ -68,18 +67,14 @@ fn search(root: &Path, depth: usize, package: &str, rest: &str) -> Option<PathBu
 impl Locator {
     pub fn find(&self, filename: &str) -> Result<PathBuf> {
         let address = filename.trim().replace('\\', "/");
-        if let Some(path) =
-            self.find_address(&address).or_else(|| self.find_address(&address.replace("%20", " ")))
-        {
-            return Ok(path);
-        }
-        match in_package(&address) {
-            Some((package, rest)) => bail!(
+        let found = self.find_address(&address).or_else(|| self.find_address(&address.replace("%20", " ")));
+        found.with_context(|| match in_package(&address) {
+            Some((package, rest)) => format!(
                 "cannot find {rest} in a package {package}. Put that package beside the URDF's own, \
                  or add its folder to ROS_PACKAGE_PATH"
             ),
-            None => bail!("cannot find it. Give its path from the URDF's folder"),
-        }
+            None => "cannot find it. Give its path from the URDF's folder".to_owned(),
+        })
     }
 
     fn find_address(&self, address: &str) -> Option<PathBuf> {
@@ -94,7 +89,7 @@ impl Locator {
                 return existing(meshes.join(path)).or_else(|| from_above(path));
             };
             let own = self.folder.ancestors().find_map(|folder| search(folder, 0, package, rest));
-            own.or_else(|| self.search_path.iter().find_map(|root| search(root, PATH_DEPTH, package, rest)))
+            own.or_else(|| ros_search_path().find_map(|root| search(&root, PATH_DEPTH, package, rest)))
                 .or_else(|| near().find_map(|folder| search(folder, NEAR_DEPTH, package, rest)))
                 // A package that was copied out of its workspace often loses its name.
                 .or_else(|| from_above(rest))

@@ -29,20 +29,10 @@ const COMPILER: [(&str, &str); 4] =
 struct Asset {
     /// MuJoCo tells meshes apart by their files' stems alone, so each is staged under a name of its own.
     name: String,
+    staged: String,
     path: String,
     scale: Option<String>,
     converted: Option<Mesh>,
-}
-
-impl Asset {
-    fn staged_path(&self) -> String {
-        let extension = if self.converted.is_some() { "obj".to_owned() } else { extension(&self.path) };
-        format!("{STAGE}/{}.{extension}", self.name)
-    }
-}
-
-fn extension(path: &str) -> String {
-    Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 /// Returns `None` unless the file at this absolute path is URDF, whatever its name. Otherwise it returns the
@@ -54,7 +44,7 @@ pub fn convert(main: &str) -> Result<Option<[ModelFiles; 2]>> {
     if root.is_none_or(|tag| !tag.starts_with("robot")) {
         return Ok(None);
     }
-    xml::declare_prefixes(&mut text, "robot");
+    xml::declare_prefixes(&mut text);
     // The physics needs no visual shape, so one that cannot be used must not stop it.
     let files = translate(&text, &mut sources, true).or_else(|_| translate(&text, &mut sources, false))?;
     Ok(Some([sources, files]))
@@ -67,7 +57,7 @@ fn translate(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Resul
     for asset in &assets {
         let converted = asset.converted.as_ref().map(|mesh| mesh.to_obj().into_bytes());
         contents
-            .insert(asset.staged_path(), converted.unwrap_or_else(|| sources.contents[&asset.path].clone()));
+            .insert(asset.staged.clone(), converted.unwrap_or_else(|| sources.contents[&asset.path].clone()));
     }
     let (model, mjcf) = ModelFiles::new(main, contents).flatten("")?;
 
@@ -143,7 +133,6 @@ fn stage(text: &str, sources: &mut ModelFiles, has_stand_ins: bool) -> Result<(S
         folder: Path::new(&sources.main).with_file_name(""),
         meshdir: given("meshdir").or(given("assetdir")).unwrap_or_default().into(),
         strippath: given("strippath") == Some("true"),
-        search_path: locate::ros_search_path(),
     };
     let mut assets = Vec::new();
     for link in children(robot, "link") {
@@ -173,15 +162,15 @@ fn add_asset(assets: &mut Vec<Asset>, sources: &mut ModelFiles, path: &Path, nod
     let path = ModelFiles::resolve(path)?;
     let scale = node.attribute("scale").map(str::to_owned);
     if let Some(known) = assets.iter().find(|known| known.path == path && known.scale == scale) {
-        return Ok(known.staged_path());
+        return Ok(known.staged.clone());
     }
     let mut name = stem.to_string();
     if assets.iter().any(|known| known.name.eq_ignore_ascii_case(&name)) {
         name = format!("{stem}~{}", assets.len());
     }
-    let converted = Mesh::read(&extension(&path), read_into(sources, &path)?)?;
-    let asset = Asset { name, path, scale, converted };
-    let staged = asset.staged_path();
-    assets.push(asset);
+    let extension = Path::new(&path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let converted = Mesh::read(&extension, read_into(sources, &path)?)?;
+    let staged = format!("{STAGE}/{name}.{}", if converted.is_some() { "obj" } else { &extension });
+    assets.push(Asset { name, staged: staged.clone(), path, scale, converted });
     Ok(staged)
 }

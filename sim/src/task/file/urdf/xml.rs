@@ -31,13 +31,12 @@ pub fn without_comments(bytes: &[u8]) -> String {
     text
 }
 
-/// Declares on the root each prefix that is used and not declared, as Gazebo's often are.
-pub fn declare_prefixes(text: &mut String, root: &str) {
+/// Declares on a URDF's root each prefix that is used and not declared, as Gazebo's often are.
+pub fn declare_prefixes(text: &mut String) {
     const MAX_PREFIXES: usize = 32;
-    let tag = format!("<{root}");
     for _ in 0..MAX_PREFIXES {
         let Err(Error::UnknownNamespace(prefix, _)) = try_parse(text) else { return };
-        *text = text.replacen(&tag, &format!("{tag} xmlns:{prefix}=\"{prefix}\""), 1);
+        *text = text.replacen("<robot", &format!("<robot xmlns:{prefix}=\"{prefix}\""), 1);
     }
 }
 
