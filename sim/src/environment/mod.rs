@@ -106,7 +106,7 @@ pub trait Environment: Send {
     /// and 0 for a closed one, or the latest direct action in its own units.
     fn measure_pose(&self, pose: &mut [f32]);
 
-    /// Returns the same.
+    /// Returns that pose.
     fn pose(&self) -> Vec<f32> {
         let mut pose = vec![0.0; self.spec().actions.len()];
         self.measure_pose(&mut pose);

@@ -37,7 +37,7 @@ struct Description {
     text_bytes: usize,
     /// These instructions were seen at resets.
     sentences: Vec<String>,
-    /// A continuous action has a range for each number, and a discrete one a count of options for each choice.
+    /// A continuous action has a range for each number, and a discrete one has none.
     actions: Vec<Limits>,
     /// It declares this many steps.
     time_limit: Option<usize>,

@@ -70,9 +70,9 @@ impl Model {
         let is_filtered = matches!(dynamics, mjDYN_FILTER | mjDYN_FILTEREXACT);
         // Gains and biases have 10 (mjNGAIN) numbers each.
         let [gain, ..] = entry!(self.actuator_gainprm[id < nactuator]: [f64; 10]);
-        let [bias @ .., _, _, _, _, _, _, _] = entry!(self.actuator_biasprm[id < nactuator]: [f64; 10]);
+        let [constant, per_length, per_speed, ..] = entry!(self.actuator_biasprm[id < nactuator]: [f64; 10]);
         let bias = match entry!(self.actuator_biastype[id < nactuator]: mjtBias) {
-            mjBIAS_AFFINE => Some(bias),
+            mjBIAS_AFFINE => Some([constant, per_length, per_speed]),
             mjBIAS_NONE => Some([0.0; 3]),
             _ => None,
         };

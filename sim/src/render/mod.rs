@@ -185,7 +185,11 @@ impl Renderer {
             }
             for (colour, pixel) in colours.into_iter().zip(pixels.chunks_exact_mut(3)) {
                 let scaled = colour.clamp(Vec3A::ZERO, Vec3A::ONE) * 255.0;
-                pixel.copy_from_slice(&scaled.to_array().map(|channel| rounded(channel) as u8));
+                pixel.copy_from_slice(&[
+                    rounded(scaled.x) as u8,
+                    rounded(scaled.y) as u8,
+                    rounded(scaled.z) as u8,
+                ]);
             }
         });
         pixels

@@ -168,7 +168,7 @@ impl Scene {
         out[first..].iter_mut().zip(noise).for_each(|(value, noise)| *value += noise);
     }
 
-    /// Returns the same.
+    /// Returns that observation.
     pub fn observation(&self, simulation: &Simulation, noise: &[f32]) -> Vec<f32> {
         let mut observation = Vec::new();
         self.observe(simulation, noise, &mut observation);

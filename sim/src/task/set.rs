@@ -43,8 +43,9 @@ impl Task {
             whole_segments: !all(|can| !can.whole_segments),
             ..Capabilities::default()
         };
-        let states = tasks.iter().map(|task| task.spec.true_state);
-        let true_state = states.reduce(|a, b| if a.min(b) == 0 { 0 } else { a.max(b) }).unwrap_or(0);
+        // One member that has no true state leaves the set with none.
+        let states = Vec::from_iter(tasks.iter().map(|task| task.spec.true_state));
+        let true_state = states.iter().copied().max().filter(|_| !states.contains(&0)).unwrap_or(0);
         let mut spec = Spec { can, true_state, horizon: 0, goal_test: None, ..self.spec().clone() };
         for task in &tasks {
             let other = task.spec();
