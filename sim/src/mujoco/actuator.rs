@@ -29,7 +29,7 @@ pub struct Servo {
     pub joint: Joint,
     /// This indexes `ctrl`.
     pub control: usize,
-    /// If the robot [floats](Model::is_floating), its joints bear this many newtons of its weight.
+    /// If the robot [floats](super::Model::is_floating), its joints bear this many newtons of its weight.
     pub borne_weight: Option<f64>,
     /// MuJoCo adds the model's `gravcomp` to its force.
     pub adds_gravity_compensation: bool,
