@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
-use zpolicy_sim::{Environment, Task};
+use zpolicy_sim::{Environment, Spec, Task};
 use zpolicy_skills::demos::Column;
 use zpolicy_skills::{
     ActionRule, Decoded, Derived, FiniteDifferences, KnownSteps, Link, Motion, Skills, SkillsConfig, Space,
@@ -13,6 +13,7 @@ use zpolicy_skills::{
 
 use super::pose_space::{PoseSpace, inputs};
 use crate::data::has_pose;
+use crate::rollout::seeing::observe;
 use crate::rollout::{Controller, Controllers};
 
 /// Executes skills on a robot. Flat control needs no executor.
@@ -35,9 +36,14 @@ pub struct SkillExecutor {
 }
 
 impl SkillExecutor {
-    pub fn new(skills: &Skills, task: &Arc<Task>, config: &SkillsConfig) -> Result<Option<Self>> {
+    /// `spec` is the task's as the skills see it.
+    pub fn new(
+        skills: &Skills,
+        task: &Arc<Task>,
+        spec: &Spec,
+        config: &SkillsConfig,
+    ) -> Result<Option<Self>> {
         let description = &skills.description;
-        let spec = task.spec();
         if description.architecture.is_flat() {
             let same_actions = description
                 .columns
@@ -133,10 +139,12 @@ impl SkillExecutor {
     ) -> Result<Vec<f32>> {
         // An episode's first observation has none before it.
         let previous = if previous.is_empty() { observation } else { previous };
-        let [now, previous] = [observation, previous]
-            .map(|all| Vec::from_iter(self.observed.iter().map(|&column| all[column])));
-        let derived = self.derived.iter().map(|derived| derived.of(&now, &previous));
-        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now.iter().copied()).chain(derived).collect())
+        let now = self.observed.iter().map(|&column| observation[column]);
+        let derived = self.derived.iter().map(|derived| {
+            let column = self.observed[derived.column()];
+            derived.between(observation[column], previous[column])
+        });
+        Ok(self.sense_at(pose, is_first)?.into_iter().chain(now).chain(derived).collect())
     }
 
     /// Returns a controller for each decoded `z`. `references` is as for [`FiniteDifferences::plan`].
@@ -154,18 +162,19 @@ impl SkillExecutor {
         }
         let references = references.chunks_exact_mut(references.len() / z.len());
         let following = |(skill, reference)| Box::new(Following { executor: self, skill, reference }) as _;
-        Ok(self.plans(z, decoded, is_first)?.into_iter().zip(references).map(following).collect())
+        Ok(self.plans(z, decoded)?.into_iter().zip(references).map(following).collect())
     }
 
-    pub fn plans(&self, z: &[&[f32]], decoded: Decoded, is_first: bool) -> Result<Vec<SkillPlan>> {
+    pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
         let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
-        let skill = |(plan, length): (&[f32], _)| SkillPlan {
+        let contexts = decoded.contexts.chunks_exact(decoded.contexts.len() / z.len());
+        let skill = |((plan, context), length): ((&[f32], &[f32]), _)| SkillPlan {
             plan: plan.to_vec(),
             length: self.stride.min(length),
-            steps: 0,
-            is_first,
+            context: context.to_vec(),
+            ..SkillPlan::default()
         };
-        Ok(plans.chunks_exact(plans.len() / z.len()).zip(decoded.lengths).map(skill).collect())
+        Ok(plans.chunks_exact(plans.len() / z.len()).zip(contexts).zip(decoded.lengths).map(skill).collect())
     }
 
     /// Takes a skill's next step. `action` comes in holding the measured pose.
@@ -179,8 +188,11 @@ impl SkillExecutor {
         let Self { link, space, tracker, usual_pose, closed_loop, .. } = self;
         let pose = match closed_loop {
             Some(decoder) => {
-                let context = self.context(action, skill.is_first && skill.steps == 0, observation, &[])?;
-                decoder.next_pose(&skill.plan, &context, skill.steps)?
+                if skill.steps > 0 {
+                    skill.context = self.context(action, false, observation, &skill.previous)?;
+                }
+                skill.previous = observation.to_vec();
+                decoder.next_pose(&skill.plan, &skill.context, skill.steps)?
             }
             None => {
                 skill.plan.chunks(usual_pose.len()).nth(skill.steps).context("the skill has ended")?.to_vec()
@@ -218,8 +230,9 @@ pub struct SkillPlan {
     pub plan: Vec<f32>,
     pub length: usize,
     pub steps: usize,
-    /// Whether it is its episode's first.
-    pub is_first: bool,
+    /// What a closed-loop decoder reads at this step, and the observation of the step before.
+    pub context: Vec<f32>,
+    pub previous: Vec<f32>,
 }
 
 struct Following<'a> {
@@ -234,10 +247,12 @@ impl Controller for Following<'_> {
     }
 
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let mut observation = Vec::new();
-        if !self.executor.observed.is_empty() {
-            environment.observe(&mut observation);
-        }
+        let observation = match &self.executor.closed_loop {
+            Some(skills) if !self.executor.observed.is_empty() => {
+                observe(environment, skills.estimator.as_ref())?
+            }
+            _ => Vec::new(),
+        };
         environment.measure_pose(action);
         self.executor.follow(&mut self.skill, self.reference, &observation, action)
     }

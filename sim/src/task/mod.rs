@@ -4,7 +4,6 @@ mod archives;
 pub mod bare_physics;
 pub mod builtin;
 pub mod checkup;
-mod encoded;
 pub mod file;
 mod goals;
 pub mod origin;
@@ -18,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{Simulator, TaskConfig};
-use crate::environment::{Capabilities, Environment, Placement, Spec};
+use crate::environment::{Capabilities, Environment, ImageSpec, Placement, Spec};
 use crate::external::{BackendFactory, ExternalEnv};
 use crate::kinematics::Hands;
 use crate::mujoco::Simulation;
@@ -26,7 +25,6 @@ use crate::render::Renderer;
 use crate::render::cameras::Cameras;
 use crate::scene::{Drive, MujocoEnv, Scene, Source};
 use builtin::{Build, TaskEntry};
-use encoded::Encode;
 use file::TaskFile;
 use origin::Origin;
 
@@ -39,9 +37,7 @@ pub struct Task {
     scene: Option<Arc<Scene>>,
     /// This scene's hands are the task's. A set has no one scene, and takes those of its first task.
     with_hands: Option<Arc<Scene>>,
-    file: Option<Arc<TaskFile>>,
-    /// This holds what is sensed, and the frozen encoder of its images.
-    encoder: Option<(Arc<Spec>, Encode)>,
+    file: Option<TaskFile>,
     renderer: OnceLock<Renderer>,
 }
 
@@ -118,7 +114,6 @@ impl Task {
             scene: None,
             with_hands: None,
             file: None,
-            encoder: None,
             renderer: OnceLock::new(),
         }
     }
@@ -128,7 +123,7 @@ impl Task {
         Self {
             scene: Some(scene.clone()),
             with_hands: (!scene.parts.arms.is_empty()).then(|| scene.clone()),
-            file: file.map(Arc::new),
+            file,
             ..Self::of(config, scene.spec.clone(), move || {
                 Ok(Box::new(MujocoEnv::new(scene.clone())?.on_warp()))
             })
@@ -147,7 +142,7 @@ impl Task {
     }
 
     pub fn environment(&self) -> Result<Box<dyn Environment>> {
-        Ok(self.encoding((self.new_environment)()?))
+        (self.new_environment)()
     }
 
     /// Fails if MuJoCo Warp is to step the model and cannot load it.
@@ -167,6 +162,10 @@ impl Task {
 
     pub fn spec(&self) -> &Spec {
         &self.spec
+    }
+
+    pub fn images(&self) -> &[ImageSpec] {
+        &self.spec.images
     }
 
     pub fn config(&self) -> &TaskConfig {

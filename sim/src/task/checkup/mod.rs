@@ -45,7 +45,7 @@ impl Checkup {
         let mut checkup = Self::default();
         checkup.problems.extend(task.check_simulator().err().map(|error| format!("{error:#}")));
         let outcome = match &task.scene {
-            Some(scene) => checkup.check_scene(scene, task.file.as_deref()),
+            Some(scene) => checkup.check_scene(scene, task.file.as_ref()),
             None => checkup
                 .run_random_actions(&mut *task.environment()?, |_, _| {})
                 .map(|speeds| checkup.check_speeds(&task.spec, &speeds, None)),
