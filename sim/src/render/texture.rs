@@ -19,8 +19,7 @@ struct Level {
 }
 
 impl Texture {
-    pub fn new(asset: &TextureAsset) -> Self {
-        let &TextureAsset { is_cube, width, channels, bytes } = asset;
+    pub fn new(TextureAsset { is_cube, width, channels, bytes }: TextureAsset) -> Self {
         let height = if is_cube { width } else { bytes.len() / (width * channels) };
         let levels = |bytes: &[u8]| {
             let rgb = |texel: &[u8]| match *texel {
@@ -99,7 +98,8 @@ impl Level {
     }
 
     fn halved(&self) -> Option<Self> {
-        let (width, height) = ((self.width / 2).max(1), (self.height / 2).max(1));
+        let width = (self.width / 2).max(1);
+        let height = (self.height / 2).max(1);
         let mean = |index: usize| {
             let covered = |at: usize, old: usize, new: usize| at * old / new..(at + 1) * old / new;
             let columns = covered(index % width, self.width, width);

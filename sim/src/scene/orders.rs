@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use zpolicy_files::plain;
 
-use super::parts::Goal;
-use super::wording;
+use super::{Goal, wording};
 use crate::config::TaskConfig;
-use crate::environment::{Members, ObservationGroup, Placement};
+use crate::environment::{Members, ObservationGroup, Placement, Progress};
 
 /// The low bits of an order's key hold its member or [`SHORTENED`], the next its wording, and the high half a seed.
 const SHORTENED: u64 = 0xffff;
@@ -17,18 +17,21 @@ const HELD_OUT_WORDING: u64 = 1 << 16;
 /// Lists goals by their numbers.
 pub type Order = Vec<usize>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Telling {
     /// The one order never changes, so the policy needs only to know which goals are met.
+    #[default]
     Flags,
     OneHot,
     Words,
 }
 
-/// Holds what one episode is to do.
+/// Holds what one episode is to do, and how far it has come.
 #[derive(Clone, Default)]
 pub struct Assignment {
     pub order: Order,
+    /// This many of its goals are met.
+    pub met: usize,
     /// Under `task.shuffle` the policy is told another order.
     pub told: Order,
     pub sentence: Option<String>,
@@ -36,10 +39,11 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn of(order: Order) -> Self {
-        Self { told: order.clone(), order, sentence: None }
+        Self { told: order.clone(), order, ..Self::default() }
     }
 }
 
+#[derive(Default)]
 pub struct Orders {
     pub members: Members,
     /// There is one for each member.
@@ -52,46 +56,45 @@ pub struct Orders {
 }
 
 /// Finds goals by their names. `key` is where the user gave them.
-pub fn find_goals<'a>(names: &[&str], words: impl IntoIterator<Item = &'a str>, key: &str) -> Result<Order> {
+pub fn find_goals(goals: &[Goal], words: impl IntoIterator<Item: AsRef<str>>, key: &str) -> Result<Order> {
     let mut order = Order::new();
     for word in words {
-        let index = names.iter().position(|name| zpolicy_files::plain(name) == zpolicy_files::plain(word));
-        let index =
-            index.with_context(|| format!("{key} has `{word}`. The goals are {}", names.join(", ")))?;
+        let word = word.as_ref();
+        let index = goals.iter().position(|goal| plain(&goal.name) == plain(word)).with_context(|| {
+            format!("{key} has `{word}`. The goals are {}", goal_names(goals, 0..goals.len()).join(", "))
+        })?;
         ensure!(!order.contains(&index), "{key} has {word} twice. Remove one");
         order.push(index);
     }
     Ok(order)
 }
 
+pub fn goal_names(goals: &[Goal], order: impl IntoIterator<Item = usize>) -> Vec<String> {
+    order.into_iter().map(|goal| goals[goal].name.clone()).collect()
+}
+
 impl Orders {
     pub fn new(goals: &[Goal], config: &TaskConfig) -> Result<Self> {
-        let members = Members::default();
-        let orders = Vec::new();
         let is_shuffled = config.shuffle;
         let single = Self {
-            members,
-            orders,
             fixed: Some((0..goals.len()).collect()),
             goals: goals.len(),
-            telling: Telling::Flags,
             is_shuffled,
+            ..Self::default()
         };
         if goals.is_empty() || config.set.is_empty() {
             return Ok(single);
         }
-        let names = Vec::from_iter(goals.iter().map(|goal| &*goal.name));
-        let spelled = |words: &[String], key: &str| {
+        let spelled = |words: &[String], key: &str| -> Result<_> {
             let spell = |word: &String| {
-                Ok(Vec::from_iter(
-                    find_goals(&names, word.split('+'), key)
-                        .context("a task with goals takes only orders of them, such as A+B")?
-                        .into_iter()
-                        .map(|goal| names[goal]),
+                let order = find_goals(goals, word.split('+'), key);
+                Ok(goal_names(
+                    goals,
+                    order.context("a task with goals takes only orders of them, such as A+B")?,
                 )
                 .join("+"))
             };
-            words.iter().map(spell).collect::<Result<Vec<_>>>()
+            words.iter().map(spell).collect()
         };
         let members = Members::new(
             spelled(&config.set, "task.set")?,
@@ -101,7 +104,7 @@ impl Orders {
         let orders = members
             .names
             .iter()
-            .map(|name| find_goals(&names, name.split('+'), "task.set"))
+            .map(|name| find_goals(goals, name.split('+'), "task.set"))
             .collect::<Result<Vec<_>>>()?;
         ensure!(!is_shuffled || orders.len() > 1, "task.shuffle has no other order to tell. Add to task.set");
         let is_worded = !config.one_hot && goals.iter().any(|goal| !goal.phrases.is_empty());
@@ -117,7 +120,7 @@ impl Orders {
             ([], None) => None,
             // The scene says what is wrong with a sentence, once it has checked the words.
             ([], Some(sentence)) => Some(wording::named_in(goals, sentence).unwrap_or_default()),
-            (chosen, _) => Some(find_goals(&names, chosen.iter().map(String::as_str), "task.goals")?),
+            (chosen, _) => Some(find_goals(goals, chosen, "task.goals")?),
         };
         Ok(Self {
             members,
@@ -154,13 +157,20 @@ impl Orders {
             | u64::from(rng.random::<u32>()) << 32
     }
 
-    pub fn assignment(&self, goals: &[Goal], key: u64) -> Assignment {
+    pub fn assignment(
+        &self,
+        goals: &[Goal],
+        Progress { order_key: key, goals_met, .. }: Progress,
+    ) -> Assignment {
         let mut rng = ChaCha8Rng::seed_from_u64(key >> 32);
         let order = self.fixed.as_ref().or(self.orders.get((key & SHORTENED) as usize)).cloned();
         let mut assignment = Assignment::of(order.unwrap_or_else(|| self.shortened(&mut rng)));
+        assignment.met = goals_met;
         if self.is_shuffled {
             let others = Vec::from_iter(self.orders.iter().filter(|other| **other != assignment.order));
-            others.choose(&mut rng).into_iter().for_each(|other| assignment.told.clone_from(other));
+            if let Some(other) = others.choose(&mut rng) {
+                assignment.told.clone_from(other);
+            }
         }
         assignment.sentence = self
             .is_worded()
@@ -186,27 +196,26 @@ impl Orders {
             Telling::OneHot => "next_goal",
             _ => return None,
         };
-        Some(ObservationGroup {
-            name: name.to_owned(),
-            columns: goals.iter().map(|goal| format!("{name}.{}", goal.name)).collect(),
-        })
+        Some(ObservationGroup::new(name, goals.iter().map(|goal| &goal.name)))
     }
 
-    pub fn observe(&self, assignment: &Assignment, met: usize, out: &mut Vec<f32>) {
+    pub fn observe(&self, Assignment { told, met, .. }: &Assignment, out: &mut Vec<f32>) {
         match self.telling {
-            Telling::Flags => out.extend((0..self.goals).map(|goal| f32::from(goal < met))),
-            Telling::OneHot => {
-                out.extend((0..self.goals).map(|goal| f32::from(assignment.told.get(met) == Some(&goal))))
-            }
+            Telling::Flags => self.flag(out, |goal| goal < *met),
+            Telling::OneHot => self.flag(out, |goal| told.get(*met) == Some(&goal)),
             Telling::Words => {}
         }
     }
 
     /// In a set, flags the next goal and then all that are left.
-    pub fn true_state(&self, Assignment { order, .. }: &Assignment, met: usize, out: &mut Vec<f32>) {
+    pub fn true_state(&self, Assignment { order, met, .. }: &Assignment, out: &mut Vec<f32>) {
         if self.is_set() {
-            out.extend((0..self.goals).map(|goal| f32::from(order.get(met) == Some(&goal))));
-            out.extend((0..self.goals).map(|goal| f32::from(order[met..].contains(&goal))));
+            self.flag(out, |goal| order.get(*met) == Some(&goal));
+            self.flag(out, |goal| order[*met..].contains(&goal));
         }
+    }
+
+    fn flag(&self, out: &mut Vec<f32>, is_flagged: impl Fn(usize) -> bool) {
+        out.extend((0..self.goals).map(is_flagged).map(f32::from));
     }
 }

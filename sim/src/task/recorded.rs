@@ -3,11 +3,9 @@
 use anyhow::Result;
 
 use super::Task;
-use crate::environment::{Actuation, Progress, Snapshot, Step};
+use crate::environment::{Progress, Snapshot, Step};
 use crate::mujoco::{JointKind, Simulation};
-use crate::scene::Scene;
-use crate::scene::orders::{Assignment, Order};
-use crate::scene::parts::Reads;
+use crate::scene::{Assignment, Order, Reads, Scene};
 
 /// Holds a recording as an episode of the task, up to the task's own end.
 #[derive(Default)]
@@ -34,7 +32,7 @@ impl Scene {
         let before = &rows[row.saturating_sub(1)];
         simulation.reset();
         set_positions(simulation, now);
-        for (_, joint) in self.model.joints() {
+        for joint in self.model.named_joints() {
             let linear = match joint.kind {
                 JointKind::Hinge | JointKind::Slide => 1,
                 JointKind::Free => 3,
@@ -45,10 +43,10 @@ impl Scene {
                 simulation.velocities_mut()[joint.velocity + axis] = f64::from(change) * self.spec.rate_hz;
             }
         }
-        let columns = self.parts.drives.iter().zip(&self.spec.actions).zip(self.action_in(before));
-        for ((drive, _), &action) in columns.filter(|((_, column), _)| column.actuation == Actuation::Gripper)
-        {
-            drive.apply(simulation, action, 0.0);
+        for (drive, &action) in self.parts.drives.iter().zip(self.action_in(before)) {
+            if drive.is_gripper() {
+                drive.apply(simulation, action, 0.0);
+            }
         }
     }
 
@@ -71,9 +69,7 @@ impl Task {
 
     /// Returns what a reset sets beside the positions: the mocap bodies' poses, and the randomised properties.
     pub fn fixtures(&self, snapshot: &Snapshot) -> Result<Vec<f64>> {
-        let mut simulation = Simulation::new(&self.scene()?.model)?;
-        simulation.set_state(&snapshot.state)?;
-        Ok(simulation.fixtures())
+        Ok(Simulation::in_state(&self.scene()?.model, &snapshot.state)?.fixtures())
     }
 
     /// Returns a state that has these fixtures, or `None` if they are another task's.
@@ -95,16 +91,18 @@ impl Task {
         let scene = self.scene()?;
         let mut progress = start.map(|start| start.progress).unwrap_or_default();
         let mut simulation = Simulation::new(&scene.model)?;
-        start.into_iter().try_for_each(|start| simulation.set_state(&start.state))?;
-        let order = scene.assignment(progress).order;
+        if let Some(start) = start {
+            simulation.set_state(&start.state)?;
+        }
+        let mut assignment = scene.assignment(progress);
         let judge = |(steps, row): (usize, &Vec<f32>)| {
             set_positions(&mut simulation, row);
             simulation.refresh_frames();
             let state = simulation.state();
             // A state that MuJoCo refuses, such as one of another scale, can still be shown.
             let is_sound = scene.parts.reads < Reads::Contacts || scene.refresh(&mut simulation).is_ok();
-            let success = is_sound
-                && scene.judge(&simulation, &[], 0.0, (&order, &mut progress.goals_met), false).success;
+            let success = is_sound && scene.judge(&simulation, &[], 0.0, &mut assignment, false).success;
+            progress.goals_met = assignment.met;
             (Snapshot { steps, state, progress }, success)
         };
         Ok(rows.iter().enumerate().map(judge).collect())
@@ -118,7 +116,10 @@ impl Task {
         let mut simulation = Simulation::new(&scene.model)?;
         let mut potential = 0.0;
         let stage = |order: &Order, met| {
-            (Assignment::of(order.clone()), met, Relabelled { order: order.clone(), ..Relabelled::default() })
+            (
+                Assignment { met, ..Assignment::of(order.clone()) },
+                Relabelled { order: order.clone(), ..Relabelled::default() },
+            )
         };
         let own = scene.assignment(Progress::default()).order;
         let mut stages = match orders {
@@ -132,21 +133,20 @@ impl Task {
             let [level, reached] =
                 [false, true].map(|pays_change| scene.sum_terms(&simulation, action, pays_change, true));
             let reward = level + reached - std::mem::replace(&mut potential, reached);
-            for (assignment, met, episode) in &mut stages {
+            for (assignment, episode) in &mut stages {
                 if episode.steps.last().is_some_and(|step| step.end.is_some()) {
                     continue;
                 }
-                episode.steps.extend(
-                    (row > 0).then(|| scene.judge(&simulation, &[], reward, (&assignment.order, met), true)),
-                );
-                let mut observation = Vec::new();
-                scene.observe(&simulation, &[], &mut observation);
-                scene.orders.observe(assignment, *met, &mut observation);
+                if row > 0 {
+                    episode.steps.push(scene.judge(&simulation, &[], reward, assignment, true));
+                }
+                let mut observation = scene.observation(&simulation, &[]);
+                scene.orders.observe(assignment, &mut observation);
                 episode.observations.push(observation);
-                episode.states.push(scene.true_state(&simulation, assignment, *met));
+                episode.states.push(scene.true_state(&simulation, assignment));
             }
         }
-        Ok(stages.into_iter().map(|(.., episode)| episode).collect())
+        Ok(stages.into_iter().map(|(_, episode)| episode).collect())
     }
 
     /// Lists the goals that come to hold along such rows, in the order in which they first do. `fixtures` are the
@@ -157,19 +157,20 @@ impl Task {
         let mut order = Order::new();
         let mut from_the_start = 0;
         for row in 0..rows.len() {
-            let mut observation = Vec::new();
             scene.set_to_row(&mut simulation, rows, row);
             if !fixtures.is_empty() {
                 simulation.set_fixtures(fixtures);
             }
             scene.refresh(&mut simulation)?;
-            scene.observe(&simulation, &[], &mut observation);
+            let observation = scene.observation(&simulation, &[]);
             for (number, goal) in scene.parts.goals.iter().enumerate() {
-                order.extend(
-                    (!order.contains(&number) && (goal.holds)(&simulation, &observation)).then_some(number),
-                );
+                if !order.contains(&number) && (goal.holds)(&simulation, &observation) {
+                    order.push(number);
+                }
             }
-            from_the_start = if row == 0 { order.len() } else { from_the_start };
+            if row == 0 {
+                from_the_start = order.len();
+            }
         }
         Ok(order.split_off(from_the_start))
     }

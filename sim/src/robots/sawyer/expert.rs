@@ -9,11 +9,11 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use glam::{DQuat, DVec3};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Cube, HOME, TABLE_X};
+use super::Cube;
+use super::model::{HOME, TABLE_X};
 use crate::mujoco::Simulation;
-use crate::robots::Arm;
-use crate::scene::expert::{GAIN, Plan, TICK};
-use crate::scene::parts::{Expert, uniform};
+use crate::robots::mjcf::TABLE_HEIGHT;
+use crate::scene::{Expert, GAIN, Plan, TICK, uniform};
 
 /// In a tick, a joint covers this share of the way to its goal. It is drawn for each episode.
 const PULL: [f64; 2] = [0.15, 0.21];
@@ -28,22 +28,18 @@ const CLOSING_TICKS: usize = 2;
 const GRASP: DVec3 = DVec3::new(0.0, 0.0, -0.006);
 /// The hand stays this high above the grasp until it is over the cube.
 const HOVER: f64 = 0.06;
+/// With no cube to set it on, it is held this many metres above the table's centre.
+const LIFT: f64 = 0.14;
 
-pub enum Destination {
-    /// The cube is held at this height above the table's centre.
-    Air(f64),
-    Onto(Cube),
-}
-
-pub fn carry(arm: Arm, cube: Cube, destination: Destination) -> Expert {
-    let job = CarryExpert { arm, cube, destination };
+/// Returns an expert that picks the cube up, and sets it on the `base` if there is one.
+pub fn carry(cube: Cube, base: Option<Cube>) -> Expert {
+    let job = CarryExpert { cube, base };
     Box::new(move |scratch, rng, seconds| job.plan(scratch, rng, seconds))
 }
 
 struct CarryExpert {
-    arm: Arm,
     cube: Cube,
-    destination: Destination,
+    base: Option<Cube>,
 }
 
 /// The expert predicts this beside the arm's angles.
@@ -56,25 +52,28 @@ struct Predicted {
 
 impl CarryExpert {
     fn plan(&self, scratch: &mut Simulation, rng: &mut ChaCha8Rng, seconds: f64) -> Plan {
-        let Self { arm, cube, .. } = self;
+        let cube @ Cube { arm, .. } = &self.cube;
         let pull = uniform(rng, PULL);
-        let is_held = cube.is_held(scratch, arm);
+        let is_held = cube.is_held(scratch);
         let mut state = Predicted {
             cube: cube.position(scratch),
-            is_open: arm.gripper.is_open(scratch),
+            is_open: arm.is_open(scratch),
             ticks_closing: if is_held { CLOSING_TICKS } else { 0 },
         };
         let rotation = self.rotation(scratch, is_held);
-        let target = self.target(scratch);
+        // The cube's centre belongs here.
+        let target = match &self.base {
+            Some(base) => base.position(scratch) + (base.half_size + cube.half_size) * DVec3::Z,
+            None => DVec3::new(TABLE_X, 0.0, TABLE_HEIGHT + LIFT),
+        };
         let pose = |angles: &[f64], is_open: bool| [angles, &[f64::from(is_open)]].concat();
         let mut angles = arm.chain.angles(scratch);
         let mut plan = Plan::starting_at(pose(&angles, state.is_open));
         let mut goal = HOME.to_vec();
         let mut lead = [0.0; 7];
-        let mut latest: [f64; 7] =
-            std::array::from_fn(|i| TICK * scratch.velocities()[arm.chain.joints[i].velocity]);
+        let mut latest = std::array::from_fn(|i| TICK * scratch.joint_velocity(arm.chain.joints[i]));
         while plan.seconds() < seconds {
-            let hand = scratch.site_position(arm.chain.tip);
+            let hand = arm.chain.tip.at(scratch);
             let misturn = scratch.body_orientation(arm.chain.hand).angle_between(rotation);
             let position = self.decide(&mut state, hand, misturn, target);
             goal = arm.chain.solve(scratch, position, Some(rotation), &goal);
@@ -87,7 +86,7 @@ impl CarryExpert {
 
             let mut load = 0.0;
             if state.ticks_closing >= CLOSING_TICKS {
-                state.cube += scratch.site_position(arm.chain.tip) - hand;
+                state.cube += arm.chain.tip.at(scratch) - hand;
                 load = cube.weight();
             }
             let sag = arm.sag(scratch, load);
@@ -104,11 +103,12 @@ impl CarryExpert {
 
     /// Works the gripper, and returns where the hand should head.
     fn decide(&self, state: &mut Predicted, hand: DVec3, misturn: f64, target: DVec3) -> DVec3 {
-        let is_stacking = matches!(self.destination, Destination::Onto(_));
+        let is_stacking = self.base.is_some();
         let (aside, above) = split(state.cube - target);
         if state.ticks_closing >= CLOSING_TICKS {
             if is_stacking && aside < 0.012 && above < 0.006 {
-                (state.is_open, state.ticks_closing) = (true, 0);
+                state.is_open = true;
+                state.ticks_closing = 0;
                 return hand;
             }
             state.is_open = false;
@@ -132,31 +132,20 @@ impl CarryExpert {
         grasp + height * DVec3::Z
     }
 
-    /// Returns where the cube's centre belongs.
-    fn target(&self, scratch: &Simulation) -> DVec3 {
-        match &self.destination {
-            Destination::Air(height) => DVec3::new(TABLE_X, 0.0, *height),
-            Destination::Onto(base) => {
-                base.position(scratch) + (base.half_size + self.cube.half_size) * DVec3::Z
-            }
-        }
-    }
-
     /// Points straight down and square to the cube, with the least turn from home that keeps the fingers off
     /// the other cube. A hand that holds the cube keeps its yaw.
     fn rotation(&self, scratch: &Simulation, is_held: bool) -> DQuat {
         let yaw_of = |axis: DVec3| axis.y.atan2(axis.x);
         let pointing_down = |yaw: f64| DQuat::from_rotation_z(yaw) * DQuat::from_rotation_y(PI);
         if is_held {
-            return pointing_down(yaw_of(scratch.body_orientation(self.arm.chain.hand) * DVec3::NEG_X));
+            return pointing_down(yaw_of(scratch.body_orientation(self.cube.arm.chain.hand) * DVec3::NEG_X));
         }
         // A cube that has rolled may have its x upright.
         let [x, y] = [DVec3::X, DVec3::Y].map(|axis| scratch.body_orientation(self.cube.body) * axis);
         let square = yaw_of(if x.z.abs() < 0.7 { x } else { y }).rem_euclid(FRAC_PI_2);
         let cost = |yaw: f64| {
-            let Destination::Onto(base) = &self.destination else { return yaw.abs() };
-            let offset =
-                pointing_down(yaw).inverse() * (base.position(scratch) - self.cube.position(scratch));
+            let Some(base) = &self.base else { return yaw.abs() };
+            let offset = pointing_down(yaw).inverse() * self.cube.centre.to(base.centre, scratch);
             let is_in_the_way = offset.x.abs() < 0.04 && (0.03..0.085).contains(&offset.y.abs());
             yaw.abs() + if is_in_the_way { PI } else { 0.0 }
         };

@@ -31,18 +31,21 @@ pub fn without_comments(bytes: &[u8]) -> String {
     text
 }
 
-/// Declares on the root each prefix that is used and not declared, as Gazebo's often are.
-pub fn declare_prefixes(text: &mut String, root: &str) {
+/// Declares on a URDF's root each prefix that is used and not declared, as Gazebo's often are.
+pub fn declare_prefixes(text: &mut String) {
     const MAX_PREFIXES: usize = 32;
-    let tag = format!("<{root}");
     for _ in 0..MAX_PREFIXES {
         let Err(Error::UnknownNamespace(prefix, _)) = try_parse(text) else { return };
-        *text = text.replacen(&tag, &format!("{tag} xmlns:{prefix}=\"{prefix}\""), 1);
+        *text = text.replacen("<robot", &format!("<robot xmlns:{prefix}=\"{prefix}\""), 1);
     }
 }
 
-pub fn children<'a, 'text>(node: Node<'a, 'text>, tag: &'a str) -> impl Iterator<Item = Node<'a, 'text>> {
+pub fn children<'a>(node: Node<'a, 'a>, tag: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
     node.children().filter(move |child| child.has_tag_name(tag))
+}
+
+pub fn line(node: Node) -> u32 {
+    node.document().text_pos_at(node.range().start).row
 }
 
 pub fn escaped(value: &str) -> String {
