@@ -13,17 +13,14 @@ mod report;
 mod runs;
 mod video;
 
-pub use curves::options::{
-    Baseline, Confidence, CurveOptions, FigureOptions, Grouping, Range, Size, Smoothing, Statistic,
-};
-pub use events::EventWriter;
+pub use curves::options::{CurveOptions, FigureOptions, Grouping};
+pub use events::{EventWriter, our_event_files};
 pub use figure::chart::{Mark, MarkStyle, Plot, Section, check_chart_path, write_chart, write_plot};
-pub use output::escape::spreadsheet;
 pub use output::number::{decimals_apart, fixed};
 pub use output::{Table, check_not_input, check_output};
-pub use plot::{PlotSummary, draw_run_curve, plot};
+pub use plot::{draw_run_curve, plot};
 pub use render::Frame;
-pub use report::{DescribeSweep, SweepSummary, WinnerFilm, report};
+pub use report::{SweepSummary, report};
 pub use runs::metrics::{MetricsWriter, restore_metrics};
-pub use runs::{CHANGE_THE_RETURN, shorten_paths};
-pub use video::{Insets, StripStep, add_strips, check_video, write_video};
+pub use runs::{CHANGE_THE_RETURN, short_name, shorten_paths};
+pub use video::{Insets, StripStep, add_strips, check_video, encode_gif, write_video};

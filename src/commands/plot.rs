@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use zpolicy_plots::{CurveOptions, FigureOptions};
 
-use crate::process::console::{note, report};
+use crate::process::console::{report, warn};
 use crate::process::output::{Replacing, redrawable};
 
 #[derive(clap::Args)]
@@ -24,15 +24,13 @@ pub struct Arguments {
     figure: FigureOptions,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
-    let json = arguments.json;
+pub fn run(Arguments { curves, out, replacing, json, figure }: Arguments) -> Result<()> {
+    out.iter().try_for_each(|out| replacing.check(out, &curves.paths))?;
     let mut warnings = Vec::new();
-    let outputs = arguments.out;
-    outputs.iter().try_for_each(|out| arguments.replacing.check(out, &arguments.curves.paths))?;
-    let plotted = zpolicy_plots::plot(&arguments.curves, &arguments.figure, &outputs, &mut warnings);
-    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
-    let mut plotted = plotted?;
-    outputs.iter().for_each(|out| redrawable(out));
-    plotted.summary["warnings"] = warnings.into();
-    report(json, &plotted.summary, &plotted.table)
+    let plotted = zpolicy_plots::plot(&curves, &figure, &out, &mut warnings);
+    warnings.iter().for_each(warn);
+    let (mut summary, table) = plotted?;
+    out.iter().for_each(|out| redrawable(out));
+    summary["warnings"] = warnings.into();
+    report(json, &summary, &table)
 }

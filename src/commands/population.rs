@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde_json::{Map, json};
 use zpolicy_kernels::Device;
 use zpolicy_plots::Table;
@@ -15,7 +16,7 @@ use crate::run::trained::score_on_test;
 use crate::search::jobs::Packing;
 use crate::search::paths;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
-use crate::search::population::evolution::{Gene, founders, ranked};
+use crate::search::population::evolution::{Gene, founders};
 use crate::search::population::{FORMAT, History, Population, Rules, Stage};
 
 const RESULTS: [&str; 3] = ["lineage.csv", "lineage.png", "lineage.pdf"];
@@ -60,7 +61,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     paths::remember(&chosen)?;
     let stored: Option<History> = folder.read()?;
     let is_new = stored.is_none();
-    let mut history = history(&arguments, &chosen, stored)?;
+    let mut history = history(&arguments, &folder, &chosen, stored)?;
     ensure!(
         history.episodes.div_ceil(history.rules.every) <= MAX_GENERATIONS,
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
@@ -72,28 +73,24 @@ pub fn run(arguments: Arguments) -> Result<()> {
         history.tasks = folder.keep_tasks([&history.rules.base].into_iter())?;
     }
     let mut population = Population { folder, claim, history };
-    population.evolve(&arguments.packing, &StopRequest::listen()?).map_err(|error| {
-        match error.downcast_ref::<crate::process::signals::Interrupted>().map(ToString::to_string) {
-            Some(cause) => error.context(format!("{cause}. Continue with `zpolicy population --out {out}`")),
-            None => error,
-        }
-    })?;
+    population
+        .evolve(&arguments.packing, &StopRequest::listen()?)
+        .map_err(|error| population.folder.explain(error))?;
     arguments.replacing.check_results(&arguments.out, &RESULTS)?;
     let written = population.write_lineage();
     RESULTS.iter().for_each(|name| redrawable(&arguments.out.join(name)));
     written?;
 
-    let best = ranked(population.latest())[0];
-    let member = &population.latest()[best];
+    let best = population.best();
     let run = arguments.out.join(format!("members/{best}"));
     let val = population.summary(best)?;
     let test = score_on_test(&run, &Device::Cpu)?;
-    let genes = population.history.rules.genes.iter().zip(&member.values);
+    let genes = population.history.rules.genes.iter().zip(&population.latest()[best].values);
     let values: Map<_, _> = genes.map(|(gene, &value)| (gene.name.clone(), value.into())).collect();
     let table = Table::labelled([
         ("best", format!("member {best}, with {} on val", outcome(&val))),
         ("on test", outcome_with_interval(&test)),
-        ("settings", Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")),
+        ("settings", values.iter().map(|(name, value)| format!("{name}={value}")).join(" ")),
         ("run", run.display().to_string()),
         ("wrote", format!("lineage.csv, lineage.png and lineage.pdf in {out}")),
     ]);
@@ -106,7 +103,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// The folder's own, which the arguments may repeat or lengthen, or else a new one.
-fn history(arguments: &Arguments, chosen: &Layer, stored: Option<History>) -> Result<History> {
+fn history(
+    arguments: &Arguments,
+    folder: &PlanFolder,
+    chosen: &Layer,
+    stored: Option<History>,
+) -> Result<History> {
     let base = chosen.only(|key| key.name != "train.episodes");
     let config = Config::new(chosen)?;
     let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
@@ -124,31 +126,21 @@ fn history(arguments: &Arguments, chosen: &Layer, stored: Option<History>) -> Re
         let generations = vec![founders(&rules.genes, rules.members, config.seed)];
         return Ok(History { rules, tasks: KeptTasks::new(), episodes, generations, stage: Stage::Training });
     };
-    ensure!(
-        is_bare || rules(arguments, base, &config, stored.rules.every)? == stored.rules,
-        "{0} holds a population of other settings. Continue it with `zpolicy population --out {0}`, or choose another --out",
-        arguments.out.display()
-    );
+    folder
+        .check_is_repeated(is_bare || rules(arguments, base, &config, stored.rules.every)? == stored.rules)?;
     Ok(History { episodes, ..stored })
 }
 
 fn rules(arguments: &Arguments, base: Layer, config: &Config, usual_every: u64) -> Result<Rules> {
-    let words = if arguments.mutate.is_empty() {
-        USUAL_GENES.map(str::to_owned).to_vec()
-    } else {
-        arguments.mutate.clone()
-    };
-    let genes =
-        words.iter().map(|word| Gene::parse(word, config).with_context(|| format!("--mutate {word}")));
-    let genes = genes.collect::<Result<Vec<_>>>()?;
+    let usual = USUAL_GENES.into_iter().filter(|_| arguments.mutate.is_empty());
+    let words = usual.chain(arguments.mutate.iter().map(String::as_str));
+    let genes: Vec<_> = words
+        .map(|word| Gene::parse(word, config).with_context(|| format!("--mutate {word}")))
+        .try_collect()?;
     let replace = arguments.replace.unwrap_or(0.25);
     ensure!((0.0..=0.5).contains(&replace), "--replace must be from 0 to 0.5");
-    for (index, gene) in genes.iter().enumerate() {
-        ensure!(
-            genes[..index].iter().all(|other| other.name != gene.name),
-            "--mutate names {} twice. Remove one",
-            gene.name
-        );
+    if let Some(name) = genes.iter().map(|gene| &gene.name).duplicates().next() {
+        bail!("--mutate names {name} twice. Remove one");
     }
     let every =
         arguments.every.map_or(usual_every, u64::from).max(1).next_multiple_of(config.learner.batch as u64);

@@ -3,10 +3,13 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
 use zpolicy_sim::{Diverged, STORED_SETTINGS};
 
-use super::Command;
+use super::{
+    bench, config, demos, eval, map, play, plot, population, replay, report, skills, sweep, task, train,
+};
 use crate::process::console::note;
 use crate::process::signals::Interrupted;
 use crate::process::{DIVERGED, remember_start};
@@ -14,9 +17,59 @@ use crate::process::{DIVERGED, remember_start};
 /// Hierarchical skill policies for robot learning. `zpolicy train` learns a two-arm lift.
 #[derive(Parser)]
 #[command(version)]
-struct Arguments {
+enum Command {
+    /// Pretrain skills and train a z-policy, or resume a run
+    Train(train::Arguments),
+    /// Train a grid or a random search of settings over seeds, here or on SLURM
+    Sweep(sweep::Arguments),
+    /// Train members side by side, where the worst copy the best and mutate
+    Population(population::Arguments),
+    /// Score a policy or a baseline agent on fixed episodes
+    Eval(eval::Arguments),
+    /// Film a policy, a baseline agent or a demonstration
+    Replay(replay::Arguments),
+    /// Drive a robot from the keys in a browser, record demonstrations, or watch a policy
+    Play(play::Arguments),
+    /// Draw the map of landmarks that a run has built
+    Map(map::Arguments),
+    /// Draw curves over seeds, from our runs or another tool's
+    Plot(Box<plot::Arguments>),
+    /// Write one HTML page of curves, scores, settings and videos
+    Report(report::Arguments),
+    /// Time the training loop beside bare physics
+    Bench(bench::Arguments),
+    /// Print every setting, with a comment on each
+    Config(config::Arguments),
+    /// Look into demonstrations
     #[command(subcommand)]
-    command: Command,
+    Demos(demos::Command),
+    /// Make skill files, and look into them
+    #[command(subcommand)]
+    Skills(skills::Command),
+    /// List tasks, draft or check one, or export its model
+    #[command(subcommand)]
+    Task(task::Command),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Train(arguments) => train::run(arguments),
+            Self::Sweep(arguments) => sweep::run(arguments),
+            Self::Population(arguments) => population::run(arguments),
+            Self::Eval(arguments) => eval::run(arguments),
+            Self::Replay(arguments) => replay::run(arguments),
+            Self::Play(arguments) => play::run(arguments),
+            Self::Map(arguments) => map::run(arguments),
+            Self::Plot(arguments) => plot::run(*arguments),
+            Self::Report(arguments) => report::run(arguments),
+            Self::Bench(arguments) => bench::run(arguments),
+            Self::Config(arguments) => config::run(arguments),
+            Self::Demos(command) => demos::run(command),
+            Self::Skills(command) => skills::run(command),
+            Self::Task(command) => task::run(command),
+        }
+    }
 }
 
 /// Runs the `zpolicy` command on this process's arguments, with any tasks and learners that were added.
@@ -31,11 +84,11 @@ pub fn main() -> ExitCode {
 pub fn run(launcher: Vec<OsString>, words: Vec<OsString>) -> u8 {
     remember_start(launcher, words.clone());
     zpolicy_kernels::keep_tensor_work_on_calling_thread();
-    let arguments = Arguments::parse_from(["zpolicy".into()].into_iter().chain(words));
-    let Err(error) = arguments.command.run() else { return 0 };
+    let command = Command::parse_from(["zpolicy".into()].into_iter().chain(words));
+    let Err(error) = command.run() else { return 0 };
     match error.downcast_ref::<Interrupted>() {
         Some(interrupted) => {
-            note(&format!("{error}"));
+            note(&error.to_string());
             if interrupted.is_warning() {
                 crate::run::slurm::requeue();
             }

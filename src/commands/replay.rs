@@ -14,7 +14,7 @@ use zpolicy_skills::demos;
 use crate::commands::actor::{Actor, ActorArguments, Request};
 use crate::commands::machine::Machine;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, note, report};
+use crate::process::console::{Log, report, warn};
 use crate::process::output::{Replacing, redrawable};
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::{find_checkpoint, holds_policy};
@@ -138,7 +138,7 @@ fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usi
                 let name = &episode.name;
                 let cause = format!("{error:#}");
                 let cause = cause.lines().next().unwrap_or_default();
-                note(&format!("warning: {name} of {}: {cause}. Its stored states are shown", path.display()));
+                warn(format!("{name} of {}: {cause}. Its stored states are shown", path.display()));
                 recording.states(&task, name)?
             }
         },

@@ -1,11 +1,11 @@
 //! `zpolicy report`: one HTML page about some runs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use zpolicy_plots::CurveOptions;
 
-use crate::process::console::{note, report};
+use crate::process::console::{report, warn};
 use crate::process::output::{Replacing, redrawable};
 use crate::search::sweep::summarise;
 
@@ -29,15 +29,17 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { curves, out, title, no_film, replacing, json } = arguments;
+pub fn run(Arguments { curves, out, title, no_film, replacing, json }: Arguments) -> Result<()> {
     replacing.check(&out, &curves.paths)?;
     let mut warnings = Vec::new();
-    let describe = |folder: &Path, shown: usize, warnings: &mut Vec<String>| {
-        summarise(folder, shown, !no_film, warnings)
-    };
-    let summary = zpolicy_plots::report(&curves, title.as_deref(), &out, &describe, &mut warnings);
-    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    let summary = zpolicy_plots::report(
+        &curves,
+        title.as_deref(),
+        &out,
+        &|folder, shown, warnings| summarise(folder, shown, !no_film, warnings),
+        &mut warnings,
+    );
+    warnings.iter().for_each(warn);
     let mut summary = summary?;
     redrawable(&out);
     summary["warnings"] = warnings.into();

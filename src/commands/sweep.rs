@@ -1,21 +1,22 @@
 //! `zpolicy sweep`
 
-use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use serde_json::json;
 use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
 use crate::config::{Config, lay_over, preset_or_file, split_words};
-use crate::process::console::{note, report};
+use crate::process::console::{note, report, warn};
+use crate::process::lock::Lock;
 use crate::process::output::{Replacing, redrawable};
 use crate::process::signals::StopRequest;
 use crate::search::jobs::{Job, Packing};
 use crate::search::paths;
 use crate::search::plan_folder::PlanFolder;
-use crate::search::sweep::{FORMAT, Plan, RESULTS, Ranking, Sweep, axes};
+use crate::search::sweep::{FORMAT, Plan, RESULTS, Sweep, axes};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -56,8 +57,8 @@ pub struct Arguments {
     /// Run this one job, as the sweep's own processes do
     #[arg(long, hide = true)]
     job: Option<usize>,
-    #[arg(long, hide = true, requires = "job")]
-    device: Option<String>,
+    #[arg(long, hide = true, requires = "job", default_value = "cpu")]
+    device: String,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -72,13 +73,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch));
     let scripts = scripts.transpose()?;
     if arguments.dry_run {
-        let names: Vec<_> = due.iter().map(|&job| sweep.name(job)).collect();
+        let names = due.iter().map(|&job| sweep.name(job)).collect_vec();
         let script = scripts.map(|scripts| scripts.join("\n"));
         let text =
             script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
         return report(arguments.json, &json!({"due": names, "script": script}), &text);
     }
-    sweep.plan.idle_keys().iter().for_each(|warning| note(&format!("warning: {warning}")));
+    sweep.plan.idle_keys().iter().for_each(warn);
     if let Some(id) = sweep.live_array().filter(|_| !due.is_empty()) {
         bail!(
             "SLURM job {id} still has {} of the {total} runs to finish. Wait for it, or use scancel",
@@ -102,37 +103,33 @@ pub fn run(arguments: Arguments) -> Result<()> {
         );
         return report(arguments.json, &json!({"job": id, "submitted": due.len()}), &text);
     }
-    run_here(&sweep, &due, &arguments.packing, &claim)?;
+    run_here(&sweep, &due, &arguments.packing, &claim).map_err(|error| sweep.folder.explain(error))?;
 
-    let ranking @ Ranking { points, failures, .. } = &sweep.write_results(arguments.replacing)?;
-    if !points.is_empty() || arguments.json {
+    let ranking = sweep.write_results(arguments.replacing)?;
+    if !ranking.points.is_empty() || arguments.json {
         let text = format!(
             "{}\nwrote results.md, results.tex, results.csv and curves.png in {}",
-            ranking.markdown(),
+            ranking.with_caveats().markdown(),
             arguments.out.display()
         );
-        report(arguments.json, &serde_json::to_value(ranking)?, &text)?;
+        report(arguments.json, &ranking.record(), &text)?;
     }
-    let lines = failures.iter().map(|failure| format!("\n- {}: {}", failure.run, failure.error));
+    let failures = ranking.failures.iter().map(|(run, error)| format!("\n- {run}: {error}")).collect_vec();
     ensure!(
         failures.is_empty(),
         "{} of {total} runs failed. Run the sweep again to retry them{}",
         failures.len(),
-        String::from_iter(lines)
+        failures.concat()
     );
     Ok(())
 }
 
 /// The folder's plan, which the arguments may repeat or give more seeds.
 fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
-    let stored = folder.read::<Plan>()?;
     let seeds = arguments.seeds.map(usize::from);
-    let mut plan = if arguments.words.is_empty()
-        && arguments.grid.is_empty()
-        && arguments.random.is_empty()
-        && stored.is_some()
-    {
-        stored.context("there is no plan")?
+    let is_bare = [&arguments.words, &arguments.grid, &arguments.random].iter().all(|words| words.is_empty());
+    let mut plan = if is_bare && let Some(stored) = folder.read()? {
+        stored
     } else {
         ensure!(arguments.job.is_none(), "{} holds no sweep", folder.path.display());
         let (source, overrides) = split_words(&arguments.words)?;
@@ -143,11 +140,9 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
         // The paths that were just given may be those that the stored plan could not find.
         paths::remember(&(&base, &points))?;
         let stored = folder.read::<Plan>()?;
-        ensure!(
+        folder.check_is_repeated(
             stored.as_ref().is_none_or(|stored| stored.base == base && stored.points == points),
-            "{0} holds a sweep of other settings. Continue it with `zpolicy sweep --out {0}`, or choose another --out",
-            arguments.out.display()
-        );
+        )?;
         let own_task = points
             .iter()
             .enumerate()
@@ -171,7 +166,7 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
     Ok(plan)
 }
 
-fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing, claim: &File) -> Result<()> {
+fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing, claim: &Lock) -> Result<()> {
     let job = |&job: &usize| Job {
         words: vec![
             "sweep".into(),
@@ -182,24 +177,18 @@ fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing, claim: &File) -> Re
         log: sweep.log(job, "txt"),
     };
     let mut done = sweep.plan.jobs() - due.len();
-    let ran =
-        packing.run(&Vec::from_iter(due.iter().map(job)), claim, &StopRequest::listen()?, |index, error| {
-            done += 1;
-            sweep.set_failure(due[index], error.as_ref().map(|failure| &*failure.message));
-            let verdict = if error.is_some() { "failed" } else { "finished" };
-            note(&format!("{done}/{}: {} {verdict}", sweep.plan.jobs(), sweep.name(due[index])));
-        });
-    ran.map_err(|error| {
-        let advice =
-            format!("{error:#}. Continue with `zpolicy sweep --out {}`", sweep.folder.path.display());
-        error.context(advice)
+    packing.run(&due.iter().map(job).collect_vec(), claim, &StopRequest::listen()?, |index, error| {
+        done += 1;
+        sweep.set_failure(due[index], error.as_ref().map(|failure| &*failure.message));
+        let verdict = if error.is_some() { "failed" } else { "finished" };
+        note(&format!("{done}/{}: {} {verdict}", sweep.plan.jobs(), sweep.name(due[index])));
     })
 }
 
 /// Under SLURM nobody waits for the array, so its last job sums it up.
 fn run_one(sweep: &Sweep, job: usize, arguments: &Arguments) -> Result<()> {
     start_threads(Some(arguments.packing.threads.into()))?;
-    let result = sweep.run_job(job, &open_device(arguments.device.as_deref().unwrap_or("cpu"))?);
+    let result = sweep.run_job(job, &open_device(&arguments.device)?);
     let is_last = || sweep.unfinished().into_iter().all(|job| sweep.failure(job).is_some());
     if std::env::var_os("SLURM_JOB_ID").is_some() && is_last() {
         sweep.write_results(arguments.replacing)?;

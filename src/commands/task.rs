@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Table, check_output};
@@ -129,32 +130,37 @@ fn check(words: &[String], json: bool) -> Result<()> {
     let Checkup { steps, reward, terms, success, frame_seconds, problems, notes } = Checkup::of(&task)?;
     let spec = task.spec();
     let span = |[low, high]: [f64; 2]| format!("{low:.3} to {high:.3}");
-    let groups = spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len()));
+    let groups =
+        spec.observations.iter().map(|group| format!("{} ({})", group.name, group.columns.len())).join(", ");
     let succeed = success.map(|share| format!(", and {} of the episodes succeed", percent(share)));
-    let mut table = Table::labelled([
+    let mut lines = vec![
         ("task", format!("{}: {}", spec.name, sizes(&task))),
-        ("actions", Vec::from_iter(spec.actions.iter().map(|action| &*action.name)).join(", ")),
-        ("observed", Vec::from_iter(groups).join(", ")),
+        ("actions", spec.actions.iter().map(|action| &action.name).join(", ")),
+        ("observed", groups),
         ("ran", format!("{steps} random steps{}", succeed.unwrap_or_default())),
-    ]);
-    let images = Vec::from_iter(
-        spec.images.iter().map(|image| format!("{} ({} by {})", image.name, image.shape[1], image.shape[0])),
-    );
-    let timing = frame_seconds.map_or(String::new(), |seconds| format!(", drawn in {:.2} ms", 1e3 * seconds));
-    let cameras = (!images.is_empty()).then(|| images.join(", ") + &timing);
-    let known = spec.instructions.as_ref().map(|known| known.vocabulary.join(", "));
-    table.rows.extend(known.map(|words| vec!["words".to_owned(), words]));
-    table.rows.extend(cameras.map(|text| vec!["cameras".to_owned(), text]));
-    table.rows.extend(reward.map(|range| vec!["reward".to_owned(), format!("{} a step", span(range))]));
+    ];
+    lines.extend(spec.instructions.as_ref().map(|known| ("words", known.vocabulary.join(", "))));
+    if !spec.images.is_empty() {
+        let mut images = spec
+            .images
+            .iter()
+            .map(|image| format!("{} ({} by {})", image.name, image.shape[1], image.shape[0]));
+        let timing = frame_seconds.map(|seconds| format!(", drawn in {:.2} ms", 1e3 * seconds));
+        lines.push(("cameras", images.join(", ") + &timing.unwrap_or_default()));
+    }
+    lines.extend(reward.map(|range| ("reward", format!("{} a step", span(range)))));
+    let mut table = Table::labelled(lines);
     for (name, range) in terms {
         table.rows.extend(range.map(|range| vec![format!("  {name}: {} before its weight", span(range))]));
     }
     table.rows.extend(notes.iter().map(|note| vec!["note".to_owned(), note.clone()]));
     table.rows.extend(problems.is_empty().then(|| vec!["found no problem".to_owned()]));
     let mut object = describe(&task);
-    (object["problems"], object["notes"], object["reward_range"]) =
-        (json!(problems), json!(notes), json!(reward));
-    (object["success"], object["frame_seconds"]) = (success.into(), frame_seconds.into());
+    object["problems"] = json!(problems);
+    object["notes"] = json!(notes);
+    object["reward_range"] = json!(reward);
+    object["success"] = json!(success);
+    object["frame_seconds"] = json!(frame_seconds);
     report(json, &object, &table.text())?;
     ensure!(problems.is_empty(), "{} has problems:\n- {}", task.config().name, problems.join("\n- "));
     Ok(())
@@ -162,7 +168,7 @@ fn check(words: &[String], json: bool) -> Result<()> {
 
 fn sizes(task: &Task) -> String {
     let spec @ Spec { horizon, rate_hz, .. } = task.spec();
-    let actions = task.spec().actions.len();
+    let actions = spec.actions.len();
     format!("{} observations, {actions} actions, {horizon} steps at {rate_hz} Hz", spec.observation_size())
 }
 
@@ -175,8 +181,8 @@ fn describe(task: &Task) -> Value {
         "physics": task.config().physics,
         "rate_hz": spec.rate_hz,
         "horizon": spec.horizon,
-        "observations": spec.observation_names().collect::<Vec<_>>(),
-        "actions": spec.actions.iter().map(|action| &action.name).collect::<Vec<_>>(),
+        "observations": spec.observation_names().collect_vec(),
+        "actions": spec.actions.iter().map(|action| &action.name).collect_vec(),
         "reward": task.config().reward,
         "reward_terms": terms,
     })

@@ -15,6 +15,8 @@ pub struct Episode {
     pub ending: Option<String>,
     /// The user has acted in it, or once kept it. What a policy did alone can be had again.
     pub is_users: bool,
+    /// It is among the recording's episodes.
+    pub is_kept: bool,
     start: Snapshot,
 }
 
@@ -32,6 +34,7 @@ impl Episode {
             latest: Step::default(),
             ending: None,
             is_users: false,
+            is_kept: false,
             start,
         })
     }

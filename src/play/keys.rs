@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use glam::Vec3;
+use itertools::Itertools;
 use zpolicy_downstream::{HandDriver, HandStep};
 use zpolicy_sim::{ActionColumn, Actuation, Task};
 use zpolicy_skills::SkillsConfig;
@@ -75,35 +76,38 @@ impl Keys {
             (0..self.actions.len()).map(|slot| action.get(slot).is_some_and(|&value| value > 0.0)).collect();
     }
 
-    fn is_gripper(&self, slot: usize) -> bool {
-        self.actions[slot].actuation == Actuation::Gripper
+    /// Lists the actions that are grippers, or else those that are not.
+    fn slots(&self, are_grippers: bool) -> Vec<usize> {
+        self.actions
+            .iter()
+            .positions(|column| (column.actuation == Actuation::Gripper) == are_grippers)
+            .collect()
     }
 
-    /// Lists the actions that the chosen bank of keys drives, if the robot has no hand.
-    fn bank(&self) -> Vec<usize> {
-        let slots = (0..self.actions.len()).filter(|&slot| self.driver.is_none() && !self.is_gripper(slot));
-        slots.skip(self.chosen * JOINT_KEYS.len()).take(JOINT_KEYS.len()).collect()
+    /// Pairs the keys of the chosen bank with the actions that they drive, for a robot with no hand.
+    fn bank(&self) -> impl Iterator<Item = ([&'static str; 2], usize)> {
+        JOINT_KEYS.into_iter().zip(self.slots(false).into_iter().skip(self.chosen * JOINT_KEYS.len()))
     }
 
     fn choices(&self) -> usize {
-        let joints = (0..self.actions.len()).filter(|&slot| !self.is_gripper(slot)).count();
-        self.driver.as_ref().map_or(joints.div_ceil(JOINT_KEYS.len()), |driver| driver.hands().len())
+        self.driver
+            .as_ref()
+            .map_or(self.slots(false).len().div_ceil(JOINT_KEYS.len()), |driver| driver.hands().len())
     }
 
     fn grippers(&self) -> Vec<usize> {
         match &self.driver {
             Some(driver) => driver.hands()[self.chosen].gripper.into_iter().collect(),
-            None => (0..self.actions.len()).filter(|&slot| self.is_gripper(slot)).collect(),
+            None => self.slots(true),
         }
     }
 
     /// Lists each group of keys with what it does.
     pub fn legend(&self) -> Vec<(Vec<&'static str>, String)> {
         let mut lines: Vec<_> = match self.driver {
-            Some(_) => HAND_KEYS.iter().map(|(pair, words)| (pair.to_vec(), (*words).to_owned())).collect(),
+            Some(_) => HAND_KEYS.map(|(pair, words)| (pair.to_vec(), words.to_owned())).into(),
             None => {
-                let named = |(pair, slot): (&[_; 2], usize)| (pair.to_vec(), self.actions[slot].name.clone());
-                JOINT_KEYS.iter().zip(self.bank()).map(named).collect()
+                self.bank().map(|(pair, slot)| (pair.to_vec(), self.actions[slot].name.clone())).collect()
             }
         };
         if let Some(&slot) = self.grippers().first() {
@@ -144,7 +148,8 @@ impl Keys {
     }
 
     pub fn release_all(&mut self) {
-        (self.held, self.tapped) = Default::default();
+        self.held.clear();
+        self.tapped.clear();
     }
 
     /// Lets go of every key but Shift.
@@ -164,14 +169,12 @@ impl Keys {
         let is_down = |code: &str| self.held.contains(code) || tapped.contains(code);
         let pace = if SHIFTS.into_iter().any(is_down) { SLOW } else { 1.0 };
         let axis = |[more, less]: [&str; 2]| pace * (f32::from(is_down(more)) - f32::from(is_down(less)));
-        let bank = self.bank();
-        let pushes = JOINT_KEYS.map(axis);
         let [away, left, up, roll, pitch, yaw] = HAND_KEYS.map(|(pair, _)| axis(pair));
         let Some(driver) = &mut self.driver else {
             action.fill(0.0);
-            for (slot, push) in bank.into_iter().zip(pushes) {
+            for (pair, slot) in self.bank() {
                 action[slot] =
-                    push * if self.actions[slot].actuation.is_direct() { 1.0 } else { JOINT_SHARE };
+                    axis(pair) * if self.actions[slot].actuation.is_direct() { 1.0 } else { JOINT_SHARE };
             }
             for slot in self.grippers() {
                 action[slot] = if self.closed[slot] { 1.0 } else { -1.0 };
@@ -180,15 +183,14 @@ impl Keys {
         };
         let in_world =
             |x: f32, y: f32, z: f32| (x * ahead + y * Vec3::Z.cross(ahead) + z * Vec3::Z) * self.seconds;
-        let step = |(index, hand): (usize, &zpolicy_sim::HandTraits)| {
+        let steps = driver.hands().iter().enumerate().map(|(index, hand)| {
             let share = f32::from(index == self.chosen);
             HandStep {
                 shift: in_world(away, left, up) * share * HAND_SPEED * hand.size,
                 turn: in_world(roll, pitch, yaw) * share * TURN_SPEED,
                 is_closed: hand.gripper.is_some_and(|slot| self.closed[slot]),
             }
-        };
-        let steps = Vec::from_iter(driver.hands().iter().enumerate().map(step));
-        driver.act(&steps, action)
+        });
+        driver.act(&steps.collect_vec(), action)
     }
 }

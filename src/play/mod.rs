@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use crate::process::console::note;
+use crate::process::console::{note, warn};
 use crate::process::signals::StopRequest;
 use input::Input;
 use record::Outcome;
@@ -44,14 +44,14 @@ pub fn run(
 ) -> Result<Outcome> {
     let outcome = play(session, screen, server, stop).inspect_err(|_| match session.close() {
         Ok(outcome) => note(&outcome.to_string()),
-        Err(error) => note(&format!("warning: {error:#}")),
+        Err(error) => warn(error),
     })?;
     server.part(&outcome.to_string());
     Ok(outcome)
 }
 
 fn play(session: &mut Session, screen: &mut Screen, server: &Server, stop: &StopRequest) -> Result<Outcome> {
-    let period = Duration::from_secs_f64(session.rate_hz().recip());
+    let period = Duration::from_secs_f64(session.task.spec().rate_hz.recip());
     let mut heard = None::<Instant>;
     let mut step_began = Instant::now();
     let mut next_frame = Instant::now();
@@ -114,11 +114,12 @@ fn play(session: &mut Session, screen: &mut Screen, server: &Server, stop: &Stop
         // A key does not wait for the end of the step that is being shown.
         let now = Instant::now();
         if is_urgent {
-            (is_moving, next_frame) = (false, now);
+            is_moving = false;
+            next_frame = now;
         }
         // A machine that cannot keep up slows the episode down, and still draws it.
         while (!is_moving || now >= step_began + period) && now.elapsed() < FRAME {
-            let was_moving = std::mem::replace(&mut is_moving, is_watched && session.advance(screen.ahead()));
+            let was_moving = std::mem::replace(&mut is_moving, is_watched && session.advance(screen.ahead));
             is_stale |= was_moving || is_moving;
             if !is_moving {
                 break;
@@ -131,12 +132,14 @@ fn play(session: &mut Session, screen: &mut Screen, server: &Server, stop: &Stop
             let share = (now + FRAME).saturating_duration_since(step_began).div_duration_f64(period);
             let picture = screen.draw(session.shot(), if is_moving { share.min(1.0) } else { 1.0 })?;
             let mut status = session.status();
-            (status["moving"], status["input"]) = (is_moving.into(), inputs_taken.into());
+            status["moving"] = is_moving.into();
+            status["input"] = inputs_taken.into();
             if let Some(buttons) = status["buttons"].as_array_mut().filter(|_| screen.can_move()) {
                 buttons.push(json!([RESET_VIEW, "Reset view"]));
             }
             server.show(&status, picture);
-            (is_stale, next_frame) = (false, (next_frame + FRAME).max(now + FRAME / 2));
+            is_stale = false;
+            next_frame = (next_frame + FRAME).max(now + FRAME / 2);
         }
     }
 }

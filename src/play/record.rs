@@ -9,19 +9,19 @@ use zpolicy_files::fingerprint;
 use zpolicy_sim::{End, Task};
 
 use super::episode::Episode;
-use crate::process::console::note;
+use crate::process::console::{note, warn};
 
 pub struct Record {
     task: Arc<Task>,
     recorder: Recorder,
-    path: PathBuf,
+    pub path: PathBuf,
     /// The file holds this many of the recorder's episodes.
-    saved: usize,
+    pub saved: usize,
     /// This is the fingerprint of what the file last held, if it was there.
     on_disk: Option<String>,
     has_written: bool,
     /// This says why the file differs from what is kept, for as long as it does.
-    failure: Option<String>,
+    pub failure: Option<String>,
     /// While the file cannot be written, the kept episodes go to this one in the temporary folder.
     spare: Option<PathBuf>,
     /// The spare could not be written either.
@@ -77,10 +77,16 @@ fn add(recorder: &mut Recorder, episode: &Episode) -> Result<()> {
     )
 }
 
-/// Returns the first path that is free, of those with no suffix, `-2`, `-3` and so on.
-fn free(path_with: impl Fn(&str) -> PathBuf) -> Result<PathBuf> {
-    let suffixes = [String::new()].into_iter().chain((2..u32::MAX).map(|number| format!("-{number}")));
-    suffixes.map(|suffix| path_with(&suffix)).find(|path| !path.exists()).context("no name is free")
+/// Returns the first name that is free beside `path`: its stem with no suffix, `-2`, `-3` and so on.
+fn free_beside(path: &Path, extension: &str) -> PathBuf {
+    let stem = path.file_stem().unwrap_or_default().display();
+    let mut free = path.with_extension(extension);
+    let mut number = 1;
+    while free.exists() {
+        number += 1;
+        free.set_file_name(format!("{stem}-{number}.{extension}"));
+    }
+    free
 }
 
 /// Writes a spare for `path` over an `earlier` one, or else in a new folder within the temporary one.
@@ -109,19 +115,7 @@ impl Record {
         })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn saved(&self) -> usize {
-        self.saved
-    }
-
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
-    }
-
-    /// An episode that cannot be written is added all the same, and [`Self::failure`] says so.
+    /// An episode that cannot be written is added all the same, and `failure` says so.
     pub fn add(&mut self, episode: &Episode) -> Result<()> {
         add(&mut self.recorder, episode)?;
         self.save();
@@ -163,12 +157,8 @@ impl Record {
             return Ok(());
         }
         if is_foreign {
-            note(&format!(
-                "warning: another program has written {}, so it is left as it is",
-                self.path.display()
-            ));
-            let stem = self.path.file_stem().unwrap_or_default().display().to_string();
-            self.path = free(|suffix| self.path.with_file_name(format!("{stem}{suffix}.hdf5")))?;
+            warn(format!("another program has written {}, so it is left as it is", self.path.display()));
+            self.path = free_beside(&self.path, "hdf5");
         }
         self.recorder.save(&self.path)?;
         self.saved = self.recorder.episodes();
@@ -183,7 +173,7 @@ impl Record {
             self.save();
         }
         let episodes = self.recorder.episodes();
-        if let Some(failure) = self.failure().filter(|_| self.is_only_in_memory) {
+        if let Some(failure) = self.failure.as_ref().filter(|_| self.is_only_in_memory) {
             bail!("{failure}");
         }
         let unkept = (!undecided.is_empty()).then(|| self.set_aside(undecided)).transpose();
@@ -200,8 +190,7 @@ impl Record {
     fn set_aside(&self, episodes: &[&Episode]) -> Result<PathBuf> {
         let mut recorder = new_recorder(&self.task)?;
         episodes.iter().try_for_each(|episode| add(&mut recorder, episode))?;
-        let stem = self.path.file_stem().unwrap_or_default().display().to_string();
-        let path = free(|suffix| self.path.with_file_name(format!("{stem}{suffix}.unkept")))?;
+        let path = free_beside(&self.path, "unkept");
         match recorder.save(&path) {
             Ok(()) => Ok(path),
             Err(error) => save_spare(&recorder, &path, None).map_err(|_| error),

@@ -14,7 +14,8 @@ pub struct Screen {
     renderer: Renderer,
     /// The view starts here. One of the model's cameras cannot be moved, and has none.
     home: Option<Camera>,
-    ahead: Vec3,
+    /// The world's level axis that is nearest to the line of sight.
+    pub ahead: Vec3,
     size: (usize, usize),
 }
 
@@ -36,11 +37,6 @@ impl Screen {
             *self.renderer.camera_mut() = home;
             self.move_camera(0.0, 0.0, 0.0);
         }
-    }
-
-    /// Returns the world's level axis that is nearest to the line of sight.
-    pub fn ahead(&self) -> Vec3 {
-        self.ahead
     }
 
     pub fn orbit(&mut self, right: f64, up: f64, closer: f64) {

@@ -29,6 +29,10 @@ pub fn note(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
+pub fn warn(warning: impl std::fmt::Display) {
+    note(&format!("warning: {warning:#}"));
+}
+
 pub fn percent(share: f64) -> String {
     format!("{}%", (1000.0 * share).round() / 10.0)
 }
@@ -40,12 +44,16 @@ pub fn outcome(of: &Score) -> String {
 
 pub fn outcome_with_interval(of: &Score) -> String {
     let score = of.score.map(|score| format!("score {score:.2}, "));
-    let interval = of
-        .success_interval
-        .map(|[low, high]| format!(" (95% interval {} to {})", percent(low), percent(high)));
-    let success =
-        of.success.map(|success| format!("success {}{}, ", percent(success), interval.unwrap_or_default()));
+    let success = success_with_interval(of).map(|success| format!("success {success}, "));
     format!("{}{}return {:.2}", score.unwrap_or_default(), success.unwrap_or_default(), of.mean_return)
+}
+
+pub fn success_with_interval(of: &Score) -> Option<String> {
+    let success = percent(of.success?);
+    Some(match of.success_interval.map(|ends| ends.map(percent)) {
+        Some([low, high]) => format!("{success} (95% interval {low} to {high})"),
+        None => success,
+    })
 }
 
 /// Notes and a progress bar, mirrored to a log file if there is one.
@@ -97,10 +105,11 @@ impl Log {
     /// `brief` fits beside the bar, and `detail` follows it in the log.
     pub fn advance_bar(&mut self, done: u64, brief: String, detail: &str) {
         self.bar.set_position(done);
-        if self.last_status.elapsed() >= STATUS_PERIOD && self.bar.length().is_some() {
+        if self.last_status.elapsed() >= STATUS_PERIOD
+            && let Some(total) = self.bar.length()
+        {
             self.last_status = Instant::now();
             let title = self.bar.prefix();
-            let total = self.bar.length().unwrap_or(0);
             let left = self.bar.eta().as_secs();
             let line = format!("{title} {done}/{total}: {brief}{detail} {left} s left").replace("  ", " ");
             if self.bar.is_hidden() { self.say(&line) } else { self.record(&line) }

@@ -2,6 +2,7 @@
 //! and how it was started.
 
 pub mod console;
+pub mod lock;
 pub mod output;
 pub mod signals;
 
@@ -27,15 +28,19 @@ pub fn command_line() -> Vec<String> {
     ["zpolicy".into()].into_iter().chain(words.map(|word| word.to_string_lossy().into_owned())).collect()
 }
 
+/// The number in the first of these environment variables that holds one.
+fn number_in(names: [&str; 3]) -> Option<usize> {
+    names.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
 /// How many processes `mpirun` or `srun` started.
 pub fn launched() -> usize {
-    let count = |name: &str| std::env::var(name).ok()?.parse().ok();
-    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"].into_iter().find_map(count).unwrap_or(1)
+    number_in(["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]).unwrap_or(1)
 }
 
 /// This process's number among those on its machine.
 pub fn local_rank() -> usize {
-    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
-    let names = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
-    names.into_iter().find_map(number).filter(|_| launched() > 1).unwrap_or(0)
+    number_in(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"])
+        .filter(|_| launched() > 1)
+        .unwrap_or(0)
 }

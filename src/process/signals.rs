@@ -1,7 +1,7 @@
 //! Turns Ctrl-C, TERM and USR1 into a request to stop at the next safe point.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -35,7 +35,7 @@ impl std::fmt::Display for Interrupted {
 impl std::error::Error for Interrupted {}
 
 #[derive(Default)]
-pub struct StopRequest(Arc<AtomicUsize>);
+pub struct StopRequest(Arc<AtomicU8>);
 
 impl StopRequest {
     /// A second Ctrl-C ends the process at once.
@@ -44,12 +44,12 @@ impl StopRequest {
         let request = Self::default();
         let received = request.0.clone();
         std::thread::spawn(move || {
-            let mut first: Option<Instant> = None;
+            let mut first = None;
             for signal in &mut signals {
                 if signal == SIGINT && first.get_or_insert_with(Instant::now).elapsed() > ECHO {
                     std::process::exit(128 + signal);
                 }
-                received.store(signal as usize, Ordering::Relaxed);
+                received.store(signal as u8, Ordering::Relaxed);
             }
         });
         Ok(request)
@@ -58,7 +58,7 @@ impl StopRequest {
     pub fn check(&self) -> Result<(), Interrupted> {
         match self.0.load(Ordering::Relaxed) {
             0 => Ok(()),
-            signal => Err(Interrupted(signal as u8)),
+            signal => Err(Interrupted(signal)),
         }
     }
 }

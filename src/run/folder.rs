@@ -2,11 +2,9 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{BufRead, BufReader, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use zpolicy_files::read_json;
 use zpolicy_kernels::{Format, write_atomically};
@@ -14,6 +12,7 @@ use zpolicy_kernels::{Format, write_atomically};
 use super::software::Software;
 use crate::config::{Config, to_toml};
 use crate::process::command_line;
+use crate::process::lock::Lock;
 
 const FORMAT: Format = Format { name: "run", version: 1 };
 const LOCK: &str = ".lock";
@@ -34,10 +33,8 @@ pub const DEMONSTRATIONS: &str = "demonstrations";
 #[derive(Clone)]
 pub struct RunFolder(pub PathBuf);
 
-/// The right to write a run. The system gives it up when the process ends, however it ends.
-pub struct WriterLock {
-    file: File,
-}
+/// The right to write a run.
+pub struct WriterLock(Lock);
 
 impl RunFolder {
     /// Makes `out`, or takes it if it is empty. Without `out`, takes the next free number in `runs`.
@@ -119,9 +116,8 @@ impl RunFolder {
 
     /// Files are written by path, so after a rename they would land in another folder.
     pub fn check_is_still_ours(&self, lock: &WriterLock) -> Result<()> {
-        let identity = |facts: fs::Metadata| (facts.dev(), facts.ino());
         ensure!(
-            fs::metadata(self.file(LOCK)).map(identity).ok() == Some(identity(lock.file.metadata()?)),
+            lock.0.is_in_place(),
             "{} was moved or removed during training. Continue with --resume at its new place",
             self.0.display()
         );
@@ -134,29 +130,13 @@ impl RunFolder {
 
     pub fn lock(&self) -> Result<WriterLock> {
         let path = self.file(LOCK);
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        // A watcher takes the lock for an instant to see whether the run is live.
-        for _ in 0..25 {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-                Err(TryLockError::Error(error)) => {
-                    crate::process::console::note(&format!(
-                        "warning: cannot lock {}: {error}. Start no second writer",
-                        path.display()
-                    ));
-                    return Ok(WriterLock { file });
-                }
-                Ok(()) => return Ok(WriterLock { file }),
-            }
-        }
-        bail!(
-            "{} is locked: another zpolicy is training in it. Stop that one, or wait for it to end",
-            self.0.display()
-        )
+        let lock = Lock::take(path.clone()).with_context(|| format!("cannot write {}", path.display()))?;
+        lock.map(WriterLock).with_context(|| {
+            format!(
+                "{} is locked: another zpolicy is training in it. Stop that one, or wait for it to end",
+                self.0.display()
+            )
+        })
     }
 
     pub fn is_being_written(&self) -> bool {

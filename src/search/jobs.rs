@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::process::lock::Lock;
 use crate::process::signals::StopRequest;
 use crate::process::{DIVERGED, launcher};
 
@@ -32,7 +33,6 @@ pub struct Job {
     pub log: PathBuf,
 }
 
-#[derive(Clone)]
 pub struct Failure {
     pub message: String,
     /// Whether it came of the run's own settings, and so would come again on any machine.
@@ -45,7 +45,7 @@ impl Packing {
     pub fn run(
         &self,
         jobs: &[Job],
-        claim: &File,
+        claim: &Lock,
         stop: &StopRequest,
         mut ended: impl FnMut(usize, Option<Failure>),
     ) -> Result<()> {
@@ -55,7 +55,7 @@ impl Packing {
         let mut waiting = jobs.iter().enumerate();
         loop {
             for (slot, running) in slots.0.iter_mut().enumerate() {
-                let status = running.as_mut().map(|(_, child)| child.try_wait()).transpose()?.flatten();
+                let status = running.as_mut().map_or(Ok(None), |(_, child)| child.try_wait())?;
                 // A run that ended on the same signal has not failed.
                 stop.check()?;
                 if let Some(status) = status
@@ -80,7 +80,7 @@ impl Packing {
         }
     }
 
-    fn spawn(&self, Job { words, log }: &Job, slot: usize, claim: &File) -> Result<Child> {
+    fn spawn(&self, Job { words, log }: &Job, slot: usize, claim: &Lock) -> Result<Child> {
         let device = self.gpus.iter().cycle().nth(slot).map_or("cpu".to_owned(), |gpu| format!("cuda:{gpu}"));
         let launcher = launcher();
         let file = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
@@ -92,7 +92,7 @@ impl Packing {
             .env_remove("SLURM_STEP_NUM_TASKS")
             .env(zpolicy_sim::STORED_SETTINGS, "1")
             // Runs outlive a killed manager, and hold its claim until they end.
-            .stdin(claim.try_clone()?)
+            .stdin(claim.file.try_clone()?)
             .stdout(file.try_clone()?)
             .stderr(file)
             .spawn()

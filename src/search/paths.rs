@@ -6,9 +6,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde_json::Value;
 use zpolicy_files::StateStore;
 use zpolicy_kernels::sha256;
+use zpolicy_plots::shorten_paths;
 
 use crate::config::{Layer, find_key};
 
@@ -16,13 +18,13 @@ const KNOWN: StateStore = StateStore("planned-paths");
 const ID_LENGTH: usize = 12;
 
 /// Whether a setting's values may be paths.
-pub fn names_files(key: &str) -> bool {
+fn names_files(key: &str) -> bool {
     ["task.name", "task.set", "task.held_out"].contains(&key)
         || find_key(key).is_ok_and(|known| known.name == key && known.is_path())
 }
 
 /// The texts of a value, which may be a list.
-pub fn texts_mut(value: &mut Value) -> Vec<&mut String> {
+fn texts_mut(value: &mut Value) -> Vec<&mut String> {
     match value {
         Value::String(text) => vec![text],
         Value::Array(items) => items.iter_mut().flat_map(texts_mut).collect(),
@@ -40,14 +42,12 @@ fn change(plan: &mut Value, new: &dyn Fn(&str) -> Option<String>) {
                     let renamed = |(path, kept): (String, Value)| (new(&path).unwrap_or(path), kept);
                     *tasks = std::mem::take(tasks).into_iter().map(renamed).collect();
                 }
-                if !(key.contains('.') && names_files(key)) {
-                    change(value, new);
-                    continue;
-                }
-                for text in texts_mut(value) {
-                    if let Some(changed) = new(text) {
-                        *text = changed;
+                if key.contains('.') && names_files(key) {
+                    for text in texts_mut(value) {
+                        *text = new(text).unwrap_or(text.clone());
                     }
+                } else {
+                    change(value, new);
                 }
             }
         }
@@ -91,7 +91,7 @@ pub fn hide(plan: &mut Value, folder: &Path) {
 }
 
 /// Splits a stored path into its ID and its way.
-pub fn split_stored(text: &str) -> Option<(&str, &str)> {
+fn split_stored(text: &str) -> Option<(&str, &str)> {
     text.strip_prefix('@')?.split_once('/').filter(|(id, _)| id.len() == ID_LENGTH)
 }
 
@@ -107,6 +107,21 @@ pub fn restore(plan: &mut Value, folder: &Path) {
         };
         known.clone().filter(|path| Path::new(path).exists()).or_else(by_way).or(known)
     });
+}
+
+/// Cuts the paths in these settings down to what tells them apart, since tables are shared.
+pub fn without_folders(mut points: Vec<Layer>) -> Vec<Layer> {
+    let values = points.iter_mut().flat_map(|point| &mut point.0).filter(|(key, _)| names_files(key));
+    for values in values.into_group_map().into_values() {
+        let mut paths = values.into_iter().flat_map(texts_mut).collect_vec();
+        for path in &mut paths {
+            if let Some((id, way)) = split_stored(path) {
+                **path = format!("/{id}/{way}");
+            }
+        }
+        shorten_paths(paths);
+    }
+    points
 }
 
 /// Refuses settings that name a file which [`restore`] did not find.

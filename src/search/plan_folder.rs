@@ -1,10 +1,10 @@
 //! The folder of a sweep or a population: its plan, its copies of task files, and its one manager.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,10 +13,10 @@ use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig};
 
 use crate::config::Layer;
+use crate::process::lock::Lock;
+use crate::process::signals::Interrupted;
 use crate::run::names_in;
 use crate::search::paths;
-
-const LOCK: &str = ".lock";
 
 /// For each task file: its archive in the folder, and its `[settings]`.
 pub type KeptTasks = BTreeMap<String, (String, Layer)>;
@@ -25,12 +25,32 @@ pub type KeptTasks = BTreeMap<String, (String, Layer)>;
 pub struct PlanFolder {
     /// An absolute path.
     pub path: PathBuf,
+    /// The command that continues the search, as a message quotes it.
+    command: String,
     format: Format,
 }
 
 impl PlanFolder {
     pub fn new(path: &Path, format: Format) -> Result<Self> {
-        Ok(Self { path: std::path::absolute(path).context("--out")?, format })
+        let command = format!("`zpolicy {} --out {}`", format.name, path.display());
+        Ok(Self { path: std::path::absolute(path).context("--out")?, command, format })
+    }
+
+    /// Refuses arguments that do not repeat the stored plan.
+    pub fn check_is_repeated(&self, is_repeated: bool) -> Result<()> {
+        let Self { path, command, format: Format { name, .. } } = self;
+        ensure!(
+            is_repeated,
+            "{} holds a {name} of other settings. Continue it with {command}, or choose another --out",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// Adds to an interruption how to go on.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let advice = format!("{error}. Continue with {}", self.command);
+        if error.is::<Interrupted>() { error.context(advice) } else { error }
     }
 
     fn file(&self) -> PathBuf {
@@ -73,9 +93,10 @@ impl PlanFolder {
             if kept.contains_key(name) {
                 continue;
             }
-            let copy = format!("tasks/{}/{}.zip", kept.len(), Origin::of(name)?.short_name());
+            let folder = format!("tasks/{}", kept.len());
+            let copy = format!("{folder}/{}.zip", Origin::of(name)?.short_name());
             let task = Task::new(&TaskConfig { name: name.to_owned(), ..TaskConfig::default() })?;
-            fs::create_dir_all(self.path.join(format!("tasks/{}", kept.len())))?;
+            fs::create_dir_all(self.path.join(folder))?;
             write_atomically(&self.path.join(&copy), &task.archive()?.unwrap_or_default())?;
             kept.insert(name.to_owned(), (copy, Layer::of_task_file(Path::new(name))?));
         }
@@ -91,17 +112,11 @@ impl PlanFolder {
     }
 
     /// Makes the folder, and keeps a second manager out for as long as the result lives.
-    pub fn claim(&self) -> Result<File> {
-        let lock =
-            fs::create_dir_all(self.path.join("logs")).and_then(|()| File::create(self.path.join(LOCK)));
-        let lock =
-            lock.with_context(|| format!("cannot write in {}. Choose another --out", self.path.display()))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!(
-                "another zpolicy, or a run that it began, is working in {}. Stop it, or wait for it to end",
-                self.path.display()
-            );
-        }
-        Ok(lock)
+    pub fn claim(&self) -> Result<Lock> {
+        let path = self.path.display();
+        fs::create_dir_all(self.path.join("logs"))
+            .and_then(|()| Lock::take(self.path.join(".lock")))
+            .with_context(|| format!("cannot write in {path}. Choose another --out"))?
+            .with_context(|| format!("another zpolicy, or a run that it began, is working in {path}. Stop it, or wait for it to end"))
     }
 }

@@ -71,11 +71,11 @@ fn each_clause_of_a_sentence_is_scored_on_the_goal_that_fits_it_best() {
     for (sentence, wanted) in [
         (
             "flip the top burner switch, then swing open the microwave door",
-            "scored on   top_burner, microwave\n",
+            "scored on  top_burner, microwave\n",
         ),
         (
             "Start the lower burner of the stove and finally turn on the lamp.",
-            "scored on   bottom_burner, light\n",
+            "scored on  bottom_burner, light\n",
         ),
         (
             "open the microwave and turn on the burner",

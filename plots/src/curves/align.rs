@@ -1,8 +1,8 @@
 //! Puts the runs of a group on one x axis and combines them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::options::CurveOptions;
@@ -33,19 +33,14 @@ pub fn align(mut runs: Vec<Series>, options: &CurveOptions) -> Aligned {
         return Aligned { line: Arc::new(runs.remove(0)), spread: Vec::new() };
     }
     let grid = grid(&runs, options);
-    let values_at = |x: &f64| -> Vec<f64> {
-        runs.iter().filter_map(|run| value_at(run, *x)).filter(|value| value.is_finite()).collect()
+    let values_at = |&x: &f64| {
+        runs.iter().filter_map(|run| value_at(run, x)).filter(|value| value.is_finite()).collect_vec()
     };
-    let values: Vec<Vec<f64>> = grid.par_iter().map(values_at).collect();
-    let mut places_by_count: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    for (place, values) in values.iter().enumerate() {
-        places_by_count.entry(values.len()).or_default().push(place);
-    }
+    let values: Vec<_> = grid.par_iter().map(values_at).collect();
     let mut spread = vec![Estimate::exact(f64::NAN); grid.len()];
-    for (count, places) in places_by_count {
+    for (count, points) in spread.iter_mut().zip(&values).into_group_map_by(|(_, values)| values.len()) {
         let bootstrap = Bootstrap::new(count, options);
-        let estimates: Vec<_> = places.par_iter().map(|&place| bootstrap.estimate(&values[place])).collect();
-        places.into_iter().zip(estimates).for_each(|(place, estimate)| spread[place] = estimate);
+        points.into_par_iter().for_each(|(estimate, values)| *estimate = bootstrap.estimate(values));
     }
     let line = grid.into_iter().zip(&spread).map(|(x, estimate)| (x, estimate.value)).collect();
     Aligned { line: Arc::new(line), spread }
@@ -53,13 +48,10 @@ pub fn align(mut runs: Vec<Series>, options: &CurveOptions) -> Aligned {
 
 /// The x of every run's points, or an even choice of them if they are many, and every run's ends.
 fn grid(runs: &[Series], options: &CurveOptions) -> Vec<f64> {
-    let mut spans: Vec<(f64, f64)> = runs.iter().map(|run| (run[0].0, run[run.len() - 1].0)).collect();
+    let mut spans = runs.iter().map(|run| (run[0].0, run[run.len() - 1].0)).collect_vec();
     spans.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let chosen = |run: &Series| {
-        run.iter().step_by(run.len().div_ceil(MOST_POINTS)).map(|point| point.0).collect::<Vec<_>>()
-    };
-    let all = rising(runs.iter().flat_map(chosen).collect());
-    let mut grid: Vec<f64> = all.iter().copied().step_by(all.len().div_ceil(MOST_POINTS)).collect();
+    let all = rising(runs.iter().flat_map(|run| thinned(run)).map(|point| point.0));
+    let mut grid = thinned(&all).copied().collect_vec();
 
     let mut covered = spans[0].1;
     for &(start, end) in &spans {
@@ -77,12 +69,13 @@ fn grid(runs: &[Series], options: &CurveOptions) -> Vec<f64> {
         if options.common_range { f64::INFINITY } else { RAGGED_SHARE * covered - RAGGED_SHARE * first };
     let start = spans.iter().map(|span| span.0).filter(|start| start - first <= slack).fold(first, f64::max);
     let end = spans.iter().map(|span| span.1).filter(|end| covered - end <= slack).fold(covered, f64::min);
-    grid.retain(|x| (start..=end).contains(x));
-    rising(grid)
+    rising(grid.into_iter().filter(|x| (start..=end).contains(x)))
 }
 
-fn rising(mut values: Vec<f64>) -> Vec<f64> {
-    values.sort_unstable_by(f64::total_cmp);
-    values.dedup();
-    values
+fn thinned<T>(points: &[T]) -> impl Iterator<Item = &T> {
+    points.iter().step_by(points.len().div_ceil(MOST_POINTS))
+}
+
+fn rising(values: impl Iterator<Item = f64>) -> Vec<f64> {
+    values.sorted_unstable_by(f64::total_cmp).dedup().collect()
 }

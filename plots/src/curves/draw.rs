@@ -1,11 +1,13 @@
 //! Turns curves into a figure.
 
 use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, iproduct};
 use plotters::style::Color;
 
 use super::options::FigureOptions;
 use super::{Curve, Curves};
-use crate::figure::{Axis, Figure, Panel, Trace, TraceStyle};
+use crate::figure::layout::Figure;
+use crate::figure::{Axis, Panel, Trace, TraceStyle};
 use crate::render::style::{
     BAND_OPACITY, DARK_GREY, DISTINCT_LINES, LineStyle, PRIOR_LABEL, baseline_line, curve_line, prior_line,
 };
@@ -23,13 +25,13 @@ impl Curves {
             warnings
                 .push(format!("only {DISTINCT_LINES} groups can look different; merge some with --group-by"));
         }
-        let mut legend: Vec<(String, TraceStyle)> = Vec::new();
+        let mut legend = Vec::new();
         for (group, label) in self.groups.iter().enumerate() {
             let has_band = self.curves.iter().any(|curve| curve.group == group && curve.runs > 1);
             legend.push((label.clone(), group_style(group, has_band)));
         }
         let mut levels = vec![Vec::new(); self.metrics.len()];
-        let mut level_names: Vec<&String> = Vec::new();
+        let kinds = options.baselines.iter().map(|baseline| &baseline.name).unique().collect_vec();
         for baseline in &options.baselines {
             let name = &baseline.name;
             ensure!(
@@ -41,37 +43,44 @@ impl Curves {
             let metric = metric.with_context(|| {
                 format!("the baseline {name} is for none of the plotted metrics: {}", self.metrics.join(", "))
             })?;
-            let kind = level_names.iter().position(|known| *known == name).unwrap_or_else(|| {
-                legend.push((name.clone(), TraceStyle::line(baseline_line(level_names.len()))));
-                level_names.push(name);
-                level_names.len() - 1
-            });
+            let kind = kinds.iter().position(|kind| *kind == name).unwrap_or_default();
             levels[metric].push((baseline.value, baseline_line(kind)));
         }
+        legend
+            .extend(kinds.iter().zip(0..).map(|(name, kind)| (name.to_string(), baseline_line(kind).into())));
         if self.curves.iter().any(|curve| curve.thins_at.is_some()) {
-            legend.push(("Fewer runs".to_owned(), TraceStyle::line(LineStyle::solid(DARK_GREY, THIN_WIDTH))));
+            legend.push(("Fewer runs".to_owned(), LineStyle::solid(DARK_GREY, THIN_WIDTH).into()));
         }
 
         let is_drawn = |level: &f64| !options.log_y || *level > 0.0;
         if self.curves.iter().any(|curve| curve.prior.as_ref().is_some_and(is_drawn)) {
-            legend.push((PRIOR_LABEL.to_owned(), TraceStyle::line(prior_line(DARK_GREY))));
+            legend.push((PRIOR_LABEL.to_owned(), prior_line(DARK_GREY).into()));
         }
 
         let mut panels = Vec::new();
-        for (metric, levels) in levels.iter().enumerate() {
-            for panel in 0..self.panels.len() {
-                let own = self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel));
-                let priors: Vec<_> =
-                    own.filter_map(|curve| Some((curve.prior.filter(is_drawn)?, curve.group))).collect();
-                // A level that every group shares belongs to none of their colours. Any other takes one's.
-                let line = |&(level, group): &(f64, usize)| {
-                    let is_shared =
-                        priors.len() == self.groups.len() && priors.iter().all(|other| other.0 == level);
-                    (level, prior_line(if is_shared { DARK_GREY } else { curve_line(group).color }))
-                };
-                let levels = levels.iter().copied().chain(priors.iter().map(line)).collect();
-                panels.push(Panel { levels, ..self.panel(metric, panel, options, warnings)? });
-            }
+        for (metric, panel) in iproduct!(0..self.metrics.len(), 0..self.panels.len()) {
+            let own = self
+                .curves
+                .iter()
+                .filter(|curve| curve.metric == metric && curve.panel == panel)
+                .collect_vec();
+            let priors = own
+                .iter()
+                .filter_map(|curve| Some((curve.prior.filter(is_drawn)?, curve.group)))
+                .collect_vec();
+            // A level that every group shares belongs to none of their colours. Any other takes one's.
+            let is_shared =
+                priors.len() == self.groups.len() && priors.iter().map(|prior| prior.0).all_equal();
+            let color = |group| if is_shared { DARK_GREY } else { curve_line(group).color };
+            let priors = priors.into_iter().map(|(level, group)| (level, prior_line(color(group))));
+            panels.push(Panel {
+                title: self.panels[panel].clone(),
+                x: self.x_axis(panel, options),
+                y: self.y_axis(&own, metric, panel, options, warnings)?,
+                traces: own.into_iter().flat_map(traces).collect(),
+                levels: levels[metric].iter().copied().chain(priors).collect(),
+                vertical_lines: Vec::new(),
+            });
         }
         let columns = match (self.metrics.len(), self.panels.len()) {
             (2.., tasks @ 2..=4) => tasks,
@@ -79,7 +88,7 @@ impl Curves {
             _ => 3,
         };
         Ok(Figure {
-            title: options.title.clone(),
+            title: options.title.clone().unwrap_or_default(),
             panels,
             columns: options.columns.map_or(columns, usize::from),
             legend,
@@ -87,17 +96,28 @@ impl Curves {
         })
     }
 
-    fn panel(
+    /// A task's metrics share their x axis.
+    fn x_axis(&self, panel: usize, options: &FigureOptions) -> Axis {
+        let lines = self.curves.iter().filter(|curve| curve.panel == panel).map(|curve| &curve.aligned.line);
+        Axis {
+            label: options.x_label.clone().unwrap_or(names::label(&self.x)),
+            log: options.log_x,
+            range: options.x_range.map(|range| range.0),
+            includes: lines.flat_map(|line| [line[0].0, line[line.len() - 1].0]).collect(),
+        }
+    }
+
+    /// Also says what a log axis hides of these curves.
+    fn y_axis(
         &self,
+        curves: &[&Curve],
         metric: usize,
         panel: usize,
         options: &FigureOptions,
         warnings: &mut Vec<String>,
-    ) -> Result<Panel> {
+    ) -> Result<Axis> {
         let name = &self.metrics[metric];
         let place = if self.panels.len() > 1 { format!(" in {}", self.panels[panel]) } else { String::new() };
-        let curves: Vec<&Curve> =
-            self.curves.iter().filter(|curve| (curve.metric, curve.panel) == (metric, panel)).collect();
         let points =
             || curves.iter().flat_map(|curve| curve.aligned.line.iter()).filter(|point| !point.1.is_nan());
         let hidden =
@@ -113,32 +133,18 @@ impl Curves {
         }
         let is_rate =
             names::plain(name).contains("success") && points().all(|point| (0.0..=1.0).contains(&point.1));
-        // A task's metrics share their x axis.
-        let lines = self.curves.iter().filter(|curve| curve.panel == panel).map(|curve| &curve.aligned.line);
-        let ends = lines.flat_map(|line| line.first().into_iter().chain(line.last())).map(|point| point.0);
-        Ok(Panel {
-            title: self.panels[panel].clone(),
-            x: Axis {
-                label: options.x_label.clone().unwrap_or_else(|| names::label(&self.x)),
-                log: options.log_x,
-                range: options.x_range.map(|range| range.0),
-                includes: ends.collect(),
-            },
-            y: Axis {
-                label: options.y_labels.get(metric).cloned().unwrap_or_else(|| self.label(name)),
-                log: options.log_y,
-                range: options.y_range.map(|range| range.0),
-                includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },
-            },
-            traces: curves.iter().flat_map(|curve| traces(curve)).collect(),
-            ..Panel::default()
+        Ok(Axis {
+            label: options.y_labels.get(metric).cloned().unwrap_or(self.label(name)),
+            log: options.log_y,
+            range: options.y_range.map(|range| range.0),
+            includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },
         })
     }
 }
 
 fn group_style(group: usize, has_band: bool) -> TraceStyle {
     let line = curve_line(group);
-    TraceStyle { band: has_band.then_some(line.color.mix(BAND_OPACITY)), ..TraceStyle::line(line) }
+    TraceStyle { band: has_band.then_some(line.color.mix(BAND_OPACITY)), ..line.into() }
 }
 
 /// The line goes on thinner from where the first run ends early.
@@ -153,9 +159,9 @@ fn traces(curve: &Curve) -> Vec<Trace> {
     let whole = Trace { line: line.clone(), band: band.collect(), style };
     let Some(end) = curve.thins_at else { return vec![whole] };
     let full = line.partition_point(|point| point.0 <= end);
-    let thin = TraceStyle::line(LineStyle { width: THIN_WIDTH, ..style.line });
+    let thin = LineStyle { width: THIN_WIDTH, ..style.line };
     vec![
         Trace { line: line[..full].to_vec().into(), ..whole },
-        Trace { line: line[full.saturating_sub(1)..].to_vec().into(), band: Vec::new(), style: thin },
+        Trace::new(line[full.saturating_sub(1)..].to_vec(), thin.into()),
     ]
 }

@@ -1,6 +1,7 @@
 //! The plotted numbers as CSV, and their summary as JSON.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::score::Stage;
@@ -14,13 +15,8 @@ impl Curves {
     /// Adds the columns `metric` and `panel` where there are several of them.
     pub fn csv(&self) -> Result<Vec<u8>> {
         let several = [self.metrics.len() > 1, self.panels.len() > 1];
-        let extra = |cells: [&str; 2]| -> Vec<String> {
-            cells
-                .into_iter()
-                .zip(several)
-                .filter(|(_, shown)| *shown)
-                .map(|(cell, _)| spreadsheet(cell))
-                .collect()
+        let extra = |cells: [&str; 2]| {
+            several.iter().positions(|&is_shown| is_shown).map(|at| spreadsheet(cells[at])).collect_vec()
         };
         let mut writer = csv::Writer::from_writer(Vec::new());
         writer
@@ -46,7 +42,6 @@ impl Curves {
             let Estimate { value, low, high, runs } = curve.score;
             let [low, high] = [low, high].map(|end| (runs > 1).then_some(end));
             let spread = (runs > 1).then_some(if runs < FEWEST_RUNS { "range" } else { "bootstrap" });
-            let is_finished = curve.stage == Stage::Finished;
             json!({
                 "group": self.groups[curve.group],
                 "metric": self.metrics[curve.metric],
@@ -57,7 +52,7 @@ impl Curves {
                 "last": last.map(|(_, at)| at.value),
                 "final": {
                     "value": value, "low": low, "high": high, "runs": runs, "spread": spread,
-                    "finished": is_finished,
+                    "finished": curve.stage == Stage::Finished,
                 },
                 "threshold": curve.time_to_threshold,
             })
@@ -67,7 +62,7 @@ impl Curves {
             "statistic": self.options.statistic.name(),
             "confidence": self.options.confidence.0,
             "runs": self.runs.len(),
-            "curves": self.curves.iter().map(curve).collect::<Vec<_>>(),
+            "curves": self.curves.iter().map(curve).collect_vec(),
         })
     }
 }

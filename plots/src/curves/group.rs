@@ -1,88 +1,75 @@
 //! Decides which runs are seeds of one experiment, what to call it, and which panel it goes in.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::collections::HashSet;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use super::options::{CurveOptions, Grouping};
-use crate::runs::{Run, Settings, names};
+use crate::output::{NAMED, OFFERED, first_of};
+use crate::runs::{Run, TASK_KEYS, is_incidental, names, shared_length, short_name, title};
 
 /// A label names more settings than this only if it takes them to tell the groups apart.
 const SHORT_LABEL: usize = 3;
-const UNSET: &str = "unset";
 const JOINERS: [char; 5] = ['_', '-', '=', ' ', '.'];
 
-#[derive(Clone)]
-pub struct GroupKey {
-    /// It is empty when all runs share one panel.
-    pub panel: String,
-    pub group: String,
+/// Fills in each run's panel and group.
+pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<()> {
+    let has_tasks =
+        runs.iter().all(|run| run.task.is_some()) && !runs.iter().map(|run| &run.task).all_equal();
+    let panel_by = options.panel_by.as_deref().unwrap_or(if has_tasks { "task" } else { "none" });
+    let panel_keys = match panel_by {
+        "folder" | "none" => Vec::new(),
+        "task" => TASK_KEYS.map(str::to_owned).into(),
+        key => vec![resolve(key, runs)?],
+    };
+    for run in &mut *runs {
+        run.panel = match panel_by {
+            "folder" => run.name.get(1).unwrap_or(&run.name[0]).clone(),
+            "task" => run.task.clone().unwrap_or("unknown task".to_owned()),
+            _ => describe(run, &panel_keys),
+        };
+    }
+    let keys: Vec<_> = match &options.group_by {
+        Grouping::Settings(keys) => keys.iter().map(|key| resolve(key, runs)).try_collect()?,
+        _ => Vec::new(),
+    };
+    for at in 0..runs.len() {
+        let path = || path_within_panel(&runs[at], runs);
+        runs[at].group = match options.group_by {
+            Grouping::Run => runs[at].title(),
+            Grouping::Folder => title(&path()[..path().len().max(2) - 1]),
+            Grouping::Settings(_) => describe(&runs[at], &keys),
+            Grouping::Auto => title(&without_seed(path())),
+        };
+    }
+    if options.group_by == Grouping::Auto {
+        for file in runs.iter().filter_map(|run| run.settings.file).sorted().dedup() {
+            let kin = runs.iter_mut().filter(|run| run.settings.file == Some(file));
+            label_by_settings(kin.collect(), &panel_keys, warnings);
+        }
+        warn_of_repeated_seeds(runs, warnings);
+    }
+    Ok(())
 }
 
-pub fn assign(runs: &[Run], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<Vec<GroupKey>> {
-    let panel_by = options.panel_by.as_deref();
-    let panel_key = panel_by.filter(|by| !["folder", "none", "task"].contains(by));
-    let panel_key = panel_key.map(|key| resolve(key, runs)).transpose()?;
-    let tasks: HashSet<_> = runs.iter().map(|run| &run.task).collect();
-    let by_task = panel_by == Some("task") || panel_by.is_none() && tasks.len() > 1 && !tasks.contains(&None);
-    let panel = |run: &Run| match (&panel_key, panel_by) {
-        (Some(key), _) => describe(run, &[key]),
-        (_, Some("folder")) => run.name.get(1).unwrap_or(&run.name[0]).clone(),
-        _ if by_task => run.task.clone().unwrap_or_else(|| "unknown task".to_owned()),
-        _ => String::new(),
-    };
-    let panels: Vec<String> = runs.iter().map(panel).collect();
-    let paths = paths_within_panels(runs, &panels).into_iter();
-
-    let groups: Vec<String> = match &options.group_by {
-        Grouping::Run => runs.iter().map(Run::title).collect(),
-        Grouping::Folder => paths.map(|path| join(&path[..(path.len() - 1).max(1)])).collect(),
-        Grouping::Settings(keys) => {
-            let keys = keys.iter().map(|key| resolve(key, runs)).collect::<Result<Vec<_>>>()?;
-            runs.iter().map(|run| describe(run, &keys.iter().collect::<Vec<_>>())).collect()
-        }
-        Grouping::Auto => {
-            let is_panel =
-                |key: &str| panel_key.as_deref() == Some(key) || by_task && Settings::names_task(key);
-            let mut labels: Vec<String> = paths.map(|path| join(&without_seed(path))).collect();
-            for file in
-                runs.iter().filter_map(|run| Some(run.settings.as_ref()?.file)).collect::<BTreeSet<_>>()
-            {
-                let has_file =
-                    |run: &Run| run.settings.as_ref().is_some_and(|settings| settings.file == file);
-                let kin: Vec<usize> = (0..runs.len()).filter(|&run| has_file(&runs[run])).collect();
-                label_by_settings(runs, &kin, &panels, &is_panel, &mut labels, warnings);
-            }
-            warn_of_repeated_seeds(runs, &panels, &labels, warnings);
-            labels
-        }
-    };
-    Ok(panels.into_iter().zip(groups).map(|(panel, group)| GroupKey { panel, group }).collect())
-}
-
-/// Returns each run's name without what only tells its panel, so that a method is one group in all of them.
-fn paths_within_panels(runs: &[Run], panels: &[String]) -> Vec<Vec<String>> {
-    let is_split = panels.iter().any(|panel| *panel != panels[0]);
-    let path = |(run, panel): (&Run, &String)| {
-        let mut below = run.name[1..].to_vec();
-        below.retain(|part| without_repeat_number(part) != panel);
-        if is_split {
-            below.iter_mut().for_each(|part| *part = without_words(part, panel));
-        }
-        below.retain(|part| !part.is_empty());
+/// Returns a run's name without what only tells its panel, so that a method is one group in all of them.
+fn path_within_panel(run: &Run, runs: &[Run]) -> Vec<String> {
+    let panel = &run.panel;
+    let mut below = run.name[1..].to_vec();
+    below.retain(|part| without_repeat_number(part) != panel);
+    if runs.iter().any(|other| other.panel != *panel) {
+        below = below.iter().map(|part| without_words(part, panel)).filter(|part| !part.is_empty()).collect();
         // A table that is a whole panel stands for its task, if its rows name the methods.
-        let is_panel = runs.iter().zip(panels).all(|(other, own)| (other.path == run.path) == (own == panel));
-        let table = run.path.file_stem().map(|stem| without_words(&stem.to_string_lossy(), panel));
-        let place =
-            below.iter().position(|part| Some(part) == table.as_ref()).filter(|_| is_split && is_panel);
-        let methods = |place: &usize| below[place + 1..].iter().any(|part| !part.starts_with("seed_"));
-        if let Some(place) = place.filter(methods) {
+        let table = without_words(&run.path.file_stem().unwrap_or_default().to_string_lossy(), panel);
+        if runs.iter().all(|other| (other.path == run.path) == (other.panel == *panel))
+            && let Some(place) = below.iter().position(|part| *part == table)
+            && below[place + 1..].iter().any(|part| !part.starts_with("seed_"))
+        {
             below.remove(place);
         }
-        [&run.name[..1], &below].concat()
-    };
-    runs.iter().zip(panels).map(path).collect()
+    }
+    [&run.name[..1], &below].concat()
 }
 
 /// Turns `dmc_cheetah-run` into `dmc`, given the words `cheetah_run`.
@@ -95,118 +82,93 @@ fn without_words(name: &str, words: &str) -> String {
     rest.trim_start_matches(JOINERS).to_owned()
 }
 
-/// Relabels the runs at the places in `kin`, which come with their folders' labels.
-fn label_by_settings(
-    runs: &[Run],
-    kin: &[usize],
-    panels: &[String],
-    is_panel: &dyn Fn(&str) -> bool,
-    labels: &mut [String],
-    warnings: &mut Vec<String>,
-) {
-    let count_groups = |keys: &[&String]| {
-        let group =
-            |&run: &usize| (&panels[run], keys.iter().map(|key| value(&runs[run], key)).collect::<Vec<_>>());
-        kin.iter().map(group).collect::<HashSet<_>>().len()
-    };
+/// Relabels runs whose settings are of one kind. They come with their folders' labels.
+fn label_by_settings(mut kin: Vec<&mut Run>, panel_keys: &[String], warnings: &mut Vec<String>) {
+    let runs = kin.iter().map(|run| &**run).collect_vec();
     // What changes only with the panel, such as a task's horizon, is left to the panel's title.
-    let panel_count = count_groups(&[]);
-    let all_keys = keys_of(kin.iter().map(|&run| &runs[run]));
-    let tells_apart =
-        |key: &&String| !Settings::is_incidental(key) && !is_panel(key) && count_groups(&[key]) > panel_count;
-    let mut keys: Vec<&String> = all_keys.iter().filter(tells_apart).collect();
+    let panels = runs.iter().copied().into_group_map_by(|run| &run.panel);
+    let mut keys = keys_of(runs.iter().copied());
+    keys.retain(|key| {
+        !is_incidental(key) && !panel_keys.contains(key) && panels.values().any(|own| differ_in(own, key))
+    });
 
     if keys.len() > SHORT_LABEL {
-        keys.sort_by_key(|key| !key.ends_with(".name"));
-        let mut needed = Vec::new();
+        let count_groups =
+            |keys: &[String]| runs.iter().map(|run| (&run.panel, describe(run, keys))).unique().count();
         let mut unnamed = Vec::new();
-        for key in keys {
-            let splits = count_groups(&[&needed[..], &[key]].concat()) > count_groups(&needed);
-            if splits { needed.push(key) } else { unnamed.push(key.clone()) }
+        for key in std::mem::take(&mut keys).into_iter().sorted_by_key(|key| !key.ends_with(".name")) {
+            let before = count_groups(&keys);
+            keys.push(key);
+            if count_groups(&keys) <= before {
+                unnamed.extend(keys.pop());
+            }
         }
         if !unnamed.is_empty() {
-            warnings.push(format!("the groups also differ in {}", super::list(&unnamed)));
+            warnings.push(format!("the groups also differ in {}", first_of(&unnamed, NAMED)));
         }
-        keys = needed;
     }
-    let one_folder = kin.iter().all(|&run| labels[run] == labels[kin[0]]);
-    for &run in kin {
+    let is_one_folder = runs.iter().map(|run| &run.group).all_equal();
+    let shared = shared_length(runs.iter().map(|run| &run.name));
+    for run in &mut kin {
         if !keys.is_empty() {
-            labels[run] = describe(&runs[run], &keys);
-        } else if !one_folder {
-            let is_shared = |depth: &usize| {
-                kin.iter().all(|&other| runs[other].name.get(*depth) == runs[run].name.get(*depth))
-            };
-            labels[run] = join(&runs[run].name[..(0..runs[run].name.len()).take_while(is_shared).count()]);
+            run.group = describe(run, &keys);
+        } else if !is_one_folder {
+            run.group = title(&run.name[..shared]);
         }
     }
 }
 
+/// Whether two of these runs have different values of `key`, or one lacks it although it would apply.
+pub fn differ_in(runs: &[&Run], key: &str) -> bool {
+    let (having, lacking): (Vec<_>, Vec<_>) =
+        runs.iter().map(|run| &run.settings).partition(|own| own.get(key).is_some());
+    !having.iter().map(|own| own.get(key)).all_equal()
+        || lacking.iter().any(|own| having.iter().any(|other| !own.may_lack(key, other)))
+}
+
 /// A copy of a run would narrow the interval.
-fn warn_of_repeated_seeds(runs: &[Run], panels: &[String], groups: &[String], warnings: &mut Vec<String>) {
+fn warn_of_repeated_seeds(runs: &[Run], warnings: &mut Vec<String>) {
     let mut seen = HashSet::new();
-    let repeats = runs
-        .iter()
-        .zip(panels.iter().zip(groups))
-        .filter(|(run, place)| value(run, "seed").is_some_and(|seed| !seen.insert((*place, seed))));
-    let repeats: Vec<String> = repeats.map(|(run, _)| run.title()).collect();
+    let repeats = runs.iter().filter(|run| {
+        run.settings.get("seed").is_some_and(|seed| !seen.insert((&run.panel, &run.group, seed)))
+    });
+    let repeats = repeats.map(Run::title).collect_vec();
     if !repeats.is_empty() {
         warnings.push(format!(
             "another run has the same settings and seed as {}; if they differ in some other way, \
              use --group-by folder",
-            super::list(&repeats)
+            first_of(&repeats, NAMED)
         ));
     }
 }
 
 /// Every key of the runs' settings, in the order of their files.
 pub fn keys_of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<String> {
-    let mut seen = HashSet::new();
-    let settings = runs.into_iter().filter_map(|run| run.settings.as_ref());
-    settings
-        .flat_map(|settings| &settings.values)
-        .map(|(key, _)| key)
-        .filter(|key| seen.insert(*key))
-        .cloned()
-        .collect()
-}
-
-/// A path into the run's own folder is the same setting in every run.
-fn value<'a>(run: &'a Run, key: &str) -> Option<&'a str> {
-    let value = run.settings.as_ref()?.get(key)?;
-    let folder = Path::new(value).parent().and_then(Path::file_name);
-    let is_inside = folder.is_some() && folder == run.path.file_name();
-    if is_inside { Path::new(value).file_name()?.to_str() } else { Some(value) }
+    runs.into_iter().flat_map(|run| &run.settings.values).map(|(key, _)| key).unique().cloned().collect()
 }
 
 /// Takes a whole key, or the end of only one.
 fn resolve(wanted: &str, runs: &[Run]) -> Result<String> {
     let keys = keys_of(runs);
-    let matches: Vec<String> = keys.iter().filter(|key| short_name(key) == wanted).cloned().collect();
-    match &matches[..] {
+    let matches = keys.iter().filter(|key| short_name(key) == wanted).collect_vec();
+    match matches[..] {
         _ if keys.iter().any(|key| key == wanted) => Ok(wanted.to_owned()),
         [key] => Ok(key.clone()),
         [] if keys.is_empty() => bail!("the runs have no settings, so none is named {wanted}; try folder"),
-        [] => bail!("no run has the setting {wanted}; they have {}", super::first_of(&keys, 60)),
-        _ => bail!("{wanted} may be {}; give the whole key", matches.join(" or ")),
+        [] => bail!("no run has the setting {wanted}; they have {}", first_of(&keys, OFFERED)),
+        _ => bail!("{wanted} may be {}; give the whole key", matches.iter().join(" or ")),
     }
 }
 
-fn short_name(key: &str) -> &str {
-    key.strip_suffix(".name").unwrap_or(key).rsplit('.').next().unwrap_or(key)
-}
-
-fn describe(run: &Run, keys: &[&String]) -> String {
-    let part = |key: &&String| {
+/// Leaves out a key that does not apply to the run, unless nothing else would be left.
+fn describe(Run { settings, .. }: &Run, keys: &[String]) -> String {
+    let omits = settings.has_recipe && keys.iter().any(|key| settings.get(key).is_some());
+    let part = |key: &String| {
+        let value = settings.get(key).or((!omits).then_some("unset"))?;
         let is_clear = keys.iter().filter(|other| short_name(other) == short_name(key)).count() == 1;
-        format!("{}={}", if is_clear { short_name(key) } else { key }, value(run, key).unwrap_or(UNSET))
+        Some(format!("{}={value}", if is_clear { short_name(key) } else { key }))
     };
-    keys.iter().map(part).collect::<Vec<_>>().join(", ")
-}
-
-/// The folder that all runs share is named only if nothing is below it.
-fn join(path: &[String]) -> String {
-    path[usize::from(path.len() > 1)..].join("/")
+    keys.iter().filter_map(part).join(", ")
 }
 
 /// Removes the one part of a run's path that counts its repeats.
@@ -217,10 +179,7 @@ fn without_seed(mut path: Vec<String>) -> Vec<String> {
     let marked = ["seed", "run", "trial", "s"]
         .iter()
         .find_map(|word| below.clone().rev().find_map(|at| Some((at, without_counter(&path[at], word)?))));
-    let numbered = || {
-        let at = below.clone().next_back()?;
-        Some((at, without_repeat_number(&path[at]).to_owned()))
-    };
+    let numbered = || below.clone().next_back().map(|at| (at, without_repeat_number(&path[at]).to_owned()));
     if let Some((at, rest)) = marked.or_else(numbered) {
         path[at] = rest;
     }
@@ -244,7 +203,7 @@ fn without_counter(name: &str, word: &str) -> Option<String> {
 /// Knows `3`, Stable-Baselines3's `PPO_3` and `Pendulum-v1_3`, and CleanRL's `TASK__NAME__3__TIME`.
 fn without_repeat_number(name: &str) -> &str {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    if let [time, seed, stem] = name.rsplitn(3, "__").collect::<Vec<_>>()[..]
+    if let [time, seed, stem] = name.rsplitn(3, "__").collect_vec()[..]
         && is_number(time)
         && is_number(seed)
     {
@@ -253,7 +212,7 @@ fn without_repeat_number(name: &str) -> &str {
     const LEARNERS: [&str; 11] =
         ["a2c", "ars", "crossq", "ddpg", "dqn", "ppo", "qrdqn", "sac", "td3", "tqc", "trpo"];
     let is_known = |stem: &str| {
-        LEARNERS.iter().any(|learner| names::plain(stem) == *learner)
+        LEARNERS.contains(&&*names::plain(stem))
             || stem.rsplit_once("-v").is_some_and(|(_, version)| is_number(version))
     };
     match name.rsplit_once('_') {
@@ -281,7 +240,7 @@ mod tests {
             ("runs/tqc/PandaReach-v1_1", "tqc/PandaReach-v1"),
             ("runs/Hopper-v4__sac__1__1700000000", "Hopper-v4__sac"),
         ] {
-            assert_eq!(join(&without_seed(path.split('/').map(str::to_owned).collect())), label);
+            assert_eq!(title(&without_seed(path.split('/').map(str::to_owned).collect())), label);
         }
     }
 }

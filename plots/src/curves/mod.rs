@@ -10,16 +10,15 @@ mod smooth;
 mod statistics;
 mod tabulate;
 
-use std::collections::HashSet;
-
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 
 use crate::output::number::rounded;
-use crate::runs::metrics::prior_level;
+use crate::output::{NAMED, OFFERED, first_of};
 use crate::runs::{self, Request, Run, RunLocation, Series, names, progress};
 use align::{Aligned, RAGGED_SHARE};
-pub use group::{GroupKey, keys_of};
+pub use group::{differ_in, keys_of};
 use options::CurveOptions;
 use score::{Stage, TimeToThreshold};
 pub use smooth::smooth;
@@ -30,29 +29,29 @@ const MOST_PANELS: usize = 64;
 
 pub struct Curves {
     pub options: CurveOptions,
-    pub x: String,
+    x: String,
     pub metrics: Vec<String>,
-    pub panels: Vec<String>,
-    pub groups: Vec<String>,
+    panels: Vec<String>,
+    groups: Vec<String>,
     /// They are sorted by metric, then panel, then group.
-    pub curves: Vec<Curve>,
+    curves: Vec<Curve>,
     /// Their series have moved into the curves.
-    pub runs: Vec<(Run, GroupKey)>,
+    pub runs: Vec<Run>,
 }
 
 /// The three numbers are places in the lists of [`Curves`].
 pub struct Curve {
-    pub metric: usize,
-    pub panel: usize,
-    pub group: usize,
-    pub runs: usize,
+    metric: usize,
+    panel: usize,
+    group: usize,
+    runs: usize,
     aligned: Aligned,
     /// Where the first run stops, if that is early.
     thins_at: Option<f64>,
     /// The mean over the runs of their skills' prior alone, if they all have one.
     prior: Option<f64>,
-    /// The episodes behind each point, if their noise is in the intervals.
-    episodes: Option<f64>,
+    /// Whether the noise of episodes is in the intervals.
+    is_widened: bool,
     score: Estimate,
     /// How far the runs behind the score have come.
     stage: Stage,
@@ -66,48 +65,39 @@ impl Curves {
         options: &CurveOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let mut metrics = options.metrics.clone();
-        if metrics.is_empty() {
-            metrics.push(names::RETURN.to_owned());
-        }
         let is_offline = locations.iter().all(|location| progress::is_offline(&location.path));
-        let usual_x = if is_offline { names::EPISODES } else { names::STEPS };
-        let mut x = options.x.clone().unwrap_or_else(|| usual_x.to_owned());
-        let mut said = Vec::new();
-        let mut runs = runs::load(locations, Request { x: &x, metrics: &metrics }, &mut said)?;
-        let present = present_names(&runs);
+        let asked = options.request(is_offline, &[names::RETURN]);
+        let mut request = asked.clone();
+        let (mut runs, mut said) = runs::load(locations, &request)?;
+        let present = distinct(runs.iter().flat_map(|run| &run.present));
 
         if runs.iter().flat_map(|run| &run.series).all(Vec::is_empty) {
             // The defaults give way to what the runs do have.
-            let asked = (x.clone(), metrics.clone());
-            let values: Vec<_> = present.iter().filter(|name| names::is_measurement(name)).collect();
-            if let ([], [only]) = (&options.metrics[..], &values[..]) {
-                metrics = vec![(*only).clone()];
-            }
-            let axis = names::AXES.into_iter().find(|axis| names::find(axis, &present).is_some());
-            if let Some(axis) =
-                axis.filter(|_| options.x.is_none() && locations.iter().all(RunLocation::is_table))
+            if options.metrics.is_empty()
+                && let Ok(only) = present.iter().filter(|name| names::is_measurement(name)).exactly_one()
             {
-                x = axis.to_owned();
+                request.metrics = vec![only.clone()];
             }
-            if (&x, &metrics) != (&asked.0, &asked.1) {
-                said.clear();
-                runs = runs::load(locations, Request { x: &x, metrics: &metrics }, &mut said)?;
+            if options.x.is_none()
+                && locations.iter().all(RunLocation::is_table)
+                && let Some(axis) = names::AXES.iter().find(|axis| names::find(axis, &present).is_some())
+            {
+                request.x = axis.to_string();
+            }
+            if request != asked {
+                (runs, said) = runs::load(locations, &request)?;
             }
         }
-        warnings.append(&mut said);
-        for (index, metric) in metrics.iter().enumerate() {
-            if !runs.iter().any(|run| has_values(&run.series[index])) {
-                return Err(explain_absence(&runs, &present, metric, &x));
-            }
+        warnings.extend(said);
+        for (index, metric) in request.metrics.iter().enumerate() {
+            ensure!(any_has_values(&runs, index), explain_absence(&runs, &present, metric, &request.x));
         }
-        Self::combine(runs, x, metrics, options, warnings)
+        Self::combine(runs, request, options, warnings)
     }
 
     pub fn combine(
         mut runs: Vec<Run>,
-        x: String,
-        metrics: Vec<String>,
+        Request { x, metrics }: Request,
         options: &CurveOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
@@ -116,9 +106,9 @@ impl Curves {
             warn_of_missing_values(&mut runs, index, metric, &x, warnings);
         }
         runs.retain(|run| run.series.iter().any(|series| !series.is_empty()));
-        let mut members = group::assign(&runs, options, warnings)?;
-        let panels = distinct(members.iter().map(|member| &member.panel));
-        let groups = relabel(&mut members, &options.labels)?;
+        group::assign(&mut runs, options, warnings)?;
+        let panels = distinct(runs.iter().map(|run| &run.panel));
+        let groups = relabel(&mut runs, &options.labels)?;
         ensure!(
             groups.len() <= MOST_GROUPS,
             "the runs make {} groups, over {MOST_GROUPS}; use --group-by",
@@ -131,49 +121,38 @@ impl Curves {
         );
 
         let mut curves = Vec::new();
-        for (metric, panel, group) in triples(metrics.len(), panels.len(), groups.len()) {
-            let is_member =
-                |member: &GroupKey| member.panel == panels[panel] && member.group == groups[group];
-            let chosen = runs
+        for (metric, panel, group) in iproduct!(0..metrics.len(), 0..panels.len(), 0..groups.len()) {
+            let name = &metrics[metric];
+            let (mut series, members): (Vec<_>, Vec<_>) = runs
                 .iter_mut()
-                .zip(&members)
-                .filter(|(run, member)| is_member(member) && !run.series[metric].is_empty());
-            let chosen: Vec<_> = chosen.collect();
-            let priors = chosen.iter().map(|(run, _)| prior_level(&run.path, &metrics[metric]));
-            let prior = priors.sum::<Option<f64>>().map(|sum| sum / chosen.len() as f64);
-            let episodes = fewest_episodes(chosen.iter().map(|(run, _)| &**run))
-                .filter(|_| names::plain(&metrics[metric]) == "val_success");
-            let widen = |estimate: Estimate| {
-                episodes.map_or(estimate, |episodes| estimate.with_episodes(episodes, options.confidence.0))
-            };
-            let stage = |run: &Run| Stage::of(&run.path, &metrics[metric], &run.series[metric]);
-            let stages = Vec::from_iter(chosen.iter().map(|(run, _)| stage(run)));
-            let (titles, mut series): (Vec<String>, Vec<Series>) = chosen
-                .into_iter()
-                .map(|(run, _)| (run.title(), std::mem::take(&mut run.series[metric])))
+                .filter(|run| run.panel == panels[panel] && run.group == groups[group])
+                .map(|run| (std::mem::take(&mut run.series[metric]), &*run))
+                .filter(|(series, _)| !series.is_empty())
                 .unzip();
-            if series.is_empty() {
+            if members.is_empty() {
                 continue;
             }
             let thins_at =
-                warn_of_early_ends(&titles, &series, &x, warnings).filter(|_| !options.common_range);
-            let (score, stage) = score::final_score(&series, &stages, options);
+                warn_of_early_ends(&members, &series, &x, warnings).filter(|_| !options.common_range);
+            let (score, stage) = score::final_score(&members, &series, name, options);
             if let Some(smoothing) = options.smoothing {
-                let own = |series: &Series| smooth::suited(smoothing, series.len());
-                if series.iter().any(|series| own(series) != smoothing) {
+                if series.iter().any(|series| smooth::suited(smoothing, series.len()) != smoothing) {
                     warnings.push(format!(
-                        "{} has few points, so each run is smoothed over a quarter of its own at most",
-                        metrics[metric]
+                        "{name} has few points, so each run is smoothed over a quarter of its own at most"
                     ));
                 }
-                series.par_iter_mut().for_each(|series| {
-                    let own = own(series);
-                    smooth(series, own)
-                });
+                series
+                    .par_iter_mut()
+                    .for_each(|series| smooth(smooth::suited(smoothing, series.len()), series));
             }
             let threshold = options.threshold.filter(|_| metric == 0);
             let time_to_threshold =
                 threshold.map(|level| score::time_to_threshold(&series, level, options.lower_is_better));
+            let episodes = fewest_episodes(&members).filter(|_| names::plain(name) == "val_success");
+            let widen = |estimate: Estimate| {
+                episodes.map_or(estimate, |episodes| estimate.with_episodes(episodes, options.confidence.0))
+            };
+            let priors: Option<f64> = members.iter().map(|run| progress::prior_level(&run.path, name)).sum();
             let mut aligned = align::align(series, options);
             aligned.spread.iter_mut().for_each(|estimate| *estimate = widen(*estimate));
             ensure!(
@@ -185,26 +164,24 @@ impl Curves {
                 metric,
                 panel,
                 group,
-                runs: titles.len(),
+                runs: members.len(),
                 aligned,
                 thins_at,
-                prior,
-                episodes,
+                prior: priors.map(|sum| sum / members.len() as f64),
+                is_widened: episodes.is_some(),
                 score: widen(score),
                 stage,
                 time_to_threshold,
             });
         }
-        let mut seen = HashSet::new();
-        warnings.retain(|warning| seen.insert(warning.clone()));
-        let runs = runs.into_iter().zip(members).collect();
+        *warnings = warnings.drain(..).unique().collect();
         Ok(Self { options: options.clone(), x, metrics, panels, groups, curves, runs })
     }
 
     /// Words for a metric. Other tools' `return` may be of training or of evaluation, so it is not called either.
     fn label(&self, metric: &str) -> String {
         let label = names::label(metric);
-        if is_of_training(metric) && self.runs.iter().all(|(run, _)| progress::is_ours(&run.path)) {
+        if is_of_training(metric) && self.runs.iter().all(|run| progress::is_ours(&run.path)) {
             format!("Training {}", label.to_lowercase())
         } else {
             label
@@ -218,72 +195,50 @@ fn is_of_training(metric: &str) -> bool {
 }
 
 /// The fewest episodes behind a point of validation, if every run says. The last point may be the summary's.
-fn fewest_episodes<'a>(mut runs: impl Iterator<Item = &'a Run>) -> Option<f64> {
-    runs.try_fold(f64::MAX, |fewest, run| {
-        let count = |key| run.settings.as_ref()?.get(key)?.parse().ok().filter(|count: &f64| *count >= 1.0);
-        Some(fewest.min(count("train.validation_episodes")?).min(count("eval.episodes")?))
-    })
+fn fewest_episodes(runs: &[&Run]) -> Option<f64> {
+    iproduct!(runs, ["train.validation_episodes", "eval.episodes"]).try_fold(
+        f64::MAX,
+        |fewest, (run, key)| {
+            Some(fewest.min(run.settings.get(key)?.parse().ok().filter(|&count| count >= 1.0)?))
+        },
+    )
 }
 
-fn triples(a: usize, b: usize, c: usize) -> impl Iterator<Item = (usize, usize, usize)> {
-    (0..a * b * c).map(move |index| (index / (b * c), index / c % b, index % c))
+pub fn any_has_values(runs: &[Run], metric: usize) -> bool {
+    runs.iter().flat_map(|run| &run.series[metric]).any(|point| !point.1.is_nan())
 }
 
-pub fn has_values(series: &Series) -> bool {
-    series.iter().any(|point| !point.1.is_nan())
-}
-
-fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let mut names: Vec<String> = names.collect::<HashSet<_>>().into_iter().cloned().collect();
-    names.sort_by(|a, b| names::natural_order(a, b));
-    names
-}
-
-fn present_names(runs: &[Run]) -> Vec<String> {
-    distinct(runs.iter().flat_map(|run| &run.present))
+fn distinct(names: impl Iterator<Item = impl ToString>) -> Vec<String> {
+    names.map(|name| name.to_string()).unique().sorted_by(|a, b| names::natural_order(a, b)).collect()
 }
 
 /// Returns the groups in the legend's order.
-fn relabel(members: &mut [GroupKey], labels: &[String]) -> Result<Vec<String>> {
-    let groups = distinct(members.iter().map(|member| &member.group));
+fn relabel(runs: &mut [Run], labels: &[String]) -> Result<Vec<String>> {
+    let groups = distinct(runs.iter().map(|run| &run.group));
     if labels.is_empty() {
         return Ok(groups);
     }
     ensure!(
-        labels.len() == groups.len() && distinct(labels.iter()).len() == groups.len(),
+        labels.len() == groups.len() && labels.iter().all_unique(),
         "give a different --label for each of the {} groups, in this order: {}",
         groups.len(),
         groups.join("; ")
     );
-    for member in members {
-        let place = groups.iter().position(|group| *group == member.group).unwrap_or_default();
-        member.group.clone_from(&labels[place]);
+    for run in runs {
+        run.group = labels[groups.iter().position(|group| *group == run.group).unwrap_or_default()].clone();
     }
     Ok(labels.to_vec())
 }
 
-/// Names the first few, and counts the rest.
-fn list(names: &[String]) -> String {
-    first_of(names, 8)
-}
-
-fn first_of(names: &[String], shown: usize) -> String {
-    match names.len().saturating_sub(shown) {
-        0 => names.join(", "),
-        rest => format!("{} and {rest} more", names[..shown].join(", ")),
-    }
-}
-
-fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> anyhow::Error {
-    let paths =
-        list(&distinct(runs.iter().map(|run| run.path.display().to_string()).collect::<Vec<_>>().iter()));
-    let names = first_of(present, 60);
+fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> String {
+    let paths = first_of(&distinct(runs.iter().map(|run| run.path.display())), NAMED);
+    let names = first_of(present, OFFERED);
     if present.is_empty() {
-        anyhow!("found no points in {paths}: nothing has been logged there yet")
+        format!("found no points in {paths}: nothing has been logged there yet")
     } else if names::find(metric, present).is_none() {
-        anyhow!("found no metric {metric} in {paths}; choose a --metric from: {names}")
+        format!("found no metric {metric} in {paths}; choose a --metric from: {names}")
     } else {
-        anyhow!(
+        format!(
             "found no values of {metric} against {x} in {paths}; wait until some are logged, \
              or choose another --metric or --x (the names there are {names})"
         )
@@ -295,44 +250,41 @@ fn warn_of_missing_values(runs: &mut [Run], index: usize, metric: &str, x: &str,
     let mut lacking = Vec::new();
     let mut gapped = Vec::new();
     for run in runs {
-        let series = &run.series[index];
-        if !has_values(series) {
+        let count = run.series[index].len();
+        let gaps = run.series[index].iter().filter(|point| point.1.is_nan()).collect_vec();
+        if gaps.len() == count {
             lacking.push(run.title());
             run.series[index].clear();
-        } else if let Some(first) = series.iter().find(|point| point.1.is_nan()) {
-            let count = series.iter().filter(|point| point.1.is_nan()).count();
+        } else if let Some((first, _)) = gaps.first() {
             gapped.push(format!(
-                "{} ({count} of {} points, the first at {x} {})",
+                "{} ({} of {count} points, the first at {x} {first})",
                 run.title(),
-                series.len(),
-                first.0
+                gaps.len()
             ));
         }
     }
     if !lacking.is_empty() {
-        warnings.push(format!("left out for lack of {metric} against {x}: {}", list(&lacking)));
+        warnings.push(format!("left out for lack of {metric} against {x}: {}", first_of(&lacking, NAMED)));
     }
     if !gapped.is_empty() {
-        warnings.push(format!("{metric} is NaN or infinite, which leaves a gap, in {}", list(&gapped)));
+        warnings.push(format!(
+            "{metric} is NaN or infinite, which leaves a gap, in {}",
+            first_of(&gapped, NAMED)
+        ));
     }
 }
 
 /// Returns the first end, if any is early.
-fn warn_of_early_ends(
-    titles: &[String],
-    runs: &[Series],
-    x: &str,
-    warnings: &mut Vec<String>,
-) -> Option<f64> {
-    let ends = || runs.iter().map(|run| run[run.len() - 1].0);
-    let start = runs.iter().map(|run| run[0].0).reduce(f64::min)?;
-    let last = ends().reduce(f64::max)?;
-    let early = titles.iter().zip(ends()).filter(|(_, end)| last - end > RAGGED_SHARE * (last - start));
-    let early: Vec<String> =
-        early.map(|(title, end)| format!("{title} ends early at {}", rounded(end))).collect();
+fn warn_of_early_ends(runs: &[&Run], series: &[Series], x: &str, warnings: &mut Vec<String>) -> Option<f64> {
+    let ends = series.iter().map(|own| own[own.len() - 1].0);
+    let start = series.iter().map(|own| own[0].0).reduce(f64::min)?;
+    let (first, last) = ends.clone().minmax().into_option()?;
+    let early = runs.iter().zip(ends).filter(|(_, end)| last - end > RAGGED_SHARE * (last - start));
+    let early =
+        early.map(|(run, end)| format!("{} ends early at {}", run.title(), rounded(end))).collect_vec();
     if early.is_empty() {
         return None;
     }
-    warnings.push(format!("{} of {} {x}; no run is extended", list(&early), rounded(last)));
-    ends().reduce(f64::min)
+    warnings.push(format!("{} of {} {x}; no run is extended", first_of(&early, NAMED), rounded(last)));
+    Some(first)
 }

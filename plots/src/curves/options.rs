@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
+use crate::runs::{Request, names};
+
 /// Chooses the numbers to plot. `plot` and `report` both take these flags.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct CurveOptions {
     /// Run folders, folders of them, TensorBoard event files, monitor files, tables or JSON lines
@@ -50,8 +52,20 @@ pub struct CurveOptions {
     pub lower_is_better: bool,
 }
 
+impl CurveOptions {
+    /// What to read. Against steps, an offline run would be one point: the mean of all its validations.
+    pub(crate) fn request(&self, is_offline: bool, usual_metrics: &[&str]) -> Request {
+        let usual_x = if is_offline { names::EPISODES } else { names::STEPS };
+        let mut metrics = self.metrics.clone();
+        if metrics.is_empty() {
+            metrics.extend(usual_metrics.iter().map(ToString::to_string));
+        }
+        Request { x: self.x.clone().unwrap_or(usual_x.to_owned()), metrics }
+    }
+}
+
 /// Chooses how the curves are drawn.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Figure")]
 pub struct FigureOptions {
     /// A title above all panels
@@ -89,7 +103,7 @@ pub struct FigureOptions {
     pub dots_per_inch: Option<u16>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Grouping {
     /// Groups runs by the settings that differ, or else by their paths, less any seed number.
     #[default]
@@ -113,7 +127,7 @@ impl FromStr for Grouping {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Statistic {
     #[default]
     Mean,
@@ -122,7 +136,7 @@ pub enum Statistic {
 }
 
 impl Statistic {
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Mean => "mean",
             Self::Median => "median",
@@ -145,8 +159,8 @@ impl FromStr for Statistic {
 }
 
 /// The share of resamples inside an interval.
-#[derive(Clone, Copy, Debug)]
-pub struct Confidence(pub(crate) f64);
+#[derive(Clone, Copy)]
+pub struct Confidence(pub f64);
 
 impl Default for Confidence {
     fn default() -> Self {
@@ -164,7 +178,7 @@ impl FromStr for Confidence {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Smoothing {
     /// The mean of this many points around each one.
     Window(usize),
@@ -185,12 +199,12 @@ impl FromStr for Smoothing {
 }
 
 /// A level line, written `[NAME=]VALUE[@METRIC]`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Baseline {
-    pub(crate) name: String,
-    pub(crate) value: f64,
+    pub name: String,
+    pub value: f64,
     /// The default is the first metric.
-    pub(crate) metric: Option<String>,
+    pub metric: Option<String>,
 }
 
 impl FromStr for Baseline {
@@ -198,24 +212,25 @@ impl FromStr for Baseline {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, level) = text.rsplit_once('=').unwrap_or(("Baseline", text));
-        let (value, metric) =
-            level.split_once('@').map_or((level, None), |(value, metric)| (value, Some(metric)));
-        let value =
-            number(value).ok().context("write NAME=VALUE, as in scripted=0.8 or scripted=0.8@success")?;
+        let (value, metric) = level.split_once('@').unzip();
+        let value = number(value.unwrap_or(level))
+            .ok()
+            .context("write NAME=VALUE, as in scripted=0.8 or scripted=0.8@success")?;
         Ok(Self { name: name.to_owned(), value, metric: metric.map(str::to_owned) })
     }
 }
 
 /// The ends of an axis, written `LOW,HIGH`.
-#[derive(Clone, Copy, Debug)]
-pub struct Range(pub(crate) (f64, f64));
+#[derive(Clone, Copy)]
+pub struct Range(pub (f64, f64));
 
 impl FromStr for Range {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
-        let (low, high) = (number(low)?, number(high)?);
+        let low = number(low)?;
+        let high = number(high)?;
         ensure!(
             high - low > 1e-9 * high.abs().max(1e-100),
             "give the low end first, and a higher one second"
@@ -225,8 +240,8 @@ impl FromStr for Range {
 }
 
 /// A figure's size, written `WIDTHxHEIGHT` in inches and held in points.
-#[derive(Clone, Copy, Debug)]
-pub struct Size(pub(crate) (f32, f32));
+#[derive(Clone, Copy)]
+pub struct Size(pub (f32, f32));
 
 impl FromStr for Size {
     type Err = Error;
@@ -234,12 +249,12 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self> {
         let (width, height) =
             text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
-        let sides = [number(width)?, number(height)?];
-        ensure!(
-            sides.iter().all(|side| (1.0..=40.0).contains(side)),
-            "each side is 1 to 40 inches, as in 5.5x3"
-        );
-        Ok(Self((72.0 * sides[0] as f32, 72.0 * sides[1] as f32)))
+        let points = |side| {
+            let inches = number(side)?;
+            ensure!((1.0..=40.0).contains(&inches), "each side is 1 to 40 inches, as in 5.5x3");
+            Ok(72.0 * inches as f32)
+        };
+        Ok(Self((points(width)?, points(height)?)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Smooths one run. A gap stays a gap, and counts toward no neighbour.
 
+use itertools::Itertools;
+
 use super::options::Smoothing;
 
 /// Smoothing over more than this share of a run's points would flatten the run itself.
@@ -16,16 +18,16 @@ pub fn suited(smoothing: Smoothing, count: usize) -> Smoothing {
     }
 }
 
-pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
-    let mut values: Vec<&mut f64> =
-        series.iter_mut().map(|point| &mut point.1).filter(|value| !value.is_nan()).collect();
+pub fn smooth(smoothing: Smoothing, series: &mut [(f64, f64)]) {
+    let values = series.iter_mut().map(|point| &mut point.1).filter(|value| !value.is_nan()).collect_vec();
     match smoothing {
         Smoothing::Window(points) => {
-            let sums = PrefixSums::new(values.iter().map(|value| **value).collect());
+            let sums = sum_tree(values.iter().map(|value| **value).collect());
             let count = values.len();
-            for (at, value) in values.iter_mut().enumerate() {
-                let (start, end) = (at.saturating_sub(points / 2), (at + points.div_ceil(2)).min(count));
-                **value = sums.between(start, end) / (end - start) as f64;
+            for (at, value) in values.into_iter().enumerate() {
+                let start = at.saturating_sub(points / 2);
+                let end = (at + points.div_ceil(2)).min(count);
+                *value = sum_of_nodes(&sums, count + start, count + end) / (end - start) as f64;
             }
         }
         Smoothing::Exponential(weight) => {
@@ -40,31 +42,27 @@ pub fn smooth(series: &mut [(f64, f64)], smoothing: Smoothing) {
     }
 }
 
-/// A tree of partial sums. A running sum would let one huge loss swamp every small value after it.
-struct PrefixSums(Vec<f64>);
-
-impl PrefixSums {
-    fn new(values: Vec<f64>) -> Self {
-        let mut tree = [vec![0.0; values.len()], values].concat();
-        for node in (1..tree.len() / 2).rev() {
-            tree[node] = tree[2 * node] + tree[2 * node + 1];
-        }
-        Self(tree)
+/// A tree of partial sums, whose second half holds the values. A running sum would let one huge loss swamp every
+/// small value after it.
+fn sum_tree(values: Vec<f64>) -> Vec<f64> {
+    let mut tree = values.repeat(2);
+    for node in (1..values.len()).rev() {
+        tree[node] = tree[2 * node] + tree[2 * node + 1];
     }
+    tree
+}
 
-    fn between(&self, start: usize, end: usize) -> f64 {
-        let mut start = start + self.0.len() / 2;
-        let mut end = end + self.0.len() / 2;
-        let mut sum = 0.0;
-        while start < end {
-            if start % 2 == 1 {
-                sum += self.0[start];
-            }
-            if end % 2 == 1 {
-                sum += self.0[end - 1];
-            }
-            (start, end) = (start.div_ceil(2), end / 2);
+fn sum_of_nodes(tree: &[f64], mut start: usize, mut end: usize) -> f64 {
+    let mut sum = 0.0;
+    while start < end {
+        if start % 2 == 1 {
+            sum += tree[start];
         }
-        sum
+        if end % 2 == 1 {
+            sum += tree[end - 1];
+        }
+        start = start.div_ceil(2);
+        end /= 2;
     }
+    sum
 }

@@ -3,6 +3,7 @@
 //! The mean, the median and the interquartile mean are all means of what is left after trimming both
 //! ends. So each resample is a fixed set of weights on the sorted values, drawn once for a whole curve.
 
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -58,26 +59,19 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     pub fn new(runs: usize, options: &CurveOptions) -> Self {
-        let statistic = options.statistic;
-        let confidence = options.confidence.0;
-        let seed = options.seed;
-        let trimmed = match statistic {
+        let trimmed = match options.statistic {
             Statistic::Mean => 0,
             Statistic::Median => runs.saturating_sub(1) / 2,
             Statistic::InterquartileMean => runs / 4,
         };
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut random = ChaCha8Rng::seed_from_u64(options.seed);
         let mut weights = vec![[0.0; RESAMPLES]; runs];
-        let resamples = std::iter::repeat_with(|| {
-            let mut ranks: Vec<u32> = (0..runs).map(|_| random.random_range(0..runs as u32)).collect();
-            ranks.sort_unstable();
-            ranks
-        });
-        for (resample, ranks) in resamples.take(RESAMPLES).enumerate() {
+        let draw = |_| (0..runs).map(|_| random.random_range(0..runs as u32)).sorted().collect_vec();
+        for (resample, ranks) in (0..RESAMPLES).map(draw).enumerate() {
             let kept = &ranks[trimmed..runs - trimmed];
             kept.iter().for_each(|&rank| weights[rank as usize][resample] += 1.0 / kept.len() as f64);
         }
-        Self { trimmed, confidence, weights }
+        Self { trimmed, confidence: options.confidence.0, weights }
     }
 
     pub fn estimate(&self, values: &[f64]) -> Estimate {
@@ -93,13 +87,11 @@ impl Bootstrap {
         let kept = &sorted[self.trimmed..sorted.len() - self.trimmed];
         let tail = (1.0 - self.confidence) / 2.0;
         // Rounding would otherwise give equal values an interval, or a rate a bound above one.
-        let [value, low, high] = [
-            kept.iter().sum::<f64>() / kept.len() as f64,
-            quantile(&mut resampled, tail),
-            quantile(&mut resampled, 1.0 - tail),
-        ]
-        .map(|number| number.clamp(least, most));
-        let [low, high] = if sorted.len() < FEWEST_RUNS { [least, most] } else { [low, high] };
+        let value = (kept.iter().sum::<f64>() / kept.len() as f64).clamp(least, most);
+        let [low, high] = match sorted.len() {
+            ..FEWEST_RUNS => [least, most],
+            _ => [tail, 1.0 - tail].map(|share| quantile(&mut resampled, share).clamp(least, most)),
+        };
         Estimate { value, low: low.min(value), high: high.max(value), runs: sorted.len() }
     }
 }

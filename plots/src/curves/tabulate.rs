@@ -1,11 +1,13 @@
 //! The table of final scores and times to a threshold.
 
+use itertools::{Itertools, iproduct};
+
 use super::score::{Stage, TimeToThreshold};
 use super::statistics::FEWEST_RUNS;
 use super::{Curve, Curves, is_of_training};
 use crate::output::Table;
 use crate::output::number::rounded;
-use crate::runs::{CHANGE_THE_RETURN, Run, names, progress};
+use crate::runs::{CHANGE_THE_RETURN, names, progress};
 
 const BLANK: &str = "n/a";
 
@@ -24,7 +26,7 @@ impl Curves {
             }
             _ => format!("a {percent}% bootstrap interval"),
         };
-        if several().any(|curve| curve.episodes.is_some()) {
+        if several().any(|curve| curve.is_widened) {
             text += &format!(
                 ". For success in validation, it is widened by the {percent}% interval over episodes"
             );
@@ -33,13 +35,28 @@ impl Curves {
     }
 
     pub fn scores(&self) -> Table {
-        let has_panels = self.panels.len() > 1;
-        let panel_heading =
-            if self.options.panel_by.as_ref().is_none_or(|by| by == "task") { "Task" } else { "Panel" };
-        let mut header: Vec<String> = has_panels.then(|| panel_heading.to_owned()).into_iter().collect();
-        header.extend(["Group", "Runs"].map(str::to_owned));
-        header.extend(self.metrics.iter().map(|metric| self.label(metric)));
-        let mut note = match self.describe_intervals() {
+        let mut rows = iproduct!(0..self.panels.len(), 0..self.groups.len())
+            .map(|place| self.curves.iter().filter(|curve| (curve.panel, curve.group) == place).collect_vec())
+            .collect_vec();
+        rows.retain(|curves| !curves.is_empty());
+        let runs = |row: &[&Curve]| row.iter().map(|curve| curve.runs).fold(0, usize::max);
+        let mut table = Table::default();
+        if self.panels.len() > 1 {
+            let title =
+                if self.options.panel_by.as_ref().is_none_or(|by| by == "task") { "Task" } else { "Panel" };
+            table.add_names(title, rows.iter().map(|row| self.panels[row[0].panel].clone()));
+        }
+        table.add_names("Group", rows.iter().map(|row| self.groups[row[0].group].clone()));
+        table.add_numbers("Runs", rows.iter().map(|row| runs(row).to_string()));
+        for (metric, name) in self.metrics.iter().enumerate() {
+            let decimals = self.decimals(metric);
+            let cells = rows.iter().map(|row| {
+                let curve = row.iter().find(|curve| curve.metric == metric);
+                curve.map_or(BLANK.to_owned(), |curve| score_text(curve, runs(row), decimals))
+            });
+            table.add_numbers(&self.label(name), cells);
+        }
+        table.note = match self.describe_intervals() {
             Some(intervals) => format!(
                 "Each score is the {} over runs of the mean of the last tenth of each run's points, with {intervals}.",
                 self.options.statistic.name()
@@ -51,88 +68,57 @@ impl Curves {
             let x = names::label(&self.x);
             let metric = self.label(&self.metrics[0]).to_lowercase();
             let sign = if self.options.lower_is_better { '≤' } else { '≥' };
-            header.push(format!("{x} to {metric} {sign} {}", threshold.to_string().replace('-', "−")));
-            note += " The last column is the median over runs, with the number of runs that got there.";
+            let title = format!("{x} to {metric} {sign} {}", threshold.to_string().replace('-', "−"));
+            table.add_numbers(&title, rows.iter().map(|row| threshold_text(row[0])));
+            table.note += " The last column is the median over runs, with the number of runs that got there.";
         }
-
-        self.caveats().iter().for_each(|caveat| note += &format!(" {caveat}"));
-
-        let decimals: Vec<usize> = (0..self.metrics.len()).map(|metric| self.decimals(metric)).collect();
-        let mut rows = Vec::new();
-        for (_, panel, group) in super::triples(1, self.panels.len(), self.groups.len()) {
-            let curves: Vec<&Curve> =
-                self.curves.iter().filter(|curve| (curve.panel, curve.group) == (panel, group)).collect();
-            let Some(runs) = curves.iter().map(|curve| curve.runs).max() else { continue };
-            let mut row: Vec<String> = has_panels.then(|| self.panels[panel].clone()).into_iter().collect();
-            row.extend([self.groups[group].clone(), runs.to_string()]);
-            for (metric, &decimals) in decimals.iter().enumerate() {
-                let curve = curves.iter().find(|curve| curve.metric == metric);
-                row.push(curve.map_or(BLANK.to_owned(), |curve| score_text(curve, runs, decimals)));
-            }
-            if self.options.threshold.is_some() {
-                let time_to_threshold = curves
-                    .iter()
-                    .find_map(|curve| Some(threshold_text(curve.time_to_threshold?, curve.runs)));
-                row.push(time_to_threshold.unwrap_or(BLANK.to_owned()));
-            }
-            rows.push(row);
-        }
-        Table { header, rows, name_columns: 1 + usize::from(has_panels), note }
+        table.note += &self.caveats();
+        table
     }
 
     pub fn count_unfinished(&self) -> usize {
-        self.runs.iter().filter(|(run, _)| progress::is_unfinished(&run.path)).count()
+        self.runs.iter().filter(|run| progress::is_unfinished(&run.path)).count()
     }
 
-    /// What a reader must know before comparing the scores.
-    fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
-        let has_ours = self.runs.iter().any(|(run, _)| progress::is_ours(&run.path));
+    /// What a reader must know before comparing the scores, with a space before each sentence.
+    fn caveats(&self) -> String {
+        let mut caveats = String::new();
+        let has_ours = self.runs.iter().any(|run| progress::is_ours(&run.path));
         if has_ours && self.metrics.iter().any(|metric| is_of_training(metric)) {
-            caveats.push(
-                "For zpolicy's runs, a column that does not say validation is of training episodes, which explore."
-                    .to_owned(),
-            );
+            caveats += " For zpolicy's runs, a column that does not say validation is of training episodes, which explore.";
         }
-        let unfinished = self.count_unfinished();
-        if unfinished > 0 {
-            caveats.push(format!(
-                "Unfinished runs ({unfinished} of {}) are left out, and (1/2) means that one of a group's two runs \
+        if let unfinished @ 1.. = self.count_unfinished() {
+            caveats += &format!(
+                " Unfinished runs ({unfinished} of {}) are left out, and (1/2) means that one of a group's two runs \
                  counts. A group with no finished run has its score so far.",
                 self.runs.len()
-            ));
+            );
         }
         let has_metric = |name: &str| self.metrics.iter().any(|metric| names::plain(metric) == name);
         let has_return = has_metric(names::RETURN);
         match CHANGE_THE_RETURN.into_iter().find(|key| self.differs_within_a_panel(key)) {
             Some(key) if has_return || has_metric("val_return") => {
-                caveats.push(format!("Returns under different values of {key} do not compare."));
+                caveats + &format!(" Returns under different values of {key} do not compare.")
             }
             None if has_return && self.differs_within_a_panel("task.weights") => {
-                caveats.push("Training returns under different task.weights do not compare.".to_owned());
+                caveats + " Training returns under different task.weights do not compare."
             }
-            _ => {}
+            _ => caveats,
         }
-        caveats
     }
 
-    fn differs_within_a_panel<'a>(&'a self, key: &str) -> bool {
-        let value = |run: &'a Run| run.settings.as_ref()?.get(key);
-        self.panels.iter().any(|panel| {
-            let inside = self.runs.iter().filter(|(_, member)| member.panel == *panel);
-            let mut values = inside.filter_map(|(run, _)| value(run));
-            values.next().is_some_and(|first| values.any(|other| other != first))
-        })
+    fn differs_within_a_panel(&self, key: &str) -> bool {
+        let values = self.runs.iter().filter_map(|run| Some((&run.panel, run.settings.get(key)?)));
+        !values.unique().map(|(panel, _)| panel).all_unique()
     }
 
     /// Enough for three digits of each score in the column, but no more than five of its largest.
     fn decimals(&self, metric: usize) -> usize {
         let scores =
             self.curves.iter().filter(|curve| curve.metric == metric).map(|curve| curve.score.value.abs());
-        let powers = || scores.clone().filter(|score| *score > 0.0).map(|score| score.log10().floor() as i32);
-        let for_largest = powers().max().map_or(2, |power| 2 - power);
-        let for_smallest = powers().min().map_or(0, |power| 2 - power);
-        for_smallest.clamp(for_largest, for_largest + 2).clamp(0, 15) as usize
+        let decimals = scores.filter(|score| *score > 0.0).map(|score| 2 - score.log10().floor() as i32);
+        let (for_largest, for_smallest) = decimals.minmax().into_option().unwrap_or((2, 2));
+        for_smallest.min(for_largest + 2).clamp(0, 15) as usize
     }
 }
 
@@ -149,10 +135,7 @@ fn score_text(&Curve { score, stage, .. }: &Curve, group_runs: usize, decimals: 
     if stage == Stage::Finished { text } else { format!("{text} (so far)") }
 }
 
-fn threshold_text(time_to_threshold: TimeToThreshold, runs: usize) -> String {
-    format!(
-        "{} ({}/{runs})",
-        time_to_threshold.x.map_or("not reached".to_owned(), rounded),
-        time_to_threshold.runs
-    )
+fn threshold_text(curve: &Curve) -> String {
+    let Some(TimeToThreshold { x, runs }) = curve.time_to_threshold else { return BLANK.to_owned() };
+    format!("{} ({runs}/{})", x.map_or("not reached".to_owned(), rounded), curve.runs)
 }

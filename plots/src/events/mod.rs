@@ -5,6 +5,5 @@ mod reader;
 mod record;
 mod writer;
 
-pub(crate) use reader::{Scalar, read_scalars};
-pub use writer::EventWriter;
-pub(crate) use writer::{WRITER_MARK, fresh_file_name, now};
+pub use reader::{Scalar, read_scalars};
+pub use writer::{EventWriter, fresh_file_name, now, our_event_files};

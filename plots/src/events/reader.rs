@@ -1,14 +1,17 @@
 //! Streams the scalars out of one event file.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::Result;
 use prost::Message;
 
 use super::message::{Event, Tensor};
-use super::record::{self, Record};
+use super::record::{FRAME_LENGTH, masked_checksum};
+
+/// A longer record is a picture, a video or a graph, and is passed over unread.
+const LONGEST_READ: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Scalar {
@@ -29,28 +32,33 @@ pub fn read_scalars(path: &Path, mut visit: impl FnMut(&str, Scalar) -> Result<(
     let mut payload = Vec::new();
     let mut start = None;
     let mut damaged = 0;
-    let mut faults = Vec::new();
-    loop {
-        let record = record::read(&mut file, &mut left, &mut payload)?;
-        let event = match record {
-            Record::Whole => Event::decode(&payload[..]).ok(),
-            Record::Damaged => None,
-            Record::End => break,
-            Record::CutShort => {
-                faults.push("its last record is cut short and is left out".to_owned());
-                break;
-            }
-            Record::Lost if left == size => {
-                faults
-                    .push("it is not a TensorBoard event file, or is damaged from its first byte".to_owned());
-                break;
-            }
-            Record::Lost => {
-                faults.push(format!("it is damaged at byte {}, and the rest is left out", size - left));
-                break;
-            }
-        };
-        let Some(event) = event else {
+    // Where the reading stops short, a record is unfinished unless its length is found damaged.
+    let mut fault = "its last record is cut short and is left out".to_owned();
+    while left >= FRAME_LENGTH {
+        let mut length = [0; 8];
+        let mut checksum = [0; 4];
+        file.read_exact(&mut length)?;
+        file.read_exact(&mut checksum)?;
+        if checksum != masked_checksum(&length) {
+            fault = match size - left {
+                0 => "it is not a TensorBoard event file, or is damaged from its first byte".to_owned(),
+                at => format!("it is damaged at byte {at}, and the rest is left out"),
+            };
+            break;
+        }
+        let length = u64::from_le_bytes(length);
+        let Some(rest) = (left - FRAME_LENGTH).checked_sub(length) else { break };
+        left = rest;
+        if length > LONGEST_READ {
+            file.seek_relative(length as i64 + 4)?;
+            continue;
+        }
+        payload.resize(length as usize, 0);
+        file.read_exact(&mut payload)?;
+        file.read_exact(&mut checksum)?;
+        // The length of a damaged payload is sound, so later records can be read.
+        let Some(event) = Event::decode(&*payload).ok().filter(|_| checksum == masked_checksum(&payload))
+        else {
             damaged += 1;
             continue;
         };
@@ -63,10 +71,11 @@ pub fn read_scalars(path: &Path, mut visit: impl FnMut(&str, Scalar) -> Result<(
             }
         }
     }
+    let mut faults = Vec::from_iter((left > 0).then(|| format!("{}: {fault}", path.display())));
     if damaged > 0 {
-        faults.push(format!("damaged records are left out ({damaged} in all)"));
+        faults.push(format!("{}: damaged records are left out ({damaged} in all)", path.display()));
     }
-    Ok(faults.into_iter().map(|fault| format!("{}: {fault}", path.display())).collect())
+    Ok(faults)
 }
 
 /// TensorFlow 2 stores a scalar as a tensor of one number.

@@ -2,25 +2,24 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use plotters::style::Color;
 use plotters::style::text_anchor::HPos;
 
+use super::layout::{Figure, MARGIN};
 use super::legend::Legend;
-use super::{Axis, Figure, MARGIN, Panel, Trace, TraceStyle};
-use crate::output::{check_output, write_atomically};
+use super::{Axis, Panel, Point, Trace, TraceStyle, ends};
+use crate::output::check_output;
 use crate::render::style::{
     DASHES, LINE_SPACING, LineStyle, PALETTE, TEXT_COLOR, TITLE_SIZE, baseline_line, hex,
 };
 use crate::render::{Canvas, Image, Rect, font};
 
-const FORMATS: [&str; 3] = ["png", "svg", "pdf"];
 /// A page of this many points prints across two columns at about four fifths of its size.
 const WIDTH: f32 = 620.0;
 const PLOT_HEIGHT: f32 = 128.0;
 const LARGE_PLOT: f32 = 380.0;
 const SECTION_GAP: f32 = 10.0;
-const DOTS_PER_INCH: f32 = 216.0;
 const BAR_WIDTH: f64 = 0.7;
 /// These follow the palette, since dots and short lines are too small to be told apart by dashes.
 const MORE_COLORS: [u32; 9] =
@@ -48,10 +47,10 @@ pub struct Plot {
 }
 
 pub enum Mark {
-    Line(Vec<(f64, f64)>),
-    Dots(Vec<(f64, f64)>),
+    Line(Vec<Point>),
+    Dots(Vec<Point>),
     /// Bars rise from zero, at whole values of x.
-    Bars(Vec<(f64, f64)>),
+    Bars(Vec<Point>),
     VerticalLine(f64),
 }
 
@@ -69,13 +68,13 @@ pub enum MarkStyle {
 
 impl MarkStyle {
     fn line(self) -> LineStyle {
-        let colors = || PALETTE.into_iter().chain(MORE_COLORS.map(hex));
-        let color = |index| colors().cycle().nth(index).unwrap_or(TEXT_COLOR);
+        let colors = [&PALETTE[..], &MORE_COLORS.map(hex)].concat();
+        let color = |index: usize| colors[index % colors.len()];
         match self {
             Self::Series(index) => LineStyle {
                 color: color(index),
                 width: 1.0,
-                dashes: DASHES[index / colors().count() % DASHES.len()],
+                dashes: DASHES[index / colors.len() % DASHES.len()],
             },
             Self::Backdrop(index) => LineStyle::solid(color(index).mix(0.28), 3.2),
             Self::Ramp(step) => LineStyle::solid(hex(RAMP[step.min(RAMP.len() - 1)]), 1.2),
@@ -86,45 +85,24 @@ impl MarkStyle {
 
 /// Refuses a path that [`write_chart`] would refuse.
 pub fn check_chart_path(path: &Path) -> Result<()> {
-    check_output(path, &FORMATS).map(drop)
-}
-
-/// Writes a PNG, an SVG or a PDF, by the path's extension.
-pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
-    write(path, || draw(sections))
+    check_output(path, &Image::FORMATS).map(drop)
 }
 
 /// Writes one large plot, whose height is about `aspect` times its width. Each mark has a label.
 pub fn write_plot(path: &Path, plot: Plot, labels: &[&str], aspect: f32) -> Result<()> {
     let size = Some((LARGE_PLOT + 45.0, LARGE_PLOT * aspect + 75.0));
-    let entry = |(label, (mark, style)): (&&str, &(Mark, MarkStyle))| {
+    let legend = labels.iter().zip(&plot.marks).map(|(label, (mark, style))| {
         let line = style.line();
         let markers = matches!(mark, Mark::Dots(_));
         let line = LineStyle { width: if markers { 0.0 } else { line.width }, ..line };
-        ((*label).to_owned(), TraceStyle { line, band: None, markers })
-    };
-    let legend = labels.iter().zip(&plot.marks).map(entry).collect();
-    write(path, || {
-        Figure { title: None, panels: vec![plot.panel(LARGE_PLOT)], columns: 1, legend, size }.draw()
-    })
+        (label.to_string(), TraceStyle { line, band: None, markers })
+    });
+    let legend = legend.collect();
+    Figure { panels: vec![plot.panel(LARGE_PLOT)], legend, size, ..Figure::default() }.draw()?.write(path)
 }
 
-fn styled(legend: Vec<(String, MarkStyle)>) -> Vec<(String, TraceStyle)> {
-    legend.into_iter().map(|(label, style)| (label, TraceStyle::line(style.line()))).collect()
-}
-
-fn write(path: &Path, draw: impl FnOnce() -> Result<Image>) -> Result<()> {
-    let format = check_output(path, &FORMATS)?;
-    let encode = |image: Image| match format {
-        "png" => image.png(DOTS_PER_INCH),
-        "svg" => image.svg().map(String::into_bytes),
-        _ => image.pdf(),
-    };
-    let bytes = draw().and_then(encode).with_context(|| format!("cannot write {}", path.display()))?;
-    write_atomically(path, &bytes)
-}
-
-fn draw(sections: Vec<Section>) -> Result<Image> {
+/// Writes a PNG, an SVG or a PDF, by the path's extension.
+pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
     let mut canvas = Canvas::default();
     let mut top = MARGIN;
     let room = WIDTH - 2.0 * MARGIN;
@@ -136,23 +114,14 @@ fn draw(sections: Vec<Section>) -> Result<Image> {
         }
         let bottom = top + PLOT_HEIGHT * plots.len().div_ceil(columns) as f32;
         let area = Rect { left: MARGIN, top, right: WIDTH - MARGIN, bottom };
-        let figure = Figure {
-            title: None,
-            panels: plots.into_iter().map(|plot| plot.panel(room / columns as f32)).collect(),
-            columns,
-            legend: styled(legend),
-            size: None,
-        };
-        figure.draw_panels(&mut canvas, area, columns)?;
-        let legend = Legend::new(&figure.legend, room);
+        let panels = plots.into_iter().map(|plot| plot.panel(room / columns as f32)).collect();
+        Figure { panels, ..Figure::default() }.draw_panels(&mut canvas, area, columns)?;
+        let entries = legend.into_iter().map(|(label, style)| (label, style.line().into()));
+        let legend = Legend::new(&Vec::from_iter(entries), room);
         legend.draw(&mut canvas, WIDTH / 2.0, area);
         top = bottom + legend.height() + SECTION_GAP;
     }
-    Ok(canvas.finish(WIDTH, top - SECTION_GAP + MARGIN))
-}
-
-fn ends(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
-    values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    canvas.finish(WIDTH, top - SECTION_GAP + MARGIN).write(path)
 }
 
 impl Plot {
@@ -168,16 +137,14 @@ impl Plot {
         };
         let mut dots_across = Vec::new();
         for (mark, style) in self.marks {
-            let style = TraceStyle::line(style.line());
-            let line = |points: Vec<_>| Trace { line: points.into(), band: Vec::new(), style };
+            let style = TraceStyle::from(style.line());
             match mark {
-                Mark::Line(points) => panel.traces.push(line(points)),
+                Mark::Line(points) => panel.traces.push(Trace::new(points, style)),
                 // A point between gaps is drawn as a dot.
                 Mark::Dots(points) => {
                     dots_across.extend(points.iter().map(|point| point.0));
-                    panel.traces.push(line(
-                        points.into_iter().flat_map(|point| [point, (point.0, f64::NAN)]).collect(),
-                    ));
+                    let apart = points.into_iter().flat_map(|point| [point, (point.0, f64::NAN)]);
+                    panel.traces.push(Trace::new(apart.collect(), style));
                 }
                 Mark::Bars(bars) => {
                     panel.x.range = ends(bars.iter().flat_map(|bar| [bar.0 - 0.6, bar.0 + 0.6]));
@@ -190,7 +157,7 @@ impl Plot {
                 Mark::VerticalLine(x) => panel.vertical_lines.push((x, style.line)),
             }
         }
-        let heights = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.1);
+        let heights = panel.points().map(|point| point.1);
         if let Some((low, high)) = ends(heights).filter(|(low, high)| high - low < self.least_span) {
             panel.y.includes =
                 vec![(low + high - self.least_span) / 2.0, (low + high + self.least_span) / 2.0];

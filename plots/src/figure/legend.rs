@@ -3,7 +3,7 @@
 
 use plotters::style::text_anchor::HPos;
 
-use super::{TraceStyle, panel};
+use super::TraceStyle;
 use crate::render::style::{LEGEND_SIZE, LINE_SPACING, TEXT_COLOR};
 use crate::render::{Canvas, Rect, font, pixel};
 
@@ -71,7 +71,7 @@ impl Legend {
 }
 
 fn row_height(row: &[Entry]) -> f32 {
-    row.iter().map(|entry| entry.lines.len()).max().unwrap_or(0).max(1) as f32 * LINE_HEIGHT + ROW_GAP
+    row.iter().map(|entry| entry.lines.len()).fold(1, usize::max) as f32 * LINE_HEIGHT + ROW_GAP
 }
 
 impl Entry {
@@ -82,8 +82,7 @@ impl Entry {
         }
         canvas.line(&[(left, middle), (right, middle)], self.style.line);
         if self.style.markers {
-            let discs = panel::marker(pixel((left.midpoint(right), middle)), self.style.line.color);
-            canvas.draw(|page| discs.iter().try_for_each(|disc| page.draw(disc)));
+            canvas.marker(pixel((left.midpoint(right), middle)), self.style.line.color);
         }
         for (index, line) in self.lines.iter().enumerate() {
             let at = (left + TEXT_INDENT, middle + LINE_HEIGHT * index as f32);

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
 use super::ticks::{self, Tick};
-use super::{Axis, Panel};
+use super::{Axis, Panel, ends};
 use crate::render::font;
 use crate::render::style::TICK_SIZE;
 
@@ -24,8 +25,7 @@ pub struct Scale {
 
 impl Scale {
     pub fn horizontal(panel: &Panel, length: f32) -> Self {
-        let values = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.0);
-        let mut scale = Self::fit(&panel.x, values, length, 0.0);
+        let mut scale = Self::fit(&panel.x, panel.points().map(|point| point.0), length, 0.0);
         if panel.x.range.is_none() && !scale.log {
             // Training starts at zero, and an axis that just misses a round end reads badly.
             if (0.0..0.2 * scale.high).contains(&scale.low) {
@@ -44,7 +44,7 @@ impl Scale {
     }
 
     pub fn vertical(panel: &Panel, length: f32) -> Self {
-        let lines = panel.traces.iter().flat_map(|trace| trace.line.iter()).map(|point| point.1);
+        let lines = panel.points().map(|point| point.1);
         let bands = panel.traces.iter().flat_map(|trace| &trace.band).flat_map(|point| [point.1, point.2]);
         let levels = panel.levels.iter().map(|level| level.0);
         let mut scale = Self::fit(&panel.y, lines.chain(bands).chain(levels), length, 0.04);
@@ -57,8 +57,7 @@ impl Scale {
         let (low, high) = axis.range.map(|(low, high)| (warp(low), warp(high))).unwrap_or_else(|| {
             let shown =
                 values.chain(axis.includes.iter().copied()).map(warp).filter(|value| value.is_finite());
-            let shown = shown.map(|value| (value.clamp(-LARGEST, LARGEST), value.clamp(-LARGEST, LARGEST)));
-            let (low, high) = shown.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
+            let (low, high) = ends(shown.map(|value| value.clamp(-LARGEST, LARGEST))).unwrap_or((0.0, 1.0));
             let room = match high - low {
                 span if span > 1e-9 * high.abs() && span > 1.0 / LARGEST => padding * span,
                 _ if axis.log || high.abs() < 1.0 / LARGEST => 0.5,
@@ -82,11 +81,14 @@ impl Scale {
         self.ticks.iter().filter(|tick| tick.label.is_empty()).map(|tick| self.offset(tick.value))
     }
 
+    fn labelled(&self) -> impl Iterator<Item = &Tick> {
+        self.ticks.iter().filter(|tick| !tick.label.is_empty())
+    }
+
     fn labels_are_apart(&self) -> bool {
-        let labelled: Vec<&Tick> = self.ticks.iter().filter(|tick| !tick.label.is_empty()).collect();
-        labelled.windows(2).all(|pair| {
-            let halves: f32 = pair.iter().map(|tick| font::width(&tick.label, TICK_SIZE) / 2.0).sum();
-            self.offset(pair[1].value) - self.offset(pair[0].value) >= halves + TICK_SIZE
+        self.labelled().tuple_windows().all(|(left, right)| {
+            let halves = font::width(&left.label, TICK_SIZE).midpoint(font::width(&right.label, TICK_SIZE));
+            self.offset(right.value) - self.offset(left.value) >= halves + TICK_SIZE
         })
     }
 
@@ -115,7 +117,7 @@ impl Ranged for Scale {
         if hint.weight().allow_light_points() {
             return Vec::new();
         }
-        self.ticks.iter().filter(|tick| !tick.label.is_empty()).map(|tick| tick.value).collect()
+        self.labelled().map(|tick| tick.value).collect()
     }
 
     fn range(&self) -> Range<f64> {

@@ -2,10 +2,7 @@
 
 /// Turns control characters, which have no glyph and which XML forbids, into spaces.
 pub fn printable(text: &str) -> String {
-    text.replace(
-        |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}'),
-        " ",
-    )
+    text.replace(|letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'), " ")
 }
 
 /// The result is safe in HTML, between tags or in a quoted attribute.

@@ -7,35 +7,49 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-pub use zpolicy_files::write_atomically;
 
-pub use table::Table;
+pub use table::{Table, csv_text};
 
 pub const METRICS_FILE: &str = "metrics.csv";
 /// The header of the numbers that a plot exports, by which a later search for runs passes over them.
 pub const EXPORT_COLUMNS: [&str; 6] = ["group", "x", "value", "low", "high", "runs"];
+/// A message names this many runs or keys, and offers this many to choose from.
+pub const NAMED: usize = 8;
+pub const OFFERED: usize = 60;
+
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// Names the first few, and counts the rest.
+pub fn first_of(names: &[String], shown: usize) -> String {
+    match names.len().saturating_sub(shown) {
+        0 => names.join(", "),
+        rest => format!("{} and {rest} more", names[..shown].join(", ")),
+    }
+}
 
 /// Refuses an output that could not be written, before any slow work, and returns which of
 /// `extensions` it has.
 pub fn check_output(path: &Path, extensions: &[&'static str]) -> Result<&'static str> {
+    let refusal = cannot_write(path);
     let found = path.extension().unwrap_or_default();
     let Some(extension) = extensions.iter().find(|known| found.eq_ignore_ascii_case(known)) else {
-        bail!("cannot write {}: end its name with .{}", path.display(), extensions.join(" or ."));
+        bail!("{refusal}: end its name with .{}", extensions.join(" or ."));
     };
-    ensure!(
-        !(path.ends_with(METRICS_FILE) && path.with_file_name("run.json").exists()),
-        "cannot write {}: it is a run's own record; choose another name",
-        path.display()
-    );
-    ensure!(!path.is_dir(), "cannot write {}: it is a folder; name a file", path.display());
-    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
-        ensure!(
-            folder.is_dir(),
-            "cannot write {}: there is no folder {}; create it first",
-            path.display(),
-            folder.display()
-        );
-    }
+    let is_record = path.ends_with(METRICS_FILE) && path.with_file_name("run.json").exists();
+    ensure!(!is_record, "{refusal}: it is a run's own record; choose another name");
+    ensure!(!path.is_dir(), "{refusal}: it is a folder; name a file");
+    let folder = folder_of(path);
+    ensure!(folder.is_dir(), "{refusal}: there is no folder {}; create it first", folder.display());
     Ok(extension)
 }
 

@@ -1,6 +1,6 @@
 //! Numbers as axes, tables and files write them.
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
 /// The shortest digits that read back as the same number.
 pub fn exact_text(value: f64) -> String {
@@ -30,13 +30,12 @@ pub fn rounded(value: f64) -> String {
 /// The decimals for a column of results: two or more, and up to six digits of its largest value if it takes
 /// them to tell the values from each other and from 0. Rates are told from 1 too.
 pub fn decimals_apart(values: impl IntoIterator<Item = f64>) -> usize {
-    let mut values = Vec::from_iter(values.into_iter().filter(|value| value.is_finite()));
+    let mut values = values.into_iter().filter(|value| value.is_finite()).collect_vec();
     let largest = values.iter().fold(0.0, |largest, value| value.abs().max(largest));
     let power = if largest > 0.0 { largest.log10().floor() as i32 } else { 0 };
     let [fewest, most] = [2, 6].map(|digits| (digits - 1 - power).clamp(2, 15) as usize);
     values.extend([0.0, 1.0]);
-    let distinct =
-        |decimals| HashSet::<String>::from_iter(values.iter().map(|&value| fixed(value, decimals))).len();
+    let distinct = |decimals| values.iter().map(|&value| fixed(value, decimals)).unique().count();
     let wanted = distinct(most);
     (fewest..most).find(|&decimals| distinct(decimals) >= wanted).unwrap_or(most)
 }

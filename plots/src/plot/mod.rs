@@ -4,28 +4,23 @@ mod run_curve;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde_json::Value;
+use zpolicy_files::write_atomically;
 
 use crate::curves::Curves;
 use crate::curves::options::{CurveOptions, FigureOptions};
-use crate::output::{check_not_input, check_output, write_atomically};
+use crate::output::{cannot_write, check_not_input, check_output};
 use crate::render::Image;
-use crate::runs::{RunLocation, discover};
+use crate::runs::discover;
 pub use run_curve::draw_run_curve;
 
 const FORMATS: [&str; 6] = ["png", "svg", "pdf", "csv", "md", "tex"];
 const PRINT_DOTS_PER_INCH: u16 = 300;
-const MOST_MEGAPIXELS: f32 = 100.0;
-
-pub struct PlotSummary {
-    /// Each curve's group, points, last value and scores.
-    pub summary: Value,
-    /// The final scores, as Markdown.
-    pub table: String,
-}
 
 /// Writes each of `outputs` in the format of its extension. Bad input leaves all of them untouched.
+/// Returns a summary of each curve, and the final scores as Markdown.
 ///
 /// `warnings` are gathered even if it fails, since they often say why.
 pub fn plot(
@@ -33,16 +28,16 @@ pub fn plot(
     figure: &FigureOptions,
     outputs: &[PathBuf],
     warnings: &mut Vec<String>,
-) -> Result<PlotSummary> {
-    let formats = outputs.iter().map(|path| check_output(path, &FORMATS)).collect::<Result<Vec<_>>>()?;
+) -> Result<(Value, String)> {
+    let formats: Vec<_> = outputs.iter().map(|path| check_output(path, &FORMATS)).try_collect()?;
     let locations = discover(&curves.paths, warnings)?;
     for output in outputs {
-        check_not_input(output, locations.iter().flat_map(RunLocation::files))?;
+        check_not_input(output, locations.iter().flat_map(|location| &location.files))?;
     }
     let curves = Curves::read(&locations, curves, warnings)?;
     let scores = curves.scores();
 
-    let is_drawn = formats.iter().any(|format| matches!(*format, "png" | "svg" | "pdf"));
+    let is_drawn = formats.iter().any(|format| Image::FORMATS.contains(format));
     let image = is_drawn.then(|| curves.figure(figure, warnings)?.draw()).transpose()?;
     let mut files = Vec::new();
     for (output, format) in outputs.iter().zip(formats) {
@@ -53,26 +48,15 @@ pub fn plot(
             ));
         }
         let bytes = match (format, &image) {
-            ("png", Some(image)) => png(image, figure.dots_per_inch.unwrap_or(PRINT_DOTS_PER_INCH)),
-            ("svg", Some(image)) => image.svg().map(String::into_bytes),
-            ("pdf", Some(image)) => image.pdf(),
-            ("md", _) => Ok(scores.markdown().into_bytes()),
-            ("tex", _) => Ok(scores.latex().into_bytes()),
-            _ => curves.csv(),
+            ("md", _) => Ok(scores.markdown().into()),
+            ("tex", _) => Ok(scores.latex().into()),
+            ("csv", _) | (_, None) => curves.csv(),
+            (_, Some(image)) => {
+                image.encode(format, figure.dots_per_inch.unwrap_or(PRINT_DOTS_PER_INCH).into())
+            }
         };
-        files.push(bytes.with_context(|| format!("cannot write {}", output.display()))?);
+        files.push(bytes.with_context(|| cannot_write(output))?);
     }
     outputs.iter().zip(files).try_for_each(|(output, bytes)| write_atomically(output, &bytes))?;
-    Ok(PlotSummary { summary: curves.summary(), table: scores.markdown() })
-}
-
-fn png(image: &Image, dots_per_inch: u16) -> Result<Vec<u8>> {
-    let dots = f32::from(dots_per_inch);
-    ensure!(dots >= 30.0, "--dpi must be 30 or more");
-    let megapixels = image.width * image.height * (dots / 72.0).powi(2) / 1e6;
-    ensure!(
-        megapixels <= MOST_MEGAPIXELS,
-        "it would have {megapixels:.0} megapixels, over {MOST_MEGAPIXELS}; lower --dpi or --size"
-    );
-    image.png(dots)
+    Ok((curves.summary(), scores.markdown()))
 }

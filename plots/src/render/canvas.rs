@@ -3,51 +3,16 @@
 //! Its SVG backend has no dash patterns and no clipping, so each layer is wrapped in an element that adds
 //! them.
 
-use plotters::coord::Shift;
+use itertools::Itertools;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::style::LineStyle;
-use super::{Image, font};
+use super::{Image, Pixel, Position, Rect, font, pixel, units};
 use crate::output::escape::printable;
 
-/// Plotters counts in whole pixels, so a point is this many of them, to keep curves smooth.
-const UNITS_PER_POINT: f32 = 100.0;
 /// The size of the page is known only at the end, so layers get more room than any page needs.
 const LAYER_SIDE: u32 = 1 << 28;
-
-pub type Position = (f32, f32);
-type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-
-pub fn units(points: f32) -> i32 {
-    (points * UNITS_PER_POINT).round() as i32
-}
-
-pub fn pixel((x, y): Position) -> (i32, i32) {
-    (units(x), units(y))
-}
-
-#[derive(Clone, Copy)]
-pub struct Rect {
-    pub left: f32,
-    pub top: f32,
-    pub right: f32,
-    pub bottom: f32,
-}
-
-impl Rect {
-    pub fn width(&self) -> f32 {
-        self.right - self.left
-    }
-
-    pub fn height(&self) -> f32 {
-        self.bottom - self.top
-    }
-
-    pub fn centre(&self) -> Position {
-        (self.left.midpoint(self.right), self.top.midpoint(self.bottom))
-    }
-}
 
 #[derive(Default)]
 pub struct Canvas {
@@ -55,22 +20,12 @@ pub struct Canvas {
 }
 
 impl Canvas {
-    pub fn draw(&mut self, draw: impl FnOnce(&Area) -> DrawResult<(), SVGBackend<'static>>) {
+    pub fn draw<E: std::fmt::Debug>(&mut self, draw: impl FnOnce(SVGBackend) -> Result<(), E>) {
         let mut layer = String::new();
-        draw(&SVGBackend::with_string(&mut layer, (LAYER_SIDE, LAYER_SIDE)).into_drawing_area())
+        draw(SVGBackend::with_string(&mut layer, (LAYER_SIDE, LAYER_SIDE)))
             .expect("drawing into a string cannot fail");
         let (_opening_tag, elements) = layer.split_once('\n').unwrap_or_default();
         self.elements += elements.trim_end_matches("</svg>\n");
-    }
-
-    pub fn dashed(&mut self, dashes: &[f32], draw: impl FnOnce(&mut Self)) {
-        if dashes.is_empty() {
-            return draw(self);
-        }
-        let lengths = Vec::from_iter(dashes.iter().map(|&length| units(length).to_string())).join(" ");
-        self.elements += &format!("<g stroke-dasharray=\"{lengths}\">\n");
-        draw(self);
-        self.elements += "</g>\n";
     }
 
     /// A nested `<svg>` clips without an id, which could clash with another figure's in a web page.
@@ -84,38 +39,63 @@ impl Canvas {
         self.elements += "</svg>\n";
     }
 
+    /// This goes straight to the backend. A drawing area would move a point that lies outside it onto its edge,
+    /// and so bend a line that leaves the axes' range.
+    pub fn path(&mut self, points: Vec<Pixel>, style: LineStyle) {
+        let lengths = style.dashes.iter().copied().map(units).join(" ");
+        if !lengths.is_empty() {
+            self.elements += &format!("<g stroke-dasharray=\"{lengths}\">\n");
+        }
+        self.draw(|mut page| page.draw_path(points, &ShapeStyle::from(style)));
+        if !lengths.is_empty() {
+            self.elements += "</g>\n";
+        }
+    }
+
     pub fn line(&mut self, points: &[Position], style: LineStyle) {
-        let path = PathElement::new(Vec::from_iter(points.iter().copied().map(pixel)), style);
-        self.dashed(style.dashes, |canvas| canvas.draw(|area| area.draw(&path)));
+        self.path(points.iter().copied().map(pixel).collect(), style);
+    }
+
+    pub fn polygon(&mut self, corners: Vec<Pixel>, color: RGBAColor) {
+        self.draw(|mut page| page.fill_polygon(corners, &color));
+    }
+
+    pub fn disc(&mut self, centre: Pixel, radius: f32, color: RGBAColor) {
+        self.draw(|mut page| page.draw_circle(centre, units(radius) as u32, &color, true));
+    }
+
+    /// A dot in a white ring, which sets it off from its line.
+    pub fn marker(&mut self, centre: Pixel, color: RGBAColor) {
+        self.disc(centre, 2.7, WHITE.into());
+        self.disc(centre, 2.1, color);
     }
 
     pub fn fill(&mut self, Rect { left, top, right, bottom }: Rect, color: RGBAColor) {
-        self.draw(|area| {
-            area.draw(&Rectangle::new([(left, top), (right, bottom)].map(pixel), color.filled()))
-        });
+        let rectangle = Rectangle::new([(left, top), (right, bottom)].map(pixel), color.filled());
+        self.draw(|page| page.into_drawing_area().draw(&rectangle));
     }
 
     /// Writes one line of text, with the middle of its digits at `at`.
-    pub fn text(&mut self, text: &str, (x, y): Position, style: &TextStyle, anchor: HPos) {
+    pub fn text(&mut self, text: &str, at: Position, style: &TextStyle, anchor: HPos) {
         let style = style.pos(Pos::new(anchor, VPos::Center));
-        let (x, y) = pixel((x, y));
+        let (x, y) = pixel(at);
         let shift = font::centring_shift(&style);
         let at = match style.font.get_transform() {
             FontTransform::Rotate270 => (x + shift, y),
             _ => (x, y + shift),
         };
-        self.draw(|area| area.draw_text(&printable(text), &style, at));
+        self.draw(|mut page| page.draw_text(&printable(text), &style, at));
     }
 
     /// Puts the layers on a white page of this size.
     pub fn finish(self, width: f32, height: f32) -> Image {
         let (across, down) = pixel((width, height));
-        let svg = format!(
+        let source = format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}pt\" height=\"{height}pt\" \
              viewBox=\"0 0 {across} {down}\" stroke-linejoin=\"round\">\n\
              <rect width=\"100%\" height=\"100%\" fill=\"#FFFFFF\"/>\n{}</svg>\n",
             self.elements
         );
-        Image { width, height, source: svg }
+        Image { width, height, source }
     }
 }

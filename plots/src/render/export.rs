@@ -1,13 +1,18 @@
 //! A finished drawing as SVG, PDF, PNG or the pixels of a video frame.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use resvg::tiny_skia::{Color, Pixmap, Transform};
 use resvg::usvg::roxmltree::{Document, Node};
 use resvg::usvg::{Indent, Options, Tree, WriteOptions, fontdb};
+use zpolicy_files::write_atomically;
 
 use super::font;
+use crate::output::{cannot_write, check_output};
+
+const MOST_MEGAPIXELS: f32 = 100.0;
 
 /// Knows only the built-in font, so that a figure is the same on every machine.
 static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
@@ -33,6 +38,22 @@ pub struct Image {
 }
 
 impl Image {
+    pub const FORMATS: [&str; 3] = ["png", "svg", "pdf"];
+
+    /// Writes the format of the path's extension, at a resolution for the screen.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let bytes = self.encode(check_output(path, &Self::FORMATS)?, 216.0);
+        write_atomically(path, &bytes.with_context(|| cannot_write(path))?)
+    }
+
+    pub fn encode(&self, format: &str, dots_per_inch: f32) -> Result<Vec<u8>> {
+        match format {
+            "png" => self.png(dots_per_inch),
+            "svg" => self.svg().map(String::into_bytes),
+            _ => self.pdf(),
+        }
+    }
+
     /// An `<svg>` element, which is a whole file and also fits inside an HTML page.
     ///
     /// Letters are outlines, so that no viewer needs the font. Each text lies unseen with its outline, where
@@ -58,7 +79,7 @@ impl Image {
         Ok(svg + "\n</svg>\n")
     }
 
-    pub fn pdf(&self) -> Result<Vec<u8>> {
+    fn pdf(&self) -> Result<Vec<u8>> {
         let mut bytes = svg2pdf::to_pdf(&self.tree()?, Default::default(), Default::default())
             .map_err(|error| anyhow!("{error}"))?;
         // The file needs no later version, and pdfTeX warns of a figure that claims one.
@@ -67,8 +88,15 @@ impl Image {
     }
 
     /// Resvg's own PNG would not record the resolution, which a document needs to show it at its true size.
-    pub fn png(&self, dots_per_inch: f32) -> Result<Vec<u8>> {
-        let frame = self.pixels(dots_per_inch / 72.0)?;
+    fn png(&self, dots_per_inch: f32) -> Result<Vec<u8>> {
+        ensure!(dots_per_inch >= 30.0, "--dpi must be 30 or more");
+        let scale = dots_per_inch / 72.0;
+        let megapixels = self.width * self.height * scale.powi(2) / 1e6;
+        ensure!(
+            megapixels <= MOST_MEGAPIXELS,
+            "it would have {megapixels:.0} megapixels, over {MOST_MEGAPIXELS}; lower --dpi or --size"
+        );
+        let frame = self.pixels(scale)?;
         let mut bytes = Vec::new();
         let mut encoder = png::Encoder::new(&mut bytes, frame.width as u32, frame.height as u32);
         let per_metre = (dots_per_inch / 0.0254).round() as u32;
@@ -110,8 +138,7 @@ impl Image {
 /// the lines of each list moves no object, which keeps the file's offsets right.
 fn with_sorted_resources(pdf: &[u8]) -> Vec<u8> {
     let is_resource = |line: &[u8]| {
-        matches!(line.trim_ascii_start(), [b'/', b'g', b's', ..] | [b'/', b'x', b'o', ..])
-            && line.ends_with(b" 0 R\n")
+        matches!(line.trim_ascii_start().first_chunk(), Some(b"/gs" | b"/xo")) && line.ends_with(b" 0 R\n")
     };
     let mut lines = Vec::from_iter(pdf.split_inclusive(|&byte| byte == b'\n'));
     lines.chunk_by_mut(|a, b| is_resource(a) && is_resource(b)).for_each(|list| list.sort_unstable());

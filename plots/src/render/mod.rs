@@ -5,7 +5,9 @@
 mod canvas;
 mod export;
 pub mod font;
+mod geometry;
 pub mod style;
 
-pub use canvas::{Canvas, Position, Rect, pixel, units};
+pub use canvas::Canvas;
 pub use export::{Frame, Image};
+pub use geometry::{Pixel, Position, Rect, pixel, units};

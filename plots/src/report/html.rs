@@ -2,6 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use itertools::{Itertools, izip};
+
 use crate::output::Table;
 use crate::output::escape::markup;
 
@@ -13,12 +17,16 @@ const LABEL_SCALE: f32 = 0.72;
 const COLUMN_GAP: f32 = 1.2;
 /// A field of a card holds this many em, as `cards.css` says. A longer one takes a line of its own.
 const FIELD: f32 = 8.5;
+/// Keeps the page quick to open.
+pub const MOST_MEGABYTES: u64 = 48;
 
 #[derive(Default)]
 pub struct Page {
     body: String,
     /// The widths, in em, below which one of its tables becomes cards.
     table_widths: BTreeSet<usize>,
+    /// The size of each video in it, in bytes.
+    pub videos: Vec<u64>,
 }
 
 impl Page {
@@ -40,8 +48,35 @@ impl Page {
         }
     }
 
+    pub fn has_room_for(&self, video_bytes: u64) -> bool {
+        self.videos.iter().sum::<u64>() + video_bytes <= MOST_MEGABYTES << 20
+    }
+
+    /// Counts a GIF or an MP4 as part of the page, and returns the markup that carries it.
+    pub fn embed(&mut self, video: &[u8], caption: &str) -> String {
+        self.videos.push(video.len() as u64);
+        let caption = markup(caption);
+        let data = STANDARD.encode(video);
+        let player = if video.starts_with(b"GIF") {
+            format!("<img alt=\"{caption}\" src=\"data:image/gif;base64,{data}\">")
+        } else {
+            format!(
+                "<video controls autoplay loop muted playsinline src=\"data:video/mp4;base64,{data}\"></video>"
+            )
+        };
+        format!("<figure>{player}<figcaption>{caption}</figcaption></figure>\n")
+    }
+
+    /// Adds nothing if the table is empty.
+    pub fn add_section(&mut self, level: &str, heading: &str, table: &Table) {
+        if !table.rows.is_empty() {
+            self.add_text(level, heading);
+            self.add_table(table);
+        }
+    }
+
     pub fn add_table(&mut self, table: &Table) {
-        let widths = Vec::from_iter((0..table.header.len()).map(|column| cells_width(table, column)));
+        let widths = (0..table.header.len()).map(|column| cells_width(table, column)).collect_vec();
         // Two columns fit any window, if their text may break anywhere.
         let is_pair = widths.len() <= 2;
         let class = if is_pair {
@@ -61,16 +96,12 @@ impl Page {
         self.body += "</tr></thead>\n<tbody>\n";
         for row in &table.rows {
             self.body += "<tr>";
-            for (column, text) in row.iter().enumerate() {
-                let mut attributes = String::new();
-                if !is_pair {
-                    let kind = if column < table.name_columns { "name" } else { "number" };
-                    let width = widths[column].max(LABEL_SCALE * name_width(&table.header[column]));
-                    let length = if width > FIELD { " long" } else { "" };
-                    let label = markup(&table.header[column]);
-                    attributes = format!(" class=\"{kind}{length}\" data-label=\"{label}\"");
-                }
-                let content = if column < table.name_columns { name(text) } else { number(text) };
+            for (column, text, title, width) in izip!(0.., row, &table.header, &widths) {
+                let (kind, content) =
+                    if column < table.name_columns { ("name", name(text)) } else { ("number", number(text)) };
+                let length = if width.max(LABEL_SCALE * name_width(title)) > FIELD { " long" } else { "" };
+                let card = format!(" class=\"{kind}{length}\" data-label=\"{}\"", markup(title));
+                let attributes = if is_pair { "" } else { &card };
                 self.body += &format!("<td{attributes}>{content}</td>");
             }
             self.body += "</tr>\n";
@@ -92,7 +123,7 @@ impl Page {
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n\
              <style>\n{}{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n{}</body>\n</html>\n",
             include_str!("page.css"),
-            String::from_iter(self.table_widths.iter().map(cards)),
+            self.table_widths.iter().map(cards).join(""),
             self.body
         )
     }

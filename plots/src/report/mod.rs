@@ -8,14 +8,16 @@ mod videos;
 use std::path::Path;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::Value;
+use zpolicy_files::write_atomically;
 
 use crate::curves::options::{CurveOptions, FigureOptions, Smoothing};
-use crate::curves::{Curves, has_values};
-use crate::output::{Table, check_not_input, check_output, write_atomically};
-use crate::runs::{self, Request, RunLocation, names, progress};
+use crate::curves::{Curves, any_has_values};
+use crate::output::{Table, check_not_input, check_output};
+use crate::runs::{self, RunLocation, names, progress};
 use html::Page;
-pub use sweeps::{DescribeSweep, SweepSummary, WinnerFilm};
+pub use sweeps::{DescribeSweep, SweepSummary};
 
 const USUAL_METRICS: [&str; 6] =
     ["score", "val_score", names::RETURN, "success", "val_return", "val_success"];
@@ -32,37 +34,31 @@ pub fn report(
 ) -> Result<Value> {
     check_output(out, &["html"])?;
     let locations = runs::discover(&options.paths, warnings)?;
-    check_not_input(out, locations.iter().flat_map(RunLocation::files))?;
+    check_not_input(out, locations.iter().flat_map(|location| &location.files))?;
     let curves = read_curves(&locations, options, warnings)?;
     let figures = figures(&curves, warnings)?;
 
     let mut page = Page::default();
-    let opening = sweeps::add_sweeps(&mut page, &locations, title.is_some(), describe_sweep, warnings);
+    let (sweeps, their_title) =
+        sweeps::add_sweeps(&mut page, &locations, title.is_some(), describe_sweep, warnings);
     page.add_text("h2", "Curves");
     page.add(&figures);
     page.add_text("p class=\"note\"", &caption(&curves));
     let (differing, shared) = tables::settings(&curves.runs);
-    for (heading, table) in [
-        (if curves.count_unfinished() == 0 { "Final scores" } else { "Scores so far" }, scores(&curves)),
-        ("Runs", tables::summaries(&curves.runs, warnings)),
-        ("Evaluations", tables::evaluations(&curves.runs, warnings)),
-        ("Settings that differ", differing),
-    ] {
-        if !table.rows.is_empty() {
-            page.add_text("h2", heading);
-            page.add_table(&table);
-        }
-    }
+    page.add_section(
+        "h2",
+        if curves.count_unfinished() == 0 { "Final scores" } else { "Scores so far" },
+        &scores(&curves),
+    );
+    page.add_section("h2", "Runs", &tables::summaries(&curves.runs, warnings));
+    page.add_section("h2", "Evaluations", &tables::evaluations(&curves.runs, warnings));
+    page.add_section("h2", "Settings that differ", &differing);
     if !shared.rows.is_empty() {
         page.add("<details><summary>Settings that all runs share</summary>\n");
         page.add_table(&shared);
         page.add("</details>\n");
     }
-    let (gallery, video_count) = videos::gallery(&curves.runs, opening.film_bytes, warnings);
-    if video_count > 0 {
-        page.add_text("h2", "Videos");
-        page.add(&gallery);
-    }
+    videos::add_gallery(&mut page, &curves.runs, warnings);
     if !warnings.is_empty() {
         // The page is for sharing, so it does not say where the runs are kept.
         let above =
@@ -71,14 +67,14 @@ pub fn report(
             above.clone().fold(warning.clone(), |text, above| text.replace(&format!("{above}/"), ""))
         };
         page.add_text("h2", "Warnings");
-        page.add_list("warnings", &Vec::from_iter(warnings.iter().map(hidden)));
+        page.add_list("warnings", &warnings.iter().map(hidden).collect_vec());
     }
 
-    let title = title.or(opening.title.as_deref()).unwrap_or(&curves.runs[0].0.name[0]);
-    write_atomically(out, page.finish(title).as_bytes())?;
     let mut summary = curves.summary();
-    summary["videos"] = (video_count + opening.films).into();
-    summary["sweeps"] = opening.records.into();
+    summary["videos"] = page.videos.len().into();
+    summary["sweeps"] = sweeps.into();
+    let title = title.or(their_title.as_deref()).unwrap_or(&curves.runs[0].name[0]);
+    write_atomically(out, page.finish(title).as_bytes())?;
     Ok(summary)
 }
 
@@ -109,22 +105,19 @@ fn read_curves(
     warnings: &mut Vec<String>,
 ) -> Result<Curves> {
     if options.metrics.is_empty() {
-        // Against steps, an offline run would be one point: the mean of all its validations.
         let paths = || locations.iter().map(|location| &*location.path);
-        let by_episodes = paths().all(progress::is_ours) && paths().any(progress::is_offline);
-        let x = options.x.as_deref().unwrap_or(if by_episodes { names::EPISODES } else { names::STEPS });
-        let mut metrics = USUAL_METRICS.map(str::to_owned).to_vec();
-        let mut said = Vec::new();
-        let mut runs = runs::load(locations, Request { x, metrics: &metrics }, &mut said)?;
-        for index in (0..metrics.len()).rev() {
-            if !runs.iter().any(|run| has_values(&run.series[index])) {
-                metrics.remove(index);
+        let has_offline = paths().all(progress::is_ours) && paths().any(progress::is_offline);
+        let mut request = options.request(has_offline, &USUAL_METRICS);
+        let (mut runs, said) = runs::load(locations, &request)?;
+        for index in (0..USUAL_METRICS.len()).rev() {
+            if !any_has_values(&runs, index) {
+                request.metrics.remove(index);
                 runs.iter_mut().for_each(|run| drop(run.series.remove(index)));
             }
         }
-        if !metrics.is_empty() {
-            warnings.append(&mut said);
-            return Curves::combine(runs, x.to_owned(), metrics, options, warnings);
+        if !request.metrics.is_empty() {
+            warnings.extend(said);
+            return Curves::combine(runs, request, options, warnings);
         }
     }
     Curves::read(locations, options, warnings)

@@ -1,45 +1,12 @@
 //! The runs' videos, carried inside the page.
 
-use std::fs;
-use std::path::PathBuf;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
+use super::html::{MOST_MEGABYTES, Page};
 use super::tables::evaluation_files;
-use crate::curves::GroupKey;
-use crate::output::escape::markup;
 use crate::runs::Run;
 
-/// Keeps the page quick to open.
-const MOST_MEGABYTES: u64 = 48;
-
-pub fn fits(bytes: u64) -> bool {
-    bytes <= MOST_MEGABYTES << 20
-}
-
-pub fn picture(gif: &[u8], caption: &str) -> String {
-    let caption = markup(caption);
-    format!(
-        "<figure><img alt=\"{caption}\" src=\"data:image/gif;base64,{}\">\
-         <figcaption>{caption}</figcaption></figure>\n",
-        STANDARD.encode(gif)
-    )
-}
-
-fn player(mp4: &[u8], caption: &str) -> String {
-    format!(
-        "<figure><video controls autoplay loop muted playsinline src=\"data:video/mp4;base64,{}\"></video>\
-         <figcaption>{}</figcaption></figure>\n",
-        STANDARD.encode(mp4),
-        markup(caption)
-    )
-}
-
-/// Returns the HTML, and how many videos it holds. The page already has `taken` bytes of video.
-pub fn gallery(runs: &[(Run, GroupKey)], taken: u64, warnings: &mut Vec<String>) -> (String, usize) {
-    let mut videos: Vec<(usize, usize, PathBuf)> = Vec::new();
-    for (place, (run, _)) in runs.iter().enumerate() {
+pub fn add_gallery(page: &mut Page, runs: &[Run], warnings: &mut Vec<String>) {
+    let mut videos = Vec::new();
+    for (place, run) in runs.iter().enumerate() {
         let own = ["policy.gif", "policy.mp4"].map(|name| run.path.join(name));
         let paths =
             own.into_iter().filter(|path| path.is_file()).chain(evaluation_files(run, &["gif", "mp4"]));
@@ -47,26 +14,19 @@ pub fn gallery(runs: &[(Run, GroupKey)], taken: u64, warnings: &mut Vec<String>)
     }
     // Every run gets its first video in before any gets a second.
     videos.sort();
-    let mut room = (MOST_MEGABYTES << 20).saturating_sub(taken);
     let mut left_out = 0;
-    let mut figures = vec![Vec::new(); runs.len()];
+    let mut figures = vec![String::new(); runs.len()];
     for (_, place, path) in videos {
-        let Some(rest) = room.checked_sub(path.metadata().map_or(0, |file| file.len())) else {
+        if !page.has_room_for(path.metadata().map_or(0, |file| file.len())) {
             left_out += 1;
             continue;
-        };
-        let bytes = match fs::read(&path) {
-            Ok(bytes) => bytes,
-            Err(error) => {
-                warnings.push(format!("left out {}: {error}", path.display()));
-                continue;
-            }
-        };
-        room = rest;
-        let run = &runs[place].0;
+        }
+        let run = &runs[place];
         let name = format!("{}: {}", run.title(), path.strip_prefix(&run.path).unwrap_or(&path).display());
-        let is_gif = path.extension().is_some_and(|ending| ending == "gif");
-        figures[place].push(if is_gif { picture(&bytes, &name) } else { player(&bytes, &name) });
+        match std::fs::read(&path) {
+            Ok(bytes) => figures[place] += &page.embed(&bytes, &name),
+            Err(error) => warnings.push(format!("left out {}: {error}", path.display())),
+        }
     }
     if left_out > 0 {
         warnings.push(format!(
@@ -74,5 +34,7 @@ pub fn gallery(runs: &[(Run, GroupKey)], taken: u64, warnings: &mut Vec<String>)
         ));
     }
     let figures = figures.concat();
-    (format!("<div class=\"videos\">\n{}</div>\n", figures.concat()), figures.len())
+    if !figures.is_empty() {
+        page.add(&format!("<h2>Videos</h2>\n<div class=\"videos\">\n{figures}</div>\n"));
+    }
 }

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use itertools::iproduct;
 use ndarray::{Array1, Array2, Axis};
 use ndarray_npy::ReadNpyExt;
 use serde_json::{Map, Value};
 use zpolicy_files::{check_not_pointer, read_text};
 
+use crate::output::csv_text;
 use crate::output::number::exact_text;
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -37,21 +39,21 @@ pub fn has_json_lines(path: &Path) -> bool {
 
 /// Python writes NaN and Infinity bare, which JSON does not allow.
 fn without_python_numbers(line: &str) -> String {
-    let words = ["NaN", "-Infinity", "Infinity"];
-    let locations = words.iter().flat_map(|word| [": ", ":", ", ", ",", "["].map(|before| (before, word)));
-    locations.fold(line.to_owned(), |line, (before, word)| {
+    let places = iproduct!(["NaN", "-Infinity", "Infinity"], [": ", ":", ", ", ",", "["]);
+    places.fold(line.to_owned(), |line, (word, before)| {
         line.replace(&format!("{before}{word}"), &format!("{before}\"NaN\""))
     })
 }
 
 /// Nested names are joined by `/`, as TensorBoard's tags are. Lists, and RLlib's settings, are left out.
-fn flatten(prefix: &str, record: Record, cells: &mut Vec<(String, String)>) {
+fn flatten(prefix: &str, record: Record, add: &mut dyn FnMut(String, String)) {
     for (name, value) in record {
+        let whole = format!("{prefix}{name}");
         match value {
-            Value::Object(inner) if name != "config" => flatten(&format!("{prefix}{name}/"), inner, cells),
+            Value::Object(inner) if name != "config" => flatten(&(whole + "/"), inner, add),
             Value::Object(_) | Value::Array(_) | Value::Null => {}
-            Value::String(text) => cells.push((format!("{prefix}{name}"), text.replace('\n', " "))),
-            other => cells.push((format!("{prefix}{name}"), other.to_string())),
+            Value::String(text) => add(whole, text.replace('\n', " ")),
+            other => add(whole, other.to_string()),
         }
     }
 }
@@ -68,23 +70,18 @@ fn json_lines(text: &str) -> Result<String> {
         if record.is_err() && !line.ends_with('\n') && !rows.is_empty() {
             break;
         }
-        let mut cells = Vec::new();
+        let record = record
+            .ok()
+            .with_context(|| format!("line {number} is not one JSON object; give each step a line"))?;
         let mut row = Vec::new();
-        flatten(
-            "",
-            record
-                .ok()
-                .with_context(|| format!("line {number} is not one JSON object; give each step a line"))?,
-            &mut cells,
-        );
-        for (name, cell) in cells {
+        flatten("", record, &mut |name, cell| {
             let place = *locations.entry(name).or_insert_with_key(|name: &String| {
                 header.push(name.clone());
                 header.len() - 1
             });
             row.resize(row.len().max(place + 1), String::new());
             row[place] = cell;
-        }
+        });
         rows.push(row);
         ensure!(
             rows.len() * header.len() <= MOST_CELLS,
@@ -92,13 +89,7 @@ fn json_lines(text: &str) -> Result<String> {
         );
     }
     rows.iter_mut().for_each(|row| row.resize(header.len(), String::new()));
-    as_csv([header].into_iter().chain(rows))
-}
-
-fn as_csv(rows: impl Iterator<Item = Vec<String>>) -> Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.into_iter().try_for_each(|row| writer.write_record(row))?;
-    Ok(String::from_utf8(writer.into_inner()?)?)
+    csv_text([header].into_iter().chain(rows))
 }
 
 /// The mean over each evaluation's episodes, under the tags that Stable-Baselines3 logs them by.
@@ -109,7 +100,7 @@ fn evaluations(path: &Path) -> Result<String> {
         archive.by_name(&format!("{name}.npy")).ok()?.take(LARGEST_ARRAY).read_to_end(&mut bytes).ok()?;
         Some(bytes)
     };
-    let steps = Array1::<i64>::read_npy(Cursor::new(member("timesteps").context("it has no timesteps")?))?;
+    let steps = Array1::<i64>::read_npy(&*member("timesteps").context("it has no timesteps")?)?;
     let mut header = vec!["timesteps".to_owned()];
     let mut columns = vec![steps.mapv(|step| step as f64)];
     for (name, tag) in [
@@ -118,10 +109,10 @@ fn evaluations(path: &Path) -> Result<String> {
         ("successes", "eval/success_rate"),
     ] {
         let Some(bytes) = member(name) else { continue };
-        let values = Array2::<f64>::read_npy(&bytes[..])
-            .or_else(|_| Array2::<f32>::read_npy(&bytes[..]).map(|values| values.mapv(f64::from)))
-            .or_else(|_| Array2::<i64>::read_npy(&bytes[..]).map(|values| values.mapv(|value| value as f64)))
-            .or_else(|_| Array2::<bool>::read_npy(&bytes[..]).map(|values| values.mapv(f64::from)));
+        let values = Array2::<f64>::read_npy(&*bytes)
+            .or_else(|_| Array2::<f32>::read_npy(&*bytes).map(|values| values.mapv(f64::from)))
+            .or_else(|_| Array2::<i64>::read_npy(&*bytes).map(|values| values.mapv(|value| value as f64)))
+            .or_else(|_| Array2::<bool>::read_npy(&*bytes).map(|values| values.mapv(f64::from)));
         let means = values
             .ok()
             .and_then(|values| values.mean_axis(Axis(1)))
@@ -133,5 +124,5 @@ fn evaluations(path: &Path) -> Result<String> {
         header.push(tag.to_owned());
     }
     let row = |row: usize| columns.iter().map(|column| exact_text(column[row])).collect();
-    as_csv([header].into_iter().chain((0..steps.len()).map(row)))
+    csv_text([header].into_iter().chain((0..steps.len()).map(row)))
 }

@@ -1,20 +1,20 @@
 //! Decides which files under the given paths make up which runs.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use walkdir::WalkDir;
 
 use super::convert::has_json_lines;
-use super::{Source, cannot_read, names};
-use crate::events::WRITER_MARK;
-use crate::output::{EXPORT_COLUMNS, METRICS_FILE};
+use super::names;
+use super::run::{MOST_RUNS, shared_length};
+use crate::events::our_event_files;
+use crate::output::{EXPORT_COLUMNS, METRICS_FILE, cannot_read, folder_of};
 
-const MOST_RUNS: usize = 2000;
 const MOST_ENTRIES: usize = 1_000_000;
 /// Tools put these beside other logs of the same run, and the folder has the run's name.
 const RUN_TABLES: [&str; 5] =
@@ -25,29 +25,49 @@ const NEVER_RUNS: [&str; 5] = [".git", ".venv", ".ipynb_checkpoints", "node_modu
 pub struct RunLocation {
     /// A folder, or a file that stands alone.
     pub path: PathBuf,
-    pub(super) name: Vec<String>,
-    pub(super) sources: Vec<Source>,
+    pub name: Vec<String>,
+    /// They are in the order of their sources, and those of one source are read together.
+    pub files: Vec<PathBuf>,
 }
 
 impl RunLocation {
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.sources.iter().flat_map(Source::files)
+    fn new(path: &Path, files: Vec<PathBuf>) -> Self {
+        Self { path: path.to_owned(), name: Vec::new(), files }
     }
 
     /// Other logs always count steps.
     pub fn is_table(&self) -> bool {
-        self.sources.iter().all(|source| matches!(source, Source::Table(_)))
+        Source::of(&self.files[0]) > Source::Monitors
     }
+}
 
-    fn new(path: &Path, sources: Vec<Source>) -> Self {
-        Self { path: path.to_owned(), name: Vec::new(), sources }
+/// The kinds of log, as their names tell them. A metric is taken from the first that has it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Events,
+    Monitors,
+    /// One of [`RUN_TABLES`], by its place there.
+    RunTable(usize),
+    /// Any other file, which is a run of its own.
+    Table,
+}
+
+impl Source {
+    pub fn of(path: &Path) -> Self {
+        let name = lowercase_name(path);
+        if name.contains("tfevents") && !is_table(&name) {
+            Self::Events
+        } else if name == "monitor.csv" || name.ends_with(".monitor.csv") {
+            Self::Monitors
+        } else {
+            RUN_TABLES.iter().position(|table| *table == name).map_or(Self::Table, Self::RunTable)
+        }
     }
 }
 
 pub fn discover(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<RunLocation>> {
-    ensure!(!paths.is_empty(), "name a run folder, an event file or a CSV file");
     let mut locations = Vec::new();
-    let mut named: BTreeMap<&Path, Vec<PathBuf>> = BTreeMap::new();
+    let mut named = Vec::new();
     for path in paths {
         let kind = path.metadata().with_context(|| cannot_read(path))?;
         ensure!(kind.is_dir() || kind.is_file(), "{}: it is neither a file nor a folder", cannot_read(path));
@@ -57,22 +77,23 @@ pub fn discover(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Run
                 warnings.push(format!("{} holds no run", path.display()));
             }
             locations.extend(found);
-        } else if is_events(path) || is_monitor(path) || is_run_table(path) {
-            named.entry(folder_of(path)).or_default().push(path.clone());
+        } else if Source::of(path) == Source::Table {
+            locations.push(RunLocation::new(path, vec![path.clone()]));
         } else {
-            locations.push(RunLocation::new(path, vec![Source::Table(path.clone())]));
+            named.push(path.clone());
         }
     }
-    locations.extend(named.into_iter().flat_map(|(folder, files)| sort_files(folder, files)));
+    locations.extend(sort_files(named));
 
     let mut seen = HashSet::new();
-    locations
-        .retain(|location| location.files().filter(|file| seen.insert(file.canonicalize().ok())).count() > 0);
+    locations.retain(|location| {
+        location.files.iter().filter(|file| seen.insert(file.canonicalize().ok())).count() > 0
+    });
     ensure!(
         !locations.is_empty(),
         "found no run in {}: a run is a folder with metrics.csv, TensorBoard event files or monitor files, \
          or a CSV file",
-        paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+        paths.iter().map(|path| path.display()).join(", ")
     );
     ensure!(locations.len() <= MOST_RUNS, "found {} runs; name at most {MOST_RUNS}", locations.len());
     name_locations(&mut locations)?;
@@ -81,64 +102,55 @@ pub fn discover(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Run
 
 fn search(root: &Path, warnings: &mut Vec<String>) -> Result<Vec<RunLocation>> {
     let mut locations = Vec::new();
-    let mut folders: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    let mut logs = Vec::new();
     let mut walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let mut visited = 0;
     while let Some(entry) = walk.next() {
         visited += 1;
         ensure!(visited <= MOST_ENTRIES, "{} holds over {MOST_ENTRIES} files; name the runs", root.display());
-        let entry = match entry {
-            Ok(entry) => entry,
-            Err(error) => {
-                warnings.push(format!("passed over a path: {error}"));
-                continue;
-            }
+        let Ok(entry) = entry.map_err(|error| warnings.push(format!("passed over a path: {error}"))) else {
+            continue;
         };
         let path = entry.path();
         if entry.file_type().is_dir() {
             if is_our_run(path) {
                 // Its event file repeats the table, and its evaluations are not training curves.
-                locations.push(RunLocation::new(path, vec![Source::Table(path.join(METRICS_FILE))]));
+                locations.push(RunLocation::new(path, vec![path.join(METRICS_FILE)]));
                 walk.skip_current_dir();
             } else if entry.depth() > 0 && NEVER_RUNS.iter().any(|name| entry.file_name() == *name) {
                 walk.skip_current_dir();
             }
         } else if entry.file_type().is_file() && is_log(path) {
-            folders.entry(folder_of(path).to_owned()).or_default().push(path.to_owned());
+            logs.push(entry.into_path());
         }
     }
-    locations.extend(folders.into_iter().flat_map(|(folder, files)| sort_files(&folder, files)));
+    locations.extend(sort_files(logs));
 
     // A table beside or above whole runs is a summary of them more often than one more run.
-    let (mut tables, mut runs): (Vec<_>, Vec<_>) =
-        locations.into_iter().partition(|location| location.path.is_file());
+    let mut tables = locations.extract_if(.., |location| location.path.is_file()).collect_vec();
     tables.retain(|table| {
-        let is_summary = runs.iter().any(|run| run.path.starts_with(folder_of(&table.path)));
+        let is_summary = locations.iter().any(|run| run.path.starts_with(folder_of(&table.path)));
         if is_summary && !table.path.with_file_name("sweep.json").exists() {
             warnings.push(format!("passed over {}; name it to plot it too", table.path.display()));
         }
         !is_summary
     });
-    runs.append(&mut tables);
-    runs.sort_by(|a, b| by_name(&a.path, &b.path));
-    Ok(runs)
+    Ok(locations.into_iter().chain(tables).sorted_by(|a, b| by_name(&a.path, &b.path)).collect())
 }
 
 /// The logs of one folder are one run, and each other table is a run of its own.
-fn sort_files(folder: &Path, mut files: Vec<PathBuf>) -> Vec<RunLocation> {
+fn sort_files(mut files: Vec<PathBuf>) -> Vec<RunLocation> {
     // An event file's name begins with the time at which it was opened.
-    files.sort_by(|a, b| by_name(a, b));
+    files.sort_by(|a, b| {
+        (folder_of(a), Source::of(a)).cmp(&(folder_of(b), Source::of(b))).then(by_name(a, b))
+    });
     files.dedup();
-    let mut take = |kind: fn(&Path) -> bool| files.extract_if(.., |file| kind(file)).collect::<Vec<_>>();
-    let mut sources = vec![Source::Events(take(is_events)), Source::Monitors(take(is_monitor))];
-    let mut tables = take(is_run_table);
-    tables.sort_by_key(|table| RUN_TABLES.iter().position(|name| *name == lowercase_name(table)));
-    sources.extend(tables.into_iter().map(Source::Table));
-    sources.retain(|source| !source.files().is_empty());
-    let run = (!sources.is_empty()).then(|| RunLocation::new(folder, sources));
-    run.into_iter()
-        .chain(files.iter().map(|file| RunLocation::new(file, vec![Source::Table(file.clone())])))
-        .collect()
+    let is_shared = |file: &Path| Source::of(file) != Source::Table;
+    let runs = files.chunk_by(|a, b| folder_of(a) == folder_of(b) && is_shared(b));
+    runs.map(|own| {
+        RunLocation::new(if is_shared(&own[0]) { folder_of(&own[0]) } else { &own[0] }, own.to_vec())
+    })
+    .collect()
 }
 
 fn by_name(a: &Path, b: &Path) -> std::cmp::Ordering {
@@ -146,29 +158,12 @@ fn by_name(a: &Path, b: &Path) -> std::cmp::Ordering {
     names::natural_order(&a, &b)
 }
 
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 fn lowercase_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-fn is_events(path: &Path) -> bool {
-    lowercase_name(path).contains("tfevents") && !is_table(path)
-}
-
-fn is_monitor(path: &Path) -> bool {
-    let name = lowercase_name(path);
-    name == "monitor.csv" || name.ends_with(".monitor.csv")
-}
-
-fn is_run_table(path: &Path) -> bool {
-    RUN_TABLES.contains(&lowercase_name(path).as_str())
-}
-
-fn is_table(path: &Path) -> bool {
-    [".csv", ".tsv", ".jsonl", ".ndjson"].iter().any(|ending| lowercase_name(path).ends_with(ending))
+fn is_table(name: &str) -> bool {
+    [".csv", ".tsv", ".jsonl", ".ndjson"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// Leaves out the shadow files of macOS and the numbers that an earlier plot wrote.
@@ -179,37 +174,35 @@ fn is_log(path: &Path) -> bool {
         File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
             && start == header.as_bytes()
     };
-    // Many programs write a result.json that is no log.
-    let is_run_log = is_run_table(path) && (lowercase_name(path) != "result.json" || has_json_lines(path));
-    !lowercase_name(path).starts_with("._")
-        && (is_events(path) || is_run_log && !is_table(path) || is_table(path) && !is_export())
+    match &*lowercase_name(path) {
+        name if name.starts_with("._") => false,
+        name if is_table(name) => !is_export(),
+        // Many programs write one that is no log.
+        "result.json" => has_json_lines(path),
+        _ => Source::of(path) != Source::Table,
+    }
 }
 
 fn is_our_run(folder: &Path) -> bool {
-    let is_ours = |name: &OsStr| name == "run.json" || name == "config.toml";
-    let has_our_events = |name: &OsStr| name.to_string_lossy().contains(WRITER_MARK);
-    let entries = || folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    folder.join(METRICS_FILE).is_file() && entries().any(|name| is_ours(&name) || has_our_events(&name))
+    let has = |name| folder.join(name).is_file();
+    has(METRICS_FILE) && (has("run.json") || has("config.toml") || !our_event_files(folder).is_empty())
 }
 
 /// Names each location by its path from the deepest folder that all share.
 fn name_locations(locations: &mut [RunLocation]) -> Result<()> {
     let mut full = Vec::new();
     for location in locations.iter() {
-        let climbs = location.path.components().any(|part| part == std::path::Component::ParentDir);
+        let climbs = location.path.iter().any(|part| part == "..");
         // Resolving every path would name a linked run after its target.
         let path = if climbs { location.path.canonicalize() } else { std::path::absolute(&location.path) };
         let path = path.with_context(|| cannot_read(&location.path))?;
         let path = if path.is_file() { path.with_extension("") } else { path };
-        let mut parts: Vec<String> = path.iter().map(|part| part.to_string_lossy().into_owned()).collect();
         // Sample Factory keeps the events of its first policy in RUN/.summary/0.
-        if parts.ends_with(&[".summary".to_owned(), "0".to_owned()]) {
-            parts.truncate(parts.len() - 2);
-        }
-        full.push(parts);
+        let path =
+            if path.ends_with(".summary/0") { path.ancestors().nth(2).unwrap_or(&path) } else { &path };
+        full.push(path.iter().map(|part| part.display().to_string()).collect_vec());
     }
-    let is_shared = |depth: &usize| full.iter().all(|parts| parts.get(*depth) == full[0].get(*depth));
-    let shared = (0..full[0].len()).take_while(is_shared).count();
+    let shared = shared_length(full.iter());
     for (location, parts) in locations.iter_mut().zip(&full) {
         location.name = parts[shared.saturating_sub(1)..].to_vec();
     }

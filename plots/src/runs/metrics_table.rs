@@ -3,12 +3,14 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use csv::StringRecord;
-use zpolicy_files::{Cell, CsvTable};
+use itertools::Itertools;
+use zpolicy_files::{Cell, CsvTable, Row};
 
 use super::convert::table_text;
 use super::names;
+use super::run::check_size;
 
 /// The file's decimal mark is looked for in this many rows.
 const SEARCHED_ROWS: usize = 100;
@@ -36,17 +38,14 @@ fn total_row(text: &str) -> Option<usize> {
     const WORDS: [&str; 9] =
         ["total", "totals", "grand_total", "sum", "average", "mean", "gesamt", "summe", "ergebnis"];
     let label = |line: &str| {
-        names::plain(
-            line.split([',', ';', '\t', '|'])
-                .find(|cell| !cell.trim().is_empty())
-                .unwrap_or_default()
-                .trim_matches(['"', ':']),
-        )
+        let first = line.split([',', ';', '\t', '|']).find(|cell| !cell.trim().is_empty());
+        first.map(|cell| names::plain(cell.trim_matches(['"', ':'])))
     };
     let filled = text.trim_end_matches(|letter: char| letter.is_whitespace() || ",;".contains(letter));
     let (above, last) = filled.rsplit_once('\n')?;
     let word = label(last);
-    (WORDS.contains(&&*word) && above.lines().all(|line| label(line) != word)).then_some(above.len() + 1)
+    (WORDS.contains(&word.as_deref()?) && !above.lines().map(label).contains(&word))
+        .then_some(above.len() + 1)
 }
 
 impl MetricsTable {
@@ -67,11 +66,13 @@ impl MetricsTable {
     pub fn column(&self, wanted: &str) -> Result<Option<usize>> {
         let Some(column) = names::find(wanted, &self.header) else { return Ok(None) };
         let name = &self.header[column];
-        ensure!(
-            self.header.iter().filter(|other| *other == name).count() == 1,
-            "two columns are named {name}; rename one"
-        );
+        ensure!(!self.header[column + 1..].contains(name), "two columns are named {name}; rename one");
         Ok(Some(column))
+    }
+
+    /// The names of its columns.
+    pub fn present(&self) -> Vec<String> {
+        self.header.iter().filter(|name| !name.is_empty()).cloned().collect()
     }
 
     /// Reads `columns` as numbers, and shows `visit` each row that it keeps.
@@ -85,82 +86,67 @@ impl MetricsTable {
         let mut cells = vec![Vec::new(); columns.len()];
         let mut file_mark = None;
         self.visit_rows(|found| {
-            let row = found.cells;
-            let line = found.line;
-            if !found.is_ended && row.len() < self.header.len() {
+            let Row { cells: row, line, is_ended, .. } = found;
+            if !is_ended && row.len() < self.header.len() {
                 warn(format!("line {line} is cut short and is left out"));
                 return Ok(false);
             }
             if lines.is_empty() && !found.has_numbers() {
                 return Ok(true);
             }
-            let parsed: Vec<Cell> =
-                columns.iter().map(|&column| Cell::parse(row.get(column).unwrap_or_default())).collect();
-            self.check_row(row, line, columns, &parsed)?;
+            ensure!(
+                row.iter().skip(self.header.len()).all(|cell| cell.trim().is_empty()),
+                "line {line} has {} cells under {} names; name every column, and quote numbers that hold a comma",
+                row.len(),
+                self.header.len()
+            );
+            for (&column, cells) in columns.iter().zip(&mut cells) {
+                let text = row.get(column).unwrap_or_default();
+                let cell = Cell::parse(text);
+                ensure!(
+                    cell != Cell::Text,
+                    "line {line} has {:?} under {}; put a number there or remove the line",
+                    format!("{text:.40}"),
+                    self.header[column]
+                );
+                cells.push(cell);
+            }
             if file_mark.is_none() && lines.len() < SEARCHED_ROWS {
                 file_mark = row.iter().find_map(|cell| Cell::parse(cell).decimal_mark());
             }
             lines.push(line);
-            super::check_size(lines.len() * columns.len())?;
-            cells.iter_mut().zip(parsed).for_each(|(column, cell)| column.push(cell));
+            check_size(lines.len() * columns.len())?;
             visit(row);
             Ok(true)
         })?;
-        for (&column, cells) in columns.iter().zip(&cells) {
+        let mut numbers = Vec::new();
+        for (&column, cells) in columns.iter().zip(cells) {
+            let name = &self.header[column];
             // A column that is mostly empty is a metric that is logged now and then, and a first row may
             // come before any training.
-            let empty: Vec<_> = lines.iter().zip(cells).filter(|(_, cell)| **cell == Cell::Empty).collect();
-            if let Some((line, _)) =
-                empty.iter().find(|(line, _)| **line != lines[0]).filter(|_| 3 * empty.len() <= lines.len())
+            let empty = cells.iter().positions(|cell| *cell == Cell::Empty).collect_vec();
+            if 3 * empty.len() <= lines.len()
+                && let Some(&row) = empty.iter().find(|&&row| row > 0)
             {
-                let name = &self.header[column];
                 warn(format!(
-                    "rows with no {name} are left out ({} in all, the first on line {line})",
-                    empty.len()
+                    "rows with no {name} are left out ({} in all, the first on line {})",
+                    empty.len(),
+                    lines[row]
                 ));
             }
+            // Numbers such as `1,234` are settled by the others in their column, or else in the file.
+            let decimal_mark = cells.iter().find_map(|cell| cell.decimal_mark()).or(file_mark);
+            let is_count = matches!(names::axis_of(name), Some(names::STEPS | names::EPISODES));
+            let value = |(cell, &line): (Cell, &usize)| match cell {
+                Cell::Ambiguous { mark, whole, .. }
+                    if decimal_mark.is_none() && is_count && (mark == ',' || self.separator == b';') =>
+                {
+                    Ok(Some(whole))
+                }
+                _ => self.settle(cell, decimal_mark, line, name),
+            };
+            numbers.push(cells.into_iter().zip(&lines).map(value).try_collect()?);
         }
-        let numbers =
-            columns.iter().zip(cells).map(|(&column, cells)| self.resolve(column, cells, &lines, file_mark));
-        Ok(Columns { numbers: numbers.collect::<Result<_>>()?, lines })
-    }
-
-    fn check_row(&self, row: &StringRecord, line: usize, columns: &[usize], parsed: &[Cell]) -> Result<()> {
-        ensure!(
-            row.iter().skip(self.header.len()).all(|cell| cell.trim().is_empty()),
-            "line {line} has {} cells under {} names; name every column, and quote numbers that hold a comma",
-            row.len(),
-            self.header.len()
-        );
-        if let Some((&column, _)) = columns.iter().zip(parsed).find(|(_, cell)| **cell == Cell::Text) {
-            let shown: String = row[column].chars().take(40).collect();
-            bail!(
-                "line {line} has {shown:?} under {}; put a number there or remove the line",
-                self.header[column]
-            );
-        }
-        Ok(())
-    }
-
-    /// Settles numbers such as `1,234` by the others in their column, or else in the file.
-    fn resolve(
-        &self,
-        column: usize,
-        cells: Vec<Cell>,
-        lines: &[usize],
-        file_mark: Option<char>,
-    ) -> Result<Vec<Option<f64>>> {
-        let decimal_mark = cells.iter().find_map(|cell| cell.decimal_mark()).or(file_mark);
-        let name = &self.header[column];
-        let is_count = matches!(names::axis_of(name), Some(names::STEPS | names::EPISODES));
-        let value = |(cell, &line): (Cell, &usize)| match cell {
-            Cell::Ambiguous { mark, whole, .. }
-                if decimal_mark.is_none() && is_count && (mark == ',' || self.separator == b';') =>
-            {
-                Ok(Some(whole))
-            }
-            _ => self.settle(cell, decimal_mark, line, name),
-        };
-        cells.into_iter().zip(lines).map(value).collect()
+        Ok(Columns { lines, numbers })
     }
 }

@@ -6,10 +6,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::metrics_table::MetricsTable;
-use super::{Log, Request, cannot_read, names, sort_and_merge};
+use super::names;
+use super::run::{Request, Run, sort_and_merge};
+use crate::output::cannot_read;
 
 struct Episode {
     /// The time at which it ended, on the clock that all workers share.
@@ -25,12 +28,11 @@ pub fn has_its_columns(table: &MetricsTable) -> bool {
         && names::find(names::STEPS, &table.header).is_none()
 }
 
-pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> Result<Log> {
-    let mut log = Log { series: vec![Vec::new(); request.metrics.len()], ..Log::default() };
-    let mut workers = Vec::new();
-    for path in files {
-        workers.push(read_worker(path, request, &mut log, warnings).with_context(|| cannot_read(path))?);
-    }
+pub fn read(files: &[PathBuf], request: &Request, warnings: &mut Vec<String>) -> Result<Run> {
+    let mut run = Run::empty(request);
+    let worker =
+        |path: &PathBuf| read_worker(path, request, &mut run, warnings).with_context(|| cannot_read(path));
+    let workers: Vec<_> = files.iter().map(worker).try_collect()?;
     let first_start = workers.iter().filter_map(|(start, _)| *start).fold(f64::INFINITY, f64::min);
     let mut episodes = Vec::new();
     for (start, ended) in workers {
@@ -39,30 +41,31 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
     }
     episodes.sort_by(|a, b| a.time.total_cmp(&b.time));
 
+    let axis = names::axis_of(&request.x);
     let mut steps = 0.0;
-    for (index, episode) in episodes.iter().enumerate() {
+    for (episode, number) in episodes.iter().zip(1..) {
         steps += episode.length;
-        let x = match names::axis_of(request.x) {
+        let x = match axis {
             Some(names::STEPS) => Some(steps),
-            Some(names::EPISODES) => Some((index + 1) as f64),
+            Some(names::EPISODES) => Some(number.into()),
             Some(names::SECONDS) => Some(episode.time),
             _ => episode.values[request.metrics.len()].filter(|x| x.is_finite()),
         };
-        for (series, value) in log.series.iter_mut().zip(&episode.values) {
+        for (series, value) in run.series.iter_mut().zip(&episode.values) {
             series.extend(x.zip(*value));
         }
     }
-    for series in &mut log.series {
+    for series in &mut run.series {
         sort_and_merge(series);
     }
-    Ok(log)
+    Ok(run)
 }
 
 /// Returns when the worker started, and its episodes on its own clock.
 fn read_worker(
     path: &Path,
-    request: Request,
-    log: &mut Log,
+    request: &Request,
+    run: &mut Run,
     warnings: &mut Vec<String>,
 ) -> Result<(Option<f64>, Vec<Episode>)> {
     let table = MetricsTable::open(path)?;
@@ -74,39 +77,34 @@ fn read_worker(
     });
     let facts = facts.unwrap_or_default();
     // A monitor around a vector of environments writes the word None.
-    log.task = facts["env_id"].as_str().filter(|name| *name != "None").map(str::to_owned);
-    log.present.extend(table.header.iter().filter(|name| !name.is_empty()).cloned());
+    run.task = facts["env_id"].as_str().filter(|name| *name != "None").map(str::to_owned);
+    run.present.extend(table.present());
 
     let (Some(time), Some(length)) = (table.column("t")?, table.column("l")?) else {
         bail!("a monitor file has the columns r, l and t; rename it to read it as a plain table");
     };
-    let names = request.metrics.iter().map(String::as_str).chain([request.x]);
-    let wanted = names.map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
-    let columns: Vec<usize> = [time, length].into_iter().chain(wanted.iter().flatten().copied()).collect();
+    let wanted: Vec<_> =
+        request.metrics.iter().chain([&request.x]).map(|name| table.column(name)).try_collect()?;
+    let columns = [time, length].iter().chain(wanted.iter().flatten()).copied().collect_vec();
     let read =
         table.read(&columns, &mut |fault| warnings.push(format!("{}: {fault}", path.display())), |_| {})?;
 
-    let episode = |(row, line): (usize, &usize)| {
+    let mut episodes = Vec::new();
+    let mut earlier = 0.0;
+    let mut latest = f64::MIN;
+    for (row, line) in read.lines.iter().enumerate() {
         let mut cells = read.numbers.iter().map(|column| column[row]);
-        let mut required = || cells.next().flatten().filter(|value| value.is_finite());
+        let mut required = || cells.next()?.filter(|value| value.is_finite());
         let (Some(time), Some(length)) = (required(), required()) else {
             bail!("line {line} lacks the episode's length l or time t; mend or remove the line");
         };
-        Ok(Episode {
-            time,
-            length,
-            values: wanted.iter().map(|column| column.and_then(|_| cells.next()?)).collect(),
-        })
-    };
-    let mut episodes = read.lines.iter().enumerate().map(episode).collect::<Result<Vec<_>>>()?;
-    // A resumed run appends to its file, with a clock that begins again.
-    let mut earlier = 0.0;
-    let mut latest = f64::MIN;
-    for episode in &mut episodes {
-        if episode.time < latest {
+        // A resumed run appends to its file, with a clock that begins again.
+        if time < latest {
             earlier += latest;
         }
-        (latest, episode.time) = (episode.time, earlier + episode.time);
+        latest = time;
+        let values = wanted.iter().map(|column| column.and_then(|_| cells.next()?)).collect();
+        episodes.push(Episode { time: earlier + time, length, values });
     }
     Ok((facts["t_start"].as_f64(), episodes))
 }

@@ -1,10 +1,12 @@
-//! How far a run of ours has come.
+//! How far a run of ours has come, and the scores that it keeps outside its curves.
 
 use std::path::Path;
 
-use super::metrics::MetricsReader;
-use super::names::plain;
-use crate::output::METRICS_FILE;
+use serde_json::Value;
+use zpolicy_files::{plain, read_json};
+
+use super::run::Series;
+use super::saved::{STEP_COLUMN, cells};
 
 /// Whether `run` is a folder that zpolicy made.
 pub fn is_ours(run: &Path) -> bool {
@@ -18,29 +20,29 @@ pub fn is_unfinished(run: &Path) -> bool {
 
 /// Whether the run's first value of `metric` comes from before any training.
 pub fn starts_untrained(run: &Path, metric: &str) -> bool {
-    let read = || {
-        let mut saved = MetricsReader::open(&run.join(METRICS_FILE)).ok()?;
-        let episodes = saved.column("episodes")?;
-        let column = saved.column(&plain(metric))?;
-        let row = saved.next_row().ok()??;
-        Some(row[episodes] == Some(0.0) && row[column].is_some())
-    };
-    read().unwrap_or(false)
+    matches!(cells(run, ["episodes", &plain(metric)]).next(), Some([Some(0.0), Some(_)]))
 }
 
 /// Whether the run has trained without taking a step, which puts all its points at step 0.
 pub fn is_offline(run: &Path) -> bool {
-    let read = || {
-        let mut saved = MetricsReader::open(&run.join(METRICS_FILE)).ok()?;
-        let steps = saved.column("env_steps")?;
-        let mut rows = 0;
-        while let Some(row) = saved.next_row().ok()? {
-            if row[steps] != Some(0.0) {
-                return None;
-            }
-            rows += 1;
-        }
-        Some(rows > 1)
-    };
-    is_ours(run) && read().unwrap_or(false)
+    let count = |rows, [steps]: [_; 1]| (steps == Some(0.0)).then_some(rows + 1);
+    is_ours(run) && cells(run, [STEP_COLUMN]).try_fold(0, count) > Some(1)
+}
+
+/// What the skills' prior alone gave for a metric of training or validation, if `run` is ours and has it.
+pub fn prior_level(run: &Path, metric: &str) -> Option<f64> {
+    cells(run, [&format!("prior_{}", plain(metric).trim_start_matches("val_"))]).next()?[0]
+}
+
+/// Adds the validation that ended a finished run of ours, if `metric` is of validation. It is in the
+/// summary and has no row, since rows must not depend on where a run was stopped. `None` if there is none to add.
+pub fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Series) -> Option<()> {
+    let metric = plain(metric);
+    let key = metric.strip_prefix("val_")?;
+    let summary: Value = read_json(&run.join("summary.json")).ok()?;
+    let at = summary[if plain(x) == "steps" { STEP_COLUMN.to_owned() } else { plain(x) }].as_f64()?;
+    let value = summary[key].as_f64()?;
+    let unvalidated = [Some(summary[STEP_COLUMN].as_f64()?), None];
+    (series.last()?.0 < at && cells(run, [STEP_COLUMN, &metric]).last()? == unvalidated)
+        .then(|| series.push((at, value)))
 }

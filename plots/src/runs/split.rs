@@ -2,12 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use zpolicy_files::Cell;
 
 /// Numbers the values of a column that names runs. Spellings of one value share a number.
 #[derive(Default)]
 pub struct Categorical {
+    pub column: usize,
     /// The number of each row's value.
     pub rows: Vec<u32>,
     /// Each number's value, as it was first spelled.
@@ -17,6 +19,14 @@ pub struct Categorical {
 }
 
 impl Categorical {
+    pub fn new(column: usize) -> Self {
+        Self { column, ..Self::default() }
+    }
+
+    pub fn name(&self, row: usize) -> &str {
+        &self.names[self.rows[row] as usize]
+    }
+
     pub fn add(&mut self, cell: &str) {
         let number = self.by_spelling.get(cell).copied().unwrap_or_else(|| {
             let mut name: String = cell.trim().nfc().collect();
@@ -38,45 +48,46 @@ impl Categorical {
 }
 
 /// For each row, its run: the rows that agree in all of `keys`, numbered as they first appear.
-pub fn owners(keys: &[&Categorical], rows: usize) -> Vec<usize> {
+pub fn owners(keys: &[Categorical], rows: usize) -> Vec<usize> {
     let mut runs = HashMap::new();
     let owner = |row: usize| {
         let next = runs.len();
-        *runs.entry(Vec::from_iter(keys.iter().map(|key| key.rows[row]))).or_insert(next)
+        *runs.entry(keys.iter().map(|key| key.rows[row]).collect_vec()).or_insert(next)
     };
     (0..rows).map(owner).collect()
 }
 
 /// How many rows repeat an x of their run.
-pub fn repeated(owners: &[usize], x: &[Option<f64>]) -> usize {
+pub fn repeated(keys: &[Categorical], x: &[Option<f64>]) -> usize {
     let mut seen = HashSet::new();
-    owners.iter().zip(x).filter(|(owner, x)| x.is_some_and(|x| !seen.insert((**owner, x.to_bits())))).count()
+    points(keys, x).filter(|&(owner, x)| !seen.insert((owner, x.to_bits()))).count()
 }
 
-/// Of `others`, those that hold settings, such as a learning rate. They split the rows into curves that
-/// all begin together and never repeat an x. A resumed run or a metric splits them otherwise.
-pub fn settings(known: &[&Categorical], others: &[&Categorical], x: &[Option<f64>]) -> Vec<usize> {
-    let split = |chosen: &[usize]| {
-        owners(&[known, &Vec::from_iter(chosen.iter().map(|&at| others[at]))].concat(), x.len())
-    };
-    let are_curves = |owners: &[usize]| {
-        let mut spans: HashMap<usize, [f64; 2]> = HashMap::new();
-        for (&owner, x) in owners.iter().zip(x).filter_map(|(owner, x)| Some((owner, (*x)?))) {
-            spans
-                .entry(owner)
-                .and_modify(|[low, high]| (*low, *high) = (low.min(x), high.max(x)))
-                .or_insert([x; 2]);
-        }
+/// Yields the run and the x of each row that has one.
+fn points(keys: &[Categorical], x: &[Option<f64>]) -> impl Iterator<Item = (usize, f64)> {
+    owners(keys, x.len()).into_iter().zip(x).filter_map(|(owner, x)| Some((owner, (*x)?)))
+}
+
+/// Adds to `keys` those of `others` that hold settings, such as a learning rate. They split the rows into curves
+/// that all begin together and never repeat an x. A resumed run or a metric splits them otherwise.
+pub fn add_settings(keys: &mut Vec<Categorical>, others: Vec<Categorical>, x: &[Option<f64>]) {
+    let are_curves = |keys: &[Categorical]| {
+        let spans = points(keys, x)
+            .into_grouping_map()
+            .fold([f64::MAX, f64::MIN], |[low, high], _, x| [low.min(x), high.max(x)]);
         let start = spans.values().map(|span| span[0]).fold(f64::INFINITY, f64::min);
         spans.values().all(|&[low, high]| high > low && low - start <= 0.1 * (high - start))
     };
-    let mut chosen = Vec::new();
-    let mut repeats = repeated(&split(&[]), x);
-    for column in 0..others.len() {
-        let owners = split(&[&chosen[..], &[column]].concat());
-        if repeated(&owners, x) < repeats && are_curves(&owners) {
-            (repeats, chosen) = (repeated(&owners, x), [chosen, vec![column]].concat());
+    let known = keys.len();
+    let mut repeats = repeated(keys, x);
+    for other in others {
+        keys.push(other);
+        match repeated(keys, x) {
+            fewer if fewer < repeats && are_curves(keys) => repeats = fewer,
+            _ => drop(keys.pop()),
         }
     }
-    if repeats == 0 { chosen } else { Vec::new() }
+    if repeats > 0 {
+        keys.truncate(known);
+    }
 }

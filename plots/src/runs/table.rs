@@ -3,166 +3,141 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, izip};
 
 use super::metrics_table::{Columns, MetricsTable};
+use super::run::{MOST_RUNS, Request, Run, repeat_warning, sort_and_merge};
 use super::split::{self, Categorical};
-use super::{Log, Request, cannot_read, monitor, names, repeat_warning, sort_and_merge};
+use super::{monitor, names};
+use crate::output::cannot_read;
 
-const MOST_RUNS: usize = 2000;
 /// A time beyond this many seconds (30 years) is a date, and not the time that a run has taken.
 const LONGEST_RUN: f64 = 1e9;
 
-pub fn read(path: &Path, request: Request, warnings: &mut Vec<String>) -> Result<Vec<Log>> {
+pub fn read(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let table = MetricsTable::open(path).with_context(|| cannot_read(path))?;
     if monitor::has_its_columns(&table) {
         return Ok(vec![monitor::read(&[path.to_owned()], request, warnings)?]);
     }
-    let exported = exported_runs(&table.header);
+    // A chart that Weights & Biases exported has the x axis, and then `RUN - METRIC` with its `__MIN` and `__MAX`.
+    let exported = table.header.iter().filter_map(|name| name.strip_suffix("__MIN")?.rsplit_once(" - "));
+    let exported = exported.collect_vec();
     if exported.is_empty() {
         return curves(&table, path, request, warnings).with_context(|| cannot_read(path));
     }
-    let mut logs = Vec::new();
-    for (run, metrics) in exported {
-        let column = |wanted: &String| {
-            names::find(wanted, &metrics).map_or(wanted.clone(), |at| format!("{run} - {}", metrics[at]))
-        };
-        let own = Request { x: request.x, metrics: &Vec::from_iter(request.metrics.iter().map(column)) };
+    let mut runs = Vec::new();
+    for columns in exported.chunk_by(|a, b| a.0 == b.0) {
+        let name = columns[0].0;
+        let metrics = columns.iter().map(|(_, metric)| metric.to_string()).collect_vec();
+        let mut own = request.clone();
+        for wanted in &mut own.metrics {
+            if let Some(at) = names::find(wanted, &metrics) {
+                *wanted = format!("{name} - {}", metrics[at]);
+            }
+        }
         // Each run's column is empty at the others' steps, which is no fault.
-        let found = curves(&table, path, own, &mut Vec::new()).with_context(|| cannot_read(path))?;
-        let present = [&table.header[..1], &metrics].concat();
-        logs.extend(found.into_iter().map(|log| Log {
-            name: vec![run.to_owned()],
-            present: present.clone(),
-            ..log
-        }));
+        for run in curves(&table, path, &own, &mut Vec::new()).with_context(|| cannot_read(path))? {
+            runs.push(Run {
+                name: vec![name.to_owned()],
+                present: [&table.header[..1], &metrics].concat(),
+                ..run
+            });
+        }
     }
-    Ok(logs)
+    Ok(runs)
 }
 
-/// Each run of a chart that Weights & Biases exported, with its metrics. Its columns are the x axis, and
-/// then `RUN - METRIC`, each with its `__MIN` and `__MAX`.
-fn exported_runs(header: &[String]) -> Vec<(&str, Vec<String>)> {
-    let columns = header.iter().filter_map(|name| name.strip_suffix("__MIN")?.rsplit_once(" - "));
-    let columns: Vec<_> = columns.collect();
-    let runs = columns.chunk_by(|a, b| a.0 == b.0);
-    runs.map(|own| (own[0].0, own.iter().map(|(_, metric)| (*metric).to_owned()).collect())).collect()
-}
-
-fn labels(
+/// Reads `columns` as numbers, and fills `keys`.
+fn read_keys(
     table: &MetricsTable,
     columns: &[usize],
-    keys: &[usize],
+    keys: &mut [Categorical],
     warn: &mut dyn FnMut(String),
-) -> Result<(Columns, Vec<Categorical>)> {
-    let mut labels = Vec::from_iter(keys.iter().map(|_| Categorical::default()));
-    let read = table.read(columns, warn, |row| {
+) -> Result<Columns> {
+    table.read(columns, warn, |row| {
         // A column with more values than there may be runs is no setting, and is not read on.
-        for (labels, &column) in
-            labels.iter_mut().zip(keys).filter(|(labels, _)| labels.names.len() <= MOST_RUNS)
-        {
-            labels.add(row.get(column).unwrap_or_default());
+        for key in keys.iter_mut().filter(|key| key.names.len() <= MOST_RUNS) {
+            key.add(row.get(key.column).unwrap_or_default());
         }
-    })?;
-    Ok((read, labels))
+    })
 }
 
 fn curves(
     table: &MetricsTable,
     path: &Path,
-    request: Request,
+    request: &Request,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Log>> {
-    let present: Vec<String> = table.header.iter().filter(|name| !name.is_empty()).cloned().collect();
-    let empty = || Log {
-        series: vec![Vec::new(); request.metrics.len()],
-        present: present.clone(),
-        ..Log::default()
+) -> Result<Vec<Run>> {
+    let empty = Run { present: table.present(), ..Run::empty(request) };
+    let metrics: Vec<_> = request.metrics.iter().map(|metric| table.column(metric)).try_collect()?;
+    let Some(x) = table.column(&request.x)?.filter(|_| metrics.iter().any(Option::is_some)) else {
+        return Ok(vec![empty]);
     };
-    let metrics = request.metrics.iter().map(|metric| table.column(metric)).collect::<Result<Vec<_>>>()?;
-    let Some(x) = table.column(request.x)?.filter(|_| metrics.iter().any(Option::is_some)) else {
-        return Ok(vec![empty()]);
-    };
-
-    let columns: Vec<usize> = [x].into_iter().chain(metrics.iter().flatten().copied()).collect();
+    let x_name = &table.header[x];
+    let columns = [x].iter().chain(metrics.iter().flatten()).copied().collect_vec();
     let find = |name: &&str| names::find(name, &table.header).filter(|column| !columns.contains(column));
     let task = names::TASK_COLUMNS.iter().find_map(find);
-    let keys: Vec<usize> = task.into_iter().chain(names::GROUP_COLUMNS.iter().filter_map(find)).collect();
-    let (read, known) =
-        labels(table, &columns, &keys, &mut |fault| warnings.push(format!("{}: {fault}", path.display())))?;
-    let rows = read.lines.len();
-    let too_many = || format!("its rows name over {MOST_RUNS} runs; keep fewer");
-    ensure!(known.iter().all(|labels| labels.rows.len() == rows), too_many());
-    let mut keys: Vec<_> = keys.into_iter().zip(known).collect();
-    let owners_by =
-        |keys: &[(usize, Categorical)]| split::owners(&Vec::from_iter(keys.iter().map(|key| &key.1)), rows);
-    if split::repeated(&owners_by(&keys), &read.numbers[0]) > 0 {
-        let is_other = |column: &usize| {
-            !columns.contains(column)
-                && keys.iter().all(|key| key.0 != *column)
-                && names::is_measurement(&table.header[*column])
-        };
-        let others: Vec<_> = (0..table.header.len()).filter(is_other).collect();
-        let found = others.iter().copied().zip(labels(table, &columns[..1], &others, &mut drop)?.1);
-        let others: Vec<_> =
-            found.filter(|(_, labels)| labels.rows.len() == rows && labels.names.len() > 1).collect();
-        let [known, candidates] = [&keys, &others].map(|all| Vec::from_iter(all.iter().map(|key| &key.1)));
-        let chosen = split::settings(&known, &candidates, &read.numbers[0]);
-        keys.extend(others.into_iter().enumerate().filter(|(at, _)| chosen.contains(at)).map(|(_, key)| key));
+    let known = task.into_iter().chain(names::GROUP_COLUMNS.iter().filter_map(find));
+    let mut keys = known.map(Categorical::new).collect_vec();
+    let mut warn = |fault| warnings.push(format!("{}: {fault}", path.display()));
+    let Columns { lines, numbers } = read_keys(table, &columns, &mut keys, &mut warn)?;
+    let xs = &numbers[0];
+    let too_many = format!("its rows name over {MOST_RUNS} runs; keep fewer");
+    ensure!(keys.iter().all(|key| key.rows.len() == xs.len()), too_many);
+    if split::repeated(&keys, xs) > 0 {
+        let others = table.header.iter().positions(|name| names::is_measurement(name));
+        let mut others =
+            others.filter(|column| !columns.contains(column)).map(Categorical::new).collect_vec();
+        read_keys(table, &[x], &mut others, &mut drop)?;
+        others.retain(|other| other.rows.len() == xs.len() && other.names.len() > 1);
+        split::add_settings(&mut keys, others, xs);
     }
-    let owners = owners_by(&keys);
-    let count = owners.iter().max().map_or(1, |last| last + 1);
-    ensure!(count <= MOST_RUNS, too_many());
+    let owners = split::owners(&keys, xs.len());
 
-    let mut logs: Vec<Log> = (0..count).map(|_| empty()).collect();
-    let mut named = 0;
-    for (row, &run) in owners.iter().enumerate() {
-        if run < named {
-            continue;
-        }
-        let cell = |labels: &Categorical| labels.names[labels.rows[row] as usize].clone();
-        let part = |(column, labels): &(usize, Categorical)| match (&table.header[*column], cell(labels)) {
-            (_, cell) if cell.is_empty() => None,
+    let mut runs = Vec::new();
+    for (row, _) in owners.iter().enumerate().unique_by(|&(_, owner)| owner) {
+        ensure!(runs.len() < MOST_RUNS, too_many);
+        let part = |key: &Categorical| match (&table.header[key.column], key.name(row)) {
+            (_, "") => None,
             (title, cell) if names::plain(title) == "seed" => Some(format!("seed_{cell}")),
             (title, cell) if names::is_measurement(title) => Some(format!("{title}={cell}")),
-            (_, cell) => Some(cell),
+            (_, cell) => Some(cell.to_owned()),
         };
-        (logs[run].task, logs[run].name, named) =
-            (task.map(|_| cell(&keys[0].1)), keys.iter().filter_map(part).collect(), run + 1);
+        let task = task.map(|_| keys[0].name(row).to_owned());
+        runs.push(Run { task, name: keys.iter().filter_map(part).collect(), ..empty.clone() });
     }
-    let found = metrics.iter().enumerate().filter(|(_, column)| column.is_some());
-    for ((metric, _), values) in found.zip(&read.numbers[1..]) {
+    if runs.is_empty() {
+        runs.push(empty);
+    }
+    for (metric, values) in metrics.iter().positions(Option::is_some).zip(&numbers[1..]) {
         let name = &request.metrics[metric];
-        for ((x, value), &owner) in read.numbers[0].iter().zip(values).zip(&owners) {
-            logs[owner].series[metric].extend(x.filter(|x| x.is_finite()).zip(*value));
+        let mut unplaced = None;
+        for (x, value, &owner, line) in izip!(xs, values, &owners, &lines) {
+            match (x.filter(|x| x.is_finite()), value) {
+                (Some(x), Some(value)) => runs[owner].series[metric].push((x, *value)),
+                (None, Some(_)) => unplaced = unplaced.or(Some(line)),
+                _ => {}
+            }
         }
-        let is_unplaced =
-            |&row: &usize| values[row].is_some() && !read.numbers[0][row].is_some_and(f64::is_finite);
-        if let Some(row) = (0..values.len()).find(is_unplaced) {
-            let path = path.display();
-            let x = &table.header[x];
-            let line = read.lines[row];
-            warnings
-                .push(format!("{path}: values of {name} with no {x} are left out, the first on line {line}"));
+        if let Some(line) = unplaced {
+            warnings.push(format!(
+                "{}: values of {name} with no {x_name} are left out, the first on line {line}",
+                path.display()
+            ));
         }
-        if logs
-            .iter_mut()
-            .map(|log| sort_and_merge(&mut log.series[metric]))
-            .filter(|&repeats| repeats)
-            .count()
-            > 0
-        {
+        if runs.iter_mut().fold(false, |repeats, run| repeats | sort_and_merge(&mut run.series[metric])) {
             warnings.push(repeat_warning(path, name));
         }
     }
-    if names::axis_of(&table.header[x]) == Some(names::SECONDS) {
-        logs.iter_mut().for_each(start_clock_at_zero);
+    if names::axis_of(x_name) == Some(names::SECONDS) {
+        runs.iter_mut().for_each(start_clock_at_zero);
     }
-    Ok(logs)
+    Ok(runs)
 }
 
-fn start_clock_at_zero(log: &mut Log) {
-    let start = log.series.iter().filter_map(|series| Some(series.first()?.0)).fold(f64::INFINITY, f64::min);
+fn start_clock_at_zero(run: &mut Run) {
+    let start = run.series.iter().filter_map(|series| Some(series.first()?.0)).fold(f64::INFINITY, f64::min);
     if start > LONGEST_RUN {
-        log.series.iter_mut().flatten().for_each(|point| point.0 -= start);
+        run.series.iter_mut().flatten().for_each(|point| point.0 -= start);
     }
 }

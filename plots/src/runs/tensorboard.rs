@@ -4,17 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
-use super::{Log, Request, Series, cannot_read, check_size, names, repeat_warning, sort_and_merge, value_at};
+use super::names;
+use super::run::{Request, Run, check_size, repeat_warning, sort_and_merge, value_at};
 use crate::events::{Scalar, read_scalars};
-
-/// The tags seen so far, with the scalars of those that were asked for.
-#[derive(Default)]
-struct Tags {
-    locations: HashMap<String, usize>,
-    names: Vec<String>,
-    histories: Vec<Option<History>>,
-}
+use crate::output::{cannot_read, folder_of};
 
 #[derive(Default)]
 struct History {
@@ -28,48 +23,50 @@ impl History {
     /// A restart goes back to a checkpoint, so all that was logged from there on is void. Its clock
     /// goes on from that point, without the pause.
     fn end_file(&mut self) -> bool {
-        let Some(restart) = self.this_file.iter().map(|scalar| scalar.step).reduce(f64::min) else {
+        let Some((restart, reached)) = self.this_file.iter().map(|scalar| scalar.step).minmax().into_option()
+        else {
             return false;
         };
-        let reached = self.this_file.iter().map(|scalar| scalar.step).fold(restart, f64::max);
         let stops_sooner = self.earlier_files.iter().any(|scalar| scalar.step > reached);
         let had_curve = self.earlier_files.len() > 1;
         self.earlier_files.retain(|scalar| scalar.step < restart);
         let starts_over = had_curve && self.earlier_files.is_empty();
         let elapsed = self.earlier_files.last().map_or(0.0, |scalar| scalar.seconds);
-        let added = std::mem::take(&mut self.this_file).into_iter();
+        let added = self.this_file.drain(..);
         self.earlier_files.extend(added.map(|scalar| Scalar { seconds: elapsed + scalar.seconds, ..scalar }));
         stops_sooner || starts_over
     }
 }
 
 /// `files` are in the order in which they were begun.
-pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> Result<Log> {
-    let is_steps = names::rank(names::STEPS, request.x).is_some();
-    let is_seconds = names::rank(names::SECONDS, request.x).is_some();
-    let x_tag = (!is_steps).then_some(request.x);
-    let is_wanted = |tag: &str| {
-        request.metrics.iter().map(String::as_str).chain(x_tag).any(|name| names::rank(name, tag).is_some())
-    };
-    let mut tags = Tags::default();
+pub fn read(files: &[PathBuf], request: &Request, warnings: &mut Vec<String>) -> Result<Run> {
+    let axis = names::axis_of(&request.x);
+    let is_steps = axis == Some(names::STEPS);
+    let x_tag = (!is_steps).then_some(&request.x);
+    let is_wanted =
+        |tag: &str| request.metrics.iter().chain(x_tag).any(|name| names::rank(name, tag).is_some());
+    let mut present = Vec::new();
+    // Only a tag that was asked for has a history.
+    let mut histories: HashMap<String, Option<History>> = HashMap::new();
     let mut kept = 0;
     for path in files {
         zpolicy_files::check_not_pointer(path).with_context(|| cannot_read(path))?;
         let faults = read_scalars(path, |tag, scalar| {
-            let place = tags.locations.get(tag).copied().unwrap_or_else(|| {
-                tags.locations.insert(tag.to_owned(), tags.names.len());
-                tags.names.push(tag.to_owned());
-                tags.histories.push(is_wanted(tag).then(History::default));
-                tags.names.len() - 1
-            });
-            if let Some(history) = &mut tags.histories[place] {
+            let known = match histories.get_mut(tag) {
+                Some(known) => known,
+                None => {
+                    present.push(tag.to_owned());
+                    histories.entry(tag.to_owned()).or_insert(is_wanted(tag).then(History::default))
+                }
+            };
+            if let Some(history) = known {
                 history.this_file.push(scalar);
                 kept += 1;
             }
             check_size(kept)
         });
         warnings.extend(faults.with_context(|| cannot_read(path))?);
-        if tags.histories.iter_mut().flatten().map(History::end_file).filter(|&odd| odd).count() > 0 {
+        if histories.values_mut().flatten().fold(false, |is_odd, history| is_odd | history.end_file()) {
             warnings.push(format!(
                 "{} restarts the run and replaces what earlier files logged from its first step on; \
                  if they are separate runs, give each a folder",
@@ -78,26 +75,25 @@ pub fn read(files: &[PathBuf], request: Request, warnings: &mut Vec<String>) -> 
         }
     }
 
-    let scalars = |name: &str| -> &[Scalar] {
-        let history = names::find(name, &tags.names).and_then(|place| tags.histories[place].as_ref());
-        history.map_or(&[], |history| &history.earlier_files)
+    let scalars = |name| {
+        let history = names::find(name, &present).and_then(|place| histories[&present[place]].as_ref());
+        history.into_iter().flat_map(|history| &history.earlier_files)
     };
-    let mut x_by_step: Series =
-        x_tag.map_or(&[][..], scalars).iter().map(|scalar| (scalar.step, scalar.value)).collect();
+    let mut x_by_step = scalars(&request.x).map(|scalar| (scalar.step, scalar.value)).collect();
     sort_and_merge(&mut x_by_step);
-    let x = |scalar: &Scalar| match () {
-        () if is_steps => Some(scalar.step),
-        () if is_seconds && x_by_step.is_empty() => Some(scalar.seconds),
-        () => value_at(&x_by_step, scalar.step),
+    let x = |scalar: &Scalar| match axis {
+        Some(names::STEPS) => Some(scalar.step),
+        Some(names::SECONDS) if x_by_step.is_empty() => Some(scalar.seconds),
+        _ => value_at(&x_by_step, scalar.step),
     };
     let mut series = Vec::new();
-    for metric in request.metrics {
+    for metric in &request.metrics {
         let point = |scalar: &Scalar| Some((x(scalar).filter(|x| x.is_finite())?, scalar.value));
-        let mut points: Series = scalars(metric).iter().filter_map(point).collect();
+        let mut points = scalars(metric).filter_map(point).collect();
         if sort_and_merge(&mut points) && is_steps {
-            warnings.push(repeat_warning(files[0].parent().unwrap_or(&files[0]), metric));
+            warnings.push(repeat_warning(folder_of(&files[0]), metric));
         }
         series.push(points);
     }
-    Ok(Log { series, present: tags.names, ..Log::default() })
+    Ok(Run { series, present, ..Run::default() })
 }

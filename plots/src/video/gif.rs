@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::frames::check_frames;
 use super::palette::Palette;
-use super::{Frame, check_frames};
+use crate::render::Frame;
 
 const UNCHANGED: u8 = 255;
 /// Browsers slow a frame of under two hundredths of a second down to a tenth.

@@ -1,5 +1,6 @@
 //! What a policy sees, in the corner of a video.
 
+use itertools::iproduct;
 use plotters::style::text_anchor::HPos;
 
 use crate::render::style::TEXT_COLOR;
@@ -23,10 +24,13 @@ impl Insets {
         let side = (height / 3).min(width / 2 / pictures.len().max(1));
         let caption = |name: &str| {
             let mut canvas = Canvas::default();
-            let text = format!("sees: {name}");
-            let text = font::shorten(&text, TEXT_SIZE, SIDE - 2.0 * MARGIN);
-            let style = font::style(TEXT_SIZE, TEXT_COLOR);
-            canvas.text(&text, (MARGIN, CAPTION_HEIGHT / 2.0), &style, HPos::Left);
+            let text = font::shorten(&format!("sees: {name}"), TEXT_SIZE, SIDE - 2.0 * MARGIN);
+            canvas.text(
+                &text,
+                (MARGIN, CAPTION_HEIGHT / 2.0),
+                &font::style(TEXT_SIZE, TEXT_COLOR),
+                HPos::Left,
+            );
             canvas.finish(SIDE, CAPTION_HEIGHT).pixels(side as f32 / SIDE).expect("a caption is valid SVG")
         };
         Self { side, each: pictures.iter().map(|&(name, shape)| (caption(name), shape)).collect() }
@@ -37,7 +41,7 @@ impl Insets {
         let side = self.side;
         for (index, (caption, [height, width, channels])) in self.each.iter().enumerate() {
             let rows = caption.height + side;
-            for (row, column) in (0..rows).flat_map(|row| (0..side).map(move |column| (row, column))) {
+            for (row, column) in iproduct!(0..rows, 0..side) {
                 let colour = [0, 1, 2].map(|channel| match row.checked_sub(caption.height) {
                     _ if column + 1 == side => 0,
                     None => caption.pixels[3 * (row * side + column) + channel],

@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use anyhow::{Context, Result, ensure};
-use mp4::{AvcConfig, MediaConfig, Mp4Config, Mp4Sample, Mp4Writer, TrackConfig, TrackType};
+use mp4::{AvcConfig, Mp4Config, Mp4Sample, Mp4Writer, TrackConfig};
 use openh264::OpenH264API;
 use openh264::encoder::{
     Encoder, EncoderConfig, FrameRate, FrameType, IntraFramePeriod, MatrixCoefficients, QpRange,
@@ -11,12 +11,14 @@ use openh264::encoder::{
 };
 use openh264::formats::{RgbSliceU8, YUVBuffer};
 
-use super::{Frame, check_frames};
+use super::frames::check_frames;
+use crate::render::Frame;
 
 const TICKS_PER_SECOND: u32 = 90_000;
 /// The sizes that OpenH264 takes.
-const SHORTEST_SIDE: usize = 16;
-const LARGEST_SIDES: (usize, usize) = (3840, 2160);
+const LEAST_SIDE: usize = 16;
+const LONG_SIDE: usize = 3840;
+const SHORT_SIDE: usize = 2160;
 /// This is fine enough for the strip's small type.
 const QUANTISER: u8 = 20;
 
@@ -25,10 +27,8 @@ const PICTURE_PARAMETERS: u8 = 8;
 
 pub fn check_size(width: usize, height: usize) -> Result<()> {
     ensure!(
-        width.max(height) <= LARGEST_SIDES.0 && width.min(height) <= LARGEST_SIDES.1,
-        "an MP4 is at most {} by {} pixels, not {width} by {height}; choose a smaller size",
-        LARGEST_SIDES.0,
-        LARGEST_SIDES.1
+        width.max(height) <= LONG_SIDE && width.min(height) <= SHORT_SIDE,
+        "an MP4 is at most {LONG_SIDE} by {SHORT_SIDE} pixels, not {width} by {height}; choose a smaller size"
     );
     Ok(())
 }
@@ -36,14 +36,9 @@ pub fn check_size(width: usize, height: usize) -> Result<()> {
 pub fn encode_mp4(frames: &[Frame], frames_per_second: f64) -> Result<Vec<u8>> {
     let (width, height) = check_frames(frames, frames_per_second)?;
     check_size(width, height)?;
-    let [width, height] = [width, height].map(|side| side.next_multiple_of(2).max(SHORTEST_SIDE));
+    let [width, height] = [width, height].map(|side| side.next_multiple_of(2).max(LEAST_SIDE));
     let mut encoder = Encoder::with_api_config(OpenH264API::from_source(), settings(frames_per_second))?;
-    let mut track = AvcConfig {
-        width: width as u16,
-        height: height as u16,
-        seq_param_set: vec![],
-        pic_param_set: vec![],
-    };
+    let mut track = AvcConfig { width: width as u16, height: height as u16, ..AvcConfig::default() };
     let clock =
         |frame: usize| (frame as f64 * f64::from(TICKS_PER_SECOND) / frames_per_second).round() as u64;
 
@@ -111,12 +106,7 @@ fn container(track: AvcConfig, samples: &[Mp4Sample]) -> Result<Vec<u8>> {
         timescale: TICKS_PER_SECOND,
     };
     let mut writer = Mp4Writer::write_start(Cursor::new(Vec::new()), &config)?;
-    writer.add_track(&TrackConfig {
-        track_type: TrackType::Video,
-        timescale: TICKS_PER_SECOND,
-        language: "und".to_owned(),
-        media_conf: MediaConfig::AvcConfig(track),
-    })?;
+    writer.add_track(&TrackConfig { timescale: TICKS_PER_SECOND, ..track.into() })?;
     samples.iter().try_for_each(|sample| writer.write_sample(1, sample))?;
     writer.write_end()?;
     Ok(writer.into_writer().into_inner())

@@ -5,7 +5,9 @@
 
 use std::collections::HashMap;
 
-use super::Frame;
+use itertools::Itertools;
+
+use crate::render::Frame;
 
 type Rgb = [u8; 3];
 
@@ -19,7 +21,7 @@ impl Palette {
     pub fn fit(frames: &[Frame], size: usize) -> Self {
         let mut clusters = vec![Cluster::new(weighted_colors(frames))];
         while clusters.len() < size {
-            let splittable = (0..clusters.len()).filter(|&index| clusters[index].members.len() > 1);
+            let splittable = clusters.iter().positions(|cluster| cluster.members.len() > 1);
             let Some(worst) = splittable.max_by(|&a, &b| clusters[a].error().total_cmp(&clusters[b].error()))
             else {
                 break;
@@ -35,7 +37,7 @@ impl Palette {
         *self.nearest.entry(color).or_insert_with(|| {
             let distance =
                 |other: &Rgb| (0..3).map(|c| u32::from(color[c].abs_diff(other[c])).pow(2)).sum::<u32>();
-            (0..self.colors.len()).min_by_key(|&index| distance(&self.colors[index])).unwrap_or(0) as u8
+            self.colors.iter().map(distance).position_min().unwrap_or(0) as u8
         })
     }
 }
@@ -50,10 +52,8 @@ fn weighted_colors(frames: &[Frame]) -> Vec<(Rgb, f64)> {
             frame.pixels.as_chunks::<3>().0.iter().zip(first).filter(|(color, before)| color != before);
         changed.for_each(|(&color, _)| *counts.entry(color).or_default() += 1.0);
     }
-    let mut colors: Vec<_> = counts.into_iter().map(|(color, count)| (color, count.sqrt())).collect();
     // A hash map's order would change the file from one run to the next.
-    colors.sort_unstable_by_key(|entry| entry.0);
-    colors
+    counts.into_iter().map(|(color, count)| (color, count.sqrt())).sorted_by_key(|entry| entry.0).collect()
 }
 
 struct Cluster {
@@ -79,8 +79,7 @@ impl Cluster {
 
     /// Cuts the widest channel at its mean. Members differ, so neither half is empty.
     fn split(self) -> [Self; 2] {
-        let widest =
-            (0..3).max_by(|&a, &b| self.squared_error[a].total_cmp(&self.squared_error[b])).unwrap_or(0);
+        let widest = self.squared_error.into_iter().position_max_by(f64::total_cmp).unwrap_or(0);
         let (dark, light) =
             self.members.iter().partition(|member| f64::from(member.0[widest]) < self.mean[widest]);
         [Self::new(dark), Self::new(light)]

@@ -1,6 +1,6 @@
 //! The strip under a video: which skill runs, how likely the policy is to stop, and the reward.
 
-use plotters::element::Polygon;
+use itertools::Itertools;
 use plotters::style::text_anchor::HPos;
 use plotters::style::{Color, RGBAColor};
 use rayon::prelude::*;
@@ -60,15 +60,9 @@ fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
     let mut strip = Strip { steps, now, canvas: Canvas::default(), top: HEADER_HEIGHT };
     strip.header(title);
     let first_track = strip.top;
-    if steps.iter().any(|step| step.skill.is_some()) {
-        strip.skills();
-    }
-    if steps.iter().any(|step| step.stop_probability.is_some()) {
-        strip.signal("stop", |step| step.stop_probability, 1.0, MUTED);
-    }
-    if steps.iter().any(|step| step.reward.is_some()) {
-        strip.signal("reward", |step| step.reward, 0.0, SUCCESS);
-    }
+    strip.skills();
+    strip.signal("stop", |step| step.stop_probability, 1.0, MUTED);
+    strip.signal("reward", |step| step.reward, 0.0, SUCCESS);
     if strip.top == first_track {
         let track = strip.track("time", "");
         strip.canvas.fill(Rect { right: strip.edge(now + 1), ..track }, PALETTE[0]);
@@ -137,8 +131,8 @@ impl Strip<'_> {
     }
 
     fn skills(&mut self) {
-        let count = self.steps.iter().filter_map(|step| step.skill).max().map_or(0, |last| last + 1);
-        let current = self.steps[self.now].skill.map(|skill| format!("{} / {count}", skill + 1));
+        let Some(last) = self.steps.iter().filter_map(|step| step.skill).max() else { return };
+        let current = self.steps[self.now].skill.map(|skill| format!("{} / {}", skill + 1, last + 1));
         let track = self.track("skill", &current.unwrap_or_default());
         let mut start = 0;
         for segment in self.steps.chunk_by(|a, b| a.skill == b.skill) {
@@ -164,6 +158,9 @@ impl Strip<'_> {
 
     /// A stepped chart of the values so far, on a scale from zero that reaches at least `ceiling`.
     fn signal(&mut self, name: &str, value: fn(&StripStep) -> Option<f32>, ceiling: f32, color: RGBAColor) {
+        if self.steps.iter().all(|step| value(step).is_none()) {
+            return;
+        }
         let finite = |step: &StripStep| value(step).filter(|value| value.is_finite());
         let track = self.track(name, &value(&self.steps[self.now]).map(short_number).unwrap_or_default());
         let low = self.steps.iter().filter_map(finite).fold(0.0, f32::min);
@@ -171,17 +168,15 @@ impl Strip<'_> {
         let level =
             |value: f32| track.bottom - 1.0 - (TRACK_HEIGHT - 2.0) * (value - low) / (high - low).max(1e-12);
 
-        let past: Vec<_> = self.steps[..=self.now].iter().map(finite).enumerate().collect();
-        for piece in past.split(|(_, value)| value.is_none()).filter(|piece| !piece.is_empty()) {
-            let outline: Vec<Position> = piece
-                .iter()
-                .flat_map(|&(step, value)| {
-                    [step, step + 1].map(|at| (self.edge(at), level(value.unwrap_or(0.0))))
-                })
-                .collect();
-            let base = [outline[outline.len() - 1].0, outline[0].0].map(|x| (x, level(0.0)));
-            let corners = Vec::from_iter(outline.iter().copied().chain(base).map(pixel));
-            self.canvas.draw(|page| page.draw(&Polygon::new(corners, color.mix(0.3))));
+        let past = self.steps[..=self.now].iter().map(finite).enumerate();
+        let corners = past.map(|(step, value)| {
+            Some([(self.edge(step), level(value?)), (self.edge(step + 1), level(value?))])
+        });
+        for piece in corners.collect_vec().split(Option::is_none) {
+            let outline = piece.iter().flatten().flatten().copied().collect_vec();
+            let [first, .., last] = outline[..] else { continue };
+            let base = [last, first].map(|(x, _)| (x, level(0.0)));
+            self.canvas.polygon(outline.iter().copied().chain(base).map(pixel).collect(), color.mix(0.3));
             self.canvas.line(&outline, LineStyle::solid(color, 1.2));
         }
     }

@@ -72,6 +72,62 @@ fn each_task_gets_a_panel() {
     assert_eq!(groups(&mut study), expected);
 }
 
+/// A run's config.toml, with the keys of its learner and of its decoder.
+fn config(top: &str, learner: &str, decoder: &str) -> String {
+    format!("{top}\n[learner]\n{learner}\n[skills]\n{decoder}")
+}
+
+const PPO: &str = "name = 'ppo'\nclip = 0.2";
+const VAE: &str = "decoder = 'mlp'\nbeta = 1";
+
+#[test]
+fn keys_of_another_learner_or_decoder_are_no_difference() {
+    for top in ["recipe = 'lift'", ""] {
+        let mut study = Study::new();
+        study.add_run("a", &config(top, PPO, VAE), &[1.0]);
+        study.add_run("b", &config(top, "name = 'sac'\ntau = 0.1", VAE), &[1.0]);
+        study.add_run("c", &config(top, PPO, "decoder = 'vq'\ncodes = 8"), &[1.0]);
+        let expected =
+            ["|learner=ppo, decoder=mlp|1", "|learner=ppo, decoder=vq|1", "|learner=sac, decoder=mlp|1"];
+        assert_eq!(groups(&mut study), expected);
+        assert_eq!(study.warnings, "");
+    }
+}
+
+#[test]
+fn a_label_names_only_the_keys_that_apply() {
+    let mut study = Study::new();
+    for (name, learner) in [("a", PPO), ("b", "name = 'sac'\ntau = 0.1"), ("c", "name = 'sac'\ntau = 0.5")] {
+        study.add_run(name, &config("recipe = 'lift'", learner, VAE), &[1.0]);
+    }
+    assert_eq!(groups(&mut study), ["|learner=ppo|1", "|learner=sac, tau=0.1|1", "|learner=sac, tau=0.5|1"]);
+    study.options.group_by = "tau".parse().unwrap();
+    assert_eq!(groups(&mut study), ["|tau=0.1|1", "|tau=0.5|1", "|tau=unset|1"]);
+}
+
+#[test]
+fn a_run_that_stored_every_key_is_a_seed_of_one_that_names_its_recipe() {
+    let mut study = Study::new();
+    study.add_run(
+        "full",
+        &config("seed = 0", &format!("{PPO}\ntau = 0.1"), &format!("{VAE}\ncodes = 8")),
+        &[1.0],
+    );
+    study.add_run("short", &config("seed = 1\nrecipe = 'lift'", PPO, VAE), &[1.0]);
+    assert_eq!(groups(&mut study), ["|runs|2"]);
+    // A key that the earlier run would have stored, had it existed, still tells them apart.
+    study.add_run("short", &config("seed = 1\nrecipe = 'lift'", &format!("{PPO}\nnovel = 3"), VAE), &[1.0]);
+    assert_eq!(groups(&mut study), ["|novel=3|1", "|novel=unset|1"]);
+}
+
+#[test]
+fn a_key_that_another_tools_run_lacks_is_a_difference() {
+    let mut study = Study::new();
+    study.add_run("a", "dropout = 0.1", &[1.0]);
+    study.add_run("b", "", &[1.0]);
+    assert_eq!(groups(&mut study), ["|dropout=0.1|1", "|dropout=unset|1"]);
+}
+
 #[test]
 fn runs_without_settings_are_grouped_by_path() {
     let mut study = Study::new();

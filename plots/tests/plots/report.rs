@@ -46,6 +46,16 @@ fn a_page_holds_curves_scores_settings_and_videos() {
 }
 
 #[test]
+fn a_key_of_one_learner_is_not_among_the_settings_that_differ() {
+    let study = Study::new();
+    study.add_run("a", "recipe = 'lift'\nlearner = { name = 'ppo', clip = 0.2 }", &[1.0, 2.0]);
+    study.add_run("b", "recipe = 'lift'\nlearner = { name = 'sac', tau = 0.125 }", &[1.0, 2.0]);
+    let (page, _) = write_page(&study, None);
+    assert_says(&page, &["<th>learner.name</th>", "<td>learner.tau</td><td>0.125</td>"]);
+    assert!(!page.contains("<th>learner.tau") && !page.contains("<th>learner.clip"));
+}
+
+#[test]
 fn no_unfinished_run_gives_a_final_score() {
     let study = Study::new();
     add_own_run(&study, "a0", "size = 1", "0,0,,1\n4,40,2,8\n", true);

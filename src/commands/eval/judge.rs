@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use serde_json::json;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
 use zpolicy_files::without_folders;
 use zpolicy_kernels::{sha256, write_atomically};
-use zpolicy_plots::{EventWriter, spreadsheet, write_video};
+use zpolicy_plots::{EventWriter, Table, our_event_files, write_video};
 use zpolicy_sim::{Origin, Physics};
 
 use crate::commands::actor::Actor;
 use crate::config::Layer;
-use crate::process::console::{Log, outcome, outcome_with_interval, percent};
+use crate::process::console::{Log, outcome, outcome_with_interval, success_with_interval};
 use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::names_in;
 
 /// Only a set's table has the last.
 const COLUMNS: [&str; 8] =
@@ -31,7 +31,7 @@ fn row(episode: &Episode, member: &str) -> [String; COLUMNS.len()] {
         episode.steps().to_string(),
         episode.ending.name().to_owned(),
         episode.score.map_or(String::new(), |score| score.to_string()),
-        spreadsheet(member),
+        member.to_owned(),
     ]
 }
 
@@ -69,39 +69,32 @@ impl Verdict {
     pub fn line(&self) -> String {
         format!("{:>9} episodes: {}", self.trained_episodes.unwrap_or(0), outcome_with_interval(&self.score))
     }
-}
 
-impl std::fmt::Display for Verdict {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Score { episodes, success, mean_return, skills_used, .. } = self.score;
+    pub fn text(&self) -> String {
+        let Score { episodes, score, score_error, mean_return, skills_used, .. } = self.score;
         let Self { task, split, agent, .. } = self;
-        let physics = self.physics.map_or("its own".to_owned(), physics_name);
-        if let Some(score) = self.score.score {
-            let error =
-                self.score.score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
-            writeln!(formatter, "score       {score:.2}{error}")?;
-        }
-        if let Some((success, [low, high])) =
-            success.zip(self.score.success_interval.map(|ends| ends.map(percent)))
-        {
-            writeln!(formatter, "success     {} (95% interval {low} to {high})", percent(success))?;
-        }
-        writeln!(formatter, "return      {mean_return:.2}\nskills      {skills_used:.2} an episode")?;
+        let error = score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
         let whose = if self.set.is_empty() { "" } else { "'s set" };
-        writeln!(formatter, "episodes    {episodes} of {task}{whose}: {split}, {physics} physics, {agent}")?;
-        if self.shuffled {
-            writeln!(formatter, "told        other orders than those scored")?;
-        }
-        self.goals.iter().try_for_each(|goals| writeln!(formatter, "scored on   {}", goals.join(", ")))?;
+        let physics = self.physics.map_or("its own".to_owned(), physics_name);
+        let mut lines = vec![
+            ("score", score.map(|score| format!("{score:.2}{error}"))),
+            ("success", success_with_interval(&self.score)),
+            ("return", Some(format!("{mean_return:.2}"))),
+            ("skills", Some(format!("{skills_used:.2} an episode"))),
+            ("episodes", Some(format!("{episodes} of {task}{whose}: {split}, {physics} physics, {agent}"))),
+            ("told", self.shuffled.then(|| "other orders than those scored".to_owned())),
+            ("scored on", self.goals.as_ref().map(|goals| goals.join(", "))),
+        ];
         for (name, score) in &self.set {
             let kind = if self.held_out { "held out" } else { "trained" };
-            writeln!(formatter, "{kind:<12}{name}, {} of them: {}", score.episodes, outcome(score))?;
+            lines.push((kind, Some(format!("{name}, {} of them: {}", score.episodes, outcome(score)))));
         }
-        if self.imagined_steps > 0 {
-            writeln!(formatter, "imagined    {} steps", self.imagined_steps)?;
-        }
-        self.checkpoint.iter().try_for_each(|path| writeln!(formatter, "checkpoint  {path}"))?;
-        self.rows.iter().try_for_each(|path| writeln!(formatter, "rows        {path}"))
+        lines.extend([
+            ("imagined", (self.imagined_steps > 0).then(|| format!("{} steps", self.imagined_steps))),
+            ("checkpoint", self.checkpoint.clone()),
+            ("rows", self.rows.clone()),
+        ]);
+        Table::labelled(lines.into_iter().filter_map(|(label, text)| Some((label, text?)))).text()
     }
 }
 
@@ -144,14 +137,13 @@ impl Judge {
         let mut extremes = Vec::new();
         let set = &task.spec().members;
         let mut by_member = BTreeMap::<usize, Tally>::new();
-        let mut rows = csv::Writer::from_writer(Vec::new());
         let width = COLUMNS.len() - usize::from(set.names.is_empty());
-        rows.write_record(&COLUMNS[..width])?;
+        let mut rows = Table::new([COLUMNS.map(str::to_owned)[..width].to_vec()]);
         self.log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
             let number = episode.placement.episode;
             let member = set.of(episode.placement);
-            rows.write_record(&row(&episode, member.map_or("", |member| &set.names[member]))[..width])?;
+            rows.rows.push(row(&episode, member.map_or("", |member| &set.names[member]))[..width].to_vec());
             tally.add(&episode);
             member.into_iter().for_each(|member| by_member.entry(member).or_default().add(&episode));
             recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
@@ -194,7 +186,7 @@ impl Judge {
             .and_then(|(path, _)| path.file_stem())
             .map_or(Origin::of(&task.config().name)?.short_name(), |stem| stem.display().to_string());
         let stem = format!("{subject}-{}", verdict.label);
-        let written = self.write_scores(&stem, &rows.into_inner()?, &mut verdict);
+        let written = self.write_scores(&stem, &rows.csv()?, &mut verdict);
         self.tolerate(written)?;
         self.film(actor, &extremes, &stem, &verdict)?;
         Ok(verdict)
@@ -202,32 +194,30 @@ impl Judge {
 
     /// Adds a point to TensorBoard's curves.
     pub fn chart(&mut self, verdict: &Verdict) -> Result<()> {
-        let points = [
-            ("success", verdict.score.success),
-            ("return", Some(verdict.score.mean_return)),
-            ("score", verdict.score.score),
-        ];
-        let step = verdict.trained_env_steps.unwrap_or(0);
-        let written = self.curves(&verdict.label).and_then(|events| {
-            let mut known = points.into_iter().filter_map(|(name, value)| Some((name, value?)));
-            known.try_for_each(|(name, value)| events.scalar(name, step, value))
-        });
+        let Score { success, mean_return, score, .. } = verdict.score;
+        let mut write = || {
+            let events =
+                self.events.take().map_or_else(|| fresh_events(&self.folder.join(&verdict.label)), Ok)?;
+            let events = self.events.insert(events);
+            for (name, value) in [("success", success), ("return", Some(mean_return)), ("score", score)] {
+                value.map_or(Ok(()), |value| {
+                    events.scalar(name, verdict.trained_env_steps.unwrap_or(0), value)
+                })?;
+            }
+            Ok(())
+        };
+        let written = write();
         self.tolerate(written)
     }
 
     fn tolerate(&mut self, written: Result<()>) -> Result<()> {
         match written {
             Err(error) if !self.folder_was_chosen => {
-                self.log.warn(&format!("{error:#}. To keep the results, choose a folder with --out"))
+                self.log.warn(&format!("{error:#}. To keep the results, choose a folder with --out"));
+                Ok(())
             }
-            other => other?,
+            other => other,
         }
-        Ok(())
-    }
-
-    fn curves(&mut self, label: &str) -> Result<&mut EventWriter> {
-        let events = self.events.take().map_or_else(|| fresh_events(&self.folder.join(label)), Ok)?;
-        Ok(self.events.insert(events))
     }
 
     fn write_scores(&self, stem: &str, rows: &[u8], verdict: &mut Verdict) -> Result<()> {
@@ -237,7 +227,7 @@ impl Judge {
         write_atomically(&path, rows)?;
         verdict.rows = Some(path.display().to_string());
         // The file may be shared.
-        let text = without_folders(&format!("{:#}\n", serde_json::to_value(&*verdict)?));
+        let text = without_folders(&format!("{:#}\n", json!(verdict)));
         write_atomically(&path.with_extension("json"), text.as_bytes())
     }
 
@@ -248,14 +238,9 @@ impl Judge {
             return Ok(());
         }
         let mut events = fresh_events(&self.folder.join(format!("{stem}-videos")))?;
-        let best =
-            extremes.iter().take(count).zip(1..).map(|(episode, rank)| (episode, format!("best-{rank}")));
-        let worst = extremes
-            .iter()
-            .rev()
-            .take(count)
-            .zip(1..)
-            .map(|(episode, rank)| (episode, format!("worst-{rank}")));
+        let best = extremes.iter().zip(1..=count).map(|(episode, rank)| (episode, format!("best-{rank}")));
+        let worst =
+            extremes.iter().rev().zip(1..=count).map(|(episode, rank)| (episode, format!("worst-{rank}")));
         for (episode, name) in best.chain(worst) {
             let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut self.log)?;
             let rate = task.spec().rate_hz;
@@ -280,9 +265,8 @@ fn label(actor: &Actor) -> Result<String> {
 
 /// Starts the folder's only event file, since TensorBoard would show a repeat's points twice.
 fn fresh_events(folder: &Path) -> Result<EventWriter> {
-    for name in names_in(folder)?.iter().filter(|name| name.starts_with("events.out.tfevents.")) {
-        std::fs::remove_file(folder.join(name))
-            .with_context(|| format!("cannot replace {name} in {}", folder.display()))?;
+    for path in our_event_files(folder) {
+        std::fs::remove_file(&path).with_context(|| format!("cannot replace {}", path.display()))?;
     }
     EventWriter::create(folder)
 }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use zpolicy_kernels::Device;
 
 use crate::commands::actor::{Actor, ActorArguments, Request};
 use crate::commands::machine::Machine;
-use crate::process::console::{Log, report};
+use crate::process::console::{Log, note, report};
 use crate::process::output::Replacing;
 use crate::run::{RunFolder, Watcher, find_checkpoint};
 use judge::{Judge, Verdict};
@@ -64,8 +65,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let folder = open_run(&path, arguments.watch)?;
         let verdicts = follow(&folder, &arguments, &request, &device, judge(folder.file("eval")))?;
         let last = verdicts.last().with_context(|| format!("{} has no whole checkpoint", path.display()))?;
-        let mut object = serde_json::to_value(last)?;
-        object["checkpoints"] = serde_json::to_value(&verdicts)?;
+        let mut object = json!(last);
+        object["checkpoints"] = json!(verdicts);
         return if arguments.json { report(true, &object, "") } else { Ok(()) };
     }
     let verdict = match arguments.actor.agent {
@@ -78,7 +79,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             judge(run.join("eval")).judge(&actor, Some((&file, checkpoint.header.standing.counters)))?
         }
     };
-    report(arguments.json, &serde_json::to_value(&verdict)?, &verdict.to_string())
+    report(arguments.json, &json!(verdict), &verdict.text())
 }
 
 fn open_run(path: &Path, may_wait: bool) -> Result<RunFolder> {
@@ -116,7 +117,7 @@ fn follow(
         let verdict = judge.judge(&actor, Some((&folder.checkpoint_path(count), counters)))?;
         judge.chart(&verdict)?;
         if arguments.json {
-            crate::process::console::note(&verdict.line())
+            note(&verdict.line())
         } else {
             report(false, &Default::default(), &verdict.line())?
         }
@@ -126,8 +127,7 @@ fn follow(
     loop {
         // Asked before the listing, so that the listing holds the last checkpoint of a run that has ended.
         let is_live = arguments.watch && folder.is_being_written();
-        let fresh: Vec<_> = folder.checkpoint_counts()?.into_iter().filter(|&count| count >= next).collect();
-        for count in fresh {
+        for count in folder.checkpoint_counts()?.into_iter().filter(move |&count| count >= next) {
             if let Some(checkpoint) = folder.read_checkpoint(count, &mut log)? {
                 passed_over = Some((count, checkpoint));
                 if let Some((count, checkpoint)) = passed_over.take_if(|_| seen % every == 0) {

@@ -6,7 +6,7 @@ mod verdicts;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use glam::Vec3;
 use zpolicy_downstream::RemoteControl;
 use zpolicy_sim::{Environment, Placement, Snapshot, Split, Task};
@@ -17,8 +17,7 @@ use super::keys::Keys;
 use super::record::Record;
 use super::sliders::{Preview, Sliders};
 use crate::config::Config;
-use crate::process::console::note;
-use verdicts::Verdict;
+use crate::process::console::warn;
 
 /// People take longer than policies, so an episode may have this many steps whatever its task's horizon.
 pub const MAX_STEPS: usize = 6000;
@@ -61,13 +60,13 @@ enum Mode {
 
 pub struct Session {
     pub keys: Keys,
-    task: Arc<Task>,
+    pub task: Arc<Task>,
     environment: Box<dyn Environment>,
     policy: Option<RemoteControl>,
     sliders: Option<Sliders>,
     record: Option<Record>,
     /// An undo goes back to the last of these.
-    decided: Vec<(Episode, Verdict)>,
+    decided: Vec<Episode>,
     playing: Episode,
     /// An undo interrupted these. The last comes next.
     waiting: Vec<Episode>,
@@ -81,15 +80,17 @@ impl Session {
         let mut environment = task.environment()?;
         let first = Placement { split: Split::Recording { seed: config.seed }, episode: 0 };
         let skills = players.skills.filter(|skills| !skills.description.architecture.is_flat());
-        let sliders = skills.map(|skills| Sliders::new(skills, task, &config.skills)).transpose();
+        let sliders = skills.and_then(|skills| {
+            Sliders::new(skills, task, &config.skills)
+                .context("there are no sliders for these skills")
+                .map_err(warn)
+                .ok()
+        });
         Ok(Self {
             keys: Keys::new(task, &config.skills)?,
             playing: Episode::start(&mut *environment, first)?,
             mode: if players.policy.is_some() { Mode::Policy } else { Mode::Keys { settling: 0 } },
-            sliders: sliders.unwrap_or_else(|error| {
-                note(&format!("warning: there are no sliders for these skills: {error:#}"));
-                None
-            }),
+            sliders,
             record: record.map(|path| Record::new(task, path)).transpose()?,
             policy: players.policy,
             task: task.clone(),
@@ -100,12 +101,8 @@ impl Session {
         })
     }
 
-    pub fn rate_hz(&self) -> f64 {
-        self.task.spec().rate_hz
-    }
-
     fn steps_in(&self, seconds: f64) -> usize {
-        (seconds * self.rate_hz()).ceil() as usize
+        (seconds * self.task.spec().rate_hz).ceil() as usize
     }
 
     /// Returns whether the key should act at once, and not at the next step.

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::verdicts::undecided;
 use super::{CLOSE_PREVIEW, DISCARD, KEEP, Mode, POLICY, RUN_SKILL, SAVE, Session, UNDO};
 use crate::play::episode::Episode;
-use crate::play::record::Record;
 use crate::play::sliders::Sliders;
 
 impl Session {
@@ -22,7 +21,7 @@ impl Session {
             (goes_on && self.policy.is_some(), POLICY, policy),
             (goes_on && self.sliders.is_some(), RUN_SKILL, "Run this skill"),
             (is_preview, CLOSE_PREVIEW, "Close preview"),
-            (self.record.as_ref().and_then(Record::failure).is_some(), SAVE, "Save again"),
+            (self.record.iter().any(|record| record.failure.is_some()), SAVE, "Save again"),
         ];
         all.into_iter().filter_map(|(is_shown, code, words)| is_shown.then_some((code, words))).collect()
     }
@@ -48,17 +47,17 @@ impl Session {
         json!({
             "task": self.task.spec().name,
             "goal": trace.instruction.clone().or_else(|| self.task.goal_in_words(states[1].progress)),
-            "file": record.map(|record| record.path().display().to_string()),
+            "file": record.map(|record| record.path.display().to_string()),
             "actor": actor,
             "episode": self.playing.number(),
             "steps": self.playing.steps(),
             "reward": latest.reward,
             "return": trace.rewards.iter().sum::<f32>(),
             "success": latest.success,
-            "kept": record.map(Record::saved),
+            "kept": record.map(|record| record.saved),
             "undecided": Vec::from_iter(undecided.map(Episode::number)),
             "ending": ending,
-            "failure": record.and_then(Record::failure),
+            "failure": record.map(|record| &record.failure),
             "message": self.message,
             "legend": legend,
             "buttons": self.buttons(),

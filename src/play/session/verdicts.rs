@@ -13,12 +13,6 @@ use crate::process::console::note;
 /// For this many seconds of a policy's episode, a key is taken for an echo of the one that started it.
 const ECHO: f64 = 2.0;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
-    Kept,
-    Discarded,
-}
-
 impl Session {
     /// Tells whether nobody can have meant to judge this episode yet.
     fn has_barely_begun(&self) -> bool {
@@ -38,14 +32,15 @@ impl Session {
             self.message = format!("Cannot keep it: {error:#}");
             return Ok(());
         }
-        let verb = if record.failure().is_some() { "Could not save" } else { "Kept" };
+        let verb = if record.failure.is_some() { "Could not save" } else { "Kept" };
         let success = self.playing.success();
         let result = success.map_or("", |success| if success { ", a success" } else { ", with no success" });
         self.message = format!("{verb} episode {number}: {} steps{result}.", self.playing.steps());
         note(&self.message);
         self.playing.is_users = true;
+        self.playing.is_kept = true;
         let kept = self.move_on()?;
-        self.decided.push((kept, Verdict::Kept));
+        self.decided.push(kept);
         Ok(())
     }
 
@@ -58,21 +53,22 @@ impl Session {
             if self.record.is_some() {
                 self.message = format!("Discarded episode {}. Undo brings it back.", discarded.number());
             }
-            self.decided.push((discarded, Verdict::Discarded));
+            self.decided.push(discarded);
         }
         Ok(())
     }
 
     /// Goes back to the episode that was decided last, as it stood then.
     pub(super) fn undo(&mut self) -> Result<()> {
-        let Some((episode, _)) = self.decided.last() else {
+        let Some(episode) = self.decided.last() else {
             self.message = "There is nothing to undo.".to_owned();
             return Ok(());
         };
         self.environment = episode.resume(&self.task)?;
-        let Some((episode, verdict)) = self.decided.pop() else { return Ok(()) };
+        let Some(mut episode) = self.decided.pop() else { return Ok(()) };
         self.message = format!("Back in episode {}.", episode.number());
-        if let Some(record) = self.record.as_mut().filter(|_| verdict == Verdict::Kept) {
+        if let Some(record) = self.record.as_mut().filter(|_| episode.is_kept) {
+            episode.is_kept = false;
             record.remove_last();
             self.message += " It is no longer kept.";
         }

@@ -1,6 +1,7 @@
 //! Who copies whom, and how settings mutate. These are pure functions of the seed and the scores.
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::Stream;
 use zpolicy_sim::Task;
@@ -35,11 +36,14 @@ pub struct Member {
     /// Success and return on `val` at the generation's end, under the unmutated reward. `None` if it failed.
     pub score: Option<[f64; 2]>,
     /// The task's own score there, if it has one. It ranks before those.
-    #[serde(default)]
     pub task_score: Option<f64>,
 }
 
 impl Member {
+    fn new(values: Vec<f64>, parent: usize) -> Self {
+        Self { values, parent, score: None, task_score: None }
+    }
+
     fn rank(&self) -> (Option<f64>, Option<[f64; 2]>) {
         (self.task_score, self.score)
     }
@@ -48,12 +52,13 @@ impl Member {
 impl Gene {
     /// Parses `NAME` or `NAME=RANGE`.
     pub fn parse(word: &str, config: &Config) -> Result<Self> {
-        let (name, range) = word.split_once('=').map_or((word, None), |(name, range)| (name, Some(range)));
+        let (name, range) = word.split_once('=').unzip();
+        let name = name.unwrap_or(word);
         let first = range.map(Interval::parse).transpose()?;
         let gene = match name.strip_prefix(REWARD) {
             Some(term) => {
                 let task = Task::new(&config.task)?;
-                let terms: Vec<_> = task.reward_terms().into_iter().map(|(name, _)| name).collect();
+                let terms = task.reward_terms().into_iter().map(|(name, _)| name).collect_vec();
                 ensure!(
                     terms.contains(&term),
                     "the reward has no term `{term}`. It has: {}",
@@ -86,8 +91,7 @@ impl Gene {
         );
         ensure!(
             first.is_some()
-                || gene.mutate(gene.usual, 4.0) != gene.usual
-                || gene.mutate(gene.usual, 0.25) != gene.usual,
+                || [4.0, 0.25].iter().any(|&factor| gene.mutate(gene.usual, factor) != gene.usual),
             "no factor would change its value of {}. Give it another, or a range",
             gene.usual
         );
@@ -131,29 +135,25 @@ pub fn founders(genes: &[Gene], count: usize, seed: u64) -> Vec<Member> {
             None if index == 0 => gene.usual,
             None => gene.mutate_at_random(gene.usual, &mut stream),
         };
-        Member { values: genes.iter().map(value).collect(), parent: index, score: None, task_score: None }
+        Member::new(genes.iter().map(value).collect(), index)
     };
     (0..count).map(founder).collect()
 }
 
 /// Members by number, the best first.
 pub fn ranked(members: &[Member]) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..members.len());
-    order.sort_by(|&a, &b| {
-        members[b].rank().partial_cmp(&members[a].rank()).unwrap_or(std::cmp::Ordering::Equal)
-    });
-    order
+    let rank = |index: &usize| members[*index].rank();
+    (0..members.len())
+        .sorted_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal))
+        .collect()
 }
 
 /// The worst `share` each copy one of as many best, if that did better, and mutate. The rest go on.
 pub fn next_generation(genes: &[Gene], members: &[Member], share: f64, stream: &mut Stream) -> Vec<Member> {
     let order = ranked(members);
     let count = ((share * members.len() as f64).ceil() as usize).min(members.len() / 2);
-    let mut next: Vec<_> = members
-        .iter()
-        .zip(0..)
-        .map(|(member, parent)| Member { parent, score: None, task_score: None, ..member.clone() })
-        .collect();
+    let mut next =
+        members.iter().zip(0..).map(|(member, own)| Member::new(member.values.clone(), own)).collect_vec();
     for &loser in order.iter().rev().take(count) {
         let parent = order[stream.below(count)];
         if members[parent].rank() > members[loser].rank() {
@@ -161,7 +161,7 @@ pub fn next_generation(genes: &[Gene], members: &[Member], share: f64, stream: &
                 .iter()
                 .zip(&members[parent].values)
                 .map(|(gene, &value)| gene.mutate_at_random(value, stream));
-            next[loser] = Member { values: values.collect(), parent, score: None, task_score: None };
+            next[loser] = Member::new(values.collect(), parent);
         }
     }
     next

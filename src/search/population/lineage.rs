@@ -1,11 +1,12 @@
 //! Each member's scores, settings and parents, as a table and a figure.
 
 use anyhow::Result;
+use itertools::Itertools;
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Mark, MarkStyle, Plot, Section, Table, write_chart};
 
 use super::Population;
-use super::evolution::{Member, ranked};
+use super::evolution::Member;
 
 impl Population {
     /// Writes `lineage.csv`, and the figure as `lineage.png` and `lineage.pdf`.
@@ -13,36 +14,31 @@ impl Population {
         let history = &self.history;
         let file = |name: &str| self.folder.path.join(name);
         // A task with no notion of success ranks by a 0 in its place, which is no result.
-        let has_success = self.summary(ranked(self.latest())[0])?.success.is_some();
-        let names = history.rules.genes.iter().map(|gene| &*gene.name);
-        let header = ["episodes", "member", "parent", "val_success", "val_return"].into_iter().chain(names);
+        let has_success = self.summary(self.best())?.success.is_some();
         let has_score = history.generations.iter().flatten().any(|member| member.task_score.is_some());
-        let header = header.chain(has_score.then_some("val_score"));
-        let mut rows = vec![Vec::from_iter(header.map(str::to_owned))];
+        let mut header = vec!["episodes", "member", "parent", "val_success", "val_return"];
+        header.extend(
+            history.rules.genes.iter().map(|gene| &*gene.name).chain(has_score.then_some("val_score")),
+        );
+        let mut table = Table::new([header.iter().map(ToString::to_string).collect()]);
         for (members, generation) in history.generations.iter().zip(1..) {
             for (index, Member { values, parent, score, task_score }) in members.iter().enumerate() {
-                let counts = [generation * history.rules.every, index as u64, *parent as u64]
-                    .map(|count| count.to_string());
-                let scores =
-                    score.map_or_else(Default::default, |score| score.map(|value| value.to_string()));
-                let own = has_score.then(|| task_score.map_or(String::new(), |score| score.to_string()));
-                rows.push(
-                    counts
-                        .into_iter()
-                        .chain(scores)
-                        .chain(values.iter().map(f64::to_string))
-                        .chain(own)
-                        .collect(),
+                let mut row = vec![
+                    Some((generation * history.rules.every) as f64),
+                    Some(index as f64),
+                    Some(*parent as f64),
+                    score.filter(|_| has_success).map(|score| score[0]),
+                    score.map(|score| score[1]),
+                ];
+                row.extend(values.iter().copied().map(Some).chain(has_score.then_some(*task_score)));
+                table.rows.push(
+                    row.iter().map(|cell| cell.map_or(String::new(), |cell| cell.to_string())).collect(),
                 );
             }
         }
-        if !has_success {
-            rows.iter_mut().skip(1).for_each(|row| row[3].clear());
-        }
-        write_atomically(&file("lineage.csv"), &Table::new(rows).csv()?)?;
-        ["lineage.png", "lineage.pdf"]
-            .iter()
-            .try_for_each(|name| write_chart(&file(name), vec![self.section(has_success)]))
+        write_atomically(&file("lineage.csv"), &table.csv()?)?;
+        write_chart(&file("lineage.png"), vec![self.section(has_success)])?;
+        write_chart(&file("lineage.pdf"), vec![self.section(has_success)])
     }
 
     fn section(&self, has_success: bool) -> Section {
@@ -50,9 +46,8 @@ impl Population {
         let mut plots = Vec::from_iter(success);
         plots.push(self.plot("Return on val", |member| Some(member.score?[1])));
         for (index, gene) in self.history.rules.genes.iter().enumerate() {
-            let values = || self.history.generations.iter().flatten().map(|member| member.values[index]);
-            let least = values().fold(f64::MAX, f64::min);
-            let most = values().fold(0.0, f64::max);
+            let values = self.history.generations.iter().flatten().map(|member| member.values[index]);
+            let (least, most) = values.minmax().into_option().unwrap_or_default();
             let is_wide = least > 0.0 && most > 10.0 * least;
             let plot = self.plot(&gene.name, |member| {
                 Some(if is_wide { member.values[index].log10() } else { member.values[index] })
@@ -79,7 +74,7 @@ impl Population {
                 read(&generations[generation][index])?,
             ))
         };
-        let mut heir = ranked(self.latest())[0];
+        let mut heir = self.best();
         let mut ancestors = Vec::new();
         for generation in (0..generations.len()).rev() {
             ancestors.extend(point(generation, heir));
@@ -90,11 +85,9 @@ impl Population {
         for (generation, members) in generations.iter().enumerate() {
             for (index, member) in members.iter().enumerate() {
                 let from = generation.checked_sub(1).and_then(|earlier| point(earlier, member.parent));
-                let ends: Vec<_> = from.into_iter().chain(point(generation, index)).collect();
-                marks.push((
-                    if ends.len() == 2 { Mark::Line(ends) } else { Mark::Dots(ends) },
-                    MarkStyle::Series(index),
-                ));
+                let ends = from.into_iter().chain(point(generation, index)).collect_vec();
+                let mark = if ends.len() == 2 { Mark::Line } else { Mark::Dots };
+                marks.push((mark(ends), MarkStyle::Series(index)));
             }
         }
         Plot {

@@ -4,11 +4,11 @@
 pub mod evolution;
 mod lineage;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_downstream::Score;
 use zpolicy_downstream::checkpoint::Checkpoint;
@@ -16,7 +16,8 @@ use zpolicy_files::read_json;
 use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, note, outcome};
+use crate::process::console::{Log, note, outcome, warn};
+use crate::process::lock::Lock;
 use crate::process::signals::StopRequest;
 use crate::run::pretraining::shared_skills;
 use crate::run::{RunFolder, find_checkpoint};
@@ -60,7 +61,7 @@ pub struct History {
 
 pub struct Population {
     pub folder: PlanFolder,
-    pub claim: File,
+    pub claim: Lock,
     pub history: History,
 }
 
@@ -71,6 +72,10 @@ impl Population {
 
     pub fn latest(&self) -> &[Member] {
         self.history.generations.last().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn best(&self) -> usize {
+        ranked(self.latest())[0]
     }
 
     pub fn episodes_done(&self) -> u64 {
@@ -87,7 +92,7 @@ impl Population {
         let skills = shared_skills(&config, &self.folder.path.join("skills"), &Device::Cpu, stop)?;
         loop {
             self.folder.write(&self.history)?;
-            let best = self.latest()[ranked(self.latest())[0]].score;
+            let best = self.latest()[self.best()].score;
             let has_arrived =
                 best.zip(config.train.stop_at_success).is_some_and(|(score, goal)| score[0] >= goal);
             self.history.stage = match self.history.stage {
@@ -113,11 +118,9 @@ impl Population {
     /// A member takes its parent's weights, normalisers and optimiser, and keeps its own seed and counters.
     fn copy_weights(&self) -> Result<()> {
         let last = |index: usize| find_checkpoint(&self.member(index).0, None, &mut Log::default());
-        for (index, member) in
-            self.latest().iter().enumerate().filter(|(index, member)| member.parent != *index)
-        {
+        for (index, member) in self.latest().iter().enumerate() {
             // One that failed before its first checkpoint has nothing to replace, and starts afresh.
-            if self.member(index).checkpoint_counts()?.is_empty() {
+            if member.parent == index || self.member(index).checkpoint_counts()?.is_empty() {
                 continue;
             }
             let (path, _) = last(index)?;
@@ -157,41 +160,34 @@ impl Population {
             Ok(Job { words, log: self.folder.path.join(format!("logs/{index}.txt")) })
         };
         let jobs = self.latest().iter().enumerate().map(job).collect::<Result<Vec<_>>>()?;
-        let mut errors = vec![None; jobs.len()];
-        packing.run(&jobs, &self.claim, stop, |index, error| errors[index] = error)?;
+        let mut failures = BTreeMap::new();
+        packing.run(&jobs, &self.claim, stop, |index, failure| failures.extend(Some(index).zip(failure)))?;
         // A full disk or a kill says nothing of a member, and ranking it last would lose its weights.
-        let is_fault = |error: &Option<Failure>| error.as_ref().is_some_and(|error| !error.has_diverged);
-        if let Some((index, Some(Failure { message, .. }))) =
-            errors.iter().enumerate().find(|(_, error)| is_fault(error))
-        {
-            bail!(
+        for (index, Failure { message, has_diverged }) in &failures {
+            ensure!(
+                *has_diverged,
                 "member {index} stopped, so this generation is not ranked. Mend the cause and continue: {message}"
             );
         }
-        if let (true, Some(Some(first))) = (errors.iter().all(Option::is_some), errors.first()) {
-            bail!("every member failed: {}", first.message);
-        }
+        ensure!(failures.len() < jobs.len(), "every member failed: {}", failures[&0].message);
 
-        let mut members = self.latest().to_vec();
-        for ((index, member), error) in members.iter_mut().enumerate().zip(errors) {
-            match error {
-                Some(error) => {
-                    note(&format!("warning: member {index} failed, and ranks last: {}", error.message))
-                }
-                None => {
-                    let Score { score, success, mean_return, .. } = self.summary(index)?;
-                    (member.score, member.task_score) = (Some([success.unwrap_or(0.0), mean_return]), score);
-                }
+        let generation = self.history.generations.len() - 1;
+        for index in 0..jobs.len() {
+            if let Some(Failure { message, .. }) = failures.get(&index) {
+                warn(format!("member {index} failed, and ranks last: {message}"));
+                continue;
             }
+            let Score { score, success, mean_return, .. } = self.summary(index)?;
+            let member = &mut self.history.generations[generation][index];
+            member.score = Some([success.unwrap_or(0.0), mean_return]);
+            member.task_score = score;
         }
-        let best = ranked(&members)[0];
-        let episodes = self.episodes_done();
+        let best = self.best();
         note(&format!(
-            "after {episodes} episodes each: member {best} leads with {}",
+            "after {} episodes each: member {best} leads with {}",
+            self.episodes_done(),
             outcome(&self.summary(best)?)
         ));
-        self.history.generations.pop();
-        self.history.generations.push(members);
         Ok(())
     }
 

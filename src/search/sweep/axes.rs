@@ -1,6 +1,7 @@
 //! Expands `--grid` and `--random` into the settings of each point.
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::{Itertools, iproduct};
 use zpolicy_kernels::Stream;
 
 use crate::config::{Key, Kind, Layer, find_key, split_values};
@@ -59,9 +60,7 @@ fn axis(word: &str, may_be_range: bool) -> Result<(&'static Key, Values)> {
         [interval.low, interval.high].iter().try_for_each(|end| single(key, end).map(drop))?;
         return Ok((key, Values::Between(interval)));
     }
-    let listed =
-        split_values(text).iter().map(|value| single(key, value.trim())).collect::<Result<Vec<_>>>()?;
-    Ok((key, Values::Listed(listed)))
+    Ok((key, Values::Listed(split_values(text).iter().map(|value| single(key, value.trim())).try_collect()?)))
 }
 
 /// Every combination of the grid, with each of `samples` random draws. A point that repeats is left out.
@@ -73,9 +72,8 @@ pub fn points(grid: &[String], random: &[String], samples: usize, seed: u64) -> 
     };
     let grid = read(grid, "grid")?;
     let random = read(random, "random")?;
-    let keys: Vec<_> = grid.iter().chain(&random).map(|(key, _)| &key.name).collect();
-    if let Some(index) = (0..keys.len()).find(|&index| keys[..index].contains(&keys[index])) {
-        bail!("{} is varied twice. Give all its values in one flag", keys[index]);
+    if let Some(key) = grid.iter().chain(&random).map(|(key, _)| &key.name).duplicates().next() {
+        bail!("{key} is varied twice. Give all its values in one flag");
     }
     let sample = |index: usize| {
         let mut stream = Stream::new(seed, "sweep", index as u64);
@@ -89,20 +87,16 @@ pub fn points(grid: &[String], random: &[String], samples: usize, seed: u64) -> 
             }))
         })
     };
-    let mut points =
-        (0..if random.is_empty() { 1 } else { samples }).map(sample).collect::<Result<Vec<_>>>()?;
+    let mut points: Vec<_> = (0..if random.is_empty() { 1 } else { samples }).map(sample).try_collect()?;
     for (_, values) in &grid {
         let Values::Listed(listed) = values else { continue };
         ensure!(
             points.len() * listed.len() <= MAX_RUNS,
             "a sweep has up to {MAX_RUNS} runs. Use fewer values, or --random"
         );
-        points =
-            points.iter().flat_map(|point| listed.iter().map(|value| point.clone().under(value))).collect();
+        points = iproduct!(points, listed).map(|(point, value)| point.under(value)).collect();
     }
-    let mut seen = std::collections::HashSet::new();
-    points.retain(|point| seen.insert(point.to_words()));
-    Ok(points)
+    Ok(points.into_iter().unique_by(Layer::to_words).collect())
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! What makes a sweep's ranking less than a fair and finished comparison.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde_json::Value;
+use itertools::Itertools;
 use zpolicy_plots::CHANGE_THE_RETURN;
 
 use super::Sweep;
@@ -27,29 +27,19 @@ const CHANGE_THE_PROBLEM: [&str; 10] = [
 const NAMED: usize = 3;
 
 /// Each finished job's `config.toml`, as far as it may change on a resume or changes the return.
-pub type StoredSettings = BTreeMap<usize, Layer>;
+type StoredSettings = BTreeMap<usize, Layer>;
 
+/// A run lacks the keys that do not apply to it, which is no difference.
 fn differs<'a>(layers: impl Iterator<Item = &'a Layer>, key: &str) -> bool {
-    let mut values = layers.map(|layer| layer.0.get(key));
-    values.next().is_some_and(|first| values.any(|other| other != first))
+    !layers.filter_map(|layer| layer.0.get(key)).all_equal()
 }
 
-fn is_varied(points: &[Row], key: &str) -> bool {
-    differs(points.iter().map(|row| &row.settings), key)
+fn is_varied(ranking: &Ranking, key: &str) -> bool {
+    differs(ranking.points.iter().map(|row| &row.settings), key)
 }
 
 fn may_change(key: &Key) -> bool {
     !key.is_fixed && !key.is_path()
-}
-
-/// The runs' own settings count too, since a horizon may follow from other settings or from a resume.
-pub fn on_returns(points: &[Row], stored: &StoredSettings) -> Option<String> {
-    let varied =
-        CHANGE_THE_RETURN.into_iter().chain(["policy.max_skills"]).find(|key| is_varied(points, key));
-    let key = varied.or_else(|| CHANGE_THE_RETURN.into_iter().find(|key| differs(stored.values(), key)))?;
-    Some(format!(
-        "Returns under different values of {key} do not compare, so points that differ only in return share a rank."
-    ))
 }
 
 fn first_of(names: &[String]) -> String {
@@ -60,30 +50,28 @@ fn first_of(names: &[String]) -> String {
 }
 
 impl Sweep {
-    pub(super) fn stored_settings(&self, points: &[Row]) -> StoredSettings {
+    /// Sorts the points by what can be compared, and says what cannot.
+    pub(super) fn rank(&self, ranking: &mut Ranking) {
         let read = |&(job, _): &(usize, _)| {
             let all = Layer::read(&self.run_folder(job).file(CONFIG)).ok()?;
             Some((job, all.only(|key| may_change(key) || CHANGE_THE_RETURN.contains(&&*key.name))))
         };
-        points.iter().flat_map(|row| &row.jobs).filter_map(read).collect()
+        let stored: StoredSettings = ranking.jobs().filter_map(read).collect();
+        // The runs' own settings count too, since a horizon may follow from other settings or from a resume.
+        let varied =
+            CHANGE_THE_RETURN.into_iter().chain(["policy.max_skills"]).find(|key| is_varied(ranking, key));
+        let key = varied.or_else(|| CHANGE_THE_RETURN.into_iter().find(|key| differs(stored.values(), key)));
+        ranking.caveat = key.map(|key| {
+            format!("Returns under different values of {key} do not compare, so points that differ only in return share a rank.")
+        });
+        let manifests = ranking.jobs().map(|(job, _)| self.run_folder(*job).manifest());
+        let versions = manifests.filter_map(|manifest| manifest["software"].as_object().cloned()).flatten();
+        ranking.changed_code = versions.unique().map(|(name, _)| name).duplicates().sorted().collect();
+        ranking.sort();
+        ranking.notes = self.notes(ranking, &stored);
     }
 
-    /// Names the packages of the tasks' code that differ among the finished runs.
-    pub(super) fn changed_code(&self, points: &[Row]) -> Vec<String> {
-        let mut first_seen = BTreeMap::new();
-        let mut changed = BTreeSet::new();
-        for (job, _) in points.iter().flat_map(|row| &row.jobs) {
-            let manifest = self.run_folder(*job).manifest();
-            for (name, version) in manifest["software"].as_object().into_iter().flatten() {
-                if first_seen.entry(name.clone()).or_insert(version.clone()) != version {
-                    changed.insert(name.clone());
-                }
-            }
-        }
-        changed.into_iter().collect()
-    }
-
-    pub(super) fn notes(&self, ranking: &Ranking, stored: &StoredSettings) -> Vec<String> {
+    fn notes(&self, ranking: &Ranking, stored: &StoredSettings) -> Vec<String> {
         let Ranking { points, failures, runs, finished, .. } = ranking;
         let mut notes = Vec::new();
         if finished < runs {
@@ -110,15 +98,15 @@ impl Sweep {
         if !changed.is_empty() {
             notes.push(format!("Not run as planned, so the comparison is not even: {}.", first_of(&changed)));
         }
-        let untested = points.iter().flat_map(|row| &row.jobs).filter(|(_, scores)| scores.test.is_none());
-        let untested = Vec::from_iter(untested.map(|(job, _)| self.name(*job)));
+        let untested = ranking.jobs().filter(|(_, scores)| scores.test.is_none());
+        let untested = untested.map(|(job, _)| self.name(*job)).collect_vec();
         if !untested.is_empty() {
             notes.push(format!(
                 "Not tested since it last trained: {}. Continue the sweep to test it.",
                 first_of(&untested)
             ));
         }
-        if let Some(key) = CHANGE_THE_PROBLEM.into_iter().find(|key| is_varied(points, key)) {
+        if let Some(key) = CHANGE_THE_PROBLEM.into_iter().find(|key| is_varied(ranking, key)) {
             notes.push(format!(
                 "The points differ in {key}, so a better rank may only mean an easier problem."
             ));
@@ -128,8 +116,6 @@ impl Sweep {
 
     /// Names each run whose settings are not the planned ones, with those that it has instead.
     fn changed_runs(&self, points: &[Row], stored: &StoredSettings) -> Vec<String> {
-        let is_universal =
-            |key: &Key, value: &Value| stored.values().all(|other| other.0.get(&*key.name) == Some(value));
         let mut changed = Vec::new();
         for row in points {
             let Ok(chosen) = self.settings(row.jobs[0].0) else { continue };
@@ -141,7 +127,7 @@ impl Sweep {
                     may_change(key)
                         && key.name != "seed"
                         && planned.0.get(&*key.name).is_some_and(|asked| !asked.is_null() && asked != value)
-                        && (chosen.0.contains_key(&*key.name) || !is_universal(key, value))
+                        && (chosen.0.contains_key(&*key.name) || differs(stored.values(), &key.name))
                 });
                 if !changes.0.is_empty() {
                     changed.push(format!("{} has {}", self.name(job), changes.to_words().join(" ")));

@@ -26,20 +26,14 @@ fn student(count: usize) -> Option<f64> {
     Some(STUDENT.get(count.checked_sub(2)?).copied().unwrap_or(beyond_table))
 }
 
-/// Half the width of Student's interval.
-fn over_seeds(values: &[f64], mean: f64) -> Option<f64> {
-    let count = values.len() as f64;
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    Some(student(values.len())? * (variance / count).sqrt())
-}
-
 /// All seeds are scored on the same placements, so the episodes' noise does not shrink with more seeds.
 /// `over_episodes` gives how far it reaches below and above a mean.
 fn estimate(values: &[f64], over_episodes: impl Fn(f64) -> Option<[f64; 2]>) -> Estimate {
-    let mean = values.iter().sum::<f64>() / values.len() as f64;
-    let seeds = over_seeds(values, mean);
-    let episodes = over_episodes(mean);
-    let [below, above] = episodes.unwrap_or_default().map(|reach| reach.hypot(seeds.unwrap_or(0.0)));
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    let over_seeds = student(values.len()).map_or(0.0, |width| width * (variance / count).sqrt());
+    let [below, above] = over_episodes(mean).unwrap_or_default().map(|reach| reach.hypot(over_seeds));
     // Values that happen to agree say nothing of their noise.
     Estimate { mean, interval: Some([mean - below, mean + above]).filter(|[low, high]| low < high) }
 }

@@ -4,6 +4,7 @@ pub mod axes;
 mod caveats;
 mod interval;
 mod ranking;
+mod results;
 mod scores;
 mod script;
 mod summary;
@@ -19,9 +20,8 @@ use zpolicy_files::read_text;
 use zpolicy_kernels::{Device, Format};
 use zpolicy_sim::Task;
 
-pub use ranking::Ranking;
+pub use results::RESULTS;
 pub use summary::summarise;
-pub use tables::RESULTS;
 
 use crate::config::{Config, Layer, lay_over};
 use crate::process::signals::{Interrupted, StopRequest};
@@ -92,19 +92,15 @@ impl Plan {
 
     /// A point's number and, as far as a folder's name can hold them, its values.
     fn title(&self, point: usize) -> String {
-        let word = |(key, value): (&&str, &serde_json::Value)| {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            format!(
-                " {}={}",
-                key.rsplit('.').next().unwrap_or_default(),
-                text.rsplit('/').next().unwrap_or_default()
-            )
-        };
-        let words: String = self.points[point].0.iter().map(word).collect();
-        let plain = words
-            .replace(' ', "_")
-            .replace(|letter: char| !(letter.is_ascii_alphanumeric() || "._=-".contains(letter)), "");
-        format!("{point:03}{}", &plain[..plain.len().min(100)])
+        let mut words = String::new();
+        for (key, value) in &self.points[point].0 {
+            let text = value.as_str().map_or(value.to_string(), str::to_owned);
+            let [key, text] =
+                [key.rsplit('.').next(), text.rsplit('/').next()].map(Option::unwrap_or_default);
+            words += &format!("_{key}={text}").replace(' ', "_");
+        }
+        words.retain(|letter| letter.is_ascii_alphanumeric() || "._=-".contains(letter));
+        format!("{point:03}{words:.100}")
     }
 }
 
@@ -172,7 +168,7 @@ impl Sweep {
             )?;
             start(chosen, &none, Some(&folder.0), skills.as_deref(), device)?
         };
-        let summary = run.train()?;
-        Scores::write(&folder, &summary, score_on_test(&folder.0, device)?)
+        run.train()?;
+        Scores::write(&folder, score_on_test(&folder.0, device)?)
     }
 }

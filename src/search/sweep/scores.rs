@@ -2,37 +2,32 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use zpolicy_downstream::Score;
 use zpolicy_files::{read_json, write_atomically};
 
-use crate::run::{RunFolder, Summary};
+use crate::run::RunFolder;
 
 const RESULT: &str = "result.json";
+const SUMMARY: &str = "summary.json";
 
-/// The part of a run's summary that ranks it.
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+/// The part of a run's summary that ranks it. The summary has the shorter names.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
     /// The episodes of training behind it.
     episodes: Option<u64>,
-    pub score: Option<f64>,
-    pub success: Option<f64>,
-    #[serde(rename = "return")]
-    pub mean_return: f64,
+    #[serde(alias = "score")]
+    pub val_score: Option<f64>,
+    #[serde(alias = "success")]
+    pub val_success: Option<f64>,
+    #[serde(alias = "return")]
+    pub val_return: f64,
 }
 
 /// What `result.json` holds: a score on `test`, and the validation of the same weights.
 #[derive(Serialize, Deserialize)]
-struct Outcome {
-    #[serde(default)]
-    episodes: Option<u64>,
-    #[serde(default)]
-    val_score: Option<f64>,
-    val_success: Option<f64>,
-    val_return: f64,
-    test: Score,
-}
-
 pub struct Scores {
+    #[serde(flatten)]
     pub val: Validation,
     /// `None` until the weights of `val` have been tested.
     pub test: Option<Score>,
@@ -41,29 +36,20 @@ pub struct Scores {
 impl Scores {
     /// `None` if the run has not finished.
     pub fn read(run: &RunFolder) -> Option<Self> {
-        let now = read_json::<Validation>(&run.file("summary.json")).ok();
-        let Ok(outcome) = read_json::<Outcome>(&run.file(RESULT)) else {
-            return now.map(|val| Self { val, test: None });
+        let stored = read_json::<Self>(&run.file(RESULT)).ok();
+        let Ok(val) = read_json::<Validation>(&run.file(SUMMARY)) else {
+            // A resumed run has no summary until it ends again. One that was cleared away keeps its result.
+            return stored.filter(|_| !run.holds_a_run());
         };
-        let tested = Validation {
-            episodes: outcome.episodes.or(now.and_then(|now| now.episodes)),
-            score: outcome.val_score,
-            success: outcome.val_success,
-            mean_return: outcome.val_return,
+        let is_current = |stored: &Self| {
+            val == Validation { episodes: stored.val.episodes.or(val.episodes), ..stored.val }
         };
-        // A resumed run has no summary until it ends again. One that was cleared away keeps its result.
-        let val = now.or((!run.holds_a_run()).then_some(tested))?;
-        Some(Self { val, test: (val == tested).then_some(outcome.test) })
+        Some(Self { val, test: stored.filter(is_current).and_then(|stored| stored.test) })
     }
 
-    pub fn write(run: &RunFolder, summary: &Summary, test: Score) -> Result<()> {
-        let outcome = Outcome {
-            episodes: Some(summary.episodes),
-            val_score: summary.score,
-            val_success: summary.success,
-            val_return: summary.mean_return,
-            test,
-        };
-        write_atomically(&run.file(RESULT), format!("{:#}\n", serde_json::to_value(outcome)?).as_bytes())
+    /// Stores the score on `test` of a run that has just finished.
+    pub fn write(run: &RunFolder, test: Score) -> Result<()> {
+        let scores = Self { val: read_json(&run.file(SUMMARY))?, test: Some(test) };
+        write_atomically(&run.file(RESULT), format!("{:#}\n", json!(scores)).as_bytes())
     }
 }

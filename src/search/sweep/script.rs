@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use zpolicy_files::{read_text, write_atomically};
 
 use super::Sweep;
@@ -18,22 +19,17 @@ fn quoted(word: impl AsRef<OsStr>) -> Result<String> {
     Ok(format!("'{}'", text.replace('\'', r"'\''")))
 }
 
-/// Formats job numbers as ranges, such as `0-3,7`.
+/// Formats job numbers as ranges of their places in an array, such as `0-3,7`.
 fn ranges(jobs: &[usize]) -> String {
-    let span = |run: &[usize]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    jobs.chunk_by(|a, b| a + 1 == *b).map(span).collect::<Vec<_>>().join(",")
+    let span =
+        |run: &[usize]| [run[0], run[run.len() - 1]].iter().dedup().map(|job| job % ARRAY_SIZE).join("-");
+    jobs.chunk_by(|a, b| a + 1 == *b).map(span).join(",")
 }
 
 /// sbatch reads these lines itself, and knows double quotes.
 fn directive(option: &str) -> Result<String> {
-    let (name, value) = option
-        .trim()
-        .trim_start_matches('-')
-        .split_once('=')
-        .unwrap_or((option.trim().trim_start_matches('-'), ""));
+    let bare = option.trim().trim_start_matches('-');
+    let (name, value) = bare.split_once('=').unwrap_or((bare, ""));
     ensure!(
         name.len() > 1
             && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
@@ -66,7 +62,7 @@ impl Sweep {
         let ours = format!(
             "--job-name=zpolicy --array={}{at_once} --cpus-per-task={threads} --output=logs/{log}.txt --open-mode=append \
              --requeue --signal=B:USR1@90",
-            ranges(&Vec::from_iter(jobs.iter().map(|job| job % ARRAY_SIZE)))
+            ranges(jobs)
         );
         let mut lines: Vec<_> = ours.split(' ').map(str::to_owned).collect();
         lines.extend((!packing.gpus.is_empty()).then(|| "--gpus=1".to_owned()));
@@ -75,8 +71,8 @@ impl Sweep {
         }
         let has_gpu = lines.iter().any(|line| asks_for_gpu(line));
         Ok(format!(
-            "#!/bin/sh\n{}exec {} sweep --out {} --job \"{job}\" --threads {threads} --device {}\n",
-            String::from_iter(lines.iter().map(|line| format!("#SBATCH {line}\n"))),
+            "#!/bin/sh\n#SBATCH {}\nexec {} sweep --out {} --job \"{job}\" --threads {threads} --device {}\n",
+            lines.join("\n#SBATCH "),
             launcher().iter().map(quoted).collect::<Result<Vec<_>>>()?.join(" "),
             quoted(&self.folder.path)?,
             if has_gpu { "cuda:0" } else { "cpu" },
@@ -106,8 +102,8 @@ impl Sweep {
             .args(log)
             .args(["--parsable", name])
             .current_dir(&self.folder.path)
-            .output();
-        let output = output.context("cannot run sbatch. Submit from a login node, or leave out --slurm")?;
+            .output()
+            .context("cannot run sbatch. Submit from a login node, or leave out --slurm")?;
         ensure!(
             output.status.success(),
             "sbatch refused {name}: {}",

@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use zpolicy_downstream::{Draws, Rollouts};
 use zpolicy_kernels::Device;
-use zpolicy_plots::{SweepSummary, Table, WinnerFilm};
+use zpolicy_plots::{SweepSummary, Table, encode_gif, short_name};
 use zpolicy_sim::{Placement, Split};
 
-use super::ranking::{Ranking, Row, without_folders};
+use super::ranking::{Ranking, Row};
 use super::tables::setting_text;
 use super::{FORMAT, Sweep};
 use crate::config::{Config, lay_over};
 use crate::process::console::Log;
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::trained::last_on_exact;
+use crate::search::paths::without_folders;
 use crate::search::plan_folder::PlanFolder;
 
 /// Sums up the sweep in `folder` for a page that holds `shown` of its runs. It writes nothing there.
@@ -43,8 +45,8 @@ pub fn summarise(
         ));
     }
 
-    let mut facts = vec![("Task", sweep.tasks().join(", "))];
-    if ranking.points.first().is_some_and(|_| leaders(&ranking).len() == 1) {
+    let mut facts = vec![("Task", sweep.tasks())];
+    if leaders(&ranking).len() == 1 {
         facts.push(("Validation", first_results(&table, "Validation ")));
         facts.push(("Test", first_results(&table, "Test ")));
     }
@@ -63,7 +65,7 @@ pub fn summarise(
         ranking: table,
         film,
         is_whole,
-        record: serde_json::to_value(&ranking)?,
+        record: ranking.record(),
     })
 }
 
@@ -72,8 +74,7 @@ fn counted(count: usize, noun: &str) -> String {
 }
 
 fn words(row: &Row) -> String {
-    let word = |(key, value): (&&str, _)| format!("{key}={}", setting_text(key, value));
-    Vec::from_iter(row.settings.0.iter().map(word)).join(", ")
+    row.settings.0.iter().map(|(key, value)| format!("{key}={}", setting_text(key, value))).join(", ")
 }
 
 fn leaders(ranking: &Ranking) -> &[Row] {
@@ -105,28 +106,19 @@ fn leads_within_noise(ranking: &Ranking) -> bool {
     second.rank > 1 && overlap().unwrap_or(false)
 }
 
-/// Turns `learner.learning_rate` into "Learning rate", and `learner.name` into "Learner".
-fn plain_title(key: &str) -> String {
-    let word = key.strip_suffix(".name").unwrap_or(key).rsplit('.').next().unwrap_or(key);
-    capitalised(&word.replace('_', " "))
-}
-
 fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
+/// Turns `learner.learning_rate` into "Learning rate", and `learner.name` into "Learner".
 fn with_plain_titles(ranking: &Ranking) -> Table {
     let mut table = ranking.for_reading();
-    let plain = Vec::from_iter(table.header.iter().map(|title| plain_title(title)));
-    for (column, title) in table.header.iter_mut().enumerate() {
-        *title = if let Some(quantity) = title.strip_prefix("val ") {
-            format!("Validation {quantity}")
-        } else if plain.iter().filter(|other| **other == plain[column]).count() > 1 {
-            capitalised(&title.replace(['.', '_'], " "))
-        } else {
-            plain[column].clone()
-        };
+    let titles = table.header.clone();
+    for title in &mut table.header {
+        let is_clear = titles.iter().filter(|other| short_name(other) == short_name(title)).count() == 1;
+        let words = if is_clear { short_name(title) } else { &**title };
+        *title = capitalised(&words.replace("val ", "validation ").replace(['.', '_'], " "));
     }
     let numbers = table.rows.iter_mut().flat_map(|row| &mut row[table.name_columns..]);
     numbers.for_each(|cell| *cell = cell.replace('-', "−"));
@@ -137,29 +129,27 @@ fn with_plain_titles(ranking: &Ranking) -> Table {
 fn first_results(table: &Table, start: &str) -> String {
     let cells =
         table.header.iter().zip(&table.rows[0]).skip(table.name_columns).filter(|(_, cell)| !cell.is_empty());
-    let named = cells.filter_map(|(title, cell)| Some(format!("{} {cell}", title.strip_prefix(start)?)));
+    let mut named = cells.filter_map(|(title, cell)| Some(format!("{} {cell}", title.strip_prefix(start)?)));
     // An interval must not break over two lines.
-    Vec::from_iter(named).join(", ").replace(" to ", "\u{a0}to\u{a0}")
+    named.join(", ").replace(" to ", "\u{a0}to\u{a0}")
 }
 
 impl Sweep {
     /// The different tasks of its points.
-    fn tasks(&self) -> Vec<String> {
+    fn tasks(&self) -> String {
         let only_task = |point| lay_over(self.plan.base.clone(), point).only(|key| key.name == "task.name");
         let usual = Config::default().task.name;
-        let mut tasks = Vec::new();
-        for point in without_folders(self.plan.points.iter().map(only_task).collect()) {
-            let name = point.0.get("task.name").and_then(|name| name.as_str()).unwrap_or(&usual).to_owned();
-            if !tasks.contains(&name) {
-                tasks.push(name);
-            }
-        }
-        tasks
+        let points = without_folders(self.plan.points.iter().map(only_task).collect());
+        points
+            .iter()
+            .map(|point| point.0.get("task.name").and_then(|name| name.as_str()).unwrap_or(&usual))
+            .unique()
+            .join(", ")
     }
 
     /// Films the first test episode of the point's first finished seed, so that nothing is picked for its looks.
-    /// `None` if the task cannot be drawn.
-    fn film(&self, row: &Row) -> Result<Option<WinnerFilm>> {
+    /// `None` if the task cannot be drawn, and otherwise a GIF and its caption.
+    fn film(&self, row: &Row) -> Result<Option<(Vec<u8>, String)>> {
         let job = row.jobs[0].0;
         let trainer = last_on_exact(&self.run_folder(job).0, &Device::Cpu)?.trainer;
         let task = trainer.task();
@@ -177,10 +167,8 @@ impl Sweep {
             (false, false) => ", a failure",
         };
         let point = if row.settings.0.is_empty() { String::new() } else { format!(" of {}", words(row)) };
-        Ok(Some(WinnerFilm {
-            frames: Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut Log::default())?,
-            frames_per_second: task.spec().rate_hz,
-            caption: format!("Seed {}{point} in its first test episode{ending}.", self.plan.seed(job)),
-        }))
+        let caption = format!("Seed {}{point} in its first test episode{ending}.", self.plan.seed(job));
+        let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut Log::default())?;
+        Ok(Some((encode_gif(&frames, task.spec().rate_hz)?, caption)))
     }
 }

@@ -1,0 +1,82 @@
+//! Ranks a sweep's runs as they stand now, and writes the files of results in its folder.
+
+use anyhow::Result;
+use zpolicy_files::write_atomically;
+use zpolicy_plots::{CurveOptions, Grouping};
+
+use super::Sweep;
+use super::ranking::{Ranking, Row};
+use super::scores::Scores;
+use crate::process::console::warn;
+use crate::process::output::{Replacing, redrawable};
+use crate::search::paths::without_folders;
+
+pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "curves.png"];
+/// More curves than this cannot be told apart.
+const DRAWN: usize = 8;
+
+impl Sweep {
+    pub fn ranking(&self) -> Ranking {
+        let mut ranking = Ranking { runs: self.plan.jobs(), ..Ranking::default() };
+        for (point, settings) in without_folders(self.plan.points.clone()).into_iter().enumerate() {
+            let jobs = (point..ranking.runs).step_by(self.plan.points.len());
+            let jobs: Vec<_> =
+                jobs.filter_map(|job| Some((job, Scores::read(&self.run_folder(job))?))).collect();
+            ranking.finished += jobs.len();
+            if !jobs.is_empty() {
+                ranking.points.push(Row {
+                    rank: 0,
+                    settings,
+                    folder: format!("runs/{}", self.plan.title(point)),
+                    jobs,
+                });
+            }
+        }
+        ranking.failures = self
+            .unfinished()
+            .into_iter()
+            .filter_map(|job| Some((self.name(job), self.failure(job)?)))
+            .collect();
+        self.rank(&mut ranking);
+        ranking
+    }
+
+    /// Writes the table in three formats, and `curves.png`.
+    pub fn write_results(&self, replacing: Replacing) -> Result<Ranking> {
+        let ranking = self.ranking();
+        if ranking.points.is_empty() {
+            return Ok(ranking);
+        }
+        replacing.check_results(&self.folder.path, &RESULTS)?;
+        let [tables @ .., figure] = RESULTS.map(|name| self.folder.path.join(name));
+        let table = ranking.with_caveats();
+        for (path, bytes) in
+            tables.iter().zip([table.markdown().into(), table.latex().into(), ranking.numbers().csv()?])
+        {
+            write_atomically(path, &bytes)?;
+            redrawable(path);
+        }
+
+        // Returns that do not compare are drawn only if there is nothing else.
+        let deciding = ranking.deciding();
+        let metrics = if deciding.is_empty() { ranking.quantities() } else { deciding };
+        let keys = ranking.keys().join(",");
+        let curves = CurveOptions {
+            paths: ranking.points.iter().take(DRAWN).map(|row| self.folder.path.join(&row.folder)).collect(),
+            metrics: metrics.iter().take(2).map(|quantity| format!("val_{quantity}")).collect(),
+            group_by: if keys.is_empty() { Grouping::Auto } else { keys.parse()? },
+            panel_by: Some("none".to_owned()),
+            ..CurveOptions::default()
+        };
+        match zpolicy_plots::plot(
+            &curves,
+            &Default::default(),
+            std::slice::from_ref(&figure),
+            &mut Vec::new(),
+        ) {
+            Ok(_) => redrawable(&figure),
+            Err(error) => warn(error.context("curves.png is not drawn")),
+        }
+        Ok(ranking)
+    }
+}
