@@ -64,8 +64,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     run.trainer.validate(Draws::Greedy, train.validation_episodes, || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
     run.config.train.validate_every = u64::MAX;
-    run.trainer.rollouts.traced = true;
-    run.trainer.rollouts.time = TimeSpent::default();
+    (run.trainer.rollouts.traced, run.trainer.rollouts.time) = (true, TimeSpent::default());
     let mut measured = Measured::default();
     while measured.loop_seconds < arguments.seconds.into() {
         take_turns(&mut run, &task, &mut measured)?;

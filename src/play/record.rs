@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_files::fingerprint;
 use zpolicy_sim::{End, Task};
@@ -24,8 +24,6 @@ pub struct Record {
     pub failure: Option<String>,
     /// While the file cannot be written, the kept episodes go to this one in the temporary folder.
     spare: Option<PathBuf>,
-    /// The spare could not be written either.
-    is_only_in_memory: bool,
 }
 
 /// Tells what a game has left on disk.
@@ -111,7 +109,6 @@ impl Record {
             has_written: false,
             failure: None,
             spare: None,
-            is_only_in_memory: false,
         })
     }
 
@@ -128,23 +125,24 @@ impl Record {
         self.save();
     }
 
-    /// Writes the file, or else a spare.
-    pub fn save(&mut self) {
+    /// Writes the file, or else a spare. Returns whether the kept episodes are in either.
+    pub fn save(&mut self) -> bool {
         self.failure = self.write().err().map(|error| format!("NOT SAVED: {error:#}"));
-        self.is_only_in_memory = false;
+        let mut is_on_disk = true;
         if let Some(failure) = self.failure.as_mut().filter(|_| self.recorder.episodes() > 0) {
             if let Ok(spare) = save_spare(&self.recorder, &self.path, self.spare.as_deref()) {
                 *failure += &format!(". The kept episodes are in {} instead", spare.display());
                 self.spare = Some(spare);
             } else {
                 *failure += ". The kept episodes are held in memory";
-                self.is_only_in_memory = true;
+                is_on_disk = false;
             }
         } else if let Some(spare) = self.spare.take() {
             _ = std::fs::remove_file(&spare);
             _ = std::fs::remove_dir(spare.with_file_name(""));
         }
         self.failure.iter().for_each(|failure| note(failure));
+        is_on_disk
     }
 
     fn write(&mut self) -> Result<()> {
@@ -169,13 +167,9 @@ impl Record {
 
     /// Sees that the kept episodes and the `undecided` ones are all on disk. After an error some are not.
     pub fn close(&mut self, undecided: &[&Episode]) -> Result<Outcome> {
-        if self.failure.is_some() || fingerprint(&self.path) != self.on_disk {
-            self.save();
-        }
+        let is_stale = self.failure.is_some() || fingerprint(&self.path) != self.on_disk;
+        ensure!(!is_stale || self.save(), self.failure.clone().unwrap_or_default());
         let episodes = self.recorder.episodes();
-        if let Some(failure) = self.failure.as_ref().filter(|_| self.is_only_in_memory) {
-            bail!("{failure}");
-        }
         let unkept = (!undecided.is_empty()).then(|| self.set_aside(undecided)).transpose();
         Ok(Outcome {
             episodes,
@@ -193,7 +187,7 @@ impl Record {
         let path = free_beside(&self.path, "unkept");
         match recorder.save(&path) {
             Ok(()) => Ok(path),
-            Err(error) => save_spare(&recorder, &path, None).map_err(|_| error),
+            Err(error) => save_spare(&recorder, &path, None).or(Err(error)),
         }
     }
 }

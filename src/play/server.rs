@@ -4,7 +4,6 @@
 //! rebinding, and any origin that it gives must be the page's own.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
@@ -59,6 +58,7 @@ pub struct Server {
     farewell: watch::Sender<String>,
 }
 
+#[derive(Clone)]
 struct Channels {
     inputs: Sender<Input>,
     frames: watch::Receiver<Frame>,
@@ -88,10 +88,11 @@ impl Server {
                 get(async move || ([(header::CONTENT_TYPE, kind)], text)),
             );
         }
-        let routes = routes
-            .fallback(async || refusal())
-            .layer(from_fn(guard))
-            .with_state(Arc::new(Channels { inputs: sender, frames: receiver, farewell: farewell.clone() }));
+        let routes = routes.fallback(async || refusal()).layer(from_fn(guard)).with_state(Channels {
+            inputs: sender,
+            frames: receiver,
+            farewell: farewell.clone(),
+        });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         std::thread::spawn(move || {
             runtime.block_on(async {
@@ -136,7 +137,7 @@ async fn guard(request: Request, next: Next) -> Response {
     response
 }
 
-async fn upgrade(State(channels): State<Arc<Channels>>, socket: WebSocketUpgrade) -> Response {
+async fn upgrade(State(channels): State<Channels>, socket: WebSocketUpgrade) -> Response {
     socket.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).on_upgrade(
         async move |socket| {
             _ = converse(socket, &channels).await;

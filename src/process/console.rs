@@ -72,9 +72,10 @@ impl Default for Log {
 impl Log {
     pub fn appending_to(path: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(path);
-        let mut log = Self::default();
-        log.file = Some(file.with_context(|| format!("cannot write {}", path.display()))?);
-        Ok(log)
+        Ok(Self {
+            file: Some(file.with_context(|| format!("cannot write {}", path.display()))?),
+            ..Self::default()
+        })
     }
 
     pub fn say(&mut self, line: &str) {
@@ -94,7 +95,6 @@ impl Log {
     }
 
     pub fn start_bar(&mut self, title: &'static str, done: u64, total: u64) {
-        self.end_bar();
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} {msg} {eta} left");
         self.bar = ProgressBar::new(total).with_prefix(title).with_position(done);
         self.bar.set_style(style.expect("the template is valid").progress_chars("━╸─"));
@@ -118,12 +118,7 @@ impl Log {
     }
 
     pub fn end_bar(&mut self) {
-        std::mem::replace(&mut self.bar, ProgressBar::hidden()).finish_and_clear();
-    }
-}
-
-impl Drop for Log {
-    fn drop(&mut self) {
-        self.end_bar();
+        // A bar clears itself when it is dropped.
+        self.bar = ProgressBar::hidden();
     }
 }

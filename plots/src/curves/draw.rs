@@ -18,7 +18,7 @@ const THIN_WIDTH: f32 = 0.55;
 impl Curves {
     pub fn figure(&self, options: &FigureOptions, warnings: &mut Vec<String>) -> Result<Figure> {
         for (log, range) in [(options.log_x, options.x_range), (options.log_y, options.y_range)] {
-            ensure!(!log || range.is_none_or(|range| range.0.0 > 0.0), "a log axis needs a range above zero");
+            ensure!(!log || range.is_none_or(|(low, _)| low > 0.0), "a log axis needs a range above zero");
         }
         ensure!(options.y_labels.len() <= self.metrics.len(), "give at most one --y-label for each metric");
         if self.groups.len() > DISTINCT_LINES {
@@ -92,7 +92,7 @@ impl Curves {
             panels,
             columns: options.columns.map_or(columns, usize::from),
             legend,
-            size: options.size.map(|size| size.0),
+            size: options.size,
         })
     }
 
@@ -102,7 +102,7 @@ impl Curves {
         Axis {
             label: options.x_label.clone().unwrap_or(names::label(&self.x)),
             log: options.log_x,
-            range: options.x_range.map(|range| range.0),
+            range: options.x_range,
             includes: lines.flat_map(|line| [line[0].0, line[line.len() - 1].0]).collect(),
         }
     }
@@ -136,7 +136,7 @@ impl Curves {
         Ok(Axis {
             label: options.y_labels.get(metric).cloned().unwrap_or(self.label(name)),
             log: options.log_y,
-            range: options.y_range.map(|range| range.0),
+            range: options.y_range,
             includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },
         })
     }

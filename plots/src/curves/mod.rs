@@ -59,24 +59,23 @@ pub struct Curve {
 }
 
 impl Curves {
-    /// Reads the metrics that `options` names, and refuses one that no run has.
+    /// Refuses a metric that `options` names and no run has. Of the usual ones in `asked`, it keeps those that are
+    /// there.
     pub fn read(
         locations: &[RunLocation],
+        asked: Request,
         options: &CurveOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let is_offline = locations.iter().all(|location| progress::is_offline(&location.path));
-        let asked = options.request(is_offline, &[names::RETURN]);
         let mut request = asked.clone();
         let (mut runs, mut said) = runs::load(locations, &request)?;
         let present = distinct(runs.iter().flat_map(|run| &run.present));
 
-        if runs.iter().flat_map(|run| &run.series).all(Vec::is_empty) {
+        if lacking(&runs).len() == request.metrics.len() {
             // The defaults give way to what the runs do have.
-            if options.metrics.is_empty()
-                && let Ok(only) = present.iter().filter(|name| names::is_measurement(name)).exactly_one()
-            {
-                request.metrics = vec![only.clone()];
+            if options.metrics.is_empty() {
+                let only = present.iter().filter(|name| names::is_measurement(name)).exactly_one();
+                request.metrics = vec![only.map_or(names::RETURN, String::as_str).to_owned()];
             }
             if options.x.is_none()
                 && locations.iter().all(RunLocation::is_table)
@@ -89,15 +88,23 @@ impl Curves {
             }
         }
         warnings.extend(said);
-        for (index, metric) in request.metrics.iter().enumerate() {
-            ensure!(any_has_values(&runs, index), explain_absence(&runs, &present, metric, &request.x));
+        let Request { x, mut metrics } = request;
+        let lacking = lacking(&runs);
+        if let Some(&first) = lacking.first() {
+            let can_go_on = options.metrics.is_empty() && lacking.len() < metrics.len();
+            ensure!(can_go_on, explain_absence(&runs, &present, &metrics[first], &x));
         }
-        Self::combine(runs, request, options, warnings)
+        for index in lacking.into_iter().rev() {
+            metrics.remove(index);
+            runs.iter_mut().for_each(|run| drop(run.series.remove(index)));
+        }
+        Self::combine(runs, x, metrics, options, warnings)
     }
 
-    pub fn combine(
+    fn combine(
         mut runs: Vec<Run>,
-        Request { x, metrics }: Request,
+        x: String,
+        metrics: Vec<String>,
         options: &CurveOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
@@ -196,16 +203,18 @@ fn is_of_training(metric: &str) -> bool {
 
 /// The fewest episodes behind a point of validation, if every run says. The last point may be the summary's.
 fn fewest_episodes(runs: &[&Run]) -> Option<f64> {
-    iproduct!(runs, ["train.validation_episodes", "eval.episodes"]).try_fold(
-        f64::MAX,
-        |fewest, (run, key)| {
-            Some(fewest.min(run.settings.get(key)?.parse().ok().filter(|&count| count >= 1.0)?))
-        },
-    )
+    let mut fewest = f64::MAX;
+    for (run, key) in iproduct!(runs, ["train.validation_episodes", "eval.episodes"]) {
+        fewest = fewest.min(run.settings.get(key)?.parse().ok()?);
+    }
+    (fewest >= 1.0).then_some(fewest)
 }
 
-pub fn any_has_values(runs: &[Run], metric: usize) -> bool {
-    runs.iter().flat_map(|run| &run.series[metric]).any(|point| !point.1.is_nan())
+/// Lists the metrics of which no run has a value.
+fn lacking(runs: &[Run]) -> Vec<usize> {
+    let is_lacking =
+        |&metric: &usize| runs.iter().flat_map(|run| &run.series[metric]).all(|point| point.1.is_nan());
+    (0..runs[0].series.len()).filter(is_lacking).collect()
 }
 
 fn distinct(names: impl Iterator<Item = impl ToString>) -> Vec<String> {

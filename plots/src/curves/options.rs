@@ -84,11 +84,11 @@ pub struct FigureOptions {
     #[arg(long)]
     pub log_y: bool,
     /// The ends of the x axis, such as 0,1.5M
-    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
-    pub x_range: Option<Range>,
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = range)]
+    pub x_range: Option<(f64, f64)>,
     /// The ends of the y axis
-    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
-    pub y_range: Option<Range>,
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = range)]
+    pub y_range: Option<(f64, f64)>,
     /// A level line, on the first metric unless @METRIC follows the value; may be repeated
     #[arg(long = "baseline", value_name = "NAME=VALUE", allow_negative_numbers = true)]
     pub baselines: Vec<Baseline>,
@@ -96,8 +96,8 @@ pub struct FigureOptions {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
     pub columns: Option<u8>,
     /// The whole figure in inches, such as 5.5x3
-    #[arg(long, value_name = "WIDTHxHEIGHT")]
-    pub size: Option<Size>,
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = size)]
+    pub size: Option<(f32, f32)>,
     /// A PNG's dots to the inch [default: 300]
     #[arg(long = "dpi", value_name = "N")]
     pub dots_per_inch: Option<u16>,
@@ -220,42 +220,23 @@ impl FromStr for Baseline {
     }
 }
 
-/// The ends of an axis, written `LOW,HIGH`.
-#[derive(Clone, Copy)]
-pub struct Range(pub (f64, f64));
-
-impl FromStr for Range {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
-        let low = number(low)?;
-        let high = number(high)?;
-        ensure!(
-            high - low > 1e-9 * high.abs().max(1e-100),
-            "give the low end first, and a higher one second"
-        );
-        Ok(Self((low, high)))
-    }
+fn range(text: &str) -> Result<(f64, f64)> {
+    let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
+    let low = number(low)?;
+    let high = number(high)?;
+    ensure!(high - low > 1e-9 * high.abs().max(1e-100), "give the low end first, and a higher one second");
+    Ok((low, high))
 }
 
-/// A figure's size, written `WIDTHxHEIGHT` in inches and held in points.
-#[derive(Clone, Copy)]
-pub struct Size(pub (f32, f32));
-
-impl FromStr for Size {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (width, height) =
-            text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
-        let points = |side| {
-            let inches = number(side)?;
-            ensure!((1.0..=40.0).contains(&inches), "each side is 1 to 40 inches, as in 5.5x3");
-            Ok(72.0 * inches as f32)
-        };
-        Ok(Self((points(width)?, points(height)?)))
-    }
+/// Reads inches, and returns points.
+fn size(text: &str) -> Result<(f32, f32)> {
+    let (width, height) = text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
+    let points = |side| {
+        let inches = number(side)?;
+        ensure!((1.0..=40.0).contains(&inches), "each side is 1 to 40 inches, as in 5.5x3");
+        Ok(72.0 * inches as f32)
+    };
+    Ok((points(width)?, points(height)?))
 }
 
 /// Takes `250k` and `1.5M`, as the ticks write them.

@@ -34,7 +34,7 @@ impl EventWriter {
 
     /// Logs one number. TensorBoard keeps it in single precision.
     pub fn scalar(&mut self, tag: &str, step: u64, value: f64) -> Result<()> {
-        self.scalars(now(), step, [(tag, value)])
+        self.scalars(now(), step, &[(tag, value)])
     }
 
     /// Logs an animated GIF, which TensorBoard plays on its Images tab.
@@ -54,13 +54,8 @@ impl EventWriter {
         Ok(writer)
     }
 
-    pub fn scalars<'a>(
-        &mut self,
-        wall_time: f64,
-        step: u64,
-        scalars: impl IntoIterator<Item = (&'a str, f64)>,
-    ) -> Result<()> {
-        let values = scalars.into_iter().map(|(tag, value)| Value {
+    pub fn scalars(&mut self, wall_time: f64, step: u64, scalars: &[(&str, f64)]) -> Result<()> {
+        let values = scalars.iter().map(|&(tag, value)| Value {
             tag: tag.to_owned(),
             simple_value: Some(value as f32),
             ..Value::default()

@@ -6,12 +6,12 @@ use anyhow::Result;
 use plotters::style::Color;
 use plotters::style::text_anchor::HPos;
 
-use super::layout::{Figure, MARGIN};
+use super::layout::{Figure, MARGIN, draw_panels};
 use super::legend::Legend;
 use super::{Axis, Panel, Point, Trace, TraceStyle, ends};
 use crate::output::check_output;
 use crate::render::style::{
-    DASHES, LINE_SPACING, LineStyle, PALETTE, TEXT_COLOR, TITLE_SIZE, baseline_line, hex,
+    DASHES, HEADING_SIZE, LINE_SPACING, LineStyle, PALETTE, TEXT_COLOR, TITLE_SIZE, baseline_line, hex,
 };
 use crate::render::{Canvas, Image, Rect, font};
 
@@ -107,15 +107,19 @@ pub fn write_chart(path: &Path, sections: Vec<Section>) -> Result<()> {
     let mut top = MARGIN;
     let room = WIDTH - 2.0 * MARGIN;
     for Section { heading, plots, columns, legend } in sections {
-        let size = TITLE_SIZE + 1.0;
-        for line in font::wrap(&heading, size, room) {
-            canvas.text(&line, (MARGIN, top + 0.65 * size), &font::style(size, TEXT_COLOR), HPos::Left);
-            top += size * LINE_SPACING + 3.0;
+        for line in font::wrap(&heading, HEADING_SIZE, room) {
+            canvas.text(
+                &line,
+                (MARGIN, top + 0.65 * HEADING_SIZE),
+                &font::style(HEADING_SIZE, TEXT_COLOR),
+                HPos::Left,
+            );
+            top += HEADING_SIZE * LINE_SPACING + 3.0;
         }
         let bottom = top + PLOT_HEIGHT * plots.len().div_ceil(columns) as f32;
         let area = Rect { left: MARGIN, top, right: WIDTH - MARGIN, bottom };
-        let panels = plots.into_iter().map(|plot| plot.panel(room / columns as f32)).collect();
-        Figure { panels, ..Figure::default() }.draw_panels(&mut canvas, area, columns)?;
+        let panels: Vec<_> = plots.into_iter().map(|plot| plot.panel(room / columns as f32)).collect();
+        draw_panels(&mut canvas, &panels, area, columns)?;
         let entries = legend.into_iter().map(|(label, style)| (label, style.line().into()));
         let legend = Legend::new(&Vec::from_iter(entries), room);
         legend.draw(&mut canvas, WIDTH / 2.0, area);

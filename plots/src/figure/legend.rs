@@ -14,36 +14,29 @@ const ROW_GAP: f32 = 2.5;
 const TOP_GAP: f32 = 6.0;
 const LINE_HEIGHT: f32 = LEGEND_SIZE * LINE_SPACING;
 
-struct Entry {
-    lines: Vec<String>,
-    style: TraceStyle,
-}
-
-/// Entries in reading order, in as few rows as fit.
+/// Entries in reading order, in as few rows as fit. Each has the lines of its label.
 pub struct Legend {
-    entries: Vec<Entry>,
+    entries: Vec<(Vec<String>, TraceStyle)>,
     column_widths: Vec<f32>,
 }
 
 impl Legend {
     pub fn new(entries: &[(String, TraceStyle)], room: f32) -> Self {
-        let wrap = |label: &str| font::wrap(label, LEGEND_SIZE, room - TEXT_INDENT);
         let entries =
-            entries.iter().map(|(label, style)| Entry { lines: wrap(label), style: *style }).collect();
-        let mut legend = Self { entries, column_widths: vec![0.0] };
+            entries.iter().map(|(label, style)| (font::wrap(label, LEGEND_SIZE, room - TEXT_INDENT), *style));
+        let mut legend = Self { entries: entries.collect(), column_widths: vec![0.0] };
         for rows in 1..=legend.entries.len() {
             let columns = legend.entries.len().div_ceil(rows);
-            legend.column_widths = (0..columns).map(|column| legend.column_width(column, columns)).collect();
+            let width = |column| {
+                let lines = legend.entries[column..].iter().step_by(columns).flat_map(|(lines, _)| lines);
+                TEXT_INDENT + lines.map(|line| font::width(line, LEGEND_SIZE)).fold(0.0, f32::max)
+            };
+            legend.column_widths = (0..columns).map(width).collect();
             if legend.width() <= room {
                 break;
             }
         }
         legend
-    }
-
-    fn column_width(&self, column: usize, columns: usize) -> f32 {
-        let lines = self.entries.iter().skip(column).step_by(columns).flat_map(|entry| &entry.lines);
-        TEXT_INDENT + lines.map(|line| font::width(line, LEGEND_SIZE)).fold(0.0, f32::max)
     }
 
     fn width(&self) -> f32 {
@@ -60,9 +53,21 @@ impl Legend {
         let start = (centre - self.width() / 2.0).min(panels.right - self.width()).max(panels.left);
         let mut top = panels.bottom + TOP_GAP;
         for row in self.entries.chunks(self.column_widths.len()) {
+            let middle = top + LINE_HEIGHT / 2.0;
             let mut left = start;
-            for (entry, width) in row.iter().zip(&self.column_widths) {
-                entry.draw(canvas, left, top + LINE_HEIGHT / 2.0);
+            for ((lines, style), width) in row.iter().zip(&self.column_widths) {
+                let right = left + SAMPLE_WIDTH;
+                if let Some(color) = style.band {
+                    canvas.fill(Rect { left, top: middle - 3.5, right, bottom: middle + 3.5 }, color);
+                }
+                canvas.line(&[(left, middle), (right, middle)], style.line);
+                if style.markers {
+                    canvas.marker(pixel((left.midpoint(right), middle)), style.line.color);
+                }
+                for (index, line) in lines.iter().enumerate() {
+                    let at = (left + TEXT_INDENT, middle + LINE_HEIGHT * index as f32);
+                    canvas.text(line, at, &font::style(LEGEND_SIZE, TEXT_COLOR), HPos::Left);
+                }
                 left += width + COLUMN_GAP;
             }
             top += row_height(row);
@@ -70,23 +75,6 @@ impl Legend {
     }
 }
 
-fn row_height(row: &[Entry]) -> f32 {
-    row.iter().map(|entry| entry.lines.len()).fold(1, usize::max) as f32 * LINE_HEIGHT + ROW_GAP
-}
-
-impl Entry {
-    fn draw(&self, canvas: &mut Canvas, left: f32, middle: f32) {
-        let right = left + SAMPLE_WIDTH;
-        if let Some(color) = self.style.band {
-            canvas.fill(Rect { left, top: middle - 3.5, right, bottom: middle + 3.5 }, color);
-        }
-        canvas.line(&[(left, middle), (right, middle)], self.style.line);
-        if self.style.markers {
-            canvas.marker(pixel((left.midpoint(right), middle)), self.style.line.color);
-        }
-        for (index, line) in self.lines.iter().enumerate() {
-            let at = (left + TEXT_INDENT, middle + LINE_HEIGHT * index as f32);
-            canvas.text(line, at, &font::style(LEGEND_SIZE, TEXT_COLOR), HPos::Left);
-        }
-    }
+fn row_height(row: &[(Vec<String>, TraceStyle)]) -> f32 {
+    row.iter().map(|(lines, _)| lines.len()).fold(1, usize::max) as f32 * LINE_HEIGHT + ROW_GAP
 }

@@ -54,17 +54,21 @@ impl Scale {
 
     fn fit(axis: &Axis, values: impl Iterator<Item = f64>, length: f32, padding: f64) -> Self {
         let warp = |value: f64| if axis.log { value.log10() } else { value };
-        let (low, high) = axis.range.map(|(low, high)| (warp(low), warp(high))).unwrap_or_else(|| {
-            let shown =
-                values.chain(axis.includes.iter().copied()).map(warp).filter(|value| value.is_finite());
-            let (low, high) = ends(shown.map(|value| value.clamp(-LARGEST, LARGEST))).unwrap_or((0.0, 1.0));
-            let room = match high - low {
-                span if span > 1e-9 * high.abs() && span > 1.0 / LARGEST => padding * span,
-                _ if axis.log || high.abs() < 1.0 / LARGEST => 0.5,
-                _ => 0.1 * high.abs(),
-            };
-            (low - room, high + room)
-        });
+        let (low, high) = match axis.range {
+            Some((low, high)) => (warp(low), warp(high)),
+            None => {
+                let shown =
+                    values.chain(axis.includes.iter().copied()).map(warp).filter(|value| value.is_finite());
+                let (low, high) =
+                    ends(shown.map(|value| value.clamp(-LARGEST, LARGEST))).unwrap_or((0.0, 1.0));
+                let room = match high - low {
+                    span if span > 1e-9 * high.abs() && span > 1.0 / LARGEST => padding * span,
+                    _ if axis.log || high.abs() < 1.0 / LARGEST => 0.5,
+                    _ => 0.1 * high.abs(),
+                };
+                (low - room, high + room)
+            }
+        };
         Self { low, high, log: axis.log, length, ticks: Vec::new() }
     }
 

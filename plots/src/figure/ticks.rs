@@ -3,6 +3,8 @@
 //! Plotters' own choice has no steps of 25 or 250k, can leave a small axis with one tick, and does not tell
 //! the step, which sets the decimals of the labels.
 
+use itertools::Itertools;
+
 use crate::output::number::{compact, scientific};
 
 #[derive(Clone, Debug)]
@@ -21,14 +23,11 @@ pub fn linear(low: f64, high: f64, most: usize) -> Vec<Tick> {
     };
     let count = |step| multiples(step).size_hint().0;
     // Steps of 2.5 are kept for whole numbers such as 25 and 250k, where they add no decimal.
-    let steps: Vec<(i64, i32)> = (decade - 1..=decade + 2)
+    let step = (decade - 1..=decade + 2)
         .flat_map(|exponent| [(1, exponent), (2, exponent), (25, exponent - 1), (5, exponent)])
         .filter(|&(digits, exponent)| (digits != 25 || exponent >= 0) && count((digits, exponent)) >= 2)
-        .collect();
-    let Some(&step) = steps.iter().find(|&&step| count(step) <= most).or(steps.last()) else {
-        return Vec::new();
-    };
-    let (digits, exponent) = step;
+        .find_or_last(|&step| count(step) <= most);
+    let Some(step @ (digits, exponent)) = step else { return Vec::new() };
     let largest = low.abs().max(high.abs());
     let tick = |multiple: i64| {
         let value = decimal(multiple * digits, exponent);

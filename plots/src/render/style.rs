@@ -29,6 +29,7 @@ pub const fn hex(code: u32) -> RGBAColor {
     RGBAColor((code >> 16) as u8, (code >> 8) as u8, code as u8, 1.0)
 }
 
+pub const HEADING_SIZE: f32 = 10.5;
 pub const TITLE_SIZE: f32 = 9.5;
 pub const LABEL_SIZE: f32 = 9.0;
 pub const TICK_SIZE: f32 = 8.0;

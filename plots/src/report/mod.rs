@@ -12,10 +12,10 @@ use itertools::Itertools;
 use serde_json::Value;
 use zpolicy_files::write_atomically;
 
+use crate::curves::Curves;
 use crate::curves::options::{CurveOptions, FigureOptions, Smoothing};
-use crate::curves::{Curves, any_has_values};
 use crate::output::{Table, check_not_input, check_output};
-use crate::runs::{self, RunLocation, names, progress};
+use crate::runs::{self, names, progress};
 use html::Page;
 pub use sweeps::{DescribeSweep, SweepSummary};
 
@@ -35,7 +35,10 @@ pub fn report(
     check_output(out, &["html"])?;
     let locations = runs::discover(&options.paths, warnings)?;
     check_not_input(out, locations.iter().flat_map(|location| &location.files))?;
-    let curves = read_curves(&locations, options, warnings)?;
+    let paths = || locations.iter().map(|location| &*location.path);
+    let is_offline = paths().all(progress::is_offline)
+        || options.metrics.is_empty() && paths().all(progress::is_ours) && paths().any(progress::is_offline);
+    let curves = Curves::read(&locations, options.request(is_offline, &USUAL_METRICS), options, warnings)?;
     let figures = figures(&curves, warnings)?;
 
     let mut page = Page::default();
@@ -81,10 +84,9 @@ pub fn report(
 /// Panels side by side would be too small to read in a narrow window, which gets them in one column.
 fn figures(curves: &Curves, warnings: &mut Vec<String>) -> Result<String> {
     let mut figure = curves.figure(&FigureOptions::default(), warnings)?;
-    let layouts = if figure.panels.len() > 1 {
-        vec![("curves wide", figure.columns), ("curves narrow", 1)]
-    } else {
-        vec![("curves", 1)]
+    let layouts = match figure.panels.len() {
+        1 => vec![("curves", 1)],
+        _ => vec![("curves wide", figure.columns), ("curves narrow", 1)],
     };
     let mut html = String::new();
     for (class, columns) in layouts {
@@ -97,30 +99,6 @@ fn figures(curves: &Curves, warnings: &mut Vec<String>) -> Result<String> {
         );
     }
     Ok(html)
-}
-
-fn read_curves(
-    locations: &[RunLocation],
-    options: &CurveOptions,
-    warnings: &mut Vec<String>,
-) -> Result<Curves> {
-    if options.metrics.is_empty() {
-        let paths = || locations.iter().map(|location| &*location.path);
-        let has_offline = paths().all(progress::is_ours) && paths().any(progress::is_offline);
-        let mut request = options.request(has_offline, &USUAL_METRICS);
-        let (mut runs, said) = runs::load(locations, &request)?;
-        for index in (0..USUAL_METRICS.len()).rev() {
-            if !any_has_values(&runs, index) {
-                request.metrics.remove(index);
-                runs.iter_mut().for_each(|run| drop(run.series.remove(index)));
-            }
-        }
-        if !request.metrics.is_empty() {
-            warnings.extend(said);
-            return Curves::combine(runs, request, options, warnings);
-        }
-    }
-    Curves::read(locations, options, warnings)
 }
 
 /// Says why these validation scores are not those of the other tables.

@@ -90,9 +90,12 @@ pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
     let restore = || {
         let table = MetricsTable::open(&path)?;
         let leading = table.column(first)?.with_context(|| format!("it has no column {first}"))?;
-        let others = (0..table.header.len()).filter(|&at| at != leading && !table.header[at].is_empty());
-        let order = [leading].into_iter().chain(others).collect_vec();
-        let Columns { numbers, lines } = table.read(&order, &mut drop, |_| {})?;
+        let order = [leading]
+            .into_iter()
+            .chain(table.header.iter().positions(|name| !name.is_empty()))
+            .unique()
+            .collect_vec();
+        let Columns { numbers, lines } = table.read(&order, &mut [], &mut Vec::new())?;
         if let Some(row) = numbers[0].iter().position(Option::is_none) {
             bail!("line {} has no {first}", lines[row]);
         }
@@ -160,6 +163,6 @@ fn rewrite_events(folder: &Path, table: &Path) -> Result<EventWriter> {
 
 fn log_row(events: &mut EventWriter, wall_time: f64, header: &[String], row: &[Option<f64>]) -> Result<()> {
     let filled = header.iter().zip(row).filter_map(|(name, cell)| Some((name.as_str(), (*cell)?)));
-    let step = filled.clone().find(|(name, _)| *name == STEP_COLUMN).map_or(0.0, |(_, step)| step);
-    events.scalars(wall_time, step as u64, filled.filter(|(name, _)| *name != STEP_COLUMN))
+    let (step, scalars): (Vec<_>, Vec<_>) = filled.partition(|(name, _)| *name == STEP_COLUMN);
+    events.scalars(wall_time, step.first().map_or(0, |step| step.1 as u64), &scalars)
 }

@@ -1,29 +1,24 @@
 //! Columns of numbers from a table of metrics.
 
-use std::ops::Deref;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use csv::StringRecord;
 use itertools::Itertools;
 use zpolicy_files::{Cell, CsvTable, Row};
 
 use super::convert::table_text;
 use super::names;
-use super::run::check_size;
+use super::run::{MOST_RUNS, check_size};
+use super::split::Categorical;
 
 /// The file's decimal mark is looked for in this many rows.
 const SEARCHED_ROWS: usize = 100;
 
 /// A table whose columns are found by their names in any tool, and read as numbers.
-pub struct MetricsTable(CsvTable);
-
-impl Deref for MetricsTable {
-    type Target = CsvTable;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
+pub struct MetricsTable<'a> {
+    pub path: &'a Path,
+    pub header: Vec<String>,
+    pub csv: CsvTable,
 }
 
 pub struct Columns {
@@ -48,18 +43,18 @@ fn total_row(text: &str) -> Option<usize> {
         .then_some(above.len() + 1)
 }
 
-impl MetricsTable {
-    pub fn open(path: &Path) -> Result<Self> {
+impl<'a> MetricsTable<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
         let mut text = table_text(path)?;
         while let Some(start) = total_row(&text) {
             text.truncate(start);
         }
-        let table = CsvTable::new(text, |name| names::axis_of(name).is_some());
+        let csv = CsvTable::new(text, |name| names::axis_of(name).is_some());
         ensure!(
-            !table.header.is_empty() || table.is_blank(),
+            !csv.header.is_empty() || csv.is_blank(),
             "it has no header; begin it with a line such as step,return"
         );
-        Ok(Self(table))
+        Ok(Self { path, header: csv.header.clone(), csv })
     }
 
     /// The column that best answers to `wanted`.
@@ -75,20 +70,21 @@ impl MetricsTable {
         self.header.iter().filter(|name| !name.is_empty()).cloned().collect()
     }
 
-    /// Reads `columns` as numbers, and shows `visit` each row that it keeps.
+    /// Reads `columns` as numbers, and fills `keys`.
     pub fn read(
         &self,
         columns: &[usize],
-        warn: &mut dyn FnMut(String),
-        mut visit: impl FnMut(&StringRecord),
+        keys: &mut [Categorical],
+        warnings: &mut Vec<String>,
     ) -> Result<Columns> {
+        let path = self.path.display();
         let mut lines = Vec::new();
         let mut cells = vec![Vec::new(); columns.len()];
         let mut file_mark = None;
-        self.visit_rows(|found| {
+        self.csv.visit_rows(|found| {
             let Row { cells: row, line, is_ended, .. } = found;
             if !is_ended && row.len() < self.header.len() {
-                warn(format!("line {line} is cut short and is left out"));
+                warnings.push(format!("{path}: line {line} is cut short and is left out"));
                 return Ok(false);
             }
             if lines.is_empty() && !found.has_numbers() {
@@ -116,7 +112,10 @@ impl MetricsTable {
             }
             lines.push(line);
             check_size(lines.len() * columns.len())?;
-            visit(row);
+            // A column with more values than there may be runs is no setting, and is not read on.
+            for key in keys.iter_mut().filter(|key| key.names.len() <= MOST_RUNS) {
+                key.add(row.get(key.column).unwrap_or_default());
+            }
             Ok(true)
         })?;
         let mut numbers = Vec::new();
@@ -128,8 +127,8 @@ impl MetricsTable {
             if 3 * empty.len() <= lines.len()
                 && let Some(&row) = empty.iter().find(|&&row| row > 0)
             {
-                warn(format!(
-                    "rows with no {name} are left out ({} in all, the first on line {})",
+                warnings.push(format!(
+                    "{path}: rows with no {name} are left out ({} in all, the first on line {})",
                     empty.len(),
                     lines[row]
                 ));
@@ -139,11 +138,11 @@ impl MetricsTable {
             let is_count = matches!(names::axis_of(name), Some(names::STEPS | names::EPISODES));
             let value = |(cell, &line): (Cell, &usize)| match cell {
                 Cell::Ambiguous { mark, whole, .. }
-                    if decimal_mark.is_none() && is_count && (mark == ',' || self.separator == b';') =>
+                    if decimal_mark.is_none() && is_count && (mark == ',' || self.csv.separator == b';') =>
                 {
                     Ok(Some(whole))
                 }
-                _ => self.settle(cell, decimal_mark, line, name),
+                _ => self.csv.settle(cell, decimal_mark, line, name),
             };
             numbers.push(cells.into_iter().zip(&lines).map(value).try_collect()?);
         }

@@ -24,8 +24,8 @@ struct Episode {
 
 /// Whether a table has a monitor's columns and no count of steps, whatever its name is.
 pub fn has_its_columns(table: &MetricsTable) -> bool {
-    ["r", "l", "t"].iter().all(|name| names::find(name, &table.header).is_some())
-        && names::find(names::STEPS, &table.header).is_none()
+    let has = |name| names::find(name, &table.header).is_some();
+    has("r") && has("l") && has("t") && !has(names::STEPS)
 }
 
 pub fn read(files: &[PathBuf], request: &Request, warnings: &mut Vec<String>) -> Result<Run> {
@@ -72,7 +72,7 @@ fn read_worker(
     if table.header.is_empty() {
         return Ok((None, Vec::new()));
     }
-    let facts = table.preamble().lines().find_map(|line| {
+    let facts = table.csv.preamble().lines().find_map(|line| {
         serde_json::Deserializer::from_str(line.strip_prefix('#')?).into_iter::<Value>().next()?.ok()
     });
     let facts = facts.unwrap_or_default();
@@ -86,8 +86,7 @@ fn read_worker(
     let wanted: Vec<_> =
         request.metrics.iter().chain([&request.x]).map(|name| table.column(name)).try_collect()?;
     let columns = [time, length].iter().chain(wanted.iter().flatten()).copied().collect_vec();
-    let read =
-        table.read(&columns, &mut |fault| warnings.push(format!("{}: {fault}", path.display())), |_| {})?;
+    let read = table.read(&columns, &mut [], warnings)?;
 
     let mut episodes = Vec::new();
     let mut earlier = 0.0;

@@ -23,7 +23,7 @@ pub fn read(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
     let exported = table.header.iter().filter_map(|name| name.strip_suffix("__MIN")?.rsplit_once(" - "));
     let exported = exported.collect_vec();
     if exported.is_empty() {
-        return curves(&table, path, request, warnings).with_context(|| cannot_read(path));
+        return curves(&table, request, warnings).with_context(|| cannot_read(path));
     }
     let mut runs = Vec::new();
     for columns in exported.chunk_by(|a, b| a.0 == b.0) {
@@ -36,7 +36,7 @@ pub fn read(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
             }
         }
         // Each run's column is empty at the others' steps, which is no fault.
-        for run in curves(&table, path, &own, &mut Vec::new()).with_context(|| cannot_read(path))? {
+        for run in curves(&table, &own, &mut Vec::new()).with_context(|| cannot_read(path))? {
             runs.push(Run {
                 name: vec![name.to_owned()],
                 present: [&table.header[..1], &metrics].concat(),
@@ -47,27 +47,7 @@ pub fn read(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
     Ok(runs)
 }
 
-/// Reads `columns` as numbers, and fills `keys`.
-fn read_keys(
-    table: &MetricsTable,
-    columns: &[usize],
-    keys: &mut [Categorical],
-    warn: &mut dyn FnMut(String),
-) -> Result<Columns> {
-    table.read(columns, warn, |row| {
-        // A column with more values than there may be runs is no setting, and is not read on.
-        for key in keys.iter_mut().filter(|key| key.names.len() <= MOST_RUNS) {
-            key.add(row.get(key.column).unwrap_or_default());
-        }
-    })
-}
-
-fn curves(
-    table: &MetricsTable,
-    path: &Path,
-    request: &Request,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Run>> {
+fn curves(table: &MetricsTable, request: &Request, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let empty = Run { present: table.present(), ..Run::empty(request) };
     let metrics: Vec<_> = request.metrics.iter().map(|metric| table.column(metric)).try_collect()?;
     let Some(x) = table.column(&request.x)?.filter(|_| metrics.iter().any(Option::is_some)) else {
@@ -79,8 +59,7 @@ fn curves(
     let task = names::TASK_COLUMNS.iter().find_map(find);
     let known = task.into_iter().chain(names::GROUP_COLUMNS.iter().filter_map(find));
     let mut keys = known.map(Categorical::new).collect_vec();
-    let mut warn = |fault| warnings.push(format!("{}: {fault}", path.display()));
-    let Columns { lines, numbers } = read_keys(table, &columns, &mut keys, &mut warn)?;
+    let Columns { lines, numbers } = table.read(&columns, &mut keys, warnings)?;
     let xs = &numbers[0];
     let too_many = format!("its rows name over {MOST_RUNS} runs; keep fewer");
     ensure!(keys.iter().all(|key| key.rows.len() == xs.len()), too_many);
@@ -88,7 +67,7 @@ fn curves(
         let others = table.header.iter().positions(|name| names::is_measurement(name));
         let mut others =
             others.filter(|column| !columns.contains(column)).map(Categorical::new).collect_vec();
-        read_keys(table, &[x], &mut others, &mut drop)?;
+        table.read(&[x], &mut others, &mut Vec::new())?;
         others.retain(|other| other.rows.len() == xs.len() && other.names.len() > 1);
         split::add_settings(&mut keys, others, xs);
     }
@@ -122,11 +101,11 @@ fn curves(
         if let Some(line) = unplaced {
             warnings.push(format!(
                 "{}: values of {name} with no {x_name} are left out, the first on line {line}",
-                path.display()
+                table.path.display()
             ));
         }
         if runs.iter_mut().fold(false, |repeats, run| repeats | sort_and_merge(&mut run.series[metric])) {
-            warnings.push(repeat_warning(path, name));
+            warnings.push(repeat_warning(table.path, name));
         }
     }
     if names::axis_of(x_name) == Some(names::SECONDS) {

@@ -26,7 +26,7 @@ const TRACK: RGBAColor = hex(0xeef0f3);
 const SUCCESS: RGBAColor = hex(0x007a59);
 
 /// What the policy was doing in one frame.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct StripStep {
     /// The skill's place in the episode, from 0; `None` for a demonstration.
     pub skill: Option<usize>,
@@ -51,9 +51,13 @@ pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str) {
 
 /// The most rows that a strip adds to a frame of this width.
 pub fn tallest(width: usize) -> usize {
-    let full = StripStep { skill: Some(0), stop_probability: Some(0.0), reward: Some(0.0), success: false };
-    let scale = width as f32 / WIDTH;
-    (strip(&[full], 0, &"word ".repeat(200), scale).height * scale).round() as usize
+    let bottom = HEADER_HEIGHT + LINE_HEIGHT * (TITLE_LINES - 1) as f32 + 3.0 * (TRACK_HEIGHT + TRACK_GAP);
+    rows(bottom, width as f32 / WIDTH) as usize
+}
+
+/// The rows of a strip whose tracks end at `bottom`. An even number keeps an even frame fit for MP4.
+fn rows(bottom: f32, scale: f32) -> f32 {
+    ((bottom + 3.0) * scale / 2.0).ceil() * 2.0
 }
 
 fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
@@ -70,8 +74,7 @@ fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
     let playhead = strip.edge(now + 1);
     let ends = [(playhead, first_track - 2.0), (playhead, strip.top - TRACK_GAP + 2.0)];
     strip.canvas.line(&ends, LineStyle::solid(TEXT_COLOR, 2.0));
-    // An even number of rows keeps an even frame fit for MP4.
-    strip.canvas.finish(WIDTH, ((strip.top + 3.0) * scale / 2.0).ceil() * 2.0 / scale)
+    strip.canvas.finish(WIDTH, rows(strip.top, scale) / scale)
 }
 
 struct Strip<'a> {

@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use zpolicy_plots::{Mark, MarkStyle, Plot, Section, Table, write_chart};
 
-use crate::support::{Study, assert_says};
+use crate::support::{Study, assert_says, figure};
 
 const AWKWARD: &str = "=a<b> & c_d 5%";
 
@@ -35,7 +35,7 @@ fn names_stay_text_in_every_format() {
 #[test]
 fn a_png_has_the_size_asked_for_and_shows_line_and_band() {
     let mut study = study();
-    (study.figure.size, study.figure.dots_per_inch) = (Some("4x3".parse().unwrap()), Some(150));
+    study.figure = figure("--size 4x3 --dpi 150");
     let mut reader = png::Decoder::new(Cursor::new(study.bytes("png"))).read_info().unwrap();
     assert_eq!(reader.info().size(), (600, 450));
     let mut pixels = vec![0; reader.output_buffer_size()];
@@ -110,14 +110,14 @@ fn impossible_outputs_are_refused() {
     study.figure.dots_per_inch = Some(20_000);
     assert_says(&study.error(), &["megapixels", "--dpi"]);
     study.options.labels = vec!["a long name ".repeat(20)];
-    study.figure.size = Some("1x1".parse().unwrap());
+    study.figure.size = figure("--size 1x1").size;
     assert_says(&study.error(), &["no room", "--size"]);
 }
 
 #[test]
 fn a_line_that_leaves_the_range_keeps_its_slope() {
     let mut study = Study::of("step,return\n0,0\n1,1\n2,10\n");
-    study.figure.y_range = Some("0,1".parse().unwrap());
+    study.figure = figure("--y-range 0,1");
     let svg = study.text("svg");
     let document = roxmltree::Document::parse(&svg).unwrap();
     let curve = document.descendants().find(|node| node.attribute("stroke") == Some("#0072B2")).unwrap();

@@ -1,6 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::{Args, FromArgMatches};
 use tempfile::TempDir;
 use zpolicy_plots::{CurveOptions, FigureOptions, Frame, plot};
 
@@ -22,6 +23,12 @@ pub struct Row {
 
 fn nan_if_empty<'de, D: serde::Deserializer<'de>>(cell: D) -> Result<f64, D::Error> {
     Ok(<Option<f64> as serde::Deserialize>::deserialize(cell)?.unwrap_or(f64::NAN))
+}
+
+/// Reads the figure's flags as the command does.
+pub fn figure(flags: &str) -> FigureOptions {
+    let command = FigureOptions::augment_args(clap::Command::new("plot").no_binary_name(true));
+    FigureOptions::from_arg_matches(&command.get_matches_from(flags.split(' '))).unwrap()
 }
 
 /// A scratch folder with `runs` inside it, and the options that plot them.

@@ -102,6 +102,7 @@ fn physics_name(physics: Physics) -> String {
     format!("{physics:?}").to_lowercase()
 }
 
+#[derive(Default)]
 pub struct Judge {
     folder: PathBuf,
     /// Whether the user named the folder. If not, failing to write there is only a warning.
@@ -117,8 +118,7 @@ impl Judge {
             folder_was_chosen: chosen.is_some(),
             folder: chosen.unwrap_or(usual),
             record,
-            events: None,
-            log: Log::default(),
+            ..Self::default()
         }
     }
 

@@ -127,7 +127,8 @@ fn follow(
     loop {
         // Asked before the listing, so that the listing holds the last checkpoint of a run that has ended.
         let is_live = arguments.watch && folder.is_being_written();
-        for count in folder.checkpoint_counts()?.into_iter().filter(move |&count| count >= next) {
+        let fresh: Vec<_> = folder.checkpoint_counts()?.into_iter().filter(|&count| count >= next).collect();
+        for count in fresh {
             if let Some(checkpoint) = folder.read_checkpoint(count, &mut log)? {
                 passed_over = Some((count, checkpoint));
                 if let Some((count, checkpoint)) = passed_over.take_if(|_| seen % every == 0) {

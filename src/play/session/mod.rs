@@ -113,7 +113,7 @@ impl Session {
             (KEEP, _) if self.record.is_some() => self.keep()?,
             (KEEP | DISCARD, _) => self.discard()?,
             (UNDO, _) => self.undo()?,
-            (SAVE, _) => self.record.iter_mut().for_each(Record::save),
+            (SAVE, _) => self.record.iter_mut().for_each(|record| _ = record.save()),
             _ if has_ended && (drives || [POLICY, RUN_SKILL].contains(&code)) => {}
             (POLICY, Mode::Policy) | (CLOSE_PREVIEW, Mode::Slid { .. } | Mode::Preview(..)) => {
                 self.give_to_keys();

@@ -118,9 +118,11 @@ impl Population {
     /// A member takes its parent's weights, normalisers and optimiser, and keeps its own seed and counters.
     fn copy_weights(&self) -> Result<()> {
         let last = |index: usize| find_checkpoint(&self.member(index).0, None, &mut Log::default());
-        for (index, member) in self.latest().iter().enumerate() {
+        for (index, member) in
+            self.latest().iter().enumerate().filter(|(index, member)| member.parent != *index)
+        {
             // One that failed before its first checkpoint has nothing to replace, and starts afresh.
-            if member.parent == index || self.member(index).checkpoint_counts()?.is_empty() {
+            if self.member(index).checkpoint_counts()?.is_empty() {
                 continue;
             }
             let (path, _) = last(index)?;
