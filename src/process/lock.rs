@@ -39,3 +39,19 @@ impl Lock {
         self.path.metadata().map(identity).ok() == self.file.metadata().map(identity).ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_has_one_holder_and_knows_when_its_file_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let take = || Lock::take(folder.path().join(".lock")).unwrap();
+        let first = take().unwrap();
+        assert!(first.is_in_place() && take().is_none());
+        std::fs::remove_file(&first.path).unwrap();
+        let second = take().unwrap();
+        assert!(second.is_in_place() && !first.is_in_place());
+    }
+}

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::options::CurveOptions;
 use super::statistics::{Bootstrap, Estimate};
-use crate::runs::{Series, value_at};
+use crate::runs::{Series, sort_by_x, value_at};
 
 /// This is finer than a printed panel can show.
 const MOST_POINTS: usize = 2000;
@@ -49,7 +49,7 @@ pub fn align(mut runs: Vec<Series>, options: &CurveOptions) -> Aligned {
 /// The x of every run's points, or an even choice of them if they are many, and every run's ends.
 fn grid(runs: &[Series], options: &CurveOptions) -> Vec<f64> {
     let mut spans = runs.iter().map(|run| (run[0].0, run[run.len() - 1].0)).collect_vec();
-    spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    sort_by_x(&mut spans);
     let all = rising(runs.iter().flat_map(|run| thinned(run)).map(|point| point.0));
     let mut grid = thinned(&all).copied().collect_vec();
 

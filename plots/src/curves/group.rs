@@ -44,7 +44,7 @@ pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<Strin
         };
     }
     if options.group_by == Grouping::Auto {
-        for file in runs.iter().filter_map(|run| run.settings.file).sorted().dedup() {
+        for file in runs.iter().filter_map(|run| run.settings.file).unique().collect_vec() {
             let kin = runs.iter_mut().filter(|run| run.settings.file == Some(file));
             label_by_settings(kin.collect(), &panel_keys, warnings);
         }

@@ -61,7 +61,7 @@ pub fn time_to_threshold(runs: &[Series], threshold: f64, lower_is_better: bool)
     let times = runs
         .iter()
         .filter_map(|run| Some(run.iter().find(arrives)?.0))
-        .sorted_by(f64::total_cmp)
+        .sorted_unstable_by(f64::total_cmp)
         .collect_vec();
     // Runs that never arrive count as later than all others; leaving them out would flatter the group.
     let x = times.get(runs.len() / 2).map(|later| later.midpoint(times[(runs.len() - 1) / 2]));

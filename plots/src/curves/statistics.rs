@@ -66,7 +66,7 @@ impl Bootstrap {
         };
         let mut random = ChaCha8Rng::seed_from_u64(options.seed);
         let mut weights = vec![[0.0; RESAMPLES]; runs];
-        let draw = |_| (0..runs).map(|_| random.random_range(0..runs as u32)).sorted().collect_vec();
+        let draw = |_| (0..runs).map(|_| random.random_range(0..runs as u32)).sorted_unstable().collect_vec();
         for (resample, ranks) in (0..RESAMPLES).map(draw).enumerate() {
             let kept = &ranks[trimmed..runs - trimmed];
             kept.iter().for_each(|&rank| weights[rank as usize][resample] += 1.0 / kept.len() as f64);

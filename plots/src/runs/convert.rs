@@ -6,9 +6,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use itertools::iproduct;
-use ndarray::{Array1, Array2, Axis};
-use ndarray_npy::ReadNpyExt;
+use itertools::{Itertools, iproduct};
+use ndarray::{Array1, Array2, ArrayView1};
+use ndarray_npy::{ReadNpyExt, ReadableElement};
 use serde_json::{Map, Value};
 use zpolicy_files::{check_not_pointer, read_text};
 
@@ -92,6 +92,13 @@ fn json_lines(text: &str) -> Result<String> {
     csv_text([header].into_iter().chain(rows))
 }
 
+/// `None` unless these are the bytes of a matrix of `T`, with a column at least.
+fn row_means<T: ReadableElement + Copy>(bytes: &[u8], number: fn(T) -> f64) -> Option<Vec<f64>> {
+    let matrix = Array2::<T>::read_npy(bytes).ok().filter(|matrix| matrix.ncols() > 0)?;
+    let values = matrix.iter().copied().map(number).collect_vec();
+    values.chunks(matrix.ncols()).map(|row| ArrayView1::from(row).mean()).collect()
+}
+
 /// The mean over each evaluation's episodes, under the tags that Stable-Baselines3 logs them by.
 fn evaluations(path: &Path) -> Result<String> {
     let mut archive = zip::ZipArchive::new(File::open(path)?)?;
@@ -102,20 +109,17 @@ fn evaluations(path: &Path) -> Result<String> {
     };
     let steps = Array1::<i64>::read_npy(&*member("timesteps").context("it has no timesteps")?)?;
     let mut header = vec!["timesteps".to_owned()];
-    let mut columns = vec![steps.mapv(|step| step as f64)];
+    let mut columns = vec![steps.iter().map(|&step| step as f64).collect_vec()];
     for (name, tag) in [
         ("results", "eval/mean_reward"),
         ("ep_lengths", "eval/mean_ep_length"),
         ("successes", "eval/success_rate"),
     ] {
         let Some(bytes) = member(name) else { continue };
-        let values = Array2::<f64>::read_npy(&*bytes)
-            .or_else(|_| Array2::<f32>::read_npy(&*bytes).map(|values| values.mapv(f64::from)))
-            .or_else(|_| Array2::<i64>::read_npy(&*bytes).map(|values| values.mapv(|value| value as f64)))
-            .or_else(|_| Array2::<bool>::read_npy(&*bytes).map(|values| values.mapv(f64::from)));
-        let means = values
-            .ok()
-            .and_then(|values| values.mean_axis(Axis(1)))
+        let means = row_means(&bytes, |value: f64| value)
+            .or_else(|| row_means::<f32>(&bytes, f64::from))
+            .or_else(|| row_means(&bytes, |value: i64| value as f64))
+            .or_else(|| row_means::<bool>(&bytes, f64::from))
             .filter(|means| means.len() == steps.len());
         columns.push(
             means

@@ -21,7 +21,7 @@ use rayon::prelude::*;
 
 use discover::Source;
 pub use discover::{RunLocation, discover};
-pub use run::{Request, Run, Series, shared_length, title, value_at};
+pub use run::{Request, Run, Series, shared_length, sort_by_x, title, value_at};
 pub use settings::{CHANGE_THE_RETURN, Settings, TASK_KEYS, is_incidental, short_name, shorten_paths};
 
 /// Each reader holds a whole run, so many cores would otherwise mean much memory.

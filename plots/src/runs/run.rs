@@ -65,6 +65,10 @@ pub fn check_size(points: usize) -> Result<()> {
     Ok(())
 }
 
+pub fn sort_by_x(points: &mut Series) {
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+}
+
 /// Sorts points by x and leaves one at each; returns whether any x came more than once.
 ///
 /// Values logged in a row at one x, as when episodes end together, give their mean. An x that comes
@@ -74,7 +78,7 @@ pub fn sort_and_merge(points: &mut Series) -> bool {
     if !points.is_sorted_by(|a, b| a.0 < b.0) {
         let mean = |same: &[(f64, f64)]| same.iter().map(|point| point.1).sum::<f64>() / same.len() as f64;
         *points = points.chunk_by(|a, b| a.0 == b.0).rev().map(|same| (same[0].0, mean(same))).collect();
-        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        sort_by_x(points);
         points.dedup_by_key(|point| point.0);
     }
     points.iter_mut().filter(|point| point.1.is_infinite()).for_each(|point| point.1 = f64::NAN);
