@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use itertools::Itertools;
 
-use crate::runs::{Request, names};
+use crate::runs::{Request, RunLocation, progress};
 
 /// Chooses the numbers to plot. `plot` and `report` both take these flags.
 #[derive(Clone, Default, clap::Args)]
@@ -53,9 +54,18 @@ pub struct CurveOptions {
 }
 
 impl CurveOptions {
-    /// What to read. Against steps, an offline run would be one point: the mean of all its validations.
-    pub(crate) fn request(&self, is_offline: bool, usual_metrics: &[&str]) -> Request {
-        let usual_x = if is_offline { names::EPISODES } else { names::STEPS };
+    /// What to read. Runs go against the axis that suits them all, and otherwise against `mixed_x`.
+    pub(crate) fn request(
+        &self,
+        locations: &[RunLocation],
+        mixed_x: &str,
+        usual_metrics: &[&str],
+    ) -> Request {
+        let usual_x = locations
+            .iter()
+            .map(|location| progress::axis(&location.path))
+            .all_equal_value()
+            .unwrap_or(mixed_x);
         let mut metrics = self.metrics.clone();
         if metrics.is_empty() {
             metrics.extend(usual_metrics.iter().map(ToString::to_string));

@@ -13,7 +13,7 @@ use crate::curves::Curves;
 use crate::curves::options::{CurveOptions, FigureOptions};
 use crate::output::{cannot_write, check_not_input, check_output};
 use crate::render::Image;
-use crate::runs::{discover, names, progress};
+use crate::runs::{discover, names};
 pub use run_curve::draw_run_curve;
 
 const FORMATS: [&str; 6] = ["png", "svg", "pdf", "csv", "md", "tex"];
@@ -34,8 +34,8 @@ pub fn plot(
     for output in outputs {
         check_not_input(output, locations.iter().flat_map(|location| &location.files))?;
     }
-    let is_offline = locations.iter().all(|location| progress::is_offline(&location.path));
-    let curves = Curves::read(&locations, curves.request(is_offline, &[names::RETURN]), curves, warnings)?;
+    let request = curves.request(&locations, names::STEPS, &[names::RETURN]);
+    let curves = Curves::read(&locations, request, curves, warnings)?;
     let scores = curves.scores();
 
     let is_drawn = formats.iter().any(|format| Image::FORMATS.contains(format));

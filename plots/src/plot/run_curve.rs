@@ -13,7 +13,7 @@ use crate::figure::{Axis, Panel, Trace, TraceStyle};
 use crate::output::{METRICS_FILE, cannot_read};
 use crate::render::style::{DARK_GREY, LineStyle, PRIOR_LABEL, curve_line, prior_line};
 use crate::runs::names;
-use crate::runs::progress::{add_last_validation, prior_level};
+use crate::runs::progress::{self, add_last_validation, prior_level};
 use crate::runs::saved::{MetricsReader, STEP_COLUMN, cells};
 
 /// Draws the task's score, or else the return, and success against environment steps, in training and on
@@ -23,14 +23,16 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     ensure!(path.is_file(), cannot_read(&path));
     let mut saved = MetricsReader::open(&path)?;
     saved.try_for_each(|row| row.map(drop)).with_context(|| cannot_read(&path))?;
-    let read = |x, name: &str| cells(run, [x, name]).filter_map(|[x, y]| x.zip(y)).collect_vec();
-    // A run that learns offline takes no steps.
-    let counts = read("episodes", STEP_COLUMN);
-    let is_offline = |&(episodes, steps): &(f64, f64)| episodes > 0.0 && steps == 0.0;
-    let is_all_offline = counts.last().is_some_and(is_offline);
-    let (x, x_label) = match counts.iter().any(is_offline) {
-        true if is_all_offline => ("episodes", "Offline training, in episodes"),
-        true => ("episodes", "Episodes, offline and then online"),
+    let read =
+        |x, name: &str| cells(run, [x, name]).filter_map(|[x, y]| Some((x.unwrap_or(0.0), y?))).collect_vec();
+    // Earlier releases counted offline training in episodes, which took no steps.
+    let has_offline_episodes =
+        read(names::EPISODES, STEP_COLUMN).iter().any(|&(episodes, steps)| episodes > 0.0 && steps == 0.0);
+    let axis = progress::axis(run);
+    let (x, x_label) = match axis {
+        names::OFFLINE_STEPS => (axis, "Offline gradient steps"),
+        names::EPISODES => (axis, "Offline training, in episodes"),
+        _ if has_offline_episodes => (names::EPISODES, "Episodes, offline and then online"),
         _ => (STEP_COLUMN, "Environment steps"),
     };
     let training = curve_line(0);
@@ -61,7 +63,7 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
         });
     }
     let mut legend =
-        Vec::from_iter((!is_all_offline).then(|| ("Training, sampled".to_owned(), training.into())));
+        Vec::from_iter((axis == names::STEPS).then(|| ("Training, sampled".to_owned(), training.into())));
     legend.push(("Validation, greedy".to_owned(), validation));
     if panels.iter().any(|panel| !panel.levels.is_empty()) {
         legend.push((PRIOR_LABEL.to_owned(), prior_line(DARK_GREY).into()));

@@ -35,10 +35,15 @@ pub fn report(
     check_output(out, &["html"])?;
     let locations = runs::discover(&options.paths, warnings)?;
     check_not_input(out, locations.iter().flat_map(|location| &location.files))?;
-    let paths = || locations.iter().map(|location| &*location.path);
-    let is_offline = paths().all(progress::is_offline)
-        || options.metrics.is_empty() && paths().all(progress::is_ours) && paths().any(progress::is_offline);
-    let curves = Curves::read(&locations, options.request(is_offline, &USUAL_METRICS), options, warnings)?;
+    // An offline run of an earlier release keeps its curve only against episodes.
+    let has_episodes =
+        options.metrics.is_empty() && locations.iter().all(|location| progress::is_ours(&location.path));
+    let request = options.request(
+        &locations,
+        if has_episodes { names::EPISODES } else { names::STEPS },
+        &USUAL_METRICS,
+    );
+    let curves = Curves::read(&locations, request, options, warnings)?;
     let figures = figures(&curves, warnings)?;
 
     let mut page = Page::default();

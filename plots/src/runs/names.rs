@@ -7,6 +7,8 @@ pub const STEPS: &str = "steps";
 pub const EPISODES: &str = "episodes";
 pub const SECONDS: &str = "seconds";
 pub const UPDATES: &str = "updates";
+/// Our runs count their offline gradient steps in this column, which is empty before the first.
+pub const OFFLINE_STEPS: &str = "offline_steps";
 /// The axes that are tried, in this order, when none is named.
 pub const AXES: [&str; 4] = [STEPS, EPISODES, SECONDS, UPDATES];
 
@@ -66,6 +68,7 @@ pub fn label(name: &str) -> String {
         EPISODES => "Episodes",
         SECONDS => "Seconds",
         UPDATES => "Updates",
+        OFFLINE_STEPS => "Offline gradient steps",
         RETURN | "r" => "Return",
         "l" => "Episode length",
         "success" => "Success rate",

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 use zpolicy_files::{plain, read_json};
 
+use super::names::{EPISODES, OFFLINE_STEPS, STEPS};
 use super::run::Series;
 use super::saved::{STEP_COLUMN, cells};
 
@@ -20,13 +21,18 @@ pub fn is_unfinished(run: &Path) -> bool {
 
 /// Whether the run's first value of `metric` comes from before any training.
 pub fn starts_untrained(run: &Path, metric: &str) -> bool {
-    matches!(cells(run, ["episodes", &plain(metric)]).next(), Some([Some(0.0), Some(_)]))
+    matches!(cells(run, [EPISODES, &plain(metric)]).next(), Some([Some(0.0), Some(_)]))
 }
 
-/// Whether the run has trained without taking a step, which puts all its points at step 0.
-pub fn is_offline(run: &Path) -> bool {
+/// The axis that shows a run's progress. One that has trained without taking a step has all its points at step 0,
+/// and earlier releases counted such training in episodes.
+pub fn axis(run: &Path) -> &'static str {
     let count = |rows, [steps]: [_; 1]| (steps == Some(0.0)).then_some(rows + 1);
-    is_ours(run) && cells(run, [STEP_COLUMN]).try_fold(0, count) > Some(1)
+    let is_offline = is_ours(run) && cells(run, [STEP_COLUMN]).try_fold(0, count) > Some(1);
+    if !is_offline {
+        return STEPS;
+    }
+    if cells(run, [OFFLINE_STEPS]).next().is_some() { OFFLINE_STEPS } else { EPISODES }
 }
 
 /// What the skills' prior alone gave for a metric of training or validation, if `run` is ours and has it.
@@ -40,7 +46,7 @@ pub fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Serie
     let metric = plain(metric);
     let key = metric.strip_prefix("val_")?;
     let summary: Value = read_json(&run.join("summary.json")).ok()?;
-    let at = summary[if plain(x) == "steps" { STEP_COLUMN.to_owned() } else { plain(x) }].as_f64()?;
+    let at = summary[if plain(x) == STEPS { STEP_COLUMN.to_owned() } else { plain(x) }].as_f64()?;
     let value = summary[key].as_f64()?;
     let unvalidated = [Some(summary[STEP_COLUMN].as_f64()?), None];
     (series.last()?.0 < at && cells(run, [STEP_COLUMN, &metric]).last()? == unvalidated)

@@ -88,12 +88,19 @@ fn curves(table: &MetricsTable, request: &Request, warnings: &mut Vec<String>) -
     if runs.is_empty() {
         runs.push(empty);
     }
+    // Offline training takes no step and no episode, so on those axes only its last value stands.
+    let was_offline = table.header.iter().any(|name| name == names::OFFLINE_STEPS);
+    let x_if_empty = (x_name == names::OFFLINE_STEPS).then_some(0.0);
     for (metric, values) in metrics.iter().positions(Option::is_some).zip(&numbers[1..]) {
         let name = &request.metrics[metric];
         let mut unplaced = None;
         for (x, value, &owner, line) in izip!(xs, values, &owners, &lines) {
-            match (x.filter(|x| x.is_finite()), value) {
-                (Some(x), Some(value)) => runs[owner].series[metric].push((x, *value)),
+            match (x.filter(|x| x.is_finite()).or(x_if_empty), value) {
+                (Some(x), Some(value)) => {
+                    let series = &mut runs[owner].series[metric];
+                    series.pop_if(|last| was_offline && last.0 == x);
+                    series.push((x, *value));
+                }
                 (None, Some(_)) => unplaced = unplaced.or(Some(line)),
                 _ => {}
             }

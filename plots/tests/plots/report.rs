@@ -83,6 +83,25 @@ fn training_values_and_returns_that_do_not_compare_say_so() {
 }
 
 #[test]
+fn offline_gradient_steps_are_an_axis_and_elsewhere_leave_their_last_value() {
+    let mut study = Study::new();
+    add_own_run(&study, "cloned", "size = 1", "", true);
+    study.write(
+        "cloned/metrics.csv",
+        "episodes,env_steps,val_return,offline_steps\n0,0,1,\n0,0,5,50\n0,0,9,100\n",
+    );
+    study.options.metrics = vec!["val_return".to_owned()];
+    assert_eq!(study.points(), [(0.0, 1.0), (50.0, 5.0), (100.0, 9.0)]);
+    assert_eq!(study.warnings, "");
+    zpolicy_plots::draw_run_curve(&study.path("cloned"), &study.output("curve.svg")).unwrap();
+    assert_says(&std::fs::read_to_string(study.output("curve.svg")).unwrap(), &["Offline gradient steps"]);
+
+    add_own_run(&study, "online", "size = 2", "0,0,,1\n4,40,,5\n", true);
+    assert_eq!(study.points(), [(0.0, 9.0), (0.0, 1.0), (40.0, 5.0)]);
+    assert_eq!(study.warnings, "");
+}
+
+#[test]
 fn an_offline_run_is_scored_by_its_last_validation() {
     let study = Study::new();
     add_own_run(&study, "cloned", "size = 1", "0,0,,1\n4,0,,9\n", true);
