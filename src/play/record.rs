@@ -3,29 +3,27 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_files::fingerprint;
 use zpolicy_sim::{End, Task};
 
 use super::episode::Episode;
-use crate::process::console::note;
+use crate::process::console::{note, warn};
 
 pub struct Record {
     task: Arc<Task>,
     recorder: Recorder,
-    path: PathBuf,
+    pub path: PathBuf,
     /// The file holds this many of the recorder's episodes.
-    saved: usize,
+    pub saved: usize,
     /// This is the fingerprint of what the file last held, if it was there.
     on_disk: Option<String>,
     has_written: bool,
     /// This says why the file differs from what is kept, for as long as it does.
-    failure: Option<String>,
+    pub failure: Option<String>,
     /// While the file cannot be written, the kept episodes go to this one in the temporary folder.
     spare: Option<PathBuf>,
-    /// The spare could not be written either.
-    is_only_in_memory: bool,
 }
 
 /// Tells what a game has left on disk.
@@ -77,10 +75,16 @@ fn add(recorder: &mut Recorder, episode: &Episode) -> Result<()> {
     )
 }
 
-/// Returns the first path that is free, of those with no suffix, `-2`, `-3` and so on.
-fn free(path_with: impl Fn(&str) -> PathBuf) -> Result<PathBuf> {
-    let suffixes = [String::new()].into_iter().chain((2..u32::MAX).map(|number| format!("-{number}")));
-    suffixes.map(|suffix| path_with(&suffix)).find(|path| !path.exists()).context("no name is free")
+/// Returns the first name that is free beside `path`: its stem with no suffix, `-2`, `-3` and so on.
+fn free_beside(path: &Path, extension: &str) -> PathBuf {
+    let stem = path.file_stem().unwrap_or_default().display();
+    let mut free = path.with_extension(extension);
+    let mut number = 1;
+    while free.exists() {
+        number += 1;
+        free.set_file_name(format!("{stem}-{number}.{extension}"));
+    }
+    free
 }
 
 /// Writes a spare for `path` over an `earlier` one, or else in a new folder within the temporary one.
@@ -105,23 +109,10 @@ impl Record {
             has_written: false,
             failure: None,
             spare: None,
-            is_only_in_memory: false,
         })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn saved(&self) -> usize {
-        self.saved
-    }
-
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
-    }
-
-    /// An episode that cannot be written is added all the same, and [`Self::failure`] says so.
+    /// An episode that cannot be written is added all the same, and `failure` says so.
     pub fn add(&mut self, episode: &Episode) -> Result<()> {
         add(&mut self.recorder, episode)?;
         self.save();
@@ -134,23 +125,24 @@ impl Record {
         self.save();
     }
 
-    /// Writes the file, or else a spare.
-    pub fn save(&mut self) {
+    /// Writes the file, or else a spare. Returns whether the kept episodes are in either.
+    pub fn save(&mut self) -> bool {
         self.failure = self.write().err().map(|error| format!("NOT SAVED: {error:#}"));
-        self.is_only_in_memory = false;
+        let mut is_on_disk = true;
         if let Some(failure) = self.failure.as_mut().filter(|_| self.recorder.episodes() > 0) {
             if let Ok(spare) = save_spare(&self.recorder, &self.path, self.spare.as_deref()) {
                 *failure += &format!(". The kept episodes are in {} instead", spare.display());
                 self.spare = Some(spare);
             } else {
                 *failure += ". The kept episodes are held in memory";
-                self.is_only_in_memory = true;
+                is_on_disk = false;
             }
         } else if let Some(spare) = self.spare.take() {
             _ = std::fs::remove_file(&spare);
             _ = std::fs::remove_dir(spare.with_file_name(""));
         }
         self.failure.iter().for_each(|failure| note(failure));
+        is_on_disk
     }
 
     fn write(&mut self) -> Result<()> {
@@ -163,12 +155,8 @@ impl Record {
             return Ok(());
         }
         if is_foreign {
-            note(&format!(
-                "warning: another program has written {}, so it is left as it is",
-                self.path.display()
-            ));
-            let stem = self.path.file_stem().unwrap_or_default().display().to_string();
-            self.path = free(|suffix| self.path.with_file_name(format!("{stem}{suffix}.hdf5")))?;
+            warn(format!("another program has written {}, so it is left as it is", self.path.display()));
+            self.path = free_beside(&self.path, "hdf5");
         }
         self.recorder.save(&self.path)?;
         self.saved = self.recorder.episodes();
@@ -179,13 +167,9 @@ impl Record {
 
     /// Sees that the kept episodes and the `undecided` ones are all on disk. After an error some are not.
     pub fn close(&mut self, undecided: &[&Episode]) -> Result<Outcome> {
-        if self.failure.is_some() || fingerprint(&self.path) != self.on_disk {
-            self.save();
-        }
+        let is_stale = self.failure.is_some() || fingerprint(&self.path) != self.on_disk;
+        ensure!(!is_stale || self.save(), self.failure.clone().unwrap_or_default());
         let episodes = self.recorder.episodes();
-        if let Some(failure) = self.failure().filter(|_| self.is_only_in_memory) {
-            bail!("{failure}");
-        }
         let unkept = (!undecided.is_empty()).then(|| self.set_aside(undecided)).transpose();
         Ok(Outcome {
             episodes,
@@ -200,11 +184,10 @@ impl Record {
     fn set_aside(&self, episodes: &[&Episode]) -> Result<PathBuf> {
         let mut recorder = new_recorder(&self.task)?;
         episodes.iter().try_for_each(|episode| add(&mut recorder, episode))?;
-        let stem = self.path.file_stem().unwrap_or_default().display().to_string();
-        let path = free(|suffix| self.path.with_file_name(format!("{stem}{suffix}.unkept")))?;
+        let path = free_beside(&self.path, "unkept");
         match recorder.save(&path) {
             Ok(()) => Ok(path),
-            Err(error) => save_spare(&recorder, &path, None).map_err(|_| error),
+            Err(error) => save_spare(&recorder, &path, None).or(Err(error)),
         }
     }
 }

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use itertools::Itertools;
+
+use crate::runs::{Request, RunLocation, progress};
 
 /// Chooses the numbers to plot. `plot` and `report` both take these flags.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct CurveOptions {
     /// Run folders, folders of them, TensorBoard event files, monitor files, tables or JSON lines
@@ -50,8 +53,29 @@ pub struct CurveOptions {
     pub lower_is_better: bool,
 }
 
+impl CurveOptions {
+    /// What to read. Runs go against the axis that suits them all, and otherwise against `mixed_x`.
+    pub(crate) fn request(
+        &self,
+        locations: &[RunLocation],
+        mixed_x: &str,
+        usual_metrics: &[&str],
+    ) -> Request {
+        let usual_x = locations
+            .iter()
+            .map(|location| progress::axis(&location.path))
+            .all_equal_value()
+            .unwrap_or(mixed_x);
+        let mut metrics = self.metrics.clone();
+        if metrics.is_empty() {
+            metrics.extend(usual_metrics.iter().map(ToString::to_string));
+        }
+        Request { x: self.x.clone().unwrap_or(usual_x.to_owned()), metrics }
+    }
+}
+
 /// Chooses how the curves are drawn.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Figure")]
 pub struct FigureOptions {
     /// A title above all panels
@@ -70,11 +94,11 @@ pub struct FigureOptions {
     #[arg(long)]
     pub log_y: bool,
     /// The ends of the x axis, such as 0,1.5M
-    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
-    pub x_range: Option<Range>,
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = range)]
+    pub x_range: Option<(f64, f64)>,
     /// The ends of the y axis
-    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
-    pub y_range: Option<Range>,
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = range)]
+    pub y_range: Option<(f64, f64)>,
     /// A level line, on the first metric unless @METRIC follows the value; may be repeated
     #[arg(long = "baseline", value_name = "NAME=VALUE", allow_negative_numbers = true)]
     pub baselines: Vec<Baseline>,
@@ -82,14 +106,14 @@ pub struct FigureOptions {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
     pub columns: Option<u8>,
     /// The whole figure in inches, such as 5.5x3
-    #[arg(long, value_name = "WIDTHxHEIGHT")]
-    pub size: Option<Size>,
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = size)]
+    pub size: Option<(f32, f32)>,
     /// A PNG's dots to the inch [default: 300]
     #[arg(long = "dpi", value_name = "N")]
     pub dots_per_inch: Option<u16>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Grouping {
     /// Groups runs by the settings that differ, or else by their paths, less any seed number.
     #[default]
@@ -113,7 +137,7 @@ impl FromStr for Grouping {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Statistic {
     #[default]
     Mean,
@@ -122,7 +146,7 @@ pub enum Statistic {
 }
 
 impl Statistic {
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Mean => "mean",
             Self::Median => "median",
@@ -145,8 +169,8 @@ impl FromStr for Statistic {
 }
 
 /// The share of resamples inside an interval.
-#[derive(Clone, Copy, Debug)]
-pub struct Confidence(pub(crate) f64);
+#[derive(Clone, Copy)]
+pub struct Confidence(pub f64);
 
 impl Default for Confidence {
     fn default() -> Self {
@@ -164,7 +188,7 @@ impl FromStr for Confidence {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Smoothing {
     /// The mean of this many points around each one.
     Window(usize),
@@ -185,12 +209,12 @@ impl FromStr for Smoothing {
 }
 
 /// A level line, written `[NAME=]VALUE[@METRIC]`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Baseline {
-    pub(crate) name: String,
-    pub(crate) value: f64,
+    pub name: String,
+    pub value: f64,
     /// The default is the first metric.
-    pub(crate) metric: Option<String>,
+    pub metric: Option<String>,
 }
 
 impl FromStr for Baseline {
@@ -198,49 +222,31 @@ impl FromStr for Baseline {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, level) = text.rsplit_once('=').unwrap_or(("Baseline", text));
-        let (value, metric) =
-            level.split_once('@').map_or((level, None), |(value, metric)| (value, Some(metric)));
-        let value =
-            number(value).ok().context("write NAME=VALUE, as in scripted=0.8 or scripted=0.8@success")?;
+        let (value, metric) = level.split_once('@').unzip();
+        let value = number(value.unwrap_or(level))
+            .ok()
+            .context("write NAME=VALUE, as in scripted=0.8 or scripted=0.8@success")?;
         Ok(Self { name: name.to_owned(), value, metric: metric.map(str::to_owned) })
     }
 }
 
-/// The ends of an axis, written `LOW,HIGH`.
-#[derive(Clone, Copy, Debug)]
-pub struct Range(pub(crate) (f64, f64));
-
-impl FromStr for Range {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
-        let (low, high) = (number(low)?, number(high)?);
-        ensure!(
-            high - low > 1e-9 * high.abs().max(1e-100),
-            "give the low end first, and a higher one second"
-        );
-        Ok(Self((low, high)))
-    }
+fn range(text: &str) -> Result<(f64, f64)> {
+    let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
+    let low = number(low)?;
+    let high = number(high)?;
+    ensure!(high - low > 1e-9 * high.abs().max(1e-100), "give the low end first, and a higher one second");
+    Ok((low, high))
 }
 
-/// A figure's size, written `WIDTHxHEIGHT` in inches and held in points.
-#[derive(Clone, Copy, Debug)]
-pub struct Size(pub(crate) (f32, f32));
-
-impl FromStr for Size {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (width, height) =
-            text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
-        let sides = [number(width)?, number(height)?];
-        ensure!(
-            sides.iter().all(|side| (1.0..=40.0).contains(side)),
-            "each side is 1 to 40 inches, as in 5.5x3"
-        );
-        Ok(Self((72.0 * sides[0] as f32, 72.0 * sides[1] as f32)))
-    }
+/// Reads inches, and returns points.
+fn size(text: &str) -> Result<(f32, f32)> {
+    let (width, height) = text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
+    let points = |side| {
+        let inches = number(side)?;
+        ensure!((1.0..=40.0).contains(&inches), "each side is 1 to 40 inches, as in 5.5x3");
+        Ok(72.0 * inches as f32)
+    };
+    Ok((points(width)?, points(height)?))
 }
 
 /// Takes `250k` and `1.5M`, as the ticks write them.

@@ -46,6 +46,16 @@ fn a_page_holds_curves_scores_settings_and_videos() {
 }
 
 #[test]
+fn a_key_of_one_learner_is_not_among_the_settings_that_differ() {
+    let study = Study::new();
+    study.add_run("a", "recipe = 'lift'\nlearner = { name = 'ppo', clip = 0.2 }", &[1.0, 2.0]);
+    study.add_run("b", "recipe = 'lift'\nlearner = { name = 'sac', tau = 0.125 }", &[1.0, 2.0]);
+    let (page, _) = write_page(&study, None);
+    assert_says(&page, &["<th>learner.name</th>", "<td>learner.tau</td><td>0.125</td>"]);
+    assert!(!page.contains("<th>learner.tau") && !page.contains("<th>learner.clip"));
+}
+
+#[test]
 fn no_unfinished_run_gives_a_final_score() {
     let study = Study::new();
     add_own_run(&study, "a0", "size = 1", "0,0,,1\n4,40,2,8\n", true);
@@ -70,6 +80,25 @@ fn training_values_and_returns_that_do_not_compare_say_so() {
     add_own_run(&study, "b", "task.reward = 'shaped'", "0,0,,1\n4,40,2,9\n", true);
     let (page, _) = write_page(&study, None);
     assert_says(&page, &["Final scores", ">Training return</th>", "values of task.reward do not compare"]);
+}
+
+#[test]
+fn offline_gradient_steps_are_an_axis_and_elsewhere_leave_their_last_value() {
+    let mut study = Study::new();
+    add_own_run(&study, "cloned", "size = 1", "", true);
+    study.write(
+        "cloned/metrics.csv",
+        "episodes,env_steps,val_return,offline_steps\n0,0,1,\n0,0,5,50\n0,0,9,100\n",
+    );
+    study.options.metrics = vec!["val_return".to_owned()];
+    assert_eq!(study.points(), [(0.0, 1.0), (50.0, 5.0), (100.0, 9.0)]);
+    assert_eq!(study.warnings, "");
+    zpolicy_plots::draw_run_curve(&study.path("cloned"), &study.output("curve.svg")).unwrap();
+    assert_says(&std::fs::read_to_string(study.output("curve.svg")).unwrap(), &["Offline gradient steps"]);
+
+    add_own_run(&study, "online", "size = 2", "0,0,,1\n4,40,,5\n", true);
+    assert_eq!(study.points(), [(0.0, 9.0), (0.0, 1.0), (40.0, 5.0)]);
+    assert_eq!(study.warnings, "");
 }
 
 #[test]
