@@ -20,6 +20,7 @@ pub struct CsvTable {
     pub header: Vec<String>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub cells: &'a StringRecord,
     /// The file's lines are counted from 1.

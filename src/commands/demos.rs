@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 use zpolicy_plots::Table;
 use zpolicy_sim::start_threads;
-use zpolicy_skills::demos::{self, Basis, Column, DemosConfig, Field, Summary, Unit};
+use zpolicy_skills::demos::{self, Basis, Batch, DemosConfig, Field, Summary, Unit};
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
@@ -79,7 +80,7 @@ impl Reading {
         }
         let config = Config::new(&preset_or_file(self.config.as_deref())?.under(&settings))?;
         start_threads(self.threads.map(usize::from))?;
-        Ok((paths.into_iter().map(PathBuf::from).collect(), config.demos))
+        Ok((paths.into_iter().map_into().collect(), config.demos))
     }
 }
 
@@ -88,7 +89,7 @@ fn inspect(reading: &Reading) -> Result<()> {
     let found = demos::inspect(&paths, &config)?;
     report(
         reading.json,
-        &to_json(&found),
+        &to_json(&found, None),
         &format!("{}\n{}", overview(&found).text(), column_table(&found).text()),
     )
 }
@@ -103,104 +104,106 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
     let written = demos::convert(&paths, &config, *resample, credit, out)?;
     let mut log = Log::default();
     written.warnings.iter().for_each(|warning| log.warn(warning));
-    let mut object = to_json(&written);
+    let mut object = to_json(&written, *resample);
     object["out"] = out.display().to_string().into();
-    let episodes = written.rows.len();
-    let rows = written.rows.iter().sum::<usize>();
+    let episodes = written.batch.rows.len();
+    let rows = written.batch.rows.iter().sum::<usize>();
     let text = format!(
         "wrote {}: {episodes} episodes, {rows} rows, {} columns",
         out.display(),
-        written.schema.len()
+        written.batch.schema.len()
     );
     report(reading.json, &object, &text)
 }
 
-fn to_json(found: &Summary) -> Value {
-    let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
-    let each = |fact: fn(&Field) -> Value| Value::from_iter(found.schema.iter().map(fact));
+/// `resampled` is the rate that it was written at, if that is not its own.
+fn to_json(found: &Summary, resampled: Option<f64>) -> Value {
+    let Batch { schema, rows, steps, returns, ends, instructions, held_out, .. } = &found.batch;
+    let each = |fact: fn(&Field) -> Value| Value::from_iter(schema.iter().map(fact));
     json!({
         "format": found.format,
-        "episodes": found.rows.len(),
-        "rows": found.rows,
+        "episodes": rows.len(),
+        "rows": rows,
         "columns": each(|field| json!(field.column.name)),
         "roles": each(|field| json!(field.column.role)),
         "known_from": each(|field| json!(field.facts.basis)),
         "units": each(|field| json!(field.facts.unit.map(|unit| unit.to_string()))),
         "ranges": each(|field| json!(field.standard_range())),
         "recorded_ranges": each(|field| json!(field.range)),
-        "learned": names(&found.learned),
+        "learned": found.learned.iter().map(|column| &column.name).collect_vec(),
         "pictures": found.pictures,
-        "instructions": found.instructions,
-        "rate_hz": found.rate_hz,
-        "returns": found.returns,
-        "terminal_episodes": found.ends.terminals,
-        "successes": found.ends.successes,
-        "failures": found.ends.failures,
-        "time_limits": found.ends.time_limits,
-        "held_out": found.held_out,
+        "instructions": instructions,
+        "rate_hz": resampled.or(steps.rate_hz()),
+        "returns": returns,
+        "terminal_episodes": ends.terminals,
+        "successes": ends.successes,
+        "failures": ends.failures,
+        "time_limits": ends.time_limits,
+        "held_out": held_out,
         "sources": found.sources,
-        "credit": found.credit,
+        "credit": found.credit(),
         "warnings": found.warnings,
     })
 }
 
 fn overview(found: &Summary) -> Table {
-    let rows = &found.rows;
-    let mut counts = rows.iter().take(LISTED).map(usize::to_string).collect::<Vec<_>>().join(", ");
-    if let (true, Some(least), Some(most)) = (rows.len() > LISTED, rows.iter().min(), rows.iter().max()) {
+    let Batch { schema, rows, steps, returns, ends, instructions, .. } = &found.batch;
+    let mut counts = rows.iter().take(LISTED).join(", ");
+    if let Some((least, most)) = rows.iter().minmax().into_option()
+        && rows.len() > LISTED
+    {
         counts += &format!(", … ({least} to {most} each, {} in all)", rows.iter().sum::<usize>());
     }
     let mut lines = vec![
         ("format", found.format.to_owned()),
         ("episodes", rows.len().to_string()),
         ("rows", counts),
-        ("rate", found.rate_hz.map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"))),
-        ("learned", format!("{} of {} columns", found.learned.len(), found.schema.len())),
+        ("rate", steps.rate_hz().map_or("unknown".to_owned(), |rate| format!("{rate:.2} Hz"))),
+        ("learned", format!("{} of {} columns", found.learned.len(), schema.len())),
     ];
+    if !found.pictures.is_empty() {
+        lines.push(("pictures", found.pictures.iter().join(", ").escape_debug().to_string()));
+    }
     lines.extend(
-        (!found.pictures.is_empty())
-            .then(|| ("pictures", found.pictures.join(", ").escape_debug().to_string())),
+        instructions.iter().take(LISTED).map(|text| ("instruction", text.escape_debug().to_string())),
     );
-    lines.extend(
-        found.instructions.iter().take(LISTED).map(|text| ("instruction", text.escape_debug().to_string())),
-    );
-    lines.extend((!found.returns.is_empty()).then(|| {
-        let count = found.returns.len();
-        let mean = found.returns.iter().sum::<f32>() / count as f32;
-        ("rewards", format!("in {count} episodes, with a mean return of {mean:.2}"))
-    }));
+    if let count @ 1.. = returns.len() {
+        let mean = returns.iter().sum::<f32>() / count as f32;
+        lines.push(("rewards", format!("in {count} episodes, with a mean return of {mean:.2}")));
+    }
     let ends = [
-        (found.ends.terminals, "are flagged as ended"),
-        (found.ends.time_limits, "reach a time limit"),
-        (found.ends.successes, "succeed"),
-        (found.ends.failures, "end without success"),
+        (ends.terminals, "are flagged as ended"),
+        (ends.time_limits, "reach a time limit"),
+        (ends.successes, "succeed"),
+        (ends.failures, "end without success"),
     ];
-    let ends =
-        Vec::from_iter(ends.iter().filter(|end| end.0 > 0).map(|(count, how)| format!("{count} {how}")));
-    lines.extend((!ends.is_empty()).then(|| ("ends", ends.join("; "))));
+    let ends = ends.iter().filter(|end| end.0 > 0).map(|(count, how)| format!("{count} {how}")).join("; ");
+    if !ends.is_empty() {
+        lines.push(("ends", ends));
+    }
     let sources = found.sources.iter().filter(|source| source.format != found.format);
     lines.extend(sources.map(|source| ("source", format!("{} ({})", source.path, source.format))));
-    lines.extend(found.credit.iter().map(|credit| ("credit", credit.clone())));
+    lines.extend(found.credit().map(|credit| ("credit", credit)));
     lines.extend(found.warnings.iter().map(|warning| ("warning", warning.clone())));
     Table::labelled(lines)
 }
 
 fn column_table(found: &Summary) -> Table {
     let mut rows = vec![["column", "role", "lowest", "highest"].map(str::to_owned).to_vec()];
-    for field @ Field { column, facts, .. } in &found.schema {
+    for field @ Field { column, facts, .. } in &found.batch.schema {
         let [low, high] = field.standard_range();
         let mut role = format!("{:?}", column.role).to_lowercase();
         if facts.basis == Basis::Guess {
             role += " (guessed)";
         }
-        let learned = match (found.learned.contains(column), high - low < 0.01) {
-            (true, true) => Some("learned, but still".to_owned()),
-            (true, false) => Some("learned".to_owned()),
-            (false, _) => None,
-        };
+        let learned = found.learned.contains(column).then_some(if high - low < 0.01 {
+            "learned, but still"
+        } else {
+            "learned"
+        });
         let unit =
             facts.unit.filter(|&unit| unit != Unit::Standard).map(|unit| format!("recorded in {unit}"));
-        let note = Vec::from_iter(learned.into_iter().chain(unit)).join("; ");
+        let note = chain(learned, unit.as_deref()).join("; ");
         rows.push(vec![
             column.name.escape_debug().to_string(),
             role,

@@ -58,18 +58,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Ok(source)
     };
     let source = as_one(config.skills.demos.iter().map(load).collect::<Result<_>>()?, &task)?;
-    let mut done = 0;
-    let mut recorded_steps = 0;
+
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
     log.start_bar("multiplying", 0, count as u64);
     let mut made = multiply(&task, &source, count, &config.skills, config.seed, &|| Ok(()), |episode| {
-        (done, recorded_steps) = (done + 1, recorded_steps + episode.steps());
-        log.advance_bar(done, String::new(), "");
-        recorder.add(&episode)
+        recorder.add(&episode)?;
+        log.advance_bar(recorder.episodes() as u64, String::new(), "");
+        Ok(())
     })?;
     log.end_bar();
     // The recorder steps each episode again, for its states and observations.
-    made.env_steps += recorded_steps;
+    made.env_steps += recorder.steps();
     made.warning().iter().for_each(|warning| log.warn(warning));
     let out = arguments.out.display().to_string();
     let credit = recorder.credit.clone();

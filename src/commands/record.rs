@@ -8,8 +8,8 @@ use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Rollouts, run_episodes};
 use zpolicy_sim::Split;
 
-use crate::commands::actor::{Actor, ActorArguments};
-use crate::commands::machine::Machine;
+use super::actor::{Actor, ActorArguments};
+use super::machine::Machine;
 use crate::process::console::{Log, report};
 use crate::process::output::Replacing;
 use crate::run::find_checkpoint;
@@ -62,19 +62,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
     recorder.credit = Some(format!("zpolicy's {} agent in {}", actor.name(), task.spec().name));
     rollouts.traced = true;
     let split = Split::Recording { seed: actor.config.seed };
-    let mut saved = 0;
+
     let mut successes = 0;
     log.start_bar("recording", 0, tries as u64);
     run_episodes(&mut rollouts, &mut *actor.agent()?, split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");
         successes += usize::from(episode.success);
         if episode.success || episode.is_unjudged || arguments.keep_failures {
-            saved += 1;
             recorder.add(&episode)?;
         }
         Ok(())
     })?;
     log.end_bar();
+    let saved = recorder.episodes();
     ensure!(saved > 0, "all {tries} episodes failed. To save them anyway, add --keep-failures");
     recorder.write(&arguments.out)?;
 

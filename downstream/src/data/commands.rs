@@ -4,12 +4,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ndarray::Array2;
+use itertools::{Itertools, chain};
 use zpolicy_sim::{ActionColumn, Actuation, Spec, Task};
-use zpolicy_skills::demos::{self, Column, Demonstrations, DemosConfig, Role};
+use zpolicy_skills::demos::{Column, Demonstrations, DemosConfig, Role};
 use zpolicy_skills::{Learn, SkillsConfig, Space};
 
-use super::in_task::replace;
 use crate::execution::PoseSpace;
 
 /// Stored actions may pass ±1 by this much, as rounding or a controller's overshoot.
@@ -18,16 +17,13 @@ const SLACK: f32 = 0.05;
 /// Lists the data's columns of actions. Those that are numbered come in the order of their numbers, however a table
 /// has them.
 pub fn recorded_actions(source: &Demonstrations) -> Vec<usize> {
-    let mut all =
-        Vec::from_iter((0..source.columns.len()).filter(|&at| source.columns[at].role == Role::Action));
+    let mut all = source.columns.iter().positions(|column| column.role == Role::Action).collect_vec();
     let numbered = |&at: &usize| {
-        let name = &source.columns[at].name;
-        let stored = source.field(name).and_then(|field| field.facts.stored_as.as_ref()).unwrap_or(name);
-        let stored = stored.trim_end_matches(']');
+        let stored = source.stored_name(&source.columns[at].name).trim_end_matches(']');
         let stem = stored.trim_end_matches(|letter: char| letter.is_ascii_digit());
         (stem, stored[stem.len()..].parse::<usize>().ok())
     };
-    if all.iter().all(|at| numbered(at).0 == numbered(&all[0]).0) {
+    if all.iter().map(|at| numbered(at).0).all_equal() {
         all.sort_by_key(numbered);
     }
     all
@@ -42,6 +38,11 @@ pub fn action_columns(spec: &Spec, source: &Demonstrations) -> Option<Vec<usize>
             .find(|&at| source.columns[at].name.split(['.', '/']).any(|part| part == action.name))
     };
     spec.actions.iter().map(named).collect::<Option<_>>().or((all.len() == spec.actions.len()).then_some(all))
+}
+
+/// Returns a column for each of the task's actions, named as skills name its pose.
+pub fn robot_columns(task: &Arc<Task>) -> Result<Vec<Column>> {
+    Ok(PoseSpace::new(task, Space::Joints)?.columns)
 }
 
 /// Whether the prior knows the robot's pose without any observation. A direct action is no pose.
@@ -77,6 +78,28 @@ fn measured_column(spec: &Spec, source: &Demonstrations, name: &str) -> Option<u
     observed.and_then(|observed| source.column_index(observed)).or(source.column_index(name))
 }
 
+/// Returns the pose that an action asks for, from the one that was measured.
+pub fn target(actuation: Actuation, action: f32, pose: f32, rate_hz: f32) -> f32 {
+    let share = action.clamp(-1.0, 1.0);
+    match actuation {
+        Actuation::Target { reach, range: [low, high] } => (pose + reach * share).clamp(low, high),
+        Actuation::Velocity { max_speed } => pose + max_speed * share / rate_hz,
+        Actuation::Gripper => (1.0 - share) / 2.0,
+        Actuation::Direct { .. } => action,
+    }
+}
+
+/// Undoes [`target`], as far as one action can.
+fn action_toward(actuation: Actuation, target: f32, pose: f32, rate_hz: f32) -> f32 {
+    let share = match actuation {
+        Actuation::Target { reach, .. } => (target - pose) / reach,
+        Actuation::Velocity { max_speed } => (target - pose) * rate_hz / max_speed,
+        Actuation::Gripper => 1.0 - 2.0 * target,
+        Actuation::Direct { .. } => return target,
+    };
+    share.clamp(-1.0, 1.0)
+}
+
 /// Makes each joint's column its target, and keeps the measured pose beside it. The observations
 /// must have the task's names already, and `advice` says how to give them those.
 pub fn to_targets(
@@ -86,7 +109,7 @@ pub fn to_targets(
     advice: &str,
 ) -> Result<()> {
     let spec = task.spec();
-    let poses = PoseSpace::new(task, Space::Joints)?.columns;
+    let poses = robot_columns(task)?;
     let actions = action_columns(spec, source).with_context(|| {
         format!(
             "commands need one action column for each of the {} actions of {}. Leave others out with demos.ignore, or set skills.learn=poses",
@@ -101,72 +124,60 @@ pub fn to_targets(
          or set skills.learn=poses"
     );
     let is_absolute = reading.absolute_actions == Some(true);
-    let find = |pose: &Column| match measured_column(spec, source, &pose.name) {
-        None if pose.role != Role::Joint => Ok(None),
-        found => {
-            found.map(Some).with_context(|| format!("they do not say where {} was. {advice}", pose.name))
-        }
-    };
-    let measured = poses.iter().map(find).collect::<Result<Vec<_>>>()?;
-
-    let convert = |episode: &demos::Demonstration| {
-        let mut values = Array2::zeros((episode.rows(), 2 * poses.len()));
-        for (index, column) in spec.actions.iter().enumerate() {
-            for (row, &action) in episode.column(actions[index]).iter().enumerate() {
-                if !is_absolute {
-                    check_own(column, action, &episode.name, row)?;
-                }
-                let pose = measured[index].map(|column| episode.values[[row, column]]);
-                let from = pose.unwrap_or_default();
-                let share = action.clamp(-1.0, 1.0);
-                values[[row, index]] = match column.actuation {
-                    _ if is_absolute => action,
-                    Actuation::Target { reach, range: [low, high] } => {
-                        (from + reach * share).clamp(low, high)
-                    }
-                    Actuation::Velocity { max_speed } => from + max_speed * share / spec.rate_hz as f32,
-                    Actuation::Gripper => (1.0 - share) / 2.0,
-                    Actuation::Direct { .. } => action,
-                };
-                // What is not measured is taken to be as it was last told.
-                values[[row, poses.len() + index]] = pose.unwrap_or(values[[row.saturating_sub(1), index]]);
-            }
-        }
-        Ok(values)
-    };
-    let values: Vec<_> = source.episodes.iter().map(convert).collect::<Result<_>>()?;
-    // Flat control and the rewards read the task's own actions.
-    for (episode, values) in source.episodes.iter_mut().zip(&values).filter(|_| is_absolute) {
-        for (index, column) in spec.actions.iter().enumerate() {
-            for (action, row) in episode.values.column_mut(actions[index]).iter_mut().zip(values.rows()) {
-                let change = row[index] - row[poses.len() + index];
-                *action = match column.actuation {
-                    Actuation::Target { reach, .. } => (change / reach).clamp(-1.0, 1.0),
-                    Actuation::Velocity { max_speed } => {
-                        (change * spec.rate_hz as f32 / max_speed).clamp(-1.0, 1.0)
-                    }
-                    Actuation::Gripper => (1.0 - 2.0 * row[index]).clamp(-1.0, 1.0),
-                    Actuation::Direct { .. } => *action,
-                };
+    let measured = poses.iter().map(|pose| measured_column(spec, source, &pose.name)).collect_vec();
+    for (pose, found) in poses.iter().zip(&measured) {
+        ensure!(
+            found.is_some() || pose.role != Role::Joint,
+            "they do not say where {} was. {advice}",
+            pose.name
+        );
+    }
+    for episode in source.episodes.iter().filter(|_| !is_absolute) {
+        for (column, &at) in spec.actions.iter().zip(&actions) {
+            for (row, &action) in episode.column(at).iter().enumerate() {
+                check_own(column, action, &episode.name, row)?;
             }
         }
     }
+
     // The decoder reads the pose once, so that noise on it cannot be averaged away.
     measured.iter().flatten().for_each(|&column| source.columns[column].role = Role::State);
-    source.chosen = poses.iter().map(|pose| pose.name.clone()).collect();
-    let names = source.chosen.clone();
-    let added = poses.iter().cloned().chain(poses.iter().map(Column::measured));
-    replace(source, |column| names.contains(&column.name), added.collect(), values)
+    source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
+    let rate_hz = spec.rate_hz as f32;
+    let is_pose = |column: &Column| poses.iter().any(|pose| pose.name == column.name);
+    let columns = chain(poses.clone(), poses.iter().map(Column::measured)).collect();
+    source.replace_columns(is_pose, columns, |number, mut row, added| {
+        let (targets, positions) = added.split_at_mut(poses.len());
+        for (index, &ActionColumn { actuation, .. }) in spec.actions.iter().enumerate() {
+            let pose = measured[index].map(|column| row[column]);
+            let action = &mut row[actions[index]];
+            let told =
+                if is_absolute { *action } else { target(actuation, *action, pose.unwrap_or(0.0), rate_hz) };
+            // What is not measured is taken to be as it was last told.
+            positions[index] = pose.unwrap_or(if number == 0 { told } else { targets[index] });
+            targets[index] = told;
+            // Flat control and the rewards read the task's own actions.
+            if is_absolute {
+                *action = action_toward(actuation, told, positions[index], rate_hz);
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Takes the poses from the observations, for data such as an environment dump that has them only there.
 pub fn poses_from_observations(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
-    let mut poses = PoseSpace::new(task, Space::Joints)?.columns;
+    let mut poses = robot_columns(task)?;
     // A direct action is its own pose, and the data has that column already.
     poses.retain(|pose| pose.role != Role::Action);
     let find = |pose: Column| Some((measured_column(task.spec(), source, &pose.name)?, pose));
     let (order, columns): (Vec<_>, Vec<_>) = poses.into_iter().filter_map(find).unzip();
-    let values =
-        source.episodes.iter().map(|episode| episode.values.select(ndarray::Axis(1), &order)).collect();
-    replace(source, |_| false, columns, values)
+    source.replace_columns(
+        |_| false,
+        columns,
+        |_, row, added| {
+            added.iter_mut().set_from(order.iter().map(|&column| row[column]));
+            Ok(())
+        },
+    )
 }

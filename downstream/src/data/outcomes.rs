@@ -1,7 +1,8 @@
 //! A data set's own rewards and ends, beside a task's.
 
 use anyhow::Result;
-use zpolicy_sim::{Placement, Split, Task};
+use itertools::Itertools;
+use zpolicy_sim::{ActionColumn, Placement, Split, Task};
 use zpolicy_skills::demos::{Demonstration, Demonstrations, End};
 
 use super::commands::action_columns;
@@ -43,17 +44,15 @@ pub fn is_terminal(episode: &Demonstration, horizon: usize) -> bool {
 /// Where the data does not say which of its ends are successes, only a sparse reward can: it rises at the last step.
 /// Returns a note of that.
 pub fn guess_successes(source: &mut Demonstrations) -> Option<String> {
-    let sparse = levels(rewards(source)).and_then(|levels| <[f32; 2]>::try_from(levels).ok());
-    let is_open = |episode: &&mut Demonstration| {
-        episode.outcome.has_ended()
-            && episode.outcome.success.is_none()
-            && !episode.outcome.rewards.is_empty()
-    };
+    let [low, high] = levels(rewards(source))?[..] else { return None };
     let mut successes = 0;
-    for outcome in source.episodes.iter_mut().filter(is_open).map(|episode| &mut episode.outcome) {
-        let first = outcome.rewards[0];
-        let last = outcome.rewards[outcome.rewards.len() - 1];
-        if sparse.is_some_and(|[low, high]| last == high && (first == low || outcome.rewards.len() == 1)) {
+    for Demonstration { outcome, .. } in &mut source.episodes {
+        let is_paid = match outcome.rewards[..] {
+            [only] => only == high,
+            [first, .., last] => first == low && last == high,
+            [] => false,
+        };
+        if is_paid && outcome.has_ended() && outcome.success.is_none() {
             outcome.success = Some(true);
             successes += 1;
         }
@@ -72,10 +71,10 @@ fn tried_rewards(task: &Task, source: &Demonstrations) -> Result<Vec<f32>> {
     for (shown, episode) in source.episodes.iter().take(TRIED_EPISODES).zip(0..) {
         environment.reset(Placement { split: Split::Demonstration { seed: 0 }, episode })?;
         for row in shown.values.rows().into_iter().take(TRIED_STEPS.min(shown.steps())) {
-            let action = |(index, action): (usize, &zpolicy_sim::ActionColumn)| {
+            let action = |(index, action): (usize, &ActionColumn)| {
                 columns.as_ref().map_or(0.0, |columns| action.actuation.shrink(row[columns[index]]))
             };
-            let step = environment.step(&Vec::from_iter(spec.actions.iter().enumerate().map(action)))?;
+            let step = environment.step(&spec.actions.iter().enumerate().map(action).collect_vec())?;
             rewards.push(step.reward);
             if step.end.is_some() {
                 break;
@@ -100,13 +99,15 @@ fn difference(shown: impl Iterator<Item = f32> + Clone, tried: &[f32]) -> Option
         return (only.fract() == 0.0 && is_rare)
             .then(|| ("dense".to_owned(), format!("{only} at every step that was tried")));
     };
-    let foreign = Vec::from_iter(
-        tried.iter().copied().filter(|&reward| !own.iter().any(|&level| is_near(level, reward))),
-    );
+    let foreign = tried
+        .iter()
+        .copied()
+        .filter(|&reward| !own.iter().any(|&level| is_near(level, reward)))
+        .collect_vec();
     // An expert may never have seen what the task pays for a mistake.
     let are_common = own.len() > 1 && 2 * foreign.len() > tried.len();
     let differs = !own.is_empty() && (levels(foreign.iter().copied()).is_none() || are_common);
-    let own = Vec::from_iter(own.iter().map(f32::to_string)).join(" and ");
+    let own = own.iter().join(" and ");
     differs.then(|| (format!("only {own}"), format!("others, such as {}", foreign[0])))
 }
 

@@ -1,13 +1,13 @@
 //! Demonstrations as the task would have observed and rewarded them, step by step.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{End, Order, Relabelled, Spec, Step, Task};
 use zpolicy_skills::demos::{self, Demonstrations, DemosConfig, LastRow, listed_in_runs};
 
 use super::adapter::IF_RIGHT;
 use super::footage::{Footage, has_footage};
-use super::in_task::{achieved, whole_states};
+use super::in_task::{achieved, has_states, whole_states};
 use super::outcomes::is_terminal;
 
 /// What a learner wants demonstrations for.
@@ -49,7 +49,7 @@ pub struct Replayed {
 
 /// Tells whether the task works out their observations and rewards, from their states.
 pub fn are_relabelled(task: &Task, source: &Demonstrations) -> bool {
-    source.episodes.first().is_some_and(|first| whole_states(task, source, first).is_some())
+    task.positions_settle_state() && has_states(task, source)
 }
 
 /// Says what they lack to be replayed, and how to mend that.
@@ -99,14 +99,13 @@ pub fn leave_out_held_out(
     let is_kept = |shown: &demos::Demonstration| {
         let told = shown.instruction.as_ref().and_then(|sentence| task.order_in(sentence));
         let known = Vec::from_iter(achieved(task, source, shown)?.into_iter().chain(told));
-        if known.is_empty() && !reading.skip_check {
-            bail!(
-                "{} holds neither all the states of {} nor an instruction in its words, so it may perform an order of \
-                 task.held_out. Record them by `zpolicy demos record` or `zpolicy play`. {IF_RIGHT}",
-                shown.name,
-                task.spec().name
-            );
-        }
+        ensure!(
+            !known.is_empty() || reading.skip_check,
+            "{} holds neither all the states of {} nor an instruction in its words, so it may perform an order of \
+             task.held_out. Record them by `zpolicy demos record` or `zpolicy play`. {IF_RIGHT}",
+            shown.name,
+            task.spec().name
+        );
         Ok(!known.iter().any(|order| orders.is_held_out(order)))
     };
     let flags = source.episodes.iter().map(is_kept).collect::<Result<Vec<_>>>()?;
@@ -131,21 +130,16 @@ fn orders_for(
 ) -> Result<Option<Vec<Order>>> {
     let Some(set) = task.orders() else { return Ok(None) };
     let own = task.achieved(rows, &[])?;
-    let mut orders = Vec::new();
+    let mut orders = vec![own.clone()];
     if own.len() > 1 {
         orders.push(own[..1 + stream.below(own.len() - 1)].to_vec());
     }
     if purpose != Purpose::Cloning {
-        orders.push(own.iter().copied().filter(|_| stream.below(2) == 0).collect());
+        orders.push(own.into_iter().filter(|_| stream.below(2) == 0).collect());
         orders.push(set.trained()[stream.below(set.trained().len())].clone());
     }
-    Ok(Some(
-        [own]
-            .into_iter()
-            .chain(orders)
-            .filter(|order| !order.is_empty() && !set.is_held_out(order))
-            .collect(),
-    ))
+    orders.retain(|order| !order.is_empty() && !set.is_held_out(order));
+    Ok(Some(orders))
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.

@@ -4,176 +4,196 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use itertools::{Itertools, chain};
 use ndarray::Array2;
 use zpolicy_files::without_folder;
-use zpolicy_sim::{Actuation, Placement, Split, Task};
-use zpolicy_skills::demos::{self, Column, Demonstrations, End, Outcome, Role};
-use zpolicy_skills::{SkillsConfig, Space};
+use zpolicy_sim::{ActionColumn, Actuation, Placement, Split, Task};
+use zpolicy_skills::demos::{self, Column, Demonstration, Demonstrations, End, Outcome, Role, measured_name};
+use zpolicy_skills::{Learn, SkillsConfig, Space};
 
-use super::commands::takes_targets;
+use super::commands::{has_pose, robot_columns, takes_targets, target};
 use super::in_task::observation_columns;
+use super::multiply::{Multiplied, multiply};
 use super::recording::FIXTURES;
-use super::{Multiplied, multiply};
 use crate::agents::{HandPlayAgent, PlayAgent, ScriptedAgent};
 use crate::episode::{Ending, Episode};
 use crate::evaluation::run_episodes;
-use crate::execution::PoseSpace;
 use crate::rollout::{Agent, Playback, Rollouts};
 
 /// The length of an episode of play that needs no simulator.
 const UNSIMULATED_SKILLS: usize = 20;
 
-/// The expert's successes among `count` tries, and the control steps of all the tries.
-pub fn scripted(
-    task: &Arc<Task>,
-    count: usize,
-    seed: u64,
-    go_on: &dyn Fn() -> Result<()>,
-) -> Result<(Demonstrations, u64)> {
-    let mut source = empty(task, "scripted", &task.spec().name)?;
-    let mut rollouts = Rollouts::new(task);
-    let mut steps = 0;
-    rollouts.traced = true;
-    run_episodes(&mut rollouts, &mut ScriptedAgent, Split::Demonstration { seed }, count, |episode| {
-        steps += episode.steps() as u64;
-        add_success(&mut source, task, episode)?;
-        go_on()
-    })?;
-    ensure!(
-        !source.episodes.is_empty(),
-        "the scripted expert failed all {count} episodes. Raise skills.scripted"
-    );
-    Ok((source, steps))
-}
+const DEFAULT_SCRIPTED: usize = 200;
 
-/// Smooth random play, of the joints or the hands, whose direction changes about once in a skill. Direct
-/// actions are their own poses, so a task with no others is not even run.
-pub fn played(
-    task: &Arc<Task>,
-    count: usize,
-    config: &SkillsConfig,
-    seed: u64,
-    go_on: &dyn Fn() -> Result<()>,
-) -> Result<(Demonstrations, u64)> {
-    let mut source = empty(task, "random play in", &task.spec().name)?;
-    let spec = task.spec();
-    let split = Split::Demonstration { seed };
-    let players = PlayAgent::new(spec, config.length, seed);
-    let mut steps = 0;
-    source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
-    if !super::has_pose(spec) {
-        source.columns.truncate(spec.actions.len());
-        for episode in 0..count as u64 {
-            let mut play = players.of(Placement { split, episode });
-            let rows = UNSIMULATED_SKILLS * config.length;
-            let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
-            source.episodes.push(timed(episode, values, spec.rate_hz));
-        }
-        return Ok((source, 0));
-    }
-    let mut rollouts = Rollouts::new(task);
-    rollouts.traced = true;
-    let mut players: Box<dyn Agent> = match config.space {
-        Space::Joints => Box::new(players),
-        Space::Hands => Box::new(HandPlayAgent::new(task, config, seed)?),
-    };
-    run_episodes(&mut rollouts, &mut *players, split, count, |episode| {
-        steps += episode.steps() as u64;
-        add_episode(&mut source, task, episode)?;
-        go_on()
-    })?;
-    Ok((source, steps))
-}
-
-pub fn multiplied(
-    task: &Arc<Task>,
-    shown: &Demonstrations,
-    config: &SkillsConfig,
-    seed: u64,
-    go_on: &dyn Fn() -> Result<()>,
-) -> Result<(Demonstrations, Multiplied)> {
-    let mut source = Demonstrations {
-        credit: shown.credit.clone(),
-        ..empty(task, "multiplied", without_folder(&shown.source))?
-    };
-    let made = multiply(task, shown, config.multiply, config, seed, go_on, |episode| {
-        add_success(&mut source, task, episode)?;
-        go_on()
-    })?;
-    Ok((source, made))
-}
-
-fn empty(task: &Arc<Task>, format: &'static str, origin: &str) -> Result<Demonstrations> {
-    let mut columns = PoseSpace::new(task, Space::Joints)?.columns;
-    let measured: Vec<_> =
-        columns.iter().map(Column::measured).filter(|_| takes_targets(task.spec())).collect();
-    columns.extend(observation_columns(task.spec()).chain(measured));
-    if let Some(start) =
-        task.has_cameras().then(|| task.environment()).transpose()?.and_then(|env| env.snapshot())
-    {
-        // Frames are drawn from these later. A joint that is a pose may hold its target, so all count as measured.
-        let positions =
-            task.position_names().into_iter().map(|name| Column { name, role: Role::State }.measured());
-        let fixtures = (0..task.fixtures(&start)?.len())
-            .map(|index| Column { name: format!("{FIXTURES}.{index}"), role: Role::State });
-        columns.retain(|column| column.role != Role::State);
-        columns.extend(positions.chain(fixtures));
-    }
-    Ok(Demonstrations { source: format!("{format} {origin}"), format, columns, ..Demonstrations::default() })
-}
-
-fn add_success(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) -> Result<()> {
-    if episode.success || episode.is_unjudged { add_episode(source, task, episode) } else { Ok(()) }
-}
-
-fn add_episode(source: &mut Demonstrations, task: &Arc<Task>, episode: Episode) -> Result<()> {
-    let spec = task.spec();
-    let rows = episode.steps();
-    let number = episode.placement.episode;
-    let Some(trace) = episode.trace else { return Ok(()) };
-    let states = if task.has_cameras() {
-        Playback::new(task, &trace.start, &trace.actions)?.snapshots
+/// `skills.scripted`, with `auto` worked out.
+pub fn scripted_count(config: &SkillsConfig) -> usize {
+    let only_ours = config.multiply == 0 && config.demos.iter().all(|path| demos::is_builtin(path));
+    config.scripted.unwrap_or(if only_ours || !config.scripted_tasks.is_empty() {
+        DEFAULT_SCRIPTED
     } else {
-        Vec::new()
-    };
-    let fixtures = states.first().map(|start| task.fixtures(start)).transpose()?;
-    let positions = if states.is_empty() { 0 } else { task.position_names().len() };
-    let poses = spec.actions.len();
-    let seen = spec.observation_size();
-    let values = Array2::from_shape_fn((rows, source.columns.len()), |(row, column)| {
-        match source.columns[column].role {
-            Role::Gripper => f32::from(trace.actions[row * poses + column] < 0.0),
-            Role::Joint => match (spec.actions[column].actuation, row * poses + column) {
-                (Actuation::Target { reach, range: [low, high] }, at) => {
-                    (trace.poses[at] + reach * trace.actions[at]).clamp(low, high)
-                }
-                (_, at) => trace.poses[at],
-            },
-            Role::State => match (&fixtures, column - poses - seen) {
-                (None, index) => trace.poses[row * poses + index],
-                // A state starts with the time.
-                (Some(_), index) if index < positions => states[row].state[1 + index] as f32,
-                (Some(fixtures), index) => fixtures[index - positions] as f32,
-            },
-            Role::Action => spec.actions[column].actuation.stretch(trace.actions[row * poses + column]),
-            _ => trace.observations[row * seen + column - poses],
-        }
-    });
-    let outcome = Outcome {
-        rewards: trace.rewards,
-        end: if episode.ending == Ending::Terminal { End::Terminal } else { End::TimeLimit },
-        success: (!episode.is_unjudged).then_some(episode.success),
-        ..Outcome::default()
-    };
-    source.episodes.push(demos::Demonstration {
-        outcome,
-        instruction: trace.instruction,
-        ..timed(number, values, spec.rate_hz)
-    });
-    Ok(())
+        0
+    })
 }
 
-fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> demos::Demonstration {
+/// Each way of making demonstrations also returns the control steps that it took. It stops if `go_on` fails.
+pub struct Simulating<'a> {
+    pub config: &'a SkillsConfig,
+    pub seed: u64,
+    pub go_on: &'a dyn Fn() -> Result<()>,
+}
+
+impl Simulating<'_> {
+    /// Keeps the expert's successes.
+    pub fn scripted(&self, task: &Arc<Task>) -> Result<(Demonstrations, u64)> {
+        let mut table = Table::new(task, "scripted", &task.spec().name, false)?;
+        let steps = self.run(&mut table, &mut ScriptedAgent, false)?;
+        ensure!(
+            !table.source.episodes.is_empty(),
+            "the scripted expert failed all {} episodes. Raise skills.scripted",
+            scripted_count(self.config)
+        );
+        Ok((table.source, steps))
+    }
+
+    /// Smooth random play, of the joints or the hands, whose direction changes about once in a skill. Direct
+    /// actions are their own poses, so a task with no others is not even run.
+    pub fn played(&self, task: &Arc<Task>) -> Result<(Demonstrations, u64)> {
+        let &Self { config, seed, .. } = self;
+        let spec = task.spec();
+        let mut table = Table::new(task, "random play in", &spec.name, false)?;
+        let mut players = PlayAgent::new(spec, config.length, seed);
+        let mut steps = 0;
+        table.source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
+        if !has_pose(spec) {
+            table.source.columns.truncate(spec.actions.len());
+            for episode in 0..scripted_count(config) as u64 {
+                let mut play = players.of(Placement { split: Split::Demonstration { seed }, episode });
+                let rows = UNSIMULATED_SKILLS * config.length;
+                let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
+                table.source.episodes.push(timed(episode, values, spec.rate_hz));
+            }
+        } else if config.space == Space::Hands {
+            steps = self.run(&mut table, &mut HandPlayAgent::new(task, config, seed)?, true)?;
+        } else {
+            steps = self.run(&mut table, &mut players, true)?;
+        }
+        Ok((table.source, steps))
+    }
+
+    pub fn multiplied(
+        &self,
+        task: &Arc<Task>,
+        shown: Demonstrations,
+    ) -> Result<(Demonstrations, Multiplied)> {
+        let &Self { config, seed, go_on } = self;
+        let as_commands = config.learn == Some(Learn::Commands);
+        let mut table = Table::new(task, "multiplied", without_folder(&shown.source), as_commands)?;
+        let made = multiply(task, &shown, config.multiply, config, seed, go_on, |episode| {
+            table.add(episode).and_then(|()| go_on())
+        })?;
+        Ok((Demonstrations { credit: shown.credit, ..table.source }, made))
+    }
+
+    fn run(&self, table: &mut Table, agent: &mut dyn Agent, keeps_failures: bool) -> Result<u64> {
+        let mut rollouts = Rollouts::new(table.task);
+        let mut steps = 0;
+        rollouts.traced = true;
+        let split = Split::Demonstration { seed: self.seed };
+        run_episodes(&mut rollouts, agent, split, scripted_count(self.config), |episode| {
+            steps += episode.steps() as u64;
+            if episode.success || episode.is_unjudged || keeps_failures {
+                table.add(episode)?;
+            }
+            (self.go_on)()
+        })?;
+        Ok(steps)
+    }
+}
+
+/// Collects episodes as rows: the poses, the observation, and then the model's state or the measured poses.
+struct Table<'a> {
+    task: &'a Arc<Task>,
+    source: Demonstrations,
+    /// Whether joints that take speeds have their targets as poses too.
+    as_commands: bool,
+    /// The rows have this many of the model's positions, to draw frames from.
+    positions: usize,
+}
+
+impl<'a> Table<'a> {
+    fn new(task: &'a Arc<Task>, format: &'static str, origin: &str, as_commands: bool) -> Result<Self> {
+        let poses = robot_columns(task)?;
+        let mut columns = chain(poses.clone(), observation_columns(task.spec())).collect_vec();
+        let mut positions = 0;
+        if task.has_cameras()
+            && let Some(start) = task.environment()?.snapshot()
+        {
+            // A joint that is a pose may hold its target, so all positions count as measured.
+            let names = task.position_names();
+            let fixtures = (0..task.fixtures(&start)?.len()).map(|index| format!("{FIXTURES}.{index}"));
+            columns.extend(
+                names
+                    .iter()
+                    .map(|name| measured_name(name))
+                    .chain(fixtures)
+                    .map(|name| Column::new(name, Role::State)),
+            );
+            positions = names.len();
+        } else if as_commands || takes_targets(task.spec()) {
+            columns.extend(poses.iter().map(Column::measured));
+        }
+        let source =
+            Demonstrations { source: format!("{format} {origin}"), format, columns, ..Default::default() };
+        Ok(Self { task, source, as_commands, positions })
+    }
+
+    fn add(&mut self, episode: Episode) -> Result<()> {
+        let spec = self.task.spec();
+        let rows = episode.steps();
+        let Some(trace) = episode.trace else { return Ok(()) };
+        let mut states = Vec::new();
+        let mut fixtures = Vec::new();
+        if self.positions > 0 {
+            states = Playback::new(self.task, &trace.start, &trace.actions)?.snapshots;
+            fixtures = self.task.fixtures(&states[0])?;
+        }
+        let poses = spec.actions.len();
+        let seen = spec.observation_size();
+        let values = Array2::from_shape_fn((rows, self.source.columns.len()), |(row, column)| {
+            if let Some(&ActionColumn { actuation, .. }) = spec.actions.get(column) {
+                let action = trace.actions[row * poses + column];
+                let pose = trace.poses[row * poses + column];
+                return match actuation {
+                    Actuation::Gripper => f32::from(action < 0.0),
+                    Actuation::Direct { .. } => actuation.stretch(action),
+                    Actuation::Velocity { .. } if !self.as_commands => pose,
+                    _ => target(actuation, action, pose, spec.rate_hz as f32),
+                };
+            }
+            match (column - poses).checked_sub(seen) {
+                None => trace.observations[row * seen + column - poses],
+                Some(index) if states.is_empty() => trace.poses[row * poses + index],
+                // A state starts with the time.
+                Some(index) if index < self.positions => states[row].state[1 + index] as f32,
+                Some(index) => fixtures[index - self.positions] as f32,
+            }
+        });
+        let outcome = Outcome {
+            rewards: trace.rewards,
+            end: if episode.ending == Ending::Terminal { End::Terminal } else { End::TimeLimit },
+            success: (!episode.is_unjudged).then_some(episode.success),
+            ..Outcome::default()
+        };
+        self.source.episodes.push(Demonstration {
+            outcome,
+            instruction: trace.instruction,
+            ..timed(episode.placement.episode, values, spec.rate_hz)
+        });
+        Ok(())
+    }
+}
+
+fn timed(number: u64, values: Array2<f32>, rate_hz: f64) -> Demonstration {
     let times = (0..values.nrows()).map(|row| row as f64 / rate_hz).collect();
-    demos::Demonstration { name: format!("demo_{number}"), times, values, ..Default::default() }
+    Demonstration { name: format!("demo_{number}"), times, values, ..Default::default() }
 }

@@ -1,11 +1,10 @@
 //! The one map between a data set's columns and a task's. It can be undone, and is stored with the skills.
 
 use anyhow::{Context, Result};
-use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::choose::{follows, listed, listed_in_runs, run_of};
-use super::{Affine, Column, Demonstrations, Role, Unit};
+use super::names::{follows, run_of};
+use super::{Affine, Column, Demonstrations, Role, Unit, listed, listed_in_runs};
 
 /// How a task's column follows from the data's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +36,10 @@ pub struct Adapter {
 }
 
 impl Wire {
+    pub fn new(task: &str, data: &str, reading: Reading) -> Self {
+        Self { task: task.into(), data: data.into(), reading }
+    }
+
     pub fn scale(&self) -> Option<Affine> {
         if let Reading::Scaled(map) = self.reading { Some(map) } else { None }
     }
@@ -69,58 +72,51 @@ impl Adapter {
         }
         for (title, wires) in [("actions", &self.actions), ("observations", &self.observations)] {
             let is_plain = |wire: &Wire| wire.task == wire.data && wire.scale() == Some(Affine::IDENTITY);
-            if wires.iter().all(is_plain) {
-                lines.extend((!wires.is_empty()).then(|| format!("{title}: {} by their names", wires.len())));
-                continue;
+            if !wires.iter().all(is_plain) {
+                let runs = wires.chunk_by(|before, wire| wire.continues(before));
+                lines.push(format!("{title}: {}", listed(runs.map(describe))));
+            } else if !wires.is_empty() {
+                lines.push(format!("{title}: {} by their names", wires.len()));
             }
-            let runs = wires.chunk_by(|before, wire| wire.continues(before));
-            lines.push(format!("{title}: {}", listed(runs.map(describe))));
         }
-        lines.extend(
-            (!self.missing.is_empty())
-                .then(|| format!("not among its columns: {}", listed_in_runs(&self.missing))),
-        );
+        if !self.missing.is_empty() {
+            lines.push(format!("not among its columns: {}", listed_in_runs(&self.missing)));
+        }
         lines
     }
 }
 
 fn describe(run: &[Wire]) -> String {
-    let span = |name: fn(&Wire) -> &String| run_of(name(&run[0]), name(&run[run.len() - 1]));
-    let change = match &run[0].reading {
+    let first = &run[0];
+    let last = &run[run.len() - 1];
+    let change = match &first.reading {
         Reading::Scaled(Affine::IDENTITY) => String::new(),
         Reading::Scaled(Affine { scale, offset }) => format!(" × {} {:+}", *scale as f32, *offset as f32),
         Reading::Option(first) => format!(" one-hot from {first}"),
         Reading::Less(other) => format!(" − {other}"),
     };
-    format!("{} ← {}{change}", span(|wire| &wire.task), span(|wire| &wire.data))
+    format!("{} ← {}{change}", run_of(&first.task, &last.task), run_of(&first.data, &last.data))
 }
 
 impl Demonstrations {
-    /// Adds a column of this role for each wire, and takes out those that `goes`. It rewrites one episode at a time,
-    /// since a large data set has no room for a second copy.
+    /// Adds a column of this role for each wire, and takes out those that `goes`.
     pub fn rewire(&mut self, wires: &[Wire], role: Role, goes: impl Fn(&Column) -> bool) -> Result<()> {
         let find = |name: &String| self.column_index(name).with_context(|| format!("it has no {name}"));
-        let kept = Vec::from_iter((0..self.columns.len()).filter(|&column| !goes(&self.columns[column])));
-        let mut inputs = Vec::with_capacity(wires.len());
-        for wire in wires {
-            let other = if let Reading::Less(other) = &wire.reading { other } else { &wire.data };
-            inputs.push([find(&wire.data)?, find(other)?]);
+        let mut inputs = Vec::new();
+        for Wire { data, reading, .. } in wires {
+            let other = if let Reading::Less(other) = reading { other } else { data };
+            inputs.push((reading, find(data)?, find(other)?));
         }
-        for episode in &mut self.episodes {
-            let width = kept.len() + wires.len();
-            let mut values = Vec::with_capacity(episode.rows() * width);
-            for row in episode.values.rows() {
-                values.extend(kept.iter().map(|&column| row[column]));
-                values.extend(wires.iter().zip(&inputs).map(|(wire, &[own, other])| match wire.reading {
+        let columns = wires.iter().map(|wire| Column::new(&wire.task, role)).collect();
+        self.replace_columns(goes, columns, |_, row, added| {
+            for (value, &(reading, own, other)) in added.iter_mut().zip(&inputs) {
+                *value = match *reading {
                     Reading::Scaled(map) => map.of(row[own]),
                     Reading::Option(option) => f32::from(row[own] == option),
                     Reading::Less(_) => row[own] - row[other],
-                }));
+                };
             }
-            episode.values = Array2::from_shape_vec((episode.rows(), width), values)?;
-        }
-        self.columns.retain(|column| !goes(column));
-        self.columns.extend(wires.iter().map(|wire| Column { name: wire.task.clone(), role }));
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use ndarray::{Array2, ArrayView1, s};
+use itertools::Itertools;
+use ndarray::{Array2, ArrayView1, ArrayViewMut1, s};
 use serde::{Deserialize, Serialize};
 
-use super::summary::Steps;
 use super::{Affine, Column, End, Field, Frame, Outcome, choose};
 
 /// What an episode's last row holds. A row that has no action of its own repeats the one before it.
@@ -77,6 +77,37 @@ impl Demonstrations {
         learned(&self.columns, &self.chosen)
     }
 
+    /// Chooses the columns to learn, as `demos.columns` does.
+    pub fn choose(&mut self, words: &[String]) -> Result<()> {
+        self.chosen = choose::resolve(words, &self.columns)?;
+        Ok(())
+    }
+
+    /// Takes out the columns that `goes`, and adds `columns`. For each row `fill` gets its number in its episode, its
+    /// values, and the new ones to set, which are still those of the row before. It rewrites one episode at a time,
+    /// since a large data set has no room for a second copy.
+    pub fn replace_columns(
+        &mut self,
+        goes: impl Fn(&Column) -> bool,
+        columns: Vec<Column>,
+        mut fill: impl FnMut(usize, ArrayViewMut1<f32>, &mut [f32]) -> Result<()>,
+    ) -> Result<()> {
+        let kept = self.columns.iter().positions(|column| !goes(column)).collect_vec();
+        let mut added = vec![0.0; columns.len()];
+        self.columns.retain(|column| !goes(column));
+        self.columns.extend(columns);
+        for episode in &mut self.episodes {
+            let mut values = Vec::with_capacity(episode.rows() * self.columns.len());
+            for (number, mut row) in episode.values.rows_mut().into_iter().enumerate() {
+                fill(number, row.view_mut(), &mut added)?;
+                values.extend(kept.iter().map(|&column| row[column]));
+                values.extend(&added);
+            }
+            episode.values = Array2::from_shape_vec((episode.rows(), self.columns.len()), values)?;
+        }
+        Ok(())
+    }
+
     /// Keeps the episodes that are flagged.
     pub fn retain(&mut self, flags: &[bool]) {
         let kept_before =
@@ -98,11 +129,9 @@ impl Demonstrations {
         self.schema.iter().find(|field| field.column.name == name)
     }
 
-    /// The reciprocal of the usual time step. `None` if no episode has two distinct times.
-    pub fn rate_hz(&self) -> Option<f64> {
-        let mut steps = Steps::default();
-        self.episodes.iter().for_each(|episode| steps.add(&episode.times));
-        steps.rate_hz()
+    /// Returns the array and the index that a column is stored under, or else its name.
+    pub fn stored_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.field(name).and_then(|field| field.facts.stored_as.as_deref()).unwrap_or(name)
     }
 
     /// Maps every value of a column, if it is there.

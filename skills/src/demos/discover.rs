@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 use zpolicy_files::{natural_order, without_folder};
 
-use super::choose::listed;
-use super::intake::{Intake, Keep, Wanted};
 use super::summary::Origin;
-use super::{DemosConfig, formats, is_builtin};
+use super::{Intake, Summary, Wanted, formats, is_builtin};
 
 /// Files read before their results are joined, which bounds the work that an error wastes.
 const FILES_AT_ONCE: usize = 128;
@@ -25,30 +24,20 @@ const NO_ROWS: &str = "it is a LeRobot data set whose `data` folder is missing o
     that folder too";
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
-pub fn gather<'a>(
-    paths: &[PathBuf],
-    config: &'a DemosConfig,
-    keep: Keep,
-    wanted: Option<&'a Wanted>,
-) -> Result<Intake<'a>> {
+/// Reads every path into the empty `all`.
+pub fn gather(paths: &[PathBuf], mut all: Intake) -> Result<Summary> {
     let cannot_read = |paths: &[PathBuf]| {
-        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        format!("cannot read the demonstrations in {}", names.join(", "))
+        format!("cannot read the demonstrations in {}", paths.iter().map(|path| path.display()).join(", "))
     };
-    let mut all = Intake::new(config, keep, wanted);
-    for path in paths {
-        let mut add = || {
-            let found = read_path(path, Intake::new(config, keep, wanted))?;
-            if paths.len() > 1 {
-                return all.absorb(found, without_folder(&path.to_string_lossy()));
-            }
-            all = found;
-            Ok(())
-        };
-        add().with_context(|| cannot_read(std::slice::from_ref(path)))?;
+    if let [path] = paths {
+        return read_path(path, all).and_then(Intake::finish).with_context(|| cannot_read(paths));
     }
-    all.finish().with_context(|| cannot_read(paths))?;
-    Ok(all)
+    for path in paths {
+        read_path(path, all.part())
+            .and_then(|found| all.absorb(found, without_folder(&path.to_string_lossy())))
+            .with_context(|| cannot_read(std::slice::from_ref(path)))?;
+    }
+    all.finish().with_context(|| cannot_read(paths))
 }
 
 fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
@@ -60,7 +49,7 @@ fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
     }
     intake.wanted.map_or(Ok(()), Wanted::settle)?;
     let episodes = intake.batch.rows.len();
-    if let Some(promised) = intake.promised_episodes.take().filter(|&promised| promised > episodes) {
+    if let Some(promised) = intake.promised_episodes.take().filter(|&promised| promised > episodes as u64) {
         intake.warn(format!("its metadata lists {promised} episodes, and {episodes} were found"));
     }
     for episode in intake.batch.episodes.iter_mut().filter(|episode| episode.name.is_empty()) {
@@ -77,32 +66,20 @@ fn read_path<'a>(path: &Path, mut intake: Intake<'a>) -> Result<Intake<'a>> {
 }
 
 fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
-    let name = |file: &Path| file.strip_prefix(folder).unwrap_or(file).display().to_string();
-    let Found { files, others, faults } = data_files(folder)?;
-    for fault in faults {
-        intake.warn(format!("left out {fault:#}"));
-    }
-    if !others.is_empty() {
-        intake.warn(format!(
-            "files of other kinds are left out: {}",
-            listed(others.iter().map(|file| name(file)))
-        ));
-    }
+    let name = |file| within(folder, file);
+    let files = data_files(folder, intake)?;
     if let [file] = &files[..] {
         return formats::read(file, intake).with_context(|| name(file));
     }
-    let config = intake.config;
-    let keep = intake.keep;
-    let wanted = intake.wanted;
     let mut skipped = Vec::new();
     for files in files.chunks(FILES_AT_ONCE) {
         let read = |file: &PathBuf| {
-            let mut part = Intake::new(config, keep, wanted);
+            let mut part = intake.part();
             formats::read(file, &mut part).map(|()| part)
         };
         for (file, part) in files.iter().zip(files.par_iter().map(read).collect::<Vec<_>>()) {
             match part.and_then(|part| intake.absorb(part, &name(file))).with_context(|| name(file)) {
-                Err(error) if config.skip_bad => skipped.push(error),
+                Err(error) if intake.config.skip_bad => skipped.push(error),
                 outcome => outcome?,
             }
         }
@@ -117,15 +94,12 @@ fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     Ok(())
 }
 
-struct Found {
-    /// The files to read, in natural order, and those that might have been data too.
-    files: Vec<PathBuf>,
-    others: Vec<PathBuf>,
-    /// The data sets that are known for what they are, and cannot be read.
-    faults: Vec<Error>,
+fn within(folder: &Path, file: &Path) -> String {
+    file.strip_prefix(folder).unwrap_or(file).display().to_string()
 }
 
-fn data_files(folder: &Path) -> Result<Found> {
+/// Returns the files to read, in natural order. Warns of those that might have been data too.
+fn data_files(folder: &Path, intake: &mut Intake) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let mut lerobots = Vec::new();
     let mut tfrecord = None;
@@ -160,7 +134,7 @@ fn data_files(folder: &Path) -> Result<Found> {
         } else if !is_hidden && formats::is_tfrecord(path) {
             tfrecord.get_or_insert(entry.into_path());
         } else if !is_hidden && !NOT_DATA.iter().any(|start| name.starts_with(start)) {
-            let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+            let ending = Path::new(&name).extension().unwrap_or_default();
             let kind = ENDINGS.iter().position(|endings| endings.split(' ').any(|known| known == ending));
             let kind =
                 kind.or(PACKED.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, kind)| *kind));
@@ -169,20 +143,23 @@ fn data_files(folder: &Path) -> Result<Found> {
     }
     found.sort_by(|a, b| natural_order(&a.1.to_string_lossy(), &b.1.to_string_lossy()));
     lerobots.retain(|root| !found.iter().any(|(kind, file)| *kind != TEXT && file.starts_with(root)));
-    let fault = |path: &Path, cause: &'static str| match path.strip_prefix(folder).unwrap_or(path) {
-        within if within.as_os_str().is_empty() => anyhow!(cause),
-        within => anyhow!(cause).context(within.display().to_string()),
-    };
-    let mut faults = Vec::from_iter(lerobots.iter().map(|root| fault(root, NO_ROWS)));
-    faults.extend(tfrecord.map(|file| fault(&file, formats::RLDS)));
-    // The text beside such a data set is its notes.
-    if !faults.is_empty() && found.iter().all(|(kind, _)| *kind == TEXT) {
-        return Err(faults.swap_remove(0));
+    // These data sets are known for what they are, and cannot be read.
+    let unread = lerobots.iter().zip(std::iter::repeat(NO_ROWS)).chain(tfrecord.iter().zip([formats::RLDS]));
+    for (path, cause) in unread {
+        let fault = match within(folder, path) {
+            name if name.is_empty() => anyhow!(cause),
+            name => anyhow!(cause).context(name),
+        };
+        // The text beside such a data set is its notes.
+        if found.iter().all(|(kind, _)| *kind == TEXT) {
+            return Err(fault);
+        }
+        intake.warn(format!("left out {fault:#}"));
     }
     let best = found.iter().map(|(kind, _)| *kind).min().context(
         "it holds no HDF5, Zarr, Parquet, NumPy, ROS or text files of demonstrations. Give the file itself, whatever its name",
     )?;
-    let (files, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|(kind, _)| *kind == best);
-    let paths = |found: Vec<(usize, PathBuf)>| found.into_iter().map(|(_, path)| path).collect();
-    Ok(Found { files: paths(files), others: paths(others), faults })
+    let others = found.extract_if(.., |(kind, _)| *kind != best).map(|(_, file)| within(folder, &file));
+    intake.leave_out("files of other kinds", &others.collect_vec());
+    Ok(found.into_iter().map(|(_, file)| file).collect())
 }

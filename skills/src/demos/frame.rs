@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use itertools::{Itertools, chain};
 
-use super::choose::excerpt;
-use super::outcome::Outcomes;
-use super::values::Values;
-use super::{Basis, Facts, LastRow, Role, Unit, meaning};
+use super::summary::Steps;
+use super::{Basis, Facts, LastRow, Outcomes, Role, Unit, Values, excerpt, meaning};
 
 /// Rows that are checked at once, so that the columns of one array share its place in the cache.
 const BLOCK: usize = 1024;
@@ -59,13 +58,12 @@ impl Series {
     }
 
     pub fn rename(&mut self, name: String, role: Role) {
-        let stored = std::mem::replace(&mut self.name, name);
-        self.facts.stored_as.get_or_insert(stored);
+        self.facts.stored_as.get_or_insert(std::mem::replace(&mut self.name, name));
         self.role = role;
     }
 
     pub fn release_before(&mut self, row: usize) {
-        [&mut self.values].into_iter().chain(&mut self.next).for_each(|values| values.release_before(row));
+        chain([&mut self.values], &mut self.next).for_each(|values| values.release_before(row));
     }
 
     /// Takes a column that has one value more than the frame has rows, which is the value after the last.
@@ -87,6 +85,23 @@ impl DataFrame {
         self.episodes.last().map_or(0, |(_, rows)| rows.end)
     }
 
+    /// Lists the rows that have one before them in their episode.
+    pub fn later_rows(&self) -> impl Iterator<Item = usize> {
+        self.episodes.iter().flat_map(|(_, rows)| rows.clone().skip(1))
+    }
+
+    /// Returns each row's seconds into its episode, at a steady rate.
+    pub fn times_at(&self, rate_hz: f64) -> Vec<f64> {
+        self.episodes.iter().flat_map(|(_, rows)| 0..rows.len()).map(|row| row as f64 / rate_hz).collect()
+    }
+
+    /// `times` has one for each row.
+    pub fn steps(&self, times: &[f64]) -> Steps {
+        let mut steps = Steps::default();
+        self.episodes.iter().for_each(|(_, rows)| steps.add(&times[rows.clone()]));
+        steps
+    }
+
     /// Ends an episode after each row for which `is_last` holds, and after the last of all.
     pub fn split(&mut self, is_last: impl Fn(usize) -> bool) {
         let rows = self.rows();
@@ -97,34 +112,31 @@ impl DataFrame {
     }
 
     /// Makes an episode of each run of equal `numbers`, named by its number.
-    pub fn split_by(&mut self, numbers: &Values) {
+    pub fn split_by(&mut self, numbers: &Series) -> Result<()> {
+        self.ranges(std::slice::from_ref(numbers))?;
+        let numbers = &numbers.values;
         self.split(|row| numbers.get(row) != numbers.get(row + 1));
         for (name, rows) in &mut self.episodes {
             *name = format!("episode_{}", numbers.get(rows.start));
         }
+        Ok(())
     }
 
     /// Ends an episode wherever its clock stood for long, since resampling would invent the motion between.
     /// Returns the first such pause's row and seconds.
     pub fn split_at_pauses(&mut self, shortest: f64) -> Option<(usize, f64)> {
         let times = self.times.as_ref()?;
-        let mut first = None;
+        let gap = |row: usize| times[row] - times[row - 1];
+        let first = self.later_rows().find(|&row| gap(row) > shortest)?;
         for (name, rows) in std::mem::take(&mut self.episodes) {
-            let pauses: Vec<_> =
-                rows.clone().skip(1).filter(|&row| times[row] - times[row - 1] > shortest).collect();
-            first = first.or(pauses.first().map(|&row| (row, times[row] - times[row - 1])));
-            let edges = [&[rows.start][..], &pauses, &[rows.end]].concat();
-            let title = |part: usize| {
-                if pauses.is_empty() {
-                    name.clone()
-                } else {
-                    format!("{name}/part_{part}").trim_start_matches('/').to_owned()
-                }
-            };
-            self.episodes
-                .extend(edges.windows(2).enumerate().map(|(part, ends)| (title(part), ends[0]..ends[1])));
+            let pauses = rows.clone().skip(1).filter(|&row| gap(row) > shortest);
+            for (part, (start, end)) in chain!([rows.start], pauses, [rows.end]).tuple_windows().enumerate() {
+                let title = format!("{name}/part_{part}");
+                let title = if rows == (start..end) { &name } else { title.trim_start_matches('/') };
+                self.episodes.push((title.to_owned(), start..end));
+            }
         }
-        first
+        Some((first, gap(first)))
     }
 
     /// Removes the columns that `is_wanted`, and returns them.
@@ -181,8 +193,7 @@ impl DataFrame {
         if let Some(row) = times.iter().position(|time| !time.is_finite()) {
             bail!("{}: the time is {}. Remove the row or the episode", self.place(row), times[row]);
         }
-        let mut later_rows = self.episodes.iter().flat_map(|(_, rows)| rows.clone().skip(1));
-        if let Some(row) = later_rows.find(|&row| times[row] < times[row - 1]) {
+        if let Some(row) = self.later_rows().find(|&row| times[row] < times[row - 1]) {
             bail!(
                 "{}: time runs back from {} s to {} s. Sort the rows, or split the episode there",
                 self.place(row),
@@ -193,41 +204,27 @@ impl DataFrame {
         Ok(())
     }
 
-    /// A column's lowest and highest values, which must all be finite as `f32`.
-    pub fn range(&self, series: &Series) -> Result<[f32; 2]> {
-        self.widened([f32::MAX, f32::MIN], series, 0..series.values.len())
-    }
-
-    /// The same for every column.
-    pub fn ranges(&self) -> Result<Vec<[f32; 2]>> {
-        let mut ranges = vec![[f32::MAX, f32::MIN]; self.series.len()];
+    /// Returns each column's lowest and highest values, which must all be finite as `f32`.
+    pub fn ranges(&self, all: &[Series]) -> Result<Vec<[f32; 2]>> {
+        let mut ranges = vec![[f32::MAX, f32::MIN]; all.len()];
         for first in (0..self.rows()).step_by(BLOCK) {
-            for (range, series) in ranges.iter_mut().zip(&self.series) {
-                *range = self.widened(*range, series, first..self.rows().min(first + BLOCK))?;
+            for (range, series) in ranges.iter_mut().zip(all) {
+                let [mut low, mut high] = *range;
+                for row in first..self.rows().min(first + BLOCK) {
+                    let stored = series.values.get(row);
+                    let value = stored as f32;
+                    ensure!(
+                        value.is_finite(),
+                        "{}: {} is {stored:e}. Remove the row or the episode, or leave the column out with demos.ignore",
+                        self.place(row),
+                        excerpt(&series.name)
+                    );
+                    low = if value < low { value } else { low };
+                    high = if value > high { value } else { high };
+                }
+                *range = [low, high];
             }
         }
         Ok(ranges)
-    }
-
-    fn widened(
-        &self,
-        [mut low, mut high]: [f32; 2],
-        series: &Series,
-        rows: Range<usize>,
-    ) -> Result<[f32; 2]> {
-        for row in rows {
-            let stored = series.values.get(row);
-            let value = stored as f32;
-            if !value.is_finite() {
-                bail!(
-                    "{}: {} is {stored:e}. Remove the row or the episode, or leave the column out with demos.ignore",
-                    self.place(row),
-                    excerpt(&series.name)
-                );
-            }
-            low = if value < low { value } else { low };
-            high = if value > high { value } else { high };
-        }
-        Ok([low, high])
     }
 }

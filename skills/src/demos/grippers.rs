@@ -1,9 +1,8 @@
 //! Grippers as 1 open and 0 closed, from what each robot records.
 
-use super::frame::Series;
-use super::intake::Intake;
-use super::values::Values;
-use super::{Role, Unit, labels};
+use itertools::Itertools;
+
+use super::{BAXTER, Intake, OVERSHOOT, Role, Series, Unit, Values};
 
 /// Metres that one finger travels.
 const RETHINK_TRAVEL: f64 = 0.020833;
@@ -15,9 +14,6 @@ const OPEN_GAP: f64 = 0.02;
 const SETTLING_TIME: f64 = 0.25;
 
 pub const PERCENT: Unit = Unit::Opening { closed: 0.0, open: 100.0 };
-
-/// A gripper that runs from 0 to 1 may be measured up to here.
-const OVERSHOOT: f64 = 1.2;
 
 pub fn is_finger(name: &str) -> bool {
     ["_l_finger_joint", "_r_finger_joint", "_finger_joint1", "_finger_joint2"]
@@ -46,9 +42,7 @@ pub fn from_fingers(series: &[Series], simulated: Option<&[f64]>) -> Vec<Series>
         };
         find(name.clone()).is_none().then(|| Series::with_unit(name, Role::Gripper, values))
     };
-    let mut grippers: Vec<_> = series.iter().filter_map(gripper).collect();
-    grippers.sort_by(|a, b| a.name.cmp(&b.name));
-    grippers
+    series.iter().filter_map(gripper).sorted_by(|a, b| a.name.cmp(&b.name)).collect()
 }
 
 pub fn share(positions: &Values, open: f64) -> Vec<f64> {
@@ -64,15 +58,16 @@ fn openness(times: &[f64], left: &Series, right: &Series) -> Vec<f64> {
 
 /// Baxter's software counts a gripper from 0 closed to 100 open. Returns whether these are Baxter's.
 pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
-    let joints = || series.iter().filter(|series| series.role == Role::Joint);
-    if joints().count() == 0 || !joints().all(|joint| labels::is_baxters(&joint.name)) {
+    let is_baxters = |series: &Series| BAXTER.contains(&&*series.name);
+    let mut joints = series.iter().filter(|series| series.role == Role::Joint).peekable();
+    if joints.peek().is_none() || !joints.all(is_baxters) {
         return false;
     }
     if intake.config.gripper_open.is_some() {
         return true;
     }
-    let is_gripper = |series: &&mut Series| series.role == Role::Gripper && labels::is_baxters(&series.name);
-    let grippers: Vec<_> = series.iter_mut().filter(is_gripper).collect();
+    let grippers =
+        series.iter_mut().filter(|series| series.role == Role::Gripper && is_baxters(series)).collect_vec();
     let values = || grippers.iter().flat_map(|series| series.values.iter());
     let highest = values().fold(0.0, f64::max);
     let count = |above: f64, up_to: f64| values().filter(|&value| above < value && value <= up_to).count();
@@ -88,11 +83,4 @@ pub fn rescale_baxters(series: &mut [Series], intake: &mut Intake) -> bool {
         intake.warn("its grippers stay near 1 or below, so 1 is taken as open, and not Baxter's 100");
     }
     true
-}
-
-/// Whether these lowest and highest values can be those of a gripper that runs from 0 to 1. One that
-/// moves only by centimetres is in metres.
-pub fn fits([low, high]: [f32; 2]) -> bool {
-    let is_in_metres = low < high && high <= 0.15;
-    f64::from(low) >= 1.0 - OVERSHOOT && f64::from(high) <= OVERSHOOT && !is_in_metres
 }

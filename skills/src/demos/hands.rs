@@ -1,9 +1,9 @@
 //! Tells points and orientations from joints, by their names, and makes a hand's pose of them where there is one.
 
-use super::Role;
-use super::frame::Series;
-use super::labels::{is_among, words};
-use super::values::Values;
+use itertools::{Itertools, chain};
+
+use super::names::{has_word, indexed};
+use super::{Role, Series, Values, is_among, words};
 
 /// The words in the names of a hand's position, but for its side and its axis.
 const HAND_WORDS: &str = "pos position pose field hand tool cart cartesian arm";
@@ -14,13 +14,14 @@ const TURNS: &str = "roll pitch yaw rx ry rz rw qx qy qz qw wx wy wz axis_angle1
 const IN_SPACE: &str =
     "end effector endeffector cartesian xyz start initial goal rotvec euler rpy quat quaternion";
 
+const PARTS: [&str; 7] = ["x", "y", "z", "qx", "qy", "qz", "qw"];
+
 pub fn find(series: &mut Vec<Series>) {
     find_bare_point(series);
     find_points(series);
     for series in series.iter_mut().filter(|series| series.role == Role::Joint) {
-        let has = |list| words(&series.name).any(|word| is_among(word, list));
-        let is_of_array = series.name.rsplit_once('.').is_some_and(|(_, index)| index.parse::<u32>().is_ok());
-        if is_of_array && has(IN_SPACE) && !has("joint joints qpos") {
+        let name = &series.name;
+        if indexed(name).is_some() && has_word(name, IN_SPACE) && !has_word(name, "joint joints qpos") {
             series.role = Role::Observation;
         }
     }
@@ -46,7 +47,7 @@ fn find_bare_point(series: &mut [Series]) {
 fn find_points(series: &mut [Series]) {
     let parts = |name: &str| {
         let (stem, axis) = name.rsplit_once(['_', '.', '/'])?;
-        let has = |list| words(stem).any(|word| is_among(word, list));
+        let has = |list| has_word(stem, list);
         let is_turn = axis.starts_with('q') || has(TURN_WORDS);
         let is_point = is_among(axis, "x y z w qx qy qz qw")
             && (is_turn || has("pos position pose hand tool cart cartesian"))
@@ -71,35 +72,32 @@ fn find_points(series: &mut [Series]) {
 /// With no joints and no actions, as in UMI's data, the arrays `ROBOT_eef_pos` and `ROBOT_eef_rot_axis_angle` or
 /// `ROBOT_eef_quat` are all that there is to learn.
 fn find_end_effectors(series: &mut Vec<Series>) {
-    let robots = series.iter().filter_map(|one| one.name.strip_suffix("eef_pos.0")).map(str::to_owned);
-    let robots = Vec::from_iter(robots);
+    let robots =
+        series.iter().filter_map(|one| one.name.strip_suffix("eef_pos.0")).map(str::to_owned).collect_vec();
     for robot in &robots {
         let hand = if robots.len() == 1 { "hand".to_owned() } else { format!("{robot}hand") };
-        let place = |array: &str, index: usize| {
-            series.iter().position(|one| one.name == format!("{robot}eef_{array}.{index}"))
-        };
         let columns = |array: &str, width: usize| {
-            let found = (0..width).map(|index| place(array, index)).collect::<Option<Vec<_>>>();
-            found.filter(|_| place(array, width).is_none())
+            let place =
+                |index| series.iter().position(|one| one.name == format!("{robot}eef_{array}.{index}"));
+            Some((0..=width).map_while(place).collect_vec()).filter(|found| found.len() == width)
         };
         let Some(position) = columns("pos", 3) else { continue };
-        let [rotation, quaternion] = [columns("rot_axis_angle", 3), columns("quat", 4)];
-        let named = position.into_iter().zip(["x", "y", "z"]);
+        let quaternion = columns("quat", 4);
+        let rotation = columns("rot_axis_angle", 3).filter(|_| quaternion.is_none());
+
         // robosuite's quaternions are xyzw, as ours are.
-        for (column, part) in named.chain(quaternion.iter().flatten().copied().zip(QUATERNION)) {
+        for (column, part) in chain(position, quaternion.unwrap_or_default()).zip(PARTS) {
             series[column].rename(format!("{hand}.{part}"), Role::Hand);
         }
-        if let Some(rotation) = rotation.filter(|_| quaternion.is_none()) {
+        if let Some(rotation) = rotation {
             let turns = quaternions([0, 1, 2].map(|axis| &series[rotation[axis]].values));
-            for (index, part) in QUATERNION.into_iter().enumerate() {
+            for (index, part) in PARTS[3..].iter().enumerate() {
                 let values = Values::from_iter(turns.iter().map(|turn| turn[index]));
                 series.push(Series::new(format!("{hand}.{part}"), Role::Hand, values));
             }
         }
     }
 }
-
-const QUATERNION: [&str; 4] = ["qx", "qy", "qz", "qw"];
 
 /// Turns rotation vectors into quaternions, whose sign does not jump from one row to the next.
 fn quaternions(vector: [&Values; 3]) -> Vec<[f64; 4]> {

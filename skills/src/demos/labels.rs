@@ -2,31 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::frame::{DataFrame, Series};
-use super::intake::Intake;
-use super::outcome::{Outcomes, flags_an_end, is_outcome};
-use super::summary::Steps;
-use super::{Role, TimeUnit, Unit, grippers, hands};
+use super::names::{has_word, indexed};
+use super::outcome::{flags_an_end, is_outcome};
+use super::{DataFrame, Intake, Outcomes, Role, Series, TimeUnit, Unit, grippers, hands, is_among, words};
 
-/// Baxter's poses in the published order.
-pub const BAXTER: [&str; 16] = [
-    "left_s0",
-    "left_s1",
-    "left_e0",
-    "left_e1",
-    "left_w0",
-    "left_w1",
-    "left_w2",
-    "right_s0",
-    "right_s1",
-    "right_e0",
-    "right_e1",
-    "right_w0",
-    "right_w1",
-    "right_w2",
-    "left_gripper",
-    "right_gripper",
-];
 const TIMES: &str = "time t times timestamp timestamps time_stamp stamp %time __time seconds secs elapsed \
                      elapsed_time sim_time datetime field.header.stamp";
 const EPISODES: &str = "episode episode_index episode_id ep demo demo_id demonstration traj traj_id trajectory \
@@ -42,23 +21,6 @@ const ABOUT_ACTIONS: &str =
     "log logp logprob logprobs prob probs logits mask masks pad prev previous last std dist";
 /// An array of one of these names holds all the actions, and others that begin so spell them in other ways.
 const WHOLE_ACTIONS: &str = "action actions acts";
-
-pub fn is_among(name: &str, list: &str) -> bool {
-    list.split(' ').any(|known| known.eq_ignore_ascii_case(name))
-}
-
-pub fn words(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty())
-}
-
-pub fn is_baxters(name: &str) -> bool {
-    BAXTER.contains(&name)
-}
-
-/// Returns a name's place in the published order. Other names come last.
-pub fn published_place(name: &str) -> usize {
-    BAXTER.iter().position(|known| *known == name).unwrap_or(BAXTER.len())
-}
 
 pub fn is_time(name: &str) -> bool {
     is_among(split_unit(name).0, TIMES)
@@ -104,23 +66,23 @@ pub fn is_unit(word: &str) -> bool {
 /// Parts `time (ms)`, `time[ms]` or `elbow_deg` into a name and a unit.
 fn split_unit(name: &str) -> (&str, Option<Stated>) {
     let parts = name.trim_end_matches([')', ']']).rsplit_once(['(', '[', '_', '/', ' ']);
-    let parts = parts.map(|(stem, word)| (stem.trim_end_matches(['_', ' ']), unit(word)));
-    match parts {
-        Some((stem, Some(Stated::Time(_)))) if !is_among(stem, TIMES) => (name, None),
-        Some((stem, unit @ Some(_))) if !stem.is_empty() => (stem, unit),
-        _ => (name, None),
+    let (stem, word) = parts.unwrap_or_default();
+    match (stem.trim_end_matches(['_', ' ']), unit(word)) {
+        (stem, Some(Stated::Time(_))) if !is_among(stem, TIMES) => (name, None),
+        ("", _) | (_, None) => (name, None),
+        parts => parts,
     }
 }
 
 /// The role that a name suggests, or else `usual`.
 pub fn role(name: &str, usual: Role) -> Role {
     let name = name.to_lowercase();
-    let words: Vec<_> = name.split(|letter: char| !letter.is_alphabetic()).collect();
-    let has = |list: &str| words.iter().any(|word| is_among(word, list));
+    let has = |list| has_word(&name, list);
+    let first = name.split(|letter: char| !letter.is_alphabetic()).next().unwrap_or_default();
     let is_angle =
         !name.contains("grip") && (has("qpos") || has("joint joints") && has("pos position positions"));
-    let is_info = is_among(words[0], "info infos");
-    let is_observed = is_among(words[0], "obs observation observations");
+    let is_info = is_among(first, "info infos");
+    let is_observed = is_among(first, "obs observation observations");
     if has("action actions acts cmd command") && !is_observed {
         if is_info || has(ABOUT_ACTIONS) { Role::State } else { Role::Action }
     } else if is_info
@@ -147,10 +109,7 @@ pub fn role(name: &str, usual: Role) -> Role {
 pub fn keep_one_array_of_actions(series: &mut [Series]) {
     let is_whole = |series: &Series| {
         let stored = series.facts.stored_as.as_ref().unwrap_or(&series.name);
-        stored
-            .rsplit_once('.')
-            .is_some_and(|(array, index)| is_among(array, WHOLE_ACTIONS) && index.parse::<u32>().is_ok())
-            || is_among(stored, WHOLE_ACTIONS)
+        is_among(indexed(stored).map_or(stored, |(array, _)| array), WHOLE_ACTIONS)
     };
     if series.iter().any(is_whole) {
         for other in series.iter_mut().filter(|series| series.role == Role::Action && !is_whole(series)) {
@@ -165,32 +124,27 @@ pub fn keep_one_array_of_actions(series: &mut [Series]) {
 /// Finds the clock, the episodes and the units of a frame whose format does not define them.
 pub fn interpret(frame: &mut DataFrame, intake: &mut Intake) -> Result<()> {
     frame.series.retain(|series| !intake.ignores(&series.name));
-    let outcomes = || Outcomes::among(frame.series.iter().map(|series| (&*series.name, &series.values)));
-    if frame.series.iter().any(|series| is_outcome(&series.name)) && !frame.outcomes.are_given() {
-        frame.outcomes = outcomes();
+    if !frame.outcomes.are_given() {
+        frame.outcomes = Outcomes::among(frame.series.iter().map(|series| (&*series.name, &series.values)));
     }
     let ends = frame.take(flags_an_end);
     let starts = frame.take(|name| is_among(name, STARTS));
     // A named group is one episode, though ManiSkill flags every row after its success.
     let is_whole = matches!(&frame.episodes[..], [(name, _)] if name.is_empty());
     if let Some(numbers) = frame.take(is_episode).first() {
-        frame.range(numbers)?;
-        frame.split_by(&numbers.values);
+        frame.split_by(numbers)?;
     } else if is_whole && !(ends.is_empty() && starts.is_empty()) {
-        ends.iter().chain(&starts).try_for_each(|flags| frame.range(flags).map(drop))?;
+        frame.ranges(&ends)?;
+        frame.ranges(&starts)?;
         let is_set = |flags: &[Series], row: usize| flags.iter().any(|flags| flags.values.get(row) != 0.0);
         frame.split(|row| if starts.is_empty() { is_set(&ends, row) } else { is_set(&starts, row + 1) });
     }
     frame.pair_next();
     frame.take(is_bookkeeping);
-    if let Some(clock) = frame.take(is_time).into_iter().next() {
-        let per_second = match time_unit(frame, &clock, intake)? {
-            TimeUnit::S => 1.0,
-            TimeUnit::Ms => 1e3,
-            TimeUnit::Us => 1e6,
-            TimeUnit::Ns => 1e9,
-        };
-        frame.times = Some(clock.values.iter().map(|time| time / per_second).collect());
+    if let Some(clock) = frame.take(is_time).first() {
+        let times = clock.values.to_vec();
+        let per_second = time_unit(frame, &clock.name, &times, intake)?.per_second();
+        frame.times = Some(times.into_iter().map(|time| time / per_second).collect());
     }
     for series in &mut frame.series {
         if let (stem, Some(Stated::Angle(unit))) = split_unit(&series.name) {
@@ -203,31 +157,31 @@ pub fn interpret(frame: &mut DataFrame, intake: &mut Intake) -> Result<()> {
     Ok(())
 }
 
-fn time_unit(frame: &DataFrame, clock: &Series, intake: &mut Intake) -> Result<TimeUnit> {
-    match (split_unit(&clock.name).1, intake.config.time_unit) {
+fn time_unit(frame: &DataFrame, name: &str, times: &[f64], intake: &mut Intake) -> Result<TimeUnit> {
+    match (split_unit(name).1, intake.config.time_unit) {
         (Some(Stated::Time(unit)), _) | (None, Some(unit)) => return Ok(unit),
-        (Some(_), _) => bail!("{} is in no unit of time. Rename the column", clock.name),
-        (None, None) if is_among(&clock.name, "%time field.header.stamp") => return Ok(TimeUnit::Ns),
+        (Some(_), _) => bail!("{name} is in no unit of time. Rename the column"),
+        (None, None) if is_among(name, "%time field.header.stamp") => return Ok(TimeUnit::Ns),
         (None, None) => {}
     }
     // A date of this century, counted from 1970, has a size of its own in each unit.
-    let first = clock.values.iter().next().unwrap_or(0.0);
-    let dates = [(1e3, TimeUnit::Ms, "milli"), (1e6, TimeUnit::Us, "micro"), (1e9, TimeUnit::Ns, "nano")];
-    if let Some((_, unit, prefix)) =
-        dates.into_iter().find(|(scale, ..)| (9e8..4e9).contains(&(first / scale)))
-    {
-        intake.warn(format!(
-            "its times are taken as {prefix}seconds since 1970. If they are not, set demos.time_unit"
-        ));
-        return Ok(unit);
+    let first = times.first().unwrap_or(&0.0);
+    for (unit, prefix) in [(TimeUnit::Ms, "milli"), (TimeUnit::Us, "micro"), (TimeUnit::Ns, "nano")] {
+        if (9e8..4e9).contains(&(first / unit.per_second())) {
+            intake.warn(format!(
+                "its times are taken as {prefix}seconds since 1970. If they are not, set demos.time_unit"
+            ));
+            return Ok(unit);
+        }
     }
-    let mut steps = Steps::default();
-    frame.episodes.iter().for_each(|(_, rows)| steps.add(&clock.values.slice(rows.clone()).to_vec()));
-    if let Some(step) = steps.usual().filter(|&step| step >= 1.0 && !steps.mostly_repeat()) {
+    let steps = frame.steps(times);
+    if let Some(step) = steps.usual()
+        && step >= 1.0
+        && !steps.mostly_repeat()
+    {
         intake.ask(format!(
             "{name} steps by {step}, which is slow for seconds. Set demos.time_unit to s, ms, us or ns; or, if it \
-             counts rows, set demos.ignore={name} and demos.rate_hz",
-            name = clock.name
+             counts rows, set demos.ignore={name} and demos.rate_hz"
         ))?;
     }
     Ok(TimeUnit::S)

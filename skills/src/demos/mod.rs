@@ -5,6 +5,7 @@
 //! reorders or rescales a column. An [`Adapter`] does that, for one task.
 
 mod adapter;
+mod budget;
 mod choose;
 mod config;
 mod data_set;
@@ -16,6 +17,7 @@ mod grippers;
 mod hands;
 mod intake;
 mod labels;
+mod names;
 mod observations;
 mod outcome;
 mod resample;
@@ -28,32 +30,31 @@ mod values;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 pub use adapter::{Adapter, Reading, Wire};
-pub use choose::{listed, listed_in_runs};
 pub use config::{DemosConfig, TimeUnit};
 pub use data_set::{Demonstration, Demonstrations, LastRow};
 pub use footage::{Frame, FrameFile};
-pub use formats::{HUMAN_LIFTS, env_args};
-pub use intake::Wanted;
-use intake::{Intake, Keep};
-pub use labels::BAXTER;
-pub use observations::{Matching, array_width, meaning, select};
+pub use formats::{HUMAN_LIFTS, env_args, is_builtin};
+pub use intake::{Batch, NO_CLOCK, NO_POSES, Summary, Wanted};
+pub use names::{BAXTER, listed, listed_in_runs};
+pub use observations::{match_columns, matching_advice, meaning, select};
 pub use outcome::{End, Outcome};
-pub use schema::{Affine, Basis, Column, Facts, Field, Role, Unit};
-pub use summary::Summary;
+pub use schema::{Affine, Basis, Column, Facts, Field, Role, Unit, measured_name};
 
-/// How a warning begins that no longer holds once a task has worked the poses out.
-pub const NO_POSES: &str = "it has no poses";
-pub const NO_CLOCK: &str = "it has no clock";
-/// Values in one array or episode, as stored or resampled: 4 GiB of them.
-const MAX_VALUES: usize = 1 << 30;
+// These are what every reader works with.
+pub(crate) use budget::{Budget, MAX_COLUMNS, MAX_VALUES, extent};
+pub(crate) use frame::{DataFrame, Series};
+pub(crate) use intake::{Convention, Intake, Keep, OVERSHOOT, Sink, give_unit, uneven};
+pub(crate) use names::{excerpt, is_among, matches, words};
+pub(crate) use outcome::Outcomes;
+pub(crate) use values::Values;
 
 /// Reads a file, a folder or [`HUMAN_LIFTS`] at its own rate and in standard units, with the default settings.
 /// Rows with no clock have their numbers as times.
 pub fn read(path: &Path) -> Result<Demonstrations> {
-    let config = DemosConfig::default();
-    discover::gather(&[path.into()], &config, Keep::Stored, None)?.into_demonstrations(path).into_motion()
+    demonstrations(path, Intake::new(&DemosConfig::default(), Keep::Stored, None))?.into_motion()
 }
 
 /// Reads a robot's motion in standard units, at `rate_hz`.
@@ -69,18 +70,17 @@ pub fn load_as_recorded(
     rate_hz: f64,
     wanted: Option<&Wanted>,
 ) -> Result<Demonstrations> {
-    Ok(discover::gather(&[path.into()], config, Keep::Resampled(rate_hz), wanted)?.into_demonstrations(path))
+    demonstrations(path, Intake::new(config, Keep::Resampled(rate_hz), wanted))
 }
 
 /// Checks every row and keeps none. A setting that `load` would ask for is a warning here.
 pub fn inspect(paths: &[PathBuf], config: &DemosConfig) -> Result<Summary> {
-    let intake = discover::gather(paths, config, Keep::Nothing, None)?;
-    let mut summary = intake.summary();
-    summary.warnings.extend(intake.questions);
+    let mut summary = discover::gather(paths, Intake::new(config, Keep::Nothing, None))?;
+    summary.warnings.append(&mut summary.questions);
     Ok(summary)
 }
 
-/// Writes the episodes of all `paths` to one archive, as stored or at `rate_hz`.
+/// Writes the episodes of all `paths` to one archive, as stored or at `rate_hz`. The summary counts the rows that it has.
 pub fn convert(
     paths: &[PathBuf],
     config: &DemosConfig,
@@ -88,37 +88,32 @@ pub fn convert(
     credits: &[String],
     out: &Path,
 ) -> Result<Summary> {
-    let mut intake = discover::gather(paths, config, rate_hz.map_or(Keep::Stored, Keep::Resampled), None)?;
-    if let Some(question) = intake.questions.first() {
+    let keep = rate_hz.map_or(Keep::Stored, Keep::Resampled);
+    let mut summary = discover::gather(paths, Intake::new(config, keep, None))?;
+    if let Some(question) = summary.questions.first() {
         bail!("cannot convert {}: {question}", listed(paths.iter().map(|path| path.to_string_lossy())));
     }
-    credits.iter().for_each(|credit| intake.credit(credit));
-    formats::write_archive(&intake, out)?;
-    let mut summary = intake.summary();
-    summary.rows = intake.batch.episodes.iter().map(Demonstration::stored_rows).collect();
-    summary.rate_hz = rate_hz.or(summary.rate_hz);
+    summary.credits = summary.credits.iter().chain(credits).unique().cloned().collect();
+    summary.batch.rows = summary.batch.episodes.iter().map(Demonstration::stored_rows).collect();
+    formats::write_archive(&summary, out)?;
     Ok(summary)
 }
 
-pub fn is_builtin(path: &Path) -> bool {
-    path.to_string_lossy().starts_with("builtin:")
-}
-
-impl Intake<'_> {
-    fn into_demonstrations(self, path: &Path) -> Demonstrations {
-        let Summary { format, credit, held_out, warnings, sources, .. } = self.summary();
-        Demonstrations {
-            source: path.display().to_string(),
-            format,
-            is_from_robosuite: sources.iter().all(|origin| origin.format == "robosuite"),
-            credit,
-            columns: self.batch.columns(),
-            schema: self.batch.schema,
-            chosen: self.chosen,
-            episodes: self.batch.episodes,
-            held_out,
-            warnings,
-            questions: self.questions,
-        }
-    }
+fn demonstrations(path: &Path, intake: Intake) -> Result<Demonstrations> {
+    let summary = discover::gather(&[path.into()], intake)?;
+    let credit = summary.credit();
+    let Summary { format, batch, chosen, sources, warnings, questions, .. } = summary;
+    Ok(Demonstrations {
+        source: path.display().to_string(),
+        format,
+        is_from_robosuite: sources.iter().all(|origin| origin.format == "robosuite"),
+        credit,
+        columns: batch.columns(),
+        schema: batch.schema,
+        chosen,
+        episodes: batch.episodes,
+        held_out: batch.held_out,
+        warnings,
+        questions,
+    })
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use zpolicy_files::plain;
 
-use super::Affine;
-use super::choose::listed;
+use super::{Affine, listed};
 
 /// What data sets and environments call an observation that has no parts, or put before each part.
 const WHOLE: [&str; 4] = ["observation", "observations", "obs", "state"];
@@ -18,7 +18,7 @@ pub fn meaning(name: &str) -> (String, usize) {
     let indexed = name.rsplit_once(['.', '_']).and_then(|(array, index)| Some((array, index.parse().ok()?)));
     let is_plain = |(array, _): &(&str, usize)| name[array.len()..].starts_with('.') || WHOLE.contains(array);
     let (array, index) = indexed.filter(is_plain).unwrap_or((&name, 0));
-    let parts: Vec<_> = array.split(['/', '.']).skip_while(|part| WHOLE.contains(part)).collect();
+    let parts = array.split(['/', '.']).skip_while(|part| WHOLE.contains(part)).collect_vec();
     (parts.join("/"), index)
 }
 
@@ -28,12 +28,12 @@ pub fn select(word: &str, names: &[&str]) -> Result<Vec<usize>> {
     let word = word.trim();
     let (array, span) = word.strip_suffix(']').and_then(|word| word.rsplit_once('[')).unzip();
     let array = plain(array.unwrap_or(word));
-    let having = |test: &dyn Fn(&str) -> bool| Vec::from_iter((0..names.len()).filter(|&at| test(names[at])));
-    let mut found = having(&|name| {
+    let is_part = |name: &&str| {
         plain(name).strip_prefix(&array).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    });
+    };
+    let mut found = names.iter().positions(is_part).collect_vec();
     if found.is_empty() && !array.contains('.') {
-        found = having(&|name| meaning(name).0 == meaning(&array).0);
+        found.extend(names.iter().positions(|name| meaning(name).0 == meaning(&array).0));
     }
     ensure!(!found.is_empty(), "there is no {array} among {}", arrays(names));
     let Some(span) = span else { return Ok(found) };
@@ -50,44 +50,35 @@ pub fn select(word: &str, names: &[&str]) -> Result<Vec<usize>> {
         .to_vec())
 }
 
-/// How many of `names` belong to an array.
-pub fn array_width(array: &str, names: &[&str]) -> usize {
-    select(array, names).map_or(0, |columns| columns.len())
+fn group(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(group, _)| group)
 }
 
 /// Each array with its width, for a message.
 fn arrays(names: &[&str]) -> String {
-    let array = |name: &'_ str| name.split_once('.').map_or(name, |(array, _)| array).to_owned();
     listed(
         names
-            .chunk_by(|a, b| array(a) == array(b))
-            .map(|same| format!("{} ({})", array(same[0]), same.len())),
+            .chunk_by(|a, b| group(a) == group(b))
+            .map(|same| format!("{} ({})", group(same[0]), same.len())),
     )
 }
 
-/// For each of the task's columns, the data's column that holds it, and the map from that.
-pub struct Matching(pub Vec<Option<(usize, Affine)>>);
-
 /// An array matches one of the same meaning and width, since another width means another layout.
 fn by_meaning(task: &[&str], data: &[&str], found: &mut [Option<usize>]) {
-    let [wanted, given] = [task, data].map(|names| Vec::from_iter(names.iter().map(|name| meaning(name))));
-    let [wanted_widths, given_widths] = [&wanted, &given].map(|columns| {
-        let mut widths = HashMap::<&str, usize>::new();
-        columns.iter().for_each(|(array, _)| *widths.entry(array).or_default() += 1);
-        widths
-    });
+    let [wanted, given] = [task, data].map(|names| names.iter().map(|name| meaning(name)).collect_vec());
+    let [wanted_widths, given_widths] =
+        [&wanted, &given].map(|columns| columns.iter().map(|(array, _)| array).counts());
     let places: HashMap<_, _> =
         given.iter().enumerate().rev().map(|(place, column)| (column, place)).collect();
     for (slot, column) in found.iter_mut().zip(&wanted) {
-        if wanted_widths.get(&*column.0) == given_widths.get(&*column.0) {
+        if wanted_widths.get(&column.0) == given_widths.get(&column.0) {
             *slot = slot.or(places.get(column).copied());
         }
     }
     // A group with named columns may be stored as one array of its name.
     let mut first = 0;
-    let group = |name: &'_ str| name.split_once('.').map_or(name, |(group, _)| group).to_owned();
     for columns in task.chunk_by(|a, b| group(a) == group(b)) {
-        let stored = select(&group(columns[0]), data).ok().filter(|stored| stored.len() == columns.len());
+        let stored = select(group(columns[0]), data).ok().filter(|stored| stored.len() == columns.len());
         for (slot, column) in found[first..].iter_mut().zip(stored.unwrap_or_default()) {
             slot.get_or_insert(column);
         }
@@ -97,13 +88,13 @@ fn by_meaning(task: &[&str], data: &[&str], found: &mut [Option<usize>]) {
 
 /// An array that is only called a state or an observation holds all that the others leave unmatched.
 fn by_elimination(data: &[&str], found: &mut [Option<usize>]) {
-    let mut plain = Vec::from_iter((0..data.len()).filter(|&column| meaning(data[column]).0.is_empty()));
-    plain.sort_by_key(|&column| meaning(data[column]).1);
-    let is_one_array = plain.iter().enumerate().all(|(index, &column)| meaning(data[column]).1 == index);
-    if !is_one_array || plain.iter().any(|&column| found.contains(&Some(column))) {
+    let plain = data.iter().map(|name| meaning(name)).zip(0..).filter(|((array, _), _)| array.is_empty());
+    let (indices, plain): (Vec<_>, Vec<_>) =
+        plain.map(|((_, index), column)| (index, column)).sorted().unzip();
+    if !indices.into_iter().eq(0..plain.len()) || plain.iter().any(|&column| found.contains(&Some(column))) {
         return;
     }
-    let left = Vec::from_iter(found.iter_mut().filter(|slot| slot.is_none()));
+    let left = found.iter_mut().filter(|slot| slot.is_none()).collect_vec();
     if left.len() == plain.len() {
         left.into_iter().zip(plain).for_each(|(slot, column)| *slot = Some(column));
     }
@@ -123,45 +114,46 @@ fn split_scale(text: &str) -> Result<(&str, Affine)> {
     Ok((columns, cuts.find_map(read).context("write a number after *, and any offset, as in ARRAY*0.01-1")?))
 }
 
-impl Matching {
-    /// `spellings` names the data's columns in each way that they are known. The `rules` come first.
-    pub fn new(task: &[&str], spellings: &[Vec<&str>], rules: &[String]) -> Result<Self> {
-        let mut found = vec![None; task.len()];
-        spellings.iter().for_each(|data| by_meaning(task, data, &mut found));
-        spellings.iter().for_each(|data| by_elimination(data, &mut found));
-        let mut found = Vec::from_iter(found.into_iter().map(|column| Some((column?, Affine::IDENTITY))));
-        for rule in rules {
-            let mut apply = || {
-                let Some((to, from)) = rule.split_once('=') else {
-                    bail!("it has no =. Write TASK_COLUMNS=DATA_COLUMNS")
-                };
-                let to = select(to, task).context("in the task")?;
-                let (from, map) = split_scale(from)?;
-                let from = spellings.iter().map(|data| select(from, data)).reduce(Result::or);
-                let from = from.context("it has no columns").flatten().context("in the data")?;
-                ensure!(
-                    to.len() == from.len(),
-                    "it gives {} columns from {}. Make them as many",
-                    to.len(),
-                    from.len()
-                );
-                to.into_iter().zip(from).for_each(|(to, from)| found[to] = Some((from, map)));
-                Ok(())
-            };
-            apply().with_context(|| format!("demos.observations, `{rule}`"))?;
-        }
-        Ok(Self(found))
+/// Returns for each of the task's columns the data's that holds it, and the map from that. `spellings` names the data's
+/// columns in each way that they are known. The `rules` come first.
+pub fn match_columns(
+    task: &[&str],
+    spellings: &[Vec<&str>],
+    rules: &[String],
+) -> Result<Vec<Option<(usize, Affine)>>> {
+    let mut found = vec![None; task.len()];
+    spellings.iter().for_each(|data| by_meaning(task, data, &mut found));
+    spellings.iter().for_each(|data| by_elimination(data, &mut found));
+    let mut found = found.into_iter().map(|column| Some((column?, Affine::IDENTITY))).collect_vec();
+    for rule in rules {
+        let mut apply = || {
+            let (to, from) = rule.split_once('=').context("it has no =. Write TASK_COLUMNS=DATA_COLUMNS")?;
+            let to = select(to, task).context("in the task")?;
+            let (from, map) = split_scale(from)?;
+            let from = spellings.iter().map(|data| select(from, data)).reduce(Result::or);
+            let from = from.context("it has no columns").flatten().context("in the data")?;
+            ensure!(
+                to.len() == from.len(),
+                "it gives {} columns from {}. Make them as many",
+                to.len(),
+                from.len()
+            );
+            to.into_iter().zip(from).for_each(|(to, from)| found[to] = Some((from, map)));
+            Ok(())
+        };
+        apply().with_context(|| format!("demos.observations, `{rule}`"))?;
     }
+    Ok(found)
+}
 
-    /// What to tell a user whose data holds too little of the task's observation.
-    pub fn advice(task: &[&str], data: &[&str]) -> String {
-        format!(
-            "The task observes {}, and the data has {}. Say which is which, as in \
+/// What to tell a user whose data holds too little of the task's observation.
+pub fn matching_advice(task: &[&str], data: &[&str]) -> String {
+    format!(
+        "The task observes {}, and the data has {}. Say which is which, as in \
              demos.observations=GROUP=ARRAY[0:3],OTHER[0:2]=ARRAY[5:7]",
-            arrays(task),
-            if data.is_empty() { "no observation".to_owned() } else { arrays(data) }
-        )
-    }
+        arrays(task),
+        if data.is_empty() { "no observation".to_owned() } else { arrays(data) }
+    )
 }
 
 #[cfg(test)]
@@ -172,8 +164,8 @@ mod tests {
     fn matched(task: &str, data: &str, rules: &[&str]) -> Result<Vec<isize>> {
         let [task, data] = [task, data].map(|names| Vec::from_iter(names.split(' ')));
         let found =
-            Matching::new(&task, &[data], &Vec::from_iter(rules.iter().map(|&rule| rule.to_owned())))?;
-        Ok(found.0.into_iter().map(|column| column.map_or(-1, |(column, _)| column as isize)).collect())
+            match_columns(&task, &[data], &Vec::from_iter(rules.iter().map(|&rule| rule.to_owned())))?;
+        Ok(found.into_iter().map(|column| column.map_or(-1, |(column, _)| column as isize)).collect())
     }
 
     #[test]

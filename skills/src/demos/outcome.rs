@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::labels::is_among;
-use super::values::Values;
+use super::{Values, is_among};
 
 const REWARDS: &str = "rewards reward rews next.reward";
 const SUCCESSES: &str = "success successes is_success next.success next.is_success info/success infos/success \
@@ -96,8 +96,8 @@ impl Outcomes {
             (!flag.is_nan()).then_some(flag != 0.0)
         };
         let masks = of_steps(&self.masks);
-        let masked = masks.iter().flat_map(Values::iter).enumerate().filter(|(_, mask)| *mask == 0.0);
-        let mut earlier_ends = Vec::from_iter(masked.map(|(step, _)| step));
+        let mut earlier_ends =
+            masks.iter().flat_map(Values::iter).positions(|mask| mask == 0.0).collect_vec();
         let is_masked = earlier_ends.pop_if(|step| *step + 1 == steps).is_some();
         let end = match (last(&self.terminations), last(&self.time_limits), last(&self.dones)) {
             _ if is_masked => End::Terminal,
@@ -108,9 +108,13 @@ impl Outcomes {
             (Some(true), ..) | (.., Some(true)) => End::Done,
             _ => self.otherwise,
         };
-        let rewards = of_steps(&self.rewards);
+
         Outcome {
-            rewards: rewards.iter().flat_map(Values::iter).map(|reward| reward as f32).collect(),
+            rewards: of_steps(&self.rewards)
+                .iter()
+                .flat_map(Values::iter)
+                .map(|reward| reward as f32)
+                .collect(),
             end,
             success: last(&self.successes),
             earlier_ends,
@@ -124,13 +128,13 @@ impl Outcome {
     }
 
     /// Regroups the steps for another rate. Each reward is added to the step that `new_step` maps its own to.
-    pub fn regrouped(self, new_step: impl Fn(usize) -> usize) -> Self {
-        let mut rewards = Vec::with_capacity(self.rewards.len().checked_sub(1).map_or(0, &new_step) + 1);
-        for (step, reward) in self.rewards.into_iter().enumerate() {
-            rewards.resize(new_step(step) + 1, 0.0);
+    pub fn regroup(&mut self, new_step: impl Fn(usize) -> usize) {
+        let mut rewards = vec![0.0; self.rewards.len().checked_sub(1).map_or(0, |last| new_step(last) + 1)];
+        for (step, reward) in self.rewards.iter().enumerate() {
             rewards[new_step(step)] += reward;
         }
-        Self { rewards, earlier_ends: self.earlier_ends.into_iter().map(new_step).collect(), ..self }
+        self.rewards = rewards;
+        self.earlier_ends.iter_mut().for_each(|step| *step = new_step(*step));
     }
 }
 

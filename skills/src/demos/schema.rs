@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// A pose: the angle of a driven joint.
@@ -30,10 +30,18 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn new(name: impl Into<String>, role: Role) -> Self {
+        Self { name: name.into(), role }
+    }
+
     /// Returns the column of the measured pose, given this column of commanded targets.
     pub fn measured(&self) -> Self {
-        Self { name: format!("measured/{}", self.name), role: Role::State }
+        Self::new(measured_name(&self.name), Role::State)
     }
+}
+
+pub fn measured_name(target: &str) -> String {
+    format!("measured/{target}")
 }
 
 /// The map x ↦ `scale` × x + `offset`.

@@ -1,35 +1,15 @@
-//! What is known of a data set without keeping its rows.
+//! What is counted of a data set without keeping its rows.
 
-use serde::Serialize;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
-use super::{Column, End, Field, Outcome};
+use super::{End, Outcome};
 
-#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub path: String,
     pub format: String,
     pub episodes: usize,
-}
-
-#[derive(Debug)]
-pub struct Summary {
-    pub format: &'static str,
-    /// Each episode's row count.
-    pub rows: Vec<usize>,
-    pub schema: Vec<Field>,
-    pub learned: Vec<Column>,
-    pub pictures: Vec<String>,
-    pub instructions: Vec<String>,
-    /// `None` if the data has no times.
-    pub rate_hz: Option<f64>,
-    /// The return of each episode that has rewards.
-    pub returns: Vec<f32>,
-    pub ends: Ends,
-    /// The numbers of the episodes that the data set keeps for validation.
-    pub held_out: Vec<usize>,
-    pub sources: Vec<Origin>,
-    pub credit: Option<String>,
-    pub warnings: Vec<String>,
 }
 
 /// Counts of episodes, by how they end.
@@ -64,35 +44,40 @@ impl Ends {
 /// The time steps of many episodes.
 #[derive(Default)]
 pub struct Steps {
-    /// For each episode that advances, its shortest, median and longest step, and their number.
-    episodes: Vec<([f64; 3], usize)>,
+    /// For each episode that advances, its median step and the number of its steps.
+    medians: Vec<(f64, usize)>,
+    /// These are the shortest and the longest step of each.
+    extremes: Vec<f64>,
     repeats: usize,
 }
 
 impl Steps {
     pub fn add(&mut self, times: &[f64]) {
-        let mut steps: Vec<_> =
-            times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0).collect();
+        let mut steps =
+            times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0).collect_vec();
         self.repeats += times.len().saturating_sub(1) - steps.len();
         steps.sort_unstable_by(f64::total_cmp);
         if let (Some(&shortest), Some(&longest)) = (steps.first(), steps.last()) {
-            self.episodes.push(([shortest, steps[steps.len() / 2], longest], steps.len()));
+            self.medians.push((steps[steps.len() / 2], steps.len()));
+            self.extremes.extend([shortest, longest]);
         }
     }
 
     pub fn absorb(&mut self, other: Self) {
-        self.episodes.extend(other.episodes);
+        self.medians.extend(other.medians);
+        self.extremes.extend(other.extremes);
         self.repeats += other.repeats;
+    }
+
+    fn count(&self) -> usize {
+        self.medians.iter().map(|(_, count)| count).sum()
     }
 
     /// The median of the episodes' median steps, weighted by their lengths.
     pub fn usual(&self) -> Option<f64> {
-        let mut medians: Vec<_> =
-            self.episodes.iter().map(|&([_, median, _], count)| (median, count)).collect();
-        medians.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let half = medians.iter().map(|(_, count)| count).sum::<usize>() / 2;
+        let half = self.count() / 2;
         let mut seen = 0;
-        medians.into_iter().find_map(|(median, count)| {
+        self.medians.iter().sorted_by(|a, b| a.0.total_cmp(&b.0)).find_map(|&(median, count)| {
             seen += count;
             (seen > half).then_some(median)
         })
@@ -100,7 +85,7 @@ impl Steps {
 
     /// Whether two steps in three leave the clock where it was.
     pub fn mostly_repeat(&self) -> bool {
-        self.repeats > 2 * self.episodes.iter().map(|(_, count)| count).sum::<usize>().max(1)
+        self.repeats > 2 * self.count().max(1)
     }
 
     pub fn rate_hz(&self) -> Option<f64> {
@@ -108,9 +93,8 @@ impl Steps {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let (shortest, longest) = self.episodes.iter().fold((f64::MAX, 0.0), |(low, high), (steps, _)| {
-            (low.min(1e3 * steps[0]), f64::max(high, 1e3 * steps[2]))
-        });
+        let (shortest, longest) =
+            self.extremes.iter().map(|step| 1e3 * step).minmax().into_option().unwrap_or_default();
         let repeats = (self.repeats > 0)
             .then(|| format!("{} rows repeat the time before them; the last of each is used", self.repeats));
         let uneven = (longest > 1.05 * shortest).then(|| {

@@ -24,7 +24,7 @@ impl Block {
 }
 
 /// Evenly spaced numbers of an array. Past those that are stored, the last one repeats.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Values {
     blocks: VecDeque<Arc<Block>>,
     /// This many of the array's blocks come before those.
@@ -96,7 +96,7 @@ impl Values {
     pub fn slice(&self, range: Range<usize>) -> Self {
         let len = range.end.min(self.stored).saturating_sub(range.start);
         if len == 0 {
-            return Self::of_blocks(Vec::new());
+            return Self::default();
         }
         let [first, last] = [range.start, range.start + len - 1].map(|index| self.place(index));
         let blocks =

@@ -1,8 +1,8 @@
 //! The figure of `zpolicy skills show`.
 
-use std::collections::BTreeMap;
 use std::slice::from_ref;
 
+use itertools::{Itertools, chain};
 use zpolicy_plots::{Mark, MarkStyle, Plot, Section};
 use zpolicy_skills::demos::Role;
 use zpolicy_skills::{Description, Rebuilt, SWEEP, SkillDiagnostics};
@@ -39,13 +39,16 @@ fn extremes(count: usize, names: [&str; 3]) -> Vec<(usize, &str)> {
 
 impl Figure<'_> {
     pub fn sections(&self) -> Vec<Section> {
-        if !self.diagnostics.latents.codes.is_empty() {
-            let has_data = !self.diagnostics.rebuilt.is_empty();
-            let of_data = has_data.then(|| [self.reconstructions(), self.code_usage()]);
-            return of_data.into_iter().flatten().chain([self.codes(has_data)]).collect();
+        match (self.diagnostics.latents.codes.is_empty(), self.has_data()) {
+            (true, true) => vec![self.reconstructions(), self.latent_space(), self.sweeps()],
+            (true, false) => vec![self.draws(), self.latent_space(), self.sweeps()],
+            (false, true) => vec![self.reconstructions(), self.code_usage(), self.codes()],
+            (false, false) => vec![self.codes()],
         }
-        let first = if self.diagnostics.rebuilt.is_empty() { self.draws() } else { self.reconstructions() };
-        vec![first, self.latent_space(), self.sweeps()]
+    }
+
+    fn has_data(&self) -> bool {
+        !self.diagnostics.rebuilt.is_empty()
     }
 
     /// Returns (colour, column) for each column that is drawn.
@@ -69,18 +72,24 @@ impl Figure<'_> {
         poses.iter().copied().skip(column).step_by(self.skills.columns.len()).enumerate()
     }
 
+    /// Draws each of the columns that move most.
+    fn lines(&self, poses: &[f32]) -> Vec<(Mark, MarkStyle)> {
+        self.drawn_columns()
+            .map(|(colour, column)| (self.line(self.column(poses, column)), MarkStyle::Series(colour)))
+            .collect()
+    }
+
     fn pose_plot(&self, title: String, marks: Vec<(Mark, MarkStyle)>) -> Plot {
         let y_label = if unit(self.skills).is_empty() { "Value" } else { "Angle (rad)" };
         Plot { title, x_label: TIME.into(), y_label: y_label.into(), marks, least_span: LEAST_SPAN }
     }
 
     fn reconstructions(&self) -> Section {
-        let diagnostics = self.diagnostics;
         let stretches = &self.diagnostics.rebuilt;
         let plot = |(index, rank): (usize, &str)| {
             let stretch @ Rebuilt { truth, decoded, spans, .. } = &stretches[index];
             let cuts = spans[1..].iter().map(|span| (span.start as f64 - 0.5) / self.skills.rate_hz);
-            let mut marks: Vec<_> = cuts.map(|time| (Mark::VerticalLine(time), MarkStyle::Guide)).collect();
+            let mut marks = cuts.map(|time| (Mark::VerticalLine(time), MarkStyle::Guide)).collect_vec();
             for (colour, column) in self.drawn_columns() {
                 marks.push((
                     self.line(self.column(&truth.poses[..decoded.len()], column)),
@@ -90,11 +99,11 @@ impl Figure<'_> {
                     spans.iter().map(|span| self.column(decoded, column).take(span.end).skip(span.start));
                 marks.extend(skills.map(|skill| (self.line(skill), MarkStyle::Series(colour))));
             }
-            let error = diagnostics.error(from_ref(stretch), |_| true);
+            let error = self.diagnostics.error(from_ref(stretch), |_| true);
             self.pose_plot(format!("{rank}: {error:.3}{}", unit(self.skills)), marks)
         };
-        let plots: Vec<_> =
-            extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect();
+        let plots =
+            extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect_vec();
         let keys = [
             ("Demonstration", MarkStyle::Backdrop(BLACK)),
             ("Decoded", MarkStyle::Series(BLACK)),
@@ -115,9 +124,7 @@ impl Figure<'_> {
     fn draws(&self) -> Section {
         let draws = &self.diagnostics.latents.draws;
         let plot = |(index, rank): (usize, &str)| {
-            let line =
-                |(colour, column)| (self.line(self.column(&draws[index], column)), MarkStyle::Series(colour));
-            self.pose_plot(format!("{rank} of {}", draws.len()), self.drawn_columns().map(line).collect())
+            self.pose_plot(format!("{rank} of {}", draws.len()), self.lines(&draws[index]))
         };
         Section {
             heading: "(a) Skills drawn from N(0, I), in the columns that move most".into(),
@@ -129,7 +136,7 @@ impl Figure<'_> {
 
     fn latent_space(&self) -> Section {
         let latents = &self.diagnostics.latents;
-        let has_data = !self.diagnostics.rebuilt.is_empty();
+        let has_data = self.has_data();
         let across = latents.sweeps[0].latent;
         let up = latents.sweeps.get(1).map(|sweep| sweep.latent);
         let dot = |(z, rank): &(Vec<f32>, f32)| {
@@ -144,8 +151,8 @@ impl Figure<'_> {
             ..Plot::default()
         };
         let effects = latents.sweeps.iter().map(|sweep| (sweep.latent as f64, sweep.effect));
-        let usage = bars("Use of each latent", "Latent", "Change of pose".into(), effects.collect());
-        let plots: Vec<_> = [map, usage].into_iter().chain(has_data.then(|| self.steps())).collect();
+        let usage = bars("Use of each latent", "Latent", "Change of pose", effects);
+        let plots = [map, usage].into_iter().chain(has_data.then(|| self.steps())).collect_vec();
         let ends = if has_data {
             ["Early in its stretch", "Midway", "Late"]
         } else {
@@ -172,20 +179,13 @@ impl Figure<'_> {
                 ((step + 1) as f64, diagnostics.error(&diagnostics.rebuilt, |other| other == step))
             };
             let label = if unit(self.skills).is_empty() { "Error" } else { "Error (rad)" };
-            return bars(
-                "Error along a skill",
-                "Step",
-                label.into(),
-                (0..architecture.length).map(error).collect(),
-            );
+            return bars("Error along a skill", "Step", label, (0..architecture.length).map(error));
         };
-        let mut counts: BTreeMap<_, _> =
-            (shortest..=architecture.length).map(|length| (length, 0.0)).collect();
-        for span in diagnostics.rebuilt.iter().flat_map(|stretch| &stretch.spans) {
-            *counts.entry(span.len()).or_default() += 1.0;
-        }
-        let counts = counts.into_iter().map(|(length, count)| (length as f64, count));
-        bars("Lengths found", "Steps", "Skills".into(), counts.collect())
+        let found =
+            diagnostics.rebuilt.iter().flat_map(|stretch| &stretch.spans).map(|span| span.len()).counts();
+        let lengths = chain(shortest..=architecture.length, found.keys().copied()).sorted().dedup();
+        let counts = lengths.map(|length| (length as f64, *found.get(&length).unwrap_or(&0) as f64));
+        bars("Lengths found", "Steps", "Skills", counts)
     }
 
     fn code_usage(&self) -> Section {
@@ -196,14 +196,14 @@ impl Figure<'_> {
             .iter()
             .zip(0..)
             .map(|(code, number)| (number.into(), 100.0 * code.share));
-        let plots =
-            vec![bars("Use of each code", "Code", "Skills (%)".into(), shares.collect()), self.steps()];
+        let plots = vec![bars("Use of each code", "Code", "Skills (%)", shares), self.steps()];
         Section { heading: "(b) The codebook".into(), columns: plots.len(), plots, legend: Vec::new() }
     }
 
-    fn codes(&self, has_data: bool) -> Section {
+    fn codes(&self) -> Section {
+        let has_data = self.has_data();
         let all = self.diagnostics.latents.codes.iter().enumerate();
-        let mut codes = Vec::from_iter(all.filter(|(_, code)| code.share > 0.0 || !has_data));
+        let mut codes = all.filter(|(_, code)| code.share > 0.0 || !has_data).collect_vec();
         let which = match codes.len() {
             count if count > CODES_DRAWN => format!("The {CODES_DRAWN} most used codes"),
             _ if has_data => "Each code in use".into(),
@@ -213,25 +213,24 @@ impl Figure<'_> {
         codes.truncate(CODES_DRAWN);
         // A pose goes on from wherever the robot is, while an action's level is its meaning.
         let has_poses = self.skills.columns.iter().any(|column| column.role.is_pose());
-        let values = |path: &[f32], column: usize| {
-            let first = if has_poses { path[column] } else { 0.0 };
-            Vec::from_iter(self.column(path, column).map(|(step, value)| (step, value - first)))
+        let width = self.skills.columns.len();
+        let drawn = |path: &[f32]| {
+            (0..path.len()).map(|at| path[at] - if has_poses { path[at % width] } else { 0.0 }).collect_vec()
         };
         let span = |path: &[f32]| {
-            let drawn = self.drawn_columns().flat_map(|(_, column)| values(path, column));
-            let (low, high) =
-                drawn.fold((f32::MAX, f32::MIN), |(low, high), (_, y)| (low.min(y), high.max(y)));
-            f64::from(high - low)
+            let values = self.drawn_columns().flat_map(|(_, column)| self.column(path, column));
+            values
+                .map(|(_, value)| value)
+                .minmax()
+                .into_option()
+                .map_or(0.0, |(low, high)| f64::from(high - low))
         };
-        let least_span = codes.iter().map(|(_, code)| span(&code.path)).fold(LEAST_SPAN, f64::max);
+        let least_span = codes.iter().map(|(_, code)| span(&drawn(&code.path))).fold(LEAST_SPAN, f64::max);
         let plots = codes.into_iter().map(|(number, code)| {
-            let line = |(colour, column)| {
-                (self.line(values(&code.path, column).into_iter()), MarkStyle::Series(colour))
-            };
             let share = if has_data { format!(": {:.1}%", 100.0 * code.share) } else { String::new() };
             Plot {
                 least_span,
-                ..self.pose_plot(format!("Code {number}{share}"), self.drawn_columns().map(line).collect())
+                ..self.pose_plot(format!("Code {number}{share}"), self.lines(&drawn(&code.path)))
             }
         });
         let how = if has_poses { ", as changes from its first pose" } else { "" };
@@ -273,12 +272,12 @@ impl Figure<'_> {
     }
 }
 
-fn bars(title: &str, x_label: &str, y_label: String, bars: Vec<(f64, f64)>) -> Plot {
+fn bars(title: &str, x_label: &str, y_label: &str, bars: impl Iterator<Item = (f64, f64)>) -> Plot {
     Plot {
         title: title.into(),
         x_label: x_label.into(),
-        y_label,
-        marks: vec![(Mark::Bars(bars), MarkStyle::Series(0))],
+        y_label: y_label.into(),
+        marks: vec![(Mark::Bars(bars.collect()), MarkStyle::Series(0))],
         ..Plot::default()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use zpolicy_downstream::PoseSpace;
 use zpolicy_sim::{Origin, Task, TaskConfig};
-use zpolicy_skills::Space;
 use zpolicy_skills::demos::{BAXTER, Column, Role};
-use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT};
+use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT, Space};
 
 use crate::process::console::report;
 use crate::process::output::Replacing;
@@ -69,17 +69,15 @@ fn parse_activation(text: &str) -> Result<Nonlinearity, serde_json::Error> {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let file = &arguments.file;
-    let out = &arguments.out;
-    let rate = &arguments.rate;
+    let Arguments { ref file, ref out, rate, .. } = arguments;
     let _claim = arguments.replacing.claim_data(out, &["safetensors"], std::slice::from_ref(file))?;
-    ensure!((0.01..=10_000.0).contains(rate), "--rate is {rate}. Give 0.01 to 10000 poses a second");
+    ensure!((0.01..=10_000.0).contains(&rate), "--rate is {rate}. Give 0.01 to 10000 poses a second");
     let import = Import {
         key: arguments.key,
         prefix: arguments.prefix,
         layers: arguments.layers.iter().map(|name| name.trim().to_owned()).collect(),
         columns: columns(&arguments.columns)?,
-        rate_hz: *rate,
+        rate_hz: rate,
         length: arguments.length,
         nonlinearity: arguments.activation,
         z_at_every_step: arguments.feed_z.map(|feeding| feeding == Feeding::Every),
@@ -102,9 +100,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         (Role::Hand, "hand poses"),
         (Role::Gripper, "grippers, 0 closed to 1 open"),
     ] {
-        let names: Vec<_> =
-            import.columns.iter().filter(|column| column.role == role).map(|column| &*column.name).collect();
-        lines.extend((!names.is_empty()).then(|| format!("{meaning}: {}", names.join(", "))));
+        let names =
+            import.columns.iter().filter(|column| column.role == role).map(|column| &column.name).join(", ");
+        if !names.is_empty() {
+            lines.push(format!("{meaning}: {names}"));
+        }
     }
     lines.push(format!("wrote {}", out.display()));
     let mut object = serde_json::to_value(&skills.description)?;
@@ -118,25 +118,24 @@ fn columns(text: &str) -> Result<Vec<Column>> {
         let task = Task::new(&TaskConfig { name: origin.name(), ..TaskConfig::default() })?;
         return Ok(PoseSpace::new(&task, Space::Joints)?.columns);
     }
-    let names: Vec<String> = if text.eq_ignore_ascii_case("published") {
-        BAXTER.map(String::from).to_vec()
+    let names = if text.eq_ignore_ascii_case("published") {
+        BAXTER.to_vec()
     } else {
         // A lone word is more likely a mistyped task than a robot of one joint.
         ensure!(
             text.contains(','),
             "--columns {text} is neither `published` nor one of `zpolicy task list`. Put a comma after a single column"
         );
-        text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+        text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
     };
     ensure!(!names.is_empty(), "--columns is empty. Name each column of a pose");
-    for (index, name) in names.iter().enumerate() {
-        let is_new = !names[..index].iter().any(|earlier| earlier.eq_ignore_ascii_case(name));
-        ensure!(is_new, "--columns names {name} twice. Give each column its own name");
+    if let Some(name) = names.iter().duplicates_by(|name| name.to_ascii_lowercase()).next() {
+        bail!("--columns names {name} twice. Give each column its own name");
     }
     let role = |name: &str| match name.to_lowercase() {
         name if name.contains("grip") => Role::Gripper,
         name if name.contains("hand.") => Role::Hand,
         _ => Role::Joint,
     };
-    Ok(names.into_iter().map(|name| Column { role: role(&name), name }).collect())
+    Ok(names.into_iter().map(|name| Column::new(name, role(name))).collect())
 }

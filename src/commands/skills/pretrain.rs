@@ -84,11 +84,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 /// The root mean square over every held-out segment, or null if there is none.
 fn pooled_error(sources: &[Source]) -> Value {
-    let measured = sources
-        .iter()
-        .filter_map(|source| Some((source.held_out_error_rad?, source.held_out_segments as f64)));
-    let (squares, count) = measured.fold((0.0, 0.0), |(squares, total), (error, count)| {
-        (squares + count * error * error, total + count)
-    });
+    let mut squares = 0.0;
+    let mut count = 0.0;
+    for source in sources {
+        if let Some(error) = source.held_out_error_rad {
+            squares += source.held_out_segments as f64 * error * error;
+            count += source.held_out_segments as f64;
+        }
+    }
     (count > 0.0).then(|| (squares / count).sqrt()).into()
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use zpolicy_downstream::{Draws, Rollouts, Score, Trainer, adapt_skills};
 use zpolicy_plots::write_video;
-use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
@@ -53,15 +53,10 @@ impl PriorEvaluation {
         Draws::Sampled { seed: self.config.seed }
     }
 
-    fn split(&self) -> Split {
-        self.config.eval.split()
-    }
-
     pub fn score(&self) -> Result<Scores> {
-        let score = |draws| {
-            self.trainer
-                .evaluate(self.trainer.task(), draws, self.split(), self.config.eval.episodes, || Ok(()))
-        };
+        let eval = &self.config.eval;
+        let score =
+            |draws| self.trainer.evaluate(self.trainer.task(), draws, eval.split(), eval.episodes, || Ok(()));
         Ok(Scores {
             task: self.config.task.name.clone(),
             agent: if self.config.policy.from_prior { "prior" } else { "untrained policy" },
@@ -80,8 +75,9 @@ impl PriorEvaluation {
         let mut frames = Vec::new();
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        let placements: Vec<_> =
-            (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
+        let placements: Vec<_> = (0..EPISODES_FILMED)
+            .map(|episode| Placement { split: self.config.eval.split(), episode })
+            .collect();
         for episode in rollouts.run(&mut self.trainer.agent(self.sampled(), false)?, &placements)? {
             frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task, &mut Log::default())?);
         }

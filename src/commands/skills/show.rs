@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde_json::json;
 use zpolicy_downstream::gather_demonstrations;
 use zpolicy_plots::{check_chart_path, check_video, write_chart};
@@ -85,12 +86,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     write_chart(out, Figure { skills: &description, diagnostics: &diagnostics, data }.sections())?;
     redrawable(out);
 
-    let mut lines: Vec<_> = description.sources.iter().map(describe_source).collect();
+    let mut lines = description.sources.iter().map(describe_source).collect_vec();
     let stretches = &diagnostics.rebuilt;
     let sweeps = &diagnostics.latents.sweeps;
+    let codes = &diagnostics.latents.codes;
     let error = (!stretches.is_empty()).then(|| diagnostics.error(stretches, |_| true));
-    let lengths: Vec<_> =
-        stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect();
+    let lengths =
+        stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect_vec();
     lines.push(match error {
         Some(error) => format!(
             "{data}, cut into {} skills: error {error:.4}{} on {} moving columns",
@@ -98,22 +100,22 @@ pub fn run(arguments: Arguments) -> Result<()> {
             unit(&description),
             diagnostics.moving.len()
         ),
-        None if !diagnostics.latents.codes.is_empty() => {
-            "the file keeps no held-out data, so the use of its codes is unknown".to_owned()
+        None if !codes.is_empty() => {
+            "the file keeps no held-out data, so the use of its codes is unknown".into()
         }
         None if description.architecture.imported.is_some() => {
-            "an imported decoder has no encoder, so skills are drawn from N(0, I)".to_owned()
+            "an imported decoder has no encoder, so skills are drawn from N(0, I)".into()
         }
-        None => "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations"
-            .to_owned(),
+        None => {
+            "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations".into()
+        }
     });
-    let codes = &diagnostics.latents.codes;
-    let mut used: Vec<_> = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect();
-    used.extend((0..codes.len()).filter(|&number| codes[number].share > 0.0));
+    let mut used = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect_vec();
+    used.extend(codes.iter().positions(|code| code.share > 0.0));
     let (count, kind) = if codes.is_empty() { (sweeps.len(), "latents") } else { (codes.len(), "codes") };
-    lines.extend(
-        (codes.is_empty() || error.is_some()).then(|| format!("{} of {count} {kind} are in use", used.len())),
-    );
+    if codes.is_empty() || error.is_some() {
+        lines.push(format!("{} of {count} {kind} are in use", used.len()));
+    }
     let mut object = json!({
         "out": out, "video": video, "sources": description.sources, "error": error,
         "skill_lengths": lengths, "used_latents": used,
@@ -149,17 +151,12 @@ fn load(
     let paths = paths.iter().map(PathBuf::from);
     // The task's model turns joint angles into hand poses, and its actions into targets.
     let sources = if skills.space() == Space::Hands || skills.architecture.conditioned && paths.len() > 0 {
-        let demos = paths.collect();
-        let space = skills.space();
-        let scripted = Some(0);
-        let condition = (!skills.architecture.observations.is_empty()).then_some(Condition::Observation);
-        let learn = config.skills.learn;
         let wanted = SkillsConfig {
-            demos,
-            space,
-            scripted,
-            condition,
-            learn,
+            demos: paths.collect(),
+            space: skills.space(),
+            scripted: Some(0),
+            condition: (!skills.architecture.observations.is_empty()).then_some(Condition::Observation),
+            learn: config.skills.learn,
             trim: false,
             prior_steps: 0,
             ..Default::default()

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use zpolicy_sim::{Spec, Task};
 use zpolicy_skills::demos::{Demonstrations, Reading, Role, Wire};
-use zpolicy_skills::{Link, SkillsConfig, Space};
+use zpolicy_skills::{Link, SkillsConfig};
 
-use crate::data::commands::{action_columns, learns_commands, recorded_actions};
-use crate::data::in_task::states_in_task;
-use crate::execution::PoseSpace;
+use crate::data::commands::{action_columns, learns_commands, recorded_actions, robot_columns};
+use crate::data::in_task::has_states;
 
 /// Fails unless every value of a column is one of `count` options, which are numbered from `first`.
 pub fn check_options(
@@ -20,14 +19,13 @@ pub fn check_options(
     count: usize,
 ) -> Result<()> {
     let Some(column) = source.column_index(name) else { return Ok(()) };
-    let is_option = |value: f32| value.fract() == 0.0 && (first..first + count as f32).contains(&value);
+
     for episode in &source.episodes {
-        if let Some(row) = episode.column(column).iter().position(|&value| !is_option(value)) {
-            bail!(
-                "{}, row {}: {name} is {}, and {} has {count} options there. Number them from {first}",
+        for (value, row) in episode.column(column).into_iter().zip(1..) {
+            ensure!(
+                value.fract() == 0.0 && (first..first + count as f32).contains(value),
+                "{}, row {row}: {name} is {value}, and {} has {count} options there. Number them from {first}",
                 episode.name,
-                row + 1,
-                episode.values[[row, column]],
                 spec.name
             );
         }
@@ -49,11 +47,11 @@ pub fn adopt_choices(spec: &Spec, source: &mut Demonstrations) -> Result<Vec<Wir
             spec.first_choices.get(choice).copied().filter(|_| !source.is_from_robosuite).unwrap_or(0.0);
         let data = &source.columns[column].name;
         check_options(spec, source, data, first, count)?;
-        wires.extend(actions.by_ref().take(count).zip(0..).map(|(action, option)| Wire {
-            task: action.name.clone(),
-            data: data.clone(),
-            reading: Reading::Option(first + option as f32),
-        }));
+        wires.extend(
+            actions.by_ref().take(count).zip(0..).map(|(action, option)| {
+                Wire::new(&action.name, data, Reading::Option(first + option as f32))
+            }),
+        );
     }
     rewire(source, &wires).map(|()| wires)
 }
@@ -86,8 +84,8 @@ pub fn adopt_direct(spec: &Spec, source: &mut Demonstrations, must_fit: bool) ->
         spec.actions.len()
     );
     let learned = source.learned_columns();
-    for column in source.columns.iter_mut().filter(|column| !learned.contains(column)) {
-        if column.role.is_pose() {
+    for column in &mut source.columns {
+        if column.role.is_pose() && !learned.contains(column) {
             column.role = Role::Observation;
         }
     }
@@ -97,11 +95,11 @@ pub fn adopt_direct(spec: &Spec, source: &mut Demonstrations, must_fit: bool) ->
 /// Returns how the columns that are learned drive the task's robot. Refuses those of another robot.
 pub fn wire(task: &Arc<Task>, source: &Demonstrations, config: &SkillsConfig) -> Result<Vec<Wire>> {
     let learned = source.learned_columns();
-    let robot = PoseSpace::new(task, Space::Joints)?.columns;
+    let robot = robot_columns(task)?;
     let link = Link::new(&learned, &robot, &task.spec().name, &config.map)?;
     let wires = robot.into_iter().zip(link.sources()).filter_map(|(action, source)| {
         let (column, map) = source?;
-        Some(Wire { task: action.name, data: learned[column].name.clone(), reading: Reading::Scaled(map) })
+        Some(Wire::new(&action.name, &learned[column].name, Reading::Scaled(map)))
     });
     Ok(wires.collect())
 }
@@ -118,7 +116,7 @@ pub fn adopt_recorded(task: &Task, source: &mut Demonstrations, config: &SkillsC
     let spec = task.spec();
     let is_recording = spec.actions.iter().any(|action| action.actuation.is_direct())
         && source.is_from_robosuite
-        && source.episodes.first().is_some_and(|first| states_in_task(task, source, first).is_some());
+        && has_states(task, source);
     let Some(columns) = action_columns(spec, source).filter(|_| is_recording) else { return };
     let is_beside_poses =
         source.has_poses() && source.chosen.is_empty() && !learns_commands(spec, source, config);

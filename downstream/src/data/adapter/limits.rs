@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use zpolicy_sim::{Actuation, Origin, Placement, Split, Task, TaskConfig};
 use zpolicy_skills::demos::{self, Affine, Demonstrations, DemosConfig, Unit, Wire, listed};
 
-use super::IF_RIGHT;
-use super::ranges::Spread;
+use super::compared::{IF_RIGHT, Spread};
 use crate::data::commands::action_columns;
 
 /// An action may pass its limit by this share of its range, as rounding.
@@ -27,6 +27,7 @@ struct Shown<'a> {
     source: &'a Demonstrations,
     column: usize,
     map: Affine,
+    limits: [f32; 2],
 }
 
 impl Shown<'_> {
@@ -35,42 +36,50 @@ impl Shown<'_> {
         columns.flat_map(move |column| (0..column.len()).map(move |row| self.map.of(column[row])))
     }
 
-    fn describe(&self, task: &Task, [low, high]: [f32; 2]) -> String {
+    fn describe(&self, task: &Task) -> String {
         let Wire { task: name, data, .. } = self.wire;
+        let [low, high] = self.limits;
         let own = Spread::of(self.values());
         format!("the data's {data} spans {own}, and {} takes {name} from {low} to {high}", task.spec().name)
+    }
+
+    /// The share of its values that lie over this many half ranges from the middle of the limits.
+    fn share_beyond(&self, halves: f32) -> f32 {
+        let [low, high] = self.limits;
+        let is_beyond = |value: &f32| low < high && (2.0 * value - low - high).abs() > halves * (high - low);
+        self.values().filter(is_beyond).count() as f32 / self.values().count() as f32
+    }
+
+    /// Returns limits that hold all its values too.
+    fn wider_limits(&self) -> [f32; 2] {
+        let own = Spread::of(self.values().chain(self.limits));
+        [own.low, own.high]
     }
 }
 
 /// Fails if the task would not do what the data shows. Returns a note if it is sure to clip as the data's did.
 pub fn check(task: &Task, source: &Demonstrations, wires: &[Wire]) -> Result<Option<String>> {
     let spec = task.spec();
-    let shown = Vec::from_iter(wires.iter().filter_map(|wire| {
-        let action = spec.actions.iter().position(|action| action.name == wire.task)?;
-        Some(Shown { action, wire, source, column: source.column_index(&wire.data)?, map: wire.scale()? })
-    }));
     let joints = task.joint_ranges();
     let mut direct = Vec::new();
-    for shown in &shown {
-        match (spec.actions[shown.action].actuation, joints.get(shown.action)) {
-            (Actuation::Direct { range }, _) => direct.push((shown, range)),
-            (_, Some(Some(range))) => check_joint(task, shown, range.map(|limit| limit as f32))?,
+    for wire in wires {
+        let action = spec.actions.iter().position(|action| action.name == wire.task);
+        let (Some(action), Some(column), Some(map)) = (action, source.column_index(&wire.data), wire.scale())
+        else {
+            continue;
+        };
+        let shown = |limits| Shown { action, wire, source, column, map, limits };
+        match (spec.actions[action].actuation, joints.get(action)) {
+            (Actuation::Direct { range }, _) => direct.push(shown(range)),
+            (_, Some(Some(range))) => check_joint(task, &shown(range.map(|limit| limit as f32)))?,
             _ => {}
         }
     }
 
-    let share_beyond = |&(shown, [low, high]): &(&Shown, [f32; 2]), halves: f32| {
-        let is_beyond = |value: &f32| low < high && (2.0 * value - low - high).abs() > halves * (high - low);
-        shown.values().filter(is_beyond).count() as f32 / shown.values().count() as f32
-    };
-    let beyond = Vec::from_iter(direct.iter().filter(|column| share_beyond(column, 1.0 + 2.0 * SLACK) > 0.0));
-    let Some(&&(first, range)) = beyond.first() else { return Ok(None) };
+    let beyond = direct.iter().filter(|shown| shown.share_beyond(1.0 + 2.0 * SLACK) > 0.0).collect_vec();
+    let Some(first) = beyond.first() else { return Ok(None) };
     let is_gym = matches!(Origin::of(&task.config().name)?, Origin::Gym(_));
-    let lifted = Vec::from_iter(beyond.iter().map(|&&(shown, [low, high])| {
-        let own = Spread::of(shown.values());
-        (shown, [low, high], [own.low.min(low), own.high.max(high)])
-    }));
-    let words = Vec::from_iter(lifted.iter().map(|(shown, _, range)| limit_word(&shown.wire.task, *range)));
+    let words = beyond.iter().map(|shown| limit_word(&shown.wire.task, shown.wider_limits())).collect_vec();
     let lifting = match is_gym {
         true => {
             format!("If the task does take them, lift its limits by task.action_limits={}. ", words.join(","))
@@ -78,50 +87,49 @@ pub fn check(task: &Task, source: &Demonstrations, wires: &[Wire]) -> Result<Opt
         false => String::new(),
     };
     let are_mostly_far =
-        2.0 * beyond.iter().map(|column| share_beyond(column, FAR)).sum::<f32>() > direct.len() as f32;
-    let far = beyond.iter().find(|column| share_beyond(column, VERY_FAR) > 0.25);
-    if let Some(&&(shown, range)) = far.or(beyond.first().filter(|_| are_mostly_far)) {
-        let has_unit = source.field(&shown.wire.data).is_none_or(|field| field.facts.unit.is_some());
+        2.0 * beyond.iter().map(|shown| shown.share_beyond(FAR)).sum::<f32>() > direct.len() as f32;
+    let far = beyond.iter().find(|shown| shown.share_beyond(VERY_FAR) > 0.25);
+    if let Some(shown) = far.or(are_mostly_far.then_some(first)) {
+        let Wire { task: name, data, .. } = shown.wire;
+        let has_unit = source.field(data).is_none_or(|field| field.facts.unit.is_some());
         let first_way =
             if has_unit { "Scale" } else { "Give their unit, as by demos.degrees=true, or scale" };
         bail!(
             "their actions are far outside the limits: {}. {first_way} them, as in \
-             'skills.map={}={}*SCALE'. {lifting}{IF_RIGHT}",
-            shown.describe(task, range),
-            shown.wire.task,
-            shown.wire.data
+             'skills.map={name}={data}*SCALE'. {lifting}{IF_RIGHT}",
+            shown.describe(task)
         );
     }
     // MuJoCo keeps its controls within their ranges.
     ensure!(
-        task.can().model || is_gym && clips_itself(task, &words, &lifted).unwrap_or(false),
+        task.can().model || is_gym && clips_itself(task, words, &beyond).unwrap_or(false),
         "their actions would be clipped: {}. {lifting}{IF_RIGHT}",
-        first.describe(task, range)
+        first.describe(task)
     );
-    let names = listed(beyond.iter().map(|(shown, _)| &shown.wire.data));
+    let names = listed(beyond.iter().map(|shown| &shown.wire.data));
     Ok(Some(format!("the task itself clips what passes its limits in {names}")))
 }
 
 /// A real robot's limits differ a little from its model's, so only what is far beyond them counts.
-fn check_joint(task: &Task, shown: &Shown, [low, high]: [f32; 2]) -> Result<()> {
+fn check_joint(task: &Task, shown: &Shown) -> Result<()> {
+    let Wire { task: name, data, .. } = shown.wire;
+    let [low, high] = shown.limits;
     let own = Spread::of(shown.values());
-    let unit = shown.source.field(&shown.wire.data).and_then(|field| field.facts.unit);
+    let unit = shown.source.field(data).and_then(|field| field.facts.unit);
     let is_unscaled = unit == Some(Unit::Calibrated) && shown.map == Affine::IDENTITY;
     ensure!(
         !is_unscaled && own.low >= low - (high - low) && own.high <= high + (high - low),
         "their joints seem to be in another unit: {}. Set demos.degrees=true if they are in degrees, or scale them, as in \
-         'skills.map={}={}*SCALE+OFFSET'. {IF_RIGHT}",
-        shown.describe(task, [low, high]),
-        shown.wire.task,
-        shown.wire.data
+         'skills.map={name}={data}*SCALE+OFFSET'. {IF_RIGHT}",
+        shown.describe(task)
     );
     Ok(())
 }
 
-/// Tries whether two actions beyond a limit have one effect. Each column comes with its limits, and with wider ones.
-fn clips_itself(task: &Task, words: &[String], columns: &[(&Shown, [f32; 2], [f32; 2])]) -> Result<bool> {
+/// Tries whether two actions beyond a limit have one effect.  `words` widen the limits of these columns.
+fn clips_itself(task: &Task, words: Vec<String>, columns: &[&Shown]) -> Result<bool> {
     let mut config = task.config().clone();
-    config.action_limits.extend_from_slice(words);
+    config.action_limits.extend(words);
     let wide = Task::new(&config)?;
     let mut environment = wide.environment()?;
     let mut effect = |column: usize, value: f32| {
@@ -140,10 +148,12 @@ fn clips_itself(task: &Task, words: &[String], columns: &[(&Shown, [f32; 2], [f3
         }
         anyhow::Ok(((seen, environment.images()?), reward))
     };
-    for (shown, limits, wider) in columns {
-        for end in (0..2).filter(|&end| wider[end] != limits[end]) {
-            let (nearer, nearer_reward) = effect(shown.action, limits[end].midpoint(wider[end]))?;
-            let (further, further_reward) = effect(shown.action, wider[end])?;
+    for shown in columns {
+        for (limit, wider) in
+            shown.limits.into_iter().zip(shown.wider_limits()).filter(|(limit, wider)| limit != wider)
+        {
+            let (nearer, nearer_reward) = effect(shown.action, limit.midpoint(wider))?;
+            let (further, further_reward) = effect(shown.action, wider)?;
             if nearer != further || further_reward > nearer_reward {
                 return Ok(false);
             }

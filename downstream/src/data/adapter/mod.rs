@@ -1,6 +1,7 @@
 //! Makes the adapter between a data set and a task, checks it against the task, and applies it.
 
 mod actions;
+mod compared;
 mod limits;
 mod observations;
 mod orders;
@@ -13,27 +14,26 @@ mod units;
 use std::sync::Arc;
 
 use anyhow::Result;
+use zpolicy_files::without_folder;
 use zpolicy_sim::Task;
-use zpolicy_skills::demos::{Adapter, Demonstrations, DemosConfig, NO_CLOCK, NO_POSES};
+use zpolicy_skills::demos::{Adapter, Demonstrations, DemosConfig, NO_CLOCK, NO_POSES, Unit};
 use zpolicy_skills::{Condition, SkillsConfig, Space, find_decoder};
 
+use super::commands::{self, action_columns, has_pose};
+use super::simulated::scripted_count;
+use super::{frames, in_task, last_states, outcomes};
+pub use compared::IF_RIGHT;
 pub use limits::limits_from_demonstrations;
 pub use observations::match_observations;
 pub use skill_file::adapt_skills;
-
-use super::commands::{self, action_columns, has_pose};
-use super::{frames, in_task, last_states, outcomes};
 use starts::Starts;
 
-/// An error of the check ends with this.
-pub const IF_RIGHT: &str = "If the data is right as it is, set demos.skip_check=true";
-
 pub struct Adapting<'a> {
-    pub task: &'a Arc<Task>,
-    pub reading: &'a DemosConfig,
-    pub config: &'a SkillsConfig,
+    task: &'a Arc<Task>,
+    reading: &'a DemosConfig,
+    config: &'a SkillsConfig,
     /// Whether the data must be of this task's robot. Skills that are pretrained apart may be of any.
-    pub must_fit: bool,
+    must_fit: bool,
     starts: Starts<'a>,
 }
 
@@ -57,10 +57,17 @@ impl<'a> Adapting<'a> {
     pub fn apply(&self, source: &mut Demonstrations, notes: &mut Vec<String>) -> Result<Adapter> {
         let &Self { task, reading, config, must_fit, .. } = self;
         let spec = task.spec();
-        let mut adapter =
-            Adapter { source: zpolicy_files::without_folder(&source.source).into(), ..Adapter::default() };
+        let mut adapter = Adapter { source: without_folder(&source.source).into(), ..Adapter::default() };
         if task.can().model {
             last_states::complete(source);
+        }
+        if config.multiply > 0 {
+            // Multiplying reads only the robot's motion.
+            source.check_units()?;
+            adapter.converted = units::of_kinds(source, [true; 2]);
+            adapter.convert_units(source);
+            actions::adopt_recorded(task, source, config);
+            return Ok(adapter);
         }
         let choices = actions::adopt_choices(spec, source)?;
         if self.has_joints() {
@@ -79,14 +86,9 @@ impl<'a> Adapting<'a> {
         let has_poses = source.has_poses();
         let learns_commands = commands::learns_commands(spec, source, config)
             || config.is_flat() && has_pose(spec) && reading.absolute_actions == Some(true);
-        let has_states = source
-            .episodes
-            .first()
-            .and_then(|episode| in_task::states_in_task(task, source, episode))
-            .is_some();
         let stored_tell_more =
             !task.positions_settle_state() && observations::are_all_there(spec, source, reading);
-        let is_observed = has_states
+        let is_observed = in_task::has_states(task, source)
             && has_poses
             && !learns_commands
             && reading.observations.is_empty()
@@ -102,7 +104,7 @@ impl<'a> Adapting<'a> {
         if is_matched {
             observations::wire(spec, source, reading, &mut adapter)?;
         }
-        adapter.converted = units::choose(self, source, &adapter)?;
+        adapter.converted = self.choose_units(source, &adapter)?;
         let is_checked = (must_fit || !task.can().model) && !reading.skip_check;
         if is_checked {
             let compared = self.starts.compare(source, &adapter)?;
@@ -128,8 +130,7 @@ impl<'a> Adapting<'a> {
                 notes.extend(limits::check(task, source, &wires)?);
             }
             // Several data sets may each have their own names, and skills have one set.
-            let shares_skills =
-                config.demos.len() + super::scripted_count(config) > 1 && config.map.is_empty();
+            let shares_skills = config.demos.len() + scripted_count(config) > 1 && config.map.is_empty();
             if !has_pose(spec) && (config.is_flat() || shares_skills) {
                 actions::rewire(source, &wires)?;
             }
@@ -148,17 +149,33 @@ impl<'a> Adapting<'a> {
         Ok(adapter)
     }
 
-    /// Reads demonstrations only as a robot's motion, to be multiplied.
-    pub fn motion(&self, source: &mut Demonstrations) -> Result<Adapter> {
-        source.check_units()?;
-        last_states::complete(source);
-        let adapter = Adapter {
-            source: zpolicy_files::without_folder(&source.source).into(),
-            converted: units::of_kinds(source, [true; 2]),
-            ..Adapter::default()
-        };
-        adapter.convert_units(source);
-        actions::adopt_recorded(self.task, source, self.config);
-        Ok(adapter)
+    /// Chooses which of the data's known units to convert. A model's joints take radians. Another simulator does not say
+    /// what it takes, so its limits and its first observations decide, for the angles and for the grippers.
+    fn choose_units(&self, source: &Demonstrations, wired: &Adapter) -> Result<Vec<(String, Unit)>> {
+        let &Self { task, reading, config, .. } = self;
+        let all = units::of_kinds(source, [true; 2]);
+        if self.has_joints() || all.is_empty() {
+            return Ok(all);
+        }
+        if !config.map.is_empty() {
+            // The user's rules start from the units that the user's settings give.
+            return Ok(units::of_kinds(source, [true, reading.gripper_open.is_some()]));
+        }
+        let actions = actions::wire(task, source, config).unwrap_or_default();
+        let mut best = (f32::INFINITY, Vec::new());
+        for kinds in units::KINDS {
+            let adapter = Adapter { converted: units::of_kinds(source, kinds), ..wired.clone() };
+            let of_actions = actions.iter().filter_map(|wire| {
+                let range = units::conversion(&adapter.converted, &wire.data)
+                    .of_range(source.field(&wire.data)?.range);
+                Some(units::misfit(task.spec(), &wire.task, range))
+            });
+            let compared = self.starts.compare(source, &adapter)?;
+            let score = of_actions.sum::<f32>() + compared.iter().map(|column| column.misfit()).sum::<f32>();
+            if score < best.0 {
+                best = (score, adapter.converted);
+            }
+        }
+        Ok(best.1)
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use zpolicy_sim::{Layout, Spec};
 use zpolicy_skills::demos::{
-    Adapter, Affine, Column, Demonstrations, DemosConfig, Matching, Reading, Role, Wire, array_width,
-    listed_in_runs,
+    Adapter, Affine, Column, Demonstrations, DemosConfig, Reading, Role, Wire, listed_in_runs, match_columns,
+    matching_advice, select,
 };
 
 use super::actions::check_options;
@@ -29,18 +29,21 @@ pub fn find(
     spellings: &[Vec<&str>],
     reading: &DemosConfig,
 ) -> Result<Vec<Option<(usize, Affine)>>> {
-    let fits =
-        |layout: &&Layout| spellings.iter().any(|data| array_width(&layout.array, data) == layout.width);
+    let fits = |layout: &&Layout| {
+        spellings
+            .iter()
+            .any(|data| select(&layout.array, data).is_ok_and(|found| found.len() == layout.width))
+    };
     let rules = match (&reading.observations[..], spec.layouts.iter().find(fits)) {
         _ if is_ignored(reading) => return Ok(vec![None; task.len()]),
         ([], Some(layout)) => &layout.map[..],
         (own, _) => own,
     };
-    Ok(Matching::new(task, spellings, rules)?.0)
+    match_columns(task, spellings, rules)
 }
 
 pub fn advice(spec: &Spec, data: &[&str]) -> String {
-    Matching::advice(&task_names(spec), data)
+    matching_advice(&task_names(spec), data)
 }
 
 pub fn are_all_there(spec: &Spec, source: &Demonstrations, reading: &DemosConfig) -> bool {
@@ -55,10 +58,7 @@ pub fn observed_names(source: &Demonstrations) -> Vec<&str> {
 
 /// Returns these names, and then the arrays and the indices that they are stored under.
 fn spellings<'a>(source: &'a Demonstrations, names: Vec<&'a str>) -> [Vec<&'a str>; 2] {
-    let stored = |&name: &&'a str| {
-        source.field(name).and_then(|field| field.facts.stored_as.as_deref()).unwrap_or(name)
-    };
-    let stored = names.iter().map(stored).collect();
+    let stored = names.iter().map(|name| source.stored_name(name)).collect();
     [names, stored]
 }
 
@@ -85,13 +85,12 @@ pub fn wire(
     let stored =
         |name: &str| found[names.iter().position(|known| *known == name)?].map(|(column, _)| data[0][column]);
     for (&name, own) in names.iter().zip(&found) {
-        let wire = |data: &str, reading| Wire { task: name.to_owned(), data: data.to_owned(), reading };
         let offset = || {
             let part = name.strip_prefix("goal_offset")?;
             let achieved = stored(&format!("achieved_goal{part}"))?;
-            Some(wire(stored(&format!("desired_goal{part}"))?, Reading::Less(achieved.to_owned())))
+            Some(Wire::new(name, stored(&format!("desired_goal{part}"))?, Reading::Less(achieved.to_owned())))
         };
-        let own = own.map(|(column, map)| wire(data[0][column], Reading::Scaled(map)));
+        let own = own.map(|(column, map)| Wire::new(name, data[0][column], Reading::Scaled(map)));
         match own.or_else(offset).or_else(|| options.iter().find(|wire| wire.task == name).cloned()) {
             Some(wire) => adapter.observations.push(wire),
             None => adapter.missing.push(name.to_owned()),
@@ -141,15 +140,17 @@ fn wire_options(
     let mut wires = Vec::new();
     for ((name, choice), found) in columns.iter().zip(found) {
         let Some((column, map)) = found else { continue };
-        let wire =
-            |task: &String, reading| Wire { task: task.clone(), data: data[0][column].to_owned(), reading };
+        let data = data[0][column];
         let Some((first, options)) = choice else {
-            wires.push(wire(name, Reading::Scaled(map)));
+            wires.push(Wire::new(name, data, Reading::Scaled(map)));
             continue;
         };
-        check_options(spec, source, data[0][column], *first, options.len())?;
+        check_options(spec, source, data, *first, options.len())?;
         wires.extend(
-            options.iter().zip(0..).map(|(task, option)| wire(task, Reading::Option(first + option as f32))),
+            options
+                .iter()
+                .zip(0..)
+                .map(|(task, option)| Wire::new(task, data, Reading::Option(first + option as f32))),
         );
     }
     Ok(Some(wires))

@@ -1,6 +1,8 @@
 //! Finds the order in which a data set's columns would fit a task's.
 
-use super::ranges::{Compared, Spread};
+use itertools::Itertools;
+
+use super::compared::{Compared, Spread};
 
 /// Each column that is out of place, with the column whose data belongs there.
 pub type Moves<'a> = Vec<[&'a Compared; 2]>;
@@ -11,12 +13,12 @@ pub type Fit<'a> = &'a dyn Fn(&Compared, &Compared) -> bool;
 /// Pairs the task's columns with the data's by the rank of where they start, if each pair then fits.
 fn by_rank<'a>(columns: &[&'a Compared], fits: Fit) -> Option<Moves<'a>> {
     let sorted = |of: fn(&Compared) -> Spread| {
-        let mut sorted = columns.to_vec();
-        sorted.sort_by(|a, b| of(a).middle().total_cmp(&of(b).middle()));
-        sorted
+        columns.iter().copied().sorted_by(|a, b| of(a).middle().total_cmp(&of(b).middle()))
     };
-    let pairs = sorted(|column| column.task).into_iter().zip(sorted(|column| column.data_starts));
-    let mut pairs = Vec::from_iter(pairs.map(<[_; 2]>::from));
+    let mut pairs = sorted(|column| column.task)
+        .zip(sorted(|column| column.data_starts))
+        .map(<[_; 2]>::from)
+        .collect_vec();
     if !pairs.iter().all(|[place, held]| fits(place, held)) {
         return None;
     }
@@ -37,7 +39,7 @@ fn by_rank<'a>(columns: &[&'a Compared], fits: Fit) -> Option<Moves<'a>> {
 
 /// Returns an order in which every column fits, if at least two do not as they are.
 pub fn reordered<'a>(columns: &'a [Compared], fits: Fit) -> Option<Moves<'a>> {
-    let misfits = Vec::from_iter(columns.iter().filter(|column| !fits(column, column)));
+    let misfits = columns.iter().filter(|column| !fits(column, column)).collect_vec();
     if misfits.len() < 2 {
         return None;
     }
@@ -46,7 +48,7 @@ pub fn reordered<'a>(columns: &'a [Compared], fits: Fit) -> Option<Moves<'a>> {
 
 /// Finds two columns that fit only in each other's place, whatever the rest do.
 pub fn swapped<'a>(columns: &'a [Compared], fits: Fit) -> Option<Moves<'a>> {
-    let misfits = Vec::from_iter(columns.iter().filter(|column| !fits(column, column)));
-    let mut pairs = misfits.iter().flat_map(|&a| misfits.iter().map(move |&b| [a, b]));
-    pairs.find(|[a, b]| fits(a, b) && fits(b, a)).map(|[a, b]| vec![[a, b], [b, a]])
+    let misfits = columns.iter().filter(|column| !fits(column, column));
+    let (a, b) = misfits.tuple_combinations().find(|(a, b)| fits(a, b) && fits(b, a))?;
+    Some(vec![[a, b], [b, a]])
 }

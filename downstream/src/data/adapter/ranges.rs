@@ -6,160 +6,24 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use zpolicy_skills::demos::{Role, listed};
 
-use super::IF_RIGHT;
+use super::compared::{ALIKE, Compared, DEGREE, FACTORS, FLOOR, IF_RIGHT, MARGIN, OTHER_SIZE};
 use super::orders::{Moves, reordered, swapped};
 
-/// Two ranges are apart if their gap is over this share of their sizes, and over the floor, which covers sensors' noise.
-const MARGIN: f32 = 0.25;
-const FLOOR: f32 = 0.02;
-/// Degrees against radians, percent against shares, and millimetres against metres.
-const DEGREE: f32 = std::f32::consts::PI / 180.0;
-const FACTORS: [f32; 6] = [DEGREE, 1.0 / DEGREE, 0.01, 100.0, 0.001, 1000.0];
-/// Values of this many times the largest in the data are in another unit, whichever it is.
-const OTHER_SIZE: f32 = 10.0;
 /// Fewer episodes than this do not show how large a column can be.
 const SEVERAL: usize = 5;
 /// Another order needs a wide margin then. This many show where a column starts, and allow a narrow one.
 const MANY: usize = 10;
 const WIDE_MARGIN: f32 = 1.5;
 const NARROW_MARGIN: f32 = 0.15;
-/// The sizes of two samples of one column lie within this ratio.
-const ALIKE: f32 = 2.5;
-
-/// The lowest and the highest of some values, and their root mean square.
-#[derive(Clone, Copy, Debug)]
-pub struct Spread {
-    pub low: f32,
-    pub high: f32,
-    pub size: f32,
-}
-
-impl Spread {
-    pub fn of(values: impl Iterator<Item = f32> + Clone) -> Self {
-        let squares = values.clone().map(|value| f64::from(value).powi(2));
-        Self {
-            low: values.clone().fold(f32::INFINITY, f32::min),
-            high: values.clone().fold(f32::NEG_INFINITY, f32::max),
-            size: (squares.sum::<f64>() / values.count() as f64).sqrt() as f32,
-        }
-    }
-
-    fn span(self) -> f32 {
-        self.high - self.low
-    }
-
-    pub fn middle(self) -> f32 {
-        self.low.midpoint(self.high)
-    }
-
-    fn largest(self) -> f32 {
-        self.high.max(-self.low)
-    }
-
-    fn times(self, factor: f32) -> Self {
-        Self { low: factor * self.low, high: factor * self.high, size: factor * self.size }
-    }
-
-    fn gap(self, other: Self) -> f32 {
-        (self.low - other.high).max(other.low - self.high)
-    }
-
-    fn is_apart_from(self, other: Self, slack: f32) -> bool {
-        !self.is_near(other, MARGIN, slack)
-    }
-
-    fn is_near(self, other: Self, margin: f32, slack: f32) -> bool {
-        self.gap(other) <= margin * (self.span() + other.span()) + slack
-    }
-}
-
-impl std::fmt::Display for Spread {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match [self.low, self.high].map(|value| format!("{value:.3}")) {
-            [low, high] if low == high => write!(formatter, "{low}"),
-            [low, high] => write!(formatter, "{low} to {high}"),
-        }
-    }
-}
-
-/// One column of the observation, as the task starts and as the data has it in the task's units.
-pub struct Compared {
-    pub name: String,
-    pub data_name: String,
-    /// Its role, if a setting such as `demos.degrees` could still give its unit.
-    pub open_role: Option<Role>,
-    pub task: Spread,
-    pub data: Spread,
-    pub data_starts: Spread,
-}
-
-/// Where the data is looked at.
-#[derive(Clone, Copy)]
-enum Within {
-    AllRows,
-    FirstRows,
-}
-
-impl Compared {
-    /// Whether the task's values could be those of this column of the data, if that were multiplied by `factor`.
-    fn holds(&self, task: Spread, within: Within, factor: f32) -> bool {
-        match within {
-            Within::AllRows => !task.is_apart_from(self.data.times(factor), FLOOR * factor.min(1.0)),
-            Within::FirstRows => {
-                let slack = FLOOR * factor.min(1.0) + 0.1 * factor * self.data.span();
-                !task.is_apart_from(self.data_starts.times(factor), slack)
-            }
-        }
-    }
-
-    fn fits(&self, within: Within) -> bool {
-        self.holds(self.task, within, 1.0)
-    }
-
-    /// Any factor would explain values near zero.
-    fn is_explained_by(&self, factor: f32, within: Within) -> bool {
-        let is_clear_of_zero = self.task.low.max(-self.task.high) > self.task.span();
-        is_clear_of_zero && self.data.largest() > FLOOR && self.holds(self.task, within, factor)
-    }
-
-    /// Scores how badly it fits, from 0 to 2.
-    pub fn misfit(&self) -> f32 {
-        let ratio = (self.task.size / self.data_starts.size).ln().abs();
-        let of_size = if ratio.is_finite() { (ratio / OTHER_SIZE.ln()).min(1.0) } else { 0.0 };
-        f32::from(!self.fits(Within::AllRows)) + of_size
-    }
-
-    fn describe(&self, task: &str) -> String {
-        let Self { name, data_name, data, data_starts, .. } = self;
-        format!(
-            "{task} starts with {name} at {}, and the data's {data_name} starts at {data_starts} and spans {data}",
-            self.task
-        )
-    }
-
-    /// Whether its starts, times `factor`, are as large as the task's.
-    fn has_size_with(&self, factor: f32) -> bool {
-        (1.0 / ALIKE..ALIKE).contains(&(self.task.size / (factor * self.data_starts.size)))
-    }
-
-    /// Returns the factor that brings its size nearest to the task's, if it needs one.
-    fn best_factor(&self) -> Option<f32> {
-        let size = if self.data_starts.size > 0.0 { self.data_starts.size } else { self.data.size };
-        let error = |factor: &f32| (self.task.size / (factor * size)).ln().abs();
-        let best = FACTORS.into_iter().min_by(|a, b| error(a).total_cmp(&error(b)))?;
-        (error(&best) < ALIKE.ln()).then_some(best)
-    }
-}
 
 fn other_order(task: &str, moves: &Moves) -> String {
-    let rules =
-        Vec::from_iter(moves.iter().map(|[place, held]| format!("{}={}", place.name, held.data_name)));
+    let rules = moves.iter().map(|[place, held]| format!("{}={}", place.name, held.data_name)).join(",");
     format!(
-        "their columns seem to be in another order: {}. They would fit with demos.observations={}",
-        moves[0][0].describe(task),
-        rules.join(",")
+        "their columns seem to be in another order: {}. They would fit with demos.observations={rules}",
+        moves[0][0].describe(task)
     )
 }
 
@@ -181,26 +45,22 @@ fn other_unit(task: &str, columns: &[Compared], first: &Compared, factor: f32) -
         }
     }
     let rules = (!rules.is_empty()).then(|| format!("'demos.observations={}'", rules.join(",")));
-    let words = Vec::from_iter(settings.into_iter().chain(rules.as_deref()));
-    format!(
-        "they seem to be in another unit: {}. They would fit with {}",
-        first.describe(task),
-        words.join(" ")
-    )
+    let words = settings.into_iter().chain(rules.as_deref()).join(" ");
+    format!("they seem to be in another unit: {}. They would fit with {words}", first.describe(task))
 }
 
 /// Random starts around zero lie within the range of a larger unit too, and only their size tells.
 fn all_smaller(columns: &[Compared]) -> Option<(&Compared, f32)> {
-    let sizeable = Vec::from_iter(columns.iter().filter(|column| column.data_starts.size > FLOOR));
+    let sizeable = columns.iter().filter(|column| column.data_starts.size > FLOOR).collect_vec();
     let error = |factor: &f32| {
         sizeable
             .iter()
-            .map(|column| (column.task.size / (factor * column.data_starts.size)).ln().abs().min(ALIKE))
+            .map(|column| column.size_error(factor * column.data_starts.size).min(ALIKE))
             .sum::<f32>()
     };
     let factor =
         FACTORS.into_iter().filter(|&factor| factor < 1.0).min_by(|a, b| error(a).total_cmp(&error(b)))?;
-    let scaled = Vec::from_iter(sizeable.iter().filter(|column| column.has_size_with(factor)));
+    let scaled = sizeable.iter().filter(|column| column.has_size_with(factor)).collect_vec();
     Some((**scaled.first().filter(|_| 2 * scaled.len() > sizeable.len())?, factor))
 }
 
@@ -214,8 +74,8 @@ fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
     // A few episodes may start anywhere within a column that the task draws widely.
     let can_tell =
         |column: &&Compared| episodes >= SEVERAL || column.task.span() <= MARGIN * column.task.middle().abs();
-    let [outside, elsewhere] = [Within::AllRows, Within::FirstRows]
-        .map(|within| Vec::from_iter(columns.iter().filter(can_tell).filter(|column| !column.fits(within))));
+    let outside = columns.iter().filter(can_tell).filter(|column| !column.spans(1.0)).collect_vec();
+    let elsewhere = columns.iter().filter(can_tell).filter(|column| !column.starts_alike(1.0)).collect_vec();
     let margin = match episodes {
         ..SEVERAL => WIDE_MARGIN,
         SEVERAL..MANY => MARGIN,
@@ -230,25 +90,22 @@ fn fault(task: &str, columns: &[Compared], episodes: usize) -> Option<String> {
     if let Some(moves) = reordered(columns, &at_start).or_else(|| reordered(columns, &anywhere)) {
         return Some(other_order(task, &moves));
     }
-    let of_all =
-        |&factor: &f32| elsewhere.iter().all(|column| column.is_explained_by(factor, Within::FirstRows));
-    let of_one = |&column| {
-        let explains = |&factor: &f32| Compared::is_explained_by(column, factor, Within::AllRows);
-        Some((column, FACTORS.into_iter().find(explains).filter(|_| column.data.span() > 0.0)?))
+    let of_all = |&factor: &f32| {
+        elsewhere.iter().all(|column| column.is_clear_of_zero() && column.starts_alike(factor))
     };
+    let mut telling = outside.iter().filter(|column| column.is_clear_of_zero() && column.data.span() > 0.0);
+    let of_one =
+        telling.find_map(|&column| Some((column, FACTORS.into_iter().find(|&factor| column.spans(factor))?)));
     let unit = elsewhere.first().copied().zip(FACTORS.into_iter().find(of_all));
-    let by_size = || {
-        let alone = columns.iter().find(|column| episodes >= SEVERAL && in_thousandths(column));
-        all_smaller(columns).or(alone.zip(Some(0.001)))
-    };
-    if let Some((column, factor)) = unit.or_else(|| outside.iter().find_map(of_one)).or_else(by_size) {
+    let alone = columns.iter().find(|column| episodes >= SEVERAL && in_thousandths(column));
+    if let Some((column, factor)) = unit.or(of_one).or(all_smaller(columns)).or(alone.zip(Some(0.001))) {
         return Some(other_unit(task, columns, column, factor));
     }
     if let Some(moves) = swapped(columns, &anywhere) {
         return Some(other_order(task, &moves));
     }
     let is_larger = |column: &&Compared| {
-        let is_known = episodes >= SEVERAL || can_tell(column) && !column.fits(Within::AllRows);
+        let is_known = episodes >= SEVERAL || can_tell(column) && !column.spans(1.0);
         is_known && column.data.span() > FLOOR && column.task.size > OTHER_SIZE * column.data.largest()
     };
     let is_mostly_outside = episodes >= SEVERAL && outside.len() > 1 && 2 * outside.len() > columns.len();
@@ -270,8 +127,8 @@ pub fn check(task: &str, columns: &[Compared], episodes: usize) -> Result<Option
     if let Some(fault) = fault(task, columns, episodes) {
         bail!("{fault}. {IF_RIGHT}");
     }
-    let is_far = |column: &&Compared| column.task.is_apart_from(column.data, FLOOR + column.data.span());
-    let far = Vec::from_iter(columns.iter().filter(is_far));
+    let is_far = |column: &&Compared| !column.task.is_near(column.data, MARGIN, FLOOR + column.data.span());
+    let far = columns.iter().filter(is_far).collect_vec();
     Ok(far.first().map(|first| {
         let names = listed(far.iter().map(|column| &column.name));
         format!("no demonstration is near the task's start in {names}: {}", first.describe(task))
@@ -282,6 +139,7 @@ pub fn check(task: &str, columns: &[Compared], episodes: usize) -> Result<Option
 mod tests {
     use zpolicy_kernels::Stream;
 
+    use super::super::compared::Spread;
     use super::super::starts::RESETS;
     use super::*;
 

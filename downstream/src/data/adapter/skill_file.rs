@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
+use itertools::{Itertools, izip};
 use ndarray::Array2;
-use zpolicy_sim::{Spec, Task};
+use zpolicy_sim::{ActionColumn, Spec, Task};
 use zpolicy_skills::demos::{Affine, Demonstration, Demonstrations, DemosConfig, Role, Unit};
-use zpolicy_skills::{Description, Link, Skills, SkillsConfig, Space};
+use zpolicy_skills::{Description, Link, Skills, SkillsConfig};
 
-use super::ranges::{self, Compared, Spread};
+use super::compared::{Compared, IF_RIGHT, Spread};
 use super::starts::Starts;
-use super::{IF_RIGHT, actions, limits, observations, units};
-use crate::data::commands::has_pose;
-use crate::execution::PoseSpace;
+use super::{actions, limits, observations, ranges, units};
+use crate::data::commands::{has_pose, robot_columns};
 
 /// The data is taken to lie within this many deviations of its mean.
 const DEVIATIONS: f32 = 4.0;
@@ -27,7 +27,7 @@ pub fn adapt_skills(
     let stored = skills.description.clone();
     let spec = task.spec();
     let is_direct = !has_pose(spec) && !stored.architecture.is_flat();
-    let robot = PoseSpace::new(task, Space::Joints)?.columns;
+    let robot = robot_columns(task)?;
     ensure!(
         !is_direct
             || !config.map.is_empty()
@@ -40,12 +40,12 @@ pub fn adapt_skills(
     let Some(link) = link else { return Ok(skills) };
 
     let misfits = |description: &Description| {
-        let misfit = |(action, source): (&zpolicy_sim::ActionColumn, Option<(usize, Affine)>)| {
+        let misfit = |(action, source): (&ActionColumn, Option<(usize, Affine)>)| {
             source.map_or(0.0, |(column, map)| {
                 units::misfit(spec, &action.name, map.of_range([description.mean[column]; 2]))
             })
         };
-        Vec::from_iter(spec.actions.iter().zip(link.sources()).map(misfit))
+        spec.actions.iter().zip(link.sources()).map(misfit).collect_vec()
     };
     let score = |description: &Description| misfits(description).iter().sum::<f32>();
     let as_pretrained = skills.description.clone();
@@ -56,9 +56,9 @@ pub fn adapt_skills(
         }
     }
     if !reading.skip_check {
-        if let Some(action) = misfits(&skills.description).iter().position(|&misfit| misfit >= 1.0) {
-            let name = &spec.actions[action].name;
-            bail!(
+        for (ActionColumn { name, .. }, misfit) in spec.actions.iter().zip(misfits(&skills.description)) {
+            ensure!(
+                misfit < 1.0,
                 "their {name} is far outside the limits of {}. Scale it, as in 'skills.map={name}=COLUMN*SCALE'. {IF_RIGHT}",
                 spec.name
             );
@@ -93,7 +93,7 @@ fn as_recorded(mut skills: Description, kinds: [bool; 2]) -> Description {
         |name: &str| skills.columns.iter().any(|column| column.name == name && column.role == Role::Action);
     let is_restored = |(name, unit): &mut (String, Unit)| units::is_among(*unit, kinds) && is_action(name);
     let restored =
-        Vec::from_iter(skills.adapters.iter_mut().flat_map(|own| own.converted.extract_if(.., is_restored)));
+        skills.adapters.iter_mut().flat_map(|own| own.converted.extract_if(.., is_restored)).collect_vec();
     for (index, column) in skills.columns.iter().enumerate() {
         let back = units::conversion(&restored, &column.name).inverse();
         skills.mean[index] = back.of(skills.mean[index]);
@@ -104,25 +104,26 @@ fn as_recorded(mut skills: Description, kinds: [bool; 2]) -> Description {
     skills
 }
 
+/// Returns the names, the means and the scales of what the decoder observes, or else the prior.
+fn observed(skills: &Description) -> (&[String], &[f32], &[f32]) {
+    match &skills.prior {
+        Some(prior) if skills.architecture.observations.is_empty() => {
+            (&prior.observations, &prior.mean, &prior.scale)
+        }
+        _ => (&skills.architecture.observations, &skills.observation_mean, &skills.observation_scale),
+    }
+}
+
 /// `stored` has the data's names, and `adapted` the task's.
 fn check_observations(task: &Task, stored: &Description, adapted: &Description) -> Result<()> {
-    let read = |skills: &Description| match &skills.prior {
-        Some(prior) if skills.architecture.observations.is_empty() => {
-            (prior.observations.clone(), prior.mean.clone(), prior.scale.clone())
-        }
-        _ => (
-            skills.architecture.observations.clone(),
-            skills.observation_mean.clone(),
-            skills.observation_scale.clone(),
-        ),
-    };
-    let (names, means, scales) = read(adapted);
+    let (names, means, scales) = observed(adapted);
     let starts = Starts::of(task);
     let mut columns = Vec::new();
-    for (index, (name, data_name)) in names.into_iter().zip(read(stored).0).enumerate() {
+    for (name, data_name, mean, scale) in
+        izip!(names.iter().cloned(), observed(stored).0.iter().cloned(), means, scales)
+    {
         let Some(task) = starts.spread(&name)? else { continue };
-        let data =
-            Spread::of([-DEVIATIONS, DEVIATIONS].map(|away| means[index] + away * scales[index]).into_iter());
+        let data = Spread::of([-DEVIATIONS, DEVIATIONS].map(|away| mean + away * scale).into_iter());
         // Where the data started is not known, and so neither is the size of its starts.
         let data_starts = Spread { size: 0.0, ..data };
         columns.push(Compared { name, data_name, open_role: None, task, data, data_starts });
@@ -135,13 +136,13 @@ fn check_observations(task: &Task, stored: &Description, adapted: &Description) 
 
 /// Renames the skills' observation columns to the task's. The prior reads all its columns or none.
 fn adopt_names(skills: &mut Description, spec: &Spec, reading: &DemosConfig) -> Result<()> {
-    let task: Vec<_> = spec.observation_names().collect();
-    for names in
-        skills.observations_mut().into_iter().filter(|names| !names.iter().all(|name| task.contains(&name)))
-    {
-        let data: Vec<_> = names.iter().map(String::as_str).collect();
-        let found =
-            observations::find(spec, &observations::task_names(spec), std::slice::from_ref(&data), reading)?;
+    let task = observations::task_names(spec);
+    for names in skills.observations_mut() {
+        let data = names.iter().map(String::as_str).collect_vec();
+        if data.iter().all(|name| task.contains(name)) {
+            continue;
+        }
+        let found = observations::find(spec, &task, std::slice::from_ref(&data), reading)?;
         ensure!(
             found.iter().flatten().all(|(_, map)| *map == Affine::IDENTITY),
             "demos.observations cannot scale what trained skills read. Pretrain them with task.name and that rule set"
@@ -149,7 +150,7 @@ fn adopt_names(skills: &mut Description, spec: &Spec, reading: &DemosConfig) -> 
         let new_name = |own: usize| {
             Some(
                 task[found.iter().position(|column| column.is_some_and(|(column, _)| column == own))?]
-                    .clone(),
+                    .to_owned(),
             )
         };
         match (0..names.len()).map(new_name).collect::<Option<Vec<_>>>() {

@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 
 use anyhow::Result;
 use zpolicy_sim::{Placement, Split, Task};
-use zpolicy_skills::demos::{Adapter, Affine, Demonstrations, Wire};
+use zpolicy_skills::demos::{Adapter, Demonstrations, Wire};
 
-use super::ranges::{Compared, Spread};
+use super::compared::{Compared, Spread};
 use super::units::conversion;
 
 pub const RESETS: u64 = 8;
@@ -54,7 +54,7 @@ impl<'a> Starts<'a> {
                 continue;
             };
             let Some(task) = self.spread(name)? else { continue };
-            let map: Affine = conversion(&adapter.converted, data_name).then(scale);
+            let map = conversion(&adapter.converted, data_name).then(scale);
             let firsts = source.episodes.iter().filter_map(|episode| episode.values.get([0, column]));
             columns.push(Compared {
                 name: name.clone(),

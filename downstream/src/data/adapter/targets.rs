@@ -1,6 +1,7 @@
 //! Where a data set's actions are targets for what it observes, both need one order and one unit.
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use zpolicy_skills::demos::{Affine, Demonstrations, Wire};
 
 const SAMPLED_ROWS: usize = 500;
@@ -13,10 +14,9 @@ fn followed_by(rows: &[Vec<f32>], action: usize, observed: &[(usize, &Wire)]) ->
     let mean =
         |of: &dyn Fn(&[f32]) -> f32| rows.iter().map(|row| of(row).abs()).sum::<f32>() / rows.len() as f32;
     let distances = observed.iter().map(|&(column, _)| mean(&|row| row[action] - row[column]));
-    let mut distances = Vec::from_iter(distances.enumerate());
-    distances.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let &(nearest, distance) = distances.first()?;
-    let is_alone = distances.get(1).is_none_or(|&(_, next)| distance < NEAR * next);
+    let mut distances = distances.enumerate().sorted_by(|a, b| a.1.total_cmp(&b.1));
+    let (nearest, distance) = distances.next()?;
+    let is_alone = distances.next().is_none_or(|(_, next)| distance < NEAR * next);
     (is_alone && distance < NEAR * mean(&|row| row[action]) + FLOOR).then_some(nearest)
 }
 
@@ -24,10 +24,11 @@ fn followed_by(rows: &[Vec<f32>], action: usize, observed: &[(usize, &Wire)]) ->
 /// columns.
 pub fn check(source: &Demonstrations, actions: &[Wire], observations: &[Wire]) -> Result<()> {
     let scaled = observations.iter().filter(|wire| wire.scale().is_some());
-    let observed = Vec::from_iter(scaled.filter_map(|wire| Some((source.column_index(&wire.data)?, wire))));
-    let count: usize = source.episodes.iter().map(|episode| episode.rows()).sum();
+    let observed = scaled.filter_map(|wire| Some((source.column_index(&wire.data)?, wire))).collect_vec();
+
     let all = source.episodes.iter().flat_map(|episode| episode.values.rows());
-    let rows = Vec::from_iter(all.step_by(count.div_ceil(SAMPLED_ROWS).max(1)).map(|row| row.to_vec()));
+    let rows =
+        all.clone().step_by(all.count().div_ceil(SAMPLED_ROWS).max(1)).map(|row| row.to_vec()).collect_vec();
     let position = |wire: &Wire| followed_by(&rows, source.column_index(&wire.data)?, &observed);
     let pairs = actions.iter().map(|wire| Some((position(wire)?, &wire.data)));
     let Some(mut pairs) = pairs.collect::<Option<Vec<_>>>() else {

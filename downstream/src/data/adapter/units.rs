@@ -1,13 +1,7 @@
-//! Chooses which of a data set's known units to convert.
-//!
-//! A model's joints take radians. Another simulator does not say what it takes, so its limits and its first
-//! observations decide, for the angles and for the grippers.
+//! The units that a data set may be converted from, and how well each suits a task.
 
-use anyhow::Result;
 use zpolicy_sim::{Actuation, Spec};
-use zpolicy_skills::demos::{Adapter, Affine, Demonstrations, Field, Unit};
-
-use super::{Adapting, actions};
+use zpolicy_skills::demos::{Affine, Demonstrations, Field, Unit};
 
 /// Whether to convert the angles, and the grippers. As recorded comes first, and so wins a tie.
 pub const KINDS: [[bool; 2]; 4] = [[false, false], [true, false], [false, true], [true, true]];
@@ -46,31 +40,4 @@ pub fn misfit(spec: &Spec, action: &str, [low, high]: [f32; 2]) -> f32 {
     }
     let size = |[low, high]: [f32; 2]| high.max(-low);
     0.1 * (1.0 - size([low, high]) / size(range)).max(0.0)
-}
-
-pub fn choose(adapting: &Adapting, source: &Demonstrations, wired: &Adapter) -> Result<Vec<(String, Unit)>> {
-    let &Adapting { task, reading, config, .. } = adapting;
-    let all = of_kinds(source, [true; 2]);
-    if adapting.has_joints() || all.is_empty() {
-        return Ok(all);
-    }
-    if !config.map.is_empty() {
-        // The user's rules start from the units that the user's settings give.
-        return Ok(of_kinds(source, [true, reading.gripper_open.is_some()]));
-    }
-    let actions = actions::wire(task, source, config).unwrap_or_default();
-    let mut best = (f32::INFINITY, Vec::new());
-    for kinds in KINDS {
-        let adapter = Adapter { converted: of_kinds(source, kinds), ..wired.clone() };
-        let of_actions = actions.iter().filter_map(|wire| {
-            let range = conversion(&adapter.converted, &wire.data).of_range(source.field(&wire.data)?.range);
-            Some(misfit(task.spec(), &wire.task, range))
-        });
-        let compared = adapting.starts.compare(source, &adapter)?;
-        let score = of_actions.sum::<f32>() + compared.iter().map(|column| column.misfit()).sum::<f32>();
-        if score < best.0 {
-            best = (score, adapter.converted);
-        }
-    }
-    Ok(best.1)
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::scene::Moment;
 use super::tuning::Tuning;
 use crate::execution::Frame;
@@ -45,7 +47,7 @@ struct Hold {
 pub fn find_carries(moments: &[Moment], rate_hz: f64, tuning: Tuning) -> Vec<Carry> {
     let moments = until_goal(moments, (AFTER_GOAL * rate_hz).round() as usize);
     let hands = moments.first().map_or(0, |moment| moment.hands.len());
-    let mut holds: Vec<_> = (0..hands).flat_map(|hand| find_holds(moments, hand, tuning)).collect();
+    let mut holds = (0..hands).flat_map(|hand| find_holds(moments, hand, tuning)).collect_vec();
     holds.sort_by_key(|hold| hold.rows.start);
     let are_joint = |a: &Hold, b: &Hold| a.object == b.object && b.rows.start < a.rows.end;
     holds.chunk_by(are_joint).map(|holds| carry(moments, holds, tuning.scale)).collect()
@@ -58,12 +60,8 @@ fn until_goal(moments: &[Moment], rows: usize) -> &[Moment] {
 }
 
 fn runs(moments: &[Moment], test: impl Fn(&Moment) -> bool) -> impl Iterator<Item = Range<usize>> {
-    let mut row = 0;
-    std::iter::from_fn(move || {
-        let start = (row..moments.len()).find(|&row| test(&moments[row]))?;
-        row = (start..moments.len()).find(|&row| !test(&moments[row])).unwrap_or(moments.len());
-        Some(start..row)
-    })
+    let rows = moments.iter().positions(test).map(|row| row..row + 1);
+    rows.coalesce(|run, next| if run.end == next.start { Ok(run.start..next.end) } else { Err((run, next)) })
 }
 
 fn find_holds(moments: &[Moment], hand: usize, tuning: Tuning) -> impl Iterator<Item = Hold> {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use itertools::Itertools;
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{Actuation, Environment, Task};
 use zpolicy_skills::Decoded;
@@ -31,19 +32,15 @@ impl Agent for Imitators {
     }
 }
 
-/// Half a carry. Each is planned when it starts, from where the objects then stand.
-enum Stage {
-    Take(Carry),
-    Deliver(Carry),
-}
-
 pub struct Imitator {
     scene: Scene,
     style: Style,
     stream: Stream,
     /// Control steps for each second of a move.
     pace: f32,
-    stages: VecDeque<Stage>,
+    /// The first is under way. Each half of it is planned when it starts, from where the objects then stand.
+    carries: VecDeque<Carry>,
+    has_taken: bool,
     moves: VecDeque<Move>,
     /// Where the hands were meant to be when the first of `moves` began, and the steps since.
     hands: Vec<Frame>,
@@ -59,23 +56,33 @@ impl Imitator {
         let spec = task.spec();
         let seconds = carries.iter().map(route::duration).sum::<f32>();
         let pace = (spec.rate_hz as f32 * style.tuning.time).min(BUSY_SHARE * spec.horizon as f32 / seconds);
-        let stages =
-            carries.iter().flat_map(|carry| [Stage::Take(carry.clone()), Stage::Deliver(carry.clone())]);
-        let (moves, hands, steps, reference, errors) = Default::default();
-        let scene = Scene::new(task)?;
-        let stages = stages.collect();
-        Ok(Self { scene, style, stream, pace, stages, moves, hands, steps, reference, errors })
+        Ok(Self {
+            scene: Scene::new(task)?,
+            style,
+            stream,
+            pace,
+            carries: carries.to_vec().into(),
+            has_taken: false,
+            moves: VecDeque::new(),
+            hands: Vec::new(),
+            steps: 0.0,
+            reference: Vec::new(),
+            errors: vec![0.0; spec.actions.len()],
+        })
     }
 
     fn plan_next_stage(&mut self, environment: &dyn Environment) -> Result<()> {
-        let Some(stage) = self.stages.pop_front() else { return Ok(()) };
+        let Some(carry) = self.carries.front() else { return Ok(()) };
         let objects = self.scene.objects(environment)?;
         // A hand that could not turn as it was meant to goes on from how it is.
         self.hands = self.scene.hands(&self.reference);
-        self.moves.extend(match stage {
-            Stage::Take(carry) => route::take(&carry, self.style, &self.hands, &objects, &mut self.stream),
-            Stage::Deliver(carry) => route::deliver(&carry, self.style, &self.hands, &objects),
-        });
+        if self.has_taken {
+            self.moves.extend(route::deliver(carry, self.style, &self.hands, &objects));
+            self.carries.pop_front();
+        } else {
+            self.moves.extend(route::take(carry, self.style, &self.hands, &objects, &mut self.stream));
+        }
+        self.has_taken = !self.has_taken;
         Ok(())
     }
 
@@ -86,8 +93,8 @@ impl Imitator {
         let share = time * time * (3.0 - 2.0 * time);
         let between =
             |(hand, end): (&Frame, &Option<Frame>)| end.map_or(*hand, |end| hand.toward(end, share));
-        let hands: Vec<_> = self.hands.iter().zip(ends).map(between).collect();
-        let target: Vec<_> = hands.iter().flat_map(|hand| hand.hand_values()).collect();
+        let hands = self.hands.iter().zip(ends).map(between).collect_vec();
+        let target = hands.iter().flat_map(|hand| hand.hand_values()).collect_vec();
         let before = self.reference.clone();
         self.scene.kinematics.follow(&target, &mut self.reference, max_step);
         let is_behind =
@@ -96,7 +103,8 @@ impl Imitator {
             self.reference[slot] = f32::from(!closed);
         }
         if time == 1.0 && !is_behind {
-            (self.hands, self.steps) = (hands, 0.0);
+            self.hands = hands;
+            self.steps = 0.0;
             self.moves.pop_front();
         }
     }
@@ -110,7 +118,7 @@ impl Controller for Imitator {
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         environment.measure_pose(action);
         if self.reference.is_empty() {
-            (self.reference, self.errors) = (action.to_vec(), vec![0.0; action.len()]);
+            self.reference = action.to_vec();
         }
         if self.moves.is_empty() {
             self.plan_next_stage(environment)?;

@@ -13,6 +13,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::Serialize;
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{Placement, Split, Task};
@@ -100,14 +101,9 @@ pub fn multiply(
 /// The carries of each episode that has some.
 fn study(task: &Task, source: &Demonstrations, tuning: Tuning) -> Result<Vec<Vec<Carry>>> {
     let mut scene = Scene::new(task)?;
-    let mut shown = Vec::new();
-    for episode in &source.episodes {
-        let carries = find_carries(&scene.moments(task, source, episode)?, task.spec().rate_hz, tuning);
-        shown.extend(Some(carries).filter(|carries| !carries.is_empty()));
-        if shown.len() == MAX_SOURCES {
-            break;
-        }
-    }
+    let moments = source.episodes.iter().map(|episode| scene.moments(task, source, episode));
+    let carries = moments.map_ok(|moments| find_carries(&moments, task.spec().rate_hz, tuning));
+    let shown: Vec<_> = carries.filter_ok(|carries| !carries.is_empty()).take(MAX_SOURCES).try_collect()?;
     ensure!(!shown.is_empty(), "no gripper carries an object in them. Give demonstrations that succeed");
     Ok(shown)
 }
@@ -134,7 +130,7 @@ impl<'t> Trials<'t> {
     /// The recipes that work, the most forgiving first. Nearly every episode then comes from that one,
     /// and a learner has no two ways to average.
     fn best_recipes<'a>(&mut self, shown: &'a [Vec<Carry>]) -> Result<Vec<Recipe<'a>>> {
-        let numbers: Vec<_> = (0..TRIAL_EPISODES).collect();
+        let numbers = (0..TRIAL_EPISODES).collect_vec();
         let mut scored = Vec::new();
         for is_tidy in [true, false] {
             for carries in shown {
@@ -187,7 +183,7 @@ impl<'t> Trials<'t> {
         };
         let mut agent = Imitators(numbers.iter().map(imitator).collect::<Result<_>>()?);
         let split = Split::Demonstration { seed: self.seed };
-        let placements: Vec<_> = numbers.iter().map(|&episode| Placement { split, episode }).collect();
+        let placements = numbers.iter().map(|&episode| Placement { split, episode }).collect_vec();
         let episodes = self.rollouts.run(&mut agent, &placements)?;
         self.tally.tries += episodes.len();
         self.tally.env_steps += episodes.iter().map(Episode::steps).sum::<usize>();

@@ -1,10 +1,11 @@
 //! The hands and the loose objects of a task, as frames in the world.
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use zpolicy_sim::{ActionColumn, Environment, Hands, Task};
 use zpolicy_skills::demos::{Demonstration, Demonstrations};
 
-use crate::data::poses_in_task;
+use crate::data::in_task::poses_in_task;
 use crate::execution::Frame;
 
 pub struct Moment {
@@ -28,15 +29,18 @@ pub struct Scene {
 impl Scene {
     pub fn new(task: &Task) -> Result<Self> {
         let kinematics = task.hands()?;
-        let spec = task.spec();
-        let grippers: Vec<_> = kinematics.traits().iter().map(|hand| hand.gripper).collect();
-        let names = task.position_names().into_iter().enumerate();
+        let grippers = kinematics.traits().iter().map(|hand| hand.gripper).collect_vec();
         // A state starts with the time.
-        let objects: Vec<_> = names.filter(|(_, name)| name.ends_with(".x")).map(|(at, _)| 1 + at).collect();
+        let objects = task
+            .position_names()
+            .iter()
+            .positions(|name| name.ends_with(".x"))
+            .map(|at| 1 + at)
+            .collect_vec();
         ensure!(
             !objects.is_empty() && grippers.iter().any(Option::is_some),
             "{} has nothing to grasp. Set task.name to a task in which a gripper carries an object",
-            spec.name
+            task.spec().name
         );
         Ok(Self { kinematics, grippers, objects })
     }
@@ -69,21 +73,24 @@ impl Scene {
         source: &Demonstrations,
         episode: &Demonstration,
     ) -> Result<Vec<Moment>> {
-        let find = |action: &ActionColumn| {
-            let name = &action.name;
-            let task = &task.spec().name;
-            source.column_index(name).with_context(|| format!("they are for another robot: they lack {name} of {task}. Set task.name to the task that they show"))
+        let spec = task.spec();
+        let advice = format!("of {}. Set task.name to the task that they show", spec.name);
+        let find = |ActionColumn { name, .. }: &ActionColumn| {
+            source
+                .column_index(name)
+                .with_context(|| format!("they are for another robot: they lack {name} {advice}"))
         };
-        let columns = task.spec().actions.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let columns: Vec<_> = spec.actions.iter().map(find).try_collect()?;
         let states = poses_in_task(task, source, episode)?.with_context(|| {
-            let mut missing = task.position_names();
-            missing.retain(|name| source.column_index(name).is_none());
-            let task = &task.spec().name;
-            let missing = missing.join(", ");
-            format!("they lack the positions {missing} of {task}. Set task.name to the task that they show")
+            let missing = task
+                .position_names()
+                .into_iter()
+                .filter(|name| source.column_index(name).is_none())
+                .join(", ");
+            format!("they lack the positions {missing} {advice}")
         })?;
         let moments = states.into_iter().zip(episode.values.rows()).map(|((snapshot, goal_holds), row)| {
-            let pose: Vec<_> = columns.iter().map(|&column| row[column]).collect();
+            let pose = columns.iter().map(|&column| row[column]).collect_vec();
             let closed = self.grippers.iter().map(|slot| slot.is_some_and(|slot| pose[slot] < 0.5)).collect();
             let objects = self.objects_in(&snapshot.state)?;
             let loose = self.objects.len();

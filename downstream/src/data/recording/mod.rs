@@ -1,5 +1,6 @@
 //! Episodes in robomimic's HDF5 layout, with all that is needed to play them again exactly.
 
+mod layout;
 mod stored;
 
 use std::borrow::Borrow;
@@ -11,31 +12,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hdf5_pure::{AttrValue, FileBuilder, FinishedGroup, GroupBuilder};
+use itertools::Itertools;
 use serde_json::json;
-use zpolicy_files::{without_folder, without_folders};
-use zpolicy_kernels::{Format, write_atomically};
-use zpolicy_sim::{Actuation, MUJOCO_VERSION, Placement, Progress, Spec, Task, TaskConfig};
-
-pub use stored::Recording;
+use zpolicy_files::without_folders;
+use zpolicy_kernels::write_atomically;
+use zpolicy_sim::{Actuation, MUJOCO_VERSION, Placement, Progress, Task, TaskConfig};
 
 use crate::episode::{Ending, Episode, Start, Trace};
 use crate::rollout::Playback;
+pub use layout::FIXTURES;
+use layout::{FORMAT, LAST_STATE, PROGRESS, SEED, archive_entry, flat_states, from_archives, parts_of};
+pub use stored::Recording;
 
-const FORMAT: Format = Format { name: "recording", version: 4 };
 /// A file is built in memory, at about 130 kB an episode and 3 kB a step.
 const MAX_EPISODES: usize = 10_000;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_PICTURE_BYTES: usize = 2 << 30;
-/// Only recordings of tasks with goals or noise have this entry.
-const PROGRESS: &str = "initial_progress";
-/// Each row of a task file's episode has its [`Task::fixtures`] in this entry, if there are any.
-pub const FIXTURES: &str = "fixtures";
-/// The state after the last action, which formats before 4 lack.
-const LAST_STATE: &str = "last_state";
-/// A task without snapshots has this attribute in place of a model and states.
-const SEED: &str = "seed";
-/// The archive of a task file. Format 1 has that file's path instead. Those of its set add a dash and their names.
-const TASK: &str = "task_archive";
 /// robomimic's number for an environment with Gym's interface.
 const GYM_TYPE: u32 = 2;
 
@@ -56,16 +48,11 @@ struct Take {
     placement: Placement,
     success: Option<bool>,
     is_done: bool,
-    start: Start,
-    /// These have a row for each step. `observations` has one more, and `last_state` and `fixtures` only one.
+    /// Its observations end with the one after the last step, and its actions are as the file has them.
+    trace: Trace,
+    /// The state before each step, and after the last.
     states: Vec<f64>,
-    last_state: Vec<f64>,
     fixtures: Vec<f64>,
-    actions: Vec<f32>,
-    rewards: Vec<f32>,
-    observations: Vec<f32>,
-    frames: Vec<u8>,
-    instruction: Option<String>,
 }
 
 impl Recorder {
@@ -83,7 +70,7 @@ impl Recorder {
         );
         let mut config = task.config().clone();
         let mut xml = task.can().model.then(|| task.xml()).transpose()?;
-        config.arguments = config.arguments.iter().map(|word| without_folders(word)).collect();
+        config.arguments.iter_mut().for_each(|word| *word = without_folders(word));
         let files = task.config().archives()?;
         let mut archives = BTreeMap::new();
         for name in config.tasks_mut() {
@@ -128,22 +115,18 @@ impl Recorder {
         is_terminal: bool,
     ) -> Result<()> {
         ensure!(
-            self.episodes() < MAX_EPISODES && self.steps() + trace.rewards.len() <= MAX_STEPS,
+            self.episodes() < MAX_EPISODES && self.steps + trace.rewards.len() <= MAX_STEPS,
             "a recording holds up to {MAX_EPISODES} episodes and {MAX_STEPS} steps. Start another"
         );
+        let observations = [&trace.observations, last].concat();
+        let kept = Trace { observations, poses: Vec::new(), ..trace.clone() };
         let mut take = Take {
             placement,
             success,
             is_done: is_terminal,
-            start: trace.start.clone(),
+            trace: kept,
             states: Vec::new(),
-            last_state: Vec::new(),
             fixtures: Vec::new(),
-            actions: trace.actions.clone(),
-            rewards: trace.rewards.clone(),
-            observations: [&trace.observations, last].concat(),
-            frames: trace.frames.clone(),
-            instruction: trace.instruction.clone(),
         };
         match &trace.start {
             Start::State(start) => {
@@ -152,9 +135,7 @@ impl Recorder {
                     playback.observations.starts_with(&trace.observations),
                     "{placement} took another course when it was repeated, so its states cannot be recorded. Set task.simulator=mujoco"
                 );
-                take.states = flat_states(&self.task, &playback);
-                take.last_state =
-                    playback.snapshots[playback.steps.len()].state[..self.task.flat_state_size()].to_vec();
+                take.states = flat_states(&self.task, &playback.snapshots);
                 if !self.archives.is_empty() {
                     take.fixtures = self.task.fixtures(start)?;
                 }
@@ -163,41 +144,35 @@ impl Recorder {
             }
             Start::Seed(_) => {
                 let spec = self.task.spec();
-                take.actions = trace
+                take.trace.actions = trace
                     .actions
                     .chunks(spec.actions.len())
                     .flat_map(|action| spec.own_action(action))
                     .collect();
             }
         }
-        self.steps += take.rewards.len();
+        self.steps += trace.rewards.len();
         self.takes.push(take);
         Ok(())
     }
 
     /// Takes back the episode that was added last.
     pub fn remove_last(&mut self) {
-        self.steps -= self.takes.pop().map_or(0, |take| take.rewards.len());
+        self.steps -= self.takes.pop().map_or(0, |take| take.trace.rewards.len());
     }
 
     /// Writes all the episodes so far, and consumes them one by one to save memory.
     pub fn write(mut self, path: &Path) -> Result<()> {
-        let steps = self.steps();
         let takes = std::mem::take(&mut self.takes);
-        self.write_takes(path, steps, takes.into_iter())
+        self.write_takes(path, takes.into_iter())
     }
 
     /// Writes all the episodes so far, and can go on. The file is replaced in one step.
     pub fn save(&self, path: &Path) -> Result<()> {
-        self.write_takes(path, self.steps(), self.takes.iter())
+        self.write_takes(path, self.takes.iter())
     }
 
-    fn write_takes(
-        &self,
-        path: &Path,
-        steps: usize,
-        takes: impl Iterator<Item = impl Borrow<Take>>,
-    ) -> Result<()> {
+    fn write_takes(&self, path: &Path, takes: impl Iterator<Item = impl Borrow<Take>>) -> Result<()> {
         let mut file = FileBuilder::new();
         let spec = self.task.spec();
         let mut arguments = json!({
@@ -222,7 +197,7 @@ impl Recorder {
             let demo = self.with_take(data.create_group(&format!("demo_{number}")), take.borrow());
             data.add_group(demo);
         }
-        data.set_attr("total", AttrValue::I64(steps as i64));
+        data.set_attr("total", AttrValue::I64(self.steps as i64));
         data.set_attr("env_args", AttrValue::VarLenString(arguments.to_string()));
         if let Some(credit) = &self.credit {
             data.set_attr("credit", AttrValue::VarLenString(credit.clone()));
@@ -233,24 +208,24 @@ impl Recorder {
 
     fn with_take(&self, mut demo: GroupBuilder, take: &Take) -> FinishedGroup {
         let spec = self.task.spec();
-        let rows = take.rewards.len();
+        let Trace { start, actions, observations, rewards, frames, instruction, .. } = &take.trace;
+        let rows = rewards.len();
         demo.set_attr("num_samples", AttrValue::I64(rows as i64));
         if let Some(xml) = &self.xml {
             demo.set_attr("model_file", AttrValue::VarLenString(xml.clone()));
         }
         demo.set_attr("placement", AttrValue::VarLenString(take.placement.to_string()));
-        if let Some(instruction) = &take.instruction {
+        if let Some(instruction) = instruction {
             demo.set_attr("instruction", AttrValue::VarLenString(instruction.clone()));
         }
         if let Some(success) = take.success {
             demo.set_attr("success", AttrValue::I64(success.into()));
         }
-        match &take.start {
+        match start {
             Start::State(start) => {
-                demo.create_dataset("states")
-                    .with_f64_data(&take.states)
-                    .with_shape(&shape(rows, &take.states));
-                demo.create_dataset(LAST_STATE).with_f64_data(&take.last_state);
+                let (states, last) = take.states.split_at(rows * self.task.flat_state_size());
+                demo.create_dataset("states").with_f64_data(states).with_shape(&shape(rows, states));
+                demo.create_dataset(LAST_STATE).with_f64_data(last);
                 demo.create_dataset("initial_state").with_f64_data(&start.state);
                 if start.progress != Progress::default() {
                     let Progress { goals_met, noise_key, order_key } = start.progress;
@@ -265,21 +240,20 @@ impl Recorder {
         }
         let mut dones = vec![0; rows];
         dones[rows - 1] = i64::from(take.is_done);
-        demo.create_dataset("actions").with_f32_data(&take.actions).with_shape(&shape(rows, &take.actions));
-        demo.create_dataset("rewards").with_f32_data(&take.rewards);
+        demo.create_dataset("actions").with_f32_data(actions).with_shape(&shape(rows, actions));
+        demo.create_dataset("rewards").with_f32_data(rewards);
         demo.create_dataset("dones").with_i64_data(&dones);
         let size = spec.observation_size();
-        let seen = &take.observations;
-        for (name, values) in [("obs", &seen[..rows * size]), ("next_obs", &seen[size..])] {
+
+        for (name, values) in [("obs", &observations[..rows * size]), ("next_obs", &observations[size..])] {
             let mut group = demo.create_group(name);
             let mut first = 0;
-            for image in self.task.images().iter().filter(|_| name == "obs" && !take.frames.is_empty()) {
-                let pixels = Vec::from_iter(
-                    take.frames
-                        .chunks(take.frames.len() / rows)
-                        .flat_map(|frame| &frame[first..][..image.bytes()])
-                        .copied(),
-                );
+            for image in self.task.images().iter().filter(|_| name == "obs" && !frames.is_empty()) {
+                let pixels = frames
+                    .chunks(frames.len() / rows)
+                    .flat_map(|frame| &frame[first..][..image.bytes()])
+                    .copied()
+                    .collect_vec();
                 let [height, width, channels] = image.shape;
                 group
                     .create_dataset(&image.name.replace('/', "."))
@@ -301,7 +275,7 @@ fn with_parts(mut group: GroupBuilder, parts: &[(&str, Range<usize>)], rows: &Ch
         if let Some((outer, inner)) = name.split_once('/') {
             nested.entry(outer).or_default().push((inner, columns.clone()));
         } else {
-            let cut: Vec<_> = rows.clone().flat_map(|row| &row[columns.clone()]).copied().collect();
+            let cut = rows.clone().flat_map(|row| &row[columns.clone()]).copied().collect_vec();
             group.create_dataset(name).with_f32_data(&cut).with_shape(&shape(rows.len(), &cut));
         }
     }
@@ -312,42 +286,6 @@ fn with_parts(mut group: GroupBuilder, parts: &[(&str, Range<usize>)], rows: &Ch
     group.finish()
 }
 
-/// Lists the name and the columns of each of the task's observation groups.
-fn parts_of(spec: &Spec) -> Vec<(&str, Range<usize>)> {
-    let parts = spec.observations.iter().scan(0, |end, part| {
-        *end += part.columns.len();
-        Some((&*part.name, *end - part.columns.len()..*end))
-    });
-    parts.collect()
-}
-
-fn archive_entry(config: &TaskConfig, name: &str) -> String {
-    if name == config.name { TASK.to_owned() } else { format!("{TASK}-{}", without_folder(name)) }
-}
-
-/// Builds a task whose files are these archives, by their names.
-fn from_archives(config: &TaskConfig, archives: &BTreeMap<String, Vec<u8>>) -> Result<Arc<Task>> {
-    let folder = tempfile::tempdir()?;
-    let mut config = config.clone();
-    for name in config.tasks_mut() {
-        if let Some(archive) = archives.get(name) {
-            let path = folder.path().join(Path::new(name).file_name().context("the task has no name")?);
-            std::fs::write(&path, archive)?;
-            *name = path.to_string_lossy().into_owned();
-        }
-    }
-    Task::new(&config)
-}
-
 fn shape<T>(rows: usize, values: &[T]) -> [u64; 2] {
     [rows as u64, (values.len() / rows) as u64]
-}
-
-/// The state before each step.
-fn flat_states(task: &Task, playback: &Playback) -> Vec<f64> {
-    playback.snapshots[..playback.steps.len()]
-        .iter()
-        .flat_map(|snapshot| &snapshot.state[..task.flat_state_size()])
-        .copied()
-        .collect()
 }

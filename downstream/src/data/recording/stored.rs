@@ -9,7 +9,7 @@ use hdf5_reader::{H5Type, Hdf5File};
 use serde_json::Value;
 use zpolicy_sim::{Progress, Snapshot, Spec, Task, TaskConfig};
 
-use super::{FORMAT, PROGRESS, SEED, archive_entry, flat_states, from_archives, parts_of};
+use super::layout::{FORMAT, PROGRESS, SEED, archive_entry, flat_states, from_archives, parts_of};
 use crate::episode::{Start, Trace};
 use crate::rollout::Playback;
 
@@ -67,9 +67,9 @@ impl Recording {
         let positions = |state: &[f64]| Vec::from_iter(state[1..].iter().map(|&value| value as f32));
         let rows = Vec::from_iter(states.chunks_exact(task.flat_state_size()).map(positions));
         let mut posed = task.pose_recording(&rows, Some(&start))?;
-        let group = self.file.group(&format!("data/{episode}"));
-        let success = group.and_then(|group| group.attribute("success")?.read_scalar::<i64>());
-        posed.last_mut().context("the episode has no states")?.1 = success.is_ok_and(|success| success == 1);
+
+        posed.last_mut().context("the episode has no states")?.1 =
+            self.number(episode, "success").is_ok_and(|success| success == 1);
         Ok(posed)
     }
 
@@ -77,7 +77,8 @@ impl Recording {
     pub fn replay(&self, task: &Arc<Task>, episode: &str) -> Result<Playback> {
         let start = Start::State(self.start(episode)?);
         let playback = Playback::new(task, &start, &self.array(episode, "actions")?)?;
-        let is_exact = flat_states(task, &playback) == self.array::<f64>(episode, "states")?;
+        let is_exact = flat_states(task, &playback.snapshots[..playback.steps.len()])
+            == self.array::<f64>(episode, "states")?;
         ensure!(
             is_exact,
             "its actions lead to other states here, as they may on another platform or MuJoCo version"
@@ -87,10 +88,9 @@ impl Recording {
 
     /// Reads an episode of a task without snapshots, as far as a replay needs it.
     pub fn trace(&self, spec: &Spec, episode: &str) -> Result<Trace> {
-        let group = self.file.group(&format!("data/{episode}"));
-        let seed = group.and_then(|group| group.attribute(SEED)?.read_scalar::<i64>());
-        let start =
-            Start::Seed(seed.with_context(|| format!("cannot read the seed of {episode}"))?.try_into()?);
+        let seed =
+            self.number(episode, SEED).with_context(|| format!("cannot read the seed of {episode}"))?;
+        let start = Start::Seed(seed.try_into()?);
         let stored = self.array(episode, "actions")?;
         let rewards = self.array::<f32>(episode, "rewards")?;
         let rows = rewards.len();
@@ -113,6 +113,10 @@ impl Recording {
             }
         }
         Ok(Trace { actions, observations, rewards, ..Trace::new(start, None) })
+    }
+
+    fn number(&self, episode: &str, attribute: &str) -> Result<i64> {
+        Ok(self.file.group(&format!("data/{episode}"))?.attribute(attribute)?.read_scalar()?)
     }
 
     fn array<T: H5Type>(&self, episode: &str, name: &str) -> Result<Vec<T>> {

@@ -5,26 +5,23 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use ndarray_npy::WritableElement;
 use ndarray_npy::npy::header::{Header, Layout};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
-use zpolicy_files::without_folder;
-use zpolicy_files::write_atomically_with;
+use zpolicy_files::{without_folder, write_atomically_with};
 use zpolicy_kernels::Format;
 
-use super::arrays::Budget;
-use super::damaged;
-use super::numbers::Number;
-use super::numpy::{Zip, check_end, number, read_header, read_values};
-use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::Intake;
-use crate::demos::outcome::Outcomes;
+use super::file::{Zip, damaged};
+use super::numpy::Npy;
 use crate::demos::summary::Origin;
-use crate::demos::values::Values;
-use crate::demos::{Affine, Column, Demonstration, End, Facts, LastRow, Role, Unit};
+use crate::demos::{
+    Affine, Column, DataFrame, Demonstration, End, Facts, Intake, LastRow, Outcomes, Role, Series, Summary,
+    Unit, Values,
+};
 
 pub const MANIFEST: &str = "zpolicy.json";
 /// Format 1 has no rewards, no ends, no instructions and nothing held out. Formats 1 and 2 have no schema,
@@ -33,7 +30,7 @@ const FORMAT: Format = Format { name: "demonstrations", version: 3 };
 const LAST_STATES: &str = "last_states";
 const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Manifest {
     format: String,
     version: u32,
@@ -76,39 +73,36 @@ impl Manifest {
     }
 }
 
-pub fn write(intake: &Intake, out: &Path) -> Result<()> {
-    let episodes = &intake.batch.episodes;
-    let manifest = Manifest {
+pub fn write(summary: &Summary, out: &Path) -> Result<()> {
+    let Summary { batch, chosen, sources, credits, .. } = summary;
+    let episodes = &batch.episodes;
+    let mut manifest = Manifest {
         format: FORMAT.name.to_owned(),
         version: FORMAT.version,
-        columns: intake.batch.columns(),
-        chosen: intake.chosen.clone(),
-        episodes: episodes.iter().map(|episode| episode.name.clone()).collect(),
-        instructions: episodes.iter().map(|episode| episode.instruction.clone()).collect(),
-        every: intake.batch.every,
-        held_out: intake.batch.held_out.clone(),
-        sources: intake
-            .sources
-            .iter()
-            .map(|source| Origin { path: without_folder(&source.path).to_owned(), ..source.clone() })
-            .collect(),
-        credits: intake.credits.clone(),
-        outcomes: episodes
-            .iter()
-            .map(|Demonstration { outcome, .. }| (outcome.rewards.len(), outcome.has_ended()))
-            .collect(),
-        schema: intake.batch.schema.iter().map(|field| field.facts.clone()).collect(),
-        endings: episodes
-            .iter()
-            .map(|Demonstration { outcome, last_row, .. }| Ending {
-                end: outcome.end,
-                success: outcome.success,
-                earlier_ends: outcome.earlier_ends.clone(),
-                last_row: *last_row,
-            })
-            .collect(),
+        columns: batch.columns(),
+        chosen: chosen.clone(),
+        every: batch.every,
+        held_out: batch.held_out.clone(),
+        sources: sources.clone(),
+        credits: credits.clone(),
+        schema: batch.schema.iter().map(|field| field.facts.clone()).collect(),
+        ..Manifest::default()
     };
-    let maps = Vec::from_iter(manifest.schema.iter().map(Facts::to_standard));
+    for Origin { path, .. } in &mut manifest.sources {
+        *path = without_folder(path).to_owned();
+    }
+    for Demonstration { name, instruction, outcome, last_row, .. } in episodes {
+        manifest.episodes.push(name.clone());
+        manifest.instructions.push(instruction.clone());
+        manifest.outcomes.push((outcome.rewards.len(), outcome.has_ended()));
+        manifest.endings.push(Ending {
+            end: outcome.end,
+            success: outcome.success,
+            earlier_ends: outcome.earlier_ends.clone(),
+            last_row: *last_row,
+        });
+    }
+    let maps = manifest.schema.iter().map(Facts::to_standard).collect_vec();
     let standard = |(value, map): (&f32, &Affine)| map.of(*value);
     let width = maps.len();
     let rows = episodes.iter().map(Demonstration::stored_rows).sum();
@@ -149,7 +143,7 @@ fn put<T: WritableElement>(
     writer.flush()
 }
 
-pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+pub fn read(zip: &mut Zip, intake: &mut Intake) -> Result<()> {
     let mut text = Vec::new();
     zip.by_name(MANIFEST)
         .map_err(damaged)?
@@ -162,29 +156,26 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
     ensure!(manifest.every != Some(0), damaged("its steps are 0 rows long"));
 
     let mut whole = |name, shape: &[usize]| {
-        let count = budget.spend(name, &Vec::from_iter(shape.iter().map(|&size| size as u64)))?;
-        let (mut member, number) = open(zip, name, shape)?;
-        let values = read_values(name, &mut member, number, count)?;
-        check_end(&mut member).map(|()| values)
+        anyhow::Ok(open(zip, name, shape)?.read_all(name, &mut intake.budget)?.values)
     };
     let lengths =
-        Vec::from_iter(whole("lengths", &[manifest.episodes.len()])?.iter().map(|rows| rows as usize));
-    let rows = lengths.iter().fold(0, |sum: usize, &rows| sum.saturating_add(rows));
+        whole("lengths", &[manifest.episodes.len()])?.iter().map(|rows| rows as usize).collect_vec();
+    let rows = lengths.iter().copied().fold(0, usize::saturating_add);
     let width = manifest.columns.len();
     let all_times = whole("times", &[rows])?;
     let mut times = all_times.iter();
-    let count = manifest.outcomes.iter().fold(0, |sum: usize, outcome| sum.saturating_add(outcome.0));
-    let all_rewards = if count > 0 { whole("rewards", &[count])? } else { Vec::new().into() };
+    let count = manifest.outcomes.iter().map(|outcome| outcome.0).fold(0, usize::saturating_add);
+    let all_rewards = if count > 0 { whole("rewards", &[count])? } else { Values::default() };
     let mut rewards = all_rewards.iter();
     let added = manifest.endings.iter().filter(|ending| ending.last_row.is_added()).count();
-    let last_states = if added > 0 { whole(LAST_STATES, &[added, width])? } else { Vec::new().into() };
+    let last_states = if added > 0 { whole(LAST_STATES, &[added, width])? } else { Values::default() };
     let mut last_states = last_states.iter();
-    let (mut member, number) = open(zip, "values", &[rows, width])?;
+    let mut member = open(zip, "values", &[rows, width])?;
     for (episode, &rows) in lengths.iter().enumerate() {
         let ending = manifest.ending(episode, rows);
         let name = &manifest.episodes[episode];
-        let count = budget.spend(name, &[rows as u64, width as u64])?;
-        let mut values = read_values("values", &mut member, number, count)?;
+        let count = intake.budget.spend(name, &[rows as u64, width as u64])?;
+        let mut values = member.read("values", count)?;
         if ending.last_row.is_added() {
             values = values.iter().chain(last_states.by_ref().take(width)).collect();
         }
@@ -212,10 +203,11 @@ pub fn read(zip: &mut Zip, budget: &mut Budget, intake: &mut Intake) -> Result<(
             ..frame
         })?;
     }
-    check_end(&mut member)?;
-    manifest.credits.iter().for_each(|credit| intake.credit(credit));
-    (intake.format, intake.chosen, intake.sources) = ("archive", manifest.chosen, manifest.sources);
-    Ok(())
+    intake.format = "archive";
+    intake.chosen = manifest.chosen;
+    intake.sources = manifest.sources;
+    intake.credits.extend(manifest.credits);
+    member.check_end()
 }
 
 /// Returns a column in the unit that it was recorded in. `values` end with the last state, if that was added.
@@ -236,12 +228,9 @@ fn as_recorded(column: &Column, facts: Option<&Facts>, values: Values, last_row:
 }
 
 /// An array's member, read up to its first value.
-fn open<'a>(zip: &'a mut Zip, name: &str, shape: &[usize]) -> Result<(impl Read + use<'a>, Number)> {
-    let mut member = zip.by_name(&format!("{name}.npy")).map_err(damaged)?;
-    let header = read_header(&mut member)?;
-    let number = number(&header).filter(|_| header.shape == shape && !header.layout.is_fortran());
-    Ok((
-        member,
-        number.with_context(|| format!("its {name} do not fit its manifest. Convert the data again"))?,
-    ))
+fn open<'a>(zip: &'a mut Zip, name: &str, shape: &[usize]) -> Result<Npy<impl Read + use<'a>>> {
+    let member = Npy::open(zip.by_name(&format!("{name}.npy")).map_err(damaged)?)?;
+    let member =
+        member.ok().filter(|Npy { header, .. }| header.shape == shape && !header.layout.is_fortran());
+    member.with_context(|| format!("its {name} do not fit its manifest. Convert the data again"))
 }

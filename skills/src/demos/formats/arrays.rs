@@ -2,21 +2,12 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail, ensure};
-use zpolicy_files::picture::shape_of;
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use zpolicy_files::plain;
 
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::Series;
-use crate::demos::intake::Intake;
-use crate::demos::outcome::Outcomes;
-use crate::demos::values::Values;
-use crate::demos::{Basis, MAX_VALUES, Role, labels};
+use crate::demos::{Basis, Intake, MAX_COLUMNS, Outcomes, Role, Series, Values, labels};
 
-/// A wider array is a picture or a point cloud.
-pub const MAX_COLUMNS: usize = 4096;
-/// Values for each byte of a file. Deflate packs at most 1,032 bytes into one.
-const MAX_PACKING: u64 = 1100;
 /// What the columns of an array with no name are called.
 pub const BARE: &str = "column";
 
@@ -26,30 +17,6 @@ pub struct Array {
     pub shape: Vec<usize>,
     /// The values in row-major order.
     pub values: Values,
-}
-
-/// How many values a file may still declare.
-#[derive(Clone)]
-pub struct Budget(u64);
-
-impl Budget {
-    pub fn of_file(bytes: u64) -> Self {
-        Self(bytes.saturating_mul(MAX_PACKING))
-    }
-
-    /// Call it before taking memory. Returns the number of values.
-    pub fn spend(&mut self, name: &str, shape: &[u64]) -> Result<usize> {
-        let extent = shape.iter().fold(1_u64, |count, &size| count.saturating_mul(size.max(1)));
-        let name = excerpt(name);
-        ensure!(
-            extent <= MAX_VALUES as u64,
-            "{name} declares the shape {shape:?}, over the limit of {MAX_VALUES} values. If that is real, split the file"
-        );
-        self.0 = self.0.checked_sub(extent).with_context(|| {
-            format!("{name} declares the shape {shape:?}, far more than the file can hold. Copy it again from its source")
-        })?;
-        Ok(shape.iter().product::<u64>() as usize)
-    }
 }
 
 impl Array {
@@ -76,10 +43,12 @@ impl Array {
     }
 
     /// The columns are `NAME.0`, `NAME.1` and so on, or `NAME` if there is one.
-    pub fn into_series(self, role: impl Fn(&str) -> Role) -> Vec<Series> {
+    pub fn into_series(self, basis: Basis, role: impl Fn(&str) -> Role) -> Vec<Series> {
         let series = |index| {
             let name = if self.width() == 1 { self.name.clone() } else { format!("{}.{index}", self.name) };
-            Series::new(&name, role(&name), self.column(index))
+            let mut series = Series::new(&name, role(&name), self.column(index));
+            series.facts.basis = basis;
+            series
         };
         (0..self.width()).map(series).collect()
     }
@@ -87,19 +56,6 @@ impl Array {
     pub fn is_actions(&self) -> bool {
         labels::role(&self.name, Role::State) == Role::Action
     }
-}
-
-/// Returns the axes of each picture, if an array of this shape holds one in each row.
-pub fn picture_axes(shape: &[u64]) -> Option<Vec<usize>> {
-    Some(Vec::from_iter(shape.iter().skip(1).map(|&size| size as usize)))
-        .filter(|axes| shape_of(axes).is_some())
-}
-
-/// Counts the rows that pictures beside these arrays must have.
-pub fn most_rows(arrays: &[Array]) -> usize {
-    let rows = arrays.iter().find(|array| array.is_actions()).map(Array::rows);
-    let all = arrays.iter().map(Array::rows);
-    all.filter(|own| rows.is_none_or(|rows| *own <= rows + 1)).max().unwrap_or(0)
 }
 
 /// The arrays that have `rows` rows. Actions may lack the last, which then repeats the one before.
@@ -110,11 +66,7 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
         if array.is_actions() && array.rows() + 1 == rows && rows > 1 {
             array.shape[0] = rows;
         }
-        if array.rows() == rows
-            && array.shape.len() <= 2
-            && (1..=MAX_COLUMNS).contains(&array.width())
-            && !array.shape.is_empty()
-        {
+        if array.rows() == rows && matches!(array.shape[..], [_] | [_, 1..=MAX_COLUMNS]) {
             kept.push(array);
         } else if ["actions", "observations", "terminals", "timeouts"].contains(&&*array.name)
             && array.rows() != rows
@@ -128,9 +80,7 @@ pub fn aligned(arrays: Vec<Array>, rows: usize, intake: &mut Intake) -> Result<V
             others.push(array.name);
         }
     }
-    if !others.is_empty() {
-        intake.warn(format!("arrays that are not one vector a row are left out: {}", listed(others)));
-    }
+    intake.leave_out("arrays that are not one vector a row", &others);
     Ok(kept)
 }
 
@@ -149,7 +99,8 @@ pub fn name_bare(series: &mut [Series], intake: &mut Intake) -> Result<()> {
         names.len()
     );
     for (series, name) in series.iter_mut().zip(names) {
-        (series.name, series.role) = (plain(name), labels::role(name, Role::Joint));
+        series.name = plain(name);
+        series.role = labels::role(name, Role::Joint);
         series.facts.basis = Basis::User;
     }
     if names.is_empty() {
@@ -164,10 +115,17 @@ pub fn steady_times(rows: usize, rate_hz: f64) -> Option<Vec<f64>> {
 }
 
 /// Whether these are names such as `demo_0` and `demo_1`, one for each episode.
-pub fn are_numbered<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
-    let stem = |name: &'a str| {
-        Some(name.trim_end_matches(|letter: char| letter.is_ascii_digit())).filter(|stem| *stem != name)
-    };
-    let stems: Vec<_> = names.into_iter().map(stem).collect();
-    stems.first().is_some_and(|first| first.is_some() && stems.iter().all(|stem| stem == first))
+pub fn are_numbered<'a>(names: impl Iterator<Item = &'a String>) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let stems = names.map(|name| name.strip_suffix(is_digit).map(|stem| stem.trim_end_matches(is_digit)));
+    matches!(stems.dedup().exactly_one(), Ok(Some(_)))
+}
+
+pub fn find<'a>(arrays: &'a [Array], name: &str) -> Option<&'a Array> {
+    arrays.iter().find(|array| array.name == name)
+}
+
+/// Removes the array of this name, and returns it.
+pub fn remove(arrays: &mut Vec<Array>, name: &str) -> Option<Array> {
+    arrays.extract_if(.., |array| array.name == name).last()
 }

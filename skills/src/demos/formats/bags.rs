@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use mcap::records::Record;
 use mcap::sans_io::linear_reader::{LinearReadEvent, LinearReader, LinearReaderOptions};
 use rosbag::{ChunkRecord, MessageRecord, RosBag};
 
-use super::damaged;
+use super::file::{damaged, first_bytes};
 use super::joint_states::JointStates;
 use super::ros_message::{KINDS, Message};
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::intake::Intake;
+use crate::demos::{Intake, excerpt, listed};
 
 const MAX_RECORD_BYTES: usize = 1 << 30;
 
@@ -34,12 +33,11 @@ pub fn read_bag(path: &Path, intake: &mut Intake) -> Result<()> {
                 MessageRecord::Connection(link) if KINDS.contains(&link.tp) => {
                     _ = names.insert(link.id, link.storage_topic.to_owned())
                 }
-                MessageRecord::MessageData(found) => {
-                    let Some(topic) = names.get(&found.conn_id) else { continue };
+                MessageRecord::MessageData(found) if let Some(topic) = names.get(&found.conn_id) => {
                     let message = Message { arrival: found.time, is_cdr: false, bytes: found.data.to_vec() };
                     topics.entry(topic.clone()).or_default().push(message);
                 }
-                MessageRecord::Connection(_) => {}
+                _ => {}
             }
         }
     }
@@ -49,7 +47,7 @@ pub fn read_bag(path: &Path, intake: &mut Intake) -> Result<()> {
 /// The library trusts the header's place of the index, which an unfinished or cut-off bag has wrong.
 fn check_index(path: &Path) -> Result<()> {
     const FIELD: &[u8] = b"index_pos=";
-    let start = super::first_bytes(path)?;
+    let start = first_bytes(path)?;
     let place = memchr::memmem::find(&start, FIELD).and_then(|at| start[at + FIELD.len()..].first_chunk());
     let place = place.map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
     ensure!(place != 0, "its recording never finished. Run `rosbag reindex` on it");
@@ -80,8 +78,7 @@ pub fn read_mcap(file: impl Read, topics: &mut Topics) -> Result<()> {
             Record::Channel(channel) if schemas.contains(&channel.schema_id) => {
                 _ = channels.insert(channel.id, channel)
             }
-            Record::Message { header, data } => {
-                let Some(channel) = channels.get(&header.channel_id) else { continue };
+            Record::Message { header, data } if let Some(channel) = channels.get(&header.channel_id) => {
                 let message = Message {
                     arrival: header.log_time,
                     is_cdr: channel.message_encoding == "cdr",
@@ -102,13 +99,10 @@ pub fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
     if wanted.is_empty() {
         let usual =
             topics.keys().find(|topic| topics.len() == 1 || topic.trim_start_matches('/') == "joint_states");
-        wanted.push(
-            usual
-                .with_context(|| {
-                    format!("it has joint states under {all}. Choose among them with demos.topics")
-                })?
-                .clone(),
-        );
+        let Some(usual) = usual else {
+            bail!("it has joint states under {all}. Choose among them with demos.topics")
+        };
+        wanted.push(usual.clone());
         if topics.len() > 1 {
             intake
                 .warn(format!("of the topics {all}, only joint_states is read. To choose, set demos.topics"));
@@ -119,16 +113,10 @@ pub fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
         let topic = topics
             .iter_mut()
             .find(|(topic, _)| topic.trim_start_matches('/') == name.trim_start_matches('/'));
-        messages.append(
-            topic
-                .with_context(|| {
-                    format!(
-                        "it has no joint states under {}. Set demos.topics to some of {all}",
-                        excerpt(&name)
-                    )
-                })?
-                .1,
-        );
+        let Some((_, own)) = topic else {
+            bail!("it has no joint states under {}. Set demos.topics to some of {all}", excerpt(&name))
+        };
+        messages.append(own);
     }
     messages.sort_by_key(|message| message.arrival);
     let mut states = JointStates::default();
@@ -138,7 +126,7 @@ pub fn take(mut topics: Topics, intake: &mut Intake) -> Result<()> {
         // A publisher that sets no stamp leaves it at 0.
         let stamp = if stamp > 0 { stamp } else { message.arrival };
         for (name, position) in joints.into_iter().filter(|(name, _)| !intake.ignores(name)) {
-            states.add(name, position, stamp.into(), None)?;
+            states.add(name, false, position, stamp.into(), None)?;
         }
     }
     states.finish(intake)

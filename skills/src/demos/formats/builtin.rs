@@ -3,15 +3,18 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
-use crate::demos::Role;
-use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::Intake;
+use crate::demos::{DataFrame, Intake, Role, Series};
 
 pub const HUMAN_LIFTS: &str = "builtin:human-lifts";
 const TABLE: &str = include_str!("../../../data/human-lifts.csv");
 const CREDIT: &str =
     "two teleoperated lifts from robosuite 0.3.0, MIT licence, © 2018 Stanford Vision and Learning Lab";
+
+pub fn is_builtin(path: &Path) -> bool {
+    path.to_string_lossy().starts_with("builtin:")
+}
 
 pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
     ensure!(name == Path::new(HUMAN_LIFTS), "the only built-in demonstrations are {HUMAN_LIFTS}");
@@ -25,9 +28,9 @@ pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
     let names = reader.headers()?.clone();
     let rows: Vec<Vec<f64>> = reader.deserialize().collect::<Result<_, _>>()?;
     intake.format = "builtin";
-    intake.credit(CREDIT);
+    intake.credits.push(CREDIT.into());
     for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
-        let column = |index: usize| rows.iter().map(|row| row[index]).collect::<Vec<_>>();
+        let column = |index: usize| rows.iter().map(|row| row[index]).collect_vec();
         let series = |(index, name)| Series::with_unit(name, role(index), column(2 + index));
         let frame = DataFrame::new(
             &format!("demo_{}", rows[0][0]),

@@ -3,8 +3,8 @@
 use anyhow::{Result, anyhow, bail};
 use image::{DynamicImage, ImageError};
 
-use super::damaged;
-use crate::demos::intake::Sink;
+use super::file::damaged;
+use crate::demos::Sink;
 
 /// What the files of each format begin with.
 const READ: [&[u8]; 2] = [b"\xFF\xD8\xFF", b"\x89PNG\r\n\x1A\n"];

@@ -1,13 +1,10 @@
 //! Named arrays that run side by side, from any container: how they are cut into episodes, and what they mean.
 
 use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, chain};
 
-use super::arrays::{Array, BARE, MAX_COLUMNS, aligned, name_bare, outcomes_in, steady_times};
-use crate::demos::choose::excerpt;
-use crate::demos::frame::DataFrame;
-use crate::demos::intake::Intake;
-use crate::demos::values::Values;
-use crate::demos::{Basis, End, Role, grippers, labels};
+use super::arrays::{Array, BARE, aligned, find, name_bare, outcomes_in, remove, steady_times};
+use crate::demos::{Basis, DataFrame, End, Intake, MAX_COLUMNS, Role, excerpt, grippers, is_among, labels};
 
 const OGBENCH: &str = "observations next_observations actions terminals masks rewards valids qpos qvel button_states oracle_reps";
 
@@ -25,10 +22,10 @@ enum Layout {
 
 impl Layout {
     fn of(arrays: &[Array]) -> Self {
-        let has = |name: &str| arrays.iter().any(|array| array.name == name);
+        let has = |name: &str| find(arrays, name).is_some();
         let is_ogbenchs = ["observations", "actions", "terminals"].into_iter().all(has)
             && ["masks", "qpos", "valids"].into_iter().any(has)
-            && arrays.iter().all(|array| labels::is_among(&array.name, OGBENCH));
+            && arrays.iter().all(|array| is_among(&array.name, OGBENCH));
         if !arrays.iter().any(Array::is_actions) {
             Self::Motion
         } else if is_ogbenchs {
@@ -53,19 +50,15 @@ impl Layout {
     }
 }
 
-/// Adds arrays that hold one episode or many. Returns whether they are a dump of an environment.
-pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<bool> {
+/// Adds arrays that hold one episode or many.
+pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<()> {
     arrays.retain(|array| !intake.ignores(&array.name));
     let layout = Layout::of(&arrays);
-    match episodes_apart(&arrays)? {
-        None => add_rows(name, arrays, layout, intake)?,
-        Some(episodes) => {
-            for (number, arrays) in episodes.into_iter().enumerate() {
-                add_rows(&format!("episode_{number}"), arrays, layout, intake)?;
-            }
-        }
+    let Some(episodes) = episodes_apart(&arrays)? else { return add_rows(name, arrays, layout, intake) };
+    for (number, arrays) in episodes.into_iter().enumerate() {
+        add_rows(&format!("episode_{number}"), arrays, layout, intake)?;
     }
-    Ok(layout != Layout::Motion)
+    Ok(())
 }
 
 /// The array that sets the number of rows.
@@ -76,7 +69,7 @@ fn main_array(arrays: &[Array]) -> Result<&Array> {
     });
     let main = main.context("it holds no array of rows × columns. Save the demonstrations as one")?;
     ensure!(
-        main.shape.len() == 1 || main.shape[main.shape.len() - 1] <= MAX_COLUMNS,
+        matches!(main.shape[..], [_] | [.., ..=MAX_COLUMNS]),
         "{} has the shape {:?}, with over {MAX_COLUMNS} columns. If time runs along the last axis, transpose it",
         excerpt(&main.name),
         main.shape
@@ -95,12 +88,10 @@ fn episodes_apart(arrays: &[Array]) -> Result<Option<Vec<Vec<Array>>>> {
             (0..episodes).map(|number| arrays.iter().map(|array| own(array, number)).collect()).collect(),
         ));
     }
-    let Some(indices) = arrays.iter().find(|array| array.name == "indices" && main.name == "acts") else {
+    let Some(indices) = find(arrays, "indices").filter(|_| main.name == "acts") else {
         return Ok(None);
     };
-    let edges = Vec::from_iter(
-        [0].into_iter().chain(indices.values.iter().map(|row| row as usize)).chain([main.rows()]),
-    );
+    let edges = chain!([0], indices.values.iter().map(|row| row as usize), [main.rows()]).collect_vec();
     ensure!(
         edges.is_sorted(),
         "its indices do not rise within its acts. Give the row at which each later episode begins"
@@ -120,15 +111,11 @@ fn episodes_apart(arrays: &[Array]) -> Result<Option<Vec<Vec<Array>>>> {
     ))
 }
 
-fn take(arrays: &mut Vec<Array>, is_wanted: impl Fn(&Array) -> bool) -> Option<Values> {
-    arrays.extract_if(.., |array| is_wanted(array)).last().map(|array| array.values)
-}
-
 fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Intake) -> Result<()> {
-    let rate_hz =
-        take(&mut arrays, |array| array.values.len() == 1 && labels::is_among(&array.name, "rate_hz fps hz"));
-    let ends = take(&mut arrays, |array| array.name == "episode_ends");
-    let valids = take(&mut arrays, |array| array.name == "valids" && layout == Layout::OgBench);
+    let is_rate = |array: &mut Array| array.values.len() == 1 && is_among(&array.name, "rate_hz fps hz");
+    let rate_hz = arrays.extract_if(.., is_rate).last();
+    let ends = remove(&mut arrays, "episode_ends");
+    let valids = if layout == Layout::OgBench { remove(&mut arrays, "valids") } else { None };
     let is_dump = layout != Layout::Motion;
     let Array { name: main_name, shape, .. } = main_array(&arrays)?.clone();
     let mut outcomes = outcomes_in(&arrays);
@@ -138,9 +125,8 @@ fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Int
         arrays.retain(|array| !labels::is_bookkeeping(&array.name));
     }
     // OGBench's loader drops each episode's last action, whose outcome the file lacks.
-    let is_unloaded = layout == Layout::OgBench
-        && outcomes.masks.is_none()
-        && !arrays.iter().any(|array| array.name == "next_observations");
+    let is_unloaded =
+        layout == Layout::OgBench && outcomes.masks.is_none() && find(&arrays, "next_observations").is_none();
     if layout == Layout::OgBench {
         outcomes.dones = None;
         outcomes.otherwise = End::TimeLimit;
@@ -151,11 +137,9 @@ fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Int
         let is_main = array.name == main_name && !is_dump;
         let defined = layout.defines(&array.name);
         let usual = if is_dump { Role::Observation } else { Role::Joint };
-        let mut columns = array.into_series(|name| defined.unwrap_or_else(|| labels::role(name, usual)));
-        columns
-            .iter_mut()
-            .filter(|_| defined.is_some())
-            .for_each(|column| column.facts.basis = Basis::Format);
+        let basis = if defined.is_some() { Basis::Format } else { Basis::Guess };
+        let mut columns =
+            array.into_series(basis, |name| defined.unwrap_or_else(|| labels::role(name, usual)));
         if is_main && (main_name == BARE || !intake.config.names.is_empty() && columns.len() > 1) {
             name_bare(&mut columns, intake)?;
         }
@@ -167,13 +151,15 @@ fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Int
         ends_in_state: has_last_observation || is_unloaded || valids.is_some(),
         ..DataFrame::new(name, series)
     };
-    if let Some(ends) = ends.as_ref().map(Values::to_vec) {
+    if let Some(ends) = ends.map(|ends| ends.values.to_vec()) {
         ensure!(ends.is_sorted(), "its episode_ends do not rise. Give the row after each episode's last");
         frame.split(|row| ends.binary_search_by(|end| end.total_cmp(&(row as f64 + 1.0))).is_ok());
-    } else if let Some(valids) = valids.filter(|valids| !valids.is_empty()) {
-        frame.split(|row| valids.get(row) == 0.0);
+    } else if let Some(Array { values, .. }) = valids
+        && !values.is_empty()
+    {
+        frame.split(|row| values.get(row) == 0.0);
     }
-    frame.times = rate_hz.and_then(|rate_hz| steady_times(frame.rows(), rate_hz.get(0)));
+    frame.times = rate_hz.and_then(|rate_hz| steady_times(frame.rows(), rate_hz.values.get(0)));
     labels::interpret(&mut frame, intake)?;
     grippers::rescale_baxters(&mut frame.series, intake);
     intake.add(frame)

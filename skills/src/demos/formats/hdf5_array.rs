@@ -1,20 +1,73 @@
-//! The bytes of one HDF5 array.
+//! The arrays and the attributes of an HDF5 file.
 
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use hdf5_reader::error::Error;
+use hdf5_reader::group::Group;
 use hdf5_reader::{
     ByteOrder, Dataset, Datatype, FilterRegistry, H5Type, SliceInfo, SliceInfoElem, StringSize, VarLenKind,
     dtype_element_size,
 };
+use zpolicy_files::natural_order;
 
-use super::damaged;
+use super::arrays::Array;
+use super::file::damaged;
 use super::numbers::Number;
-use super::stored::{Element, Stored};
+use super::stored::{self, Element, Stored};
+use crate::demos::Intake;
 
 /// The number under which h5py's own filter is registered.
 const LZF: u16 = 32000;
+
+/// Groups within groups, and groups in one episode. Links can make either endless.
+const MAX_DEPTH: usize = 8;
+const MAX_GROUPS: usize = 10_000;
+/// ALOHA pads its JPEG files, and keeps their lengths here. A file marks its own end too.
+pub const JPEG_LENGTHS: &str = "compress_len";
+/// Arrays to skip: they describe a whole episode or policy.
+const UNREAD: [&str; 5] = ["initial_state", "initial_progress", "metadata", "mask", JPEG_LENGTHS];
+
+pub fn episodes_in(parent: &Group) -> Result<Vec<Group>> {
+    let mut groups = parent.groups().map_err(damaged)?;
+    groups.sort_by(|a, b| natural_order(a.name(), b.name()));
+    Ok(groups)
+}
+
+pub fn text_attribute(group: &Group, name: &str) -> Result<Option<String>> {
+    let attributes = group.attributes().map_err(damaged)?;
+    let found = attributes.iter().find(|attribute| attribute.name == name);
+    found.map(|attribute| attribute.read_string().map_err(damaged)).transpose()
+}
+
+/// h5py stores a flag as an enumeration, and other writers as an integer of any size.
+pub fn flag_attribute(group: &Group, name: &str) -> Option<bool> {
+    let attribute = group.attribute(name).ok().filter(|attribute| number(&attribute.datatype).is_some())?;
+    Some(attribute.raw_data.iter().any(|&byte| byte != 0))
+}
+
+/// Every array of vectors under a group, named by its path. Its pictures go to `intake`, and text is never read.
+pub fn arrays_in(top: &Group, intake: &mut Intake, is_wanted: fn(&str) -> bool) -> Result<Vec<Array>> {
+    let mut all = Vec::new();
+    let mut pending = vec![(String::new(), top.members().map_err(damaged)?)];
+    let mut visited = 0;
+    while let Some((prefix, (groups, datasets))) = pending.pop() {
+        let path = |name: &str| {
+            Some(format!("{prefix}{name}"))
+                .filter(|path| is_wanted(path) && !UNREAD.contains(&&**path) && !intake.ignores(path))
+        };
+        all.extend(datasets.into_iter().filter_map(|dataset| Some((path(dataset.name())?, dataset))));
+        for (name, group) in groups.iter().filter_map(|group| Some((path(group.name())?, group))) {
+            visited += 1;
+            ensure!(
+                visited <= MAX_GROUPS && name.matches('/').count() < MAX_DEPTH,
+                "its groups are over {MAX_DEPTH} deep or over {MAX_GROUPS} in number. Save the arrays in a flatter file"
+            );
+            pending.push((name + "/", group.members().map_err(damaged)?));
+        }
+    }
+    stored::read(all, intake)
+}
 
 pub fn filters() -> FilterRegistry {
     let mut filters = FilterRegistry::new();
@@ -90,7 +143,7 @@ impl Stored for Dataset {
 }
 
 /// h5py stores a boolean as an enumeration.
-pub fn number(datatype: &Datatype) -> Option<Number> {
+fn number(datatype: &Datatype) -> Option<Number> {
     let (kind, size, order) = match datatype {
         Datatype::FloatingPoint { size, byte_order } => ('f', size, byte_order),
         Datatype::FixedPoint { size, signed, byte_order } => {
@@ -100,8 +153,7 @@ pub fn number(datatype: &Datatype) -> Option<Number> {
         Datatype::Enum { base, .. } => return number(base),
         _ => return None,
     };
-    Some(Number { kind, size: usize::from(*size), is_big_endian: *order == ByteOrder::BigEndian })
-        .filter(|number| number.is_known())
+    Number::new(kind, usize::from(*size), *order == ByteOrder::BigEndian)
 }
 
 /// An element's bytes as they are stored. The library reads a part of an array only as elements.
@@ -123,9 +175,9 @@ impl<T: for<'a> TryFrom<&'a [u8]> + Clone + Send> H5Type for Raw<T> {
         dtype_element_size(datatype).unwrap_or(0)
     }
 
-    fn decode_vec(raw: &[u8], _: &Datatype, count: usize) -> Option<Result<Vec<Self>, Error>> {
+    fn decode_vec(raw: &[u8], datatype: &Datatype, count: usize) -> Option<Result<Vec<Self>, Error>> {
         let each = raw.chunks_exact(raw.len().checked_div(count).filter(|&size| size > 0)?);
-        each.map(|bytes| T::try_from(bytes).ok().map(Self)).collect::<Option<_>>().map(Ok)
+        Some(each.map(|bytes| Self::from_bytes(bytes, datatype)).collect())
     }
 }
 

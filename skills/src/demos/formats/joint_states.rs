@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::arrays::MAX_COLUMNS;
-use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::Intake;
-use crate::demos::{MAX_VALUES, Role, grippers, labels};
+use crate::demos::{DataFrame, Intake, MAX_COLUMNS, MAX_VALUES, Role, Series, grippers, labels};
 
 #[derive(Default)]
 struct Joint {
@@ -22,6 +19,11 @@ struct Joint {
 }
 
 impl Joint {
+    /// Makes a frame with this joint's clock.
+    fn frame(&self, series: Vec<Series>) -> DataFrame {
+        DataFrame { times: Some(self.times.clone()), lines: self.lines.clone(), ..DataFrame::new("", series) }
+    }
+
     /// ROS gives every joint in radians or metres. That does not say where a gripper is open.
     fn series(&self, values: Vec<f64>) -> Series {
         let role = labels::role(&self.name, Role::Joint);
@@ -42,18 +44,16 @@ pub struct JointStates {
 
 impl JointStates {
     /// `stamp` is in nanoseconds, which a float cannot hold exactly.
-    pub fn add(&mut self, name: String, position: f64, stamp: i128, line: Option<usize>) -> Result<()> {
-        self.push((name, false), position, stamp, line)
-    }
-
-    /// Adds a position that a controller wanted the joint to have.
-    pub fn add_command(&mut self, name: String, position: f64, stamp: i128, line: usize) -> Result<()> {
-        self.push((name, true), position, stamp, Some(line))
-    }
-
-    fn push(&mut self, key: (String, bool), position: f64, stamp: i128, line: Option<usize>) -> Result<()> {
-        let place = *self.places.entry(key).or_insert_with_key(|(name, is_command)| {
-            self.joints.push(Joint { name: name.clone(), is_command: *is_command, ..Joint::default() });
+    pub fn add(
+        &mut self,
+        name: String,
+        is_command: bool,
+        position: f64,
+        stamp: i128,
+        line: Option<usize>,
+    ) -> Result<()> {
+        let place = *self.places.entry((name, is_command)).or_insert_with_key(|(name, _)| {
+            self.joints.push(Joint { name: name.clone(), is_command, ..Joint::default() });
             self.joints.len() - 1
         });
         ensure!(place < MAX_COLUMNS, "it names over {MAX_COLUMNS} joints. Check that it holds joint states");
@@ -78,10 +78,9 @@ impl JointStates {
         );
         let mut series = Vec::new();
         for joint in &joints {
-            let own = DataFrame::new("", vec![joint.series(joint.positions.clone())]);
-            let own = DataFrame { times: Some(joint.times.clone()), lines: joint.lines.clone(), ..own };
+            let own = joint.frame(vec![joint.series(joint.positions.clone())]);
             own.check_times()?;
-            own.range(&own.series[0])?;
+            own.ranges(&own.series)?;
             let latest = |time: &f64| {
                 joint.positions[joint.times.partition_point(|own| own <= time).saturating_sub(1)]
             };
@@ -94,10 +93,6 @@ impl JointStates {
         }
         grippers::rescale_baxters(&mut series, intake);
         series.extend(grippers::from_fingers(&series, None));
-        intake.add(DataFrame {
-            times: Some(lead.times.clone()),
-            lines: lead.lines.clone(),
-            ..DataFrame::new("", series)
-        })
+        intake.add(lead.frame(series))
     }
 }

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use hdf5_reader::group::Group;
 
-use super::damaged;
-use crate::demos::choose::listed;
-use crate::demos::intake::Intake;
+use super::file::damaged;
+use crate::demos::{Intake, listed};
 
 #[derive(Default)]
 pub struct Masks {
@@ -18,14 +17,13 @@ pub struct Masks {
 
 impl Masks {
     pub fn read(root: &Group, intake: &mut Intake) -> Result<Self> {
-        let lists =
-            root.group("mask").and_then(|group| group.members()).map_or(Vec::new(), |members| members.1);
+        let lists = root.group("mask").and_then(|group| group.datasets()).unwrap_or_default();
         let episodes = |name: &str| {
             let list = lists.iter().find(|list| list.name().eq_ignore_ascii_case(name));
             list.map(|list| list.read_strings().map(HashSet::from_iter).map_err(damaged)).transpose()
         };
         let names = listed(lists.iter().map(|list| list.name()));
-        let is_filled = |list: &HashSet<String>| !list.is_empty();
+
         Ok(match intake.config.mask.as_deref() {
             Some(all) if all.eq_ignore_ascii_case("all") => Self::default(),
             Some(name) => {
@@ -36,7 +34,7 @@ impl Masks {
                 Self { learned: Some(learned), held_out: HashSet::new() }
             }
             None => {
-                let learned = episodes("train")?.filter(is_filled);
+                let learned = episodes("train")?.filter(|list| !list.is_empty());
                 let held_out = episodes("valid")?.filter(|_| learned.is_some()).unwrap_or_default();
                 let taken = if learned.is_some() {
                     "train is learned, and any valid is held out"

@@ -4,16 +4,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use memchr::{memchr_iter, memchr2};
+use memchr::memchr2;
 use zpolicy_files::{Cell, plain};
 
-use super::arrays::MAX_COLUMNS;
-use super::read_companion;
-use super::table::CUT_OFF;
-use crate::demos::choose::excerpt;
-use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::Intake;
-use crate::demos::{Role, labels};
+use super::file::{CUT_OFF, read_companion};
+use crate::demos::{DataFrame, Intake, MAX_COLUMNS, Role, Series, excerpt, labels};
 
 pub const JOINTS: &str = "joint_angles.txt";
 /// The published work keeps one row in this many.
@@ -32,11 +27,12 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
         if intake.ignores(name) {
             continue;
         }
-        if !path.with_file_name(&file).exists() {
+        let path = path.with_file_name(&file);
+        if !path.exists() {
             intake.warn(format!("there is no {file} beside it"));
             continue;
         }
-        let openings = read_companion(&path.with_file_name(&file)).and_then(|text| read_gripper(&text));
+        let openings = read_companion(&path).and_then(|text| read_gripper(&text));
         let openings = openings.with_context(|| format!("{file} beside it"))?;
         let stretch = (openings.len() - 1) as f64 / (frame.rows().max(2) - 1) as f64;
         let values = (0..frame.rows()).map(|row| openings[(row as f64 * stretch + 0.5) as usize] / OPEN);
@@ -48,10 +44,7 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
 
 /// Returns the lines that are neither blank nor comments, with their numbers from 1.
 fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut start = 0;
-    let ends = memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
-    let lines = ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim());
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -79,14 +72,10 @@ fn read_gripper(text: &str) -> Result<Vec<f64>> {
     Ok(openings)
 }
 
-struct Joint {
-    name: String,
-    values: Vec<f64>,
-}
-
 /// The first line with any joints says which there are.
 fn read_joints(text: &str) -> Result<DataFrame> {
-    let mut series = Vec::<Joint>::new();
+    let mut names = Vec::new();
+    let mut columns = Vec::new();
     let mut lines = Vec::new();
     // Lines nearly always spell their keys as the one before did, which spares looking them up.
     let mut keys: Vec<(&str, Option<usize>)> = Vec::new();
@@ -100,54 +89,55 @@ fn read_joints(text: &str) -> Result<DataFrame> {
         let mut rest =
             content.strip_prefix('{').filter(|rest| rest.ends_with('}')).with_context(malformed)?;
         let mut entry = 0;
-        let mut joints = 0;
+        let mut has_joints = false;
         while rest.len() > 1 {
             if !keys.get(entry).is_some_and(|(key, _)| rest.starts_with(key)) {
                 if rest.trim_start() == "}" {
                     break;
                 }
                 let (key, name) = split_key(rest).with_context(malformed)?;
-                let place = place_of(name, &mut series, lines.first().copied())
+                let place = place_of(name, &mut names, lines.first().copied())
                     .with_context(|| format!("line {line}"))?;
+                columns.resize(names.len(), Vec::new());
                 keys.truncate(entry);
                 keys.push((key, place));
             }
             let (key, place) = keys[entry];
             rest = &rest[key.len()..];
             let end = memchr2(b',', b'}', rest.as_bytes()).with_context(malformed)?;
-            if let Some(Joint { name, values }) = place.map(|place| &mut series[place]) {
-                let Some(value) = number(&rest[..end]) else {
+            let cell = &rest[..end];
+            if let Some(place) = place {
+                let name = &names[place];
+                let Some(value) = number(cell) else {
                     bail!(
                         "line {line}: {} is `{}`, not a number. Mend or remove it",
                         excerpt(name),
-                        excerpt(&rest[..end])
+                        excerpt(cell)
                     )
                 };
                 ensure!(
-                    values.len() == lines.len(),
+                    columns[place].len() == lines.len(),
                     "line {line} has {} twice. Mend or remove it",
                     excerpt(name)
                 );
-                values.push(value);
-                joints += 1;
+                columns[place].push(value);
+                has_joints = true;
             }
-            (rest, entry) = (&rest[end + 1..], entry + 1);
+            rest = &rest[end + 1..];
+            entry += 1;
         }
-        if joints > 0 {
-            if joints < series.len() {
-                let absent = series.iter().find(|series| series.values.len() == lines.len());
-                bail!(
-                    "line {line} lacks {}. Mend or remove it",
-                    excerpt(absent.map_or("a joint", |series| &series.name))
-                );
+        if has_joints {
+            if let Some(absent) = columns.iter().position(|values| values.len() == lines.len()) {
+                bail!("line {line} lacks {}. Mend or remove it", excerpt(&names[absent]));
             }
             lines.push(line);
         }
     }
     ensure!(!lines.is_empty(), "no line of it holds joint angles. Copy it again from its source");
-    let series = series
-        .into_iter()
-        .map(|Joint { name, values }| Series::new(&name, labels::role(&name, Role::Joint), values));
+    let series = names
+        .iter()
+        .zip(columns)
+        .map(|(name, values)| Series::new(name, labels::role(name, Role::Joint), values));
     Ok(DataFrame { lines, every: Some(EVERY), ..DataFrame::new("", series.collect()) })
 }
 
@@ -159,17 +149,17 @@ fn split_key(rest: &str) -> Option<(&str, String)> {
 }
 
 /// Returns `None` for a finger, since some files mix in the grippers' own messages.
-fn place_of(name: String, series: &mut Vec<Joint>, first_line: Option<usize>) -> Result<Option<usize>> {
+fn place_of(name: String, names: &mut Vec<String>, first_line: Option<usize>) -> Result<Option<usize>> {
     if name.contains("gripper") {
         return Ok(None);
     }
-    if let Some(place) = series.iter().position(|series| series.name == name) {
+    if let Some(place) = names.iter().position(|known| *known == name) {
         return Ok(Some(place));
     }
     if let Some(first) = first_line {
         bail!("it has {}, which line {first} lacks. Mend or remove either", excerpt(&name));
     }
-    ensure!(series.len() < MAX_COLUMNS, "it has over {MAX_COLUMNS} joints. Check that it holds joint angles");
-    series.push(Joint { name, values: Vec::new() });
-    Ok(Some(series.len() - 1))
+    ensure!(names.len() < MAX_COLUMNS, "it has over {MAX_COLUMNS} joints. Check that it holds joint angles");
+    names.push(name);
+    Ok(Some(names.len() - 1))
 }

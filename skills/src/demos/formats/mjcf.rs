@@ -1,6 +1,7 @@
 //! Names the columns of a recorded MuJoCo state, from the model's XML.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use roxmltree::{Document, Node};
 
 #[derive(Debug, PartialEq)]
@@ -14,7 +15,7 @@ pub fn state_layout(xml: &str) -> Result<StateLayout> {
     let document = Document::parse(xml.trim_start_matches('\u{feff}')).context("it is not valid XML")?;
     let sections = |tag| document.root_element().children().filter(move |node| node.has_tag_name(tag));
     let actuators = sections("actuator").flat_map(|section| section.children());
-    let driven: Vec<_> = actuators.filter_map(|actuator| actuator.attribute("joint")).collect();
+    let driven = actuators.filter_map(|actuator| actuator.attribute("joint")).collect_vec();
     // MuJoCo numbers bodies in the document's order, and joints body by body, wherever a joint
     // stands among its body's children.
     let bodies =

@@ -4,9 +4,22 @@ mod archive;
 mod arrays;
 mod bags;
 mod builtin;
-mod controller_state;
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use zpolicy_files::read_text;
+
+use super::{Budget, Intake};
+use file::{Zip, damaged, first_bytes};
+use zarr_store::Store;
+
 mod encoded;
 mod env_args;
+mod file;
 mod flat;
 mod hdf5;
 mod hdf5_array;
@@ -29,17 +42,8 @@ mod video;
 mod zarr;
 mod zarr_store;
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-use anyhow::{Result, anyhow, bail, ensure};
-use zpolicy_files::{check_not_pointer, read_text};
-
-use super::intake::Intake;
-use super::is_builtin;
 pub use archive::write as write_archive;
-pub use builtin::HUMAN_LIFTS;
+pub use builtin::{HUMAN_LIFTS, is_builtin};
 pub use env_args::env_args;
 pub use lerobot::INFO as LEROBOT_INFO;
 pub use mime::JOINTS as MIME_JOINTS;
@@ -69,12 +73,13 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
         return rosbag2::read_folder(path, intake);
     }
     let start = first_bytes(path)?;
+    intake.budget = Budget::of_file(path.metadata()?.len());
     if let Some(superblock) = hdf5::superblock(&start) {
         return hdf5::read(path, superblock, intake);
     }
     match start[..] {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_npy(path, intake),
-        [b'P', b'K', 3, 4, ..] => numpy::read_npz(path, intake),
+        [b'P', b'K', 3, 4, ..] => read_zip(path, intake),
         [b'P', b'A', b'R', b'1', ..] => lerobot::read(path, intake),
         [0x80, 2..=5, ..] => {
             bail!("it is a Python pickle, which only Python can open. Save its arrays with numpy.savez")
@@ -93,22 +98,15 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     }
 }
 
-/// Refuses what stands where a file's data should be.
-fn first_bytes(path: &Path) -> Result<Vec<u8>> {
-    ensure!(path.is_file(), "it is not a regular file. Save the data to one first");
-    let mut start = Vec::with_capacity(4096);
-    File::open(path)?.take(4096).read_to_end(&mut start)?;
-    ensure!(!start.is_empty(), "it is empty. Copy it again from its source");
-    check_not_pointer(path)?;
-    Ok(start)
-}
-
-/// A text file that goes with the one being read.
-fn read_companion(path: &Path) -> Result<String> {
-    first_bytes(path)?;
-    read_text(path, "the data set's own file")
-}
-
-fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
-    anyhow!("the file is cut off or damaged ({error}). Copy it again from its source")
+fn read_zip(path: &Path, intake: &mut Intake) -> Result<()> {
+    let mut zip = Zip::new(BufReader::new(File::open(path)?)).map_err(damaged)?;
+    let descriptions =
+        zip.file_names().flatten().filter(|name| zarr::is_description(name)).map_into().collect_vec();
+    if zip.by_name(archive::MANIFEST).is_ok() {
+        archive::read(&mut zip, intake)
+    } else if descriptions.is_empty() {
+        numpy::read_npz(zip, intake)
+    } else {
+        zarr::read(descriptions, Store::Zip(zip.into()), intake)
+    }
 }

@@ -1,7 +1,9 @@
 //! Stored bytes as numbers.
 
-use crate::demos::values::{BLOCK, Block, Values};
-use crate::demos::{Role, labels};
+use itertools::Itertools;
+
+use crate::demos::values::{BLOCK, Block};
+use crate::demos::{Role, Values, labels};
 
 /// A kind of number as NumPy spells it: `f`, `i`, `u` or `b`, with its size in bytes.
 #[derive(Clone, Copy)]
@@ -15,14 +17,13 @@ impl Number {
     /// Parses a NumPy type string such as `<f4`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut letters = text.chars();
-        let order = letters.next()?;
-        let kind = letters.next()?;
-        Some(Self { kind, size: letters.as_str().parse().ok()?, is_big_endian: order == '>' })
-            .filter(|number| number.is_known())
+        let [order, kind] = letters.next_array()?;
+        Self::new(kind, letters.as_str().parse().ok()?, order == '>')
     }
 
-    pub fn is_known(self) -> bool {
-        matches!((self.kind, self.size), ('f', 2 | 4 | 8) | ('i' | 'u', 1 | 2 | 4 | 8) | ('b', 1))
+    pub fn new(kind: char, size: usize, is_big_endian: bool) -> Option<Self> {
+        let is_known = matches!((kind, size), ('f', 2 | 4 | 8) | ('i' | 'u', 1 | 2 | 4 | 8) | ('b', 1));
+        is_known.then_some(Self { kind, size, is_big_endian })
     }
 
     fn one(self, bytes: &[u8]) -> f64 {

@@ -10,23 +10,20 @@ use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::{ColumnDescriptor, Type as SchemaType};
 
-use super::arrays::{Array, Budget};
-use super::damaged;
+use super::arrays::Array;
+use super::file::damaged;
 use super::numbers::{Decoder, Number};
-use crate::demos::choose::excerpt;
+use crate::demos::{Budget, excerpt};
 
 /// Rows are read this many at a time, so that only the result is ever whole in memory.
 const BATCH_ROWS: usize = 4096;
 const DOUBLE: Number = Number { kind: 'f', size: 8, is_big_endian: false };
 
-/// One leaf column while it is read.
-struct Leaf<'a> {
-    name: &'a str,
-    column: &'a ColumnDescriptor,
-    values: Decoder,
-    rows: usize,
-    /// The values in the first row.
-    width: usize,
+/// Some rows of a column.
+struct Rows {
+    doubles: Vec<[u8; 8]>,
+    /// Each row has this many of them.
+    widths: Vec<usize>,
 }
 
 /// A null becomes a NaN. Columns of other types are not read.
@@ -41,22 +38,30 @@ pub fn read(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Array>>
         let Some(name) = name.filter(|name| is_wanted(name)) else { continue };
         let counts = metadata.row_groups().iter().map(|group| group.column(index).num_values() as u64);
         let count = budget.spend(&name, &[counts.fold(0, u64::saturating_add)])?;
-        let mut leaf =
-            Leaf { name: &name, column, values: Decoder::new(&name, DOUBLE, count), rows: 0, width: 0 };
+        let mut values = Decoder::new(&name, DOUBLE, count);
+        let mut rows = 0;
+        let mut first_width = None;
         for group in 0..file.num_row_groups() {
-            match column_reader(&file, group, index)? {
-                ColumnReader::BoolColumnReader(reader) => leaf.extend(reader, count, f64::from),
-                ColumnReader::Int32ColumnReader(reader) => leaf.extend(reader, count, f64::from),
-                ColumnReader::Int64ColumnReader(reader) => leaf.extend(reader, count, |value| value as f64),
-                ColumnReader::FloatColumnReader(reader) => leaf.extend(reader, count, f64::from),
-                ColumnReader::DoubleColumnReader(reader) => leaf.extend(reader, count, |value| value),
-                _ => Ok(()),
-            }?;
+            let mut reader = column_reader(&file, group, index)?;
+            while let Some(Rows { doubles, widths }) = next_rows(&mut reader, column.max_def_level())? {
+                for width in widths {
+                    let first = *first_width.get_or_insert(width);
+                    rows += 1;
+                    ensure!(
+                        width == first,
+                        "row {rows}: {} has {width} values, and {first} in the first row. Remove the row, or leave the \
+                         column out with demos.ignore",
+                        excerpt(&name)
+                    );
+                }
+                ensure!(rows * first_width.unwrap_or(0) <= count, damaged("a column has the wrong size"));
+                values.push(doubles.as_flattened());
+            }
         }
-        ensure!(leaf.rows as i64 == metadata.file_metadata().num_rows(), damaged("a column lacks rows"));
-        let shape = if column.max_rep_level() == 0 { vec![leaf.rows] } else { vec![leaf.rows, leaf.width] };
-        let values = leaf.values.finish();
-        arrays.push(Array { name, shape, values });
+        ensure!(rows as i64 == metadata.file_metadata().num_rows(), damaged("a column lacks rows"));
+        let shape =
+            if column.max_rep_level() == 0 { vec![rows] } else { vec![rows, first_width.unwrap_or(0)] };
+        arrays.push(Array { name, shape, values: values.finish() });
     }
     Ok(arrays)
 }
@@ -84,14 +89,6 @@ fn name_of_numbers(root: &SchemaType, column: &ColumnDescriptor) -> Option<Strin
     Some(parts.join("."))
 }
 
-/// Passes on the file of each row's picture, in a column that Hugging Face's datasets wrote.
-pub fn for_each_picture(path: &Path, name: &str, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    const NOT_EMBEDDED: &str =
-        "the file does not hold its pictures. Save the data set with them embedded, as LeRobot does";
-    ensure!(for_each_bytes(path, |parts| parts == [name, "bytes"], take)?, NOT_EMBEDDED);
-    Ok(())
-}
-
 /// Passes on each row's value in the first column of text or bytes that `is_wanted`. Returns whether every row has one.
 pub fn for_each_bytes(
     path: &Path,
@@ -109,9 +106,11 @@ pub fn for_each_bytes(
         };
         loop {
             let mut values = Vec::new();
-            let mut levels = [Vec::new(), Vec::new()];
-            let [definitions, repetitions] = levels.each_mut().map(Some);
-            match reader.read_records(16, definitions, repetitions, &mut values).map_err(damaged)?.0 {
+            match reader
+                .read_records(16, Some(&mut Vec::new()), Some(&mut Vec::new()), &mut values)
+                .map_err(damaged)?
+                .0
+            {
                 0 => break,
                 rows if rows != values.len() => return Ok(false),
                 _ => values.iter().try_for_each(|value| take(value.data()))?,
@@ -130,63 +129,36 @@ fn column_reader(file: &SerializedFileReader<File>, group: usize, column: usize)
     file.get_row_group(group).and_then(|group| group.get_column_reader(column)).map_err(damaged)
 }
 
-impl Leaf<'_> {
-    /// Adds a row group's values. The whole column has declared `most`.
-    fn extend<T: DataType>(
-        &mut self,
-        mut reader: ColumnReaderImpl<T>,
-        most: usize,
-        number: fn(T::T) -> f64,
-    ) -> Result<()> {
-        loop {
-            let mut present = Vec::new();
-            let mut definitions = Vec::new();
-            let mut repetitions = Vec::new();
-            let (rows, ..) = reader
-                .read_records(BATCH_ROWS, Some(&mut definitions), Some(&mut repetitions), &mut present)
-                .map_err(damaged)?;
-            if rows == 0 {
-                return Ok(());
-            }
-            let mut present = present.into_iter().map(number);
-            let doubles: Vec<_> = match self.column.max_def_level() {
-                0 => present.map(f64::to_le_bytes).collect(),
-                defined => {
-                    let value = |&level| if level == defined { present.next() } else { None };
-                    definitions
-                        .iter()
-                        .map(value)
-                        .map(|value| value.unwrap_or(f64::NAN).to_le_bytes())
-                        .collect()
-                }
-            };
-            self.values.push(doubles.as_flattened());
-            let before = self.rows;
-            if self.column.max_rep_level() == 0 {
-                self.rows += rows;
-                self.width = 1;
-            } else {
-                repetitions.chunk_by(|_, &next| next != 0).try_for_each(|row| self.count_row(row.len()))?;
-            }
-            ensure!(
-                doubles.len() == (self.rows - before) * self.width && self.rows * self.width <= most,
-                damaged("a column has the wrong size")
-            );
-        }
+/// A value is there if it has the definition level `defined`.
+fn next_rows(reader: &mut ColumnReader, defined: i16) -> Result<Option<Rows>> {
+    match reader {
+        ColumnReader::BoolColumnReader(reader) => next_typed(reader, defined, f64::from),
+        ColumnReader::Int32ColumnReader(reader) => next_typed(reader, defined, f64::from),
+        ColumnReader::Int64ColumnReader(reader) => next_typed(reader, defined, |value| value as f64),
+        ColumnReader::FloatColumnReader(reader) => next_typed(reader, defined, f64::from),
+        ColumnReader::DoubleColumnReader(reader) => next_typed(reader, defined, f64::from),
+        _ => Ok(None),
     }
+}
 
-    fn count_row(&mut self, width: usize) -> Result<()> {
-        if self.rows == 0 {
-            self.width = width;
-        }
-        self.rows += 1;
-        ensure!(
-            width == self.width,
-            "row {}: {} has {width} values, and {} in the first row. Remove the row, or leave the column out with demos.ignore",
-            self.rows,
-            excerpt(self.name),
-            self.width
-        );
-        Ok(())
-    }
+fn next_typed<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    defined: i16,
+    number: fn(T::T) -> f64,
+) -> Result<Option<Rows>> {
+    let mut present = Vec::new();
+    let mut definitions = Vec::new();
+    let mut repetitions = Vec::new();
+    let (rows, _, levels) = reader
+        .read_records(BATCH_ROWS, Some(&mut definitions), Some(&mut repetitions), &mut present)
+        .map_err(damaged)?;
+    // A column with no nulls stores no definition levels, and one with no lists no repetition levels.
+    definitions.resize(levels, 0);
+    repetitions.resize(levels, 0);
+    let mut present = present.into_iter().map(number);
+    let values = definitions.into_iter().map(|level| if level == defined { present.next() } else { None });
+    Ok((rows > 0).then_some(Rows {
+        doubles: values.map(|value| value.unwrap_or(f64::NAN).to_le_bytes()).collect(),
+        widths: repetitions.chunk_by(|_, &next| next != 0).map(<[_]>::len).collect(),
+    }))
 }

@@ -3,21 +3,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use hdf5_reader::group::Group;
 use serde_json::Value;
 
-use super::arrays::{Array, Budget, aligned, outcomes_in, steady_times};
-use super::hdf5::{arrays_in, episodes_in, flag_attribute, text_attribute};
+use super::arrays::{Array, aligned, find, outcomes_in, remove, steady_times};
+use super::file::{damaged, read_companion, texts};
+use super::hdf5_array::{arrays_in, episodes_in, flag_attribute, text_attribute};
 use super::masks::Masks;
 use super::mjcf::{StateLayout, state_layout};
-use super::{damaged, read_companion};
-use crate::demos::choose::excerpt;
-use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::Intake;
-use crate::demos::outcome::Outcomes;
-use crate::demos::values::Values;
-use crate::demos::{Basis, Column, End, Role, grippers, labels};
+use crate::demos::{
+    Basis, DataFrame, End, Intake, Outcomes, Role, Series, Values, excerpt, grippers, labels, measured_name,
+};
 
 /// robosuite 0.3 splits its actions over these.
 const COMMANDS: [&str; 6] =
@@ -26,19 +23,20 @@ const ARTICULATIONS: &str = "states/articulation/";
 /// Our recordings keep the state after their last action here.
 const LAST_STATE: &str = "last_state";
 /// robomimic's number for an environment of robosuite's.
-const ROBOSUITE_TYPE: u64 = 1;
+pub const ROBOSUITE_TYPE: u64 = 1;
 
 /// Where a model names the states, they hold all that skills need. So a fault in another array
 /// is only a warning.
-pub fn read(path: &Path, root: &Group, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+pub fn read(path: &Path, root: &Group, intake: &mut Intake) -> Result<()> {
     let data = &root.group("data").map_err(damaged)?;
     let masks = &Masks::read(root, intake)?;
-    let mut fresh_budget = budget.clone();
-    let Err(fault) = read_arrays(path, data, masks, budget, intake, |_| true) else { return Ok(()) };
+    let budget = intake.budget;
+    let Err(fault) = read_episodes(path, data, masks, intake, |_| true) else { return Ok(()) };
     let has_model = |group: &Group| matches!(read_layout(path, group), Ok(Some(_)));
     intake.start_again();
+    intake.budget = budget;
     if !episodes_in(data)?.iter().all(has_model)
-        || read_arrays(path, data, masks, &mut fresh_budget, intake, |name| name == "states").is_err()
+        || read_episodes(path, data, masks, intake, |name| name == "states").is_err()
     {
         return Err(fault);
     }
@@ -46,45 +44,45 @@ pub fn read(path: &Path, root: &Group, budget: &mut Budget, intake: &mut Intake)
     Ok(())
 }
 
-fn read_arrays(
+fn read_episodes(
     path: &Path,
     data: &Group,
     masks: &Masks,
-    budget: &mut Budget,
     intake: &mut Intake,
     is_wanted: fn(&str) -> bool,
 ) -> Result<()> {
-    let arguments = text_attribute(data, "env_args")?;
-    let arguments: Value = serde_json::from_str(&arguments.unwrap_or_default()).unwrap_or_default();
-    let is_robomimics = arguments.is_object() && arguments["zpolicy_format"].is_null();
-    intake.format = if is_robomimics { "robomimic" } else { "robosuite" };
-    intake.are_cropped = !arguments["zpolicy_format"].is_null();
-    text_attribute(data, "credit")?.iter().for_each(|credit| intake.credit(credit));
+    let arguments: Value =
+        serde_json::from_str(&text_attribute(data, "env_args")?.unwrap_or_default()).unwrap_or_default();
+    intake.format = if arguments.is_object() && !is_ours(&arguments) { "robomimic" } else { "robosuite" };
+    intake.convention.are_cropped = is_ours(&arguments);
+    intake.credits.extend(text_attribute(data, "credit")?);
     let groups = episodes_in(data)?;
     ensure!(
         !groups.is_empty(),
         "its `data` group holds no episode. Give a file with a group for each, such as data/demo_0"
     );
     for group in groups.iter().filter(|group| masks.admits(group.name())) {
-        let name = excerpt(group.name());
-        let mut read =
-            || episode(path, group, arrays_in(group, budget, intake, is_wanted)?, &arguments, intake);
+        let name = group.name();
         // A frame's own errors name its episode.
-        let Some(frame) = read().with_context(|| name.clone())? else {
-            intake.warn_at(name, "an episode with no rows is left out");
+        let frame = arrays_in(group, intake, is_wanted)
+            .and_then(|arrays| episode(path, group, arrays, &arguments, intake));
+        let Some(frame) = frame.context(excerpt(name))? else {
+            intake.warnings.add_at(excerpt(name), "an episode with no rows is left out");
             continue;
         };
-        let instructions = Vec::from_iter(instruction(data, group)?.map(|text| (0, text)));
         intake.add(DataFrame {
-            is_held_out: masks.held_out.contains(group.name()),
-            instructions,
-            recorded_in: arguments["zpolicy_format"]
-                .is_u64()
-                .then(|| (path.to_owned(), group.name().to_owned())),
+            is_held_out: masks.held_out.contains(name),
+            instructions: Vec::from_iter(instruction(data, group)?.map(|text| (0, text))),
+            recorded_in: arguments["zpolicy_format"].is_u64().then(|| (path.to_owned(), name.to_owned())),
             ..frame
         })?;
     }
     Ok(())
+}
+
+/// Whether zpolicy recorded the file that has these `env_args`.
+pub fn is_ours(arguments: &Value) -> bool {
+    !arguments["zpolicy_format"].is_null()
 }
 
 /// Ours has an attribute of its own. RoboCasa's is in each episode's description, and LIBERO's in the file's.
@@ -101,23 +99,22 @@ fn instruction(data: &Group, episode: &Group) -> Result<Option<String>> {
 /// robomimic's `dones` flag a success, or the last row, or both, as its `done_mode` was.
 fn outcomes(group: &Group, arrays: &[Array], arguments: &Value) -> Outcomes {
     let mut outcomes = outcomes_in(arrays);
-    let from_end = |values: &Option<Values>, back: usize| values.as_ref()?.iter().nth_back(back);
-    let is_done = from_end(&outcomes.dones, 0).is_some_and(|done| done != 0.0);
-    let stated =
+    let from_end = |values: &Option<Values>, back| values.as_ref()?.iter().nth_back(back);
+    let [is_done, was_done] =
+        [0, 1].map(|back| from_end(&outcomes.dones, back).is_some_and(|done| done != 0.0));
+    let mut success =
         flag_attribute(group, "success").or(from_end(&outcomes.successes, 0).map(|flag| flag != 0.0));
-    let mut success = stated;
     if arguments["type"] == ROBOSUITE_TYPE {
         // robosuite pays 1 for a success, and less for anything else. It has no other end.
-        let was_done = from_end(&outcomes.dones, 1).is_some_and(|done| done != 0.0);
-        let is_paid = from_end(&outcomes.rewards, 0).map(|reward| reward >= 1.0);
-        success = stated.or(is_paid.map(|is_paid| is_paid || is_done && was_done));
+        success =
+            success.or(from_end(&outcomes.rewards, 0).map(|reward| reward >= 1.0 || is_done && was_done));
         if success == Some(false) {
             outcomes.dones = None;
             outcomes.otherwise = End::TimeLimit;
         }
-    } else if !arguments["zpolicy_format"].is_null() && outcomes.dones.take().is_some() {
+    } else if is_ours(arguments) && outcomes.dones.take().is_some() {
         // Beside states, a success counts as done even if the episode could have gone on.
-        let may_go_on = success == Some(true) && arrays.iter().any(|array| array.name == "states");
+        let may_go_on = success == Some(true) && find(arrays, "states").is_some();
         outcomes.otherwise = match (is_done, may_go_on) {
             (false, _) => End::TimeLimit,
             (true, true) => End::Done,
@@ -136,7 +133,7 @@ fn episode(
     intake: &mut Intake,
 ) -> Result<Option<DataFrame>> {
     let outcomes = outcomes(group, &arrays, arguments);
-    let last_state = arrays.extract_if(.., |array| array.name == LAST_STATE).next();
+    let last_state = remove(&mut arrays, LAST_STATE);
     arrays.retain(|array| {
         let is_data = !labels::is_bookkeeping(&array.name) || array.name.starts_with("next_obs/");
         !array.values.is_empty() && !array.shape.is_empty() && is_data
@@ -174,8 +171,8 @@ fn episode(
         intake.format = "isaac-lab";
     }
     // In our own recordings, an observation is never a pose, whatever its name.
-    let obs_may_be_poses = !is_isaac && series.is_empty() && arguments["zpolicy_format"].is_null();
-    let has_actions = arrays.iter().any(|array| array.name == "actions");
+    let obs_may_be_poses = !is_isaac && series.is_empty() && !is_ours(arguments);
+    let has_actions = find(&arrays, "actions").is_some();
     for array in aligned(arrays, rows, intake)? {
         let robot =
             array.name.strip_prefix(ARTICULATIONS).and_then(|name| name.strip_suffix("/joint_position"));
@@ -192,10 +189,7 @@ fn episode(
             _ => Role::State,
         };
         let basis = if role == Role::Joint { Basis::Guess } else { Basis::Format };
-        for mut column in array.into_series(|_| role) {
-            column.facts.basis = basis;
-            series.push(column);
-        }
+        series.extend(array.into_series(basis, |_| role));
     }
     let simulation = &arguments["sim_args"];
     let isaac_rate = || Some(1.0 / (simulation["dt"].as_f64()? * simulation["decimation"].as_f64()?));
@@ -212,17 +206,19 @@ fn episode(
 /// A recording of a task file names its actions. Its poses are then the joints among those, and the grippers
 /// as they were commanded. Returns whether it is such a recording.
 fn name_by_actions(series: &mut Vec<Series>, arrays: &[Array], rows: usize, arguments: &Value) -> bool {
-    let names = |key: &str| Some(Vec::from_iter(arguments[key].as_array()?.iter().filter_map(Value::as_str)));
+    let names = |key| arguments[key].is_array().then(|| texts(&arguments[key]));
     let (Some(actions), Some(grippers)) = (names("actions"), names("grippers")) else { return false };
     let states = series.first().map_or(0, |series| series.values.len());
-    let fits =
-        |array: &&Array| array.name == "actions" && (array.rows(), array.width()) == (rows, actions.len());
-    let Some(given) = arrays.iter().find(fits) else { return false };
-    for position in series.iter_mut() {
-        position.role = if actions.contains(&&*position.name) { Role::Joint } else { Role::State };
-        if grippers.contains(&&*position.name) {
-            let measured = Column { name: position.name.clone(), role: position.role }.measured();
-            (position.name, position.role) = (measured.name, measured.role);
+    let Some(given) =
+        find(arrays, "actions").filter(|array| array.rows() == rows && array.width() == actions.len())
+    else {
+        return false;
+    };
+    for Series { name, role, .. } in series.iter_mut() {
+        *role = if actions.contains(&&**name) { Role::Joint } else { Role::State };
+        if grippers.contains(&&**name) {
+            *name = measured_name(name);
+            *role = Role::State;
         }
     }
     for (index, &name) in actions.iter().enumerate().filter(|(_, name)| grippers.contains(name)) {
@@ -241,13 +237,12 @@ fn read_layout(path: &Path, group: &Group) -> Result<Option<StateLayout>> {
         return state_layout(&model).map(Some).context("its `model_file` attribute");
     }
     let file = path.with_file_name("models").join(Path::new(&model).file_name().unwrap_or_default());
-    let xml = read_companion(&file).map_err(|error| match file.exists() {
-        true => error.context(file.display().to_string()),
-        false => {
-            anyhow!("its model {} is missing. Keep the models folder beside the HDF5 file", file.display())
-        }
-    })?;
-    state_layout(&xml).map(Some).with_context(|| file.display().to_string())
+    ensure!(
+        file.exists(),
+        "its model {} is missing. Keep the models folder beside the HDF5 file",
+        file.display()
+    );
+    read_companion(&file).and_then(|xml| state_layout(&xml)).map(Some).context(file.display().to_string())
 }
 
 fn positions(states: &Array, layout: &StateLayout) -> Result<Vec<Series>> {

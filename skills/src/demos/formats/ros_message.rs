@@ -66,7 +66,7 @@ impl Message {
         let nanoseconds = fields.count()?;
         let _frame = fields.text()?;
         let names: Vec<_> =
-            (0..fields.count()?).map(|_| fields.text().map(|name| plain(&name))).collect::<Option<_>>()?;
+            (0..fields.count()?).map(|_| fields.text().as_deref().map(plain)).collect::<Option<_>>()?;
         let positions: Vec<_> =
             (0..fields.count()?).map(|_| fields.next().map(f64::from_le_bytes)).collect::<Option<_>>()?;
         let stamp = u64::from(seconds) * 1_000_000_000 + u64::from(nanoseconds);

@@ -3,16 +3,17 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use rusqlite::{Connection, OpenFlags};
 use zpolicy_files::natural_order;
 
 use super::bags::{Topics, read_mcap, take};
+use super::file::{damaged, first_bytes, read_companion};
 use super::ros_message::{KINDS, Message, ZSTD};
-use super::{damaged, first_bytes};
-use crate::demos::intake::Intake;
+use crate::demos::Intake;
 
 const METADATA: &str = "metadata.yaml";
 const MCAP: &[u8] = b"\x89MCAP";
@@ -39,14 +40,13 @@ pub fn read_file(path: &Path, intake: &mut Intake) -> Result<()> {
 pub fn read_folder(folder: &Path, intake: &mut Intake) -> Result<()> {
     let mut topics = Topics::new();
     for part in parts(folder)? {
-        let name = || part.file_name().unwrap_or_default().display().to_string();
-        intake.format = read_part(&part, &mut topics).with_context(name)?;
+        intake.format = read_part(&folder.join(&part), &mut topics).context(part)?;
     }
     take(topics, intake)
 }
 
 /// The parts are found by their endings, since people rename them and leave the metadata as it was.
-fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
+fn parts(folder: &Path) -> Result<Vec<String>> {
     let mut parts = Vec::new();
     for entry in folder.read_dir()? {
         let name = entry?.file_name().to_string_lossy().into_owned();
@@ -58,7 +58,7 @@ fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     parts.sort_by(|a, b| natural_order(a, b));
-    let metadata = super::read_companion(&folder.join(METADATA)).context(METADATA)?;
+    let metadata = read_companion(&folder.join(METADATA)).context(METADATA)?;
     let lines = metadata.lines().map(str::trim).skip_while(|line| *line != "relative_file_paths:");
     let listed = lines.skip(1).take_while(|line| line.starts_with("- ")).count().max(1);
     ensure!(
@@ -66,7 +66,7 @@ fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
         "it is a ROS 2 bag with {} of its {listed} .db3 or .mcap files. Copy the whole folder from its source",
         parts.len()
     );
-    Ok(parts.iter().map(|name| folder.join(name)).collect())
+    Ok(parts)
 }
 
 /// Returns the name of the part's format.
@@ -104,20 +104,21 @@ fn read_sqlite(path: &Path, topics: &mut Topics) -> Result<()> {
         "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('messages', 'topics')";
     let tables: i64 = database.query_row(count_tables, [], |row| row.get(0)).map_err(damaged)?;
     ensure!(tables == 2, "it is an SQLite database, but no ROS 2 bag. Save its table as CSV");
-    let mut read = || {
-        let mut query = database.prepare(MESSAGES)?;
-        let mut rows = query.query(KINDS)?;
-        while let Some(row) = rows.next()? {
-            let message = Message {
-                arrival: row.get::<_, i64>(2)? as u64,
-                is_cdr: row.get::<_, String>(1)? == "cdr",
-                bytes: row.get(3)?,
-            };
-            topics.entry(row.get(0)?).or_default().push(message);
-        }
-        Ok::<_, rusqlite::Error>(())
-    };
-    read().map_err(damaged)
+    read_messages(&database, topics).map_err(damaged)
+}
+
+fn read_messages(database: &Connection, topics: &mut Topics) -> rusqlite::Result<()> {
+    let mut query = database.prepare(MESSAGES)?;
+    let mut rows = query.query(KINDS)?;
+    while let Some(row) = rows.next()? {
+        let (topic, format, arrival, bytes): (_, String, i64, _) = row.try_into()?;
+        topics.entry(topic).or_default().push(Message {
+            arrival: arrival as u64,
+            is_cdr: format == "cdr",
+            bytes,
+        });
+    }
+    Ok(())
 }
 
 /// As `immutable`, SQLite takes no lock and writes nothing beside the file. It then passes over the log in
@@ -126,9 +127,13 @@ fn open(path: &Path) -> Result<Connection> {
     let mut log = path.as_os_str().to_owned();
     log.push("-wal");
     let has_log = std::fs::metadata(log).is_ok_and(|log| log.len() > 0);
-    let whole_path = std::path::absolute(path)?;
-    let escaped = whole_path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02X}"));
-    let address = format!("file:{}?immutable={}", String::from_iter(escaped), u8::from(!has_log));
+    let escaped = std::path::absolute(path)?
+        .as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .map(|byte| format!("%{byte:02X}"))
+        .join("");
+    let address = format!("file:{escaped}?immutable={}", u8::from(!has_log));
     Connection::open_with_flags(address, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
         .map_err(damaged)
 }

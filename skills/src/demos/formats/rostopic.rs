@@ -1,105 +1,160 @@
-//! `rostopic echo -p` of joint states. The header fits only the first message: each row lists its
-//! own joints' names, then their positions, and then any velocities and efforts.
+//! `rostopic echo -p` of joint states, or of a trajectory controller's state, alone or within a larger message.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, chain};
 use zpolicy_files::{Cell, CsvTable, Row, plain};
 
-use super::controller_state::ControllerState;
+use super::file::CUT_OFF;
 use super::joint_states::JointStates;
-use super::table::CUT_OFF;
-use crate::demos::choose::excerpt;
-use crate::demos::intake::Intake;
+use crate::demos::{Intake, excerpt};
 
-pub fn find(sheet: &CsvTable, name: &str) -> Option<usize> {
-    sheet.header.iter().position(|known| known.eq_ignore_ascii_case(name))
+/// ROS 1's name for each point of a controller's state, and ROS 2's.
+const MEASURED: [&str; 2] = ["actual", "feedback"];
+const WANTED: [&str; 2] = ["desired", "reference"];
+
+pub struct Echo<'a> {
+    pub sheet: &'a CsvTable,
+    pub decimal_mark: Option<char>,
 }
 
-/// What the fields of each joint state begin with: `field.`, or more if it is part of a larger message.
-fn prefixes(sheet: &CsvTable) -> Vec<String> {
-    let named =
-        sheet.header.iter().filter_map(|name| Some(name.to_lowercase().strip_suffix("name0")?.to_owned()));
-    named
-        .filter(|prefix| {
-            prefix == "field."
-                || prefix.starts_with("field.") && find(sheet, &format!("{prefix}position0")).is_some()
-        })
-        .collect()
-}
-
-pub fn is_joint_states(sheet: &CsvTable) -> bool {
-    !prefixes(sheet).is_empty() || ControllerState::find(sheet).is_some()
-}
-
-pub fn read(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Result<()> {
-    intake.format = "rostopic";
-    let mut states = JointStates::default();
-    match ControllerState::find(sheet) {
-        Some(controller) => controller.read(sheet, mark, intake, &mut states)?,
-        None => prefixes(sheet)
-            .iter()
-            .try_for_each(|prefix| read_joints(sheet, prefix, mark, intake, &mut states))?,
-    }
-    states.finish(intake)
-}
-
-fn read_joints(
-    sheet: &CsvTable,
-    prefix: &str,
-    mark: Option<char>,
-    intake: &Intake,
-    states: &mut JointStates,
-) -> Result<()> {
-    let first_name = find(sheet, &format!("{prefix}name0")).unwrap_or(0);
-    let own =
-        sheet.header[first_name..].iter().take_while(|name| name.to_lowercase().starts_with(prefix)).count();
-    let width = if first_name + own < sheet.header.len() { own } else { usize::MAX };
-    let clocks = clocks(sheet, prefix);
-    // The cells for each joint in its first message.
-    let mut first_fields = HashMap::new();
-    sheet.visit_rows(|row| {
-        let line = row.line;
-        let mut cells = Vec::from_iter(row.cells.iter().skip(first_name).take(width).map(str::trim));
-        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        let count = cells.iter().take_while(|cell| Cell::parse(cell) == Cell::Text).count();
-        let fields = cells.len().checked_div(count).unwrap_or(0);
-        let ragged = || match row.is_ended {
-            true => format!(
-                "line {line} names {count} joints and has {} values. Mend or remove that row",
-                cells.len() - count
-            ),
-            false => format!("line {line} is incomplete: {CUT_OFF}"),
-        };
-        ensure!((2..=4).contains(&fields) && cells.len() == fields * count, ragged());
-        let stamp = stamp(&row, &clocks)?;
-        for (name, cell) in cells[..count].iter().map(|name| plain(name)).zip(&cells[count..]) {
-            if intake.ignores(&name) {
-                continue;
+impl Echo<'_> {
+    /// Returns `None` if the table is no such echo.
+    pub fn read(&self, intake: &Intake) -> Result<Option<JointStates>> {
+        let mut states = JointStates::default();
+        if let Some(prefix) = self.prefixes("joint_names0").next() {
+            let list =
+                |field: &str| (0..).map_while(|at| self.find(&format!("{prefix}{field}{at}"))).collect_vec();
+            let names = list("joint_names");
+            let positions = |points: [&str; 2]| {
+                points
+                    .iter()
+                    .map(|point| list(&format!("{point}.positions")))
+                    .find(|own| own.len() == names.len())
+            };
+            if let Some(measured) = positions(MEASURED) {
+                self.read_controller(
+                    &prefix,
+                    &names,
+                    &Vec::from_iter(chain([measured], positions(WANTED))),
+                    intake,
+                    &mut states,
+                )?;
+                return Ok(Some(states));
             }
-            let position = position(sheet, cell, mark, line, &name)?;
-            ensure!(fields >= *first_fields.entry(name.clone()).or_insert(fields) || row.is_ended, ragged());
-            states.add(name, position, stamp, Some(line))?;
         }
-        Ok(true)
-    })
-}
+        let is_joint_state = |prefix: &String| {
+            prefix == "field."
+                || prefix.starts_with("field.") && self.find(&format!("{prefix}position0")).is_some()
+        };
+        let prefixes = self.prefixes("name0").filter(is_joint_state).collect_vec();
+        for prefix in &prefixes {
+            self.read_joints(prefix, intake, &mut states)?;
+        }
+        Ok((!prefixes.is_empty()).then_some(states))
+    }
 
-pub fn position(sheet: &CsvTable, cell: &str, mark: Option<char>, line: usize, name: &str) -> Result<f64> {
-    sheet.settle(Cell::parse(cell), mark, line, name)?.with_context(|| {
-        format!("line {line}: {} is `{}`, not a number. Remove the row", excerpt(name), excerpt(cell))
-    })
-}
+    fn find(&self, name: &str) -> Option<usize> {
+        self.sheet.header.iter().position(|known| known.eq_ignore_ascii_case(name))
+    }
 
-/// The columns that may hold the time of the message whose fields begin with `prefix`, the best first.
-pub fn clocks(sheet: &CsvTable, prefix: &str) -> Vec<usize> {
-    let names = [&format!("{prefix}header.stamp"), "field.header.stamp", "%time"];
-    names.iter().filter_map(|name| find(sheet, name)).collect()
+    /// Lists what stands before this field in the header: `field.`, or more if it is part of a larger message.
+    fn prefixes(&self, field: &str) -> impl Iterator<Item = String> {
+        self.sheet
+            .header
+            .iter()
+            .filter_map(move |name| Some(name.to_lowercase().strip_suffix(field)?.to_owned()))
+    }
+
+    /// A controller's state names its joints. `points` has the columns of what it measures, and then of what it wants.
+    fn read_controller(
+        &self,
+        prefix: &str,
+        names: &[usize],
+        points: &[Vec<usize>],
+        intake: &Intake,
+        states: &mut JointStates,
+    ) -> Result<()> {
+        let clocks = self.clocks(prefix);
+        let width = self.sheet.header.len();
+        self.sheet.visit_rows(|row @ Row { cells, line, is_ended }| {
+            ensure!(
+                cells.len() == width,
+                "line {line} has {} cells where {width} are expected{}",
+                cells.len(),
+                if is_ended { ". Mend or remove that row".to_owned() } else { format!(": {CUT_OFF}") }
+            );
+            let stamp = stamp(row, &clocks)?;
+            for (joint, &column) in names.iter().enumerate() {
+                let name = plain(&cells[column]);
+                for (point, is_command) in points.iter().zip([false, true]).filter(|_| !intake.ignores(&name))
+                {
+                    let position = self.position(cells[point[joint]].trim(), line, &name)?;
+                    states.add(name.clone(), is_command, position, stamp, Some(line))?;
+                }
+            }
+            Ok(true)
+        })
+    }
+
+    /// The header fits only the first message. Each row lists its own joints' names, then their positions, and then any
+    /// velocities and efforts.
+    fn read_joints(&self, prefix: &str, intake: &Intake, states: &mut JointStates) -> Result<()> {
+        let first_name = self.find(&format!("{prefix}name0")).unwrap_or(0);
+        let width = self.sheet.header[first_name..]
+            .iter()
+            .position(|name| !name.to_lowercase().starts_with(prefix))
+            .unwrap_or(usize::MAX);
+        let clocks = self.clocks(prefix);
+        // The cells for each joint in its first message.
+        let mut first_fields = HashMap::new();
+        self.sheet.visit_rows(|row @ Row { cells, line, is_ended }| {
+            let mut cells = cells.iter().skip(first_name).take(width).map(str::trim).collect_vec();
+            while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+            let count = cells.iter().take_while(|cell| Cell::parse(cell) == Cell::Text).count();
+            let fields = cells.len().checked_div(count).unwrap_or(0);
+            let ragged = || match is_ended {
+                true => format!(
+                    "line {line} names {count} joints and has {} values. Mend or remove that row",
+                    cells.len() - count
+                ),
+                false => format!("line {line} is incomplete: {CUT_OFF}"),
+            };
+            ensure!((2..=4).contains(&fields) && cells.len() == fields * count, ragged());
+            let stamp = stamp(row, &clocks)?;
+            for (name, cell) in cells[..count].iter().map(|name| plain(name)).zip(&cells[count..]) {
+                if !intake.ignores(&name) {
+                    let position = self.position(cell, line, &name)?;
+                    ensure!(
+                        fields >= *first_fields.entry(name.clone()).or_insert(fields) || is_ended,
+                        ragged()
+                    );
+                    states.add(name, false, position, stamp, Some(line))?;
+                }
+            }
+            Ok(true)
+        })
+    }
+
+    fn position(&self, cell: &str, line: usize, name: &str) -> Result<f64> {
+        self.sheet.settle(Cell::parse(cell), self.decimal_mark, line, name)?.with_context(|| {
+            format!("line {line}: {} is `{}`, not a number. Remove the row", excerpt(name), excerpt(cell))
+        })
+    }
+
+    /// The columns that may hold the time of the message whose fields begin with `prefix`, the best first.
+    fn clocks(&self, prefix: &str) -> Vec<usize> {
+        [&format!("{prefix}header.stamp"), "field.header.stamp", "%time"]
+            .iter()
+            .filter_map(|name| self.find(name))
+            .collect()
+    }
 }
 
 /// Returns a row's time in nanoseconds. A publisher that sets no stamp leaves it at 0, and then the time of
 /// arrival is used.
-pub fn stamp(row: &Row, clocks: &[usize]) -> Result<i128> {
+fn stamp(row: Row, clocks: &[usize]) -> Result<i128> {
     for &column in clocks {
         let cell = row.cells.get(column).unwrap_or_default().trim();
         let stamp: u64 = cell.parse().ok().with_context(|| {

@@ -4,13 +4,15 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use zpolicy_files::natural_order;
+use zpolicy_files::picture::shape_of;
 
-use super::arrays::{Array, Budget, MAX_COLUMNS, most_rows, picture_axes};
+use super::arrays::Array;
+use super::encoded;
+use super::file::damaged;
 use super::numbers::{Decoder, Number};
-use super::{damaged, encoded};
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::intake::{Intake, Sink, check_rows};
+use crate::demos::{Budget, Intake, MAX_COLUMNS, Sink, excerpt, extent, uneven};
 
 /// Arrays are read about this many values at a time, or this many files.
 const BLOCK_VALUES: u64 = 1 << 22;
@@ -47,76 +49,67 @@ pub trait Stored {
 
 enum Content {
     Vectors(Number),
-    Pictures(Pictures),
-    Other,
-}
-
-enum Pictures {
-    /// Each row has these axes.
+    /// Each row is a picture with these axes.
     Pixels(Number, Vec<usize>),
     /// Each row is a file such as a JPEG, which may be padded.
     Files,
+    Other,
 }
 
 /// Returns the arrays of vectors, in the order of their names. The pictures go to `intake`, and text is never read.
-pub fn read(
-    mut all: Vec<(String, impl Stored)>,
-    budget: &mut Budget,
-    intake: &mut Intake,
-) -> Result<Vec<Array>> {
+pub fn read(mut all: Vec<(String, impl Stored)>, intake: &mut Intake) -> Result<Vec<Array>> {
     all.sort_by(|a, b| natural_order(&a.0, &b.0));
     let mut arrays = Vec::new();
     let mut pictures = Vec::new();
     let mut unread = Vec::new();
     for (name, stored) in &all {
         match content(name, stored) {
-            Content::Vectors(number) => arrays.push(read_array(name, stored, number, budget)?),
+            Content::Vectors(number) => arrays.push(read_array(name, stored, number, &mut intake.budget)?),
             _ if name.starts_with("next_") => {}
-            Content::Pictures(kind) => pictures.push((name, stored, kind)),
             Content::Other => unread.push(name),
+            kind => pictures.push((name, stored, kind)),
         }
     }
-    if !unread.is_empty() {
-        intake.warn(format!(
-            "text and other arrays that are neither vectors nor pictures are left out: {}",
-            listed(unread)
-        ));
-    }
-    let names = Vec::from_iter(pictures.iter().map(|(name, ..)| (*name).clone()));
-    let rows = most_rows(&arrays);
+    intake.leave_out("text and other arrays that are neither vectors nor pictures", &unread);
+    let names = pictures.iter().map(|(name, ..)| name.to_string()).collect_vec();
+    // An array has at most one row more than the actions, unless it is no part of the episode.
+    let steps = arrays.iter().find(|array| array.is_actions()).map(Array::rows);
+    let rows = arrays
+        .iter()
+        .map(Array::rows)
+        .filter(|&rows| steps.is_none_or(|steps| rows <= steps + 1))
+        .fold(0, usize::max);
     intake.add_pictures(&names, rows, |index, sink| {
-        let (name, stored, kind) = &pictures[index];
-        check_rows(name, stored.shape()[0], rows)?;
+        let (name, stored, ref kind) = pictures[index];
+        let count = stored.shape()[0];
+        ensure!(count.abs_diff(rows as u64) <= 1, uneven(name, count, rows));
         match kind {
-            Pictures::Pixels(number, axes) => read_pixels(*stored, *number, axes, sink),
-            Pictures::Files => read_files(*stored, sink),
+            Content::Pixels(number, axes) => read_pixels(stored, *number, axes, sink),
+            _ => read_files(stored, sink),
         }
     })?;
     Ok(arrays)
 }
 
 fn content(name: &str, stored: &dyn Stored) -> Content {
-    let may_be_files = match (stored.element(), stored.shape()) {
-        (Element::Bytes, &[rows]) => rows > 0,
-        (Element::Number(number), &[rows, width]) => rows > 0 && number.size == 1 && width >= MIN_FILE_BYTES,
-        _ => false,
-    };
     // Text that cannot be read is left out like any other.
-    if may_be_files
-        && files(stored, 0..1).is_ok_and(|first| first.iter().any(|file| encoded::is_picture(file)))
-    {
-        return Content::Pictures(Pictures::Files);
-    }
+    let starts_with_picture =
+        || files(stored, 0..1).is_ok_and(|first| first.iter().any(|file| encoded::is_picture(file)));
+    let axes = stored.shape().iter().skip(1).map(|&size| size as usize).collect_vec();
     match (stored.element(), stored.shape()) {
+        (Element::Bytes, [(1..)])
+        | (Element::Number(Number { size: 1, .. }), [(1..), (MIN_FILE_BYTES..)])
+            if starts_with_picture() =>
+        {
+            Content::Files
+        }
         (Element::Number(number), [] | [_]) => Content::Vectors(number),
         // A model's states may be as wide as it is large.
-        (Element::Number(number), &[_, width]) if width <= MAX_COLUMNS as u64 || name == "states" => {
+        (Element::Number(number), [_, _]) if axes[0] <= MAX_COLUMNS || name == "states" => {
             Content::Vectors(number)
         }
-        (Element::Number(number), shape) if let Some(axes) = picture_axes(shape) => {
-            Content::Pictures(Pictures::Pixels(number, axes))
-        }
-        (Element::File, _) => Content::Pictures(Pictures::Files),
+        (Element::Number(number), _) if shape_of(&axes).is_some() => Content::Pixels(number, axes),
+        (Element::File, _) => Content::Files,
         _ => Content::Other,
     }
 }
@@ -150,7 +143,7 @@ fn blocks(stored: &dyn Stored, least: u64) -> impl Iterator<Item = Range<u64>> {
 /// Refuses rows that would not fit in memory, and otherwise reads their numbers.
 fn numbers(stored: &dyn Stored, rows: Range<u64>) -> Result<Vec<u8>> {
     let shape = [&[rows.end - rows.start], &stored.shape()[1..]].concat();
-    Budget::of_file(u64::MAX).spend("it", &shape)?;
+    extent("it", &shape)?;
     stored.numbers(rows)
 }
 
@@ -168,12 +161,6 @@ fn read_pixels(stored: &dyn Stored, number: Number, axes: &[usize], sink: &mut S
     Ok(())
 }
 
-fn floats(bytes: &[u8], number: Number) -> Vec<f32> {
-    let mut values = Vec::new();
-    number.append_singles(bytes, &mut values);
-    values
-}
-
 fn read_files(stored: &dyn Stored, sink: &mut Sink) -> Result<()> {
     for rows in blocks(stored, BLOCK_FILES) {
         for (file, row) in files(stored, rows.clone())?.iter().zip(rows) {
@@ -186,4 +173,10 @@ fn read_files(stored: &dyn Stored, sink: &mut Sink) -> Result<()> {
 fn files(stored: &dyn Stored, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
     let Element::Number(_) = stored.element() else { return stored.strings(rows) };
     Ok(numbers(stored, rows)?.chunks(stored.shape()[1] as usize).map(<[u8]>::to_vec).collect())
+}
+
+fn floats(bytes: &[u8], number: Number) -> Vec<f32> {
+    let mut values = Vec::new();
+    number.append_singles(bytes, &mut values);
+    values
 }

@@ -7,14 +7,10 @@ use jiff::SignedDuration;
 use jiff::civil::Date;
 use zpolicy_files::{Cell, CsvTable, Row, plain};
 
-use super::arrays::{MAX_COLUMNS, name_bare};
-use super::rostopic;
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::{DataFrame, Series};
-use crate::demos::intake::Intake;
-use crate::demos::{Role, grippers, labels};
-
-pub const CUT_OFF: &str = "the file is cut off there. Remove that line, or copy the file again";
+use super::arrays::name_bare;
+use super::file::CUT_OFF;
+use super::rostopic::Echo;
+use crate::demos::{DataFrame, Intake, MAX_COLUMNS, Role, Series, excerpt, grippers, labels};
 
 /// One column while it is read.
 #[derive(Default)]
@@ -34,8 +30,9 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     let sheet = CsvTable::new(text, |name| labels::is_time(&column_name(name)));
     ensure!(!sheet.is_blank(), "it is empty. Copy it again from its source");
     let mark = decimal_mark(&sheet)?;
-    if rostopic::is_joint_states(&sheet) {
-        return rostopic::read(&sheet, mark, intake);
+    if let Some(states) = (Echo { sheet: &sheet, decimal_mark: mark }).read(intake)? {
+        intake.format = "rostopic";
+        return states.finish(intake);
     }
     let (columns, lines) = read_cells(&sheet, mark, intake)?;
     let has_numbers = columns.iter().any(|column| column.numbers > 0);
@@ -66,9 +63,7 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
             None => series.push(Series::new(&name, labels::role(&name, Role::Joint), column.values)),
         }
     }
-    if !unread.is_empty() {
-        intake.warn(format!("columns with no numbers are left out: {}", listed(unread)));
-    }
+    intake.leave_out("columns with no numbers", &unread);
     if sheet.header.is_empty() {
         name_bare(&mut series, intake)?;
     }
@@ -106,10 +101,10 @@ fn read_cells(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Resu
         sheet.header.iter().map(|name| Cells { name: column_name(name), ..Cells::default() }).collect();
     let mut lines = Vec::new();
     let mut shortest_ending = usize::MAX;
-    sheet.visit_rows(|row| {
+    sheet.visit_rows(|row @ Row { cells, line, is_ended }| {
         let is_nan = |cell: &str| cell.trim().eq_ignore_ascii_case("nan");
-        if lines.is_empty() && !row.has_numbers() && !row.cells.iter().any(is_nan) {
-            for (column, cell) in columns.iter_mut().zip(row.cells) {
+        if lines.is_empty() && !row.has_numbers() && !cells.iter().any(is_nan) {
+            for (column, cell) in columns.iter_mut().zip(cells) {
                 let unit = cell.trim_matches([' ', '(', ')', '[', ']']);
                 if labels::is_unit(unit) {
                     column.name = format!("{}_{}", column.name, unit.to_lowercase());
@@ -118,37 +113,35 @@ fn read_cells(sheet: &CsvTable, mark: Option<char>, intake: &mut Intake) -> Resu
             return Ok(true);
         }
         if columns.is_empty() {
-            columns.resize_with(row.cells.len(), Cells::default);
+            columns.resize_with(cells.len(), Cells::default);
         }
-        check_width(sheet, &row, &columns)?;
+        check_width(sheet, row, &columns)?;
         for (index, column) in columns.iter_mut().enumerate() {
-            column.push(sheet, row.cells.get(index).unwrap_or_default().trim(), mark, row.line)?;
+            column.push(sheet, cells.get(index).unwrap_or_default().trim(), mark, line)?;
         }
-        let ending = row.cells.iter().next_back().map_or(0, str::len);
-        if !row.is_ended && lines.len() >= 3 && ending + 1 < shortest_ending {
+        let ending = cells.iter().next_back().map_or(0, str::len);
+        if !is_ended && lines.len() >= 3 && ending + 1 < shortest_ending {
             intake.warn(format!(
-                "line {} ends in a short number and no line end, so the file may be cut off",
-                row.line
+                "line {line} ends in a short number and no line end, so the file may be cut off"
             ));
         }
         shortest_ending = shortest_ending.min(ending);
-        lines.push(row.line);
+        lines.push(line);
         Ok(true)
     })?;
     Ok((columns, lines))
 }
 
-fn check_width(sheet: &CsvTable, row: &Row, columns: &[Cells]) -> Result<()> {
-    let line = row.line;
-    let found = row.cells.len();
+fn check_width(sheet: &CsvTable, Row { cells, line, is_ended }: Row, columns: &[Cells]) -> Result<()> {
+    let found = cells.len();
     let width = columns.len();
     ensure!(
         width <= MAX_COLUMNS,
         "it has {width} columns, over the limit of {MAX_COLUMNS}. If time runs across, transpose it"
     );
     let lacks_cells = columns.iter().skip(found).any(|column| !column.name.is_empty() || column.numbers > 0);
-    ensure!(!lacks_cells || row.is_ended, "line {line} has {found} of {width} cells: {CUT_OFF}");
-    let has_more = row.cells.iter().skip(width).any(|cell| !cell.trim().is_empty());
+    ensure!(!lacks_cells || is_ended, "line {line} has {found} of {width} cells: {CUT_OFF}");
+    let has_more = cells.iter().skip(width).any(|cell| !cell.trim().is_empty());
     ensure!(
         !lacks_cells && !has_more,
         "line {line} has {found} cells where {width} are expected. Mend or remove that row{}",

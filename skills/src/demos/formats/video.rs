@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use image::DynamicImage;
 use image::codecs::pnm::PnmDecoder;
 
-use super::damaged;
+use super::file::damaged;
 
 /// Seconds by which a time may miss its frame, as 32-bit stamps and rounded ones do.
 const SLACK: f64 = 1e-3;
@@ -30,7 +30,7 @@ impl Video {
         ensure!(path.is_file(), "it is missing. Download the data set's videos too");
         zpolicy_files::check_not_pointer(path)?;
         let mut listing = String::new();
-        let said = ffmpeg(path, 0.0, &["-c", "copy", "-f", "framecrc"], |output| {
+        let said = ffmpeg(path, 0.0, "-c copy -f framecrc", |output| {
             Ok(output.read_to_string(&mut listing).map(drop)?)
         })?;
         let times = frame_times(&listing).filter(|times| !times.is_empty());
@@ -93,7 +93,7 @@ impl Video {
         let words = format!("{form} -r 1 -frames:v {} -f image2pipe", last - first + 1);
         let mut due = frames.iter().peekable();
         let start = self.origin + self.times[first] - SLACK;
-        let said = ffmpeg(&self.path, start, &Vec::from_iter(words.split(' ')), |output| {
+        let said = ffmpeg(&self.path, start, &words, |output| {
             let mut frame = first;
             while !output.fill_buf()?.is_empty() {
                 let picture = DynamicImage::from_decoder(PnmDecoder::new(&mut *output)?)?;
@@ -118,23 +118,23 @@ impl Video {
 fn frame_times(listing: &str) -> Option<Vec<f64>> {
     let (above, below) = listing.lines().find_map(|line| line.strip_prefix("#tb 0: "))?.split_once('/')?;
     let unit = above.parse::<f64>().ok()? / below.parse::<f64>().ok()?;
-    let mut ticks = Vec::new();
+    let mut times = Vec::new();
     for line in listing.lines().filter(|line| !line.starts_with('#')) {
-        let cells = Vec::from_iter(line.split(',').map(str::trim));
-        let flags = cells.iter().find_map(|cell| u32::from_str_radix(cell.strip_prefix("F=0x")?, 16).ok());
+        let mut cells = line.split(',').map(str::trim);
+        let flags = cells.clone().find_map(|cell| u32::from_str_radix(cell.strip_prefix("F=0x")?, 16).ok());
         if flags.unwrap_or(0) & DISCARDED == 0 {
-            ticks.push(cells.get(2)?.parse::<i64>().ok()?);
+            times.push(cells.nth(2)?.parse::<f64>().ok()? * unit);
         }
     }
-    ticks.sort_unstable();
-    Some(ticks.iter().map(|tick| *tick as f64 * unit).collect())
+    times.sort_by(f64::total_cmp);
+    Some(times)
 }
 
 /// Runs ffmpeg on a video from `start` seconds on, with `words` about its output. Returns what it complained of.
 fn ffmpeg(
     video: &Path,
     start: f64,
-    words: &[&str],
+    words: &str,
     read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<()>,
 ) -> Result<String> {
     let mut complaints = tempfile::tempfile()?;
@@ -145,7 +145,7 @@ fn ffmpeg(
     }
     // With its format fixed, a file cannot lead ffmpeg to others.
     command.args(["-f", "mp4", "-i"]).arg(std::path::absolute(video)?);
-    command.args(["-map", "0:v:0"]).args(words).arg("-");
+    command.args(["-map", "0:v:0"]).args(words.split(' ')).arg("-");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
     let mut child = command.spawn().map_err(|error| {
         anyhow!("videos are decoded by ffmpeg, which cannot be started ({error}). Install it")

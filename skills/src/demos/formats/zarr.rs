@@ -6,20 +6,18 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 use walkdir::WalkDir;
-use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset};
+use zarrs::array::{Array, ArrayBytes, ArrayShardedExt, ArraySubset};
 
-use super::arrays::{BARE, Budget};
-use super::damaged;
+use super::arrays::BARE;
+use super::file::damaged;
 use super::flat::add_flat;
 use super::numbers::Number;
-use super::numpy::Zip;
 use super::stored::{self, Element, Stored};
 use super::zarr_store::Store;
-use crate::demos::choose::excerpt;
-use crate::demos::intake::Intake;
+use crate::demos::{Budget, Intake, excerpt, extent};
 
 /// The file that describes an array in version 2, and an array or a group in version 3.
 const DESCRIPTIONS: [&str; 2] = [".zarray", "zarr.json"];
@@ -46,12 +44,8 @@ pub fn is_zarr(path: &Path) -> bool {
     [".zgroup"].iter().chain(&DESCRIPTIONS).any(|name| path.join(name).is_file())
 }
 
-fn is_description(key: &str) -> bool {
+pub fn is_description(key: &str) -> bool {
     DESCRIPTIONS.contains(&key.rsplit('/').next().unwrap_or_default())
-}
-
-pub fn is_zipped(zip: &Zip) -> bool {
-    zip.file_names().flatten().any(|name| is_description(&name))
 }
 
 pub fn read_folder(root: &Path, intake: &mut Intake) -> Result<()> {
@@ -60,19 +54,17 @@ pub fn read_folder(root: &Path, intake: &mut Intake) -> Result<()> {
     for entry in WalkDir::new(root).follow_links(true).max_depth(12) {
         let entry = entry.context("check the folder's links and permissions")?;
         let key = entry.path().strip_prefix(root)?.to_string_lossy();
-        keys.extend(is_description(&key).then(|| key.into_owned()));
+        if is_description(&key) {
+            keys.push(key.into_owned());
+        }
         bytes += entry.metadata()?.len();
     }
-    read(keys, Store::Folder(root.to_owned()), &mut Budget::of_file(bytes), intake)
+    intake.budget = Budget::of_file(bytes);
+    read(keys, Store::Folder(root.to_owned()), intake)
 }
 
-pub fn read_zip(zip: Zip, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
-    let keys =
-        zip.file_names().flatten().filter(|name| is_description(name)).map(|name| name.to_string()).collect();
-    read(keys, Store::Zip(zip.into()), budget, intake)
-}
-
-fn read(keys: Vec<String>, store: Store, budget: &mut Budget, intake: &mut Intake) -> Result<()> {
+/// `keys` are the paths of its descriptions.
+pub fn read(keys: Vec<String>, store: Store, intake: &mut Intake) -> Result<()> {
     intake.format = "zarr";
     let store = Arc::new(store);
     let mut all = Vec::new();
@@ -88,8 +80,7 @@ fn read(keys: Vec<String>, store: Store, budget: &mut Budget, intake: &mut Intak
             all.push((name.to_owned(), Node::new(&store, folder, facts).with_context(|| excerpt(&key))?));
         }
     }
-    let arrays = stored::read(all, budget, intake)?;
-    add_flat("", arrays, intake).map(drop)
+    add_flat("", stored::read(all, intake)?, intake)
 }
 
 /// An array. It is opened only when it is read, so that a codec that is not needed stops nothing.
@@ -101,7 +92,7 @@ struct Node {
     shape: Vec<u64>,
     /// The shape of a chunk, or of a shard.
     chunk: Vec<u64>,
-    opened: OnceCell<zarrs::array::Array<Store>>,
+    opened: OnceCell<Array<Store>>,
 }
 
 impl Node {
@@ -123,7 +114,7 @@ impl Node {
         ["filters", "compressor", "codecs"].iter().flat_map(|key| codec_names(&self.facts[key])).collect()
     }
 
-    fn open(&self) -> Result<&zarrs::array::Array<Store>> {
+    fn open(&self) -> Result<&Array<Store>> {
         if let Some(opened) = self.opened.get() {
             return Ok(opened);
         }
@@ -136,7 +127,7 @@ impl Node {
                 facts["fill_value"] = ("AAAA".repeat(length / 3) + ["", "AA==", "AAA="][length % 3]).into();
             }
             let metadata = serde_json::from_str(&facts.to_string())?;
-            anyhow::Ok(zarrs::array::Array::new_with_metadata(self.store.clone(), &path, metadata)?)
+            anyhow::Ok(Array::new_with_metadata(self.store.clone(), &path, metadata)?)
         };
         let opened = open().map_err(|error| {
             let Some(codec) = self.codecs().into_iter().find(|codec| !CODECS.contains(codec)) else {
@@ -148,12 +139,19 @@ impl Node {
                 if codec.ends_with("jpegxl") { ", which is JPEG XL," } else { "" }
             )
         })?;
-        let inner = inner_chunk(&opened).unwrap_or_else(|| self.chunk.clone());
+        let inner = self.inner_chunk(&opened);
         let counts =
             Vec::from_iter(self.chunk.iter().zip(&inner).map(|(shard, inner)| shard / inner.max(&1)));
-        Budget::of_file(u64::MAX).spend("a chunk", &inner)?;
-        Budget::of_file(u64::MAX).spend("a shard's list of chunks", &counts)?;
+        extent("a chunk", &inner)?;
+        extent("a shard's list of chunks", &counts)?;
         Ok(self.opened.get_or_init(|| opened))
+    }
+
+    /// The shape of the chunks within a shard, or else of a chunk.
+    fn inner_chunk(&self, opened: &Array<Store>) -> Vec<u64> {
+        opened
+            .effective_subchunk_shape()
+            .map_or(self.chunk.clone(), |shape| shape.iter().map(|size| size.get()).collect())
     }
 
     /// The bytes in each element, if they are NumPy's strings of one length.
@@ -165,7 +163,7 @@ impl Node {
 
     /// The library checks a checksum only where it reads a whole chunk, and so not where one juts out of the array.
     fn check_edges(&self) -> Result<()> {
-        if !self.codecs().contains(&"crc32c") || Budget::of_file(u64::MAX).spend("", &self.chunk).is_err() {
+        if !self.codecs().contains(&"crc32c") || extent("", &self.chunk).is_err() {
             return Ok(());
         }
         let opened = self.open()?;
@@ -195,16 +193,11 @@ impl Node {
     fn file(&self, row: u64) -> Result<Vec<u8>> {
         let separator = self.facts["dimension_separator"].as_str().unwrap_or(".");
         let key = format!("{}{row}{}", self.folder, format!("{separator}0").repeat(self.shape.len() - 1));
-        let Some(file) = self.store.whole(&key).map_err(damaged)? else {
-            bail!(damaged(format!("{} is missing", excerpt(&key))))
-        };
-        Ok(file)
+        self.store
+            .whole(&key)
+            .map_err(damaged)?
+            .ok_or_else(|| damaged(format!("{} is missing", excerpt(&key))))
     }
-}
-
-/// The shape of the chunks within a shard, if the array has shards.
-fn inner_chunk(opened: &zarrs::array::Array<Store>) -> Option<Vec<u64>> {
-    Some(opened.effective_subchunk_shape()?.iter().map(|size| size.get()).collect())
 }
 
 /// Lists the codecs in a description of either version, with those inside a shard.
@@ -228,7 +221,7 @@ impl Stored for Node {
         let of_version_3 = |kind: &str| {
             let bits = kind.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
             let is_number = ["float", "int", "uint", "bool"].iter().any(|start| kind.starts_with(start));
-            Number::parse(&format!("<{}{}", kind.chars().next().filter(|_| is_number)?, bits / 8))
+            Number::new(kind.chars().next().filter(|_| is_number)?, bits / 8, false)
         };
         let dtype = self.facts["dtype"].as_str();
         let number = dtype.map_or_else(|| of_version_3(self.facts["data_type"].as_str()?), Number::parse);
@@ -236,15 +229,21 @@ impl Stored for Node {
             _ if self.is_files() => Element::File,
             // The library gives the machine's own byte order.
             Some(number) => Element::Number(Number { is_big_endian: cfg!(target_endian = "big"), ..number }),
-            None if self.string_length().is_some() => Element::Bytes,
-            None if self.codecs().iter().any(|codec| RAGGED_CODECS.contains(codec)) => Element::Bytes,
+            None if self.string_length().is_some()
+                || self.codecs().iter().any(|codec| RAGGED_CODECS.contains(codec)) =>
+            {
+                Element::Bytes
+            }
             None => Element::Other,
         }
     }
 
     fn chunk_rows(&self) -> u64 {
-        let inner = self.open().ok().and_then(inner_chunk);
-        inner.as_ref().unwrap_or(&self.chunk).first().copied().unwrap_or(1)
+        self.open()
+            .map_or(self.chunk.clone(), |opened| self.inner_chunk(opened))
+            .first()
+            .copied()
+            .unwrap_or(1)
     }
 
     fn numbers(&self, rows: Range<u64>) -> Result<Vec<u8>> {
@@ -259,7 +258,7 @@ impl Stored for Node {
             return rows.map(|row| self.file(row)).collect();
         }
         if let Some(length) = self.string_length() {
-            Budget::of_file(u64::MAX).spend("a chunk", &[self.chunk_rows(), length as u64])?;
+            extent("a chunk", &[self.chunk_rows(), length as u64])?;
             return Ok(self.numbers(rows)?.chunks(length).map(<[u8]>::to_vec).collect());
         }
         let strings = self.retrieve(rows)?.into_variable()?;

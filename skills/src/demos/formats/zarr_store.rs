@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use anyhow::Result;
 use zarrs::storage::byte_range::{ByteRange, ByteRangeIterator};
 use zarrs::storage::{MaybeBytes, MaybeBytesIterator, ReadableStorageTraits, StorageError, StoreKey};
 use zip::CompressionMethod;
+use zip::read::ZipFile;
 
-use super::numpy::Zip;
+use super::file::Zip;
 use crate::demos::MAX_VALUES;
 
 const MAX_BYTES: u64 = 8 * MAX_VALUES as u64;
@@ -27,39 +29,34 @@ impl Store {
         match self {
             Self::Folder(root) => root.join(key).is_file().then(|| std::fs::read(root.join(key))).transpose(),
             Self::Zip(zip) => {
-                let mut zip = zip.lock().unwrap_or_else(PoisonError::into_inner);
-                let index = zip.index_for_name(key);
-                index.map(|index| unpacked(zip.by_index(index)?)).transpose()
+                let mut zip = lock(zip);
+                let Some(index) = zip.index_for_name(key) else { return Ok(None) };
+                let mut bytes = Vec::new();
+                zip.by_index(index)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+                Ok(Some(bytes))
             }
         }
     }
 
     /// Reads only these parts of a file, since a shard may not fit in memory.
     fn parts(&self, key: &str, ranges: ByteRangeIterator) -> io::Result<Option<Vec<Vec<u8>>>> {
+        let is_in_place = |member: ZipFile<_>| {
+            member.compression() == CompressionMethod::Stored && member.size() > CHECKED_BYTES
+        };
         match self {
-            Self::Folder(root) => {
-                root.join(key).is_file().then(|| parts(File::open(root.join(key))?, ranges)).transpose()
+            Self::Folder(root) if root.join(key).is_file() => {
+                parts(File::open(root.join(key))?, ranges).map(Some)
             }
-            Self::Zip(zip) => {
-                let mut zip = zip.lock().unwrap_or_else(PoisonError::into_inner);
-                let Some(index) = zip.index_for_name(key) else { return Ok(None) };
-                let member = zip.by_index(index)?;
-                let is_in_place =
-                    member.compression() == CompressionMethod::Stored && member.size() > CHECKED_BYTES;
-                drop(member);
-                if is_in_place {
-                    return parts(zip.by_index_seek(index)?, ranges).map(Some);
-                }
-                parts(io::Cursor::new(unpacked(zip.by_index(index)?)?), ranges).map(Some)
+            Self::Zip(zip) if lock(zip).by_name(key).is_ok_and(is_in_place) => {
+                parts(lock(zip).by_name_seek(key)?, ranges).map(Some)
             }
+            _ => self.whole(key)?.map(|bytes| parts(io::Cursor::new(bytes), ranges)).transpose(),
         }
     }
 }
 
-fn unpacked(member: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    member.take(MAX_BYTES).read_to_end(&mut bytes)?;
-    Ok(bytes)
+fn lock(zip: &Mutex<Zip>) -> MutexGuard<'_, Zip> {
+    zip.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn parts(mut file: impl Read + Seek, ranges: ByteRangeIterator) -> io::Result<Vec<Vec<u8>>> {
@@ -98,10 +95,7 @@ impl ReadableStorageTraits for Store {
     fn size_key(&self, key: &StoreKey) -> Result<Option<u64>, StorageError> {
         Ok(match self {
             Self::Folder(root) => root.join(key.as_str()).metadata().ok().map(|file| file.len()),
-            Self::Zip(zip) => {
-                let mut zip = zip.lock().unwrap_or_else(PoisonError::into_inner);
-                zip.by_name(key.as_str()).ok().map(|member| member.size())
-            }
+            Self::Zip(zip) => lock(zip).by_name(key.as_str()).ok().map(|member| member.size()),
         })
     }
 

@@ -1,16 +1,24 @@
 //! Checked episodes that share their columns.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use ndarray::Axis;
 
-use super::Keep;
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::frame::{DataFrame, Series};
 use crate::demos::resample::Stored;
 use crate::demos::summary::{Ends, Steps};
-use crate::demos::{Affine, Column, Demonstration, Field, Frame, LastRow};
+use crate::demos::{
+    Affine, Column, DataFrame, Demonstration, Field, Frame, LastRow, Series, excerpt, listed,
+};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Keep {
+    #[default]
+    Nothing,
+    Stored,
+    Resampled(f64),
+}
 
 #[derive(Default)]
 pub struct Batch {
@@ -33,12 +41,11 @@ pub struct Batch {
 impl Batch {
     /// `pictures` has one for each row, or none.
     pub fn new(mut frame: DataFrame, pictures: &[Frame], ranges: Vec<[f32; 2]>, keep: Keep) -> Result<Self> {
-        let mut names = HashSet::new();
-        if let Some(twin) = frame.series.iter().find(|series| !names.insert(&series.name)) {
-            bail!("two columns are named {}. Rename one", excerpt(&twin.name));
+        if let Some(twin) = frame.series.iter().map(|series| &series.name).duplicates().next() {
+            bail!("two columns are named {}. Rename one", excerpt(twin));
         }
         let field = |(series, range): (&Series, _)| Field {
-            column: Column { name: series.name.clone(), role: series.role },
+            column: Column::new(&series.name, series.role),
             facts: series.facts.clone(),
             range,
         };
@@ -48,13 +55,15 @@ impl Batch {
             held_out: (0..frame.episodes.len()).filter(|_| frame.is_held_out).collect(),
             ..Self::default()
         };
-        let columns = batch.columns();
+
         for (name, rows) in std::mem::take(&mut frame.episodes) {
             frame.series.iter_mut().for_each(|series| series.release_before(rows.start));
             let last_row = frame.last_row(&rows);
             let outcome =
                 frame.outcomes.of_episode(&rows, rows.len() - usize::from(last_row == LastRow::State));
-            batch.returns.extend((!outcome.rewards.is_empty()).then(|| outcome.rewards.iter().sum::<f32>()));
+            if !outcome.rewards.is_empty() {
+                batch.returns.push(outcome.rewards.iter().sum());
+            }
             batch.ends.absorb(Ends::of(&outcome));
             batch.rows.push(rows.len());
             let mut times = frame.times.as_ref().map(|times| times[rows.clone()].to_vec());
@@ -67,37 +76,20 @@ impl Batch {
                 let last = times[rows.len() - 1];
                 times.push(last + (last - times[0]) / (rows.len() - 1) as f64);
             }
-            let value = |row: usize, column: usize| {
-                let Series { values, next, .. } = &frame.series[column];
-                if row < rows.len() {
-                    return values.get(rows.start + row) as f32;
-                }
-                let next = next.as_ref().map(|next| next.get(rows.end - 1) as f32);
-                next.filter(|next| next.is_finite()).unwrap_or(values.get(rows.end - 1) as f32)
-            };
-            let stored = Stored {
-                name,
-                rows: rows.len() + usize::from(last_row.is_added()),
-                last_row,
-                columns: &columns,
-                value,
-                picture: |row: usize| pictures.get(rows.start + row.min(rows.len() - 1)).cloned(),
-                outcome,
-            };
-            let episode = match (keep, times) {
+            let stored = Stored { series: &frame.series, pictures, rows };
+            let recorded_in = frame.recorded_in.clone();
+            let mut episode =
+                Demonstration { name, last_row, outcome, instruction, recorded_in, ..Default::default() };
+            match (keep, times) {
                 (Keep::Nothing, _) => continue,
-                (Keep::Stored, Some(times)) => stored.picked(1, |row| times[row]),
-                (Keep::Stored, None) => stored.picked(1, |row| row as f64),
-                (Keep::Resampled(rate_hz), Some(times)) => stored.by_clock(&times, rate_hz)?,
+                (Keep::Stored, Some(times)) => stored.pick(&mut episode, 1, |row| times[row]),
+                (Keep::Stored, None) => stored.pick(&mut episode, 1, |row| row as f64),
+                (Keep::Resampled(rate_hz), Some(times)) => stored.resample(&mut episode, &times, rate_hz)?,
                 (Keep::Resampled(rate_hz), None) => {
-                    stored.picked(frame.every.unwrap_or(1), |row| row as f64 / rate_hz)
+                    stored.pick(&mut episode, frame.every.unwrap_or(1), |row| row as f64 / rate_hz)
                 }
-            };
-            batch.episodes.push(Demonstration {
-                instruction,
-                recorded_in: frame.recorded_in.clone(),
-                ..episode
-            });
+            }
+            batch.episodes.push(episode);
         }
         Ok(batch)
     }
@@ -120,7 +112,7 @@ impl Batch {
             "its clock is of another kind than that of the episodes before it. Set demos.rate_hz"
         );
         if !self.schema.iter().map(|own| &own.column).eq(other.schema.iter().map(|own| &own.column)) {
-            let order = self.order_in(&other.columns())?;
+            let order = self.order_in(&other)?;
             other.schema = order.iter().map(|&column| other.schema[column].clone()).collect();
             for episode in &mut other.episodes {
                 episode.values = episode.values.select(Axis(1), &order).as_standard_layout().into_owned();
@@ -148,15 +140,13 @@ impl Batch {
         Ok(())
     }
 
-    fn order_in(&self, theirs: &[Column]) -> Result<Vec<usize>> {
-        fn places(columns: &[Column]) -> HashMap<&str, usize> {
-            columns.iter().enumerate().map(|(index, column)| (&*column.name, index)).collect()
-        }
-        let ours = self.columns();
-        let [our_places, their_places] = [&ours, theirs].map(places);
-        for (verb, columns, known) in [("lacks", &ours[..], &their_places), ("adds", theirs, &our_places)] {
-            let odd: Vec<_> =
-                columns.iter().map(|column| &*column.name).filter(|name| !known.contains_key(name)).collect();
+    /// Returns where `other` has each of these columns.
+    fn order_in(&self, other: &Self) -> Result<Vec<usize>> {
+        let [ours, theirs] = [self, other].map(|batch| batch.schema.iter().map(|field| &field.column.name));
+        let [our_places, their_places] =
+            [&ours, &theirs].map(|names| HashMap::<_, _>::from_iter(names.clone().zip(0..)));
+        for (verb, names, known) in [("lacks", ours.clone(), &their_places), ("adds", theirs, &our_places)] {
+            let odd = names.filter(|name| !known.contains_key(name)).collect_vec();
             ensure!(
                 odd.is_empty(),
                 "beside the episodes before it, it {verb} {}. Keep one robot to a data set, or leave those \
@@ -164,6 +154,6 @@ impl Batch {
                 listed(odd)
             );
         }
-        Ok(ours.iter().map(|column| their_places[&*column.name]).collect())
+        Ok(ours.map(|name| their_places[name]).collect())
     }
 }

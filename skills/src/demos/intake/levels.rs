@@ -77,9 +77,8 @@ impl Levels {
     fn within(&self, span: Span, values: &[f32], is_depth: bool) -> Vec<u8> {
         if is_depth {
             let measured = values.iter().copied().filter(|depth| depth.is_finite() && *depth > 0.0);
-            let nearest = measured.reduce(f32::min);
             let mut evidence = self.evidence();
-            evidence.nearest = evidence.nearest.into_iter().chain(nearest).reduce(f32::min);
+            evidence.nearest = measured.chain(evidence.nearest).reduce(f32::min);
         }
         // A sensor gives 0 or NaN where it sees nothing, and a task's camera then gives its far end.
         let is_unseen = |value: f32| value.is_nan() || value == 0.0 && span.is_drawn_depth;
@@ -91,10 +90,11 @@ impl Levels {
     }
 
     /// Corrects the guesses that the whole data set has shown to be wrong. The image is these `bytes` of a frame.
-    pub fn settle(&self, bytes: Range<usize>) -> Result<()> {
+    pub fn settle(&self, bytes: &Range<usize>) -> Result<()> {
         let Evidence { guesses, runs_to_255, nearest } = std::mem::take(&mut *self.evidence());
-        if let Some((nearest, span)) = nearest.zip(self.span).filter(|(nearest, span)| *nearest > span.high) {
-            bail!(
+        if let (Some(nearest), Some(span)) = (nearest, self.span) {
+            ensure!(
+                nearest <= span.high,
                 "the nearest depth in them is {nearest}, and the task sees no further than {}. Save depth as \
                  floats in metres, or as integers in millimetres",
                 span.high

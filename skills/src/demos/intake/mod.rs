@@ -9,28 +9,28 @@ mod warnings;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
 
-use super::choose::{self, matches};
-use super::frame::DataFrame;
-use super::summary::{Origin, Summary};
-use super::{DemosConfig, Frame, NO_POSES};
-use batch::Batch;
-pub use pictures::{Convention, Sink, Wanted, check_rows};
-use units::WideAngle;
-pub use units::give_unit;
+use super::summary::Origin;
+use super::{Budget, Column, DataFrame, Demonstration, DemosConfig, Frame, choose, listed, matches};
+pub use batch::{Batch, Keep};
+pub use clock::NO_CLOCK;
+pub use pictures::{Convention, Sink, Wanted, uneven};
+use units::Angles;
+pub use units::{OVERSHOOT, give_unit};
 use warnings::Warnings;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Keep {
-    Nothing,
-    Stored,
-    Resampled(f64),
-}
+/// How a warning begins that no longer holds once a task has worked the poses out.
+pub const NO_POSES: &str = "it has no poses";
 
+#[derive(Default)]
 pub struct Intake<'a> {
-    pub config: &'a DemosConfig,
-    pub keep: Keep,
+    pub config: DemosConfig,
+    keep: Keep,
+    pub wanted: Option<&'a Wanted>,
+    /// This is of the file that is being read.
+    pub budget: Budget,
     pub format: &'static str,
     pub batch: Batch,
     /// The columns to learn, as `demos.columns` or an archive chose them.
@@ -38,52 +38,54 @@ pub struct Intake<'a> {
     pub sources: Vec<Origin>,
     pub credits: Vec<String>,
     /// How many episodes the data set says that it has.
-    pub promised_episodes: Option<usize>,
-    pub wanted: Option<&'a Wanted>,
+    pub promised_episodes: Option<u64>,
     /// The names of the data's pictures, wanted or not.
     pictures: BTreeSet<String>,
-    /// Whether they are a task's own images, as in our recordings.
-    pub are_cropped: bool,
-    /// The unit other than radians that the format allows for joints.
-    pub other_unit: Option<&'static str>,
-    /// What only a setting can settle before the poses have standard units.
-    pub questions: Vec<String>,
-    wide_angle: Option<WideAngle>,
+    pub angles: Angles,
     pub convention: Convention,
     next_frames: Vec<Frame>,
-    warnings: Warnings,
+    pub warnings: Warnings,
+}
+
+/// All that was read of a data set.
+pub struct Summary {
+    pub format: &'static str,
+    pub batch: Batch,
+    pub chosen: Vec<String>,
+    pub learned: Vec<Column>,
+    pub pictures: BTreeSet<String>,
+    pub sources: Vec<Origin>,
+    pub credits: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What only a setting can settle before the poses have standard units.
+    pub questions: Vec<String>,
+}
+
+impl Summary {
+    pub fn credit(&self) -> Option<String> {
+        (!self.credits.is_empty()).then(|| self.credits.join("; "))
+    }
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(config: &'a DemosConfig, keep: Keep, wanted: Option<&'a Wanted>) -> Self {
-        Self {
-            config,
-            keep,
-            format: "",
-            batch: Batch::default(),
-            chosen: Vec::new(),
-            sources: Vec::new(),
-            credits: Vec::new(),
-            promised_episodes: None,
-            wanted,
-            pictures: BTreeSet::new(),
-            are_cropped: false,
-            other_unit: None,
-            questions: Vec::new(),
-            wide_angle: None,
-            convention: Convention::default(),
-            next_frames: Vec::new(),
-            warnings: Warnings::default(),
-        }
+    pub fn new(config: &DemosConfig, keep: Keep, wanted: Option<&'a Wanted>) -> Self {
+        Self { config: config.clone(), keep, wanted, ..Self::default() }
+    }
+
+    /// Returns an empty one with the same settings, for one of several files or paths.
+    pub fn part(&self) -> Self {
+        Self::new(&self.config, self.keep, self.wanted)
     }
 
     pub fn warn(&mut self, text: impl Into<String>) {
-        self.warnings.add(text.into());
+        self.warnings.add(text);
     }
 
-    /// Warns once of something that may be so in many places.
-    pub fn warn_at(&mut self, place: String, text: impl Into<String>) {
-        self.warnings.add_at(text.into(), place);
+    /// Warns that what has these names is left out, if there is any.
+    pub fn leave_out(&mut self, what: &str, names: &[impl AsRef<str>]) {
+        if !names.is_empty() {
+            self.warn(format!("{what} are left out: {}", listed(names)));
+        }
     }
 
     /// Reports an ambiguity that only a setting can settle: a warning in an inspection, else an error.
@@ -93,19 +95,32 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    pub fn credit(&mut self, credit: &str) {
-        if !self.credits.iter().any(|known| known == credit) {
-            self.credits.push(credit.to_owned());
-        }
-    }
-
     /// Forgets the episodes and the warnings.
     pub fn start_again(&mut self) {
-        (self.batch, self.warnings, self.next_frames, self.wide_angle) = Default::default();
+        *self =
+            Self { convention: self.convention, pictures: std::mem::take(&mut self.pictures), ..self.part() };
     }
 
     pub fn ignores(&self, name: &str) -> bool {
         self.config.ignore.iter().any(|pattern| matches(pattern, name))
+    }
+
+    /// Takes the pictures of the next frame that is added, which has up to `rows` rows. `read` gets the number of each
+    /// of `found` that is wanted.
+    pub fn add_pictures(
+        &mut self,
+        found: &[String],
+        rows: usize,
+        read: impl FnMut(usize, &mut Sink) -> Result<()>,
+    ) -> Result<()> {
+        self.pictures.extend(found.iter().cloned());
+        if let Some(wanted) = self.wanted
+            && !found.is_empty()
+            && rows > 0
+        {
+            self.next_frames = wanted.read(found, rows, &self.config.cameras, self.convention, read)?;
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, mut frame: DataFrame) -> Result<()> {
@@ -114,19 +129,23 @@ impl<'a> Intake<'a> {
             !frame.series.is_empty(),
             "it has no columns of numbers but times and counters. Check the file and demos.ignore"
         );
-        self.apply_unit_settings(&mut frame.series)?;
-        let ranges = frame.ranges()?;
+        units::apply_settings(&mut frame.series, &self.config)?;
+        let ranges = frame.ranges(&frame.series)?;
         frame.check_times()?;
-        self.check_angles(&frame, &ranges);
-        self.settle_clock(&mut frame)?;
+        self.angles.check(&frame, &ranges, &mut self.warnings);
+        if !clock::settle(&mut frame, &self.config, &mut self.warnings)? {
+            self.ask(
+                "it has no column of times, so its rate is unknown. Set demos.rate_hz to its rows a second"
+                    .into(),
+            )?;
+        }
         self.batch.absorb(Batch::new(frame, &std::mem::take(&mut self.next_frames), ranges, self.keep)?)
     }
 
     /// Adds what was read from one of several files or paths.
     pub fn absorb(&mut self, mut other: Self, name: &str) -> Result<()> {
-        for episode in &mut other.batch.episodes {
-            episode.name =
-                if episode.name.is_empty() { name.to_owned() } else { format!("{name}/{}", episode.name) };
+        for Demonstration { name: own, .. } in &mut other.batch.episodes {
+            *own = if own.is_empty() { name.to_owned() } else { format!("{name}/{own}") };
         }
         self.batch.absorb(other.batch)?;
         self.format = if ["", other.format].contains(&self.format) { other.format } else { "mixed" };
@@ -135,62 +154,51 @@ impl<'a> Intake<'a> {
         }
         self.sources.extend(other.sources);
         self.pictures.extend(other.pictures);
-        other.credits.iter().for_each(|credit| self.credit(credit));
+        self.credits.extend(other.credits);
         self.promised_episodes = self.promised_episodes.or(other.promised_episodes);
-        self.other_unit = self.other_unit.or(other.other_unit);
-        self.wide_angle = self.wide_angle.take().or(other.wide_angle.map(|angle| angle.within(name)));
+        self.angles.other_unit = self.angles.other_unit.or(other.angles.other_unit);
+        self.angles.wide =
+            self.angles.wide.take().or(other.angles.wide.map(|wide| format!("{name}, {wide}")));
         self.warnings.absorb(other.warnings, name);
         Ok(())
     }
 
-    /// The checks and warnings that need every episode.
-    pub fn finish(&mut self) -> Result<()> {
-        let Batch { rows, steps, .. } = &self.batch;
-        let columns = &self.batch.columns();
-        if rows.iter().all(|&rows| rows == 0) {
-            bail!("it holds no episode with any rows");
+    /// Makes the checks and gives the warnings that need every episode.
+    pub fn finish(self) -> Result<Summary> {
+        let Self { config, format, mut batch, mut chosen, sources, credits, pictures, mut warnings, .. } =
+            self;
+        let columns = &batch.columns();
+        ensure!(batch.rows.iter().any(|&rows| rows > 0), "it holds no episode with any rows");
+        if !config.columns.is_empty() {
+            chosen = choose::resolve(&config.columns, columns)?;
         }
-        if !self.config.columns.is_empty() {
-            self.chosen = choose::resolve(&self.config.columns, columns)?;
-        }
-        let learned = choose::learned(columns, &self.chosen);
-        let mut notes = Vec::from_iter(steps.warnings());
-        if self.chosen.is_empty() && !learned.iter().any(|column| column.role.is_pose()) {
+        let learned = choose::learned(columns, &chosen);
+        batch.steps.warnings().for_each(|warning| warnings.add(warning));
+        if chosen.is_empty() && !choose::has_poses(columns) {
             let outcome =
                 if learned.is_empty() { "there is nothing to learn" } else { "its actions are learned" };
-            notes.push(format!("{NO_POSES}, so {outcome}. To choose, set demos.columns"));
+            warnings.add(format!("{NO_POSES}, so {outcome}. To choose, set demos.columns"));
         }
-        if self.keep == Keep::Stored && !self.pictures.is_empty() {
-            notes.push(format!(
-                "an archive holds no pictures, so these are left out: {}",
-                choose::listed(&self.pictures)
-            ));
+        if self.keep == Keep::Stored && !pictures.is_empty() {
+            warnings
+                .add(format!("an archive holds no pictures, so these are left out: {}", listed(&pictures)));
         }
-        let tiny = rows.iter().filter(|&&rows| rows < 2).count();
-        notes.extend(
-            (tiny > 0).then(|| format!("{tiny} of {} episodes have fewer than two rows", rows.len())),
-        );
-        notes.into_iter().for_each(|note| self.warn(note));
-        self.settle_units(&learned);
-        Ok(())
-    }
-
-    pub fn summary(&self) -> Summary {
-        let Batch { schema, rows, steps, .. } = &self.batch;
-        Summary {
-            format: self.format,
-            rows: rows.clone(),
-            schema: schema.clone(),
-            learned: choose::learned(&self.batch.columns(), &self.chosen),
-            pictures: self.pictures.iter().cloned().collect(),
-            instructions: self.batch.instructions.iter().cloned().collect(),
-            rate_hz: steps.rate_hz(),
-            returns: self.batch.returns.clone(),
-            ends: self.batch.ends,
-            held_out: self.batch.held_out.clone(),
-            sources: self.sources.clone(),
-            credit: (!self.credits.is_empty()).then(|| self.credits.join("; ")),
-            warnings: self.warnings.lines(),
+        let tiny = batch.rows.iter().filter(|&&rows| rows < 2).count();
+        if tiny > 0 {
+            warnings.add(format!("{tiny} of {} episodes have fewer than two rows", batch.rows.len()));
         }
+        let questions = self.angles.settle(&mut batch.schema, &learned, &config, &mut warnings);
+        let credits = credits.into_iter().unique().collect();
+        Ok(Summary {
+            format,
+            batch,
+            chosen,
+            learned,
+            pictures,
+            sources,
+            credits,
+            warnings: warnings.lines(),
+            questions,
+        })
     }
 }

@@ -1,15 +1,15 @@
 //! Takes a data set's pictures one at a time, as the images that a task observes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use zpolicy_files::picture::{Crop, Shape, Span, adapt};
 use zpolicy_files::plain;
 
-use super::Intake;
 use super::levels::Levels;
-use crate::demos::choose::{excerpt, listed};
-use crate::demos::{Frame, FrameFile};
+use crate::demos::{Frame, FrameFile, excerpt, listed};
 
 /// Lists the images that a task observes, and keeps their frames.
 pub struct Wanted {
@@ -21,6 +21,8 @@ struct Image {
     name: String,
     shape: Shape,
     crop: Crop,
+    /// Its place in a frame.
+    bytes: Range<usize>,
     levels: Levels,
 }
 
@@ -31,32 +33,62 @@ pub struct Convention {
     pub is_upside_down: bool,
     /// In pictures that are stored as files, blue comes first and red last.
     pub are_files_bgr: bool,
+    /// They are a task's own images already, as in our recordings.
+    pub are_cropped: bool,
 }
 
 impl Wanted {
     /// Each image has a name, a shape, a crop, and the values that its bytes span if they are no colours.
     pub fn new(images: Vec<(String, Shape, Crop, Option<Span>)>) -> Result<Self> {
-        let image = |(name, shape, crop, span)| Image { name, shape, crop, levels: Levels::new(span) };
-        let images = Vec::from_iter(images.into_iter().map(image));
-        let file = FrameFile::new(images.iter().map(Image::bytes).sum())?;
-        Ok(Self { images, file })
+        let mut end = 0;
+        let image = |(name, shape, crop, span): (_, Shape, _, _)| {
+            let start = end;
+            end += shape.iter().product::<usize>();
+            Image { name, shape, crop, bytes: start..end, levels: Levels::new(span) }
+        };
+        Ok(Self { images: images.into_iter().map(image).collect(), file: FrameFile::new(end)? })
     }
 
     /// Does what needs all of a data set's pictures. Call it after each data set.
     pub fn settle(&self) -> Result<()> {
-        let mut offset = 0;
-        for image in &self.images {
-            let bytes = offset..offset + image.bytes();
-            image.levels.settle(bytes).with_context(|| format!("the pictures for {}", image.name))?;
-            offset += image.bytes();
+        self.images.iter().try_for_each(|Image { name, bytes, levels, .. }| {
+            levels.settle(bytes).with_context(|| format!("the pictures for {name}"))
+        })
+    }
+
+    /// Returns the frames of `rows` rows. `read` gets the number of each of `found` that is wanted.
+    pub(super) fn read(
+        &self,
+        found: &[String],
+        rows: usize,
+        rules: &[String],
+        convention: Convention,
+        mut read: impl FnMut(usize, &mut Sink) -> Result<()>,
+    ) -> Result<Vec<Frame>> {
+        let frames = (0..rows).map(|_| self.file.new_frame()).collect_vec();
+        for (image, index) in self.images.iter().zip(self.find(found, rules)?) {
+            let name = &found[index];
+            let is_depth = [&image.name, name].iter().any(|name| name.to_lowercase().contains("depth"));
+            let mut sink = Sink {
+                frames: &frames,
+                image,
+                convention,
+                is_depth,
+                rows: 0,
+                latest: Vec::new(),
+                is_guessed: false,
+            };
+            read(index, &mut sink).with_context(|| excerpt(name))?;
+            ensure!(sink.rows > 0 && sink.rows + 1 >= rows, uneven(name, sink.rows as u64, rows));
+            // The observation after the last action may have no picture.
+            sink.write_latest()?;
         }
-        Ok(())
+        Ok(frames)
     }
 
     /// Finds each image among the data's pictures: by a rule, by its name, or as the only one.
     fn find(&self, found: &[String], rules: &[String]) -> Result<Vec<usize>> {
-        let names = Vec::from_iter(self.images.iter().map(|image| &*image.name));
-        let mut chosen = vec![None; self.images.len()];
+        let names = self.images.iter().map(|image| &*image.name).collect_vec();
         let advice = || {
             format!(
                 "The task observes {}, and the data has {}. Say which is which, as in demos.cameras={}={}",
@@ -67,9 +99,11 @@ impl Wanted {
             )
         };
         let by_name = |name: &str| {
-            let alike = Vec::from_iter((0..found.len()).filter(|&at| camera(&found[at]) == camera(name)));
-            found.iter().position(|own| own == name).or(alike.first().copied().filter(|_| alike.len() == 1))
+            let alike = found.iter().positions(|own| camera(own) == camera(name));
+            found.iter().position(|own| own == name).or(alike.exactly_one().ok())
         };
+        let only = (names.len() == 1 && found.len() == 1).then_some(0);
+        let mut chosen = names.iter().map(|name| by_name(name).or(only)).collect_vec();
         for rule in rules {
             let pair = rule.split_once('=').and_then(|(image, picture)| {
                 names.iter().position(|name| *name == image.trim()).zip(by_name(picture.trim()))
@@ -78,21 +112,19 @@ impl Wanted {
                 pair.with_context(|| format!("demos.cameras has `{rule}`. {}", advice()))?;
             chosen[image] = Some(picture);
         }
-        let only = (names.len() == 1 && found.len() == 1).then_some(0);
-        let each = names.iter().zip(chosen).map(|(name, chosen)| {
-            chosen
-                .or(by_name(name))
-                .or(only)
-                .with_context(|| format!("none of its pictures is {name}. {}", advice()))
-        });
-        each.collect()
+        names
+            .iter()
+            .zip(chosen)
+            .map(|(name, chosen)| {
+                chosen.with_context(|| format!("none of its pictures is {name}. {}", advice()))
+            })
+            .collect()
     }
 }
 
-impl Image {
-    fn bytes(&self) -> usize {
-        self.shape.iter().product()
-    }
+/// Says that pictures do not go row by row with the other arrays.
+pub fn uneven(name: &str, count: u64, rows: usize) -> String {
+    format!("{} has {count} pictures for {rows} rows. Save one for each row", excerpt(name))
 }
 
 /// Names the camera of a picture. `obs/front_image`, `observation.images.front` and `front` are the same.
@@ -105,9 +137,7 @@ fn camera(name: &str) -> String {
 /// Takes one camera's pictures, row by row.
 pub struct Sink<'a> {
     frames: &'a [Frame],
-    offset: usize,
     image: &'a Image,
-    crop: Crop,
     pub convention: Convention,
     is_depth: bool,
     rows: usize,
@@ -135,12 +165,12 @@ impl Sink<'_> {
 
     fn take(&mut self, pixels: &[u8], axes: &[usize], is_guessed: bool) -> Result<()> {
         let shape @ [_, width, channels] = self.image.shape;
+        let mut crop = if self.convention.are_cropped { Crop::WHOLE } else { self.image.crop };
         self.latest = if self.convention.is_upside_down {
-            let [top, bottom] = self.crop.down;
-            let crop = Crop { down: [1.0 - bottom, 1.0 - top], ..self.crop };
+            crop.down = [1.0 - crop.down[1], 1.0 - crop.down[0]];
             adapt(pixels, axes, crop, shape)?.rchunks(width * channels).flatten().copied().collect()
         } else {
-            adapt(pixels, axes, self.crop, shape)?
+            adapt(pixels, axes, crop, shape)?
         };
         self.is_guessed = is_guessed;
         self.write_latest()
@@ -152,56 +182,6 @@ impl Sink<'_> {
         if self.is_guessed {
             self.image.levels.remember_guess(frame);
         }
-        frame.write(self.offset, &self.latest)
+        frame.write(self.image.bytes.start, &self.latest)
     }
-}
-
-impl Intake<'_> {
-    /// Takes the pictures of the next frame that is added, which has up to `rows` rows. `read` gets the number of each
-    /// of `found` that is wanted.
-    pub fn add_pictures(
-        &mut self,
-        found: &[String],
-        rows: usize,
-        mut read: impl FnMut(usize, &mut Sink) -> Result<()>,
-    ) -> Result<()> {
-        self.pictures.extend(found.iter().cloned());
-        let Some(wanted) = self.wanted.filter(|_| !found.is_empty() && rows > 0) else { return Ok(()) };
-        let frames = Vec::from_iter((0..rows).map(|_| wanted.file.new_frame()));
-        let mut offset = 0;
-        for (image, index) in wanted.images.iter().zip(wanted.find(found, &self.config.cameras)?) {
-            let names_depth = |name: &String| name.to_lowercase().contains("depth");
-            let mut sink = Sink {
-                frames: &frames,
-                offset,
-                image,
-                crop: if self.are_cropped { Crop::WHOLE } else { image.crop },
-                convention: self.convention,
-                is_depth: names_depth(&image.name) || names_depth(&found[index]),
-                rows: 0,
-                latest: Vec::new(),
-                is_guessed: false,
-            };
-            read(index, &mut sink).with_context(|| excerpt(&found[index]))?;
-            match frames.get(sink.rows..) {
-                Some([]) | None => {}
-                // The observation after the last action may have no picture.
-                Some([_]) if sink.rows > 0 => sink.write_latest()?,
-                Some(_) => bail!(uneven(&found[index], sink.rows as u64, rows)),
-            }
-            offset += image.bytes();
-        }
-        self.next_frames = frames;
-        Ok(())
-    }
-}
-
-/// Refuses pictures that do not go row by row with the other arrays. Call it before reading them.
-pub fn check_rows(name: &str, count: u64, rows: usize) -> Result<()> {
-    ensure!(count.abs_diff(rows as u64) <= 1, uneven(name, count, rows));
-    Ok(())
-}
-
-fn uneven(name: &str, count: u64, rows: usize) -> String {
-    format!("{} has {count} pictures for {rows} rows. Save one for each row", excerpt(name))
 }

@@ -17,13 +17,13 @@ struct Warning {
 }
 
 impl Warnings {
-    pub fn add(&mut self, text: String) {
-        self.add_at(text, String::new());
+    pub fn add(&mut self, text: impl Into<String>) {
+        self.insert(Warning { text: text.into(), place: String::new(), count: 0 });
     }
 
-    pub fn add_at(&mut self, text: String, place: String) {
-        let count = usize::from(!place.is_empty());
-        self.insert(Warning { text, place, count });
+    /// Warns once of something that may be so in many places.
+    pub fn add_at(&mut self, place: String, text: impl Into<String>) {
+        self.insert(Warning { text: text.into(), count: usize::from(!place.is_empty()), place });
     }
 
     pub fn absorb(&mut self, other: Self, file: &str) {

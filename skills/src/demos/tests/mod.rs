@@ -119,3 +119,12 @@ fn an_array_survives_damage_and_an_absurd_one_is_refused() {
     assert_eq!(load(&path, &config, 10.0).unwrap().episodes[0].values.dim(), (4, 3));
     assert!(spoil(&path, &config) > 200);
 }
+
+impl Demonstrations {
+    /// The reciprocal of the usual time step. `None` if no episode has two distinct times.
+    fn rate_hz(&self) -> Option<f64> {
+        let mut steps = summary::Steps::default();
+        self.episodes.iter().for_each(|episode| steps.add(&episode.times));
+        steps.rate_hz()
+    }
+}
