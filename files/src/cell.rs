@@ -28,8 +28,7 @@ impl Cell {
         if let Some(number) = number(text) {
             return number;
         }
-        let lowercase = text.to_lowercase();
-        match lowercase.as_str() {
+        match &*text.to_lowercase() {
             "true" | "yes" => return Self::Number(1.0, None),
             "false" | "no" => return Self::Number(0.0, None),
             word if NOT_NUMBERS.contains(&word) => return Self::Number(f64::NAN, None),

@@ -136,11 +136,11 @@ fn split(line: &str, separator: u8) -> Option<StringRecord> {
     Some(row)
 }
 
-/// How many numbers a line holds, if it holds nothing else.
-fn row_of_numbers(line: &str, separator: u8) -> Option<usize> {
-    let row = split(line, separator)?;
-    let cells = || row.iter().map(Cell::parse).filter(|cell| *cell != Cell::Empty);
-    cells().all(Cell::is_number).then(|| cells().count())
+/// Counts a line's numbers, and its other cells that are not empty.
+fn count_cells(line: &str, separator: u8) -> (usize, usize) {
+    let row = split(line, separator).unwrap_or_default();
+    let count = |test: fn(Cell) -> bool| row.iter().filter(|cell| test(Cell::parse(cell))).count();
+    (count(Cell::is_number), count(|cell| cell == Cell::Text))
 }
 
 /// The start and the separator of the first line that has several cells, half or more of them numbers.
@@ -148,13 +148,11 @@ fn first_row_of_numbers(text: &str) -> Option<(usize, u8)> {
     let mut lines = filled_lines(text).take(SEARCHED_ROWS).filter(|(line, _)| !line.starts_with('#'));
     lines.find_map(|(line, end)| {
         let merit = |separator: u8| {
-            let row = split(line, separator)?;
-            let cells: Vec<_> = row.iter().map(Cell::parse).filter(|cell| *cell != Cell::Empty).collect();
-            let numbers = cells.iter().filter(|cell| cell.is_number()).count();
+            let (numbers, others) = count_cells(line, separator);
             // A title such as `Take 2` splits at its spaces too.
-            let is_row = numbers == cells.len() || separator != b' ' && 2 * numbers >= cells.len();
+            let is_row = others == 0 || separator != b' ' && numbers >= others;
             let is_certain = separator != b',' && separator != b' ';
-            (cells.len() > 1 && is_row).then_some((is_certain, numbers == cells.len(), numbers, separator))
+            (numbers + others > 1 && is_row).then_some((is_certain, others == 0, numbers, separator))
         };
         SEPARATORS.into_iter().filter_map(merit).max().map(|(.., separator)| (end - line.len(), separator))
     })
@@ -162,11 +160,11 @@ fn first_row_of_numbers(text: &str) -> Option<(usize, u8)> {
 
 /// Yields each line that has a letter or a digit, with the offset of its end.
 fn filled_lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
-    let lines = text.split_inclusive('\n').scan(0, |end, line| {
-        *end += line.len();
-        Some((line, *end))
-    });
-    lines.filter(|(line, _)| line.chars().any(char::is_alphanumeric))
+    let mut end = 0;
+    text.split_inclusive('\n').filter_map(move |line| {
+        end += line.len();
+        line.contains(char::is_alphanumeric).then_some((line, end))
+    })
 }
 
 struct Header {
@@ -208,12 +206,12 @@ fn possible_headers(text: &str, separator: u8, is_axis: fn(&str) -> bool) -> Vec
         let names_an_axis = names.iter().any(|name| is_axis(name));
         let fits = numbers == 0
             && names.len() > 1
-            && lines.peek().and_then(|(next, _)| row_of_numbers(next, separator)) == Some(names.len());
+            && lines.peek().is_some_and(|(next, _)| count_cells(next, separator) == (names.len(), 0));
         // The e of 1e-3 is no name.
         let is_plain = numbers == 0
             && !line.starts_with('#')
             && bare.contains(char::is_alphabetic)
-            && SEPARATORS.iter().all(|&other| row_of_numbers(bare, other).is_none());
+            && SEPARATORS.iter().all(|&other| count_cells(bare, other).1 > 0);
         let is_candidate = match separator {
             b' ' => numbers == 0 && names_an_axis,
             _ => is_plain || names_an_axis && (numbers == 0 || headers.is_empty() && names.len() > 2),

@@ -150,7 +150,8 @@ fn coverage([from, to]: [f32; 2], old: usize, new: usize) -> Vec<Vec<(usize, f32
     let first = f64::from(from) * old as f64;
     let step = f64::from(to - from) * old as f64 / new as f64;
     let covered = |pixel: usize| {
-        let (start, end) = (first + step * pixel as f64, first + step * (pixel + 1) as f64);
+        let start = first + step * pixel as f64;
+        let end = first + step * (pixel + 1) as f64;
         let share = |at: usize| (at, ((end.min(at as f64 + 1.0) - start.max(at as f64)) / step) as f32);
         (start as usize..old.min(end.ceil() as usize)).map(share).collect()
     };

@@ -124,8 +124,8 @@ fn to_json(found: &Summary, resampled: Option<f64>) -> Value {
         "format": found.format,
         "episodes": rows.len(),
         "rows": rows,
-        "columns": each(|field| json!(field.column.name)),
-        "roles": each(|field| json!(field.column.role)),
+        "columns": each(|field| json!(field.name)),
+        "roles": each(|field| json!(field.role)),
         "known_from": each(|field| json!(field.facts.basis)),
         "units": each(|field| json!(field.facts.unit.map(|unit| unit.to_string()))),
         "ranges": each(|field| json!(field.standard_range())),
@@ -190,22 +190,22 @@ fn overview(found: &Summary) -> Table {
 
 fn column_table(found: &Summary) -> Table {
     let mut rows = vec![["column", "role", "lowest", "highest"].map(str::to_owned).to_vec()];
-    for field @ Field { column, facts, .. } in &found.batch.schema {
+    for field @ Field { name, role, facts, .. } in &found.batch.schema {
         let [low, high] = field.standard_range();
-        let mut role = format!("{:?}", column.role).to_lowercase();
+        let mut role = format!("{role:?}").to_lowercase();
         if facts.basis == Basis::Guess {
             role += " (guessed)";
         }
-        let learned = found.learned.contains(column).then_some(if high - low < 0.01 {
-            "learned, but still"
-        } else {
-            "learned"
-        });
+        let learned = found
+            .learned
+            .iter()
+            .any(|column| column.name == *name)
+            .then_some(if high - low < 0.01 { "learned, but still" } else { "learned" });
         let unit =
             facts.unit.filter(|&unit| unit != Unit::Standard).map(|unit| format!("recorded in {unit}"));
         let note = chain(learned, unit.as_deref()).join("; ");
         rows.push(vec![
-            column.name.escape_debug().to_string(),
+            name.escape_debug().to_string(),
             role,
             format!("{low:.3}"),
             format!("{high:.3}"),

@@ -35,3 +35,29 @@ fn what_cannot_be_multiplied_is_refused_and_nothing_is_written() {
     refuses("task.horizon=5 --count 1", &["builtin:human-lifts", "task.horizon"]);
     assert!(!desk.path("new.hdf5").exists() && desk.read("taken.hdf5") == "mine");
 }
+
+#[test]
+fn columns_are_chosen_and_commands_are_learned_among_what_is_multiplied_or_turned_into_hands() {
+    let desk = Desk::new();
+    let pretrained = |words: &str| {
+        desk.json(&format!(
+            "skills pretrain {words} skills.steps=2 skills.prior_steps=0 skills.width=8 --out s.safetensors --force"
+        ))
+    };
+    let names = |words: &str| {
+        let columns = pretrained(words)["columns"].as_array().unwrap().clone();
+        Vec::from_iter(columns.iter().map(|column| column["name"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(
+        names("skills.multiply=2 demos.columns=right_s*,right_gripper"),
+        ["right_s0", "right_s1", "right_gripper"]
+    );
+    let hand = names("builtin:human-lifts skills.space=hands demos.columns=right-hand");
+    assert!(hand.len() == 7 && hand.iter().all(|name| name.starts_with("right_hand.")), "{hand:?}");
+
+    // A target leads its joint by one step, so the means are near but not the same.
+    let [poses, commands] = ["poses", "commands"].map(|learn| {
+        pretrained(&format!("skills.multiply=2 skills.learn={learn}"))["mean"][7].as_f64().unwrap()
+    });
+    assert!(poses != commands && (poses - commands).abs() < 0.05, "{poses} {commands}");
+}

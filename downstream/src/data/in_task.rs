@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1, Axis};
-use zpolicy_sim::{ActionColumn, Actuation, Order, Snapshot, Spec, Task};
+use zpolicy_sim::{Actuation, Order, Snapshot, Spec, Task};
 use zpolicy_skills::Space;
 use zpolicy_skills::demos::{Column, Demonstration, Demonstrations, Role, measured_name};
 
@@ -39,17 +39,14 @@ pub fn states_in_task(
     let actions = action_columns(spec, source);
     let poses = spec.actions.iter().map(|action| source.column_index(&action.name)).collect_vec();
     let state = |row: ArrayView1<f32>| {
-        let action =
-            |(index, column): (usize, &ActionColumn)| match (column.actuation, poses[index], &actions) {
+        let actions = spec.actions.iter().enumerate().map(|(index, column)| {
+            match (column.actuation, poses[index], &actions) {
                 (Actuation::Gripper, Some(openness), _) => 1.0 - 2.0 * row[openness],
                 (actuation, _, Some(actions)) => actuation.shrink(row[actions[index]]),
                 _ => 0.0,
-            };
-        positions
-            .iter()
-            .map(|&column| row[column])
-            .chain(spec.actions.iter().enumerate().map(action))
-            .collect()
+            }
+        });
+        positions.iter().map(|&column| row[column]).chain(actions).collect()
     };
     Some(episode.values.rows().into_iter().map(state).collect())
 }

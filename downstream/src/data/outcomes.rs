@@ -1,8 +1,8 @@
 //! A data set's own rewards and ends, beside a task's.
 
 use anyhow::Result;
-use itertools::Itertools;
-use zpolicy_sim::{ActionColumn, Placement, Split, Task};
+use itertools::{Itertools, izip};
+use zpolicy_sim::{Placement, Split, Task};
 use zpolicy_skills::demos::{Demonstration, Demonstrations, End};
 
 use super::commands::action_columns;
@@ -71,10 +71,11 @@ fn tried_rewards(task: &Task, source: &Demonstrations) -> Result<Vec<f32>> {
     for (shown, episode) in source.episodes.iter().take(TRIED_EPISODES).zip(0..) {
         environment.reset(Placement { split: Split::Demonstration { seed: 0 }, episode })?;
         for row in shown.values.rows().into_iter().take(TRIED_STEPS.min(shown.steps())) {
-            let action = |(index, action): (usize, &ActionColumn)| {
-                columns.as_ref().map_or(0.0, |columns| action.actuation.shrink(row[columns[index]]))
-            };
-            let step = environment.step(&spec.actions.iter().enumerate().map(action).collect_vec())?;
+            let mut action = vec![0.0; spec.actions.len()];
+            for (value, own, &column) in izip!(&mut action, &spec.actions, columns.iter().flatten()) {
+                *value = own.actuation.shrink(row[column]);
+            }
+            let step = environment.step(&action)?;
             rewards.push(step.reward);
             if step.end.is_some() {
                 break;

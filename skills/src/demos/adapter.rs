@@ -1,6 +1,7 @@
 //! The one map between a data set's columns and a task's. It can be undone, and is stored with the skills.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::names::{follows, run_of};
@@ -63,12 +64,10 @@ impl Adapter {
     /// Returns what a person needs to check it, a fact to a line.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for (index, (_, unit)) in self.converted.iter().enumerate() {
-            if self.converted[..index].iter().all(|(_, earlier)| earlier != unit) {
-                let standard = if *unit == Unit::Degrees { "radians" } else { "0 to 1" };
-                let names = self.converted.iter().filter(|(_, own)| own == unit).map(|(name, _)| name);
-                lines.push(format!("from {unit} to {standard}: {}", listed(names)));
-            }
+        for (_, unit) in self.converted.iter().unique_by(|(_, unit)| unit.to_string()) {
+            let standard = if *unit == Unit::Degrees { "radians" } else { "0 to 1" };
+            let names = self.converted.iter().filter(|(_, own)| own == unit).map(|(name, _)| name);
+            lines.push(format!("from {unit} to {standard}: {}", listed(names)));
         }
         for (title, wires) in [("actions", &self.actions), ("observations", &self.observations)] {
             let is_plain = |wire: &Wire| wire.task == wire.data && wire.scale() == Some(Affine::IDENTITY);

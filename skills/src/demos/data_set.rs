@@ -110,9 +110,11 @@ impl Demonstrations {
 
     /// Keeps the episodes that are flagged.
     pub fn retain(&mut self, flags: &[bool]) {
-        let kept_before =
-            |&number: &usize| flags[number].then(|| flags[..number].iter().filter(|&&flag| flag).count());
-        self.held_out = self.held_out.iter().filter_map(kept_before).collect();
+        self.held_out = flags
+            .iter()
+            .positions(|&is_kept| is_kept)
+            .positions(|number| self.held_out.contains(&number))
+            .collect();
         let mut flags = flags.iter();
         self.episodes.retain(|_| flags.next() == Some(&true));
     }
@@ -126,7 +128,7 @@ impl Demonstrations {
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
-        self.schema.iter().find(|field| field.column.name == name)
+        self.schema.iter().find(|field| field.name == name)
     }
 
     /// Returns the array and the index that a column is stored under, or else its name.
@@ -154,7 +156,7 @@ impl Demonstrations {
     pub(super) fn into_motion(mut self) -> Result<Self> {
         self.check_units()?;
         for field in self.schema.clone() {
-            self.convert(&field.column.name, field.facts.to_standard());
+            self.convert(&field.name, field.facts.to_standard());
         }
         self.drop_rows_without_poses();
         Ok(self)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use itertools::{Itertools, chain};
 
 use super::summary::Steps;
@@ -190,14 +190,19 @@ impl DataFrame {
 
     pub fn check_times(&self) -> Result<()> {
         let Some(times) = &self.times else { return Ok(()) };
-        if let Some(row) = times.iter().position(|time| !time.is_finite()) {
-            bail!("{}: the time is {}. Remove the row or the episode", self.place(row), times[row]);
+        for (row, time) in times.iter().enumerate() {
+            ensure!(
+                time.is_finite(),
+                "{}: the time is {time}. Remove the row or the episode",
+                self.place(row)
+            );
         }
-        if let Some(row) = self.later_rows().find(|&row| times[row] < times[row - 1]) {
-            bail!(
-                "{}: time runs back from {} s to {} s. Sort the rows, or split the episode there",
+        for row in self.later_rows() {
+            let before = times[row - 1];
+            ensure!(
+                before <= times[row],
+                "{}: time runs back from {before} s to {} s. Sort the rows, or split the episode there",
                 self.place(row),
-                times[row - 1],
                 times[row]
             );
         }

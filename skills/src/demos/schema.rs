@@ -148,7 +148,8 @@ impl Facts {
 /// One column of a data set, as it was recorded.
 #[derive(Clone, Debug)]
 pub struct Field {
-    pub column: Column,
+    pub name: String,
+    pub role: Role,
     pub facts: Facts,
     /// Its lowest and its highest value, in its own unit.
     pub range: [f32; 2],

@@ -102,8 +102,6 @@ impl Figure<'_> {
             let error = self.diagnostics.error(from_ref(stretch), |_| true);
             self.pose_plot(format!("{rank}: {error:.3}{}", unit(self.skills)), marks)
         };
-        let plots =
-            extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect_vec();
         let keys = [
             ("Demonstration", MarkStyle::Backdrop(BLACK)),
             ("Decoded", MarkStyle::Series(BLACK)),
@@ -111,13 +109,9 @@ impl Figure<'_> {
         ];
         Section {
             heading: format!("(a) Reconstructions of {}, in the columns that move most", self.data),
-            columns: plots.len(),
-            plots,
-            legend: self
-                .column_legend()
-                .into_iter()
-                .chain(keys.map(|(key, ink)| (key.to_owned(), ink)))
-                .collect(),
+            plots: extremes(stretches.len(), ["Best", "Median", "Worst"]).into_iter().map(plot).collect(),
+            columns: stretches.len().min(3),
+            legend: chain(self.column_legend(), keys.map(|(key, ink)| (key.to_owned(), ink))).collect(),
         }
     }
 
@@ -152,7 +146,7 @@ impl Figure<'_> {
         };
         let effects = latents.sweeps.iter().map(|sweep| (sweep.latent as f64, sweep.effect));
         let usage = bars("Use of each latent", "Latent", "Change of pose", effects);
-        let plots = [map, usage].into_iter().chain(has_data.then(|| self.steps())).collect_vec();
+        let plots = chain([map, usage], has_data.then(|| self.steps())).collect_vec();
         let ends = if has_data {
             ["Early in its stretch", "Midway", "Late"]
         } else {
@@ -197,7 +191,7 @@ impl Figure<'_> {
             .zip(0..)
             .map(|(code, number)| (number.into(), 100.0 * code.share));
         let plots = vec![bars("Use of each code", "Code", "Skills (%)", shares), self.steps()];
-        Section { heading: "(b) The codebook".into(), columns: plots.len(), plots, legend: Vec::new() }
+        Section { heading: "(b) The codebook".into(), columns: 2, plots, legend: Vec::new() }
     }
 
     fn codes(&self) -> Section {

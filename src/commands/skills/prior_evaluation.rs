@@ -18,7 +18,7 @@ const EPISODES_FILMED: u64 = 2;
 pub const FILM_SIZE: (usize, usize) = (256, 192);
 
 pub struct PriorEvaluation {
-    trainer: Trainer,
+    pub trainer: Trainer,
     config: Config,
 }
 
@@ -45,10 +45,6 @@ impl PriorEvaluation {
         Ok(Self { trainer: config.trainer(skills)?, config })
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        self.trainer.warnings()
-    }
-
     fn sampled(&self) -> Draws {
         Draws::Sampled { seed: self.config.seed }
     }
@@ -63,10 +59,6 @@ impl PriorEvaluation {
             greedy: score(Draws::Greedy)?,
             sampled: score(self.sampled())?,
         })
-    }
-
-    pub fn can_film(&self) -> bool {
-        self.trainer.task().can().render
     }
 
     /// The first sampled episodes, one after another.
@@ -87,15 +79,14 @@ impl PriorEvaluation {
 
 impl Scores {
     pub fn lines(&self) -> [String; 3] {
-        let line = |name: &str, score: &Score| format!("  {name:<8} {}", outcome_with_interval(score));
         let who = match self.agent {
             "prior" => "the prior alone",
             _ => "these skills have no prior, so an untrained policy chose them",
         };
         [
             format!("{who}, on {} held-out placements of {}:", self.greedy.episodes, self.task),
-            line("greedy", &self.greedy),
-            line("sampled", &self.sampled),
+            format!("  greedy   {}", outcome_with_interval(&self.greedy)),
+            format!("  sampled  {}", outcome_with_interval(&self.sampled)),
         ]
     }
 }

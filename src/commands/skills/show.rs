@@ -72,7 +72,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None => config.clone(),
     };
     let cannot_show = || format!("cannot show {}", arguments.file.display());
-    let sources = load(&paths, &description, &reading, &mut log)?;
+    let sources = load(paths, &description, &reading, &mut log)?;
     let advice = if lacks_task && !of_run.is_file() {
         " without the skills' task in task.name or --config"
     } else {
@@ -122,10 +122,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "code_shares": Vec::from_iter(codes.iter().map(|code| code.share)), "performance": null,
     });
     if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
-        evaluation.warnings().iter().for_each(|warning| log.warn(warning));
+        evaluation.trainer.warnings().iter().for_each(|warning| log.warn(warning));
         let scores = evaluation.score()?;
         lines.extend(scores.lines());
-        match (video_was_named || evaluation.can_film()).then(|| evaluation.film(video)) {
+        match (video_was_named || evaluation.trainer.task().can().render).then(|| evaluation.film(video)) {
             Some(Ok(())) => {
                 redrawable(video);
                 lines.push(format!("wrote {}", video.display()));
@@ -143,12 +143,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn load(
-    paths: &[String],
+    paths: Vec<String>,
     skills: &Description,
     config: &Config,
     log: &mut Log,
 ) -> Result<Vec<Demonstrations>> {
-    let paths = paths.iter().map(PathBuf::from);
+    let paths = paths.into_iter().map(PathBuf::from);
     // The task's model turns joint angles into hand poses, and its actions into targets.
     let sources = if skills.space() == Space::Hands || skills.architecture.conditioned && paths.len() > 0 {
         let wanted = SkillsConfig {

@@ -69,8 +69,9 @@ pub fn adopt_direct(spec: &Spec, source: &mut Demonstrations, must_fit: bool) ->
             spec.horizon
         ));
     }
-    if source.chosen.is_empty() {
-        let columns = action_columns(spec, source).unwrap_or_default();
+    if source.chosen.is_empty()
+        && let Some(columns) = action_columns(spec, source)
+    {
         source.chosen = columns.iter().map(|&column| source.columns[column].name.clone()).collect();
     }
     let count = recorded_actions(source).len();

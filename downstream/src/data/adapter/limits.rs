@@ -184,7 +184,7 @@ pub fn limits_from_demonstrations(
     }
     let task = Task::new(task)?;
     let spec = task.spec();
-    let mut ranges = vec![[f32::INFINITY, f32::NEG_INFINITY]; spec.unbounded_actions.len()];
+    let mut ranges = vec![Vec::new(); spec.unbounded_actions.len()];
     for path in paths.iter().filter(|_| !spec.unbounded_actions.is_empty()) {
         let source = demos::load_as_recorded(path, reading, spec.rate_hz, None)?;
         let columns = action_columns(spec, &source).with_context(|| {
@@ -196,11 +196,11 @@ pub fn limits_from_demonstrations(
             )
         })?;
         for (range, &action) in ranges.iter_mut().zip(&spec.unbounded_actions) {
-            let [low, high] = source.schema[columns[action]].range;
-            *range = [range[0].min(low), range[1].max(high)];
+            range.extend(source.schema[columns[action]].range);
         }
     }
-    let word = |([low, high], &action): ([f32; 2], &usize)| {
+    let word = |(ends, &action): (Vec<f32>, &usize)| {
+        let Spread { low, high, .. } = Spread::of(ends.into_iter());
         let room = ROOM * if low < high { high - low } else { high.abs().max(1.0) };
         limit_word(&spec.actions[action].name, [low - room, high + room])
     };

@@ -22,6 +22,7 @@ use zpolicy_skills::{Condition, SkillsConfig, Space, find_decoder};
 use super::commands::{self, action_columns, has_pose};
 use super::simulated::scripted_count;
 use super::{frames, in_task, last_states, outcomes};
+use compared::Compared;
 pub use compared::IF_RIGHT;
 pub use limits::limits_from_demonstrations;
 pub use observations::match_observations;
@@ -171,7 +172,7 @@ impl<'a> Adapting<'a> {
                 Some(units::misfit(task.spec(), &wire.task, range))
             });
             let compared = self.starts.compare(source, &adapter)?;
-            let score = of_actions.sum::<f32>() + compared.iter().map(|column| column.misfit()).sum::<f32>();
+            let score = of_actions.sum::<f32>() + compared.iter().map(Compared::misfit).sum::<f32>();
             if score < best.0 {
                 best = (score, adapter.converted);
             }

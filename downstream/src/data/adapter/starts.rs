@@ -48,22 +48,22 @@ impl<'a> Starts<'a> {
     pub fn compare(&self, source: &Demonstrations, adapter: &Adapter) -> Result<Vec<Compared>> {
         let mut columns = Vec::new();
         for wire @ Wire { task: name, data: data_name, .. } in &adapter.observations {
-            let (Some(scale), Some(field), Some(column)) =
-                (wire.scale(), source.field(data_name), source.column_index(data_name))
-            else {
-                continue;
-            };
-            let Some(task) = self.spread(name)? else { continue };
-            let map = conversion(&adapter.converted, data_name).then(scale);
-            let firsts = source.episodes.iter().filter_map(|episode| episode.values.get([0, column]));
-            columns.push(Compared {
-                name: name.clone(),
-                data_name: data_name.clone(),
-                open_role: field.facts.unit.is_none().then_some(field.column.role),
-                task,
-                data: Spread::of(map.of_range(field.range).into_iter()),
-                data_starts: Spread::of(firsts.map(|&value| map.of(value))),
-            });
+            if let Some(scale) = wire.scale()
+                && let Some(field) = source.field(data_name)
+                && let Some(column) = source.column_index(data_name)
+                && let Some(task) = self.spread(name)?
+            {
+                let map = conversion(&adapter.converted, data_name).then(scale);
+                let firsts = source.episodes.iter().filter_map(|episode| episode.values.get([0, column]));
+                columns.push(Compared {
+                    name: name.clone(),
+                    data_name: data_name.clone(),
+                    open_role: field.facts.unit.is_none().then_some(field.role),
+                    task,
+                    data: Spread::of(map.of_range(field.range).into_iter()),
+                    data_starts: Spread::of(firsts.map(|&value| map.of(value))),
+                });
+            }
         }
         Ok(columns)
     }

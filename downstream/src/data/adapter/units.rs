@@ -15,8 +15,8 @@ pub fn is_among(unit: Unit, [angles, grippers]: [bool; 2]) -> bool {
 }
 
 pub fn of_kinds(source: &Demonstrations, kinds: [bool; 2]) -> Vec<(String, Unit)> {
-    let chosen = |Field { column, facts, .. }: &Field| {
-        Some((column.name.clone(), facts.unit.filter(|&unit| is_among(unit, kinds))?))
+    let chosen = |Field { name, facts, .. }: &Field| {
+        Some((name.clone(), facts.unit.filter(|&unit| is_among(unit, kinds))?))
     };
     source.schema.iter().filter_map(chosen).collect()
 }

@@ -32,13 +32,25 @@ const RAISE: f32 = 0.6;
 const CROSS: f32 = 1.0;
 const LOWER: f32 = 0.8;
 
+/// Each hand's target in the world frame. `None` leaves a hand where it is.
+type Targets = Vec<Option<Frame>>;
+
 /// A motion of the hands from wherever they are.
 pub struct Move {
-    /// Each hand's target in the world frame. `None` leaves a hand where it is.
-    pub hands: Vec<Option<Frame>>,
+    pub hands: Targets,
     /// Whether the hands that move are closed.
     pub closed: bool,
     pub seconds: f32,
+}
+
+impl Move {
+    fn open(hands: Targets, seconds: f32) -> Self {
+        Self { hands, closed: false, seconds }
+    }
+
+    fn closed(hands: Targets, seconds: f32) -> Self {
+        Self { hands, closed: true, seconds }
+    }
 }
 
 /// One way to repeat a demonstration.
@@ -85,10 +97,10 @@ pub fn take(
     let standoff =
         each(&grasps, |grasp| grasp.backed_off(STANDOFF * scale).shifted(draw(STANDOFF_SCATTER * scale)));
     vec![
-        Move { hands: standoff, closed: false, seconds: TRAVEL },
-        Move { hands: grasps.clone(), closed: false, seconds: COME_IN },
-        Move { hands: grasps.clone(), closed: false, seconds: SETTLE },
-        Move { hands: grasps, closed: true, seconds: GRIP },
+        Move::open(standoff, TRAVEL),
+        Move::open(grasps.clone(), COME_IN),
+        Move::open(grasps.clone(), SETTLE),
+        Move::closed(grasps, GRIP),
     ]
 }
 
@@ -106,7 +118,7 @@ pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) 
                 true => from.shifted(Vec3::Z * (change.position.z + EXTRA_RISE * scale)),
                 false => from.shifted(change.position).turned(change.rotation),
             };
-            vec![Move { hands: bring(to), closed: true, seconds: LIFT }]
+            vec![Move::closed(bring(to), LIFT)]
         }
         Destination::Brought { at, beside, is_released } => {
             let base = beside.map_or(Frame::default(), |other| objects[other]);
@@ -115,16 +127,12 @@ pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) 
             let headroom = from.position.z + carry.rise - (base * at).position.z;
             let raised = |hands: &[_], height: f32| each(hands, |hand| hand.shifted(Vec3::Z * height));
             let mut moves = vec![
-                Move { hands: raised(&holding, carry.rise), closed: true, seconds: RAISE },
-                Move { hands: raised(&there, headroom.max(0.0)), closed: true, seconds: CROSS },
-                Move { hands: there.clone(), closed: true, seconds: LOWER },
-                Move { hands: there.clone(), closed: true, seconds: SETTLE },
-                Move { hands: there.clone(), closed: false, seconds: GRIP },
-                Move {
-                    hands: each(&there, |hand| hand.backed_off(STANDOFF * scale)),
-                    closed: false,
-                    seconds: RAISE,
-                },
+                Move::closed(raised(&holding, carry.rise), RAISE),
+                Move::closed(raised(&there, headroom.max(0.0)), CROSS),
+                Move::closed(there.clone(), LOWER),
+                Move::closed(there.clone(), SETTLE),
+                Move::open(there.clone(), GRIP),
+                Move::open(each(&there, |hand| hand.backed_off(STANDOFF * scale)), RAISE),
             ];
             moves.retain(|step| is_released || step.closed);
             moves
@@ -138,16 +146,12 @@ fn tidied(frame: Frame, scale: f32) -> Frame {
     frame.squared().shifted(-Vec3::new(slip(frame.position.x), slip(frame.position.y), 0.0))
 }
 
-fn each(hands: &[Option<Frame>], mut change: impl FnMut(Frame) -> Frame) -> Vec<Option<Frame>> {
+fn each(hands: &[Option<Frame>], mut change: impl FnMut(Frame) -> Frame) -> Targets {
     hands.iter().map(|hand| hand.map(&mut change)).collect()
 }
 
 /// Returns the targets nearest to `hands`, among the quarter turns about z that the style allows.
-fn easiest(
-    style: Style,
-    hands: &[Frame],
-    targets: impl Fn(Frame) -> Vec<Option<Frame>>,
-) -> Vec<Option<Frame>> {
+fn easiest(style: Style, hands: &[Frame], targets: impl Fn(Frame) -> Targets) -> Targets {
     let effort = |targets: &[Option<Frame>]| -> f32 {
         let pairs = hands.iter().zip(targets).filter_map(|(hand, &target)| Some((hand, target?)));
         pairs

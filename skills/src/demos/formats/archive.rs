@@ -144,32 +144,29 @@ fn put<T: WritableElement>(
 }
 
 pub fn read(zip: &mut Zip, intake: &mut Intake) -> Result<()> {
-    let mut text = Vec::new();
-    zip.by_name(MANIFEST)
-        .map_err(damaged)?
-        .take(MAX_MANIFEST_BYTES)
-        .read_to_end(&mut text)
-        .map_err(damaged)?;
-    let manifest: Value = serde_json::from_slice(&text).map_err(damaged)?;
+    let text = zip.by_name(MANIFEST).map_err(damaged)?.take(MAX_MANIFEST_BYTES);
+    let manifest: Value =
+        serde_json::from_str(&io::read_to_string(text).map_err(damaged)?).map_err(damaged)?;
     FORMAT.check_version(manifest["version"].as_u64().unwrap_or(0).try_into().unwrap_or(u32::MAX))?;
     let mut manifest: Manifest = serde_json::from_value(manifest).map_err(damaged)?;
     ensure!(manifest.every != Some(0), damaged("its steps are 0 rows long"));
 
+    // Earlier formats lack the arrays that they have no use for.
     let mut whole = |name, shape: &[usize]| {
-        anyhow::Ok(open(zip, name, shape)?.read_all(name, &mut intake.budget)?.values)
+        let values = match shape[0] {
+            0 => Values::default(),
+            _ => open(zip, name, shape)?.read_all(name, &mut intake.budget)?.values,
+        };
+        anyhow::Ok((0..values.len()).map(move |index| values.get(index)))
     };
-    let lengths =
-        whole("lengths", &[manifest.episodes.len()])?.iter().map(|rows| rows as usize).collect_vec();
+    let lengths = whole("lengths", &[manifest.episodes.len()])?.map(|rows| rows as usize).collect_vec();
     let rows = lengths.iter().copied().fold(0, usize::saturating_add);
     let width = manifest.columns.len();
-    let all_times = whole("times", &[rows])?;
-    let mut times = all_times.iter();
+    let times = &mut whole("times", &[rows])?;
     let count = manifest.outcomes.iter().map(|outcome| outcome.0).fold(0, usize::saturating_add);
-    let all_rewards = if count > 0 { whole("rewards", &[count])? } else { Values::default() };
-    let mut rewards = all_rewards.iter();
+    let rewards = &mut whole("rewards", &[count])?;
     let added = manifest.endings.iter().filter(|ending| ending.last_row.is_added()).count();
-    let last_states = if added > 0 { whole(LAST_STATES, &[added, width])? } else { Values::default() };
-    let mut last_states = last_states.iter();
+    let last_states = &mut whole(LAST_STATES, &[added, width])?;
     let mut member = open(zip, "values", &[rows, width])?;
     for (episode, &rows) in lengths.iter().enumerate() {
         let ending = manifest.ending(episode, rows);
@@ -177,7 +174,7 @@ pub fn read(zip: &mut Zip, intake: &mut Intake) -> Result<()> {
         let count = intake.budget.spend(name, &[rows as u64, width as u64])?;
         let mut values = member.read("values", count)?;
         if ending.last_row.is_added() {
-            values = values.iter().chain(last_states.by_ref().take(width)).collect();
+            values = values.iter().chain(last_states.take(width)).collect();
         }
         let series = |(index, column)| {
             as_recorded(column, manifest.schema.get(index), values.column(index, width), ending.last_row)
@@ -186,7 +183,7 @@ pub fn read(zip: &mut Zip, intake: &mut Intake) -> Result<()> {
         let count = manifest.outcomes.get(episode).map_or(0, |outcome| outcome.0);
         let mask = |step| f64::from(ending.earlier_ends.binary_search(&step).is_err());
         let outcomes = Outcomes {
-            rewards: Some(rewards.by_ref().take(count).collect()),
+            rewards: Some(rewards.take(count).collect()),
             successes: ending.success.map(|success| vec![f64::from(success)].into()),
             masks: (!ending.earlier_ends.is_empty()).then(|| (0..rows).map(mask).collect()),
             otherwise: ending.end,
@@ -194,7 +191,7 @@ pub fn read(zip: &mut Zip, intake: &mut Intake) -> Result<()> {
         };
         let instruction = manifest.instructions.get(episode).cloned().flatten();
         intake.add(DataFrame {
-            times: Some(times.by_ref().take(rows).collect()).filter(|_| manifest.every.is_none()),
+            times: manifest.every.is_none().then(|| times.take(rows).collect()),
             every: manifest.every,
             outcomes,
             ends_in_state: ending.last_row == LastRow::State,
@@ -212,10 +209,9 @@ pub fn read(zip: &mut Zip, intake: &mut Intake) -> Result<()> {
 
 /// Returns a column in the unit that it was recorded in. `values` end with the last state, if that was added.
 fn as_recorded(column: &Column, facts: Option<&Facts>, values: Values, last_row: LastRow) -> Series {
-    let mut series = Series::with_unit(&column.name, column.role, values);
-    if let Some(facts) = facts {
-        series.facts = Facts { unit: facts.unit.or(Some(Unit::Standard)), ..facts.clone() };
-    }
+    let mut series = Series::new(&column.name, column.role, values);
+    series.facts = facts.cloned().unwrap_or_default();
+    series.facts.unit.get_or_insert(Unit::Standard);
     let map = series.facts.to_standard().inverse();
     if map != Affine::IDENTITY {
         series.values = series.values.iter().map(|value| map.of(value as f32).into()).collect();

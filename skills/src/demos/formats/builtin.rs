@@ -26,7 +26,7 @@ pub fn read(name: &Path, intake: &mut Intake) -> Result<()> {
         _ => Role::State,
     };
     let names = reader.headers()?.clone();
-    let rows: Vec<Vec<f64>> = reader.deserialize().collect::<Result<_, _>>()?;
+    let rows: Vec<Vec<f64>> = reader.deserialize().try_collect()?;
     intake.format = "builtin";
     intake.credits.push(CREDIT.into());
     for rows in rows.chunk_by(|a, b| a[0] == b[0]) {

@@ -37,7 +37,7 @@ pub fn push(file: &[u8], sink: &mut Sink) -> Result<()> {
     })?;
     if sink.convention.are_files_bgr && picture.color().has_color() {
         let mut colours = picture.into_rgb8();
-        colours.chunks_exact_mut(3).for_each(|pixel| pixel.swap(0, 2));
+        colours.chunks_exact_mut(3).for_each(<[u8]>::reverse);
         return push_decoded(colours.into(), sink);
     }
     push_decoded(picture, sink)

@@ -54,11 +54,40 @@ impl Layout {
 pub fn add_flat(name: &str, mut arrays: Vec<Array>, intake: &mut Intake) -> Result<()> {
     arrays.retain(|array| !intake.ignores(&array.name));
     let layout = Layout::of(&arrays);
-    let Some(episodes) = episodes_apart(&arrays)? else { return add_rows(name, arrays, layout, intake) };
-    for (number, arrays) in episodes.into_iter().enumerate() {
-        add_rows(&format!("episode_{number}"), arrays, layout, intake)?;
+    let main = main_array(&arrays)?;
+    let mut add_each = |episodes, own: &dyn Fn(&Array, usize) -> Option<Array>| {
+        (0..episodes).try_for_each(|number| {
+            let arrays = arrays.iter().filter_map(|array| own(array, number)).collect();
+            add_rows(&format!("episode_{number}"), arrays, layout, intake)
+        })
+    };
+    // The first of three axes counts episodes.
+    if let [episodes, _, _] = main.shape[..] {
+        return add_each(episodes, &|array, number| {
+            Some(if array.rows() == episodes { array.item(number) } else { array.clone() })
+        });
     }
-    Ok(())
+    // The `imitation` library cuts its arrays at `indices`, and each episode has one more observation than actions.
+    let Some(indices) = find(&arrays, "indices").filter(|_| main.name == "acts") else {
+        return add_rows(name, arrays, layout, intake);
+    };
+    let edges = chain!([0], indices.values.iter().map(|row| row as usize), [main.rows()]).collect_vec();
+    ensure!(
+        edges.is_sorted(),
+        "its indices do not rise within its acts. Give the row at which each later episode begins"
+    );
+    let episodes = edges.len() - 1;
+    add_each(episodes, &|array, number| {
+        Some(match array.rows() {
+            _ if array.name == "indices" => return None,
+            _ if array.name == "terminal" && array.rows() == episodes => array.item(number),
+            rows if rows == main.rows() => array.rows_in(edges[number]..edges[number + 1]),
+            rows if rows == main.rows() + episodes => {
+                array.rows_in(edges[number] + number..edges[number + 1] + number + 1)
+            }
+            _ => array.clone(),
+        })
+    })
 }
 
 /// The array that sets the number of rows.
@@ -77,40 +106,6 @@ fn main_array(arrays: &[Array]) -> Result<&Array> {
     Ok(main)
 }
 
-/// Returns each episode's arrays, if the first of three axes counts episodes, or if they are cut at `indices` as the
-/// `imitation` library's are. There, each episode has one more observation than actions.
-fn episodes_apart(arrays: &[Array]) -> Result<Option<Vec<Vec<Array>>>> {
-    let main = main_array(arrays)?;
-    if let [episodes, _, _] = main.shape[..] {
-        let own =
-            |array: &Array, number| if array.rows() == episodes { array.item(number) } else { array.clone() };
-        return Ok(Some(
-            (0..episodes).map(|number| arrays.iter().map(|array| own(array, number)).collect()).collect(),
-        ));
-    }
-    let Some(indices) = find(arrays, "indices").filter(|_| main.name == "acts") else {
-        return Ok(None);
-    };
-    let edges = chain!([0], indices.values.iter().map(|row| row as usize), [main.rows()]).collect_vec();
-    ensure!(
-        edges.is_sorted(),
-        "its indices do not rise within its acts. Give the row at which each later episode begins"
-    );
-    let episodes = edges.len() - 1;
-    let own = |array: &Array, number: usize| match array.rows() {
-        _ if array.name == "indices" => None,
-        _ if array.name == "terminal" && array.rows() == episodes => Some(array.item(number)),
-        rows if rows == main.rows() => Some(array.rows_in(edges[number]..edges[number + 1])),
-        rows if rows == main.rows() + episodes => {
-            Some(array.rows_in(edges[number] + number..edges[number + 1] + number + 1))
-        }
-        _ => Some(array.clone()),
-    };
-    Ok(Some(
-        (0..episodes).map(|number| arrays.iter().filter_map(|array| own(array, number)).collect()).collect(),
-    ))
-}
-
 fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Intake) -> Result<()> {
     let is_rate = |array: &mut Array| array.values.len() == 1 && is_among(&array.name, "rate_hz fps hz");
     let rate_hz = arrays.extract_if(.., is_rate).last();
@@ -124,10 +119,10 @@ fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Int
     if has_last_observation {
         arrays.retain(|array| !labels::is_bookkeeping(&array.name));
     }
-    // OGBench's loader drops each episode's last action, whose outcome the file lacks.
-    let is_unloaded =
-        layout == Layout::OgBench && outcomes.masks.is_none() && find(&arrays, "next_observations").is_none();
+    let mut ends_in_state = has_last_observation || valids.is_some();
     if layout == Layout::OgBench {
+        // OGBench's loader drops each episode's last action, whose outcome the file lacks.
+        ends_in_state |= outcomes.masks.is_none() && find(&arrays, "next_observations").is_none();
         outcomes.dones = None;
         outcomes.otherwise = End::TimeLimit;
     }
@@ -145,12 +140,8 @@ fn add_rows(name: &str, mut arrays: Vec<Array>, layout: Layout, intake: &mut Int
         }
         series.extend(columns);
     }
-    let mut frame = DataFrame {
-        every: is_dump.then_some(1),
-        outcomes,
-        ends_in_state: has_last_observation || is_unloaded || valids.is_some(),
-        ..DataFrame::new(name, series)
-    };
+    let mut frame =
+        DataFrame { every: is_dump.then_some(1), outcomes, ends_in_state, ..DataFrame::new(name, series) };
     if let Some(ends) = ends.map(|ends| ends.values.to_vec()) {
         ensure!(ends.is_sorted(), "its episode_ends do not rise. Give the row after each episode's last");
         frame.split(|row| ends.binary_search_by(|end| end.total_cmp(&(row as f64 + 1.0))).is_ok());

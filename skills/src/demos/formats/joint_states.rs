@@ -67,11 +67,11 @@ impl JointStates {
     pub fn finish(self, intake: &mut Intake) -> Result<()> {
         let joints = self.joints;
         // Grippers publish apart from the arms, so every joint is put on the clock of the busiest arm joint.
-        let busiest = joints
+        let lead = joints
             .iter()
             .rev()
             .max_by_key(|joint| (joint.series(Vec::new()).role == Role::Joint, joint.times.len()));
-        let lead = busiest.context("it holds no message. Record the topic again")?;
+        let lead = lead.context("it holds no message. Record the topic again")?;
         ensure!(
             lead.times.len() * joints.len() <= MAX_VALUES,
             "it has over {MAX_VALUES} values. Split the recording"
@@ -81,15 +81,13 @@ impl JointStates {
             let own = joint.frame(vec![joint.series(joint.positions.clone())]);
             own.check_times()?;
             own.ranges(&own.series)?;
-            let latest = |time: &f64| {
-                joint.positions[joint.times.partition_point(|own| own <= time).saturating_sub(1)]
-            };
-            let values = if joint.times == lead.times {
-                joint.positions.clone()
+            if joint.times == lead.times {
+                series.extend(own.series);
             } else {
-                lead.times.iter().map(latest).collect()
-            };
-            series.push(joint.series(values));
+                let latest =
+                    |time| joint.positions[joint.times.partition_point(|own| own <= time).saturating_sub(1)];
+                series.push(joint.series(lead.times.iter().map(latest).collect()));
+            }
         }
         grippers::rescale_baxters(&mut series, intake);
         series.extend(grippers::from_fingers(&series, None));

@@ -72,14 +72,9 @@ pub fn read(path: &Path, intake: &mut Intake) -> Result<()> {
     });
     lerobot_pictures::add(root, &info, path, rows, episodes, intake)?;
     // Stamps are 32-bit, so the stated rate is the more exact where the two agree.
-    frame.times = match (stamps, steady) {
-        (Some(stamps), Some(steady))
-            if stamps.iter().zip(&steady).all(|(a, b)| (a - b).abs() < TOLERANCE) =>
-        {
-            Some(steady)
-        }
-        (stamps, steady) => stamps.or(steady),
-    };
+    let agrees =
+        |steady: &Vec<f64>| stamps.iter().flatten().zip(steady).all(|(a, b)| (a - b).abs() < TOLERANCE);
+    frame.times = steady.filter(agrees).or(stamps);
     labels::keep_one_array_of_actions(&mut frame.series);
     hands::find(&mut frame.series);
     give_units(info["robot_type"].as_str().unwrap_or_default(), &mut frame.series, intake);
@@ -131,12 +126,11 @@ anyhow!(r#"meta/tasks.jsonl, line {number}: {error}. Write each line as {{"task_
         };
         parquet::for_each_bytes(&table, |_| true, add).context("meta/tasks.parquet")?;
     }
-    let changes =
-        (0..numbers.len()).filter(|&row| !tasks.is_empty() && (row == 0 || numbers[row] != numbers[row - 1]));
-    let text = |row: usize| {
-        let text = tasks.get(&(numbers[row] as i64)).with_context(|| {
-            format!("row {}: the meta folder lists no task {}. Copy it again from its source, or set demos.ignore=task_index", row + 1, numbers[row])
-        })?;
+    let changes = numbers.iter().enumerate().dedup_by(|a, b| a.1 == b.1).filter(|_| !tasks.is_empty());
+    let text = |(row, &number): (usize, &f64)| {
+        let text = tasks.get(&(number as i64)).with_context(|| {
+format!("row {}: the meta folder lists no task {number}. Copy it again from its source, or set demos.ignore=task_index", row + 1)
+})?;
         Ok((row, text.clone()))
     };
     changes.map(text).collect()

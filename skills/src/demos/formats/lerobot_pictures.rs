@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Component, Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use image::DynamicImage;
 use itertools::{Itertools, izip};
 use serde_json::Value;
@@ -140,16 +140,14 @@ fn video_path(info: &Value, name: &str, episode: f64, place: Option<&Place>) -> 
             "file_index" => place.map(|place| place.file),
             _ => None,
         };
-        let value = number
-            .map(|number| format!("{number:0digits$}"))
-            .or((field == "video_key").then(|| name.to_owned()));
-        path += &value.with_context(|| {
-            format!(
+        path += &match number {
+            Some(number) => format!("{number:0digits$}{rest}"),
+            None if field == "video_key" => format!("{name}{rest}"),
+            None => bail!(
                 "the meta folder gives no {} for episode {episode}. Copy it again from its source",
                 excerpt(field)
-            )
-        })?;
-        path += rest;
+            ),
+        };
     }
     ensure!(
         Path::new(&path).components().all(|part| matches!(part, Component::Normal(_))),

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use rusqlite::{Connection, OpenFlags};
 use zpolicy_files::natural_order;
@@ -72,10 +72,9 @@ fn parts(folder: &Path) -> Result<Vec<String>> {
 /// Returns the name of the part's format.
 fn read_part(path: &Path, topics: &mut Topics) -> Result<&'static str> {
     let is_packed = first_bytes(path)?.starts_with(ZSTD);
-    let mut file: Box<dyn Read> = Box::new(File::open(path)?);
-    if is_packed {
-        file = Box::new(zstd::Decoder::new(file)?);
-    }
+    let file = File::open(path)?;
+    let mut file: Box<dyn Read> =
+        if is_packed { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
     let mut start = Vec::new();
     file.by_ref().take(SQLITE.len() as u64).read_to_end(&mut start).map_err(damaged)?;
     let mut whole = start.chain(file);
@@ -83,17 +82,14 @@ fn read_part(path: &Path, topics: &mut Topics) -> Result<&'static str> {
         read_mcap(whole, topics)?;
         return Ok("mcap");
     }
-    match (start == SQLITE, is_packed) {
-        (true, false) => read_sqlite(path, topics)?,
-        (true, true) => {
-            let mut unpacked = tempfile::NamedTempFile::new()?;
-            io::copy(&mut whole, &mut unpacked).context(
-                "it cannot be unpacked. Copy it again from its source, or free some space in the temporary folder",
-            )?;
-            read_sqlite(unpacked.path(), topics)?;
-        }
-        (false, true) => bail!("it is compressed by zstd, and is no ROS 2 bag. Unpack it first"),
-        (false, false) => bail!(damaged("it is neither SQLite nor MCAP")),
+    if is_packed {
+        ensure!(start == SQLITE, "it is compressed by zstd, and is no ROS 2 bag. Unpack it first");
+        let mut unpacked = tempfile::NamedTempFile::new()?;
+        io::copy(&mut whole, &mut unpacked).context("it cannot be unpacked. Copy it again from its source, or free some space in the temporary folder")?;
+        read_sqlite(unpacked.path(), topics)?;
+    } else {
+        ensure!(start == SQLITE, damaged("it is neither SQLite nor MCAP"));
+        read_sqlite(path, topics)?;
     }
     Ok("rosbag2")
 }

@@ -117,12 +117,7 @@ fn content(name: &str, stored: &dyn Stored) -> Content {
 fn read_array(name: &str, stored: &dyn Stored, number: Number, budget: &mut Budget) -> Result<Array> {
     let count = budget.spend(name, stored.shape())?;
     let mut decoder = Decoder::new(name, number, count);
-    let runs = match *stored.shape() {
-        _ if count == 0 => Vec::new(),
-        [] => Vec::from([Range { start: 0, end: 1 }]),
-        [rows, ..] => blocks(stored, BLOCK_VALUES.div_ceil(count as u64 / rows)).collect(),
-    };
-    for rows in runs {
+    for rows in blocks(stored, None).filter(|_| count > 0) {
         decoder.push(&stored.numbers(rows).with_context(|| excerpt(name))?);
     }
     let values = decoder.finish();
@@ -131,10 +126,13 @@ fn read_array(name: &str, stored: &dyn Stored, number: Number, budget: &mut Budg
     Ok(Array { name: name.to_owned(), shape, values })
 }
 
-/// Cuts the rows into runs of whole chunks, each of at least `least` rows. Chunks that are too long for memory are cut.
-fn blocks(stored: &dyn Stored, least: u64) -> impl Iterator<Item = Range<u64>> {
-    let rows = stored.shape()[0];
-    let row_values = stored.shape()[1..].iter().fold(1_u64, |count, &size| count.saturating_mul(size.max(1)));
+/// Cuts the rows into runs of whole chunks, each of at least `least` rows, or else of a block of values. Chunks that are
+/// too long for memory are cut.
+fn blocks(stored: &dyn Stored, least: Option<u64>) -> impl Iterator<Item = Range<u64>> {
+    let rows = stored.shape().first().copied().unwrap_or(1);
+    let row_values =
+        stored.shape().iter().skip(1).fold(1_u64, |count, &size| count.saturating_mul(size.max(1)));
+    let least = least.unwrap_or(BLOCK_VALUES.div_ceil(row_values));
     let most = MAX_BLOCK_VALUES.div_ceil(row_values);
     let step = least.next_multiple_of(stored.chunk_rows().clamp(1, most)).min(most);
     (0..rows).step_by(step as usize).map(move |start| start..rows.min(start.saturating_add(step)))
@@ -149,7 +147,7 @@ fn numbers(stored: &dyn Stored, rows: Range<u64>) -> Result<Vec<u8>> {
 
 fn read_pixels(stored: &dyn Stored, number: Number, axes: &[usize], sink: &mut Sink) -> Result<()> {
     let size: usize = axes.iter().product();
-    for rows in blocks(stored, BLOCK_VALUES.div_ceil(size as u64)) {
+    for rows in blocks(stored, None) {
         for picture in numbers(stored, rows)?.chunks(size * number.size) {
             match (number.kind, number.size) {
                 ('u', 1) => sink.push(picture, axes),
@@ -162,7 +160,7 @@ fn read_pixels(stored: &dyn Stored, number: Number, axes: &[usize], sink: &mut S
 }
 
 fn read_files(stored: &dyn Stored, sink: &mut Sink) -> Result<()> {
-    for rows in blocks(stored, BLOCK_FILES) {
+    for rows in blocks(stored, Some(BLOCK_FILES)) {
         for (file, row) in files(stored, rows.clone())?.iter().zip(rows) {
             encoded::push(file, sink).with_context(|| format!("row {}", row + 1))?;
         }

@@ -1,7 +1,8 @@
 //! The frames of an MP4 video. LeRobot's are AV1, H.264 or H.265, which ffmpeg decodes.
 
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
@@ -33,9 +34,8 @@ impl Video {
         let said = ffmpeg(path, 0.0, "-c copy -f framecrc", |output| {
             Ok(output.read_to_string(&mut listing).map(drop)?)
         })?;
-        let times = frame_times(&listing).filter(|times| !times.is_empty());
-        let times = times.ok_or_else(|| damaged(format!("it has no frames. {said}")))?;
-        let origin = times[0];
+        let times = frame_times(&listing).unwrap_or_default();
+        let &origin = times.first().ok_or_else(|| damaged(format!("it has no frames. {said}")))?;
         Ok(Self { path: path.to_owned(), times: times.iter().map(|time| time - origin).collect(), origin })
     }
 
@@ -44,8 +44,8 @@ impl Video {
     pub fn frames_of(&self, seconds: Range<f64>, stamps: &[f64]) -> Result<Vec<usize>> {
         let [first, end] =
             [seconds.start, seconds.end].map(|edge| self.times.partition_point(|time| *time < edge - SLACK));
-        let own = self.times.get(first..end).filter(|own| !own.is_empty());
-        let own = own.ok_or_else(|| damaged(format!("it has no frame from {} s on", seconds.start)))?;
+        ensure!(first < end, damaged(format!("it has no frame from {} s on", seconds.start)));
+        let own = &self.times[first..end];
         let nearest = |stamp: &f64| {
             let time = seconds.start + stamp;
             let after = own.partition_point(|own| *own < time).min(own.len() - 1);
@@ -137,7 +137,7 @@ fn ffmpeg(
     words: &str,
     read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<()>,
 ) -> Result<String> {
-    let mut complaints = tempfile::tempfile()?;
+    let complaints = tempfile::tempfile()?;
     let mut command = Command::new("ffmpeg");
     command.args(["-v", "error"]);
     if start > 0.0 {
@@ -153,10 +153,9 @@ fn ffmpeg(
     let outcome = read(&mut BufReader::new(child.stdout.take().context("ffmpeg has no output")?));
     child.wait()?;
     outcome?;
-    let mut said = Vec::new();
-    complaints.rewind()?;
-    complaints.take(300).read_to_end(&mut said)?;
-    Ok(String::from_utf8_lossy(&said).trim().to_owned())
+    let mut said = [0; 300];
+    let count = complaints.read_at(&mut said, 0)?;
+    Ok(String::from_utf8_lossy(&said[..count]).trim().to_owned())
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use itertools::{Itertools, chain};
 use serde_json::Value;
 use walkdir::WalkDir;
 use zarrs::array::{Array, ArrayBytes, ArrayShardedExt, ArraySubset};
@@ -176,10 +177,9 @@ impl Node {
     }
 
     fn retrieve(&self, rows: Range<u64>) -> Result<ArrayBytes<'static>> {
-        let mut ranges = Vec::from_iter(self.shape.iter().map(|&size| 0..size));
-        if let Some(first) = ranges.first_mut() {
-            *first = rows;
-        }
+        let ranges = chain([rows], self.shape.iter().skip(1).map(|&size| 0..size))
+            .take(self.shape.len())
+            .collect_vec();
         self.open()?.retrieve_array_subset(&ArraySubset::new_with_ranges(&ranges)).map_err(damaged)
     }
 

@@ -45,7 +45,8 @@ impl Batch {
             bail!("two columns are named {}. Rename one", excerpt(twin));
         }
         let field = |(series, range): (&Series, _)| Field {
-            column: Column::new(&series.name, series.role),
+            name: series.name.clone(),
+            role: series.role,
             facts: series.facts.clone(),
             range,
         };
@@ -95,7 +96,11 @@ impl Batch {
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        self.schema.iter().map(|field| field.column.clone()).collect()
+        self.schema.iter().map(|field| Column::new(&field.name, field.role)).collect()
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> + Clone {
+        self.schema.iter().map(|field| &field.name)
     }
 
     /// `other` must have the same columns, in any order and in any known units.
@@ -111,7 +116,7 @@ impl Batch {
             self.every == other.every,
             "its clock is of another kind than that of the episodes before it. Set demos.rate_hz"
         );
-        if !self.schema.iter().map(|own| &own.column).eq(other.schema.iter().map(|own| &own.column)) {
+        if !self.names().eq(other.names()) {
             let order = self.order_in(&other)?;
             other.schema = order.iter().map(|&column| other.schema[column].clone()).collect();
             for episode in &mut other.episodes {
@@ -142,7 +147,7 @@ impl Batch {
 
     /// Returns where `other` has each of these columns.
     fn order_in(&self, other: &Self) -> Result<Vec<usize>> {
-        let [ours, theirs] = [self, other].map(|batch| batch.schema.iter().map(|field| &field.column.name));
+        let [ours, theirs] = [self, other].map(Self::names);
         let [our_places, their_places] =
             [&ours, &theirs].map(|names| HashMap::<_, _>::from_iter(names.clone().zip(0..)));
         for (verb, names, known) in [("lacks", ours.clone(), &their_places), ("adds", theirs, &our_places)] {

@@ -56,11 +56,9 @@ fn size([low, high]: [f32; 2]) -> f32 {
 
 /// Whether an action is this pose's target: it has the pose's name or its place in its array, and about its range.
 fn is_target(action: &Field, pose: &Field) -> bool {
-    let index = |field: &Field| meaning(field.facts.stored_as.as_ref().unwrap_or(&field.column.name)).1;
+    let index = |field: &Field| meaning(field.facts.stored_as.as_ref().unwrap_or(&field.name)).1;
     let is_near = |end: usize| (action.range[end] - pose.range[end]).abs() <= LEAD * size(pose.range);
-    (commands(&action.column.name, &pose.column.name) || index(action) == index(pose))
-        && is_near(0)
-        && is_near(1)
+    (commands(&action.name, &pose.name) || index(action) == index(pose)) && is_near(0) && is_near(1)
 }
 
 pub fn apply_settings(all: &mut [Series], config: &DemosConfig) -> Result<()> {
@@ -116,7 +114,7 @@ impl Angles {
         warnings: &mut Warnings,
     ) -> Vec<String> {
         carry_to_targets(schema, warnings);
-        let of_role = |role| schema.iter().filter(move |field| field.column.role == role);
+        let of_role = |role| schema.iter().filter(move |field| field.role == role);
         if config.degrees == Some(true) && of_role(Role::Joint).count() == 0 {
             warnings.add("demos.degrees has no effect, since no column is a joint");
         }
@@ -138,13 +136,15 @@ None => format!(
 });
         }
         let odd = of_role(Role::Gripper).find(|field| {
-            field.facts.unit.is_none() && learned.contains(&field.column) && !is_gripper_range(field.range)
+            field.facts.unit.is_none()
+                && learned.iter().any(|column| column.name == field.name)
+                && !is_gripper_range(field.range)
         });
-        if let Some(Field { column, range: [low, high], .. }) = odd {
+        if let Some(Field { name, range: [low, high], .. }) = odd {
             questions.push(format!(
                 "{} runs from {low} to {high}, not from 0 closed to 1 open. Set demos.gripper_open, and \
                  demos.gripper_closed if that is not 0",
-                excerpt(&column.name)
+                excerpt(name)
             ));
         }
         questions
@@ -154,13 +154,13 @@ None => format!(
 /// A leader arm's joints may have other names than its follower's.
 fn carry_to_targets(schema: &mut [Field], warnings: &mut Warnings) {
     let mut poses = schema.to_vec();
-    poses.retain(|field| field.column.role.is_pose() && field.facts.to_standard() != Affine::IDENTITY);
+    poses.retain(|field| field.role.is_pose() && field.facts.to_standard() != Affine::IDENTITY);
     let mut left = Vec::new();
     for action in schema {
-        if action.column.role == Role::Action && action.facts.unit.is_none() {
+        if action.role == Role::Action && action.facts.unit.is_none() {
             match poses.iter().find(|pose| is_target(action, pose)) {
                 Some(pose) => action.facts.unit = pose.facts.unit,
-                None => left.push(&action.column.name),
+                None => left.push(&action.name),
             }
         }
     }
