@@ -41,7 +41,7 @@ fn columns_are_chosen_and_commands_are_learned_among_what_is_multiplied_or_turne
     let desk = Desk::new();
     let pretrained = |words: &str| {
         desk.json(&format!(
-            "skills pretrain {words} skills.steps=2 skills.prior_steps=0 skills.width=8 --out s.safetensors --force"
+            "skills pretrain {words} skills.steps=2 skills.prior_steps=2 skills.width=8 --out s.safetensors --force"
         ))
     };
     let names = |words: &str| {

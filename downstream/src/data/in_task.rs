@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1, Axis};
 use zpolicy_sim::{Actuation, Order, Snapshot, Spec, Task};
@@ -172,7 +172,9 @@ pub fn replace(
 ) -> Result<()> {
     let mut values = values.into_iter().flatten();
     source.replace_columns(goes, columns, |_, _, added| {
-        ensure!(added.iter_mut().set_from(&mut values) == added.len(), "the new columns lack rows");
+        for value in added {
+            *value = values.next().context("the new columns lack rows")?;
+        }
         Ok(())
     })
 }
