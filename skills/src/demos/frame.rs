@@ -178,13 +178,16 @@ impl DataFrame {
 
     /// Where a user finds this row. Lines and rows count from 1.
     pub fn place(&self, row: usize) -> String {
-        match (self.lines.get(row), self.episodes.iter().find(|(_, rows)| rows.contains(&row))) {
-            (Some(line), _) => format!("line {line}"),
-            (None, Some((name, rows))) if rows.start > 0 => {
-                format!("{name}, row {} (row {} of the file)", row - rows.start + 1, row + 1)
+        if let Some(line) = self.lines.get(row) {
+            return format!("line {line}");
+        }
+        let number = row + 1;
+        match self.episodes.iter().find(|(_, rows)| rows.contains(&row)) {
+            Some((name, rows)) if rows.start > 0 => {
+                format!("{name}, row {} (row {number} of the file)", number - rows.start)
             }
-            (None, Some((name, _))) if !name.is_empty() => format!("{name}, row {}", row + 1),
-            _ => format!("row {}", row + 1),
+            Some((name, _)) if !name.is_empty() => format!("{name}, row {number}"),
+            _ => format!("row {number}"),
         }
     }
 

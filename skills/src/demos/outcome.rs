@@ -151,7 +151,8 @@ mod tests {
 
     #[test]
     fn each_convention_tells_a_true_end_from_a_time_limit_where_it_can() {
-        let [never, last] = [[0, 0, 0], [0, 0, 1]];
+        let never = [0, 0, 0];
+        let last = [0, 0, 1];
         for (flags, end) in [
             (&[("terminals", last), ("timeouts", never)][..], End::Terminal),
             (&[("dones", last), ("timeouts", last)], End::TimeLimit),

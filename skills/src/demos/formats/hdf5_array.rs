@@ -175,9 +175,9 @@ impl<T: for<'a> TryFrom<&'a [u8]> + Clone + Send> H5Type for Raw<T> {
         dtype_element_size(datatype).unwrap_or(0)
     }
 
-    fn decode_vec(raw: &[u8], datatype: &Datatype, count: usize) -> Option<Result<Vec<Self>, Error>> {
+    fn decode_vec(raw: &[u8], _: &Datatype, count: usize) -> Option<Result<Vec<Self>, Error>> {
         let each = raw.chunks_exact(raw.len().checked_div(count).filter(|&size| size > 0)?);
-        Some(each.map(|bytes| Self::from_bytes(bytes, datatype)).collect())
+        each.map(|bytes| T::try_from(bytes).ok().map(Self)).collect::<Option<_>>().map(Ok)
     }
 }
 

@@ -43,7 +43,8 @@ pub struct JointStates {
 }
 
 impl JointStates {
-    /// `stamp` is in nanoseconds, which a float cannot hold exactly.
+    /// Adds a measured position, or with `is_command` one that a controller wanted. `stamp` is in nanoseconds, which a
+    /// float cannot hold exactly.
     pub fn add(
         &mut self,
         name: String,

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use memchr::memchr2;
+use memchr::{memchr_iter, memchr2};
 use zpolicy_files::{Cell, plain};
 
 use super::file::{CUT_OFF, read_companion};
@@ -44,7 +44,10 @@ pub fn read(path: &Path, text: &str, intake: &mut Intake) -> Result<()> {
 
 /// Returns the lines that are neither blank nor comments, with their numbers from 1.
 fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    let mut start = 0;
+    let ends = memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    let lines = ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
 fn number(text: &str) -> Option<f64> {

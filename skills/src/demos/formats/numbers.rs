@@ -82,8 +82,8 @@ impl Decoder {
                 _ => self.blocks.push_mut(Block::Double(Vec::with_capacity(room))),
             };
             let count = (BLOCK - block.len()).min(bytes.len() / size);
-            let piece;
-            (piece, bytes) = bytes.split_at(count * size);
+            let (piece, rest) = bytes.split_at(count * size);
+            bytes = rest;
             match block {
                 Block::Single(values) => self.number.append_singles(piece, values),
                 Block::Double(values) => {

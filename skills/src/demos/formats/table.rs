@@ -30,7 +30,8 @@ pub fn read(text: String, intake: &mut Intake) -> Result<()> {
     let sheet = CsvTable::new(text, |name| labels::is_time(&column_name(name)));
     ensure!(!sheet.is_blank(), "it is empty. Copy it again from its source");
     let mark = decimal_mark(&sheet)?;
-    if let Some(states) = (Echo { sheet: &sheet, decimal_mark: mark }).read(intake)? {
+    let echo = Echo { sheet: &sheet, decimal_mark: mark };
+    if let Some(states) = echo.read(intake)? {
         intake.format = "rostopic";
         return states.finish(intake);
     }

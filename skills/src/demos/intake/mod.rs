@@ -95,7 +95,7 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    /// Forgets the episodes and the warnings.
+    /// Forgets what was read of a file, but for its pictures' names and their convention.
     pub fn start_again(&mut self) {
         *self =
             Self { convention: self.convention, pictures: std::mem::take(&mut self.pictures), ..self.part() };
