@@ -4,6 +4,7 @@ mod checkpoints;
 pub mod film;
 mod folder;
 mod init_from;
+mod inputs;
 pub mod map;
 pub mod pretraining;
 pub mod progress;

@@ -16,6 +16,7 @@ use zpolicy_skills::demos::{DemosConfig, is_builtin};
 use zpolicy_skills::vision::{EncoderForm, EstimatorDescription};
 use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, SkillsConfig, Source, Supervisor, pretrain};
 
+use super::inputs::Inputs;
 use super::progress::Progress;
 use super::rehearsal::rehearse;
 use crate::config::{Config, Layer};
@@ -34,72 +35,6 @@ impl Config {
         }
         self.task.action_limits.extend(limits);
         Ok(self)
-    }
-}
-
-/// All that gathering and pretraining may read. So two runs can share their skills just if these are equal.
-#[derive(Serialize)]
-pub(super) struct Inputs {
-    seed: u64,
-    task: TaskConfig,
-    demos: DemosConfig,
-    pub skills: SkillsConfig,
-    hides_goals: bool,
-}
-
-impl Inputs {
-    pub fn of(config: &Config) -> Self {
-        Self {
-            seed: config.seed,
-            task: as_demonstrated(&config.task),
-            demos: config.demos.clone(),
-            skills: config.skills.clone(),
-            hides_goals: config.learner.uses_hindsight(),
-        }
-    }
-
-    /// Returns the skills and warnings.
-    pub fn pretrain(
-        &self,
-        gathered: &mut Gathered,
-        device: &Device,
-        supervisor: &mut dyn Supervisor,
-    ) -> Result<(Skills, Vec<String>)> {
-        let form = self.encoder_form(gathered)?;
-        let see = |form| {
-            let task = Task::new(&self.task)?;
-            learn_to_see(&task, &mut gathered.sources, (form, &self.skills), (self.seed, device), supervisor)
-        };
-        let estimator = form.map(see).transpose()?;
-        let job = Pretraining {
-            sources: &gathered.sources,
-            rate_hz: gathered.rate_hz,
-            typical_steps: gathered.typical_steps,
-            config: &self.skills,
-            seed: self.seed,
-            device,
-        };
-        let (mut skills, warnings) = pretrain(&job, supervisor)?;
-        for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
-            source.simulated_steps = steps;
-        }
-        skills.description.adapters.clone_from(&gathered.adapters);
-        Ok((estimator.into_iter().fold(skills, Skills::seeing_with), warnings))
-    }
-
-    /// Works out `skills.encoder`.
-    fn encoder_form(&self, gathered: &Gathered) -> Result<Option<EncoderForm>> {
-        if let Some(chosen) = self.skills.encoder {
-            return Ok(chosen.form());
-        }
-        if self.skills.demos.iter().all(|path| is_builtin(path)) {
-            return Ok(None);
-        }
-        let task = Task::new(&self.task)?;
-        let can_see =
-            !task.images().is_empty() && gathered.sources.iter().all(|source| has_footage(&task, source));
-        // Drawn frames come with labels. Keypoints need none to find the objects.
-        Ok(can_see.then_some(if task.has_cameras() { EncoderForm::Small } else { EncoderForm::Keypoints }))
     }
 }
 

@@ -5,7 +5,7 @@ use zpolicy_downstream::Gathered;
 use zpolicy_kernels::Device;
 use zpolicy_skills::demos::Demonstrations;
 
-use super::pretraining::Inputs;
+use super::inputs::Inputs;
 use crate::config::Config;
 use crate::process::signals::StopRequest;
 

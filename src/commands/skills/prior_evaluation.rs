@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use zpolicy_downstream::{Draws, Hierarchy, PolicyAgent, Rollouts, Score, adapt_skills};
 use zpolicy_plots::write_video;
-use zpolicy_sim::{Placement, Split, Task};
+use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
@@ -19,8 +19,8 @@ const EPISODES_FILMED: u64 = 2;
 pub const FILM_SIZE: (usize, usize) = (256, 192);
 
 pub struct PriorEvaluation {
-    task: Arc<Task>,
-    hierarchy: Hierarchy,
+    pub task: Arc<Task>,
+    pub hierarchy: Hierarchy,
     config: Config,
 }
 
@@ -46,22 +46,14 @@ impl PriorEvaluation {
         Ok(Self { task, hierarchy, config })
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        self.hierarchy.warnings()
-    }
-
     fn sampled(&self) -> Draws {
         Draws::Sampled { seed: self.config.seed }
     }
 
-    fn split(&self) -> Split {
-        self.config.eval.split()
-    }
-
     pub fn score(&self) -> Result<Scores> {
-        let score = |draws| {
-            self.hierarchy.evaluate(&self.task, draws, self.split(), self.config.eval.episodes, || Ok(()))
-        };
+        let eval = &self.config.eval;
+        let score =
+            |draws| self.hierarchy.evaluate(&self.task, draws, eval.split(), eval.episodes, || Ok(()));
         Ok(Scores {
             task: self.config.task.name.clone(),
             agent: if self.config.policy.from_prior { "prior" } else { "untrained policy" },
@@ -70,18 +62,15 @@ impl PriorEvaluation {
         })
     }
 
-    pub fn can_film(&self) -> bool {
-        self.task.can().render
-    }
-
     /// The first sampled episodes, one after another.
     pub fn film(&self, path: &Path) -> Result<()> {
         let task = &self.task;
         let mut frames = Vec::new();
         let mut rollouts = Rollouts::new(task);
         rollouts.traced = true;
-        let placements: Vec<_> =
-            (0..EPISODES_FILMED).map(|episode| Placement { split: self.split(), episode }).collect();
+        let placements: Vec<_> = (0..EPISODES_FILMED)
+            .map(|episode| Placement { split: self.config.eval.split(), episode })
+            .collect();
         for episode in rollouts.run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)? {
             frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task, &mut Log::default())?);
         }
@@ -91,15 +80,14 @@ impl PriorEvaluation {
 
 impl Scores {
     pub fn lines(&self) -> [String; 3] {
-        let line = |name: &str, score: &Score| format!("  {name:<8} {}", outcome_with_interval(score));
         let who = match self.agent {
             "prior" => "the prior alone",
             _ => "these skills have no prior, so an untrained policy chose them",
         };
         [
             format!("{who}, on {} held-out placements of {}:", self.greedy.episodes, self.task),
-            line("greedy", &self.greedy),
-            line("sampled", &self.sampled),
+            format!("  greedy   {}", outcome_with_interval(&self.greedy)),
+            format!("  sampled  {}", outcome_with_interval(&self.sampled)),
         ]
     }
 }
