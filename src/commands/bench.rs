@@ -64,7 +64,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     run.trainer.validate(Draws::Greedy, train.validation_episodes, || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
     run.config.train.validate_every = u64::MAX;
-    (run.trainer.actor.rollouts.traced, run.trainer.actor.rollouts.time) = (true, TimeSpent::default());
+    run.trainer.actor.rollouts.traced = true;
+    run.trainer.actor.rollouts.time = TimeSpent::default();
     let mut measured = Measured::default();
     while measured.loop_seconds < arguments.seconds.into() {
         take_turns(&mut run, &task, &mut measured)?;

@@ -1,26 +1,21 @@
 //! Pretrains skills as the settings ask.
 
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
-use zpolicy_downstream::{
-    Gathered, as_demonstrated, gather_demonstrations, has_footage, learn_to_see, limits_from_demonstrations,
-};
+use zpolicy_downstream::{Gathered, gather_demonstrations, limits_from_demonstrations};
 use zpolicy_files::without_folders;
 use zpolicy_kernels::{Device, sha256};
-use zpolicy_sim::{Task, TaskConfig};
-use zpolicy_skills::demos::{DemosConfig, is_builtin};
-use zpolicy_skills::vision::{EncoderForm, EstimatorDescription};
-use zpolicy_skills::{Pretraining, SKILLS_FORMAT, Skills, SkillsConfig, Source, Supervisor, pretrain};
+use zpolicy_sim::Task;
+use zpolicy_skills::vision::EstimatorDescription;
+use zpolicy_skills::{SKILLS_FORMAT, Skills, Source};
 
 use super::inputs::Inputs;
 use super::progress::Progress;
 use super::rehearsal::rehearse;
 use crate::config::{Config, Layer};
 use crate::process::console::Log;
+use crate::process::lock::Lock;
 use crate::process::signals::StopRequest;
 
 impl Config {
@@ -94,13 +89,14 @@ pub fn shared_skills(
     let path =
         folder.join(format!("{}.safetensors", &sha256(&serde_json::to_vec(&Inputs::of(config))?)[..12]));
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let turn = File::create(path.with_extension("lock"))
-        .with_context(|| format!("cannot write in {}", folder.display()))?;
-    // Where there are no locks, several may pretrain, and each writes the same bytes.
-    while matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) {
-        stop.check()?;
-        std::thread::sleep(Duration::from_millis(50));
-    }
+    let _turn = loop {
+        match Lock::take(path.with_extension("lock"))
+            .with_context(|| format!("cannot write in {}", folder.display()))?
+        {
+            Some(turn) => break turn,
+            None => stop.check()?,
+        }
+    };
     if !path.exists() {
         let mut log = Log::default();
         let mut gathered = gather(config, true, &mut log, stop)?;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_downstream::Mark;
 use serde_json::json;
+use zpolicy_downstream::Mark;
 use zpolicy_kernels::Device;
 
 use crate::commands::actor::{Actor, ActorArguments, Request};

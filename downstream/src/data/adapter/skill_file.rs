@@ -12,7 +12,7 @@ use zpolicy_skills::{Description, Link, Skills, SkillsConfig};
 use super::compared::{Compared, IF_RIGHT, Spread};
 use super::starts::Starts;
 use super::{actions, limits, observations, ranges, units};
-use crate::data::commands::{robot_columns};
+use crate::data::commands::robot_columns;
 
 /// The data is taken to lie within this many deviations of its mean.
 const DEVIATIONS: f32 = 4.0;
