@@ -183,7 +183,7 @@ fn discrete_actions_and_observations_keep_the_numbers_that_their_spaces_give_the
 for name, shift in ('dials', 0), ('from_zero', 1):
     np.savez(name, observations=dials, actions=dials[:, 0] + shift, timeouts=np.arange(400) % 10 == 9)",
     );
-    let cloning = "train gym:targets:Dials learner.name=bc skills.decoder=none train.episodes=64 eval.episodes=4 train.pictures=false";
+    let cloning = "train gym:targets:Dials learner.name=bc skills.decoder=none learner.offline_steps=192 eval.episodes=4 train.pictures=false";
     assert_eq!(desk.json(&format!("{cloning} skills.demos=dials.npz"))["return"], 10.0);
     desk.refuses(&format!("{cloning} skills.demos=from_zero.npz"), &["actions is 2", "Number them from -1"]);
 }

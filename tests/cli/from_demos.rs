@@ -124,7 +124,6 @@ fn starts_move_back_as_the_policy_succeeds_and_do_not_count_as_its_successes() {
         "train baxter-reach skills.steps=1 skills.prior_steps=0 skills.scripted=2 learner.demo_starts=0.5",
         &["all the positions"],
     );
-    desk.refuses("train learner.demo_share=0.5", &["reinforce has no replay buffer", "sac"]);
 }
 
 #[test]

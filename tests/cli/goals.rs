@@ -89,5 +89,5 @@ fn a_task_with_no_goal_to_relabel_is_explained() {
         &["sparse compute_reward"],
     );
     desk.refuses("train gym:Pendulum-v1 policy.map=true", &["achieved"]);
-    desk.refuses(&format!("train {HAIRPIN} policy.map=true learner.name=ppo"), &["policy.map", "hindsight"]);
+    desk.refuses(&format!("train {HAIRPIN} policy.map=true"), &["policy.map", "recipe=hindsight"]);
 }

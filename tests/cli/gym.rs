@@ -284,7 +284,8 @@ for name, change in ('large', lambda a: 50 * a), ('wide', lambda a: np.tile(a, 2
     }
     desk.json(&format!("train {brief} skills.demos=unpaid.hdf5 skills.steps=1 --out unpaid"));
     assert!(desk.read("unpaid/config.toml").contains("demo_share = 0.0"));
-    let reused = desk.json("config gym:probes:Slider-v0 skills.file=paid/skills.safetensors");
+    let reused =
+        desk.json("config gym:probes:Slider-v0 recipe=gym-demos skills.file=paid/skills.safetensors");
     assert!(reused["learner"]["name"] == "sac" && reused["policy"]["from_prior"] == true, "{reused}");
     desk.json("skills show paid/skills.safetensors unpaid.hdf5 --out skills.svg");
     for (words, wanted) in [

@@ -13,11 +13,10 @@ const PIXELS: &str = "sawyer-lift-pixels task.image_size=16 skills.scripted=3 sk
 fn what_cannot_be_trained_is_refused_before_pretraining() {
     let desk = Desk::new();
     for (words, wanted) in [
-        ("sawyer-recall learner.name=sac policy.memory=64", "policy.memory=none"),
+        ("sawyer-recall learner.name=dagger policy.variable_nseg=true", "policy.variable_nseg=false"),
         ("baxter-reach learner.name=ppo learner.batch=1", "Raise learner.batch"),
         ("baxter-reach learner.name=iql policy.critic_state=true", "true state"),
-        ("baxter-reach skills.min_length=2 skills.execute=2", "skills.execute=auto"),
-        ("baxter-reach skills.prior_steps=0 policy.from_prior=true", "skills.prior_steps"),
+        ("baxter-reach skills.min_length=2 skills.execute=2", "skills.min_length=none"),
         (
             "sawyer-lift-pixels learner.name=sac skills.encoder=none task.image_size=256 train.episodes=100000",
             "Lower learner.replay",
@@ -103,16 +102,23 @@ fn a_setting_that_does_nothing_is_named() {
     desk.write("empty.toml", "");
     desk.refuses("task check empty.toml", &["empty.toml names no task"]);
     desk.json("demos record --agent scripted task.name=baxter-reach --episodes 3 --out shown.hdf5");
-    let brief = format!("train {TINY} policy.variable_nseg=false train.episodes=4 learner.gradient_steps=1");
+    let brief = format!("train {TINY} policy.variable_nseg=false learner.gradient_steps=1");
     for (words, key) in [
-        ("learner.name=bc skills.demos=shown.hdf5 policy.residual=0.1", "policy.residual"),
-        ("learner.name=sac learner.kl_weight=5", "learner.kl_weight"),
-        ("learner.name=iql learner.curiosity=1", "learner.curiosity"),
-        ("learner.name=iql learner.kl_target=prior", "learner.kl_target"),
+        (
+            "learner.name=bc learner.offline_steps=2 skills.demos=shown.hdf5 policy.residual=0.1",
+            "policy.residual",
+        ),
+        ("learner.name=sac train.episodes=4 learner.kl_weight=5", "learner.kl_weight"),
+        ("learner.name=iql learner.offline_steps=2 learner.curiosity=1", "learner.curiosity"),
+        ("learner.name=iql learner.offline_steps=2 learner.kl_target=prior", "learner.kl_target"),
+        ("train.episodes=4 learner.demo_share=0.5", "learner.demo_share"),
     ] {
         let (_, notes) = desk.json_and_notes(&format!("{brief} {words}"));
         assert!(notes.contains(&format!("{key} has no effect")), "{notes}");
     }
+    let (_, notes) =
+        desk.json_and_notes(&format!("{brief} train.episodes=0 skills.prior_steps=0 policy.from_prior=true"));
+    assert!(notes.contains("no prior over z"), "{notes}");
     let (_, notes) = desk
         .json_and_notes(&format!("sweep {TINY} train.episodes=0 --grid skills.shift=0,4 --seeds 1 --out s"));
     assert!(notes.contains("skills.shift has no effect"), "{notes}");

@@ -50,7 +50,7 @@ fn a_recording_gives_skills_its_raw_controls_in_their_own_units() {
             );
         }
         let (_, notes) = desk.json_and_notes(&format!(
-            "train arm/reach.toml {BRIEF} skills.scripted=0 skills.demos=a.hdf5 learner.name=bc train.episodes=4 --out run"
+            "train arm/reach.toml {BRIEF} skills.scripted=0 skills.demos=a.hdf5 learner.name=bc learner.offline_steps=48 --out run"
         ));
         assert!(!notes.contains("held still"), "{notes}");
     }
@@ -172,8 +172,10 @@ fn a_mistake_is_named_with_its_line_and_what_exists() {
         desk.refuses("train arm/reach.toml --out run", wanted);
         assert!(!desk.path("run").exists());
     }
-    Desk::with_arm("arm")
-        .refuses(&format!("train arm/reach.toml {BRIEF} learner.name=bc --out run"), &["no scripted expert"]);
+    Desk::with_arm("arm").refuses(
+        &format!("train arm/reach.toml {BRIEF} learner.name=bc --out run"),
+        &["needs a scripted expert"],
+    );
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn a_gymnasium_picture_is_learned_from_with_discrete_actions() {
     desk.json("demos record 2 --episodes 12 --out shown.hdf5");
     let read = "import h5py; d = h5py.File('shown.hdf5')['data/demo_0']; print(d['obs/screen'].shape, d['actions'].shape)";
     assert_eq!(desk.python(read).trim(), "(4, 16, 16, 3) (4, 1)");
-    let cloning = "skills.demos=shown.hdf5 learner.name=bc skills.decoder=none train.episodes=32 learner.gradient_steps=20";
+    let cloning = "skills.demos=shown.hdf5 learner.name=bc skills.decoder=none learner.offline_steps=40 learner.gradient_steps=20";
     assert_eq!(desk.json(&format!("train {task} {cloning} --out clone"))["success"], 1.0);
 }
 

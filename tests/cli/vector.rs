@@ -55,6 +55,14 @@ fn an_envpool_episode_depends_on_its_seed_alone_though_others_end_first() {
 }
 
 #[test]
+fn each_asynchronous_actor_has_worlds_of_its_own() {
+    let summary = desk().json(&format!(
+        "train gym:vectors:Drift-v0 task.worlds=7 learner.name=appo {BRIEF} --threads 2 --out run"
+    ));
+    assert_eq!(summary["episodes"], 18);
+}
+
+#[test]
 fn what_worlds_cannot_do_is_explained() {
     let desk = desk();
     for (words, wanted) in [
@@ -65,7 +73,6 @@ fn what_worlds_cannot_do_is_explained() {
         ("gym:envpool/Pendulum-v1", &["task.worlds"]),
         ("gym:envpool/Pendulun-v1 task.worlds=3", &["no Pendulun-v1"]),
         ("gym:Pendulum-v1 task.worlds=3 learner.batch=4", &["3 worlds", "learner.batch"]),
-        ("gym:Pendulum-v1 task.worlds=3 learner.name=appo", &["appo", "task.worlds=none"]),
         (
             "gym:Pendulum-v1 task.worlds=3 skills.min_length=2 skills.steps=1 skills.prior_steps=0",
             &["one length"],

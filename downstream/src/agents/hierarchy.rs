@@ -26,7 +26,7 @@ pub struct Hierarchy {
     pub residual: Option<Residual>,
     pub explorer: Option<Explorer>,
     /// Whether the policy or its learner reads the prior.
-    uses_prior: bool,
+    pub wants_prior: bool,
     /// Where each column of the prior's observation is in the task's. `None` if it reads the pose alone.
     prior_columns: Option<Vec<usize>>,
 }
@@ -65,7 +65,7 @@ impl Hierarchy {
             spec: sensed.clone(),
             residual: config.residual.map(|size| Residual::new(spec, &skills, size, seed)).transpose()?,
             explorer: config.map.then(|| Explorer::new(&policy, seed)).transpose()?,
-            uses_prior: config.from_prior && skills.has_prior(),
+            wants_prior: config.from_prior,
             policy,
             skills,
             executor,
@@ -73,9 +73,8 @@ impl Hierarchy {
         })
     }
 
-    /// Puts the prior in every observation, for a learner to read. Without one, N(0, I) stands in.
-    pub fn observe_prior(&mut self) {
-        self.uses_prior = self.skills.has_prior();
+    fn uses_prior(&self) -> bool {
+        self.wants_prior && self.skills.has_prior()
     }
 
     /// Saves all but the skills.
@@ -120,13 +119,17 @@ impl Hierarchy {
                 ));
             }
         }
-        let blind = (self.uses_prior
+        let blind = (self.uses_prior()
             && self.skills.description.prior.is_some()
             && self.prior_columns.is_none())
         .then(|| {
             "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
         });
-        held.into_iter().chain(blind).collect()
+        let lacks_prior =
+            (self.wants_prior && self.executor.is_some() && !self.skills.has_prior()).then(|| {
+                "these skills have no prior over z, so N(0, I) stands in. See skills.prior_steps".to_owned()
+            });
+        held.into_iter().chain(blind).chain(lacks_prior).collect()
     }
 
     pub fn skills_read_goal(&self) -> bool {
@@ -193,7 +196,7 @@ impl Hierarchy {
     /// Returns the prior as an observation holds it, at each of `poses` [rows × the skills' columns] and the
     /// task's `observations`. It is empty if the prior is not in use.
     pub fn priors(&self, poses: &[f32], observations: &[&[f32]]) -> Result<Vec<Vec<f32>>> {
-        if !self.uses_prior {
+        if !self.uses_prior() {
             return Ok(Vec::new());
         }
         Ok(self.prior(poses, observations)?.parameters()?.to_vec2()?)
@@ -205,7 +208,7 @@ impl Hierarchy {
         if self.policy.reads_state() {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }
-        if self.uses_prior {
+        if self.uses_prior() {
             let (poses, observations) = self.sense(envs)?;
             let priors = self.priors(&poses, &observations)?;
             envs.iter_mut().zip(priors).for_each(|(env, prior)| env.episode.last.prior = prior);

@@ -31,9 +31,7 @@ impl Actor {
         rollouts.discount = learner.discount_inside(&skills);
         let mut hierarchy =
             Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
-        if learner.kl_target == KlTarget::Prior {
-            hierarchy.observe_prior();
-        }
+        hierarchy.wants_prior |= learner.kl_target == KlTarget::Prior;
         learner.set_exploration(&mut hierarchy, Counters::default());
         Ok(Self {
             learner: setup.build_learner(learner, &hierarchy.policy)?,

@@ -12,8 +12,8 @@ use crate::policy::{AuxiliaryTask, ObservationSpace};
 type Feature = (&'static str, fn(&Setup) -> bool, &'static [Need]);
 
 const FEATURES: &[Feature] = &[
-    ("learner.hindsight", |run| run.learner.own.0["hindsight"] != 0.0, &[Need::Replay, Need::GoalSpace]),
-    ("policy.map", |run| run.policy.map, &[Need::Hindsight]),
+    ("learner.hindsight", |run| run.learner.own.0["hindsight"] != 0.0, &[Need::GoalSpace, Need::Replay]),
+    ("policy.map", |run| run.policy.map, &[Need::GoalSpace, Need::Hindsight]),
     ("task.worlds", |run| run.task.can().only_lockstep, &[Need::OneLength]),
     ("skills.execute", |run| run.skills.execute.is_some(), &[Need::OneLength]),
     ("learner.demo_starts", |run| run.learner.demo_starts > 0.0, &[Need::OneOrder]),
@@ -92,7 +92,7 @@ impl Need {
             }
             Self::GoalSpace => [
                 "a goal that is met within some distance: a task file's [goal_space], or Gymnasium's achieved_goal and desired_goal with a sparse compute_reward",
-                "Set learner.hindsight=0",
+                "Leave it out, or give the task one",
             ],
             Self::TrueState => ["a task with a true state", "For gym:ID, set task.state_key"],
             Self::Vector => [
