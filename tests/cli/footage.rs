@@ -15,7 +15,7 @@ fn desk(calls: &str) -> Desk {
 fn assert_all_teach_alike(desk: &Desk, sources: &[&str]) {
     for (run, source) in sources.iter().enumerate() {
         let unworded = if source.contains('-') { "demos.ignore=task_index" } else { "" };
-        let settings = format!("train.episodes=32 learner.gradient_steps=20 {unworded}");
+        let settings = format!("learner.offline_steps=40 learner.gradient_steps=20 {unworded}");
         let summary = desk.json(&format!("train {SEEING} skills.demos={source} {settings} --out {run}"));
         assert_eq!(number(&summary, "success"), 1.0, "{source}");
         let weights = |run: &str| {
@@ -61,7 +61,7 @@ fn lerobots_instructions_are_cloned_and_survive_an_archive() {
     let desk = desk("lerobot(2, 'image'); lerobot(3, 'image')");
     desk.json("demos convert image-2 --out archive.npz");
     let task = SEEING.replace("steers=True", "steers=True,speaks=True").replace("task.cameras=screen", "");
-    let task = task.replace("task.image_size=16", "train.episodes=32 learner.gradient_steps=40");
+    let task = task.replace("task.image_size=16", "learner.offline_steps=80 learner.gradient_steps=40");
     for (source, language) in [("image-2", "lstm"), ("image-3", "attention"), ("archive.npz", "attention")] {
         let summary = desk.json(&format!(
             "train {task} skills.demos={source} policy.language={language} --out {source}.run"

@@ -71,7 +71,7 @@ np.savez('many', observations=np.zeros((3000, 1)), actions=np.random.default_rng
     );
     let words = "train gym:targets:Press skills.demos=many.npz learner.name=bc skills.decoder=none learner.replay=100 \
         learner.gradient_steps=2 eval.episodes=1 train.pictures=false";
-    let (_, notes) = desk.json_and_notes(&format!("{words} train.episodes=16 --out run"));
+    let (_, notes) = desk.json_and_notes(&format!("{words} learner.offline_steps=2 --out run"));
     assert!(held(&desk, "run").0 == 3000.0 && notes.contains("300 demonstrations: 3000 steps"), "{notes}");
     assert!(!desk.state("run").keys().any(|name| name.contains("replay")));
     std::fs::rename(desk.path("run/demonstrations"), desk.path("aside")).unwrap();
