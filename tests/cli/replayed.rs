@@ -70,17 +70,17 @@ fn demonstrations_beyond_the_size_of_the_buffer_are_all_kept_once_and_a_resume_n
 np.savez('many', observations=np.zeros((3000, 1)), actions=np.random.default_rng(0).uniform(-1, 1, (3000, 2)), timeouts=np.arange(3000) % 10 == 9)",
     );
     let words = "train gym:targets:Press skills.demos=many.npz learner.name=bc skills.decoder=none learner.replay=100 \
-        learner.gradient_steps=2 eval.episodes=1 train.pictures=false";
+        learner.gradient_steps=2 learner.final_rate_share=1 learner.final_exploration=0.8 eval.episodes=1 train.pictures=false";
     let (_, notes) = desk.json_and_notes(&format!("{words} learner.offline_steps=2 --out run"));
     assert!(held(&desk, "run").0 == 3000.0 && notes.contains("300 demonstrations: 3000 steps"), "{notes}");
     assert!(!desk.state("run").keys().any(|name| name.contains("replay")));
     std::fs::rename(desk.path("run/demonstrations"), desk.path("aside")).unwrap();
     desk.json("eval run");
-    desk.refuses("train --resume run train.episodes=32", &["run/demonstrations", "Restore"]);
+    desk.refuses("train --resume run learner.offline_steps=4", &["run/demonstrations", "Restore"]);
     std::fs::rename(desk.path("aside"), desk.path("run/demonstrations")).unwrap();
-    desk.json("train --resume run train.episodes=32");
-    desk.json(&format!("{words} train.episodes=32 --out whole"));
-    desk.assert_same_runs("run", "whole");
+    desk.json("train --resume run learner.offline_steps=4");
+    desk.json(&format!("{words} learner.offline_steps=4 --out whole"));
+    assert!(desk.state("run") == desk.state("whole"));
 }
 
 #[test]
