@@ -1,3 +1,5 @@
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -38,6 +40,19 @@ def test_a_policy_stepped_from_outside_scores_as_in_evaluation(task, settings, t
     score = zpolicy.Run(tmp_path / "outside", {}).evaluate(env, new_agent, episodes=4)
     cost = 0.1 * summary["skills_used"] if task == "baxter-reach" else 0
     assert score["return"] - cost == pytest.approx(summary["return"], abs=2e-3)
+
+
+@pytest.mark.parametrize("task", [ARM, "gym:Pendulum-v1"])
+def test_a_policy_loads_with_no_task_and_no_thread(task, tmp_path, monkeypatch):
+    zpolicy.train(task, BRIEF, out=tmp_path / "run", quiet=True)
+    alone = shutil.copy(max((tmp_path / "run/checkpoints").iterdir()), tmp_path / "policy.safetensors")
+    shutil.rmtree(tmp_path / "run")
+    monkeypatch.setenv("ZPOLICY_PYTHON", "/nowhere/python")
+    threads = set(os.listdir("/proc/self/task"))
+    policy = zpolicy.Policy(alone, {"task.horizon": 3})
+    assert set(os.listdir("/proc/self/task")) <= threads
+    observation = np.zeros(len(policy.observations), np.float32)
+    assert [policy.act(observation) is None for _ in range(4)] == [False, False, False, True]
 
 
 def test_a_policy_takes_a_goal_environments_dictionary(tmp_path, monkeypatch):
