@@ -28,11 +28,25 @@ impl Counters {
     }
 }
 
+/// A width pads the count.
 impl std::fmt::Display for Mark {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.offline_steps {
-            0 => write!(formatter, "{} episodes", self.episodes),
-            steps => write!(formatter, "{steps} offline gradient steps"),
-        }
+        let unit = if self.offline_steps == 0 { "episodes" } else { "offline gradient steps" };
+        (self.episodes + self.offline_steps).fmt(formatter)?;
+        write!(formatter, " {unit}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mark_counts_offline_steps_until_the_first_episode() {
+        let line = |episodes| {
+            format!("{:>5}", Counters { episodes, offline_steps: 40, ..Counters::default() }.mark())
+        };
+        assert_eq!(line(0), "   40 offline gradient steps");
+        assert_eq!(line(8), "    8 episodes");
     }
 }

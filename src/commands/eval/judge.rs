@@ -57,17 +57,25 @@ pub struct Verdict {
     checkpoint: Option<String>,
     trained_episodes: Option<u64>,
     trained_env_steps: Option<u64>,
+    trained_offline_steps: Option<u64>,
     /// Settings that differ from the checkpoint's.
     changes: Vec<String>,
     /// The file with a row for each episode.
     rows: Option<String>,
     #[serde(skip)]
     label: String,
+    #[serde(skip)]
+    trained: Counters,
 }
 
 impl Verdict {
     pub fn line(&self) -> String {
-        format!("{:>9} episodes: {}", self.trained_episodes.unwrap_or(0), outcome_with_interval(&self.score))
+        format!("{:>9}: {}", self.trained.mark(), outcome_with_interval(&self.score))
+    }
+
+    /// Returns its place in TensorBoard: the environment steps, or before the first episode the offline steps.
+    fn step(&self) -> u64 {
+        self.trained.env_steps + self.trained.mark().offline_steps
     }
 
     pub fn text(&self) -> String {
@@ -175,9 +183,11 @@ impl Judge {
             checkpoint: checkpoint.map(|(path, _)| path.display().to_string()),
             trained_episodes: checkpoint.map(|(_, counters)| counters.episodes),
             trained_env_steps: checkpoint.map(|(_, counters)| counters.env_steps),
+            trained_offline_steps: checkpoint.map(|(_, counters)| counters.offline_steps),
             changes: actor.changes.iter().map(|change| format!("{}={}", change.key, change.to)).collect(),
             rows: None,
             label: label(actor)?,
+            trained: checkpoint.map(|(_, counters)| counters).unwrap_or_default(),
         };
         if let Some(note) = verdict.score.repeated_starts() {
             self.log.warn(&note);
@@ -200,9 +210,7 @@ impl Judge {
                 self.events.take().map_or_else(|| fresh_events(&self.folder.join(&verdict.label)), Ok)?;
             let events = self.events.insert(events);
             for (name, value) in [("success", success), ("return", Some(mean_return)), ("score", score)] {
-                value.map_or(Ok(()), |value| {
-                    events.scalar(name, verdict.trained_env_steps.unwrap_or(0), value)
-                })?;
+                value.map_or(Ok(()), |value| events.scalar(name, verdict.step(), value))?;
             }
             Ok(())
         };
@@ -246,7 +254,7 @@ impl Judge {
             let rate = task.spec().rate_hz;
             let path = self.folder.join(format!("{stem}-{name}.gif"));
             write_video(&path, &frames, rate)?;
-            events.video(&name, verdict.trained_env_steps.unwrap_or(0), &frames, rate)?;
+            events.video(&name, verdict.step(), &frames, rate)?;
             self.log.say(&format!("wrote {}", path.display()));
         }
         Ok(())

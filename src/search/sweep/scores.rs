@@ -16,6 +16,8 @@ const SUMMARY: &str = "summary.json";
 pub struct Validation {
     /// The episodes of training behind it.
     episodes: Option<u64>,
+    /// Its gradient steps on the demonstrations alone.
+    offline_steps: Option<u64>,
     #[serde(alias = "score")]
     pub val_score: Option<f64>,
     #[serde(alias = "success")]
@@ -41,8 +43,13 @@ impl Scores {
             // A resumed run has no summary until it ends again. One that was cleared away keeps its result.
             return stored.filter(|_| !run.holds_a_run());
         };
+        // A count that the result lacks cannot disagree.
         let is_current = |stored: &Self| {
-            val == Validation { episodes: stored.val.episodes.or(val.episodes), ..stored.val }
+            val == Validation {
+                episodes: stored.val.episodes.or(val.episodes),
+                offline_steps: stored.val.offline_steps.or(val.offline_steps),
+                ..stored.val
+            }
         };
         Some(Self { val, test: stored.filter(is_current).and_then(|stored| stored.test) })
     }
@@ -51,5 +58,25 @@ impl Scores {
     pub fn write(run: &RunFolder, test: Score) -> Result<()> {
         let scores = Self { val: read_json(&run.file(SUMMARY))?, test: Some(test) };
         write_atomically(&run.file(RESULT), format!("{:#}\n", json!(scores)).as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_offline_steps_call_for_another_test_though_the_scores_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = RunFolder(folder.path().to_owned());
+        let finish_at = |steps: u64| {
+            let summary = json!({"episodes": 0, "offline_steps": steps, "success": 0.0, "return": 0.0});
+            std::fs::write(run.file(SUMMARY), summary.to_string()).unwrap();
+        };
+        finish_at(100);
+        Scores::write(&run, Score::default()).unwrap();
+        assert!(Scores::read(&run).unwrap().test.is_some());
+        finish_at(200);
+        assert!(Scores::read(&run).unwrap().test.is_none());
     }
 }
