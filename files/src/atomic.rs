@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::folder_of;
+
 /// After a crash or a full disk, `path` holds either all its old bytes or all the new ones. A
 /// crash can leave a hidden file that ends in `.partial` beside it.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_atomically_with(path, |mut file| file.write_all(bytes))
+pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_atomically_with(path, |mut file| file.write_all(bytes.as_ref()))
 }
 
 /// Does the same for contents that are too large to build in memory first.
@@ -42,11 +44,10 @@ impl AtomicFile {
 
     /// Moves the draft to `path` and returns a handle that appends to it.
     pub fn publish(self, path: &Path) -> Result<File> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let publish = || {
             self.file.sync_all()?;
             fs::rename(&self.path, path)?;
-            File::open(folder)?.sync_all()?;
+            File::open(folder_of(path))?.sync_all()?;
             self.file.try_clone()
         };
         publish().map_err(|error| cannot_write(path, &error))

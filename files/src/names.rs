@@ -34,3 +34,13 @@ pub fn without_folder(path: &str) -> &str {
     let is_path = path.starts_with(['/', '.', '~']);
     if is_path { path.trim_end_matches('/').rsplit('/').next().unwrap_or(path) } else { path }
 }
+
+/// Lists the first `shown` names, and counts the rest.
+pub fn first_of(names: impl IntoIterator<Item = impl ToString>, shown: usize) -> String {
+    let mut names = names.into_iter();
+    let first = Vec::from_iter(names.by_ref().take(shown).map(|name| name.to_string())).join(", ");
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}

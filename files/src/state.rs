@@ -12,7 +12,7 @@ use crate::write_atomically;
 /// only forgets, and then its user is asked again.
 pub struct StateStore(pub &'static str);
 
-fn hex(digest: &[u8]) -> String {
+pub fn hex(digest: &[u8]) -> String {
     digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -30,7 +30,7 @@ impl StateStore {
     pub fn set(&self, key: &[u8], value: &str) {
         if let Some(path) = self.entry(key).filter(|_| self.get(key).as_deref() != Some(value)) {
             let _ = fs::create_dir_all(path.with_file_name(""));
-            let _ = write_atomically(&path, value.as_bytes());
+            let _ = write_atomically(&path, value);
         }
     }
 }

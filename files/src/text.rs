@@ -31,13 +31,18 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 /// A clone made without Git LFS holds a few lines of text in place of each large file.
 pub fn check_not_pointer(path: &Path) -> Result<()> {
-    let mut start = Vec::new();
-    fs::File::open(path)?.take(32).read_to_end(&mut start)?;
+    read_start(path).map(drop)
+}
+
+/// Reads the first bytes, which tell a file's format. Refuses a Git LFS pointer.
+pub fn read_start(path: &Path) -> Result<Vec<u8>> {
+    let mut start = Vec::with_capacity(4096);
+    fs::File::open(path)?.take(4096).read_to_end(&mut start)?;
     ensure!(
         !start.starts_with(b"version https://git-lfs"),
         "it is a Git LFS pointer, and not the data. Run `git lfs pull` there"
     );
-    Ok(())
+    Ok(start)
 }
 
 /// Reads UTF-8, or UTF-16 that begins with a byte-order mark, as Windows PowerShell writes it.

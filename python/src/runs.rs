@@ -73,7 +73,7 @@ impl RunLog {
     }
 
     fn write_file(&self, python: Python, name: &str, text: &str) -> PyResult<()> {
-        released(python, || write_atomically(&self.folder.file(name), text.as_bytes()))
+        released(python, || write_atomically(&self.folder.file(name), text))
     }
 
     /// `columns` may have grown since the last row, which this one may replace.

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_downstream::{Agent, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent};
+use zpolicy_downstream::{Agent, Counters, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent};
 use zpolicy_kernels::{Device, TensorFile};
 use zpolicy_sim::Task;
 
 use crate::config::{Change, Config, Layer, SplitName, preset_or_file, split_words};
-use crate::process::console::note;
-use crate::run::Which;
-pub use crate::run::trained::Request;
-use crate::run::trained::{Trained, trained};
+use crate::process::console::{Log, warn};
+use crate::run::trained::{Request, Trained, trained};
+use crate::run::{Which, find_checkpoint};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Baseline {
@@ -70,11 +69,19 @@ impl ActorArguments {
                 "--agent takes no run, so {path} has no use. Choose the task with task.name=NAME, or --config RUN/config.toml"
             ),
             _ => Ok(Request {
-                path: path.map(PathBuf::from),
+                path: path.unwrap_or_default().into(),
                 file: preset_or_file(self.config.as_deref())?,
                 overrides,
             }),
         }
+    }
+
+    pub fn load(&self, request: &Request, device: &Device) -> Result<Actor> {
+        if let Some(baseline) = self.agent {
+            return Actor::baseline(baseline, request);
+        }
+        let (file, checkpoint) = find_checkpoint(&request.path, self.checkpoint, &mut Log::default())?;
+        Actor::policy(file, &checkpoint, request, device)
     }
 }
 
@@ -90,11 +97,13 @@ pub struct Actor {
     pub changes: Vec<Change>,
     /// Tells apart runs whose settings are the same but whose skill files or first weights are not.
     pub origin: String,
+    /// A policy's checkpoint, and how far it was trained.
+    pub checkpoint: Option<(PathBuf, Counters)>,
     kind: Kind,
 }
 
 impl Actor {
-    pub fn baseline(baseline: Baseline, request: &Request) -> Result<Self> {
+    fn baseline(baseline: Baseline, request: &Request) -> Result<Self> {
         let chosen = request.file.clone().under(&request.overrides);
         let defaults = Config::new(&chosen.only(|key| key.name == "task.name"))?;
         let mut config = Config::new(&chosen)?;
@@ -104,13 +113,16 @@ impl Actor {
         let actor = Self::new(config, task, &defaults, String::new(), Kind::Baseline(baseline))?;
         actor.config.check_task_can_follow(&actor.task, &request.overrides)?;
         let about_task = request.overrides.only(|key| key.name.starts_with("task."));
-        for warning in actor.config.idle_settings(&actor.task, &about_task)? {
-            note(&format!("warning: {warning}"));
-        }
+        actor.config.idle_settings(&actor.task, &about_task)?.iter().for_each(warn);
         Ok(actor)
     }
 
-    pub fn policy(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Self> {
+    pub fn policy(
+        file: PathBuf,
+        checkpoint: &Checkpoint,
+        request: &Request,
+        device: &Device,
+    ) -> Result<Self> {
         let Trained { task, hierarchy, config, saved, code_changes } = trained(checkpoint, request, device)?;
         let mut origin =
             TensorFile { header: Default::default(), tensors: checkpoint.tensors.part("skills") }.checksum();
@@ -119,15 +131,16 @@ impl Actor {
         if saved.train.init_from.is_some() {
             origin += &checkpoint.header.before.mean_return.to_string();
         }
-        Self::new(config, task, &saved, origin, Kind::Policy(Box::new(hierarchy)))
+        let actor = Self::new(config, task, &saved, origin, Kind::Policy(Box::new(hierarchy)))?;
+        Ok(Self { checkpoint: Some((file, checkpoint.header.standing.counters)), ..actor })
     }
 
     fn new(mut config: Config, task: Arc<Task>, base: &Config, origin: String, kind: Kind) -> Result<Self> {
         if config.eval.split == SplitName::Train {
-            note("warning: training placements are never evaluated, so the val split is used");
+            warn("training placements are never evaluated, so the val split is used");
             config.eval.split = SplitName::Val;
         }
-        Ok(Self { task, changes: config.changes_from(base)?, config, origin, kind })
+        Ok(Self { task, changes: config.changes_from(base)?, config, origin, checkpoint: None, kind })
     }
 
     pub fn name(&self) -> &'static str {

@@ -1,18 +1,17 @@
 //! `zpolicy bench`: the real training loop, in turns with bare physics on the very same episodes.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, json};
+use serde_json::{Value, json};
 use zpolicy_downstream::{Draws, Playback, Score, Tally, TimeSpent};
 use zpolicy_kernels::Device;
 use zpolicy_plots::Table;
-use zpolicy_sim::{BarePhysics, Origin, Task, for_each_parallel, thread_count};
+use zpolicy_sim::{BarePhysics, Origin, for_each_parallel, thread_count};
 
 use crate::commands::machine::Machine;
-use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
+use crate::config::{Config, Layer, chosen};
 use crate::process::console::{Log, note, percent, report};
 use crate::run::{Run, RunFolder, find_checkpoint, resume, start};
 
@@ -46,8 +45,7 @@ struct Measured {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (source, overrides) = split_words(&arguments.words)?;
-    let chosen = lay_over(preset_or_file(source)?, &overrides);
+    let chosen = chosen(&arguments.words)?;
     let device = arguments.machine.start()?;
     let name = Config::new(&chosen)?.task.name;
     ensure!(
@@ -56,19 +54,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let scratch = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR")?;
     let mut run = prepare(scratch.path(), arguments.from.as_deref(), &chosen, &device)?;
-    let task = run.trainer.task().clone();
-    let train = run.config.train.clone();
+
+    let train = &mut run.config.train;
 
     // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
     let started = Instant::now();
     run.trainer.validate(Draws::Greedy, train.validation_episodes, || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
-    run.config.train.validate_every = u64::MAX;
-    run.trainer.actor.rollouts.traced = true;
-    run.trainer.actor.rollouts.time = TimeSpent::default();
+    train.validate_every = u64::MAX;
+    let rollouts = &mut run.trainer.actor.rollouts;
+    rollouts.traced = true;
+    rollouts.time = TimeSpent::default();
     let mut measured = Measured::default();
     while measured.loop_seconds < arguments.seconds.into() {
-        take_turns(&mut run, &task, &mut measured)?;
+        take_turns(&mut run, &mut measured)?;
     }
 
     let TimeSpent { resetting, choosing, stepping, learning } = run.trainer.actor.rollouts.time;
@@ -112,7 +111,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "episodes": episodes,
         "success": success,
         "update_seconds": learning / updates,
-        "time_shares": stages.into_iter().map(|(stage, seconds)| (stage.to_owned(), (seconds / total).into())).collect::<Map<_, _>>(),
+        "time_shares": Value::from_iter(stages.map(|(stage, seconds)| (stage, seconds / total))),
     });
     report(arguments.json, &object, &text)
 }
@@ -141,7 +140,7 @@ fn prepare(scratch: &Path, from: Option<&Path>, chosen: &Layer, device: &Device)
     )
 }
 
-fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Result<()> {
+fn take_turns(run: &mut Run, measured: &mut Measured) -> Result<()> {
     let started = Instant::now();
     let mut episodes = Vec::new();
     while started.elapsed().as_secs_f64() < TURN_SECONDS {
@@ -151,6 +150,7 @@ fn take_turns(run: &mut Run, task: &Arc<Task>, measured: &mut Measured) -> Resul
     measured.loop_seconds += started.elapsed().as_secs_f64();
     episodes.iter().for_each(|episode| measured.tally.add(episode));
 
+    let task = run.trainer.task();
     let mut replays: Vec<_> = episodes.iter().map(|_| (None, 0.0)).collect();
     for_each_parallel(&mut replays, |index, (replay, _)| {
         let trace = episodes[index].trace.as_ref().context("the episode was not traced")?;

@@ -11,7 +11,7 @@ use zpolicy_skills::demos::{self, Basis, Batch, DemosConfig, Field, Summary, Uni
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{Log, report};
+use crate::process::console::{report, warn};
 use crate::process::output::Replacing;
 
 /// Episodes whose row counts the text lists.
@@ -102,8 +102,7 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
     );
     let _claim = replacing.claim_data(out, &["npz"], &paths)?;
     let written = demos::convert(&paths, &config, *resample, credit, out)?;
-    let mut log = Log::default();
-    written.warnings.iter().for_each(|warning| log.warn(warning));
+    written.warnings.iter().for_each(warn);
     let mut object = to_json(&written, *resample);
     object["out"] = out.display().to_string().into();
     let episodes = written.batch.rows.len();

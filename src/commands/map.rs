@@ -33,7 +33,7 @@ pub struct Arguments {
 pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Result<()> {
     if let Some(out) = &out {
         check_chart_path(out)?;
-        replacing.check(out, std::slice::from_ref(&run))?;
+        replacing.check(out, [&run])?;
     }
     let (_, checkpoint) = find_checkpoint(&run, checkpoint, &mut Log::default())?;
     let Trained { task, hierarchy, .. } = trained(&checkpoint, &Request::default(), &Device::Cpu)?;

@@ -11,7 +11,7 @@ use zpolicy_skills::demos;
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, percent, report};
+use crate::process::console::{Log, percent, report, warn};
 use crate::process::output::Replacing;
 
 #[derive(clap::Args)]
@@ -51,15 +51,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
     task.check_has_model()?;
     let mut recorder = Recorder::new(&task, count, "--count")?;
 
-    let mut log = Log::default();
     let load = |path: &PathBuf| {
         let source = demos::load(path, &config.demos, task.spec().rate_hz)?;
-        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+        source.warnings.iter().for_each(|warning| warn(format!("{}: {warning}", source.source)));
         Ok(source)
     };
     let source = as_one(config.skills.demos.iter().map(load).collect::<Result<_>>()?, &task)?;
 
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
+    let mut log = Log::default();
     log.start_bar("multiplying", 0, count as u64);
     let mut made = multiply(&task, &source, count, &config.skills, config.seed, &|| Ok(()), |episode| {
         recorder.add(&episode)?;
@@ -69,7 +69,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     log.end_bar();
     // The recorder steps each episode again, for its states and observations.
     made.env_steps += recorder.steps();
-    made.warning().iter().for_each(|warning| log.warn(warning));
+    made.warning().iter().for_each(warn);
     let out = arguments.out.display().to_string();
     let credit = recorder.credit.clone();
     recorder.write(&arguments.out)?;

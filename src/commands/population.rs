@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use zpolicy_kernels::Device;
 use zpolicy_plots::Table;
 
-use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
+use crate::config::{Config, Layer, chosen};
 use crate::process::console::{outcome, outcome_with_interval, report};
 use crate::process::output::{Replacing, redrawable};
 use crate::process::signals::StopRequest;
@@ -56,8 +56,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let folder = PlanFolder::new(&arguments.out, FORMAT)?;
-    let (source, overrides) = split_words(&arguments.words)?;
-    let chosen = lay_over(preset_or_file(source)?, &overrides);
+    let chosen = chosen(&arguments.words)?;
     paths::remember(&chosen)?;
     let stored: Option<History> = folder.read()?;
     let is_new = stored.is_none();
@@ -67,10 +66,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "a population has up to {MAX_GENERATIONS} generations. Raise --every"
     );
     let claim = folder.claim()?;
-    let out = arguments.out.display();
+
     arguments.replacing.check_results(&arguments.out, &RESULTS)?;
     if is_new {
-        history.tasks = folder.keep_tasks([&history.rules.base].into_iter())?;
+        history.tasks = folder.keep_tasks([&history.rules.base])?;
     }
     let mut population = Population { folder, claim, history };
     population
@@ -92,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ("on test", outcome_with_interval(&test)),
         ("settings", values.iter().map(|(name, value)| format!("{name}={value}")).join(" ")),
         ("run", run.display().to_string()),
-        ("wrote", format!("lineage.csv, lineage.png and lineage.pdf in {out}")),
+        ("wrote", format!("lineage.csv, lineage.png and lineage.pdf in {}", arguments.out.display())),
     ]);
     let object = json!({
         "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),

@@ -8,11 +8,10 @@ use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Rollouts, run_episodes};
 use zpolicy_sim::Split;
 
-use super::actor::{Actor, ActorArguments};
+use super::actor::ActorArguments;
 use super::machine::Machine;
 use crate::process::console::{Log, report};
 use crate::process::output::Replacing;
-use crate::run::find_checkpoint;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,24 +36,13 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let request = arguments.actor.request()?;
-    let mut log = Log::default();
+
     ensure!(
         !request.overrides.0.contains_key("eval.split"),
         "demonstrations have placements of their own. To record val or test, use `zpolicy eval --record`"
     );
     let _claim = arguments.replacing.claim_data(&arguments.out, &["hdf5", "h5"], &[])?;
-    let device = arguments.machine.start()?;
-    let actor = match arguments.actor.agent {
-        Some(baseline) => Actor::baseline(baseline, &request)?,
-        None => {
-            let path = request.path.clone().unwrap_or_default();
-            Actor::policy(
-                &find_checkpoint(&path, arguments.actor.checkpoint, &mut log)?.1,
-                &request,
-                &device,
-            )?
-        }
-    };
+    let actor = arguments.actor.load(&request, &arguments.machine.start()?)?;
     let task = &actor.task;
     let tries = arguments.episodes as usize;
     let mut recorder = Recorder::new(task, tries, "--episodes")?;
@@ -64,6 +52,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let split = Split::Recording { seed: actor.config.seed };
 
     let mut successes = 0;
+    let mut log = Log::default();
     log.start_bar("recording", 0, tries as u64);
     run_episodes(&mut rollouts, &mut *actor.agent()?, split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");

@@ -11,13 +11,14 @@ use zpolicy_plots::{StripStep, check_video, write_video};
 use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::demos;
 
-use crate::commands::actor::{Actor, ActorArguments, Request};
+use crate::commands::actor::{Actor, ActorArguments};
 use crate::commands::machine::Machine;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, report, warn};
+use crate::process::console::{report, warn};
 use crate::process::output::{Replacing, redrawable};
 use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::{find_checkpoint, holds_policy};
+use crate::run::holds_policy;
+use crate::run::trained::Request;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,24 +51,23 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let request = arguments.actor.request()?;
     let size = arguments.size.unwrap_or(DEFAULT_SIZE);
     check_video(&arguments.out, size)?;
-    arguments.replacing.check(&arguments.out, request.path.as_slice())?;
+    arguments.replacing.check(&arguments.out, [&request.path])?;
     let device = arguments.machine.start()?;
-    let path = request.path.clone().unwrap_or_default();
-    let (task, film, is_exact) = match arguments.actor.agent {
-        Some(baseline) => act(&Actor::baseline(baseline, &request)?, arguments.episode, size)?,
-        None if holds_policy(&path) => {
-            let (_, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
-            act(&Actor::policy(&checkpoint, &request, &device)?, arguments.episode, size)?
-        }
-        None if arguments.actor.checkpoint.is_some() => {
-            bail!("--checkpoint needs a run folder, and {} is none", path.display())
-        }
-        None => demonstration(&path, &request, arguments.episode, size)?,
+    let path = &request.path;
+    let (task, film, is_exact) = if arguments.actor.agent.is_some() || holds_policy(path) {
+        act(&arguments.actor.load(&request, &device)?, arguments.episode, size)?
+    } else {
+        ensure!(
+            arguments.actor.checkpoint.is_none(),
+            "--checkpoint needs a run folder, and {} is none",
+            path.display()
+        );
+        demonstration(path, &request, arguments.episode, size)?
     };
     let title = film.title.clone();
     let success = film.strips.last().is_some_and(|strip| strip.success);
     let progress = film.states.last().map(|state| state.progress).unwrap_or_default();
-    let frames = film.render(&task, &mut Log::default())?;
+    let frames = film.render(&task)?;
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
     redrawable(&arguments.out);
 
@@ -126,16 +126,17 @@ fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usi
     let episode = source.episodes.get(index).with_context(|| {
         format!("{} has {count} episodes. Give --episode 0 to {}", path.display(), count - 1)
     })?;
+    let name = &episode.name;
     if let Some(recording) = recording.as_ref().filter(|_| !task.can().snapshot) {
-        let trace = recording.trace(task.spec(), &episode.name)?;
-        return Ok((task.clone(), Film::of_trace(episode.name.clone(), &task, &trace, size)?, true));
+        let trace = recording.trace(task.spec(), name)?;
+        return Ok((task.clone(), Film::of_trace(name.clone(), &task, &trace, size)?, true));
     }
     let states = match recording {
-        Some(recording) => match recording.replay(&task, &episode.name) {
-            Ok(playback) => return Ok((task, Film::of_playback(episode.name.clone(), playback, size), true)),
+        Some(recording) => match recording.replay(&task, name) {
+            Ok(playback) => return Ok((task, Film::of_playback(name.clone(), playback, size), true)),
             Err(error) => {
                 // Any later line advises on settings, which a recording does not take.
-                let name = &episode.name;
+
                 let cause = format!("{error:#}");
                 let cause = cause.lines().next().unwrap_or_default();
                 warn(format!("{name} of {}: {cause}. Its stored states are shown", path.display()));
@@ -152,5 +153,5 @@ fn demonstration(path: &Path, request: &Request, index: usize, size: (usize, usi
     };
     let shots =
         states.into_iter().map(|(snapshot, success)| (snapshot, StripStep { success, ..Default::default() }));
-    Ok((task, Film::of_states(episode.name.clone(), shots.collect(), size), false))
+    Ok((task, Film::of_states(name.clone(), shots.collect(), size), false))
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
-use crate::config::{Config, lay_over, preset_or_file, split_words};
+use crate::config::{Config, chosen, lay_over};
 use crate::process::console::{note, report, warn};
 use crate::process::lock::Lock;
 use crate::process::output::{Replacing, redrawable};
@@ -70,8 +70,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let due = sweep.unfinished();
     let total = sweep.plan.jobs();
     let scripts = (arguments.slurm && !due.is_empty())
-        .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch));
-    let scripts = scripts.transpose()?;
+        .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch))
+        .transpose()?;
     if arguments.dry_run {
         let names = due.iter().map(|&job| sweep.name(job)).collect_vec();
         let script = scripts.map(|scripts| scripts.join("\n"));
@@ -114,12 +114,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         );
         report(arguments.json, &ranking.record(), &text)?;
     }
-    let failures = ranking.failures.iter().map(|(run, error)| format!("\n- {run}: {error}")).collect_vec();
+    let failures = &ranking.failures;
     ensure!(
         failures.is_empty(),
         "{} of {total} runs failed. Run the sweep again to retry them{}",
         failures.len(),
-        failures.concat()
+        failures.iter().map(|(run, error)| format!("\n- {run}: {error}")).join("")
     );
     Ok(())
 }
@@ -132,8 +132,7 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
         stored
     } else {
         ensure!(arguments.job.is_none(), "{} holds no sweep", folder.path.display());
-        let (source, overrides) = split_words(&arguments.words)?;
-        let base = lay_over(preset_or_file(source)?, &overrides);
+        let base = chosen(&arguments.words)?;
         let first_seed = Config::new(&base)?.seed;
         let points =
             axes::points(&arguments.grid, &arguments.random, arguments.samples as usize, first_seed)?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig, draft_task};
@@ -79,10 +79,10 @@ pub fn run(command: Command) -> Result<()> {
         }
         Command::New { model, out, replacing, json } => {
             check_output(&out, &["toml"])?;
-            replacing.check(&out, std::slice::from_ref(&model))?;
+            replacing.check(&out, [&model])?;
             let text = draft_task(&model, &path_from(&out, &model)?)
                 .with_context(|| format!("cannot draft a task for {}", model.display()))?;
-            write_atomically(&out, text.as_bytes())?;
+            write_atomically(&out, text)?;
             let out = out.display().to_string();
             report(
                 json,
@@ -97,7 +97,7 @@ pub fn run(command: Command) -> Result<()> {
             check_output(&out, &["xml", "mjcf"])?;
             let task = Task::new(&Config::new(&settings)?.task)?;
             replacing.check(&out, &task.model_files())?;
-            write_atomically(&out, task.xml()?.as_bytes())?;
+            write_atomically(&out, task.xml()?)?;
             redrawable(&out);
             let mut object = describe(&task);
             object["out"] = out.display().to_string().into();
@@ -174,8 +174,7 @@ fn sizes(task: &Task) -> String {
 
 fn describe(task: &Task) -> Value {
     let spec = task.spec();
-    let terms: Map<_, _> =
-        task.reward_terms().into_iter().map(|(name, weight)| (name.to_owned(), weight.into())).collect();
+
     json!({
         "name": spec.name,
         "physics": task.config().physics,
@@ -184,6 +183,6 @@ fn describe(task: &Task) -> Value {
         "observations": spec.observation_names().collect_vec(),
         "actions": spec.actions.iter().map(|action| &action.name).collect_vec(),
         "reward": task.config().reward,
-        "reward_terms": terms,
+        "reward_terms": Value::from_iter(task.reward_terms()),
     })
 }

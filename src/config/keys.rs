@@ -56,9 +56,11 @@ pub enum Kind {
 
 fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
     if schema["type"] == "object" {
+        let first = keys.len();
         for (part, schema) in schema["properties"].as_object().into_iter().flatten() {
             collect(format!("{name}.{part}").trim_start_matches('.'), schema, keys);
         }
+        keys[first..].iter_mut().for_each(|key| key.is_fixed |= schema["fixed"] == true);
         return;
     }
     let is = |kind: &str| {

@@ -26,7 +26,7 @@ fn key(path: &Path) -> Option<Vec<u8>> {
 
 impl Replacing {
     /// Checks an output path before the work. An unchanged file that was [`redrawable`] may be replaced.
-    pub fn check(self, path: &Path, inputs: &[PathBuf]) -> Result<()> {
+    pub fn check<'a>(self, path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         check_not_input(path, inputs)?;
         ensure!(
             self.may_replace(path),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
 use zpolicy_downstream::{Mark, Trainer};
+use zpolicy_files::create_folder;
 use zpolicy_kernels::Damaged;
 
 use super::folder::{CHECKPOINTS, RunFolder, names_in};
@@ -156,7 +157,7 @@ impl RunFolder {
     ) -> Result<()> {
         let folder = self.file(CHECKPOINTS);
         let mark = header.standing.counters.mark();
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        create_folder(&folder)?;
         Checkpoint::new(header, trainer)?.write(&self.checkpoint_path(mark))?;
         saved.retain(|standing| standing.counters.mark() != mark);
         saved.push(header.standing);

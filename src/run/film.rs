@@ -86,23 +86,21 @@ impl Film {
         Ok(film)
     }
 
-    pub fn render(mut self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
-        let mut frames = if self.states.is_empty() {
-            std::mem::take(&mut self.drawn)
-        } else {
-            self.draw_states(task, log)?
-        };
+    pub fn render(mut self, task: &Task) -> Result<Vec<Frame>> {
+        let mut frames =
+            if self.states.is_empty() { std::mem::take(&mut self.drawn) } else { self.draw_states(task)? };
         self.add_insets(&mut frames, task)?;
         add_strips(&mut frames, &self.strips, &self.title);
         Ok(frames)
     }
 
-    fn draw_states(&self, task: &Task, log: &mut Log) -> Result<Vec<Frame>> {
+    fn draw_states(&self, task: &Task) -> Result<Vec<Frame>> {
         let count = self.states.len();
         let (width, height) = self.size;
         check_pixels(count, self.size)?;
         let renderer = task.renderer()?;
         let mut frames = vec![Frame { width, height, pixels: Vec::new() }; count];
+        let mut log = Log::default();
         log.start_bar("filming", 0, count as u64);
         let at_once = 4 * thread_count();
         for (frames, first) in frames.chunks_mut(at_once).zip((0..).step_by(at_once)) {

@@ -176,7 +176,7 @@ impl RunFolder {
     }
 
     pub fn write_config(&self, config: &Config, task: Option<&Task>) -> Result<()> {
-        write_atomically(&self.file(CONFIG), applying_toml(config, task)?.as_bytes())
+        write_atomically(&self.file(CONFIG), applying_toml(config, task)?)
     }
 
     pub fn write_manifest(&self, inputs: Vec<Value>, software: &Software) -> Result<()> {
@@ -189,7 +189,7 @@ impl RunFolder {
             "platform": format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
             "inputs": inputs,
         });
-        write_atomically(&self.file(MANIFEST), format!("{manifest:#}\n").as_bytes())
+        write_atomically(&self.file(MANIFEST), format!("{manifest:#}\n"))
     }
 
     /// Puts this in place of the manifest's software, which joins its `earlier_software`.
@@ -199,7 +199,7 @@ impl RunFolder {
         if let Value::Array(earlier) = manifest.entry("earlier_software").or_insert(json!([])) {
             earlier.extend(before);
         }
-        write_atomically(&self.file(MANIFEST), format!("{:#}\n", Value::Object(manifest)).as_bytes())
+        write_atomically(&self.file(MANIFEST), format!("{:#}\n", Value::Object(manifest)))
     }
 }
 

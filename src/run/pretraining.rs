@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use zpolicy_downstream::{Gathered, gather_demonstrations, limits_from_demonstrations};
-use zpolicy_files::without_folders;
+use zpolicy_files::{create_folder, without_folders};
 use zpolicy_kernels::{Device, sha256};
 use zpolicy_sim::Task;
 use zpolicy_skills::vision::EstimatorDescription;
@@ -88,7 +88,7 @@ pub fn shared_skills(
     }
     let path =
         folder.join(format!("{}.safetensors", &sha256(&serde_json::to_vec(&Inputs::of(config))?)[..12]));
-    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    create_folder(folder)?;
     let _turn = loop {
         match Lock::take(path.with_extension("lock"))
             .with_context(|| format!("cannot write in {}", folder.display()))?

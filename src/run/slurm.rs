@@ -36,7 +36,7 @@ pub fn requeue() {
 
 /// Notes which job began a run.
 pub fn mark(folder: &RunFolder) -> Result<()> {
-    identity().map_or(Ok(()), |identity| write_atomically(&folder.file(JOB), identity.as_bytes()))
+    identity().map_or(Ok(()), |identity| write_atomically(&folder.file(JOB), identity))
 }
 
 /// The run that this very command began before its job was queued again.

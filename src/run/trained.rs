@@ -19,7 +19,8 @@ use crate::process::console::{Log, note};
 /// What the user asked for, ready to be laid over a checkpoint's settings.
 #[derive(Default)]
 pub struct Request {
-    pub path: Option<PathBuf>,
+    /// Empty for a baseline agent.
+    pub path: PathBuf,
     pub file: Layer,
     pub overrides: Layer,
 }

@@ -20,7 +20,7 @@ use super::rows;
 use super::speed::Speedometer;
 use super::writer::Writer;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, outcome};
+use crate::process::console::outcome;
 use crate::run::film::{DEFAULT_SIZE, Film};
 
 /// An update cannot be saved until its validation has ended. A signal waits this long for that, and
@@ -337,10 +337,7 @@ impl Run {
             skills_used: score.skills_used,
             folder: folder.0.clone(),
         };
-        write_atomically(
-            &folder.file(SUMMARY),
-            format!("{:#}\n", serde_json::to_value(&summary)?).as_bytes(),
-        )?;
+        write_atomically(&folder.file(SUMMARY), format!("{:#}\n", serde_json::to_value(&summary)?))?;
         let saving = self.saving.as_secs_f64();
         let own = seconds - self.earlier_seconds;
         self.writer.log.record(&format!("saving took {saving:.3} s of {own:.1} s"));
@@ -386,8 +383,7 @@ impl Run {
             Split::Val,
             1,
             |episode| {
-                let frames =
-                    Film::of_episode(task, &episode, DEFAULT_SIZE)?.render(task, &mut Log::default())?;
+                let frames = Film::of_episode(task, &episode, DEFAULT_SIZE)?.render(task)?;
                 write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
             },
         )

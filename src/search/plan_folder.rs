@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use zpolicy_files::read_json;
+use zpolicy_files::{cannot_read, read_json};
 use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig};
 
@@ -76,20 +76,20 @@ impl PlanFolder {
             paths::restore(&mut plan, &self.path);
             anyhow::Ok(Some(serde_json::from_value(plan)?))
         };
-        read().with_context(|| format!("cannot read {}", self.file().display()))
+        read().with_context(|| cannot_read(&self.file()))
     }
 
     pub fn write(&self, plan: &impl Serialize) -> Result<()> {
         let mut plan = serde_json::to_value(plan)?;
         paths::hide(&mut plan, &self.path.canonicalize()?);
         plan["format_version"] = self.format.version.into();
-        write_atomically(&self.file(), format!("{plan:#}\n").as_bytes())
+        write_atomically(&self.file(), format!("{plan:#}\n"))
     }
 
     /// Copies in each task file that these settings name, so that later edits reach no run.
-    pub fn keep_tasks<'a>(&self, layers: impl Iterator<Item = &'a Layer>) -> Result<KeptTasks> {
+    pub fn keep_tasks<'a>(&self, layers: impl IntoIterator<Item = &'a Layer>) -> Result<KeptTasks> {
         let mut kept = KeptTasks::new();
-        for name in layers.flat_map(Layer::task_files) {
+        for name in layers.into_iter().flat_map(Layer::task_files) {
             if kept.contains_key(name) {
                 continue;
             }
@@ -97,7 +97,7 @@ impl PlanFolder {
             let copy = format!("{folder}/{}.zip", Origin::of(name)?.short_name());
             let task = Task::new(&TaskConfig { name: name.to_owned(), ..TaskConfig::default() })?;
             fs::create_dir_all(self.path.join(folder))?;
-            write_atomically(&self.path.join(&copy), &task.archive()?.unwrap_or_default())?;
+            write_atomically(&self.path.join(&copy), task.archive()?.unwrap_or_default())?;
             kept.insert(name.to_owned(), (copy, Layer::of_task_file(Path::new(name))?));
         }
         Ok(kept)

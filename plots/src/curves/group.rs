@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
+use zpolicy_files::first_of;
 
 use super::options::{CurveOptions, Grouping};
-use crate::output::{NAMED, OFFERED, first_of};
+use crate::output::{NAMED, OFFERED};
 use crate::runs::{Run, TASK_KEYS, is_incidental, names, shared_length, short_name, title};
 
 /// A label names more settings than this only if it takes them to tell the groups apart.

@@ -13,9 +13,10 @@ mod tabulate;
 use anyhow::{Result, ensure};
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
+use zpolicy_files::first_of;
 
 use crate::output::number::rounded;
-use crate::output::{NAMED, OFFERED, first_of};
+use crate::output::{NAMED, OFFERED};
 use crate::runs::{self, Request, Run, RunLocation, Series, names, progress};
 use align::{Aligned, RAGGED_SHARE};
 pub use group::{differ_in, keys_of};
@@ -240,7 +241,7 @@ fn relabel(runs: &mut [Run], labels: &[String]) -> Result<Vec<String>> {
 }
 
 fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> String {
-    let paths = first_of(&distinct(runs.iter().map(|run| run.path.display())), NAMED);
+    let paths = first_of(distinct(runs.iter().map(|run| run.path.display())), NAMED);
     let names = first_of(present, OFFERED);
     if present.is_empty() {
         format!("found no points in {paths}: nothing has been logged there yet")

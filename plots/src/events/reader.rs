@@ -25,6 +25,7 @@ pub struct Scalar {
 ///
 /// A file that is still growing is read as far as it reached when it was opened.
 pub fn read_scalars(path: &Path, mut visit: impl FnMut(&str, Scalar) -> Result<()>) -> Result<Vec<String>> {
+    zpolicy_files::check_not_pointer(path)?;
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     let mut file = BufReader::with_capacity(1 << 16, file);

@@ -8,10 +8,10 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
 use prost::Message;
+use zpolicy_files::cannot_write;
 
 use super::message::{Event, Image, Summary, Value};
 use super::record;
-use crate::output::cannot_write;
 use crate::render::Frame;
 use crate::video::encode_gif;
 

@@ -7,6 +7,7 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use zpolicy_files::{cannot_write, folder_of};
 
 pub use table::{Table, csv_text};
 
@@ -16,26 +17,6 @@ pub const EXPORT_COLUMNS: [&str; 6] = ["group", "x", "value", "low", "high", "ru
 /// A message names this many runs or keys, and offers this many to choose from.
 pub const NAMED: usize = 8;
 pub const OFFERED: usize = 60;
-
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-pub fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
-}
-
-pub fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-/// Names the first few, and counts the rest.
-pub fn first_of(names: &[String], shown: usize) -> String {
-    match names.len().saturating_sub(shown) {
-        0 => names.join(", "),
-        rest => format!("{} and {rest} more", names[..shown].join(", ")),
-    }
-}
 
 /// Refuses an output that could not be written, before any slow work, and returns which of
 /// `extensions` it has.

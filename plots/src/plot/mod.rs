@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde_json::Value;
-use zpolicy_files::write_atomically;
+use zpolicy_files::{cannot_write, write_atomically};
 
 use crate::curves::Curves;
 use crate::curves::options::{CurveOptions, FigureOptions};
-use crate::output::{cannot_write, check_not_input, check_output};
+use crate::output::{check_not_input, check_output};
 use crate::render::Image;
 use crate::runs::{discover, names};
 pub use run_curve::draw_run_curve;

@@ -5,12 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use plotters::style::Color;
+use zpolicy_files::cannot_read;
 
 use crate::curves::options::Smoothing;
 use crate::curves::smooth;
 use crate::figure::layout::Figure;
 use crate::figure::{Axis, Panel, Trace, TraceStyle};
-use crate::output::{METRICS_FILE, cannot_read};
+use crate::output::METRICS_FILE;
 use crate::render::style::{DARK_GREY, LineStyle, PRIOR_LABEL, curve_line, prior_line};
 use crate::runs::names;
 use crate::runs::progress::{self, add_last_validation, prior_level};

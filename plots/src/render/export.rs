@@ -7,10 +7,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use resvg::tiny_skia::{Color, Pixmap, Transform};
 use resvg::usvg::roxmltree::{Document, Node};
 use resvg::usvg::{Indent, Options, Tree, WriteOptions, fontdb};
-use zpolicy_files::write_atomically;
+use zpolicy_files::{cannot_write, write_atomically};
 
 use super::font;
-use crate::output::{cannot_write, check_output};
+use crate::output::check_output;
 
 const MOST_MEGAPIXELS: f32 = 100.0;
 

@@ -82,7 +82,7 @@ pub fn report(
     summary["videos"] = page.videos.len().into();
     summary["sweeps"] = sweeps.into();
     let title = title.or(their_title.as_deref()).unwrap_or(&curves.runs[0].name[0]);
-    write_atomically(out, page.finish(title).as_bytes())?;
+    write_atomically(out, page.finish(title))?;
     Ok(summary)
 }
 

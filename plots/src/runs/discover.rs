@@ -1,19 +1,18 @@
 //! Decides which files under the given paths make up which runs.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use walkdir::WalkDir;
+use zpolicy_files::{cannot_read, folder_of, read_start};
 
 use super::convert::has_json_lines;
 use super::names;
 use super::run::{MOST_RUNS, shared_length};
 use crate::events::our_event_files;
-use crate::output::{EXPORT_COLUMNS, METRICS_FILE, cannot_read, folder_of};
+use crate::output::{EXPORT_COLUMNS, METRICS_FILE};
 
 const MOST_ENTRIES: usize = 1_000_000;
 /// Tools put these beside other logs of the same run, and the folder has the run's name.
@@ -168,12 +167,8 @@ fn is_table(name: &str) -> bool {
 
 /// Leaves out the shadow files of macOS and the numbers that an earlier plot wrote.
 fn is_log(path: &Path) -> bool {
-    let is_export = || {
-        let header = EXPORT_COLUMNS.join(",");
-        let mut start = vec![0; header.len()];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && start == header.as_bytes()
-    };
+    let is_export =
+        || read_start(path).is_ok_and(|start| start.starts_with(EXPORT_COLUMNS.join(",").as_bytes()));
     match &*lowercase_name(path) {
         name if name.starts_with("._") => false,
         name if is_table(name) => !is_export(),

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use zpolicy_files::{AtomicFile, write_atomically};
+use zpolicy_files::{AtomicFile, cannot_write, create_folder, write_atomically};
 
 use super::metrics_table::{Columns, MetricsTable};
 use super::saved::{MetricsReader, Row, STEP_COLUMN};
 use crate::events::{EventWriter, fresh_file_name, now, our_event_files};
+use crate::output::METRICS_FILE;
 use crate::output::number::exact_text;
-use crate::output::{METRICS_FILE, cannot_write};
 
 /// Appends one row for each update to `metrics.csv` and to TensorBoard's event file.
 pub struct MetricsWriter {
@@ -34,7 +34,7 @@ impl MetricsWriter {
         if let Some(name) = columns.iter().find(|name| name.contains([',', '"', '\n'])) {
             bail!("the metric name {name:?} holds a comma, a quote or a line end");
         }
-        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        create_folder(folder)?;
         let path = folder.join(METRICS_FILE);
         let (header, rows, table) = rewrite_table(&path, columns, kept_rows)
             .with_context(|| format!("cannot open {}", path.display()))?;
@@ -103,7 +103,7 @@ pub fn restore_metrics(folder: &Path, first: &str) -> Result<()> {
         let rows = (0..lines.len()).sorted_by(|a, b| count(a).total_cmp(&count(b)));
         let header = order.iter().map(|&at| &table.header[at]).join(",");
         let body = rows.map(|row| line(numbers.iter().map(|column| column[row]))).join("");
-        write_atomically(&path, format!("{header}\n{body}").as_bytes())
+        write_atomically(&path, format!("{header}\n{body}"))
     };
     restore().with_context(|| {
         format!("cannot use {}. Mend it, or move it away to resume without the earlier rows", path.display())

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use serde_json::Value;
+use zpolicy_files::cannot_read;
 
 use super::metrics_table::MetricsTable;
 use super::names;
 use super::run::{Request, Run, sort_and_merge};
-use crate::output::cannot_read;
 
 struct Episode {
     /// The time at which it ended, on the clock that all workers share.

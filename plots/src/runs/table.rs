@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
+use zpolicy_files::cannot_read;
 
 use super::metrics_table::{Columns, MetricsTable};
 use super::run::{MOST_RUNS, Request, Run, repeat_warning, sort_and_merge};
 use super::split::{self, Categorical};
 use super::{monitor, names};
-use crate::output::cannot_read;
 
 /// A time beyond this many seconds (30 years) is a date, and not the time that a run has taken.
 const LONGEST_RUN: f64 = 1e9;

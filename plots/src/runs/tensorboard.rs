@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
+use zpolicy_files::{cannot_read, folder_of};
 
 use super::names;
 use super::run::{Request, Run, check_size, repeat_warning, sort_and_merge, value_at};
 use crate::events::{Scalar, read_scalars};
-use crate::output::{cannot_read, folder_of};
 
 #[derive(Default)]
 struct History {
@@ -50,7 +50,6 @@ pub fn read(files: &[PathBuf], request: &Request, warnings: &mut Vec<String>) ->
     let mut histories: HashMap<String, Option<History>> = HashMap::new();
     let mut kept = 0;
     for path in files {
-        zpolicy_files::check_not_pointer(path).with_context(|| cannot_read(path))?;
         let faults = read_scalars(path, |tag, scalar| {
             let known = match histories.get_mut(tag) {
                 Some(known) => known,

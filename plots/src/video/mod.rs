@@ -10,9 +10,9 @@ mod strip;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use zpolicy_files::write_atomically;
+use zpolicy_files::{cannot_write, write_atomically};
 
-use crate::output::{cannot_write, check_output};
+use crate::output::check_output;
 use crate::render::Frame;
 pub use gif::encode_gif;
 pub use insets::Insets;

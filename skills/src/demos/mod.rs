@@ -44,12 +44,12 @@ pub use outcome::{End, Outcome};
 pub use schema::{Affine, Basis, Column, Facts, Field, Role, Unit, measured_name};
 
 // These are what every reader works with.
-pub(crate) use budget::{Budget, MAX_COLUMNS, MAX_VALUES, extent};
-pub(crate) use frame::{DataFrame, Series};
-pub(crate) use intake::{Convention, Intake, Keep, OVERSHOOT, Sink, give_unit, uneven};
-pub(crate) use names::{excerpt, is_among, matches, words};
-pub(crate) use outcome::Outcomes;
-pub(crate) use values::Values;
+use budget::{Budget, MAX_COLUMNS, MAX_VALUES, extent};
+use frame::{DataFrame, Series};
+use intake::{Convention, Intake, Keep, OVERSHOOT, Sink, give_unit, uneven};
+use names::{excerpt, is_among, matches, words};
+use outcome::Outcomes;
+use values::Values;
 
 /// Reads a file, a folder or [`HUMAN_LIFTS`] at its own rate and in standard units, with the default settings.
 /// Rows with no clock have their numbers as times.

@@ -1,7 +1,6 @@
 //! Comparing the names of columns, and listing them in messages.
 
-use itertools::Itertools;
-use zpolicy_files::plain;
+use zpolicy_files::{first_of, plain};
 
 /// The most names that a message lists.
 const LISTED: usize = 40;
@@ -57,12 +56,7 @@ pub fn matches(pattern: &str, name: &str) -> bool {
 }
 
 pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let mut names = names.into_iter();
-    let shown = names.by_ref().take(LISTED).map(|name| excerpt(name.as_ref())).join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
+    first_of(names.into_iter().map(|name| excerpt(name.as_ref())), LISTED)
 }
 
 /// Lists names such as `qpos.0`, `qpos.1` and `qpos.2` as `qpos.0 to 2`.

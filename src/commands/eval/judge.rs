@@ -8,14 +8,14 @@ use serde::Serialize;
 use serde_json::json;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
-use zpolicy_files::without_folders;
+use zpolicy_files::{create_folder, without_folders};
 use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, Table, our_event_files, write_video};
 use zpolicy_sim::{Origin, Physics};
 
 use crate::commands::actor::Actor;
 use crate::config::Layer;
-use crate::process::console::{Log, outcome, outcome_with_interval, success_with_interval};
+use crate::process::console::{Log, note, outcome, outcome_with_interval, success_with_interval, warn};
 use crate::run::film::{DEFAULT_SIZE, Film};
 
 /// Only a set's table has the last.
@@ -66,6 +66,8 @@ pub struct Verdict {
     label: String,
     #[serde(skip)]
     trained: Counters,
+    #[serde(skip)]
+    folder: PathBuf,
 }
 
 impl Verdict {
@@ -104,33 +106,60 @@ impl Verdict {
         ]);
         Table::labelled(lines.into_iter().filter_map(|(label, text)| Some((label, text?)))).text()
     }
+
+    fn write(&mut self, stem: &str, rows: &[u8]) -> Result<()> {
+        create_folder(&self.folder)?;
+        let path = self.folder.join(format!("{stem}.csv"));
+        write_atomically(&path, rows)?;
+        self.rows = Some(path.display().to_string());
+        // The file may be shared.
+        let text = without_folders(&format!("{:#}\n", json!(self)));
+        write_atomically(&path.with_extension("json"), text)
+    }
+
+    fn film(&self, actor: &Actor, extremes: &[Episode], stem: &str) -> Result<()> {
+        let task = &actor.task;
+        let count = actor.config.eval.videos;
+        if count == 0 {
+            return Ok(());
+        }
+        let mut events = fresh_events(&self.folder.join(format!("{stem}-videos")))?;
+        let named = |side| (1..=count).map(move |rank| format!("{side}-{rank}"));
+        for (episode, name) in
+            extremes.iter().zip(named("best")).chain(extremes.iter().rev().zip(named("worst")))
+        {
+            let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task)?;
+            let rate = task.spec().rate_hz;
+            let path = self.folder.join(format!("{stem}-{name}.gif"));
+            write_video(&path, &frames, rate)?;
+            events.video(&name, self.step(), &frames, rate)?;
+            note(&format!("wrote {}", path.display()));
+        }
+        Ok(())
+    }
 }
 
 fn physics_name(physics: Physics) -> String {
     format!("{physics:?}").to_lowercase()
 }
 
-#[derive(Default)]
 pub struct Judge {
-    folder: PathBuf,
-    /// Whether the user named the folder. If not, failing to write there is only a warning.
-    folder_was_chosen: bool,
-    record: Option<PathBuf>,
-    events: Option<EventWriter>,
-    log: Log,
+    /// The folder that the user named. Failing to write in the usual one is only a warning.
+    pub out: Option<PathBuf>,
+    pub record: Option<PathBuf>,
+    pub events: Option<EventWriter>,
+}
+
+/// Returns the folder of a checkpoint's run, or for a lone file its own.
+fn run_of(checkpoint: &Path) -> &Path {
+    let folder = checkpoint.parent().unwrap_or(checkpoint);
+    folder.parent().filter(|_| folder.ends_with("checkpoints")).unwrap_or(folder)
 }
 
 impl Judge {
-    pub fn new(chosen: Option<PathBuf>, usual: PathBuf, record: Option<PathBuf>) -> Self {
-        Self {
-            folder_was_chosen: chosen.is_some(),
-            folder: chosen.unwrap_or(usual),
-            record,
-            ..Self::default()
-        }
-    }
-
-    pub fn judge(&mut self, actor: &Actor, checkpoint: Option<(&Path, Counters)>) -> Result<Verdict> {
+    pub fn judge(&self, actor: &Actor) -> Result<Verdict> {
+        let (file, trained) = actor.checkpoint.clone().unzip();
+        let usual = file.as_deref().map_or(Path::new("runs"), run_of).join("eval");
         let eval = &actor.config.eval;
         let task = &actor.task;
         if eval.videos > 0 {
@@ -147,7 +176,8 @@ impl Judge {
         let mut by_member = BTreeMap::<usize, Tally>::new();
         let width = COLUMNS.len() - usize::from(set.names.is_empty());
         let mut rows = Table::new([COLUMNS.map(str::to_owned)[..width].to_vec()]);
-        self.log.start_bar("evaluating", 0, eval.episodes as u64);
+        let mut log = Log::default();
+        log.start_bar("evaluating", 0, eval.episodes as u64);
         run_episodes(&mut rollouts, &mut *agent, eval.split(), eval.episodes, |episode| {
             let number = episode.placement.episode;
             let member = set.of(episode.placement);
@@ -156,10 +186,10 @@ impl Judge {
             member.into_iter().for_each(|member| by_member.entry(member).or_default().add(&episode));
             recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
             keep_extremes(&mut extremes, episode, eval.videos);
-            self.log.advance_bar(number + 1, String::new(), "");
+            log.advance_bar(number + 1, String::new(), "");
             Ok(())
         })?;
-        self.log.end_bar();
+        log.end_bar();
         recorder.zip(self.record.as_ref()).map_or(Ok(()), |(recorder, path)| recorder.write(path))?;
 
         let mut verdict = Verdict {
@@ -180,25 +210,24 @@ impl Judge {
             split: eval.split().name(),
             physics: (task.can().model || task.can().fast_physics).then_some(task.config().physics),
             agent: actor.name(),
-            checkpoint: checkpoint.map(|(path, _)| path.display().to_string()),
-            trained_episodes: checkpoint.map(|(_, counters)| counters.episodes),
-            trained_env_steps: checkpoint.map(|(_, counters)| counters.env_steps),
-            trained_offline_steps: checkpoint.map(|(_, counters)| counters.offline_steps),
+            checkpoint: file.as_ref().map(|path| path.display().to_string()),
+            trained_episodes: trained.map(|counters| counters.episodes),
+            trained_env_steps: trained.map(|counters| counters.env_steps),
+            trained_offline_steps: trained.map(|counters| counters.offline_steps),
             changes: actor.changes.iter().map(|change| format!("{}={}", change.key, change.to)).collect(),
             rows: None,
             label: label(actor)?,
-            trained: checkpoint.map(|(_, counters)| counters).unwrap_or_default(),
+            trained: trained.unwrap_or_default(),
+            folder: self.out.clone().unwrap_or(usual),
         };
-        if let Some(note) = verdict.score.repeated_starts() {
-            self.log.warn(&note);
-        }
-        let subject = checkpoint
-            .and_then(|(path, _)| path.file_stem())
+        verdict.score.repeated_starts().iter().for_each(warn);
+        let subject = file
+            .as_deref()
+            .and_then(Path::file_stem)
             .map_or(Origin::of(&task.config().name)?.short_name(), |stem| stem.display().to_string());
         let stem = format!("{subject}-{}", verdict.label);
-        let written = self.write_scores(&stem, &rows.csv()?, &mut verdict);
-        self.tolerate(written)?;
-        self.film(actor, &extremes, &stem, &verdict)?;
+        self.tolerate(verdict.write(&stem, &rows.csv()?))?;
+        verdict.film(actor, &extremes, &stem)?;
         Ok(verdict)
     }
 
@@ -207,7 +236,7 @@ impl Judge {
         let Score { success, mean_return, score, .. } = verdict.score;
         let mut write = || {
             let events =
-                self.events.take().map_or_else(|| fresh_events(&self.folder.join(&verdict.label)), Ok)?;
+                self.events.take().map_or_else(|| fresh_events(&verdict.folder.join(&verdict.label)), Ok)?;
             let events = self.events.insert(events);
             for (name, value) in [("success", success), ("return", Some(mean_return)), ("score", score)] {
                 value.map_or(Ok(()), |value| events.scalar(name, verdict.step(), value))?;
@@ -218,46 +247,14 @@ impl Judge {
         self.tolerate(written)
     }
 
-    fn tolerate(&mut self, written: Result<()>) -> Result<()> {
+    fn tolerate(&self, written: Result<()>) -> Result<()> {
         match written {
-            Err(error) if !self.folder_was_chosen => {
-                self.log.warn(&format!("{error:#}. To keep the results, choose a folder with --out"));
+            Err(error) if self.out.is_none() => {
+                warn(format!("{error:#}. To keep the results, choose a folder with --out"));
                 Ok(())
             }
             other => other,
         }
-    }
-
-    fn write_scores(&self, stem: &str, rows: &[u8], verdict: &mut Verdict) -> Result<()> {
-        std::fs::create_dir_all(&self.folder)
-            .with_context(|| format!("cannot create {}", self.folder.display()))?;
-        let path = self.folder.join(format!("{stem}.csv"));
-        write_atomically(&path, rows)?;
-        verdict.rows = Some(path.display().to_string());
-        // The file may be shared.
-        let text = without_folders(&format!("{:#}\n", json!(verdict)));
-        write_atomically(&path.with_extension("json"), text.as_bytes())
-    }
-
-    fn film(&mut self, actor: &Actor, extremes: &[Episode], stem: &str, verdict: &Verdict) -> Result<()> {
-        let task = &actor.task;
-        let count = actor.config.eval.videos;
-        if count == 0 {
-            return Ok(());
-        }
-        let mut events = fresh_events(&self.folder.join(format!("{stem}-videos")))?;
-        let best = extremes.iter().zip(1..=count).map(|(episode, rank)| (episode, format!("best-{rank}")));
-        let worst =
-            extremes.iter().rev().zip(1..=count).map(|(episode, rank)| (episode, format!("worst-{rank}")));
-        for (episode, name) in best.chain(worst) {
-            let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut self.log)?;
-            let rate = task.spec().rate_hz;
-            let path = self.folder.join(format!("{stem}-{name}.gif"));
-            write_video(&path, &frames, rate)?;
-            events.video(&name, verdict.step(), &frames, rate)?;
-            self.log.say(&format!("wrote {}", path.display()));
-        }
-        Ok(())
     }
 }
 

@@ -10,11 +10,12 @@ use serde_json::json;
 use zpolicy_downstream::Mark;
 use zpolicy_kernels::Device;
 
-use crate::commands::actor::{Actor, ActorArguments, Request};
+use crate::commands::actor::{Actor, ActorArguments};
 use crate::commands::machine::Machine;
 use crate::process::console::{Log, note, report};
 use crate::process::output::Replacing;
-use crate::run::{RunFolder, Watcher, find_checkpoint};
+use crate::run::trained::Request;
+use crate::run::{RunFolder, Watcher};
 use judge::{Judge, Verdict};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -59,27 +60,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let claim = |path: &PathBuf| arguments.replacing.claim_data(path, &["hdf5", "h5"], &[]);
     let _claim = arguments.record.as_ref().map(claim).transpose()?;
     let device = arguments.machine.start()?;
-    let path = request.path.clone().unwrap_or_default();
-    let judge = |usual: PathBuf| Judge::new(arguments.out.clone(), usual, arguments.record.clone());
+    let judge = Judge { out: arguments.out.clone(), record: arguments.record.clone(), events: None };
 
     if arguments.watch || arguments.every.is_some() {
-        let folder = open_run(&path, arguments.watch)?;
-        let verdicts = follow(&folder, &arguments, &request, &device, judge(folder.file("eval")))?;
-        let last = verdicts.last().with_context(|| format!("{} has no whole checkpoint", path.display()))?;
+        let folder = open_run(&request.path, arguments.watch)?;
+        let verdicts = follow(&folder, &arguments, &request, &device, judge)?;
+        let last =
+            verdicts.last().with_context(|| format!("{} has no whole checkpoint", request.path.display()))?;
         let mut object = json!(last);
         object["checkpoints"] = json!(verdicts);
         return if arguments.json { report(true, &object, "") } else { Ok(()) };
     }
-    let verdict = match arguments.actor.agent {
-        Some(baseline) => judge("runs/eval".into()).judge(&Actor::baseline(baseline, &request)?, None)?,
-        None => {
-            let (file, checkpoint) = find_checkpoint(&path, arguments.actor.checkpoint, &mut Log::default())?;
-            let folder = file.parent().unwrap_or(&file);
-            let run = folder.parent().filter(|_| folder.ends_with("checkpoints")).unwrap_or(folder);
-            let actor = Actor::policy(&checkpoint, &request, &device)?;
-            judge(run.join("eval")).judge(&actor, Some((&file, checkpoint.header.standing.counters)))?
-        }
-    };
+    let verdict = judge.judge(&arguments.actor.load(&request, &device)?)?;
     report(arguments.json, &json!(verdict), &verdict.text())
 }
 
@@ -107,15 +99,14 @@ fn follow(
         watcher => Some(watcher?),
     };
     let every = arguments.every.unwrap_or(1);
-    let mut log = Log::default();
+
     let mut verdicts = Vec::new();
     let mut seen = 0;
     let mut next = Mark::default();
     let mut passed_over = None;
-    let mut evaluate = |count: Mark, checkpoint| {
-        let actor = Actor::policy(&checkpoint, request, device)?;
-        let counters = checkpoint.header.standing.counters;
-        let verdict = judge.judge(&actor, Some((&folder.checkpoint_path(count), counters)))?;
+    let mut evaluate = |(count, checkpoint)| {
+        let actor = Actor::policy(folder.checkpoint_path(count), &checkpoint, request, device)?;
+        let verdict = judge.judge(&actor)?;
         judge.chart(&verdict)?;
         if arguments.json {
             note(&verdict.line())
@@ -128,13 +119,10 @@ fn follow(
     loop {
         // Asked before the listing, so that the listing holds the last checkpoint of a run that has ended.
         let is_live = arguments.watch && folder.is_being_written();
-        let fresh: Vec<_> = folder.checkpoint_marks()?.into_iter().filter(|&count| count >= next).collect();
-        for count in fresh {
-            if let Some(checkpoint) = folder.read_checkpoint(count, &mut log)? {
+        for count in folder.checkpoint_marks()?.into_iter().filter(move |&count| count >= next) {
+            if let Some(checkpoint) = folder.read_checkpoint(count, &mut Log::default())? {
                 passed_over = Some((count, checkpoint));
-                if let Some((count, checkpoint)) = passed_over.take_if(|_| seen % every == 0) {
-                    evaluate(count, checkpoint)?;
-                }
+                passed_over.take_if(|_| seen % every == 0).map_or(Ok(()), &mut evaluate)?;
                 seen += 1;
             }
             next = Mark { offline_steps: count.offline_steps + 1, ..count };
@@ -145,6 +133,6 @@ fn follow(
         }
         std::thread::sleep(POLL);
     }
-    passed_over.into_iter().try_for_each(|(count, checkpoint)| evaluate(count, checkpoint))?;
+    passed_over.map_or(Ok(()), evaluate)?;
     Ok(verdicts)
 }

@@ -11,7 +11,7 @@ use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, outcome_with_interval};
+use crate::process::console::outcome_with_interval;
 use crate::run::film::Film;
 
 const EPISODES_FILMED: u64 = 2;
@@ -72,7 +72,7 @@ impl PriorEvaluation {
             .map(|episode| Placement { split: self.config.eval.split(), episode })
             .collect();
         for episode in rollouts.run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)? {
-            frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task, &mut Log::default())?);
+            frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task)?);
         }
         write_video(path, &frames, task.spec().rate_hz)
     }

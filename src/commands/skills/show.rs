@@ -15,7 +15,7 @@ use super::prior_evaluation::{FILM_SIZE, PriorEvaluation};
 use crate::commands::machine::Machine;
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{Log, report};
+use crate::process::console::{report, warn};
 use crate::process::output::{Replacing, redrawable};
 use crate::run::CONFIG;
 use crate::run::pretraining::describe_source;
@@ -55,12 +55,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "--video and skills.map need a robot. Add task.name=NAME"
     );
     let out = &arguments.out;
-    let mut log = Log::default();
+
     check_chart_path(out)?;
     let video_was_named = arguments.video.is_some();
     let video = has_task.then(|| arguments.video.unwrap_or_else(|| out.with_extension("gif")));
     video.iter().try_for_each(|video| check_video(video, FILM_SIZE))?;
-    video.iter().chain([out]).try_for_each(|path| arguments.replacing.check(path, &[]))?;
+    video.iter().chain([out]).try_for_each(|path| arguments.replacing.check(path, []))?;
 
     let skills = Skills::read(&arguments.file, &arguments.machine.start()?)?;
     let description = skills.description.clone();
@@ -72,7 +72,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None => config.clone(),
     };
     let cannot_show = || format!("cannot show {}", arguments.file.display());
-    let sources = load(paths, &description, &reading, &mut log)?;
+    let sources = load(paths, &description, &reading)?;
     let advice = if lacks_task && !of_run.is_file() {
         " without the skills' task in task.name or --config"
     } else {
@@ -122,7 +122,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "code_shares": Vec::from_iter(codes.iter().map(|code| code.share)), "performance": null,
     });
     if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
-        evaluation.hierarchy.warnings().iter().for_each(|warning| log.warn(warning));
+        evaluation.hierarchy.warnings().iter().for_each(warn);
         let scores = evaluation.score()?;
         lines.extend(scores.lines());
         match (video_was_named || evaluation.task.can().render).then(|| evaluation.film(video)) {
@@ -132,7 +132,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             }
             Some(Err(error)) if video_was_named => return Err(error),
             unmade => {
-                unmade.and_then(Result::err).inspect(|error| log.warn(&format!("{error:#}")));
+                unmade.and_then(Result::err).iter().for_each(warn);
                 object["video"].take();
             }
         }
@@ -142,12 +142,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     report(arguments.json, &object, &lines.join("\n"))
 }
 
-fn load(
-    paths: Vec<String>,
-    skills: &Description,
-    config: &Config,
-    log: &mut Log,
-) -> Result<Vec<Demonstrations>> {
+fn load(paths: Vec<String>, skills: &Description, config: &Config) -> Result<Vec<Demonstrations>> {
     let paths = paths.into_iter().map(PathBuf::from);
     // The task's model turns joint angles into hand poses, and its actions into targets.
     let sources = if skills.space() == Space::Hands || skills.architecture.conditioned && paths.len() > 0 {
@@ -166,7 +161,7 @@ fn load(
         paths.map(|path| demos::load(&path, &config.demos, skills.rate_hz)).collect::<Result<_>>()?
     };
     for source in &sources {
-        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+        source.warnings.iter().for_each(|warning| warn(format!("{}: {warning}", source.source)));
     }
     Ok(sources)
 }

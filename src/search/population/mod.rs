@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_downstream::Score;
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_files::read_json;
+use zpolicy_files::{cannot_read, read_json};
 use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
@@ -196,6 +196,6 @@ impl Population {
     /// Returns the member's score on `val` at the end of its last generation.
     pub fn summary(&self, index: usize) -> Result<Score> {
         let path = self.member(index).file("summary.json");
-        read_json(&path).with_context(|| format!("cannot read {}", path.display()))
+        read_json(&path).with_context(|| cannot_read(&path))
     }
 }

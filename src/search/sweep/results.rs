@@ -53,7 +53,7 @@ impl Sweep {
         for (path, bytes) in
             tables.iter().zip([table.markdown().into(), table.latex().into(), ranking.numbers().csv()?])
         {
-            write_atomically(path, &bytes)?;
+            write_atomically(path, bytes)?;
             redrawable(path);
         }
 

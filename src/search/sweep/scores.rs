@@ -57,7 +57,7 @@ impl Scores {
     /// Stores the score on `test` of a run that has just finished.
     pub fn write(run: &RunFolder, test: Score) -> Result<()> {
         let scores = Self { val: read_json(&run.file(SUMMARY))?, test: Some(test) };
-        write_atomically(&run.file(RESULT), format!("{:#}\n", json!(scores)).as_bytes())
+        write_atomically(&run.file(RESULT), format!("{:#}\n", json!(scores)))
     }
 }
 

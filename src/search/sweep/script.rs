@@ -85,13 +85,13 @@ impl Sweep {
         for (index, script) in scripts.iter().enumerate() {
             let name = if index == 0 { "submit.sh".to_owned() } else { format!("submit-{index}.sh") };
             ids.push(self.submit_one(&name, script)?);
-            write_atomically(&self.folder.path.join("logs/array"), ids.join(",").as_bytes())?;
+            write_atomically(&self.folder.path.join("logs/array"), ids.join(","))?;
         }
         Ok(ids.join(","))
     }
 
     fn submit_one(&self, name: &str, script: &str) -> Result<String> {
-        write_atomically(&self.folder.path.join(name), script.as_bytes())?;
+        write_atomically(&self.folder.path.join(name), script)?;
         // SLURM reads a % as a pattern anywhere in the log's path, the working folder included.
         let folder = self.folder.path.to_string_lossy();
         let log = script.lines().find_map(|line| line.strip_prefix("#SBATCH --output="));

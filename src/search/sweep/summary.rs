@@ -13,7 +13,6 @@ use super::ranking::{Ranking, Row};
 use super::tables::setting_text;
 use super::{FORMAT, Sweep};
 use crate::config::{Config, lay_over};
-use crate::process::console::Log;
 use crate::run::film::{DEFAULT_SIZE, Film};
 use crate::run::trained::{Trained, last_on_exact};
 use crate::search::paths::without_folders;
@@ -167,7 +166,7 @@ impl Sweep {
         };
         let point = if row.settings.0.is_empty() { String::new() } else { format!(" of {}", words(row)) };
         let caption = format!("Seed {}{point} in its first test episode{ending}.", self.plan.seed(job));
-        let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut Log::default())?;
+        let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task)?;
         Ok(Some((encode_gif(&frames, task.spec().rate_hz)?, caption)))
     }
 }

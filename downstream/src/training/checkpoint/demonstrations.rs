@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use zpolicy_files::create_folder;
 use zpolicy_kernels::{Format, TensorFile};
 
 use super::Trainer;
@@ -24,7 +25,7 @@ impl Trainer {
             return Ok(());
         };
         if !store.is_empty() {
-            std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+            create_folder(folder)?;
             let parts = store.parts(PART_BYTES);
             for (episodes, part) in parts.iter().zip(0..) {
                 let header = json!({"part": part, "parts": parts.len()});

@@ -1,13 +1,13 @@
 //! Reading the files of a data set, and what to say of one that is damaged.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 use zip::ZipArchive;
-use zpolicy_files::{check_not_pointer, read_text};
+use zpolicy_files::{read_start, read_text};
 
 pub const CUT_OFF: &str = "the file is cut off there. Remove that line, or copy the file again";
 
@@ -16,10 +16,9 @@ pub type Zip = ZipArchive<BufReader<File>>;
 /// Refuses what stands where a file's data should be.
 pub fn first_bytes(path: &Path) -> Result<Vec<u8>> {
     ensure!(path.is_file(), "it is not a regular file. Save the data to one first");
-    let mut start = Vec::with_capacity(4096);
-    File::open(path)?.take(4096).read_to_end(&mut start)?;
+    let start = read_start(path)?;
     ensure!(!start.is_empty(), "it is empty. Copy it again from its source");
-    check_not_pointer(path)?;
+
     Ok(start)
 }
 

@@ -18,7 +18,7 @@ struct Warning {
 
 impl Warnings {
     pub fn add(&mut self, text: impl Into<String>) {
-        self.insert(Warning { text: text.into(), place: String::new(), count: 0 });
+        self.add_at(String::new(), text);
     }
 
     /// Warns once of something that may be so in many places.
