@@ -113,7 +113,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "update_seconds": learning / updates,
         "time_shares": Value::from_iter(stages.map(|(stage, seconds)| (stage, seconds / total))),
     });
-    report(arguments.json, &object, &text)
+    report(arguments.json, object, &text)
 }
 
 /// A run in `scratch` whose policy does the task, since a grasp costs more than waving does.

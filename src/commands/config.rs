@@ -22,5 +22,5 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let words = chosen(&arguments.words)?;
     let config = Config::new(&words)?;
     let text = if arguments.markdown { reference(&config)? } else { commented_toml(&words)? };
-    report(arguments.json, &Layer::of(&config)?.to_json(), &text)
+    report(arguments.json, Layer::of(&config)?.to_json(), &text)
 }

@@ -11,7 +11,7 @@ use zpolicy_skills::demos::{self, Basis, Batch, DemosConfig, Field, Summary, Uni
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{report, warn};
+use crate::process::console::{extended, report, warn};
 use crate::process::output::Replacing;
 
 /// Episodes whose row counts the text lists.
@@ -89,7 +89,7 @@ fn inspect(reading: &Reading) -> Result<()> {
     let found = demos::inspect(&paths, &config)?;
     report(
         reading.json,
-        &to_json(&found, None),
+        to_json(&found, None),
         &format!("{}\n{}", overview(&found).text(), column_table(&found).text()),
     )
 }
@@ -103,8 +103,7 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
     let _claim = replacing.claim_data(out, &["npz"], &paths)?;
     let written = demos::convert(&paths, &config, *resample, credit, out)?;
     written.warnings.iter().for_each(warn);
-    let mut object = to_json(&written, *resample);
-    object["out"] = out.display().to_string().into();
+    let object = extended(to_json(&written, *resample), json!({"out": out.to_string_lossy()}));
     let episodes = written.batch.rows.len();
     let rows = written.batch.rows.iter().sum::<usize>();
     let text = format!(
@@ -112,7 +111,7 @@ fn convert(Conversion { reading, out, resample, credit, replacing }: &Conversion
         out.display(),
         written.batch.schema.len()
     );
-    report(reading.json, &object, &text)
+    report(reading.json, object, &text)
 }
 
 /// `resampled` is the rate that it was written at, if that is not its own.

@@ -60,5 +60,5 @@ pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Re
         "out": out, "landmarks": map.landmarks, "visits": map.visits,
         "walked": walked, "shortcuts": shortcuts, "dropped": dropped,
     });
-    report(json, &object, &text)
+    report(json, object, &text)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
+use serde_json::json;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{as_one, multiply};
 use zpolicy_sim::{Task, start_threads};
@@ -11,7 +12,7 @@ use zpolicy_skills::demos;
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, percent, report, warn};
+use crate::process::console::{Log, extended, percent, report, warn};
 use crate::process::output::Replacing;
 
 #[derive(clap::Args)]
@@ -70,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     // The recorder steps each episode again, for its states and observations.
     made.env_steps += recorder.steps();
     made.warning().iter().for_each(warn);
-    let out = arguments.out.display().to_string();
+    let out = arguments.out.to_string_lossy();
     let credit = recorder.credit.clone();
     recorder.write(&arguments.out)?;
 
@@ -81,10 +82,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         made.env_steps,
         percent(made.coverage())
     );
-    let mut object = serde_json::to_value(made)?;
-    object["coverage"] = made.coverage().into();
-    object["seconds"] = started.elapsed().as_secs_f64().into();
-    object["credit"] = credit.into();
-    object["out"] = out.into();
-    report(arguments.json, &object, &text)
+    let object = extended(
+        made,
+        json!({"coverage": made.coverage(), "seconds": started.elapsed().as_secs_f64(), "credit": credit, "out": out}),
+    );
+    report(arguments.json, object, &text)
 }

@@ -74,7 +74,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "out": shown(&outcome.out),
         "unkept": shown(&outcome.unkept),
     });
-    report(arguments.json, &object, &outcome.to_string())
+    report(arguments.json, object, &outcome.to_string())
 }
 
 /// A run brings its policy and its skills. A task brings the skills in `skills.file`, if that is set.

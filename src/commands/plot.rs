@@ -32,5 +32,5 @@ pub fn run(Arguments { curves, out, replacing, json, figure }: Arguments) -> Res
     let (mut summary, table) = plotted?;
     out.iter().for_each(|out| redrawable(out));
     summary["warnings"] = warnings.into();
-    report(json, &summary, &table)
+    report(json, summary, &table)
 }

@@ -98,7 +98,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "val_score": val.score, "score": test.score, "val_success": val.success, "val_return": val.mean_return,
         "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
     });
-    report(arguments.json, &object, &table.text())
+    report(arguments.json, object, &table.text())
 }
 
 /// The folder's own, which the arguments may repeat or lengthen, or else a new one.

@@ -67,12 +67,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     ensure!(saved > 0, "all {tries} episodes failed. To save them anyway, add --keep-failures");
     recorder.write(&arguments.out)?;
 
-    let out = arguments.out.display().to_string();
+    let out = arguments.out.to_string_lossy();
     let agent = actor.name();
     let successes = task.has_success()?.then_some(successes);
     let verdict = successes.map_or(String::new(), |count| format!(", which succeeded in {count} of {tries}"));
     let text = format!("wrote {out}: {saved} episodes of the {agent} agent{verdict}");
     let object =
         json!({"episodes": saved, "tries": tries, "successes": successes, "agent": agent, "out": out});
-    report(arguments.json, &object, &text)
+    report(arguments.json, object, &text)
 }

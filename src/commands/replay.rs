@@ -71,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     write_video(&arguments.out, &frames, task.spec().rate_hz)?;
     redrawable(&arguments.out);
 
-    let out = arguments.out.display().to_string();
+    let out = arguments.out.to_string_lossy();
     let goals = task.goal_names(progress);
     let success = task.has_success()?.then_some(success);
     let score =
@@ -81,7 +81,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let text = format!("wrote {out}: {title}, {} frames{verdict}{}", frames.len(), score.unwrap_or_default());
     report(
         arguments.json,
-        &json!({"out": out, "frames": frames.len(), "success": success, "simulated": is_exact}),
+        json!({"out": out, "frames": frames.len(), "success": success, "simulated": is_exact}),
         &text,
     )
 }

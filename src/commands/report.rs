@@ -43,5 +43,5 @@ pub fn run(Arguments { curves, out, title, no_film, replacing, json }: Arguments
     let mut summary = summary?;
     redrawable(&out);
     summary["warnings"] = warnings.into();
-    report(json, &summary, &out.display().to_string())
+    report(json, summary, &out.display().to_string())
 }

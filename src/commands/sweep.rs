@@ -77,7 +77,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let script = scripts.map(|scripts| scripts.join("\n"));
         let text =
             script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
-        return report(arguments.json, &json!({"due": names, "script": script}), &text);
+        return report(arguments.json, json!({"due": names, "script": script}), &text);
     }
     sweep.plan.idle_keys().iter().for_each(warn);
     if let Some(id) = sweep.live_array().filter(|_| !due.is_empty()) {
@@ -101,7 +101,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             "submitted {} runs as job {id}. The last to end writes results.md and curves.png",
             due.len()
         );
-        return report(arguments.json, &json!({"job": id, "submitted": due.len()}), &text);
+        return report(arguments.json, json!({"job": id, "submitted": due.len()}), &text);
     }
     run_here(&sweep, &due, &arguments.packing, &claim).map_err(|error| sweep.folder.explain(error))?;
 
@@ -112,7 +112,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             ranking.with_caveats().markdown(),
             arguments.out.display()
         );
-        report(arguments.json, &ranking.record(), &text)?;
+        report(arguments.json, ranking.record(), &text)?;
     }
     let failures = &ranking.failures;
     ensure!(

@@ -10,7 +10,7 @@ use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig, draft_task};
 
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::process::console::{percent, report};
+use crate::process::console::{extended, percent, report};
 use crate::process::output::{Replacing, redrawable};
 
 #[derive(clap::Subcommand)]
@@ -75,7 +75,7 @@ pub fn run(command: Command) -> Result<()> {
                 tasks.push(object);
                 lines.extend([(entry.name, entry.summary.to_owned()), ("", detail)]);
             }
-            report(json, &json!({ "tasks": tasks }), &Table::labelled(lines).text())
+            report(json, json!({ "tasks": tasks }), &Table::labelled(lines).text())
         }
         Command::New { model, out, replacing, json } => {
             check_output(&out, &["toml"])?;
@@ -83,10 +83,10 @@ pub fn run(command: Command) -> Result<()> {
             let text = draft_task(&model, &path_from(&out, &model)?)
                 .with_context(|| format!("cannot draft a task for {}", model.display()))?;
             write_atomically(&out, text)?;
-            let out = out.display().to_string();
+            let out = out.to_string_lossy();
             report(
                 json,
-                &json!({"out": out}),
+                json!({"out": out}),
                 &format!("wrote {out}. Read it, and then test it with `zpolicy task check`"),
             )
         }
@@ -99,9 +99,8 @@ pub fn run(command: Command) -> Result<()> {
             replacing.check(&out, &task.model_files())?;
             write_atomically(&out, task.xml()?)?;
             redrawable(&out);
-            let mut object = describe(&task);
-            object["out"] = out.display().to_string().into();
-            report(json, &object, &format!("wrote {}", out.display()))
+            let out = out.to_string_lossy();
+            report(json, extended(describe(&task), json!({"out": out})), &format!("wrote {out}"))
         }
     }
 }
@@ -155,13 +154,11 @@ fn check(words: &[String], json: bool) -> Result<()> {
     }
     table.rows.extend(notes.iter().map(|note| vec!["note".to_owned(), note.clone()]));
     table.rows.extend(problems.is_empty().then(|| vec!["found no problem".to_owned()]));
-    let mut object = describe(&task);
-    object["problems"] = json!(problems);
-    object["notes"] = json!(notes);
-    object["reward_range"] = json!(reward);
-    object["success"] = json!(success);
-    object["frame_seconds"] = json!(frame_seconds);
-    report(json, &object, &table.text())?;
+    let object = extended(
+        describe(&task),
+        json!({"problems": problems, "notes": notes, "reward_range": reward, "success": success, "frame_seconds": frame_seconds}),
+    );
+    report(json, object, &table.text())?;
     ensure!(problems.is_empty(), "{} has problems:\n- {}", task.config().name, problems.join("\n- "));
     Ok(())
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use serde_json::json;
 
 use crate::commands::machine::Machine;
 use crate::config::{Layer, preset_or_file, split_words};
-use crate::process::console::{outcome, percent, report};
-use crate::run::{Summary, resume, start};
-use crate::run::{ranks, slurm};
+use crate::process::console::{extended, outcome, percent, report};
+use crate::run::{Summary, ranks, resume, slurm, start};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -78,7 +78,5 @@ pub fn run(arguments: Arguments) -> Result<()> {
         summary.preparation_steps,
         summary.validation_steps,
     );
-    let mut object = serde_json::to_value(&summary)?;
-    object["run"] = folder.into();
-    report(arguments.json, &object, &text)
+    report(arguments.json, extended(&summary, json!({"run": folder})), &text)
 }

@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 use zpolicy_downstream::Score;
 
 /// The time between status lines, which replace the progress bar in a file or a pipe.
 const STATUS_PERIOD: Duration = Duration::from_secs(10);
 
 /// Prints the object if `--json` was given, and the text otherwise.
-pub fn report(as_json: bool, object: &Value, text: &str) -> Result<()> {
+pub fn report(as_json: bool, object: Value, text: &str) -> Result<()> {
     let shown = if as_json { object.to_string() } else { text.trim_end().to_owned() };
     match writeln!(std::io::stdout(), "{shown}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -22,6 +23,12 @@ pub fn report(as_json: bool, object: &Value, text: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Returns a report's object with the members of `more` added at its end.
+pub fn extended(object: impl Serialize, more: Value) -> Value {
+    let members = |value| if let Value::Object(members) = value { members } else { Map::new() };
+    [json!(object), more].into_iter().flat_map(members).collect()
 }
 
 /// A closed terminal must not end a run, so failure is ignored.

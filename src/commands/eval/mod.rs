@@ -12,7 +12,7 @@ use zpolicy_kernels::Device;
 
 use crate::commands::actor::{Actor, ActorArguments};
 use crate::commands::machine::Machine;
-use crate::process::console::{Log, note, report};
+use crate::process::console::{Log, extended, note, report};
 use crate::process::output::Replacing;
 use crate::run::trained::Request;
 use crate::run::{RunFolder, Watcher};
@@ -67,12 +67,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let verdicts = follow(&folder, &arguments, &request, &device, judge)?;
         let last =
             verdicts.last().with_context(|| format!("{} has no whole checkpoint", request.path.display()))?;
-        let mut object = json!(last);
-        object["checkpoints"] = json!(verdicts);
-        return if arguments.json { report(true, &object, "") } else { Ok(()) };
+        let object = extended(last, json!({"checkpoints": verdicts}));
+        return if arguments.json { report(true, object, "") } else { Ok(()) };
     }
     let verdict = judge.judge(&arguments.actor.load(&request, &device)?)?;
-    report(arguments.json, &json!(verdict), &verdict.text())
+    report(arguments.json, json!(verdict), &verdict.text())
 }
 
 fn open_run(path: &Path, may_wait: bool) -> Result<RunFolder> {
@@ -111,7 +110,7 @@ fn follow(
         if arguments.json {
             note(&verdict.line())
         } else {
-            report(false, &Default::default(), &verdict.line())?
+            report(false, Default::default(), &verdict.line())?
         }
         verdicts.push(verdict);
         anyhow::Ok(())

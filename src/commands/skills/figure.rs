@@ -14,7 +14,6 @@ const LATENTS_SWEPT: usize = 8;
 const BLACK: usize = 6;
 /// Radians, or metres: a motion far under this should look flat.
 const LEAST_SPAN: f64 = 0.1;
-const TIME: &str = "Time (s)";
 
 pub struct Figure<'a> {
     pub skills: &'a Description,
@@ -81,7 +80,7 @@ impl Figure<'_> {
 
     fn pose_plot(&self, title: String, marks: Vec<(Mark, MarkStyle)>) -> Plot {
         let y_label = if unit(self.skills).is_empty() { "Value" } else { "Angle (rad)" };
-        Plot { title, x_label: TIME.into(), y_label: y_label.into(), marks, least_span: LEAST_SPAN }
+        Plot { title, x_label: "Time (s)".into(), y_label: y_label.into(), marks, least_span: LEAST_SPAN }
     }
 
     fn reconstructions(&self) -> Section {
@@ -240,12 +239,10 @@ impl Figure<'_> {
         let sweeps = &self.diagnostics.latents.sweeps;
         let plots = sweeps.iter().take(LATENTS_SWEPT).map(|sweep| {
             let lines = sweep.paths.iter().map(|path| self.line(path.iter().copied().enumerate()));
+            let title = format!("z{}{}", sweep.latent, if sweep.is_used { "" } else { ", unused" });
             Plot {
-                title: format!("z{}{}", sweep.latent, if sweep.is_used { "" } else { ", unused" }),
-                x_label: TIME.into(),
                 y_label: self.skills.columns[sweep.column].name.clone(),
-                least_span: LEAST_SPAN,
-                marks: lines.zip((0..).map(MarkStyle::Ramp)).collect(),
+                ..self.pose_plot(title, lines.zip((0..).map(MarkStyle::Ramp)).collect())
             }
         });
         let which = match sweeps.len() {

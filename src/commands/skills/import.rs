@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
+use serde_json::json;
 use zpolicy_downstream::PoseSpace;
 use zpolicy_sim::{Origin, Task, TaskConfig};
 use zpolicy_skills::demos::{BAXTER, Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT, Space};
 
-use crate::process::console::report;
+use crate::process::console::{extended, report};
 use crate::process::output::Replacing;
 
 #[derive(clap::Args)]
@@ -107,10 +108,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
     }
     lines.push(format!("wrote {}", out.display()));
-    let mut object = serde_json::to_value(&skills.description)?;
-    object["layers"] = layers.into();
-    object["out"] = out.display().to_string().into();
-    report(arguments.json, &object, &lines.join("\n"))
+    let object = extended(&skills.description, json!({"layers": layers, "out": out.to_string_lossy()}));
+    report(arguments.json, object, &lines.join("\n"))
 }
 
 fn columns(text: &str) -> Result<Vec<Column>> {

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
+use itertools::Itertools;
+use serde_json::json;
 use zpolicy_skills::{SKILLS_FORMAT, Source};
 
 use crate::commands::machine::Machine;
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{Log, report};
+use crate::process::console::{Log, extended, report};
 use crate::process::output::Replacing;
 use crate::process::signals::StopRequest;
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
@@ -73,17 +74,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
     skills.to_file()?.write(&arguments.out, SKILLS_FORMAT)?;
     let _ = std::fs::remove_file(progress);
     let sources = &skills.description.sources;
-    let out = arguments.out.display().to_string();
-    let lines: Vec<_> = sources.iter().map(describe_source).chain([format!("wrote {out}")]).collect();
-    let mut object = serde_json::to_value(&skills.description)?;
-    object["held_out_error_rad"] = pooled_error(sources);
-    object["seconds"] = started.elapsed().as_secs_f64().into();
-    object["out"] = out.into();
-    report(arguments.json, &object, &lines.join("\n"))
+    let out = arguments.out.to_string_lossy();
+    let text = sources.iter().map(describe_source).chain([format!("wrote {out}")]).join("\n");
+    let object = extended(
+        &skills.description,
+        json!({"held_out_error_rad": pooled_error(sources), "seconds": started.elapsed().as_secs_f64(), "out": out}),
+    );
+    report(arguments.json, object, &text)
 }
 
 /// The root mean square over every held-out segment, or null if there is none.
-fn pooled_error(sources: &[Source]) -> Value {
+fn pooled_error(sources: &[Source]) -> Option<f64> {
     let mut squares = 0.0;
     let mut count = 0.0;
     for source in sources {
@@ -92,5 +93,5 @@ fn pooled_error(sources: &[Source]) -> Value {
             count += source.held_out_segments as f64;
         }
     }
-    (count > 0.0).then(|| (squares / count).sqrt()).into()
+    (count > 0.0).then(|| (squares / count).sqrt())
 }

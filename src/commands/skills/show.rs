@@ -139,7 +139,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         object["performance"] = serde_json::to_value(scores)?;
     }
     lines.push(format!("wrote {}", out.display()));
-    report(arguments.json, &object, &lines.join("\n"))
+    report(arguments.json, object, &lines.join("\n"))
 }
 
 fn load(paths: Vec<String>, skills: &Description, config: &Config) -> Result<Vec<Demonstrations>> {
