@@ -10,9 +10,8 @@ use zpolicy_kernels::{Device, TensorFile};
 use zpolicy_sim::Task;
 
 use crate::config::{Change, Config, Layer, SplitName, preset_or_file, split_words};
-use crate::process::console::{Log, warn};
-use crate::run::trained::{Request, Trained, trained};
-use crate::run::{Which, find_checkpoint};
+use crate::process::{Log, warn};
+use crate::run::{Request, Trained, Which, find_checkpoint, trained};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Baseline {

@@ -12,7 +12,7 @@ use zpolicy_sim::{BarePhysics, Origin, for_each_parallel, thread_count};
 
 use crate::commands::machine::Machine;
 use crate::config::{Config, Layer, chosen};
-use crate::process::console::{Log, note, percent, report};
+use crate::process::{Log, note, percent, report};
 use crate::run::{Run, RunFolder, find_checkpoint, resume, start};
 
 /// Seconds of training in one turn. Short turns let a drifting machine slow both sides alike.

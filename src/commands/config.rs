@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::config::{Config, Layer, chosen, commented_toml, reference};
-use crate::process::console::report;
+use crate::process::report;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -11,8 +11,7 @@ use zpolicy_skills::demos::{self, Basis, Batch, DemosConfig, Field, Summary, Uni
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{extended, report, warn};
-use crate::process::output::Replacing;
+use crate::process::{Replacing, extended, report, warn};
 
 /// Episodes whose row counts the text lists.
 const LISTED: usize = 12;

@@ -7,11 +7,9 @@ use serde_json::json;
 use zpolicy_kernels::Device;
 use zpolicy_plots::check_chart_path;
 
-use crate::process::console::{Log, report};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Log, Replacing, redrawable, report};
 use crate::run::map::draw_map;
-use crate::run::trained::{Request, Trained, trained};
-use crate::run::{Which, find_checkpoint};
+use crate::run::{Request, Trained, Which, find_checkpoint, trained};
 
 #[derive(clap::Args)]
 pub struct Arguments {

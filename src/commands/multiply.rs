@@ -12,8 +12,7 @@ use zpolicy_skills::demos;
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, extended, percent, report, warn};
-use crate::process::output::Replacing;
+use crate::process::{Log, Replacing, extended, percent, report, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {

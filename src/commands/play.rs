@@ -12,11 +12,8 @@ use zpolicy_skills::Skills;
 use super::replay::parse_size;
 use crate::config::{Config, configure, split_words};
 use crate::play::{self, MAX_STEPS, Players, Screen, Server, Session};
-use crate::process::console::{Log, note, report};
-use crate::process::output::Replacing;
-use crate::process::signals::StopRequest;
-use crate::run::trained::{Request, Trained, trained};
-use crate::run::{Which, find_checkpoint, holds_policy};
+use crate::process::{Log, Replacing, StopRequest, note, report};
+use crate::run::{Request, Trained, Which, find_checkpoint, holds_policy, trained};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use zpolicy_plots::{CurveOptions, FigureOptions};
 
-use crate::process::console::{report, warn};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, redrawable, report, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -9,10 +9,8 @@ use zpolicy_kernels::Device;
 use zpolicy_plots::Table;
 
 use crate::config::{Config, Layer, chosen};
-use crate::process::console::{outcome, outcome_with_interval, report};
-use crate::process::output::{Replacing, redrawable};
-use crate::process::signals::StopRequest;
-use crate::run::trained::score_on_test;
+use crate::process::{Replacing, StopRequest, outcome, outcome_with_interval, redrawable, report};
+use crate::run::score_on_test;
 use crate::search::jobs::Packing;
 use crate::search::paths;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};

@@ -10,9 +10,7 @@ use zpolicy_sim::{Diverged, STORED_SETTINGS};
 use super::{
     bench, config, demos, eval, map, play, plot, population, replay, report, skills, sweep, task, train,
 };
-use crate::process::console::note;
-use crate::process::signals::Interrupted;
-use crate::process::{DIVERGED, remember_start};
+use crate::process::{DIVERGED, Interrupted, note, remember_start};
 
 /// Hierarchical skill policies for robot learning. `zpolicy train` learns a two-arm lift.
 #[derive(Parser)]

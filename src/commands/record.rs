@@ -10,8 +10,7 @@ use zpolicy_sim::Split;
 
 use super::actor::ActorArguments;
 use super::machine::Machine;
-use crate::process::console::{Log, report};
-use crate::process::output::Replacing;
+use crate::process::{Log, Replacing, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {

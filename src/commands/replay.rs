@@ -14,11 +14,8 @@ use zpolicy_skills::demos;
 use crate::commands::actor::{Actor, ActorArguments};
 use crate::commands::machine::Machine;
 use crate::config::{Config, Layer};
-use crate::process::console::{report, warn};
-use crate::process::output::{Replacing, redrawable};
-use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::holds_policy;
-use crate::run::trained::Request;
+use crate::process::{Replacing, redrawable, report, warn};
+use crate::run::{DEFAULT_SIZE, Film, Request, holds_policy};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -9,10 +9,7 @@ use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
 use crate::config::{Config, chosen, lay_over};
-use crate::process::console::{note, report, warn};
-use crate::process::lock::Lock;
-use crate::process::output::{Replacing, redrawable};
-use crate::process::signals::StopRequest;
+use crate::process::{Lock, Replacing, StopRequest, note, redrawable, report, warn};
 use crate::search::jobs::{Job, Packing};
 use crate::search::paths;
 use crate::search::plan_folder::PlanFolder;

@@ -10,8 +10,7 @@ use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig, draft_task};
 
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::process::console::{extended, percent, report};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, extended, percent, redrawable, report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::commands::machine::Machine;
 use crate::config::{Layer, preset_or_file, split_words};
-use crate::process::console::{extended, outcome, percent, report};
+use crate::process::{extended, outcome, percent, report};
 use crate::run::{Summary, ranks, resume, slurm, start};
 
 #[derive(clap::Args)]

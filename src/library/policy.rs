@@ -8,9 +8,8 @@ use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_kernels::Device;
 
 use crate::config::Layer;
-use crate::process::console::Log;
-use crate::run::find_checkpoint;
-use crate::run::trained::{Request, alone, trained};
+use crate::process::Log;
+use crate::run::{Request, alone, find_checkpoint, trained};
 
 /// A greedy policy that acts one control step at a time, just as it does in `zpolicy eval`.
 ///

@@ -20,8 +20,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use crate::process::console::{note, warn};
-use crate::process::signals::StopRequest;
+use crate::process::{StopRequest, note, warn};
 use input::Input;
 use record::Outcome;
 pub use screen::Screen;

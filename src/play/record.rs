@@ -9,7 +9,7 @@ use zpolicy_files::fingerprint;
 use zpolicy_sim::{End, Task};
 
 use super::episode::Episode;
-use crate::process::console::{note, warn};
+use crate::process::{note, warn};
 
 pub struct Record {
     task: Arc<Task>,

@@ -1,13 +1,20 @@
 //! This process's dealings with the outside: its console, the files that it is told to write, its signals
 //! and how it was started.
 
-pub mod console;
-pub mod lock;
-pub mod output;
-pub mod signals;
+mod console;
+mod lock;
+mod output;
+mod signals;
 
 use std::ffi::OsString;
 use std::sync::OnceLock;
+
+pub use console::{
+    Log, extended, note, outcome, outcome_with_interval, percent, report, success_with_interval, warn,
+};
+pub use lock::Lock;
+pub use output::{Replacing, redrawable};
+pub use signals::{Interrupted, StopRequest};
 
 /// The exit status of a sweep's or a population's run that diverged.
 pub const DIVERGED: u8 = 3;

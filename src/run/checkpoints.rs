@@ -13,7 +13,7 @@ use zpolicy_kernels::Damaged;
 use super::folder::{CHECKPOINTS, RunFolder, names_in};
 use super::watchers::awaited_from;
 use crate::config::Layer;
-use crate::process::console::Log;
+use crate::process::Log;
 
 /// With this between its counts, a checkpoint's name sorts in the order of training.
 const OFFLINE: &str = "_offline-";

@@ -7,7 +7,7 @@ use zpolicy_downstream::{Episode, Playback, Trace};
 use zpolicy_plots::{Frame, Insets, StripStep, add_strips};
 use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel, thread_count};
 
-use crate::process::console::{Log, note};
+use crate::process::{Log, note};
 
 /// Width and height of the scene, in pixels.
 pub const DEFAULT_SIZE: (usize, usize) = (480, 360);

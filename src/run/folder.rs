@@ -13,8 +13,7 @@ use zpolicy_sim::Task;
 
 use super::software::Software;
 use crate::config::{Config, applying_toml};
-use crate::process::command_line;
-use crate::process::lock::Lock;
+use crate::process::{Lock, command_line};
 
 const FORMAT: Format = Format { name: "run", version: 1 };
 const LOCK: &str = ".lock";

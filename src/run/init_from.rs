@@ -9,7 +9,7 @@ use zpolicy_sim::{Task, TaskConfig};
 use super::checkpoints::find_checkpoint;
 use super::folder::CONFIG;
 use crate::config::Layer;
-use crate::process::console::Log;
+use crate::process::Log;
 
 /// Returns the settings that serve as the new run's defaults.
 pub fn inherited_settings(path: &Path) -> Result<Layer> {

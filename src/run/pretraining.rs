@@ -14,9 +14,7 @@ use super::inputs::Inputs;
 use super::progress::Progress;
 use super::rehearsal::rehearse;
 use crate::config::{Config, Layer};
-use crate::process::console::Log;
-use crate::process::lock::Lock;
-use crate::process::signals::StopRequest;
+use crate::process::{Lock, Log, StopRequest};
 
 impl Config {
     /// Takes from the demonstrations what the task does not say of itself.

@@ -8,8 +8,7 @@ use serde_json::Value;
 use zpolicy_kernels::{Format, State, TensorFile};
 use zpolicy_skills::{Stage, Supervisor};
 
-use crate::process::console::Log;
-use crate::process::signals::StopRequest;
+use crate::process::{Log, StopRequest};
 
 const FORMAT: Format = Format { name: "pretraining", version: 1 };
 /// A kill loses at most this much work, or 20 times what a save takes if that is more.

@@ -7,7 +7,7 @@ use zpolicy_skills::demos::Demonstrations;
 
 use super::inputs::Inputs;
 use crate::config::Config;
-use crate::process::signals::StopRequest;
+use crate::process::StopRequest;
 
 /// Each source gives this many episodes, which settle the skills' columns and sizes.
 const EPISODES: usize = 3;

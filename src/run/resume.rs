@@ -16,7 +16,7 @@ use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Change, Config, Layer, check_trains_on_its_set};
-use crate::process::signals::StopRequest;
+use crate::process::StopRequest;
 
 pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
     let stop = StopRequest::listen()?;

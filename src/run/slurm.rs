@@ -6,8 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use zpolicy_kernels::write_atomically;
 
-use crate::process::command_line;
-use crate::process::console::note;
+use crate::process::{command_line, note};
 use crate::run::{JOB, RunFolder, names_in};
 
 fn job() -> Option<String> {

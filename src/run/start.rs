@@ -19,8 +19,7 @@ use super::rehearsal::rehearse;
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, lay_over, over_saved};
-use crate::process::console::{Log, outcome};
-use crate::process::signals::{Interrupted, StopRequest};
+use crate::process::{Interrupted, Log, StopRequest, outcome};
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 
 /// `chosen` is a preset or a file, and `overrides` the command line. `pretrained` is a skill file that

@@ -14,7 +14,7 @@ use zpolicy_skills::Space;
 use super::find_checkpoint;
 use super::software::changes_in;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, note};
+use crate::process::{Log, note};
 
 /// What the user asked for, ready to be laid over a checkpoint's settings.
 #[derive(Default)]

@@ -20,7 +20,7 @@ use super::rows;
 use super::speed::Speedometer;
 use super::writer::Writer;
 use crate::config::{Config, Layer};
-use crate::process::console::outcome;
+use crate::process::outcome;
 use crate::run::film::{DEFAULT_SIZE, Film};
 
 /// An update cannot be saved until its validation has ended. A signal waits this long for that, and

@@ -5,9 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::folder::{LOG, RunFolder, WriterLock};
-use crate::process::command_line;
-use crate::process::console::Log;
-use crate::process::signals::{Interrupted, StopRequest};
+use crate::process::{Interrupted, Log, StopRequest, command_line};
 
 pub struct Writer {
     pub folder: RunFolder,

@@ -8,9 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::process::lock::Lock;
-use crate::process::signals::StopRequest;
-use crate::process::{DIVERGED, launcher};
+use crate::process::{DIVERGED, Lock, StopRequest, launcher};
 
 const POLL: Duration = Duration::from_millis(10);
 

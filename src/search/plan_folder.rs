@@ -13,8 +13,7 @@ use zpolicy_kernels::{Format, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig};
 
 use crate::config::Layer;
-use crate::process::lock::Lock;
-use crate::process::signals::Interrupted;
+use crate::process::{Interrupted, Lock};
 use crate::run::names_in;
 use crate::search::paths;
 

@@ -15,8 +15,8 @@ use zpolicy_sim::{Origin, Physics};
 
 use crate::commands::actor::Actor;
 use crate::config::Layer;
-use crate::process::console::{Log, note, outcome, outcome_with_interval, success_with_interval, warn};
-use crate::run::film::{DEFAULT_SIZE, Film};
+use crate::process::{Log, note, outcome, outcome_with_interval, success_with_interval, warn};
+use crate::run::{DEFAULT_SIZE, Film};
 
 /// Only a set's table has the last.
 const COLUMNS: [&str; 8] =

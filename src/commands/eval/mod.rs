@@ -12,10 +12,8 @@ use zpolicy_kernels::Device;
 
 use crate::commands::actor::{Actor, ActorArguments};
 use crate::commands::machine::Machine;
-use crate::process::console::{Log, extended, note, report};
-use crate::process::output::Replacing;
-use crate::run::trained::Request;
-use crate::run::{RunFolder, Watcher};
+use crate::process::{Log, Replacing, extended, note, report};
+use crate::run::{Request, RunFolder, Watcher};
 use judge::{Judge, Verdict};
 
 const POLL: Duration = Duration::from_millis(100);

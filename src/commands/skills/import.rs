@@ -10,8 +10,7 @@ use zpolicy_sim::{Origin, Task, TaskConfig};
 use zpolicy_skills::demos::{BAXTER, Column, Role};
 use zpolicy_skills::{Import, Nonlinearity, SKILLS_FORMAT, Space};
 
-use crate::process::console::{extended, report};
-use crate::process::output::Replacing;
+use crate::process::{Replacing, extended, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {

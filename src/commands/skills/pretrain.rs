@@ -11,11 +11,9 @@ use zpolicy_skills::{SKILLS_FORMAT, Source};
 use crate::commands::machine::Machine;
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{Log, extended, report};
-use crate::process::output::Replacing;
-use crate::process::signals::StopRequest;
-use crate::run::pretraining::{describe_source, gather, pretrain_skills};
+use crate::process::{Log, Replacing, StopRequest, extended, report};
 use crate::run::progress::Progress;
+use crate::run::{describe_source, gather, pretrain_skills};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -11,8 +11,8 @@ use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
-use crate::process::console::outcome_with_interval;
-use crate::run::film::Film;
+use crate::process::outcome_with_interval;
+use crate::run::Film;
 
 const EPISODES_FILMED: u64 = 2;
 /// The film's size in pixels. Drawing the frames takes most of the command's time.

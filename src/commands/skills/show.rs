@@ -15,10 +15,8 @@ use super::prior_evaluation::{FILM_SIZE, PriorEvaluation};
 use crate::commands::machine::Machine;
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::console::{report, warn};
-use crate::process::output::{Replacing, redrawable};
-use crate::run::CONFIG;
-use crate::run::pretraining::describe_source;
+use crate::process::{Replacing, redrawable, report, warn};
+use crate::run::{CONFIG, describe_source};
 
 #[derive(clap::Args)]
 pub struct Arguments {

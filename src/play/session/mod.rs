@@ -17,7 +17,7 @@ use super::keys::Keys;
 use super::record::Record;
 use super::sliders::{Preview, Sliders};
 use crate::config::Config;
-use crate::process::console::warn;
+use crate::process::warn;
 
 /// People take longer than policies, so an episode may have this many steps whatever its task's horizon.
 pub const MAX_STEPS: usize = 6000;

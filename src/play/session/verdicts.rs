@@ -8,7 +8,7 @@ use zpolicy_sim::Placement;
 use super::{Mode, Session};
 use crate::play::episode::Episode;
 use crate::play::record::Outcome;
-use crate::process::console::note;
+use crate::process::note;
 
 /// For this many seconds of a policy's episode, a key is taken for an echo of the one that started it.
 const ECHO: f64 = 2.0;

@@ -31,7 +31,7 @@ pub fn train(begin: impl FnOnce() -> Result<Run>, device: &Device) -> Result<Opt
     return world::run(work);
     #[cfg(not(feature = "mpi"))]
     {
-        crate::process::console::note(
+        crate::process::note(
             "warning: this build has no MPI, so each process trains alone. Rebuild with `--features mpi`",
         );
         work(None)

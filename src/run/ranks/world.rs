@@ -5,11 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 use zpolicy_downstream::Ranks;
 
-use crate::process::console::note;
-use crate::process::signals::{Interrupted, StopRequest};
+use crate::process::{Interrupted, StopRequest, note};
 
 struct World;
 

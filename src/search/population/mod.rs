@@ -16,11 +16,8 @@ use zpolicy_files::{cannot_read, read_json};
 use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, note, outcome, warn};
-use crate::process::lock::Lock;
-use crate::process::signals::StopRequest;
-use crate::run::pretraining::shared_skills;
-use crate::run::{RunFolder, find_checkpoint};
+use crate::process::{Lock, Log, StopRequest, note, outcome, warn};
+use crate::run::{RunFolder, find_checkpoint, shared_skills};
 use crate::search::jobs::{Failure, Job, Packing};
 use crate::search::paths::check_found;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};

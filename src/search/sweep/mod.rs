@@ -24,10 +24,8 @@ pub use results::RESULTS;
 pub use summary::summarise;
 
 use crate::config::{Config, Layer, lay_over};
-use crate::process::signals::{Interrupted, StopRequest};
-use crate::run::pretraining::shared_skills;
-use crate::run::trained::score_on_test;
-use crate::run::{RunFolder, resume, start};
+use crate::process::{Interrupted, StopRequest};
+use crate::run::{RunFolder, resume, score_on_test, shared_skills, start};
 use crate::search::paths::check_found;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
 use scores::Scores;

@@ -7,8 +7,7 @@ use zpolicy_plots::{CurveOptions, Grouping};
 use super::Sweep;
 use super::ranking::{Ranking, Row};
 use super::scores::Scores;
-use crate::process::console::warn;
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, redrawable, warn};
 use crate::search::paths::without_folders;
 
 pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "curves.png"];

@@ -13,8 +13,7 @@ use super::ranking::{Ranking, Row};
 use super::tables::setting_text;
 use super::{FORMAT, Sweep};
 use crate::config::{Config, lay_over};
-use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::trained::{Trained, last_on_exact};
+use crate::run::{DEFAULT_SIZE, Film, Trained, last_on_exact};
 use crate::search::paths::without_folders;
 use crate::search::plan_folder::PlanFolder;
 
