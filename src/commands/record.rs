@@ -45,15 +45,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let task = &actor.task;
     let tries = arguments.episodes as usize;
     let mut recorder = Recorder::new(task, tries, "--episodes")?;
-    let mut rollouts = Rollouts::new(task);
+
     recorder.credit = Some(format!("zpolicy's {} agent in {}", actor.name(), task.spec().name));
-    rollouts.traced = true;
+
     let split = Split::Recording { seed: actor.config.seed };
 
     let mut successes = 0;
     let mut log = Log::default();
     log.start_bar("recording", 0, tries as u64);
-    run_episodes(&mut rollouts, &mut *actor.agent()?, split, tries, |episode| {
+    run_episodes(&mut Rollouts::traced(task), &mut *actor.agent()?, split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");
         successes += usize::from(episode.success);
         if episode.success || episode.is_unjudged || arguments.keep_failures {

@@ -88,9 +88,7 @@ type Shown = (Arc<Task>, Film, bool);
 
 fn act(actor: &Actor, episode: usize, size: (usize, usize)) -> Result<Shown> {
     actor.task.check_can_render()?;
-    let mut rollouts = Rollouts::new(&actor.task);
-    rollouts.traced = true;
-    let episodes = rollouts.run(
+    let episodes = Rollouts::traced(&actor.task).run(
         &mut *actor.agent()?,
         &[Placement { split: actor.config.eval.split(), episode: episode as u64 }],
     )?;

@@ -109,14 +109,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
             ranking.with_caveats().markdown(),
             arguments.out.display()
         );
-        report(arguments.json, ranking.record(), &text)?;
+        report(arguments.json, json!(ranking), &text)?;
     }
     let failures = &ranking.failures;
     ensure!(
         failures.is_empty(),
         "{} of {total} runs failed. Run the sweep again to retry them{}",
         failures.len(),
-        failures.iter().map(|(run, error)| format!("\n- {run}: {error}")).join("")
+        failures.iter().map(|failure| format!("\n- {}: {}", failure.run, failure.error)).join("")
     );
     Ok(())
 }

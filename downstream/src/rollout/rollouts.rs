@@ -35,6 +35,11 @@ impl Rollouts {
         }
     }
 
+    /// Its episodes keep a trace, from which they can be filmed or recorded.
+    pub fn traced(task: &Arc<Task>) -> Self {
+        Self { traced: true, ..Self::new(task) }
+    }
+
     /// Counts the episodes that a long list runs side by side. It is fixed, since a matrix product may round
     /// differently in a batch of another size. Another simulator's environments may be large.
     pub fn side_by_side(&self) -> usize {

@@ -66,12 +66,12 @@ impl PriorEvaluation {
     pub fn film(&self, path: &Path) -> Result<()> {
         let task = &self.task;
         let mut frames = Vec::new();
-        let mut rollouts = Rollouts::new(task);
-        rollouts.traced = true;
         let placements: Vec<_> = (0..EPISODES_FILMED)
             .map(|episode| Placement { split: self.config.eval.split(), episode })
             .collect();
-        for episode in rollouts.run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)? {
+        for episode in
+            Rollouts::traced(task).run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)?
+        {
             frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task)?);
         }
         write_video(path, &frames, task.spec().rate_hz)

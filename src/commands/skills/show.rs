@@ -117,7 +117,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut object = json!({
         "out": out, "video": video, "sources": description.sources, "error": error,
         "skill_lengths": lengths, "used_latents": used,
-        "code_shares": Vec::from_iter(codes.iter().map(|code| code.share)), "performance": null,
+        "code_shares": codes.iter().map(|code| code.share).collect_vec(), "performance": null,
     });
     if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
         evaluation.hierarchy.warnings().iter().for_each(warn);

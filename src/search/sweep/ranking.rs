@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 use zpolicy_plots::{decimals_apart, fixed};
 
 use super::interval::{Estimate, mean, of_means, of_success};
@@ -13,7 +14,7 @@ use crate::config::Layer;
 /// In the order in which they decide a rank. A task may lack a score, or a notion of success.
 const QUANTITIES: [&str; 3] = ["score", "success", "return"];
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Ranking {
     /// The points that have a finished run, best first.
     pub points: Vec<Row>,
@@ -23,10 +24,15 @@ pub struct Ranking {
     pub notes: Vec<String>,
     /// The packages that were not the same in all runs. Nothing is ranked then.
     pub changed_code: Vec<String>,
-    /// Each run that failed, with its error.
-    pub failures: Vec<(String, String)>,
+    pub failures: Vec<FailedRun>,
     pub runs: usize,
     pub finished: usize,
+}
+
+#[derive(Serialize)]
+pub struct FailedRun {
+    pub run: String,
+    pub error: String,
 }
 
 pub struct Row {
@@ -58,8 +64,10 @@ impl Row {
             _ => of_means(&tests, |test| (Some(test.mean_return), test.return_error)),
         }
     }
+}
 
-    fn record(&self) -> Value {
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut record = json!({"rank": self.rank, "settings": self.settings, "folder": self.folder, "seeds": self.jobs.len()});
         for quantity in QUANTITIES {
             let test = self.test(quantity);
@@ -67,23 +75,11 @@ impl Row {
             record[quantity] = json!(test.map(|test| test.mean));
             record[format!("{quantity}_interval")] = json!(test.and_then(|test| test.interval));
         }
-        record
+        record.serialize(serializer)
     }
 }
 
 impl Ranking {
-    pub fn record(&self) -> Value {
-        json!({
-            "points": self.points.iter().map(Row::record).collect_vec(),
-            "caveat": self.caveat,
-            "notes": self.notes,
-            "changed_code": self.changed_code,
-            "failures": self.failures.iter().map(|(run, error)| json!({"run": run, "error": error})).collect_vec(),
-            "runs": self.runs,
-            "finished": self.finished,
-        })
-    }
-
     pub fn jobs(&self) -> impl Iterator<Item = &(usize, Scores)> {
         self.points.iter().flat_map(|row| &row.jobs)
     }

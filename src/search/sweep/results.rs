@@ -5,7 +5,7 @@ use zpolicy_files::write_atomically;
 use zpolicy_plots::{CurveOptions, Grouping};
 
 use super::Sweep;
-use super::ranking::{Ranking, Row};
+use super::ranking::{FailedRun, Ranking, Row};
 use super::scores::Scores;
 use crate::process::{Replacing, redrawable, warn};
 use crate::search::paths::without_folders;
@@ -34,7 +34,7 @@ impl Sweep {
         ranking.failures = self
             .unfinished()
             .into_iter()
-            .filter_map(|job| Some((self.name(job), self.failure(job)?)))
+            .filter_map(|job| Some(FailedRun { run: self.name(job), error: self.failure(job)? }))
             .collect();
         self.rank(&mut ranking);
         ranking

@@ -63,7 +63,7 @@ pub fn summarise(
         ranking: table,
         film,
         is_whole,
-        record: ranking.record(),
+        record: serde_json::to_value(&ranking)?,
     })
 }
 
@@ -153,10 +153,10 @@ impl Sweep {
         if !task.can().render {
             return Ok(None);
         }
-        let mut rollouts = Rollouts::new(task);
-        rollouts.traced = true;
+
         let placement = Placement { split: Split::Test, episode: 0 };
-        let episodes = rollouts.run(&mut PolicyAgent::new(hierarchy, Draws::Greedy), &[placement])?;
+        let episodes =
+            Rollouts::traced(task).run(&mut PolicyAgent::new(hierarchy, Draws::Greedy), &[placement])?;
         let episode = &episodes[0];
         let ending = match (episode.is_unjudged, episode.success) {
             (true, _) => "",
