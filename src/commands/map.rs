@@ -7,11 +7,9 @@ use serde_json::json;
 use zpolicy_kernels::Device;
 use zpolicy_plots::check_chart_path;
 
-use crate::process::console::{Log, report};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Log, Replacing, redrawable, report};
 use crate::run::map::draw_map;
-use crate::run::trained::{Request, Trained, trained};
-use crate::run::{Which, find_checkpoint};
+use crate::run::{Request, Trained, Which, find_checkpoint, trained};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,7 +31,7 @@ pub struct Arguments {
 pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Result<()> {
     if let Some(out) = &out {
         check_chart_path(out)?;
-        replacing.check(out, std::slice::from_ref(&run))?;
+        replacing.check(out, [&run])?;
     }
     let (_, checkpoint) = find_checkpoint(&run, checkpoint, &mut Log::default())?;
     let Trained { task, hierarchy, .. } = trained(&checkpoint, &Request::default(), &Device::Cpu)?;
@@ -60,5 +58,5 @@ pub fn run(Arguments { run, out, replacing, checkpoint, json }: Arguments) -> Re
         "out": out, "landmarks": map.landmarks, "visits": map.visits,
         "walked": walked, "shortcuts": shortcuts, "dropped": dropped,
     });
-    report(json, &object, &text)
+    report(json, object, &text)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
+use serde_json::json;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{as_one, multiply};
 use zpolicy_sim::{Task, start_threads};
@@ -11,8 +12,7 @@ use zpolicy_skills::demos;
 
 use super::paths_and_settings;
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, percent, report};
-use crate::process::output::Replacing;
+use crate::process::{Log, Replacing, extended, percent, report, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,15 +51,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
     task.check_has_model()?;
     let mut recorder = Recorder::new(&task, count, "--count")?;
 
-    let mut log = Log::default();
     let load = |path: &PathBuf| {
         let source = demos::load(path, &config.demos, task.spec().rate_hz)?;
-        source.warnings.iter().for_each(|warning| log.warn(&format!("{}: {warning}", source.source)));
+        source.warnings.iter().for_each(|warning| warn(format!("{}: {warning}", source.source)));
         Ok(source)
     };
     let source = as_one(config.skills.demos.iter().map(load).collect::<Result<_>>()?, &task)?;
 
     recorder.credit = source.credit.as_ref().map(|credit| format!("multiplied from {credit}"));
+    let mut log = Log::default();
     log.start_bar("multiplying", 0, count as u64);
     let mut made = multiply(&task, &source, count, &config.skills, config.seed, &|| Ok(()), |episode| {
         recorder.add(&episode)?;
@@ -69,8 +69,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     log.end_bar();
     // The recorder steps each episode again, for its states and observations.
     made.env_steps += recorder.steps();
-    made.warning().iter().for_each(|warning| log.warn(warning));
-    let out = arguments.out.display().to_string();
+    made.warning().iter().for_each(warn);
+    let out = arguments.out.to_string_lossy();
     let credit = recorder.credit.clone();
     recorder.write(&arguments.out)?;
 
@@ -81,10 +81,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         made.env_steps,
         percent(made.coverage())
     );
-    let mut object = serde_json::to_value(made)?;
-    object["coverage"] = made.coverage().into();
-    object["seconds"] = started.elapsed().as_secs_f64().into();
-    object["credit"] = credit.into();
-    object["out"] = out.into();
-    report(arguments.json, &object, &text)
+    let object = extended(
+        made,
+        json!({"coverage": made.coverage(), "seconds": started.elapsed().as_secs_f64(), "credit": credit, "out": out}),
+    );
+    report(arguments.json, object, &text)
 }

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use zpolicy_plots::{CurveOptions, FigureOptions};
 
-use crate::process::console::{report, warn};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, redrawable, report, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,5 +31,5 @@ pub fn run(Arguments { curves, out, replacing, json, figure }: Arguments) -> Res
     let (mut summary, table) = plotted?;
     out.iter().for_each(|out| redrawable(out));
     summary["warnings"] = warnings.into();
-    report(json, &summary, &table)
+    report(json, summary, &table)
 }

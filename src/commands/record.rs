@@ -8,11 +8,9 @@ use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Rollouts, run_episodes};
 use zpolicy_sim::Split;
 
-use super::actor::{Actor, ActorArguments};
+use super::actor::ActorArguments;
 use super::machine::Machine;
-use crate::process::console::{Log, report};
-use crate::process::output::Replacing;
-use crate::run::find_checkpoint;
+use crate::process::{Log, Replacing, report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,35 +35,25 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let request = arguments.actor.request()?;
-    let mut log = Log::default();
+
     ensure!(
         !request.overrides.0.contains_key("eval.split"),
         "demonstrations have placements of their own. To record val or test, use `zpolicy eval --record`"
     );
     let _claim = arguments.replacing.claim_data(&arguments.out, &["hdf5", "h5"], &[])?;
-    let device = arguments.machine.start()?;
-    let actor = match arguments.actor.agent {
-        Some(baseline) => Actor::baseline(baseline, &request)?,
-        None => {
-            let path = request.path.clone().unwrap_or_default();
-            Actor::policy(
-                &find_checkpoint(&path, arguments.actor.checkpoint, &mut log)?.1,
-                &request,
-                &device,
-            )?
-        }
-    };
+    let actor = arguments.actor.load(&request, &arguments.machine.start()?)?;
     let task = &actor.task;
     let tries = arguments.episodes as usize;
     let mut recorder = Recorder::new(task, tries, "--episodes")?;
-    let mut rollouts = Rollouts::new(task);
+
     recorder.credit = Some(format!("zpolicy's {} agent in {}", actor.name(), task.spec().name));
-    rollouts.traced = true;
+
     let split = Split::Recording { seed: actor.config.seed };
 
     let mut successes = 0;
+    let mut log = Log::default();
     log.start_bar("recording", 0, tries as u64);
-    run_episodes(&mut rollouts, &mut *actor.agent()?, split, tries, |episode| {
+    run_episodes(&mut Rollouts::traced(task), &mut *actor.agent()?, split, tries, |episode| {
         log.advance_bar(episode.placement.episode + 1, String::new(), "");
         successes += usize::from(episode.success);
         if episode.success || episode.is_unjudged || arguments.keep_failures {
@@ -78,12 +66,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     ensure!(saved > 0, "all {tries} episodes failed. To save them anyway, add --keep-failures");
     recorder.write(&arguments.out)?;
 
-    let out = arguments.out.display().to_string();
+    let out = arguments.out.to_string_lossy();
     let agent = actor.name();
     let successes = task.has_success()?.then_some(successes);
     let verdict = successes.map_or(String::new(), |count| format!(", which succeeded in {count} of {tries}"));
     let text = format!("wrote {out}: {saved} episodes of the {agent} agent{verdict}");
     let object =
         json!({"episodes": saved, "tries": tries, "successes": successes, "agent": agent, "out": out});
-    report(arguments.json, &object, &text)
+    report(arguments.json, object, &text)
 }

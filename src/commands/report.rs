@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use zpolicy_plots::CurveOptions;
 
-use crate::process::console::{report, warn};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, redrawable, report, warn};
 use crate::search::sweep::summarise;
 
 #[derive(clap::Args)]
@@ -43,5 +42,5 @@ pub fn run(Arguments { curves, out, title, no_film, replacing, json }: Arguments
     let mut summary = summary?;
     redrawable(&out);
     summary["warnings"] = warnings.into();
-    report(json, &summary, &out.display().to_string())
+    report(json, summary, &out.display().to_string())
 }

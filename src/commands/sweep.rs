@@ -8,11 +8,8 @@ use serde_json::json;
 use zpolicy_kernels::open_device;
 use zpolicy_sim::start_threads;
 
-use crate::config::{Config, lay_over, preset_or_file, split_words};
-use crate::process::console::{note, report, warn};
-use crate::process::lock::Lock;
-use crate::process::output::{Replacing, redrawable};
-use crate::process::signals::StopRequest;
+use crate::config::{Config, chosen, lay_over};
+use crate::process::{Lock, Replacing, StopRequest, note, redrawable, report, warn};
 use crate::search::jobs::{Job, Packing};
 use crate::search::paths;
 use crate::search::plan_folder::PlanFolder;
@@ -70,14 +67,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let due = sweep.unfinished();
     let total = sweep.plan.jobs();
     let scripts = (arguments.slurm && !due.is_empty())
-        .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch));
-    let scripts = scripts.transpose()?;
+        .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch))
+        .transpose()?;
     if arguments.dry_run {
         let names = due.iter().map(|&job| sweep.name(job)).collect_vec();
         let script = scripts.map(|scripts| scripts.join("\n"));
         let text =
             script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
-        return report(arguments.json, &json!({"due": names, "script": script}), &text);
+        return report(arguments.json, json!({"due": names, "script": script}), &text);
     }
     sweep.plan.idle_keys().iter().for_each(warn);
     if let Some(id) = sweep.live_array().filter(|_| !due.is_empty()) {
@@ -101,7 +98,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             "submitted {} runs as job {id}. The last to end writes results.md and curves.png",
             due.len()
         );
-        return report(arguments.json, &json!({"job": id, "submitted": due.len()}), &text);
+        return report(arguments.json, json!({"job": id, "submitted": due.len()}), &text);
     }
     run_here(&sweep, &due, &arguments.packing, &claim).map_err(|error| sweep.folder.explain(error))?;
 
@@ -112,14 +109,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
             ranking.with_caveats().markdown(),
             arguments.out.display()
         );
-        report(arguments.json, &ranking.record(), &text)?;
+        report(arguments.json, json!(ranking), &text)?;
     }
-    let failures = ranking.failures.iter().map(|(run, error)| format!("\n- {run}: {error}")).collect_vec();
+    let failures = &ranking.failures;
     ensure!(
         failures.is_empty(),
         "{} of {total} runs failed. Run the sweep again to retry them{}",
         failures.len(),
-        failures.concat()
+        failures.iter().map(|failure| format!("\n- {}: {}", failure.run, failure.error)).join("")
     );
     Ok(())
 }
@@ -132,8 +129,7 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
         stored
     } else {
         ensure!(arguments.job.is_none(), "{} holds no sweep", folder.path.display());
-        let (source, overrides) = split_words(&arguments.words)?;
-        let base = lay_over(preset_or_file(source)?, &overrides);
+        let base = chosen(&arguments.words)?;
         let first_seed = Config::new(&base)?.seed;
         let points =
             axes::points(&arguments.grid, &arguments.random, arguments.samples as usize, first_seed)?;

@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{Table, check_output};
 use zpolicy_sim::{Checkup, Spec, TASKS, Task, TaskConfig, draft_task};
 
 use crate::config::{Config, Layer, lay_over, preset_or_file, split_words};
-use crate::process::console::{percent, report};
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, extended, percent, redrawable, report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -75,18 +74,18 @@ pub fn run(command: Command) -> Result<()> {
                 tasks.push(object);
                 lines.extend([(entry.name, entry.summary.to_owned()), ("", detail)]);
             }
-            report(json, &json!({ "tasks": tasks }), &Table::labelled(lines).text())
+            report(json, json!({ "tasks": tasks }), &Table::labelled(lines).text())
         }
         Command::New { model, out, replacing, json } => {
             check_output(&out, &["toml"])?;
-            replacing.check(&out, std::slice::from_ref(&model))?;
+            replacing.check(&out, [&model])?;
             let text = draft_task(&model, &path_from(&out, &model)?)
                 .with_context(|| format!("cannot draft a task for {}", model.display()))?;
-            write_atomically(&out, text.as_bytes())?;
-            let out = out.display().to_string();
+            write_atomically(&out, text)?;
+            let out = out.to_string_lossy();
             report(
                 json,
-                &json!({"out": out}),
+                json!({"out": out}),
                 &format!("wrote {out}. Read it, and then test it with `zpolicy task check`"),
             )
         }
@@ -97,11 +96,10 @@ pub fn run(command: Command) -> Result<()> {
             check_output(&out, &["xml", "mjcf"])?;
             let task = Task::new(&Config::new(&settings)?.task)?;
             replacing.check(&out, &task.model_files())?;
-            write_atomically(&out, task.xml()?.as_bytes())?;
+            write_atomically(&out, task.xml()?)?;
             redrawable(&out);
-            let mut object = describe(&task);
-            object["out"] = out.display().to_string().into();
-            report(json, &object, &format!("wrote {}", out.display()))
+            let out = out.to_string_lossy();
+            report(json, extended(describe(&task), json!({"out": out})), &format!("wrote {out}"))
         }
     }
 }
@@ -155,13 +153,11 @@ fn check(words: &[String], json: bool) -> Result<()> {
     }
     table.rows.extend(notes.iter().map(|note| vec!["note".to_owned(), note.clone()]));
     table.rows.extend(problems.is_empty().then(|| vec!["found no problem".to_owned()]));
-    let mut object = describe(&task);
-    object["problems"] = json!(problems);
-    object["notes"] = json!(notes);
-    object["reward_range"] = json!(reward);
-    object["success"] = json!(success);
-    object["frame_seconds"] = json!(frame_seconds);
-    report(json, &object, &table.text())?;
+    let object = extended(
+        describe(&task),
+        json!({"problems": problems, "notes": notes, "reward_range": reward, "success": success, "frame_seconds": frame_seconds}),
+    );
+    report(json, object, &table.text())?;
     ensure!(problems.is_empty(), "{} has problems:\n- {}", task.config().name, problems.join("\n- "));
     Ok(())
 }
@@ -174,8 +170,7 @@ fn sizes(task: &Task) -> String {
 
 fn describe(task: &Task) -> Value {
     let spec = task.spec();
-    let terms: Map<_, _> =
-        task.reward_terms().into_iter().map(|(name, weight)| (name.to_owned(), weight.into())).collect();
+
     json!({
         "name": spec.name,
         "physics": task.config().physics,
@@ -184,6 +179,6 @@ fn describe(task: &Task) -> Value {
         "observations": spec.observation_names().collect_vec(),
         "actions": spec.actions.iter().map(|action| &action.name).collect_vec(),
         "reward": task.config().reward,
-        "reward_terms": terms,
+        "reward_terms": Value::from_iter(task.reward_terms()),
     })
 }

@@ -13,8 +13,7 @@ use zpolicy_sim::Task;
 
 use super::software::Software;
 use crate::config::{Config, applying_toml};
-use crate::process::command_line;
-use crate::process::lock::Lock;
+use crate::process::{Lock, command_line};
 
 const FORMAT: Format = Format { name: "run", version: 1 };
 const LOCK: &str = ".lock";
@@ -176,7 +175,7 @@ impl RunFolder {
     }
 
     pub fn write_config(&self, config: &Config, task: Option<&Task>) -> Result<()> {
-        write_atomically(&self.file(CONFIG), applying_toml(config, task)?.as_bytes())
+        write_atomically(&self.file(CONFIG), applying_toml(config, task)?)
     }
 
     pub fn write_manifest(&self, inputs: Vec<Value>, software: &Software) -> Result<()> {
@@ -189,7 +188,7 @@ impl RunFolder {
             "platform": format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
             "inputs": inputs,
         });
-        write_atomically(&self.file(MANIFEST), format!("{manifest:#}\n").as_bytes())
+        write_atomically(&self.file(MANIFEST), format!("{manifest:#}\n"))
     }
 
     /// Puts this in place of the manifest's software, which joins its `earlier_software`.
@@ -199,7 +198,7 @@ impl RunFolder {
         if let Value::Array(earlier) = manifest.entry("earlier_software").or_insert(json!([])) {
             earlier.extend(before);
         }
-        write_atomically(&self.file(MANIFEST), format!("{:#}\n", Value::Object(manifest)).as_bytes())
+        write_atomically(&self.file(MANIFEST), format!("{:#}\n", Value::Object(manifest)))
     }
 }
 

@@ -6,8 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use zpolicy_kernels::write_atomically;
 
-use crate::process::command_line;
-use crate::process::console::note;
+use crate::process::{command_line, note};
 use crate::run::{JOB, RunFolder, names_in};
 
 fn job() -> Option<String> {
@@ -36,7 +35,7 @@ pub fn requeue() {
 
 /// Notes which job began a run.
 pub fn mark(folder: &RunFolder) -> Result<()> {
-    identity().map_or(Ok(()), |identity| write_atomically(&folder.file(JOB), identity.as_bytes()))
+    identity().map_or(Ok(()), |identity| write_atomically(&folder.file(JOB), identity))
 }
 
 /// The run that this very command began before its job was queued again.

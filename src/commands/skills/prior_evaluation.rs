@@ -11,8 +11,8 @@ use zpolicy_sim::{Placement, Task};
 use zpolicy_skills::Skills;
 
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, outcome_with_interval};
-use crate::run::film::Film;
+use crate::process::outcome_with_interval;
+use crate::run::Film;
 
 const EPISODES_FILMED: u64 = 2;
 /// The film's size in pixels. Drawing the frames takes most of the command's time.
@@ -66,13 +66,13 @@ impl PriorEvaluation {
     pub fn film(&self, path: &Path) -> Result<()> {
         let task = &self.task;
         let mut frames = Vec::new();
-        let mut rollouts = Rollouts::new(task);
-        rollouts.traced = true;
         let placements: Vec<_> = (0..EPISODES_FILMED)
             .map(|episode| Placement { split: self.config.eval.split(), episode })
             .collect();
-        for episode in rollouts.run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)? {
-            frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task, &mut Log::default())?);
+        for episode in
+            Rollouts::traced(task).run(&mut PolicyAgent::new(&self.hierarchy, self.sampled()), &placements)?
+        {
+            frames.extend(Film::of_episode(task, &episode, FILM_SIZE)?.render(task)?);
         }
         write_video(path, &frames, task.spec().rate_hz)
     }

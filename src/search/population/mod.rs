@@ -12,15 +12,12 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zpolicy_downstream::Score;
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_files::read_json;
+use zpolicy_files::{cannot_read, read_json};
 use zpolicy_kernels::{Device, Format, Stream};
 
 use crate::config::{Config, Layer};
-use crate::process::console::{Log, note, outcome, warn};
-use crate::process::lock::Lock;
-use crate::process::signals::StopRequest;
-use crate::run::pretraining::shared_skills;
-use crate::run::{RunFolder, find_checkpoint};
+use crate::process::{Lock, Log, StopRequest, note, outcome, warn};
+use crate::run::{RunFolder, find_checkpoint, shared_skills};
 use crate::search::jobs::{Failure, Job, Packing};
 use crate::search::paths::check_found;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
@@ -196,6 +193,6 @@ impl Population {
     /// Returns the member's score on `val` at the end of its last generation.
     pub fn summary(&self, index: usize) -> Result<Score> {
         let path = self.member(index).file("summary.json");
-        read_json(&path).with_context(|| format!("cannot read {}", path.display()))
+        read_json(&path).with_context(|| cannot_read(&path))
     }
 }

@@ -5,10 +5,9 @@ use zpolicy_files::write_atomically;
 use zpolicy_plots::{CurveOptions, Grouping};
 
 use super::Sweep;
-use super::ranking::{Ranking, Row};
+use super::ranking::{FailedRun, Ranking, Row};
 use super::scores::Scores;
-use crate::process::console::warn;
-use crate::process::output::{Replacing, redrawable};
+use crate::process::{Replacing, redrawable, warn};
 use crate::search::paths::without_folders;
 
 pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "curves.png"];
@@ -35,7 +34,7 @@ impl Sweep {
         ranking.failures = self
             .unfinished()
             .into_iter()
-            .filter_map(|job| Some((self.name(job), self.failure(job)?)))
+            .filter_map(|job| Some(FailedRun { run: self.name(job), error: self.failure(job)? }))
             .collect();
         self.rank(&mut ranking);
         ranking
@@ -53,7 +52,7 @@ impl Sweep {
         for (path, bytes) in
             tables.iter().zip([table.markdown().into(), table.latex().into(), ranking.numbers().csv()?])
         {
-            write_atomically(path, &bytes)?;
+            write_atomically(path, bytes)?;
             redrawable(path);
         }
 

@@ -13,9 +13,7 @@ use super::ranking::{Ranking, Row};
 use super::tables::setting_text;
 use super::{FORMAT, Sweep};
 use crate::config::{Config, lay_over};
-use crate::process::console::Log;
-use crate::run::film::{DEFAULT_SIZE, Film};
-use crate::run::trained::{Trained, last_on_exact};
+use crate::run::{DEFAULT_SIZE, Film, Trained, last_on_exact};
 use crate::search::paths::without_folders;
 use crate::search::plan_folder::PlanFolder;
 
@@ -65,7 +63,7 @@ pub fn summarise(
         ranking: table,
         film,
         is_whole,
-        record: ranking.record(),
+        record: serde_json::to_value(&ranking)?,
     })
 }
 
@@ -155,10 +153,10 @@ impl Sweep {
         if !task.can().render {
             return Ok(None);
         }
-        let mut rollouts = Rollouts::new(task);
-        rollouts.traced = true;
+
         let placement = Placement { split: Split::Test, episode: 0 };
-        let episodes = rollouts.run(&mut PolicyAgent::new(hierarchy, Draws::Greedy), &[placement])?;
+        let episodes =
+            Rollouts::traced(task).run(&mut PolicyAgent::new(hierarchy, Draws::Greedy), &[placement])?;
         let episode = &episodes[0];
         let ending = match (episode.is_unjudged, episode.success) {
             (true, _) => "",
@@ -167,7 +165,7 @@ impl Sweep {
         };
         let point = if row.settings.0.is_empty() { String::new() } else { format!(" of {}", words(row)) };
         let caption = format!("Seed {}{point} in its first test episode{ending}.", self.plan.seed(job));
-        let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task, &mut Log::default())?;
+        let frames = Film::of_episode(task, episode, DEFAULT_SIZE)?.render(task)?;
         Ok(Some((encode_gif(&frames, task.spec().rate_hz)?, caption)))
     }
 }
