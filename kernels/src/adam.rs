@@ -32,7 +32,7 @@ pub struct AdamStep {
 
 impl Adam {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        let sizes = parameters.iter().flat_map(|(_, weight)| pieces(weight));
+        let sizes = parameters.weights().flat_map(pieces);
         let zeros = sizes.map(|piece| Tensor::zeros((2, piece.len()), DType::F32, parameters.device()));
         Ok(Self { moments: Moments(zeros.collect::<Result<_, _>>()?), steps: 0.0 })
     }
@@ -40,7 +40,7 @@ impl Adam {
     /// Applies a vector from [`Parameters::gradient`] and returns its norm before clipping. One
     /// that is not finite is refused, and changes nothing.
     pub fn step(&mut self, parameters: &Parameters, gradient: &Tensor, settings: AdamStep) -> Result<f64> {
-        let sizes = parameters.iter().flat_map(|(_, weight)| pieces(weight)).map(|piece| piece.len());
+        let sizes = parameters.weights().flat_map(pieces).map(|piece| piece.len());
         ensure!(
             gradient.dims1()? == parameters.count()
                 && sizes.eq(self.moments.0.iter().map(|pair| pair.dims()[1])),
@@ -58,7 +58,7 @@ impl Adam {
         let mut jobs = Vec::new();
         let mut offset = 0;
         let mut moments = &self.moments.0[..];
-        for (_, weight) in parameters.iter() {
+        for weight in parameters.weights() {
             jobs.push((weight, moments.split_off(..pieces(weight).count()).unwrap_or_default(), offset));
             offset += weight.elem_count();
         }

@@ -85,8 +85,12 @@ impl Parameters {
         self.variables.iter().map(|(name, variable)| (name.as_str(), variable.as_tensor()))
     }
 
+    pub(crate) fn weights(&self) -> impl Iterator<Item = &Tensor> {
+        self.variables.values().map(Var::as_tensor)
+    }
+
     pub fn count(&self) -> usize {
-        self.iter().map(|(_, tensor)| tensor.elem_count()).sum()
+        self.weights().map(Tensor::elem_count).sum()
     }
 
     /// The gradient of `loss` as one vector, in the order of [`Self::iter`]. It is zero for a
@@ -97,21 +101,20 @@ impl Parameters {
 
     /// Does so for several networks in one backward pass.
     pub fn gradients<const N: usize>(networks: [&Self; N], loss: &Tensor) -> Result<[Tensor; N]> {
-        let weights = networks.map(|network| network.iter().map(|(_, weight)| weight).collect());
+        let weights = networks.map(|network| network.weights().collect());
         let (vectors, _) = gradient_vectors(loss, &weights)?;
         Ok(std::array::from_fn(|index| vectors[index].clone()))
     }
 
     /// Names the weights that the backward pass of `loss` does not come to.
     pub fn unreached_by(&self, loss: &Tensor) -> Result<Vec<&str>> {
-        let weights = self.iter().map(|(_, weight)| weight).collect();
-        let (_, unreached) = gradient_vectors(loss, &[weights])?;
+        let (_, unreached) = gradient_vectors(loss, &[self.weights().collect()])?;
         Ok(self.iter().filter(|(_, weight)| unreached.contains(&weight.id())).map(|(name, _)| name).collect())
     }
 
     /// Polyak averaging: moves each weight a `share` of the way to its twin in `other`.
     pub fn blend(&self, other: &Self, share: f64) -> Result<()> {
-        for ((_, own), (_, others)) in self.iter().zip(other.iter()) {
+        for (own, others) in self.weights().zip(other.weights()) {
             mix(own, (1.0 - share) as f32, others, share as f32)?;
         }
         Ok(())

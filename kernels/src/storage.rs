@@ -40,20 +40,9 @@ impl Format {
 }
 
 /// The error for a file whose bytes are not those that were written.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("it is cut off, damaged or not a safetensors file ({0}). Copy it again from its source")]
 pub struct Damaged(String);
-
-impl std::fmt::Display for Damaged {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            formatter,
-            "it is cut off, damaged or not a safetensors file ({}). Copy it again from its source",
-            self.0
-        )
-    }
-}
-
-impl std::error::Error for Damaged {}
 
 fn damaged(cause: impl ToString) -> Damaged {
     Damaged(cause.to_string())

@@ -77,7 +77,7 @@ pub fn learn_to_see(
         true => draw_frames(task, &states, config.encoder_steps, seed)?,
         false => frames_as_shown(task, &shown, config)?,
     };
-    let estimator = Estimator::train(&frames, form, config, (seed, device), supervisor)?;
+    let estimator = Estimator::train(&frames, form, config, seed, device, supervisor)?;
     sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator))?;
     Ok(estimator)
 }

@@ -69,7 +69,7 @@ impl Encoder {
             vector: space.vector,
             clock: config.clock.unwrap_or(0),
             octaves: config.octaves,
-            images: FrameEncoder::new(config.encoder, shapes, (FEATURES, Activation::Tanh), vb.pp("image"))?,
+            images: FrameEncoder::new(config.encoder, shapes, FEATURES, Activation::Tanh, vb.pp("image"))?,
             augmentation: space.augmentation,
             tokens: Vec::new(),
             learned: FEATURES * space.images.len(),

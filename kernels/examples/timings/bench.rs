@@ -11,7 +11,8 @@ const REPEATS: usize = 1000;
 
 /// Does the work once, and returns its outputs and then its gradients.
 type Form<'a> = &'a mut dyn FnMut() -> Result<Vec<Tensor>>;
-type Forward<'a> = &'a dyn Fn() -> candle_core::Result<Vec<Tensor>>;
+
+type Forward<'a, const N: usize> = &'a dyn Fn() -> candle_core::Result<[Tensor; N]>;
 
 pub struct Bench {
     pub device: Device,
@@ -31,16 +32,16 @@ impl Bench {
     }
 
     /// Times a forward pass, and then a backward pass from the sum of the outputs to each variable.
-    pub fn passes(
+    pub fn passes<const N: usize>(
         &mut self,
         operation: &str,
-        sizes: &[(&str, usize)],
+        sizes: &Value,
         variables: &[&Tensor],
-        fused: Forward,
-        plain: Forward,
+        fused: Forward<N>,
+        plain: Forward<N>,
     ) -> Result<()> {
-        let run = |forward: Forward| {
-            let mut results = forward()?;
+        let run = |forward: Forward<N>| {
+            let mut results = Vec::from(forward()?);
             let first = if results[0].rank() == 0 { results[0].clone() } else { results[0].sum_all()? };
             let total = results[1..].iter().try_fold(first, |total, output| total + output.sum_all()?)?;
             let gradients = total.backward()?;
@@ -52,7 +53,7 @@ impl Bench {
         self.time(operation, sizes, &mut || run(fused), &mut || run(plain))
     }
 
-    pub fn time(&mut self, operation: &str, sizes: &[(&str, usize)], fused: Form, plain: Form) -> Result<()> {
+    pub fn time(&mut self, operation: &str, sizes: &Value, fused: Form, plain: Form) -> Result<()> {
         let found = fingerprint(fused)?;
         let expected = fingerprint(plain)?;
         let is_close = |(found, expected): (&f64, &f64)| (found - expected).abs() <= 1e-4 * expected;
@@ -65,7 +66,7 @@ impl Bench {
         println!("| {operation} | {fused_us:.1} | {plain_us:.1} |");
         self.rows.push(json!({
             "operation": operation,
-            "sizes": serde_json::Map::from_iter(sizes.iter().map(|&(name, size)| (name.into(), size.into()))),
+            "sizes": sizes,
             "fused_us": fused_us,
             "plain_us": plain_us,
             "fingerprint": found,

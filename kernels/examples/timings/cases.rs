@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use serde_json::json;
 use zpolicy_kernels::fused::{self, Activation, ColumnMap, Gaussian, LstmState, Sample};
 use zpolicy_kernels::{Adam, AdamStep, Parameters, State};
 
@@ -12,28 +13,28 @@ const EPISODES: usize = 32;
 const SKILLS: usize = 10;
 /// A layer has this many rows, and is as wide.
 const SIDE: usize = 128;
-const SQUARE: &[(&str, usize)] = &[("rows", SIDE), ("width", SIDE)];
 
 pub fn layers(bench: &mut Bench) -> Result<()> {
+    let square = &json!({ "rows": SIDE, "width": SIDE });
     let x = &bench.variable((SIDE, SIDE), 1.1, 1.0)?;
     let w = &bench.variable((SIDE, SIDE), 1.2, 0.1)?;
     let b = &bench.variable(SIDE, 1.3, 0.1)?;
     bench.passes(
         "linear",
-        SQUARE,
+        square,
         &[x, w, b],
-        &|| Ok(vec![fused::linear(x, w, b, Activation::Tanh)?]),
-        &|| Ok(vec![plain::linear(x, w, b, Activation::Tanh)?]),
+        &|| Ok([fused::linear(x, w, b, Activation::Tanh)?]),
+        &|| Ok([plain::linear(x, w, b, Activation::Tanh)?]),
     )?;
-    bench.passes("layer_norm_relu", SQUARE, &[x], &|| Ok(vec![fused::layer_norm_relu(x)?]), &|| {
-        Ok(vec![plain::layer_norm_relu(x)?])
+    bench.passes("layer_norm_relu", square, &[x], &|| Ok([fused::layer_norm_relu(x)?]), &|| {
+        Ok([plain::layer_norm_relu(x)?])
     })?;
     bench.passes(
         "softmax",
-        SQUARE,
+        square,
         &[x],
-        &|| Ok(vec![fused::softmax(x)?, fused::log_softmax(x)?, fused::one_hot_max(x)?]),
-        &|| plain::softmax(x).map(Vec::from),
+        &|| Ok([fused::softmax(x)?, fused::log_softmax(x)?, fused::one_hot_max(x)?]),
+        &|| plain::softmax(x),
     )?;
 
     // With the input's projection, which PyTorch's LSTM cannot leave out.
@@ -45,10 +46,10 @@ pub fn layers(bench: &mut Bench) -> Result<()> {
     let start = || LstmState::zeros(EPISODES, width, x.device());
     bench.passes(
         "lstm",
-        &[("steps", SKILLS), ("batch", EPISODES), ("width", width)],
+        &json!({ "steps": SKILLS, "batch": EPISODES, "width": width }),
         &[w, recurrent, b],
-        &|| Ok(vec![fused::lstm(&fused::linear(x, w, b, Activation::None)?, recurrent, &start()?)?.0]),
-        &|| Ok(vec![plain::lstm(&plain::linear(x, w, b, Activation::None)?, recurrent, &start()?)?.0]),
+        &|| Ok([fused::lstm(&fused::linear(x, w, b, Activation::None)?, recurrent, &start()?)?.0]),
+        &|| Ok([plain::lstm(&plain::linear(x, w, b, Activation::None)?, recurrent, &start()?)?.0]),
     )
 }
 
@@ -64,10 +65,10 @@ pub fn distributions(bench: &mut Bench) -> Result<()> {
     let rows = SKILLS * EPISODES;
     let own = gaussian(bench, (rows, 4))?;
     let noise = bench.wave((rows, 4), 1.3, 1.0)?;
-    let all = |out: Sample| vec![out.z, out.log_probability, out.kl];
+    let all = |out: Sample| [out.z, out.log_probability, out.kl];
     bench.passes(
         "gaussian",
-        &[("rows", rows), ("width", 4)],
+        &json!({ "rows": rows, "width": 4 }),
         &[&own.mean, &own.spread],
         &|| own.sample(&noise).map(all),
         &|| plain::gaussian(&own, &noise, true).map(all),
@@ -79,20 +80,20 @@ pub fn distributions(bench: &mut Bench) -> Result<()> {
         Gaussian { mean: bench.wave(shape, 1.3, 1.0)?, spread: bench.wave(shape, 1.4, 1.0)?, scale: 1.0 };
     bench.passes(
         "divergence",
-        &[("rows", shape.0), ("width", shape.1)],
+        &json!({ "rows": shape.0, "width": shape.1 }),
         &[&own.mean, &own.spread],
-        &|| Ok(vec![own.divergence_from(&other)?]),
-        &|| Ok(vec![plain::divergence(&own, &other)?]),
+        &|| Ok([own.divergence_from(&other)?]),
+        &|| Ok([plain::divergence(&own, &other)?]),
     )?;
 
     let logits = &bench.variable((rows, 2), 1.1, 1.0)?;
     let threshold = &bench.wave(rows, 1.2, 1.0)?;
     bench.passes(
         "stop_head",
-        &[("rows", rows)],
+        &json!({ "rows": rows }),
         &[logits],
-        &|| Ok(vec![fused::stop_head(logits, threshold)?.log_probability]),
-        &|| Ok(plain::stop_head(logits, threshold)?[..1].to_vec()),
+        &|| Ok([fused::stop_head(logits, threshold)?.log_probability]),
+        &|| plain::stop_head(logits, threshold).map(|[first, ..]| [first]),
     )
 }
 
@@ -106,7 +107,7 @@ pub fn differences(bench: &mut Bench) -> Result<()> {
     let map = ColumnMap::new(&entries, &bench.device)?;
     bench.time(
         "reference_differences",
-        &[("segments", EPISODES), ("length", length), ("actions", actions)],
+        &json!({ "segments": EPISODES, "length": length, "actions": actions }),
         &mut || Ok(vec![fused::reference_differences(poses, start, &map)?]),
         &mut || Ok(vec![plain::reference_differences(poses, start, &entries)?]),
     )
@@ -122,10 +123,10 @@ pub fn losses(bench: &mut Bench) -> Result<()> {
     let weights = Tensor::stack(&[bench.wave(shape, 1.4, 1.0)?, bench.wave(shape, 1.5, 1.0)?, mask], 0)?;
     bench.passes(
         "episode_losses",
-        &[("skills", SKILLS), ("episodes", EPISODES)],
+        &json!({ "skills": SKILLS, "episodes": EPISODES }),
         &terms,
-        &|| Ok(vec![fused::episode_losses(terms, &weights)?]),
-        &|| Ok(vec![plain::episode_losses(terms, &weights)?]),
+        &|| Ok([fused::episode_losses(terms, &weights)?]),
+        &|| Ok([plain::episode_losses(terms, &weights)?]),
     )?;
 
     let shape = (SIDE, 40);
@@ -133,10 +134,10 @@ pub fn losses(bench: &mut Bench) -> Result<()> {
     let target = &bench.wave(shape, 1.2, 1.0)?;
     bench.passes(
         "mean_squared_error",
-        &[("rows", shape.0), ("width", shape.1)],
+        &json!({ "rows": shape.0, "width": shape.1 }),
         &[found],
-        &|| Ok(vec![fused::mean_squared_error(found, target)?]),
-        &|| Ok(vec![plain::mean_squared_error(found, target)?]),
+        &|| Ok([fused::mean_squared_error(found, target)?]),
+        &|| Ok([plain::mean_squared_error(found, target)?]),
     )
 }
 
@@ -153,7 +154,7 @@ pub fn adam(bench: &mut Bench) -> Result<()> {
     let mut steps = 0;
     bench.time(
         "adam",
-        &[("weights", count)],
+        &json!({ "weights": count }),
         &mut || {
             optimiser.step(&parameters, &gradient, AdamStep { learning_rate: RATE, max_norm: Some(1.0) })?;
             Ok(vec![weights.clone()])

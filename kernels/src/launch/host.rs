@@ -30,26 +30,21 @@ fn library() -> &'static Library {
     })
 }
 
-/// Returns `None` on a real GPU, whose machine may have no compiler.
-pub fn run(launch: &Launch, call: &Call, out: &[f32]) -> Option<Vec<f32>> {
+/// The CPU form turned `out` into `expected`. Nothing is checked on a real GPU, whose machine may have no compiler.
+pub fn check(launch: &Launch, call: &Call, out: &[f32], expected: &[f32]) {
     if crate::testing::device().is_cuda() {
-        return None;
+        return;
     }
     let fenced = |values: &[f32]| [&FENCE, values, &FENCE].concat();
     let inputs = call.inputs.map(fenced);
     let mut result = fenced(out);
     let addresses = inputs.each_ref().map(|input| input[FENCE.len()..].as_ptr() as u64);
     let raw = RawCall::new(launch, &addresses, result[FENCE.len()..].as_mut_ptr() as u64);
-    let kernel = unsafe { library().get::<extern "C" fn(RawCall, u32, u32)>(launch.kernel.name) }.unwrap();
+    let name = launch.kernel.name;
+    let kernel = unsafe { library().get::<extern "C" fn(RawCall, u32, u32)>(name) }.unwrap();
     kernel(raw, raw.blocks(), BLOCK);
     let after = result.split_off(FENCE.len() + out.len());
     let inside = result.split_off(FENCE.len());
-    assert!(result.iter().chain(&after).all(|value| value.is_nan()), "{} wrote outside", launch.kernel.name);
-    Some(inside)
-}
-
-pub fn assert_same(name: &str, from_cuda_source: Option<Vec<f32>>, from_cpu_form: &[f32]) {
-    if let Some(values) = from_cuda_source {
-        crate::testing::assert_close(&format!("{name} from its CUDA source"), &values, from_cpu_form);
-    }
+    assert!(result.iter().chain(&after).all(|value| value.is_nan()), "{name} wrote outside");
+    crate::testing::assert_close(&format!("{name} from its CUDA source"), &inside, expected);
 }

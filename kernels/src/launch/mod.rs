@@ -5,6 +5,8 @@ mod call;
 mod cuda;
 mod destination;
 mod gradient;
+#[cfg(any(test, feature = "cuda"))]
+mod grid;
 #[cfg(test)]
 mod host;
 mod values;
@@ -92,46 +94,15 @@ impl InplaceOp1 for Ready<'_> {
         let CpuStorage::F32(out) = out else { bail!("{} writes only f32", self.name()) };
         let out = &mut out[span(layout)?];
         #[cfg(test)]
-        let from_cuda_source = host::run(self.launch, &call, out);
+        let before = out.to_vec();
         (self.launch.kernel.cpu)(&call, out);
         #[cfg(test)]
-        host::assert_same(self.name(), from_cuda_source, out);
+        host::check(self.launch, &call, &before, out);
         Ok(())
     }
 
     #[cfg(feature = "cuda")]
     fn cuda_fwd(&self, out: &mut candle_core::CudaStorage, layout: &Layout) -> Result<()> {
         cuda::run(self.launch, &self.inputs, out, layout)
-    }
-}
-
-/// What the GPU and the host's run of the same source have in common.
-#[cfg(any(test, feature = "cuda"))]
-mod grid {
-    pub const SOURCE: &str = include_str!("../../cuda/kernels.cu");
-    pub const BLOCK: u32 = 128;
-
-    /// `Call` in the source, with addresses for pointers.
-    #[repr(C)]
-    #[derive(Clone, Copy)]
-    pub struct RawCall {
-        inputs: [u64; 5],
-        out: u64,
-        sizes: [u64; 4],
-        threads: u64,
-        scalars: [f32; 4],
-    }
-
-    impl RawCall {
-        pub fn new(launch: &super::Launch, inputs: &[u64], out: u64) -> Self {
-            let sizes = super::padded::<_, 4>(launch.sizes).map(|size| size as u64);
-            let inputs = super::padded(inputs);
-            let scalars = super::padded(launch.scalars);
-            Self { inputs, out, sizes, threads: launch.threads as u64, scalars }
-        }
-
-        pub fn blocks(&self) -> u32 {
-            self.threads.div_ceil(BLOCK.into()) as u32
-        }
     }
 }

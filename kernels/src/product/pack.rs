@@ -49,10 +49,16 @@ fn transpose(panel: &mut [f32], width: usize, part: Matrix) {
             }
             // Each half of a vector is turned as a 4 × 4 block, and then the halves are exchanged.
             for four in block.as_chunks_mut::<4>().0 {
-                let [a, b] = [_mm256_unpacklo_ps(four[0], four[1]), _mm256_unpacklo_ps(four[2], four[3])];
-                let [c, d] = [_mm256_unpackhi_ps(four[0], four[1]), _mm256_unpackhi_ps(four[2], four[3])];
-                (four[0], four[1]) = (_mm256_shuffle_ps::<0x44>(a, b), _mm256_shuffle_ps::<0xee>(a, b));
-                (four[2], four[3]) = (_mm256_shuffle_ps::<0x44>(c, d), _mm256_shuffle_ps::<0xee>(c, d));
+                let a = _mm256_unpacklo_ps(four[0], four[1]);
+                let b = _mm256_unpacklo_ps(four[2], four[3]);
+                let c = _mm256_unpackhi_ps(four[0], four[1]);
+                let d = _mm256_unpackhi_ps(four[2], four[3]);
+                *four = [
+                    _mm256_shuffle_ps::<0x44>(a, b),
+                    _mm256_shuffle_ps::<0xee>(a, b),
+                    _mm256_shuffle_ps::<0x44>(c, d),
+                    _mm256_shuffle_ps::<0xee>(c, d),
+                ];
             }
             let out = &mut panel[row * width + column..][..7 * width + 8];
             for line in 0..4 {

@@ -43,10 +43,10 @@ pub fn multiply_add(out: &mut [f32], start: Start, a: Matrix, b: Matrix) {
     PANEL.with_borrow_mut(|panel| {
         let product = Product { out, start, a, b, panel: &mut panel.0 };
         #[cfg(target_arch = "x86_64")]
-        match (pulp::x86::V4::try_new(), pulp::x86::V3::try_new()) {
-            (Some(avx512), _) => return Simd::vectorize(avx512, product),
-            (_, Some(avx2)) => return Simd::vectorize(avx2, product),
-            _ => {}
+        if let Some(avx512) = pulp::x86::V4::try_new() {
+            return Simd::vectorize(avx512, product);
+        } else if let Some(avx2) = pulp::x86::V3::try_new() {
+            return Simd::vectorize(avx2, product);
         }
         pulp::Arch::new().dispatch(product)
     });

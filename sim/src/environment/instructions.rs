@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::config::TaskConfig;
@@ -52,14 +53,14 @@ impl Instructions {
     pub fn tokens(&self, sentence: &str) -> Result<Vec<u32>> {
         let token = |word: String| {
             let place = self.vocabulary.binary_search(&word).ok().with_context(|| {
-                let known = self.vocabulary[..LISTED.min(self.vocabulary.len())].join(", ");
+                let known = self.vocabulary.iter().take(LISTED).join(", ");
                 format!("the word `{word}` is unknown. Reword it, or train with it in task.vocabulary. Known words: {known}")
             })?;
-            Ok(place as u32 + 1)
+            anyhow::Ok(place as u32 + 1)
         };
         let count = words(sentence).count();
         ensure!((1..=MAX_WORDS).contains(&count), "it has {count} words. Give 1 to {MAX_WORDS}");
-        let mut tokens = words(sentence).map(token).collect::<Result<Vec<_>>>()?;
+        let mut tokens: Vec<_> = words(sentence).map(token).try_collect()?;
         tokens.resize(MAX_WORDS, 0);
         Ok(tokens)
     }

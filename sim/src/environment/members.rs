@@ -1,6 +1,7 @@
 //! Which of a set's tasks, or orders of goals, an episode gets.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Placement, Split};
@@ -25,12 +26,13 @@ impl Members {
             set.len() + held_out.len() <= MAX_MEMBERS,
             "a set has up to {MAX_MEMBERS} members. Shorten task.set"
         );
-        let mut names = Vec::new();
-        for name in set.iter().filter(|name| !held_out.contains(name)).chain(&held_out) {
-            if !names.contains(name) {
-                names.push(name.clone());
-            }
-        }
+        let names = set
+            .iter()
+            .filter(|name| !held_out.contains(name))
+            .chain(&held_out)
+            .unique()
+            .cloned()
+            .collect_vec();
         let trained = names.partition_point(|name| !held_out.contains(name));
         ensure!(trained > 0, "task.held_out leaves nothing to train on. Add to task.set");
         ensure!(

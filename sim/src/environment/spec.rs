@@ -58,7 +58,8 @@ impl Actuation {
 
     /// Finds an action that stretches to exactly this value, which [`Self::shrink`] may miss by rounding.
     pub fn shrink_exactly(self, value: f32) -> f32 {
-        let (mut low, mut high) = (-1.0_f32, 1.0_f32);
+        let mut low = -1.0_f32;
+        let mut high = 1.0;
         // This many halvings reach the smallest gap between two floats.
         for _ in 0..152 {
             let middle = low.midpoint(high);
@@ -334,11 +335,6 @@ impl Spec {
 }
 
 /// Marks an error in which the numbers blew up. The settings caused it, so a retry would not help.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Diverged(pub String);
-
-impl std::fmt::Display for Diverged {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}

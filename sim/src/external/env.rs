@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::{Arc, Once};
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::{Backend, Report};
 use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step};
@@ -144,8 +145,6 @@ impl Environment for ExternalEnv {
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        for (value, latest) in pose.iter_mut().zip(self.spec.pose_of(&self.latest_action)) {
-            *value = latest;
-        }
+        pose.iter_mut().set_from(self.spec.pose_of(&self.latest_action));
     }
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use crate::environment::{End, ImageSpec, Step};
 use crate::external::{Backend, Report};
@@ -37,8 +38,7 @@ pub trait Remote: Send {
 
 /// Cuts an answer into its line of JSON and the rest.
 pub fn split_line(answer: &[u8]) -> Result<(&[u8], &[u8])> {
-    let end = answer.iter().position(|&byte| byte == b'\n').context("the worker gave no answer")?;
-    Ok((&answer[..end], &answer[end + 1..]))
+    answer.splitn(2, |&byte| byte == b'\n').collect_tuple().context("the worker gave no answer")
 }
 
 /// Says what a row holds.
@@ -127,8 +127,7 @@ impl<R: Remote> Backend for GymBackend<R> {
         let mut unread = &bytes(&self.rest[self.layout.true_state + self.layout.text..])[..];
         let mut images = Vec::new();
         for (image, axes) in &self.layout.pictures {
-            let pixels;
-            (pixels, unread) = unread.split_at(axes.iter().product());
+            let pixels = unread.split_off(..axes.iter().product()).context("the row is cut short")?;
             images.extend(if self.layout.is_blank { image.blank() } else { image.adapt(pixels, axes)? });
         }
         Ok(images)

@@ -70,7 +70,7 @@ pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
         return Ok(folder);
     }
     let (keywords, setting) = match &config.arguments[..] {
-        [] => Default::default(),
+        [] => (String::new(), ""),
         given => (format!(" with {given:?}"), " task.arguments=LIST"),
     };
     folder.filter(|_| approve_arguments(config)).map(Some).with_context(|| {

@@ -1,6 +1,7 @@
 //! An arm and its hand, with what follows from the robot's build.
 
 use glam::{DQuat, DVec3};
+use itertools::Itertools;
 
 use super::chain::Chain;
 use crate::mujoco::{Body, Joint, JointKind, Model, Simulation};
@@ -56,20 +57,17 @@ impl Arm {
     pub fn measured(name: String, chain: Chain, simulation: &Simulation) -> Self {
         let model = simulation.model();
         let tip = chain.tip.at(simulation);
-        let path = Vec::from_iter(
-            chain.joints.iter().map(|joint| simulation.body_position(joint.body)).chain([tip]),
-        );
+        let path = chain.joints.iter().map(|joint| simulation.body_position(joint.body)).chain([tip]);
         let slides = chain.joints.iter().filter(|joint| joint.kind == JointKind::Slide);
-        let length = path.windows(2).map(|pair| pair[0].distance(pair[1])).sum::<f64>()
+        let length = path.clone().tuple_windows().map(|(from, to)| from.distance(to)).sum::<f64>()
             + slides.map(|joint| joint.travel().min(UNIT_LENGTH) / 2.0).sum::<f64>();
         // The fingers point away from the wrist, along the nearest of the hand's own axes.
-        let wrist = path.iter().rev().find(|at| at.distance(tip) > 1e-3).copied().unwrap_or(tip + DVec3::Z);
+        let wrist = path.rev().find(|at| at.distance(tip) > 1e-3).unwrap_or(tip + DVec3::Z);
         let tool = DQuat::from_rotation_arc(DVec3::Z, nearest_axis(simulation, chain.hand, tip - wrist));
         let arm = Self::new(name, chain);
         let palm = arm.palm(model);
-        let mut jaws = model.joints_under(palm);
-        jaws.retain(|joint| joint.body != palm);
-        Self { tool, size: (length / UNIT_LENGTH).max(0.05), has_fixed_jaw: jaws.len() == 1, ..arm }
+        let jaws = model.joints_under(palm).into_iter().filter(|joint| joint.body != palm).count();
+        Self { tool, size: (length / UNIT_LENGTH).max(0.05), has_fixed_jaw: jaws == 1, ..arm }
     }
 
     /// Returns the last body that the arm's joints or their followers move, which carries all the fingers.

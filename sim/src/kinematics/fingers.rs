@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use glam::DVec3;
+use itertools::Itertools;
 
 use crate::mujoco::{Body, Geom, Joint, Model, Simulation};
 
@@ -32,9 +33,7 @@ pub fn has_word(name: &str, words: &[&str]) -> bool {
 fn branches(model: &Model, link: Body) -> Vec<Body> {
     let joints =
         model.joints.iter().filter(|joint| joint.is_scalar() && model.link_above(joint.body) == link);
-    let mut bodies = Vec::from_iter(joints.map(|joint| joint.body));
-    bodies.dedup();
-    bodies
+    joints.map(|joint| joint.body).dedup().collect()
 }
 
 /// Looks for fingers by a robot's build first, since many models only number their joints.
@@ -72,7 +71,7 @@ impl Search<'_> {
         let mirrors = |a: Body, b: Body| {
             a != b && (1.0 / TWIN_RATIO..TWIN_RATIO).contains(&(self.model.mass(a) / self.model.mass(b)))
         };
-        let twins = Vec::from_iter(short.iter().copied().filter(|&a| short.iter().any(|&b| mirrors(a, b))));
+        let twins = short.iter().copied().filter(|&a| short.iter().any(|&b| mirrors(a, b))).collect_vec();
         // Wheels mirror each other too, but have no limits.
         let grips = |&root: &Body| {
             !self.driven_names(root).is_empty() && self.model.joints_under(root)[0].range[1].is_finite()
@@ -104,7 +103,7 @@ impl Search<'_> {
     fn fingers_of(&self, palm: Body) -> Option<Fingers> {
         let mut roots = branches(self.model, palm);
         let twins = self.twins(palm);
-        let named = Vec::from_iter(roots.iter().copied().filter(|&root| self.is_named(root)));
+        let named = roots.iter().copied().filter(|&root| self.is_named(root)).collect_vec();
         let is_hand = match self.scalar_joints_above(palm) {
             0 => !twins.is_empty() && !named.is_empty(),
             1 => !named.is_empty(),
@@ -122,11 +121,10 @@ impl Fingers {
     pub fn find_all(state: &Simulation, driven: &[(Joint, String)]) -> Vec<Self> {
         let model = state.model();
         let search = Search { state, model, driven };
-        let mut tried = Vec::new();
+
         let mut found: Vec<Self> = Vec::new();
-        for palm in model.joints.iter().map(|joint| model.link_above(joint.body)) {
-            if !tried.contains(&palm) && !found.iter().any(|hand| hand.include(model, palm)) {
-                tried.push(palm);
+        for palm in model.joints.iter().map(|joint| model.link_above(joint.body)).unique() {
+            if !found.iter().any(|hand| hand.include(model, palm)) {
                 found.extend(search.fingers_of(palm));
             }
         }
@@ -149,7 +147,7 @@ impl Fingers {
 
     /// Returns the geoms of each finger that has any. Those that collide are preferred.
     pub fn geoms(&self, model: &Model) -> Vec<Vec<Geom>> {
-        let mut fingers = Vec::from_iter(self.roots.iter().map(|&root| model.geoms_under(root)));
+        let mut fingers = self.roots.iter().map(|&root| model.geoms_under(root)).collect_vec();
         if fingers.iter().flatten().any(|&geom| model.collides(geom)) {
             fingers.iter_mut().for_each(|geoms| geoms.retain(|&geom| model.collides(geom)));
         }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use glam::{DQuat, DVec3, Quat, Vec3};
+use itertools::Itertools;
 
 use super::arm::Arm;
 use super::tracker::ArmTracker;
@@ -49,12 +50,14 @@ impl Hands {
         let hand = |arm: &Arm| {
             let slot = |joint: &Joint| {
                 let name = scratch.model().joint_name(joint);
-                let slot = spec.actions.iter().position(|action| action.name == name);
-                slot.with_context(|| format!("{} has no action for its arm's joint {name}", spec.name))
+                spec.actions
+                    .iter()
+                    .position(|action| action.name == name)
+                    .with_context(|| format!("{} has no action for its arm's joint {name}", spec.name))
             };
             let traits = HandTraits {
                 name: arm.name.clone(),
-                joints: arm.chain.joints.iter().map(slot).collect::<Result<_>>()?,
+                joints: arm.chain.joints.iter().map(slot).try_collect()?,
                 gripper: spec.actions.iter().position(|action| {
                     action.actuation == Actuation::Gripper && arm.gripper.as_ref() == Some(&action.name)
                 }),
@@ -62,9 +65,13 @@ impl Hands {
                 has_fixed_jaw: arm.has_fixed_jaw,
                 turns: arm.turns.as_vec3(),
             };
-            Ok(Hand { traits, home: arm.orientation(&scratch), arm: ArmTracker::new(arm, &mut scratch) })
+            anyhow::Ok(Hand {
+                traits,
+                home: arm.orientation(&scratch),
+                arm: ArmTracker::new(arm, &mut scratch),
+            })
         };
-        let hands = arms.iter().map(hand).collect::<Result<_>>()?;
+        let hands = arms.iter().map(hand).try_collect()?;
         Ok(Self { scratch, hands })
     }
 
@@ -79,7 +86,7 @@ impl Hands {
         let model = self.scratch.model();
         let is_landmark =
             |&body: &Body| model.mocap_index(body).is_some() || model.slots(body, Property::Pose).is_some();
-        let bodies = Vec::from_iter(model.bodies().filter(is_landmark));
+        let bodies = model.bodies().filter(is_landmark).collect_vec();
         if bodies.is_empty() {
             return Ok(Vec::new());
         }

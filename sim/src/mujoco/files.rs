@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::{Itertools, chain};
 
 use super::Model;
 use super::bindings::*;
@@ -57,7 +58,7 @@ impl ModelFiles {
     pub fn read(main: &Path) -> Result<Self> {
         let main = Self::resolve(main)?;
         let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
-        let roots = Vec::from_iter(entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)));
+        let roots = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect_vec();
         let provider = FileProvider::default();
         let (model, _) = provider.compile(&main, &roots, false)?;
         let contents = provider.read.into_inner()?;
@@ -67,11 +68,10 @@ impl ModelFiles {
     /// Renames the folders, so that an archive does not tell where its maker keeps things. A folder keeps its
     /// name only if a relative path in the model's own text needs it.
     pub fn anonymous(&self) -> Result<Self> {
-        let parts =
-            |path: &str| Vec::from_iter(path.split(['/', '\\']).map(|part| part.replace("&amp;", "&")));
+        let parts = |path: &str| path.split(['/', '\\']).map(|part| part.replace("&amp;", "&")).collect_vec();
         let above = |path: &str| parts(path.rsplit_once('/').unwrap_or_default().0);
-        let mut folders: Vec<_> =
-            [&self.main].into_iter().chain(self.contents.keys()).flat_map(|path| above(path)).collect();
+        let mut folders =
+            chain!([&self.main], self.contents.keys()).flat_map(|path| above(path)).collect_vec();
         let mut needed = BTreeSet::from(["", ".", ".."].map(str::to_owned));
         for text in self.contents.values() {
             with_paths_changed(text, |path, is_folder| {
@@ -88,7 +88,7 @@ impl ModelFiles {
             let place = folders.iter().position(|folder| *folder == part.replace("&amp;", "&"));
             place.map_or(part.to_owned(), |place| format!("hidden-folder-{}", place + 1))
         };
-        let rename = |path: &str| Vec::from_iter(path.split('/').map(hide)).join("/");
+        let rename = |path: &str| path.split('/').map(hide).join("/");
         let contents = self
             .contents
             .iter()

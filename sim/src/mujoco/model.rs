@@ -155,17 +155,13 @@ impl Model {
         self.names(mjOBJ_SENSOR)
     }
 
-    /// The name may be empty, as may a joint's and a geom's.
+    /// The name may be empty, as may a joint's.
     pub fn body_name(&self, body: Body) -> String {
         self.name(mjOBJ_BODY, body.0)
     }
 
     pub fn joint_name(&self, joint: &Joint) -> String {
         self.name(mjOBJ_JOINT, joint.id)
-    }
-
-    pub fn geom_name(&self, geom: Geom) -> String {
-        self.name(mjOBJ_GEOM, geom.0)
     }
 
     /// Lists the names of the sites, the bodies and the geoms, for a message.

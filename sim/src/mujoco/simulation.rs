@@ -41,19 +41,22 @@ pub struct Simulation {
 // SAFETY: the data is owned, and written only through `&mut self`.
 unsafe impl Send for Simulation {}
 
-/// Defines a reader or a writer for an array of `mjData` whose length is a size of `mjModel`.
-macro_rules! array {
-    ($name:ident: &mut [$item:ty] = $field:ident[$size:ident]) => {
-        pub fn $name(&mut self) -> &mut [$item] {
-            // SAFETY: as for reading, and `self` is borrowed uniquely.
-            unsafe { view_mut(self.raw().$field.cast(), self.model.raw.$size) }
-        }
-    };
-    ($name:ident: &[$item:ty] = $field:ident[$size:ident]) => {
-        pub fn $name(&self) -> &[$item] {
+/// Defines a reader for each array of `mjData`, given its item and the size of `mjModel` that is its length.
+macro_rules! readers {
+    ($($name:ident: $item:ty = $field:ident[$size:ident],)*) => {
+        $(pub fn $name(&self) -> &[$item] {
             // SAFETY: mjdata.h gives this length for the array, which lives as long as `self`.
             unsafe { view(self.raw().$field.cast(), self.model.raw.$size) }
-        }
+        })*
+    };
+}
+
+macro_rules! writers {
+    ($($name:ident: $item:ty = $field:ident[$size:ident],)*) => {
+        $(pub fn $name(&mut self) -> &mut [$item] {
+            // SAFETY: as for reading, and `self` is borrowed uniquely.
+            unsafe { view_mut(self.raw().$field.cast(), self.model.raw.$size) }
+        })*
     };
 }
 
@@ -107,30 +110,35 @@ impl Simulation {
         unsafe { function(&self.varied().raw, self.data) }
     }
 
-    array!(positions: &[f64] = qpos[nq]);
-    array!(positions_mut: &mut [f64] = qpos[nq]);
-    array!(velocities: &[f64] = qvel[nv]);
-    array!(velocities_mut: &mut [f64] = qvel[nv]);
-    array!(bias_forces: &[f64] = qfrc_bias[nv]);
-    array!(body_positions: &[DVec3] = xpos[nbody]);
-    array!(body_quaternions: &[[f64; 4]] = xquat[nbody]);
-    array!(site_positions: &[DVec3] = site_xpos[nsite]);
-    array!(geom_positions: &[DVec3] = geom_xpos[ngeom]);
-    array!(geom_matrices: &[DMat3] = geom_xmat[ngeom]);
-    array!(camera_positions: &[DVec3] = cam_xpos[ncam]);
-    array!(camera_matrices: &[DMat3] = cam_xmat[ncam]);
-    array!(passive_forces: &[f64] = qfrc_passive[nv]);
-    array!(gravity_compensation: &[f64] = qfrc_gravcomp[nv]);
-    array!(activations_mut: &mut [f64] = act[na]);
-    array!(actuator_lengths: &[f64] = actuator_length[nout]);
-    array!(actuator_forces: &[f64] = actuator_force[nout]);
-    array!(joint_actuation: &[f64] = qfrc_actuator[nv]);
-    array!(controls: &[f64] = ctrl[nu]);
-    array!(controls_mut: &mut [f64] = ctrl[nu]);
-    array!(applied_forces_mut: &mut [f64] = qfrc_applied[nv]);
-    array!(mocap_positions_mut: &mut [DVec3] = mocap_pos[nmocap]);
-    array!(mocap_quaternions_mut: &mut [[f64; 4]] = mocap_quat[nmocap]);
-    array!(sensor_values: &[f64] = sensordata[nsensordata]);
+    readers! {
+        positions: f64 = qpos[nq],
+        velocities: f64 = qvel[nv],
+        bias_forces: f64 = qfrc_bias[nv],
+        body_positions: DVec3 = xpos[nbody],
+        body_quaternions: [f64; 4] = xquat[nbody],
+        site_positions: DVec3 = site_xpos[nsite],
+        geom_positions: DVec3 = geom_xpos[ngeom],
+        geom_matrices: DMat3 = geom_xmat[ngeom],
+        camera_positions: DVec3 = cam_xpos[ncam],
+        camera_matrices: DMat3 = cam_xmat[ncam],
+        passive_forces: f64 = qfrc_passive[nv],
+        gravity_compensation: f64 = qfrc_gravcomp[nv],
+        actuator_lengths: f64 = actuator_length[nout],
+        actuator_forces: f64 = actuator_force[nout],
+        joint_actuation: f64 = qfrc_actuator[nv],
+        controls: f64 = ctrl[nu],
+        sensor_values: f64 = sensordata[nsensordata],
+    }
+
+    writers! {
+        positions_mut: f64 = qpos[nq],
+        velocities_mut: f64 = qvel[nv],
+        activations_mut: f64 = act[na],
+        controls_mut: f64 = ctrl[nu],
+        applied_forces_mut: f64 = qfrc_applied[nv],
+        mocap_positions_mut: DVec3 = mocap_pos[nmocap],
+        mocap_quaternions_mut: [f64; 4] = mocap_quat[nmocap],
+    }
 
     pub fn time(&self) -> f64 {
         self.raw().time

@@ -1,5 +1,7 @@
 //! The tree of a model's bodies, and what they carry.
 
+use std::iter::{once, successors};
+
 use glam::DVec3;
 
 use super::arrays::entry;
@@ -17,7 +19,7 @@ impl Model {
 
     /// Yields the body and then its ancestors, without the world.
     pub fn lineage(&self, body: Body) -> impl Iterator<Item = Body> {
-        std::iter::successors(Some(body), |&body| Some(self.parent(body))).take_while(|body| body.0 > 0)
+        successors(Some(body), |&body| Some(self.parent(body))).take_while(|body| body.0 > 0)
     }
 
     /// Every body is under the world.
@@ -54,7 +56,7 @@ impl Model {
             return "a flex".to_owned();
         }
         let carriers = self.lineage(self.body_of(geom)).map(|body| self.body_name(body));
-        let mut names = [self.geom_name(geom)].into_iter().chain(carriers);
+        let mut names = once(self.name(mjOBJ_GEOM, geom.0)).chain(carriers);
         names.find(|name| !name.is_empty()).unwrap_or(self.body_name(Body::WORLD))
     }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use glam::DVec3;
+use itertools::Itertools;
 use memmap2::{MmapMut, MmapOptions};
 
 use super::arrays::{entry, view, view_mut};
@@ -167,8 +168,7 @@ impl OwnModel {
         let priorities = restored!(geom_priority[ngeom]: i32);
         let dimensions = restored!(geom_condim[ngeom]: i32);
         let highest = priorities.iter().copied().max().unwrap_or(0);
-        let mut levels = Vec::from_iter(drawn.iter().flatten().copied());
-        levels.dedup();
+        let levels = drawn.iter().flatten().copied().dedup().collect_vec();
         for (id, &friction) in drawn.iter().enumerate() {
             let Some(friction) = friction else { continue };
             // Geoms of equal priority take the higher of their frictions, which would hide a low draw. So a drawn

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use glam::{DQuat, DVec3, Vec3A, Vec4};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::environment::Snapshot;
@@ -158,15 +159,14 @@ impl Renderer {
         has_shadows: bool,
     ) -> Vec<u8> {
         let view = self.view(simulation, [width, height]);
-        let posed: Vec<_> = self.parts.iter().map(|part| part.posed(simulation, &view)).collect();
+        let posed = self.parts.iter().map(|part| part.posed(simulation, &view)).collect_vec();
         let shadows = ShadowMap::new(if has_shadows { &posed } else { &[] }, self.to_light(), &view);
         let shader =
             Shader { posed: &posed, shadows, view: &view, up: view.from_world.matrix3.z_axis.as_vec3a() };
 
         // Opaque parts go from near to far, so that few samples are written twice.
-        let mut sorted: Vec<_> = posed.iter().collect();
-        sorted.sort_by(|a, b| a.pose.translation.z.total_cmp(&b.pose.translation.z));
-        let (opaque, transparent): (Vec<_>, Vec<_>) = sorted.into_iter().partition(|at| at.part.is_opaque());
+        let sorted = posed.iter().sorted_by(|a, b| a.pose.translation.z.total_cmp(&b.pose.translation.z));
+        let (opaque, transparent): (Vec<_>, Vec<_>) = sorted.partition(|at| at.part.is_opaque());
 
         let projection = view.projection();
         let draw = |raster: &mut Raster<true>, at: &Posed| raster.draw(at.part, projection * at.pose);

@@ -51,7 +51,7 @@ impl Part {
     pub fn posed(&self, simulation: &Simulation, view: &View) -> Posed<'_> {
         let mut pose = view.from_world * simulation.geom_pose(self.visual.geom);
         pose.matrix3 *= simulation.geom_scale(self.visual.geom);
-        Posed { part: self, pose: Affine3A::from_cols_array(&pose.to_cols_array().map(|value| value as f32)) }
+        Posed { part: self, pose: pose.as_affine3a() }
     }
 
     /// Maps a texture onto a face's corners as MuJoCo's renderer does: by direction for a cube texture, and

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use glam::{DVec4, Mat4, Vec3, Vec3A, Vec4};
+use itertools::Itertools;
 
 use super::parts::Part;
 use super::simd::rounded;
@@ -192,10 +193,10 @@ fn reached(low: f32, high: f32, within: &Range<usize>) -> Range<usize> {
 
 /// Clips a triangle to [`CLIP_PLANES`] by Sutherland and Hodgman's method, and returns it in pixels.
 fn clipped(triangle: [Vec4; 3]) -> Vec<Vec3A> {
-    let mut polygon: Vec<DVec4> = triangle.iter().map(|corner| corner.as_dvec4()).collect();
-    for plane in CLIP_PLANES.map(|plane| plane.as_dvec4()) {
+    let mut polygon = triangle.map(DVec4::from).to_vec();
+    for plane in CLIP_PLANES.map(DVec4::from) {
         let mut inside = Vec::with_capacity(polygon.len() + 1);
-        for (&from, &to) in polygon.iter().zip(polygon.iter().cycle().skip(1)) {
+        for (&from, &to) in polygon.iter().circular_tuple_windows() {
             let before = plane.dot(from);
             let after = plane.dot(to);
             if before >= 0.0 {

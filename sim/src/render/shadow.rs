@@ -27,7 +27,7 @@ impl ShadowMap {
     pub fn new(posed: &[Posed], to_light: DVec3, view: &View) -> Self {
         let across = to_light.any_orthonormal_vector();
         let axes = [across, across.cross(to_light), to_light];
-        let [x, y, z] = axes.map(|axis| Vec3A::from(view.from_world.transform_vector3(axis).as_vec3()));
+        let [x, y, z] = axes.map(|axis| view.from_world.transform_vector3(axis).as_vec3a());
         let turn = Mat3A::from_cols(x, y, z).transpose();
 
         // A plane is a floor or a wall, and would only spread the map thin.

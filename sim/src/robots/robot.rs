@@ -1,6 +1,7 @@
 //! What Baxter and Sawyer share: arms of seven velocity-controlled joints, and one make of gripper.
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::gripper::{self, OPEN_GAP};
 use super::mjcf::{COLLIDES_AS_SCENERY, GREY, Link};
@@ -68,12 +69,12 @@ impl Robot {
     }
 
     pub fn arm(&self, model: &Model, side: &str) -> Result<Arm> {
-        let gain = |name: &String| Ok(model.actuator(name)?.gain);
+        let gain = |name: &String| anyhow::Ok(model.actuator(name)?.gain);
         Ok(Arm {
             chain: self.chain(model, side)?,
             fingers: [model.geoms(&format!("{side}_finger_l"))?, model.geoms(&format!("{side}_finger_r"))?],
             slides: find_joints(model, &gripper::joint_names(side))?,
-            gains: self.joint_names(side).iter().map(gain).collect::<Result<_>>()?,
+            gains: self.joint_names(side).iter().map(gain).try_collect()?,
         })
     }
 
@@ -82,9 +83,9 @@ impl Robot {
     pub fn parts(&self, model: &Model) -> Result<Parts> {
         let names = self.all_joint_names();
         let mut joints = find_joints(model, &names)?;
-        let mut home = Vec::from_iter(self.arms.iter().flat_map(|(_, home)| *home));
+        let mut home = self.arms.iter().flat_map(|(_, home)| *home).collect_vec();
         let mut parts = Parts {
-            drives: names.iter().map(|name| Drive::velocity(model, name)).collect::<Result<_>>()?,
+            drives: names.iter().map(|name| Drive::velocity(model, name)).try_collect()?,
             observations: vec![
                 Observation::joints("joint_sin", model, &joints, |state, at| state.joint_position(at).sin()),
                 Observation::joints("joint_cos", model, &joints, |state, at| state.joint_position(at).cos()),

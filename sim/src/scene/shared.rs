@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -257,8 +258,8 @@ fn factors(terms: &[(&str, f64)], words: &[String]) -> Result<Vec<f64>> {
             Some((terms.iter().position(|term| Some(term.0) == name)?, factor))
         };
         let (index, factor) = read().with_context(|| {
-            let names: Vec<_> = terms.iter().map(|term| term.0).collect();
-            format!("task.weights has `{word}`. Write TERM=NUMBER, for the terms {}", names.join(", "))
+            let names = terms.iter().map(|term| term.0).join(", ");
+            format!("task.weights has `{word}`. Write TERM=NUMBER, for the terms {names}")
         })?;
         factors[index] = factor;
     }

@@ -1,8 +1,7 @@
 //! Generates sentences for orders of goals, from each goal's phrases.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, bail, ensure};
+use itertools::{Itertools, chain};
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
@@ -18,7 +17,7 @@ const MARGIN: f32 = 0.5;
 
 /// Lists all the text that sentences are made of in training.
 pub fn pieces(goals: &[Goal]) -> Vec<String> {
-    let joins = OPENINGS.into_iter().chain(JOINS).chain([LAST_JOIN]).map(str::to_owned);
+    let joins = chain!(OPENINGS, JOINS, [LAST_JOIN]).map(str::to_owned);
     goals.iter().flat_map(|goal| goal.phrases.iter().cloned()).chain(joins).collect()
 }
 
@@ -71,23 +70,23 @@ pub fn named_in(goals: &[Goal], sentence: &str) -> Result<Vec<usize>> {
         for clause in Vec::from_iter(words(part)).split(|word| joins.contains(word) && owners(word) == 0) {
             // A word counts for less the more goals share it, and double if it is in the goal's name.
             let fit = |goal: usize| {
-                let own = BTreeSet::from_iter(clause.iter().filter(|word| known[goal].contains(*word)));
+                let own = clause.iter().filter(|word| known[goal].contains(*word)).sorted().dedup();
                 let weight =
                     |word: &String| if words(&goals[goal].name).any(|own| own == *word) { 2.0 } else { 1.0 };
-                own.into_iter().map(|word| weight(word) / owners(word) as f32).sum::<f32>()
+                own.map(|word| weight(word) / owners(word) as f32).sum::<f32>()
             };
             let best = (0..goals.len()).map(fit).fold(0.0, f32::max);
             match Vec::from_iter((0..goals.len()).filter(|&goal| best > 0.0 && fit(goal) > best - MARGIN))[..]
             {
                 [] => {}
-                [only] => order.extend((!order.contains(&only)).then_some(only)),
+                [only] => order.push(only),
                 ref several => bail!(
                     "in task.instruction, `{}` may mean {}. Reword it, or say what is scored in task.goals",
                     clause.join(" "),
-                    Vec::from_iter(several.iter().map(|&goal| &*goals[goal].name)).join(" or ")
+                    several.iter().map(|&goal| &goals[goal].name).join(" or ")
                 ),
             }
         }
     }
-    Ok(order)
+    Ok(order.into_iter().unique().collect())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::{Itertools, chain};
 
 use super::{Origin, Task};
 use crate::config::TaskConfig;
@@ -21,14 +22,9 @@ impl Task {
     /// `self` is the task of `task.name`, and the set's first member.
     pub(super) fn with_others(self) -> Result<Self> {
         let config = &self.config;
-        let spell = |name: &String| Ok(Origin::of(name)?.name());
-        let set = [&config.name]
-            .into_iter()
-            .chain(&config.set)
-            .map(spell)
-            .collect::<Result<_>>()
-            .context("task.set")?;
-        let held_out = config.held_out.iter().map(spell).collect::<Result<_>>().context("task.held_out")?;
+        let spell = |name: &String| anyhow::Ok(Origin::of(name)?.name());
+        let set = chain!([&config.name], &config.set).map(spell).try_collect().context("task.set")?;
+        let held_out = config.held_out.iter().map(spell).try_collect().context("task.held_out")?;
         let mut members = Members::new(set, held_out, config)?;
         ensure!(config.worlds.is_none(), "a set of tasks cannot run as task.worlds. Leave one out");
         let tasks = each_alone(&members.names, config)?;
@@ -44,7 +40,7 @@ impl Task {
             ..Capabilities::default()
         };
         // One member that has no true state leaves the set with none.
-        let states = Vec::from_iter(tasks.iter().map(|task| task.spec.true_state));
+        let states = tasks.iter().map(|task| task.spec.true_state).collect_vec();
         let true_state = states.iter().copied().max().filter(|_| !states.contains(&0)).unwrap_or(0);
         let mut spec = Spec { can, true_state, horizon: 0, goal_test: None, ..self.spec().clone() };
         for task in &tasks {
@@ -77,9 +73,14 @@ impl Task {
             spec.horizon = spec.horizon.max(other.horizon);
             for group in &other.observations {
                 match spec.observations.iter_mut().find(|known| known.name == group.name) {
-                    Some(known) => known.columns.extend(Vec::from_iter(
-                        group.columns.iter().filter(|name| !known.columns.contains(name)).cloned(),
-                    )),
+                    Some(known) => known.columns.extend(
+                        group
+                            .columns
+                            .iter()
+                            .filter(|name| !known.columns.contains(name))
+                            .cloned()
+                            .collect_vec(),
+                    ),
                     None => spec.observations.push(group.clone()),
                 }
             }
@@ -105,7 +106,7 @@ fn each_alone(names: &[String], config: &TaskConfig) -> Result<Vec<Arc<Task>>> {
     let alone = |name: &String, horizon| {
         Task::new(&TaskConfig { name: name.clone(), horizon, ..config.without_set() })
     };
-    let usual = names.iter().map(|name| alone(name, None)).collect::<Result<Vec<_>>>()?;
+    let usual: Vec<_> = names.iter().map(|name| alone(name, None)).try_collect()?;
     let longest = usual.iter().map(|task| task.spec.horizon).max().unwrap_or(1);
     let Some(wanted) = config.horizon.filter(|&wanted| wanted != longest) else { return Ok(usual) };
     let scaled =

@@ -43,7 +43,8 @@ pub fn use_python(path: OsString) {
 }
 
 /// A worker raised, died or hung. All that was learned before still holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct WorkerFault(String);
 
 impl From<anyhow::Error> for WorkerFault {
@@ -51,14 +52,6 @@ impl From<anyhow::Error> for WorkerFault {
         Self(format!("{error:#}"))
     }
 }
-
-impl std::fmt::Display for WorkerFault {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WorkerFault {}
 
 pub fn floats(bytes: &[u8]) -> Vec<f32> {
     bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
@@ -90,8 +83,9 @@ impl Worker {
         let python = chosen.or(PYTHON.get().cloned()).unwrap_or("python3".into());
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new(&python);
-        ours.set_read_timeout(Some(Duration::from_secs_f64(timeout)))?;
-        ours.set_write_timeout(Some(Duration::from_secs_f64(timeout)))?;
+        let patience = Some(Duration::from_secs_f64(timeout));
+        ours.set_read_timeout(patience)?;
+        ours.set_write_timeout(patience)?;
         // What an environment prints must not mix with results, and Ctrl-C is for this process alone.
         command
             .args(["-uc", SCRIPT, &recipe.to_string(), &std::process::id().to_string(), package, class])

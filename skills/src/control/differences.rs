@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
+use itertools::Itertools;
 use zpolicy_kernels::fused::{ColumnMap, reference_differences};
 use zpolicy_kernels::to_host;
 
@@ -22,7 +23,8 @@ pub enum Input {
 
 /// Turns poses into actions.
 pub struct Tracker {
-    rule: ActionRule,
+    /// Otherwise it sends raw differences, as published.
+    is_tracking: bool,
     gain: f32,
     /// Radians that the reference may move in one step.
     pub max_step: f32,
@@ -33,7 +35,7 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(inputs: impl Iterator<Item = Input>, rate_hz: f64, config: &SkillsConfig) -> Self {
         Self {
-            rule: config.actions,
+            is_tracking: config.actions == ActionRule::Tracking,
             gain: config.gain,
             max_step: config.max_speed / rate_hz as f32,
             rate_hz: rate_hz as f32,
@@ -48,29 +50,30 @@ impl Tracker {
             Input::Target(_) => target[i] - reference[i],
             _ => target[i],
         };
-        let changes: Vec<_> = (0..target.len()).map(change).collect();
+        let changes = (0..target.len()).map(change).collect_vec();
         self.step(&changes, reference, action);
     }
 
     /// An entry of `changes` is a value and not a change for a range, and with tracking for a gripper.
     fn step(&self, changes: &[f32], reference: &mut [f32], action: &mut [f32]) {
         for (i, (value, &change)) in action.iter_mut().zip(changes).enumerate() {
-            (*value, reference[i]) = match (self.rule, self.inputs[i]) {
-                (_, Input::Range([low, high])) if low == high => (0.0, change),
-                (_, Input::Range([low, high])) => ((2.0 * change - low - high) / (high - low), change),
-                (ActionRule::Tracking, Input::Target(reach)) => {
-                    ((reference[i] + change - *value) / reach, reference[i] + change)
-                }
-                (ActionRule::Published, Input::Speed(_) | Input::Target(_)) => {
-                    (change, reference[i] + change)
-                }
-                (ActionRule::Published, Input::Gripper) => (1.0 - 2.0 * change, reference[i] + change),
-                (ActionRule::Tracking, Input::Speed(speed)) => {
-                    let per_radian = self.rate_hz / speed;
-                    ((change + self.gain * (reference[i] - *value)) * per_radian, reference[i] + change)
-                }
-                (ActionRule::Tracking, Input::Gripper) => ((1.0 - 2.0 * change).signum(), change),
+            let goal = match self.inputs[i] {
+                Input::Range(_) => change,
+                Input::Gripper if self.is_tracking => change,
+                _ => reference[i] + change,
             };
+            *value = match self.inputs[i] {
+                Input::Range([low, high]) if low == high => 0.0,
+                Input::Range([low, high]) => (2.0 * change - low - high) / (high - low),
+                Input::Target(reach) if self.is_tracking => (goal - *value) / reach,
+                Input::Speed(speed) if self.is_tracking => {
+                    (change + self.gain * (reference[i] - *value)) * (self.rate_hz / speed)
+                }
+                Input::Speed(_) | Input::Target(_) => change,
+                Input::Gripper if self.is_tracking => (1.0 - 2.0 * change).signum(),
+                Input::Gripper => 1.0 - 2.0 * change,
+            };
+            reference[i] = goal;
         }
     }
 }
@@ -94,13 +97,14 @@ impl FiniteDifferences {
         let wires = link.wires.iter().zip(&tracker.inputs);
         let wires =
             wires.map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: idle(input) }));
-        let bound = |action: usize| match (tracker.rule, tracker.inputs[action], link.wires[action]) {
-            (_, Input::Range(_), _) | (ActionRule::Tracking, Input::Gripper, _) => None,
-            (_, Input::Speed(_) | Input::Target(_), None) => Some(0.0),
-            (ActionRule::Published, ..) | (_, Input::Target(_), _) => Some(f32::MAX),
-            (ActionRule::Tracking, ..) => Some(tracker.max_step),
+        let bound = |action: usize| match tracker.inputs[action] {
+            Input::Range(_) => None,
+            Input::Gripper if tracker.is_tracking => None,
+            Input::Speed(_) | Input::Target(_) if link.wires[action].is_none() => Some(0.0),
+            Input::Speed(_) if tracker.is_tracking => Some(tracker.max_step),
+            _ => Some(f32::MAX),
         };
-        let entries: Vec<_> = (0..link.wires.len()).map(|action| (action, bound(action))).collect();
+        let entries = (0..link.wires.len()).map(|action| (action, bound(action))).collect_vec();
         let (scales, offsets): (Vec<_>, Vec<_>) = wires.clone().map(|wire| (wire.scale, wire.offset)).unzip();
         Ok(Self {
             order: Tensor::from_iter(wires.map(|wire| wire.column as u32), device)?,
@@ -122,7 +126,7 @@ impl FiniteDifferences {
         let poses = poses.broadcast_mul(&self.rescaling.get(0)?)?.broadcast_add(&self.rescaling.get(1)?)?;
         let (episodes, length, actions) = poses.dims3()?;
         // As published, the first segment is not joined to the robot, so it gives one action less.
-        let skipped = usize::from(is_first && tracker.rule == ActionRule::Published);
+        let skipped = usize::from(is_first && !tracker.is_tracking);
         if skipped == 1 {
             references.copy_from_slice(&to_host(&poses.get_on_dim(1, 0)?)?);
         }
@@ -163,12 +167,12 @@ impl Motion<'_> {
 
     /// Returns all the steps to come, unless a joint takes speeds.
     pub fn known_steps(&self) -> Option<KnownSteps> {
-        let Tracker { inputs, rule, .. } = self.tracker;
+        let inputs = &self.tracker.inputs;
         inputs.iter().all(|input| !matches!(input, Input::Speed(_))).then(|| {
             let changes = &self.changes[self.done..];
             let mut reference = self.reference.to_vec();
             let mut commands = vec![0.0; changes.len()];
-            let has_targets = *rule == ActionRule::Tracking;
+            let has_targets = self.tracker.is_tracking;
             for (changes, command) in changes.chunks(inputs.len()).zip(commands.chunks_mut(inputs.len())) {
                 self.tracker.step(changes, &mut reference, command);
                 for i in (0..inputs.len()).filter(|&i| has_targets && matches!(inputs[i], Input::Target(_))) {

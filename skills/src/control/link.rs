@@ -1,6 +1,7 @@
 //! Which of the skills' columns drives each of a robot's, as `skills.map` and their names say.
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::{Itertools, chain};
 
 use crate::demos::{Affine, Column, Role};
 
@@ -33,7 +34,7 @@ impl Link {
             })
         };
         let plain = |column| Wire { column, scale: 1.0, offset: 0.0 };
-        let mut wires = Vec::from_iter(robot.iter().map(|wanted| find(&wanted.name, wanted.role).map(plain)));
+        let mut wires = robot.iter().map(|wanted| find(&wanted.name, wanted.role).map(plain)).collect_vec();
         let mut is_mapped = vec![false; robot.len()];
         // Data sets name their actions in many ways, but keep an environment's order.
         let is_action = |column: &Column| column.role == Role::Action;
@@ -66,7 +67,7 @@ impl Link {
             names(skills)
         );
         let absent = (0..robot.len()).filter(|&index| wires[index].is_none() && !is_mapped[index]);
-        let absent: Vec<_> = absent.map(|index| robot[index].name.clone()).collect();
+        let absent = absent.map(|index| robot[index].name.clone()).collect_vec();
         let namesake = |name: &String| Some([name.clone(), skills[find(name, Role::Gripper)?].name.clone()]);
         Ok(Self { gripper_joints: absent.iter().filter_map(namesake).collect(), absent, wires })
     }
@@ -96,7 +97,7 @@ impl Link {
 }
 
 fn names(columns: &[Column]) -> String {
-    columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", ")
+    columns.iter().map(|column| &column.name).join(", ")
 }
 
 /// Reads `hold`, or `[OFFSET+] [SCALE*] COLUMN [*SCALE | /DIVISOR] [+OFFSET]`, where each + may be a −.
@@ -104,8 +105,7 @@ fn names(columns: &[Column]) -> String {
 fn parse(text: &str, skills: &[Column]) -> Result<Option<Wire>> {
     let squeezed = |text: &str| text.to_lowercase().replace('−', "-").split_whitespace().collect::<String>();
     let text = squeezed(text);
-    let mut order = Vec::from_iter(0..skills.len());
-    order.sort_by_key(|&column| std::cmp::Reverse(skills[column].name.len()));
+    let mut order = (0..skills.len()).sorted_by_key(|&column| std::cmp::Reverse(skills[column].name.len()));
     let read = |column: usize| {
         let name = squeezed(&skills[column].name);
         text.match_indices(&name).find_map(|(at, _)| {
@@ -115,7 +115,7 @@ fn parse(text: &str, skills: &[Column]) -> Result<Option<Wire>> {
             (wire.scale.is_normal() && wire.offset.is_finite()).then_some(wire)
         })
     };
-    match order.into_iter().find_map(read) {
+    match order.find_map(read) {
         None if text != "hold" => bail!(
             "write `hold`, or one of the skills' columns with any scale and offset, as in 1-grip/100. They have {}",
             names(skills)
@@ -127,7 +127,7 @@ fn parse(text: &str, skills: &[Column]) -> Result<Option<Wire>> {
 /// Every way to cut `text` in two before a sign, or at either end.
 fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let signs = text.match_indices(['+', '-']).map(|(at, _)| at);
-    [0].into_iter().chain(signs).chain([text.len()]).map(|at| text.split_at(at))
+    chain!([0], signs, [text.len()]).map(|at| text.split_at(at))
 }
 
 fn offset(text: &str) -> Option<f32> {

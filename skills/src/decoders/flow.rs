@@ -10,6 +10,7 @@ use std::f32::consts::PI;
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
+use itertools::iproduct;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::{Activation, Gaussian, mean_squared_error};
@@ -106,14 +107,13 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
 
 /// Returns the first rows of the discrete cosine transform, for each column apart.
 fn cosine_basis(length: usize, cosines: usize, columns: usize, device: &Device) -> Result<Tensor> {
-    let value = |cell: usize, weight: usize| {
+    let value = |(cell, weight): (usize, usize)| {
         let step = (cell / columns) as f32 + 0.5;
         let order = (weight / columns) as f32;
         let size = (if order == 0.0 { 1.0 } else { 2.0 } / length as f32).sqrt();
         f32::from(cell % columns == weight % columns) * size * (PI * order * step / length as f32).cos()
     };
-    let values =
-        (0..length * columns).flat_map(|cell| (0..cosines * columns).map(move |weight| value(cell, weight)));
+    let values = iproduct!(0..length * columns, 0..cosines * columns).map(value);
     Ok(Tensor::from_vec(values.collect(), (length * columns, ()), device)?)
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use itertools::Itertools;
 use zpolicy_kernels::{Latent, Stream, to_host};
 
 use super::Rebuilt;
@@ -51,28 +52,28 @@ impl Latents {
     pub(super) fn new(skills: &Skills, data: &[Rebuilt], seed: u64) -> Result<Self> {
         let size = skills.description.architecture.latent;
         let usual = skills.description.usual_context();
-        let mut deviations = vec![1.0; size];
+
         let (mut points, starts) = encoded(skills, data)?;
         let mut draws = Vec::new();
         if let Latent::Code(count) = skills.latent() {
             let code = |number: usize| {
                 let mut uses = points.iter().zip(&starts).filter(|((z, _), _)| z[number] == 1.0).peekable();
-                let z = Vec::from_iter((0..count).map(|other| f32::from(other == number)));
+                let z = (0..count).map(|other| f32::from(other == number)).collect_vec();
                 let path = decode(skills, &z, uses.peek().map_or(&usual, |(_, context)| context))?.remove(0);
-                Ok(Code { share: uses.count() as f64 / points.len().max(1) as f64, path })
+                anyhow::Ok(Code { share: uses.count() as f64 / points.len().max(1) as f64, path })
             };
-            let codes: Vec<_> = (0..count).map(code).collect::<Result<_>>()?;
+            let codes: Vec<_> = (0..count).map(code).try_collect()?;
             draws.extend(codes.iter().map(|code| code.path.clone()));
             return Ok(Self { points, draws, sweeps: Vec::new(), codes });
         }
         if data.is_empty() {
             (points, draws) = drawn(skills, seed)?;
         }
-        for latent in (0..size).filter(|_| !data.is_empty()) {
-            let values = || points.iter().map(|(z, _)| z[latent]);
-            let mean = values().sum::<f32>() / points.len() as f32;
-            deviations[latent] = root_mean_square(values().map(|value| value - mean)) as f32;
-        }
+        let deviation_of = |latent: usize| {
+            let values = points.iter().map(|(z, _)| z[latent]);
+            let mean = values.clone().sum::<f32>() / points.len() as f32;
+            root_mean_square(values.map(|value| value - mean)) as f32
+        };
         // The mean z, at the mean pose, may be like no skill in the data.
         let mut bases = evenly(points.iter().map(|point| &point.0[..]).zip(starts), SKILLS_SWEPT);
         let origin = vec![0.0; size];
@@ -80,9 +81,10 @@ impl Latents {
             bases.push((&origin, &usual));
         }
         let mut sweeps = Vec::new();
-        for (latent, &deviation) in deviations.iter().enumerate() {
+        for latent in 0..size {
+            let deviation = if data.is_empty() { 1.0 } else { deviation_of(latent) };
             let tried = bases.iter().map(|&base| sweep(skills, base, latent, deviation));
-            let mut tried = tried.collect::<Result<Vec<_>>>()?;
+            let mut tried: Vec<_> = tried.try_collect()?;
             let effect = root_mean_square(tried.iter().map(|sweep| sweep.effect as f32));
             tried.sort_by(|a, b| (a.effect - effect).abs().total_cmp(&(b.effect - effect).abs()));
             sweeps.push(Traversal { effect, ..tried.swap_remove(0) });
@@ -124,11 +126,9 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     let width = skills.description.columns.len();
     let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
-    let mut draws: Vec<_> =
-        z.chunks(size).zip(decode(skills, &z, &skills.description.usual_context())?).collect();
-    draws.sort_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)));
+    let draws = z.chunks(size).zip(decode(skills, &z, &skills.description.usual_context())?);
     let ranked = draws
-        .into_iter()
+        .sorted_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)))
         .enumerate()
         .map(|(rank, (z, path))| ((z.to_vec(), rank as f32 / POINTS as f32), path));
     Ok(ranked.unzip())
@@ -155,22 +155,19 @@ fn sweep(
     let mut z = centre.repeat(SWEEP.len());
     z.chunks_mut(centre.len()).zip(SWEEP).for_each(|(z, value)| z[latent] += value * deviation);
     let paths = decode(skills, &z, before)?;
-    let of_column = |path: &Vec<f32>, column: usize| {
-        Vec::from_iter(path.iter().copied().skip(column).step_by(scale.len()))
-    };
+    let paths_of =
+        |column: usize| paths.iter().map(move |path| path.iter().copied().skip(column).step_by(scale.len()));
     let effect_on = |column: usize| {
-        let pairs = paths
-            .windows(2)
-            .flat_map(|pair| of_column(&pair[0], column).into_iter().zip(of_column(&pair[1], column)));
+        let pairs = paths_of(column).tuple_windows().flat_map(|(from, to)| from.zip(to));
         root_mean_square(pairs.map(|(from, to)| (to - from) / scale[column]))
     };
-    let effects: Vec<_> = (0..scale.len()).map(effect_on).collect();
-    let column = (0..effects.len()).max_by(|&a, &b| effects[a].total_cmp(&effects[b])).unwrap_or(0);
+    let effects = (0..scale.len()).map(effect_on).collect_vec();
+    let column = effects.iter().copied().position_max_by(f64::total_cmp).unwrap_or(0);
     Ok(Traversal {
         latent,
         effect: root_mean_square(effects.iter().map(|&effect| effect as f32)),
         column,
         is_used: true,
-        paths: paths.iter().map(|path| of_column(path, column)).collect(),
+        paths: paths_of(column).map(Vec::from_iter).collect(),
     })
 }

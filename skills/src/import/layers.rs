@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, Tensor};
+use itertools::Itertools;
 use zpolicy_kernels::{State, to_host};
 
 use super::weights::Weights;
@@ -12,6 +13,7 @@ use super::weights::Weights;
 const MAX_RUNS: usize = 8;
 const CHOOSE: &str = "Choose the decoder with --prefix, or list its layers in order with --layers";
 
+#[derive(Clone, Default)]
 pub struct Layer {
     pub name: String,
     pub inputs: usize,
@@ -30,7 +32,7 @@ impl std::fmt::Display for Layer {
 }
 
 pub fn list(layers: &[Layer]) -> String {
-    layers.iter().map(Layer::to_string).collect::<Vec<_>>().join(", ")
+    layers.iter().join(", ")
 }
 
 /// The layers named in `order`, or without it all of them, first to last.
@@ -47,19 +49,19 @@ pub fn in_order(weights: Weights, order: &[String]) -> Result<Vec<Layer>> {
         {
             bail!("{name} belongs to an encoder. {CHOOSE}");
         }
-        return arrange(modules.iter().map(|(name, parts)| layer(name, parts)).collect::<Result<_>>()?);
+        return arrange(modules.iter().map(|(name, parts)| layer(name, parts)).try_collect()?);
     }
     let named = |name: &String| {
-        let known = || Vec::from_iter(modules.keys().cloned()).join(", ");
+        let known = || modules.keys().join(", ");
         layer(name, modules.get(name).with_context(|| format!("it has no layer {name}. It has {}", known()))?)
     };
-    let layers = order.iter().map(named).collect::<Result<Vec<_>>>()?;
+    let layers: Vec<_> = order.iter().map(named).try_collect()?;
     ensure!(is_chain(&layers), "the sizes do not follow on: {}. Check --layers", list(&layers));
     Ok(layers)
 }
 
-fn is_chain(layers: &[Layer]) -> bool {
-    layers.windows(2).all(|pair| pair[0].outputs == pair[1].inputs)
+fn is_chain<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> bool {
+    layers.into_iter().tuple_windows().all(|(first, next)| first.outputs == next.inputs)
 }
 
 /// Layers whose names differ only in their numbers form a run, in the order of those numbers. The
@@ -70,30 +72,17 @@ fn arrange(mut layers: Vec<Layer>) -> Result<Vec<Layer>> {
     };
     let stem = |name: &str| name.replace(|letter: char| letter.is_ascii_digit() || letter == '.', "");
     layers.sort_by_key(|layer| (stem(&layer.name), numbers(&layer.name)));
-    let runs: Vec<_> = layers.chunk_by(|a, b| stem(&a.name) == stem(&b.name)).collect();
-    let mut orders =
-        Vec::from_iter((runs.len() <= MAX_RUNS && runs.iter().all(|run| is_chain(run))).then(Vec::new));
-    for _ in &runs {
-        let mut longer = Vec::new();
-        for order in &orders {
-            let last = order.last().and_then(|&run: &usize| runs[run].last());
-            for next in (0..runs.len()).filter(|next| !order.contains(next)) {
-                // An LSTM decoder begins with its LSTM.
-                let first = &runs[next][0];
-                if last.is_none_or(|last| last.outputs == first.inputs && first.depth.is_none()) {
-                    longer.push([order, &[next][..]].concat());
-                }
-            }
-        }
-        orders = longer;
-    }
-    let stems: Vec<_> = match &orders[..] {
-        [order] => order.iter().map(|&run| stem(&runs[run][0].name)).collect(),
-        [] => bail!("these layers do not form one decoder: {}. {CHOOSE}", list(&layers)),
-        _ => bail!("these layers fit in more than one order: {}. {CHOOSE}", list(&layers)),
+    let runs = layers.chunk_by(|a, b| stem(&a.name) == stem(&b.name)).collect_vec();
+    let fits = |order: &Vec<&[Layer]>| {
+        // An LSTM decoder begins with its LSTM.
+        order.iter().skip(1).all(|run| run[0].depth.is_none()) && is_chain(order.iter().copied().flatten())
     };
-    layers.sort_by_key(|layer| stems.iter().position(|known| *known == stem(&layer.name)));
-    Ok(layers)
+    let orders = runs.iter().copied().permutations(runs.len()).take_while(|_| runs.len() <= MAX_RUNS);
+    match orders.filter(fits).at_most_one() {
+        Ok(Some(order)) => Ok(order.concat()),
+        Ok(None) => bail!("these layers do not form one decoder: {}. {CHOOSE}", list(&layers)),
+        Err(_) => bail!("these layers fit in more than one order: {}. {CHOOSE}", list(&layers)),
+    }
 }
 
 fn layer(name: &str, parts: &Weights) -> Result<Layer> {
@@ -129,42 +118,42 @@ struct Parts<'a> {
 
 impl Parts<'_> {
     fn layer(mut self, is_lstm: bool) -> Result<Layer> {
-        let mut weights = State::default();
-        let (inputs, outputs, depth) = if is_lstm {
+        let mut layer = Layer { name: self.module.to_owned(), ..Layer::default() };
+        if is_lstm {
             // An LSTMCell has one layer, whose names carry no number.
             let is_cell = self.parts.contains_key("weight_hh");
             let stored =
                 |part: &str, index: usize| if is_cell { part.to_owned() } else { format!("{part}_l{index}") };
             let depth = self.parts.keys().filter(|part| part.starts_with("weight_hh")).count();
-            let inputs = self.size(&stored("weight_ih", 0))?.1;
+            layer.depth = Some(depth);
+            layer.inputs = self.size(&stored("weight_ih", 0))?.1;
             let width = self.size(&stored("weight_hh", 0))?.1;
+            layer.outputs = width;
             for index in 0..depth {
                 let shapes: [(_, &[usize]); 4] = [
-                    ("weight_ih", &[4 * width, if index == 0 { inputs } else { width }]),
+                    ("weight_ih", &[4 * width, if index == 0 { layer.inputs } else { width }]),
                     ("weight_hh", &[4 * width, width]),
                     ("bias_ih", &[4 * width]),
                     ("bias_hh", &[4 * width]),
                 ];
                 for (part, shape) in shapes {
-                    weights.put(&format!("{part}_l{index}"), &self.take(&stored(part, index), shape)?)?;
+                    layer
+                        .weights
+                        .put(&format!("{part}_l{index}"), &self.take(&stored(part, index), shape)?)?;
                 }
             }
-            (inputs, width, Some(depth))
         } else if self.parts.contains_key("weight") {
-            let (outputs, inputs) = self.size("weight")?;
-            weights.put("weight", &self.take("weight", &[outputs, inputs])?)?;
-            weights.put("bias", &self.take("bias", &[outputs])?)?;
-            (inputs, outputs, None)
-        } else {
-            (0, 0, None)
-        };
+            (layer.outputs, layer.inputs) = self.size("weight")?;
+            layer.weights.put("weight", &self.take("weight", &[layer.outputs, layer.inputs])?)?;
+            layer.weights.put("bias", &self.take("bias", &[layer.outputs])?)?;
+        }
         if let Some(part) = self.parts.keys().next() {
             bail!(
                 "{} is no part of a linear layer or an LSTM. If it is a normalisation, name it with --mean or --scale. {CHOOSE}",
                 self.full_name(part)
             );
         }
-        Ok(Layer { name: self.module.to_owned(), inputs, outputs, depth, weights })
+        Ok(layer)
     }
 
     fn full_name(&self, part: &str) -> String {

@@ -5,11 +5,11 @@ mod layers;
 mod tests;
 mod weights;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::Device;
+use itertools::Itertools;
 use zpolicy_kernels::{State, to_host};
 
 use crate::demos::Column;
@@ -89,8 +89,7 @@ impl Import {
             None => {
                 let numbers =
                     text.split(',').map(|word| word.trim().parse().ok().filter(|x: &f32| x.is_finite()));
-                let numbers = numbers.collect::<Option<_>>();
-                numbers.with_context(|| {
+                numbers.collect::<Option<_>>().with_context(|| {
                     format!("{flag} {text} is neither numbers nor the full name of a tensor")
                 })?
             }
@@ -107,13 +106,12 @@ impl Import {
     fn within_prefix(&self, weights: Weights) -> Result<Weights> {
         ensure!(!weights.is_empty(), "it holds no weights. Save the decoder's state_dict()");
         let Some(prefix) = &self.prefix else { return Ok(weights) };
-        let modules: BTreeSet<_> =
-            weights.keys().map(|name| name.rsplit_once('.').map_or(&**name, |parts| parts.0)).collect();
+        let modules = weights.keys().map(|name| name.rsplit_once('.').map_or(&**name, |parts| parts.0));
         let part = State(weights.clone()).part(prefix.trim_end_matches('.')).0;
         ensure!(
             !part.is_empty(),
             "no tensor lies under --prefix {prefix}. It has {}",
-            Vec::from_iter(modules).join(", ")
+            modules.sorted().dedup().join(", ")
         );
         Ok(part)
     }
@@ -121,7 +119,7 @@ impl Import {
     fn architecture(&self, layers: &[Layer]) -> Result<Architecture> {
         let columns = self.columns.len();
         let latent = layers[0].inputs;
-        let (decoder, length, width, depth, imported) = match layers {
+        match layers {
             [Layer { depth: Some(depth), outputs: width, .. }, Layer { depth: None, outputs, .. }] => {
                 ensure!(
                     *outputs == columns,
@@ -137,7 +135,8 @@ impl Import {
                          (zeros after, as published) or --feed-z every"
                     );
                 };
-                ("lstm", length, *width, *depth, Imported::Lstm { z_at_every_step })
+                let imported = Some(Imported::Lstm { z_at_every_step });
+                Ok(Architecture { imported, ..Architecture::new("lstm", length, latent, *width, *depth) })
             }
             [trunk @ .., Layer { outputs, .. }] if layers.iter().all(|layer| layer.depth.is_none()) => {
                 let length = self.length.unwrap_or(outputs / columns.max(1));
@@ -151,18 +150,15 @@ impl Import {
                     self.nonlinearity.or(trunk.is_empty().then_some(Nonlinearity::Tanh)).context(
                         "an MLP's weights do not tell what lies between its layers. Give --activation",
                     )?;
-                let hidden: Vec<_> = trunk.iter().map(|layer| layer.outputs).collect();
+                let hidden = trunk.iter().map(|layer| layer.outputs).collect_vec();
                 let width = hidden.iter().copied().max().unwrap_or(latent);
-                ("mlp", length, width, hidden.len().max(1), Imported::Mlp { hidden, nonlinearity })
+                let plain = Architecture::new("mlp", length, latent, width, hidden.len().max(1));
+                Ok(Architecture { imported: Some(Imported::Mlp { hidden, nonlinearity }), ..plain })
             }
             _ => bail!(
                 "an LSTM decoder is one LSTM and then one linear layer, but this is {}. Choose the two with --layers",
                 layers::list(layers)
             ),
-        };
-        Ok(Architecture {
-            imported: Some(imported),
-            ..Architecture::new(decoder, length, latent, width, depth)
-        })
+        }
     }
 }

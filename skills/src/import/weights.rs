@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use candle_core::pickle::{Object, Stack, TensorInfo};
 use candle_core::{Device, Tensor};
+use itertools::Itertools;
 use zip::ZipArchive;
 
 const MAX_BYTES: u64 = 4 << 30;
@@ -52,7 +53,7 @@ fn damaged(cause: impl std::fmt::Display) -> anyhow::Error {
 
 fn read_archive(bytes: &[u8], key: Option<&str>) -> Result<Weights> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
-    let names: Vec<String> = archive.file_names().flatten().map(String::from).collect();
+    let names = archive.file_names().flatten().map(String::from).collect_vec();
     ensure!(!names.iter().any(|name| name.ends_with("/constants.pkl")), "it is TorchScript. {SAVE_AGAIN}");
     let folder = names
         .iter()
@@ -156,7 +157,7 @@ impl Contents {
             None => !self.modules.is_empty() && self.dictionaries.is_empty(),
         };
         ensure!(!is_module, "it holds a whole pickled module, not its weights. {SAVE_AGAIN}");
-        let known: Vec<_> = self.dictionaries.keys().map(|key| format!("\"{key}\"")).collect();
+        let known = self.dictionaries.keys().map(|key| format!("\"{key}\"")).collect_vec();
         let key = match (key, self.dictionaries.keys().next()) {
             (_, None) => bail!("it holds no dictionary of tensors. {SAVE_AGAIN}"),
             (Some(key), _) => key.to_owned(),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, chain};
 use ndarray::{Array1, Array2, Axis};
 use zpolicy_kernels::{Stream, sha256_of_parts};
 
@@ -73,7 +74,7 @@ impl<'a> Corpus<'a> {
         let mut too_short = 0;
         for (index, source) in sources.iter().enumerate() {
             let order = column_order(source, &columns, &first.source)?;
-            let lengths: Vec<_> = source.episodes.iter().map(Demonstration::rows).collect();
+            let lengths = source.episodes.iter().map(Demonstration::rows).collect_vec();
             let mut stretches = vec![0..0; lengths.len()];
             source.held_out.iter().for_each(|&episode| stretches[episode] = 0..lengths[episode]);
             if source.held_out.is_empty() {
@@ -88,8 +89,7 @@ impl<'a> Corpus<'a> {
                 let usable = |rows: Range<usize>| {
                     (rows.len() >= length).then(|| offset + rows.start..offset + rows.end)
                 };
-                training
-                    .extend(usable(0..stretch.start).into_iter().chain(usable(stretch.end..episode.rows())));
+                training.extend(chain(usable(0..stretch.start), usable(stretch.end..episode.rows())));
                 held.extend(usable(stretch));
                 too_short += usize::from(episode.rows() < length);
                 poses.append(Axis(0), episode.values.select(Axis(1), &order).as_standard_layout().view())?;
@@ -127,9 +127,8 @@ impl<'a> Corpus<'a> {
             "{} holds values too large to average. Look at their ranges with `zpolicy demos inspect`",
             first.source
         );
-        let mut first_rows: Vec<_> =
-            training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).collect();
-        first_rows.sort_unstable();
+        let first_rows =
+            training.iter().chain(held_out.iter().flatten()).map(|rows| rows.start).sorted().collect();
         let (values, _) = ((poses - &mean) / &scale).into_raw_vec_and_offset();
         let poses = Poses { values, columns: columns.len(), first_rows, contexts: None };
         Ok(Self {
@@ -160,8 +159,7 @@ impl<'a> Corpus<'a> {
 
 fn column_order(source: &Demonstrations, columns: &[Column], first: &str) -> Result<Vec<usize>> {
     let find = |column: &Column| {
-        let index = source.columns.iter().position(|other| other == column);
-        index.with_context(|| {
+        source.columns.iter().position(|other| other == column).with_context(|| {
             format!(
                 "{} lacks {}, which {first} has. Pretrain on one robot at a time",
                 source.source, column.name
@@ -175,7 +173,7 @@ fn column_order(source: &Demonstrations, columns: &[Column], first: &str) -> Res
 fn held_out_rows(lengths: &[usize], config: &SkillsConfig, stream: &mut Stream) -> Vec<Range<usize>> {
     let mut stretches = vec![0..0; lengths.len()];
     if lengths.len() >= MANY_EPISODES {
-        let mut order: Vec<_> = (0..lengths.len()).collect();
+        let mut order = (0..lengths.len()).collect_vec();
         stream.shuffle(&mut order);
         for &episode in &order[..(config.held_out * lengths.len() as f64).ceil() as usize] {
             stretches[episode] = 0..lengths[episode];

@@ -1,6 +1,7 @@
 //! Reconstruction errors on held-out segments, beside those of PCA with as many components as z has.
 
 use anyhow::Result;
+use itertools::Itertools;
 use ndarray::Array2;
 use zpolicy_kernels::{Latent, to_host};
 
@@ -21,7 +22,7 @@ const SEGMENTS_AT_ONCE: usize = 512;
 pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
     let length = skills.description.architecture.length;
     let width = corpus.columns.len();
-    let joints: Vec<_> = (0..width).filter(|&column| corpus.columns[column].role == Role::Joint).collect();
+    let joints = (0..width).filter(|&column| corpus.columns[column].role == Role::Joint).collect_vec();
     let moving = moving_columns(&corpus.columns, |column, least| {
         let mut paths =
             corpus.training.iter().map(|rows| &corpus.poses.values[rows.start * width..rows.end * width]);
@@ -48,7 +49,7 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
         let mut squares = vec![0.0; width];
         let mut pca_squares = 0.0;
         for starts in starts.chunks(SEGMENTS_AT_ONCE) {
-            let spans: Vec<_> = starts.iter().map(|&start| start..start + length).collect();
+            let spans = starts.iter().map(|&start| start..start + length).collect_vec();
             let segments = corpus.poses.cut(&spans, length, skills.device())?;
             let z = skills.coder.model.encode(&segments)?.mode()?;
             let errors = to_host(&(skills.coder.model.decode(&z, &segments.context)? - segments.poses)?)?;

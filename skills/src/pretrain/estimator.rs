@@ -1,6 +1,6 @@
 //! Pretrains an estimator on frames, which it reads from disk a batch at a time.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use ndarray::{Array1, Array2, Axis};
@@ -88,8 +88,7 @@ impl Frames {
         let mut values = Vec::new();
         for mut frame in frames.iter().map(Vec::as_slice) {
             for (_, shape) in &self.images {
-                let image;
-                (image, frame) = frame.split_at(shape.iter().product());
+                let image = frame.split_off(..shape.iter().product()).context("a frame is cut short")?;
                 let small = adapt(image, shape, Crop::WHOLE, [REBUILT_SIDE, REBUILT_SIDE, shape[2]])?;
                 values.extend(small.into_iter().map(f32::from));
             }
@@ -179,7 +178,8 @@ impl Estimator {
         frames: &Frames,
         form: EncoderForm,
         config: &SkillsConfig,
-        (seed, device): (u64, &Device),
+        seed: u64,
+        device: &Device,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Self> {
         let columns = match &frames.targets {

@@ -1,6 +1,7 @@
 //! Finds the observation that belongs to a row of the corpus.
 
 use anyhow::Result;
+use itertools::Itertools;
 use ndarray::{Array2, Axis};
 
 use super::corpus::{Corpus, Episodes};
@@ -24,15 +25,12 @@ impl<'a> Observations<'a> {
     pub fn new(sources: &'a [Demonstrations], corpus: &Corpus<'a>) -> Self {
         let seen = |source: &'a Demonstrations| {
             let columns = source.columns.iter().filter(|column| column.role == Role::Observation);
-            columns
-                .filter(|column| !corpus.columns.contains(column))
-                .map(|column| &column.name)
-                .collect::<Vec<_>>()
+            columns.filter(|column| !corpus.columns.contains(column)).map(|column| &column.name).collect_vec()
         };
         let lists = sources.iter().map(seen).filter(|names| !names.is_empty());
         let shared =
             lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
-        let names: Vec<String> = shared.unwrap_or_default().into_iter().cloned().collect();
+        let names = shared.unwrap_or_default().into_iter().cloned().collect_vec();
         let reader =
             |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
         let readers = sources.iter().map(reader).collect();
@@ -71,10 +69,10 @@ impl<'a> Observations<'a> {
             let now = self.before(start)?;
             let previous = self.before(corpus.poses.row_before(start))?;
             let of = |derived: &Derived| derived.between(now[derived.column()], previous[derived.column()]);
-            Some(Vec::from_iter(now.iter().copied().chain(derived.iter().map(of))))
+            Some(now.iter().copied().chain(derived.iter().map(of)).collect_vec())
         };
         let rows =
-            Vec::from_iter(evenly(corpus.starts.iter().copied(), SAMPLE_ROWS).into_iter().filter_map(row));
+            evenly(corpus.starts.iter().copied(), SAMPLE_ROWS).into_iter().filter_map(row).collect_vec();
         let width = self.names.len() + derived.len();
         let sample = Array2::from_shape_vec((rows.len(), width), rows.concat())?;
         Ok(match sample.mean_axis(Axis(0)) {

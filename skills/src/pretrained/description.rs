@@ -1,6 +1,7 @@
 //! What a skill file says beside its tensors, and the normalisation that follows from it.
 
 use anyhow::Result;
+use itertools::izip;
 use serde::{Deserialize, Serialize};
 
 use super::{PriorDescription, StretchReader};
@@ -139,7 +140,7 @@ impl Description {
 }
 
 fn normalise(values: &mut [f32], means: &[f32], scales: &[f32]) {
-    for ((value, mean), scale) in values.iter_mut().zip(means).zip(scales) {
+    for (value, mean, scale) in izip!(values, means, scales) {
         *value = (*value - mean) / scale;
     }
 }

@@ -110,15 +110,6 @@ impl Skills {
             .with_context(|| format!("cannot read the skill file {}", path.display()))
     }
 
-    /// Names the decoder of a skill file, if that can be read.
-    pub fn decoder_in(path: &Path) -> Option<String> {
-        Some(
-            TensorFile::read(path, SKILLS_FORMAT).ok()?.header["architecture"]["decoder"]
-                .as_str()?
-                .to_owned(),
-        )
-    }
-
     pub fn from_file(file: &TensorFile, device: &Device) -> Result<Self> {
         let mut skills = Self::new(serde_json::from_value(file.header.clone())?, 0, device)?;
         // Earlier releases stored whole paths, some of them after a word such as `multiplied`.

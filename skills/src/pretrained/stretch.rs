@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use crate::demos::{Column, Demonstration, Demonstrations, Role};
 use crate::model::Derived;
@@ -39,17 +40,12 @@ impl StretchReader {
         let measured: Option<Vec<_>> =
             columns.iter().map(|column| source.column_index(&column.measured().name)).collect();
         Ok(Self {
-            poses: columns.iter().map(|column| find(&column.name)).collect::<Result<_>>()?,
-            observations: observations.iter().map(find).collect::<Result<_>>()?,
+            poses: columns.iter().map(|column| find(&column.name)).try_collect()?,
+            observations: observations.iter().map(find).try_collect()?,
             are_commands: measured.is_some() || columns.iter().all(|column| column.role == Role::Action),
             measured,
             derived: Vec::new(),
         })
-    }
-
-    /// Whether the poses are targets, beside which the source has the measured ones.
-    pub fn has_targets(&self) -> bool {
-        self.measured.is_some()
     }
 
     /// The row that the robot is at when it chooses `row`. A command is given in its own row, and a

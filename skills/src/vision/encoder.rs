@@ -3,6 +3,7 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_files::picture::Shape;
@@ -38,14 +39,13 @@ impl FrameEncoder {
     pub fn new(
         form: EncoderForm,
         shapes: impl Iterator<Item = Shape>,
-        (features, activation): (usize, Activation),
+        features: usize,
+        activation: Activation,
         vb: VarBuilder,
     ) -> Result<Self> {
-        let encoder = |(index, shape)| Ok((shape, layers(form, shape, features, activation, vb.pp(index))?));
-        Ok(Self {
-            encoders: shapes.enumerate().map(encoder).collect::<Result<_>>()?,
-            device: vb.device().clone(),
-        })
+        let encoder =
+            |(index, shape)| anyhow::Ok((shape, layers(form, shape, features, activation, vb.pp(index))?));
+        Ok(Self { encoders: shapes.enumerate().map(encoder).try_collect()?, device: vb.device().clone() })
     }
 
     /// Returns [frames, features] for each image.
@@ -58,7 +58,7 @@ impl FrameEncoder {
         let mut first = 0;
         for (shape, layers) in &self.encoders {
             let size = shape.iter().product();
-            let images = Vec::from_iter(frames.iter().map(|frame| &frame.as_ref()[first..][..size]));
+            let images = frames.iter().map(|frame| &frame.as_ref()[first..][..size]).collect_vec();
             let augmentation = augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream));
             let pixels = to_tensor(&images, *shape, augmentation, &self.device)?;
             features.push(layers.iter().try_fold(pixels, |maps, layer| layer.forward(&maps))?);

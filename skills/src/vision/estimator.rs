@@ -48,7 +48,7 @@ impl Layers {
     ) -> Result<Self> {
         let shapes = images.iter().map(|image| image.1);
         Ok(Self {
-            encoder: FrameEncoder::new(*form, shapes, (WIDTH, Activation::LayerNormRelu), vb.pp("image"))?,
+            encoder: FrameEncoder::new(*form, shapes, WIDTH, Activation::LayerNormRelu, vb.pp("image"))?,
             head: Linear::new(WIDTH * images.len(), columns.len(), vb.pp("head"))?,
         })
     }

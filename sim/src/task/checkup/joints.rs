@@ -1,8 +1,9 @@
 //! Looks for joints that cannot hold still, and for the contacts that keep a joint from moving.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::report::Checkup;
 use crate::environment::{Actuation, Environment, Spec};
@@ -25,7 +26,7 @@ pub struct Rubbing {
 
 impl Rubbing {
     pub fn watch(&mut self, simulation: &Simulation) {
-        for pair in BTreeSet::from_iter(simulation.body_contacts().map(|(pair, _)| pair)) {
+        for pair in simulation.body_contacts().map(|(pair, _)| pair).unique() {
             *self.counts.entry(pair).or_default() += 1;
         }
         self.steps += 1;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::hands::HandEntry;
@@ -72,10 +73,10 @@ impl Control {
                 state.actuator_lengths()[output]
             }));
         }
-        let mut direct =
-            self.actuators.iter().flatten().map(|name| lookup.actuator(name)).collect::<Result<Vec<_>>>()?;
+        let mut direct: Vec<_> =
+            self.actuators.iter().flatten().map(|name| lookup.actuator(name)).try_collect()?;
         let driven = self.driven(lookup, &[&taken[..], &direct].concat())?;
-        let servos = Vec::from_iter(driven.iter().filter_map(|actuator| actuator.servo));
+        let servos = driven.iter().filter_map(|actuator| actuator.servo).collect_vec();
         if self.joints.is_none() && self.actuators.is_none() {
             let is_used = |actuator: &Actuator| {
                 let mut used = taken.iter().chain(&driven);
@@ -85,7 +86,7 @@ impl Control {
             };
             direct = model.actuators.iter().filter(|actuator| !is_used(actuator)).collect();
         }
-        let mut sensed = Vec::from_iter(servos.iter().map(|servo| servo.joint));
+        let mut sensed = servos.iter().map(|servo| servo.joint).collect_vec();
         for actuator @ Actuator { name, control_range: [low, high], .. } in direct {
             ensure!(
                 (high - low).is_finite(),
@@ -114,7 +115,7 @@ impl Control {
             );
         }
         let filters =
-            Vec::from_iter(taken.iter().filter_map(|actuator| Some((actuator.filter?, actuator.control))));
+            taken.iter().filter_map(|actuator| Some((actuator.filter?, actuator.control))).collect_vec();
         parts.resets.push(Box::new(move |simulation, _| {
             for &(control, value) in &rest {
                 simulation.controls_mut()[control] = value;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::lookup::Lookup;
@@ -38,12 +39,12 @@ impl GoalEntry {
                         columns.iter().position(|column| column == name.get_ref()).with_context(|| {
                             format!(
                                 "{name} is not observed. The columns are {}",
-                                columns[..columns.len().min(100)].join(", ")
+                                columns.iter().take(100).join(", ")
                             )
                         })?;
-                    Ok((column, value.0))
+                    anyhow::Ok((column, value.0))
                 };
-                let wanted = values.iter().map(find).collect::<Result<Vec<_>>>()?;
+                let wanted: Vec<_> = values.iter().map(find).try_collect()?;
                 Ok(Box::new(move |_, seen| {
                     let squares =
                         wanted.iter().map(|&(column, value)| (f64::from(seen[column]) - value).powi(2));
@@ -68,10 +69,9 @@ pub fn build(
         return Ok(Vec::new());
     }
     ensure!(lookup.success.is_none(), "a task with [goals] succeeds by meeting them. Remove `success`");
-    let mut entries = Vec::from_iter(entries);
-    entries.sort_by_key(|(name, _)| name.span().start);
+
     let mut goals = Vec::new();
-    for (name, entry) in entries {
+    for (name, entry) in entries.iter().sorted_by_key(|(name, _)| name.span().start) {
         goals.push(Goal {
             name: name.to_string(),
             holds: entry
@@ -88,6 +88,6 @@ pub fn build(
         [] => find_goals(&goals, order.iter().map(Name::get_ref), "order")?,
         chosen => find_goals(&goals, chosen, "task.goals")?,
     };
-    let mut goals = Vec::from_iter(goals.into_iter().map(Some));
+    let mut goals = goals.into_iter().map(Some).collect_vec();
     Ok(order.into_iter().filter_map(|index| goals[index].take()).collect())
 }

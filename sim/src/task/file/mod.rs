@@ -19,6 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use toml::de::{DeTable, DeValue};
 
 use crate::config::{Physics, TaskConfig};
@@ -86,9 +87,9 @@ fn without_folders(text: &str) -> Result<String> {
             _ => {}
         }
     }
-    paths.sort_by_key(|(span, _)| span.start);
+
     let mut text = text.to_owned();
-    for (span, name) in paths.into_iter().rev() {
+    for (span, name) in paths.into_iter().sorted_by_key(|(span, _)| span.start).rev() {
         text.replace_range(span, &serde_json::to_string(name)?);
     }
     Ok(text)
@@ -132,12 +133,11 @@ impl TaskFile {
         let patch = if config.physics == Physics::Fast { spec.fast.clone() } else { String::new() };
         let is_stripped = self.archive_format.is_none() && spec.reset.bodies.is_empty();
         let source = Source { files: self.files.clone(), patch, is_stripped };
-        let (compiled, instability_hint) = match &*source.patch {
-            "" => (
-                source.compile()?,
-                "try a shorter timestep, integrator=\"implicitfast\" or lower gains in the model",
-            ),
-            _ => (source.compile().context("its `fast`")?, "try task.physics=exact"),
+        let is_patched = !source.patch.is_empty();
+        let compiled = if is_patched { source.compile().context("its `fast`") } else { source.compile() }?;
+        let instability_hint = match is_patched {
+            true => "try task.physics=exact",
+            false => "try a shorter timestep, integrator=\"implicitfast\" or lower gains in the model",
         };
         let model = placing::varying(&spec.reset.bodies, &Lookup::new(&compiled, &self.text))?;
         let parts = Parts { instability_hint, ..self.parts(Lookup::new(&model, &self.text), config)? };

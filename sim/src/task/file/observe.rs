@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::lookup::Lookup;
@@ -53,7 +54,7 @@ pub fn observe_joints(title: &str, model: &Model, joints: &[Joint]) -> Vec<Obser
 
 impl Observe {
     pub fn parts(&self, goal: Option<&GoalPoints>, lookup: &Lookup) -> Result<Vec<Observation>> {
-        let joints = self.joints.iter().map(|name| lookup.joint(name)).collect::<Result<Vec<_>>>()?;
+        let joints: Vec<_> = self.joints.iter().map(|name| lookup.joint(name)).try_collect()?;
         let mut parts = observe_joints("other", lookup.model, &joints);
         for name in &self.positions {
             parts.push(Observation::position(&format!("{name}_pos"), lookup.point(name)?));
@@ -105,12 +106,8 @@ impl Observe {
             );
             parts.push(part);
         }
-        for (index, part) in parts.iter().enumerate() {
-            let name = &part.group.name;
-            ensure!(
-                parts[..index].iter().all(|other| other.group.name != *name),
-                "{name} is observed twice. Remove one"
-            );
+        if let Some(name) = parts.iter().map(|part| &part.group.name).duplicates().next() {
+            bail!("{name} is observed twice. Remove one");
         }
         if let Some(GoalPoints { achieved, desired, within }) = goal {
             ensure!(within.0 > 0.0, "goal_space.within must be above 0");
@@ -132,8 +129,8 @@ impl Observe {
 
     /// Returns the half width of each column's noise, or nothing if there is none.
     pub fn noise(&self, lookup: &Lookup, parts: &[Observation]) -> Result<Vec<f32>> {
-        let mut widths: Vec<_> = parts.iter().map(|part| vec![0.0; part.group.columns.len()]).collect();
-        let groups = Vec::from_iter(parts.iter().map(|part| &*part.group.name));
+        let mut widths = parts.iter().map(|part| vec![0.0; part.group.columns.len()]).collect_vec();
+        let groups = parts.iter().map(|part| &*part.group.name).collect_vec();
         for (name, given) in &self.noise {
             let key = format!("{}: observe.noise.{name}", lookup.line(name));
             let index = groups.iter().position(|group| group == name.get_ref()).with_context(|| {

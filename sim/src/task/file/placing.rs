@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use glam::{DQuat, DVec3};
+use itertools::Itertools;
 use rand_chacha::ChaCha8Rng;
 use serde::Deserialize;
 use toml::Spanned;
@@ -179,11 +180,9 @@ pub fn build(
     }
     if let Some(rules) = apart {
         for Apart { points, distance } in &rules.get_ref().0 {
-            let points = points.iter().map(|name| lookup.point(name)).collect::<Result<Vec<_>>>()?;
+            let points: Vec<_> = points.iter().map(|name| lookup.point(name)).try_collect()?;
             ensure!((2..=100).contains(&points.len()), "reset.apart needs 2 to 100 `points`");
-            for (index, &point) in points.iter().enumerate() {
-                gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
-            }
+            gaps.extend(points.into_iter().tuple_combinations().map(|(a, b)| (a, b, distance.0)));
         }
         let mut scratch = Simulation::new(lookup.model)?;
         let mut rng = Placement::val(0).rng();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use glam::{DQuat, DVec3};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::lookup::Lookup;
@@ -90,9 +91,9 @@ impl Term {
         if let Some([name, object]) = &self.grasp {
             let hand = lookup.shapes(name)?;
             let object = lookup.shapes(object)?;
-            let link = |geom| lookup.model.link_of(lookup.model.body_of(geom));
+            let mut links = hand.iter().map(|&geom| lookup.model.link_of(lookup.model.body_of(geom)));
             ensure!(
-                hand.iter().any(|&geom| link(geom) != link(hand[0])),
+                !links.all_equal(),
                 "{}: {name} has no fingers to grasp with. Name the hand first, and then the object",
                 lookup.line(name)
             );
@@ -131,7 +132,7 @@ impl Term {
                 named.push(Box::new(move |state, _| holds(state).into()));
             }
         }
-        named.pop().filter(|_| named.is_empty()).context(
+        named.into_iter().exactly_one().ok().context(
             "give just one of distance, height, upright, angle, speed, contact, grasp, joint, sensor, action, success and failure",
         )
     }
@@ -147,8 +148,8 @@ impl Term {
         let is = if self.not { "is not" } else { "is" };
         let bounded = |quantity: String, unit: &str| {
             let bounds = [("above", self.above), ("below", self.below)].into_iter();
-            let bounds = bounds.filter_map(|(side, at)| Some(format!("{side} {}{unit}", at?.0)));
-            format!("the {quantity} {is} {}", Vec::from_iter(bounds).join(" and "))
+            let mut bounds = bounds.filter_map(|(side, at)| Some(format!("{side} {}{unit}", at?.0)));
+            format!("the {quantity} {is} {}", bounds.join(" and "))
         };
         let words = match self {
             Self { distance: Some([from, to]), .. } => bounded(format!("distance from {from} to {to}"), " m"),
@@ -207,12 +208,14 @@ impl Term {
 fn grasps(state: &Simulation, hand: &[Geom], object: &[Geom]) -> bool {
     let model = state.model();
     let pressing = state.contacts().filter(|contact| contact.is_between(hand, object));
-    let touches = Vec::from_iter(pressing.map(|Contact { geoms: [a, b], normal, .. }| {
-        let (finger, inward) =
-            if hand.contains(&a) && object.contains(&b) { (a, normal) } else { (b, -normal) };
-        (model.link_of(model.body_of(finger)), inward)
-    }));
-    touches.iter().any(|a| touches.iter().any(|b| a.0 != b.0 && a.1.dot(b.1) < OPPOSED))
+    let touches = pressing
+        .map(|Contact { geoms: [a, b], normal, .. }| {
+            let (finger, inward) =
+                if hand.contains(&a) && object.contains(&b) { (a, normal) } else { (b, -normal) };
+            (model.link_of(model.body_of(finger)), inward)
+        })
+        .collect_vec();
+    touches.iter().tuple_combinations().any(|(a, b)| a.0 != b.0 && a.1.dot(b.1) < OPPOSED)
 }
 
 impl Conditions {
@@ -244,7 +247,7 @@ impl Conditions {
 
     /// `conjunction` is "and" if all must hold, and "or" if any.
     pub fn in_words(&self, conjunction: &str) -> String {
-        Vec::from_iter(self.0.iter().map(Term::in_words)).join(&format!(", {conjunction} "))
+        self.0.iter().map(Term::in_words).join(&format!(", {conjunction} "))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds the ends of a model's arms, and names them.
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::gripper::{self, Gripper};
 use super::hand::{self, Hand};
@@ -38,12 +39,12 @@ impl<'a> Effector<'a> {
         let Self { fingers, actuators } = self;
         let along = hand::approach(state, fingers);
         let tried = actuators.iter().map(|actuator| gripper::survey(actuator, state, fingers, along));
-        let tried = tried.collect::<Result<Vec<_>>>()?;
+        let tried: Vec<_> = tried.try_collect()?;
         let settled = |control: fn(&Finger) -> f64| {
             gripper::settled(
                 state,
                 fingers,
-                &Vec::from_iter(tried.iter().map(|finger| (finger.actuator.control, control(finger)))),
+                &tried.iter().map(|finger| (finger.actuator.control, control(finger))).collect_vec(),
             )
         };
         let closed = settled(|finger| finger.closed)?;
@@ -92,7 +93,7 @@ pub fn find_all<'a>(model: &'a Model, state: &Simulation) -> Vec<Effector<'a>> {
                 !moved.is_empty() && moved.iter().all(|joint| joints.contains(joint))
             }
         };
-        let own = Vec::from_iter(actuators.iter().filter(works));
+        let own = actuators.iter().filter(works).collect_vec();
         Effector { actuators: if own.len() <= MAX_GRIPPER_ACTUATORS { own } else { Vec::new() }, fingers }
     };
     all.into_iter().map(effector).collect()
@@ -100,11 +101,14 @@ pub fn find_all<'a>(model: &'a Model, state: &Simulation) -> Vec<Effector<'a>> {
 
 /// Tells arms apart by the first word in which their wrists' names differ, such as `left`, or else by number.
 pub fn prefixes(model: &Model, effectors: &[Effector]) -> Vec<String> {
-    let wrists = Vec::from_iter(effectors.iter().map(|end| {
-        let mut names =
-            model.joints_above(end.fingers.palm).into_iter().map(|joint| model.joint_name(&joint));
-        names.rfind(|name| !name.is_empty()).unwrap_or_default()
-    }));
+    let wrists = effectors
+        .iter()
+        .map(|end| {
+            let mut names =
+                model.joints_above(end.fingers.palm).into_iter().map(|joint| model.joint_name(&joint));
+            names.rfind(|name| !name.is_empty()).unwrap_or_default()
+        })
+        .collect_vec();
     if wrists.len() == 1 {
         return vec![String::new()];
     }
@@ -114,8 +118,10 @@ pub fn prefixes(model: &Model, effectors: &[Effector]) -> Vec<String> {
         };
         wrists.iter().map(word).collect::<Option<Vec<_>>>()
     };
-    let differ = |words: &Vec<String>| (1..words.len()).all(|index| !words[..index].contains(&words[index]));
+
     let numbered = || (1..=wrists.len()).map(|number| format!("arm{number}")).collect();
-    let found = (0..).map_while(|place| words(place).filter(|words| !words.is_empty())).find(differ);
+    let found = (0..)
+        .map_while(|place| words(place).filter(|words| !words.is_empty()))
+        .find(|words| words.iter().all_unique());
     found.unwrap_or_else(numbered).into_iter().map(|word| word + "_").collect()
 }

@@ -2,6 +2,7 @@
 //! so the fingers' shapes decide.
 
 use glam::{DQuat, DVec3};
+use itertools::Itertools;
 
 use crate::kinematics::{Arm, Chain, Fingers, has_word, nearest_axis};
 use crate::mujoco::{Body, Geom, Joint, Model, Point, Simulation};
@@ -72,9 +73,8 @@ struct Pads {
 impl Pads {
     fn of(state: &Simulation, fingers: &Fingers, along: DVec3) -> Option<Self> {
         let mut shape = outline(state, &fingers.geoms(state.model()).concat());
-        let reaches = || shape.iter().map(|point| point.dot(along));
-        let end = reaches().reduce(f64::max)?;
-        let length = end - reaches().reduce(f64::min)?;
+        let (start, end) = shape.iter().map(|point| point.dot(along)).minmax().into_option()?;
+        let length = end - start;
         let to_tips = MAX_PAD.min(length / 4.0) / 2.0;
         shape.retain(|point| point.dot(along) >= end - 2.0 * to_tips);
         let centre = middle(state, fingers.palm, &shape)?.reject_from(along) + (end - to_tips) * along;

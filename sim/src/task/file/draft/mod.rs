@@ -6,11 +6,12 @@ mod hand;
 mod start;
 mod survey;
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::path::Path;
 
 use anyhow::Result;
 use glam::DVec3;
+use itertools::{Itertools, chain};
 use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::cache;
@@ -31,8 +32,8 @@ fn quoted(name: &str) -> String {
     TomlStringBuilder::new(name).as_basic().to_toml_value()
 }
 
-fn list(items: impl IntoIterator<Item = String>) -> String {
-    format!("[{}]", Vec::from_iter(items).join(", "))
+fn list(items: impl IntoIterator<Item: Display>) -> String {
+    format!("[{}]", items.into_iter().format(", "))
 }
 
 fn names<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
@@ -217,15 +218,11 @@ impl Survey<'_> {
         let objects = &things[..self.objects.len()];
         let from_hands = hands.iter().filter_map(|hand| Some(format!("[{hand}, {}]", things.first()?)));
         writeln!(text, "\n[observe]  # The controlled joints and the grippers are always observed.")?;
-        writeln!(text, "positions = {}", list([&hands[..], &things].concat()))?;
-        writeln!(text, "orientations = {}", list([&hands, objects].concat()))?;
-        writeln!(
-            text,
-            "offsets = {}",
-            list(from_hands.chain(things.windows(2).map(|pair| list(pair.to_vec()))))
-        )?;
+        writeln!(text, "positions = {}", list(chain!(&hands, &things)))?;
+        writeln!(text, "orientations = {}", list(chain!(&hands, objects)))?;
+        writeln!(text, "offsets = {}", list(from_hands.chain(things.windows(2).map(list))))?;
         if !objects.is_empty() {
-            writeln!(text, "# velocities = {}", list(objects.to_vec()))?;
+            writeln!(text, "# velocities = {}", list(objects))?;
         }
         Ok(())
     }

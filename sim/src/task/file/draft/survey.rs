@@ -1,10 +1,10 @@
 //! Works out what a model holds: its arms, their grippers, its objects and a pose to start from.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use glam::DVec3;
+use itertools::Itertools;
 
 use super::effector::{self, Effector};
 use super::gripper::Gripper;
@@ -50,14 +50,16 @@ impl<'a> Survey<'a> {
                 state.set_joint(joint, middle_position(&joint));
             }
         }
-        let fixed = Vec::from_iter(driven.iter().copied().filter(|joint| !model.is_floating(joint.body)));
+        let fixed = driven.iter().copied().filter(|joint| !model.is_floating(joint.body)).collect_vec();
         if start::move_clear(&mut state, &fixed, keyframe.is_some())? {
             keyframe = None;
         }
 
-        let robot = Vec::from_iter(
-            driven.iter().map(|joint| joint.body).chain(effectors.iter().map(|end| end.fingers.palm)),
-        );
+        let robot = driven
+            .iter()
+            .map(|joint| joint.body)
+            .chain(effectors.iter().map(|end| end.fingers.palm))
+            .collect_vec();
         let objects = loose_bodies(&state, &robot, |body| model.free_joint(body).is_some());
         let goals = loose_bodies(&state, &robot, |body| model.mocap_index(body).is_some());
         let mut grippers = Vec::new();
@@ -75,8 +77,7 @@ impl<'a> Survey<'a> {
             hands.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
         }
         // Inverse kinematics moves each hand by itself, so two on one torso would fight. The earlier is kept.
-        let mut shoulders = HashSet::new();
-        hands.retain(|hand| shoulders.insert(hand.arm.chain.joints[0].id));
+        let hands = hands.into_iter().unique_by(|hand| hand.arm.chain.joints[0].id).collect_vec();
         let arm = hands.first().map(|hand| &hand.arm);
         let base = base_of(arm.map_or(&driven, |arm| &arm.chain.joints));
         if let (Some(arm), Some((_, object)), None) = (arm, objects.first(), &keyframe)
@@ -86,7 +87,7 @@ impl<'a> Survey<'a> {
         }
         let tip = arm.map_or(base, |arm| arm.chain.tip.at(&state));
         let size = arm.map_or(1.0, |arm| arm.size);
-        let fingers = Vec::from_iter(effectors.iter().flat_map(|end| end.fingers.joints(model)));
+        let fingers = effectors.iter().flat_map(|end| end.fingers.joints(model)).collect_vec();
         let fingers = model.named_joints().filter(|joint| fingers.contains(joint) && !driven.contains(joint));
         let start = |joint| (model.joint_name(&joint), joint.limit(state.joint_position(joint)));
         let joints = driven.iter().copied().chain(fingers).map(start).collect();
@@ -99,7 +100,7 @@ fn driven_joints(model: &Model, effectors: &[Effector]) -> Result<Vec<Joint>> {
     let grips = |actuator| effectors.iter().any(|end| end.actuators.contains(&actuator));
     let is_driven =
         |joint: &Joint| model.actuators.iter().any(|actuator| actuator.drives(joint) && !grips(actuator));
-    let driven = Vec::from_iter(model.named_joints().filter(is_driven));
+    let driven = model.named_joints().filter(is_driven).collect_vec();
     let has_named_finger = |end: &Effector| {
         !end.actuators.is_empty()
             && end.fingers.joints(model).iter().any(|joint| !model.joint_name(joint).is_empty())

@@ -1,10 +1,11 @@
 //! Adds what a robot needs and URDF cannot say: actuators, and which links must not collide.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use roxmltree::Node;
@@ -32,16 +33,16 @@ const TOUCH: f64 = 0.001;
 
 /// `root` is the model's own MJCF.
 pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()> {
-    let followers = Vec::from_iter(model.joint_equalities().map(|tie| tie.follower));
+    let followers = model.joint_equalities().map(|tie| tie.follower).collect_vec();
     let leaders =
-        Vec::from_iter(model.named_joints().filter(|joint| joint.is_scalar() && !followers.contains(joint)));
-    let driven = Vec::from_iter(leaders.iter().map(|joint| (*joint, model.joint_name(joint))));
+        model.named_joints().filter(|joint| joint.is_scalar() && !followers.contains(joint)).collect_vec();
+    let driven = leaders.iter().map(|joint| (*joint, model.joint_name(joint))).collect_vec();
     let couplings = model.couplings_to(&leaders);
     let mut state = Simulation::new(model)?;
     state.follow(&couplings);
     state.refresh_frames();
     let hands = Fingers::find_all(&state, &driven);
-    let fingers = Vec::from_iter(hands.iter().flat_map(|hand| hand.joints(model)));
+    let fingers = hands.iter().flat_map(|hand| hand.joints(model)).collect_vec();
 
     let element = |joint: &Joint| {
         let name = model.joint_name(joint);
@@ -79,7 +80,7 @@ pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()>
         // that move together share the inertia and the damping of a geared motor.
         let own = couplings.iter().filter(|coupling| coupling.leader == *joint && coupling.ratio != 0.0);
         let moved =
-            Vec::from_iter(own.map(|coupling| (coupling.follower, coupling.ratio)).chain([(*joint, 1.0)]));
+            own.map(|coupling| (coupling.follower, coupling.ratio)).chain([(*joint, 1.0)]).collect_vec();
         for (joint, ratio) in &moved {
             let share = stiffness / (moved.len() as f64 * ratio * ratio);
             if let Some(node) = element(joint) {
@@ -106,11 +107,9 @@ fn built_together(
     couplings: &[Coupling],
 ) -> Result<BTreeSet<[Body; 2]>> {
     let model = state.model().clone();
-    let mut solid =
-        Vec::from_iter(model.geoms_under(Body::WORLD).into_iter().map(|geom| model.body_of(geom)));
-    solid.dedup();
+    let solid = model.geoms_under(Body::WORLD).into_iter().map(|geom| model.body_of(geom)).dedup();
     let above = |body| model.link_above(body);
-    let (bases, links): (Vec<Body>, Vec<_>) = solid.iter().partition(|&&body| model.is_fixed(body));
+    let (bases, links): (Vec<_>, Vec<_>) = solid.partition(|&body| model.is_fixed(body));
     let mut pairs = BTreeSet::new();
     for link in links {
         if !model.is_floating(link) && model.is_fixed(above(link)) {
@@ -125,22 +124,20 @@ fn built_together(
     pairs.extend(at_rest.map(|(pair, _)| pair).filter(are_fingers));
 
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    let mut counts = BTreeMap::new();
+    let mut touching = Vec::new();
     for _ in 0..POSES {
         for joint in leaders {
             state.set_joint(*joint, random_position(joint, &mut rng));
         }
         state.follow(couplings);
         state.refresh()?;
-        for pair in BTreeSet::from_iter(state.body_contacts().map(|(pair, _)| pair)) {
-            *counts.entry(pair).or_insert(0) += 1;
-        }
+        touching.extend(state.body_contacts().map(|(pair, _)| pair).unique());
     }
     let is_built_in = |&([a, b], count): &([Body; 2], usize)| {
         let are_near = above(above(b)) == model.link_of(a) || above(above(a)) == model.link_of(b);
         // A loose object rests on something in every pose.
         model.free_base(a) == model.free_base(b) && count >= if are_near { OFTEN } else { ALWAYS }
     };
-    pairs.extend(counts.into_iter().filter(is_built_in).map(|(pair, _)| pair));
+    pairs.extend(touching.into_iter().counts().into_iter().filter(is_built_in).map(|(pair, _)| pair));
     Ok(pairs)
 }

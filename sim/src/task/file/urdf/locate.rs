@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::xml;
 
@@ -53,11 +54,11 @@ fn search(root: &Path, depth: usize, package: &str, rest: &str) -> Option<PathBu
         if below > 0 {
             let entries = level.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
             let shown = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-            level = shown.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-            level.sort();
+            level = shown.map(|entry| entry.path()).filter(|path| path.is_dir()).sorted().collect();
         }
-        let found = level.iter().find(|folder| folder.join(rest).is_file() && is_package(folder, package));
-        if let Some(folder) = found {
+        if let Some(folder) =
+            level.iter().find(|folder| folder.join(rest).is_file() && is_package(folder, package))
+        {
             return Some(folder.join(rest));
         }
     }

@@ -1,0 +1,30 @@
+//! What the GPU and the host's run of the same source have in common.
+
+use super::call::{Launch, padded};
+
+pub const SOURCE: &str = include_str!("../../cuda/kernels.cu");
+pub const BLOCK: u32 = 128;
+
+/// `Call` in the source, with addresses for pointers.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RawCall {
+    inputs: [u64; 5],
+    out: u64,
+    sizes: [u64; 4],
+    threads: u64,
+    scalars: [f32; 4],
+}
+
+impl RawCall {
+    pub fn new(launch: &Launch, inputs: &[u64], out: u64) -> Self {
+        let sizes = padded::<_, 4>(launch.sizes).map(|size| size as u64);
+        let inputs = padded(inputs);
+        let scalars = padded(launch.scalars);
+        Self { inputs, out, sizes, threads: launch.threads as u64, scalars }
+    }
+
+    pub fn blocks(&self) -> u32 {
+        self.threads.div_ceil(BLOCK.into()) as u32
+    }
+}
