@@ -32,8 +32,10 @@ pub struct AdamStep {
 
 impl Adam {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        let sizes = parameters.weights().flat_map(pieces);
-        let zeros = sizes.map(|piece| Tensor::zeros((2, piece.len()), DType::F32, parameters.device()));
+        let zeros = parameters
+            .weights()
+            .flat_map(pieces)
+            .map(|piece| Tensor::zeros((2, piece.len()), DType::F32, parameters.device()));
         Ok(Self { moments: Moments(zeros.collect::<Result<_, _>>()?), steps: 0.0 })
     }
 
@@ -123,9 +125,7 @@ kernel! {
             *second = flushed(*second + second_rate * (gradient * gradient - *second));
         }
     }
-}
 
-kernel! {
     fn adam_weights(call, out) {
         let [first, second, ..] = call.inputs;
         let [rate, correction, epsilon, _] = call.scalars;

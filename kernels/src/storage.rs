@@ -123,8 +123,11 @@ impl TensorFile {
 
     pub fn from_bytes(bytes: &[u8], format: Format) -> Result<Self> {
         let (_, layout) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
-        let text = layout.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY));
-        let text = text.ok_or_else(|| damaged("it has no zpolicy header"))?;
+        let text = layout
+            .metadata()
+            .as_ref()
+            .and_then(|metadata| metadata.get(METADATA_KEY))
+            .ok_or_else(|| damaged("it has no zpolicy header"))?;
         let envelope: Envelope = serde_json::from_str(text).map_err(damaged)?;
         if envelope.format != format.name {
             bail!("it is a {} file. Give a {} file instead", envelope.format, format.name);

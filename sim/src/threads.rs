@@ -13,8 +13,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Starts the pool, with the calling thread as a member. `None` takes every core.
 pub fn start_threads(threads: Option<usize>) -> Result<()> {
     let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread();
-    pool.build_global().with_context(|| format!("cannot start {threads} threads. Lower --threads"))
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .use_current_thread()
+        .build_global()
+        .with_context(|| format!("cannot start {threads} threads. Lower --threads"))
 }
 
 /// Runs `work` as if the pool had one thread, and leaves the real pool free.

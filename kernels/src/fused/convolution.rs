@@ -253,9 +253,7 @@ kernel! {
             geometry.for_each_run(|pixel, cell, length| patches[cell..][..length].copy_from_slice(&image[pixel..][..length]));
         }
     }
-}
 
-kernel! {
     fn fold(call, out) {
         let geometry = Geometry::in_call(call);
         let [size, patch, places] = geometry.counts();
@@ -267,9 +265,7 @@ kernel! {
             });
         }
     }
-}
 
-kernel! {
     /// Writes the maxima, and then the pixel of its image that holds each.
     fn window_maxima(call, out) {
         let geometry @ Geometry { channels, .. } = Geometry::in_call(call);
@@ -290,9 +286,7 @@ kernel! {
             });
         }
     }
-}
 
-kernel! {
     fn window_maxima_backward(call, out) {
         let geometry @ Geometry { channels, .. } = Geometry::in_call(call);
         let [size, _, places] = geometry.counts();

@@ -59,8 +59,11 @@ impl Gaussian {
             .output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
             let inputs = [&mean, &spread, &out, gradient];
-            let launch = gaussian_backward().on(rows * width, &inputs).sizes(&sizes).scalars(&scalars);
-            let both = launch.output((2, rows, width))?;
+            let both = gaussian_backward()
+                .on(rows * width, &inputs)
+                .sizes(&sizes)
+                .scalars(&scalars)
+                .output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;
         Ok(Sample {
@@ -108,9 +111,7 @@ kernel! {
             *sum = row.iter().sum();
         }
     }
-}
 
-kernel! {
     fn gaussian_backward(call, out) {
         let [width, is_noise, ..] = call.sizes;
         let [scale, ..] = call.scalars;

@@ -43,9 +43,7 @@ kernel! {
             }
         }
     }
-}
 
-kernel! {
     fn loss_terms_backward(call, out) {
         let [weights, gradient, ..] = call.inputs;
         let [episodes, ..] = call.sizes;

@@ -49,9 +49,7 @@ kernel! {
             out[row.iter().position(|&value| value == most).unwrap_or(0)] = 1.0;
         }
     }
-}
 
-kernel! {
     fn softmax_rows(call, out) {
         let [width, is_log, ..] = call.sizes;
         for (out, row) in out.chunks_exact_mut(width).zip(call.inputs[0].chunks_exact(width)) {
@@ -67,9 +65,7 @@ kernel! {
             }
         }
     }
-}
 
-kernel! {
     fn softmax_rows_backward(call, out) {
         let [width, is_log, ..] = call.sizes;
         let [rows, gradients] = [0, 1].map(|index| call.inputs[index].chunks_exact(width));

@@ -25,7 +25,9 @@ impl Network {
 
     /// Lists the node and the width of each output.
     pub(super) fn leaves(&self) -> impl Iterator<Item = (usize, usize)> {
-        let widths = (1..).zip(&self.layers).map(|(node, (layer, _))| (node, layer.outputs()));
-        widths.filter(|&(node, _)| self.layers.iter().all(|(_, from)| *from != Node(node)))
+        (1..)
+            .zip(&self.layers)
+            .map(|(node, (layer, _))| (node, layer.outputs()))
+            .filter(|&(node, _)| self.layers.iter().all(|(_, from)| *from != Node(node)))
     }
 }

@@ -41,8 +41,10 @@ pub fn shards(rows: usize, work: usize) -> Vec<Range<usize>> {
 
 /// Cuts `values` [rows × width] into the rows of each of [`shards`].
 pub fn split_rows(mut values: &mut [f32], width: usize, work: usize) -> Vec<(Range<usize>, &mut [f32])> {
-    let shards = shards(values.len() / width, work).into_iter();
-    shards.map(|rows| (rows.clone(), values.split_off_mut(..rows.len() * width).expect("they fit"))).collect()
+    shards(values.len() / width, work)
+        .into_iter()
+        .map(|rows| (rows.clone(), values.split_off_mut(..rows.len() * width).expect("they fit")))
+        .collect()
 }
 
 /// Adds `a` [m, k] times `b` [k, n] to `out` [m, n], which is contiguous and shares no storage with them.
@@ -70,8 +72,9 @@ pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
     let a = view(0, a)?;
     let b = view(1, b)?;
     with_values_mut(out, |all, span| {
-        let parts = split_rows(&mut all[span], columns, inner * columns);
-        parts.into_par_iter().for_each(|(rows, out)| multiply_add(out, Start::Output, a.rows(rows), b));
+        split_rows(&mut all[span], columns, inner * columns)
+            .into_par_iter()
+            .for_each(|(rows, out)| multiply_add(out, Start::Output, a.rows(rows), b));
     })
 }
 

@@ -254,12 +254,18 @@ impl Spec {
         if self.choices.is_empty() {
             let stretch =
                 if self.integer_actions { Actuation::stretch_to_integer } else { Actuation::stretch };
-            let columns = self.actions.iter().zip(clipped);
-            return columns.map(|(column, value)| stretch(column.actuation, value)).collect();
+            return self
+                .actions
+                .iter()
+                .zip(clipped)
+                .map(|(column, value)| stretch(column.actuation, value))
+                .collect();
         }
         let highest = |&options: &usize| {
-            let scores = clipped.by_ref().take(options).enumerate();
-            scores
+            clipped
+                .by_ref()
+                .take(options)
+                .enumerate()
                 .reduce(|best, next| if next.1 > best.1 { next } else { best })
                 .map_or(0.0, |(option, _)| option as f32)
         };
@@ -279,8 +285,11 @@ impl Spec {
 
     /// Undoes [`Self::own_action`] exactly.
     pub fn action_from_own(&self, own: &[f32]) -> Vec<f32> {
-        let values = self.actions.iter().zip(self.pose_of(own));
-        values.map(|(column, value)| column.actuation.shrink_exactly(value)).collect()
+        self.actions
+            .iter()
+            .zip(self.pose_of(own))
+            .map(|(column, value)| column.actuation.shrink_exactly(value))
+            .collect()
     }
 
     /// Whether the robot's pose is known without any observation. A direct action is no pose.

@@ -70,10 +70,10 @@ impl Environment for ExternalEnv {
         match notice {
             Notice::Reset(placement) => self.backend.expect_reset(placement.seed()),
             Notice::Steps { commands, .. } => {
-                let rows = commands
+                let usable = commands
                     .chunks(self.spec.actions.len())
-                    .take(self.spec.horizon.saturating_sub(self.steps));
-                let usable = rows.take_while(|action| !action.iter().any(|value| value.is_nan()));
+                    .take(self.spec.horizon.saturating_sub(self.steps))
+                    .take_while(|action| !action.iter().any(|value| value.is_nan()));
                 self.backend.expect_steps(usable.map(|action| self.spec.own_action(action)).collect());
             }
         }

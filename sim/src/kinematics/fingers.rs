@@ -31,9 +31,13 @@ pub fn has_word(name: &str, words: &[&str]) -> bool {
 
 /// Returns the links that are jointed to this one.
 fn branches(model: &Model, link: Body) -> Vec<Body> {
-    let joints =
-        model.joints.iter().filter(|joint| joint.is_scalar() && model.link_above(joint.body) == link);
-    joints.map(|joint| joint.body).dedup().collect()
+    model
+        .joints
+        .iter()
+        .filter(|joint| joint.is_scalar() && model.link_above(joint.body) == link)
+        .map(|joint| joint.body)
+        .dedup()
+        .collect()
 }
 
 /// Looks for fingers by a robot's build first, since many models only number their joints.
@@ -47,8 +51,11 @@ impl Search<'_> {
     /// Returns the names that go with each driven joint of a branch, from its root outward.
     fn driven_names(&self, root: Body) -> Vec<String> {
         let names = |joint| {
-            let own = self.driven.iter().filter(|driven| driven.0 == joint);
-            own.map(|driven| driven.1.clone()).reduce(|all, name| all + " " + &name)
+            self.driven
+                .iter()
+                .filter(|driven| driven.0 == joint)
+                .map(|driven| driven.1.clone())
+                .reduce(|all, name| all + " " + &name)
         };
         self.model.joints_under(root).into_iter().filter_map(names).collect()
     }
@@ -103,14 +110,14 @@ impl Search<'_> {
     fn fingers_of(&self, palm: Body) -> Option<Fingers> {
         let mut roots = branches(self.model, palm);
         let twins = self.twins(palm);
-        let named = roots.iter().copied().filter(|&root| self.is_named(root)).collect_vec();
+        let has_named = roots.iter().any(|&root| self.is_named(root));
         let is_hand = match self.scalar_joints_above(palm) {
-            0 => !twins.is_empty() && !named.is_empty(),
-            1 => !named.is_empty(),
-            _ => !named.is_empty() || !twins.is_empty() && !self.model.is_floating(palm),
+            0 => !twins.is_empty() && has_named,
+            1 => has_named,
+            _ => has_named || !twins.is_empty() && !self.model.is_floating(palm),
         };
         let is_linkage = |root: Body| self.driven_names(root).is_empty() && self.is_short(root, MAX_LENGTH);
-        roots.retain(|root| twins.contains(root) || named.contains(root) || is_linkage(*root));
+        roots.retain(|root| twins.contains(root) || self.is_named(*root) || is_linkage(*root));
         is_hand.then_some(Fingers { palm, roots })
     }
 }

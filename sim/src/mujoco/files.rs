@@ -57,8 +57,12 @@ impl ModelFiles {
 
     pub fn read(main: &Path) -> Result<Self> {
         let main = Self::resolve(main)?;
-        let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
-        let roots = entries.filter_map(|entry| entry.path().to_str().map(str::to_owned)).collect_vec();
+        let roots = std::fs::read_dir("/")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.path().to_str().map(str::to_owned))
+            .collect_vec();
         let provider = FileProvider::default();
         let (model, _) = provider.compile(&main, &roots, false)?;
         let contents = provider.read.into_inner()?;
@@ -117,8 +121,11 @@ impl ModelFiles {
     /// Returns the main file with `patch` at its end.
     pub fn patched(&self, patch: &str) -> Result<Vec<u8>> {
         let text = self.contents.get(&self.main).context("the model's main file is missing")?;
-        let end = text.windows(8).rposition(|tag| tag == b"</mujoco");
-        let end = end.or(patch.is_empty().then_some(0)).context("the model is not MJCF")?;
+        let end = text
+            .windows(8)
+            .rposition(|tag| tag == b"</mujoco")
+            .or(patch.is_empty().then_some(0))
+            .context("the model is not MJCF")?;
         Ok([&text[..end], patch.as_bytes(), &text[end..]].concat())
     }
 
@@ -259,8 +266,9 @@ fn beside_include(name: &str, read: &BTreeMap<String, Vec<u8>>) -> Option<PathBu
         let value = |key: &str| text.split_once(key)?.1.split(['"', '\'']).nth(1).map(str::to_owned);
         let own = ["meshdir", "texturedir", "assetdir"].into_iter().filter_map(value);
         let tails = || name.ancestors().skip(1).filter_map(|above| name.strip_prefix(above).ok());
-        let found = own.flat_map(|assets| tails().map(move |tail| folder.join(&assets).join(tail)));
-        found.filter(|candidate| candidate.is_file()).max_by_key(|candidate| candidate.components().count())
+        own.flat_map(|assets| tails().map(move |tail| folder.join(&assets).join(tail)))
+            .filter(|candidate| candidate.is_file())
+            .max_by_key(|candidate| candidate.components().count())
     })
 }
 

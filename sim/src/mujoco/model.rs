@@ -64,8 +64,15 @@ impl Model {
 
     /// Finds a property among the values that vary, if it does.
     pub fn slots(&self, body: Body, property: Property) -> Option<Range<usize>> {
-        let mut properties = self.variation.as_ref()?.properties.iter();
-        Some(properties.find(|known| known.0 == body && known.1 == property)?.2.clone())
+        Some(
+            self.variation
+                .as_ref()?
+                .properties
+                .iter()
+                .find(|known| known.0 == body && known.1 == property)?
+                .2
+                .clone(),
+        )
     }
 
     /// Returns the seconds in one physics step.

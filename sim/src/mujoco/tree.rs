@@ -29,8 +29,10 @@ impl Model {
 
     /// Returns the geoms of a body's subtree.
     pub fn geoms_under(&self, body: Body) -> Vec<Geom> {
-        let geoms = (0..self.raw.ngeom as usize).map(Geom);
-        geoms.filter(|&geom| self.is_under(self.body_of(geom), body)).collect()
+        (0..self.raw.ngeom as usize)
+            .map(Geom)
+            .filter(|&geom| self.is_under(self.body_of(geom), body))
+            .collect()
     }
 
     pub fn body_of(&self, Geom(id): Geom) -> Body {
@@ -56,8 +58,10 @@ impl Model {
             return "a flex".to_owned();
         }
         let carriers = self.lineage(self.body_of(geom)).map(|body| self.body_name(body));
-        let mut names = once(self.name(mjOBJ_GEOM, geom.0)).chain(carriers);
-        names.find(|name| !name.is_empty()).unwrap_or(self.body_name(Body::WORLD))
+        once(self.name(mjOBJ_GEOM, geom.0))
+            .chain(carriers)
+            .find(|name| !name.is_empty())
+            .unwrap_or(self.body_name(Body::WORLD))
     }
 
     /// Returns the first body of those that move as one with this.

@@ -46,9 +46,9 @@ impl Model {
         }
         // SAFETY: the buffer holds `nbuffer` bytes.
         let bytes = unsafe { view(self.raw.buffer.cast(), self.raw.nbuffer) };
-        let arrays = tempfile::tempfile().and_then(|mut file| file.write_all(bytes).map(|()| file));
-        let arrays =
-            arrays.context("cannot copy the model to randomise it. Set TMPDIR to a folder with room")?;
+        let arrays = tempfile::tempfile()
+            .and_then(|mut file| file.write_all(bytes).map(|()| file))
+            .context("cannot copy the model to randomise it. Set TMPDIR to a folder with room")?;
         let variation = Some(Arc::new(Variation { properties, usual, arrays }));
         Ok(Arc::new(Self { variation, ..Arc::unwrap_or_clone(self) }))
     }

@@ -33,8 +33,9 @@ impl Package {
     fn cached(&self) -> Result<PathBuf> {
         let variable = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let usual = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-        let folder = variable(CACHE).or(usual.map(|folder| folder.join("zpolicy")));
-        let folder = folder.with_context(|| format!("there is no home folder. Set {CACHE} to a folder"))?;
+        let folder = variable(CACHE)
+            .or(usual.map(|folder| folder.join("zpolicy")))
+            .with_context(|| format!("there is no home folder. Set {CACHE} to a folder"))?;
         Ok(folder.join(self.wheel))
     }
 
@@ -82,9 +83,10 @@ impl Package {
                 folder.display()
             )
         })?;
-        let kept =
-            fs::create_dir_all(folder).map_err(Into::into).and_then(|()| write_atomically(&path, &bytes));
-        kept.with_context(|| format!("cannot keep {}. Set {CACHE} to a writable folder", path.display()))?;
+        fs::create_dir_all(folder)
+            .map_err(Into::into)
+            .and_then(|()| write_atomically(&path, &bytes))
+            .with_context(|| format!("cannot keep {}. Set {CACHE} to a writable folder", path.display()))?;
         Ok(bytes)
     }
 }

@@ -165,8 +165,10 @@ impl Renderer {
             Shader { posed: &posed, shadows, view: &view, up: view.from_world.matrix3.z_axis.as_vec3a() };
 
         // Opaque parts go from near to far, so that few samples are written twice.
-        let sorted = posed.iter().sorted_by(|a, b| a.pose.translation.z.total_cmp(&b.pose.translation.z));
-        let (opaque, transparent): (Vec<_>, Vec<_>) = sorted.partition(|at| at.part.is_opaque());
+        let (opaque, transparent): (Vec<_>, Vec<_>) = posed
+            .iter()
+            .sorted_by(|a, b| a.pose.translation.z.total_cmp(&b.pose.translation.z))
+            .partition(|at| at.part.is_opaque());
 
         let projection = view.projection();
         let draw = |raster: &mut Raster<true>, at: &Posed| raster.draw(at.part, projection * at.pose);

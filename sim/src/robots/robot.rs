@@ -50,8 +50,12 @@ impl Arm {
 
     /// Returns the rad/s that each joint loses to a weight in the hand, which nothing compensates.
     pub fn sag(&self, simulation: &Simulation, newtons: f64) -> Vec<f64> {
-        let columns = self.chain.jacobian(simulation).into_iter().zip(&self.gains);
-        columns.map(|((linear, _), gain)| newtons * linear.z / gain).collect()
+        self.chain
+            .jacobian(simulation)
+            .into_iter()
+            .zip(&self.gains)
+            .map(|((linear, _), gain)| newtons * linear.z / gain)
+            .collect()
     }
 }
 

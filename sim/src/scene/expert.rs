@@ -66,18 +66,21 @@ impl Plan {
     /// Tells whether every joint is about where it is due before control step `step`.
     pub fn is_near(&self, spec: &Spec, step: usize, measured: &[f32]) -> bool {
         let columns = self.pose_at(self.time(step)).into_iter().zip(measured).zip(&spec.actions);
-        let mut joints = columns.filter(|(_, column)| column.actuation != Actuation::Gripper);
-        joints.all(|((due, &angle), _)| (due - f64::from(angle)).abs() < REPLAN_ERROR)
+        columns
+            .filter(|(_, column)| column.actuation != Actuation::Gripper)
+            .all(|((due, &angle), _)| (due - f64::from(angle)).abs() < REPLAN_ERROR)
     }
 
     /// Returns the pose due after each control step, as [steps × actions], with each gripper open or shut.
     pub fn poses(&self, spec: &Spec, steps: Range<usize>) -> Vec<f32> {
         let pose = |step: usize| self.pose_at(self.time(step + 1)).into_iter().zip(&spec.actions);
-        let values = steps.flat_map(pose).map(|(value, column)| match column.actuation {
-            Actuation::Gripper => f32::from(value >= 0.5),
-            _ => value as f32,
-        });
-        values.collect()
+        steps
+            .flat_map(pose)
+            .map(|(value, column)| match column.actuation {
+                Actuation::Gripper => f32::from(value >= 0.5),
+                _ => value as f32,
+            })
+            .collect()
     }
 
     /// Writes the action for control step `step`, given the `measured` pose.

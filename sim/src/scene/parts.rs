@@ -61,8 +61,11 @@ pub struct Parts {
 impl Parts {
     /// Lists the name and weight of each term.
     pub fn reward_terms(&self) -> Vec<(&str, f64)> {
-        let terms = self.rewards.iter().map(|term| (term.name.as_str(), term.weight));
-        terms.chain((!self.goals.is_empty()).then_some((GOALS, 1.0))).collect()
+        self.rewards
+            .iter()
+            .map(|term| (term.name.as_str(), term.weight))
+            .chain((!self.goals.is_empty()).then_some((GOALS, 1.0)))
+            .collect()
     }
 
     pub fn has_failed(&self, simulation: &Simulation) -> bool {

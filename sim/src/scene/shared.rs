@@ -226,8 +226,10 @@ impl Scene {
             step.is_unjudged = self.parts.success.is_none();
         } else {
             let observation = self.observation(simulation, noise);
-            let ahead = order[*met..].iter();
-            let gained = ahead.take_while(|&&goal| (goals[goal].holds)(simulation, &observation)).count();
+            let gained = order[*met..]
+                .iter()
+                .take_while(|&&goal| (goals[goal].holds)(simulation, &observation))
+                .count();
             let factor = if is_training { self.factors[self.parts.rewards.len()] } else { 1.0 };
             *met += gained;
             step.reward = (reward + factor * gained as f64) as f32;

@@ -279,8 +279,10 @@ impl Task {
     /// number, as in recordings, unless it is observed.
     pub fn position_names(&self) -> Vec<String> {
         let Some(Scene { model, .. }) = self.scene.as_deref() else { return Vec::new() };
-        let names = model.position_names(false).into_iter().zip(model.position_names(true));
-        names
+        model
+            .position_names(false)
+            .into_iter()
+            .zip(model.position_names(true))
             .map(|(own, numbered)| if self.spec.position_column(&own).is_some() { own } else { numbered })
             .collect()
     }

@@ -63,8 +63,11 @@ impl Task {
 
     /// Returns the range of the joint that each action drives, if it drives one.
     pub fn joint_ranges(&self) -> Vec<Option<[f64; 2]>> {
-        let drives = self.scene.iter().flat_map(|scene| &scene.parts.drives);
-        drives.map(|drive| Some(drive.joint()?.range)).collect()
+        self.scene
+            .iter()
+            .flat_map(|scene| &scene.parts.drives)
+            .map(|drive| Some(drive.joint()?.range))
+            .collect()
     }
 
     /// Returns what a reset sets beside the positions: the mocap bodies' poses, and the randomised properties.

@@ -109,16 +109,20 @@ impl Warp {
         let mut program = self.program.clone();
         program.recipe["warns"] = IS_FIRST.swap(false, Ordering::Relaxed).into();
         let main = self.files.patched(&self.patch)?;
-        let files = self.files.contents.iter();
-        let files = files.map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
+        let files = self
+            .files
+            .contents
+            .iter()
+            .map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
         let (sizes, contents): (Vec<_>, Vec<_>) =
             files.map(|(name, bytes)| (json!([name, bytes.len()]), &bytes[..])).unzip();
-        let loaded = SharingWorker::start(program).and_then(|mut worker| {
-            let (software, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
-            let _ = SOFTWARE.set(serde_json::from_slice(&software)?);
-            Ok(worker)
-        });
-        loaded.map_err(|error| anyhow!("{error:#}\nTo do without MuJoCo Warp, set task.simulator=mujoco"))
+        SharingWorker::start(program)
+            .and_then(|mut worker| {
+                let (software, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
+                let _ = SOFTWARE.set(serde_json::from_slice(&software)?);
+                Ok(worker)
+            })
+            .map_err(|error| anyhow!("{error:#}\nTo do without MuJoCo Warp, set task.simulator=mujoco"))
     }
 
     /// It is empty if no worker can start, which the first step will explain.

@@ -94,9 +94,11 @@ impl FiniteDifferences {
         // An undriven gripper stays open, an undriven range centred, and a joint's reference still.
         let idle =
             |input: &Input| if let Input::Range([low, high]) = input { (low + high) / 2.0 } else { 1.0 };
-        let wires = link.wires.iter().zip(&tracker.inputs);
-        let wires =
-            wires.map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: idle(input) }));
+        let wires = link
+            .wires
+            .iter()
+            .zip(&tracker.inputs)
+            .map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: idle(input) }));
         let bound = |action: usize| match tracker.inputs[action] {
             Input::Range(_) => None,
             Input::Gripper if tracker.is_tracking => None,

@@ -66,8 +66,10 @@ impl Link {
             names(robot),
             names(skills)
         );
-        let absent = (0..robot.len()).filter(|&index| wires[index].is_none() && !is_mapped[index]);
-        let absent = absent.map(|index| robot[index].name.clone()).collect_vec();
+        let absent = (0..robot.len())
+            .filter(|&index| wires[index].is_none() && !is_mapped[index])
+            .map(|index| robot[index].name.clone())
+            .collect_vec();
         let namesake = |name: &String| Some([name.clone(), skills[find(name, Role::Gripper)?].name.clone()]);
         Ok(Self { gripper_joints: absent.iter().filter_map(namesake).collect(), absent, wires })
     }

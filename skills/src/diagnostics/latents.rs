@@ -83,8 +83,8 @@ impl Latents {
         let mut sweeps = Vec::new();
         for latent in 0..size {
             let deviation = if data.is_empty() { 1.0 } else { deviation_of(latent) };
-            let tried = bases.iter().map(|&base| sweep(skills, base, latent, deviation));
-            let mut tried: Vec<_> = tried.try_collect()?;
+            let mut tried: Vec<_> =
+                bases.iter().map(|&base| sweep(skills, base, latent, deviation)).try_collect()?;
             let effect = root_mean_square(tried.iter().map(|sweep| sweep.effect as f32));
             tried.sort_by(|a, b| (a.effect - effect).abs().total_cmp(&(b.effect - effect).abs()));
             sweeps.push(Traversal { effect, ..tried.swap_remove(0) });
@@ -126,8 +126,9 @@ fn drawn(skills: &Skills, seed: u64) -> Result<(Points, Vec<Vec<f32>>)> {
     let width = skills.description.columns.len();
     let z = Stream::new(seed, "survey", 0).normals(POINTS * size);
     let travel = |path: &[f32]| (0..width).map(|column| range(path, width, column)).sum::<f32>();
-    let draws = z.chunks(size).zip(decode(skills, &z, &skills.description.usual_context())?);
-    let ranked = draws
+    let ranked = z
+        .chunks(size)
+        .zip(decode(skills, &z, &skills.description.usual_context())?)
         .sorted_by(|a, b| travel(&a.1).total_cmp(&travel(&b.1)))
         .enumerate()
         .map(|(rank, (z, path))| ((z.to_vec(), rank as f32 / POINTS as f32), path));
@@ -141,8 +142,11 @@ fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
         skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &before.repeat(count))?;
     let poses = to_host(&decoded.poses)?;
     let width = skills.description.columns.len();
-    let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
-    Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
+    Ok(poses
+        .chunks(poses.len() / count)
+        .zip(decoded.lengths)
+        .map(|(poses, steps)| poses[..steps * width].to_vec())
+        .collect())
 }
 
 fn sweep(

@@ -41,8 +41,10 @@ impl Rebuilt {
     /// Each error in `columns`, after its step within its skill.
     pub(super) fn errors(&self, columns: &[usize]) -> impl Iterator<Item = (usize, f32)> {
         self.spans.iter().flat_map(|span| span.clone().enumerate()).flat_map(move |(step, row)| {
-            let cells = columns.iter().map(move |column| row * self.columns + column);
-            cells.map(move |cell| (step, self.decoded[cell] - self.truth.poses[cell]))
+            columns
+                .iter()
+                .map(move |column| row * self.columns + column)
+                .map(move |cell| (step, self.decoded[cell] - self.truth.poses[cell]))
         })
     }
 }

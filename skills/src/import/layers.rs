@@ -161,11 +161,13 @@ impl Parts<'_> {
     }
 
     fn size(&self, part: &str) -> Result<(usize, usize)> {
-        let size =
-            self.parts.get(part).and_then(|weight| weight.dims2().ok()).filter(|size| size.0 * size.1 > 0);
-        size.with_context(|| {
-            format!("{} is missing, or is no matrix. Save the whole decoder", self.full_name(part))
-        })
+        self.parts
+            .get(part)
+            .and_then(|weight| weight.dims2().ok())
+            .filter(|size| size.0 * size.1 > 0)
+            .with_context(|| {
+                format!("{} is missing, or is no matrix. Save the whole decoder", self.full_name(part))
+            })
     }
 
     fn take(&mut self, part: &str, shape: &[usize]) -> Result<Tensor> {

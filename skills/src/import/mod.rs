@@ -86,13 +86,11 @@ impl Import {
     fn normalisation(&self, flag: &str, text: &str, weights: &mut Weights) -> Result<Vec<f32>> {
         let values = match weights.remove(text) {
             Some(tensor) => to_host(&layers::finite(text, &tensor)?)?,
-            None => {
-                let numbers =
-                    text.split(',').map(|word| word.trim().parse().ok().filter(|x: &f32| x.is_finite()));
-                numbers.collect::<Option<_>>().with_context(|| {
-                    format!("{flag} {text} is neither numbers nor the full name of a tensor")
-                })?
-            }
+            None => text
+                .split(',')
+                .map(|word| word.trim().parse().ok().filter(|x: &f32| x.is_finite()))
+                .collect::<Option<_>>()
+                .with_context(|| format!("{flag} {text} is neither numbers nor the full name of a tensor"))?,
         };
         let count = values.len();
         let columns = self.columns.len();

@@ -43,8 +43,7 @@ pub fn read(path: &Path, key: Option<&str>) -> Result<Weights> {
         if start.is_empty() { "empty" } else { "neither a PyTorch archive nor safetensors" }
     );
     ensure!(key.is_none(), "a safetensors file has no dictionaries inside. Use --prefix in place of --key");
-    let tensors = candle_core::safetensors::load_buffer(&bytes, &Device::Cpu).map_err(damaged)?;
-    Ok(tensors.into_iter().collect())
+    Ok(candle_core::safetensors::load_buffer(&bytes, &Device::Cpu).map_err(damaged)?.into_iter().collect())
 }
 
 fn damaged(cause: impl std::fmt::Display) -> anyhow::Error {
@@ -166,8 +165,8 @@ impl Contents {
                 bail!("several dictionaries hold tensors: {}. Choose one with --key", known.join(", "))
             }
         };
-        let tensors = self.dictionaries.remove(&key);
-        tensors
+        self.dictionaries
+            .remove(&key)
             .with_context(|| format!("it has no tensors under \"{key}\". Give --key {}", known.join(" or ")))
     }
 }

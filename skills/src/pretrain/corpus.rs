@@ -150,8 +150,10 @@ impl<'a> Corpus<'a> {
     pub fn mean_square_change(&self, steps: usize) -> f64 {
         let squares = |&start: &usize| {
             let before = self.poses.before(start);
-            let changes = (start..start + steps).flat_map(|row| self.poses.row(row).iter().zip(&before));
-            changes.map(|(to, from)| f64::from(to - from).powi(2)).sum::<f64>()
+            (start..start + steps)
+                .flat_map(|row| self.poses.row(row).iter().zip(&before))
+                .map(|(to, from)| f64::from(to - from).powi(2))
+                .sum::<f64>()
         };
         self.starts.iter().map(squares).sum::<f64>() / (self.starts.len() * steps * self.columns.len()) as f64
     }

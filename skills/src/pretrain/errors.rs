@@ -24,9 +24,11 @@ pub fn measure(skills: &mut Skills, corpus: &Corpus) -> Result<()> {
     let width = corpus.columns.len();
     let joints = (0..width).filter(|&column| corpus.columns[column].role == Role::Joint).collect_vec();
     let moving = moving_columns(&corpus.columns, |column, least| {
-        let mut paths =
-            corpus.training.iter().map(|rows| &corpus.poses.values[rows.start * width..rows.end * width]);
-        paths.any(|path| range(path, width, column) * corpus.scale[column] > least)
+        corpus
+            .training
+            .iter()
+            .map(|rows| &corpus.poses.values[rows.start * width..rows.end * width])
+            .any(|path| range(path, width, column) * corpus.scale[column] > least)
     });
     let table = |starts: &[usize]| {
         Array2::from_shape_fn((starts.len(), length * moving.len()), |(segment, cell)| {

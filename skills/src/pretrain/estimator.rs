@@ -57,8 +57,8 @@ impl Standardised {
     }
 
     fn rows(&self, rows: &[usize], device: &Device) -> Result<Tensor> {
-        let values = Tensor::from_iter(rows.iter().flat_map(|&row| self.values.row(row)).copied(), device)?;
-        Ok(values.reshape((rows.len(), self.values.ncols()))?)
+        Ok(Tensor::from_iter(rows.iter().flat_map(|&row| self.values.row(row)).copied(), device)?
+            .reshape((rows.len(), self.values.ncols()))?)
     }
 }
 

@@ -140,8 +140,11 @@ fn range(sources: &[Demonstrations], column: &Column) -> Option<[f32; 2]> {
     let mut range = [f32::INFINITY, f32::NEG_INFINITY];
     for source in sources {
         let index = source.column_index(&column.name).filter(|_| !source.schema.is_empty())?;
-        let values = source.episodes.iter().flat_map(|episode| episode.column(index));
-        range = values.fold(range, |[low, high], &value| [low.min(value), high.max(value)]);
+        range = source
+            .episodes
+            .iter()
+            .flat_map(|episode| episode.column(index))
+            .fold(range, |[low, high], &value| [low.min(value), high.max(value)]);
     }
     Some(range)
 }

@@ -24,12 +24,19 @@ impl<'a> Observations<'a> {
     /// The columns are those that all sources with an observation share.
     pub fn new(sources: &'a [Demonstrations], corpus: &Corpus<'a>) -> Self {
         let seen = |source: &'a Demonstrations| {
-            let columns = source.columns.iter().filter(|column| column.role == Role::Observation);
-            columns.filter(|column| !corpus.columns.contains(column)).map(|column| &column.name).collect_vec()
+            source
+                .columns
+                .iter()
+                .filter(|column| column.role == Role::Observation)
+                .filter(|column| !corpus.columns.contains(column))
+                .map(|column| &column.name)
+                .collect_vec()
         };
-        let lists = sources.iter().map(seen).filter(|names| !names.is_empty());
-        let shared =
-            lists.reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
+        let shared = sources
+            .iter()
+            .map(seen)
+            .filter(|names| !names.is_empty())
+            .reduce(|shared, names| shared.into_iter().filter(|name| names.contains(name)).collect());
         let names = shared.unwrap_or_default().into_iter().cloned().collect_vec();
         let reader =
             |source| StretchReader::new(source, &corpus.columns, &names).ok().filter(|_| !names.is_empty());
@@ -44,15 +51,14 @@ impl<'a> Observations<'a> {
     /// Chooses what a history holds beside the columns themselves.
     pub fn derived(&self) -> Vec<Derived> {
         let pairs = |column: usize| {
-            let readable = self
-                .episodes
+            self.episodes
                 .0
                 .iter()
-                .filter_map(|&(_, source, episode)| Some((episode, self.readers[source].as_ref()?)));
-            readable.flat_map(move |(episode, reader)| {
-                let values = episode.column(reader.observations[column]);
-                (1..values.len()).map(move |row| [values[row - 1], values[row]])
-            })
+                .filter_map(|&(_, source, episode)| Some((episode, self.readers[source].as_ref()?)))
+                .flat_map(move |(episode, reader)| {
+                    let values = episode.column(reader.observations[column]);
+                    (1..values.len()).map(move |row| [values[row - 1], values[row]])
+                })
         };
         (0..self.names.len()).flat_map(|column| derived_from(column, pairs(column))).collect()
     }

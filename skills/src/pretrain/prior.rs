@@ -67,8 +67,7 @@ pub fn train(
                 _ if found.is_empty() => corpus.starts[stream.below(corpus.starts.len())],
                 _ => return found[stream.below(found.len())].clone(),
             };
-            let skill = found.iter().find(|span| span.start == start);
-            skill.cloned().unwrap_or(start..start + length)
+            found.iter().find(|span| span.start == start).cloned().unwrap_or(start..start + length)
         };
         let spans: Vec<_> = (0..config.batch).map(span).collect();
         let mut inputs = inputs(&spans, |index| index % (BLIND_ONE_IN + 1) == BLIND_ONE_IN);

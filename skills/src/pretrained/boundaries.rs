@@ -37,9 +37,11 @@ impl Lattice {
         // The training loss is the bound for Gaussian noise of half this variance.
         let twice_variance =
             size as f64 * skills.description.kl_weight.max(MIN_KL_WEIGHT) / model.latent().size() as f64;
-        let spans =
-            rows.clone().flat_map(|start| (shortest..=longest).map(move |length| start..start + length));
-        let spans: Vec<_> = spans.filter(|span| span.end <= rows.end).collect();
+        let spans: Vec<_> = rows
+            .clone()
+            .flat_map(|start| (shortest..=longest).map(move |length| start..start + length))
+            .filter(|span| span.end <= rows.end)
+            .collect();
 
         let mut endings = vec![Vec::new(); rows.len() + 1];
         for spans in spans.chunks(SPANS_AT_ONCE) {

@@ -79,8 +79,7 @@ impl Control {
         let servos = driven.iter().filter_map(|actuator| actuator.servo).collect_vec();
         if self.joints.is_none() && self.actuators.is_none() {
             let is_used = |actuator: &Actuator| {
-                let mut used = taken.iter().chain(&driven);
-                used.any(|&other| {
+                taken.iter().chain(&driven).any(|&other| {
                     other == actuator || other.servo.is_some_and(|servo| actuator.drives(&servo.joint))
                 })
             };
@@ -203,8 +202,7 @@ impl Control {
 
     /// Reports the gripper controls that MuJoCo would clip.
     pub fn out_of_range(&self, lookup: &Lookup) -> impl Iterator<Item = String> {
-        let fingers = self.grippers.values().flat_map(|gripper| gripper.resolve(lookup)).flatten();
-        fingers.filter_map(|Finger { actuator: Actuator { name, control_range: [low, high], .. }, open, closed }| {
+        self.grippers.values().flat_map(|gripper| gripper.resolve(lookup)).flatten().filter_map(|Finger { actuator: Actuator { name, control_range: [low, high], .. }, open, closed }| {
             // A range that the compiler worked out, as for `inheritrange`, is off by its rounding.
             let slack = 1e-6 * (high - low);
             let value = [open, closed].into_iter().find(|value| !(low - slack..=high + slack).contains(value))?;

@@ -28,8 +28,9 @@ pub struct HandEntry {
 
 pub fn resolve(hands: &BTreeMap<Name, HandEntry>, lookup: &Lookup, drives: &[Drive]) -> Result<Vec<Arm>> {
     let arm = |(name, entry): (&Name, &HandEntry)| {
-        let arm = entry.arm(name.get_ref(), lookup, drives, hands.len() == 1);
-        arm.with_context(|| format!("{}, the hand {name}", lookup.line(name)))
+        entry
+            .arm(name.get_ref(), lookup, drives, hands.len() == 1)
+            .with_context(|| format!("{}, the hand {name}", lookup.line(name)))
     };
     hands.iter().map(arm).collect()
 }

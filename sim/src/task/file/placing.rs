@@ -53,8 +53,10 @@ impl Placing {
     }
 
     pub fn properties(&self) -> impl Iterator<Item = (&str, Property, Span)> {
-        let all = Property::PHYSICAL.into_iter().zip([self.scale, self.mass, self.friction]);
-        all.filter_map(|((key, property), span)| Some((key, property, span?)))
+        Property::PHYSICAL
+            .into_iter()
+            .zip([self.scale, self.mass, self.friction])
+            .filter_map(|((key, property), span)| Some((key, property, span?)))
     }
 
     /// A body that is scaled is also raised.
@@ -111,8 +113,9 @@ impl Placing {
 
 fn lowest(simulation: &mut Simulation, body: Body) -> f64 {
     simulation.refresh_frames();
-    let geoms = simulation.model().geoms_under(body);
-    geoms
+    simulation
+        .model()
+        .geoms_under(body)
         .into_iter()
         .flat_map(|geom| simulation.corners(geom))
         .fold(f64::MAX, |low, corner| low.min(corner.z))

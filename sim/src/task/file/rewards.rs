@@ -78,9 +78,10 @@ impl Term {
             let from = lookup.axes(from)?;
             let to = lookup.axes(to)?;
             named.push(Box::new(move |state, _| {
-                let twins =
-                    (0..ways).map(|way| DQuat::from_rotation_z(TAU * f64::from(way) / f64::from(ways)));
-                twins.map(|twin| turn_between(from(state) * twin, to(state)).length()).fold(TAU, f64::min)
+                (0..ways)
+                    .map(|way| DQuat::from_rotation_z(TAU * f64::from(way) / f64::from(ways)))
+                    .map(|twin| turn_between(from(state) * twin, to(state)).length())
+                    .fold(TAU, f64::min)
             }));
         }
         if let Some(name) = &self.speed {
@@ -147,8 +148,9 @@ impl Term {
     fn in_words(&self) -> String {
         let is = if self.not { "is not" } else { "is" };
         let bounded = |quantity: String, unit: &str| {
-            let bounds = [("above", self.above), ("below", self.below)].into_iter();
-            let mut bounds = bounds.filter_map(|(side, at)| Some(format!("{side} {}{unit}", at?.0)));
+            let mut bounds = [("above", self.above), ("below", self.below)]
+                .into_iter()
+                .filter_map(|(side, at)| Some(format!("{side} {}{unit}", at?.0)));
             format!("the {quantity} {is} {}", bounds.join(" and "))
         };
         let words = match self {

@@ -38,8 +38,10 @@ impl<'a> Effector<'a> {
     ) -> Result<(Option<Gripper<'a>>, Option<Hand>)> {
         let Self { fingers, actuators } = self;
         let along = hand::approach(state, fingers);
-        let tried = actuators.iter().map(|actuator| gripper::survey(actuator, state, fingers, along));
-        let tried: Vec<_> = tried.try_collect()?;
+        let tried: Vec<_> = actuators
+            .iter()
+            .map(|actuator| gripper::survey(actuator, state, fingers, along))
+            .try_collect()?;
         let settled = |control: fn(&Finger) -> f64| {
             gripper::settled(
                 state,
@@ -104,9 +106,12 @@ pub fn prefixes(model: &Model, effectors: &[Effector]) -> Vec<String> {
     let wrists = effectors
         .iter()
         .map(|end| {
-            let mut names =
-                model.joints_above(end.fingers.palm).into_iter().map(|joint| model.joint_name(&joint));
-            names.rfind(|name| !name.is_empty()).unwrap_or_default()
+            model
+                .joints_above(end.fingers.palm)
+                .into_iter()
+                .map(|joint| model.joint_name(&joint))
+                .rfind(|name| !name.is_empty())
+                .unwrap_or_default()
         })
         .collect_vec();
     if wrists.len() == 1 {
@@ -120,8 +125,11 @@ pub fn prefixes(model: &Model, effectors: &[Effector]) -> Vec<String> {
     };
 
     let numbered = || (1..=wrists.len()).map(|number| format!("arm{number}")).collect();
-    let found = (0..)
+    (0..)
         .map_while(|place| words(place).filter(|words| !words.is_empty()))
-        .find(|words| words.iter().all_unique());
-    found.unwrap_or_else(numbered).into_iter().map(|word| word + "_").collect()
+        .find(|words| words.iter().all_unique())
+        .unwrap_or_else(numbered)
+        .into_iter()
+        .map(|word| word + "_")
+        .collect()
 }

@@ -16,7 +16,7 @@ use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::cache;
 use crate::mujoco::Geom;
-use crate::scene::Finger;
+
 use gripper::Gripper;
 use hand::Hand;
 use survey::Survey;
@@ -177,8 +177,8 @@ impl Survey<'_> {
                 "grippers.{} = {{ actuators = {}, open = {}, closed = {} }}",
                 name.to_toml_key(),
                 names(fingers.iter().map(|finger| &finger.actuator.name)),
-                list(fingers.iter().map(|&Finger { open, closed, .. }| inward(open, closed))),
-                list(fingers.iter().map(|&Finger { open, closed, .. }| inward(closed, open)))
+                list(fingers.iter().map(|finger| inward(finger.open, finger.closed))),
+                list(fingers.iter().map(|finger| inward(finger.closed, finger.open)))
             )?;
         }
         if !hands.is_empty() {
@@ -217,10 +217,16 @@ impl Survey<'_> {
         let things = Vec::from_iter(self.objects.iter().chain(&self.goals).map(|(name, _)| quoted(name)));
         let objects = &things[..self.objects.len()];
         let from_hands = hands.iter().filter_map(|hand| Some(format!("[{hand}, {}]", things.first()?)));
-        writeln!(text, "\n[observe]  # The controlled joints and the grippers are always observed.")?;
-        writeln!(text, "positions = {}", list(chain!(&hands, &things)))?;
-        writeln!(text, "orientations = {}", list(chain!(&hands, objects)))?;
-        writeln!(text, "offsets = {}", list(from_hands.chain(things.windows(2).map(list))))?;
+        let positions = list(chain!(&hands, &things));
+        let orientations = list(chain!(&hands, objects));
+        let offsets = list(from_hands.chain(things.windows(2).map(list)));
+        writeln!(
+            text,
+            "\n[observe]  # The controlled joints and the grippers are always observed.\n\
+             positions = {positions}\n\
+             orientations = {orientations}\n\
+             offsets = {offsets}"
+        )?;
         if !objects.is_empty() {
             writeln!(text, "# velocities = {}", list(objects))?;
         }

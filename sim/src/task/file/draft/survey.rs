@@ -119,8 +119,9 @@ fn loose_bodies(
     is_wanted: impl Fn(Body) -> bool,
 ) -> Vec<(String, DVec3)> {
     let model = state.model();
-    let loose = model
+    model
         .named_bodies()
-        .filter(|&(_, body)| is_wanted(body) && !robot.iter().any(|&link| model.is_under(link, body)));
-    loose.map(|(name, body)| (name, state.body_position(body))).collect()
+        .filter(|&(_, body)| is_wanted(body) && !robot.iter().any(|&link| model.is_under(link, body)))
+        .map(|(name, body)| (name, state.body_position(body)))
+        .collect()
 }

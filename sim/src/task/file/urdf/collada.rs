@@ -46,14 +46,18 @@ fn place(node: Node) -> String {
 }
 
 fn numbers<T: FromStr>(node: Node) -> Result<Vec<T>> {
-    let words = node.text().unwrap_or_default().split_whitespace();
-    let parsed = words.map(|word| word.replace(',', ".").parse().ok()).collect::<Option<_>>();
-    parsed.with_context(|| format!("{} holds more than numbers", place(node)))
+    node.text()
+        .unwrap_or_default()
+        .split_whitespace()
+        .map(|word| word.replace(',', ".").parse().ok())
+        .collect::<Option<_>>()
+        .with_context(|| format!("{} holds more than numbers", place(node)))
 }
 
 fn input<'a>(node: Node<'a, 'a>, semantic: &str) -> Result<Node<'a, 'a>> {
-    let input = children(node, "input").find(|input| input.attribute("semantic") == Some(semantic));
-    input.with_context(|| format!("{} has no {semantic} input", place(node)))
+    children(node, "input")
+        .find(|input| input.attribute("semantic") == Some(semantic))
+        .with_context(|| format!("{} has no {semantic} input", place(node)))
 }
 
 fn whole(node: Node, name: &str) -> Option<usize> {
@@ -120,11 +124,11 @@ impl<'a> Reader<'a> {
             let stride = last.unwrap_or(0).saturating_add(1);
             for list in children(shapes, "p") {
                 let indices = numbers::<usize>(list)?.into_iter().skip(whole(input, "offset").unwrap_or(0));
-                let corners =
-                    indices.step_by(stride).map(|at| Some(frame.transform_point3(*positions.get(at)?)));
-                let corners = corners.collect::<Option<Vec<_>>>();
-                let corners =
-                    corners.with_context(|| format!("{} names a vertex that is missing", place(list)))?;
+                let corners = indices
+                    .step_by(stride)
+                    .map(|at| Some(frame.transform_point3(*positions.get(at)?)))
+                    .collect::<Option<Vec<_>>>()
+                    .with_context(|| format!("{} names a vertex that is missing", place(list)))?;
                 let counts = match children(shapes, "vcount").next() {
                     Some(counts) => numbers(counts)?,
                     None if tag == "triangles" => vec![3; corners.len() / 3],

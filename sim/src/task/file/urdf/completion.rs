@@ -46,8 +46,9 @@ pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()>
 
     let element = |joint: &Joint| {
         let name = model.joint_name(joint);
-        let mut nodes = children(root, "worldbody").flat_map(|world| world.descendants());
-        nodes.find(|node| node.has_tag_name("joint") && node.attribute("name") == Some(&name))
+        children(root, "worldbody")
+            .flat_map(|world| world.descendants())
+            .find(|node| node.has_tag_name("joint") && node.attribute("name") == Some(&name))
     };
     // ROS ignores the limits of a joint that mimics, and files often have them the wrong way round.
     followers.iter().filter_map(element).for_each(|node| edits.remove(node, "range"));
@@ -78,9 +79,12 @@ pub fn complete(model: &Arc<Model>, root: Node, edits: &mut Edits) -> Result<()>
         )?;
         // A bare finger is so light that it would be driven through its soft limits and its object. So the joints
         // that move together share the inertia and the damping of a geared motor.
-        let own = couplings.iter().filter(|coupling| coupling.leader == *joint && coupling.ratio != 0.0);
-        let moved =
-            own.map(|coupling| (coupling.follower, coupling.ratio)).chain([(*joint, 1.0)]).collect_vec();
+        let moved = couplings
+            .iter()
+            .filter(|coupling| coupling.leader == *joint && coupling.ratio != 0.0)
+            .map(|coupling| (coupling.follower, coupling.ratio))
+            .chain([(*joint, 1.0)])
+            .collect_vec();
         for (joint, ratio) in &moved {
             let share = stiffness / (moved.len() as f64 * ratio * ratio);
             if let Some(node) = element(joint) {

@@ -100,8 +100,7 @@ fn several_objects(text: &str) -> Result<Option<Vec<Triangle>>> {
                     back @ ..0 => vertices.get(vertices.len().checked_add_signed(back)?).copied(),
                     number => vertices.get((number as usize).checked_sub(1)?).copied(),
                 };
-                let corners = words.map(corner).collect::<Option<Vec<_>>>();
-                let corners = corners.with_context(|| {
+                let corners = words.map(corner).collect::<Option<Vec<_>>>().with_context(|| {
                     format!("its line {} names a vertex that is missing. Export it again", index + 1)
                 })?;
                 triangles
@@ -116,8 +115,10 @@ fn several_objects(text: &str) -> Result<Option<Vec<Triangle>>> {
 /// Reads the numbers on the line of this index.
 fn vertex(mut words: SplitWhitespace, index: usize) -> Result<DVec3> {
     let mut next = || {
-        let number = words.next().and_then(|word| word.parse().ok());
-        number.with_context(|| format!("its line {} is no vertex. Export it again", index + 1))
+        words
+            .next()
+            .and_then(|word| word.parse().ok())
+            .with_context(|| format!("its line {} is no vertex. Export it again", index + 1))
     };
     Ok(DVec3::new(next()?, next()?, next()?))
 }
