@@ -31,10 +31,9 @@ pub fn reference_differences(poses: &Tensor, start: &Tensor, map: &ColumnMap) ->
     if columns < map.columns_needed {
         bail!("the poses have {columns} columns, but the map reads {}", map.columns_needed);
     }
-    let sizes = [length, columns, actions];
     differences()
         .on(segments * actions, &[poses, start, &map.table])
-        .sizes(&sizes)
+        .sizes(&[length, columns, actions])
         .output((segments, length, actions))
 }
 

@@ -20,8 +20,7 @@ impl Gaussian {
         let backward = move |gradient: &Tensor, is_other: bool| {
             let inputs = [&parts[0], &parts[1], &parts[2], &parts[3], gradient];
             let launch = divergence_backward().on(rows * width, &inputs);
-            let sizes = [width, is_other.into()];
-            let both = launch.sizes(&sizes).scalars(&scalars).output((2, rows, width))?;
+            let both = launch.sizes(&[width, is_other.into()]).scalars(&scalars).output((2, rows, width))?;
             candle_core::Result::Ok([Some(both.get(0)?), Some(both.get(1)?)])
         };
         // An operation has at most three inputs, so each side's gradient is joined in turn.

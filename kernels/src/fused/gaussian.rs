@@ -58,9 +58,8 @@ impl Gaussian {
             .scalars(&scalars)
             .output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
-            let inputs = [&mean, &spread, &out, gradient];
             let both = gaussian_backward()
-                .on(rows * width, &inputs)
+                .on(rows * width, &[&mean, &spread, &out, gradient])
                 .sizes(&sizes)
                 .scalars(&scalars)
                 .output((2, rows, width))?;

@@ -19,9 +19,13 @@ pub struct RawCall {
 impl RawCall {
     pub fn new(launch: &Launch, inputs: &[u64], out: u64) -> Self {
         let sizes = padded::<_, 4>(launch.sizes).map(|size| size as u64);
-        let inputs = padded(inputs);
-        let scalars = padded(launch.scalars);
-        Self { inputs, out, sizes, threads: launch.threads as u64, scalars }
+        Self {
+            inputs: padded(inputs),
+            out,
+            sizes,
+            threads: launch.threads as u64,
+            scalars: padded(launch.scalars),
+        }
     }
 
     pub fn blocks(&self) -> u32 {

@@ -30,7 +30,7 @@ fn library() -> &'static Library {
     })
 }
 
-/// The CPU form turned `out` into `expected`. Nothing is checked on a real GPU, whose machine may have no compiler.
+/// The CPU form turned `out` into `expected`. It skips a real GPU, whose machine may have no compiler.
 pub fn check(launch: &Launch, call: &Call, out: &[f32], expected: &[f32]) {
     if crate::testing::device().is_cuda() {
         return;

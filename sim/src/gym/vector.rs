@@ -120,24 +120,14 @@ impl Remote for World {
         );
         self.answer = worlds.answer()?;
         drop(worlds);
-        Ok(self
-            .answer
-            .rows
-            .chunks(row)
-            .skip(self.number)
-            .step_by(count)
-            .take(self.steps)
-            .map(<[f32]>::to_vec)
-            .collect())
+        let own = self.answer.rows.chunks(row).skip(self.number).step_by(count);
+        Ok(own.take(self.steps).map(<[f32]>::to_vec).collect())
     }
 
     fn info(&self) -> Vec<(String, f64)> {
         let Answer { keys, info, .. } = &*self.answer;
         let own = info.iter().skip(self.number).step_by(lock(&self.worlds).count);
-        keys.iter()
-            .zip(own)
-            .filter(|(_, value)| value.is_finite())
-            .map(|(key, &value)| (key.clone(), value.into()))
-            .collect()
+        let pairs = keys.iter().zip(own).filter(|(_, value)| value.is_finite());
+        pairs.map(|(key, &value)| (key.clone(), value.into())).collect()
     }
 }

@@ -64,15 +64,8 @@ impl Model {
 
     /// Finds a property among the values that vary, if it does.
     pub fn slots(&self, body: Body, property: Property) -> Option<Range<usize>> {
-        Some(
-            self.variation
-                .as_ref()?
-                .properties
-                .iter()
-                .find(|known| known.0 == body && known.1 == property)?
-                .2
-                .clone(),
-        )
+        let mut properties = self.variation.as_ref()?.properties.iter();
+        Some(properties.find(|known| known.0 == body && known.1 == property)?.2.clone())
     }
 
     /// Returns the seconds in one physics step.

@@ -57,9 +57,8 @@ impl Model {
         if geom == Geom::FLEX {
             return "a flex".to_owned();
         }
-        let carriers = self.lineage(self.body_of(geom)).map(|body| self.body_name(body));
         once(self.name(mjOBJ_GEOM, geom.0))
-            .chain(carriers)
+            .chain(self.lineage(self.body_of(geom)).map(|body| self.body_name(body)))
             .find(|name| !name.is_empty())
             .unwrap_or(self.body_name(Body::WORLD))
     }

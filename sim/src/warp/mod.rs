@@ -86,10 +86,9 @@ impl Warp {
             "main": files.main, "wires": wires.concat(), "state": state, "actions": actions,
             "substeps": substeps, "worlds": config.worlds, "threads": 1,
         });
-        let modules = &[["zpolicy_warp", include_str!("zpolicy_warp.py")]];
         Ok(Arc::new(Self {
             program: Program {
-                modules,
+                modules: &[["zpolicy_warp", include_str!("zpolicy_warp.py")]],
                 class: "Worlds",
                 package: "mujoco-warp",
                 recipe,

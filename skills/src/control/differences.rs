@@ -50,8 +50,7 @@ impl Tracker {
             Input::Target(_) => target[i] - reference[i],
             _ => target[i],
         };
-        let changes = (0..target.len()).map(change).collect_vec();
-        self.step(&changes, reference, action);
+        self.step(&(0..target.len()).map(change).collect_vec(), reference, action);
     }
 
     /// An entry of `changes` is a value and not a change for a range, and with tracking for a gripper.

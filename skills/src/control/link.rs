@@ -128,8 +128,7 @@ fn parse(text: &str, skills: &[Column]) -> Result<Option<Wire>> {
 
 /// Every way to cut `text` in two before a sign, or at either end.
 fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let signs = text.match_indices(['+', '-']).map(|(at, _)| at);
-    chain!([0], signs, [text.len()]).map(|at| text.split_at(at))
+    chain!([0], text.match_indices(['+', '-']).map(|(at, _)| at), [text.len()]).map(|at| text.split_at(at))
 }
 
 fn offset(text: &str) -> Option<f32> {

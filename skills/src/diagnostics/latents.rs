@@ -142,11 +142,8 @@ fn decode(skills: &Skills, z: &[f32], before: &[f32]) -> Result<Vec<Vec<f32>>> {
         skills.decode(&Tensor::from_slice(z, (count, ()), skills.device())?, &before.repeat(count))?;
     let poses = to_host(&decoded.poses)?;
     let width = skills.description.columns.len();
-    Ok(poses
-        .chunks(poses.len() / count)
-        .zip(decoded.lengths)
-        .map(|(poses, steps)| poses[..steps * width].to_vec())
-        .collect())
+    let paths = poses.chunks(poses.len() / count).zip(decoded.lengths);
+    Ok(paths.map(|(poses, steps)| poses[..steps * width].to_vec()).collect())
 }
 
 fn sweep(

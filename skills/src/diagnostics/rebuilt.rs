@@ -64,6 +64,5 @@ pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<V
     }
     ensure!(!pieces.is_empty(), "no episode has the {length} rows of one skill. Give longer demonstrations");
     let stride = pieces.iter().map(|piece| piece.2.len()).sum::<usize>().div_ceil(MAX_ROWS);
-    let kept = pieces.into_iter().step_by(stride);
-    Ok(kept.map(|(reader, episode, rows)| reader.read(episode, rows)).collect())
+    Ok(pieces.into_iter().step_by(stride).map(|(reader, episode, rows)| reader.read(episode, rows)).collect())
 }

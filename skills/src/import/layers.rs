@@ -91,8 +91,7 @@ fn layer(name: &str, parts: &Weights) -> Result<Layer> {
         let (rows, width) = weight.dims2().ok()?;
         rows.checked_div(width)
     });
-    let rank = parts.get("weight").map(Tensor::rank);
-    let unsupported = match (gates, rank) {
+    let unsupported = match (gates, parts.get("weight").map(Tensor::rank)) {
         _ if has("weight_hr") => "an LSTM with a projection",
         (Some(3), _) => "a GRU",
         (Some(1), _) => "a plain RNN",

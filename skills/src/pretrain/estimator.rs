@@ -107,9 +107,8 @@ impl Frames {
         };
         let mut terms = Vec::new();
         if let Some(actions) = actions {
-            let head = head("actions", features + known.ncols(), actions.ncols())?;
             terms.push(Term::Actions {
-                head,
+                head: head("actions", features + known.ncols(), actions.ncols())?,
                 known: Standardised::new(known),
                 actions: Standardised::new(actions),
             });
@@ -202,10 +201,9 @@ impl Estimator {
 
         let mut stream = Stream::new(seed, "estimator", 0);
         let training = frames.frames.len() - frames.held_out;
-        let data = sha256_of_parts(frames.read(&evenly(0..frames.frames.len(), SAMPLE))?);
         let stage = Stage {
             name: "learning to see",
-            data,
+            data: sha256_of_parts(frames.read(&evenly(0..frames.frames.len(), SAMPLE))?),
             steps: config.encoder_steps,
             learning_rate: LEARNING_RATE,
         };

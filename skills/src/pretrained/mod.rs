@@ -105,8 +105,7 @@ impl Skills {
     }
 
     pub fn read(path: &Path, device: &Device) -> Result<Self> {
-        let file = TensorFile::read(path, SKILLS_FORMAT)?;
-        Self::from_file(&file, device)
+        Self::from_file(&TensorFile::read(path, SKILLS_FORMAT)?, device)
             .with_context(|| format!("cannot read the skill file {}", path.display()))
     }
 

@@ -66,7 +66,6 @@ impl Prior {
 
     /// `inputs` holds `rows` rows from [`PriorDescription::write_input`].
     pub fn forward(&self, inputs: Vec<f32>, rows: usize) -> Result<Distribution> {
-        let inputs = Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?;
-        Ok(self.head.after(&self.trunk, &inputs)?)
+        Ok(self.head.after(&self.trunk, &Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?)?)
     }
 }

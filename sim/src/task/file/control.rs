@@ -202,7 +202,8 @@ impl Control {
 
     /// Reports the gripper controls that MuJoCo would clip.
     pub fn out_of_range(&self, lookup: &Lookup) -> impl Iterator<Item = String> {
-        self.grippers.values().flat_map(|gripper| gripper.resolve(lookup)).flatten().filter_map(|Finger { actuator: Actuator { name, control_range: [low, high], .. }, open, closed }| {
+        let fingers = self.grippers.values().flat_map(|gripper| gripper.resolve(lookup)).flatten();
+        fingers.filter_map(|Finger { actuator: Actuator { name, control_range: [low, high], .. }, open, closed }| {
             // A range that the compiler worked out, as for `inheritrange`, is off by its rounding.
             let slack = 1e-6 * (high - low);
             let value = [open, closed].into_iter().find(|value| !(low - slack..=high + slack).contains(value))?;

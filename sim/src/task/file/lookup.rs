@@ -94,7 +94,8 @@ impl<'a> Lookup<'a> {
             return Ok(arm.chain.tip);
         }
         self.find(name, |model, name| {
-            model.site(name).or(model.body(name).map(Point::Body)).or(model.geom(name).map(Point::Geom)).map_err(|_| {
+            let found = model.site(name).or(model.body(name).map(Point::Body));
+            found.or(model.geom(name).map(Point::Geom)).map_err(|_| {
                 let [sites, bodies, geoms] = model.listed_parts();
                 anyhow!("the model has no site, body or geom named `{name}`. Its sites: {sites}. Its bodies: {bodies}. Its geoms: {geoms}")
             })
@@ -108,7 +109,8 @@ impl<'a> Lookup<'a> {
             return Ok(self.model.geoms_under(arm.palm(self.model)));
         }
         self.find(name, |model, name| {
-            model.body(name).map(|body| model.geoms_under(body)).or(model.geom(name).map(|geom| vec![geom])).map_err(|_| {
+            let found = model.body(name).map(|body| model.geoms_under(body));
+            found.or(model.geom(name).map(|geom| vec![geom])).map_err(|_| {
                 let [_, bodies, geoms] = model.listed_parts();
                 anyhow!(
                     "the model has no body or geom named `{name}`. Its bodies: {bodies}. Its geoms: {geoms}"

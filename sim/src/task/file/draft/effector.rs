@@ -124,11 +124,10 @@ pub fn prefixes(model: &Model, effectors: &[Effector]) -> Vec<String> {
         wrists.iter().map(word).collect::<Option<Vec<_>>>()
     };
 
-    let numbered = || (1..=wrists.len()).map(|number| format!("arm{number}")).collect();
     (0..)
         .map_while(|place| words(place).filter(|words| !words.is_empty()))
         .find(|words| words.iter().all_unique())
-        .unwrap_or_else(numbered)
+        .unwrap_or_else(|| (1..=wrists.len()).map(|number| format!("arm{number}")).collect())
         .into_iter()
         .map(|word| word + "_")
         .collect()

@@ -57,8 +57,9 @@ pub fn approach(state: &Simulation, fingers: &Fingers) -> DVec3 {
 
 /// Lists the named sites and bodies of a link, as a task file finds them.
 fn points_on(model: &Model, link: Body) -> Vec<(String, Point)> {
-    let bodies = model.named_bodies().filter(|(name, _)| model.site(name).is_err());
-    bodies
+    model
+        .named_bodies()
+        .filter(|(name, _)| model.site(name).is_err())
         .map(|(name, body)| (name, Point::Body(body)))
         .chain(model.named_sites())
         .filter(|&(_, point)| model.link_of(model.mount(point).0) == link)

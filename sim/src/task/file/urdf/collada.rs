@@ -121,11 +121,11 @@ impl<'a> Reader<'a> {
             let positions = self.positions(self.target(input, "source")?)?;
             // Each corner has an index for each input, such as its normal.
             let last = children(shapes, "input").filter_map(|input| whole(input, "offset")).max();
-            let stride = last.unwrap_or(0).saturating_add(1);
             for list in children(shapes, "p") {
-                let indices = numbers::<usize>(list)?.into_iter().skip(whole(input, "offset").unwrap_or(0));
-                let corners = indices
-                    .step_by(stride)
+                let corners = numbers::<usize>(list)?
+                    .into_iter()
+                    .skip(whole(input, "offset").unwrap_or(0))
+                    .step_by(last.unwrap_or(0).saturating_add(1))
                     .map(|at| Some(frame.transform_point3(*positions.get(at)?)))
                     .collect::<Option<Vec<_>>>()
                     .with_context(|| format!("{} names a vertex that is missing", place(list)))?;

@@ -68,15 +68,14 @@ fn search(root: &Path, depth: usize, package: &str, rest: &str) -> Option<PathBu
 impl Locator {
     pub fn find(&self, filename: &str) -> Result<PathBuf> {
         let address = filename.trim().replace('\\', "/");
-        self.find_address(&address).or_else(|| self.find_address(&address.replace("%20", " "))).with_context(
-            || match in_package(&address) {
-                Some((package, rest)) => format!(
-                    "cannot find {rest} in a package {package}. Put that package beside the URDF's own, \
+        let found = self.find_address(&address).or_else(|| self.find_address(&address.replace("%20", " ")));
+        found.with_context(|| match in_package(&address) {
+            Some((package, rest)) => format!(
+                "cannot find {rest} in a package {package}. Put that package beside the URDF's own, \
                  or add its folder to ROS_PACKAGE_PATH"
-                ),
-                None => "cannot find it. Give its path from the URDF's folder".to_owned(),
-            },
-        )
+            ),
+            None => "cannot find it. Give its path from the URDF's folder".to_owned(),
+        })
     }
 
     fn find_address(&self, address: &str) -> Option<PathBuf> {
