@@ -125,7 +125,9 @@ kernel! {
             *second = flushed(*second + second_rate * (gradient * gradient - *second));
         }
     }
+}
 
+kernel! {
     fn adam_weights(call, out) {
         let [first, second, ..] = call.inputs;
         let [rate, correction, epsilon, _] = call.scalars;

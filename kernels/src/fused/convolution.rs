@@ -253,7 +253,9 @@ kernel! {
             geometry.for_each_run(|pixel, cell, length| patches[cell..][..length].copy_from_slice(&image[pixel..][..length]));
         }
     }
+}
 
+kernel! {
     fn fold(call, out) {
         let geometry = Geometry::in_call(call);
         let [size, patch, places] = geometry.counts();
@@ -265,7 +267,9 @@ kernel! {
             });
         }
     }
+}
 
+kernel! {
     /// Writes the maxima, and then the pixel of its image that holds each.
     fn window_maxima(call, out) {
         let geometry @ Geometry { channels, .. } = Geometry::in_call(call);
@@ -286,7 +290,9 @@ kernel! {
             });
         }
     }
+}
 
+kernel! {
     fn window_maxima_backward(call, out) {
         let geometry @ Geometry { channels, .. } = Geometry::in_call(call);
         let [size, _, places] = geometry.counts();

@@ -52,7 +52,9 @@ kernel! {
             *sum = row.iter().sum();
         }
     }
+}
 
+kernel! {
     /// Writes the gradients of one side's means, and then of its spreads.
     fn divergence_backward(call, out) {
         let [width, is_other, ..] = call.sizes;

@@ -110,7 +110,9 @@ kernel! {
             *sum = row.iter().sum();
         }
     }
+}
 
+kernel! {
     fn gaussian_backward(call, out) {
         let [width, is_noise, ..] = call.sizes;
         let [scale, ..] = call.scalars;

@@ -42,7 +42,9 @@ kernel! {
             }
         }
     }
+}
 
+kernel! {
     pub(super) fn layer_norm_backward(call, out) {
         for (gradient, row) in out.chunks_exact_mut(call.sizes[0]).zip(call.inputs[0].chunks_exact(call.sizes[0])) {
             let (centre, scale) = moments(row, call.scalars[0]);

@@ -87,7 +87,9 @@ kernel! {
             }
         }
     }
+}
 
+kernel! {
     fn activation_backward(call, out) {
         let pairs = out.iter_mut().zip(call.inputs[0]);
         match call.sizes[0] {
@@ -95,7 +97,9 @@ kernel! {
             _ => for (gradient, y) in pairs { *gradient *= 1.0 - y * y },
         }
     }
+}
 
+kernel! {
     fn column_sums(call, out) {
         for row in call.inputs[0].chunks_exact(out.len()) {
             for (sum, value) in out.iter_mut().zip(row) {

@@ -105,7 +105,9 @@ kernel! {
             *hidden *= *squashed;
         }
     }
+}
 
+kernel! {
     /// Writes the gradient of the gates [batch, 4 × width], and then that of the previous cell.
     fn lstm_cell_backward(call, out) {
         let [saved, previous, from_above, from_later, d_later_cell] = call.inputs;

@@ -43,7 +43,9 @@ kernel! {
             }
         }
     }
+}
 
+kernel! {
     fn loss_terms_backward(call, out) {
         let [weights, gradient, ..] = call.inputs;
         let [episodes, ..] = call.sizes;

@@ -49,7 +49,9 @@ kernel! {
             out[row.iter().position(|&value| value == most).unwrap_or(0)] = 1.0;
         }
     }
+}
 
+kernel! {
     fn softmax_rows(call, out) {
         let [width, is_log, ..] = call.sizes;
         for (out, row) in out.chunks_exact_mut(width).zip(call.inputs[0].chunks_exact(width)) {
@@ -65,7 +67,9 @@ kernel! {
             }
         }
     }
+}
 
+kernel! {
     fn softmax_rows_backward(call, out) {
         let [width, is_log, ..] = call.sizes;
         let [rows, gradients] = [0, 1].map(|index| call.inputs[index].chunks_exact(width));

@@ -43,7 +43,9 @@ kernel! {
             stop[k] = f32::from(stops);
         }
     }
+}
 
+kernel! {
     fn stop_choice_backward(call, out) {
         let [forward, gradient, ..] = call.inputs;
         let [_, probability, stop] = planes(forward, gradient.len());

@@ -20,16 +20,16 @@ pub use gradient::with_gradient;
 use values::span;
 pub use values::{Held, with_values_mut};
 
-/// Defines [`Kernel`]s whose CPU forms are compiled for several vector widths.
+/// Defines a [`Kernel`] whose CPU form is compiled for several vector widths.
 macro_rules! kernel {
-    ($($(#[$doc:meta])* $visibility:vis fn $name:ident($call:ident, $out:ident) $body:block)+) => {$(
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($call:ident, $out:ident) $body:block) => {
         $(#[$doc])*
         $visibility fn $name() -> $crate::launch::Kernel {
             #[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
             fn cpu($call: &$crate::launch::Call, $out: &mut [f32]) $body
             $crate::launch::Kernel { name: stringify!($name), cpu }
         }
-    )+};
+    };
 }
 pub(crate) use kernel;
 
