@@ -40,20 +40,9 @@ impl Format {
 }
 
 /// The error for a file whose bytes are not those that were written.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("it is cut off, damaged or not a safetensors file ({0}). Copy it again from its source")]
 pub struct Damaged(String);
-
-impl std::fmt::Display for Damaged {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            formatter,
-            "it is cut off, damaged or not a safetensors file ({}). Copy it again from its source",
-            self.0
-        )
-    }
-}
-
-impl std::error::Error for Damaged {}
 
 fn damaged(cause: impl ToString) -> Damaged {
     Damaged(cause.to_string())
@@ -134,8 +123,11 @@ impl TensorFile {
 
     pub fn from_bytes(bytes: &[u8], format: Format) -> Result<Self> {
         let (_, layout) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
-        let text = layout.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY));
-        let text = text.ok_or_else(|| damaged("it has no zpolicy header"))?;
+        let text = layout
+            .metadata()
+            .as_ref()
+            .and_then(|metadata| metadata.get(METADATA_KEY))
+            .ok_or_else(|| damaged("it has no zpolicy header"))?;
         let envelope: Envelope = serde_json::from_str(text).map_err(damaged)?;
         if envelope.format != format.name {
             bail!("it is a {} file. Give a {} file instead", envelope.format, format.name);

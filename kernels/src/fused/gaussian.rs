@@ -58,9 +58,11 @@ impl Gaussian {
             .scalars(&scalars)
             .output(rows * (2 + width))?;
         let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
-            let inputs = [&mean, &spread, &out, gradient];
-            let launch = gaussian_backward().on(rows * width, &inputs).sizes(&sizes).scalars(&scalars);
-            let both = launch.output((2, rows, width))?;
+            let both = gaussian_backward()
+                .on(rows * width, &[&mean, &spread, &out, gradient])
+                .sizes(&sizes)
+                .scalars(&scalars)
+                .output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;
         Ok(Sample {

@@ -58,7 +58,8 @@ impl Actuation {
 
     /// Finds an action that stretches to exactly this value, which [`Self::shrink`] may miss by rounding.
     pub fn shrink_exactly(self, value: f32) -> f32 {
-        let (mut low, mut high) = (-1.0_f32, 1.0_f32);
+        let mut low = -1.0_f32;
+        let mut high = 1.0;
         // This many halvings reach the smallest gap between two floats.
         for _ in 0..152 {
             let middle = low.midpoint(high);
@@ -253,12 +254,18 @@ impl Spec {
         if self.choices.is_empty() {
             let stretch =
                 if self.integer_actions { Actuation::stretch_to_integer } else { Actuation::stretch };
-            let columns = self.actions.iter().zip(clipped);
-            return columns.map(|(column, value)| stretch(column.actuation, value)).collect();
+            return self
+                .actions
+                .iter()
+                .zip(clipped)
+                .map(|(column, value)| stretch(column.actuation, value))
+                .collect();
         }
         let highest = |&options: &usize| {
-            let scores = clipped.by_ref().take(options).enumerate();
-            scores
+            clipped
+                .by_ref()
+                .take(options)
+                .enumerate()
                 .reduce(|best, next| if next.1 > best.1 { next } else { best })
                 .map_or(0.0, |(option, _)| option as f32)
         };
@@ -278,8 +285,11 @@ impl Spec {
 
     /// Undoes [`Self::own_action`] exactly.
     pub fn action_from_own(&self, own: &[f32]) -> Vec<f32> {
-        let values = self.actions.iter().zip(self.pose_of(own));
-        values.map(|(column, value)| column.actuation.shrink_exactly(value)).collect()
+        self.actions
+            .iter()
+            .zip(self.pose_of(own))
+            .map(|(column, value)| column.actuation.shrink_exactly(value))
+            .collect()
     }
 
     /// Whether the robot's pose is known without any observation. A direct action is no pose.
@@ -334,11 +344,6 @@ impl Spec {
 }
 
 /// Marks an error in which the numbers blew up. The settings caused it, so a retry would not help.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Diverged(pub String);
-
-impl std::fmt::Display for Diverged {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}

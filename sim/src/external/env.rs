@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::{Arc, Once};
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::{Backend, Report};
 use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step};
@@ -69,10 +70,10 @@ impl Environment for ExternalEnv {
         match notice {
             Notice::Reset(placement) => self.backend.expect_reset(placement.seed()),
             Notice::Steps { commands, .. } => {
-                let rows = commands
+                let usable = commands
                     .chunks(self.spec.actions.len())
-                    .take(self.spec.horizon.saturating_sub(self.steps));
-                let usable = rows.take_while(|action| !action.iter().any(|value| value.is_nan()));
+                    .take(self.spec.horizon.saturating_sub(self.steps))
+                    .take_while(|action| !action.iter().any(|value| value.is_nan()));
                 self.backend.expect_steps(usable.map(|action| self.spec.own_action(action)).collect());
             }
         }
@@ -144,8 +145,6 @@ impl Environment for ExternalEnv {
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {
-        for (value, latest) in pose.iter_mut().zip(self.spec.pose_of(&self.latest_action)) {
-            *value = latest;
-        }
+        pose.iter_mut().set_from(self.spec.pose_of(&self.latest_action));
     }
 }

@@ -1,5 +1,7 @@
 //! The tree of a model's bodies, and what they carry.
 
+use std::iter::{once, successors};
+
 use glam::DVec3;
 
 use super::arrays::entry;
@@ -17,7 +19,7 @@ impl Model {
 
     /// Yields the body and then its ancestors, without the world.
     pub fn lineage(&self, body: Body) -> impl Iterator<Item = Body> {
-        std::iter::successors(Some(body), |&body| Some(self.parent(body))).take_while(|body| body.0 > 0)
+        successors(Some(body), |&body| Some(self.parent(body))).take_while(|body| body.0 > 0)
     }
 
     /// Every body is under the world.
@@ -27,8 +29,10 @@ impl Model {
 
     /// Returns the geoms of a body's subtree.
     pub fn geoms_under(&self, body: Body) -> Vec<Geom> {
-        let geoms = (0..self.raw.ngeom as usize).map(Geom);
-        geoms.filter(|&geom| self.is_under(self.body_of(geom), body)).collect()
+        (0..self.raw.ngeom as usize)
+            .map(Geom)
+            .filter(|&geom| self.is_under(self.body_of(geom), body))
+            .collect()
     }
 
     pub fn body_of(&self, Geom(id): Geom) -> Body {
@@ -53,9 +57,10 @@ impl Model {
         if geom == Geom::FLEX {
             return "a flex".to_owned();
         }
-        let carriers = self.lineage(self.body_of(geom)).map(|body| self.body_name(body));
-        let mut names = [self.geom_name(geom)].into_iter().chain(carriers);
-        names.find(|name| !name.is_empty()).unwrap_or(self.body_name(Body::WORLD))
+        once(self.name(mjOBJ_GEOM, geom.0))
+            .chain(self.lineage(self.body_of(geom)).map(|body| self.body_name(body)))
+            .find(|name| !name.is_empty())
+            .unwrap_or(self.body_name(Body::WORLD))
     }
 
     /// Returns the first body of those that move as one with this.

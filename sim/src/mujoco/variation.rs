@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use glam::DVec3;
+use itertools::Itertools;
 use memmap2::{MmapMut, MmapOptions};
 
 use super::arrays::{entry, view, view_mut};
@@ -45,9 +46,9 @@ impl Model {
         }
         // SAFETY: the buffer holds `nbuffer` bytes.
         let bytes = unsafe { view(self.raw.buffer.cast(), self.raw.nbuffer) };
-        let arrays = tempfile::tempfile().and_then(|mut file| file.write_all(bytes).map(|()| file));
-        let arrays =
-            arrays.context("cannot copy the model to randomise it. Set TMPDIR to a folder with room")?;
+        let arrays = tempfile::tempfile()
+            .and_then(|mut file| file.write_all(bytes).map(|()| file))
+            .context("cannot copy the model to randomise it. Set TMPDIR to a folder with room")?;
         let variation = Some(Arc::new(Variation { properties, usual, arrays }));
         Ok(Arc::new(Self { variation, ..Arc::unwrap_or_clone(self) }))
     }
@@ -167,8 +168,7 @@ impl OwnModel {
         let priorities = restored!(geom_priority[ngeom]: i32);
         let dimensions = restored!(geom_condim[ngeom]: i32);
         let highest = priorities.iter().copied().max().unwrap_or(0);
-        let mut levels = Vec::from_iter(drawn.iter().flatten().copied());
-        levels.dedup();
+        let levels = drawn.iter().flatten().copied().dedup().collect_vec();
         for (id, &friction) in drawn.iter().enumerate() {
             let Some(friction) = friction else { continue };
             // Geoms of equal priority take the higher of their frictions, which would hide a low draw. So a drawn

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -225,8 +226,10 @@ impl Scene {
             step.is_unjudged = self.parts.success.is_none();
         } else {
             let observation = self.observation(simulation, noise);
-            let ahead = order[*met..].iter();
-            let gained = ahead.take_while(|&&goal| (goals[goal].holds)(simulation, &observation)).count();
+            let gained = order[*met..]
+                .iter()
+                .take_while(|&&goal| (goals[goal].holds)(simulation, &observation))
+                .count();
             let factor = if is_training { self.factors[self.parts.rewards.len()] } else { 1.0 };
             *met += gained;
             step.reward = (reward + factor * gained as f64) as f32;
@@ -257,8 +260,8 @@ fn factors(terms: &[(&str, f64)], words: &[String]) -> Result<Vec<f64>> {
             Some((terms.iter().position(|term| Some(term.0) == name)?, factor))
         };
         let (index, factor) = read().with_context(|| {
-            let names: Vec<_> = terms.iter().map(|term| term.0).collect();
-            format!("task.weights has `{word}`. Write TERM=NUMBER, for the terms {}", names.join(", "))
+            let names = terms.iter().map(|term| term.0).join(", ");
+            format!("task.weights has `{word}`. Write TERM=NUMBER, for the terms {names}")
         })?;
         factors[index] = factor;
     }

@@ -86,10 +86,9 @@ impl Warp {
             "main": files.main, "wires": wires.concat(), "state": state, "actions": actions,
             "substeps": substeps, "worlds": config.worlds, "threads": 1,
         });
-        let modules = &[["zpolicy_warp", include_str!("zpolicy_warp.py")]];
         Ok(Arc::new(Self {
             program: Program {
-                modules,
+                modules: &[["zpolicy_warp", include_str!("zpolicy_warp.py")]],
                 class: "Worlds",
                 package: "mujoco-warp",
                 recipe,
@@ -109,16 +108,20 @@ impl Warp {
         let mut program = self.program.clone();
         program.recipe["warns"] = IS_FIRST.swap(false, Ordering::Relaxed).into();
         let main = self.files.patched(&self.patch)?;
-        let files = self.files.contents.iter();
-        let files = files.map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
+        let files = self
+            .files
+            .contents
+            .iter()
+            .map(|(name, bytes)| (name, if *name == self.files.main { &main } else { bytes }));
         let (sizes, contents): (Vec<_>, Vec<_>) =
             files.map(|(name, bytes)| (json!([name, bytes.len()]), &bytes[..])).unzip();
-        let loaded = SharingWorker::start(program).and_then(|mut worker| {
-            let (software, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
-            let _ = SOFTWARE.set(serde_json::from_slice(&software)?);
-            Ok(worker)
-        });
-        loaded.map_err(|error| anyhow!("{error:#}\nTo do without MuJoCo Warp, set task.simulator=mujoco"))
+        SharingWorker::start(program)
+            .and_then(|mut worker| {
+                let (software, _) = worker.ask("load", sizes.into(), &contents.concat(), 0)?;
+                let _ = SOFTWARE.set(serde_json::from_slice(&software)?);
+                Ok(worker)
+            })
+            .map_err(|error| anyhow!("{error:#}\nTo do without MuJoCo Warp, set task.simulator=mujoco"))
     }
 
     /// It is empty if no worker can start, which the first step will explain.

@@ -41,8 +41,10 @@ impl Rebuilt {
     /// Each error in `columns`, after its step within its skill.
     pub(super) fn errors(&self, columns: &[usize]) -> impl Iterator<Item = (usize, f32)> {
         self.spans.iter().flat_map(|span| span.clone().enumerate()).flat_map(move |(step, row)| {
-            let cells = columns.iter().map(move |column| row * self.columns + column);
-            cells.map(move |cell| (step, self.decoded[cell] - self.truth.poses[cell]))
+            columns
+                .iter()
+                .map(move |column| row * self.columns + column)
+                .map(move |cell| (step, self.decoded[cell] - self.truth.poses[cell]))
         })
     }
 }
@@ -62,6 +64,5 @@ pub(super) fn stretches(skills: &Skills, sources: &[Demonstrations]) -> Result<V
     }
     ensure!(!pieces.is_empty(), "no episode has the {length} rows of one skill. Give longer demonstrations");
     let stride = pieces.iter().map(|piece| piece.2.len()).sum::<usize>().div_ceil(MAX_ROWS);
-    let kept = pieces.into_iter().step_by(stride);
-    Ok(kept.map(|(reader, episode, rows)| reader.read(episode, rows)).collect())
+    Ok(pieces.into_iter().step_by(stride).map(|(reader, episode, rows)| reader.read(episode, rows)).collect())
 }

@@ -1,6 +1,6 @@
 //! Pretrains an estimator on frames, which it reads from disk a batch at a time.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use ndarray::{Array1, Array2, Axis};
@@ -57,8 +57,8 @@ impl Standardised {
     }
 
     fn rows(&self, rows: &[usize], device: &Device) -> Result<Tensor> {
-        let values = Tensor::from_iter(rows.iter().flat_map(|&row| self.values.row(row)).copied(), device)?;
-        Ok(values.reshape((rows.len(), self.values.ncols()))?)
+        Ok(Tensor::from_iter(rows.iter().flat_map(|&row| self.values.row(row)).copied(), device)?
+            .reshape((rows.len(), self.values.ncols()))?)
     }
 }
 
@@ -88,8 +88,7 @@ impl Frames {
         let mut values = Vec::new();
         for mut frame in frames.iter().map(Vec::as_slice) {
             for (_, shape) in &self.images {
-                let image;
-                (image, frame) = frame.split_at(shape.iter().product());
+                let image = frame.split_off(..shape.iter().product()).context("a frame is cut short")?;
                 let small = adapt(image, shape, Crop::WHOLE, [REBUILT_SIDE, REBUILT_SIDE, shape[2]])?;
                 values.extend(small.into_iter().map(f32::from));
             }
@@ -108,9 +107,8 @@ impl Frames {
         };
         let mut terms = Vec::new();
         if let Some(actions) = actions {
-            let head = head("actions", features + known.ncols(), actions.ncols())?;
             terms.push(Term::Actions {
-                head,
+                head: head("actions", features + known.ncols(), actions.ncols())?,
                 known: Standardised::new(known),
                 actions: Standardised::new(actions),
             });
@@ -179,7 +177,8 @@ impl Estimator {
         frames: &Frames,
         form: EncoderForm,
         config: &SkillsConfig,
-        (seed, device): (u64, &Device),
+        seed: u64,
+        device: &Device,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Self> {
         let columns = match &frames.targets {
@@ -202,10 +201,9 @@ impl Estimator {
 
         let mut stream = Stream::new(seed, "estimator", 0);
         let training = frames.frames.len() - frames.held_out;
-        let data = sha256_of_parts(frames.read(&evenly(0..frames.frames.len(), SAMPLE))?);
         let stage = Stage {
             name: "learning to see",
-            data,
+            data: sha256_of_parts(frames.read(&evenly(0..frames.frames.len(), SAMPLE))?),
             steps: config.encoder_steps,
             learning_rate: LEARNING_RATE,
         };

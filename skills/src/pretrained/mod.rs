@@ -105,18 +105,8 @@ impl Skills {
     }
 
     pub fn read(path: &Path, device: &Device) -> Result<Self> {
-        let file = TensorFile::read(path, SKILLS_FORMAT)?;
-        Self::from_file(&file, device)
+        Self::from_file(&TensorFile::read(path, SKILLS_FORMAT)?, device)
             .with_context(|| format!("cannot read the skill file {}", path.display()))
-    }
-
-    /// Names the decoder of a skill file, if that can be read.
-    pub fn decoder_in(path: &Path) -> Option<String> {
-        Some(
-            TensorFile::read(path, SKILLS_FORMAT).ok()?.header["architecture"]["decoder"]
-                .as_str()?
-                .to_owned(),
-        )
     }
 
     pub fn from_file(file: &TensorFile, device: &Device) -> Result<Self> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use glam::{DQuat, DVec3};
+use itertools::Itertools;
 use rand_chacha::ChaCha8Rng;
 use serde::Deserialize;
 use toml::Spanned;
@@ -52,8 +53,10 @@ impl Placing {
     }
 
     pub fn properties(&self) -> impl Iterator<Item = (&str, Property, Span)> {
-        let all = Property::PHYSICAL.into_iter().zip([self.scale, self.mass, self.friction]);
-        all.filter_map(|((key, property), span)| Some((key, property, span?)))
+        Property::PHYSICAL
+            .into_iter()
+            .zip([self.scale, self.mass, self.friction])
+            .filter_map(|((key, property), span)| Some((key, property, span?)))
     }
 
     /// A body that is scaled is also raised.
@@ -110,8 +113,9 @@ impl Placing {
 
 fn lowest(simulation: &mut Simulation, body: Body) -> f64 {
     simulation.refresh_frames();
-    let geoms = simulation.model().geoms_under(body);
-    geoms
+    simulation
+        .model()
+        .geoms_under(body)
         .into_iter()
         .flat_map(|geom| simulation.corners(geom))
         .fold(f64::MAX, |low, corner| low.min(corner.z))
@@ -179,11 +183,9 @@ pub fn build(
     }
     if let Some(rules) = apart {
         for Apart { points, distance } in &rules.get_ref().0 {
-            let points = points.iter().map(|name| lookup.point(name)).collect::<Result<Vec<_>>>()?;
+            let points: Vec<_> = points.iter().map(|name| lookup.point(name)).try_collect()?;
             ensure!((2..=100).contains(&points.len()), "reset.apart needs 2 to 100 `points`");
-            for (index, &point) in points.iter().enumerate() {
-                gaps.extend(points[..index].iter().map(|&other| (other, point, distance.0)));
-            }
+            gaps.extend(points.into_iter().tuple_combinations().map(|(a, b)| (a, b, distance.0)));
         }
         let mut scratch = Simulation::new(lookup.model)?;
         let mut rng = Placement::val(0).rng();

@@ -2,6 +2,7 @@
 //! so the fingers' shapes decide.
 
 use glam::{DQuat, DVec3};
+use itertools::Itertools;
 
 use crate::kinematics::{Arm, Chain, Fingers, has_word, nearest_axis};
 use crate::mujoco::{Body, Geom, Joint, Model, Point, Simulation};
@@ -56,9 +57,13 @@ pub fn approach(state: &Simulation, fingers: &Fingers) -> DVec3 {
 
 /// Lists the named sites and bodies of a link, as a task file finds them.
 fn points_on(model: &Model, link: Body) -> Vec<(String, Point)> {
-    let bodies = model.named_bodies().filter(|(name, _)| model.site(name).is_err());
-    let all = bodies.map(|(name, body)| (name, Point::Body(body))).chain(model.named_sites());
-    all.filter(|&(_, point)| model.link_of(model.mount(point).0) == link).collect()
+    model
+        .named_bodies()
+        .filter(|(name, _)| model.site(name).is_err())
+        .map(|(name, body)| (name, Point::Body(body)))
+        .chain(model.named_sites())
+        .filter(|&(_, point)| model.link_of(model.mount(point).0) == link)
+        .collect()
 }
 
 /// The ends of a hand's fingers.
@@ -72,9 +77,8 @@ struct Pads {
 impl Pads {
     fn of(state: &Simulation, fingers: &Fingers, along: DVec3) -> Option<Self> {
         let mut shape = outline(state, &fingers.geoms(state.model()).concat());
-        let reaches = || shape.iter().map(|point| point.dot(along));
-        let end = reaches().reduce(f64::max)?;
-        let length = end - reaches().reduce(f64::min)?;
+        let (start, end) = shape.iter().map(|point| point.dot(along)).minmax().into_option()?;
+        let length = end - start;
         let to_tips = MAX_PAD.min(length / 4.0) / 2.0;
         shape.retain(|point| point.dot(along) >= end - 2.0 * to_tips);
         let centre = middle(state, fingers.palm, &shape)?.reject_from(along) + (end - to_tips) * along;

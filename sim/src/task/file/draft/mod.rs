@@ -6,16 +6,17 @@ mod hand;
 mod start;
 mod survey;
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::path::Path;
 
 use anyhow::Result;
 use glam::DVec3;
+use itertools::{Itertools, chain};
 use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::cache;
 use crate::mujoco::Geom;
-use crate::scene::Finger;
+
 use gripper::Gripper;
 use hand::Hand;
 use survey::Survey;
@@ -31,8 +32,8 @@ fn quoted(name: &str) -> String {
     TomlStringBuilder::new(name).as_basic().to_toml_value()
 }
 
-fn list(items: impl IntoIterator<Item = String>) -> String {
-    format!("[{}]", Vec::from_iter(items).join(", "))
+fn list(items: impl IntoIterator<Item: Display>) -> String {
+    format!("[{}]", items.into_iter().format(", "))
 }
 
 fn names<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
@@ -176,8 +177,8 @@ impl Survey<'_> {
                 "grippers.{} = {{ actuators = {}, open = {}, closed = {} }}",
                 name.to_toml_key(),
                 names(fingers.iter().map(|finger| &finger.actuator.name)),
-                list(fingers.iter().map(|&Finger { open, closed, .. }| inward(open, closed))),
-                list(fingers.iter().map(|&Finger { open, closed, .. }| inward(closed, open)))
+                list(fingers.iter().map(|finger| inward(finger.open, finger.closed))),
+                list(fingers.iter().map(|finger| inward(finger.closed, finger.open)))
             )?;
         }
         if !hands.is_empty() {
@@ -216,16 +217,18 @@ impl Survey<'_> {
         let things = Vec::from_iter(self.objects.iter().chain(&self.goals).map(|(name, _)| quoted(name)));
         let objects = &things[..self.objects.len()];
         let from_hands = hands.iter().filter_map(|hand| Some(format!("[{hand}, {}]", things.first()?)));
-        writeln!(text, "\n[observe]  # The controlled joints and the grippers are always observed.")?;
-        writeln!(text, "positions = {}", list([&hands[..], &things].concat()))?;
-        writeln!(text, "orientations = {}", list([&hands, objects].concat()))?;
+        let positions = list(chain!(&hands, &things));
+        let orientations = list(chain!(&hands, objects));
+        let offsets = list(from_hands.chain(things.windows(2).map(list)));
         writeln!(
             text,
-            "offsets = {}",
-            list(from_hands.chain(things.windows(2).map(|pair| list(pair.to_vec()))))
+            "\n[observe]  # The controlled joints and the grippers are always observed.\n\
+             positions = {positions}\n\
+             orientations = {orientations}\n\
+             offsets = {offsets}"
         )?;
         if !objects.is_empty() {
-            writeln!(text, "# velocities = {}", list(objects.to_vec()))?;
+            writeln!(text, "# velocities = {}", list(objects))?;
         }
         Ok(())
     }
