@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -69,19 +68,15 @@ impl Hierarchy {
 pub struct Score {
     pub episodes: usize,
     /// The episodes began from this many different observations, which is what intervals and errors count.
-    #[serde(default)]
     pub distinct_starts: Option<usize>,
     /// The mean by the benchmark's own rule, if the task has one, and its standard error.
-    #[serde(default)]
     pub score: Option<f64>,
-    #[serde(default)]
     pub score_error: Option<f64>,
     /// The success rate with Wilson's 95% interval, if the task has a notion of success.
     pub success: Option<f64>,
     pub success_interval: Option<[f64; 2]>,
     #[serde(rename = "return")]
     pub mean_return: f64,
-    #[serde(default)]
     pub return_error: Option<f64>,
     pub skills_used: f64,
     /// The steps of all the episodes together.
@@ -90,6 +85,11 @@ pub struct Score {
 }
 
 impl Score {
+    /// Returns the score, or else the success rate, or else the return.
+    pub fn headline(&self) -> f64 {
+        self.score.or(self.success).unwrap_or(self.mean_return)
+    }
+
     /// Compares by score, then by success, and then by return.
     pub fn beats(&self, other: &Self) -> bool {
         (self.score, self.success, self.mean_return) > (other.score, other.success, other.mean_return)
@@ -155,71 +155,66 @@ fn fingerprint(Observation { vector, images, tokens, state, .. }: &Observation) 
 
 #[derive(Default)]
 pub struct Tally {
-    episodes: usize,
-    successes: usize,
-    skills: usize,
-    steps: usize,
-    judged: usize,
-    pub imagined_steps: u64,
     returns: Moments,
     scores: Moments,
+    /// Only episodes that are judged count here.
+    successes: Moments,
+    skills: Moments,
+    steps: Moments,
+    pub imagined_steps: u64,
     /// This has a fingerprint of each distinct start. It is empty in a sum over ranks.
     starts: HashSet<u64>,
-    /// Each number's count and sum, over this rank's episodes.
-    info: BTreeMap<String, (f64, f64)>,
+    /// It covers only this rank's episodes.
+    info: BTreeMap<String, Moments>,
 }
 
 impl Tally {
     pub fn add(&mut self, episode: &Episode) {
-        self.episodes += 1;
         self.starts.insert(fingerprint(episode.observation(0)));
-        self.successes += usize::from(episode.success);
-        self.skills += episode.segments.len();
-        self.steps += episode.steps();
-        self.imagined_steps +=
-            episode.segments.iter().map(|segment| segment.choice.imagined_steps).sum::<u64>();
-        self.judged += usize::from(!episode.is_unjudged);
         self.returns.add(episode.total_reward());
         episode.score.into_iter().for_each(|score| self.scores.add(score.into()));
+        if !episode.is_unjudged {
+            self.successes.add(episode.success.into());
+        }
+        self.skills.add(episode.segments.len() as f64);
+        self.steps.add(episode.steps() as f64);
+        self.imagined_steps +=
+            episode.segments.iter().map(|segment| segment.choice.imagined_steps).sum::<u64>();
         for (name, value) in &episode.info {
-            let (count, sum) = self.info.entry(name.clone()).or_default();
-            (*count, *sum) = (*count + 1.0, *sum + value);
+            self.info.entry(name.clone()).or_default().add(*value);
         }
     }
 
     /// The mean of each number that episodes reported at their last step.
     pub fn info(&self) -> BTreeMap<String, f64> {
-        self.info.iter().map(|(name, (count, sum))| (name.clone(), sum / count)).collect()
+        self.info.iter().map(|(name, values)| (name.clone(), values.mean())).collect()
     }
 
-    /// Sums over every rank's episodes.
+    /// Sums over every rank's episodes, in one message.
     pub fn shared_by(self, group: &ProcessGroup) -> Self {
-        let counts =
-            [self.episodes, self.successes, self.judged, self.skills, self.steps].map(|count| count as f64);
-        let mut sums = [&counts[..], &self.returns.0, &self.scores.0].concat();
-        group.sum(&mut sums);
-        let [episodes, successes, judged, skills, steps] = std::array::from_fn(|at| sums[at] as usize);
-        let [returns, scores] = [5, 8].map(|first| Moments(std::array::from_fn(|at| sums[first + at])));
-        Self { episodes, successes, judged, skills, steps, returns, scores, starts: HashSet::new(), ..self }
+        let mut sums = [self.returns, self.scores, self.successes, self.skills, self.steps].map(|own| own.0);
+        group.sum(sums.as_flattened_mut());
+        let [returns, scores, successes, skills, steps] = sums.map(Moments);
+        Self { returns, scores, successes, skills, steps, starts: HashSet::new(), ..self }
     }
 
     pub fn score(&self) -> Score {
-        let count = self.episodes as f64;
+        let [count, steps, _] = self.steps.0;
+        let [judged, successes, _] = self.successes.0;
         let means = Score {
-            episodes: self.episodes,
+            episodes: count as usize,
             distinct_starts: Some(self.starts.len()).filter(|&starts| starts > 0),
             score: (self.scores.0[0] > 0.0).then(|| self.scores.mean()),
-            success: (self.judged > 0).then(|| self.successes as f64 / count),
+            success: (judged > 0.0).then(|| successes / count),
             mean_return: self.returns.mean(),
-            skills_used: self.skills as f64 / count,
-            env_steps: self.steps as u64,
+            skills_used: self.skills.mean(),
+            env_steps: steps as u64,
             ..Score::default()
         };
-        let trials = means.success_trials();
-        let successes = (self.successes * trials) as f64 / count;
+        let trials = means.success_trials() as f64;
         Score {
             score_error: self.scores.standard_error(means.trials()),
-            success_interval: means.success.map(|_| wilson(successes, trials as f64)),
+            success_interval: means.success.map(|_| wilson(successes * trials / count, trials)),
             return_error: self.returns.standard_error(means.trials()),
             ..means
         }

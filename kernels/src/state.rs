@@ -45,23 +45,38 @@ pub trait Stateful {
 }
 
 /// Implements [`Stateful`] by naming the fields to save: `stateful!(Adam, adam => { "steps": adam.steps })`.
+/// A field whose name is empty puts its parts beside the others.
 #[macro_export]
 macro_rules! stateful {
     ($type:ty, $own:ident => { $($name:literal: $field:expr),* $(,)? }) => {
         impl $crate::Stateful for $type {
             fn save_as(&self, name: &str, state: &mut $crate::State) -> anyhow::Result<()> {
                 let $own = self;
-                $($crate::Stateful::save_as(&$field, &format!("{name}.{}", $name), state)?;)*
+                $($crate::Stateful::save_as(&$field, format!("{name}.{}", $name).trim_end_matches('.'), state)?;)*
                 Ok(())
             }
 
             fn load_from(&mut self, name: &str, state: &$crate::State) -> anyhow::Result<()> {
                 let $own = self;
-                $($crate::Stateful::load_from(&mut $field, &format!("{name}.{}", $name), state)?;)*
+                $($crate::Stateful::load_from(&mut $field, format!("{name}.{}", $name).trim_end_matches('.'), state)?;)*
                 Ok(())
             }
         }
     };
+}
+
+/// A part that the state lacks stays new, since a run may be the first to use it.
+impl<T: Stateful> Stateful for Option<T> {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        self.iter().try_for_each(|part| part.save_as(name, state))
+    }
+
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
+        match self {
+            Some(part) if !state.part(name).0.is_empty() => part.load_from(name, state),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Stateful for Tensor {

@@ -9,7 +9,7 @@ use zpolicy::internal::{RunFolder, WriterLock};
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve};
 
-use crate::{bytes, floats, lock, released};
+use crate::bridge::{bytes, floats, lock, released};
 
 #[pyclass(frozen)]
 pub struct Policy(Mutex<zpolicy::Policy>);

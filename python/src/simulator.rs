@@ -8,7 +8,7 @@ use serde_json::json;
 use zpolicy::internal::{Config, configure};
 use zpolicy_sim::{End, Environment, Notice, Placement, Step, Task, for_each_parallel};
 
-use crate::{bytes, floats, lock, released};
+use crate::bridge::{bytes, floats, lock, released};
 
 #[pyclass(frozen)]
 pub struct Simulator {

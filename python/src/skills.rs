@@ -10,8 +10,8 @@ use zpolicy::internal::configure;
 use zpolicy_downstream::gather_demonstrations;
 use zpolicy_kernels::to_host;
 
+use crate::bridge::{bytes, floats, lock, released};
 use crate::simulator::Simulator;
-use crate::{bytes, floats, lock, released};
 
 #[pyclass(frozen)]
 pub struct Skills(Mutex<zpolicy_skills::Skills>);

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use zpolicy_downstream::find_learner;
 use zpolicy_sim::Task;
 use zpolicy_skills::find_decoder;
 
@@ -19,14 +18,12 @@ fn is_off(value: &Value) -> bool {
 
 impl Config {
     pub fn decoder_ignores(&self, key: &str) -> bool {
-        let entry = find_decoder(&self.skills.decoder).ok();
+        let Some((part, entry)) = key.strip_prefix("skills.").zip(find_decoder(&self.skills.decoder).ok())
+        else {
+            return false;
+        };
         // Cuts of variable length are always found by a VAE.
-        let cuts = key == "skills.kl_weight" && self.skills.min_length.is_some();
-        !cuts
-            && key
-                .strip_prefix("skills.")
-                .zip(entry)
-                .is_some_and(|(part, entry)| entry.ignores.contains(&part))
+        entry.ignores.contains(&part) && (part != "kl_weight" || self.skills.min_length.is_none())
     }
 
     /// Returns a warning for each of the `typed` settings that has no effect.
@@ -50,8 +47,7 @@ impl Config {
     fn by_declaration(&self, key: &Key, all: &Layer) -> Option<String> {
         let is_owned = match key.name.split_once('.')? {
             ("learner", part) => {
-                find_learner(&self.learner.name).ok()?.declares(part)
-                    || self.eval.plan && key.owners == ["planner"]
+                self.learner.entry().declares(part) || self.eval.plan && key.owners == ["planner"]
             }
             _ => key.owners.contains(&self.skills.decoder),
         };
@@ -103,11 +99,9 @@ impl Config {
     }
 
     fn by_settings(&self, key: &str, value: &Value, all: &Layer) -> Option<String> {
-        let Self { skills, policy, learner, train, .. } = self;
-        let entry = find_learner(&learner.name).ok()?;
+        let Self { skills, policy, learner, .. } = self;
+        let entry = learner.entry();
         let pretrains = skills.file.is_none() && !skills.is_flat();
-        let stays_offline = learner.is_always_offline()
-            || learner.offline_steps() > 0 && train.episodes.or(train.env_steps).is_none();
         let is_for_pretraining = match key.split_once('.')? {
             ("skills", "trim" | "learn") => !learner.uses_demonstrations(),
             ("skills", part) => FOR_PRETRAINING.contains(&part) || FOR_FROZEN_ENCODER.contains(&part),
@@ -138,7 +132,7 @@ impl Config {
                 format!("{} reads no reward", entry.name)
             }
             "learner.curiosity" | "policy.residual" | "train.episodes" | "train.env_steps"
-                if stays_offline && !is_off(value) =>
+                if self.stays_offline() && !is_off(value) =>
             {
                 "the run learns from demonstrations alone, for learner.offline_steps".into()
             }

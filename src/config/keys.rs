@@ -2,20 +2,19 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow, bail};
-use schemars::generate::SchemaSettings;
+use anyhow::{Result, anyhow};
+use itertools::Itertools;
 use serde_json::Value;
 use zpolicy_downstream::{find_learner, learners};
 use zpolicy_sim::{Origin, task_names};
+use zpolicy_skills::own_settings::keys_of;
 
 use super::Config;
 use super::presets::PRESETS;
 
 pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
-    let generator =
-        SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
     let mut keys = Vec::new();
-    collect("", generator.into_root_schema_for::<Config>().as_value(), &mut keys);
+    keys_of::<Config>().iter().for_each(|(name, schema)| collect(name, schema, &mut keys));
     keys
 });
 
@@ -57,7 +56,7 @@ pub enum Kind {
 fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
     if schema["type"] == "object" {
         for (part, schema) in schema["properties"].as_object().into_iter().flatten() {
-            collect(format!("{name}.{part}").trim_start_matches('.'), schema, keys);
+            collect(&format!("{name}.{part}"), schema, keys);
         }
         return;
     }
@@ -92,24 +91,25 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
 
 /// Splits at commas outside brackets and quotes.
 pub fn split_values(text: &str) -> Vec<String> {
-    let mut values = vec![String::new()];
+    let mut values = Vec::new();
+    let mut value = String::new();
     let mut depth = 0;
     let mut quote = None;
     for letter in text.chars() {
-        let is_start = values.last().is_some_and(|value| value.trim().is_empty());
         match (letter, quote) {
             (',', None) if depth == 0 => {
-                values.push(String::new());
+                values.push(std::mem::take(&mut value));
                 continue;
             }
             ('[' | '(' | '{', None) => depth += 1,
             (']' | ')' | '}', None) => depth -= 1,
-            ('"' | '\'', None) if is_start || depth > 0 => quote = Some(letter),
+            ('"' | '\'', None) if value.trim().is_empty() || depth > 0 => quote = Some(letter),
             (_, Some(open)) if letter == open => quote = None,
             _ => {}
         }
-        values.last_mut().into_iter().for_each(|value| value.push(letter));
+        value.push(letter);
     }
+    values.push(value);
     values
 }
 
@@ -120,7 +120,7 @@ pub fn find_key(name: &str) -> Result<&'static Key> {
         if ["threads", "device", "out"].contains(&&*wanted) {
             return anyhow!("`{name}` is not a setting. Use the flag --{wanted}");
         }
-        let short: String = wanted.chars().take(100).collect();
+        let short = format!("{wanted:.100}");
         let last = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
         // The right name in the wrong section is as near as a slip of two letters.
         let distance = |key: &&Key| {
@@ -147,7 +147,7 @@ impl Key {
             Kind::Word(words) => format!("one of {}", words.join(", ")),
             Kind::Task => format!("one of {}, gym:ID, or a task file", task_names().join(", ")),
             Kind::Learner => {
-                format!("one of {}", Vec::from_iter(learners().map(|entry| entry.name)).join(", "))
+                format!("one of {}", learners().map(|entry| entry.name).join(", "))
             }
             Kind::Text => "text".to_owned(),
             Kind::Path => "a path".to_owned(),
@@ -178,26 +178,24 @@ impl Key {
                 number(low, high).filter(|number| number.fract() == 0.0).map(|number| (number as u64).into())
             }
             &Kind::Real { low, high } => number(low, high).map(Value::from),
-            Kind::Word(words) => words
-                .iter()
-                .find(|known| **known == word.replace('_', "-"))
-                .map(|known| known.as_str().into()),
+            Kind::Word(words) => {
+                Some(word.replace('_', "-")).filter(|word| words.contains(word)).map(Value::from)
+            }
             Kind::Task => Origin::of(&text).ok().map(|origin| origin.name().into()),
             Kind::Learner => find_learner(&word.replace('_', "-")).ok().map(|entry| entry.name.into()),
             Kind::Text => (!word.is_empty()).then(|| text.trim().into()),
             Kind::Path => is_path(&value).then_some(value),
-            Kind::Paths => match value {
-                Value::Array(paths) => paths.iter().all(is_path).then(|| paths.into()),
-                _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+            Kind::Paths | Kind::Texts if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+            Kind::Paths => match &value {
+                Value::Array(paths) => paths.iter().all(is_path).then_some(value),
                 _ => is_path(&value).then(|| vec![value].into()),
             },
-            Kind::Texts => match value {
-                Value::Array(items) => items.iter().all(Value::is_string).then(|| items.into()),
-                _ if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+            Kind::Texts => match &value {
+                Value::Array(items) => items.iter().all(Value::is_string).then_some(value),
                 _ => Some(split_values(&text).iter().map(|item| item.trim()).collect()),
             },
         };
-        let Some(accepted) = accepted else {
+        accepted.ok_or_else(|| {
             let is_number = matches!(self.kind, Kind::Whole { .. } | Kind::Real { .. });
             let hint = if is_number && text.contains(',') {
                 ". Write numbers as 0.5 or 10000, with no comma"
@@ -206,14 +204,8 @@ impl Key {
             } else {
                 ""
             };
-            bail!(
-                "{} must be {}, not `{}`{hint}",
-                self.name,
-                self.allowed(),
-                text.chars().take(100).collect::<String>()
-            );
-        };
-        Ok(accepted)
+            anyhow!("{} must be {}, not `{text:.100}`{hint}", self.name, self.allowed())
+        })
     }
 
     /// The value as TOML, on one line.

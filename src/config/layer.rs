@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::Serialize;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 use zpolicy_files::{read_text, without_folder};
@@ -18,7 +19,7 @@ const TASK_KEYS: [&str; 3] = ["task.name", "task.set", "task.held_out"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Checked values, by key.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Layer(pub BTreeMap<&'static str, Value>);
 
 impl Layer {
@@ -144,8 +145,7 @@ impl Layer {
         let line = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(text).map_err(|error| {
             let number = line(error.span().map_or(0, |span| span.start));
-            let shown: String =
-                text.lines().nth(number - 1).unwrap_or_default().trim().chars().take(100).collect();
+            let shown = format!("{:.100}", text.lines().nth(number - 1).unwrap_or_default().trim());
             anyhow!(
                 "line {number}, {shown:?}: {}. Write TOML, such as `physics = \"exact\"` under `[task]`",
                 error.message()
@@ -287,12 +287,6 @@ fn path_value(path: &Path, key: &str) -> Result<Value> {
     let text =
         path.to_str().with_context(|| format!("the path of {key} is not Unicode text. Rename its folder"))?;
     Ok(text.into())
-}
-
-impl serde::Serialize for Layer {
-    fn serialize<S: serde::Serializer>(&self, target: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(target)
-    }
 }
 
 impl<'de> serde::Deserialize<'de> for Layer {

@@ -22,4 +22,5 @@ pub use keys::{Key, Kind, find_key, split_values};
 pub use layer::Layer;
 pub use render::{applying_toml, commented_toml, reference};
 pub use settings::{Config, SplitName};
+pub use settle::has_users_demos;
 pub use words::{chosen, configure, preset_or_file, split_words};

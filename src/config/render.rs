@@ -1,6 +1,7 @@
 //! Settings as TOML, and as the manual's reference.
 
 use anyhow::Result;
+use itertools::Itertools;
 use zpolicy_sim::Task;
 
 use super::resolve::Sources;
@@ -70,13 +71,12 @@ fn by_section(
     heading: impl Fn(&str) -> String,
     line: impl Fn(&Key, String) -> String,
 ) -> String {
-    let section = |key: &'static Key| key.name.split_once('.').map_or("", |(section, _)| section);
-    let entries = Vec::from_iter(layer.entries());
-    let sections = entries.chunk_by(|a, b| section(a.0) == section(b.0)).map(|entries| {
-        let lines: String = entries.iter().map(|(key, value)| line(key, key.show(value))).collect();
-        heading(section(entries[0].0)) + lines.trim_end() + "\n"
+    let sections = layer.entries().chunk_by(|(key, _)| key.name.split_once('.').map_or("", |parts| parts.0));
+    let mut sections = sections.into_iter().map(|(section, entries)| {
+        let lines: String = entries.map(|(key, value)| line(key, key.show(value))).collect();
+        heading(section) + lines.trim_end() + "\n"
     });
-    Vec::from_iter(sections).join("\n")
+    sections.join("\n")
 }
 
 fn comment(text: &str) -> String {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
-use zpolicy_downstream::{Need, find_learner};
+use zpolicy_downstream::Need;
 use zpolicy_sim::{Origin, ROBOSUITE, Simulator};
 use zpolicy_skills::demos::env_args;
 
@@ -57,6 +57,11 @@ impl Sources {
 }
 
 impl Config {
+    /// Reads the settings that a checkpoint holds.
+    pub fn stored(sections: &Value) -> Result<Self> {
+        Self::new(&Layer::from_json(sections)?)
+    }
+
     pub fn new(words: &Layer) -> Result<Self> {
         let config = Sources::of(words)?.config()?;
         // Only here do the arguments that the user gave meet their task.
@@ -69,7 +74,7 @@ impl Config {
 /// the defaults. `docs/configuration.md` states each rule.
 fn derive(config: &Config, usual: &Layer) -> Result<Layer> {
     let Config { task, skills, learner, .. } = config;
-    let entry = find_learner(&learner.name)?;
+    let entry = learner.entry();
     let mut rules = task.worlds.map_or_else(Layer::default, |worlds| fill_worlds(usual, worlds as u64));
     if entry.needs.contains(&Need::Codes) {
         rules.set("skills.decoder", "vq")?;

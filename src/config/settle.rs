@@ -6,19 +6,34 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use zpolicy_downstream::{Hierarchy, Setup, Trainer};
 use zpolicy_sim::{Origin, Task};
-use zpolicy_skills::Skills;
 use zpolicy_skills::demos::is_builtin;
+use zpolicy_skills::{Skills, SkillsConfig};
 
 use super::{Config, Layer};
 
 /// The most one-hot inputs that `policy.clock=auto` gives.
 const MAX_AUTO_CLOCK: usize = 64;
 
+pub fn has_users_demos(skills: &SkillsConfig) -> bool {
+    skills.demos.iter().any(|path| !is_builtin(path))
+}
+
 impl Config {
     /// Decides whether a new run learns from its demonstrations alone.
     pub fn settled_offline(mut self) -> Self {
-        self.learner.settle_offline(self.skills.demos.iter().any(|path| !is_builtin(path)));
+        self.learner.settle_offline(has_users_demos(&self.skills));
         self
+    }
+
+    /// Whether the run ends without a step of the simulator.
+    pub fn stays_offline(&self) -> bool {
+        let Self { learner, train, .. } = self;
+        learner.is_always_offline()
+            || learner.offline_steps() > 0 && train.episodes.or(train.env_steps).is_none()
+    }
+
+    pub fn pretrains(&self) -> bool {
+        self.train.init_from.is_none() && self.skills.file.is_none() && !self.skills.is_flat()
     }
 
     /// Returns the horizon that was set, or else the one that a set number of skills fills.

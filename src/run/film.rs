@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use zpolicy_downstream::{Episode, Playback, Trace};
 use zpolicy_plots::{Frame, Insets, StripStep, add_strips};
-use zpolicy_sim::{Picture, Snapshot, Task, for_each_parallel, thread_count};
+use zpolicy_sim::{Snapshot, Task, for_each_parallel, thread_count};
 
 use crate::process::console::{Log, note};
 
@@ -14,6 +14,7 @@ pub const DEFAULT_SIZE: (usize, usize) = (480, 360);
 /// All frames are held in memory, at three bytes a pixel.
 const MAX_PIXELS: usize = 1_000_000_000;
 
+#[derive(Default)]
 pub struct Film {
     pub title: String,
     /// There is one for each frame.
@@ -29,7 +30,7 @@ pub struct Film {
 impl Film {
     pub fn of_states(title: String, shots: Vec<(Snapshot, StripStep)>, size: (usize, usize)) -> Self {
         let (states, strips) = shots.into_iter().unzip();
-        Self { title, strips, states, drawn: Vec::new(), seen: Vec::new(), size }
+        Self { title, strips, states, size, ..Self::default() }
     }
 
     /// Makes a film with a frame after each step.
@@ -40,7 +41,7 @@ impl Film {
             ..Default::default()
         });
         let states = playback.snapshots.into_iter().skip(1).collect();
-        Self { title, strips: strips.collect(), states, drawn: Vec::new(), seen: Vec::new(), size }
+        Self { title, strips: strips.collect(), states, size, ..Self::default() }
     }
 
     /// Plays a trace again. An environment without snapshots can only be drawn as it goes.
@@ -107,8 +108,7 @@ impl Film {
         let at_once = 4 * thread_count();
         for (frames, first) in frames.chunks_mut(at_once).zip((0..).step_by(at_once)) {
             for_each_parallel(frames, |index, frame| {
-                let Picture { pixels, .. } = renderer.draw(&self.states[first + index], width, height)?;
-                frame.pixels = pixels;
+                frame.pixels = renderer.draw(&self.states[first + index], width, height)?.pixels;
                 Ok(())
             })?;
             log.advance_bar((first + frames.len()) as u64, String::new(), "");

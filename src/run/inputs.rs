@@ -5,11 +5,11 @@ use serde::Serialize;
 use zpolicy_downstream::{Gathered, as_demonstrated, has_footage, learn_to_see};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Task, TaskConfig};
-use zpolicy_skills::demos::{DemosConfig, is_builtin};
+use zpolicy_skills::demos::DemosConfig;
 use zpolicy_skills::vision::EncoderForm;
 use zpolicy_skills::{Pretraining, Skills, SkillsConfig, Supervisor, pretrain};
 
-use crate::config::Config;
+use crate::config::{Config, has_users_demos};
 
 /// All that gathering and pretraining may read. So two runs can share their skills just if these are equal.
 #[derive(Serialize)]
@@ -66,7 +66,7 @@ impl Inputs {
         if let Some(chosen) = self.skills.encoder {
             return Ok(chosen.form());
         }
-        if self.skills.demos.iter().all(|path| is_builtin(path)) {
+        if !has_users_demos(&self.skills) {
             return Ok(None);
         }
         let task = Task::new(&self.task)?;

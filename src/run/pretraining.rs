@@ -83,7 +83,7 @@ pub fn shared_skills(
 ) -> Result<Option<PathBuf>> {
     let config = &config.clone().fitted_to_data(&mut Log::default())?;
     config.check_for_task(&Layer::default())?;
-    if config.skills.file.is_some() || config.train.init_from.is_some() || config.skills.is_flat() {
+    if !config.pretrains() {
         return Ok(None);
     }
     let path =

@@ -1,7 +1,7 @@
 //! The rows of `metrics.csv`.
 
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
-use zpolicy_downstream::{Score, Trainer, Update};
+use zpolicy_downstream::{LearnerConfig, Score, Update};
 
 use super::speed;
 
@@ -12,10 +12,10 @@ const MAX_INFO: usize = 64;
 pub type Row = Vec<(String, f64)>;
 
 /// Returns the columns that every run has. A task's score and the numbers in its `info` come after them.
-pub fn columns(trainer: &Trainer) -> Vec<&'static str> {
+pub fn columns(learner: &LearnerConfig) -> Vec<&'static str> {
     let usual =
         ["episodes", "env_steps", "seconds", "return", "success", "skills_used", "val_return", "val_success"];
-    [&usual[..], trainer.metric_names(), &["gradient_norm", "learning_rate"], &speed::COLUMNS].concat()
+    [&usual[..], learner.entry().metrics, &["gradient_norm", "learning_rate"], &speed::COLUMNS].concat()
 }
 
 fn scores(prefix: &str, score: &Score) -> Row {
@@ -52,9 +52,8 @@ pub fn of_update(now: &TrainingStatus, seconds: f64, update: &Update, rates: [f6
         format!("{kind}/{}", name.replace(|letter: char| letter.is_control() || ",\";".contains(letter), "_"))
     };
     row.extend(update.info.iter().take(MAX_INFO).map(|(name, &value)| (column("info", name), value)));
-    let headline = |score: &Score| score.score.or(score.success).unwrap_or(score.mean_return);
     row.extend(
-        update.members.iter().take(MAX_INFO).map(|(name, score)| (column("set", name), headline(score))),
+        update.members.iter().take(MAX_INFO).map(|(name, score)| (column("set", name), score.headline())),
     );
     row
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use zpolicy_sim::Task;
 
 pub type Software = BTreeMap<String, String>;
@@ -12,8 +13,7 @@ pub fn changes_in(task: &Task, trained_on: &Software) -> Option<String> {
         let was = trained_on.get(&name).filter(|&was| *was != now)?;
         Some(format!("{name} was {was}, and is {now}"))
     };
-    let changes = Vec::from_iter(task.software().into_iter().filter_map(change));
-    (!changes.is_empty()).then(|| {
-        format!("the task's code has changed since training, so results may differ: {}", changes.join("; "))
-    })
+    let changes = task.software().into_iter().filter_map(change).join("; ");
+    (!changes.is_empty())
+        .then(|| format!("the task's code has changed since training, so results may differ: {changes}"))
 }

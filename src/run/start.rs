@@ -9,7 +9,6 @@ use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
-use zpolicy_skills::demos::is_builtin;
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
@@ -18,7 +17,7 @@ use super::init_from::{check_observations_stay, inherited_settings};
 use super::rehearsal::rehearse;
 use super::training::{Ready, Run};
 use super::writer::Writer;
-use crate::config::{Config, Layer, lay_over, over_saved};
+use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved};
 use crate::process::console::{Log, outcome};
 use crate::process::signals::{Interrupted, StopRequest};
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
@@ -119,17 +118,22 @@ pub(super) fn begin(
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
     // An untrained policy that starts from the prior is the prior, unless it may stop.
-    let is_prior = !config.skills.is_flat()
-        && config.policy.from_prior
-        && !config.policy.variable_nseg
-        && config.train.init_from.is_none();
-    let is_apart = !is_prior && !config.skills.is_flat();
-    let apart = is_apart.then(|| validate(Draws::Prior, config.eval.episodes)).transpose()?;
-    let prior = apart.or(is_prior.then_some(before));
+    let is_prior =
+        config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
+    let mut validation_steps = before.env_steps;
+    let prior = if config.skills.is_flat() {
+        None
+    } else if is_prior {
+        Some(before)
+    } else {
+        let prior = validate(Draws::Prior, config.eval.episodes)?;
+        validation_steps += prior.env_steps;
+        Some(prior)
+    };
     prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
     log.say(&format!("before training: {}", outcome(&before)));
     let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
-    let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
+    validation_steps += validation.env_steps;
     trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
     // Until now a resume needs the settings as they were asked for, to find its pretraining again.
     folder.write_config(&config, Some(trainer.task()))?;
@@ -156,10 +160,10 @@ fn demonstrations(
     writer: &mut Writer,
 ) -> Result<Gathered> {
     let Writer { log, stop, .. } = writer;
-    let Config { skills, learner, train, task, .. } = config;
-    let pretrains = train.init_from.is_none() && skills.file.is_none() && !skills.is_flat();
+    let pretrains = config.pretrains();
+    let Config { skills, learner, task, .. } = config;
     if !learner.uses_demonstrations() && !pretrains {
-        if skills.demos.iter().any(|path| !is_builtin(path)) {
+        if has_users_demos(skills) {
             log.warn(&format!(
                 "skills.demos is not used, since no skills are pretrained and {} replays none. See learner.demo_share",
                 learner.name
@@ -195,12 +199,9 @@ fn demonstrations(
     let mut gathered = gather(config, true, log, stop)?;
     let mut can_be_replayed = false;
     if config.learner.replays_demonstrations() {
-        let Config { learner, train, .. } = &*config;
-        let has_length = train.episodes.or(train.env_steps).is_some();
-        let goes_online = learner.offline_steps() == 0 || has_length && !learner.is_always_offline();
-        let mixes_rewards = goes_online && !config.demos.skip_check;
+        let mixes_rewards = !config.stays_offline() && !config.demos.skip_check;
         can_be_replayed =
-            gathered.check_for_replay(&task, config.setup(task.clone()).replay_purpose()?, mixes_rewards)?;
+            gathered.check_for_replay(&task, config.setup(task.clone()).replay_purpose(), mixes_rewards)?;
     }
     ensure!(
         config.learner.settle_demo_share(can_be_replayed),

@@ -64,7 +64,7 @@ pub fn alone(checkpoint: &Checkpoint, request: &Request) -> Result<Option<Hierar
     };
     let mut stored = checkpoint.header.config.clone();
     stored["task"] = json!({"horizon": spec.horizon});
-    let mut config = requested(&Config::new(&Layer::from_json(&stored)?)?, checkpoint, request)?;
+    let mut config = requested(&Config::stored(&stored)?, checkpoint, request)?;
     config.fit(&mut skills);
     spec.horizon = config.settle_limits(spec.horizon)?;
     let no_task = || bail!("these skills need their task");
@@ -74,7 +74,7 @@ pub fn alone(checkpoint: &Checkpoint, request: &Request) -> Result<Option<Hierar
 }
 
 pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Trained> {
-    let saved = Config::new(&Layer::from_json(&checkpoint.header.config)?)?;
+    let saved = Config::stored(&checkpoint.header.config)?;
     let mut config = requested(&saved, checkpoint, request)?;
     ensure!(
         config.task.instruction.is_none() || !saved.task.vocabulary.is_empty(),

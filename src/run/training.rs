@@ -89,7 +89,7 @@ pub struct Run {
 impl Run {
     pub(super) fn new(writer: Writer, Ready { config, trainer, header, saved }: Ready) -> Result<Self> {
         let TrainingStatus { counters, seconds, .. } = header.standing;
-        let columns = rows::columns(&trainer);
+        let columns = rows::columns(&config.learner);
         let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters) };
         let mut run = Self {
             metrics: MetricsWriter::open(&writer.folder.0, &columns, kept_rows)?,
@@ -160,10 +160,8 @@ impl Run {
 
     fn is_finished(&self) -> bool {
         let TrainingStatus { counters, validation, .. } = self.header.standing;
-        let Config { train, learner, .. } = &self.config;
-        let has_no_episodes = learner.is_always_offline()
-            || learner.offline_steps() > 0 && train.episodes.or(train.env_steps).is_none();
-        let has_collected = has_no_episodes
+        let train = &self.config.train;
+        let has_collected = self.config.stays_offline()
             || train.episodes.is_some_and(|episodes| counters.episodes >= episodes)
             || train.env_steps.is_some_and(|steps| counters.env_steps >= steps);
         has_collected && !self.is_offline()
@@ -193,8 +191,8 @@ impl Run {
         }
         self.ranks.iter().for_each(|ranks| ranks.broadcast(&mut vec![1]));
         let update = match self.trainer.update() {
-            // Collecting comes before learning, so the trainer stands where the last update left it.
-            Err(error) if error.is::<WorkerFault>() => return Err(self.save_after(error)),
+            // Unless it learns while it collects, the trainer stands where the last update left it.
+            Err(error) if !self.config.learner.updates_between_skills() => return Err(self.save_after(error)),
             update => update?,
         };
         let counters = self.trainer.counters();
@@ -202,40 +200,36 @@ impl Run {
         self.header.standing.counters = counters;
         self.header.standing.validation = None;
         // The update is whole even if a worker fails in its validation, so it still gets its row.
-        let validated = if is_due { self.validate() } else { Ok(()) };
-        let fault = match validated {
-            Err(error) if error.is::<WorkerFault>() => Some(error),
-            other => other.map(|()| None)?,
+        let validated = match if is_due { self.validate() } else { Ok(()) } {
+            Err(error) if !error.is::<WorkerFault>() => return Err(error),
+            validated => validated,
         };
 
-        let sampled = update.score;
-        let validation = self.header.standing.validation;
         let seconds = self.seconds();
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
         self.metrics.write_named(&rows::of_update(&self.header.standing, seconds, &update, rates))?;
 
-        if sampled.episodes > 0 {
-            let latest = sampled.score.or(sampled.success).unwrap_or(sampled.mean_return);
+        if update.score.episodes > 0 {
+            let latest = update.score.headline();
             self.recent = Some(self.recent.map_or(latest, |recent| 0.8 * recent + 0.2 * latest));
         }
-        let recent = match (self.recent.unwrap_or(0.0), self.header.before) {
-            _ if self.recent.is_none() => "offline".to_owned(),
-            (score, Score { score: Some(_), .. }) => format!("score {score:.2}"),
-            (success, Score { success: Some(_), .. }) => format!("success {:.0}%", 100.0 * success),
-            (mean_return, _) => format!("return {mean_return:.2}"),
+        let recent = match self.recent {
+            None => "offline".to_owned(),
+            Some(score) if self.header.before.score.is_some() => format!("score {score:.2}"),
+            Some(success) if self.header.before.success.is_some() => {
+                format!("success {:.0}%", 100.0 * success)
+            }
+            Some(mean_return) => format!("return {mean_return:.2}"),
         };
         let brief = format!("{recent}, {} steps/s,", rates[0]);
         let detail = format!(" {} over a minute, {} over five,", rates[1], rates[2]);
         let done = if counters.env_steps == 0 { counters.offline_steps } else { self.progress().0 };
         self.writer.log.advance_bar(done, brief, &detail);
 
-        let is_best = validation.is_some() && {
-            let candidates = [&self.saved[..], &[self.header.standing]].concat();
-            best(&candidates) == Some(self.saved.len())
-        };
-        if let Some(fault) = fault {
-            return Err(self.save_after(fault));
-        }
+        validated.map_err(|fault| self.save_after(fault))?;
+        let standing = self.header.standing;
+        let is_best = standing.validation.is_some()
+            && best(&[&self.saved[..], &[standing]].concat()) == Some(self.saved.len());
         let times = [self.last_save.elapsed(), self.saving, self.writer.started.elapsed()];
         if is_best || self.config.train.is_time_to_save(times.map(|time| time.as_secs_f64())) {
             self.save()?;
@@ -243,7 +237,11 @@ impl Run {
         Ok(update.episodes)
     }
 
+    /// Saves the run if the error is only a worker's.
     fn save_after(&mut self, fault: anyhow::Error) -> anyhow::Error {
+        if !fault.is::<WorkerFault>() {
+            return fault;
+        }
         let note = match self.save() {
             Ok(()) => {
                 format!("the run is saved for `zpolicy train --resume {}`", self.writer.folder.0.display())
@@ -288,8 +286,7 @@ impl Run {
     fn finish(&mut self) -> Result<Summary> {
         self.writer.log.end_bar();
         if self.header.standing.validation.is_none() {
-            self.validate()
-                .map_err(|error| if error.is::<WorkerFault>() { self.save_after(error) } else { error })?;
+            self.validate().map_err(|error| self.save_after(error))?;
         }
         self.save()?;
         let score = self
@@ -299,11 +296,10 @@ impl Run {
             self.writer.log.warn(&note);
         }
         let exact = self.score_on_exact()?;
-        let counters = self.header.standing.counters;
-        let before = self.header.before;
+        let Header { standing: TrainingStatus { counters, validation_steps, .. }, before, prior, .. } =
+            self.header;
         let seconds = self.seconds();
         let folder = &self.writer.folder;
-        let prior = self.header.prior;
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
@@ -317,9 +313,7 @@ impl Run {
                 .iter()
                 .map(|source| source.simulated_steps)
                 .sum(),
-            validation_steps: self.header.standing.validation_steps
-                + score.env_steps
-                + exact.map_or(0, |exact| exact.env_steps),
+            validation_steps: validation_steps + score.env_steps + exact.map_or(0, |exact| exact.env_steps),
             exact,
             seconds,
             score_prior: prior.and_then(|prior| prior.score),

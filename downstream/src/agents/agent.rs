@@ -5,10 +5,10 @@ use zpolicy_sim::Placement;
 use zpolicy_skills::Decoded;
 
 use crate::episode::{Choice, SubEnv};
-use crate::execution::Controllers;
+use crate::execution::{Controller, Controllers};
 
 /// Acts in a batch of episodes. Those that have ended are asked too, so that a batch keeps its shape.
-/// The defaults are for an agent without skills, whose one controller lasts the whole episode.
+/// The defaults are for an agent without skills.
 pub trait Agent {
     /// Resets the agent for a new batch of episodes.
     fn begin(&mut self, _: &[Placement]) -> Result<()> {
@@ -37,5 +37,16 @@ pub trait Agent {
 
     fn max_skills(&self) -> usize {
         1
+    }
+}
+
+/// An agent without skills, whose one controller lasts the whole episode.
+pub trait StepAgent {
+    fn controller(&self, placement: Placement) -> impl Controller;
+}
+
+impl<A: StepAgent> Agent for A {
+    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
+        Ok(envs.iter().map(|env| Box::new(self.controller(env.episode.placement)) as _).collect())
     }
 }

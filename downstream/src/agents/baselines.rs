@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use zpolicy_kernels::Stream;
-use zpolicy_sim::Environment;
-use zpolicy_skills::Decoded;
+use zpolicy_sim::{Environment, Placement};
 
-use super::Agent;
-use crate::episode::{Choice, SubEnv, stream};
-use crate::execution::{Controller, Controllers};
+use super::StepAgent;
+use crate::episode::stream;
+use crate::execution::Controller;
 
 /// Draws every action uniformly, at every step.
 pub struct RandomAgent {
@@ -17,23 +16,19 @@ pub struct RandomAgent {
 /// The task's scripted expert.
 pub struct ScriptedAgent;
 
-impl Agent for RandomAgent {
-    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
-        Ok(envs.iter().map(|env| Box::new(stream(self.seed, "acting", env.episode.placement)) as _).collect())
+impl StepAgent for RandomAgent {
+    fn controller(&self, placement: Placement) -> impl Controller {
+        stream(self.seed, "acting", placement)
     }
 }
 
-impl Agent for ScriptedAgent {
-    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
-        Ok(envs.iter().map(|_| Box::new(ScriptedAgent) as _).collect())
+impl StepAgent for ScriptedAgent {
+    fn controller(&self, _: Placement) -> impl Controller {
+        Self
     }
 }
 
 impl Controller for Stream {
-    fn is_finished(&self) -> bool {
-        false
-    }
-
     fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         action.fill_with(|| self.symmetric(1.0));
         Ok(())
@@ -41,10 +36,6 @@ impl Controller for Stream {
 }
 
 impl Controller for ScriptedAgent {
-    fn is_finished(&self) -> bool {
-        false
-    }
-
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         environment.expert_action(action)
     }

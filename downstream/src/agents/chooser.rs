@@ -105,9 +105,9 @@ impl<'a> Chooser<'a> {
     pub(super) fn choose(&mut self, envs: &[SubEnv]) -> Result<Vec<Choice>> {
         let policy = &self.hierarchy.policy;
         let episodes = envs.len();
-        let latent = self.hierarchy.policy.latent.size();
+        let latent = policy.latent.size();
         if let Draws::Prior = self.draws {
-            let modes = self.hierarchy.prior_modes(envs)?.to_vec2()?;
+            let modes = self.hierarchy.prior_modes(envs)?;
             return Ok(modes.into_iter().map(|z| Choice { z, ..Choice::default() }).collect());
         }
         let inputs = policy.encode(envs.iter().map(|env| (self.skills_chosen, &env.episode.last)), None)?;

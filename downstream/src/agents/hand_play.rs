@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use glam::Vec3;
-use zpolicy_sim::{Actuation, Environment, Task};
-use zpolicy_skills::{Decoded, SkillsConfig};
+use zpolicy_sim::{Actuation, Environment, Placement, Task};
+use zpolicy_skills::SkillsConfig;
 
-use super::Agent;
+use super::StepAgent;
 use super::play::{Play, PlayAgent};
-use crate::episode::{Choice, SubEnv};
-use crate::execution::{Controller, Controllers, Frame, HandDriver, HandStep};
+use crate::execution::{Controller, Frame, HandDriver, HandStep};
 
 /// For an arm of size 1, a hand moves at up to this many m/s along each axis, and this many metres from its start.
 const SPEED: f32 = 0.2;
@@ -41,14 +40,9 @@ impl HandPlayAgent {
     }
 }
 
-impl Agent for HandPlayAgent {
-    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
-        let play = |env: &SubEnv| HandPlay {
-            driver: self.driver.clone(),
-            draws: self.draws.of(env.episode.placement),
-            starts: Vec::new(),
-        };
-        Ok(envs.iter().map(|env| Box::new(play(env)) as _).collect())
+impl StepAgent for HandPlayAgent {
+    fn controller(&self, placement: Placement) -> impl Controller {
+        HandPlay { driver: self.driver.clone(), draws: self.draws.of(placement), starts: Vec::new() }
     }
 }
 
@@ -58,10 +52,6 @@ fn kept_within(step: Vec3, offset: Vec3, room: Vec3) -> Vec3 {
 }
 
 impl Controller for HandPlay {
-    fn is_finished(&self) -> bool {
-        false
-    }
-
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         let draws = self.draws.next_actions();
         let hands = self.driver.hands().to_vec();

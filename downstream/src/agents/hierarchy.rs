@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use candle_core::{DType, Tensor};
 use zpolicy_kernels::{Distribution, State, Stateful};
 use zpolicy_sim::{Spec, Task};
 use zpolicy_skills::{Skills, SkillsConfig, Space};
@@ -82,31 +81,26 @@ impl Hierarchy {
     pub fn save(&self) -> Result<State> {
         let mut state = State::default();
         self.policy.save_as("policy", &mut state)?;
-        self.explorer.iter().try_for_each(|explorer| explorer.save_as("explorer", &mut state))?;
-        self.residual.iter().try_for_each(|residual| residual.policy.save_as("residual", &mut state))?;
+        self.explorer.save_as("explorer", &mut state)?;
+        self.residual.save_as("residual", &mut state)?;
         Ok(state)
     }
 
     /// A residual or an explorer that `state` lacks stays new.
     pub fn load(&mut self, state: &State) -> Result<()> {
-        let has = |name| !state.part(name).0.is_empty();
-        if let Some(residual) = self.residual.as_mut().filter(|_| has("residual")) {
-            residual.policy.load_from("residual", state)?;
-        }
-        if let Some(explorer) = self.explorer.as_mut().filter(|_| has("explorer")) {
-            explorer.load_from("explorer", state)?;
-        }
+        self.residual.load_from("residual", state)?;
+        self.explorer.load_from("explorer", state)?;
         self.policy.load_from("policy", state)
     }
 
     /// Returns what a user should know of how these skills fit the task.
     pub fn warnings(&self) -> Vec<String> {
-        let mut held = Vec::new();
-        if let Some(link) = self.executor.as_ref().map(|executor| &executor.link) {
+        let mut warnings = Vec::new();
+        if let Some(SkillExecutor { link, .. }) = &self.executor {
             let mut absent = link.absent.clone();
             for [joint, gripper] in &link.gripper_joints {
                 absent.retain(|name| name != joint);
-                held.push(format!(
+                warnings.push(format!(
                     "{joint} is held still, since the task takes it for a joint and the skills' {gripper} is a gripper, \
                      from 0 closed to 1 open. To drive it, add `grippers.{joint} = {{ actuators = [\"NAME\"], open = X, closed = Y }}` \
                      under [control] in the task file, with its actuator's name and controls. Or give its \
@@ -114,19 +108,18 @@ impl Hierarchy {
                 ));
             }
             if !absent.is_empty() {
-                held.push(format!(
+                warnings.push(format!(
                     "the skills lack {}, which are held still. See skills.map",
                     absent.join(", ")
                 ));
             }
         }
-        let blind = (self.uses_prior
-            && self.skills.description.prior.is_some()
-            && self.prior_columns.is_none())
-        .then(|| {
-            "the prior was not trained on this task's observation, so it reads the pose alone".to_owned()
-        });
-        held.into_iter().chain(blind).collect()
+        if self.uses_prior && self.skills.description.prior.is_some() && self.prior_columns.is_none() {
+            warnings.push(
+                "the prior was not trained on this task's observation, so it reads the pose alone".into(),
+            );
+        }
+        warnings
     }
 
     pub fn skills_read_goal(&self) -> bool {
@@ -159,15 +152,15 @@ impl Hierarchy {
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Returns each environment's pose in the skills' columns, and its observation.
-    fn sense<'a>(&self, envs: &'a [SubEnv]) -> Result<(Vec<f32>, Vec<&'a [f32]>)> {
+    /// Returns the prior at each env's present pose and observation.
+    fn prior_in(&self, envs: &[SubEnv]) -> Result<Distribution> {
         let mut poses = Vec::new();
         if let Some(executor) = &self.executor {
             for env in envs {
                 poses.extend(executor.sense_at(&env.pose, env.episode.segments.is_empty())?);
             }
         }
-        Ok((poses, envs.iter().map(|env| &env.episode.last.vector[..]).collect()))
+        self.prior(&poses, &Vec::from_iter(envs.iter().map(|env| &env.episode.last.vector[..])))
     }
 
     fn prior(&self, poses: &[f32], observations: &[&[f32]]) -> Result<Distribution> {
@@ -177,17 +170,12 @@ impl Hierarchy {
         self.skills.prior(poses, self.prior_columns.as_ref().map(own).as_deref())
     }
 
-    /// Returns [envs, latent]. Skills that have learned no prior have the standard one.
-    pub fn prior_modes(&self, envs: &[SubEnv]) -> Result<Tensor> {
+    /// Returns a z for each env. Skills that have learned no prior have the standard one.
+    pub fn prior_modes(&self, envs: &[SubEnv]) -> Result<Vec<Vec<f32>>> {
         if self.skills.description.prior.is_none() {
-            return Ok(Tensor::zeros(
-                (envs.len(), self.policy.latent.size()),
-                DType::F32,
-                self.skills.device(),
-            )?);
+            return Ok(vec![vec![0.0; self.policy.latent.size()]; envs.len()]);
         }
-        let (poses, observations) = self.sense(envs)?;
-        Ok(self.prior(&poses, &observations)?.mode()?)
+        Ok(self.prior_in(envs)?.mode()?.to_vec2()?)
     }
 
     /// Returns the prior as an observation holds it, at each of `poses` [rows × the skills' columns] and the
@@ -206,8 +194,7 @@ impl Hierarchy {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }
         if self.uses_prior {
-            let (poses, observations) = self.sense(envs)?;
-            let priors = self.priors(&poses, &observations)?;
+            let priors = self.prior_in(envs)?.parameters()?.to_vec2()?;
             envs.iter_mut().zip(priors).for_each(|(env, prior)| env.episode.last.prior = prior);
         }
         Ok(())

@@ -12,7 +12,7 @@ mod policy_agent;
 mod residual;
 mod wrapper;
 
-pub use agent::Agent;
+pub use agent::{Agent, StepAgent};
 pub use baselines::{RandomAgent, ScriptedAgent};
 pub use chooser::{Chooser, Draws};
 pub use hand_play::HandPlayAgent;

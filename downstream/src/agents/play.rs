@@ -3,11 +3,10 @@
 use anyhow::Result;
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{Actuation, Environment, Placement, Spec};
-use zpolicy_skills::Decoded;
 
-use super::Agent;
-use crate::episode::{Choice, SubEnv, stream};
-use crate::execution::{Controller, Controllers};
+use super::StepAgent;
+use crate::episode::stream;
+use crate::execution::Controller;
 
 /// Knots are drawn from this far beyond ±1 and clipped, since many tasks need an action at its limit.
 const REACH: f32 = 1.3;
@@ -76,18 +75,14 @@ impl Play {
 }
 
 impl Controller for Play {
-    fn is_finished(&self) -> bool {
-        false
-    }
-
     fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         action.iter_mut().zip(self.next()).for_each(|(slot, (_, value))| *slot = value);
         Ok(())
     }
 }
 
-impl Agent for PlayAgent {
-    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
-        Ok(envs.iter().map(|env| Box::new(self.of(env.episode.placement)) as _).collect())
+impl StepAgent for PlayAgent {
+    fn controller(&self, placement: Placement) -> impl Controller {
+        self.of(placement)
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use candle_core::Device;
-use zpolicy_kernels::Latent;
+use zpolicy_kernels::{Latent, stateful};
 use zpolicy_sim::{Actuation, Spec};
 use zpolicy_skills::Skills;
 use zpolicy_skills::vision::Estimator;
@@ -19,6 +19,8 @@ pub struct Residual {
     /// The skills' frozen encoder, on the CPU too.
     pub(super) estimator: Option<Estimator>,
 }
+
+stateful!(Residual, own => { "": own.policy });
 
 impl Residual {
     pub fn new(spec: &Spec, skills: &Skills, size: f32, seed: u64) -> Result<Self> {

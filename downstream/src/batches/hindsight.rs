@@ -22,28 +22,24 @@ pub struct Hindsight {
 }
 
 impl Hindsight {
-    fn later_goal<'a>(&self, episode: StoredEpisode<'a>, skill: usize, stream: &mut Stream) -> &'a [f32] {
-        let later = skill + 1 + stream.below(self.reach.min(episode.skills() - skill));
-        self.space.achieved(episode.vector(later))
-    }
-
     /// Gives a goal to what `skill` draws. Most episodes never touch an object, and its resting place would teach nothing as a goal.
     pub fn draw<'a>(
         &self,
-        skill: impl Fn(&mut Stream) -> (StoredEpisode<'a>, usize),
+        skill: impl Fn(&mut Stream) -> (&'a StoredEpisode, usize),
         stream: &mut Stream,
-    ) -> (StoredEpisode<'a>, usize, &'a [f32]) {
+    ) -> (&'a StoredEpisode, usize, &'a [f32]) {
         let is_relabelled = stream.uniform() < self.share;
         let mut tries = 0;
         loop {
             let (episode, skill) = skill(stream);
             if !is_relabelled {
-                return (episode, skill, self.space.desired(episode.vector(skill)));
+                return (episode, skill, self.space.desired(episode.vectors.row(skill)));
             }
-            let goal = self.later_goal(episode, skill, stream);
+            let later = skill + 1 + stream.below(self.reach.min(episode.skills - skill));
+            let goal = self.space.achieved(episode.vectors.row(later));
             tries += 1;
             let since = if stream.below(HOLDING_ONE_IN) == 0 { 0 } else { skill };
-            if tries == TRIES || !self.space.meets(self.space.achieved(episode.vector(since)), goal) {
+            if tries == TRIES || !self.space.meets(self.space.achieved(episode.vectors.row(since)), goal) {
                 return (episode, skill, goal);
             }
         }
@@ -58,8 +54,8 @@ impl Hindsight {
     pub fn observations(&self, episodes: &[Episode], stream: &mut Stream) -> Vec<Observation> {
         let store = Store::from_iter(episodes);
         let skills =
-            store.episodes().flat_map(|episode| (0..episode.skills()).map(move |skill| (episode, skill)));
-        let aimed = |(episode, skill): (StoredEpisode, usize)| {
+            store.episodes().flat_map(|episode| (0..episode.skills).map(move |skill| (episode, skill)));
+        let aimed = |(episode, skill): (&StoredEpisode, usize)| {
             self.aimed(episode.observation(skill), self.draw(|_| (episode, skill), stream).2)
         };
         skills.map(aimed).collect()
@@ -68,30 +64,31 @@ impl Hindsight {
     /// Pays and ends the skills from number `first` on anew, for this goal.
     pub fn aim<'a>(
         &self,
-        (episode, first): (StoredEpisode<'a>, usize),
+        (episode, first): (&'a StoredEpisode, usize),
         goal: &[f32],
         n_step: usize,
         discount: Discount,
     ) -> Sampled<'a> {
         let space = &self.space;
-        let last = episode.vector(episode.skills());
+        let last = episode.vectors.row(episode.skills);
         // An end that met the episode's own goal would not have come under another. Any other end is for good.
-        let is_stranded = !episode.is_truncated() && !space.meets(space.achieved(last), space.desired(last));
+        let is_stranded = !episode.is_truncated && !space.meets(space.achieved(last), space.desired(last));
+        let is_met = |skills| space.meets(space.achieved(episode.vectors.row(skills)), goal);
         let mut end = first;
         let mut reward = 0.0;
         let mut onward = 1.0;
-        while end < episode.skills().min(first + n_step) && onward > 0.0 {
+        while end < episode.skills.min(first + n_step) && onward > 0.0 {
             let outcome = episode.outcome(end);
             end += 1;
-            let is_met = space.meets(space.achieved(episode.vector(end)), goal);
-            let is_over = is_met && space.test.ends || is_stranded && end == episode.skills();
+            let is_met = is_met(end);
+            let is_over = is_met && space.test.ends || is_stranded && end == episode.skills;
             let across = if is_over { 0.0 } else { discount.for_steps(outcome.steps) };
             reward += onward * (1.0 - across) * (outcome.bonus - f32::from(!is_met));
             onward *= across;
         }
         let [now, next] = [first, end].map(|skills| (skills, self.aimed(episode.observation(skills), goal)));
-        let if_stopped = -f32::from(!space.meets(space.achieved(episode.vector(first + 1)), goal));
-        Sampled { now, next, z: episode.z(first), reward, onward, if_stopped }
+        let if_stopped = -f32::from(!is_met(first + 1));
+        Sampled { now, next, z: episode.z.row(first), reward, onward, if_stopped }
     }
 }
 

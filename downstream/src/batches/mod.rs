@@ -5,7 +5,6 @@ mod hindsight;
 mod padded;
 mod replay;
 mod store;
-mod table;
 mod transitions;
 
 pub use hindsight::Hindsight;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use zpolicy_kernels::Stream;
+use zpolicy_kernels::fused::stop_head;
 
 use crate::distributed::ProcessGroup;
 use crate::episode::{Choice, Episode, Observation, Transition};
@@ -55,7 +56,12 @@ impl<'a> PaddedBatch<'a> {
 
     /// Takes [`Self::mean`] over every rank's cells.
     pub fn shared_mean(&self, values: impl IntoIterator<Item = f32>) -> f64 {
-        self.group.mean(self.mean(values), self.cells.iter().flatten().count())
+        self.group.mean(self.mean(values), self.used())
+    }
+
+    /// Counts the cells that are not padding.
+    pub fn used(&self) -> usize {
+        self.cells.iter().flatten().count()
     }
 
     /// Returns one number for each cell, and 0 for padding.
@@ -63,9 +69,9 @@ impl<'a> PaddedBatch<'a> {
         self.cells.iter().map(|cell| cell.map_or(0.0, &read)).collect()
     }
 
-    /// Returns those numbers as a tensor [skills, episodes].
+    /// Returns those numbers as a tensor [cells].
     pub fn tensor(&self, read: impl Fn(&Transition) -> f32) -> Result<Tensor> {
-        Ok(Tensor::from_vec(self.numbers(read), (self.skills, self.episodes), self.device)?)
+        Ok(Tensor::new(self.numbers(read), self.device)?)
     }
 
     /// Builds [cells] from an episode's number in this batch and a skill's number in that episode.
@@ -78,15 +84,14 @@ impl<'a> PaddedBatch<'a> {
 
     /// [cells]: weights that average over the cells that are not padding.
     pub fn mean_weights(&self) -> Result<Tensor> {
-        let share = (self.cells.iter().flatten().count() as f32).recip();
+        let share = (self.used() as f32).recip();
         self.per_cell(|_, _| share)
     }
 
     /// Takes the mean over the cells that are not padding.
     pub fn mean(&self, values: impl IntoIterator<Item = f32>) -> f64 {
-        let used = || self.cells.iter().flatten().count() as f64;
         self.cells.iter().zip(values).filter_map(|(cell, value)| cell.map(|_| f64::from(value))).sum::<f64>()
-            / used()
+            / self.used() as f64
     }
 
     /// Lists each cell's count of skills used, and its observation.
@@ -110,7 +115,15 @@ impl<'a> PaddedBatch<'a> {
     /// [cells]: thresholds that make the stop head repeat each choice. It stops where its
     /// probability is above the threshold, so −1 always stops and 2 never does.
     pub fn stops(&self) -> Result<Tensor> {
-        Ok(self.tensor(|segment| if segment.choice.stop { -1.0 } else { 2.0 })?.flatten_all()?)
+        self.tensor(|segment| if segment.choice.stop { -1.0 } else { 2.0 })
+    }
+
+    /// Adds to the log-probability of each z that of its stop, if the stop head is in use.
+    pub fn with_stops(&self, of_z: &Tensor, policy: &ZPolicy, heads: &Heads) -> Result<Tensor> {
+        if !policy.config.variable_nseg {
+            return Ok(of_z.clone());
+        }
+        Ok((of_z + stop_head(&heads.stop_logits, &self.stops()?)?.log_probability)?)
     }
 
     /// Padding repeats the first segment, since masked rows must still be finite.

@@ -48,6 +48,7 @@ impl Default for ReplayConfig {
 }
 
 /// It holds the policy's own episodes, and any demonstrations, which never make room.
+#[derive(Default)]
 pub struct ReplayBuffer {
     pub config: ReplayConfig,
     pub hindsight: Option<Hindsight>,
@@ -60,13 +61,7 @@ pub struct ReplayBuffer {
 
 impl ReplayBuffer {
     pub fn new(config: ReplayConfig) -> Self {
-        Self {
-            config,
-            hindsight: None,
-            own: Store::default(),
-            running: Store::default(),
-            demonstrations: Store::default(),
-        }
+        Self { config, ..Self::default() }
     }
 
     pub fn add(&mut self, episodes: &[Episode]) {
@@ -92,19 +87,19 @@ impl ReplayBuffer {
                 false => &self.own,
             };
             let episode = store.sample_episode(stream);
-            filled += episode.skills();
+            filled += episode.skills;
             episodes.push(episode.to_episode());
         }
         episodes
     }
 
     /// Samples the skill for a batch's `row` uniformly, as an episode and the skill's number in it.
-    pub fn sample_skill(&self, row: usize, stream: &mut Stream) -> (StoredEpisode<'_>, usize) {
+    pub fn sample_skill(&self, row: usize, stream: &mut Stream) -> (&StoredEpisode, usize) {
         if self.is_shown(row) {
-            return self.demonstrations.skill(stream.below(self.demonstrations.skills().len()));
+            return self.demonstrations.skill(stream.below(self.demonstrations.skills()));
         }
-        let own = self.own.skills().len();
-        let number = stream.below(own + self.running.skills().len());
+        let own = self.own.skills();
+        let number = stream.below(own + self.running.skills());
         if number < own { self.own.skill(number) } else { self.running.skill(number - own) }
     }
 }

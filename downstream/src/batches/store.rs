@@ -1,54 +1,56 @@
 //! Episodes in flat arrays. It keeps what learners read: observations, z, labels, steps, rewards, and whether an end
-//! was a limit.
+//! was a limit. Each episode has arrays of its own, so the store grows and shrinks without a copy.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
+use candle_core::{Device, Tensor, WithDType};
+use itertools::izip;
 use zpolicy_kernels::{State, Stream};
 
-use super::table::Table;
 use crate::episode::{Choice, Ending, Episode, Observation, Transition};
 
 #[derive(Default)]
 pub struct Store {
-    episodes: VecDeque<Bounds>,
-    /// These have a row for each skill, and one more for each episode.
-    vectors: Table<f32>,
-    images: Table<u8>,
-    tokens: Table<u32>,
-    priors: Table<f32>,
-    states: Table<f32>,
-    /// These have a row for each skill. Without labels, a skill's label is its z.
-    z: Table<f32>,
-    labels: Table<f32>,
-    /// A row is a skill's steps, its reward, and the part of that which is a bonus.
-    outcomes: Table<f32>,
+    episodes: VecDeque<StoredEpisode>,
+    /// It counts all the skills that were ever added.
+    added: usize,
 }
 
-/// Where an episode's rows lie.
-#[derive(Clone, Copy, Default)]
-struct Bounds {
+pub struct StoredEpisode {
+    /// This many skills were added before it.
     first_skill: usize,
-    first_observation: usize,
-    skills: usize,
-    is_truncated: bool,
+    pub skills: usize,
+    pub is_truncated: bool,
+    /// These have a row for each skill, and one more.
+    pub vectors: Rows<f32>,
+    images: Rows<u8>,
+    tokens: Rows<u32>,
+    priors: Rows<f32>,
+    states: Rows<f32>,
+    /// These have a row for each skill. Without labels, a skill's label is its z.
+    pub z: Rows<f32>,
+    labels: Rows<f32>,
+    /// A row is a skill's steps, its reward, and the part of that which is a bonus.
+    outcomes: Rows<f32>,
 }
 
-impl Bounds {
-    fn end_skill(self) -> usize {
-        self.first_skill + self.skills
-    }
-
-    fn end_observation(self) -> usize {
-        self.first_observation + self.skills + 1
-    }
+/// A matrix, whose width may be 0.
+pub struct Rows<T> {
+    width: usize,
+    values: Vec<T>,
 }
 
-#[derive(Clone, Copy)]
-pub struct StoredEpisode<'a> {
-    store: &'a Store,
-    bounds: Bounds,
+impl<T: Copy> Rows<T> {
+    fn of<R>(records: &[R], row: impl Fn(&R) -> &[T]) -> Self {
+        let rows = Vec::from_iter(records.iter().map(row));
+        Self { width: rows.first().map_or(0, |row| row.len()), values: rows.concat() }
+    }
+
+    pub fn row(&self, row: usize) -> &[T] {
+        &self.values[row * self.width..][..self.width]
+    }
 }
 
 pub struct Outcome {
@@ -59,47 +61,30 @@ pub struct Outcome {
 
 impl Store {
     pub fn add(&mut self, episode: &Episode) {
-        // The state after a stop is known, so the episode shows what going on was worth too.
-        self.add_bounds(episode.segments.len(), episode.ending != Ending::Terminal);
-        for Observation { vector, images, tokens, prior, state } in
-            episode.observations().chain([&episode.last])
-        {
-            self.vectors.push(vector);
-            self.images.push(images);
-            self.tokens.push(tokens);
-            self.priors.push(prior);
-            self.states.push(state);
-        }
-        for segment in &episode.segments {
-            self.z.push(&segment.choice.z);
-            self.labels.push(&segment.choice.label);
-            self.outcomes.push(&[segment.steps as f32, segment.reward, segment.bonus]);
-        }
-    }
-
-    fn add_bounds(&mut self, skills: usize, is_truncated: bool) {
-        let last = self.episodes.back();
-        self.episodes.push_back(Bounds {
-            first_skill: last.map_or(0, |last| last.end_skill()),
-            first_observation: last.map_or(0, |last| last.end_observation()),
-            skills,
-            is_truncated,
+        let seen = Vec::from_iter(episode.observations().chain([&episode.last]));
+        let skills = &episode.segments;
+        let outcomes = skills.iter().flat_map(|skill| [skill.steps as f32, skill.reward, skill.bonus]);
+        self.episodes.push_back(StoredEpisode {
+            first_skill: self.added,
+            skills: skills.len(),
+            // The state after a stop is known, so the episode shows what going on was worth too.
+            is_truncated: episode.ending != Ending::Terminal,
+            vectors: Rows::of(&seen, |seen| &seen.vector),
+            images: Rows::of(&seen, |seen| &seen.images),
+            tokens: Rows::of(&seen, |seen| &seen.tokens),
+            priors: Rows::of(&seen, |seen| &seen.prior),
+            states: Rows::of(&seen, |seen| &seen.state),
+            z: Rows::of(skills, |skill| &skill.choice.z),
+            labels: Rows::of(skills, |skill| &skill.choice.label),
+            outcomes: Rows { width: 3, values: outcomes.collect() },
         });
+        self.added += skills.len();
     }
 
     /// The oldest episodes make room, but never the newest one.
     pub fn keep_latest(&mut self, skills: usize) {
-        while self.skills().len() > skills && self.episodes.len() > 1 {
+        while self.skills() > skills && self.episodes.len() > 1 {
             self.episodes.pop_front();
-        }
-        let first = self.episodes.front().copied().unwrap_or_default();
-        for table in [&mut self.vectors, &mut self.priors, &mut self.states] {
-            table.drop_before(first.first_observation);
-        }
-        self.images.drop_before(first.first_observation);
-        self.tokens.drop_before(first.first_observation);
-        for table in [&mut self.z, &mut self.labels, &mut self.outcomes] {
-            table.drop_before(first.first_skill);
         }
     }
 
@@ -107,35 +92,34 @@ impl Store {
         self.episodes.is_empty()
     }
 
-    pub fn skills(&self) -> Range<usize> {
-        let ends = self.episodes.front().zip(self.episodes.back());
-        ends.map_or(0..0, |(first, last)| first.first_skill..last.end_skill())
+    pub fn skills(&self) -> usize {
+        self.episodes.front().map_or(0, |oldest| self.added - oldest.first_skill)
     }
 
-    pub fn episodes(&self) -> impl Iterator<Item = StoredEpisode<'_>> {
-        self.episodes.iter().map(|&bounds| StoredEpisode { store: self, bounds })
+    pub fn episodes(&self) -> impl Iterator<Item = &StoredEpisode> {
+        self.episodes.iter()
     }
 
-    pub fn sample_episode(&self, stream: &mut Stream) -> StoredEpisode<'_> {
-        StoredEpisode { store: self, bounds: self.episodes[stream.below(self.episodes.len())] }
+    pub fn sample_episode(&self, stream: &mut Stream) -> &StoredEpisode {
+        &self.episodes[stream.below(self.episodes.len())]
     }
 
     /// Returns the episode of one of its skills, which are counted from its oldest, and the skill's number in that.
-    pub fn skill(&self, number: usize) -> (StoredEpisode<'_>, usize) {
-        let skill = self.skills().start + number;
-        let bounds = self.episodes[self.episodes.partition_point(|bounds| bounds.end_skill() <= skill)];
-        (StoredEpisode { store: self, bounds }, skill - bounds.first_skill)
+    pub fn skill(&self, number: usize) -> (&StoredEpisode, usize) {
+        let skill = self.episodes[0].first_skill + number;
+        let episode = &self.episodes[self.episodes.partition_point(|own| own.first_skill <= skill) - 1];
+        (episode, skill - episode.first_skill)
     }
 
-    /// Cuts the episodes into runs of about this many bytes.
+    /// Cuts the episodes into runs of roughly this many bytes.
     pub fn parts(&self, bytes: usize) -> Vec<Range<usize>> {
-        let floats = [&self.vectors, &self.priors, &self.states, &self.z, &self.labels, &self.outcomes];
-        let row_bytes = floats.iter().map(|table| table.row_bytes()).sum::<usize>()
-            + self.images.row_bytes()
-            + self.tokens.row_bytes();
-        let part = |episode: usize| self.episodes[episode].first_observation * row_bytes / bytes;
-        let numbers = Vec::from_iter(0..self.episodes.len());
-        numbers.chunk_by(|&a, &b| part(a) == part(b)).map(|run| run[0]..run[0] + run.len()).collect()
+        let size = |own: &StoredEpisode| {
+            let floats = [&own.vectors, &own.priors, &own.states, &own.z, &own.outcomes];
+            own.images.values.len() + floats.map(|rows| size_of_val(&rows.values[..])).iter().sum::<usize>()
+        };
+        let count = self.episodes.len();
+        let length = (count * bytes).div_ceil(self.episodes().map(size).sum::<usize>().max(1)).max(1);
+        (0..count).step_by(length).map(|first| first..count.min(first + length)).collect()
     }
 
     pub fn save(&self) -> Result<State> {
@@ -143,113 +127,110 @@ impl Store {
     }
 
     pub fn save_part(&self, episodes: Range<usize>) -> Result<State> {
-        let mut state = State::default();
-        let Some(last) = episodes.clone().last() else { return Ok(state) };
-        let [first, last] = [episodes.start, last].map(|episode| self.episodes[episode]);
-        let mut ends = Table::default();
-        for bounds in self.episodes.range(episodes.clone()) {
-            ends.push(&[bounds.skills as f32, bounds.is_truncated.into()]);
-        }
-        ends.save("episodes", 0..episodes.len(), &mut state)?;
-        let seen = first.first_observation..last.end_observation();
-        self.images.save("images", seen.clone(), &mut state)?;
-        self.tokens.save("tokens", seen.clone(), &mut state)?;
-        for (name, table) in
-            [("observations", &self.vectors), ("priors", &self.priors), ("states", &self.states)]
-        {
-            table.save(name, seen.clone(), &mut state)?;
-        }
-        for (name, table) in [("z", &self.z), ("labels", &self.labels), ("outcomes", &self.outcomes)] {
-            table.save(name, first.first_skill..last.end_skill(), &mut state)?;
-        }
-        Ok(state)
+        let episodes = &Vec::from_iter(self.episodes.range(episodes));
+        let ends = Vec::from_iter(episodes.iter().map(|own| [own.skills as f32, own.is_truncated.into()]));
+        let matrices = [
+            ("episodes", stacked(&[&Rows::of(&ends, |end| end)], |rows| rows)?),
+            ("observations", stacked(episodes, |own| &own.vectors)?),
+            ("images", stacked(episodes, |own| &own.images)?),
+            ("tokens", stacked(episodes, |own| &own.tokens)?),
+            ("priors", stacked(episodes, |own| &own.priors)?),
+            ("states", stacked(episodes, |own| &own.states)?),
+            ("z", stacked(episodes, |own| &own.z)?),
+            ("labels", stacked(episodes, |own| &own.labels)?),
+            ("outcomes", stacked(episodes, |own| &own.outcomes)?),
+        ];
+        Ok(State(matrices.into_iter().filter_map(|(name, matrix)| Some((name.into(), matrix?))).collect()))
     }
 
     /// Adds the episodes that were saved.
     pub fn append(&mut self, state: &State) -> Result<()> {
-        let read = |name: &str| state.0.get(name).map_or(Ok(Vec::new()), |rows| rows.to_vec2::<f32>());
-        let ends = read("episodes")?;
-        ensure!(ends.iter().all(|end| end.len() == 2), "the replay buffer is incomplete");
-        ends.iter().for_each(|end| self.add_bounds(end[0] as usize, end[1] == 1.0));
+        let Some(ends) = state.0.get("episodes") else { return Ok(()) };
+        let ends = ends.to_vec2::<f32>()?;
+        let is_whole = state.0.contains_key("outcomes") && ends.iter().all(|end| end.len() == 2);
+        ensure!(is_whole, "the replay buffer is incomplete");
         let skills: usize = ends.iter().map(|end| end[0] as usize).sum();
-        let outcomes = read("outcomes")?;
-        for outcome in &outcomes {
-            // Earlier formats have no bonus.
-            self.outcomes.push(&[0, 1, 2].map(|column| outcome.get(column).copied().unwrap_or(0.0)));
-        }
-        let per_skill = [self.z.append("z", state)?, self.labels.append("labels", state)?];
-        let per_observation = [
-            self.vectors.append("observations", state)?,
-            self.images.append("images", state)?,
-            self.tokens.append("tokens", state)?,
-            self.priors.append("priors", state)?,
-            self.states.append("states", state)?,
-        ];
-        ensure!(
-            outcomes.len() == skills
-                && per_skill.iter().all(|rows| [0, skills].contains(rows))
-                && per_observation.iter().all(|rows| [0, skills + ends.len()].contains(rows)),
-            "the replay buffer is incomplete"
+        let count = skills + ends.len();
+        let mut seen = izip!(
+            rows(state, "observations", count)?,
+            rows(state, "images", count)?,
+            rows(state, "tokens", count)?,
+            rows(state, "priors", count)?,
+            rows(state, "states", count)?,
+        )
+        .map(|(vector, images, tokens, prior, state)| Observation {
+            vector,
+            images,
+            tokens,
+            prior,
+            state,
+        });
+        let mut skills = izip!(
+            rows(state, "z", skills)?,
+            rows(state, "labels", skills)?,
+            rows(state, "outcomes", skills)?
         );
+        for end in ends {
+            let taken = skills.by_ref().take(end[0] as usize).zip(&mut seen);
+            let segments = taken.map(|((z, label, outcome), seen)| transition(seen, z, label, &outcome));
+            let segments = segments.collect();
+            self.add(&episode(segments, seen.next().unwrap_or_default(), end[1] == 1.0));
+        }
         Ok(())
     }
 }
 
-impl<'a> StoredEpisode<'a> {
-    pub fn skills(self) -> usize {
-        self.bounds.skills
-    }
+/// Joins the rows of all the `parts` into one matrix, unless it would be empty.
+fn stacked<P, T: WithDType>(parts: &[&P], rows: fn(&P) -> &Rows<T>) -> Result<Option<Tensor>> {
+    let values = Vec::from_iter(parts.iter().map(|part| &rows(part).values[..])).concat();
+    let width = parts.iter().map(|part| rows(part).width).max().filter(|_| !values.is_empty());
+    Ok(width.map(|width| Tensor::from_vec(values, ((), width), &Device::Cpu)).transpose()?)
+}
 
-    pub fn is_truncated(self) -> bool {
-        self.bounds.is_truncated
-    }
+/// Reads a matrix of `count` rows, which are empty if it was not stored.
+fn rows<T: WithDType>(state: &State, name: &str, count: usize) -> Result<Vec<Vec<T>>> {
+    let rows = state.0.get(name).map_or_else(|| Ok(vec![Vec::new(); count]), Tensor::to_vec2)?;
+    ensure!(rows.len() == count, "the replay buffer is incomplete");
+    Ok(rows)
+}
 
-    /// Returns the vector of the observation after `skills` skills.
-    pub fn vector(self, skills: usize) -> &'a [f32] {
-        self.store.vectors.row(self.bounds.first_observation + skills)
-    }
+fn transition(observation: Observation, z: Vec<f32>, label: Vec<f32>, outcome: &[f32]) -> Transition {
+    // Earlier formats have no bonus.
+    let [steps, reward, bonus] = std::array::from_fn(|column| outcome.get(column).copied().unwrap_or(0.0));
+    let choice = Choice { z, label, ..Choice::default() };
+    Transition { observation, choice, steps: steps as usize, reward, bonus, ..Transition::default() }
+}
 
-    pub fn observation(self, skills: usize) -> Observation {
-        let row = self.bounds.first_observation + skills;
+fn episode(segments: Vec<Transition>, last: Observation, is_truncated: bool) -> Episode {
+    let ending = if is_truncated { Ending::TimeLimit } else { Ending::Terminal };
+    Episode { segments, last, ending, ..Episode::default() }
+}
+
+impl StoredEpisode {
+    /// Returns the observation after `skills` skills.
+    pub fn observation(&self, skills: usize) -> Observation {
         Observation {
-            vector: self.store.vectors.row(row).to_vec(),
-            images: self.store.images.row(row).to_vec(),
-            tokens: self.store.tokens.row(row).to_vec(),
-            prior: self.store.priors.row(row).to_vec(),
-            state: self.store.states.row(row).to_vec(),
+            vector: self.vectors.row(skills).to_vec(),
+            images: self.images.row(skills).to_vec(),
+            tokens: self.tokens.row(skills).to_vec(),
+            prior: self.priors.row(skills).to_vec(),
+            state: self.states.row(skills).to_vec(),
         }
     }
 
-    pub fn z(self, skill: usize) -> &'a [f32] {
-        self.store.z.row(self.bounds.first_skill + skill)
-    }
-
-    pub fn outcome(self, skill: usize) -> Outcome {
-        let row = self.store.outcomes.row(self.bounds.first_skill + skill);
+    pub fn outcome(&self, skill: usize) -> Outcome {
+        let row = self.outcomes.row(skill);
         Outcome { steps: row[0] as usize, reward: row[1], bonus: row[2] }
     }
 
     /// Copies it out, for a learner that reads whole sequences.
-    pub fn to_episode(self) -> Episode {
-        let segment = |skill: usize| {
-            let Outcome { steps, reward, bonus } = self.outcome(skill);
-            let label = self.store.labels.row(self.bounds.first_skill + skill);
-            let label = if label.is_empty() { self.z(skill) } else { label };
-            Transition {
-                observation: self.observation(skill),
-                choice: Choice { z: self.z(skill).to_vec(), label: label.to_vec(), ..Choice::default() },
-                steps,
-                reward,
-                bonus,
-                ..Transition::default()
-            }
+    pub fn to_episode(&self) -> Episode {
+        let labels = if self.labels.width == 0 { &self.z } else { &self.labels };
+        let segment = |skill| {
+            let z = self.z.row(skill).to_vec();
+            transition(self.observation(skill), z, labels.row(skill).to_vec(), self.outcomes.row(skill))
         };
-        Episode {
-            segments: (0..self.skills()).map(segment).collect(),
-            last: self.observation(self.skills()),
-            ending: if self.is_truncated() { Ending::TimeLimit } else { Ending::Terminal },
-            ..Episode::default()
-        }
+        episode((0..self.skills).map(segment).collect(), self.observation(self.skills), self.is_truncated)
     }
 }
 
@@ -275,6 +256,8 @@ mod tests {
         let mut store = Store::from_iter(&[&[1.0, 1.0][..], &[2.0, 2.0], &[3.0]].map(with_rewards));
         store.keep_latest(4);
         assert_eq!(first_rewards(&store), [2.0, 3.0]);
+        let skill = |number| store.skill(number).0.outcome(store.skill(number).1).reward;
+        assert_eq!((store.skills(), [0, 1, 2].map(skill)), (3, [2.0, 2.0, 3.0]));
         store.add(&with_rewards(&[4.0; 9]));
         store.keep_latest(4);
         assert_eq!(first_rewards(&store), [4.0]);

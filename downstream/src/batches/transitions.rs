@@ -36,26 +36,26 @@ impl<'a> Sampled<'a> {
     /// Takes an episode and the number of one of its skills. `next` lies `n_step` skills ahead, or at the episode's
     /// end, and the reward is the discounted sum on the way, over `scale`.
     pub fn new(
-        (episode, first): (StoredEpisode<'a>, usize),
+        (episode, first): (&'a StoredEpisode, usize),
         n_step: usize,
         discount: Discount,
         scale: f32,
     ) -> Self {
-        let end = episode.skills().min(first + n_step);
+        let end = episode.skills.min(first + n_step);
         let mut sum = 0.0;
         let mut onward = 1.0;
         for outcome in (first..end).map(|skill| episode.outcome(skill)) {
             sum += onward * outcome.reward;
             onward *= discount.for_steps(outcome.steps);
         }
-        if end == episode.skills() && !episode.is_truncated() {
+        if end == episode.skills && !episode.is_truncated {
             onward = 0.0;
         }
         let [now, next] = [first, end].map(|skills| (skills, episode.observation(skills)));
         Self {
             now,
             next,
-            z: episode.z(first),
+            z: episode.z.row(first),
             reward: sum / scale,
             onward,
             if_stopped: episode.outcome(first).reward / scale,

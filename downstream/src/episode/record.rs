@@ -38,6 +38,11 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// Returns that of z and the stop together.
+    pub fn whole_log_probability(&self) -> f32 {
+        self.log_probability + self.stop_log_probability()
+    }
+
     /// Returns that of the stop that was chosen, or 0 if the stop head is not in use.
     pub fn stop_log_probability(&self) -> f32 {
         let chance = self.stop_probability.map_or(1.0, |stop| if self.stop { stop } else { 1.0 - stop });

@@ -8,7 +8,10 @@ use crate::episode::Transition;
 
 /// Runs one skill on a physics thread.
 pub trait Controller: Send {
-    fn is_finished(&self) -> bool;
+    /// By default it goes on until the episode ends.
+    fn is_finished(&self) -> bool {
+        false
+    }
 
     /// Writes the next control step's action. It may read the environment, and must not step it.
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()>;

@@ -3,13 +3,12 @@
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::{Adam, State, Stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry};
 use crate::batches::PaddedBatch;
-use crate::update::{self, Gradients, POLICY, UpdateContext};
+use crate::update::{self, Gradients, UpdateContext};
 
 /// A learning rule for the z-policy.
 ///
@@ -150,18 +149,11 @@ impl update::Learner for Weighted {
         );
         let weights = padded.per_cell(|episode, skill| -weights[episode][skill])?;
         let shares = padded.mean_weights()?;
-        let mut log_probability = z.log_probability.clone();
-        if policy.config.variable_nseg {
-            log_probability =
-                (log_probability + stop_head(&heads.stop_logits, &padded.stops()?)?.log_probability)?;
-        }
+        let log_probability = padded.with_stops(&z.log_probability, policy, &heads)?;
         let surprise = ((log_probability * weights)? * &shares)?.sum_all()?;
         let kl = (context.schedule.divergence(&heads.z, &z, &inputs)? * shares)?.sum_all()?;
         let loss = (&surprise + (&kl * context.schedule.kl_weight)?)?;
-        Gradients::new(
-            [(POLICY, policy.parameters.gradient(&loss)?)],
-            &[("policy_loss", &surprise), ("kl_loss", &kl)],
-        )
+        context.policy_gradients(&loss, &[("policy_loss", &surprise), ("kl_loss", &kl)])
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {

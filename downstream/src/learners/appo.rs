@@ -2,7 +2,6 @@
 //! few updates old, so values and advantages are corrected by V-trace (Espeholt et al. 2018).
 
 use anyhow::Result;
-use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::to_host;
 
 use super::{LearnerEntry, Need, Pace, ppo};
@@ -20,11 +19,8 @@ pub const ENTRY: LearnerEntry = LearnerEntry {
 fn ratios(&UpdateContext { policy, batch, .. }: &UpdateContext) -> Result<Vec<f32>> {
     let padded = PaddedBatch::new(&batch.episodes, policy.device());
     let (_, heads) = padded.forward(policy, None)?;
-    let mut now = heads.z.score(&padded.vectors(|choice| &choice.z)?)?.log_probability;
-    if policy.config.variable_nseg {
-        now = (now + stop_head(&heads.stop_logits, &padded.stops()?)?.log_probability)?;
-    }
-    let then =
-        padded.numbers(|segment| segment.choice.log_probability + segment.choice.stop_log_probability());
+    let z = heads.z.score(&padded.vectors(|choice| &choice.z)?)?;
+    let now = padded.with_stops(&z.log_probability, policy, &heads)?;
+    let then = padded.numbers(|segment| segment.choice.whole_log_probability());
     Ok(to_host(&now)?.into_iter().zip(then).map(|(now, then)| (now - then).exp()).collect())
 }

@@ -14,7 +14,7 @@ use super::{Build, LearnerEntry, Need};
 use crate::agents::{Hierarchy, Inner, Wrapper};
 use crate::batches::{PaddedBatch, ReplayBuffer, ReplayConfig};
 use crate::episode::{Choice, SubEnv, stream};
-use crate::update::{Gradients, Learner, POLICY, UpdateContext};
+use crate::update::{Gradients, Learner, UpdateContext};
 
 pub const BC: LearnerEntry = LearnerEntry {
     needs: &[Need::NoStop, Need::Expert],
@@ -90,10 +90,7 @@ impl Learner for Cloning {
         let shares = batch.mean_weights()?;
         let loss = loss(&z, &labels, &shares)?;
         let error = ((z.mode()?.detach() - labels)?.sqr()?.mean(1)? * shares)?.sum_all()?.sqrt()?;
-        Gradients::new(
-            [(POLICY, policy.parameters.gradient(&loss)?)],
-            &[("loss", &loss), ("label_error", &error)],
-        )
+        context.policy_gradients(&loss, &[("loss", &loss), ("label_error", &error)])
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {

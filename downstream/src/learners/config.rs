@@ -11,7 +11,7 @@ use zpolicy_sim::Task;
 use zpolicy_skills::Skills;
 use zpolicy_skills::own_settings::{OwnSettings, declare};
 
-use super::{LEARNERS, PPO, Search, find_learner};
+use super::{LEARNERS, LearnerEntry, PPO, Search, find_learner};
 use crate::agents::{Hierarchy, Wrapper};
 use crate::episode::{Counters, Discount};
 use crate::update::{KlTarget, Schedule};
@@ -125,13 +125,22 @@ impl Default for LearnerConfig {
 }
 
 impl LearnerConfig {
-    /// Returns the value of a key that this learner declares. It is null for `auto` or `none`.
-    fn declared(&self, key: &str) -> Option<&Value> {
-        self.own.0.get(key).filter(|_| find_learner(&self.name).is_ok_and(|entry| entry.declares(key)))
+    pub fn entry(&self) -> &'static LearnerEntry {
+        find_learner(&self.name).expect("a learner's name is checked as it is read")
+    }
+
+    /// Whether a key is not 0, and this learner declares it.
+    fn uses(&self, key: &str) -> bool {
+        self.own.0[key] != 0.0 && self.entry().declares(key)
+    }
+
+    /// Whether it updates while a batch is being collected.
+    pub fn updates_between_skills(&self) -> bool {
+        !self.own.0["update_every"].is_null() && self.replays()
     }
 
     pub fn replays(&self) -> bool {
-        self.declared("replay").is_some()
+        self.uses("replay")
     }
 
     /// Whether it learns from demonstrations while it trains.
@@ -141,11 +150,11 @@ impl LearnerConfig {
 
     /// Whether a replay buffer is to take demonstrations.
     pub fn replays_demonstrations(&self) -> bool {
-        self.declared(DEMO_SHARE).is_some_and(|share| share != 0.0) || self.offline_steps() > 0
+        self.uses(DEMO_SHARE) || self.offline_steps() > 0
     }
 
     pub fn offline_steps(&self) -> u64 {
-        self.declared(OFFLINE).and_then(Value::as_u64).unwrap_or(0)
+        self.own.0[OFFLINE].as_u64().filter(|_| self.uses(OFFLINE)).unwrap_or(0)
     }
 
     /// Whether the next update learns from the demonstrations alone.
@@ -155,22 +164,22 @@ impl LearnerConfig {
 
     /// Whether the learner is an offline one, and has its offline steps.
     pub fn is_mainly_offline(&self) -> bool {
-        self.offline_steps() > 0 && find_learner(&self.name).is_ok_and(|entry| entry.offline_steps > 0)
+        self.offline_steps() > 0 && self.entry().offline_steps > 0
     }
 
     /// Whether it only clones the demonstrations, and so never takes a simulator step.
     pub fn is_always_offline(&self) -> bool {
-        self.is_mainly_offline() && find_learner(&self.name).is_ok_and(|entry| entry.is_supervised)
+        self.is_mainly_offline() && self.entry().is_supervised
     }
 
     pub fn uses_hindsight(&self) -> bool {
-        self.declared("hindsight").is_some_and(|share| share != 0.0)
+        self.uses("hindsight")
     }
 
     /// Works out `learner.offline_steps=auto`. Without the user's demonstrations, cloning asks the scripted expert.
     pub fn settle_offline(&mut self, has_users_demonstrations: bool) {
-        if let (Some(auto @ Value::Null), Ok(entry)) = (self.own.0.get_mut(OFFLINE), find_learner(&self.name))
-        {
+        let entry = self.entry();
+        if let Some(auto @ Value::Null) = self.own.0.get_mut(OFFLINE) {
             *auto =
                 if entry.is_supervised && !has_users_demonstrations { 0 } else { entry.offline_steps }.into();
         }
@@ -253,10 +262,11 @@ impl LearnerConfig {
 
     pub(crate) fn discount_inside(&self, skills: &Skills) -> Discount {
         let lengths_vary = skills.description.architecture.min_length.is_some();
+        let discount = self.discount(skills);
         if self.discount_inside.unwrap_or(lengths_vary) {
-            self.discount(skills)
+            discount
         } else {
-            Discount { per_step: 1.0, ..self.discount(skills) }
+            Discount { per_step: 1.0, ..discount }
         }
     }
 }

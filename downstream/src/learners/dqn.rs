@@ -11,13 +11,13 @@ use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, Parameters, both, stateful};
+use zpolicy_kernels::{Parameters, Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry, Need};
-use crate::batches::ReplayBuffer;
+use crate::batches::TransitionBatch;
 use crate::policy::{Inputs, ZPolicy};
-use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POLICY, UpdateContext};
+use crate::update::{Critic, Gradients, Learner, OffPolicy, OffPolicyConfig, POLICY, QRule, UpdateContext};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     needs: &[Need::Codes],
@@ -44,35 +44,30 @@ impl Default for Settings {
 }
 
 struct Dqn {
-    settings: Settings,
-    adam: Adam,
+    advantage_scale: f64,
+    tau: f64,
     value: Critic,
     target_value: Critic,
     target_policy: ZPolicy,
-    experience: Experience,
 }
 
 stateful!(Dqn, own => {
-    "adam": own.adam,
     "value": own.value,
     "target_value": own.target_value.parameters,
     "target_policy": own.target_policy.parameters,
-    "stopping": own.experience.stopping,
-    "returns": own.experience.returns,
-    "replay": own.experience.replay,
 });
 
 fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
-    let settings: Settings = own.read()?;
-    let value = || settings.off_policy.critic("value", 0, policy, seed);
-    Ok(Box::new(Dqn {
-        adam: Adam::new(&policy.parameters)?,
+    let Settings { off_policy, advantage_scale } = own.read()?;
+    let value = || off_policy.critic("value", 0, policy, seed);
+    let dqn = Dqn {
+        advantage_scale,
+        tau: off_policy.tau,
         value: value()?,
         target_value: value()?,
         target_policy: policy.duplicate()?,
-        experience: Experience::new(&settings.off_policy, policy, seed)?,
-        settings,
-    }))
+    };
+    OffPolicy::around(dqn, off_policy, policy, seed)
 }
 
 /// Returns the policy's logits [rows, codes], with the temperature of exploration taken out.
@@ -91,24 +86,15 @@ pub(super) fn huber_loss(errors: &Tensor) -> Result<Tensor> {
     Ok(((errors - (&slopes * 0.5)?)? * slopes)?.mean_all()?)
 }
 
-impl Learner for Dqn {
-    fn prepare(&mut self, context: &UpdateContext) -> Result<usize> {
-        Ok(self.experience.add(context))
-    }
-
+impl QRule for Dqn {
     fn gradients(
-        &mut self,
-        context @ UpdateContext { policy, .. }: &UpdateContext,
-        step: usize,
-    ) -> Result<Gradients> {
-        let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
+        &self,
+        UpdateContext { policy, .. }: &UpdateContext,
+        batch: &TransitionBatch,
+        _: &mut Stream,
+    ) -> Result<(Gradients, Tensor)> {
         let q = |policy: &ZPolicy, value: &Critic, inputs: &Inputs, z: &Tensor| {
-            q_value(
-                &value.forward(&inputs.for_critic)?,
-                &logits(policy, inputs)?,
-                z,
-                self.settings.advantage_scale,
-            )
+            q_value(&value.forward(&inputs.for_critic)?, &logits(policy, inputs)?, z, self.advantage_scale)
         };
         // The trained network chooses the next code, and the target network values it.
         let later = || {
@@ -127,21 +113,12 @@ impl Learner for Dqn {
         let [of_policy, of_value] =
             Parameters::gradients([&policy.parameters, &self.value.parameters], &loss)?;
         let networks = [(POLICY, of_policy), ("value", of_value)];
-        let gradients = Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])?;
-        self.experience.stopping.add_to(gradients, context, &batch, &targets)
+        Ok((Gradients::new(networks, &[("q_loss", &loss), ("q", &predicted.mean_all()?)])?, targets))
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
-        let norm = context.step_policy(&mut self.adam, gradients)?;
-        let tau = self.settings.off_policy.tau;
-        self.experience.stopping.step(gradients)?;
+    fn step(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<()> {
         self.value.step(&gradients.networks["value"])?;
-        self.target_value.parameters.blend(&self.value.parameters, tau)?;
-        self.target_policy.parameters.blend(&context.policy.parameters, tau)?;
-        Ok(norm)
-    }
-
-    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
-        Some(&mut self.experience.replay)
+        self.target_value.parameters.blend(&self.value.parameters, self.tau)?;
+        self.target_policy.parameters.blend(&context.policy.parameters, self.tau)
     }
 }

@@ -24,7 +24,7 @@ pub struct Build<'a> {
 type Builder = fn(Build) -> Result<Box<dyn Learner>>;
 
 /// What a learner or a setting may ask of the rest of a run. `training/needs.rs` checks and explains each.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Need {
     Codes,
     NoStop,
@@ -77,7 +77,7 @@ pub struct LearnerEntry {
     /// The settings that a program gave with a learner that it added, as TOML.
     pub words: &'static str,
     /// The names of the metrics in its gradients, in the order of their columns.
-    pub(crate) metrics: &'static [&'static str],
+    pub metrics: &'static [&'static str],
     pub(crate) build: Builder,
 }
 

@@ -9,12 +9,14 @@ use anyhow::Result;
 use candle_core::{DType, Tensor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, Distribution, both, stateful};
+use zpolicy_kernels::{Distribution, Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry, cloning};
-use crate::batches::ReplayBuffer;
-use crate::update::{Critic, Experience, Gradients, Learner, OffPolicyConfig, POLICY, TwinQ, UpdateContext};
+use crate::batches::TransitionBatch;
+use crate::update::{
+    Critic, Gradients, Learner, OffPolicy, OffPolicyConfig, POLICY, QRule, TwinQ, UpdateContext,
+};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
     has_kl: false,
@@ -46,34 +48,19 @@ impl Default for Settings {
 }
 
 struct Iql {
-    settings: Settings,
-    adam: Adam,
+    expectile: f64,
+    beta: f64,
     q: TwinQ,
     value: Critic,
-    experience: Experience,
 }
 
-stateful!(Iql, own => {
-    "adam": own.adam,
-    "critic_0": own.q.critics[0],
-    "critic_1": own.q.critics[1],
-    "target_0": own.q.targets[0].parameters,
-    "target_1": own.q.targets[1].parameters,
-    "value": own.value,
-    "stopping": own.experience.stopping,
-    "returns": own.experience.returns,
-    "replay": own.experience.replay,
-});
+stateful!(Iql, own => { "": own.q, "value": own.value });
 
 fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
-    let settings: Settings = own.read()?;
-    Ok(Box::new(Iql {
-        adam: Adam::new(&policy.parameters)?,
-        q: TwinQ::new(&settings.off_policy, policy, seed)?,
-        value: settings.off_policy.critic("value", 0, policy, seed)?,
-        experience: Experience::new(&settings.off_policy, policy, seed)?,
-        settings,
-    }))
+    let Settings { off_policy, expectile, beta } = own.read()?;
+    let q = TwinQ::new(&off_policy, policy, seed)?;
+    let value = off_policy.critic("value", 0, policy, seed)?;
+    OffPolicy::around(Iql { expectile, beta, q, value }, off_policy, policy, seed)
 }
 
 /// `advantages` is [rows].
@@ -92,57 +79,39 @@ pub(super) fn policy_loss(
     cloning::loss(policy, z, &(weights / z.dim(0)? as f64)?)
 }
 
-impl Learner for Iql {
-    fn prepare(&mut self, context: &UpdateContext) -> Result<usize> {
-        Ok(self.experience.add(context))
-    }
-
+impl QRule for Iql {
     fn gradients(
-        &mut self,
-        context @ UpdateContext { policy, .. }: &UpdateContext,
-        step: usize,
-    ) -> Result<Gradients> {
-        let batch = self.experience.sample(context, &mut context.stream(&format!("replay {step}")))?;
-        let q = &self.q;
-        let value = &self.value;
-        let settings = &self.settings;
+        &self,
+        UpdateContext { policy, .. }: &UpdateContext,
+        batch: &TransitionBatch,
+        _: &mut Stream,
+    ) -> Result<(Gradients, Tensor)> {
+        let Self { expectile, beta, q, value } = self;
         let of_critics = || {
             let predicted = q.values(&batch.now, &batch.z)?;
             let later = value.forward(&batch.next.for_critic)?;
             let targets = batch.targets(&later.squeeze(1)?)?;
-            let loss = TwinQ::loss(&predicted, &targets)?;
-            Ok((q.gradients(&loss)?, targets, loss, predicted[0].mean_all()?))
+            Ok((q.gradients(&predicted, &targets, None)?, targets))
         };
         let of_others = || {
             let [first, second] = q.target_values(&batch.now, &batch.z)?;
             let advantages =
                 (first.minimum(&second)?.detach() - value.forward(&batch.now.for_critic)?.squeeze(1)?)?;
-            let value_loss = value_loss(&advantages, settings.expectile)?;
+            let value_loss = value_loss(&advantages, *expectile)?;
             let z = policy.forward(&batch.now, &mut [])?.z;
-            let policy_loss = policy_loss(&z, &batch.z, &advantages, settings.beta)?;
+            let policy_loss = policy_loss(&z, &batch.z, &advantages, *beta)?;
             let networks = [
                 (POLICY, policy.parameters.gradient(&policy_loss)?),
                 ("value", value.parameters.gradient(&value_loss)?),
             ];
-            Ok((networks, policy_loss, value_loss))
+            Gradients::new(networks, &[("policy_loss", &policy_loss), ("value_loss", &value_loss)])
         };
-        let (([first, second], targets, q_loss, q), ([policy, value], policy_loss, value_loss)) =
-            both(policy.device(), of_critics, of_others)?;
-        let gradients = Gradients::new(
-            [policy, first, second, value],
-            &[("policy_loss", &policy_loss), ("q_loss", &q_loss), ("value_loss", &value_loss), ("q", &q)],
-        )?;
-        self.experience.stopping.add_to(gradients, context, &batch, &targets)
+        let ((of_critics, targets), of_others) = both(policy.device(), of_critics, of_others)?;
+        Ok((of_others.plus(of_critics)?, targets))
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn step(&mut self, _: &UpdateContext, gradients: &Gradients) -> Result<()> {
         self.q.step(gradients)?;
-        self.experience.stopping.step(gradients)?;
-        self.value.step(&gradients.networks["value"])?;
-        context.step_policy(&mut self.adam, gradients)
-    }
-
-    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
-        Some(&mut self.experience.replay)
+        self.value.step(&gradients.networks["value"])
     }
 }

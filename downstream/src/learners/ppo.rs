@@ -179,9 +179,7 @@ impl Learner for Ppo {
         let minibatch = Minibatch {
             z: padded.vectors(|choice| &choice.z)?,
             stops: policy.config.variable_nseg.then(|| padded.stops()).transpose()?,
-            old_log_probability: padded
-                .tensor(|segment| segment.choice.log_probability + segment.choice.stop_log_probability())?
-                .flatten_all()?,
+            old_log_probability: padded.tensor(|segment| segment.choice.whole_log_probability())?,
             advantages: padded.per_cell(|episode, skill| self.advantages[chosen[episode]][skill])?,
             shares: padded.per_cell(|_, _| (self.sizes[step] as f32).recip())?,
         };
@@ -192,7 +190,7 @@ impl Learner for Ppo {
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
         let log_ratios = to_host(&log_ratio)?;
-        let share = padded.cells.iter().flatten().count() as f64 / self.sizes[step];
+        let share = padded.used() as f64 / self.sizes[step];
         let drift = padded.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
         let clipped_share = padded
             .mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.settings.clip as f32)));

@@ -12,14 +12,14 @@ use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Adam, both, stateful};
+use zpolicy_kernels::{Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry};
-use crate::batches::ReplayBuffer;
+use crate::batches::TransitionBatch;
 use crate::policy::{Inputs, ZPolicy};
 use crate::update::{
-    Experience, Gradients, Learner, OffPolicyConfig, POLICY, Schedule, TwinQ, UpdateContext,
+    Gradients, Learner, OffPolicy, OffPolicyConfig, POLICY, QRule, Schedule, TwinQ, UpdateContext,
 };
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
@@ -51,33 +51,16 @@ impl Default for Settings {
 
 struct Sac {
     target_kl: Option<f64>,
-    adam: Adam,
     q: TwinQ,
     log_alpha: f64,
-    experience: Experience,
 }
 
-stateful!(Sac, own => {
-    "adam": own.adam,
-    "critic_0": own.q.critics[0],
-    "critic_1": own.q.critics[1],
-    "target_0": own.q.targets[0].parameters,
-    "target_1": own.q.targets[1].parameters,
-    "log_alpha": own.log_alpha,
-    "stopping": own.experience.stopping,
-    "returns": own.experience.returns,
-    "replay": own.experience.replay,
-});
+stateful!(Sac, own => { "": own.q, "log_alpha": own.log_alpha });
 
 fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
     let Settings { off_policy, target_kl } = own.read()?;
-    Ok(Box::new(Sac {
-        target_kl,
-        adam: Adam::new(&policy.parameters)?,
-        q: TwinQ::new(&off_policy, policy, seed)?,
-        log_alpha: FIRST_ALPHA.ln(),
-        experience: Experience::new(&off_policy, policy, seed)?,
-    }))
+    let sac = Sac { target_kl, q: TwinQ::new(&off_policy, policy, seed)?, log_alpha: FIRST_ALPHA.ln() };
+    OffPolicy::around(sac, off_policy, policy, seed)
 }
 
 /// Returns a reparameterised z [rows, latent], and the policy's KL [rows].
@@ -92,17 +75,15 @@ pub(super) fn soft_value([first, second]: &[Tensor; 2], kl: &Tensor, alpha: f64)
     Ok((first.minimum(second)? - (kl * alpha)?)?)
 }
 
-impl Learner for Sac {
-    fn prepare(&mut self, context: &UpdateContext) -> Result<usize> {
-        Ok(self.experience.add(context))
-    }
-
-    fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients> {
-        let UpdateContext { policy, schedule, .. } = context;
+impl QRule for Sac {
+    fn gradients(
+        &self,
+        UpdateContext { policy, schedule, .. }: &UpdateContext,
+        batch: &TransitionBatch,
+        stream: &mut Stream,
+    ) -> Result<(Gradients, Tensor)> {
         let q = &self.q;
-        let mut stream = context.stream(&format!("replay {step}"));
         let alpha = self.target_kl.map_or(schedule.kl_weight, |_| self.log_alpha.exp());
-        let batch = self.experience.sample(context, &mut stream)?;
         let next_noise = stream.noise(batch.z.shape(), policy.device())?;
         let noise = stream.noise(batch.z.shape(), policy.device())?;
 
@@ -111,40 +92,26 @@ impl Learner for Sac {
             let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, alpha)?;
             let predicted = q.values(&batch.now, &batch.z)?;
             let targets = batch.targets(&later)?;
-            let loss = TwinQ::loss(&predicted, &targets)?;
-            let gradients = match policy.shares_encoder() {
-                true => q.gradients_through(policy, &loss).map(|(own, encoder)| (own, Some(encoder)))?,
-                false => (q.gradients(&loss)?, None),
-            };
-            Ok((gradients, targets, loss, predicted[0].mean_all()?))
+            let through = policy.shares_encoder().then_some(*policy);
+            Ok((q.gradients(&predicted, &targets, through)?, targets))
         };
         let of_policy = || {
             let now = if policy.shares_encoder() { &batch.now.detach_features() } else { &batch.now };
             let (z, kl) = draw(policy, schedule, now, &noise)?;
             let loss = soft_value(&q.values(now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
-            Ok((policy.parameters.gradient(&loss)?, loss, kl.detach().mean_all()?))
+            let metrics = [("policy_loss", &loss), ("kl", &kl.detach().mean_all()?)];
+            Gradients::new([(POLICY, policy.parameters.gradient(&loss)?)], &metrics)
         };
-        let ((([first, second], of_encoder), targets, q_loss, q), (gradient, policy_loss, kl)) =
-            both(policy.device(), of_critics, of_policy)?;
-        let gradient = of_encoder.into_iter().try_fold(gradient, |own, other| own + other)?;
-        let losses = [("policy_loss", &policy_loss), ("q_loss", &q_loss), ("q", &q), ("kl", &kl)];
-        let gradients =
-            Gradients::new([(POLICY, gradient), first, second], &losses)?.with_metric("alpha", alpha);
-        self.experience.stopping.add_to(gradients, context, &batch, &targets)
+        let ((of_critics, targets), of_policy) = both(policy.device(), of_critics, of_policy)?;
+        Ok((of_policy.plus(of_critics)?.with_metric("alpha", alpha), targets))
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
-        self.q.step(gradients)?;
-        self.experience.stopping.step(gradients)?;
+    fn step(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<()> {
         if let Some(target) = self.target_kl {
             let excess = gradients.metrics["kl"] / (target * context.policy.latent.size() as f64) - 1.0;
             self.log_alpha =
                 (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
         }
-        context.step_policy(&mut self.adam, gradients)
-    }
-
-    fn replay(&mut self) -> Option<&mut ReplayBuffer> {
-        Some(&mut self.experience.replay)
+        self.q.step(gradients)
     }
 }

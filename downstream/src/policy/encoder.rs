@@ -51,12 +51,12 @@ pub struct Encoder {
     pub normaliser: Normaliser,
     vector: usize,
     clock: usize,
-    octaves: usize,
     images: FrameEncoder,
     augmentation: Augmentation,
     /// Each reads this many tokens.
     tokens: Vec<(usize, LanguageEncoder)>,
-    /// It counts the features of the images and the tokens.
+    /// These count the features that have no weights, and those of the images and the tokens.
+    pub plain: usize,
     pub learned: usize,
     device: Device,
 }
@@ -64,29 +64,29 @@ pub struct Encoder {
 impl Encoder {
     pub fn new(space: &ObservationSpace, config: &PolicyConfig, vb: VarBuilder) -> Result<Self> {
         let shapes = space.images.iter().map(|image| image.shape);
-        let mut encoder = Self {
+        let clock = config.clock.unwrap_or(0);
+        let plain = space.vector * (1 + 2 * config.octaves) + clock;
+        let seen = FEATURES * space.images.len();
+        let images = FrameEncoder::new(config.encoder, shapes, (FEATURES, Activation::Tanh), vb.pp("image"))?;
+        let reader = |(index, part): (usize, &TokenSpec)| {
+            let vb = vb.pp("tokens").pp(index);
+            Ok((part.length, LanguageEncoder::new(config.language, part.vocabulary, plain + seen, vb)?))
+        };
+        Ok(Self {
             normaliser: Normaliser::new(space.vector),
             vector: space.vector,
-            clock: config.clock.unwrap_or(0),
-            octaves: config.octaves,
-            images: FrameEncoder::new(config.encoder, shapes, (FEATURES, Activation::Tanh), vb.pp("image"))?,
+            clock,
+            images,
             augmentation: space.augmentation,
-            tokens: Vec::new(),
-            learned: FEATURES * space.images.len(),
+            tokens: space.tokens.iter().enumerate().map(reader).collect::<Result<_>>()?,
+            plain,
+            learned: seen + language::FEATURES * space.tokens.len(),
             device: vb.device().clone(),
-        };
-        let context = encoder.features();
-        for (index, part) in space.tokens.iter().enumerate() {
-            let reader =
-                LanguageEncoder::new(config.language, part.vocabulary, context, vb.pp("tokens").pp(index))?;
-            encoder.tokens.push((part.length, reader));
-            encoder.learned += language::FEATURES;
-        }
-        Ok(encoder)
+        })
     }
 
     pub fn features(&self) -> usize {
-        self.vector * (1 + 2 * self.octaves) + self.clock + self.learned
+        self.plain + self.learned
     }
 
     /// Blanks the count of skills, which would give away the answers of auxiliary tasks.
@@ -98,7 +98,7 @@ impl Encoder {
 
     /// Maps each row's count of skills used, and its observation, to [rows, features]. With a stream, images are augmented.
     pub fn forward(&self, rows: &[(usize, &Observation)], stream: Option<&mut Stream>) -> Result<Tensor> {
-        let plain = (self.features() > self.learned).then(|| self.plain(rows)).transpose()?;
+        let plain = (self.plain > 0).then(|| self.plain(rows)).transpose()?;
         let frames = Vec::from_iter(rows.iter().map(|(_, observation)| &observation.images[..]));
         let images = self.images.forward(&frames, stream.map(|stream| (self.augmentation, stream)))?;
         let mut parts = vec![Tensor::cat(&Vec::from_iter(plain.into_iter().chain(images)), 1)?];
@@ -114,10 +114,9 @@ impl Encoder {
 
     /// Returns the features that have no weights.
     fn plain(&self, rows: &[(usize, &Observation)]) -> Result<Tensor> {
-        let width = self.vector * (1 + 2 * self.octaves) + self.clock;
         let normalise = self.normaliser.scaler();
-        let mut values = vec![0.0; rows.len() * width];
-        for (row, (skills_used, observation)) in values.chunks_exact_mut(width).zip(rows) {
+        let mut values = vec![0.0; rows.len() * self.plain];
+        for (row, (skills_used, observation)) in values.chunks_exact_mut(self.plain).zip(rows) {
             let (vector, rest) = row.split_at_mut(self.vector);
             let (clock, waves) = rest.split_at_mut(self.clock);
             vector.copy_from_slice(&observation.vector);
@@ -134,7 +133,7 @@ impl Encoder {
                 *hand = 1.0;
             }
         }
-        Ok(Tensor::from_vec(values, (rows.len(), width), &self.device)?)
+        Ok(Tensor::from_vec(values, (rows.len(), self.plain), &self.device)?)
     }
 }
 

@@ -12,7 +12,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::{
-    Distribution, DistributionHead, Latent, Linear, LinearInit, Network, Parameters, State, Stateful, Stream,
+    Distribution, DistributionHead, Latent, Linear, LinearInit, Network, Parameters, Stream, stateful,
 };
 
 pub use auxiliary::AuxiliaryTask;
@@ -39,21 +39,11 @@ pub struct ZPolicy {
     states: Option<Normaliser>,
 }
 
-impl Stateful for ZPolicy {
-    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
-        self.parameters.save_as(&format!("{name}.weights"), state)?;
-        self.states.iter().try_for_each(|own| own.save_as(&format!("{name}.state_normaliser"), state))?;
-        self.network.encoder.normaliser.save_as(&format!("{name}.normaliser"), state)
-    }
-
-    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
-        self.parameters.load_from(&format!("{name}.weights"), state)?;
-        self.states
-            .iter_mut()
-            .try_for_each(|own| own.load_from(&format!("{name}.state_normaliser"), state))?;
-        self.network.encoder.normaliser.load_from(&format!("{name}.normaliser"), state)
-    }
-}
+stateful!(ZPolicy, own => {
+    "weights": own.parameters,
+    "normaliser": own.network.encoder.normaliser,
+    "state_normaliser": own.states,
+});
 
 struct Layers {
     encoder: Encoder,
@@ -144,11 +134,7 @@ impl ZPolicy {
     /// Counts the columns of [`Inputs::for_critic`].
     pub fn critic_features(&self) -> usize {
         let encoder = &self.network.encoder;
-        if self.config.critic_state {
-            encoder.features() - encoder.learned + self.space.true_state
-        } else {
-            encoder.features()
-        }
+        encoder.plain + if self.config.critic_state { self.space.true_state } else { encoder.learned }
     }
 
     /// Tells whether critics of replayed skills read features that the policy learns.
@@ -158,10 +144,6 @@ impl ZPolicy {
 
     pub fn reads_state(&self) -> bool {
         self.states.is_some()
-    }
-
-    pub fn auxiliary_tasks(&self) -> impl Iterator<Item = AuxiliaryTask> {
-        self.network.auxiliary.iter().map(|head| head.task)
     }
 
     /// Returns the normalised true states. A robot has none to give, and only learning reads them.
@@ -176,24 +158,25 @@ impl ZPolicy {
         Ok(Some(Tensor::from_vec(values, (rows.len(), ()), self.device())?))
     }
 
-    /// Returns the loss of each auxiliary task that these episodes are long enough for. `rows` are theirs, skill by skill.
+    /// Returns each auxiliary task, with its loss if these episodes are long enough for it. `rows` are theirs, skill by skill.
     pub fn auxiliary_losses(
         &self,
         episodes: &[&Episode],
         rows: &[(usize, &Observation)],
         stream: &mut Stream,
-    ) -> Result<Vec<(AuxiliaryTask, Tensor)>> {
+    ) -> Result<Vec<(AuxiliaryTask, Option<Tensor>)>> {
         let Layers { encoder, beliefs, auxiliary, .. } = &self.network;
         let features = encoder.forward(rows, Some(stream))?;
         let beliefs = beliefs.each(&features, &mut self.initial_memory(episodes.len())?)?;
         let features = &encoder.without_clock(&features)?;
         let state = self.true_states(rows)?;
-        let mut losses = Vec::new();
-        for (head, belief) in auxiliary.iter().zip(beliefs.iter().cycle()) {
-            let loss = head.loss(&Sequences { episodes, features, belief, state: state.as_ref() }, stream)?;
-            losses.extend(loss.map(|loss| (head.task, loss)));
-        }
-        Ok(losses)
+        let loss = |(head, belief): (&AuxiliaryHead, _)| {
+            Ok((
+                head.task,
+                head.loss(&Sequences { episodes, features, belief, state: state.as_ref() }, stream)?,
+            ))
+        };
+        auxiliary.iter().zip(beliefs.iter().cycle()).map(loss).collect()
     }
 
     /// Takes each row's count of skills used, and its observation. With a stream, images are augmented.
@@ -213,14 +196,10 @@ impl ZPolicy {
         };
         let features = encoder.forward(&rows, stream)?;
         let for_critic = match self.true_states(&rows)?.filter(|_| self.config.critic_state) {
-            Some(states) if encoder.features() == encoder.learned => states,
-            Some(states) => Tensor::cat(
-                &[
-                    features.detach().narrow(1, 0, encoder.features() - encoder.learned)?.contiguous()?,
-                    states,
-                ],
-                1,
-            )?,
+            Some(states) if encoder.plain == 0 => states,
+            Some(states) => {
+                Tensor::cat(&[features.detach().narrow(1, 0, encoder.plain)?.contiguous()?, states], 1)?
+            }
             None => features.clone(),
         };
         Ok(Inputs { features, for_critic, prior, belief: None })

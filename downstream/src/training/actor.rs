@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use zpolicy_kernels::State;
-use zpolicy_sim::{Placement, Split};
+use zpolicy_sim::{Diverged, Placement, Split};
 use zpolicy_skills::Skills;
 
 use super::Setup;
@@ -12,8 +12,9 @@ use super::curriculum::Curriculum;
 use crate::agents::{Draws, Hierarchy, PolicyAgent};
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters, SubEnv};
+use crate::exploration::Explorer;
 use crate::rollout::{Rollouts, method};
-use crate::update::{KlTarget, Learner};
+use crate::update::{KlTarget, Learner, UpdateContext};
 
 pub struct Actor {
     pub setup: Setup,
@@ -33,6 +34,9 @@ impl Actor {
             Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
         if learner.kl_target == KlTarget::Prior {
             hierarchy.observe_prior();
+        }
+        if learner.curiosity > 0.0 {
+            hierarchy.explorer = Some(Explorer::new(&hierarchy.policy, *seed)?);
         }
         learner.set_exploration(&mut hierarchy, Counters::default());
         Ok(Self {
@@ -71,14 +75,10 @@ impl Actor {
         let starts = placements.iter().map(|&placement| curriculum.start(&setup.task, placement));
         let starts = starts.collect::<Result<Vec<_>>>()?;
 
-        let mut batch = Batch { version: counters.updates, episodes: Vec::new() };
+        let batch = Batch { version: counters.updates, episodes: Vec::new() };
         let mut agent = PolicyAgent::new(hierarchy, Draws::Sampled { seed: setup.seed });
-        agent.wrappers.extend(learner.wrapper(&setup.context(
-            hierarchy,
-            &batch,
-            *counters,
-            ProcessGroup::alone(),
-        ))?);
+        let context = setup.context(hierarchy, &batch, *counters, ProcessGroup::alone());
+        agent.wrappers.extend(learner.wrapper(&context)?);
         let mut updates = 0;
         let mut between_skills = |envs: &[SubEnv]| {
             let Some(replay) = learner.replay().filter(|_| learns) else { return Ok(()) };
@@ -91,18 +91,16 @@ impl Actor {
             while updates < due {
                 updates += 1;
                 // Each gets random streams of its own, under a version that no batch will have.
-                let empty = Batch { version: counters.updates + (updates << 40), episodes: Vec::new() };
-                method::update(
-                    &mut **learner,
-                    &setup.context(hierarchy, &empty, *counters, ProcessGroup::alone()),
-                    None,
+                let batch = &Batch { version: counters.updates + (updates << 40), episodes: Vec::new() };
+                method::update(&mut **learner, &UpdateContext { batch, ..context }, None).with_context(
+                    || Diverged(format!("training diverged in update {}", counters.updates + 1)),
                 )?;
             }
             Ok(())
         };
         let starts = Vec::from_iter(starts.iter().map(Option::as_ref));
-        batch.episodes = rollouts.run_from(&starts, &mut agent, &placements, &mut between_skills)?;
+        let episodes = rollouts.run_from(&starts, &mut agent, &placements, &mut between_skills)?;
         learner.replay().into_iter().for_each(|replay| replay.running = Default::default());
-        Ok(batch)
+        Ok(Batch { episodes, ..batch })
     }
 }

@@ -14,9 +14,10 @@ use zpolicy_skills::Skills;
 
 use super::Setup;
 use super::actor::Actor;
+use super::wrappers::pay_curiosity;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters};
-use crate::learners::{Pace, find_learner};
+use crate::learners::Pace;
 use crate::update::{Gradients, Metrics, POLICY};
 
 #[derive(Default)]
@@ -106,7 +107,7 @@ fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) ->
     let Setup { task, learner, .. } = &shared.setup;
     let setup = Setup { task: Task::new(task.config())?, ..shared.setup.clone() };
     let mut actor = Actor::new(setup, Skills::from_file(&shared.skills, &Device::Cpu)?)?;
-    let delegated = find_learner(&learner.name)?.pace == Pace::Delegated;
+    let delegated = learner.entry().pace == Pace::Delegated;
     let count = if delegated { learner.batch } else { learner.batch.div_ceil(actors) } as u64;
     let mut version = None;
     loop {
@@ -125,7 +126,10 @@ fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) ->
 }
 
 fn clipped_gradients(actor: &mut Actor, batch: &Batch) -> Result<Gradients> {
-    let context = actor.setup.context(&actor.hierarchy, batch, actor.counters, ProcessGroup::alone());
+    // The trainer pays the bonuses again, into the episodes that it is sent.
+    let mut batch = Batch { episodes: batch.episodes.clone(), ..*batch };
+    pay_curiosity(&actor.setup, &actor.hierarchy, &mut batch.episodes)?;
+    let context = actor.setup.context(&actor.hierarchy, &batch, actor.counters, ProcessGroup::alone());
     actor.learner.prepare(&context)?;
     let mut gradients = actor.learner.gradients(&context, 0)?;
     let norm = f64::from(gradients.networks[POLICY].sqr()?.sum_all()?.to_scalar::<f32>()?).sqrt();

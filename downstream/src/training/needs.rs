@@ -2,10 +2,11 @@
 //! is printed from the same facts.
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use zpolicy_skills::{ActionRule, Space, find_decoder};
 
 use super::Setup;
-use crate::learners::{LEARNERS, Need, find_learner};
+use crate::learners::{LEARNERS, Need};
 use crate::policy::{AuxiliaryTask, ObservationSpace};
 
 /// A setting, whether a run uses it, and what it then needs. Learners declare their needs in their entries.
@@ -106,7 +107,7 @@ impl Need {
 impl Setup {
     /// Refuses the first need that is not met.
     pub fn check(&self) -> Result<()> {
-        let entry = find_learner(&self.learner.name)?;
+        let entry = self.learner.entry();
         let in_use =
             FEATURES.iter().filter(|(_, is_used, _)| is_used(self)).map(|&(name, _, needs)| (name, needs));
         for (name, needs) in in_use.chain([(entry.name, entry.needs)]) {
@@ -123,15 +124,10 @@ impl Setup {
 
 /// Returns a Markdown table with a row for each need.
 pub fn table_of_needs() -> String {
-    let parts = LEARNERS.iter().map(|entry| (entry.name, entry.needs));
-    let parts = parts.chain(FEATURES.iter().map(|&(name, _, needs)| (name, needs)));
-    let mut pairs =
-        Vec::from_iter(parts.flat_map(|(name, needs)| needs.iter().map(move |&need| (need, name))));
-    pairs.sort_by_key(|&(need, _)| need as u8);
-    let row = |alike: &[(Need, &str)]| {
-        let names = Vec::from_iter(alike.iter().map(|pair| pair.1));
-        format!("| `{}` | {} |\n", names.join("`, `"), alike[0].0.words()[0])
-    };
-    "| this | needs |\n| --- | --- |\n".to_owned()
-        + &pairs.chunk_by(|a, b| a.0 == b.0).map(row).collect::<String>()
+    let learners = LEARNERS.iter().map(|entry| (entry.name, entry.needs));
+    let parts = learners.chain(FEATURES.iter().map(|&(name, _, needs)| (name, needs)));
+    let pairs = parts.flat_map(|(name, needs)| needs.iter().map(move |&need| (need, name)));
+    let by_need = pairs.into_group_map().into_iter().sorted();
+    let rows = by_need.map(|(need, names)| format!("| `{}` | {} |\n", names.join("`, `"), need.words()[0]));
+    format!("| this | needs |\n| --- | --- |\n{}", rows.format(""))
 }

@@ -10,7 +10,7 @@ use crate::agents::Hierarchy;
 use crate::data::Purpose;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters};
-use crate::learners::{Build, LearnerConfig, find_learner};
+use crate::learners::{Build, LearnerConfig};
 use crate::policy::{PolicyConfig, ZPolicy};
 use crate::update::{Learner, UpdateContext};
 
@@ -28,14 +28,7 @@ pub struct Setup {
 impl Setup {
     pub(super) fn build_learner(&self, config: &LearnerConfig, policy: &ZPolicy) -> Result<Box<dyn Learner>> {
         let LearnerConfig { name, batch, own, .. } = config;
-        (find_learner(name)?.build)(Build {
-            name,
-            batch: *batch,
-            own,
-            policy,
-            task: &self.task,
-            seed: self.seed,
-        })
+        (config.entry().build)(Build { name, batch: *batch, own, policy, task: &self.task, seed: self.seed })
     }
 
     pub(super) fn context<'a>(
@@ -57,8 +50,8 @@ impl Setup {
     }
 
     /// Returns what a learner's replay buffer wants demonstrations for.
-    pub fn replay_purpose(&self) -> Result<Purpose> {
-        Ok(if find_learner(&self.learner.name)?.is_supervised {
+    pub fn replay_purpose(&self) -> Purpose {
+        if self.learner.entry().is_supervised {
             Purpose::Cloning
         } else if self.learner.uses_hindsight() {
             Purpose::Hindsight
@@ -66,6 +59,6 @@ impl Setup {
             Purpose::Offline
         } else {
             Purpose::Replay
-        })
+        }
     }
 }

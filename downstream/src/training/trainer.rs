@@ -14,14 +14,13 @@ use super::Setup;
 use super::actor::Actor;
 use super::actor_pool::{ActorPool, Collected};
 use super::sharing::Sharing;
-use super::wrappers::{Lesson, WRAPPERS, Wrapper, learn};
+use super::wrappers::{Lesson, WRAPPERS, Wrapper};
 use crate::agents::{Draws, Hierarchy, PolicyAgent};
-use crate::batches::ReplayBuffer;
 use crate::data::Transitions;
 use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Counters, Episode};
 use crate::evaluation::{Score, Tally, evaluate};
-use crate::learners::{LearnerEntry, Pace, find_learner};
+use crate::learners::Pace;
 use crate::rollout::method;
 use crate::update::{Gradients, Learner, Metrics};
 
@@ -50,7 +49,6 @@ pub struct Taken {
 
 pub struct Trainer {
     pub actor: Actor,
-    entry: &'static LearnerEntry,
     wrappers: Vec<Box<dyn Wrapper>>,
     sharing: Sharing,
     /// An asynchronous learner starts them for its first update.
@@ -66,26 +64,15 @@ impl Trainer {
             "an update holds up to {MAX_BATCH_SKILLS} skills, not {cells}. Lower learner.batch or policy.max_skills"
         );
         setup.check()?;
-        let mut actor = Actor::new(setup, skills)?;
-        let Actor { setup, hierarchy, .. } = &mut actor;
+        let actor = Actor::new(setup, skills)?;
+        let Actor { setup, hierarchy, .. } = &actor;
         let wrappers =
             WRAPPERS.iter().filter_map(|build| build(setup, hierarchy).transpose()).collect::<Result<_>>()?;
         ensure!(
             !(setup.learner.uses_hindsight() && hierarchy.skills_read_goal()),
             "these skills read the desired goal, which learner.hindsight changes. Pretrain them with learner.hindsight set"
         );
-        Ok(Self {
-            entry: find_learner(&setup.learner.name)?,
-            actor,
-            wrappers,
-            sharing: Sharing::default(),
-            actors: None,
-        })
-    }
-
-    /// Returns the replay buffer, if it is to hold demonstrations.
-    pub(super) fn replay_of_demonstrations(&mut self) -> Option<&mut ReplayBuffer> {
-        self.actor.learner.replay().filter(|_| self.actor.setup.learner.replays_demonstrations())
+        Ok(Self { actor, wrappers, sharing: Sharing::default(), actors: None })
     }
 
     /// Takes the demonstrations' states to start from, and puts all of them in the replay buffer. `go_on` hears how many
@@ -109,7 +96,7 @@ impl Trainer {
             sources,
             replay.config.replay,
             rollouts.discount,
-            setup.replay_purpose()?,
+            setup.replay_purpose(),
         )?;
         let count = transitions.left();
         while transitions.left() > 0 {
@@ -141,7 +128,7 @@ impl Trainer {
         );
         self.sharing.group =
             ProcessGroup::new(ranks, batch, policy.max_skills.unwrap_or(1).max(task.spec().horizon));
-        self.sharing.is_central = self.entry.pace != Pace::Shared;
+        self.sharing.is_central = learner.entry().pace != Pace::Shared;
         Ok(())
     }
 
@@ -157,12 +144,8 @@ impl Trainer {
         self.actor.counters
     }
 
-    pub fn metric_names(&self) -> &'static [&'static str] {
-        self.entry.metrics
-    }
-
     fn collect(&mut self) -> Result<Option<Collected>> {
-        if self.entry.pace.is_exact() {
+        if self.actor.setup.learner.entry().pace.is_exact() {
             return Ok(self
                 .sharing
                 .collect(&mut self.actor)?
@@ -177,7 +160,7 @@ impl Trainer {
 
     /// Collects one batch and learns from it.
     pub fn update(&mut self) -> Result<Update> {
-        let Some(Collected { mut batch, mut metrics, mut gradients }) = self.collect()? else {
+        let Some(Collected { mut batch, mut metrics, gradients }) = self.collect()? else {
             return Ok(Update::default());
         };
         let started = Instant::now();
@@ -185,10 +168,8 @@ impl Trainer {
         let Actor { setup, hierarchy, learner, curriculum, counters, .. } = &mut self.actor;
         let mut counters = *counters;
         counters.updates += 1;
-        let mut lesson = Lesson { setup, hierarchy, batch: &mut batch, counters, group };
-        let learned = learn(&mut self.wrappers, &mut lesson, &mut |lesson| {
-            teach(&mut **learner, lesson, gradients.take())
-        });
+        let lesson = Lesson { setup, hierarchy, batch: &mut batch, counters, group };
+        let learned = teach(&mut self.wrappers, &mut **learner, lesson, gradients);
         metrics.extend(
             learned.with_context(|| Diverged(format!("training diverged in update {}", counters.updates)))?,
         );
@@ -253,10 +234,22 @@ impl Trainer {
     }
 }
 
-/// Updates the z-policy, and then its normaliser.
-fn teach(learner: &mut dyn Learner, lesson: &mut Lesson, given: Option<Gradients>) -> Result<Metrics> {
+/// Gives the wrappers their turns, and updates the z-policy and then its normaliser.
+fn teach(
+    wrappers: &mut [Box<dyn Wrapper>],
+    learner: &mut dyn Learner,
+    mut lesson: Lesson,
+    given: Option<Gradients>,
+) -> Result<Metrics> {
+    let mut metrics = Metrics::new();
+    // An offline update has no episodes, which is all that wrappers learn from.
+    if !lesson.batch.episodes.is_empty() {
+        for wrapper in wrappers {
+            metrics.extend(wrapper.learn(&mut lesson)?);
+        }
+    }
     let context = lesson.context();
-    let mut metrics = method::update(learner, &context, given)?;
+    metrics.extend(method::update(learner, &context, given)?);
     metrics.insert("learning_rate", context.schedule.adam.learning_rate);
     let Lesson { setup, hierarchy: Hierarchy { policy, .. }, batch, group, .. } = lesson;
     match learner.replay().and_then(|replay| replay.hindsight.as_ref()) {

@@ -39,13 +39,14 @@ pub fn with_auxiliary_tasks(
     let rows = Vec::from_iter(PaddedBatch::new(episodes.iter().copied(), policy.device()).rows());
     let share = (group.size() as f64).recip();
     let mut terms = Vec::new();
-    gradients.metrics.extend(policy.auxiliary_tasks().map(|task| (task.metric, 0.0)));
     for (task, loss) in policy.auxiliary_losses(&episodes, &rows, stream)? {
-        *gradients.metrics.entry(task.metric).or_default() += share * f64::from(loss.to_scalar::<f32>()?);
+        let metric = gradients.metrics.entry(task.metric).or_default();
+        let Some(loss) = loss else { continue };
+        *metric += share * f64::from(loss.to_scalar::<f32>()?);
         terms.push((loss * (share * task.weight))?);
     }
-    if !terms.is_empty() {
-        gradients.add_to_policy(&policy.parameters.gradient(&Tensor::stack(&terms, 0)?.sum_all()?)?)?;
+    if terms.is_empty() {
+        return Ok(gradients);
     }
-    Ok(gradients)
+    gradients.plus(context.policy_gradients(&Tensor::stack(&terms, 0)?.sum_all()?, &[])?)
 }

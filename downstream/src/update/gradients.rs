@@ -36,10 +36,14 @@ impl Gradients {
         self
     }
 
-    /// Adds the z-policy's gradient of another loss.
-    pub fn add_to_policy(&mut self, gradient: &Tensor) -> Result<()> {
-        self.networks.insert(POLICY, (&self.networks[POLICY] + gradient)?);
-        Ok(())
+    /// Adds the gradients and the metrics of other losses.
+    pub fn plus(mut self, mut other: Self) -> Result<Self> {
+        for (name, gradient) in other.networks {
+            let own = self.networks.remove(name);
+            self.networks.insert(name, own.into_iter().try_fold(gradient, |other, own| own + other)?);
+        }
+        self.metrics.append(&mut other.metrics);
+        Ok(self)
     }
 
     /// Sums everything over the ranks, in one message.

@@ -97,6 +97,11 @@ impl UpdateContext<'_> {
         self.stream(&format!("augmenting {step}"))
     }
 
+    /// Returns the z-policy's gradient of `loss`, with these scalars as its metrics.
+    pub fn policy_gradients(&self, loss: &Tensor, metrics: &[(&'static str, &Tensor)]) -> Result<Gradients> {
+        Gradients::new([(POLICY, self.policy.parameters.gradient(loss)?)], metrics)
+    }
+
     /// Takes the z-policy's step, and returns its gradient's norm.
     pub fn step_policy(&self, adam: &mut Adam, gradients: &Gradients) -> Result<f64> {
         adam.step(&self.policy.parameters, &gradients.networks[POLICY], self.schedule.adam)

@@ -2,15 +2,15 @@
 
 mod auxiliary;
 mod critic;
-mod experience;
 mod gradients;
 mod learner;
 mod off_policy;
+mod q;
 mod stopping;
 
 pub use auxiliary::with_auxiliary_tasks;
 pub use critic::{Critic, CriticConfig};
-pub use experience::Experience;
 pub use gradients::{Gradients, Metrics, POLICY};
 pub use learner::{KlTarget, Learner, Schedule, UpdateContext};
-pub use off_policy::{OffPolicyConfig, TwinQ};
+pub use off_policy::{OffPolicy, QRule};
+pub use q::{OffPolicyConfig, TwinQ};

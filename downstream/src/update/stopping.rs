@@ -10,7 +10,6 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{mean_squared_error, softmax};
-use zpolicy_kernels::{State, Stateful};
 
 use super::{Critic, Gradients, OffPolicyConfig, UpdateContext};
 use crate::batches::TransitionBatch;
@@ -21,7 +20,7 @@ const NAME: &str = "stopping";
 const MIN_TEMPERATURE: f64 = 0.01;
 
 /// It does nothing unless the stop head is in use.
-pub struct Stopping(Option<Critic>);
+pub struct Stopping(pub Option<Critic>);
 
 /// Returns C, as [rows].
 fn gain(critic: &Critic, inputs: &Inputs, z: &Tensor) -> Result<Tensor> {
@@ -47,7 +46,7 @@ impl Stopping {
     pub fn add_to(
         &self,
         mut gradients: Gradients,
-        &UpdateContext { policy, schedule, .. }: &UpdateContext,
+        context @ &UpdateContext { policy, schedule, .. }: &UpdateContext,
         batch: &TransitionBatch,
         targets: &Tensor,
     ) -> Result<Gradients> {
@@ -62,23 +61,10 @@ impl Stopping {
         let labels = softmax(&Tensor::stack(&[&odds, &odds.zeros_like()?], 1)?)?;
         let loss =
             (candle_nn::ops::log_softmax(&heads.stop_logits, 1)? * labels)?.sum(1)?.mean_all()?.neg()?;
-        gradients.add_to_policy(&policy.parameters.gradient(&loss)?)?;
-        Ok(gradients.with_metric("stop_loss", loss.to_scalar::<f32>()?.into()))
+        gradients.plus(context.policy_gradients(&loss, &[("stop_loss", &loss)])?)
     }
 
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
         self.0.iter_mut().try_for_each(|critic| critic.step(&gradients.networks[NAME]))
-    }
-}
-
-impl Stateful for Stopping {
-    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
-        self.0.iter().try_for_each(|critic| critic.save_as(name, state))
-    }
-
-    /// A resume may be the first to turn the stop head on.
-    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
-        let mut saved = self.0.iter_mut().filter(|_| !state.part(name).0.is_empty());
-        saved.try_for_each(|critic| critic.load_from(name, state))
     }
 }

@@ -10,7 +10,7 @@ use zpolicy_downstream::Ranks;
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_kernels::Device;
 
-use crate::config::{Config, Layer};
+use crate::config::Config;
 use crate::process::launched;
 use crate::run::{Run, Summary};
 
@@ -48,8 +48,7 @@ pub fn follow(ranks: Arc<dyn Ranks>, device: &Device) -> Result<()> {
     let Some(checkpoint) = receive().map(|bytes| Checkpoint::from_bytes(&bytes)).transpose()? else {
         return Ok(());
     };
-    let mut trainer =
-        Config::new(&Layer::from_json(&checkpoint.header.config)?)?.trainer(checkpoint.skills(device)?)?;
+    let mut trainer = Config::stored(&checkpoint.header.config)?.trainer(checkpoint.skills(device)?)?;
     trainer.load(&checkpoint.tensors, checkpoint.header.standing.counters)?;
     trainer.join(ranks.clone())?;
     while receive().is_some() {

@@ -18,7 +18,7 @@ use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry, Pace};
 use crate::batches::PaddedBatch;
-use crate::update::{CriticConfig, Gradients, Learner, POLICY, UpdateContext};
+use crate::update::{CriticConfig, Gradients, Learner, UpdateContext};
 use baseline::{Baseline, BaselineKind};
 
 pub const ENTRY: LearnerEntry = LearnerEntry {
@@ -112,8 +112,7 @@ impl Learner for Reinforce {
         let entropy = -padded.share_of_episodes()
             * padded.mean(padded.numbers(|segment| segment.choice.log_probability));
         let (critic_loss, critic_gradient) = advantages.critic.unzip();
-        let mut gradients =
-            Gradients::new([(POLICY, policy.parameters.gradient(&loss)?)], &[("loss", &loss)])?;
+        let mut gradients = context.policy_gradients(&loss, &[("loss", &loss)])?;
         gradients.networks.extend(critic_gradient.map(|gradient| ("critic", gradient)));
         gradients.metrics.extend(
             ["z_loss", "stop_loss", "kl_loss"].into_iter().zip(to_host(&terms)?.into_iter().map(f64::from)),

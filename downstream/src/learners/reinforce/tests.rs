@@ -16,6 +16,7 @@ use crate::execution::{PoseSpace, inputs};
 use crate::learners::LearnerConfig;
 use crate::learners::pytorch::assert_close;
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
+use crate::update::POLICY;
 
 fn preset<T: serde::de::DeserializeOwned>(section: &str) -> T {
     let mut table: toml::Table = include_str!("../../../../presets/reference.toml").parse().unwrap();

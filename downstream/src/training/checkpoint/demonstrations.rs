@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zpolicy_kernels::{Format, TensorFile};
 
-use super::Trainer;
+use crate::training::Trainer;
+use crate::training::actor::Actor;
 
 const FORMAT: Format = Format { name: "replay", version: 1 };
 /// A file is built in memory, so the demonstrations are cut into parts of about this many bytes.
@@ -20,9 +21,11 @@ impl Trainer {
     /// Writes the demonstrations that the replay buffer has, or else reads those that it needs. Checkpoints before
     /// format 4 bring their own, which are then written.
     pub fn keep_demonstrations_in(&mut self, folder: &Path) -> Result<()> {
-        let Some(store) = self.replay_of_demonstrations().map(|replay| &mut replay.demonstrations) else {
+        let Actor { learner, setup, .. } = &mut self.actor;
+        let Some(replay) = learner.replay().filter(|_| setup.learner.replays_demonstrations()) else {
             return Ok(());
         };
+        let store = &mut replay.demonstrations;
         if !store.is_empty() {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
             let parts = store.parts(PART_BYTES);

@@ -32,7 +32,6 @@ pub struct Header {
     /// The validation before any training.
     pub before: Score,
     /// The validation of the skills' prior alone. Flat control has none.
-    #[serde(default)]
     pub prior: Option<Score>,
     /// Every resolved setting.
     pub config: Value,

@@ -29,13 +29,9 @@ impl Retention {
 
 /// The index of the earliest checkpoint that no other beats in validation, by the latest yardstick.
 pub fn best(saved: &[TrainingStatus]) -> Option<usize> {
-    let scored = saved
-        .iter()
-        .enumerate()
-        .filter_map(|(index, standing)| Some((index, standing.yardstick, standing.validation?)));
-    scored
-        .reduce(|best, next| if next.1 > best.1 || next.2.beats(&best.2) { next } else { best })
-        .map(|best| best.0)
+    let scored =
+        saved.iter().enumerate().filter_map(|(index, own)| Some((index, own.yardstick, own.validation?)));
+    Some(scored.reduce(|best, next| if next.1 > best.1 || next.2.beats(&best.2) { next } else { best })?.0)
 }
 
 #[cfg(test)]

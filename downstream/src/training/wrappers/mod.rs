@@ -4,7 +4,7 @@ mod exploring;
 mod residual;
 mod wrapper;
 
-pub use wrapper::{Lesson, Wrapper, learn};
+pub use exploring::pay_curiosity;
+pub use wrapper::{Lesson, Wrapper};
 
-/// The last is the outermost.
 pub const WRAPPERS: [wrapper::Builder; 2] = [residual::build, exploring::build];

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use zpolicy_kernels::State;
 
-use super::wrapper::{Inner, Lesson, Wrapper};
+use super::wrapper::{Lesson, Wrapper};
 use crate::agents::Hierarchy;
 use crate::episode::{Batch, Episode};
 use crate::learners::LearnerConfig;
@@ -18,7 +18,7 @@ struct ResidualLearner {
     learner: Box<dyn Learner>,
 }
 
-pub fn build(setup: &Setup, hierarchy: &mut Hierarchy) -> Result<Option<Box<dyn Wrapper>>> {
+pub fn build(setup: &Setup, hierarchy: &Hierarchy) -> Result<Option<Box<dyn Wrapper>>> {
     let Some(residual) = &hierarchy.residual else { return Ok(None) };
     let config = setup.learner.for_residual();
     Ok(Some(Box::new(ResidualLearner { learner: setup.build_learner(&config, &residual.policy)?, config })))
@@ -34,8 +34,7 @@ fn own_episode(episode: &Episode) -> Episode {
 }
 
 impl Wrapper for ResidualLearner {
-    fn learn(&mut self, lesson: &mut Lesson, inner: Inner) -> Result<Metrics> {
-        let mut metrics = inner(lesson)?;
+    fn learn(&mut self, lesson: &mut Lesson) -> Result<Metrics> {
         let batch =
             &Batch { episodes: lesson.batch.episodes.iter().map(own_episode).collect(), ..*lesson.batch };
         if let Some(residual) = &lesson.hierarchy.residual {
@@ -54,8 +53,7 @@ impl Wrapper for ResidualLearner {
         let changes =
             batch.episodes.iter().flat_map(|episode| &episode.segments).flat_map(|step| &step.choice.z);
         let sizes = changes.map(|change| f64::from(change.tanh().abs()));
-        metrics.insert("residual_size", sizes.clone().sum::<f64>() / sizes.count() as f64);
-        Ok(metrics)
+        Ok([("residual_size", sizes.clone().sum::<f64>() / sizes.count() as f64)].into())
     }
 
     fn save(&self, state: &mut State) -> Result<()> {

@@ -24,13 +24,12 @@ impl Lesson<'_> {
     }
 }
 
-pub type Inner<'a> = &'a mut dyn FnMut(&mut Lesson) -> Result<Metrics>;
 /// It gives `None` for a run that has no use for the wrapper.
-pub type Builder = fn(&Setup, &mut Hierarchy) -> Result<Option<Box<dyn Wrapper>>>;
+pub type Builder = fn(&Setup, &Hierarchy) -> Result<Option<Box<dyn Wrapper>>>;
 
 pub trait Wrapper {
-    /// It may change the batch before `inner` learns from it, and adds its own metrics.
-    fn learn(&mut self, lesson: &mut Lesson, inner: Inner) -> Result<Metrics>;
+    /// Takes its turn before the learner's, for which it may change the batch. Returns its own metrics.
+    fn learn(&mut self, lesson: &mut Lesson) -> Result<Metrics>;
 
     /// Saves what the hierarchy does not hold.
     fn save(&self, _: &mut State) -> Result<()> {
@@ -39,13 +38,5 @@ pub trait Wrapper {
 
     fn load(&mut self, _: &State) -> Result<()> {
         Ok(())
-    }
-}
-
-pub fn learn(wrappers: &mut [Box<dyn Wrapper>], lesson: &mut Lesson, learner: Inner) -> Result<Metrics> {
-    // An offline update has no episodes, which is all that wrappers learn from.
-    match wrappers.split_last_mut().filter(|_| !lesson.batch.episodes.is_empty()) {
-        Some((outer, inner)) => outer.learn(lesson, &mut |lesson| learn(inner, lesson, learner)),
-        None => learner(lesson),
     }
 }
