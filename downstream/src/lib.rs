@@ -40,7 +40,7 @@ pub use data::{
 pub use distributed::Ranks;
 pub use episode::{Counters, Ending, Episode, Mark, Start, Trace};
 pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
-pub use execution::seeing::{as_seen, observe};
+pub use execution::seeing::{as_seen, image_shapes, observe};
 pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
 pub use learners::{LEARNERS, LearnerConfig, Need, added, find_learner, learners};

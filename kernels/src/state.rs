@@ -73,7 +73,9 @@ impl<T: Stateful> Stateful for Option<T> {
 
     fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
         match self {
-            Some(part) if !state.part(name).0.is_empty() => part.load_from(name, state),
+            Some(part) if state.0.contains_key(name) || !state.part(name).0.is_empty() => {
+                part.load_from(name, state)
+            }
             _ => Ok(()),
         }
     }

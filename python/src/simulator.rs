@@ -36,8 +36,8 @@ impl Simulator {
         let described = json!({
             "name": spec.name,
             "observations": Vec::from_iter(spec.observation_names()),
-            "actions": Vec::from_iter(spec.actions.iter().map(|action| &action.name)),
-            "cameras": Vec::from_iter(spec.images.iter().map(|image| (&image.name, image.shape))),
+            "actions": spec.action_names(),
+            "cameras": zpolicy_downstream::image_shapes(spec),
             "low": ends(-1.0),
             "high": ends(1.0),
             "rate_hz": spec.rate_hz,

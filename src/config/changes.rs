@@ -69,14 +69,15 @@ impl Config {
 
     pub fn changes_from(&self, saved: &Self) -> Result<Vec<Change>> {
         let old = Layer::of(saved)?;
-        let new = Layer::of(self)?;
-        let differing = old.entries().zip(new.entries()).filter(|((_, from), (_, to))| from != to);
-        let change = |((key, from), (_, to)): ((&'static Key, _), (_, _))| Change {
-            key: &key.name,
-            is_fixed: key.is_fixed && (key.name != "task.goals" || saved.task.set.is_empty()),
-            from: key.show(from),
-            to: key.show(to),
+        let change = |(key, to): (&'static Key, _)| {
+            let from = &old.0[&*key.name];
+            (from != to).then(|| Change {
+                key: &key.name,
+                is_fixed: key.is_fixed && (key.name != "task.goals" || saved.task.set.is_empty()),
+                from: key.show(from),
+                to: key.show(to),
+            })
         };
-        Ok(differing.map(change).collect())
+        Ok(Layer::of(self)?.entries().filter_map(change).collect())
     }
 }

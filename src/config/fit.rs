@@ -1,7 +1,6 @@
 //! Whether settings fit their task and their learner. It is known before any work is done.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
 use zpolicy_downstream::{Trainer, as_seen};
 use zpolicy_kernels::{Device, MAX_FILE_BYTES};
 use zpolicy_sim::{RewardKind, Task, TaskConfig};
@@ -122,9 +121,8 @@ impl Config {
 
     /// Refuses a replay buffer that would outgrow a checkpoint, once the length of an episode is settled.
     pub fn check_fits_a_checkpoint(&self, trainer: &Trainer) -> Result<()> {
-        let settings = Layer::of(self)?;
         let replays = self.learner.replays() && !self.learner.is_always_offline();
-        let room = settings.0.get("learner.replay").and_then(Value::as_u64).filter(|_| replays).unwrap_or(0);
+        let room = self.learner.own.0["replay"].as_u64().filter(|_| replays).unwrap_or(0);
         let in_episode = self.policy.max_skills.unwrap_or(1) as u64;
         let run =
             self.train.episodes.map(|episodes| episodes.saturating_mul(in_episode)).or(self.train.env_steps);

@@ -37,7 +37,7 @@ pub fn upgrade(settings: &mut BTreeMap<String, Value>) {
     }
     settings.insert("learner.offline_steps".into(), steps);
     // The other learners ignored it, and now refuse it.
-    if settings.get("learner.name").is_some_and(|name| !["sac", "dqn", "iql"].iter().any(|able| name == able))
+    if settings.get("learner.name").is_some_and(|name| !matches!(name.as_str(), Some("sac" | "dqn" | "iql")))
     {
         settings.entry("learner.hindsight".into()).and_modify(|share| *share = 0.into());
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use zpolicy_sim::{Origin, is_task_file, task_names};
 
 use super::presets::PRESETS;
@@ -40,8 +41,8 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
         bail!("{name} is a folder. Continue a run with --resume {name}, or repeat it from its config.toml");
     }
     if !path.exists() {
-        let names: Vec<_> = PRESETS.iter().map(|preset| preset.0).chain(task_names()).collect();
-        bail!("{name} is neither a file nor a preset. The presets are {}", names.join(", "));
+        let names = PRESETS.iter().map(|preset| preset.0).chain(task_names()).join(", ");
+        bail!("{name} is neither a file nor a preset. The presets are {names}");
     }
     ensure!(
         !path

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use zpolicy_downstream::RemoteControl;
 use zpolicy_downstream::checkpoint::Checkpoint;
+use zpolicy_downstream::{RemoteControl, image_shapes};
 use zpolicy_kernels::Device;
 
 use crate::config::Layer;
@@ -46,15 +46,12 @@ impl Policy {
 
     /// The name of each picture that it takes, with its height, width and channels.
     pub fn cameras(&self) -> Vec<(String, [usize; 3])> {
-        self.0.spec().images.iter().map(|image| (image.name.clone(), image.shape)).collect()
+        image_shapes(self.0.spec())
     }
 
     /// The names of the numbers of an action and of a pose, in order.
     pub fn actions(&self) -> Vec<String> {
-        self.0.spec().actions[..self.0.spec().own_action_size()]
-            .iter()
-            .map(|action| action.name.clone())
-            .collect()
+        self.0.spec().action_names()[..self.0.spec().own_action_size()].to_vec()
     }
 
     /// Control steps a second.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use zpolicy_downstream::Map;
 use zpolicy_plots::{Mark, MarkStyle, Plot, write_plot};
 use zpolicy_sim::{Placement, Split, Task};
@@ -19,20 +20,19 @@ pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
     let edges = |links: &mut dyn Iterator<Item = [usize; 2]>| {
         Mark::Line(links.flat_map(|[from, to]| [at(from), at(to), (at(to).0, f64::NAN)]).collect())
     };
-    let [from, to] = [map.space.achieved(&start), map.space.desired(&start)]
-        .map(|goal| map.nearest(goal).map_or(0, |(landmark, _)| landmark));
+    let here = map.space.achieved(&start);
+    let goal = map.space.desired(&start);
+    let [from, to] = [here, goal].map(|goal| map.nearest(goal).map_or(0, |(landmark, _)| landmark));
     let routes = map.routes(to, &[]);
     let places = Vec::from_iter((0..map.landmarks.len()).map(at));
     let route = std::iter::successors(Some(from), |&landmark| routes.next[landmark]).map(at).collect();
     let span = |axis: fn(&(f64, f64)) -> f64| {
-        places.iter().map(axis).fold(f64::MIN, f64::max) - places.iter().map(axis).fold(f64::MAX, f64::min)
+        places.iter().map(axis).minmax().into_option().map_or(0.0, |(low, high)| high - low)
     };
     let aspect = (span(|place| place.1) / span(|place| place.0).max(1e-9)).clamp(0.3, 1.5) as f32;
-    let goal = map.space.desired(&start);
-    let within = map.space.test.within;
     let ring = |centre: &[f32]| {
         let (x, y) = place(centre);
-        let radius = f64::from(within);
+        let radius = f64::from(map.space.test.within);
         let angles = (0..=32).map(|step| f64::from(step) * std::f64::consts::TAU / 32.0);
         Mark::Line(angles.map(|angle| (x + radius * angle.cos(), y + radius * angle.sin())).collect())
     };
@@ -42,22 +42,17 @@ pub fn draw_map(map: &Map, task: &Task, path: &Path) -> Result<()> {
         ("Dropped", edges(&mut map.dropped()), MarkStyle::Series(11)),
         ("Landmark", Mark::Dots(places), MarkStyle::Series(0)),
         ("Shortest path", Mark::Line(route), MarkStyle::Ramp(0)),
-        ("Start", ring(map.space.achieved(&start)), MarkStyle::Series(14)),
+        ("Start", ring(here), MarkStyle::Series(14)),
         ("Goal", ring(goal), MarkStyle::Series(1)),
     ];
     let labels = layers.each_ref().map(|layer| layer.0);
     let gap = if map.space.meets(&map.landmarks[to], goal) { "" } else { ", none of them at the goal" };
-    let label = |axis| {
-        task.spec()
-            .observation_names()
-            .nth(map.space.achieved.start + axis)
-            .filter(|_| axis < map.space.achieved.len())
-            .cloned()
-    };
+    let mut names =
+        map.space.achieved.clone().filter_map(|column| task.spec().observation_names().nth(column).cloned());
     let plot = Plot {
         title: format!("{} landmarks{gap}", map.landmarks.len()),
-        x_label: label(0).unwrap_or_default(),
-        y_label: label(1).unwrap_or_default(),
+        x_label: names.next().unwrap_or_default(),
+        y_label: names.next().unwrap_or_default(),
         least_span: 0.0,
         marks: layers.into_iter().map(|(_, mark, style)| (mark, style)).collect(),
     };

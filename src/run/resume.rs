@@ -37,9 +37,8 @@ pub fn resume(path: &Path, overrides: &Layer, device: &Device) -> Result<Run> {
 fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Ready> {
     restore_metrics(&writer.folder.0, "episodes")?;
     let folder = writer.folder.clone();
-    let saved = writer.folder.standings(&mut writer.log)?;
+    let saved = folder.standings(&mut writer.log)?;
     let Some(last) = saved.last() else {
-        let place = folder.file(CHECKPOINTS);
         let config = folder.file(CONFIG);
         // The row for step 0 comes before the first checkpoint.
         ensure!(
@@ -47,7 +46,7 @@ fn pick_up(writer: &mut Writer, overrides: &Layer, device: &Device) -> Result<Re
                 && folder.metric_rows(Counters { episodes: u64::MAX, updates: 1, ..Counters::default() })
                     == folder.metric_rows(Counters::default()),
             "every checkpoint in {} is damaged or missing. Restore one, or repeat the run with `zpolicy train {}`",
-            place.display(),
+            folder.file(CHECKPOINTS).display(),
             config.display()
         );
         writer.log.say("the run has no checkpoint yet, so it starts again with what it has pretrained");
@@ -125,8 +124,6 @@ fn continue_from(
     }
     header.config = config.shareable()?;
     header.overridden.extend(overrides.0.keys().map(|&key| key.to_owned()));
-    header.overridden.sort();
-    header.overridden.dedup();
     writer.folder.write_config(&config, Some(trainer.task()))?;
     Ok(Ready { config, trainer, header, saved })
 }

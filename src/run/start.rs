@@ -1,9 +1,9 @@
 //! Starts a new run.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, scripted_count};
@@ -51,21 +51,19 @@ pub fn start(
     };
     store().inspect_err(|_| folder.discard(&lock, &kept))?;
     let mut writer = Writer::new(folder, lock, stop)?;
-    match begin(&mut writer, config, overrides, pretrained, device) {
-        Ok(ready) => Run::new(writer, ready),
-        Err(error) if error.is::<Interrupted>() => Err(writer.explain(error)),
-        Err(error) if writer.folder.file(PRETRAINING).exists() => {
-            let error = writer.explain(error);
-            let folder = writer.folder.0.display();
-            bail!(
-                "{error:#}\nThe pretraining is kept. Continue with `zpolicy train --resume {folder}` and any settings"
-            )
-        }
-        Err(error) => {
-            writer.folder.discard(&writer.lock, &kept);
-            Err(writer.explain(error))
-        }
+    let error = match begin(&mut writer, config, overrides, pretrained, device) {
+        Ok(ready) => return Run::new(writer, ready),
+        Err(error) => writer.explain(error),
+    };
+    if !error.is::<Interrupted>() {
+        ensure!(
+            !writer.folder.file(PRETRAINING).exists(),
+            "{error:#}\nThe pretraining is kept. Continue with `zpolicy train --resume {}` and any settings",
+            writer.folder.0.display()
+        );
+        writer.folder.discard(&writer.lock, &kept);
     }
+    Err(error)
 }
 
 /// Gets the skills and the untrained policy, and writes all that comes before training.
@@ -218,20 +216,15 @@ fn demonstrations(
 /// A policy reads instructions if its task has them, or its demonstrations have several. It knows the words of both.
 fn adopt_instructions(config: &mut TaskConfig, task: &Task, gathered: &Gathered, log: &mut Log) {
     let episodes = gathered.sources.iter().flat_map(|source| &source.episodes);
-    let shown = Vec::from_iter(
-        episodes
-            .filter_map(|episode| episode.instruction.as_ref())
-            .filter(|text| words(text).next().is_some()),
-    );
+    let sentences = episodes.filter_map(|episode| episode.instruction.as_ref());
+    let shown = sentences.filter(|text| words(text).next().is_some()).collect_vec();
     let own = task.spec().instructions.as_ref().map(|own| &own.vocabulary);
-    if !config.vocabulary.is_empty()
-        || own.is_none() && (task.orders().is_some() || shown.iter().all(|text| *text == shown[0]))
+    if !config.vocabulary.is_empty() || own.is_none() && (task.orders().is_some() || shown.iter().all_equal())
     {
         return;
     }
-    config.vocabulary = Vec::from_iter(BTreeSet::from_iter(
-        shown.iter().copied().chain(own.into_iter().flatten()).flat_map(|text| words(text)),
-    ));
+    let texts = shown.iter().copied().chain(own.into_iter().flatten());
+    config.vocabulary = texts.flat_map(|text| words(text)).sorted().dedup().collect();
     if own.is_none() {
         log.say(&format!("the policy reads the demonstrations' instructions, and is told {:?}. To choose, set task.instruction", shown[0]));
         config.instruction = Some(shown[0].clone());
@@ -275,7 +268,7 @@ fn untrained(
             "skills.decoder=none is flat control, which has no use for {}. Set skills.file=none",
             path.display()
         );
-        let trainer = adapt_skills(skills, &Task::new(&config.task)?, &config.demos, &config.skills)
+        let trainer = adapt_skills(skills, &*Task::new(&config.task)?, &config.demos, &config.skills)
             .and_then(|skills| config.trainer(skills))
             .with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
@@ -287,19 +280,19 @@ fn untrained(
             skills.scripted = Some(0);
         }
         Ok((trainer, vec![copy_in(&path, folder.file(SKILLS))?]))
-    } else if config.skills.is_flat() {
-        let task = Task::new(&config.task)?;
-        let actions = task.spec().actions.iter().map(|action| action.name.clone());
-        let mut skills = Skills::none(actions, task.spec().choices.len() == 1, task.spec().rate_hz, device)?;
-        skills.description.adapters.clone_from(&gathered.adapters);
-        Ok((config.trainer(skills)?, Vec::new()))
     } else {
-        let skills = match pretrained {
-            Some(path) => Skills::read(path, device)?,
-            None => {
-                rehearse(config, gathered, device, stop)?;
-                pretrain_skills(config, gathered, folder.file(PRETRAINING), device, log, stop)?
-            }
+        let skills = if config.skills.is_flat() {
+            let task = Task::new(&config.task)?;
+            let spec = task.spec();
+            let mut skills =
+                Skills::none(spec.action_names().into_iter(), spec.choices.len() == 1, spec.rate_hz, device)?;
+            skills.description.adapters.clone_from(&gathered.adapters);
+            skills
+        } else if let Some(path) = pretrained {
+            Skills::read(path, device)?
+        } else {
+            rehearse(config, gathered, device, stop)?;
+            pretrain_skills(config, gathered, folder.file(PRETRAINING), device, log, stop)?
         };
         Ok((config.trainer(skills)?, Vec::new()))
     }

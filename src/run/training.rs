@@ -258,7 +258,7 @@ impl Run {
         let score = self.trainer.validate(Draws::Greedy, self.config.train.validation_episodes, go_on)?;
         self.header.standing.validation = Some(score);
         self.header.standing.validation_steps += score.env_steps;
-        let counters = self.header.standing.counters;
+        let counters = self.trainer.counters();
         let seconds = self.seconds();
         self.writer.log.say(&format!(
             "after {}, {} steps and {seconds:.0} s: {}",

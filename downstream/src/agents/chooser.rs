@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
+use itertools::izip;
 use zpolicy_kernels::fused::stop_head;
 use zpolicy_kernels::{Stream, to_host};
 use zpolicy_sim::{Diverged, Placement};
@@ -92,8 +93,7 @@ impl<'a> Chooser<'a> {
         let given = self.given_noise.as_mut().and_then(Vec::pop);
         let mut noise = given.unwrap_or_else(|| vec![0.0; episodes * latent]);
         let mut thresholds = vec![0.5; episodes];
-        for ((stream, noise), threshold) in
-            self.streams.iter_mut().zip(noise.chunks_mut(latent)).zip(&mut thresholds)
+        for (stream, noise, threshold) in izip!(&mut self.streams, noise.chunks_mut(latent), &mut thresholds)
         {
             noise.fill_with(|| stream.normal());
             *threshold = stream.uniform();

@@ -24,10 +24,10 @@ pub struct HandPlayAgent {
     draws: PlayAgent,
 }
 
-struct HandPlay {
+struct HandPlay<'a> {
     driver: HandDriver,
     /// These are the hands' draws, and then one for each action.
-    draws: Play,
+    draws: Play<'a>,
     starts: Vec<Frame>,
 }
 
@@ -36,7 +36,7 @@ impl HandPlayAgent {
         let driver = HandDriver::new(task, config)?;
         let free = std::iter::repeat_n(Actuation::Velocity { max_speed: 1.0 }, DRAWS * driver.hands().len());
         let actuations = free.chain(task.spec().actions.iter().map(|action| action.actuation)).collect();
-        Ok(Self { driver, draws: PlayAgent::of_actuations(actuations, config.length, seed) })
+        Ok(Self { driver, draws: PlayAgent { actuations, length: config.length, seed } })
     }
 }
 
@@ -51,9 +51,9 @@ fn kept_within(step: Vec3, offset: Vec3, room: Vec3) -> Vec3 {
     Vec3::select(offset.abs().cmpgt(room), -step.abs() * offset.signum(), step)
 }
 
-impl Controller for HandPlay {
+impl Controller for HandPlay<'_> {
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let draws = self.draws.next_actions();
+        let draws = Vec::from_iter(self.draws.next_actions().iter().map(|draw| draw.clamp(-1.0, 1.0)));
         let hands = self.driver.hands().to_vec();
         let seconds = environment.spec().rate_hz.recip() as f32;
         let step = |(index, draws): (usize, &[f32])| {

@@ -49,10 +49,11 @@ impl Hierarchy {
         let executor = space
             .and_then(|space| SkillExecutor::new(&skills, spec, space, control))
             .context("cannot use these skills")?;
-        let find = |name| spec.observation_names().position(|known| known == name);
         let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
-        let prior_columns =
-            observed.map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty());
+        let prior_columns = observed
+            .map(|name| spec.observation_column(name))
+            .collect::<Option<Vec<_>>>()
+            .filter(|columns| !columns.is_empty());
         let policy = ZPolicy::new(
             config,
             &ObservationSpace { augmentation: control.augmentation, ..ObservationSpace::of(spec) },
@@ -129,8 +130,7 @@ impl Hierarchy {
             .iter()
             .flat_map(|prior| &prior.observations)
             .chain(&description.architecture.observations);
-        let mut columns =
-            read.filter_map(|name| self.spec.observation_names().position(|known| known == name));
+        let mut columns = read.filter_map(|name| self.spec.observation_column(name));
         self.spec.goal_space().is_some_and(|goals| columns.any(|column| goals.shows_goal(column)))
     }
 

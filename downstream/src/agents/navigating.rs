@@ -26,18 +26,19 @@ impl Wrapper for Navigating<'_> {
 
     fn choose(&mut self, inner: Inner, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
         let policy = &inner.chooser.hierarchy.policy;
-        let lead = |(navigator, env): (&mut Navigator, &mut SubEnv)| {
+        let mut led = Vec::new();
+        for (navigator, env) in self.navigators.iter_mut().zip(&mut *envs) {
             let known = navigator.failed.len();
-            let wandering =
-                (!env.is_done).then(|| navigator.lead(self.map, policy, &mut env.episode.last.vector));
-            (wandering.flatten(), navigator.failed.get(known).copied())
-        };
-        let led = Vec::from_iter(self.navigators.iter_mut().zip(&mut *envs).map(lead));
-        let choice = |(choice, (wandering, failed_edge)): (Choice, (Option<_>, _))| Choice {
-            z: wandering.unwrap_or(choice.z),
-            failed_edge,
-            ..choice
-        };
-        Ok(inner.choose(envs)?.into_iter().zip(led).map(choice).collect())
+            let z = if env.is_done {
+                None
+            } else {
+                navigator.lead(self.map, policy, &mut env.episode.last.vector)
+            };
+            led.push((z, navigator.failed.get(known).copied()));
+        }
+        let choices = inner.choose(envs)?.into_iter().zip(led);
+        Ok(choices
+            .map(|(own, (z, failed_edge))| Choice { z: z.unwrap_or(own.z), failed_edge, ..own })
+            .collect())
     }
 }

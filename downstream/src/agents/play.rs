@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use zpolicy_kernels::Stream;
-use zpolicy_sim::{Actuation, Environment, Placement, Spec};
+use zpolicy_sim::{Actuation, Environment, Placement};
 
 use super::StepAgent;
 use crate::episode::stream;
@@ -12,15 +12,14 @@ use crate::execution::Controller;
 const REACH: f32 = 1.3;
 
 pub struct PlayAgent {
-    actuations: Vec<Actuation>,
-    length: usize,
-    seed: u64,
+    pub actuations: Vec<Actuation>,
+    pub length: usize,
+    pub seed: u64,
 }
 
 /// Actions run in straight lines between random knots, which are one to three `length`s apart.
-pub struct Play {
-    actuations: Vec<Actuation>,
-    length: usize,
+pub struct Play<'a> {
+    agent: &'a PlayAgent,
     stream: Stream,
     present: Vec<f32>,
     knot: Vec<f32>,
@@ -28,55 +27,35 @@ pub struct Play {
 }
 
 impl PlayAgent {
-    pub fn new(spec: &Spec, length: usize, seed: u64) -> Self {
-        Self::of_actuations(spec.actions.iter().map(|action| action.actuation).collect(), length, seed)
-    }
-
-    pub fn of_actuations(actuations: Vec<Actuation>, length: usize, seed: u64) -> Self {
-        Self { actuations, length, seed }
-    }
-
-    pub fn of(&self, placement: Placement) -> Play {
-        let actuations = self.actuations.clone();
+    pub fn of(&self, placement: Placement) -> Play<'_> {
         let mut stream = stream(self.seed, "playing", placement);
-        let present: Vec<_> = actuations.iter().map(|_| stream.symmetric(REACH)).collect();
-        Play { actuations, length: self.length, stream, knot: present.clone(), present, steps_left: 0 }
+        let present: Vec<_> = self.actuations.iter().map(|_| stream.symmetric(REACH)).collect();
+        Play { agent: self, stream, knot: present.clone(), present, steps_left: 0 }
     }
 }
 
-impl Play {
-    fn next(&mut self) -> impl Iterator<Item = (Actuation, f32)> {
+impl Play<'_> {
+    /// Returns the next step's actions, which may pass ±1.
+    pub fn next_actions(&mut self) -> Vec<f32> {
+        let PlayAgent { actuations, length, .. } = self.agent;
         if self.steps_left == 0 {
-            self.steps_left = self.length + self.stream.below(2 * self.length + 1);
+            self.steps_left = length + self.stream.below(2 * length + 1);
             self.knot.fill_with(|| self.stream.symmetric(REACH));
         }
         for (value, knot) in self.present.iter_mut().zip(&self.knot) {
             *value += (knot - *value) / self.steps_left as f32;
         }
         self.steps_left -= 1;
-        self.actuations.iter().zip(&self.present).map(|(&actuation, &value)| match actuation {
-            Actuation::Gripper => (actuation, value.signum()),
-            _ => (actuation, value),
-        })
-    }
-
-    /// Returns the next step's actions, within ±1.
-    pub fn next_actions(&mut self) -> Vec<f32> {
-        self.next().map(|(_, value)| value.clamp(-1.0, 1.0)).collect()
-    }
-
-    /// [steps × actions], in the actions' own units.
-    pub fn stretched(&mut self, steps: usize) -> Vec<f32> {
-        let mut values = Vec::new();
-        (0..steps)
-            .for_each(|_| values.extend(self.next().map(|(actuation, value)| actuation.stretch(value))));
-        values
+        let actions = actuations.iter().zip(&self.present);
+        actions
+            .map(|(&kind, &value)| if kind == Actuation::Gripper { value.signum() } else { value })
+            .collect()
     }
 }
 
-impl Controller for Play {
+impl Controller for Play<'_> {
     fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        action.iter_mut().zip(self.next()).for_each(|(slot, (_, value))| *slot = value);
+        action.copy_from_slice(&self.next_actions());
         Ok(())
     }
 }

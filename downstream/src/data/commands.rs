@@ -1,13 +1,11 @@
 //! The commands that were given, as absolute targets. A stored action means little away from the pose
 //! that it was given at, while a target also corrects an error.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, chain};
-use zpolicy_sim::{ActionColumn, Actuation, Spec, Task};
+use zpolicy_sim::{ActionColumn, Actuation, Spec};
 use zpolicy_skills::demos::{Column, Demonstrations, DemosConfig, Role};
-use zpolicy_skills::{Learn, SkillsConfig, Space};
+use zpolicy_skills::{Learn, SkillsConfig};
 
 use crate::execution::PoseSpace;
 
@@ -41,8 +39,8 @@ pub fn action_columns(spec: &Spec, source: &Demonstrations) -> Option<Vec<usize>
 }
 
 /// Returns a column for each of the task's actions, named as skills name its pose.
-pub fn robot_columns(task: &Arc<Task>) -> Result<Vec<Column>> {
-    Ok(PoseSpace::new(task, Space::Joints)?.columns)
+pub fn robot_columns(spec: &Spec) -> Vec<Column> {
+    PoseSpace::of_joints(spec).columns
 }
 
 /// Fails unless a stored action can be one of the task's own.
@@ -98,13 +96,12 @@ fn action_toward(actuation: Actuation, target: f32, pose: f32, rate_hz: f32) -> 
 /// Makes each joint's column its target, and keeps the measured pose beside it. The observations
 /// must have the task's names already, and `advice` says how to give them those.
 pub fn to_targets(
-    task: &Arc<Task>,
+    spec: &Spec,
     source: &mut Demonstrations,
     reading: &DemosConfig,
     advice: &str,
 ) -> Result<()> {
-    let spec = task.spec();
-    let poses = robot_columns(task)?;
+    let poses = robot_columns(spec);
     let actions = action_columns(spec, source).with_context(|| {
         format!(
             "commands need one action column for each of the {} actions of {}. Leave others out with demos.ignore, or set skills.learn=poses",
@@ -137,7 +134,7 @@ pub fn to_targets(
 
     // The decoder reads the pose once, so that noise on it cannot be averaged away.
     measured.iter().flatten().for_each(|&column| source.columns[column].role = Role::State);
-    source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
+    source.chosen = spec.action_names();
     let rate_hz = spec.rate_hz as f32;
     let is_pose = |column: &Column| poses.iter().any(|pose| pose.name == column.name);
     let columns = chain(poses.clone(), poses.iter().map(Column::measured)).collect();
@@ -161,11 +158,11 @@ pub fn to_targets(
 }
 
 /// Takes the poses from the observations, for data such as an environment dump that has them only there.
-pub fn poses_from_observations(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
-    let mut poses = robot_columns(task)?;
+pub fn poses_from_observations(spec: &Spec, source: &mut Demonstrations) -> Result<()> {
+    let mut poses = robot_columns(spec);
     // A direct action is its own pose, and the data has that column already.
     poses.retain(|pose| pose.role != Role::Action);
-    let find = |pose: Column| Some((measured_column(task.spec(), source, &pose.name)?, pose));
+    let find = |pose: Column| Some((measured_column(spec, source, &pose.name)?, pose));
     let (order, columns): (Vec<_>, Vec<_>) = poses.into_iter().filter_map(find).unzip();
     source.replace_columns(
         |_| false,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use ndarray::{Array2, Axis};
 use zpolicy_files::plain;
 use zpolicy_kernels::Device;
@@ -34,16 +35,14 @@ pub fn keep_targets(source: &mut Demonstrations, config: &SkillsConfig) -> Resul
         return Ok(());
     }
     let names = Vec::from_iter(source.columns.iter().map(|column| &*column.name));
-    let chosen = words
+    let chosen: Vec<_> = words
         .iter()
         .map(|word| select(word, &names))
-        .collect::<Result<Vec<_>>>()
-        .context("skills.encoder_targets")?
-        .concat();
-    let columns = chosen
-        .iter()
-        .map(|&column| Column { name: format!("{TARGET}{}", names[column]), role: Role::State })
-        .collect();
+        .flatten_ok()
+        .try_collect()
+        .context("skills.encoder_targets")?;
+    let columns =
+        chosen.iter().map(|&column| Column::new(format!("{TARGET}{}", names[column]), Role::State)).collect();
     let values = source.episodes.iter().map(|episode| episode.values.select(Axis(1), &chosen)).collect();
     replace(source, |_| false, columns, values)
 }
@@ -99,7 +98,7 @@ pub fn add_estimates(task: &Task, source: &mut Demonstrations, estimator: &Estim
         }
     }
     let names = seen_columns(estimator);
-    let columns = names.iter().map(|name| Column { name: name.clone(), role: Role::Observation }).collect();
+    let columns = names.iter().map(|name| Column::new(name, Role::Observation)).collect();
     replace(source, |column| names.contains(&column.name), columns, estimates)
 }
 
@@ -110,11 +109,9 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
     let is_held_out = |index: usize| shown.len() >= HELD_OUT_ONE_IN && index.is_multiple_of(HELD_OUT_ONE_IN);
     let to_draw: usize = shown.iter().map(|(_, episode)| episode.rows() - episode.frames.len()).sum();
     let file = FrameFile::new(task.images().iter().map(ImageSpec::bytes).sum())?;
-    let mut order = Vec::from_iter(0..shown.len());
     let mut moments = Vec::new();
     let mut frames = Vec::new();
-    order.sort_by_key(|&index| is_held_out(index));
-    for index in order {
+    for index in (0..shown.len()).sorted_by_key(|&index| is_held_out(index)) {
         let (source, episode) = shown[index];
         let mut footage = Footage::of(task, source, episode)?;
         let stride = if episode.frames.is_empty() { to_draw.div_ceil(MAX_FRAMES).max(1) } else { 1 };
@@ -131,9 +128,9 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
                     .column_index(name)
                     .with_context(|| format!("{} lacks {name}, which the encoder learns from", source.source))
             };
-            names.iter().map(column).collect::<Result<Vec<_>>>()
+            names.iter().map(column).collect()
         };
-        let columns = shown.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let columns = shown.iter().map(find).collect::<Result<Vec<Vec<_>>>>()?;
         anyhow::Ok(Array2::from_shape_fn((moments.len(), names.len()), |(moment, column)| {
             let (index, row) = moments[moment];
             shown[index].1.values[[(row + ahead).min(shown[index].1.rows() - 1), columns[index][column]]]

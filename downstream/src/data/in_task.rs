@@ -150,7 +150,7 @@ pub fn to_hands(task: &Arc<Task>, source: &mut Demonstrations) -> Result<()> {
             )
         })
     };
-    let order = robot_columns(task)?.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let order = robot_columns(task.spec()).iter().map(find).collect::<Result<Vec<_>>>()?;
     source.chosen = hands.columns.iter().map(|column| column.name.clone()).collect();
     let joints = source.columns.iter_mut().filter(|column| column.role == Role::Joint);
     joints.for_each(|column| column.role = Role::State);

@@ -35,7 +35,7 @@ pub use multiply::{Multiplied, multiply};
 pub use relabelling::Purpose;
 use simulated::Simulating;
 pub use simulated::scripted_count;
-pub use transitions::Transitions;
+pub use transitions::fill_replay;
 
 #[derive(Default)]
 pub struct Gathered {

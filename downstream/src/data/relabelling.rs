@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{End, Order, Relabelled, Spec, Step, Task};
-use zpolicy_skills::demos::{self, Demonstrations, DemosConfig, LastRow, listed_in_runs};
+use zpolicy_skills::demos::{Demonstration, Demonstrations, DemosConfig, LastRow, listed_in_runs};
 use zpolicy_skills::vision::Estimator;
 
 use super::adapter::IF_RIGHT;
@@ -58,11 +58,11 @@ pub fn are_relabelled(task: &Task, source: &Demonstrations) -> bool {
 pub fn obstacle(task: &Task, source: &Demonstrations, purpose: Purpose) -> Option<String> {
     let spec = task.spec();
     let absent = Vec::from_iter(spec.observation_names().filter(|name| source.column_index(name).is_none()));
-    let is_paid = |shown: &demos::Demonstration| {
+    let is_paid = |shown: &Demonstration| {
         let rewards = &shown.outcome.rewards;
         shown.rows() < 2 || !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite())
     };
-    if task.spec().tokens.len() > usize::from(task.spec().instructions.is_some()) {
+    if spec.tokens.len() > usize::from(spec.instructions.is_some()) {
         Some(
             "it has none of the tokens that the task observes. Learn from the task's own episodes".to_owned(),
         )
@@ -98,7 +98,7 @@ pub fn leave_out_held_out(
     reading: &DemosConfig,
 ) -> Result<Option<String>> {
     let Some(orders) = task.orders().filter(|_| !task.config().held_out.is_empty()) else { return Ok(None) };
-    let is_kept = |shown: &demos::Demonstration| {
+    let is_kept = |shown: &Demonstration| {
         let told = shown.instruction.as_ref().and_then(|sentence| task.order_in(sentence));
         let known = Vec::from_iter(achieved(task, source, shown)?.into_iter().chain(told));
         ensure!(
@@ -149,7 +149,7 @@ fn orders_for(
 pub fn relabel(
     task: &Task,
     source: &Demonstrations,
-    shown: &demos::Demonstration,
+    shown: &Demonstration,
     estimator: Option<&Estimator>,
     purpose: Purpose,
 ) -> Result<Replayed> {
@@ -186,7 +186,7 @@ pub fn relabel(
 
 /// Without the state after it, a last action can still be imitated. It also has its reward, if it is flagged as a
 /// success and the data's earlier rewards are the task's.
-fn add_last_step(stage: &mut Relabelled, shown: &demos::Demonstration, purpose: Purpose) {
+fn add_last_step(stage: &mut Relabelled, shown: &Demonstration, purpose: Purpose) {
     let has_ended = stage.steps.last().is_some_and(|step| step.end.is_some());
     if shown.last_row != LastRow::Step || stage.steps.len() + 1 != shown.rows() || has_ended {
         return;
@@ -206,12 +206,7 @@ fn add_last_step(stage: &mut Relabelled, shown: &demos::Demonstration, purpose: 
     stage.states.extend(stage.states.last().cloned());
 }
 
-fn as_recorded(
-    spec: &Spec,
-    source: &Demonstrations,
-    shown: &demos::Demonstration,
-    purpose: Purpose,
-) -> Relabelled {
+fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &Demonstration, purpose: Purpose) -> Relabelled {
     let columns = Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name)));
     let outcome = &shown.outcome;
     let is_terminal = is_terminal(shown, spec.horizon);

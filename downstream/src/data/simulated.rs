@@ -61,15 +61,19 @@ impl Simulating<'_> {
         let &Self { config, seed, .. } = self;
         let spec = task.spec();
         let mut table = Table::new(task, "random play in", &spec.name, false)?;
-        let mut players = PlayAgent::new(spec, config.length, seed);
+        let actuations = spec.actions.iter().map(|action| action.actuation).collect();
+        let mut players = PlayAgent { actuations, length: config.length, seed };
         let mut steps = 0;
-        table.source.chosen = spec.actions.iter().map(|action| action.name.clone()).collect();
+        table.source.chosen = spec.action_names();
         if !spec.has_pose() {
             table.source.columns.truncate(spec.actions.len());
             for episode in 0..scripted_count(config) as u64 {
                 let mut play = players.of(Placement { split: Split::Demonstration { seed }, episode });
                 let rows = UNSIMULATED_SKILLS * config.length;
-                let values = Array2::from_shape_vec((rows, spec.actions.len()), play.stretched(rows))?;
+                let actions = (0..rows).flat_map(|_| play.next_actions());
+                let own =
+                    actions.zip(players.actuations.iter().cycle()).map(|(value, kind)| kind.stretch(value));
+                let values = Array2::from_shape_vec((rows, spec.actions.len()), own.collect())?;
                 table.source.episodes.push(timed(episode, values, spec.rate_hz));
             }
         } else if config.space == Space::Hands {
@@ -122,7 +126,7 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn new(task: &'a Arc<Task>, format: &'static str, origin: &str, as_commands: bool) -> Result<Self> {
-        let poses = robot_columns(task)?;
+        let poses = robot_columns(task.spec());
         let mut columns = chain(poses.clone(), observation_columns(task.spec())).collect_vec();
         let mut positions = 0;
         if task.has_cameras()

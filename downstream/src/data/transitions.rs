@@ -7,12 +7,14 @@ use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::to_host;
 use zpolicy_sim::{ActionColumn, End, Relabelled, Spec, Step, Task, for_each_parallel};
 use zpolicy_skills::Stretch;
-use zpolicy_skills::demos::{self, Demonstrations};
+use zpolicy_skills::demos::{Demonstration, Demonstrations};
 
 use super::commands::{action_columns, check_own};
 use super::frames::add_estimates;
 use super::relabelling::{Purpose, Replayed, obstacle, relabel};
 use crate::agents::Hierarchy;
+use crate::batches::ReplayBuffer;
+use crate::distributed::ProcessGroup;
 use crate::episode::{Choice, Discount, Ending, Episode, Observation, Transition};
 
 /// Demonstrations that are relabelled at once, which bounds the memory.
@@ -58,101 +60,83 @@ impl std::fmt::Display for Tally {
     }
 }
 
-/// Turns all the demonstrations into episodes, a few at a time. It lets go of each as it does, since there may be no
-/// room for both forms.
-pub struct Transitions {
-    /// These have no episodes left.
-    sources: Vec<Demonstrations>,
-    /// Each comes with its source's number.
-    waiting: VecDeque<(usize, demos::Demonstration)>,
-    /// A skill may begin at any row, so each demonstration is cut from this many first rows.
-    cuts: usize,
+/// Puts all the demonstrations into `replay`, a few at a time, and lets the policy's normaliser see them. It lets go of
+/// each as it does, since there may be no room for both forms. `go_on` hears how many are done, and of how many.
+pub fn fill_replay(
+    replay: &mut ReplayBuffer,
+    mut sources: Vec<Demonstrations>,
+    task: &Task,
+    hierarchy: &mut Hierarchy,
     discount: Discount,
     purpose: Purpose,
-    made: u64,
-    cut: usize,
-    pub tally: Tally,
-}
-
-impl Transitions {
-    /// Demonstrations are cut in several ways as far as they then come to at most `room` skills.
-    pub fn new(
-        task: &Task,
-        hierarchy: &Hierarchy,
-        mut sources: Vec<Demonstrations>,
-        room: usize,
-        discount: Discount,
-        purpose: Purpose,
-    ) -> Result<Self> {
-        sources.retain(|source| obstacle(task, source, purpose).is_none());
-        let estimator = hierarchy.skills.estimator.as_ref();
-        let mut waiting = VecDeque::new();
-        for (number, source) in sources.iter_mut().enumerate() {
-            estimator.into_iter().try_for_each(|estimator| add_estimates(task, source, estimator))?;
-            let episodes = std::mem::take(&mut source.episodes).into_iter().enumerate();
-            let used =
-                episodes.filter(|(index, shown)| shown.steps() > 0 && !source.held_out.contains(index));
-            waiting.extend(used.map(|(_, shown)| (number, shown)));
-        }
-        let architecture = &hierarchy.skills.description.architecture;
-        let rows: usize = waiting.iter().map(|(_, shown)| shown.rows()).sum();
-        let mut cuts = 1;
-        if let Some((source, shown)) = waiting.front().filter(|_| architecture.min_length.is_none()) {
-            let stages = relabel(task, &sources[*source], shown, estimator, purpose)?.stages.len().max(1);
-            cuts = (room / (rows * stages).div_ceil(architecture.stride())).clamp(1, architecture.stride());
-        }
-        Ok(Self { sources, waiting, cuts, discount, purpose, made: 0, cut: 0, tally: Tally::default() })
+    go_on: &mut dyn FnMut(usize, usize) -> Result<()>,
+) -> Result<Tally> {
+    sources.retain(|source| obstacle(task, source, purpose).is_none());
+    let estimator = hierarchy.skills.estimator.as_ref();
+    let mut waiting = VecDeque::new();
+    for source in &mut sources {
+        estimator.into_iter().try_for_each(|estimator| add_estimates(task, source, estimator))?;
+        let episodes = std::mem::take(&mut source.episodes).into_iter().enumerate();
+        let source = &*source;
+        let used = episodes.filter(|(index, shown)| shown.steps() > 0 && !source.held_out.contains(index));
+        waiting.extend(used.map(|(_, shown)| (source, shown, Replayed::default())));
     }
 
-    /// Counts the demonstrations that are still to come.
-    pub fn left(&self) -> usize {
-        self.waiting.len()
+    // A skill may begin at any row, so each demonstration is cut in as many ways as the buffer has room for.
+    let architecture = &hierarchy.skills.description.architecture;
+    let stride = architecture.stride();
+    let mut cuts = 1;
+    if let Some((source, shown, _)) = waiting.front().filter(|_| architecture.min_length.is_none()) {
+        let rows: usize = waiting.iter().map(|(_, shown, _)| shown.rows()).sum();
+        let stages = relabel(task, source, shown, estimator, purpose)?.stages.len().max(1);
+        cuts = (replay.config.replay / (rows * stages).div_ceil(stride)).clamp(1, stride);
     }
 
-    pub fn take_some(&mut self, task: &Task, hierarchy: &Hierarchy) -> Result<Vec<Episode>> {
-        let Self { sources, waiting, cuts, discount, purpose, .. } = self;
-        let stride = hierarchy.skills.description.architecture.stride();
-        let estimator = hierarchy.skills.estimator.as_ref();
-        let some = waiting.drain(..AT_ONCE.min(waiting.len()));
-        let mut some =
-            Vec::from_iter(some.map(|(source, shown)| (&sources[source], shown, Replayed::default())));
+    let count = waiting.len();
+    let mut tally = Tally::default();
+    let mut made = 0;
+    for done in (0..count).step_by(AT_ONCE) {
+        go_on(done, count)?;
+        let mut some = Vec::from_iter(waiting.drain(..AT_ONCE.min(count - done)));
         for_each_parallel(&mut some, |_, (source, shown, replayed)| {
-            relabel(task, source, shown, estimator, *purpose).map(|found| *replayed = found)
+            relabel(task, source, shown, estimator, purpose).map(|found| *replayed = found)
         })?;
         let mut episodes = Vec::new();
-        for (source, shown, Replayed { stages, frames }) in some {
+        for ((source, shown, Replayed { stages, frames }), number) in some.into_iter().zip(done..) {
             ensure!(
                 !hierarchy.policy.reads_state() || stages.iter().all(|stage| !stage.states.is_empty()),
                 "{} lacks the true state, which a critic or an auxiliary task reads. Leave those out{}",
                 source.source,
                 purpose.way_round()
             );
-            self.tally.add(&shown, stages.first());
-            for cut in 0..*cuts {
-                let first = if *cuts == 1 { 0 } else { (cut * stride / *cuts + self.cut) % stride };
-                let cut = Cut::new(task.spec(), hierarchy, source, &shown, first, *purpose)?;
+            tally.add(&shown, stages.first());
+            for cut in 0..cuts {
+                let first = if cuts == 1 { 0 } else { (cut * stride / cuts + number) % stride };
+                let cut = Cut::new(task.spec(), hierarchy, source, &shown, first, purpose)?;
                 for (index, stage) in stages.iter().enumerate() {
-                    let tokens =
-                        tokens(task, &shown, (stage, index == 0), self.made + episodes.len() as u64)?;
+                    let tokens = tokens(task, &shown, (stage, index == 0), (made + episodes.len()) as u64)?;
                     episodes.extend(cut.episodes(
                         task.spec(),
                         hierarchy,
                         (stage, &frames, &tokens),
-                        *discount,
+                        discount,
                     )?);
                 }
             }
-            self.cut += 1;
         }
-        self.made += episodes.len() as u64;
-        self.tally.is_paid |=
+        made += episodes.len();
+        tally.is_paid |=
             episodes.iter().flat_map(|episode| &episode.segments).any(|skill| skill.reward > 0.0);
-        Ok(episodes)
+        hierarchy
+            .policy
+            .update_normaliser(episodes.iter().flat_map(Episode::observations), ProcessGroup::alone());
+        episodes.iter().for_each(|episode| replay.demonstrations.add(episode));
     }
+    Ok(tally)
 }
 
 impl Tally {
-    fn add(&mut self, shown: &demos::Demonstration, stage: Option<&Relabelled>) {
+    fn add(&mut self, shown: &Demonstration, stage: Option<&Relabelled>) {
         let steps = stage.map_or(&[][..], |stage| &stage.steps);
         let ends = steps.iter().filter(|step| step.end.is_some());
         self.episodes += usize::from(!steps.is_empty());
@@ -168,7 +152,7 @@ impl Tally {
 /// generated from `seed`.
 fn tokens(
     task: &Task,
-    shown: &demos::Demonstration,
+    shown: &Demonstration,
     (stage, is_own): (&Relabelled, bool),
     seed: u64,
 ) -> Result<Vec<u32>> {
@@ -192,7 +176,7 @@ impl Cut {
         spec: &Spec,
         hierarchy: &Hierarchy,
         source: &Demonstrations,
-        shown: &demos::Demonstration,
+        shown: &Demonstration,
         first: usize,
         purpose: Purpose,
     ) -> Result<Self> {
@@ -200,7 +184,7 @@ impl Cut {
             return Self::flat(spec, source, shown, purpose);
         }
         let skills = &hierarchy.skills;
-        let description = &hierarchy.skills.description;
+        let description = &skills.description;
         let architecture = &description.architecture;
         let width = description.columns.len();
         let reader = description.reader(source)?;
@@ -228,12 +212,7 @@ impl Cut {
         })
     }
 
-    fn flat(
-        spec: &Spec,
-        source: &Demonstrations,
-        shown: &demos::Demonstration,
-        purpose: Purpose,
-    ) -> Result<Self> {
+    fn flat(spec: &Spec, source: &Demonstrations, shown: &Demonstration, purpose: Purpose) -> Result<Self> {
         let columns = action_columns(spec, source).with_context(|| {
             format!(
                 "{} lacks the task's actions, which flat control needs. Record them by `zpolicy demos record`{}",

@@ -41,13 +41,8 @@ impl SkillExecutor {
     ) -> Result<Option<Self>> {
         let description = &skills.description;
         if description.architecture.is_flat() {
-            let same_actions = description
-                .columns
-                .iter()
-                .map(|column| &column.name)
-                .eq(spec.actions.iter().map(|action| &action.name));
             ensure!(
-                same_actions,
+                description.columns.iter().map(|column| &column.name).eq(&spec.action_names()),
                 "they are the flat actions of another robot. Set skills.decoder=none in place of the file"
             );
             return Ok(None);
@@ -63,7 +58,7 @@ impl SkillExecutor {
         executor.usual_pose.clone_from(&description.mean);
         executor.closed_loop = skills.closed_loop()?;
         let find = |name: &String| {
-            spec.observation_names().position(|known| known == name).with_context(|| {
+            spec.observation_column(name).with_context(|| {
                 format!(
                     "their decoder reads {name}, which {} does not observe. Pretrain them for this task",
                     spec.name

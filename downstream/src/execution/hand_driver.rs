@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use glam::{Quat, Vec3};
+use itertools::izip;
 use zpolicy_sim::{HandTraits, Task};
 use zpolicy_skills::{ActionRule, SkillsConfig, Space, Tracker};
 
@@ -34,7 +35,7 @@ struct Robot {
 #[derive(Clone)]
 pub struct HandDriver {
     robot: Arc<Robot>,
-    /// The target is in the space of hands, and the reference in the order of the actions. Both are empty
+    /// The target is in the space of hands, and the reference in the order of the actions. The target is empty
     /// until the first step.
     target: Vec<f32>,
     reference: Vec<f32>,
@@ -55,7 +56,7 @@ impl HandDriver {
 
     /// Makes the next step start from wherever the robot then is.
     pub fn forget(&mut self) {
-        (self.target, self.reference) = Default::default();
+        self.target.clear();
     }
 
     /// Returns where a hand is told to be, once it has taken a step.
@@ -68,11 +69,10 @@ impl HandDriver {
         let Robot { space, tracker, hands } = &*self.robot;
         let measured = space.measure(action)?;
         if self.target.is_empty() {
-            (self.target, self.reference) = (measured.clone(), action.to_vec());
+            self.target = measured.clone();
+            self.reference = action.to_vec();
         }
-        for (((hand, step), target), now) in
-            hands.iter().zip(steps).zip(self.target.chunks_mut(7)).zip(measured.chunks(7))
-        {
+        for (hand, step, target, now) in izip!(hands, steps, self.target.chunks_mut(7), measured.chunks(7)) {
             let Frame { position, rotation } = Frame::of_hand(target);
             let Frame { position: at, rotation: facing } = Frame::of_hand(now);
             let position = at + (position - at).clamp_length_max(LEAD * hand.size) + step.shift;

@@ -84,23 +84,19 @@ impl DistanceNetwork {
         self.normaliser.add_observations(group, paths.iter().flatten().copied());
         let mut mean_loss = 0.0;
         for _ in 0..STEPS {
-            let mut points = [(); 3].map(|()| Vec::new());
+            let mut points = vec![&[][..]; 3 * PAIRS];
             let mut gaps = Vec::new();
             for pair in 0..PAIRS {
                 let [path, other] = [(); 2].map(|()| &paths[stream.below(paths.len())]);
                 let gap = 1 + stream.below(NEAR.min(path.len() - 1));
                 let first = stream.below(path.len() - gap);
                 let others = if pair % 2 == 0 && !landmarks.is_empty() { landmarks } else { other };
-                for (list, point) in points.iter_mut().zip([
-                    path[first],
-                    path[first + gap],
-                    others[stream.below(others.len())],
-                ]) {
-                    list.push(point);
-                }
+                points[pair] = path[first];
+                points[PAIRS + pair] = path[first + gap];
+                points[2 * PAIRS + pair] = others[stream.below(others.len())];
                 gaps.push(gap as f32);
             }
-            let embedded = self.forward(&points.concat())?;
+            let embedded = self.forward(&points)?;
             let [anchors, near, random] = [0, 1, 2].map(|part| embedded.narrow(0, part * PAIRS, PAIRS));
             let anchors = anchors?;
             let apart = |others: Tensor| ((others - &anchors)?.sqr()?.sum(1)? + 1e-6)?.sqrt();

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
+use itertools::Itertools;
 use zpolicy_kernels::State;
 use zpolicy_sim::GoalSpace;
 
@@ -78,16 +79,18 @@ impl Map {
         for path in paths {
             let mut previous = None;
             for point in path {
-                let known = self.nearest(point).filter(|&(_, distance)| distance <= self.space.test.within);
-                if known.is_none() && self.landmarks.len() == MAX_LANDMARKS {
-                    previous = None;
-                    continue;
-                }
-                let landmark = known.map_or(self.landmarks.len(), |(landmark, _)| landmark);
-                if known.is_none() {
-                    self.landmarks.push(point.to_vec());
-                    self.visits.push(0);
-                }
+                let landmark = match self.nearest(point) {
+                    Some((landmark, distance)) if distance <= self.space.test.within => landmark,
+                    _ if self.landmarks.len() == MAX_LANDMARKS => {
+                        previous = None;
+                        continue;
+                    }
+                    _ => {
+                        self.landmarks.push(point.to_vec());
+                        self.visits.push(0);
+                        self.visits.len() - 1
+                    }
+                };
                 self.visits[landmark] = self.visits[landmark].saturating_add(1);
                 if let Some(from) = previous.replace(landmark).filter(|&from| from != landmark) {
                     self.records.entry([from, landmark]).or_default().walked += 1;
@@ -106,10 +109,8 @@ impl Map {
                 self.records.get(&[from, to]).is_none_or(|record| record.walked == 0 && !record.is_dropped())
             };
             let near = (0..places.len()).filter(|&from| from != to).map(|from| (from, length(from, to)));
-            let mut near = Vec::from_iter(near.filter(|&(from, skills)| skills < SURE && is_open(from)));
-            near.sort_by(|a, b| a.1.total_cmp(&b.1));
-            near.truncate(MAX_SHORTCUTS);
-            near
+            let sure = near.filter(|&(from, skills)| skills < SURE && is_open(from));
+            sure.sorted_by(|a, b| a.1.total_cmp(&b.1)).take(MAX_SHORTCUTS).collect_vec()
         };
         let mut incoming = Vec::from_iter((0..places.len()).map(shortcuts));
         self.walked().for_each(|[from, to]| incoming[to].push((from, length(from, to))));
@@ -148,7 +149,8 @@ impl Map {
             for &(from, length) in &self.incoming[to] {
                 let skills = routes.skills[to] + length;
                 if skills < routes.skills[from] && !blocked.contains(&[from, to]) {
-                    (routes.skills[from], routes.next[from]) = (skills, Some(to));
+                    routes.skills[from] = skills;
+                    routes.next[from] = Some(to);
                     open.push(Reverse((skills.to_bits(), from)));
                 }
             }
@@ -179,7 +181,8 @@ impl Map {
         let record = |&[from, to, walked, failed]: &[u32; 4]| {
             ([from as usize, to as usize], Record { walked, failed })
         };
-        (self.landmarks, self.visits) = (landmarks.to_vec2()?, visits.to_vec1()?);
+        self.landmarks = landmarks.to_vec2()?;
+        self.visits = visits.to_vec1()?;
         self.records = edges.to_vec1()?.as_chunks().0.iter().map(record).collect();
         ensure!(
             landmarks.dims() == [self.visits.len(), self.space.achieved.len()]

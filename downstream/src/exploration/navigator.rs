@@ -61,7 +61,9 @@ impl Navigator {
     fn follow(&mut self, map: &Map, reach: f32, vector: &mut [f32]) -> Option<()> {
         let (here, _) = map.nearest(map.space.achieved(vector))?;
         let (nearest, distance) = map.nearest(map.space.desired(vector))?;
-        let explores = self.target.is_none() && self.explores(distance > 2.0 * map.space.test.within);
+        let is_goal_unknown = distance > 2.0 * map.space.test.within;
+        let explores = self.target.is_none()
+            && self.stream.as_mut().is_some_and(|stream| is_goal_unknown || stream.uniform() >= GOAL_SHARE);
         let target = match self.target {
             Some((target, false)) => (target, false),
             _ if explores => (self.frontier(map)?, false),
@@ -91,10 +93,6 @@ impl Navigator {
         Some(())
     }
 
-    fn explores(&mut self, is_goal_unknown: bool) -> bool {
-        self.stream.as_mut().is_some_and(|stream| is_goal_unknown || stream.uniform() >= GOAL_SHARE)
-    }
-
     /// Draws a landmark, with a weight of its visits to the power of −2.
     fn frontier(&mut self, map: &Map) -> Option<usize> {
         let weights = map.visits.iter().map(|&visits| (visits as f32).powi(-2));
@@ -106,6 +104,7 @@ impl Navigator {
     }
 
     fn plan(&mut self, map: &Map, target: usize) {
-        (self.routes, self.best) = (map.routes(target, &self.failed), (f32::INFINITY, 0));
+        self.routes = map.routes(target, &self.failed);
+        self.best = (f32::INFINITY, 0);
     }
 }

@@ -88,7 +88,7 @@ struct Settings {
 
 struct Weighted {
     name: &'static str,
-    settings: Settings,
+    epochs: usize,
     rule: Box<dyn Learner>,
     adam: Adam,
 }
@@ -96,9 +96,9 @@ struct Weighted {
 fn build(Build { name, own, policy, seed, .. }: Build) -> Result<Box<dyn update::Learner>> {
     let (entry, make) =
         all().into_iter().find(|(entry, _)| entry.name == name).context("it was not added")?;
-    let settings = own.read()?;
+    let Settings { epochs } = own.read()?;
     let adam = Adam::new(&policy.parameters)?;
-    Ok(Box::new(Weighted { name: entry.name, settings, rule: make(seed), adam }))
+    Ok(Box::new(Weighted { name: entry.name, epochs, rule: make(seed), adam }))
 }
 
 impl Weighted {
@@ -130,7 +130,7 @@ impl Weighted {
 
 impl update::Learner for Weighted {
     fn prepare(&mut self, _: &UpdateContext) -> Result<usize> {
-        Ok(self.settings.epochs)
+        Ok(self.epochs)
     }
 
     fn gradients(

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_sim::Task;
@@ -99,13 +100,13 @@ impl Search {
         let mut choice = Choice::default();
         for _ in 0..iterations {
             // The first candidate is the mean itself, so the search never does worse than the policy.
-            let mut draw = |candidate: usize| -> Vec<f32> {
+            let draw = |candidate: usize| -> Vec<f32> {
                 spread
                     .iter()
                     .map(|(mean, deviation)| mean + f32::from(candidate > 0) * deviation * stream.normal())
                     .collect()
             };
-            let offsets: Vec<_> = (0..candidates).map(&mut draw).collect();
+            let offsets: Vec<_> = (0..candidates).map(draw).collect();
             let of_skill = |skill: usize| {
                 offsets.iter().flat_map(|all| &all[skill * latent..][..latent]).copied().collect()
             };
@@ -120,9 +121,8 @@ impl Search {
 
             let scores: Vec<_> = futures.iter().map(|future| self.discount.returns(future)[0]).collect();
             let elites = elites(&scores);
-            let first_z = |candidate: usize| &futures[candidate].segments[0].choice.z[..];
-            spread = fit(&elites.iter().map(|&elite| &offsets[elite][..]).collect::<Vec<_>>());
-            let firsts = Vec::from_iter(elites.iter().map(|&elite| first_z(elite)));
+            spread = fit(&elites.iter().map(|&elite| &offsets[elite][..]).collect_vec());
+            let firsts = Vec::from_iter(elites.iter().map(|&elite| &futures[elite].segments[0].choice.z[..]));
             choice.label = fit(&firsts).into_iter().map(|(mean, _)| mean).collect();
             if scores[elites[0]] > best {
                 best = scores[elites[0]];
@@ -135,10 +135,8 @@ impl Search {
 
 /// Returns the best candidates, the best first.
 fn elites(scores: &[f32]) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..scores.len());
-    order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-    order.truncate(scores.len().div_ceil(ELITE_ONE_IN));
-    order
+    let order = (0..scores.len()).sorted_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+    order.take(scores.len().div_ceil(ELITE_ONE_IN)).collect()
 }
 
 /// Returns the mean and deviation of each column.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::stop_head;
+use zpolicy_kernels::fused::{Activation, stop_head};
 use zpolicy_kernels::{Adam, stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
@@ -84,8 +84,14 @@ pub(super) fn build(
         "a minibatch holds whole episodes, and {batch} cannot fill {}. Raise learner.batch, or lower learner.minibatches",
         settings.minibatches
     );
-    let critic =
-        Critic::new("critic", [policy.critic_features(), 1], &settings.critic, seed, policy.device())?;
+    let critic = Critic::new(
+        "critic",
+        [policy.critic_features(), 1],
+        Activation::Relu,
+        &settings.critic,
+        seed,
+        policy.device(),
+    )?;
     Ok(Box::new(Ppo {
         settings,
         ratios,

@@ -77,8 +77,7 @@ impl AuxiliaryTask {
                 "policy.auxiliary has `{word}`, which needs orders of goals in task.set. Remove it"
             );
             let ahead = if task.kind == Kind::Time { 1 } else { task.skills };
-            let most = config.max_skills;
-            if let Some(most) = most.filter(|&most| ahead >= most) {
+            if let Some(most) = config.max_skills.filter(|&most| ahead >= most) {
                 bail!(
                     "policy.auxiliary has `{word}`, which needs {} skills in an episode, and there are {most}. Lower its SKILLS, or raise policy.max_skills",
                     ahead + 1
@@ -99,15 +98,6 @@ pub struct AuxiliaryHead {
     head: Mlp,
     latent: Latent,
     next_goal: std::ops::Range<usize>,
-}
-
-/// Each tensor has a row for each skill and episode, skill by skill.
-pub struct Sequences<'a> {
-    pub episodes: &'a [&'a Episode],
-    pub features: &'a Tensor,
-    pub belief: &'a Tensor,
-    /// It is normalised.
-    pub state: Option<&'a Tensor>,
 }
 
 impl AuxiliaryHead {
@@ -133,10 +123,14 @@ impl AuxiliaryHead {
         Ok(Self { task, head, latent, next_goal: space.next_goal.clone() })
     }
 
-    /// Returns `None` if every episode is too short for the task.
+    /// Returns `None` if every episode is too short for the task. Each tensor has a row for each skill and episode, skill
+    /// by skill, and `state` is normalised.
     pub fn loss(
         &self,
-        &Sequences { episodes, features, belief, state }: &Sequences,
+        episodes: &[&Episode],
+        features: &Tensor,
+        belief: &Tensor,
+        state: Option<&Tensor>,
         stream: &mut Stream,
     ) -> Result<Option<Tensor>> {
         let AuxiliaryTask { kind, skills, .. } = self.task;

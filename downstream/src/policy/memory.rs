@@ -3,6 +3,7 @@
 use anyhow::Result;
 use candle_core::{D, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
+use itertools::{iproduct, izip};
 use zpolicy_kernels::fused::{Activation, LstmState, softmax};
 use zpolicy_kernels::{Linear, to_host};
 
@@ -70,7 +71,7 @@ impl Attention {
                 2,
             )?);
             let count = known.dim(1)?;
-            let kept = known.dim(1)?.min(self.span - 1);
+            let kept = count.min(self.span - 1);
             memory.past = (kept > 0).then(|| known.narrow(1, count - kept, kept)).transpose()?;
         }
         let read = Tensor::cat(&read, 1)?.transpose(0, 1)?.flatten_to(1)?;
@@ -85,9 +86,7 @@ impl Attention {
         let values = to_host(known)?;
         let mut places = Vec::new();
         let mut largest = vec![0.0; width];
-        for (episode, now) in
-            (0..episodes).flat_map(|episode| (count - new..count).map(move |now| (episode, now)))
-        {
+        for (episode, now) in iproduct!(0..episodes, count - new..count) {
             let start = |slot: usize| (episode * count + slot) * width;
             let first = places.len();
             let own = &values[start(now)..][..width];
@@ -95,8 +94,8 @@ impl Attention {
             largest.fill(0.0);
             for from in (now.saturating_sub(self.span - 1)..now).map(start) {
                 let changes = values[from..].iter().zip(own).map(|(then, own)| (then - own).abs());
-                for (((change, largest), place), index) in
-                    changes.zip(&mut largest).zip(&mut places[first..]).zip(from as u32..)
+                for (change, largest, place, index) in
+                    izip!(changes, &mut largest, &mut places[first..], from as u32..)
                 {
                     (*largest, *place) = if change > *largest { (change, index) } else { (*largest, *place) };
                 }

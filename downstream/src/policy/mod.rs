@@ -15,8 +15,8 @@ use zpolicy_kernels::{
     Distribution, DistributionHead, Latent, Linear, LinearInit, Network, Parameters, Stream, stateful,
 };
 
+use auxiliary::AuxiliaryHead;
 pub use auxiliary::AuxiliaryTask;
-use auxiliary::{AuxiliaryHead, Sequences};
 use beliefs::Beliefs;
 pub use config::PolicyConfig;
 use encoder::Encoder;
@@ -171,10 +171,7 @@ impl ZPolicy {
         let features = &encoder.without_clock(&features)?;
         let state = self.true_states(rows)?;
         let loss = |(head, belief): (&AuxiliaryHead, _)| {
-            Ok((
-                head.task,
-                head.loss(&Sequences { episodes, features, belief, state: state.as_ref() }, stream)?,
-            ))
+            Ok((head.task, head.loss(episodes, features, belief, state.as_ref(), stream)?))
         };
         auxiliary.iter().zip(beliefs.iter().cycle()).map(loss).collect()
     }

@@ -62,7 +62,8 @@ impl Normaliser {
             sums[0] += 1.0;
             for ((sums, mean), &value) in sums[1..].chunks_mut(2).zip(&self.means).zip(row.as_ref()) {
                 let offset = f64::from(value) - mean;
-                (sums[0], sums[1]) = (sums[0] + offset, sums[1] + offset * offset);
+                sums[0] += offset;
+                sums[1] += offset * offset;
             }
         }
         group.sum(&mut sums);

@@ -138,3 +138,48 @@ fn clipped_gradients(actor: &mut Actor, batch: &Batch) -> Result<Gradients> {
     }
     Ok(gradients)
 }
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_kernels::to_host;
+    use zpolicy_sim::TaskConfig;
+    use zpolicy_skills::SkillsConfig;
+
+    use super::*;
+    use crate::{LearnerConfig, PolicyConfig};
+
+    #[test]
+    fn an_actors_gradient_counts_curiosity() -> Result<()> {
+        let task =
+            Task::new(&TaskConfig { name: "baxter-reach".into(), horizon: Some(8), ..Default::default() })?;
+        let gradient = |curiosity| {
+            let skills = Skills::none(
+                task.spec().action_names().into_iter(),
+                false,
+                task.spec().rate_hz,
+                &Device::Cpu,
+            )?;
+            let learner = LearnerConfig {
+                name: "a3c".into(),
+                batch: 4,
+                curiosity,
+                curiosity_skills: 0.1,
+                ..Default::default()
+            };
+            let policy = PolicyConfig::default();
+            let setup = Setup {
+                task: task.clone(),
+                skills: SkillsConfig::default(),
+                policy,
+                learner,
+                seed: 0,
+                ranks: 1,
+            };
+            let mut actor = Actor::new(setup, skills)?;
+            let batch = actor.play(0..4, false)?;
+            anyhow::Ok(to_host(&clipped_gradients(&mut actor, &batch)?.networks[POLICY])?)
+        };
+        assert!(gradient(0.0)? == gradient(0.0)? && gradient(0.0)? != gradient(1.0)?);
+        Ok(())
+    }
+}

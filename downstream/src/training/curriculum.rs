@@ -17,7 +17,6 @@ const MAX_ROWS: usize = 50_000;
 const PATIENCE: f64 = 1.5;
 const SPARE_STEPS: usize = 20;
 
-#[derive(Default)]
 pub struct Curriculum {
     /// The share of the training episodes that start from a demonstration.
     share: f64,
@@ -48,9 +47,8 @@ impl Curriculum {
     pub fn take(&mut self, task: &Task, sources: &[Demonstrations]) -> Result<String> {
         let mut has_states = false;
         let mut room = MAX_ROWS;
-        for (source, shown) in
-            sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown)))
-        {
+        let all = sources.iter().flat_map(|source| source.episodes.iter().map(move |shown| (source, shown)));
+        for (source, shown) in all.clone() {
             let Some(mut rows) = whole_states(task, source, shown).filter(|_| room > 0) else { continue };
             let marks: Vec<_> = task
                 .pose_recording(&rows, None)?
@@ -59,7 +57,8 @@ impl Curriculum {
                 .collect();
             let end = marks.iter().position(|mark| Some(mark) == marks.iter().max()).unwrap_or(0);
             rows.truncate(end + 1);
-            (has_states, room) = (true, room.saturating_sub(end));
+            has_states = true;
+            room = room.saturating_sub(end);
             let goals_met = marks[..rows.len()].iter().map(|mark| mark.0).collect();
             self.paths.extend((end > 0).then(|| Path { rows, goals_met, frontier: (end - 1) as f64 }));
         }
@@ -72,7 +71,7 @@ impl Curriculum {
                 "holds all the positions of the task's model"
             }
         );
-        let all: usize = sources.iter().map(|source| source.episodes.len()).sum();
+        let all = all.count();
         Ok(format!(
             "episodes start from {} of {all} demonstrations: those that meet a goal, up to {MAX_ROWS} rows",
             self.paths.len()
@@ -119,9 +118,7 @@ impl Curriculum {
                 moves[index] += if has_arrived { -1.0 } else { 1.0 };
             }
         }
-        if !moves.is_empty() {
-            group.sum(&mut moves);
-        }
+        group.sum(&mut moves);
         // With more demonstrations each is tried less often, and so moves further at a time.
         let rows = (self.paths.len() as f64 / 4.0).clamp(1.0, 10.0);
         for (path, moves) in self.paths.iter_mut().zip(moves) {

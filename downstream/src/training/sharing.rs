@@ -9,6 +9,7 @@ use anyhow::Result;
 use zpolicy_kernels::{Format, TensorFile};
 
 use super::actor::Actor;
+use super::actor_pool::Collected;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Ending, Episode};
 
@@ -30,15 +31,15 @@ impl Sharing {
     }
 
     /// Returns the episodes that this rank is to learn from, if it learns. An offline update has none.
-    pub fn collect(&mut self, actor: &mut Actor) -> Result<Option<Batch>> {
+    pub fn collect(&mut self, actor: &mut Actor) -> Result<Option<Collected>> {
         let central = self.group.ranks.clone().filter(|_| self.is_central);
         let learns = central.as_ref().is_none_or(|ranks| ranks.rank() == 0);
         if let Some(ranks) = &central {
-            let own = || {
-                TensorFile { header: serde_json::to_value(actor.counters)?, tensors: actor.save()? }
-                    .to_bytes(MESSAGE)
-            };
-            let mut bytes = if learns { own()? } else { Vec::new() };
+            let mut bytes = Vec::new();
+            if learns {
+                let header = serde_json::to_value(actor.counters)?;
+                bytes = TensorFile { header, tensors: actor.save()? }.to_bytes(MESSAGE)?;
+            }
             ranks.broadcast(&mut bytes);
             if !learns {
                 let TensorFile { header, tensors } = TensorFile::from_bytes(&bytes, MESSAGE)?;
@@ -55,7 +56,7 @@ impl Sharing {
                 }
             }
         }
-        Ok(learns.then_some(batch))
+        Ok(learns.then_some(Collected { batch, ..Collected::default() }))
     }
 
     fn play_share(&mut self, actor: &mut Actor, learns: bool) -> Result<Batch> {

@@ -16,7 +16,7 @@ use super::actor_pool::{ActorPool, Collected};
 use super::sharing::Sharing;
 use super::wrappers::{Lesson, WRAPPERS, Wrapper};
 use crate::agents::{Draws, Hierarchy, PolicyAgent};
-use crate::data::Transitions;
+use crate::data::fill_replay;
 use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Counters, Episode};
 use crate::evaluation::{Score, Tally, evaluate};
@@ -90,29 +90,14 @@ impl Trainer {
         let Some(replay) = learner.replay().filter(|_| setup.learner.replays_demonstrations()) else {
             return Ok(taken);
         };
-        let mut transitions = Transitions::new(
-            &setup.task,
-            hierarchy,
-            sources,
-            replay.config.replay,
-            rollouts.discount,
-            setup.replay_purpose(),
-        )?;
-        let count = transitions.left();
-        while transitions.left() > 0 {
-            go_on(count - transitions.left(), count)?;
-            let episodes = transitions.take_some(&setup.task, hierarchy)?;
-            hierarchy
-                .policy
-                .update_normaliser(episodes.iter().flat_map(Episode::observations), ProcessGroup::alone());
-            episodes.iter().for_each(|episode| replay.demonstrations.add(episode));
-        }
+        let purpose = setup.replay_purpose();
+        let tally = fill_replay(replay, sources, &setup.task, hierarchy, rollouts.discount, purpose, go_on)?;
         ensure!(
             !replay.demonstrations.is_empty(),
             "no demonstration has a step to replay. Set learner.demo_share=0"
         );
-        taken.notes.push(transitions.tally.to_string());
-        taken.warning = (setup.task.has_goals() && !transitions.tally.is_paid)
+        taken.notes.push(tally.to_string());
+        taken.warning = (setup.task.has_goals() && !tally.is_paid)
             .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
         Ok(taken)
     }
@@ -146,10 +131,7 @@ impl Trainer {
 
     fn collect(&mut self) -> Result<Option<Collected>> {
         if self.actor.setup.learner.entry().pace.is_exact() {
-            return Ok(self
-                .sharing
-                .collect(&mut self.actor)?
-                .map(|batch| Collected { batch, ..Collected::default() }));
+            return self.sharing.collect(&mut self.actor);
         }
         let actors = self.actors.take().map_or_else(|| ActorPool::start(&self.actor, self.save()?), Ok)?;
         self.actors
@@ -179,22 +161,18 @@ impl Trainer {
             metrics.insert("demo_start_progress", curriculum.progress());
         }
 
-        let tally = |counts: &dyn Fn(&Episode) -> bool| {
+        let tally = |counts: &dyn Fn(&&Episode) -> bool| {
             let mut tally = Tally::default();
-            episodes.iter().filter(|episode| counts(episode)).for_each(|episode| tally.add(episode));
+            episodes.iter().filter(counts).for_each(|episode| tally.add(episode));
             tally.shared_by(group)
         };
         let all = tally(&|_| true);
         let set = &setup.task.spec().members;
-        let of_member = |(member, name): (usize, &String)| {
-            (name.clone(), tally(&|episode| set.of(episode.placement) == Some(member)).score())
-        };
-        let members = set.names[..set.trained]
-            .iter()
-            .enumerate()
-            .map(of_member)
-            .filter(|(_, score)| score.episodes > 0)
-            .collect();
+        let mut members = Vec::new();
+        for (member, name) in set.names[..set.trained].iter().enumerate() {
+            let score = tally(&|episode| set.of(episode.placement) == Some(member)).score();
+            members.extend((score.episodes > 0).then(|| (name.clone(), score)));
+        }
         let score = tally(&|episode| !curriculum.chooses(episode.placement)).score();
 
         if all.imagined_steps > 0 {

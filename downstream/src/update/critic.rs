@@ -30,8 +30,7 @@ impl Default for CriticConfig {
 /// An MLP whose linear output starts near zero, with its optimiser.
 pub struct Critic {
     pub parameters: Parameters,
-    trunk: Mlp,
-    output: Linear,
+    network: Mlp,
     adam: Adam,
     learning_rate: f64,
 }
@@ -43,28 +42,28 @@ impl Critic {
     pub fn new(
         name: &str,
         [inputs, outputs]: [usize; 2],
+        activation: Activation,
         config: &CriticConfig,
         seed: u64,
         device: &Device,
     ) -> Result<Self> {
-        let &CriticConfig { critic_width: width, critic_layers: layers, critic_learning_rate: learning_rate } =
-            config;
-        let (parameters, (trunk, output)) = Parameters::build(seed, device, |vb| {
-            let trunk = Mlp::new(inputs, &vec![width; layers], Activation::Relu, vb.pp(name).pp("trunk"))?;
-            Ok((trunk, Linear::with_init(width, outputs, LinearInit::gain(0.1), vb.pp(name).pp("output"))?))
+        let width = config.critic_width;
+        let (parameters, network) = Parameters::build(seed, device, |vb| {
+            let vb = vb.pp(name);
+            let trunk = Mlp::new(inputs, &vec![width; config.critic_layers], activation, vb.pp("trunk"))?;
+            Ok(trunk.then(Linear::with_init(width, outputs, LinearInit::gain(0.1), vb.pp("output"))?))
         })?;
-        Ok(Self { adam: Adam::new(&parameters)?, parameters, trunk, output, learning_rate })
-    }
-
-    pub fn with_layer_norm(mut self, is_wanted: bool) -> Self {
-        let activation = if is_wanted { Activation::LayerNormRelu } else { Activation::Relu };
-        self.trunk.layers = self.trunk.layers.into_iter().map(|layer| layer.then(activation)).collect();
-        self
+        Ok(Self {
+            adam: Adam::new(&parameters)?,
+            parameters,
+            network,
+            learning_rate: config.critic_learning_rate,
+        })
     }
 
     /// Maps [rows, inputs] to [rows, outputs].
     pub fn forward(&self, inputs: &Tensor) -> Result<Tensor> {
-        Ok(Network::sequence(inputs, self.trunk.layers.iter().chain([&self.output]))?)
+        Ok(Network::sequence(inputs, &self.network.layers)?)
     }
 
     pub fn step(&mut self, gradient: &Tensor) -> Result<()> {

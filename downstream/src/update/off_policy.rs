@@ -30,7 +30,7 @@ pub struct OffPolicy {
     adam: Adam,
     replay: ReplayBuffer,
     returns: Normaliser,
-    stopping: Stopping,
+    stopping: Option<Stopping>,
     config: OffPolicyConfig,
 }
 
@@ -39,7 +39,7 @@ stateful!(OffPolicy, own => {
     "adam": own.adam,
     "replay": own.replay,
     "returns": own.returns,
-    "stopping": own.stopping.0,
+    "stopping": own.stopping,
 });
 
 impl OffPolicy {
@@ -59,7 +59,11 @@ impl OffPolicy {
             adam: Adam::new(&policy.parameters)?,
             replay,
             returns: Normaliser::new(1),
-            stopping: Stopping::new(&config, policy, seed)?,
+            stopping: policy
+                .config
+                .variable_nseg
+                .then(|| Stopping::new(&config, policy, seed))
+                .transpose()?,
             config,
         }))
     }
@@ -86,7 +90,7 @@ impl OffPolicy {
                 rows.extend(taken(episode.skills, drawn).map(row));
             }
         }
-        self.stopping.credit(TransitionBatch::new(&rows, policy, stream)?, policy)
+        TransitionBatch::new(&rows, policy, stream)
     }
 }
 
@@ -108,15 +112,19 @@ impl Learner for OffPolicy {
 
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients> {
         let stream = &mut context.stream(&format!("replay {step}"));
-        let batch = self.sample(context, stream)?;
+        let mut batch = self.sample(context, stream)?;
+        let Some(stopping) = &self.stopping else {
+            return Ok(self.rule.gradients(context, &batch, stream)?.0);
+        };
+        stopping.credit(&mut batch, context.policy)?;
         let (gradients, targets) = self.rule.gradients(context, &batch, stream)?;
-        self.stopping.add_to(gradients, context, &batch, &targets)
+        gradients.plus(stopping.gradients(context, &batch, &targets)?)
     }
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         let norm = context.step_policy(&mut self.adam, gradients)?;
         self.rule.step(context, gradients)?;
-        self.stopping.step(gradients)?;
+        self.stopping.iter_mut().try_for_each(|stopping| stopping.step(gradients))?;
         Ok(norm)
     }
 

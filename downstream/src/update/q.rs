@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::mean_squared_error;
+use zpolicy_kernels::fused::{Activation, mean_squared_error};
 use zpolicy_kernels::{Parameters, both, stateful};
 
 use super::{Critic, CriticConfig, Gradients, POLICY};
@@ -60,8 +60,8 @@ impl OffPolicyConfig {
     /// Builds a critic of the policy's features and of `more` inputs.
     pub fn critic(&self, name: &str, more: usize, policy: &ZPolicy, seed: u64) -> Result<Critic> {
         let inputs = policy.critic_features() + policy.recalled_features() + more;
-        Ok(Critic::new(name, [inputs, 1], &self.critic, seed, policy.device())?
-            .with_layer_norm(self.layer_norm))
+        let activation = if self.layer_norm { Activation::LayerNormRelu } else { Activation::Relu };
+        Critic::new(name, [inputs, 1], activation, &self.critic, seed, policy.device())
     }
 }
 

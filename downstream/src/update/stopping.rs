@@ -10,6 +10,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{mean_squared_error, softmax};
+use zpolicy_kernels::stateful;
 
 use super::{Critic, Gradients, OffPolicyConfig, UpdateContext};
 use crate::batches::TransitionBatch;
@@ -19,52 +20,50 @@ const NAME: &str = "stopping";
 /// τ is `learner.stop_entropy` as it decays, and at least this.
 const MIN_TEMPERATURE: f64 = 0.01;
 
-/// It does nothing unless the stop head is in use.
-pub struct Stopping(pub Option<Critic>);
+/// It holds C.
+pub struct Stopping(Critic);
 
-/// Returns C, as [rows].
-fn gain(critic: &Critic, inputs: &Inputs, z: &Tensor) -> Result<Tensor> {
-    Ok(critic.forward(&Tensor::cat(&[&inputs.for_critic, z], 1)?.detach())?.squeeze(1)?)
-}
+stateful!(Stopping, own => { "": own.0 });
 
 impl Stopping {
     pub fn new(config: &OffPolicyConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        let critic = || config.critic(NAME, policy.latent.size(), policy, seed);
-        Ok(Self(policy.config.variable_nseg.then(critic).transpose()?))
+        config.critic(NAME, policy.latent.size(), policy, seed).map(Self)
+    }
+
+    /// Returns C, as [rows].
+    fn gain(&self, inputs: &Inputs, z: &Tensor) -> Result<Tensor> {
+        Ok(self.0.forward(&Tensor::cat(&[&inputs.for_critic, z], 1)?.detach())?.squeeze(1)?)
     }
 
     /// Adds to the rewards what a later stop is worth.
-    pub fn credit(&self, mut batch: TransitionBatch, policy: &ZPolicy) -> Result<TransitionBatch> {
-        if let Some(critic) = &self.0 {
-            let z = policy.forward(&batch.next, &mut [])?.z.mode()?;
-            batch.rewards = batch.targets(&gain(critic, &batch.next, &z)?.neg()?.relu()?)?;
-        }
-        Ok(batch)
+    pub fn credit(&self, batch: &mut TransitionBatch, policy: &ZPolicy) -> Result<()> {
+        let z = policy.forward(&batch.next, &mut [])?.z.mode()?;
+        batch.rewards = batch.targets(&self.gain(&batch.next, &z)?.neg()?.relu()?)?;
+        Ok(())
     }
 
-    /// Adds its gradients to those of a learner whose Q has these `targets` [rows].
-    pub fn add_to(
+    /// Returns the gradients of C and of the stop head, beside a learner whose Q has these `targets` [rows].
+    pub fn gradients(
         &self,
-        mut gradients: Gradients,
-        context @ &UpdateContext { policy, schedule, .. }: &UpdateContext,
+        context @ UpdateContext { policy, schedule, .. }: &UpdateContext,
         batch: &TransitionBatch,
         targets: &Tensor,
     ) -> Result<Gradients> {
-        let Some(critic) = &self.0 else { return Ok(gradients) };
         let wanted = (targets - Tensor::new(&batch.if_stopped[..], policy.device())?)?;
-        let error = mean_squared_error(&gain(critic, &batch.now, &batch.z)?, &wanted)?;
-        gradients.networks.insert(NAME, critic.parameters.gradient(&error)?);
+        let error = mean_squared_error(&self.gain(&batch.now, &batch.z)?, &wanted)?;
 
         let heads = policy.forward(&batch.now.detach_features(), &mut [])?;
-        let odds = (gain(critic, &batch.now, &heads.z.mode()?)?.detach()
-            / schedule.stop_entropy.max(MIN_TEMPERATURE))?;
+        let odds =
+            (self.gain(&batch.now, &heads.z.mode()?)?.detach() / schedule.stop_entropy.max(MIN_TEMPERATURE))?;
         let labels = softmax(&Tensor::stack(&[&odds, &odds.zeros_like()?], 1)?)?;
         let loss =
             (candle_nn::ops::log_softmax(&heads.stop_logits, 1)? * labels)?.sum(1)?.mean_all()?.neg()?;
-        gradients.plus(context.policy_gradients(&loss, &[("stop_loss", &loss)])?)
+        let mut gradients = context.policy_gradients(&loss, &[("stop_loss", &loss)])?;
+        gradients.networks.insert(NAME, self.0.parameters.gradient(&error)?);
+        Ok(gradients)
     }
 
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
-        self.0.iter_mut().try_for_each(|critic| critic.step(&gradients.networks[NAME]))
+        self.0.step(&gradients.networks[NAME])
     }
 }

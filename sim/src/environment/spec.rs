@@ -295,6 +295,14 @@ impl Spec {
         self.observations.iter().flat_map(|group| &group.columns)
     }
 
+    pub fn observation_column(&self, name: &str) -> Option<usize> {
+        self.observation_names().position(|known| known == name)
+    }
+
+    pub fn action_names(&self) -> Vec<String> {
+        self.actions.iter().map(|action| action.name.clone()).collect()
+    }
+
     /// Finds the observation column that holds a joint's position, or a part of a free joint's.
     pub fn position_column(&self, name: &str) -> Option<usize> {
         let is_position = |(group, rest)| POSITION_GROUPS.contains(&group) && rest == name;

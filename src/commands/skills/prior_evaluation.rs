@@ -41,7 +41,7 @@ impl PriorEvaluation {
         untrained.set("policy.variable_nseg", false)?;
         untrained.set("policy.residual", "none")?;
         let mut config = Config::new(&chosen.clone().under(&untrained))?;
-        let skills = adapt_skills(skills, &Task::new(&config.task)?, &config.demos, &config.skills)?;
+        let skills = adapt_skills(skills, &*Task::new(&config.task)?, &config.demos, &config.skills)?;
         let (task, hierarchy) = config.hierarchy(skills)?;
         Ok(Self { task, hierarchy, config })
     }

@@ -1,7 +1,5 @@
 //! Finds a task's actions in a data set. Skills hold direct actions as they are, in the task's own units.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use zpolicy_sim::{Spec, Task};
 use zpolicy_skills::demos::{Demonstrations, Reading, Role, Wire};
@@ -94,10 +92,10 @@ pub fn adopt_direct(spec: &Spec, source: &mut Demonstrations, must_fit: bool) ->
 }
 
 /// Returns how the columns that are learned drive the task's robot. Refuses those of another robot.
-pub fn wire(task: &Arc<Task>, source: &Demonstrations, config: &SkillsConfig) -> Result<Vec<Wire>> {
+pub fn wire(spec: &Spec, source: &Demonstrations, config: &SkillsConfig) -> Result<Vec<Wire>> {
     let learned = source.learned_columns();
-    let robot = robot_columns(task)?;
-    let link = Link::new(&learned, &robot, &task.spec().name, &config.map)?;
+    let robot = robot_columns(spec);
+    let link = Link::new(&learned, &robot, &spec.name, &config.map)?;
     let wires = robot.into_iter().zip(link.sources()).filter_map(|(action, source)| {
         let (column, map) = source?;
         Some(Wire::new(&action.name, &learned[column].name, Reading::Scaled(map)))
@@ -134,7 +132,7 @@ pub fn adopt_recorded(task: &Task, source: &mut Demonstrations, config: &SkillsC
         }
     }
     if is_beside_poses {
-        let names = spec.actions.iter().map(|action| action.name.clone());
-        source.chosen = names.filter(|name| source.column_index(name).is_some()).collect();
+        source.chosen =
+            spec.action_names().into_iter().filter(|name| source.column_index(name).is_some()).collect();
     }
 }

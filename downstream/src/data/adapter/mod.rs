@@ -11,8 +11,6 @@ mod starts;
 mod targets;
 mod units;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use zpolicy_files::without_folder;
 use zpolicy_sim::Task;
@@ -30,7 +28,7 @@ pub use skill_file::adapt_skills;
 use starts::Starts;
 
 pub struct Adapting<'a> {
-    task: &'a Arc<Task>,
+    task: &'a Task,
     reading: &'a DemosConfig,
     config: &'a SkillsConfig,
     /// Whether the data must be of this task's robot. Skills that are pretrained apart may be of any.
@@ -39,12 +37,7 @@ pub struct Adapting<'a> {
 }
 
 impl<'a> Adapting<'a> {
-    pub fn new(
-        task: &'a Arc<Task>,
-        reading: &'a DemosConfig,
-        config: &'a SkillsConfig,
-        must_fit: bool,
-    ) -> Self {
+    pub fn new(task: &'a Task, reading: &'a DemosConfig, config: &'a SkillsConfig, must_fit: bool) -> Self {
         Self { task, reading, config, must_fit, starts: Starts::of(task) }
     }
 
@@ -114,19 +107,19 @@ impl<'a> Adapting<'a> {
 
         adapter.convert_units(source);
         if is_checked && must_fit && !spec.has_pose() && config.map.is_empty() {
-            targets::check(source, &actions::wire(task, source, config)?, &adapter.observations)?;
+            targets::check(source, &actions::wire(spec, source, config)?, &adapter.observations)?;
         }
         frames::keep_targets(source, config)?;
         if is_matched {
             notes.extend(observations::rewire(source, &adapter, reading)?);
         }
         if learns_commands {
-            commands::to_targets(task, source, reading, &advice)?;
+            commands::to_targets(spec, source, reading, &advice)?;
         } else if is_for_task && !has_poses && source.chosen.is_empty() {
-            commands::poses_from_observations(task, source)?;
+            commands::poses_from_observations(spec, source)?;
         }
         if must_fit && config.space == Space::Joints {
-            let wires = actions::wire(task, source, config)?;
+            let wires = actions::wire(spec, source, config)?;
             if is_checked {
                 notes.extend(limits::check(task, source, &wires)?);
             }
@@ -162,7 +155,7 @@ impl<'a> Adapting<'a> {
             // The user's rules start from the units that the user's settings give.
             return Ok(units::of_kinds(source, [true, reading.gripper_open.is_some()]));
         }
-        let actions = actions::wire(task, source, config).unwrap_or_default();
+        let actions = actions::wire(task.spec(), source, config).unwrap_or_default();
         let mut best = (f32::INFINITY, Vec::new());
         for kinds in units::KINDS {
             let adapter = Adapter { converted: units::of_kinds(source, kinds), ..wired.clone() };

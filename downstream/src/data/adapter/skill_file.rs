@@ -1,7 +1,5 @@
 //! Adapts skills that were pretrained apart to a task. Their means and scales stand in for their data.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow, ensure};
 use itertools::{Itertools, izip};
 use ndarray::Array2;
@@ -20,14 +18,14 @@ const DEVIATIONS: f32 = 4.0;
 /// Gives the skills the task's names for their observations, and its units for their actions.
 pub fn adapt_skills(
     mut skills: Skills,
-    task: &Arc<Task>,
+    task: &Task,
     reading: &DemosConfig,
     config: &SkillsConfig,
 ) -> Result<Skills> {
     let stored = skills.description.clone();
     let spec = task.spec();
     let is_direct = !spec.has_pose() && !stored.architecture.is_flat();
-    let robot = robot_columns(task)?;
+    let robot = robot_columns(spec);
     ensure!(
         !is_direct
             || !config.map.is_empty()
@@ -64,7 +62,7 @@ pub fn adapt_skills(
             );
         }
         if let Some(shown) = extremes(&skills.description) {
-            limits::check(task, &shown, &actions::wire(task, &shown, config)?)?;
+            limits::check(task, &shown, &actions::wire(spec, &shown, config)?)?;
         }
         check_observations(task, &stored, &skills.description)?;
     }

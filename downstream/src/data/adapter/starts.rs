@@ -35,7 +35,7 @@ impl<'a> Starts<'a> {
 
     /// Returns `None` if the task has no such column.
     pub fn spread(&self, name: &str) -> Result<Option<Spread>> {
-        let Some(column) = self.task.spec().observation_names().position(|own| own == name) else {
+        let Some(column) = self.task.spec().observation_column(name) else {
             return Ok(None);
         };
         if self.rows.get().is_none() {

@@ -111,10 +111,6 @@ impl Imitator {
 }
 
 impl Controller for Imitator {
-    fn is_finished(&self) -> bool {
-        false
-    }
-
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
         environment.measure_pose(action);
         if self.reference.is_empty() {

@@ -189,7 +189,7 @@ impl Recorder {
         if self.archives.contains_key(&self.config.name) {
             // A reader cannot tell a user's gripper by its joints' names.
             let grippers = spec.actions.iter().filter(|action| action.actuation == Actuation::Gripper);
-            arguments["actions"] = spec.actions.iter().map(|action| &*action.name).collect();
+            arguments["actions"] = spec.action_names().into();
             arguments["grippers"] = grippers.map(|action| &*action.name).collect();
         }
         let mut data = file.create_group("data");

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use itertools::izip;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::mean_squared_error;
-use zpolicy_kernels::{State, Stateful, to_host};
+use zpolicy_kernels::fused::{Activation, mean_squared_error};
+use zpolicy_kernels::{stateful, to_host};
 
 use crate::batches::PaddedBatch;
 use crate::policy::ZPolicy;
@@ -19,14 +20,15 @@ pub enum BaselineKind {
     Published,
 }
 
-pub enum Baseline {
-    Published {
-        running_mean: f64,
-    },
-    Mean,
-    /// Predicts both advantages from what the policy saw before it chose.
-    Learned(Box<Critic>),
+/// With neither part, it is the other episodes' mean.
+pub struct Baseline {
+    /// The published baseline has this.
+    running_mean: Option<f64>,
+    /// The learned one predicts both advantages from what the policy saw before it chose.
+    pub critic: Option<Critic>,
 }
+
+stateful!(Baseline, own => { "running_mean": own.running_mean, "": own.critic });
 
 /// Both advantages are [skills × episodes].
 pub struct Advantages {
@@ -38,13 +40,19 @@ pub struct Advantages {
 
 impl Baseline {
     pub fn new(kind: BaselineKind, critic: &CriticConfig, policy: &ZPolicy, seed: u64) -> Result<Self> {
-        Ok(match kind {
-            BaselineKind::Published => Self::Published { running_mean: 0.0 },
-            BaselineKind::Mean => Self::Mean,
-            BaselineKind::Learned => {
-                let sizes = [policy.critic_features() + 1, 2];
-                Self::Learned(Box::new(Critic::new("critic", sizes, critic, seed, policy.device())?))
-            }
+        let critic = || {
+            Critic::new(
+                "critic",
+                [policy.critic_features() + 1, 2],
+                Activation::Relu,
+                critic,
+                seed,
+                policy.device(),
+            )
+        };
+        Ok(Self {
+            running_mean: (kind == BaselineKind::Published).then_some(0.0),
+            critic: (kind == BaselineKind::Learned).then(critic).transpose()?,
         })
     }
 
@@ -56,7 +64,7 @@ impl Baseline {
         stop_bonus: &[f32],
         inputs: &Tensor,
     ) -> Result<Advantages> {
-        if let Self::Published { running_mean } = self {
+        if let Some(running_mean) = &mut self.running_mean {
             *running_mean = 0.9 * *running_mean + 0.1 * padded.shared_mean(returns.iter().copied());
             let stop = returns
                 .iter()
@@ -67,39 +75,15 @@ impl Baseline {
         }
         // A stop takes effect after its skill, so that skill's reward is only noise to it.
         let own = padded.numbers(|segment| segment.reward);
-        let later = returns
-            .iter()
-            .zip(own)
-            .zip(stop_bonus)
-            .map(|((value, own), bonus)| value - own + bonus)
-            .collect();
+        let later = izip!(&returns, own, stop_bonus).map(|(value, own, bonus)| value - own + bonus).collect();
         let [mut z, mut stop] =
             [returns, later].map(|values| standardised(padded, less_mean_of_others(padded, values)));
-        let critic = match self {
-            Self::Learned(critic) => Some(subtract(critic, padded, inputs, [&mut z, &mut stop])?),
-            _ => None,
-        };
+        let critic = self
+            .critic
+            .as_ref()
+            .map(|critic| subtract(critic, padded, inputs, [&mut z, &mut stop]))
+            .transpose()?;
         Ok(Advantages { z: standardised(padded, z), stop: standardised(padded, stop), critic })
-    }
-}
-
-impl Stateful for Baseline {
-    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
-        match self {
-            Self::Published { running_mean } => running_mean.save_as(&format!("{name}.running_mean"), state),
-            Self::Mean => Ok(()),
-            Self::Learned(critic) => critic.save_as(name, state),
-        }
-    }
-
-    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
-        match self {
-            Self::Published { running_mean } => {
-                running_mean.load_from(&format!("{name}.running_mean"), state)
-            }
-            Self::Mean => Ok(()),
-            Self::Learned(critic) => critic.load_from(name, state),
-        }
     }
 }
 
@@ -108,7 +92,7 @@ impl Stateful for Baseline {
 fn less_mean_of_others(padded: &PaddedBatch, mut values: Vec<f32>) -> Vec<f32> {
     let totals = padded.totals(|cell| values[cell]);
     let rows = padded.cells.chunks(padded.episodes);
-    for ((values, cells), [sum, count]) in values.chunks_mut(padded.episodes).zip(rows).zip(totals) {
+    for (values, cells, [sum, count]) in izip!(values.chunks_mut(padded.episodes), rows, totals) {
         for (value, cell) in values.iter_mut().zip(cells) {
             *value =
                 if cell.is_some() && count > 1.0 { *value - (sum - *value) / (count - 1.0) } else { 0.0 };

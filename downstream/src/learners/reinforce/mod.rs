@@ -124,7 +124,7 @@ impl Learner for Reinforce {
 
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
         let norm = context.step_policy(&mut self.adam, gradients)?;
-        if let Baseline::Learned(critic) = &mut self.baseline {
+        if let Some(critic) = &mut self.baseline.critic {
             critic.step(&gradients.networks["critic"])?;
         }
         Ok(norm)

@@ -1,6 +1,6 @@
 //! What a checkpoint says of its run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,7 +36,7 @@ pub struct Header {
     /// Every resolved setting.
     pub config: Value,
     /// The keys that were set on the command line.
-    pub overridden: Vec<String>,
+    pub overridden: BTreeSet<String>,
     /// [`Task::software`](zpolicy_sim::Task::software) as the weights were last trained.
     #[serde(default)]
     pub software: BTreeMap<String, String>,

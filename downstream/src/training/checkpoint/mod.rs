@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use candle_core::Device;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use zpolicy_kernels::{Format, State, TensorFile};
 use zpolicy_sim::Spec;
@@ -22,13 +23,17 @@ use super::Trainer;
 /// a checkpoint holds the replay buffer's demonstrations too.
 const FORMAT: Format = Format { name: "checkpoint", version: 4 };
 
+#[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
+    #[serde(flatten)]
     pub header: Header,
-    /// The tensors of [`Trainer::save`], and the skills' under `skills`.
-    pub tensors: State,
+    /// The header of the skills' own file.
+    skills: Value,
     /// What the policy observes and controls, so that it loads with no task. Formats before 4 lack it.
     pub spec: Option<Spec>,
-    skills_header: Value,
+    /// The tensors of [`Trainer::save`], and the skills' under `skills`.
+    #[serde(skip)]
+    pub tensors: State,
 }
 
 /// Before format 3, a Gymnasium task observed no goal from `info`, flattened its text, and might be taken to run at
@@ -63,15 +68,12 @@ impl Checkpoint {
             header: header.clone(),
             tensors,
             spec: Some(trainer.task().spec().clone()),
-            skills_header: skills.header,
+            skills: skills.header,
         })
     }
 
     fn to_file(&self) -> Result<TensorFile> {
-        let mut header = serde_json::to_value(&self.header)?;
-        header["skills"] = self.skills_header.clone();
-        header["spec"] = serde_json::to_value(&self.spec)?;
-        Ok(TensorFile { header, tensors: self.tensors.clone() })
+        Ok(TensorFile { header: serde_json::to_value(self)?, tensors: self.tensors.clone() })
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -87,13 +89,12 @@ impl Checkpoint {
     }
 
     fn from_file(TensorFile { mut header, tensors }: TensorFile) -> Result<Self> {
-        let skills_header = header["skills"].clone();
+        let skills = header["skills"].clone();
         if let Some(task) = header.pointer_mut("/config/task").and_then(Value::as_object_mut) {
-            migrate_gym_task(task, &skills_header);
+            migrate_gym_task(task, &skills);
         }
         migrate_offline_episodes(&mut header);
-        let spec = serde_json::from_value(header["spec"].take())?;
-        Ok(Self { header: serde_json::from_value(header)?, tensors, spec, skills_header })
+        Ok(Self { tensors, ..serde_json::from_value(header)? })
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -112,7 +113,7 @@ impl Checkpoint {
 
     pub fn skills(&self, device: &Device) -> Result<Skills> {
         Skills::from_file(
-            &TensorFile { header: self.skills_header.clone(), tensors: self.tensors.part("skills") },
+            &TensorFile { header: self.skills.clone(), tensors: self.tensors.part("skills") },
             device,
         )
     }
