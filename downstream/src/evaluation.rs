@@ -24,12 +24,9 @@ pub fn run_episodes(
     count: usize,
     mut each: impl FnMut(Episode) -> Result<()>,
 ) -> Result<()> {
-    let chunk = rollouts.side_by_side();
-    for first in (0..count).step_by(chunk) {
-        let numbers = first..count.min(first + chunk);
-        let placements: Vec<_> =
-            numbers.map(|episode| Placement { split, episode: episode as u64 }).collect();
-        rollouts.run(agent, &placements)?.into_iter().try_for_each(&mut each)?;
+    let placements = Vec::from_iter((0..count as u64).map(|episode| Placement { split, episode }));
+    for placements in placements.chunks(rollouts.side_by_side()) {
+        rollouts.run(agent, placements)?.into_iter().try_for_each(&mut each)?;
     }
     Ok(())
 }

@@ -87,9 +87,9 @@ impl Layer {
     /// Lets the task run the Python code that it names. Never call it on stored settings.
     pub fn named_by_user(self) -> Self {
         self.tasks().for_each(name_task);
-        let arguments =
-            self.0.get("task.arguments").and_then(|list| serde_json::from_value(list.clone()).ok());
-        arguments.into_iter().for_each(name_arguments);
+        if let Some(Ok(arguments)) = self.0.get("task.arguments").cloned().map(serde_json::from_value) {
+            name_arguments(arguments);
+        }
         self
     }
 
@@ -97,7 +97,7 @@ impl Layer {
     pub fn without_folders(mut self) -> Self {
         for key in KEYS.iter().filter(|key| key.is_path()) {
             for value in self.paths_mut(key) {
-                *value = value.as_str().map_or(Value::Null, |path| without_folder(path).into());
+                *value = value.as_str().map(without_folder).into();
             }
         }
         self

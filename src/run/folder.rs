@@ -42,12 +42,10 @@ impl RunFolder {
     /// Makes `out`, or takes it if it is empty. Without `out`, takes the next free number in `runs`.
     pub fn create(out: Option<&Path>, task: &str) -> Result<(Self, WriterLock)> {
         let parent = out.unwrap_or(Path::new("runs"));
-        let made = fs::create_dir_all(parent)
-            .and_then(|()| out.map_or_else(|| numbered(parent, task), |out| Ok(out.to_owned())));
+        let cannot = || format!("cannot create a run in {}. Choose another --out", parent.display());
+        fs::create_dir_all(parent).with_context(cannot)?;
         let folder =
-            Self(made.with_context(|| {
-                format!("cannot create a run in {}. Choose another --out", parent.display())
-            })?);
+            Self(if out.is_some() { parent.into() } else { numbered(parent, task).with_context(cannot)? });
         // The first check leaves no lock file in a stranger's folder, and the second settles a race.
         folder.check_is_vacant()?;
         let lock = folder.lock()?;

@@ -54,9 +54,6 @@ impl Inputs {
             device,
         };
         let (mut skills, warnings) = pretrain(&job, supervisor)?;
-        for (source, &steps) in skills.description.sources.iter_mut().zip(&gathered.simulated_steps) {
-            source.simulated_steps = steps;
-        }
         skills.description.adapters.clone_from(&gathered.adapters);
         Ok((estimator.into_iter().fold(skills, Skills::seeing_with), warnings))
     }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use zpolicy_downstream::{Gathered, gather_demonstrations, limits_from_demonstrations};
 use zpolicy_files::without_folders;
 use zpolicy_kernels::{Device, sha256};
@@ -66,11 +67,11 @@ pub fn pretrain_skills(
 }
 
 fn describe_estimator(EstimatorDescription { errors, .. }: &EstimatorDescription) -> String {
-    let each = Vec::from_iter(errors.iter().map(|(name, error)| format!("{name} {error:.4}")));
-    match &each[..] {
-        [] => "the encoder has too few episodes to hold any out".to_owned(),
-        _ => format!("the encoder's held-out errors: {}", each.join(", ")),
+    if errors.is_empty() {
+        return "the encoder has too few episodes to hold any out".to_owned();
     }
+    let each = errors.iter().map(|(name, error)| format!("{name} {error:.4}")).join(", ");
+    format!("the encoder's held-out errors: {each}")
 }
 
 /// The skill file in `folder` for these settings, which the first to ask pretrains while any others

@@ -13,10 +13,9 @@ use crate::run::{JOB, RunFolder, names_in};
 fn job() -> Option<String> {
     let id = |name: &str| std::env::var(name).ok()?.parse::<u64>().ok();
     // One task of an array has the array's own id, which alone would name them all.
-    match (id("SLURM_JOB_ID")?, id("SLURM_ARRAY_JOB_ID").zip(id("SLURM_ARRAY_TASK_ID"))) {
-        (_, Some((array, task))) => Some(format!("{array}_{task}")),
-        (job, None) => Some(job.to_string()),
-    }
+    let job = id("SLURM_JOB_ID")?;
+    let in_array = id("SLURM_ARRAY_JOB_ID").zip(id("SLURM_ARRAY_TASK_ID"));
+    Some(in_array.map_or(job.to_string(), |(array, task)| format!("{array}_{task}")))
 }
 
 /// One job may train several runs, in turn or side by side.

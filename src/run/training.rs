@@ -372,10 +372,8 @@ impl Run {
         if !task.can().render {
             return Ok(());
         }
-        let mut rollouts = Rollouts::new(task);
-        rollouts.traced = true;
         run_episodes(
-            &mut rollouts,
+            &mut Rollouts::traced(task),
             &mut PolicyAgent::new(self.trainer.hierarchy(), Draws::Greedy),
             Split::Val,
             1,

@@ -56,7 +56,7 @@ impl Hierarchy {
             .filter(|columns| !columns.is_empty());
         let policy = ZPolicy::new(
             config,
-            &ObservationSpace { augmentation: control.augmentation, ..ObservationSpace::of(spec) },
+            &ObservationSpace::of(spec, control.augmentation),
             skills.latent(),
             seed,
             skills.device(),
@@ -91,6 +91,9 @@ impl Hierarchy {
     pub fn load(&mut self, state: &State) -> Result<()> {
         self.residual.load_from("residual", state)?;
         self.explorer.load_from("explorer", state)?;
+        if let Some(Explorer { distance, map: Some(map) }) = &mut self.explorer {
+            map.measure(distance)?;
+        }
         self.policy.load_from("policy", state)
     }
 

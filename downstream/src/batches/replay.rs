@@ -106,7 +106,7 @@ impl ReplayBuffer {
 
 impl Stateful for ReplayBuffer {
     fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
-        state.nest(name, self.own.save()?);
+        state.nest(name, self.own.save(..)?);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 //! was a limit. Each episode has arrays of its own, so the store grows and shrinks without a copy.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeBounds};
 
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor, WithDType};
@@ -122,11 +122,7 @@ impl Store {
         (0..count).step_by(length).map(|first| first..count.min(first + length)).collect()
     }
 
-    pub fn save(&self) -> Result<State> {
-        self.save_part(0..self.episodes.len())
-    }
-
-    pub fn save_part(&self, episodes: Range<usize>) -> Result<State> {
+    pub fn save(&self, episodes: impl RangeBounds<usize>) -> Result<State> {
         let episodes = &Vec::from_iter(self.episodes.range(episodes));
         let ends = Vec::from_iter(episodes.iter().map(|own| [own.skills as f32, own.is_truncated.into()]));
         let matrices = [
@@ -287,7 +283,7 @@ mod tests {
         let store = Store::from_iter(&episodes);
         let mut copy = Store::default();
         assert!(store.parts(1000).len() > 5);
-        store.parts(1000).into_iter().for_each(|part| copy.append(&store.save_part(part).unwrap()).unwrap());
+        store.parts(1000).into_iter().for_each(|part| copy.append(&store.save(part).unwrap()).unwrap());
         assert_eq!(Vec::from_iter(copy.episodes().map(StoredEpisode::to_episode)), episodes);
     }
 }

@@ -72,9 +72,10 @@ pub fn learn_to_see(
             states.push(own);
         }
     }
-    let frames = match config.encoder_targets.is_empty() && states.len() == shown.len() {
-        true => draw_frames(task, &states, config.encoder_steps, seed)?,
-        false => frames_as_shown(task, &shown, config)?,
+    let frames = if config.encoder_targets.is_empty() && states.len() == shown.len() {
+        draw_frames(task, &states, config.encoder_steps, seed)?
+    } else {
+        frames_as_shown(task, &shown, config)?
     };
     let estimator = Estimator::train(&frames, form, config, (seed, device), supervisor)?;
     sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator))?;

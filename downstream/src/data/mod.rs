@@ -41,8 +41,6 @@ pub use transitions::fill_replay;
 pub struct Gathered {
     /// Resampled to `rate_hz`, which is the task's.
     pub sources: Vec<Demonstrations>,
-    /// For each source, the control steps that it took to make.
-    pub simulated_steps: Vec<u64>,
     pub rate_hz: f64,
     /// The median length before trimming, in control steps. Other tasks' episodes do not count.
     pub typical_steps: usize,
@@ -140,7 +138,7 @@ pub fn gather_demonstrations(
             to_multiply.push(source);
         } else {
             lengths.extend(rows);
-            gathered.add((source, 0), task, config)?;
+            gathered.add(source, task, config)?;
         }
     }
 
@@ -149,7 +147,7 @@ pub fn gather_demonstrations(
         let (source, made) = simulating.multiplied(task, as_one(to_multiply, task)?)?;
         gathered.warnings.extend(made.warning());
         lengths.extend(source.episodes.iter().map(Demonstration::rows));
-        gathered.add((source, made.env_steps as u64), task, config)?;
+        gathered.add(source, task, config)?;
     }
     if scripts && !config.scripted_tasks.is_empty() {
         for name in &config.scripted_tasks {
@@ -158,7 +156,7 @@ pub fn gather_demonstrations(
         }
     } else if scripts && task.can().expert {
         let made = simulating.scripted(task)?;
-        lengths.extend(made.0.episodes.iter().map(Demonstration::rows));
+        lengths.extend(made.episodes.iter().map(Demonstration::rows));
         gathered.add(made, task, config)?;
     } else if scripts {
         gathered.add(simulating.played(task)?, task, config)?;
@@ -239,18 +237,12 @@ impl Gathered {
         self.warnings.extend(holding.map(|warning| format!("{}: {warning}", source.source)));
     }
 
-    fn add(
-        &mut self,
-        (mut source, steps): (Demonstrations, u64),
-        task: &Arc<Task>,
-        config: &SkillsConfig,
-    ) -> Result<()> {
+    fn add(&mut self, mut source: Demonstrations, task: &Arc<Task>, config: &SkillsConfig) -> Result<()> {
         if config.space == Space::Hands {
             in_task::to_hands(task, &mut source)
                 .with_context(|| format!("cannot use the demonstrations in {}", source.source))?;
         }
         self.sources.push(source);
-        self.simulated_steps.push(steps);
         Ok(())
     }
 }

@@ -35,7 +35,7 @@ pub fn scripted_count(config: &SkillsConfig) -> usize {
     })
 }
 
-/// Each way of making demonstrations also returns the control steps that it took. It stops if `go_on` fails.
+/// Each way of making demonstrations stops if `go_on` fails.
 pub struct Simulating<'a> {
     pub config: &'a SkillsConfig,
     pub seed: u64,
@@ -44,26 +44,25 @@ pub struct Simulating<'a> {
 
 impl Simulating<'_> {
     /// Keeps the expert's successes.
-    pub fn scripted(&self, task: &Arc<Task>) -> Result<(Demonstrations, u64)> {
+    pub fn scripted(&self, task: &Arc<Task>) -> Result<Demonstrations> {
         let mut table = Table::new(task, "scripted", &task.spec().name, false)?;
-        let steps = self.run(&mut table, &mut ScriptedAgent, false)?;
+        self.run(&mut table, &mut ScriptedAgent, false)?;
         ensure!(
             !table.source.episodes.is_empty(),
             "the scripted expert failed all {} episodes. Raise skills.scripted",
             scripted_count(self.config)
         );
-        Ok((table.source, steps))
+        Ok(table.source)
     }
 
     /// Smooth random play, of the joints or the hands, whose direction changes about once in a skill. Direct
     /// actions are their own poses, so a task with no others is not even run.
-    pub fn played(&self, task: &Arc<Task>) -> Result<(Demonstrations, u64)> {
+    pub fn played(&self, task: &Arc<Task>) -> Result<Demonstrations> {
         let &Self { config, seed, .. } = self;
         let spec = task.spec();
         let mut table = Table::new(task, "random play in", &spec.name, false)?;
         let actuations = spec.actions.iter().map(|action| action.actuation).collect();
         let mut players = PlayAgent { actuations, length: config.length, seed };
-        let mut steps = 0;
         table.source.chosen = spec.action_names();
         if !spec.has_pose() {
             table.source.columns.truncate(spec.actions.len());
@@ -77,11 +76,11 @@ impl Simulating<'_> {
                 table.source.episodes.push(timed(episode, values, spec.rate_hz));
             }
         } else if config.space == Space::Hands {
-            steps = self.run(&mut table, &mut HandPlayAgent::new(task, config, seed)?, true)?;
+            self.run(&mut table, &mut HandPlayAgent::new(task, config, seed)?, true)?;
         } else {
-            steps = self.run(&mut table, &mut players, true)?;
+            self.run(&mut table, &mut players, true)?;
         }
-        Ok((table.source, steps))
+        Ok(table.source)
     }
 
     pub fn multiplied(
@@ -95,22 +94,22 @@ impl Simulating<'_> {
         let made = multiply(task, &shown, config.multiply, config, seed, go_on, |episode| {
             table.add(episode).and_then(|()| go_on())
         })?;
-        Ok((Demonstrations { credit: shown.credit, ..table.source }, made))
+        Ok((
+            Demonstrations { credit: shown.credit, simulated_steps: made.env_steps as u64, ..table.source },
+            made,
+        ))
     }
 
-    fn run(&self, table: &mut Table, agent: &mut dyn Agent, keeps_failures: bool) -> Result<u64> {
-        let mut rollouts = Rollouts::new(table.task);
-        let mut steps = 0;
-        rollouts.traced = true;
+    fn run(&self, table: &mut Table, agent: &mut dyn Agent, keeps_failures: bool) -> Result<()> {
+        let mut rollouts = Rollouts::traced(table.task);
         let split = Split::Demonstration { seed: self.seed };
         run_episodes(&mut rollouts, agent, split, scripted_count(self.config), |episode| {
-            steps += episode.steps() as u64;
+            table.source.simulated_steps += episode.steps() as u64;
             if episode.success || episode.is_unjudged || keeps_failures {
                 table.add(episode)?;
             }
             (self.go_on)()
-        })?;
-        Ok(steps)
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The controllers that turn segments into actions.
 
 use anyhow::{Context, Result, ensure};
+use itertools::izip;
 use zpolicy_kernels::to_host;
 use zpolicy_sim::{Environment, Spec};
 use zpolicy_skills::demos::Column;
@@ -18,7 +19,7 @@ pub struct SkillExecutor {
     space: PoseSpace,
     tracker: Tracker,
     /// The value that a skill column reads as when it drives no column of the robot.
-    usual_pose: Vec<f32>,
+    pub(super) usual_pose: Vec<f32>,
     /// The skills take this for the pose at an episode's start, if they have one.
     first_pose: Option<Vec<f32>>,
     /// The columns of the task's observation that the decoder reads.
@@ -153,13 +154,14 @@ impl SkillExecutor {
     pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
         let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
         let contexts = decoded.contexts.chunks_exact(decoded.contexts.len() / z.len());
-        let skill = |((plan, context), length): ((&[f32], &[f32]), _)| SkillPlan {
+        let skills = izip!(plans.chunks_exact(plans.len() / z.len()), contexts, decoded.lengths);
+        let skills = skills.map(|(plan, context, length)| SkillPlan {
             plan: plan.to_vec(),
             length: self.stride.min(length),
             context: context.to_vec(),
             ..SkillPlan::default()
-        };
-        Ok(plans.chunks_exact(plans.len() / z.len()).zip(contexts).zip(decoded.lengths).map(skill).collect())
+        });
+        Ok(skills.collect())
     }
 
     /// Takes a skill's next step. `action` comes in holding the measured pose.

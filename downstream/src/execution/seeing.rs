@@ -1,6 +1,7 @@
 //! Skills with a frozen encoder observe its estimates, at the end of the vector, in place of the task's images.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use zpolicy_files::picture::Shape;
 use zpolicy_sim::{Environment, ObservationGroup, Spec};
 use zpolicy_skills::Skills;
@@ -27,10 +28,10 @@ pub fn as_seen(spec: &Spec, skills: &Skills) -> Result<Spec> {
     let found = image_shapes(spec);
     let listed = |images: &[(String, Shape)]| match images {
         [] => "no camera".to_owned(),
-        _ => Vec::from_iter(
-            images.iter().map(|(name, [height, width, _])| format!("{name} at {width} by {height}")),
-        )
-        .join(", "),
+        _ => images
+            .iter()
+            .map(|(name, [height, width, _])| format!("{name} at {width} by {height}"))
+            .join(", "),
     };
     ensure!(
         *wanted == found,

@@ -13,7 +13,6 @@ use super::executor::{SkillExecutor, SkillPlan};
 
 pub struct SkillStepper {
     executor: SkillExecutor,
-    columns: usize,
     skill: SkillPlan,
     /// Empty until an episode's first step.
     reference: Vec<f32>,
@@ -27,7 +26,7 @@ impl SkillStepper {
         let space = PoseSpace::new(task, skills.description.space())?;
         let executor =
             SkillExecutor::new(skills, spec, space, config)?.context("flat control has no skills")?;
-        Self::new(executor, skills.description.columns.len(), config)
+        Self::new(executor, config)
     }
 
     /// Makes one for [`Self::start_poses`], with columns that are named as the task's actions or in `skills.map`.
@@ -38,18 +37,12 @@ impl SkillStepper {
             Column { name: name.clone(), role: known.map_or(Role::State, |column| column.role) }
         };
         let columns: Vec<_> = names.iter().map(column).collect();
-        Self::new(SkillExecutor::of_columns(&columns, space, task.spec(), config)?, names.len(), config)
+        Self::new(SkillExecutor::of_columns(&columns, space, task.spec(), config)?, config)
     }
 
-    fn new(executor: SkillExecutor, columns: usize, config: &SkillsConfig) -> Result<Self> {
+    fn new(executor: SkillExecutor, config: &SkillsConfig) -> Result<Self> {
         ensure!(config.actions == ActionRule::Tracking, "this needs skills.actions=tracking");
-        Ok(Self {
-            executor,
-            columns,
-            skill: SkillPlan::default(),
-            reference: Vec::new(),
-            previous: Vec::new(),
-        })
+        Ok(Self { executor, skill: SkillPlan::default(), reference: Vec::new(), previous: Vec::new() })
     }
 
     /// The robot's columns that nothing drives.
@@ -81,7 +74,11 @@ impl SkillStepper {
 
     /// `poses` is [steps × columns].
     pub fn start_poses(&mut self, poses: Vec<f32>) {
-        self.skill = SkillPlan { length: poses.len() / self.columns, plan: poses, ..SkillPlan::default() };
+        self.skill = SkillPlan {
+            length: poses.len() / self.executor.usual_pose.len(),
+            plan: poses,
+            ..SkillPlan::default()
+        };
     }
 
     /// Maps the measured pose to the next action, or `None` once the skill has ended.

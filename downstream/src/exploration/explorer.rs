@@ -1,7 +1,7 @@
 //! A learned distance between observations, and any map that is measured by it.
 
 use anyhow::Result;
-use zpolicy_kernels::{State, Stateful};
+use zpolicy_kernels::stateful;
 
 use super::distance::DistanceNetwork;
 use super::map::Map;
@@ -20,16 +20,4 @@ impl Explorer {
     }
 }
 
-impl Stateful for Explorer {
-    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
-        self.distance.save_as(&format!("{name}.distance"), state)?;
-        self.map.iter().try_for_each(|map| map.save().map(|own| state.nest(&format!("{name}.map"), own)))
-    }
-
-    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
-        self.distance.load_from(&format!("{name}.distance"), state)?;
-        self.map.iter_mut().try_for_each(|map| {
-            map.load(&state.part(&format!("{name}.map"))).and_then(|()| map.measure(&self.distance))
-        })
-    }
-}
+stateful!(Explorer, own => { "distance": own.distance, "map": own.map });

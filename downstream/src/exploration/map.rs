@@ -4,10 +4,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use candle_core::{Device, Tensor};
 use itertools::Itertools;
-use zpolicy_kernels::State;
+use zpolicy_kernels::{State, Stateful};
 use zpolicy_sim::GoalSpace;
 
 use super::distance::DistanceNetwork;
@@ -157,26 +157,28 @@ impl Map {
         }
         routes
     }
+}
 
-    pub(crate) fn save(&self) -> Result<State> {
-        let mut state = State::default();
-        if !self.landmarks.is_empty() {
-            let edges = self
-                .records
-                .iter()
-                .flat_map(|(&[from, to], record)| [from as u32, to as u32, record.walked, record.failed]);
-            state.put("landmarks", &Tensor::new(self.landmarks.clone(), &Device::Cpu)?)?;
-            state.put("visits", &Tensor::new(&self.visits[..], &Device::Cpu)?)?;
-            state.put("edges", &Tensor::from_iter(edges, &Device::Cpu)?)?;
+/// Once it is loaded, it needs [`Map::measure`].
+impl Stateful for Map {
+    fn save_as(&self, name: &str, state: &mut State) -> Result<()> {
+        if self.landmarks.is_empty() {
+            return Ok(());
         }
-        Ok(state)
+        let edges = self
+            .records
+            .iter()
+            .flat_map(|(&[from, to], own)| [from as u32, to as u32, own.walked, own.failed]);
+        state.put(&format!("{name}.landmarks"), &Tensor::new(self.landmarks.clone(), &Device::Cpu)?)?;
+        state.put(&format!("{name}.visits"), &Tensor::new(&self.visits[..], &Device::Cpu)?)?;
+        state.put(&format!("{name}.edges"), &Tensor::from_iter(edges, &Device::Cpu)?)
     }
 
-    pub(crate) fn load(&mut self, state: &State) -> Result<()> {
+    fn load_from(&mut self, name: &str, state: &State) -> Result<()> {
         let [Some(landmarks), Some(visits), Some(edges)] =
-            ["landmarks", "visits", "edges"].map(|name| state.0.get(name))
+            ["landmarks", "visits", "edges"].map(|part| state.0.get(&format!("{name}.{part}")))
         else {
-            return Ok(());
+            bail!("the map is incomplete");
         };
         let record = |&[from, to, walked, failed]: &[u32; 4]| {
             ([from as usize, to as usize], Record { walked, failed })

@@ -121,18 +121,15 @@ impl Wrapper for Expert {
     fn choose(&mut self, inner: Inner, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
         let hierarchy @ Hierarchy { skills, executor, policy, .. } = inner.chooser.hierarchy;
         let length = skills.description.architecture.length;
-        let is_flat = executor.is_none();
-        let contexts = hierarchy.contexts(envs)?;
         let mut answers: Vec<_> = envs.iter_mut().map(|env| (env.pose.clone(), env)).collect();
-        for_each_parallel(&mut answers, |_, (answer, env)| {
-            if is_flat {
-                return env.environment.expert_action(answer);
-            }
-            env.environment.expert_poses(length).map(|poses| *answer = poses)
+        for_each_parallel(&mut answers, |_, (answer, env)| match executor {
+            None => env.environment.expert_action(answer),
+            Some(_) => env.environment.expert_poses(length).map(|poses| *answer = poses),
         })?;
         let mut z: Vec<_> = answers.into_iter().flat_map(|(answer, _)| answer).collect();
         if let Some(executor) = executor {
-            z = to_host(&skills.encode(&executor.sense(z.chunks(envs[0].pose.len()))?, &contexts)?)?;
+            let poses = executor.sense(z.chunks(envs[0].pose.len()))?;
+            z = to_host(&skills.encode(&poses, &hierarchy.contexts(envs)?)?)?;
         }
         let mut choices = inner.choose(envs)?;
         for ((choice, z), SubEnv { episode, .. }) in

@@ -270,3 +270,18 @@ impl LearnerConfig {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_counts_only_for_a_learner_that_declares_it() {
+        let uses = |name: &str| {
+            let mut config = LearnerConfig { name: name.into(), ..Default::default() };
+            config.own.0.extend([("update_every".into(), 10.into()), (OFFLINE.into(), 5.into())]);
+            (config.updates_between_skills(), config.offline_steps())
+        };
+        assert_eq!(["sac", "ppo"].map(uses), [(true, 5), (false, 0)]);
+    }
+}

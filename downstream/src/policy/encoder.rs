@@ -32,12 +32,12 @@ pub struct ObservationSpace {
 }
 
 impl ObservationSpace {
-    pub fn of(spec: &Spec) -> Self {
+    pub fn of(spec: &Spec, augmentation: Augmentation) -> Self {
         let Spec { images, tokens, true_state, next_goal, .. } = spec.clone();
         Self {
             vector: spec.observation_size(),
             images,
-            augmentation: Augmentation::default(),
+            augmentation,
             tokens,
             true_state,
             next_goal,

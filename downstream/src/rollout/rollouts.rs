@@ -35,6 +35,10 @@ impl Rollouts {
         }
     }
 
+    pub fn traced(task: &Arc<Task>) -> Self {
+        Self { traced: true, ..Self::new(task) }
+    }
+
     /// Counts the episodes that a long list runs side by side. It is fixed, since a matrix product may round
     /// differently in a batch of another size. Another simulator's environments may be large.
     pub fn side_by_side(&self) -> usize {
@@ -61,13 +65,13 @@ impl Rollouts {
             self.environments.push(self.task.environment()?);
         }
         let started = Instant::now();
-        let deadline = self.deadline;
-        let traced = self.traced;
         let envs = self.environments.iter_mut().zip(placements);
         let mut envs: Vec<_> = envs
-            .map(|(environment, &placement)| SubEnv::new(&mut **environment, placement, deadline))
+            .map(|(environment, &placement)| SubEnv::new(&mut **environment, placement, self.deadline))
             .collect();
-        for_each_parallel(&mut envs, |index, env| env.reset(starts.get(index).copied().flatten(), traced))?;
+        for_each_parallel(&mut envs, |index, env| {
+            env.reset(starts.get(index).copied().flatten(), self.traced)
+        })?;
         agent.begin(placements)?;
         self.time.resetting += started.elapsed();
         method::collect(agent, &mut envs, between, self.discount, &mut self.time)?;

@@ -118,7 +118,11 @@ impl Setup {
                 }
             }
         }
-        AuxiliaryTask::parse_all(&self.policy, &ObservationSpace::of(self.task.spec())).map(drop)
+        AuxiliaryTask::parse_all(
+            &self.policy,
+            &ObservationSpace::of(self.task.spec(), self.skills.augmentation),
+        )
+        .map(drop)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
+use candle_nn::Module;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Activation;
-use zpolicy_kernels::{Adam, AdamStep, Linear, LinearInit, Mlp, Network, Parameters, stateful};
+use zpolicy_kernels::{Adam, AdamStep, Linear, LinearInit, Mlp, Parameters, stateful};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -63,7 +64,7 @@ impl Critic {
 
     /// Maps [rows, inputs] to [rows, outputs].
     pub fn forward(&self, inputs: &Tensor) -> Result<Tensor> {
-        Ok(Network::sequence(inputs, &self.network.layers)?)
+        Ok(self.network.forward(inputs)?)
     }
 
     pub fn step(&mut self, gradient: &Tensor) -> Result<()> {

@@ -56,6 +56,8 @@ pub struct Demonstrations {
     pub is_from_robosuite: bool,
     /// Who made the data and under which licence, where that is known.
     pub credit: Option<String>,
+    /// The control steps that it took to make them here.
+    pub simulated_steps: u64,
     pub columns: Vec<Column>,
     /// The columns as they were recorded, whatever has become of them since.
     pub schema: Vec<Field>,

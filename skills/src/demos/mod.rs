@@ -104,6 +104,7 @@ fn demonstrations(path: &Path, intake: Intake) -> Result<Demonstrations> {
     let credit = summary.credit();
     let Summary { format, batch, chosen, sources, warnings, questions, .. } = summary;
     Ok(Demonstrations {
+        simulated_steps: 0,
         source: path.display().to_string(),
         format,
         is_from_robosuite: sources.iter().all(|origin| origin.format == "robosuite"),

@@ -98,6 +98,7 @@ impl<'a> Corpus<'a> {
             described.push(Source {
                 name: zpolicy_files::without_folder(&source.source).to_owned(),
                 credit: source.credit.clone(),
+                simulated_steps: source.simulated_steps,
                 episodes: lengths.len(),
                 sha256: sha256_of_parts(values.map(|value| value.to_le_bytes())),
                 training_segments: starts_in(&training[trained_before..], length).len(),

@@ -72,9 +72,12 @@ impl<'a> Adapting<'a> {
         actions::adopt_recorded(task, source, config);
         let is_dump = !self.has_joints() && action_columns(spec, source).is_some();
         // A task that knows its data sets' layouts knows that they are at its rate. So is a dump of its actions.
-        source.warnings.retain(|warning| match warning.contains(NO_CLOCK) {
-            true => spec.layouts.is_empty() && !is_dump,
-            false => !(is_dump && warning.starts_with(NO_POSES)),
+        source.warnings.retain(|warning| {
+            if warning.contains(NO_CLOCK) {
+                spec.layouts.is_empty() && !is_dump
+            } else {
+                !(is_dump && warning.starts_with(NO_POSES))
+            }
         });
 
         let has_poses = source.has_poses();

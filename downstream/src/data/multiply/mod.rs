@@ -82,7 +82,8 @@ pub fn multiply(
     let cannot = || format!("cannot multiply the demonstrations in {}", source.source);
     let tuning = Tuning::new(&task.hands().with_context(cannot)?.traits(), config);
     let shown = study(task, source, tuning).with_context(cannot)?;
-    let mut trials = Trials::new(task, tuning, seed, go_on);
+    let mut trials =
+        Trials { task, tuning, rollouts: Rollouts::traced(task), seed, go_on, tally: Multiplied::default() };
     let recipes = trials.best_recipes(&shown).with_context(cannot)?;
     while trials.tally.episodes < count && trials.tally.given_up < count {
         let first = trials.tally.episodes + trials.tally.given_up;
@@ -120,13 +121,7 @@ struct Trials<'a> {
     tally: Multiplied,
 }
 
-impl<'t> Trials<'t> {
-    fn new(task: &'t Arc<Task>, tuning: Tuning, seed: u64, go_on: &'t dyn Fn() -> Result<()>) -> Self {
-        let mut rollouts = Rollouts::new(task);
-        rollouts.traced = true;
-        Self { task, tuning, rollouts, seed, go_on, tally: Multiplied::default() }
-    }
-
+impl Trials<'_> {
     /// The recipes that work, the most forgiving first. Nearly every episode then comes from that one,
     /// and a learner has no two ways to average.
     fn best_recipes<'a>(&mut self, shown: &'a [Vec<Carry>]) -> Result<Vec<Recipe<'a>>> {

@@ -114,9 +114,10 @@ pub fn deliver(carry: &Carry, style: Style, hands: &[Frame], objects: &[Frame]) 
     let bring = |to: Frame| each(&holding, |hand| to * from.inverse() * hand);
     match carry.destination {
         Destination::Held(change) => {
-            let to = match style.is_tidy {
-                true => from.shifted(Vec3::Z * (change.position.z + EXTRA_RISE * scale)),
-                false => from.shifted(change.position).turned(change.rotation),
+            let to = if style.is_tidy {
+                from.shifted(Vec3::Z * (change.position.z + EXTRA_RISE * scale))
+            } else {
+                from.shifted(change.position).turned(change.rotation)
             };
             vec![Move::closed(bring(to), LIFT)]
         }

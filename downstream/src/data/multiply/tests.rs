@@ -51,7 +51,14 @@ fn a_failed_placement_is_tried_another_way_or_else_given_up_and_counted() {
     let mut too_high = good.clone();
     too_high[0].grasps.iter_mut().flatten().for_each(|grasp| grasp.position.z += 0.1);
     let cover = |recipes: &[Recipe]| {
-        let mut trials = Trials::new(&task, tuning(), 0, &|| Ok(()));
+        let mut trials = Trials {
+            task: &task,
+            tuning: tuning(),
+            rollouts: Rollouts::traced(&task),
+            seed: 0,
+            go_on: &|| Ok(()),
+            tally: Multiplied::default(),
+        };
         (trials.cover(recipes, vec![0, 1]).unwrap().len(), trials.tally)
     };
     let (kept, tally) = cover(&[(&too_high, true), (&good, true)]);

@@ -31,7 +31,7 @@ impl Trainer {
             let parts = store.parts(PART_BYTES);
             for (episodes, part) in parts.iter().zip(0..) {
                 let header = json!({"part": part, "parts": parts.len()});
-                TensorFile { header, tensors: store.save_part(episodes.clone())? }
+                TensorFile { header, tensors: store.save(episodes.clone())? }
                     .write(&part_path(folder, part), FORMAT)?;
             }
             return Ok(());
