@@ -50,7 +50,7 @@ impl Trainer {
         };
         read().with_context(|| {
             format!(
-                "the run replays the demonstrations in {}. Restore that folder from a copy of the run",
+                "the run replays the demonstrations in {}. Restore that folder from a copy of the run, or leave learner.offline_steps as it was",
                 folder.display()
             )
         })
