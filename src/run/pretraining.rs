@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use zpolicy_downstream::{Gathered, gather_demonstrations, limits_from_demonstrations};
 use zpolicy_files::{create_folder, without_folders};
 use zpolicy_kernels::{Device, sha256};
@@ -64,11 +65,11 @@ pub fn pretrain_skills(
 }
 
 fn describe_estimator(EstimatorDescription { errors, .. }: &EstimatorDescription) -> String {
-    let each = Vec::from_iter(errors.iter().map(|(name, error)| format!("{name} {error:.4}")));
-    match &each[..] {
-        [] => "the encoder has too few episodes to hold any out".to_owned(),
-        _ => format!("the encoder's held-out errors: {}", each.join(", ")),
+    if errors.is_empty() {
+        return "the encoder has too few episodes to hold any out".to_owned();
     }
+    let each = errors.iter().map(|(name, error)| format!("{name} {error:.4}")).join(", ");
+    format!("the encoder's held-out errors: {each}")
 }
 
 /// The skill file in `folder` for these settings, which the first to ask pretrains while any others
@@ -81,7 +82,7 @@ pub fn shared_skills(
 ) -> Result<Option<PathBuf>> {
     let config = &config.clone().fitted_to_data(&mut Log::default())?;
     config.check_for_task(&Layer::default())?;
-    if config.skills.file.is_some() || config.train.init_from.is_some() || config.skills.is_flat() {
+    if !config.pretrains() {
         return Ok(None);
     }
     let path =

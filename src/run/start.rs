@@ -1,15 +1,14 @@
 //! Starts a new run.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
-use zpolicy_skills::demos::is_builtin;
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
@@ -51,21 +50,19 @@ pub fn start(
     };
     store().inspect_err(|_| folder.discard(&lock, &kept))?;
     let mut writer = Writer::new(folder, lock, stop)?;
-    match begin(&mut writer, config, overrides, pretrained, device) {
-        Ok(ready) => Run::new(writer, ready),
-        Err(error) if error.is::<Interrupted>() => Err(writer.explain(error)),
-        Err(error) if writer.folder.file(PRETRAINING).exists() => {
-            let error = writer.explain(error);
-            let folder = writer.folder.0.display();
-            bail!(
-                "{error:#}\nThe pretraining is kept. Continue with `zpolicy train --resume {folder}` and any settings"
-            )
-        }
-        Err(error) => {
-            writer.folder.discard(&writer.lock, &kept);
-            Err(writer.explain(error))
-        }
+    let error = match begin(&mut writer, config, overrides, pretrained, device) {
+        Ok(ready) => return Run::new(writer, ready),
+        Err(error) => writer.explain(error),
+    };
+    if !error.is::<Interrupted>() {
+        ensure!(
+            !writer.folder.file(PRETRAINING).exists(),
+            "{error:#}\nThe pretraining is kept. Continue with `zpolicy train --resume {}` and any settings",
+            writer.folder.0.display()
+        );
+        writer.folder.discard(&writer.lock, &kept);
     }
+    Err(error)
 }
 
 /// Gets the skills and the untrained policy, and writes all that comes before training.
@@ -118,17 +115,22 @@ pub(super) fn begin(
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
     // An untrained policy that starts from the prior is the prior, unless it may stop.
-    let is_prior = !config.skills.is_flat()
-        && config.policy.from_prior
-        && !config.policy.variable_nseg
-        && config.train.init_from.is_none();
-    let is_apart = !is_prior && !config.skills.is_flat();
-    let apart = is_apart.then(|| validate(Draws::Prior, config.eval.episodes)).transpose()?;
-    let prior = apart.or(is_prior.then_some(before));
+    let is_prior =
+        config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
+    let mut validation_steps = before.env_steps;
+    let prior = if config.skills.is_flat() {
+        None
+    } else if is_prior {
+        Some(before)
+    } else {
+        let prior = validate(Draws::Prior, config.eval.episodes)?;
+        validation_steps += prior.env_steps;
+        Some(prior)
+    };
     prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
     log.say(&format!("before training: {}", outcome(&before)));
     let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
-    let validation_steps = [before, validation].iter().chain(&apart).map(|score| score.env_steps).sum();
+    validation_steps += validation.env_steps;
     trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
     // Until now a resume needs the settings as they were asked for, to find its pretraining again.
     folder.write_config(&config, Some(trainer.task()))?;
@@ -155,10 +157,10 @@ fn demonstrations(
     writer: &mut Writer,
 ) -> Result<Gathered> {
     let Writer { log, stop, .. } = writer;
-    let Config { skills, learner, train, task, .. } = config;
-    let pretrains = train.init_from.is_none() && skills.file.is_none() && !skills.is_flat();
+    let pretrains = config.pretrains();
+    let Config { skills, learner, task, .. } = config;
     if !learner.uses_demonstrations() && !pretrains {
-        if skills.demos.iter().any(|path| !is_builtin(path)) {
+        if has_users_demos(skills) {
             log.warn(&format!(
                 "skills.demos is not used, since no skills are pretrained and {} replays none. See learner.demo_share",
                 learner.name
@@ -194,12 +196,9 @@ fn demonstrations(
     let mut gathered = gather(config, true, log, stop)?;
     let mut can_be_replayed = false;
     if config.learner.replays_demonstrations() {
-        let Config { learner, train, .. } = &*config;
-        let has_length = train.episodes.or(train.env_steps).is_some();
-        let goes_online = learner.offline_steps() == 0 || has_length && !learner.is_always_offline();
-        let mixes_rewards = goes_online && !config.demos.skip_check;
+        let mixes_rewards = !config.stays_offline() && !config.demos.skip_check;
         can_be_replayed =
-            gathered.check_for_replay(&task, config.setup(task.clone()).replay_purpose()?, mixes_rewards)?;
+            gathered.check_for_replay(&task, config.setup(task.clone()).replay_purpose(), mixes_rewards)?;
     }
     ensure!(
         config.learner.settle_demo_share(can_be_replayed),
@@ -216,20 +215,15 @@ fn demonstrations(
 /// A policy reads instructions if its task has them, or its demonstrations have several. It knows the words of both.
 fn adopt_instructions(config: &mut TaskConfig, task: &Task, gathered: &Gathered, log: &mut Log) {
     let episodes = gathered.sources.iter().flat_map(|source| &source.episodes);
-    let shown = Vec::from_iter(
-        episodes
-            .filter_map(|episode| episode.instruction.as_ref())
-            .filter(|text| words(text).next().is_some()),
-    );
+    let sentences = episodes.filter_map(|episode| episode.instruction.as_ref());
+    let shown = sentences.filter(|text| words(text).next().is_some()).collect_vec();
     let own = task.spec().instructions.as_ref().map(|own| &own.vocabulary);
-    if !config.vocabulary.is_empty()
-        || own.is_none() && (task.orders().is_some() || shown.iter().all(|text| *text == shown[0]))
+    if !config.vocabulary.is_empty() || own.is_none() && (task.orders().is_some() || shown.iter().all_equal())
     {
         return;
     }
-    config.vocabulary = Vec::from_iter(BTreeSet::from_iter(
-        shown.iter().copied().chain(own.into_iter().flatten()).flat_map(|text| words(text)),
-    ));
+    let texts = shown.iter().copied().chain(own.into_iter().flatten());
+    config.vocabulary = texts.flat_map(|text| words(text)).sorted().dedup().collect();
     if own.is_none() {
         log.say(&format!("the policy reads the demonstrations' instructions, and is told {:?}. To choose, set task.instruction", shown[0]));
         config.instruction = Some(shown[0].clone());
@@ -273,7 +267,7 @@ fn untrained(
             "skills.decoder=none is flat control, which has no use for {}. Set skills.file=none",
             path.display()
         );
-        let trainer = adapt_skills(skills, &Task::new(&config.task)?, &config.demos, &config.skills)
+        let trainer = adapt_skills(skills, &*Task::new(&config.task)?, &config.demos, &config.skills)
             .and_then(|skills| config.trainer(skills))
             .with_context(|| path.display().to_string())?;
         let skills = &mut config.skills;
@@ -285,19 +279,19 @@ fn untrained(
             skills.scripted = Some(0);
         }
         Ok((trainer, vec![copy_in(&path, folder.file(SKILLS))?]))
-    } else if config.skills.is_flat() {
-        let task = Task::new(&config.task)?;
-        let actions = task.spec().actions.iter().map(|action| action.name.clone());
-        let mut skills = Skills::none(actions, task.spec().choices.len() == 1, task.spec().rate_hz, device)?;
-        skills.description.adapters.clone_from(&gathered.adapters);
-        Ok((config.trainer(skills)?, Vec::new()))
     } else {
-        let skills = match pretrained {
-            Some(path) => Skills::read(path, device)?,
-            None => {
-                rehearse(config, gathered, device, stop)?;
-                pretrain_skills(config, gathered, folder.file(PRETRAINING), device, log, stop)?
-            }
+        let skills = if config.skills.is_flat() {
+            let task = Task::new(&config.task)?;
+            let spec = task.spec();
+            let mut skills =
+                Skills::none(spec.action_names().into_iter(), spec.choices.len() == 1, spec.rate_hz, device)?;
+            skills.description.adapters.clone_from(&gathered.adapters);
+            skills
+        } else if let Some(path) = pretrained {
+            Skills::read(path, device)?
+        } else {
+            rehearse(config, gathered, device, stop)?;
+            pretrain_skills(config, gathered, folder.file(PRETRAINING), device, log, stop)?
         };
         Ok((config.trainer(skills)?, Vec::new()))
     }

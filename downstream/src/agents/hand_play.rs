@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use glam::Vec3;
-use zpolicy_sim::{Actuation, Environment, Task};
-use zpolicy_skills::{Decoded, SkillsConfig};
+use zpolicy_sim::{Actuation, Environment, Placement, Task};
+use zpolicy_skills::SkillsConfig;
 
-use super::Agent;
+use super::StepAgent;
 use super::play::{Play, PlayAgent};
-use crate::episode::{Choice, SubEnv};
-use crate::execution::{Controller, Controllers, Frame, HandDriver, HandStep};
+use crate::execution::{Controller, Frame, HandDriver, HandStep};
 
 /// For an arm of size 1, a hand moves at up to this many m/s along each axis, and this many metres from its start.
 const SPEED: f32 = 0.2;
@@ -25,10 +24,10 @@ pub struct HandPlayAgent {
     draws: PlayAgent,
 }
 
-struct HandPlay {
+struct HandPlay<'a> {
     driver: HandDriver,
     /// These are the hands' draws, and then one for each action.
-    draws: Play,
+    draws: Play<'a>,
     starts: Vec<Frame>,
 }
 
@@ -37,18 +36,13 @@ impl HandPlayAgent {
         let driver = HandDriver::new(task, config)?;
         let free = std::iter::repeat_n(Actuation::Velocity { max_speed: 1.0 }, DRAWS * driver.hands().len());
         let actuations = free.chain(task.spec().actions.iter().map(|action| action.actuation)).collect();
-        Ok(Self { driver, draws: PlayAgent::of_actuations(actuations, config.length, seed) })
+        Ok(Self { driver, draws: PlayAgent { actuations, length: config.length, seed } })
     }
 }
 
-impl Agent for HandPlayAgent {
-    fn controllers(&mut self, _: &[Choice], _: Option<Decoded>, envs: &[SubEnv]) -> Result<Controllers<'_>> {
-        let play = |env: &SubEnv| HandPlay {
-            driver: self.driver.clone(),
-            draws: self.draws.of(env.episode.placement),
-            starts: Vec::new(),
-        };
-        Ok(envs.iter().map(|env| Box::new(play(env)) as _).collect())
+impl StepAgent for HandPlayAgent {
+    fn controller(&self, placement: Placement) -> impl Controller {
+        HandPlay { driver: self.driver.clone(), draws: self.draws.of(placement), starts: Vec::new() }
     }
 }
 
@@ -57,13 +51,9 @@ fn kept_within(step: Vec3, offset: Vec3, room: Vec3) -> Vec3 {
     Vec3::select(offset.abs().cmpgt(room), -step.abs() * offset.signum(), step)
 }
 
-impl Controller for HandPlay {
-    fn is_finished(&self) -> bool {
-        false
-    }
-
+impl Controller for HandPlay<'_> {
     fn act(&mut self, environment: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
-        let draws = self.draws.next_actions();
+        let draws = Vec::from_iter(self.draws.next_actions().iter().map(|draw| draw.clamp(-1.0, 1.0)));
         let hands = self.driver.hands().to_vec();
         let seconds = environment.spec().rate_hz.recip() as f32;
         let step = |(index, draws): (usize, &[f32])| {

@@ -1,6 +1,7 @@
 //! The controllers that turn segments into actions.
 
 use anyhow::{Context, Result, ensure};
+use itertools::izip;
 use zpolicy_kernels::to_host;
 use zpolicy_sim::{Environment, Spec};
 use zpolicy_skills::demos::Column;
@@ -18,7 +19,7 @@ pub struct SkillExecutor {
     space: PoseSpace,
     tracker: Tracker,
     /// The value that a skill column reads as when it drives no column of the robot.
-    usual_pose: Vec<f32>,
+    pub(super) usual_pose: Vec<f32>,
     /// The skills take this for the pose at an episode's start, if they have one.
     first_pose: Option<Vec<f32>>,
     /// The columns of the task's observation that the decoder reads.
@@ -41,13 +42,8 @@ impl SkillExecutor {
     ) -> Result<Option<Self>> {
         let description = &skills.description;
         if description.architecture.is_flat() {
-            let same_actions = description
-                .columns
-                .iter()
-                .map(|column| &column.name)
-                .eq(spec.actions.iter().map(|action| &action.name));
             ensure!(
-                same_actions,
+                description.columns.iter().map(|column| &column.name).eq(&spec.action_names()),
                 "they are the flat actions of another robot. Set skills.decoder=none in place of the file"
             );
             return Ok(None);
@@ -63,7 +59,7 @@ impl SkillExecutor {
         executor.usual_pose.clone_from(&description.mean);
         executor.closed_loop = skills.closed_loop()?;
         let find = |name: &String| {
-            spec.observation_names().position(|known| known == name).with_context(|| {
+            spec.observation_column(name).with_context(|| {
                 format!(
                     "their decoder reads {name}, which {} does not observe. Pretrain them for this task",
                     spec.name
@@ -158,13 +154,14 @@ impl SkillExecutor {
     pub fn plans(&self, z: &[&[f32]], decoded: Decoded) -> Result<Vec<SkillPlan>> {
         let plans = if self.closed_loop.is_some() { z.concat() } else { to_host(&decoded.poses)? };
         let contexts = decoded.contexts.chunks_exact(decoded.contexts.len() / z.len());
-        let skill = |((plan, context), length): ((&[f32], &[f32]), _)| SkillPlan {
+        let skills = izip!(plans.chunks_exact(plans.len() / z.len()), contexts, decoded.lengths);
+        let skills = skills.map(|(plan, context, length)| SkillPlan {
             plan: plan.to_vec(),
             length: self.stride.min(length),
             context: context.to_vec(),
             ..SkillPlan::default()
-        };
-        Ok(plans.chunks_exact(plans.len() / z.len()).zip(contexts).zip(decoded.lengths).map(skill).collect())
+        });
+        Ok(skills.collect())
     }
 
     /// Takes a skill's next step. `action` comes in holding the measured pose.

@@ -66,13 +66,13 @@ impl Rollouts {
             self.environments.push(self.task.environment()?);
         }
         let started = Instant::now();
-        let deadline = self.deadline;
-        let traced = self.traced;
         let envs = self.environments.iter_mut().zip(placements);
         let mut envs: Vec<_> = envs
-            .map(|(environment, &placement)| SubEnv::new(&mut **environment, placement, deadline))
+            .map(|(environment, &placement)| SubEnv::new(&mut **environment, placement, self.deadline))
             .collect();
-        for_each_parallel(&mut envs, |index, env| env.reset(starts.get(index).copied().flatten(), traced))?;
+        for_each_parallel(&mut envs, |index, env| {
+            env.reset(starts.get(index).copied().flatten(), self.traced)
+        })?;
         agent.begin(placements)?;
         self.time.resetting += started.elapsed();
         method::collect(agent, &mut envs, between, self.discount, &mut self.time)?;

@@ -14,9 +14,10 @@ use zpolicy_skills::Skills;
 
 use super::Setup;
 use super::actor::Actor;
+use super::wrappers::pay_curiosity;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters};
-use crate::learners::{Pace, find_learner};
+use crate::learners::Pace;
 use crate::update::{Gradients, Metrics, POLICY};
 
 #[derive(Default)]
@@ -106,7 +107,7 @@ fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) ->
     let Setup { task, learner, .. } = &shared.setup;
     let setup = Setup { task: Task::new(task.config())?, ..shared.setup.clone() };
     let mut actor = Actor::new(setup, Skills::from_file(&shared.skills, &Device::Cpu)?)?;
-    let delegated = find_learner(&learner.name)?.pace == Pace::Delegated;
+    let delegated = learner.entry().pace == Pace::Delegated;
     let count = if delegated { learner.batch } else { learner.batch.div_ceil(actors) } as u64;
     let mut version = None;
     loop {
@@ -125,7 +126,10 @@ fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) ->
 }
 
 fn clipped_gradients(actor: &mut Actor, batch: &Batch) -> Result<Gradients> {
-    let context = actor.setup.context(&actor.hierarchy, batch, actor.counters, ProcessGroup::alone());
+    // The trainer pays the bonuses again, into the episodes that it is sent.
+    let mut batch = Batch { episodes: batch.episodes.clone(), ..*batch };
+    pay_curiosity(&actor.setup, &actor.hierarchy, &mut batch.episodes)?;
+    let context = actor.setup.context(&actor.hierarchy, &batch, actor.counters, ProcessGroup::alone());
     actor.learner.prepare(&context)?;
     let mut gradients = actor.learner.gradients(&context, 0)?;
     let norm = f64::from(gradients.networks[POLICY].sqr()?.sum_all()?.to_scalar::<f32>()?).sqrt();
@@ -133,4 +137,49 @@ fn clipped_gradients(actor: &mut Actor, batch: &Batch) -> Result<Gradients> {
         gradients.networks.insert(POLICY, (&gradients.networks[POLICY] * (most / norm))?);
     }
     Ok(gradients)
+}
+
+#[cfg(test)]
+mod tests {
+    use zpolicy_kernels::to_host;
+    use zpolicy_sim::TaskConfig;
+    use zpolicy_skills::SkillsConfig;
+
+    use super::*;
+    use crate::{LearnerConfig, PolicyConfig};
+
+    #[test]
+    fn an_actors_gradient_counts_curiosity() -> Result<()> {
+        let task =
+            Task::new(&TaskConfig { name: "baxter-reach".into(), horizon: Some(8), ..Default::default() })?;
+        let gradient = |curiosity| {
+            let skills = Skills::none(
+                task.spec().action_names().into_iter(),
+                false,
+                task.spec().rate_hz,
+                &Device::Cpu,
+            )?;
+            let learner = LearnerConfig {
+                name: "a3c".into(),
+                batch: 4,
+                curiosity,
+                curiosity_skills: 0.1,
+                ..Default::default()
+            };
+            let policy = PolicyConfig::default();
+            let setup = Setup {
+                task: task.clone(),
+                skills: SkillsConfig::default(),
+                policy,
+                learner,
+                seed: 0,
+                ranks: 1,
+            };
+            let mut actor = Actor::new(setup, skills)?;
+            let batch = actor.play(0..4, false)?;
+            anyhow::Ok(to_host(&clipped_gradients(&mut actor, &batch)?.networks[POLICY])?)
+        };
+        assert!(gradient(0.0)? == gradient(0.0)? && gradient(0.0)? != gradient(1.0)?);
+        Ok(())
+    }
 }

@@ -7,7 +7,8 @@ use serde_json::json;
 use zpolicy_files::create_folder;
 use zpolicy_kernels::{Format, TensorFile};
 
-use super::Trainer;
+use crate::training::Trainer;
+use crate::training::actor::Actor;
 
 const FORMAT: Format = Format { name: "replay", version: 1 };
 /// A file is built in memory, so the demonstrations are cut into parts of about this many bytes.
@@ -21,15 +22,17 @@ impl Trainer {
     /// Writes the demonstrations that the replay buffer has, or else reads those that it needs. Checkpoints before
     /// format 4 bring their own, which are then written.
     pub fn keep_demonstrations_in(&mut self, folder: &Path) -> Result<()> {
-        let Some(store) = self.replay_of_demonstrations().map(|replay| &mut replay.demonstrations) else {
+        let Actor { learner, setup, .. } = &mut self.actor;
+        let Some(replay) = learner.replay().filter(|_| setup.learner.replays_demonstrations()) else {
             return Ok(());
         };
+        let store = &mut replay.demonstrations;
         if !store.is_empty() {
             create_folder(folder)?;
             let parts = store.parts(PART_BYTES);
             for (episodes, part) in parts.iter().zip(0..) {
                 let header = json!({"part": part, "parts": parts.len()});
-                TensorFile { header, tensors: store.save_part(episodes.clone())? }
+                TensorFile { header, tensors: store.save(episodes.clone())? }
                     .write(&part_path(folder, part), FORMAT)?;
             }
             return Ok(());
@@ -48,7 +51,7 @@ impl Trainer {
         };
         read().with_context(|| {
             format!(
-                "the run replays the demonstrations in {}. Restore that folder from a copy of the run",
+                "the run replays the demonstrations in {}. Restore that folder from a copy of the run, or leave learner.offline_steps as it was",
                 folder.display()
             )
         })
