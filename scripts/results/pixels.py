@@ -17,7 +17,7 @@ MEMORIES = {"none": "policy.recurrent=false", "LSTM": "", "attention": "policy.m
 DELAYS = [10, 50, 200]
 AUXILIARY = ["inverse", "time", "contrastive", "state"]
 ROOM = "gym:room:make task.cameras=image task.image_size=28 task.horizon=30 skills.decoder=none"
-ROOM += " learner.discount=0.9 learner.kl_weight=0"
+ROOM += " learner.discount=0.9 learner.kl_weight=0 policy.clock=auto"
 ROOM += " learner.learning_rate=0.001 learner.epochs=3 train.episodes=1280 learner.decay_episodes=1280"
 
 

@@ -44,7 +44,7 @@ pub enum Evaluated {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TaskConfig {
-    /// The task. It also chooses the defaults of the other keys.
+    /// The task. It also chooses the recipe.
     #[schemars(extend("names" = "task", "fixed" = true))]
     pub name: String,
     /// `exact` is the published simulation. `fast` takes longer steps and collides simpler shapes.
@@ -107,12 +107,12 @@ pub struct TaskConfig {
     pub end_on_success: bool,
     /// Factors on the reward's terms in training, such as `reach=2`. Evaluation ignores them.
     pub weights: Vec<String>,
-    /// For `gym:ID`: keywords for `gymnasium.make`, such as `reward_type=dense`.
-    #[schemars(extend("fixed" = true))]
+    /// Keywords for `gymnasium.make`, such as `reward_type=dense`.
+    #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub arguments: Vec<String>,
-    /// For `gym:ID`: limits in place of those that its `Box` of actions declares, as `LOW:HIGH` for every column or
+    /// Limits in place of those that its `Box` of actions declares, as `LOW:HIGH` for every column or
     /// `action.3=LOW:HIGH` for one.
-    #[schemars(extend("fixed" = true))]
+    #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub action_limits: Vec<String>,
     /// For `gym:robosuite/NAME`: a robomimic file's `env_args` as JSON, which choose the robot, the controller, the
     /// rate and the observations. Unless it is set, a new run takes it from `skills.demos`.
@@ -124,23 +124,26 @@ pub struct TaskConfig {
     /// For `gym:ID` and MuJoCo Warp: the seconds after which a worker that has not answered counts as hung.
     #[schemars(range(min = 0.1, max = 1_000_000))]
     pub timeout: f64,
-    /// For `gym:ID`: control steps a second. `auto` asks the environment.
-    #[schemars(range(min = 0.001, max = 1_000_000), extend("fixed" = true))]
+    /// Control steps a second. `auto` asks the environment.
+    #[schemars(range(min = 0.001, max = 1_000_000), extend("owners" = ["gym:ID"], "fixed" = true))]
     pub rate_hz: Option<f64>,
-    /// For `gym:ID`: the key of `info` that tells success, or `none`. `A/B` is an entry of a dictionary. `auto` is `is_success` or `success`.
+    /// The key of `info` that tells success, or `none`. `A/B` is an entry of a dictionary. `auto` is `is_success` or `success`.
+    #[schemars(extend("owners" = ["gym:ID"]))]
     pub success_key: Option<String>,
-    /// For `gym:ID`: whether success must hold at the `last` step or at `any`. `auto` is the benchmark's rule, or `last`.
+    /// Whether success must hold at the `last` step or at `any`. `auto` is the benchmark's rule, or `last`.
+    #[schemars(extend("owners" = ["gym:ID"]))]
     pub success_at: Option<SuccessAt>,
-    /// For `gym:ID`: an episode's score, as `return`, `max_reward`, `info:KEY` or `none`. `auto` is the benchmark's rule, or `none`.
+    /// An episode's score, as `return`, `max_reward`, `info:KEY` or `none`. `auto` is the benchmark's rule, or `none`.
+    #[schemars(extend("owners" = ["gym:ID"]))]
     pub score: Option<String>,
-    /// For `gym:ID`: the key of `reset`'s `info` that holds a goal to observe, or `none`. `auto` is `goal`, if it is there.
-    #[schemars(extend("fixed" = true))]
+    /// The key of `reset`'s `info` that holds a goal to observe, or `none`. `auto` is `goal`, if it is there.
+    #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub goal_key: Option<String>,
-    /// For `gym:ID`: the part of its observation that is the true state. The policy does not see it.
-    #[schemars(extend("fixed" = true, "unset" = "none"))]
+    /// The part of its observation that is the true state. The policy does not see it.
+    #[schemars(extend("owners" = ["gym:ID"], "fixed" = true, "unset" = "none"))]
     pub state_key: Option<String>,
-    /// For `gym:ID`: take the text in its observation as an instruction. Otherwise its letters are numbers of the vector.
-    #[schemars(extend("fixed" = true))]
+    /// Take the text in its observation as an instruction. Otherwise its letters are numbers of the vector.
+    #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub read_text: bool,
 }
 

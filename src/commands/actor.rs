@@ -28,7 +28,7 @@ pub struct ActorArguments {
     /// Use a baseline agent in place of a policy
     #[arg(long, ignore_case = true, conflicts_with = "checkpoint")]
     pub agent: Option<Baseline>,
-    /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
+    /// Which of a run's checkpoints: last, best, or its episodes or offline steps [default: last]
     #[arg(long, value_name = "last|best|N")]
     pub checkpoint: Option<Which>,
     /// The list of placements [default: val]

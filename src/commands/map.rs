@@ -20,7 +20,7 @@ pub struct Arguments {
     out: Option<PathBuf>,
     #[command(flatten)]
     replacing: Replacing,
-    /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
+    /// Which of a run's checkpoints: last, best, or its episodes or offline steps [default: last]
     #[arg(long, value_name = "last|best|N")]
     checkpoint: Option<Which>,
     /// Print the landmarks and the edges as one JSON object

@@ -25,7 +25,7 @@ pub struct Arguments {
     record: Option<PathBuf>,
     #[command(flatten)]
     replacing: Replacing,
-    /// Which of a run's checkpoints: last, best, or its number of episodes [default: last]
+    /// Which of a run's checkpoints: last, best, or its episodes or offline steps [default: last]
     #[arg(long, value_name = "last|best|N")]
     checkpoint: Option<Which>,
     /// The port on 127.0.0.1 [default: any that is free]

@@ -92,7 +92,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ("wrote", format!("lineage.csv, lineage.png and lineage.pdf in {}", arguments.out.display())),
     ]);
     let object = json!({
-        "best": best, "run": run, "settings": values, "episodes": population.episodes_done(),
+        "best": best, "run": run, "settings": values, population.history.rules.unit(): population.episodes_done(),
         "val_score": val.score, "score": test.score, "val_success": val.success, "val_return": val.mean_return,
         "success": test.success, "success_interval": test.success_interval, "return": test.mean_return,
     });
@@ -106,13 +106,16 @@ fn history(
     chosen: &Layer,
     stored: Option<History>,
 ) -> Result<History> {
-    let base = chosen.only(|key| key.name != "train.episodes");
-    let config = Config::new(chosen)?;
+    let config = Config::new(chosen)?.settled_offline();
+    let is_offline = stored.as_ref().map_or(config.stays_offline(), |stored| stored.rules.is_offline);
+    let length_key = Rules::length_key(is_offline);
+    let base = chosen.only(|key| key.name != length_key);
     let has_flags = arguments.members.is_some() || arguments.every.is_some() || arguments.replace.is_some();
     let is_bare = base == Layer::default() && arguments.mutate.is_empty() && !has_flags;
-    let is_longer = chosen.0.contains_key("train.episodes");
-    let episodes =
-        stored.as_ref().filter(|_| !is_longer).map(|stored| stored.episodes).or(config.train.episodes);
+    let is_longer = chosen.0.contains_key(length_key);
+    let length =
+        if is_offline { config.learner.own.0["offline_steps"].as_u64() } else { config.train.episodes };
+    let episodes = stored.as_ref().filter(|_| !is_longer).map(|stored| stored.episodes).or(length);
     let episodes = episodes
         .filter(|_| chosen.0.get("train.env_steps").is_none_or(|steps| steps.is_null()))
         .context(
@@ -139,7 +142,11 @@ fn rules(arguments: &Arguments, base: Layer, config: &Config, usual_every: u64) 
     if let Some(name) = genes.iter().map(|gene| &gene.name).duplicates().next() {
         bail!("--mutate names {name} twice. Remove one");
     }
-    let every =
-        arguments.every.map_or(usual_every, u64::from).max(1).next_multiple_of(config.learner.batch as u64);
-    Ok(Rules { base, genes, members: arguments.members.unwrap_or(8).into(), every, replace })
+    let is_offline = config.stays_offline();
+    let update = config.learner.own.0["gradient_steps"]
+        .as_u64()
+        .filter(|_| is_offline)
+        .unwrap_or(config.learner.batch as u64);
+    let every = arguments.every.map_or(usual_every, u64::from).max(1).next_multiple_of(update);
+    Ok(Rules { base, is_offline, genes, members: arguments.members.unwrap_or(8).into(), every, replace })
 }

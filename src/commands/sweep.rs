@@ -76,7 +76,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
         return report(arguments.json, json!({"due": names, "script": script}), &text);
     }
-    sweep.plan.idle_keys().iter().for_each(warn);
+    sweep.plan.warnings().iter().for_each(warn);
     if let Some(id) = sweep.live_array().filter(|_| !due.is_empty()) {
         bail!(
             "SLURM job {id} still has {} of the {total} runs to finish. Wait for it, or use scancel",

@@ -35,7 +35,7 @@ pub fn lay_over(mut lower: Layer, changes: &Layer) -> Layer {
     if goes_flat {
         stale.extend(["policy.max_skills", "policy.clock"]);
     }
-    lower.0.extend(stale.into_iter().map(|key| (key, Value::Null)));
+    lower.0.iter_mut().filter(|(key, _)| stale.contains(key)).for_each(|(_, value)| *value = Value::Null);
     lower.with_one_length(changes)
 }
 

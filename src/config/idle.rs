@@ -37,18 +37,20 @@ impl Config {
         let settled = self.clone().settled_offline();
         let all = Layer::of(&settled)?;
         let cause = |(key, value): (&'static Key, _)| {
-            let cause = settled.by_declaration(key, &all).or_else(|| settled.by_task(&key.name, value, task));
+            let cause =
+                settled.by_declaration(key, &all, task).or_else(|| settled.by_task(&key.name, value, task));
             Some((&*key.name, cause.or_else(|| settled.by_settings(&key.name, value, &all))?))
         };
         Ok(some.entries().filter_map(cause).collect())
     }
 
-    /// A key declares the learners or decoders that own it, and any key that it goes with.
-    fn by_declaration(&self, key: &Key, all: &Layer) -> Option<String> {
+    /// A key declares the learners, decoders or kind of task that own it, and any key that it goes with.
+    fn by_declaration(&self, key: &Key, all: &Layer, task: &Task) -> Option<String> {
         let is_owned = match key.name.split_once('.')? {
             ("learner", part) => {
                 self.learner.entry().declares(part) || self.eval.plan && key.owners == ["planner"]
             }
+            ("task", _) => !task.can().model,
             _ => key.owners.contains(&self.skills.decoder),
         };
         match &key.owners[..] {

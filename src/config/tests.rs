@@ -62,8 +62,7 @@ fn a_setting_changes_no_other_but_by_the_manuals_rules() {
                 KEYS.iter().filter(|key| !["recipe", "task.name", "skills.demos"].contains(&&*key.name))
             {
                 for value in other_values(key, &usual.0[&*key.name]) {
-                    let mut changed = base.clone();
-                    changed.set(&key.name, value.clone()).unwrap();
+                    let changed = lay_over(base.clone(), &Layer([(&*key.name, value.clone())].into()));
                     let allowed = may_change(&key.name, &value);
                     for (other, now) in resolved(&changed).0 {
                         let is_allowed =
@@ -120,7 +119,7 @@ fn stored_offline_episodes_become_gradient_steps() {
         let config = Config::new(&Layer::from_toml(&text).unwrap()).unwrap();
         (config.learner.offline_steps(), config.train.episodes)
     };
-    assert_eq!([40, 80, 200].map(stored), [(150, None), (300, None), (300, Some(200))]);
+    assert_eq!([40, 80, 200].map(stored), [(150, None), (300, None), (300, Some(120))]);
 }
 
 #[test]

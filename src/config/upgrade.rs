@@ -24,18 +24,21 @@ pub fn upgrade(settings: &mut BTreeMap<String, Value>) {
     let Some(offline) = settings.remove(RETIRED[0]) else { return };
     let whole = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
     let number = |key: &str| whole(settings.get(key)?);
-    let length = number("train.episodes");
     // An offline update counted as a batch of episodes. What the settings leave out is as IQL had it.
-    let steps = |episodes: u64| {
-        let updates =
-            episodes.min(length.unwrap_or(u64::MAX)).div_ceil(number("learner.batch").unwrap_or(8).max(1));
-        updates.saturating_mul(number("learner.gradient_steps").unwrap_or(100)).min(1_000_000_000_000)
-    };
-    let steps = whole(&offline).map_or(offline.clone(), |episodes| steps(episodes).into());
-    if length > Some(0) && length <= whole(&offline) {
-        settings.insert("train.episodes".into(), Value::Null);
+    let batch = number("learner.batch").unwrap_or(8).max(1);
+    let per_update = number("learner.gradient_steps").unwrap_or(100);
+    let steps = |episodes: u64| episodes.div_ceil(batch).saturating_mul(per_update).min(1_000_000_000_000);
+    let length = number("train.episodes").filter(|&length| length > 0);
+    let decay = number("learner.decay_episodes")
+        .filter(|_| settings.get("learner.name").is_some_and(|name| name == "iql" || name == "bc"));
+    let counted = whole(&offline).map(|episodes| episodes.min(length.unwrap_or(u64::MAX)));
+    settings
+        .insert("learner.offline_steps".into(), counted.map_or(offline, |episodes| steps(episodes).into()));
+    if let Some(counted @ 1..) = counted {
+        let online = |length: u64| (length > counted).then(|| length - counted);
+        settings.extend(length.map(|length| ("train.episodes".into(), online(length).into())));
+        settings.extend(decay.map(|decay| ("learner.decay_steps".into(), steps(decay).into())));
     }
-    settings.insert("learner.offline_steps".into(), steps);
     // The other learners ignored it, and now refuse it.
     if settings.get("learner.name").is_some_and(|name| !matches!(name.as_str(), Some("sac" | "dqn" | "iql")))
     {

@@ -76,7 +76,10 @@ pub fn find_checkpoint(path: &Path, which: Option<Which>, log: &mut Log) -> Resu
         Which::Count(count) => {
             let counts = Vec::from_iter(marks.iter().map(|mark| mark.episodes + mark.offline_steps));
             let index = counts.iter().rposition(|&known| known == count).with_context(|| {
-                format!("{} has no checkpoint at {count} episodes. It has {counts:?}", path.display())
+                format!(
+                    "{} has no checkpoint at {count} episodes or offline steps. It has {counts:?}",
+                    path.display()
+                )
             })?;
             return find_checkpoint(&folder.checkpoint_path(marks[index]), None, log);
         }

@@ -75,7 +75,10 @@ fn continue_from(
         if path.exists() { Layer::read(&path)?.with_task_from(&writer.folder.0)? } else { Layer::default() };
     let stored =
         stored.with_folders_of(&asked).with_folders_of(&overrides.only(|key| key.name == "skills.demos"));
-    let old = Config::new(&stored)?;
+    let mut old = Config::new(&stored)?;
+    // Before format 4 offline updates counted as episodes, and the run's own counter still holds them.
+    let counted = checkpoint.header.config["learner"]["offline_episodes"].as_u64().unwrap_or(0);
+    old.train.episodes = old.train.episodes.map(|online| if online > 0 { online + counted } else { 0 });
     let written = asked.clone().without_folders();
     let bare = stored.without_folders();
     asked.0.retain(|key, _| bare.0.get(key) != written.0.get(key));
@@ -88,7 +91,9 @@ fn continue_from(
     });
 
     let mut config = old.changed(&asked)?;
-    if let Some(change) = config.changes_from(&old)?.iter().find(|change| change.is_fixed) {
+    let is_past = |change: &Change| change.key == "learner.offline_steps" && counters.env_steps > 0;
+    if let Some(change) = config.changes_from(&old)?.iter().find(|change| change.is_fixed || is_past(change))
+    {
         bail!("cannot change {change} in a run that has begun. Leave it as it was, or start a new run");
     }
     for (key, length, before, done) in [

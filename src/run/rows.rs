@@ -29,7 +29,8 @@ fn standing(TrainingStatus { counters, validation, .. }: &TrainingStatus, second
         ("env_steps", counters.env_steps as f64),
         ("seconds", (seconds * 1e3).round() / 1e3),
     ];
-    let offline = (counters.offline_steps > 0).then_some(("offline_steps", counters.offline_steps as f64));
+    let offline =
+        (counters.mark().offline_steps > 0).then_some(("offline_steps", counters.offline_steps as f64));
     let counts = counts.into_iter().chain(offline).map(|(name, value)| (name.to_owned(), value));
     counts.chain(validation.iter().flat_map(|score| scores("val_", score))).collect()
 }

@@ -17,7 +17,7 @@ use super::init_from::{check_observations_stay, inherited_settings};
 use super::rehearsal::rehearse;
 use super::training::{Ready, Run};
 use super::writer::Writer;
-use crate::config::{Config, Layer, lay_over, over_saved};
+use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved};
 use crate::process::{Interrupted, Log, StopRequest, outcome};
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 
@@ -103,10 +103,12 @@ pub(super) fn begin(
             && (asked.skills.file.is_some() || !asked.decoder_ignores(change.key))
             && !change.to.ends_with(".safetensors\"")
         {
-            log.warn(&format!(
-                "{}={} has no effect, since the skills are already trained",
-                change.key, change.from
-            ));
+            let cause = if asked.skills.is_flat() {
+                "flat control has no skills"
+            } else {
+                "the skills are already trained"
+            };
+            log.warn(&format!("{}={} has no effect, since {cause}", change.key, change.from));
         }
     }
     let software = trainer.task().software();
@@ -202,7 +204,7 @@ fn demonstrations(
     }
     ensure!(
         config.learner.settle_demo_share(can_be_replayed),
-        "{}, or set learner.demo_share=0",
+        "{}, or set learner.demo_share=0 and learner.offline_steps=0",
         gathered.warnings.first().map_or("there is no demonstration to replay. Give some", String::as_str)
     );
     gathered.warnings.drain(..).for_each(|warning| log.warn(&warning));

@@ -3,6 +3,19 @@
 use crate::support::{Desk, TINY, number};
 
 #[test]
+fn an_offline_populations_generations_count_gradient_steps() {
+    let desk = Desk::new();
+    let iql = "learner.name=iql learner.offline_steps=8 learner.gradient_steps=2";
+    assert_eq!(
+        desk.json(&format!("population {TINY} {iql} --members 2 --every 4 --out p"))["offline_steps"],
+        8
+    );
+    desk.json("population --out p learner.offline_steps=12");
+    let last = desk.table("p/members/1/metrics.csv").pop().unwrap();
+    assert_eq!([&last["offline_steps"], &last["env_steps"]], ["12", "0"]);
+}
+
+#[test]
 fn a_population_copies_mutates_and_resumes_as_a_whole() {
     let desk = Desk::new();
     let words = format!(

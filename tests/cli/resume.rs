@@ -214,6 +214,22 @@ fn a_run_of_each_format_opens_evaluates_and_resumes() {
     );
 }
 
+/// It has 32 offline "episodes" and 16 real ones, and was stopped after the first 16.
+#[test]
+fn a_run_that_counted_offline_updates_as_episodes_goes_on_as_it_began() {
+    let desk = Desk::new();
+    let stored = in_checkout("tests/fixtures/run-format-3-offline");
+    for file in ["config.toml", "metrics.csv", "checkpoints/episode-000000016.safetensors"] {
+        desk.write(&format!("run/{file}"), fs::read(stored.join(file)).unwrap());
+    }
+    let first = fs::read(&desk.checkpoints("run")[0]).unwrap();
+    let counts = |summary: serde_json::Value| ["offline_steps", "env_steps"].map(|key| number(&summary, key));
+    assert_eq!(counts(desk.json("train run/config.toml --out again")), [12.0, 480.0]);
+    assert_eq!(counts(desk.json("train --resume run")), [12.0, 480.0]);
+    assert!(fs::read(&desk.checkpoints("run")[0]).unwrap() == first);
+    desk.refuses("train --resume run learner.offline_steps=99", &["cannot change learner.offline_steps"]);
+}
+
 fn opens_evaluates_and_resumes(fixture: &str) -> Desk {
     let desk = Desk::new();
     let copied =

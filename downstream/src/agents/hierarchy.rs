@@ -117,9 +117,14 @@ impl Hierarchy {
                 ));
             }
         }
-        if self.uses_prior && self.skills.description.prior.is_some() && self.prior_columns.is_none() {
+        if self.uses_prior() && self.skills.description.prior.is_some() && self.prior_columns.is_none() {
             warnings.push(
                 "the prior was not trained on this task's observation, so it reads the pose alone".into(),
+            );
+        }
+        if self.wants_prior && self.executor.is_some() && !self.skills.has_prior() {
+            warnings.push(
+                "these skills have no prior over z, so N(0, I) stands in. See skills.prior_steps".into(),
             );
         }
         warnings
@@ -195,7 +200,7 @@ impl Hierarchy {
         if self.policy.reads_state() {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }
-        if self.uses_prior {
+        if self.uses_prior() {
             let priors = self.prior_in(envs)?.parameters()?.to_vec2()?;
             envs.iter_mut().zip(priors).for_each(|(env, prior)| env.episode.last.prior = prior);
         }

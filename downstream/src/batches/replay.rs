@@ -28,7 +28,7 @@ pub struct ReplayConfig {
     /// and all the task's observations, and otherwise 0.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub demo_share: Option<f64>,
-    /// Gradient steps on the demonstrations alone, before any simulator step. `auto` is 10,000 for `iql`, 2,880 for `bc`
+    /// Gradient steps on the demonstrations alone, before any simulator step, rounded up to whole updates. `auto` is 10,000 for `iql`, 2,880 for `bc`
     /// on your demonstrations, and otherwise 0.
     #[schemars(range(min = 0, max = 1_000_000_000_000_u64))]
     pub offline_steps: Option<u64>,

@@ -46,7 +46,8 @@ pub struct LearnerConfig {
     /// `train.episodes`, so a run that is extended equals one that was planned longer.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub decay_episodes: u64,
-    /// The same in control steps, which then counts in its place.
+    /// The same in control steps, which then counts in its place. Offline, `iql` and `bc` count it in gradient steps,
+    /// and take `learner.offline_steps` for `none`.
     #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
     pub decay_steps: Option<u64>,
     /// What a reward is worth for each skill of full length, or of `skills.execute` steps, that it lies ahead.
@@ -201,11 +202,10 @@ impl LearnerConfig {
 
     /// The learning rate and exploration fall by a constant ratio: a step that suits a wide
     /// Gaussian throws a narrow one off. The entropy reward falls in a straight line.
-    /// An offline learner's decay spans its offline steps.
     pub(crate) fn schedule(&self, counters: Counters) -> Schedule {
         let (count, span) = match self.decay_steps {
             _ if counters.offline_steps > 0 && self.is_mainly_offline() => {
-                (counters.offline_steps, self.offline_steps())
+                (counters.offline_steps, self.decay_steps.unwrap_or(self.offline_steps()))
             }
             Some(steps) => (counters.env_steps, steps),
             None => (counters.episodes, self.decay_episodes),

@@ -67,7 +67,7 @@ impl Encoder {
         let clock = config.clock.unwrap_or(0);
         let plain = space.vector * (1 + 2 * config.octaves) + clock;
         let seen = FEATURES * space.images.len();
-        let images = FrameEncoder::new(config.encoder, shapes, (FEATURES, Activation::Tanh), vb.pp("image"))?;
+        let images = FrameEncoder::new(config.encoder, shapes, FEATURES, Activation::Tanh, vb.pp("image"))?;
         let reader = |(index, part): (usize, &TokenSpec)| {
             let vb = vb.pp("tokens").pp(index);
             Ok((part.length, LanguageEncoder::new(config.language, part.vocabulary, plain + seen, vb)?))

@@ -32,9 +32,7 @@ impl Actor {
         rollouts.discount = learner.discount_inside(&skills);
         let mut hierarchy =
             Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
-        if learner.kl_target == KlTarget::Prior {
-            hierarchy.observe_prior();
-        }
+        hierarchy.wants_prior |= learner.kl_target == KlTarget::Prior;
         if learner.curiosity > 0.0 {
             hierarchy.explorer = Some(Explorer::new(&hierarchy.policy, *seed)?);
         }

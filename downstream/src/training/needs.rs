@@ -15,7 +15,7 @@ type Feature = (&'static str, fn(&Setup) -> bool, &'static [Need]);
 const FEATURES: &[Feature] = &[
     ("learner.hindsight", |run| run.learner.own.0["hindsight"] != 0.0, &[Need::GoalSpace, Need::Replay]),
     ("policy.map", |run| run.policy.map, &[Need::GoalSpace, Need::Hindsight]),
-    ("task.worlds", |run| run.task.can().only_lockstep, &[Need::OneLength]),
+    ("gym:ID task.worlds", |run| run.task.can().only_lockstep, &[Need::OneLength]),
     ("skills.execute", |run| run.skills.execute.is_some(), &[Need::OneLength]),
     ("learner.demo_starts", |run| run.learner.demo_starts > 0.0, &[Need::OneOrder]),
     ("skills.actions=published", |run| run.skills.actions == ActionRule::Published, &[Need::OpenLoopJoints]),
@@ -56,7 +56,7 @@ impl Need {
         match self {
             Self::Codes => [
                 "discrete skills or one discrete action, since it takes a maximum over them",
-                "Set skills.decoder=vq",
+                "Set skills.decoder=vq, and give no skills.file of another kind",
             ],
             Self::NoStop => {
                 ["a fixed number of skills, since no teacher labels a stop", "Set policy.variable_nseg=false"]
@@ -66,7 +66,7 @@ impl Need {
             }
             Self::Replay => [
                 "a learner of Q, since an episode with another goal is off policy",
-                "Add recipe=hindsight, or set learner.name=sac",
+                "Set learner.name=sac, for which recipe=hindsight has settings, or learner.hindsight=0",
             ],
             Self::Hindsight => {
                 ["hindsight, since the policy must reach any landmark", "Add recipe=hindsight"]

@@ -182,6 +182,8 @@ impl Trainer {
         counters.env_steps += all.score().env_steps + all.imagined_steps;
         if let Some(replay) = learner.replay().filter(|_| episodes.is_empty()) {
             counters.offline_steps += replay.config.gradient_steps as u64;
+            // A run that began before format 4 counts these as episodes too, and its files are named by that count.
+            counters.episodes += if counters.episodes > 0 { setup.learner.batch as u64 } else { 0 };
         }
         self.actor.set_counters(counters);
         if let Some(actors) = &self.actors {

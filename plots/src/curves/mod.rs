@@ -249,8 +249,8 @@ fn explain_absence(runs: &[Run], present: &[String], metric: &str, x: &str) -> S
         format!("found no metric {metric} in {paths}; choose a --metric from: {names}")
     } else {
         format!(
-            "found no values of {metric} against {x} in {paths}; wait until some are logged, \
-             or choose another --metric or --x (the names there are {names})"
+            "found no values of {metric} against {x} in {paths}; \
+             choose another --metric or --x (the names there are {names}), or wait until some are logged"
         )
     }
 }

@@ -16,7 +16,7 @@ impl Population {
         // A task with no notion of success ranks by a 0 in its place, which is no result.
         let has_success = self.summary(self.best())?.success.is_some();
         let has_score = history.generations.iter().flatten().any(|member| member.task_score.is_some());
-        let mut header = vec!["episodes", "member", "parent", "val_success", "val_return"];
+        let mut header = vec![self.history.rules.unit(), "member", "parent", "val_success", "val_return"];
         header.extend(
             history.rules.genes.iter().map(|gene| &*gene.name).chain(has_score.then_some("val_score")),
         );
@@ -92,7 +92,12 @@ impl Population {
         }
         Plot {
             title: title.to_owned(),
-            x_label: "Episodes of each member".to_owned(),
+            x_label: if self.history.rules.is_offline {
+                "Offline gradient steps"
+            } else {
+                "Episodes of each member"
+            }
+            .to_owned(),
             marks,
             ..Plot::default()
         }

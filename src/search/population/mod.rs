@@ -27,14 +27,28 @@ pub const FORMAT: Format = Format { name: "population", version: 2 };
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Rules {
-    /// The base settings except `train.episodes`, which may be raised later.
+    /// The base settings except the length, which may be raised later.
     pub base: Layer,
     pub genes: Vec<Gene>,
     pub members: usize,
+    /// Whether members learn offline alone. Lengths then count gradient steps in place of episodes.
+    #[serde(default)]
+    pub is_offline: bool,
     /// Episodes in a generation.
     pub every: u64,
     /// The share of the members that is replaced after each.
     pub replace: f64,
+}
+
+impl Rules {
+    /// Returns the key that sets a member's length.
+    pub fn length_key(is_offline: bool) -> &'static str {
+        if is_offline { "learner.offline_steps" } else { "train.episodes" }
+    }
+
+    pub fn unit(&self) -> &'static str {
+        if self.is_offline { "offline_steps" } else { "episodes" }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -138,11 +152,15 @@ impl Population {
         packing: &Packing,
         stop: &StopRequest,
     ) -> Result<()> {
+        ensure!(
+            self.history.rules.is_offline || !config.clone().settled_offline().learner.is_always_offline(),
+            "its generations count episodes, which cloning no longer takes. Start a new population from train.init_from"
+        );
         let job = |(index, member): (usize, &Member)| {
             let folder = self.member(index);
             let rules = &self.history.rules;
             let mut chosen = settings(&rules.genes, &member.values, &config.task.weights)?;
-            chosen.set("train.episodes", self.episodes_done())?;
+            chosen.set(Rules::length_key(rules.is_offline), self.episodes_done())?;
             let flag = if folder.holds_a_run() {
                 "--resume"
             } else {
@@ -150,6 +168,9 @@ impl Population {
                     "train = { pictures = false, score_on_exact = false, stop_at_success = 'none', seconds = 'none' }",
                 )?;
                 chosen = self.base()?.under(&fixed).under(&chosen);
+                if rules.is_offline && config.learner.decay_steps.is_none() {
+                    chosen.set("learner.decay_steps", self.history.episodes)?;
+                }
                 chosen.set("seed", config.seed + index as u64)?;
                 chosen.set_if_given("skills.file", skills.map(|path| path.to_string_lossy()))?;
                 "--out"
@@ -183,8 +204,9 @@ impl Population {
         }
         let best = self.best();
         note(&format!(
-            "after {} episodes each: member {best} leads with {}",
+            "after {} {} each: member {best} leads with {}",
             self.episodes_done(),
+            self.history.rules.unit().replace('_', " "),
             outcome(&self.summary(best)?)
         ));
         Ok(())

@@ -121,17 +121,13 @@ impl Sweep {
             let Ok(chosen) = self.settings(row.jobs[0].0) else { continue };
             let Ok(planned) = Config::new(&chosen).and_then(|config| Layer::of(&config)) else { continue };
             for (job, own) in row.jobs.iter().filter_map(|(job, _)| Some((*job, stored.get(job)?))) {
-                // Before there were recipes, a point's defaults followed from its other settings.
-                let has_recipe = own.0.get("recipe") == planned.0.get("recipe");
-                let is_peer = |job: &usize| has_recipe || row.jobs.iter().any(|(own, _)| own == job);
-                let peers = stored.iter().filter(|(job, _)| is_peer(job)).map(|(_, settings)| settings);
                 // A run works out each `auto` itself, and a default may have been another when all of them ran.
                 let changes = own.only(|key| {
                     let value = &own.0[&*key.name];
                     may_change(key)
                         && key.name != "seed"
                         && planned.0.get(&*key.name).is_some_and(|asked| !asked.is_null() && asked != value)
-                        && (chosen.0.contains_key(&*key.name) || differs(peers.clone(), &key.name))
+                        && (chosen.0.contains_key(&*key.name) || differs(stored.values(), &key.name))
                 });
                 if !changes.0.is_empty() {
                     changed.push(format!("{} has {}", self.name(job), changes.to_words().join(" ")));

@@ -15,7 +15,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_files::read_text;
 use zpolicy_kernels::{Device, Format};
 use zpolicy_sim::Task;
@@ -23,7 +25,7 @@ use zpolicy_sim::Task;
 pub use results::RESULTS;
 pub use summary::summarise;
 
-use crate::config::{Config, Layer, lay_over};
+use crate::config::{Config, Key, Layer, lay_over};
 use crate::process::{Interrupted, StopRequest};
 use crate::run::{RunFolder, resume, score_on_test, shared_skills, start};
 use crate::search::paths::check_found;
@@ -63,19 +65,23 @@ impl Plan {
         Ok(())
     }
 
-    /// Returns a warning for each swept key that has no effect at any point.
-    pub fn idle_keys(&self) -> Vec<String> {
-        let warning = |point: &Layer, key: &str| {
-            let config = Config::new(&lay_over(self.base.clone(), point)).ok()?;
-            let task = Task::new(&config.task).ok()?;
-            config.idle_settings(&task, &point.only(|own| own.name == key)).ok()?.pop()
-        };
-        let keys =
-            self.points.first().filter(|_| self.tasks.is_none()).into_iter().flat_map(|point| point.0.keys());
-        keys.filter_map(|key| {
-            self.points.iter().map(|point| warning(point, key)).collect::<Option<Vec<_>>>()?.pop()
-        })
-        .collect()
+    /// Returns a warning for each point that will be refused, and each swept key that has no effect at any point.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut refused = Vec::new();
+        let mut idle = Vec::new();
+        for point in self.points.iter().filter(|_| self.tasks.is_none()) {
+            let Ok(config) = Config::new(&lay_over(self.base.clone(), point)) else { continue };
+            let Ok(task) = Task::new(&config.task) else { continue };
+            idle.extend(config.idle_settings(&task, point).unwrap_or_default());
+            if let Err(error) = config.settled_offline().setup(task).check()
+                && self.base.text("skills.file").is_none()
+            {
+                refused.push(format!("{} will fail, since {error}", point.to_words().join(" ")));
+            }
+        }
+        let at_every_point =
+            idle.into_iter().sorted().dedup_with_count().filter(|(count, _)| *count == self.points.len());
+        refused.into_iter().chain(at_every_point.map(|(_, warning)| warning)).collect()
     }
 
     pub fn jobs(&self) -> usize {
@@ -108,6 +114,22 @@ impl Sweep {
         format!("runs/{}/seed-{}", self.plan.title(job % self.plan.points.len()), self.plan.seed(job))
     }
 
+    /// Before there were recipes, a point's defaults followed from its other settings. Further seeds of such a point
+    /// take them from the start of its first run.
+    fn earlier_defaults(&self, job: usize) -> Option<Layer> {
+        let first = self.run_folder(job % self.plan.points.len()).checkpoint_path(Default::default());
+        let stored = Checkpoint::read(&first).ok()?.header.config;
+        let is_method = |key: &Key| {
+            ["skills.", "policy.", "learner.", "train."].iter().any(|section| key.name.starts_with(section))
+        };
+        Some(
+            Layer::from_json(&stored)
+                .ok()
+                .filter(|_| stored["recipe"].is_null())?
+                .only(|key| is_method(key) && !key.is_path()),
+        )
+    }
+
     fn run_folder(&self, job: usize) -> RunFolder {
         RunFolder(self.folder.path.join(self.name(job)))
     }
@@ -137,7 +159,11 @@ impl Sweep {
         let quiet = Layer::from_toml("train = { pictures = false, score_on_exact = false }")?;
         let asked = lay_over(self.plan.base.clone(), &self.plan.points[job % self.plan.points.len()]);
         let kept = self.plan.tasks.as_ref().context("the sweep has not begun")?;
-        let mut chosen = quiet.under(&self.folder.with_kept_tasks(kept, asked)?);
+        let mut chosen = self
+            .earlier_defaults(job)
+            .unwrap_or_default()
+            .under(&quiet)
+            .with_one_length(&self.folder.with_kept_tasks(kept, asked)?);
         chosen.set("seed", self.plan.seed(job))?;
         Ok(chosen)
     }
