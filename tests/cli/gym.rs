@@ -301,6 +301,6 @@ for name, change in ('large', lambda a: 50 * a), ('wide', lambda a: np.tile(a, 2
     let (_, notes) = desk.json_and_notes(&format!("train {brief} {blind}"));
     assert!(notes.contains("no observations") && notes.contains("flow has no use for it"), "{notes}");
     assert!(desk.read("blind/config.toml").contains("execute = 4"));
-    let earlier = desk.json("config gym:probes:Slider-v0 skills.demos=paid.hdf5 skills.decoder=mlp");
+    let earlier = desk.json("config gym:probes:Slider-v0 skills.demos=paid.hdf5 recipe=gym");
     assert!(earlier["learner"]["name"] == "ppo" && earlier["learner"]["success_bonus"] == 0.0, "{earlier}");
 }

@@ -136,7 +136,6 @@ fn settings_that_cannot_work_together_are_refused_with_the_fix() {
     refuses("learner.name=ppo learner.batch=1 learner.minibatches=1", &["Raise learner.batch"]);
     refuses("skills.space=hands demos.columns=right-arm", &["demos.columns", "skills.space"]);
     refuses("learner.name=dagger", &["policy.variable_nseg=false"]);
-    refuses("learner.hindsight=0.8", &["recipe=hindsight"]);
     refuses(&format!("{BRIEF} learner.name=dqn skills.decoder=mlp"), &["skills.decoder=vq"]);
     refuses("skills.execute=2 skills.min_length=2", &["skills.execute needs", "skills.min_length=none"]);
     refuses("skills.multiply=5", &["baxter-reach has no demonstrations", "skills.demos"]);

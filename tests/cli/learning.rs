@@ -35,7 +35,8 @@ fn the_default_run_learns_to_lift() {
     );
 }
 
-/// Each has the recipe that was chosen for REINFORCE. Only DQN and the planner are told more, to save time.
+/// Each has the recipe that was chosen for REINFORCE. DQN gets a shorter run, and the planner its own settings, since its
+/// episodes cost 13 times as much.
 #[test]
 fn every_other_learner_learns_to_reach() {
     let desk = Desk::new();
@@ -43,7 +44,11 @@ fn every_other_learner_learns_to_reach() {
     for name in LEARNERS[1..].iter().map(|learner| learner.name) {
         let own = match name {
             "dqn" => "skills.file=none train.episodes=1920",
-            "planner" => "learner.lookahead=1 learner.batch=8 train.validate_every=160",
+            "planner" => {
+                "learner.lookahead=1 learner.batch=8 learner.replay=1500 learner.gradient_steps=16 learner.final_rate_share=0.2 \
+                 learner.exploration=1 learner.final_exploration=0.3 learner.decay_episodes=800 train.episodes=800 \
+                 train.validate_every=80"
+            }
             _ => "",
         };
         let summary = desk.json(&format!(
