@@ -38,7 +38,7 @@ def take_over_barely_trained(alone, shared):
     """A unit that has only just become active is at Adam's first step too. Its moments are still compared."""
     for name in [name for name in alone if name.endswith(".adam.moments")]:
         owner = name.removesuffix(".adam.moments")
-        prefix = "policy.weights." if owner == "learner" else f"{owner}.weights."
+        prefix = {"learner": "policy", "residual_learner": "residual"}.get(owner, owner) + ".weights."
         weights = sorted(key for key in alone if key.startswith(prefix))
         ends = np.cumsum([alone[key].size for key in weights])
         squares = alone[name].reshape(2, -1)[1]
