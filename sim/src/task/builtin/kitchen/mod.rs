@@ -17,7 +17,7 @@ pub const ENTRY: TaskEntry = TaskEntry {
     ),
 };
 
-/// Its orders are in `presets/tasks.toml`.
+/// Its orders are in `presets/recipes.toml`.
 pub const INSTRUCTED: TaskEntry = TaskEntry {
     name: "kitchen-instructed",
     summary: "Franka Kitchen: meet the goals that a sentence names, from human demonstrations",
