@@ -13,6 +13,7 @@ mod tables;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -69,9 +70,12 @@ impl Plan {
     pub fn warnings(&self) -> Vec<String> {
         let mut refused = Vec::new();
         let mut idle = Vec::new();
+        // Most points share a task, which may have to start Python.
+        let mut last = None::<Arc<Task>>;
         for point in self.points.iter().filter(|_| self.tasks.is_none()) {
             let Ok(config) = Config::new(&lay_over(self.base.clone(), point)) else { continue };
-            let Ok(task) = Task::new(&config.task) else { continue };
+            last = last.filter(|task| *task.config() == config.task).or_else(|| Task::new(&config.task).ok());
+            let Some(task) = last.clone() else { continue };
             idle.extend(config.idle_settings(&task, point).unwrap_or_default());
             if let Err(error) = config.settled_offline().setup(task).check()
                 && self.base.text("skills.file").is_none()
