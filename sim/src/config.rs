@@ -51,7 +51,8 @@ pub struct TaskConfig {
     pub physics: Physics,
     /// What steps `kitchen` or a task file of position targets: native MuJoCo, or MuJoCo Warp.
     pub simulator: Simulator,
-    /// `shaped` and `sparse` are the published rewards. `guided` adds terms that lead to success.
+    /// `shaped` and `sparse` are the published rewards. `guided` adds terms that lead to success. For another
+    /// simulator, `guided` is its own reward, and `sparse` pays 1 for a step that succeeds.
     pub reward: RewardKind,
     /// Control steps in an episode. `auto` fits `policy.max_skills` if that is set, and otherwise
     /// is the task's own, which for a built-in one grows to fit a typical demonstration.

@@ -11,6 +11,8 @@ use crate::model::FLAT;
 use crate::own_settings::{OwnSettings, declare};
 use crate::vision::{Augmentation, EncoderForm};
 
+const USUAL_LENGTH: usize = 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Space {
@@ -99,6 +101,10 @@ pub struct SkillsConfig {
     /// Cut each demonstration off after the last moment at which the task's goal holds.
     #[schemars(extend("fixed" = true))]
     pub trim: bool,
+    /// Pretrain on the demonstrations that are flagged as failures too. Otherwise they are left out, if a tenth of their
+    /// data set succeeds.
+    #[schemars(extend("fixed" = true))]
+    pub failures: bool,
     /// `hands` learns the hands' poses in place of joint angles, and follows them by inverse kinematics.
     #[schemars(extend("fixed" = true))]
     pub space: Space,
@@ -121,9 +127,10 @@ pub struct SkillsConfig {
     /// `none` is flat control, one action a step.
     #[schemars(extend("fixed" = true))]
     pub decoder: String,
-    /// Poses in a segment, one for each control step.
+    /// Poses in a segment, one for each control step. `auto` is a twelfth of a typical demonstration, at least 8, and
+    /// otherwise at most 2 s.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
-    pub length: usize,
+    pub length: Option<usize>,
     /// Execute only this many steps of each segment before the next choice. `auto` is a skill file's own,
     /// half for `flow` of one length, and otherwise all.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
@@ -203,7 +210,18 @@ fn add_decoders(schema: &mut schemars::Schema) {
 impl SkillsConfig {
     /// Counts the most steps from one choice to the next.
     pub fn stride(&self) -> usize {
-        self.execute.map_or(self.length, |steps| steps.min(self.length))
+        self.execute.map_or(self.length(), |steps| steps.min(self.length()))
+    }
+
+    /// Until the demonstrations settle `auto`, it counts as the usual length.
+    pub fn length(&self) -> usize {
+        self.length.unwrap_or(USUAL_LENGTH)
+    }
+
+    /// Works out `skills.length`. Half of a segment runs, so a demonstration takes about 24 choices: few enough for a
+    /// reward to reach back to the first, and enough to correct errors.
+    pub fn length_for(&self, typical_steps: usize, rate_hz: f64) -> usize {
+        self.length.unwrap_or(2 * ((typical_steps + 12) / 24).min(rate_hz as usize).clamp(4, 500))
     }
 
     /// Works out `skills.steps` for these demonstrations.
@@ -228,12 +246,13 @@ impl Default for SkillsConfig {
             multiply_scale: None,
             multiply_time: 1.0,
             trim: true,
+            failures: true,
             space: Space::Joints,
             learn: None,
             condition: None,
             jitter: None,
             decoder: DECODERS[0].name.to_owned(),
-            length: 10,
+            length: Some(USUAL_LENGTH),
             execute: None,
             min_length: None,
             latent: 8,

@@ -21,4 +21,6 @@ pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
 pub use model::{Derived, Nonlinearity, derived_from};
 pub use pretrain::{Frames, Pretraining, Stage, Supervisor, Targets, pretrain};
-pub use pretrained::{Decoded, Description, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader};
+pub use pretrained::{
+    Decoded, Description, OUTLINE_PARTS, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,
+};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_downstream::{Agent, Counters, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent};
 use zpolicy_kernels::{Device, TensorFile};
@@ -159,6 +159,10 @@ impl Actor {
                 let draws = if self.config.eval.sample { Draws::Sampled { seed } } else { Draws::Greedy };
                 let mut agent = PolicyAgent::new(hierarchy, draws);
                 if self.config.eval.plan {
+                    ensure!(
+                        hierarchy.editor.is_none(),
+                        "eval.plan searches over z, which `edit` leaves to its critics. Leave it out"
+                    );
                     agent.wrappers.push(self.config.learner.planning(&self.task, &hierarchy.skills, seed)?);
                 }
                 Box::new(agent)

@@ -103,9 +103,13 @@ impl Config {
         let name = &task.spec().name;
         ensure!(
             task.can().model
-                || self.task.reward == RewardKind::Guided
+                || self.task.reward != RewardKind::Shaped
                 || !typed.0.contains_key("task.reward"),
-            "{name} has one reward, so task.reward can have no effect. Leave it at guided, and choose with the environment's own task.arguments"
+            "{name} has no shaped reward to choose. Leave task.reward at guided for its own, which its task.arguments may change, or set sparse"
+        );
+        ensure!(
+            self.task.reward != RewardKind::Sparse || task.can().model || task.has_success()?,
+            "task.reward=sparse pays for success, and {name} reports none. Name a key of its info in task.success_key"
         );
         if let Some(horizon) =
             self.task.horizon.filter(|_| !task.can().longer_horizon && typed.0.contains_key("task.horizon"))
@@ -129,7 +133,8 @@ impl Config {
         let skills = room.min(run.unwrap_or(u64::MAX));
         let spec = as_seen(trainer.task().spec(), &trainer.hierarchy().skills)?;
         let pixels: usize = spec.images.iter().map(|image| image.bytes()).sum();
-        let row = (pixels + size_of::<f32>() * (spec.observation_size() + spec.true_state)) as u64;
+        let edited = trainer.hierarchy().editor.as_ref().map_or(0, |editor| editor.stored_numbers());
+        let row = (pixels + size_of::<f32>() * (spec.observation_size() + spec.true_state + edited)) as u64;
         // Each episode has a last observation too, and the networks need some room.
         let most = MAX_FILE_BYTES / 10 * 9 / row.max(1) * in_episode / (in_episode + 1);
         ensure!(

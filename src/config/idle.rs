@@ -8,8 +8,8 @@ use zpolicy_skills::find_decoder;
 use super::{Config, Key, Layer, find_key};
 
 /// Only pretraining reads these, and a skill file does not record them.
-const FOR_PRETRAINING: [&str; 7] =
-    ["steps", "prior_steps", "batch", "learning_rate", "kl_weight", "held_out", "jitter"];
+const FOR_PRETRAINING: [&str; 8] =
+    ["failures", "steps", "prior_steps", "batch", "learning_rate", "kl_weight", "held_out", "jitter"];
 const FOR_FROZEN_ENCODER: [&str; 3] = ["encoder_steps", "encoder_targets", "encoder_features"];
 
 fn is_off(value: &Value) -> bool {
@@ -71,7 +71,9 @@ impl Config {
         let may_freeze = freezes.unwrap_or(!self.skills.demos.is_empty() && !task.images().is_empty());
         Some(match key {
             "task.physics" if !task.can().fast_physics => format!("{name} has only its own physics"),
-            "task.reward" if !task.can().model => format!("{name} has only its own reward"),
+            "task.reward" if !task.can().model && *value != "sparse" => {
+                format!("{name} has only its own reward")
+            }
             "task.timeout" if !task.can().whole_segments => "it is for gym:ID tasks and MuJoCo Warp".into(),
             "train.stop_at_success" | "task.end_on_success" | "task.success_at"
                 if !value.is_null() && *value != false && !task.has_success().unwrap_or(true) =>
@@ -141,8 +143,8 @@ impl Config {
             "skills.execute" if !value.is_null() && skills.is_flat() => {
                 "flat control chooses at every step".into()
             }
-            "skills.execute" if pretrains && skills.execute > Some(skills.length) => {
-                format!("a segment has only {} steps", skills.length)
+            "skills.execute" if pretrains && skills.length.is_some() && skills.execute > skills.length => {
+                format!("a segment has only {} steps", skills.length())
             }
             _ if pretrains && self.decoder_ignores(key) => format!("{} has no use for it", skills.decoder),
             _ if is_for_pretraining && skills.file.is_some() => "the skills are already trained".into(),

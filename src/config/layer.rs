@@ -16,6 +16,13 @@ use super::keys::{KEYS, Key, find_key};
 use super::upgrade::{RETIRED, complete, upgrade};
 
 const TASK_KEYS: [&str; 3] = ["task.name", "task.set", "task.held_out"];
+/// Each key lifts these, which would count in its place or beside it.
+const IN_OTHER_UNITS: [(&str, &[&str]); 4] = [
+    ("train.episodes", &["train.env_steps", "train.demo_multiple"]),
+    ("train.env_steps", &["train.episodes", "train.demo_multiple"]),
+    ("train.validate_every", &["train.validate_every_steps"]),
+    ("learner.decay_episodes", &["learner.decay_steps"]),
+];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Checked values, by key.
@@ -204,11 +211,13 @@ impl Layer {
         self
     }
 
-    /// The same, but a length of training in steps replaces one in episodes, and the other way round.
+    /// The same, but a length replaces one in any other unit.
     pub fn with_one_length(mut self, upper: &Self) -> Self {
-        for (given, other) in [("train.episodes", "train.env_steps"), ("train.env_steps", "train.episodes")] {
+        for (given, others) in IN_OTHER_UNITS {
             if upper.0.get(given).is_some_and(|length| !length.is_null()) {
-                self.0.entry(other).and_modify(|length| *length = Value::Null);
+                for &other in others {
+                    self.0.entry(other).and_modify(|length| *length = Value::Null);
+                }
             }
         }
         self.under(upper)

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use toml::de::DeTable;
-use zpolicy_sim::{Origin, names_hands};
+use zpolicy_sim::{METAWORLD, Origin, names_hands};
 
 pub const RECIPES: &str = include_str!("../../presets/recipes.toml");
 /// This recipe leaves the defaults as they are.
@@ -18,10 +18,10 @@ pub fn choose(task: &str, has_demonstrations: bool) -> Result<&'static str> {
     Ok(match (Origin::of(task)?, has_demonstrations) {
         (Origin::BuiltIn(entry), _) if names().iter().any(|name| name == entry.name) => entry.name,
         (Origin::BuiltIn(_), _) => NONE,
-        (Origin::File(path), true) if names_hands(path) => "hands-demos",
+        (_, true) => "demos",
+        _ if task.starts_with(METAWORLD) => "demos",
         (Origin::File(path), false) if names_hands(path) => "hands",
         (Origin::File(_), _) => "task-file",
-        (Origin::Added(_) | Origin::Gym(_), true) => "gym-demos",
         (Origin::Added(_) | Origin::Gym(_), false) => "gym",
     })
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 use zpolicy_downstream::Need;
-use zpolicy_sim::{Origin, ROBOSUITE, Simulator};
+use zpolicy_sim::{METAWORLD, Origin, ROBOSUITE, Simulator, tasks_of_set};
 use zpolicy_skills::demos::env_args;
 
 use super::recipes::{self, RECIPES};
@@ -13,6 +13,9 @@ use super::{Config, Layer};
 
 /// The share of the demonstrations in an offline learner's batches once it has episodes of its own.
 const OFFLINE_DEMO_SHARE: f64 = 0.5;
+
+/// Each of Meta-World's tasks gets this many demonstrations from its expert.
+const SCRIPTED_FOR_EACH: usize = 10;
 
 /// Each lies over the one before, and the first over the defaults.
 pub struct Sources {
@@ -23,6 +26,7 @@ pub struct Sources {
 
 impl Sources {
     pub fn of(words: &Layer) -> Result<Self> {
+        let words = &with_set_spelled_out(words)?;
         let defaults = Config::default();
         let task = words.text("task.name").unwrap_or(&defaults.task.name);
         let own = match Origin::of(task)? {
@@ -33,7 +37,7 @@ impl Sources {
         let has_demos =
             words.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty());
         let mut rules = Layer::default();
-        let recipe = words.text("recipe").unwrap_or(recipes::choose(task, has_demos)?);
+        let recipe = words.text("recipe").map_or_else(|| recipes::choose(task, has_demos), Ok)?;
         rules.set("recipe", recipe)?;
         let recipe = Layer::from_table(RECIPES, &[recipe])?;
         words.0.retain(|&key, value| key != "recipe" || !value.is_null());
@@ -54,6 +58,17 @@ impl Sources {
     pub fn config(&self) -> Result<Config> {
         Ok(serde_json::from_value(self.below_words()?.with_one_length(&self.words).to_json())?)
     }
+}
+
+/// A published set, such as `gym:metaworld/MT10`, stands for its first task with the others in `task.set`.
+fn with_set_spelled_out(words: &Layer) -> Result<Layer> {
+    let mut words = words.clone();
+    if let Some([first, others @ ..]) = words.text("task.name").and_then(tasks_of_set).as_deref() {
+        let given = words.0.get("task.set").and_then(Value::as_array).cloned().unwrap_or_default();
+        words.set("task.set", Vec::from_iter(others.iter().map(|name| Value::from(&**name)).chain(given)))?;
+        words.set("task.name", &**first)?;
+    }
+    Ok(words)
 }
 
 impl Config {
@@ -81,7 +96,10 @@ fn derive(config: &Config, usual: &Layer) -> Result<Layer> {
     }
     if skills.is_flat() {
         let steps = skills.stride() as f64;
-        rules.set("learner.discount", learner.discount.powf(steps.recip()))?;
+        rules.set_if_given(
+            "learner.discount",
+            learner.discount.map(|discount| discount.powf(steps.recip())),
+        )?;
         rules.set("learner.kl_weight", learner.kl_weight / steps)?;
     }
     if config.clone().settled_offline().learner.is_mainly_offline() {
@@ -91,6 +109,10 @@ fn derive(config: &Config, usual: &Layer) -> Result<Layer> {
     // Warp's first answer waits for its compiler.
     if task.simulator == Simulator::Warp {
         rules.set("task.timeout", 1800.0)?;
+    }
+    if task.name.starts_with(METAWORLD) && skills.demos.is_empty() {
+        let others = task.set.iter().filter(|name| **name != task.name && !task.held_out.contains(name));
+        rules.set("skills.scripted", SCRIPTED_FOR_EACH * (1 + others.count()))?;
     }
     if task.name.starts_with(ROBOSUITE) {
         rules
@@ -110,9 +132,11 @@ fn fill_worlds(usual: &Layer, worlds: u64) -> Layer {
     for key in [
         "learner.batch",
         "learner.decay_episodes",
+        "learner.decay_steps",
         "train.episodes",
         "train.env_steps",
         "train.validate_every",
+        "train.validate_every_steps",
     ] {
         change(key, &|old| old * worlds / batch);
     }

@@ -10,6 +10,8 @@ use zpolicy_sim::{Split, TaskConfig};
 use zpolicy_skills::SkillsConfig;
 use zpolicy_skills::demos::DemosConfig;
 
+const MAX_FITTED_STEPS: u64 = 400_000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -40,6 +42,10 @@ pub struct TrainConfig {
     /// has offline steps ends after those.
     #[schemars(range(min = 0, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
     pub env_steps: Option<u64>,
+    /// Raise `train.env_steps` to this many times the steps in the demonstrations, up to 400,000. Setting either length
+    /// lifts it.
+    #[schemars(range(min = 0, max = 1_000_000), extend("unset" = "none"))]
+    pub demo_multiple: Option<f64>,
     /// End training after this many seconds of work, pretraining included. Where such a run ends
     /// depends on the machine.
     #[schemars(range(min = 0, max = 1_000_000_000), extend("unset" = "none"))]
@@ -81,6 +87,7 @@ impl Default for TrainConfig {
         Self {
             episodes: Some(12_800),
             env_steps: None,
+            demo_multiple: None,
             seconds: None,
             stop_at_success: None,
             init_from: None,
@@ -97,6 +104,13 @@ impl Default for TrainConfig {
 }
 
 impl TrainConfig {
+    /// Works `train.demo_multiple` into the length of the run.
+    pub fn fit_length_to(&mut self, demonstrated_steps: usize) {
+        if let Some((multiple, steps)) = self.demo_multiple.take().zip(self.env_steps.as_mut()) {
+            *steps = ((multiple * demonstrated_steps as f64) as u64).min(MAX_FITTED_STEPS).max(*steps);
+        }
+    }
+
     /// Takes the seconds since the last save, those spent on all saves, and those of the whole process.
     pub fn is_time_to_save(&self, [since, saving, whole]: [f64; 3]) -> bool {
         self.checkpoint_seconds.map_or(since >= 5.0 && saving <= 0.01 * whole, |seconds| since >= seconds)

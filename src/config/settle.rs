@@ -84,12 +84,15 @@ impl Config {
         unhurried.spec().instructions.iter().for_each(|own| self.task.vocabulary.clone_from(&own.vocabulary));
         // Such a task's horizon is its expert's, and people take longer. Any other's is part of its rules.
         let suited = match unhurried.spec().horizon {
-            usual if unhurried.can().expert => {
+            usual if unhurried.can().expert && unhurried.can().longer_horizon => {
                 usual.max(skills.description.typical_steps).next_multiple_of(self.skills.stride())
             }
             usual => usual,
         };
-        self.settle_limits(suited)?;
+        let horizon = self.settle_limits(suited)?;
+        // A demonstration may be a short piece of the task, or take longer than the policy may.
+        let typical = skills.description.typical_steps.clamp(horizon / 8, horizon);
+        self.learner.settle_discount(self.skills.stride(), typical);
         Task::new(&self.task)
     }
 
@@ -108,8 +111,9 @@ impl Config {
     /// Builds the task, and an untrained policy on these skills with nothing to train it.
     pub fn hierarchy(&mut self, mut skills: Skills) -> Result<(Arc<Task>, Hierarchy)> {
         let task = self.settle(&mut skills)?;
-        let hierarchy =
+        let mut hierarchy =
             Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &self.skills, &self.policy, self.seed)?;
+        self.learner.equip(&mut hierarchy, self.seed)?;
         Ok((task, hierarchy))
     }
 }

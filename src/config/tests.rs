@@ -18,7 +18,7 @@ fn refusal(layer: Result<Layer>) -> String {
 fn each_layer_lies_over_the_one_before() {
     let file = Layer::from_toml("task.name = 'baxter-reach'\n[skills]\nlatent = 7\nwidth = 9").unwrap();
     let skills = Config::new(&file.under(&words("skills.width=11").unwrap())).unwrap().skills;
-    assert_eq!((skills.layers, skills.length, skills.latent, skills.width), (2, 5, 7, 11));
+    assert_eq!((skills.layers, skills.length, skills.latent, skills.width), (2, Some(5), 7, 11));
 }
 
 /// Returns values of a key that differ from `usual`.
@@ -37,13 +37,17 @@ fn other_values(key: &Key, usual: &Value) -> Vec<Value> {
 
 #[test]
 fn a_setting_changes_no_other_but_by_the_manuals_rules() {
-    const LENGTHS: &str = "train.episodes train.env_steps";
+    const LENGTHS: &str = "train.episodes train.env_steps train.demo_multiple";
     let may_change = |key: &str, value: &Value| match (key, value.as_str()) {
         ("train.episodes" | "train.env_steps", _) => LENGTHS,
         ("task.worlds", _) => {
             "train.episodes train.env_steps train.validate_every train.validation_episodes learner.batch \
-             learner.decay_episodes learner.minibatches learner.gradient_steps learner.replay learner.epochs"
+             learner.decay_episodes learner.minibatches learner.gradient_steps learner.replay learner.epochs \
+             learner.decay_steps train.validate_every_steps train.demo_multiple"
         }
+        ("train.validate_every", _) => "train.validate_every_steps",
+        ("learner.decay_episodes", _) => "learner.decay_steps",
+        ("learner.name", Some("edit")) => "policy.recurrent",
         ("task.simulator", Some("warp")) => "task.timeout",
         ("skills.decoder", Some("none")) => "learner.discount learner.kl_weight",
         ("learner.name", Some("dqn")) => "skills.decoder",

@@ -34,7 +34,7 @@ impl std::fmt::Display for Interrupted {
 
 impl std::error::Error for Interrupted {}
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct StopRequest(Arc<AtomicU8>);
 
 impl StopRequest {

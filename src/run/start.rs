@@ -9,6 +9,7 @@ use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
 use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
+use zpolicy_skills::demos::Demonstration;
 use zpolicy_skills::{SKILLS_FORMAT, Skills};
 
 use super::checkpoints::find_checkpoint;
@@ -114,11 +115,11 @@ pub(super) fn begin(
     let software = trainer.task().software();
     folder.write_manifest(inputs, &software)?;
 
+    let starts_there = config.policy.from_prior || trainer.hierarchy().editor.is_some();
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
     // An untrained policy that starts from the prior is the prior, unless it may stop.
-    let is_prior =
-        config.policy.from_prior && !config.policy.variable_nseg && config.train.init_from.is_none();
+    let is_prior = starts_there && !config.policy.variable_nseg && config.train.init_from.is_none();
     let mut validation_steps = before.env_steps;
     let prior = if config.skills.is_flat() {
         None
@@ -160,7 +161,7 @@ fn demonstrations(
 ) -> Result<Gathered> {
     let Writer { log, stop, .. } = writer;
     let pretrains = config.pretrains();
-    let Config { skills, learner, task, .. } = config;
+    let Config { skills, learner, task, train, .. } = config;
     if !learner.uses_demonstrations() && !pretrains {
         if has_users_demos(skills) {
             log.warn(&format!(
@@ -192,12 +193,20 @@ fn demonstrations(
         learner.forgo_demonstrations();
         return Ok(Gathered::default());
     }
-    if is_pretrained && !learner.uses_demonstrations() {
+    let sets_lengths = learner.patience.is_none() || train.demo_multiple.is_some();
+    if is_pretrained && !learner.uses_demonstrations() && !sets_lengths {
         return Ok(Gathered::default());
     }
     let mut gathered = gather(config, true, log, stop)?;
     let mut can_be_replayed = false;
-    if config.learner.replays_demonstrations() {
+    // Multiplied demonstrations tell nothing of how hard the task is.
+    let counted = gathered.sources.iter().filter(|_| config.skills.multiply == 0);
+    config.train.fit_length_to(counted.flat_map(|source| &source.episodes).map(Demonstration::steps).sum());
+    config.learner.patience.get_or_insert(gathered.patience());
+    if !gathered.can_be_cloned(&task) {
+        config.learner.refit_without_demonstrations();
+    }
+    if config.learner.values_demonstrations() {
         let mixes_rewards = !config.stays_offline() && !config.demos.skip_check;
         can_be_replayed =
             gathered.check_for_replay(&task, config.setup(task.clone()).replay_purpose(), mixes_rewards)?;

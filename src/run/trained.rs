@@ -70,6 +70,7 @@ pub fn alone(checkpoint: &Checkpoint, request: &Request) -> Result<Option<Hierar
     spec.horizon = config.settle_limits(spec.horizon)?;
     let no_task = || bail!("these skills need their task");
     let mut hierarchy = Hierarchy::new(&spec, no_task, skills, &config.skills, &config.policy, config.seed)?;
+    config.learner.equip(&mut hierarchy, config.seed)?;
     load(&mut hierarchy, checkpoint, &config)?;
     Ok(Some(hierarchy))
 }

@@ -289,9 +289,7 @@ impl Run {
             self.validate().map_err(|error| self.save_after(error))?;
         }
         self.save()?;
-        let score = self
-            .trainer
-            .validate(Draws::Greedy, self.config.eval.episodes, || Ok(self.writer.stop.check()?))?;
+        let score = self.final_score()?;
         if let Some(note) = score.repeated_starts() {
             self.writer.log.warn(&note);
         }
@@ -341,6 +339,31 @@ impl Run {
             self.writer.log.warn(&format!("the run is saved, but not all its pictures: {error:#}"));
         }
         Ok(summary)
+    }
+
+    /// An editor that ends below the clone that it began as is set aside, so that the run ends no worse.
+    fn final_score(&mut self) -> Result<Score> {
+        let count = self.config.eval.episodes;
+        let stop = self.writer.stop.clone();
+        let mut score_of = |draws| self.trainer.validate(draws, count, || Ok(stop.check()?));
+        let score = score_of(Draws::Greedy)?;
+        let is_below = |clone: &Score| clone.headline() > score.headline();
+        if !self.header.prior.as_ref().is_some_and(is_below) || !self.trainer.set_editor_aside(true) {
+            return Ok(score);
+        }
+        // A resume may have changed the episodes since the clone was scored.
+        let clone = self.trainer.validate(Draws::Greedy, count, || Ok(stop.check()?))?;
+        self.trainer.set_editor_aside(is_below(&clone));
+        if !is_below(&clone) {
+            return Ok(score);
+        }
+        self.writer.log.warn(&format!(
+            "training ended below the clone ({}), so the clone acts in its place. Train for longer with --resume",
+            outcome(&score)
+        ));
+        self.header.standing.validation_steps += score.env_steps;
+        self.save()?;
+        Ok(clone)
     }
 
     /// A policy may exploit what the fast model gets wrong.

@@ -38,7 +38,7 @@ fn random_data_in_every_format_of_transitions_comes_back_from_the_replay_buffer(
             words = format!("skills.demos=archive.npz {}", others.join(" "));
         }
         desk.json(&format!(
-            "train gym:round_trip:Arm {words} learner.name=iql skills.decoder=none learner.discount=0.5 learner.success_bonus=1 \
+            "train gym:round_trip:Arm {words} recipe=steering learner.name=iql skills.decoder=none learner.discount=0.5 learner.success_bonus=1 \
              learner.offline_steps=0 learner.demo_share=0.5 train.episodes=0 eval.episodes=1 train.validation_episodes=1 \
              train.pictures=false --threads 1 --out run"
         ));
@@ -195,7 +195,7 @@ fn an_action_that_never_changes_is_cloned_from_the_first_step_without_any_observ
     );
     for decoder in ["flow", "dmp", "closed-loop"] {
         let words = format!(
-            "train gym:targets:Press skills.demos=press.npz {BRIEF} skills.decoder={decoder} skills.prior_steps=200"
+            "train gym:targets:Press skills.demos=press.npz {BRIEF} recipe=steering skills.decoder={decoder} skills.prior_steps=200"
         );
         let paid = number(&desk.json(&words), "return_prior");
         assert!((paid + 8.0).abs() < 0.5, "{decoder}: {paid}");

@@ -52,7 +52,12 @@ fn any_features_together_resume_bit_for_bit_or_are_refused_before_any_work() {
     let needs = table_of_needs();
     let draws = std::env::var("ZPOLICY_TEST_DRAWS").map_or(60, |count| count.parse().unwrap());
     let mut trained = BTreeSet::new();
-    for draw in 0..draws {
+    let all = BTreeSet::from_iter(FEATURES.concat());
+    for draw in 0..3 * draws {
+        // Every draw of a feature may have been refused so far.
+        if draw >= draws && trained == all {
+            break;
+        }
         let stream = &mut Stream::new(0, "combinations", draw);
         let learner = &LEARNERS[draw as usize % LEARNERS.len()];
         let mut choose =
@@ -86,5 +91,5 @@ fn any_features_together_resume_bit_for_bit_or_are_refused_before_any_work() {
         assert!(!learner.pace.is_exact() || after == desk.state(&format!("whole-{draw}")), "{train}");
         trained.extend(features);
     }
-    assert_eq!(trained, BTreeSet::from_iter(FEATURES.concat()));
+    assert_eq!(trained, all);
 }

@@ -32,7 +32,7 @@ rows = np.array(rows)
 np.savez('tours.npz', observations=rows[:, :2], actions=rows[:, 3:5], terminals=rows[:, 5])
 np.savez('wide.npz', observations=rows[:, [2, 0, 1]], actions=rows[:, 3:5], terminals=rows[:, 5])
 np.savez('absolute.npz', observations=rows[:, :2], actions=rows[:, :2] + .2 * rows[:, 3:5], terminals=rows[:, 5])";
-const SAC: &str = "learner.name=sac policy.clock=0 policy.from_prior=true learner.batch=4 learner.layer_norm=true \
+const SAC: &str = "recipe=task-file learner.name=sac policy.clock=0 policy.from_prior=true learner.batch=4 learner.layer_norm=true \
     learner.target_kl=none learner.kl_weight=0.02 learner.reward_scale=1 learner.discount=0.9 demos.observations=qpos=observations";
 
 fn puck() -> Desk {
@@ -200,7 +200,11 @@ fn a_gymnasium_tasks_prior_sees_the_observation_as_published_or_the_run_says_how
         format!("train gym:probes:Slider-v0 {sizes} train.episodes=0 eval.episodes=16 train.pictures=false");
     let prior = |words: &str| number(&desk.json(&format!("{train} {words}")), "success_prior");
     assert!(prior("skills.demos=minari.hdf5 learner.name=sac learner.demo_share=0.5 --out run") >= 0.8);
-    assert!(prior("skills.demos=minari.hdf5 skills.decoder=closed-loop skills.condition=observation") >= 0.8);
+    assert!(
+        prior(
+            "skills.demos=minari.hdf5 recipe=steering skills.decoder=closed-loop skills.condition=observation"
+        ) >= 0.8
+    );
     let outcomes = desk.demonstrations("run", "outcomes");
     assert!(outcomes.iter().all(|skill| skill[1] < 0.0) && outcomes.len() > 333);
 

@@ -253,7 +253,7 @@ for name, dones in ('ended.hdf5', [0] * 8 + [1]), ('cut.hdf5', [0] * 12):
 }
 
 #[test]
-fn demonstrations_are_cloned_and_steered_by_default_and_replayed_only_if_they_have_rewards() {
+fn demonstrations_are_cloned_by_default_and_replayed_only_if_they_have_rewards() {
     let desk = desk();
     desk.python(
         "import numpy as np, probes
@@ -274,18 +274,17 @@ for name, change in ('large', lambda a: 50 * a), ('wide', lambda a: np.tile(a, 2
     with h5py.File('paid.hdf5') as paid, h5py.File(f'{name}.hdf5', 'w') as file:
         file.update(actions=change(paid['actions'][:]), timeouts=paid['timeouts'][:])",
     );
-    let brief = "gym:probes:Slider-v0 skills.width=32 learner.gradient_steps=5 train.env_steps=300 \
+    let brief = "gym:probes:Slider-v0 skills.width=32 train.env_steps=300 \
         eval.episodes=20 train.pictures=false";
     let summary = desk.json(&format!("train {brief} skills.demos=paid.hdf5 --out paid"));
     assert!(number(&summary, "success_prior") >= 0.9 && number(&summary, "success") >= 0.9, "{summary}");
     let stored = desk.read("paid/config.toml");
-    for wanted in ["decoder = \"flow\"", "name = \"sac\"", "demo_share = 0.25"] {
+    for wanted in ["decoder = \"flow\"", "name = \"edit\"", "demo_share = 0.25"] {
         assert!(stored.contains(wanted), "{wanted}");
     }
     desk.json(&format!("train {brief} skills.demos=unpaid.hdf5 skills.steps=1 --out unpaid"));
     assert!(desk.read("unpaid/config.toml").contains("demo_share = 0.0"));
-    let reused =
-        desk.json("config gym:probes:Slider-v0 recipe=gym-demos skills.file=paid/skills.safetensors");
+    let reused = desk.json("config gym:probes:Slider-v0 recipe=steering skills.file=paid/skills.safetensors");
     assert!(reused["learner"]["name"] == "sac" && reused["policy"]["from_prior"] == true, "{reused}");
     desk.json("skills show paid/skills.safetensors unpaid.hdf5 --out skills.svg");
     for (words, wanted) in [

@@ -10,7 +10,10 @@ const BRIEF: &str =
 
 #[test]
 fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() {
-    for learner in LEARNERS.iter().filter(|learner| !learner.needs.contains(&Need::Codes)) {
+    for learner in LEARNERS
+        .iter()
+        .filter(|learner| !learner.needs.iter().any(|need| matches!(need, Need::Codes | Need::Segments)))
+    {
         let name = learner.name;
         let desk = Desk::new();
         let shown = if name == "iql" {

@@ -96,8 +96,8 @@ fn a_sweep_shares_skills_only_where_pretraining_reads_the_same() {
 fn a_setting_that_does_nothing_is_named() {
     let desk = Desk::new().with_fixture("gym/probes.py");
     desk.refuses(
-        "eval --agent random task.name=gym:probes:Slider task.horizon=8 task.reward=sparse",
-        &["one reward"],
+        "eval --agent random task.name=gym:probes:Slider task.horizon=8 task.reward=shaped",
+        &["no shaped reward"],
     );
     desk.write("empty.toml", "");
     desk.refuses("task check empty.toml", &["empty.toml names no task"]);

@@ -36,12 +36,12 @@ fn the_default_run_learns_to_lift() {
 }
 
 /// Each has the recipe that was chosen for REINFORCE. DQN gets a shorter run, and the planner its own settings, since its
-/// episodes cost 13 times as much.
+/// episodes cost 13 times as much. `edit` starts as the prior, which reaches already, so `recipe.rs` tests it.
 #[test]
 fn every_other_learner_learns_to_reach() {
     let desk = Desk::new();
     desk.json("skills pretrain task.name=baxter-reach --out skills.safetensors");
-    for name in LEARNERS[1..].iter().map(|learner| learner.name) {
+    for name in LEARNERS[1..].iter().map(|learner| learner.name).filter(|&name| name != "edit") {
         let own = match name {
             "dqn" => "skills.file=none train.episodes=1920",
             "planner" => {

@@ -25,6 +25,7 @@ mod own_task;
 mod pixels;
 mod plot;
 mod population;
+mod recipe;
 mod replayed;
 mod resume;
 mod safety;

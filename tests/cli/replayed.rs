@@ -105,7 +105,7 @@ with h5py.File('modes.hdf5', 'w') as file:
         ("sparse.npz", (12.0, 2, 3.0)),
         ("modes.hdf5", (12.0, 1, 3.5)),
     ] {
-        let bonus = "learner.discount=0.5 learner.success_bonus=1";
+        let bonus = "learner.discount_inside=false learner.discount=0.5 learner.success_bonus=1";
         desk.json(&format!("train gym:targets:Press {OFFLINE} {bonus} skills.demos={file} --out {file}.run"));
         assert_eq!(held(&desk, &format!("{file}.run")), wanted, "{file}");
     }

@@ -15,7 +15,7 @@ fn every_exact_learner_resumes_bit_for_bit_at_any_thread_count() {
         let settings = format!(
             "{TINY} learner.name={} policy.variable_nseg={} learner.gradient_steps=3 learner.replay=100 learner.offline_steps={} learner.candidates=2 policy.residual=0.1",
             learner.name,
-            !learner.needs.contains(&Need::NoStop),
+            !learner.needs.iter().any(|need| matches!(need, Need::NoStop | Need::Segments)),
             if learner.name == "bc" { 0 } else { 12 }
         );
         desk.json(&format!("train {settings} train.episodes=60 --threads 1 --out whole"));

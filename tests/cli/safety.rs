@@ -175,7 +175,7 @@ fn what_cannot_work_or_has_no_effect_is_said_before_any_work() {
     );
     desk.refuses(
         &format!("train gym:Pendulum-v1 task.reward=sparse {endless}"),
-        &["task.reward", "no effect"],
+        &["task.reward=sparse", "reports none"],
     );
     desk.refuses(&format!("train gym:Pendulum-v1 task.horizon=500 {endless}"), &["max_episode_steps"]);
     desk.refuses("replay nowhere --size 4096x4096 --out film.mp4", &["3840"]);

@@ -16,7 +16,7 @@ pub trait Agent {
     }
 
     /// Adds what only this agent needs to each present observation, such as the skill prior.
-    fn complete_observations(&self, _: &mut [SubEnv]) -> Result<()> {
+    fn complete_observations(&mut self, _: &mut [SubEnv]) -> Result<()> {
         Ok(())
     }
 

@@ -36,7 +36,7 @@ impl HandPlayAgent {
         let driver = HandDriver::new(task, config)?;
         let free = std::iter::repeat_n(Actuation::Velocity { max_speed: 1.0 }, DRAWS * driver.hands().len());
         let actuations = free.chain(task.spec().actions.iter().map(|action| action.actuation)).collect();
-        Ok(Self { driver, draws: PlayAgent { actuations, length: config.length, seed } })
+        Ok(Self { driver, draws: PlayAgent { actuations, length: config.length(), seed } })
     }
 }
 

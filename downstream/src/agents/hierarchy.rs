@@ -1,5 +1,5 @@
-//! All that acts: frozen skills on a robot, the z-policy above them, and any residual below. It holds no critic,
-//! and knows its task only by the spec.
+//! All that acts: frozen skills on a robot, the z-policy above them, and any residual below. It holds no critic
+//! that it does not act by, and knows its task only by the spec.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use zpolicy_kernels::{Distribution, State, Stateful};
 use zpolicy_sim::{Spec, Task};
 use zpolicy_skills::{Skills, SkillsConfig, Space};
 
-use super::Residual;
+use super::{Editor, Residual};
 use crate::episode::SubEnv;
 use crate::execution::seeing::{as_seen, see};
 use crate::execution::{PoseSpace, SkillExecutor};
@@ -24,6 +24,7 @@ pub struct Hierarchy {
     pub policy: ZPolicy,
     pub residual: Option<Residual>,
     pub explorer: Option<Explorer>,
+    pub editor: Option<Editor>,
     /// Whether the policy or its learner reads the prior.
     pub wants_prior: bool,
     /// Where each column of the prior's observation is in the task's. `None` if it reads the pose alone.
@@ -65,6 +66,7 @@ impl Hierarchy {
             spec: sensed.clone(),
             residual: config.residual.map(|size| Residual::new(spec, &skills, size, seed)).transpose()?,
             explorer: config.map.then(|| Explorer::new(&policy, seed)).transpose()?,
+            editor: None,
             wants_prior: config.from_prior,
             policy,
             skills,
@@ -74,7 +76,7 @@ impl Hierarchy {
     }
 
     fn uses_prior(&self) -> bool {
-        self.wants_prior && self.skills.has_prior()
+        self.wants_prior && self.skills.has_prior() && self.editor.is_none()
     }
 
     /// Saves all but the skills.
@@ -82,12 +84,14 @@ impl Hierarchy {
         let mut state = State::default();
         self.policy.save_as("policy", &mut state)?;
         self.explorer.save_as("explorer", &mut state)?;
+        self.editor.save_as("editor", &mut state)?;
         self.residual.save_as("residual", &mut state)?;
         Ok(state)
     }
 
     /// A residual or an explorer that `state` lacks stays new.
     pub fn load(&mut self, state: &State) -> Result<()> {
+        self.editor.load_from("editor", state)?;
         self.residual.load_from("residual", state)?;
         self.explorer.load_from("explorer", state)?;
         if let Some(Explorer { distance, map: Some(map) }) = &mut self.explorer {
@@ -146,9 +150,9 @@ impl Hierarchy {
     }
 
     /// Returns what the decoder reads in each env, as [envs × context].
-    pub fn contexts(&self, envs: &[SubEnv]) -> Result<Vec<f32>> {
+    pub fn contexts<'e, 's: 'e>(&self, envs: impl IntoIterator<Item = &'e SubEnv<'s>>) -> Result<Vec<f32>> {
         let Some(executor) = &self.executor else { return Ok(Vec::new()) };
-        let each = envs.iter().map(|env| {
+        let each = envs.into_iter().map(|env| {
             executor.context(
                 &env.pose,
                 env.episode.segments.is_empty(),
@@ -160,10 +164,14 @@ impl Hierarchy {
     }
 
     /// Returns the prior at each env's present pose and observation.
-    fn prior_in(&self, envs: &[SubEnv]) -> Result<Distribution> {
+    pub(super) fn prior_in<'e, 's: 'e>(
+        &self,
+        envs: impl IntoIterator<Item = &'e SubEnv<'s>>,
+    ) -> Result<Distribution> {
+        let envs = Vec::from_iter(envs);
         let mut poses = Vec::new();
         if let Some(executor) = &self.executor {
-            for env in envs {
+            for env in &envs {
                 poses.extend(executor.sense_at(&env.pose, env.episode.segments.is_empty())?);
             }
         }
@@ -180,7 +188,7 @@ impl Hierarchy {
     /// Returns a z for each env. Skills that have learned no prior have the standard one.
     pub fn prior_modes(&self, envs: &[SubEnv]) -> Result<Vec<Vec<f32>>> {
         if self.skills.description.prior.is_none() {
-            return Ok(vec![vec![0.0; self.policy.latent.size()]; envs.len()]);
+            return Ok(vec![vec![0.0; self.skills.latent().size()]; envs.len()]);
         }
         Ok(self.prior_in(envs)?.mode()?.to_vec2()?)
     }
@@ -201,7 +209,7 @@ impl Hierarchy {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }
         if self.uses_prior() {
-            let priors = self.prior_in(envs)?.parameters()?.to_vec2()?;
+            let priors = self.prior_in(&*envs)?.parameters()?.to_vec2()?;
             envs.iter_mut().zip(priors).for_each(|(env, prior)| env.episode.last.prior = prior);
         }
         Ok(())

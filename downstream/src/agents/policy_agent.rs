@@ -6,6 +6,7 @@ use zpolicy_sim::Placement;
 use zpolicy_skills::Decoded;
 
 use super::correcting::Correcting;
+use super::editing::Editing;
 use super::navigating::Navigating;
 use super::{Agent, Chooser, Draws, Hierarchy, Inner, Wrapper};
 use crate::episode::{Choice, SubEnv};
@@ -14,26 +15,32 @@ use crate::execution::{Controllers, SingleAction};
 pub struct PolicyAgent<'a> {
     chooser: Chooser<'a>,
     pub wrappers: Vec<Box<dyn Wrapper + 'a>>,
+    /// It cuts episodes short after this many skills, if that is fewer than the policy's own limit.
+    pub patience: usize,
 }
 
 impl<'a> PolicyAgent<'a> {
     pub fn new(hierarchy: &'a Hierarchy, draws: Draws) -> Self {
+        let is_set_aside = hierarchy.editor.as_ref().is_some_and(|editor| editor.is_set_aside > 0.0);
+        let draws = if is_set_aside && draws.seed().is_none() { Draws::Prior } else { draws };
         Self::around(Chooser::new(hierarchy, draws))
     }
 
-    /// Wraps the chooser in its hierarchy's map and residual policy.
+    /// Wraps the chooser in its hierarchy's editor, map and residual policy.
     pub fn around(chooser: Chooser<'a>) -> Self {
         let seed = chooser.draws.seed();
         let mut wrappers = Vec::<Box<dyn Wrapper>>::new();
+        let is_trained = !matches!(chooser.draws, Draws::Prior);
+        if let Some(editor) = chooser.hierarchy.editor.as_ref().filter(|_| is_trained) {
+            wrappers.push(Box::new(Editing::new(chooser.hierarchy, editor, seed)));
+        }
         if let Some(map) = chooser.hierarchy.map() {
             wrappers.push(Box::new(Navigating { map, seed, navigators: Vec::new() }));
         }
-        if let Some(residual) = &chooser.hierarchy.residual
-            && !matches!(chooser.draws, Draws::Prior)
-        {
+        if let Some(residual) = chooser.hierarchy.residual.as_ref().filter(|_| is_trained) {
             wrappers.push(Box::new(Correcting { residual, seed }));
         }
-        Self { chooser, wrappers }
+        Self { chooser, wrappers, patience: usize::MAX }
     }
 }
 
@@ -43,8 +50,9 @@ impl Agent for PolicyAgent<'_> {
         self.chooser.begin(placements)
     }
 
-    fn complete_observations(&self, envs: &mut [SubEnv]) -> Result<()> {
-        self.chooser.hierarchy.complete_observations(envs)
+    fn complete_observations(&mut self, envs: &mut [SubEnv]) -> Result<()> {
+        self.chooser.hierarchy.complete_observations(envs)?;
+        self.wrappers.iter_mut().try_for_each(|wrapper| wrapper.observe(envs))
     }
 
     fn choose(&mut self, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {
@@ -55,8 +63,14 @@ impl Agent for PolicyAgent<'_> {
         let hierarchy @ Hierarchy { skills, executor: Some(_), .. } = self.chooser.hierarchy else {
             return Ok(None);
         };
-        let z = Tensor::new(rows_of_z(choices), skills.device())?;
-        skills.decode(&z, &hierarchy.contexts(envs)?).map(Some)
+        let contexts = hierarchy.contexts(envs)?;
+        if choices[0].segment.is_empty() {
+            return skills.decode(&Tensor::new(rows_of_z(choices), skills.device())?, &contexts).map(Some);
+        }
+        let steps = skills.description.architecture.stride();
+        let poses = choices.iter().flat_map(|choice| &choice.segment).copied().collect();
+        let poses = Tensor::from_vec(poses, (choices.len(), steps, ()), skills.device())?;
+        Ok(Some(Decoded { poses, lengths: vec![steps; choices.len()], contexts }))
     }
 
     fn controllers(
@@ -85,7 +99,7 @@ impl Agent for PolicyAgent<'_> {
     }
 
     fn max_skills(&self) -> usize {
-        self.chooser.max_skills()
+        self.chooser.max_skills().min(self.patience)
     }
 }
 

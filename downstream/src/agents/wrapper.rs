@@ -1,4 +1,4 @@
-//! How a map, a residual policy or a learner takes part in acting.
+//! How a map, an editor, a residual policy or a learner takes part in acting.
 
 use anyhow::Result;
 use zpolicy_sim::Placement;
@@ -10,6 +10,11 @@ use crate::execution::Controller;
 pub trait Wrapper: Send {
     /// Resets it for a new batch of episodes.
     fn begin(&mut self, _: &[Placement]) {}
+
+    /// Adds what it needs to each present observation, an episode's last included.
+    fn observe(&mut self, _: &mut [SubEnv]) -> Result<()> {
+        Ok(())
+    }
 
     /// It may change what `inner` observes, and what that chose.
     fn choose(&mut self, inner: Inner, envs: &mut [SubEnv]) -> Result<Vec<Choice>> {

@@ -52,7 +52,7 @@ impl Default for ReplayConfig {
 pub struct ReplayBuffer {
     pub config: ReplayConfig,
     pub hindsight: Option<Hindsight>,
-    own: Store,
+    pub own: Store,
     /// The episodes that are being collected, for an update between skills.
     pub running: Store,
     /// A run keeps these apart from its checkpoints.

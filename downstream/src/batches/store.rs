@@ -1,5 +1,5 @@
-//! Episodes in flat arrays. It keeps what learners read: observations, z, labels, steps, rewards, and whether an end
-//! was a limit. Each episode has arrays of its own, so the store grows and shrinks without a copy.
+//! Episodes in flat arrays. It keeps what learners read: observations, choices, steps, rewards, and how each
+//! ended. Each episode has arrays of its own, so the store grows and shrinks without a copy.
 
 use std::collections::VecDeque;
 use std::ops::{Range, RangeBounds};
@@ -23,15 +23,19 @@ pub struct StoredEpisode {
     first_skill: usize,
     pub skills: usize,
     pub is_truncated: bool,
+    pub is_success: bool,
     /// These have a row for each skill, and one more.
     pub vectors: Rows<f32>,
     images: Rows<u8>,
     tokens: Rows<u32>,
     priors: Rows<f32>,
     states: Rows<f32>,
+    pub contexts: Rows<f32>,
+    pub proposals: Rows<f32>,
     /// These have a row for each skill. Without labels, a skill's label is its z.
     pub z: Rows<f32>,
     labels: Rows<f32>,
+    pub segments: Rows<f32>,
     /// A row is a skill's steps, its reward, and the part of that which is a bonus.
     outcomes: Rows<f32>,
 }
@@ -69,11 +73,15 @@ impl Store {
             skills: skills.len(),
             // The state after a stop is known, so the episode shows what going on was worth too.
             is_truncated: episode.ending != Ending::Terminal,
+            is_success: episode.success,
             vectors: Rows::of(&seen, |seen| &seen.vector),
             images: Rows::of(&seen, |seen| &seen.images),
             tokens: Rows::of(&seen, |seen| &seen.tokens),
             priors: Rows::of(&seen, |seen| &seen.prior),
             states: Rows::of(&seen, |seen| &seen.state),
+            contexts: Rows::of(&seen, |seen| &seen.context),
+            proposals: Rows::of(&seen, |seen| &seen.proposals),
+            segments: Rows::of(skills, |skill| &skill.choice.segment),
             z: Rows::of(skills, |skill| &skill.choice.z),
             labels: Rows::of(skills, |skill| &skill.choice.label),
             outcomes: Rows { width: 3, values: outcomes.collect() },
@@ -96,8 +104,12 @@ impl Store {
         self.episodes.front().map_or(0, |oldest| self.added - oldest.first_skill)
     }
 
-    pub fn episodes(&self) -> impl Iterator<Item = &StoredEpisode> {
+    pub fn episodes(&self) -> impl DoubleEndedIterator<Item = &StoredEpisode> {
         self.episodes.iter()
+    }
+
+    pub fn episode(&self, number: usize) -> &StoredEpisode {
+        &self.episodes[number]
     }
 
     pub fn sample_episode(&self, stream: &mut Stream) -> &StoredEpisode {
@@ -114,7 +126,16 @@ impl Store {
     /// Cuts the episodes into runs of roughly this many bytes.
     pub fn parts(&self, bytes: usize) -> Vec<Range<usize>> {
         let size = |own: &StoredEpisode| {
-            let floats = [&own.vectors, &own.priors, &own.states, &own.z, &own.outcomes];
+            let floats = [
+                &own.vectors,
+                &own.priors,
+                &own.states,
+                &own.contexts,
+                &own.proposals,
+                &own.z,
+                &own.segments,
+                &own.outcomes,
+            ];
             own.images.values.len() + floats.map(|rows| size_of_val(&rows.values[..])).iter().sum::<usize>()
         };
         let count = self.episodes.len();
@@ -124,7 +145,8 @@ impl Store {
 
     pub fn save(&self, episodes: impl RangeBounds<usize>) -> Result<State> {
         let episodes = &Vec::from_iter(self.episodes.range(episodes));
-        let ends = Vec::from_iter(episodes.iter().map(|own| [own.skills as f32, own.is_truncated.into()]));
+        let end = |own: &&StoredEpisode| [own.skills as f32, own.is_truncated.into(), own.is_success.into()];
+        let ends = Vec::from_iter(episodes.iter().map(end));
         let matrices = [
             ("episodes", stacked(&[&Rows::of(&ends, |end| end)], |rows| rows)?),
             ("observations", stacked(episodes, |own| &own.vectors)?),
@@ -132,6 +154,9 @@ impl Store {
             ("tokens", stacked(episodes, |own| &own.tokens)?),
             ("priors", stacked(episodes, |own| &own.priors)?),
             ("states", stacked(episodes, |own| &own.states)?),
+            ("contexts", stacked(episodes, |own| &own.contexts)?),
+            ("proposals", stacked(episodes, |own| &own.proposals)?),
+            ("segments", stacked(episodes, |own| &own.segments)?),
             ("z", stacked(episodes, |own| &own.z)?),
             ("labels", stacked(episodes, |own| &own.labels)?),
             ("outcomes", stacked(episodes, |own| &own.outcomes)?),
@@ -143,7 +168,7 @@ impl Store {
     pub fn append(&mut self, state: &State) -> Result<()> {
         let Some(ends) = state.0.get("episodes") else { return Ok(()) };
         let ends = ends.to_vec2::<f32>()?;
-        let is_whole = state.0.contains_key("outcomes") && ends.iter().all(|end| end.len() == 2);
+        let is_whole = state.0.contains_key("outcomes") && ends.iter().all(|end| end.len() >= 2);
         ensure!(is_whole, "the replay buffer is incomplete");
         let skills: usize = ends.iter().map(|end| end[0] as usize).sum();
         let count = skills + ends.len();
@@ -153,24 +178,35 @@ impl Store {
             rows(state, "tokens", count)?,
             rows(state, "priors", count)?,
             rows(state, "states", count)?,
+            rows(state, "contexts", count)?,
+            rows(state, "proposals", count)?,
         )
-        .map(|(vector, images, tokens, prior, state)| Observation {
+        .map(|(vector, images, tokens, prior, state, context, proposals)| Observation {
             vector,
             images,
             tokens,
             prior,
             state,
+            context,
+            proposals,
         });
-        let mut skills = izip!(
+        let choices = izip!(
             rows(state, "z", skills)?,
             rows(state, "labels", skills)?,
-            rows(state, "outcomes", skills)?
-        );
+            rows(state, "segments", skills)?
+        )
+        .map(|(z, label, segment)| Choice { z, label, segment, ..Choice::default() });
+        let mut skills = choices.zip(rows(state, "outcomes", skills)?);
         for end in ends {
             let taken = skills.by_ref().take(end[0] as usize).zip(&mut seen);
-            let segments = taken.map(|((z, label, outcome), seen)| transition(seen, z, label, &outcome));
+            let segments = taken.map(|((choice, outcome), seen)| transition(seen, choice, &outcome));
             let segments = segments.collect();
-            self.add(&episode(segments, seen.next().unwrap_or_default(), end[1] == 1.0));
+            // Earlier formats do not say which episodes succeeded.
+            let success = end.get(2) == Some(&1.0);
+            self.add(&Episode {
+                success,
+                ..episode(segments, seen.next().unwrap_or_default(), end[1] == 1.0)
+            });
         }
         Ok(())
     }
@@ -190,10 +226,9 @@ fn rows<T: WithDType>(state: &State, name: &str, count: usize) -> Result<Vec<Vec
     Ok(rows)
 }
 
-fn transition(observation: Observation, z: Vec<f32>, label: Vec<f32>, outcome: &[f32]) -> Transition {
+fn transition(observation: Observation, choice: Choice, outcome: &[f32]) -> Transition {
     // Earlier formats have no bonus.
     let [steps, reward, bonus] = std::array::from_fn(|column| outcome.get(column).copied().unwrap_or(0.0));
-    let choice = Choice { z, label, ..Choice::default() };
     Transition { observation, choice, steps: steps as usize, reward, bonus, ..Transition::default() }
 }
 
@@ -211,6 +246,8 @@ impl StoredEpisode {
             tokens: self.tokens.row(skills).to_vec(),
             prior: self.priors.row(skills).to_vec(),
             state: self.states.row(skills).to_vec(),
+            // Whoever needs an editor's parts reads them in place.
+            ..Observation::default()
         }
     }
 
@@ -223,8 +260,12 @@ impl StoredEpisode {
     pub fn to_episode(&self) -> Episode {
         let labels = if self.labels.width == 0 { &self.z } else { &self.labels };
         let segment = |skill| {
-            let z = self.z.row(skill).to_vec();
-            transition(self.observation(skill), z, labels.row(skill).to_vec(), self.outcomes.row(skill))
+            let [z, label] = [&self.z, labels].map(|rows| rows.row(skill).to_vec());
+            transition(
+                self.observation(skill),
+                Choice { z, label, ..Choice::default() },
+                self.outcomes.row(skill),
+            )
         };
         episode((0..self.skills).map(segment).collect(), self.observation(self.skills), self.is_truncated)
     }

@@ -156,7 +156,7 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
         let now = table(&poses, 0)?;
         let mut actions = Array2::zeros((moments.len(), 0));
         for quarters in [1, 2, 4] {
-            let later = table(&poses, (config.length * quarters / 4).max(1))?;
+            let later = table(&poses, (config.length() * quarters / 4).max(1))?;
             actions.append(Axis(1), less_where_steadier(later, &now).view())?;
         }
         Targets::Features {

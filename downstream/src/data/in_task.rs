@@ -27,6 +27,11 @@ pub fn has_states(task: &Task, source: &Demonstrations) -> bool {
     !source.episodes.is_empty() && position_columns(task, source).is_some()
 }
 
+/// Tells whether the task works out their observations and rewards, from their states.
+pub fn are_relabelled(task: &Task, source: &Demonstrations) -> bool {
+    task.positions_settle_state() && has_states(task, source)
+}
+
 /// For each row, the model's positions and then the action taken, as far as the demonstrations tell
 /// that. `None` if they lack some of the positions.
 pub fn states_in_task(

@@ -81,8 +81,9 @@ pub fn gather_demonstrations(
         };
         let own = TaskConfig { name: name.into(), ..as_demonstrated(&own) };
         let whole = Task::new(&own)?;
-        // In a set of tasks, the demonstrations are those of the first.
-        if whole.has_goals() || whole.spec().members.names.is_empty() {
+        // In a set of tasks, the demonstrations are those of the first, unless another simulator scripts them all.
+        let scripts_all = config.demos.is_empty() && whole.can().expert && whole.can().whole_segments;
+        if whole.has_goals() || whole.spec().members.names.is_empty() || scripts_all {
             Ok(whole)
         } else {
             Task::new(&own.without_set())
@@ -197,6 +198,19 @@ impl Gathered {
         columns.filter(|column| hidden.contains(&&column.name)).for_each(|column| column.role = Role::State);
     }
 
+    /// Works out `learner.patience=auto`. It is 0 if no demonstration is known to succeed.
+    pub fn patience(&self) -> usize {
+        let episodes = self.sources.iter().flat_map(|source| &source.episodes);
+        let successes = episodes.filter(|shown| shown.outcome.success == Some(true));
+        let lengths = successes.map(Demonstration::rows).sorted().collect_vec();
+        lengths.get(lengths.len() / 2).map_or(0, |rows| 2 * rows)
+    }
+
+    /// Tells whether any source has all that the policy observes.
+    pub fn can_be_cloned(&self, task: &Task) -> bool {
+        self.sources.iter().any(|source| relabelling::obstacle(task, source, Purpose::Cloning).is_none())
+    }
+
     /// Says of each source whether a replay buffer can take it, and refuses one that it must take and cannot. With
     /// `mixes_rewards`, their rewards must be of the task's kind. Returns whether it can take any.
     pub fn check_for_replay(&mut self, task: &Task, purpose: Purpose, mixes_rewards: bool) -> Result<bool> {
@@ -210,7 +224,7 @@ impl Gathered {
                 continue;
             }
             has_any = true;
-            let brings_rewards = !source.schema.is_empty() && !relabelling::are_relabelled(task, source);
+            let brings_rewards = !source.schema.is_empty() && !in_task::are_relabelled(task, source);
             if mixes_rewards
                 && brings_rewards
                 && purpose.needs_rewards()

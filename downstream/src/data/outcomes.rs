@@ -62,6 +62,44 @@ pub fn guess_successes(source: &mut Demonstrations) -> Option<String> {
     })
 }
 
+/// Pays 1 for each step that succeeds, in place of the data's own rewards. Its flags tell which do, or else the higher
+/// of two rewards. Demonstrations that tell neither are taken to succeed as they end. Returns a note of that.
+pub fn make_sparse(source: &mut Demonstrations, success_stays: bool) -> String {
+    let high = levels(rewards(source)).filter(|levels| levels.len() == 2).map(|levels| levels[1]);
+    let is_flagged = source.episodes.iter().any(|shown| shown.outcome.success.is_some());
+    for shown in source.episodes.iter_mut().filter(|shown| shown.steps() > 0) {
+        let steps = shown.steps();
+        let outcome = &mut shown.outcome;
+        let ends_well = outcome.success.unwrap_or(!is_flagged && high.is_none());
+        let holds = |step: usize| match (outcome.first_success, high) {
+            (Some(first), _) => step == first.min(steps - 1) || step > first && ends_well,
+            (None, Some(high)) if outcome.success != Some(false) && outcome.rewards.contains(&high) => {
+                outcome.rewards.get(step) == Some(&high)
+            }
+            _ => step + 1 == steps && ends_well,
+        };
+        outcome.rewards = (0..steps).map(holds).map(f32::from).collect();
+        // A success at the very end has no state after it, and so must count as an end.
+        let last = outcome
+            .rewards
+            .iter()
+            .position(|&paid| paid == 1.0)
+            .filter(|&at| success_stays || at + 1 == steps);
+        outcome.success = Some(last.is_some() || outcome.rewards[steps - 1] == 1.0);
+        if let Some(last) = last {
+            shown.end_at(last + 1);
+            shown.outcome.end = End::Terminal;
+        }
+    }
+    let successes = source.episodes.iter().filter(|shown| shown.outcome.success == Some(true)).count();
+    match is_flagged || high.is_some() {
+        true => format!("task.reward=sparse pays for success alone, which {successes} episodes reach"),
+        false => {
+            "it tells of no success, so task.reward=sparse pays each episode for its last step".to_owned()
+        }
+    }
+}
+
 /// Returns what the task pays for the first actions of the first demonstrations.
 fn tried_rewards(task: &Task, source: &Demonstrations) -> Result<Vec<f32>> {
     let spec = task.spec();

@@ -8,7 +8,7 @@ use zpolicy_skills::vision::Estimator;
 
 use super::adapter::IF_RIGHT;
 use super::footage::{Footage, has_footage};
-use super::in_task::{achieved, has_states, whole_states};
+use super::in_task::{achieved, are_relabelled, whole_states};
 use super::outcomes::is_terminal;
 use crate::execution::seeing::seen_columns;
 
@@ -47,11 +47,6 @@ pub struct Replayed {
     pub stages: Vec<Relabelled>,
     /// Each row has one, if the policy reads images.
     pub frames: Vec<Vec<u8>>,
-}
-
-/// Tells whether the task works out their observations and rewards, from their states.
-pub fn are_relabelled(task: &Task, source: &Demonstrations) -> bool {
-    task.positions_settle_state() && has_states(task, source)
 }
 
 /// Says what they lack to be replayed, and how to mend that.
@@ -219,7 +214,7 @@ fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &Demonstration, purp
         Step {
             reward: outcome.rewards.get(row).copied().filter(|reward| reward.is_finite()).unwrap_or(0.0),
             end: has_ended.then_some(End::Terminal),
-            success: is_last && outcome.success == Some(true),
+            success: row + 1 == count && outcome.success == Some(true),
             ..Step::default()
         }
     };

@@ -17,13 +17,14 @@ use super::multiply::{Multiplied, multiply};
 use super::recording::FIXTURES;
 use crate::agents::{Agent, HandPlayAgent, PlayAgent, ScriptedAgent};
 use crate::episode::{Ending, Episode};
-use crate::evaluation::run_episodes;
 use crate::rollout::{Playback, Rollouts};
 
 /// The length of an episode of play that needs no simulator.
 const UNSIMULATED_SKILLS: usize = 20;
 
 const DEFAULT_SCRIPTED: usize = 200;
+/// An expert that fails gets up to this many episodes for each that is wanted.
+const MAX_TRIES: usize = 3;
 
 /// `skills.scripted`, with `auto` worked out.
 pub fn scripted_count(config: &SkillsConfig) -> usize {
@@ -50,7 +51,7 @@ impl Simulating<'_> {
         ensure!(
             !table.source.episodes.is_empty(),
             "the scripted expert failed all {} episodes. Raise skills.scripted",
-            scripted_count(self.config)
+            MAX_TRIES * scripted_count(self.config)
         );
         Ok(table.source)
     }
@@ -62,13 +63,13 @@ impl Simulating<'_> {
         let spec = task.spec();
         let mut table = Table::new(task, "random play in", &spec.name, false)?;
         let actuations = spec.actions.iter().map(|action| action.actuation).collect();
-        let mut players = PlayAgent { actuations, length: config.length, seed };
+        let mut players = PlayAgent { actuations, length: config.length(), seed };
         table.source.chosen = spec.action_names();
         if !spec.has_pose() {
             table.source.columns.truncate(spec.actions.len());
             for episode in 0..scripted_count(config) as u64 {
                 let mut play = players.of(Placement { split: Split::Demonstration { seed }, episode });
-                let rows = UNSIMULATED_SKILLS * config.length;
+                let rows = UNSIMULATED_SKILLS * config.length();
                 let actions = (0..rows).flat_map(|_| play.next_actions());
                 let own =
                     actions.zip(players.actuations.iter().cycle()).map(|(value, kind)| kind.stretch(value));
@@ -103,13 +104,22 @@ impl Simulating<'_> {
     fn run(&self, table: &mut Table, agent: &mut dyn Agent, keeps_failures: bool) -> Result<()> {
         let mut rollouts = Rollouts::traced(table.task);
         let split = Split::Demonstration { seed: self.seed };
-        run_episodes(&mut rollouts, agent, split, scripted_count(self.config), |episode| {
-            table.source.simulated_steps += episode.steps() as u64;
-            if episode.success || episode.is_unjudged || keeps_failures {
-                table.add(episode)?;
+        let wanted = scripted_count(self.config);
+        let mut placements = (0..(MAX_TRIES * wanted) as u64).map(|episode| Placement { split, episode });
+        loop {
+            let missing = wanted - table.source.episodes.len();
+            let some = placements.by_ref().take(missing.min(rollouts.side_by_side())).collect_vec();
+            if some.is_empty() {
+                return Ok(());
             }
-            (self.go_on)()
-        })
+            for episode in rollouts.run(agent, &some)? {
+                table.source.simulated_steps += episode.steps() as u64;
+                if episode.success || episode.is_unjudged || keeps_failures {
+                    table.add(episode)?;
+                }
+                (self.go_on)()?;
+            }
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_kernels::to_host;
 use zpolicy_sim::{ActionColumn, End, Relabelled, Spec, Step, Task, for_each_parallel};
 use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{Demonstration, Demonstrations};
@@ -22,10 +21,10 @@ const AT_ONCE: usize = 32;
 
 /// One way to cut a demonstration into skills.
 struct Cut {
-    /// For each skill, its steps in the demonstration and its z.
-    skills: Vec<(Range<usize>, Vec<f32>)>,
-    /// The robot's pose before each, and after the last.
-    poses: Vec<Vec<f32>>,
+    /// For each skill, its steps in the demonstration and its z, or for an editor its poses.
+    skills: Vec<(Range<usize>, Choice)>,
+    /// The decoder's context before each, and after the last. It begins with the robot's pose.
+    contexts: Vec<Vec<f32>>,
 }
 
 /// What has been made of the demonstrations. Each counts once, however often it is cut and relabelled.
@@ -196,19 +195,29 @@ impl Cut {
         }
         let executed_end = |span: &Range<usize>| span.end.min(span.start + architecture.stride());
         let Some(end) = spans.last().map(executed_end) else {
-            return Ok(Self { skills: Vec::new(), poses: Vec::new() });
+            return Ok(Self { skills: Vec::new(), contexts: Vec::new() });
         };
         let Stretch { poses, before } = reader.read(shown, shown.rows() - 1..shown.rows());
         stretch.poses.extend(poses.repeat(architecture.length));
         stretch.before.extend(before.repeat(architecture.length));
 
-        let z = to_host(&skills.encode_spans(&stretch, &spans)?)?;
+        let choices: Vec<_> = if hierarchy.editor.is_some() {
+            let poses =
+                |span: &Range<usize>| stretch.poses[span.start * width..executed_end(span) * width].to_vec();
+            spans
+                .iter()
+                .map(|span| Choice { z: vec![0.0; width], segment: poses(span), ..Choice::default() })
+                .collect()
+        } else {
+            let z = skills.encode_spans(&stretch, &spans)?.to_vec2()?;
+            z.into_iter().map(|z| Choice { z, ..Choice::default() }).collect()
+        };
         let steps =
             spans.iter().map(|span| reader.chosen_at(span.start)..reader.chosen_at(executed_end(span)));
-        let pose = |row: usize| stretch.before[row * before.len()..][..width].to_vec();
+        let context = |row: usize| stretch.before[row * before.len()..][..before.len()].to_vec();
         Ok(Self {
-            skills: steps.zip(z.chunks(architecture.latent).map(<[f32]>::to_vec)).collect(),
-            poses: spans.iter().map(|span| span.start).chain([end]).map(pose).collect(),
+            skills: steps.zip(choices).collect(),
+            contexts: spans.iter().map(|span| span.start).chain([end]).map(context).collect(),
         })
     }
 
@@ -224,11 +233,12 @@ impl Cut {
                 let stored = shown.values[[row, column]];
                 check_own(action, stored, &shown.name, row).map(|()| action.actuation.shrink(stored))
             };
-            Ok((row..row + 1, spec.actions.iter().zip(&columns).map(action).collect::<Result<_>>()?))
+            let z = spec.actions.iter().zip(&columns).map(action).collect::<Result<_>>()?;
+            Ok((row..row + 1, Choice { z, ..Choice::default() }))
         };
         Ok(Self {
             skills: (0..shown.rows()).map(skill).collect::<Result<_>>()?,
-            poses: vec![Vec::new(); shown.rows() + 1],
+            contexts: vec![Vec::new(); shown.rows() + 1],
         })
     }
 
@@ -247,10 +257,21 @@ impl Cut {
         let end = last.end.min(count);
         let rows = Vec::from_iter(used.iter().map(|(steps, _)| steps.start).chain([end]));
         let seen = Vec::from_iter(rows.iter().map(|&row| &stage.observations[row][..]));
-        let mut priors = hierarchy.priors(&self.poses[..seen.len()].concat(), &seen)?.into_iter();
+        let description = &hierarchy.skills.description;
+        let poses =
+            self.contexts[..seen.len()].iter().flat_map(|row| row.iter().take(description.columns.len()));
+        let mut priors = hierarchy.priors(&Vec::from_iter(poses.copied()), &seen)?.into_iter();
+        let edits = hierarchy.editor.is_some();
+        // What was done stands for an editor's proposals, and after the end, what was done last.
+        let proposal = |index: usize| {
+            let index = index.min(self.skills.len() - 1);
+            description.outline(&self.skills[index].1.segment, &self.contexts[index]).collect()
+        };
         let mut observation = |index: usize| Observation {
             vector: seen[index].to_vec(),
             prior: priors.next().unwrap_or_default(),
+            context: if edits { self.contexts[index].clone() } else { Vec::new() },
+            proposals: if edits { proposal(index) } else { Vec::new() },
             images: frames.get(rows[index]).cloned().unwrap_or_default(),
             tokens: tokens.to_vec(),
             state: stage
@@ -263,7 +284,7 @@ impl Cut {
         let mut episodes = Vec::new();
         let mut segments = Vec::new();
         let mut now = observation(0);
-        for (index, (steps, z)) in used.iter().enumerate() {
+        for (index, (steps, choice)) in used.iter().enumerate() {
             let taken = &stage.steps[steps.start..steps.end.min(count)];
             let ending = taken.iter().position(|step| step.end.is_some());
             let taken = ending.map_or(taken, |last| &taken[..=last]);
@@ -271,7 +292,7 @@ impl Cut {
             let is_success = |step: &Step| step.success && step.end == Some(End::Terminal);
             segments.push(Transition {
                 observation: std::mem::replace(&mut now, observation(index + 1)),
-                choice: Choice { z: z.clone(), ..Choice::default() },
+                choice: choice.clone(),
                 steps: rewards.len(),
                 reward: discount.sum_rewards(spec.skill_cost, &rewards, taken.last().is_some_and(is_success)),
                 ..Transition::default()
@@ -280,6 +301,7 @@ impl Cut {
                 episodes.push(Episode {
                     segments: std::mem::take(&mut segments),
                     last: now.clone(),
+                    success: taken.last().is_some_and(|step| step.success),
                     ending: if ending.is_some() { Ending::Terminal } else { Ending::TimeLimit },
                     ..Episode::default()
                 });

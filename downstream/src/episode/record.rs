@@ -16,6 +16,9 @@ pub struct Observation {
     pub prior: Vec<f32>,
     /// The true state, if a critic or an auxiliary task reads it. No choice depends on it.
     pub state: Vec<f32>,
+    /// For an editor: what the decoder read here, and the outlines of the segments that it proposed.
+    pub context: Vec<f32>,
+    pub proposals: Vec<f32>,
 }
 
 /// What an agent decided at the start of a skill.
@@ -23,6 +26,8 @@ pub struct Observation {
 pub struct Choice {
     /// The latent: empty for an agent without skills, and one-hot for a code.
     pub z: Vec<f32>,
+    /// [steps × columns]: the poses to perform, if an editor made them. z is then its edit.
+    pub segment: Vec<f32>,
     /// The log-probability of z under the weights that chose it.
     pub log_probability: f32,
     /// Whether to end the episode once this skill has run.

@@ -129,7 +129,7 @@ impl Wrapper for Expert {
         let mut z: Vec<_> = answers.into_iter().flat_map(|(answer, _)| answer).collect();
         if let Some(executor) = executor {
             let poses = executor.sense(z.chunks(envs[0].pose.len()))?;
-            z = to_host(&skills.encode(&poses, &hierarchy.contexts(envs)?)?)?;
+            z = to_host(&skills.encode(&poses, &hierarchy.contexts(&*envs)?)?)?;
         }
         let mut choices = inner.choose(envs)?;
         for ((choice, z), SubEnv { episode, .. }) in

@@ -18,6 +18,8 @@ use crate::update::{KlTarget, Schedule};
 
 const DEMO_SHARE: &str = "demo_share";
 const USUAL_DEMO_SHARE: f64 = 0.25;
+const REFIT_SHARE: &str = "refit_share";
+const USUAL_DISCOUNT: f64 = 0.6;
 const OFFLINE: &str = "offline_steps";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,8 +53,9 @@ pub struct LearnerConfig {
     #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64), extend("unset" = "none"))]
     pub decay_steps: Option<u64>,
     /// What a reward is worth for each skill of full length, or of `skills.execute` steps, that it lies ahead.
+    /// `auto` looks two thirds of a typical demonstration ahead.
     #[schemars(range(min = 0, max = 1))]
-    pub discount: f64,
+    pub discount: Option<f64>,
     /// Discount each step inside a skill too. `auto` does so for skills of variable length, which would
     /// otherwise be chosen for their length.
     pub discount_inside: Option<bool>,
@@ -60,6 +63,10 @@ pub struct LearnerConfig {
     /// rewards are positive, a policy would otherwise learn to put success off. No score counts it.
     #[schemars(range(min = 0, max = 1000), extend("fixed" = true))]
     pub success_bonus: f64,
+    /// Cut training episodes short after this many control steps, as at a time limit, or with 0 never. `auto` is twice
+    /// the median of the demonstrations that succeed.
+    #[schemars(range(min = 0, max = 100_000))]
+    pub patience: Option<usize>,
     /// The weight of z's KL divergence to its target, in policy gradients and in `sac` with no `target_kl`.
     #[schemars(range(min = 0, max = 1000))]
     pub kl_weight: f64,
@@ -109,9 +116,10 @@ impl Default for LearnerConfig {
             final_exploration: 0.2,
             decay_episodes: 12_800,
             decay_steps: None,
-            discount: 0.6,
+            discount: Some(USUAL_DISCOUNT),
             discount_inside: None,
             success_bonus: 0.0,
+            patience: Some(0),
             kl_weight: 0.05,
             kl_target: KlTarget::Standard,
             stop_entropy: 0.4,
@@ -151,7 +159,16 @@ impl LearnerConfig {
 
     /// Whether a replay buffer is to take demonstrations.
     pub fn replays_demonstrations(&self) -> bool {
+        self.values_demonstrations() || self.uses(REFIT_SHARE)
+    }
+
+    /// Whether it is to take them for more than refitting the decoder.
+    pub fn values_demonstrations(&self) -> bool {
         self.uses(DEMO_SHARE) || self.offline_steps() > 0
+    }
+
+    pub fn only_refits_demonstrations(&self) -> bool {
+        self.uses(REFIT_SHARE) && !self.values_demonstrations()
     }
 
     pub fn offline_steps(&self) -> u64 {
@@ -192,11 +209,30 @@ impl LearnerConfig {
         if let Some(auto @ Value::Null) = self.own.0.get_mut(DEMO_SHARE) {
             *auto = if can_be_replayed { USUAL_DEMO_SHARE } else { 0.0 }.into();
         }
-        can_be_replayed || !self.replays_demonstrations()
+        can_be_replayed || !self.values_demonstrations()
+    }
+
+    /// Leaves the demonstrations out of refitting, since they lack what the policy observes.
+    pub fn refit_without_demonstrations(&mut self) {
+        if self.uses(REFIT_SHARE) {
+            self.own.0.insert(REFIT_SHARE.to_owned(), 0.0.into());
+        }
+    }
+
+    /// Works out `learner.discount=auto` for skills of `stride` steps, where a demonstration has `typical_steps`.
+    pub fn settle_discount(&mut self, stride: usize, typical_steps: usize) {
+        let skills_ahead = (2.0 / 3.0 * typical_steps as f64 / stride as f64).max(2.0);
+        self.discount.get_or_insert((1e4 * (1.0 - skills_ahead.recip())).round() / 1e4);
+    }
+
+    /// Adds the learner's own parts of the policy.
+    pub fn equip(&self, hierarchy: &mut Hierarchy, seed: u64) -> Result<()> {
+        (self.entry().equip)(&self.own, hierarchy, seed)
     }
 
     pub fn forgo_demonstrations(&mut self) {
         self.own.0.insert(DEMO_SHARE.to_owned(), 0.0.into());
+        self.refit_without_demonstrations();
         self.demo_starts = 0.0;
     }
 
@@ -256,7 +292,10 @@ impl LearnerConfig {
 
     /// `learner.discount` is for a skill of full length.
     pub(crate) fn discount(&self, skills: &Skills) -> Discount {
-        let per_step = self.discount.powf((skills.description.architecture.stride() as f64).recip());
+        let per_step = self
+            .discount
+            .unwrap_or(USUAL_DISCOUNT)
+            .powf((skills.description.architecture.stride() as f64).recip());
         Discount { per_step, success_steps: (self.success_bonus / (1.0 - per_step).max(1e-3)) as f32 }
     }
 

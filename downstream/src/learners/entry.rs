@@ -6,6 +6,7 @@ use anyhow::Result;
 use zpolicy_sim::Task;
 use zpolicy_skills::own_settings::{Keys, OwnSettings};
 
+use crate::agents::{Editor, Hierarchy};
 use crate::policy::ZPolicy;
 use crate::update::Learner;
 
@@ -17,6 +18,7 @@ pub struct Build<'a> {
     pub batch: usize,
     pub own: &'a OwnSettings,
     pub policy: &'a ZPolicy,
+    pub editor: Option<&'a Editor>,
     pub task: &'a Arc<Task>,
     pub seed: u64,
 }
@@ -32,6 +34,7 @@ pub enum Need {
     Replay,
     Hindsight,
     OneLength,
+    Segments,
     OneOrder,
     OpenLoopJoints,
     Demonstrations,
@@ -74,11 +77,13 @@ pub struct LearnerEntry {
     pub has_kl: bool,
     /// The `learner.*` keys that it declares.
     pub settings: Keys,
-    /// The settings that a program gave with a learner that it added, as TOML.
+    /// The settings that go with it unless the user gives others, as TOML.
     pub words: &'static str,
     /// The names of the metrics in its gradients, in the order of their columns.
     pub metrics: &'static [&'static str],
     pub(crate) build: Builder,
+    /// Adds its own parts of the policy to a hierarchy, given its settings and the seed.
+    pub(crate) equip: fn(&OwnSettings, &mut Hierarchy, u64) -> Result<()>,
 }
 
 impl LearnerEntry {
@@ -94,6 +99,7 @@ impl LearnerEntry {
             words: "",
             metrics,
             build,
+            equip: |_, _, _| Ok(()),
         }
     }
 

@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result};
 
-use super::{LearnerEntry, a3c, added, appo, cloning, dqn, iql, planner, ppo, reinforce, sac};
+use super::{LearnerEntry, a3c, added, appo, cloning, dqn, edit, iql, planner, ppo, reinforce, sac};
 
 /// The first is the default.
 pub static LEARNERS: &[LearnerEntry] = &[
     reinforce::ENTRY,
     ppo::ENTRY,
     sac::ENTRY,
+    edit::ENTRY,
     dqn::ENTRY,
     iql::ENTRY,
     cloning::BC,

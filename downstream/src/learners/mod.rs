@@ -6,6 +6,7 @@ mod appo;
 mod cloning;
 mod config;
 mod dqn;
+mod edit;
 mod entry;
 mod iql;
 mod list;

@@ -158,7 +158,7 @@ impl Wrapper for Search {
             .collect::<Result<Vec<_>>>()?;
         let mut choices = inner.choose(envs)?;
         for (index, Choice { z, label, imagined_steps, .. }) in found {
-            choices[index] = Choice { z, label, imagined_steps, ..choices[index] };
+            choices[index] = Choice { z, label, imagined_steps, ..std::mem::take(&mut choices[index]) };
         }
         Ok(choices)
     }

@@ -29,6 +29,8 @@ pub struct ObservationSpace {
     pub true_state: usize,
     pub next_goal: Range<usize>,
     pub goals: Option<GoalSpace>,
+    /// The caller adds this many features of its own to those of the encoder.
+    pub given: usize,
 }
 
 impl ObservationSpace {
@@ -42,6 +44,7 @@ impl ObservationSpace {
             true_state,
             next_goal,
             goals: spec.goal_space(),
+            given: 0,
         }
     }
 }

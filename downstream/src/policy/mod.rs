@@ -78,13 +78,19 @@ impl Layers {
         let &PolicyConfig { width, head_width, .. } = config;
         let encoder = Encoder::new(space, config, vb.pp("encoder"))?;
         // On top of a prior, the heads start at zero.
-        let inputs = encoder.features();
+        let inputs = encoder.features() + space.given;
         let gain = f32::from(!config.from_prior);
         let direct =
             || Linear::with_init(inputs, latent.size(), LinearInit::gain(0.01 * gain), vb.pp("direct"));
         let tasks = AuxiliaryTask::parse_all(config, space)?.into_iter().enumerate();
         let head = |(index, task)| {
-            AuxiliaryHead::new(task, [inputs, width], latent, space, vb.pp("auxiliary").pp(index))
+            AuxiliaryHead::new(
+                task,
+                [inputs - space.given, width],
+                latent,
+                space,
+                vb.pp("auxiliary").pp(index),
+            )
         };
         Ok(Self {
             encoder,
@@ -167,7 +173,8 @@ impl ZPolicy {
     ) -> Result<Vec<(AuxiliaryTask, Option<Tensor>)>> {
         let Layers { encoder, beliefs, auxiliary, .. } = &self.network;
         let features = encoder.forward(rows, Some(stream))?;
-        let beliefs = beliefs.each(&features, &mut self.initial_memory(episodes.len())?)?;
+        let given = features.pad_with_zeros(1, 0, self.space.given)?;
+        let beliefs = beliefs.each(&given, &mut self.initial_memory(episodes.len())?)?;
         let features = &encoder.without_clock(&features)?;
         let state = self.true_states(rows)?;
         let loss = |(head, belief): (&AuxiliaryHead, _)| {

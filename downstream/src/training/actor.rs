@@ -36,9 +36,10 @@ impl Actor {
         if learner.curiosity > 0.0 {
             hierarchy.explorer = Some(Explorer::new(&hierarchy.policy, *seed)?);
         }
+        learner.equip(&mut hierarchy, *seed)?;
         learner.set_exploration(&mut hierarchy, Counters::default());
         Ok(Self {
-            learner: setup.build_learner(learner, &hierarchy.policy)?,
+            learner: setup.build_learner(learner, &hierarchy.policy, hierarchy.editor.as_ref())?,
             curriculum: Curriculum::new(learner.demo_starts, *seed),
             counters: Counters::default(),
             setup,
@@ -75,6 +76,9 @@ impl Actor {
 
         let batch = Batch { version: counters.updates, episodes: Vec::new() };
         let mut agent = PolicyAgent::new(hierarchy, Draws::Sampled { seed: setup.seed });
+        if let Some(steps @ 1..) = setup.learner.patience {
+            agent.patience = steps.div_ceil(setup.skills.min_length.unwrap_or(setup.skills.stride()));
+        }
         let context = setup.context(hierarchy, &batch, *counters, ProcessGroup::alone());
         agent.wrappers.extend(learner.wrapper(&context)?);
         let mut updates = 0;

@@ -35,6 +35,12 @@ impl Need {
             Self::OneProcess => *ranks == 1,
             Self::Replay | Self::Hindsight => learner.uses_hindsight(),
             Self::OneLength => skills.min_length.is_none() || skills.is_flat(),
+            Self::Segments => {
+                let is_plain = !(policy.recurrent || policy.memory.is_some() || policy.variable_nseg);
+                let is_whole =
+                    skills.min_length.is_none() && !skills.is_flat() && skills.decoder != "closed-loop";
+                is_plain && is_whole && !policy.critic_state
+            }
             Self::OneOrder => task.orders().is_none(),
             Self::OpenLoopJoints => {
                 skills.is_flat() || skills.space == Space::Joints && skills.decoder != "closed-loop"
@@ -74,6 +80,10 @@ impl Need {
             Self::OneLength => [
                 "skills of one length, since it decides where all skills end",
                 "Leave it out, or set skills.min_length=none",
+            ],
+            Self::Segments => [
+                "open-loop segments of one length, and no memory, stop head or true state, since its critics choose among them as it acts",
+                "Set recipe=steering, which has SAC, or another learner.name",
             ],
             Self::OneOrder => [
                 "one order of goals, since a demonstration's state belongs to its own",

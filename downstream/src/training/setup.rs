@@ -6,7 +6,7 @@ use anyhow::Result;
 use zpolicy_sim::Task;
 use zpolicy_skills::SkillsConfig;
 
-use crate::agents::Hierarchy;
+use crate::agents::{Editor, Hierarchy};
 use crate::data::Purpose;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters};
@@ -26,9 +26,22 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub(super) fn build_learner(&self, config: &LearnerConfig, policy: &ZPolicy) -> Result<Box<dyn Learner>> {
+    pub(super) fn build_learner(
+        &self,
+        config: &LearnerConfig,
+        policy: &ZPolicy,
+        editor: Option<&Editor>,
+    ) -> Result<Box<dyn Learner>> {
         let LearnerConfig { name, batch, own, .. } = config;
-        (config.entry().build)(Build { name, batch: *batch, own, policy, task: &self.task, seed: self.seed })
+        (config.entry().build)(Build {
+            name,
+            batch: *batch,
+            own,
+            policy,
+            editor,
+            task: &self.task,
+            seed: self.seed,
+        })
     }
 
     pub(super) fn context<'a>(
@@ -40,6 +53,7 @@ impl Setup {
     ) -> UpdateContext<'a> {
         UpdateContext {
             policy: &hierarchy.policy,
+            editor: hierarchy.editor.as_ref(),
             batch,
             schedule: self.learner.schedule(counters),
             discount: self.learner.discount(&hierarchy.skills),
@@ -51,7 +65,7 @@ impl Setup {
 
     /// Returns what a learner's replay buffer wants demonstrations for.
     pub fn replay_purpose(&self) -> Purpose {
-        if self.learner.entry().is_supervised {
+        if self.learner.entry().is_supervised || self.learner.only_refits_demonstrations() {
             Purpose::Cloning
         } else if self.learner.uses_hindsight() {
             Purpose::Hindsight

@@ -142,6 +142,7 @@ impl Trainer {
 
     /// Collects one batch and learns from it.
     pub fn update(&mut self) -> Result<Update> {
+        self.set_editor_aside(false);
         let Some(Collected { mut batch, mut metrics, gradients }) = self.collect()? else {
             return Ok(Update::default());
         };
@@ -191,6 +192,12 @@ impl Trainer {
         }
         self.actor.rollouts.time.learning += started.elapsed();
         Ok(Update { episodes, score, info: all.info(), metrics, members })
+    }
+
+    /// Has the clone act in place of any editor, until the next update. Returns whether there is one.
+    pub fn set_editor_aside(&mut self, is_aside: bool) -> bool {
+        let editor = self.actor.hierarchy.editor.as_mut();
+        editor.map(|editor| editor.is_set_aside = is_aside.into()).is_some()
     }
 
     /// Returns the score on the first `count` validation episodes. Stops if `go_on` fails.

@@ -13,13 +13,13 @@ use zpolicy_kernels::{Adam, AdamStep, Linear, LinearInit, Mlp, Parameters, state
 pub struct CriticConfig {
     /// Units in each layer of a critic.
     #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
-    critic_width: usize,
+    pub critic_width: usize,
     /// Hidden layers of a critic.
     #[schemars(range(min = 1, max = 8), extend("fixed" = true))]
-    critic_layers: usize,
+    pub critic_layers: usize,
     /// A critic's learning rate, which does not decay.
     #[schemars(range(min = 0, max = 1))]
-    critic_learning_rate: f64,
+    pub critic_learning_rate: f64,
 }
 
 impl Default for CriticConfig {

@@ -8,7 +8,7 @@ use zpolicy_kernels::fused::Sample;
 use zpolicy_kernels::{Adam, AdamStep, Distribution, Stateful, Stream};
 
 use super::{Gradients, POLICY};
-use crate::agents::Wrapper;
+use crate::agents::{Editor, Wrapper};
 use crate::batches::ReplayBuffer;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Discount};
@@ -76,6 +76,7 @@ impl Schedule {
 #[derive(Clone, Copy)]
 pub struct UpdateContext<'a> {
     pub policy: &'a ZPolicy,
+    pub editor: Option<&'a Editor>,
     /// The episodes that were just collected, or this rank's share of them.
     pub batch: &'a Batch,
     pub schedule: Schedule,

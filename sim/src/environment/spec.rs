@@ -208,6 +208,8 @@ pub struct Spec {
     pub horizon: usize,
     /// The simulator declares no time limit, and this is the horizon that it gets unless one is set.
     pub guessed_horizon: Option<usize>,
+    /// A success at any step makes the episode one.
+    pub success_stays: bool,
     /// This is subtracted from the reward for each skill that an agent uses.
     pub skill_cost: f32,
     pub layouts: Vec<Layout>,

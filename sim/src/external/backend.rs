@@ -41,6 +41,11 @@ pub trait Backend: Send {
         Vec::new()
     }
 
+    /// Returns what a scripted expert would do now. It is asked only if the spec declares one.
+    fn scripted_action(&mut self) -> Result<Vec<f32>> {
+        bail!("the simulator has no scripted expert")
+    }
+
     /// Comes before the reset of an episode that will be drawn, so that no other pays for a renderer.
     fn enable_drawing(&mut self) -> Result<()> {
         Ok(())

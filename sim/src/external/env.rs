@@ -7,12 +7,20 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{Backend, Report};
-use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step};
+use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step, no_expert};
+
+/// Says what the settings change of a simulator's own rewards and ends.
+#[derive(Clone, Copy)]
+pub struct Scoring {
+    /// A step pays 1 if it succeeds, and otherwise nothing.
+    pub is_sparse: bool,
+    pub ends_on_success: bool,
+}
 
 pub struct ExternalEnv {
     spec: Arc<Spec>,
     backend: Box<dyn Backend>,
-    end_on_success: bool,
+    scoring: Scoring,
     observation: Vec<f32>,
     /// It is in the backend's own form.
     latest_action: Vec<f32>,
@@ -20,8 +28,8 @@ pub struct ExternalEnv {
 }
 
 impl ExternalEnv {
-    pub fn new(spec: Arc<Spec>, backend: Box<dyn Backend>, end_on_success: bool) -> Self {
-        Self { spec, backend, end_on_success, observation: Vec::new(), latest_action: Vec::new(), steps: 0 }
+    pub fn new(spec: Arc<Spec>, backend: Box<dyn Backend>, scoring: Scoring) -> Self {
+        Self { spec, backend, scoring, observation: Vec::new(), latest_action: Vec::new(), steps: 0 }
     }
 
     fn start(&mut self, seed: u32) -> Result<()> {
@@ -98,13 +106,14 @@ impl Environment for ExternalEnv {
         self.latest_action = self.spec.own_action(action);
         let Report { observation, step } = self.backend.step(&self.latest_action)?;
         self.accept_observation(observation, step.reward)?;
-        let succeeded = (step.success && self.end_on_success).then_some(End::Terminal);
+        let succeeded = (step.success && self.scoring.ends_on_success).then_some(End::Terminal);
         let end = succeeded.or(step.end).or((self.steps >= self.spec.horizon).then_some(End::TimeLimit));
         if step.end.is_none() && end == Some(End::TimeLimit) && self.spec.guessed_horizon == Some(self.steps)
         {
             self.warn_of_cut();
         }
-        Ok(Step { end, ..step })
+        let reward = if self.scoring.is_sparse { step.success.into() } else { step.reward };
+        Ok(Step { reward, end, ..step })
     }
 
     fn observe(&self, observation: &mut Vec<f32>) {
@@ -142,6 +151,28 @@ impl Environment for ExternalEnv {
 
     fn info(&self) -> Vec<(String, f64)> {
         self.backend.info()
+    }
+
+    fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {
+        let spec = &self.spec;
+        ensure!(spec.can.expert, no_expert(spec));
+        let mut own = self.backend.scripted_action()?;
+        ensure!(
+            own.len() == spec.own_action_size() && own.iter().all(|value| value.is_finite()),
+            "the scripted_action of {} gave {own:?}, and an action is {} finite numbers. Fix that in the environment",
+            spec.name,
+            spec.own_action_size()
+        );
+        own.iter_mut().zip(&spec.first_choices).for_each(|(option, first)| *option -= first);
+        action.copy_from_slice(&spec.action_from_own(&own));
+        Ok(())
+    }
+
+    /// Its later actions cannot be known without taking them, so it holds the next one.
+    fn expert_poses(&mut self, steps: usize) -> Result<Vec<f32>> {
+        let mut action = vec![0.0; self.spec.actions.len()];
+        self.expert_action(&mut action)?;
+        Ok(self.spec.pose_of(&self.spec.own_action(&action)).repeat(steps))
     }
 
     fn measure_pose(&self, pose: &mut [f32]) {

@@ -4,4 +4,4 @@ mod backend;
 mod env;
 
 pub use backend::{Backend, BackendFactory, MAX_HORIZON, Report, check_spec};
-pub use env::ExternalEnv;
+pub use env::{ExternalEnv, Scoring};

@@ -24,8 +24,12 @@ pub trait Remote: Send {
     /// Waits for the rows that answer the latest request.
     fn rows(&mut self) -> Result<VecDeque<Vec<f32>>>;
 
-    /// These three are as in [`Backend`].
+    /// These four are as in [`Backend`].
     fn info(&self) -> Vec<(String, f64)>;
+
+    fn scripted_action(&mut self) -> Result<Vec<f32>> {
+        bail!("the worlds of a VectorEnv have no scripted expert")
+    }
 
     fn enable_drawing(&mut self) -> Result<()> {
         Ok(())
@@ -144,6 +148,10 @@ impl<R: Remote> Backend for GymBackend<R> {
 
     fn info(&self) -> Vec<(String, f64)> {
         self.remote.info()
+    }
+
+    fn scripted_action(&mut self) -> Result<Vec<f32>> {
+        self.remote.scripted_action()
     }
 
     fn enable_drawing(&mut self) -> Result<()> {

@@ -6,6 +6,7 @@ mod pool;
 mod trust;
 mod vector;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -44,6 +45,7 @@ struct Description {
     /// If it declares none, and a horizon was needed, an episode ended by itself after this many steps, or else 0.
     trial_length: Option<usize>,
     can_render: bool,
+    has_expert: bool,
     /// It gives the other fields as they are.
     #[serde(flatten)]
     spec: Spec,
@@ -69,6 +71,7 @@ const MODULES: &[[&str; 2]] = modules![
     "zpolicy_scoring",
     "zpolicy_goals",
     "zpolicy_robosuite",
+    "zpolicy_metaworld",
     "zpolicy_making",
     "zpolicy_software",
     "zpolicy_environment",
@@ -78,6 +81,16 @@ const MODULES: &[[&str; 2]] = modules![
 
 /// The names of robosuite's tasks begin with this.
 pub const ROBOSUITE: &str = "gym:robosuite/";
+
+/// And those of Meta-World's tasks with this.
+pub const METAWORLD: &str = "gym:metaworld/";
+
+/// Lists the tasks of a published set, such as `gym:metaworld/MT10`.
+pub fn tasks_of_set(name: &str) -> Option<Vec<String>> {
+    let mut sets: BTreeMap<String, Vec<String>> = toml::from_str(include_str!("metaworld.toml")).ok()?;
+    let tasks = sets.remove(&name.strip_prefix(METAWORLD)?.to_uppercase())?;
+    Some(tasks.iter().map(|task| format!("{METAWORLD}{task}")).collect())
+}
 
 pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     let TaskConfig { rate_hz, success_key, success_at, score, goal_key, worlds, horizon, timeout, .. } =
@@ -170,6 +183,7 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
             whole_segments: true,
             longer_horizon: found.time_limit.is_none(),
             render: found.can_render,
+            expert: found.has_expert,
             only_lockstep: config.worlds.is_some(),
             ..Capabilities::default()
         },

@@ -103,6 +103,10 @@ impl Remote for RemoteEnv {
         Ok(numbers.chunks(4 * self.row).map(floats).collect())
     }
 
+    fn scripted_action(&mut self) -> Result<Vec<f32>> {
+        Ok(floats(&self.ask("scripted_action", Value::Null)?))
+    }
+
     /// The instance gets a worker of its own, since a renderer's fault would end all that share one.
     fn enable_drawing(&mut self) -> Result<()> {
         let mut program = self.pool.program.clone();

@@ -16,9 +16,9 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::config::{Simulator, TaskConfig};
+use crate::config::{RewardKind, Simulator, TaskConfig};
 use crate::environment::{Capabilities, Environment, ImageSpec, Placement, Spec};
-use crate::external::{BackendFactory, ExternalEnv};
+use crate::external::{BackendFactory, ExternalEnv, Scoring};
 use crate::kinematics::Hands;
 use crate::mujoco::Simulation;
 use crate::render::Renderer;
@@ -131,13 +131,16 @@ impl Task {
     }
 
     fn from_backend(mut spec: Spec, factory: BackendFactory, config: &TaskConfig) -> Self {
-        let end_on_success = config.end_on_success;
-        spec.goal_test.iter_mut().for_each(|test| test.ends |= end_on_success);
+        let is_sparse = config.reward == RewardKind::Sparse;
+        // A success that stays is paid once, since nothing after it counts.
+        let ends_on_success = config.end_on_success || is_sparse && spec.success_stays;
+        let scoring = Scoring { is_sparse, ends_on_success };
+        spec.goal_test.iter_mut().for_each(|test| test.ends |= ends_on_success);
         spec.horizon = config.horizon.unwrap_or(spec.horizon);
         let spec = Arc::new(spec);
         Self::of(config, spec.clone(), move || {
             spec.check_bounded()?;
-            Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, end_on_success)))
+            Ok(Box::new(ExternalEnv::new(spec.clone(), factory()?, scoring)))
         })
     }
 

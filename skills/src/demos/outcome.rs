@@ -40,6 +40,8 @@ pub struct Outcome {
     pub end: End,
     /// Whether the goal held at the end, if the data says.
     pub success: Option<bool>,
+    /// The first step at which it came to hold, if the data flags each.
+    pub first_success: Option<usize>,
     /// The steps that were true ends, though the recording goes on.
     pub earlier_ends: Vec<usize>,
 }
@@ -117,6 +119,11 @@ impl Outcomes {
                 .collect(),
             end,
             success: last(&self.successes),
+            first_success: self
+                .successes
+                .as_ref()
+                .and_then(|all| all.slice(rows.clone()).iter().position(|flag| flag.abs() > 0.0))
+                .filter(|&step| step > 0),
             earlier_ends,
         }
     }
@@ -134,7 +141,7 @@ impl Outcome {
             rewards[new_step(step)] += reward;
         }
         self.rewards = rewards;
-        self.earlier_ends.iter_mut().for_each(|step| *step = new_step(*step));
+        self.earlier_ends.iter_mut().chain(&mut self.first_success).for_each(|step| *step = new_step(*step));
     }
 }
 

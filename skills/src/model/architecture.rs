@@ -33,6 +33,10 @@ pub struct Architecture {
     /// Whether it is blind to the pose in its context.
     #[serde(default)]
     pub ignores_pose: bool,
+    /// It reads each observation clipped to this many deviations. A column that hardly moved in the demonstrations,
+    /// such as the turn of an object that nobody knocked, would otherwise swamp the rest.
+    #[serde(default)]
+    pub clip: Option<f32>,
     /// The steps of a segment that are executed before the next choice, if not all.
     #[serde(default)]
     pub execute: Option<usize>,
@@ -77,6 +81,10 @@ impl Architecture {
     /// Counts the most steps from one choice to the next.
     pub fn stride(&self) -> usize {
         self.execute.map_or(self.length, |steps| steps.min(self.length))
+    }
+
+    pub fn clipped(&self, deviations: f32) -> f32 {
+        self.clip.map_or(deviations, |clip| deviations.min(clip).max(-clip))
     }
 
     pub fn is_flat(&self) -> bool {

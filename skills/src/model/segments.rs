@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
+use zpolicy_kernels::Stream;
 
 /// Appends what is known before a row.
 pub type Contexts<'a> = Box<dyn Fn(usize, &mut Vec<f32>) + Sync + 'a>;
@@ -97,6 +98,15 @@ impl Poses<'_> {
 }
 
 impl Segments {
+    /// Adds noise of this deviation to the contexts, while the poses stay.
+    pub fn jitter(&mut self, deviation: f32, stream: &mut Stream) -> Result<()> {
+        if deviation > 0.0 {
+            let noise = stream.noise(self.context.shape(), self.context.device())?;
+            self.context = (&self.context + (noise * f64::from(deviation))?)?;
+        }
+        Ok(())
+    }
+
     /// [segments, length × width]: 1 within each segment's own length, and 0 after it.
     pub fn steps_used(&self, width: usize) -> Result<Tensor> {
         let size = self.poses.dim(1)? / self.columns * width;

@@ -63,7 +63,7 @@ impl<'a> Corpus<'a> {
         let columns = first.learned_columns();
         ensure!(!columns.is_empty(), "{} has no poses or actions to learn. Set demos.columns", first.source);
         let mut poses = Array2::zeros((0, columns.len()));
-        let length = config.length;
+        let length = config.length();
         poses.reserve_rows(
             sources.iter().flat_map(|source| &source.episodes).map(Demonstration::rows).sum(),
         )?;
@@ -83,11 +83,14 @@ impl<'a> Corpus<'a> {
             let mut held = Vec::new();
             let trained_before = training.len();
             let first_row = poses.nrows();
+            let successes = source.episodes.iter().filter(|episode| episode.outcome.success == Some(true));
+            let skips_failures = !config.failures && 10 * successes.count() >= lengths.len();
             for (episode, stretch) in source.episodes.iter().zip(stretches) {
                 let offset = poses.nrows();
                 episodes.0.push((offset, index, episode));
                 let usable = |rows: Range<usize>| {
-                    (rows.len() >= length).then(|| offset + rows.start..offset + rows.end)
+                    let is_skipped = skips_failures && episode.outcome.success == Some(false);
+                    (rows.len() >= length && !is_skipped).then(|| offset + rows.start..offset + rows.end)
                 };
                 training.extend(chain(usable(0..stretch.start), usable(stretch.end..episode.rows())));
                 held.extend(usable(stretch));
@@ -183,10 +186,10 @@ fn held_out_rows(lengths: &[usize], config: &SkillsConfig, stream: &mut Stream) 
         }
     } else if config.held_out > 0.0 {
         for (stretch, &rows) in
-            stretches.iter_mut().zip(lengths).filter(|(_, rows)| **rows >= 4 * config.length)
+            stretches.iter_mut().zip(lengths).filter(|(_, rows)| **rows >= 4 * config.length())
         {
             // Early on, since few demonstrations can ill spare their ends, where the task is done.
-            let count = ((config.held_out * rows as f64) as usize).max(config.length);
+            let count = ((config.held_out * rows as f64) as usize).max(config.length());
             let start = stream.below(rows / 2);
             *stretch = start..start + count;
         }

@@ -8,6 +8,7 @@ mod jitter;
 mod observations;
 mod pca;
 mod prior;
+mod reaches;
 mod spans;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -30,6 +31,8 @@ use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.
 const KEPT_ROWS: usize = 1000;
+/// A decoder of histories reads each observation clipped to this many deviations.
+const CLIP: f32 = 5.0;
 
 pub struct Pretraining<'a> {
     /// The demonstrations, already resampled to `rate_hz`.
@@ -44,7 +47,9 @@ pub struct Pretraining<'a> {
 /// Returns the skills and warnings.
 pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(Skills, Vec<String>)> {
     let &Pretraining { sources, rate_hz, typical_steps, config, seed, device } = job;
-    let &SkillsConfig { length, latent, width, layers, min_length, .. } = config;
+    let length = config.length_for(typical_steps, rate_hz);
+    let config = &SkillsConfig { length: Some(length), ..config.clone() };
+    let &SkillsConfig { latent, width, layers, min_length, .. } = config;
     ensure!(!config.is_flat(), "skills.decoder=none has nothing to pretrain. Choose a decoder");
     ensure!(
         min_length.is_none_or(|shortest| 2 * shortest <= length),
@@ -68,6 +73,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
             settings: config.own.only(entry.settings),
             derived,
             ignores_pose,
+            clip: entry.reads_history.then_some(CLIP),
             execute: config
                 .execute
                 .or((entry.executes_half && min_length.is_none()).then_some(length.div_ceil(2))),
@@ -99,6 +105,8 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     description.kl_weight *= min_length.map_or(1.0, |steps| corpus.mean_square_change(steps));
     let has_history = !description.architecture.derived.is_empty();
     let jitter = config.jitter.unwrap_or_else(|| jitter::suited(&corpus, has_history));
+    description.jitter = jitter;
+    description.reaches = reaches::measure(&corpus, &description);
     let mut skills = Skills::new(description, seed, device)?;
     let steps = config.steps_for(sources);
     let mut spans = Spans::new(&corpus, config, steps, seed);
@@ -113,10 +121,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
             SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found_count, kl_weight };
         // A cutter only ever reads demonstrations, so it needs no jitter.
         let cutting = skills.cutter.as_ref().map(|cutter| cutter.loss(&batch, stream)).transpose()?;
-        if jitter > 0.0 {
-            let noise = stream.noise(batch.segments.context.shape(), device)?;
-            batch.segments.context = (&batch.segments.context + (noise * f64::from(jitter))?)?;
-        }
+        batch.segments.jitter(jitter, stream)?;
         let loss = skills.coder.loss(&batch, stream)?;
         Ok(cutting.iter().try_fold(loss, |loss, cutting| loss + cutting)?)
     })?;

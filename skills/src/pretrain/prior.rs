@@ -31,7 +31,7 @@ pub fn train(
     supervisor: &mut dyn Supervisor,
 ) -> Result<()> {
     let device = skills.device();
-    let length = config.length;
+    let length = config.length();
     let (mean, scale) = observations.normalisation(corpus, &[])?;
     let mut description =
         PriorDescription { observations: observations.names.clone(), mean, scale, ..Default::default() };

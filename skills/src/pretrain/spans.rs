@@ -38,7 +38,7 @@ impl<'a> Spans<'a> {
         let mut cuts = Vec::new();
         for stretch in &corpus.training {
             // Equal pieces, so that a recording of hours costs no more at a time than a short one.
-            let pieces = (stretch.len() / ROWS_TO_CUT.max(config.length)).max(1);
+            let pieces = (stretch.len() / ROWS_TO_CUT.max(config.length())).max(1);
             let edge = |piece: usize| stretch.start + piece * stretch.len() / pieces;
             cuts.extend((0..pieces).map(|piece| (edge(piece)..edge(piece + 1), Vec::new())));
         }
@@ -56,7 +56,8 @@ impl<'a> Spans<'a> {
 
     /// A batch, and how many spans at its front are found skills.
     pub fn draw(&mut self, skills: &Skills, step: usize) -> Result<(Vec<Range<usize>>, usize)> {
-        let &SkillsConfig { batch, length, min_length, .. } = self.config;
+        let &SkillsConfig { batch, min_length, .. } = self.config;
+        let length = self.config.length();
         if min_length.is_some()
             && step as f64 >= WARM_UP * self.steps as f64
             && step.is_multiple_of(STEPS_BETWEEN_CUTS)

@@ -191,8 +191,13 @@ fn pretraining_finds_where_known_primitives_begin_and_end() {
         let mut stream = Stream::new(seed, "episodes", 0);
         let source = strokes(100, &mut stream).0;
         let [before, after] = [Some(0), SkillsConfig::default().steps].map(|steps| {
-            let config =
-                SkillsConfig { length: 20, min_length: Some(4), steps, prior_steps: 0, ..Default::default() };
+            let config = SkillsConfig {
+                length: Some(20),
+                min_length: Some(4),
+                steps,
+                prior_steps: 0,
+                ..Default::default()
+            };
             judge_cuts(&pretrained(source.clone(), &config, seed), &mut Stream::new(seed, "new episodes", 0))
         });
         println!(
@@ -253,7 +258,7 @@ fn every_decoder_learns_to_stop_where_given_strokes_end() {
         let stage = Stage { name: "test", data: String::new(), steps: 300, learning_rate: 0.01 };
         descend(&stage, &skills.parameters, stream, &mut (), |_, stream| {
             let spans = &Vec::from_iter((0..32).map(|_| strokes[stream.below(strokes.len())].clone()));
-            let segments = poses.cut(spans, config.length, &Device::Cpu)?;
+            let segments = poses.cut(spans, config.length(), &Device::Cpu)?;
             skills
                 .coder
                 .loss(&SegmentBatch { segments, spans, poses, found_count: 32, kl_weight: 0.003 }, stream)

@@ -5,10 +5,10 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor};
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
-use zpolicy_kernels::{Distribution, to_host};
+use zpolicy_kernels::{Distribution, Latent, Stream, to_host};
 
 use super::Lattice;
-use crate::model::Poses;
+use crate::model::{Poses, SegmentBatch, Segments};
 use crate::{Skills, Stretch};
 
 pub struct Decoded {
@@ -41,6 +41,32 @@ impl Skills {
             None => vec![length; segments],
         };
         Ok(Decoded { poses: poses.reshape((segments, length, ()))?, lengths, contexts: before.to_vec() })
+    }
+
+    /// Returns pretraining's loss on further `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
+    pub fn loss(
+        &self,
+        mut poses: Vec<f32>,
+        before: &[f32],
+        jitter: f32,
+        stream: &mut Stream,
+    ) -> Result<Tensor> {
+        let description = &self.description;
+        let columns = description.columns.len();
+        let count = before.len() / description.context();
+        poses.chunks_mut(columns).for_each(|pose| description.normalise_pose(pose));
+        let contexts = description.normalised_contexts(before, description.context());
+        let mut segments = Segments {
+            poses: Tensor::from_vec(poses, (count, ()), self.device())?,
+            context: Tensor::from_vec(contexts, (count, ()), self.device())?,
+            lengths: vec![description.architecture.length; count],
+            columns,
+        };
+        segments.jitter(jitter, stream)?;
+        let kl_weight = description.kl_weight;
+        let batch =
+            SegmentBatch { segments, spans: &[], poses: &Poses::default(), found_count: 0, kl_weight };
+        self.coder.loss(&batch, stream)
     }
 
     /// The mean z [segments, latent] of `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
@@ -108,20 +134,21 @@ impl Skills {
     }
 
     /// The prior at each of `poses` [rows × columns]. `observations`, if given, holds the prior's
-    /// own columns for each row.
+    /// own columns for each row. Skills that have learned none have the standard one.
     pub fn prior(&self, poses: &[f32], observations: Option<&[f32]>) -> Result<Distribution> {
         let width = self.description.columns.len();
         let rows = poses.len() / width;
-        if self.coder.model.has_standard_prior() {
+        let Some((prior, own)) = self.prior.as_ref().zip(self.description.prior.as_ref()) else {
             let mean = Tensor::zeros((rows, self.latent().size()), DType::F32, self.device())?;
-            return Ok(Distribution::Gaussian(Gaussian {
-                spread: (&mean + f64::from(UNIT_VARIANCE))?,
-                mean,
-                scale: 1.0,
-            }));
-        }
-        let (prior, own) =
-            self.prior.as_ref().zip(self.description.prior.as_ref()).context("these skills have no prior")?;
+            return Ok(match self.latent() {
+                Latent::Continuous(_) => Distribution::Gaussian(Gaussian {
+                    spread: (&mean + f64::from(UNIT_VARIANCE))?,
+                    mean,
+                    scale: 1.0,
+                }),
+                codes => codes.distribution(mean)?,
+            });
+        };
         let seen = own.observations.len();
         let mut inputs = Vec::new();
         for (row, pose) in self.description.normalised_contexts(poses, width).chunks(width).enumerate() {
@@ -132,7 +159,7 @@ impl Skills {
 
     /// For a closed-loop decoder, returns a copy on the CPU that physics threads can ask at every step.
     pub fn closed_loop(&self) -> Result<Option<Self>> {
-        self.coder.model.feedback().map(|_| Self::from_file(&self.to_file()?, &Device::Cpu)).transpose()
+        self.coder.model.feedback().map(|_| self.copy_on(&Device::Cpu)).transpose()
     }
 
     /// Returns the pose to go to at `step` of the skill `z`, from the present `context`.

@@ -47,6 +47,21 @@ pub struct Description {
     /// The lowest and the highest value of each column, if all were read from the user's files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranges: Option<Vec<[f32; 2]>>,
+    /// The noise on the contexts in pretraining, in their deviations.
+    #[serde(default)]
+    pub jitter: f32,
+    /// Each column has one, unless the decoder was imported or is of an earlier format.
+    #[serde(default)]
+    pub reaches: Vec<Reach>,
+}
+
+/// Says how far a column's poses lie from their anchor in a usual skill.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reach {
+    /// This number of the context tells where the column starts from. Without one, it is measured from its mean.
+    pub anchor: Option<usize>,
+    /// The root mean square of that distance, in the column's units.
+    pub distance: f32,
 }
 
 /// What was pretrained on. Errors are root mean squares on held-out segments.
@@ -107,7 +122,7 @@ impl Description {
     }
 
     /// Counts the numbers in a context.
-    pub(crate) fn context(&self) -> usize {
+    pub fn context(&self) -> usize {
         self.architecture.context(self.columns.len())
     }
 
@@ -129,6 +144,7 @@ impl Description {
         let (pose, seen) = context.split_at_mut(self.columns.len());
         self.normalise_pose(pose);
         normalise(seen, &self.observation_mean, &self.observation_scale);
+        seen.iter_mut().for_each(|value| *value = self.architecture.clipped(*value));
         if self.architecture.ignores_pose {
             pose.fill(0.0);
         }

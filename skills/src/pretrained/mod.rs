@@ -4,6 +4,7 @@ mod boundaries;
 mod coder;
 mod coding;
 mod description;
+mod outline;
 mod prior;
 mod stretch;
 
@@ -15,7 +16,8 @@ use zpolicy_kernels::{Format, Latent, Parameters, TensorFile, to_host};
 
 pub use boundaries::Lattice;
 pub use coding::Decoded;
-pub use description::{Description, Source};
+pub use description::{Description, Reach, Source};
+pub use outline::OUTLINE_PARTS;
 pub use prior::{Prior, PriorDescription};
 pub use stretch::{Stretch, StretchReader};
 
@@ -37,7 +39,7 @@ pub struct Skills {
     /// A model that is not variational cannot compare cuts. This VAE learns beside it, and finds its skills of
     /// variable length.
     pub(crate) cutter: Option<Coder>,
-    pub(crate) parameters: Parameters,
+    pub parameters: Parameters,
     pub(crate) prior: Option<Prior>,
     pub estimator: Option<Estimator>,
     /// [rows × columns]: some normalised held-out poses.
@@ -56,6 +58,7 @@ impl Skills {
         ensure!(
             [mean.len(), scale.len()] == [columns.len(); 2]
                 && seen == [architecture.context(0); 2]
+                && description.reaches.iter().all(|reach| reach.anchor < Some(description.context()))
                 && architecture
                     .derived
                     .iter()
@@ -166,7 +169,7 @@ impl Skills {
     pub fn describe_in(&self, config: &mut SkillsConfig) {
         config.space = self.description.space();
         let architecture = &self.description.architecture;
-        config.length = architecture.length;
+        config.length = Some(architecture.length);
         config.min_length = architecture.min_length;
         config.latent = architecture.latent;
         config.width = architecture.width;
@@ -182,6 +185,16 @@ impl Skills {
             _ => Condition::History,
         };
         config.condition = architecture.conditioned.then_some(reads);
+    }
+
+    /// Returns a copy with weights of its own.
+    pub fn copy_on(&self, device: &Device) -> Result<Self> {
+        Self::from_file(&self.to_file()?, device)
+    }
+
+    /// Tells whether its z stays N(0, I) as it learns, so that the decoder can go on learning alone.
+    pub fn can_be_refitted(&self) -> bool {
+        self.coder.model.has_standard_prior()
     }
 
     pub fn device(&self) -> &Device {

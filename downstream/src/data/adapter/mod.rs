@@ -13,11 +13,12 @@ mod units;
 
 use anyhow::Result;
 use zpolicy_files::without_folder;
-use zpolicy_sim::Task;
+use zpolicy_sim::{RewardKind, Task};
 use zpolicy_skills::demos::{Adapter, Demonstrations, DemosConfig, NO_CLOCK, NO_POSES, Unit};
 use zpolicy_skills::{Condition, SkillsConfig, Space, find_decoder};
 
 use super::commands::{self, action_columns};
+use super::in_task::are_relabelled;
 use super::simulated::scripted_count;
 use super::{frames, in_task, last_states, outcomes};
 use compared::Compared;
@@ -135,6 +136,9 @@ impl<'a> Adapting<'a> {
         }
 
         notes.extend(outcomes::guess_successes(source));
+        if task.config().reward == RewardKind::Sparse && !are_relabelled(task, source) {
+            notes.push(outcomes::make_sparse(source, spec.success_stays));
+        }
         if config.trim {
             notes.extend(in_task::trim(task, source)?);
         }

@@ -126,6 +126,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
 
     let episode = Episode { segments, ..with_rewards(&[]) };
     let mut learner = build(Build {
+        editor: None,
         name: &config.name,
         batch: config.batch,
         own: &config.own,
@@ -136,6 +137,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     .unwrap();
     let batch = &Batch { version: 0, episodes: vec![episode] };
     let context = UpdateContext {
+        editor: None,
         policy: &policy,
         batch,
         schedule,

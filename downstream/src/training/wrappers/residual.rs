@@ -21,7 +21,10 @@ struct ResidualLearner {
 pub fn build(setup: &Setup, hierarchy: &Hierarchy) -> Result<Option<Box<dyn Wrapper>>> {
     let Some(residual) = &hierarchy.residual else { return Ok(None) };
     let config = setup.learner.for_residual();
-    Ok(Some(Box::new(ResidualLearner { learner: setup.build_learner(&config, &residual.policy)?, config })))
+    Ok(Some(Box::new(ResidualLearner {
+        learner: setup.build_learner(&config, &residual.policy, None)?,
+        config,
+    })))
 }
 
 /// Returns the episode as the residual policy saw it, with a segment for each step.

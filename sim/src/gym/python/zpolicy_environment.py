@@ -48,6 +48,9 @@ def letterboxed(picture: Any, width: int, height: int) -> Any:
 
 
 class Environment:
+    # It maps the latest observation to the action of a scripted expert, if the environment has one.
+    expert: Any = None
+
     def __init__(self, recipe: dict[str, Any]) -> None:
         # Meta-World draws its list of goals as it is made.
         seed_globally(0)
@@ -56,6 +59,7 @@ class Environment:
             raise UnusableError(f"it is a VectorEnv. Set task.worlds={attribute(env, 'num_envs')}")
         self.study(env, space_of(env, "observation_space"), space_of(env, "action_space"), recipe)
         self.api = AnyApi(env, self.space)
+        self.expert = attribute(env, "scripted_action")
         if "fresh_starts" in self.rules:
             self.reset(0)
             for name, value in self.rules["fresh_starts"].items():
@@ -147,6 +151,8 @@ class Environment:
             "trial_length": self.trial_length() if needs_horizon and not self.time_limit else None,
             "layouts": self.rules.get("layouts", []),
             "can_render": self.can_render(),
+            "has_expert": self.expert is not None,
+            "success_stays": self.scorer.at_any_step,
             "software": software(),
         }
         return json.dumps(description).encode()
@@ -201,6 +207,7 @@ class Environment:
             # Meta-World ignores the seed of a reset, and draws from this.
             core_of(self.env).np_random = numpy.random.default_rng(seed)
         observation, info = self.api.reset(seed)
+        self.latest = observation
         self.scorer = Scorer(self.rules)
         self.steps = 0
         self.keep_goal(self.goal_in(info))
@@ -210,6 +217,7 @@ class Environment:
         rows = []
         for action in self.actions.own(actions):
             observation, given, terminated, truncated, info = self.api.step(action)
+            self.latest = observation
             self.steps += 1
             reward = number("the reward", given)
             self.scorer.update(reward, info)
@@ -222,6 +230,9 @@ class Environment:
         numbers = ((str(key), as_number(value)) for key, value in info.items())
         finite = [(key, value) for key, value in numbers if value is not None and math.isfinite(value)]
         return b"".join([json.dumps(finite).encode(), b"\n", *rows])
+
+    def scripted_action(self, _: None) -> bytes:
+        return bytes(on_host(self.expert(self.latest)).astype("<f4").tobytes())
 
     def draw(self, size: list[int]) -> bytes:
         try:

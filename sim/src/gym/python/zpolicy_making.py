@@ -10,10 +10,12 @@ from typing import Any
 
 import gymnasium
 import numpy
+from zpolicy_metaworld import make_metaworld
 from zpolicy_robosuite import make_robosuite
 from zpolicy_worker import UnusableError
 
 ENVPOOL = "envpool/"
+METAWORLD = "metaworld/"
 ROBOSUITE = "robosuite/"
 
 
@@ -78,6 +80,9 @@ def make(recipe: dict[str, Any]) -> Any:
     if name.startswith(ROBOSUITE):
         imported("robosuite")
         return make_robosuite(name.removeprefix(ROBOSUITE), chosen, recipe)
+    if name.startswith(METAWORLD):
+        imported("metaworld")
+        return make_metaworld(name.removeprefix(METAWORLD), chosen | mode)
     if name.startswith(ENVPOOL):
         raise UnusableError(
             "EnvPool runs only as many worlds, which cannot be filmed. Set task.worlds to their number"

@@ -1,0 +1,56 @@
+//! Two critics of the segment that is run. They are part of the policy, since it chooses by them.
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::{Linear, LinearInit, Mlp, Network, Parameters};
+
+pub struct Judge {
+    pub parameters: Parameters,
+    critics: [Mlp; 2],
+}
+
+impl Judge {
+    /// They start by valuing all segments alike.
+    pub fn new(inputs: usize, widths: &[usize], seed: u64, device: &Device) -> Result<Self> {
+        let (parameters, critics) = Parameters::build(seed, device, |vb| {
+            let critic = |name: &str| {
+                let vb = vb.pp(name);
+                let trunk = Mlp::new(inputs, widths, Activation::LayerNormRelu, vb.pp("trunk"))?;
+                let last = widths.last().copied().unwrap_or(inputs);
+                anyhow::Ok(trunk.then(Linear::with_init(last, 1, LinearInit::gain(0.0), vb.pp("output"))?))
+            };
+            Ok([critic("first")?, critic("second")?])
+        })?;
+        Ok(Self { parameters, critics })
+    }
+
+    /// Maps `states` [rows, features] and `outlines` [rows, outline] to the logits [rows, 2] of values from 0 to 1.
+    pub fn logits(&self, states: &Tensor, outlines: &Tensor) -> Result<Tensor> {
+        let mut network = Network::default();
+        for critic in &self.critics {
+            network.chain(Network::INPUT, &critic.layers);
+        }
+        Ok(Tensor::cat(&network.run(&Tensor::cat(&[states, outlines], 1)?)?, 1)?)
+    }
+
+    /// Returns the number of each row's best proposal, or the first of those that tie. `proposals` is
+    /// [rows, count, outline].
+    pub fn best(&self, states: &Tensor, proposals: &Tensor) -> Result<Vec<usize>> {
+        let (rows, count, _) = proposals.dims3()?;
+        if count == 1 {
+            return Ok(vec![0; rows]);
+        }
+        let repeated = states.detach().unsqueeze(1)?.repeat((1, count, 1))?.flatten_to(1)?;
+        let logits = self.logits(&repeated, &proposals.flatten_to(1)?)?.detach().sum(1)?;
+        let best = |logits: Vec<f32>| {
+            (1..count).fold(0, |best, at| if logits[at] > logits[best] { at } else { best })
+        };
+        Ok(logits.reshape((rows, count))?.to_vec2()?.into_iter().map(best).collect())
+    }
+}
+
+/// Maps logits to values.
+pub fn sigmoid(logits: &Tensor) -> Result<Tensor> {
+    Ok((logits * 0.5)?.tanh()?.affine(0.5, 0.5)?)
+}
