@@ -13,7 +13,7 @@ mod report;
 mod runs;
 mod video;
 
-pub use curves::options::{CurveOptions, FigureOptions, Grouping};
+pub use curves::options::{Baseline, CurveOptions, FigureOptions, Grouping};
 pub use events::{EventWriter, our_event_files};
 pub use figure::chart::{Mark, MarkStyle, Plot, Section, check_chart_path, write_chart, write_plot};
 pub use output::number::{decimals_apart, fixed};

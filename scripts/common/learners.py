@@ -3,11 +3,8 @@
 import tomllib
 from pathlib import Path
 
-TUNED = tomllib.loads((Path(__file__).parents[1] / "results/learners.toml").read_text())
-SHARED = {"appo": "ppo", "dagger": "bc"}
+WORDS = tomllib.loads((Path(__file__).parents[2] / "presets/suites.toml").read_text())["words"]
 
 
-def tuned(learner: str, flat: bool = False) -> str:
-    own = TUNED[SHARED.get(learner, learner)]
-    words = f"learner.name={learner} {own['skills']}"
-    return f"{words} skills.decoder=none {own['flat']}" if flat else words
+def tuned(learner: str) -> str:
+    return f"{WORDS['ppo' if learner == 'appo' else learner]} learner.name={learner}"

@@ -2,6 +2,7 @@
 
 mod actor;
 mod bench;
+mod benchmark;
 mod config;
 mod demos;
 mod eval;

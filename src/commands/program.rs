@@ -8,7 +8,8 @@ use clap::Parser;
 use zpolicy_sim::{Diverged, STORED_SETTINGS};
 
 use super::{
-    bench, config, demos, eval, map, play, plot, population, replay, report, skills, sweep, task, train,
+    bench, benchmark, config, demos, eval, map, play, plot, population, replay, report, skills, sweep, task,
+    train,
 };
 use crate::process::{DIVERGED, Interrupted, note, remember_start};
 
@@ -20,6 +21,8 @@ enum Command {
     Train(train::Arguments),
     /// Train a grid or a random search of settings over seeds, here or on SLURM
     Sweep(sweep::Arguments),
+    /// Run a method over a suite of tasks and seeds, and set it beside the published results
+    Benchmark(benchmark::Arguments),
     /// Train members side by side, where the worst copy the best and mutate
     Population(population::Arguments),
     /// Score a policy or a baseline agent on fixed episodes
@@ -54,6 +57,7 @@ impl Command {
         match self {
             Self::Train(arguments) => train::run(arguments),
             Self::Sweep(arguments) => sweep::run(arguments),
+            Self::Benchmark(arguments) => benchmark::run(arguments),
             Self::Population(arguments) => population::run(arguments),
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),

@@ -1,6 +1,6 @@
 //! `zpolicy sweep`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
@@ -35,6 +35,18 @@ pub struct Arguments {
     /// The sweep's folder. Alone, it continues what is unfinished there
     #[arg(long, value_name = "FOLDER")]
     out: PathBuf,
+    #[command(flatten)]
+    running: Running,
+    /// Run this one job, as the sweep's own processes do
+    #[arg(long, hide = true)]
+    job: Option<usize>,
+    #[arg(long, hide = true, requires = "job", default_value = "cpu")]
+    device: String,
+}
+
+/// How a plan's runs are made.
+#[derive(clap::Args)]
+pub struct Running {
     /// Submit a job array, in place of running here
     #[arg(long)]
     slurm: bool,
@@ -50,20 +62,20 @@ pub struct Arguments {
     replacing: Replacing,
     /// Print one JSON object
     #[arg(long)]
-    json: bool,
-    /// Run this one job, as the sweep's own processes do
-    #[arg(long, hide = true)]
-    job: Option<usize>,
-    #[arg(long, hide = true, requires = "job", default_value = "cpu")]
-    device: String,
+    pub json: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let folder = PlanFolder::new(&arguments.out, FORMAT)?;
-    let mut sweep = Sweep { plan: plan(&arguments, &folder)?, folder };
-    if let Some(job) = arguments.job {
-        return run_one(&sweep, job, &arguments);
+    let sweep = Sweep { plan: plan(&arguments, &folder)?, folder };
+    match arguments.job {
+        Some(job) => run_one(&sweep, job, &arguments),
+        None => run_all(sweep, &arguments.out, &arguments.running),
     }
+}
+
+/// Makes the runs that are due, and then writes the results.
+pub fn run_all(mut sweep: Sweep, out: &Path, arguments: &Running) -> Result<()> {
     let due = sweep.unfinished();
     let total = sweep.plan.jobs();
     let scripts = (arguments.slurm && !due.is_empty())
@@ -84,7 +96,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         );
     }
     let claim = sweep.folder.claim()?;
-    arguments.replacing.check_results(&arguments.out, &RESULTS)?;
+    arguments.replacing.check_results(out, &RESULTS)?;
     if sweep.plan.tasks.is_none() {
         sweep.plan.tasks = Some(sweep.folder.keep_tasks(sweep.plan.points.iter().chain([&sweep.plan.base]))?);
     }
@@ -92,7 +104,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     due.iter().for_each(|&job| sweep.set_failure(job, None));
     if let Some(scripts) = scripts {
         // The last job writes the results, and has no --force of its own.
-        RESULTS.iter().for_each(|name| redrawable(&arguments.out.join(name)));
+        RESULTS.iter().for_each(|name| redrawable(&out.join(name)));
         let id = sweep.submit(&scripts)?;
         let text = format!(
             "submitted {} runs as job {id}. The last to end writes results.md and curves.png",
@@ -102,19 +114,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     run_here(&sweep, &due, &arguments.packing, &claim).map_err(|error| sweep.folder.explain(error))?;
 
-    let ranking = sweep.write_results(arguments.replacing)?;
-    if !ranking.points.is_empty() || arguments.json {
+    let written = sweep.write_results(arguments.replacing)?;
+    if !written.markdown.is_empty() || arguments.json {
         let text = format!(
             "{}\nwrote results.md, results.tex, results.csv and curves.png in {}",
-            ranking.with_caveats().markdown(),
-            arguments.out.display()
+            written.markdown,
+            out.display()
         );
-        report(arguments.json, json!(ranking), &text)?;
+        report(arguments.json, written.record, &text)?;
     }
-    let failures = &ranking.failures;
+    let failures = sweep.failures();
     ensure!(
         failures.is_empty(),
-        "{} of {total} runs failed. Run the sweep again to retry them{}",
+        "{} of {total} runs failed. Run it again to retry them{}",
         failures.len(),
         failures.iter().map(|failure| format!("\n- {}: {}", failure.run, failure.error)).join("")
     );
@@ -153,6 +165,7 @@ fn plan(arguments: &Arguments, folder: &PlanFolder) -> Result<Plan> {
             tasks: None,
             first_seed,
             first_seeds,
+            benchmark: None,
         })
     };
     plan.seeds = plan.seeds.max(seeds.unwrap_or(0));
@@ -183,11 +196,11 @@ fn run_here(sweep: &Sweep, due: &[usize], packing: &Packing, claim: &Lock) -> Re
 
 /// Under SLURM nobody waits for the array, so its last job sums it up.
 fn run_one(sweep: &Sweep, job: usize, arguments: &Arguments) -> Result<()> {
-    start_threads(Some(arguments.packing.threads.into()))?;
+    start_threads(Some(arguments.running.packing.threads.into()))?;
     let result = sweep.run_job(job, &open_device(&arguments.device)?);
     let is_last = || sweep.unfinished().into_iter().all(|job| sweep.failure(job).is_some());
     if std::env::var_os("SLURM_JOB_ID").is_some() && is_last() {
-        sweep.write_results(arguments.replacing)?;
+        sweep.write_results(arguments.running.replacing)?;
     }
     result
 }

@@ -4,4 +4,5 @@ pub mod jobs;
 pub mod paths;
 pub mod plan_folder;
 pub mod population;
+pub mod suite;
 pub mod sweep;

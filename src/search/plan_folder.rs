@@ -35,6 +35,11 @@ impl PlanFolder {
         Ok(Self { path: std::path::absolute(path).context("--out")?, command, format })
     }
 
+    /// Has its messages name another command that takes the same folder.
+    pub fn continued_by(self, name: &str, path: &Path) -> Self {
+        Self { command: format!("`zpolicy {name} --out {}`", path.display()), ..self }
+    }
+
     /// Refuses arguments that do not repeat the stored plan.
     pub fn check_is_repeated(&self, is_repeated: bool) -> Result<()> {
         let Self { path, command, format: Format { name, .. } } = self;

@@ -1,6 +1,7 @@
 //! Tests through the command line, in one program so that they link once.
 
 mod adapter;
+mod benchmark;
 mod checkpoints;
 mod combinations;
 mod commands;

@@ -106,7 +106,9 @@ impl Sweep {
                 first_of(&untested)
             ));
         }
-        if let Some(key) = CHANGE_THE_PROBLEM.into_iter().find(|key| is_varied(ranking, key)) {
+        if let Some(key) = CHANGE_THE_PROBLEM.into_iter().find(|key| is_varied(ranking, key))
+            && self.plan.benchmark.is_none()
+        {
             notes.push(format!(
                 "The points differ in {key}, so a better rank may only mean an easier problem."
             ));

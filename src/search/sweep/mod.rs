@@ -1,6 +1,7 @@
 //! A sweep: its plan, and one job of it from pretraining to its score on `test`.
 
 pub mod axes;
+mod benchmark;
 mod caveats;
 mod interval;
 mod ranking;
@@ -31,6 +32,7 @@ use crate::process::{Interrupted, StopRequest};
 use crate::run::{RunFolder, resume, score_on_test, shared_skills, start};
 use crate::search::paths::check_found;
 use crate::search::plan_folder::{KeptTasks, PlanFolder};
+use crate::search::suite::Benchmark;
 use scores::Scores;
 
 pub const FORMAT: Format = Format { name: "sweep", version: 2 };
@@ -49,6 +51,9 @@ pub struct Plan {
     pub first_seeds: BTreeMap<usize, u64>,
     /// `None` until the sweep begins.
     pub tasks: Option<KeptTasks>,
+    /// It is set if the points are the rows of a suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<Benchmark>,
 }
 
 /// Jobs are numbered seed by seed, so that more seeds can be added.
@@ -60,6 +65,10 @@ pub struct Sweep {
 impl Plan {
     pub fn check(&self) -> Result<()> {
         ensure!(self.jobs() <= axes::MAX_RUNS, "a sweep has up to {} runs. Lower --seeds", axes::MAX_RUNS);
+        ensure!(
+            self.benchmark.as_ref().is_none_or(|own| own.labels.len() == self.points.len()),
+            "the plan's rows and their labels differ in number. Restore sweep.json from a copy"
+        );
         for point in self.points.iter().filter(|_| self.tasks.is_none()) {
             Config::new(&lay_over(self.base.clone(), point)).with_context(|| point.to_words().join(" "))?;
         }
@@ -72,7 +81,9 @@ impl Plan {
         let mut idle = Vec::new();
         // Most points share a task, which may have to start Python.
         let mut last = None::<Arc<Task>>;
-        for point in self.points.iter().filter(|_| self.tasks.is_none()) {
+        // A suite's rows are alike, and each may take seconds to open.
+        let points = &self.points[..if self.benchmark.is_some() { 1 } else { self.points.len() }];
+        for point in points.iter().filter(|_| self.tasks.is_none()) {
             let Ok(config) = Config::new(&lay_over(self.base.clone(), point)) else { continue };
             last = last.filter(|task| *task.config() == config.task).or_else(|| Task::new(&config.task).ok());
             let Some(task) = last.clone() else { continue };
@@ -98,10 +109,11 @@ impl Plan {
             + (job / self.points.len()) as u64
     }
 
-    /// A point's number and, as far as a folder's name can hold them, its values.
+    /// A point's number and, as far as a folder's name can hold them, its label or its values.
     fn title(&self, point: usize) -> String {
-        let mut words = String::new();
-        for (key, value) in &self.points[point].0 {
+        let label = self.benchmark.as_ref().map(|own| format!("_{}", own.labels[point]).replace(' ', "_"));
+        let mut words = label.unwrap_or_default();
+        for (key, value) in self.points[point].0.iter().filter(|_| self.benchmark.is_none()) {
             let text = value.as_str().map_or(value.to_string(), str::to_owned);
             let [key, text] =
                 [key.rsplit('.').next(), text.rsplit('/').next()].map(Option::unwrap_or_default);
@@ -188,12 +200,12 @@ impl Sweep {
         } else {
             let chosen = self.settings(job)?;
             check_found(&chosen)?;
-            let skills = shared_skills(
-                &Config::new(&chosen)?,
-                &self.folder.path.join("skills"),
-                device,
-                &StopRequest::listen()?,
-            )?;
+            let shared = self.folder.path.join("skills");
+            // A benchmark reports each run's whole time, so each pretrains for itself.
+            let skills = match self.plan.benchmark {
+                Some(_) => None,
+                None => shared_skills(&Config::new(&chosen)?, &shared, device, &StopRequest::listen()?)?,
+            };
             start(chosen, &none, Some(&folder.0), skills.as_deref(), device)?
         };
         run.train()?;

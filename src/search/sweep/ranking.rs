@@ -86,7 +86,7 @@ impl Ranking {
 
     /// The keys that are swept.
     pub fn keys(&self) -> Vec<&str> {
-        self.points.iter().take(1).flat_map(|row| row.settings.0.keys().copied()).collect()
+        self.points.iter().flat_map(|row| row.settings.0.keys().copied()).unique().collect()
     }
 
     /// Those that any point has.

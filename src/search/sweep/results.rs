@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use zpolicy_files::write_atomically;
-use zpolicy_plots::{CurveOptions, Grouping};
+use zpolicy_plots::{CurveOptions, FigureOptions, Grouping};
 
 use super::Sweep;
 use super::ranking::{FailedRun, Ranking, Row};
 use super::scores::Scores;
+use super::tables::Written;
 use crate::process::{Replacing, redrawable, warn};
 use crate::search::paths::without_folders;
 
@@ -15,6 +16,12 @@ pub const RESULTS: [&str; 4] = ["results.md", "results.tex", "results.csv", "cur
 const DRAWN: usize = 8;
 
 impl Sweep {
+    /// Lists the runs that failed when they last ran.
+    pub fn failures(&self) -> Vec<FailedRun> {
+        let failed = |job| Some(FailedRun { run: self.name(job), error: self.failure(job)? });
+        self.unfinished().into_iter().filter_map(failed).collect()
+    }
+
     pub fn ranking(&self) -> Ranking {
         let mut ranking = Ranking { runs: self.plan.jobs(), ..Ranking::default() };
         for (point, settings) in without_folders(self.plan.points.clone()).into_iter().enumerate() {
@@ -31,31 +38,42 @@ impl Sweep {
                 });
             }
         }
-        ranking.failures = self
-            .unfinished()
-            .into_iter()
-            .filter_map(|job| Some(FailedRun { run: self.name(job), error: self.failure(job)? }))
-            .collect();
+        ranking.failures = self.failures();
         self.rank(&mut ranking);
         ranking
     }
 
-    /// Writes the table in three formats, and `curves.png`.
-    pub fn write_results(&self, replacing: Replacing) -> Result<Ranking> {
+    /// Writes the table in three formats and `curves.png`, unless no run has finished.
+    pub fn write_results(&self, replacing: Replacing) -> Result<Written> {
         let ranking = self.ranking();
+        let written = match &self.plan.benchmark {
+            Some(benchmark) => self.benchmark_results(benchmark, &ranking.points, &ranking.notes)?,
+            None => self.ranked_results(&ranking)?,
+        };
         if ranking.points.is_empty() {
-            return Ok(ranking);
+            return Ok(Written { markdown: String::new(), ..written });
         }
         replacing.check_results(&self.folder.path, &RESULTS)?;
         let [tables @ .., figure] = RESULTS.map(|name| self.folder.path.join(name));
-        let table = ranking.with_caveats();
         for (path, bytes) in
-            tables.iter().zip([table.markdown().into(), table.latex().into(), ranking.numbers().csv()?])
+            tables.iter().zip([written.markdown.as_bytes(), written.latex.as_bytes(), &written.csv])
         {
             write_atomically(path, bytes)?;
             redrawable(path);
         }
+        match zpolicy_plots::plot(
+            &written.curves,
+            &written.figure,
+            std::slice::from_ref(&figure),
+            &mut Vec::new(),
+        ) {
+            Ok(_) => redrawable(&figure),
+            Err(error) => warn(error.context("curves.png is not drawn")),
+        }
+        Ok(written)
+    }
 
+    fn ranked_results(&self, ranking: &Ranking) -> Result<Written> {
         // Returns that do not compare are drawn only if there is nothing else.
         let deciding = ranking.deciding();
         let metrics = if deciding.is_empty() { ranking.quantities() } else { deciding };
@@ -67,15 +85,14 @@ impl Sweep {
             panel_by: Some("none".to_owned()),
             ..CurveOptions::default()
         };
-        match zpolicy_plots::plot(
-            &curves,
-            &Default::default(),
-            std::slice::from_ref(&figure),
-            &mut Vec::new(),
-        ) {
-            Ok(_) => redrawable(&figure),
-            Err(error) => warn(error.context("curves.png is not drawn")),
-        }
-        Ok(ranking)
+        let table = ranking.with_caveats();
+        Ok(Written {
+            markdown: table.markdown(),
+            latex: table.latex(),
+            csv: ranking.numbers().csv()?,
+            curves,
+            figure: FigureOptions::default(),
+            record: serde_json::to_value(ranking)?,
+        })
     }
 }

@@ -9,7 +9,7 @@ use zpolicy_files::{read_json, write_atomically};
 use crate::run::RunFolder;
 
 const RESULT: &str = "result.json";
-const SUMMARY: &str = "summary.json";
+pub const SUMMARY: &str = "summary.json";
 
 /// The part of a run's summary that ranks it. The summary has the shorter names.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,21 @@
 //! A ranking as tables.
 
 use serde_json::Value;
-use zpolicy_plots::{Table, decimals_apart, fixed};
+use zpolicy_plots::{CurveOptions, FigureOptions, Table, decimals_apart, fixed};
 
 use super::ranking::{Ranking, Row};
 use crate::config::find_key;
+
+/// Results in each of their forms.
+pub struct Written {
+    /// It is empty until a run has finished.
+    pub markdown: String,
+    pub(super) latex: String,
+    pub(super) csv: Vec<u8>,
+    pub(super) curves: CurveOptions,
+    pub(super) figure: FigureOptions,
+    pub record: serde_json::Value,
+}
 
 /// Writes a setting's value with every digit.
 pub fn setting_text(key: &str, value: &Value) -> String {
@@ -20,7 +31,7 @@ impl Ranking {
         let mut table = Table::default();
         table.add_names("rank", self.points.iter().map(|row| row.rank.to_string()));
         for key in self.keys() {
-            table.add_names(key, self.points.iter().map(|row| setting_text(key, &row.settings.0[key])));
+            table.add_names(key, self.cells(|row| Some(setting_text(key, row.settings.0.get(key)?))));
         }
         table.add_numbers("seeds", self.points.iter().map(|row| row.jobs.len().to_string()));
         table

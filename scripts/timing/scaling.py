@@ -1,6 +1,6 @@
 """Measures how time and memory grow with the batch and with a run's length, and what saving costs.
 
-Usage: PYTHONPATH=scripts python scripts/results/scaling.py PROGRAM RUN, where RUN is a finished default run.
+Usage: PYTHONPATH=scripts python scripts/timing/scaling.py PROGRAM RUN, where RUN is a finished default run.
 """
 
 import shutil

@@ -1,6 +1,6 @@
 """Measures how the time and memory before training grow with Kitchen's demonstrations.
 
-Usage: PYTHONPATH=scripts python scripts/results/data_scaling.py PROGRAM DATA
+Usage: PYTHONPATH=scripts python scripts/timing/data_scaling.py PROGRAM DATA
 It repeats the data with noise. Networks take few steps, since their cost does not depend on the data.
 """
 

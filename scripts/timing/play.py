@@ -1,19 +1,14 @@
-"""Measures the Panda's lift, the SO-101's pick and place, and the speed of `zpolicy play`.
+"""Measures the frame rate of `zpolicy play`, and the time from a key to its frame.
 
-    PYTHONPATH=scripts python scripts/results/own_robots.py PROGRAM FOLDER panda|so101|play [EXAMPLES]
-
-EXAMPLES is the folder whose `panda` and `so101` have their models, as docs/guides/own-robot.md sets them up.
-Runs are made one at a time on every core, and timed from start to exit.
+Usage: PYTHONPATH=scripts python scripts/timing/play.py PROGRAM TASK.toml
 """
 
 import sys
-import time
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 
-from common.playing import browser, open_page, program, record, settle
-from trials import ON_TEST, UNTUNED, Trials, percents
+from common.playing import browser, open_page, program, settle
 
 # This notes when each key goes down, and when a frame is drawn that differs from the one before.
 WATCH = """
@@ -32,19 +27,6 @@ CanvasRenderingContext2D.prototype.drawImage = function (...all) {
 """
 KEYS = 60
 SWEEPS = 6
-
-
-def learn(trials: Trials, name: str, settings: dict[int, list[str]]) -> None:
-    rows = []
-    for seed, words in settings.items():
-        run = trials.folder / f"{name}-{seed}"
-        started = time.monotonic()
-        trained = trials.zpolicy("train", *words, f"seed={seed}", "--out", run)
-        seconds = time.monotonic() - started
-        rows.append((trained, trials.zpolicy("eval", run, *ON_TEST[:3]), seconds))
-    cells = [percents(row[0][key] for row in rows) for key in ["success_prior", "success_before"]]
-    cells += [percents(row[1]["success"] for row in rows), f"{rows[0][0]['env_steps'] // 1000}k"]
-    print("|", " | ".join([name, *cells, ", ".join(f"{row[2]:.0f}" for row in rows) + " s"]), "|")
 
 
 def time_play(zpolicy: str, task: Path) -> None:
@@ -82,29 +64,5 @@ def time_play(zpolicy: str, task: Path) -> None:
         print(f"ms from key to frame, {name}: {figures}")
 
 
-def main() -> None:
-    zpolicy, folder, table = sys.argv[1:4]
-    examples = Path(sys.argv[4]) if len(sys.argv) > 4 else Path(__file__).parents[2] / "examples"
-    trials = Trials(Path(zpolicy), Path(folder))
-    place = examples / "so101/place.toml"
-    if table == "panda":
-        learn(trials, "panda", {seed: [str(examples / "panda/lift.toml")] for seed in UNTUNED})
-    elif table == "so101":
-        demos = {seed: trials.folder / f"keys-{seed}.hdf5" for seed in UNTUNED}
-        for seed, path in demos.items():
-            if not path.exists():
-                record(zpolicy, str(place), str(path), 5, [f"seed={seed}"])
-        learn(
-            trials,
-            "so101",
-            {
-                seed: [str(place), f"skills.demos={path}", "skills.multiply=1000"]
-                for seed, path in demos.items()
-            },
-        )
-    else:
-        time_play(zpolicy, place)
-
-
 if __name__ == "__main__":
-    main()
+    time_play(sys.argv[1], Path(sys.argv[2]))
