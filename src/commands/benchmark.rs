@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use serde_json::json;
 use zpolicy_plots::Table;
@@ -41,6 +41,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    if let Some(word) = arguments.suite.as_ref().filter(|word| word.contains('=') && !word.ends_with(".toml"))
+    {
+        bail!("name the suite before {word}. A folder keeps its settings, so other ones need another --out");
+    }
     let Some(out) = &arguments.out else { return list(&arguments) };
     let folder = PlanFolder::new(out, FORMAT)?.continued_by("benchmark", out);
     let mut plan = match &arguments.suite {
@@ -58,7 +62,7 @@ fn list(arguments: &Arguments) -> Result<()> {
     if let Some(name) = &arguments.suite {
         let needs = Suite::open(name)?.needs().iter().map(|need| format!("\n  {need}")).join("");
         let needs = if needs.is_empty() { needs } else { format!(". It needs:{needs}") };
-        anyhow::bail!("give --out FOLDER for the runs of {name}{needs}");
+        bail!("give --out FOLDER for the runs of {name}{needs}");
     }
     let suites = Suite::all()?;
     let lines = suites.iter().flat_map(|suite| {
@@ -82,8 +86,12 @@ fn plan(suite: &Suite, arguments: &Arguments, folder: &PlanFolder) -> Result<Pla
     let base = own.only(|key| key.name == "seed");
     paths::remember(&points)?;
     if let Some(stored) = folder.read::<Plan>()? {
-        folder.check_is_repeated(stored.points == points && stored.benchmark.is_some())?;
-        return Ok(stored);
+        folder.check_is_repeated(
+            stored.points == points
+                && stored.benchmark.as_ref().is_some_and(|own| own.labels == benchmark.labels),
+        )?;
+        // A citation may have been corrected.
+        return Ok(Plan { benchmark: Some(benchmark), ..stored });
     }
     check_is_installed(suite, &points[0])?;
     Ok(Plan {
@@ -108,6 +116,6 @@ fn check_is_installed(suite: &Suite, first: &Layer) -> Result<()> {
     };
     check().map_err(|error| match &suite.needs()[..] {
         [] => error,
-        needs => anyhow::anyhow!("{error:#}\n{} needs:\n  {}", suite.name, needs.join("\n  ")),
+        needs => anyhow!("{error:#}\n{} needs:\n  {}", suite.name, needs.join("\n  ")),
     })
 }

@@ -358,7 +358,7 @@ impl Run {
             return Ok(score);
         }
         self.writer.log.warn(&format!(
-            "training ended below the clone ({}), so the clone acts in its place. Train for longer with --resume",
+            "the trained policy ({}) is below the clone, so the clone acts in its place. Train for longer with --resume",
             outcome(&score)
         ));
         self.header.standing.validation_steps += score.env_steps;

@@ -20,6 +20,8 @@ const WORDS: &str = "words";
 pub struct Benchmark {
     pub name: String,
     pub about: String,
+    /// The user's settings, which lie over every row's. Paths are left out.
+    pub words: Vec<String>,
     /// There is one for each point.
     pub labels: Vec<String>,
     /// Whether the table ends with the mean of its rows.
@@ -125,6 +127,10 @@ impl Suite {
             let (key, what) = entry?;
             ensure!(own.0.contains_key(&*find_key(key)?.name), "{} needs {key}=PATH: {what}", self.name);
         }
+        for Published { method, success, .. } in &self.published {
+            let is_share = success.is_none_or(|share| (0.0..=1.0).contains(&share));
+            ensure!(is_share, "the published success of {method} is no share. Give a number from 0 to 1");
+        }
         let mut rows = self.rows()?;
         if let Some(unknown) = only.iter().find(|label| !rows.iter().any(|row| row.0 == **label)) {
             bail!(
@@ -153,11 +159,17 @@ impl Suite {
         let shared = layer(&self.shared).with_context(|| format!("the shared words of {}", self.name))?;
         let point = |(label, words): &(String, String)| {
             let row = layer(words).with_context(|| format!("the row {label} of {}", self.name))?;
+            ensure!(
+                !(own.0.contains_key("task.name")
+                    && (row.0.contains_key("task.name") || shared.0.contains_key("task.name"))),
+                "the row {label} has a task of its own. Leave task.name out, and choose rows with --only"
+            );
             anyhow::Ok(lay_over(lay_over(shared.clone(), &row), own))
         };
         let benchmark = Benchmark {
             name: self.name.clone(),
             about: self.about.clone(),
+            words: own.only(|key| !key.is_path() && !["seed", "task.name"].contains(&&*key.name)).to_words(),
             labels: rows.iter().map(|row| row.0.clone()).collect(),
             mean: self.mean,
             published: self.published.clone(),

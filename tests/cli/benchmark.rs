@@ -30,7 +30,9 @@ fn a_suite_runs_any_method_beside_the_published_results_and_goes_on_with_more_se
     assert_eq!(desk.read(&format!("{run}/summary.json")), trained);
     let page = desk.read("b/results.md");
     assert!(
-        ["| mean of 2 |", "Seeds 3 to 4", r"| A \| peer | 50% |"].iter().all(|part| page.contains(part)),
+        ["| mean of 2 |", "Seeds 3 to 4", "learner.name=\"ppo\"", r"| A \| peer | 50% |"]
+            .iter()
+            .all(|part| page.contains(part)),
         "{page}"
     );
     assert!(desk.table("b/results.csv").len() == 3 && desk.path("b/curves.png").exists());
@@ -54,6 +56,7 @@ fn it_says_what_to_install_and_what_to_bring_before_any_run() {
         ("kitchen", &["--out FOLDER", "skills.demos"]),
         ("kitchn --out b", &["no suite `kitchn`", "kitchen"]),
         ("metaworld --only reach --out b", &["no row `reach`", "pick-place"]),
+        ("metaworld task.name=baxter-reach --out b", &["a task of its own"]),
         ("lift baxter-reach --out b", &["--only"]),
         ("bad.toml --out b", &["the row a of bad", "skills.length"]),
         ("--out b", &["holds no benchmark"]),

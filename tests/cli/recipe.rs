@@ -91,21 +91,28 @@ fn a_sparse_reward_pays_for_success_in_the_task_and_in_its_demonstrations() {
         let row = &desk.table(score["rows"].as_str().unwrap())[0];
         assert_eq!(([&*row["env_steps"], &*row["ending"]], number(&score, "return")), (wanted, 1.0));
     }
-    for (index, (outcomes, successes)) in
-        [("rewards success", 20), ("rewards", 30), ("", 30)].into_iter().enumerate()
-    {
+    let notes = |outcomes: &str| {
         demonstrate(&desk, 0.0, outcomes);
-        let (_, notes) = desk.json_and_notes(&format!(
-            "train gym:probes:Slider-v0 skills.demos=data.hdf5 task.reward=sparse task.success_at=any skills.steps=1 \
-             train.episodes=0 eval.episodes=1 {QUIET} --out {index}"
-        ));
-        let counted = notes.split_once(" ends of which ").map(|(_, rest)| rest.split(' ').next().unwrap());
-        let counted: usize = counted.unwrap_or_else(|| panic!("{notes}")).parse().unwrap();
-        // A goal that lies near the start is met on the way to anywhere.
-        assert!((successes..successes + 3).contains(&counted), "{notes}");
-        assert!(notes.contains(&format!("and a reward of {counted}.00")), "{notes}");
-        assert_eq!(notes.contains("tells of no success"), successes == 30, "{notes}");
-    }
+        let train =
+            "train gym:probes:Slider-v0 skills.demos=data.hdf5 task.reward=sparse task.success_at=any";
+        desk.json_and_notes(&format!(
+            "{train} skills.steps=1 train.episodes=0 eval.episodes=1 {QUIET} --out {outcomes}"
+        ))
+        .1
+    };
+    let flagged = notes("success");
+    let successes: usize =
+        flagged.split(" ends of which ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    // A goal that lies near the start is met on the way to anywhere.
+    assert!(
+        (20..23).contains(&successes) && flagged.contains(&format!("a reward of {successes}.00")),
+        "{flagged}"
+    );
+    let unflagged = notes("rewards");
+    assert!(
+        unflagged.contains("do not tell when they succeed") && unflagged.contains("is not replayed"),
+        "{unflagged}"
+    );
 }
 
 #[test]

@@ -63,28 +63,31 @@ pub fn guess_successes(source: &mut Demonstrations) -> Option<String> {
 }
 
 /// Pays 1 for each step that succeeds, in place of the data's own rewards. Its flags tell which do, or else the higher
-/// of two rewards. Demonstrations that tell neither are taken to succeed as they end. Returns a note of that.
+/// of two rewards. Otherwise an episode is taken to stop once it succeeds. Returns a note of that.
 pub fn make_sparse(source: &mut Demonstrations, success_stays: bool) -> String {
     let high = levels(rewards(source)).filter(|levels| levels.len() == 2).map(|levels| levels[1]);
-    let is_flagged = source.episodes.iter().any(|shown| shown.outcome.success.is_some());
+    let is_judged = high.is_some() || source.episodes.iter().any(|shown| shown.outcome.success.is_some());
+    let mut untimed = 0;
     for shown in source.episodes.iter_mut().filter(|shown| shown.steps() > 0) {
         let steps = shown.steps();
         let outcome = &mut shown.outcome;
-        let ends_well = outcome.success.unwrap_or(!is_flagged && high.is_none());
+        let ends_well = outcome.success.unwrap_or(!is_judged);
+        let high = high.filter(|high| outcome.success != Some(false) && outcome.rewards.contains(high));
         let holds = |step: usize| match (outcome.first_success, high) {
             (Some(first), _) => step == first.min(steps - 1) || step > first && ends_well,
-            (None, Some(high)) if outcome.success != Some(false) && outcome.rewards.contains(&high) => {
-                outcome.rewards.get(step) == Some(&high)
-            }
-            _ => step + 1 == steps && ends_well,
+            (None, Some(high)) => outcome.rewards.get(step) == Some(&high),
+            (None, None) => step + 1 == steps && ends_well,
         };
+        // One that ran to a time limit may have succeeded at any step.
+        if ends_well && outcome.end == End::TimeLimit && outcome.first_success.is_none() && high.is_none() {
+            outcome.rewards.clear();
+            untimed += 1;
+            continue;
+        }
         outcome.rewards = (0..steps).map(holds).map(f32::from).collect();
-        // A success at the very end has no state after it, and so must count as an end.
-        let last = outcome
-            .rewards
-            .iter()
-            .position(|&paid| paid == 1.0)
-            .filter(|&at| success_stays || at + 1 == steps);
+        // A last step that has no state after it can only count as an end.
+        let ends = |&step: &usize| success_stays || step + 1 == shown.times.len();
+        let last = outcome.rewards.iter().position(|&paid| paid == 1.0).filter(ends);
         outcome.success = Some(last.is_some() || outcome.rewards[steps - 1] == 1.0);
         if let Some(last) = last {
             shown.end_at(last + 1);
@@ -92,11 +95,15 @@ pub fn make_sparse(source: &mut Demonstrations, success_stays: bool) -> String {
         }
     }
     let successes = source.episodes.iter().filter(|shown| shown.outcome.success == Some(true)).count();
-    match is_flagged || high.is_some() {
-        true => format!("task.reward=sparse pays for success alone, which {successes} episodes reach"),
-        false => {
-            "it tells of no success, so task.reward=sparse pays each episode for its last step".to_owned()
-        }
+    if untimed > 0 {
+        format!(
+            "{untimed} episodes run to a time limit, and do not tell when they succeed, so task.reward=sparse cannot pay \
+             them. Record a flag of success for each step, or with that reward"
+        )
+    } else if is_judged {
+        format!("task.reward=sparse pays for success alone, which {successes} episodes reach")
+    } else {
+        "it tells of no success, so task.reward=sparse pays each episode for its last step".to_owned()
     }
 }
 
@@ -152,6 +159,8 @@ fn difference(shown: impl Iterator<Item = f32> + Clone, tried: &[f32]) -> Option
 
 #[cfg(test)]
 mod tests {
+    use zpolicy_skills::demos::{LastRow, Outcome};
+
     use super::*;
 
     #[test]
@@ -166,5 +175,33 @@ mod tests {
                 && !differ(&[0.0, 1.0], &[0.0; 9])
                 && !differ(&[1.0], &[0.0, 0.0, 1.0])
         );
+    }
+
+    #[test]
+    fn a_sparse_reward_is_paid_where_the_data_tells_of_success_and_nowhere_if_it_cannot() {
+        let paid = |outcome: Outcome, success_stays| {
+            let values = ndarray::Array2::zeros((5, 1));
+            let last_row = LastRow::State;
+            let shown =
+                Demonstration { times: vec![0.0; 5], values, outcome, last_row, ..Default::default() };
+            let source = &mut Demonstrations { episodes: vec![shown], ..Default::default() };
+            make_sparse(source, success_stays);
+            let Outcome { rewards, end, .. } = source.episodes.remove(0).outcome;
+            (rewards, end)
+        };
+        let dense = Outcome { rewards: vec![0.1, 0.2, 0.3, 0.4], end: End::TimeLimit, ..Outcome::default() };
+        let flagged = Outcome { success: Some(true), first_success: Some(1), ..dense.clone() };
+        assert_eq!(paid(flagged.clone(), false), (vec![0.0, 1.0, 1.0, 1.0], End::TimeLimit));
+        assert_eq!(paid(flagged, true), (vec![0.0, 1.0], End::Terminal));
+        let levels = Outcome { rewards: vec![-1.0, -1.0, 0.0, -1.0], ..dense.clone() };
+        assert_eq!(paid(levels, false), (vec![0.0, 0.0, 1.0, 0.0], End::TimeLimit));
+        assert_eq!(
+            paid(Outcome { success: Some(false), ..dense.clone() }, true),
+            (vec![0.0; 4], End::TimeLimit)
+        );
+        assert_eq!(paid(Outcome { success: Some(true), ..dense.clone() }, false), (vec![], End::TimeLimit));
+        let stopped = Outcome { end: End::Unmarked, ..dense };
+        assert_eq!(paid(stopped.clone(), true), (vec![0.0, 0.0, 0.0, 1.0], End::Terminal));
+        assert_eq!(paid(stopped, false), (vec![0.0, 0.0, 0.0, 1.0], End::Unmarked));
     }
 }

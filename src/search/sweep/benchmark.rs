@@ -52,6 +52,10 @@ fn shown(metric: &str, value: Option<f64>) -> String {
     })
 }
 
+fn in_thousands(count: f64) -> String {
+    if count < 1e4 { format!("{count:.0}") } else { format!("{:.0}k", count / 1e3) }
+}
+
 /// Returns the mean of each column, but for the worst seed of any row. Rows of different metrics have none.
 fn mean_of(lines: &[Line]) -> Option<Line> {
     let metric = lines.iter().map(|line| line.metric).all_equal_value().ok().filter(|_| lines.len() > 1)?;
@@ -86,7 +90,7 @@ fn for_reading(lines: &[Line]) -> Table {
     add("median", &|line| shown(line.metric, line.median));
     add("worst", &|line| shown(line.metric, line.worst));
     add("success", &|line| shown("success", line.success));
-    add("steps", &|line| line.env_steps.map_or(String::new(), |steps| format!("{:.0}k", steps / 1e3)));
+    add("steps", &|line| line.env_steps.map_or(String::new(), in_thousands));
     add("time", &|line| line.seconds.map_or(String::new(), |seconds| format!("{seconds:.0} s")));
     table
 }
@@ -95,7 +99,7 @@ fn numbers(lines: &[Line]) -> Table {
     let mut table = Table::default();
     table.add_names("row", lines.iter().map(|line| line.label.clone()));
     table.add_names("metric", lines.iter().map(|line| line.metric.to_owned()));
-    table.add_numbers("seeds", lines.iter().map(|line| line.test.len().to_string()));
+    table.add_numbers("test", lines.iter().map(|line| line.test.iter().join(" ")));
     for key in ["prior", "before", "median", "worst", "success", "env_steps", "seconds"] {
         let cell = |line: &Line| json!(line)[key].as_f64().map_or(String::new(), |value| value.to_string());
         table.add_numbers(key, lines.iter().map(cell));
@@ -151,7 +155,9 @@ impl Sweep {
         let mean = mean_of(&lines).filter(|_| benchmark.mean);
         let record = json!({
             "suite": benchmark.name, "rows": lines, "mean": mean, "published": benchmark.published, "notes": notes,
+            "settings": benchmark.words,
         });
+        let has_mean = mean.is_some();
         lines.extend(mean);
 
         let mut table = for_reading(&lines);
@@ -159,12 +165,16 @@ impl Sweep {
             [first, last] if first == last => format!("Seed {first}"),
             [first, last] => format!("Seeds {first} to {last}"),
         };
-        table.note = format!(
-            "{seeds}, on test under exact physics. The prior alone and the policy before training are on val. Those, \
-             steps and time are medians. {}",
-            notes.join(" ")
-        );
-        table.note.truncate(table.note.trim_end().len());
+        let sentences = [
+            Some(format!("{seeds}, on test, under exact physics where a task has that.")),
+            Some(
+                "Prior and before are on val. They, the steps and the time are medians over seeds."
+                    .to_owned(),
+            ),
+            has_mean.then(|| "The last row has the worst of all runs.".to_owned()),
+            (!benchmark.words.is_empty()).then(|| format!("Every row has {}.", benchmark.words.join(" "))),
+        ];
+        table.note = sentences.iter().flatten().chain(notes).join(" ");
         let mut markdown = format!("{}\n\n{}", benchmark.about, table.markdown()).trim_start().to_owned();
         if !benchmark.published.is_empty() {
             markdown += &format!("\n{}", table_of(&benchmark.published).markdown());
