@@ -18,10 +18,10 @@ pub fn choose(task: &str, has_demonstrations: bool) -> Result<&'static str> {
     Ok(match (Origin::of(task)?, has_demonstrations) {
         (Origin::BuiltIn(entry), _) if names().iter().any(|name| name == entry.name) => entry.name,
         (Origin::BuiltIn(_), _) => NONE,
-        (_, true) => "demos",
-        _ if task.starts_with(METAWORLD) => "demos",
+        (Origin::File(path), true) if names_hands(path) => "hands-demos",
         (Origin::File(path), false) if names_hands(path) => "hands",
         (Origin::File(_), _) => "task-file",
-        (Origin::Added(_) | Origin::Gym(_), false) => "gym",
+        (Origin::Added(_) | Origin::Gym(_), false) if !task.starts_with(METAWORLD) => "gym",
+        (Origin::Added(_) | Origin::Gym(_), _) => "demos",
     })
 }

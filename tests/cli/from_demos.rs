@@ -32,7 +32,7 @@ rows = np.array(rows)
 np.savez('tours.npz', observations=rows[:, :2], actions=rows[:, 3:5], terminals=rows[:, 5])
 np.savez('wide.npz', observations=rows[:, [2, 0, 1]], actions=rows[:, 3:5], terminals=rows[:, 5])
 np.savez('absolute.npz', observations=rows[:, :2], actions=rows[:, :2] + .2 * rows[:, 3:5], terminals=rows[:, 5])";
-const SAC: &str = "recipe=task-file learner.name=sac policy.clock=0 policy.from_prior=true learner.batch=4 learner.layer_norm=true \
+const SAC: &str = "learner.name=sac policy.clock=0 policy.from_prior=true learner.batch=4 learner.layer_norm=true \
     learner.target_kl=none learner.kl_weight=0.02 learner.reward_scale=1 learner.discount=0.9 demos.observations=qpos=observations";
 
 fn puck() -> Desk {

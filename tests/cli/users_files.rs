@@ -150,9 +150,8 @@ fn a_columns_role_and_unit_follow_its_format() {
             "so.toml",
             format!("model = 'so.xml'\nhorizon = 5\nrewards.up.joint = 'elbow'\n{control}"),
         );
-        let (_, notes) = desk.json_and_notes(&format!(
-            "train so.toml recipe=task-file skills.demos=arm demos.degrees=true {run}"
-        ));
+        let (_, notes) =
+            desk.json_and_notes(&format!("train so.toml skills.demos=arm demos.degrees=true {run}"));
         assert!(
             notes.contains("add `grippers.gripper = ") == control.is_empty() && !notes.contains("lack"),
             "{notes}"

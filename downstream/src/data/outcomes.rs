@@ -67,19 +67,22 @@ pub fn guess_successes(source: &mut Demonstrations) -> Option<String> {
 pub fn make_sparse(source: &mut Demonstrations, success_stays: bool) -> String {
     let high = levels(rewards(source)).filter(|levels| levels.len() == 2).map(|levels| levels[1]);
     let is_judged = high.is_some() || source.episodes.iter().any(|shown| shown.outcome.success.is_some());
+    let flags_each_step = source.episodes.iter().any(|shown| shown.outcome.first_success.is_some());
     let mut untimed = 0;
     for shown in source.episodes.iter_mut().filter(|shown| shown.steps() > 0) {
         let steps = shown.steps();
         let outcome = &mut shown.outcome;
         let ends_well = outcome.success.unwrap_or(!is_judged);
+        // Where each step has a flag, a success that never came to hold held from the start.
+        let first = outcome.first_success.or((flags_each_step && ends_well).then_some(0));
         let high = high.filter(|high| outcome.success != Some(false) && outcome.rewards.contains(high));
-        let holds = |step: usize| match (outcome.first_success, high) {
+        let holds = |step: usize| match (first, high) {
             (Some(first), _) => step == first.min(steps - 1) || step > first && ends_well,
             (None, Some(high)) => outcome.rewards.get(step) == Some(&high),
             (None, None) => step + 1 == steps && ends_well,
         };
         // One that ran to a time limit may have succeeded at any step.
-        if ends_well && outcome.end == End::TimeLimit && outcome.first_success.is_none() && high.is_none() {
+        if ends_well && outcome.end == End::TimeLimit && first.is_none() && high.is_none() {
             outcome.rewards.clear();
             untimed += 1;
             continue;

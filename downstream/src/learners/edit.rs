@@ -4,7 +4,7 @@
 //!
 //! critics: the cross-entropy of Qᵢ(s, a) to r + γᵏ mean Q̄(s′, p′ + e′), where p′ is the best proposal that s′ had
 //! policy:  λ |e|² − mean logit Q(s, p + e), where p is the proposal that was chosen
-//! decoder: its own loss of pretraining
+//! decoder: flow matching, as in pretraining
 //!
 //! Values are scaled to lie between 0 and 1. Proposals are kept with
 //! their states, so a gradient step of the critics decodes nothing.
@@ -57,7 +57,7 @@ struct Settings {
     /// The share of those steps in which a `flow` decoder learns too.
     #[schemars(range(min = 0, max = 1))]
     refit: f64,
-    /// The share of its examples that are demonstrations. The rest are from successes, or else the best episodes.
+    /// The least share of its examples that are demonstrations. Otherwise they and the best episodes count by their numbers.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     refit_share: f32,
     /// Its learning rate, as a share of the policy's.
@@ -265,19 +265,18 @@ impl Edit {
             return Ok(None);
         }
         let Settings { replay_batch, refit_share, refit, .. } = self.settings;
-        let mut rows = self.replay.demonstrations.draw(
-            &self.best[0],
-            (refit_share * replay_batch as f32) as usize,
-            stream,
-        );
-        rows.extend(self.replay.own.draw(&self.best[1], replay_batch - rows.len(), stream));
         let description = &decoder.description;
+        // A few episodes of its own must not outweigh many demonstrations.
+        let shown = description.sources.iter().map(|source| source.episodes).sum::<usize>() as f32;
+        let share = refit_share.max(shown / (shown + self.best[1].len() as f32));
+        let mut rows =
+            self.replay.demonstrations.draw(&self.best[0], (share * replay_batch as f32) as usize, stream);
+        rows.extend(self.replay.own.draw(&self.best[1], replay_batch - rows.len(), stream));
         let poses = |&(own, skill): &Row<'_>| {
             own.poses_from(skill, description.architecture.length, description.columns.len()).collect_vec()
         };
         let contexts = rows.iter().flat_map(|&(own, skill)| own.contexts.row(skill)).copied().collect_vec();
-        let loss =
-            decoder.loss(rows.iter().flat_map(poses).collect(), &contexts, description.jitter, stream)?;
+        let loss = decoder.refit_loss(rows.iter().flat_map(poses).collect(), &contexts, stream)?;
         let gradients = Gradients::new([(DECODER, decoder.parameters.gradient(&loss)?)], &[])?;
         // An update's metrics are means over all its steps.
         Ok(Some(gradients.with_metric("refit_loss", f64::from(loss.to_scalar::<f32>()?) / refit)))

@@ -136,6 +136,14 @@ impl Flow {
         Ok(Network::sequence(&Tensor::cat(&[x, context, &clock], 1)?, &self.layers)?)
     }
 
+    /// Returns the velocity's error on the straight paths from `noise` to `end`, both [segments, latent].
+    fn matching_loss(&self, end: &Tensor, context: &Tensor, noise: Tensor, times: &[f32]) -> Result<Tensor> {
+        let path = (end - &noise)?;
+        let between =
+            (noise + path.broadcast_mul(&Tensor::from_slice(times, (times.len(), 1), end.device())?)?)?;
+        Ok(mean_squared_error(&self.velocity(&between, times, context)?, &path)?)
+    }
+
     /// The guess, the deviations and the flow each have a term, and none of them bends to suit another.
     fn loss_at(
         &self,
@@ -148,10 +156,7 @@ impl Flow {
         let seen = (weights.sqr()?.mean_keepdim(0)?.sqrt()? + MIN_DEVIATION)?.log()?;
 
         let end = weights.broadcast_div(&self.deviation()?)?;
-        let path = (&end - &noise)?;
-        let between =
-            (noise + path.broadcast_mul(&Tensor::from_slice(times, (times.len(), 1), poses.device())?)?)?;
-        let flow = mean_squared_error(&self.velocity(&between, times, context)?, &path)?;
+        let flow = self.matching_loss(&end, context, noise, times)?;
         let loss =
             ((flow + mean_squared_error(&guess, poses)?)? + mean_squared_error(&self.log_deviation, &seen)?)?;
         Ok((loss, end))
@@ -181,6 +186,18 @@ impl SkillModel for Flow {
         let Segments { poses, lengths, .. } = &batch.segments;
         let noise = stream.noise((lengths.len(), self.latent), poses.device())?;
         self.loss_at(&batch.segments, noise, &Vec::from_iter(lengths.iter().map(|_| stream.uniform())))
+    }
+
+    /// The guess and the deviations stay. Smooth poses lie so near the guess that its least step would undo the flow.
+    fn refit_loss(
+        &self,
+        Segments { poses, context, lengths, .. }: &Segments,
+        stream: &mut Stream,
+    ) -> Result<Option<Tensor>> {
+        let end = self.weights(&(poses - self.guess(context)?.detach())?)?;
+        let noise = stream.noise(end.shape(), end.device())?;
+        self.matching_loss(&end, context, noise, &Vec::from_iter(lengths.iter().map(|_| stream.uniform())))
+            .map(Some)
     }
 
     /// Where the flow ends. A short segment holds its last pose, which shows there far more plainly than in the noise.

@@ -42,6 +42,11 @@ pub trait SkillModel: Send + Sync {
     /// Returns the scalar that pretraining lowers, and each segment's [summary](Self::summary).
     fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<(Tensor, Tensor)>;
 
+    /// Returns the scalar that lowers its error on further segments, if its z then stays N(0, I).
+    fn refit_loss(&self, _: &Segments, _: &mut Stream) -> Result<Option<Tensor>> {
+        Ok(None)
+    }
+
     /// Returns the posterior over each segment's z.
     fn encode(&self, segments: &Segments) -> Result<Distribution>;
 

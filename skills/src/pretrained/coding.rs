@@ -8,7 +8,7 @@ use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
 use zpolicy_kernels::{Distribution, Latent, Stream, to_host};
 
 use super::Lattice;
-use crate::model::{Poses, SegmentBatch, Segments};
+use crate::model::{Poses, Segments};
 use crate::{Skills, Stretch};
 
 pub struct Decoded {
@@ -43,14 +43,8 @@ impl Skills {
         Ok(Decoded { poses: poses.reshape((segments, length, ()))?, lengths, contexts: before.to_vec() })
     }
 
-    /// Returns pretraining's loss on further `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
-    pub fn loss(
-        &self,
-        mut poses: Vec<f32>,
-        before: &[f32],
-        jitter: f32,
-        stream: &mut Stream,
-    ) -> Result<Tensor> {
+    /// Returns the decoder's loss on further `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
+    pub fn refit_loss(&self, mut poses: Vec<f32>, before: &[f32], stream: &mut Stream) -> Result<Tensor> {
         let description = &self.description;
         let columns = description.columns.len();
         let count = before.len() / description.context();
@@ -62,11 +56,8 @@ impl Skills {
             lengths: vec![description.architecture.length; count],
             columns,
         };
-        segments.jitter(jitter, stream)?;
-        let kl_weight = description.kl_weight;
-        let batch =
-            SegmentBatch { segments, spans: &[], poses: &Poses::default(), found_count: 0, kl_weight };
-        self.coder.loss(&batch, stream)
+        segments.jitter(description.jitter, stream)?;
+        self.coder.model.refit_loss(&segments, stream)?.context("this decoder cannot be refitted")
     }
 
     /// The mean z [segments, latent] of `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
