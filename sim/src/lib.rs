@@ -30,7 +30,9 @@ pub use environment::{
     TokenSpec, words,
 };
 pub use external::{Backend, Report};
-pub use gym::{METAWORLD, ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments, tasks_of_set};
+pub use gym::{
+    METAWORLD, OGBENCH, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments, tasks_of_set,
+};
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
 pub use render::cameras::Cameras;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::decoders::DECODERS;
 use crate::demos::{Demonstration, Demonstrations};
-use crate::model::FLAT;
+use crate::model::{EVENTS, FLAT};
 use crate::own_settings::{OwnSettings, declare};
 use crate::vision::{Augmentation, EncoderForm};
 
@@ -81,7 +81,8 @@ pub struct SkillsConfig {
     /// Demonstrations to pretrain on: a path or a list. `builtin:human-lifts` is in the program.
     #[schemars(extend("fixed" = true, "path" = true))]
     pub demos: Vec<PathBuf>,
-    /// Episodes of the scripted expert to add, or of smooth random play if the task has no expert.
+    /// Episodes of the scripted expert to add, or of smooth random play if the task has no expert. On OGBench
+    /// they are its oracles' play.
     /// `auto` is 200, or 0 if you bring or multiply demonstrations and name no `scripted_tasks`.
     #[schemars(range(min = 0, max = 100_000), extend("fixed" = true))]
     pub scripted: Option<usize>,
@@ -124,7 +125,7 @@ pub struct SkillsConfig {
     pub jitter: Option<f32>,
     /// `lstm` is the published decoder. `closed-loop` sees the robot's pose at every step, and `dmp`
     /// is dynamic movement primitives. `flow` is flow matching, and `vq` a codebook of discrete skills.
-    /// `none` is flat control, one action a step.
+    /// `events` finds whole skills, which end when an object comes to rest. `none` is flat control, one action a step.
     #[schemars(extend("fixed" = true))]
     pub decoder: String,
     /// Poses in a segment, one for each control step. `auto` is a twelfth of a typical demonstration, at least 8, and
@@ -232,6 +233,15 @@ impl SkillsConfig {
 
     pub fn is_flat(&self) -> bool {
         self.decoder == FLAT
+    }
+
+    pub fn finds_events(&self) -> bool {
+        self.decoder == EVENTS
+    }
+
+    /// Tells whether its skills end at different times.
+    pub fn lengths_vary(&self) -> bool {
+        self.finds_events() || self.min_length.is_some() && !self.is_flat()
     }
 }
 

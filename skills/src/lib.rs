@@ -6,6 +6,7 @@ mod control;
 mod decoders;
 pub mod demos;
 mod diagnostics;
+pub mod events;
 mod import;
 mod measures;
 mod model;

@@ -22,7 +22,7 @@ pub fn check_trains_on_its_set(task: &Task) -> Result<()> {
 
 /// A member with no notion of success would count as failing in its set's total.
 fn check_judged_alike(task: &Task) -> Result<()> {
-    if task.has_goals() || task.spec().members.names.is_empty() {
+    if task.has_goals() || !task.spec().members.is_set() {
         return Ok(());
     }
     let mut config = task.config().clone();

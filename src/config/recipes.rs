@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use toml::de::DeTable;
-use zpolicy_sim::{METAWORLD, Origin, names_hands};
+use zpolicy_sim::{METAWORLD, OgBench, Origin, names_hands};
 
 pub const RECIPES: &str = include_str!("../../presets/recipes.toml");
 /// This recipe leaves the defaults as they are.
@@ -15,6 +15,11 @@ pub fn names() -> Vec<String> {
 
 /// A recipe follows from the task and whether there are demonstrations, and from nothing else.
 pub fn choose(task: &str, has_demonstrations: bool) -> Result<&'static str> {
+    match OgBench::named(task) {
+        Some(own) if own.has_oracles() => return Ok("events"),
+        Some(own) if !own.is_single_task() => return Ok("offline-goals"),
+        _ => {}
+    }
     Ok(match (Origin::of(task)?, has_demonstrations) {
         (Origin::BuiltIn(entry), _) if names().iter().any(|name| name == entry.name) => entry.name,
         (Origin::BuiltIn(_), _) => NONE,

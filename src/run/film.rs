@@ -19,6 +19,8 @@ pub struct Film {
     pub title: String,
     /// There is one for each frame.
     pub strips: Vec<StripStep>,
+    /// A planner leaves one for each skill.
+    plans: Vec<String>,
     /// A frame has either a state to draw, or the pixels that its environment drew.
     pub states: Vec<Snapshot>,
     drawn: Vec<Frame>,
@@ -84,6 +86,9 @@ impl Film {
             strip.skill = (!segment.choice.z.is_empty()).then_some(index);
             strip.stop_probability = segment.choice.stop_probability;
         }
+        if episode.observations().any(|seen| !seen.plan.is_empty()) {
+            film.plans = episode.observations().map(|seen| seen.plan.join(" → ")).collect();
+        }
         Ok(film)
     }
 
@@ -91,7 +96,7 @@ impl Film {
         let mut frames =
             if self.states.is_empty() { std::mem::take(&mut self.drawn) } else { self.draw_states(task)? };
         self.add_insets(&mut frames, task)?;
-        add_strips(&mut frames, &self.strips, &self.title);
+        add_strips(&mut frames, &self.strips, &self.title, &self.plans);
         Ok(frames)
     }
 

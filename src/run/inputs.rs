@@ -28,7 +28,7 @@ impl Inputs {
             task: as_demonstrated(&config.task),
             demos: config.demos.clone(),
             skills: config.skills.clone(),
-            hides_goals: config.learner.uses_hindsight(),
+            hides_goals: config.learner.uses_hindsight() || config.skills.finds_events(),
         }
     }
 

@@ -60,6 +60,7 @@ pub fn pretrain_skills(
     let (skills, warnings) = inputs.pretrain(gathered, device, &mut progress)?;
     log.end_bar();
     skills.description.estimator.iter().for_each(|seen| log.say(&describe_estimator(seen)));
+    skills.description.world_in_words().iter().for_each(|line| log.say(line));
     warnings.iter().for_each(|warning| log.warn(warning));
     Ok(skills)
 }

@@ -132,8 +132,11 @@ pub(super) fn begin(
     };
     prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
     log.say(&format!("before training: {}", outcome(&before)));
-    let validation = validate(Draws::Greedy, config.train.validation_episodes)?;
-    validation_steps += validation.env_steps;
+    let mut validation = before;
+    if config.train.validation_episodes != config.eval.episodes {
+        validation = validate(Draws::Greedy, config.train.validation_episodes)?;
+        validation_steps += validation.env_steps;
+    }
     trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
     // Until now a resume needs the settings as they were asked for, to find its pretraining again.
     folder.write_config(&config, Some(trainer.task()))?;
@@ -173,7 +176,7 @@ fn demonstrations(
     }
     let task = Task::new(task)?;
     // Such a task's random play has no observations, so only pretraining can use it.
-    if !pretrains && !task.can().model && !task.can().expert {
+    if !pretrains && !task.can().model && !task.can().expert && !task.can().play {
         skills.scripted = Some(0);
     }
     skills.scripted = Some(scripted_count(skills));

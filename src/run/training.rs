@@ -289,7 +289,10 @@ impl Run {
             self.validate().map_err(|error| self.save_after(error))?;
         }
         self.save()?;
-        let score = self.final_score()?;
+        // A policy that was scored a moment ago, and has not changed, would only score the same.
+        let is_unchanged = self.earlier_seconds == 0.0 && self.trainer.counters().updates == 0;
+        let score = if is_unchanged { self.header.before } else { self.final_score()? };
+        let final_steps = if is_unchanged { 0 } else { score.env_steps };
         if let Some(note) = score.repeated_starts() {
             self.writer.log.warn(&note);
         }
@@ -311,7 +314,7 @@ impl Run {
                 .iter()
                 .map(|source| source.simulated_steps)
                 .sum(),
-            validation_steps: validation_steps + score.env_steps + exact.map_or(0, |exact| exact.env_steps),
+            validation_steps: validation_steps + final_steps + exact.map_or(0, |exact| exact.env_steps),
             exact,
             seconds,
             score_prior: prior.and_then(|prior| prior.score),

@@ -34,8 +34,10 @@ fn every_learner_runs_flat_with_one_action_a_step_and_repeats_from_its_folder() 
 
 #[test]
 fn every_kind_of_skill_resumes_bit_for_bit() {
-    let decoders =
-        DECODERS.iter().filter(|entry| entry.name != "none").map(|entry| format!("decoder={}", entry.name));
+    let decoders = DECODERS
+        .iter()
+        .filter(|entry| !["none", "events"].contains(&entry.name))
+        .map(|entry| format!("decoder={}", entry.name));
     let others = [
         "execute=2",
         "space=hands",

@@ -4,14 +4,16 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use candle_core::Tensor;
 use zpolicy_kernels::{Distribution, State, Stateful};
-use zpolicy_sim::{Spec, Task};
+use zpolicy_sim::{Spec, Task, for_each_parallel};
+use zpolicy_skills::events::Plan;
 use zpolicy_skills::{Skills, SkillsConfig, Space};
 
 use super::{Editor, Residual};
 use crate::episode::SubEnv;
 use crate::execution::seeing::{as_seen, see};
-use crate::execution::{PoseSpace, SkillExecutor};
+use crate::execution::{PoseSpace, Pursuer, SkillExecutor};
 use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 
@@ -21,6 +23,8 @@ pub struct Hierarchy {
     pub skills: Skills,
     /// `None` under flat control.
     pub executor: Option<SkillExecutor>,
+    /// Skills between events have this too, whose planner is their prior.
+    pub pursuer: Option<Pursuer>,
     pub policy: ZPolicy,
     pub residual: Option<Residual>,
     pub explorer: Option<Explorer>,
@@ -67,6 +71,7 @@ impl Hierarchy {
             residual: config.residual.map(|size| Residual::new(spec, &skills, size, seed)).transpose()?,
             explorer: config.map.then(|| Explorer::new(&policy, seed)).transpose()?,
             editor: None,
+            pursuer: Pursuer::new(&skills, spec).context("cannot use these skills")?,
             wants_prior: config.from_prior,
             policy,
             skills,
@@ -121,6 +126,9 @@ impl Hierarchy {
                 ));
             }
         }
+        for name in self.pursuer.iter().flat_map(|pursuer| pursuer.unreachable(&self.spec)) {
+            warnings.push(format!("a goal needs {name} to change, which no skill does. Give demonstrations that move it, and rest after"));
+        }
         if self.uses_prior() && self.skills.description.prior.is_some() && self.prior_columns.is_none() {
             warnings.push(
                 "the prior was not trained on this task's observation, so it reads the pose alone".into(),
@@ -169,6 +177,10 @@ impl Hierarchy {
         envs: impl IntoIterator<Item = &'e SubEnv<'s>>,
     ) -> Result<Distribution> {
         let envs = Vec::from_iter(envs);
+        if self.pursuer.is_some() {
+            let logits = envs.iter().map(|env| &env.episode.last.prior[..]);
+            return Ok(Distribution::Categorical(Tensor::new(Vec::from_iter(logits), self.skills.device())?));
+        }
         let mut poses = Vec::new();
         if let Some(executor) = &self.executor {
             for env in &envs {
@@ -187,7 +199,7 @@ impl Hierarchy {
 
     /// Returns a z for each env. Skills that have learned no prior have the standard one.
     pub fn prior_modes(&self, envs: &[SubEnv]) -> Result<Vec<Vec<f32>>> {
-        if self.skills.description.prior.is_none() {
+        if self.skills.description.prior.is_none() && self.pursuer.is_none() {
             return Ok(vec![vec![0.0; self.skills.latent().size()]; envs.len()]);
         }
         Ok(self.prior_in(envs)?.mode()?.to_vec2()?)
@@ -208,7 +220,17 @@ impl Hierarchy {
         if self.policy.reads_state() {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }
-        if self.uses_prior() {
+        if let Some(pursuer) = &self.pursuer {
+            for_each_parallel(envs, |_, env| {
+                if env.episode.last.prior.is_empty() {
+                    let Plan { logits, steps } =
+                        pursuer.plan(&self.contexts([&*env])?, &env.episode.last.vector)?;
+                    env.episode.last.prior = logits;
+                    env.episode.last.plan = steps;
+                }
+                Ok(())
+            })?;
+        } else if self.uses_prior() {
             let priors = self.prior_in(&*envs)?.parameters()?.to_vec2()?;
             envs.iter_mut().zip(priors).for_each(|(env, prior)| env.episode.last.prior = prior);
         }

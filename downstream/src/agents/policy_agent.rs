@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use itertools::izip;
 use zpolicy_sim::Placement;
 use zpolicy_skills::Decoded;
 
@@ -60,7 +61,8 @@ impl Agent for PolicyAgent<'_> {
     }
 
     fn decode(&self, choices: &[Choice], envs: &[SubEnv]) -> Result<Option<Decoded>> {
-        let hierarchy @ Hierarchy { skills, executor: Some(_), .. } = self.chooser.hierarchy else {
+        let hierarchy @ Hierarchy { skills, executor: Some(_), pursuer: None, .. } = self.chooser.hierarchy
+        else {
             return Ok(None);
         };
         let contexts = hierarchy.contexts(envs)?;
@@ -85,13 +87,23 @@ impl Agent for PolicyAgent<'_> {
         if is_first {
             *references = envs.iter().flat_map(|env| &env.pose).copied().collect();
         }
-        let skills = match hierarchy.executor.as_ref().zip(segments) {
-            Some((executor, segments)) => {
+        let skills = match (&hierarchy.executor, segments, &hierarchy.pursuer) {
+            (Some(executor), _, Some(pursuer)) => {
+                let begin = |(choice, env, reference): (&Choice, &SubEnv, _)| {
+                    if env.is_done {
+                        return Ok(Box::new(SingleAction(None)) as _);
+                    }
+                    let seen = (&hierarchy.contexts([env])?[..], &env.episode.last.vector[..]);
+                    pursuer.controller(executor, (&choice.z, env.episode.segments.len()), seen, reference)
+                };
+                izip!(choices, envs, references.chunks_exact_mut(envs[0].pose.len()))
+                    .map(begin)
+                    .collect::<Result<_>>()?
+            }
+            (Some(executor), Some(segments), _) => {
                 executor.controllers(&rows_of_z(choices), segments, references, is_first)?
             }
-            None => {
-                choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect()
-            }
+            _ => choices.iter().map(|choice| Box::new(SingleAction(Some(choice.z.clone()))) as _).collect(),
         };
         let wrapped =
             |(skill, env)| self.wrappers.iter().fold(skill, |skill, wrapper| wrapper.control(skill, env));

@@ -2,6 +2,7 @@
 //! the replay buffer or from a data set.
 
 mod best;
+pub mod goals;
 mod hindsight;
 mod padded;
 mod replay;

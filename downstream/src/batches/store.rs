@@ -182,6 +182,7 @@ impl Store {
             rows(state, "proposals", count)?,
         )
         .map(|(vector, images, tokens, prior, state, context, proposals)| Observation {
+            plan: Vec::new(),
             vector,
             images,
             tokens,

@@ -11,6 +11,8 @@ use crate::policy::{Inputs, ZPolicy};
 pub struct TransitionBatch {
     pub now: Inputs,
     pub next: Inputs,
+    /// If the policy learns toward other goals than the critics do, this is `now` with those.
+    pub for_policy: Option<Inputs>,
     /// [rows, latent]
     pub z: Tensor,
     /// [rows], in units of the scale that was given.
@@ -76,6 +78,7 @@ impl TransitionBatch {
         Ok(Self {
             now,
             next: next.detach(),
+            for_policy: None,
             if_stopped: rows.iter().map(|row| row.if_stopped).collect(),
             z: Tensor::new(Vec::from_iter(rows.iter().map(|row| row.z)), policy.device())?,
             rewards: Tensor::from_iter(rows.iter().map(|row| row.reward), policy.device())?,

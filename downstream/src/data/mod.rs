@@ -83,7 +83,7 @@ pub fn gather_demonstrations(
         let whole = Task::new(&own)?;
         // In a set of tasks, the demonstrations are those of the first, unless another simulator scripts them all.
         let scripts_all = config.demos.is_empty() && whole.can().expert && whole.can().whole_segments;
-        if whole.has_goals() || whole.spec().members.names.is_empty() || scripts_all {
+        if whole.has_goals() || !whole.spec().members.is_set() || scripts_all {
             Ok(whole)
         } else {
             Task::new(&own.without_set())
@@ -91,7 +91,8 @@ pub fn gather_demonstrations(
     };
     let task = &unhurried(&task.name)?;
     let rate_hz = task.spec().rate_hz;
-    let scripts = scripted_count(config) > 0;
+    let paths = task.demonstration_files(&config.demos, scripted_count(config), go_on)?;
+    let scripts = scripted_count(config) > 0 && !task.can().play;
     let multiplies = config.multiply > 0;
     if let Some(source) = task.demonstration_source().filter(|_| config.demos.is_empty() && !scripts) {
         bail!(
@@ -116,7 +117,7 @@ pub fn gather_demonstrations(
     let mut gathered = Gathered { rate_hz, ..Gathered::default() };
     let mut lengths = Vec::new();
     let mut to_multiply = Vec::new();
-    for path in &config.demos {
+    for path in &paths {
         go_on()?;
         let cannot_use = || format!("cannot use the demonstrations in {}", path.display());
         let prepared = |reads_pictures| {

@@ -52,7 +52,11 @@ pub struct Replayed {
 /// Says what they lack to be replayed, and how to mend that.
 pub fn obstacle(task: &Task, source: &Demonstrations, purpose: Purpose) -> Option<String> {
     let spec = task.spec();
-    let absent = Vec::from_iter(spec.observation_names().filter(|name| source.column_index(name).is_none()));
+    let needed = match purpose {
+        Purpose::Hindsight => Vec::from_iter(spec.recorded_names()),
+        _ => Vec::from_iter(spec.observation_names()),
+    };
+    let absent = Vec::from_iter(needed.into_iter().filter(|name| source.column_index(name).is_none()));
     let is_paid = |shown: &Demonstration| {
         let rewards = &shown.outcome.rewards;
         shown.rows() < 2 || !rewards.is_empty() && rewards.iter().all(|reward| reward.is_finite())
@@ -203,6 +207,10 @@ fn add_last_step(stage: &mut Relabelled, shown: &Demonstration, purpose: Purpose
 
 fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &Demonstration, purpose: Purpose) -> Relabelled {
     let columns = Vec::from_iter(spec.observation_names().filter_map(|name| source.column_index(name)));
+    // Hindsight gives every row its goal. Until then a whole goal that the data lacks is where the episode ends.
+    let lacking = spec.observation_size() - columns.len();
+    let goal =
+        Vec::from_iter(columns.iter().take(lacking).map(|&column| shown.values[[shown.rows() - 1, column]]));
     let outcome = &shown.outcome;
     let is_terminal = is_terminal(shown, spec.horizon);
     // Only a true end needs no observation after it.
@@ -220,7 +228,7 @@ fn as_recorded(spec: &Spec, source: &Demonstrations, shown: &Demonstration, purp
     };
     let observation = |row: usize| {
         let values = shown.values.row(row.min(shown.rows() - 1));
-        columns.iter().map(|&column| values[column]).collect()
+        columns.iter().map(|&column| values[column]).chain(goal.iter().copied()).collect()
     };
     Relabelled {
         observations: (0..=count).map(observation).collect(),

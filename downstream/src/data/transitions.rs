@@ -280,6 +280,7 @@ impl Cut {
                 .filter(|_| hierarchy.policy.reads_state())
                 .cloned()
                 .unwrap_or_default(),
+            plan: Vec::new(),
         };
         let mut episodes = Vec::new();
         let mut segments = Vec::new();

@@ -19,6 +19,8 @@ pub struct Observation {
     /// For an editor: what the decoder read here, and the outlines of the segments that it proposed.
     pub context: Vec<f32>,
     pub proposals: Vec<f32>,
+    /// For skills between events: what the planner would do from here, in words.
+    pub plan: Vec<String>,
 }
 
 /// What an agent decided at the start of a skill.

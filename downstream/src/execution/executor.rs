@@ -172,7 +172,7 @@ impl SkillExecutor {
         observation: &[f32],
         action: &mut [f32],
     ) -> Result<()> {
-        let Self { link, space, tracker, usual_pose, closed_loop, .. } = self;
+        let Self { usual_pose, closed_loop, .. } = self;
         let pose = match closed_loop {
             Some(decoder) => {
                 if skill.steps > 0 {
@@ -185,10 +185,16 @@ impl SkillExecutor {
                 skill.plan.chunks(usual_pose.len()).nth(skill.steps).context("the skill has ended")?.to_vec()
             }
         };
-        let mut target = space.measure(reference)?;
-        link.to_robot(&pose, &mut target);
-        tracker.step_toward(&space.approach(target, reference, tracker.max_step)?, reference, action);
         skill.steps += 1;
+        self.approach(&pose, reference, action)
+    }
+
+    /// Takes a step toward a `pose` in the skills' columns. `action` comes in holding the measured pose.
+    pub fn approach(&self, pose: &[f32], reference: &mut [f32], action: &mut [f32]) -> Result<()> {
+        let Self { link, space, tracker, .. } = self;
+        let mut target = space.measure(reference)?;
+        link.to_robot(pose, &mut target);
+        tracker.step_toward(&space.approach(target, reference, tracker.max_step)?, reference, action);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod executor;
 mod frame;
 mod hand_driver;
 mod pose_space;
+mod pursuing;
 pub mod seeing;
 mod stepper;
 
@@ -15,4 +16,5 @@ pub use hand_driver::{HandDriver, HandStep};
 pub use pose_space::PoseSpace;
 #[cfg(test)]
 pub use pose_space::inputs;
+pub use pursuing::Pursuer;
 pub use stepper::SkillStepper;

@@ -3,17 +3,18 @@
 //!
 //! value:   |e − 1(A < 0)| A², where A = minⱼ Q̄ⱼ(s, z) − V(s) and e is the expectile
 //! critics: (Qᵢ(s, z) − r − γᵏ V(s′))²
-//! policy:  cloning, with each skill weighted by exp(β A)
+//! policy:  cloning, with each skill weighted by exp(β A); or −Q(s, μ) / |Q| + α × cloning, which is DDPG+BC
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Distribution, Stream, both, stateful};
+use zpolicy_kernels::{Distribution, Latent, Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry, cloning};
 use crate::batches::TransitionBatch;
+use crate::policy::Inputs;
 use crate::update::{
     Critic, Gradients, Learner, OffPolicy, OffPolicyConfig, POLICY, QRule, TwinQ, UpdateContext,
 };
@@ -39,17 +40,21 @@ struct Settings {
     /// β: how much more a better skill is cloned, for each `learner.reward_scale` of advantage. 0 is plain cloning.
     #[schemars(range(min = 0, max = 1000))]
     beta: f64,
+    /// α: the policy climbs Q in place of that, and is held to the data by cloning of this weight. It needs a continuous z.
+    #[schemars(range(min = 0, max = 10_000), extend("unset" = "none"))]
+    cloning_weight: Option<f64>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { off_policy: OffPolicyConfig::default(), expectile: 0.7, beta: 10.0 }
+        Self { off_policy: OffPolicyConfig::default(), expectile: 0.7, beta: 10.0, cloning_weight: None }
     }
 }
 
 struct Iql {
     expectile: f64,
     beta: f64,
+    cloning_weight: Option<f64>,
     q: TwinQ,
     value: Critic,
 }
@@ -57,10 +62,14 @@ struct Iql {
 stateful!(Iql, own => { "": own.q, "value": own.value });
 
 fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
-    let Settings { off_policy, expectile, beta } = own.read()?;
+    let Settings { off_policy, expectile, beta, cloning_weight } = own.read()?;
+    ensure!(
+        cloning_weight.is_none() || matches!(policy.latent, Latent::Continuous(_)),
+        "learner.cloning_weight needs a continuous z, along which Q has a slope. Set it to none"
+    );
     let q = TwinQ::new(&off_policy, policy, seed)?;
     let value = off_policy.critic("value", 0, policy, seed)?;
-    OffPolicy::around(Iql { expectile, beta, q, value }, off_policy, policy, seed)
+    OffPolicy::around(Iql { expectile, beta, cloning_weight, q, value }, off_policy, policy, seed)
 }
 
 /// `advantages` is [rows].
@@ -86,7 +95,7 @@ impl QRule for Iql {
         batch: &TransitionBatch,
         _: &mut Stream,
     ) -> Result<(Gradients, Tensor)> {
-        let Self { expectile, beta, q, value } = self;
+        let Self { expectile, beta, cloning_weight, q, value } = self;
         let of_critics = || {
             let predicted = q.values(&batch.now, &batch.z)?;
             let later = value.forward(&batch.next.for_critic)?;
@@ -94,12 +103,25 @@ impl QRule for Iql {
             Ok((q.gradients(&predicted, &targets, None)?, targets))
         };
         let of_others = || {
-            let [first, second] = q.target_values(&batch.now, &batch.z)?;
-            let advantages =
-                (first.minimum(&second)?.detach() - value.forward(&batch.now.for_critic)?.squeeze(1)?)?;
+            let advantages_at = |now: &Inputs| {
+                let [first, second] = q.target_values(now, &batch.z)?;
+                anyhow::Ok((first.minimum(&second)?.detach() - value.forward(&now.for_critic)?.squeeze(1)?)?)
+            };
+            let advantages = advantages_at(&batch.now)?;
             let value_loss = value_loss(&advantages, *expectile)?;
-            let z = policy.forward(&batch.now, &mut [])?.z;
-            let policy_loss = policy_loss(&z, &batch.z, &advantages, *beta)?;
+            let now = batch.for_policy.as_ref().unwrap_or(&batch.now);
+            let z = policy.forward(now, &mut [])?.z;
+            let policy_loss = match cloning_weight {
+                Some(weight) => {
+                    let mean = z.mode()?;
+                    let [first, second] = q.values(&now.detach(), &mean)?;
+                    let worth = first.minimum(&second)?;
+                    let relative = (worth.mean_all()? / (worth.detach().abs()?.mean_all()? + 1e-6)?)?;
+                    (((mean - &batch.z)?.sqr()?.sum(1)?.mean_all()? * (weight / 2.0))? - relative)?
+                }
+                None if batch.for_policy.is_some() => policy_loss(&z, &batch.z, &advantages_at(now)?, *beta)?,
+                None => policy_loss(&z, &batch.z, &advantages, *beta)?,
+            };
             let networks = [
                 (POLICY, policy.parameters.gradient(&policy_loss)?),
                 ("value", value.parameters.gradient(&value_loss)?),

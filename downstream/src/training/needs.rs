@@ -34,18 +34,22 @@ impl Need {
             Self::NoStop => !policy.variable_nseg,
             Self::OneProcess => *ranks == 1,
             Self::Replay | Self::Hindsight => learner.uses_hindsight(),
-            Self::OneLength => skills.min_length.is_none() || skills.is_flat(),
+            Self::OneLength => !skills.lengths_vary(),
             Self::Segments => {
                 let is_plain = !(policy.recurrent || policy.memory.is_some() || policy.variable_nseg);
-                let is_whole =
-                    skills.min_length.is_none() && !skills.is_flat() && skills.decoder != "closed-loop";
+                let is_whole = !skills.lengths_vary() && !skills.is_flat() && skills.decoder != "closed-loop";
                 is_plain && is_whole && !policy.critic_state
             }
             Self::OneOrder => task.orders().is_none(),
             Self::OpenLoopJoints => {
-                skills.is_flat() || skills.space == Space::Joints && skills.decoder != "closed-loop"
+                skills.is_flat()
+                    || skills.space == Space::Joints
+                        && skills.decoder != "closed-loop"
+                        && !skills.finds_events()
             }
-            Self::Demonstrations => !skills.demos.is_empty() || spec.can.model || spec.can.expert,
+            Self::Demonstrations => {
+                !skills.demos.is_empty() || spec.can.model || spec.can.expert || spec.can.play
+            }
             Self::Expert => spec.can.expert || learner.is_always_offline(),
             Self::Snapshots => task.check_has_model().is_ok(),
             Self::GoalSpace => spec.goal_space().is_some(),
@@ -102,7 +106,7 @@ impl Need {
                 ["one built-in task or task file, whose state can be copied", "Choose another learner.name"]
             }
             Self::GoalSpace => [
-                "a goal that is met within some distance: a task file's [goal_space], or Gymnasium's achieved_goal and desired_goal with a sparse compute_reward",
+                "a goal: a task file's [goal_space], Gymnasium's achieved_goal and desired_goal with a sparse compute_reward, or a whole observation as reset's goal",
                 "Leave it out, or give the task one",
             ],
             Self::TrueState => ["a task with a true state", "For gym:ID, set task.state_key"],

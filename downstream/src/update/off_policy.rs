@@ -1,14 +1,14 @@
 //! What the learners of Q share: replayed skills, whose rewards come out in units of the size of the returns, the
 //! policy's optimiser, and the training of the stop head.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use itertools::chain;
 use zpolicy_kernels::{Adam, Stateful, Stream, stateful};
 
 use super::stopping::Stopping;
 use super::{Gradients, Learner, OffPolicyConfig, UpdateContext};
-use crate::batches::{Hindsight, ReplayBuffer, Sampled, TransitionBatch};
+use crate::batches::{Hindsight, ReplayBuffer, Sampled, TransitionBatch, goals};
 use crate::policy::{Normaliser, ZPolicy};
 
 /// The losses and the critics of one learner of Q.
@@ -54,6 +54,10 @@ impl OffPolicy {
         let reach = config.hindsight_skills.unwrap_or(usize::MAX);
         replay.hindsight =
             policy.space.goals.clone().filter(|_| share > 0.0).map(|space| Hindsight { space, share, reach });
+        ensure!(
+            !(policy.remembers() && replay.hindsight.as_ref().is_some_and(|own| own.space.is_whole())),
+            "each replayed skill gets a whole goal of its own, so the policy cannot remember. Set policy.recurrent=false and policy.memory=none"
+        );
         Ok(Box::new(Self {
             rule: Box::new(rule),
             adam: Adam::new(&policy.parameters)?,
@@ -78,9 +82,16 @@ impl OffPolicy {
         let scale = reward_scale.unwrap_or(self.returns.root_mean_square());
         let mut rows = Vec::with_capacity(replay.replay_batch);
         let taken = |skills, drawn| if policy.remembers() { 0..skills } else { drawn..drawn + 1 };
+        let mut for_policy = Vec::new();
         while rows.len() < replay.replay_batch {
             let draw = |stream: &mut Stream| self.replay.sample_skill(rows.len(), stream);
-            if let Some(hindsight) = &self.replay.hindsight {
+            if let Some(Hindsight { space, .. }) =
+                self.replay.hindsight.as_ref().filter(|own| own.space.is_whole())
+            {
+                let [skill, any] = [draw(stream), draw(stream)];
+                for_policy.push(goals::for_policy(space, skill, stream));
+                rows.push(goals::for_critics(space, skill, any, discount, stream));
+            } else if let Some(hindsight) = &self.replay.hindsight {
                 let (episode, drawn, goal) = hindsight.draw(draw, stream);
                 let row = |skill| hindsight.aim((episode, skill), goal, n_step, discount);
                 rows.extend(taken(episode.skills, drawn).map(row));
@@ -90,7 +101,12 @@ impl OffPolicy {
                 rows.extend(taken(episode.skills, drawn).map(row));
             }
         }
-        TransitionBatch::new(&rows, policy, stream)
+        let mut batch = TransitionBatch::new(&rows, policy, stream)?;
+        if !for_policy.is_empty() {
+            batch.for_policy =
+                Some(policy.encode(for_policy.iter().map(|(skills, seen)| (*skills, seen)), None)?);
+        }
+        Ok(batch)
     }
 }
 

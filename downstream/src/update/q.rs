@@ -22,7 +22,8 @@ pub struct OffPolicyConfig {
     #[schemars(range(min = 1, max = 1000))]
     pub(super) n_step: usize,
     /// For a task with an achieved and a desired goal: the share of the replayed skills whose goal becomes one that the
-    /// episode achieved later. Above 0, skills are rewarded by their goal alone.
+    /// episode achieved later. Above 0, skills are rewarded by their goal alone. If the goal is a whole observation, all
+    /// get a current, a future or a random one.
     #[schemars(range(min = 0, max = 1), extend("fixed" = true))]
     pub(super) hindsight: f32,
     /// Such a goal lies at most this many skills ahead.

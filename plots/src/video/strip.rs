@@ -37,11 +37,11 @@ pub struct StripStep {
 
 /// Makes each frame taller by a strip that shows the episode up to that frame's step.
 ///
-/// A track that no step fills is left out.
-pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str) {
+/// A track that no step fills is left out. `plans` has the plan that each skill began, or nothing.
+pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str, plans: &[String]) {
     frames.par_iter_mut().enumerate().for_each(|(now, frame)| {
         let scale = frame.width as f32 / WIDTH;
-        let strip = strip(steps, now.min(steps.len().saturating_sub(1)), title, scale);
+        let strip = strip(steps, now.min(steps.len().saturating_sub(1)), title, plans, scale);
         let strip = strip.pixels(scale).expect("a strip is valid SVG, and no wider than its frame");
         frame.height += strip.height;
         frame.pixels.reserve_exact(strip.pixels.len());
@@ -51,7 +51,7 @@ pub fn add_strips(frames: &mut [Frame], steps: &[StripStep], title: &str) {
 
 /// The most rows that a strip adds to a frame of this width.
 pub fn tallest(width: usize) -> usize {
-    let bottom = HEADER_HEIGHT + LINE_HEIGHT * (TITLE_LINES - 1) as f32 + 3.0 * (TRACK_HEIGHT + TRACK_GAP);
+    let bottom = HEADER_HEIGHT + LINE_HEIGHT * (TITLE_LINES - 1) as f32 + 4.0 * (TRACK_HEIGHT + TRACK_GAP);
     rows(bottom, width as f32 / WIDTH) as usize
 }
 
@@ -60,9 +60,10 @@ fn rows(bottom: f32, scale: f32) -> f32 {
     ((bottom + 3.0) * scale / 2.0).ceil() * 2.0
 }
 
-fn strip(steps: &[StripStep], now: usize, title: &str, scale: f32) -> Image {
+fn strip(steps: &[StripStep], now: usize, title: &str, plans: &[String], scale: f32) -> Image {
     let mut strip = Strip { steps, now, canvas: Canvas::default(), top: HEADER_HEIGHT };
     strip.header(title);
+    strip.plan(plans);
     let first_track = strip.top;
     strip.skills();
     strip.signal("stop", |step| step.stop_probability, 1.0, MUTED);
@@ -131,6 +132,19 @@ impl Strip<'_> {
         self.write(value, (WIDTH - MARGIN, middle), TEXT_COLOR, HPos::Right);
         self.top = track.bottom + TRACK_GAP;
         track
+    }
+
+    fn plan(&mut self, plans: &[String]) {
+        if plans.is_empty() {
+            return;
+        }
+        let middle = self.top + TRACK_HEIGHT / 2.0;
+        self.write("plan", (MARGIN, middle), MUTED, HPos::Left);
+        if let Some(plan) = self.steps.get(self.now).and_then(|step| plans.get(step.skill?)) {
+            let text = font::shorten(plan, TEXT_SIZE, WIDTH - MARGIN - TRACK_LEFT);
+            self.write(&text, (TRACK_LEFT, middle), TEXT_COLOR, HPos::Left);
+        }
+        self.top += TRACK_HEIGHT + TRACK_GAP;
     }
 
     fn skills(&mut self) {

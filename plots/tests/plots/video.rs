@@ -77,7 +77,7 @@ fn a_strip_goes_under_the_picture_and_follows_the_episode() {
     let bare = [frames(1, 240, 30), frames(1, 240, 30)].concat();
     let mut frames = bare.clone();
     let step = |skill| StripStep { skill: Some(skill), reward: Some(1.0), ..StripStep::default() };
-    add_strips(&mut frames, &[step(0), step(1)], "lift");
+    add_strips(&mut frames, &[step(0), step(1)], "lift", &[]);
     assert!(frames.iter().all(|frame| frame.pixels.starts_with(&bare[0].pixels) && frame.height > 50));
     assert!(frames[0].pixels != frames[1].pixels);
 }

@@ -1,4 +1,4 @@
-//! Goals that are points, as in Gymnasium-Robotics' `GoalEnv`.
+//! Goals that are points, as in Gymnasium-Robotics' `GoalEnv`, or whole observations, as in OGBench.
 
 use std::ops::Range;
 
@@ -25,6 +25,11 @@ pub struct GoalSpace {
 }
 
 impl GoalSpace {
+    /// Tells whether a goal is a whole observation. It then has no offset, and only that very row meets it.
+    pub fn is_whole(&self) -> bool {
+        self.offset.is_empty()
+    }
+
     pub fn achieved<'a>(&self, vector: &'a [f32]) -> &'a [f32] {
         &vector[self.achieved.clone()]
     }
@@ -48,9 +53,9 @@ impl GoalSpace {
 
     /// Makes an observation's vector ask for another goal.
     pub fn aim(&self, vector: &mut [f32], goal: &[f32]) {
-        for (index, &value) in goal.iter().enumerate() {
-            vector[self.desired.start + index] = value;
-            vector[self.offset.start + index] = value - vector[self.achieved.start + index];
+        vector[self.desired.clone()].copy_from_slice(goal);
+        for ((offset, achieved), value) in self.offset.clone().zip(self.achieved.clone()).zip(goal) {
+            vector[offset] = value - vector[achieved];
         }
     }
 }

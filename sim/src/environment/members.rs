@@ -17,6 +17,9 @@ pub struct Members {
     pub trained: usize,
     evaluated: Option<Evaluated>,
     shortened: f64,
+    /// The environment picks the member itself, by the seed of its reset.
+    #[serde(default)]
+    is_by_seed: bool,
 }
 
 impl Members {
@@ -39,7 +42,22 @@ impl Members {
             !held_out.is_empty() || config.evaluate_on != Some(Evaluated::HeldOut),
             "task.evaluate_on is held-out, and task.held_out is empty. Leave it out"
         );
-        Ok(Self { names, trained, evaluated: config.evaluate_on, shortened: config.shortened })
+        Ok(Self {
+            names,
+            trained,
+            evaluated: config.evaluate_on,
+            shortened: config.shortened,
+            is_by_seed: false,
+        })
+    }
+
+    pub(crate) fn by_seed(names: Vec<String>) -> Self {
+        Self { trained: names.len(), is_by_seed: !names.is_empty(), names, ..Self::default() }
+    }
+
+    /// Tells whether they come from `task.set`.
+    pub fn is_set(&self) -> bool {
+        !self.names.is_empty() && !self.is_by_seed
     }
 
     /// Tells whether a split's episodes take what was held out.
@@ -52,7 +70,10 @@ impl Members {
     }
 
     /// Returns `None` for an episode of `task.shortened`, or if there is no set.
-    pub fn of(&self, Placement { split, episode }: Placement) -> Option<usize> {
+    pub fn of(&self, placement @ Placement { split, episode }: Placement) -> Option<usize> {
+        if self.is_by_seed {
+            return (placement.seed() as usize % (1 << 30)).checked_rem(self.names.len());
+        }
         let share = if matches!(split, Split::Train { .. }) { self.shortened } else { 0.0 };
         let [before, after] = [episode, episode + 1].map(|count| (count as f64 * share) as u64);
         let own = match self.trained..self.names.len() {

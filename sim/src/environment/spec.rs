@@ -11,6 +11,8 @@ use super::instructions::MAX_WORDS;
 use super::{GOAL_GROUPS, GoalSpace, GoalTest, Instructions, Members};
 use crate::config::TaskConfig;
 
+/// This group holds the goal that a reset gives. If it is as wide as all before it, it is a whole observation.
+const WHOLE_GOAL: &str = "goal";
 /// These observation groups of a task file name their columns after the model's `qpos`.
 const POSITION_GROUPS: [&str; 3] = ["qpos", "joint_pos", "other_pos"];
 
@@ -154,6 +156,8 @@ pub struct Capabilities {
     /// They can be filmed: from their snapshots, or else by [`Environment::draw`].
     pub render: bool,
     pub expert: bool,
+    /// Their package has oracles, whose play stands in for demonstrations.
+    pub play: bool,
     /// They take a whole segment in one request, through [`Environment::expect`].
     pub whole_segments: bool,
     /// They are the worlds of a `VectorEnv`, which start their episodes together and step together.
@@ -187,6 +191,8 @@ pub struct Spec {
     pub true_state: usize,
     /// In a set of orders, this part of the true state is the next goal, one-hot.
     pub next_goal: Range<usize>,
+    /// A task of one order of goals wants the observed columns of these names near these values.
+    pub goal_values: Vec<(String, f32)>,
     pub instructions: Option<Instructions>,
     pub members: Members,
     /// It is known if the reward tells only whether a [goal](Self::goal_space) is met.
@@ -236,12 +242,26 @@ impl Spec {
     }
 
     pub fn goal_space(&self) -> Option<GoalSpace> {
-        let [achieved, desired, offset] = GOAL_GROUPS.map(|name| {
-            let index = self.observations.iter().position(|group| group.name == name)?;
-            let first = self.observations[..index].iter().map(|group| group.columns.len()).sum();
-            Some(first..first + self.observations[index].columns.len())
-        });
+        if let Some(desired) = self.group(WHOLE_GOAL).filter(|goal| goal.len() == goal.start) {
+            let test = GoalTest { within: 0.0, ends: true };
+            return Some(GoalSpace { achieved: 0..desired.start, desired, offset: 0..0, test });
+        }
+        let [achieved, desired, offset] = GOAL_GROUPS.map(|name| self.group(name));
         Some(GoalSpace { achieved: achieved?, desired: desired?, offset: offset?, test: self.goal_test? })
+    }
+
+    fn group(&self, name: &str) -> Option<Range<usize>> {
+        let index = self.observations.iter().position(|group| group.name == name)?;
+        let first = self.observations[..index].iter().map(|group| group.columns.len()).sum();
+        Some(first..first + self.observations[index].columns.len())
+    }
+
+    /// Lists the observed columns that a data set must have. A whole goal is none of them, since any row is one.
+    pub fn recorded_names(&self) -> impl Iterator<Item = &String> {
+        let goal = self.goal_space().filter(GoalSpace::is_whole).map_or(0..0, |goals| goals.desired);
+        self.observation_names()
+            .enumerate()
+            .filter_map(move |(column, name)| (!goal.contains(&column)).then_some(name))
     }
 
     /// Counts the numbers of an action in the simulator's own form.

@@ -2,6 +2,7 @@
 
 mod backend;
 mod limits;
+mod ogbench;
 mod pool;
 mod trust;
 mod vector;
@@ -14,10 +15,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use zpolicy_files::picture::{Span, shape_of};
 
+pub use ogbench::{OGBENCH, OgBench};
 pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 
 use crate::config::TaskConfig;
-use crate::environment::{ActionColumn, Actuation, Capabilities, ImageSpec, ObservationGroup, Spec};
+use crate::environment::{ActionColumn, Actuation, Capabilities, ImageSpec, Members, ObservationGroup, Spec};
 use crate::external::{BackendFactory, MAX_HORIZON, check_spec};
 use crate::threads::{lock, thread_count};
 use crate::worker::{Program, SharingWorker};
@@ -72,6 +74,7 @@ const MODULES: &[[&str; 2]] = modules![
     "zpolicy_goals",
     "zpolicy_robosuite",
     "zpolicy_metaworld",
+    "zpolicy_ogbench",
     "zpolicy_making",
     "zpolicy_software",
     "zpolicy_environment",
@@ -95,7 +98,10 @@ pub fn tasks_of_set(name: &str) -> Option<Vec<String>> {
 pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     let TaskConfig { rate_hz, success_key, success_at, score, goal_key, worlds, horizon, timeout, .. } =
         config;
+    let name = format!("gym:{id}");
+    let ogbench = OgBench::named(&name);
     let identity = json!({
+        "ogbench": ogbench.as_ref().map(OgBench::recipe).transpose()?,
         "id": id, "arguments": config.arguments, "env_args": config.env_args, "folder": trust::folder_for(id, config)?,
         "rules": { "rate_hz": rate_hz, "success_key": success_key, "success_at": success_at, "score": score, "goal_key": goal_key },
         "benchmarks": toml::from_str::<Value>(include_str!("benchmarks.toml"))?,
@@ -103,7 +109,6 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
         // A VectorEnv is one worker, which may use every thread.
         "worlds": worlds, "threads": worlds.map_or(1, |_| thread_count()),
     });
-    let name = format!("gym:{id}");
     // These two do not change what the environment is.
     let mut recipe = identity.clone();
     recipe["horizon"] = json!(horizon);
@@ -135,6 +140,10 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     let sentences = found.sentences.clone();
     let (mut spec, layout) = spec_of(&name, found, config).with_context(unusable)?;
     spec.instruct(config, &sentences)?;
+    if let Some(ogbench) = ogbench {
+        spec.can.play = ogbench.has_oracles();
+        spec.members = Members::by_seed(ogbench.goals());
+    }
     let actions = spec.own_action_size();
     let row = layout.floats();
     let Some(count) = *worlds else {

@@ -90,6 +90,8 @@ pub struct Goal {
     pub name: String,
     /// The test sees the state and the noisy observation.
     pub holds: Measure<bool>,
+    /// If it holds near some values of observed columns, these are their names and values.
+    pub observed: Vec<(String, f32)>,
     /// Instructions are made of these. The second are for evaluation alone.
     pub phrases: Vec<String>,
     pub held_out_phrases: Vec<String>,

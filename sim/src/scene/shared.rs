@@ -81,6 +81,12 @@ impl Scene {
             observations: observations.chain(orders.group(&parts.goals)).collect(),
             true_state: physical + 2 * flags,
             next_goal: physical..physical + flags,
+            goal_values: parts
+                .goals
+                .iter()
+                .filter(|_| !orders.is_set())
+                .flat_map(|goal| goal.observed.clone())
+                .collect(),
             members: if orders.fixed.is_none() { orders.members.clone() } else { Default::default() },
             actions: parts.drives.iter().map(|drive| drive.column.clone()).collect(),
             horizon: config.horizon.unwrap_or(base.horizon + config.delay),

@@ -19,6 +19,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::config::{RewardKind, Simulator, TaskConfig};
 use crate::environment::{Capabilities, Environment, ImageSpec, Placement, Spec};
 use crate::external::{BackendFactory, ExternalEnv, Scoring};
+use crate::gym::OgBench;
 use crate::kinematics::Hands;
 use crate::mujoco::Simulation;
 use crate::render::Renderer;
@@ -177,7 +178,7 @@ impl Task {
 
     fn scene(&self) -> Result<&Arc<Scene>> {
         self.scene.as_ref().with_context(|| {
-            if !self.spec.members.names.is_empty() {
+            if self.spec.members.is_set() {
                 return "a set of tasks has no one model to export or state to copy. Leave task.set out".to_owned();
             }
             format!(
@@ -237,6 +238,21 @@ impl Task {
     /// Tells where to get demonstrations, if the task file says.
     pub fn demonstration_source(&self) -> Option<&str> {
         self.file.as_ref()?.spec.demonstrations.source.as_deref()
+    }
+
+    /// Returns the files to read for the user's `paths`, and then one of this many episodes of its oracles' play, if it
+    /// has any. It stops if `go_on` fails.
+    pub fn demonstration_files(
+        &self,
+        paths: &[PathBuf],
+        episodes: usize,
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<PathBuf>> {
+        let Some(ogbench) = OgBench::named(&self.spec.name) else { return Ok(paths.to_vec()) };
+        let timeout = self.config.timeout;
+        let play =
+            (self.can().play && episodes > 0).then(|| ogbench.play(episodes, timeout, go_on)).transpose()?;
+        paths.iter().chain(&play).map(|path| ogbench.rewarded(path, timeout)).collect()
     }
 
     /// Returns the model as MJCF.

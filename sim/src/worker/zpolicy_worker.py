@@ -1,6 +1,8 @@
 """What the modules that a worker runs have in common."""
 
+import importlib
 import os
+import sys
 from typing import Any
 
 import numpy
@@ -31,3 +33,15 @@ class SharedFile:
         ends = numpy.cumsum([4 * numpy.prod(shape) for shape in shapes])
         parts = numpy.split(self.bytes(), ends)
         return [part.view("<f4").reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
+
+
+def imported(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise UnusableError(
+            f"{sys.executable} finds no module {error.name}. Run in the folder that holds it, "
+            "install it there, or set ZPOLICY_PYTHON to a Python that has it"
+        ) from None

@@ -7,6 +7,8 @@ use crate::own_settings::OwnSettings;
 
 /// The decoder's name for flat control, where z is the action itself.
 pub const FLAT: &str = "none";
+/// And this is its name for skills between events.
+pub const EVENTS: &str = "events";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Architecture {

@@ -14,7 +14,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::{Distribution, Latent, Stream};
 
-pub use architecture::{Architecture, FLAT, Imported, Nonlinearity};
+pub use architecture::{Architecture, EVENTS, FLAT, Imported, Nonlinearity};
 pub use encoder::Encoder;
 pub use history::{Derived, derived_from};
 pub use segments::{Contexts, Poses, SegmentBatch, Segments, at_every_step, pose_at_every_step};

@@ -4,6 +4,7 @@ mod corpus;
 mod descent;
 mod errors;
 mod estimator;
+mod events;
 mod jitter;
 mod observations;
 mod pca;
@@ -47,8 +48,18 @@ pub struct Pretraining<'a> {
 /// Returns the skills and warnings.
 pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(Skills, Vec<String>)> {
     let &Pretraining { sources, rate_hz, typical_steps, config, seed, device } = job;
-    let length = config.length_for(typical_steps, rate_hz);
-    let config = &SkillsConfig { length: Some(length), ..config.clone() };
+    // Skills between events read whole episodes and all that they observe, and find their own lengths.
+    let config = &match config.finds_events() {
+        true => SkillsConfig {
+            length: Some(2),
+            min_length: None,
+            held_out: 0.0,
+            condition: Some(Condition::Observation),
+            ..config.clone()
+        },
+        false => SkillsConfig { length: Some(config.length_for(typical_steps, rate_hz)), ..config.clone() },
+    };
+    let length = config.length();
     let &SkillsConfig { latent, width, layers, min_length, .. } = config;
     ensure!(!config.is_flat(), "skills.decoder=none has nothing to pretrain. Choose a decoder");
     ensure!(
@@ -65,7 +76,8 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let derived = if condition == Some(Condition::History) { found.derived() } else { Vec::new() };
     // The pose of direct actions is the last action. A decoder would learn to repeat it, and an episode
     // starts without one.
-    let ignores_pose = !derived.is_empty() && corpus.columns.iter().all(|column| column.role == Role::Action);
+    let ignores_pose = (!derived.is_empty() || config.finds_events())
+        && corpus.columns.iter().all(|column| column.role == Role::Action);
     let mut description = Description {
         architecture: Architecture {
             min_length,
@@ -93,11 +105,20 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     if matches!(condition, Some(Condition::Observation | Condition::History)) {
         ensure!(
             !found.names.is_empty(),
-            "skills.condition=observation or history needs demonstrations that observe more than the pose. Set skills.condition=pose"
+            "{} needs demonstrations that observe more than the pose. {}",
+            if config.finds_events() {
+                "skills.decoder=events"
+            } else {
+                "skills.condition=observation or history"
+            },
+            if config.finds_events() { "Choose another decoder" } else { "Set skills.condition=pose" }
         );
         description.architecture.observations.clone_from(&found.names);
         (description.observation_mean, description.observation_scale) =
             found.normalisation(&corpus, &description.architecture.derived)?;
+    }
+    if config.finds_events() {
+        return Ok((events::pretrain(job, &corpus, description, supervisor)?, Vec::new()));
     }
     corpus.poses.contexts = contexts(sources, &corpus, &description)?;
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own

@@ -31,7 +31,10 @@ fn pretrained(source: Demonstrations, config: &SkillsConfig, seed: u64) -> Skill
 
 #[test]
 fn every_decoder_learns_with_every_weight_and_survives_its_file() {
-    let decoders = crate::DECODERS.iter().map(|entry| entry.name).filter(|&name| name != crate::model::FLAT);
+    let decoders = crate::DECODERS
+        .iter()
+        .map(|entry| entry.name)
+        .filter(|name| ![crate::model::FLAT, crate::model::EVENTS].contains(name));
     for (decoder, min_length) in decoders.flat_map(|decoder| [(decoder, None), (decoder, Some(5))]) {
         let [before, after] = [0, 500].map(|steps| {
             pretrained(swings(20, 40), &SkillsConfig { min_length, ..small(decoder, steps) }, 1)
@@ -248,7 +251,10 @@ fn judge_zigzags(skills: &Skills, stream: &mut Stream) -> (f32, f32) {
 
 #[test]
 fn every_decoder_learns_to_stop_where_given_strokes_end() {
-    for entry in crate::DECODERS.iter().filter(|entry| entry.name != crate::model::FLAT) {
+    for entry in crate::DECODERS
+        .iter()
+        .filter(|entry| ![crate::model::FLAT, crate::model::EVENTS].contains(&entry.name))
+    {
         let stream = &mut Stream::new(2, "zigzags", 0);
         let (source, strokes) = zigzags(20, stream);
         let config = SkillsConfig { min_length: Some(3), ..small(entry.name, 0) };

@@ -6,7 +6,7 @@ use candle_nn::VarBuilder;
 use zpolicy_kernels::Stream;
 
 use crate::decoders::find_decoder;
-use crate::model::{Architecture, SegmentBatch, SkillModel, StopHead};
+use crate::model::{Architecture, EVENTS, SegmentBatch, SkillModel, StopHead};
 
 pub struct Coder {
     pub model: Box<dyn SkillModel>,
@@ -18,7 +18,10 @@ impl Coder {
     pub fn new(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<Self> {
         let model = (find_decoder(&architecture.decoder)?.build)(architecture, columns, vb.clone())?;
         let inputs = model.latent().size() + architecture.context(columns);
-        Ok(Self { stop: StopHead::new(architecture, inputs, vb.pp("stop"))?, model })
+        // Skills between events have a stop of their own, which watches them as they run.
+        let stop =
+            (architecture.decoder != EVENTS).then(|| StopHead::new(architecture, inputs, vb.pp("stop")));
+        Ok(Self { stop: stop.transpose()?.flatten(), model })
     }
 
     pub fn loss(&self, batch: &SegmentBatch, stream: &mut Stream) -> Result<Tensor> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{PriorDescription, StretchReader};
 use crate::Space;
 use crate::demos::{Adapter, Column, Demonstrations, Role};
+use crate::events::World;
 use crate::model::Architecture;
 use crate::vision::EstimatorDescription;
 
@@ -53,6 +54,8 @@ pub struct Description {
     /// Each column has one, unless the decoder was imported or is of an earlier format.
     #[serde(default)]
     pub reaches: Vec<Reach>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub events: Option<World>,
 }
 
 /// Says how far a column's poses lie from their anchor in a usual skill.

@@ -4,6 +4,7 @@ mod boundaries;
 mod coder;
 mod coding;
 mod description;
+mod found;
 mod outline;
 mod prior;
 mod stretch;
@@ -24,7 +25,8 @@ pub use stretch::{Stretch, StretchReader};
 use coder::Coder;
 
 use crate::demos::{Column, Role};
-use crate::model::{Architecture, FLAT};
+use crate::events::Events;
+use crate::model::{Architecture, EVENTS, FLAT};
 use crate::vision::Estimator;
 use crate::{Condition, FrozenEncoder, SkillsConfig};
 
@@ -42,6 +44,7 @@ pub struct Skills {
     pub parameters: Parameters,
     pub(crate) prior: Option<Prior>,
     pub estimator: Option<Estimator>,
+    pub events: Option<Events>,
     /// [rows × columns]: some normalised held-out poses.
     pub(crate) kept: Vec<f32>,
     /// [rows × context] for those, or nothing if each context is the row before.
@@ -79,8 +82,16 @@ impl Skills {
             .as_ref()
             .map(|own| Prior::new(own, columns.len(), architecture.width, latent, seed, device));
         let estimator = description.estimator.as_ref().map(|own| Estimator::new(own, seed, device));
+        let world = description.events.as_ref();
+        let events =
+            world.map(|world| Events::new(world, architecture, columns.len(), seed, device)).transpose()?;
+        ensure!(
+            world.map(|world| world.codes()) == (architecture.decoder == EVENTS).then_some(latent.size()),
+            "the events do not fit the decoder"
+        );
         description.architecture.latent = latent.size();
         Ok(Self {
+            events,
             estimator: estimator.transpose()?,
             description,
             coder,
@@ -120,9 +131,9 @@ impl Skills {
             *name = format!("{}{}", &name[..start], zpolicy_files::without_folder(&name[start..]));
         }
         let mut weights = file.tensors.clone();
-        weights
-            .0
-            .retain(|name, _| ![KEPT, "prior.", "estimator."].iter().any(|start| name.starts_with(start)));
+        weights.0.retain(|name, _| {
+            ![KEPT, "prior.", "estimator.", "events."].iter().any(|start| name.starts_with(start))
+        });
         skills.parameters.load(&weights)?;
         skills.parts().try_for_each(|(name, parameters)| parameters.load(&file.tensors.part(name)))?;
         let rows = skills.description.kept_stretches.iter().sum();
@@ -141,7 +152,8 @@ impl Skills {
     /// Names the networks that were trained apart from the model.
     fn parts(&self) -> impl Iterator<Item = (&str, &Parameters)> {
         let prior = self.prior.iter().map(|prior| ("prior", &prior.parameters));
-        prior.chain(self.estimator.iter().map(|estimator| ("estimator", &estimator.parameters)))
+        let estimator = self.estimator.iter().map(|estimator| ("estimator", &estimator.parameters));
+        prior.chain(estimator).chain(self.events.iter().flat_map(Events::parts))
     }
 
     pub fn to_file(&self) -> Result<TensorFile> {
@@ -202,7 +214,7 @@ impl Skills {
     }
 
     pub fn has_prior(&self) -> bool {
-        self.prior.is_some() || self.coder.model.has_standard_prior()
+        self.prior.is_some() || self.events.is_some() || self.coder.model.has_standard_prior()
     }
 
     pub fn latent(&self) -> Latent {

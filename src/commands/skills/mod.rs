@@ -1,5 +1,6 @@
 //! `zpolicy skills`
 
+mod events;
 mod figure;
 mod import;
 mod pretrain;

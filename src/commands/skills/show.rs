@@ -4,18 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 use zpolicy_downstream::gather_demonstrations;
-use zpolicy_plots::{check_chart_path, check_video, write_chart};
+use zpolicy_plots::{Section, check_chart_path, check_video, write_chart};
 use zpolicy_skills::demos::{self, Demonstrations};
+use zpolicy_skills::events::World;
 use zpolicy_skills::{Condition, Description, SkillDiagnostics, Skills, SkillsConfig, Space};
 
+use super::events::EventFigure;
 use super::figure::{Figure, unit};
 use super::prior_evaluation::{FILM_SIZE, PriorEvaluation};
 use crate::commands::machine::Machine;
 use crate::commands::paths_and_settings;
 use crate::config::{Config, Layer, preset_or_file};
-use crate::process::{Replacing, redrawable, report, warn};
+use crate::process::{Replacing, extended, redrawable, report, warn};
 use crate::run::{CONFIG, describe_source};
 
 #[derive(clap::Args)]
@@ -76,49 +78,22 @@ pub fn run(arguments: Arguments) -> Result<()> {
     } else {
         ""
     };
-    let diagnostics =
-        SkillDiagnostics::new(&skills, &sources, config.seed).with_context(|| cannot_show() + advice)?;
+    let data = if sources.is_empty() { "held-out data" } else { "the given demonstrations" };
+    let shown = match &description.events {
+        Some(world) => of_events(&description, world, &sources),
+        None => of_segments(&skills, &sources, data, config.seed),
+    };
+    let Shown { sections, lines, object } = shown.with_context(|| cannot_show() + advice)?;
     let evaluation =
         has_task.then(|| PriorEvaluation::new(skills, &chosen)).transpose().with_context(cannot_show)?;
-    let data = if sources.is_empty() { "held-out data" } else { "the given demonstrations" };
-    write_chart(out, Figure { skills: &description, diagnostics: &diagnostics, data }.sections())?;
+    write_chart(out, sections)?;
     redrawable(out);
 
-    let mut lines = description.sources.iter().map(describe_source).collect_vec();
-    let stretches = &diagnostics.rebuilt;
-    let sweeps = &diagnostics.latents.sweeps;
-    let codes = &diagnostics.latents.codes;
-    let error = (!stretches.is_empty()).then(|| diagnostics.error(stretches, |_| true));
-    let lengths =
-        stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect_vec();
-    lines.push(match error {
-        Some(error) => format!(
-            "{data}, cut into {} skills: error {error:.4}{} on {} moving columns",
-            lengths.len(),
-            unit(&description),
-            diagnostics.moving.len()
-        ),
-        None if !codes.is_empty() => {
-            "the file keeps no held-out data, so the use of its codes is unknown".into()
-        }
-        None if description.architecture.imported.is_some() => {
-            "an imported decoder has no encoder, so skills are drawn from N(0, I)".into()
-        }
-        None => {
-            "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations".into()
-        }
-    });
-    let mut used = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect_vec();
-    used.extend(codes.iter().positions(|code| code.share > 0.0));
-    let (count, kind) = if codes.is_empty() { (sweeps.len(), "latents") } else { (codes.len(), "codes") };
-    if codes.is_empty() || error.is_some() {
-        lines.push(format!("{} of {count} {kind} are in use", used.len()));
-    }
-    let mut object = json!({
-        "out": out, "video": video, "sources": description.sources, "error": error,
-        "skill_lengths": lengths, "used_latents": used,
-        "code_shares": codes.iter().map(|code| code.share).collect_vec(), "performance": null,
-    });
+    let mut lines = description.sources.iter().map(describe_source).chain(lines).collect_vec();
+    let mut object = Value::from(extended(
+        json!({"out": out, "video": video, "sources": description.sources, "performance": null}),
+        object,
+    ));
     if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
         evaluation.hierarchy.warnings().iter().for_each(warn);
         let scores = evaluation.score()?;
@@ -138,6 +113,74 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     lines.push(format!("wrote {}", out.display()));
     report(arguments.json, object, &lines.join("\n"))
+}
+
+/// The figure, with what the report says of it in words and as JSON.
+struct Shown {
+    sections: Vec<Section>,
+    lines: Vec<String>,
+    object: Value,
+}
+
+fn of_events(skills: &Description, world: &World, sources: &[Demonstrations]) -> Result<Shown> {
+    let figure = EventFigure::new(skills, world, sources)?;
+    let lengths = figure.events.iter().map(|event| event.end - event.start).collect_vec();
+    let names = skills.context_names();
+    let named = |columns: &[usize]| columns.iter().map(|&column| names[column]).collect_vec();
+    let objects = world.objects.iter().zip(&world.rewarded).map(|(own, rewarded)| {
+        json!({"name": own.name, "columns": named(&own.columns), "place": named(&own.place), "rewarded": rewarded})
+    });
+    let kinds = world.kinds.iter().map(|kind| {
+        let objects = kind.effects.iter().map(|effect| &world.objects[effect.object].name).collect_vec();
+        json!({"objects": objects, "chosen": kind.places_seen().is_some(), "events": kind.events, "steps": kind.steps})
+    });
+    let object =
+        json!({"skill_lengths": lengths, "objects": objects.collect_vec(), "kinds": kinds.collect_vec()});
+    Ok(Shown { sections: figure.sections(), lines: skills.world_in_words(), object })
+}
+
+fn of_segments(skills: &Skills, sources: &[Demonstrations], data: &str, seed: u64) -> Result<Shown> {
+    let description = &skills.description;
+    let diagnostics = SkillDiagnostics::new(skills, sources, seed)?;
+    let mut lines = Vec::new();
+    let stretches = &diagnostics.rebuilt;
+    let sweeps = &diagnostics.latents.sweeps;
+    let codes = &diagnostics.latents.codes;
+    let error = (!stretches.is_empty()).then(|| diagnostics.error(stretches, |_| true));
+    let lengths =
+        stretches.iter().flat_map(|stretch| stretch.spans.iter().map(|span| span.len())).collect_vec();
+    lines.push(match error {
+        Some(error) => format!(
+            "{data}, cut into {} skills: error {error:.4}{} on {} moving columns",
+            lengths.len(),
+            unit(description),
+            diagnostics.moving.len()
+        ),
+        None if !codes.is_empty() => {
+            "the file keeps no held-out data, so the use of its codes is unknown".into()
+        }
+        None if description.architecture.imported.is_some() => {
+            "an imported decoder has no encoder, so skills are drawn from N(0, I)".into()
+        }
+        None => {
+            "the file keeps no held-out data, so skills are drawn from N(0, I). Give demonstrations".into()
+        }
+    });
+    let mut used = sweeps.iter().filter(|sweep| sweep.is_used).map(|sweep| sweep.latent).collect_vec();
+    used.extend(codes.iter().positions(|code| code.share > 0.0));
+    let (count, kind) = if codes.is_empty() { (sweeps.len(), "latents") } else { (codes.len(), "codes") };
+    if codes.is_empty() || error.is_some() {
+        lines.push(format!("{} of {count} {kind} are in use", used.len()));
+    }
+    let object = json!({
+        "error": error, "skill_lengths": lengths, "used_latents": used,
+        "code_shares": codes.iter().map(|code| code.share).collect_vec(),
+    });
+    Ok(Shown {
+        sections: Figure { skills: description, diagnostics: &diagnostics, data }.sections(),
+        lines,
+        object,
+    })
 }
 
 fn load(paths: Vec<String>, skills: &Description, config: &Config) -> Result<Vec<Demonstrations>> {

@@ -92,6 +92,7 @@ pub fn wire(
         let own = own.map(|(column, map)| Wire::new(name, data[0][column], Reading::Scaled(map)));
         match own.or_else(offset).or_else(|| options.iter().find(|wire| wire.task == name).cloned()) {
             Some(wire) => adapter.observations.push(wire),
+            None if !spec.recorded_names().any(|needed| needed == name) => {}
             None => adapter.missing.push(name.to_owned()),
         }
     }

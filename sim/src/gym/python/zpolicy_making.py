@@ -11,8 +11,9 @@ from typing import Any
 import gymnasium
 import numpy
 from zpolicy_metaworld import make_metaworld
+from zpolicy_ogbench import make_ogbench
 from zpolicy_robosuite import make_robosuite
-from zpolicy_worker import UnusableError
+from zpolicy_worker import UnusableError, imported
 
 ENVPOOL = "envpool/"
 METAWORLD = "metaworld/"
@@ -45,18 +46,6 @@ def taken_by(factory: Any, offered: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in offered.items() if takes_any or name in parameters}
 
 
-def imported(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise UnusableError(
-            f"{sys.executable} finds no module {error.name}. Run in the folder that holds it, "
-            "install it there, or set ZPOLICY_PYTHON to a Python that has it"
-        ) from None
-
-
 def call(factory: Any, given: dict[str, Any]) -> Any:
     try:
         inspect.signature(factory).bind(**given)
@@ -83,6 +72,8 @@ def make(recipe: dict[str, Any]) -> Any:
     if name.startswith(METAWORLD):
         imported("metaworld")
         return make_metaworld(name.removeprefix(METAWORLD), chosen | mode)
+    if recipe.get("ogbench"):
+        return make_ogbench(recipe["ogbench"], chosen)
     if name.startswith(ENVPOOL):
         raise UnusableError(
             "EnvPool runs only as many worlds, which cannot be filmed. Set task.worlds to their number"

@@ -77,6 +77,12 @@ pub fn build(
             holds: entry
                 .test(lookup, columns)
                 .with_context(|| format!("{}, the goal {name}", lookup.line(name)))?,
+            observed: entry
+                .observed
+                .iter()
+                .flatten()
+                .map(|(name, value)| (name.to_string(), value.0 as f32))
+                .collect(),
             phrases: entry.phrases.clone(),
             held_out_phrases: entry.held_out_phrases.clone(),
         });
