@@ -4,10 +4,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use crate::{create_folder, write_atomically};
+use crate::write_atomically;
 
 /// Each entry is a file of its own, so that processes need no lock. A store that cannot be written
 /// only forgets, and then its user is asked again.
@@ -17,24 +16,11 @@ pub fn hex(digest: &[u8]) -> String {
     digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Returns zpolicy's part of the folder that `variable` names, or else of the `usual` one under the user's home.
-fn own_folder(variable: &str, usual: &str) -> Option<PathBuf> {
-    let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(usual)))?.join("zpolicy"))
-}
-
-/// Makes a folder for files that can be made again.
-pub fn cache_folder(name: &str) -> Result<PathBuf> {
-    let cache =
-        own_folder("XDG_CACHE_HOME", ".cache").context("there is no home folder. Set XDG_CACHE_HOME")?;
-    let folder = cache.join(name);
-    create_folder(&folder).context("set XDG_CACHE_HOME to a folder that can be written")?;
-    Ok(folder)
-}
-
 impl StateStore {
     fn entry(&self, key: &[u8]) -> Option<PathBuf> {
-        Some(own_folder("XDG_STATE_HOME", ".local/state")?.join(self.0).join(hex(&Sha256::digest(key))))
+        let chosen = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+        Some(state.join("zpolicy").join(self.0).join(hex(&Sha256::digest(key))))
     }
 
     pub fn get(&self, key: &[u8]) -> Option<String> {

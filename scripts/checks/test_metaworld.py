@@ -1,23 +1,11 @@
-"""Run it through check_metaworld.sh."""
+"""Run it through check_benchmarks.sh."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import h5py
+from running import result, run
 
-PROGRAM = Path(__file__).parents[2] / "target/release/zpolicy"
 TASK = "gym:metaworld/pick-place-v3"
-
-
-def run(folder, words):
-    return subprocess.run([PROGRAM, *words.split(), "--json"], cwd=folder, capture_output=True, text=True)
-
-
-def result(folder, words):
-    done = run(folder, words)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 def test_the_expert_succeeds_and_no_two_episodes_of_any_split_share_a_goal(tmp_path):

@@ -31,7 +31,7 @@ pub use environment::{
 };
 pub use external::{Backend, Report};
 pub use gym::{
-    METAWORLD, OGBENCH, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments, tasks_of_set,
+    METAWORLD, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments, tasks_of_set,
 };
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;

@@ -91,7 +91,7 @@ fn derive(config: &Config, usual: &Layer) -> Result<Layer> {
     let Config { task, skills, learner, .. } = config;
     let entry = learner.entry();
     let mut rules = task.worlds.map_or_else(Layer::default, |worlds| fill_worlds(usual, worlds as u64));
-    if entry.needs.contains(&Need::Codes) {
+    if entry.needs.contains(&Need::Codes) && !skills.finds_events() {
         rules.set("skills.decoder", "vq")?;
     }
     if skills.is_flat() {

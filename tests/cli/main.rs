@@ -8,6 +8,7 @@ mod commands;
 mod containers;
 mod demos;
 mod eval;
+mod events;
 mod extending;
 mod footage;
 mod frames;

@@ -72,6 +72,8 @@ pub fn obstacle(task: &Task, source: &Demonstrations, purpose: Purpose) -> Optio
         ))
     } else if are_relabelled(task, source) {
         None
+    } else if !absent.is_empty() && spec.recorded_names().all(|name| source.column_index(name).is_some()) {
+        Some("it has no goals. To take them from its own rows, set recipe=offline-goals, or learner.hindsight=1".to_owned())
     } else if !absent.is_empty() {
         Some(format!("it lacks {}. Give them in demos.observations", listed_in_runs(&absent)))
     } else {

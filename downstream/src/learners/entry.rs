@@ -38,6 +38,7 @@ pub enum Need {
     OneOrder,
     OpenLoopJoints,
     Demonstrations,
+    OwnEpisodes,
     Expert,
     Snapshots,
     GoalSpace,

@@ -100,8 +100,15 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
     let [rewards, discounts, later] = ["rewards", "discounts", "later"].map(|name| given.get(name));
     let inputs =
         || Inputs { features: given.get("noise"), for_critic: given.get("noise"), prior: None, belief: None };
-    let batch =
-        TransitionBatch { now: inputs(), next: inputs(), z, rewards, discounts, if_stopped: Vec::new() };
+    let batch = TransitionBatch {
+        now: inputs(),
+        next: inputs(),
+        for_policy: None,
+        z,
+        rewards,
+        discounts,
+        if_stopped: Vec::new(),
+    };
     let loss = TwinQ::loss(&critics.map(|name| given.get(name)), &batch.targets(&later).unwrap()).unwrap();
     given.check("sac_critics", &loss, &critics);
 }

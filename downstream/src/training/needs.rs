@@ -20,6 +20,7 @@ const FEATURES: &[Feature] = &[
     ("learner.demo_starts", |run| run.learner.demo_starts > 0.0, &[Need::OneOrder]),
     ("skills.actions=published", |run| run.skills.actions == ActionRule::Published, &[Need::OpenLoopJoints]),
     ("learner.offline_steps", |run| run.learner.offline_steps() > 0, &[Need::Demonstrations]),
+    ("skills.decoder=events", |run| run.skills.finds_events(), &[Need::OwnEpisodes]),
     ("policy.critic_state", |run| run.policy.critic_state, &[Need::TrueState]),
     ("learner.curiosity", |run| run.learner.curiosity > 0.0, &[Need::Vector]),
 ];
@@ -50,6 +51,7 @@ impl Need {
             Self::Demonstrations => {
                 !skills.demos.is_empty() || spec.can.model || spec.can.expert || spec.can.play
             }
+            Self::OwnEpisodes => !learner.replays_demonstrations() && !learner.entry().is_supervised,
             Self::Expert => spec.can.expert || learner.is_always_offline(),
             Self::Snapshots => task.check_has_model().is_ok(),
             Self::GoalSpace => spec.goal_space().is_some(),
@@ -98,6 +100,10 @@ impl Need {
                 "Set skills.actions=tracking",
             ],
             Self::Demonstrations => ["demonstrations to learn from", "Give them in skills.demos"],
+            Self::OwnEpisodes => [
+                "a learner of rewards that replays no demonstrations, since z depends on a goal that play does not have",
+                "Use reinforce, ppo, or sac or dqn with learner.demo_share=0. For iql, set recipe=offline-goals",
+            ],
             Self::Expert => [
                 "a scripted expert to imitate",
                 "To clone your demonstrations, set learner.name=bc and skills.demos",

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use zpolicy_files::picture::{Span, shape_of};
 
-pub use ogbench::{OGBENCH, OgBench};
+pub use ogbench::OgBench;
 pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 
 use crate::config::TaskConfig;

@@ -1,16 +1,18 @@
 //! OGBench's names of data sets, and the files that stand in for them.
 
-use std::io::Write;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zpolicy_files::{cache_folder, cannot_read, create_folder, fingerprint};
+use zpolicy_files::{cannot_read, create_folder, fingerprint};
 
+use crate::package::{CACHE, cache_folder};
 use crate::threads::thread_count;
 use crate::worker::{Program, Worker};
 
-pub const OGBENCH: &str = "gym:ogbench/";
+const OGBENCH: &str = "gym:ogbench/";
 /// Each goal-conditioned environment is scored on this many.
 const GOALS: usize = 5;
 const STYLES: [&str; 5] = ["play", "noisy", "navigate", "stitch", "explore"];
@@ -27,6 +29,13 @@ pub struct OgBench {
     style: String,
     /// The name's end from `singletask` on, or nothing if the task is goal-conditioned.
     single_task: String,
+}
+
+/// Makes this folder within the benchmark's part of the cache. Workers need a path that holds wherever they run.
+fn own_folder(name: &str) -> Result<PathBuf> {
+    let folder = std::path::absolute(cache_folder()?.join("ogbench").join(name))?;
+    create_folder(&folder).with_context(|| format!("{CACHE} must be a writable folder"))?;
+    Ok(folder)
 }
 
 impl OgBench {
@@ -78,23 +87,22 @@ impl OgBench {
     /// Returns a file of the oracles' play, which is made if the cache lacks it. It stops if `go_on` fails, and
     /// later continues from the episodes that it has.
     pub fn play(&self, episodes: usize, timeout: f64, go_on: &dyn Fn() -> Result<()>) -> Result<PathBuf> {
-        let folder = cache_folder("ogbench")?;
+        let folder = own_folder("")?;
         let stem = format!("scripted-{}-{}-{episodes}", self.environment, self.style);
         let path = folder.join(format!("{stem}.npz"));
         if path.exists() {
             return Ok(path);
         }
         // Runs that start together take turns, and all but the first find the file made.
-        let lock = std::fs::File::create(path.with_extension("lock"))?;
-        while let Err(std::fs::TryLockError::WouldBlock) = lock.try_lock() {
+        let lock = File::create(path.with_extension("lock"))?;
+        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
             go_on()?;
-            std::thread::sleep(std::time::Duration::from_millis(200));
+            std::thread::sleep(Duration::from_millis(200));
         }
         if path.exists() {
             return Ok(path);
         }
-        let _ = writeln!(
-            std::io::stderr(),
+        eprintln!(
             "OGBench's oracles play {episodes} scripted episodes, once, for {}. Each takes a core about 2 s",
             path.display()
         );
@@ -125,8 +133,7 @@ impl OgBench {
             return Ok(path.to_owned());
         }
         let mark = fingerprint(path).with_context(|| cannot_read(path))?;
-        let folder =
-            cache_folder(&format!("ogbench/{}{}-{}", self.environment, self.single_task, &mark[..12]))?;
+        let folder = own_folder(&format!("{}{}-{}", self.environment, self.single_task, &mark[..12]))?;
         let copy = folder.join(path.file_name().unwrap_or_default());
         if !copy.exists() {
             let mut worker = self.worker("Rewards", timeout)?;

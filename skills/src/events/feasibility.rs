@@ -73,7 +73,8 @@ impl Feasibility {
                 .filter(|_| is_kin)
                 .map(|(own, end)| (GAIN * (own - end) / subject.reach).tanh());
             features.extend(chain!(
-                one_hot(class, world.kinds.len()),
+                // One of a family may be locked by something while the others are free.
+                one_hot(if is_other { intent.kind } else { class }, world.kinds.len()),
                 one_hot(if is_other { number } else { usize::MAX }, world.objects.len()),
                 [is_subject, is_kin, is_target].map(f32::from),
                 centred(number, if is_other { place } else { &[] }),

@@ -15,6 +15,8 @@ use crate::model::{Poses, SegmentBatch, Segments};
 const MISTOLD_ONE_IN: usize = 3;
 /// The weight of the L1 norm on the first layer of the feasibility, which then ignores what does not matter.
 const SPARSITY: f64 = 1e-3;
+/// A target that is to crowd a neighbour lies about this many tolerances from it.
+const CROWDING: f32 = 0.7;
 /// The noise on the places that it learns from, in their tolerances.
 const PLACE_NOISE: f32 = 0.15;
 
@@ -130,7 +132,8 @@ impl<'a> Training<'a> {
         cross_entropy(&self.networks.stop_log_odds(features)?, labels)
     }
 
-    /// Half of the batch is real. The rest has the skill of another event, or sends its object to wherever that rested.
+    /// Half of the batch is real. The rest has the skill of another event, whose object may also be sent to wherever it
+    /// rested, or to where another of its family lies.
     pub fn feasibility_loss(&self, batch: usize, stream: &mut Stream) -> Result<Tensor> {
         let Events { world, feasibility, parameters: [.., parameters], .. } = self.networks;
         let draw = |stream: &mut Stream| self.typical[stream.below(self.typical.len())];
@@ -141,10 +144,20 @@ impl<'a> Training<'a> {
             let is_real = labels.len() % 2 == 0;
             let other = if is_real { event } else { draw(stream) };
             let kind = other.kind.unwrap_or_default();
-            let rested = if is_real || stream.below(2) == 0 { other } else { draw(stream) };
-            if let Some(intent) =
-                world.intent(kind, &event.before, &rested.after[world.kinds[kind].subject()])
-            {
+            let subject = world.kinds[kind].subject();
+            let object = &world.objects[subject];
+            let neighbour = stream.below(world.objects.len());
+            let is_kin = neighbour != subject && world.objects[neighbour].family == object.family;
+            let target = match stream.below(4) {
+                _ if is_real => event.after[subject].clone(),
+                0 if is_kin => event.before[neighbour]
+                    .iter()
+                    .map(|value| value + CROWDING * object.tolerance() * stream.normal())
+                    .collect(),
+                1 => draw(stream).after[subject].clone(),
+                _ => other.after[subject].clone(),
+            };
+            if let Some(intent) = world.intent(kind, &event.before, &target) {
                 let mut places = event.before.clone();
                 for (place, object) in places.iter_mut().zip(&world.objects) {
                     place

@@ -45,6 +45,9 @@ pub struct Verdict {
     info: BTreeMap<String, f64>,
     /// The score of each task or order of a set.
     set: BTreeMap<String, Score>,
+    /// Otherwise any members are a benchmark's own goals.
+    #[serde(skip)]
+    is_set: bool,
     held_out: bool,
     shuffled: bool,
     /// The goals that every episode was scored on, if they were one order out of a set's goals.
@@ -84,7 +87,7 @@ impl Verdict {
         let Score { episodes, score, score_error, mean_return, skills_used, .. } = self.score;
         let Self { task, split, agent, .. } = self;
         let error = score_error.map_or(String::new(), |error| format!(" (standard error {error:.2})"));
-        let whose = if self.set.is_empty() { "" } else { "'s set" };
+        let whose = if !self.is_set { "" } else { "'s set" };
         let physics = self.physics.map_or("its own".to_owned(), physics_name);
         let mut lines = vec![
             ("score", score.map(|score| format!("{score:.2}{error}"))),
@@ -96,7 +99,11 @@ impl Verdict {
             ("scored on", self.goals.as_ref().map(|goals| goals.join(", "))),
         ];
         for (name, score) in &self.set {
-            let kind = if self.held_out { "held out" } else { "trained" };
+            let kind = match (self.is_set, self.held_out) {
+                (false, _) => "goal",
+                (true, true) => "held out",
+                (true, false) => "trained",
+            };
             lines.push((kind, Some(format!("{name}, {} of them: {}", score.episodes, outcome(score)))));
         }
         lines.extend([
@@ -199,6 +206,7 @@ impl Judge {
                 .iter()
                 .map(|(&member, tally)| (set.names[member].clone(), tally.score()))
                 .collect(),
+            is_set: set.is_set(),
             held_out: by_member.keys().any(|&member| member >= set.trained),
             shuffled: task.orders().is_some() && task.config().shuffle,
             goals: task

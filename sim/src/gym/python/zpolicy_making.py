@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 import numpy
 from zpolicy_metaworld import make_metaworld
-from zpolicy_ogbench import make_ogbench
+from zpolicy_ogbench import FILM_SIZE, make_ogbench
 from zpolicy_robosuite import make_robosuite
 from zpolicy_worker import UnusableError, imported
 
@@ -73,7 +73,7 @@ def make(recipe: dict[str, Any]) -> Any:
         imported("metaworld")
         return make_metaworld(name.removeprefix(METAWORLD), chosen | mode)
     if recipe.get("ogbench"):
-        return make_ogbench(recipe["ogbench"], chosen)
+        return make_ogbench(recipe["ogbench"], (FILM_SIZE if mode else {}) | chosen)
     if name.startswith(ENVPOOL):
         raise UnusableError(
             "EnvPool runs only as many worlds, which cannot be filmed. Set task.worlds to their number"

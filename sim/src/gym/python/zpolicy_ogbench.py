@@ -9,6 +9,7 @@ from zpolicy_worker import UnusableError, imported
 
 # `val` and `test` count their seeds up from multiples of this.
 SEEDS_OF_A_SPLIT = 2**30
+FILM_SIZE = {"width": 480, "height": 360}
 
 
 class OgBench(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -21,7 +21,7 @@ STACKING = {
 
 
 def keeps_cube_in_view(positions: Any) -> bool:
-    """The scene's data sets leave out episodes whose cube rolls off to a side. `positions` is [rows, qpos]."""
+    """The scene's data leaves out episodes whose cube rolls off to a side. `positions` is [rows, qpos]."""
     across = positions[:, 15]
     is_in_drawer = abs(positions[:, 16] - 0.07) <= 0.01
     return bool(((across < 0.29) & ((across > -0.3) | is_in_drawer)).all())
