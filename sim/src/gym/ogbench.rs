@@ -103,7 +103,7 @@ impl OgBench {
             return Ok(path);
         }
         eprintln!(
-            "OGBench's oracles play {episodes} scripted episodes, once, for {}. Each takes a core about 2 s",
+            "OGBench's oracles play {episodes} scripted episodes, once, for {}. Each takes a core about 3 s",
             path.display()
         );
         let parts = folder.join(stem);

@@ -1,4 +1,4 @@
-//! Discovery and planning on a board of switches, each of which also flips its neighbours.
+//! Discovery and planning on made-up play.
 
 use itertools::{Itertools, iproduct};
 use ndarray::Array2;
@@ -13,6 +13,7 @@ const SWITCHES: usize = ROWS * COLUMNS;
 /// A press takes this many steps.
 const PRESS: usize = 30;
 
+/// A switch also flips its neighbours.
 fn press(lights: &mut [f32], switch: usize) {
     let apart = |other: usize| {
         (other / COLUMNS).abs_diff(switch / COLUMNS) + (other % COLUMNS).abs_diff(switch % COLUMNS)
@@ -66,4 +67,28 @@ fn each_light_is_an_object_each_press_a_kind_and_the_shortest_plan_is_found() {
     let mut damaged = world;
     damaged.kinds[0].effects[0].object = SWITCHES;
     assert!(damaged.check(3 + SWITCHES).is_err());
+}
+
+#[test]
+fn a_cube_that_a_drawer_drags_along_one_axis_is_one_object() {
+    let stream = &mut Stream::new(0, "play", 0);
+    let mut episode = |_| {
+        let [mut x, mut y, mut drawer] = [0.0, 0.0, 0.0];
+        let mut values = Vec::new();
+        for (event, step) in iproduct!(0..40, 0..PRESS) {
+            if step == PRESS / 2 && stream.below(3) == 0 {
+                [x, y] = [stream.normal(), 0.3 * stream.normal()];
+            } else if step == PRESS / 2 {
+                let pull = 1.0 - 2.0 * drawer;
+                drawer += pull;
+                y += pull * f32::from(x > 0.7);
+            }
+            let angle = 0.13 * (event * PRESS + step) as f32;
+            values.extend([angle.sin(), angle.cos(), x, y, drawer]);
+        }
+        Array2::from_shape_vec((40 * PRESS, 5), values).unwrap()
+    };
+    let play = Play { episodes: (0..20).map(&mut episode).collect(), rewards: vec![Vec::new(); 20] };
+    let world = discover(&play, &["column"; 5], (0, false), &[], 20.0).unwrap().world;
+    assert_eq!(world.objects.into_iter().map(|object| object.columns).collect_vec(), [vec![2, 3], vec![4]]);
 }

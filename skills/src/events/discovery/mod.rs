@@ -1,6 +1,7 @@
 //! Finds objects, events and kinds of skill in play, with no labels.
 
 mod columns;
+mod grouping;
 mod kinds;
 mod objects;
 mod segmenting;

@@ -1,12 +1,11 @@
 //! An object is a set of columns that rest, keep what was done to them, and move together.
 
-use std::cmp::Reverse;
-
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use ndarray::{Axis, s};
 
 use super::columns::{Columns, activity, bursts, rests};
+use super::grouping::moving_together;
 use crate::demos::select;
 use crate::events::least_squares::fit_sparsely;
 use crate::events::measures::{distance, picked, quantile};
@@ -19,9 +18,6 @@ use crate::measures::{evenly, root_mean_square};
 const AWAY_SHARE: f32 = 0.04;
 /// A rest parts two events if it is this share of a long one.
 const PARTING_SHARE: f32 = 0.4;
-/// A column belongs to a group that stirs in this share of the events in which it goes far, which is this many deviations.
-const TOGETHER: f32 = 0.85;
-const FAR: f32 = 0.5;
 /// The robot carries a column if its own leave no more of its variance unexplained while it moves.
 const CARRIED: f64 = 0.05;
 const FIT_ROWS: usize = 2000;
@@ -74,7 +70,7 @@ pub fn find(
     if !given.is_empty() {
         return Ok((given.into_iter().map(group).try_collect()?, Vec::new()));
     }
-    let (found, shared) = moving_together(play, (&candidates, &lasting), columns, world);
+    let (found, shared) = moving_together(play, &candidates, &lasting, columns, world);
     let numbered =
         found.into_iter().zip(1..).map(|(columns, number)| (format!("{UNNAMED}{number}"), columns));
     Ok((numbered.map(group).try_collect()?, shared))
@@ -105,61 +101,6 @@ fn long_rests(play: &Play, columns: &[usize], world: &World) -> (f32, Vec<Vec<f3
             .map(|(episode, rest)| play.mean(*episode, rest.start.midpoint(rest.end), world.window))
             .collect(),
     )
-}
-
-/// Returns the groups, and the columns that keep nothing and go with several.
-fn moving_together(
-    play: &Play,
-    (candidates, lasting): (&[usize], &[usize]),
-    columns: &Columns,
-    world: &World,
-) -> (Vec<Vec<usize>>, Vec<usize>) {
-    // For each column, whether it stirred in each burst, and the bursts in which it went far. A knock may turn a cube
-    // a little and hardly shift it, but no turn is large while its place stays quite still.
-    let mut stirred = vec![Vec::new(); play.width()];
-    let mut went_far = vec![Vec::new(); play.width()];
-    for rows in &play.episodes {
-        let bursts = bursts(&activity(rows, lasting, world), world.rest);
-        for &column in candidates {
-            let active = activity(rows, &[column], world);
-            let far = (FAR * columns.deviation[column]).max(2.0 * world.thresholds[column]);
-            for burst in &bursts {
-                let values = rows.slice(s![burst.start..=burst.end, column]);
-                if values.iter().any(|value| (value - values[0]).abs() > far) {
-                    went_far[column].push(stirred[column].len());
-                }
-                stirred[column].push(active[burst.clone()].contains(&true));
-            }
-        }
-    }
-    let share = |own: usize, group: &[usize]| {
-        let both = went_far[own].iter().filter(|&&burst| group.iter().any(|&other| stirred[other][burst]));
-        both.count() as f32 / went_far[own].len() as f32
-    };
-    // The busiest columns found the groups. Any other joins the one that it moves with, and never links two.
-    let mut groups = Vec::<Vec<usize>>::new();
-    let mut shared = Vec::new();
-    let busiest = candidates.iter().copied().filter(|&column| !went_far[column].is_empty());
-    let (keeping, passing): (Vec<_>, Vec<_>) = busiest
-        .sorted_by_key(|&column| Reverse(went_far[column].len()))
-        .partition(|column| lasting.contains(column));
-    for column in keeping {
-        let homes =
-            groups.iter_mut().map(|group| (share(column, group), group)).filter(|home| home.0 > TOGETHER);
-        match homes.max_by(|a, b| a.0.total_cmp(&b.0)) {
-            Some((_, group)) => group.push(column),
-            None => groups.push(vec![column]),
-        }
-    }
-    let founded = groups.clone();
-    for column in passing {
-        match founded.iter().positions(|group| share(column, group) > TOGETHER).collect_vec()[..] {
-            [] => {}
-            [home] => groups[home].push(column),
-            _ => shared.push(column),
-        }
-    }
-    (groups.into_iter().map(|group| group.into_iter().sorted().collect()).sorted().collect(), shared)
 }
 
 /// Adds the objects to a world that knows its robot, and gives its columns their scales.
