@@ -44,3 +44,8 @@ pub fn first_of(names: impl IntoIterator<Item = impl ToString>, shown: usize) ->
         more => format!("{first} and {more} more"),
     }
 }
+
+/// Writes a number with a noun whose plural ends in s.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

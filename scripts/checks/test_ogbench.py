@@ -34,6 +34,6 @@ def test_play_is_made_once_and_a_single_task_s_goal_is_found_in_its_rewards(tmp_
 
 def test_a_misspelt_task_gets_the_nearest(tmp_path):
     assert (
-        "Did you mean gym:ogbench/cube-double-v0?"
+        "Did you mean gym:ogbench/cube-double-play-v0?"
         in run(tmp_path, "task check gym:ogbench/cube-duoble").stderr
     )

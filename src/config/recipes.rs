@@ -1,8 +1,12 @@
 //! The recipes, and which one a run takes.
 
+use std::path::Path;
+
 use anyhow::Result;
 use toml::de::DeTable;
+use zpolicy_kernels::Device;
 use zpolicy_sim::{METAWORLD, OgBench, Origin, names_hands};
+use zpolicy_skills::Skills;
 
 pub const RECIPES: &str = include_str!("../../presets/recipes.toml");
 /// This recipe leaves the defaults as they are.
@@ -13,8 +17,13 @@ pub fn names() -> Vec<String> {
     tables.keys().map(ToString::to_string).collect()
 }
 
-/// A recipe follows from the task and whether there are demonstrations, and from nothing else.
-pub fn choose(task: &str, has_demonstrations: bool) -> Result<&'static str> {
+/// A recipe follows from the task, whether there are demonstrations, and whether a skill file has a planner.
+pub fn choose(task: &str, has_demonstrations: bool, skill_file: Option<&str>) -> Result<&'static str> {
+    // If the file cannot be read, the run says why later.
+    let skills = skill_file.and_then(|path| Skills::read(Path::new(path), &Device::Cpu).ok());
+    if skills.is_some_and(|skills| skills.events.is_some()) {
+        return Ok("events");
+    }
     match OgBench::named(task) {
         Some(own) if own.has_oracles() => return Ok("events"),
         Some(own) if !own.is_single_task() => return Ok("offline-goals"),

@@ -37,7 +37,9 @@ impl Sources {
         let has_demos =
             words.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty());
         let mut rules = Layer::default();
-        let recipe = words.text("recipe").map_or_else(|| recipes::choose(task, has_demos), Ok)?;
+        let recipe = words
+            .text("recipe")
+            .map_or_else(|| recipes::choose(task, has_demos, words.text("skills.file")), Ok)?;
         rules.set("recipe", recipe)?;
         let recipe = Layer::from_table(RECIPES, &[recipe])?;
         words.0.retain(|&key, value| key != "recipe" || !value.is_null());
@@ -93,6 +95,9 @@ fn derive(config: &Config, usual: &Layer) -> Result<Layer> {
     let mut rules = task.worlds.map_or_else(Layer::default, |worlds| fill_worlds(usual, worlds as u64));
     if entry.needs.contains(&Need::Codes) && !skills.finds_events() {
         rules.set("skills.decoder", "vq")?;
+    }
+    if skills.finds_events() {
+        rules.set("policy.from_prior", true)?;
     }
     if skills.is_flat() {
         let steps = skills.stride() as f64;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use zpolicy_downstream::{Gathered, gather_demonstrations, limits_from_demonstrations};
-use zpolicy_files::{create_folder, without_folders};
+use zpolicy_files::{counted, create_folder, without_folders};
 use zpolicy_kernels::{Device, sha256};
 use zpolicy_sim::Task;
 use zpolicy_skills::vision::EstimatorDescription;
@@ -120,5 +120,5 @@ pub fn describe_source(source: &Source) -> String {
         (None, None) if source.held_out_segments > 0 => "nothing in them moves".to_owned(),
         (None, None) => "nothing held out".to_owned(),
     };
-    format!("skills from {}: {} episodes, {error}", source.name, source.episodes)
+    format!("skills from {}: {}, {error}", source.name, counted(source.episodes, "episode"))
 }

@@ -32,9 +32,29 @@ fn noisy_play_gives_objects_and_plans_that_unlock_make_room_and_reach_a_rewarded
     assert_eq!([each("objects", "place"), each("kinds", "chosen")], [places, json!([true, true, false])]);
     assert!(desk.read("skills.svg").contains("A skill ends"));
 
-    let single = "task.arguments=single=true skills.file=run/skills.safetensors";
-    let summary = desk.json(&format!("train {TASK} {EVENTS} {single} --out single"));
-    assert!(number(&summary, "success") >= 0.8, "{summary}");
+    // The file brings its recipe.
+    let single = "task.arguments=single=true skills.file=run/skills.safetensors eval.episodes=20";
+    let summary =
+        desk.json(&format!("train gym:pucks:Pucks {single} train.validation_episodes=20 --out single"));
+    assert!(summary["episodes"] == 0 && number(&summary, "success") >= 0.8, "{summary}");
+
+    let (_, notes) = desk.json_and_notes("eval run task.arguments=wanted_switch=0.5 --episodes 2");
+    assert!(notes.contains("in 2 failed episodes, no plan took object 3 to its goal"), "{notes}");
+}
+
+#[test]
+fn a_goal_dictionary_sets_the_goal_of_objects_that_are_observed_twice() {
+    let desk = desk();
+    desk.python(
+        "import numpy as np
+data = dict(np.load('play.npz'))
+seen = data.pop('observations')
+del data['rewards']
+parts = {'observation': seen, 'achieved_goal': seen[:, 5:9], 'desired_goal': np.zeros_like(seen[:, 5:9])}
+np.savez('play.npz', **data, **{f'observations/{name}': part for name, part in parts.items()})",
+    );
+    let summary = desk.json(&format!("train {TASK} task.name=gym:pucks:Fetching {EVENTS} skills.steps=4000"));
+    assert!(number(&summary, "success") >= 0.7, "{summary}");
 }
 
 #[test]
@@ -56,13 +76,19 @@ fn objects_can_be_named_and_what_cannot_work_says_why() {
     let train = format!("train {TASK} {BRIEF}");
     let named = "skills.objects=red=observation[5:7],blue=observation[7]+observation[8]";
     let (_, notes) = desk.json_and_notes(&format!("{train} {named} --out run"));
-    assert!(notes.contains("blue is observation.7 to 8") && !notes.contains("object 3"), "{notes}");
+    assert!(
+        notes.contains("blue is observation.7 to 8") && notes.contains("object 3 is observation.9"),
+        "{notes}"
+    );
+    let (_, notes) = desk.json_and_notes(&format!("{train} skills.objects=robot=observation[9] --out fewer"));
+    assert!(notes.contains("is observation.7 to 8") && !notes.contains("is observation.9"), "{notes}");
 
     desk.python(
         "import numpy as np
 data = dict(np.load('play.npz'))
 np.savez('unpaid.npz', **{key: data[key] for key in data if key != 'rewards'})
-data['observations'][:, 5:] = data['observations'][:, [0, 1, 0, 1, 0]]
+np.savez('dense.npz', **{**data, 'rewards': -abs(data['observations'][:, 5:] - 1).sum(1)})
+data['observations'][:, 4:] = np.sin(np.arange(len(data['actions']))[:, None] * np.linspace(0.1, 0.2, 6))
 np.savez('restless.npz', **data)",
     );
     for (words, wanted) in [
@@ -70,6 +96,7 @@ np.savez('restless.npz', **data)",
         ("skills.objects=a=observation[5:70]", "has 10 columns"),
         ("skills.demos=restless.npz demos.skip_check=true", "no object rests"),
         ("skills.demos=unpaid.npz task.arguments=single=true", "has none for their objects"),
+        ("skills.demos=dense.npz task.arguments=single=true", "reward is no distance"),
         ("learner.name=iql", "recipe=offline-goals"),
     ] {
         desk.refuses(&format!("{train} {words}"), &[wanted]);

@@ -150,7 +150,7 @@ impl Hierarchy {
             .flat_map(|prior| &prior.observations)
             .chain(&description.architecture.observations);
         let mut columns = read.filter_map(|name| self.spec.observation_column(name));
-        self.spec.goal_space().is_some_and(|goals| columns.any(|column| goals.shows_goal(column)))
+        columns.any(|column| self.spec.shows_goal(column))
     }
 
     pub fn map(&self) -> Option<&Map> {
@@ -223,10 +223,11 @@ impl Hierarchy {
         if let Some(pursuer) = &self.pursuer {
             for_each_parallel(envs, |_, env| {
                 if env.episode.last.prior.is_empty() {
-                    let Plan { logits, steps } =
+                    let Plan { logits, steps, out_of_reach } =
                         pursuer.plan(&self.contexts([&*env])?, &env.episode.last.vector)?;
                     env.episode.last.prior = logits;
                     env.episode.last.plan = steps;
+                    env.episode.last.out_of_reach = out_of_reach;
                 }
                 Ok(())
             })?;

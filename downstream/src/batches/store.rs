@@ -183,6 +183,7 @@ impl Store {
         )
         .map(|(vector, images, tokens, prior, state, context, proposals)| Observation {
             plan: Vec::new(),
+            out_of_reach: Vec::new(),
             vector,
             images,
             tokens,

@@ -188,12 +188,11 @@ pub fn gather_demonstrations(
 impl Gathered {
     /// Keeps the skills and their prior from reading the desired goal, so that a skill means the same under any.
     pub fn hide_goals(&mut self, task: &Task) {
-        let Some(goals) = task.spec().goal_space() else { return };
         let hidden = task
             .spec()
             .observation_names()
             .enumerate()
-            .filter_map(|(column, name)| goals.shows_goal(column).then_some(name))
+            .filter_map(|(column, name)| task.spec().shows_goal(column).then_some(name))
             .collect_vec();
         let columns = self.sources.iter_mut().flat_map(|source| &mut source.columns);
         columns.filter(|column| hidden.contains(&&column.name)).for_each(|column| column.role = Role::State);

@@ -281,6 +281,7 @@ impl Cut {
                 .cloned()
                 .unwrap_or_default(),
             plan: Vec::new(),
+            out_of_reach: Vec::new(),
         };
         let mut episodes = Vec::new();
         let mut segments = Vec::new();

@@ -21,6 +21,8 @@ pub struct Observation {
     pub proposals: Vec<f32>,
     /// For skills between events: what the planner would do from here, in words.
     pub plan: Vec<String>,
+    /// If it has no plan, these objects are not at their goals.
+    pub out_of_reach: Vec<String>,
 }
 
 /// What an agent decided at the start of a skill.

@@ -25,11 +25,12 @@ impl GoalSource {
     /// The task's own word comes before what the demonstrations' rewards showed.
     fn find(description: &Description, world: &World, spec: &Spec) -> Option<Self> {
         let names = description.context_names();
-        let goals = spec.goal_space();
+        let goals = spec.goal_columns();
+        // A task may observe an object twice, and set a goal for one of the two.
         let observed = of_each_object(world, |column| {
-            let goals = goals.as_ref()?;
-            let seen = spec.observation_column(names[column]).filter(|seen| goals.achieved.contains(seen))?;
-            Some(goals.desired.start + seen - goals.achieved.start)
+            let [achieved, desired, _] = goals.as_ref()?;
+            let mut seen = world.twins(column).filter_map(|twin| spec.observation_column(names[twin]));
+            Some(desired.start + seen.find(|seen| achieved.contains(seen))? - achieved.start)
         });
         let stated = of_each_object(world, |column| {
             spec.goal_values.iter().find(|(name, _)| name == names[column]).map(|&(_, value)| value)
@@ -55,9 +56,11 @@ impl Pursuer {
         let Some(world) = &skills.description.events else { return Ok(None) };
         let goal = GoalSource::find(&skills.description, world, spec).with_context(|| {
             format!(
-                "they plan toward a goal, and {} has none for their objects. Give a whole observation as info[\"goal\"] at \
-                 reset, one order of [goals] with `observed` values, or demonstrations that pay while an object is in place",
-                spec.name
+                "they plan toward a goal, and {} has none for their objects:\n  {}\nGive info[\"goal\"] at reset, as wide as \
+                 the observation; or an object's place in achieved_goal; or one order of [goals] with `observed` values; or \
+                 demonstrations whose reward is no distance, and steps up while an object is in place",
+                spec.name,
+                skills.description.world_in_words()[..world.objects.len()].join("\n  ")
             )
         })?;
         Ok(Some(Self { skills: skills.copy_on(&Device::Cpu)?, goal }))

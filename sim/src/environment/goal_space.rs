@@ -38,11 +38,6 @@ impl GoalSpace {
         &vector[self.desired.clone()]
     }
 
-    /// Tells whether a column changes with the desired goal.
-    pub fn shows_goal(&self, column: usize) -> bool {
-        self.desired.contains(&column) || self.offset.contains(&column)
-    }
-
     pub fn distance(a: &[f32], b: &[f32]) -> f32 {
         a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt()
     }

@@ -241,13 +241,24 @@ impl Spec {
         self.instructions.as_ref()?.given.clone()
     }
 
-    pub fn goal_space(&self) -> Option<GoalSpace> {
+    /// Returns the columns of the achieved goal, the desired one and their offset, however the task judges them.
+    pub fn goal_columns(&self) -> Option<[Range<usize>; 3]> {
         if let Some(desired) = self.group(WHOLE_GOAL).filter(|goal| goal.len() == goal.start) {
-            let test = GoalTest { within: 0.0, ends: true };
-            return Some(GoalSpace { achieved: 0..desired.start, desired, offset: 0..0, test });
+            return Some([0..desired.start, desired, 0..0]);
         }
         let [achieved, desired, offset] = GOAL_GROUPS.map(|name| self.group(name));
-        Some(GoalSpace { achieved: achieved?, desired: desired?, offset: offset?, test: self.goal_test? })
+        Some([achieved?, desired?, offset?])
+    }
+
+    /// Tells whether an observed column changes with the desired goal.
+    pub fn shows_goal(&self, column: usize) -> bool {
+        self.goal_columns().is_some_and(|[_, shown @ ..]| shown.iter().any(|own| own.contains(&column)))
+    }
+
+    pub fn goal_space(&self) -> Option<GoalSpace> {
+        let [achieved, desired, offset] = self.goal_columns()?;
+        let test = if offset.is_empty() { GoalTest { within: 0.0, ends: true } } else { self.goal_test? };
+        Some(GoalSpace { achieved, desired, offset, test })
     }
 
     fn group(&self, name: &str) -> Option<Range<usize>> {

@@ -64,7 +64,7 @@ impl Link {
             "they are for another robot: {robot_name} needs {}, and they have {}. Use this robot's demonstrations, \
              or match the columns with skills.map",
             names(robot),
-            names(skills)
+            if skills.is_empty() { "no recorded actions or poses".to_owned() } else { names(skills) }
         );
         let absent = (0..robot.len())
             .filter(|&index| wires[index].is_none() && !is_mapped[index])

@@ -21,7 +21,7 @@ pub const ENTRY: DecoderEntry = DecoderEntry {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
-    /// Each object's columns, as `cube=observation[19:28]`, with `+` between several parts. With none, they are found.
+    /// Objects' columns, as `cube=observation[19:28]`, with `+` between several parts. The rest are found. Those named `robot` are no object.
     #[schemars(extend("fixed" = true))]
     pub objects: Vec<String>,
 }

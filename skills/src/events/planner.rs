@@ -45,6 +45,8 @@ pub struct Plan {
     pub logits: Vec<f32>,
     /// The plan's skills in words.
     pub steps: Vec<String>,
+    /// If no plan helps, these objects are not at their goals.
+    pub out_of_reach: Vec<String>,
 }
 
 struct Move {
@@ -80,7 +82,7 @@ impl World {
         let Some((kind, aim)) = self.aims().nth(code) else { return "wait".into() };
         let name = self.name_of(&self.kinds[kind]);
         match aim {
-            Aim::Fixed => name,
+            Aim::Fixed => format!("change {name}"),
             Aim::Goal => format!("{name} to its goal"),
             Aim::Ready => format!("{name} on its way"),
             Aim::Aside => format!("{name} aside"),
@@ -113,7 +115,15 @@ impl Events {
             logits[code] = -(DETOUR + cost).min(IMPOSSIBLE);
         }
         logits[codes.first().copied().unwrap_or(self.world.codes() - 1)] = 0.0;
-        Ok(Plan { logits, steps: codes.into_iter().map(|code| self.world.code_in_words(code)).collect() })
+        let unmet =
+            (0..places.len()).filter(|&object| codes.is_empty() && !search.is_met(object, &places[object]));
+        let out_of_reach = unmet.map(|object| self.world.objects[object].name.clone()).collect_vec();
+        let steps = match (&codes[..], &out_of_reach[..]) {
+            ([], []) => vec!["wait: every object seems to be at its goal".into()],
+            ([], names) => vec![format!("wait: no plan for {}", names.join(", "))],
+            _ => codes.into_iter().map(|code| self.world.code_in_words(code)).collect(),
+        };
+        Ok(Plan { logits, steps, out_of_reach })
     }
 
     /// Returns what a code means here. It is `None` if that is to wait, or the skill cannot begin.

@@ -1,5 +1,7 @@
 //! Finds the goal of a task that shows none, from the rewards in its data.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use ndarray::{Array1, Array2, Axis};
 
@@ -18,6 +20,7 @@ const MIN_GAIN: f64 = 0.5;
 pub fn rewarded_places(play: &Play, world: &World, events: &[Event]) -> Goal {
     let mut crossings = vec![Vec::new(); world.objects.len()];
     let mut steps = Vec::new();
+    let mut levels = HashSet::new();
     for (episode, rewards) in play.rewards.iter().enumerate() {
         let last = play.episodes[episode].nrows() - 1;
         for row in (1..rewards.len().min(last)).filter(|&row| rewards[row] != rewards[row - 1]) {
@@ -27,8 +30,13 @@ pub fn rewarded_places(play: &Play, world: &World, events: &[Event]) -> Goal {
             if let Some(object) = world.objects.iter().map(moved).position_max_by(f32::total_cmp) {
                 crossings[object].push(world.objects[object].place_in(play.row(episode, row)));
                 steps.push((rewards[row] - rewards[row - 1]).abs());
+                levels.insert(rewards[row].to_bits());
             }
         }
+    }
+    // Such a sum has few levels. A distance has a new one at each change, and would give some objects no goal.
+    if levels.len() > (world.objects.len() + 1).max(steps.len() / 4) {
+        return vec![None; world.objects.len()];
     }
     let step = f64::from(quantile(steps, 0.5));
     let balls = (0..world.objects.len())

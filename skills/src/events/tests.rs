@@ -47,7 +47,9 @@ fn each_light_is_an_object_each_press_a_kind_and_the_shortest_plan_is_found() {
     let columns = world.objects.iter().map(|object| object.columns.clone()).collect_vec();
     assert_eq!(columns, (3..3 + SWITCHES).map(|column| vec![column]).collect_vec());
     assert_eq!((world.kinds.len(), found.events.len()), (SWITCHES, 20 * 40));
-    assert!(found.events.iter().all(|event| event.is_typical && event.end % PRESS == PRESS / 2));
+    for event in &found.events {
+        assert!(event.is_typical && event.end % PRESS == PRESS / 2, "{event:?}");
+    }
     assert!(world.rewarded.iter().all(Option::is_none));
 
     // On this board every pattern has just one set of presses.
@@ -84,7 +86,7 @@ fn a_cube_that_a_drawer_drags_along_one_axis_is_one_object() {
                 y += pull * f32::from(x > 0.7);
             }
             let angle = 0.13 * (event * PRESS + step) as f32;
-            values.extend([angle.sin(), angle.cos(), x, y, drawer]);
+            values.extend([angle.sin(), (1.7 * angle).cos(), x, y, drawer]);
         }
         Array2::from_shape_vec((40 * PRESS, 5), values).unwrap()
     };

@@ -138,6 +138,19 @@ impl World {
         self.kinds.iter().any(|kind| kind.subject() == object && kind.places_seen().is_some())
     }
 
+    /// Lists a column, and then any others of its object that have the same values.
+    pub fn twins(&self, column: usize) -> impl Iterator<Item = usize> {
+        let own = self.objects.iter().filter(move |object| object.columns.contains(&column));
+        let is_twin = move |&other: &usize| {
+            other != column
+                && self
+                    .example
+                    .iter()
+                    .all(|row| (row[other] - row[column]).abs() <= 2.0 * self.thresholds[column])
+        };
+        std::iter::once(column).chain(own.flat_map(|object| &object.columns).copied().filter(is_twin))
+    }
+
     pub fn widest_place(&self) -> usize {
         self.objects.iter().map(|object| object.place.len()).max().unwrap_or(0)
     }

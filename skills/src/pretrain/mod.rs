@@ -111,7 +111,11 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
             } else {
                 "skills.condition=observation or history"
             },
-            if config.finds_events() { "Choose another decoder" } else { "Set skills.condition=pose" }
+            if config.finds_events() {
+                "Give play that observes the objects in skills.demos"
+            } else {
+                "Set skills.condition=pose"
+            }
         );
         description.architecture.observations.clone_from(&found.names);
         (description.observation_mean, description.observation_scale) =

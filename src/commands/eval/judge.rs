@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 use zpolicy_downstream::recording::Recorder;
 use zpolicy_downstream::{Counters, Episode, Rollouts, Score, Tally, run_episodes};
-use zpolicy_files::{create_folder, without_folders};
+use zpolicy_files::{counted, create_folder, without_folders};
 use zpolicy_kernels::{sha256, write_atomically};
 use zpolicy_plots::{EventWriter, Table, our_event_files, write_video};
 use zpolicy_sim::{Origin, Physics};
@@ -179,6 +180,7 @@ impl Judge {
         rollouts.traced = recorder.is_some() || eval.videos > 0;
         let mut tally = Tally::default();
         let mut extremes = Vec::new();
+        let mut out_of_reach = BTreeMap::<String, usize>::new();
         let set = &task.spec().members;
         let mut by_member = BTreeMap::<usize, Tally>::new();
         let width = COLUMNS.len() - usize::from(set.names.is_empty());
@@ -190,6 +192,9 @@ impl Judge {
             let member = set.of(episode.placement);
             rows.rows.push(row(&episode, member.map_or("", |member| &set.names[member]))[..width].to_vec());
             tally.add(&episode);
+            let stuck =
+                episode.observations().flat_map(|seen| &seen.out_of_reach).filter(|_| !episode.success);
+            stuck.unique().for_each(|name| *out_of_reach.entry(name.clone()).or_default() += 1);
             member.into_iter().for_each(|member| by_member.entry(member).or_default().add(&episode));
             recorder.iter_mut().try_for_each(|recorder| recorder.add(&episode))?;
             keep_extremes(&mut extremes, episode, eval.videos);
@@ -197,6 +202,12 @@ impl Judge {
             Ok(())
         })?;
         log.end_bar();
+        for (name, count) in out_of_reach {
+            warn(format!(
+                "in {}, no plan took {name} to its goal. Give play that does",
+                counted(count, "failed episode")
+            ));
+        }
         recorder.zip(self.record.as_ref()).map_or(Ok(()), |(recorder, path)| recorder.write(path))?;
 
         let mut verdict = Verdict {

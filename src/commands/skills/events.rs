@@ -7,7 +7,7 @@ use zpolicy_skills::Description;
 use zpolicy_skills::demos::Demonstrations;
 use zpolicy_skills::events::{Event, Play, World, events_in};
 
-const KINDS_DRAWN: usize = 24;
+const KINDS_DRAWN: usize = 12;
 const ROWS_DRAWN: usize = 1000;
 
 pub struct EventFigure<'a> {
@@ -27,7 +27,7 @@ impl<'a> EventFigure<'a> {
     }
 
     pub fn sections(&self) -> Vec<Section> {
-        vec![self.cuts(), self.kinds()]
+        [self.cuts(), self.kinds(), self.places()].into_iter().filter(|own| !own.plots.is_empty()).collect()
     }
 
     /// Each object has a lane, in which its line rises with the distance from where it began.
@@ -42,7 +42,7 @@ impl<'a> EventFigure<'a> {
             let away = (0..rows).map(|row| object.moved(play.row(0, 0), play.row(0, row))).collect_vec();
             let furthest = away.iter().copied().fold(1.0, f32::max);
             let point = |(row, away): (usize, &f32)| {
-                (seconds(row), (number + 1) as f64 + f64::from(0.8 * away / furthest))
+                (seconds(row), number as f64 + 0.6 + f64::from(0.8 * away / furthest))
             };
             marks.push((Mark::Line(away.iter().enumerate().map(point).collect()), MarkStyle::Series(number)));
         }
@@ -65,50 +65,56 @@ impl<'a> EventFigure<'a> {
     }
 
     fn kinds(&self) -> Section {
-        let world = self.world;
-        let names = self.skills.context_names();
-        let plots = world.kinds.iter().take(KINDS_DRAWN).map(|kind| {
-            let title = format!("{} ×{}", world.name_of(kind), kind.events);
-            let object = &world.objects[kind.subject()];
-            let spread = |axis: &usize| world.scale[object.place[*axis]];
-            let axes =
-                (0..object.place.len()).sorted_by(|a, b| spread(b).total_cmp(&spread(a))).collect_vec();
-            let name = |axis: usize| names[object.place[axis]].to_owned();
-            let across = axes[0];
-            let (labels, points) = match (kind.places_seen(), axes.get(1)) {
-                (Some(places), Some(&up)) => (
-                    [name(across), name(up)],
-                    places.iter().map(|place| (place[across], place[up])).collect_vec(),
-                ),
-                (Some(places), None) => {
-                    ([name(across), String::new()], places.iter().map(|place| (place[across], 0.0)).collect())
-                }
-                (None, _) => {
-                    let pairs =
-                        kind.effects[0].pairs().iter().map(|[before, after]| (before[across], after[across]));
-                    ([format!("{} before", name(across)), "After".into()], pairs.collect())
-                }
-            };
-            let [x_label, y_label] = labels;
-            let dots = Mark::Dots(points.into_iter().map(|(x, y)| (x.into(), y.into())).collect());
-            Plot {
-                title,
-                x_label,
-                y_label,
-                marks: vec![(dots, MarkStyle::Series(kind.subject()))],
-                ..Plot::default()
-            }
-        });
-        let which = match world.kinds.len() {
-            count if count > KINDS_DRAWN => format!("{KINDS_DRAWN} of the {count} kinds"),
-            _ => "Each kind".into(),
+        let kinds = &self.world.kinds;
+        let bars = kinds.iter().zip(1..).map(|(kind, number)| (number.into(), kind.events as f64));
+        let changed = |object: usize| {
+            let own =
+                kinds.iter().positions(|kind| kind.effects.iter().any(|effect| effect.object == object));
+            let dots = own.map(|kind| ((kind + 1) as f64, (object + 1) as f64));
+            (Mark::Dots(dots.collect()), MarkStyle::Series(object))
+        };
+        let plot = |y_label: &str, marks| Plot {
+            x_label: "Kind of skill".into(),
+            y_label: y_label.into(),
+            marks,
+            ..Plot::default()
         };
         Section {
-            heading: format!(
-                "(b) {which} of skill, its number of events, and where it takes its first object"
-            ),
-            plots: plots.collect(),
-            columns: world.kinds.len().min(3),
+            heading:
+                "(b) The objects that each kind of skill changes, and how often the pretraining data shows it"
+                    .into(),
+            plots: vec![
+                plot("Object", (0..self.world.objects.len()).map(changed).collect()),
+                plot("Events", vec![(Mark::Bars(bars.collect()), MarkStyle::Ramp(2))]),
+            ],
+            columns: 2,
+            legend: Vec::new(),
+        }
+    }
+
+    /// A place of more than two numbers shows its first two.
+    fn places(&self) -> Section {
+        let world = self.world;
+        let names = self.skills.context_names();
+        let plots = world.kinds.iter().zip(1..).filter_map(|(kind, number)| {
+            let label =
+                |axis| world.objects[kind.subject()].place.get(axis).map_or("", |&column| names[column]);
+            let point = |place: &Vec<f32>| (place[0].into(), place.get(1).map_or(0.0, |&up| up.into()));
+            Some(Plot {
+                title: format!("Kind {number}: {}", world.name_of(kind)),
+                x_label: label(0).into(),
+                y_label: label(1).into(),
+                marks: vec![(
+                    Mark::Dots(kind.places_seen()?.iter().map(point).collect()),
+                    MarkStyle::Series(kind.subject()),
+                )],
+                ..Plot::default()
+            })
+        });
+        Section {
+            heading: "(c) Kinds that put an object anywhere, and a sample of where it went".into(),
+            plots: plots.take(KINDS_DRAWN).collect(),
+            columns: 3,
             legend: Vec::new(),
         }
     }

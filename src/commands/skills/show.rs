@@ -54,6 +54,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         has_task || (arguments.video.is_none() && config.skills.map.is_empty()),
         "--video and skills.map need a robot. Add task.name=NAME"
     );
+    ensure!(
+        words.iter().all(|word| !word.starts_with("skills.objects")),
+        "the skills' objects were settled in pretraining. Give skills.objects to `train` or `skills pretrain`"
+    );
     let out = &arguments.out;
 
     check_chart_path(out)?;

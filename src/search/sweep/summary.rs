@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use zpolicy_downstream::{Draws, PolicyAgent, Rollouts};
+use zpolicy_files::counted;
 use zpolicy_kernels::Device;
 use zpolicy_plots::{SweepSummary, Table, encode_gif, short_name};
 use zpolicy_sim::{Placement, Split};
@@ -65,10 +66,6 @@ pub fn summarise(
         is_whole,
         record: serde_json::to_value(&ranking)?,
     })
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn words(row: &Row) -> String {

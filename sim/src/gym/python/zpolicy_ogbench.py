@@ -1,6 +1,7 @@
 """OGBench's environments, under the benchmark's own protocol."""
 
 import difflib
+import re
 import warnings
 from typing import Any
 
@@ -34,17 +35,20 @@ class OgBench(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, reward, terminated, truncated, {"success": bool(info["success"])}
 
 
-def make_registered(name: str, **chosen: Any) -> Any:
+def make_registered(name: str, style: str, /, **chosen: Any) -> Any:
     # Its renderer's library complains of a missing display even if nothing is drawn.
     warnings.filterwarnings("ignore", module="glfw")
     warnings.filterwarnings("ignore", ".*precision lowered by casting")
     imported("ogbench")
+    # Without this, a renderer that finds no display adds a traceback as it is deleted.
+    imported("mujoco").Renderer._mjr_context = None
     if name not in gymnasium.registry:
         own = [key for key, spec in gymnasium.registry.items() if "ogbench" in str(spec.entry_point)]
         nearest = difflib.get_close_matches(name, own, 1, 0)[0]
+        nearest = re.sub("(?=-singletask|-v0)", f"-{style}", nearest, count=1)
         raise UnusableError(f"OGBench has no environment {name}. Did you mean gym:ogbench/{nearest}?")
     return gymnasium.make(name, disable_env_checker=True, **chosen)
 
 
 def make_ogbench(own: dict[str, Any], chosen: dict[str, Any]) -> OgBench:
-    return OgBench(make_registered(own["id"], **chosen), own["goals"])
+    return OgBench(make_registered(own["id"], own["style"], **chosen), own["goals"])

@@ -39,7 +39,11 @@ class Play:
         self.is_noisy = recipe["style"] == "noisy"
         self.is_puzzle = self.name.startswith("puzzle")
         self.env = make_registered(
-            f"{self.name}-v0", terminate_at_goal=False, mode="data_collection", max_episode_steps=ROWS
+            f"{self.name}-v0",
+            recipe["style"],
+            terminate_at_goal=False,
+            mode="data_collection",
+            max_episode_steps=ROWS,
         )
 
     def close(self) -> None:
@@ -102,7 +106,7 @@ class Play:
 class Rewards:
     def __init__(self, recipe: dict[str, Any]) -> None:
         self.name = recipe["id"]
-        self.env = make_registered(self.name)
+        self.env = make_registered(self.name, recipe["style"])
 
     def close(self) -> None:
         self.env.close()

@@ -41,8 +41,16 @@ pub fn classify(play: &Play, world: &mut World, events: &mut [Event]) {
         world.kinds.extend(with_motion(kind, world));
     }
     events.iter_mut().for_each(|event| event.recognise(world));
+    for kind in 0..world.kinds.len() {
+        let own = events.iter_mut().filter(|event| event.kind == Some(kind)).collect_vec();
+        let usual = quantile(own.iter().map(|event| (event.onset - event.start) as f32), 0.5);
+        for event in own {
+            event.start = event.start.max(event.onset.saturating_sub((LONGEST_APPROACH * usual) as usize));
+        }
+    }
     // A robot that goes for the object that it has just put down first lets go of it, from the very pose in which it
-    // will take it again. That half of the approach would teach it to leave what it is about to grasp.
+    // will take it again. That half of the approach would teach it to leave what it is about to grasp. These come
+    // last, since they would lower the usual approach, and the others would lose their letting go.
     let carried = |event: &Event| {
         Some(world.kinds[event.kind?].subject()).filter(|&object| !world.objects[object].hand.is_empty())
     };
@@ -52,13 +60,6 @@ pub fn classify(play: &Play, world: &mut World, events: &mut [Event]) {
     for index in repeats.collect_vec() {
         let event = &mut events[index + 1];
         event.start = event.start.midpoint(event.onset);
-    }
-    for kind in 0..world.kinds.len() {
-        let own = events.iter_mut().filter(|event| event.kind == Some(kind)).collect_vec();
-        let usual = quantile(own.iter().map(|event| (event.onset - event.start) as f32), 0.5);
-        for event in own {
-            event.start = event.start.max(event.onset.saturating_sub((LONGEST_APPROACH * usual) as usize));
-        }
     }
 }
 

@@ -13,6 +13,8 @@ use crate::events::play::Play;
 use crate::events::world::{Object, UNNAMED, World};
 use crate::measures::{evenly, root_mean_square};
 
+/// The columns that a user gives this name are no object's.
+const ROBOT: &str = "robot";
 /// A column keeps what was done to it if it is away from its usual value in this share of the long rests. A contact
 /// or a button's spring is back by then.
 const AWAY_SHARE: f32 = 0.04;
@@ -31,6 +33,8 @@ pub struct Group {
     lasting: Vec<usize>,
 }
 
+/// The `named` objects come first, and the rest are found among the other columns.
+///
 /// Also returns the columns that stir with several objects and keep nothing, and sets the world's length of a rest.
 pub fn find(
     play: &Play,
@@ -40,14 +44,15 @@ pub fn find(
     world: &mut World,
 ) -> Result<(Vec<Group>, Vec<usize>)> {
     let given = named.iter().zip(1..).map(|(word, number)| parse(word, number, names, named));
-    let given = given.collect::<Result<Vec<_>>>().context("skills.objects")?;
-    let mut candidates = given.iter().flat_map(|(_, columns)| columns).copied().collect_vec();
-    if let Some(&shared) = candidates.iter().duplicates().next() {
+    let mut given = given.collect::<Result<Vec<_>>>().context("skills.objects")?;
+    let taken = given.iter().flat_map(|(_, columns)| columns).copied().collect_vec();
+    if let Some(&shared) = taken.iter().duplicates().next() {
         bail!("skills.objects gives {} to two objects. Give it to one", names[shared]);
     }
-    if given.is_empty() {
-        candidates = columns.rests.iter().positions(|&rests| rests).collect();
-    }
+    given.retain(|(name, _)| !name.eq_ignore_ascii_case(ROBOT));
+    let others =
+        (0..names.len()).filter(|column| columns.rests[*column] && !taken.contains(column)).collect_vec();
+    let mut candidates = given.iter().flat_map(|(_, columns)| columns).chain(&others).copied().collect_vec();
     candidates.retain(|&column| !columns.is_speed[column] || columns.rests[column]);
 
     let (_, settled) = long_rests(play, &candidates, world);
@@ -67,13 +72,12 @@ pub fn find(
         );
         Ok(Group { name, columns, lasting: own })
     };
-    if !given.is_empty() {
-        return Ok((given.into_iter().map(group).try_collect()?, Vec::new()));
-    }
-    let (found, shared) = moving_together(play, &candidates, &lasting, columns, world);
-    let numbered =
-        found.into_iter().zip(1..).map(|(columns, number)| (format!("{UNNAMED}{number}"), columns));
-    Ok((numbered.map(group).try_collect()?, shared))
+    let (found, shared) = moving_together(play, &others, &lasting, columns, world);
+    let numbered = found
+        .into_iter()
+        .zip(named.len() + 1..)
+        .map(|(columns, number)| (format!("{UNNAMED}{number}"), columns));
+    Ok((given.into_iter().chain(numbered).map(group).try_collect()?, shared))
 }
 
 /// Reads `NAME=COLUMNS+COLUMNS`, whose name may be left out.
