@@ -13,11 +13,13 @@ use super::Events;
 use super::commuting::commuting_plan;
 use super::feasibility::Feasibility;
 use super::measures::distance;
-use super::world::{Effect, Goal, Intent, Places, World};
+use super::world::{Goal, Intent, Places, World};
 
 /// A skill costs 1, and this much more for each unit that its log odds lie below `DOUBTFUL`.
 const PENALTY: f32 = 3.0;
 const DOUBTFUL: f32 = -1.0;
+/// Of two plans that are equally long, the one with likelier targets wins, by this weight on their log probabilities.
+const PREFERENCE: f32 = 0.05;
 /// Mending a near miss costs this much more for each other object that is wrong. By then the task may be content with it.
 const POSTPONING: f32 = 0.1;
 /// The search goes on from at most this many states, and then heads for the nearest that it has seen, or waits.
@@ -209,8 +211,10 @@ impl<'a> Search<'a> {
             }
             (Aim::Ready, Some(wanted)) => {
                 let effects = world.kinds.iter().flat_map(|kind| &kind.effects);
-                let pairs = effects.filter(|effect| effect.object == number).flat_map(Effect::pairs);
-                let leading = pairs.filter(|[_, after]| object.is_near(after, wanted));
+                // Another start may be one that no skill can reach, such as under a drawer's rim.
+                let leading = effects.filter(|effect| effect.object == number).filter_map(|effect| {
+                    effect.pairs().iter().find(|[_, after]| object.is_near(after, wanted))
+                });
                 leading.map(|[before, _]| unbounded(before.clone())).collect()
             }
         }
@@ -231,13 +235,13 @@ impl<'a> Search<'a> {
         let scored = scored.map(|((code, intent, bound), odds)| (code, intent, odds.min(bound)));
         let best =
             scored.coalesce(|a, b| if a.0 != b.0 { Err((a, b)) } else { Ok(if b.2 > a.2 { b } else { a }) });
-        Ok(best
-            .map(|(code, intent, odds)| Move {
-                code,
-                intent,
-                cost: 1.0 + PENALTY * (DOUBTFUL - odds).max(0.0),
-            })
-            .collect())
+        Ok(best.map(|(code, intent, odds)| Move { code, cost: self.cost(&intent, odds), intent }).collect())
+    }
+
+    fn cost(&self, intent: &Intent, odds: f32) -> f32 {
+        let is_chosen = self.world.kinds[intent.kind].places_seen().is_some();
+        let surprise = if is_chosen { (-odds.max(DOUBTFUL)).exp().ln_1p() } else { 0.0 };
+        1.0 + PENALTY * (DOUBTFUL - odds).max(0.0) + PREFERENCE * surprise
     }
 
     /// Returns a plan in which the order does not matter, if there is one and the model doubts none of it.

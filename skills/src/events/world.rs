@@ -80,6 +80,7 @@ pub enum Outcome {
     /// z says where the object goes. These are some of the places that it went to.
     Chosen(Vec<Vec<f32>>),
     /// Where it was says where it goes, as with a switch. Each pair is a place before and the place after.
+    /// Those come first whose start the object is most often put at.
     Fixed(Vec<[Vec<f32>; 2]>),
 }
 

@@ -1,5 +1,6 @@
 //! A skill's kind is the set of objects that it changes, as in Konidaris et al. 2018.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -27,9 +28,12 @@ pub fn classify(play: &Play, world: &mut World, events: &mut [Event]) {
     let commonest = sets.values().map(Vec::len).max().unwrap_or(0);
     sets.retain(|_, events| events.len() >= MIN_EVENTS.max((MIN_SHARE * commonest as f32) as usize));
     // A kind of several objects may share its motion with that of one, so those come first.
+    let all = &*events;
     for (objects, events) in sets.into_iter().sorted_by_key(|(objects, _)| objects.len()) {
-        let effect =
-            |&object: &usize| Effect { object, outcome: outcome(object, &world.objects[object], &events) };
+        let effect = |&object: &usize| Effect {
+            object,
+            outcome: outcome(object, &world.objects[object], &events, all),
+        };
         let onsets = play.gather(&events.iter().map(|event| (event.episode, event.onset)).collect_vec(), 0);
         let kind = Kind {
             effects: objects.iter().map(effect).collect(),
@@ -41,6 +45,11 @@ pub fn classify(play: &Play, world: &mut World, events: &mut [Event]) {
         world.kinds.extend(with_motion(kind, world));
     }
     events.iter_mut().for_each(|event| event.recognise(world));
+    trim_approaches(world, events);
+}
+
+/// Leaves out the part of each skill's start that would mislead the decoder.
+fn trim_approaches(world: &World, events: &mut [Event]) {
     for kind in 0..world.kinds.len() {
         let own = events.iter_mut().filter(|event| event.kind == Some(kind)).collect_vec();
         let usual = quantile(own.iter().map(|event| (event.onset - event.start) as f32), 0.5);
@@ -63,7 +72,7 @@ pub fn classify(play: &Play, world: &mut World, events: &mut [Event]) {
     }
 }
 
-fn outcome(number: usize, object: &Object, events: &[&Event]) -> Outcome {
+fn outcome(number: usize, object: &Object, events: &[&Event], all: &[Event]) -> Outcome {
     let mut clusters = Vec::<Vec<&Event>>::new();
     for &event in events {
         match clusters.iter_mut().find(|own| object.is_near(&own[0].before[number], &event.before[number])) {
@@ -83,6 +92,10 @@ fn outcome(number: usize, object: &Object, events: &[&Event]) -> Outcome {
         }
     }
     if explained as f32 >= FIXED_SHARE * events.len() as f32 {
+        let alone = all.iter().filter(|event| event.changed == [number]);
+        pairs.sort_by_cached_key(|[before, _]| {
+            Reverse(alone.clone().filter(|event| object.is_near(&event.after[number], before)).count())
+        });
         return Outcome::Fixed(pairs);
     }
     Outcome::Chosen(evenly(events.iter().map(|event| event.after[number].clone()), PLACES_KEPT))
@@ -110,4 +123,28 @@ fn with_motion(mut kind: Kind, world: &World) -> Option<Kind> {
         kind.motion = kin.next().map_or(kind.motion, |other| other.motion);
     }
     kind.effects[1..].iter().all(|effect| matches!(effect.outcome, Outcome::Fixed(_))).then_some(kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_are_halved_and_leave_the_other_approaches_whole() {
+        let cube = Object { hand: vec![Vec::new()], ..Object::default() };
+        let kind = |object| Kind {
+            effects: vec![Effect { object, outcome: Outcome::Chosen(Vec::new()) }],
+            ..Kind::default()
+        };
+        let world = World { objects: vec![cube; 2], kinds: vec![kind(0), kind(1)], ..World::default() };
+        let event = |(kind, approach): (usize, usize)| Event {
+            start: 100 - approach,
+            onset: 100,
+            kind: Some(kind),
+            ..Event::default()
+        };
+        let mut events = [(0, 40), (0, 40), (0, 40), (1, 40), (1, 40), (1, 40), (0, 90)].map(event);
+        trim_approaches(&world, &mut events);
+        assert_eq!(events.map(|event| event.onset - event.start), [40, 20, 20, 40, 20, 20, 52]);
+    }
 }

@@ -7,7 +7,7 @@ use crate::events::measures::distance;
 use crate::events::play::Play;
 use crate::events::world::{Kind, Places, World};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Event {
     pub episode: usize,
     /// These rows are the skill's first, the first in which an object moves, and the first in which all rest again.
