@@ -50,6 +50,7 @@ fn a_setting_changes_no_other_but_by_the_manuals_rules() {
         ("learner.name", Some("edit")) => "policy.recurrent",
         ("task.simulator", Some("warp")) => "task.timeout",
         ("skills.decoder", Some("none")) => "learner.discount learner.kl_weight",
+        ("skills.decoder", Some("events")) => "policy.from_prior",
         ("learner.name", Some("dqn")) => "skills.decoder",
         ("learner.name", Some("iql" | "bc")) => "train.episodes train.env_steps learner.demo_share",
         _ => "",

@@ -38,7 +38,9 @@ fn noisy_play_gives_objects_and_plans_that_unlock_make_room_and_reach_a_rewarded
         desk.json(&format!("train gym:pucks:Pucks {single} train.validation_episodes=20 --out single"));
     assert!(summary["episodes"] == 0 && number(&summary, "success") >= 0.8, "{summary}");
 
-    let (_, notes) = desk.json_and_notes("eval run task.arguments=wanted_switch=0.5 --episodes 2");
+    let halfway = "task.arguments=wanted_switch=0.5 skills.file=run/skills.safetensors eval.episodes=2";
+    desk.json(&format!("train gym:pucks:Pucks {halfway} train.validation_episodes=2 --out halfway"));
+    let (_, notes) = desk.json_and_notes("eval halfway");
     assert!(notes.contains("in 2 failed episodes, no plan took object 3 to its goal"), "{notes}");
 }
 
@@ -46,11 +48,11 @@ fn noisy_play_gives_objects_and_plans_that_unlock_make_room_and_reach_a_rewarded
 fn a_goal_dictionary_sets_the_goal_of_objects_that_are_observed_twice() {
     let desk = desk();
     desk.python(
-        "import numpy as np
+        "import numpy as np, pucks
 data = dict(np.load('play.npz'))
 seen = data.pop('observations')
 del data['rewards']
-parts = {'observation': seen, 'achieved_goal': seen[:, 5:9], 'desired_goal': np.zeros_like(seen[:, 5:9])}
+parts = {'observation': seen, 'achieved_goal': seen[:, 5:9], 'desired_goal': 0 * seen[:, 5:9] + pucks.HOME.ravel()}
 np.savez('play.npz', **data, **{f'observations/{name}': part for name, part in parts.items()})",
     );
     let summary = desk.json(&format!("train {TASK} task.name=gym:pucks:Fetching {EVENTS} skills.steps=4000"));

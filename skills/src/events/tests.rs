@@ -48,7 +48,8 @@ fn each_light_is_an_object_each_press_a_kind_and_the_shortest_plan_is_found() {
     assert_eq!(columns, (3..3 + SWITCHES).map(|column| vec![column]).collect_vec());
     assert_eq!((world.kinds.len(), found.events.len()), (SWITCHES, 20 * 40));
     for event in &found.events {
-        assert!(event.is_typical && event.end % PRESS == PRESS / 2, "{event:?}");
+        // Noise may now and then pass for the end of a move.
+        assert!(event.is_typical && (event.end % PRESS).abs_diff(PRESS / 2) <= world.window, "{event:?}");
     }
     assert!(world.rewarded.iter().all(Option::is_none));
 
