@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 from running import result, run
 
-BRIEF = "skills.scripted=4 train.pictures=false eval.episodes=1 train.validation_episodes=1 task.horizon=20"
+BRIEF = "skills.scripted=8 train.pictures=false eval.episodes=1 train.validation_episodes=1 task.horizon=20"
 
 
 def test_episodes_take_the_five_goals_in_turn_and_repeat(tmp_path):
@@ -22,7 +22,7 @@ def test_episodes_take_the_five_goals_in_turn_and_repeat(tmp_path):
 
 def test_play_is_made_once_and_a_single_task_s_goal_is_found_in_its_rewards(tmp_path):
     first = run(tmp_path, f"train gym:ogbench/puzzle-3x3-play-v0 {BRIEF} skills.steps=5 --out goals")
-    assert first.returncode == 0 and "oracles play 4 scripted episodes" in first.stderr, first.stderr
+    assert first.returncode == 0 and "oracles play 8 scripted episodes" in first.stderr, first.stderr
     single = "gym:ogbench/puzzle-3x3-play-singletask-task2-v0"
     second = run(tmp_path, f"train {single} {BRIEF} skills.steps=5 --out single")
     assert second.returncode == 0 and "oracles play" not in second.stderr, second.stderr

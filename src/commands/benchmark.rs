@@ -27,8 +27,8 @@ pub struct Arguments {
     /// Settings that choose the method and give the data, after any TOML file of them
     #[arg(value_name = "FILE.toml | KEY=VALUE")]
     words: Vec<String>,
-    /// Run only the rows of these labels
-    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "suite")]
+    /// Run only the rows of these labels; may be repeated
+    #[arg(long, value_name = "LIST", requires = "suite")]
     only: Vec<String>,
     /// Seeds for each row, counted up from `seed`, or else from 3 [default: the suite's, or 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]

@@ -132,14 +132,22 @@ impl Suite {
             ensure!(is_share, "the published success of {method} is no share. Give a number from 0 to 1");
         }
         let mut rows = self.rows()?;
-        if let Some(unknown) = only.iter().find(|label| !rows.iter().any(|row| row.0 == **label)) {
+        let is_label = |word: &str| rows.iter().any(|row| row.0 == word);
+        // A label may have a comma of its own.
+        let only = only
+            .iter()
+            .flat_map(
+                |word| if is_label(word) { vec![&**word] } else { word.split(',').map(str::trim).collect() },
+            )
+            .collect_vec();
+        if let Some(unknown) = only.iter().find(|label| !is_label(label)) {
             bail!(
                 "{} has no row `{unknown}`. It has {}",
                 self.name,
-                rows.iter().map(|row| &row.0).join(", ")
+                rows.iter().map(|row| format!("`{}`", row.0)).join(", ")
             );
         }
-        rows.retain(|row| only.is_empty() || only.contains(&row.0));
+        rows.retain(|row| only.is_empty() || only.contains(&&*row.0));
         let named = built_in()?.1;
         let layer = |words: &str| {
             // An entry may name an earlier one.

@@ -42,6 +42,12 @@ fn a_suite_runs_any_method_beside_the_published_results_and_goes_on_with_more_se
     let planned = desk.json("benchmark two.toml --only peg --seeds 2 seed=0 --slurm --dry-run --out c");
     assert_eq!(planned["due"].to_string(), r#"["runs/000_peg/seed-0","runs/000_peg/seed-1"]"#);
     assert!(planned["script"].as_str().unwrap().contains("--array=0-1") && !desk.path("c").exists());
+
+    desk.write("comma.toml", SUITE.replace("the reach", "peg,reach"));
+    let due =
+        |only| desk.json(&format!("benchmark comma.toml --only {only} --dry-run --out c"))["due"].clone();
+    assert!(due("peg,reach").to_string().contains("reach") && due("peg,reach")[1].is_null());
+    assert_eq!(due("peg,peg"), due("peg"));
 }
 
 #[test]

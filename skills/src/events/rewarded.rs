@@ -13,7 +13,7 @@ use super::world::{Goal, Object, World};
 
 /// A ball is fitted to at least this many crossings of its surface.
 const MIN_CROSSINGS: usize = 8;
-/// A place is rewarded if it pays this share of the reward's usual step more than another.
+/// A place is rewarded if it pays this share of the reward's least step more than another.
 const MIN_GAIN: f64 = 0.5;
 
 /// It takes the reward for a sum over the objects, each of which pays while it is near its goal.
@@ -38,7 +38,8 @@ pub fn rewarded_places(play: &Play, world: &World, events: &[Event]) -> Goal {
     if levels.len() > (world.objects.len() + 1).max(steps.len() / 4) {
         return vec![None; world.objects.len()];
     }
-    let step = f64::from(quantile(steps, 0.5));
+    // A skill may change several objects at once, so one object's share is among the smallest steps.
+    let step = f64::from(quantile(steps, 0.1));
     let balls = (0..world.objects.len())
         .map(|object| world.is_placed(object).then(|| centre(&crossings[object])).flatten());
     let fixed =

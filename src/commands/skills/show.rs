@@ -94,10 +94,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     redrawable(out);
 
     let mut lines = description.sources.iter().map(describe_source).chain(lines).collect_vec();
-    let mut object = Value::from(extended(
+    let mut object = extended(
         json!({"out": out, "video": video, "sources": description.sources, "performance": null}),
         object,
-    ));
+    );
     if let Some((evaluation, video)) = evaluation.zip(video.as_ref()) {
         evaluation.hierarchy.warnings().iter().for_each(warn);
         let scores = evaluation.score()?;
