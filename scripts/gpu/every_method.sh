@@ -31,6 +31,22 @@ compare_tensors() {
     "${PYTHON:-python3}" "$(dirname "$0")/compare_updates.py" "$work/here" "$work/there"
 }
 
+# The reach has no object, and play no goal, so only the pretraining of skills between events is compared.
+compare_events() {
+    local place steps
+    echo skills.decoder=events
+    rm -rf "$work/there" "$work/here"
+    for place in "there $device" "here cpu"; do
+        mkdir -p "$work/${place% *}/checkpoints"
+        for steps in 0 3; do
+            "$program" skills pretrain task.name=baxter-play skills.decoder=events skills.scripted=16 skills.steps=$steps \
+                --device "${place#* }" --out "$work/${place% *}/checkpoints/$steps.safetensors" >"$work/log" 2>&1 ||
+                { cat "$work/log" >&2 && exit 1; }
+        done
+    done
+    "${PYTHON:-python3}" "$(dirname "$0")/compare_updates.py" "$work/here" "$work/there"
+}
+
 # first_norm RUN
 first_norm() {
     awk -F, 'NR == 1 { for (i = 1; i <= NF; i++) if ($i == "gradient_norm") column = i } NR == 3 { print $column }' \
@@ -58,5 +74,8 @@ for learner in $learners; do
     esac
 done
 for decoder in $decoders; do
-    compare_tensors learner.name=ppo "skills.decoder=$decoder"
+    case $decoder in
+    events) compare_events ;;
+    *) compare_tensors learner.name=ppo "skills.decoder=$decoder" ;;
+    esac
 done

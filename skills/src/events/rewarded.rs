@@ -40,8 +40,9 @@ pub fn rewarded_places(play: &Play, world: &World, events: &[Event]) -> Goal {
     }
     // A skill may change several objects at once, so one object's share is among the smallest steps.
     let step = f64::from(quantile(steps, 0.1));
-    let balls = (0..world.objects.len())
-        .map(|object| world.is_placed(object).then(|| centre(&crossings[object])).flatten());
+    let balls = (0..world.objects.len()).map(|object| {
+        world.is_placed(object).then(|| centre(&crossings[object], world.objects[object].reach)).flatten()
+    });
     let fixed =
         (0..world.objects.len()).filter(|&object| !world.is_placed(object) && step > 0.0).collect_vec();
     let mut goal = balls.collect_vec();
@@ -51,15 +52,19 @@ pub fn rewarded_places(play: &Play, world: &World, events: &[Event]) -> Goal {
     goal
 }
 
-/// Fits a ball to points of its surface, as |x|² = 2 c·x + k. `None` if they lie on none.
-fn centre(points: &[Vec<f32>]) -> Option<Vec<f32>> {
-    let width = points.get(MIN_CROSSINGS - 1)?.len();
+/// Fits a ball to points of its surface, as |x|² = 2 c·x + k. `None` if they lie on none that is small beside the
+/// object's `reach`, or are so few that they would fit anything.
+fn centre(points: &[Vec<f32>], reach: f32) -> Option<Vec<f32>> {
+    let width = points.first()?.len();
+    if points.len() < MIN_CROSSINGS.max(2 * (width + 1)) {
+        return None;
+    }
     let inputs = Array2::from_shape_fn((points.len(), width), |(row, column)| f64::from(points[row][column]));
     let (weights, _) = fit_robustly(&inputs, &inputs.map_axis(Axis(1), |point| point.dot(&point)));
     let centre = weights[..width].iter().map(|weight| *weight as f32 / 2.0).collect_vec();
     let [near, far] =
         [0.2, 0.8].map(|share| quantile(points.iter().map(|point| distance(point, &centre)), share));
-    (far < 2.0 * near).then_some(centre)
+    (far < (2.0 * near).min(reach)).then_some(centre)
 }
 
 /// Objects of fixed outcomes rest in few places. A linear fit gives each place its share of the reward.
