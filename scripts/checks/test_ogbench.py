@@ -28,8 +28,8 @@ def test_play_is_made_once_and_a_single_task_s_goal_is_found_in_its_rewards(tmp_
     assert second.returncode == 0 and "oracles play" not in second.stderr, second.stderr
     shown = result(tmp_path, "skills show single/skills.safetensors --out skills.png")
     assert sorted(len(kind["objects"]) for kind in shown["kinds"]) == [3] * 4 + [4] * 4 + [5]
-    # That task turns every light on, and each light is observed as off and then on.
-    assert [np.round(one["rewarded"]).tolist() for one in shown["objects"]] == [[0, 1]] * 9
+    # That task's goal has only the first light off. A light's two columns are its off and its on.
+    assert [np.round(one["rewarded"]).tolist() for one in shown["objects"]] == [[1, 0]] + [[0, 1]] * 8
 
 
 def test_a_misspelt_task_gets_the_nearest(tmp_path):
