@@ -3,6 +3,7 @@
 import functools
 import http.server
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,9 @@ ROOT = Path(__file__).parents[2]
 ZPOLICY = str(ROOT / "target/release/zpolicy")
 TASK = ROOT / "examples/gripper/place.toml"
 PICTURE = "document.getElementById('scene').toDataURL()"
+# A page keeps calling a program that has stopped. Firefox counts it as an error when a call is refused, or
+# when the page closes in the middle of one.
+RECONNECTING = re.compile("establish a connection|was interrupted while the page was loading")
 
 
 def zpolicy(*words):
@@ -39,8 +43,7 @@ def page(browsers, request):
     page.on("pageerror", lambda error: errors.append(error))
     yield page
     page.close()
-    # Firefox counts a refused socket among a page's errors.
-    assert not [error for error in errors if "establish a connection" not in error.message]
+    assert not [error for error in errors if not RECONNECTING.search(error.message)]
 
 
 @pytest.fixture(scope="module")
